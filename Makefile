@@ -1,0 +1,31 @@
+ABILAB := .bin/abilab
+LINTER := .bin/golangci-lint
+# More arguments for abilab run, as in: make test-arm64 ARGS='tls --libc musl'
+ARGS :=
+
+.PHONY: help build test test-amd64 test-armv7 test-arm64 matrix lint
+
+help: ## list the targets
+	@sed -n 's/^\([a-z0-9 -]*\):.*## /\1:/p' $(firstword $(MAKEFILE_LIST)) | while IFS=: read -r name what; do printf '%-34s%s\n' "$$name" "$$what"; done
+
+build: ## build .bin/abilab
+	CGO_ENABLED=0 go build -o $(ABILAB) ./cmd/abilab
+
+test-amd64 test-armv7 test-arm64: build ## judge every check on that architecture's trixie kernel
+	$(ABILAB) run --arch $(@:test-%=%) $(ARGS)
+
+matrix: build ## judge every check on all 33 targets
+	$(ABILAB) run --release all $(ARGS)
+
+# The acceptance test is last and alone, so that a failure of the harness shows before the long run.
+test: ## unit and command-line tests, then the suites on trixie with both runners
+	CGO_ENABLED=0 go test -count=1 -timeout 30m $$(go list ./... | grep -v '/suites$$')
+	CGO_ENABLED=0 go test -count=1 -timeout 60m -tags acceptance -run Acceptance -v ./cmd/abilab
+
+lint: $(LINTER) ## golangci-lint and go vet on Go, and the compilers' warnings on C
+	CGO_ENABLED=0 go vet -tags acceptance,lint ./...
+	CGO_ENABLED=0 $(LINTER) run
+	CGO_ENABLED=0 go test -count=1 -timeout 30m -tags lint ./fixtures
+
+$(LINTER): .ci/tools/go.mod
+	CGO_ENABLED=0 go build -C .ci/tools -o ../../$@ github.com/golangci/golangci-lint/v2/cmd/golangci-lint

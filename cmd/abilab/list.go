@@ -1,0 +1,39 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/abilab-dev/abilab/suites"
+)
+
+func listCommand() *cobra.Command {
+	var picks planFlags
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "list [SUITE|CHECK]...",
+		Short: "Show checks and targets, with nothing fetched or booted",
+		Example: `  abilab list tls
+  abilab list --release all --json`,
+		RunE: func(_ *cobra.Command, names []string) error {
+			plan, err := picks.plan(suites.Catalog(), names)
+			if err != nil {
+				return err
+			}
+			listing := plan.Blank().Listing()
+			if asJSON {
+				out := json.NewEncoder(os.Stdout)
+				out.SetIndent("", "  ")
+				return couldNotTest(out.Encode(listing))
+			}
+			fmt.Print(listing)
+			return nil
+		},
+	}
+	picks.add(cmd.Flags())
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	return cmd
+}

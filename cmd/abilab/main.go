@@ -1,0 +1,77 @@
+// Command abilab tests the ABI between program, loader, libc and kernel on real kernels under QEMU.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/abilab-dev/abilab/harness/report"
+)
+
+func main() {
+	ctx, interrupt := context.WithCancelCause(context.Background())
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+	go func() {
+		<-signals
+		signal.Stop(signals) // a second Ctrl-C ends us at once
+		interrupt(errors.New("the run was interrupted"))
+	}()
+	os.Exit(int(execute(ctx)))
+}
+
+// exit is an error with its own status. Any other error is bad usage, as cobra's are.
+type exit struct {
+	status report.Status
+	cause  error // nil if all has been said
+}
+
+func (e exit) Error() string { return fmt.Sprint(e.cause) }
+
+func couldNotTest(cause error) error {
+	if cause == nil {
+		return nil
+	}
+	return exit{report.CouldNotTest, cause}
+}
+
+func execute(ctx context.Context) report.Status {
+	root := &cobra.Command{
+		Use:   "abilab",
+		Short: "Test static TLS, errno and compat ioctls on real kernels under QEMU",
+		Long: `abilab builds small C probes, runs them on real amd64, armv7 and arm64 kernels under QEMU,
+and judges what they saw. It fetches everything that it needs from Debian.
+
+Exit status: 0 passed, 1 a check failed, 125 could not test, 129 bad usage.`,
+		Example:       "  abilab run --arch arm64",
+		SilenceErrors: true, SilenceUsage: true, DisableSuggestions: true,
+		Args: cobra.ArbitraryArgs, RunE: needsSubcommand,
+	}
+	root.AddCommand(runCommand(), listCommand(), cacheCommand(), workerCommand())
+	err := root.ExecuteContext(ctx)
+	if err == nil {
+		return report.Passed
+	}
+	ending, ok := errors.AsType[exit](err)
+	if !ok {
+		ending = exit{report.BadUsage, err}
+	}
+	if ending.cause != nil {
+		fmt.Fprintln(os.Stderr, "abilab:", report.Printable(ending.Error()))
+	}
+	return ending.status
+}
+
+// needsSubcommand keeps a mistyped command from exiting with 0, as cobra would have it.
+func needsSubcommand(cmd *cobra.Command, args []string) error {
+	if len(args) > 0 {
+		return fmt.Errorf("unknown command %q; %s --help lists them", args[0], cmd.CommandPath())
+	}
+	return exit{report.BadUsage, cmd.Help()}
+}

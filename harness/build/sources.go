@@ -1,0 +1,71 @@
+package build
+
+import (
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path"
+	"path/filepath"
+	"regexp"
+	"slices"
+
+	"github.com/abilab-dev/abilab/fixtures"
+	"github.com/abilab-dev/abilab/harness/cache"
+)
+
+const probeHeader = "probe.h"
+
+// sources is the text of some C files and of all that they include, by path.
+// Only these go into a build's key, so an edit rebuilds only what it touches.
+type sources map[string][]byte
+
+var quotedInclude = regexp.MustCompile(`(?m)^\s*#\s*include\s*"([^"]+)"`)
+
+func readSources(from fs.FS, names ...string) (sources, error) {
+	all := sources{}
+	for queue := slices.Clone(names); len(queue) > 0; queue = queue[1:] {
+		name := queue[0]
+		if _, seen := all[name]; seen {
+			continue
+		}
+		folder := from
+		if name == probeHeader {
+			folder = fixtures.Harness
+		}
+		text, err := fs.ReadFile(folder, name)
+		if err != nil {
+			return nil, fmt.Errorf("reading a fixture: %w", err)
+		}
+		all[name] = text
+		for _, match := range quotedInclude.FindAllSubmatch(text, -1) {
+			if included := string(match[1]); included == probeHeader {
+				queue = append(queue, included)
+			} else {
+				queue = append(queue, path.Join(path.Dir(name), included))
+			}
+		}
+	}
+	return all, nil
+}
+
+func (s sources) key() string {
+	var parts []string
+	for _, name := range slices.Sorted(maps.Keys(s)) {
+		parts = append(parts, name, string(s[name]))
+	}
+	return cache.Key(parts...)
+}
+
+func (s sources) writeTo(dir string) error {
+	for name, text := range s {
+		file := filepath.Join(dir, name)
+		if err := os.MkdirAll(filepath.Dir(file), 0o755); err != nil {
+			return err
+		}
+		if err := os.WriteFile(file, text, 0o644); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,104 @@
+package cache
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"syscall"
+	"time"
+)
+
+// Usage is the room that some entries of one kind take.
+type Usage struct {
+	Kind    Kind
+	Entries int
+	Bytes   int64
+}
+
+// Measure returns the usage of the cache at root, by kind.
+func Measure(root string) ([]Usage, error) {
+	return visit(root, func(string, time.Time) (bool, error) { return true, nil })
+}
+
+// Prune removes the entries that were last used before cutoff, and returns what
+// it freed. If the cache is open anywhere it calls waiting, and waits.
+func Prune(ctx context.Context, root string, cutoff time.Time, waiting func()) ([]Usage, error) {
+	if _, err := os.Stat(filepath.Join(root, scratchFolder)); errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	lock := inUseLock(root)
+	defer lock.Close()
+	if free, _ := lock.TryLock(); !free {
+		waiting()
+		if _, err := lock.TryLockContext(ctx, lockPoll); err != nil {
+			return nil, err
+		}
+	}
+	if err := os.RemoveAll(filepath.Join(root, locksFolder)); err != nil {
+		return nil, err
+	}
+	scratch, owner, err := claimScratch(ctx, root)
+	if err != nil {
+		return nil, err
+	}
+	defer owner.Close()
+	freed, err := visit(root, func(entry string, used time.Time) (bool, error) {
+		if !used.Before(cutoff) {
+			return false, nil
+		}
+		return true, os.Rename(entry, filepath.Join(scratch, Key(entry)))
+	})
+	return freed, errors.Join(err, os.RemoveAll(scratch))
+}
+
+// Has reports whether the cache at root holds an entry.
+func Has(root string, kind Kind, key string) bool {
+	_, err := os.Stat(filepath.Join(root, string(kind), key))
+	return err == nil
+}
+
+var entryName = regexp.MustCompile(`^[0-9a-f]{32}$`)
+
+// visit adds up the entries for which count returns true.
+func visit(root string, count func(entry string, used time.Time) (bool, error)) ([]Usage, error) {
+	var usages []Usage
+	for _, kind := range kinds {
+		usage := Usage{Kind: kind}
+		entries, err := os.ReadDir(filepath.Join(root, string(kind)))
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return nil, err
+		}
+		for _, entry := range entries {
+			info, err := entry.Info()
+			if err != nil || !entryName.MatchString(entry.Name()) {
+				continue
+			}
+			path := filepath.Join(root, string(kind), entry.Name())
+			size := sizeOf(path)
+			counted, err := count(path, info.ModTime())
+			if err != nil {
+				return nil, err
+			}
+			if counted {
+				usage.Entries++
+				usage.Bytes += size
+			}
+		}
+		usages = append(usages, usage)
+	}
+	return usages, nil
+}
+
+// sizeOf passes over files that vanish, since a run may be replacing the entry.
+func sizeOf(dir string) (size int64) {
+	_ = filepath.Walk(dir, func(_ string, info fs.FileInfo, err error) error {
+		if err == nil && !info.IsDir() {
+			size += info.Sys().(*syscall.Stat_t).Blocks * 512 // a snapshot is mostly holes
+		}
+		return nil
+	})
+	return size
+}

@@ -1,0 +1,119 @@
+package cache
+
+import (
+	"encoding/json"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"syscall"
+)
+
+// An entry is its content and a seal that tells whether the content has changed.
+const (
+	contentFolder = "content"
+	sealFile      = "seal.json"
+)
+
+// checksums has a cheap sum and a thorough one. Every write moves a file's
+// change time, so equal metadata spares reading the bytes. A cache that was
+// copied, as CI does, has other metadata and is read through once.
+type checksums struct {
+	Metadata uint32 `json:"metadata"`
+	Bytes    uint32 `json:"bytes"`
+}
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+func seal(entry string) error {
+	metadata, err := sum(entry, addMetadata)
+	if err != nil {
+		return err
+	}
+	bytes, err := sum(entry, addBytes)
+	if err != nil {
+		return err
+	}
+	return checksums{metadata, bytes}.write(entry)
+}
+
+func (c checksums) write(entry string) error {
+	data, err := json.Marshal(c)
+	if err != nil {
+		return err
+	}
+	next := filepath.Join(entry, fmt.Sprintf("%s.%d", sealFile, syscall.Gettid()))
+	if err := os.WriteFile(next, data, 0o644); err != nil {
+		return err
+	}
+	return os.Rename(next, filepath.Join(entry, sealFile))
+}
+
+func intact(entry string) bool {
+	var sealed checksums
+	data, err := os.ReadFile(filepath.Join(entry, sealFile))
+	if err != nil || json.Unmarshal(data, &sealed) != nil {
+		return false
+	}
+	metadata, err := sum(entry, addMetadata)
+	if err != nil {
+		return false
+	}
+	if metadata == sealed.Metadata {
+		return true
+	}
+	if bytes, err := sum(entry, addBytes); err != nil || bytes != sealed.Bytes {
+		return false
+	}
+	// Without the new seal the next run is slower, and still right.
+	_ = checksums{metadata, sealed.Bytes}.write(entry)
+	return true
+}
+
+func sum(entry string, add func(io.Writer, string, fs.FileInfo) error) (uint32, error) {
+	hash := crc32.New(castagnoli)
+	content := filepath.Join(entry, contentFolder)
+	err := filepath.WalkDir(content, func(path string, file fs.DirEntry, err error) error {
+		if err != nil {
+			return err
+		}
+		hash.Write([]byte(path[len(content):]))
+		if file.IsDir() {
+			return nil
+		}
+		info, err := file.Info()
+		if err != nil {
+			return err
+		}
+		return add(hash, path, info)
+	})
+	return hash.Sum32(), err
+}
+
+func addMetadata(hash io.Writer, _ string, info fs.FileInfo) error {
+	_, err := fmt.Fprint(hash, info.Size(), info.Sys().(*syscall.Stat_t).Ctim.Nano())
+	return err
+}
+
+func addBytes(hash io.Writer, path string, info fs.FileInfo) error {
+	if info.Mode()&fs.ModeSymlink != 0 {
+		link, err := os.Readlink(path)
+		if err != nil {
+			return err
+		}
+		_, err = io.WriteString(hash, link)
+		return err
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	if _, err := fmt.Fprint(hash, info.Mode()&0o100); err != nil {
+		return err
+	}
+	_, err = io.Copy(hash, file)
+	return err
+}

@@ -1,0 +1,76 @@
+// Package harness is what the author of a suite uses: checks, the guest that they
+// drive, and matchers for facts. It is meant to be dot-imported beside Gomega.
+package harness
+
+import (
+	"fmt"
+	"io/fs"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// Suite is a named group of checks and the fixtures that they build.
+type Suite struct {
+	name     string
+	fixtures fs.FS
+	checks   []*Check
+}
+
+// NewSuite returns an empty suite. Its checks name their C files by paths in fixtures.
+func NewSuite(name string, fixtures fs.FS) *Suite {
+	mustBeName(name)
+	return &Suite{name: name, fixtures: fixtures}
+}
+
+// Checks returns the suite's checks in the order in which they were registered.
+func (s *Suite) Checks() []*Check { return slices.Clone(s.checks) }
+
+// Level says who makes the promise that a check holds a system to.
+type Level string
+
+const (
+	// Required behaviour is promised by a standard, an ABI document or a manual.
+	Required Level = "required"
+	// ImplementationDefined behaviour is one implementation's choice, which programs have come to rely on.
+	ImplementationDefined Level = "implementation-defined"
+)
+
+// Source is the text that a check rests on.
+type Source string
+
+// Cites names the standard, manual or source code that a check rests on.
+func Cites(source string) Source { return Source(source) }
+
+// Check is one claim about the ABI, judged once on each target in its scope.
+type Check struct {
+	ID     string // suite/name
+	Claim  string
+	Level  Level
+	Scope  Scope
+	Source Source
+
+	fixtures fs.FS
+	body     func(*Guest)
+}
+
+// Check registers a check and runs nothing. It panics if the check is ill-formed.
+func (s *Suite) Check(name, claim string, level Level, scope Scope, source Source, body func(g *Guest)) {
+	mustBeName(name)
+	id := s.name + "/" + name
+	if slices.ContainsFunc(s.checks, func(c *Check) bool { return c.ID == id }) {
+		panic("two checks are named " + id)
+	}
+	if strings.TrimSpace(claim) == "" || strings.TrimSpace(string(source)) == "" || (level != Required && level != ImplementationDefined) {
+		panic(id + " needs a claim, a level and a source")
+	}
+	s.checks = append(s.checks, &Check{id, claim, level, scope, source, s.fixtures, body})
+}
+
+var wellFormedName = regexp.MustCompile(`^[a-z0-9]+(-[a-z0-9]+)*$`)
+
+func mustBeName(name string) {
+	if !wellFormedName.MatchString(name) {
+		panic(fmt.Sprintf("%q is no name for a suite or a check: use lower-case words and hyphens", name))
+	}
+}

@@ -1,0 +1,70 @@
+package debian
+
+import (
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"pault.ag/go/debian/dependency"
+)
+
+// closure returns the recipe's packages and the dependencies that it follows,
+// sorted by name. A release is consistent, so version constraints go unread.
+func closure(recipe Recipe, indexOf func(arch string) (index, error)) ([]Package, error) {
+	var packages []Package
+	seen := map[string]bool{}
+	for queue := slices.Clone(recipe.Packages); len(queue) > 0; queue = queue[1:] {
+		name := queue[0]
+		if seen[name] {
+			continue
+		}
+		arch := recipe.Arch
+		if matchesAny(recipe.FromHost, name) {
+			arch = recipe.HostArch
+		}
+		x, err := indexOf(arch)
+		if err != nil {
+			return nil, err
+		}
+		p, ok := x.find(name)
+		if !ok {
+			return nil, fmt.Errorf("%s has no package %s for %s", recipe.Release, name, arch)
+		}
+		if !seen[p.Name] {
+			packages = append(packages, p)
+			followed, err := recipe.followed(p)
+			if err != nil {
+				return nil, err
+			}
+			queue = append(queue, followed...)
+		}
+		seen[name], seen[p.Name] = true, true
+	}
+	slices.SortFunc(packages, func(a, b Package) int { return strings.Compare(a.Name, b.Name) })
+	return packages, nil
+}
+
+// followed names the dependencies of p that the recipe takes. Of alternatives, the first counts.
+func (r Recipe) followed(p Package) ([]string, error) {
+	depends, err := dependency.Parse(p.depends)
+	if err != nil {
+		return nil, fmt.Errorf("reading the dependencies of %s: %w", p.Name, err)
+	}
+	var names []string
+	for _, relation := range depends.Relations {
+		for _, first := range relation.Possibilities[:min(1, len(relation.Possibilities))] {
+			if matchesAny(r.Follow, first.Name) && !matchesAny(r.Except, first.Name) {
+				names = append(names, first.Name)
+			}
+		}
+	}
+	return names, nil
+}
+
+func matchesAny(patterns []string, name string) bool {
+	return slices.ContainsFunc(patterns, func(pattern string) bool {
+		matched, _ := path.Match(pattern, name)
+		return matched
+	})
+}

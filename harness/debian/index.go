@@ -1,0 +1,167 @@
+package debian
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"github.com/xi2/xz"
+	"pault.ag/go/debian/control"
+	"pault.ag/go/debian/version"
+
+	"github.com/abilab-dev/abilab/harness/cache"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+// Package is one version of a binary package.
+type Package struct {
+	Name    string     `json:"name"`
+	Version string     `json:"version"`
+	File    remoteFile `json:"file"`
+
+	depends string
+}
+
+// index is a Packages file cut down to one line of tab-separated columns for
+// each package. Searching that text is quicker, and far smaller, than a map.
+type index string
+
+const (
+	columnName = iota
+	columnVersion
+	columnPath
+	columnSize
+	columnSHA256
+	columnProvides
+	columnDepends
+	columns
+)
+
+func (a *Archive) index(ctx context.Context, pin releaseFile, release target.Release, arch string) (index, error) {
+	file, err := pin.indexFile(release, arch)
+	if err != nil {
+		return "", err
+	}
+	const name = "packages.tsv"
+	dir, err := a.cache.Dir(ctx, cache.Indexes, cache.Key(name, file.SHA256), func(dir string) error {
+		task := a.progress.Begin(fmt.Sprintf("reading the index of %s/%s", release, arch), 2)
+		defer task.End()
+		compressed, err := a.download(ctx, file)
+		if errors.Is(err, errWrongHash) {
+			// Indexes keep their names from one point release to the next.
+			return staleError{err}
+		} else if err != nil {
+			return err
+		}
+		task.Advance(1)
+		return condenseFile(compressed, filepath.Join(dir, name))
+	})
+	if err != nil {
+		return "", err
+	}
+	text, err := os.ReadFile(filepath.Join(dir, name))
+	return index(text), err
+}
+
+func condenseFile(from, to string) (err error) {
+	in, err := os.Open(from)
+	if err != nil {
+		return err
+	}
+	defer in.Close()
+	packages, err := xz.NewReader(in, 0)
+	if err != nil {
+		return err
+	}
+	out, err := os.Create(to)
+	if err != nil {
+		return err
+	}
+	return errors.Join(condense(packages, out), out.Close())
+}
+
+func condense(packages io.Reader, out io.Writer) error {
+	reader, err := control.NewParagraphReader(packages, nil)
+	if err != nil {
+		return err
+	}
+	lines := bufio.NewWriter(out)
+	oneLine := strings.NewReplacer("\n", " ", "\t", " ")
+	for {
+		stanza, err := reader.Next()
+		if errors.Is(err, io.EOF) {
+			return lines.Flush()
+		} else if err != nil {
+			return err
+		}
+		field := func(name string) string { return oneLine.Replace(stanza.Values[name]) }
+		row := [columns]string{
+			field("Package"), field("Version"), field("Filename"), field("Size"), field("SHA256"), field("Provides"),
+			strings.Trim(field("Pre-Depends")+", "+field("Depends"), ", "),
+		}
+		if _, err := lines.WriteString("\n" + strings.Join(row[:], "\t")); err != nil {
+			return err
+		}
+	}
+}
+
+// find returns the newest package of that name, or else the first that provides it.
+func (x index) find(name string) (newest Package, ok bool) {
+	for rest := string(x); ; {
+		at := strings.Index(rest, "\n"+name+"\t")
+		if at < 0 {
+			break
+		}
+		rest = rest[at+1:]
+		line, _, _ := strings.Cut(rest, "\n")
+		if p, valid := parseRow(strings.Split(line, "\t")); valid && (!ok || Older(newest.Version, p.Version)) {
+			newest, ok = p, true
+		}
+	}
+	if ok {
+		return newest, true
+	}
+	return x.provider(name)
+}
+
+func (x index) provider(name string) (Package, bool) {
+	for line := range strings.SplitSeq(string(x), "\n") {
+		if !strings.Contains(line, name) {
+			continue
+		}
+		row := strings.Split(line, "\t")
+		p, valid := parseRow(row)
+		if !valid {
+			continue
+		}
+		for provided := range strings.SplitSeq(row[columnProvides], ", ") {
+			if word, _, _ := strings.Cut(provided, " "); word == name {
+				return p, true
+			}
+		}
+	}
+	return Package{}, false
+}
+
+func parseRow(row []string) (Package, bool) {
+	if len(row) != columns {
+		return Package{}, false
+	}
+	size, err := strconv.ParseInt(row[columnSize], 10, 64)
+	file := remoteFile{row[columnPath], size, row[columnSHA256]}
+	return Package{row[columnName], row[columnVersion], file, row[columnDepends]}, err == nil
+}
+
+// Older reports whether version a comes before b in Debian's order.
+func Older(a, b string) bool {
+	// A version that does not parse is the zero one, older than any other.
+	first, _ := version.Parse(a)
+	second, _ := version.Parse(b)
+	return version.Compare(first, second) < 0
+}

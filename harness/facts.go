@@ -1,0 +1,139 @@
+package harness
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/onsi/gomega"
+	"github.com/onsi/gomega/types"
+
+	"github.com/abilab-dev/abilab/harness/report"
+)
+
+// Facts is what one probe or observation found. The results keep all of it.
+type Facts struct {
+	prefix string // of their names in the results
+	values report.Facts
+}
+
+// Int returns an integer fact. If there is none, the check fails and ends.
+func (f Facts) Int(name string) int {
+	number, ok := f.values[name].AsInt()
+	if !ok {
+		panic(failed("there is no integer fact %s%s", f.prefix, name))
+	}
+	return number
+}
+
+// Text returns a text fact. If there is none, the check fails and ends.
+func (f Facts) Text(name string) string {
+	value, found := f.values[name]
+	text, ok := value.AsText()
+	if !found || !ok {
+		panic(failed("there is no text fact %s%s", f.prefix, name))
+	}
+	return text
+}
+
+// Matchers for what fact_bool and fact_errno report.
+var (
+	Yes     = gomega.Equal("yes")
+	No      = gomega.Equal("no")
+	NoError = gomega.Equal("none")
+)
+
+// Want gives a matcher for each fact's name. A matcher sees an int or a string.
+type Want map[string]types.GomegaMatcher
+
+// HaveFact succeeds if Facts hold a fact of that name and it matches.
+func HaveFact(name string, matcher types.GomegaMatcher) types.GomegaMatcher {
+	return HaveFacts(Want{name: matcher})
+}
+
+// HaveFacts is HaveFact for several facts. Unlike Gomega's And, it reports every
+// one that is wrong. A missing fact fails even a negated assertion.
+func HaveFacts(want Want) types.GomegaMatcher {
+	judging.unapplied++
+	return &factsMatcher{want: want}
+}
+
+// SameFactsAs succeeds if Facts are exactly those of a reference, such as a
+// native caller's. Assert on the reference too: two failures are also the same.
+func SameFactsAs(reference Facts) types.GomegaMatcher {
+	want := Want{}
+	for name, value := range reference.values {
+		want[name] = gomega.Equal(plain(value))
+	}
+	judging.unapplied++
+	return &factsMatcher{want: want, exactly: true}
+}
+
+type factsMatcher struct {
+	want    Want
+	exactly bool
+
+	applied    bool
+	all, wrong report.Facts
+	complaints []string
+}
+
+func (m *factsMatcher) Match(actual any) (bool, error) {
+	facts, ok := actual.(Facts)
+	if !ok || len(m.want) == 0 {
+		return false, fmt.Errorf("a matcher of facts needs Facts and something to want of them; it got %T and %d names", actual, len(m.want))
+	}
+	judging.assertions++
+	if !m.applied {
+		m.applied = true
+		judging.unapplied--
+	}
+	m.all, m.wrong, m.complaints = report.Facts{}, report.Facts{}, nil
+	for _, name := range slices.Sorted(maps.Keys(m.want)) {
+		full := facts.prefix + name
+		value, found := facts.values[name]
+		if !found {
+			return false, fmt.Errorf("there is no fact %s", full)
+		}
+		matched, err := m.want[name].Match(plain(value))
+		if err != nil {
+			return false, fmt.Errorf("%s: %w", full, err)
+		}
+		if m.all[full] = value; !matched {
+			m.wrong[full] = value
+			m.complaints = append(m.complaints, fmt.Sprintf("%s: saw %s, expected %s", full, value, expectation(m.want[name], value)))
+		}
+	}
+	if m.exactly && len(facts.values) != len(m.want) {
+		return false, fmt.Errorf("%d facts were seen, and the reference has %d", len(facts.values), len(m.want))
+	}
+	return len(m.wrong) == 0, nil
+}
+
+func (m *factsMatcher) FailureMessage(any) string {
+	judging.blame(m.wrong)
+	return strings.Join(m.complaints, "\n")
+}
+
+func (m *factsMatcher) NegatedFailureMessage(any) string {
+	judging.blame(m.all)
+	return "saw what was expected not to be: " + strings.Join(m.all.Lines(), ", ")
+}
+
+func plain(value report.Value) any {
+	if number, ok := value.AsInt(); ok {
+		return number
+	}
+	text, _ := value.AsText()
+	return text
+}
+
+// expectation makes one line of Gomega's message, less the actual value that it begins with.
+func expectation(matcher types.GomegaMatcher, value report.Value) string {
+	message := matcher.FailureMessage(plain(value))
+	if lines := strings.SplitN(message, "\n", 3); len(lines) == 3 && lines[0] == "Expected" {
+		message = lines[2]
+	}
+	return strings.NewReplacer("<int>: ", "", "<string>: ", "").Replace(strings.Join(strings.Fields(message), " "))
+}

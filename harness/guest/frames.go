@@ -1,0 +1,88 @@
+package guest
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+)
+
+// frameKind and the layouts below mirror fixtures/agent/agent.h.
+type frameKind uint32
+
+const (
+	frameSync frameKind = iota + 1
+	frameWake
+	framePut
+	frameLink
+	frameRun
+	frameLoad
+)
+
+const (
+	frameStdout frameKind = iota + 0x41
+	frameStderr
+	frameKmsg
+	frameDone
+)
+
+const (
+	maxRequestBytes = 1 << 18
+	maxRequestTexts = 4096
+	maxReportBytes  = 1 << 15
+)
+
+var errGarbled = errors.New("the agent's channel carried garbage")
+
+// request is what the host asks of the agent. The meaning of its fields depends on its kind.
+type request struct {
+	kind          frameKind
+	first, second uint32
+	texts         []string
+	content       []byte // follows the frame
+}
+
+func (r request) encode() ([]byte, error) {
+	var texts []byte
+	for _, text := range r.texts {
+		if strings.ContainsRune(text, 0) {
+			return nil, fmt.Errorf("%q holds a zero byte, which no argument or path can", text)
+		}
+		texts = append(append(texts, text...), 0)
+	}
+	if len(texts) > maxRequestBytes || len(r.texts) > maxRequestTexts {
+		return nil, fmt.Errorf("arguments and environment may be %d words and %d KiB at most", maxRequestTexts-2, maxRequestBytes>>10)
+	}
+	frame, err := binary.Append(nil, binary.LittleEndian, [...]uint32{uint32(r.kind), uint32(8 + len(texts)), r.first, r.second})
+	return append(frame, texts...), err
+}
+
+// done closes the answer to a request.
+type done struct {
+	Error      uint32
+	WaitStatus uint32
+	Taint      uint32
+}
+
+func readReport(channel io.Reader) (frameKind, []byte, error) {
+	var header struct{ Kind, Length uint32 }
+	if err := binary.Read(channel, binary.LittleEndian, &header); err != nil {
+		return 0, nil, err
+	}
+	kind := frameKind(header.Kind)
+	if kind < frameStdout || kind > frameDone || header.Length > maxReportBytes {
+		return 0, nil, fmt.Errorf("%w: a frame of kind %#x and %d bytes", errGarbled, header.Kind, header.Length)
+	}
+	payload := make([]byte, header.Length)
+	_, err := io.ReadFull(channel, payload)
+	return kind, payload, err
+}
+
+func decodeDone(payload []byte) (d done, err error) {
+	if len(payload) != binary.Size(d) {
+		return d, fmt.Errorf("%w: a closing frame of %d bytes", errGarbled, len(payload))
+	}
+	_, err = binary.Decode(payload, binary.LittleEndian, &d)
+	return d, err
+}

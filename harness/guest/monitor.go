@@ -1,0 +1,86 @@
+package guest
+
+import (
+	"encoding/json"
+	"errors"
+	"net"
+	"time"
+)
+
+// The little of QEMU's machine protocol that a snapshot needs.
+type (
+	monitorCommand struct {
+		Execute   string           `json:"execute"`
+		Arguments monitorArguments `json:"arguments"`
+	}
+	monitorArguments struct {
+		URI          string       `json:"uri,omitempty"`
+		Capabilities []capability `json:"capabilities,omitempty"`
+	}
+	capability struct {
+		Name string `json:"capability"`
+		On   bool   `json:"state"`
+	}
+	monitorReply struct {
+		Return *migration `json:"return"`
+		Error  *struct {
+			Description string `json:"desc"`
+		} `json:"error"`
+	}
+	migration struct {
+		Status string `json:"status"`
+		Error  string `json:"error-desc"`
+	}
+)
+
+type monitor struct {
+	commands *json.Encoder
+	replies  *json.Decoder
+}
+
+// execute returns the answer to the last command.
+func (m monitor) execute(commands ...monitorCommand) (answer migration, err error) {
+	for _, command := range commands {
+		var reply monitorReply // the greeting and events have neither field
+		for err = m.commands.Encode(command); err == nil && reply.Return == nil && reply.Error == nil; {
+			err = m.replies.Decode(&reply)
+		}
+		if err != nil {
+			return answer, err
+		} else if reply.Error != nil {
+			return answer, errors.New(reply.Error.Description)
+		}
+		answer = *reply.Return
+	}
+	return answer, nil
+}
+
+// migrate starts a migration of the devices alone. Memory stays in its own file.
+func migrate(socket net.Conn, direction, path string, limit time.Duration) (monitor, error) {
+	m := monitor{json.NewEncoder(socket), json.NewDecoder(socket)}
+	if err := socket.SetDeadline(time.Now().Add(limit)); err != nil {
+		return m, err
+	}
+	_, err := m.execute(
+		monitorCommand{Execute: "qmp_capabilities"},
+		monitorCommand{"migrate-set-capabilities", monitorArguments{Capabilities: []capability{{"x-ignore-shared", true}}}},
+		monitorCommand{direction, monitorArguments{URI: "file:" + path}})
+	return m, err
+}
+
+// loadDevices starts a restore. The agent's first answer shows that it is over.
+func loadDevices(socket net.Conn, path string, limit time.Duration) error {
+	_, err := migrate(socket, "migrate-incoming", path, limit)
+	return err
+}
+
+// saveDevices sends no "stop" first: the restore would start paused.
+func saveDevices(socket net.Conn, path string, limit time.Duration) error {
+	m, err := migrate(socket, "migrate", path, limit)
+	for state := (migration{}); err == nil && state.Status != "completed"; time.Sleep(2 * time.Millisecond) {
+		if state, err = m.execute(monitorCommand{Execute: "query-migrate"}); state.Status == "failed" {
+			return errors.New(state.Error)
+		}
+	}
+	return err
+}

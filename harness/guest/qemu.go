@@ -1,0 +1,133 @@
+package guest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/abilab-dev/abilab/harness/toolbox"
+)
+
+// The files in a QEMU's own folder. Console and control never share a stream.
+const (
+	consoleFile   = "console"
+	agentSocket   = "agent"
+	monitorSocket = "monitor"
+)
+
+// qemu is a running QEMU.
+type qemu struct {
+	dir     string
+	process *toolbox.Process
+	sockets map[string]net.Conn
+
+	ended   chan struct{}
+	said    string // these two are set once ended is closed
+	failure error
+}
+
+// startQEMU runs QEMU in a folder of its own, and waits for it to connect to our sockets there.
+func (m Machine) startQEMU(ctx context.Context, shell *toolbox.Shell, args ...string) (*qemu, error) {
+	dir, err := m.Cache.TempDir()
+	if err != nil {
+		return nil, err
+	}
+	folder, err := os.Open(dir)
+	if err != nil {
+		return nil, err
+	}
+	defer folder.Close()
+
+	args = slices.Concat(m.hardware(), args)
+	listeners := map[string]*net.UnixListener{}
+	for _, name := range []string{agentSocket, monitorSocket} {
+		// A socket's path has room for 107 bytes, and the cache's may be longer.
+		listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: fmt.Sprintf("/proc/self/fd/%d/%s", folder.Fd(), name)})
+		if err != nil {
+			return nil, fmt.Errorf("making a socket in %s: %w", dir, err)
+		}
+		defer listener.Close()
+		listeners[name] = listener
+		args = append(args, "-chardev", fmt.Sprintf("socket,id=%s,path=%[1]s", name))
+	}
+
+	q := &qemu{dir: dir, sockets: map[string]net.Conn{}, ended: make(chan struct{})}
+	q.process = shell.Start(toolbox.Command{Dir: shell.Path(dir), Args: args})
+	starting, giveUp := context.WithTimeout(ctx, m.scaled(bootLimit))
+	defer giveUp()
+	go func() {
+		q.said, q.failure = q.process.Wait()
+		close(q.ended)
+		giveUp()
+	}()
+	for name, listener := range listeners {
+		context.AfterFunc(starting, func() { _ = listener.SetDeadline(time.Now()) })
+		conn, err := listener.Accept()
+		if err != nil {
+			q.stop()
+			return nil, errors.Join(context.Cause(ctx), q.exitError("QEMU did not start"))
+		}
+		q.sockets[name] = conn
+	}
+	return q, nil
+}
+
+// hardware is the part of the command line that a snapshot is bound to.
+func (m Machine) hardware() []string {
+	info := m.Kernel.Arch.Info()
+	return []string{
+		info.QEMU, "-nodefaults", "-no-user-config", "-display", "none", "-no-reboot",
+		"-accel", "tcg", "-machine", info.Machine + ",memory-backend=ram", "-cpu", m.CPU, "-m", memorySize,
+		// Two, so that threads really run at once and can be moved between CPUs.
+		"-smp", "2",
+		"-serial", "file:" + consoleFile,
+		// virtconsole would drop output in silence.
+		"-device", "virtio-serial-" + info.VirtioBus + ",max_ports=2", "-device", "virtserialport,chardev=" + agentSocket,
+		"-mon", "chardev=" + monitorSocket + ",mode=control",
+	}
+}
+
+// console returns the end of what the guest wrote to its serial port.
+func (q *qemu) console() string {
+	const keep = 64 << 10
+	file, err := os.Open(filepath.Join(q.dir, consoleFile))
+	if err != nil {
+		return ""
+	}
+	defer file.Close()
+	info, err := file.Stat()
+	if err != nil {
+		return ""
+	}
+	text := make([]byte, min(info.Size(), keep))
+	n, _ := file.ReadAt(text, info.Size()-int64(len(text)))
+	return strings.ReplaceAll(string(text[:n]), "\r", "")
+}
+
+// exitError describes the end of a QEMU that has ended.
+func (q *qemu) exitError(what string) error {
+	const killed = 128 + 9
+	cause := q.failure
+	if cause == nil {
+		cause = toolbox.ExitError{}
+	} else if errors.Is(cause, toolbox.ExitError{Status: killed}) {
+		cause = errors.New("QEMU was killed")
+	}
+	return fmt.Errorf("%s: %w%s", what, cause, strings.TrimRight("\n"+q.said, "\n"))
+}
+
+func (q *qemu) stop() {
+	q.process.Kill()
+	<-q.ended
+	for _, socket := range q.sockets {
+		_ = socket.Close()
+	}
+	// The cache sweeps whatever stays behind.
+	_ = os.RemoveAll(q.dir)
+}

@@ -1,0 +1,94 @@
+package guest
+
+import (
+	"context"
+	"debug/elf"
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+
+	"github.com/abilab-dev/abilab/harness/build"
+	"github.com/abilab-dev/abilab/harness/debian"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+// InstallLibc puts a libc where its programs look for it. Libcs of other ABIs can stand beside it.
+func (vm *VM) InstallLibc(ctx context.Context, libc build.Libc) error {
+	if vm.installed[libc.GuestLoader()] {
+		return nil
+	}
+	err := vm.installOnce(ctx, libc.GuestLoader(), libc.LoaderFile)
+	if err == nil {
+		err = vm.installOnce(ctx, libc.GuestLibrary(), libc.LibraryFile)
+	}
+	if err == nil && debian.MergedPath(libc.Interpreter) != debian.MergedPath(libc.GuestLoader()) {
+		err = vm.Link(ctx, libc.Interpreter, libc.GuestLoader())
+	}
+	if err == nil && libc.Name == target.Glibc {
+		// glibc dlopens this to cancel a thread, so no DT_NEEDED names it.
+		err = vm.installLibrary(ctx, "libgcc_s.so.1", libc, nil)
+	}
+	return err
+}
+
+// Install copies a host file into the guest.
+func (vm *VM) Install(ctx context.Context, guestPath, hostPath string) error {
+	content, err := os.ReadFile(hostPath)
+	if err != nil {
+		return err
+	}
+	return vm.Put(ctx, guestPath, 0o755, content)
+}
+
+// InstallNeeded installs the libraries that an ELF file on the host names, and
+// theirs in turn, from the libc or else from moreDirs. It passes over those that
+// neither has: the loader will say whether they are missed.
+func (vm *VM) InstallNeeded(ctx context.Context, hostPath string, libc build.Libc, moreDirs []string) error {
+	if libc.Name == target.Musl {
+		return nil // all of musl is in its loader
+	}
+	file, err := elf.Open(hostPath)
+	if err != nil {
+		return fmt.Errorf("reading %s: %w", hostPath, err)
+	}
+	needed, err := file.ImportedLibraries()
+	if err := errors.Join(err, file.Close()); err != nil {
+		return fmt.Errorf("reading %s: %w", hostPath, err)
+	}
+	for _, name := range needed {
+		if err := vm.installLibrary(ctx, name, libc, moreDirs); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (vm *VM) installLibrary(ctx context.Context, name string, libc build.Libc, moreDirs []string) error {
+	guestPath := path.Join(libc.GuestDir, name)
+	if vm.installed[guestPath] {
+		return nil
+	}
+	for _, dir := range slices.Concat(libc.LinkDirs, moreDirs) {
+		hostPath := filepath.Join(dir, name)
+		if _, err := os.Stat(hostPath); err != nil {
+			continue
+		}
+		if err := vm.installOnce(ctx, guestPath, hostPath); err != nil {
+			return err
+		}
+		return vm.InstallNeeded(ctx, hostPath, libc, moreDirs)
+	}
+	return nil
+}
+
+func (vm *VM) installOnce(ctx context.Context, guestPath, hostPath string) error {
+	if vm.installed[guestPath] {
+		return nil
+	}
+	err := vm.Install(ctx, guestPath, hostPath)
+	vm.installed[guestPath] = err == nil
+	return err
+}

@@ -1,0 +1,213 @@
+package guest
+
+import (
+	"bufio"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net"
+	"os"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/abilab-dev/abilab/harness/kernel"
+)
+
+// VM is a running guest. After any error but a plain errno it must be closed.
+type VM struct {
+	Boot Boot
+
+	machine   Machine
+	qemu      *qemu
+	channel   net.Conn
+	reports   *bufio.Reader
+	kernelLog kernelLog
+	log       io.Writer
+	installed map[string]bool // libraries and modules that need not be sent again
+}
+
+// Fault is trouble that came from inside the guest, as opposed to our own tooling's.
+type Fault struct {
+	// TimedOut is set if the kernel reported nothing and only the time ran out.
+	TimedOut bool
+	Summary  string
+	Console  string
+}
+
+func (f *Fault) Error() string { return strings.TrimRight(f.Summary+"\n"+f.Console, "\n") }
+
+// Program is something to run in a guest.
+type Program struct {
+	Args []string // the first is the file's path
+	Env  []string
+	Dir  string
+	User uint32
+	// Limit is how long it may take, before scaling.
+	Limit time.Duration
+	// A writer that returns an error ends the program and the guest.
+	Stdout, Stderr io.Writer
+}
+
+// Status says how a program ended.
+type Status syscall.WaitStatus
+
+// Code is the status as a shell gives it: 128+N for signal N.
+func (s Status) Code() int {
+	if status := syscall.WaitStatus(s); status.Signaled() {
+		return 128 + int(status.Signal())
+	}
+	return syscall.WaitStatus(s).ExitStatus()
+}
+
+// String returns "exit N" or the name of the signal.
+func (s Status) String() string {
+	if status := syscall.WaitStatus(s); status.Signaled() {
+		return unix.SignalName(status.Signal())
+	}
+	return fmt.Sprintf("exit %d", s.Code())
+}
+
+// Run runs a program, and kills whatever it leaves behind. If the kernel would
+// not execute it, the error is a syscall.Errno.
+func (vm *VM) Run(ctx context.Context, p Program) (Status, error) {
+	run := request{kind: frameRun, first: p.User, second: uint32(len(p.Args)), texts: slices.Concat([]string{p.Dir}, p.Args, []string{""}, p.Env)}
+	d, err := vm.exchange(ctx, run, vm.machine.scaled(p.Limit), p.Args[0], &p)
+	if err == nil {
+		err = vm.settle(d, p.Args[0])
+	}
+	return Status(d.WaitStatus), err
+}
+
+// Put writes a file, and makes the folders above it.
+func (vm *VM) Put(ctx context.Context, path string, mode fs.FileMode, content []byte) error {
+	return vm.ask(ctx, request{framePut, uint32(mode.Perm()), uint32(len(content)), []string{path}, content}, "copying "+path)
+}
+
+// Link makes a symbolic link, and the folders above it.
+func (vm *VM) Link(ctx context.Context, path, to string) error {
+	return vm.ask(ctx, request{kind: frameLink, texts: []string{path, to}}, "linking "+path)
+}
+
+// Load loads a module, unless this very one is loaded.
+func (vm *VM) Load(ctx context.Context, module kernel.Module) error {
+	identity := fmt.Sprintf("%s %x", module.Name, sha256.Sum256(module.Data))
+	if vm.installed[identity] {
+		return nil
+	}
+	path := "/boot/" + module.Name + ".ko"
+	if err := vm.Put(ctx, path, 0o644, module.Data); err != nil {
+		return err
+	}
+	err := vm.ask(ctx, request{kind: frameLoad, texts: []string{path, ""}}, "loading the module "+module.Name)
+	vm.installed[identity] = err == nil
+	return err
+}
+
+// Sync proves that the guest is alive and that its kernel has reported nothing new.
+func (vm *VM) Sync(ctx context.Context) error {
+	return vm.ask(ctx, request{kind: frameSync}, "the last look at the kernel")
+}
+
+// Close ends the guest.
+func (vm *VM) Close() { vm.qemu.stop() }
+
+func (vm *VM) ask(ctx context.Context, r request, doing string) error {
+	d, err := vm.exchange(ctx, r, vm.machine.scaled(requestLimit), doing, nil)
+	if err != nil {
+		return err
+	}
+	return vm.settle(d, doing)
+}
+
+// settle turns an answered request into an error, if the kernel or the agent objected.
+func (vm *VM) settle(d done, doing string) error {
+	logged, alarms := vm.takeLog()
+	if len(alarms) > 0 {
+		return &Fault{Summary: fmt.Sprintf("the kernel reported trouble during %s: %s", doing, alarms[0]), Console: logged}
+	}
+	if d.Error != 0 {
+		return fmt.Errorf("%s: %w%s", doing, syscall.Errno(d.Error), strings.TrimRight("\n"+logged, "\n"))
+	}
+	return nil
+}
+
+func (vm *VM) takeLog() (logged string, alarms []string) {
+	lines, alarms := vm.kernelLog.take()
+	if len(lines) > 0 {
+		logged = strings.Join(lines, "\n") + "\n"
+	}
+	// The log is a courtesy: what decides a verdict also travels in the Fault.
+	_, _ = io.WriteString(vm.log, logged)
+	return logged, alarms
+}
+
+// exchange sends a request and reads reports up to the closing frame. The
+// deadline is ours, because a kernel that spins with interrupts off is silent.
+func (vm *VM) exchange(ctx context.Context, r request, limit time.Duration, doing string, output *Program) (done, error) {
+	frame, err := r.encode()
+	if err != nil {
+		return done{}, err
+	}
+	// On a socket that has closed, the write below fails as well.
+	_ = vm.channel.SetDeadline(time.Now().Add(limit))
+	defer context.AfterFunc(ctx, func() { _ = vm.channel.SetDeadline(time.Now()) })()
+	if _, err := (&net.Buffers{frame, r.content}).WriteTo(vm.channel); err != nil {
+		return done{}, vm.diagnose(ctx, err, limit, doing)
+	}
+	for {
+		kind, payload, err := readReport(vm.reports)
+		if err != nil {
+			return done{}, vm.diagnose(ctx, err, limit, doing)
+		}
+		switch {
+		case kind == frameDone:
+			d, err := decodeDone(payload)
+			vm.kernelLog.setTaint(d.Taint)
+			return d, err
+		case kind == frameKmsg:
+			err = vm.kernelLog.add(string(payload))
+		case kind == frameStdout && output != nil:
+			_, err = output.Stdout.Write(payload)
+		case kind == frameStderr && output != nil:
+			_, err = output.Stderr.Write(payload)
+		}
+		if err != nil {
+			return done{}, err
+		}
+	}
+}
+
+// diagnose says why the channel broke, and whose fault that is.
+func (vm *VM) diagnose(ctx context.Context, broke error, limit time.Duration, doing string) error {
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	fault := &Fault{}
+	switch {
+	case errors.Is(broke, os.ErrDeadlineExceeded):
+		fault.TimedOut, fault.Summary = true, fmt.Sprintf("%s did not finish within %s", doing, limit)
+	case errors.Is(broke, errGarbled):
+		fault.Summary = fmt.Sprintf("during %s %s", doing, broke)
+	default:
+		// The socket closes a moment before QEMU's status arrives.
+		defer time.AfterFunc(requestLimit, vm.qemu.process.Kill).Stop()
+		if <-vm.qemu.ended; vm.qemu.failure != nil {
+			return vm.qemu.exitError("the guest was lost during " + doing)
+		}
+		// QEMU exits 0 when the guest panics, resets or powers off.
+		fault.Summary = "the kernel went down during " + doing
+	}
+	fault.Console = vm.qemu.console()
+	if alarm := firstAlarm(fault.Console); alarm != "" {
+		fault.TimedOut, fault.Summary = false, fault.Summary+": "+alarm
+	}
+	_, _ = io.WriteString(vm.log, fault.Console)
+	return fault
+}

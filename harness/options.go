@@ -1,0 +1,77 @@
+package harness
+
+import (
+	"fmt"
+
+	"github.com/abilab-dev/abilab/harness/build"
+)
+
+// Option changes how a fixture is built or run. A *File is one too: it becomes the next argument.
+type Option interface{ apply(*job) }
+
+// job is what the options of one call add up to.
+type job struct {
+	dir        string // the view's
+	spec       build.Spec
+	withoutPIC bool
+	args, env  []string
+	user       uint32
+}
+
+type option func(*job)
+
+func (o option) apply(j *job) { o(j) }
+
+// Define sets a macro when compiling.
+func Define[T int | string](name string, value T) Option {
+	return Flags(fmt.Sprintf("-D%s=%v", name, value))
+}
+
+// Flags adds compiler and linker flags.
+func Flags(flags ...string) Option {
+	return option(func(j *job) { j.spec.Flags = append(j.spec.Flags, flags...) })
+}
+
+// Named gives the built file its name, and a library its soname. The default is the source's, as libNAME.so for a library.
+func Named(name string) Option { return option(func(j *job) { j.spec.Name = name }) }
+
+// LinkedTo makes libraries dependencies, in that order, whether or not they are used.
+func LinkedTo(libraries ...*File) Option {
+	return option(func(j *job) {
+		for _, library := range libraries {
+			j.spec.Libraries = append(j.spec.Libraries, library.artifact)
+		}
+	})
+}
+
+var (
+	// Static links a program statically.
+	Static Option = option(func(j *job) { j.spec.Kind = build.StaticProgram })
+	// WithoutPIC leaves out the -fPIC that a library otherwise gets.
+	WithoutPIC Option = option(func(j *job) { j.withoutPIC = true })
+)
+
+// Args adds arguments for the program.
+func Args[T int | string](args ...T) Option {
+	return option(func(j *job) {
+		for _, arg := range args {
+			j.args = append(j.args, fmt.Sprint(arg))
+		}
+	})
+}
+
+// Env sets a variable in the program's environment, which is otherwise empty.
+func Env(name, value string) Option {
+	return option(func(j *job) { j.env = append(j.env, name+"="+value) })
+}
+
+// User runs the program with this user and group id in place of root's.
+func User(id uint32) Option { return option(func(j *job) { j.user = id }) }
+
+func (g *Guest) job(options []Option) job {
+	j := job{dir: g.dir}
+	for _, o := range options {
+		o.apply(&j)
+	}
+	return j
+}

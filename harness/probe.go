@@ -1,0 +1,97 @@
+package harness
+
+import (
+	"errors"
+	"fmt"
+	"path"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/abilab-dev/abilab/harness/build"
+	"github.com/abilab-dev/abilab/harness/guest"
+)
+
+// Probe builds a C file, runs it, and returns the facts that it printed. The
+// check fails unless the probe reaches probe_done and exits with 0.
+func (g *Guest) Probe(source string, options ...Option) Facts {
+	j := g.job(options)
+	file, err := g.build(source, build.Program, j)
+	must(err)
+	ended, runErr := g.run(file, j)
+	output, malformed := parseProbeOutput(ended.Stdout)
+	// What a probe saw before it died or hung is evidence too.
+	facts := g.record(output.facts)
+	must(runErr)
+
+	stderr := strings.TrimRight(fmt.Sprintf("\n%.2000s", ended.Stderr), "\n")
+	switch {
+	case ended.Status != exitSuccess:
+		panic(failed("%s ended with %s%s", source, ended.Status, stderr))
+	case malformed != nil:
+		panic(failed("%s %s%s", source, malformed, stderr))
+	case !output.done:
+		panic(failed("%s ended without its end marker%s", source, stderr))
+	}
+	must(proveLibc(output, g.toolchain().Libc, file, j.spec.Kind))
+	return facts
+}
+
+// proveLibc compares the files that the probe had mapped with those that we put there.
+func proveLibc(output probeOutput, libc build.Libc, probe *File, kind build.Kind) error {
+	loader, library := libc.GuestLoader(), libc.GuestLibrary()
+	if kind == build.StaticProgram {
+		// It has no loader, and the linker's trace has shown which libc went into it.
+		loader, library = "", probe.Path
+	}
+	if output.loader != loader || output.libc != library {
+		return fmt.Errorf("%s ran with the loader %q and the libc %q, and those under test are %q and %q",
+			path.Base(probe.Path), output.loader, output.libc, loader, library)
+	}
+	return nil
+}
+
+const exitSuccess = "exit 0"
+
+// Ended is what became of a program that is no probe. None of it is a fact until the check observes it.
+type Ended struct {
+	// Status is "exit N", a signal's name, or "exec " and the errno with which the kernel refused it.
+	Status         string
+	Stdout, Stderr string
+}
+
+// Run runs a program that is no probe. Only a hang or trouble in the kernel fails the check.
+func (g *Guest) Run(program *File, options ...Option) Ended {
+	ended, err := g.run(program, g.job(options))
+	must(err)
+	return ended
+}
+
+func (g *Guest) run(program *File, j job) (Ended, error) {
+	stdout, stderr := boundedOutput{name: program.Path}, boundedOutput{name: program.Path}
+	t := g.trial
+	status, err := t.vm().Run(t.ctx, guest.Program{
+		Args: append([]string{program.Path}, j.args...), Env: j.env, Dir: g.dir, User: j.user,
+		Limit: t.session.Rules.Timeout, Stdout: &stdout, Stderr: &stderr,
+	})
+	ended := Ended{status.String(), stdout.text.String(), stderr.text.String()}
+	if errno, refused := errors.AsType[syscall.Errno](err); refused {
+		ended.Status, err = "exec "+unix.ErrnoName(errno), nil
+	}
+	return ended, err
+}
+
+const maxOutputBytes = 1 << 20
+
+type boundedOutput struct {
+	name string
+	text strings.Builder
+}
+
+func (b *boundedOutput) Write(p []byte) (int, error) {
+	if b.text.Len()+len(p) > maxOutputBytes {
+		return 0, &guest.Fault{Summary: fmt.Sprintf("%s printed more than %d MiB", b.name, maxOutputBytes>>20)}
+	}
+	return b.text.Write(p)
+}

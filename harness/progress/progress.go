@@ -1,0 +1,86 @@
+// Package progress shows what a long job is doing: bars on a terminal, and
+// plain lines anywhere else.
+package progress
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"sync"
+
+	"github.com/vbauerster/mpb/v8"
+	"github.com/vbauerster/mpb/v8/decor"
+	"golang.org/x/term"
+)
+
+// Display is where progress goes. It is safe for concurrent use.
+type Display interface {
+	// Say shows a line that stays.
+	Say(line string)
+	// Begin announces a task of total steps.
+	Begin(label string, total int64) Task
+	// Close ends the display, after which the stream is free for other text.
+	Close()
+}
+
+// Task is work under way.
+type Task interface {
+	Advance(steps int64)
+	End()
+}
+
+// On returns the display that suits a stream.
+func On(stream *os.File) Display {
+	if term.IsTerminal(int(stream.Fd())) && os.Getenv("TERM") != "dumb" {
+		return bars{mpb.New(mpb.WithOutput(stream), mpb.WithWidth(24))}
+	}
+	return Writer(stream)
+}
+
+// Writer returns a display that writes a line for each message and task.
+func Writer(w io.Writer) Display {
+	var mu sync.Mutex
+	return Lines(func(line string) {
+		mu.Lock()
+		defer mu.Unlock()
+		_, _ = fmt.Fprintln(w, line)
+	})
+}
+
+// Lines is a display that hands each message and task to a function.
+type Lines func(line string)
+
+// Say implements Display.
+func (l Lines) Say(line string) { l(line) }
+
+// Begin implements Display.
+func (l Lines) Begin(label string, _ int64) Task {
+	l(label)
+	return silentTask{}
+}
+
+// Close implements Display.
+func (Lines) Close() {}
+
+type silentTask struct{}
+
+func (silentTask) Advance(int64) {}
+func (silentTask) End()          {}
+
+type bars struct{ pool *mpb.Progress }
+
+func (b bars) Say(line string) { _, _ = fmt.Fprintln(b.pool, line) }
+
+func (b bars) Begin(label string, total int64) Task {
+	return bar{b.pool.AddBar(total,
+		mpb.PrependDecorators(decor.Name(label, decor.WCSyncSpaceR)),
+		mpb.AppendDecorators(decor.Percentage()),
+		mpb.BarRemoveOnComplete())}
+}
+
+func (b bars) Close() { b.pool.Wait() }
+
+type bar struct{ bar *mpb.Bar }
+
+func (b bar) Advance(steps int64) { b.bar.IncrInt64(steps) }
+func (b bar) End()                { b.bar.Abort(true) }

@@ -1,0 +1,70 @@
+package report
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+// Folder is where a run's results go.
+type Folder string
+
+const (
+	resultsFile   = "results.json"
+	junitFile     = "junit.xml"
+	consoleFolder = "console"
+	consoleSuffix = ".console.log"
+)
+
+// Reset makes the folder and removes an earlier run's files, and no others, so
+// that a run that is killed cannot leave an old pass in its place.
+func (f Folder) Reset() error {
+	if err := os.MkdirAll(f.path(consoleFolder), 0o755); err != nil {
+		return fmt.Errorf("making the output folder: %w", err)
+	}
+	stale, err := fs.Glob(os.DirFS(string(f)), consoleFolder+"/*"+consoleSuffix)
+	if err != nil {
+		return err
+	}
+	for _, name := range append(stale, resultsFile, junitFile) {
+		if err := os.Remove(f.path(name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return fmt.Errorf("clearing the output folder: %w", err)
+		}
+	}
+	return nil
+}
+
+// Console is the path of a target's kernel log.
+func (f Folder) Console(target string) string {
+	return f.path(consoleFolder, strings.ReplaceAll(target, "/", "-")+consoleSuffix)
+}
+
+// Write saves results.json and junit.xml. Each appears whole or not at all.
+func (f Folder) Write(results *Results) error {
+	model, err := json.MarshalIndent(results, "", "  ")
+	if err != nil {
+		return err
+	}
+	junit, err := results.JUnit()
+	if err != nil {
+		return err
+	}
+	return errors.Join(f.replace(resultsFile, append(model, '\n')), f.replace(junitFile, junit))
+}
+
+func (f Folder) replace(name string, content []byte) error {
+	partial := f.path(fmt.Sprintf(".%s.%d", name, os.Getpid()))
+	defer os.Remove(partial)
+	if err := os.WriteFile(partial, content, 0o644); err != nil {
+		return err
+	}
+	return os.Rename(partial, f.path(name))
+}
+
+func (f Folder) path(names ...string) string {
+	return filepath.Join(string(f), filepath.Join(names...))
+}

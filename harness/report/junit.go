@@ -1,0 +1,90 @@
+package report
+
+import (
+	"encoding/xml"
+	"fmt"
+	"strings"
+)
+
+type (
+	junitTotals struct {
+		Tests    int    `xml:"tests,attr"`
+		Failures int    `xml:"failures,attr"`
+		Errors   int    `xml:"errors,attr"`
+		Skipped  int    `xml:"skipped,attr"`
+		Time     string `xml:"time,attr"`
+	}
+	junitReport struct {
+		XMLName xml.Name `xml:"testsuites"`
+		Name    string   `xml:"name,attr"`
+		junitTotals
+		Suites []junitSuite `xml:"testsuite"`
+	}
+	junitSuite struct {
+		Name string `xml:"name,attr"`
+		junitTotals
+		Cases []junitCase `xml:"testcase"`
+	}
+	junitCase struct {
+		Name    string     `xml:"name,attr"`
+		Class   string     `xml:"classname,attr"`
+		Time    string     `xml:"time,attr"`
+		Failure *junitNote `xml:"failure"`
+		Error   *junitNote `xml:"error"`
+		Skipped *junitNote `xml:"skipped"`
+		Output  string     `xml:"system-out,omitempty"`
+	}
+	junitNote struct {
+		Message string `xml:"message,attr"`
+		Text    string `xml:",chardata"`
+	}
+)
+
+// JUnit renders complete results with a test suite for each target. JUnit has
+// no expected failure, so a known deviation is shown as skipped, never as passed.
+func (r *Results) JUnit() ([]byte, error) {
+	// A reader of the XML sees no exit status, so what would make that 125 is an error here.
+	results := r.Results[:len(r.Results):len(r.Results)]
+	for _, gap := range r.gaps() {
+		results = append(results, Result{Check: gap, Target: "plan", Outcome: Error, Message: gap})
+	}
+	document := junitReport{Name: "abilab", junitTotals: totals(results)}
+	for _, onTarget := range groupBy(results, func(r Result) string { return r.Target }) {
+		suite := junitSuite{Name: onTarget.key, junitTotals: totals(onTarget.results)}
+		for _, result := range onTarget.results {
+			suite.Cases = append(suite.Cases, result.junit())
+		}
+		document.Suites = append(document.Suites, suite)
+	}
+	text, err := xml.MarshalIndent(document, "", "  ")
+	return fmt.Appendf(nil, "%s%s\n", xml.Header, text), err
+}
+
+func totals(results []Result) junitTotals {
+	var seconds float64
+	for _, result := range results {
+		seconds += result.Seconds
+	}
+	counts := Count(results)
+	return junitTotals{len(results), counts[Fail], counts[Error], counts[Skip] + counts[Known], fmt.Sprintf("%.3f", seconds)}
+}
+
+func (r Result) junit() junitCase {
+	c := junitCase{Name: r.Check, Class: r.Target, Time: fmt.Sprintf("%.3f", r.Seconds), Output: strings.Join(r.Facts.Lines(), "\n")}
+	headline, _, _ := strings.Cut(r.Message, "\n")
+	evidence := &junitNote{headline, strings.TrimSpace(fmt.Sprintf("%s\n%s\n%s", r.Message, r.Console, r.Rerun))}
+	switch r.Outcome {
+	case Fail:
+		c.Failure = evidence
+	case Error:
+		c.Error = evidence
+	case Skip:
+		c.Skipped = &junitNote{Message: r.Message}
+	case Known:
+		c.Skipped = &junitNote{Message: "known deviation: " + r.Message}
+	case Fixed:
+		c.Output = r.Message + "\n" + c.Output
+	case Pass:
+	}
+	return c
+}

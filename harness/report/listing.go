@@ -1,0 +1,50 @@
+package report
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// Listing is a plan, arranged by check.
+type Listing struct {
+	Checks  []ListedCheck `json:"checks"`
+	Targets []string      `json:"targets"`
+}
+
+// ListedCheck is a check and the targets that it applies to.
+type ListedCheck struct {
+	ID string `json:"id"`
+	Check
+	Targets []string `json:"targets"`
+}
+
+// Listing returns what the results set out to judge.
+func (r *Results) Listing() Listing {
+	var listing Listing
+	targetsOf := map[string][]string{}
+	for _, planned := range r.Plan.Targets {
+		listing.Targets = append(listing.Targets, planned.Target)
+		for _, id := range planned.Checks {
+			targetsOf[id] = append(targetsOf[id], planned.Target)
+		}
+	}
+	for _, id := range slices.Sorted(maps.Keys(targetsOf)) {
+		listing.Checks = append(listing.Checks, ListedCheck{id, r.Checks[id], targetsOf[id]})
+	}
+	return listing
+}
+
+// String renders the listing for a terminal.
+func (l Listing) String() string {
+	var page strings.Builder
+	for _, check := range l.Checks {
+		fmt.Fprintf(&page, "%s  [%s, %d of %d targets]\n", check.ID, check.Label, len(check.Targets), len(l.Targets))
+		indent(&page, "", check.Claim)
+		indent(&page, "source: ", check.Source)
+	}
+	fmt.Fprintf(&page, "\nchecks: %d\ntargets: %d\n", len(l.Checks), len(l.Targets))
+	indent(&page, "", strings.Join(l.Targets, "\n"))
+	return page.String()
+}

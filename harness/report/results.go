@@ -1,0 +1,194 @@
+// Package report holds the results of a run, decides its status, and renders it.
+package report
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// Format is the version of results.json.
+const Format = 1
+
+// Outcome is the verdict on one check on one target.
+type Outcome string
+
+// The outcomes.
+const (
+	Pass  Outcome = "pass"
+	Fail  Outcome = "fail"
+	Known Outcome = "known" // failed exactly as a listed deviation says
+	Fixed Outcome = "fixed" // a listed deviation did not show
+	Skip  Outcome = "skip"  // the kernel or libc was built without what the check needs
+	Error Outcome = "error" // the harness could not judge it
+)
+
+var outcomes = []Outcome{Pass, Fail, Known, Fixed, Skip, Error}
+
+// Judged reports whether the behaviour was really looked at.
+func (o Outcome) Judged() bool { return o == Pass || o == Fail || o == Known || o == Fixed }
+
+// Results is results.json.
+type Results struct {
+	Format int `json:"format"`
+	// Inputs says, by target, what really ran.
+	Inputs  map[string]Inputs `json:"inputs"`
+	Checks  map[string]Check  `json:"checks"`
+	Plan    Plan              `json:"plan"`
+	Results []Result          `json:"results"`
+}
+
+// Inputs are the parts that a target was tested with.
+type Inputs struct {
+	Kernel       string   `json:"kernel"`
+	Libc         string   `json:"libc"`
+	Compiler     string   `json:"compiler"`
+	QEMU         string   `json:"qemu"`
+	Runner       string   `json:"runner"`
+	LoaderSHA256 string   `json:"loader_sha256"`
+	LibcSHA256   string   `json:"libc_sha256"`
+	BootWarnings []string `json:"boot_warnings,omitempty"`
+}
+
+// Check says what a check claims, and on what grounds.
+type Check struct {
+	Claim  string `json:"claim"`
+	Source string `json:"source"`
+	Label  string `json:"label"`
+}
+
+// Plan is what the run set out to judge.
+type Plan struct {
+	Targets []PlannedTarget `json:"targets"`
+	// Named lists the checks that were asked for by id. A skip does not answer such a request.
+	Named []string `json:"named,omitempty"`
+}
+
+// PlannedTarget is a target and the checks that apply to it.
+type PlannedTarget struct {
+	Target string   `json:"target"`
+	Checks []string `json:"checks"`
+}
+
+// Result is the verdict on one check on one target.
+type Result struct {
+	Check   string  `json:"check"`
+	Target  string  `json:"target"`
+	Outcome Outcome `json:"outcome"`
+	Facts   Facts   `json:"facts"`
+	Seconds float64 `json:"seconds"`
+	Message string  `json:"message"`
+	// Console is what the kernel said, if it reported trouble or was lost.
+	Console string `json:"console,omitempty"`
+	// Rerun is the command that judges this alone.
+	Rerun string `json:"rerun,omitempty"`
+}
+
+// SuiteOf returns the suite in a check's id.
+func SuiteOf(check string) string {
+	suite, _, _ := strings.Cut(check, "/")
+	return suite
+}
+
+// Complete puts the results in the plan's order, with an error for each planned
+// check that has none. whyMissing gives the reason for a target.
+func (r *Results) Complete(whyMissing func(target string) string) {
+	type cell struct{ check, target string }
+	have := map[cell]Result{}
+	for _, result := range r.Results {
+		have[cell{result.Check, result.Target}] = result
+	}
+	r.Results = nil
+	for _, planned := range r.Plan.Targets {
+		for _, check := range planned.Checks {
+			result, ok := have[cell{check, planned.Target}]
+			if !ok {
+				result = Result{Check: check, Target: planned.Target, Outcome: Error, Facts: Facts{}, Message: whyMissing(planned.Target)}
+			}
+			r.Results = append(r.Results, result)
+		}
+	}
+}
+
+// Status is an exit status.
+type Status int
+
+// The statuses. git bisect run skips a commit on 125 and stops on 129.
+const (
+	Passed       Status = 0
+	Failed       Status = 1
+	CouldNotTest Status = 125
+	BadUsage     Status = 129
+)
+
+// Status returns the exit status of complete results. A failure outranks could-not-test.
+func (r *Results) Status() Status {
+	switch counts := Count(r.Results); {
+	case counts[Fail] > 0:
+		return Failed
+	case counts[Error] > 0 || len(r.Results) == 0 || len(r.gaps()) > 0:
+		return CouldNotTest
+	default:
+		return Passed
+	}
+}
+
+// gaps lists what was asked for and only skipped: a named check, or a whole suite on a target.
+func (r *Results) gaps() (gaps []string) {
+	for _, result := range r.Results {
+		if result.Outcome == Skip && slices.Contains(r.Plan.Named, result.Check) {
+			gaps = append(gaps, fmt.Sprintf("%s was asked for, and skipped on %s", result.Check, result.Target))
+		}
+	}
+	for _, onTarget := range groupBy(r.Results, func(r Result) string { return r.Target }) {
+		for _, suite := range groupBy(onTarget.results, func(r Result) string { return SuiteOf(r.Check) }) {
+			if Count(suite.results)[Skip] == len(suite.results) {
+				gaps = append(gaps, fmt.Sprintf("every planned check of %s was skipped on %s", suite.key, onTarget.key))
+			}
+		}
+	}
+	return gaps
+}
+
+// Counts is the number of results with each outcome.
+type Counts map[Outcome]int
+
+// Count counts results by outcome.
+func Count(results []Result) Counts {
+	counts := Counts{}
+	for _, result := range results {
+		counts[result.Outcome]++
+	}
+	return counts
+}
+
+// String returns, for example, "12 pass, 1 known".
+func (c Counts) String() string {
+	var parts []string
+	for _, outcome := range outcomes {
+		if c[outcome] > 0 {
+			parts = append(parts, fmt.Sprintf("%d %s", c[outcome], outcome))
+		}
+	}
+	return strings.Join(parts, ", ")
+}
+
+type group struct {
+	key     string
+	results []Result
+}
+
+// groupBy keeps the order in which keys first appear.
+func groupBy(results []Result, key func(Result) string) []group {
+	var groups []group
+	places := map[string]int{}
+	for _, result := range results {
+		k := key(result)
+		if _, seen := places[k]; !seen {
+			places[k] = len(groups)
+			groups = append(groups, group{key: k})
+		}
+		groups[places[k]].results = append(groups[places[k]].results, result)
+	}
+	return groups
+}

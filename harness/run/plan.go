@@ -1,0 +1,127 @@
+// Package run plans checks on targets, has Ginkgo judge them, and collects the results.
+package run
+
+import (
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/onsi/ginkgo/v2/types"
+
+	"github.com/abilab-dev/abilab/harness"
+	"github.com/abilab-dev/abilab/harness/known"
+	"github.com/abilab-dev/abilab/harness/report"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+// Catalog is every check that there is, and the deviations that are known for them.
+type Catalog struct {
+	Checks []*harness.Check
+	Known  known.List
+}
+
+// IDs returns the id of each check.
+func IDs(checks []*harness.Check) []string {
+	ids := make([]string, len(checks))
+	for i, check := range checks {
+		ids[i] = check.ID
+	}
+	return ids
+}
+
+// Plan is the checks to judge on each target. A target with none is left out.
+type Plan struct {
+	Targets []TargetPlan
+	named   []string
+}
+
+// TargetPlan is a target and the checks that apply to it.
+type TargetPlan struct {
+	Target target.Target
+	Checks []*harness.Check
+}
+
+// Plan selects checks by name and by Ginkgo's label filter. A name is a suite, a
+// check's id or a pattern of ids; no names mean all. Each name must select something.
+func (c Catalog) Plan(targets []target.Target, names []string, labelFilter string) (Plan, error) {
+	passes, err := types.ParseLabelFilter(labelFilter)
+	if err != nil {
+		return Plan{}, fmt.Errorf("the label filter %q does not parse; an example is 'required && !musl'", labelFilter)
+	}
+	names = slices.Clone(names)
+	for i, name := range names {
+		names[i] = strings.TrimSuffix(strings.ToLower(strings.TrimSpace(name)), "/")
+		if !slices.ContainsFunc(c.Checks, selectedBy(names[i])) {
+			return Plan{}, fmt.Errorf("no suite or check is named %q; abilab list shows them all", name)
+		}
+	}
+
+	var plan Plan
+	for _, t := range targets {
+		checks := slices.DeleteFunc(slices.Clone(c.Checks), func(check *harness.Check) bool {
+			wanted := len(names) == 0 || slices.ContainsFunc(names, func(name string) bool { return selectedBy(name)(check) })
+			return !wanted || !check.Scope.Includes(t) || !passes(slices.Concat(targetLabels(t), checkLabels(check)))
+		})
+		if len(checks) > 0 {
+			plan.Targets = append(plan.Targets, TargetPlan{t, checks})
+		}
+	}
+	if len(plan.Targets) == 0 && labelFilter != "" {
+		return Plan{}, fmt.Errorf("no selected check has labels that match %q", labelFilter)
+	}
+	planned := plan.Checks()
+	for _, name := range names {
+		if !slices.ContainsFunc(planned, selectedBy(name)) {
+			return Plan{}, fmt.Errorf("%s applies to none of the selected targets and labels; abilab list --release all %[1]s shows its targets", name)
+		}
+		if slices.Contains(IDs(planned), name) {
+			plan.named = append(plan.named, name)
+		}
+	}
+	if len(planned) == 0 {
+		return Plan{}, errors.New("no check applies to the selected targets")
+	}
+	return plan, nil
+}
+
+func selectedBy(name string) func(*harness.Check) bool {
+	return func(check *harness.Check) bool {
+		matched, _ := path.Match(name, check.ID)
+		return matched || name == report.SuiteOf(check.ID)
+	}
+}
+
+// Labels may hold no slash, and amd64 is both an arch and an ABI.
+func targetLabels(t target.Target) []string {
+	return []string{string(t.Release), "arch:" + string(t.Arch), "abi:" + string(t.ABI), string(t.Libc)}
+}
+
+func checkLabels(check *harness.Check) []string {
+	return []string{report.SuiteOf(check.ID), string(check.Level)}
+}
+
+// Checks returns each planned check once, sorted by id.
+func (p Plan) Checks() []*harness.Check {
+	var checks []*harness.Check
+	for _, t := range p.Targets {
+		checks = append(checks, t.Checks...)
+	}
+	slices.SortFunc(checks, func(a, b *harness.Check) int { return strings.Compare(a.ID, b.ID) })
+	return slices.Compact(checks)
+}
+
+// Blank returns results that record the plan and have no verdict yet.
+func (p Plan) Blank() *report.Results {
+	results := &report.Results{
+		Format: report.Format, Inputs: map[string]report.Inputs{}, Checks: map[string]report.Check{}, Plan: report.Plan{Named: p.named},
+	}
+	for _, check := range p.Checks() {
+		results.Checks[check.ID] = report.Check{Claim: check.Claim, Source: string(check.Source), Label: string(check.Level)}
+	}
+	for _, t := range p.Targets {
+		results.Plan.Targets = append(results.Plan.Targets, report.PlannedTarget{Target: t.Target.String(), Checks: IDs(t.Checks)})
+	}
+	return results
+}

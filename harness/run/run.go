@@ -1,0 +1,158 @@
+package run
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"runtime"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/abilab-dev/abilab/harness"
+	"github.com/abilab-dev/abilab/harness/lab"
+	"github.com/abilab-dev/abilab/harness/progress"
+	"github.com/abilab-dev/abilab/harness/report"
+	"github.com/abilab-dev/abilab/harness/target"
+	"github.com/abilab-dev/abilab/harness/toolbox"
+)
+
+// Options say how a plan is run.
+type Options struct {
+	Lab   lab.Options
+	Rules harness.Rules
+	Out   report.Folder
+	// Rerun gives the command that judges one check on one target as this run does.
+	Rerun func(check string, t target.Target) string
+}
+
+// Run judges a plan, with as many targets at once as there are cores. The results
+// are always complete. The error is set if no target could even be set up.
+func Run(ctx context.Context, plan Plan, options Options, display progress.Display) (*report.Results, error) {
+	r := &runState{
+		options: options, display: display, results: plan.Blank(), troubles: map[string]error{},
+		cores: semaphore.NewWeighted(int64(runtime.NumCPU())),
+	}
+	workshop, err := lab.Open(ctx, options.Lab, display)
+	if err == nil {
+		var targets sync.WaitGroup
+		for _, planned := range plan.Targets {
+			targets.Go(func() {
+				err := r.runTarget(ctx, workshop, planned)
+				r.mu.Lock()
+				defer r.mu.Unlock()
+				r.troubles[planned.Target.String()] = err
+			})
+		}
+		targets.Wait()
+		if err := workshop.Close(); err != nil {
+			display.Say("cleaning up: " + err.Error())
+		}
+	}
+	whyMissing := func(target string) error {
+		return cmp.Or(context.Cause(ctx), err, r.troubles[target], errors.New("the check was planned and gave no result"))
+	}
+	r.results.Complete(func(target string) string { return whyMissing(target).Error() })
+	if len(r.results.Inputs) == 0 {
+		return r.results, whyMissing(plan.Targets[0].Target.String())
+	}
+	return r.results, nil
+}
+
+type runState struct {
+	options Options
+	display progress.Display
+	cores   *semaphore.Weighted
+	runner  sync.Once
+
+	mu       sync.Mutex
+	results  *report.Results
+	troubles map[string]error // why a target's results are missing
+}
+
+func (r *runState) runTarget(ctx context.Context, workshop *lab.Lab, planned TargetPlan) error {
+	t := planned.Target
+	inputs, err := workshop.Prepare(ctx, t)
+	if err != nil {
+		return err
+	}
+	r.runner.Do(func() { r.display.Say("runner: " + inputs.Runner) })
+	if err := r.cores.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer r.cores.Release(1)
+
+	job := assignment{r.options.Lab, r.options.Rules, t, IDs(planned.Checks), r.options.Out.Console(t.String())}
+	job.Lab.Runner = toolbox.Runner(inputs.Runner)
+	var results []report.Result
+	started := time.Now()
+	task := r.display.Begin("judging "+t.String(), int64(len(job.Checks)))
+	err = delegate(ctx, job, func(e event) {
+		if e.Result == nil {
+			r.display.Say(e.Progress)
+			return
+		}
+		if outcome := e.Result.Outcome; outcome == report.Fail || outcome == report.Error {
+			e.Result.Rerun = r.options.Rerun(e.Result.Check, t)
+			// A guest that cannot start gives every check the same error.
+			if outcome == report.Fail || len(results) == 0 || results[len(results)-1].Message != e.Result.Message {
+				r.display.Say(fmt.Sprintf("%s %s on %s", strings.ToUpper(string(outcome)), e.Result.Check, t))
+			}
+		}
+		results, inputs.BootWarnings = append(results, *e.Result), e.BootWarnings
+		task.Advance(1)
+	})
+	task.End()
+	r.display.Say(fmt.Sprintf("%s: %s (%.1f s)", t, cmp.Or(report.Count(results).String(), "no result"), time.Since(started).Seconds()))
+
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.results.Inputs[t.String()] = inputs
+	r.results.Results = append(r.results.Results, results...)
+	return err
+}
+
+// delegate runs a worker and hands over its events as they come.
+func delegate(ctx context.Context, job assignment, handle func(event)) error {
+	events, workerEnd, err := os.Pipe()
+	if err != nil {
+		return err
+	}
+	defer events.Close()
+	defer workerEnd.Close()
+	var stderr bytes.Buffer
+	worker := exec.CommandContext(ctx, "/proc/self/exe")
+	worker.Args, worker.Stderr, worker.ExtraFiles = []string{os.Args[0], WorkerCommand}, &stderr, []*os.File{workerEnd}
+	// Ctrl-C reaches only us. A worker stops, and cleans up, when its input closes.
+	worker.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	input, err := worker.StdinPipe()
+	if err != nil {
+		return err
+	}
+	worker.Cancel, worker.WaitDelay = input.Close, 15*time.Second
+	if err := worker.Start(); err != nil {
+		return err
+	}
+	_ = workerEnd.Close()
+	// A worker that did not get its assignment says so as it exits.
+	_ = json.NewEncoder(input).Encode(job)
+	for decoder := json.NewDecoder(events); ; {
+		var e event
+		if decoder.Decode(&e) != nil {
+			break
+		}
+		handle(e)
+	}
+	if err := worker.Wait(); err != nil {
+		return fmt.Errorf("the process that judged this target ended with %w%s", err, strings.TrimRight(fmt.Sprintf("\n%.2000s", &stderr), "\n"))
+	}
+	return nil
+}

@@ -1,0 +1,100 @@
+package run
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"math"
+	"os"
+	"slices"
+	"sync"
+	"syscall"
+
+	"github.com/onsi/ginkgo/v2"
+	"github.com/onsi/ginkgo/v2/types"
+
+	"github.com/abilab-dev/abilab/harness"
+	"github.com/abilab-dev/abilab/harness/lab"
+	"github.com/abilab-dev/abilab/harness/progress"
+	"github.com/abilab-dev/abilab/harness/report"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+// WorkerCommand is the argument with which Run starts this program again. The
+// program must then call Work. Ginkgo runs once in a process, so each target gets its own.
+const WorkerCommand = "judge-target"
+
+// assignment arrives on a worker's standard input. When that closes, the worker stops.
+type assignment struct {
+	Lab     lab.Options
+	Rules   harness.Rules
+	Target  target.Target
+	Checks  []string
+	Console string
+}
+
+// event is a line of JSON on eventsFD, apart from whatever Ginkgo or a check prints.
+type event struct {
+	Progress     string         `json:",omitempty"`
+	Result       *report.Result `json:",omitempty"`
+	BootWarnings []string       `json:",omitempty"`
+}
+
+const eventsFD = 3
+
+// Work judges the checks that the parent process assigns.
+func Work(ctx context.Context, catalog Catalog) (err error) {
+	var job assignment
+	if err := json.NewDecoder(os.Stdin).Decode(&job); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	go func() {
+		_, _ = io.Copy(io.Discard, os.Stdin)
+		cancel()
+	}()
+
+	var sending sync.Mutex
+	syscall.CloseOnExec(eventsFD)
+	events := json.NewEncoder(os.NewFile(eventsFD, "events"))
+	send := func(e event) {
+		sending.Lock()
+		defer sending.Unlock()
+		// After an interruption a result would only describe that. The parent counts a lost one as an error.
+		if ctx.Err() == nil {
+			_ = events.Encode(e)
+		}
+	}
+	workshop, err := lab.Open(ctx, job.Lab, progress.Lines(func(line string) { send(event{Progress: line}) }))
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, workshop.Close()) }()
+	console, err := os.Create(job.Console)
+	if err != nil {
+		return err
+	}
+	defer console.Close()
+
+	session := &harness.Session{Lab: workshop, Target: job.Target, Rules: job.Rules, Console: printable{console}}
+	checks := slices.DeleteFunc(slices.Clone(catalog.Checks), func(c *harness.Check) bool { return !slices.Contains(job.Checks, c.ID) })
+	describe(ctx, session, checks, func(r report.Result) { send(event{Result: &r, BootWarnings: session.BootWarnings()}) })
+	suite := types.NewDefaultSuiteConfig()
+	suite.Timeout = math.MaxInt64 / 2 // every step has a limit of its own
+	ginkgo.RunSpecs(verdictsTravelAsEvents{}, "abilab", suite, types.NewDefaultReporterConfig())
+	return nil
+}
+
+type verdictsTravelAsEvents struct{}
+
+func (verdictsTravelAsEvents) Fail() {}
+
+// printable keeps a guest's control characters out of a log that someone will cat.
+type printable struct{ io.Writer }
+
+func (p printable) Write(text []byte) (int, error) {
+	_, err := io.WriteString(p.Writer, report.Printable(string(text)))
+	return len(text), err
+}

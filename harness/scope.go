@@ -1,0 +1,85 @@
+package harness
+
+import (
+	"slices"
+
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+// Condition picks targets. Outside its scope a check is not planned, and has no row.
+type Condition func(target.Target) bool
+
+// The usual conditions.
+var (
+	Glibc Condition = func(t target.Target) bool { return t.Libc == target.Glibc }
+	Musl  Condition = func(t target.Target) bool { return t.Libc == target.Musl }
+	// Compat picks 32-bit programs on 64-bit kernels.
+	Compat Condition = target.Target.Compat
+	// Native picks programs of the kernel's own ABI.
+	Native = Except(Compat)
+	// X86 picks amd64, i386 and x32 programs.
+	X86 = Arch(target.ArchAMD64)
+	// DebianPackages picks the targets for which Guest.Software has packages.
+	DebianPackages Condition = func(t target.Target) bool { return Glibc(t) && t.ABI.Info().Multilib == "" }
+)
+
+// ABI picks programs of any of the given ABIs.
+func ABI(abis ...target.ABI) Condition {
+	return func(t target.Target) bool { return slices.Contains(abis, t.ABI) }
+}
+
+// Arch picks kernels of any of the given architectures.
+func Arch(arches ...target.Arch) Condition {
+	return func(t target.Target) bool { return slices.Contains(arches, t.Arch) }
+}
+
+// Since picks a release and those after it.
+func Since(release target.Release) Condition {
+	return func(t target.Target) bool {
+		return slices.Index(target.Releases, t.Release) >= slices.Index(target.Releases, release)
+	}
+}
+
+// Except picks the targets that a condition does not.
+func Except(condition Condition) Condition {
+	return func(t target.Target) bool { return !condition(t) }
+}
+
+// Either picks the targets that meet at least one condition.
+func Either(conditions ...Condition) Condition {
+	return func(t target.Target) bool {
+		return slices.ContainsFunc(conditions, func(c Condition) bool { return c(t) })
+	}
+}
+
+// Scope is where a check applies, and what it needs there.
+type Scope struct {
+	conditions []Condition
+	options    []string
+}
+
+// On is the scope of the targets that meet every condition.
+func On(conditions ...Condition) Scope { return Scope{conditions: conditions} }
+
+// Everywhere is the scope of all targets.
+var Everywhere = On()
+
+// Needs adds kernel options, such as "CONFIG_PPS", or "A|B" for either. A kernel
+// without one gets a skip that names it; if that kernel is Debian's, an error.
+func (s Scope) Needs(options ...string) Scope {
+	s.options = slices.Concat(s.options, options)
+	return s
+}
+
+// Includes reports whether the check applies to a target.
+func (s Scope) Includes(t target.Target) bool {
+	return !slices.ContainsFunc(s.conditions, func(c Condition) bool { return !c(t) })
+}
+
+// Options returns the kernel options that the check needs on a target.
+func (s Scope) Options(t target.Target) []string {
+	if t.Compat() {
+		return append([]string{t.ABI.Info().CompatOption}, s.options...)
+	}
+	return s.options
+}

@@ -1,0 +1,55 @@
+package target
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+var aliases = map[string]ABI{
+	"x86_64": AMD64, "x86-64": AMD64, "aarch64": ARM64, "i686": I386,
+	"arm": ARMv7, "armhf": ARMv7, "armv7l": ARMv7,
+}
+
+// ParseRelease reads a release's name, in any letter case.
+func ParseRelease(name string) (Release, error) { return parse("release", name, Releases) }
+
+// ParseArch reads an architecture's name or alias, in any letter case.
+func ParseArch(name string) (Arch, error) { return parse("arch", name, Arches) }
+
+// ParseABI reads an ABI's name or alias, in any letter case.
+func ParseABI(name string) (ABI, error) { return parse("ABI", name, ABIs) }
+
+// ParseLibc reads a libc's name, in any letter case.
+func ParseLibc(name string) (Libc, error) { return parse("libc", name, Libcs) }
+
+// UnmarshalText lets a file name an architecture as the command line does.
+func (a *Arch) UnmarshalText(text []byte) (err error) {
+	*a, err = ParseArch(string(text))
+	return err
+}
+
+// UnmarshalText lets a file name an ABI as the command line does.
+func (a *ABI) UnmarshalText(text []byte) (err error) {
+	*a, err = ParseABI(string(text))
+	return err
+}
+
+func parse[T ~string](kind, name string, known []T) (T, error) {
+	word := strings.ToLower(strings.TrimSpace(name))
+	if abi, ok := aliases[word]; ok {
+		word = string(abi)
+	}
+	if !slices.Contains(known, T(word)) {
+		return "", fmt.Errorf("unknown %s %q: choose from %s", kind, name, join(known))
+	}
+	return T(word), nil
+}
+
+func join[T ~string](values []T) string {
+	words := make([]string, len(values))
+	for i, value := range values {
+		words[i] = string(value)
+	}
+	return strings.Join(words, ", ")
+}

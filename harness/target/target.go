@@ -1,0 +1,122 @@
+package target
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// Target is one combination that checks are judged on.
+type Target struct {
+	Release Release
+	Arch    Arch
+	ABI     ABI
+	Libc    Libc
+}
+
+// String returns the target's id, release/arch/abi/libc.
+func (t Target) String() string {
+	return fmt.Sprintf("%s/%s/%s/%s", t.Release, t.Arch, t.ABI, t.Libc)
+}
+
+// Compat reports whether the target is a 32-bit program on a 64-bit kernel.
+func (t Target) Compat() bool { return t.ABI != t.Arch.Native() }
+
+// Validate says why the target cannot exist, or returns nil.
+func (t Target) Validate() error {
+	if abis := t.Arch.Info().ABIs; !slices.Contains(abis, t.ABI) {
+		return fmt.Errorf("an %s kernel does not run %s programs, only %s", t.Arch, t.ABI, join(abis))
+	}
+	if t.Libc == Musl && t.ABI.Info().MuslTriple == "" {
+		return fmt.Errorf("there is no musl for %s in Debian", t.ABI)
+	}
+	return nil
+}
+
+// Selection is what a user typed to narrow the targets. Each field is a comma
+// list or "all". An empty one means trixie for Release and "all" for the rest.
+type Selection struct {
+	Release, Arch, ABI, Libc string
+}
+
+// Targets returns the selected targets. Each value that was named must be part
+// of at least one: dropping it in silence would pass what was never tested.
+func (s Selection) Targets() ([]Target, error) {
+	if s.Release == "" {
+		s.Release = string(Trixie)
+	}
+	releases, err := parseList(s.Release, ParseRelease)
+	if err != nil {
+		return nil, err
+	}
+	arches, err := parseList(s.Arch, ParseArch)
+	if err != nil {
+		return nil, err
+	}
+	abis, err := parseList(s.ABI, ParseABI)
+	if err != nil {
+		return nil, err
+	}
+	libcs, err := parseList(s.Libc, ParseLibc)
+	if err != nil {
+		return nil, err
+	}
+
+	var possible, impossible []Target
+	for _, release := range narrow(Releases, releases) {
+		for _, arch := range narrow(Arches, arches) {
+			for _, abi := range narrow(nativeFirst(arch), abis) {
+				for _, libc := range narrow(Libcs, libcs) {
+					if t := (Target{release, arch, abi, libc}); t.Validate() == nil {
+						possible = append(possible, t)
+					} else {
+						impossible = append(impossible, t)
+					}
+				}
+			}
+		}
+	}
+	for _, t := range impossible {
+		if unused(t.Arch, arches, possible, func(t Target) Arch { return t.Arch }) ||
+			unused(t.ABI, abis, possible, func(t Target) ABI { return t.ABI }) ||
+			unused(t.Libc, libcs, possible, func(t Target) Libc { return t.Libc }) {
+			return nil, fmt.Errorf("impossible target %s: %w", t, t.Validate())
+		}
+	}
+	return possible, nil
+}
+
+// nativeFirst lists every ABI, beginning with those that arch runs.
+func nativeFirst(arch Arch) []ABI {
+	abis := slices.Clone(arch.Info().ABIs)
+	for _, abi := range ABIs {
+		if !slices.Contains(abis, abi) {
+			abis = append(abis, abi)
+		}
+	}
+	return abis
+}
+
+func unused[T comparable](value T, named []T, targets []Target, field func(Target) T) bool {
+	return slices.Contains(named, value) && !slices.ContainsFunc(targets, func(t Target) bool { return field(t) == value })
+}
+
+func narrow[T comparable](all, named []T) []T {
+	return slices.DeleteFunc(slices.Clone(all), func(v T) bool { return named != nil && !slices.Contains(named, v) })
+}
+
+// parseList returns nil for "all".
+func parseList[T ~string](text string, parse func(string) (T, error)) ([]T, error) {
+	if text == "" || strings.EqualFold(strings.TrimSpace(text), "all") {
+		return nil, nil
+	}
+	var values []T
+	for word := range strings.SplitSeq(text, ",") {
+		value, err := parse(word)
+		if err != nil {
+			return nil, err
+		}
+		values = append(values, value)
+	}
+	return values, nil
+}

@@ -1,0 +1,67 @@
+package toolbox
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"regexp"
+	"strings"
+)
+
+// Process is a command that was started in a toolbox.
+type Process struct {
+	shell *Shell
+	log   string
+
+	started, ended chan struct{}
+	pid, status    int
+}
+
+// ExitError is the status of a command that failed: 128+N after signal N.
+type ExitError struct{ Status int }
+
+func (e ExitError) Error() string { return fmt.Sprintf("exit status %d", e.Status) }
+
+// Wait returns the command's standard output and error once it has ended. Call it once.
+func (p *Process) Wait() (string, error) {
+	var failure error
+	select {
+	case <-p.ended:
+		if p.status != 0 {
+			failure = ExitError{p.status}
+		}
+	case <-p.shell.gone:
+		failure = errors.New("the toolbox ended" + p.shell.chatter.String())
+	}
+	// A missing log reads as no output; the status tells whether that matters.
+	output, _ := os.ReadFile(p.log)
+	_ = os.Remove(p.log)
+	return string(output), failure
+}
+
+// Kill ends the command if it still runs.
+func (p *Process) Kill() {
+	select {
+	case <-p.started:
+	case <-p.shell.gone:
+		return
+	}
+	select {
+	case <-p.ended:
+	default:
+		p.shell.send(fmt.Sprintf("kill -9 %d 2>/dev/null", p.pid))
+	}
+}
+
+var plainWord = regexp.MustCompile(`^[A-Za-z0-9_@%+=:,./-]+$`)
+
+// Quote joins words into a command line that a POSIX shell reads back as the same words.
+func Quote(words ...string) string {
+	quoted := make([]string, len(words))
+	for i, word := range words {
+		if quoted[i] = word; !plainWord.MatchString(word) {
+			quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+		}
+	}
+	return strings.Join(quoted, " ")
+}

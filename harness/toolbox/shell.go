@@ -1,0 +1,169 @@
+// Package toolbox runs commands inside a root filesystem of Debian packages.
+//
+// Every runner does one thing: it starts a shell as the toolbox's first process,
+// with its input and output connected to us. Commands are that shell's jobs. So
+// a command costs a fork, and when our end closes, even by kill -9, the shell
+// exits and the kernel ends everything else in its PID namespace.
+package toolbox
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+
+	"github.com/abilab-dev/abilab/harness/cache"
+)
+
+// Toolbox is a root filesystem in the cache.
+type Toolbox struct {
+	Dir string
+	Key string // a hash of its content
+}
+
+// cacheMount is where the cache appears inside. It is fixed because kbuild breaks on spaces.
+const cacheMount = "/cache"
+
+var (
+	shellCommand = []string{"/bin/sh", "-s"}
+	environment  = []string{"PATH=/usr/bin:/usr/sbin", "LC_ALL=C", "HOME=/tmp"}
+)
+
+// connection is a runner's link to the shell that it started.
+type connection struct {
+	input  io.Writer
+	output io.Reader // standard output and error
+	// hangUp ends the input and waits until the toolbox is gone.
+	hangUp func() error
+}
+
+// Shell is an open toolbox. It is safe for concurrent use.
+type Shell struct {
+	conn      connection
+	cacheRoot string
+	logs      string
+
+	gone    chan struct{}
+	chatter strings.Builder // what the shell itself said; read only once gone is closed
+
+	mu      sync.Mutex
+	lastJob int
+	jobs    map[int]*Process
+}
+
+// Open enters a toolbox, and proves that the cache can be read and written from inside.
+func Open(ctx context.Context, runner Runner, box Toolbox, c *cache.Cache) (*Shell, error) {
+	logs, err := c.TempDir()
+	if err != nil {
+		return nil, err
+	}
+	conn, err := runner.start(ctx, box, c)
+	if err != nil {
+		return nil, fmt.Errorf("the %s runner does not work here: %w", runner, err)
+	}
+	s := &Shell{conn: conn, cacheRoot: c.Root(), logs: logs, gone: make(chan struct{}), jobs: map[int]*Process{}}
+	go s.listen()
+	const greeting = "hello"
+	output, err := s.Run(ctx, Command{Args: []string{"sh", "-c", "echo " + greeting}})
+	if err == nil && strings.TrimSpace(output) != greeting || errors.As(err, &ExitError{}) {
+		err = errors.New("the toolbox cannot write to the cache; a remote or user-mapped Docker daemon cannot share folders")
+	}
+	if err != nil {
+		_ = s.Close()
+		return nil, fmt.Errorf("the %s runner does not work here: %w", runner, err)
+	}
+	return s, nil
+}
+
+// Path returns the name inside the toolbox of a file in the cache.
+func (s *Shell) Path(hostPath string) string {
+	return cacheMount + strings.TrimPrefix(hostPath, s.cacheRoot)
+}
+
+// Alive reports whether the toolbox can still take commands.
+func (s *Shell) Alive() bool {
+	select {
+	case <-s.gone:
+		return false
+	default:
+		return true
+	}
+}
+
+// Close ends the toolbox and everything that runs in it.
+func (s *Shell) Close() error {
+	err := s.conn.hangUp()
+	<-s.gone
+	return errors.Join(err, os.RemoveAll(s.logs))
+}
+
+// Command is a program to run in a toolbox. Its paths are those inside.
+type Command struct {
+	Args []string
+	Dir  string
+}
+
+// Start runs a command in the background.
+func (s *Shell) Start(command Command) *Process {
+	s.mu.Lock()
+	s.lastJob++
+	id := s.lastJob
+	p := &Process{shell: s, log: filepath.Join(s.logs, fmt.Sprint(id)), started: make(chan struct{}), ended: make(chan struct{})}
+	s.jobs[id] = p
+	s.mu.Unlock()
+
+	line := "exec " + Quote(command.Args...)
+	if command.Dir != "" {
+		line = "cd " + Quote(command.Dir) + " && " + line
+	}
+	s.send(fmt.Sprintf(`( (%s) </dev/null >%s 2>&1 & echo "started %d $!"; wait $! 2>/dev/null; echo "ended %[3]d $?" ) &`,
+		line, Quote(s.Path(p.log)), id))
+	return p
+}
+
+// Run runs a command and returns its standard output and error as one text.
+func (s *Shell) Run(ctx context.Context, command Command) (string, error) {
+	p := s.Start(command)
+	defer context.AfterFunc(ctx, p.Kill)()
+	output, err := p.Wait()
+	if ctx.Err() != nil {
+		return output, context.Cause(ctx)
+	}
+	return output, err
+}
+
+func (s *Shell) send(line string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	// A failed write means that the shell is gone, which listen reports with the reason.
+	_, _ = io.WriteString(s.conn.input, line+"\n")
+}
+
+func (s *Shell) listen() {
+	defer close(s.gone)
+	const maxChatter = 4096
+	for lines := bufio.NewScanner(s.conn.output); lines.Scan(); {
+		var event string
+		var id, number int
+		_, err := fmt.Sscanf(lines.Text(), "%s %d %d", &event, &id, &number)
+		s.mu.Lock()
+		p := s.jobs[id]
+		switch {
+		case err == nil && p != nil && event == "started":
+			p.pid = number
+			close(p.started)
+		case err == nil && p != nil && event == "ended":
+			p.status = number
+			close(p.ended)
+			delete(s.jobs, id)
+		case s.chatter.Len() < maxChatter:
+			s.chatter.WriteString(": " + lines.Text())
+		}
+		s.mu.Unlock()
+	}
+}

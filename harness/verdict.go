@@ -1,0 +1,118 @@
+package harness
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"runtime/debug"
+	"strings"
+	"sync"
+
+	"github.com/onsi/gomega"
+
+	"github.com/abilab-dev/abilab/harness/guest"
+	"github.com/abilab-dev/abilab/harness/known"
+	"github.com/abilab-dev/abilab/harness/report"
+)
+
+// ending stops a check early. It travels as a panic, as Ginkgo's own failures do.
+type ending struct {
+	outcome report.Outcome
+	message string
+	console string
+}
+
+func failed(format string, args ...any) *ending {
+	return &ending{outcome: report.Fail, message: fmt.Sprintf(format, args...)}
+}
+
+// endingFor charges trouble inside the guest to the check, and anything else to the harness.
+func endingFor(err error) *ending {
+	if fault, ok := errors.AsType[*guest.Fault](err); ok {
+		return &ending{report.Fail, fault.Summary, fault.Console}
+	}
+	return &ending{outcome: report.Error, message: err.Error()}
+}
+
+func must(err error) {
+	if err != nil {
+		panic(endingFor(err))
+	}
+}
+
+// ledger is the account of one check's assertions.
+type ledger struct {
+	assertions int // matchers of facts that were applied
+	unapplied  int // and those that were made and then passed over
+	failures   []string
+	blamed     int // the failures that came down to wrong facts
+	wrong      report.Facts
+	ending     *ending
+}
+
+// judging is global because Gomega's Expect is. So a process judges one check at a time.
+var (
+	judging    = &ledger{wrong: report.Facts{}}
+	oneAtATime sync.Mutex
+)
+
+func (l *ledger) blame(wrong report.Facts) {
+	l.blamed++
+	maps.Copy(l.wrong, wrong)
+}
+
+// keepLedger runs a check's body. A failed assertion does not end it, because a
+// known deviation must account for all of them.
+func keepLedger(body func()) *ledger {
+	oneAtATime.Lock()
+	defer oneAtATime.Unlock()
+	l := &ledger{wrong: report.Facts{}}
+	outer := gomega.Default
+	defer func() { gomega.Default = outer }()
+	judging = l
+	gomega.Default = gomega.NewGomega(func(message string, _ ...int) { l.failures = append(l.failures, message) })
+	l.ending = catchEnding(body)
+	return l
+}
+
+func catchEnding(body func()) (end *ending) {
+	defer func() {
+		switch cause := recover().(type) {
+		case nil:
+		case *ending:
+			end = cause
+		default:
+			end = &ending{outcome: report.Error, message: fmt.Sprintf("the check panicked: %v\n%s", cause, debug.Stack())}
+		}
+	}()
+	body()
+	return nil
+}
+
+// verdict decides the outcome, given the deviations that are listed for this check and system.
+func (l *ledger) verdict(listed known.List, strict bool) (report.Outcome, string) {
+	failures := strings.Join(l.failures, "\n")
+	var shown known.List
+	if l.blamed == len(l.failures) && l.unapplied <= 0 {
+		shown = listed.Explain(l.wrong)
+	}
+	unexplained := len(l.failures) > 0 && len(shown) == 0
+	switch {
+	case l.ending != nil && unexplained:
+		return report.Fail, failures + "\n" + l.ending.message
+	case l.ending != nil:
+		return l.ending.outcome, l.ending.message
+	case unexplained:
+		return report.Fail, failures
+	case len(shown) > 0 && strict:
+		return report.Fail, fmt.Sprintf("%s\nthis is known, and --strict fails it: %s", failures, shown)
+	case len(shown) > 0:
+		return report.Known, shown.String()
+	case l.assertions == 0:
+		return report.Error, "the check asserted nothing about a fact"
+	case len(listed) > 0:
+		return report.Fixed, "a listed deviation did not show: " + listed.String()
+	default:
+		return report.Pass, ""
+	}
+}

@@ -1,0 +1,15 @@
+// Package images holds the data from which toolboxes, sysroots and kernels are
+// made: package lists and the keys that sign Debian's archive.
+package images
+
+import "embed"
+
+// Packages is the TOML text of the package lists.
+//
+//go:embed packages.toml
+var Packages string
+
+// Keys holds Debian's armoured archive and release keys.
+//
+//go:embed keys/*.asc
+var Keys embed.FS

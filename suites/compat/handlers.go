@@ -1,0 +1,135 @@
+package compat
+
+import (
+	"maps"
+
+	. "github.com/onsi/gomega"
+
+	. "github.com/abilab-dev/abilab/harness"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+const ioctlDesign = "Linux, Documentation/driver-api/ioctl.rst"
+
+// shape is a kind of argument that compat/caller.c can send.
+type shape string
+
+const (
+	plainLong   shape = "long"
+	plainU32    shape = "u32"
+	withLong    shape = "with_long"
+	withPointer shape = "with_pointer"
+	withU64     shape = "with_u64"
+	withPacking shape = "with_packing"
+)
+
+// sent is what the caller puts in each shape, and so what a driver should receive.
+var sent = map[shape]Want{
+	plainLong:   {"driver.value": Equal(-2)},
+	plainU32:    {"driver.value": Equal(0x80000001)},
+	withLong:    {"driver.tag": Equal(7), "driver.value": Equal(-2)},
+	withPointer: {"driver.text": Equal("hello")},
+	withU64:     {"driver.tag": Equal(7), "driver.value": Equal(0x0102030405060708)},
+	withPacking: {"driver.tag": Equal(7), "driver.value": Equal(0x0102030405060708)},
+}
+
+var allShapes = []shape{plainLong, plainU32, withLong, withPointer, withU64, withPacking}
+
+// call loads one of the test drivers and sends it one ioctl.
+func call(g *Guest, driver string, argument shape) Facts {
+	g.Driver("compat/drivers/" + driver + ".c")
+	return g.As(string(argument)).Probe("compat/caller.c", Args("/dev/abilab_"+driver, string(argument)))
+}
+
+// expectDelivery asserts that a call succeeds, and that the driver receives what was sent through the given entry.
+func expectDelivery(g *Guest, driver string, argument shape, entry string) {
+	facts := call(g, driver, argument)
+	want := Want{"errno": NoError, "driver.entry": Equal(entry), "driver.command": Equal(facts.Text("command")), "driver.in_compat_syscall": No}
+	if g.Is(Compat) {
+		want["driver.in_compat_syscall"] = Yes
+	}
+	maps.Copy(want, sent[argument])
+	Expect(facts).To(HaveFacts(want))
+}
+
+func init() {
+	suite.Check("native-caller", "a native caller reaches .unlocked_ioctl with every argument intact, whatever .compat_ioctl is",
+		Required, On(Native), Cites("Linux, Documentation/filesystems/vfs.rst, unlocked_ioctl"),
+		func(g *Guest) {
+			for _, argument := range allShapes {
+				expectDelivery(g.As("no_handler"), "no_handler", argument, "unlocked_ioctl")
+			}
+			for _, driver := range []string{"pointer_only", "size_masking", "translating"} {
+				expectDelivery(g.As(driver), driver, withLong, "unlocked_ioctl")
+			}
+		})
+
+	suite.Check("number-holds-the-size", "_IOW('H', 0, long) is 0x40044800 to a 32-bit program and 0x40084800 to a 64-bit one",
+		Required, Everywhere, Cites("Linux, Documentation/userspace-api/ioctl/ioctl-decoding.rst"),
+		func(g *Guest) {
+			number := Equal(map[int]string{4: "0x40044800", 8: "0x40084800"}[g.LongBytes()])
+			Expect(call(g, "translating", plainLong)).To(HaveFacts(Want{"command": number, "driver.command": number}))
+		})
+
+	suite.Check("no-handler", "without .compat_ioctl a 32-bit caller gets ENOTTY and the driver is never entered, even for a portable argument",
+		Required, On(Compat), Cites(ioctlDesign+", 32-bit compat mode"),
+		func(g *Guest) {
+			for _, argument := range []shape{plainLong, plainU32} {
+				expectDelivery(g.Native(), "no_handler", argument, "unlocked_ioctl")
+				Expect(call(g, "no_handler", argument)).To(HaveFacts(Want{"errno": Equal("ENOTTY"), "driver.entry": Equal("none")}))
+			}
+		})
+
+	suite.Check("pointer-only-serves-fixed-layouts", "compat_ptr_ioctl delivers fixed-width and packed arguments to the native handler",
+		Required, On(Compat), Cites(ioctlDesign+", compat_ptr()"),
+		func(g *Guest) {
+			expectDelivery(g, "pointer_only", plainU32, "unlocked_ioctl")
+			expectDelivery(g, "pointer_only", withPacking, "unlocked_ioctl")
+		})
+
+	suite.Check("pointer-only-misses-longs", "compat_ptr_ioctl does not mend a number that holds the size of a long or a pointer",
+		Required, On(Compat), Cites(ioctlDesign+", Structure layout"),
+		func(g *Guest) {
+			for _, argument := range []shape{plainLong, withLong, withPointer} {
+				expectDelivery(g.Native(), "pointer_only", argument, "unlocked_ioctl")
+				facts := call(g, "pointer_only", argument)
+				Expect(facts).To(HaveFacts(Want{
+					"errno": Equal("ENOTTY"), "driver.entry": Equal("unlocked_ioctl"), "driver.command": Equal(facts.Text("command")),
+				}))
+			}
+		})
+
+	suite.Check("u64-alignment", "a struct with a u64 after a u32 needs translation for i386 alone, which aligns it to 4",
+		Required, On(Compat), Cites(ioctlDesign+", Structure layout"),
+		func(g *Guest) {
+			if g.ABI() == target.I386 {
+				Expect(call(g, "pointer_only", withU64)).To(HaveFacts(Want{"command": Equal("0x400c4804"), "errno": Equal("ENOTTY")}))
+			} else {
+				expectDelivery(g, "pointer_only", withU64, "unlocked_ioctl")
+			}
+		})
+
+	suite.Check("size-masking-misreads", "a handler that only masks the size reports success, and reads past the caller's argument",
+		Required, On(Compat), Cites(ioctlDesign+", Structure layout"),
+		func(g *Guest) {
+			expectDelivery(g.Native(), "size_masking", plainLong, "unlocked_ioctl")
+			// The caller fills what lies beyond its argument with 0x55.
+			Expect(call(g, "size_masking", plainLong)).To(HaveFacts(Want{
+				"errno": NoError, "driver.entry": Equal("compat_ioctl"), "driver.value": Equal(0x55555555_fffffffe),
+			}))
+			Expect(call(g, "size_masking", withLong)).To(HaveFacts(Want{
+				"errno": NoError, "driver.tag": Equal(7), "driver.value": Equal(0x55555555_55555555),
+			}))
+			Expect(call(g, "size_masking", withPointer)).To(HaveFacts(Want{"errno": Equal("EFAULT"), "driver.text": Equal("")}))
+			expectDelivery(g, "size_masking", withPacking, "compat_ioctl")
+		})
+
+	suite.Check("full-translation", "a translating .compat_ioctl receives longs, pointers, u64s and packed structs as a native caller's arrive",
+		Required, On(Compat), Cites(ioctlDesign+", 32-bit compat mode"),
+		func(g *Guest) {
+			for _, argument := range allShapes {
+				expectDelivery(g.Native(), "translating", argument, "unlocked_ioctl")
+				expectDelivery(g, "translating", argument, "compat_ioctl")
+			}
+		})
+}

@@ -1,0 +1,37 @@
+package compat
+
+import (
+	"path"
+	"strings"
+
+	. "github.com/onsi/gomega"
+
+	. "github.com/abilab-dev/abilab/harness"
+)
+
+// runBothKinds runs a 32-bit and a 64-bit program with one LD_LIBRARY_PATH, whose
+// folders each hold a library of the same name.
+func runBothKinds(g *Guest, name32, name64 string) {
+	native := g.Native()
+	library32 := g.Library("compat/word_size.c", Named(name32))
+	library64 := native.Library("compat/word_size.c", Named(name64))
+	folders := []string{path.Dir(library32.Path), path.Dir(library64.Path), g.LibraryDir(), native.LibraryDir()}
+	// LD_LIBRARY_PATH comes before the RUNPATH that LinkedTo gives.
+	for order, list := range map[string][]string{"narrow_first": folders, "wide_first": {folders[1], folders[0], folders[3], folders[2]}} {
+		both := Env("LD_LIBRARY_PATH", strings.Join(list, ":"))
+		Expect(g.As(order).Probe("compat/needs_library.c", LinkedTo(library32), both)).To(
+			HaveFacts(Want{"program_long_bytes": Equal(4), "library_long_bytes": Equal(4)}))
+		Expect(native.As(order).Probe("compat/needs_library.c", LinkedTo(library64), both)).To(
+			HaveFacts(Want{"program_long_bytes": Equal(8), "library_long_bytes": Equal(8)}))
+	}
+}
+
+func init() {
+	suite.Check("both-loaders-one-root", "a root with both loaders and one LD_LIBRARY_PATH runs 32-bit and 64-bit programs",
+		Required, On(Compat), Cites("System V gABI, Program Interpreter; ld.so(8), LD_LIBRARY_PATH"),
+		func(g *Guest) { runBothKinds(g, "libnarrow.so", "libwide.so") })
+
+	suite.Check("loader-passes-over-other-class", "each loader passes over a library of the right name and the other word size",
+		Required, On(Compat, Glibc), Cites("System V gABI, Shared Object Dependencies: a file with the wrong attributes does not stop the search"),
+		func(g *Guest) { runBothKinds(g, "libword_size.so", "libword_size.so") })
+}

@@ -1,0 +1,12 @@
+// Package compat holds the checks of 32-bit programs on 64-bit kernels, and their ioctls above all.
+package compat
+
+import (
+	"github.com/abilab-dev/abilab/fixtures"
+	"github.com/abilab-dev/abilab/harness"
+)
+
+var suite = harness.NewSuite("compat", fixtures.Suites)
+
+// Checks returns the suite's checks.
+func Checks() []*harness.Check { return suite.Checks() }

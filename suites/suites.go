@@ -1,0 +1,27 @@
+// Package suites gathers abilab's own checks and the deviations that are known for them.
+package suites
+
+import (
+	_ "embed"
+	"slices"
+	"strings"
+
+	"github.com/abilab-dev/abilab/harness/known"
+	"github.com/abilab-dev/abilab/harness/run"
+	"github.com/abilab-dev/abilab/suites/compat"
+	"github.com/abilab-dev/abilab/suites/errno"
+	"github.com/abilab-dev/abilab/suites/tls"
+)
+
+//go:embed known.toml
+var deviations string
+
+// Catalog returns every check. It panics if known.toml is wrong, as for an ill-formed check.
+func Catalog() run.Catalog {
+	checks := slices.Concat(tls.Checks(), errno.Checks(), compat.Checks())
+	list, err := known.Read("suites/known.toml", strings.NewReader(deviations), run.IDs(checks))
+	if err != nil {
+		panic(err)
+	}
+	return run.Catalog{Checks: checks, Known: list}
+}

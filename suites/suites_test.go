@@ -1,0 +1,21 @@
+package suites_test
+
+import (
+	"flag"
+	"testing"
+
+	"github.com/abilab-dev/abilab/harness/run"
+	"github.com/abilab-dev/abilab/harness/target"
+	"github.com/abilab-dev/abilab/suites"
+)
+
+var selection target.Selection
+
+func init() {
+	flag.StringVar(&selection.Release, "release", "", "as for abilab run")
+	flag.StringVar(&selection.Arch, "arch", "", "as for abilab run")
+	flag.StringVar(&selection.ABI, "abi", "", "as for abilab run")
+	flag.StringVar(&selection.Libc, "libc", "", "as for abilab run")
+}
+
+func TestSuites(t *testing.T) { run.Specs(t, suites.Catalog(), selection) }

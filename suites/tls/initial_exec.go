@@ -1,0 +1,80 @@
+package tls
+
+import (
+	"fmt"
+
+	. "github.com/onsi/gomega"
+
+	. "github.com/abilab-dev/abilab/harness"
+)
+
+// defaultReserve is what glibc's default tunables set aside beyond the start-up
+// libraries: 288 bytes for each of 4 namespaces, and 512 optional ones.
+const defaultReserve = 4*288 + 512
+
+func init() {
+	const drepper = "Drepper, ELF Handling For Thread-Local Storage"
+	globalDynamic := Flags("-ftls-model=global-dynamic")
+
+	suite.Check("assembly-few-variables", "a library with a hand-written initial-exec access loads while its TLS is small",
+		ImplementationDefined, On(Glibc), Cites("glibc, elf/dl-reloc.c, _dl_try_allocate_static_tls"),
+		func(g *Guest) {
+			facts := g.Probe("tls/dlopen.c", g.Library("tls/inline_asm.c", bytes(small), globalDynamic))
+			Expect(facts).To(loadAndWork())
+			Expect(facts).To(HaveFact("assembly_agrees", Yes))
+		})
+
+	suite.Check("assembly-many-variables", "one initial-exec access in assembly keeps a large library from loading, despite -fPIC -ftls-model=global-dynamic",
+		ImplementationDefined, Everywhere, Cites(drepper+", 4.3 Initial Exec TLS Model"),
+		func(g *Guest) {
+			library := g.Library("tls/inline_asm.c", bytes(large), globalDynamic)
+			Expect(g.Probe("tls/dlopen.c", library)).To(HaveFact("dlerror", refusalOf(g, "libinline_asm.so")))
+		})
+
+	suite.Check("assembly-removed", "the same large library loads once that access is gone",
+		Required, Everywhere, Cites(drepper+", 4.1 General Dynamic TLS Model"),
+		func(g *Guest) {
+			library := g.Library("tls/inline_asm.c", bytes(large), globalDynamic, Define("WITHOUT_ASSEMBLY", 1))
+			Expect(g.Probe("tls/dlopen.c", library)).To(loadAndWork())
+		})
+
+	suite.Check("initial-exec-within-surplus", "dlopen accepts a small block with the initial-exec attribute",
+		ImplementationDefined, On(Glibc), Cites("glibc manual, glibc.rtld.optional_static_tls"),
+		func(g *Guest) {
+			Expect(g.Probe("tls/dlopen.c", g.Library("tls/block.c", bytes(small), initialExec))).To(loadAndWork())
+		})
+
+	suite.Check("initial-exec-over-surplus", "dlopen refuses a block larger than the surplus, as the attribute overrides -ftls-model",
+		ImplementationDefined, On(Glibc), Cites("glibc manual, glibc.rtld.optional_static_tls"),
+		func(g *Guest) {
+			library := g.Library("tls/block.c", bytes(large), initialExec, globalDynamic)
+			Expect(g.Probe("tls/dlopen.c", library)).To(HaveFact("dlerror", noRoomIn("libblock.so")))
+		})
+
+	suite.Check("global-dynamic-any-size", "a global-dynamic block loads and works at any size",
+		Required, Everywhere, Cites(drepper+", 4.1 General Dynamic TLS Model"),
+		func(g *Guest) {
+			for _, size := range []int{1, large, 1 << 20} {
+				library := g.Library("tls/block.c", bytes(size), globalDynamic, Named(fmt.Sprintf("lib%d.so", size)))
+				Expect(g.As(fmt.Sprint(size)).Probe("tls/dlopen.c", library)).To(loadAndWork())
+			}
+		})
+
+	suite.Check("musl-refuses-initial-exec", "musl keeps no reserve, and refuses initial-exec in a dlopened library at any size",
+		ImplementationDefined, On(Musl), Cites("musl, ldso/dynlink.c, do_relocs"),
+		func(g *Guest) {
+			Expect(g.Probe("tls/limit.c", g.Library("tls/block.c", initialExec))).To(
+				HaveFacts(Want{"limit_bytes": Equal(0), "dlerror_one_byte_more": muslRefuses("libresized.so")}))
+			Expect(g.As("assembly").Probe("tls/dlopen.c", g.Library("tls/inline_asm.c", bytes(1)))).To(
+				HaveFact("dlerror", muslRefuses("libinline_asm.so")))
+		})
+
+	suite.Check("exact-limit", "the largest initial-exec block that loads is no smaller than the reserve of glibc's defaults",
+		ImplementationDefined, On(Glibc), Cites("glibc, elf/dl-tls.c, _dl_tls_static_surplus_init"),
+		func(g *Guest) {
+			Expect(g.Probe("tls/limit.c", g.Library("tls/block.c", initialExec))).To(HaveFacts(Want{
+				"limit_bytes":           BeNumerically(">=", defaultReserve),
+				"dlerror_one_byte_more": noRoomIn("libresized.so"),
+			}))
+		})
+}

@@ -1,0 +1,12 @@
+// Package tls holds the checks of dlopen and static TLS.
+package tls
+
+import (
+	"github.com/abilab-dev/abilab/fixtures"
+	"github.com/abilab-dev/abilab/harness"
+)
+
+var suite = harness.NewSuite("tls", fixtures.Suites)
+
+// Checks returns the suite's checks.
+func Checks() []*harness.Check { return suite.Checks() }

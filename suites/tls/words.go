@@ -1,0 +1,51 @@
+package tls
+
+import (
+	"debug/elf"
+
+	. "github.com/onsi/gomega"
+	"github.com/onsi/gomega/types"
+
+	. "github.com/abilab-dev/abilab/harness"
+)
+
+// Block sizes on either side of any reserve that glibc has by default.
+const (
+	small = 64
+	large = 8192
+)
+
+func bytes(n int) Option { return Define("BYTES", n) }
+
+// initialExec makes tls/block.c use the tls_model attribute.
+var initialExec = Define("MODEL", `"initial-exec"`)
+
+// loadAndWork is for the facts of tls/dlopen.c.
+func loadAndWork() types.GomegaMatcher {
+	return HaveFacts(Want{"dlerror": NoError, "block_works": Yes})
+}
+
+// noRoomIn is glibc's message, with the library that it names.
+func noRoomIn(library string) types.GomegaMatcher {
+	return HaveSuffix(library + ": cannot allocate memory in static TLS block")
+}
+
+// muslRefuses is musl's message. The symbol that it names is unreliable, so that is left open.
+func muslRefuses(library string) types.GomegaMatcher {
+	return MatchRegexp(`initial-exec TLS resolves to dynamic definition in \S*%s$`, library)
+}
+
+// refusalOf is either libc's message for a large initial-exec block.
+func refusalOf(g *Guest, library string) types.GomegaMatcher {
+	if g.Is(Musl) {
+		return muslRefuses(library)
+	}
+	return noRoomIn(library)
+}
+
+// staticTLSFlag observes whether the linker set DF_STATIC_TLS.
+func staticTLSFlag(g *Guest, library *File) Facts {
+	flags, err := library.ELF().DynValue(elf.DT_FLAGS)
+	Expect(err).NotTo(HaveOccurred())
+	return g.ObserveBool("static_tls_flag", len(flags) > 0 && elf.DynFlag(flags[0])&elf.DF_STATIC_TLS != 0)
+}
