@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/containerd/errdefs"
 	"github.com/moby/moby/api/pkg/stdcopy"
 	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/api/types/mount"
@@ -136,10 +137,10 @@ func awaitRemoval(ctx context.Context, docker client.APIClient, id string) error
 	wait := docker.ContainerWait(ctx, id, client.ContainerWaitOptions{Condition: container.WaitConditionRemoved})
 	select {
 	case <-wait.Result:
-	case <-wait.Error: // as for a container that is gone already
-	}
-	if ctx.Err() != nil {
-		return fmt.Errorf("container %.12s was not removed within %s", id, daemonPatience)
+	case err := <-wait.Error:
+		if !errdefs.IsNotFound(err) {
+			return fmt.Errorf("waiting for container %.12s to go: %w", id, err)
+		}
 	}
 	return nil
 }

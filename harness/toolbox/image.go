@@ -61,7 +61,7 @@ func importImage(ctx context.Context, docker client.APIClient, box Toolbox, c *c
 func PruneImages(ctx context.Context, cacheRoot string) (removed int, err error) {
 	docker, unavailable := connectDocker(ctx)
 	if unavailable != nil {
-		return 0, nil //nolint:nilerr // see above
+		return 0, nil
 	}
 	defer docker.Close()
 	images, err := docker.ImageList(ctx, client.ImageListOptions{Filters: client.Filters{}.Add("reference", imageRepository)})

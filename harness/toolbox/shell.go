@@ -44,7 +44,7 @@ type connection struct {
 
 // Shell is an open toolbox. It is safe for concurrent use.
 type Shell struct {
-	conn      connection
+	connection
 	cacheRoot string
 	logs      string
 
@@ -66,7 +66,8 @@ func Open(ctx context.Context, runner Runner, box Toolbox, c *cache.Cache) (*She
 	if err != nil {
 		return nil, fmt.Errorf("the %s runner does not work here: %w", runner, err)
 	}
-	s := &Shell{conn: conn, cacheRoot: c.Root(), logs: logs, gone: make(chan struct{}), jobs: map[int]*Process{}}
+	conn.hangUp = sync.OnceValue(conn.hangUp)
+	s := &Shell{connection: conn, cacheRoot: c.Root(), logs: logs, gone: make(chan struct{}), jobs: map[int]*Process{}}
 	go s.listen()
 	const greeting = "hello"
 	output, err := s.Run(ctx, Command{Args: []string{"sh", "-c", "echo " + greeting}})
@@ -97,7 +98,7 @@ func (s *Shell) Alive() bool {
 
 // Close ends the toolbox and everything that runs in it.
 func (s *Shell) Close() error {
-	err := s.conn.hangUp()
+	err := s.hangUp()
 	<-s.gone
 	return errors.Join(err, os.RemoveAll(s.logs))
 }
@@ -141,13 +142,13 @@ func (s *Shell) send(line string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	// A failed write means that the shell is gone, which listen reports with the reason.
-	_, _ = io.WriteString(s.conn.input, line+"\n")
+	_, _ = io.WriteString(s.input, line+"\n")
 }
 
 func (s *Shell) listen() {
 	defer close(s.gone)
 	const maxChatter = 4096
-	for lines := bufio.NewScanner(s.conn.output); lines.Scan(); {
+	for lines := bufio.NewScanner(s.output); lines.Scan(); {
 		var event string
 		var id, number int
 		_, err := fmt.Sscanf(lines.Text(), "%s %d %d", &event, &id, &number)

@@ -16,8 +16,11 @@ func init() {
 		return func(g *Guest) {
 			library, link := localExecIn(g, large, codegen)
 			switch g.ABI() {
-			case target.AMD64, target.X32:
+			case target.AMD64:
 				Expect(link).To(HaveFacts(Want{"linked": No, "linker_said": ContainSubstring("R_X86_64_TPOFF32")}))
+			case target.X32:
+				// ld's test for the relocation covers only the 64-bit ABI, so here an assertion stops it.
+				Expect(link).To(HaveFacts(Want{"linked": No, "linker_said": MatchRegexp(`R_X86_64_TPOFF32|assertion fail .*elf64-x86-64\.c`)}))
 			case target.ARMv7:
 				Expect(link).To(HaveFacts(Want{"linked": No, "linker_said": ContainSubstring("R_ARM_TLS_LE32")}))
 			case target.I386:

@@ -1,0 +1,167 @@
+package harness_test
+
+import (
+	"io"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	. "github.com/onsi/gomega"
+
+	. "github.com/abilab-dev/abilab/harness"
+	"github.com/abilab-dev/abilab/harness/lab/labtest"
+	"github.com/abilab-dev/abilab/harness/report"
+	"github.com/abilab-dev/abilab/harness/target"
+	"github.com/abilab-dev/abilab/harness/toolbox"
+)
+
+func newSession(t *testing.T, runner toolbox.Runner, arch target.Arch) *Session {
+	t.Helper()
+	session := &Session{
+		Lab: labtest.Open(t, runner), Target: labtest.Target(arch), Rules: Rules{Timeout: DefaultTimeout}, Console: io.Discard,
+	}
+	t.Cleanup(session.Close)
+	return session
+}
+
+func judge(t *testing.T, session *Session, scope Scope, body func(*Guest)) report.Result {
+	t.Helper()
+	suite := NewSuite("test", os.DirFS("testdata"))
+	suite.Check("check", "a claim", Required, scope, Cites("a source"), body)
+	return session.Judge(t.Context(), suite.Checks()[0])
+}
+
+// misbehave would pass but for what the probe goes on to do.
+func misbehave(how ...string) func(*Guest) {
+	return func(g *Guest) {
+		if how[0] == "kernel" {
+			g.Driver("trouble.c")
+		}
+		Expect(g.Probe("misbehave.c", Args(how...))).To(HaveFact("started", Equal(1)))
+	}
+}
+
+type fault struct {
+	how     string
+	message string // a regular expression
+	console string
+	hangs   bool
+}
+
+// expectFailures also shows that the run goes on after each.
+func expectFailures(t *testing.T, session *Session, faults ...fault) {
+	t.Helper()
+	for _, f := range faults {
+		t.Run(f.how, func(t *testing.T) {
+			g := NewWithT(t)
+			if f.hangs {
+				session.Rules.Timeout = 2 * time.Second
+			}
+			result := judge(t, session, Everywhere, misbehave(strings.Fields(f.how)...))
+			session.Rules.Timeout = DefaultTimeout
+			g.Expect(result.Outcome).To(Equal(report.Fail), result.Message)
+			g.Expect(result.Message).To(MatchRegexp(f.message))
+			g.Expect(result.Console).To(ContainSubstring(f.console))
+			g.Expect(judge(t, session, Everywhere, misbehave("not at all"))).To(HaveField("Outcome", report.Pass))
+		})
+	}
+}
+
+func TestProgramsThatGoWrongFail(t *testing.T) {
+	expectFailures(t, newSession(t, toolbox.Auto, target.ArchARM64),
+		fault{how: "segfault", message: "ended with SIGSEGV"},
+		fault{how: "no-marker", message: "without its end marker"},
+		fault{how: "status", message: "ended with exit 3"},
+		fault{how: "abandon", message: `misbehave.c:\d+: open.* is false .errno: No such file`},
+		fault{how: "hang", message: "did not finish within 2s", hangs: true},
+		fault{how: "garbage", message: "a line that is no fact"},
+		fault{how: "half-line", message: "half a line"},
+		fault{how: "twice", message: "a fact twice"},
+		fault{how: "flood", message: "more than 1 MiB"},
+		fault{how: "fork-bomb", message: "did not finish|Out of memory", hangs: true},
+		fault{how: "out-of-memory", message: "Out of memory: Killed process"},
+		fault{how: "power-off", message: "the kernel went down"},
+		fault{how: "kernel lockdep", message: "circular locking"},
+		fault{how: "kernel overflow", message: "log overflowed"},
+		fault{how: "kernel sleep", message: "did not finish", hangs: true},
+		fault{how: "kernel spin", message: "did not finish", hangs: true})
+}
+
+func TestKernelTroubleFailsOnEveryArch(t *testing.T) {
+	for _, arch := range target.Arches {
+		t.Run(string(arch), func(t *testing.T) {
+			expectFailures(t, newSession(t, toolbox.Auto, arch),
+				fault{how: "kernel warn", message: "WARNING: .*trouble.c", console: "cut here"},
+				fault{how: "kernel oops", message: "NULL pointer dereference", console: "[trouble]"},
+				fault{how: "kernel panic", message: "Kernel panic - not syncing: asked to", console: "[trouble]"})
+		})
+	}
+}
+
+func TestOutcomesOfChecks(t *testing.T) {
+	session := newSession(t, toolbox.Auto, target.ArchARM64)
+	started := func(facts Facts) { Expect(facts).To(HaveFact("started", Equal(1))) }
+	for name, c := range map[string]struct {
+		scope   Scope
+		body    func(*Guest)
+		want    report.Outcome
+		message string
+	}{
+		"children left behind": {body: misbehave("orphans"), want: report.Pass},
+		"a warning's words":    {body: misbehave("quote-a-warning"), want: report.Pass},
+		"static":               {body: func(g *Guest) { started(g.Probe("misbehave.c", Static)) }, want: report.Pass},
+		"warning on load": {body: func(g *Guest) {
+			started(g.Probe("misbehave.c"))
+			g.Driver("warns_on_load.c")
+		}, want: report.Fail, message: "during loading the module warns_on_load: WARNING"},
+		"another libc": {body: func(g *Guest) {
+			started(g.Probe("other_libc.c", Args(g.LibraryDir()+"/libc.so.6")))
+		}, want: report.Error, message: `the libc "/tmp/libc.so.6"`},
+		"a name twice": {body: func(g *Guest) {
+			started(g.Probe("misbehave.c"))
+			started(g.Probe("misbehave.c"))
+		}, want: report.Error, message: "two facts named started"},
+		"compiler warning":    {body: func(g *Guest) { g.Probe("warning.c") }, want: report.Error, message: "-Werror=unused-variable"},
+		"no linker's refusal": {body: func(g *Guest) { g.TryProgram("warning.c") }, want: report.Error, message: "-Werror=unused-variable"},
+		"missing fixture":     {body: func(g *Guest) { g.Probe("missing.c") }, want: report.Error, message: "missing.c"},
+		"missing module":      {body: func(g *Guest) { g.Modules("missing") }, want: report.Error, message: "no module missing"},
+		"a library from the toolbox": {body: func(g *Guest) {
+			g.Probe("misbehave.c", Flags("-L/usr/lib/gcc-cross/aarch64-linux-gnu/14", "-L/usr/lib/gcc/aarch64-linux-gnu/14"))
+		}, want: report.Error, message: "no part of the libc under test"},
+		"stock kernel lacks option": {scope: Everywhere.Needs("CONFIG_MISSING"), body: misbehave(""), want: report.Error, message: "without CONFIG_MISSING"},
+		"kernel that does not boot": {body: func(g *Guest) {
+			g.Reboot(Boot{KernelArgs: "rdinit=/missing"})
+			started(g.Probe("misbehave.c"))
+		}, want: report.Error, message: "Kernel panic"},
+	} {
+		if result := judge(t, session, c.scope, c.body); result.Outcome != c.want || !strings.Contains(result.Message, c.message) {
+			t.Errorf("%s: got %s with %q, want %s with %q", name, result.Outcome, result.Message, c.want, c.message)
+		}
+	}
+}
+
+func TestRestoresHaveTheTimeAndTheirOwnRandomBytes(t *testing.T) {
+	session := newSession(t, toolbox.Auto, target.ArchARM64)
+	look := func() report.Result {
+		before := int(time.Now().Unix())
+		return judge(t, session, Everywhere, func(g *Guest) {
+			g.Spoil()
+			Expect(g.Probe("random.c")).To(HaveFact("time", BeNumerically(">=", before)))
+		})
+	}
+	g, first, second := NewWithT(t), look(), look()
+	g.Expect([]report.Result{first, second}).To(HaveEach(HaveField("Outcome", report.Pass)))
+	g.Expect(first.Facts["random"]).NotTo(Equal(second.Facts["random"]))
+}
+
+// The salt defeats the cache, so that each runner really compiles.
+func TestEachRunnerBuildsAndRuns(t *testing.T) {
+	labtest.EachRunner(t, func(t *testing.T, runner toolbox.Runner) {
+		t.Helper()
+		result := judge(t, newSession(t, runner, target.ArchARM64), Everywhere, func(g *Guest) {
+			Expect(g.Probe("misbehave.c", Define("SALT", int(time.Now().UnixNano())))).To(HaveFact("started", Equal(1)))
+		})
+		NewWithT(t).Expect(result.Outcome).To(Equal(report.Pass), result.Message)
+	})
+}

@@ -1,0 +1,39 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0
+#include <linux/fs.h>
+#include <linux/miscdevice.h>
+#include <linux/module.h>
+#include <linux/sched.h>
+#include <linux/uaccess.h>
+
+static int *volatile nowhere;
+
+/* Goes wrong in the way that is written to /dev/trouble. */
+static ssize_t cause(struct file *file, const char __user *from, size_t length, loff_t *position)
+{
+	char how[16] = "";
+	int i;
+
+	if (length >= sizeof(how) || copy_from_user(how, from, length))
+		return -EINVAL;
+	WARN_ON(!strcmp(how, "warn"));
+	if (!strcmp(how, "oops"))
+		*nowhere = 1;
+	if (!strcmp(how, "panic"))
+		panic("asked to");
+	if (!strcmp(how, "lockdep"))
+		pr_warn("WARNING: possible circular locking dependency detected\n");
+	if (!strcmp(how, "overflow"))
+		for (i = 0; i < 4000; i++)
+			pr_info("%500d\n", i);
+	while (!strcmp(how, "sleep"))
+		schedule_timeout_uninterruptible(HZ);
+	while (!strcmp(how, "spin"))
+		local_irq_disable();
+	return length;
+}
+
+static const struct file_operations operations = { .owner = THIS_MODULE, .write = cause };
+static struct miscdevice device = { .minor = MISC_DYNAMIC_MINOR, .name = "trouble", .fops = &operations };
+module_misc_device(device);
+MODULE_DESCRIPTION("A driver that goes wrong on request");
+MODULE_LICENSE("Dual MIT/GPL");

@@ -1,0 +1,6 @@
+int main(void)
+{
+	int unused;
+
+	return 0;
+}

@@ -1,0 +1,53 @@
+package toolbox_test
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"testing"
+
+	. "github.com/onsi/gomega"
+
+	"github.com/abilab-dev/abilab/harness/lab/labtest"
+	"github.com/abilab-dev/abilab/harness/target"
+	"github.com/abilab-dev/abilab/harness/toolbox"
+)
+
+func TestShell(t *testing.T) { labtest.EachRunner(t, testShell) }
+
+func testShell(t *testing.T, runner toolbox.Runner) {
+	t.Helper()
+	g := NewWithT(t)
+	toolchain, err := labtest.Open(t, runner).Toolchain(t.Context(), labtest.Target(target.ArchARM64))
+	g.Expect(err).NotTo(HaveOccurred())
+	shell, err := toolchain.Compiler.Shell(t.Context())
+	g.Expect(err).NotTo(HaveOccurred())
+	run := func(args ...string) (string, error) { return shell.Run(t.Context(), toolbox.Command{Args: args}) }
+
+	g.Expect(run("printf", "[%s]", "", "a b", "it's", `$(id) "*" \`, "two\nlines", "é", "A=b")).To(
+		Equal("[][a b][it's][$(id) \"*\" \\][two\nlines][é][A=b]"), "arguments stay text")
+
+	output, err := run("sh", "-c", "echo out; echo err >&2; exit 3")
+	g.Expect(output).To(Equal("out\nerr\n"))
+	g.Expect(err).To(Equal(toolbox.ExitError{Status: 3}))
+
+	g.Expect(run("cat", "/proc/self/status")).To(And(MatchRegexp(`CapEff:\s+0+\n`), MatchRegexp(`NoNewPrivs:\s+1\n`)))
+	g.Expect(run("cat", "/proc/net/route")).To(MatchRegexp(`^(Iface.*\n)?$`), "no network")
+	output, _ = run("touch", "/usr/new")
+	g.Expect(output).To(ContainSubstring("Read-only file system"))
+	private := filepath.Join(t.TempDir(), "private")
+	g.Expect(os.WriteFile(private, nil, 0o644)).To(Succeed())
+	_, err = run("test", "-e", private)
+	g.Expect(err).To(Equal(toolbox.ExitError{Status: 1}), "the host's files are out of sight")
+
+	cancelled, cancel := context.WithCancel(t.Context())
+	cancel()
+	_, err = shell.Run(cancelled, toolbox.Command{Args: []string{"sleep", "1000"}})
+	g.Expect(err).To(MatchError(context.Canceled))
+
+	sleeper := shell.Start(toolbox.Command{Args: []string{"sleep", "1000"}})
+	g.Expect(shell.Close()).To(Succeed())
+	_, err = sleeper.Wait()
+	g.Expect(err).To(HaveOccurred())
+	g.Expect(shell.Alive()).To(BeFalse())
+}
