@@ -3,6 +3,7 @@ package harness
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"debug/elf"
 	"errors"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/abilab-dev/abilab/harness/build"
 	"github.com/abilab-dev/abilab/harness/debian"
+	"github.com/abilab-dev/abilab/harness/guest"
 )
 
 // File is a program or library in the guest.
@@ -114,9 +116,9 @@ func (g *Guest) install(file *File, libraryDirs []string) {
 	if t.files[file.Path] == file.artifact.Key {
 		return
 	}
-	must(t.vm().InstallLibc(t.ctx, libc))
-	must(t.vm().InstallNeeded(t.ctx, file.artifact.Path, libc, libraryDirs))
-	must(t.vm().Install(t.ctx, file.Path, file.artifact.Path))
+	t.stage(func(ctx context.Context, vm *guest.VM) error {
+		return vm.InstallProgram(ctx, file.Path, file.artifact.Path, libc, libraryDirs)
+	})
 	t.files[file.Path] = file.artifact.Key
 }
 

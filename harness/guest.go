@@ -57,6 +57,9 @@ func (g *Guest) Native() *Guest { return g.viewFor(g.target.Arch.Native()).As("n
 func (g *Guest) viewFor(abi target.ABI) *Guest {
 	view := *g
 	view.target.ABI, view.dir = abi, path.Join(g.dir, string(abi))
+	// A user's libc is built for the target's ABI alone.
+	own := g.trial.session.Target
+	view.target.OwnLibc = own.OwnLibc && abi == own.ABI
 	if view.target.Validate() != nil {
 		view.target.Libc = target.Glibc
 	}

@@ -1,11 +1,16 @@
 package harness
 
 import (
+	"context"
 	"errors"
+	"fmt"
+	"strings"
 
 	"github.com/abilab-dev/abilab/harness/debian"
+	"github.com/abilab-dev/abilab/harness/guest"
 	"github.com/abilab-dev/abilab/harness/kernel"
 	"github.com/abilab-dev/abilab/harness/lab"
+	"github.com/abilab-dev/abilab/harness/report"
 )
 
 func (g *Guest) kernel() *kernel.Kernel {
@@ -18,7 +23,42 @@ func (g *Guest) kernel() *kernel.Kernel {
 func (g *Guest) KernelAtLeast(version string) bool { return !debian.Older(g.kernel().Version, version) }
 
 // KernelHas reports whether the kernel was built with an option, for an expectation that depends on it.
-func (g *Guest) KernelHas(option string) bool { return g.kernel().Config.Has(option) }
+func (g *Guest) KernelHas(option string) bool {
+	k := g.kernel()
+	if k.Config == "" {
+		must(fmt.Errorf("the expectation depends on %s, and %s", option, noConfig(k)))
+	}
+	return k.Config.Has(option)
+}
+
+func noConfig(k *kernel.Kernel) string {
+	return fmt.Sprintf("kernel %s came without its config: put that beside the image as config-%[1]s", k.Name)
+}
+
+// Needs is Scope.Needs for options that differ by target.
+func (g *Guest) Needs(options ...string) {
+	k := g.kernel()
+	if k.Config == "" {
+		g.trial.unconfirmed = append(g.trial.unconfirmed, options...)
+	}
+	lacking := k.Config.Lacks(options...)
+	if len(lacking) == 0 {
+		return
+	}
+	lack := fmt.Sprintf("kernel %s was built without %s", k.Name, strings.ReplaceAll(strings.Join(lacking, ", "), "|", " or "))
+	if k.Stock {
+		must(errors.New(lack + ", which Debian is expected to ship"))
+	}
+	panic(&ending{outcome: report.Skip, message: lack})
+}
+
+// enter ends the check unless the kernel has what its scope asks for.
+func (g *Guest) enter(scope Scope) {
+	if since := scope.kernelSince; since != "" && !g.KernelAtLeast(since.Linux()) {
+		panic(&ending{outcome: report.Skip, message: fmt.Sprintf("kernel %s is older than %s", g.kernel().Name, since.Linux())})
+	}
+	g.Needs(scope.Options(g.target)...)
+}
 
 // Driver builds a C file into a module for the running kernel, and loads it. It
 // stays loaded for later checks, so it should keep its state for each open file.
@@ -26,22 +66,22 @@ func (g *Guest) Driver(source string) {
 	g.Needs("CONFIG_MODULES")
 	t := g.trial
 	kbuild, err := t.session.Lab.Kbuild(t.ctx, g.target, t.boot)
+	if errors.Is(err, lab.ErrNoHeaders) {
+		panic(&ending{outcome: report.Skip, message: err.Error()})
+	}
 	must(err)
 	built, err := kbuild.Driver(t.ctx, t.check.fixtures, source)
 	must(err)
-	module, err := kernel.ReadModule(built.Path)
-	must(err)
-	g.Modules(module.Dependencies()...)
-	must(t.vm().Load(t.ctx, module))
+	g.load(nil, built)
 }
 
 // Modules loads modules of the kernel's own, with those that they depend on.
-func (g *Guest) Modules(names ...string) {
-	modules, err := g.kernel().Modules(names...)
+func (g *Guest) Modules(names ...string) { g.load(names, nil) }
+
+func (g *Guest) load(names []string, built []kernel.Module) {
+	modules, err := g.kernel().LoadOrder(names, built...)
 	must(err)
-	for _, module := range modules {
-		must(g.trial.vm().Load(g.trial.ctx, module))
-	}
+	g.trial.stage(func(ctx context.Context, vm *guest.VM) error { return vm.Load(ctx, modules...) })
 }
 
 // Spoil says that the check changes the guest, as a sysctl or a mount does. The next check gets a fresh one.
@@ -58,5 +98,5 @@ func (g *Guest) Reboot(boot Boot) {
 	}
 	t.session.Close()
 	t.boot, t.spoiled = boot, true
-	g.Needs(t.check.Scope.Options(g.target)...)
+	g.enter(t.check.Scope)
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -11,6 +12,8 @@ import (
 
 	"github.com/abilab-dev/abilab/harness/build"
 	"github.com/abilab-dev/abilab/harness/guest"
+	"github.com/abilab-dev/abilab/harness/sysroot"
+	"github.com/abilab-dev/abilab/harness/toolbox"
 )
 
 // Probe builds a C file, runs it, and returns the facts that it printed. The
@@ -39,7 +42,7 @@ func (g *Guest) Probe(source string, options ...Option) Facts {
 }
 
 // proveLibc compares the files that the probe had mapped with those that we put there.
-func proveLibc(output probeOutput, libc build.Libc, probe *File, kind build.Kind) error {
+func proveLibc(output probeOutput, libc sysroot.Libc, probe *File, kind build.Kind) error {
 	loader, library := libc.GuestLoader(), libc.GuestLibrary()
 	if kind == build.StaticProgram {
 		// It has no loader, and the linker's trace has shown which libc went into it.
@@ -71,6 +74,7 @@ func (g *Guest) Run(program *File, options ...Option) Ended {
 func (g *Guest) run(program *File, j job) (Ended, error) {
 	stdout, stderr := boundedOutput{name: program.Path}, boundedOutput{name: program.Path}
 	t := g.trial
+	t.scene.Commands = append(t.scene.Commands, toolbox.Quote(slices.Concat(j.env, []string{program.Path}, j.args)...))
 	status, err := t.vm().Run(t.ctx, guest.Program{
 		Args: append([]string{program.Path}, j.args...), Env: j.env, Dir: g.dir, User: j.user,
 		Limit: t.session.Rules.Timeout, Stdout: &stdout, Stderr: &stderr,

@@ -20,7 +20,9 @@ var (
 	// X86 picks amd64, i386 and x32 programs.
 	X86 = Arch(target.ArchAMD64)
 	// DebianPackages picks the targets for which Guest.Software has packages.
-	DebianPackages Condition = func(t target.Target) bool { return Glibc(t) && t.ABI.Info().Multilib == "" }
+	DebianPackages Condition = target.Target.HasPackages
+	// DebianKernel picks the targets whose kernel Guest.Reboot can have in another flavour.
+	DebianKernel Condition = func(t target.Target) bool { return !t.OwnKernel }
 )
 
 // ABI picks programs of any of the given ABIs.
@@ -33,11 +35,13 @@ func Arch(arches ...target.Arch) Condition {
 	return func(t target.Target) bool { return slices.Contains(arches, t.Arch) }
 }
 
-// Since picks a release and those after it.
+// Since picks the libcs and compilers of a release and of those after it.
 func Since(release target.Release) Condition {
-	return func(t target.Target) bool {
-		return slices.Index(target.Releases, t.Release) >= slices.Index(target.Releases, release)
-	}
+	return func(t target.Target) bool { return notBefore(t.Release, release) }
+}
+
+func notBefore(a, b target.Release) bool {
+	return slices.Index(target.Releases, a) >= slices.Index(target.Releases, b)
 }
 
 // Except picks the targets that a condition does not.
@@ -54,8 +58,9 @@ func Either(conditions ...Condition) Condition {
 
 // Scope is where a check applies, and what it needs there.
 type Scope struct {
-	conditions []Condition
-	options    []string
+	conditions  []Condition
+	options     []string
+	kernelSince target.Release
 }
 
 // On is the scope of the targets that meet every condition.
@@ -68,6 +73,13 @@ var Everywhere = On()
 // without one gets a skip that names it; if that kernel is Debian's, an error.
 func (s Scope) Needs(options ...string) Scope {
 	s.options = slices.Concat(s.options, options)
+	return s
+}
+
+// KernelSince leaves out Debian's kernels before a release's. A user's own kernel that is older gets a skip.
+func (s Scope) KernelSince(release target.Release) Scope {
+	s.kernelSince = release
+	s.conditions = append(slices.Clip(s.conditions), func(t target.Target) bool { return t.OwnKernel || notBefore(t.KernelRelease(), release) })
 	return s
 }
 

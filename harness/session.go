@@ -55,13 +55,35 @@ func (s *Session) Close() {
 
 // Judge runs one check.
 func (s *Session) Judge(ctx context.Context, check *Check) report.Result {
+	result, _ := s.Rehearse(ctx, check)
+	return result
+}
+
+// Scene is what a check did to its guest, so that it can be done to another.
+type Scene struct {
+	Boot     lab.Boot
+	Dir      string
+	Commands []string // as a shell would take them
+	steps    []func(context.Context, *guest.VM) error
+}
+
+// Stage puts the check's fixtures and modules into a guest, and runs none of its programs.
+func (s Scene) Stage(ctx context.Context, vm *guest.VM) (err error) {
+	for i := 0; i < len(s.steps) && err == nil; i++ {
+		err = s.steps[i](ctx, vm)
+	}
+	return err
+}
+
+// Rehearse is Judge that also returns the scene.
+func (s *Session) Rehearse(ctx context.Context, check *Check) (report.Result, Scene) {
 	started := time.Now()
 	s.log("=== " + check.ID + "\n")
 	t := &trial{ctx: ctx, session: s, check: check, facts: report.Facts{}, files: map[string]string{}}
 	g := &Guest{trial: t, target: s.Target, dir: path.Join("/checks", check.ID)}
 	var listed known.List
 	account := keepLedger(func() {
-		g.Needs(check.Scope.Options(s.Target)...)
+		g.enter(check.Scope)
 		check.body(g)
 		if s.vm != nil {
 			must(s.vm.Sync(ctx))
@@ -74,11 +96,16 @@ func (s *Session) Judge(ctx context.Context, check *Check) report.Result {
 	if account.ending != nil {
 		result.Console = account.ending.console
 	}
+	if result.Outcome == report.Fail && len(t.unconfirmed) > 0 && result.Console == "" {
+		result.Outcome = report.Error
+		result.Message += fmt.Sprintf("\nthat may be for want of %s: %s", strings.Join(t.unconfirmed, ", "), noConfig(g.kernel()))
+	}
 	if t.spoiled || result.Outcome == report.Fail || result.Outcome == report.Error {
 		s.Close()
 	}
 	result.Seconds = math.Round(time.Since(started).Seconds()*1000) / 1000
-	return result
+	t.scene.Boot, t.scene.Dir = t.boot, g.dir
+	return result, t.scene
 }
 
 // trial is one check being judged.
@@ -90,6 +117,14 @@ type trial struct {
 	files   map[string]string // the key of each fixture in the guest, by its path there
 	boot    lab.Boot
 	spoiled bool
+	scene   Scene
+	// unconfirmed are the options that the check needs of a kernel whose config is unknown.
+	unconfirmed []string
+}
+
+func (t *trial) stage(step func(context.Context, *guest.VM) error) {
+	t.scene.steps = append(t.scene.steps, step)
+	must(step(t.ctx, t.vm()))
 }
 
 // vm returns the guest, which starts when a check first needs it.
@@ -110,23 +145,11 @@ func (t *trial) vm() *guest.VM {
 		s.bootWarnings = append(s.bootWarnings, s.vm.Boot.Warnings...)
 		s.log(s.vm.Boot.Log + "=== booted\n")
 	}
+	modules, err := s.Lab.UserModules(t.ctx, s.Target, t.boot)
+	must(err)
+	must(s.vm.Load(t.ctx, modules...))
 	return s.vm
 }
 
 // log ignores errors: whatever decides a verdict is also in its result.
 func (s *Session) log(text string) { _, _ = io.WriteString(s.Console, text) }
-
-// Needs is Scope.Needs for options that differ by target.
-func (g *Guest) Needs(options ...string) {
-	k := g.kernel()
-	for _, option := range options {
-		if k.Config.Has(option) {
-			continue
-		}
-		lack := fmt.Sprintf("kernel %s was built without %s", k.Name, strings.ReplaceAll(option, "|", " or "))
-		if k.Stock {
-			panic(&ending{outcome: report.Error, message: lack + ", which Debian is expected to ship"})
-		}
-		panic(&ending{outcome: report.Skip, message: lack})
-	}
-}

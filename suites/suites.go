@@ -4,7 +4,6 @@ package suites
 import (
 	_ "embed"
 	"slices"
-	"strings"
 
 	"github.com/abilab-dev/abilab/harness/known"
 	"github.com/abilab-dev/abilab/harness/run"
@@ -19,9 +18,9 @@ var deviations string
 // Catalog returns every check. It panics if known.toml is wrong, as for an ill-formed check.
 func Catalog() run.Catalog {
 	checks := slices.Concat(tls.Checks(), errno.Checks(), compat.Checks())
-	list, err := known.Read("suites/known.toml", strings.NewReader(deviations), run.IDs(checks))
+	list, err := known.Parse(deviations, run.IDs(checks))
 	if err != nil {
-		panic(err)
+		panic("suites/known.toml: " + err.Error())
 	}
 	return run.Catalog{Checks: checks, Known: list}
 }

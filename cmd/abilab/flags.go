@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"os"
+	"time"
 
 	"github.com/spf13/pflag"
 
@@ -10,8 +11,12 @@ import (
 	"github.com/abilab-dev/abilab/harness/debian"
 	"github.com/abilab-dev/abilab/harness/lab"
 	"github.com/abilab-dev/abilab/harness/run"
-	"github.com/abilab-dev/abilab/harness/target"
 	"github.com/abilab-dev/abilab/harness/toolbox"
+)
+
+const (
+	maxTimeout       = 24 * time.Hour
+	maxTimeoutFactor = 1000
 )
 
 // listFlag is a comma list that may also be given by repeating the flag, so that no value is dropped.
@@ -31,32 +36,43 @@ func (l listFlag) Set(value string) error {
 	return nil
 }
 
+// targetFlags pick targets and what stands in for their parts.
+type targetFlags struct{ lab.Selection }
+
+func (t *targetFlags) add(flags *pflag.FlagSet) {
+	flags.Var(listFlag{&t.Release}, "release", "Debian releases: bullseye, bookworm, trixie or all (default trixie)")
+	flags.Var(listFlag{&t.Arch}, "arch", "kernel architectures: amd64, armv7, arm64")
+	flags.Var(listFlag{&t.ABI}, "abi", "program ABIs: amd64, i386, x32, armv7, arm64")
+	flags.Var(listFlag{&t.Libc}, "libc", "glibc, musl, or the path of your own: a source tree, a build folder or a DESTDIR")
+	flags.StringArrayVar(&t.Kernel, "kernel", nil, "another release's kernel, or the `path` of your own: a source tree, a build folder, an image or .debs")
+	flags.StringArrayVar(&t.Kconfig, "kconfig", nil, "an `option`, or a file of them, for a kernel source tree; repeatable")
+}
+
 // planFlags pick checks and targets.
 type planFlags struct {
-	selection target.Selection
-	label     string
+	targetFlags
+	label string
 }
 
 func (p *planFlags) add(flags *pflag.FlagSet) {
-	flags.Var(listFlag{&p.selection.Release}, "release", "Debian releases: bullseye, bookworm, trixie or all (default trixie)")
-	flags.Var(listFlag{&p.selection.Arch}, "arch", "kernel architectures: amd64, armv7, arm64 (default all)")
-	flags.Var(listFlag{&p.selection.ABI}, "abi", "program ABIs: amd64, i386, x32, armv7, arm64 (default all)")
-	flags.Var(listFlag{&p.selection.Libc}, "libc", "C libraries: glibc, musl (default all)")
+	p.targetFlags.add(flags)
 	flags.StringVar(&p.label, "label", "", "Ginkgo label `filter`, such as 'required && !musl'")
 }
 
-func (p *planFlags) plan(catalog run.Catalog, names []string) (run.Plan, error) {
-	targets, err := p.selection.Targets()
+func (p *planFlags) plan(catalog run.Catalog, names []string) (run.Plan, lab.Own, error) {
+	targets, own, err := p.Resolve()
 	if err != nil {
-		return run.Plan{}, err
+		return run.Plan{}, own, err
 	}
-	return catalog.Plan(targets, names, p.label)
+	plan, err := catalog.Plan(targets, names, p.label)
+	return plan, own, err
 }
 
 // labFlags say where parts come from and how they are run.
 type labFlags struct {
 	mirror, runner string
 	timeoutFactor  float64
+	modules        []string
 }
 
 func (l *labFlags) addMirror(flags *pflag.FlagSet) {
@@ -64,8 +80,9 @@ func (l *labFlags) addMirror(flags *pflag.FlagSet) {
 }
 
 func (l *labFlags) add(flags *pflag.FlagSet) {
+	flags.StringArrayVar(&l.modules, "module", nil, "load a module of the kernel's by `name`, or your own from a .c, a folder or a .ko; repeatable")
 	l.addMirror(flags)
-	flags.StringVar(&l.runner, "runner", "", "auto, container or sandbox (default $ABILAB_RUNNER, or auto)")
+	flags.StringVar(&l.runner, "runner", "", "auto, container, sandbox or host (default $ABILAB_RUNNER, or auto)")
 	flags.Float64Var(&l.timeoutFactor, "timeout-factor", 1, "scale every time limit by this `number`, for slow hosts and debug kernels")
 }
 
@@ -81,9 +98,12 @@ func (l *labFlags) mirrorAddress() (string, error) {
 	return address, err
 }
 
-func (l *labFlags) options() (options lab.Options, err error) {
-	const maxFactor = 1000
-	if options.TimeoutFactor = l.timeoutFactor; !(l.timeoutFactor > 0 && l.timeoutFactor <= maxFactor) {
+func (l *labFlags) options(own lab.Own) (options lab.Options, err error) {
+	options.Own = own
+	if options.Modules, err = lab.LocateModules(l.modules); err != nil {
+		return options, err
+	}
+	if options.TimeoutFactor = l.timeoutFactor; !(l.timeoutFactor > 0 && l.timeoutFactor <= maxTimeoutFactor) {
 		return options, errors.New("--timeout-factor must be above 0 and at most 1000")
 	}
 	if options.Mirror, err = l.mirrorAddress(); err != nil {

@@ -19,7 +19,7 @@ func listCommand() *cobra.Command {
 		Example: `  abilab list tls
   abilab list --release all --json`,
 		RunE: func(_ *cobra.Command, names []string) error {
-			plan, err := picks.plan(suites.Catalog(), names)
+			plan, _, err := picks.plan(suites.Catalog(), names)
 			if err != nil {
 				return err
 			}

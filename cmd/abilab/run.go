@@ -5,13 +5,13 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/abilab-dev/abilab/harness"
 	"github.com/abilab-dev/abilab/harness/known"
+	"github.com/abilab-dev/abilab/harness/lab"
 	"github.com/abilab-dev/abilab/harness/progress"
 	"github.com/abilab-dev/abilab/harness/report"
 	"github.com/abilab-dev/abilab/harness/run"
@@ -21,11 +21,11 @@ import (
 )
 
 type runFlags struct {
-	plan       planFlags
-	lab        labFlags
-	rules      harness.Rules
-	knownFiles []string
-	out        string
+	plan          planFlags
+	lab           labFlags
+	rules         harness.Rules
+	knownFiles    []string
+	out, baseline string
 }
 
 func runCommand() *cobra.Command {
@@ -45,19 +45,27 @@ func runCommand() *cobra.Command {
 	flags.DurationVar(&f.rules.Timeout, "timeout", harness.DefaultTimeout, "time limit for one program")
 	flags.StringArrayVar(&f.knownFiles, "known", nil, "TOML `file` of more known deviations; repeatable")
 	flags.BoolVar(&f.rules.Strict, "strict", false, "fail on known deviations too")
+	flags.StringVar(&f.baseline, "baseline", "", "earlier `results` to compare with")
 	flags.StringVar(&f.out, "out", "abilab-results", "`folder` for results.json, junit.xml and console logs")
 	return cmd
 }
 
 func (f *runFlags) run(cmd *cobra.Command, names []string) error {
 	catalog := suites.Catalog()
-	plan, err := f.plan.plan(catalog, names)
+	plan, own, err := f.plan.plan(catalog, names)
 	if err != nil {
 		return err
 	}
-	options, err := f.options(catalog, cmd.Flags())
+	options, err := f.options(catalog, own, cmd.Flags())
 	if err != nil {
 		return err
+	}
+	// Before the folder is cleared, since the baseline may be in it.
+	var baseline *report.Results
+	if f.baseline != "" {
+		if baseline, err = report.Read(f.baseline); err != nil {
+			return err
+		}
 	}
 	if err := options.Out.Reset(); err != nil {
 		return couldNotTest(err)
@@ -73,20 +81,25 @@ func (f *runFlags) run(cmd *cobra.Command, names []string) error {
 	status := results.Status()
 	if unsaved == nil {
 		fmt.Println("results are in", options.Out)
-	} else if status == report.Passed {
-		status = report.CouldNotTest
+	} else {
+		status = status.Worst(report.CouldNotTest)
+	}
+	if baseline != nil {
+		comparison := report.Compare(baseline.Within(results), results)
+		fmt.Print("\n", comparison)
+		status = status.Worst(comparison.Status())
 	}
 	return exit{status, unsaved}
 }
 
-func (f *runFlags) options(catalog run.Catalog, flags *pflag.FlagSet) (options run.Options, err error) {
-	if f.rules.Timeout <= 0 || f.rules.Timeout > 24*time.Hour {
+func (f *runFlags) options(catalog run.Catalog, own lab.Own, flags *pflag.FlagSet) (options run.Options, err error) {
+	if f.rules.Timeout <= 0 || f.rules.Timeout > maxTimeout {
 		return options, errors.New("--timeout must be above 0 and at most 24h")
 	}
 	if f.out == "" {
 		return options, errors.New("--out must name a folder")
 	}
-	options = run.Options{Rules: f.rules, Out: report.Folder(f.out), Rerun: rerunCommand(flags)}
+	options = run.Options{Rules: f.rules, Out: report.Folder(f.out), Command: commandLine(flags, own)}
 	options.Rules.Known = catalog.Known
 	for _, file := range f.knownFiles {
 		more, err := known.ReadFile(file, run.IDs(catalog.Checks))
@@ -95,29 +108,36 @@ func (f *runFlags) options(catalog run.Catalog, flags *pflag.FlagSet) (options r
 		}
 		options.Rules.Known = slices.Concat(options.Rules.Known, more)
 	}
-	options.Lab, err = f.lab.options()
+	options.Lab, err = f.lab.options(own)
 	return options, err
 }
 
-// rerunCommand keeps the flags that bear on a verdict. The mirror stays out: its URL may hold a password.
-func rerunCommand(flags *pflag.FlagSet) func(string, target.Target) string {
-	var kept []string
-	flags.Visit(func(flag *pflag.Flag) {
-		if slices.Contains([]string{"release", "arch", "abi", "libc", "label", "out", "mirror"}, flag.Name) {
-			return
+// commandLine keeps the flags that bear on a verdict. The mirror stays out: its URL may hold a password.
+func commandLine(flags *pflag.FlagSet, own lab.Own) func(string, string, target.Target) string {
+	given := func(names ...string) (words []string) {
+		flags.Visit(func(flag *pflag.Flag) {
+			values := []string{flag.Value.String()}
+			if repeated, ok := flag.Value.(pflag.SliceValue); ok {
+				values = repeated.GetSlice()
+			}
+			for _, value := range values {
+				if slices.Contains(names, flag.Name) {
+					words = append(words, "--"+flag.Name+"="+value)
+				}
+			}
+		})
+		return words
+	}
+	parts := given("kernel", "kconfig", "module", "runner", "timeout-factor")
+	kept := map[string][]string{"shell": parts, "run": slices.Concat(parts, given("timeout", "known", "strict"))}
+	return func(verb, check string, t target.Target) string {
+		libc := string(t.Libc)
+		if own.Libc != nil {
+			libc = own.Libc.Path
 		}
-		values := []string{flag.Value.String()}
-		if repeated, ok := flag.Value.(pflag.SliceValue); ok {
-			values = repeated.GetSlice()
-		}
-		for _, value := range values {
-			kept = append(kept, "--"+flag.Name+"="+value)
-		}
-	})
-	return func(check string, t target.Target) string {
 		return toolbox.Quote(slices.Concat([]string{
-			os.Args[0], "run", check, "--release", string(t.Release), "--arch", string(t.Arch), "--abi", string(t.ABI), "--libc", string(t.Libc),
-		}, kept)...)
+			os.Args[0], verb, check, "--release", string(t.Release), "--arch", string(t.Arch), "--abi", string(t.ABI), "--libc", libc,
+		}, kept[verb])...)
 	}
 }
 

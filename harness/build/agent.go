@@ -21,7 +21,7 @@ func (c Compiler) Agent(ctx context.Context, arch target.Arch, uapi Headers) (Ar
 		return Artifact{}, err
 	}
 	const output = "init"
-	return c.run(ctx, step{sources: text, output: output, inputs: []string{uapi.Key},
+	return c.run(ctx, step{name: output, sources: text, outputs: output, inputs: []string{uapi.Key},
 		command: func(inside func(string) string, _ string) []string {
 			include := filepath.Join(uapi.Dir, "usr/include")
 			return slices.Concat([]string{c.Command}, warnings, files, []string{

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -19,11 +20,15 @@ var warnings = []string{"-Wall", "-Wextra", "-Werror"}
 type Compiler struct {
 	Command string // such as aarch64-linux-gnu-gcc-14
 	Prefix  string // of its binutils
-	Version string
-	Key     string // a hash of the toolbox
-	Cache   *cache.Cache
+	// HostCommand compiles the helpers that a kernel's or a libc's build runs.
+	HostCommand string
+	// KbuildVars make kbuild use this compiler.
+	KbuildVars []string
+	Version    string
+	Key        string // a hash of the toolbox
+	Cache      *cache.Cache
 	// Shell opens the toolbox. It is called only when something must be built.
-	Shell func(context.Context) (*toolbox.Shell, error)
+	Shell toolbox.Opener
 }
 
 // Artifact is a built file in the cache.
@@ -50,11 +55,12 @@ func (e *RefusedError) ByLinker() bool {
 	return strings.Contains(e.Output, "ld returned 1 exit status")
 }
 
-// step is one command that turns sources into one file.
+// step is one command that turns sources into built files.
 type step struct {
+	name    string // of what is built
 	sources sources
-	// output is the file that the command leaves, relative to the sources.
-	output string
+	// outputs matches the names of the files that the command leaves among the sources.
+	outputs string
 	// command gives the arguments. It passes each host path through inside.
 	command func(inside func(hostPath string) string, workDir string) []string
 	// inputs are the keys of whatever else the command reads.
@@ -67,7 +73,6 @@ func (c Compiler) run(ctx context.Context, s step) (Artifact, error) {
 	// With paths relative to the cache in the key, a cache that was moved stays warm.
 	relative := func(path string) string { return strings.TrimPrefix(path, c.Cache.Root()) }
 	key := cache.Key(c.Key, s.sources.key(), cache.Key(s.inputs...), cache.Key(s.command(relative, "")...))
-	name := filepath.Base(s.output)
 	dir, err := c.Cache.Dir(ctx, cache.Builds, key, func(dir string) error {
 		work, err := c.Cache.TempDir()
 		if err != nil {
@@ -77,9 +82,27 @@ func (c Compiler) run(ctx context.Context, s step) (Artifact, error) {
 		if err := c.runIn(ctx, work, s); err != nil {
 			return err
 		}
-		return os.Rename(filepath.Join(work, s.output), filepath.Join(dir, name))
+		return s.collect(work, dir)
 	})
-	return Artifact{filepath.Join(dir, name), key}, err
+	return Artifact{filepath.Join(dir, s.name), key}, err
+}
+
+func (s step) collect(work, dir string) error {
+	found := false
+	err := filepath.WalkDir(work, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return err
+		}
+		if matched, _ := filepath.Match(s.outputs, entry.Name()); !matched && entry.Name() != s.outputs {
+			return nil
+		}
+		found = true
+		return os.Rename(path, filepath.Join(dir, entry.Name()))
+	})
+	if err == nil && !found {
+		err = fmt.Errorf("building %s made no %s", s.name, s.outputs)
+	}
+	return err
 }
 
 func (c Compiler) runIn(ctx context.Context, work string, s step) error {
@@ -96,10 +119,10 @@ func (c Compiler) runIn(ctx context.Context, work string, s step) error {
 		printed, objection = s.audit(printed, shell.Path)
 	}
 	if errors.As(err, &toolbox.ExitError{}) {
-		return &RefusedError{filepath.Base(s.output), printed}
+		return &RefusedError{s.name, printed}
 	}
 	if err = errors.Join(err, objection); err != nil {
-		return fmt.Errorf("building %s: %w", filepath.Base(s.output), err)
+		return fmt.Errorf("building %s: %w", s.name, err)
 	}
 	return nil
 }

@@ -1,67 +1,106 @@
 package build
 
 import (
-	"fmt"
-	"io/fs"
+	"context"
+	"errors"
 	"os"
-	"path"
 	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
 
+	"github.com/abilab-dev/abilab/harness/sysroot"
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// Libc is a C library for one ABI: what to link against, and what to put in a guest.
-type Libc struct {
-	Name    target.Libc
-	Version string
-	Key     string // a hash of the sysroot
-
-	Sysroot     string
-	IncludeDirs []string // on the host, in search order
-	LinkDirs    []string // on the host; the first holds the shared libraries
-
-	// Interpreter is the loader's path as programs name it.
-	Interpreter string
-	// GuestDir is where the guest's loader finds libraries.
-	GuestDir string
-	// LoaderFile and LibraryFile are on the host. For musl they are one file.
-	LoaderFile, LibraryFile string
+// In both libcs a new file can override another of the same name, which no makefile notices.
+var overriding = map[target.Libc]*regexp.Regexp{
+	target.Glibc: regexp.MustCompile(`/sysdeps/.*(\.[chS]|/Implies)$`),
+	target.Musl:  regexp.MustCompile(`\.[chsS]$`),
 }
 
-// DebianLibc describes the libc in a tree of Debian's packages.
-func DebianLibc(sysroot string, name target.Libc, abi target.ABI, version, key string) (Libc, error) {
-	info := abi.Info()
-	in := func(parts ...string) string { return filepath.Join(sysroot, filepath.Join(parts...)) }
-	found, _ := fs.Glob(os.DirFS(sysroot), "usr/lib/gcc/*/*/include")
-	if len(found) != 1 {
-		return Libc{}, fmt.Errorf("the sysroot %s should hold one gcc support folder, and holds %d", sysroot, len(found))
-	}
-	gccHeaders, gccLibraries := in(found[0]), in(path.Dir(found[0]), info.Multilib)
-	systemHeaders := []string{in("usr/include", info.Multiarch), in("usr/include")}
+// No probe needs these parts of glibc, and they are a fifth of its build.
+const glibcSubdirs = "subdirs=$(filter-out iconvdata localedata manual po support timezone,$(sorted-subdirs))"
 
-	libc := Libc{Name: name, Version: version, Key: key, Sysroot: sysroot}
-	if name == target.Musl {
-		libc.IncludeDirs = append([]string{in("usr/include", info.MuslTriple), gccHeaders}, systemHeaders...)
-		libc.Interpreter, libc.GuestDir = info.MuslLoader, "/usr/lib"
-		libc.LinkDirs = []string{in("usr/lib", info.MuslTriple), gccLibraries}
-		libc.LibraryFile = in("usr/lib", info.MuslTriple, "libc.so")
-		libc.LoaderFile = libc.LibraryFile
-		return libc, nil
-	}
-	libc.IncludeDirs = append([]string{gccHeaders}, systemHeaders...)
-	libc.Interpreter, libc.GuestDir = info.GlibcLoader, info.GlibcDir
-	libc.LinkDirs = []string{in(info.GlibcDir), gccLibraries}
-	libc.LoaderFile, libc.LibraryFile = in(info.GlibcLoader), in(info.GlibcDir, "libc.so.6")
-	return libc, nil
+// musl's Makefile knows of only a few of its headers, so an edit to another would rebuild nothing.
+const muslDependencies = "-include $(shell find obj -name '*.d' 2>/dev/null)\n"
+
+func (w Workspace) destDir() string { return filepath.Join(w.objects(), "abilab-destdir") }
+
+// LibcFromSource configures and builds a source tree for an ABI, and returns its DESTDIR.
+func (w Workspace) LibcFromSource(ctx context.Context, in sysroot.Input, abi target.ABI, support sysroot.Support) (string, error) {
+	const extraRules = "abilab.mk"
+	return w.destDir(), w.update(ctx, recipe{watched: []string{in.Source}, unseen: overriding[in.Name], run: func(c changes) error {
+		isConfigure := func(path string) bool { return strings.HasSuffix(path, "configure") }
+		configure := c.fresh || slices.ContainsFunc(c.edited, isConfigure) || !exists(filepath.Join(w.objects(), "Makefile"))
+		if configure {
+			err := errors.Join(os.RemoveAll(w.objects()), os.Mkdir(w.objects(), 0o755), w.linkKernelHeaders(support),
+				os.WriteFile(filepath.Join(w.objects(), extraRules), []byte(muslDependencies), 0o644))
+			if err != nil {
+				return err
+			}
+		}
+		return w.commands(ctx, func(inside func(string) string) (list [][]string) {
+			if configure {
+				list = append(list, w.configureArgs(in, abi, support, inside))
+			}
+			install := "DESTDIR=" + inside(w.destDir())
+			if in.Name == target.Musl {
+				return append(list, parallelMake("-f", "Makefile", "-f", extraRules, install, "install"))
+			}
+			return append(list, parallelMake(glibcSubdirs), parallelMake(glibcSubdirs, install, "install"))
+		})
+	}})
 }
 
-// GuestLoader is the path of the loader's file in a guest.
-func (l Libc) GuestLoader() string { return path.Join(l.GuestDir, path.Base(l.Interpreter)) }
+func (w Workspace) kernelHeaders() string { return filepath.Join(w.objects(), "abilab-kernel-headers") }
 
-// GuestLibrary is the path of the C library's file in a guest.
-func (l Libc) GuestLibrary() string {
-	if l.LibraryFile == l.LoaderFile {
-		return l.GuestLoader()
+// linkKernelHeaders joins Debian's two folders into the one that glibc's configure takes.
+func (w Workspace) linkKernelHeaders(support sysroot.Support) error {
+	err := os.Mkdir(w.kernelHeaders(), 0o755)
+	own, shared := support.SystemHeaders[0], support.SystemHeaders[1]
+	for _, folder := range []string{own + "/asm", shared + "/asm-generic", shared + "/linux"} {
+		relative, relErr := filepath.Rel(w.kernelHeaders(), folder)
+		err = errors.Join(err, relErr, os.Symlink(relative, filepath.Join(w.kernelHeaders(), filepath.Base(folder))))
 	}
-	return path.Join(l.GuestDir, filepath.Base(l.LibraryFile))
+	return err
+}
+
+func (w Workspace) configureArgs(in sysroot.Input, abi target.ABI, support sysroot.Support, inside func(string) string) []string {
+	cc := append([]string{w.Compiler.Command}, abi.Info().Flags...)
+	for _, dir := range support.GCCLibraries {
+		cc = append(cc, "-B"+inside(dir))
+	}
+	args := []string{"sh", inside(in.Source) + "/configure", "--prefix=/usr", "--host=" + abi.Info().Configure, "CC=" + strings.Join(cc, " ")}
+	if in.Name == target.Musl {
+		return append(args, "CROSS_COMPILE="+w.Compiler.Prefix, "CFLAGS=-MMD -MP", "--disable-wrapper")
+	}
+	return append(args,
+		// Always a cross build, so that the libc under test never runs on the host.
+		"--build=none-build-linux-gnu", "BUILD_CC="+w.Compiler.HostCommand,
+		// Or configure takes the host's C++ compiler, and the build fails at its very end.
+		"CXX=false",
+		"CFLAGS=-O2", "--with-headers="+inside(w.kernelHeaders()),
+		"--disable-werror", "--disable-mathvec", "--disable-build-nscd", "--without-selinux")
+}
+
+// LibcFromBuildFolder returns a DESTDIR. It installs from a copy, since make install writes in the folder that it runs in.
+func (w Workspace) LibcFromBuildFolder(ctx context.Context, in sysroot.Input) (string, error) {
+	return w.destDir(), w.update(ctx, recipe{watched: []string{in.Path, in.Source}, run: func(changes) error {
+		if err := errors.Join(os.RemoveAll(w.objects()), os.Mkdir(w.objects(), 0o755)); err != nil {
+			return err
+		}
+		install := parallelMake("-r", "-C", in.Source, "objdir="+w.objects(), glibcSubdirs)
+		if in.Name == target.Musl {
+			install = parallelMake("-f", in.Source+"/Makefile", "srcdir="+in.Source)
+		}
+		return w.commands(ctx, func(func(string) string) [][]string {
+			return [][]string{{"cp", "-a", in.Path + "/.", "."}, append(install, "DESTDIR="+w.destDir(), "install")}
+		})
+	}})
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
 }

@@ -34,8 +34,10 @@ func readSources(from fs.FS, names ...string) (sources, error) {
 			folder = fixtures.Harness
 		}
 		text, err := fs.ReadFile(folder, name)
-		if err != nil {
-			return nil, fmt.Errorf("reading a fixture: %w", err)
+		if err != nil && slices.Contains(names, name) {
+			return nil, fmt.Errorf("reading a C file: %w", err)
+		} else if err != nil {
+			continue // it may be a system header, or behind an #if; otherwise the compiler will say
 		}
 		all[name] = text
 		for _, match := range quotedInclude.FindAllSubmatch(text, -1) {

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/abilab-dev/abilab/fixtures"
+	"github.com/abilab-dev/abilab/harness/sysroot"
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
@@ -17,13 +18,13 @@ import (
 type Toolchain struct {
 	ABI      target.ABI
 	Compiler Compiler
-	Libc     Libc
+	Libc     sysroot.Libc
 }
 
 // Kind is what a source file is built into.
 type Kind int
 
-// The kinds. Programs get the runtime behind probe.h.
+// The kinds. A program that includes probe.h gets the runtime behind it.
 const (
 	Program Kind = iota
 	StaticProgram
@@ -36,12 +37,14 @@ type Headers struct{ Dir, Key string }
 
 // Spec says what to build.
 type Spec struct {
-	Fixtures  fs.FS
-	Source    string
-	Name      string // of the built file, and a library's soname
-	Kind      Kind
-	Flags     []string
-	Headers   []Headers
+	Fixtures fs.FS
+	Source   string
+	Name     string // of the built file, and a library's soname
+	Kind     Kind
+	Flags    []string
+	Headers  []Headers
+	// Plain builds a user's C as cc would: with the compiler's own dialect, and no warnings made errors.
+	Plain     bool
 	Libraries []Artifact // become DT_NEEDED, and are looked for beside the built file
 }
 
@@ -52,7 +55,7 @@ func (t Toolchain) Build(ctx context.Context, spec Spec) (Artifact, error) {
 		return Artifact{}, err
 	}
 	linked := slices.Clone(spec.Libraries)
-	if spec.Kind == Program || spec.Kind == StaticProgram {
+	if text[probeHeader] != nil && (spec.Kind == Program || spec.Kind == StaticProgram) {
 		runtime, err := t.Build(ctx, Spec{Fixtures: fixtures.Harness, Source: "probe/probe.c", Name: "probe.o", Kind: Object})
 		if err != nil {
 			return Artifact{}, err
@@ -68,7 +71,7 @@ func (t Toolchain) Build(ctx context.Context, spec Spec) (Artifact, error) {
 	}
 	// Beside the source, the output's name could be a fixture folder's, as errno is.
 	output := path.Join(path.Dir(spec.Source), spec.Name)
-	s := step{sources: text, output: output, inputs: inputs, command: func(inside func(string) string, _ string) []string {
+	s := step{name: spec.Name, sources: text, outputs: spec.Name, inputs: inputs, command: func(inside func(string) string, _ string) []string {
 		return slices.Concat(t.compileArgs(spec, inside), t.linkArgs(spec, linked, inside), []string{"-o", output})
 	}}
 	if spec.Kind != Object {
@@ -81,8 +84,10 @@ func (t Toolchain) Build(ctx context.Context, spec Spec) (Artifact, error) {
 
 // compileArgs spells out every folder, because Debian's cross gcc prefers its own to --sysroot.
 func (t Toolchain) compileArgs(spec Spec, inside func(string) string) []string {
-	args := slices.Concat([]string{t.Compiler.Command}, t.ABI.Info().Flags, warnings,
-		[]string{"-std=gnu11", "-O2", "-pipe", "-pthread", "-D_GNU_SOURCE", "-nostdinc", "-iquote", "."})
+	args := slices.Concat([]string{t.Compiler.Command}, t.ABI.Info().Flags, []string{"-O2", "-pipe", "-pthread", "-nostdinc", "-iquote", "."})
+	if !spec.Plain {
+		args = slices.Concat(args, warnings, []string{"-std=gnu11", "-D_GNU_SOURCE"})
+	}
 	if t.Libc.Name == target.Musl {
 		args = append(args, t.ABI.Info().MuslFlags...)
 	}
@@ -96,7 +101,7 @@ func (t Toolchain) compileArgs(spec Spec, inside func(string) string) []string {
 }
 
 func (t Toolchain) linkArgs(spec Spec, linked []Artifact, inside func(string) string) []string {
-	args := []string{"--sysroot=" + inside(t.Libc.Sysroot), "-fno-use-linker-plugin", "-Wl,--trace"}
+	args := []string{"--sysroot=" + inside(t.Libc.Root), "-fno-use-linker-plugin", "-Wl,--trace"}
 	switch spec.Kind {
 	case Object:
 		return []string{"-c"}
@@ -125,9 +130,9 @@ func (t Toolchain) linkArgs(spec Spec, linked []Artifact, inside func(string) st
 
 // auditLink proves from the linker's trace that it took the libc under test and
 // nothing from the toolbox. It returns the lines that are not trace.
-func auditLink(printed string, libc Libc, linked []Artifact, inside func(string) string) (shown string, err error) {
-	allowed := []string{"/tmp/"} // the compiler's own object file
-	for _, dir := range append([]string{libc.Sysroot}, libc.LinkDirs...) {
+func auditLink(printed string, libc sysroot.Libc, linked []Artifact, inside func(string) string) (shown string, err error) {
+	allowed := []string{"/tmp/cc"} // the compiler's own object file
+	for _, dir := range append([]string{libc.Root}, libc.LinkDirs...) {
 		allowed = append(allowed, inside(dir)+"/")
 	}
 	for _, artifact := range linked {

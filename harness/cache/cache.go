@@ -21,14 +21,15 @@ type Kind string
 
 // The kinds of entry.
 const (
-	Indexes   Kind = "indexes"
-	Downloads Kind = "downloads"
-	Trees     Kind = "trees"
-	Builds    Kind = "builds"
-	Snapshots Kind = "snapshots"
+	Indexes    Kind = "indexes"
+	Downloads  Kind = "downloads"
+	Trees      Kind = "trees"
+	Builds     Kind = "builds"
+	Snapshots  Kind = "snapshots"
+	Workspaces Kind = "workspaces"
 )
 
-var kinds = []Kind{Indexes, Downloads, Trees, Builds, Snapshots}
+var kinds = []Kind{Indexes, Downloads, Trees, Builds, Snapshots, Workspaces}
 
 const lockPoll = 10 * time.Millisecond
 
@@ -39,8 +40,9 @@ type Cache struct {
 	scratch     string
 	scratchLock *flock.Flock
 
-	mu       sync.Mutex
-	verified map[string]bool
+	mu         sync.Mutex
+	verified   map[string]bool
+	workspaces []*flock.Flock
 }
 
 // DefaultDir is ABILAB_CACHE, else abilab under the user's cache folder.
@@ -79,6 +81,7 @@ func inUseLock(root string) *flock.Flock { return flock.New(filepath.Join(root, 
 
 // Close removes this process's temporary folders and lets go of the cache.
 func (c *Cache) Close() error {
+	release(c.workspaces)
 	return errors.Join(os.RemoveAll(c.scratch), c.scratchLock.Close(), c.inUse.Close())
 }
 
@@ -175,7 +178,7 @@ func (c *Cache) ReadPin(name string) ([]byte, error) {
 	return os.ReadFile(filepath.Join(c.root, pinsFolder, name))
 }
 
-// WritePin replaces a small named file. Pins are the cache's only mutable state.
+// WritePin replaces a small named file.
 func (c *Cache) WritePin(name string, data []byte) error {
 	work, err := c.TempDir()
 	if err != nil {

@@ -18,29 +18,32 @@ const (
 	frameLink
 	frameRun
 	frameLoad
+	frameStdin
+	frameResize
 )
 
 const (
 	frameStdout frameKind = iota + 0x41
 	frameStderr
 	frameKmsg
+	frameHungry
 	frameDone
 )
 
 const (
 	maxRequestBytes = 1 << 18
 	maxRequestTexts = 4096
-	maxReportBytes  = 1 << 15
+	maxChunkBytes   = 1 << 15
 )
 
 var errGarbled = errors.New("the agent's channel carried garbage")
 
 // request is what the host asks of the agent. The meaning of its fields depends on its kind.
 type request struct {
-	kind          frameKind
-	first, second uint32
-	texts         []string
-	content       []byte // follows the frame
+	kind                 frameKind
+	first, second, third uint32
+	texts                []string
+	content              []byte // follows the frame
 }
 
 func (r request) encode() ([]byte, error) {
@@ -54,8 +57,13 @@ func (r request) encode() ([]byte, error) {
 	if len(texts) > maxRequestBytes || len(r.texts) > maxRequestTexts {
 		return nil, fmt.Errorf("arguments and environment may be %d words and %d KiB at most", maxRequestTexts-2, maxRequestBytes>>10)
 	}
-	frame, err := binary.Append(nil, binary.LittleEndian, [...]uint32{uint32(r.kind), uint32(8 + len(texts)), r.first, r.second})
-	return append(frame, texts...), err
+	numbers, err := binary.Append(nil, binary.LittleEndian, [...]uint32{r.first, r.second, r.third})
+	return frame(r.kind, append(numbers, texts...)), err
+}
+
+func frame(kind frameKind, payload []byte) []byte {
+	header := binary.LittleEndian.AppendUint32(nil, uint32(kind))
+	return append(binary.LittleEndian.AppendUint32(header, uint32(len(payload))), payload...)
 }
 
 // done closes the answer to a request.
@@ -71,7 +79,7 @@ func readReport(channel io.Reader) (frameKind, []byte, error) {
 		return 0, nil, err
 	}
 	kind := frameKind(header.Kind)
-	if kind < frameStdout || kind > frameDone || header.Length > maxReportBytes {
+	if kind < frameStdout || kind > frameDone || header.Length > maxChunkBytes {
 		return 0, nil, fmt.Errorf("%w: a frame of kind %#x and %d bytes", errGarbled, header.Kind, header.Length)
 	}
 	payload := make([]byte, header.Length)

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -30,6 +31,12 @@ const (
 	requestLimit = 30 * time.Second
 )
 
+// Emulator is a build of QEMU.
+type Emulator struct {
+	Key, Version string
+	Shell        toolbox.Opener
+}
+
 // Machine is a kernel on emulated hardware. It boots once; every guest is a restore of that boot.
 type Machine struct {
 	Kernel     *kernel.Kernel
@@ -37,8 +44,12 @@ type Machine struct {
 	KernelArgs []string
 	Agent      build.Artifact
 
-	EmulatorKey string // a hash of the toolbox that holds QEMU
-	Emulator    func(context.Context) (*toolbox.Shell, error)
+	Emulator Emulator
+	// Shares get a 9p device each, whose tag is ShareTag of its index.
+	Shares []toolbox.Mount
+	// Furnish, if set, adds to the guest before the snapshot. FurnishKey is a hash of what it adds.
+	Furnish    func(context.Context, *VM) error
+	FurnishKey string
 
 	Cache    *cache.Cache
 	Progress progress.Display
@@ -47,7 +58,7 @@ type Machine struct {
 }
 
 func (m Machine) scaled(limit time.Duration) time.Duration {
-	return time.Duration(float64(limit) * m.TimeoutFactor)
+	return time.Duration(math.Ceil(float64(limit) * m.TimeoutFactor))
 }
 
 // The files of a snapshot.
@@ -62,16 +73,17 @@ type Boot struct {
 	Log      string   `json:"log"`
 	Warnings []string `json:"warnings"`
 
-	State kernelLog `json:"state"`
+	State     kernelLog       `json:"state"`
+	Installed map[string]bool `json:"installed"`
 }
 
 // Start returns a fresh guest. What its kernel logs from then on goes to log.
 func (m Machine) Start(ctx context.Context, log io.Writer) (*VM, error) {
-	shell, err := m.Emulator(ctx)
+	shell, err := m.Emulator.Shell(ctx)
 	if err != nil {
 		return nil, err
 	}
-	key := cache.Key(m.EmulatorKey, m.Kernel.Key, m.Agent.Key, cache.Key(m.hardware()...), m.commandLine())
+	key := cache.Key(m.Emulator.Key, m.Kernel.Key, m.Agent.Key, m.FurnishKey, cache.Key(m.hardware()...), m.commandLine())
 	snapshot, err := m.Cache.Dir(ctx, cache.Snapshots, key, func(dir string) error { return m.boot(ctx, shell, dir) })
 	if err != nil {
 		return nil, err
@@ -84,11 +96,11 @@ func (m Machine) Start(ctx context.Context, log io.Writer) (*VM, error) {
 	}
 
 	// The memory file is mapped copy-on-write, so a restore reads only the pages that it touches.
-	q, err := m.startQEMU(ctx, shell, "-object", memoryBackend(shell.Path(snapshot), "share=off,readonly=on,rom=off"), "-incoming", "defer")
+	q, err := m.startQEMU(ctx, shell, "-object", memoryBackend(shell.Path(snapshot), "share=off"), "-incoming", "defer")
 	if err != nil {
 		return nil, err
 	}
-	if err := loadDevices(q.sockets[monitorSocket], shell.Path(filepath.Join(snapshot, devicesFile)), m.scaled(requestLimit)); err != nil {
+	if err := loadDevices(q.sockets[monitorSocket], migrationURI(shell, snapshot, "<"), m.scaled(requestLimit)); err != nil {
 		q.stop()
 		return nil, q.exitError(fmt.Sprintf("restoring %s: %s", m.Kernel.Name, err))
 	}
@@ -105,7 +117,7 @@ func (m Machine) attach(q *qemu, boot Boot, log io.Writer) *VM {
 	channel := q.sockets[agentSocket]
 	return &VM{
 		Boot: boot, machine: m, qemu: q, channel: channel, reports: bufio.NewReader(channel),
-		kernelLog: boot.State, log: log, installed: map[string]bool{},
+		kernelLog: boot.State, log: log, installed: boot.Installed,
 	}
 }
 
@@ -118,7 +130,16 @@ func startFailure(doing string, err error) error {
 }
 
 func memoryBackend(snapshot, mode string) string {
-	return fmt.Sprintf("memory-backend-file,id=ram,size=%s,mem-path=%s/%s,%s", memorySize, snapshot, memoryFile, mode)
+	return fmt.Sprintf("memory-backend-file,id=ram,size=%s,mem-path=%s/%s,%s", memorySize, optionValue(snapshot), memoryFile, mode)
+}
+
+// migrationURI goes through cat on the host, whose QEMU may be older than 8.2 and lack file:.
+func migrationURI(shell *toolbox.Shell, snapshot, redirect string) string {
+	file := shell.Path(filepath.Join(snapshot, devicesFile))
+	if shell.OnHost() {
+		return "exec:cat " + redirect + toolbox.Quote(file)
+	}
+	return "file:" + file
 }
 
 func (m Machine) commandLine() string {
@@ -141,16 +162,21 @@ func (m Machine) boot(ctx context.Context, shell *toolbox.Shell, dir string) err
 		return err
 	}
 	var log bytes.Buffer
-	vm := m.attach(q, Boot{}, &log)
+	vm := m.attach(q, Boot{Installed: map[string]bool{}}, &log)
 	defer vm.Close()
 	if _, err := vm.exchange(ctx, request{kind: frameSync}, m.scaled(bootLimit), "the boot", nil); err != nil {
 		return startFailure("booting "+m.Kernel.Name, err)
 	}
 	_, warnings := vm.takeLog()
-	if err := saveDevices(q.sockets[monitorSocket], shell.Path(filepath.Join(dir, devicesFile)), m.scaled(requestLimit)); err != nil {
+	if m.Furnish != nil {
+		if err := m.Furnish(ctx, vm); err != nil {
+			return startFailure("furnishing "+m.Kernel.Name, err)
+		}
+	}
+	if err := saveDevices(q.sockets[monitorSocket], migrationURI(shell, dir, ">"), m.scaled(requestLimit)); err != nil {
 		return fmt.Errorf("saving a snapshot of %s: %w", m.Kernel.Name, err)
 	}
-	record, err := json.Marshal(Boot{log.String(), warnings, vm.kernelLog})
+	record, err := json.Marshal(Boot{log.String(), warnings, vm.kernelLog, vm.installed})
 	if err != nil {
 		return err
 	}
@@ -162,7 +188,7 @@ func (m Machine) writeInitramfs(dir string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	modules, err := m.Kernel.Modules(m.Kernel.Arch.Info().Transport, "virtio_console")
+	modules, err := m.Kernel.LoadOrder(m.Kernel.Arch.Info().BootModules())
 	if err != nil {
 		return "", err
 	}

@@ -56,7 +56,7 @@ func (m monitor) execute(commands ...monitorCommand) (answer migration, err erro
 }
 
 // migrate starts a migration of the devices alone. Memory stays in its own file.
-func migrate(socket net.Conn, direction, path string, limit time.Duration) (monitor, error) {
+func migrate(socket net.Conn, direction, uri string, limit time.Duration) (monitor, error) {
 	m := monitor{json.NewEncoder(socket), json.NewDecoder(socket)}
 	if err := socket.SetDeadline(time.Now().Add(limit)); err != nil {
 		return m, err
@@ -64,19 +64,19 @@ func migrate(socket net.Conn, direction, path string, limit time.Duration) (moni
 	_, err := m.execute(
 		monitorCommand{Execute: "qmp_capabilities"},
 		monitorCommand{"migrate-set-capabilities", monitorArguments{Capabilities: []capability{{"x-ignore-shared", true}}}},
-		monitorCommand{direction, monitorArguments{URI: "file:" + path}})
+		monitorCommand{direction, monitorArguments{URI: uri}})
 	return m, err
 }
 
 // loadDevices starts a restore. The agent's first answer shows that it is over.
-func loadDevices(socket net.Conn, path string, limit time.Duration) error {
-	_, err := migrate(socket, "migrate-incoming", path, limit)
+func loadDevices(socket net.Conn, uri string, limit time.Duration) error {
+	_, err := migrate(socket, "migrate-incoming", uri, limit)
 	return err
 }
 
 // saveDevices sends no "stop" first: the restore would start paused.
-func saveDevices(socket net.Conn, path string, limit time.Duration) error {
-	m, err := migrate(socket, "migrate", path, limit)
+func saveDevices(socket net.Conn, uri string, limit time.Duration) error {
+	m, err := migrate(socket, "migrate", uri, limit)
 	for state := (migration{}); err == nil && state.Status != "completed"; time.Sleep(2 * time.Millisecond) {
 		if state, err = m.execute(monitorCommand{Execute: "query-migrate"}); state.Status == "failed" {
 			return errors.New(state.Error)

@@ -16,9 +16,10 @@ import (
 
 // The files in a QEMU's own folder. Console and control never share a stream.
 const (
-	consoleFile   = "console"
-	agentSocket   = "agent"
-	monitorSocket = "monitor"
+	consoleFile    = "console"
+	agentSocket    = "agent"
+	monitorSocket  = "monitor"
+	debuggerSocket = "debugger"
 )
 
 // qemu is a running QEMU.
@@ -44,11 +45,15 @@ func (m Machine) startQEMU(ctx context.Context, shell *toolbox.Shell, args ...st
 	}
 	defer folder.Close()
 
-	args = slices.Concat(m.hardware(), args)
+	args = slices.Concat(m.hardware(), args, []string{"-gdb", "unix:" + debuggerSocket + ",server=on,wait=off"})
+	for i, share := range m.Shares {
+		mode := map[bool]string{true: "off", false: "on"}[share.Writable]
+		args = append(args, "-fsdev", fmt.Sprintf("local,id=%s,path=%s,readonly=%s,security_model=none,multidevs=remap",
+			ShareTag(i), optionValue(shell.Path(share.Dir)), mode))
+	}
 	listeners := map[string]*net.UnixListener{}
 	for _, name := range []string{agentSocket, monitorSocket} {
-		// A socket's path has room for 107 bytes, and the cache's may be longer.
-		listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: fmt.Sprintf("/proc/self/fd/%d/%s", folder.Fd(), name)})
+		listener, err := net.ListenUnix("unix", socketIn(folder, name))
 		if err != nil {
 			return nil, fmt.Errorf("making a socket in %s: %w", dir, err)
 		}
@@ -81,7 +86,7 @@ func (m Machine) startQEMU(ctx context.Context, shell *toolbox.Shell, args ...st
 // hardware is the part of the command line that a snapshot is bound to.
 func (m Machine) hardware() []string {
 	info := m.Kernel.Arch.Info()
-	return []string{
+	args := []string{
 		info.QEMU, "-nodefaults", "-no-user-config", "-display", "none", "-no-reboot",
 		"-accel", "tcg", "-machine", info.Machine + ",memory-backend=ram", "-cpu", m.CPU, "-m", memorySize,
 		// Two, so that threads really run at once and can be moved between CPUs.
@@ -91,6 +96,24 @@ func (m Machine) hardware() []string {
 		"-device", "virtio-serial-" + info.VirtioBus + ",max_ports=2", "-device", "virtserialport,chardev=" + agentSocket,
 		"-mon", "chardev=" + monitorSocket + ",mode=control",
 	}
+	for i := range m.Shares {
+		args = append(args, "-device", fmt.Sprintf("virtio-9p-%s,fsdev=%s,mount_tag=%[2]s", info.VirtioBus, ShareTag(i)))
+	}
+	return args
+}
+
+// MaxShares keeps the agent's port among the eight virtio devices where it looks.
+const MaxShares = 7
+
+// ShareTag is the name by which the guest mounts one of a machine's shares.
+func ShareTag(index int) string { return fmt.Sprint("share", index) }
+
+// optionValue keeps a comma in a path from starting another of QEMU's options.
+func optionValue(text string) string { return strings.ReplaceAll(text, ",", ",,") }
+
+// socketIn names a socket through its open folder: a socket's path has room for 107 bytes, and the cache's may be longer.
+func socketIn(folder *os.File, name string) *net.UnixAddr {
+	return &net.UnixAddr{Name: fmt.Sprintf("/proc/self/fd/%d/%s", folder.Fd(), name)}
 }
 
 // console returns the end of what the guest wrote to its serial port.

@@ -10,13 +10,13 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/abilab-dev/abilab/harness/build"
 	"github.com/abilab-dev/abilab/harness/debian"
+	"github.com/abilab-dev/abilab/harness/sysroot"
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
 // InstallLibc puts a libc where its programs look for it. Libcs of other ABIs can stand beside it.
-func (vm *VM) InstallLibc(ctx context.Context, libc build.Libc) error {
+func (vm *VM) InstallLibc(ctx context.Context, libc sysroot.Libc) error {
 	if vm.installed[libc.GuestLoader()] {
 		return nil
 	}
@@ -34,6 +34,17 @@ func (vm *VM) InstallLibc(ctx context.Context, libc build.Libc) error {
 	return err
 }
 
+// InstallProgram copies an ELF file into the guest, with its libc and the libraries that it needs.
+func (vm *VM) InstallProgram(ctx context.Context, guestPath, hostPath string, libc sysroot.Libc, moreDirs []string) error {
+	if err := vm.InstallLibc(ctx, libc); err != nil {
+		return err
+	}
+	if err := vm.InstallNeeded(ctx, hostPath, libc, moreDirs); err != nil {
+		return err
+	}
+	return vm.Install(ctx, guestPath, hostPath)
+}
+
 // Install copies a host file into the guest.
 func (vm *VM) Install(ctx context.Context, guestPath, hostPath string) error {
 	content, err := os.ReadFile(hostPath)
@@ -46,10 +57,7 @@ func (vm *VM) Install(ctx context.Context, guestPath, hostPath string) error {
 // InstallNeeded installs the libraries that an ELF file on the host names, and
 // theirs in turn, from the libc or else from moreDirs. It passes over those that
 // neither has: the loader will say whether they are missed.
-func (vm *VM) InstallNeeded(ctx context.Context, hostPath string, libc build.Libc, moreDirs []string) error {
-	if libc.Name == target.Musl {
-		return nil // all of musl is in its loader
-	}
+func (vm *VM) InstallNeeded(ctx context.Context, hostPath string, libc sysroot.Libc, moreDirs []string) error {
 	file, err := elf.Open(hostPath)
 	if err != nil {
 		return fmt.Errorf("reading %s: %w", hostPath, err)
@@ -66,14 +74,16 @@ func (vm *VM) InstallNeeded(ctx context.Context, hostPath string, libc build.Lib
 	return nil
 }
 
-func (vm *VM) installLibrary(ctx context.Context, name string, libc build.Libc, moreDirs []string) error {
+func (vm *VM) installLibrary(ctx context.Context, name string, libc sysroot.Libc, moreDirs []string) error {
 	guestPath := path.Join(libc.GuestDir, name)
-	if vm.installed[guestPath] {
+	// A musl program names its loader as libc.so.
+	if vm.installed[guestPath] || name == "libc.so" {
 		return nil
 	}
 	for _, dir := range slices.Concat(libc.LinkDirs, moreDirs) {
 		hostPath := filepath.Join(dir, name)
-		if _, err := os.Stat(hostPath); err != nil {
+		// As the loader does, pass over a file of the right name and another ABI.
+		if abi, err := target.ABIOfFile(hostPath); err != nil || abi != libc.ABI {
 			continue
 		}
 		if err := vm.installOnce(ctx, guestPath, hostPath); err != nil {

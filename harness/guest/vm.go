@@ -49,8 +49,11 @@ type Program struct {
 	Env  []string
 	Dir  string
 	User uint32
-	// Limit is how long it may take, before scaling.
+	// Limit is how long it may take, before scaling. 0 is for ever.
 	Limit time.Duration
+	// Stdin is empty if nil.
+	Stdin    io.Reader
+	Terminal *Terminal
 	// A writer that returns an error ends the program and the guest.
 	Stdout, Stderr io.Writer
 }
@@ -77,7 +80,10 @@ func (s Status) String() string {
 // Run runs a program, and kills whatever it leaves behind. If the kernel would
 // not execute it, the error is a syscall.Errno.
 func (vm *VM) Run(ctx context.Context, p Program) (Status, error) {
-	run := request{kind: frameRun, first: p.User, second: uint32(len(p.Args)), texts: slices.Concat([]string{p.Dir}, p.Args, []string{""}, p.Env)}
+	run := request{
+		kind: frameRun, first: p.User, second: uint32(len(p.Args)), third: p.wiring(),
+		texts: slices.Concat([]string{p.Dir}, p.Args, []string{""}, p.Env),
+	}
 	d, err := vm.exchange(ctx, run, vm.machine.scaled(p.Limit), p.Args[0], &p)
 	if err == nil {
 		err = vm.settle(d, p.Args[0])
@@ -87,7 +93,7 @@ func (vm *VM) Run(ctx context.Context, p Program) (Status, error) {
 
 // Put writes a file, and makes the folders above it.
 func (vm *VM) Put(ctx context.Context, path string, mode fs.FileMode, content []byte) error {
-	return vm.ask(ctx, request{framePut, uint32(mode.Perm()), uint32(len(content)), []string{path}, content}, "copying "+path)
+	return vm.ask(ctx, request{kind: framePut, first: uint32(mode.Perm()), second: uint32(len(content)), texts: []string{path}, content: content}, "copying "+path)
 }
 
 // Link makes a symbolic link, and the folders above it.
@@ -95,8 +101,15 @@ func (vm *VM) Link(ctx context.Context, path, to string) error {
 	return vm.ask(ctx, request{kind: frameLink, texts: []string{path, to}}, "linking "+path)
 }
 
-// Load loads a module, unless this very one is loaded.
-func (vm *VM) Load(ctx context.Context, module kernel.Module) error {
+// Load loads modules in order, except for those very ones that are loaded.
+func (vm *VM) Load(ctx context.Context, modules ...kernel.Module) (err error) {
+	for i := 0; i < len(modules) && err == nil; i++ {
+		err = vm.load(ctx, modules[i])
+	}
+	return err
+}
+
+func (vm *VM) load(ctx context.Context, module kernel.Module) error {
 	identity := fmt.Sprintf("%s %x", module.Name, sha256.Sum256(module.Data))
 	if vm.installed[identity] {
 		return nil
@@ -151,15 +164,24 @@ func (vm *VM) takeLog() (logged string, alarms []string) {
 // exchange sends a request and reads reports up to the closing frame. The
 // deadline is ours, because a kernel that spins with interrupts off is silent.
 func (vm *VM) exchange(ctx context.Context, r request, limit time.Duration, doing string, output *Program) (done, error) {
-	frame, err := r.encode()
+	encoded, err := r.encode()
 	if err != nil {
 		return done{}, err
 	}
+	var deadline time.Time
+	if limit > 0 {
+		deadline = time.Now().Add(limit)
+	}
 	// On a socket that has closed, the write below fails as well.
-	_ = vm.channel.SetDeadline(time.Now().Add(limit))
+	_ = vm.channel.SetDeadline(deadline)
 	defer context.AfterFunc(ctx, func() { _ = vm.channel.SetDeadline(time.Now()) })()
-	if _, err := (&net.Buffers{frame, r.content}).WriteTo(vm.channel); err != nil {
+	if _, err := (&net.Buffers{encoded, r.content}).WriteTo(vm.channel); err != nil {
 		return done{}, vm.diagnose(ctx, err, limit, doing)
+	}
+	var input *feeder
+	if output != nil && output.Stdin != nil {
+		input = startFeeder(vm.channel, output)
+		defer close(input.done)
 	}
 	for {
 		kind, payload, err := readReport(vm.reports)
@@ -173,6 +195,8 @@ func (vm *VM) exchange(ctx context.Context, r request, limit time.Duration, doin
 			return d, err
 		case kind == frameKmsg:
 			err = vm.kernelLog.add(string(payload))
+		case kind == frameHungry && input != nil:
+			input.ask()
 		case kind == frameStdout && output != nil:
 			_, err = output.Stdout.Write(payload)
 		case kind == frameStderr && output != nil:

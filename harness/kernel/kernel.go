@@ -1,8 +1,10 @@
-// Package kernel describes a built kernel: its image, configuration and modules.
+// Package kernel describes a built kernel, and recognises the forms in which a user has one.
 package kernel
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -18,49 +20,77 @@ type Kernel struct {
 	Key     string // a hash of the image and modules
 	Image   string
 	Config  Config
+	// Modules is the folder with modules.order, if modules came with the image.
+	Modules string
+	// Objects is the folder with Module.symvers, and Source the one with the top
+	// Makefile. They are set for a user's kernel that modules can be built for.
+	Objects, Source string
 	// Stock is set for Debian's own builds, where a missing feature means that something is wrong.
 	Stock bool
-
-	modulesDir string
 }
+
+const installedPrefix = "vmlinuz-"
 
 // Installed reads the kernel that is installed below root, as a linux-image package lays it out.
-func Installed(root string, arch target.Arch, version, key string) (*Kernel, error) {
-	const prefix = "vmlinuz-"
-	boot := filepath.Join(root, "boot")
-	files, err := os.ReadDir(boot)
-	if err != nil {
-		return nil, err
+func Installed(root string) (*Kernel, error) {
+	images, err := fs.Glob(os.DirFS(root), "boot/"+installedPrefix+"*")
+	if err != nil || len(images) != 1 {
+		return nil, errors.Join(err, fmt.Errorf("the packages hold %d files named boot/%s*, and should hold one", len(images), installedPrefix))
 	}
-	for _, file := range files {
-		name, ok := strings.CutPrefix(file.Name(), prefix)
-		if !ok {
-			continue
-		}
-		config, err := os.ReadFile(filepath.Join(boot, "config-"+name))
-		if err != nil {
-			return nil, err
-		}
-		return &Kernel{
-			Arch: arch, Name: name, Version: version, Key: key, Image: filepath.Join(boot, file.Name()),
-			Config: Config(config), modulesDir: filepath.Join(root, "usr/lib/modules", name),
-		}, nil
-	}
-	return nil, fmt.Errorf("no %s* in %s", prefix, boot)
+	k := &Kernel{Image: filepath.Join(root, images[0]), Name: strings.TrimPrefix(images[0], "boot/"+installedPrefix)}
+	k.Version, k.Modules = k.Name, filepath.Join(root, "lib/modules", k.Name)
+	return k, k.readConfig(filepath.Join(root, "boot", "config-"+k.Name))
 }
 
-// Config is the text of a .config.
-type Config string
-
-// Has reports whether an option, such as CONFIG_COMPAT, is built in or is a
-// module. "A|B" asks for either, for an option that was renamed.
-func (c Config) Has(option string) bool {
-	for name := range strings.SplitSeq(option, "|") {
-		for _, value := range []string{"=y\n", "=m\n"} {
-			if strings.Contains(string(c), "\n"+name+value) || strings.HasPrefix(string(c), name+value) {
-				return true
-			}
-		}
+// FindHeaders sets Objects and Source if linux-headers packages for the kernel are unpacked below root.
+func (k *Kernel) FindHeaders(root string) {
+	objects := filepath.Join(root, "usr/src", "linux-headers-"+k.Name)
+	if !exists(objects, "Module.symvers") {
+		return
 	}
-	return false
+	k.Objects, k.Source = objects, objects
+	// Debian splits off the common part, and includes its Makefile by a path that holds only once installed.
+	if common, _ := fs.Glob(os.DirFS(root), "usr/src/linux-headers-*-common"); len(common) == 1 {
+		k.Source = filepath.Join(root, common[0])
+	}
+}
+
+// Built reads the kernel in a folder that kbuild has built into from source.
+func Built(objects, source string) (*Kernel, error) {
+	k := &Kernel{Modules: objects}
+	if err := k.readConfig(filepath.Join(objects, ".config")); err != nil {
+		return nil, err
+	}
+	k.Image = filepath.Join(objects, k.Arch.Info().KernelImage)
+	name, err := os.ReadFile(filepath.Join(objects, "include/config/kernel.release"))
+	if err != nil || !exists(k.Image) {
+		return nil, fmt.Errorf("%s has no %s: build the kernel there first", objects, k.Arch.Info().KernelImage)
+	}
+	k.Name = strings.TrimSpace(string(name))
+	k.Version = k.Name
+	if !exists(objects, "modules.order") {
+		k.Modules, k.Config = "", k.Config.builtInOnly()
+	}
+	if exists(objects, "Module.symvers") {
+		k.Objects, k.Source = objects, source
+	}
+	return k, nil
+}
+
+func (k *Kernel) readConfig(path string) error {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	var ok bool
+	k.Config = Config(text)
+	if k.Arch, ok = k.Config.arch(); !ok {
+		return fmt.Errorf("%s is not the config of an amd64, armv7 or arm64 kernel", path)
+	}
+	return nil
+}
+
+func exists(parts ...string) bool {
+	_, err := os.Stat(filepath.Join(parts...))
+	return err == nil
 }

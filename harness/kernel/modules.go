@@ -4,14 +4,10 @@ import (
 	"bytes"
 	"debug/elf"
 	"fmt"
-	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-
-	"github.com/xi2/xz"
 )
 
 // Module is a loadable module, uncompressed.
@@ -20,9 +16,9 @@ type Module struct {
 	Data []byte
 }
 
-// Modules returns the named modules of the kernel's own and all that they
-// depend on, in an order in which they load. Built-in ones need no loading.
-func (k *Kernel) Modules(names ...string) ([]Module, error) {
+// LoadOrder returns the named modules of the kernel's own, and then the given ones,
+// each after those that it depends on. Built-in ones need no loading.
+func (k *Kernel) LoadOrder(names []string, given ...Module) ([]Module, error) {
 	paths, err := k.modulePaths()
 	if err != nil {
 		return nil, err
@@ -30,28 +26,31 @@ func (k *Kernel) Modules(names ...string) ([]Module, error) {
 	var ordered []Module
 	var seen []string
 	var add func(name string) error
-	add = func(name string) error {
+	add = func(name string) (err error) {
 		if name = moduleName(name); slices.Contains(seen, name) {
 			return nil
 		}
 		seen = append(seen, name)
-		path, ok := paths[name]
-		if !ok {
+		var module Module
+		if i := slices.IndexFunc(given, func(m Module) bool { return m.Name == name }); i >= 0 {
+			module = given[i]
+		} else if path, listed := paths[name]; !listed && k.Modules != "" {
 			return fmt.Errorf("kernel %s has no module %s", k.Name, name)
 		} else if path == builtIn {
 			return nil
-		}
-		module, err := ReadModule(path)
-		if err != nil {
+		} else if module, err = readListed(path); err != nil {
 			return err
 		}
-		for _, dependency := range module.Dependencies() {
+		for _, dependency := range strings.FieldsFunc(module.info("depends"), func(r rune) bool { return r == ',' }) {
 			if err := add(dependency); err != nil {
 				return err
 			}
 		}
 		ordered = append(ordered, module)
 		return nil
+	}
+	for _, module := range given {
+		names = append(slices.Clip(names), module.Name)
 	}
 	for _, name := range names {
 		if err := add(name); err != nil {
@@ -61,24 +60,38 @@ func (k *Kernel) Modules(names ...string) ([]Module, error) {
 	return ordered, nil
 }
 
+// builtIn also stands for every module of an image that came alone: it has them or it does not.
 const builtIn = ""
 
-// modulePaths walks the folder, since only depmod, which never ran, would have listed it.
+// modulePaths reads kbuild's own lists, since depmod never ran.
 func (k *Kernel) modulePaths() (map[string]string, error) {
-	list, err := os.ReadFile(filepath.Join(k.modulesDir, "modules.builtin"))
-	if err != nil {
-		return nil, err
-	}
 	paths := map[string]string{}
-	for path := range strings.FieldsSeq(string(list)) {
-		paths[moduleName(path)] = builtIn
+	if k.Modules == "" {
+		return paths, nil
 	}
-	return paths, filepath.WalkDir(k.modulesDir, func(path string, _ fs.DirEntry, err error) error {
-		if strings.HasSuffix(strings.TrimSuffix(path, ".xz"), ".ko") {
-			paths[moduleName(path)] = path
+	for _, list := range []string{"modules.order", "modules.builtin"} {
+		text, err := os.ReadFile(filepath.Join(k.Modules, list))
+		if err != nil {
+			return nil, err
 		}
-		return err
-	})
+		for entry := range strings.FieldsSeq(string(text)) {
+			// Since 6.2 a build folder's list names the object and not the module.
+			path := filepath.Join(k.Modules, strings.TrimSuffix(entry, filepath.Ext(entry))+".ko")
+			if paths[moduleName(path)] = path; list == "modules.builtin" {
+				paths[moduleName(path)] = builtIn
+			}
+		}
+	}
+	return paths, nil
+}
+
+func readListed(path string) (Module, error) {
+	for _, c := range compressions {
+		if exists(path + c.suffix) {
+			return ReadModule(path + c.suffix)
+		}
+	}
+	return ReadModule(path)
 }
 
 func moduleName(path string) string {
@@ -86,14 +99,11 @@ func moduleName(path string) string {
 	return strings.ReplaceAll(name, "-", "_")
 }
 
-// ReadModule reads a .ko or .ko.xz file.
+// ReadModule reads a .ko file, which may be compressed.
 func ReadModule(path string) (Module, error) {
 	data, err := os.ReadFile(path)
-	if err == nil && strings.HasSuffix(path, ".xz") {
-		var plain io.Reader
-		if plain, err = xz.NewReader(bytes.NewReader(data), 0); err == nil {
-			data, err = io.ReadAll(plain)
-		}
+	if err == nil {
+		data, err = decompress(data)
 	}
 	if err != nil {
 		return Module{}, fmt.Errorf("reading the module %s: %w", path, err)
@@ -101,12 +111,23 @@ func ReadModule(path string) (Module, error) {
 	return Module{moduleName(path), data}, nil
 }
 
-// Dependencies names the modules that must be loaded first.
-func (m Module) Dependencies() []string {
-	return strings.FieldsFunc(m.info("depends"), func(r rune) bool { return r == ',' })
+// Accepts says why a module that was built elsewhere is not for this kernel, or returns nil.
+func (k *Kernel) Accepts(m Module) error {
+	const remedy = "give its source file or folder to have it built, or its kernel with --kernel"
+	file, err := elf.NewFile(bytes.NewReader(m.Data))
+	builtFor, _, _ := strings.Cut(m.info("vermagic"), " ")
+	switch {
+	case err != nil || builtFor == "":
+		return fmt.Errorf("%s is not a kernel module", m.Name)
+	case file.Machine != k.Arch.Native().Info().Machine:
+		return fmt.Errorf("the module %s was built for %s, and the kernel is %s: %s", m.Name, file.Machine, k.Arch, remedy)
+	case builtFor != k.Name:
+		return fmt.Errorf("the module %s was built for kernel %s, and this is %s: %s", m.Name, builtFor, k.Name, remedy)
+	}
+	return nil
 }
 
-// info returns "" for a file that is no module: loading it gives the better message.
+// info returns a field of .modinfo, or "" if there is none.
 func (m Module) info(field string) string {
 	file, err := elf.NewFile(bytes.NewReader(m.Data))
 	if err != nil || file.Section(".modinfo") == nil {

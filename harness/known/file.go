@@ -3,25 +3,19 @@ package known
 import (
 	"errors"
 	"fmt"
-	"io"
-	"os"
 	"slices"
 	"strings"
 
 	"github.com/BurntSushi/toml"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 	"pault.ag/go/debian/version"
 
 	"github.com/abilab-dev/abilab/harness/debian"
 	"github.com/abilab-dev/abilab/harness/report"
 	"github.com/abilab-dev/abilab/harness/target"
+	"github.com/abilab-dev/abilab/harness/typed"
 )
 
-const (
-	fileFormat   = 1
-	maxFileBytes = 1 << 20
-)
+const fileFormat = 1
 
 type file struct {
 	Format     int     `toml:"format"`
@@ -69,32 +63,21 @@ func (f *factValue) UnmarshalTOML(value any) error {
 
 // ReadFile reads a file of deviations. Each must name one of checks.
 func ReadFile(path string, checks []string) (List, error) {
-	in, err := os.Open(path)
+	text, err := typed.ReadFile(path)
 	if err != nil {
 		return nil, err
 	}
-	defer in.Close()
-	return Read(path, in, checks)
-}
-
-// Read is ReadFile for text that is already open. name is for messages.
-func Read(name string, in io.Reader, checks []string) (List, error) {
-	list, err := read(in, checks)
+	list, err := Parse(text, checks)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", name, err)
+		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return list, nil
 }
 
-func read(in io.Reader, checks []string) (List, error) {
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(in, unicode.BOMOverride(transform.Nop)), maxFileBytes+1))
-	if err != nil {
-		return nil, err
-	} else if len(text) > maxFileBytes {
-		return nil, fmt.Errorf("a file of deviations may be %d MiB at most", maxFileBytes>>20)
-	}
+// Parse is ReadFile for a file's text.
+func Parse(text string, checks []string) (List, error) {
 	parsed := file{Format: fileFormat}
-	meta, err := toml.Decode(string(text), &parsed)
+	meta, err := toml.Decode(text, &parsed)
 	switch {
 	case err != nil:
 		return nil, err

@@ -1,6 +1,7 @@
 package known_test
 
 import (
+	"os"
 	"strings"
 	"testing"
 
@@ -25,13 +26,16 @@ reason = "no handler"
 source = "fs/a.c"
 `
 
-func read(text string) (known.List, error) {
-	return known.Read("mine.toml", strings.NewReader(text), []string{"compat/a"})
+func read(t *testing.T, text string) (known.List, error) {
+	t.Helper()
+	t.Chdir(t.TempDir())
+	NewWithT(t).Expect(os.WriteFile("mine.toml", []byte(text), 0o644)).To(Succeed())
+	return known.ReadFile("mine.toml", []string{"compat/a"})
 }
 
 func TestFilesAsPeopleSaveThem(t *testing.T) {
 	g := NewWithT(t)
-	clean, err := read(sample)
+	clean, err := read(t, sample)
 	g.Expect(err).NotTo(HaveOccurred())
 	g.Expect(clean).To(HaveExactElements(HaveField("Facts", report.Facts{"errno": report.Text("ENOTTY"), "second.count": report.Int(0)})))
 	for _, text := range []string{
@@ -41,7 +45,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		strings.NewReplacer("check", "Check", "kernel", "Kernel", "compat/a", "Compat/A ", "arm64", "AArch64", "armv7", "ARMHF").Replace(sample),
 		strings.TrimPrefix(sample, "format = 1"),
 	} {
-		g.Expect(read(text)).To(Equal(clean))
+		g.Expect(read(t, text)).To(Equal(clean))
 	}
 }
 
@@ -59,14 +63,14 @@ func TestBadFilesNameTheCause(t *testing.T) {
 		{"format = 1", "format = 2", "reads format 1"},
 		{"format = 1", strings.Repeat("#\n", 1<<20), "1 MiB at most"},
 	} {
-		_, err := read(strings.Replace(sample, c.old, c.new, 1))
+		_, err := read(t, strings.Replace(sample, c.old, c.new, 1))
 		NewWithT(t).Expect(err).To(MatchError(And(HavePrefix("mine.toml: "), ContainSubstring(c.cause))))
 	}
 }
 
 func TestDeviationsMatchWhatRan(t *testing.T) {
 	g := NewWithT(t)
-	list, err := read(sample + strings.NewReplacer("format = 1", "", `"kernel"`, `"musl"`, "5.10", "1.2", "6.12", "1.2.3").Replace(sample))
+	list, err := read(t, sample+strings.NewReplacer("format = 1", "", `"kernel"`, `"musl"`, "5.10", "1.2", "6.12", "1.2.3").Replace(sample))
 	g.Expect(err).NotTo(HaveOccurred())
 	for system, want := range map[known.System]int{
 		{target.ArchARM64, target.ARMv7, "6.1.176-1", target.Glibc, "1.2.2"}: 1,

@@ -2,51 +2,73 @@ package lab
 
 import (
 	"context"
-	"crypto/sha256"
 	"fmt"
-	"os"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/abilab-dev/abilab/harness/cache"
+	"github.com/abilab-dev/abilab/harness/kernel"
 	"github.com/abilab-dev/abilab/harness/report"
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// Prepare fetches what every check of a target needs, and says what that is.
-func (l *Lab) Prepare(ctx context.Context, t target.Target) (report.Inputs, error) {
-	var inputs report.Inputs
-	var parts errgroup.Group
-	parts.Go(func() error {
-		machine, err := l.Machine(ctx, t, Boot{})
-		if err != nil {
-			return err
-		}
-		emulator, err := l.emulator(ctx, t.Arch)
-		if err != nil {
-			return err
-		}
-		runner, err := l.Runner(ctx, t.Arch)
-		inputs.Kernel = fmt.Sprintf("linux %s (%s)", machine.Kernel.Version, machine.Kernel.Name)
-		inputs.QEMU, inputs.Runner = emulator.Version(t.Arch.Info().QEMUPackage), string(runner)
-		return err
-	})
-	parts.Go(func() error {
-		toolchain, err := l.Toolchain(ctx, t)
-		if err != nil {
-			return err
-		}
-		inputs.Libc, inputs.Compiler = fmt.Sprintf("%s %s", t.Libc, toolchain.Libc.Version), toolchain.Compiler.Version
-		if inputs.LoaderSHA256, err = hashFile(toolchain.Libc.LoaderFile); err != nil {
-			return err
-		}
-		inputs.LibcSHA256, err = hashFile(toolchain.Libc.LibraryFile)
-		return err
-	})
-	err := parts.Wait()
-	return inputs, err
+// Prepared is a target whose parts are all at hand.
+type Prepared struct {
+	Inputs report.Inputs
+	Kernel *kernel.Kernel
+	// Options open a lab, in another process, that has the same parts for as long as this one stays open.
+	Options Options
 }
 
-func hashFile(path string) (string, error) {
-	content, err := os.ReadFile(path)
-	return fmt.Sprintf("%x", sha256.Sum256(content)), err
+// Prepare fetches and builds what every check of a target needs.
+func (l *Lab) Prepare(ctx context.Context, t target.Target) (Prepared, error) {
+	p := Prepared{Options: l.options}
+	var parts errgroup.Group
+	parts.Go(func() error { return l.prepareMachine(ctx, t, &p) })
+	parts.Go(func() error { return l.prepareToolchain(ctx, t, &p) })
+	err := parts.Wait()
+	return p, err
+}
+
+func (l *Lab) prepareMachine(ctx context.Context, t target.Target, p *Prepared) error {
+	machine, err := l.Machine(ctx, t, Boot{})
+	if err != nil {
+		return err
+	}
+	// A runner that does not work, or a module that does not build, is then one error and not one for each check.
+	if _, err := machine.Emulator.Shell(ctx); err != nil {
+		return err
+	}
+	if _, err := l.UserModules(ctx, t, Boot{}); err != nil {
+		return err
+	}
+	if p.Options.Runner, err = l.Runner(ctx, t.Arch); err != nil {
+		return err
+	}
+	k := machine.Kernel
+	p.Kernel, p.Inputs.QEMU, p.Inputs.Runner, p.Inputs.Modules = k, machine.Emulator.Version, string(p.Options.Runner), l.options.Modules
+	p.Inputs.Kernel = fmt.Sprintf("linux %s (%s)", k.Version, k.Name)
+	if t.OwnKernel {
+		p.Options.Own.BuiltKernel, p.Inputs.Kernel = k, fmt.Sprintf("linux %s from %s", k.Name, l.options.Own.Kernel.Path)
+		p.Inputs.KernelSHA256, err = cache.HashFile(k.Image)
+	}
+	return err
+}
+
+func (l *Lab) prepareToolchain(ctx context.Context, t target.Target, p *Prepared) error {
+	toolchain, err := l.Toolchain(ctx, t)
+	if err != nil {
+		return err
+	}
+	libc := toolchain.Libc
+	p.Inputs.Libc, p.Inputs.Compiler = fmt.Sprintf("%s %s", t.Libc, libc.Version), toolchain.Compiler.Version
+	if t.OwnLibc {
+		p.Options.Own.BuiltLibc = &libc
+		p.Inputs.Libc += " from " + l.options.Own.Libc.Path
+	}
+	if p.Inputs.LoaderSHA256, err = cache.HashFile(libc.LoaderFile); err != nil {
+		return err
+	}
+	p.Inputs.LibcSHA256, err = cache.HashFile(libc.LibraryFile)
+	return err
 }

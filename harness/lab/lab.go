@@ -1,5 +1,5 @@
 // Package lab turns a target into the things that test it: a toolchain, a kernel
-// and a machine. It fetches each on first use, and keeps toolboxes open.
+// and a machine. It fetches or builds each on first use, and keeps toolboxes open.
 package lab
 
 import (
@@ -11,7 +11,9 @@ import (
 
 	"github.com/abilab-dev/abilab/harness/cache"
 	"github.com/abilab-dev/abilab/harness/debian"
+	"github.com/abilab-dev/abilab/harness/kernel"
 	"github.com/abilab-dev/abilab/harness/progress"
+	"github.com/abilab-dev/abilab/harness/sysroot"
 	"github.com/abilab-dev/abilab/harness/target"
 	"github.com/abilab-dev/abilab/harness/toolbox"
 )
@@ -23,6 +25,23 @@ type Options struct {
 	Runner   toolbox.Runner
 	// TimeoutFactor scales every limit.
 	TimeoutFactor float64
+
+	Own Own
+	// Modules are loaded into every guest: names of the kernel's own, or absolute paths.
+	Modules []string
+}
+
+// Own is what a user has in place of Debian's kernel or libc.
+type Own struct {
+	Kernel  *kernel.Input
+	Kconfig []string // more lines for a source tree's config
+	Libc    *sysroot.Input
+	// CrossCompile and LLVM are kbuild's variables. Either means that the host's compilers build the kernel.
+	CrossCompile, LLVM string
+
+	// BuiltKernel and BuiltLibc are set in the options that a lab hands on, so that nothing is built twice.
+	BuiltKernel *kernel.Kernel
+	BuiltLibc   *sysroot.Libc
 }
 
 // The variables that stand in for flags.
@@ -51,13 +70,14 @@ type Lab struct {
 	cache    *cache.Cache
 	archive  *debian.Archive
 	progress progress.Display
+	shells   shells
 
-	mu     sync.Mutex
-	trees  map[string]func() (debian.Tree, error)
-	runner toolbox.Runner // Auto until one has been seen to work
-
-	shellsMu sync.Mutex
-	shells   map[string]*toolbox.Shell
+	runner     memo[toolbox.Runner]
+	trees      memo[debian.Tree]
+	kernels    memo[*kernel.Kernel]
+	libcs      memo[sysroot.Libc]
+	versions   memo[string]
+	bigBuildMu sync.Mutex // each takes every core
 }
 
 // Open opens the cache. It fetches and starts nothing.
@@ -72,59 +92,28 @@ func Open(ctx context.Context, options Options, display progress.Display) (*Lab,
 	}
 	return &Lab{
 		options: options, host: host, cache: c, archive: debian.NewArchive(c, options.Mirror, display), progress: display,
-		trees: map[string]func() (debian.Tree, error){}, runner: options.Runner, shells: map[string]*toolbox.Shell{},
+		shells: shells{cache: c, open: map[string]*toolbox.Shell{}},
 	}, nil
 }
 
 // Close ends every toolbox, and so every guest.
-func (l *Lab) Close() error {
-	l.shellsMu.Lock()
-	defer l.shellsMu.Unlock()
-	closed := make(chan error)
-	for _, shell := range l.shells {
-		go func() { closed <- shell.Close() }()
-	}
-	var err error
-	for range l.shells {
-		err = errors.Join(err, <-closed)
-	}
-	clear(l.shells)
-	return errors.Join(err, l.cache.Close())
+func (l *Lab) Close() error { return errors.Join(l.shells.close(), l.cache.Close()) }
+
+// memo works out each key's value once. It remembers a failure too: every check of a target would meet it again.
+type memo[T debian.Tree | *kernel.Kernel | sysroot.Libc | toolbox.Runner | string] struct {
+	mu     sync.Mutex
+	values map[string]func() (T, error)
 }
 
-// Runner returns the runner that works here, having entered arch's emulator with it.
-func (l *Lab) Runner(ctx context.Context, arch target.Arch) (toolbox.Runner, error) {
-	emulator, err := l.emulator(ctx, arch)
-	if err != nil {
-		return "", err
+func (m *memo[T]) get(key string, work func() (T, error)) (T, error) {
+	m.mu.Lock()
+	if m.values == nil {
+		m.values = map[string]func() (T, error){}
 	}
-	if _, err := l.opener(emulator)(ctx); err != nil {
-		return "", err
+	if m.values[key] == nil {
+		m.values[key] = sync.OnceValues(work)
 	}
-	l.shellsMu.Lock()
-	defer l.shellsMu.Unlock()
-	return l.runner, nil
-}
-
-// opener returns a function that gives a toolbox's shell, opened anew if the last one was lost.
-func (l *Lab) opener(tree debian.Tree) func(context.Context) (*toolbox.Shell, error) {
-	return func(ctx context.Context) (*toolbox.Shell, error) {
-		l.shellsMu.Lock()
-		defer l.shellsMu.Unlock()
-		if shell := l.shells[tree.Key]; shell != nil {
-			if shell.Alive() {
-				return shell, nil
-			}
-			delete(l.shells, tree.Key)
-			if err := shell.Close(); err != nil {
-				return nil, fmt.Errorf("closing a lost toolbox: %w", err)
-			}
-		}
-		runner, shell, err := toolbox.Choose(ctx, l.runner, toolbox.Toolbox{Dir: tree.Dir, Key: tree.Key}, l.cache)
-		if err != nil {
-			return nil, err
-		}
-		l.runner, l.shells[tree.Key] = runner, shell
-		return shell, nil
-	}
+	value := m.values[key]
+	m.mu.Unlock()
+	return value()
 }

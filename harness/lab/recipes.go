@@ -31,7 +31,6 @@ type order struct {
 	extra   []string // more packages
 }
 
-// tree fetches each tree once, and remembers a failure too: every check of a target would meet it again.
 func (l *Lab) tree(ctx context.Context, o order) (debian.Tree, error) {
 	all, err := recipes()
 	if err != nil {
@@ -42,14 +41,7 @@ func (l *Lab) tree(ctx context.Context, o order) (debian.Tree, error) {
 	fill := strings.NewReplacer(append(o.words, "{gcc}", o.release.GCC())...)
 	recipe.Packages = append(strings.Fields(fill.Replace(strings.Join(recipe.Packages, " "))), o.extra...)
 
-	key := fmt.Sprint(recipe)
-	l.mu.Lock()
-	if l.trees[key] == nil {
-		l.trees[key] = sync.OnceValues(func() (debian.Tree, error) {
-			return l.archive.Tree(ctx, fmt.Sprintf("%s's %s", o.release, o.label), recipe)
-		})
-	}
-	fetch := l.trees[key]
-	l.mu.Unlock()
-	return fetch()
+	return l.trees.get(fmt.Sprint(recipe), func() (debian.Tree, error) {
+		return l.archive.Tree(ctx, fmt.Sprintf("%s's %s", o.release, o.label), recipe)
+	})
 }

@@ -7,57 +7,93 @@ import (
 
 	"github.com/abilab-dev/abilab/harness/build"
 	"github.com/abilab-dev/abilab/harness/debian"
+	"github.com/abilab-dev/abilab/harness/sysroot"
 	"github.com/abilab-dev/abilab/harness/target"
+	"github.com/abilab-dev/abilab/harness/toolbox"
 )
 
 // Toolchain returns the compiler and libc of a target.
 func (l *Lab) Toolchain(ctx context.Context, t target.Target) (build.Toolchain, error) {
-	libc, err := l.libc(ctx, t)
+	libc, err := l.Libc(ctx, t)
 	if err != nil {
 		return build.Toolchain{}, err
 	}
-	compiler, err := l.compiler(ctx, t.Release, t.ABI.Info().Compiler)
+	compiler, err := l.compiler(ctx, t, t.Release, t.ABI.Info().Compiler, "")
 	return build.Toolchain{ABI: t.ABI, Compiler: compiler, Libc: libc}, err
 }
 
-func (l *Lab) compiler(ctx context.Context, release target.Release, arch target.Arch) (build.Compiler, error) {
-	triple := arch.Info().Triple
-	name := "gcc-" + release.GCC()
-	if arch != l.host {
-		name += "-" + strings.ReplaceAll(triple, "_", "-")
+func (l *Lab) crossSuffix(arch target.Arch) string {
+	if arch == l.host {
+		return ""
+	}
+	return "-" + strings.ReplaceAll(arch.Info().Triple, "_", "-")
+}
+
+// compiler returns a release's gcc for arch, on behalf of a target. With a source
+// tree it comes in a toolbox that can see that tree and build it.
+func (l *Lab) compiler(ctx context.Context, t target.Target, release target.Release, arch target.Arch, source string) (build.Compiler, error) {
+	runner, err := l.Runner(ctx, t.Arch)
+	if err != nil {
+		return build.Compiler{}, err
+	} else if runner == toolbox.Host {
+		return l.hostCompiler(ctx, release, arch)
+	}
+	gcc, prefix := "gcc-"+release.GCC(), arch.Info().Triple+"-"
+	name, recipe := gcc+l.crossSuffix(arch), "compiler"
+	var mounts []toolbox.Mount
+	if source != "" {
+		recipe, mounts = "builder", []toolbox.Mount{{Dir: source}}
 	}
 	tree, err := l.tree(ctx, order{
-		recipe: "compiler", label: fmt.Sprintf("compiler for %s", arch), release: release, arch: l.host.Info().Debian,
+		recipe: recipe, label: fmt.Sprintf("%s for %s", recipe, arch), release: release, arch: l.host.Info().Debian,
 		words: []string{"{compiler}", name},
 	})
 	return build.Compiler{
-		Command: triple + "-gcc-" + release.GCC(), Prefix: triple + "-", Version: "gcc " + tree.Version(name),
-		Key: tree.Key, Cache: l.cache, Shell: l.opener(tree),
+		Command: prefix + gcc, HostCommand: gcc, Prefix: prefix,
+		KbuildVars: []string{"CROSS_COMPILE=" + prefix, "CC=" + prefix + gcc, "HOSTCC=" + gcc},
+		Version:    "gcc " + tree.Version(name), Key: tree.Key, Cache: l.cache,
+		Shell: l.shells.opener(runner, toolbox.Toolbox{Dir: tree.Dir, Key: tree.Key, Mounts: mounts}),
 	}, err
 }
 
-func (l *Lab) libc(ctx context.Context, t target.Target) (build.Libc, error) {
-	recipe := string(t.Libc)
+// Libc returns a target's libc.
+func (l *Lab) Libc(ctx context.Context, t target.Target) (sysroot.Libc, error) {
+	return l.libcs.get(fmt.Sprint(t.Release, t.ABI, t.Libc, t.OwnLibc), func() (sysroot.Libc, error) {
+		if t.OwnLibc {
+			return l.ownLibc(ctx, t)
+		}
+		tree, err := l.abiTree(ctx, string(t.Libc), t)
+		if err != nil {
+			return sysroot.Libc{}, err
+		}
+		versioned := "libc6-dev"
+		if t.Libc == target.Musl {
+			versioned = "musl"
+		}
+		return sysroot.Debian(tree.Dir, tree.Key, t.Libc, t.ABI, tree.Version(versioned))
+	})
+}
+
+func (l *Lab) abiTree(ctx context.Context, recipe string, t target.Target) (debian.Tree, error) {
+	o := order{recipe: recipe, label: fmt.Sprintf("%s for %s", recipe, t.ABI), release: t.Release, arch: t.ABI.Info().Debian}
 	if multilib := t.ABI.Info().Multilib; multilib != "" {
-		recipe += "-" + multilib
+		o.recipe += "-" + multilib
 	}
-	tree, err := l.tree(ctx, order{recipe: recipe, label: fmt.Sprintf("%s for %s", t.Libc, t.ABI), release: t.Release, arch: t.ABI.Info().Debian})
-	if err != nil {
-		return build.Libc{}, err
-	}
-	versioned := "libc6-dev"
-	if t.Libc == target.Musl {
-		versioned = "musl"
-	}
-	return build.DebianLibc(tree.Dir, t.Libc, t.ABI, tree.Version(versioned), tree.Key)
+	return l.tree(ctx, o)
 }
 
 // Software returns Debian's own build of some packages for a target, with the libraries that they need.
 func (l *Lab) Software(ctx context.Context, t target.Target, packages ...string) (debian.Tree, error) {
-	if t.Libc != target.Glibc || t.ABI.Info().Multilib != "" {
-		return debian.Tree{}, fmt.Errorf("there are no Debian packages for %s with %s", t.ABI, t.Libc)
+	if !t.HasPackages() {
+		return debian.Tree{}, fmt.Errorf("there are no Debian packages for %s with this %s", t.ABI, t.Libc)
 	}
 	return l.tree(ctx, order{
 		recipe: "software", label: fmt.Sprintf("%s for %s", packages[0], t.ABI), release: t.Release, arch: t.ABI.Info().Debian, extra: packages,
 	})
+}
+
+// Busybox returns a tree with a static /usr/bin/busybox that runs on a target.
+func (l *Lab) Busybox(ctx context.Context, t target.Target) (debian.Tree, error) {
+	arch := t.ABI.Info().Debian
+	return l.tree(ctx, order{recipe: "busybox", label: "busybox for " + arch, release: t.Release, arch: arch})
 }

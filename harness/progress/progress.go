@@ -19,7 +19,7 @@ type Display interface {
 	Say(line string)
 	// Begin announces a task of total steps.
 	Begin(label string, total int64) Task
-	// Close ends the display, after which the stream is free for other text.
+	// Close ends the display, after which the stream is free for other text. It may be called again.
 	Close()
 }
 
@@ -29,9 +29,12 @@ type Task interface {
 	End()
 }
 
+// IsTerminal reports whether a person is likely to be watching a stream.
+func IsTerminal(stream *os.File) bool { return term.IsTerminal(int(stream.Fd())) }
+
 // On returns the display that suits a stream.
 func On(stream *os.File) Display {
-	if term.IsTerminal(int(stream.Fd())) && os.Getenv("TERM") != "dumb" {
+	if IsTerminal(stream) && os.Getenv("TERM") != "dumb" {
 		return bars{mpb.New(mpb.WithOutput(stream), mpb.WithWidth(24))}
 	}
 	return Writer(stream)

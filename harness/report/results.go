@@ -45,6 +45,8 @@ type Inputs struct {
 	Compiler     string   `json:"compiler"`
 	QEMU         string   `json:"qemu"`
 	Runner       string   `json:"runner"`
+	KernelSHA256 string   `json:"kernel_sha256,omitempty"` // of a user's own
+	Modules      []string `json:"modules,omitempty"`
 	LoaderSHA256 string   `json:"loader_sha256"`
 	LibcSHA256   string   `json:"libc_sha256"`
 	BootWarnings []string `json:"boot_warnings,omitempty"`
@@ -82,6 +84,20 @@ type Result struct {
 	Console string `json:"console,omitempty"`
 	// Rerun is the command that judges this alone.
 	Rerun string `json:"rerun,omitempty"`
+	// Shell is the command for a shell with its fixtures in place.
+	Shell string `json:"shell,omitempty"`
+}
+
+type cell struct{ check, target string }
+
+func (r Result) cell() cell { return cell{r.Check, r.Target} }
+
+func (r *Results) byCell() map[cell]Result {
+	cells := map[cell]Result{}
+	for _, result := range r.Results {
+		cells[result.cell()] = result
+	}
+	return cells
 }
 
 // SuiteOf returns the suite in a check's id.
@@ -93,11 +109,10 @@ func SuiteOf(check string) string {
 // Complete puts the results in the plan's order, with an error for each planned
 // check that has none. whyMissing gives the reason for a target.
 func (r *Results) Complete(whyMissing func(target string) string) {
-	type cell struct{ check, target string }
-	have := map[cell]Result{}
-	for _, result := range r.Results {
-		have[cell{result.Check, result.Target}] = result
+	if len(r.Plan.Targets) == 0 {
+		return
 	}
+	have := r.byCell()
 	r.Results = nil
 	for _, planned := range r.Plan.Targets {
 		for _, check := range planned.Checks {
@@ -121,7 +136,15 @@ const (
 	BadUsage     Status = 129
 )
 
-// Status returns the exit status of complete results. A failure outranks could-not-test.
+// Worst combines two statuses. A failure outranks could-not-test.
+func (s Status) Worst(other Status) Status {
+	if s == Failed || other == Passed {
+		return s
+	}
+	return other
+}
+
+// Status returns the exit status of complete results.
 func (r *Results) Status() Status {
 	switch counts := Count(r.Results); {
 	case counts[Fail] > 0:

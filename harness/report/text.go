@@ -56,6 +56,7 @@ func (r *Results) describe(page *strings.Builder, outcome Outcome) {
 			indent(page, "facts:  ", strings.Join(first.Facts.Lines(), "\n"))
 			indent(page, "kernel: ", excerpt(first.Console))
 			indent(page, "rerun:  ", first.Rerun)
+			indent(page, "shell:  ", first.Shell)
 		}
 		page.WriteString("\n")
 	}

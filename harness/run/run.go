@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -22,7 +23,6 @@ import (
 	"github.com/abilab-dev/abilab/harness/progress"
 	"github.com/abilab-dev/abilab/harness/report"
 	"github.com/abilab-dev/abilab/harness/target"
-	"github.com/abilab-dev/abilab/harness/toolbox"
 )
 
 // Options say how a plan is run.
@@ -30,8 +30,8 @@ type Options struct {
 	Lab   lab.Options
 	Rules harness.Rules
 	Out   report.Folder
-	// Rerun gives the command that judges one check on one target as this run does.
-	Rerun func(check string, t target.Target) string
+	// Command gives the line that has "run" or "shell" take up one check on one target as this run does.
+	Command func(verb, check string, t target.Target) string
 }
 
 // Run judges a plan, with as many targets at once as there are cores. The results
@@ -80,18 +80,25 @@ type runState struct {
 
 func (r *runState) runTarget(ctx context.Context, workshop *lab.Lab, planned TargetPlan) error {
 	t := planned.Target
-	inputs, err := workshop.Prepare(ctx, t)
+	prepared, err := workshop.Prepare(ctx, t)
 	if err != nil {
 		return err
 	}
+	inputs := prepared.Inputs
 	r.runner.Do(func() { r.display.Say("runner: " + inputs.Runner) })
+	var needed []string
+	for _, check := range planned.Checks {
+		needed = append(needed, check.Scope.Options(t)...)
+	}
+	if lacking := prepared.Kernel.Config.Lacks(slices.Compact(slices.Sorted(slices.Values(needed)))...); len(lacking) > 0 {
+		r.display.Say(fmt.Sprintf("%s: some checks cannot be judged, as the kernel lacks %s", t, strings.Join(lacking, ", ")))
+	}
 	if err := r.cores.Acquire(ctx, 1); err != nil {
 		return err
 	}
 	defer r.cores.Release(1)
 
-	job := assignment{r.options.Lab, r.options.Rules, t, IDs(planned.Checks), r.options.Out.Console(t.String())}
-	job.Lab.Runner = toolbox.Runner(inputs.Runner)
+	job := assignment{prepared.Options, r.options.Rules, t, IDs(planned.Checks), r.options.Out.Console(t.String())}
 	var results []report.Result
 	started := time.Now()
 	task := r.display.Begin("judging "+t.String(), int64(len(job.Checks)))
@@ -101,7 +108,7 @@ func (r *runState) runTarget(ctx context.Context, workshop *lab.Lab, planned Tar
 			return
 		}
 		if outcome := e.Result.Outcome; outcome == report.Fail || outcome == report.Error {
-			e.Result.Rerun = r.options.Rerun(e.Result.Check, t)
+			e.Result.Rerun, e.Result.Shell = r.options.Command("run", e.Result.Check, t), r.options.Command("shell", e.Result.Check, t)
 			// A guest that cannot start gives every check the same error.
 			if outcome == report.Fail || len(results) == 0 || results[len(results)-1].Message != e.Result.Message {
 				r.display.Say(fmt.Sprintf("%s %s on %s", strings.ToUpper(string(outcome)), e.Result.Check, t))

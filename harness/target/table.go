@@ -57,10 +57,15 @@ var (
 	Libcs    = []Libc{Glibc, Musl}
 )
 
-var gccVersions = map[Release]string{Bullseye: "10", Bookworm: "12", Trixie: "14"}
+var releaseTable = map[Release]struct{ gcc, linux string }{
+	Bullseye: {"10", "5.10"}, Bookworm: {"12", "6.1"}, Trixie: {"14", "6.12"},
+}
 
 // GCC is the major version of the compiler that built the release.
-func (r Release) GCC() string { return gccVersions[r] }
+func (r Release) GCC() string { return releaseTable[r].gcc }
+
+// Linux is the series of the release's kernel.
+func (r Release) Linux() string { return releaseTable[r].linux }
 
 // ArchInfo says how to fetch, build for and boot an architecture.
 type ArchInfo struct {
@@ -69,6 +74,8 @@ type ArchInfo struct {
 	Flavour string // Debian's kernel flavour
 	Kbuild  string // kbuild's ARCH
 	Triple  string // the prefix of its compiler
+	// KernelOption is set in the config of its kernels, and KernelImage is what kbuild makes of them.
+	KernelOption, KernelImage string
 
 	QEMU        string
 	QEMUPackage string
@@ -82,6 +89,7 @@ type ArchInfo struct {
 var archTable = map[Arch]ArchInfo{
 	ArchAMD64: {
 		ABIs: []ABI{AMD64, I386, X32}, Debian: "amd64", Flavour: "amd64", Kbuild: "x86", Triple: "x86_64-linux-gnu",
+		KernelOption: "CONFIG_X86_64", KernelImage: "arch/x86/boot/bzImage",
 		QEMU: "qemu-system-x86_64", QEMUPackage: "qemu-system-x86", Machine: "q35",
 		// With fsgsbase a program can move its own thread pointer, and the kernel switches it by another path.
 		CPU:       "qemu64,+fsgsbase",
@@ -91,16 +99,21 @@ var archTable = map[Arch]ArchInfo{
 	},
 	ArchARMv7: {
 		ABIs: []ABI{ARMv7}, Debian: "armhf", Flavour: "armmp", Kbuild: "arm", Triple: "arm-linux-gnueabihf",
+		KernelOption: "CONFIG_ARM", KernelImage: "arch/arm/boot/zImage",
 		QEMU: "qemu-system-arm", QEMUPackage: "qemu-system-arm", Machine: "virt", CPU: "cortex-a15",
 		VirtioBus: "device", Transport: "virtio_mmio", KernelArgs: []string{"console=ttyAMA0"},
 	},
 	ArchARM64: {
 		ABIs: []ABI{ARM64, ARMv7}, Debian: "arm64", Flavour: "arm64", Kbuild: "arm64", Triple: "aarch64-linux-gnu",
+		KernelOption: "CONFIG_ARM64", KernelImage: "arch/arm64/boot/Image",
 		// cortex-a72 has a 32-bit EL0, and no pointer authentication, which is slow to emulate.
 		QEMU: "qemu-system-aarch64", QEMUPackage: "qemu-system-arm", Machine: "virt", CPU: "cortex-a72",
 		VirtioBus: "device", Transport: "virtio_mmio", KernelArgs: []string{"console=ttyAMA0"},
 	},
 }
+
+// BootModules are the drivers of the agent's port.
+func (a ArchInfo) BootModules() []string { return []string{a.Transport, "virtio_console"} }
 
 // Info returns the architecture's row of the table.
 func (a Arch) Info() ArchInfo { return archTable[a] }
@@ -125,6 +138,7 @@ type ABIInfo struct {
 	Debian    string // the Debian architecture that has its packages
 	Multiarch string // its folder under /usr/include
 	Multilib  string // its folder inside gcc's, where it has no Debian architecture of its own
+	Configure string // its name to a configure script
 	// CompatOption is what a 64-bit kernel needs to run it.
 	CompatOption string
 
@@ -138,29 +152,29 @@ type ABIInfo struct {
 var abiTable = map[ABI]ABIInfo{
 	AMD64: {
 		LongBytes: 8, Machine: elf.EM_X86_64, Compiler: ArchAMD64, Debian: "amd64", Multiarch: "x86_64-linux-gnu",
-		GlibcDir: "/usr/lib/x86_64-linux-gnu", GlibcLoader: "/lib64/ld-linux-x86-64.so.2",
+		Configure: "x86_64-linux-gnu", GlibcDir: "/usr/lib/x86_64-linux-gnu", GlibcLoader: "/lib64/ld-linux-x86-64.so.2",
 		MuslTriple: "x86_64-linux-musl", MuslLoader: "/lib/ld-musl-x86_64.so.1",
 	},
 	I386: {
 		LongBytes: 4, Machine: elf.EM_386, Compiler: ArchAMD64, Flags: []string{"-m32"}, Debian: "i386", Multiarch: "i386-linux-gnu",
-		GlibcDir: "/usr/lib/i386-linux-gnu", GlibcLoader: "/lib/ld-linux.so.2",
+		Configure: "i686-linux-gnu", GlibcDir: "/usr/lib/i386-linux-gnu", GlibcLoader: "/lib/ld-linux.so.2",
 		MuslTriple: "i386-linux-musl", MuslLoader: "/lib/ld-musl-i386.so.1",
 		CompatOption: "CONFIG_IA32_EMULATION",
 	},
 	X32: {
 		LongBytes: 4, Machine: elf.EM_X86_64, Compiler: ArchAMD64, Flags: []string{"-mx32"}, Debian: "amd64", Multiarch: "x86_64-linux-gnu",
-		Multilib: "x32", GlibcDir: "/usr/libx32", GlibcLoader: "/libx32/ld-linux-x32.so.2",
+		Multilib: "x32", Configure: "x86_64-linux-gnux32", GlibcDir: "/usr/libx32", GlibcLoader: "/libx32/ld-linux-x32.so.2",
 		CompatOption: "CONFIG_X86_X32_ABI|CONFIG_X86_X32", // renamed in 5.18
 	},
 	ARMv7: {
 		LongBytes: 4, Machine: elf.EM_ARM, Compiler: ArchARMv7, Debian: "armhf", Multiarch: "arm-linux-gnueabihf",
-		GlibcDir: "/usr/lib/arm-linux-gnueabihf", GlibcLoader: "/lib/ld-linux-armhf.so.3",
+		Configure: "arm-linux-gnueabihf", GlibcDir: "/usr/lib/arm-linux-gnueabihf", GlibcLoader: "/lib/ld-linux-armhf.so.3",
 		MuslTriple: "arm-linux-musleabihf", MuslLoader: "/lib/ld-musl-armhf.so.1",
 		CompatOption: "CONFIG_COMPAT",
 	},
 	ARM64: {
 		LongBytes: 8, Machine: elf.EM_AARCH64, Compiler: ArchARM64, Debian: "arm64", Multiarch: "aarch64-linux-gnu",
-		GlibcDir: "/usr/lib/aarch64-linux-gnu", GlibcLoader: "/lib/ld-linux-aarch64.so.1",
+		Configure: "aarch64-linux-gnu", GlibcDir: "/usr/lib/aarch64-linux-gnu", GlibcLoader: "/lib/ld-linux-aarch64.so.1",
 		MuslTriple: "aarch64-linux-musl", MuslLoader: "/lib/ld-musl-aarch64.so.1",
 		MuslFlags: []string{"-mno-outline-atomics"}, // libgcc's atomics call into glibc
 	},

@@ -1,6 +1,7 @@
 package target
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -12,6 +13,18 @@ type Target struct {
 	Arch    Arch
 	ABI     ABI
 	Libc    Libc
+
+	// These say what stands in for the release's own parts. They leave the id as it is, so that results line up.
+	Kernel             Release // another release's kernel, or empty
+	OwnKernel, OwnLibc bool
+}
+
+// KernelRelease is the release whose kernel runs, unless that is the user's own.
+func (t Target) KernelRelease() Release { return cmp.Or(t.Kernel, t.Release) }
+
+// HasPackages reports whether Debian's binary packages are built for the target's ABI and libc.
+func (t Target) HasPackages() bool {
+	return t.Libc == Glibc && !t.OwnLibc && t.ABI.Info().Multilib == ""
 }
 
 // String returns the target's id, release/arch/abi/libc.
@@ -67,7 +80,7 @@ func (s Selection) Targets() ([]Target, error) {
 		for _, arch := range narrow(Arches, arches) {
 			for _, abi := range narrow(nativeFirst(arch), abis) {
 				for _, libc := range narrow(Libcs, libcs) {
-					if t := (Target{release, arch, abi, libc}); t.Validate() == nil {
+					if t := (Target{Release: release, Arch: arch, ABI: abi, Libc: libc}); t.Validate() == nil {
 						possible = append(possible, t)
 					} else {
 						impossible = append(impossible, t)
@@ -105,9 +118,12 @@ func narrow[T comparable](all, named []T) []T {
 	return slices.DeleteFunc(slices.Clone(all), func(v T) bool { return named != nil && !slices.Contains(named, v) })
 }
 
+// IsAll reports whether a list of arches, ABIs or libcs names none in particular.
+func IsAll(list string) bool { return list == "" || strings.EqualFold(strings.TrimSpace(list), "all") }
+
 // parseList returns nil for "all".
 func parseList[T ~string](text string, parse func(string) (T, error)) ([]T, error) {
-	if text == "" || strings.EqualFold(strings.TrimSpace(text), "all") {
+	if IsAll(text) {
 		return nil, nil
 	}
 	var values []T

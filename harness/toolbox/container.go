@@ -80,7 +80,7 @@ func startContainer(ctx context.Context, box Toolbox, c *cache.Cache) (_ connect
 	if err != nil {
 		return connection{}, err
 	}
-	created, err := testcontainers.Run(ctx, image, containerOptions(c.Root())...)
+	created, err := testcontainers.Run(ctx, image, containerOptions(c.Root(), box.Mounts)...)
 	if err != nil {
 		return connection{}, err
 	}
@@ -108,7 +108,7 @@ func startContainer(ctx context.Context, box Toolbox, c *cache.Cache) (_ connect
 	}}, nil
 }
 
-func containerOptions(cacheRoot string) []testcontainers.ContainerCustomizer {
+func containerOptions(cacheRoot string, mounts []Mount) []testcontainers.ContainerCustomizer {
 	return []testcontainers.ContainerCustomizer{
 		testcontainers.WithNoStart(),
 		testcontainers.WithCmd(shellCommand...),
@@ -126,6 +126,9 @@ func containerOptions(cacheRoot string) []testcontainers.ContainerCustomizer {
 			host.LogConfig.Type = "none"
 			host.Tmpfs = map[string]string{"/tmp": "exec,mode=1777"}
 			host.Mounts = []mount.Mount{{Type: mount.TypeBind, Source: cacheRoot, Target: cacheMount}}
+			for i, m := range mounts {
+				host.Mounts = append(host.Mounts, mount.Mount{Type: mount.TypeBind, Source: m.Dir, Target: mountPoint(i), ReadOnly: !m.Writable})
+			}
 		}),
 	}
 }

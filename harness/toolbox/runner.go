@@ -2,7 +2,6 @@ package toolbox
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 
@@ -17,6 +16,7 @@ const (
 	Auto      Runner = "auto"
 	Container Runner = "container"
 	Sandbox   Runner = "sandbox"
+	Host      Runner = "host"
 )
 
 // ParseRunner reads a runner's name, in any letter case. An empty one is Auto.
@@ -24,33 +24,25 @@ func ParseRunner(name string) (Runner, error) {
 	switch runner := Runner(strings.ToLower(strings.TrimSpace(name))); runner {
 	case "":
 		return Auto, nil
-	case Auto, Container, Sandbox:
+	case Auto, Container, Sandbox, Host:
 		return runner, nil
 	default:
-		return "", fmt.Errorf("unknown runner %q: choose from auto, container, sandbox", name)
+		return "", fmt.Errorf("unknown runner %q: choose from auto, container, sandbox, host", name)
 	}
 }
 
 func (r Runner) start(ctx context.Context, box Toolbox, c *cache.Cache) (connection, error) {
-	if r == Container {
+	switch r {
+	case Container:
 		return startContainer(ctx, box, c)
+	case Sandbox:
+		return startSandbox(box, c)
+	default:
+		return startHost()
 	}
-	return startSandbox(box, c)
 }
 
-// Choose opens a toolbox with the wanted runner, or for Auto with the first that works.
-func Choose(ctx context.Context, wanted Runner, box Toolbox, c *cache.Cache) (Runner, *Shell, error) {
-	candidates := []Runner{wanted}
-	if wanted == Auto {
-		candidates = []Runner{Container, Sandbox}
-	}
-	var reasons []string
-	for _, runner := range candidates {
-		shell, err := Open(ctx, runner, box, c)
-		if err == nil {
-			return runner, shell, nil
-		}
-		reasons = append(reasons, strings.Join(strings.Fields(err.Error()), " "))
-	}
-	return "", nil, errors.New(strings.Join(reasons, "; "))
+// unusable gives the cause on one line, which Docker's errors are not.
+func (r Runner) unusable(cause error) error {
+	return fmt.Errorf("the %s runner does not work here: %s", r, strings.Join(strings.Fields(cause.Error()), " "))
 }

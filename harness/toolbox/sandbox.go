@@ -1,6 +1,7 @@
 package toolbox
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -18,48 +19,56 @@ const sandboxName = "abilab-sandbox"
 
 // An init hook works in any program that links this package, test binaries included.
 func init() {
-	if len(os.Args) == 3 && os.Args[0] == sandboxName {
-		fmt.Fprintln(os.Stderr, enterSandbox(os.Args[1], os.Args[2]))
+	if len(os.Args) == 2 && os.Args[0] == sandboxName {
+		var plan sandboxPlan
+		err := json.Unmarshal([]byte(os.Args[1]), &plan)
+		if err == nil {
+			err = plan.enter()
+		}
+		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
 }
 
+type sandboxPlan struct {
+	Box   Toolbox
+	Cache string
+}
+
 func startSandbox(box Toolbox, c *cache.Cache) (connection, error) {
-	output, shellOutput, err := os.Pipe()
+	plan, err := json.Marshal(sandboxPlan{box, c.Root()})
 	if err != nil {
 		return connection{}, err
 	}
-	defer shellOutput.Close()
-	cmd := &exec.Cmd{
-		Path: "/proc/self/exe", Args: []string{sandboxName, box.Dir, c.Root()}, Stdout: shellOutput, Stderr: shellOutput,
+	conn, err := startProcess(&exec.Cmd{
+		Path: "/proc/self/exe", Args: []string{sandboxName, string(plan)},
 		SysProcAttr: &syscall.SysProcAttr{
 			Cloneflags:  unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWNET | unix.CLONE_NEWIPC,
 			UidMappings: []syscall.SysProcIDMap{{HostID: os.Getuid(), Size: 1}},
 			GidMappings: []syscall.SysProcIDMap{{HostID: os.Getgid(), Size: 1}},
-			// Ctrl-C is ours to handle: a QEMU that it killed would look like a lost guest.
-			Setsid: true,
 		},
-	}
-	input, err := cmd.StdinPipe()
-	if err == nil {
-		err = cmd.Start()
-	}
+	})
 	if err != nil {
-		_ = output.Close()
-		return connection{}, fmt.Errorf("cannot make a user namespace: %w", err)
+		return conn, fmt.Errorf("cannot make a user namespace: %w", err)
 	}
-	return connection{input, output, func() error {
-		_ = input.Close()
-		// The shell's own status says nothing: each command has reported its own.
-		_ = cmd.Wait()
-		return output.Close()
-	}}, nil
+	return conn, nil
 }
 
-// enterSandbox runs in the new namespaces, and returns only if it fails.
-func enterSandbox(root, cacheRoot string) error {
-	if err := mountToolbox(root, cacheRoot); err != nil {
+// enter runs in the new namespaces, and returns only if it fails.
+func (p sandboxPlan) enter() error {
+	root := p.Box.Dir
+	if err := mountToolbox(root, p.Cache); err != nil {
 		return err
+	}
+	for i, mount := range p.Box.Mounts {
+		inside := root + mountPoint(i)
+		err := errors.Join(os.MkdirAll(inside, 0o755), unix.Mount(mount.Dir, inside, "", unix.MS_BIND|unix.MS_REC, ""))
+		if err == nil && !mount.Writable {
+			err = makeReadOnly(inside)
+		}
+		if err != nil {
+			return fmt.Errorf("mounting %s: %w", mount.Dir, err)
+		}
 	}
 	if err := errors.Join(unix.Chdir(root), unix.PivotRoot(".", "."), unix.Unmount(".", unix.MNT_DETACH), unix.Chdir("/")); err != nil {
 		return fmt.Errorf("changing the root: %w", err)

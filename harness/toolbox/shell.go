@@ -20,14 +20,27 @@ import (
 	"github.com/abilab-dev/abilab/harness/cache"
 )
 
-// Toolbox is a root filesystem in the cache.
+// Toolbox is a root filesystem in the cache. The host runner needs none.
 type Toolbox struct {
 	Dir string
 	Key string // a hash of its content
+	// Mounts are the host's folders that it sees beside the cache.
+	Mounts []Mount
 }
 
-// cacheMount is where the cache appears inside. It is fixed because kbuild breaks on spaces.
+// Mount is a folder of the host's.
+type Mount struct {
+	Dir      string
+	Writable bool
+}
+
+// Folders appear inside at fixed paths, because kbuild breaks on spaces.
 const cacheMount = "/cache"
+
+func mountPoint(index int) string { return fmt.Sprint("/tmp/host/", index) }
+
+// Opener gives a toolbox's shell, and opens it if need be.
+type Opener func(context.Context) (*Shell, error)
 
 var (
 	shellCommand = []string{"/bin/sh", "-s"}
@@ -45,8 +58,8 @@ type connection struct {
 // Shell is an open toolbox. It is safe for concurrent use.
 type Shell struct {
 	connection
-	cacheRoot string
-	logs      string
+	places []place // nil on the host
+	logs   string
 
 	gone    chan struct{}
 	chatter strings.Builder // what the shell itself said; read only once gone is closed
@@ -64,10 +77,16 @@ func Open(ctx context.Context, runner Runner, box Toolbox, c *cache.Cache) (*She
 	}
 	conn, err := runner.start(ctx, box, c)
 	if err != nil {
-		return nil, fmt.Errorf("the %s runner does not work here: %w", runner, err)
+		return nil, runner.unusable(err)
 	}
 	conn.hangUp = sync.OnceValue(conn.hangUp)
-	s := &Shell{connection: conn, cacheRoot: c.Root(), logs: logs, gone: make(chan struct{}), jobs: map[int]*Process{}}
+	s := &Shell{connection: conn, logs: logs, gone: make(chan struct{}), jobs: map[int]*Process{}}
+	if runner != Host {
+		s.places = []place{{c.Root(), cacheMount}}
+		for i, mount := range box.Mounts {
+			s.places = append(s.places, place{mount.Dir, mountPoint(i)})
+		}
+	}
 	go s.listen()
 	const greeting = "hello"
 	output, err := s.Run(ctx, Command{Args: []string{"sh", "-c", "echo " + greeting}})
@@ -76,14 +95,33 @@ func Open(ctx context.Context, runner Runner, box Toolbox, c *cache.Cache) (*She
 	}
 	if err != nil {
 		_ = s.Close()
-		return nil, fmt.Errorf("the %s runner does not work here: %w", runner, err)
+		return nil, runner.unusable(err)
 	}
 	return s, nil
 }
 
-// Path returns the name inside the toolbox of a file in the cache.
+type place struct{ host, inside string }
+
+// OnHost reports whether commands are the host's own.
+func (s *Shell) OnHost() bool { return s.places == nil }
+
+// Path returns the name inside the toolbox of a file in the cache or in a mount.
 func (s *Shell) Path(hostPath string) string {
-	return cacheMount + strings.TrimPrefix(hostPath, s.cacheRoot)
+	best := place{}
+	for _, p := range s.places {
+		if strings.HasPrefix(hostPath+"/", p.host+"/") && len(p.host) >= len(best.host) {
+			best = p
+		}
+	}
+	return best.inside + hostPath[len(best.host):]
+}
+
+// HostText puts the host's names for the mounts into a command's output, so that a user can follow them.
+func (s *Shell) HostText(text string) string {
+	for _, p := range s.places[min(1, len(s.places)):] {
+		text = strings.ReplaceAll(text, p.inside+"/", p.host+"/")
+	}
+	return text
 }
 
 // Alive reports whether the toolbox can still take commands.
@@ -122,7 +160,8 @@ func (s *Shell) Start(command Command) *Process {
 	if command.Dir != "" {
 		line = "cd " + Quote(command.Dir) + " && " + line
 	}
-	s.send(fmt.Sprintf(`( (%s) </dev/null >%s 2>&1 & echo "started %d $!"; wait $! 2>/dev/null; echo "ended %[3]d $?" ) &`,
+	// Only jobs makes an idle shell reap the earlier ones.
+	s.send(fmt.Sprintf(`jobs >/dev/null; ( (%s) </dev/null >%s 2>&1 & echo "started %d $!"; wait $! 2>/dev/null; echo "ended %[3]d $?" ) &`,
 		line, Quote(s.Path(p.log)), id))
 	return p
 }

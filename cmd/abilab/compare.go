@@ -1,0 +1,34 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/abilab-dev/abilab/harness/report"
+)
+
+func compareCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "compare OLD NEW",
+		Short: "Show what changed between two results",
+		Long: `Show what changed between two results, as text for a mail. Each is a results.json or its folder.
+
+The exit status is 1 after a regression, and otherwise 125 if a check is no longer judged.`,
+		Example: "  abilab compare before after",
+		Args:    cobra.ExactArgs(2),
+		RunE: func(_ *cobra.Command, paths []string) error {
+			before, err := report.Read(paths[0])
+			if err != nil {
+				return err
+			}
+			after, err := report.Read(paths[1])
+			if err != nil {
+				return err
+			}
+			comparison := report.Compare(before, after)
+			fmt.Print(comparison)
+			return exit{status: comparison.Status()}
+		},
+	}
+}

@@ -1,0 +1,189 @@
+package build
+
+import (
+	"context"
+	"encoding/gob"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/abilab-dev/abilab/harness/progress"
+	"github.com/abilab-dev/abilab/harness/toolbox"
+)
+
+// Workspace is where a user's tree is built, again and again, outside itself.
+type Workspace struct {
+	Dir      string
+	Label    string // such as "linux for arm64"
+	Compiler Compiler
+	Progress progress.Display
+}
+
+type stamp struct{ Size, Modified, Changed int64 }
+
+// record is what the workspace was last built from.
+type record struct {
+	Files    map[string]stamp
+	Settings string
+	Ended    int64
+	Built    bool
+}
+
+// changes are the paths that differ from the last build's.
+type changes struct {
+	edited, addedOrRemoved []string
+	fresh                  bool // the workspace is empty
+	settings               bool
+}
+
+// recipe is how one kind of tree is brought up to date.
+type recipe struct {
+	watched  []string
+	settings string
+	// unseen matches paths whose coming or going the makefiles would overlook. Nil matches none.
+	unseen *regexp.Regexp
+	run    func(changes) error
+}
+
+func (w Workspace) objects() string { return filepath.Join(w.Dir, "objects") }
+
+// update runs a recipe if anything changed. Make goes by modification times, and
+// a stale object would be a false green, so whatever would fool it starts the build afresh.
+func (w Workspace) update(ctx context.Context, r recipe) error {
+	files, err := stampFiles(r.watched)
+	if err != nil {
+		return err
+	}
+	recordFile := filepath.Join(w.Dir, "record")
+	last := readRecord(recordFile)
+	c := last.compare(files, r.settings)
+	if last.Built && !c.settings && len(c.edited)+len(c.addedOrRemoved) == 0 {
+		return nil
+	}
+	c.fresh = last.Files == nil ||
+		slices.ContainsFunc(c.edited, func(name string) bool { return files[name].Modified <= last.Ended }) ||
+		r.unseen != nil && slices.ContainsFunc(c.addedOrRemoved, r.unseen.MatchString)
+
+	// With no record, a build that is cut short and may leave half an object is not built upon.
+	if err := os.RemoveAll(recordFile); err != nil {
+		return err
+	}
+	verb := "rebuilding"
+	if c.fresh {
+		verb = "building"
+		if err := errors.Join(os.RemoveAll(w.objects()), os.Mkdir(w.objects(), 0o755)); err != nil {
+			return err
+		}
+	}
+	task := w.Progress.Begin(verb+" "+w.Label, 1)
+	err = r.run(c)
+	task.End()
+	if refusal, ok := errors.AsType[*RefusedError](err); ctx.Err() != nil || err != nil && (!ok || strings.Contains(refusal.Output, "No space left")) {
+		return err
+	}
+	return errors.Join(err, record{files, r.settings, time.Now().UnixNano(), err == nil}.write(recordFile))
+}
+
+func (last record) compare(files map[string]stamp, settings string) changes {
+	c := changes{settings: settings != last.Settings || !last.Built}
+	for name, now := range files {
+		if before, ok := last.Files[name]; !ok {
+			c.addedOrRemoved = append(c.addedOrRemoved, name)
+		} else if before != now {
+			c.edited = append(c.edited, name)
+		}
+	}
+	for name := range last.Files {
+		if _, ok := files[name]; !ok {
+			c.addedOrRemoved = append(c.addedOrRemoved, name)
+		}
+	}
+	return c
+}
+
+// stampFiles passes over git's files, and over our own results when a run starts inside the tree.
+func stampFiles(dirs []string) (map[string]stamp, error) {
+	files := map[string]stamp{}
+	for _, dir := range dirs {
+		err := filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+			if err != nil || entry.IsDir() {
+				if err == nil && (entry.Name() == ".git" || entry.Name() == "abilab-results") {
+					return fs.SkipDir
+				}
+				return err
+			}
+			info, err := entry.Info()
+			if err == nil {
+				files[path] = stamp{info.Size(), info.ModTime().UnixNano(), info.Sys().(*syscall.Stat_t).Ctim.Nano()}
+			}
+			return err
+		})
+		if err != nil {
+			return nil, fmt.Errorf("reading your tree: %w", err)
+		}
+	}
+	return files, nil
+}
+
+func readRecord(path string) (r record) {
+	file, err := os.Open(path)
+	if err != nil {
+		return record{}
+	}
+	defer file.Close()
+	if gob.NewDecoder(file).Decode(&r) != nil {
+		return record{}
+	}
+	return r
+}
+
+func (r record) write(path string) error {
+	file, err := os.Create(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(gob.NewEncoder(file).Encode(r), file.Close())
+}
+
+// commands runs each in the objects folder. inside maps a host path for them.
+func (w Workspace) commands(ctx context.Context, list func(inside func(string) string) [][]string) error {
+	shell, err := w.Compiler.Shell(ctx)
+	if err != nil {
+		return err
+	}
+	for _, args := range list(shell.Path) {
+		printed, err := shell.Run(ctx, toolbox.Command{Dir: shell.Path(w.objects()), Args: args})
+		if errors.As(err, &toolbox.ExitError{}) {
+			return &RefusedError{w.Label, gist(shell.HostText(printed))}
+		} else if err != nil {
+			return fmt.Errorf("building %s: %w", w.Label, err)
+		}
+	}
+	return nil
+}
+
+func parallelMake(args ...string) []string {
+	return append([]string{"make", "-s", fmt.Sprint("-j", runtime.NumCPU())}, args...)
+}
+
+var firstError = regexp.MustCompile(`(?i)\berror\b|\*\*\*|undefined reference`)
+
+// gist cuts a long log down to the lines around its first error.
+func gist(log string) string {
+	const before, shown = 4, 30
+	lines := slices.Collect(strings.Lines(log))
+	start := slices.IndexFunc(lines, firstError.MatchString) - before
+	if start < -before {
+		start = len(lines) - shown
+	}
+	start = max(start, 0)
+	return strings.Join(lines[start:min(start+shown, len(lines))], "")
+}

@@ -1,0 +1,83 @@
+package build
+
+import (
+	"context"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/abilab-dev/abilab/harness/kernel"
+	"github.com/abilab-dev/abilab/harness/target"
+	"github.com/abilab-dev/abilab/images"
+)
+
+// KernelFragment returns the options that a source tree is built with. All others are off.
+func KernelFragment(arch target.Arch) (string, error) {
+	var fragment []byte
+	for _, name := range []string{"common", string(arch)} {
+		text, err := fs.ReadFile(images.KernelConfigs, "kernel/"+name+".config")
+		if err != nil {
+			return "", err
+		}
+		fragment = append(fragment, text...)
+	}
+	return string(fragment), nil
+}
+
+// Kernel builds a source tree. options are more lines such as CONFIG_KASAN=y, which must take effect.
+func (w Workspace) Kernel(ctx context.Context, source string, arch target.Arch, options []string) (*kernel.Kernel, error) {
+	fragment, err := KernelFragment(arch)
+	if err != nil {
+		return nil, err
+	}
+	fragment += strings.Join(options, "\n") + "\n"
+	kbuild := func(args ...string) error {
+		return w.commands(ctx, func(inside func(string) string) [][]string {
+			place := []string{"-C", inside(source), "O=" + inside(w.objects()), "ARCH=" + arch.Info().Kbuild}
+			return [][]string{parallelMake(slices.Concat(place, w.Compiler.KbuildVars, args)...)}
+		})
+	}
+	config := filepath.Join(w.objects(), ".config")
+	err = w.update(ctx, recipe{watched: []string{source}, settings: fragment, run: func(c changes) error {
+		isKconfig := func(path string) bool { return strings.Contains(filepath.Base(path), "Kconfig") }
+		if c.fresh || c.settings || slices.ContainsFunc(slices.Concat(c.edited, c.addedOrRemoved), isKconfig) {
+			const name = "abilab.config"
+			if err := os.WriteFile(filepath.Join(w.objects(), name), []byte(fragment), 0o644); err != nil {
+				return err
+			}
+			if err := kbuild("KCONFIG_ALLCONFIG="+name, "allnoconfig"); err != nil {
+				return err
+			}
+		}
+		text, err := os.ReadFile(config)
+		if err != nil {
+			return err
+		}
+		if err := tookEffect(kernel.Config(text), options); err != nil {
+			return &RefusedError{w.Label, err.Error()}
+		}
+		goals := []string{filepath.Base(arch.Info().KernelImage)}
+		if kernel.Config(text).Has("CONFIG_MODULES") {
+			goals = append(goals, "modules")
+		}
+		return kbuild(goals...)
+	}})
+	if err != nil {
+		return nil, err
+	}
+	return kernel.Built(w.objects(), source)
+}
+
+// tookEffect is needed because Kconfig drops an option in silence.
+func tookEffect(config kernel.Config, options []string) error {
+	for _, option := range options {
+		name, want, _ := strings.Cut(option, "=")
+		if got := config.Value(name); got != strings.Trim(want, `"`) && (want != "n" || got != "") {
+			return fmt.Errorf("--kconfig %s did not take effect: the option does not exist in this tree, or depends on others that must be given too", option)
+		}
+	}
+	return nil
+}

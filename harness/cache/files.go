@@ -1,0 +1,61 @@
+package cache
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+)
+
+// HashFile returns the SHA-256 of a file, in hexadecimal.
+func HashFile(path string) (string, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	hash := sha256.New()
+	_, err = io.Copy(hash, file)
+	return fmt.Sprintf("%x", hash.Sum(nil)), err
+}
+
+// Import copies a user's files into an entry that is keyed on their content.
+// files gives the host path for each name. finish, if set, may then edit the copies.
+func (c *Cache) Import(ctx context.Context, files map[string]string, finish func(dir string) error) (dir, key string, err error) {
+	names := slices.Sorted(maps.Keys(files))
+	hashes := make([]string, len(names))
+	for i, name := range names {
+		if hashes[i], err = HashFile(files[name]); err != nil {
+			return "", "", err
+		}
+	}
+	key = Key(slices.Concat(names, hashes)...)
+	dir, err = c.Dir(ctx, Builds, key, func(dir string) error {
+		for i, name := range names {
+			if err := copyFile(filepath.Join(dir, name), files[name], hashes[i]); err != nil {
+				return err
+			}
+		}
+		if finish == nil {
+			return nil
+		}
+		return finish(dir)
+	})
+	return dir, key, err
+}
+
+func copyFile(to, from, hash string) error {
+	content, err := os.ReadFile(from)
+	if err != nil {
+		return err
+	}
+	if fmt.Sprintf("%x", sha256.Sum256(content)) != hash {
+		return fmt.Errorf("%s changed while it was being read", from)
+	}
+	return errors.Join(os.MkdirAll(filepath.Dir(to), 0o755), os.WriteFile(to, content, 0o644))
+}

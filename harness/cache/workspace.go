@@ -1,0 +1,36 @@
+package cache
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/gofrs/flock"
+)
+
+// Workspace returns a folder that is changed in place, as an incremental build's
+// is. It belongs to this process until Close. If another has it, waiting is called.
+func (c *Cache) Workspace(ctx context.Context, key string, waiting func()) (string, error) {
+	dir := filepath.Join(c.root, string(Workspaces), key)
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return "", err
+	}
+	lock := ownerLock(dir)
+	if free, _ := lock.TryLock(); !free {
+		waiting()
+		if _, err := lock.TryLockContext(ctx, lockPoll); err != nil {
+			return "", err
+		}
+	}
+	c.mu.Lock()
+	c.workspaces = append(c.workspaces, lock)
+	c.mu.Unlock()
+	return dir, os.Chtimes(dir, time.Time{}, time.Now())
+}
+
+func release(locks []*flock.Flock) {
+	for _, lock := range locks {
+		_ = lock.Close() // closing a descriptor that was only locked loses nothing
+	}
+}

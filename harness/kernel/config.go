@@ -1,0 +1,53 @@
+package kernel
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+// Config is the text of a .config. It is empty if the kernel came without one.
+type Config string
+
+// Value returns an option's value without quotes, or "" if it is not set.
+func (c Config) Value(option string) string {
+	_, rest, _ := strings.Cut("\n"+string(c), "\n"+option+"=")
+	value, _, _ := strings.Cut(rest, "\n")
+	return strings.Trim(value, "\"\r")
+}
+
+// Has reports whether an option, such as CONFIG_COMPAT, is built in or is a
+// module. "A|B" asks for either, for an option that was renamed.
+func (c Config) Has(option string) bool {
+	return slices.ContainsFunc(strings.Split(option, "|"), func(name string) bool {
+		value := c.Value(name)
+		return value == "y" || value == "m"
+	})
+}
+
+// Lacks returns those of the options that the kernel is known not to have.
+func (c Config) Lacks(options ...string) []string {
+	return slices.DeleteFunc(slices.Clone(options), func(option string) bool { return c == "" || c.Has(option) })
+}
+
+var modular = regexp.MustCompile(`(?m)^CONFIG_\w+=m\r?$`)
+
+// builtInOnly is the config of an image whose modules did not come with it.
+func (c Config) builtInOnly() Config { return Config(modular.ReplaceAllString(string(c), "")) }
+
+func (c Config) arch() (target.Arch, bool) {
+	i := slices.IndexFunc(target.Arches, func(a target.Arch) bool { return c.Has(a.Info().KernelOption) })
+	return target.Arches[max(i, 0)], i >= 0
+}
+
+// Essentials are the options without which no check can be judged on an architecture.
+// Without CONFIG_BUG a guest would run, and every warning would pass in silence.
+func Essentials(arch target.Arch) []string {
+	return []string{
+		"CONFIG_BLK_DEV_INITRD", "CONFIG_BINFMT_ELF", "CONFIG_DEVTMPFS", "CONFIG_PROC_SYSCTL", "CONFIG_SYSFS", "CONFIG_PRINTK", "CONFIG_BUG",
+		"CONFIG_SMP", "CONFIG_FUTEX", "CONFIG_SIGNALFD", "CONFIG_MULTIUSER", "CONFIG_POSIX_TIMERS",
+		"CONFIG_VIRTIO_CONSOLE", "CONFIG_" + strings.ToUpper(arch.Info().Transport),
+	}
+}

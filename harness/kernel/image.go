@@ -1,0 +1,149 @@
+package kernel
+
+import (
+	"bytes"
+	"compress/gzip"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"github.com/klauspost/compress/zstd"
+	"github.com/xi2/xz"
+
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+const maxImageBytes = 512 << 20
+
+// compressions are those of kernel images and modules, by magic number and by suffix.
+var compressions = []struct {
+	magic, suffix string
+	open          func(io.Reader) (io.Reader, error)
+}{
+	{"\x1f\x8b\x08", ".gz", func(r io.Reader) (io.Reader, error) { return gzip.NewReader(r) }},
+	{"\xfd7zXZ\x00", ".xz", func(r io.Reader) (io.Reader, error) { return xz.NewReader(r, 1<<28) }},
+	{"\x28\xb5\x2f\xfd", ".zst", func(r io.Reader) (io.Reader, error) { return zstd.NewReader(r, zstd.WithDecoderConcurrency(1)) }},
+}
+
+// decompress returns as much as decodes of the stream that data begins with, or
+// data itself if it begins with none. Inside an image other bytes follow the stream.
+func decompress(data []byte) ([]byte, error) {
+	for _, c := range compressions {
+		if bytes.HasPrefix(data, []byte(c.magic)) {
+			plain, err := c.open(bytes.NewReader(data))
+			if err != nil {
+				return nil, err
+			}
+			return io.ReadAll(io.LimitReader(plain, maxImageBytes))
+		}
+	}
+	return data, nil
+}
+
+func imageArch(image []byte) (target.Arch, bool) {
+	has := func(offset int, magic string) bool {
+		return len(image) > offset && bytes.HasPrefix(image[offset:], []byte(magic))
+	}
+	const bzImageFlags, is64Bit = 0x236, 1
+	switch {
+	case has(0x38, "ARM\x64"), has(4, "zimg"):
+		return target.ArchARM64, true
+	case has(0x24, "\x18\x28\x6f\x01"):
+		return target.ArchARMv7, true
+	case has(0x202, "HdrS") && len(image) > bzImageFlags && image[bzImageFlags]&is64Bit != 0:
+		return target.ArchAMD64, true
+	}
+	return "", false
+}
+
+// Debian's uname leaves out the patch level, and its banner ends with the package's version.
+var (
+	banner       = regexp.MustCompile(`^Linux version (\d+\.\d+\S*) \([^\n\x00]*`)
+	debianBanner = regexp.MustCompile(` Debian (\d+\.\d+\S+) \(\d{4}-`)
+)
+
+// unwrap finds the kernel proper inside a self-extracting image, by its banner.
+func unwrap(image []byte) (kernel []byte, name, version string) {
+	candidates := func(yield func([]byte) bool) {
+		if !yield(image) {
+			return
+		}
+		for _, c := range compressions {
+			for rest, tries := image, 0; tries < 16; rest, tries = rest[1:], tries+1 {
+				at := bytes.Index(rest, []byte(c.magic))
+				if at < 0 {
+					break
+				}
+				rest = rest[at:]
+				if plain, _ := decompress(rest); !yield(plain) {
+					return
+				}
+			}
+		}
+	}
+	for kernel := range candidates {
+		if name, version := readBanner(kernel); name != "" {
+			return kernel, name, version
+		}
+	}
+	return nil, "", ""
+}
+
+func readBanner(kernel []byte) (name, version string) {
+	for {
+		at := bytes.Index(kernel, []byte("Linux version "))
+		if at < 0 {
+			return name, version
+		}
+		if match := banner.FindSubmatch(kernel[at:]); match != nil {
+			name, version = string(match[1]), string(match[1])
+			if debian := debianBanner.FindSubmatch(match[0]); debian != nil {
+				return name, string(debian[1])
+			}
+		}
+		kernel = kernel[at+1:]
+	}
+}
+
+// bareImage learns what it can from the image and the files that are usually beside one.
+func bareImage(path string) (*Kernel, error) {
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || info.Size() > maxImageBytes {
+		return nil, fmt.Errorf("%s is not a kernel image of %d MiB at most; vmlinux cannot be booted, so give Image, zImage or bzImage", path, maxImageBytes>>20)
+	}
+	image, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	if image, err = decompress(image); err != nil {
+		return nil, fmt.Errorf("decompressing %s: %w", path, err)
+	}
+	if bytes.HasPrefix(image, []byte("\x7fELF")) {
+		return nil, fmt.Errorf("%s is an ELF file, as vmlinux is, and QEMU would never boot it: give its build folder, or the Image, zImage or bzImage under arch/*/boot", path)
+	}
+	arch, ok := imageArch(image)
+	if !ok {
+		return nil, fmt.Errorf("%s is not an amd64 bzImage, an armv7 zImage or an arm64 Image", path)
+	}
+	k := &Kernel{Arch: arch, Image: path}
+	proper, name, version := unwrap(image)
+	if k.Name, k.Version = name, version; name == "" {
+		return nil, fmt.Errorf("%s shows no version: it is cut short, or not compressed with gzip, xz or zstd. Give its build folder", path)
+	}
+
+	dir := filepath.Dir(path)
+	if _, packed, found := bytes.Cut(proper, []byte("IKCFG_ST\x1f\x8b")); found {
+		config, _ := decompress(append([]byte("\x1f\x8b"), packed...))
+		k.Config = Config(config)
+	} else if config, err := os.ReadFile(filepath.Join(dir, "config-"+name)); err == nil {
+		k.Config = Config(config)
+	}
+	if modules := filepath.Join(dir, "../lib/modules", name); strings.HasPrefix(filepath.Base(path), installedPrefix) && exists(modules, "modules.order") {
+		k.Modules = modules
+	} else {
+		k.Config = k.Config.builtInOnly()
+	}
+	return k, nil
+}

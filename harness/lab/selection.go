@@ -1,0 +1,157 @@
+package lab
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/abilab-dev/abilab/harness/kernel"
+	"github.com/abilab-dev/abilab/harness/sysroot"
+	"github.com/abilab-dev/abilab/harness/target"
+	"github.com/abilab-dev/abilab/harness/typed"
+)
+
+// Selection is what a user typed to pick targets and their parts. Its Libc may be a path.
+type Selection struct {
+	target.Selection
+	Kernel  []string // a release, a path, or the paths of several .debs
+	Kconfig []string // options, or files of them
+}
+
+// Resolve returns the targets, narrowed to what the user's own parts can run. It builds nothing.
+func (s Selection) Resolve() (targets []target.Target, own Own, err error) {
+	var release target.Release
+	if len(s.Kernel) == 1 {
+		release, _ = target.ParseRelease(s.Kernel[0])
+	}
+	if len(s.Kernel) > 0 && release == "" {
+		if own, err = s.locateKernel(); err != nil {
+			return nil, own, err
+		}
+	}
+	if len(s.Kconfig) > 0 && (own.Kernel == nil || own.Kernel.SourceTree == "") {
+		return nil, own, errors.New("--kconfig needs a source tree as --kernel")
+	}
+	if strings.Contains(s.Libc, "/") || s.Libc == "." || s.Libc == ".." {
+		if own.Libc, err = sysroot.Locate(s.Libc); err != nil {
+			return nil, own, err
+		}
+		s.Libc = string(own.Libc.Name)
+	}
+	if targets, err = s.Targets(); err != nil {
+		return nil, own, err
+	}
+	for i := range targets {
+		targets[i].Kernel, targets[i].OwnKernel, targets[i].OwnLibc = release, own.Kernel != nil, own.Libc != nil
+	}
+	if own.Kernel != nil && own.Kernel.Arch != "" {
+		if targets, err = s.keep(targets, func(t target.Target) bool { return t.Arch == own.Kernel.Arch }); err != nil {
+			return nil, own, fmt.Errorf("the kernel in %s is for %s, %w", own.Kernel.Path, own.Kernel.Arch, err)
+		}
+	}
+	if own.Libc != nil && own.Libc.ABI != "" {
+		if targets, err = s.keep(targets, func(t target.Target) bool { return t.ABI == own.Libc.ABI }); err != nil {
+			return nil, own, fmt.Errorf("the libc in %s is for %s, %w", own.Libc.Path, own.Libc.ABI, err)
+		}
+	}
+	return targets, own, nil
+}
+
+// keep narrows the targets, unless that would drop an arch or ABI that the user named.
+func (s Selection) keep(targets []target.Target, fits func(target.Target) bool) ([]target.Target, error) {
+	kept := slices.DeleteFunc(slices.Clone(targets), func(t target.Target) bool { return !fits(t) })
+	for _, t := range targets {
+		hasArch := slices.ContainsFunc(kept, func(k target.Target) bool { return k.Arch == t.Arch })
+		hasABI := slices.ContainsFunc(kept, func(k target.Target) bool { return k.ABI == t.ABI })
+		if len(kept) == 0 || !target.IsAll(s.Arch) && !hasArch || !target.IsAll(s.ABI) && !hasABI {
+			return nil, fmt.Errorf("and cannot serve %s: leave out --arch and --abi, or give a build for that", t)
+		}
+	}
+	return kept, nil
+}
+
+func (s *Selection) locateKernel() (own Own, err error) {
+	own.CrossCompile, own.LLVM = os.Getenv("CROSS_COMPILE"), os.Getenv("LLVM")
+	if own.Kernel, err = kernel.Locate(s.Kernel); err != nil {
+		return own, err
+	}
+	if own.Kernel.SourceTree != "" && s.Arch == "" && s.ABI == "" {
+		s.Arch = string(archFromKbuild(os.Getenv("ARCH"), filepath.Base(own.CrossCompile)))
+	}
+	for _, given := range s.Kconfig {
+		lines, err := kconfigLines(given)
+		if err != nil {
+			return own, err
+		}
+		own.Kconfig = append(own.Kconfig, lines...)
+	}
+	return own, nil
+}
+
+// archFromKbuild returns "" if kbuild's variables name no architecture of ours.
+func archFromKbuild(arch, crossCompile string) target.Arch {
+	cpu, _, _ := strings.Cut(crossCompile, "-")
+	for _, a := range target.Arches {
+		for _, word := range []string{arch, cpu} {
+			if parsed, _ := target.ParseArch(word); parsed == a || word == a.Info().Kbuild {
+				return a
+			}
+		}
+	}
+	return ""
+}
+
+var (
+	kconfigOption = regexp.MustCompile(`^(?i:CONFIG_)?(\w+)(?:=(.+))?$`)
+	kconfigUnset  = regexp.MustCompile(`^# (CONFIG_\w+) is not set$`)
+)
+
+// kconfigLines reads KASAN, CONFIG_KASAN=y, or a file of such lines.
+func kconfigLines(given string) (lines []string, err error) {
+	text := given
+	if info, statErr := os.Stat(given); statErr == nil && info.Mode().IsRegular() {
+		if text, err = typed.ReadFile(given); err != nil {
+			return nil, err
+		}
+	}
+	for line := range strings.Lines(text) {
+		line = kconfigUnset.ReplaceAllString(strings.TrimSpace(line), "$1=n")
+		if line == "" || strings.HasPrefix(line, "#") {
+			continue
+		}
+		match := kconfigOption.FindStringSubmatch(line)
+		if match == nil {
+			return nil, fmt.Errorf("--kconfig takes a file, or an option such as CONFIG_KASAN=y; %q is neither", line)
+		}
+		name, value := match[1], cmp.Or(match[2], "y")
+		if name == strings.ToLower(name) {
+			name = strings.ToUpper(name) // a few real options are in mixed case
+		}
+		if len(value) == 1 {
+			value = strings.ToLower(value)
+		}
+		lines = append(lines, "CONFIG_"+name+"="+value)
+	}
+	return lines, nil
+}
+
+// LocateModules makes the paths among some --module values absolute, and leaves the names.
+func LocateModules(given []string) (modules []string, err error) {
+	for _, module := range given {
+		if strings.ContainsAny(module, "/.") {
+			if _, err := os.Stat(module); err != nil {
+				return nil, fmt.Errorf("--module: %w", err)
+			}
+			if module, err = filepath.Abs(module); err != nil {
+				return nil, err
+			}
+		}
+		modules = append(modules, module)
+	}
+	return modules, nil
+}

@@ -1,0 +1,64 @@
+package report
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+const maxResultsBytes = 256 << 20
+
+// Read reads a results.json, or the one in a folder.
+func Read(path string) (*Results, error) {
+	if info, err := os.Stat(path); err != nil {
+		return nil, err
+	} else if info.IsDir() {
+		return Read(filepath.Join(path, resultsFile))
+	} else if info.Size() > maxResultsBytes {
+		return nil, fmt.Errorf("%s: results may be %d MiB at most", path, maxResultsBytes>>20)
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	results, err := decode(transform.NewReader(file, unicode.BOMOverride(transform.Nop)))
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return results, nil
+}
+
+func decode(in io.Reader) (*Results, error) {
+	text, err := io.ReadAll(io.LimitReader(in, maxResultsBytes))
+	if err != nil {
+		return nil, err
+	}
+	var results Results
+	err = json.Unmarshal(text, &results)
+	switch {
+	case results.Format > Format:
+		return nil, fmt.Errorf("it has format %d, and this abilab reads format %d: upgrade abilab", results.Format, Format)
+	case err != nil:
+		return nil, fmt.Errorf("it is not a whole results.json: %w", err)
+	case results.Format < 1:
+		return nil, fmt.Errorf("it is not a results.json: it has no %q", "format")
+	}
+	seen := map[cell]bool{}
+	for _, result := range results.Results {
+		if !slices.Contains(outcomes, result.Outcome) {
+			return nil, fmt.Errorf("%s on %s has the unknown outcome %q", result.Check, result.Target, result.Outcome)
+		} else if seen[result.cell()] {
+			return nil, fmt.Errorf("%s on %s has two results", result.Check, result.Target)
+		}
+		seen[result.cell()] = true
+	}
+	results.Complete(func(string) string { return "the check was planned, and the file has no result for it" })
+	return &results, nil
+}

@@ -1,0 +1,96 @@
+// Package sysroot describes a C library for one ABI, and recognises the forms in which a user has one.
+package sysroot
+
+import (
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+// Libc is a C library for one ABI: what to link against, and what to put in a guest.
+type Libc struct {
+	Name    target.Libc
+	ABI     target.ABI
+	Version string
+	Key     string // a hash of all its files
+
+	// Root is what the absolute paths in its linker scripts start from.
+	Root        string
+	IncludeDirs []string // on the host, in search order
+	LinkDirs    []string // on the host
+
+	// Interpreter is the loader's path as programs name it.
+	Interpreter string
+	// GuestDir is where the guest's loader finds libraries.
+	GuestDir string
+	// LoaderFile and LibraryFile are on the host. For musl they are one file.
+	LoaderFile, LibraryFile string
+}
+
+// Support is what every libc needs around it: gcc's headers and libraries, and the kernel's headers.
+type Support struct {
+	Key           string
+	GCCHeaders    string
+	GCCLibraries  []string // libgcc.a's folder, then libgcc_s's
+	SystemHeaders []string // the ABI's own folder, then the shared one
+}
+
+// DebianSupport finds them in a tree of Debian's packages.
+func DebianSupport(root, key string, abi target.ABI) (Support, error) {
+	info := abi.Info()
+	found, _ := fs.Glob(os.DirFS(root), "usr/lib/gcc/*/*/include")
+	if len(found) != 1 {
+		return Support{}, fmt.Errorf("%s should hold one folder of gcc's, and holds %d", root, len(found))
+	}
+	return Support{
+		Key: key, GCCHeaders: filepath.Join(root, found[0]),
+		GCCLibraries:  []string{filepath.Join(root, path.Dir(found[0]), info.Multilib), filepath.Join(root, info.GlibcDir)},
+		SystemHeaders: []string{filepath.Join(root, "usr/include", info.Multiarch), filepath.Join(root, "usr/include")},
+	}, nil
+}
+
+// Debian describes the libc in a tree of Debian's packages.
+func Debian(root, key string, name target.Libc, abi target.ABI, version string) (Libc, error) {
+	support, err := DebianSupport(root, key, abi)
+	if err != nil {
+		return Libc{}, err
+	}
+	info := abi.Info()
+	libc := Libc{Name: name, ABI: abi, Version: version, Key: key, Root: root}
+	if name == target.Musl {
+		libc.arrangeMusl(filepath.Join(root, "usr/include", info.MuslTriple), filepath.Join(root, "usr/lib", info.MuslTriple), support)
+		return libc, nil
+	}
+	libc.IncludeDirs = append([]string{support.GCCHeaders}, support.SystemHeaders...)
+	libc.Interpreter, libc.GuestDir, libc.LinkDirs = info.GlibcLoader, info.GlibcDir, support.GCCLibraries
+	libc.LoaderFile, libc.LibraryFile = filepath.Join(root, info.GlibcLoader), filepath.Join(root, info.GlibcDir, glibcFile)
+	return libc, nil
+}
+
+const (
+	glibcFile = "libc.so.6"
+	muslFile  = "libc.so"
+)
+
+func (l *Libc) arrangeMusl(headers, libraries string, support Support) {
+	l.IncludeDirs = append([]string{headers, support.GCCHeaders}, support.SystemHeaders...)
+	l.Interpreter, l.GuestDir = l.ABI.Info().MuslLoader, "/usr/lib"
+	l.LinkDirs = []string{libraries, support.GCCLibraries[0]}
+	l.LibraryFile = filepath.Join(libraries, muslFile)
+	l.LoaderFile = l.LibraryFile
+}
+
+// GuestLoader is the path of the loader's file in a guest.
+func (l Libc) GuestLoader() string { return path.Join(l.GuestDir, path.Base(l.Interpreter)) }
+
+// GuestLibrary is the path of the C library's file in a guest.
+func (l Libc) GuestLibrary() string {
+	if l.Name == target.Musl {
+		return l.GuestLoader()
+	}
+	return path.Join(l.GuestDir, glibcFile)
+}

@@ -1,0 +1,204 @@
+// Package visit runs one program or a shell in a guest, with the caller's own standard streams.
+package visit
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/abilab-dev/abilab/harness"
+	"github.com/abilab-dev/abilab/harness/cache"
+	"github.com/abilab-dev/abilab/harness/guest"
+	"github.com/abilab-dev/abilab/harness/lab"
+	"github.com/abilab-dev/abilab/harness/progress"
+	"github.com/abilab-dev/abilab/harness/sysroot"
+	"github.com/abilab-dev/abilab/harness/target"
+	"github.com/abilab-dev/abilab/harness/toolbox"
+)
+
+// The statuses that are not the program's own.
+const (
+	KernelTrouble = 123
+	TimedOut      = 124
+	CouldNotRun   = 125
+	NotExecutable = 126
+	NotFound      = 127
+)
+
+const busybox = "/usr/bin/busybox"
+
+// Visit is one program in one guest.
+type Visit struct {
+	Target  target.Target
+	Program Program
+	Env     []string
+	User    uint32
+	Shares  []toolbox.Mount
+	Timeout time.Duration // 0 for none
+	// Debugger, if set, is where a kernel debugger must connect before the program starts.
+	Debugger net.Listener
+	// Scene, if set, is put in place first, and the program starts in its folder.
+	Scene *harness.Scene
+}
+
+// Run returns the program's status, or one of ours with its cause. It closes the display before the program starts.
+func (v Visit) Run(ctx context.Context, workshop *lab.Lab, display progress.Display) (int, error) {
+	vm, program, err := v.prepare(ctx, workshop, display)
+	display.Close()
+	var status guest.Status
+	if err == nil {
+		status, err = runAttached(ctx, vm, program)
+		if errors.Is(err, syscall.ENOENT) {
+			return NotFound, err
+		} else if errors.As(err, new(syscall.Errno)) {
+			return NotExecutable, err
+		}
+	}
+	switch fault, isFault := errors.AsType[*guest.Fault](err); {
+	case err == nil:
+		return status.Code(), nil
+	case isFault && fault.TimedOut:
+		return TimedOut, err
+	case isFault:
+		return KernelTrouble, err
+	default:
+		return CouldNotRun, err
+	}
+}
+
+// prepare leaves its guest running: that ends with the lab.
+func (v Visit) prepare(ctx context.Context, workshop *lab.Lab, display progress.Display) (vm *guest.VM, p guest.Program, err error) {
+	var boot lab.Boot
+	if v.Scene != nil {
+		boot = v.Scene.Boot
+	}
+	if v.Debugger != nil {
+		boot.KernelArgs += " nokaslr"
+	}
+	machine, libc, err := v.machine(ctx, workshop, boot)
+	if err != nil {
+		return nil, p, err
+	}
+	modules, err := workshop.UserModules(ctx, v.Target, boot)
+	if err != nil {
+		return nil, p, err
+	}
+	file, err := v.Program.hostFile(ctx, workshop, v.Target)
+	if err != nil {
+		return nil, p, err
+	}
+	if vm, err = machine.Start(ctx, io.Discard); err != nil {
+		return nil, p, err
+	}
+	for _, warning := range vm.Boot.Warnings {
+		display.Say("the kernel warned as it booted: " + warning)
+	}
+	p = guest.Program{Env: environment(v.Env), Dir: "/tmp", User: v.User, Limit: v.Timeout}
+	if err := v.mountShares(ctx, vm, &p); err != nil {
+		return nil, p, err
+	}
+	if p.Args, err = v.install(ctx, vm, file, libc); err != nil {
+		return nil, p, err
+	}
+	if v.Debugger != nil {
+		display.Say(fmt.Sprintf("waiting for a debugger: gdb-multiarch %s -ex 'target remote %s'",
+			toolbox.Quote(filepath.Join(machine.Kernel.Objects, "vmlinux")), v.Debugger.Addr()))
+		if err := vm.AwaitDebugger(ctx, v.Debugger); err != nil {
+			return nil, p, err
+		}
+	}
+	if err := vm.Load(ctx, modules...); err != nil || v.Scene == nil {
+		return vm, p, err
+	}
+	p.Dir = v.Scene.Dir
+	return vm, p, v.Scene.Stage(ctx, vm)
+}
+
+// machine has busybox and the libc in its snapshot, so that a visit sends neither.
+func (v Visit) machine(ctx context.Context, workshop *lab.Lab, boot lab.Boot) (m guest.Machine, libc sysroot.Libc, err error) {
+	if m, err = workshop.Machine(ctx, v.Target, boot, v.Shares...); err != nil {
+		return m, libc, err
+	}
+	if libc, err = workshop.Libc(ctx, v.Target); err != nil {
+		return m, libc, err
+	}
+	tools, err := workshop.Busybox(ctx, v.Target)
+	if err != nil {
+		return m, libc, err
+	}
+	needed, modules := harness.Everywhere.Options(v.Target), []string{}
+	if len(v.Shares) > 0 {
+		needed, modules = append(needed, "CONFIG_9P_FS", "CONFIG_NET_9P_VIRTIO"), []string{"9pnet_virtio", "9p"}
+	}
+	if lacking := m.Kernel.Config.Lacks(needed...); len(lacking) > 0 {
+		return m, libc, fmt.Errorf("kernel %s was built without %s", m.Kernel.Name, strings.Join(lacking, ", "))
+	}
+	m.FurnishKey = cache.Key(tools.Key, libc.Key, string(libc.Name))
+	m.Furnish = func(ctx context.Context, vm *guest.VM) error {
+		loadable, err := m.Kernel.LoadOrder(modules)
+		if err != nil {
+			return err
+		}
+		if err := vm.Load(ctx, loadable...); err != nil {
+			return err
+		}
+		return furnish(ctx, vm, filepath.Join(tools.Dir, "bin/busybox"), libc)
+	}
+	return m, libc, nil
+}
+
+func furnish(ctx context.Context, vm *guest.VM, busyboxFile string, libc sysroot.Libc) error {
+	if err := vm.InstallProgram(ctx, busybox, busyboxFile, libc, nil); err != nil {
+		return err
+	}
+	script := `busybox --install -s /usr/bin && mkdir /root && ln -s /proc/self/fd /dev/fd && mkdir -m 1777 /dev/shm &&
+		ln -s fd/0 /dev/stdin && ln -s fd/1 /dev/stdout && ln -s fd/2 /dev/stderr &&
+		echo root:x:0:0:root:/root:/bin/sh >/etc/passwd && echo root:x:0: >/etc/group`
+	// A loader that is run from its build folder, as glibc's tests are, looks for libgcc_s where upstream installs.
+	if upstream := map[int]string{4: "/usr/lib", 8: "/usr/lib64"}[libc.ABI.Info().LongBytes]; libc.Name == target.Glibc && libc.GuestDir != upstream {
+		script += " && " + toolbox.Quote("ln", "-s", path.Join(libc.GuestDir, "libgcc_s.so.1"), upstream)
+	}
+	return runScript(ctx, vm, script)
+}
+
+func runScript(ctx context.Context, vm *guest.VM, script string) error {
+	var output bytes.Buffer
+	status, err := vm.Run(ctx, guest.Program{
+		Args: []string{busybox, "sh", "-c", script}, Env: environment(nil), Dir: "/", Limit: harness.DefaultTimeout, Stdout: &output, Stderr: &output,
+	})
+	if err == nil && status.Code() != 0 {
+		err = fmt.Errorf("setting up the guest ended with %s: %s", status, bytes.TrimSpace(output.Bytes()))
+	}
+	return err
+}
+
+// environment puts the user's variables in place of defaults of the same name.
+func environment(given []string) []string {
+	var all []string
+	for _, entry := range slices.Concat([]string{"PATH=/usr/bin:/usr/sbin", "HOME=/root"}, given) {
+		name, _, _ := strings.Cut(entry, "=")
+		all = append(slices.DeleteFunc(all, func(earlier string) bool { return strings.HasPrefix(earlier, name+"=") }), entry)
+	}
+	return all
+}
+
+// ParseEnv reads NAME=VALUE, or NAME for the host's value.
+func ParseEnv(given string) (string, error) {
+	name, _, hasValue := strings.Cut(given, "=")
+	if value, set := os.LookupEnv(name); !hasValue && set {
+		return name + "=" + value, nil
+	} else if !hasValue || name == "" {
+		return "", fmt.Errorf("--env takes NAME=VALUE, or the name of a variable that is set; %q is neither", given)
+	}
+	return given, nil
+}
