@@ -161,7 +161,7 @@ func furnish(ctx context.Context, vm *guest.VM, busyboxFile string, libc sysroot
 	if err := vm.InstallProgram(ctx, busybox, busyboxFile, libc, nil); err != nil {
 		return err
 	}
-	script := `busybox --install -s /usr/bin && mkdir /root && ln -s /proc/self/fd /dev/fd && mkdir -m 1777 /dev/shm &&
+	script := `busybox --install -s /usr/bin && mkdir -p /root && ln -s /proc/self/fd /dev/fd && mkdir -m 1777 /dev/shm &&
 		ln -s fd/0 /dev/stdin && ln -s fd/1 /dev/stdout && ln -s fd/2 /dev/stderr &&
 		echo root:x:0:0:root:/root:/bin/sh >/etc/passwd && echo root:x:0: >/etc/group`
 	// A loader that is run from its build folder, as glibc's tests are, looks for libgcc_s where upstream installs.
