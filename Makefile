@@ -3,7 +3,7 @@ LINTER := .bin/golangci-lint
 # More arguments for abilab run, as in: make test-arm64 ARGS='tls --libc musl'
 ARGS :=
 
-.PHONY: help build test test-amd64 test-armv7 test-arm64 matrix lint
+.PHONY: help build test test-amd64 test-armv7 test-arm64 matrix mutants lint
 
 help: ## list the targets
 	@sed -n 's/^\([a-z0-9 -]*\):.*## /\1:/p' $(firstword $(MAKEFILE_LIST)) | while IFS=: read -r name what; do printf '%-34s%s\n' "$$name" "$$what"; done
@@ -17,13 +17,16 @@ test-amd64 test-armv7 test-arm64: build ## judge every check on that architectur
 matrix: build ## judge every check on all 33 targets
 	$(ABILAB) run --release all $(ARGS)
 
+mutants: build ## patch small bugs into Debian's kernel, glibc and musl, and show which checks catch each (hours from cold)
+	CGO_ENABLED=0 go test -count=1 -timeout 0 -tags mutants -v ./suites/mutants -args -abilab $(abspath $(ABILAB)) $(ARGS)
+
 # The acceptance test is last and alone, so that a failure of the harness shows before the long run.
 test: ## unit and command-line tests, then the suites on trixie with both runners
 	CGO_ENABLED=0 go test -count=1 -timeout 30m $$(go list ./... | grep -v '/suites$$')
 	CGO_ENABLED=0 go test -count=1 -timeout 60m -tags acceptance -run Acceptance -v ./cmd/abilab
 
 lint: $(LINTER) ## golangci-lint and go vet on Go, and the compilers' warnings on C
-	CGO_ENABLED=0 go vet -tags acceptance,lint ./...
+	CGO_ENABLED=0 go vet -tags acceptance,lint,mutants ./...
 	CGO_ENABLED=0 $(LINTER) run
 	CGO_ENABLED=0 go test -count=1 -timeout 30m -tags lint ./fixtures
 

@@ -22,12 +22,17 @@ func TestScripts(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	self, err := os.Executable()
+	if err != nil {
+		t.Fatal(err)
+	}
 	testscript.Run(t, testscript.Params{
 		Dir: "testdata", RequireExplicitExec: true,
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){"exits": exits},
 		Setup: func(env *testscript.Env) error {
 			env.Setenv("ABILAB_CACHE", env.WorkDir+"/cache")
 			env.Setenv("WARM_CACHE", warm)
+			env.Setenv("AN_ELF_FILE", self)
 			for _, name := range []string{lab.MirrorVariable, lab.RunnerVariable, "DOCKER_HOST", "http_proxy", "https_proxy", "no_proxy"} {
 				env.Setenv(name, os.Getenv(name))
 			}

@@ -5,13 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
 
-	"github.com/xi2/xz"
 	"pault.ag/go/debian/control"
 	"pault.ag/go/debian/version"
 
@@ -44,7 +42,7 @@ const (
 )
 
 func (a *Archive) index(ctx context.Context, pin releaseFile, release target.Release, arch string) (index, error) {
-	file, err := pin.indexFile(release, arch)
+	file, err := pin.file(release, "main/binary-"+arch+"/Packages.xz")
 	if err != nil {
 		return "", err
 	}
@@ -60,7 +58,7 @@ func (a *Archive) index(ctx context.Context, pin releaseFile, release target.Rel
 			return err
 		}
 		task.Advance(1)
-		return condenseFile(compressed, filepath.Join(dir, name))
+		return condense(compressed, filepath.Join(dir, name))
 	})
 	if err != nil {
 		return "", err
@@ -69,46 +67,23 @@ func (a *Archive) index(ctx context.Context, pin releaseFile, release target.Rel
 	return index(text), err
 }
 
-func condenseFile(from, to string) (err error) {
-	in, err := os.Open(from)
-	if err != nil {
-		return err
-	}
-	defer in.Close()
-	packages, err := xz.NewReader(in, 0)
-	if err != nil {
-		return err
-	}
+func condense(from, to string) error {
 	out, err := os.Create(to)
-	if err != nil {
-		return err
-	}
-	return errors.Join(condense(packages, out), out.Close())
-}
-
-func condense(packages io.Reader, out io.Writer) error {
-	reader, err := control.NewParagraphReader(packages, nil)
 	if err != nil {
 		return err
 	}
 	lines := bufio.NewWriter(out)
 	oneLine := strings.NewReplacer("\n", " ", "\t", " ")
-	for {
-		stanza, err := reader.Next()
-		if errors.Is(err, io.EOF) {
-			return lines.Flush()
-		} else if err != nil {
-			return err
-		}
+	err = eachStanza(from, func(stanza *control.Paragraph) error {
 		field := func(name string) string { return oneLine.Replace(stanza.Values[name]) }
 		row := [columns]string{
 			field("Package"), field("Version"), field("Filename"), field("Size"), field("SHA256"), field("Provides"),
 			strings.Trim(field("Pre-Depends")+", "+field("Depends"), ", "),
 		}
-		if _, err := lines.WriteString("\n" + strings.Join(row[:], "\t")); err != nil {
-			return err
-		}
-	}
+		_, err := lines.WriteString("\n" + strings.Join(row[:], "\t"))
+		return err
+	})
+	return errors.Join(err, lines.Flush(), out.Close())
 }
 
 // find returns the newest package of that name, or else the first that provides it.

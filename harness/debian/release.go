@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -148,18 +147,29 @@ func (r releaseFile) fields() (*control.Paragraph, error) {
 	return reader.Next()
 }
 
-// indexFile finds the list of an architecture's packages.
-func (r releaseFile) indexFile(release target.Release, arch string) (remoteFile, error) {
+// file finds one of the release's indexes.
+func (r releaseFile) file(release target.Release, name string) (remoteFile, error) {
 	fields, err := r.fields()
 	if err != nil {
 		return remoteFile{}, err
 	}
-	name := "main/binary-" + arch + "/Packages.xz"
-	for line := range strings.Lines(fields.Values["SHA256"]) {
-		if words := strings.Fields(line); len(words) == 3 && words[2] == name {
-			size, err := strconv.ParseInt(words[1], 10, 64)
-			return remoteFile{"dists/" + string(release) + "/" + name, size, words[0]}, err
+	folder := "dists/" + string(release)
+	for _, file := range listedFiles(folder, fields.Values["SHA256"]) {
+		if file.Path == folder+"/"+name {
+			return file, nil
 		}
 	}
-	return remoteFile{}, fmt.Errorf("%s has no packages for %s", release, arch)
+	return remoteFile{}, fmt.Errorf("%s has no %s", release, name)
+}
+
+// listedFiles reads lines of a hash, a size and a name.
+func listedFiles(folder, lines string) (files []remoteFile) {
+	for line := range strings.Lines(lines) {
+		var file remoteFile
+		if _, err := fmt.Sscan(line, &file.SHA256, &file.Size, &file.Path); err == nil {
+			file.Path = folder + "/" + file.Path
+			files = append(files, file)
+		}
+	}
+	return files
 }

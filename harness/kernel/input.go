@@ -17,7 +17,7 @@ import (
 // Input is a user's own kernel. Exactly one of SourceTree, Packages and Ready is set.
 type Input struct {
 	Path string      // as the results show it
-	Arch target.Arch // empty for a source tree, which can be built for any
+	Arch target.Arch `json:",omitempty"` // empty for a source tree, which can be built for any
 
 	SourceTree string
 	Packages   []string

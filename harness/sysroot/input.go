@@ -26,7 +26,7 @@ type Input struct {
 	Path   string
 	Form   Form
 	Name   target.Libc
-	ABI    target.ABI // empty for a source tree, which can be built for any
+	ABI    target.ABI `json:",omitempty"` // empty for a source tree, which can be built for any
 	Source string     // of a source tree or a build folder
 }
 

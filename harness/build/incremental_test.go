@@ -1,0 +1,56 @@
+package build
+
+import (
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	. "github.com/onsi/gomega"
+
+	"github.com/abilab-dev/abilab/harness/progress"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+func TestWhatFoolsMakeStartsAfresh(t *testing.T) {
+	g, source := NewWithT(t), t.TempDir()
+	w := Workspace{Dir: t.TempDir(), Progress: progress.Writer(io.Discard)}
+	write := func(name string, age time.Duration) {
+		path := filepath.Join(source, name)
+		g.Expect(os.MkdirAll(filepath.Dir(path), 0o755)).To(Succeed())
+		g.Expect(os.WriteFile(path, []byte("same size"), 0o644)).To(Succeed())
+		g.Expect(os.Chtimes(path, time.Time{}, time.Now().Add(-age))).To(Succeed())
+	}
+	// build says what became of the last build's object.
+	build := func(settings string, result error) (did string) {
+		did = "nothing"
+		err := w.update(t.Context(), recipe{watched: []string{source}, settings: settings, unseen: overriding[target.Musl], run: func(changes) error {
+			object := filepath.Join(w.objects(), "a.o")
+			did = map[bool]string{true: "incremental", false: "afresh"}[exists(object)]
+			return errors.Join(os.WriteFile(object, nil, 0o644), result)
+		}})
+		g.Expect(err != nil).To(Equal(result != nil))
+		return did
+	}
+
+	write("a.c", time.Hour)
+	g.Expect(build("", nil)).To(Equal("afresh"))
+	g.Expect(build("", nil)).To(Equal("nothing"))
+	write(".git/index", 0)
+	write("abilab-results/results.json", 0)
+	g.Expect(build("", nil)).To(Equal("nothing"))
+	write("a.c", 0)
+	g.Expect(build("", nil)).To(Equal("incremental"))
+	g.Expect(build("other", nil)).To(Equal("incremental"))
+
+	write("a.c", time.Hour)
+	g.Expect(build("", nil)).To(Equal("afresh"), "an edit with an old time, as cp -p gives")
+	write("arm/a.c", 0)
+	g.Expect(build("", nil)).To(Equal("afresh"), "a file that may override another")
+	write("NEWS", 0)
+	g.Expect(build("", &RefusedError{})).To(Equal("incremental"))
+	g.Expect(build("", errors.New("the toolbox ended"))).To(Equal("incremental"), "a failed build is tried again")
+	g.Expect(build("", nil)).To(Equal("afresh"), "a build that was cut short")
+}

@@ -1,0 +1,55 @@
+package lab_test
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"testing"
+
+	. "github.com/onsi/gomega"
+
+	"github.com/abilab-dev/abilab/harness/lab"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+func sourceTree(t *testing.T) string {
+	t.Helper()
+	dir := t.TempDir()
+	g := NewWithT(t)
+	g.Expect(os.Mkdir(filepath.Join(dir, "init"), 0o755)).To(Succeed())
+	for _, name := range []string{"Kconfig", "init/main.c"} {
+		g.Expect(os.WriteFile(filepath.Join(dir, name), nil, 0o644)).To(Succeed())
+	}
+	return dir
+}
+
+func TestSourceTreeTakesItsArchFromKbuildsVariables(t *testing.T) {
+	for _, c := range []struct{ arch, cross, flag, want string }{
+		{"arm", "", "", "[trixie/armv7/armv7/musl]"},
+		{"", "/opt/bin/aarch64-linux-", "", "[trixie/arm64/arm64/musl trixie/arm64/armv7/musl]"},
+		{"x86", "", "armv7", "[trixie/armv7/armv7/musl]"},
+	} {
+		t.Setenv("ARCH", c.arch)
+		t.Setenv("CROSS_COMPILE", c.cross)
+		targets, _, err := lab.Selection{Selection: target.Selection{Arch: c.flag, Libc: "musl"}, Kernel: []string{sourceTree(t)}}.Resolve()
+		if err != nil || fmt.Sprint(targets) != c.want || !targets[0].OwnKernel {
+			t.Errorf("%+v gives %v, %v", c, targets, err)
+		}
+	}
+}
+
+func TestAnotherReleasesKernelKeepsTheID(t *testing.T) {
+	g := NewWithT(t)
+	targets, own, err := lab.Selection{Kernel: []string{"Bullseye"}}.Resolve()
+	g.Expect(err).NotTo(HaveOccurred())
+	g.Expect(own.Kernel).To(BeNil())
+	g.Expect(targets).To(HaveEach(And(HaveField("String()", HavePrefix("trixie/")), HaveField("KernelRelease()", target.Bullseye))))
+}
+
+func TestKconfigAsPeopleTypeIt(t *testing.T) {
+	g, file := NewWithT(t), filepath.Join(t.TempDir(), "debug.config")
+	g.Expect(os.WriteFile(file, []byte("\xef\xbb\xbf# debugging\r\nCONFIG_KASAN=y\r\n\r\n# CONFIG_PPP is not set\r\n"), 0o644)).To(Succeed())
+	_, own, err := lab.Selection{Kernel: []string{sourceTree(t)}, Kconfig: []string{"kasan", "config_tun=M", `LOCALVERSION="-Mine"`, file}}.Resolve()
+	g.Expect(err).NotTo(HaveOccurred())
+	g.Expect(own.Kconfig).To(Equal([]string{"CONFIG_KASAN=y", "CONFIG_TUN=m", `CONFIG_LOCALVERSION="-Mine"`, "CONFIG_KASAN=y", "CONFIG_PPP=n"}))
+}

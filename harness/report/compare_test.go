@@ -1,0 +1,93 @@
+package report_test
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	. "github.com/onsi/gomega"
+
+	"github.com/abilab-dev/abilab/harness/report"
+)
+
+func TestEveryChangeOfOutcome(t *testing.T) {
+	const none report.ChangeKind = ""
+	regression, lost, fix, gained := report.Regression, report.NotJudged, report.Fix, report.NewlyJudged
+	outcomes := []string{"pass", "fixed", "known", "fail", "skip", "error", ""}
+	kinds := [][]report.ChangeKind{ // a row for each old outcome, a column for each new one
+		{none, none, regression, regression, lost, lost, lost},
+		{none, none, regression, regression, lost, lost, lost},
+		{fix, fix, none, regression, lost, lost, lost},
+		{fix, fix, report.FactChange, report.StillFails, lost, lost, lost},
+		{gained, gained, gained, regression, none, none, none},
+		{gained, gained, gained, regression, none, none, none},
+		{gained, gained, gained, regression, none, none, none},
+	}
+	run := func(outcome string) *report.Results {
+		if outcome == "" {
+			return resultsOf("tls/steady on one: pass")
+		}
+		return resultsOf("tls/steady on one: pass", "tls/a on one: "+outcome)
+	}
+	for i, old := range outcomes {
+		for j, now := range outcomes {
+			comparison, got := report.Compare(run(old), run(now)), none
+			for _, change := range comparison.Changes {
+				got += change.Kind
+			}
+			status := map[report.ChangeKind]report.Status{regression: 1, lost: 125}[kinds[i][j]]
+			if got != kinds[i][j] || comparison.Status() != status {
+				t.Errorf("%q to %q is %q with status %d, want %q with %d", old, now, got, comparison.Status(), kinds[i][j], status)
+			}
+		}
+	}
+}
+
+func TestNothingInCommonIsNoPass(t *testing.T) {
+	NewWithT(t).Expect(report.Compare(resultsOf(), resultsOf("tls/a on one: pass")).Status()).To(Equal(report.CouldNotTest))
+}
+
+func TestNarrowRunWithAWideBaseline(t *testing.T) {
+	wide, narrow := resultsOf("tls/a on one: pass", "tls/b on one: pass"), resultsOf("tls/a on one: pass")
+	NewWithT(t).Expect(report.Compare(wide.Within(narrow), narrow).Status()).To(Equal(report.Passed))
+}
+
+func TestComparisonFitsAMail(t *testing.T) {
+	g, rows := NewWithT(t), []string{"tls/limit on one: pass", "tls/limit on two: pass", "tls/b on one: pass"}
+	before, after := resultsOf(rows...), resultsOf(rows...)
+	for i := range 2 {
+		before.Results[i].Facts["limit_bytes"], after.Results[i].Facts["limit_bytes"] = report.Int(1712), report.Int(1664)
+	}
+	after.Results[2].Outcome, after.Results[2].Message = report.Fail, strings.Repeat("a long story ", 20)+hostile
+	before.Inputs, after.Inputs = map[string]report.Inputs{"one": {Libc: "glibc 2.36"}}, map[string]report.Inputs{"one": {Libc: "glibc 2.41"}}
+	text := report.Compare(before, after).String()
+	g.Expect(text).To(And(
+		ContainSubstring("  libc: glibc 2.36 -> glibc 2.41\n"),
+		ContainSubstring("Regressions:\n  tls/b: pass -> fail\n    a long story"),
+		HaveSuffix("Changed facts:\n  tls/limit: pass\n    limit_bytes: 1712 -> 1664\n    on one, two\n")))
+	g.Expect(text).NotTo(MatchRegexp(`.{73}|\x1b`))
+}
+
+func TestReadingResults(t *testing.T) {
+	const row = `{"check": "tls/a", "target": "one", "outcome": "pass", "facts": {"n": 1}}`
+	read := func(text string) (*report.Results, error) {
+		dir := t.TempDir()
+		NewWithT(t).Expect(os.WriteFile(filepath.Join(dir, "results.json"), []byte(text), 0o644)).To(Succeed())
+		return report.Read(dir)
+	}
+	g := NewWithT(t)
+	g.Expect(read("\xef\xbb\xbf{\"format\": 1,\r\n\"later\": 1, \"results\": [" + row + "]}\r\n")).To(HaveField("Results", HaveLen(1)))
+	g.Expect(read(`{"format": 1, "plan": {"targets": [{"target": "one", "checks": ["tls/a", "tls/b"]}]}, "results": [` + row + `]}`)).To(
+		HaveField("Status()", report.CouldNotTest))
+	for text, cause := range map[string]string{
+		`{"format": 2, "results": {}}`:                        "upgrade abilab",
+		`{"format": 1, "results": [` + row:                    "not a whole results.json",
+		`{"name": "another file"}`:                            `no "format"`,
+		`{"format": 1, "results": [` + row + "," + row + `]}`: "two results",
+		`{"format": 1, "results": [{"outcome": "green"}]}`:    `unknown outcome "green"`,
+	} {
+		_, err := read(text)
+		g.Expect(err).To(MatchError(And(ContainSubstring("results.json: "), ContainSubstring(cause))))
+	}
+}
