@@ -60,11 +60,12 @@ func (f *runFlags) run(cmd *cobra.Command, names []string) error {
 	if err != nil {
 		return err
 	}
-	// Before the folder is cleared, since the baseline may be in it.
 	var baseline *report.Results
-	if f.baseline != "" {
+	if cmd.Flags().Changed("baseline") {
 		if baseline, err = report.Read(f.baseline); err != nil {
-			return err
+			return fmt.Errorf("--baseline: %w", err)
+		} else if options.Out.Holds(f.baseline) {
+			return fmt.Errorf("the run would replace its baseline in %s: give another --out", f.out)
 		}
 	}
 	if err := options.Out.Reset(); err != nil {

@@ -5,14 +5,12 @@ import (
 	"encoding/gob"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
 	"runtime"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/abilab-dev/abilab/harness/progress"
@@ -21,13 +19,12 @@ import (
 
 // Workspace is where a user's tree is built, again and again, outside itself.
 type Workspace struct {
-	Dir      string
-	Label    string // such as "linux for arm64"
-	Compiler Compiler
-	Progress progress.Display
+	Dir       string
+	CacheRoot string // which may lie inside the tree
+	Label     string // such as "linux for arm64"
+	Compiler  Compiler
+	Progress  progress.Display
 }
-
-type stamp struct{ Size, Modified, Changed int64 }
 
 // record is what the workspace was last built from.
 type record struct {
@@ -48,9 +45,9 @@ type changes struct {
 type recipe struct {
 	watched  []string
 	settings string
-	// unseen matches paths whose coming or going the makefiles would overlook. Nil matches none.
-	unseen *regexp.Regexp
-	run    func(changes) error
+	// overlooked, if set, reports whether the makefiles would miss some of the changes.
+	overlooked func(changes) bool
+	run        func(changes) error
 }
 
 func (w Workspace) objects() string { return filepath.Join(w.Dir, "objects") }
@@ -58,7 +55,7 @@ func (w Workspace) objects() string { return filepath.Join(w.Dir, "objects") }
 // update runs a recipe if anything changed. Make goes by modification times, and
 // a stale object would be a false green, so whatever would fool it starts the build afresh.
 func (w Workspace) update(ctx context.Context, r recipe) error {
-	files, err := stampFiles(r.watched)
+	files, err := stampFiles(r.watched, w.CacheRoot)
 	if err != nil {
 		return err
 	}
@@ -70,7 +67,7 @@ func (w Workspace) update(ctx context.Context, r recipe) error {
 	}
 	c.fresh = last.Files == nil ||
 		slices.ContainsFunc(c.edited, func(name string) bool { return files[name].Modified <= last.Ended }) ||
-		r.unseen != nil && slices.ContainsFunc(c.addedOrRemoved, r.unseen.MatchString)
+		r.overlooked != nil && r.overlooked(c)
 
 	// With no record, a build that is cut short and may leave half an object is not built upon.
 	if err := os.RemoveAll(recordFile); err != nil {
@@ -107,30 +104,6 @@ func (last record) compare(files map[string]stamp, settings string) changes {
 		}
 	}
 	return c
-}
-
-// stampFiles passes over git's files, and over our own results when a run starts inside the tree.
-func stampFiles(dirs []string) (map[string]stamp, error) {
-	files := map[string]stamp{}
-	for _, dir := range dirs {
-		err := filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
-			if err != nil || entry.IsDir() {
-				if err == nil && (entry.Name() == ".git" || entry.Name() == "abilab-results") {
-					return fs.SkipDir
-				}
-				return err
-			}
-			info, err := entry.Info()
-			if err == nil {
-				files[path] = stamp{info.Size(), info.ModTime().UnixNano(), info.Sys().(*syscall.Stat_t).Ctim.Nano()}
-			}
-			return err
-		})
-		if err != nil {
-			return nil, fmt.Errorf("reading your tree: %w", err)
-		}
-	}
-	return files, nil
 }
 
 func readRecord(path string) (r record) {

@@ -26,7 +26,7 @@ func TestWhatFoolsMakeStartsAfresh(t *testing.T) {
 	// build says what became of the last build's object.
 	build := func(settings string, result error) (did string) {
 		did = "nothing"
-		err := w.update(t.Context(), recipe{watched: []string{source}, settings: settings, unseen: overriding[target.Musl], run: func(changes) error {
+		err := w.update(t.Context(), recipe{watched: []string{source}, settings: settings, overlooked: overlookedBy(target.Musl), run: func(changes) error {
 			object := filepath.Join(w.objects(), "a.o")
 			did = map[bool]string{true: "incremental", false: "afresh"}[exists(object)]
 			return errors.Join(os.WriteFile(object, nil, 0o644), result)
@@ -39,6 +39,7 @@ func TestWhatFoolsMakeStartsAfresh(t *testing.T) {
 	g.Expect(build("", nil)).To(Equal("afresh"))
 	g.Expect(build("", nil)).To(Equal("nothing"))
 	write(".git/index", 0)
+	write(".a.c.swp", time.Hour)
 	write("abilab-results/results.json", 0)
 	g.Expect(build("", nil)).To(Equal("nothing"))
 	write("a.c", 0)
@@ -49,6 +50,13 @@ func TestWhatFoolsMakeStartsAfresh(t *testing.T) {
 	g.Expect(build("", nil)).To(Equal("afresh"), "an edit with an old time, as cp -p gives")
 	write("arm/a.c", 0)
 	g.Expect(build("", nil)).To(Equal("afresh"), "a file that may override another")
+	write("Makefile", 0)
+	g.Expect(build("", nil)).To(Equal("afresh"), "new rules")
+	outside := filepath.Join(t.TempDir(), "b")
+	g.Expect(errors.Join(os.WriteFile(outside, nil, 0o644), os.Symlink(filepath.Dir(outside), filepath.Join(source, "linked")))).To(Succeed())
+	g.Expect(build("", nil)).To(Equal("incremental"))
+	write("linked/b", 0)
+	g.Expect(build("", nil)).To(Equal("incremental"), "an edit behind a link")
 	write("NEWS", 0)
 	g.Expect(build("", &RefusedError{})).To(Equal("incremental"))
 	g.Expect(build("", errors.New("the toolbox ended"))).To(Equal("incremental"), "a failed build is tried again")

@@ -3,20 +3,54 @@ package build
 import (
 	"context"
 	"errors"
+	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/abilab-dev/abilab/harness/cache"
 	"github.com/abilab-dev/abilab/harness/sysroot"
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// In both libcs a new file can override another of the same name, which no makefile notices.
-var overriding = map[target.Libc]*regexp.Regexp{
-	target.Glibc: regexp.MustCompile(`/sysdeps/.*(\.[chS]|/Implies)$`),
-	target.Musl:  regexp.MustCompile(`\.[chsS]$`),
+// blindSpots are the changes that a libc's makefiles do not act on: a new file that
+// overrides another of the same name, and an edit to the rules themselves.
+var blindSpots = map[target.Libc]struct{ overriding, rules *regexp.Regexp }{
+	target.Glibc: {
+		regexp.MustCompile(`/(sysdeps|include)/.*\.[chS]$`),
+		regexp.MustCompile(`/(Makeconfig|Makerules|Rules|rtld-Rules|Implies[^/]*|[^/]*configure|[^/]*\.mk|sysdeps/.*Makefile|config\.(make|h)\.in)$`),
+	},
+	target.Musl: {
+		regexp.MustCompile(`\.[chsS]$`),
+		regexp.MustCompile(`/(Makefile|configure|dynamic\.list|arch\.mak)$`),
+	},
+}
+
+func overlookedBy(libc target.Libc) func(changes) bool {
+	return func(c changes) bool {
+		spots := blindSpots[libc]
+		return slices.ContainsFunc(c.addedOrRemoved, spots.overriding.MatchString) ||
+			slices.ContainsFunc(slices.Concat(c.edited, c.addedOrRemoved), spots.rules.MatchString)
+	}
+}
+
+// dropSubdirObjects answers an edit to one of glibc's SUBDIR/Makefile, which sets flags
+// for that folder alone. Most patches have one, to add a test, and need no whole rebuild.
+func (w Workspace) dropSubdirObjects(source string, c changes) (err error) {
+	for _, path := range c.edited {
+		if folder, ok := strings.CutSuffix(strings.TrimPrefix(path, source), "/Makefile"); ok {
+			objects := filepath.Join(w.objects(), folder)
+			built, globErr := fs.Glob(os.DirFS(objects), "*.o*")
+			err = errors.Join(err, globErr)
+			for _, name := range built {
+				err = errors.Join(err, os.Remove(filepath.Join(objects, name)))
+			}
+		}
+	}
+	return err
 }
 
 // No probe needs these parts of glibc, and they are a fifth of its build.
@@ -30,9 +64,11 @@ func (w Workspace) destDir() string { return filepath.Join(w.objects(), "abilab-
 // LibcFromSource configures and builds a source tree for an ABI, and returns its DESTDIR.
 func (w Workspace) LibcFromSource(ctx context.Context, in sysroot.Input, abi target.ABI, support sysroot.Support) (string, error) {
 	const extraRules = "abilab.mk"
-	return w.destDir(), w.update(ctx, recipe{watched: []string{in.Source}, unseen: overriding[in.Name], run: func(c changes) error {
-		isConfigure := func(path string) bool { return strings.HasSuffix(path, "configure") }
-		configure := c.fresh || slices.ContainsFunc(c.edited, isConfigure) || !exists(filepath.Join(w.objects(), "Makefile"))
+	return w.destDir(), w.update(ctx, recipe{watched: []string{in.Source}, overlooked: overlookedBy(in.Name), run: func(c changes) error {
+		if err := w.dropSubdirObjects(in.Source, c); err != nil {
+			return err
+		}
+		configure := !exists(filepath.Join(w.objects(), "Makefile"))
 		if configure {
 			err := errors.Join(os.RemoveAll(w.objects()), os.Mkdir(w.objects(), 0o755), w.linkKernelHeaders(support),
 				os.WriteFile(filepath.Join(w.objects(), extraRules), []byte(muslDependencies), 0o644))
@@ -90,17 +126,33 @@ func (w Workspace) LibcFromBuildFolder(ctx context.Context, in sysroot.Input) (s
 		if err := errors.Join(os.RemoveAll(w.objects()), os.Mkdir(w.objects(), 0o755)); err != nil {
 			return err
 		}
-		install := parallelMake("-r", "-C", in.Source, "objdir="+w.objects(), glibcSubdirs)
+		install := parallelMake("-r", "-C", in.Source, "objdir="+w.objects(), "install_root="+w.destDir(), glibcSubdirs)
 		if in.Name == target.Musl {
 			install = parallelMake("-f", in.Source+"/Makefile", "srcdir="+in.Source)
 		}
-		return w.commands(ctx, func(func(string) string) [][]string {
+		err := w.commands(ctx, func(func(string) string) [][]string {
 			return [][]string{{"cp", "-a", in.Path + "/.", "."}, append(install, "DESTDIR="+w.destDir(), "install")}
 		})
+		if err != nil {
+			return err
+		}
+		return w.unchangedByInstall(in)
 	}})
 }
 
-func exists(path string) bool {
-	_, err := os.Stat(path)
-	return err == nil
+// unchangedByInstall keeps an old build folder from standing for today's source, which make install would have compiled.
+func (w Workspace) unchangedByInstall(in sysroot.Input) error {
+	for _, name := range []string{"libc.so", "elf/ld.so", "lib/libc.so"} {
+		if !exists(filepath.Join(in.Path, name)) {
+			continue
+		}
+		given, err := cache.HashFile(filepath.Join(in.Path, name))
+		if err != nil {
+			return err
+		}
+		if installed, err := cache.HashFile(filepath.Join(w.objects(), name)); err != nil || installed != given {
+			return errors.Join(err, fmt.Errorf("%s has changed since %s was built: run make there, or keep an earlier build as a DESTDIR", in.Source, in.Path))
+		}
+	}
+	return nil
 }

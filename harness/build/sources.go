@@ -41,11 +41,11 @@ func readSources(from fs.FS, names ...string) (sources, error) {
 		}
 		all[name] = text
 		for _, match := range quotedInclude.FindAllSubmatch(text, -1) {
-			if included := string(match[1]); included == probeHeader {
-				queue = append(queue, included)
-			} else {
-				queue = append(queue, path.Join(path.Dir(name), included))
+			beside := path.Join(path.Dir(name), string(match[1]))
+			if _, err := fs.Stat(from, beside); err != nil && string(match[1]) == probeHeader {
+				beside = probeHeader
 			}
+			queue = append(queue, beside)
 		}
 	}
 	return all, nil

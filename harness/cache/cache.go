@@ -42,7 +42,7 @@ type Cache struct {
 
 	mu         sync.Mutex
 	verified   map[string]bool
-	workspaces []*flock.Flock
+	workspaces map[string]*flock.Flock
 }
 
 // DefaultDir is ABILAB_CACHE, else abilab under the user's cache folder.
@@ -59,7 +59,7 @@ func DefaultDir() (string, error) {
 
 // Open opens the cache in the absolute folder root, and creates it if need be.
 func Open(ctx context.Context, root string) (*Cache, error) {
-	c := &Cache{root: root, inUse: inUseLock(root), verified: map[string]bool{}}
+	c := &Cache{root: root, inUse: inUseLock(root), verified: map[string]bool{}, workspaces: map[string]*flock.Flock{}}
 	if err := c.open(ctx); err != nil {
 		return nil, errors.Join(fmt.Errorf("opening the cache: %w", err), c.inUse.Close())
 	}

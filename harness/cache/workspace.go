@@ -16,6 +16,12 @@ func (c *Cache) Workspace(ctx context.Context, key string, waiting func()) (stri
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return "", err
 	}
+	c.mu.Lock()
+	held := c.workspaces[dir] != nil
+	c.mu.Unlock()
+	if held {
+		return dir, nil
+	}
 	lock := ownerLock(dir)
 	if free, _ := lock.TryLock(); !free {
 		waiting()
@@ -24,12 +30,12 @@ func (c *Cache) Workspace(ctx context.Context, key string, waiting func()) (stri
 		}
 	}
 	c.mu.Lock()
-	c.workspaces = append(c.workspaces, lock)
+	c.workspaces[dir] = lock
 	c.mu.Unlock()
 	return dir, os.Chtimes(dir, time.Time{}, time.Now())
 }
 
-func release(locks []*flock.Flock) {
+func release(locks map[string]*flock.Flock) {
 	for _, lock := range locks {
 		_ = lock.Close() // closing a descriptor that was only locked loses nothing
 	}

@@ -8,12 +8,23 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/abilab-dev/abilab/harness/cache"
 )
 
 // Module is a loadable module, uncompressed.
 type Module struct {
 	Name string
 	Data []byte
+}
+
+// ModulesKey is a hash of modules, which can change while their kernel's image does not.
+func ModulesKey(modules []Module) string {
+	var parts []string
+	for _, module := range modules {
+		parts = append(parts, string(module.Data))
+	}
+	return cache.Key(parts...)
 }
 
 // LoadOrder returns the named modules of the kernel's own, and then the given ones,

@@ -44,7 +44,7 @@ func (l *Lab) Kernel(ctx context.Context, t target.Target, boot Boot) (*kernel.K
 }
 
 // ErrNoHeaders means that the user's kernel came without what modules are built against.
-var ErrNoHeaders = errors.New("came without the headers and Module.symvers that a module is built against: give its build folder or its linux-headers package")
+var ErrNoHeaders = errors.New("came without the headers and Module.symvers that a module is built against: give its linux-headers package, or its build folder after make modules")
 
 // Kbuild returns the means to build modules for a target's kernel.
 func (l *Lab) Kbuild(ctx context.Context, t target.Target, boot Boot) (kbuild build.Kbuild, err error) {
@@ -75,11 +75,16 @@ func (l *Lab) ownKbuild(ctx context.Context, t target.Target, k *kernel.Kernel) 
 	if k.Objects == "" {
 		return kbuild, fmt.Errorf("kernel %s %w", k.Name, ErrNoHeaders)
 	}
-	symbols, err := cache.HashFile(filepath.Join(k.Objects, "Module.symvers"))
+	kbuild.Kernel = k
+	// A header can change, and a module with it, while the image does not.
+	kbuild.Key, err = l.texts.get("headers of "+k.Objects, func() (string, error) {
+		archInclude := filepath.Join("arch", k.Arch.Info().Kbuild, "include")
+		headers, err := build.StampKey(filepath.Join(k.Source, "include"), filepath.Join(k.Source, archInclude), filepath.Join(k.Objects, "Module.symvers"))
+		return cache.Key(k.Key, headers), err
+	})
 	if err != nil {
 		return kbuild, err
 	}
-	kbuild = build.Kbuild{Kernel: k, Key: cache.Key(k.Key, symbols)}
 	input := l.options.Own.Kernel
 	if input.SourceTree != "" {
 		kbuild.Compiler, err = l.kernelBuilder(ctx, t)

@@ -76,7 +76,7 @@ type Lab struct {
 	trees      memo[debian.Tree]
 	kernels    memo[*kernel.Kernel]
 	libcs      memo[sysroot.Libc]
-	versions   memo[string]
+	texts      memo[string]
 	bigBuildMu sync.Mutex // each takes every core
 }
 

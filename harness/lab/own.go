@@ -18,12 +18,30 @@ import (
 func (l *Lab) inWorkspace(ctx context.Context, label, path string, compiler build.Compiler, work func(build.Workspace) error) error {
 	l.bigBuildMu.Lock()
 	defer l.bigBuildMu.Unlock()
-	key := cache.Key(label, path, compiler.Key, cache.Key(compiler.KbuildVars...))
-	dir, err := l.cache.Workspace(ctx, key, func() { l.progress.Say("waiting for another run that uses " + path) })
+	take := func(key string) (string, error) {
+		return l.cache.Workspace(ctx, key, func() { l.progress.Say("waiting for another run that uses the same tree") })
+	}
+	// Whole trees are taken first, and in one order, so that two runs cannot each hold a part that the other needs.
+	for _, tree := range l.options.Own.paths() {
+		if _, err := take(cache.Key(tree)); err != nil {
+			return err
+		}
+	}
+	dir, err := take(cache.Key(label, path, compiler.Key, cache.Key(compiler.KbuildVars...)))
 	if err != nil {
 		return err
 	}
-	return work(build.Workspace{Dir: dir, Label: label, Compiler: compiler, Progress: l.progress})
+	return work(build.Workspace{Dir: dir, CacheRoot: l.cache.Root(), Label: label, Compiler: compiler, Progress: l.progress})
+}
+
+func (o Own) paths() (paths []string) {
+	if o.Kernel != nil && o.Kernel.SourceTree != "" {
+		paths = append(paths, o.Kernel.SourceTree)
+	}
+	if o.Libc != nil && o.Libc.Form != sysroot.DestDir {
+		paths = append(paths, o.Libc.Path)
+	}
+	return paths
 }
 
 // ownKernel returns the user's kernel, with its image in the cache and keyed on what was built.
@@ -46,13 +64,8 @@ func (l *Lab) ownKernel(ctx context.Context, t target.Target) (*kernel.Kernel, e
 	if err != nil {
 		return nil, err
 	}
-	// The agent's modules are part of a snapshot, and can change while the image does not.
-	modules, err := k.LoadOrder(k.Arch.Info().BootModules())
-	parts := []string{key, string(k.Config)}
-	for _, module := range modules {
-		parts = append(parts, string(module.Data))
-	}
-	k.Image, k.Key = filepath.Join(dir, name), cache.Key(parts...)
+	inSnapshot, err := k.LoadOrder(k.Arch.Info().BootModules())
+	k.Image, k.Key = filepath.Join(dir, name), cache.Key(key, string(k.Config), kernel.ModulesKey(inSnapshot))
 	return k, err
 }
 

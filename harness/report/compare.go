@@ -3,6 +3,7 @@ package report
 import (
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -13,7 +14,7 @@ type ChangeKind string
 // The kinds, as headings.
 const (
 	Regression  ChangeKind = "Regressions"
-	NotJudged   ChangeKind = "No longer judged"
+	NotJudged   ChangeKind = "No longer judged, or could not be"
 	Fix         ChangeKind = "Fixes"
 	FactChange  ChangeKind = "Changed facts"
 	NewlyJudged ChangeKind = "Newly judged"
@@ -58,8 +59,20 @@ func Compare(before, after *Results) Comparison {
 			c.add(old, Result{Check: old.Check, Target: old.Target, Outcome: absent})
 		}
 	}
+	for _, target := range slices.Sorted(maps.Keys(after.Inputs)) {
+		for _, warning := range after.Inputs[target].BootWarnings {
+			if !slices.ContainsFunc(before.Inputs[target].BootWarnings, func(old string) bool { return steady(old) == steady(warning) }) {
+				c.Changes = append(c.Changes, Change{Regression, "the boot", target, Pass, Fail, []string{warning}})
+			}
+		}
+	}
 	return c
 }
+
+var varying = regexp.MustCompile(`\b(0x)?[0-9a-f]*[0-9][0-9a-f]*\b`)
+
+// steady takes the pids, addresses and line numbers out of what a kernel said.
+func steady(text string) string { return varying.ReplaceAllString(text, "") }
 
 // Within returns the results that another run planned too, so that a narrow run can have a wide baseline.
 func (r *Results) Within(other *Results) *Results {
@@ -81,18 +94,20 @@ func (c *Comparison) add(old, now Result) {
 		change.Details = changedFacts(old.Facts, now.Facts)
 	}
 	switch {
-	case now.Outcome == Fail && old.Outcome != Fail, both && badness[now.Outcome] > badness[old.Outcome]:
+	case now.Outcome == Fail && (old.Outcome != Fail || old.Console == "" && now.Console != ""), both && badness[now.Outcome] > badness[old.Outcome]:
 		change.Kind = Regression
 		// The facts that the message does not explain are in the results, and would only lengthen a mail.
 		change.Details = strings.Split(now.Message, "\n")
-	case old.Outcome.Judged() && !now.Outcome.Judged():
+	case old.Outcome.Judged() && !now.Outcome.Judged(), now.Outcome == Error:
 		change.Kind, change.Details = NotJudged, slices.Collect(strings.Lines(strings.SplitN(now.Message, "\n", 2)[0]))
 	case !old.Outcome.Judged() && now.Outcome.Judged():
 		change.Kind = NewlyJudged
 	case both && badness[now.Outcome] == 0 && badness[old.Outcome] > 0:
 		change.Kind = Fix
 	case now.Outcome == Fail:
-		change.Kind = StillFails
+		if change.Kind = StillFails; len(change.Details) == 0 && steady(old.Message) != steady(now.Message) {
+			change.Details = strings.Split("now: "+now.Message, "\n")
+		}
 	case len(change.Details) > 0 || both && old.Outcome == Fail:
 		change.Kind = FactChange
 	default:

@@ -20,9 +20,9 @@ func TestEveryChangeOfOutcome(t *testing.T) {
 		{none, none, regression, regression, lost, lost, lost},
 		{fix, fix, none, regression, lost, lost, lost},
 		{fix, fix, report.FactChange, report.StillFails, lost, lost, lost},
-		{gained, gained, gained, regression, none, none, none},
-		{gained, gained, gained, regression, none, none, none},
-		{gained, gained, gained, regression, none, none, none},
+		{gained, gained, gained, regression, none, lost, none},
+		{gained, gained, gained, regression, none, lost, none},
+		{gained, gained, gained, regression, none, lost, none},
 	}
 	run := func(outcome string) *report.Results {
 		if outcome == "" {
@@ -42,6 +42,19 @@ func TestEveryChangeOfOutcome(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestNewKernelTroubleIsARegression(t *testing.T) {
+	g, before, after := NewWithT(t), resultsOf("tls/a on one: fail"), resultsOf("tls/a on one: fail")
+	boots := func(warning string) map[string]report.Inputs {
+		return map[string]report.Inputs{"one": {BootWarnings: []string{warning}}}
+	}
+	before.Inputs, after.Inputs = boots("WARNING: CPU: 0 PID: 1 at a.c:5 f+0x1c/0x90"), boots("WARNING: CPU: 1 PID: 9 at a.c:7 f+0x2c/0xa0")
+	g.Expect(report.Compare(before, after).Status()).To(Equal(report.Passed))
+	after.Results[0].Console = "Kernel panic"
+	g.Expect(report.Compare(before, after).Status()).To(Equal(report.Failed))
+	after.Results[0].Console, after.Inputs = "", boots("WARNING: CPU: 0 PID: 1 at b.c:5 g+0x1c/0x90")
+	g.Expect(report.Compare(before, after).String()).To(ContainSubstring("Regressions:\n  the boot: pass -> fail\n    WARNING"))
 }
 
 func TestNothingInCommonIsNoPass(t *testing.T) {

@@ -38,6 +38,14 @@ func (f Folder) Reset() error {
 	return nil
 }
 
+// Holds reports whether a path is the folder or its results.json.
+func (f Folder) Holds(path string) bool {
+	given, _ := os.Stat(path)
+	folder, _ := os.Stat(string(f))
+	results, _ := os.Stat(f.path(resultsFile))
+	return os.SameFile(given, folder) || os.SameFile(given, results)
+}
+
 // Console is the path of a target's kernel log.
 func (f Folder) Console(target string) string {
 	return f.path(consoleFolder, strings.ReplaceAll(target, "/", "-")+consoleSuffix)

@@ -59,7 +59,7 @@ func (c Comparison) inputLines() (lines []string) {
 		}
 	}
 	if len(lines) == 0 && c.Compared > 0 {
-		return []string{"Both runs had the same kernel, libc, compiler and QEMU."}
+		return []string{"Both runs had the same kernel image, libc, compiler and QEMU."}
 	}
 	return lines
 }

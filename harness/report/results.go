@@ -166,7 +166,7 @@ func (r *Results) gaps() (gaps []string) {
 	for _, onTarget := range groupBy(r.Results, func(r Result) string { return r.Target }) {
 		for _, suite := range groupBy(onTarget.results, func(r Result) string { return SuiteOf(r.Check) }) {
 			if Count(suite.results)[Skip] == len(suite.results) {
-				gaps = append(gaps, fmt.Sprintf("every planned check of %s was skipped on %s", suite.key, onTarget.key))
+				gaps = append(gaps, fmt.Sprintf("every planned check of %s was skipped on %s; --abi leaves out what a kernel is not meant to run", suite.key, onTarget.key))
 			}
 		}
 	}

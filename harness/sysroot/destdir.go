@@ -2,6 +2,7 @@ package sysroot
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -127,8 +128,10 @@ func Import(ctx context.Context, c *cache.Cache, destDir string, support Support
 	libc := Libc{Name: in.name, ABI: in.abi, Key: cache.Key(key, support.Key), Root: root}
 	if in.name == target.Musl {
 		libc.arrangeMusl(headers, libraries, support)
-		libc.Version, err = extract(libc.LibraryFile, muslVersion)
-		return libc, err
+		// Built in a git tree with no tags, musl has no version. As the newest it is excused no bug that has been fixed.
+		version, _ := extract(libc.LibraryFile, muslVersion)
+		libc.Version = cmp.Or(version, "99+unknown")
+		return libc, nil
 	}
 	libc.Interpreter = in.abi.Info().GlibcLoader
 	libc.IncludeDirs = slices.Concat([]string{support.GCCHeaders, headers}, support.SystemHeaders)

@@ -131,11 +131,11 @@ func (v Visit) install(ctx context.Context, vm *guest.VM, file string, libc sysr
 		return slices.Concat([]string{path.Join("/usr/bin", p.Args[0])}, p.Args[1:]), nil
 	}
 	// A shared program runs in place, and sees its neighbours.
-	inPlace := file == p.File && v.shared(file)
+	inPlace := file == p.File && v.shared(file) && v.shared(filepath.Dir(file))
 	inGuest := path.Join(programDir, path.Base(file))
 	var err error
 	if inPlace {
-		inGuest = file
+		inGuest = filepath.Join(realPath(filepath.Dir(file)), filepath.Base(file))
 	} else if info, statErr := os.Stat(file); statErr == nil && info.Size() > maxProgramBytes {
 		err = fmt.Errorf("%s is over %d MiB, too large to copy into a guest: --share its folder", file, maxProgramBytes>>20)
 	} else {

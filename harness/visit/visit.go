@@ -19,8 +19,10 @@ import (
 	"github.com/abilab-dev/abilab/harness"
 	"github.com/abilab-dev/abilab/harness/cache"
 	"github.com/abilab-dev/abilab/harness/guest"
+	"github.com/abilab-dev/abilab/harness/kernel"
 	"github.com/abilab-dev/abilab/harness/lab"
 	"github.com/abilab-dev/abilab/harness/progress"
+	"github.com/abilab-dev/abilab/harness/report"
 	"github.com/abilab-dev/abilab/harness/sysroot"
 	"github.com/abilab-dev/abilab/harness/target"
 	"github.com/abilab-dev/abilab/harness/toolbox"
@@ -43,7 +45,7 @@ type Visit struct {
 	Program Program
 	Env     []string
 	User    uint32
-	Shares  []toolbox.Mount
+	Shares  []Share
 	Timeout time.Duration // 0 for none
 	// Debugger, if set, is where a kernel debugger must connect before the program starts.
 	Debugger net.Listener
@@ -101,7 +103,7 @@ func (v Visit) prepare(ctx context.Context, workshop *lab.Lab, display progress.
 		return nil, p, err
 	}
 	for _, warning := range vm.Boot.Warnings {
-		display.Say("the kernel warned as it booted: " + warning)
+		fmt.Fprintln(os.Stderr, "abilab: the kernel warned as it booted:", report.Printable(warning))
 	}
 	p = guest.Program{Env: environment(v.Env), Dir: "/tmp", User: v.User, Limit: v.Timeout}
 	if err := v.mountShares(ctx, vm, &p); err != nil {
@@ -126,7 +128,7 @@ func (v Visit) prepare(ctx context.Context, workshop *lab.Lab, display progress.
 
 // machine has busybox and the libc in its snapshot, so that a visit sends neither.
 func (v Visit) machine(ctx context.Context, workshop *lab.Lab, boot lab.Boot) (m guest.Machine, libc sysroot.Libc, err error) {
-	if m, err = workshop.Machine(ctx, v.Target, boot, v.Shares...); err != nil {
+	if m, err = workshop.Machine(ctx, v.Target, boot, v.mounts()...); err != nil {
 		return m, libc, err
 	}
 	if libc, err = workshop.Libc(ctx, v.Target); err != nil {
@@ -143,24 +145,24 @@ func (v Visit) machine(ctx context.Context, workshop *lab.Lab, boot lab.Boot) (m
 	if lacking := m.Kernel.Config.Lacks(needed...); len(lacking) > 0 {
 		return m, libc, fmt.Errorf("kernel %s was built without %s", m.Kernel.Name, strings.Join(lacking, ", "))
 	}
-	m.FurnishKey = cache.Key(tools.Key, libc.Key, string(libc.Name))
+	loadable, err := m.Kernel.LoadOrder(modules)
+	if err != nil {
+		return m, libc, err
+	}
+	m.FurnishKey = cache.Key(tools.Key, libc.Key, furnishScript(libc), kernel.ModulesKey(loadable))
 	m.Furnish = func(ctx context.Context, vm *guest.VM) error {
-		loadable, err := m.Kernel.LoadOrder(modules)
-		if err != nil {
-			return err
-		}
 		if err := vm.Load(ctx, loadable...); err != nil {
 			return err
 		}
-		return furnish(ctx, vm, filepath.Join(tools.Dir, "bin/busybox"), libc)
+		if err := vm.InstallProgram(ctx, busybox, filepath.Join(tools.Dir, "bin/busybox"), libc, nil); err != nil {
+			return err
+		}
+		return runScript(ctx, vm, furnishScript(libc))
 	}
 	return m, libc, nil
 }
 
-func furnish(ctx context.Context, vm *guest.VM, busyboxFile string, libc sysroot.Libc) error {
-	if err := vm.InstallProgram(ctx, busybox, busyboxFile, libc, nil); err != nil {
-		return err
-	}
+func furnishScript(libc sysroot.Libc) string {
 	script := `busybox --install -s /usr/bin && mkdir -p /root && ln -s /proc/self/fd /dev/fd && mkdir -m 1777 /dev/shm &&
 		ln -s fd/0 /dev/stdin && ln -s fd/1 /dev/stdout && ln -s fd/2 /dev/stderr &&
 		echo root:x:0:0:root:/root:/bin/sh >/etc/passwd && echo root:x:0: >/etc/group`
@@ -168,7 +170,7 @@ func furnish(ctx context.Context, vm *guest.VM, busyboxFile string, libc sysroot
 	if upstream := map[int]string{4: "/usr/lib", 8: "/usr/lib64"}[libc.ABI.Info().LongBytes]; libc.Name == target.Glibc && libc.GuestDir != upstream {
 		script += " && " + toolbox.Quote("ln", "-s", path.Join(libc.GuestDir, "libgcc_s.so.1"), upstream)
 	}
-	return runScript(ctx, vm, script)
+	return script
 }
 
 func runScript(ctx context.Context, vm *guest.VM, script string) error {

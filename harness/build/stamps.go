@@ -1,0 +1,63 @@
+package build
+
+import (
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/abilab-dev/abilab/harness/cache"
+)
+
+// stamp tells that a file has changed without reading it.
+type stamp struct{ Size, Modified, Changed int64 }
+
+// bystander matches what changes in a tree and is no part of its build: git's files, an editor's, and our results.
+var bystander = regexp.MustCompile(`^(\.git|abilab-results|\..*\.sw.|\.?#.*|.*~)$`)
+
+// stampFiles follows links that lead out of the folders, as a compiler would.
+func stampFiles(dirs []string, cacheRoot string) (map[string]stamp, error) {
+	files, roots := map[string]stamp{}, slices.Clone(dirs)
+	visit := func(path string, entry fs.DirEntry, err error) error {
+		if err != nil {
+			return err
+		}
+		if skipped := bystander.MatchString(entry.Name()) && !slices.Contains(roots, path) || path == cacheRoot; skipped && entry.IsDir() {
+			return fs.SkipDir
+		} else if skipped || entry.IsDir() {
+			return nil
+		}
+		if entry.Type()&fs.ModeSymlink != 0 {
+			to, err := filepath.EvalSymlinks(path)
+			if err == nil && !slices.ContainsFunc(roots, func(root string) bool { return strings.HasPrefix(to+"/", root+"/") }) {
+				roots = append(roots, to)
+			}
+		}
+		info, err := entry.Info()
+		if err == nil {
+			files[path] = stamp{info.Size(), info.ModTime().UnixNano(), info.Sys().(*syscall.Stat_t).Ctim.Nano()}
+		}
+		return err
+	}
+	for i := 0; i < len(roots); i++ {
+		if err := filepath.WalkDir(roots[i], visit); err != nil {
+			return nil, fmt.Errorf("reading your tree: %w", err)
+		}
+	}
+	return files, nil
+}
+
+// StampKey returns a key that changes whenever a file does in those of the folders that exist.
+func StampKey(dirs ...string) (string, error) {
+	files, err := stampFiles(slices.DeleteFunc(dirs, func(dir string) bool { return !exists(dir) }), "")
+	return cache.Key(fmt.Sprint(files)), err
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
