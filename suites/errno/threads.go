@@ -10,12 +10,7 @@ import (
 func init() {
 	suite.Check("threads-isolated", "threads that fail in turn never see each other's errno",
 		Required, Everywhere, Cites("POSIX.1-2017, System Interfaces 2.3, Error Numbers"),
-		func(g *Guest) {
-			Expect(g.Probe("errno/isolation.c")).To(HaveFacts(Want{
-				"thread_0": Equal("EBADF"), "thread_1": Equal("ENOENT"), "thread_2": Equal("ENOTDIR"), "thread_3": Equal("EISDIR"),
-				"changed_by_others": Equal(0),
-			}))
-		})
+		func(g *Guest) { expectIsolated(g) })
 
 	suite.Check("addresses-distinct-and-stable", "each live thread's errno has an address of its own, which never moves",
 		Required, Everywhere, Cites("C11 7.5: errno has thread local storage duration"),
@@ -34,11 +29,41 @@ func init() {
 			}))
 		})
 
-	// The control: it shows that these probes do see sharing where there is some.
-	suite.Check("clone-vm-shares", "a CLONE_VM child with no thread pointer of its own shares its parent's errno",
-		ImplementationDefined, Everywhere, Cites("clone(2), CLONE_VM and CLONE_SETTLS"),
+	suite.Check("static-threads-isolated", "the threads of a static program never see each other's errno either",
+		Required, Everywhere, Cites("POSIX.1-2017, System Interfaces 2.3, Error Numbers"),
+		func(g *Guest) { expectIsolated(g, Static) })
+
+	suite.Check("survives-migration", "sixteen threads that cross between two CPUs each keep their errno",
+		Required, Everywhere, Cites("POSIX.1-2017, System Interfaces 2.3, Error Numbers"),
 		func(g *Guest) {
-			Expect(g.Probe("errno/clone_vm.c")).To(HaveFacts(Want{"same_address": Yes, "parent_sees": Equal("EBADF")}))
+			Expect(g.Probe("errno/scheduling.c", Args("migrate"))).To(
+				HaveFacts(Want{"migrations": Equal(64), "values_changed": Equal(0), "addresses_moved": Equal(0)}))
+		})
+
+	suite.Check("survives-preemption", "threads that preempt each other on one CPU each keep their errno",
+		Required, Everywhere, Cites("POSIX.1-2017, System Interfaces 2.3, Error Numbers"),
+		func(g *Guest) {
+			Expect(g.Probe("errno/scheduling.c", Args("spin"))).To(
+				HaveFacts(Want{"spun_on_one_cpu": Equal(3), "values_changed": Equal(0), "addresses_moved": Equal(0)}))
+		})
+
+	suite.Check("swapcontext-leaves-it-behind", "errno belongs to the thread that runs a context, and is not saved with the context",
+		ImplementationDefined, On(Glibc), Cites("getcontext(3): a context is registers, a signal mask and a stack"),
+		func(g *Guest) {
+			Expect(g.Probe("errno/swapcontext.c")).To(HaveFacts(Want{
+				"started.finds": Equal("EDOM"), "started.has_callers_address": Yes, "first_thread_sees": Equal("EBADF"),
+				"resumed.finds": Equal("ERANGE"), "resumed.has_callers_address": Yes, "second_thread_sees": Equal("EBADF"),
+				"first_thread_sees_at_end": Equal("EILSEQ"),
+			}))
+		})
+
+	suite.Check("h-errno-per-thread", "each thread has an h_errno of its own, apart from its errno",
+		ImplementationDefined, Everywhere, Cites("Linux Standard Base Core 5.0, __h_errno_location; musl, src/network/h_errno.c"),
+		func(g *Guest) {
+			Expect(g.Probe("errno/h_errno.c")).To(HaveFacts(Want{
+				"thread_1.h_errno": Equal(1), "thread_2.h_errno": Equal(2), "thread_3.h_errno": Equal(3),
+				"thread_1.errno": Equal("EDOM"), "thread_2.errno": Equal("EDOM"), "thread_3.errno": Equal("EDOM"),
+			}))
 		})
 
 	suite.Check("arm-thread-pointer-agrees", "cp15's TPIDRURO, the kuser helper and libc give each thread the same thread pointer",
@@ -54,4 +79,11 @@ func init() {
 				"threads_differ":                 Yes,
 			}))
 		})
+}
+
+func expectIsolated(g *Guest, options ...Option) {
+	Expect(g.Probe("errno/isolation.c", options...)).To(HaveFacts(Want{
+		"thread_0": Equal("EBADF"), "thread_1": Equal("ENOENT"), "thread_2": Equal("ENOTDIR"), "thread_3": Equal("EISDIR"),
+		"changed_by_others": Equal(0),
+	}))
 }

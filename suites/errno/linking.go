@@ -1,0 +1,86 @@
+package errno
+
+import (
+	. "github.com/onsi/gomega"
+	"github.com/onsi/gomega/types"
+
+	. "github.com/abilab-dev/abilab/harness"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+// muslErrnoOffsets is the offset of errno_val in struct pthread. It follows an int and six pointers, or four on ARM.
+var muslErrnoOffsets = map[target.ABI]int{target.AMD64: 52, target.I386: 28, target.ARM64: 36, target.ARMv7: 20}
+
+func init() {
+	suite.Check("dlopen-shares", "a dlopened library has the program's errno, in threads older and younger than it",
+		Required, Everywhere, Cites("C11 7.5; POSIX.1-2017, dlopen"),
+		func(g *Guest) {
+			expectAfterLibraryFails(g.Probe("errno/loader.c", Args("dlopen"), g.Library("errno/library.c")), Yes, "EBADF")
+		})
+
+	suite.Check("dlmopen-has-its-own", "a library in a new namespace has a second libc, and so each thread a second errno",
+		ImplementationDefined, On(Glibc), Cites("dlopen(3), dlmopen() and namespaces"),
+		func(g *Guest) {
+			expectAfterLibraryFails(g.Probe("errno/loader.c", Args("dlmopen"), g.Library("errno/library.c")), No, "EDOM")
+		})
+
+	suite.Check("static-dlopen-has-its-own", "a library that a static program dlopens brings a second libc, and a second errno",
+		ImplementationDefined, On(Glibc), Cites("glibc, elf/rtld_static_init.c and csu/errno.c"),
+		func(g *Guest) {
+			facts := g.Probe("errno/loader.c", Static, Env("LD_LIBRARY_PATH", g.LibraryDir()), Args("dlopen"), g.Library("errno/library.c"))
+			expectAfterLibraryFails(facts, No, "EDOM")
+		})
+
+	suite.Check("extern-int-does-not-link", "a program that declares errno for itself is refused by the linker",
+		ImplementationDefined, Everywhere, Cites("errno(3), NOTES; C11 7.5"),
+		func(g *Guest) {
+			complaint := "undefined reference to `errno'"
+			if g.Is(Glibc) {
+				complaint = "errno: TLS definition in .* mismatches non-TLS reference"
+			}
+			_, facts := g.TryProgram("errno/extern_errno.c")
+			Expect(facts).To(HaveFacts(Want{"linked": No, "linker_said": MatchRegexp(complaint)}))
+		})
+
+	suite.Check("glibc-keeps-it-in-static-tls", "glibc's errno is in libc's TLS block, as far from the thread pointer in every thread",
+		ImplementationDefined, On(Glibc), Cites("glibc, csu/errno.c; ELF Handling For Thread-Local Storage, 3, variants I and II"),
+		func(g *Guest) {
+			side := ">"
+			if g.Is(X86) {
+				side = "<"
+			}
+			facts := g.Probe("errno/location.c")
+			Expect(facts).To(HaveFacts(Want{
+				"main.tls_block": Equal("libc.so.6"), "other.tls_block": Equal("libc.so.6"),
+				"main.from_thread_pointer":  BeNumerically(side, 0),
+				"other.from_thread_pointer": Equal(facts.Int("main.from_thread_pointer")),
+			}))
+		})
+
+	suite.Check("musl-keeps-it-in-struct-pthread", "musl's errno is in no TLS block: it is a field of the thread's descriptor",
+		ImplementationDefined, On(Musl), Cites("musl 1.2.2 to 1.2.5, struct pthread in src/internal/pthread_impl.h"),
+		func(g *Guest) {
+			offset := muslErrnoOffsets[g.ABI()]
+			// The thread pointer is at the descriptor's start on x86, and at its end on ARM.
+			fromPointer := BeNumerically("<", 0)
+			if g.Is(X86) {
+				fromPointer = Equal(offset)
+			}
+			facts := g.Probe("errno/location.c")
+			Expect(facts).To(HaveFacts(Want{
+				"main.tls_block": Equal("none"), "other.tls_block": Equal("none"),
+				"main.from_pthread_self": Equal(offset), "other.from_pthread_self": Equal(offset),
+				"main.from_thread_pointer":  fromPointer,
+				"other.from_thread_pointer": Equal(facts.Int("main.from_thread_pointer")),
+			}))
+		})
+}
+
+func expectAfterLibraryFails(facts Facts, sameAddress types.GomegaMatcher, programSees string) {
+	Expect(facts).To(HaveFact("threads_differ", Yes))
+	for _, thread := range []string{"main", "older", "younger"} {
+		Expect(facts).To(HaveFacts(Want{
+			thread + ".library_sees": Equal("EBADF"), thread + ".program_sees": Equal(programSees), thread + ".same_address": sameAddress,
+		}))
+	}
+}

@@ -1,0 +1,49 @@
+package errno
+
+import (
+	. "github.com/onsi/gomega"
+
+	. "github.com/abilab-dev/abilab/harness"
+)
+
+// nobody is a user to whom RLIMIT_NPROC applies, as it does not to root.
+var nobody = User(65534)
+
+func init() {
+	suite.Check("success-preserves", "calls that succeed leave errno alone, also those whose result looks like a failure",
+		ImplementationDefined, Everywhere, Cites("POSIX.1-2017, strtol, strtod, strerror and readdir; getpriority(2), RETURN VALUE"),
+		func(g *Guest) {
+			facts := g.Probe("errno/successes.c")
+			for _, call := range []string{"strtol", "strtod", "strerror", "readdir_at_end", "getpriority_of_minus_one", "dup", "read", "syscall"} {
+				Expect(facts).To(HaveFact(call, Equal("EDOM")))
+			}
+		})
+
+	suite.Check("free-preserves", "free leaves errno alone, even when its munmap fails",
+		Required, Everywhere.Needs("CONFIG_PROC_SYSCTL"), Cites("POSIX.1-2024, free"),
+		func(g *Guest) {
+			g.Spoil()
+			Expect(g.Probe("errno/free.c")).To(HaveFacts(Want{
+				"unmapped.still_mapped": No, "unmapped.errno": Equal("EDOM"),
+				"stuck.still_mapped": Yes, "stuck.errno": Equal("EDOM"),
+			}))
+		})
+
+	suite.Check("failed-fork-keeps-error", "a failed fork reports its own error, not what an atfork handler left",
+		Required, Everywhere, Cites("POSIX.1-2017, fork, RETURN VALUE and ERRORS"),
+		func(g *Guest) {
+			Expect(g.Probe("errno/failed_fork.c", nobody)).To(HaveFacts(Want{
+				"without_handler": Equal("EAGAIN"), "left_by_handler": Equal("EBADF"), "with_handler": Equal("EAGAIN"),
+			}))
+		})
+
+	suite.Check("first-tls-access-preserves", "the first use of a dlopened library's thread-local variable leaves errno alone",
+		Required, Everywhere, Cites("C11 7.5: only library functions set errno, and using a variable calls none"),
+		func(g *Guest) {
+			library := g.Library("errno/large_tls.c")
+			Expect(g.As("roomy").Probe("errno/first_tls_access.c", Args("roomy"), library)).To(
+				HaveFacts(Want{"heap_can_grow": Yes, "after_access": Equal("EDOM")}))
+			Expect(g.As("cramped").Probe("errno/first_tls_access.c", Args("cramped"), library)).To(
+				HaveFacts(Want{"heap_can_grow": No, "after_access": Equal("EDOM")}))
+		})
+}

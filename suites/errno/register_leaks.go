@@ -1,0 +1,56 @@
+package errno
+
+import (
+	. "github.com/onsi/gomega"
+
+	. "github.com/abilab-dev/abilab/harness"
+)
+
+const execSources = "Linux, flush_thread in arch/{x86,arm,arm64}/kernel/process.c and start_thread_common in arch/x86/kernel/process_64.c"
+
+func init() {
+	suite.Check("exec-clears-registers", "a new program finds nothing of the old one's in its thread-pointer registers",
+		ImplementationDefined, Everywhere, Cites(execSources),
+		func(g *Guest) { expectClearedByExec(g, g) })
+
+	suite.Check("exec-clears-registers-32-to-64", "a 64-bit program finds nothing in its registers of the 32-bit one that it replaced",
+		ImplementationDefined, On(Compat), Cites(execSources),
+		func(g *Guest) { expectClearedByExec(g, g.Native()) })
+
+	suite.Check("exec-clears-registers-64-to-32", "a 32-bit program finds nothing in its registers of the 64-bit one that it replaced",
+		ImplementationDefined, On(Compat), Cites(execSources),
+		func(g *Guest) { expectClearedByExec(g.Native(), g) })
+
+	suite.Check("registers-private-to-process", "a process never sees the thread pointers of another that shares its CPU",
+		Required, Everywhere, Cites(contextSwitchSources),
+		func(g *Guest) { expectHiddenFromNeighbour(g, g) })
+
+	suite.Check("registers-private-across-abis", "a 32-bit and a 64-bit process that share a CPU never see each other's thread pointers",
+		Required, On(Compat), Cites(contextSwitchSources),
+		func(g *Guest) {
+			expectHiddenFromNeighbour(g, g.Native())
+			expectHiddenFromNeighbour(g.Native(), g)
+		})
+}
+
+func witnessFor(g *Guest) *File {
+	return g.Program("errno/registers/witness.c", Static, Flags("-Wl,-e,witness"))
+}
+
+func expectClearedByExec(writer, reader *Guest) {
+	inEachWay(writer, func(g *Guest, w way) {
+		facts := g.Probe("errno/registers/leaks.c", Args(string(w), "exec"), witnessFor(reader))
+		Expect(facts).To(HaveFact("samples", Equal(6)))
+		Expect(facts).To(HaveFacts(allOwn(g, w, "writer")))
+		Expect(facts).To(HaveFacts(allZero(reader, "ever", "after_switch")))
+	})
+}
+
+func expectHiddenFromNeighbour(writer, reader *Guest) {
+	inEachWay(writer, func(g *Guest, w way) {
+		facts := g.Probe("errno/registers/leaks.c", Args(string(w), "neighbour"), witnessFor(reader))
+		Expect(facts).To(HaveFact("samples", Equal(5)))
+		Expect(facts).To(HaveFacts(allOwn(g, w, "writer")))
+		Expect(facts).To(HaveFacts(allZero(reader, "after_switch")))
+	})
+}

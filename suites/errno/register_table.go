@@ -1,0 +1,79 @@
+package errno
+
+import (
+	"maps"
+	"slices"
+
+	. "github.com/onsi/gomega"
+
+	. "github.com/abilab-dev/abilab/harness"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+// registerSet names an ABI's registers as fixtures/errno/registers does.
+type registerSet struct {
+	writable []string // a program can set these
+	readOnly []string // and can only read these
+	settls   []string // those that CLONE_SETTLS sets
+	ways     []way
+}
+
+// way is how a probe sets the registers.
+type way string
+
+const (
+	usual         way = "usual"
+	byInstruction way = "instruction" // wrfsbase and wrgsbase, in place of arch_prctl
+	withSelectors way = "selectors"   // the same, over selectors that are not null
+)
+
+var longMode = registerSet{
+	writable: []string{"fs_base", "gs_base"},
+	readOnly: []string{"fs_selector", "gs_selector", "gdt_0", "gdt_1", "gdt_2"},
+	settls:   []string{"fs_base"},
+	ways:     []way{usual, byInstruction},
+}
+
+var registerSets = map[target.ABI]registerSet{
+	target.AMD64: longMode,
+	target.X32:   longMode,
+	target.I386:  {writable: []string{"fs", "gs", "gdt_0", "gdt_1", "gdt_2"}, settls: []string{"gs", "gdt_0"}, ways: []way{usual}},
+	target.ARM64: {writable: []string{"tpidr_el0"}, readOnly: []string{"tpidrro_el0"}, settls: []string{"tpidr_el0"}, ways: []way{usual}},
+	target.ARMv7: {writable: []string{"tpidruro", "tpidrurw"}, settls: []string{"tpidruro"}, ways: []way{usual}},
+}
+
+// inEachWay judges once for each way that the ABI has, with the way as the facts' label.
+func inEachWay(g *Guest, judge func(*Guest, way)) {
+	for _, w := range registerSets[g.ABI()].ways {
+		judge(g.As(string(w)), w)
+	}
+}
+
+func holding(value, label string, registers ...string) Want {
+	want := Want{}
+	for _, register := range registers {
+		want[label+"."+register] = Equal(value)
+	}
+	return want
+}
+
+// allZero wants every register to have read 0 at each of the labelled points.
+func allZero(g *Guest, labels ...string) Want {
+	set, want := registerSets[g.ABI()], Want{}
+	for _, label := range labels {
+		maps.Copy(want, holding("zero", label, slices.Concat(set.writable, set.readOnly)...))
+	}
+	return want
+}
+
+// allOwn wants the writable registers to have held what the thread wrote, and the others 0.
+func allOwn(g *Guest, w way, labels ...string) Want {
+	want := allZero(g, labels...)
+	for _, label := range labels {
+		maps.Copy(want, holding("own", label, registerSets[g.ABI()].writable...))
+		if w == withSelectors {
+			maps.Copy(want, holding("own", label, "fs_selector", "gs_selector"))
+		}
+	}
+	return want
+}

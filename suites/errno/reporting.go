@@ -1,0 +1,73 @@
+package errno
+
+import (
+	"fmt"
+	"math"
+
+	. "github.com/onsi/gomega"
+
+	. "github.com/abilab-dev/abilab/harness"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+var returnedErrors = map[string]string{
+	"pthread_mutex_unlock": "EPERM", "pthread_mutex_lock": "EDEADLK", "pthread_mutex_trylock": "EBUSY",
+	"pthread_cond_timedwait": "ETIMEDOUT", "pthread_attr_setstacksize": "EINVAL", "pthread_kill": "EINVAL",
+	"pthread_sigmask": "EINVAL", "pthread_setschedparam": "EINVAL", "clock_nanosleep": "EINVAL",
+}
+
+func init() {
+	suite.Check("error-boundary", "libc takes a system call's result for an error from -4095 to -1, and only there",
+		Required, Everywhere, Cites("System V ABI, AMD64 supplement, A.2.1; Linux, MAX_ERRNO in include/linux/err.h"),
+		func(g *Guest) {
+			const untouched = 9999
+			routes := []string{"syscall"}
+			if g.Is(ABI(target.AMD64, target.X32, target.ARM64)) {
+				routes = append(routes, "wrapper")
+			}
+			facts := g.Probe("errno/error_boundary.c")
+			for _, returned := range []int{0, -1, -2, -133, -256, -4094, -4095, -4096, -4097, math.MinInt32} {
+				Expect(facts).To(HaveFact(fmt.Sprintf("kernel.%d.result", returned), Equal(returned)))
+				result, errno := returned, untouched
+				if -4095 <= returned && returned <= -1 {
+					result, errno = -1, -returned
+				}
+				for _, route := range routes {
+					name := fmt.Sprintf("%s.%d", route, returned)
+					Expect(facts).To(HaveFacts(Want{name + ".result": Equal(result), name + ".errno": Equal(errno)}))
+				}
+			}
+		})
+
+	suite.Check("every-wrapper-stores", "plain, cancellable, vDSO and assembly wrappers and library code all set the calling thread's errno",
+		Required, Everywhere, Cites("POSIX.1-2017, 2.3, Error Numbers; the ERRORS of each function's manual page"),
+		func(g *Guest) {
+			Expect(g.Probe("errno/failures.c", nobody)).To(HaveFacts(Want{
+				"dup": Equal("EBADF"), "read": Equal("EBADF"), "ioctl": Equal("EBADF"), "syscall": Equal("ENOENT"),
+				"mmap": Equal("EINVAL"), "clock_gettime": Equal("EINVAL"), "vfork": Equal("EAGAIN"), "clone": Equal("EAGAIN"),
+				"sem_trywait": Equal("EAGAIN"), "malloc": Equal("ENOMEM"), "strtoul": Equal("ERANGE"),
+				"main_thread_sees": Equal("EDOM"),
+			}))
+		})
+
+	suite.Check("pthread-returns-error", "pthread functions and clock_nanosleep return the error number itself",
+		Required, Everywhere, Cites("POSIX.1-2017, the RETURN VALUE and ERRORS of each function"),
+		func(g *Guest) {
+			facts := g.Probe("errno/returned_errors.c")
+			for function, returned := range returnedErrors {
+				Expect(facts).To(HaveFact(function+".returns", Equal(returned)))
+			}
+		})
+
+	suite.Check("pthread-leaves-errno", "functions that return their error do not store it in errno as well",
+		ImplementationDefined, Everywhere, Cites("pthreads(7), Pthreads function return values"),
+		func(g *Guest) {
+			facts := g.Probe("errno/returned_errors.c")
+			for function := range returnedErrors {
+				// POSIX allows either, and glibc builds this one on sched_setscheduler, which does store.
+				if function != "pthread_setschedparam" || g.Is(Musl) {
+					Expect(facts).To(HaveFact(function+".errno", Equal("EDOM")))
+				}
+			}
+		})
+}

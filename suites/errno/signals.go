@@ -1,0 +1,42 @@
+package errno
+
+import (
+	. "github.com/onsi/gomega"
+	"github.com/onsi/gomega/types"
+
+	. "github.com/abilab-dev/abilab/harness"
+)
+
+func init() {
+	suite.Check("handler-shares-with-thread", "a signal handler reads and overwrites the errno of the thread that it interrupts, and no other",
+		Required, Everywhere, Cites("signal-safety(7), errno; POSIX.1-2017, 2.4.3, Signal Actions"),
+		func(g *Guest) { expectHandlerShares(g, "own", No) })
+
+	suite.Check("handler-on-alternate-stack", "errno is found through the thread pointer, so another stack changes nothing",
+		Required, Everywhere, Cites("sigaltstack(2); signal-safety(7), errno"),
+		func(g *Guest) { expectHandlerShares(g, "alternate", Yes) })
+
+	suite.Check("eintr-outlasts-handler", "an interrupted call sets EINTR after the handler has run, whatever that left in errno",
+		Required, Everywhere, Cites("POSIX.1-2017, sigsuspend and pselect; ppoll(2)"),
+		func(g *Guest) {
+			facts := g.Probe("errno/interrupted_call.c")
+			for _, call := range []string{"sigsuspend", "ppoll", "pselect"} {
+				Expect(facts).To(HaveFacts(Want{call + ".left_by_handler": Equal("EBADF"), call + ".error": Equal("EINTR")}))
+			}
+		})
+
+	suite.Check("setgid-spares-other-threads", "the signal with which libc spreads setgid, failing or not, leaves other threads' errno alone",
+		Required, Everywhere, Cites("nptl(7), NPTL and process credential changes; POSIX.1-2017, 2.3, Error Numbers"),
+		func(g *Guest) {
+			Expect(g.Probe("errno/setgid_broadcast.c")).To(HaveFacts(Want{
+				"as_root": NoError, "as_user": Equal("EPERM"), "bystanders_gid": Equal(7), "bystander_sees": Equal("EDOM"),
+			}))
+		})
+}
+
+func expectHandlerShares(g *Guest, stack string, onAlternateStack types.GomegaMatcher) {
+	Expect(g.Probe("errno/signal_handler.c", Args(stack))).To(HaveFacts(Want{
+		"on_alternate_stack": onAlternateStack, "same_address": Yes,
+		"handler_sees": Equal("EDOM"), "thread_sees_after": Equal("EBADF"), "sender_sees": Equal("ERANGE"),
+	}))
+}
