@@ -8,16 +8,11 @@ import (
 	. "github.com/abilab-dev/abilab/harness"
 )
 
-// defaultReserve is what glibc's default tunables set aside beyond the start-up
-// libraries: 288 bytes for each of 4 namespaces, and 512 optional ones.
-const defaultReserve = 4*288 + 512
-
 func init() {
-	const drepper = "Drepper, ELF Handling For Thread-Local Storage"
 	globalDynamic := Flags("-ftls-model=global-dynamic")
 
 	suite.Check("assembly-few-variables", "a library with a hand-written initial-exec access loads while its TLS is small",
-		ImplementationDefined, On(Glibc), Cites("glibc, elf/dl-reloc.c, _dl_try_allocate_static_tls"),
+		ImplementationDefined, On(Glibc), Cites(tryAllocate),
 		func(g *Guest) {
 			facts := g.Probe("tls/dlopen.c", g.Library("tls/inline_asm.c", bytes(small), globalDynamic))
 			Expect(facts).To(loadAndWork())
@@ -69,11 +64,17 @@ func init() {
 				HaveFact("dlerror", muslRefuses("libinline_asm.so")))
 		})
 
-	suite.Check("exact-limit", "the largest initial-exec block that loads is no smaller than the reserve of glibc's defaults",
+	suite.Check("exact-limit", "the largest initial-exec block that loads is the reserve of glibc's defaults, plus the padding that aligns its end",
 		ImplementationDefined, On(Glibc), Cites("glibc, elf/dl-tls.c, _dl_tls_static_surplus_init"),
 		func(g *Guest) {
+			used := play(g, measure("start")).Int("start.used")
+			// The block is aligned to 8. Above the thread pointer that can cost padding before it.
+			limit := freeWith(g, used, defaultReserve)
+			if !g.Is(X86) {
+				limit -= roundUp(used, 8) - used
+			}
 			Expect(g.Probe("tls/limit.c", g.Library("tls/block.c", initialExec))).To(HaveFacts(Want{
-				"limit_bytes":           BeNumerically(">=", defaultReserve),
+				"limit_bytes":           Equal(limit),
 				"dlerror_one_byte_more": noRoomIn("libresized.so"),
 			}))
 		})

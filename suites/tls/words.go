@@ -15,6 +15,13 @@ const (
 	large = 8192
 )
 
+// Sources that many checks rest on.
+const (
+	drepper       = "Drepper, ELF Handling For Thread-Local Storage"
+	threadStorage = "C11, 6.2.4 Storage durations of objects"
+	tryAllocate   = "glibc, elf/dl-reloc.c, _dl_try_allocate_static_tls"
+)
+
 func bytes(n int) Option { return Define("BYTES", n) }
 
 // initialExec makes tls/block.c use the tls_model attribute.

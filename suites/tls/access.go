@@ -1,0 +1,82 @@
+package tls
+
+import (
+	"debug/elf"
+	"maps"
+	"slices"
+	"strings"
+
+	. "github.com/onsi/gomega"
+
+	. "github.com/abilab-dev/abilab/harness"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+// access is how a library's code finds its variables, which is all of a model that the loader sees.
+type access string
+
+const (
+	byClassic     access = "classic"      // __tls_get_addr
+	byDescriptor  access = "descriptor"   // TLSDESC
+	byInitialExec access = "initial_exec" // a fixed offset from the thread pointer
+)
+
+var dialects = []access{byClassic, byDescriptor}
+
+func (a access) flags(g *Guest) Option {
+	classic, descriptor := "gnu", "gnu2"
+	if g.ABI() == target.ARM64 {
+		classic, descriptor = "trad", "desc"
+	}
+	return Flags(map[access]string{
+		byClassic:     "-mtls-dialect=" + classic,
+		byDescriptor:  "-mtls-dialect=" + descriptor,
+		byInitialExec: "-ftls-model=initial-exec",
+	}[a])
+}
+
+var accessOfRelocation = map[elf.Machine]map[uint32]access{
+	elf.EM_X86_64: {
+		uint32(elf.R_X86_64_DTPMOD64): byClassic, uint32(elf.R_X86_64_TLSDESC): byDescriptor, uint32(elf.R_X86_64_TPOFF64): byInitialExec,
+	},
+	elf.EM_386: {
+		uint32(elf.R_386_TLS_DTPMOD32): byClassic, uint32(elf.R_386_TLS_DESC): byDescriptor, uint32(elf.R_386_TLS_TPOFF): byInitialExec,
+	},
+	elf.EM_AARCH64: {
+		uint32(elf.R_AARCH64_TLS_DTPMOD64): byClassic, uint32(elf.R_AARCH64_TLSDESC): byDescriptor, uint32(elf.R_AARCH64_TLS_TPREL64): byInitialExec,
+	},
+	elf.EM_ARM: {
+		// debug/elf knows R_ARM_TLS_DESC by the number's earlier name.
+		uint32(elf.R_ARM_TLS_DTPMOD32): byClassic, uint32(elf.R_ARM_SWI24): byDescriptor, uint32(elf.R_ARM_TLS_TPOFF32): byInitialExec,
+	},
+}
+
+// relocationsOf observes the kinds of access that a file asks the loader for, so that a check
+// does not pass on the wrong model when a compiler or linker changes its mind.
+func relocationsOf(g *Guest, file *File) Facts {
+	parsed, found := file.ELF(), map[string]bool{}
+	for _, section := range parsed.Sections {
+		if section.Type != elf.SHT_REL && section.Type != elf.SHT_RELA {
+			continue
+		}
+		table, err := section.Data()
+		Expect(err).NotTo(HaveOccurred())
+		for entry := range slices.Chunk(table, int(section.Entsize)) {
+			kind := elf.R_TYPE32(parsed.ByteOrder.Uint32(entry[4:]))
+			if parsed.Class == elf.ELFCLASS64 {
+				kind = elf.R_TYPE64(parsed.ByteOrder.Uint64(entry[8:]))
+			}
+			if how, isTLS := accessOfRelocation[parsed.Machine][kind]; isTLS {
+				found[string(how)] = true
+			}
+		}
+	}
+	return g.ObserveText("relocations", strings.Join(slices.Sorted(maps.Keys(found)), " "))
+}
+
+// tlsSegment is a file's PT_TLS.
+func tlsSegment(file *File) (bytes, align int) {
+	segments := file.ELF().Progs
+	segment := segments[slices.IndexFunc(segments, func(p *elf.Prog) bool { return p.Type == elf.PT_TLS })]
+	return int(segment.Memsz), int(segment.Align)
+}

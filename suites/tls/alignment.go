@@ -1,0 +1,88 @@
+package tls
+
+import (
+	"fmt"
+	"strings"
+
+	. "github.com/onsi/gomega"
+	"github.com/onsi/gomega/types"
+
+	. "github.com/abilab-dev/abilab/harness"
+)
+
+// beAligned is for the facts of a misalignment step.
+func beAligned(name string) types.GomegaMatcher {
+	return HaveFacts(Want{name + ".main": Equal(0), name + ".early": Equal(0), name + ".late": Equal(0)})
+}
+
+func init() {
+	const programHeader = "System V gABI, Program Header, Thread-Local Storage"
+	// An odd size leaves the next block misaligned unless it is padded.
+	const oddSize = 21
+	alignments := []int{2, 8, 16, 32, 64, 256, pageAlign}
+
+	suite.Check("alignment-dynamic", "a dlopened block has its p_align in old and new threads, far beyond what malloc gives",
+		Required, Everywhere, Cites(programHeader),
+		func(g *Guest) {
+			for _, how := range dialects {
+				var steps []Option
+				for _, align := range alignments {
+					name := fmt.Sprint("align", align)
+					steps = append(steps, alignedBlock(g, name, how, oddSize, align), load(name), misalignment(name, align))
+				}
+				facts := play(g.As(string(how)), steps...)
+				for _, align := range alignments {
+					Expect(facts).To(beAligned(fmt.Sprint("align", align)))
+				}
+			}
+		})
+
+	suite.Check("alignment-at-start-up", "the blocks of start-up libraries have their p_align in every thread",
+		Required, Everywhere, Cites(programHeader+"; "+drepper+", 3.4 Architecture Specific Definitions"),
+		func(g *Guest) {
+			// In this order the smaller blocks can go into the holes that the larger alignments leave.
+			order := []int{64, 2, pageAlign, 8, 256, 16, 32}
+			var makes, looks []Option
+			var files []string
+			for _, align := range order {
+				name := fmt.Sprint("align", align)
+				makes = append(makes, alignedBlock(g, name, byInitialExec, oddSize, align))
+				looks = append(looks, misalignment(name, align))
+				files = append(files, "./lib"+name+".so")
+			}
+			play(g, makes...)
+			facts := play(g, append(looks, Env("LD_PRELOAD", strings.Join(files, ":")))...)
+			for _, align := range order {
+				Expect(facts).To(beAligned(fmt.Sprint("align", align)))
+			}
+		})
+
+	suite.Check("alignment-in-reserve", "a block in the reserve is aligned, and its padding is charged",
+		ImplementationDefined, On(Glibc), Cites(tryAllocate),
+		func(g *Guest) {
+			align := threadAlign(g)
+			facts := play(g, block(g, "odd", byInitialExec, oddSize), alignedBlock(g, "aligned", byInitialExec, oddSize, align),
+				load("odd"), measure("start"), load("aligned"), misalignment("aligned", align), measure("end"))
+			Expect(facts).To(beAligned("aligned"))
+			Expect(facts).To(HaveFact("end.free", lessThanAtStart(facts, chargeFor(g, facts.Int("start.used"), oddSize, align))))
+		})
+
+	suite.Check("alignment-over-ceiling", "8 bytes are refused, however large the reserve, if they need more alignment than static TLS had at start-up",
+		ImplementationDefined, On(Glibc), Cites(tryAllocate),
+		func(g *Guest) {
+			Expect(play(g, optionalStaticTLS(large),
+				alignedBlock(g, "at", byInitialExec, 8, threadAlign(g)), alignedBlock(g, "over", byInitialExec, 8, 2*threadAlign(g)),
+				load("over"), load("at"))).To(HaveFacts(Want{"at": NoError, "over": noRoomIn("libover.so")}))
+		})
+
+	suite.Check("alignment-ceiling-raised", "a start-up library with a larger alignment raises that ceiling to its own",
+		ImplementationDefined, On(Glibc), Cites("glibc, elf/dl-tls.c, _dl_determine_tlsoffset"),
+		func(g *Guest) {
+			const raised = 256
+			play(g, alignedBlock(g, "early", byInitialExec, 8, raised),
+				alignedBlock(g, "at", byInitialExec, 8, raised), alignedBlock(g, "over", byInitialExec, 8, 2*raised))
+			facts := play(g, Env("LD_PRELOAD", "./libearly.so"), load("over"), load("at"), misalignment("at", raised))
+			Expect(facts).To(HaveFacts(Want{"at": NoError, "over": noRoomIn("libover.so")}))
+			Expect(facts).To(beAligned("at"))
+		})
+}

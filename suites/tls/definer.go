@@ -1,0 +1,47 @@
+package tls
+
+import (
+	. "github.com/onsi/gomega"
+
+	. "github.com/abilab-dev/abilab/harness"
+)
+
+// In these checks the definer has a block and only dynamic accesses. The user has no TLS, and one initial-exec access to that block.
+func init() {
+	withUser := func(g *Guest, size int, steps ...Option) Facts {
+		g.Library("tls/user.c")
+		return play(g, append([]Option{block(g, "definer", byClassic, size)}, steps...)...)
+	}
+	oneBlock := Want{"user": NoError, "same_block.main": Yes, "same_block.early": Yes, "same_block.late": Yes}
+
+	suite.Check("definer-charged", "an initial-exec access from another library moves the definer's whole block into the reserve, where both find it",
+		ImplementationDefined, On(Glibc), Cites("glibc, elf/dl-static-tls.h, CHECK_STATIC_TLS"),
+		func(g *Guest) {
+			facts := withUser(g, 1000, share("definer"), measure("start"), load("user"), measure("end"), compare("definer", "user"))
+			Expect(facts).To(HaveFact("end.free", lessThanAtStart(facts, 1000)))
+			Expect(facts).To(HaveFacts(oneBlock))
+		})
+
+	suite.Check("definer-named", "the refusal names the library that defines the variable, which loaded well by itself",
+		ImplementationDefined, Everywhere, Cites("glibc, elf/dl-reloc.c, _dl_allocate_static_tls; musl, ldso/dynlink.c, do_relocs"),
+		func(g *Guest) {
+			Expect(withUser(g, large, share("definer"), load("user"))).To(
+				HaveFacts(Want{"definer": NoError, "user": refusalOf(g, "libdefiner.so")}))
+		})
+
+	suite.Check("definer-already-dynamic", "a small block can no longer become static once its code or dlsym has used it",
+		ImplementationDefined, On(Glibc), Cites("glibc, elf/dl-tls.c, tls_get_addr_tail, FORCED_DYNAMIC_TLS_OFFSET"),
+		func(g *Guest) {
+			Expect(withUser(g.As("unused"), small, share("definer"), load("user"))).To(HaveFact("user", NoError))
+			for label, use := range map[string]Option{"code": touch("definer"), "dlsym": lookUp("definer")} {
+				Expect(withUser(g.As(label), small, share("definer"), use, load("user"))).To(HaveFact("user", noRoomIn("libdefiner.so")))
+			}
+		})
+
+	suite.Check("definer-from-start-up", "a dlopened library may use initial-exec for a block of any size that a start-up library defines",
+		Required, Everywhere, Cites(drepper+", 4.3 Initial Exec TLS Model"),
+		func(g *Guest) {
+			withUser(g, large)
+			Expect(play(g, Env("LD_PRELOAD", "./libdefiner.so"), load("user"), compare("definer", "user"))).To(HaveFacts(oneBlock))
+		})
+}

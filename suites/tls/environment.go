@@ -1,0 +1,94 @@
+package tls
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	. "github.com/onsi/gomega"
+
+	. "github.com/abilab-dev/abilab/harness"
+)
+
+func init() {
+	const surplusInit = "glibc, elf/dl-tls.c, _dl_tls_static_surplus_init"
+	expectReserve := func(g *Guest, reserve int, environment Option) {
+		facts := play(g, environment, measure("start"))
+		Expect(facts).To(HaveFact("start.free", Equal(freeWith(g, facts.Int("start.used"), reserve))))
+	}
+
+	suite.Check("tunable-optional-static-tls", "glibc.rtld.optional_static_tls changes the reserve byte for byte",
+		ImplementationDefined, On(Glibc), Cites("glibc manual, glibc.rtld.optional_static_tls; "+surplusInit),
+		func(g *Guest) {
+			const fixed = defaultReserve - defaultOptional
+			// Padding hides a single byte, except where the reserve ends on a boundary.
+			used := play(g, measure("start")).Int("start.used")
+			onBoundary := freeWith(g, used, 5000) - fixed
+			for label, optional := range map[string]int{"zero": 0, "on_boundary": onBoundary, "past_boundary": onBoundary + 1} {
+				expectReserve(g.As(label), fixed+optional, optionalStaticTLS(optional))
+			}
+		})
+
+	suite.Check("tunable-caps-tlsdesc", "glibc.rtld.optional_static_tls is, to the byte, the most that TLSDESC may take",
+		ImplementationDefined, On(Glibc), Cites("glibc manual, glibc.rtld.optional_static_tls; "+tryAllocate),
+		func(g *Guest) {
+			for _, row := range []struct{ optional, size, charge int }{{0, 1, 0}, {1000, 1000, 1000}, {1000, 1001, 0}} {
+				facts := play(g.As(fmt.Sprintf("%d_of_%d", row.size, row.optional)), optionalStaticTLS(row.optional),
+					block(g, "a", byDescriptor, row.size), measure("start"), load("a"), measure("end"))
+				Expect(facts).To(HaveFacts(Want{"a": NoError, "end.free": lessThanAtStart(facts, row.charge)}))
+			}
+		})
+
+	suite.Check("tunable-nns", "each namespace of glibc.rtld.nns is worth 288 bytes of the reserve",
+		ImplementationDefined, On(Glibc), Cites("glibc manual, glibc.rtld.nns; "+surplusInit),
+		func(g *Guest) {
+			for _, namespaces := range []int{1, 5, 16} {
+				expectReserve(g.As(fmt.Sprint(namespaces)), namespaces*perNamespace+defaultOptional,
+					Env("GLIBC_TUNABLES", fmt.Sprint("glibc.rtld.nns=", namespaces)))
+			}
+		})
+
+	preloadLarge := Env("LD_PRELOAD", "./liblarge.so")
+
+	suite.Check("preload-cures", "LD_PRELOAD makes room for an initial-exec library that dlopen refuses",
+		Required, Everywhere, Cites(drepper+", 4.3 Initial Exec TLS Model; Linux man-pages, ld.so(8)"),
+		func(g *Guest) {
+			Expect(play(g.As("dlopened"), block(g, "large", byInitialExec, large), load("large"))).To(HaveFact("large", refusalOf(g, "liblarge.so")))
+			Expect(play(g.As("preloaded"), preloadLarge, load("large"), touch("large"))).To(HaveFact("large", NoError))
+		})
+
+	suite.Check("preload-takes-no-reserve", "a preloaded block comes on top of the reserve, which stays whole",
+		ImplementationDefined, On(Glibc), Cites("glibc, elf/dl-tls.c, _dl_determine_tlsoffset"),
+		func(g *Guest) {
+			play(g, block(g, "large", byInitialExec, large))
+			facts := play(g, preloadLarge, measure("start"))
+			Expect(facts).To(HaveFacts(Want{
+				"start.used": BeNumerically(">", large),
+				"start.free": Equal(freeWith(g, facts.Int("start.used"), defaultReserve)),
+			}))
+		})
+
+	audited := func(g *Guest, auditors int) Option {
+		return Env("LD_AUDIT", strings.Join(slices.Repeat([]string{g.Library("tls/auditor.c").Path}, auditors), ":"))
+	}
+
+	suite.Check("audit-adds-namespace", "each auditor adds one namespace's bytes to the reserve",
+		ImplementationDefined, On(Glibc), Cites(surplusInit+"; elf/rtld.c, dl_main"),
+		func(g *Guest) {
+			// The first auditor also moves libc into the reserve. Two more add a multiple of the alignment, so the padding stays.
+			one := play(g.As("one"), audited(g, 1), measure("start"))
+			three := play(g.As("three"), audited(g, 3), measure("start"))
+			Expect(three).To(HaveFact("start.free", Equal(one.Int("start.free")+2*perNamespace)))
+		})
+
+	suite.Check("audit-defeats-preload", "with LD_AUDIT the layout is fixed before libraries load, so a large preloaded block stops the program",
+		ImplementationDefined, On(Glibc), Cites("glibc, elf/rtld.c, dl_main"),
+		func(g *Guest) {
+			play(g, block(g, "large", byInitialExec, large))
+			program := g.Program("tls/steps.c")
+			Expect(g.ObserveText("unaudited", g.Run(program, preloadLarge).Status)).To(HaveFact("unaudited", Equal("exit 0")))
+			ended := g.Run(program, preloadLarge, audited(g, 1))
+			Expect(g.ObserveText("status", ended.Status)).To(HaveFact("status", Equal("exit 127")))
+			Expect(g.ObserveText("stderr", strings.TrimSpace(ended.Stderr))).To(HaveFact("stderr", noRoomIn("liblarge.so")))
+		})
+}

@@ -1,0 +1,46 @@
+package tls
+
+import (
+	"fmt"
+
+	. "github.com/abilab-dev/abilab/harness"
+)
+
+// What glibc sets aside beyond the start-up libraries, by elf/dl-tls.c.
+const (
+	defaultNamespaces = 4
+	perNamespace      = 288
+	defaultOptional   = 512
+	defaultReserve    = defaultNamespaces*perNamespace + defaultOptional
+)
+
+func optionalStaticTLS(size int) Option {
+	return Env("GLIBC_TUNABLES", fmt.Sprint("glibc.rtld.optional_static_tls=", size))
+}
+
+// threadAlign is the alignment of glibc's thread descriptor, and so the least that static TLS has.
+func threadAlign(g *Guest) int {
+	switch {
+	case g.Is(X86):
+		return 64
+	case g.LibcAtLeast("2.35"):
+		return 32
+	default:
+		return 16
+	}
+}
+
+// freeWith is the room that a reserve leaves, as _dl_determine_tlsoffset aligns its end.
+func freeWith(g *Guest, used, reserve int) int {
+	return roundUp(used+reserve, threadAlign(g)) - used
+}
+
+func roundUp(n, multiple int) int { return (n + multiple - 1) / multiple * multiple }
+
+// chargeFor is what a block costs with its padding. On x86 blocks lie below the thread pointer, so there their far end is aligned.
+func chargeFor(g *Guest, used, size, align int) int {
+	if g.Is(X86) {
+		return roundUp(used+size, align) - used
+	}
+	return roundUp(used, align) + size - used
+}

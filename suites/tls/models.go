@@ -1,0 +1,90 @@
+package tls
+
+import (
+	"strings"
+
+	. "github.com/onsi/gomega"
+
+	. "github.com/abilab-dev/abilab/harness"
+)
+
+func init() {
+	const (
+		probe       = "tls/threads.c"
+		descriptors = "Oliva, Thread-Local Storage Descriptors for IA32 and AMD64/EM64T"
+	)
+	// The library is dlopened in one run, and in another is there from the start, in static TLS.
+	worksHoweverLoaded := func(build func(*Guest, access) *File, how access) func(*Guest) {
+		return func(g *Guest) {
+			library := build(g, how)
+			Expect(relocationsOf(g, library)).To(HaveFact("relocations", Equal(string(how))))
+			Expect(g.As("dlopened").Probe(probe, Args("made_after"), library, dirtyHeap)).To(haveOwnLibraryCopies())
+			Expect(g.As("preloaded").Probe(probe, Args("made_after"), library, Env("LD_PRELOAD", library.Path))).To(haveOwnLibraryCopies())
+		}
+	}
+	const ownCopy = " gives each thread its own initialised, aligned copy"
+
+	suite.Check("model-global-dynamic", "global-dynamic access through __tls_get_addr"+ownCopy,
+		Required, Everywhere, Cites(drepper+", 4.1 General Dynamic TLS Model"),
+		worksHoweverLoaded(variables, byClassic))
+
+	suite.Check("model-global-dynamic-tlsdesc", "global-dynamic access through TLSDESC"+ownCopy,
+		Required, Everywhere, Cites(descriptors),
+		worksHoweverLoaded(variables, byDescriptor))
+
+	suite.Check("model-local-dynamic", "local-dynamic access through __tls_get_addr"+ownCopy,
+		Required, Everywhere, Cites(drepper+", 4.2 Local Dynamic TLS Model"),
+		worksHoweverLoaded(privateVariables, byClassic))
+
+	suite.Check("model-local-dynamic-tlsdesc", "access to a library's static variables through TLSDESC"+ownCopy,
+		Required, Everywhere, Cites(descriptors),
+		worksHoweverLoaded(privateVariables, byDescriptor))
+
+	suite.Check("model-initial-exec", "initial-exec access in a start-up library"+ownCopy,
+		Required, Everywhere, Cites(drepper+", 4.3 Initial Exec TLS Model"),
+		func(g *Guest) {
+			for label, library := range map[string]*File{"exported": variables(g, byInitialExec), "private": privateVariables(g, byInitialExec)} {
+				Expect(relocationsOf(g.As(label), library)).To(HaveFact("relocations", Equal(string(byInitialExec))))
+				Expect(g.As(label).Probe(probe, Args("made_after"), library, Env("LD_PRELOAD", library.Path))).To(haveOwnLibraryCopies())
+			}
+		})
+
+	suite.Check("model-local-exec", "local-exec access in a program needs no relocation, and"+ownCopy,
+		Required, Everywhere, Cites(drepper+", 4.4 Local Exec TLS Model"),
+		func(g *Guest) {
+			Expect(relocationsOf(g, g.Program(probe))).To(HaveFact("relocations", BeEmpty()))
+			Expect(g.Probe(probe, Args("made_after"))).To(haveOwnCopies())
+		})
+
+	suite.Check("static-program", "a static program, which has no loader to lay out its TLS,"+ownCopy,
+		Required, Everywhere, Cites(threadStorage+"; glibc, csu/libc-tls.c; musl, src/env/__init_tls.c"),
+		func(g *Guest) {
+			for _, scenario := range []string{"made_after", "reused_stack"} {
+				Expect(g.As(scenario).Probe(probe, Static, Args(scenario))).To(haveOwnCopies())
+			}
+		})
+
+	suite.Check("static-program-dlopen", "a static glibc program has a reserve for the initial-exec libraries that it loads, and a static musl program loads none",
+		ImplementationDefined, Everywhere, Cites("glibc, csu/libc-tls.c, __libc_setup_tls; musl, src/ldso/dlopen.c"),
+		func(g *Guest) {
+			fitting := g.As("small").Probe("tls/dlopen.c", Static, g.Library("tls/block.c", bytes(small), initialExec, Named("libattribute.so")))
+			if g.Is(Musl) {
+				Expect(fitting).To(HaveFact("dlerror", Equal("Dynamic loading not supported")))
+				return
+			}
+			Expect(fitting).To(loadAndWork())
+			tooLarge := g.Library("tls/block.c", bytes(large), initialExec, Flags("-ftls-model=global-dynamic"))
+			Expect(g.As("large").Probe("tls/dlopen.c", Static, tooLarge)).To(HaveFact("dlerror", noRoomIn("libblock.so")))
+		})
+
+	suite.Check("static-program-dynamic-tls", "a library that a static program has loaded can use __tls_get_addr",
+		Required, On(Glibc), Cites(drepper+", 4.1 General Dynamic TLS Model"),
+		func(g *Guest) {
+			ended := g.Run(g.Program("tls/dlopen.c", Static), template(g, byClassic))
+			Expect(g.ObserveText("status", ended.Status)).To(HaveFact("status", Equal("exit 0")))
+			Expect(g.ObserveBool("loaded", strings.Contains(ended.Stdout, "dlerror=none"))).To(HaveFact("loaded", Yes))
+			if ended.Status == "exit 0" {
+				Expect(g.Probe("tls/dlopen.c", Static, template(g, byClassic))).To(loadAndWork())
+			}
+		})
+}

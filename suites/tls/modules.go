@@ -1,0 +1,114 @@
+package tls
+
+import (
+	. "github.com/onsi/gomega"
+	"github.com/onsi/gomega/types"
+
+	. "github.com/abilab-dev/abilab/harness"
+)
+
+// constructorOf is tls/constructor.c, depending on the variables that it hands to the program.
+func constructorOf(g *Guest, how access) *File {
+	return g.Library("tls/constructor.c", LinkedTo(variables(g, how)), Named("libconstructor_"+string(how)+".so"))
+}
+
+func init() {
+	const probe = "tls/modules.c"
+	// One thread is older than the first library, and one is younger.
+	threads := []string{"main", "early", "late"}
+
+	suite.Check("dtv-growth", "with 80 modules every thread has its own copy of each, whether its DTV grew by steps, at once, or in a cached stack",
+		Required, Everywhere, Cites(drepper+", 3 Run-Time Handling of TLS; glibc, elf/dl-tls.c, _dl_resize_dtv"),
+		func(g *Guest) {
+			for _, where := range dynamicStorage {
+				facts := where.run(g, probe, "many")
+				all := Equal(facts.Int("modules"))
+				Expect(facts).To(inEach(threads, Want{"initial": all, "marked": all}))
+			}
+		})
+
+	suite.Check("dlclose-and-reopen", "a library that is closed and opened again starts afresh in every thread with glibc, and was never unloaded with musl",
+		ImplementationDefined, Everywhere, Cites("glibc, elf/dl-tls.c, _dl_update_slotinfo; musl, src/ldso/dlclose.c"),
+		func(g *Guest) {
+			reopened := initial
+			if g.Is(Musl) {
+				reopened = marked
+			}
+			for _, where := range anyStorage(g) {
+				Expect(where.run(g, probe, "reopened")).To(inEach(threads, Want{"first": initial, "reopened": reopened}))
+			}
+		})
+
+	suite.Check("module-id-reused", "a library loaded after a dlclose inherits nothing from the closed one, and its neighbours keep their values",
+		Required, Everywhere, Cites(drepper+", 3 Run-Time Handling of TLS; glibc, elf/dl-tls.c, _dl_assign_tls_modid"),
+		func(g *Guest) {
+			for _, where := range dynamicStorage {
+				Expect(where.run(g, probe, "gap_filled")).To(inEach(threads, Want{
+					"first": initial, "second": initial, "third": initial, "newcomer": initial, "older": marked, "newer": marked,
+				}))
+			}
+		})
+
+	suite.Check("module-id-reused-after-thread", "a thread that started while a module id was free can use the library that then takes it",
+		Required, Everywhere, Cites(drepper+", 3 Run-Time Handling of TLS; glibc, bug 29039"),
+		func(g *Guest) {
+			for _, where := range dynamicStorage {
+				Expect(where.run(g, probe, "thread_made_in_gap")).To(HaveFact("newcomer", initial))
+			}
+		})
+
+	survives := func(g *Guest, broken *File, refusal types.GomegaMatcher) {
+		for _, where := range dynamicStorage {
+			facts := where.run(g, probe, "after_failure", broken)
+			Expect(facts).To(HaveFacts(Want{"dlerror": refusal, "dlerror_again": refusal, "left_loaded": No}))
+			Expect(facts).To(inEach(threads, Want{"first": initial, "newcomer": initial, "older": marked}))
+		}
+	}
+
+	suite.Check("failed-dlopen-static-tls", "after a dlopen is refused static TLS, old and new threads and libraries all work",
+		ImplementationDefined, Everywhere, Cites("glibc, elf/dl-open.c, _dl_open; musl, ldso/dynlink.c, dlopen"),
+		func(g *Guest) {
+			tooLarge := g.Library("tls/block.c", bytes(large), initialExec, Flags("-ftls-model=global-dynamic"))
+			survives(g, tooLarge, refusalOf(g, "libblock.so"))
+		})
+
+	suite.Check("failed-dlopen-missing-symbol", "after a dlopen fails with a dependency's TLS already set up, old and new threads and libraries all work",
+		Required, Everywhere, Cites("POSIX.1-2017, dlopen; glibc, elf/dl-open.c, _dl_open; musl, ldso/dynlink.c, dlopen"),
+		func(g *Guest) {
+			survives(g, constructorOf(g, byClassic), ContainSubstring("while_loading"))
+		})
+
+	suite.Check("dlmopen-separate-variables", "one library in two namespaces has two sets of variables in each thread",
+		Required, On(Glibc), Cites("Linux man-pages, dlopen(3), dlmopen"),
+		func(g *Guest) {
+			for _, where := range dynamicStorage {
+				Expect(where.run(g, probe, "namespaces")).To(inEach(threads, Want{"first": initial, "newcomer": initial, "older": marked}))
+			}
+		})
+
+	nested := func(g *Guest, outer, inner *File) Facts {
+		return g.Probe("tls/nested.c", Flags("-rdynamic"), outer, inner, dirtyHeap)
+	}
+
+	suite.Check("nested-dlopen", "a constructor can use TLS and dlopen more, and what it stores outlasts both dlopens",
+		Required, Everywhere, Cites(threadStorage+"; System V gABI, Initialization and Termination Functions"),
+		func(g *Guest) {
+			accesses := []access{byClassic}
+			if g.Is(Glibc) {
+				accesses = append(accesses, byInitialExec)
+			}
+			for _, how := range accesses {
+				Expect(nested(g.As(string(how)), constructorOf(g, how), privateVariables(g, how))).To(
+					inEach([]string{"outer", "inner"}, Want{"in_constructor": initial, "main": marked, "early": initial}))
+			}
+		})
+
+	suite.Check("nested-dlopen-of-pending", "a constructor's dlopen of a library that is loaded but not yet constructed leaves that library's variables alone",
+		Required, Everywhere, Cites(threadStorage+"; glibc, bug 31717"),
+		func(g *Guest) {
+			// glibc constructs unrelated dependencies from the last to the first.
+			pending := variables(g, byClassic)
+			root := g.Library("tls/block.c", LinkedTo(pending, g.Library("tls/constructor.c")), Named("libroot.so"))
+			Expect(nested(g, root, pending)).To(HaveFacts(Want{"outer.in_constructor": initial, "outer.main": marked, "outer.early": initial}))
+		})
+}

@@ -1,0 +1,51 @@
+package tls
+
+import (
+	. "github.com/onsi/gomega"
+
+	. "github.com/abilab-dev/abilab/harness"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+func init() {
+	const (
+		probe      = "tls/registers.c"
+		library    = "tls/descriptor_call.c"
+		convention = "Oliva, Thread-Local Storage Descriptors for IA32 and AMD64/EM64T, and for the ARM platform; glibc, bug 31372"
+	)
+	calls, none := []string{"first", "later"}, Equal("none")
+
+	dynamicCallKeeps := func(g *Guest, registers string, caller *File) {
+		facts := g.Probe(probe, caller)
+		Expect(facts).To(inEach(calls, Want{registers: none, "found_block": Yes}))
+		if g.Is(Glibc) {
+			// musl has made every thread's block by the time dlopen returns.
+			Expect(facts).To(HaveFacts(Want{"first.called_malloc": Yes, "later.called_malloc": No}))
+		}
+	}
+
+	suite.Check("tlsdesc-keeps-integer-registers", "a TLSDESC call keeps the integer registers, even the first, which may call malloc",
+		Required, Everywhere, Cites(convention),
+		func(g *Guest) { dynamicCallKeeps(g, "integer_changed", g.Library(library)) })
+
+	suite.Check("tlsdesc-keeps-vector-registers", "a TLSDESC call keeps the floating-point and vector registers, even the first",
+		Required, Everywhere, Cites(convention),
+		func(g *Guest) { dynamicCallKeeps(g, "vector_changed", g.Library(library)) })
+
+	suite.Check("tlsdesc-keeps-avx-registers", "on a CPU with AVX, where the loader saves state in another way, a TLSDESC call keeps the whole ymm registers and the integer ones",
+		Required, On(ABI(target.AMD64), Glibc), Cites(convention),
+		func(g *Guest) {
+			g.Reboot(Boot{CPU: "qemu64,+ssse3,+sse4.1,+sse4.2,+xsave,+xsaveopt,+avx"})
+			facts := g.Probe(probe, g.Library(library, Flags("-mavx")))
+			Expect(facts).To(inEach(calls, Want{"integer_changed": none, "vector_changed": none, "found_block": Yes}))
+			Expect(facts).To(HaveFact("first.called_malloc", Yes))
+		})
+
+	suite.Check("tlsdesc-static-keeps-registers", "a TLSDESC call for a start-up library's block keeps every register, and allocates nothing",
+		Required, Everywhere, Cites(convention),
+		func(g *Guest) {
+			caller := g.Library(library)
+			Expect(g.Probe(probe, caller, Env("LD_PRELOAD", caller.Path))).To(
+				inEach(calls, Want{"integer_changed": none, "vector_changed": none, "found_block": Yes, "called_malloc": No}))
+		})
+}

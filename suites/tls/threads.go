@@ -1,0 +1,98 @@
+package tls
+
+import (
+	. "github.com/onsi/gomega"
+	"github.com/onsi/gomega/types"
+
+	. "github.com/abilab-dev/abilab/harness"
+)
+
+// threeThreads are those of tls/threads.c: the last runs on a stack that the program gave it.
+var threeThreads = []string{"main", "libc_stack", "own_stack"}
+
+// haveOwnCopies wants each thread to find the initial values, aligned, and later its own mark.
+func haveOwnCopies() types.GomegaMatcher {
+	return inEach(threeThreads, Want{"first": initial, "later": marked})
+}
+
+// haveOwnLibraryCopies also wants the program's variables untouched by all that.
+func haveOwnLibraryCopies() types.GomegaMatcher {
+	return inEach(threeThreads, Want{"first": initial, "later": marked, "program": initial})
+}
+
+func init() {
+	const probe = "tls/threads.c"
+
+	suite.Check("threads-before-dlopen-dynamic", "threads that are older than a dlopen each get their own initialised copy of its dynamic TLS",
+		Required, Everywhere, Cites(drepper+", 3 Run-Time Handling of TLS"),
+		func(g *Guest) {
+			for _, where := range dynamicStorage {
+				Expect(where.run(g, probe, "made_before")).To(haveOwnLibraryCopies())
+			}
+		})
+
+	suite.Check("threads-before-dlopen-static", "dlopen initialises a block in the reserve of every thread that is already running",
+		ImplementationDefined, On(Glibc), Cites("glibc, elf/dl-tls.c, _dl_init_static_tls"),
+		func(g *Guest) {
+			for _, where := range staticStorage {
+				Expect(where.run(g, probe, "made_before")).To(haveOwnLibraryCopies())
+			}
+		})
+
+	suite.Check("threads-after-dlopen-static", "a new thread gets an initialised copy of a block that dlopen put in the reserve",
+		ImplementationDefined, On(Glibc), Cites("glibc, elf/dl-tls.c, _dl_allocate_tls_init"),
+		func(g *Guest) {
+			for _, where := range staticStorage {
+				Expect(where.run(g, probe, "made_after")).To(haveOwnLibraryCopies())
+			}
+		})
+
+	suite.Check("threads-outlive-loader", "a library that a thread loaded works in the main thread and the others after that thread is gone",
+		Required, Everywhere, Cites(threadStorage+"; POSIX.1-2017, dlopen"),
+		func(g *Guest) {
+			for _, where := range anyStorage(g) {
+				Expect(where.run(g, probe, "loader_exited")).To(haveOwnLibraryCopies())
+			}
+		})
+
+	suite.Check("threads-reused-stack", "a thread finds initial values where an earlier thread left its own",
+		Required, Everywhere, Cites(threadStorage+"; glibc, nptl/allocatestack.c, get_cached_stack"),
+		func(g *Guest) {
+			runs := []Facts{g.As("program").Probe(probe, Args("reused_stack"))}
+			for _, where := range anyStorage(g) {
+				runs = append(runs, where.run(g, probe, "reused_stack"))
+			}
+			for _, facts := range runs {
+				Expect(facts).To(haveOwnCopies())
+				if g.Is(Glibc) {
+					Expect(facts).To(HaveFact("stack_reused", Yes))
+				}
+			}
+		})
+
+	suite.Check("threads-fork", "a forked child keeps the values of the thread that forked, and its new threads inherit none from those left behind",
+		Required, Everywhere, Cites("POSIX.1-2017, fork; "+threadStorage),
+		func(g *Guest) {
+			for _, where := range anyStorage(g) {
+				facts := where.run(g, probe, "forked")
+				Expect(facts).To(haveOwnLibraryCopies())
+				Expect(facts).To(HaveFacts(Want{"child.forker": marked, "other.first": initial}))
+			}
+		})
+
+	everyThreadAgrees := Want{"main": Yes, "libc_stack": Yes, "own_stack": Yes}
+
+	suite.Check("lookup-by-dlsym", "dlsym gives the calling thread's copy of a variable",
+		ImplementationDefined, Everywhere, Cites("glibc, elf/dl-sym.c, do_sym; musl, ldso/dynlink.c, do_dlsym"),
+		func(g *Guest) {
+			for _, where := range anyStorage(g) {
+				Expect(where.run(g, probe, "by_dlsym")).To(HaveFacts(everyThreadAgrees))
+			}
+		})
+
+	suite.Check("lookup-by-dl-iterate-phdr", "dlpi_tls_data is the calling thread's block, once that thread has used it",
+		Required, Everywhere, Cites("Linux man-pages, dl_iterate_phdr(3)"),
+		func(g *Guest) {
+			Expect(g.Probe(probe, Args("by_dl_iterate_phdr"), variables(g, byClassic))).To(HaveFacts(everyThreadAgrees))
+		})
+}
