@@ -28,6 +28,10 @@ func (a access) flags(g *Guest) Option {
 	if g.ABI() == target.ARM64 {
 		classic, descriptor = "trad", "desc"
 	}
+	if a == byDescriptor && g.ABI() == target.ARMv7 {
+		// musl misreads descriptors that are linked for lazy binding, as tlsdesc-finds-block shows.
+		return Flags("-mtls-dialect="+descriptor, "-Wl,-z,now")
+	}
 	return Flags(map[access]string{
 		byClassic:     "-mtls-dialect=" + classic,
 		byDescriptor:  "-mtls-dialect=" + descriptor,

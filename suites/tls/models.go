@@ -9,10 +9,7 @@ import (
 )
 
 func init() {
-	const (
-		probe       = "tls/threads.c"
-		descriptors = "Oliva, Thread-Local Storage Descriptors for IA32 and AMD64/EM64T"
-	)
+	const probe = "tls/threads.c"
 	// The library is dlopened in one run, and in another is there from the start, in static TLS.
 	worksHoweverLoaded := func(build func(*Guest, access) *File, how access) func(*Guest) {
 		return func(g *Guest) {
@@ -81,9 +78,9 @@ func init() {
 		Required, On(Glibc), Cites(drepper+", 4.1 General Dynamic TLS Model"),
 		func(g *Guest) {
 			ended := g.Run(g.Program("tls/dlopen.c", Static), template(g, byClassic))
-			Expect(g.ObserveText("status", ended.Status)).To(HaveFact("status", Equal("exit 0")))
 			Expect(g.ObserveBool("loaded", strings.Contains(ended.Stdout, "dlerror=none"))).To(HaveFact("loaded", Yes))
-			if ended.Status == "exit 0" {
+			// A probe's death cannot be listed as a deviation, but a status can.
+			if Expect(g.ObserveText("status", ended.Status)).To(HaveFact("status", Equal("exit 0"))) {
 				Expect(g.Probe("tls/dlopen.c", Static, template(g, byClassic))).To(loadAndWork())
 			}
 		})

@@ -11,18 +11,26 @@ func init() {
 	const (
 		probe      = "tls/registers.c"
 		library    = "tls/descriptor_call.c"
-		convention = "Oliva, Thread-Local Storage Descriptors for IA32 and AMD64/EM64T, and for the ARM platform; glibc, bug 31372"
+		convention = descriptors + "; glibc, sysdeps/*/dl-tlsdesc.S and bug 31372"
 	)
 	calls, none := []string{"first", "later"}, Equal("none")
 
 	dynamicCallKeeps := func(g *Guest, registers string, caller *File) {
 		facts := g.Probe(probe, caller)
-		Expect(facts).To(inEach(calls, Want{registers: none, "found_block": Yes}))
+		Expect(facts).To(inEach(calls, Want{registers: none}))
 		if g.Is(Glibc) {
 			// musl has made every thread's block by the time dlopen returns.
 			Expect(facts).To(HaveFacts(Want{"first.called_malloc": Yes, "later.called_malloc": No}))
 		}
 	}
+
+	suite.Check("tlsdesc-finds-block", "the first TLSDESC call and a later one find the block that dlsym does, in a library linked for lazy binding",
+		Required, Everywhere, Cites(descriptors),
+		func(g *Guest) {
+			caller := g.Library(library)
+			Expect(g.As("dlopened").Probe(probe, caller)).To(inEach(calls, Want{"found_block": Yes}))
+			Expect(g.As("preloaded").Probe(probe, caller, Env("LD_PRELOAD", caller.Path))).To(inEach(calls, Want{"found_block": Yes}))
+		})
 
 	suite.Check("tlsdesc-keeps-integer-registers", "a TLSDESC call keeps the integer registers, even the first, which may call malloc",
 		Required, Everywhere, Cites(convention),
@@ -37,7 +45,7 @@ func init() {
 		func(g *Guest) {
 			g.Reboot(Boot{CPU: "qemu64,+ssse3,+sse4.1,+sse4.2,+xsave,+xsaveopt,+avx"})
 			facts := g.Probe(probe, g.Library(library, Flags("-mavx")))
-			Expect(facts).To(inEach(calls, Want{"integer_changed": none, "vector_changed": none, "found_block": Yes}))
+			Expect(facts).To(inEach(calls, Want{"integer_changed": none, "vector_changed": none}))
 			Expect(facts).To(HaveFact("first.called_malloc", Yes))
 		})
 
@@ -46,6 +54,6 @@ func init() {
 		func(g *Guest) {
 			caller := g.Library(library)
 			Expect(g.Probe(probe, caller, Env("LD_PRELOAD", caller.Path))).To(
-				inEach(calls, Want{"integer_changed": none, "vector_changed": none, "found_block": Yes, "called_malloc": No}))
+				inEach(calls, Want{"integer_changed": none, "vector_changed": none, "called_malloc": No}))
 		})
 }

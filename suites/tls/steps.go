@@ -9,7 +9,7 @@ import (
 // play runs tls/steps.c. A step calls the file libNAME.so by its NAME.
 func play(g *Guest, steps ...Option) Facts {
 	template(g, byInitialExec)
-	return g.Probe("tls/steps.c", steps...)
+	return g.Probe("tls/steps.c", append(steps, dirtyHeap)...)
 }
 
 // pageAlign is the largest alignment that a resized block may claim.

@@ -16,6 +16,7 @@ var (
 )
 
 // dirtyHeap has glibc's malloc fill what it returns, so that a block which nobody clears does not pass for zeros.
+// On x32 it also keeps TLSDESC calls off their fast path, whose bug tlsdesc-finds-block shows.
 var dirtyHeap = Env("MALLOC_PERTURB_", "90")
 
 // variables is tls/variables.c with exported variables.
