@@ -29,8 +29,9 @@ func (a access) flags(g *Guest) Option {
 		classic, descriptor = "trad", "desc"
 	}
 	if a == byDescriptor && g.ABI() == target.ARMv7 {
-		// musl misreads descriptors that are linked for lazy binding, as tlsdesc-finds-block shows.
-		return Flags("-mtls-dialect="+descriptor, "-Wl,-z,now")
+		// musl misreads descriptors that are linked for lazy binding, and glibc before 2.40
+		// loses ip. tlsdesc-finds-block and tlsdesc-keeps-integer-registers show that.
+		return Flags("-mtls-dialect="+descriptor, "-Wl,-z,now", "-ffixed-ip")
 	}
 	return Flags(map[access]string{
 		byClassic:     "-mtls-dialect=" + classic,

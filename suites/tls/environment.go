@@ -39,11 +39,11 @@ func init() {
 			}
 		})
 
-	suite.Check("tunable-nns", "each namespace of glibc.rtld.nns is worth 288 bytes of the reserve",
+	suite.Check("tunable-nns", "each namespace of glibc.rtld.nns is worth 288 bytes of the reserve, or 336 in Debian's 2.31",
 		ImplementationDefined, On(Glibc), Cites("glibc manual, glibc.rtld.nns; "+surplusInit),
 		func(g *Guest) {
 			for _, namespaces := range []int{1, 5, 16} {
-				expectReserve(g.As(fmt.Sprint(namespaces)), namespaces*perNamespace+defaultOptional,
+				expectReserve(g.As(fmt.Sprint(namespaces)), defaultReserve+(namespaces-defaultNamespaces)*perNamespace(g),
 					Env("GLIBC_TUNABLES", fmt.Sprint("glibc.rtld.nns=", namespaces)))
 			}
 		})
@@ -75,10 +75,10 @@ func init() {
 	suite.Check("audit-adds-namespace", "each auditor adds one namespace's bytes to the reserve",
 		ImplementationDefined, On(Glibc), Cites(surplusInit+"; elf/rtld.c, dl_main"),
 		func(g *Guest) {
-			// The first auditor also moves libc into the reserve. Two more add a multiple of the alignment, so the padding stays.
+			// The first auditor also moves libc into the reserve. Four more add a multiple of the alignment, so the padding stays.
 			one := play(g.As("one"), audited(g, 1), measure("start"))
-			three := play(g.As("three"), audited(g, 3), measure("start"))
-			Expect(three).To(HaveFact("start.free", Equal(one.Int("start.free")+2*perNamespace)))
+			five := play(g.As("five"), audited(g, 5), measure("start"))
+			Expect(five).To(HaveFact("start.free", Equal(one.Int("start.free")+4*perNamespace(g))))
 		})
 
 	suite.Check("audit-defeats-preload", "with LD_AUDIT the layout is fixed before libraries load, so a large preloaded block stops the program",

@@ -9,10 +9,18 @@ import (
 // What glibc sets aside beyond the start-up libraries, by elf/dl-tls.c.
 const (
 	defaultNamespaces = 4
-	perNamespace      = 288
 	defaultOptional   = 512
-	defaultReserve    = defaultNamespaces*perNamespace + defaultOptional
+	defaultReserve    = 1664
 )
+
+// perNamespace is what each namespace beyond the default adds: room for a libc, and for other libraries.
+func perNamespace(g *Guest) int {
+	if g.LibcAtLeast("2.32") {
+		return 144 + 144
+	}
+	// Debian's 2.31 has a backport of the tunables, which allows more for libc than any release did.
+	return 192 + 144
+}
 
 func optionalStaticTLS(size int) Option {
 	return Env("GLIBC_TUNABLES", fmt.Sprint("glibc.rtld.optional_static_tls=", size))
