@@ -21,7 +21,15 @@ const (
 	byInitialExec access = "initial_exec" // a fixed offset from the thread pointer
 )
 
-var dialects = []access{byClassic, byDescriptor}
+// dynamicDescriptors leaves out bullseye's x32, where any TLSDESC call for dynamic TLS crashes, as tlsdesc-finds-block shows.
+var dynamicDescriptors = Either(Except(ABI(target.X32)), Since(target.Bookworm))
+
+func dialects(g *Guest) []access {
+	if g.Is(dynamicDescriptors) {
+		return []access{byClassic, byDescriptor}
+	}
+	return []access{byClassic}
+}
 
 func (a access) flags(g *Guest) Option {
 	classic, descriptor := "gnu", "gnu2"
@@ -61,7 +69,7 @@ var accessOfRelocation = map[elf.Machine]map[uint32]access{
 func relocationsOf(g *Guest, file *File) Facts {
 	parsed, found := file.ELF(), map[string]bool{}
 	for _, section := range parsed.Sections {
-		if section.Type != elf.SHT_REL && section.Type != elf.SHT_RELA {
+		if section.Type != elf.SHT_REL && section.Type != elf.SHT_RELA { //nolint:misspell // ELF's own name
 			continue
 		}
 		table, err := section.Data()

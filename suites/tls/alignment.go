@@ -24,7 +24,7 @@ func init() {
 	suite.Check("alignment-dynamic", "a dlopened block has its p_align in old and new threads, far beyond what malloc gives",
 		Required, Everywhere, Cites(programHeader),
 		func(g *Guest) {
-			for _, how := range dialects {
+			for _, how := range dialects(g) {
 				var steps []Option
 				for _, align := range alignments {
 					name := fmt.Sprint("align", align)

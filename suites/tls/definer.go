@@ -17,7 +17,7 @@ func init() {
 	suite.Check("definer-charged", "an initial-exec access from another library moves the definer's whole block into the reserve, where both find it",
 		ImplementationDefined, On(Glibc), Cites("glibc, elf/dl-static-tls.h, CHECK_STATIC_TLS"),
 		func(g *Guest) {
-			facts := withUser(g, 1000, share("definer"), measure("start"), load("user"), measure("end"), compare("definer", "user"))
+			facts := withUser(g, 1000, shareDefiner, measure("start"), load("user"), measure("end"), compare("definer", "user"))
 			Expect(facts).To(HaveFact("end.free", lessThanAtStart(facts, 1000)))
 			Expect(facts).To(HaveFacts(oneBlock))
 		})
@@ -25,16 +25,16 @@ func init() {
 	suite.Check("definer-named", "the refusal names the library that defines the variable, which loaded well by itself",
 		ImplementationDefined, Everywhere, Cites("glibc, elf/dl-reloc.c, _dl_allocate_static_tls; musl, ldso/dynlink.c, do_relocs"),
 		func(g *Guest) {
-			Expect(withUser(g, large, share("definer"), load("user"))).To(
+			Expect(withUser(g, large, shareDefiner, load("user"))).To(
 				HaveFacts(Want{"definer": NoError, "user": refusalOf(g, "libdefiner.so")}))
 		})
 
 	suite.Check("definer-already-dynamic", "a small block can no longer become static once its code or dlsym has used it",
 		ImplementationDefined, On(Glibc), Cites("glibc, elf/dl-tls.c, tls_get_addr_tail, FORCED_DYNAMIC_TLS_OFFSET"),
 		func(g *Guest) {
-			Expect(withUser(g.As("unused"), small, share("definer"), load("user"))).To(HaveFact("user", NoError))
+			Expect(withUser(g.As("unused"), small, shareDefiner, load("user"))).To(HaveFact("user", NoError))
 			for label, use := range map[string]Option{"code": touch("definer"), "dlsym": lookUp("definer")} {
-				Expect(withUser(g.As(label), small, share("definer"), use, load("user"))).To(HaveFact("user", noRoomIn("libdefiner.so")))
+				Expect(withUser(g.As(label), small, shareDefiner, use, load("user"))).To(HaveFact("user", noRoomIn("libdefiner.so")))
 			}
 		})
 

@@ -26,7 +26,7 @@ func init() {
 		worksHoweverLoaded(variables, byClassic))
 
 	suite.Check("model-global-dynamic-tlsdesc", "global-dynamic access through TLSDESC"+ownCopy,
-		Required, Everywhere, Cites(descriptors),
+		Required, On(dynamicDescriptors), Cites(descriptors),
 		worksHoweverLoaded(variables, byDescriptor))
 
 	suite.Check("model-local-dynamic", "local-dynamic access through __tls_get_addr"+ownCopy,
@@ -34,7 +34,7 @@ func init() {
 		worksHoweverLoaded(privateVariables, byClassic))
 
 	suite.Check("model-local-dynamic-tlsdesc", "access to a library's static variables through TLSDESC"+ownCopy,
-		Required, Everywhere, Cites(descriptors),
+		Required, On(dynamicDescriptors), Cites(descriptors),
 		worksHoweverLoaded(privateVariables, byDescriptor))
 
 	suite.Check("model-initial-exec", "initial-exec access in a start-up library"+ownCopy,

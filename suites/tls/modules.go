@@ -20,7 +20,7 @@ func init() {
 	suite.Check("dtv-growth", "with 80 modules every thread has its own copy of each, whether its DTV grew by steps, at once, or in a cached stack",
 		Required, Everywhere, Cites(drepper+", 3 Run-Time Handling of TLS; glibc, elf/dl-tls.c, _dl_resize_dtv"),
 		func(g *Guest) {
-			for _, where := range dynamicStorage {
+			for _, where := range dynamicStorage(g) {
 				facts := where.run(g, probe, "many")
 				all := Equal(facts.Int("modules"))
 				Expect(facts).To(inEach(threads, Want{"initial": all, "marked": all}))
@@ -42,7 +42,7 @@ func init() {
 	suite.Check("module-id-reused", "a library loaded after a dlclose inherits nothing from the closed one, and its neighbours keep their values",
 		Required, Everywhere, Cites(drepper+", 3 Run-Time Handling of TLS; glibc, elf/dl-tls.c, _dl_assign_tls_modid"),
 		func(g *Guest) {
-			for _, where := range dynamicStorage {
+			for _, where := range dynamicStorage(g) {
 				Expect(where.run(g, probe, "gap_filled")).To(inEach(threads, Want{
 					"first": initial, "second": initial, "third": initial, "newcomer": initial, "older": marked, "newer": marked,
 				}))
@@ -52,13 +52,13 @@ func init() {
 	suite.Check("module-id-reused-after-thread", "a thread that started while a module id was free can use the library that then takes it",
 		Required, Everywhere, Cites(drepper+", 3 Run-Time Handling of TLS; glibc, bug 29039"),
 		func(g *Guest) {
-			for _, where := range dynamicStorage {
+			for _, where := range dynamicStorage(g) {
 				Expect(where.run(g, probe, "thread_made_in_gap")).To(HaveFact("newcomer", initial))
 			}
 		})
 
 	survives := func(g *Guest, broken *File, refusal types.GomegaMatcher) {
-		for _, where := range dynamicStorage {
+		for _, where := range dynamicStorage(g) {
 			facts := where.run(g, probe, "after_failure", broken)
 			Expect(facts).To(HaveFacts(Want{"dlerror": refusal, "dlerror_again": refusal, "left_loaded": No}))
 			Expect(facts).To(inEach(threads, Want{"first": initial, "newcomer": initial, "older": marked}))
@@ -81,7 +81,7 @@ func init() {
 	suite.Check("dlmopen-separate-variables", "one library in two namespaces has two sets of variables in each thread",
 		Required, On(Glibc), Cites("Linux man-pages, dlopen(3), dlmopen"),
 		func(g *Guest) {
-			for _, where := range dynamicStorage {
+			for _, where := range dynamicStorage(g) {
 				Expect(where.run(g, probe, "namespaces")).To(inEach(threads, Want{"first": initial, "newcomer": initial, "older": marked}))
 			}
 		})

@@ -44,8 +44,8 @@ func loadAgain(name string) Option { return loadFile("./lib"+name+".so", name+"_
 
 func loadFile(file, fact string) Option { return Args("load " + file + " " + fact) }
 
-// share is load with RTLD_GLOBAL.
-func share(name string) Option { return Args("share " + name + " " + name) }
+// shareDefiner is load("definer") with RTLD_GLOBAL.
+var shareDefiner = Args("share definer definer")
 
 // isolate is load with dlmopen, for any file.
 func isolate(file, fact string) Option { return Args("isolate " + file + " " + fact) }

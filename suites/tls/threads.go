@@ -26,7 +26,7 @@ func init() {
 	suite.Check("threads-before-dlopen-dynamic", "threads that are older than a dlopen each get their own initialised copy of its dynamic TLS",
 		Required, Everywhere, Cites(drepper+", 3 Run-Time Handling of TLS"),
 		func(g *Guest) {
-			for _, where := range dynamicStorage {
+			for _, where := range dynamicStorage(g) {
 				Expect(where.run(g, probe, "made_before")).To(haveOwnLibraryCopies())
 			}
 		})

@@ -36,20 +36,24 @@ type storage struct {
 	env  []Option
 }
 
-var (
-	dynamicStorage = []storage{{"classic", byClassic, nil}, {"descriptor", byDescriptor, nil}}
-	// Only glibc has static TLS to give after start-up.
-	staticStorage = []storage{
-		{"initial_exec", byInitialExec, nil},
-		{"static_descriptor", byDescriptor, []Option{optionalStaticTLS(large)}},
+func dynamicStorage(g *Guest) (all []storage) {
+	for _, how := range dialects(g) {
+		all = append(all, storage{name: string(how), how: how})
 	}
-)
+	return all
+}
+
+// Only glibc has static TLS to give after start-up.
+var staticStorage = []storage{
+	{"initial_exec", byInitialExec, nil},
+	{"static_descriptor", byDescriptor, []Option{optionalStaticTLS(large)}},
+}
 
 func anyStorage(g *Guest) []storage {
 	if g.Is(Musl) {
-		return dynamicStorage
+		return dynamicStorage(g)
 	}
-	return slices.Concat(dynamicStorage, staticStorage)
+	return slices.Concat(dynamicStorage(g), staticStorage)
 }
 
 // run plays a probe's scenario with a library whose variables end up in s.
