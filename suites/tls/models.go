@@ -64,7 +64,9 @@ func init() {
 	suite.Check("static-program-dlopen", "a static glibc program has a reserve for the initial-exec libraries that it loads, and a static musl program loads none",
 		ImplementationDefined, Everywhere, Cites("glibc, csu/libc-tls.c, __libc_setup_tls; musl, src/ldso/dlopen.c"),
 		func(g *Guest) {
-			fitting := g.As("small").Probe("tls/dlopen.c", Static, g.Library("tls/block.c", bytes(small), initialExec, Named("libattribute.so")))
+			// On arm64, 2.31 wants a symbol of ld.so from whatever a static program loads, so this depends on libc as real libraries do.
+			library := g.Library("tls/block.c", bytes(small), initialExec, Flags("-Wl,--no-as-needed", "-lc"), Named("libsmall.so"))
+			fitting := g.As("small").Probe("tls/dlopen.c", Static, library)
 			if g.Is(Musl) {
 				Expect(fitting).To(HaveFact("dlerror", Equal("Dynamic loading not supported")))
 				return
