@@ -22,7 +22,7 @@ mutants: build ## patch small bugs into Debian's kernel, glibc and musl, and sho
 
 # The acceptance test is last and alone, so that a failure of the harness shows before the long run.
 test: ## unit and command-line tests, then the suites on trixie with both runners
-	CGO_ENABLED=0 go test -count=1 -timeout 30m $$(go list ./... | grep -v '/suites$$')
+	CGO_ENABLED=0 go test -count=1 -timeout 30m -skip TestSuites ./...
 	CGO_ENABLED=0 go test -count=1 -timeout 60m -tags acceptance -run Acceptance -v ./cmd/abilab
 
 lint: $(LINTER) ## golangci-lint and go vet on Go, and the compilers' warnings on C

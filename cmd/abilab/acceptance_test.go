@@ -69,7 +69,7 @@ func TestAcceptance(t *testing.T) {
 
 	t.Run("go test has the same specs", func(t *testing.T) {
 		file := filepath.Join(t.TempDir(), "specs.json")
-		goTest := []string{"test", "-count=1", "../../suites", "-args"}
+		goTest := []string{"test", "-count=1", "-run", "TestSuites", "../../suites", "-args"}
 		succeed(t, "go", append(goTest, "-ginkgo.dry-run", "-ginkgo.json-report", file)...)
 		specs, want := map[string]bool{}, map[string]bool{}
 		for _, spec := range readJSON[[]types.Report](t, file)[0].SpecReports {

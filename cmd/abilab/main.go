@@ -20,7 +20,7 @@ func main() {
 	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
 	go func() {
 		<-signals
-		signal.Stop(signals) // a second Ctrl-C ends us at once
+		signal.Reset(syscall.SIGINT) // a second Ctrl-C ends us at once; timeout(1) sends its SIGTERM twice
 		interrupt(errors.New("the run was interrupted"))
 	}()
 	os.Exit(int(execute(ctx)))

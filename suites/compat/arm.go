@@ -1,0 +1,34 @@
+package compat
+
+import (
+	. "github.com/onsi/gomega"
+
+	. "github.com/abilab-dev/abilab/harness"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+func armState(name string) scenario { return scenario{"compat/arm_state.c", name} }
+
+func init() {
+	suite.Check("kuser-helpers", "the user helpers at the top of memory compare and exchange 32 and 64 bits, and answer in r0 and the carry flag",
+		Required, On(ABI(target.ARMv7)).Needs("CONFIG_KUSER_HELPERS"), Cites("Linux, Documentation/arch/arm/kernel_user_helpers.rst"),
+		func(g *Guest) {
+			Expect(armState("user_helpers").run(g)).To(HaveFacts(merged(
+				under([]string{"word_matches", "pair_matches"}, Want{"returns_zero": Yes, "sets_carry": Yes}),
+				under([]string{"word_differs", "high_differs", "low_differs"}, Want{"returns_zero": No, "sets_carry": No}),
+				Want{
+					"version": Equal(5), "word_differs.value": Equal(1), "word_matches.value": Equal(2),
+					"low_differs.value": Equal(0x1_00000002), "pair_matches.value": Equal(0x3_00000004),
+				},
+			)))
+		})
+
+	suite.Check("arm-private-calls", "cacheflush checks its arguments, and an unknown call gives ENOSYS up to 0xf07ff and SIGILL beyond",
+		ImplementationDefined, On(ABI(target.ARMv7)), Cites("Linux, arch/arm/kernel/traps.c, arm_syscall; arch/arm64/kernel/sys_compat.c"),
+		func(g *Guest) {
+			Expect(armState("private_calls").run(g)).To(HaveFacts(Want{
+				"flush": NoError, "flush_backwards": Equal("EINVAL"), "flush_with_flags": Equal("EINVAL"),
+				"unknown_ordinary": Equal("ENOSYS"), "unknown_private": Equal("ENOSYS"), "beyond_private_raises_sigill": Yes,
+			}))
+		})
+}

@@ -1,0 +1,69 @@
+package compat
+
+import (
+	. "github.com/onsi/gomega"
+
+	. "github.com/abilab-dev/abilab/harness"
+)
+
+const (
+	blockIoctls = "Linux, block/ioctl.c"
+	gib         = 1 << 30
+	sector      = 512
+)
+
+func loopDevice(g *Guest, name string) scenario {
+	g.Modules("loop")
+	return scenario{"compat/block.c", name}
+}
+
+func init() {
+	withLoop := withMemoryFiles(narrow).Needs("CONFIG_BLK_DEV_LOOP")
+
+	suite.Check("loop-status", "struct loop_info is translated both ways, agrees with loop_info64, and refuses an offset that it cannot hold",
+		Required, withLoop, Cites("loop(4); Linux, drivers/block/loop.c, lo_compat_ioctl"),
+		func(g *Guest) {
+			const autoclear = 4
+			expectAlike(g, loopDevice(g, "loop_status"), merged(
+				under([]string{"old", "wide"}, Want{"errno": NoError, "offset": Equal(4096), "flags": Equal(autoclear), "name": Equal("abilab"), "identifies": Yes}),
+				Want{"set": NoError, "set_far_offset": NoError, "get_far_offset": Equal("EOVERFLOW")},
+			))
+		})
+
+	suite.Check("block-capacity", "BLKGETSIZE fills an unsigned long, and BLKGETSIZE64 eight bytes although its number says four",
+		ImplementationDefined, withLoop, Cites(blockIoctls+", compat_blkdev_ioctl"),
+		func(g *Guest) {
+			expectAlike(g, loopDevice(g, "capacity"), merged(succeed("sectors.errno", "bytes.errno"),
+				Want{"sectors": Equal(1536 * gib / sector), "bytes": Equal(1536 * gib)}))
+		})
+
+	suite.Check("block-capacity-overflow", "from 2 TiB on BLKGETSIZE gives a 32-bit caller EFBIG, and not a truncated count",
+		ImplementationDefined, withLoop, Cites(blockIoctls+", compat_blkdev_ioctl"),
+		func(g *Guest) {
+			huge := loopDevice(g, "huge_capacity")
+			Expect(huge.run(g)).To(HaveFacts(Want{"sectors.errno": Equal("EFBIG"), "bytes": Equal(2048 * gib)}))
+			if g.Is(Compat) {
+				Expect(huge.run(g.Native())).To(HaveFacts(Want{"sectors": Equal(1 << 32), "bytes": Equal(2048 * gib)}))
+			}
+		})
+
+	suite.Check("block-read-ahead", "BLKRAGET returns in a long what BLKRASET was given as a scalar",
+		ImplementationDefined, withLoop, Cites(blockIoctls+", compat_blkdev_ioctl"),
+		func(g *Guest) {
+			expectAlike(g, loopDevice(g, "read_ahead"), Want{"set": NoError, "get": NoError, "sectors": Equal(1024)})
+		})
+
+	suite.Check("block-size", "BLKBSZGET returns the block size that BLKBSZSET set, not the sector size",
+		ImplementationDefined, withLoop, Cites(blockIoctls+", blkdev_ioctl"),
+		func(g *Guest) {
+			expectAlike(g, loopDevice(g, "block_size"), Want{"set": NoError, "get": NoError, "block_bytes": Equal(2048), "sector_bytes": Equal(sector)})
+		})
+
+	suite.Check("block-partitions", "BLKPG follows the pointer in its argument to a partition, and reads no more than that",
+		ImplementationDefined, withLoop, Cites(blockIoctls+", compat_blkpg_ioctl"),
+		func(g *Guest) {
+			expectAlike(g, loopDevice(g, "partitions"), Want{
+				"add": NoError, "first_sector": Equal(5 * gib / sector), "sectors": Equal(gib / sector), "delete_from_end_of_mapping": NoError,
+			})
+		})
+}

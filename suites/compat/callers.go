@@ -1,0 +1,61 @@
+package compat
+
+import (
+	"maps"
+
+	. "github.com/onsi/gomega"
+
+	. "github.com/abilab-dev/abilab/harness"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+var (
+	// narrow picks every 32-bit program. Those on the armv7 kernel are the control: they show what compat has to imitate.
+	narrow = ABI(target.I386, target.X32, target.ARMv7)
+	// legacy picks the ABIs that had 32-bit kernels, and so have the old system calls and a 32-bit time_t.
+	legacy = ABI(target.I386, target.ARMv7)
+)
+
+// scenario is one function of a probe that uses compat/scenarios.h.
+type scenario struct{ source, name string }
+
+func (s scenario) run(g *Guest) Facts { return g.Probe(s.source, Args(s.name)) }
+
+// expectAlike asserts what a native caller sees and, under compat, that the 32-bit caller sees exactly the same.
+func expectAlike(g *Guest, s scenario, want Want) {
+	if !g.Is(Compat) {
+		Expect(s.run(g)).To(HaveFacts(want))
+		return
+	}
+	native := s.run(g.Native())
+	Expect(native).To(HaveFacts(want))
+	Expect(s.run(g)).To(SameFactsAs(native))
+}
+
+// under wants the same facts below each of the labels.
+func under(labels []string, want Want) Want {
+	all := Want{}
+	for _, label := range labels {
+		for name, matcher := range want {
+			all[label+"."+name] = matcher
+		}
+	}
+	return all
+}
+
+func merged(wants ...Want) Want {
+	all := Want{}
+	for _, want := range wants {
+		maps.Copy(all, want)
+	}
+	return all
+}
+
+// succeed wants each of the named calls to report no error.
+func succeed(calls ...string) Want {
+	want := Want{}
+	for _, call := range calls {
+		want[call] = NoError
+	}
+	return want
+}

@@ -1,0 +1,69 @@
+package compat
+
+import (
+	. "github.com/onsi/gomega"
+
+	. "github.com/abilab-dev/abilab/harness"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+// withMemoryFiles is the scope of probes that use compat/memory_file.h.
+func withMemoryFiles(conditions ...Condition) Scope {
+	return On(conditions...).Needs("CONFIG_TMPFS", "CONFIG_MEMFD_CREATE")
+}
+
+func file(name string) scenario { return scenario{"compat/files.c", name} }
+
+func init() {
+	suite.Check("file-unread-bytes", "FIONREAD counts what is left of a file, and of a pipe, which has no .compat_ioctl",
+		Required, withMemoryFiles(narrow), Cites("pipe(7), FIONREAD; "+ioctlPath+", do_vfs_ioctl"),
+		func(g *Guest) {
+			expectAlike(g, file("unread_bytes"), Want{"file.errno": NoError, "file.bytes": Equal(70), "pipe.errno": NoError, "pipe.bytes": Equal(5)})
+		})
+
+	suite.Check("file-space-used", "FIOQSIZE gives the space that a file takes as 64 bits",
+		ImplementationDefined, withMemoryFiles(narrow), Cites(ioctlPath+", do_vfs_ioctl"),
+		func(g *Guest) { expectAlike(g, file("space_used"), Want{"errno": NoError, "bytes": Equal(65536)}) })
+
+	suite.Check("file-preallocation", "the FS_IOC_RESVSP family reserves and frees ranges past 4 GiB, also in i386's shorter struct",
+		ImplementationDefined, withMemoryFiles(narrow), Cites(ioctlPath+", ioctl_preallocate and compat_ioctl_preallocate"),
+		func(g *Guest) {
+			expectAlike(g, file("preallocation"), merged(succeed("resvsp.errno", "resvsp64.errno", "unresvsp.errno", "unresvsp64.errno"), Want{
+				"resvsp.chunks": Equal(3), "resvsp64.chunks": Equal(4), "unresvsp.chunks": Equal(3), "unresvsp64.chunks": Equal(1),
+				// tmpfs cannot zero a range.
+				"zero_range.errno": Equal("EOPNOTSUPP"), "bad_whence.errno": Equal("EINVAL"), "bad_whence.chunks": Equal(1),
+			}))
+		})
+
+	suite.Check("file-cloning", "FICLONE takes its source as a scalar, and FICLONERANGE in a struct",
+		Required, withMemoryFiles(narrow), Cites("ioctl_ficlonerange(2), ERRORS"),
+		func(g *Guest) {
+			expectAlike(g, file("cloning"), Want{
+				"same_filesystem": Equal("EOPNOTSUPP"), "other_filesystem": Equal("EXDEV"), "closed_source": Equal("EBADF"),
+				"range_from_other_filesystem": Equal("EXDEV"),
+			})
+		})
+
+	// tmpfs has inode flags from Linux 6.0.
+	suite.Check("file-inode-flags", "FS_IOC_SETFLAGS and FS_IOC_GETFLAGS work under their 32-bit numbers",
+		Required, withMemoryFiles(narrow).KernelSince(target.Bookworm).Needs("CONFIG_TMPFS_XATTR"),
+		Cites("ioctl_iflags(2); "+ioctlPath+", FS_IOC32_GETFLAGS"),
+		func(g *Guest) {
+			const noDumpFlag, noDumpExtendedFlag = 0x40, 0x80
+			expectAlike(g, file("inode_flags"), merged(succeed("set", "get", "get_extended"),
+				Want{"flags": Equal(noDumpFlag), "extended_flags": Equal(noDumpExtendedFlag)}))
+		})
+
+	suite.Check("timerfd-set-ticks", "TFD_IOC_SET_TICKS sets the count that a timerfd reads",
+		Required, On(narrow).Needs("CONFIG_TIMERFD", "CONFIG_CHECKPOINT_RESTORE"), Cites("timerfd_create(2), TFD_IOC_SET_TICKS"),
+		func(g *Guest) {
+			expectAlike(g, file("timer_ticks"), Want{"errno": NoError, "ticks": Equal(0x1_00000002)})
+		})
+
+	suite.Check("namespace-type", "NS_GET_NSTYPE gives the type of a namespace",
+		Required, On(narrow), Cites("ioctl_ns(2), NS_GET_NSTYPE"),
+		func(g *Guest) {
+			const cloneNewNS = 0x20000
+			expectAlike(g, file("namespace_type"), Want{"errno": NoError, "type": Equal(cloneNewNS)})
+		})
+}

@@ -1,0 +1,53 @@
+package compat
+
+import (
+	. "github.com/onsi/gomega"
+
+	. "github.com/abilab-dev/abilab/harness"
+)
+
+func inputDevice(g *Guest, name string) scenario {
+	g.Modules("uinput", "evdev")
+	return scenario{"compat/input.c", name}
+}
+
+func init() {
+	withInput := On(narrow).Needs("CONFIG_INPUT_UINPUT", "CONFIG_INPUT_EVDEV")
+
+	suite.Check("uinput-physical-path", "UI_SET_PHYS, whose number holds the size of a pointer, sets what EVIOCGPHYS reads",
+		Required, withInput, Cites("Linux, include/uapi/linux/uinput.h; drivers/input/misc/uinput.c, uinput_compat_ioctl"),
+		func(g *Guest) {
+			expectAlike(g, inputDevice(g, "physical_path"), Want{"set": NoError, "path": Equal("nowhere/0"), "length": Equal(len("nowhere/0") + 1)})
+		})
+
+	suite.Check("evdev-events", "write() and read() carry struct input_event in the caller's layout, which for x32 is the 64-bit one",
+		Required, withInput, Cites("Linux, Documentation/input/input.rst, Event interface; drivers/input/input-compat.c"),
+		func(g *Guest) {
+			expectAlike(g, inputDevice(g, "events"), Want{
+				"wrote_both": Yes, "read_both": Yes, "stamped_meanwhile": Yes,
+				"first": Equal("type 2, code 7, value -3"), "second": Equal("type 0, code 0, value 0"),
+			})
+		})
+
+	suite.Check("evdev-bitmaps", "EVIOCGBIT returns a bitmap as a whole number of the caller's longs",
+		ImplementationDefined, withInput, Cites("Linux, drivers/input/evdev.c, bits_to_user"),
+		func(g *Guest) {
+			bitmaps, callers := inputDevice(g, "bitmaps"), []*Guest{g}
+			if g.Is(Compat) {
+				callers = append(callers, g.Native())
+			}
+			for _, caller := range callers {
+				Expect(bitmaps.run(caller)).To(HaveFacts(Want{
+					"keys.bytes": Equal(96), "keys.bits": Equal("0x101 0x122"), "axes.bytes": Equal(caller.LongBytes()), "axes.bits": Equal("0x7"),
+				}))
+			}
+		})
+
+	suite.Check("evdev-force-feedback", "struct ff_effect, with a pointer in its union, goes in through evdev and comes out of uinput intact",
+		Required, withInput, Cites("Linux, Documentation/input/ff.rst; include/uapi/linux/uinput.h, UI_BEGIN_FF_UPLOAD"),
+		func(g *Guest) {
+			expectAlike(g, inputDevice(g, "force_feedback"), Want{
+				"errno": NoError, "id": Equal(0), "length": Equal(300), "strong": Equal(0x8001), "weak": Equal(2), "replaced_type": Equal(0),
+			})
+		})
+}

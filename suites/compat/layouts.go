@@ -1,0 +1,94 @@
+package compat
+
+import (
+	"strconv"
+
+	. "github.com/onsi/gomega"
+
+	. "github.com/abilab-dev/abilab/harness"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+func layout(g *Guest, name string) scenario {
+	g.Driver(witnessDriver)
+	return scenario{"compat/layouts.c", name}
+}
+
+// decoded wants a call to succeed, and the driver to have found these numbers in its argument.
+func decoded(call string, values ...int) Want {
+	want := Want{call + ".errno": NoError}
+	for i, value := range values {
+		want[call+"."+strconv.Itoa(i)] = Equal(value)
+	}
+	return want
+}
+
+func init() {
+	suite.Check("nested-pointers", "a pointer to iovecs is followed two levels down, and a bad pointer or length at either is refused",
+		Required, On(narrow), Cites(ioctlDesign+", Structure layout; readv(2), ERRORS"),
+		func(g *Guest) {
+			expectAlike(g, layout(g, "nested_pointers"), Want{
+				"sound.errno": NoError, "sound.text": Equal("two levels"),
+				"bad_leaf.errno": Equal("EFAULT"), "bad_branch.errno": Equal("EFAULT"), "negative_length.errno": Equal("EINVAL"),
+			})
+		})
+
+	suite.Check("arrays", "compat_long_t gives an array of structs the caller's stride, and each long its sign",
+		Required, On(narrow), Cites(ioctlDesign+", Structure layout"),
+		func(g *Guest) { expectAlike(g, layout(g, "arrays"), decoded("items", 1, -1, 2, 1<<31-1, 3, -1<<31)) })
+
+	suite.Check("unions", "compat_uptr_t in a union puts both members, and the field after them, where the caller has them",
+		Required, On(narrow), Cites(ioctlDesign+", Structure layout"),
+		func(g *Guest) {
+			expectAlike(g, layout(g, "unions"), merged(decoded("number", -2, 8), decoded("text", 0, 9), Want{"text.text": Equal("hello")}))
+		})
+
+	suite.Check("bit-fields", "bit fields of longs move although size and number do not, so only a translating handler reads them right",
+		Required, On(Compat), Cites(ioctlDesign+", Structure layout; System V i386 psABI and AAPCS32, Bit-fields"),
+		func(g *Guest) {
+			const first, second, third = 0x12345, 0x6789a, -3
+			bits, translated := layout(g, "bit_fields"), decoded("translated", first, second, third)
+			Expect(bits.run(g.Native())).To(HaveFacts(merged(translated, decoded("untranslated", first, second, third))))
+			// The caller starts the second field at bit 32. The native handler looks at bit 20, and for the third at bit 40.
+			Expect(bits.run(g)).To(HaveFacts(merged(translated, decoded("untranslated", first, second<<12&0xfffff, second>>8&0x1f-0x20))))
+		})
+
+	suite.Check("padding-leak", "a struct that is not cleared leaks the hole before its u64, except to i386, whose layout has none",
+		Required, On(narrow), Cites(ioctlDesign+", Information leaks"),
+		func(g *Guest) {
+			hole := 4
+			if g.ABI() == target.I386 {
+				hole = 0
+			}
+			Expect(layout(g, "padding").run(g)).To(HaveFacts(merged(
+				under([]string{"uncleared", "cleared"}, Want{"errno": NoError, "value": Equal(0x0102030405060708)}),
+				Want{"uncleared.stale_bytes": Equal(hole), "cleared.stale_bytes": Equal(0)},
+			)))
+		})
+
+	suite.Check("time32", "a 32-bit timespec is widened with its sign, from 1901 to 2038",
+		Required, On(legacy), Cites(ioctlDesign+", Timestamps; kernel/time/time.c, get_old_timespec32"),
+		func(g *Guest) {
+			expectAlike(g, layout(g, "time32"), merged(decoded("earliest", -1<<31, 1), decoded("latest", 1<<31-1, 999999999)))
+		})
+
+	suite.Check("time64", "a 64-bit timespec keeps seconds past 2038, and the padding beside a 32-bit caller's tv_nsec is ignored",
+		Required, On(narrow), Cites(ioctlDesign+", Timestamps; kernel/time/time.c, get_timespec64"),
+		func(g *Guest) {
+			time := layout(g, "time64")
+			Expect(time.run(g)).To(HaveFacts(decoded("time", 0x123456789, 999999999)))
+			if g.Is(Compat) {
+				Expect(time.run(g.Native())).To(HaveFacts(decoded("time", 0x123456789, 0x55555555<<32|999999999)))
+			}
+		})
+
+	suite.Check("time-t-picks-the-number", "the libc's default time_t decides which number a command with a timespec has",
+		ImplementationDefined, On(narrow), Cites(ioctlDesign+", Timestamps; musl, WHATSNEW, 1.2.0; Debian 13 release notes, 64-bit time_t ABI transition"),
+		func(g *Guest) {
+			size := 16
+			if g.Is(Glibc) && g.Is(legacy) && (g.ABI() == target.I386 || !g.Is(Since(target.Trixie))) {
+				size = 8
+			}
+			Expect(layout(g, "libc_time").run(g)).To(HaveFacts(merged(decoded("time", -5, 6), Want{"size_in_number": Equal(size)})))
+		})
+}

@@ -1,0 +1,85 @@
+package compat
+
+import (
+	. "github.com/onsi/gomega"
+
+	. "github.com/abilab-dev/abilab/harness"
+)
+
+func network(name string) scenario { return scenario{"compat/network.c", name} }
+
+func init() {
+	withNetwork := On(narrow).Needs("CONFIG_INET", "CONFIG_NET_NS")
+
+	suite.Check("socket-interface-list", "SIOCGIFCONF sizes and fills an array of the caller's struct ifreq",
+		Required, withNetwork, Cites("netdevice(7), SIOCGIFCONF"),
+		func(g *Guest) {
+			expectAlike(g, network("interface_list"), merged(
+				under([]string{"sizing", "list"}, Want{"errno": NoError, "two_entries": Yes}),
+				Want{"entry.0": Equal("lo 127.0.0.1"), "entry.1": Equal("lo:1 192.0.2.1")},
+			))
+		})
+
+	suite.Check("socket-interface-requests", "requests for an interface's MTU, name and map stay within the caller's shorter struct ifreq",
+		Required, withNetwork, Cites("netdevice(7)"),
+		func(g *Guest) {
+			expectAlike(g, network("interface_requests"), merged(succeed("set_mtu", "get_mtu", "get_name", "get_map"),
+				Want{"mtu": Equal(1400), "name": Equal("lo"), "map": Equal("0 0 0 0 0 0")}))
+		})
+
+	suite.Check("socket-ethtool", "SIOCETHTOOL follows the pointer in struct ifreq",
+		Required, withNetwork, Cites("Linux, include/uapi/linux/ethtool.h, ETHTOOL_GLINK; net/socket.c, compat_sock_ioctl_trans"),
+		func(g *Guest) {
+			expectAlike(g, network("ethtool"), Want{"errno": NoError, "link": Equal(1), "bad_inner_pointer": Equal("EFAULT")})
+		})
+
+	suite.Check("socket-routes", "SIOCADDRT and SIOCDELRT translate struct rtentry, with its longs and its pointer to a device's name",
+		ImplementationDefined, withNetwork, Cites("Linux, net/ipv4/af_inet.c, inet_compat_routing_ioctl; net/ipv4/fib_frontend.c, rtentry_to_fib_config"),
+		func(g *Guest) {
+			// rt_metric counts from 1.
+			expectAlike(g, network("routes"), Want{
+				"add": NoError, "route": Equal("c0000200/ffffff00 on lo"), "metric": Equal(7), "window": Equal(5000), "round_trip": Equal(9), "delete": NoError,
+			})
+		})
+
+	suite.Check("socket-timestamps", "the time32 and time64 forms of SIOCGSTAMP and SIOCGSTAMPNS all give the last packet's time",
+		Required, withNetwork.Needs("CONFIG_COMPAT_32BIT_TIME"), Cites("socket(7), SIOCGSTAMP; Linux, include/uapi/linux/sockios.h"),
+		func(g *Guest) {
+			expectAlike(g, network("packet_stamps"), merged(
+				under([]string{"old_micro", "old_nano", "new_micro", "new_nano"}, Want{"errno": NoError, "right": Yes}),
+				Want{"before_any_packet": Equal("ENOENT")},
+			))
+		})
+
+	suite.Check("socket-filter", "SO_ATTACH_FILTER follows the pointer in the caller's struct sock_fprog",
+		Required, withNetwork, Cites("socket(7), SO_ATTACH_FILTER; Linux, Documentation/networking/filter.rst"),
+		func(g *Guest) {
+			expectAlike(g, network("socket_filter"), Want{"valid": NoError, "invalid": Equal("EINVAL"), "instructions": Equal(1)})
+		})
+
+	suite.Check("tun-interface", "tun takes the caller's shorter struct ifreq in both directions, and scalars as they are",
+		Required, withNetwork.Needs("CONFIG_TUN"), Cites("Linux, Documentation/networking/tuntap.rst; drivers/net/tun.c, tun_chr_compat_ioctl"),
+		func(g *Guest) {
+			g.Modules("tun")
+			expectAlike(g, network("tap"), merged(succeed("create", "get", "set_link_type"),
+				Want{"name": Equal("probe0"), "is_tap": Yes, "link_type": Equal(512)}))
+		})
+
+	suite.Check("tun-filter", "TUNATTACHFILTER attaches a filter to a tap device",
+		Required, withNetwork.Needs("CONFIG_TUN"), Cites("Linux, include/uapi/linux/if_tun.h, TUNATTACHFILTER"),
+		func(g *Guest) {
+			g.Modules("tun")
+			expectAlike(g, network("tap_filter"), succeed("create", "attach"))
+		})
+
+	suite.Check("ppp-unit", "a PPP unit follows the pointers in filters and compression options, and gives idle times in both widths",
+		Required, withNetwork.Needs("CONFIG_PPP", "CONFIG_PPP_FILTER"), Cites("Linux, Documentation/networking/ppp_generic.rst, Interface to pppd"),
+		func(g *Guest) {
+			g.Modules("ppp_generic")
+			expectAlike(g, network("ppp"), merged(
+				succeed("create", "get_unit", "idle32", "idle64"),
+				under([]string{"pass", "active"}, Want{"valid": NoError, "invalid": Equal("EINVAL")}),
+				Want{"unit": Equal(5), "empty_option": Equal("EINVAL"), "unmapped_option": Equal("EFAULT"), "idle_times_agree": Yes},
+			))
+		})
+}

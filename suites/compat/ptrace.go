@@ -1,0 +1,63 @@
+package compat
+
+import (
+	. "github.com/onsi/gomega"
+
+	. "github.com/abilab-dev/abilab/harness"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+const (
+	tracerProbe     = "compat/tracer.c"
+	markedArguments = "80000001 22222222 3 4 5 6"
+	injectedResult  = 77
+)
+
+// tracees is how each ABI looks to a tracer. An x32 program runs in 64-bit mode, and only its call numbers give it away.
+var tracees = map[target.ABI]struct {
+	auditArch                  string
+	closeNumber, registerBytes int
+}{
+	target.ARMv7: {"0x40000028", 6, 18 * 4},
+	target.I386:  {"0x40000003", 6, 17 * 4},
+	target.X32:   {"0xc000003e", 0x40000000 | 3, 27 * 8},
+}
+
+// expectOfTracers has the 32-bit program traced by one of its own kind and, under compat, by a 64-bit one.
+func expectOfTracers(g *Guest, name string, want Want) {
+	tracee := g.Program(tracerProbe)
+	Expect(g.Probe(tracerProbe, tracee, Args(name))).To(HaveFacts(want))
+	if g.Is(Compat) {
+		Expect(g.Native().Probe(tracerProbe, tracee, Args(name))).To(HaveFacts(want))
+	}
+}
+
+func init() {
+	suite.Check("ptrace-call-info", "a tracer of either size is told a 32-bit call's architecture, number and arguments, and that it failed",
+		Required, On(narrow), Cites("ptrace(2), PTRACE_GET_SYSCALL_INFO; Linux, include/uapi/linux/audit.h"),
+		func(g *Guest) {
+			const badDescriptor = -9
+			tracee := tracees[g.ABI()]
+			expectOfTracers(g, "call_info", Want{
+				"audit_arch": Equal(tracee.auditArch), "number": Equal(tracee.closeNumber), "arguments": Equal(markedArguments),
+				"is_error": Yes, "result": Equal(badDescriptor),
+			})
+		})
+
+	suite.Check("ptrace-register-set", "a tracer of either size reads and writes NT_PRSTATUS in the tracee's layout",
+		Required, On(narrow), Cites("ptrace(2), PTRACE_GETREGSET; Linux, include/linux/regset.h, task_user_regset_view"),
+		func(g *Guest) {
+			expectOfTracers(g, "register_set", Want{
+				"bytes": Equal(tracees[g.ABI()].registerBytes), "arguments": Equal(markedArguments), "set": NoError, "tracee_saw": Equal(injectedResult),
+			})
+		})
+
+	suite.Check("ptrace-words", "a 32-bit tracer peeks and pokes registers and memory in 32-bit words",
+		Required, On(legacy), Cites("ptrace(2), PTRACE_PEEKUSER, PTRACE_POKEDATA and PTRACE_GETREGS"),
+		func(g *Guest) {
+			Expect(g.Probe(tracerProbe, g.Program(tracerProbe), Args("words"))).To(HaveFacts(Want{
+				"arguments": Equal(markedArguments), "last_argument_in_getregs": Equal(6), "misaligned_peek": Equal("EIO"),
+				"poked_word": Equal(0x80000002), "set": NoError, "tracee_saw": Equal(injectedResult),
+			}))
+		})
+}

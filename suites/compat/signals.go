@@ -1,0 +1,68 @@
+package compat
+
+import (
+	. "github.com/onsi/gomega"
+
+	. "github.com/abilab-dev/abilab/harness"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+func expectRegistersAcrossSignal(g *Guest, frame string) {
+	want := Want{
+		"in_frame":   Equal("80000001 80000002 80000003 80000004 80000005 80000006"),
+		"afterwards": Equal("77 80000002 80000003 80000004 80000005 80000006"),
+		"carry":      Equal(1),
+	}
+	if g.Is(X86) {
+		want["vector"] = Equal("80000002")
+	}
+	Expect(g.Probe("compat/signal_frame.c", Args(frame))).To(HaveFacts(want))
+}
+
+func init() {
+	suite.Check("old-sigaction", "the old sigaction takes a one-word mask, and its handler returns with all 64 signals masked as before",
+		Required, On(legacy), Cites("sigaction(2), C library/kernel differences; sigreturn(2)"),
+		func(g *Guest) {
+			// SIGINT and signal 40 are blocked throughout. The handler adds SIGHUP, signal 32, and its own SIGUSR1.
+			Expect(legacyCall("old_sigaction").run(g)).To(HaveFacts(Want{
+				"set": NoError, "get": NoError, "reads_back": Yes, "signal": Equal(10),
+				"blocked_in_handler": Equal("0x8080000203"), "blocked_afterwards": Equal("0x8000000002"),
+			}))
+		})
+
+	suite.Check("signal-info", "siginfo_t is translated for a queued signal, a fault above 2 GiB and a child's exit",
+		Required, On(narrow), Cites("sigaction(2), The siginfo_t argument to a SA_SIGINFO handler"),
+		func(g *Guest) {
+			const accessError = 2
+			exited := Equal("code 1, uid 70000, status 42")
+			expectAlike(g, systemCall("signal_info"), Want{
+				"queued": Equal("code -1, uid 70000, value -2"), "queued.names_sender": Yes,
+				"fault.code": Equal(accessError), "fault.names_address": Yes, "child": exited, "child.names_sender": Yes, "waitid": exited,
+			})
+		})
+
+	suite.Check("signal-stack", "a handler runs on an alternate stack above 2 GiB, which stays as it was set",
+		Required, On(narrow), Cites("POSIX.1-2017, sigaltstack"),
+		func(g *Guest) {
+			expectAlike(g, systemCall("alternate_stack"), Want{"set": NoError, "handler_ran_on_it": Yes, "handler_was_told": Yes, "reads_back": Yes})
+		})
+
+	suite.Check("signal-frame-rt", "an SA_SIGINFO handler finds the registers in its context, and they are restored from there",
+		Required, On(narrow), Cites("sigreturn(2); Linux, arch/*/include/uapi/asm/sigcontext.h"),
+		func(g *Guest) { expectRegistersAcrossSignal(g, "rt") })
+
+	suite.Check("signal-frame-plain", "a handler without SA_SIGINFO has the older frame, and the registers are restored from that",
+		ImplementationDefined, On(legacy), Cites("Linux, arch/x86/include/asm/sigframe.h, sigframe_ia32; arch/arm64/include/asm/signal32.h, compat_sigframe"),
+		func(g *Guest) { expectRegistersAcrossSignal(g, "plain") })
+
+	suite.Check("signal-frame-vfp", "all 32 VFP registers and FPSCR are saved in the signal frame, and restored from it",
+		Required, On(ABI(target.ARMv7)).Needs("CONFIG_VFPv3|CONFIG_ARM64"),
+		Cites("Linux, arch/arm64/Kconfig, COMPAT; arch/arm/include/asm/ucontext.h, vfp_sigframe"),
+		func(g *Guest) {
+			fpscr := Equal("0xa3c00015")
+			Expect(armState("vfp_across_signal").run(g)).To(HaveFacts(Want{
+				"frame.magic": Equal("0x56465001"), "frame.bytes": Equal(288), "frame.wrong_registers": Equal(0), "frame.fpscr": fpscr,
+				"after.edited_register": Equal(77), "after.changed_registers": Equal(1), "after.fpscr": fpscr,
+			}))
+		})
+}

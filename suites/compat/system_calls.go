@@ -1,0 +1,57 @@
+package compat
+
+import (
+	. "github.com/onsi/gomega"
+
+	. "github.com/abilab-dev/abilab/harness"
+)
+
+func systemCall(name string) scenario { return scenario{"compat/system_calls.c", name} }
+
+func legacyCall(name string) scenario { return scenario{"compat/legacy_calls.c", name} }
+
+func init() {
+	suite.Check("uid16-read", "the 16-bit calls report ids up to 65535 as they are, and larger ones as the overflow id",
+		Required, On(legacy).Needs("CONFIG_UID16"), Cites("Linux, Documentation/admin-guide/highuid.rst; include/linux/highuid.h"),
+		func(g *Guest) {
+			const overflow = 65534
+			Expect(legacyCall("read_ids16").run(g)).To(HaveFacts(Want{
+				"uid": Equal(overflow), "euid": Equal(40002), "gid": Equal(40001), "egid": Equal(overflow), "uid32": Equal(70000),
+				"resuid": Equal("65534 40002 3"), "groups": Equal("40000 65534"),
+			}))
+		})
+
+	suite.Check("uid16-write", "the 16-bit calls take 0xffff for \"leave it\", and ignore the upper half of an id",
+		Required, On(legacy).Needs("CONFIG_UID16"), Cites("chown(2) and setresuid(2), on -1; Linux, include/linux/highuid.h, low2highuid"),
+		func(g *Guest) {
+			Expect(legacyCall("write_ids16").run(g)).To(HaveFacts(Want{
+				"fchown": NoError, "owner": Equal("70000:40000"), "setresuid": NoError, "resuid": Equal("70000 0 40000"),
+			}))
+		})
+
+	suite.Check("uname-machine", "a 32-bit program sees the 64-bit machine in uname, and starts with the plain Linux personality",
+		ImplementationDefined, On(Compat), Cites("Linux, kernel/sys.c, override_architecture"),
+		func(g *Guest) {
+			machine := map[bool]string{true: "x86_64", false: "aarch64"}[g.Is(X86)]
+			expectAlike(g, systemCall("machine"), Want{"machine": Equal(machine), "personality": Equal(0)})
+		})
+
+	suite.Check("personality-linux32", "PER_LINUX32 outlives exec, and makes uname name the 32-bit machine to programs of either size",
+		Required, On(Compat), Cites("personality(2), PER_LINUX32; Linux, arch/*/include/asm/compat.h, COMPAT_UTS_MACHINE"),
+		func(g *Guest) {
+			const perLinux32 = 8
+			machine := map[bool]string{true: "i686", false: "armv8l"}[g.Is(X86)]
+			expectAlike(g, systemCall("linux32"), Want{"set": NoError, "machine": Equal(machine), "personality": Equal(perLinux32)})
+		})
+
+	suite.Check("wide-offsets", "64-bit offsets and sizes survive being split over two registers, and come back whole",
+		Required, withMemoryFiles(narrow), Cites("syscall(2), Architecture-specific requirements"),
+		func(g *Guest) {
+			const tmpfsMagic = 0x01021994
+			expectAlike(g, systemCall("wide_offsets"), Want{
+				"size_after_ftruncate": Equal(0x3_80000000), "size_after_truncate": Equal(0x4_80000001),
+				"written": Equal(4), "data_at": Equal(0x2_80010000), "read": Equal("mark"), "mapped": Equal("mark"), "after_punching": Equal("0 0 rk"),
+				"fstatfs": NoError, "filesystem_type": Equal(tmpfsMagic),
+			})
+		})
+}
