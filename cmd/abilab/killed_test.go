@@ -1,0 +1,160 @@
+package main
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/containerd/errdefs"
+	"github.com/moby/moby/client"
+	. "github.com/onsi/gomega"
+
+	"github.com/abilab-dev/abilab/harness/lab/labtest"
+	"github.com/abilab-dev/abilab/harness/report"
+	"github.com/abilab-dev/abilab/harness/toolbox"
+)
+
+// process is a pid. Other tests run guests too, so ours are found by descent and never by name alone.
+type process int
+
+func (p process) read(file string) string {
+	text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/%s", p, file))
+	return string(text)
+}
+
+func (p process) link(name string) string {
+	to, _ := os.Readlink(fmt.Sprintf("/proc/%d/%s", p, name))
+	return to
+}
+
+func (p process) status(field string) string {
+	_, rest, _ := strings.Cut(p.read("status"), "\n"+field+":")
+	value, _, _ := strings.Cut(rest, "\n")
+	return strings.TrimSpace(value)
+}
+
+func (p process) parent() process {
+	pid, _ := strconv.Atoi(p.status("PPid"))
+	return process(pid)
+}
+
+func (p process) alive() bool { return p.read("cmdline") != "" }
+
+func (p process) signal(signal syscall.Signal) error { return syscall.Kill(int(p), signal) }
+
+func findProcess(matches func(process) bool) process {
+	entries, _ := os.ReadDir("/proc")
+	for _, entry := range entries {
+		if pid, err := strconv.Atoi(entry.Name()); err == nil && matches(process(pid)) {
+			return process(pid)
+		}
+	}
+	return 0
+}
+
+// midRun is a run of the errno suite that has judged one check and is held up in a later one.
+type midRun struct {
+	cmd          *exec.Cmd
+	out          string
+	printed      bytes.Buffer
+	worker, qemu process
+}
+
+func startRun(t *testing.T, runner toolbox.Runner) *midRun {
+	t.Helper()
+	g, r := NewWithT(t), &midRun{out: t.TempDir()}
+	r.cmd = exec.CommandContext(t.Context(), "abilab", "run", "errno/threads-isolated", "errno/zero-*", "errno/survives-*",
+		"--arch", "arm64", "--abi", "arm64", "--libc", "musl", "--runner", string(runner), "--out", r.out)
+	r.cmd.Stdout, r.cmd.Stderr = &r.printed, &r.printed
+	g.Expect(r.cmd.Start()).To(Succeed())
+	console := report.Folder(r.out).Console("trixie/arm64/arm64/musl")
+	g.Eventually(func() ([]byte, error) { return os.ReadFile(console) }, 10*time.Minute, time.Millisecond).Should(MatchRegexp(`(?s)=== booted\n.*=== errno/`))
+
+	r.worker = findProcess(func(p process) bool {
+		return p.parent() == process(r.cmd.Process.Pid) && strings.Contains(p.read("cmdline"), "judge-target")
+	})
+	g.Expect(r.worker).NotTo(BeZero())
+	// The worker holds its scratch folder open, and its QEMU runs below that.
+	descriptors, _ := os.ReadDir(fmt.Sprintf("/proc/%d/fd", r.worker))
+	for _, fd := range descriptors {
+		if held := r.worker.link("fd/" + fd.Name()); filepath.Base(filepath.Dir(held)) == "in-progress" {
+			r.qemu = findProcess(func(p process) bool {
+				return strings.HasPrefix(p.read("cmdline"), "qemu") && strings.Contains(p.link("cwd"), "/in-progress/"+filepath.Base(held)+"/")
+			})
+		}
+	}
+	g.Expect(r.qemu).NotTo(BeZero())
+	g.Expect(r.qemu.signal(syscall.SIGSTOP)).To(Succeed())
+	return r
+}
+
+func (r *midRun) results(t *testing.T) []report.Result {
+	t.Helper()
+	g := NewWithT(t)
+	g.Expect(r.cmd.Wait()).To(MatchError("exit status 125"), r.printed.String())
+	results, err := report.Read(r.out)
+	g.Expect(err).NotTo(HaveOccurred())
+	g.Expect(results.Results).To(ContainElement(HaveField("Outcome", report.Pass)))
+	return results.Results
+}
+
+func erred(message string) OmegaMatcher {
+	return And(HaveField("Outcome", report.Error), HaveField("Message", MatchRegexp(message)))
+}
+
+func TestLosingTheGuestCostsOneCheck(t *testing.T) {
+	labtest.EachRunner(t, func(t *testing.T, runner toolbox.Runner) {
+		t.Helper()
+		for victim, message := range map[string]string{"QEMU": "QEMU was killed", "toolbox": "the toolbox ended"} {
+			g, r := NewWithT(t), startRun(t, runner)
+			p := r.qemu
+			for victim == "toolbox" && !strings.HasSuffix(p.status("NSpid"), "\t1") {
+				p = p.parent()
+			}
+			g.Expect(p.signal(syscall.SIGKILL)).To(Succeed())
+			results := r.results(t)
+			g.Expect(results).To(ContainElement(erred("the guest was lost .*" + message)))
+			g.Expect(report.Count(results)[report.Pass]).To(Equal(len(results) - 1))
+		}
+	})
+}
+
+func TestInterruptKeepsTheResultsSoFar(t *testing.T) {
+	g, r := NewWithT(t), startRun(t, toolbox.Auto)
+	g.Expect(r.cmd.Process.Signal(os.Interrupt)).To(Succeed())
+	g.Expect(r.results(t)).To(ContainElement(erred("interrupted")))
+	g.Expect(r.qemu.alive()).To(BeFalse())
+}
+
+var containerID = regexp.MustCompile(`/containers/([0-9a-f]{64})/hostname`)
+
+func TestKillLeavesNothingRunning(t *testing.T) {
+	labtest.EachRunner(t, func(t *testing.T, runner toolbox.Runner) {
+		t.Helper()
+		const grace = 5 * time.Second
+		g, r := NewWithT(t), startRun(t, runner)
+		mounts := r.qemu.read("mountinfo")
+		g.Expect(r.worker.signal(syscall.SIGKILL)).To(Succeed())
+		g.Expect(r.cmd.Process.Kill()).To(Succeed())
+		g.Eventually(r.qemu.alive, grace).Should(BeFalse())
+		g.Expect(r.cmd.Wait()).To(MatchError("signal: killed"))
+		g.Expect(filepath.Join(r.out, "results.json")).NotTo(BeAnExistingFile())
+		if runner == toolbox.Container {
+			docker, err := client.New(client.FromEnv)
+			g.Expect(err).NotTo(HaveOccurred())
+			defer docker.Close()
+			g.Eventually(func() bool {
+				_, err := docker.ContainerInspect(t.Context(), containerID.FindStringSubmatch(mounts)[1], client.ContainerInspectOptions{})
+				return errdefs.IsNotFound(err)
+			}, grace).Should(BeTrue())
+		}
+	})
+}

@@ -1,0 +1,58 @@
+package guest
+
+import (
+	"strings"
+	"testing"
+
+	. "github.com/onsi/gomega"
+)
+
+// Real warnings, oopses and panics on each architecture are in the harness's own tests.
+func TestAlarms(t *testing.T) {
+	for text, alarming := range map[string]bool{
+		"WARNING: CPU: 1 PID: 80 at drivers/a.c:19 cause+0x9c/0x120 [a]":    true,
+		"WARNING: drivers/a.c:19 at cause+0x9c/0x120 [a], CPU#1: probe/80":  true,
+		"BUG: KASAN: slab-out-of-bounds in cause+0x1c/0x90":                 true,
+		"UBSAN: shift-out-of-bounds in drivers/a.c:3:7":                     true,
+		`\x0aWARNING: suspicious RCU usage`:                                 true,
+		"INFO: task probe:80 blocked for more than 120 seconds.":            true,
+		"a: loading out-of-tree module taints kernel.":                      false,
+		"Spectre V2 : WARNING: Unprivileged eBPF is enabled":                false,
+		"probe[80]: segfault at 0 ip 0000000000401000 sp 00007ffc error 6":  false,
+		"traps: probe[80] general protection fault ip:401000 sp:7ffc error": false,
+	} {
+		var log kernelLog
+		g := NewWithT(t)
+		g.Expect(log.add("4,0,1500000,-;" + text + "\n SUBSYSTEM=misc\n")).To(Succeed())
+		lines, alarms := log.take()
+		g.Expect(len(alarms) > 0).To(Equal(alarming), text)
+		g.Expect(lines).To(HaveEach(HavePrefix("[    1.500000] ")))
+		g.Expect(firstAlarm(strings.Join(lines, "\n")) != "").To(Equal(alarming), text)
+	}
+}
+
+func TestSecondWarningCountsThoughTaintIsSticky(t *testing.T) {
+	const warned, outOfTree, unsigned = 512, 4096, 8192
+	g, log := NewWithT(t), kernelLog{}
+	alarmsAfter := func(taint uint32) []string {
+		log.setTaint(taint)
+		_, alarms := log.take()
+		return alarms
+	}
+	g.Expect(alarmsAfter(outOfTree | unsigned)).To(BeEmpty())
+	g.Expect(alarmsAfter(warned)).To(ConsistOf("it became tainted by a warning"))
+	g.Expect(alarmsAfter(warned)).To(BeEmpty())
+	g.Expect(log.add("4,0,1,-;WARNING: again\n")).To(Succeed())
+	g.Expect(alarmsAfter(warned)).To(ConsistOf("WARNING: again"))
+}
+
+func FuzzKernelLog(f *testing.F) {
+	f.Add("4,0,1,-;WARNING: a\\x0ab\n KEY=value\n")
+	f.Add("4,7,1,-;after a gap\n")
+	f.Fuzz(func(t *testing.T, record string) {
+		var log kernelLog
+		if log.add(record) == nil && (len(log.lines) == 0 || log.Next != 1 && len(log.alarms) == 0) {
+			t.Errorf("%q was dropped, or followed a gap in silence", record)
+		}
+	})
+}
