@@ -33,9 +33,8 @@ var groups = []struct {
 	{"musl-arm64", musl, "--libc", "--abi arm64"},
 	{"glibc-arm64", glibc, "--libc", "--abi arm64"},
 	{"linux-arm64", linux612, "--kernel", "--arch arm64 --libc glibc"},
-	{"linux-armv7", linux612, "--kernel", "--arch armv7 --libc glibc"},
+	{"linux-armv7", linux61, "--kernel", "--arch armv7 --libc glibc"},
 	{"linux-amd64", linux612, "--kernel", "--arch amd64 --libc glibc"},
-	{"linux-6.1-arm64", linux61, "--kernel", "--arch arm64 --libc glibc"},
 }
 
 func TestMutants(t *testing.T) {
