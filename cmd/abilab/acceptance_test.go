@@ -39,7 +39,8 @@ func TestAcceptance(t *testing.T) {
 	var runs [][]report.Result
 	labtest.EachRunner(t, func(t *testing.T, runner toolbox.Runner) {
 		t.Helper()
-		g, out := NewWithT(t), t.TempDir()
+		// Kept, for whoever must look into a failure.
+		g, out := NewWithT(t), filepath.Join("../../abilab-results", string(runner))
 		succeed(t, "abilab", "run", "--runner", string(runner), "--out", out)
 		results := readJSON[report.Results](t, filepath.Join(out, "results.json"))
 		g.Expect(results.Inputs).To(And(HaveLen(11), HaveEach(HaveField("Runner", string(runner)))))

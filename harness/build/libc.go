@@ -53,9 +53,6 @@ func (w Workspace) dropSubdirObjects(source string, c changes) (err error) {
 	return err
 }
 
-// No probe needs these parts of glibc, and they are a fifth of its build.
-const glibcSubdirs = "subdirs=$(filter-out iconvdata localedata manual po support timezone,$(sorted-subdirs))"
-
 // musl's Makefile knows of only a few of its headers, so an edit to another would rebuild nothing.
 const muslDependencies = "-include $(shell find obj -name '*.d' 2>/dev/null)\n"
 
@@ -84,7 +81,7 @@ func (w Workspace) LibcFromSource(ctx context.Context, in sysroot.Input, abi tar
 			if in.Name == target.Musl {
 				return append(list, parallelMake("-f", "Makefile", "-f", extraRules, install, "install"))
 			}
-			return append(list, parallelMake(glibcSubdirs), parallelMake(glibcSubdirs, install, "install"))
+			return append(list, parallelMake(), parallelMake(install, "install"))
 		})
 	}})
 }
@@ -126,7 +123,7 @@ func (w Workspace) LibcFromBuildFolder(ctx context.Context, in sysroot.Input) (s
 		if err := errors.Join(os.RemoveAll(w.objects()), os.Mkdir(w.objects(), 0o755)); err != nil {
 			return err
 		}
-		install := parallelMake("-r", "-C", in.Source, "objdir="+w.objects(), "install_root="+w.destDir(), glibcSubdirs)
+		install := parallelMake("-r", "-C", in.Source, "objdir="+w.objects(), "install_root="+w.destDir())
 		if in.Name == target.Musl {
 			install = parallelMake("-f", in.Source+"/Makefile", "srcdir="+in.Source)
 		}

@@ -42,7 +42,9 @@ type Machine struct {
 	Kernel     *kernel.Kernel
 	CPU        string
 	KernelArgs []string
-	Agent      build.Artifact
+	// Parallel gives each CPU a host thread. Otherwise they take turns, which costs about half as much.
+	Parallel bool
+	Agent    build.Artifact
 
 	Emulator Emulator
 	// Shares get a 9p device each, whose tag is ShareTag of its index.

@@ -86,10 +86,14 @@ func (m Machine) startQEMU(ctx context.Context, shell *toolbox.Shell, args ...st
 // hardware is the part of the command line that a snapshot is bound to.
 func (m Machine) hardware() []string {
 	info := m.Kernel.Arch.Info()
+	accel := "tcg,thread=single"
+	if m.Parallel {
+		accel = "tcg"
+	}
 	args := []string{
 		info.QEMU, "-nodefaults", "-no-user-config", "-display", "none", "-no-reboot",
-		"-accel", "tcg", "-machine", info.Machine + ",memory-backend=ram", "-cpu", m.CPU, "-m", memorySize,
-		// Two, so that threads really run at once and can be moved between CPUs.
+		"-accel", accel, "-machine", info.Machine + ",memory-backend=ram", "-cpu", m.CPU, "-m", memorySize,
+		// Two, so that threads can be moved between CPUs.
 		"-smp", "2",
 		"-serial", "file:" + consoleFile,
 		// virtconsole would drop output in silence.

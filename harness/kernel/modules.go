@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/abilab-dev/abilab/harness/cache"
 )
@@ -30,10 +31,7 @@ func ModulesKey(modules []Module) string {
 // LoadOrder returns the named modules of the kernel's own, and then the given ones,
 // each after those that it depends on. Built-in ones need no loading.
 func (k *Kernel) LoadOrder(names []string, given ...Module) ([]Module, error) {
-	paths, err := k.modulePaths()
-	if err != nil {
-		return nil, err
-	}
+	listed := sync.OnceValues(k.modulePaths)
 	var ordered []Module
 	var seen []string
 	var add func(name string) error
@@ -45,7 +43,9 @@ func (k *Kernel) LoadOrder(names []string, given ...Module) ([]Module, error) {
 		var module Module
 		if i := slices.IndexFunc(given, func(m Module) bool { return m.Name == name }); i >= 0 {
 			module = given[i]
-		} else if path, listed := paths[name]; !listed && k.Modules != "" {
+		} else if paths, err := listed(); err != nil {
+			return err
+		} else if path, ok := paths[name]; !ok && k.Modules != "" {
 			return fmt.Errorf("kernel %s has no module %s", k.Name, name)
 		} else if path == builtIn {
 			return nil

@@ -80,7 +80,8 @@ func (v Visit) Run(ctx context.Context, workshop *lab.Lab, display progress.Disp
 
 // prepare leaves its guest running: that ends with the lab.
 func (v Visit) prepare(ctx context.Context, workshop *lab.Lab, display progress.Display) (vm *guest.VM, p guest.Program, err error) {
-	var boot lab.Boot
+	// A user's program may be looking for a race.
+	boot := lab.Boot{Parallel: true}
 	if v.Scene != nil {
 		boot = v.Scene.Boot
 	}

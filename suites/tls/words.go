@@ -38,7 +38,7 @@ func noRoomIn(library string) types.GomegaMatcher {
 	return HaveSuffix(library + ": cannot allocate memory in static TLS block")
 }
 
-// muslRefuses is musl's message. The symbol that it names is unreliable, so that is left open.
+// muslRefuses is musl's message. Probes leave out the symbol that it names.
 func muslRefuses(library string) types.GomegaMatcher {
 	return MatchRegexp(`initial-exec TLS resolves to dynamic definition in \S*%s$`, library)
 }
