@@ -84,6 +84,8 @@ type ArchInfo struct {
 	VirtioBus   string // the suffix of QEMU's virtio devices
 	Transport   string // the guest's driver for that bus
 	KernelArgs  []string
+	// Parallel is set where the CPUs cannot take turns.
+	Parallel bool
 }
 
 var archTable = map[Arch]ArchInfo{
@@ -101,6 +103,8 @@ var archTable = map[Arch]ArchInfo{
 		ABIs: []ABI{ARMv7}, Debian: "armhf", Flavour: "armmp", Kbuild: "arm", Triple: "arm-linux-gnueabihf",
 		KernelOption: "CONFIG_ARM", KernelImage: "arch/arm/boot/zImage",
 		QEMU: "qemu-system-arm", QEMUPackage: "qemu-system-arm", Machine: "virt", CPU: "cortex-a15",
+		// Its kernel spins without yielding, so each wait for the other CPU would last a whole turn.
+		Parallel:  true,
 		VirtioBus: "device", Transport: "virtio_mmio", KernelArgs: []string{"console=ttyAMA0"},
 	},
 	ArchARM64: {

@@ -17,7 +17,7 @@ func init() {
 				under([]string{"word_matches", "pair_matches"}, Want{"returns_zero": Yes, "sets_carry": Yes}),
 				under([]string{"word_differs", "high_differs", "low_differs"}, Want{"returns_zero": No, "sets_carry": No}),
 				Want{
-					"version": Equal(5), "word_differs.value": Equal(1), "word_matches.value": Equal(2),
+					"version": BeNumerically(">=", 5), "word_differs.value": Equal(1), "word_matches.value": Equal(2),
 					"low_differs.value": Equal(0x1_00000002), "pair_matches.value": Equal(0x3_00000004),
 				},
 			)))

@@ -25,7 +25,7 @@ func init() {
 			}))
 		})
 
-	suite.Check("tty-serial-port", "TIOCGSERIAL translates struct serial_struct, before and after its pointer",
+	suite.Check("tty-serial-port", "TIOCGSERIAL fills the caller's shorter struct serial_struct",
 		ImplementationDefined, On(narrow).Needs("CONFIG_SERIAL_CORE_CONSOLE"),
 		Cites("Linux, drivers/tty/tty_io.c, compat_tty_tiocgserial; drivers/tty/tty_port.c, tty_port_init"),
 		func(g *Guest) {

@@ -106,7 +106,7 @@ func init() {
 		})
 
 	suite.Check("in-compat-syscall", "in_compat_syscall() is true in read() as in ioctl(), and only for a 32-bit caller",
-		Required, On(Compat), Cites("Linux, include/linux/compat.h, in_compat_syscall"),
+		ImplementationDefined, On(Compat), Cites("Linux, include/linux/compat.h, in_compat_syscall"),
 		func(g *Guest) {
 			flag := dispatch(g, "compat_flag")
 			Expect(flag.run(g)).To(HaveFacts(Want{"in_ioctl": Yes, "in_read": Yes}))

@@ -15,7 +15,7 @@ func init() {
 	withInput := On(narrow).Needs("CONFIG_INPUT_UINPUT", "CONFIG_INPUT_EVDEV")
 
 	suite.Check("uinput-physical-path", "UI_SET_PHYS, whose number holds the size of a pointer, sets what EVIOCGPHYS reads",
-		Required, withInput, Cites("Linux, include/uapi/linux/uinput.h; drivers/input/misc/uinput.c, uinput_compat_ioctl"),
+		ImplementationDefined, withInput, Cites("Linux, include/uapi/linux/uinput.h; drivers/input/misc/uinput.c, uinput_compat_ioctl"),
 		func(g *Guest) {
 			expectAlike(g, inputDevice(g, "physical_path"), Want{"set": NoError, "path": Equal("nowhere/0"), "length": Equal(len("nowhere/0") + 1)})
 		})

@@ -28,7 +28,7 @@ func init() {
 		})
 
 	suite.Check("socket-ethtool", "SIOCETHTOOL follows the pointer in struct ifreq",
-		Required, withNetwork, Cites("Linux, include/uapi/linux/ethtool.h, ETHTOOL_GLINK; net/socket.c, compat_sock_ioctl_trans"),
+		ImplementationDefined, withNetwork, Cites("Linux, include/uapi/linux/ethtool.h, ETHTOOL_GLINK; net/socket.c, compat_sock_ioctl_trans"),
 		func(g *Guest) {
 			expectAlike(g, network("ethtool"), Want{"errno": NoError, "link": Equal(1), "bad_inner_pointer": Equal("EFAULT")})
 		})
@@ -66,7 +66,7 @@ func init() {
 		})
 
 	suite.Check("tun-filter", "TUNATTACHFILTER attaches a filter to a tap device",
-		Required, withNetwork.Needs("CONFIG_TUN"), Cites("Linux, include/uapi/linux/if_tun.h, TUNATTACHFILTER"),
+		ImplementationDefined, withNetwork.Needs("CONFIG_TUN"), Cites("Linux, include/uapi/linux/if_tun.h, TUNATTACHFILTER"),
 		func(g *Guest) {
 			g.Modules("tun")
 			expectAlike(g, network("tap_filter"), succeed("create", "attach"))

@@ -38,7 +38,7 @@ func init() {
 		})
 
 	suite.Check("first-tls-access-preserves", "the first use of a dlopened library's thread-local variable leaves errno alone",
-		Required, Everywhere, Cites("C11 7.5: only library functions set errno, and using a variable calls none"),
+		Required, Everywhere, Cites("C11 6.2.4: an object retains its last-stored value; 7.5 lets library calls set errno, and using a variable is none"),
 		func(g *Guest) {
 			library := g.Library("errno/large_tls.c")
 			Expect(g.As("roomy").Probe("errno/first_tls_access.c", Args("roomy"), library)).To(

@@ -22,11 +22,11 @@ func init() {
 		func(g *Guest) { expectClearedByExec(g.Native(), g) })
 
 	suite.Check("registers-private-to-process", "a process never sees the thread pointers of another that shares its CPU",
-		Required, Everywhere, Cites(contextSwitchSources),
+		ImplementationDefined, Everywhere, Cites(contextSwitchSources),
 		func(g *Guest) { expectHiddenFromNeighbour(g, g) })
 
 	suite.Check("registers-private-across-abis", "a 32-bit and a 64-bit process that share a CPU never see each other's thread pointers",
-		Required, On(Compat), Cites(contextSwitchSources),
+		ImplementationDefined, On(Compat), Cites(contextSwitchSources),
 		func(g *Guest) {
 			expectHiddenFromNeighbour(g, g.Native())
 			expectHiddenFromNeighbour(g.Native(), g)

@@ -59,15 +59,17 @@ func init() {
 			}
 		})
 
-	suite.Check("pthread-leaves-errno", "functions that return their error do not store it in errno as well",
+	suite.Check("pthread-leaves-errno", "functions that return their error do not store it in errno as well, but for glibc's pthread_setschedparam",
 		ImplementationDefined, Everywhere, Cites("pthreads(7), Pthreads function return values"),
 		func(g *Guest) {
 			facts := g.Probe("errno/returned_errors.c")
-			for function := range returnedErrors {
+			for function, returned := range returnedErrors {
 				// POSIX allows either, and glibc builds this one on sched_setscheduler, which does store.
-				if function != "pthread_setschedparam" || g.Is(Musl) {
-					Expect(facts).To(HaveFact(function+".errno", Equal("EDOM")))
+				left := "EDOM"
+				if function == "pthread_setschedparam" && g.Is(Glibc) {
+					left = returned
 				}
+				Expect(facts).To(HaveFact(function+".errno", Equal(left)))
 			}
 		})
 }

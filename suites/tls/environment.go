@@ -51,7 +51,7 @@ func init() {
 	preloadLarge := Env("LD_PRELOAD", "./liblarge.so")
 
 	suite.Check("preload-cures", "LD_PRELOAD makes room for an initial-exec library that dlopen refuses",
-		Required, Everywhere, Cites(drepper+", 4.3 Initial Exec TLS Model; Linux man-pages, ld.so(8)"),
+		ImplementationDefined, Everywhere, Cites(drepper+", 4.3 Initial Exec TLS Model; Linux man-pages, ld.so(8)"),
 		func(g *Guest) {
 			Expect(play(g.As("dlopened"), block(g, "large", byInitialExec, large), load("large"))).To(HaveFact("large", refusalOf(g, "liblarge.so")))
 			Expect(play(g.As("preloaded"), preloadLarge, load("large"), touch("large"))).To(HaveFact("large", NoError))

@@ -29,7 +29,7 @@ func init() {
 		Required, On(dynamicDescriptors), Cites(descriptors),
 		worksHoweverLoaded(variables, byDescriptor))
 
-	suite.Check("model-local-dynamic", "local-dynamic access through __tls_get_addr"+ownCopy,
+	suite.Check("model-local-dynamic", "access to a library's static variables through __tls_get_addr, by local-dynamic where gcc has that,"+ownCopy,
 		Required, Everywhere, Cites(drepper+", 4.2 Local Dynamic TLS Model"),
 		worksHoweverLoaded(privateVariables, byClassic))
 

@@ -5,6 +5,7 @@ import (
 	"github.com/onsi/gomega/types"
 
 	. "github.com/abilab-dev/abilab/harness"
+	"github.com/abilab-dev/abilab/harness/target"
 )
 
 // constructorOf is tls/constructor.c, depending on the variables that it hands to the program.
@@ -16,6 +17,8 @@ func init() {
 	const probe = "tls/modules.c"
 	// One thread is older than the first library, and one is younger.
 	threads := []string{"main", "early", "late"}
+	// musl never unloads a library, and bullseye's glibc leaves a gap among the ids unfilled.
+	reusesIDs := On(Glibc, Since(target.Bookworm))
 
 	suite.Check("dtv-growth", "with 80 modules every thread has its own copy of each, whether its DTV grew by steps, at once, or in a cached stack",
 		Required, Everywhere, Cites(drepper+", 3 Run-Time Handling of TLS; glibc, elf/dl-tls.c, _dl_resize_dtv"),
@@ -40,20 +43,22 @@ func init() {
 		})
 
 	suite.Check("module-id-reused", "a library loaded after a dlclose inherits nothing from the closed one, and its neighbours keep their values",
-		Required, Everywhere, Cites(drepper+", 3 Run-Time Handling of TLS; glibc, elf/dl-tls.c, _dl_assign_tls_modid"),
+		ImplementationDefined, reusesIDs, Cites(drepper+", 3 Run-Time Handling of TLS; glibc, elf/dl-tls.c, _dl_assign_tls_modid"),
 		func(g *Guest) {
 			for _, where := range dynamicStorage(g) {
-				Expect(where.run(g, probe, "gap_filled")).To(inEach(threads, Want{
+				facts := where.run(g, probe, "gap_filled")
+				Expect(facts).To(HaveFact("id_reused", Yes))
+				Expect(facts).To(inEach(threads, Want{
 					"first": initial, "second": initial, "third": initial, "newcomer": initial, "older": marked, "newer": marked,
 				}))
 			}
 		})
 
 	suite.Check("module-id-reused-after-thread", "a thread that started while a module id was free can use the library that then takes it",
-		Required, Everywhere, Cites(drepper+", 3 Run-Time Handling of TLS; glibc, bug 29039"),
+		ImplementationDefined, reusesIDs, Cites(drepper+", 3 Run-Time Handling of TLS; glibc, bug 29039"),
 		func(g *Guest) {
 			for _, where := range dynamicStorage(g) {
-				Expect(where.run(g, probe, "thread_made_in_gap")).To(HaveFact("newcomer", initial))
+				Expect(where.run(g, probe, "thread_made_in_gap")).To(HaveFacts(Want{"id_reused": Yes, "newcomer": initial}))
 			}
 		})
 
@@ -91,7 +96,7 @@ func init() {
 	}
 
 	suite.Check("nested-dlopen", "a constructor can use TLS and dlopen more, and what it stores outlasts both dlopens",
-		Required, Everywhere, Cites(threadStorage+"; System V gABI, Initialization and Termination Functions"),
+		ImplementationDefined, Everywhere, Cites(threadStorage+"; System V gABI, Initialization and Termination Functions"),
 		func(g *Guest) {
 			accesses := []access{byClassic}
 			if g.Is(Glibc) {

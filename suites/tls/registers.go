@@ -14,7 +14,8 @@ func init() {
 		convention = descriptors + "; glibc, sysdeps/*/dl-tlsdesc.S and bug 31372"
 	)
 	calls, none := []string{"first", "later"}, Equal("none")
-	// glibc 2.31 on i386 crashes if it must resolve a descriptor lazily while every register holds a test value.
+	// Every register holds a test value, and the lazy resolver of glibc 2.31 on i386 does not survive that.
+	// It may be entitled to the GOT in %ebx, so that is not listed as a bug.
 	bindNow := Env("LD_BIND_NOW", "1")
 
 	dynamicCallKeeps := func(g *Guest, registers string, caller *File) {
@@ -54,11 +55,14 @@ func init() {
 			Expect(facts).To(HaveFact("first.called_malloc", Yes))
 		})
 
-	suite.Check("tlsdesc-static-keeps-registers", "a TLSDESC call for a start-up library's block keeps every register, and allocates nothing",
+	suite.Check("tlsdesc-static-keeps-registers", "a TLSDESC call for a start-up library's block keeps every register, and with glibc allocates nothing",
 		Required, Everywhere, Cites(convention),
 		func(g *Guest) {
 			caller := g.Library(library)
-			Expect(g.Probe(probe, caller, Env("LD_PRELOAD", caller.Path), bindNow)).To(
-				inEach(calls, Want{"integer_changed": none, "vector_changed": none, "called_malloc": No}))
+			facts := g.Probe(probe, caller, Env("LD_PRELOAD", caller.Path), bindNow)
+			Expect(facts).To(inEach(calls, Want{"integer_changed": none, "vector_changed": none}))
+			if g.Is(Glibc) {
+				Expect(facts).To(inEach(calls, Want{"called_malloc": No}))
+			}
 		})
 }

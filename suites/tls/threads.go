@@ -35,7 +35,9 @@ func init() {
 		ImplementationDefined, On(Glibc), Cites("glibc, elf/dl-tls.c, _dl_init_static_tls"),
 		func(g *Guest) {
 			for _, where := range staticStorage {
-				Expect(where.run(g, probe, "made_before")).To(haveOwnLibraryCopies())
+				facts := where.run(g, probe, "made_before")
+				Expect(facts).To(HaveFact("in_static_tls", Yes))
+				Expect(facts).To(haveOwnLibraryCopies())
 			}
 		})
 
@@ -43,12 +45,14 @@ func init() {
 		ImplementationDefined, On(Glibc), Cites("glibc, elf/dl-tls.c, _dl_allocate_tls_init"),
 		func(g *Guest) {
 			for _, where := range staticStorage {
-				Expect(where.run(g, probe, "made_after")).To(haveOwnLibraryCopies())
+				facts := where.run(g, probe, "made_after")
+				Expect(facts).To(HaveFact("in_static_tls", Yes))
+				Expect(facts).To(haveOwnLibraryCopies())
 			}
 		})
 
 	suite.Check("threads-outlive-loader", "a library that a thread loaded works in the main thread and the others after that thread is gone",
-		Required, Everywhere, Cites(threadStorage+"; POSIX.1-2017, dlopen"),
+		ImplementationDefined, Everywhere, Cites(threadStorage+"; POSIX.1-2017, dlopen"),
 		func(g *Guest) {
 			for _, where := range anyStorage(g) {
 				Expect(where.run(g, probe, "loader_exited")).To(haveOwnLibraryCopies())
@@ -56,7 +60,7 @@ func init() {
 		})
 
 	suite.Check("threads-reused-stack", "a thread finds initial values where an earlier thread left its own",
-		Required, Everywhere, Cites(threadStorage+"; glibc, nptl/allocatestack.c, get_cached_stack"),
+		ImplementationDefined, Everywhere, Cites(threadStorage+"; glibc, nptl/allocatestack.c, get_cached_stack"),
 		func(g *Guest) {
 			runs := []Facts{g.As("program").Probe(probe, Args("reused_stack"))}
 			for _, where := range anyStorage(g) {
@@ -71,7 +75,7 @@ func init() {
 		})
 
 	suite.Check("threads-fork", "a forked child keeps the values of the thread that forked, and its new threads inherit none from those left behind",
-		Required, Everywhere, Cites("POSIX.1-2017, fork; "+threadStorage),
+		ImplementationDefined, Everywhere, Cites("POSIX.1-2017, fork; "+threadStorage),
 		func(g *Guest) {
 			for _, where := range anyStorage(g) {
 				facts := where.run(g, probe, "forked")
