@@ -2,6 +2,7 @@ package kernel
 
 import (
 	"bytes"
+	"cmp"
 	"compress/gzip"
 	"fmt"
 	"io"
@@ -106,6 +107,14 @@ func readBanner(kernel []byte) (name, version string) {
 		}
 		kernel = kernel[at+1:]
 	}
+}
+
+// ReadVersion takes the version from the image, if it shows one, in place of the name.
+func (k *Kernel) ReadVersion() error {
+	image, err := os.ReadFile(k.Image)
+	_, _, version := unwrap(image)
+	k.Version = cmp.Or(version, k.Name)
+	return err
 }
 
 // bareImage learns what it can from the image and the files that are usually beside one.

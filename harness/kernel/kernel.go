@@ -38,7 +38,7 @@ func Installed(root string) (*Kernel, error) {
 		return nil, errors.Join(err, fmt.Errorf("the packages hold %d files named boot/%s*, and should hold one", len(images), installedPrefix))
 	}
 	k := &Kernel{Image: filepath.Join(root, images[0]), Name: strings.TrimPrefix(images[0], "boot/"+installedPrefix)}
-	k.Version, k.Modules = k.Name, filepath.Join(root, "lib/modules", k.Name)
+	k.Modules = filepath.Join(root, "lib/modules", k.Name)
 	return k, k.readConfig(filepath.Join(root, "boot", "config-"+k.Name))
 }
 

@@ -1,6 +1,7 @@
 package lab
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os/exec"
@@ -80,7 +81,7 @@ func (l *Lab) hostCompiler(ctx context.Context, release target.Release, arch tar
 
 // namedCompiler is the one that CROSS_COMPILE and LLVM pick for kbuild. cc, if set, is the
 // name that a kernel's config remembers, which tells what the variables were when they are unset now.
-func (l *Lab) namedCompiler(ctx context.Context, cc string) (build.Compiler, error) {
+func (l *Lab) namedCompiler(ctx context.Context, arch target.Arch, cc string) (build.Compiler, error) {
 	prefix, llvm := l.options.Own.CrossCompile, l.options.Own.LLVM
 	if llvm == "" && strings.Contains(cc, "clang") {
 		llvm = "1"
@@ -99,8 +100,8 @@ func (l *Lab) namedCompiler(ctx context.Context, cc string) (build.Compiler, err
 	}
 	cc, _, _ = strings.Cut(cc, " ")
 	builtPrefix, suffix, _ := strings.Cut(cc, "gcc")
-	if prefix == "" {
-		prefix = builtPrefix
+	if prefix = cmp.Or(prefix, builtPrefix); prefix == "" && arch != l.host {
+		prefix = arch.Info().Triple + "-" // it was built on a machine of its own kind
 	}
 	command := prefix + "gcc" + suffix
 	if _, err := exec.LookPath(command); err != nil {
@@ -114,7 +115,7 @@ const compilerOption = "CONFIG_CC_VERSION_TEXT"
 // compilerThatBuilt finds a kernel's compiler on the host. Another might lay out its structures otherwise.
 func (l *Lab) compilerThatBuilt(ctx context.Context, k *kernel.Kernel) (build.Compiler, error) {
 	builtWith := k.Config.Value(compilerOption)
-	compiler, err := l.namedCompiler(ctx, builtWith)
+	compiler, err := l.namedCompiler(ctx, k.Arch, builtWith)
 	if err == nil {
 		err = needOnHost("building a module", "make")
 	}

@@ -79,10 +79,11 @@ func (l *Lab) obtainKernel(ctx context.Context, t target.Target) (k *kernel.Kern
 		if err != nil {
 			return nil, err
 		}
-		if k, err = kernel.Installed(tree.Dir); err == nil {
-			k.FindHeaders(tree.Dir)
+		if k, err = kernel.Installed(tree.Dir); err != nil {
+			return nil, err
 		}
-		return k, err
+		k.FindHeaders(tree.Dir)
+		return k, k.ReadVersion()
 	default:
 		compiler, err := l.kernelBuilder(ctx, t)
 		if err != nil {
@@ -108,7 +109,7 @@ func (l *Lab) kernelBuilder(ctx context.Context, t target.Target) (build.Compile
 	case err != nil:
 		return build.Compiler{}, err
 	case named:
-		return l.namedCompiler(ctx, "")
+		return l.namedCompiler(ctx, t.Arch, "")
 	default:
 		return l.compiler(ctx, t, t.Release, t.Arch, own.Kernel.SourceTree)
 	}
