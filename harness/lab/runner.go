@@ -32,6 +32,7 @@ func (l *Lab) Runner(ctx context.Context, arch target.Arch) (toolbox.Runner, err
 		if _, err := hostEmulator(arch); err != nil {
 			return "", errors.New(strings.Join(append(reasons, err.Error()), "; "))
 		}
+		l.progress.Say(strings.Join(reasons, "\n"))
 		return toolbox.Host, nil
 	})
 }

@@ -91,16 +91,18 @@ func mountToolbox(root, cacheRoot string) error {
 	type mount struct {
 		source, target, kind string
 		flags                uintptr
+		options              string
 	}
 	for _, m := range []mount{
-		{"", "/", "", unix.MS_REC | unix.MS_PRIVATE},
-		{root, root, "", unix.MS_BIND},
-		{cacheRoot, root + cacheMount, "", unix.MS_BIND},
-		{"tmpfs", root + "/tmp", "tmpfs", 0},
-		{"tmpfs", root + "/dev", "tmpfs", 0},
-		{"proc", root + "/proc", "proc", unix.MS_NOSUID | unix.MS_NODEV | unix.MS_NOEXEC},
+		{"", "/", "", unix.MS_REC | unix.MS_PRIVATE, ""},
+		{root, root, "", unix.MS_BIND, ""},
+		{cacheRoot, root + cacheMount, "", unix.MS_BIND, ""},
+		{"tmpfs", root + "/tmp", "tmpfs", 0, ""},
+		// In a sticky folder, the kernel refuses >/dev/null to a user who does not own the device.
+		{"tmpfs", root + "/dev", "tmpfs", 0, "mode=755"},
+		{"proc", root + "/proc", "proc", unix.MS_NOSUID | unix.MS_NODEV | unix.MS_NOEXEC, ""},
 	} {
-		if err := unix.Mount(m.source, m.target, m.kind, m.flags, ""); err != nil {
+		if err := unix.Mount(m.source, m.target, m.kind, m.flags, m.options); err != nil {
 			return fmt.Errorf("mounting %s in a user namespace: %w", m.target, err)
 		}
 	}

@@ -90,14 +90,14 @@ func Open(ctx context.Context, runner Runner, box Toolbox, c *cache.Cache) (*She
 	go s.listen()
 	const greeting = "hello"
 	output, err := s.Run(ctx, Command{Args: []string{"sh", "-c", "echo " + greeting}})
-	if err == nil && strings.TrimSpace(output) != greeting || errors.As(err, &ExitError{}) {
-		err = errors.New("the toolbox cannot write to the cache; a remote or user-mapped Docker daemon cannot share folders")
+	if err == nil && strings.TrimSpace(output) == greeting {
+		return s, nil
 	}
-	if err != nil {
-		_ = s.Close()
-		return nil, runner.unusable(err)
+	_ = s.Close()
+	if err == nil || errors.As(err, &ExitError{}) {
+		err = errors.New("a first command in it failed, as when a remote or user-mapped Docker daemon cannot share the cache" + s.chatter.String())
 	}
-	return s, nil
+	return nil, runner.unusable(err)
 }
 
 type place struct{ host, inside string }

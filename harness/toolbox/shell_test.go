@@ -32,6 +32,7 @@ func testShell(t *testing.T, runner toolbox.Runner) {
 	g.Expect(err).To(Equal(toolbox.ExitError{Status: 3}))
 
 	g.Expect(run("cat", "/proc/self/status")).To(And(MatchRegexp(`CapEff:\s+0+\n`), MatchRegexp(`NoNewPrivs:\s+1\n`)))
+	g.Expect(run("stat", "-c", "%a", "/dev")).To(Equal("755\n"), "or only root could write to /dev/null")
 	g.Expect(run("cat", "/proc/net/route")).To(MatchRegexp(`^(Iface.*\n)?$`), "no network")
 	output, _ = run("touch", "/usr/new")
 	g.Expect(output).To(ContainSubstring("Read-only file system"))
