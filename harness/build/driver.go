@@ -58,11 +58,11 @@ func (k Kbuild) UserModules(ctx context.Context, hostPath string) ([]kernel.Modu
 		if err != nil || name == "." {
 			return err
 		}
-		info, err := fs.Stat(folder, name)
+		info, _ := fs.Stat(folder, name) // a link that dangles is no source
 		switch skipped := buildProduct.MatchString(entry.Name()); {
 		case skipped && entry.IsDir():
 			return fs.SkipDir
-		case skipped || err != nil || !info.Mode().IsRegular():
+		case skipped || info == nil || !info.Mode().IsRegular():
 			return nil
 		}
 		if size += info.Size(); size > maxModuleSourceBytes {

@@ -89,16 +89,16 @@ func (w Workspace) update(ctx context.Context, r recipe) error {
 	return errors.Join(err, record{files, r.settings, time.Now().UnixNano(), err == nil}.write(recordFile))
 }
 
-func (last record) compare(files map[string]stamp, settings string) changes {
-	c := changes{settings: settings != last.Settings || !last.Built}
+func (r record) compare(files map[string]stamp, settings string) changes {
+	c := changes{settings: settings != r.Settings || !r.Built}
 	for name, now := range files {
-		if before, ok := last.Files[name]; !ok {
+		if before, ok := r.Files[name]; !ok {
 			c.addedOrRemoved = append(c.addedOrRemoved, name)
 		} else if before != now {
 			c.edited = append(c.edited, name)
 		}
 	}
-	for name := range last.Files {
+	for name := range r.Files {
 		if _, ok := files[name]; !ok {
 			c.addedOrRemoved = append(c.addedOrRemoved, name)
 		}

@@ -84,9 +84,15 @@ func (r *Results) Within(other *Results) *Results {
 	return &narrowed
 }
 
+// badness ranks verdicts. A known deviation is a bug too, though a smaller surprise than a failure.
+var badness = map[Outcome]int{Known: 1, Fail: 2}
+
+func regressed(old, now Result) bool {
+	kernelJoinsIn := old.Console == "" && now.Console != ""
+	return now.Outcome == Fail && (old.Outcome != Fail || kernelJoinsIn) || old.Outcome.Judged() && badness[now.Outcome] > badness[old.Outcome]
+}
+
 func (c *Comparison) add(old, now Result) {
-	// A known deviation is a bug too, though a smaller surprise than a failure.
-	badness := map[Outcome]int{Known: 1, Fail: 2}
 	change := Change{Check: now.Check, Target: now.Target, Old: old.Outcome, New: now.Outcome}
 	both := old.Outcome.Judged() && now.Outcome.Judged()
 	if both {
@@ -94,7 +100,7 @@ func (c *Comparison) add(old, now Result) {
 		change.Details = changedFacts(old.Facts, now.Facts)
 	}
 	switch {
-	case now.Outcome == Fail && (old.Outcome != Fail || old.Console == "" && now.Console != ""), both && badness[now.Outcome] > badness[old.Outcome]:
+	case regressed(old, now):
 		change.Kind = Regression
 		// The facts that the message does not explain are in the results, and would only lengthen a mail.
 		change.Details = strings.Split(now.Message, "\n")

@@ -84,7 +84,7 @@ func (r Result) junit() junitCase {
 		c.Skipped = &junitNote{Message: "known deviation: " + r.Message}
 	case Fixed:
 		c.Output = r.Message + "\n" + c.Output
-	case Pass:
+	default:
 	}
 	return c
 }
