@@ -17,7 +17,7 @@ test-amd64 test-armv7 test-arm64: build ## judge every check on that architectur
 matrix: build ## judge every check on all 33 targets
 	$(ABILAB) run --release all $(ARGS)
 
-mutants: build ## patch small bugs into Debian's kernel, glibc and musl, and show which checks catch each (hours from cold)
+mutants: build ## patch small bugs into Debian's kernel, glibc and musl, and show which checks catch each
 	CGO_ENABLED=0 go test -count=1 -timeout 0 -tags mutants -v ./suites/mutants -args -abilab $(abspath $(ABILAB)) $(ARGS)
 
 # The acceptance test is last and alone, so that a failure of the harness shows before the long run.
