@@ -65,7 +65,9 @@ func (w Workspace) LibcFromSource(ctx context.Context, in sysroot.Input, abi tar
 		if err := w.dropSubdirObjects(in.Source, c); err != nil {
 			return err
 		}
-		configure := !exists(filepath.Join(w.objects(), "Makefile"))
+		// Lstat, because musl's is a link that leads somewhere only inside the toolbox.
+		_, unconfigured := os.Lstat(filepath.Join(w.objects(), "Makefile"))
+		configure := unconfigured != nil
 		if configure {
 			err := errors.Join(os.RemoveAll(w.objects()), os.Mkdir(w.objects(), 0o755), w.linkKernelHeaders(support),
 				os.WriteFile(filepath.Join(w.objects(), extraRules), []byte(muslDependencies), 0o644))
