@@ -142,6 +142,8 @@ func TestKillLeavesNothingRunning(t *testing.T) {
 		const grace = 5 * time.Second
 		g, r := NewWithT(t), startRun(t, runner)
 		mounts := r.qemu.read("mountinfo")
+		// Held, so that it cannot tidy up after its worker.
+		g.Expect(r.cmd.Process.Signal(syscall.SIGSTOP)).To(Succeed())
 		g.Expect(r.worker.signal(syscall.SIGKILL)).To(Succeed())
 		g.Expect(r.cmd.Process.Kill()).To(Succeed())
 		g.Eventually(r.qemu.alive, grace).Should(BeFalse())

@@ -142,15 +142,17 @@ func (c *Cache) Dir(ctx context.Context, kind Kind, key string, fill func(dir st
 	return content, os.Rename(fresh, entry)
 }
 
+var errDiskFull = errors.New("the disk of the cache is full")
+
 // blameDisk names a full disk, which QEMU shows as SIGBUS and a linker as a refusal.
 // The cause stays only as text, so that it is not taken for an answer of the tool's.
 func (c *Cache) blameDisk(err error) error {
 	const nearlyNone = 1 << 20
 	var disk syscall.Statfs_t
-	if syscall.Statfs(c.root, &disk) != nil || disk.Bavail*uint64(disk.Bsize) > nearlyNone {
+	if errors.Is(err, errDiskFull) || syscall.Statfs(c.root, &disk) != nil || disk.Bavail*uint64(disk.Bsize) > nearlyNone {
 		return err
 	}
-	return fmt.Errorf("the disk of the cache %s is full; free some room or set ABILAB_CACHE: %s", c.root, err.Error())
+	return fmt.Errorf("%w; free some room in %s or set ABILAB_CACHE: %s", errDiskFull, c.root, err.Error())
 }
 
 // Lock takes a lock that every process of this cache shares by name.
