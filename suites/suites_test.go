@@ -4,6 +4,9 @@ import (
 	"flag"
 	"testing"
 
+	// Without this import the ginkgo command takes the package for plain tests, and drops its flags.
+	_ "github.com/onsi/ginkgo/v2"
+
 	"github.com/abilab-dev/abilab/harness/run"
 	"github.com/abilab-dev/abilab/harness/target"
 	"github.com/abilab-dev/abilab/suites"
