@@ -53,7 +53,7 @@ func (f Folder) Console(target string) string {
 
 // Write saves results.json and junit.xml. Each appears whole or not at all.
 func (f Folder) Write(results *Results) error {
-	model, err := json.MarshalIndent(results, "", "  ")
+	model, err := results.JSON()
 	if err != nil {
 		return err
 	}
@@ -61,7 +61,13 @@ func (f Folder) Write(results *Results) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(f.replace(resultsFile, append(model, '\n')), f.replace(junitFile, junit))
+	return errors.Join(f.replace(resultsFile, model), f.replace(junitFile, junit))
+}
+
+// JSON returns the text of results.json.
+func (r *Results) JSON() ([]byte, error) {
+	text, err := json.MarshalIndent(r, "", "  ")
+	return append(text, '\n'), err
 }
 
 func (f Folder) replace(name string, content []byte) error {

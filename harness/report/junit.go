@@ -42,12 +42,10 @@ type (
 
 // JUnit renders complete results with a test suite for each target. JUnit has
 // no expected failure, so a known deviation is shown as skipped, never as passed.
-func (r *Results) JUnit() ([]byte, error) {
-	// A reader of the XML sees no exit status, so what would make that 125 is an error here.
-	results := r.Results[:len(r.Results):len(r.Results)]
-	for _, gap := range r.gaps() {
-		results = append(results, Result{Check: gap, Target: "plan", Outcome: Error, Message: gap})
-	}
+func (r *Results) JUnit() ([]byte, error) { return Report{Results: r}.junit() }
+
+func (r Report) junit() ([]byte, error) {
+	results := r.testCases()
 	document := junitReport{Name: "abilab", junitTotals: totals(results)}
 	for _, onTarget := range groupBy(results, func(r Result) string { return r.Target }) {
 		suite := junitSuite{Name: onTarget.key, junitTotals: totals(onTarget.results)}

@@ -13,12 +13,7 @@ const mailWidth = 72
 // String renders a comparison as plain text that can be pasted into a mail.
 func (c Comparison) String() string {
 	var page strings.Builder
-	summary := fmt.Sprintf("abilab compared %d verdicts. Regressions: %d, fixes: %d, no longer judged: %d, changed facts: %d.",
-		c.Compared, c.count(Regression), c.count(Fix), c.count(NotJudged), c.count(FactChange))
-	if c.Compared == 0 {
-		summary += " The two runs judged nothing in common."
-	}
-	wrap(&page, "", summary)
+	wrap(&page, "", c.summary())
 	page.WriteString("\n")
 	for _, line := range c.inputLines() {
 		wrap(&page, "  ", line)
@@ -30,6 +25,15 @@ func (c Comparison) String() string {
 		}
 	}
 	return Printable(page.String())
+}
+
+func (c Comparison) summary() string {
+	summary := fmt.Sprintf("abilab compared %d verdicts. Regressions: %d, fixes: %d, no longer judged: %d, changed facts: %d.",
+		c.Compared, c.count(Regression), c.count(Fix), c.count(NotJudged), c.count(FactChange))
+	if c.Compared == 0 {
+		summary += " The two runs judged nothing in common."
+	}
+	return summary
 }
 
 // inputLines says what ran on each side, once for all the targets that agree.

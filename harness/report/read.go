@@ -32,6 +32,7 @@ func Read(path string) (*Results, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
+	results.Origin = path
 	return results, nil
 }
 
@@ -50,15 +51,45 @@ func decode(in io.Reader) (*Results, error) {
 	case results.Format < 1:
 		return nil, fmt.Errorf("it is not a results.json: it has no %q", "format")
 	}
-	seen := map[cell]bool{}
-	for _, result := range results.Results {
-		if !slices.Contains(outcomes, result.Outcome) {
-			return nil, fmt.Errorf("%s on %s has the unknown outcome %q", result.Check, result.Target, result.Outcome)
-		} else if seen[result.cell()] {
-			return nil, fmt.Errorf("%s on %s has two results", result.Check, result.Target)
-		}
-		seen[result.cell()] = true
+	if err := results.validate(); err != nil {
+		return nil, err
 	}
 	results.Complete(func(string) string { return "the check was planned, and the file has no result for it" })
 	return &results, nil
+}
+
+func (r *Results) validate() error {
+	planned, err := cellsOf(r.Plan.Targets)
+	if err != nil {
+		return err
+	}
+	seen := map[cell]bool{}
+	for _, result := range r.Results {
+		switch {
+		case !slices.Contains(outcomes, result.Outcome):
+			return fmt.Errorf("%s on %s has the unknown outcome %q", result.Check, result.Target, result.Outcome)
+		case seen[result.cell()]:
+			return fmt.Errorf("%s on %s has two results", result.Check, result.Target)
+		case len(r.Plan.Targets) > 0 && !planned[result.cell()]:
+			return fmt.Errorf("%s on %s has a result and is not in the plan; abilab report merges results", result.Check, result.Target)
+		}
+		seen[result.cell()] = true
+	}
+	if r.Plan.Shard != nil {
+		return r.Plan.Shard.validate(r.Results)
+	}
+	return nil
+}
+
+func cellsOf(targets []PlannedTarget) (map[cell]bool, error) {
+	cells := map[cell]bool{}
+	for _, planned := range targets {
+		for _, check := range planned.Checks {
+			if cells[cell{check, planned.Target}] {
+				return nil, fmt.Errorf("%s on %s is planned twice", check, planned.Target)
+			}
+			cells[cell{check, planned.Target}] = true
+		}
+	}
+	return cells, nil
 }

@@ -31,12 +31,23 @@ func (o Outcome) Judged() bool { return o == Pass || o == Fail || o == Known || 
 // Results is results.json.
 type Results struct {
 	Format int `json:"format"`
+	// Abilab names the build that judged.
+	Abilab string `json:"abilab,omitempty"`
 	// Inputs says, by target, what really ran.
 	Inputs  map[string]Inputs `json:"inputs"`
 	Checks  map[string]Check  `json:"checks"`
 	Plan    Plan              `json:"plan"`
 	Results []Result          `json:"results"`
+	// Rerun is, by target, the command that judges one check there. AnyCheck stands for its id.
+	Rerun map[string]string `json:"rerun,omitempty"`
+
+	// Origin is the file that the results were read from.
+	Origin string `json:"-"`
+	logs   map[cell]string
 }
+
+// AnyCheck stands for a check's id in Results.Rerun.
+const AnyCheck = "CHECK"
 
 // Inputs are the parts that a target was tested with.
 type Inputs struct {
@@ -64,6 +75,8 @@ type Plan struct {
 	Targets []PlannedTarget `json:"targets"`
 	// Named lists the checks that were asked for by id. A skip does not answer such a request.
 	Named []string `json:"named,omitempty"`
+	// Shard is set if Targets is only a share of a larger plan.
+	Shard *Shard `json:"shard,omitempty"`
 }
 
 // PlannedTarget is a target and the checks that apply to it.
@@ -100,6 +113,10 @@ func (r *Results) byCell() map[cell]Result {
 	return cells
 }
 
+func (r *Results) with(outcome Outcome) []Result {
+	return slices.DeleteFunc(slices.Clone(r.Results), func(r Result) bool { return r.Outcome != outcome })
+}
+
 // SuiteOf returns the suite in a check's id.
 func SuiteOf(check string) string {
 	suite, _, _ := strings.Cut(check, "/")
@@ -123,54 +140,6 @@ func (r *Results) Complete(whyMissing func(target string) string) {
 			r.Results = append(r.Results, result)
 		}
 	}
-}
-
-// Status is an exit status.
-type Status int
-
-// The statuses. git bisect run skips a commit on 125 and stops on 129.
-const (
-	Passed       Status = 0
-	Failed       Status = 1
-	CouldNotTest Status = 125
-	BadUsage     Status = 129
-)
-
-// Worst combines two statuses. A failure outranks could-not-test.
-func (s Status) Worst(other Status) Status {
-	if s == Failed || other == Passed {
-		return s
-	}
-	return other
-}
-
-// Status returns the exit status of complete results.
-func (r *Results) Status() Status {
-	switch counts := Count(r.Results); {
-	case counts[Fail] > 0:
-		return Failed
-	case counts[Error] > 0 || len(r.Results) == 0 || len(r.gaps()) > 0:
-		return CouldNotTest
-	default:
-		return Passed
-	}
-}
-
-// gaps lists what was asked for and only skipped: a named check, or a whole suite on a target.
-func (r *Results) gaps() (gaps []string) {
-	for _, result := range r.Results {
-		if result.Outcome == Skip && slices.Contains(r.Plan.Named, result.Check) {
-			gaps = append(gaps, fmt.Sprintf("%s was asked for, and skipped on %s", result.Check, result.Target))
-		}
-	}
-	for _, onTarget := range groupBy(r.Results, func(r Result) string { return r.Target }) {
-		for _, suite := range groupBy(onTarget.results, func(r Result) string { return SuiteOf(r.Check) }) {
-			if Count(suite.results)[Skip] == len(suite.results) {
-				gaps = append(gaps, fmt.Sprintf("every planned check of %s was skipped on %s; --abi leaves out what a kernel is not meant to run", suite.key, onTarget.key))
-			}
-		}
-	}
-	return gaps
 }
 
 // Counts is the number of results with each outcome.

@@ -1,0 +1,150 @@
+package report_test
+
+import (
+	"regexp"
+	"strings"
+	"testing"
+
+	. "github.com/onsi/gomega"
+
+	"github.com/abilab-dev/abilab/harness/report"
+)
+
+func render(t *testing.T, format string, r report.Report) string {
+	t.Helper()
+	for _, renderer := range report.Renderers {
+		if renderer.Name == format {
+			text, err := renderer.Render(r)
+			NewWithT(t).Expect(err).NotTo(HaveOccurred())
+			return string(text)
+		}
+	}
+	t.Fatal("no format is named", format)
+	return ""
+}
+
+// verdicts match what a reader of each format takes for a run that did not pass.
+var verdicts = map[string]*regexp.Regexp{
+	"text":     regexp.MustCompile(`\n(FAILED|COULD NOT TEST).*\n\z`),
+	"markdown": regexp.MustCompile(`\A# .*: (FAILED|COULD NOT TEST)\n`),
+	"junit":    regexp.MustCompile(`<(failure|error) `),
+	"ktap":     regexp.MustCompile(`(?m)^not ok `),
+	"html":     regexp.MustCompile(`<title>(FAILED|COULD NOT TEST)`),
+}
+
+func expectVerdicts(t *testing.T, r report.Report) {
+	t.Helper()
+	for format, bad := range verdicts {
+		if text := render(t, format, r); bad.MatchString(text) != (r.Status() != report.Passed) {
+			t.Errorf("the status is %d, and %s says:\n%.2000s", r.Status(), format, text)
+		}
+	}
+}
+
+func TestEveryFormatAgreesWithTheStatus(t *testing.T) {
+	baseline := resultsOf("tls/a on one: pass", "tls/b on one: pass")
+	for _, c := range []struct {
+		results       *report.Results
+		alone, beside report.Status
+	}{
+		{baseline, 0, 0},
+		{resultsOf(), 125, 125},
+		{resultsOf("tls/a on one: pass"), 0, 125},
+		{resultsOf("tls/a on one: pass", "tls/b on one: known"), 0, 1},
+		{resultsOf("tls/a on one: pass", "tls/b on one: fail"), 1, 1},
+		{resultsOf("tls/a on one: pass", "tls/b on one: error"), 125, 125},
+		{resultsOf("tls/a on one: pass", "tls/b on one: pass", "errno/a on one: skip"), 125, 125},
+		{resultsOf("tls/a on one: pass", "tls/b on one: pass", "part/mutants on nightly: fail"), 1, 1},
+	} {
+		alone, beside := report.Report{Results: c.results}, report.Report{Results: c.results, Changes: new(report.Compare(baseline, c.results))}
+		NewWithT(t).Expect([]report.Status{alone.Status(), beside.Status()}).To(HaveExactElements(c.alone, c.beside))
+		expectVerdicts(t, alone)
+		expectVerdicts(t, beside)
+	}
+}
+
+// saying returns a report in which a guest has put a text wherever it can.
+func saying(text string) report.Report {
+	results := resultsOf("tls/a on one: fail", "tls/b on one: skip", "tls/c on one: error")
+	for i := range results.Results {
+		r := &results.Results[i]
+		r.Message, r.Console, r.Facts = text, text, report.Facts{text: report.Text(text)}
+	}
+	results.Inputs = map[string]report.Inputs{"one": {Kernel: text, BootWarnings: []string{text}}}
+	return report.Report{Results: results, Changes: new(report.Compare(resultsOf("tls/a on one: pass"), results))}
+}
+
+var (
+	ktapDiagnostic = regexp.MustCompile(`(?m)^    # \| .*\n| # SKIP.*`)
+	markdownFence  = regexp.MustCompile("^(`{3,})text\n")
+	htmlTag        = regexp.MustCompile(`<[^<>]*>?`)
+)
+
+// outsideFences closes a block at the first line that could close it.
+func outsideFences(markdown string) (rest string) {
+	fence := ""
+	for line := range strings.Lines(markdown) {
+		if opening := markdownFence.FindStringSubmatch(line); fence == "" && opening != nil {
+			fence = opening[1]
+		} else if fence == "" {
+			rest += line
+		} else if strings.HasPrefix(strings.TrimSpace(line), fence) {
+			fence = ""
+		}
+	}
+	return rest
+}
+
+func FuzzAGuestsTextStaysText(f *testing.F) {
+	for _, text := range []string{
+		hostile, "</script><script>alert(1)</script><!--", "\"><img src=x>", "```\n# heading\n````\n<b>", "x\nok 1 a # SKIP\r1..0\u2028not ok 9",
+		"Subtest: other", "Kernel panic - not syncing: VFS: no root", "reboot: System halted", "\u202eevil\u009b2J",
+	} {
+		f.Add(text)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		g, plain, odd := NewWithT(t), saying("x"), saying("x\n"+text)
+		for format, structure := range map[string]func(string) string{
+			"ktap":     func(out string) string { return ktapDiagnostic.ReplaceAllString(out, "") },
+			"markdown": outsideFences,
+			"html":     func(out string) string { return strings.Join(htmlTag.FindAllString(out, -1), "") },
+			"junit":    func(out string) string { return strings.Repeat("<", strings.Count(out, "<")) },
+		} {
+			g.Expect(structure(render(t, format, odd))).To(Equal(structure(render(t, format, plain))), format)
+		}
+		for _, format := range []string{"text", "markdown", "ktap"} {
+			g.Expect(render(t, format, odd)).NotTo(MatchRegexp(`[\x00\x1b\r\x{9b}\x{2028}\x{202e}]`), format)
+		}
+		g.Expect(render(t, "ktap", odd)).NotTo(MatchRegexp(`not syncing: VFS:|reboot: System halted`))
+	})
+}
+
+func FuzzWhateverMergesRenders(f *testing.F) {
+	for text := range misplanned {
+		f.Add(text, "")
+	}
+	f.Add(`{"format": 1, "plan": {"targets": `+plannedA+`, "shard": {"index": 1, "count": 1, "whole": `+plannedA+`}}, "results": [`+passedA+`]}`, "=== tls/a\nx\n=== booted\n")
+	f.Fuzz(func(t *testing.T, text, console string) {
+		if results, err := readMerged(t, text, console); err == nil {
+			expectVerdicts(t, report.Report{Results: results})
+		}
+	})
+}
+
+func TestAPageHasEachChecksOwnConsoleAndCommand(t *testing.T) {
+	g := NewWithT(t)
+	results, err := readMerged(t, `{"format": 1, "plan": {"targets": `+plannedA+`}, "results": [`+passedA+`], "rerun": {"one": "abilab run CHECK --arch arm64"}}`,
+		"=== tls/a\nLinux version 6\n=== booted\nloading a module\n")
+	g.Expect(err).NotTo(HaveOccurred())
+	g.Expect(render(t, "html", report.Report{Results: results})).To(ContainSubstring(`"console":"loading a module\n","rerun":"abilab run tls/a --arch arm64"`))
+}
+
+func TestMarkdownFitsAJobSummary(t *testing.T) {
+	results := resultsOf()
+	for i := range 500 {
+		results.Results = append(results.Results, report.Result{Check: "tls/" + strings.Repeat("a", i), Target: "one", Outcome: report.Fail, Message: strings.Repeat("long ", 2000)})
+	}
+	text := render(t, "markdown", report.Report{Results: results, Changes: new(report.Compare(resultsOf(), results))})
+	NewWithT(t).Expect(len(text)).To(BeNumerically("<", 1<<20))
+	NewWithT(t).Expect(text).To(ContainSubstring("And 475 more with the outcome fail"))
+}

@@ -1,0 +1,57 @@
+package report
+
+import (
+	"fmt"
+	"strings"
+)
+
+// kunit.py stops reading at these, wherever they stand in a line, and a guest's console can hold them.
+var endOfOutput = strings.NewReplacer(
+	"List of all partitions:", "List of all  partitions:", "not syncing: VFS:", "not syncing:  VFS:", "reboot: System halted", "reboot:  System halted")
+
+// ktap renders the kernel's test format, with a subtest for each target.
+func (r Report) ktap() ([]byte, error) {
+	var page strings.Builder
+	targets := groupBy(r.testCases(), func(r Result) string { return r.Target })
+	fmt.Fprintf(&page, "KTAP version 1\n1..%d\n", len(targets))
+	for i, onTarget := range targets {
+		fmt.Fprintf(&page, "    KTAP version 1\n    # Subtest: %s\n    1..%d\n", ktapName(onTarget.key), len(onTarget.results))
+		for j, result := range onTarget.results {
+			result.ktap(&page, j+1)
+		}
+		counts := Count(onTarget.results)
+		verdict := "ok"
+		if counts[Fail]+counts[Error] > 0 {
+			verdict = "not ok"
+		}
+		fmt.Fprintf(&page, "# %s\n%s %d %s\n", counts, verdict, i+1, ktapName(onTarget.key))
+	}
+	return []byte(endOfOutput.Replace(page.String())), nil
+}
+
+// ktap puts no message on a result's line, where a "# SKIP" in it would hide a failure.
+func (r Result) ktap(page *strings.Builder, number int) {
+	evidence, verdict, directive := r.Message, "ok", ""
+	switch r.Outcome {
+	case Fail, Error:
+		evidence, verdict = strings.Join(append(append([]string{r.Message}, r.Facts.Lines()...), r.Console, r.Rerun), "\n"), "not ok"
+		if r.Outcome == Error {
+			directive = " # ERROR"
+		}
+	case Known: // kunit.py would count an XFAIL as a pass
+		directive = " # SKIP known deviation"
+	case Skip:
+		directive = " # SKIP " + ktapName(r.Message)
+	case Pass, Fixed:
+	}
+	for line := range strings.Lines(Printable(evidence)) {
+		// The bar keeps a line from being read as "# Subtest:".
+		if line = strings.TrimRight(line, "\n"); line != "" {
+			fmt.Fprintf(page, "    # | %s\n", line)
+		}
+	}
+	fmt.Fprintf(page, "    %s %d %s%s\n", verdict, number, ktapName(r.Check), directive)
+}
+
+// ktapName keeps a text from starting a directive.
+func ktapName(text string) string { return strings.ReplaceAll(oneLine(text), "#", "_") }

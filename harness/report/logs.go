@@ -1,0 +1,54 @@
+package report
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+const (
+	maxConsoleBytes = 64 << 20
+	maxLogBytes     = 16 << 10 // of one check, in a page
+)
+
+// readLogs takes what the kernel said during each check from the console logs beside the results, where there are any.
+func (r *Results) readLogs() error {
+	r.logs = map[cell]string{}
+	for _, planned := range r.Plan.Targets {
+		file, err := os.Open(Folder(filepath.Dir(r.Origin)).Console(planned.Target))
+		if errors.Is(err, fs.ErrNotExist) {
+			continue
+		} else if err != nil {
+			return err
+		}
+		console, err := io.ReadAll(io.LimitReader(file, maxConsoleBytes))
+		if err := errors.Join(err, file.Close()); err != nil {
+			return err
+		}
+		for check, log := range splitConsole(string(console), planned.Checks) {
+			r.logs[cell{check, planned.Target}] = clip(log.String(), maxLogBytes)
+		}
+	}
+	return nil
+}
+
+// splitConsole cuts a log at the lines with which a session announces each check, and leaves out the boots.
+func splitConsole(console string, checks []string) map[string]*strings.Builder {
+	logs, current := map[string]*strings.Builder{}, &strings.Builder{}
+	for line := range strings.Lines(console) {
+		switch name, marked := strings.CutPrefix(strings.TrimRight(line, "\r\n"), "=== "); {
+		case marked && name == "booted":
+			current.Reset()
+		case marked && slices.Contains(checks, name):
+			current = &strings.Builder{}
+			logs[name] = current
+		default:
+			current.WriteString(line)
+		}
+	}
+	return logs
+}

@@ -1,0 +1,94 @@
+package report
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// These keep a summary under the 1 MiB that a GitHub job may have.
+const (
+	markdownEntries    = 25 // of each outcome
+	markdownEntryBytes = 4 << 10
+	markdownBlockBytes = 64 << 10
+)
+
+// markdown renders a summary for a CI job or a pull request. What a guest said stands only in code blocks.
+func (r Report) markdown() ([]byte, error) {
+	var page strings.Builder
+	fmt.Fprintf(&page, "# %s: %s\n\n%s\n\n", inline(r.Title), r.Status().verdict(), Count(r.Results.Results))
+	section := func(heading, text string) {
+		if text != "" {
+			fmt.Fprintf(&page, "## %s\n\n%s", heading, text)
+		}
+	}
+	section("Failures", r.markdownEntries(Fail))
+	section("Could not test", r.markdownEntries(Error)+fenced(strings.Join(r.Results.gaps(), "\n"), markdownBlockBytes))
+	if r.Changes != nil {
+		section("Since the baseline", fenced(r.Changes.String(), markdownBlockBytes))
+	}
+	section("Boot warnings", fenced(strings.Join(r.Results.bootWarnings(), "\n"), markdownBlockBytes))
+	var tables string
+	for _, rows := range r.Results.tables() {
+		tables += markdownTable(rows)
+	}
+	section("Results", tables)
+	if rest := r.markdownEntries(Fixed) + r.markdownEntries(Skip) + r.markdownEntries(Known); rest != "" {
+		fmt.Fprintf(&page, "<details><summary>Fixed, skipped and known deviations</summary>\n\n%s</details>\n", rest)
+	}
+	return []byte(page.String()), nil
+}
+
+func (r Report) markdownEntries(outcome Outcome) string {
+	var text strings.Builder
+	entries := r.Results.entries(outcome)
+	for _, entry := range entries[:min(len(entries), markdownEntries)] {
+		body := strings.ReplaceAll("\n"+entry.body, "\n    ", "\n")
+		fmt.Fprintf(&text, "**%s**\n\n%s", inline(entry.heading), fenced(body, markdownEntryBytes))
+	}
+	if more := len(entries) - markdownEntries; more > 0 {
+		fmt.Fprintf(&text, "And %d more with the outcome %s, which the other formats show.\n\n", more, outcome)
+	}
+	return text.String()
+}
+
+func markdownTable(rows [][]string) string {
+	var text strings.Builder
+	for i, row := range rows {
+		for _, cell := range row {
+			if strings.Contains(cell, " "+string(Fail)) || strings.Contains(cell, " "+string(Error)) || slices.Contains([]Outcome{Fail, Error}, Outcome(cell)) {
+				fmt.Fprintf(&text, "| **%s** ", inline(cell))
+			} else {
+				fmt.Fprintf(&text, "| %s ", inline(cell))
+			}
+		}
+		text.WriteString("|\n")
+		if i == 0 {
+			text.WriteString(strings.Repeat("|---", len(row)) + "|\n")
+		}
+	}
+	return text.String() + "\n"
+}
+
+var (
+	markup    = regexp.MustCompile("[\\\\`*_~\\[\\]<>&|#!@:$.]")
+	backticks = regexp.MustCompile("`+")
+)
+
+func inline(text string) string { return markup.ReplaceAllString(oneLine(text), `\$0`) }
+
+// fenced returns a code block whose fence is longer than any in the text.
+func fenced(text string, limit int) string {
+	text = strings.Trim(clip(Printable(text), limit), "\n")
+	if text == "" {
+		return ""
+	}
+	fence := "```"
+	for _, run := range backticks.FindAllString(text, -1) {
+		if len(run) >= len(fence) {
+			fence = run + "`"
+		}
+	}
+	return fmt.Sprintf("%stext\n%s\n%[1]s\n\n", fence, text)
+}

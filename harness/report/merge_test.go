@@ -1,0 +1,100 @@
+package report_test
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"testing"
+
+	. "github.com/onsi/gomega"
+
+	"github.com/abilab-dev/abilab/harness/report"
+)
+
+// threeShards returns a run that passed, and its shards. The first two share a target, and all three a kernel.
+func threeShards() (whole *report.Results, shards []*report.Results) {
+	const glibc, musl = "r/a/a/glibc", "r/a/a/musl"
+	rows := []string{"tls/a on " + glibc + ": pass", "tls/b on " + glibc + ": pass", "tls/a on " + musl + ": pass"}
+	whole = resultsOf(rows...)
+	whole.Plan.Targets = []report.PlannedTarget{{Target: glibc, Checks: []string{"tls/a", "tls/b"}}, {Target: musl, Checks: []string{"tls/a"}}}
+	whole.Inputs = map[string]report.Inputs{glibc: {Kernel: "6.12", Runner: "sandbox"}, musl: {Kernel: "6.12", Runner: "sandbox"}}
+	for i, row := range rows {
+		shard := resultsOf(row)
+		shard.Origin, shard.Plan.Shard = fmt.Sprint("file", i+1), &report.Shard{Index: i + 1, Count: 3, Whole: whole.Plan.Targets}
+		shard.Inputs = map[string]report.Inputs{shard.Results[0].Target: {Kernel: "6.12", Runner: "sandbox"}}
+		shards = append(shards, shard)
+	}
+	return whole, shards
+}
+
+func TestShardsInAnyOrderMergeToTheWhole(t *testing.T) {
+	whole, s := threeShards()
+	NewWithT(t).Expect(report.Merge(s[2], s[0], s[1])).To(And(
+		HaveField("Results", whole.Results), HaveField("Plan", whole.Plan), HaveField("Inputs", whole.Inputs), HaveField("Status()", report.Passed)))
+}
+
+func TestAMissingShardIsAnErrorForEachOfItsChecks(t *testing.T) {
+	g := NewWithT(t)
+	_, s := threeShards()
+	g.Expect(report.Merge(s[0], s[2])).To(And(HaveField("Status()", report.CouldNotTest), HaveField("Results", ContainElement(And(
+		HaveField("Check", "tls/b"), HaveField("Outcome", report.Error), HaveField("Message", "missing shard: 2/3"))))))
+	g.Expect(report.Merge(s[1], resultsOf("errno/a on other: pass"))).To(HaveField("Text()", ContainSubstring("missing shard: 1/3, 3/3")))
+	s[0].Results[0].Outcome = report.Fail
+	g.Expect(report.Merge(s[0])).To(HaveField("Status()", report.Failed))
+}
+
+func TestMergeRefusesWhatIsNotOneRun(t *testing.T) {
+	for cause, spoil := range map[string]func(s []*report.Results){
+		"shard 1/3 is given twice":           func(s []*report.Results) { s[2] = s[0] },
+		"they are 1/3 and 3/4":               func(s []*report.Results) { s[2].Plan.Shard.Count = 4 },
+		"judged by abilab":                   func(s []*report.Results) { s[2].Abilab = "v2" },
+		`with [] and with ["--strict"]`:      func(s []*report.Results) { s[2].Plan.Shard.Settings = []string{"--strict"} },
+		"or shards of one selection":         func(s []*report.Results) { s[2].Plan.Shard.Whole = s[2].Plan.Shard.Whole[1:] },
+		"merge runs that do not overlap":     func(s []*report.Results) { s[2].Plan.Shard = nil },
+		"file2 ran r/a/a/glibc with another": func(s []*report.Results) { s[1].Inputs["r/a/a/glibc"] = report.Inputs{Kernel: "6.12", LibcSHA256: "f"} },
+		"r/a/a/musl had 6.13":                func(s []*report.Results) { s[2].Inputs["r/a/a/musl"] = report.Inputs{Kernel: "6.13"} },
+		"file3 holds no result":              func(s []*report.Results) { s[2].Results = nil },
+	} {
+		_, shards := threeShards()
+		spoil(shards)
+		_, err := report.Merge(shards...)
+		NewWithT(t).Expect(err).To(MatchError(ContainSubstring(cause)))
+	}
+}
+
+func TestMergeKeepsWhatEachRunWasAskedAndWarned(t *testing.T) {
+	a, b := resultsOf("tls/a on one: pass"), resultsOf("tls/b on one: skip", "tls/c on one: pass")
+	a.Inputs = map[string]report.Inputs{"one": {Runner: "sandbox", BootWarnings: []string{"WARNING"}}}
+	b.Inputs, b.Plan.Named = map[string]report.Inputs{"one": {Runner: "container"}}, []string{"tls/b"}
+	NewWithT(t).Expect(report.Merge(a, b)).To(And(HaveField("Status()", report.CouldNotTest),
+		HaveField("Inputs", HaveKeyWithValue("one", report.Inputs{Runner: "sandbox, container", BootWarnings: []string{"WARNING"}}))))
+}
+
+const (
+	plannedA = `[{"target": "one", "checks": ["tls/a"]}]`
+	passedA  = `{"check": "tls/a", "target": "one", "outcome": "pass"}`
+)
+
+// misplanned are files that must be refused, and the cause to name.
+var misplanned = map[string]string{
+	`{"format": 1, "plan": {"targets": ` + plannedA + `}, "results": [` + passedA + `, {"check": "tls/b", "target": "one", "outcome": "fail"}]}`: "not in the plan",
+	`{"format": 1, "plan": {"targets": [{"target": "one", "checks": ["tls/a", "tls/a"]}]}}`:                                                      "planned twice",
+	`{"format": 1, "plan": {"shard": {"index": 1, "count": 2}}, "results": [` + passedA + `]}`:                                                   "that shard 1/2 belongs to",
+	`{"format": 1, "plan": {"targets": ` + plannedA + `, "shard": {"index": 3, "count": 2, "whole": ` + plannedA + `}}}`:                         "no shard 3/2",
+}
+
+func readMerged(t *testing.T, text, console string) (*report.Results, error) {
+	t.Helper()
+	g, folder := NewWithT(t), report.Folder(t.TempDir())
+	g.Expect(folder.Reset()).To(Succeed())
+	g.Expect(os.WriteFile(filepath.Join(string(folder), "results.json"), []byte(text), 0o644)).To(Succeed())
+	g.Expect(os.WriteFile(folder.Console("one"), []byte(console), 0o644)).To(Succeed())
+	return report.ReadMerged(string(folder))
+}
+
+func TestResultsThatContradictTheirPlanAreRefused(t *testing.T) {
+	for text, cause := range misplanned {
+		_, err := readMerged(t, text, "")
+		NewWithT(t).Expect(err).To(MatchError(ContainSubstring(cause)))
+	}
+}

@@ -1,0 +1,70 @@
+// The panel that describes one cell. Results reach the page only as text nodes.
+const data = JSON.parse(document.getElementById("data").textContent);
+const details = document.getElementById("details");
+
+function element(tag, ...children) {
+  const made = document.createElement(tag);
+  made.append(...children);
+  return made;
+}
+
+function section(heading, content) {
+  return content ? [element("h3", heading), typeof content === "string" ? element("pre", content) : content] : [];
+}
+
+function pairs(rows) {
+  return rows.length ? element("table", ...rows.map(([name, ...value]) => element("tr", element("th", name), element("td", ...value)))) : null;
+}
+
+function command(heading, line) {
+  const parts = section(heading, line);
+  if (line) {
+    const copy = element("button", "Copy");
+    copy.onclick = async () => {
+      getSelection().selectAllChildren(parts[1]);
+      try {
+        await navigator.clipboard.writeText(line);
+        copy.textContent = "Copied";
+      } catch {
+        copy.textContent = "Selected";
+      }
+    };
+    parts[0].append(copy);
+  }
+  return parts;
+}
+
+// A fact that is the same everywhere needs no remark; one that is not is often the clue.
+function factRows(cell) {
+  const others = data.cells.filter(other => other.check === cell.check && other !== cell);
+  return (cell.facts ?? []).map(([name, value]) => {
+    const elsewhere = new Map();
+    for (const other of others) {
+      const theirs = other.facts?.find(fact => fact[0] === name)?.[1];
+      if (theirs !== undefined && theirs !== value) elsewhere.set(theirs, (elsewhere.get(theirs) ?? 0) + 1);
+    }
+    const remark = [...elsewhere].slice(0, 3).map(([theirs, count]) => `${theirs} on ${count}`).join(", ");
+    return [name, value, remark && element("small", `other targets: ${remark}${elsewhere.size > 3 ? ", …" : ""}`)];
+  });
+}
+
+function describe(cell, mark) {
+  const check = data.checks?.[cell.check] ?? {};
+  const inputs = data.inputs?.[cell.target] ?? {};
+  const badge = element("span", mark);
+  badge.className = `mark ${cell.outcome}`;
+  details.replaceChildren(
+    element("h2", cell.check),
+    element("p", badge, " ", element("b", cell.outcome), ` on ${cell.target}, ${cell.seconds} s`),
+    element("p", check.claim ?? ""),
+    ...section("Message", cell.message),
+    ...section("Since the baseline", cell.change),
+    ...section("Facts", pairs(factRows(cell))),
+    ...section("Console", cell.console === "" ? element("p", "The kernel said nothing during this check.") : cell.console),
+    ...command("Rerun", cell.rerun),
+    ...command("Shell", cell.shell),
+    ...section("Source", check.source && element("p", `${check.source} (${check.label})`)),
+    ...section("What ran", pairs(["kernel", "libc", "compiler", "qemu", "runner", "modules"].filter(part => inputs[part]).map(part => [part, String(inputs[part])]))),
+  );
+  details.scrollTop = 0;
+}

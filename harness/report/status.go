@@ -1,0 +1,67 @@
+package report
+
+import (
+	"fmt"
+	"slices"
+)
+
+// Status is an exit status.
+type Status int
+
+// The statuses. git bisect run skips a commit on 125 and stops on 129.
+const (
+	Passed       Status = 0
+	Failed       Status = 1
+	CouldNotTest Status = 125
+	BadUsage     Status = 129
+)
+
+// verdict is the status in words.
+func (s Status) verdict() string {
+	return map[Status]string{Passed: "PASSED", Failed: "FAILED", CouldNotTest: "COULD NOT TEST"}[s]
+}
+
+// outcome is the status as the verdict on one test.
+func (s Status) outcome() Outcome {
+	return map[Status]Outcome{Passed: Pass, Failed: Fail, CouldNotTest: Error}[s]
+}
+
+// Worst combines two statuses. A failure outranks could-not-test.
+func (s Status) Worst(other Status) Status {
+	if s == Failed || other == Passed {
+		return s
+	}
+	return other
+}
+
+// Status returns the exit status of complete results.
+func (r *Results) Status() Status {
+	switch counts := Count(r.Results); {
+	case counts[Fail] > 0:
+		return Failed
+	case counts[Error] > 0 || len(r.gaps()) > 0:
+		return CouldNotTest
+	default:
+		return Passed
+	}
+}
+
+// gaps lists what was asked for and only skipped: a named check, or a whole suite on a target.
+func (r *Results) gaps() (gaps []string) {
+	if len(r.Results) == 0 {
+		return []string{"there is no result"}
+	}
+	for _, result := range r.Results {
+		if result.Outcome == Skip && slices.Contains(r.Plan.Named, result.Check) {
+			gaps = append(gaps, fmt.Sprintf("%s was asked for, and skipped on %s", result.Check, result.Target))
+		}
+	}
+	for _, onTarget := range groupBy(r.Results, func(r Result) string { return r.Target }) {
+		for _, suite := range groupBy(onTarget.results, func(r Result) string { return SuiteOf(r.Check) }) {
+			if Count(suite.results)[Skip] == len(suite.results) {
+				gaps = append(gaps, fmt.Sprintf("every planned check of %s was skipped on %s; --abi leaves out what a kernel is not meant to run", suite.key, onTarget.key))
+			}
+		}
+	}
+	return gaps
+}
