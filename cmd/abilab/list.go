@@ -18,9 +18,12 @@ func listCommand() *cobra.Command {
 		Short: "Show checks and targets, with nothing fetched or booted",
 		Example: `  abilab list tls
   abilab list --release all --json`,
-		RunE: func(_ *cobra.Command, names []string) error {
-			plan, _, err := picks.plan(suites.Catalog(), names)
+		RunE: func(cmd *cobra.Command, names []string) error {
+			plan, own, err := picks.plan(suites.Catalog(), names)
 			if err != nil {
+				return err
+			}
+			if plan, err = shareOf(plan, own, cmd.Flags()); err != nil {
 				return err
 			}
 			listing := plan.Blank().Listing()
@@ -34,6 +37,7 @@ func listCommand() *cobra.Command {
 		},
 	}
 	picks.add(cmd.Flags())
+	addShardFlag(cmd.Flags())
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return cmd
 }

@@ -41,7 +41,7 @@ func couldNotTest(cause error) error {
 	return exit{report.CouldNotTest, cause}
 }
 
-func execute(ctx context.Context) report.Status {
+func rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "abilab",
 		Short: "Test static TLS, errno and compat ioctls on real kernels under QEMU",
@@ -54,7 +54,13 @@ Exit status: 0 passed, 1 a check failed, 125 could not test, 129 bad usage.`,
 		Args: cobra.ArbitraryArgs, RunE: needsSubcommand,
 	}
 	root.AddCommand(runCommand(), listCommand(), execCommand(), shellCommand(), compareCommand(), cacheCommand(), workerCommand())
-	err := root.ExecuteContext(ctx)
+	root.AddCommand(reportCommand(), versionCommand())
+	addManual(root)
+	return root
+}
+
+func execute(ctx context.Context) report.Status {
+	err := rootCommand().ExecuteContext(ctx)
 	if err == nil {
 		return report.Passed
 	}

@@ -41,6 +41,7 @@ func runCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	f.plan.add(flags)
+	addShardFlag(flags)
 	f.lab.add(flags)
 	flags.DurationVar(&f.rules.Timeout, "timeout", harness.DefaultTimeout, "time limit for one program")
 	flags.StringArrayVar(&f.knownFiles, "known", nil, "TOML `file` of more known deviations; repeatable")
@@ -54,6 +55,9 @@ func (f *runFlags) run(cmd *cobra.Command, names []string) error {
 	catalog := suites.Catalog()
 	plan, own, err := f.plan.plan(catalog, names)
 	if err != nil {
+		return err
+	}
+	if plan, err = shareOf(plan, own, cmd.Flags()); err != nil {
 		return err
 	}
 	options, err := f.options(catalog, own, cmd.Flags())
@@ -74,6 +78,10 @@ func (f *runFlags) run(cmd *cobra.Command, names []string) error {
 	display := progress.On(os.Stderr)
 	results, nothingRan := run.Run(cmd.Context(), plan, options, display)
 	display.Close()
+	results.Abilab, results.Rerun = version(), map[string]string{}
+	for _, planned := range plan.Targets {
+		results.Rerun[planned.Target.String()] = options.Command("run", report.AnyCheck, planned.Target)
+	}
 	unsaved := options.Out.Write(results)
 	if nothingRan != nil {
 		return couldNotTest(errors.Join(nothingRan, unsaved))
@@ -113,22 +121,25 @@ func (f *runFlags) options(catalog run.Catalog, own lab.Own, flags *pflag.FlagSe
 	return options, err
 }
 
+// givenFlags returns those of the named flags that the user gave, as words.
+func givenFlags(flags *pflag.FlagSet, names ...string) (words []string) {
+	flags.Visit(func(flag *pflag.Flag) {
+		values := []string{flag.Value.String()}
+		if repeated, ok := flag.Value.(pflag.SliceValue); ok {
+			values = repeated.GetSlice()
+		}
+		for _, value := range values {
+			if slices.Contains(names, flag.Name) {
+				words = append(words, "--"+flag.Name+"="+value)
+			}
+		}
+	})
+	return words
+}
+
 // commandLine keeps the flags that bear on a verdict. The mirror stays out: its URL may hold a password.
 func commandLine(flags *pflag.FlagSet, own lab.Own) func(string, string, target.Target) string {
-	given := func(names ...string) (words []string) {
-		flags.Visit(func(flag *pflag.Flag) {
-			values := []string{flag.Value.String()}
-			if repeated, ok := flag.Value.(pflag.SliceValue); ok {
-				values = repeated.GetSlice()
-			}
-			for _, value := range values {
-				if slices.Contains(names, flag.Name) {
-					words = append(words, "--"+flag.Name+"="+value)
-				}
-			}
-		})
-		return words
-	}
+	given := func(names ...string) []string { return givenFlags(flags, names...) }
 	parts := given("kernel", "kconfig", "module", "runner", "timeout-factor")
 	kept := map[string][]string{"shell": parts, "run": slices.Concat(parts, given("timeout", "known", "strict"))}
 	return func(verb, check string, t target.Target) string {

@@ -35,6 +35,9 @@ func IDs(checks []*harness.Check) []string {
 type Plan struct {
 	Targets []TargetPlan
 	named   []string
+	// These are set in a share of a plan.
+	shard *report.Shard
+	whole *Plan
 }
 
 // TargetPlan is a target and the checks that apply to it.
@@ -122,6 +125,11 @@ func (p Plan) Blank() *report.Results {
 	}
 	for _, t := range p.Targets {
 		results.Plan.Targets = append(results.Plan.Targets, report.PlannedTarget{Target: t.Target.String(), Checks: IDs(t.Checks)})
+	}
+	if p.shard != nil {
+		whole, shard := p.whole.Blank(), *p.shard
+		shard.Whole = whole.Plan.Targets
+		results.Checks, results.Plan.Shard = whole.Checks, &shard
 	}
 	return results
 }

@@ -1,0 +1,62 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/abilab-dev/abilab/harness/report"
+	"github.com/abilab-dev/abilab/suites"
+)
+
+func reportCommand() *cobra.Command {
+	var format, baseline string
+	page := report.Report{Chart: suites.Headroom}
+	var formats []string
+	for _, renderer := range report.Renderers {
+		formats = append(formats, renderer.Name)
+	}
+	cmd := &cobra.Command{
+		Use:   "report RESULTS...",
+		Short: "Merge results and render them",
+		Long: `Merge results and render them on standard output. Each is a results.json or its folder.
+
+The exit status is the verdict, as for run. A missing shard makes it 125. Results
+that overlap, or shards of different runs, are refused with 129.`,
+		Example: `  abilab report abilab-results --format html > report.html
+  abilab report shard-1 shard-2 shard-3 --baseline last-night --format markdown`,
+		Args: cobra.MinimumNArgs(1),
+		RunE: func(cmd *cobra.Command, paths []string) (err error) {
+			chosen := slices.Index(formats, strings.ToLower(format))
+			if chosen < 0 {
+				return fmt.Errorf("unknown format %q: choose from %s", format, strings.Join(formats, ", "))
+			}
+			if page.Results, err = report.ReadMerged(paths...); err != nil {
+				return err
+			}
+			if cmd.Flags().Changed("baseline") {
+				before, err := report.Read(baseline)
+				if err != nil {
+					return fmt.Errorf("--baseline: %w", err)
+				}
+				page.Changes = new(report.Compare(before, page.Results))
+			}
+			text, err := report.Renderers[chosen].Render(page)
+			if err == nil {
+				_, err = os.Stdout.Write(text)
+			}
+			if err != nil {
+				return exit{page.Status().Worst(report.CouldNotTest), err}
+			}
+			return exit{status: page.Status()}
+		},
+	}
+	cmd.Flags().StringVar(&format, "format", formats[0], "`name` of the format: "+strings.Join(formats, ", "))
+	cmd.Flags().StringVar(&baseline, "baseline", "", "earlier `results` to compare with, as compare does")
+	cmd.Flags().StringVar(&page.Title, "title", "abilab", "`heading` for markdown and html")
+	_ = cmd.RegisterFlagCompletionFunc("format", cobra.FixedCompletions(formats, cobra.ShellCompDirectiveNoFileComp)) // the flag exists
+	return cmd
+}

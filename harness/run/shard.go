@@ -1,0 +1,68 @@
+package run
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/abilab-dev/abilab/harness/report"
+)
+
+// ParseShard reads I/N.
+func ParseShard(text string) (report.Shard, error) {
+	i, n, _ := strings.Cut(text, "/")
+	index, badIndex := strconv.Atoi(strings.TrimSpace(i))
+	count, badCount := strconv.Atoi(strings.TrimSpace(n))
+	if badIndex != nil || badCount != nil {
+		return report.Shard{}, fmt.Errorf("%q is no shard: write I/N, as in 1/3", text)
+	}
+	shard := report.Shard{Index: index, Count: count}
+	return shard, shard.CheckNumbers()
+}
+
+// A cut may move by this fraction of a share to keep a kernel or a target whole.
+// No shard is then more than a quarter off its share.
+const slackDivisor = 8
+
+// Shard returns one share of the plan. The checks of all targets are laid end to
+// end and cut into equal lengths, so a shard also needs few releases' packages.
+func (p Plan) Shard(shard report.Shard) (Plan, error) {
+	total, kernelEnds, targetEnds := p.seams()
+	if total < shard.Count {
+		return Plan{}, fmt.Errorf("the selection has %d verdicts to give, too few for %d shards", total, shard.Count)
+	}
+	cut := func(index int) int {
+		even, slack := index*total/shard.Count, total/shard.Count/slackDivisor
+		distance := func(end int) int { return max(end-even, even-end) }
+		for _, ends := range [][]int{kernelEnds, targetEnds} {
+			if nearest := slices.MinFunc(ends, func(a, b int) int { return distance(a) - distance(b) }); distance(nearest) <= slack {
+				return nearest
+			}
+		}
+		return even
+	}
+	from, to := cut(shard.Index-1), cut(shard.Index)
+	share := p
+	share.Targets, share.shard, share.whole = nil, &shard, &p
+	for i, t := range p.Targets {
+		start, end := targetEnds[i], targetEnds[i+1]
+		if first, last := max(from, start), min(to, end); first < last {
+			t.Checks = t.Checks[first-start : last-start]
+			share.Targets = append(share.Targets, t)
+		}
+	}
+	return share, nil
+}
+
+// seams returns the number of verdicts, and the places among them, 0 included, where a kernel or a target ends.
+func (p Plan) seams() (total int, kernelEnds, targetEnds []int) {
+	for i, t := range p.Targets {
+		if i == 0 || t.Target.Release != p.Targets[i-1].Target.Release || t.Target.Arch != p.Targets[i-1].Target.Arch {
+			kernelEnds = append(kernelEnds, total)
+		}
+		targetEnds = append(targetEnds, total)
+		total += len(t.Checks)
+	}
+	return total, append(kernelEnds, total), append(targetEnds, total)
+}

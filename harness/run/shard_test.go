@@ -1,0 +1,102 @@
+package run_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	. "github.com/onsi/gomega"
+
+	"github.com/abilab-dev/abilab/harness"
+	"github.com/abilab-dev/abilab/harness/report"
+	"github.com/abilab-dev/abilab/harness/run"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+// planOf gives each selected target as many checks as size says.
+func planOf(t *testing.T, selection target.Selection, size func() int) (plan run.Plan) {
+	t.Helper()
+	targets, err := selection.Targets()
+	NewWithT(t).Expect(err).NotTo(HaveOccurred())
+	for _, t := range targets {
+		planned := run.TargetPlan{Target: t}
+		for i := range size() {
+			planned.Checks = append(planned.Checks, &harness.Check{ID: fmt.Sprint("tls/", i)})
+		}
+		plan.Targets = append(plan.Targets, planned)
+	}
+	return plan
+}
+
+func cells(plan run.Plan) (cells []string) {
+	for _, planned := range plan.Targets {
+		for _, check := range planned.Checks {
+			cells = append(cells, planned.Target.String()+" "+check.ID)
+		}
+	}
+	return cells
+}
+
+func shards(t *testing.T, plan run.Plan, count int) (shares []run.Plan) {
+	t.Helper()
+	for index := 1; index <= count; index++ {
+		share, err := plan.Shard(report.Shard{Index: index, Count: count})
+		NewWithT(t).Expect(err).NotTo(HaveOccurred())
+		shares = append(shares, share)
+	}
+	return shares
+}
+
+func TestShardsCoverThePlanOnceAndEvenly(t *testing.T) {
+	random := rand.New(rand.NewPCG(9, 9))
+	for range 100 {
+		largest := 1 + random.IntN(100)
+		plan := planOf(t, target.Selection{Release: "all"}, func() int { return 1 + random.IntN(largest) })
+		whole := cells(plan)
+		count := 1 + random.IntN(min(len(whole), 50))
+		var joined []string
+		for _, share := range shards(t, plan, count) {
+			own, even := cells(share), float64(len(whole))/float64(count)
+			NewWithT(t).Expect(len(own)).To(And(BeNumerically(">", 0), BeNumerically("~", even, even/4+1)))
+			joined = append(joined, own...)
+		}
+		if !slices.Equal(joined, whole) {
+			t.Fatalf("%d shards of %d verdicts hold %d, or others", count, len(whole), len(joined))
+		}
+	}
+}
+
+func TestShardsKeepKernelsAndTargetsWholeWhereTheyCan(t *testing.T) {
+	for _, c := range []struct {
+		selection target.Selection
+		targets   []int // in each shard
+	}{
+		{target.Selection{Release: "all"}, []int{11, 11, 11}},
+		{target.Selection{Release: "all"}, []int{16, 17}},
+		{target.Selection{Release: "all"}, []int{5, 6, 5, 6, 5, 6}},
+		{target.Selection{}, []int{4, 3, 4}},
+		{target.Selection{Arch: "armv7", Libc: "musl"}, []int{1, 1, 1}},
+	} {
+		var sizes []int
+		for _, share := range shards(t, planOf(t, c.selection, func() int { return 120 }), len(c.targets)) {
+			sizes = append(sizes, len(share.Targets))
+		}
+		NewWithT(t).Expect(sizes).To(Equal(c.targets))
+	}
+}
+
+func FuzzParseShard(f *testing.F) {
+	for _, text := range []string{"1/3", " 3 / 3 ", "0/3", "4/3", "1/0", "-1/-1", "1", "1/2/3", "1/1001"} {
+		f.Add(text)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		shard, err := run.ParseShard(text)
+		if err != nil {
+			return
+		}
+		g := NewWithT(t)
+		g.Expect([]int{1, shard.Index, shard.Count, report.MaxShards}).To(Satisfy(slices.IsSorted[[]int]))
+		g.Expect(run.ParseShard(shard.String())).To(Equal(shard))
+	})
+}

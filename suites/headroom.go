@@ -1,0 +1,11 @@
+package suites
+
+import "github.com/abilab-dev/abilab/harness/report"
+
+// Headroom is the chart in the HTML report.
+var Headroom = report.Chart{
+	Title:   "Static TLS headroom",
+	Caption: "The largest initial-exec block, in bytes, that a minimal program could dlopen. musl keeps no reserve.",
+	Checks:  []string{"tls/exact-limit", "tls/musl-refuses-initial-exec"},
+	Fact:    "limit_bytes",
+}
