@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -14,7 +15,6 @@ import (
 	"github.com/abilab-dev/abilab/harness/lab"
 	"github.com/abilab-dev/abilab/harness/progress"
 	"github.com/abilab-dev/abilab/harness/report"
-	"github.com/abilab-dev/abilab/harness/target"
 )
 
 // describe adds a target's container to Ginkgo's tree. The binary and go test both build their trees with it.
@@ -54,37 +54,64 @@ func conclude(result report.Result) {
 
 // Specs runs a catalog as the Ginkgo suite of a test, for go test and the ginkgo
 // command. The cache, mirror and runner come from the environment.
-func Specs(t *testing.T, catalog Catalog, selection target.Selection) {
+func Specs(t *testing.T, catalog Catalog, setup Setup) {
 	t.Helper()
 	must := func(err error) {
 		if t.Helper(); err != nil {
 			t.Fatal(err)
 		}
 	}
-	targets, err := selection.Targets()
+	suite, reporter := ginkgo.GinkgoConfiguration()
+	suite.FailOnEmpty = true
+	targets, options, err := setup.resolve()
 	must(err)
 	plan, err := catalog.Plan(targets, nil, "")
 	must(err)
-	options, err := lab.FromEnvironment()
-	must(err)
+	if setup.Out != "" {
+		if suite.ParallelTotal > 1 {
+			t.Fatal("-out needs one process: leave out ginkgo's -p")
+		}
+		must(setup.Out.Reset())
+	}
 	ctx, cancel := beforeDeadline(t)
 	defer cancel()
 	workshop, err := lab.Open(ctx, options, progress.Writer(os.Stderr))
 	must(err)
 	defer func() { must(workshop.Close()) }()
 
-	var results report.Results
+	results := plan.Blank()
+	var sessions []*harness.Session
 	for _, planned := range plan.Targets {
 		rules := harness.Rules{Timeout: harness.DefaultTimeout, Known: catalog.Known}
 		session := &harness.Session{Lab: workshop, Target: planned.Target, Rules: rules, Console: ginkgo.GinkgoWriter}
 		describe(ctx, session, planned.Checks, func(r report.Result) { results.Results = append(results.Results, r) })
+		sessions = append(sessions, session)
 	}
-	suite, reporter := ginkgo.GinkgoConfiguration()
-	suite.FailOnEmpty = true
 	// Ginkgo would pass a suite that was skipped whole.
 	if ginkgo.RunSpecs(t, "abilab", suite, reporter) && len(results.Results) > 0 && results.Status() != report.Passed {
 		t.Error(results.Text())
 	}
+	if setup.Out != "" {
+		must(save(ctx, results, sessions, setup.Out))
+	}
+}
+
+// save adds what each target ran with. A spec that a focus left out is an error in the file: it was planned, and not judged.
+func save(ctx context.Context, results *report.Results, sessions []*harness.Session, out report.Folder) error {
+	for _, session := range sessions {
+		id := session.Target.String()
+		if !slices.ContainsFunc(results.Results, func(r report.Result) bool { return r.Target == id && r.Outcome.Judged() }) {
+			continue
+		}
+		prepared, err := session.Lab.Prepare(ctx, session.Target)
+		if err != nil {
+			return err
+		}
+		prepared.Inputs.BootWarnings = session.BootWarnings()
+		results.Inputs[id] = prepared.Inputs
+	}
+	results.Complete(func(string) string { return "Ginkgo did not run this spec" })
+	return out.Write(results)
 }
 
 // beforeDeadline ends in time to say why, where go test would only print every goroutine.
