@@ -16,8 +16,6 @@ import (
 	"syscall"
 	"time"
 
-	"golang.org/x/sync/semaphore"
-
 	"github.com/abilab-dev/abilab/harness"
 	"github.com/abilab-dev/abilab/harness/lab"
 	"github.com/abilab-dev/abilab/harness/progress"
@@ -39,7 +37,7 @@ type Options struct {
 func Run(ctx context.Context, plan Plan, options Options, display progress.Display) (*report.Results, error) {
 	r := &runState{
 		options: options, display: display, results: plan.Blank(), troubles: map[string]error{},
-		cores: semaphore.NewWeighted(int64(runtime.NumCPU())),
+		queue: newQueue(plan.Targets, runtime.NumCPU()),
 	}
 	workshop, err := lab.Open(ctx, options.Lab, display)
 	if err == nil {
@@ -70,7 +68,7 @@ func Run(ctx context.Context, plan Plan, options Options, display progress.Displ
 type runState struct {
 	options Options
 	display progress.Display
-	cores   *semaphore.Weighted
+	queue   *queue
 	runner  sync.Once
 
 	mu       sync.Mutex
@@ -80,6 +78,7 @@ type runState struct {
 
 func (r *runState) runTarget(ctx context.Context, workshop *lab.Lab, planned TargetPlan) error {
 	t := planned.Target
+	defer r.queue.leave(t)
 	prepared, err := workshop.Prepare(ctx, t)
 	if err != nil {
 		return err
@@ -93,10 +92,9 @@ func (r *runState) runTarget(ctx context.Context, workshop *lab.Lab, planned Tar
 	if lacking := prepared.Kernel.Config.Lacks(slices.Compact(slices.Sorted(slices.Values(needed)))...); len(lacking) > 0 {
 		r.display.Say(fmt.Sprintf("%s: some checks cannot be judged, as the kernel lacks %s", t, strings.Join(lacking, ", ")))
 	}
-	if err := r.cores.Acquire(ctx, 1); err != nil {
+	if err := r.queue.awaitTurn(ctx, t); err != nil {
 		return err
 	}
-	defer r.cores.Release(1)
 
 	job := assignment{prepared.Options, r.options.Rules, t, IDs(planned.Checks), r.options.Out.Console(t.String())}
 	var results []report.Result

@@ -1,0 +1,54 @@
+package run
+
+import (
+	"context"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	. "github.com/onsi/gomega"
+
+	"github.com/abilab-dev/abilab/harness"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+// starts plays a run on two cores, on a clock that is not real. A target has as many checks as it takes seconds.
+func starts(ctx context.Context, readyAfter map[int]time.Duration) map[int]time.Duration {
+	var plans []TargetPlan
+	for size := range readyAfter {
+		plans = append(plans, TargetPlan{target.Target{Libc: target.Libc(rune('a' + size))}, make([]*harness.Check, size)})
+	}
+	q, began, started := newQueue(plans, 2), time.Now(), map[int]time.Duration{}
+	var mu sync.Mutex
+	var targets sync.WaitGroup
+	for _, planned := range plans {
+		targets.Go(func() {
+			size := len(planned.Checks)
+			defer q.leave(planned.Target)
+			if time.Sleep(readyAfter[size]); q.awaitTurn(ctx, planned.Target) == nil {
+				mu.Lock()
+				started[size] = time.Since(began)
+				mu.Unlock()
+				time.Sleep(time.Duration(size) * time.Second)
+			}
+		})
+	}
+	targets.Wait()
+	return started
+}
+
+func TestQueue(t *testing.T) {
+	const soon, second = 10 * time.Millisecond, time.Second
+	type times = map[int]time.Duration
+	synctest.Test(t, func(t *testing.T) {
+		g := NewWithT(t)
+		g.Expect(starts(t.Context(), times{1: 0, 2: 0, 3: 0, 4: soon})).To(
+			Equal(times{3: 0, 4: soon, 2: 3 * second, 1: 4*second + soon}), "the largest go first")
+		g.Expect(starts(t.Context(), times{1: 0, 2: 0, 4: time.Minute})).To(
+			Equal(times{2: 0, 1: second / 2, 4: time.Minute}), "no core waits long for a download")
+		interrupted, cancel := context.WithTimeout(t.Context(), second)
+		defer cancel()
+		g.Expect(starts(interrupted, times{2: 0, 3: 0, 4: 0})).To(Equal(times{3: 0, 4: 0}), "none starts after an interruption")
+	})
+}
