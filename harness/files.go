@@ -117,7 +117,7 @@ func (g *Guest) install(file *File, libraryDirs []string) {
 		return
 	}
 	t.stage(func(ctx context.Context, vm *guest.VM) error {
-		return vm.InstallProgram(ctx, file.Path, file.artifact.Path, libc, libraryDirs)
+		return vm.InstallFixture(ctx, file.Path, file.artifact, libc, libraryDirs)
 	})
 	t.files[file.Path] = file.artifact.Key
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"os"
 	"path"
 	"slices"
 	"strings"
@@ -25,6 +26,8 @@ type Rules struct {
 	Timeout time.Duration // for one program
 	Known   known.List
 	Strict  bool // a known deviation fails
+	// Fixtures, if set, is a folder that stands in for those of every suite.
+	Fixtures string
 }
 
 // Session judges checks on one target. They share a guest until one of them spoils it.
@@ -79,6 +82,10 @@ func (s Scene) Stage(ctx context.Context, vm *guest.VM) (err error) {
 func (s *Session) Rehearse(ctx context.Context, check *Check) (report.Result, Scene) {
 	started := time.Now()
 	s.log("=== " + check.ID + "\n")
+	if s.Rules.Fixtures != "" {
+		edited := *check
+		edited.fixtures, check = os.DirFS(s.Rules.Fixtures), &edited
+	}
 	t := &trial{ctx: ctx, session: s, check: check, facts: report.Facts{}, files: map[string]string{}}
 	g := &Guest{trial: t, target: s.Target, dir: path.Join("/checks", check.ID)}
 	var listed known.List
@@ -102,6 +109,8 @@ func (s *Session) Rehearse(ctx context.Context, check *Check) (report.Result, Sc
 	}
 	if t.spoiled || result.Outcome == report.Fail || result.Outcome == report.Error {
 		s.Close()
+	} else if s.vm != nil {
+		s.vm.RetireFixtures()
 	}
 	result.Seconds = math.Round(time.Since(started).Seconds()*1000) / 1000
 	t.scene.Boot, t.scene.Dir = t.boot, g.dir

@@ -20,7 +20,7 @@ const probeHeader = "probe.h"
 // Only these go into a build's key, so an edit rebuilds only what it touches.
 type sources map[string][]byte
 
-var quotedInclude = regexp.MustCompile(`(?m)^\s*#\s*include\s*"([^"]+)"`)
+var quotedInclude = regexp.MustCompile(`#\s*include\s*"([^"]+)"`)
 
 func readSources(from fs.FS, names ...string) (sources, error) {
 	all := sources{}

@@ -18,6 +18,7 @@ const (
 	frameLink
 	frameRun
 	frameLoad
+	frameMove
 	frameStdin
 	frameResize
 )

@@ -31,6 +31,7 @@ type VM struct {
 	kernelLog kernelLog
 	log       io.Writer
 	installed map[string]bool // libraries and modules that need not be sent again
+	fixtures  fixtures
 }
 
 // Fault is trouble that came from inside the guest, as opposed to our own tooling's.

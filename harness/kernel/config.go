@@ -13,7 +13,10 @@ type Config string
 
 // Value returns an option's value without quotes, or "" if it is not set.
 func (c Config) Value(option string) string {
-	_, rest, _ := strings.Cut("\n"+string(c), "\n"+option+"=")
+	rest, first := strings.CutPrefix(string(c), option+"=")
+	if !first {
+		_, rest, _ = strings.Cut(string(c), "\n"+option+"=")
+	}
 	value, _, _ := strings.Cut(rest, "\n")
 	return strings.Trim(value, "\"\r")
 }

@@ -22,7 +22,6 @@ func init() {
 	suite.Check("free-preserves", "free leaves errno alone, even when its munmap fails",
 		Required, Everywhere.Needs("CONFIG_PROC_SYSCTL"), Cites("POSIX.1-2024, free"),
 		func(g *Guest) {
-			g.Spoil()
 			Expect(g.Probe("errno/free.c")).To(HaveFacts(Want{
 				"unmapped.still_mapped": No, "unmapped.errno": Equal("EDOM"),
 				"stuck.still_mapped": Yes, "stuck.errno": Equal("EDOM"),
