@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"os"
 	"time"
@@ -70,9 +71,9 @@ func (p *planFlags) plan(catalog run.Catalog, names []string) (run.Plan, lab.Own
 
 // labFlags say where parts come from and how they are run.
 type labFlags struct {
-	mirror, runner string
-	timeoutFactor  float64
-	modules        []string
+	mirror, runner, accel string
+	timeoutFactor         float64
+	modules               []string
 }
 
 func (l *labFlags) addMirror(flags *pflag.FlagSet) {
@@ -83,6 +84,7 @@ func (l *labFlags) add(flags *pflag.FlagSet) {
 	flags.StringArrayVar(&l.modules, "module", nil, "load a module of the kernel's by `name`, or your own from a .c, a folder or a .ko; repeatable")
 	l.addMirror(flags)
 	flags.StringVar(&l.runner, "runner", "", "auto, container, sandbox or host (default $ABILAB_RUNNER, or auto)")
+	flags.StringVar(&l.accel, "accel", "", "auto, kvm or tcg, for amd64 guests (default $ABILAB_ACCEL, or auto)")
 	flags.Float64Var(&l.timeoutFactor, "timeout-factor", 1, "scale every time limit by this `number`, for slow hosts and debug kernels")
 }
 
@@ -109,10 +111,10 @@ func (l *labFlags) options(own lab.Own) (options lab.Options, err error) {
 	if options.Mirror, err = l.mirrorAddress(); err != nil {
 		return options, err
 	}
-	if l.runner == "" {
-		l.runner = os.Getenv(lab.RunnerVariable)
+	if options.Runner, err = toolbox.ParseRunner(cmp.Or(l.runner, os.Getenv(lab.RunnerVariable))); err != nil {
+		return options, err
 	}
-	if options.Runner, err = toolbox.ParseRunner(l.runner); err != nil {
+	if options.Accel, err = lab.ParseAccel(cmp.Or(l.accel, os.Getenv(lab.AccelVariable))); err != nil {
 		return options, err
 	}
 	options.CacheDir, err = cache.DefaultDir()

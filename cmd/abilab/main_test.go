@@ -33,7 +33,7 @@ func TestScripts(t *testing.T) {
 			env.Setenv("ABILAB_CACHE", env.WorkDir+"/cache")
 			env.Setenv("WARM_CACHE", warm)
 			env.Setenv("AN_ELF_FILE", self)
-			for _, name := range []string{lab.MirrorVariable, lab.RunnerVariable, "DOCKER_HOST", "http_proxy", "https_proxy", "no_proxy"} {
+			for _, name := range []string{lab.MirrorVariable, lab.RunnerVariable, lab.AccelVariable, "DOCKER_HOST", "http_proxy", "https_proxy", "no_proxy"} {
 				env.Setenv(name, os.Getenv(name))
 			}
 			closed, err := net.Listen("tcp", "127.0.0.1:0")

@@ -46,6 +46,7 @@ func runCommand() *cobra.Command {
 	flags.DurationVar(&f.rules.Timeout, "timeout", harness.DefaultTimeout, "time limit for one program")
 	flags.StringArrayVar(&f.knownFiles, "known", nil, "TOML `file` of more known deviations; repeatable")
 	flags.BoolVar(&f.rules.Strict, "strict", false, "fail on known deviations too")
+	addFixturesFlag(flags, &f.rules)
 	flags.StringVar(&f.baseline, "baseline", "", "earlier `results` to compare with")
 	flags.StringVar(&f.out, "out", "abilab-results", "`folder` for results.json, junit.xml and console logs")
 	return cmd
@@ -140,7 +141,7 @@ func givenFlags(flags *pflag.FlagSet, names ...string) (words []string) {
 // commandLine keeps the flags that bear on a verdict. The mirror stays out: its URL may hold a password.
 func commandLine(flags *pflag.FlagSet, own lab.Own) func(string, string, target.Target) string {
 	given := func(names ...string) []string { return givenFlags(flags, names...) }
-	parts := given("kernel", "kconfig", "module", "runner", "timeout-factor")
+	parts := given("kernel", "kconfig", "module", "runner", "accel", "fixtures", "timeout-factor")
 	kept := map[string][]string{"shell": parts, "run": slices.Concat(parts, given("timeout", "known", "strict"))}
 	return func(verb, check string, t target.Target) string {
 		libc := string(t.Libc)

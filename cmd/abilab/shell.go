@@ -18,6 +18,7 @@ import (
 
 func shellCommand() *cobra.Command {
 	var f visitFlags
+	rules := harness.Rules{Timeout: harness.DefaultTimeout}
 	cmd := &cobra.Command{
 		Use:   "shell [CHECK]",
 		Short: "Open a shell in a guest",
@@ -38,7 +39,7 @@ fixtures and modules in place. Ctrl-] leaves a guest that has stopped answering.
 			display := progress.On(os.Stderr)
 			return inLab(cmd, options, display, func(workshop *lab.Lab) (int, error) {
 				if check != nil {
-					session := harness.Session{Lab: workshop, Target: v.Target, Rules: harness.Rules{Timeout: harness.DefaultTimeout}, Console: io.Discard}
+					session := harness.Session{Lab: workshop, Target: v.Target, Rules: rules, Console: io.Discard}
 					result, scene := session.Rehearse(cmd.Context(), check)
 					session.Close()
 					display.Say(report.Printable(fmt.Sprintf("%s: %s %s\nit ran:\n  %s", check.ID, result.Outcome, result.Message, strings.Join(scene.Commands, "\n  "))))
@@ -49,6 +50,7 @@ fixtures and modules in place. Ctrl-] leaves a guest that has stopped answering.
 		},
 	}
 	f.add(cmd.Flags())
+	addFixturesFlag(cmd.Flags(), &rules)
 	return cmd
 }
 

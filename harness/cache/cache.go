@@ -8,8 +8,10 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -185,6 +187,22 @@ func (c *Cache) usable(entry string) bool {
 	c.verified[entry] = true
 	c.mu.Unlock()
 	return true
+}
+
+// Verified lists the entries that this process has found intact.
+func (c *Cache) Verified() []string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Collect(maps.Keys(c.verified))
+}
+
+// Trust spares a second look at entries that another process of the same run has verified.
+func (c *Cache) Trust(entries []string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, entry := range entries {
+		c.verified[entry] = true
+	}
 }
 
 // ReadPin returns what WritePin last stored under name.

@@ -44,7 +44,9 @@ type Machine struct {
 	KernelArgs []string
 	// Parallel gives each CPU a host thread. Otherwise they take turns, which costs about half as much.
 	Parallel bool
-	Agent    build.Artifact
+	// KVM is empty for emulation. Otherwise it names this boot of the host, to which the snapshot is then bound.
+	KVM   string
+	Agent build.Artifact
 
 	Emulator Emulator
 	// Shares get a 9p device each, whose tag is ShareTag of its index.
@@ -85,7 +87,7 @@ func (m Machine) Start(ctx context.Context, log io.Writer) (*VM, error) {
 	if err != nil {
 		return nil, err
 	}
-	key := cache.Key(m.Emulator.Key, m.Kernel.Key, m.Agent.Key, m.FurnishKey, cache.Key(m.hardware()...), m.commandLine())
+	key := cache.Key(m.Emulator.Key, m.Kernel.Key, m.Agent.Key, m.FurnishKey, m.KVM, cache.Key(m.hardware()...), m.commandLine())
 	snapshot, err := m.Cache.Dir(ctx, cache.Snapshots, key, func(dir string) error { return m.boot(ctx, shell, dir) })
 	if err != nil {
 		return nil, err

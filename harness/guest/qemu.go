@@ -87,7 +87,9 @@ func (m Machine) startQEMU(ctx context.Context, shell *toolbox.Shell, args ...st
 func (m Machine) hardware() []string {
 	info := m.Kernel.Arch.Info()
 	accel := "tcg,thread=single"
-	if m.Parallel {
+	if m.KVM != "" {
+		accel = "kvm"
+	} else if m.Parallel {
 		accel = "tcg"
 	}
 	args := []string{

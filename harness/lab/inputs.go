@@ -27,6 +27,7 @@ func (l *Lab) Prepare(ctx context.Context, t target.Target) (Prepared, error) {
 	parts.Go(func() error { return l.prepareMachine(ctx, t, &p) })
 	parts.Go(func() error { return l.prepareToolchain(ctx, t, &p) })
 	err := parts.Wait()
+	p.Options.Verified = l.cache.Verified()
 	return p, err
 }
 
@@ -47,6 +48,9 @@ func (l *Lab) prepareMachine(ctx context.Context, t target.Target, p *Prepared) 
 	}
 	k := machine.Kernel
 	p.Kernel, p.Inputs.QEMU, p.Inputs.Runner, p.Inputs.Modules = k, machine.Emulator.Version, string(p.Options.Runner), l.options.Modules
+	if machine.KVM != "" {
+		p.Inputs.QEMU += " with KVM"
+	}
 	p.Inputs.Kernel = fmt.Sprintf("linux %s (%s)", k.Version, k.Name)
 	if t.OwnKernel {
 		p.Options.Own.BuiltKernel, p.Inputs.Kernel = k, fmt.Sprintf("linux %s from %s", k.Name, l.options.Own.Kernel.Path)

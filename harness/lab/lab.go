@@ -23,12 +23,15 @@ type Options struct {
 	CacheDir string
 	Mirror   string // empty for the one in the host's apt sources
 	Runner   toolbox.Runner
+	Accel    Accel
 	// TimeoutFactor scales every limit.
 	TimeoutFactor float64
 
 	Own Own
 	// Modules are loaded into every guest: names of the kernel's own, or absolute paths.
 	Modules []string
+	// Verified is set in the options that a lab hands on: the cache's entries that it has found intact.
+	Verified []string
 }
 
 // Own is what a user has in place of Debian's kernel or libc.
@@ -48,6 +51,7 @@ type Own struct {
 const (
 	MirrorVariable = "ABILAB_MIRROR"
 	RunnerVariable = "ABILAB_RUNNER"
+	AccelVariable  = "ABILAB_ACCEL"
 )
 
 // FromEnvironment returns the options for a program that has no flags for them.
@@ -60,13 +64,18 @@ func FromEnvironment() (Options, error) {
 	if err != nil {
 		return Options{}, fmt.Errorf("%s: %w", RunnerVariable, err)
 	}
-	return Options{CacheDir: dir, Mirror: os.Getenv(MirrorVariable), Runner: runner, TimeoutFactor: 1}, nil
+	accel, err := ParseAccel(os.Getenv(AccelVariable))
+	if err != nil {
+		return Options{}, fmt.Errorf("%s: %w", AccelVariable, err)
+	}
+	return Options{CacheDir: dir, Mirror: os.Getenv(MirrorVariable), Runner: runner, Accel: accel, TimeoutFactor: 1}, nil
 }
 
 // Lab is safe for concurrent use.
 type Lab struct {
 	options  Options
 	host     target.Arch
+	kvm      kvmHost
 	cache    *cache.Cache
 	archive  *debian.Archive
 	progress progress.Display
@@ -90,8 +99,9 @@ func Open(ctx context.Context, options Options, display progress.Display) (*Lab,
 	if err != nil {
 		return nil, err
 	}
+	c.Trust(options.Verified)
 	return &Lab{
-		options: options, host: host, cache: c, archive: debian.NewArchive(c, options.Mirror, display), progress: display,
+		options: options, host: host, kvm: thisHost, cache: c, archive: debian.NewArchive(c, options.Mirror, display), progress: display,
 		shells: shells{cache: c, open: map[string]*toolbox.Shell{}},
 	}, nil
 }

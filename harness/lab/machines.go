@@ -34,7 +34,7 @@ func (l *Lab) emulatorTree(ctx context.Context, arch target.Arch) (debian.Tree, 
 	return l.tree(ctx, order{recipe: "emulator", label: name, release: target.Trixie, arch: l.host.Info().Debian, words: []string{"{qemu}", name}})
 }
 
-func (l *Lab) emulator(ctx context.Context, arch target.Arch, shares []toolbox.Mount) (guest.Emulator, error) {
+func (l *Lab) emulator(ctx context.Context, arch target.Arch, shares []toolbox.Mount, devices ...string) (guest.Emulator, error) {
 	runner, err := l.Runner(ctx, arch)
 	if err != nil {
 		return guest.Emulator{}, err
@@ -50,7 +50,7 @@ func (l *Lab) emulator(ctx context.Context, arch target.Arch, shares []toolbox.M
 	tree, err := l.emulatorTree(ctx, arch)
 	return guest.Emulator{
 		Key: tree.Key, Version: tree.Version(arch.Info().QEMUPackage),
-		Shell: l.shells.opener(runner, toolbox.Toolbox{Dir: tree.Dir, Key: tree.Key, Mounts: shares}),
+		Shell: l.shells.opener(runner, toolbox.Toolbox{Dir: tree.Dir, Key: tree.Key, Mounts: shares, Devices: devices}),
 	}, err
 }
 
@@ -73,8 +73,10 @@ func (l *Lab) Machine(ctx context.Context, t target.Target, boot Boot, shares ..
 		m.Agent, err = l.agent(ctx, t)
 		return err
 	})
-	err := parts.Wait()
-	return m, err
+	if err := parts.Wait(); err != nil {
+		return m, err
+	}
+	return l.accelerate(ctx, m)
 }
 
 func (l *Lab) agent(ctx context.Context, t target.Target) (build.Artifact, error) {

@@ -8,6 +8,7 @@ import (
 	"log"
 	"os"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/containerd/errdefs"
@@ -80,7 +81,7 @@ func startContainer(ctx context.Context, box Toolbox, c *cache.Cache) (_ connect
 	if err != nil {
 		return connection{}, err
 	}
-	created, err := testcontainers.Run(ctx, image, containerOptions(c.Root(), box.Mounts)...)
+	created, err := testcontainers.Run(ctx, image, containerOptions(c.Root(), box)...)
 	if err != nil {
 		return connection{}, err
 	}
@@ -108,7 +109,7 @@ func startContainer(ctx context.Context, box Toolbox, c *cache.Cache) (_ connect
 	}}, nil
 }
 
-func containerOptions(cacheRoot string, mounts []Mount) []testcontainers.ContainerCustomizer {
+func containerOptions(cacheRoot string, box Toolbox) []testcontainers.ContainerCustomizer {
 	return []testcontainers.ContainerCustomizer{
 		testcontainers.WithNoStart(),
 		testcontainers.WithCmd(shellCommand...),
@@ -126,8 +127,15 @@ func containerOptions(cacheRoot string, mounts []Mount) []testcontainers.Contain
 			host.LogConfig.Type = "none"
 			host.Tmpfs = map[string]string{"/tmp": "exec,mode=1777"}
 			host.Mounts = []mount.Mount{{Type: mount.TypeBind, Source: cacheRoot, Target: cacheMount}}
-			for i, m := range mounts {
+			for i, m := range box.Mounts {
 				host.Mounts = append(host.Mounts, mount.Mount{Type: mount.TypeBind, Source: m.Dir, Target: mountPoint(i), ReadOnly: !m.Writable})
+			}
+			for _, device := range box.Devices {
+				host.Devices = append(host.Devices, container.DeviceMapping{PathOnHost: device, PathInContainer: device, CgroupPermissions: "rw"})
+				// Docker makes the node anew, with its group and without its access list.
+				if stat := new(syscall.Stat_t); syscall.Stat(device, stat) == nil {
+					host.GroupAdd = append(host.GroupAdd, fmt.Sprint(stat.Gid))
+				}
 			}
 		}),
 	}

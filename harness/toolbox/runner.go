@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/abilab-dev/abilab/harness/cache"
+	"github.com/abilab-dev/abilab/harness/toolbox/sandbox"
 )
 
 // Runner is a way into a toolbox.
@@ -40,6 +41,25 @@ func (r Runner) start(ctx context.Context, box Toolbox, c *cache.Cache) (connect
 	default:
 		return startHost()
 	}
+}
+
+func startSandbox(box Toolbox, c *cache.Cache) (connection, error) {
+	plan := sandbox.Plan{
+		Root: box.Dir, Binds: []sandbox.Bind{{Dir: c.Root(), At: cacheMount, Writable: true, Shallow: true}},
+		Devices: box.Devices, Args: shellCommand, Env: environment,
+	}
+	for i, mount := range box.Mounts {
+		plan.Binds = append(plan.Binds, sandbox.Bind{Dir: mount.Dir, At: mountPoint(i), Writable: mount.Writable})
+	}
+	cmd, err := plan.Command()
+	if err != nil {
+		return connection{}, err
+	}
+	conn, err := startProcess(cmd)
+	if err != nil {
+		return conn, fmt.Errorf("cannot make a user namespace: %w", err)
+	}
+	return conn, nil
 }
 
 // unusable gives the cause on one line, which Docker's errors are not.

@@ -26,6 +26,8 @@ type Toolbox struct {
 	Key string // a hash of its content
 	// Mounts are the host's folders that it sees beside the cache.
 	Mounts []Mount
+	// Devices are the host's that it may open, such as /dev/kvm.
+	Devices []string
 }
 
 // Mount is a folder of the host's.

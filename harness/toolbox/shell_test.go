@@ -8,12 +8,33 @@ import (
 
 	. "github.com/onsi/gomega"
 
+	"github.com/abilab-dev/abilab/harness/cache"
 	"github.com/abilab-dev/abilab/harness/lab/labtest"
 	"github.com/abilab-dev/abilab/harness/target"
 	"github.com/abilab-dev/abilab/harness/toolbox"
 )
 
 func TestShell(t *testing.T) { labtest.EachRunner(t, testShell) }
+
+func TestOnlyDevicesThatWereAskedForAreThere(t *testing.T) {
+	const device = "/dev/kmsg" // it stands in for /dev/kvm, and is never opened
+	labtest.EachRunner(t, func(t *testing.T, runner toolbox.Runner) {
+		t.Helper()
+		g := NewWithT(t)
+		toolchain, err := labtest.Open(t, runner).Toolchain(t.Context(), labtest.Target(target.ArchARM64))
+		g.Expect(err).NotTo(HaveOccurred())
+		compiler := toolchain.Compiler
+		dir, err := compiler.Cache.Dir(t.Context(), cache.Trees, compiler.Key, func(string) error { return os.ErrNotExist })
+		g.Expect(err).NotTo(HaveOccurred())
+		for _, devices := range [][]string{nil, {device}} {
+			shell, err := toolbox.Open(t.Context(), runner, toolbox.Toolbox{Dir: dir, Key: compiler.Key, Devices: devices}, compiler.Cache)
+			g.Expect(err).NotTo(HaveOccurred())
+			_, err = shell.Run(t.Context(), toolbox.Command{Args: []string{"test", "-c", device}})
+			g.Expect(err == nil).To(Equal(devices != nil))
+			g.Expect(shell.Close()).To(Succeed())
+		}
+	})
+}
 
 func testShell(t *testing.T, runner toolbox.Runner) {
 	t.Helper()

@@ -16,8 +16,11 @@ import (
 	"syscall"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/abilab-dev/abilab/harness"
 	"github.com/abilab-dev/abilab/harness/cache"
+	"github.com/abilab-dev/abilab/harness/debian"
 	"github.com/abilab-dev/abilab/harness/guest"
 	"github.com/abilab-dev/abilab/harness/kernel"
 	"github.com/abilab-dev/abilab/harness/lab"
@@ -129,14 +132,21 @@ func (v Visit) prepare(ctx context.Context, workshop *lab.Lab, display progress.
 
 // machine has busybox and the libc in its snapshot, so that a visit sends neither.
 func (v Visit) machine(ctx context.Context, workshop *lab.Lab, boot lab.Boot) (m guest.Machine, libc sysroot.Libc, err error) {
-	if m, err = workshop.Machine(ctx, v.Target, boot, v.mounts()...); err != nil {
-		return m, libc, err
-	}
-	if libc, err = workshop.Libc(ctx, v.Target); err != nil {
-		return m, libc, err
-	}
-	tools, err := workshop.Busybox(ctx, v.Target)
-	if err != nil {
+	var tools debian.Tree
+	var parts errgroup.Group
+	parts.Go(func() (err error) {
+		if m, err = workshop.Machine(ctx, v.Target, boot, v.mounts()...); err == nil {
+			_, err = m.Emulator.Shell(ctx)
+		}
+		return err
+	})
+	parts.Go(func() (err error) {
+		if libc, err = workshop.Libc(ctx, v.Target); err == nil {
+			tools, err = workshop.Busybox(ctx, v.Target)
+		}
+		return err
+	})
+	if err := parts.Wait(); err != nil {
 		return m, libc, err
 	}
 	needed, modules := harness.Everywhere.Options(v.Target), []string{}

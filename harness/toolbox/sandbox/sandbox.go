@@ -1,4 +1,6 @@
-package toolbox
+// Package sandbox enters a root filesystem in a user namespace, by starting this program again.
+// It stands alone so that its init hook runs before the slow ones of Docker's libraries.
+package sandbox
 
 import (
 	"encoding/json"
@@ -10,8 +12,6 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/abilab-dev/abilab/harness/cache"
 )
 
 // sandboxName is the argv[0] under which this program sets up a sandbox in place of running.
@@ -20,7 +20,7 @@ const sandboxName = "abilab-sandbox"
 // An init hook works in any program that links this package, test binaries included.
 func init() {
 	if len(os.Args) == 2 && os.Args[0] == sandboxName {
-		var plan sandboxPlan
+		var plan Plan
 		err := json.Unmarshal([]byte(os.Args[1]), &plan)
 		if err == nil {
 			err = plan.enter()
@@ -30,47 +30,56 @@ func init() {
 	}
 }
 
-type sandboxPlan struct {
-	Box   Toolbox
-	Cache string
+// Plan says what a sandbox holds and runs.
+type Plan struct {
+	Root    string
+	Binds   []Bind
+	Devices []string // beyond null, zero and urandom
+	Args    []string
+	Env     []string
 }
 
-func startSandbox(box Toolbox, c *cache.Cache) (connection, error) {
-	plan, err := json.Marshal(sandboxPlan{box, c.Root()})
-	if err != nil {
-		return connection{}, err
-	}
-	conn, err := startProcess(&exec.Cmd{
+// Bind shows a folder of the host's inside.
+type Bind struct {
+	Dir, At  string
+	Writable bool
+	// Shallow leaves out what is mounted below it, as the root itself may be.
+	Shallow bool
+}
+
+// Command returns the process that becomes the sandbox's first. It has no network and no capabilities.
+func (p Plan) Command() (*exec.Cmd, error) {
+	plan, err := json.Marshal(p)
+	return &exec.Cmd{
 		Path: "/proc/self/exe", Args: []string{sandboxName, string(plan)},
 		SysProcAttr: &syscall.SysProcAttr{
 			Cloneflags:  unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWNET | unix.CLONE_NEWIPC,
 			UidMappings: []syscall.SysProcIDMap{{HostID: os.Getuid(), Size: 1}},
 			GidMappings: []syscall.SysProcIDMap{{HostID: os.Getgid(), Size: 1}},
 		},
-	})
-	if err != nil {
-		return conn, fmt.Errorf("cannot make a user namespace: %w", err)
-	}
-	return conn, nil
+	}, err
 }
 
 // enter runs in the new namespaces, and returns only if it fails.
-func (p sandboxPlan) enter() error {
-	root := p.Box.Dir
-	if err := mountToolbox(root, p.Cache); err != nil {
+func (p Plan) enter() error {
+	if err := mountRoot(p.Root, p.Devices); err != nil {
 		return err
 	}
-	for i, mount := range p.Box.Mounts {
-		inside := root + mountPoint(i)
-		err := errors.Join(os.MkdirAll(inside, 0o755), unix.Mount(mount.Dir, inside, "", unix.MS_BIND|unix.MS_REC, ""))
-		if err == nil && !mount.Writable {
+	for _, bind := range p.Binds {
+		inside := p.Root + bind.At
+		flags := uintptr(unix.MS_BIND | unix.MS_REC)
+		if bind.Shallow {
+			flags = unix.MS_BIND
+		}
+		err := errors.Join(os.MkdirAll(inside, 0o755), unix.Mount(bind.Dir, inside, "", flags, ""))
+		if err == nil && !bind.Writable {
 			err = makeReadOnly(inside)
 		}
 		if err != nil {
-			return fmt.Errorf("mounting %s: %w", mount.Dir, err)
+			return fmt.Errorf("mounting %s: %w", bind.Dir, err)
 		}
 	}
-	if err := errors.Join(unix.Chdir(root), unix.PivotRoot(".", "."), unix.Unmount(".", unix.MNT_DETACH), unix.Chdir("/")); err != nil {
+	if err := errors.Join(unix.Chdir(p.Root), unix.PivotRoot(".", "."), unix.Unmount(".", unix.MNT_DETACH), unix.Chdir("/")); err != nil {
 		return fmt.Errorf("changing the root: %w", err)
 	}
 	// With an empty bounding set the shell starts with no capabilities, as in the container.
@@ -84,10 +93,10 @@ func (p sandboxPlan) enter() error {
 	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
 		return fmt.Errorf("giving up privileges: %w", err)
 	}
-	return fmt.Errorf("starting the shell: %w", unix.Exec(shellCommand[0], shellCommand, environment))
+	return fmt.Errorf("starting the shell: %w", unix.Exec(p.Args[0], p.Args, p.Env))
 }
 
-func mountToolbox(root, cacheRoot string) error {
+func mountRoot(root string, devices []string) error {
 	type mount struct {
 		source, target, kind string
 		flags                uintptr
@@ -96,7 +105,6 @@ func mountToolbox(root, cacheRoot string) error {
 	for _, m := range []mount{
 		{"", "/", "", unix.MS_REC | unix.MS_PRIVATE, ""},
 		{root, root, "", unix.MS_BIND, ""},
-		{cacheRoot, root + cacheMount, "", unix.MS_BIND, ""},
 		{"tmpfs", root + "/tmp", "tmpfs", 0, ""},
 		// In a sticky folder, the kernel refuses >/dev/null to a user who does not own the device.
 		{"tmpfs", root + "/dev", "tmpfs", 0, "mode=755"},
@@ -106,7 +114,7 @@ func mountToolbox(root, cacheRoot string) error {
 			return fmt.Errorf("mounting %s in a user namespace: %w", m.target, err)
 		}
 	}
-	for _, device := range []string{"/dev/null", "/dev/zero", "/dev/urandom"} {
+	for _, device := range append([]string{"/dev/null", "/dev/zero", "/dev/urandom"}, devices...) {
 		inside := filepath.Join(root, device)
 		if err := errors.Join(os.WriteFile(inside, nil, 0o644), unix.Mount(device, inside, "", unix.MS_BIND, "")); err != nil {
 			return fmt.Errorf("mounting %s: %w", device, err)
