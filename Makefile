@@ -3,7 +3,7 @@ LINTER := .bin/golangci-lint
 # More arguments for abilab run, as in: make test-arm64 ARGS='tls --libc musl'
 ARGS :=
 
-.PHONY: help build test test-amd64 test-armv7 test-arm64 matrix mutants lint
+.PHONY: help build test test-amd64 test-armv7 test-arm64 matrix mutants bench fuzz lint
 
 help: ## list the targets
 	@sed -n 's/^\([a-z0-9 -]*\):.*## /\1:/p' $(firstword $(MAKEFILE_LIST)) | while IFS=: read -r name what; do printf '%-34s%s\n' "$$name" "$$what"; done
@@ -19,6 +19,14 @@ matrix: build ## judge every check on all 33 targets
 
 mutants: build ## patch small bugs into Debian's kernel, glibc and musl, and show which checks catch each
 	CGO_ENABLED=0 go test -count=1 -timeout 0 -tags mutants -v ./suites/mutants -args -abilab $(abspath $(ABILAB)) $(ARGS)
+
+bench: build ## time abilab in bare boots; run it on an idle machine
+	CGO_ENABLED=0 go run ./suites/bench -abilab $(ABILAB) $(ARGS)
+
+FUZZTIME := 10s
+fuzz: ## run each fuzz target for FUZZTIME
+	git grep -o '^func Fuzz[A-Za-z]*' -- '*_test.go' | while IFS=': ' read -r file _ name; do \
+		CGO_ENABLED=0 go test -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZTIME) "./$$(dirname "$$file")" || exit; done
 
 # The acceptance test is last and alone, so that a failure of the harness shows before the long run.
 test: ## unit and command-line tests, then the suites on trixie with both runners

@@ -1,0 +1,100 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"syscall"
+	"time"
+)
+
+// timeColdRun is timed once, between bare boots. Its floor is what perfect use of every core would give.
+func timeColdRun(ctx context.Context, r *rig) ([]row, error) {
+	before, err := inTurn(3, r.bareBoot)
+	if err != nil {
+		return nil, err
+	}
+	empty := filepath.Join(r.dir, "empty cache")
+	cmd := r.command(ctx, "run")
+	cmd.Env = append(cmd.Environ(), "ABILAB_CACHE="+empty)
+	busyBefore, stopWatching := busySeconds(), watchMemory(*abilab)
+	seconds, err := inTurn(1, func() error { return succeed(cmd) })
+	busy, peak := busySeconds()-busyBefore, stopWatching()
+	if err != nil {
+		return nil, err
+	}
+	after, err := inTurn(3, r.bareBoot)
+	if err != nil {
+		return nil, err
+	}
+	size, err := diskUse(empty)
+	if err == nil && peak == 0 {
+		err = fmt.Errorf("no process of %s was seen", *abilab)
+	}
+	return []row{
+		boots((before[0]+after[0])/2, seconds[0], busy/float64(runtime.NumCPU()), 60),
+		{work: ", the cache", unit: "GB", value: float64(size) / 1e9, goal: 1.5},
+		{work: ", the largest process", unit: "MB", value: float64(peak) / 1e6, goal: 150},
+	}, err
+}
+
+// busySeconds is the CPU time that the whole machine has used: a toolbox's never shows in our children's.
+func busySeconds() float64 {
+	const ticksPerSecond = 100
+	var user, nice, system float64
+	stat, _ := os.ReadFile("/proc/stat")
+	_, _ = fmt.Sscanf(string(stat), "cpu %f %f %f", &user, &nice, &system)
+	return (user + nice + system) / ticksPerSecond
+}
+
+// watchMemory follows the processes that run a binary. stop returns the most that any had resident, in bytes.
+func watchMemory(binary string) (stop func() int64) {
+	wanted, _ := os.Stat(binary)
+	done, result := make(chan struct{}), make(chan int64)
+	go func() {
+		var peak int64
+		for {
+			processes, _ := filepath.Glob("/proc/[0-9]*")
+			for _, process := range processes {
+				if exe, err := os.Stat(process + "/exe"); err == nil && os.SameFile(exe, wanted) {
+					peak = max(peak, highWaterMark(process))
+				}
+			}
+			select {
+			case <-done:
+				result <- peak
+				return
+			case <-time.After(200 * time.Millisecond):
+			}
+		}
+	}()
+	return func() int64 {
+		close(done)
+		return <-result
+	}
+}
+
+// highWaterMark is 0 for a process that has gone.
+func highWaterMark(process string) int64 {
+	status, _ := os.ReadFile(process + "/status")
+	_, rest, _ := strings.Cut(string(status), "VmHWM:")
+	var kibibytes int64
+	_, _ = fmt.Sscan(rest, &kibibytes)
+	return kibibytes << 10
+}
+
+func diskUse(dir string) (bytes int64, err error) {
+	err = filepath.WalkDir(dir, func(path string, _ fs.DirEntry, err error) error {
+		var stat syscall.Stat_t
+		if err == nil {
+			err = syscall.Lstat(path, &stat)
+		}
+		bytes += stat.Blocks * 512
+		return err
+	})
+	return bytes, err
+}

@@ -1,0 +1,86 @@
+// Command bench times abilab in bare boots, and exits with 1 if arm64 in the sandbox misses a goal.
+// docs/performance.md has the method.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/signal"
+	"slices"
+	"strings"
+
+	"github.com/abilab-dev/abilab/harness/run"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+var (
+	abilab = flag.String("abilab", ".bin/abilab", "the binary to time")
+	arches = flag.String("arch", "arm64,amd64,armv7", "the architectures to time")
+	only   = flag.String("work", "", "time only the rows whose names hold this text")
+	rounds = flag.Int("rounds", 3, "how often to time a long row; a short one is timed five times as often")
+)
+
+func main() {
+	flag.Parse()
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	var err error
+	if flag.Arg(0) == run.WorkerCommand {
+		err = run.Work(ctx, tenfoldCatalog())
+	} else {
+		err = benchmark(ctx)
+	}
+	if stop(); err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+func benchmark(ctx context.Context) error {
+	if *rounds < 1 {
+		return errors.New("-rounds must be at least 1")
+	}
+	var results table
+	for name := range strings.SplitSeq(*arches, ",") {
+		arch, err := target.ParseArch(name)
+		if err != nil {
+			return err
+		}
+		if err := timeArch(ctx, arch, &results); err != nil {
+			return fmt.Errorf("%s: %w", arch, err)
+		}
+	}
+	if len(results) == 0 {
+		return fmt.Errorf("no row's name holds %q", *only)
+	}
+	fmt.Print("\n", results)
+	if slices.ContainsFunc(results, row.missed) {
+		return errors.New("a goal was missed")
+	}
+	return nil
+}
+
+func timeArch(ctx context.Context, arch target.Arch, results *table) (err error) {
+	r, err := openRig(ctx, arch)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, r.close()) }()
+	for _, w := range works {
+		if !strings.Contains(w.name, *only) || w.arm64Only && arch != target.ArchARM64 {
+			continue
+		}
+		fmt.Fprintf(os.Stderr, "%s: %s\n", arch, w.name)
+		rows, err := w.measure(ctx, r)
+		if err != nil {
+			return fmt.Errorf("%s: %w", w.name, err)
+		}
+		for _, measured := range rows {
+			measured.arch, measured.work = arch, w.name+measured.work
+			*results = append(*results, measured)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,57 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+
+	"github.com/abilab-dev/abilab/harness"
+	"github.com/abilab-dev/abilab/harness/progress"
+	"github.com/abilab-dev/abilab/harness/report"
+	"github.com/abilab-dev/abilab/harness/run"
+	"github.com/abilab-dev/abilab/suites"
+)
+
+// tenfoldCatalog has every check ten times, each with its own id and so its own files in the guest.
+func tenfoldCatalog() run.Catalog {
+	once, tenfold := suites.Catalog(), suites.Catalog()
+	for round := 2; round <= 10; round++ {
+		suffix := fmt.Sprint("-", round)
+		for _, check := range once.Checks {
+			again := *check
+			again.ID += suffix
+			tenfold.Checks = append(tenfold.Checks, &again)
+		}
+		for _, deviation := range once.Known {
+			deviation.Check += suffix
+			tenfold.Known = append(tenfold.Known, deviation)
+		}
+	}
+	return tenfold
+}
+
+func timeTenfold(ctx context.Context, r *rig) ([]row, error) {
+	judge := func(catalog run.Catalog) func() error {
+		return func() error {
+			out := report.Folder(filepath.Join(r.dir, "results"))
+			plan, err := r.plan(catalog)
+			if err := errors.Join(err, out.Reset()); err != nil {
+				return err
+			}
+			results, err := run.Run(ctx, plan, run.Options{
+				Lab: r.options, Rules: harness.Rules{Timeout: harness.DefaultTimeout, Known: catalog.Known}, Out: out,
+			}, progress.Lines(func(string) {}))
+			if err == nil && results.Status() != report.Passed {
+				err = errors.New(results.Text())
+			}
+			return err
+		}
+	}
+	once := judge(suites.Catalog())
+	seconds, err := inTurn(1, once, once, judge(tenfoldCatalog())) // the first warms the cache
+	if err != nil {
+		return nil, err
+	}
+	return []row{{unit: "runs", value: seconds[2] / seconds[1], goal: 10, remark: fmt.Sprintf("%.3g s against %.3g s", seconds[2], seconds[1])}}, nil
+}

@@ -1,0 +1,136 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/abilab-dev/abilab/fixtures"
+	"github.com/abilab-dev/abilab/harness/build"
+	"github.com/abilab-dev/abilab/harness/lab"
+	"github.com/abilab-dev/abilab/harness/progress"
+	"github.com/abilab-dev/abilab/harness/run"
+	"github.com/abilab-dev/abilab/harness/target"
+	"github.com/abilab-dev/abilab/harness/toolbox"
+	"github.com/abilab-dev/abilab/suites"
+)
+
+var works = []struct {
+	name      string
+	arm64Only bool
+	measure   func(context.Context, *rig) ([]row, error)
+}{
+	{"exec -- uname -m", false, timeExec},
+	{"virtme-ng -- uname -m", true, timeVirtme},
+	{"rerun after an edit", false, timeRerun},
+	{"run, every check", false, timeRun},
+	{"run from an empty cache", true, timeColdRun},
+	{"ten times the checks", true, timeTenfold},
+}
+
+func shortRounds() int { return 5 * *rounds }
+
+func timeExec(ctx context.Context, r *rig) ([]row, error) {
+	rows, err := r.inBoots(shortRounds(), 0.25, r.job(ctx, "exec", "--", "uname", "-m"), func() error { return r.runTrivial(ctx, 1) })
+	if err != nil {
+		return nil, err
+	}
+	contained, err := r.containerCost(ctx, shortRounds(), 1, 0, "exec", "--", "uname", "-m")
+	return append(rows, contained), err
+}
+
+func timeVirtme(ctx context.Context, r *rig) ([]row, error) {
+	if _, err := exec.LookPath("vng"); err != nil {
+		return []row{{unit: "boots", remark: "not timed: virtme-ng is not installed"}}, nil
+	}
+	vng := func() error {
+		return succeed(exec.CommandContext(ctx, "vng", "--run", r.machine.Kernel.Image, "--disable-kvm", "--", "uname", "-m"))
+	}
+	seconds, err := inTurn(*rounds, r.bareBoot, vng)
+	if err != nil {
+		return nil, err
+	}
+	return []row{boots(seconds[0], seconds[1], 0, 0)}, nil
+}
+
+func timeRerun(ctx context.Context, r *rig) ([]row, error) {
+	const check, fixture = "errno/zero-in-new-thread", "errno/new_thread.c"
+	dir := filepath.Join(r.dir, "fixtures")
+	source, err := fixtures.Suites.ReadFile(fixture)
+	if err := errors.Join(err, os.CopyFS(dir, fixtures.Suites)); err != nil {
+		return nil, err
+	}
+	rerun := r.job(ctx, "run", check, "--abi", string(r.target.ABI), "--libc", string(r.target.Libc), "--fixtures", dir)
+	return r.inBoots(shortRounds(), 0.6, func() error {
+		return errors.Join(os.WriteFile(filepath.Join(dir, fixture), append([]byte(freshComment()), source...), 0o644), rerun())
+	}, func() error {
+		_, err := r.compile(ctx, build.Program, freshComment())
+		return errors.Join(err, r.runTrivial(ctx, 1))
+	})
+}
+
+func (r *rig) plan(catalog run.Catalog) (run.Plan, error) {
+	targets, err := target.Selection{Arch: string(r.target.Arch)}.Targets()
+	if err != nil {
+		return run.Plan{}, err
+	}
+	return catalog.Plan(targets, nil, "")
+}
+
+func timeRun(ctx context.Context, r *rig) ([]row, error) {
+	plan, err := r.plan(suites.Catalog())
+	if err != nil {
+		return nil, err
+	}
+	rows, err := r.inBoots(*rounds, 8, r.job(ctx, "run"), func() error {
+		var guests errgroup.Group
+		guests.SetLimit(runtime.NumCPU())
+		for _, planned := range plan.Targets {
+			guests.Go(func() error { return r.runTrivial(ctx, len(planned.Checks)) })
+		}
+		return guests.Wait()
+	})
+	if err != nil {
+		return nil, err
+	}
+	contained, err := r.containerCost(ctx, *rounds, len(plan.Targets), 0.5, "run")
+	return append(rows, contained), err
+}
+
+// containerCost is what a container adds to a command, for each of its targets.
+func (r *rig) containerCost(ctx context.Context, rounds, targets int, goal float64, verb string, args ...string) (row, error) {
+	cost := row{work: ", more in a container", unit: "s a target"}
+	if err := toolbox.DockerAvailable(ctx); err != nil {
+		cost.remark = "not timed: " + err.Error()
+		return cost, nil
+	}
+	options := r.options
+	options.Runner = toolbox.Container
+	startAndRemove := func() error {
+		contained, err := lab.Open(ctx, options, progress.Writer(os.Stderr))
+		if err != nil {
+			return err
+		}
+		machine, err := contained.Machine(ctx, r.target, lab.Boot{})
+		if err == nil {
+			_, err = machine.Emulator.Shell(ctx)
+		}
+		return errors.Join(err, contained.Close())
+	}
+	if err := startAndRemove(); err != nil {
+		return cost, err
+	}
+	seconds, err := inTurn(rounds, r.job(ctx, verb, args...), r.job(ctx, verb, append([]string{"--runner", "container"}, args...)...), startAndRemove)
+	if err != nil {
+		return cost, err
+	}
+	cost.value, cost.floor, cost.goal = (seconds[1]-seconds[0])/float64(targets), seconds[2], goal
+	cost.remark = fmt.Sprintf("%.3g s against %.3g s", seconds[1], seconds[0])
+	return cost, nil
+}
