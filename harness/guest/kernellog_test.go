@@ -1,13 +1,44 @@
 package guest
 
 import (
+	"fmt"
+	"os"
 	"strings"
 	"testing"
 
 	. "github.com/onsi/gomega"
 )
 
-// Real warnings, oopses and panics on each architecture are in the harness's own tests.
+// The logs are /dev/kmsg of Debian's kernels as harness/testdata/trouble.c loads, warns and oopses.
+func TestCapturedLogs(t *testing.T) {
+	const oldWarning, newWarning = `^WARNING: CPU: \d PID: \d+ at .*trouble.c:\d+ cause`, `^WARNING: .*trouble.c:\d+ at cause.*, CPU#\d`
+	for name, want := range map[string][]string{
+		"6.12-amd64": {oldWarning, "^BUG: kernel NULL pointer", "^Oops"},
+		"6.12-arm64": {oldWarning, "^Unable to handle kernel NULL pointer", "^Internal error: Oops"},
+		"6.12-armv7": {oldWarning, "^Internal error"},
+		"7.3-amd64":  {newWarning, "^BUG: kernel NULL pointer", "^Oops"},
+		"7.3-arm64":  {newWarning, "^Unable to handle kernel NULL pointer", "^Internal error: Oops"},
+		"7.2-armv7":  {newWarning, "^Internal error"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			g := NewWithT(t)
+			text, err := os.ReadFile("testdata/" + name + ".kmsg")
+			g.Expect(err).NotTo(HaveOccurred())
+			var log kernelLog
+			g.Expect(fmt.Sscanf(string(text), "%d,%d,", new(int), &log.Next)).To(Equal(2))
+			for record := range strings.Lines(string(text)) {
+				g.Expect(log.add(record)).To(Succeed())
+			}
+			lines, alarms := log.take()
+			g.Expect(alarms).To(HaveLen(len(want)))
+			for i, alarm := range alarms {
+				g.Expect(alarm).To(MatchRegexp(want[i]))
+			}
+			g.Expect(firstAlarm(strings.Join(lines, "\r\n"))).To(Equal(alarms[0]), "as the console shows it")
+		})
+	}
+}
+
 func TestAlarms(t *testing.T) {
 	for text, alarming := range map[string]bool{
 		"WARNING: CPU: 1 PID: 80 at drivers/a.c:19 cause+0x9c/0x120 [a]":    true,
