@@ -83,6 +83,7 @@ func (k Kbuild) build(ctx context.Context, text sources, folder, name string) ([
 			return slices.Concat([]string{
 				"make", "-s", "-C", inside(k.Kernel.Objects), "-f", inside(filepath.Join(k.Kernel.Source, "Makefile")),
 				"M=" + inside(filepath.Join(work, folder)), "ARCH=" + k.Kernel.Arch.Info().Kbuild,
+				"KBUILD_OUTPUT=" + inside(k.Kernel.Objects), // from 6.13 on, -C alone no longer says where the objects are
 			}, k.Compiler.KbuildVars, []string{"modules"})
 		}})
 	if err != nil {

@@ -49,7 +49,7 @@ func (c Config) arch() (target.Arch, bool) {
 // Without CONFIG_BUG a guest would run, and every warning would pass in silence.
 func Essentials(arch target.Arch) []string {
 	return []string{
-		"CONFIG_BLK_DEV_INITRD", "CONFIG_BINFMT_ELF", "CONFIG_DEVTMPFS", "CONFIG_PROC_SYSCTL", "CONFIG_SYSFS", "CONFIG_PRINTK", "CONFIG_BUG",
+		"CONFIG_BLK_DEV_INITRD", "CONFIG_BINFMT_ELF", "CONFIG_DEVTMPFS", "CONFIG_SYSCTL", "CONFIG_SYSFS", "CONFIG_PRINTK", "CONFIG_BUG",
 		"CONFIG_SMP", "CONFIG_FUTEX", "CONFIG_SIGNALFD", "CONFIG_MULTIUSER", "CONFIG_POSIX_TIMERS",
 		"CONFIG_VIRTIO_CONSOLE", "CONFIG_" + strings.ToUpper(arch.Info().Transport),
 	}

@@ -108,7 +108,7 @@ func locatePackages(paths []string) (*Input, error) {
 		if err != nil {
 			return nil, err
 		}
-		if !strings.HasPrefix(name, "linux-image-") {
+		if !strings.HasPrefix(name, "linux-image-") && !strings.HasPrefix(name, "linux-binary-") {
 			continue
 		}
 		i := slices.IndexFunc(target.Arches, func(a target.Arch) bool { return a.Info().Debian == debianArch })
@@ -118,7 +118,7 @@ func locatePackages(paths []string) (*Input, error) {
 		input.Path, input.Arch = path, target.Arches[i]
 	}
 	if input.Path == "" {
-		return nil, errors.New("none of the .debs given to --kernel is a linux-image package")
+		return nil, errors.New("none of the .debs given to --kernel is a linux-image or linux-binary package")
 	}
 	if dir, name := filepath.Split(input.Path); len(paths) == 1 {
 		headers := strings.Replace(name, "linux-image-", "linux-headers-", 1)

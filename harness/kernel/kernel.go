@@ -33,9 +33,17 @@ const installedPrefix = "vmlinuz-"
 
 // Installed reads the kernel that is installed below root, as a linux-image package lays it out.
 func Installed(root string) (*Kernel, error) {
+	// Debian's newer packages keep the image with its modules, and leave /boot to a script.
+	if images, _ := fs.Glob(os.DirFS(root), "lib/modules/*/vmlinuz"); len(images) == 1 {
+		image := filepath.Join(root, images[0])
+		k := &Kernel{Image: image, Modules: filepath.Dir(image), Name: filepath.Base(filepath.Dir(image))}
+		if exists(k.Modules, "config") {
+			return k, k.readConfig(filepath.Join(k.Modules, "config"))
+		}
+	}
 	images, err := fs.Glob(os.DirFS(root), "boot/"+installedPrefix+"*")
 	if err != nil || len(images) != 1 {
-		return nil, errors.Join(err, fmt.Errorf("the packages hold %d files named boot/%s*, and should hold one", len(images), installedPrefix))
+		return nil, errors.Join(err, fmt.Errorf("the packages hold %d files named boot/%s*, and should hold one; a linux-binary package needs its linux-base and linux-modules", len(images), installedPrefix))
 	}
 	k := &Kernel{Image: filepath.Join(root, images[0]), Name: strings.TrimPrefix(images[0], "boot/"+installedPrefix)}
 	k.Modules = filepath.Join(root, "lib/modules", k.Name)

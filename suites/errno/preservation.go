@@ -20,7 +20,7 @@ func init() {
 		})
 
 	suite.Check("free-preserves", "free leaves errno alone, even when its munmap fails",
-		Required, Everywhere.Needs("CONFIG_PROC_SYSCTL"), Cites("POSIX.1-2024, free"),
+		Required, Everywhere.Needs("CONFIG_SYSCTL"), Cites("POSIX.1-2024, free"),
 		func(g *Guest) {
 			Expect(g.Probe("errno/free.c")).To(HaveFacts(Want{
 				"unmapped.still_mapped": No, "unmapped.errno": Equal("EDOM"),

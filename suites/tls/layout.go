@@ -2,6 +2,9 @@ package tls
 
 import (
 	"fmt"
+	"strconv"
+
+	. "github.com/onsi/gomega"
 
 	. "github.com/abilab-dev/abilab/harness"
 )
@@ -26,8 +29,18 @@ func optionalStaticTLS(size int) Option {
 	return Env("GLIBC_TUNABLES", fmt.Sprint("glibc.rtld.optional_static_tls=", size))
 }
 
-// threadAlign is the alignment of glibc's thread descriptor, and so the least that static TLS has.
+// threadAlign is the least alignment that static TLS has. From 2.41 on it holds the rseq area, which newer kernels want aligned further.
 func threadAlign(g *Guest) int {
+	if !g.LibcAtLeast("2.41") || !g.KernelAtLeast("6.13") {
+		return descriptorAlign(g)
+	}
+	rseq, err := strconv.Atoi(g.Run(g.Program("tls/rseq_align.c")).Stdout)
+	Expect(err).NotTo(HaveOccurred())
+	return max(rseq, descriptorAlign(g))
+}
+
+// descriptorAlign is the alignment of glibc's thread descriptor.
+func descriptorAlign(g *Guest) int {
 	switch {
 	case g.Is(X86):
 		return 64
@@ -38,9 +51,17 @@ func threadAlign(g *Guest) int {
 	}
 }
 
+// endAlign is what the end of static TLS is rounded to. Only on x86 does the thread descriptor lie there.
+func endAlign(g *Guest) int {
+	if g.Is(X86) {
+		return threadAlign(g)
+	}
+	return descriptorAlign(g)
+}
+
 // freeWith is the room that a reserve leaves, as _dl_determine_tlsoffset aligns its end.
 func freeWith(g *Guest, used, reserve int) int {
-	return roundUp(used+reserve, threadAlign(g)) - used
+	return roundUp(used+reserve, endAlign(g)) - used
 }
 
 func roundUp(n, multiple int) int { return (n + multiple - 1) / multiple * multiple }
