@@ -1,0 +1,181 @@
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/abilab-dev/abilab/harness/lab"
+	"github.com/abilab-dev/abilab/harness/progress"
+	"github.com/abilab-dev/abilab/harness/prove/loader"
+	"github.com/abilab-dev/abilab/harness/report"
+	"github.com/abilab-dev/abilab/harness/statictls"
+)
+
+// dlopenFlag lets two flags add to one list, so that their order is kept.
+type dlopenFlag struct {
+	loads  *[]statictls.Dlopen
+	global bool
+}
+
+func (dlopenFlag) String() string { return "" }
+func (dlopenFlag) Type() string   { return "LIB" }
+
+func (d dlopenFlag) Set(name string) error {
+	if name == "" {
+		return errors.New("it is empty")
+	}
+	*d.loads = append(*d.loads, statictls.Dlopen{Name: name, Global: d.global})
+	return nil
+}
+
+type tlsFlags struct {
+	scenario                           statictls.Scenario
+	root, scan                         string
+	preload, audit, tunables, searched []string
+	json, verify                       bool
+	lab                                labFlags
+}
+
+func (f *tlsFlags) add(flags *pflag.FlagSet) {
+	flags.SortFlags = false
+	flags.Var(dlopenFlag{&f.scenario.Loads, false}, "dlopen", "a library that the program loads; repeat it in the order of loading")
+	flags.Var(dlopenFlag{&f.scenario.Loads, true}, "dlopen-global", "the same with RTLD_GLOBAL")
+	flags.StringVar(&f.scan, "scan", "", "rank every library under `DIR` by what it would take")
+	flags.StringVar(&f.root, "root", "", "look up absolute paths, the loader and its libraries inside `DIR`")
+	flags.StringArrayVar(&f.preload, "preload", nil, "`LIBS` as in LD_PRELOAD; repeatable")
+	flags.StringArrayVar(&f.audit, "audit", nil, "`LIBS` as in LD_AUDIT; repeatable")
+	flags.StringArrayVar(&f.tunables, "tunables", nil, "`SETTINGS` as in GLIBC_TUNABLES; repeatable")
+	flags.StringArrayVar(&f.searched, "library-path", nil, "`DIRS` as in LD_LIBRARY_PATH; repeatable (default $LD_LIBRARY_PATH)")
+	flags.BoolVar(&f.json, "json", false, "print JSON")
+	flags.BoolVar(&f.verify, "verify", false, "repeat the loads, and try each fix, with the real loader in a guest")
+	f.lab.add(flags)
+	_ = flags.MarkHidden("module") // no module bears on a loader
+}
+
+func (f *tlsFlags) complete(flags *pflag.FlagSet, args []string) error {
+	for _, name := range []string{"root", "scan"} {
+		if flag := flags.Lookup(name); flag.Changed && flag.Value.String() == "" {
+			return fmt.Errorf("--%s is empty", name)
+		}
+	}
+	s := &f.scenario
+	if len(args) > 0 {
+		s.Program = args[0]
+	}
+	if s.Program == "" && (f.scan == "" || len(s.Loads) > 0) {
+		return errors.New("name a program or a library, or a folder with --scan")
+	}
+	s.Preload = strings.Fields(strings.ReplaceAll(strings.Join(f.preload, ":"), ":", " "))
+	s.Audit = strings.FieldsFunc(strings.Join(f.audit, ":"), func(c rune) bool { return c == ':' })
+	s.Tunables = strings.TrimPrefix(strings.Join(f.tunables, ":"), "GLIBC_TUNABLES=")
+	if s.LibraryPath = strings.Join(f.searched, ":"); f.searched == nil {
+		s.LibraryPath = os.Getenv("LD_LIBRARY_PATH")
+	}
+	return nil
+}
+
+func tlsCommand() *cobra.Command {
+	var f tlsFlags
+	cmd := &cobra.Command{
+		Use:   "tls PROGRAM|LIBRARY [--dlopen LIB]...",
+		Short: "Say whether loads will fit in static TLS, and if not, why",
+		Long: `Say whether a program's loads will fit in static TLS, who is to blame if not, and what fixes it.
+A library alone is judged as if a minimal program loaded it. Files are only read: nothing is
+fetched or run, unless --verify asks for a guest.
+
+The exit status is 1 if a load will fail, and 125 if a dependency is missing or the real loader
+does not bear out the answer.`,
+		Example: `  abilab tls /usr/sbin/nginx --dlopen ./mod.so
+  abilab tls --root ./arm64-rootfs /usr/bin/python3 --dlopen a.so --dlopen b.so --verify
+  abilab tls --scan ./site-packages`,
+		Args: cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := f.complete(cmd.Flags(), args); err != nil {
+				return err
+			}
+			system, err := statictls.Open(f.root)
+			if err != nil {
+				return fmt.Errorf("--root: %w", err)
+			}
+			if f.scan != "" {
+				err = f.rank(system)
+			} else {
+				err = f.predict(cmd, system)
+			}
+			if errors.As(err, new(statictls.IncompleteError)) {
+				return couldNotTest(err)
+			}
+			return err
+		},
+	}
+	f.add(cmd.Flags())
+	cmd.MarkFlagsMutuallyExclusive("scan", "verify")
+	return cmd
+}
+
+func (f *tlsFlags) rank(system *statictls.System) error {
+	ranking, err := system.Scan(f.scan, f.scenario)
+	switch {
+	case err != nil:
+		return err
+	case ranking.Count(statictls.Fails) > 0:
+		return f.print(ranking, report.Failed, nil)
+	case ranking.Count(statictls.NotJudged) > 0:
+		return f.print(ranking, report.CouldNotTest, nil)
+	default:
+		return f.print(ranking, report.Passed, nil)
+	}
+}
+
+type tlsAnswer struct {
+	statictls.Prediction
+	Verified loader.Trials `json:"verified,omitempty"`
+}
+
+func (a tlsAnswer) String() string { return a.Prediction.String() + "\n" + a.Verified.String() }
+
+func (f *tlsFlags) predict(cmd *cobra.Command, system *statictls.System) error {
+	prediction, err := system.Predict(f.scenario)
+	if err != nil {
+		return err
+	}
+	answer, status := tlsAnswer{Prediction: prediction}, report.Passed
+	if prediction.Verdict == statictls.Fails {
+		status = report.Failed
+	}
+	if !f.verify {
+		return f.print(answer, status, nil)
+	}
+	options, err := f.lab.options(lab.Own{})
+	if err != nil {
+		return err
+	}
+	display := progress.On(os.Stderr)
+	ending, _ := errors.AsType[exit](inLab(cmd, options, display, func(workshop *lab.Lab) (_ int, err error) {
+		if answer.Verified, err = loader.Verify(cmd.Context(), workshop, system, prediction); err != nil {
+			return int(report.CouldNotTest), fmt.Errorf("could not verify: %w", err)
+		}
+		return int(answer.Verified.Status()), nil
+	}))
+	return f.print(answer, status.Worst(ending.status), ending.cause)
+}
+
+func (f *tlsFlags) print(answer fmt.Stringer, status report.Status, cause error) (err error) {
+	if f.json {
+		encoder := json.NewEncoder(os.Stdout)
+		encoder.SetIndent("", "  ")
+		err = encoder.Encode(answer)
+	} else {
+		_, err = fmt.Println(report.Printable(strings.TrimRight(answer.String(), "\n")))
+	}
+	if err != nil {
+		status = status.Worst(report.CouldNotTest)
+	}
+	return exit{status, errors.Join(cause, err)}
+}

@@ -1,0 +1,140 @@
+package statictls
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/abilab-dev/abilab/harness/statictls/object"
+	"github.com/abilab-dev/abilab/harness/statictls/rootfs"
+)
+
+// inquiry is one prediction, with all the variations of its scenario that it tries.
+type inquiry struct {
+	*System
+	allocation
+	steps int
+}
+
+// Predict says what the loader will do, and for a failure who is to blame and what fixes it.
+func (s *System) Predict(scenario Scenario) (p Prediction, err error) {
+	q := &inquiry{System: s}
+	if q.allocation, err = q.try(scenario); err != nil {
+		return p, err
+	}
+	p = q.budget()
+	p.Risks = append(q.touchRisks(), q.orderRisks()...)
+	if q.refused != nil {
+		p.Fixes, p.Failure.NoTunable = q.fixes()
+		err = q.blame(p.Failure)
+	}
+	return p, err
+}
+
+func (q *inquiry) try(scenario Scenario) (allocation, error) {
+	p, err := q.link(scenario, &q.steps)
+	if err != nil {
+		return allocation{}, err
+	}
+	return p.allocate(p.tunables.optional, scenario.Rebuilt), nil
+}
+
+func (lib *library) shown() string { return rootfs.Shown(lib.name) }
+
+func (lib *library) block() Block { return Block{lib.shown(), lib.Block.Size, lib.Block.Align} }
+
+func (g grant) charge() Charge {
+	return Charge{Block{g.definer.shown(), g.block.Size, g.block.Align}, g.cost, g.access.Model, g.by.shown(), readable(g.access.Symbol.Name)}
+}
+
+// budget is a prediction with no risks, blame or fixes.
+func (a allocation) budget() Prediction {
+	p := Prediction{
+		Verdict: Fits, FreeBytes: a.end.free(), Libc: a.libc, Scenario: a.scenario, Fixes: []Fix{},
+		Reserve: Reserve{Bytes: a.start.free(), Optional: min(a.start.optional, a.start.free()), Rounding: a.start.slack, MaxAlign: a.start.align, Outside: []Block{}},
+	}
+	static, stages := map[*library]bool{}, a.stages
+	for _, lib := range a.early {
+		if static[lib] = true; lib.Block.Size > 0 {
+			p.Reserve.Outside = append(p.Reserve.Outside, lib.block())
+		}
+	}
+	if g := a.refused; g != nil {
+		p.Verdict, p.Failure = Fails, &Failure{Load: stages[g.stage].name, Named: g.definer.shown(), Cause: g.refusal, Charge: g.charge()}
+		stages = stages[:g.stage+1]
+	}
+	free, granted := a.start.free(), a.granted
+	for i, s := range stages {
+		load := Load{Kind: s.kind, Name: s.name, Charges: []Charge{}, Dynamic: []Block{}}
+		for ; len(granted) > 0 && granted[0].stage == i; granted = granted[1:] {
+			load.Charges, static[granted[0].definer] = append(load.Charges, granted[0].charge()), true
+			free -= granted[0].cost
+		}
+		for _, lib := range s.mapped {
+			if completes := a.refused == nil || a.refused.stage > i; completes && !static[lib] && lib.Block.Size > 0 {
+				load.Dynamic = append(load.Dynamic, lib.block())
+			}
+		}
+		load.FreeBytes = free
+		p.Loads = append(p.Loads, load)
+	}
+	return p
+}
+
+// touchRisks finds blocks that become static in a later stage than their own. Once a thread has used one, it no longer can.
+func (a allocation) touchRisks() []Risk {
+	risks, stageOf := []Risk{}, map[*library]int{}
+	for i, s := range a.stages {
+		for _, lib := range s.mapped {
+			stageOf[lib] = i
+		}
+	}
+	late := map[*library]bool{}
+	for _, g := range a.granted {
+		late[g.definer] = g.stage > stageOf[g.definer]
+	}
+	for i, s := range a.stages {
+		listed := map[*library]bool{}
+		for _, r := range s.requests {
+			if r.access.Model != object.InitialExec || !late[r.definer] || listed[r.definer] || a.refused != nil && i >= a.refused.stage {
+				continue
+			}
+			listed[r.definer] = true
+			first := a.granted[slices.IndexFunc(a.granted, func(g grant) bool { return g.definer == r.definer })]
+			risks = append(risks, Risk{r.definer.shown(), fmt.Sprintf(
+				"any thread uses its TLS, even through dlsym, before %s is loaded: %s then cannot load, as %s reaches %s by initial-exec",
+				a.stages[first.stage].name, s.name, r.by.shown(), readable(r.access.Symbol.Name))})
+		}
+	}
+	return risks
+}
+
+// orderRisks finds loads that fit only because of their place in the order.
+func (q *inquiry) orderRisks() (risks []Risk) {
+	const mostTries = 16
+	loads := q.scenario.Loads
+	if q.refused != nil {
+		return nil
+	}
+	var needy []int
+	for _, g := range q.granted {
+		if i := q.loadOf(g); g.access.Model == object.InitialExec && i >= 0 && i < len(loads)-1 {
+			needy = append(needy, i)
+		}
+	}
+	needy = slices.Compact(needy)
+	for _, i := range needy[:min(len(needy), mostTries)] {
+		if a, err := q.try(q.withLoads(slices.Concat(loads[:i], loads[i+1:], loads[i:i+1]))); err == nil && a.refused != nil {
+			risks = append(risks, Risk{a.refused.definer.shown(), loads[i].Name + " is loaded after the others"})
+		}
+	}
+	return risks
+}
+
+// loadOf returns a grant's place among the scenario's loads. It is negative for one before main.
+func (a allocation) loadOf(g grant) int { return g.stage - (len(a.stages) - len(a.scenario.Loads)) }
+
+func (q *inquiry) withLoads(loads []Dlopen) Scenario {
+	changed := q.scenario
+	changed.Loads = loads
+	return changed
+}

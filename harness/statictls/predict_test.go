@@ -1,0 +1,160 @@
+package statictls_test
+
+import (
+	"fmt"
+	"testing"
+
+	. "github.com/onsi/gomega"
+	"pgregory.net/rapid"
+
+	"github.com/abilab-dev/abilab/harness/statictls"
+	"github.com/abilab-dev/abilab/harness/statictls/forge"
+	"github.com/abilab-dev/abilab/harness/statictls/object"
+)
+
+func TestBudgetTellsTheThreeRolesApart(t *testing.T) {
+	w := newWorld(t, glibc236)
+	w.add("/lib/greedy.so", block(object.Descriptor, 500))
+	w.add("/lib/definer.so", block(object.Classic, 1300))
+	w.add("/lib/user.so", user("definer.so"))
+	w.Expect(w.predict(loading("greedy.so", "user.so")).String()).To(Equal(`/program, with glibc 2.36 for amd64
+
+    1712  reserve: 1152 for namespaces, 512 optional, 48 from rounding
+          start-up TLS lies outside it: libc.so.6 144
+
+dlopen greedy.so
+    -500  /lib/greedy.so: 500 bytes aligned to 1, which TLSDESC takes because it can
+    1212  left [############............................]
+
+dlopen user.so
+    1212  left [############............................]
+ REFUSED  /lib/definer.so: 1300 bytes aligned to 1, for an initial-exec access (v) in /lib/user.so
+
+Fails: user.so needs 1300 bytes, and 1212 are left.
+  message    /lib/definer.so: cannot allocate memory in static TLS block
+  named      /lib/definer.so, which defines the block
+  forced by  /lib/user.so, with an initial-exec access to v
+  used by    greedy.so 500
+
+Each of these makes every load fit:
+  tunable    start the program with GLIBC_TUNABLES=glibc.rtld.optional_static_tls=113 (the smallest value that works; it keeps TLSDESC out of the reserve)
+  preload    start the program with LD_PRELOAD=/lib/definer.so
+  order      load in this order: user.so, greedy.so
+  rebuild    rebuild /lib/user.so with no initial-exec access: take out -ftls-model=initial-exec, tls_model attributes and such assembly, and use -fPIC
+  shrink     rebuild /lib/definer.so with at most 1212 bytes of TLS (it has 1300)
+`))
+}
+
+func TestNoSmallerTunableWorks(t *testing.T) {
+	w := newWorld(t, glibc236)
+	for seed := range 2 {
+		var names []string
+		for i, size := range rapid.SliceOfN(rapid.Int64Range(300, 900), 5, 5).Example(seed) {
+			names = append(names, fmt.Sprint(i, ".so"))
+			w.add("/lib/"+names[i], block([]object.Model{object.InitialExec, object.Descriptor}[(seed+i)%2], size))
+		}
+		system, s := w.system(), loading(names...)
+		s.Tunables = "glibc.rtld.nns=1"
+		tuned := advice(w.predict(s))[statictls.Tune]
+		for optional := 0; ; optional++ {
+			s.Tunables = fmt.Sprint("glibc.rtld.nns=1:glibc.rtld.optional_static_tls=", optional)
+			if verdictOf(w, system, s) == statictls.Fits {
+				w.Expect(tuned).To(ContainSubstring(s.Tunables + " "))
+				break
+			}
+		}
+	}
+}
+
+func verdictOf(w world, system *statictls.System, s statictls.Scenario) statictls.Verdict {
+	p, err := system.Predict(s)
+	w.Expect(err).NotTo(HaveOccurred())
+	return p.Verdict
+}
+
+func TestSaysWhenNoTunableHelps(t *testing.T) {
+	for loader, want := range map[string]string{glibc236: "alignment of 128", glibc228: "has none", musl: "no reserve"} {
+		w, aligned := newWorld(t, loader), block(object.InitialExec, 8)
+		aligned.Block.Align = 128
+		w.add("/lib/a.so", aligned)
+		p := w.predict(loading("a.so"))
+		w.Expect(p.Failure.NoTunable).To(ContainSubstring(want))
+		w.Expect(advice(p)).To(And(HaveKey(statictls.Preload), Not(HaveKey(statictls.Tune))))
+	}
+}
+
+func TestGlibcWithoutTunablesIgnoresThemAndCapsNothing(t *testing.T) {
+	w, s := newWorld(t, glibc228), loading("a.so")
+	w.add("/lib/a.so", block(object.Descriptor, 1700))
+	s.Tunables = "glibc.rtld.optional_static_tls=9000"
+	w.Expect(w.predict(s).FreeBytes).To(BeEquivalentTo(12))
+}
+
+func TestOffersNoPreloadThatCannotWork(t *testing.T) {
+	w := newWorld(t, glibc236)
+	w.add("/lib/large.so", block(object.InitialExec, 9000))
+	w.add("/my lib/large.so", block(object.InitialExec, 9000))
+	w.add("/lib/auditor.so", forge.File{})
+	audited := loading("large.so")
+	audited.Audit = []string{"auditor.so"}
+	for _, s := range []statictls.Scenario{audited, loading("/my lib/large.so")} {
+		w.Expect(advice(w.predict(s))).To(And(HaveKey(statictls.Tune), Not(HaveKey(statictls.Preload))))
+	}
+}
+
+func TestRisks(t *testing.T) {
+	w := newWorld(t, glibc236)
+	w.add("/lib/definer.so", block(object.Classic, 1300))
+	w.add("/lib/user.so", user("definer.so"))
+	w.add("/lib/greedy.so", block(object.Descriptor, 500))
+	w.Expect(w.predict(loading("user.so", "definer.so")).Risks).To(BeEmpty())
+
+	touched := w.predict(loading("definer.so", "user.so"))
+	w.Expect(touched.Verdict).To(Equal(statictls.Fits))
+	w.Expect(touched.Risks).To(ConsistOf(And(HaveField("Definer", "/lib/definer.so"), HaveField("FailsIf", ContainSubstring("before user.so is loaded")))))
+
+	w.Expect(w.predict(loading("user.so", "greedy.so")).Risks).To(ConsistOf(statictls.Risk{Definer: "/lib/definer.so", FailsIf: "user.so is loaded after the others"}))
+}
+
+func TestScanRanksAndHidesNothing(t *testing.T) {
+	w := newWorld(t, glibc236)
+	w.add("/d/idle.so", block(object.Classic, 9000))
+	w.add("/d/optional.so", block(object.Descriptor, 40))
+	w.add("/d/deep/small.so.1", block(object.InitialExec, 100))
+	w.add("/d/user.so", block(object.InitialExec, 7, "large.so"))
+	w.add("/lib/large.so", block(object.InitialExec, 5000))
+	w.add("/d/orphan.so", user("absent.so"))
+	w.write("/d/cut.so", "\x7fELF")
+	w.write("/d/script.so", "GROUP ( libc.so.6 )")
+	ranking, err := w.system().Scan("/d", statictls.Scenario{})
+	w.Expect(err).NotTo(HaveOccurred())
+	w.Expect(ranking.String()).To(Equal(`   needs optional  verdict            library
+    5007        0  fails: space       /d/user.so (large.so 5000, user.so 7)
+     100        0  fits               /d/deep/small.so.1
+       0       40  fits               /d/optional.so
+                   not judged         /d/cut.so: is truncated: it has 4 bytes, and describes 20 more from byte 0
+                   not judged         /d/orphan.so: lacks a dependency: absent.so is in none of the folders that the loader searches
+
+Libraries: 1 fail, 3 fit (1 of them take nothing), 2 not judged.
+`))
+}
+
+// Each library needs the next ten, and the last ones need the first.
+func BenchmarkTwoHundredLibraries(b *testing.B) {
+	const count = 200
+	for name, loader := range map[string]string{"depth-first": glibc236, "earlier sort": glibc228} {
+		w := newWorld(b, loader)
+		for i := range count {
+			lib := block(object.InitialExec, 16)
+			for j := range 10 {
+				lib.Needed = append(lib.Needed, fmt.Sprint((i+j+1)%count, ".so"))
+			}
+			w.add(fmt.Sprint("/lib/", i, ".so"), lib)
+		}
+		b.Run(name, func(b *testing.B) {
+			for b.Loop() {
+				w.predict(loading("0.so"))
+			}
+		})
+	}
+}

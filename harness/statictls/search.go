@@ -1,0 +1,177 @@
+package statictls
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/abilab-dev/abilab/harness/statictls/object"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+var (
+	errNotFound = errors.New("is in none of the folders that the loader searches")
+	// musl's loader is all of these libraries.
+	partOfMusl = regexp.MustCompile(`^lib(c|pthread|rt|m|dl|util|xnet)\.`)
+	token      = regexp.MustCompile(`\$(?:\{(ORIGIN|LIB|PLATFORM)\}|(ORIGIN|LIB|PLATFORM)\b)`)
+)
+
+// obtain returns the library that a name stands for, and maps it unless the namespace has it.
+func (l *linker) obtain(n *namespace, name string, by *library) (*library, error) {
+	if l.libc.Name == target.Musl && partOfMusl.MatchString(name) {
+		return l.loader, nil
+	} else if known := n.names[name]; known != nil {
+		return known, nil
+	}
+	found, err := l.search(name, by)
+	if err != nil {
+		return nil, err
+	} else if found.Program {
+		return nil, fmt.Errorf("%s is a program, not a library", found.name)
+	}
+	i := slices.IndexFunc(n.all, func(other *library) bool { return os.SameFile(other.place.Info, found.place.Info) })
+	if l.spend(len(n.all)); i < 0 {
+		i, n.all = len(n.all), append(n.all, l.newLibrary(found, by))
+		l.mapped = append(l.mapped, n.all[i])
+		l.publish(n, n.all[i])
+	}
+	// musl knows a library by its bare name only once a search has found it.
+	if l.libc.Name == target.Glibc || !strings.Contains(name, "/") {
+		n.names[name] = n.all[i]
+	}
+	return n.all[i], nil
+}
+
+func (l *linker) publish(n *namespace, lib *library) {
+	for _, name := range []string{lib.name, lib.Soname} {
+		if l.libc.Name == target.Glibc && name != "" && !lib.Program && n.names[name] == nil {
+			n.names[name] = lib
+		}
+	}
+}
+
+func (l *linker) search(name string, by *library) (file, error) {
+	if strings.Contains(name, "/") {
+		if l.libc.Name == target.Glibc {
+			name = l.expand(name, by)
+		}
+		return l.readOwn(name)
+	}
+	var passedOver error
+	for _, candidate := range l.candidates(name, by) {
+		if l.spend(pathSteps); l.exhausted() {
+			return file{}, errTangled
+		}
+		found, err := l.readOwn(candidate)
+		switch {
+		case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ENOTDIR), errors.Is(err, syscall.ENAMETOOLONG):
+		case errors.Is(err, object.ErrForeign) && l.libc.Name == target.Glibc:
+			passedOver = err
+		default:
+			return found, err
+		}
+	}
+	if passedOver != nil {
+		return file{}, fmt.Errorf("%s %w, and %s", name, errNotFound, passedOver.Error())
+	}
+	return file{}, fmt.Errorf("%s %w", name, errNotFound)
+}
+
+// readOwn reads a file that must be of the program's ABI.
+func (l *linker) readOwn(name string) (file, error) {
+	found, err := l.system.read(name)
+	if err == nil && found.ABI != l.libc.ABI {
+		err = fmt.Errorf("%s %w: %s, and the program is for %s", name, object.ErrForeign, found.ABI, l.libc.ABI)
+	}
+	return found, err
+}
+
+func (l *linker) candidates(name string, by *library) []string {
+	var inherited []string
+	for ancestor := by; ancestor != nil; ancestor = ancestor.parent {
+		if l.libc.Name == target.Musl || !ancestor.HasRunPath {
+			inherited = append(inherited, ancestor.folders...)
+		}
+	}
+	if l.libc.Name == target.Musl {
+		var paths []string
+		for _, folder := range slices.Concat(l.libraryPath, inherited, l.libc.folders) {
+			paths = append(paths, folder+"/"+name)
+		}
+		return paths
+	}
+	folders := slices.Concat(inherited, l.libraryPath)
+	if by.HasRunPath {
+		folders = slices.Concat(l.libraryPath, by.folders)
+	}
+	system := l.libc.systemPaths(name)
+	if by.NoDefaultFolders {
+		system = slices.DeleteFunc(system, func(candidate string) bool {
+			return slices.ContainsFunc(l.libc.folders, func(folder string) bool { return strings.HasPrefix(candidate, folder) })
+		})
+	}
+	return append(within(folders, name), system...)
+}
+
+// within spells paths as glibc does, since its message shows them. An empty folder is the working one.
+func within(folders []string, name string) (paths []string) {
+	for _, folder := range folders {
+		if folder != "" {
+			folder = strings.TrimRight(folder, "/") + "/"
+		}
+		paths = append(paths, folder+name)
+	}
+	return paths
+}
+
+// searchPath reads an RPATH, a RUNPATH or LD_LIBRARY_PATH.
+func (l *linker) searchPath(list string, owner *library) (folders []string) {
+	if l.libc.Name == target.Musl {
+		// musl drops the whole list for any token but $ORIGIN.
+		if strings.Contains(strings.NewReplacer("$ORIGIN", "", "${ORIGIN}", "").Replace(list), "$") {
+			return nil
+		}
+		return split(l.expand(list, owner), ":\n")
+	} else if list == "" {
+		return nil
+	}
+	for folder := range strings.SplitSeq(list, ":") {
+		folders = append(folders, l.expand(folder, owner))
+	}
+	return folders
+}
+
+func (l *linker) expand(text string, owner *library) string {
+	if l.spend(strings.Count(text, "$") * len(owner.origin)); l.exhausted() {
+		return ""
+	}
+	return token.ReplaceAllStringFunc(text, func(match string) string {
+		switch name := strings.Trim(match, "${}"); {
+		case name == "ORIGIN":
+			return owner.origin
+		case name == "LIB" && len(l.libc.folders) > 0:
+			return strings.Trim(l.libc.folders[0], "/")
+		default:
+			return match // $PLATFORM depends on the CPU, so it leads nowhere
+		}
+	})
+}
+
+// originOf is $ORIGIN. Only the program's has its links followed.
+func (l *linker) originOf(f file) string {
+	name := f.name
+	switch {
+	case f.Program:
+		name = f.place.Path
+	case path.IsAbs(name):
+	case l.libc.Name == target.Glibc:
+		name = strings.TrimSuffix(l.system.Root.WorkDir, "/") + "/" + name
+	}
+	return name[:max(strings.LastIndex(name, "/"), min(len(name), 1))]
+}

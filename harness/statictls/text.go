@@ -1,0 +1,180 @@
+package statictls
+
+import (
+	"cmp"
+	"fmt"
+	"path"
+	"strings"
+
+	"github.com/abilab-dev/abilab/harness/statictls/object"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+// page collects lines. A name in them may hold anything, so it cannot start a line of its own.
+type page struct{ strings.Builder }
+
+func (p *page) line(format string, values ...any) {
+	p.WriteString(strings.ReplaceAll(fmt.Sprintf(format, values...), "\n", "\uFFFD") + "\n")
+}
+
+func (c *Libc) String() string {
+	return fmt.Sprintf("%s for %s", strings.TrimSpace(fmt.Sprint(c.Name, " ", c.Version)), c.ABI)
+}
+
+// String returns the budget, for a person to read.
+func (p Prediction) String() string {
+	var out page
+	out.line("%s, with %s", cmp.Or(p.Scenario.Program, "A minimal program"), p.Libc)
+	out.line("")
+	p.writeReserve(&out)
+	for i, load := range p.Loads {
+		p.writeLoad(&out, load, p.Failure != nil && i == len(p.Loads)-1)
+	}
+	out.line("")
+	if p.Failure == nil {
+		out.line("Fits: %d bytes of the reserve are left.", p.FreeBytes)
+	} else {
+		p.writeFailure(&out)
+		p.writeFixes(&out)
+	}
+	if len(p.Risks) > 0 {
+		out.line("")
+		out.line("Risks:")
+	}
+	for _, risk := range p.Risks {
+		out.line("  %s is refused if %s", risk.Definer, risk.FailsIf)
+	}
+	return out.String()
+}
+
+func (p Prediction) writeReserve(out *page) {
+	r := p.Reserve
+	switch {
+	case p.Libc.Name == target.Musl:
+		out.line("%8d  reserve: musl keeps none", r.Bytes)
+	case p.Libc.Tunable:
+		out.line("%8d  reserve: %d for namespaces, %d optional, %d from rounding", r.Bytes, r.Bytes-r.Optional-r.Rounding, r.Optional, r.Rounding)
+	default:
+		out.line("%8d  reserve: %d fixed, as this glibc has no tunables, and %d from rounding", r.Bytes, r.Bytes-r.Rounding, r.Rounding)
+	}
+	if len(r.Outside) > 0 {
+		out.line("%8s  start-up TLS lies outside it: %s", "", listBlocks(r.Outside))
+	}
+}
+
+func listBlocks(blocks []Block) string {
+	const most = 6
+	var parts []string
+	for _, b := range blocks[:min(len(blocks), most)] {
+		parts = append(parts, fmt.Sprint(path.Base(b.Library), " ", b.Bytes))
+	}
+	if len(blocks) > most {
+		parts = append(parts, fmt.Sprintf("and %d more", len(blocks)-most))
+	}
+	return strings.Join(parts, ", ")
+}
+
+func (p Prediction) writeLoad(out *page, load Load, fails bool) {
+	if load.Kind == AtStartUp && !fails && len(load.Charges)+len(load.Dynamic) == 0 {
+		return
+	}
+	out.line("")
+	out.line("%s %s", load.Kind, load.Name)
+	for _, c := range load.Charges {
+		out.line("%8d  %s", -c.Cost, c)
+	}
+	if len(load.Dynamic) > 0 {
+		out.line("%8d  dynamic TLS: %s", 0, listBlocks(load.Dynamic))
+	}
+	out.line("%8d  left %s", load.FreeBytes, bar(load.FreeBytes, p.Reserve.Bytes))
+	if fails {
+		out.line("%8s  %s", "REFUSED", p.Failure.Charge)
+	}
+}
+
+func (c Charge) String() string {
+	text := fmt.Sprintf("%s: %d bytes aligned to %d, ", c.Library, c.Bytes, c.Align)
+	if c.Model == object.Descriptor {
+		text += "which TLSDESC takes because it can"
+	} else {
+		text += "for an initial-exec access"
+	}
+	if c.Variable != "" {
+		text += " (" + c.Variable + ")"
+	}
+	if c.ForcedBy != c.Library {
+		text += " in " + c.ForcedBy
+	}
+	return text
+}
+
+// bar shows what is taken as # and what is left as dots.
+func bar(free, whole int64) string {
+	const width = 40
+	if whole == 0 {
+		return ""
+	}
+	left := int(free * width / whole)
+	return "[" + strings.Repeat("#", width-left) + strings.Repeat(".", left) + "]"
+}
+
+func (p Prediction) writeFailure(out *page) {
+	f := p.Failure
+	switch f.Cause {
+	case Space:
+		out.line("Fails: %s needs %d bytes, and %d are left.", f.Load, f.Cost, p.FreeBytes)
+	case Alignment:
+		out.line("Fails: %s needs a block aligned to %d, and static TLS was aligned to %d at start-up.", f.Load, f.Align, p.Reserve.MaxAlign)
+	case Unsupported:
+		out.line("Fails: %s needs static TLS, which musl gives only to libraries that are there at start-up.", f.Load)
+	}
+	if f.Cause == Unsupported {
+		out.line("  message    initial-exec TLS resolves to dynamic definition in %s", f.Named)
+	} else {
+		out.line("  message    %s: cannot allocate memory in static TLS block", f.Named)
+	}
+	var largest []string
+	for _, v := range f.Largest {
+		largest = append(largest, fmt.Sprint(v.Name, " ", v.Bytes))
+	}
+	out.line("  named      %s", strings.TrimSuffix(fmt.Sprintf("%s, which defines the block: %s", f.Named, strings.Join(largest, ", ")), ": "))
+	for _, access := range f.Accesses {
+		out.line("  forced by  %s, with an initial-exec access to %s", access.Library, cmp.Or(access.Variable, "a variable that has no symbol"))
+		for _, site := range access.Sites {
+			out.line("               %s", describe(site))
+		}
+		if more := access.SiteCount - len(access.Sites); more > 0 {
+			out.line("               and %d more", more)
+		}
+	}
+	var users []Block
+	for _, load := range p.Loads {
+		for _, c := range load.Charges {
+			users = append(users, Block{Library: c.Library, Bytes: c.Cost})
+		}
+	}
+	if f.Cause == Space {
+		out.line("  used by    %s", cmp.Or(listBlocks(users), "nothing else"))
+	}
+}
+
+func describe(site object.Site) string {
+	text := "at " + cmp.Or(site.Line, fmt.Sprintf("%#x", site.Address))
+	if site.Function != "" {
+		text += ", in " + site.Function
+	}
+	return text
+}
+
+func (p Prediction) writeFixes(out *page) {
+	out.line("")
+	if len(p.Fixes) > 0 {
+		out.line("Each of these makes every load fit:")
+	}
+	for _, fix := range p.Fixes {
+		out.line("  %-9s  %s", fix.Kind, fix.Advice)
+	}
+	if p.Failure.NoTunable != "" {
+		out.line("No tunable can help: %s.", p.Failure.NoTunable)
+	}
+}
