@@ -3,7 +3,7 @@ LINTER := .bin/golangci-lint
 # More arguments for abilab run, as in: make test-arm64 ARGS='tls --libc musl'
 ARGS :=
 
-.PHONY: help build test test-amd64 test-armv7 test-arm64 matrix mutants bench fuzz lint
+.PHONY: help build test test-amd64 test-armv7 test-arm64 matrix mutants tls-model bench fuzz lint
 
 help: ## list the targets
 	@sed -n 's/^\([a-z0-9 -]*\):.*## /\1:/p' $(firstword $(MAKEFILE_LIST)) | while IFS=: read -r name what; do printf '%-34s%s\n' "$$name" "$$what"; done
@@ -20,6 +20,9 @@ matrix: build ## judge every check on all 33 targets
 mutants: build ## patch small bugs into Debian's kernel, glibc and musl, and show which checks catch each
 	CGO_ENABLED=0 go test -count=1 -timeout 0 -tags mutants -v ./suites/mutants -args -abilab $(abspath $(ABILAB)) $(ARGS)
 
+tls-model: ## hold abilab tls against real loaders: 1,000 generated programs on all 33 targets, and Debian's software
+	CGO_ENABLED=0 go test -count=1 -timeout 0 -tags tlsmodel -run 'Everywhere|Software' -v ./harness/prove/loader -args $(ARGS)
+
 bench: build ## time abilab in bare boots; run it on an idle machine
 	CGO_ENABLED=0 go run ./suites/bench -abilab $(ABILAB) $(ARGS)
 
@@ -34,7 +37,7 @@ test: ## unit and command-line tests, then the suites on trixie with both runner
 	CGO_ENABLED=0 go test -count=1 -timeout 60m -tags acceptance -run Acceptance -v ./cmd/abilab
 
 lint: $(LINTER) ## golangci-lint and go vet on Go, and the compilers' warnings on C
-	CGO_ENABLED=0 go vet -tags acceptance,lint,mutants ./...
+	CGO_ENABLED=0 go vet -tags acceptance,lint,mutants,tlsmodel ./...
 	CGO_ENABLED=0 $(LINTER) run
 	CGO_ENABLED=0 go test -count=1 -timeout 30m -tags lint ./fixtures
 
