@@ -43,8 +43,8 @@ function factRows(cell) {
       const theirs = other.facts?.find(fact => fact[0] === name)?.[1];
       if (theirs !== undefined && theirs !== value) elsewhere.set(theirs, (elsewhere.get(theirs) ?? 0) + 1);
     }
-    const remark = [...elsewhere].slice(0, 3).map(([theirs, count]) => `${theirs} on ${count}`).join(", ");
-    return [name, value, remark && element("small", `other targets: ${remark}${elsewhere.size > 3 ? ", …" : ""}`)];
+    const remark = [...elsewhere].slice(0, 3).map(([theirs, count]) => `${theirs} on ${count} ${count === 1 ? "target" : "targets"}`).join(", ");
+    return [name, value, remark && element("small", `elsewhere: ${remark}${elsewhere.size > 3 ? ", …" : ""}`)];
   });
 }
 

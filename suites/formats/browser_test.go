@@ -1,0 +1,157 @@
+//go:build formats
+
+package formats_test
+
+import (
+	"bufio"
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"testing"
+	"time"
+
+	. "github.com/onsi/gomega"
+)
+
+// browser is a tab of headless Chromium, driven by its DevTools protocol over two pipes.
+type browser struct {
+	t        *testing.T
+	commands *os.File
+	replies  *bufio.Reader
+	sent     int
+	session  string
+	// events holds the text of each event so far, by method.
+	events map[string][]string
+}
+
+// reply has the fields of every answer that the tests read.
+type reply struct {
+	TargetID, SessionID string
+	Data                []byte
+	Result              struct{ Value string }
+	ExceptionDetails    json.RawMessage
+}
+
+func openBrowser(t *testing.T) *browser {
+	t.Helper()
+	g := NewWithT(t)
+	theirInput, commands, err := os.Pipe()
+	g.Expect(err).NotTo(HaveOccurred())
+	replies, theirOutput, err := os.Pipe()
+	g.Expect(err).NotTo(HaveOccurred())
+	g.Expect(replies.SetReadDeadline(time.Now().Add(10 * time.Minute))).To(Succeed())
+	// Chromium's sandbox does not start as root, nor where user namespaces are restricted. It loads only our page.
+	cmd := exec.Command(*chromium, "--headless", "--no-sandbox", "--disable-gpu", "--remote-debugging-pipe", "--user-data-dir="+t.TempDir(),
+		"--disable-background-networking", "--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND", "about:blank")
+	cmd.ExtraFiles = []*os.File{theirInput, theirOutput}
+	g.Expect(cmd.Start()).To(Succeed(), "install chromium, or name it with -chromium")
+	g.Expect([]error{theirInput.Close(), theirOutput.Close()}).To(HaveEach(Succeed()))
+	t.Cleanup(func() {
+		_ = commands.Close() // which ends it
+		_ = cmd.Wait()
+		_ = replies.Close()
+	})
+	b := &browser{t: t, commands: commands, replies: bufio.NewReader(replies), events: map[string][]string{}}
+	tab := b.call("Target.createTarget", `{"url": "about:blank"}`).TargetID
+	b.session = b.call("Target.attachToTarget", fmt.Sprintf(`{"targetId": %q, "flatten": true}`, tab)).SessionID
+	for _, domain := range []string{"Page", "Runtime", "Log", "Network"} {
+		b.call(domain+".enable", "{}")
+	}
+	b.call("Emulation.setFocusEmulationEnabled", `{"enabled": true}`)
+	return b
+}
+
+func (b *browser) call(method, params string) reply {
+	b.t.Helper()
+	b.sent++
+	request, err := json.Marshal(struct {
+		ID      int             `json:"id"`
+		Session string          `json:"sessionId,omitempty"`
+		Method  string          `json:"method"`
+		Params  json.RawMessage `json:"params"`
+	}{b.sent, b.session, method, json.RawMessage(params)})
+	NewWithT(b.t).Expect(err).NotTo(HaveOccurred())
+	NewWithT(b.t).Expect(b.commands.Write(append(request, 0))).Error().NotTo(HaveOccurred())
+	for {
+		if id, result := b.receive(); id == b.sent {
+			return result
+		}
+	}
+}
+
+func (b *browser) receive() (id int, result reply) {
+	b.t.Helper()
+	g := NewWithT(b.t)
+	var message struct {
+		ID            int
+		Method        string
+		Params, Error json.RawMessage
+		Result        reply
+	}
+	text, err := b.replies.ReadBytes(0)
+	g.Expect(err).NotTo(HaveOccurred())
+	g.Expect(json.Unmarshal(text[:len(text)-1], &message)).To(Succeed())
+	g.Expect(string(message.Error) + string(message.Result.ExceptionDetails)).To(BeEmpty())
+	b.events[message.Method] = append(b.events[message.Method], string(message.Params))
+	return message.ID, message.Result
+}
+
+func (b *browser) load(url string) {
+	b.t.Helper()
+	delete(b.events, "Page.loadEventFired")
+	b.call("Page.navigate", fmt.Sprintf(`{"url": %q}`, url))
+	for len(b.events["Page.loadEventFired"]) == 0 {
+		b.receive()
+	}
+}
+
+// eval returns an expression's value as text.
+func (b *browser) eval(expression string) string {
+	b.t.Helper()
+	return b.call("Runtime.evaluate", fmt.Sprintf(`{"expression": %q}`, "String("+expression+")")).Result.Value
+}
+
+func (b *browser) text(selector string) string {
+	b.t.Helper()
+	return b.eval(fmt.Sprintf("document.querySelector(%q).innerText", selector))
+}
+
+// shown counts the elements that match and can be seen.
+func (b *browser) shown(selector string) int {
+	b.t.Helper()
+	count, err := strconv.Atoi(b.eval(fmt.Sprintf("[...document.querySelectorAll(%q)].filter(e => e.checkVisibility()).length", selector)))
+	NewWithT(b.t).Expect(err).NotTo(HaveOccurred())
+	return count
+}
+
+var keyCodes = map[string]int{"Tab": 9, "Enter": 13, "Escape": 27, "End": 35, "Home": 36, "ArrowLeft": 37, "ArrowUp": 38, "ArrowRight": 39, "ArrowDown": 40}
+
+// press takes keys by name, and characters.
+func (b *browser) press(keys ...string) {
+	b.t.Helper()
+	for _, key := range keys {
+		text := map[string]string{"Enter": "\r"}[key]
+		if len(key) == 1 {
+			text = key
+		}
+		for _, motion := range []string{"keyDown", "keyUp"} {
+			b.call("Input.dispatchKeyEvent", fmt.Sprintf(`{"type": %q, "key": %q, "text": %q, "windowsVirtualKeyCode": %d}`, motion, key, text, keyCodes[key]))
+		}
+	}
+}
+
+func (b *browser) show(scheme string, width, height int) {
+	b.t.Helper()
+	b.call("Emulation.setDeviceMetricsOverride", fmt.Sprintf(`{"width": %d, "height": %d, "deviceScaleFactor": 1, "mobile": false}`, width, height))
+	b.call("Emulation.setEmulatedMedia", fmt.Sprintf(`{"features": [{"name": "prefers-color-scheme", "value": %q}]}`, scheme))
+}
+
+func (b *browser) screenshot(name string) {
+	b.t.Helper()
+	if *screenshots != "" {
+		NewWithT(b.t).Expect(os.WriteFile(filepath.Join(*screenshots, name+".png"), b.call("Page.captureScreenshot", "{}").Data, 0o644)).To(Succeed())
+	}
+}

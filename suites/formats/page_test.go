@@ -1,0 +1,110 @@
+//go:build formats
+
+package formats_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	. "github.com/onsi/gomega"
+
+	"github.com/abilab-dev/abilab/harness/report"
+)
+
+// leastContrast is WCAG's ratio for the worst of the page's texts against what lies behind it.
+const leastContrast = `(() => {
+	const luminance = colour => colour.match(/[\d.]+/g).slice(0, 3).map(v => v / 255).map(v => v <= 0.04045 ? v / 12.92 : ((v + 0.055) / 1.055) ** 2.4)
+		.reduce((sum, v, i) => sum + v * [0.2126, 0.7152, 0.0722][i], 0.05);
+	const behind = e => getComputedStyle(e).backgroundColor === "rgba(0, 0, 0, 0)" ? behind(e.parentNode) : getComputedStyle(e).backgroundColor;
+	const ratios = [...document.querySelectorAll("body *")].filter(e => e.checkVisibility() && e.firstChild?.data?.trim())
+		.map(e => luminance(getComputedStyle(e).color) / luminance(behind(e)));
+	return Math.floor(10 * Math.min(...ratios.map(ratio => Math.max(ratio, 1 / ratio))));
+})()`
+
+func TestThePageInChromium(t *testing.T) {
+	g, night, b := NewWithT(t), madeUpNight(t, true), openBrowser(t)
+	url := "file://" + rendered(t, report.Failed, "html", saved(t, night), "--baseline", saved(t, madeUpNight(t, false)))
+	b.show("light", 1500, 950)
+	b.load(url)
+	const focus = "document.activeElement"
+
+	t.Log("failures and changes come first, and the first failure is open")
+	g.Expect(b.text("h1")).To(ContainSubstring("FAILED"))
+	g.Expect(b.shown("#grid td[data-cell]")).To(Equal(len(night.Results)))
+	g.Expect(b.eval("scroller.scrollWidth <= scroller.clientWidth")).To(Equal("true"), "all 33 targets fit side by side")
+	g.Expect(b.eval(`[...document.querySelector("#grid tbody").rows].map(row => row.cells[0].innerText)`)).To(
+		Equal("Failures and changes," + failing + ",errno/threads-isolated,compat/no-handler"))
+	for _, part := range []string{
+		failingOn, night.Checks[failing].Claim, night.Checks[failing].Source, "pass -> fail", "72623859790382857", "elsewhere: 1664 on 17 targets",
+		"</script><img src=x onerror=alert(1)>", "abilab run " + failing + " --arch arm64",
+	} {
+		g.Expect(b.text("#details")).To(ContainSubstring(part))
+	}
+	g.Expect(b.text("#chart")).To(MatchRegexp(failingOn + `\s+832 \(was 1664\)`))
+	g.Expect(b.eval(`[...new Set([...document.querySelectorAll("#chart rect")].map(bar => bar.getAttribute("width")))]`)).To(Equal("100.0%,0.0%,50.0%"))
+
+	t.Log("each outcome has its own mark, and all text can be read in light and dark")
+	g.Expect(b.eval(`new Set([...document.querySelectorAll("#grid td[data-cell]")].map(td => td.innerText)).size`)).To(Equal("6"))
+	for scheme, paper := range map[string]string{"light": "rgb(255, 255, 255)", "dark": "rgb(17, 20, 24)"} {
+		b.show(scheme, 1500, 950)
+		g.Expect(b.eval("getComputedStyle(document.body).backgroundColor")).To(Equal(paper))
+		g.Expect(b.eval(leastContrast)).To(MatchRegexp(`^(4[5-9]|[5-9]\d)$`), "ten times the contrast, in "+scheme)
+		b.screenshot(scheme)
+	}
+
+	t.Log("the keyboard reaches everything")
+	for tabs := 0; b.eval(focus+".tagName") != "TD"; tabs++ {
+		g.Expect(tabs).To(BeNumerically("<", 20))
+		b.press("Tab")
+	}
+	for _, step := range [][2]string{
+		{"ArrowLeft", failing + "@trixie/armv7/armv7/glibc"},
+		{"Home", failing + "@bullseye/amd64/amd64/glibc"},
+		{"ArrowDown ArrowRight", "errno/threads-isolated@bullseye/amd64/amd64/musl"},
+		{"n", "errno/threads-isolated@bullseye/amd64/i386/musl"},
+		{"n", "compat/no-handler@bookworm/amd64/x32/glibc"},
+		{"p p", failing + "@" + failingOn},
+		{"Enter Escape End", failing + "@trixie/arm64/armv7/glibc"},
+	} {
+		b.press(strings.Fields(step[0])...)
+		check, on, _ := strings.Cut(step[1], "@")
+		g.Expect(b.eval("location.hash")).To(Equal("#"+step[1]), step[0])
+		g.Expect(b.text("#details")).To(And(HavePrefix(check), ContainSubstring(" on "+on)))
+		g.Expect(b.eval(focus + ".ariaSelected")).To(Equal("true"))
+	}
+	b.press("Enter")
+	g.Expect(b.eval(focus + ".id")).To(Equal("details"))
+
+	t.Log("filters narrow rows and columns, and a notice undoes them to show its cell")
+	b.press(strings.Split("/no-handler", "")...)
+	b.press("Tab")
+	b.press(strings.Split("X32 book", "")...)
+	g.Expect(b.shown("#targets th")).To(Equal(1))
+	g.Expect(b.shown("#grid td[data-cell]")).To(And(Equal(b.shown("tr.check")), BeNumerically("<", 5)))
+	g.Expect(b.text("#details")).To(ContainSubstring("known on bookworm/amd64/x32/glibc"))
+	b.screenshot("filtered")
+	b.press("z")
+	g.Expect(b.text("#details")).To(Equal("No check matches the filters."))
+	b.eval(`document.querySelector("#notices button").focus()`)
+	b.press("Enter")
+	g.Expect(b.shown("#grid td[data-cell]")).To(Equal(len(night.Results)))
+	b.eval(`document.querySelector("[name=show]").focus()`)
+	b.press("ArrowRight")
+	g.Expect(b.shown("tr.check")).To(Equal(3), "changed")
+	b.press("ArrowRight")
+	g.Expect(b.text("output")).To(Equal(fmt.Sprintf("1 of %d checks, 33 of 33 targets", len(night.Checks))))
+
+	t.Log("a link opens its cell, and a phone needs no sideways scrolling outside the grid")
+	b.show("light", 400, 800)
+	b.load("about:blank")
+	b.load(url + "#compat/no-handler@trixie/amd64/i386/musl")
+	g.Expect(b.text("#details")).To(ContainSubstring("fixed on trixie/amd64/i386/musl"))
+	g.Expect(b.eval("document.documentElement.scrollWidth <= innerWidth")).To(Equal("true"))
+	b.screenshot("narrow")
+
+	t.Log("nothing was fetched, refused or thrown, and a guest's text made no element")
+	g.Expect(b.eval("[document.images.length, document.scripts.length]")).To(Equal("0,2"))
+	g.Expect(b.events["Network.requestWillBeSent"]).To(HaveEach(ContainSubstring(`"url":"` + url + `"`)))
+	g.Expect(append(b.events["Log.entryAdded"], b.events["Runtime.exceptionThrown"]...)).To(BeEmpty())
+}
