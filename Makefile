@@ -2,8 +2,10 @@ ABILAB := .bin/abilab
 LINTER := .bin/golangci-lint
 # More arguments for abilab run, as in: make test-arm64 ARGS='tls --libc musl'
 ARGS :=
+SYSTEMS := wine-msvcrt wine-ucrt armv5 uclibc-ng klibc
 
 .PHONY: help build test test-amd64 test-armv7 test-arm64 matrix mutants tls-model bench fuzz lint
+.PHONY: formats nightly dist
 
 help: ## list the targets
 	@sed -n 's/^\([a-z0-9 -]*\):.*## /\1:/p' $(firstword $(MAKEFILE_LIST)) | while IFS=: read -r name what; do printf '%-34s%s\n' "$$name" "$$what"; done
@@ -31,14 +33,24 @@ fuzz: ## run each fuzz target for FUZZTIME
 	git grep -o '^func Fuzz[A-Za-z]*' -- '*_test.go' | while IFS=': ' read -r file _ name; do \
 		CGO_ENABLED=0 go test -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZTIME) "./$$(dirname "$$file")" || exit; done
 
+formats: build ## give the reports to Chromium and to the kernel's kunit.py
+	CGO_ENABLED=0 go test -count=1 -timeout 30m -tags formats -v ./suites/formats -args -abilab $(abspath $(ABILAB)) $(ARGS)
+
+nightly: $(if $(filter list,$(PART)),,build) ## the matrix, the systems and the long tests, merged and compared with last night
+	@ABILAB=$(ABILAB) SYSTEMS='$(SYSTEMS)' .ci/nightly $(PART)
+
+dist: ## tarballs for amd64 and arm64 hosts, in .bin/dist
+	.ci/dist
+
 # The acceptance test is last and alone, so that a failure of the harness shows before the long run.
 test: ## unit and command-line tests, then the suites on trixie with both runners
 	CGO_ENABLED=0 go test -count=1 -timeout 30m -skip TestSuites ./...
 	CGO_ENABLED=0 go test -count=1 -timeout 60m -tags acceptance -run Acceptance -v ./cmd/abilab
 
-lint: $(LINTER) ## golangci-lint and go vet on Go, and the compilers' warnings on C
-	CGO_ENABLED=0 go vet -tags acceptance,lint,mutants,tlsmodel ./...
+lint: $(LINTER) ## golangci-lint and go vet on Go, actionlint on the workflow, and the compilers' warnings on C
+	CGO_ENABLED=0 go vet -tags acceptance,formats,lint,mutants,tlsmodel ./...
 	CGO_ENABLED=0 $(LINTER) run
+	CGO_ENABLED=0 go run github.com/rhysd/actionlint/cmd/actionlint@v1.7.12
 	CGO_ENABLED=0 go test -count=1 -timeout 30m -tags lint ./fixtures
 
 $(LINTER): .ci/tools/go.mod

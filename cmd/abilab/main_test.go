@@ -5,6 +5,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strconv"
 	"testing"
 
@@ -26,11 +27,16 @@ func TestScripts(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	checkout, err := filepath.Abs("../..")
+	if err != nil {
+		t.Fatal(err)
+	}
 	testscript.Run(t, testscript.Params{
 		Dir: "testdata", RequireExplicitExec: true,
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){"exits": exits},
 		Setup: func(env *testscript.Env) error {
 			env.Setenv("ABILAB_CACHE", env.WorkDir+"/cache")
+			env.Setenv("CHECKOUT", checkout)
 			env.Setenv("WARM_CACHE", warm)
 			env.Setenv("AN_ELF_FILE", self)
 			for _, name := range []string{lab.MirrorVariable, lab.RunnerVariable, lab.AccelVariable, "DOCKER_HOST", "http_proxy", "https_proxy", "no_proxy"} {

@@ -1,0 +1,123 @@
+# The logic is in make nightly. This file only spreads its parts over machines.
+name: nightly
+
+on:
+  schedule:
+    - cron: "17 2 * * *"
+  workflow_dispatch:
+
+permissions:
+  contents: read
+
+concurrency:
+  group: nightly
+
+env:
+  ABILAB_MIRROR: ${{ vars.ABILAB_MIRROR }}
+  ABILAB_ACCEL: tcg
+  TONIGHT: abilab-results/nightly/tonight
+  PREVIOUS: abilab-results/nightly/previous
+
+jobs:
+  plan:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 5
+    outputs:
+      parts: ${{ steps.list.outputs.parts }}
+    steps:
+      - uses: actions/checkout@v6
+      - name: Require a mirror
+        if: env.ABILAB_MIRROR == ''
+        run: |
+          echo "::error::Set the repository variable ABILAB_MIRROR to the URL of a Debian mirror."
+          exit 1
+      - name: List the parts
+        id: list
+        run: |
+          parts=$(make -s nightly PART=list)
+          echo "parts=$parts" >> "$GITHUB_OUTPUT"
+
+  part:
+    needs: plan
+    name: ${{ matrix.part }}
+    runs-on: ubuntu-24.04
+    timeout-minutes: 240
+    strategy:
+      fail-fast: false
+      matrix:
+        part: ${{ fromJSON(needs.plan.outputs.parts) }}
+    steps:
+      - uses: actions/checkout@v6
+      - uses: actions/setup-go@v6
+        with:
+          go-version-file: go.mod
+      # A saved cache never changes, so each night saves a new one and starts from the latest.
+      - uses: actions/cache/restore@v5
+        id: cache
+        with:
+          path: ~/.cache/abilab
+          key: abilab-${{ matrix.part }}-at-${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: abilab-${{ matrix.part }}-at-
+      - name: Run the part
+        run: make nightly PART="$PART"
+        env:
+          PART: ${{ matrix.part }}
+      - uses: actions/upload-artifact@v6
+        if: ${{ !cancelled() }}
+        with:
+          name: part-${{ matrix.part }}
+          path: ${{ env.TONIGHT }}/parts
+          if-no-files-found: error
+          overwrite: true
+          retention-days: 7
+      - name: Drop the packages that were superseded
+        if: ${{ !cancelled() }}
+        run: .bin/abilab cache prune --days 2
+      - uses: actions/cache/save@v5
+        if: ${{ !cancelled() }}
+        with:
+          path: ~/.cache/abilab
+          key: ${{ steps.cache.outputs.cache-primary-key }}
+
+  # This runs whatever became of the parts. It knows them all, so one that is missing fails it.
+  report:
+    needs: part
+    if: ${{ !cancelled() }}
+    runs-on: ubuntu-24.04
+    timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@v6
+      - uses: actions/setup-go@v6
+        with:
+          go-version-file: go.mod
+      - uses: actions/cache/restore@v5
+        id: previous
+        with:
+          path: ${{ env.PREVIOUS }}
+          key: night-${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: night-
+      - uses: actions/download-artifact@v7
+        with:
+          pattern: part-*
+          merge-multiple: true
+          path: ${{ env.TONIGHT }}/parts
+      - name: Merge, and compare with the previous night
+        run: make nightly PART=report
+      - name: Write the job summary
+        if: ${{ !cancelled() }}
+        run: cat "$TONIGHT/summary.md" >> "$GITHUB_STEP_SUMMARY"
+      - uses: actions/upload-artifact@v6
+        if: ${{ !cancelled() }}
+        with:
+          name: report
+          path: ${{ env.TONIGHT }}
+          overwrite: true
+      - name: Keep tonight's results for tomorrow
+        id: keep
+        if: ${{ !cancelled() }}
+        run: install -D -m 644 "$TONIGHT/results.json" "$PREVIOUS/results.json"
+      - uses: actions/cache/save@v5
+        if: ${{ !cancelled() && steps.keep.outcome == 'success' }}
+        with:
+          path: ${{ env.PREVIOUS }}
+          key: ${{ steps.previous.outputs.cache-primary-key }}
