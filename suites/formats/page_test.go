@@ -50,6 +50,9 @@ func TestThePageInChromium(t *testing.T) {
 		b.show(scheme, 1500, 950)
 		g.Expect(b.eval("getComputedStyle(document.body).backgroundColor")).To(Equal(paper))
 		g.Expect(b.eval(leastContrast)).To(MatchRegexp(`^(4[5-9]|[5-9]\d)$`), "ten times the contrast, in "+scheme)
+		b.eval("chart.scrollIntoView()")
+		b.screenshot(scheme + "-chart")
+		b.eval("scrollTo(0, 0)")
 		b.screenshot(scheme)
 	}
 
@@ -107,4 +110,23 @@ func TestThePageInChromium(t *testing.T) {
 	g.Expect(b.eval("[document.images.length, document.scripts.length]")).To(Equal("0,2"))
 	g.Expect(b.events["Network.requestWillBeSent"]).To(HaveEach(ContainSubstring(`"url":"` + url + `"`)))
 	g.Expect(append(b.events["Log.entryAdded"], b.events["Runtime.exceptionThrown"]...)).To(BeEmpty())
+}
+
+func TestAPartOfTheNightOpensLikeACell(t *testing.T) {
+	g, b := NewWithT(t), openBrowser(t)
+	parts := saved(t, &report.Results{Format: report.Format, Results: []report.Result{
+		{Check: "part/shard-1", Target: "nightly", Outcome: report.Pass, Message: "the end of its log"},
+		{Check: "part/mutants", Target: "nightly", Outcome: report.Error, Message: "mutants is missing"},
+	}})
+	// With no other results the grid is empty, as on a night when nothing ran.
+	for _, results := range [][]string{{parts}, {saved(t, madeUpNight(t, false)), parts}} {
+		b.show("light", 1500, 950)
+		b.load("file://" + rendered(t, report.CouldNotTest, "html", results...))
+		g.Expect(b.text("#notices")).To(ContainSubstring("mutants is missing"))
+		b.eval(`document.querySelector("#parts button").focus()`)
+		b.press("Enter")
+		g.Expect(b.text("#details")).To(ContainSubstring("the end of its log"))
+		g.Expect(b.events["Runtime.exceptionThrown"]).To(BeEmpty())
+	}
+	b.screenshot("parts")
 }

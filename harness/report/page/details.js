@@ -57,13 +57,13 @@ function describe(cell, mark) {
     element("h2", cell.check),
     element("p", badge, " ", element("b", cell.outcome), ` on ${cell.target}, ${cell.seconds} s`),
     element("p", check.claim ?? ""),
+    element("small", check.source ? `Source: ${check.source} (${check.label})` : ""),
     ...section("Message", cell.message),
     ...section("Since the baseline", cell.change),
-    ...section("Facts", pairs(factRows(cell))),
-    ...section("Console", cell.console === "" ? element("p", "The kernel said nothing during this check.") : cell.console),
     ...command("Rerun", cell.rerun),
     ...command("Shell", cell.shell),
-    ...section("Source", check.source && element("p", `${check.source} (${check.label})`)),
+    ...section("Facts", pairs(factRows(cell))),
+    ...section("Console", cell.console === "" ? element("p", "The kernel said nothing during this check.") : cell.console),
     ...section("What ran", pairs(["kernel", "libc", "compiler", "qemu", "runner", "modules"].filter(part => inputs[part]).map(part => [part, String(inputs[part])]))),
   );
   details.scrollTop = 0;
