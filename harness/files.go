@@ -91,9 +91,9 @@ func (g *Guest) try(source string, kind build.Kind, options []Option) (*File, Fa
 func (g *Guest) build(source string, kind build.Kind, j job) (*File, error) {
 	spec := j.spec
 	spec.Fixtures, spec.Source = g.trial.check.fixtures, source
-	name := strings.TrimSuffix(path.Base(source), ".c")
+	name := g.toolchain().FileName(strings.TrimSuffix(path.Base(source), ".c"), kind)
 	if kind == build.Library {
-		spec.Kind, name = kind, "lib"+name+".so"
+		spec.Kind = kind
 		if !j.withoutPIC {
 			spec.Flags = append([]string{"-fPIC"}, spec.Flags...)
 		}
@@ -116,9 +116,13 @@ func (g *Guest) install(file *File, libraryDirs []string) {
 	if t.files[file.Path] == file.artifact.Key {
 		return
 	}
-	t.stage(func(ctx context.Context, vm *guest.VM) error {
-		return vm.InstallFixture(ctx, file.Path, file.artifact, libc, libraryDirs)
-	})
+	if place := t.place(); place != nil {
+		must(place.Install(t.ctx, file.Path, file.artifact.Path))
+	} else {
+		t.stage(func(ctx context.Context, vm *guest.VM) error {
+			return vm.InstallFixture(ctx, file.Path, file.artifact, libc, libraryDirs)
+		})
+	}
 	t.files[file.Path] = file.artifact.Key
 }
 

@@ -100,8 +100,9 @@ func (g *Guest) toolchain() build.Toolchain {
 }
 
 func (g *Guest) system() known.System {
-	return known.System{
-		Arch: g.target.Arch, ABI: g.target.ABI, KernelVersion: g.kernel().Version,
-		Libc: g.target.Libc, LibcVersion: g.toolchain().Libc.Version,
+	ran := known.System{Arch: g.target.Arch, ABI: g.target.ABI, Libc: g.target.Libc, LibcVersion: g.toolchain().Libc.Version}
+	if g.target.Offers(target.InGuest) {
+		ran.KernelVersion = g.kernel().Version
 	}
+	return ran
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path"
 	"strings"
 
 	"github.com/abilab-dev/abilab/harness/debian"
@@ -52,8 +53,12 @@ func (g *Guest) Needs(options ...string) {
 	panic(&ending{outcome: report.Skip, message: lack})
 }
 
-// enter ends the check unless the kernel has what its scope asks for.
+// enter ends the check unless the kernel has what its scope asks for. Where there is no guest, a scope asks for nothing.
 func (g *Guest) enter(scope Scope) {
+	if place := g.trial.place(); place != nil {
+		g.dir = path.Join(place.Root, g.dir)
+		return
+	}
 	if since := scope.kernelSince; since != "" && !g.KernelAtLeast(since.Linux()) {
 		panic(&ending{outcome: report.Skip, message: fmt.Sprintf("kernel %s is older than %s", g.kernel().Name, since.Linux())})
 	}

@@ -37,7 +37,11 @@ func (g *Guest) Probe(source string, options ...Option) Facts {
 	case !output.done:
 		panic(failed("%s ended without its end marker%s", source, stderr))
 	}
-	must(proveLibc(output, g.toolchain().Libc, file, j.spec.Kind))
+	if libc := g.toolchain().Libc; libc.Foreign {
+		must(g.proveForeignLibc(output, file, j.spec.Kind))
+	} else {
+		must(proveLibc(output, libc, file, j.spec.Kind))
+	}
 	return facts
 }
 
@@ -75,7 +79,7 @@ func (g *Guest) run(program *File, j job) (Ended, error) {
 	stdout, stderr := boundedOutput{name: program.Path}, boundedOutput{name: program.Path}
 	t := g.trial
 	t.scene.Commands = append(t.scene.Commands, toolbox.Quote(slices.Concat(j.env, []string{program.Path}, j.args)...))
-	status, err := t.vm().Run(t.ctx, guest.Program{
+	status, err := t.run(guest.Program{
 		Args: append([]string{program.Path}, j.args...), Env: j.env, Dir: g.dir, User: j.user,
 		Limit: t.session.Rules.Timeout, Stdout: &stdout, Stderr: &stderr,
 	})

@@ -22,8 +22,15 @@ var (
 	// DebianPackages picks the targets for which Guest.Software has packages.
 	DebianPackages Condition = target.Target.HasPackages
 	// DebianKernel picks the targets whose kernel Guest.Reboot can have in another flavour.
-	DebianKernel Condition = func(t target.Target) bool { return !t.OwnKernel }
+	DebianKernel Condition = func(t target.Target) bool { return !t.OwnKernel && t.System.Name == "" }
+	// OtherSystem picks the targets that --system gives.
+	OtherSystem Condition = func(t target.Target) bool { return t.System.Name != "" }
 )
+
+// Offers picks the targets that have all the features, which are joined with |.
+func Offers(features target.Feature) Condition {
+	return func(t target.Target) bool { return t.Offers(features) }
+}
 
 // ABI picks programs of any of the given ABIs.
 func ABI(abis ...target.ABI) Condition {
@@ -63,23 +70,32 @@ type Scope struct {
 	kernelSince target.Release
 }
 
-// On is the scope of the targets that meet every condition.
-func On(conditions ...Condition) Scope { return Scope{conditions: conditions} }
+// On is the scope of the targets that meet every condition, among those with Debian's glibc or musl in a guest.
+func On(conditions ...Condition) Scope { return Wherever(target.DebianLibc, conditions...) }
 
-// Everywhere is the scope of all targets.
+// Wherever is On for a check that needs less, and so applies to other systems too. Any has threads and ISO C.
+func Wherever(features target.Feature, conditions ...Condition) Scope {
+	return Scope{conditions: append(slices.Clip(conditions), Offers(features))}
+}
+
+// AnySystem is the scope of a check that needs only threads and ISO C.
+var AnySystem = Wherever(0)
+
+// Everywhere is the scope of all targets with Debian's glibc or musl.
 var Everywhere = On()
 
 // Needs adds kernel options, such as "CONFIG_PPS", or "A|B" for either. A kernel
 // without one gets a skip that names it; if that kernel is Debian's, an error.
 func (s Scope) Needs(options ...string) Scope {
 	s.options = slices.Concat(s.options, options)
+	s.conditions = append(slices.Clip(s.conditions), Offers(target.InGuest))
 	return s
 }
 
 // KernelSince leaves out Debian's kernels before a release's. A user's own kernel that is older gets a skip.
 func (s Scope) KernelSince(release target.Release) Scope {
 	s.kernelSince = release
-	s.conditions = append(slices.Clip(s.conditions), func(t target.Target) bool { return t.OwnKernel || notBefore(t.KernelRelease(), release) })
+	s.conditions = append(slices.Clip(s.conditions), Offers(target.InGuest), func(t target.Target) bool { return t.OwnKernel || notBefore(t.KernelRelease(), release) })
 	return s
 }
 

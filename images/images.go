@@ -18,3 +18,8 @@ var Keys embed.FS
 //
 //go:embed kernel/*.config
 var KernelConfigs embed.FS
+
+// Systems holds the built-in systems, as systems/NAME.toml.
+//
+//go:embed systems/*.toml
+var Systems embed.FS

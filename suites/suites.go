@@ -15,12 +15,19 @@ import (
 //go:embed known.toml
 var deviations string
 
-// Catalog returns every check. It panics if known.toml is wrong, as for an ill-formed check.
+//go:embed systems.toml
+var systemsDeviations string
+
+// Catalog returns every check. It panics if a list of deviations is wrong, as for an ill-formed check.
 func Catalog() run.Catalog {
 	checks := slices.Concat(tls.Checks(), errno.Checks(), compat.Checks())
 	list, err := known.Parse(deviations, run.IDs(checks))
 	if err != nil {
 		panic("suites/known.toml: " + err.Error())
 	}
-	return run.Catalog{Checks: checks, Known: list}
+	more, err := known.Parse(systemsDeviations, run.IDs(checks), "klibc", "uclibc-ng")
+	if err != nil {
+		panic("suites/systems.toml: " + err.Error())
+	}
+	return run.Catalog{Checks: checks, Known: append(list, more...)}
 }

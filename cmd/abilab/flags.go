@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -12,6 +13,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/debian"
 	"github.com/abilab-dev/abilab/harness/lab"
 	"github.com/abilab-dev/abilab/harness/run"
+	"github.com/abilab-dev/abilab/harness/system"
 	"github.com/abilab-dev/abilab/harness/toolbox"
 )
 
@@ -47,6 +49,8 @@ func (t *targetFlags) add(flags *pflag.FlagSet) {
 	flags.Var(listFlag{&t.Libc}, "libc", "glibc, musl, or the path of your own: a source tree, a build folder or a DESTDIR")
 	flags.StringArrayVar(&t.Kernel, "kernel", nil, "another release's kernel, or the `path` of your own: a source tree, a build folder, an image or .debs")
 	flags.StringArrayVar(&t.Kconfig, "kconfig", nil, "an `option`, or a file of them, for a kernel source tree; repeatable")
+	flags.StringArrayVar(&t.Systems, "system", nil,
+		"in place of Debian's targets, a `system`: "+strings.Join(system.BuiltIn(), ", ")+", all, or your own .toml file; repeatable")
 }
 
 // planFlags pick checks and targets.

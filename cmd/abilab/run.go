@@ -112,7 +112,7 @@ func (f *runFlags) options(catalog run.Catalog, own lab.Own, flags *pflag.FlagSe
 	options = run.Options{Rules: f.rules, Out: report.Folder(f.out), Command: commandLine(flags, own)}
 	options.Rules.Known = catalog.Known
 	for _, file := range f.knownFiles {
-		more, err := known.ReadFile(file, run.IDs(catalog.Checks))
+		more, err := known.ReadFile(file, run.IDs(catalog.Checks), own.Libcs()...)
 		if err != nil {
 			return options, err
 		}
@@ -144,13 +144,10 @@ func commandLine(flags *pflag.FlagSet, own lab.Own) func(string, string, target.
 	parts := given("kernel", "kconfig", "module", "runner", "accel", "fixtures", "timeout-factor")
 	kept := map[string][]string{"shell": parts, "run": slices.Concat(parts, given("timeout", "known", "strict"))}
 	return func(verb, check string, t target.Target) string {
-		libc := string(t.Libc)
-		if own.Libc != nil {
-			libc = own.Libc.Path
+		if verb == "shell" && !t.Offers(target.InGuest) {
+			return ""
 		}
-		return toolbox.Quote(slices.Concat([]string{
-			os.Args[0], verb, check, "--release", string(t.Release), "--arch", string(t.Arch), "--abi", string(t.ABI), "--libc", libc,
-		}, kept[verb])...)
+		return toolbox.Quote(slices.Concat([]string{os.Args[0], verb, check}, own.Flags(t), kept[verb])...)
 	}
 }
 

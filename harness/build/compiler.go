@@ -29,6 +29,8 @@ type Compiler struct {
 	Cache      *cache.Cache
 	// Shell opens the toolbox. It is called only when something must be built.
 	Shell toolbox.Opener
+	// Scratch, if set, takes the cache's place for this run: nothing would tell us when a user's toolchain has changed.
+	Scratch string
 }
 
 // Artifact is a built file in the cache.
@@ -73,7 +75,7 @@ func (c Compiler) run(ctx context.Context, s step) (Artifact, error) {
 	// With paths relative to the cache in the key, a cache that was moved stays warm.
 	relative := func(path string) string { return strings.TrimPrefix(path, c.Cache.Root()) }
 	key := cache.Key(c.Key, s.sources.key(), cache.Key(s.inputs...), cache.Key(s.command(relative, "")...))
-	dir, err := c.Cache.Dir(ctx, cache.Builds, key, func(dir string) error {
+	dir, err := c.entry(ctx, key, func(dir string) error {
 		work, err := c.Cache.TempDir()
 		if err != nil {
 			return err
@@ -85,6 +87,24 @@ func (c Compiler) run(ctx context.Context, s step) (Artifact, error) {
 		return s.collect(work, dir)
 	})
 	return Artifact{filepath.Join(dir, s.name), key}, err
+}
+
+func (c Compiler) entry(ctx context.Context, key string, fill func(dir string) error) (string, error) {
+	if c.Scratch == "" {
+		return c.Cache.Dir(ctx, cache.Builds, key, fill)
+	}
+	dir := filepath.Join(c.Scratch, key)
+	if exists(dir) {
+		return dir, nil
+	}
+	fresh, err := os.MkdirTemp(c.Scratch, "")
+	if err == nil {
+		err = fill(fresh)
+	}
+	if err == nil && os.Rename(fresh, dir) != nil {
+		return fresh, nil // another build of the same came first
+	}
+	return dir, err
 }
 
 func (s step) collect(work, dir string) error {

@@ -63,12 +63,36 @@ func (w Workspace) Kernel(ctx context.Context, source string, arch target.Arch, 
 		if kernel.Config(text).Has("CONFIG_MODULES") {
 			goals = append(goals, "modules")
 		}
+		if arch.Info().DeviceTree != "" {
+			goals = append(goals, "dtbs")
+		}
 		return kbuild(goals...)
 	}})
 	if err != nil {
 		return nil, err
 	}
-	return kernel.Built(w.objects(), source)
+	k, err := kernel.Built(w.objects(), source)
+	if err == nil && arch.Info().DeviceTree != "" {
+		k.Image, err = appendDeviceTree(k.Image, arch.Info().DeviceTree)
+	}
+	return k, err
+}
+
+const withDeviceTree = "-dtb"
+
+// appendDeviceTree writes a copy of an image that carries its device tree, and returns the copy's path.
+func appendDeviceTree(image, name string) (string, error) {
+	folder := filepath.Dir(image)
+	found, _ := fs.Glob(os.DirFS(folder), "dts/*/"+name) // since Linux 6.5 each vendor has a folder
+	tree, err := os.ReadFile(filepath.Join(folder, append(found, "dts/"+name)[0]))
+	if err != nil {
+		return "", err
+	}
+	plain, err := os.ReadFile(image)
+	if err != nil {
+		return "", err
+	}
+	return image + withDeviceTree, os.WriteFile(image+withDeviceTree, append(plain, tree...), 0o644)
 }
 
 // tookEffect is needed because Kconfig drops an option in silence.

@@ -19,6 +19,22 @@ type Toolchain struct {
 	ABI      target.ABI
 	Compiler Compiler
 	Libc     sysroot.Libc
+	Foreign  *Foreign // set for a system's own libc
+}
+
+// FileName is what a program or library is usually called.
+func (t Toolchain) FileName(stem string, kind Kind) string {
+	windows := t.Foreign != nil && t.Foreign.Windows
+	switch {
+	case windows && kind == Library:
+		return stem + ".dll"
+	case windows:
+		return stem + ".exe"
+	case kind == Library:
+		return "lib" + stem + ".so"
+	default:
+		return stem
+	}
 }
 
 // Kind is what a source file is built into.
@@ -46,6 +62,7 @@ type Spec struct {
 	// Plain builds a user's C as cc would: with the compiler's own dialect, and no warnings made errors.
 	Plain     bool
 	Libraries []Artifact // become DT_NEEDED, and are looked for beside the built file
+	OtherCRT  bool       // see Foreign
 }
 
 // Build compiles and links one source file, unless the cache has the result.
@@ -72,9 +89,12 @@ func (t Toolchain) Build(ctx context.Context, spec Spec) (Artifact, error) {
 	// Beside the source, the output's name could be a fixture folder's, as errno is.
 	output := path.Join(path.Dir(spec.Source), spec.Name)
 	s := step{name: spec.Name, sources: text, outputs: spec.Name, inputs: inputs, command: func(inside func(string) string, _ string) []string {
+		if t.Foreign != nil {
+			return append(t.Foreign.args(spec, linked, inside), "-o", output)
+		}
 		return slices.Concat(t.compileArgs(spec, inside), t.linkArgs(spec, linked, inside), []string{"-o", output})
 	}}
-	if spec.Kind != Object {
+	if spec.Kind != Object && t.Foreign == nil {
 		s.audit = func(printed string, inside func(string) string) (string, error) {
 			return auditLink(printed, t.Libc, linked, inside)
 		}

@@ -73,6 +73,7 @@ type Recipe struct {
 	Packages []string `toml:"packages"`
 	Follow   []string `toml:"follow"`
 	Except   []string `toml:"except"`
+	Bare     []string `toml:"-"` // packages whose dependencies are not followed
 	FromHost []string `toml:"from_host"`
 	Omit     []string `toml:"omit"`
 	Folders  []string `toml:"folders"`

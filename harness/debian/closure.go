@@ -47,6 +47,9 @@ func closure(recipe Recipe, indexOf func(arch string) (index, error)) ([]Package
 
 // followed names the dependencies of p that the recipe takes. Of alternatives, the first counts.
 func (r Recipe) followed(p Package) ([]string, error) {
+	if slices.Contains(r.Bare, p.Name) {
+		return nil, nil
+	}
 	depends, err := dependency.Parse(p.depends)
 	if err != nil {
 		return nil, fmt.Errorf("reading the dependencies of %s: %w", p.Name, err)

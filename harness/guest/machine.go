@@ -40,6 +40,7 @@ type Emulator struct {
 // Machine is a kernel on emulated hardware. It boots once; every guest is a restore of that boot.
 type Machine struct {
 	Kernel     *kernel.Kernel
+	Board      string // QEMU's machine, if not the architecture's
 	CPU        string
 	KernelArgs []string
 	// Parallel gives each CPU a host thread. Otherwise they take turns, which costs about half as much.

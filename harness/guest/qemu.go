@@ -1,6 +1,7 @@
 package guest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -94,14 +95,14 @@ func (m Machine) hardware() []string {
 	}
 	args := []string{
 		info.QEMU, "-nodefaults", "-no-user-config", "-display", "none", "-no-reboot",
-		"-accel", accel, "-machine", info.Machine + ",memory-backend=ram", "-cpu", m.CPU, "-m", memorySize,
-		// Two, so that threads can be moved between CPUs.
-		"-smp", "2",
+		"-accel", accel, "-machine", cmp.Or(m.Board, info.Machine) + ",memory-backend=ram", "-cpu", m.CPU, "-m", memorySize,
+		"-smp", fmt.Sprint(info.CPUs()),
 		"-serial", "file:" + consoleFile,
 		// virtconsole would drop output in silence.
 		"-device", "virtio-serial-" + info.VirtioBus + ",max_ports=2", "-device", "virtserialport,chardev=" + agentSocket,
 		"-mon", "chardev=" + monitorSocket + ",mode=control",
 	}
+	args = append(args, info.QEMUArgs...)
 	for i := range m.Shares {
 		args = append(args, "-device", fmt.Sprintf("virtio-9p-%s,fsdev=%s,mount_tag=%[2]s", info.VirtioBus, ShareTag(i)))
 	}

@@ -17,6 +17,9 @@ import (
 
 // InstallLibc puts a libc where its programs look for it. Libcs of other ABIs can stand beside it.
 func (vm *VM) InstallLibc(ctx context.Context, libc sysroot.Libc) error {
+	if libc.Foreign {
+		return vm.installForeign(ctx, libc)
+	}
 	if vm.installed[libc.GuestLoader()] {
 		return nil
 	}
@@ -32,6 +35,23 @@ func (vm *VM) InstallLibc(ctx context.Context, libc sysroot.Libc) error {
 		err = vm.installLibrary(ctx, "libgcc_s.so.1", libc, nil)
 	}
 	return err
+}
+
+// installForeign fills both folders in which loaders are usually named.
+func (vm *VM) installForeign(ctx context.Context, libc sysroot.Libc) error {
+	for _, file := range libc.Libraries {
+		name := filepath.Base(file)
+		if vm.installed[path.Join(libc.GuestDir, name)] {
+			continue
+		}
+		if err := vm.installOnce(ctx, path.Join(libc.GuestDir, name), file); err != nil {
+			return err
+		}
+		if err := vm.Link(ctx, path.Join("/usr/lib64", name), path.Join(libc.GuestDir, name)); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // InstallProgram copies an ELF file into the guest, with its libc and the libraries that it needs.
@@ -83,7 +103,7 @@ func (vm *VM) installLibrary(ctx context.Context, name string, libc sysroot.Libc
 	for _, dir := range slices.Concat(libc.LinkDirs, moreDirs) {
 		hostPath := filepath.Join(dir, name)
 		// As the loader does, pass over a file of the right name and another ABI.
-		if abi, err := target.ABIOfFile(hostPath); err != nil || abi != libc.ABI {
+		if abi, err := target.ABIOfFile(hostPath); err != nil || !libc.ABI.Takes(abi) {
 			continue
 		}
 		if err := vm.installOnce(ctx, guestPath, hostPath); err != nil {

@@ -41,16 +41,19 @@ var modular = regexp.MustCompile(`(?m)^CONFIG_\w+=m\r?$`)
 func (c Config) builtInOnly() Config { return Config(modular.ReplaceAllString(string(c), "")) }
 
 func (c Config) arch() (target.Arch, bool) {
-	i := slices.IndexFunc(target.Arches, func(a target.Arch) bool { return c.Has(a.Info().KernelOption) })
-	return target.Arches[max(i, 0)], i >= 0
+	// An ARMv5 kernel has armv7's option too.
+	arches := append([]target.Arch{target.ArchARMv5}, target.Arches...)
+	i := slices.IndexFunc(arches, func(a target.Arch) bool { return c.Has(a.Info().KernelOption) })
+	return arches[max(i, 0)], i >= 0
 }
 
 // Essentials are the options without which no check can be judged on an architecture.
 // Without CONFIG_BUG a guest would run, and every warning would pass in silence.
 func Essentials(arch target.Arch) []string {
-	return []string{
+	options := []string{
 		"CONFIG_BLK_DEV_INITRD", "CONFIG_BINFMT_ELF", "CONFIG_DEVTMPFS", "CONFIG_SYSCTL", "CONFIG_SYSFS", "CONFIG_PRINTK", "CONFIG_BUG",
 		"CONFIG_SMP", "CONFIG_FUTEX", "CONFIG_SIGNALFD", "CONFIG_MULTIUSER", "CONFIG_POSIX_TIMERS",
 		"CONFIG_VIRTIO_CONSOLE", "CONFIG_" + strings.ToUpper(arch.Info().Transport),
 	}
+	return slices.DeleteFunc(options, func(option string) bool { return option == "CONFIG_SMP" && arch.Info().OneCPU })
 }

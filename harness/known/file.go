@@ -61,13 +61,13 @@ func (f *factValue) UnmarshalTOML(value any) error {
 	return nil
 }
 
-// ReadFile reads a file of deviations. Each must name one of checks.
-func ReadFile(path string, checks []string) (List, error) {
+// ReadFile reads a file of deviations. Each must name one of checks, and blame the kernel, glibc, musl or one of libcs.
+func ReadFile(path string, checks []string, libcs ...target.Libc) (List, error) {
 	text, err := typed.ReadFile(path)
 	if err != nil {
 		return nil, err
 	}
-	list, err := Parse(text, checks)
+	list, err := Parse(text, checks, libcs...)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
@@ -75,7 +75,7 @@ func ReadFile(path string, checks []string) (List, error) {
 }
 
 // Parse is ReadFile for a file's text.
-func Parse(text string, checks []string) (List, error) {
+func Parse(text string, checks []string, libcs ...target.Libc) (List, error) {
 	parsed := file{Format: fileFormat}
 	meta, err := toml.Decode(text, &parsed)
 	switch {
@@ -89,7 +89,7 @@ func Parse(text string, checks []string) (List, error) {
 	var list List
 	for i, e := range parsed.Deviations {
 		d := e.deviation()
-		if err := d.validate(checks); err != nil {
+		if err := d.validate(checks, slices.Concat(target.Libcs, libcs)); err != nil {
 			return nil, fmt.Errorf("deviation %d: %w", i+1, err)
 		}
 		list = append(list, d)
@@ -109,12 +109,12 @@ func (e entry) deviation() Deviation {
 	}
 }
 
-func (d Deviation) validate(checks []string) error {
+func (d Deviation) validate(checks []string, libcs []target.Libc) error {
 	switch {
 	case !slices.Contains(checks, d.Check):
 		return fmt.Errorf("there is no check %q; abilab list shows them all", d.Check)
-	case d.Component != Kernel && !slices.Contains(target.Libcs, target.Libc(d.Component)):
-		return fmt.Errorf("the component is %q, and must be kernel, glibc or musl", d.Component)
+	case d.Component != Kernel && !slices.Contains(libcs, target.Libc(d.Component)):
+		return fmt.Errorf("the component is %q, and must be kernel, glibc or musl, or the libc of a --system", d.Component)
 	case d.From != "" && d.Before != "" && !debian.Older(d.From, d.Before):
 		return fmt.Errorf("no version is from %s and before %s", d.From, d.Before)
 	case len(d.Facts) == 0:

@@ -18,7 +18,7 @@ const Kernel = "kernel"
 // Deviation is one bug, as one check sees it.
 type Deviation struct {
 	Check     string
-	Component string // kernel, glibc or musl
+	Component string // kernel, or a libc's name
 	// From is the first version with the bug and Before the first without. Either may be empty.
 	From, Before string
 	Arches       []target.Arch // empty for all
@@ -50,7 +50,8 @@ func (d Deviation) affects(s System) bool {
 	if d.Component != Kernel {
 		version = s.LibcVersion
 	}
-	return (d.Component == Kernel || d.Component == string(s.Libc)) &&
+	// A system with no guest has a kernel that we know nothing of.
+	return (d.Component == Kernel && version != "" || d.Component == string(s.Libc)) &&
 		(d.From == "" || !debian.Older(version, d.From)) && (d.Before == "" || debian.Older(version, d.Before)) &&
 		(len(d.Arches) == 0 || slices.Contains(d.Arches, s.Arch)) && (len(d.ABIs) == 0 || slices.Contains(d.ABIs, s.ABI))
 }

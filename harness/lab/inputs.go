@@ -3,12 +3,14 @@ package lab
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/abilab-dev/abilab/harness/cache"
 	"github.com/abilab-dev/abilab/harness/kernel"
 	"github.com/abilab-dev/abilab/harness/report"
+	"github.com/abilab-dev/abilab/harness/sysroot"
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
@@ -32,6 +34,9 @@ func (l *Lab) Prepare(ctx context.Context, t target.Target) (Prepared, error) {
 }
 
 func (l *Lab) prepareMachine(ctx context.Context, t target.Target, p *Prepared) error {
+	if !t.Offers(target.InGuest) {
+		return l.prepareRoute(ctx, t, p)
+	}
 	machine, err := l.Machine(ctx, t, Boot{})
 	if err != nil {
 		return err
@@ -66,6 +71,14 @@ func (l *Lab) prepareToolchain(ctx context.Context, t target.Target, p *Prepared
 	}
 	libc := toolchain.Libc
 	p.Inputs.Libc, p.Inputs.Compiler = fmt.Sprintf("%s %s", t.Libc, libc.Version), toolchain.Compiler.Version
+	if libc.Foreign {
+		if from := l.System(t).Debian.VersionOf; from != "" {
+			p.Inputs.Libc += " from " + from
+		}
+		p.Inputs.Libc = strings.TrimSuffix(p.Inputs.Libc, " "+sysroot.UnknownVersion)
+		_, err := l.canary(ctx, t)
+		return err
+	}
 	if t.OwnLibc {
 		p.Options.Own.BuiltLibc = &libc
 		p.Inputs.Libc += " from " + l.options.Own.Libc.Path

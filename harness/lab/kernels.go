@@ -24,11 +24,16 @@ func (l *Lab) kernelTree(ctx context.Context, recipe string, t target.Target, bo
 
 // Kernel returns the kernel that a target runs on. It is shared, and must not be changed.
 func (l *Lab) Kernel(ctx context.Context, t target.Target, boot Boot) (*kernel.Kernel, error) {
-	return l.kernels.get(fmt.Sprint(t.KernelRelease(), t.Arch, boot.Flavour), func() (*kernel.Kernel, error) {
-		if t.OwnKernel && boot.Flavour != "" {
+	if !t.Offers(target.InGuest) {
+		return nil, l.System(t).Errorf("run.command", "this system runs through a command, and has no guest")
+	}
+	return l.kernels.get(fmt.Sprint(t.KernelRelease(), t.Arch, boot.Flavour, t.System.Name), func() (*kernel.Kernel, error) {
+		if (t.OwnKernel || l.buildsKernel(t)) && boot.Flavour != "" {
 			return nil, fmt.Errorf("only Debian's kernels come in the flavour %s", boot.Flavour)
 		} else if t.OwnKernel {
 			return l.ownKernel(ctx, t)
+		} else if l.buildsKernel(t) {
+			return l.packagedKernel(ctx, t)
 		}
 		tree, err := l.kernelTree(ctx, "kernel", t, boot)
 		if err != nil {
@@ -54,6 +59,9 @@ func (l *Lab) Kbuild(ctx context.Context, t target.Target, boot Boot) (kbuild bu
 	}
 	if t.OwnKernel {
 		return l.ownKbuild(ctx, t, k)
+	} else if l.buildsKernel(t) {
+		compiler, err := l.compilerIn(ctx, t, t.Release, t.Arch, "builder")
+		return build.Kbuild{Kernel: k, Compiler: compiler, Key: k.Key}, err
 	}
 	headers, err := l.kernelTree(ctx, "kernel-headers", t, boot)
 	if err != nil {

@@ -9,11 +9,14 @@ import (
 	"os"
 	"sync"
 
+	"github.com/abilab-dev/abilab/harness/build"
 	"github.com/abilab-dev/abilab/harness/cache"
 	"github.com/abilab-dev/abilab/harness/debian"
 	"github.com/abilab-dev/abilab/harness/kernel"
 	"github.com/abilab-dev/abilab/harness/progress"
+	"github.com/abilab-dev/abilab/harness/remote"
 	"github.com/abilab-dev/abilab/harness/sysroot"
+	"github.com/abilab-dev/abilab/harness/system"
 	"github.com/abilab-dev/abilab/harness/target"
 	"github.com/abilab-dev/abilab/harness/toolbox"
 )
@@ -34,13 +37,15 @@ type Options struct {
 	Verified []string
 }
 
-// Own is what a user has in place of Debian's kernel or libc.
+// Own is what a user has in place of Debian's kernel, libc or targets.
 type Own struct {
 	Kernel  *kernel.Input
 	Kconfig []string // more lines for a source tree's config
 	Libc    *sysroot.Input
 	// CrossCompile and LLVM are kbuild's variables. Either means that the host's compilers build the kernel.
 	CrossCompile, LLVM string
+	// Systems stand in for Debian's targets altogether.
+	Systems []*system.System
 
 	// BuiltKernel and BuiltLibc are set in the options that a lab hands on, so that nothing is built twice.
 	BuiltKernel *kernel.Kernel
@@ -87,6 +92,11 @@ type Lab struct {
 	libcs      memo[sysroot.Libc]
 	texts      memo[string]
 	bigBuildMu sync.Mutex // each takes every core
+
+	toolchains memo[build.Toolchain]
+	places     memo[*remote.Place]
+	placesMu   sync.Mutex
+	openPlaces []*remote.Place
 }
 
 // Open opens the cache. It fetches and starts nothing.
@@ -107,10 +117,10 @@ func Open(ctx context.Context, options Options, display progress.Display) (*Lab,
 }
 
 // Close ends every toolbox, and so every guest.
-func (l *Lab) Close() error { return errors.Join(l.shells.close(), l.cache.Close()) }
+func (l *Lab) Close() error { return errors.Join(l.closePlaces(), l.shells.close(), l.cache.Close()) }
 
 // memo works out each key's value once. It remembers a failure too: every check of a target would meet it again.
-type memo[T debian.Tree | *kernel.Kernel | sysroot.Libc | toolbox.Runner | string] struct {
+type memo[T debian.Tree | *kernel.Kernel | sysroot.Libc | build.Toolchain | *remote.Place | toolbox.Runner | string] struct {
 	mu     sync.Mutex
 	values map[string]func() (T, error)
 }

@@ -57,7 +57,8 @@ func (l *Lab) emulator(ctx context.Context, arch target.Arch, shares []toolbox.M
 // Machine returns a target's kernel on its emulated hardware. Only the shares, of all host folders, are within its reach.
 func (l *Lab) Machine(ctx context.Context, t target.Target, boot Boot, shares ...toolbox.Mount) (guest.Machine, error) {
 	m := guest.Machine{
-		CPU: cmp.Or(boot.CPU, t.Arch.Info().CPU), KernelArgs: strings.Fields(boot.KernelArgs), Parallel: boot.Parallel || t.Arch.Info().Parallel, Shares: shares,
+		Board: l.System(t).Run.Machine, CPU: cmp.Or(boot.CPU, l.System(t).Run.CPU, t.Arch.Info().CPU),
+		KernelArgs: strings.Fields(boot.KernelArgs), Parallel: boot.Parallel || t.Arch.Info().Parallel, Shares: shares,
 		Cache: l.cache, Progress: l.progress, TimeoutFactor: l.options.TimeoutFactor,
 	}
 	var parts errgroup.Group

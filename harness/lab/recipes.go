@@ -3,6 +3,7 @@ package lab
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 
@@ -29,6 +30,7 @@ type order struct {
 	arch    string   // Debian's name
 	words   []string // pairs of a word in braces and its value
 	extra   []string // more packages
+	bare    []string // and more, without their dependencies
 }
 
 func (l *Lab) tree(ctx context.Context, o order) (debian.Tree, error) {
@@ -39,7 +41,8 @@ func (l *Lab) tree(ctx context.Context, o order) (debian.Tree, error) {
 	recipe := all[o.recipe]
 	recipe.Release, recipe.Arch, recipe.HostArch = o.release, o.arch, l.host.Info().Debian
 	fill := strings.NewReplacer(append(o.words, "{gcc}", o.release.GCC())...)
-	recipe.Packages = append(strings.Fields(fill.Replace(strings.Join(recipe.Packages, " "))), o.extra...)
+	recipe.Packages = slices.Concat(strings.Fields(fill.Replace(strings.Join(recipe.Packages, " "))), o.extra, o.bare)
+	recipe.Bare = o.bare
 
 	return l.trees.get(fmt.Sprint(recipe), func() (debian.Tree, error) {
 		return l.archive.Tree(ctx, fmt.Sprintf("%s's %s", o.release, o.label), recipe)

@@ -21,10 +21,19 @@ type Selection struct {
 	target.Selection
 	Kernel  []string // a release, a path, or the paths of several .debs
 	Kconfig []string // options, or files of them
+	Systems []string // lists of names, or files
+}
+
+func (s Selection) libcIsPath() bool {
+	return strings.Contains(s.Libc, "/") || s.Libc == "." || s.Libc == ".."
 }
 
 // Resolve returns the targets, narrowed to what the user's own parts can run. It builds nothing.
 func (s Selection) Resolve() (targets []target.Target, own Own, err error) {
+	systems, err := s.adoptSystems()
+	if err != nil {
+		return nil, own, err
+	}
 	var release target.Release
 	if len(s.Kernel) == 1 {
 		release, _ = target.ParseRelease(s.Kernel[0])
@@ -37,29 +46,39 @@ func (s Selection) Resolve() (targets []target.Target, own Own, err error) {
 	if len(s.Kconfig) > 0 && (own.Kernel == nil || own.Kernel.SourceTree == "") {
 		return nil, own, errors.New("--kconfig needs a source tree as --kernel")
 	}
-	if strings.Contains(s.Libc, "/") || s.Libc == "." || s.Libc == ".." {
+	if s.libcIsPath() {
 		if own.Libc, err = sysroot.Locate(s.Libc); err != nil {
 			return nil, own, err
 		}
 		s.Libc = string(own.Libc.Name)
 	}
-	if targets, err = s.Targets(); err != nil {
+	if own.Systems = systems; systems != nil {
+		targets, err = s.systemTargets(own, release)
+	} else {
+		targets, err = s.Targets()
+	}
+	if err != nil {
 		return nil, own, err
 	}
+	targets, err = s.withOwn(targets, own, release)
+	return targets, own, err
+}
+
+func (s Selection) withOwn(targets []target.Target, own Own, release target.Release) (_ []target.Target, err error) {
 	for i := range targets {
 		targets[i].Kernel, targets[i].OwnKernel, targets[i].OwnLibc = release, own.Kernel != nil, own.Libc != nil
 	}
 	if own.Kernel != nil && own.Kernel.Arch != "" {
 		if targets, err = s.keep(targets, func(t target.Target) bool { return t.Arch == own.Kernel.Arch }); err != nil {
-			return nil, own, fmt.Errorf("the kernel in %s is for %s, %w", own.Kernel.Path, own.Kernel.Arch, err)
+			return nil, fmt.Errorf("the kernel in %s is for %s, %w", own.Kernel.Path, own.Kernel.Arch, err)
 		}
 	}
 	if own.Libc != nil && own.Libc.ABI != "" {
 		if targets, err = s.keep(targets, func(t target.Target) bool { return t.ABI == own.Libc.ABI }); err != nil {
-			return nil, own, fmt.Errorf("the libc in %s is for %s, %w", own.Libc.Path, own.Libc.ABI, err)
+			return nil, fmt.Errorf("the libc in %s is for %s, %w", own.Libc.Path, own.Libc.ABI, err)
 		}
 	}
-	return targets, own, nil
+	return targets, nil
 }
 
 // keep narrows the targets, unless that would drop an arch or ABI that the user named.
@@ -80,7 +99,7 @@ func (s *Selection) locateKernel() (own Own, err error) {
 	if own.Kernel, err = kernel.Locate(s.Kernel); err != nil {
 		return own, err
 	}
-	if own.Kernel.SourceTree != "" && s.Arch == "" && s.ABI == "" {
+	if own.Kernel.SourceTree != "" && s.Arch == "" && s.ABI == "" && s.Systems == nil {
 		s.Arch = string(archFromKbuild(os.Getenv("ARCH"), filepath.Base(own.CrossCompile)))
 	}
 	for _, given := range s.Kconfig {

@@ -14,6 +14,9 @@ import (
 
 // Toolchain returns the compiler and libc of a target.
 func (l *Lab) Toolchain(ctx context.Context, t target.Target) (build.Toolchain, error) {
+	if !t.Offers(target.DebianLibc) {
+		return l.systemToolchain(ctx, t)
+	}
 	libc, err := l.Libc(ctx, t)
 	if err != nil {
 		return build.Toolchain{}, err
@@ -32,6 +35,13 @@ func (l *Lab) crossSuffix(arch target.Arch) string {
 // compiler returns a release's gcc for arch, on behalf of a target. With a source
 // tree it comes in a toolbox that can see that tree and build it.
 func (l *Lab) compiler(ctx context.Context, t target.Target, release target.Release, arch target.Arch, source string) (build.Compiler, error) {
+	if source == "" {
+		return l.compilerIn(ctx, t, release, arch, "compiler")
+	}
+	return l.compilerIn(ctx, t, release, arch, "builder", toolbox.Mount{Dir: source})
+}
+
+func (l *Lab) compilerIn(ctx context.Context, t target.Target, release target.Release, arch target.Arch, recipe string, mounts ...toolbox.Mount) (build.Compiler, error) {
 	runner, err := l.Runner(ctx, t.Arch)
 	if err != nil {
 		return build.Compiler{}, err
@@ -39,11 +49,7 @@ func (l *Lab) compiler(ctx context.Context, t target.Target, release target.Rele
 		return l.hostCompiler(ctx, release, arch)
 	}
 	gcc, prefix := "gcc-"+release.GCC(), arch.Info().Triple+"-"
-	name, recipe := gcc+l.crossSuffix(arch), "compiler"
-	var mounts []toolbox.Mount
-	if source != "" {
-		recipe, mounts = "builder", []toolbox.Mount{{Dir: source}}
-	}
+	name := gcc + l.crossSuffix(arch)
 	tree, err := l.tree(ctx, order{
 		recipe: recipe, label: fmt.Sprintf("%s for %s", recipe, arch), release: release, arch: l.host.Info().Debian,
 		words: []string{"{compiler}", name},
@@ -58,6 +64,10 @@ func (l *Lab) compiler(ctx context.Context, t target.Target, release target.Rele
 
 // Libc returns a target's libc.
 func (l *Lab) Libc(ctx context.Context, t target.Target) (sysroot.Libc, error) {
+	if !t.Offers(target.DebianLibc) {
+		toolchain, err := l.systemToolchain(ctx, t)
+		return toolchain.Libc, err
+	}
 	return l.libcs.get(fmt.Sprint(t.Release, t.ABI, t.Libc, t.OwnLibc), func() (sysroot.Libc, error) {
 		if t.OwnLibc {
 			return l.ownLibc(ctx, t)

@@ -98,7 +98,7 @@ func selectedBy(name string) func(*harness.Check) bool {
 
 // Labels may hold no slash, and amd64 is both an arch and an ABI.
 func targetLabels(t target.Target) []string {
-	return []string{string(t.Release), "arch:" + string(t.Arch), "abi:" + string(t.ABI), string(t.Libc)}
+	return []string{t.Origin(), "arch:" + string(t.Arch), "abi:" + string(t.ABI), string(t.Libc)}
 }
 
 func checkLabels(check *harness.Check) []string {

@@ -27,7 +27,7 @@ func Flags(setup Setup) *Setup {
 	} {
 		flag.StringVar(text, name, *text, usage)
 	}
-	for name, list := range map[string]*[]string{"kernel": &setup.Kernel, "kconfig": &setup.Kconfig, "module": &setup.Modules} {
+	for name, list := range map[string]*[]string{"kernel": &setup.Kernel, "kconfig": &setup.Kconfig, "module": &setup.Modules, "system": &setup.Systems} {
 		var given []string
 		flag.Func(name, usage, func(value string) error {
 			given = append(given, value)

@@ -130,7 +130,7 @@ func Import(ctx context.Context, c *cache.Cache, destDir string, support Support
 		libc.arrangeMusl(headers, libraries, support)
 		// Built in a git tree with no tags, musl has no version. As the newest it is excused no bug that has been fixed.
 		version, _ := extract(libc.LibraryFile, muslVersion)
-		libc.Version = cmp.Or(version, "99+unknown")
+		libc.Version = cmp.Or(version, UnknownVersion)
 		return libc, nil
 	}
 	libc.Interpreter = in.abi.Info().GlibcLoader

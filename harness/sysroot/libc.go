@@ -29,6 +29,10 @@ type Libc struct {
 	GuestDir string
 	// LoaderFile and LibraryFile are on the host. For musl they are one file.
 	LoaderFile, LibraryFile string
+
+	// Foreign is set for a system's own libc, which its compiler finds. All that it puts in GuestDir is Libraries.
+	Foreign   bool
+	Libraries []string
 }
 
 // Support is what every libc needs around it: gcc's headers and libraries, and the kernel's headers.

@@ -7,6 +7,9 @@ import (
 	"io/fs"
 )
 
+// Takes reports whether a file for which ABIOfFile says found may be of this ABI. It says armv7 for all 32-bit ARM.
+func (a ABI) Takes(found ABI) bool { return found == a || a == ARMv5 && found == ARMv7 }
+
 // ABIOfFile reads which ABI an ELF file is for.
 func ABIOfFile(path string) (ABI, error) {
 	file, err := elf.Open(path)

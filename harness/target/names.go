@@ -1,6 +1,7 @@
 package target
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -8,7 +9,7 @@ import (
 
 var aliases = map[string]ABI{
 	"x86_64": AMD64, "x86-64": AMD64, "aarch64": ARM64, "i686": I386,
-	"arm": ARMv7, "armhf": ARMv7, "armv7l": ARMv7,
+	"arm": ARMv7, "armhf": ARMv7, "armv7l": ARMv7, "armel": ARMv5,
 }
 
 // ParseRelease reads a release's name, in any letter case.
@@ -25,21 +26,31 @@ func ParseLibc(name string) (Libc, error) { return parse("libc", name, Libcs) }
 
 // UnmarshalText lets a file name an architecture as the command line does.
 func (a *Arch) UnmarshalText(text []byte) (err error) {
-	*a, err = ParseArch(string(text))
+	*a, err = parse("arch", string(text), append(slices.Clip(Arches), ArchARMv5))
 	return err
 }
 
 // UnmarshalText lets a file name an ABI as the command line does.
 func (a *ABI) UnmarshalText(text []byte) (err error) {
-	*a, err = ParseABI(string(text))
+	*a, err = parse("ABI", string(text), append(slices.Clip(ABIs), ARMv5))
 	return err
 }
 
-func parse[T ~string](kind, name string, known []T) (T, error) {
-	word := strings.ToLower(strings.TrimSpace(name))
-	if abi, ok := aliases[word]; ok {
-		word = string(abi)
+// UnmarshalText lets a file name a release as the command line does.
+func (r *Release) UnmarshalText(text []byte) (err error) {
+	if *r = ""; len(text) > 0 { // a target's Kernel is usually empty
+		*r, err = ParseRelease(string(text))
 	}
+	return err
+}
+
+func canonical(name string) string {
+	word := strings.ToLower(strings.TrimSpace(name))
+	return cmp.Or(string(aliases[word]), word)
+}
+
+func parse[T ~string](kind, name string, known []T) (T, error) {
+	word := canonical(name)
 	if !slices.Contains(known, T(word)) {
 		return "", fmt.Errorf("unknown %s %q: choose from %s", kind, name, join(known))
 	}

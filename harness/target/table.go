@@ -32,6 +32,7 @@ const (
 	ArchAMD64 Arch = "amd64"
 	ArchARMv7 Arch = "armv7"
 	ArchARM64 Arch = "arm64"
+	ArchARMv5 Arch = "armv5" // only a system has it: Debian ships no kernel for a machine that QEMU has
 )
 
 // The ABIs.
@@ -41,6 +42,7 @@ const (
 	X32   ABI = "x32"
 	ARMv7 ABI = "armv7"
 	ARM64 ABI = "arm64"
+	ARMv5 ABI = "armv5"
 )
 
 // The libcs.
@@ -49,7 +51,7 @@ const (
 	Musl  Libc = "musl"
 )
 
-// Every value of each kind, in the order in which they are shown.
+// Every value of each kind that Debian's targets have, in the order in which they are shown.
 var (
 	Releases = []Release{Bullseye, Bookworm, Trixie}
 	Arches   = []Arch{ArchAMD64, ArchARMv7, ArchARM64}
@@ -86,6 +88,11 @@ type ArchInfo struct {
 	KernelArgs  []string
 	// Parallel is set where the CPUs cannot take turns.
 	Parallel bool
+	// OneCPU is set where the machine has no room for a second.
+	OneCPU bool
+	// DeviceTree is appended to a kernel that we build, where QEMU makes none.
+	DeviceTree string
+	QEMUArgs   []string
 }
 
 var archTable = map[Arch]ArchInfo{
@@ -114,6 +121,23 @@ var archTable = map[Arch]ArchInfo{
 		QEMU: "qemu-system-aarch64", QEMUPackage: "qemu-system-arm", Machine: "virt", CPU: "cortex-a72",
 		VirtioBus: "device", Transport: "virtio_mmio", KernelArgs: []string{"console=ttyAMA0"},
 	},
+	ArchARMv5: {
+		ABIs: []ABI{ARMv5}, Debian: "armel", Kbuild: "arm", Triple: "arm-linux-gnueabi",
+		KernelOption: "CONFIG_CPU_32v5", KernelImage: "arch/arm/boot/zImage",
+		QEMU: "qemu-system-arm", QEMUPackage: "qemu-system-arm", Machine: "versatilepb", CPU: "arm926",
+		OneCPU: true, DeviceTree: "versatile-pb.dtb",
+		// The board has a sound chip, which does not start without a driver.
+		QEMUArgs:  []string{"-audiodev", "none,id=silence", "-global", "pl041.audiodev=silence"},
+		VirtioBus: "pci", Transport: "virtio_pci", KernelArgs: []string{"console=ttyAMA0"},
+	},
+}
+
+// CPUs is two where it can be, so that threads can be moved between them.
+func (a ArchInfo) CPUs() int {
+	if a.OneCPU {
+		return 1
+	}
+	return 2
 }
 
 // BootModules are the drivers of the agent's port.
@@ -181,6 +205,11 @@ var abiTable = map[ABI]ABIInfo{
 		Configure: "aarch64-linux-gnu", GlibcDir: "/usr/lib/aarch64-linux-gnu", GlibcLoader: "/lib/ld-linux-aarch64.so.1",
 		MuslTriple: "aarch64-linux-musl", MuslLoader: "/lib/ld-musl-aarch64.so.1",
 		MuslFlags: []string{"-mno-outline-atomics"}, // libgcc's atomics call into glibc
+	},
+	ARMv5: {
+		LongBytes: 4, Machine: elf.EM_ARM, Compiler: ArchARMv5, Debian: "armel", Multiarch: "arm-linux-gnueabi",
+		Configure: "arm-linux-gnueabi", GlibcDir: "/usr/lib/arm-linux-gnueabi", GlibcLoader: "/lib/ld-linux.so.3",
+		MuslTriple: "arm-linux-musleabi", MuslLoader: "/lib/ld-musl-arm.so.1",
 	},
 }
 

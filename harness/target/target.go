@@ -17,6 +17,9 @@ type Target struct {
 	// These say what stands in for the release's own parts. They leave the id as it is, so that results line up.
 	Kernel             Release // another release's kernel, or empty
 	OwnKernel, OwnLibc bool
+
+	// System is set for a target that is not Debian's. Release is then the one whose packages serve it.
+	System System
 }
 
 // KernelRelease is the release whose kernel runs, unless that is the user's own.
@@ -24,13 +27,16 @@ func (t Target) KernelRelease() Release { return cmp.Or(t.Kernel, t.Release) }
 
 // HasPackages reports whether Debian's binary packages are built for the target's ABI and libc.
 func (t Target) HasPackages() bool {
-	return t.Libc == Glibc && !t.OwnLibc && t.ABI.Info().Multilib == ""
+	return t.Libc == Glibc && !t.OwnLibc && t.Offers(DebianLibc) && t.ABI.Info().Multilib == ""
 }
 
 // String returns the target's id, release/arch/abi/libc.
 func (t Target) String() string {
-	return fmt.Sprintf("%s/%s/%s/%s", t.Release, t.Arch, t.ABI, t.Libc)
+	return fmt.Sprintf("%s/%s/%s/%s", t.Origin(), t.Arch, t.ABI, t.Libc)
 }
+
+// Origin is the first word of the id: the system's name, or else the release.
+func (t Target) Origin() string { return cmp.Or(t.System.Name, string(t.Release)) }
 
 // Compat reports whether the target is a 32-bit program on a 64-bit kernel.
 func (t Target) Compat() bool { return t.ABI != t.Arch.Native() }

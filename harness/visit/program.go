@@ -97,8 +97,15 @@ func (p Program) Pick(targets []target.Target, selection target.Selection) (targ
 			return target.Target{}, fmt.Errorf("a guest is of one target, and %q names several", list)
 		}
 	}
+	for _, t := range targets {
+		if t.System.Name != targets[0].System.Name {
+			return t, fmt.Errorf("a guest is of one target, and --system names %s and %s", targets[0].Origin(), t.Origin())
+		} else if !t.Offers(target.InGuest) {
+			return t, fmt.Errorf("the system %s runs through a command, and has no guest to visit", t.Origin())
+		}
+	}
 	fitting := slices.DeleteFunc(slices.Clone(targets), func(t target.Target) bool {
-		return t.ABI != cmp.Or(p.ABI, t.ABI) || t.Libc != cmp.Or(p.Libc, t.Libc)
+		return !t.ABI.Takes(cmp.Or(p.ABI, t.ABI)) || t.Offers(target.DebianLibc) && t.Libc != cmp.Or(p.Libc, t.Libc)
 	})
 	if len(fitting) == 0 {
 		return target.Target{}, fmt.Errorf("%s is a program for %s, which %s cannot run: leave out --arch, --abi and --libc, or give a command of the guest's by its bare name",

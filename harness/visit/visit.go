@@ -178,7 +178,7 @@ func furnishScript(libc sysroot.Libc) string {
 		ln -s fd/0 /dev/stdin && ln -s fd/1 /dev/stdout && ln -s fd/2 /dev/stderr &&
 		echo root:x:0:0:root:/root:/bin/sh >/etc/passwd && echo root:x:0: >/etc/group`
 	// A loader that is run from its build folder, as glibc's tests are, looks for libgcc_s where upstream installs.
-	if upstream := map[int]string{4: "/usr/lib", 8: "/usr/lib64"}[libc.ABI.Info().LongBytes]; libc.Name == target.Glibc && libc.GuestDir != upstream {
+	if upstream := map[int]string{4: "/usr/lib", 8: "/usr/lib64"}[libc.ABI.Info().LongBytes]; libc.Name == target.Glibc && !libc.Foreign && libc.GuestDir != upstream {
 		script += " && " + toolbox.Quote("ln", "-s", path.Join(libc.GuestDir, "libgcc_s.so.1"), upstream)
 	}
 	return script

@@ -19,6 +19,7 @@ var tracees = map[target.ABI]struct {
 	closeNumber, registerBytes int
 }{
 	target.ARMv7: {"0x40000028", 6, 18 * 4},
+	target.ARMv5: {"0x40000028", 6, 18 * 4},
 	target.I386:  {"0x40000003", 6, 17 * 4},
 	target.X32:   {"0xc000003e", 0x40000000 | 3, 27 * 8},
 }

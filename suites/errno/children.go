@@ -9,15 +9,15 @@ import (
 
 func init() {
 	suite.Check("fork-copies", "a forked child starts with a copy of the forking thread's errno",
-		ImplementationDefined, Everywhere, Cites("POSIX.1-2017, fork: a replica of the calling thread and its address space"),
+		ImplementationDefined, onLinux, Cites("POSIX.1-2017, fork: a replica of the calling thread and its address space"),
 		func(g *Guest) { expectAfterChildFails(g, "fork", "EDOM") })
 
 	suite.Check("raw-clone-copies", "a child that libc knows nothing of has a working copy of errno too",
-		ImplementationDefined, Everywhere, Cites("clone(2), C library/kernel differences"),
+		ImplementationDefined, onLinux, Cites("clone(2), C library/kernel differences"),
 		func(g *Guest) { expectAfterChildFails(g, "clone", "EDOM") })
 
 	suite.Check("vfork-shares", "a true vfork's child overwrites the errno of the thread that waits for it",
-		ImplementationDefined, Everywhere, Cites("vfork(2): the child shares all memory with its parent"),
+		ImplementationDefined, onLinux, Cites("vfork(2): the child shares all memory with its parent"),
 		func(g *Guest) {
 			parentSees := "EBADF"
 			if g.Is(Musl) && g.ABI() == target.ARM64 && !g.LibcAtLeast("1.2.4") {
@@ -28,13 +28,13 @@ func init() {
 
 	// The control: it shows that these probes do see sharing where there is some.
 	suite.Check("clone-vm-shares", "a CLONE_VM child with no thread pointer of its own shares its parent's errno",
-		ImplementationDefined, Everywhere, Cites("clone(2), CLONE_VM and CLONE_SETTLS"),
+		ImplementationDefined, onLinux, Cites("clone(2), CLONE_VM and CLONE_SETTLS"),
 		func(g *Guest) {
 			Expect(g.Probe("errno/clone_vm.c")).To(HaveFacts(Want{"same_address": Yes, "parent_sees": Equal("EBADF")}))
 		})
 
 	suite.Check("follows-thread-pointer", "the thread pointer alone decides whose errno a task has",
-		ImplementationDefined, Everywhere, Cites("clone(2), CLONE_SETTLS; glibc, csu/errno.c; musl, src/errno/__errno_location.c"),
+		ImplementationDefined, onLinux, Cites("clone(2), CLONE_SETTLS; glibc, csu/errno.c; musl, src/errno/__errno_location.c"),
 		func(g *Guest) {
 			Expect(g.Probe("errno/borrowed_pointer.c")).To(HaveFacts(Want{
 				"child_has_lenders_address": Yes, "child_sees": Equal("ERANGE"), "parent_sees": Equal("EDOM"),

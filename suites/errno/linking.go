@@ -9,11 +9,11 @@ import (
 )
 
 // muslErrnoOffsets is the offset of errno_val in struct pthread. It follows an int and six pointers, or four on ARM.
-var muslErrnoOffsets = map[target.ABI]int{target.AMD64: 52, target.I386: 28, target.ARM64: 36, target.ARMv7: 20}
+var muslErrnoOffsets = map[target.ABI]int{target.AMD64: 52, target.I386: 28, target.ARM64: 36, target.ARMv7: 20, target.ARMv5: 20}
 
 func init() {
 	suite.Check("dlopen-shares", "a dlopened library has the program's errno, in threads older and younger than it",
-		Required, Everywhere, Cites("C11 7.5; POSIX.1-2017, dlopen"),
+		Required, Wherever(target.POSIX|target.Dlopen), Cites("C11 7.5; POSIX.1-2017, dlopen"),
 		func(g *Guest) {
 			expectAfterLibraryFails(g.Probe("errno/loader.c", Args("dlopen"), g.Library("errno/library.c")), Yes, "EBADF")
 		})
@@ -77,10 +77,14 @@ func init() {
 }
 
 func expectAfterLibraryFails(facts Facts, sameAddress types.GomegaMatcher, programSees string) {
+	expectInThreeThreads(facts, sameAddress, "EBADF", programSees)
+}
+
+func expectInThreeThreads(facts Facts, sameAddress types.GomegaMatcher, librarySees, programSees string) {
 	Expect(facts).To(HaveFact("threads_differ", Yes))
 	for _, thread := range []string{"main", "older", "younger"} {
 		Expect(facts).To(HaveFacts(Want{
-			thread + ".library_sees": Equal("EBADF"), thread + ".program_sees": Equal(programSees), thread + ".same_address": sameAddress,
+			thread + ".library_sees": Equal(librarySees), thread + ".program_sees": Equal(programSees), thread + ".same_address": sameAddress,
 		}))
 	}
 }

@@ -4,6 +4,7 @@ import (
 	. "github.com/onsi/gomega"
 
 	. "github.com/abilab-dev/abilab/harness"
+	"github.com/abilab-dev/abilab/harness/target"
 )
 
 // nobody is a user to whom RLIMIT_NPROC applies, as it does not to root.
@@ -11,7 +12,7 @@ var nobody = User(65534)
 
 func init() {
 	suite.Check("success-preserves", "calls that succeed leave errno alone, also those whose result looks like a failure",
-		ImplementationDefined, Everywhere, Cites("POSIX.1-2017, strtol, strtod, strerror and readdir; getpriority(2), RETURN VALUE"),
+		ImplementationDefined, onLinux, Cites("POSIX.1-2017, strtol, strtod, strerror and readdir; getpriority(2), RETURN VALUE"),
 		func(g *Guest) {
 			facts := g.Probe("errno/successes.c")
 			for _, call := range []string{"strtol", "strtod", "strerror", "readdir_at_end", "getpriority_of_minus_one", "dup", "read", "syscall"} {
@@ -29,7 +30,7 @@ func init() {
 		})
 
 	suite.Check("failed-fork-keeps-error", "a failed fork reports its own error, not what an atfork handler left",
-		Required, Everywhere, Cites("POSIX.1-2017, fork, RETURN VALUE and ERRORS"),
+		Required, onLinux, Cites("POSIX.1-2017, fork, RETURN VALUE and ERRORS"),
 		func(g *Guest) {
 			Expect(g.Probe("errno/failed_fork.c", nobody)).To(HaveFacts(Want{
 				"without_handler": Equal("EAGAIN"), "left_by_handler": Equal("EBADF"), "with_handler": Equal("EAGAIN"),
@@ -37,7 +38,7 @@ func init() {
 		})
 
 	suite.Check("first-tls-access-preserves", "the first use of a dlopened library's thread-local variable leaves errno alone",
-		Required, Everywhere, Cites("C11 6.2.4: an object retains its last-stored value; 7.5 lets library calls set errno, and using a variable is none"),
+		Required, Wherever(linux|target.Dlopen|target.TLS), Cites("C11 6.2.4: an object retains its last-stored value; 7.5 lets library calls set errno, and using a variable is none"),
 		func(g *Guest) {
 			library := g.Library("errno/large_tls.c")
 			Expect(g.As("roomy").Probe("errno/first_tls_access.c", Args("roomy"), library)).To(

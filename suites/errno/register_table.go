@@ -40,6 +40,7 @@ var registerSets = map[target.ABI]registerSet{
 	target.I386:  {writable: []string{"fs", "gs", "gdt_0", "gdt_1", "gdt_2"}, settls: []string{"gs", "gdt_0"}, ways: []way{usual}},
 	target.ARM64: {writable: []string{"tpidr_el0"}, readOnly: []string{"tpidrro_el0"}, settls: []string{"tpidr_el0"}, ways: []way{usual}},
 	target.ARMv7: {writable: []string{"tpidruro", "tpidrurw"}, settls: []string{"tpidruro"}, ways: []way{usual}},
+	target.ARMv5: {writable: []string{"kuser_word"}, settls: []string{"kuser_word"}, ways: []way{usual}},
 }
 
 // inEachWay judges once for each way that the ABI has, with the way as the facts' label.

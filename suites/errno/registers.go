@@ -13,19 +13,19 @@ const contextSwitchSources = "Linux, __switch_to in arch/x86/kernel/process_64.c
 
 func init() {
 	suite.Check("registers-survive-blocking", "threads that sleep in turn on one CPU each keep their thread-pointer registers",
-		Required, Everywhere, Cites("ELF Handling For Thread-Local Storage, 3.4; "+contextSwitchSources),
+		Required, onLinux, Cites("ELF Handling For Thread-Local Storage, 3.4; "+contextSwitchSources),
 		func(g *Guest) { inEachWay(g, func(g *Guest, w way) { expectKeptInTurns(g, w, "block") }) })
 
 	suite.Check("registers-survive-preemption", "threads that only the timer takes off their CPU each keep their thread-pointer registers",
-		Required, Everywhere, Cites("ELF Handling For Thread-Local Storage, 3.4; "+contextSwitchSources),
+		Required, onLinux, Cites("ELF Handling For Thread-Local Storage, 3.4; "+contextSwitchSources),
 		func(g *Guest) { inEachWay(g, func(g *Guest, w way) { expectKeptInTurns(g, w, "spin") }) })
 
 	suite.Check("registers-survive-migration", "the thread-pointer registers go with a thread to another CPU",
-		Required, Everywhere, Cites("ELF Handling For Thread-Local Storage, 3.4; "+contextSwitchSources),
+		Required, onTwoCPUs, Cites("ELF Handling For Thread-Local Storage, 3.4; "+contextSwitchSources),
 		func(g *Guest) { inEachWay(g, func(g *Guest, w way) { expectKeptInTurns(g, w, "migrate") }) })
 
 	suite.Check("registers-across-signals", "a handler has the interrupted thread's registers, and returning from it does not put a thread pointer back",
-		ImplementationDefined, Everywhere, Cites("Linux, struct sigcontext in arch/{x86,arm,arm64}/include/uapi/asm/sigcontext.h"),
+		ImplementationDefined, onLinux, Cites("Linux, struct sigcontext in arch/{x86,arm,arm64}/include/uapi/asm/sigcontext.h"),
 		func(g *Guest) {
 			inEachWay(g, func(g *Guest, w way) {
 				Expect(g.Probe("errno/registers/signals.c", Args(string(w)))).To(
@@ -34,15 +34,15 @@ func init() {
 		})
 
 	suite.Check("registers-inherited-by-fork", "a child starts with what its parent's registers hold now, not with the kernel's last saved copy",
-		Required, Everywhere, Cites("fork(2); Linux, copy_thread in arch/{x86,arm,arm64}/kernel/process.c"),
+		Required, onLinux, Cites("fork(2); Linux, copy_thread in arch/{x86,arm,arm64}/kernel/process.c"),
 		func(g *Guest) { inEachWay(g, expectInherited) })
 
 	suite.Check("clone-settls", "CLONE_SETTLS sets the child's thread pointer, and no other register of the child or the parent",
-		Required, Everywhere, Cites("clone(2), CLONE_SETTLS"),
+		Required, onLinux, Cites("clone(2), CLONE_SETTLS"),
 		func(g *Guest) { inEachWay(g, func(g *Guest, w way) { expectSetByClone(g, w, "clone") }) })
 
 	suite.Check("clone3-settls", "clone3 takes the child's thread pointer from its structure",
-		Required, Everywhere, Cites("clone(2), clone3 and the tls field of struct clone_args"),
+		Required, onLinux, Cites("clone(2), clone3 and the tls field of struct clone_args"),
 		func(g *Guest) { inEachWay(g, func(g *Guest, w way) { expectSetByClone(g, w, "clone3") }) })
 }
 

@@ -18,7 +18,7 @@ var returnedErrors = map[string]string{
 
 func init() {
 	suite.Check("error-boundary", "libc takes a system call's result for an error from -4095 to -1, and only there",
-		Required, Everywhere, Cites("System V ABI, AMD64 supplement, A.2.1; Linux, MAX_ERRNO in include/linux/err.h"),
+		Required, onLinux, Cites("System V ABI, AMD64 supplement, A.2.1; Linux, MAX_ERRNO in include/linux/err.h"),
 		func(g *Guest) {
 			const untouched = 9999
 			routes := []string{"syscall"}
@@ -40,7 +40,7 @@ func init() {
 		})
 
 	suite.Check("every-wrapper-stores", "plain, cancellable, vDSO and assembly wrappers and library code all set the calling thread's errno",
-		Required, Everywhere, Cites("POSIX.1-2017, 2.3, Error Numbers; the ERRORS of each function's manual page"),
+		Required, onLinux, Cites("POSIX.1-2017, 2.3, Error Numbers; the ERRORS of each function's manual page"),
 		func(g *Guest) {
 			Expect(g.Probe("errno/failures.c", nobody)).To(HaveFacts(Want{
 				"dup": Equal("EBADF"), "read": Equal("EBADF"), "ioctl": Equal("EBADF"), "syscall": Equal("ENOENT"),
@@ -51,7 +51,7 @@ func init() {
 		})
 
 	suite.Check("pthread-returns-error", "pthread functions and clock_nanosleep return the error number itself",
-		Required, Everywhere, Cites("POSIX.1-2017, the RETURN VALUE and ERRORS of each function"),
+		Required, onPOSIX, Cites("POSIX.1-2017, the RETURN VALUE and ERRORS of each function"),
 		func(g *Guest) {
 			facts := g.Probe("errno/returned_errors.c")
 			for function, returned := range returnedErrors {

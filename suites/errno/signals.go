@@ -9,15 +9,15 @@ import (
 
 func init() {
 	suite.Check("handler-shares-with-thread", "a signal handler reads and overwrites the errno of the thread that it interrupts, and no other",
-		Required, Everywhere, Cites("signal-safety(7), errno; POSIX.1-2017, 2.4.3, Signal Actions"),
+		Required, onPOSIX, Cites("signal-safety(7), errno; POSIX.1-2017, 2.4.3, Signal Actions"),
 		func(g *Guest) { expectHandlerShares(g, "own", No) })
 
 	suite.Check("handler-on-alternate-stack", "errno is found through the thread pointer, so another stack changes nothing",
-		Required, Everywhere, Cites("sigaltstack(2); signal-safety(7), errno"),
+		Required, onPOSIX, Cites("sigaltstack(2); signal-safety(7), errno"),
 		func(g *Guest) { expectHandlerShares(g, "alternate", Yes) })
 
 	suite.Check("eintr-outlasts-handler", "an interrupted call sets EINTR after the handler has run, whatever that left in errno",
-		Required, Everywhere, Cites("POSIX.1-2017, sigsuspend and pselect; ppoll(2)"),
+		Required, onPOSIX, Cites("POSIX.1-2017, sigsuspend and pselect; ppoll(2)"),
 		func(g *Guest) {
 			facts := g.Probe("errno/interrupted_call.c")
 			for _, call := range []string{"sigsuspend", "ppoll", "pselect"} {

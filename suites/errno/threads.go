@@ -9,39 +9,36 @@ import (
 
 func init() {
 	suite.Check("threads-isolated", "threads that fail in turn never see each other's errno",
-		Required, Everywhere, Cites("POSIX.1-2017, System Interfaces 2.3, Error Numbers"),
+		Required, AnySystem, Cites("POSIX.1-2017, System Interfaces 2.3, Error Numbers"),
 		func(g *Guest) { expectIsolated(g) })
 
 	suite.Check("addresses-distinct-and-stable", "each live thread's errno has an address of its own, which never moves",
-		Required, Everywhere, Cites("C11 7.5: errno has thread local storage duration"),
-		func(g *Guest) {
-			facts := g.Probe("errno/addresses.c")
-			Expect(facts).To(HaveFacts(Want{"distinct_addresses": Equal(facts.Int("threads")), "addresses_that_moved": Equal(0)}))
-		})
+		Required, AnySystem, Cites("C11 7.5: errno has thread local storage duration"),
+		func(g *Guest) { expectDistinctAndStable(g) })
 
-	suite.Check("macro-is-the-accessor", "the errno macro is a call of __errno_location, and libc stores where that points",
-		Required, Everywhere, Cites("Linux Standard Base Core 5.0, __errno_location"),
+	suite.Check("macro-is-the-accessor", "the errno macro is a call of __errno_location or the system's own accessor, and libc stores where that points",
+		Required, Wherever(0, hasAccessor), Cites("Linux Standard Base Core 5.0, __errno_location"),
 		func(g *Guest) {
 			Expect(g.Probe("errno/macro.c")).To(HaveFacts(Want{
-				"expansion":         MatchRegexp(`^\(\*__errno_location ?\(\)\)$`),
+				"expansion":         MatchRegexp(`^\(\* ?%s ?\(\)\)$`, accessor(g.System())),
 				"main.same_address": Yes, "main.read_through_accessor": Equal("EBADF"),
 				"other.same_address": Yes, "other.read_through_accessor": Equal("EBADF"),
 			}))
 		})
 
 	suite.Check("static-threads-isolated", "the threads of a static program never see each other's errno either",
-		Required, Everywhere, Cites("POSIX.1-2017, System Interfaces 2.3, Error Numbers"),
+		Required, Wherever(target.StaticLinking), Cites("POSIX.1-2017, System Interfaces 2.3, Error Numbers"),
 		func(g *Guest) { expectIsolated(g, Static) })
 
 	suite.Check("survives-migration", "sixteen threads that cross between two CPUs each keep their errno",
-		Required, Everywhere, Cites("POSIX.1-2017, System Interfaces 2.3, Error Numbers"),
+		Required, onTwoCPUs, Cites("POSIX.1-2017, System Interfaces 2.3, Error Numbers"),
 		func(g *Guest) {
 			Expect(g.Probe("errno/scheduling.c", Args("migrate"))).To(
 				HaveFacts(Want{"migrations": Equal(64), "values_changed": Equal(0), "addresses_moved": Equal(0)}))
 		})
 
 	suite.Check("survives-preemption", "threads that preempt each other on one CPU each keep their errno",
-		Required, Everywhere, Cites("POSIX.1-2017, System Interfaces 2.3, Error Numbers"),
+		Required, onLinux, Cites("POSIX.1-2017, System Interfaces 2.3, Error Numbers"),
 		func(g *Guest) {
 			Expect(g.Probe("errno/scheduling.c", Args("spin"))).To(
 				HaveFacts(Want{"spun_on_one_cpu": Equal(3), "values_changed": Equal(0), "addresses_moved": Equal(0)}))
@@ -58,7 +55,7 @@ func init() {
 		})
 
 	suite.Check("h-errno-per-thread", "each thread has an h_errno of its own, apart from its errno",
-		ImplementationDefined, Everywhere, Cites("Linux Standard Base Core 5.0, __h_errno_location; musl, src/network/h_errno.c"),
+		ImplementationDefined, onPOSIX, Cites("Linux Standard Base Core 5.0, __h_errno_location; musl, src/network/h_errno.c"),
 		func(g *Guest) {
 			Expect(g.Probe("errno/h_errno.c")).To(HaveFacts(Want{
 				"thread_1.h_errno": Equal(1), "thread_2.h_errno": Equal(2), "thread_3.h_errno": Equal(3),
@@ -81,9 +78,18 @@ func init() {
 		})
 }
 
+func expectDistinctAndStable(g *Guest, options ...Option) {
+	facts := g.Probe("errno/addresses.c", options...)
+	Expect(facts).To(HaveFacts(Want{"distinct_addresses": Equal(facts.Int("threads")), "addresses_that_moved": Equal(0)}))
+}
+
 func expectIsolated(g *Guest, options ...Option) {
+	third, fourth := "ENOTDIR", "EISDIR"
+	if g.Is(Offers(target.Windows)) {
+		third, fourth = "ERANGE", "EEXIST"
+	}
 	Expect(g.Probe("errno/isolation.c", options...)).To(HaveFacts(Want{
-		"thread_0": Equal("EBADF"), "thread_1": Equal("ENOENT"), "thread_2": Equal("ENOTDIR"), "thread_3": Equal("EISDIR"),
+		"thread_0": Equal("EBADF"), "thread_1": Equal("ENOENT"), "thread_2": Equal(third), "thread_3": Equal(fourth),
 		"changed_by_others": Equal(0),
 	}))
 }

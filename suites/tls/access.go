@@ -25,18 +25,21 @@ const (
 var dynamicDescriptors = Either(Except(ABI(target.X32)), Since(target.Bookworm))
 
 func dialects(g *Guest) []access {
-	if g.Is(dynamicDescriptors) {
+	if g.Is(dynamicDescriptors) && g.Is(Offers(target.TLSDESC)) {
 		return []access{byClassic, byDescriptor}
 	}
 	return []access{byClassic}
 }
 
 func (a access) flags(g *Guest) Option {
+	if a == byClassic && !g.Is(Offers(target.TLSDESC)) {
+		return Flags() // with one dialect, the compiler may not know the flag
+	}
 	classic, descriptor := "gnu", "gnu2"
 	if g.ABI() == target.ARM64 {
 		classic, descriptor = "trad", "desc"
 	}
-	if a == byDescriptor && g.ABI() == target.ARMv7 {
+	if a == byDescriptor && g.Is(ABI(target.ARMv7, target.ARMv5)) {
 		// musl misreads descriptors that are linked for lazy binding, and glibc before 2.40
 		// loses ip. tlsdesc-finds-block and tlsdesc-keeps-integer-registers show that.
 		return Flags("-mtls-dialect="+descriptor, "-Wl,-z,now", "-ffixed-ip")

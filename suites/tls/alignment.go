@@ -22,7 +22,7 @@ func init() {
 	alignments := []int{2, 8, 16, 32, 64, 256, pageAlign}
 
 	suite.Check("alignment-dynamic", "a dlopened block has its p_align in old and new threads, far beyond what malloc gives",
-		Required, Everywhere, Cites(programHeader),
+		Required, withLibraries, Cites(programHeader),
 		func(g *Guest) {
 			for _, how := range dialects(g) {
 				var steps []Option
@@ -38,7 +38,7 @@ func init() {
 		})
 
 	suite.Check("alignment-at-start-up", "the blocks of start-up libraries have their p_align in every thread",
-		Required, Everywhere, Cites(programHeader+"; "+drepper+", 3.4 Architecture Specific Definitions"),
+		Required, withLibraries, Cites(programHeader+"; "+drepper+", 3.4 Architecture Specific Definitions"),
 		func(g *Guest) {
 			// In this order the smaller blocks can go into the holes that the larger alignments leave.
 			order := []int{64, 2, pageAlign, 8, 256, 16, 32}

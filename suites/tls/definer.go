@@ -39,7 +39,7 @@ func init() {
 		})
 
 	suite.Check("definer-from-start-up", "a dlopened library may use initial-exec for a block of any size that a start-up library defines",
-		Required, Everywhere, Cites(drepper+", 4.3 Initial Exec TLS Model"),
+		Required, withLibraries, Cites(drepper+", 4.3 Initial Exec TLS Model"),
 		func(g *Guest) {
 			withUser(g, large)
 			Expect(play(g, Env("LD_PRELOAD", "./libdefiner.so"), load("user"), compare("definer", "user"))).To(HaveFacts(oneBlock))

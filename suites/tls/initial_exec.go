@@ -27,7 +27,7 @@ func init() {
 		})
 
 	suite.Check("assembly-removed", "the same large library loads once that access is gone",
-		Required, Everywhere, Cites(drepper+", 4.1 General Dynamic TLS Model"),
+		Required, withLibraries, Cites(drepper+", 4.1 General Dynamic TLS Model"),
 		func(g *Guest) {
 			library := g.Library("tls/inline_asm.c", bytes(large), globalDynamic, Define("WITHOUT_ASSEMBLY", 1))
 			Expect(g.Probe("tls/dlopen.c", library)).To(loadAndWork())
@@ -47,7 +47,7 @@ func init() {
 		})
 
 	suite.Check("global-dynamic-any-size", "a global-dynamic block loads and works at any size",
-		Required, Everywhere, Cites(drepper+", 4.1 General Dynamic TLS Model"),
+		Required, withLibraries, Cites(drepper+", 4.1 General Dynamic TLS Model"),
 		func(g *Guest) {
 			for _, size := range []int{1, large, 1 << 20} {
 				library := g.Library("tls/block.c", bytes(size), globalDynamic, Named(fmt.Sprintf("lib%d.so", size)))

@@ -21,7 +21,7 @@ func init() {
 			case target.X32:
 				// ld's test for the relocation covers only the 64-bit ABI, so here an assertion stops it.
 				Expect(link).To(HaveFacts(Want{"linked": No, "linker_said": MatchRegexp(`R_X86_64_TPOFF32|assertion fail .*elf64-x86-64\.c`)}))
-			case target.ARMv7:
+			case target.ARMv7, target.ARMv5:
 				Expect(link).To(HaveFacts(Want{"linked": No, "linker_said": ContainSubstring("R_ARM_TLS_LE32")}))
 			case target.I386:
 				if Expect(link).To(HaveFact("linked", Yes)) {

@@ -6,6 +6,7 @@ import (
 	. "github.com/onsi/gomega"
 
 	. "github.com/abilab-dev/abilab/harness"
+	"github.com/abilab-dev/abilab/harness/target"
 )
 
 func init() {
@@ -22,23 +23,23 @@ func init() {
 	const ownCopy = " gives each thread its own initialised, aligned copy"
 
 	suite.Check("model-global-dynamic", "global-dynamic access through __tls_get_addr"+ownCopy,
-		Required, Everywhere, Cites(drepper+", 4.1 General Dynamic TLS Model"),
+		Required, withLibraries, Cites(drepper+", 4.1 General Dynamic TLS Model"),
 		worksHoweverLoaded(variables, byClassic))
 
 	suite.Check("model-global-dynamic-tlsdesc", "global-dynamic access through TLSDESC"+ownCopy,
-		Required, On(dynamicDescriptors), Cites(descriptors),
+		Required, withDescriptors, Cites(descriptors),
 		worksHoweverLoaded(variables, byDescriptor))
 
 	suite.Check("model-local-dynamic", "access to a library's static variables through __tls_get_addr, by local-dynamic where gcc has that,"+ownCopy,
-		Required, Everywhere, Cites(drepper+", 4.2 Local Dynamic TLS Model"),
+		Required, withLibraries, Cites(drepper+", 4.2 Local Dynamic TLS Model"),
 		worksHoweverLoaded(privateVariables, byClassic))
 
 	suite.Check("model-local-dynamic-tlsdesc", "access to a library's static variables through TLSDESC"+ownCopy,
-		Required, On(dynamicDescriptors), Cites(descriptors),
+		Required, withDescriptors, Cites(descriptors),
 		worksHoweverLoaded(privateVariables, byDescriptor))
 
 	suite.Check("model-initial-exec", "initial-exec access in a start-up library"+ownCopy,
-		Required, Everywhere, Cites(drepper+", 4.3 Initial Exec TLS Model"),
+		Required, withLibraries, Cites(drepper+", 4.3 Initial Exec TLS Model"),
 		func(g *Guest) {
 			for label, library := range map[string]*File{"exported": variables(g, byInitialExec), "private": privateVariables(g, byInitialExec)} {
 				Expect(relocationsOf(g.As(label), library)).To(HaveFact("relocations", Equal(string(byInitialExec))))
@@ -47,14 +48,14 @@ func init() {
 		})
 
 	suite.Check("model-local-exec", "local-exec access in a program needs no relocation, and"+ownCopy,
-		Required, Everywhere, Cites(drepper+", 4.4 Local Exec TLS Model"),
+		Required, withTLS, Cites(drepper+", 4.4 Local Exec TLS Model"),
 		func(g *Guest) {
 			Expect(relocationsOf(g, g.Program(probe))).To(HaveFact("relocations", BeEmpty()))
 			Expect(g.Probe(probe, Args("made_after"))).To(haveOwnCopies())
 		})
 
 	suite.Check("static-program", "a static program, which has no loader to lay out its TLS,"+ownCopy,
-		Required, Everywhere, Cites(threadStorage+"; glibc, csu/libc-tls.c; musl, src/env/__init_tls.c"),
+		Required, Wherever(target.POSIX|target.TLS|target.StaticLinking), Cites(threadStorage+"; glibc, csu/libc-tls.c; musl, src/env/__init_tls.c"),
 		func(g *Guest) {
 			for _, scenario := range []string{"made_after", "reused_stack"} {
 				Expect(g.As(scenario).Probe(probe, Static, Args(scenario))).To(haveOwnCopies())

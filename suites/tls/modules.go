@@ -21,7 +21,7 @@ func init() {
 	reusesIDs := On(Glibc, Since(target.Bookworm))
 
 	suite.Check("dtv-growth", "with 80 modules every thread has its own copy of each, whether its DTV grew by steps, at once, or in a cached stack",
-		Required, Everywhere, Cites(drepper+", 3 Run-Time Handling of TLS; glibc, elf/dl-tls.c, _dl_resize_dtv"),
+		Required, withLibraries, Cites(drepper+", 3 Run-Time Handling of TLS; glibc, elf/dl-tls.c, _dl_resize_dtv"),
 		func(g *Guest) {
 			for _, where := range dynamicStorage(g) {
 				facts := where.run(g, probe, "many")
@@ -78,9 +78,13 @@ func init() {
 		})
 
 	suite.Check("failed-dlopen-missing-symbol", "after a dlopen fails with a dependency's TLS already set up, old and new threads and libraries all work",
-		Required, Everywhere, Cites("POSIX.1-2017, dlopen; glibc, elf/dl-open.c, _dl_open; musl, ldso/dynlink.c, dlopen"),
+		Required, withLibraries, Cites("POSIX.1-2017, dlopen; glibc, elf/dl-open.c, _dl_open; musl, ldso/dynlink.c, dlopen"),
 		func(g *Guest) {
-			survives(g, constructorOf(g, byClassic), ContainSubstring("while_loading"))
+			refusal := ContainSubstring("while_loading")
+			if !g.Is(Offers(target.DebianLibc)) {
+				refusal = MatchRegexp(`(?i)symbol`) // no standard has the message name it
+			}
+			survives(g, constructorOf(g, byClassic), refusal)
 		})
 
 	suite.Check("dlmopen-separate-variables", "one library in two namespaces has two sets of variables in each thread",
@@ -96,7 +100,7 @@ func init() {
 	}
 
 	suite.Check("nested-dlopen", "a constructor can use TLS and dlopen more, and what it stores outlasts both dlopens",
-		ImplementationDefined, Everywhere, Cites(threadStorage+"; System V gABI, Initialization and Termination Functions"),
+		ImplementationDefined, withLibraries, Cites(threadStorage+"; System V gABI, Initialization and Termination Functions"),
 		func(g *Guest) {
 			accesses := []access{byClassic}
 			if g.Is(Glibc) {

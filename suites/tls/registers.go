@@ -28,7 +28,7 @@ func init() {
 	}
 
 	suite.Check("tlsdesc-finds-block", "the first TLSDESC call and a later one find the block that dlsym does, in a library linked for lazy binding",
-		Required, Everywhere, Cites(descriptors),
+		Required, On(withVectors), Cites(descriptors),
 		func(g *Guest) {
 			caller := g.Library(library)
 			// A probe's death cannot be listed as a deviation, but a status can.
@@ -39,11 +39,11 @@ func init() {
 		})
 
 	suite.Check("tlsdesc-keeps-integer-registers", "a TLSDESC call keeps the integer registers, even the first, which may call malloc",
-		Required, On(dynamicDescriptors), Cites(convention),
+		Required, On(dynamicDescriptors, withVectors), Cites(convention),
 		func(g *Guest) { dynamicCallKeeps(g, "integer_changed", g.Library(library)) })
 
 	suite.Check("tlsdesc-keeps-vector-registers", "a TLSDESC call keeps the floating-point and vector registers, even the first",
-		Required, On(dynamicDescriptors), Cites(convention),
+		Required, On(dynamicDescriptors, withVectors), Cites(convention),
 		func(g *Guest) { dynamicCallKeeps(g, "vector_changed", g.Library(library)) })
 
 	suite.Check("tlsdesc-keeps-avx-registers", "on a CPU with AVX, where the loader saves state in another way, a TLSDESC call keeps the whole ymm registers and the integer ones",
@@ -56,7 +56,7 @@ func init() {
 		})
 
 	suite.Check("tlsdesc-static-keeps-registers", "a TLSDESC call for a start-up library's block keeps every register, and with glibc allocates nothing",
-		Required, Everywhere, Cites(convention),
+		Required, On(withVectors), Cites(convention),
 		func(g *Guest) {
 			caller := g.Library(library)
 			facts := g.Probe(probe, caller, Env("LD_PRELOAD", caller.Path), bindNow)

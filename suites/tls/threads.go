@@ -24,7 +24,7 @@ func init() {
 	const probe = "tls/threads.c"
 
 	suite.Check("threads-before-dlopen-dynamic", "threads that are older than a dlopen each get their own initialised copy of its dynamic TLS",
-		Required, Everywhere, Cites(drepper+", 3 Run-Time Handling of TLS"),
+		Required, withLibraries, Cites(drepper+", 3 Run-Time Handling of TLS"),
 		func(g *Guest) {
 			for _, where := range dynamicStorage(g) {
 				Expect(where.run(g, probe, "made_before")).To(haveOwnLibraryCopies())
@@ -52,7 +52,7 @@ func init() {
 		})
 
 	suite.Check("threads-outlive-loader", "a library that a thread loaded works in the main thread and the others after that thread is gone",
-		ImplementationDefined, Everywhere, Cites(threadStorage+"; POSIX.1-2017, dlopen"),
+		ImplementationDefined, withLibraries, Cites(threadStorage+"; POSIX.1-2017, dlopen"),
 		func(g *Guest) {
 			for _, where := range anyStorage(g) {
 				Expect(where.run(g, probe, "loader_exited")).To(haveOwnLibraryCopies())
@@ -60,7 +60,7 @@ func init() {
 		})
 
 	suite.Check("threads-reused-stack", "a thread finds initial values where an earlier thread left its own",
-		ImplementationDefined, Everywhere, Cites(threadStorage+"; glibc, nptl/allocatestack.c, get_cached_stack"),
+		ImplementationDefined, withLibraries, Cites(threadStorage+"; glibc, nptl/allocatestack.c, get_cached_stack"),
 		func(g *Guest) {
 			runs := []Facts{g.As("program").Probe(probe, Args("reused_stack"))}
 			for _, where := range anyStorage(g) {
@@ -75,7 +75,7 @@ func init() {
 		})
 
 	suite.Check("threads-fork", "a forked child keeps the values of the thread that forked, and its new threads inherit none from those left behind",
-		ImplementationDefined, Everywhere, Cites("POSIX.1-2017, fork; "+threadStorage),
+		ImplementationDefined, withLibraries, Cites("POSIX.1-2017, fork; "+threadStorage),
 		func(g *Guest) {
 			for _, where := range anyStorage(g) {
 				facts := where.run(g, probe, "forked")
@@ -87,7 +87,7 @@ func init() {
 	everyThreadAgrees := Want{"main": Yes, "libc_stack": Yes, "own_stack": Yes}
 
 	suite.Check("lookup-by-dlsym", "dlsym gives the calling thread's copy of a variable",
-		ImplementationDefined, Everywhere, Cites("glibc, elf/dl-sym.c, do_sym; musl, ldso/dynlink.c, do_dlsym"),
+		ImplementationDefined, withLibraries, Cites("glibc, elf/dl-sym.c, do_sym; musl, ldso/dynlink.c, do_dlsym"),
 		func(g *Guest) {
 			for _, where := range anyStorage(g) {
 				Expect(where.run(g, probe, "by_dlsym")).To(HaveFacts(everyThreadAgrees))

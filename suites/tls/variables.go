@@ -50,7 +50,7 @@ var staticStorage = []storage{
 }
 
 func anyStorage(g *Guest) []storage {
-	if g.Is(Musl) {
+	if !g.Is(Glibc) {
 		return dynamicStorage(g)
 	}
 	return slices.Concat(dynamicStorage(g), staticStorage)

@@ -1,0 +1,143 @@
+package lab
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os/exec"
+	"path"
+	"path/filepath"
+	"strings"
+	"testing/fstest"
+	"time"
+
+	"github.com/abilab-dev/abilab/fixtures"
+	"github.com/abilab-dev/abilab/harness/build"
+	"github.com/abilab-dev/abilab/harness/guest"
+	"github.com/abilab-dev/abilab/harness/kernel"
+	"github.com/abilab-dev/abilab/harness/remote"
+	"github.com/abilab-dev/abilab/harness/target"
+	"github.com/abilab-dev/abilab/harness/toolbox"
+)
+
+// Place returns where the programs of a system with a run command go. The route there has been proved.
+func (l *Lab) Place(ctx context.Context, t target.Target) (*remote.Place, error) {
+	return l.places.get(t.String(), func() (*remote.Place, error) {
+		route, err := l.route(ctx, t)
+		if err != nil {
+			return nil, err
+		}
+		place, err := remote.Open(ctx, route)
+		if err != nil {
+			return nil, err
+		}
+		l.placesMu.Lock()
+		l.openPlaces = append(l.openPlaces, place)
+		l.placesMu.Unlock()
+		return place, l.ProveRoute(ctx, t, place)
+	})
+}
+
+func (l *Lab) closePlaces() (err error) {
+	l.placesMu.Lock()
+	defer l.placesMu.Unlock()
+	for _, place := range l.openPlaces {
+		err = errors.Join(err, place.Close())
+	}
+	l.openPlaces = nil
+	return err
+}
+
+func (l *Lab) route(ctx context.Context, t target.Target) (r remote.Route, err error) {
+	s := l.System(t)
+	toolchain, err := l.Toolchain(ctx, t)
+	if err != nil {
+		return r, err
+	}
+	inside := filepath.Clean
+	if len(s.Debian.Tools) > 0 {
+		if r.Toolbox, err = toolchain.Compiler.Shell(ctx); err != nil {
+			return r, err
+		}
+		inside = r.Toolbox.Path
+	}
+	places := toolchain.Foreign.Places
+	r.Command, r.Env = places.Fill(inside, s.HostCommand(s.Run.Command)...), places.Fill(inside, s.Run.Env...)
+	r.Prepare, r.TimeoutFactor = s.Run.Prepare, l.options.TimeoutFactor
+	r.Blame = func(cause error) error {
+		return s.Errorf("run.command", "%s does not run programs: %w", path.Base(r.Command[0]), cause)
+	}
+	if s.RemoteShell() {
+		r.Folder = s.Run.Folder
+	}
+	if _, err := exec.LookPath(r.Command[0]); err != nil && r.Toolbox == nil {
+		return r, s.Errorf("run.command", "the command is missing: %w", err)
+	}
+	r.Scratch, err = l.cache.TempDir()
+	return r, err
+}
+
+// canary builds a program that does nothing but echo, with the probe runtime, and proves whose headers the compiler takes.
+func (l *Lab) canary(ctx context.Context, t target.Target) (build.Artifact, error) {
+	s := l.System(t)
+	toolchain, err := l.Toolchain(ctx, t)
+	if err != nil {
+		return build.Artifact{}, err
+	}
+	spec := build.Spec{Fixtures: fixtures.Harness, Source: "probe/canary.c", Name: toolchain.FileName("canary", build.Program)}
+	canary, err := toolchain.Build(ctx, spec)
+	if err != nil {
+		return canary, s.Errorf("compile.command", "the compiler does not build a first program: %w", err)
+	}
+	if s.Compile.Macro != "" {
+		text := fmt.Sprintf("#include <stdio.h>\n#ifndef %s\n#error not defined\n#endif\n", s.Compile.Macro)
+		_, err = toolchain.Build(ctx, build.Spec{Fixtures: fstest.MapFS{"macro.c": {Data: []byte(text)}}, Source: "macro.c", Name: "macro.o", Kind: build.Object})
+	}
+	if errors.As(err, new(*build.RefusedError)) {
+		err = s.Errorf("compile.macro", "%s is not defined after <stdio.h>, so the compiler takes another libc's headers", s.Compile.Macro)
+	}
+	return canary, err
+}
+
+// ProveRoute shows that a place runs a program, and passes its argument, output and status on unchanged.
+func (l *Lab) ProveRoute(ctx context.Context, t target.Target, place *remote.Place) error {
+	const argument, status, limit = `one "word's" $worth; *`, 7, time.Minute
+	canary, err := l.canary(ctx, t)
+	if err != nil {
+		return err
+	}
+	file := path.Join(place.Root, canary.Name())
+	if err := place.Install(ctx, file, canary.Path); err != nil {
+		return err
+	}
+	var stdout, stderr remote.FirstBytes
+	ended, err := place.Run(ctx, guest.Program{Args: []string{file, argument}, Dir: place.Root, Limit: limit, Stdout: &stdout, Stderr: &stderr})
+	s := l.System(t)
+	if fault, ok := errors.AsType[*guest.Fault](err); ok {
+		return s.Errorf("run.command", "%s does not run programs: %s", path.Base(s.Run.Command[0]), fault.Summary)
+	} else if err == nil && (ended.Code() != status || stdout.String() != argument) {
+		return s.Errorf("run.command", "%s does not run programs: one that prints %q and exits with %d printed %.200q and ended with %s%s",
+			path.Base(s.Run.Command[0]), argument, status, stdout.String(), ended, strings.TrimRight("\n"+stderr.String(), "\r\n"))
+	}
+	return err
+}
+
+// prepareRoute stands in for prepareMachine where there is no guest.
+func (l *Lab) prepareRoute(ctx context.Context, t target.Target, p *Prepared) (err error) {
+	s := l.System(t)
+	if len(l.options.Modules) > 0 {
+		return s.Errorf("run.command", "--module needs a guest, and this system runs through a command")
+	}
+	if _, err := l.Place(ctx, t); err != nil {
+		return err
+	}
+	runner := toolbox.Host
+	if s.Compile.Command == nil || len(s.Debian.Tools) > 0 {
+		runner, err = l.Runner(ctx, t.Arch)
+		p.Options.Runner = runner
+	}
+	// The command's other words stay out: they may name a user and a host.
+	p.Kernel, p.Inputs.Kernel, p.Inputs.Runner = &kernel.Kernel{}, "unknown, behind "+path.Base(s.Run.Command[0]), string(runner)
+	p.Inputs.QEMU = "none"
+	return err
+}

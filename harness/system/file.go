@@ -1,0 +1,123 @@
+package system
+
+import (
+	"cmp"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+
+	"github.com/BurntSushi/toml"
+
+	"github.com/abilab-dev/abilab/harness/target"
+	"github.com/abilab-dev/abilab/harness/typed"
+	"github.com/abilab-dev/abilab/images"
+)
+
+const (
+	fileFormat = 1
+	extension  = ".toml"
+)
+
+// BuiltIn returns the names of the systems that come with abilab.
+func BuiltIn() (names []string) {
+	files, _ := fs.Glob(images.Systems, "systems/*"+extension) // the pattern is well formed
+	for _, file := range files {
+		names = append(names, strings.TrimSuffix(path.Base(file), extension))
+	}
+	return names
+}
+
+// IsFile tells a file, which holds a slash or ends in .toml, from a name.
+func IsFile(given string) bool {
+	return strings.Contains(given, "/") || strings.EqualFold(filepath.Ext(given), extension)
+}
+
+// Load reads a built-in system by its name, or the user's own by its path.
+func Load(given string) (*System, error) {
+	if !IsFile(given) {
+		file := "systems/" + word(given) + extension
+		text, err := fs.ReadFile(images.Systems, file)
+		if err != nil {
+			return nil, fmt.Errorf("unknown system %q: choose from %s, or give the path of a %s file", given, strings.Join(BuiltIn(), ", "), extension)
+		}
+		return Parse(string(text), "images/"+file, "")
+	}
+	text, err := typed.ReadFile(given)
+	if err != nil {
+		return nil, err
+	}
+	dir, err := filepath.Abs(filepath.Dir(given))
+	if err != nil {
+		return nil, err
+	}
+	return Parse(text, given, dir)
+}
+
+// Parse reads a file's text. Its relative paths start from dir.
+func Parse(text, file, dir string) (*System, error) {
+	s := &System{File: file, Dir: dir}
+	// A CRLF would otherwise end up in the scripts.
+	text = strings.ReplaceAll(text, "\r\n", "\n")
+	var top map[string]toml.Primitive
+	layout, err := toml.Decode(text, &top)
+	if err != nil {
+		return nil, s.syntaxError(err)
+	}
+	s.Lines = keyLines(&layout, top, "")
+	meta, err := toml.Decode(text, s)
+	switch {
+	case s.has("format") && s.Format != 0 && s.Format != fileFormat:
+		return nil, s.Errorf("format", "it has format %d, and this abilab reads format %d", s.Format, fileFormat)
+	case err != nil:
+		return nil, s.syntaxError(err)
+	case len(meta.Undecoded()) > 0:
+		key := meta.Undecoded()[0].String()
+		return nil, s.Errorf(strings.ToLower(key), "unknown key %s", key)
+	}
+	s.fillIn()
+	if err := s.validate(); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+func word(text string) string { return strings.ToLower(strings.TrimSpace(text)) }
+
+// fillIn applies the defaults, and forgives letter case where it means nothing.
+func (s *System) fillIn() {
+	s.Name = word(cmp.Or(s.Name, strings.TrimSuffix(filepath.Base(s.File), filepath.Ext(s.File))))
+	if s.Arch != "" {
+		s.ABI = cmp.Or(s.ABI, s.Arch.Native())
+	}
+	for i, libc := range s.Libcs {
+		s.Libcs[i] = target.Libc(word(string(libc)))
+	}
+	for i, feature := range s.Offers {
+		s.Offers[i] = word(feature)
+	}
+	s.Debian.Release = cmp.Or(s.Debian.Release, target.Trixie)
+	s.Compile.Threads, s.Expect.ErrnoHome = word(cmp.Or(s.Compile.Threads, Pthreads)), word(s.Expect.ErrnoHome)
+	s.Run.Folder = cmp.Or(s.Run.Folder, "/tmp")
+}
+
+// HostPath makes a path of the file's absolute. One that begins with a place in braces is left to whoever fills that in.
+func (s *System) HostPath(given string) string {
+	if rest, atHome := strings.CutPrefix(given, "~/"); atHome {
+		return filepath.Join(os.Getenv("HOME"), rest)
+	}
+	if given == "" || filepath.IsAbs(given) || strings.HasPrefix(given, "{") {
+		return given
+	}
+	return filepath.Join(s.Dir, given)
+}
+
+// HostCommand is HostPath for the first word of a command, if that is not one to find on PATH.
+func (s *System) HostCommand(command []string) []string {
+	if !strings.Contains(command[0], "/") {
+		return command
+	}
+	return append([]string{s.HostPath(command[0])}, command[1:]...)
+}

@@ -1,0 +1,132 @@
+package system
+
+import (
+	"cmp"
+	"maps"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+var (
+	// A name becomes part of target ids, of Ginkgo's labels and of the names of files.
+	wellFormedName = regexp.MustCompile(`^[a-z0-9][a-z0-9._-]{0,39}$`)
+	identifier     = regexp.MustCompile(`^([A-Za-z_]\w*)?$`)
+	assignment     = regexp.MustCompile(`^[A-Za-z_]\w*=`)
+	version        = regexp.MustCompile(`^(\d[\w.+~-]*)?$`)
+)
+
+// rule is a way in which a file can be wrong.
+type rule struct {
+	broken         bool
+	key, complaint string
+}
+
+func (s *System) validate() error {
+	for _, r := range slices.Concat(s.identityRules(), s.debianRules(), s.compileRules(), s.runRules(), s.offerRules()) {
+		if r.broken {
+			return s.Errorf(r.key, "%s %s", r.key, r.complaint)
+		}
+	}
+	return nil
+}
+
+func oneOf(choices []string) string { return "one of " + strings.Join(choices, ", ") }
+
+func (s *System) identityRules() []rule {
+	const nameShape = "up to 40 letters, digits, dots, hyphens and underscores"
+	illFormed := func(libc target.Libc) bool { return !wellFormedName.MatchString(string(libc)) || libc == "kernel" }
+	return []rule{
+		{s.Format != fileFormat, "format", "must be given, as 1"},
+		{!wellFormedName.MatchString(s.Name), "name", "must be " + nameShape + "; it is the file's name unless it is given"},
+		{slices.Contains(target.Releases, target.Release(s.Name)), "name", "is a Debian release's, so the results would pass for Debian's"},
+		{s.Arch == "", "arch", "must be given: amd64, arm64, armv7 or armv5"},
+		{!slices.Contains(s.Arch.Info().ABIs, s.ABI), "abi", "is not one that an " + string(s.Arch) + " kernel runs"},
+		{len(s.Libcs) == 0 || slices.ContainsFunc(s.Libcs, illFormed), "libcs", `must name the C library, as in ["bionic"], with ` + nameShape},
+		{len(slices.Compact(slices.Sorted(slices.Values(s.Libcs)))) < len(s.Libcs), "libcs", "names one twice"},
+		{!version.MatchString(s.LibcVersion), "libc_version", `must be like "1.2.5"`},
+	}
+}
+
+func (s *System) debianRules() []rule {
+	d := s.Debian
+	notDebians := func(libc target.Libc) bool {
+		return !slices.Contains(target.Libcs, libc) || libc == target.Musl && s.ABI.Info().MuslTriple == ""
+	}
+	words := strings.Join(slices.Concat(s.Compile.Command, s.Compile.Flags, s.Compile.Link, s.Compile.OtherCRT, s.Run.Command, s.Run.Env,
+		[]string{s.Compile.Sysroot, s.Run.Libraries}), " ")
+	return []rule{
+		{s.DebianLibc() && slices.ContainsFunc(s.Libcs, notDebians), "libcs", "names one that Debian does not have for this ABI, so the file needs a [compile] table"},
+		{s.DebianLibc() && !s.InGuest(), "run.command", "needs a [compile] table: Debian's libcs run only in guests"},
+		{s.DebianLibc() && (len(d.Sysroot)+len(d.Tools) > 0 || d.Setup != "" || s.has("run.libraries")), "debian", "has packages or libraries that nothing uses without a [compile] table"},
+		{!s.DebianLibc() && len(s.Libcs) > 1, "libcs", "must name one, as [compile] describes one"},
+		{d.VersionOf != "" && !slices.Contains(slices.Concat(d.Sysroot, d.Tools, d.BareTools), d.VersionOf), "debian.version_of", "must be one of the packages that the file names"},
+		{len(d.BareTools) > 0 && len(d.Tools) == 0, "debian.bare_tools", "needs debian.tools"},
+		{len(d.Sysroot) == 0 && strings.Contains(words, "{sysroot}"), "debian.sysroot", "must be given, as {sysroot} is used"},
+		{d.Setup == "" && strings.Contains(words, "{built}"), "debian.setup", "must be given, as {built} is used"},
+		{d.Setup != "" && s.has("compile.command"), "debian.setup", "builds with Debian's gcc, and does not go with compile.command"},
+		{len(d.Tools) > 0 && !s.has("compile.command"), "debian.tools", "needs compile.command, to say which of them compiles"},
+		{len(d.Tools) > 0 && s.RemoteShell(), "debian.tools", "have no network, so they do not go with a remote shell"},
+		{len(d.Tools) > 0 && (strings.Contains(words, "{here}") || s.Compile.Sysroot != ""), "debian.tools", "cannot see the host's files, so they do not go with {here} or compile.sysroot"},
+	}
+}
+
+func (s *System) compileRules() []rule {
+	c, e := s.Compile, s.Expect
+	_, badPattern := path.Match(e.LibcFile, "")
+	return []rule{
+		{s.has("compile.command") && blank(c.Command), "compile.command", "is empty"},
+		{!s.has("compile.command") && c.Sysroot != "", "compile.sysroot", "needs compile.command: Debian's gcc cannot see the host's files"},
+		{!slices.Contains(threadAPIs, c.Threads), "compile.threads", "must be " + oneOf(threadAPIs)},
+		{c.Threads == CloneThreads && s.ABI != target.AMD64, "compile.threads", "can be clone only on amd64"},
+		{!identifier.MatchString(c.Errno), "compile.errno", "must be the name of a function, such as __errno_location"},
+		{!identifier.MatchString(c.Macro), "compile.macro", "must be the name of a macro, such as __BIONIC__"},
+		{badPattern != nil, "expect.libc_file", "is not a pattern such as libc.so.*"},
+		{e.ErrnoHome != "" && !slices.Contains(errnoHomes, e.ErrnoHome), "expect.errno_home", "must be " + oneOf(errnoHomes)},
+		{e.ReserveBytes < 0 || e.ReserveBytes > maxReserveBytes, "expect.reserve_bytes", "must be from 0 to 4096"},
+		{s.has("expect.reserve_bytes") && e.Refusal == "", "expect.refusal", "must be given with reserve_bytes"},
+		{e.Refusal != "" && !s.offers("dlopen", "tls"), "expect.refusal", "would never be checked, as offers lacks dlopen or tls"},
+	}
+}
+
+const maxReserveBytes = 4096
+
+func blank(command []string) bool { return len(command) == 0 || strings.TrimSpace(command[0]) == "" }
+
+func (s *System) runRules() []rule {
+	r := s.Run
+	rules := []rule{
+		{!s.InGuest() && blank(r.Command), "run.command", "is empty"},
+		{s.InGuest() && s.Compile.Threads == Win32Threads, "run.command", "must be given: our guests run Linux"},
+		{s.InGuest() && s.Arch.Info().Flavour == "" && cmp.Or(r.Kernel, s.Debian.KernelSource) == "", "run.kernel", "or debian.kernel_source must be given: Debian has no kernel for this machine"},
+		{r.Kernel != "" && s.Debian.KernelSource != "", "run.kernel", "does not go with debian.kernel_source"},
+		{s.has("run.remote") && !r.Remote && s.RemoteShell(), "run.remote", "cannot be false: this command hands its arguments to a shell"},
+		{s.has("run.folder") && !s.RemoteShell(), "run.folder", "is only for a remote shell"},
+		{!path.IsAbs(r.Folder), "run.folder", "must be an absolute path"},
+		{slices.ContainsFunc(r.Env, func(entry string) bool { return !assignment.MatchString(entry) }), "run.env", `must be a list of "NAME=VALUE"`},
+	}
+	for _, key := range []string{"run.remote", "run.env", "run.prepare"} {
+		rules = append(rules, rule{s.InGuest() && s.has(key), key, "needs run.command"})
+	}
+	for _, key := range []string{"run.kernel", "run.machine", "run.cpu", "run.libraries", "debian.kernel_source"} {
+		rules = append(rules, rule{!s.InGuest() && s.has(key), key, "is for a guest, and does not go with run.command"})
+	}
+	return rules
+}
+
+func (s *System) offers(names ...string) bool {
+	return !slices.ContainsFunc(names, func(name string) bool { return !slices.Contains(s.Offers, name) })
+}
+
+func (s *System) offerRules() []rule {
+	return []rule{
+		{slices.ContainsFunc(s.Offers, func(name string) bool { return features[name] == 0 }), "offers", "takes only " + strings.Join(slices.Sorted(maps.Keys(features)), ", ")},
+		{s.offers("linux") && !s.InGuest(), "offers", "can have linux only in a guest: those checks need root, and change the machine"},
+		{s.offers("posix") && s.Compile.Threads != Pthreads, "offers", "can have posix only with pthread threads"},
+		{s.offers("other-crt") != (len(s.Compile.OtherCRT) > 0), "compile.other_crt", "and other-crt in offers go together"},
+		{s.offers("dlopen") && !s.DebianLibc() && s.Expect.LibcFile == "", "expect.libc_file", "must be given with dlopen, to prove which libc the probes load"},
+	}
+}

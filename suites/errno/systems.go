@@ -1,0 +1,76 @@
+package errno
+
+import (
+	. "github.com/onsi/gomega"
+	"github.com/onsi/gomega/types"
+
+	. "github.com/abilab-dev/abilab/harness"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+// Debian's targets have checks of their own for what the first three claim, which can assume more.
+func init() {
+	anyOtherSystem := Wherever(0, OtherSystem)
+
+	suite.Check("kept-where-documented", "errno is kept where the system's file says: in a global, static TLS, the thread's descriptor, or behind a TLS slot",
+		ImplementationDefined, Wherever(0, func(t target.Target) bool { return t.System.ErrnoHome != "" }), Cites("the system's file, expect.errno_home"),
+		func(g *Guest) { Expect(g.Probe("errno/home.c")).To(HaveFact("home", Equal(g.System().ErrnoHome))) })
+
+	suite.Check("iso-c-stores-for-caller", "ISO C's functions that fail set the calling thread's errno, and no other's",
+		Required, anyOtherSystem, Cites("C11 7.5; POSIX.1-2017, fopen and rename"),
+		func(g *Guest) {
+			Expect(g.Probe("errno/iso_c.c")).To(HaveFacts(Want{"fopen": Equal("ENOENT"), "rename": Equal("ENOENT"), "creator_sees": Equal("EDOM")}))
+		})
+
+	suite.Check("not-inherited-by-thread", "a new thread does not start with its creator's errno",
+		ImplementationDefined, anyOtherSystem, Cites("C11 7.5: errno has thread local storage duration, and its first value in other threads is indeterminate"),
+		func(g *Guest) { Expect(g.Probe("errno/iso_c.c")).To(HaveFact("new_thread_finds", Not(Equal("EDOM")))) })
+
+	suite.Check("armv5-word-holds-thread-pointer", "with no TLS register, the word at 0xffff0ff0 is the thread pointer after every context switch, and reading cp15 is illegal",
+		ImplementationDefined, On(ABI(target.ARMv5)).Needs("CONFIG_KUSER_HELPERS"),
+		Cites("Linux, switch_tls_software in arch/arm/include/asm/tls.h; ELF for the Arm Architecture: TLS begins 8 bytes above the thread pointer"),
+		func(g *Guest) {
+			Expect(g.Probe("errno/armv5_thread_pointer.c")).To(HaveFacts(Want{
+				"main.variable_from_word": Equal(8), "other.variable_from_word": Equal(8), "threads_differ": Yes,
+				"turns": Equal(100), "main.turns_with_another_value": Equal(0), "other.turns_with_another_value": Equal(0),
+				"reading_cp15": Equal("SIGILL"),
+			}))
+		})
+}
+
+func init() {
+	const acrossDLLs = "C run-time library reference, Potential errors passing CRT objects across DLL boundaries"
+	// The other checks make their threads with _beginthreadex.
+	byCreateThread := Define("WITH_CREATE_THREAD", 1)
+
+	suite.Check("windows-createthread-isolated", "threads from CreateThread, which the C run-time library did not make, have an errno each too",
+		ImplementationDefined, Wherever(target.Windows), Cites("Win32 API reference, CreateThread, Remarks; Wine, dlls/msvcrt/thread.c"),
+		func(g *Guest) {
+			expectIsolated(g, byCreateThread)
+			expectDistinctAndStable(g, byCreateThread)
+		})
+
+	suite.Check("windows-apart-from-last-error", "errno and GetLastError are two values, and using one leaves the other alone",
+		ImplementationDefined, Wherever(target.Windows), Cites("Win32 API reference, GetLastError; Wine, dlls/msvcrt/thread.c"),
+		func(g *Guest) {
+			const fileNotFound = 2
+			Expect(g.Probe("errno/windows/last_error.c", byCreateThread)).To(HaveFacts(Want{
+				"errno_after_win32_failure": Equal("EDOM"), "last_error_after_win32_failure": Equal(fileNotFound),
+				"errno_after_strtoul": Equal("ERANGE"), "strtoul_keeps_last_error": Yes, "first_access_keeps_last_error": Yes,
+			}))
+		})
+
+	suite.Check("windows-dll-on-same-crt-shares", "a DLL on the program's C run-time library has the program's errno, in threads older and younger than it",
+		ImplementationDefined, Wherever(target.Windows), Cites(acrossDLLs),
+		func(g *Guest) { expectAfterDLLFails(g, Yes, "ENOENT") })
+
+	suite.Check("windows-dll-on-other-crt-has-its-own", "a DLL on another C run-time library gives each thread a second errno",
+		ImplementationDefined, Wherever(target.Windows|target.OtherCRT), Cites(acrossDLLs),
+		func(g *Guest) { expectAfterDLLFails(g, No, "EDOM", OnOtherCRT) })
+}
+
+func expectAfterDLLFails(g *Guest, same types.GomegaMatcher, programSees string, options ...Option) {
+	facts := g.Probe("errno/windows/loader.c", g.Library("errno/windows/library.c", options...))
+	Expect(facts).To(HaveFact("same_crt", same))
+	expectInThreeThreads(facts, same, "ENOENT", programSees)
+}

@@ -1,0 +1,45 @@
+package tls
+
+import (
+	. "github.com/onsi/gomega"
+
+	. "github.com/abilab-dev/abilab/harness"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+// What a check needs of a system that is not Debian's.
+const loadsTLS = target.POSIX | target.TLS | target.Dlopen
+
+var (
+	withTLS         = Wherever(target.POSIX | target.TLS)
+	withLibraries   = Wherever(loadsTLS)
+	withDescriptors = Wherever(loadsTLS|target.TLSDESC, dynamicDescriptors)
+	// tls/descriptor_call.c fills the floating-point registers, which an ARM926 need not have.
+	withVectors = Except(ABI(target.ARMv5))
+)
+
+func init() {
+	documented := Wherever(loadsTLS, func(t target.Target) bool { return t.System.Refusal != "" })
+	const source = "the system's file, expect.reserve_bytes and expect.refusal"
+	refuses := func(g *Guest, size int) {
+		library := g.Library("tls/block.c", bytes(size), initialExec)
+		// A probe's death cannot be listed as a deviation, but a status can.
+		if Expect(g.ObserveText("status", g.Run(g.Program("tls/dlopen.c"), library).Status)).To(HaveFact("status", Equal("exit 0"))) {
+			Expect(g.Probe("tls/dlopen.c", library)).To(HaveFact("dlerror", ContainSubstring(g.System().Refusal)))
+		}
+	}
+
+	suite.Check("reserve-as-documented", "dlopen takes as much initial-exec TLS as the system's file says, and where that is none it refuses a single byte",
+		ImplementationDefined, documented, Cites(source),
+		func(g *Guest) {
+			if size := g.System().ReserveBytes; size > 0 {
+				Expect(g.Probe("tls/dlopen.c", g.Library("tls/block.c", bytes(size), initialExec))).To(loadAndWork())
+			} else {
+				refuses(g, 1)
+			}
+		})
+
+	suite.Check("refusal-as-documented", "dlopen returns from a large initial-exec block with the message that the system's file gives",
+		ImplementationDefined, documented, Cites(source+"; POSIX.1-2017, dlopen, RETURN VALUE"),
+		func(g *Guest) { refuses(g, 1<<16) })
+}
