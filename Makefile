@@ -4,7 +4,7 @@ LINTER := .bin/golangci-lint
 ARGS :=
 SYSTEMS := wine-msvcrt wine-ucrt armv5 uclibc-ng klibc
 
-.PHONY: help build test test-amd64 test-armv7 test-arm64 matrix mutants tls-model bench fuzz lint
+.PHONY: help build test test-amd64 test-armv7 test-arm64 matrix systems system-routes mutants tls-model bench fuzz lint
 .PHONY: formats nightly dist
 
 help: ## list the targets
@@ -18,6 +18,12 @@ test-amd64 test-armv7 test-arm64: build ## judge every check on that architectur
 
 matrix: build ## judge every check on all 33 targets
 	$(ABILAB) run --release all $(ARGS)
+
+systems: build ## judge every check that applies on each built-in system: Wine, ARMv5, uClibc-ng and klibc
+	$(ABILAB) run --system all $(ARGS)
+
+system-routes: ## prove --system FILE with the host's dietlibc in a guest, and with an sshd on loopback
+	CGO_ENABLED=0 go test -count=1 -timeout 30m -tags systems -run Route -v ./cmd/abilab
 
 mutants: build ## patch small bugs into Debian's kernel, glibc and musl, and show which checks catch each
 	CGO_ENABLED=0 go test -count=1 -timeout 0 -tags mutants -v ./suites/mutants -args -abilab $(abspath $(ABILAB)) $(ARGS)
@@ -48,7 +54,7 @@ test: ## unit and command-line tests, then the suites on trixie with both runner
 	CGO_ENABLED=0 go test -count=1 -timeout 60m -tags acceptance -run Acceptance -v ./cmd/abilab
 
 lint: $(LINTER) ## golangci-lint and go vet on Go, actionlint on the workflow, and the compilers' warnings on C
-	CGO_ENABLED=0 go vet -tags acceptance,formats,lint,mutants,tlsmodel ./...
+	CGO_ENABLED=0 go vet -tags acceptance,formats,lint,mutants,systems,tlsmodel ./...
 	CGO_ENABLED=0 $(LINTER) run
 	CGO_ENABLED=0 go run github.com/rhysd/actionlint/cmd/actionlint@v1.7.12
 	CGO_ENABLED=0 go test -count=1 -timeout 30m -tags lint ./fixtures
