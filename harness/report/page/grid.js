@@ -14,10 +14,14 @@ const shownIn = row => row.hidden ? [] : [...row.querySelectorAll("td[data-cell]
 const notable = td => !td.matches(".pass:not(.changed)");
 let selected = null;
 
-function select(td) {
+function unmark() {
   for (const th of grid.querySelectorAll(".current")) th.classList.remove("current");
-  selected?.removeAttribute("tabindex");
   selected?.removeAttribute("aria-selected");
+}
+
+function select(td) {
+  unmark();
+  selected?.removeAttribute("tabindex");
   selected = td;
   if (!td) return details.replaceChildren(element("p", "No check matches the filters."));
   td.tabIndex = 0;
@@ -36,9 +40,10 @@ function visit(node) {
     select(node);
     node.focus({ preventScroll: true });
   } else {
+    unmark();
     describe(cellOf(node), node.querySelector(".mark").textContent);
   }
-  (node.matches("td") ? node : details).scrollIntoView({ block: "nearest", inline: "nearest" });
+  (node.matches("td") ? node : details.firstChild).scrollIntoView({ block: "nearest", inline: "nearest" });
   history.replaceState(null, "", nameOf(cellOf(node)));
 }
 
