@@ -2,7 +2,6 @@ ABILAB := .bin/abilab
 LINTER := .bin/golangci-lint
 # More arguments for abilab run, as in: make test-arm64 ARGS='tls --libc musl'
 ARGS :=
-SYSTEMS := wine-msvcrt wine-ucrt armv5 uclibc-ng klibc
 
 .PHONY: help build test test-amd64 test-armv7 test-arm64 matrix systems system-routes mutants tls-model bench fuzz lint
 .PHONY: formats nightly dist
@@ -43,7 +42,7 @@ formats: build ## give the reports to Chromium and to the kernel's kunit.py
 	CGO_ENABLED=0 go test -count=1 -timeout 30m -tags formats -v ./suites/formats -args -abilab $(abspath $(ABILAB)) $(ARGS)
 
 nightly: $(if $(filter list,$(PART)),,build) ## the matrix, the systems and the long tests, merged and compared with last night
-	@ABILAB=$(ABILAB) SYSTEMS='$(SYSTEMS)' .ci/nightly $(PART)
+	@ABILAB=$(ABILAB) .ci/nightly $(PART)
 
 dist: ## tarballs for amd64 and arm64 hosts, in .bin/dist
 	.ci/dist

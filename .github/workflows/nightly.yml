@@ -58,6 +58,9 @@ jobs:
           path: ~/.cache/abilab
           key: abilab-${{ matrix.part }}-at-${{ github.run_id }}-${{ github.run_attempt }}
           restore-keys: abilab-${{ matrix.part }}-at-
+      - name: Install what this part needs of the host
+        if: matrix.part == 'system-routes'
+        run: sudo apt-get update && sudo apt-get install -y dietlibc-dev openssh-server
       - name: Run the part
         run: make nightly PART="$PART"
         env:

@@ -42,7 +42,7 @@ func (r Result) ktap(page *strings.Builder, number int) {
 		directive = " # SKIP known deviation"
 	case Skip:
 		directive = " # SKIP " + ktapName(r.Message)
-	case Pass, Fixed:
+	default:
 	}
 	for line := range strings.Lines(Printable(evidence)) {
 		// The bar keeps a line from being read as "# Subtest:".

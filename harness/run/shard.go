@@ -58,7 +58,7 @@ func (p Plan) Shard(shard report.Shard) (Plan, error) {
 // seams returns the number of verdicts, and the places among them, 0 included, where a kernel or a target ends.
 func (p Plan) seams() (total int, kernelEnds, targetEnds []int) {
 	for i, t := range p.Targets {
-		if i == 0 || t.Target.Release != p.Targets[i-1].Target.Release || t.Target.Arch != p.Targets[i-1].Target.Arch {
+		if i == 0 || t.Target.Origin() != p.Targets[i-1].Target.Origin() || t.Target.Arch != p.Targets[i-1].Target.Arch {
 			kernelEnds = append(kernelEnds, total)
 		}
 		targetEnds = append(targetEnds, total)
