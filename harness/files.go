@@ -75,7 +75,9 @@ var (
 )
 
 func (g *Guest) try(source string, kind build.Kind, options []Option) (*File, Facts) {
-	file, err := g.build(source, kind, g.job(options))
+	j := g.job(options)
+	j.spec.MayBeRefused = true
+	file, err := g.build(source, kind, j)
 	said := ""
 	if refusal, ok := errors.AsType[*build.RefusedError](err); ok && refusal.ByLinker() {
 		said = folderName.ReplaceAllString(objectName.ReplaceAllString(refusal.Output, "fixture.o"), "$1")

@@ -95,13 +95,12 @@ func (g *Guest) Spoil() { g.trial.spoiled = true }
 // Boot is a departure from how the target's kernel usually boots.
 type Boot = lab.Boot
 
-// Reboot gives the check a guest of its own that was booted otherwise. It must come before any fixture.
+// Reboot moves the check to a guest that was booted otherwise. It must come before any fixture or module.
 func (g *Guest) Reboot(boot Boot) {
 	t := g.trial
-	if len(t.files) > 0 {
-		must(errors.New("the check calls Reboot after it has put fixtures in the guest"))
+	if len(t.scene.steps) > 0 && boot != t.boot {
+		must(errors.New("the check calls Reboot after it has put fixtures or modules in the guest"))
 	}
-	t.session.Close()
-	t.boot, t.spoiled = boot, true
+	t.boot = boot
 	g.enter(t.check.Scope)
 }

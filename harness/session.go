@@ -21,6 +21,8 @@ import (
 // DefaultTimeout is how long one program may take.
 const DefaultTimeout = 30 * time.Second
 
+var usualBoot lab.Boot
+
 // Rules say how checks are judged.
 type Rules struct {
 	Timeout time.Duration // for one program
@@ -30,7 +32,7 @@ type Rules struct {
 	Fixtures string
 }
 
-// Session judges checks on one target. They share a guest until one of them spoils it.
+// Session judges checks on one target. Those that boot alike share a guest until one of them spoils it.
 type Session struct {
 	Lab    *lab.Lab
 	Target target.Target
@@ -38,7 +40,8 @@ type Session struct {
 	// Console receives the kernel's log.
 	Console io.Writer
 
-	vm           *guest.VM
+	// guests has the usual one, and at most one that was booted otherwise.
+	guests       map[lab.Boot]*guest.VM
 	bootsLogged  []lab.Boot
 	bootWarnings []string
 	// cannotStart spares each later check the wait for a kernel that does not boot.
@@ -48,11 +51,17 @@ type Session struct {
 // BootWarnings returns what the kernel complained of before any check ran.
 func (s *Session) BootWarnings() []string { return s.bootWarnings }
 
-// Close ends the session's guest. A later check starts a fresh one.
+// Close ends the session's guests. A later check starts a fresh one.
 func (s *Session) Close() {
-	if s.vm != nil {
-		s.vm.Close()
-		s.vm = nil
+	for boot := range s.guests {
+		s.discard(boot)
+	}
+}
+
+func (s *Session) discard(boot lab.Boot) {
+	if vm := s.guests[boot]; vm != nil {
+		vm.Close()
+		delete(s.guests, boot)
 	}
 }
 
@@ -92,8 +101,8 @@ func (s *Session) Rehearse(ctx context.Context, check *Check) (report.Result, Sc
 	account := keepLedger(func() {
 		g.enter(check.Scope)
 		check.body(g)
-		if s.vm != nil {
-			must(s.vm.Sync(ctx))
+		if vm := s.guests[t.boot]; vm != nil {
+			must(vm.Sync(ctx))
 		}
 		listed = s.Rules.Known.For(check.ID, g.system())
 	})
@@ -108,9 +117,9 @@ func (s *Session) Rehearse(ctx context.Context, check *Check) (report.Result, Sc
 		result.Message += fmt.Sprintf("\nthat may be for want of %s: %s", strings.Join(t.unconfirmed, ", "), noConfig(g.kernel()))
 	}
 	if t.spoiled || result.Outcome == report.Fail || result.Outcome == report.Error {
-		s.Close()
-	} else if s.vm != nil {
-		s.vm.RetireFixtures()
+		s.discard(t.boot)
+	} else if vm := s.guests[t.boot]; vm != nil {
+		vm.RetireFixtures()
 	}
 	result.Seconds = math.Round(time.Since(started).Seconds()*1000) / 1000
 	t.scene.Boot, t.scene.Dir = t.boot, g.dir
@@ -139,25 +148,35 @@ func (t *trial) stage(step func(context.Context, *guest.VM) error) {
 // vm returns the guest, which starts when a check first needs it.
 func (t *trial) vm() *guest.VM {
 	s := t.session
-	if s.vm != nil {
-		return s.vm
+	if vm := s.guests[t.boot]; vm != nil {
+		return vm
 	}
 	must(s.cannotStart)
+	for boot := range s.guests {
+		if t.boot != usualBoot && boot != usualBoot {
+			s.discard(boot)
+		}
+	}
 	machine, err := s.Lab.Machine(t.ctx, s.Target, t.boot)
 	must(err)
-	if s.vm, err = machine.Start(t.ctx, s.Console); err != nil && t.boot == (lab.Boot{}) && len(s.bootsLogged) == 0 {
+	vm, err := machine.Start(t.ctx, s.Console)
+	if err != nil && t.boot == usualBoot && len(s.bootsLogged) == 0 {
 		s.cannotStart = err
 	}
 	must(err)
+	if s.guests == nil {
+		s.guests = map[lab.Boot]*guest.VM{}
+	}
+	s.guests[t.boot] = vm
 	if !slices.Contains(s.bootsLogged, t.boot) {
 		s.bootsLogged = append(s.bootsLogged, t.boot)
-		s.bootWarnings = append(s.bootWarnings, s.vm.Boot.Warnings...)
-		s.log(s.vm.Boot.Log + "=== booted\n")
+		s.bootWarnings = append(s.bootWarnings, vm.Boot.Warnings...)
+		s.log(vm.Boot.Log + "=== booted\n")
 	}
 	modules, err := s.Lab.UserModules(t.ctx, s.Target, t.boot)
 	must(err)
-	must(s.vm.Load(t.ctx, modules...))
-	return s.vm
+	must(vm.Load(t.ctx, modules...))
+	return vm
 }
 
 // log ignores errors: whatever decides a verdict is also in its result.

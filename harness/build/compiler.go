@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 
 	"github.com/abilab-dev/abilab/harness/cache"
@@ -57,6 +58,15 @@ func (e *RefusedError) ByLinker() bool {
 	return strings.Contains(e.Output, "ld returned 1 exit status")
 }
 
+// lasting leaves out a linker that only ran short of something.
+func (e *RefusedError) lasting() bool {
+	return e.ByLinker() && !shortage.MatchString(e.Output)
+}
+
+var shortage = regexp.MustCompile(`(?i)no space left|quota exceeded|memory|too many open files|input/output error`)
+
+const refusalFile = ".refusal"
+
 // step is one command that turns sources into built files.
 type step struct {
 	name    string // of what is built
@@ -67,6 +77,8 @@ type step struct {
 	command func(inside func(hostPath string) string, workDir string) []string
 	// inputs are the keys of whatever else the command reads.
 	inputs []string
+	// keepRefusal caches a linker's refusal, which is then as much a result as a built file is.
+	keepRefusal bool
 	// audit, if set, reads what the command printed. It returns the part that a user should see.
 	audit func(printed string, inside func(string) string) (shown string, err error)
 }
@@ -81,11 +93,19 @@ func (c Compiler) run(ctx context.Context, s step) (Artifact, error) {
 			return err
 		}
 		defer os.RemoveAll(work)
-		if err := c.runIn(ctx, work, s); err != nil {
+		err = c.runIn(ctx, work, s)
+		if refusal, ok := errors.AsType[*RefusedError](err); ok && s.keepRefusal && refusal.lasting() {
+			return os.WriteFile(filepath.Join(dir, refusalFile), []byte(refusal.Output), 0o644)
+		} else if err != nil {
 			return err
 		}
 		return s.collect(work, dir)
 	})
+	if err == nil {
+		if said, missing := os.ReadFile(filepath.Join(dir, refusalFile)); missing == nil {
+			err = &RefusedError{s.name, string(said)}
+		}
+	}
 	return Artifact{filepath.Join(dir, s.name), key}, err
 }
 

@@ -60,9 +60,11 @@ type Spec struct {
 	Flags    []string
 	Headers  []Headers
 	// Plain builds a user's C as cc would: with the compiler's own dialect, and no warnings made errors.
-	Plain     bool
-	Libraries []Artifact // become DT_NEEDED, and are looked for beside the built file
-	OtherCRT  bool       // see Foreign
+	Plain bool
+	// MayBeRefused keeps a refusal by the linker in the cache too.
+	MayBeRefused bool
+	Libraries    []Artifact // become DT_NEEDED, and are looked for beside the built file
+	OtherCRT     bool       // see Foreign
 }
 
 // Build compiles and links one source file, unless the cache has the result.
@@ -88,7 +90,7 @@ func (t Toolchain) Build(ctx context.Context, spec Spec) (Artifact, error) {
 	}
 	// Beside the source, the output's name could be a fixture folder's, as errno is.
 	output := path.Join(path.Dir(spec.Source), spec.Name)
-	s := step{name: spec.Name, sources: text, outputs: spec.Name, inputs: inputs, command: func(inside func(string) string, _ string) []string {
+	s := step{name: spec.Name, sources: text, outputs: spec.Name, inputs: inputs, keepRefusal: spec.MayBeRefused, command: func(inside func(string) string, _ string) []string {
 		if t.Foreign != nil {
 			return append(t.Foreign.args(spec, linked, inside), "-o", output)
 		}
