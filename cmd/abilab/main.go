@@ -53,7 +53,7 @@ Exit status: 0 passed, 1 a check failed, 125 could not test, 129 bad usage.`,
 		SilenceErrors: true, SilenceUsage: true, DisableSuggestions: true,
 		Args: cobra.ArbitraryArgs, RunE: needsSubcommand,
 	}
-	root.AddCommand(runCommand(), listCommand(), execCommand(), shellCommand(), compareCommand(), tlsCommand(), cacheCommand(), workerCommand())
+	root.AddCommand(runCommand(), listCommand(), execCommand(), shellCommand(), compareCommand(), tlsCommand(), ioctlCommand(), cacheCommand(), workerCommand())
 	root.AddCommand(reportCommand(), versionCommand())
 	addManual(root)
 	return root

@@ -1,0 +1,185 @@
+package driver
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"strings"
+	"sync"
+	"testing/fstest"
+	"time"
+
+	"github.com/abilab-dev/abilab/fixtures"
+	"github.com/abilab-dev/abilab/harness"
+	"github.com/abilab-dev/abilab/harness/build"
+	"github.com/abilab-dev/abilab/harness/guest"
+	"github.com/abilab-dev/abilab/harness/kernel"
+	"github.com/abilab-dev/abilab/harness/lab"
+	"github.com/abilab-dev/abilab/harness/target"
+	"github.com/abilab-dev/abilab/harness/uapi"
+)
+
+// The guest's own timer ends a call that blocks. This much more is left to it before the guest is given up.
+const grace = 10 * time.Second
+
+// bench runs plans on one kernel, each in a fresh guest. It is safe for concurrent use.
+type bench struct {
+	Prover
+	target   target.Target // the native one
+	machine  guest.Machine
+	programs map[uapi.Caller][]byte
+	limit    time.Duration // of one call, scaled
+
+	mu   sync.Mutex
+	seen map[string]func() (string, string, error)
+}
+
+func (p Prover) newBench(ctx context.Context, workshop *lab.Lab, targets []target.Target, preambles map[uapi.Caller]uapi.Preamble) (*bench, error) {
+	b := &bench{Prover: p, target: targets[0], programs: map[uapi.Caller][]byte{}, seen: map[string]func() (string, string, error){}}
+	var err error
+	if b.machine, err = workshop.Machine(ctx, b.target, lab.Boot{}); err != nil {
+		return nil, err
+	}
+	b.limit = time.Duration(float64(p.Timeout) * b.machine.TimeoutFactor)
+	for _, t := range targets {
+		if lacking := b.machine.Kernel.Config.Lacks(harness.Everywhere.Options(t)...); len(lacking) > 0 {
+			return nil, fmt.Errorf("kernel %s cannot run %s programs: it was built without %s", b.machine.Kernel.Name, t.ABI, strings.Join(lacking, ", "))
+		}
+		for caller, preamble := range preambles {
+			if caller.ABI != t.ABI {
+				continue
+			}
+			if b.programs[caller], err = buildCaller(ctx, workshop, t, preamble); err != nil {
+				return nil, err
+			}
+		}
+	}
+	modules, err := workshop.UserModules(ctx, b.target, lab.Boot{})
+	if len(modules) > 0 {
+		b.machine.FurnishKey = kernel.ModulesKey(modules)
+		b.machine.Furnish = func(ctx context.Context, vm *guest.VM) error { return vm.Load(ctx, modules...) }
+	}
+	return b, err
+}
+
+func callHeader() string {
+	text, _ := fs.ReadFile(fixtures.Prover, "prover/call.h") // it is embedded
+	return string(text)
+}
+
+// buildCaller links statically, which starts fastest and needs no libc in the guest.
+func buildCaller(ctx context.Context, workshop *lab.Lab, t target.Target, preamble uapi.Preamble) ([]byte, error) {
+	toolchain, err := workshop.Toolchain(ctx, t)
+	if err != nil {
+		return nil, err
+	}
+	spec := build.Spec{Fixtures: fixtures.Prover, Source: "prover/caller.c", Name: "caller", Kind: build.StaticProgram}
+	if preamble.Companion != "" {
+		spec.Name, spec.Kind = "caller.o", build.Object
+		object, err := toolchain.Build(ctx, spec)
+		if err != nil {
+			return nil, err
+		}
+		// The reference makes a setup.c without a setup() fail to link.
+		text := setupSource(preamble, uapi.File.InToolbox) + "void (*const abilab_setup)(struct ioctl_call *) = setup;\n"
+		spec = build.Spec{
+			Fixtures: fstest.MapFS{"setup.c": {Data: []byte(text)}}, Source: "setup.c", Name: "caller", Kind: build.StaticProgram,
+			Plain: true, Headers: preamble.Headers, Libraries: []build.Artifact{object},
+		}
+	}
+	program, err := toolchain.Build(ctx, spec)
+	if refusal, refused := errors.AsType[*build.RefusedError](err); refused && preamble.Companion != "" {
+		return nil, fmt.Errorf("%s must define void setup(struct ioctl_call *call), and does not build for %s:\n%s",
+			preamble.Companion, t.ABI, strings.TrimSpace(uapi.HostPaths(refusal.Output)))
+	} else if err != nil {
+		return nil, err
+	}
+	return os.ReadFile(program.Path)
+}
+
+func setupSource(preamble uapi.Preamble, include func(uapi.File) string) string {
+	return "#define _GNU_SOURCE\n" + preamble.Settings() + preamble.Prerequisites(include) + "\n" + callHeader() + include(preamble.Companion)
+}
+
+// run makes one side go through a plan, in a guest of its own.
+func (b *bench) run(ctx context.Context, p plan, on side) (run, error) {
+	output, trouble, err := b.execute(ctx, p, on)
+	return p.finish(on, output, trouble), err
+}
+
+// once is run, but shares its guest with all who ask for the same calls.
+func (b *bench) once(ctx context.Context, p plan, on side) (run, error) {
+	key := p.views[on].Caller.String() + p.script(on, b.limit) + p.readback(b.limit)
+	b.mu.Lock()
+	if b.seen[key] == nil {
+		var output, trouble string
+		work := sync.OnceValue(func() (err error) {
+			output, trouble, err = b.execute(ctx, p, on)
+			return err
+		})
+		b.seen[key] = func() (string, string, error) {
+			err := work()
+			return output, trouble, err
+		}
+	}
+	shared := b.seen[key]
+	b.mu.Unlock()
+	output, trouble, err := shared()
+	return p.finish(on, output, trouble), err
+}
+
+func (p plan) finish(on side, output, trouble string) run {
+	r := p.parse(on, output)
+	if r.trouble = trouble; !r.ready || len(r.calls) < len(p.trials) {
+		r.trouble = cmp.Or(trouble, "the caller ended early")
+	}
+	return r
+}
+
+// execute returns an error only if our own tools failed. What the guest did wrong is trouble.
+func (b *bench) execute(ctx context.Context, p plan, on side) (output, trouble string, err error) {
+	vm, err := b.machine.Start(ctx, io.Discard)
+	if err != nil {
+		return "", "", err
+	}
+	defer vm.Close()
+	const program = guestFolder + "caller"
+	files := map[string][]byte{program: b.programs[p.views[on].Caller], scriptFile: []byte(p.script(on, b.limit))}
+	if len(p.getters) > 0 {
+		files[readbackCaller], files[readbackScript] = b.programs[p.views[native].Caller], []byte(p.readback(b.limit))
+	}
+	for name, content := range files {
+		if err := vm.Put(ctx, name, 0o755, content); err != nil {
+			return "", "", err
+		}
+	}
+	reported, complaints := &capped{room: maxReportBytes}, &capped{room: maxComplaintBytes}
+	status, err := vm.Run(ctx, guest.Program{
+		Args: []string{program, scriptFile, b.Device}, Dir: "/tmp", Limit: time.Duration(len(p.trials))*b.Timeout + grace, Stdout: reported, Stderr: complaints,
+	})
+	if fault, isFault := errors.AsType[*guest.Fault](err); isFault {
+		summary, _, _ := strings.Cut(strings.ReplaceAll(fault.Summary, program, "the caller"), "\n")
+		return reported.String(), summary, nil
+	} else if err == nil && status.Code() != 0 {
+		trouble = strings.TrimSuffix(fmt.Sprintf("the caller ended with %s: %s", status, strings.Join(strings.Fields(complaints.String()), " ")), ": ")
+	}
+	return reported.String(), trouble, err
+}
+
+const maxReportBytes, maxComplaintBytes = 64 << 20, 400
+
+// capped drops what is beyond its room, since a setup may print without end.
+type capped struct {
+	bytes.Buffer
+	room int
+}
+
+func (c *capped) Write(data []byte) (int, error) {
+	c.Buffer.Write(data[:min(len(data), c.room-c.Len())])
+	return len(data), nil
+}

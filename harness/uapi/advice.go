@@ -1,0 +1,162 @@
+package uapi
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+// Difference is something that is not the same for all callers.
+type Difference string
+
+// The differences.
+const (
+	InNumber Difference = "number"
+	InLayout Difference = "layout"
+)
+
+// Differs says what differs between any two callers. It is empty for a portable ioctl.
+func (i Ioctl) Differs() []Difference {
+	differs, first := []Difference{}, i.Views[0]
+	if len(i.Lacking) > 0 || slices.ContainsFunc(i.Views, func(v View) bool { return v.Number != first.Number }) {
+		differs = append(differs, InNumber)
+	}
+	if slices.ContainsFunc(i.Views, func(v View) bool { return !v.SameLayout(first) }) {
+		differs = append(differs, InLayout)
+	}
+	return differs
+}
+
+// Need is what a driver must do for a 32-bit caller.
+type Need string
+
+// The needs, from the least work to the most.
+const (
+	PointerOnly   Need = "compat_ptr_ioctl"
+	NumberMapping Need = "number mapping"
+	Translation   Need = "translation"
+)
+
+var needs = []Need{PointerOnly, NumberMapping, Translation}
+
+// Need returns "" for a native caller, and for one whose kernel does not have the ioctl.
+func (i Ioctl) Need(v View) Need {
+	switch native, has := i.View(v.Caller.Native()); {
+	case !has || native.Caller == v.Caller:
+		return ""
+	case !native.SameLayout(v):
+		return Translation
+	case native.Number != v.Number:
+		return NumberMapping
+	}
+	return PointerOnly
+}
+
+// Topic is what a note is about.
+type Topic string
+
+// The topics.
+const (
+	SameNumber    Topic = "same-number"
+	PointerAsSize Topic = "pointer-as-size"
+	NestedPointer Topic = "nested-pointer"
+	U64Alignment  Topic = "u64-alignment"
+	Padding       Topic = "padding"
+	Undefined     Topic = "undefined"
+)
+
+// Note is a hazard in an ioctl's definition.
+type Note struct {
+	Topic Topic  `json:"topic"`
+	Text  string `json:"text"`
+}
+
+// Notes lists the hazards, the worst first.
+func (i Ioctl) Notes() (notes []Note) {
+	add := func(topic Topic, format string, about ...string) {
+		if len(about) > 0 {
+			notes = append(notes, Note{topic, fmt.Sprintf(format, strings.Join(about, ", "))})
+		}
+	}
+	add(SameNumber, "DANGER: same number, another layout, so a driver that does not translate misreads it in silence: %s", i.clashes()...)
+	first := i.Views[0]
+	if first.SizeOfPointer {
+		add(PointerAsSize, "the number holds the size of the pointer %s, which hides the layout behind it", first.Declared)
+	}
+	add(NestedPointer, "nested pointers, which need compat_ptr(): %s", first.Argument.find(func(m Member) bool { return m.Type.Kind == Pointer && m.Name != "" })...)
+	add(U64Alignment, "i386 aligns 64-bit fields to 4 bytes, and every other ABI to 8: %s; use __aligned_u64, or compat_u64 in the driver", i.looselyAligned()...)
+	for _, group := range groupBy(i.Views, func(a, b View) bool { return slices.Equal(a.padding(), b.padding()) }) {
+		add(Padding, "implicit padding on "+callersOf(group)+": %s", group[0].padding()...)
+	}
+	if len(i.Lacking) > 0 {
+		add(Undefined, "the header does not define it for %s", joinCallers(i.Lacking))
+	}
+	return notes
+}
+
+// clashes names the callers of one kernel that the number does not tell apart.
+func (i Ioctl) clashes() (pairs []string) {
+	for at, v := range i.Views {
+		if earlier := slices.IndexFunc(i.Views[:at], func(other View) bool {
+			return other.Caller.Kernel() == v.Caller.Kernel() && other.Number == v.Number && !other.SameLayout(v)
+		}); earlier >= 0 {
+			pairs = append(pairs, fmt.Sprintf("%s against %s", v.Caller, i.Views[earlier].Caller))
+		}
+	}
+	return pairs
+}
+
+// looselyAligned returns the 64-bit fields that lie otherwise on i386 for their alignment, or else leave its struct shorter.
+func (i Ioctl) looselyAligned() []string {
+	narrow, _ := i.View(Caller{ABI: target.I386})
+	native, _ := i.View(Caller{ABI: target.AMD64})
+	if narrow.Argument == nil || native.Argument == nil || narrow.SameLayout(native) {
+		return nil
+	}
+	wide := func(m Member) bool {
+		return m.Type.Size == 8 && (m.Type.Kind == Signed || m.Type.Kind == Unsigned || m.Type.Kind == Opaque)
+	}
+	aligned := native.Argument.find(func(m Member) bool { return wide(m) && m.Offset%64 == 0 })
+	loose := narrow.Argument.find(func(m Member) bool { return wide(m) && m.Offset%64 != 0 && slices.Contains(aligned, m.Name) })
+	if len(loose) == 0 && narrow.Size()%8 != 0 && native.Size()%8 == 0 {
+		return narrow.Argument.find(wide)
+	}
+	return loose
+}
+
+func (v View) padding() (holes []string) {
+	for _, hole := range v.Argument.Holes() {
+		holes = append(holes, fmt.Sprintf("%s after %s", plural(int(hole.Size), "byte"), hole.After))
+	}
+	return holes
+}
+
+func groupBy(views []View, same func(a, b View) bool) (groups [][]View) {
+	for _, v := range views {
+		if at := slices.IndexFunc(groups, func(group []View) bool { return same(group[0], v) }); at >= 0 {
+			groups[at] = append(groups[at], v)
+		} else {
+			groups = append(groups, []View{v})
+		}
+	}
+	return groups
+}
+
+func callersOf(views []View) string {
+	callers := make([]Caller, len(views))
+	for i, v := range views {
+		callers[i] = v.Caller
+	}
+	return joinCallers(callers)
+}
+
+func joinCallers(callers []Caller) string { return strings.Trim(fmt.Sprint(callers), "[]") }
+
+func plural(count int, noun string) string {
+	if count == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", count, noun)
+}

@@ -1,0 +1,169 @@
+package uapi
+
+import (
+	"bytes"
+	"debug/dwarf"
+	"debug/elf"
+	"errors"
+	"fmt"
+	"strings"
+)
+
+const recordPrefix = "abilab_record_"
+
+// record asks the compiler to describe a candidate in DWARF: its number as an enumerator, and a pointer to each type.
+func (c candidate) record(index int) string {
+	text := fmt.Sprintf("struct { enum { abilab_value_%d = (unsigned int)(%s) } number;", index, c.name)
+	for i, t := range c.types {
+		text += fmt.Sprintf(" __typeof__(%s) *type_%d; _Static_assert(sizeof(%[1]s) + 1, \"\");", t, i)
+	}
+	return fmt.Sprintf("%s } %s%d;\n", text, recordPrefix, index)
+}
+
+// record is what the compiler made of a candidate.
+type record struct {
+	number uint32
+	types  []dwarf.Type
+}
+
+// readRecords adds the records of an ELF file to those that are known, by index.
+func readRecords(object []byte, records map[int]record) error {
+	file, err := elf.NewFile(bytes.NewReader(object))
+	if err != nil {
+		return err
+	}
+	if file.Section(".debug_info") == nil {
+		return nil
+	}
+	data, err := file.DWARF()
+	if err != nil {
+		return err
+	}
+	for entries := data.Reader(); ; {
+		entry, err := entries.Next()
+		if entry == nil {
+			return err
+		}
+		name, _ := entry.Val(dwarf.AttrName).(string)
+		var index int
+		if _, err := fmt.Sscanf(name, recordPrefix+"%d", &index); err != nil || entry.Tag != dwarf.TagVariable {
+			continue
+		}
+		offset, _ := entry.Val(dwarf.AttrType).(dwarf.Offset)
+		described, err := data.Type(offset)
+		if err != nil {
+			return err
+		}
+		records[index] = asRecord(described)
+	}
+}
+
+func asRecord(described dwarf.Type) (r record) {
+	if members, ok := described.(*dwarf.StructType); ok {
+		for _, member := range members.Field {
+			switch t := member.Type.(type) {
+			case *dwarf.EnumType:
+				r.number = uint32(t.Val[0].Val)
+			case *dwarf.PtrType:
+				r.types = append(r.types, t.Type)
+			}
+		}
+	}
+	return r
+}
+
+const (
+	maxMembers = 100_000
+	// The size may be a pointer's, and the struct behind it may point on twice.
+	pointerDepth = 3
+)
+
+var errTooManyMembers = fmt.Errorf("an argument may have %d members at most", maxMembers)
+
+// converter turns DWARF's types into ours.
+type converter struct {
+	members int
+	err     error
+}
+
+func convert(from dwarf.Type) (*Type, error) {
+	var c converter
+	return c.convert(from, pointerDepth), c.err
+}
+
+func (c *converter) convert(from dwarf.Type, depth int) *Type {
+	t := &Type{Name: spell(from), Size: max(from.Size(), 0)}
+	if c.members++; c.members > maxMembers {
+		c.err = errTooManyMembers
+		return t
+	}
+	switch from := bare(from).(type) {
+	case *dwarf.StructType:
+		c.fill(t, from, depth)
+	case *dwarf.ArrayType:
+		t.Kind, t.Element, t.Count = Array, c.convert(from.Type, depth), max(from.Count, 0)
+	case *dwarf.PtrType:
+		if t.Kind, t.Element = Pointer, (&Type{}); depth > 0 {
+			t.Element = c.convert(from.Type, depth-1)
+		}
+	case *dwarf.IntType:
+		t.Kind = Signed
+	case *dwarf.BoolType:
+		t.Kind = Boolean
+	// A plain char is signed on x86 alone, which moves nothing.
+	case *dwarf.UintType, *dwarf.CharType, *dwarf.UcharType, *dwarf.EnumType:
+		t.Kind = Unsigned
+	case *dwarf.FuncType:
+		t.Size = 0
+	case *dwarf.UnsupportedType:
+		if depth == pointerDepth {
+			c.err = errors.New("its argument holds a type that abilab cannot lay out: " + from.Tag.String())
+		}
+	}
+	return t
+}
+
+func (c *converter) fill(t *Type, from *dwarf.StructType, depth int) {
+	if from.Incomplete {
+		return
+	}
+	if t.Kind = Struct; from.Kind == "union" {
+		t.Kind = Union
+	}
+	for _, field := range from.Field {
+		t.Members = append(t.Members, Member{Name: field.Name, Type: c.convert(field.Type, depth), Offset: field.ByteOffset*8 + field.DataBitOffset, Width: field.BitSize})
+	}
+}
+
+func bare(t dwarf.Type) dwarf.Type {
+	switch wrapped := t.(type) {
+	case *dwarf.TypedefType:
+		return bare(wrapped.Type)
+	case *dwarf.QualType:
+		return bare(wrapped.Type)
+	}
+	return t
+}
+
+var plainNames = strings.NewReplacer("long long unsigned int", "unsigned long long", "long unsigned int", "unsigned long",
+	"short unsigned int", "unsigned short", "long int", "long", "short int", "short")
+
+// spell writes a type nearly as C does.
+func spell(t dwarf.Type) string {
+	switch t := t.(type) {
+	case *dwarf.StructType:
+		return strings.TrimSpace(t.Kind + " " + t.StructName)
+	case *dwarf.EnumType:
+		return strings.TrimSpace("enum " + t.EnumName)
+	case *dwarf.QualType:
+		return spell(t.Type)
+	case *dwarf.PtrType:
+		return spell(t.Type) + " *"
+	case *dwarf.FuncType:
+		return "function"
+	case *dwarf.ArrayType:
+		element, inner, _ := strings.Cut(spell(t.Type), "[")
+		return strings.TrimSuffix(fmt.Sprintf("%s[%d][%s", element, max(t.Count, 0), inner), "[")
+	}
+	return plainNames.Replace(t.String())
+}

@@ -1,0 +1,114 @@
+// Package uapi finds the ioctls of a header, and the number and argument layout that each has for each ABI.
+// The compilers decide everything: the preprocessor says which macros are ioctls, and DWARF gives the layouts.
+package uapi
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// Header is a header and what a user says about it.
+type Header struct {
+	// Name is a file, or a name that #include <...> would find.
+	Name string
+	// IncludeDirs, Defines and Includes are cc's -I, -D and -include.
+	IncludeDirs, Defines, Includes []string
+	// Arguments are each NAME=TYPE, for an ioctl whose macro gives no type or the wrong one.
+	Arguments []string
+	// Companion, if set, is a C file that will be compiled with the header's folders.
+	Companion string
+}
+
+// ErrNoSuchHeader means that a name is neither a file nor among the kernel's headers.
+var ErrNoSuchHeader = errors.New("no such file, and no such header among the kernel's")
+
+var (
+	defineFlag   = regexp.MustCompile(`^([A-Za-z_]\w*(?:\([\w, .]*\))?)(?:=(.*))?$`)
+	argumentFlag = regexp.MustCompile(`^([A-Za-z_]\w*(?:\([\w, ]*\))?)=([\w *\[\]]+)$`)
+)
+
+// Validate refuses what is wrong whatever the release. It needs no compiler.
+func (h Header) Validate() error {
+	var problems []error
+	for _, name := range append([]string{h.Name}, h.Includes...) {
+		problems = append(problems, validateFile(name, filepath.IsAbs(name) || strings.HasPrefix(name, ".")))
+	}
+	if h.Companion != "" {
+		problems = append(problems, validateFile(h.Companion, true))
+	}
+	for _, dir := range h.IncludeDirs {
+		if info, err := os.Stat(dir); err != nil || !info.IsDir() {
+			problems = append(problems, fmt.Errorf("-I %s: no such folder", dir))
+		}
+	}
+	for _, define := range h.Defines {
+		if !defineFlag.MatchString(define) {
+			problems = append(problems, fmt.Errorf("-D takes NAME or NAME=VALUE, and %q is neither", define))
+		}
+	}
+	for _, argument := range h.Arguments {
+		if !argumentFlag.MatchString(argument) {
+			problems = append(problems, fmt.Errorf("--arg takes NAME=TYPE, as in 'LOOP_GET_STATUS=struct loop_info', not %q", argument))
+		}
+	}
+	return errors.Join(problems...)
+}
+
+func validateFile(name string, mustExist bool) error {
+	if name == "" || strings.ContainsAny(name, "<>\"\\\n") {
+		return fmt.Errorf("%q cannot stand in an #include: give a file or a name such as linux/rtc.h", name)
+	}
+	info, err := os.Stat(name)
+	switch {
+	case err != nil && mustExist:
+		return err
+	case err == nil && !info.Mode().IsRegular():
+		return fmt.Errorf("%s is not a file", name)
+	case err == nil:
+		_, err = readC(name)
+		return err
+	}
+	return nil
+}
+
+// argumentTypes returns the type that each named ioctl really takes.
+func (h Header) argumentTypes() map[string]string {
+	types := map[string]string{}
+	for _, argument := range h.Arguments {
+		match := argumentFlag.FindStringSubmatch(argument)
+		types[strings.ReplaceAll(match[1], " ", "")] = match[2]
+	}
+	return types
+}
+
+// Select keeps the ioctls and problems that match one of the patterns, in any letter case. Each pattern must match.
+func (r Report) Select(patterns []string) (Report, error) {
+	if len(patterns) == 0 {
+		return r, nil
+	}
+	used := map[string]bool{}
+	unwanted := func(name string) bool {
+		wanted := false
+		bare, _, _ := strings.Cut(name, "(")
+		for _, pattern := range patterns {
+			if matched, _ := path.Match(strings.ToUpper(strings.TrimSpace(pattern)), strings.ToUpper(bare)); matched {
+				wanted, used[pattern] = true, true
+			}
+		}
+		return !wanted
+	}
+	r.Ioctls = slices.DeleteFunc(slices.Clone(r.Ioctls), func(i Ioctl) bool { return unwanted(i.Name) })
+	r.Problems = slices.DeleteFunc(slices.Clone(r.Problems), func(p Problem) bool { return p.Name != "" && unwanted(p.Name) })
+	for _, pattern := range patterns {
+		if !used[pattern] {
+			return r, fmt.Errorf("--only %s matches no ioctl of %s", pattern, r.Header)
+		}
+	}
+	return r, nil
+}

@@ -1,0 +1,190 @@
+package uapi
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+// Number is an ioctl's request number. All five ABIs encode it alike.
+type Number uint32
+
+const maxSize = 1<<14 - 1
+
+// Size is the size that the number holds.
+func (n Number) Size() int64 { return int64(n >> 16 & maxSize) }
+
+// Writes reports whether the number says that the caller hands data in.
+func (n Number) Writes() bool { return n>>30&1 != 0 }
+
+// Reads reports whether the number says that the caller gets data back.
+func (n Number) Reads() bool { return n>>31 != 0 }
+
+func (n Number) String() string { return fmt.Sprintf("0x%08x", uint32(n)) }
+
+// Caller is an ABI with a width of time_t.
+type Caller struct {
+	ABI target.ABI
+	// TimeBits is 0 for the release's default.
+	TimeBits int
+}
+
+// String returns a name such as armv7 or armv7-time32.
+func (c Caller) String() string {
+	if c.TimeBits == 0 {
+		return string(c.ABI)
+	}
+	return fmt.Sprintf("%s-time%d", c.ABI, c.TimeBits)
+}
+
+// Kernel returns the 64-bit architecture that runs the caller.
+func (c Caller) Kernel() target.Arch {
+	for _, arch := range target.Arches {
+		if arch.Native().Info().LongBytes == 8 && slices.Contains(arch.Info().ABIs, c.ABI) {
+			return arch
+		}
+	}
+	return ""
+}
+
+// Native returns the caller whose layout that kernel has.
+func (c Caller) Native() Caller { return Caller{ABI: c.Kernel().Native()} }
+
+// View is an ioctl as one caller sees it.
+type View struct {
+	Caller Caller
+	Number Number
+	// Declared is the type as the macro has it, and Argument is nil if that tells nothing.
+	Declared string
+	Argument *Type
+	// SizeOfPointer is set if the macro names a pointer type. Argument is then what that points at.
+	SizeOfPointer bool
+	Proof         *Proof
+}
+
+// Size is the argument's size, as far as the header tells.
+func (v View) Size() int64 {
+	if v.Argument != nil {
+		return v.Argument.Size
+	} else if v.SizeOfPointer {
+		return 0
+	}
+	return v.Number.Size()
+}
+
+// SameLayout reports whether two callers lay the argument out alike.
+func (v View) SameLayout(other View) bool {
+	return v.Size() == other.Size() && SameLayout(v.Argument, other.Argument)
+}
+
+func (v View) same(other View) bool { return v.Number == other.Number && v.SameLayout(other) }
+
+// Verdict says whether a driver serves a 32-bit caller.
+type Verdict string
+
+// The verdicts.
+const (
+	Translated   Verdict = "translated"
+	Broken       Verdict = "broken"
+	Inconclusive Verdict = "inconclusive"
+)
+
+// Proof is what a guest showed.
+type Proof struct {
+	Verdict Verdict
+	// Evidence is what was seen, or why that decides nothing.
+	Evidence string
+	// Reproducer is the path of a C file that shows what is broken.
+	Reproducer string
+}
+
+// Ioctl is one request, for each caller that has it. The other width of time_t has a view only where it differs.
+type Ioctl struct {
+	Name  string
+	Views []View
+	// Lacking are the callers for which the header does not define it.
+	Lacking []Caller
+}
+
+// View returns what one caller sees.
+func (i Ioctl) View(caller Caller) (View, bool) {
+	if at := slices.IndexFunc(i.Views, func(v View) bool { return v.Caller == caller }); at >= 0 {
+		return i.Views[at], true
+	}
+	return View{}, false
+}
+
+func (i *Ioctl) add(caller Caller, v View) {
+	if usual, has := i.View(Caller{ABI: caller.ABI}); !has || !usual.same(v) {
+		v.Caller = caller
+		i.Views = append(i.Views, v)
+	}
+}
+
+// Problem is a macro that does not compile, or the header itself if Name is empty.
+type Problem struct {
+	Name, Reason string
+	Callers      []Caller
+}
+
+// Report is all that is known of a header.
+type Report struct {
+	Header   string
+	Ioctls   []Ioctl
+	Problems []Problem
+	// Supplied are headers that it needs and does not include.
+	Supplied []string
+	// Preambles has an entry for each caller for which the header compiles, unless it plainly has no ioctl.
+	Preambles map[Caller]Preamble
+}
+
+func (r *Report) addProblem(name, reason string, caller Caller) {
+	at := slices.IndexFunc(r.Problems, func(p Problem) bool { return p.Name == name && p.Reason == reason })
+	if at < 0 {
+		r.Problems = append(r.Problems, Problem{name, reason, []Caller{caller}})
+	} else if !slices.Contains(r.Problems[at].Callers, Caller{ABI: caller.ABI}) {
+		r.Problems[at].Callers = append(r.Problems[at].Callers, caller)
+	}
+}
+
+// Count returns how many proofs ended with a verdict.
+func (r Report) Count(verdict Verdict) (count int) {
+	for _, ioctl := range r.Ioctls {
+		for _, v := range ioctl.Views {
+			if v.Proof != nil && v.Proof.Verdict == verdict {
+				count++
+			}
+		}
+	}
+	return count
+}
+
+// Unportable returns how many ioctls differ between callers.
+func (r Report) Unportable() (count int) {
+	for _, ioctl := range r.Ioctls {
+		if len(ioctl.Differs()) > 0 {
+			count++
+		}
+	}
+	return count
+}
+
+// Outcome reports whether a fault was found: something that is not portable or, after proofs, is broken.
+// If none was, untested says why that is no pass, or is nil.
+func (r Report) Outcome(proved bool) (faulty bool, untested error) {
+	switch {
+	case proved && r.Count(Broken) > 0, !proved && r.Unportable() > 0:
+		return true, nil
+	case proved && r.Count(Translated) > 0:
+		return false, nil
+	case len(r.Problems) > 0 && (!proved || len(r.Ioctls) == 0):
+		return false, fmt.Errorf("not all of %s compiles; -I, -D or --include may supply what it lacks", r.Header)
+	case len(r.Ioctls) == 0:
+		return false, fmt.Errorf("%s defines no ioctl; name one that is a plain number with --arg", r.Header)
+	case proved:
+		return false, errors.New("every proof was inconclusive")
+	}
+	return false, nil
+}

@@ -1,0 +1,76 @@
+package uapi
+
+import "encoding/json"
+
+type jsonReport struct {
+	Header   string        `json:"header"`
+	Ioctls   []jsonIoctl   `json:"ioctls"`
+	Problems []jsonProblem `json:"problems,omitempty"`
+	Supplied []string      `json:"supplied,omitempty"`
+}
+
+type jsonIoctl struct {
+	Name    string              `json:"name"`
+	Differs []Difference        `json:"differs"`
+	ABIs    map[string]jsonView `json:"abis"`
+	Notes   []Note              `json:"notes,omitempty"`
+}
+
+type jsonView struct {
+	Number     string      `json:"number"`
+	Size       int64       `json:"size"`
+	Type       string      `json:"type,omitempty"`
+	Needs      Need        `json:"needs,omitempty"`
+	Proof      Verdict     `json:"proof,omitempty"`
+	Evidence   string      `json:"evidence,omitempty"`
+	Reproducer string      `json:"reproducer,omitempty"`
+	Fields     []jsonField `json:"fields,omitempty"`
+}
+
+type jsonField struct {
+	Name      string `json:"name"`
+	Type      string `json:"type"`
+	Offset    int64  `json:"offset"`
+	Size      int64  `json:"size"`
+	BitOffset int64  `json:"bit_offset,omitempty"`
+	Bits      int64  `json:"bits,omitempty"`
+}
+
+type jsonProblem struct {
+	Name   string   `json:"name,omitempty"`
+	ABIs   []string `json:"abis"`
+	Reason string   `json:"reason"`
+}
+
+// MarshalJSON gives the form that abilab ioctl --json prints.
+func (r Report) MarshalJSON() ([]byte, error) {
+	out := jsonReport{Header: r.Header, Ioctls: []jsonIoctl{}, Supplied: r.Supplied}
+	for _, ioctl := range r.Ioctls {
+		abis := map[string]jsonView{}
+		for _, v := range ioctl.Views {
+			abis[v.Caller.String()] = v.forJSON(ioctl.Need(v))
+		}
+		out.Ioctls = append(out.Ioctls, jsonIoctl{ioctl.Name, ioctl.Differs(), abis, ioctl.Notes()})
+	}
+	for _, p := range r.Problems {
+		problem := jsonProblem{Name: p.Name, Reason: p.Reason}
+		for _, caller := range p.Callers {
+			problem.ABIs = append(problem.ABIs, caller.String())
+		}
+		out.Problems = append(out.Problems, problem)
+	}
+	return json.Marshal(out)
+}
+
+func (v View) forJSON(need Need) jsonView {
+	out := jsonView{Number: v.Number.String(), Size: v.Size(), Type: v.Declared, Needs: need}
+	if v.Proof != nil {
+		out.Proof, out.Evidence, out.Reproducer = v.Proof.Verdict, v.Proof.Evidence, v.Proof.Reproducer
+	}
+	for _, field := range v.Argument.Fields() {
+		if field.Name != "" {
+			out.Fields = append(out.Fields, jsonField{field.Name, field.Type.Name, field.Offset / 8, (field.Offset%8 + field.Bits() + 7) / 8, field.Offset % 8, field.Width})
+		}
+	}
+	return out
+}

@@ -1,0 +1,165 @@
+package uapi
+
+import (
+	"slices"
+	"strings"
+)
+
+// Kind is what sort of thing a type is.
+type Kind int
+
+// The kinds. Opaque stands for void, an incomplete struct, a function or a float.
+const (
+	Opaque Kind = iota
+	Signed
+	Unsigned
+	Boolean
+	Pointer
+	Array
+	Struct
+	Union
+)
+
+// Type is a C type as one ABI lays it out.
+type Type struct {
+	Name    string
+	Kind    Kind
+	Size    int64 // in bytes
+	Members []Member
+	// Element is what an array holds or a pointer points at. A flexible array's Count is 0.
+	Element *Type
+	Count   int64
+}
+
+// Member is a member of a struct or union. Its Name is empty if it is anonymous.
+type Member struct {
+	Name string
+	Type *Type
+	// Offset is in bits, and so is Width, which is 0 unless this is a bit field.
+	Offset, Width int64
+}
+
+// Bits is the room that the member takes.
+func (m Member) Bits() int64 {
+	if m.Width > 0 {
+		return m.Width
+	}
+	return m.Type.Size * 8
+}
+
+// Below returns the path of a member inside the one at path.
+func (m Member) Below(path string) string { return strings.Trim(path+"."+m.Name, ".") }
+
+// walk visits every member at every depth, with its path as its name and its offset from the start.
+// Of an array it visits the first element.
+func (m Member) walk(visit func(Member)) {
+	visit(m)
+	for _, inner := range m.Type.Members {
+		inner.Name, inner.Offset = inner.Below(m.Name), m.Offset+inner.Offset
+		inner.walk(visit)
+	}
+	if m.Type.Kind == Array {
+		Member{Name: m.Name + "[0]", Type: m.Type.Element, Offset: m.Offset}.walk(visit)
+	}
+}
+
+// Fields lists what a type holds, without the structs and unions around it. An array of those is followed by its first element.
+func (t *Type) Fields() (fields []Member) {
+	if t == nil {
+		return nil
+	}
+	Member{Type: t}.walk(func(m Member) {
+		if m.Type.Kind != Struct && m.Type.Kind != Union && !strings.HasSuffix(m.Name, "]") {
+			fields = append(fields, m)
+		}
+	})
+	return fields
+}
+
+// find returns the paths of all members that pass a test.
+func (t *Type) find(test func(Member) bool) (paths []string) {
+	if t != nil {
+		Member{Type: t}.walk(func(m Member) {
+			if test(m) {
+				paths = append(paths, m.Name)
+			}
+		})
+	}
+	return paths
+}
+
+// IsOpenEnded reports whether more may follow the type's own bytes, in a flexible array.
+func (t *Type) IsOpenEnded() bool {
+	return len(t.find(func(m Member) bool {
+		return m.Type.Kind == Array && m.Type.Count == 0 && m.Offset+64 > t.Size*8 && !strings.Contains(m.Name, "pad")
+	})) > 0
+}
+
+// place is where a field lies, in bits. The stride tells long[2] from int[4].
+type place struct{ offset, bits, stride int64 }
+
+func (m Member) place() place {
+	p := place{offset: m.Offset, bits: m.Bits()}
+	for t := m.Type; t.Kind == Array; t = t.Element {
+		p.stride = t.Element.Size
+	}
+	return p
+}
+
+// SameLayout reports whether the bytes of one type mean the same as the other's.
+// A field that only one has does no harm where the other has padding, or the like under another name.
+func SameLayout(a, b *Type) bool {
+	if a == nil || b == nil {
+		return a == b
+	}
+	ours, theirs := a.Fields(), b.Fields()
+	onlyOurs, agree := unmatched(ours, theirs)
+	onlyTheirs, _ := unmatched(theirs, ours)
+	return a.Size == b.Size && agree && (len(onlyOurs) == 0 || len(onlyTheirs) == 0 || slices.Equal(onlyOurs, onlyTheirs))
+}
+
+// unmatched returns the places of the fields that the others lack, and whether all the rest lie alike.
+func unmatched(fields, others []Member) (places []place, agree bool) {
+	byName := map[string]place{}
+	for _, other := range others {
+		byName[other.Name] = other.place()
+	}
+	for _, field := range fields {
+		if there, found := byName[field.Name]; !found && field.Bits() > 0 {
+			places = append(places, field.place())
+		} else if found && there != field.place() {
+			return nil, false
+		}
+	}
+	return places, true
+}
+
+// Hole is padding that the compiler added, in bytes.
+type Hole struct {
+	After        string
+	Offset, Size int64
+}
+
+// Holes lists a type's implicit padding. Spare bits beside a bit field are not counted.
+func (t *Type) Holes() (holes []Hole) {
+	if t == nil {
+		return nil
+	}
+	Member{Type: t}.walk(func(m Member) {
+		if len(m.Type.Members) == 0 {
+			return
+		}
+		end, last := int64(0), m.Name
+		for _, inner := range append(slices.Clip(m.Type.Members), Member{Type: &Type{}, Offset: m.Type.Size * 8}) {
+			if gap := inner.Offset/8 - end; gap > 0 {
+				holes = append(holes, Hole{last, m.Offset/8 + end, gap})
+			}
+			if reach := (inner.Offset + inner.Bits() + 7) / 8; reach >= end {
+				if end, last = reach, inner.Below(m.Name); inner.Name == "" {
+					last = strings.TrimPrefix(last+".("+inner.Type.Name+")", ".")
+				}
+			}
+		}
+	})
+	return holes
+}

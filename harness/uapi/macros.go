@@ -1,0 +1,190 @@
+package uapi
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// markers make the preprocessor show where an ioctl's number is formed, and of which type it takes the size.
+// An unknown name is 0 in an #if, so a header that tests a number still sees its value.
+const markers = `#undef _IOC
+#define _IOC(dir, type, nr, size) (abilab_number + (((dir) << _IOC_DIRSHIFT) | ((type) << _IOC_TYPESHIFT) | ((nr) << _IOC_NRSHIFT) | \
+	((abilab_size + (size) + abilab_size_end) << _IOC_SIZESHIFT)) + abilab_number_end)
+#define sizeof(...) abilab_type __VA_ARGS__ abilab_type_end
+`
+
+// A part of a number is no ioctl.
+const forgetParts = `#undef _IOC_DIR
+#undef _IOC_TYPE
+#undef _IOC_NR
+#undef _IOC_SIZE
+#define _IOC_DIR(number) 0
+#define _IOC_TYPE(number) 0
+#define _IOC_NR(number) 0
+#define _IOC_SIZE(number) 0
+`
+
+// A macro with parameters, such as EVIOCGNAME(len), is read with this for each.
+const (
+	parameterMarker = "abilab_parameter"
+	sampleParameter = "8"
+)
+
+// macro is a #define as the preprocessor reports it.
+type macro struct {
+	name       string
+	parameters int // -1 if it has no parentheses
+	body       string
+}
+
+func (m macro) use(parameter string) string {
+	if m.parameters < 0 {
+		return m.name
+	}
+	return m.name + "(" + strings.Join(slices.Repeat([]string{parameter}, m.parameters), ",") + ")"
+}
+
+// question asks for a macro's expansion. The quotes keep its name from being expanded.
+func (m macro) question() string {
+	return fmt.Sprintf("#ifdef %s\nabilab_macro %q %s abilab_macro_end\n#endif\n", m.name, m.name, m.use(parameterMarker))
+}
+
+// preprocessed is what cc -E -dD says about a header.
+type preprocessed struct {
+	files      []string // all that were read
+	macros     []macro  // the header's own
+	defines    int      // how many of the header's #define lines took effect
+	code       string   // the header's own C, with macros expanded
+	expansions map[string]string
+	time64     bool
+}
+
+var (
+	lineMarker = regexp.MustCompile(`^# \d+ "(.*)"`)
+	definition = regexp.MustCompile(`^#define (\w+)(?:\(([^)]*)\))? ?(.*)`)
+	answer     = regexp.MustCompile(`(?s)abilab_macro "(\w+)"(.*?)abilab_macro_end`)
+)
+
+func parsePreprocessed(output string, isOwn func(path string) bool) preprocessed {
+	p := preprocessed{expansions: map[string]string{}}
+	var code, answers strings.Builder
+	own, asking := false, false
+	for line := range strings.Lines(output) {
+		switch {
+		case strings.HasPrefix(line, "# "):
+			if match := lineMarker.FindStringSubmatch(line); match != nil {
+				own, asking = isOwn(match[1]), strings.HasPrefix(match[1], itemFile)
+				p.files = append(p.files, match[1])
+			}
+		case strings.HasPrefix(line, "#define _TIME_BITS "), strings.HasPrefix(line, "#undef _TIME_BITS\n"):
+			p.time64 = strings.HasSuffix(line, " 64\n")
+		case own && strings.HasPrefix(line, "#"):
+			p.define(line)
+		case own:
+			code.WriteString(line)
+		case asking:
+			answers.WriteString(line)
+		}
+	}
+	slices.Sort(p.files)
+	p.files, p.code = slices.Compact(p.files), code.String()
+	for _, match := range answer.FindAllStringSubmatch(answers.String(), -1) {
+		p.expansions[match[1]] = strings.TrimSpace(match[2])
+	}
+	return p
+}
+
+func (p *preprocessed) define(line string) {
+	match := definition.FindStringSubmatch(line)
+	if match == nil {
+		return
+	}
+	m := macro{name: match[1], parameters: -1, body: match[3]}
+	if strings.HasPrefix(line, "#define "+m.name+"(") {
+		m.parameters = len(strings.FieldsFunc(match[2], func(r rune) bool { return r == ',' }))
+	}
+	p.defines++
+	p.macros = append(p.macros, m)
+}
+
+// candidate is a name that seems to be an ioctl.
+type candidate struct {
+	name string
+	// types are those whose size goes into the number. A conditional expression has several.
+	types []string
+	// stated is set if the one type comes from outside the macro.
+	stated bool
+	// doubtful is set for a name that was assigned a number: an enumerator, or just a variable in a function.
+	doubtful bool
+}
+
+var (
+	markerWord = regexp.MustCompile(`\babilab_(number|size|type)(_end)?\b`)
+	assignment = regexp.MustCompile(`(\w+)\s*=[\s(]*abilab_number\b`)
+	subscript  = regexp.MustCompile(`\[.*\]`)
+	restore    = strings.NewReplacer("abilab_type_end", ")", "abilab_type", "sizeof(")
+)
+
+// sizedTypes returns the outermost types in the size of each number in an expansion, or of the first alone.
+func sizedTypes(expansion string, firstOnly bool) (types []string) {
+	sizes, depth, start := 0, 0, 0
+	for _, at := range markerWord.FindAllStringIndex(expansion, -1) {
+		switch expansion[at[0]:at[1]] {
+		case "abilab_size":
+			sizes++
+		case "abilab_size_end":
+			sizes--
+		case "abilab_type":
+			if depth++; depth == 1 {
+				start = at[1]
+			}
+		case "abilab_type_end":
+			if depth--; depth == 0 && sizes > 0 {
+				types = append(types, strings.Join(strings.Fields(restore.Replace(expansion[start:at[0]])), " "))
+			}
+		case "abilab_number_end":
+			if firstOnly {
+				return types
+			}
+		}
+	}
+	return types
+}
+
+// candidates lists the ioctls in the header's order. isBare recognises one that is a plain number.
+func (p preprocessed) candidates(isBare func(name, expansion string) bool) (found []candidate) {
+	for _, m := range p.macros {
+		expansion := p.expansions[m.name]
+		before, _, isNumber := strings.Cut(expansion, "abilab_number")
+		// A table or a statement may use ioctls, and is none.
+		if isNumber = isNumber && !strings.ContainsAny(before, "{;,") && !strings.Contains(before, "ioctl"); !isNumber && !isBare(m.name, expansion) {
+			continue
+		}
+		c := candidate{name: m.use(sampleParameter), types: sizedTypes(expansion, false)}
+		if m.parameters >= 0 && p.isWrapper(m, c.types) {
+			continue
+		}
+		for i := range c.types {
+			c.types[i] = strings.ReplaceAll(c.types[i], parameterMarker, sampleParameter)
+		}
+		found = append(found, c)
+	}
+	for _, at := range assignment.FindAllStringSubmatchIndex(p.code, -1) {
+		found = append(found, candidate{name: p.code[at[2]:at[3]], types: sizedTypes(p.code[at[3]:], true), doubtful: true})
+	}
+	seen := map[string]bool{}
+	return slices.DeleteFunc(found, func(c candidate) bool {
+		defer func() { seen[c.name] = true }()
+		return seen[c.name]
+	})
+}
+
+// isWrapper reports whether a macro with parameters is a means to define ioctls, and not one itself.
+func (p preprocessed) isWrapper(m macro, types []string) bool {
+	use := regexp.MustCompile(`\b` + m.name + `\b`)
+	return strings.HasPrefix(m.name, "_") ||
+		slices.ContainsFunc(types, func(t string) bool { return strings.Contains(subscript.ReplaceAllString(t, ""), parameterMarker) }) ||
+		slices.ContainsFunc(p.macros, func(other macro) bool { return other.name != m.name && use.MatchString(other.body) })
+}

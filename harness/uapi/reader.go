@@ -1,0 +1,195 @@
+package uapi
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"os"
+	"regexp"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/abilab-dev/abilab/harness/build"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+// Reader reads headers for some ABIs. It is safe for concurrent use.
+type Reader struct {
+	toolchains []build.Toolchain
+	systemDirs []string
+	structs    func() map[string][]File
+}
+
+// NewReader returns a reader for the ABIs of the toolchains that toolchain returns for some targets.
+func NewReader(ctx context.Context, targets []target.Target, toolchain func(context.Context, target.Target) (build.Toolchain, error)) (*Reader, error) {
+	r := &Reader{toolchains: make([]build.Toolchain, len(targets))}
+	var fetches errgroup.Group
+	for i, t := range targets {
+		fetches.Go(func() (err error) {
+			r.toolchains[i], err = toolchain(ctx, t)
+			return err
+		})
+	}
+	if err := fetches.Wait(); err != nil {
+		return nil, err
+	}
+	r.systemDirs = r.toolchains[0].Libc.IncludeDirs
+	r.structs = sync.OnceValue(func() map[string][]File { return indexStructs(r.systemDirs) })
+	return r, nil
+}
+
+// Read reports on a header. That it does not compile is a Problem of the report, and no error.
+func (r *Reader) Read(ctx context.Context, h Header) (Report, error) {
+	if err := h.Validate(); err != nil {
+		return Report{}, err
+	}
+	sources, err := gather(ctx, h, r.toolchains[0].Compiler.Cache, r.systemDirs)
+	if err != nil {
+		return Report{}, err
+	}
+	blank := reading{toolchain: r.toolchains[0], preamble: Preamble{Sources: sources}, stated: h.argumentTypes()}
+	first, err := r.settle(ctx, blank, reading{})
+	if err != nil {
+		return Report{}, err
+	}
+	if first.refusal == "" && len(first.names)+len(first.failures) == 0 && r.sawEverything(first.reading) {
+		return Report{Header: h.Name}, nil
+	}
+	outcomes := make([][]outcome, len(r.toolchains))
+	work, ctx := errgroup.WithContext(ctx)
+	work.SetLimit(runtime.GOMAXPROCS(0))
+	for i, toolchain := range r.toolchains {
+		work.Go(func() (err error) {
+			usual, next := first, blank
+			if next.toolchain, next.preamble = toolchain, first.preamble; i > 0 {
+				if usual, err = r.settle(ctx, next, first.reading); err != nil {
+					return err
+				}
+			}
+			outcomes[i], err = r.withOtherTime(ctx, usual)
+			return err
+		})
+	}
+	if err := work.Wait(); err != nil {
+		return Report{}, err
+	}
+	return assemble(h.Name, slices.Concat(outcomes...)), nil
+}
+
+// outcome is a reading, or why there is none.
+type outcome struct {
+	reading
+	refusal headerError
+}
+
+func (o outcome) betterThan(other outcome) bool {
+	return o.refusal == "" && (other.refusal != "" || len(o.failures) < len(other.failures))
+}
+
+// settle reads with ever more prerequisites, until nothing fails but what failed for the ABI before.
+func (r *Reader) settle(ctx context.Context, blank, before reading) (best outcome, err error) {
+	macros := before.macros
+	try := func(p Preamble) (o outcome) {
+		if blank.preamble = p; err == nil {
+			o.reading, err = blank.read(ctx, macros)
+			macros = o.macros
+		}
+		if errors.As(err, &o.refusal) {
+			err = nil
+		}
+		return o
+	}
+	settled := func() bool {
+		return err != nil || best.refusal == "" && !slices.ContainsFunc(slices.Collect(maps.Keys(best.failures)), func(name string) bool { return before.failures[name] == "" })
+	}
+	best = try(blank.preamble)
+	// No prerequisite makes up for a file that is missing.
+	for p := best.preamble; !settled() && p.level+1 < len(prerequisites) && !strings.Contains(string(best.refusal), "No such file"); {
+		p.level++
+		if next := try(p); next.betterThan(best) {
+			best = next
+		}
+	}
+	if p := best.preamble.withDefiners(best.failures, r.structs); !settled() && len(p.definers) > len(best.preamble.definers) {
+		if next := try(p); next.betterThan(best) {
+			best = next
+		}
+	}
+	return best, err
+}
+
+// withOtherTime adds a reading with the other width of time_t, where an ABI has two and the header can tell.
+func (r *Reader) withOtherTime(ctx context.Context, usual outcome) ([]outcome, error) {
+	abi := usual.toolchain.ABI
+	usesLibcTypes := slices.ContainsFunc(usual.files, func(file string) bool { return File(file).is("bits/types.h") })
+	if abi != target.I386 && abi != target.ARMv7 || usual.refusal != "" || !usesLibcTypes && !strings.Contains(r.ownText(usual.reading), "_BITS") {
+		return []outcome{usual}, nil
+	}
+	blank := usual.reading
+	if blank.preamble.timeBits = 64; usual.time64 {
+		blank.preamble.timeBits = 32
+	}
+	other, err := r.settle(ctx, blank, usual.reading)
+	return []outcome{usual, other}, err
+}
+
+// ownText is the text of the files whose ioctls count. One that has gone since the compiler read it is left out.
+func (r *Reader) ownText(of reading) string {
+	var all strings.Builder
+	for file := range of.preamble.own {
+		text, _ := readC(string(file))
+		all.WriteString(text)
+	}
+	for _, file := range of.files {
+		if !of.preamble.Header.IsUsers() && of.preamble.isOwn(file) {
+			text, _ := os.ReadFile(findIn(r.systemDirs, HostPaths(file)))
+			all.Write(text)
+		}
+	}
+	return all.String()
+}
+
+var defineLine = regexp.MustCompile(`(?m)^[ \t]*#[ \t]*define\b`)
+
+// sawEverything reports whether no other ABI can find an ioctl in a header of the kernel's where this one found none.
+func (r *Reader) sawEverything(first reading) bool {
+	text := r.ownText(first)
+	return !first.preamble.Header.IsUsers() && len(defineLine.FindAllString(text, -1)) == first.defines && !strings.Contains(text, "_IO")
+}
+
+func assemble(header string, outcomes []outcome) Report {
+	report := Report{Header: header, Preambles: map[Caller]Preamble{}}
+	position := map[string]int{}
+	for _, o := range outcomes {
+		caller := Caller{o.toolchain.ABI, o.preamble.timeBits}
+		if o.refusal != "" {
+			report.addProblem("", string(o.refusal), caller)
+			continue
+		}
+		report.Preambles[caller] = o.preamble
+		report.Supplied = append(report.Supplied, o.preamble.supplied()...)
+		for _, name := range slices.Sorted(maps.Keys(o.failures)) {
+			report.addProblem(name, o.failures[name], caller)
+		}
+		for _, name := range o.names {
+			if _, known := position[name]; !known {
+				position[name], report.Ioctls = len(report.Ioctls), append(report.Ioctls, Ioctl{Name: name})
+			}
+			report.Ioctls[position[name]].add(caller, o.views[name])
+		}
+	}
+	for _, o := range outcomes {
+		for i, ioctl := range report.Ioctls {
+			if _, has := o.views[ioctl.Name]; !has && o.refusal == "" && o.failures[ioctl.Name] == "" && o.preamble.timeBits == 0 {
+				report.Ioctls[i].Lacking = append(ioctl.Lacking, Caller{ABI: o.toolchain.ABI})
+			}
+		}
+	}
+	slices.Sort(report.Supplied)
+	report.Supplied = slices.Compact(report.Supplied)
+	return report
+}

@@ -1,0 +1,146 @@
+package uapi
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"text/tabwriter"
+)
+
+// String is the report for a terminal: the portable ioctls in a table, each of the others in full, and a summary.
+func (r Report) String() string {
+	var portable [][]string
+	var sections []string
+	shown := map[string]string{}
+	for _, ioctl := range r.Ioctls {
+		first := ioctl.Views[0]
+		if len(ioctl.Differs()) > 0 || len(ioctl.Notes()) > 0 || slices.ContainsFunc(ioctl.Views, func(v View) bool { return v.Proof != nil }) {
+			sections = append(sections, ioctl.section(shown))
+		} else {
+			portable = append(portable, []string{ioctl.Name, first.Number.String(), fmt.Sprint(first.Size()), first.Declared})
+		}
+	}
+	if len(portable) > 0 {
+		sections = slices.Insert(sections, 0, "Portable, with this number and size for every ABI:\n"+table(portable))
+	}
+	return strings.Join(append(sections, r.summary()), "\n")
+}
+
+func (r Report) summary() string {
+	var text strings.Builder
+	for _, p := range r.Problems {
+		fmt.Fprintf(&text, "%s does not compile for %s: %s\n", cmp.Or(p.Name, r.Header), joinCallers(p.Callers), p.Reason)
+	}
+	if len(r.Supplied) > 0 {
+		fmt.Fprintf(&text, "Read with headers that it does not include: %s\n", strings.Join(r.Supplied, " "))
+	}
+	fmt.Fprintf(&text, "%s: %s, %d not portable.", r.Header, plural(len(r.Ioctls), "ioctl"), r.Unportable())
+	worst := -1
+	for _, ioctl := range r.Ioctls {
+		for _, v := range ioctl.Views {
+			worst = max(worst, slices.Index(needs, ioctl.Need(v)))
+		}
+	}
+	if worst >= 0 {
+		fmt.Fprintf(&text, " The driver needs %s.", needs[worst].phrase())
+	}
+	if translated, broken, open := r.Count(Translated), r.Count(Broken), r.Count(Inconclusive); translated+broken+open > 0 {
+		fmt.Fprintf(&text, "\nOf their 32-bit forms: %d translated, %d broken, %d inconclusive.", translated, broken, open)
+	}
+	return text.String() + "\n"
+}
+
+func (n Need) phrase() string {
+	if n == PointerOnly {
+		return "only " + string(n)
+	}
+	return "a " + string(n)
+}
+
+// section describes one ioctl. shown remembers under which ioctl each struct's fields were listed.
+func (i Ioctl) section(shown map[string]string) string {
+	var text strings.Builder
+	heading := map[string]string{
+		"[]": "portable", "[number]": "the number differs", "[layout]": "the layout differs", "[number layout]": "number and layout differ",
+	}[fmt.Sprint(i.Differs())]
+	fmt.Fprintf(&text, "%s (%s): %s\n", i.Name, cmp.Or(i.Views[0].Declared, "no type"), heading)
+
+	columns := groupBy(i.Views, View.same)
+	rows := [][]string{{""}, {"number"}, {"size"}}
+	for _, column := range columns {
+		rows[0], rows[1], rows[2] = append(rows[0], callersOf(column)), append(rows[1], column[0].Number.String()), append(rows[2], fmt.Sprint(column[0].Size()))
+	}
+	fields := fieldRows(columns)
+	switch key := fmt.Sprint(rows[0], fields); {
+	case !slices.Contains(i.Differs(), InLayout) || len(fields) == 0:
+		text.WriteString(table(rows))
+	case shown[key] != "":
+		text.WriteString(table(rows) + "  fields as for " + shown[key] + "\n")
+	default:
+		shown[key] = i.Name
+		text.WriteString(table(append(rows, fields...)))
+	}
+
+	for _, note := range i.Notes() {
+		fmt.Fprintf(&text, "  %s\n", note.Text)
+	}
+	for _, group := range groupBy(i.Views, func(a, b View) bool { return i.Need(a) == i.Need(b) }) {
+		if need := i.Need(group[0]); need != "" && len(columns) > 1 {
+			fmt.Fprintf(&text, "  for %s the driver needs %s\n", callersOf(group), need.phrase())
+		}
+	}
+	return text.String() + i.proofLines()
+}
+
+func (i Ioctl) proofLines() (text string) {
+	proved := slices.DeleteFunc(slices.Clone(i.Views), func(v View) bool { return v.Proof == nil })
+	for _, group := range groupBy(proved, func(a, b View) bool { return *a.Proof == *b.Proof }) {
+		proof := group[0].Proof
+		if text += fmt.Sprintf("  %s: %s: %s\n", callersOf(group), proof.Verdict, proof.Evidence); proof.Reproducer != "" {
+			text += "    reproducer: " + proof.Reproducer + "\n"
+		}
+	}
+	return text
+}
+
+// fieldRows gives each field's offset+size in each column, and marks those that differ.
+func fieldRows(columns [][]View) (rows [][]string) {
+	byName := map[string][]string{}
+	for at, column := range columns {
+		for _, field := range column[0].Argument.Fields() {
+			if field.Name == "" {
+				continue
+			}
+			if byName[field.Name] == nil {
+				byName[field.Name] = append([]string{field.Type.Name + " " + field.Name}, slices.Repeat([]string{"-"}, len(columns))...)
+				rows = append(rows, byName[field.Name])
+			}
+			if byName[field.Name][at+1] = fmt.Sprintf("%d+%d", field.Offset/8, field.Type.Size); field.Width > 0 {
+				byName[field.Name][at+1] = fmt.Sprintf("bit %d+%d", field.Offset, field.Width)
+			}
+		}
+	}
+	for _, row := range rows {
+		mark := "  "
+		if slices.ContainsFunc(row[2:], func(cell string) bool { return cell != row[1] }) {
+			mark = "* "
+		}
+		row[0] = mark + row[0]
+	}
+	return rows
+}
+
+func table(rows [][]string) string {
+	var padded, text strings.Builder
+	columns := tabwriter.NewWriter(&padded, 0, 0, 3, ' ', 0)
+	// Writing to memory cannot fail.
+	for _, row := range rows {
+		_, _ = fmt.Fprintln(columns, strings.Join(row, "\t"))
+	}
+	_ = columns.Flush()
+	for line := range strings.Lines(padded.String()) {
+		text.WriteString("  " + strings.TrimRight(line, " \n") + "\n")
+	}
+	return text.String()
+}
