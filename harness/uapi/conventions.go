@@ -25,10 +25,10 @@ var fourDigits = regexp.MustCompile(`^0[xX][0-9a-fA-F]{4}$`)
 // is reports whether a file is that header of the kernel's, or a user's copy of it.
 func (f File) is(name string) bool { return strings.HasSuffix("/"+string(f), "/"+name) }
 
-func (f File) hasBareIoctl(expansion string) bool {
+func (f File) hasBareIoctl(body string) bool {
 	for name, first := range bareNumbers {
 		if f.is(name) {
-			return fourDigits.MatchString(expansion) && strings.EqualFold(expansion[2:4], fmt.Sprintf("%02x", first))
+			return fourDigits.MatchString(body) && strings.EqualFold(body[2:4], fmt.Sprintf("%02x", first))
 		}
 	}
 	return false

@@ -2,6 +2,7 @@ package uapi
 
 import (
 	"fmt"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -59,6 +60,8 @@ type preprocessed struct {
 	code       string   // the header's own C, with macros expanded
 	expansions map[string]string
 	time64     bool
+	// usesIO is set if any macro outside the file that defines them mentions _IO or its kin.
+	usesIO bool
 }
 
 var (
@@ -70,12 +73,14 @@ var (
 func parsePreprocessed(output string, isOwn func(path string) bool) preprocessed {
 	p := preprocessed{expansions: map[string]string{}}
 	var code, answers strings.Builder
-	own, asking := false, false
+	own, asking, included := false, false, false
 	for line := range strings.Lines(output) {
+		p.usesIO = p.usesIO || included && strings.Contains(line, "_IO")
 		switch {
 		case strings.HasPrefix(line, "# "):
 			if match := lineMarker.FindStringSubmatch(line); match != nil {
 				own, asking = isOwn(match[1]), strings.HasPrefix(match[1], itemFile)
+				included = filepath.IsAbs(match[1]) && !File(match[1]).is("asm-generic/ioctl.h")
 				p.files = append(p.files, match[1])
 			}
 		case strings.HasPrefix(line, "#define _TIME_BITS "), strings.HasPrefix(line, "#undef _TIME_BITS\n"):
@@ -154,12 +159,12 @@ func sizedTypes(expansion string, firstOnly bool) (types []string) {
 }
 
 // candidates lists the ioctls in the header's order. isBare recognises one that is a plain number.
-func (p preprocessed) candidates(isBare func(name, expansion string) bool) (found []candidate) {
+func (p preprocessed) candidates(isBare func(body string) bool) (found []candidate) {
 	for _, m := range p.macros {
 		expansion := p.expansions[m.name]
 		before, _, isNumber := strings.Cut(expansion, "abilab_number")
 		// A table or a statement may use ioctls, and is none.
-		if isNumber = isNumber && !strings.ContainsAny(before, "{;,") && !strings.Contains(before, "ioctl"); !isNumber && !isBare(m.name, expansion) {
+		if isNumber = isNumber && !strings.ContainsAny(before, "{;,") && !strings.Contains(before, "ioctl"); !isNumber && !isBare(m.body) {
 			continue
 		}
 		c := candidate{name: m.use(sampleParameter), types: sizedTypes(expansion, false)}

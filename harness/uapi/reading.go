@@ -39,8 +39,12 @@ func (s Sources) isOwn(file string) bool {
 
 // read fills the reading in. expected are the macros that another ABI had, which saves a run if this one has no more.
 func (r reading) read(ctx context.Context, expected []macro) (reading, error) {
+	asked := map[string]bool{}
+	for _, m := range expected {
+		asked[m.use("")] = true
+	}
 	err := r.expand(ctx, expected)
-	if err == nil && !slices.Equal(r.macros, expected) {
+	if err == nil && r.usesIO && slices.ContainsFunc(r.macros, func(m macro) bool { return !asked[m.use("")] }) {
 		err = r.expand(ctx, r.macros)
 	}
 	if err != nil {
@@ -74,7 +78,7 @@ func (r *reading) expand(ctx context.Context, macros []macro) (err error) {
 }
 
 func (r *reading) ioctls() []candidate {
-	found := r.candidates(func(_, expansion string) bool { return r.preamble.Header.hasBareIoctl(expansion) })
+	found := r.candidates(r.preamble.Header.hasBareIoctl)
 	for _, name := range slices.Sorted(maps.Keys(r.stated)) {
 		if !slices.ContainsFunc(found, func(c candidate) bool { return c.name == name }) {
 			found = append(found, candidate{name: name})
@@ -94,14 +98,16 @@ func (r *reading) describe(ctx context.Context, candidates []candidate) error {
 		items[i] = item{c.name, c.record(i)}
 	}
 	flags := []string{"-gdwarf-5", "-gz=none", "-c"}
-	if r.toolchain.ABI == target.X32 {
+	if len(items) == 0 {
+		flags = []string{"-S"} // only to learn whether the header compiles
+	} else if r.toolchain.ABI == target.X32 {
 		// debug/elf cannot apply x32's relocations, so the linker does.
 		flags = []string{"-gdwarf-5", "-gz=none", "-shared", "-fPIC", "-nostdlib", "-fno-use-linker-plugin"}
 	}
 	records := map[int]record{}
 	failures, err := sift(r.preamble.source(""), items, func(source string) error {
 		object, err := r.toolchain.Inspect(ctx, source, r.preamble.Headers, slices.Concat(quiet, flags)...)
-		if err != nil {
+		if err != nil || len(items) == 0 {
 			return err
 		}
 		return readRecords(object, records)

@@ -42,7 +42,7 @@ type bench struct {
 func (p Prover) newBench(ctx context.Context, workshop *lab.Lab, targets []target.Target, preambles map[uapi.Caller]uapi.Preamble) (*bench, error) {
 	b := &bench{Prover: p, target: targets[0], programs: map[uapi.Caller][]byte{}, seen: map[string]func() (string, string, error){}}
 	var err error
-	if b.machine, err = workshop.Machine(ctx, b.target, lab.Boot{}); err != nil {
+	if b.machine, err = Machine(ctx, workshop, b.target); err != nil {
 		return nil, err
 	}
 	b.limit = time.Duration(float64(p.Timeout) * b.machine.TimeoutFactor)
@@ -59,12 +59,22 @@ func (p Prover) newBench(ctx context.Context, workshop *lab.Lab, targets []targe
 			}
 		}
 	}
-	modules, err := workshop.UserModules(ctx, b.target, lab.Boot{})
-	if len(modules) > 0 {
-		b.machine.FurnishKey = kernel.ModulesKey(modules)
-		b.machine.Furnish = func(ctx context.Context, vm *guest.VM) error { return vm.Load(ctx, modules...) }
+	return b, nil
+}
+
+// Machine returns the machine that proofs run on. The user's modules are in its snapshot, since there are many restores.
+func Machine(ctx context.Context, workshop *lab.Lab, t target.Target) (guest.Machine, error) {
+	t.ABI = t.Arch.Native()
+	m, err := workshop.Machine(ctx, t, lab.Boot{})
+	if err != nil {
+		return m, err
 	}
-	return b, err
+	modules, err := workshop.UserModules(ctx, t, lab.Boot{})
+	if len(modules) > 0 {
+		m.FurnishKey = kernel.ModulesKey(modules)
+		m.Furnish = func(ctx context.Context, vm *guest.VM) error { return vm.Load(ctx, modules...) }
+	}
+	return m, err
 }
 
 func callHeader() string {
@@ -135,7 +145,7 @@ func (b *bench) once(ctx context.Context, p plan, on side) (run, error) {
 
 func (p plan) finish(on side, output, trouble string) run {
 	r := p.parse(on, output)
-	if r.trouble = trouble; !r.ready || len(r.calls) < len(p.trials) {
+	if r.trouble = trouble; !r.ready || len(r.calls) < len(p.trials) && !r.blocked() {
 		r.trouble = cmp.Or(trouble, "the caller ended early")
 	}
 	return r

@@ -82,6 +82,8 @@ func (c *comparison) compareTrial(i int) {
 	t, want, got := c.trials[i], c.natives[0].calls[i], c.got.calls[i]
 	_, steady := across(c, i, call.outcome)
 	switch {
+	case !steady && got.blocked:
+		c.doubts = append(c.doubts, "it blocks in some runs and not in others")
 	case !steady:
 		c.ignored[outcomeSubject+" with "+t.name] = true
 	case t.short:

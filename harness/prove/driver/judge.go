@@ -31,7 +31,6 @@ func (u undecided) Error() string { return string(u) }
 func (b *bench) nativeRun(ctx context.Context, p plan) (plan, run, error) {
 	for {
 		r, err := b.once(ctx, p, native)
-		blocked := slices.IndexFunc(r.calls, func(c call) bool { return c.blocked })
 		keep := len(p.trials)
 		switch {
 		case err != nil:
@@ -40,13 +39,12 @@ func (b *bench) nativeRun(ctx context.Context, p plan) (plan, run, error) {
 			return p, r, undecided("the setup failed natively: " + r.trouble)
 		case !r.ready:
 			return p, r, fmt.Errorf("opening the device on %s: %s; is its --module loaded?", b.target.Arch, r.trouble)
-		case blocked >= 0 && blocked+1 < keep:
-			keep = blocked + 1
 		case r.trouble != "" && len(r.calls) < keep:
 			keep = len(r.calls)
 		case r.trouble != "":
 			keep /= 2 // a warning does not say which call it is about
 		default:
+			p.trials = p.trials[:len(r.calls)]
 			return p, r, nil
 		}
 		if keep == 0 && len(p.getters) > 0 {
@@ -59,17 +57,26 @@ func (b *bench) nativeRun(ctx context.Context, p plan) (plan, run, error) {
 
 // explore finds out natively whether an ioctl takes a value or a pointer, and returns the plan that suits it.
 func (b *bench) explore(ctx context.Context, p plan) (plan, run, error) {
-	if p.mayTakeValue() {
-		p.trials = valueTrials()
-		byValue, r, err := b.nativeRun(ctx, p)
-		const lowestAddress = 1 << 16
-		faults := slices.ContainsFunc(r.calls, func(c call) bool { return c.errno == syscall.EFAULT })
-		if err != nil || !faults && (!r.replaced || r.setupValue < lowestAddress) {
-			return byValue, r, err
+	byPointer, byValue := p, p
+	byPointer.trials, byValue.trials = p.pointerTrials(b.hasSetup), valueTrials()
+	faults := func(r run) bool {
+		return slices.ContainsFunc(r.calls, func(c call) bool { return c.errno == syscall.EFAULT })
+	}
+	// The likelier goes first, which saves a guest.
+	if !p.mayTakeValue() || p.views[native].Number.Reads() {
+		if cut, r, err := b.nativeRun(ctx, byPointer); err != nil || !p.mayTakeValue() || faults(r) || r.lacksCommand() {
+			return cut, r, err
 		}
 	}
-	p.trials = p.pointerTrials(b.hasSetup)
-	return b.nativeRun(ctx, p)
+	const lowestAddress = 1 << 16
+	if cut, r, err := b.nativeRun(ctx, byValue); err != nil || !faults(r) && (!r.replaced || r.setupValue < lowestAddress) {
+		return cut, r, err
+	}
+	return b.nativeRun(ctx, byPointer)
+}
+
+func (r run) lacksCommand() bool {
+	return r.calls[0].errno == syscall.ENOTTY && !slices.ContainsFunc(r.calls, call.ok)
 }
 
 // getters returns those of the ioctls that only return data, and do so natively without blocking or harm.
@@ -80,12 +87,12 @@ func (b *bench) getters(ctx context.Context, ioctls []uapi.Ioctl) (found []gette
 			continue
 		}
 		p := plan{name: ioctl.Name, argument: newArgument(v, v)}
-		p.trials = []trial{{values: p.links()}}
+		p.trials = p.pointerTrials(b.hasSetup) // as in its own proof, which then needs no other guest
 		r, err := b.once(ctx, p, native)
 		if err != nil {
 			return nil, err
 		}
-		if r.trouble == "" && !r.calls[0].blocked && r.calls[0].errno != syscall.ENOTTY {
+		if r.trouble == "" && !r.blocked() && !r.lacksCommand() {
 			found = append(found, getter{ioctl.Name, p.argument})
 		}
 	}
@@ -117,7 +124,7 @@ func (b *bench) judge(ctx context.Context, p plan, bogus uapi.Number) (finding, 
 	if err != nil {
 		return finding{}, err
 	}
-	if first.calls[0].errno == syscall.ENOTTY && !slices.ContainsFunc(first.calls, call.ok) {
+	if first.lacksCommand() {
 		return finding{}, undecided("the driver does not have it even for a native caller: ENOTTY")
 	}
 	natives, narrows, unknown := []run{first}, []run{}, [2]syscall.Errno{}

@@ -43,7 +43,7 @@ type plan struct {
 //	call REQUEST ARGUMENT SETUPS     the ioctl, with the setup's value if it has one and SETUPS is 1; reports call RESULT ERRNO BLOCKED
 //	show AT SIZE                     reports memory HEX
 //	readback PROGRAM SCRIPT          after a call that succeeded, run another caller on the descriptor
-//	end                              reports end
+//	end                              reports end, and exits if the call blocked
 type script struct{ strings.Builder }
 
 func (s *script) order(format string, operands ...int64) {
@@ -146,6 +146,8 @@ type run struct {
 	// trouble says how the program or the kernel came to grief, if either did.
 	trouble string
 }
+
+func (r run) blocked() bool { return len(r.calls) > 0 && r.calls[len(r.calls)-1].blocked }
 
 // parse reads a caller's report up to the first line that is not what the script asked for, as after a crash.
 func (p plan) parse(on side, output string) (r run) {

@@ -1,0 +1,58 @@
+/* An ioctl of each kind, and things that only look like one. It includes nothing that it needs. */
+struct loose {
+	__u32 tag;
+	__u64 value;
+};
+
+struct mended {
+	__u32 tag;
+	__aligned_u64 value;
+};
+
+struct bits {
+	unsigned long low : 20, high : 20;
+};
+
+struct nested {
+	char *text;
+};
+
+#define MAGIC 'k'
+#define OUR_IOR(number, type) _IOR(MAGIC, number, type)
+#define UNUSED_WRAPPER(number, name) _IOW(MAGIC, number, struct name)
+
+#define NOTHING _IO(MAGIC, 0)
+#define WRAPPED OUR_IOR(1, long)
+#define ALIAS WRAPPED
+#define MISSPELT _IOR(MAGIC, 2, struct lose)
+#define LOOSE _IOR(MAGIC, 2, struct loose)
+#define UNCLOSED _IOR(MAGIC, 3, int
+#define MENDED _IOR(MAGIC, 3, struct mended)
+#define BITS _IOW(MAGIC, 4, struct bits)
+#define HIDDEN _IOW(MAGIC, 5, struct loose *)
+#define NESTED _IOW(MAGIC, 6, struct nested)
+#define TIMED _IOW(MAGIC, 7, struct timeval)
+#define BY_HAND _IOC(_IOC_READ, MAGIC, 8, sizeof(size_t))
+#define TEXT(length) _IOC(_IOC_READ, MAGIC, 9, length)
+#define ELSEWHERE _IOWR(MAGIC, 10, struct fiemap)
+#define PLAIN 0x6b0b
+#ifdef __arm__
+#define ARM_ONLY _IO(MAGIC, 12)
+#endif
+#if NOTHING != 0x6b00
+#error "a header may test its numbers"
+#endif
+
+enum { ENUMERATED = OUR_IOR(13, __u16) };
+
+#define LAST_NUMBER _IOC_NR(ENUMERATED)
+#define WRAPPED_SIZE _IOC_SIZE(WRAPPED)
+#define TABLE { NOTHING, WRAPPED }
+#define FLAG 0x6b0c
+
+static inline unsigned int choose(void)
+{
+	unsigned int command = WRAPPED;
+
+	return command;
+}
