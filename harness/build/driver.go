@@ -51,7 +51,8 @@ var buildProduct = regexp.MustCompile(`^\.|\.(o|ko|mod|mod\.c|order|symvers)$`)
 // UserModules builds a user's C file, or folder with a Kbuild or Makefile, from a copy.
 func (k Kbuild) UserModules(ctx context.Context, hostPath string) ([]kernel.Module, error) {
 	if path.Ext(hostPath) == ".c" {
-		return k.single(ctx, os.DirFS(filepath.Dir(hostPath)), filepath.Base(hostPath), false)
+		root := enclosingFolder(hostPath)
+		return k.single(ctx, os.DirFS(root), strings.TrimPrefix(hostPath[len(root):], "/"), false)
 	}
 	text, size, folder := sources{}, int64(0), os.DirFS(hostPath)
 	err := fs.WalkDir(folder, ".", func(name string, entry fs.DirEntry, err error) error {

@@ -88,7 +88,11 @@ func (i Ioctl) Notes() (notes []Note) {
 	add(NestedPointer, "nested pointers, which need compat_ptr(): %s", first.Argument.find(func(m Member) bool { return m.Type.Kind == Pointer && m.Name != "" })...)
 	add(U64Alignment, "i386 aligns 64-bit fields to 4 bytes, and every other ABI to 8: %s; use __aligned_u64, or compat_u64 in the driver", i.looselyAligned()...)
 	for _, group := range groupBy(i.Views, func(a, b View) bool { return slices.Equal(a.padding(), b.padding()) }) {
-		add(Padding, "implicit padding on "+callersOf(group)+": %s", group[0].padding()...)
+		where := " on " + callersOf(group)
+		if len(group) == len(i.Views) {
+			where = ""
+		}
+		add(Padding, "implicit padding"+where+": %s", group[0].padding()...)
 	}
 	if len(i.Lacking) > 0 {
 		add(Undefined, "the header does not define it for %s", joinCallers(i.Lacking))

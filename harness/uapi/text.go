@@ -64,15 +64,19 @@ func (i Ioctl) section(shown map[string]string) string {
 	heading := map[string]string{
 		"[]": "portable", "[number]": "the number differs", "[layout]": "the layout differs", "[number layout]": "number and layout differ",
 	}[fmt.Sprint(i.Differs())]
+	columns := groupBy(i.Views, View.same)
+	if len(columns) == 1 {
+		heading += fmt.Sprintf("; %s, %s", i.Views[0].Number, plural(int(i.Views[0].Size()), "byte"))
+	}
 	fmt.Fprintf(&text, "%s (%s): %s\n", i.Name, cmp.Or(i.Views[0].Declared, "no type"), heading)
 
-	columns := groupBy(i.Views, View.same)
 	rows := [][]string{{""}, {"number"}, {"size"}}
 	for _, column := range columns {
 		rows[0], rows[1], rows[2] = append(rows[0], callersOf(column)), append(rows[1], column[0].Number.String()), append(rows[2], fmt.Sprint(column[0].Size()))
 	}
 	fields := fieldRows(columns)
 	switch key := fmt.Sprint(rows[0], fields); {
+	case len(columns) == 1:
 	case !slices.Contains(i.Differs(), InLayout) || len(fields) == 0:
 		text.WriteString(table(rows))
 	case shown[key] != "":

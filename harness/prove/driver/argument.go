@@ -172,7 +172,7 @@ func (a *argument) walkMembers(t [2]*uapi.Type, at cell) {
 		}
 		theirs, inner := others[found], at
 		others = slices.Delete(others, found, found+1)
-		if pointer, isWhole := strings.CutPrefix(at.path, "(*"); ours.Name != "" && isWhole {
+		if pointer, isWhole := strings.CutPrefix(at.path, "(*"); ours.Name != "" && isWhole && strings.HasSuffix(pointer, ")") {
 			inner.path = strings.TrimSuffix(pointer, ")") + "->" + ours.Name
 		} else if ours.Name != "" {
 			inner.path += "." + ours.Name
@@ -180,7 +180,7 @@ func (a *argument) walkMembers(t [2]*uapi.Type, at cell) {
 		inner.offset = [2]int64{at.offset[native] + ours.Offset, at.offset[narrow] + theirs.Offset}
 		inner.bits, inner.bitField = [2]int64{ours.Bits(), theirs.Bits()}, ours.Width > 0
 		if inner.fixed = at.fixed || reservedName.MatchString(ours.Name); opens {
-			inner.union, inner.member = "the union with "+describe(at.path)+"."+t[native].Members[0].Name, i
+			inner.union, inner.member = fmt.Sprintf("the union at byte %d of %s", at.offset[native]/8, describe(a.blocks[at.block].path)), i
 		}
 		a.walk([2]*uapi.Type{ours.Type, theirs.Type}, inner)
 	}

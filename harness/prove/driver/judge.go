@@ -58,7 +58,7 @@ func (b *bench) nativeRun(ctx context.Context, p plan) (plan, run, error) {
 // explore finds out natively whether an ioctl takes a value or a pointer, and returns the plan that suits it.
 func (b *bench) explore(ctx context.Context, p plan) (plan, run, error) {
 	byPointer, byValue := p, p
-	byPointer.trials, byValue.trials = p.pointerTrials(b.hasSetup), valueTrials()
+	byPointer.trials, byValue.trials = p.pointerTrials(b.hasSetup), valueTrials(b.hasSetup)
 	faults := func(r run) bool {
 		return slices.ContainsFunc(r.calls, func(c call) bool { return c.errno == syscall.EFAULT })
 	}

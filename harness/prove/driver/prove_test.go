@@ -47,7 +47,9 @@ func must[T lab.Options | []string | []target.Target | *lab.Lab | *uapi.Reader |
 	}
 }
 
-func list(text string) []string { return strings.FieldsFunc(text, func(r rune) bool { return r == ',' }) }
+func list(text string) []string {
+	return strings.FieldsFunc(text, func(r rune) bool { return r == ',' })
+}
 
 func (s subject) prove(t *testing.T) proved {
 	t.Helper()

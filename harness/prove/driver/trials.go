@@ -30,8 +30,11 @@ type trial struct {
 const garbageByte = 0xa5
 
 // valueTrials are for an ioctl that may take a plain value. None is an address of the caller's.
-func valueTrials() []trial {
-	trials := []trial{{name: "the value 0, or the setup's", given: true, byValue: true}}
+func valueTrials(hasSetup bool) []trial {
+	trials := []trial{{name: "the value 0", given: true, byValue: true}}
+	if hasSetup {
+		trials[0].name = "the setup's value, or else 0"
+	}
 	for _, value := range []int64{1, 2, 64} {
 		trials = append(trials, trial{name: fmt.Sprint("the value ", value), byValue: true, value: value})
 	}

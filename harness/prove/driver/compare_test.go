@@ -1,0 +1,98 @@
+package driver
+
+import (
+	"maps"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/abilab-dev/abilab/harness/uapi"
+)
+
+func integer(kind uapi.Kind, size int64) *uapi.Type { return &uapi.Type{Kind: kind, Size: size} }
+
+// spanPlan is for struct { __u64 start; long length; }, which has 16 bytes for both sides.
+func spanPlan() plan {
+	view := func(long int64) uapi.View {
+		return uapi.View{Number: 0xc0104c01, Argument: &uapi.Type{Kind: uapi.Struct, Size: 16, Members: []uapi.Member{
+			{Name: "start", Type: integer(uapi.Unsigned, 8)}, {Name: "length", Type: integer(uapi.Signed, long), Offset: 64},
+		}}}
+	}
+	p := plan{name: "SPAN", argument: newArgument(view(8), view(4))}
+	p.trials = p.pointerTrials(false)
+	return p
+}
+
+// answer is how a driver treats each call: it fails, or sets cells and leaves the others.
+type answer struct {
+	errno, short syscall.Errno
+	cells        map[int]int64
+}
+
+func (a answer) run(p plan, on side) run {
+	r := run{ready: true, given: p.image(on, trial{})}
+	for _, t := range p.trials {
+		c, values := call{errno: a.errno}, map[int]int64{}
+		if maps.Copy(values, t.values); t.short {
+			c.errno = a.short
+		}
+		maps.Copy(values, a.cells)
+		c.after = p.image(on, trial{values: values})
+		r.calls = append(r.calls, c)
+	}
+	return r
+}
+
+func TestVerdicts(t *testing.T) {
+	sets := func(start, length int64) answer { return answer{cells: map[int]int64{0: start, 1: length}} }
+	fails := func(errno syscall.Errno) answer { return answer{errno: errno, short: errno} }
+	for name, c := range map[string]struct {
+		natives, narrows []answer // in turn, and over again
+		want             string
+	}{
+		"alike":                    {[]answer{sets(5, -6)}, []answer{sets(5, -6)}, "translated: length moves"},
+		"another value":            {[]answer{sets(5, 6)}, []answer{sets(5, 7)}, "broken: length comes back as 6 natively and 7"},
+		"a field left out":         {[]answer{sets(5, 0)}, []answer{{cells: map[int]int64{0: 5}}}, "broken: is left at"},
+		"a clock beside it":        {[]answer{sets(10, 6), sets(30, 6)}, []answer{sets(99, 6)}, "translated: varies between native runs: start"},
+		"a coin that is late":      {[]answer{sets(0, 6), sets(0, 6), sets(0, 6), sets(1, 6)}, []answer{sets(1, 6)}, "translated: length moves"},
+		"only a clock moves":       {[]answer{sets(5, 100), sets(5, 300)}, []answer{sets(5, 9999)}, "inconclusive: no field that moves"},
+		"wrong now and then":       {[]answer{sets(5, 6)}, []answer{sets(5, 7), sets(5, 6)}, "inconclusive: in some runs"},
+		"too large to tell":        {[]answer{sets(5, 1<<40)}, []answer{sets(5, 1<<31-1)}, "inconclusive: does not fit"},
+		"cut in silence":           {[]answer{sets(5, 1<<40|6)}, []answer{sets(5, 6)}, "inconclusive: does not fit"},
+		"rightly overflowing":      {[]answer{sets(5, 1<<40)}, []answer{fails(syscall.EOVERFLOW)}, "inconclusive: rightly if"},
+		"wrongly overflowing":      {[]answer{sets(5, 6)}, []answer{fails(syscall.EOVERFLOW)}, "broken: EOVERFLOW"},
+		"nothing to see":           {[]answer{{short: syscall.EFAULT}}, []answer{{short: syscall.EFAULT}}, "inconclusive: a misreading would not show"},
+		"stops short":              {[]answer{{short: syscall.EFAULT}}, []answer{{}}, "inconclusive: touches length for a native caller"},
+		"refused alike":            {[]answer{fails(syscall.EPERM)}, []answer{fails(syscall.EPERM)}, "inconclusive: both sides get EPERM"},
+		"refused otherwise":        {[]answer{fails(syscall.EPERM)}, []answer{fails(syscall.ENOTTY)}, "broken: EPERM and this one ENOTTY"},
+		"unknown to both handlers": {[]answer{fails(syscall.EINVAL)}, []answer{fails(syscall.ENOTTY)}, "inconclusive: does not exist"},
+	} {
+		p := spanPlan()
+		natives, narrows := []run{c.natives[0].run(p, native)}, []run{}
+		var f finding
+		for decided := false; !decided; {
+			narrows = append(narrows, c.narrows[len(narrows)%len(c.narrows)].run(p, narrow))
+			natives = append(natives, c.natives[len(natives)%len(c.natives)].run(p, native))
+			f, decided = decide(p, natives, narrows, [2]syscall.Errno{syscall.EINVAL, syscall.ENOTTY})
+		}
+		if verdict, words, _ := strings.Cut(c.want, ": "); string(f.Verdict) != verdict || !strings.Contains(f.Evidence, words) {
+			t.Errorf("%s: got %s: %s; want %s", name, f.Verdict, f.Evidence, c.want)
+		}
+	}
+}
+
+func FuzzCallersReport(f *testing.F) {
+	memory := "memory " + strings.Repeat("00", 16) + "\n"
+	f.Add("ready 0 0\n" + memory + "call 0 0 0\n" + memory + "end\n")
+	f.Add("ready 1 5\n" + memory + "call -1 4 1\nmemory 00")
+	f.Fuzz(func(t *testing.T, output string) {
+		p := spanPlan()
+		r := p.finish(narrow, output, "")
+		if len(r.calls) < len(p.trials) && !r.blocked() && r.trouble == "" {
+			t.Error("a report that stops early passes for a whole one")
+		}
+		if r.ready {
+			compare(p, []run{answer{}.run(p, native)}, r, [2]syscall.Errno{}).conclude()
+		}
+	})
+}
