@@ -5,7 +5,6 @@ import (
 	"errors"
 	"maps"
 	"os"
-	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -56,7 +55,7 @@ func (r *Reader) Read(ctx context.Context, h Header) (Report, error) {
 	if err != nil {
 		return Report{}, err
 	}
-	if first.refusal == "" && len(first.names)+len(first.failures) == 0 && r.sawEverything(first.reading) {
+	if r.hasNothing(first) {
 		return Report{Header: h.Name}, nil
 	}
 	outcomes := make([][]outcome, len(r.toolchains))
@@ -153,43 +152,7 @@ func (r *Reader) ownText(of reading) string {
 	return all.String()
 }
 
-var defineLine = regexp.MustCompile(`(?m)^[ \t]*#[ \t]*define\b`)
-
-// sawEverything reports whether no other ABI can find an ioctl in a header of the kernel's where this one found none.
-func (r *Reader) sawEverything(first reading) bool {
-	text := r.ownText(first)
-	return !first.preamble.Header.IsUsers() && len(defineLine.FindAllString(text, -1)) == first.defines && !strings.Contains(text, "_IO")
-}
-
-func assemble(header string, outcomes []outcome) Report {
-	report := Report{Header: header, Preambles: map[Caller]Preamble{}}
-	position := map[string]int{}
-	for _, o := range outcomes {
-		caller := Caller{o.toolchain.ABI, o.preamble.timeBits}
-		if o.refusal != "" {
-			report.addProblem("", string(o.refusal), caller)
-			continue
-		}
-		report.Preambles[caller] = o.preamble
-		report.Supplied = append(report.Supplied, o.preamble.supplied()...)
-		for _, name := range slices.Sorted(maps.Keys(o.failures)) {
-			report.addProblem(name, o.failures[name], caller)
-		}
-		for _, name := range o.names {
-			if _, known := position[name]; !known {
-				position[name], report.Ioctls = len(report.Ioctls), append(report.Ioctls, Ioctl{Name: name})
-			}
-			report.Ioctls[position[name]].add(caller, o.views[name])
-		}
-	}
-	for _, o := range outcomes {
-		for i, ioctl := range report.Ioctls {
-			if _, has := o.views[ioctl.Name]; !has && o.refusal == "" && o.failures[ioctl.Name] == "" && o.preamble.timeBits == 0 {
-				report.Ioctls[i].Lacking = append(ioctl.Lacking, Caller{ABI: o.toolchain.ABI})
-			}
-		}
-	}
-	slices.Sort(report.Supplied)
-	report.Supplied = slices.Compact(report.Supplied)
-	return report
+// hasNothing reports whether a header of the kernel's has no ioctl for this ABI, and no word of one behind an #if.
+func (r *Reader) hasNothing(first outcome) bool {
+	return first.refusal == "" && len(first.names)+len(first.failures) == 0 && !first.preamble.Header.IsUsers() && !strings.Contains(r.ownText(first.reading), "_IO")
 }

@@ -36,11 +36,11 @@ type bench struct {
 	limit    time.Duration // of one call, scaled
 
 	mu   sync.Mutex
-	seen map[string]func() (string, string, error)
+	seen map[string]func() (transcript, error)
 }
 
 func (p Prover) newBench(ctx context.Context, workshop *lab.Lab, targets []target.Target, preambles map[uapi.Caller]uapi.Preamble) (*bench, error) {
-	b := &bench{Prover: p, target: targets[0], programs: map[uapi.Caller][]byte{}, seen: map[string]func() (string, string, error){}}
+	b := &bench{Prover: p, target: targets[0], programs: map[uapi.Caller][]byte{}, seen: map[string]func() (transcript, error){}}
 	var err error
 	if b.machine, err = Machine(ctx, workshop, b.target); err != nil {
 		return nil, err
@@ -116,10 +116,16 @@ func setupSource(preamble uapi.Preamble, include func(uapi.File) string) string 
 	return "#define _GNU_SOURCE\n" + preamble.Settings() + preamble.Prerequisites(include) + "\n" + callHeader() + include(preamble.Companion)
 }
 
+// transcript is what came out of a guest.
+type transcript struct {
+	output, trouble string
+	faulted         bool
+}
+
 // run makes one side go through a plan, in a guest of its own.
 func (b *bench) run(ctx context.Context, p plan, on side) (run, error) {
-	output, trouble, err := b.execute(ctx, p, on)
-	return p.finish(on, output, trouble), err
+	said, err := b.execute(ctx, p, on)
+	return p.finish(on, said), err
 }
 
 // once is run, but shares its guest with all who ask for the same calls.
@@ -127,35 +133,27 @@ func (b *bench) once(ctx context.Context, p plan, on side) (run, error) {
 	key := p.views[on].Caller.String() + p.script(on, b.limit) + p.readback(b.limit)
 	b.mu.Lock()
 	if b.seen[key] == nil {
-		var output, trouble string
-		work := sync.OnceValue(func() (err error) {
-			output, trouble, err = b.execute(ctx, p, on)
-			return err
-		})
-		b.seen[key] = func() (string, string, error) {
-			err := work()
-			return output, trouble, err
-		}
+		b.seen[key] = sync.OnceValues(func() (transcript, error) { return b.execute(ctx, p, on) })
 	}
 	shared := b.seen[key]
 	b.mu.Unlock()
-	output, trouble, err := shared()
-	return p.finish(on, output, trouble), err
+	said, err := shared()
+	return p.finish(on, said), err
 }
 
-func (p plan) finish(on side, output, trouble string) run {
-	r := p.parse(on, output)
-	if r.trouble = trouble; !r.ready || len(r.calls) < len(p.trials) && !r.blocked() {
-		r.trouble = cmp.Or(trouble, "the caller ended early")
+func (p plan) finish(on side, said transcript) run {
+	r := p.parse(on, said.output)
+	if r.trouble, r.faulted = said.trouble, said.faulted; !r.ready || len(r.calls) < len(p.trials) && !r.blocked() {
+		r.trouble = cmp.Or(r.trouble, "the caller ended early")
 	}
 	return r
 }
 
 // execute returns an error only if our own tools failed. What the guest did wrong is trouble.
-func (b *bench) execute(ctx context.Context, p plan, on side) (output, trouble string, err error) {
+func (b *bench) execute(ctx context.Context, p plan, on side) (said transcript, err error) {
 	vm, err := b.machine.Start(ctx, io.Discard)
 	if err != nil {
-		return "", "", err
+		return said, err
 	}
 	defer vm.Close()
 	const program = guestFolder + "caller"
@@ -165,20 +163,21 @@ func (b *bench) execute(ctx context.Context, p plan, on side) (output, trouble s
 	}
 	for name, content := range files {
 		if err := vm.Put(ctx, name, 0o755, content); err != nil {
-			return "", "", err
+			return said, err
 		}
 	}
 	reported, complaints := &capped{room: maxReportBytes}, &capped{room: maxComplaintBytes}
 	status, err := vm.Run(ctx, guest.Program{
 		Args: []string{program, scriptFile, b.Device}, Dir: "/tmp", Limit: time.Duration(len(p.trials))*b.Timeout + grace, Stdout: reported, Stderr: complaints,
 	})
+	said.output = reported.String()
 	if fault, isFault := errors.AsType[*guest.Fault](err); isFault {
-		summary, _, _ := strings.Cut(strings.ReplaceAll(fault.Summary, program, "the caller"), "\n")
-		return reported.String(), summary, nil
+		said.trouble, _, _ = strings.Cut(strings.ReplaceAll(fault.Summary, program, "the test"), "\n")
+		said.faulted, err = true, nil
 	} else if err == nil && status.Code() != 0 {
-		trouble = strings.TrimSuffix(fmt.Sprintf("the caller ended with %s: %s", status, strings.Join(strings.Fields(complaints.String()), " ")), ": ")
+		said.trouble = strings.TrimSuffix(fmt.Sprintf("the caller ended with %s: %s", status, strings.Join(strings.Fields(complaints.String()), " ")), ": ")
 	}
-	return reported.String(), trouble, err
+	return said, err
 }
 
 const maxReportBytes, maxComplaintBytes = 64 << 20, 400

@@ -14,6 +14,8 @@ type difference struct {
 	// For a difference in a value: the cell, and the getter if it is one's.
 	cell   *cell
 	getter *getter
+	// unwritten is set if the driver left the cell as it was, which no noise explains.
+	unwritten bool
 }
 
 const (
@@ -34,6 +36,8 @@ type comparison struct {
 	doubts      []string
 	// ignored are the values that vary between native runs.
 	ignored map[string]bool
+	// noisy are the subjects that vary between native runs in some trial. In another they may be steady only by chance.
+	noisy map[string]bool
 	// accepted are the trials that succeeded alike. returned are the cells that the driver set alike to something other than zero.
 	accepted []int
 	returned map[int]bool
@@ -42,7 +46,7 @@ type comparison struct {
 }
 
 func compare(p plan, natives []run, got run, unknown [2]syscall.Errno) *comparison {
-	c := &comparison{plan: p, natives: natives, got: got, unknown: unknown, ignored: map[string]bool{}, returned: map[int]bool{}}
+	c := &comparison{plan: p, natives: natives, got: got, unknown: unknown, ignored: map[string]bool{}, noisy: map[string]bool{}, returned: map[int]bool{}}
 	for i := range p.trials {
 		if slices.ContainsFunc(natives, func(r run) bool { return i >= len(r.calls) }) {
 			c.doubts = append(c.doubts, "a native run came to grief that had gone well before")
@@ -51,6 +55,13 @@ func compare(p plan, natives []run, got run, unknown [2]syscall.Errno) *comparis
 			c.compareTrial(i)
 		}
 	}
+	c.differences = slices.DeleteFunc(c.differences, func(d difference) bool {
+		if c.noisy[d.subject] && !d.unwritten && d.getter == nil {
+			c.ignored[describe(d.subject)] = true
+		}
+		// That a command is unknown is no noise, however the native calls vary.
+		return c.noisy[d.subject] && !d.unwritten && (d.subject != outcomeSubject || c.got.calls[d.trial].errno != syscall.ENOTTY)
+	})
 	if got.trouble != "" {
 		c.differences = append(c.differences, difference{trial: min(len(got.calls), len(p.trials)-1), subject: troubleSubject, text: "natively all goes well, and here " + got.trouble})
 	}
@@ -63,21 +74,21 @@ func (c *comparison) differ(trial int, subject, text string) *difference {
 }
 
 // across returns something about a trial in each native run.
-func across[T comparable](c *comparison, trial int, pick func(call) T) (values []T, steady bool) {
+func across[T comparable](c *comparison, trial int, subject string, pick func(call) T) (values []T, steady bool) {
 	for _, r := range c.natives {
 		values = append(values, pick(r.calls[trial]))
 	}
-	return values, len(slices.Compact(slices.Clone(values))) == 1
+	if steady = len(slices.Compact(slices.Clone(values))) == 1; !steady {
+		c.noisy[subject] = true
+	}
+	return values, steady
 }
 
 func (c *comparison) compareTrial(i int) {
 	t, want, got := c.trials[i], c.natives[0].calls[i], c.got.calls[i]
-	_, steady := across(c, i, call.outcome)
+	_, steady := across(c, i, outcomeSubject, call.outcome)
 	switch {
-	case !steady && got.blocked:
-		c.doubts = append(c.doubts, "it blocks in some runs and not in others")
 	case !steady:
-		c.ignored[outcomeSubject+" with "+t.name] = true
 	case t.short:
 		last, _ := c.lastField()
 		if c.touchesEnd = c.touchesEnd || want.errno == syscall.EFAULT && got.errno == syscall.EFAULT; want.errno == syscall.EFAULT && got.ok() {
@@ -116,11 +127,9 @@ func (c *comparison) overflows(answer image) bool {
 	return slices.ContainsFunc(c.cells, func(f cell) bool { return f.fit(f.get(native, answer)) != f.get(native, answer) })
 }
 
-// worst returns the difference that is easiest to believe: the first in a trial that works natively.
-func (c *comparison) worst() difference {
-	return c.differences[max(0, slices.IndexFunc(c.differences, func(d difference) bool { return c.natives[0].calls[d.trial].ok() }))]
-}
-
+// shows reports whether a difference is here too. A crash may lose the report of the trials before it.
 func (c *comparison) shows(d difference) bool {
-	return slices.ContainsFunc(c.differences, func(other difference) bool { return other.subject == d.subject && other.trial == d.trial })
+	return slices.ContainsFunc(c.differences, func(other difference) bool {
+		return other.subject == d.subject && (other.trial == d.trial || d.subject == troubleSubject)
+	})
 }

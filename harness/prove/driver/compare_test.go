@@ -2,6 +2,7 @@ package driver
 
 import (
 	"maps"
+	"math/rand/v2"
 	"strings"
 	"syscall"
 	"testing"
@@ -81,13 +82,36 @@ func TestVerdicts(t *testing.T) {
 	}
 }
 
+// With many trials, a coin is bound to fall one way natively and the other way here in some of them.
+func TestCoinIsNotTakenForABug(t *testing.T) {
+	p, random := spanPlan(), rand.New(rand.NewPCG(1, 2))
+	toss := func(on side) run {
+		r := answer{cells: map[int]int64{1: 6}}.run(p, on)
+		for _, c := range r.calls {
+			p.cells[0].set(on, c.after, 100+random.Int64N(2))
+		}
+		return r
+	}
+	for range 1000 {
+		natives, narrows := []run{toss(native)}, []run{}
+		var f finding
+		for decided := false; !decided; {
+			narrows, natives = append(narrows, toss(narrow)), append(natives, toss(native))
+			f, decided = decide(p, natives, narrows, [2]syscall.Errno{})
+		}
+		if f.Verdict != uapi.Translated {
+			t.Fatal(f.Proof)
+		}
+	}
+}
+
 func FuzzCallersReport(f *testing.F) {
 	memory := "memory " + strings.Repeat("00", 16) + "\n"
 	f.Add("ready 0 0\n" + memory + "call 0 0 0\n" + memory + "end\n")
 	f.Add("ready 1 5\n" + memory + "call -1 4 1\nmemory 00")
 	f.Fuzz(func(t *testing.T, output string) {
 		p := spanPlan()
-		r := p.finish(narrow, output, "")
+		r := p.finish(narrow, transcript{output: output})
 		if len(r.calls) < len(p.trials) && !r.blocked() && r.trouble == "" {
 			t.Error("a report that stops early passes for a whole one")
 		}

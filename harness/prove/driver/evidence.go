@@ -21,6 +21,9 @@ func (c *comparison) conclude() uapi.Proof {
 	if len(c.accepted) == 0 {
 		return inconclusive(fmt.Sprintf("both sides get %s, which proves nothing about the layout; --setup can prepare a call that works", c.refusals()))
 	}
+	if c.noisy[outcomeSubject] {
+		return inconclusive("even native calls succeed or fail differently from run to run")
+	}
 	evidence, proves := c.evidence()
 	if len(c.ignored) > 0 {
 		names := slices.Sorted(maps.Keys(c.ignored))
@@ -56,7 +59,7 @@ func (c *comparison) evidence() (text string, proves bool) {
 		return "no field moves, and it answers as it does natively", true
 	}
 	if part := c.untried(); part != "" {
-		return fmt.Sprintf("the calls that succeed have only zeros in %s, whose layout differs; --setup can fill it", part), false
+		return fmt.Sprintf("the calls that succeed have only zeros where the layout of %s differs; --setup can fill it", part), false
 	}
 	if at := c.moving(func(at int) bool { return c.returned[at] }); at != "" {
 		return fmt.Sprintf("%s moves, and comes back as it does natively", at), true

@@ -145,6 +145,7 @@ type run struct {
 	calls      []call // of the trials that came to their end
 	// trouble says how the program or the kernel came to grief, if either did.
 	trouble string
+	faulted bool // it was the kernel
 }
 
 func (r run) blocked() bool { return len(r.calls) > 0 && r.calls[len(r.calls)-1].blocked }

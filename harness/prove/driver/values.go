@@ -29,7 +29,7 @@ func (c *comparison) eachItsOwn(want, got int64) bool {
 }
 
 func (c *comparison) compareResult(i int) {
-	want, steady := across(c, i, func(n call) int64 { return n.result })
+	want, steady := across(c, i, resultSubject, func(n call) int64 { return n.result })
 	switch got := c.got.calls[i].result; {
 	case int32(want[0]) == int32(got) || c.eachItsOwn(want[0], got):
 	case !steady:
@@ -64,7 +64,8 @@ func (c *comparison) compareCells(i int) {
 			c.doubts = append(c.doubts, "the two sides get different bytes, which is right if their layouts differ; give the argument's type with --arg")
 			return
 		case problem != "":
-			c.differ(i, f.path, problem).cell = &c.cells[at]
+			d := c.differ(i, f.path, problem)
+			d.cell, d.unwritten = &c.cells[at], f.get(narrow, sent[narrow]) != 0 && f.get(narrow, sent[narrow]) == f.get(narrow, c.got.calls[i].after)
 		}
 	}
 	for _, union := range slices.Sorted(maps.Keys(unions)) {
@@ -79,7 +80,7 @@ func (c *comparison) compareCells(i int) {
 // compareCell says what is wrong with a cell after a call, or returns "".
 func (c *comparison) compareCell(i, at int, sent [2]image) string {
 	f := c.cells[at]
-	wants, steady := across(c, i, func(n call) int64 { return f.get(native, n.after) })
+	wants, steady := across(c, i, f.path, func(n call) int64 { return f.get(native, n.after) })
 	want, got := wants[0], f.get(narrow, c.got.calls[i].after)
 	nativeWrote, wrote := !slices.Contains(wants, f.get(native, sent[native])), got != f.get(narrow, sent[narrow])
 	switch {
@@ -110,13 +111,13 @@ func (c *comparison) agree(t trial, f cell, want, got int64) bool {
 func (c *comparison) compareReadback(i int) {
 	for at, got := range c.got.calls[i].readback {
 		g := &c.getters[at]
-		outcomes, steady := across(c, i, func(n call) string { return n.readback[at].outcome() })
+		outcomes, steady := across(c, i, g.name, func(n call) string { return n.readback[at].outcome() })
 		if steady && outcomes[0] != got.outcome() {
 			c.differ(i, g.name, fmt.Sprintf("%s afterwards gives %s, and %s after a native call", g.name, got.outcome(), outcomes[0])).getter = g
 		}
 		for n := 0; n < len(g.cells) && steady && outcomes[0] == got.outcome() && got.ok(); n++ {
 			f := &g.cells[n]
-			wants, steady := across(c, i, func(n call) int64 { return f.get(native, n.readback[at].after) })
+			wants, steady := across(c, i, g.name+f.path, func(n call) int64 { return f.get(native, n.readback[at].after) })
 			if value := f.get(native, got.after); steady && value != wants[0] && !c.eachItsOwn(wants[0], value) {
 				d := c.differ(i, g.name+f.path, fmt.Sprintf("the driver takes in something else: %s then gives %s for %s, and %s after a native call",
 					g.name, show(value), f.name(), show(wants[0])))
