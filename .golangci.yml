@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [acceptance, formats, lint, mutants, systems, tlsmodel]
+  build-tags: [acceptance, formats, lint, mutants, survey, systems, tlsmodel]
 linters:
   default: standard
   enable: [bodyclose, errorlint, exhaustive, gocritic, gocyclo, misspell, nilerr, nolintlint, revive, unconvert, unparam, usetesting]

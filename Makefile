@@ -3,7 +3,7 @@ LINTER := .bin/golangci-lint
 # More arguments for abilab run, as in: make test-arm64 ARGS='tls --libc musl'
 ARGS :=
 
-.PHONY: help build test test-amd64 test-armv7 test-arm64 matrix systems system-routes mutants tls-model bench fuzz lint
+.PHONY: help build test test-amd64 test-armv7 test-arm64 matrix systems system-routes mutants ioctl-survey tls-model bench fuzz lint
 .PHONY: formats nightly dist
 
 help: ## list the targets
@@ -26,6 +26,9 @@ system-routes: ## prove --system FILE with the host's dietlibc in a guest, and w
 
 mutants: build ## patch small bugs into Debian's kernel, glibc and musl, and show which checks catch each
 	CGO_ENABLED=0 go test -count=1 -timeout 0 -tags mutants -v ./suites/mutants -args -abilab $(abspath $(ABILAB)) $(ARGS)
+
+ioctl-survey: ## read all the kernel's headers, and prove faulty drivers, stock ones and v4l2loopback
+	CGO_ENABLED=0 go test -count=1 -timeout 0 -p 1 -tags survey -run 'Sweep|Survey' -v ./harness/uapi ./harness/prove/driver -args $(ARGS)
 
 tls-model: ## hold abilab tls against real loaders: 1,000 generated programs on all 33 targets, and Debian's software
 	CGO_ENABLED=0 go test -count=1 -timeout 0 -tags tlsmodel -run 'Everywhere|Software' -v ./harness/prove/loader -args $(ARGS)
@@ -53,7 +56,7 @@ test: ## unit and command-line tests, then the suites on trixie with both runner
 	CGO_ENABLED=0 go test -count=1 -timeout 60m -tags acceptance -run Acceptance -v ./cmd/abilab
 
 lint: $(LINTER) ## golangci-lint and go vet on Go, actionlint on the workflow, and the compilers' warnings on C
-	CGO_ENABLED=0 go vet -tags acceptance,formats,lint,mutants,systems,tlsmodel ./...
+	CGO_ENABLED=0 go vet -tags acceptance,formats,lint,mutants,survey,systems,tlsmodel ./...
 	CGO_ENABLED=0 $(LINTER) run
 	CGO_ENABLED=0 go run github.com/rhysd/actionlint/cmd/actionlint@v1.7.12
 	CGO_ENABLED=0 go test -count=1 -timeout 30m -tags lint ./fixtures
