@@ -26,7 +26,7 @@ const annotations = "#define __user\n#define __force\n#define __packed __attribu
 type Preamble struct {
 	Sources
 	timeBits int // 0 for the compiler's default
-	// level counts the prerequisites beyond the first, and definers are headers that complete a macro's type.
+	// level counts the prerequisites beyond the first, and definers are headers that define what its macros use.
 	level    int
 	definers []File
 }
@@ -84,20 +84,21 @@ func (p Preamble) supplied() (names []string) {
 }
 
 var (
-	structDefinition = regexp.MustCompile(`(?m)^struct (\w+)\s*\{`)
-	incompleteStruct = regexp.MustCompile(`incomplete type 'struct (\w+)'`)
+	definedName = regexp.MustCompile(`(?m)^(?:(struct \w+)\s*\{|#define[ \t]+(\w+))`)
+	missingName = regexp.MustCompile(`incomplete type '(struct \w+)'|'(\w+)' undeclared`)
 )
 
-// indexStructs guesses which of the kernel's headers defines each struct. The compiler has the last word.
-func indexStructs(systemDirs []string) map[string][]File {
+// indexNames guesses which of the kernel's headers defines each struct and macro. The compiler has the last word.
+func indexNames(systemDirs []string) map[string][]File {
 	index := map[string][]File{}
 	for _, dir := range systemDirs {
 		for _, pattern := range []string{"linux/*.h", "linux/*/*.h", "asm-generic/*.h"} {
 			names, _ := fs.Glob(os.DirFS(dir), pattern)
 			for _, name := range names {
 				text, _ := fs.ReadFile(os.DirFS(dir), name) // what cannot be read is only not offered
-				for _, match := range structDefinition.FindAllSubmatch(text, -1) {
-					index[string(match[1])] = append(index[string(match[1])], File(strings.Replace(name, "asm-generic/", "asm/", 1)))
+				for _, match := range definedName.FindAllStringSubmatch(string(text), -1) {
+					defined := match[1] + match[2]
+					index[defined] = append(index[defined], File(strings.Replace(name, "asm-generic/", "asm/", 1)))
 				}
 			}
 		}
@@ -105,12 +106,12 @@ func indexStructs(systemDirs []string) map[string][]File {
 	return index
 }
 
-// withDefiners adds the headers that define the structs that the compiler missed.
+// withDefiners adds the headers that define what the compiler missed.
 func (p Preamble) withDefiners(failures map[string]string, index func() map[string][]File) Preamble {
 	p.definers = slices.Clone(p.definers)
 	for _, message := range failures {
-		if match := incompleteStruct.FindStringSubmatch(message); match != nil {
-			if found := index()[match[1]]; len(found) == 1 && found[0] != p.Header {
+		if match := missingName.FindStringSubmatch(message); match != nil {
+			if found := index()[match[1]+match[2]]; len(found) == 1 && found[0] != p.Header {
 				p.definers = append(p.definers, found[0])
 			}
 		}

@@ -20,7 +20,7 @@ import (
 type Reader struct {
 	toolchains []build.Toolchain
 	systemDirs []string
-	structs    func() map[string][]File
+	definers   func() map[string][]File
 }
 
 // NewReader returns a reader for the ABIs of the toolchains that toolchain returns for some targets.
@@ -37,7 +37,7 @@ func NewReader(ctx context.Context, targets []target.Target, toolchain func(cont
 		return nil, err
 	}
 	r.systemDirs = r.toolchains[0].Libc.IncludeDirs
-	r.structs = sync.OnceValue(func() map[string][]File { return indexStructs(r.systemDirs) })
+	r.definers = sync.OnceValue(func() map[string][]File { return indexNames(r.systemDirs) })
 	return r, nil
 }
 
@@ -113,7 +113,7 @@ func (r *Reader) settle(ctx context.Context, blank, before reading) (best outcom
 			best = next
 		}
 	}
-	if p := best.preamble.withDefiners(best.failures, r.structs); !settled() && len(p.definers) > len(best.preamble.definers) {
+	if p := best.preamble.withDefiners(best.failures, r.definers); !settled() && len(p.definers) > len(best.preamble.definers) {
 		if next := try(p); next.betterThan(best) {
 			best = next
 		}

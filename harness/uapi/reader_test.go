@@ -84,6 +84,7 @@ TIMED [number layout] amd64=16 i386=8 i386-time64=16 x32=16 arm64=16 armv7=16 ar
 BY_HAND [number layout] amd64=8 i386=4 x32=4 arm64=8 armv7=4
 TEXT(8) [] amd64=8 i386=8 x32=8 arm64=8 armv7=8
 ELSEWHERE [] amd64=32 i386=32 x32=32 arm64=32 armv7=32
+BORROWED [] amd64=0 i386=0 x32=0 arm64=0 armv7=0
 ENUMERATED [] amd64=2 i386=2 x32=2 arm64=2 armv7=2
 PLAIN [layout] amd64=8 i386=4 x32=4 arm64=8 armv7=4 same-number
 ARM_ONLY [number] armv7=0 undefined

@@ -69,10 +69,29 @@ func sift(preamble string, items []item, try func(source string) error) (failure
 			}
 			failures[group[0].name] = objections[0][2]
 		default:
-			groups = append(groups, divide(group, refusal.Output)...)
+			if rest := blameIncomplete(group, objections, failures); len(rest) < len(group) {
+				groups = append(groups, rest)
+			} else {
+				groups = append(groups, divide(group, refusal.Output)...)
+			}
 		}
 	}
 	return failures, nil
+}
+
+// blameIncomplete returns the items but those that lack a struct. That error is never another item's fault, and kvm.h has dozens.
+func blameIncomplete(group []item, objections [][]string, failures map[string]string) (rest []item) {
+	for i, it := range group {
+		at := slices.IndexFunc(objections, func(o []string) bool {
+			return strings.HasPrefix(o[1], fmt.Sprintf("%s%d:", itemFile, i)) && strings.Contains(o[2], "incomplete type")
+		})
+		if at >= 0 {
+			failures[it.name] = objections[at][2]
+		} else {
+			rest = append(rest, it)
+		}
+	}
+	return rest
 }
 
 // divide puts each item that the compiler named in a group of its own: one error can cause the next.

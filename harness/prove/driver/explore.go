@@ -80,7 +80,8 @@ func (r run) lacksCommand() bool {
 
 // getters returns those of the ioctls that only return data, and do so natively without blocking or harm.
 func (b *bench) getters(ctx context.Context, ioctls []uapi.Ioctl) (found []getter, err error) {
-	for _, ioctl := range ioctls {
+	// The portable ones come first, since a 32-bit reproducer sees through them what a native program does.
+	for _, ioctl := range slices.SortedStableFunc(slices.Values(ioctls), func(a, b uapi.Ioctl) int { return len(a.Differs()) - len(b.Differs()) }) {
 		v, has := ioctl.View(uapi.Caller{ABI: b.target.ABI})
 		if !has || !v.Number.Reads() || v.Number.Writes() || v.Argument == nil || v.Size() > bufferBytes || len(found) == maxGetters {
 			continue

@@ -167,6 +167,7 @@ func (c *code) call(name, passed string) {
 func (c *code) look(d difference) {
 	if d.getter != nil {
 		c.line("")
+		c.line("/* abilab made this call from a native program. If its layout differs too, it can hide the fault from a 32-bit one. */")
 		c.line(cType(d.getter.argument) + " *answer = memset(memory, 0, SIZE);")
 		c.call(d.getter.name, "answer")
 	}

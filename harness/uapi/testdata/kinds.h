@@ -35,6 +35,7 @@ struct nested {
 #define BY_HAND _IOC(_IOC_READ, MAGIC, 8, sizeof(size_t))
 #define TEXT(length) _IOC(_IOC_READ, MAGIC, 9, length)
 #define ELSEWHERE _IOWR(MAGIC, 10, struct fiemap)
+#define BORROWED _IO(MD_MAJOR, 1)
 #define PLAIN 0x6b0b
 #ifdef __arm__
 #define ARM_ONLY _IO(MAGIC, 12)
