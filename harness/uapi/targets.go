@@ -10,7 +10,9 @@ import (
 // Compared returns a target for each ABI to read: the 32-bit ones among those selected, each after its kernel's own.
 func Compared(selected []target.Target) (compared []target.Target, err error) {
 	for _, t := range selected {
-		if t.Release != selected[0].Release {
+		if t.System.Name != "" {
+			return nil, errors.New("ioctl works with Debian's releases, and takes no --system")
+		} else if t.Release != selected[0].Release {
 			return nil, errors.New("a header is read for one release, and --release names several")
 		}
 		if !t.Compat() || t.Libc != target.Glibc || t.OwnLibc {
