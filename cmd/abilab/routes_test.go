@@ -29,6 +29,19 @@ func TestRouteOfAStaticToolchainInAGuest(t *testing.T) {
 	g.Expect(report.Count(results.Results)[report.Pass]).To(BeNumerically(">=", 5))
 }
 
+func TestRouteToAGuestThatCouldNotRunTheProgram(t *testing.T) {
+	for arch, complaint := range map[string]string{
+		runtime.GOARCH: ":1: programs need /lib",
+		"armv7":        ":4: the compiler makes " + runtime.GOARCH + " programs, and the file says armv7",
+	} {
+		g := NewWithT(t)
+		file := writeSystem(t, fmt.Sprintf("format = 1\narch = %q\nlibcs = ['host']\ncompile.command = ['gcc']\n", arch))
+		status, printed, _ := abilabRun(t, "--system", file)
+		g.Expect(status).To(Equal(report.CouldNotTest))
+		g.Expect(printed).To(ContainSubstring(file + complaint))
+	}
+}
+
 // startSSHD serves a loopback port of its own, to a key of its own, and returns an ssh config that names it "far".
 func startSSHD(t *testing.T) string {
 	t.Helper()

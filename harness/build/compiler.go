@@ -121,8 +121,11 @@ func (c Compiler) entry(ctx context.Context, key string, fill func(dir string) e
 	if err == nil {
 		err = fill(fresh)
 	}
-	if err == nil && os.Rename(fresh, dir) != nil {
-		return fresh, nil // another build of the same came first
+	if err == nil {
+		err = os.Rename(fresh, dir)
+	}
+	if errors.Is(err, fs.ErrExist) {
+		err = nil // another build of the same came first
 	}
 	return dir, err
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"compress/gzip"
+	"encoding/binary"
 	"fmt"
 	"io"
 	"os"
@@ -149,10 +150,32 @@ func bareImage(path string) (*Kernel, error) {
 	} else if config, err := os.ReadFile(filepath.Join(dir, "config-"+name)); err == nil {
 		k.Config = Config(config)
 	}
+	if k.Config.Has(target.ArchARMv5.Info().KernelOption) {
+		k.Arch = target.ArchARMv5 // the header is the same as armv7's
+	}
 	if modules := filepath.Join(dir, "../lib/modules", name); strings.HasPrefix(filepath.Base(path), installedPrefix) && exists(modules, "modules.order") {
 		k.Modules = modules
 	} else {
 		k.Config = k.Config.builtInOnly()
 	}
 	return k, nil
+}
+
+// CheckDeviceTree refuses a zImage that would be silent for ever, because its machine gives it no device tree and it carries none.
+func (k *Kernel) CheckDeviceTree() error {
+	const lengthAt, treeMagic = 0x2c, "\xd0\x0d\xfe\xed"
+	name := k.Arch.Info().DeviceTree
+	if name == "" {
+		return nil
+	}
+	image, err := os.ReadFile(k.Image)
+	if err != nil {
+		return err
+	}
+	if len(image) >= lengthAt+4 {
+		if length := int64(binary.LittleEndian.Uint32(image[lengthAt:])); length < int64(len(image)) && bytes.HasPrefix(image[length:], []byte(treeMagic)) {
+			return nil
+		}
+	}
+	return fmt.Errorf("%s carries no device tree: build it with CONFIG_ARM_APPENDED_DTB and CONFIG_ARM_ATAG_DTB_COMPAT and give a copy with %s appended, or give its source tree", k.Image, name)
 }

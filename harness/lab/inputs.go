@@ -3,14 +3,12 @@ package lab
 import (
 	"context"
 	"fmt"
-	"strings"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/abilab-dev/abilab/harness/cache"
 	"github.com/abilab-dev/abilab/harness/kernel"
 	"github.com/abilab-dev/abilab/harness/report"
-	"github.com/abilab-dev/abilab/harness/sysroot"
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
@@ -72,12 +70,7 @@ func (l *Lab) prepareToolchain(ctx context.Context, t target.Target, p *Prepared
 	libc := toolchain.Libc
 	p.Inputs.Libc, p.Inputs.Compiler = fmt.Sprintf("%s %s", t.Libc, libc.Version), toolchain.Compiler.Version
 	if libc.Foreign {
-		if from := l.System(t).Debian.VersionOf; from != "" {
-			p.Inputs.Libc += " from " + from
-		}
-		p.Inputs.Libc = strings.TrimSuffix(p.Inputs.Libc, " "+sysroot.UnknownVersion)
-		_, err := l.canary(ctx, t)
-		return err
+		return l.prepareForeign(ctx, t, libc, p)
 	}
 	if t.OwnLibc {
 		p.Options.Own.BuiltLibc = &libc

@@ -28,11 +28,12 @@ func (l *Lab) Kernel(ctx context.Context, t target.Target, boot Boot) (*kernel.K
 		return nil, l.System(t).Errorf("run.command", "this system runs through a command, and has no guest")
 	}
 	return l.kernels.get(fmt.Sprint(t.KernelRelease(), t.Arch, boot.Flavour, t.System.Name), func() (*kernel.Kernel, error) {
-		if (t.OwnKernel || l.buildsKernel(t)) && boot.Flavour != "" {
+		switch {
+		case (t.OwnKernel || l.buildsKernel(t)) && boot.Flavour != "":
 			return nil, fmt.Errorf("only Debian's kernels come in the flavour %s", boot.Flavour)
-		} else if t.OwnKernel {
+		case t.OwnKernel:
 			return l.ownKernel(ctx, t)
-		} else if l.buildsKernel(t) {
+		case l.buildsKernel(t):
 			return l.packagedKernel(ctx, t)
 		}
 		tree, err := l.kernelTree(ctx, "kernel", t, boot)

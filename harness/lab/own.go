@@ -59,6 +59,9 @@ func (l *Lab) ownKernel(ctx context.Context, t target.Target) (*kernel.Kernel, e
 		}
 		return nil, fmt.Errorf("kernel %s cannot run a guest without %s", k.Name, strings.Join(lacking, ", "))
 	}
+	if err := k.CheckDeviceTree(); err != nil {
+		return nil, err
+	}
 	const name = "image"
 	dir, key, err := l.cache.Import(ctx, map[string]string{name: k.Image}, nil)
 	if err != nil {

@@ -3,17 +3,10 @@ package lab
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os/exec"
 	"path"
 	"path/filepath"
-	"strings"
-	"testing/fstest"
-	"time"
 
-	"github.com/abilab-dev/abilab/fixtures"
-	"github.com/abilab-dev/abilab/harness/build"
-	"github.com/abilab-dev/abilab/harness/guest"
 	"github.com/abilab-dev/abilab/harness/kernel"
 	"github.com/abilab-dev/abilab/harness/remote"
 	"github.com/abilab-dev/abilab/harness/target"
@@ -75,51 +68,6 @@ func (l *Lab) route(ctx context.Context, t target.Target) (r remote.Route, err e
 	}
 	r.Scratch, err = l.cache.TempDir()
 	return r, err
-}
-
-// canary builds a program that does nothing but echo, with the probe runtime, and proves whose headers the compiler takes.
-func (l *Lab) canary(ctx context.Context, t target.Target) (build.Artifact, error) {
-	s := l.System(t)
-	toolchain, err := l.Toolchain(ctx, t)
-	if err != nil {
-		return build.Artifact{}, err
-	}
-	spec := build.Spec{Fixtures: fixtures.Harness, Source: "probe/canary.c", Name: toolchain.FileName("canary", build.Program)}
-	canary, err := toolchain.Build(ctx, spec)
-	if err != nil {
-		return canary, s.Errorf("compile.command", "the compiler does not build a first program: %w", err)
-	}
-	if s.Compile.Macro != "" {
-		text := fmt.Sprintf("#include <stdio.h>\n#ifndef %s\n#error not defined\n#endif\n", s.Compile.Macro)
-		_, err = toolchain.Build(ctx, build.Spec{Fixtures: fstest.MapFS{"macro.c": {Data: []byte(text)}}, Source: "macro.c", Name: "macro.o", Kind: build.Object})
-	}
-	if errors.As(err, new(*build.RefusedError)) {
-		err = s.Errorf("compile.macro", "%s is not defined after <stdio.h>, so the compiler takes another libc's headers", s.Compile.Macro)
-	}
-	return canary, err
-}
-
-// ProveRoute shows that a place runs a program, and passes its argument, output and status on unchanged.
-func (l *Lab) ProveRoute(ctx context.Context, t target.Target, place *remote.Place) error {
-	const argument, status, limit = `one "word's" $worth; *`, 7, time.Minute
-	canary, err := l.canary(ctx, t)
-	if err != nil {
-		return err
-	}
-	file := path.Join(place.Root, canary.Name())
-	if err := place.Install(ctx, file, canary.Path); err != nil {
-		return err
-	}
-	var stdout, stderr remote.FirstBytes
-	ended, err := place.Run(ctx, guest.Program{Args: []string{file, argument}, Dir: place.Root, Limit: limit, Stdout: &stdout, Stderr: &stderr})
-	s := l.System(t)
-	if fault, ok := errors.AsType[*guest.Fault](err); ok {
-		return s.Errorf("run.command", "%s does not run programs: %s", path.Base(s.Run.Command[0]), fault.Summary)
-	} else if err == nil && (ended.Code() != status || stdout.String() != argument) {
-		return s.Errorf("run.command", "%s does not run programs: one that prints %q and exits with %d printed %.200q and ended with %s%s",
-			path.Base(s.Run.Command[0]), argument, status, stdout.String(), ended, strings.TrimRight("\n"+stderr.String(), "\r\n"))
-	}
-	return err
 }
 
 // prepareRoute stands in for prepareMachine where there is no guest.
