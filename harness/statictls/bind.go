@@ -16,7 +16,7 @@ func (l *linker) requestsOf(n *namespace, lib *library, scope []*library, lazily
 		if lazily && access.Deferrable && l.libc.defersDescriptors() {
 			continue
 		}
-		if l.spend(len(scope)); l.exhausted() {
+		if l.spend(len(scope) * (lookupSteps + len(access.Symbol.Name)/8)); l.exhausted() {
 			return nil, errTangled
 		}
 		// A classic access asks for nothing, and yet can settle who defines a unique symbol.
@@ -38,7 +38,7 @@ func (l *linker) definerOf(n *namespace, user *library, wanted object.Symbol, sc
 	}
 	for _, lib := range scope {
 		offered := lib.Definitions[wanted.Name]
-		l.spend(len(offered))
+		l.spend(len(offered) * (1 + len(wanted.Version)/8))
 		i := slices.IndexFunc(offered, func(s object.Symbol) bool { return satisfies(s, wanted, isGlibc) })
 		if i < 0 {
 			continue

@@ -10,7 +10,7 @@ import (
 )
 
 // mostRounds bounds how many libraries one fix may touch.
-const mostRounds = 64
+const mostRounds = 16
 
 // fixes returns the changes that work, and the reason if no tunable is among them.
 func (q *inquiry) fixes() (fixes []Fix, noTunable string) {
@@ -49,35 +49,38 @@ func (q *inquiry) tune() ([]Fix, string) {
 	return nil, fmt.Sprintf("it would have to be over %d", mostOptional)
 }
 
-// preload adds each library that is refused, or where that cannot stand alone, the load that brought it.
+// preload adds the libraries that are refused. Where those are many or cannot stand alone, it adds the loads that bring them.
 func (q *inquiry) preload() []Fix {
-	for a, round := q.allocation, 0; round < mostRounds && q.auditors == 0; round++ {
-		next, ok := q.preloading(a, a.refused.definer.name)
-		if !ok {
-			if next, ok = q.preloading(a, a.stages[a.refused.stage].name); !ok {
-				return nil
-			}
+	const mostDefiners = 4
+	if q.auditors > 0 {
+		return nil
+	} else if fix := q.preloading(mostDefiners, func(a allocation) string { return a.refused.definer.name }); fix != nil {
+		return fix
+	}
+	return q.preloading(mostRounds, func(a allocation) string { return a.stages[a.refused.stage].name })
+}
+
+func (q *inquiry) preloading(most int, choose func(allocation) string) []Fix {
+	a := q.allocation
+	for range most {
+		changed, name := a.scenario, choose(a)
+		if strings.ContainsAny(name, ": ") { // LD_PRELOAD has no way to quote
+			return nil
 		}
-		if a = next; a.refused == nil {
+		changed.Preload = append(slices.Clone(changed.Preload), name)
+		var err error
+		if a, err = q.try(changed); err != nil {
+			return nil
+		} else if a.refused == nil {
 			return []Fix{{Preload, "start the program with LD_PRELOAD=" + rootfs.Shown(strings.Join(a.scenario.Preload, ":")), a.scenario}}
 		}
 	}
 	return nil
 }
 
-func (q *inquiry) preloading(a allocation, name string) (allocation, bool) {
-	changed := a.scenario
-	if strings.ContainsAny(name, ": ") || slices.Contains(changed.Preload, name) {
-		return a, false // LD_PRELOAD has no way to quote
-	}
-	changed.Preload = append(slices.Clone(changed.Preload), name)
-	next, err := q.try(changed)
-	return next, err == nil
-}
-
 // reorder moves each load that fails to the front.
 func (q *inquiry) reorder() []Fix {
-	for a, round := q.allocation, 0; round < min(len(q.scenario.Loads), mostRounds/4); round++ {
+	for a, round := q.allocation, 0; round < min(len(q.scenario.Loads), mostRounds); round++ {
 		i, loads := a.loadOf(*a.refused), a.scenario.Loads
 		if i <= 0 {
 			return nil

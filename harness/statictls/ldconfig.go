@@ -99,8 +99,14 @@ func (s *System) matching(dir string, patterns []string) (names []string) {
 }
 
 // systemPaths lists where the loader looks for a library when nothing else tells it.
-func (c *Libc) systemPaths(name string) []string {
-	return slices.Concat(c.cached[name], within(c.configured, name), within(c.folders, name))
+func (c *Libc) systemPaths(name string, noDefaultFolders bool) []string {
+	paths := slices.Clone(c.cached[name])
+	for _, folder := range slices.Concat(c.configured, c.folders) {
+		paths = append(paths, c.join(folder, name))
+	}
+	return slices.DeleteFunc(paths, func(candidate string) bool {
+		return noDefaultFolders && slices.ContainsFunc(c.folders, func(folder string) bool { return strings.HasPrefix(candidate, folder) })
+	})
 }
 
 // Configured returns the folders of ld.so.conf, if the root has no ld.so.cache and they stand in for it.

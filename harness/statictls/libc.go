@@ -49,9 +49,9 @@ func (s *System) libcAt(interpreter string, abi target.ABI) (*Libc, error) {
 	}
 	loader, err := s.read(interpreter)
 	if err != nil {
-		return nil, incomplete("the %s loader %v; --root takes the folder that holds that system", abi, err)
+		return nil, incomplete("needs the loader %v; --root takes the folder that holds its system", err)
 	} else if loader.ABI != abi {
-		return nil, incomplete("the loader %s is for %s, not %s; --root takes the folder that holds that system", interpreter, loader.ABI, abi)
+		return nil, incomplete("the loader %s is for %s; --root takes the folder that holds its system", interpreter, loader.ABI)
 	}
 	content, err := s.Root.ReadFile(interpreter)
 	if err != nil {
@@ -106,7 +106,7 @@ func (s *System) learnGlibc(c *Libc, loader []byte) (err error) {
 		return IncompleteError{err}
 	}
 	// Before 2.33 only libc states the version.
-	for _, name := range slices.Concat([]string{c.Loader, path.Join(path.Dir(c.loader.place.Path), glibcSoname)}, c.systemPaths(glibcSoname)) {
+	for _, name := range slices.Concat([]string{c.Loader, path.Join(path.Dir(c.loader.place.Path), glibcSoname)}, c.systemPaths(glibcSoname, false)) {
 		if f, err := s.read(name); err == nil && f.ABI == c.ABI && s.readVersion(c, name) {
 			return nil
 		}
@@ -158,7 +158,8 @@ func (c *Libc) rseqBytes() int64 {
 	return 0
 }
 
-// defersDescriptors is true if lazy binding puts off TLSDESC relocations.
+// defersDescriptors is true if lazy binding puts off TLSDESC relocations. That shows only with
+// an auditor, and then these versions bind lazily even what was linked with -z now.
 func (c *Libc) defersDescriptors() bool { return c.growsDown() && c.minor < 34 }
 
 // HasDlopen is false if a program needs libdl for it.

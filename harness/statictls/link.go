@@ -67,8 +67,8 @@ type linker struct {
 	steps           *int
 }
 
-// A prediction may take so many steps, each about a comparison. Looking at a path counts as many.
-const mostSteps, pathSteps = 400_000_000, 400
+// A prediction may take so many steps, each about a comparison. Looking up a path or a name counts as several.
+const mostSteps, pathSteps, lookupSteps = 400_000_000, 400, 4
 
 var errTangled = IncompleteError{errors.New("the libraries and their search paths are too many or too tangled to follow")}
 
@@ -121,14 +121,15 @@ func (l *linker) findProgram() error {
 		return fmt.Errorf("%s is linked statically, and only a program with a dynamic loader is modelled", name)
 	case program.Program:
 		l.scenario.Program = name
-		if l.libc, err = l.system.libcAt(program.Interpreter, program.ABI); err == nil {
-			l.adopt(program)
+		if l.libc, err = l.system.libcAt(program.Interpreter, program.ABI); err != nil {
+			return fmt.Errorf("%s is for %s, and %w", name, program.ABI, err)
 		}
-		return err
+		l.adopt(program)
+		return nil
 	}
 	l.scenario.Program, l.scenario.Loads = "", slices.Concat([]Dlopen{{Name: asPath(name)}}, l.scenario.Loads)
 	if l.scenario.Minimal, err = l.system.libcFor(program); err != nil {
-		return err
+		return fmt.Errorf("%s is for %s, and %w", name, program.ABI, err)
 	}
 	return l.findProgram()
 }

@@ -144,7 +144,7 @@ func (l *linker) relocate(n *namespace, s stage, scope []*library) error {
 			continue
 		}
 		lib.relocated = true
-		requests, err := l.requestsOf(n, lib, lookIn, s.kind == AtStartUp && !lib.BindNow)
+		requests, err := l.requestsOf(n, lib, lookIn, s.kind == AtStartUp)
 		if err != nil {
 			return err
 		}

@@ -110,7 +110,6 @@ func (a allocation) touchRisks() []Risk {
 
 // orderRisks finds loads that fit only because of their place in the order.
 func (q *inquiry) orderRisks() (risks []Risk) {
-	const mostTries = 16
 	loads := q.scenario.Loads
 	if q.refused != nil {
 		return nil
@@ -122,7 +121,7 @@ func (q *inquiry) orderRisks() (risks []Risk) {
 		}
 	}
 	needy = slices.Compact(needy)
-	for _, i := range needy[:min(len(needy), mostTries)] {
+	for _, i := range needy[:min(len(needy), mostRounds)] {
 		if a, err := q.try(q.withLoads(slices.Concat(loads[:i], loads[i+1:], loads[i:i+1]))); err == nil && a.refused != nil {
 			risks = append(risks, Risk{a.refused.definer.shown(), loads[i].Name + " is loaded after the others"})
 		}

@@ -102,6 +102,16 @@ func TestOffersNoPreloadThatCannotWork(t *testing.T) {
 	}
 }
 
+func TestPreloadsTheLoadWhenItsDefinersAreMany(t *testing.T) {
+	w, top := newWorld(t, musl), forge.File{}
+	for i := range 9 {
+		top.Needed = append(top.Needed, fmt.Sprint(i, ".so"))
+		w.add("/lib/"+top.Needed[i], block(object.InitialExec, 1))
+	}
+	w.add("/lib/top.so", top)
+	w.Expect(advice(w.predict(loading("top.so")))).To(HaveKeyWithValue(statictls.Preload, HaveSuffix("LD_PRELOAD=top.so")))
+}
+
 func TestRisks(t *testing.T) {
 	w := newWorld(t, glibc236)
 	w.add("/lib/definer.so", block(object.Classic, 1300))

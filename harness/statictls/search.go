@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"iter"
 	"os"
 	"path"
 	"regexp"
@@ -57,15 +58,16 @@ func (l *linker) publish(n *namespace, lib *library) {
 }
 
 func (l *linker) search(name string, by *library) (file, error) {
-	if strings.Contains(name, "/") {
+	const longestName = 255
+	if strings.Contains(name, "/") || len(name) > longestName {
 		if l.libc.Name == target.Glibc {
 			name = l.expand(name, by)
 		}
 		return l.readOwn(name)
 	}
 	var passedOver error
-	for _, candidate := range l.candidates(name, by) {
-		if l.spend(pathSteps); l.exhausted() {
+	for candidate := range l.candidates(name, by) {
+		if l.spend(pathSteps + lookupSteps*len(candidate)); l.exhausted() {
 			return file{}, errTangled
 		}
 		found, err := l.readOwn(candidate)
@@ -92,42 +94,40 @@ func (l *linker) readOwn(name string) (file, error) {
 	return found, err
 }
 
-func (l *linker) candidates(name string, by *library) []string {
+func (l *linker) candidates(name string, by *library) iter.Seq[string] {
 	var inherited []string
 	for ancestor := by; ancestor != nil; ancestor = ancestor.parent {
-		if l.libc.Name == target.Musl || !ancestor.HasRunPath {
+		if l.spend(1 + lookupSteps*len(ancestor.folders)); l.libc.Name == target.Musl || !ancestor.HasRunPath {
 			inherited = append(inherited, ancestor.folders...)
 		}
 	}
-	if l.libc.Name == target.Musl {
-		var paths []string
-		for _, folder := range slices.Concat(l.libraryPath, inherited, l.libc.folders) {
-			paths = append(paths, folder+"/"+name)
+	var folders, system []string
+	switch {
+	case l.libc.Name == target.Musl:
+		folders = slices.Concat(l.libraryPath, inherited, l.libc.folders)
+	case by.HasRunPath:
+		folders, system = slices.Concat(l.libraryPath, by.folders), l.libc.systemPaths(name, by.NoDefaultFolders)
+	default:
+		folders, system = slices.Concat(inherited, l.libraryPath), l.libc.systemPaths(name, by.NoDefaultFolders)
+	}
+	return func(yield func(string) bool) {
+		for _, folder := range folders {
+			if !yield(l.libc.join(folder, name)) {
+				return
+			}
 		}
-		return paths
+		slices.Values(system)(yield)
 	}
-	folders := slices.Concat(inherited, l.libraryPath)
-	if by.HasRunPath {
-		folders = slices.Concat(l.libraryPath, by.folders)
-	}
-	system := l.libc.systemPaths(name)
-	if by.NoDefaultFolders {
-		system = slices.DeleteFunc(system, func(candidate string) bool {
-			return slices.ContainsFunc(l.libc.folders, func(folder string) bool { return strings.HasPrefix(candidate, folder) })
-		})
-	}
-	return append(within(folders, name), system...)
 }
 
-// within spells paths as glibc does, since its message shows them. An empty folder is the working one.
-func within(folders []string, name string) (paths []string) {
-	for _, folder := range folders {
-		if folder != "" {
-			folder = strings.TrimRight(folder, "/") + "/"
-		}
-		paths = append(paths, folder+name)
+// join spells a path as the loader does, since its message shows it. An empty folder is the working one.
+func (c *Libc) join(folder, name string) string {
+	if folder == "" {
+		return name
+	} else if c.Name == target.Glibc {
+		folder = strings.TrimRight(folder, "/")
 	}
-	return paths
+	return folder + "/" + name
 }
 
 // searchPath reads an RPATH, a RUNPATH or LD_LIBRARY_PATH.

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"os"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -99,6 +100,12 @@ func TestBadInputIsNamed(t *testing.T) {
 	for _, tunables := range []string{"glibc.rtld.optional_static_tls=4k", "glibc.rtld.optional_static_tsl=1", "glibc.rtld.nns=17", "2048"} {
 		w.Expect(w.system().Predict(statictls.Scenario{Program: "/program", Tunables: tunables})).Error().To(HaveOccurred(), tunables)
 	}
+}
+
+func TestEndlessSearchIsRefused(t *testing.T) {
+	w := newWorld(t, glibc236)
+	w.add("/a.so", forge.File{Needed: []string{"absent.so"}, RunPath: strings.Repeat("$ORIGIN", 1<<18)})
+	w.Expect(w.system().Predict(loading(strings.Repeat("/.", 2000) + "/a.so"))).Error().To(MatchError(ContainSubstring("too tangled")))
 }
 
 func FuzzLoaderSettings(f *testing.F) {

@@ -40,6 +40,8 @@ func (w world) compileTemplates() map[string][]byte {
 		compiled[auditor] = w.compile("tls/auditor.c", auditor, "-Wl,--no-as-needed", "-lc")
 		return compiled
 	}
+	// As musl refuses an access that has no symbol it prints an unset pointer, which crashes 1.2.2 on i386.
+	delete(compiled, "libprivate.so")
 	spec := build.Spec{Fixtures: fixtures.Loader, Source: "loader/minimal.c", Name: startLibrary, Kind: build.Library}
 	spec.Libraries = []build.Artifact{must(w.toolchain.Build(w.t.Context(), spec))}
 	spec.Name, spec.Kind, spec.Flags = muslProgram, build.Program, []string{"-Wl,-rpath,$ORIGIN/../lib"}

@@ -4,6 +4,7 @@ package loader_test
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -69,7 +70,11 @@ func (w world) expectVerdicts(program string, verdicts map[string]statictls.Verd
 			}
 		}
 		if verdict == statictls.Fails {
-			w.Expect(kinds).To(ContainElements(statictls.Tune, statictls.Preload))
+			w.Expect(kinds).To(ContainElement(statictls.Preload))
+		}
+		if verdict == statictls.Fails && !slices.Contains(kinds, statictls.Tune) {
+			scenario.Tunables = "glibc.rtld.optional_static_tls=4000000"
+			w.Expect(must(guest.Observe(w.t.Context(), must(system.Predict(scenario)))).Verdict).To(Equal(statictls.Fails), p.Failure.NoTunable)
 		}
 		w.t.Logf("%s, %s: %s with %d bytes left; fixes that work: %v", program, loads, p.Verdict, p.FreeBytes, kinds)
 	}

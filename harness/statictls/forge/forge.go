@@ -80,6 +80,10 @@ func (f File) Bytes() []byte {
 	m.bytes = append(append(m.bytes, f.Interpreter...), 0)
 	slots := m.align()
 	m.bytes = append(m.bytes, make([]byte, slotBytes*(len(f.Accesses)+1))...)
+	// With an auditor, glibc before 2.35 binds lazily whatever the flags say, and then wants these.
+	m.tag(elf.DT_PLTGOT, m.here())
+	m.tag(elf.DT_TLSDESC_PLT, m.here())
+	m.put(m.word, 0, 0, 0)
 	f.writeSymbols(m, slots)
 	f.writeVersions(m)
 	f.writeRelocations(m, slots)

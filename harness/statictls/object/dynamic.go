@@ -39,7 +39,7 @@ func (r *reader) value(tag elf.DynTag) uint64 {
 
 func (r *reader) describe(f *File) {
 	flags, more := elf.DynFlag(r.value(elf.DT_FLAGS)), elf.DynFlag1(r.value(elf.DT_FLAGS_1))
-	f.Symbolic, f.BindNow = flags&elf.DF_SYMBOLIC != 0, flags&elf.DF_BIND_NOW != 0 || more&elf.DF_1_NOW != 0
+	f.Symbolic = flags&elf.DF_SYMBOLIC != 0
 	f.NoDefaultFolders, f.NoDlopen = more&elf.DF_1_NODEFLIB != 0, more&elf.DF_1_NOOPEN != 0
 	for _, entry := range r.dynamic {
 		switch entry.tag {
@@ -55,8 +55,6 @@ func (r *reader) describe(f *File) {
 			f.Auditors = append(f.Auditors, strings.FieldsFunc(r.name(r.strings, entry.value), func(c rune) bool { return c == ':' })...)
 		case elf.DT_SYMBOLIC:
 			f.Symbolic = true
-		case elf.DT_BIND_NOW:
-			f.BindNow = true
 		default:
 		}
 	}

@@ -36,7 +36,7 @@ type File struct {
 	HasRunPath     bool
 	Auditors       []string
 
-	Symbolic, BindNow, NoDefaultFolders, NoDlopen bool
+	Symbolic, NoDefaultFolders, NoDlopen bool
 
 	Block Block
 	// Definitions are the thread-local variables that it exports, by name.
@@ -119,8 +119,9 @@ func (r *reader) readHeaders() {
 	header.skip(6)
 	segmentBytes, segments := header.uint(2), header.uint(2)
 	r.sectionTable = sectionTable{offset: sectionsAt, entryBytes: header.uint(2), count: header.uint(2), names: header.uint(2)}
-	if segmentBytes != 6*r.word+8 {
-		r.damaged("its program headers have %d bytes each", segmentBytes)
+	const mostSegments = 1024
+	if segmentBytes != 6*r.word+8 || segments > mostSegments {
+		r.damaged("it claims %d program headers of %d bytes", segments, segmentBytes)
 		return
 	}
 	for entry := range slices.Chunk(r.bytesAt(segmentsAt, segments*segmentBytes), int(segmentBytes)) {

@@ -84,7 +84,7 @@ func (r *reader) name(table string, offset uint64) string {
 	if r.nameBytes -= int64(len(name)); r.nameBytes < 0 {
 		r.damaged("its names add up to far more than its size")
 	}
-	return name
+	return strings.Clone(name) // or the whole table would stay in memory
 }
 
 // fields takes numbers off the front of a record. Past its end they are 0.

@@ -73,17 +73,24 @@ func named(sections []section, name string) section {
 	return section{}
 }
 
-// sourceLine returns FILE:LINE, or "" where the debug information is absent or unsound.
-func (r *reader) sourceLine(sections []section, address uint64) string {
+// debugInfo returns nil where there is none.
+func (r *reader) debugInfo(sections []section) *dwarf.Data {
 	debug := func(name string) []byte { return r.content(named(sections, ".debug_"+name)) }
-	data, err := dwarf.New(debug("abbrev"), nil, nil, debug("info"), debug("line"), nil, debug("ranges"), debug("str"))
-	if err != nil {
-		return ""
-	}
+	data, _ := dwarf.New(debug("abbrev"), nil, nil, debug("info"), debug("line"), nil, debug("ranges"), debug("str"))
 	for _, name := range []string{"addr", "line_str", "str_offsets", "rnglists"} {
-		if data.AddSection(".debug_"+name, debug(name)) != nil {
-			return ""
+		if data == nil || data.AddSection(".debug_"+name, debug(name)) != nil {
+			return nil
 		}
+	}
+	return data
+}
+
+// line returns FILE:LINE, or "" where the debug information is absent or unsound.
+func (s *Source) line(address uint64) string {
+	defer func() { _ = recover() }() // debug/dwarf says that it may panic on a malformed file
+	data := s.debugInfo()
+	if data == nil {
+		return ""
 	}
 	unit, err := data.Reader().SeekPC(address)
 	if err != nil {

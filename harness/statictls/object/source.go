@@ -2,10 +2,12 @@ package object
 
 import (
 	"cmp"
+	"debug/dwarf"
 	"debug/elf"
 	"encoding/hex"
 	"io"
 	"slices"
+	"sync"
 )
 
 // Variable is one of a block's variables.
@@ -26,6 +28,7 @@ type Source struct {
 	code, names *reader
 	sections    []section
 	symbols     []namedSymbol
+	debugInfo   func() *dwarf.Data
 }
 
 type namedSymbol struct {
@@ -52,6 +55,7 @@ func (s *Source) UseNames(from io.ReaderAt, size int64) {
 		return
 	}
 	s.names, s.sections, s.symbols = r, r.sections(), nil
+	s.debugInfo = sync.OnceValue(func() *dwarf.Data { return r.debugInfo(s.sections) })
 	table := cmp.Or(named(s.sections, ".symtab"), named(s.sections, ".dynsym"))
 	if table.link >= uint64(len(s.sections)) {
 		return
@@ -126,11 +130,7 @@ func (s *Source) Sites(a Access, most int) (sites []Site, count int) {
 		addresses = rewritten // a compiler can choose the same instructions
 	}
 	for _, address := range addresses[:min(most, len(addresses))] {
-		site := Site{Address: address, Function: s.symbolAt(elf.STT_FUNC, address)}
-		if s.names != nil {
-			site.Line = s.names.sourceLine(s.sections, address)
-		}
-		sites = append(sites, site)
+		sites = append(sites, Site{address, s.symbolAt(elf.STT_FUNC, address), s.line(address)})
 	}
 	return sites, count
 }
