@@ -53,7 +53,7 @@ func parseCache(content []byte) map[string][]string {
 func (s *System) readConfig(name string, seen map[string]bool) (folders []string, err error) {
 	place, err := s.Root.Find(name)
 	if err != nil || seen[place.Path] {
-		return nil, nil //nolint:nilerr // ldconfig does without it too
+		return nil, nil // ldconfig does without it too
 	}
 	seen[place.Path] = true
 	content, err := s.Root.ReadFile(name)
