@@ -13,6 +13,7 @@ import (
 	"github.com/abilab-dev/abilab/fixtures"
 	"github.com/abilab-dev/abilab/harness/build"
 	"github.com/abilab-dev/abilab/harness/lab/labtest"
+	"github.com/abilab-dev/abilab/harness/prove/loader"
 	"github.com/abilab-dev/abilab/harness/statictls"
 	"github.com/abilab-dev/abilab/harness/statictls/rootfs"
 	"github.com/abilab-dev/abilab/harness/target"
@@ -49,36 +50,51 @@ func (w world) compileTemplates() map[string][]byte {
 	return compiled
 }
 
+// try generates a case, and returns the sorts that it is of. One of them is "agree" if the real loader does.
+func (w world) try(system *statictls.System, guest *loader.Guest, compiled map[string][]byte, number int) []string {
+	g := generator{
+		Rand: rand.New(rand.NewPCG(*seed, uint64(number))), libc: w.toolchain.Libc, compiled: compiled,
+		dir: fmt.Sprint("/case", number), files: map[string][]byte{},
+	}
+	g.generate()
+	// The guest gets every file, and not just those that the model finds.
+	var steps []rootfs.Step
+	for name, content := range g.files {
+		steps = append(steps, w.write(name, content))
+	}
+	if err := guest.Copy(w.t.Context(), steps, nil); err != nil {
+		w.t.Fatal(err)
+	}
+	p, err := system.Predict(g.scenario)
+	if err != nil {
+		w.t.Errorf("case %d: %v", number, err)
+	} else if w.expectBorneOut(guest, p) {
+		return append(sortsOf(p), "cases")
+	}
+	return []string{"cases"}
+}
+
 // agree deals cases out to the targets in turn, and returns how many there were of each sort.
 func agree(t *testing.T, selection target.Selection, cases int) map[string]int {
 	t.Helper()
-	workshop, targets, tally := labtest.Open(t, toolbox.Auto), must(selection.Targets()), map[string]int{}
-	for first, on := range targets {
-		t.Run(on.String(), func(t *testing.T) {
-			w := newWorld(t, workshop, on)
-			compiled := w.compileTemplates()
-			system, guest := w.boot()
-			for number := first; number < cases; number += len(targets) {
-				g := generator{Rand: rand.New(rand.NewPCG(*seed, uint64(number))), libc: w.toolchain.Libc, compiled: compiled, dir: fmt.Sprint("/case", number), files: map[string][]byte{}}
-				g.generate()
-				// The guest gets every file, and not just those that the model finds.
-				var steps []rootfs.Step
-				for name, content := range g.files {
-					steps = append(steps, w.write(name, content))
+	workshop, targets := labtest.Open(t, toolbox.Auto), must(selection.Targets())
+	sorts := make([][]string, len(targets))
+	t.Run("on", func(t *testing.T) {
+		for first, on := range targets {
+			t.Run(on.String(), func(t *testing.T) {
+				t.Parallel()
+				w := newWorld(t, workshop, on)
+				compiled := w.compileTemplates()
+				system, guest := w.boot()
+				for number := first; number < cases; number += len(targets) {
+					sorts[first] = append(sorts[first], w.try(system, guest, compiled, number)...)
 				}
-				if err := guest.Copy(t.Context(), steps, nil); err != nil {
-					t.Fatal(err)
-				}
-				tally["cases"]++
-				if p, err := system.Predict(g.scenario); err != nil {
-					t.Errorf("case %d: %v", number, err)
-				} else if w.expectBorneOut(guest, p) {
-					for _, sort := range sortsOf(p) {
-						tally[sort]++
-					}
-				}
-			}
-		})
+			})
+		}
+	})
+	tally := map[string]int{}
+	for _, sort := range slices.Concat(sorts...) {
+		tally[sort]++
 	}
 	var lines []string
 	for _, sort := range slices.Sorted(maps.Keys(tally)) {

@@ -66,6 +66,13 @@ func (g *generator) environment() {
 		name := fmt.Sprintf("%s/lib/auditor%d.so", g.dir, len(g.scenario.Audit))
 		g.files[name], g.scenario.Audit = g.compiled[auditor], append(g.scenario.Audit, name)
 	}
+	// Only with an auditor does it show whether a loader puts off a start-up library's descriptors.
+	if len(g.scenario.Audit) > 0 && g.chance(70) {
+		lazy := forge.File{ABI: g.libc.ABI, Soname: "liblazy.so", Needed: []string{"libc.so.6"}, Accesses: []forge.Access{{Model: object.Descriptor}}}
+		lazy.Block = object.Block{Size: 1 + g.Int64N(200), Align: 1}
+		g.write(&lazy)
+		g.scenario.Preload = append(g.scenario.Preload, g.dir+"/lib/"+lazy.Soname)
+	}
 }
 
 // addCompiled has the program load some of gcc's libraries, or has a forged library need them.
