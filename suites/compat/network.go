@@ -72,6 +72,13 @@ func init() {
 			expectAlike(g, network("tap_filter"), succeed("create", "attach"))
 		})
 
+	suite.Check("tun-no-filter", "TUNGETFILTER and TUNDETACHFILTER work on a tap device that has no filter",
+		ImplementationDefined, withNetwork.Needs("CONFIG_TUN"), Cites("Linux, include/uapi/linux/if_tun.h, TUNGETFILTER and TUNDETACHFILTER"),
+		func(g *Guest) {
+			g.Modules("tun")
+			expectAlike(g, network("tap_without_filter"), merged(succeed("create", "get", "detach"), Want{"is_empty": Yes}))
+		})
+
 	suite.Check("ppp-unit", "a PPP unit follows the pointers in filters and compression options, and gives idle times in both widths",
 		Required, withNetwork.Needs("CONFIG_PPP", "CONFIG_PPP_FILTER"), Cites("Linux, Documentation/networking/ppp_generic.rst, Interface to pppd"),
 		func(g *Guest) {

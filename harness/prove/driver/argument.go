@@ -133,7 +133,8 @@ func bytesType(count int64) *uapi.Type {
 	return &uapi.Type{Kind: uapi.Array, Size: count, Count: count, Element: &uapi.Type{Kind: uapi.Unsigned, Size: 1}}
 }
 
-var reservedName = regexp.MustCompile(`(?i)reserved|unused|spare|mbz|^_*(pad|res[v_\d]|rsv)|_pad`)
+// No caller sets these. ALSA's indirect is obsolete, and only its compat handler still refuses it.
+var reservedName = regexp.MustCompile(`(?i)reserved|unused|spare|mbz|obsolete|deprecated|^indirect$|^_*(pad|res[v_\d]|rsv)|_pad`)
 
 // walk adds the cells of a type. at says where it lies.
 func (a *argument) walk(t [2]*uapi.Type, at cell) {

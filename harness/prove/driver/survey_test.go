@@ -73,11 +73,13 @@ func TestSurveyOfStockDrivers(t *testing.T) {
 		{"rtc", subject{header: "linux/rtc.h", device: "/dev/rtc0"}, none},
 		{"nsfs", subject{header: "linux/nsfs.h", device: "/proc/self/ns/mnt", abis: "i386"}, none},
 		{"joydev", subject{header: "linux/joystick.h", modules: stock, device: "/dev/input/js0", setup: "joystick.c", abis: "i386"}, none},
-		{"snd-timer", subject{header: "sound/asound.h", modules: stock, device: "/dev/snd/timer", setup: "sound_timer.c", only: "SNDRV_TIMER_*", abis: "i386"}, none},
+		{"snd-timer", subject{header: "sound/asound.h", modules: stock, device: "/dev/snd/timer", setup: "sound_timer.c", only: "SNDRV_TIMER_*", abis: "i386"}, verdicts{
+			"SNDRV_TIMER_IOCTL_GINFO": "broken: ENOTTY", "SNDRV_TIMER_IOCTL_GSTATUS": "broken: ENOTTY", "SNDRV_TIMER_IOCTL_STATUS": "broken: ENOTTY", "*": notBroken,
+		}},
 		{"snd-control", subject{header: "sound/asound.h", modules: stock, device: "/dev/snd/controlC0", only: "SNDRV_CTL_*", abis: "i386"}, none},
 		{"snd-seq", subject{header: "sound/asequencer.h", modules: stock, device: "/dev/snd/seq", abis: "i386"}, none},
 		{"tun", subject{header: "linux/if_tun.h", modules: stock, device: "/dev/net/tun", setup: "tun.c", only: "*FILTER,*OFFLOAD,*SNDBUF,*FEATURES", abis: "i386"},
-			verdicts{"TUNATTACHFILTER": "broken", "*": notBroken}},
+			verdicts{"TUNATTACHFILTER": "broken", "TUNDETACHFILTER": "broken", "TUNGETFILTER": "broken", "*": notBroken}},
 		{"ppp", subject{header: "linux/ppp-ioctl.h", modules: stock, device: "/dev/ppp", setup: "ppp.c", only: "*IDLE*,*PASS,*ACTIVE,*COMPRESS,*NPMODE,*UNIT", abis: "i386"}, none},
 		{"loop", subject{
 			header: "linux/loop.h", modules: stock, device: "/dev/loop0", setup: "loop.c", only: "*STATUS*,*BLOCK_SIZE", abis: "i386",
