@@ -30,7 +30,7 @@ func assemble(header string, outcomes []outcome) Report {
 	for _, o := range outcomes {
 		for i, ioctl := range report.Ioctls {
 			if _, has := o.views[ioctl.Name]; !has && o.refusal == "" && o.failures[ioctl.Name] == "" && o.preamble.timeBits == 0 {
-				report.Ioctls[i].Lacking = append(ioctl.Lacking, Caller{ABI: o.toolchain.ABI})
+				report.Ioctls[i].Lacking = append(report.Ioctls[i].Lacking, Caller{ABI: o.toolchain.ABI})
 			}
 		}
 	}

@@ -123,9 +123,9 @@ func (r *Reader) settle(ctx context.Context, blank, before reading) (best outcom
 
 // withOtherTime adds a reading with the other width of time_t, where an ABI has two and the header can tell.
 func (r *Reader) withOtherTime(ctx context.Context, usual outcome) ([]outcome, error) {
-	abi := usual.toolchain.ABI
+	abi, compiles := usual.toolchain.ABI, usual.refusal == ""
 	usesLibcTypes := slices.ContainsFunc(usual.files, func(file string) bool { return File(file).is("bits/types.h") })
-	if abi != target.I386 && abi != target.ARMv7 || usual.refusal != "" || !usesLibcTypes && !strings.Contains(r.ownText(usual.reading), "_BITS") {
+	if abi != target.I386 && abi != target.ARMv7 || !compiles || !usesLibcTypes && !strings.Contains(r.ownText(usual.reading), "_BITS") {
 		return []outcome{usual}, nil
 	}
 	blank := usual.reading

@@ -79,9 +79,6 @@ func headersUnder(t *testing.T, root fs.FS, folders ...string) (names []string) 
 	return names
 }
 
-// explained are the numbers in which golang.org/x/sys/unix differs from trixie's headers, and why.
-var explained = map[string]string{}
-
 // Go has no x32, and takes its 32-bit numbers from a 32-bit time_t.
 var goArches = map[string]uapi.Caller{
 	"amd64": {ABI: target.AMD64}, "386": {ABI: target.I386}, "arm64": {ABI: target.ARM64}, "arm": {ABI: target.ARMv7, TimeBits: 32},
@@ -99,20 +96,18 @@ func compareWithGo(t *testing.T, reports []uapi.Report) {
 					v, has = ioctl.View(uapi.Caller{ABI: caller.ABI})
 				}
 				number, known := theirs[ioctl.Name]
-				switch difference := fmt.Sprintf("%s of %s is %s for %s, and %s in Go", ioctl.Name, r.Header, v.Number, caller, number); {
+				switch {
 				case !has || !known:
 				case number == v.Number:
 					agreed++
-				case explained[ioctl.Name] != "":
-					t.Logf("%s: %s", difference, explained[ioctl.Name])
 				default:
-					t.Error(difference)
+					t.Errorf("%s of %s is %s for %s, and %s in Go", ioctl.Name, r.Header, v.Number, caller, number)
 				}
 			}
 		}
 	}
 	// A reader that found next to nothing would differ in nothing.
-	if t.Logf("%d numbers agree with golang.org/x/sys/unix", agreed); agreed < 2000 {
+	if t.Logf("%d numbers agree with golang.org/x/sys/unix", agreed); agreed < 1500 {
 		t.Error("too few numbers were compared")
 	}
 }

@@ -101,8 +101,8 @@ func (b *bench) prove(ctx context.Context, header uapi.Report, ioctl uapi.Ioctl,
 }
 
 // bogusNumber has the type of a real one, and the highest serial number that the header does not use, short of the favourites at the top.
-func bogusNumber(ioctls []uapi.Ioctl, real uapi.Number) uapi.Number {
-	bogus := real&0xff00 | 0xed
+func bogusNumber(ioctls []uapi.Ioctl, like uapi.Number) uapi.Number {
+	bogus := like&0xff00 | 0xed
 	for bogus&0xff > 0 && slices.ContainsFunc(ioctls, func(i uapi.Ioctl) bool { return i.Views[0].Number&0xffff == bogus }) {
 		bogus--
 	}

@@ -98,7 +98,7 @@ func (a argument) pointerTrials(hasSetup bool) []trial {
 			return 1<<(min(c.bits[native], c.bits[narrow])-1) | (rank + 3)
 		}),
 	} {
-		if !slices.ContainsFunc(trials, func(other trial) bool { return maps.Equal(other.values, t.values) && !(other.given && hasSetup) }) {
+		if !slices.ContainsFunc(trials, func(other trial) bool { return maps.Equal(other.values, t.values) && (!other.given || !hasSetup) }) {
 			trials = append(trials, t)
 		}
 	}
