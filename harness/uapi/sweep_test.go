@@ -3,7 +3,6 @@
 package uapi_test
 
 import (
-	"fmt"
 	"go/ast"
 	"go/parser"
 	"go/token"

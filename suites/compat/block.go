@@ -66,4 +66,12 @@ func init() {
 				"add": NoError, "first_sector": Equal(5 * gib / sector), "sectors": Equal(gib / sector), "delete_from_end_of_mapping": NoError,
 			})
 		})
+
+	suite.Check("block-trace", "BLKTRACESETUP, whose struct is shorter on i386 alone, sets up a trace and names the device",
+		ImplementationDefined, withLoop, Cites(blockIoctls+"; kernel/trace/blktrace.c, blk_trace_ioctl"),
+		func(g *Guest) {
+			// Not in the scope, which would put all of tracing into each kernel that abilab builds.
+			g.Needs("CONFIG_BLK_DEV_IO_TRACE")
+			expectAlike(g, loopDevice(g, "trace"), Want{"set_up": NoError, "names_the_device": Yes})
+		})
 }
