@@ -90,3 +90,18 @@ func (g *generator) addCompiled() {
 		}
 	}
 }
+
+// addRivals may load a modest TLSDESC library and then a large initial-exec one, whose order can decide the verdict.
+func (g *generator) addRivals() {
+	if !g.isGlibc() || !g.chance(30) {
+		return
+	}
+	var rivals []statictls.Dlopen
+	for i, model := range []object.Model{object.Descriptor, object.InitialExec} {
+		rival := forge.File{ABI: g.libc.ABI, Soname: fmt.Sprintf("librival%d.so", i), Needed: []string{"libc.so.6"}, Accesses: []forge.Access{{Model: model}}}
+		rival.Block = object.Block{Size: []int64{250, 1200}[i] + g.Int64N(300), Align: 1 << g.IntN(5)}
+		g.write(&rival)
+		rivals = append(rivals, statictls.Dlopen{Name: rival.Soname})
+	}
+	g.scenario.Loads = slices.Insert(g.scenario.Loads, g.IntN(len(g.scenario.Loads)+1), rivals...)
+}

@@ -70,6 +70,7 @@ func (g *generator) generate() {
 	program := g.program()
 	g.environment()
 	g.addCompiled()
+	g.addRivals()
 	for _, lib := range g.libraries {
 		g.addAccesses(lib, program)
 	}
