@@ -82,7 +82,9 @@ func (i Ioctl) Notes() (notes []Note) {
 	}
 	add(SameNumber, "DANGER: same number, another layout, so a driver that does not translate misreads it in silence: %s", i.clashes()...)
 	first := i.Views[0]
-	if first.SizeOfPointer {
+	if first.SizeOfPointer && first.Argument == nil {
+		add(PointerAsSize, "the number holds the size of the pointer %s, and the layout behind it is unknown; give its type with --arg", first.Declared)
+	} else if first.SizeOfPointer {
 		add(PointerAsSize, "the number holds the size of the pointer %s, which hides the layout behind it", first.Declared)
 	}
 	add(NestedPointer, "nested pointers, which need compat_ptr(): %s", first.Argument.find(func(m Member) bool { return m.Type.Kind == Pointer && m.Name != "" })...)

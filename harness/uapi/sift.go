@@ -3,6 +3,7 @@ package uapi
 import (
 	"errors"
 	"fmt"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -36,6 +37,14 @@ type headerError string
 
 func (e headerError) Error() string { return string(e) }
 
+// blameHeader leaves out a place in our own file, which would tell a user nothing.
+func blameHeader(place, message string) headerError {
+	if !filepath.IsAbs(place) {
+		return headerError(message)
+	}
+	return headerError(HostPaths(place + ": " + message))
+}
+
 // sift has a compiler try all the items after a preamble, and on a refusal sets the guilty apart, so that they sink no other.
 // It returns the compiler's objection to each of those. An error in the preamble is a headerError.
 func sift(preamble string, items []item, try func(source string) error) (failures map[string]string, err error) {
@@ -59,7 +68,7 @@ func sift(preamble string, items []item, try func(source string) error) (failure
 		case len(objections) == 0:
 			return nil, err
 		case len(group) == 0 || !strings.HasPrefix(objections[0][1], itemFile):
-			return nil, headerError(HostPaths(objections[0][1] + ": " + objections[0][2]))
+			return nil, blameHeader(objections[0][1], objections[0][2])
 		case len(group) == 1:
 			// A header that ends in the middle of a declaration fails only on what follows it.
 			if len(failures) == 0 {

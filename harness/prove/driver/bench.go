@@ -104,8 +104,10 @@ func buildCaller(ctx context.Context, workshop *lab.Lab, t target.Target, preamb
 	}
 	program, err := toolchain.Build(ctx, spec)
 	if refusal, refused := errors.AsType[*build.RefusedError](err); refused && preamble.Companion != "" {
-		return nil, fmt.Errorf("%s must define void setup(struct ioctl_call *call), and does not build for %s:\n%s",
-			preamble.Companion, t.ABI, strings.TrimSpace(uapi.HostPaths(refusal.Output)))
+		if strings.Contains(refusal.Output, "undefined reference to `setup'") {
+			return nil, fmt.Errorf("%s must define void setup(struct ioctl_call *call)", preamble.Companion)
+		}
+		return nil, fmt.Errorf("%s does not build for %s:\n%s", preamble.Companion, t.ABI, strings.TrimSpace(uapi.HostPaths(refusal.Output)))
 	} else if err != nil {
 		return nil, err
 	}

@@ -105,22 +105,36 @@ func (c *comparison) compareTrial(i int) {
 }
 
 func (c *comparison) compareOutcomes(i int, want, got call) {
-	everWorks := slices.ContainsFunc(c.natives[0].calls, call.ok)
-	text := fmt.Sprintf("a native caller gets %s and this one %s", want.outcome(), got.outcome())
-	switch {
-	case c.trials[i].byValue && !want.ok() && (want.errno == syscall.EFAULT || got.errno == syscall.EFAULT):
+	t, text := c.trials[i], fmt.Sprintf("a native caller gets %s and this one %s", want.outcome(), got.outcome())
+	switch excuse := c.excuse(t, want, got); {
+	case t.byValue && !want.ok() && (want.errno == syscall.EFAULT || got.errno == syscall.EFAULT):
 		// A compat handler may fetch a bad pointer before the check that the native one begins with.
-	case !everWorks && !want.ok() && !got.ok() && want.errno == c.unknown[native] && got.errno == c.unknown[narrow]:
-		c.doubts = append(c.doubts, text+", as each does for a command that does not exist")
-	case want.ok() && (got.errno == syscall.EOVERFLOW || got.errno == syscall.EFBIG) && (!c.typed() || c.overflows(want.after)):
-		c.doubts = append(c.doubts, text+", rightly if the answer does not fit in 32 bits")
-	case got.errno == syscall.EFAULT && c.guarded && !c.trials[i].byValue:
+	case excuse != "":
+		c.doubts = append(c.doubts, text+excuse)
+	case got.errno == syscall.EFAULT && c.guarded && !t.byValue:
 		c.differ(i, outcomeSubject, fmt.Sprintf("%s: the driver reaches beyond its %d bytes, or misreads a pointer", text, c.blocks[0].size[narrow]))
 	case !got.ok() && got.errno == c.unknown[narrow]:
 		c.differ(i, outcomeSubject, text+", as for a command that does not exist")
 	default:
 		c.differ(i, outcomeSubject, text)
 	}
+}
+
+// excuse says why a correct driver might answer the two sides differently, or returns "".
+func (c *comparison) excuse(t trial, want, got call) string {
+	refused, faults := !want.ok() && !got.ok(), want.errno == syscall.EFAULT || got.errno == syscall.EFAULT
+	switch {
+	case refused && [2]syscall.Errno{want.errno, got.errno} == c.unknown && !slices.ContainsFunc(c.natives[0].calls, call.ok):
+		return ", as each does for a command that does not exist"
+	case want.ok() && (got.errno == syscall.EOVERFLOW || got.errno == syscall.EFBIG) && (!c.typed() || c.overflows(want.after)):
+		return ", rightly if the answer does not fit in 32 bits"
+	case refused && faults && !t.given && slices.ContainsFunc(c.got.calls, call.ok):
+		// As with EVIOCSMASK, which wants a whole number of the caller's longs before it looks at the address.
+		return " for " + t.name + ", one of which it seems to take for an address; other calls succeed"
+	case t.garbage && got.errno == syscall.EINVAL:
+		return " once its padding holds garbage, which a driver may refuse"
+	}
+	return ""
 }
 
 func (c *comparison) overflows(answer image) bool {

@@ -1,6 +1,7 @@
 package driver
 
 import (
+	"cmp"
 	"maps"
 	"math/rand/v2"
 	"strings"
@@ -27,7 +28,9 @@ func spanPlan() plan {
 // answer is how a driver treats each call: it fails, or sets cells and leaves the others.
 type answer struct {
 	errno, short syscall.Errno
-	cells        map[int]int64
+	// generated is the error for all but the first trial, and garbage for the one that fills the padding.
+	generated, garbage syscall.Errno
+	cells              map[int]int64
 }
 
 func (a answer) run(p plan, on side) run {
@@ -36,6 +39,12 @@ func (a answer) run(p plan, on side) run {
 		c, values := call{errno: a.errno}, map[int]int64{}
 		if maps.Copy(values, t.values); t.short {
 			c.errno = a.short
+		}
+		if t.garbage {
+			c.errno = cmp.Or(c.errno, a.garbage)
+		}
+		if !t.given {
+			c.errno = cmp.Or(c.errno, a.generated)
 		}
 		maps.Copy(values, a.cells)
 		c.after = p.image(on, trial{values: values})
@@ -66,6 +75,9 @@ func TestVerdicts(t *testing.T) {
 		"stops short":              {[]answer{{short: syscall.EFAULT}}, []answer{{}}, "inconclusive: touches length for a native caller"},
 		"refused alike":            {[]answer{fails(syscall.EPERM)}, []answer{fails(syscall.EPERM)}, "inconclusive: both sides get EPERM"},
 		"refused otherwise":        {[]answer{fails(syscall.EPERM)}, []answer{fails(syscall.ENOTTY)}, "broken: EPERM and this one ENOTTY"},
+		"a number for an address":  {[]answer{{generated: syscall.EINVAL}}, []answer{{generated: syscall.EFAULT}}, "inconclusive: for an address"},
+		"a fault for no reason":    {[]answer{{}}, []answer{{generated: syscall.EFAULT}}, "broken: reaches beyond"},
+		"wants clean padding":      {[]answer{{}}, []answer{{garbage: syscall.EINVAL}}, "inconclusive: padding"},
 		"unknown to both handlers": {[]answer{fails(syscall.EINVAL)}, []answer{fails(syscall.ENOTTY)}, "inconclusive: does not exist"},
 	} {
 		p := spanPlan()
