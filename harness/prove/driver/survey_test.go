@@ -91,7 +91,7 @@ func TestSurveyOfStockDrivers(t *testing.T) {
 		{"evdev", subject{header: "linux/input.h", modules: stock, device: "/dev/input/event0", only: "*MASK,*ID,*NAME,*LED,*SFF", abis: "i386"}, none},
 		{"watchdog", subject{header: "linux/watchdog.h", modules: stock, device: "/dev/watchdog", abis: "i386"}, none},
 		{"vhost-net", subject{header: "linux/vhost.h", modules: stock, device: "/dev/vhost-net", only: "*FEATURES,*OWNER", abis: "i386"}, none},
-		{"mtd", subject{header: "mtd/mtd-abi.h", modules: "mtdram", device: "/dev/mtd0", abis: "i386"}, none},
+		{"mtd", subject{header: "mtd/mtd-abi.h", modules: "mtdram", device: "/dev/mtd0", abis: "i386"}, verdicts{"MEMREAD": "broken: ENOTTY", "*": notBroken}},
 		{"random", subject{header: "linux/random.h", device: "/dev/random", abis: "armv7"}, none},
 		{"rfkill", subject{header: "linux/rfkill.h", modules: stock, device: "/dev/rfkill", abis: "armv7"}, none},
 		{"userfaultfd", subject{header: "linux/userfaultfd.h", setup: "userfaultfd.c", only: "UFFDIO_API", abis: "armv7"}, none},

@@ -1,0 +1,20 @@
+package compat
+
+import (
+	. "github.com/onsi/gomega"
+
+	. "github.com/abilab-dev/abilab/harness"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+func init() {
+	// Of Debian's 64-bit kernels only amd64's has mtdram.
+	suite.Check("mtd-read", "MEMREAD, whose struct is shorter on i386 alone, is understood",
+		ImplementationDefined, On(ABI(target.I386, target.X32)).KernelSince(target.Bookworm), Cites("Linux, drivers/mtd/mtdchar.c, mtdchar_read_ioctl"),
+		func(g *Guest) {
+			g.Needs("CONFIG_MTD_MTDRAM")
+			g.Modules("mtdram")
+			// Memory has no out-of-band data, so the refusal shows that the call got through.
+			expectAlike(g, scenario{source: "compat/flash.c"}, Want{"describe": NoError, "read": Equal("EOPNOTSUPP")})
+		})
+}
