@@ -59,7 +59,10 @@ func (h kvmHost) offer() (string, error) {
 	}
 	defer device.Close()
 	boot, err := os.ReadFile(h.bootID)
-	return cache.Key(string(boot)), err
+	if err != nil {
+		return "", err
+	}
+	return cache.Key(string(boot)), nil
 }
 
 // accelerate moves an emulated machine to KVM, if that is wanted and works.
@@ -72,7 +75,7 @@ func (l *Lab) accelerate(ctx context.Context, emulated guest.Machine) (guest.Mac
 	hostBoot, err := l.kvm.offer()
 	if err != nil && insist {
 		return emulated, fmt.Errorf("KVM is not safe here, so choose --accel tcg: %w", err)
-	} else if err != nil {
+	} else if hostBoot == "" {
 		return emulated, nil
 	}
 	fast := emulated

@@ -119,7 +119,9 @@ var archTable = map[Arch]ArchInfo{
 		KernelOption: "CONFIG_ARM64", KernelImage: "arch/arm64/boot/Image",
 		// cortex-a72 has a 32-bit EL0, and no pointer authentication, which is slow to emulate.
 		QEMU: "qemu-system-aarch64", QEMUPackage: "qemu-system-arm", Machine: "virt", CPU: "cortex-a72",
-		VirtioBus: "device", Transport: "virtio_mmio", KernelArgs: []string{"console=ttyAMA0"},
+		VirtioBus: "device", Transport: "virtio_mmio",
+		// With KPTI, QEMU flushes its TLB at every system call. The checks that it bears on switch it on.
+		KernelArgs: []string{"console=ttyAMA0", "kpti=0"},
 	},
 	ArchARMv5: {
 		ABIs: []ABI{ARMv5}, Debian: "armel", Kbuild: "arm", Triple: "arm-linux-gnueabi",

@@ -4,11 +4,19 @@ import (
 	. "github.com/onsi/gomega"
 
 	. "github.com/abilab-dev/abilab/harness"
+	"github.com/abilab-dev/abilab/harness/target"
 )
 
 const execSources = "Linux, flush_thread in arch/{x86,arm,arm64}/kernel/process.c and start_thread_common in arch/x86/kernel/process_64.c"
 
 func init() {
+	suite.Check("arm64-without-kpti", "with no KPTI trampoline to clear TPIDRRO_EL0, the context switch alone keeps the registers for each thread, and hidden",
+		ImplementationDefined, On(Arch(target.ArchARM64)), Cites("Linux, tls_thread_switch in arch/arm64/kernel/process.c"),
+		func(g *Guest) {
+			expectKeptInTurns(g.As("switch"), usual, "block")
+			expectHidden(g.As("neighbour"), usual, g.Native())
+		})
+
 	suite.Check("exec-clears-registers", "a new program finds nothing of the old one's in its thread-pointer registers",
 		ImplementationDefined, Everywhere, Cites(execSources),
 		func(g *Guest) { expectClearedByExec(g, g) })
@@ -47,10 +55,12 @@ func expectClearedByExec(writer, reader *Guest) {
 }
 
 func expectHiddenFromNeighbour(writer, reader *Guest) {
-	inEachWay(writer, func(g *Guest, w way) {
-		facts := g.Probe("errno/registers/leaks.c", Args(string(w), "neighbour"), witnessFor(reader))
-		Expect(facts).To(HaveFact("samples", Equal(5)))
-		Expect(facts).To(HaveFacts(allOwn(g, w, "writer")))
-		Expect(facts).To(HaveFacts(allZero(reader, "after_switch")))
-	})
+	inEachWay(writer, func(g *Guest, w way) { expectHidden(g, w, reader) })
+}
+
+func expectHidden(writer *Guest, w way, reader *Guest) {
+	facts := writer.Probe("errno/registers/leaks.c", Args(string(w), "neighbour"), witnessFor(reader))
+	Expect(facts).To(HaveFact("samples", Equal(5)))
+	Expect(facts).To(HaveFacts(allOwn(writer, w, "writer")))
+	Expect(facts).To(HaveFacts(allZero(reader, "after_switch")))
 }

@@ -45,6 +45,10 @@ var registerSets = map[target.ABI]registerSet{
 
 // inEachWay judges once for each way that the ABI has, with the way as the facts' label.
 func inEachWay(g *Guest, judge func(*Guest, way)) {
+	// KPTI's entry code borrows TPIDRRO_EL0, which is the harder case. arm64-without-kpti has the other.
+	if g.Is(Arch(target.ArchARM64)) && g.Is(Offers(target.InGuest)) {
+		g.Reboot(Boot{KernelArgs: "kpti=1"})
+	}
 	for _, w := range registerSets[g.ABI()].ways {
 		judge(g.As(string(w)), w)
 	}
