@@ -50,17 +50,27 @@ func (s *System) Scan(dir string, base Scenario) (r Ranking, err error) {
 	if err != nil {
 		return r, err
 	}
+	// A link counts if it is the first to a file that the walk does not reach by itself.
+	linked := map[string]bool{}
+	leadsOut := func(link string) bool {
+		to, err := s.Root.Find(link)
+		if err != nil || !to.Info.Mode().IsRegular() || linked[to.Path] {
+			return false
+		}
+		linked[to.Path] = true
+		return !strings.HasPrefix(to.Path, strings.TrimSuffix(folder.Path, "/")+"/")
+	}
 	err = fs.WalkDir(os.DirFS(folder.Host), ".", func(name string, entry fs.DirEntry, unreadable error) error {
 		name = strings.TrimSuffix(dir, "/") + "/" + name
 		if unreadable != nil {
 			r.Libraries = append(r.Libraries, Ranked{Library: name, Verdict: NotJudged, Error: unreadable.Error()})
-		} else if entry.Type().IsRegular() && s.isLibrary(name) {
+		} else if (entry.Type().IsRegular() || entry.Type() == fs.ModeSymlink && leadsOut(name)) && s.isLibrary(name) {
 			r.Libraries = append(r.Libraries, s.rank(name, base))
 		}
 		return nil
 	})
 	if err == nil && len(r.Libraries) == 0 {
-		err = fmt.Errorf("there is no shared library under %s; links are not followed", dir)
+		err = fmt.Errorf("there is no shared library under %s; links to folders are not followed", dir)
 	}
 	rank := map[Verdict]int{Fails: 0, Fits: 1, NotJudged: 2}
 	slices.SortStableFunc(r.Libraries, func(a, b Ranked) int {

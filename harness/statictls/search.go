@@ -27,7 +27,10 @@ var (
 func (l *linker) obtain(n *namespace, name string, by *library) (*library, error) {
 	if l.libc.Name == target.Musl && partOfMusl.MatchString(name) {
 		return l.loader, nil
-	} else if known := n.names[name]; known != nil {
+	} else if l.libc.Name == target.Glibc && strings.Contains(name, "/") {
+		name = l.expand(name, by) // first, since $ORIGIN/a.so is another file for each library that needs it
+	}
+	if known := n.names[name]; known != nil {
 		return known, nil
 	}
 	found, err := l.search(name, by)
@@ -35,6 +38,8 @@ func (l *linker) obtain(n *namespace, name string, by *library) (*library, error
 		return nil, err
 	} else if found.Program {
 		return nil, fmt.Errorf("%s is a program, not a library", found.name)
+	} else if found.Filtee != "" && l.libc.Name == target.Glibc {
+		return nil, incomplete("%s is a filter for %s, and filter libraries are not modelled", found.name, found.Filtee)
 	}
 	i := slices.IndexFunc(n.all, func(other *library) bool { return os.SameFile(other.place.Info, found.place.Info) })
 	if l.spend(len(n.all)); i < 0 {
@@ -60,9 +65,6 @@ func (l *linker) publish(n *namespace, lib *library) {
 func (l *linker) search(name string, by *library) (file, error) {
 	const longestName = 255
 	if strings.Contains(name, "/") || len(name) > longestName {
-		if l.libc.Name == target.Glibc {
-			name = l.expand(name, by)
-		}
 		return l.readOwn(name)
 	}
 	var passedOver error

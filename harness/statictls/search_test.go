@@ -75,6 +75,26 @@ func TestOneFileUnderTwoNamesIsChargedOnce(t *testing.T) {
 	w.Expect(w.predict(loading("a.so", "b.so", "/lib/./a.so")).FreeBytes).To(BeEquivalentTo(712))
 }
 
+func TestOriginInANeededNameIsEachLibrarysOwn(t *testing.T) {
+	w := newWorld(t, glibc236)
+	for folder, size := range map[string]int64{"/small": 8, "/large": 9000} {
+		w.add(folder+"/inner.so", block(object.InitialExec, size))
+		w.add(folder+"/outer.so", forge.File{Needed: []string{"$ORIGIN/inner.so"}})
+	}
+	w.Expect(w.predict(loading("/small/outer.so", "/large/outer.so")).Failure).To(HaveField("Named", "/large/inner.so"))
+}
+
+func TestScanFollowsLinksThatLeadOutOfItsFolder(t *testing.T) {
+	w := newWorld(t, glibc236)
+	w.add("/d/small.so.1", block(object.InitialExec, 8))
+	w.add("/d2/large.so", block(object.InitialExec, 9000))
+	for link, to := range map[string]string{"small.so": "small.so.1", "large.so": "../d2/large.so", "large.so.1": "large.so", "dangling.so": "absent"} {
+		w.Expect(os.Symlink(to, w.root+"/d/"+link)).To(Succeed())
+	}
+	w.Expect(w.system().Scan("/d", statictls.Scenario{})).To(HaveField("Libraries", HaveExactElements(
+		And(HaveField("Library", "/d/large.so"), HaveField("Verdict", statictls.Fails)), HaveField("Library", "/d/small.so.1"))))
+}
+
 func TestBadInputIsNamed(t *testing.T) {
 	w := newWorld(t, glibc236)
 	whole := string(forge.File{ABI: target.AMD64}.Bytes())

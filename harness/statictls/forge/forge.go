@@ -138,6 +138,9 @@ func (f File) writeDynamic(m *image) (address uint64) {
 			m.tag([]elf.DynTag{elf.DT_SONAME, elf.DT_RPATH, elf.DT_RUNPATH}[i], m.text(text))
 		}
 	}
+	if f.Interpreter != "" {
+		m.tag(elf.DT_DEBUG, 0)
+	}
 	flags := elf.DF_BIND_NOW
 	if f.Symbolic {
 		flags |= elf.DF_SYMBOLIC

@@ -53,6 +53,11 @@ func (r *reader) describe(f *File) {
 			f.RunPath, f.HasRunPath = r.name(r.strings, entry.value), true
 		case elf.DT_AUDIT, elf.DT_DEPAUDIT:
 			f.Auditors = append(f.Auditors, strings.FieldsFunc(r.name(r.strings, entry.value), func(c rune) bool { return c == ':' })...)
+		case elf.DT_FILTER, elf.DT_AUXILIARY:
+			f.Filtee = r.name(r.strings, entry.value)
+		case elf.DT_DEBUG:
+			// Old linkers do not mark a PIE, and a library can name an interpreter too. But only a program gets this tag.
+			f.Program = f.Program || f.Interpreter != ""
 		case elf.DT_SYMBOLIC:
 			f.Symbolic = true
 		default:
@@ -61,6 +66,5 @@ func (r *reader) describe(f *File) {
 	if f.HasRunPath {
 		f.RPath = ""
 	}
-	// libc.so.6 names an interpreter too, and old linkers do not mark a PIE.
-	f.Program = f.Program || more&elf.DF_1_PIE != 0 || f.Interpreter != "" && f.Soname == ""
+	f.Program = f.Program || more&elf.DF_1_PIE != 0
 }

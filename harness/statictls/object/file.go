@@ -35,6 +35,8 @@ type File struct {
 	RPath, RunPath string
 	HasRunPath     bool
 	Auditors       []string
+	// Filtee is a library that glibc loads with this one, and searches before it.
+	Filtee string
 
 	Symbolic, NoDefaultFolders, NoDlopen bool
 
