@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+	"golang.org/x/sys/unix"
 
 	"github.com/abilab-dev/abilab/harness/lab"
 	"github.com/abilab-dev/abilab/harness/progress"
@@ -52,6 +53,7 @@ func (f *tlsFlags) add(flags *pflag.FlagSet) {
 	flags.StringArrayVar(&f.audit, "audit", nil, "`LIBS` as in LD_AUDIT; repeatable")
 	flags.StringArrayVar(&f.tunables, "tunables", nil, "`SETTINGS` as in GLIBC_TUNABLES; repeatable")
 	flags.StringArrayVar(&f.searched, "library-path", nil, "`DIRS` as in LD_LIBRARY_PATH; repeatable (default $LD_LIBRARY_PATH)")
+	flags.Int64Var(&f.scenario.RseqBytes, "rseq-bytes", 0, "`SIZE` of the kernel's rseq area: 32, or 64 as on Linux 7.2 (default: this kernel's, but 32 with --root or --verify)")
 	flags.BoolVar(&f.json, "json", false, "print JSON")
 	flags.BoolVar(&f.verify, "verify", false, "repeat the loads, and try each fix, with the real loader in a guest")
 	f.lab.add(flags)
@@ -77,7 +79,24 @@ func (f *tlsFlags) complete(flags *pflag.FlagSet, args []string) error {
 	if s.LibraryPath = strings.Join(f.searched, ":"); f.searched == nil {
 		s.LibraryPath = os.Getenv("LD_LIBRARY_PATH")
 	}
+	if flags.Changed("rseq-bytes") && s.RseqBytes != statictls.SmallRseqBytes && s.RseqBytes != statictls.LargeRseqBytes {
+		return fmt.Errorf("--rseq-bytes must be %d or %d", statictls.SmallRseqBytes, statictls.LargeRseqBytes)
+	} else if s.RseqBytes == 0 && f.root == "" && !f.verify {
+		s.RseqBytes = hostRseqBytes()
+	}
 	return nil
+}
+
+// hostRseqBytes returns 0 on a kernel that is too old to say.
+func hostRseqBytes() int64 {
+	const atRseqAlign = 28
+	vector, _ := unix.Auxv()
+	for _, entry := range vector {
+		if entry[0] == atRseqAlign {
+			return int64(entry[1])
+		}
+	}
+	return 0
 }
 
 func tlsCommand() *cobra.Command {
@@ -116,6 +135,7 @@ does not bear out the answer.`,
 	}
 	f.add(cmd.Flags())
 	cmd.MarkFlagsMutuallyExclusive("scan", "verify")
+	cmd.MarkFlagsMutuallyExclusive("rseq-bytes", "verify") // the guest's kernel decides
 	return cmd
 }
 
@@ -163,6 +183,9 @@ func (f *tlsFlags) predict(cmd *cobra.Command, system *statictls.System) error {
 		}
 		return int(answer.Verified.Status()), nil
 	}))
+	if len(answer.Verified) > 0 {
+		status = answer.Verified.Status() // a failure that the real loader does not show is none
+	}
 	return f.print(answer, status.Worst(ending.status), ending.cause)
 }
 

@@ -17,6 +17,10 @@ type grant struct {
 // allocation is what became of a process's requests, up to the first that stops a load.
 type allocation struct {
 	*process
+	// optional and rebuilt are what it was made with, in place of the scenario's.
+	optional int64
+	rebuilt  map[string]object.Edit
+
 	start, end area
 	granted    []grant
 	refused    *grant
@@ -34,7 +38,7 @@ func (p *process) allocate(optional int64, rebuilt map[string]object.Edit) alloc
 	}
 	t := p.tunables
 	t.optional = optional
-	a := allocation{process: p, start: *layOut(p.libc, blocks, t, p.auditors), nextOptional: math.MaxInt64}
+	a := allocation{process: p, optional: optional, rebuilt: rebuilt, start: *layOut(p.libc, blocks, t, p.auditors, p.rseqBytes()), nextOptional: math.MaxInt64}
 	a.end = a.start
 	for i, s := range p.stages {
 		for _, r := range s.requests {

@@ -41,7 +41,7 @@ func (q *inquiry) tune() ([]Fix, string) {
 		if optional < q.tunables.optional {
 			advice += "; it keeps TLSDESC out of the reserve"
 		}
-		return []Fix{{Tune, advice + ")", changed}}, ""
+		return []Fix{{Tune, advice + ")", last.risks(), changed}}, ""
 	}
 	if g := last.refused; g.refusal == Alignment {
 		return nil, fmt.Sprintf("%s needs an alignment of %d, and no tunable raises the limit of %d", g.definer.shown(), g.block.Align, last.start.align)
@@ -72,7 +72,7 @@ func (q *inquiry) preloading(most int, choose func(allocation) string) []Fix {
 		if a, err = q.try(changed); err != nil {
 			return nil
 		} else if a.refused == nil {
-			return []Fix{{Preload, "start the program with LD_PRELOAD=" + rootfs.Shown(strings.Join(a.scenario.Preload, ":")), a.scenario}}
+			return []Fix{{Preload, "start the program with LD_PRELOAD=" + rootfs.Shown(strings.Join(a.scenario.Preload, ":")), a.risks(), a.scenario}}
 		}
 	}
 	return nil
@@ -93,7 +93,7 @@ func (q *inquiry) reorder() []Fix {
 			for _, load := range a.scenario.Loads {
 				names = append(names, load.Name)
 			}
-			return []Fix{{Reorder, "load in this order: " + strings.Join(names, ", "), a.scenario}}
+			return []Fix{{Reorder, "load in this order: " + strings.Join(names, ", "), a.risks(), a.scenario}}
 		}
 	}
 	return nil

@@ -150,14 +150,6 @@ func (c *Libc) namespaceBytes() int64 {
 	return 144 + 144
 }
 
-// rseqBytes is the size and the alignment of the area that follows the start-up blocks.
-func (c *Libc) rseqBytes() int64 {
-	if c.minor >= 41 {
-		return 32
-	}
-	return 0
-}
-
 // defersDescriptors is true if lazy binding puts off TLSDESC relocations. That shows only with
 // an auditor, and then these versions bind lazily even what was linked with -z now.
 func (c *Libc) defersDescriptors() bool { return c.growsDown() && c.minor < 34 }

@@ -22,8 +22,11 @@ func (s *System) Predict(scenario Scenario) (p Prediction, err error) {
 		return p, err
 	}
 	p = q.budget()
-	p.Risks = append(q.touchRisks(), q.orderRisks()...)
+	p.Risks = append(q.risks(), q.orderRisks()...)
 	if q.refused != nil {
+		if other, condition := q.onOtherKernel(); other.refused == nil {
+			p.Failure.FitsIf = condition
+		}
 		p.Fixes, p.Failure.NoTunable = q.fixes()
 		err = q.blame(p.Failure)
 	}
@@ -80,6 +83,8 @@ func (a allocation) budget() Prediction {
 	return p
 }
 
+func (a allocation) risks() []Risk { return append(a.touchRisks(), a.kernelRisks()...) }
+
 // touchRisks finds blocks that become static in a later stage than their own. Once a thread has used one, it no longer can.
 func (a allocation) touchRisks() []Risk {
 	risks, stageOf := []Risk{}, map[*library]int{}
@@ -95,7 +100,8 @@ func (a allocation) touchRisks() []Risk {
 	for i, s := range a.stages {
 		listed := map[*library]bool{}
 		for _, r := range s.requests {
-			if r.access.Model != object.InitialExec || !late[r.definer] || listed[r.definer] || a.refused != nil && i >= a.refused.stage {
+			demands := r.access.Model == object.InitialExec && a.rebuilt[r.by.place.Path].Model == ""
+			if !demands || !late[r.definer] || listed[r.definer] || a.refused != nil && i >= a.refused.stage {
 				continue
 			}
 			listed[r.definer] = true

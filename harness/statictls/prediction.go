@@ -102,6 +102,8 @@ type Failure struct {
 	Largest []object.Variable `json:"largest_variables"`
 	// NoTunable says why no value of the tunable helps, if none does.
 	NoTunable string `json:"no_tunable,omitempty"`
+	// FitsIf says on what other kernel every load fits as it is, if there is one.
+	FitsIf string `json:"fits_if,omitempty"`
 }
 
 // Access is an initial-exec relocation, and the code that it serves.
@@ -134,6 +136,8 @@ const (
 type Fix struct {
 	Kind   FixKind `json:"kind"`
 	Advice string  `json:"advice"`
+	// Risks are the ways in which a load can fail in spite of it.
+	Risks []Risk `json:"risks"`
 	// Scenario is the prediction's own, with the change made.
 	Scenario Scenario `json:"-"`
 }

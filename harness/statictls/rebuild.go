@@ -17,7 +17,7 @@ func (q *inquiry) fitsRebuilt(rebuilt map[string]object.Edit) bool {
 func (q *inquiry) rebuilding(kind FixKind, advice string, rebuilt map[string]object.Edit) []Fix {
 	changed := q.scenario
 	changed.Rebuilt = rebuilt
-	return []Fix{{kind, advice, changed}}
+	return []Fix{{kind, advice, q.allocate(q.optional, rebuilt).risks(), changed}}
 }
 
 // isLibc is true of what nobody should be told to rebuild.

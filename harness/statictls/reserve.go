@@ -35,7 +35,7 @@ func (a *area) place(offset int64, b object.Block) (near, far int64) {
 }
 
 // layOut gives the start-up blocks their places, and adds the reserve.
-func layOut(c *Libc, blocks []object.Block, t tunables, auditors int64) *area {
+func layOut(c *Libc, blocks []object.Block, t tunables, auditors, rseq int64) *area {
 	a := &area{libc: c, align: c.threadAlign, optional: t.optional}
 	if c.Name == target.Musl {
 		return a
@@ -56,8 +56,8 @@ func layOut(c *Libc, blocks []object.Block, t tunables, auditors int64) *area {
 		}
 		a.used = far
 	}
-	if rseq := c.rseqBytes(); rseq > 0 {
-		a.used = roundUp(a.used, rseq) + rseq
+	if rseq > 0 {
+		a.used, a.align = roundUp(a.used, rseq)+rseq, max(a.align, rseq)
 	}
 	if a.surplus = defaultSurplus; c.Tunable {
 		a.surplus += (t.namespaces+auditors-defaultTunables.namespaces)*c.namespaceBytes() + t.optional - defaultTunables.optional

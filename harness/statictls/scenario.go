@@ -21,6 +21,8 @@ type Scenario struct {
 
 	Preload, Audit        []string
 	LibraryPath, Tunables string
+	// RseqBytes is the kernel's AT_RSEQ_ALIGN. Zero stands for SmallRseqBytes.
+	RseqBytes int64
 
 	// Rebuilt says how libraries are to differ from their files, by their paths in the root.
 	Rebuilt map[string]object.Edit
@@ -40,19 +42,22 @@ type tunables struct {
 	namespaces, optional int64
 	// sort is 1 for the order of relocation that glibc had before 2.35.
 	sort int64
+	// rseq is 0 if glibc is not to ask the kernel about the rseq area.
+	rseq int64
 }
 
 const (
 	optionalTunable   = "glibc.rtld.optional_static_tls"
 	namespacesTunable = "glibc.rtld.nns"
 	sortTunable       = "glibc.rtld.dynamic_sort"
+	rseqTunable       = "glibc.pthread.rseq"
 
 	mostNamespaces = 16
 	// The loader works out its reserve in an int.
 	mostOptional = 1 << 30
 )
 
-var defaultTunables = tunables{namespaces: 4, optional: 512, sort: 2}
+var defaultTunables = tunables{namespaces: 4, optional: 512, sort: 2, rseq: 1}
 
 // parseTunables refuses what a loader would ignore in silence.
 func parseTunables(text string) (tunables, error) {
@@ -60,7 +65,10 @@ func parseTunables(text string) (tunables, error) {
 	known := map[string]struct {
 		value       *int64
 		least, most int64
-	}{optionalTunable: {&t.optional, 0, mostOptional}, namespacesTunable: {&t.namespaces, 1, mostNamespaces}, sortTunable: {&t.sort, 1, 2}}
+	}{
+		optionalTunable: {&t.optional, 0, mostOptional}, namespacesTunable: {&t.namespaces, 1, mostNamespaces},
+		sortTunable: {&t.sort, 1, 2}, rseqTunable: {&t.rseq, 0, 1},
+	}
 	for _, setting := range split(text, ":") {
 		name, value, hasValue := strings.Cut(setting, "=")
 		tunable, bears := known[name]

@@ -42,10 +42,12 @@ func (p Prediction) String() string {
 		out.line("Risks:")
 	}
 	for _, risk := range p.Risks {
-		out.line("  %s is refused if %s", risk.Definer, risk.FailsIf)
+		out.line("  %s", risk)
 	}
 	return out.String()
 }
+
+func (r Risk) String() string { return r.Definer + " is refused if " + r.FailsIf }
 
 func (p Prediction) writeReserve(out *page) {
 	r := p.Reserve
@@ -173,8 +175,14 @@ func (p Prediction) writeFixes(out *page) {
 	}
 	for _, fix := range p.Fixes {
 		out.line("  %-9s  %s", fix.Kind, fix.Advice)
+		for _, risk := range fix.Risks {
+			out.line("  %-9s  but %s", "", risk)
+		}
 	}
 	if p.Failure.NoTunable != "" {
 		out.line("No tunable can help: %s.", p.Failure.NoTunable)
+	}
+	if p.Failure.FitsIf != "" {
+		out.line("Every load fits as it is if %s.", p.Failure.FitsIf)
 	}
 }

@@ -22,6 +22,7 @@ const (
 	anyGlibc = "cannot allocate memory in static TLS block\x00/lib/\x00/usr/lib/\x00\x00"
 	glibc228 = anyGlibc + " release version 2.28"
 	glibc236 = anyGlibc + "glibc.rtld.optional_static_tls glibc.rtld.dynamic_sort release version 2.36"
+	glibc241 = anyGlibc + "glibc.rtld.optional_static_tls glibc.rtld.dynamic_sort __rseq_offset release version 2.41"
 	musl     = "musl libc initial-exec TLS resolves to dynamic definition"
 )
 

@@ -1,0 +1,55 @@
+package statictls_test
+
+import (
+	"testing"
+
+	. "github.com/onsi/gomega"
+
+	"github.com/abilab-dev/abilab/harness/statictls"
+	"github.com/abilab-dev/abilab/harness/statictls/forge"
+	"github.com/abilab-dev/abilab/harness/statictls/object"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+func TestAFixStatesItsOwnRisks(t *testing.T) {
+	w := newWorld(t, glibc236)
+	w.add("/lib/definer.so", block(object.Classic, 9000))
+	w.add("/lib/user.so", user("definer.so"))
+	p, risky := w.predict(loading("definer.so", "user.so")), map[statictls.FixKind]int{}
+	for _, fix := range p.Fixes {
+		risky[fix.Kind] = len(fix.Risks)
+	}
+	w.Expect(risky).To(Equal(map[statictls.FixKind]int{statictls.Tune: 1, statictls.Shrink: 1, statictls.Preload: 0, statictls.Rebuild: 0}))
+	w.Expect(p.String()).To(ContainSubstring("works)\n             but /lib/definer.so is refused if any thread uses its TLS"))
+}
+
+func TestALargerRseqAreaCanTakeTheRounding(t *testing.T) {
+	w, s := newWorld(t, glibc241), loading("a.so")
+	w.program(forge.File{Block: object.Block{Size: 32, Align: 8}})
+	w.add("/lib/a.so", block(object.InitialExec, 1696))
+	small := w.predict(s)
+	w.Expect(small.Verdict).To(Equal(statictls.Fits))
+	w.Expect(small.Risks).To(ConsistOf(HaveField("FailsIf", ContainSubstring("rseq area has 64 bytes"))))
+
+	s.RseqBytes = statictls.LargeRseqBytes
+	large := w.predict(s)
+	w.Expect(large.FreeBytes).To(BeEquivalentTo(1664))
+	w.Expect(large.Failure).To(HaveField("FitsIf", ContainSubstring("rseq area has 32 bytes")))
+
+	s.Tunables = "glibc.pthread.rseq=0"
+	w.Expect(w.predict(s)).To(And(HaveField("Verdict", statictls.Fits), HaveField("Risks", BeEmpty())))
+}
+
+func TestALargerRseqAreaRaisesARMsAlignmentButNotItsRounding(t *testing.T) {
+	w, s, aligned := newWorld(t, glibc241), loading("a.so"), block(object.InitialExec, 8)
+	aligned.ABI, aligned.Block.Align = target.ARM64, 64
+	w.write(loaderPath, string(forge.File{ABI: target.ARM64}.Bytes())+glibc241)
+	w.add("/lib/libc.so.6", forge.File{ABI: target.ARM64})
+	w.program(forge.File{ABI: target.ARM64})
+	w.add("/lib/a.so", aligned)
+	s.Tunables = "glibc.rtld.optional_static_tls=513"
+	w.Expect(w.predict(s).String()).To(And(ContainSubstring("was aligned to 32"), ContainSubstring("fits as it is if the kernel's rseq area has 64 bytes")))
+
+	s.RseqBytes = statictls.LargeRseqBytes
+	w.Expect(w.predict(s)).To(And(HaveField("Verdict", statictls.Fits), HaveField("Reserve.Bytes", BeEquivalentTo(1696))))
+}
