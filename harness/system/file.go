@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/BurntSushi/toml"
@@ -98,15 +100,22 @@ func (s *System) fillIn() {
 	for i, feature := range s.Offers {
 		s.Offers[i] = word(feature)
 	}
+	if s.DebianLibc() {
+		s.Offers = slices.DeleteFunc(slices.Sorted(maps.Keys(features)), func(name string) bool { return !(target.Target{}).Offers(features[name]) })
+	} else if slices.Contains(s.Libcs, target.Glibc) {
+		s.Compile.Macro = cmp.Or(s.Compile.Macro, GlibcMacro)
+	}
 	s.Debian.Release = cmp.Or(s.Debian.Release, target.Trixie)
 	s.Compile.Threads, s.Expect.ErrnoHome = word(cmp.Or(s.Compile.Threads, Pthreads)), word(s.Expect.ErrnoHome)
 	s.Run.Folder = cmp.Or(s.Run.Folder, "/tmp")
 }
 
-// HostPath makes a path of the file's absolute. One that begins with a place in braces is left to whoever fills that in.
+// HostPath makes a path of the file's absolute. One that begins with another place in braces than {here} is left to whoever fills that in.
 func (s *System) HostPath(given string) string {
 	if rest, atHome := strings.CutPrefix(given, "~/"); atHome {
 		return filepath.Join(os.Getenv("HOME"), rest)
+	} else if rest, here := strings.CutPrefix(given, "{here}/"); here {
+		return filepath.Join(s.Dir, rest)
 	}
 	if given == "" || filepath.IsAbs(given) || strings.HasPrefix(given, "{") {
 		return given

@@ -4,6 +4,7 @@ package system
 import (
 	"path"
 	"slices"
+	"strings"
 
 	"github.com/abilab-dev/abilab/harness/target"
 )
@@ -82,6 +83,9 @@ const (
 	CloneThreads = "clone"
 )
 
+// GlibcMacro is the compile.macro by which a file says that its libc is glibc, whatever it calls it.
+const GlibcMacro = "__GLIBC__"
+
 var (
 	threadAPIs = []string{Pthreads, Win32Threads, CloneThreads}
 	errnoHomes = []string{"global", "static-tls", "thread-descriptor", "tls-slot"}
@@ -102,7 +106,15 @@ func (s *System) DebianLibc() bool { return !s.has("compile") }
 
 // RemoteShell reports whether the run command takes one line for another machine's shell, and not a program.
 func (s *System) RemoteShell() bool {
-	return s.Run.Remote || len(s.Run.Command) > 0 && slices.Contains(remoteShells, path.Base(s.Run.Command[0]))
+	if s.has("run.remote") {
+		return s.Run.Remote
+	}
+	// Any word, because sshpass, timeout or env may come first.
+	return slices.ContainsFunc(s.Run.Command, isRemoteShell)
+}
+
+func isRemoteShell(command string) bool {
+	return slices.Contains(remoteShells, strings.TrimSuffix(word(path.Base(command)), ".exe"))
 }
 
 func (s *System) has(key string) bool {

@@ -50,6 +50,9 @@ func TestEachMistakeNamesItsLine(t *testing.T) {
 		{"[run]", "[run]\nremote = false", "board.toml:11: run.remote cannot be false"},
 		{"[run]", "[run]\nfolder = 'tmp'", "board.toml:11: run.folder must be an absolute path"},
 		{"[run]", "[expect]\nrefusal = 'no'\n[run]", "board.toml:11: expect.refusal would never be checked"},
+		{`["posix"]`, "['dlopen', 'tls']\nexpect = { refusal = 'no', reserve_bytes = 0 }", "board.toml:5: expect.refusal would never be checked"},
+		{`["posix"]`, "['posix', 'dlopen', 'tls']\nexpect.refusal = 'no'", "board.toml:5: expect.refusal needs reserve_bytes"},
+		{`command = ["bin/cc"]`, `flags = ["-I{here}/include"]`, "board.toml:6: compile.command must be given, as {here} is used"},
 		{"format = 1", "format = 1\nname = 'Trixie'", "board.toml:2: name is a Debian release's"},
 	} {
 		_, err := system.Parse(strings.Replace(board, c.old, c.typed, 1), "board.toml", "/here")
@@ -69,6 +72,26 @@ func TestAsPeopleSaveIt(t *testing.T) {
 	g.Expect(s.RemoteShell()).To(BeTrue())
 	g.Expect(s.HostCommand(s.Compile.Command)).To(Equal([]string{filepath.Join(filepath.Dir(file), "bin/cc")}))
 	g.Expect(s.Targets()).To(HaveExactElements(And(HaveField("String()", "board/arm64/arm64/mine"), HaveField("System.Features", target.POSIX))))
+}
+
+func TestSSHAndADBAreKnownBehindAWrapper(t *testing.T) {
+	for command, want := range map[string]bool{
+		`["sshpass", "-e", "/usr/bin/ssh", "board"]`: true, `["/mnt/c/sdk/ADB.exe", "shell"]`: true,
+		`["qemu-aarch64"]`: false, "['runner', '--over', 'ssh']\nremote = false": false,
+	} {
+		NewWithT(t).Expect(system.Parse(strings.Replace(board, `["ssh", "board"]`, command, 1), "board.toml", "/here")).To(HaveField("RemoteShell()", want), command)
+	}
+}
+
+func TestDebiansLibcsLoseNoCheck(t *testing.T) {
+	const text = "format = 1\narch = 'arm64'\nlibcs = ['glibc']\n"
+	g := NewWithT(t)
+	s, err := system.Parse(text, "cpu.toml", "/here")
+	g.Expect(err).NotTo(HaveOccurred())
+	for feature := target.POSIX; feature <= target.Windows; feature <<= 1 {
+		g.Expect(s.Targets()[0].Offers(feature)).To(Equal(target.Target{}.Offers(feature)), "feature %#x", feature)
+	}
+	g.Expect(system.Parse(text+"offers = ['posix']", "cpu.toml", "/here")).Error().To(MatchError(HavePrefix("cpu.toml:4: offers needs a [compile] table")))
 }
 
 func TestBuiltInAndExampleFilesLoad(t *testing.T) {

@@ -62,6 +62,9 @@ func (s *System) debianRules() []rule {
 		{s.DebianLibc() && slices.ContainsFunc(s.Libcs, notDebians), "libcs", "names one that Debian does not have for this ABI, so the file needs a [compile] table"},
 		{s.DebianLibc() && !s.InGuest(), "run.command", "needs a [compile] table: Debian's libcs run only in guests"},
 		{s.DebianLibc() && (len(d.Sysroot)+len(d.Tools) > 0 || d.Setup != "" || s.has("run.libraries")), "debian", "has packages or libraries that nothing uses without a [compile] table"},
+		{s.DebianLibc() && s.has("offers"), "offers", "needs a [compile] table: Debian's libcs offer what they do on its targets"},
+		{s.DebianLibc() && s.has("libc_version"), "libc_version", "needs a [compile] table: Debian's libcs have the version of their packages"},
+		{s.DebianLibc() && s.has("expect.libc_file"), "expect.libc_file", "needs a [compile] table: the files of Debian's libcs are known"},
 		{!s.DebianLibc() && len(s.Libcs) > 1, "libcs", "must name one, as [compile] describes one"},
 		{d.VersionOf != "" && !slices.Contains(slices.Concat(d.Sysroot, d.Tools, d.BareTools), d.VersionOf), "debian.version_of", "must be one of the packages that the file names"},
 		{len(d.BareTools) > 0 && len(d.Tools) == 0, "debian.bare_tools", "needs debian.tools"},
@@ -77,9 +80,11 @@ func (s *System) debianRules() []rule {
 func (s *System) compileRules() []rule {
 	c, e := s.Compile, s.Expect
 	_, badPattern := path.Match(e.LibcFile, "")
+	flags := strings.Join(slices.Concat(c.Flags, c.Link, c.OtherCRT), " ")
 	return []rule{
 		{s.has("compile.command") && blank(c.Command), "compile.command", "is empty"},
 		{!s.has("compile.command") && c.Sysroot != "", "compile.sysroot", "needs compile.command: Debian's gcc cannot see the host's files"},
+		{!s.has("compile.command") && strings.Contains(flags, "{here}"), "compile.command", "must be given, as {here} is used: Debian's gcc cannot see the host's files"},
 		{!slices.Contains(threadAPIs, c.Threads), "compile.threads", "must be " + oneOf(threadAPIs)},
 		{c.Threads == CloneThreads && s.ABI != target.AMD64, "compile.threads", "can be clone only on amd64"},
 		{!identifier.MatchString(c.Errno), "compile.errno", "must be the name of a function, such as __errno_location"},
@@ -88,7 +93,8 @@ func (s *System) compileRules() []rule {
 		{e.ErrnoHome != "" && !slices.Contains(errnoHomes, e.ErrnoHome), "expect.errno_home", "must be " + oneOf(errnoHomes)},
 		{e.ReserveBytes < 0 || e.ReserveBytes > maxReserveBytes, "expect.reserve_bytes", "must be from 0 to 4096"},
 		{s.has("expect.reserve_bytes") && e.Refusal == "", "expect.refusal", "must be given with reserve_bytes"},
-		{e.Refusal != "" && !s.offers("dlopen", "tls"), "expect.refusal", "would never be checked, as offers lacks dlopen or tls"},
+		{e.Refusal != "" && !s.offers("posix", "dlopen", "tls"), "expect.refusal", "would never be checked, as offers lacks posix, dlopen or tls"},
+		{e.Refusal != "" && !s.has("expect.reserve_bytes"), "expect.refusal", "needs reserve_bytes, which is 0 if dlopen takes no initial-exec TLS"},
 	}
 }
 
@@ -103,7 +109,7 @@ func (s *System) runRules() []rule {
 		{s.InGuest() && s.Compile.Threads == Win32Threads, "run.command", "must be given: our guests run Linux"},
 		{s.InGuest() && s.Arch.Info().Flavour == "" && cmp.Or(r.Kernel, s.Debian.KernelSource) == "", "run.kernel", "or debian.kernel_source must be given: Debian has no kernel for this machine"},
 		{r.Kernel != "" && s.Debian.KernelSource != "", "run.kernel", "does not go with debian.kernel_source"},
-		{s.has("run.remote") && !r.Remote && s.RemoteShell(), "run.remote", "cannot be false: this command hands its arguments to a shell"},
+		{s.has("run.remote") && !r.Remote && !blank(r.Command) && isRemoteShell(r.Command[0]), "run.remote", "cannot be false: this command hands its arguments to a shell"},
 		{s.has("run.folder") && !s.RemoteShell(), "run.folder", "is only for a remote shell"},
 		{!path.IsAbs(r.Folder), "run.folder", "must be an absolute path"},
 		{slices.ContainsFunc(r.Env, func(entry string) bool { return !assignment.MatchString(entry) }), "run.env", `must be a list of "NAME=VALUE"`},
