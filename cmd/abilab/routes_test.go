@@ -35,10 +35,21 @@ func TestRouteToAGuestThatCouldNotRunTheProgram(t *testing.T) {
 		"armv7":        ":4: the compiler makes " + runtime.GOARCH + " programs, and the file says armv7",
 	} {
 		g := NewWithT(t)
-		file := writeSystem(t, fmt.Sprintf("format = 1\narch = %q\nlibcs = ['host']\ncompile.command = ['gcc']\n", arch))
+		file := writeSystem(t, fmt.Sprintf("format = 1\narch = %q\nlibcs = ['glibc']\ncompile.command = ['gcc']\n", arch))
 		status, printed, _ := abilabRun(t, "--system", file)
 		g.Expect(status).To(Equal(report.CouldNotTest))
 		g.Expect(printed).To(ContainSubstring(file + complaint))
+	}
+}
+
+func TestRouteOfACompilerThatFallsBackOnGlibc(t *testing.T) {
+	for _, link := range []string{"-static", "-pie"} {
+		g := NewWithT(t)
+		file := writeSystem(t, fmt.Sprintf("format = 1\narch = %q\nlibcs = ['musl']\ncompile.command = ['gcc']\ncompile.link = [%q]\n"+
+			"run.command = ['env']\nexpect.libc_file = '*'", runtime.GOARCH, link))
+		status, printed, _ := abilabRun(t, "errno/threads-isolated", "--system", file)
+		g.Expect(status).To(Equal(report.CouldNotTest), printed)
+		g.Expect(printed).To(ContainSubstring(file + ":4: the compiler links glibc, and the file says musl"))
 	}
 }
 

@@ -50,6 +50,16 @@ func TestAFailingRunnerIsNeverAPass(t *testing.T) {
 	}
 }
 
+func TestARunnerThatIsAShellFindsNoCommandInOurArguments(t *testing.T) {
+	g, home := NewWithT(t), t.TempDir()
+	g.Expect(os.WriteFile(filepath.Join(home, "bystander"), []byte("#!/bin/sh\n: >ran"), 0o755)).To(Succeed())
+	file, _ := klibcThrough(t, fmt.Sprintf(`cd %s; PATH=. /bin/sh -c "$*"`, home))
+	status, printed, _ := abilabRun(t, "errno/kept-where-documented", "--system", file)
+	g.Expect(status).To(Equal(report.CouldNotTest), printed)
+	g.Expect(printed).To(ContainSubstring("set run.remote to true"))
+	g.Expect(filepath.Join(home, "ran")).NotTo(BeAnExistingFile())
+}
+
 func TestWhatASystemsFileSaysIsHeldAgainstIt(t *testing.T) {
 	for _, c := range []struct {
 		old, typed string

@@ -1,14 +1,10 @@
 package lab
 
 import (
-	"bytes"
 	"context"
-	"debug/elf"
 	"errors"
 	"fmt"
-	"io"
 	"path"
-	"slices"
 	"strings"
 	"testing/fstest"
 	"time"
@@ -29,37 +25,10 @@ func (l *Lab) prepareForeign(ctx context.Context, t target.Target, libc sysroot.
 	}
 	p.Inputs.Libc = strings.TrimSuffix(p.Inputs.Libc, " "+sysroot.UnknownVersion)
 	canary, err := l.canary(ctx, t)
-	if err != nil || t.Offers(target.Windows) {
+	if err != nil {
 		return err
 	}
-	switch abi, err := target.ABIOfFile(canary.Path); {
-	case err == nil && !t.ABI.Takes(abi):
-		return s.Errorf("compile.command", "the compiler makes %s programs, and the file says %s", abi, t.ABI)
-	case !s.InGuest():
-		return nil // it need not be ELF, and the route is proved by running it
-	case err != nil:
-		return s.Errorf("compile.command", "a guest cannot run what the compiler makes: %w", err)
-	}
-	loader, err := loaderOf(canary.Path)
-	if loader != "" && !slices.ContainsFunc(libc.Libraries, func(file string) bool { return path.Base(file) == path.Base(loader) }) {
-		return s.Errorf("run.libraries", "programs need %s, which the guest would lack: link with -static, or give its folder as run.libraries", loader)
-	}
-	return err
-}
-
-// loaderOf returns "" for a static program.
-func loaderOf(program string) (string, error) {
-	file, err := elf.Open(program)
-	if err != nil {
-		return "", err
-	}
-	var name []byte
-	for _, segment := range file.Progs {
-		if segment.Type == elf.PT_INTERP {
-			name, err = io.ReadAll(segment.Open())
-		}
-	}
-	return string(bytes.TrimRight(name, "\x00")), errors.Join(err, file.Close())
+	return inspectCanary(s, canary.Path, libc)
 }
 
 // canary builds a program that does nothing but echo, with the probe runtime, and proves whose headers the compiler takes.
@@ -86,7 +55,8 @@ func (l *Lab) canary(ctx context.Context, t target.Target) (build.Artifact, erro
 
 // ProveRoute shows that a place runs a program, and passes its argument, output and status on unchanged.
 func (l *Lab) ProveRoute(ctx context.Context, t target.Target, place *remote.Place) error {
-	const argument, status, limit = `one "word's" $worth; *`, 7, time.Minute
+	// A shell that reads this changes it, and finds no command in it to run.
+	const argument, status, limit = `one "word's" * $worth;`, 7, time.Minute
 	canary, err := l.canary(ctx, t)
 	if err != nil {
 		return err
@@ -101,8 +71,12 @@ func (l *Lab) ProveRoute(ctx context.Context, t target.Target, place *remote.Pla
 	if fault, ok := errors.AsType[*guest.Fault](err); ok {
 		return s.Errorf("run.command", "%s does not run programs: %s", path.Base(s.Run.Command[0]), fault.Summary)
 	} else if err == nil && (ended.Code() != status || stdout.String() != argument) {
+		said := strings.TrimRight("\n"+stderr.String(), "\r\n")
+		if !s.RemoteShell() {
+			said += "\nif it hands its arguments to a shell on another machine, set run.remote to true"
+		}
 		return s.Errorf("run.command", "%s does not run programs: one that prints %q and exits with %d printed %.200q and ended with %s%s",
-			path.Base(s.Run.Command[0]), argument, status, stdout.String(), ended, strings.TrimRight("\n"+stderr.String(), "\r\n"))
+			path.Base(s.Run.Command[0]), argument, status, stdout.String(), ended, said)
 	}
 	return err
 }

@@ -29,6 +29,10 @@ func (l *Libc) AddLibraries(dir string) error {
 		if err != nil || !info.Mode().IsRegular() || !sharedObject.MatchString(file) {
 			continue
 		}
+		// In a copy of another machine's root, such a link would bring the host's libc under the right name.
+		if to, err := os.Readlink(file); err == nil && filepath.IsAbs(to) && filepath.Dir(to) != filepath.Clean(dir) {
+			return fmt.Errorf("%s is an absolute link, which here leads to the host's %s: make it relative, or a copy", file, to)
+		}
 		if bytes += info.Size(); bytes > maxLibrariesBytes {
 			return fmt.Errorf("the libraries in %s may be %d MiB at most", dir, maxLibrariesBytes>>20)
 		}
