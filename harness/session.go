@@ -160,6 +160,7 @@ func (t *trial) vm() *guest.VM {
 	machine, err := s.Lab.Machine(t.ctx, s.Target, t.boot)
 	must(err)
 	vm, err := machine.Start(t.ctx, s.Console)
+	err = s.blameHardware(err)
 	if err != nil && t.boot == usualBoot && len(s.bootsLogged) == 0 {
 		s.cannotStart = err
 	}

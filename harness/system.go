@@ -41,6 +41,18 @@ func (t *trial) run(program guest.Program) (guest.Status, error) {
 	return status, err
 }
 
+// blameHardware adds to a guest's failure to start the line of a system's file that chose its machine or CPU.
+func (s *Session) blameHardware(err error) error {
+	switch file := s.Lab.System(s.Target); {
+	case err != nil && file.Run.Machine != "":
+		return file.Errorf("run.machine", "on the machine %s: %w", file.Run.Machine, err)
+	case err != nil && file.Run.CPU != "":
+		return file.Errorf("run.cpu", "on the CPU %s: %w", file.Run.CPU, err)
+	default:
+		return err
+	}
+}
+
 // proveForeignLibc is proveLibc where all that we know of the libc is the name of its file.
 func (g *Guest) proveForeignLibc(output probeOutput, probe *File, kind build.Kind) error {
 	s := g.trial.session.Lab.System(g.target)

@@ -100,6 +100,9 @@ const (
 
 // Run runs a program as a guest would. One that takes too long is a *guest.Fault.
 func (p *Place) Run(ctx context.Context, program guest.Program) (guest.Status, error) {
+	if program.User != 0 {
+		return 0, p.route.Blame(fmt.Errorf("only a guest can run %s as user %d", path.Base(program.Args[0]), program.User))
+	}
 	env := slices.Concat(p.route.Env, program.Env)
 	var said FirstBytes
 	l := launch{args: slices.Concat(p.route.Command, program.Args), dir: program.Dir, env: env, stdout: program.Stdout, stderr: io.MultiWriter(program.Stderr, &said)}

@@ -80,3 +80,8 @@ func TestALostConnectionIsNotTheProgramsFault(t *testing.T) {
 	_, _, _, err := run(t, open(t, dropping, t.TempDir()), "true", guest.Program{})
 	g.Expect(err).To(And(MatchError(errBlamed), MatchError(ContainSubstring("connection reset"))))
 }
+
+func TestAnotherUserIsRefused(t *testing.T) {
+	_, _, _, err := run(t, open(t, []string{"env"}, ""), "true", guest.Program{User: 65534})
+	NewWithT(t).Expect(err).To(MatchError(errBlamed))
+}
