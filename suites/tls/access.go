@@ -24,15 +24,18 @@ const (
 // dynamicDescriptors leaves out bullseye's x32, where any TLSDESC call for dynamic TLS crashes, as tlsdesc-finds-block shows.
 var dynamicDescriptors = Either(Except(ABI(target.X32)), Since(target.Bookworm))
 
-func dialects(g *Guest) []access {
-	if g.Is(dynamicDescriptors) && g.Is(Offers(target.TLSDESC)) {
-		return []access{byClassic, byDescriptor}
+func dialects(g *Guest) (all []access) {
+	if g.Is(hasClassic) {
+		all = append(all, byClassic)
 	}
-	return []access{byClassic}
+	if g.Is(hasDescriptors) && g.Is(dynamicDescriptors) {
+		all = append(all, byDescriptor)
+	}
+	return all
 }
 
 func (a access) flags(g *Guest) Option {
-	if a == byClassic && !g.Is(Offers(target.TLSDESC)) {
+	if !g.Is(bothDialects) && (a == byClassic || a == byDescriptor && g.Is(hasDescriptors)) {
 		return Flags() // with one dialect, the compiler may not know the flag
 	}
 	classic, descriptor := "gnu", "gnu2"

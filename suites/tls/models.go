@@ -23,7 +23,7 @@ func init() {
 	const ownCopy = " gives each thread its own initialised, aligned copy"
 
 	suite.Check("model-global-dynamic", "global-dynamic access through __tls_get_addr"+ownCopy,
-		Required, withLibraries, Cites(drepper+", 4.1 General Dynamic TLS Model"),
+		Required, withClassic, Cites(drepper+", 4.1 General Dynamic TLS Model"),
 		worksHoweverLoaded(variables, byClassic))
 
 	suite.Check("model-global-dynamic-tlsdesc", "global-dynamic access through TLSDESC"+ownCopy,
@@ -31,7 +31,7 @@ func init() {
 		worksHoweverLoaded(variables, byDescriptor))
 
 	suite.Check("model-local-dynamic", "access to a library's static variables through __tls_get_addr, by local-dynamic where gcc has that,"+ownCopy,
-		Required, withLibraries, Cites(drepper+", 4.2 Local Dynamic TLS Model"),
+		Required, withClassic, Cites(drepper+", 4.2 Local Dynamic TLS Model"),
 		worksHoweverLoaded(privateVariables, byClassic))
 
 	suite.Check("model-local-dynamic-tlsdesc", "access to a library's static variables through TLSDESC"+ownCopy,

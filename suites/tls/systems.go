@@ -10,10 +10,18 @@ import (
 // What a check needs of a system that is not Debian's.
 const loadsTLS = target.POSIX | target.TLS | target.Dlopen
 
+// With one dialect a system has its compiler's default, which on arm64 is TLSDESC.
+var (
+	bothDialects   = Offers(target.TLSDESC)
+	hasClassic     = Either(bothDialects, Except(ABI(target.ARM64)))
+	hasDescriptors = Either(bothDialects, ABI(target.ARM64))
+)
+
 var (
 	withTLS         = Wherever(target.POSIX | target.TLS)
 	withLibraries   = Wherever(loadsTLS)
-	withDescriptors = Wherever(loadsTLS|target.TLSDESC, dynamicDescriptors)
+	withClassic     = Wherever(loadsTLS, hasClassic)
+	withDescriptors = Wherever(loadsTLS, hasDescriptors, dynamicDescriptors)
 	// tls/descriptor_call.c fills the floating-point registers, which an ARM926 need not have.
 	withVectors = Except(ABI(target.ARMv5))
 )
