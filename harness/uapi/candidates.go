@@ -15,13 +15,18 @@ type candidate struct {
 	stated bool
 	// doubtful is set for a name that was assigned a number: an enumerator, or just a variable in a function.
 	doubtful bool
+	// bare is set for a plain number.
+	bare bool
 }
 
 var (
 	markerWord = regexp.MustCompile(`\babilab_(number|size|type)(_end)?\b`)
-	assignment = regexp.MustCompile(`(\w+)\s*=[\s(]*abilab_number\b`)
-	subscript  = regexp.MustCompile(`\[.*\]`)
-	restore    = strings.NewReplacer("abilab_type_end", ")", "abilab_type", "sizeof(")
+	assignment = regexp.MustCompile(`(\w+)\s*=[\s(]*(?:[\w ]+\)[\s(]*)?abilab_number\b`)
+	userOfOne  = regexp.MustCompile(`[{;,]|ioctl\w*\s*\(`)
+	// Only a macro that is not defined survives expansion.
+	unknownWrapper = regexp.MustCompile(`^[\s(]*([A-Z\d_]*_IO(?:CTL|[CRWcrw]{0,2})(?:_[A-Z\d_]+)?)\s*\(`)
+	subscript      = regexp.MustCompile(`\[.*\]`)
+	restore        = strings.NewReplacer("abilab_type_end", ")", "abilab_type", "sizeof(")
 )
 
 // sizedTypes returns the outermost types in the size of each number in an expansion, or of the first alone.
@@ -56,10 +61,10 @@ func (p preprocessed) candidates(isBare func(body string) bool) (found []candida
 		expansion := p.expansions[m.name]
 		before, _, isNumber := strings.Cut(expansion, "abilab_number")
 		// A table or a statement may use ioctls, and is none.
-		if isNumber = isNumber && !strings.ContainsAny(before, "{;,") && !strings.Contains(before, "ioctl"); !isNumber && !isBare(m.body) {
+		if isNumber = isNumber && !userOfOne.MatchString(before); !isNumber && !isBare(m.body) {
 			continue
 		}
-		c := candidate{name: m.use(sampleParameter), types: sizedTypes(expansion, false)}
+		c := candidate{name: m.use(sampleParameter), types: sizedTypes(expansion, false), bare: !isNumber}
 		if m.parameters >= 0 && p.isWrapper(m, c.types) {
 			continue
 		}
@@ -76,6 +81,17 @@ func (p preprocessed) candidates(isBare func(body string) bool) (found []candida
 		defer func() { seen[c.name] = true }()
 		return seen[c.name]
 	})
+}
+
+// unexpanded returns an objection to each macro that is made with a misspelt _IOWR, or with a wrapper that nothing defines.
+func (p preprocessed) unexpanded() map[string]string {
+	failures := map[string]string{}
+	for _, m := range p.macros {
+		if match := unknownWrapper.FindStringSubmatch(p.expansions[m.name]); match != nil && (m.parameters < 0 || !p.isWrapper(m, nil)) {
+			failures[m.name] = "'" + match[1] + "' undeclared"
+		}
+	}
+	return failures
 }
 
 // isWrapper reports whether a macro with parameters is a means to define ioctls, and not one itself.

@@ -55,6 +55,8 @@ func (h Header) Validate() error {
 	for _, argument := range h.Arguments {
 		if !argumentFlag.MatchString(argument) {
 			problems = append(problems, fmt.Errorf("--arg takes NAME=TYPE, as in 'LOOP_GET_STATUS=struct loop_info', not %q", argument))
+		} else if strings.HasSuffix(strings.TrimSpace(argument), "*") {
+			problems = append(problems, fmt.Errorf("--arg %q: give the type that the argument points at, without the *; if that is itself a pointer, add [1]", argument))
 		}
 	}
 	return errors.Join(problems...)

@@ -1,7 +1,6 @@
 package uapi
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 
@@ -61,7 +60,9 @@ type View struct {
 	Argument *Type
 	// SizeOfPointer is set if the macro names a pointer type. Argument is then what that points at.
 	SizeOfPointer bool
-	Proof         *Proof
+	// Bare is set for a plain number, which does not even say whether there is an argument.
+	Bare  bool
+	Proof *Proof
 }
 
 // Size is the argument's size, as far as the header tells.
@@ -147,44 +148,4 @@ func (r *Report) addProblem(name, reason string, caller Caller) {
 	} else if !slices.Contains(r.Problems[at].Callers, Caller{ABI: caller.ABI}) {
 		r.Problems[at].Callers = append(r.Problems[at].Callers, caller)
 	}
-}
-
-// Count returns how many proofs ended with a verdict.
-func (r Report) Count(verdict Verdict) (count int) {
-	for _, ioctl := range r.Ioctls {
-		for _, v := range ioctl.Views {
-			if v.Proof != nil && v.Proof.Verdict == verdict {
-				count++
-			}
-		}
-	}
-	return count
-}
-
-// Unportable returns how many ioctls differ between callers.
-func (r Report) Unportable() (count int) {
-	for _, ioctl := range r.Ioctls {
-		if len(ioctl.Differs()) > 0 {
-			count++
-		}
-	}
-	return count
-}
-
-// Outcome reports whether a fault was found: something that is not portable or, after proofs, is broken.
-// If none was, untested says why that is no pass, or is nil.
-func (r Report) Outcome(proved bool) (faulty bool, untested error) {
-	switch {
-	case proved && r.Count(Broken) > 0, !proved && r.Unportable() > 0:
-		return true, nil
-	case proved && r.Count(Translated) > 0:
-		return false, nil
-	case len(r.Problems) > 0 && (!proved || len(r.Ioctls) == 0):
-		return false, fmt.Errorf("not all of %s compiles; -I, -D or --include may supply what it lacks", r.Header)
-	case len(r.Ioctls) == 0:
-		return false, fmt.Errorf("%s defines no ioctl; name one that is a plain number with --arg", r.Header)
-	case proved:
-		return false, errors.New("every proof was inconclusive")
-	}
-	return false, nil
 }

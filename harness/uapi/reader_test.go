@@ -85,11 +85,15 @@ BY_HAND [number layout] amd64=8 i386=4 x32=4 arm64=8 armv7=4
 TEXT(8) [] amd64=8 i386=8 x32=8 arm64=8 armv7=8
 ELSEWHERE [] amd64=32 i386=32 x32=32 arm64=32 armv7=32
 BORROWED [] amd64=0 i386=0 x32=0 arm64=0 armv7=0
+CAST [] amd64=2 i386=2 x32=2 arm64=2 armv7=2
 ENUMERATED [] amd64=2 i386=2 x32=2 arm64=2 armv7=2
+ENUMERATED_CAST [] amd64=2 i386=2 x32=2 arm64=2 armv7=2
 PLAIN [layout] amd64=8 i386=4 x32=4 arm64=8 armv7=4 same-number
 ARM_ONLY [number] armv7=0 undefined
 problem MISSPELT [amd64 i386 x32 arm64 armv7]
+problem TRANSPOSED [amd64 i386 x32 arm64 armv7]
 problem UNCLOSED [amd64 i386 x32 arm64 armv7]
+problem VARIABLE [amd64 i386 x32 arm64 armv7]
 `)
 	if !slices.Contains(r.Supplied, "linux/fiemap.h") || !slices.Contains(r.Supplied, "sys/time.h") {
 		t.Errorf("supplied %v", r.Supplied)

@@ -50,6 +50,7 @@ func (r reading) read(ctx context.Context, expected []macro) (reading, error) {
 	if err != nil {
 		return r, err
 	}
+	maps.Copy(r.failures, r.unexpanded())
 	return r, r.describe(ctx, r.ioctls())
 }
 
@@ -119,6 +120,8 @@ func (r *reading) describe(ctx context.Context, candidates []candidate) error {
 	for i, c := range candidates {
 		record, compiled := records[i]
 		switch view, err := c.view(record); {
+		case !compiled && strings.Contains(failures[c.name], "not an integer constant"):
+			r.failures[c.name] = "it is not an integer constant"
 		case !compiled && c.doubtful:
 		case !compiled:
 			r.failures[c.name] = cmp.Or(failures[c.name], "the compiler did not describe it")
@@ -133,7 +136,7 @@ func (r *reading) describe(ctx context.Context, candidates []candidate) error {
 
 // view picks the type whose size is in the number, if there is one.
 func (c candidate) view(r record) (v View, err error) {
-	v.Number = Number(r.number)
+	v.Number, v.Bare = Number(r.number), c.bare
 	for i, described := range r.types {
 		if !c.stated && described.Size()&maxSize != v.Number.Size() {
 			continue

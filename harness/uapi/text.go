@@ -10,21 +10,28 @@ import (
 
 // String is the report for a terminal: the portable ioctls in a table, each of the others in full, and a summary.
 func (r Report) String() string {
-	var portable [][]string
-	var sections []string
-	shown := map[string]string{}
+	var headings, sections []string
+	shown, alike := map[string]string{}, map[string][][]string{}
 	for _, ioctl := range r.Ioctls {
 		first := ioctl.Views[0]
 		if len(ioctl.Differs()) > 0 || len(ioctl.Notes()) > 0 || slices.ContainsFunc(ioctl.Views, func(v View) bool { return v.Proof != nil }) {
 			sections = append(sections, ioctl.section(shown))
-		} else {
-			portable = append(portable, []string{ioctl.Name, first.Number.String(), fmt.Sprint(first.Size()), first.Declared})
+			continue
 		}
+		heading := "Portable, with this number and size for " + callersOf(ioctl.Views)
+		if first.Argument == nil {
+			heading = "The same number for " + callersOf(ioctl.Views) + ", and no type to compare; if one takes a pointer, give its type with --arg"
+		}
+		if alike[heading] == nil {
+			headings = append(headings, heading)
+		}
+		alike[heading] = append(alike[heading], []string{ioctl.Name, first.Number.String(), fmt.Sprint(first.Size()), first.Declared})
 	}
-	if len(portable) > 0 {
-		sections = slices.Insert(sections, 0, "Portable, with this number and size for every ABI:\n"+table(portable))
+	var tables []string
+	for _, heading := range headings {
+		tables = append(tables, heading+":\n"+table(alike[heading]))
 	}
-	return strings.Join(append(sections, r.summary()), "\n")
+	return strings.Join(slices.Concat(tables, sections, []string{r.summary()}), "\n")
 }
 
 func (r Report) summary() string {
@@ -42,7 +49,8 @@ func (r Report) summary() string {
 			worst = max(worst, slices.Index(needs, ioctl.Need(v)))
 		}
 	}
-	if worst >= 0 {
+	// That the least will do cannot be said of a header that was read only in part.
+	if worst > 0 || worst == 0 && len(r.Problems) == 0 && r.unread() == nil {
 		fmt.Fprintf(&text, " The driver needs %s.", needs[worst].phrase())
 	}
 	if translated, broken, open := r.Count(Translated), r.Count(Broken), r.Count(Inconclusive); translated+broken+open > 0 {
@@ -65,6 +73,9 @@ func (i Ioctl) section(shown map[string]string) string {
 		"[]": "portable", "[number]": "the number differs", "[layout]": "the layout differs", "[number layout]": "number and layout differ",
 	}[fmt.Sprint(i.Differs())]
 	columns := groupBy(i.Views, View.same)
+	if len(i.Differs()) == 0 && i.Views[0].Argument == nil {
+		heading = "the same number"
+	}
 	if len(columns) == 1 {
 		heading += fmt.Sprintf("; %s, %s", i.Views[0].Number, plural(int(i.Views[0].Size()), "byte"))
 	}

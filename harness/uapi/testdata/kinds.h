@@ -44,11 +44,17 @@ struct nested {
 #error "a header may test its numbers"
 #endif
 
-enum { ENUMERATED = OUR_IOR(13, __u16) };
+enum { ENUMERATED = OUR_IOR(13, __u16), ENUMERATED_CAST = (unsigned int)OUR_IOR(14, __u16) };
+
+typedef unsigned int ioctl_number;
+#define CAST ((ioctl_number)OUR_IOR(15, __u16))
+#define TRANSPOSED _IORW(MAGIC, 16, long)
+static const unsigned int VARIABLE = OUR_IOR(17, long);
 
 #define LAST_NUMBER _IOC_NR(ENUMERATED)
 #define WRAPPED_SIZE _IOC_SIZE(WRAPPED)
 #define TABLE { NOTHING, WRAPPED }
+#define SEND(fd) send_ioctl(WRAPPED)
 #define FLAG 0x6b0c
 
 static inline unsigned int choose(void)

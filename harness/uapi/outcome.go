@@ -1,0 +1,81 @@
+package uapi
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+// Count returns how many proofs ended with a verdict.
+func (r Report) Count(verdict Verdict) (count int) {
+	for _, ioctl := range r.Ioctls {
+		for _, v := range ioctl.Views {
+			if v.Proof != nil && v.Proof.Verdict == verdict {
+				count++
+			}
+		}
+	}
+	return count
+}
+
+// Unportable returns how many ioctls differ between callers.
+func (r Report) Unportable() (count int) {
+	for _, ioctl := range r.Ioctls {
+		if len(ioctl.Differs()) > 0 {
+			count++
+		}
+	}
+	return count
+}
+
+// Outcome reports whether a fault was found: something that is not portable or, after proofs, is broken.
+// If none was, untested says why that is no pass, or is nil.
+func (r Report) Outcome(proved bool) (faulty bool, untested error) {
+	switch {
+	case proved && r.Count(Broken) > 0, !proved && r.Unportable() > 0:
+		return true, nil
+	case len(r.Problems) > 0:
+		return false, fmt.Errorf("not all of %s compiles; -I, -D or --include may supply what it lacks, and --only can leave a macro out", r.Header)
+	case len(r.Ioctls) == 0:
+		return false, fmt.Errorf("%s defines no ioctl; name one that is a plain number with --arg", r.Header)
+	case proved:
+		return false, r.unproved()
+	}
+	return false, r.unread()
+}
+
+// unproved names the ABIs for which nothing is translated.
+func (r Report) unproved() error {
+	if r.Count(Translated) == 0 {
+		return errors.New("every proof was inconclusive")
+	}
+	translated := map[target.ABI]bool{}
+	for _, ioctl := range r.Ioctls {
+		for _, v := range ioctl.Views {
+			if v.Proof != nil {
+				translated[v.Caller.ABI] = translated[v.Caller.ABI] || v.Proof.Verdict == Translated
+			}
+		}
+	}
+	var open []string
+	for abi, some := range translated {
+		if !some {
+			open = append(open, string(abi))
+		}
+	}
+	if slices.Sort(open); len(open) > 0 {
+		return fmt.Errorf("every proof for %s was inconclusive", strings.Join(open, " and "))
+	}
+	return nil
+}
+
+// unread objects to an ioctl of which only the number is known.
+func (r Report) unread() error {
+	if at := slices.IndexFunc(r.Ioctls, func(i Ioctl) bool { return i.Views[0].Bare }); at >= 0 {
+		return fmt.Errorf("plain numbers such as %s do not say what they take; give each one's type with --arg, and pick them with --only", r.Ioctls[at].Name)
+	}
+	return nil
+}
