@@ -132,3 +132,22 @@ func FuzzCallersReport(f *testing.F) {
 		}
 	})
 }
+
+func TestNestedStructNeedsEvidenceOfItsOwn(t *testing.T) {
+	view := func(inner uapi.View, pointer int64) uapi.View {
+		return uapi.View{Number: 0x40004c01 | uapi.Number(pointer<<16), Argument: &uapi.Type{Kind: uapi.Struct, Size: pointer, Members: []uapi.Member{
+			{Name: "span", Type: &uapi.Type{Kind: uapi.Pointer, Size: pointer, Element: inner.Argument}},
+		}}}
+	}
+	span := spanPlan().views
+	p := plan{argument: newArgument(view(span[native], 8), view(span[narrow], 4))}
+	p.trials = p.pointerTrials(false)
+	for want, a := range map[uapi.Verdict]answer{
+		uapi.Inconclusive: {short: syscall.EFAULT},
+		uapi.Translated:   {short: syscall.EFAULT, cells: map[int]int64{2: 77}},
+	} {
+		if got := compare(p, []run{a.run(p, native)}, a.run(p, narrow), [2]syscall.Errno{}).conclude(); got.Verdict != want {
+			t.Errorf("got %v; want %s", got, want)
+		}
+	}
+}

@@ -61,6 +61,9 @@ func (c *comparison) evidence() (text string, proves bool) {
 	if part := c.untried(); part != "" {
 		return fmt.Sprintf("the calls that succeed have only zeros where the layout of %s differs; --setup can fill it", part), false
 	}
+	if pointer := c.unseenBehind(); pointer != "" {
+		return fmt.Sprintf("both sides succeed, but no field that moves behind %s comes back or can be read back, so a misreading would not show", pointer), false
+	}
 	if at := c.moving(func(at int) bool { return c.returned[at] }); at != "" {
 		return fmt.Sprintf("%s moves, and comes back as it does natively", at), true
 	}
@@ -78,6 +81,19 @@ func (c *comparison) moving(test func(at int) bool) string {
 	for at, f := range c.cells {
 		if f.moved() && test(at) {
 			return f.name()
+		}
+	}
+	return ""
+}
+
+// unseenBehind names a pointer to fields that move and of which none was seen again, or returns "".
+// No hole follows them, so that the driver gets the outer struct right says nothing about them.
+func (c *comparison) unseenBehind() string {
+	for i := 1; i < len(c.blocks); i++ {
+		within := func(at int) bool { return c.cells[at].block == i && !c.cells[at].fixed }
+		seen := func(at int) bool { return within(at) && (c.returned[at] || c.echoed(at)) }
+		if c.moving(within) != "" && c.moving(seen) == "" {
+			return describe(c.blocks[i].path)
 		}
 	}
 	return ""

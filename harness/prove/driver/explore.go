@@ -1,6 +1,7 @@
 package driver
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"slices"
@@ -63,7 +64,7 @@ func (b *bench) explore(ctx context.Context, p plan) (plan, run, error) {
 	}
 	// The likelier goes first, which saves a guest.
 	if !p.mayTakeValue() || p.views[native].Number.Reads() {
-		if cut, r, err := b.nativeRun(ctx, byPointer); err != nil || !p.mayTakeValue() || faults(r) || r.lacksCommand() {
+		if cut, r, err := b.nativeRun(ctx, byPointer); err != nil || !p.mayTakeValue() || faults(r) || cut.writesBack(r, native) || r.lacksCommand() {
 			return cut, r, err
 		}
 	}
@@ -72,6 +73,16 @@ func (b *bench) explore(ctx context.Context, p plan) (plan, run, error) {
 		return cut, r, err
 	}
 	return b.nativeRun(ctx, byPointer)
+}
+
+// writesBack reports whether a run changed the argument, which shows a pointer even if the driver ignores a failed copy.
+func (p plan) writesBack(r run, on side) bool {
+	for i, c := range r.calls {
+		if t := p.trials[i]; !t.short && !bytes.Equal(c.after[0], p.sentIn(r, on, t)[0]) {
+			return true
+		}
+	}
+	return false
 }
 
 func (r run) lacksCommand() bool {
@@ -99,15 +110,20 @@ func (b *bench) getters(ctx context.Context, ioctls []uapi.Ioctl) (found []gette
 	return found, nil
 }
 
-// calibrate learns how each side is told of a command that does not exist.
-func (b *bench) calibrate(ctx context.Context, p plan, bogus uapi.Number) (unknown [2]syscall.Errno, err error) {
+// callBogus makes one side issue a command that does not exist.
+func (b *bench) callBogus(ctx context.Context, p plan, bogus uapi.Number, on side) (run, error) {
 	probe := plan{name: p.name, argument: p.argument, trials: []trial{{instead: bogus}}}
 	// A setup may open something else for each ioctl. Without one, they all can share the answer.
 	if !b.hasSetup {
 		probe.name, probe.argument = "bogus", newArgument(uapi.View{Caller: p.views[native].Caller}, uapi.View{Caller: p.views[narrow].Caller})
 	}
+	return b.once(ctx, probe, on)
+}
+
+// calibrate learns how each side is told of a command that does not exist.
+func (b *bench) calibrate(ctx context.Context, p plan, bogus uapi.Number) (unknown [2]syscall.Errno, err error) {
 	for _, s := range sides {
-		r, err := b.once(ctx, probe, s)
+		r, err := b.callBogus(ctx, p, bogus, s)
 		if err != nil {
 			return unknown, err
 		}

@@ -40,7 +40,7 @@ func (b *bench) judge(ctx context.Context, p plan, bogus uapi.Number) (finding, 
 			return finding{}, err
 		}
 		if c := compare(p, natives, got, unknown); round == 1 && len(c.differences)+len(c.doubts) == 0 {
-			return finding{Proof: c.conclude()}, nil
+			return b.discount(ctx, p, c.conclude(), got, bogus)
 		}
 		again, err := b.run(ctx, p, native)
 		if err == nil {
@@ -50,10 +50,24 @@ func (b *bench) judge(ctx context.Context, p plan, bogus uapi.Number) (finding, 
 			return finding{}, err
 		}
 		natives, narrows = append(natives, again), append(narrows, got)
-		if f, decided := decide(p, natives, narrows, unknown); decided {
+		if f, decided := decide(p, natives, narrows, unknown); decided && f.Verdict == uapi.Broken {
 			return b.shorten(ctx, f, unknown)
+		} else if decided {
+			return b.discount(ctx, p, f.Proof, got, bogus)
 		}
 	}
+}
+
+// discount withdraws a proof that rests on success alone, if the driver grants that to any command.
+func (b *bench) discount(ctx context.Context, p plan, proof uapi.Proof, got run, bogus uapi.Number) (finding, error) {
+	if proof.Verdict != uapi.Translated || p.writesBack(got, narrow) || slices.ContainsFunc(got.calls, func(c call) bool { return c.result != 0 }) {
+		return finding{Proof: proof}, nil
+	}
+	r, err := b.callBogus(ctx, p, bogus, narrow)
+	if len(r.calls) > 0 && r.calls[0].result == 0 {
+		proof = inconclusive("every call succeeds, but so does a command that does not exist, so the driver may have ignored it")
+	}
+	return finding{Proof: proof}, err
 }
 
 // decide returns false if another round is needed.
@@ -83,9 +97,6 @@ func decide(p plan, natives, narrows []run, unknown [2]syscall.Errno) (finding, 
 
 // shorten keeps only the trial that shows a difference, if it does so without those before it.
 func (b *bench) shorten(ctx context.Context, f finding, unknown [2]syscall.Errno) (finding, error) {
-	if f.Verdict != uapi.Broken {
-		return f, nil
-	}
 	at, alone, wanted := f.difference.trial, f.plan, f.difference
 	if alone.trials, wanted.trial = f.plan.trials[at:at+1], 0; wanted.subject != troubleSubject {
 		f.plan.trials = f.plan.trials[:at+1]

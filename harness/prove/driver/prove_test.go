@@ -158,11 +158,17 @@ func ledger(device, only, abis string) subject {
 }
 
 func TestCorrectDriverIsTranslated(t *testing.T) {
-	ledger("correct", "*_SET_SPAN,*_GET_ENTRY,*_CLOCK,*_CRASH", "armv7").prove(t).expect(t, verdicts{
+	ledger("correct", "*_SET_SPAN,*_GET_ENTRY,*_CLOCK,*_SYNC,*_CRASH", "armv7").prove(t).expect(t, verdicts{
 		"LEDGER_SET_SPAN": "translated: reads back", "LEDGER_CRASH": "inconclusive: even for a native caller", "*": "translated",
 	})
 }
 
 func TestSameNumberWithAnotherLayoutIsBroken(t *testing.T) {
 	ledger("passes_through", "*_SET_SPAN", "armv7").prove(t).expect(t, verdicts{"*": "broken: takes in something else"})
+}
+
+func TestSuccessAloneIsNoProof(t *testing.T) {
+	ledger("careless", "*_GET_RATE,*_SYNC", "armv7").prove(t).expect(t, verdicts{
+		"LEDGER_GET_RATE": "broken: comes back as 1000 natively", "LEDGER_SYNC": "inconclusive: does not exist",
+	})
 }

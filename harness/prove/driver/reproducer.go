@@ -17,8 +17,9 @@ import (
 
 // saveReproducer writes the file for a broken ioctl, and removes an earlier run's for any other.
 func (b *bench) saveReproducer(name string, caller uapi.Caller, f finding, preamble uapi.Preamble) (string, error) {
-	bare, _, _ := strings.Cut(name, "(")
-	path := filepath.Join(b.Folder, fmt.Sprintf("%s-%s.c", bare, caller))
+	// Each form of a macro with parameters has a file of its own.
+	stem := strings.NewReplacer("(", "-", ",", "-", ")", "").Replace(name)
+	path := filepath.Join(b.Folder, fmt.Sprintf("%s-%s.c", stem, caller))
 	if f.Verdict != uapi.Broken {
 		if err := os.Remove(path); !errors.Is(err, fs.ErrNotExist) {
 			return "", err

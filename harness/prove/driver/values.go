@@ -8,13 +8,16 @@ import (
 	"github.com/abilab-dev/abilab/harness/uapi"
 )
 
-func (c *comparison) sent(s side, trial int) image {
-	if !c.trials[trial].given {
-		return c.image(s, c.trials[trial])
-	} else if s == native {
-		return c.natives[0].given
+// sentIn returns what a trial of a run handed to the driver.
+func (p plan) sentIn(r run, on side, t trial) image {
+	if t.given {
+		return r.given
 	}
-	return c.got.given
+	return p.image(on, t)
+}
+
+func (c *comparison) sent(s side, trial int) image {
+	return c.sentIn([2]run{c.natives[0], c.got}[s], s, c.trials[trial])
 }
 
 // eachItsOwn reports whether two values differ only as the callers do: in their size, number or address, or in what their setups filled in.
