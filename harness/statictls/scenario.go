@@ -74,6 +74,9 @@ func parseTunables(text string) (tunables, error) {
 		tunable, bears := known[name]
 		unrelated := strings.HasPrefix(name, "glibc.") && !strings.HasPrefix(name, "glibc.rtld.") ||
 			slices.Contains([]string{"glibc.rtld.enable_secure", "glibc.rtld.execstack"}, name)
+		if name == "glibc.rtld.enable_secure" && value != "0" {
+			return t, fmt.Errorf("%s makes the loader ignore preloads and tunables, which is not modelled", name)
+		}
 		if !hasValue || !bears && !unrelated {
 			return t, fmt.Errorf("%q sets no tunable of glibc's; write, for example, %s=2048", setting, optionalTunable)
 		} else if !bears {

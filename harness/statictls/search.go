@@ -34,11 +34,12 @@ func (l *linker) obtain(n *namespace, name string, by *library) (*library, error
 		return known, nil
 	}
 	found, err := l.search(name, by)
-	if err != nil {
+	switch {
+	case err != nil:
 		return nil, err
-	} else if found.Program {
+	case found.Program:
 		return nil, fmt.Errorf("%s is a program, not a library", found.name)
-	} else if found.Filtee != "" && l.libc.Name == target.Glibc {
+	case found.Filtee != "" && l.libc.Name == target.Glibc:
 		return nil, incomplete("%s is a filter for %s, and filter libraries are not modelled", found.name, found.Filtee)
 	}
 	i := slices.IndexFunc(n.all, func(other *library) bool { return os.SameFile(other.place.Info, found.place.Info) })

@@ -27,7 +27,7 @@ var works = []struct {
 	measure   func(context.Context, *rig) ([]row, error)
 }{
 	{"exec -- uname -m", false, timeExec},
-	{"virtme-ng -- uname -m", true, timeVirtme},
+	{"virtme-ng -- uname -m", false, timeVirtme},
 	{"rerun after an edit", false, timeRerun},
 	{"run, every check", false, timeRun},
 	{"run from an empty cache", true, timeColdRun},
@@ -45,8 +45,11 @@ func timeExec(ctx context.Context, r *rig) ([]row, error) {
 	return append(rows, contained), err
 }
 
+// timeVirtme needs a kernel of the host's architecture: virtme-ng boots the host's own root.
 func timeVirtme(ctx context.Context, r *rig) ([]row, error) {
-	if _, err := exec.LookPath("vng"); err != nil {
+	if host, _ := target.Host(); host != r.target.Arch {
+		return nil, nil
+	} else if path, _ := exec.LookPath("vng"); path == "" {
 		return []row{{unit: "boots", remark: "not timed: virtme-ng is not installed"}}, nil
 	}
 	vng := func() error {
@@ -108,6 +111,8 @@ func (r *rig) containerCost(ctx context.Context, rounds, targets int, goal float
 	cost := row{work: ", more in a container", unit: "s a target"}
 	if err := toolbox.DockerAvailable(ctx); err != nil {
 		cost.remark = "not timed: " + err.Error()
+	}
+	if cost.remark != "" {
 		return cost, nil
 	}
 	options := r.options
