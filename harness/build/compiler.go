@@ -87,6 +87,9 @@ func (c Compiler) run(ctx context.Context, s step) (Artifact, error) {
 	// With paths relative to the cache in the key, a cache that was moved stays warm.
 	relative := func(path string) string { return strings.TrimPrefix(path, c.Cache.Root()) }
 	key := cache.Key(c.Key, s.sources.key(), cache.Key(s.inputs...), cache.Key(s.command(relative, "")...))
+	if s.keepRefusal {
+		key = cache.Key(key, refusalFile) // an entry that may hold no output is another kind
+	}
 	dir, err := c.entry(ctx, key, func(dir string) error {
 		work, err := c.Cache.TempDir()
 		if err != nil {
@@ -101,7 +104,7 @@ func (c Compiler) run(ctx context.Context, s step) (Artifact, error) {
 		}
 		return s.collect(work, dir)
 	})
-	if err == nil {
+	if err == nil && s.keepRefusal {
 		if said, missing := os.ReadFile(filepath.Join(dir, refusalFile)); missing == nil {
 			err = &RefusedError{s.name, string(said)}
 		}

@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -52,8 +53,18 @@ func timeVirtme(ctx context.Context, r *rig) ([]row, error) {
 	} else if path, _ := exec.LookPath("vng"); path == "" {
 		return []row{{unit: "boots", remark: "not timed: virtme-ng is not installed"}}, nil
 	}
+	// It runs depmod beside the image, which must not be the cache's.
+	image, installed := r.machine.Kernel.Image, filepath.Join(r.dir, "kernel")
+	if err := os.CopyFS(installed, os.DirFS(filepath.Dir(filepath.Dir(image)))); err != nil {
+		return nil, err
+	}
 	vng := func() error {
-		return succeed(exec.CommandContext(ctx, "vng", "--run", r.machine.Kernel.Image, "--disable-kvm", "--", "uname", "-m"))
+		ctx, cancel := context.WithTimeout(ctx, 3*time.Minute)
+		defer cancel()
+		return succeed(exec.CommandContext(ctx, "vng", "--run", filepath.Join(installed, "boot", filepath.Base(image)), "--disable-kvm", "--", "uname", "-m"))
+	}
+	if err := vng(); err != nil {
+		return nil, err
 	}
 	seconds, err := inTurn(*rounds, r.bareBoot, vng)
 	if err != nil {
