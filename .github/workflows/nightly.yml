@@ -93,12 +93,18 @@ jobs:
       - uses: actions/setup-go@v6
         with:
           go-version-file: go.mod
+      # The baseline is saved again for this run, or a second attempt would compare with the first.
       - uses: actions/cache/restore@v5
         id: previous
         with:
           path: ${{ env.PREVIOUS }}
-          key: night-${{ github.run_id }}-${{ github.run_attempt }}
+          key: before-${{ github.run_id }}
           restore-keys: night-
+      - uses: actions/cache/save@v5
+        if: startsWith(steps.previous.outputs.cache-matched-key, 'night-')
+        with:
+          path: ${{ env.PREVIOUS }}
+          key: before-${{ github.run_id }}
       - uses: actions/download-artifact@v7
         with:
           pattern: part-*
@@ -115,12 +121,12 @@ jobs:
           name: report
           path: ${{ env.TONIGHT }}
           overwrite: true
-      - name: Keep tonight's results for tomorrow
+      - name: Keep the baseline for tomorrow
         id: keep
         if: ${{ !cancelled() }}
-        run: install -D -m 644 "$TONIGHT/results.json" "$PREVIOUS/results.json"
+        run: install -D -m 644 "$TONIGHT/baseline.json" "$PREVIOUS/baseline.json"
       - uses: actions/cache/save@v5
         if: ${{ !cancelled() && steps.keep.outcome == 'success' }}
         with:
           path: ${{ env.PREVIOUS }}
-          key: ${{ steps.previous.outputs.cache-primary-key }}
+          key: night-${{ github.run_id }}-${{ github.run_attempt }}
