@@ -83,22 +83,22 @@ func (f *runFlags) run(cmd *cobra.Command, names []string) error {
 	for _, planned := range plan.Targets {
 		results.Rerun[planned.Target.String()] = options.Command("run", report.AnyCheck, planned.Target)
 	}
-	unsaved := options.Out.Write(results)
+	page := report.Report{Results: results}
+	if baseline != nil {
+		page.Changes = new(report.Compare(baseline.Within(results), results))
+	}
+	unsaved := options.Out.WriteReport(page)
 	if nothingRan != nil {
 		return couldNotTest(errors.Join(nothingRan, unsaved))
 	}
 	fmt.Print("\n", results.Text())
-	status := results.Status()
+	status := page.Status()
 	if unsaved == nil {
 		fmt.Println("results are in", options.Out)
 	} else {
 		status = status.Worst(report.CouldNotTest)
 	}
-	if baseline != nil {
-		comparison := report.Compare(baseline.Within(results), results)
-		fmt.Print("\n", comparison)
-		status = status.Worst(comparison.Status())
-	}
+	fmt.Print(page.SinceBaseline())
 	return exit{status, unsaved}
 }
 

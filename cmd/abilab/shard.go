@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/spf13/pflag"
 
@@ -29,6 +30,10 @@ func shareOf(plan run.Plan, own lab.Own, flags *pflag.FlagSet) (run.Plan, error)
 	shard.Settings = givenFlags(flags, "kernel", "kconfig", "module", "system", "known", "strict", "fixtures")
 	if own.Libc != nil {
 		shard.Settings = append(shard.Settings, givenFlags(flags, "libc")...)
+	}
+	// Every edit of one commit has the same version.
+	if strings.HasSuffix(version(), "dirty") {
+		shard.Settings = append(shard.Settings, "abilab "+ownHash())
 	}
 	slices.Sort(shard.Settings)
 	return plan.Shard(shard)

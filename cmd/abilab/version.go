@@ -21,6 +21,10 @@ func version() string {
 	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" && info.Main.Version != "(devel)" {
 		return info.Main.Version
 	}
+	return ownHash()
+}
+
+func ownHash() string {
 	hash, err := cache.HashFile("/proc/self/exe")
 	if err != nil {
 		return "devel"

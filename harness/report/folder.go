@@ -52,12 +52,15 @@ func (f Folder) Console(target string) string {
 }
 
 // Write saves results.json and junit.xml. Each appears whole or not at all.
-func (f Folder) Write(results *Results) error {
-	model, err := results.JSON()
+func (f Folder) Write(results *Results) error { return f.WriteReport(Report{Results: results}) }
+
+// WriteReport is Write with the comparison, if there is one, as a case in junit.xml.
+func (f Folder) WriteReport(r Report) error {
+	model, err := r.Results.JSON()
 	if err != nil {
 		return err
 	}
-	junit, err := results.JUnit()
+	junit, err := r.junit()
 	if err != nil {
 		return err
 	}

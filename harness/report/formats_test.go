@@ -112,7 +112,7 @@ func FuzzAGuestsTextStaysText(f *testing.F) {
 		} {
 			g.Expect(structure(render(t, format, odd))).To(Equal(structure(render(t, format, plain))), format)
 		}
-		for _, format := range []string{"text", "markdown", "ktap"} {
+		for _, format := range []string{"text", "markdown", "junit", "ktap"} {
 			g.Expect(render(t, format, odd)).NotTo(MatchRegexp(`[\x00\x1b\r\x{9b}\x{2028}\x{202e}]`), format)
 		}
 		g.Expect(render(t, "ktap", odd)).NotTo(MatchRegexp(`not syncing: VFS:|reboot: System halted`))

@@ -40,10 +40,8 @@ type (
 	}
 )
 
-// JUnit renders complete results with a test suite for each target. JUnit has
+// junit renders complete results with a test suite for each target. JUnit has
 // no expected failure, so a known deviation is shown as skipped, never as passed.
-func (r *Results) JUnit() ([]byte, error) { return Report{Results: r}.junit() }
-
 func (r Report) junit() ([]byte, error) {
 	results := r.testCases()
 	document := junitReport{Name: "abilab", junitTotals: totals(results)}
@@ -55,7 +53,8 @@ func (r Report) junit() ([]byte, error) {
 		document.Suites = append(document.Suites, suite)
 	}
 	text, err := xml.MarshalIndent(document, "", "  ")
-	return fmt.Appendf(nil, "%s%s\n", xml.Header, text), err
+	// XML lets some control characters through.
+	return fmt.Appendf(nil, "%s%s\n", xml.Header, Printable(string(text))), err
 }
 
 func totals(results []Result) junitTotals {

@@ -18,6 +18,9 @@ const (
 // readLogs takes what the kernel said during each check from the console logs beside the results, where there are any.
 func (r *Results) readLogs() error {
 	r.logs = map[cell]string{}
+	if filepath.Base(r.Origin) != resultsFile {
+		return nil // a copy that was kept, and the logs are a later run's
+	}
 	for _, planned := range r.Plan.Targets {
 		file, err := os.Open(Folder(filepath.Dir(r.Origin)).Console(planned.Target))
 		if errors.Is(err, fs.ErrNotExist) {

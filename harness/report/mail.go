@@ -36,24 +36,29 @@ func (c Comparison) summary() string {
 	return summary
 }
 
+// inputPart names one thing that a target ran with.
+type inputPart struct {
+	name string
+	of   func(Inputs) string
+}
+
+var testedParts = []inputPart{
+	{"kernel", func(i Inputs) string { return withHash(i.Kernel, i.KernelSHA256) }},
+	{"libc", func(i Inputs) string { return withHash(i.Libc, i.LibcSHA256) }},
+	{"loader", func(i Inputs) string { return fmt.Sprintf("%.12s", i.LoaderSHA256) }},
+	{"compiler", func(i Inputs) string { return i.Compiler }},
+}
+
+func withHash(text, hash string) string {
+	if hash == "" {
+		return text
+	}
+	return fmt.Sprintf("%s [%.12s]", text, hash)
+}
+
 // inputLines says what ran on each side, once for all the targets that agree.
 func (c Comparison) inputLines() (lines []string) {
-	withHash := func(text, hash string) string {
-		if hash == "" {
-			return text
-		}
-		return fmt.Sprintf("%s [%.12s]", text, hash)
-	}
-	for _, part := range []struct {
-		name string
-		of   func(Inputs) string
-	}{
-		{"kernel", func(i Inputs) string { return withHash(i.Kernel, i.KernelSHA256) }},
-		{"libc", func(i Inputs) string { return withHash(i.Libc, i.LibcSHA256) }},
-		{"loader", func(i Inputs) string { return fmt.Sprintf("%.12s", i.LoaderSHA256) }},
-		{"compiler", func(i Inputs) string { return i.Compiler }},
-		{"qemu", func(i Inputs) string { return i.QEMU }},
-	} {
+	for _, part := range append(slices.Clip(testedParts), inputPart{"qemu", func(i Inputs) string { return i.QEMU }}) {
 		for _, target := range slices.Sorted(maps.Keys(c.after.Inputs)) {
 			old, ok := c.before.Inputs[target]
 			before, after := part.of(old), part.of(c.after.Inputs[target])

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	. "github.com/onsi/gomega"
@@ -60,6 +61,37 @@ func TestMergeRefusesWhatIsNotOneRun(t *testing.T) {
 		_, err := report.Merge(shards...)
 		NewWithT(t).Expect(err).To(MatchError(ContainSubstring(cause)))
 	}
+}
+
+func TestAShardFromBeforeARebuildIsRefused(t *testing.T) {
+	for cause, rebuilt := range map[string]report.Inputs{
+		"kernel": {KernelSHA256: "f"}, "libc": {LibcSHA256: "f"}, "loader": {LoaderSHA256: "f"}, "compiler": {Compiler: "gcc 15"},
+	} {
+		// The first and the last share a libc, and the last two a kernel.
+		whole := []report.PlannedTarget{{Target: "r/armv7/armv7/glibc"}, {Target: "r/arm64/arm64/glibc"}, {Target: "r/arm64/armv7/glibc"}}
+		var shards []*report.Results
+		for i := range whole {
+			whole[i].Checks = []string{"tls/a"}
+			shard := resultsOf("tls/a on " + whole[i].Target + ": pass")
+			shard.Plan.Shard, shard.Inputs = &report.Shard{Index: i + 1, Count: 3, Whole: whole}, map[string]report.Inputs{whole[i].Target: {}}
+			shards = append(shards, shard)
+		}
+		shards[2].Inputs[whole[2].Target] = rebuilt
+		_, err := report.Merge(shards...)
+		NewWithT(t).Expect(err).To(MatchError(ContainSubstring("not of one run: the " + cause)))
+	}
+}
+
+func TestOnlyAResultsJSONOwnsTheLogsBesideIt(t *testing.T) {
+	g := NewWithT(t)
+	folder := report.Folder(t.TempDir())
+	kept := filepath.Join(string(folder), "before.json")
+	g.Expect(folder.Reset()).To(Succeed())
+	g.Expect(os.WriteFile(kept, []byte(`{"format": 1, "plan": {"targets": `+plannedA+`}, "results": [`+passedA+`]}`), 0o644)).To(Succeed())
+	g.Expect(os.WriteFile(folder.Console("one"), []byte("=== tls/a\nof a later run\n"), 0o644)).To(Succeed())
+	results, err := report.ReadMerged(kept)
+	g.Expect(err).NotTo(HaveOccurred())
+	g.Expect(strings.Count(render(t, "html", report.Report{Results: results}), "of a later run")).To(BeZero())
 }
 
 func TestMergeKeepsWhatEachRunWasAskedAndWarned(t *testing.T) {

@@ -35,12 +35,14 @@ var Renderers = []Renderer{
 	{"json", func(r Report) ([]byte, error) { return r.Results.JSON() }},
 }
 
-func (r Report) text() ([]byte, error) {
-	text := r.Results.Text()
-	if r.Changes != nil {
-		text += fmt.Sprintf("\n%s\n%s with the baseline\n", r.Changes, r.Status().verdict())
+func (r Report) text() ([]byte, error) { return []byte(r.Results.Text() + r.SinceBaseline()), nil }
+
+// SinceBaseline returns the changes and the verdict that includes them, or nothing without a baseline.
+func (r Report) SinceBaseline() string {
+	if r.Changes == nil {
+		return ""
 	}
-	return []byte(text), nil
+	return fmt.Sprintf("\n%s\n%s with the baseline\n", r.Changes, r.Status().verdict())
 }
 
 // testCases is for readers that see no exit status: whatever else would make that 1 or 125 is a case too.

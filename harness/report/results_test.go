@@ -80,8 +80,7 @@ func TestTextShowsAFailureInFull(t *testing.T) {
 func TestJUnitIsNeverGreenerThanTheStatus(t *testing.T) {
 	g, results := NewWithT(t), resultsOf("tls/a on one: fail", "tls/b on one: known", "errno/a on one: skip")
 	results.Results[0].Message = hostile
-	text, err := results.JUnit()
-	g.Expect(err).NotTo(HaveOccurred())
+	text := []byte(render(t, "junit", report.Report{Results: results}))
 	var document struct {
 		Errors   int      `xml:"errors,attr"`
 		Skipped  int      `xml:"skipped,attr"`

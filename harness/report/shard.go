@@ -1,7 +1,9 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 )
@@ -68,7 +70,7 @@ func joinShards(shards []*Results) (*Results, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := sameKernels(whole); err != nil {
+	if err := sameParts(whole); err != nil {
 		return nil, err
 	}
 	var missing []string
@@ -99,16 +101,22 @@ func shardsDiffer(a, b *Results) string {
 	}
 }
 
-// sameKernels finds a shard that is left over from before a kernel changed. One run gives a release and arch one kernel.
-func sameKernels(whole *Results) error {
-	first := map[string]string{}
-	for _, planned := range whole.Plan.Targets {
-		inputs, ran := whole.Inputs[planned.Target]
-		release, arch, _ := splitTarget(planned.Target)
-		if other, seen := first[release+"/"+arch]; ran && !seen {
-			first[release+"/"+arch] = planned.Target
-		} else if ran && whole.Inputs[other].Kernel != inputs.Kernel {
-			return fmt.Errorf("the shards are not of one run: %s had %s, and %s had %s", other, whole.Inputs[other].Kernel, planned.Target, inputs.Kernel)
+// sameParts finds a shard that is left over from before a kernel or libc changed.
+// One run gives a release one kernel for each arch, and one build of a libc for each ABI.
+func sameParts(whole *Results) error {
+	type place struct{ part, release, within string }
+	first := map[place]string{}
+	for _, target := range slices.Sorted(maps.Keys(whole.Inputs)) {
+		release, arch, abiAndLibc := splitTarget(target)
+		for _, part := range testedParts {
+			at := place{part.name, release, abiAndLibc}
+			if part.name == "kernel" {
+				at.within = arch
+			}
+			first[at] = cmp.Or(first[at], target)
+			if theirs, ours := part.of(whole.Inputs[first[at]]), part.of(whole.Inputs[target]); theirs != ours {
+				return fmt.Errorf("the shards are not of one run: the %s differs: %s had %s, and %s had %s", part.name, first[at], theirs, target, ours)
+			}
 		}
 	}
 	return nil
