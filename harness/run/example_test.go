@@ -29,7 +29,10 @@ func TestTheLibraryExample(t *testing.T) {
 		return results
 	}
 
-	results := judge(0)
+	// go test passes this flag when it would cache the verdict, and does so only if it finds the file.
+	inputsLog := filepath.Join(checkout, "testlog.txt")
+	results := judge(0, "-test.testlogfile", inputsLog)
+	g.Expect(inputsLog).NotTo(BeAnExistingFile())
 	g.Expect(report.Count(results.Results)).To(Equal(report.Counts{report.Pass: 4}))
 	g.Expect(results.Inputs).To(HaveKeyWithValue("trixie/arm64/armv7/glibc", HaveField("Kernel", HavePrefix("linux 6.12"))))
 

@@ -2,6 +2,7 @@ package run
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"os"
 	"slices"
@@ -61,6 +62,7 @@ func Specs(t *testing.T, catalog Catalog, setup Setup) {
 			t.Fatal(err)
 		}
 	}
+	must(forbidCaching())
 	suite, reporter := ginkgo.GinkgoConfiguration()
 	suite.FailOnEmpty = true
 	targets, options, err := setup.resolve()
@@ -94,6 +96,16 @@ func Specs(t *testing.T, catalog Catalog, setup Setup) {
 	if setup.Out != "" {
 		must(save(ctx, results, sessions, setup.Out))
 	}
+}
+
+// forbidCaching keeps go test from repeating this verdict: it sees neither what a toolbox reads, nor a
+// kernel or libc outside the module. It caches a run only if it finds the log of the test's inputs.
+func forbidCaching() error {
+	inputsLog := flag.Lookup("test.testlogfile")
+	if inputsLog == nil || inputsLog.Value.String() == "" {
+		return nil
+	}
+	return os.RemoveAll(inputsLog.Value.String())
 }
 
 // save adds what each target ran with. A spec that a focus left out is an error in the file: it was planned, and not judged.
