@@ -12,8 +12,8 @@ import (
 
 	"github.com/abilab-dev/abilab/harness/build"
 	"github.com/abilab-dev/abilab/harness/guest"
+	"github.com/abilab-dev/abilab/harness/shellword"
 	"github.com/abilab-dev/abilab/harness/sysroot"
-	"github.com/abilab-dev/abilab/harness/toolbox"
 )
 
 // Probe builds a C file, runs it, and returns the facts that it printed. The
@@ -78,7 +78,7 @@ func (g *Guest) Run(program *File, options ...Option) Ended {
 func (g *Guest) run(program *File, j job) (Ended, error) {
 	stdout, stderr := boundedOutput{name: program.Path}, boundedOutput{name: program.Path}
 	t := g.trial
-	t.scene.Commands = append(t.scene.Commands, toolbox.Quote(slices.Concat(j.env, []string{program.Path}, j.args)...))
+	t.scene.Commands = append(t.scene.Commands, shellword.Quote(slices.Concat(j.env, []string{program.Path}, j.args)...))
 	status, err := t.run(guest.Program{
 		Args: append([]string{program.Path}, j.args...), Env: j.env, Dir: g.dir, User: j.user,
 		Limit: t.session.Rules.Timeout, Stdout: &stdout, Stderr: &stderr,

@@ -15,8 +15,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/progress"
 	"github.com/abilab-dev/abilab/harness/report"
 	"github.com/abilab-dev/abilab/harness/run"
+	"github.com/abilab-dev/abilab/harness/shellword"
 	"github.com/abilab-dev/abilab/harness/target"
-	"github.com/abilab-dev/abilab/harness/toolbox"
 	"github.com/abilab-dev/abilab/suites"
 )
 
@@ -147,7 +147,7 @@ func commandLine(flags *pflag.FlagSet, own lab.Own) func(string, string, target.
 		if verb == "shell" && !t.Offers(target.InGuest) {
 			return ""
 		}
-		return toolbox.Quote(slices.Concat([]string{os.Args[0], verb, check}, own.Flags(t), kept[verb])...)
+		return shellword.Quote(slices.Concat([]string{os.Args[0], verb, check}, own.Flags(t), kept[verb])...)
 	}
 }
 

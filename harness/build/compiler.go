@@ -58,12 +58,12 @@ func (e *RefusedError) ByLinker() bool {
 	return strings.Contains(e.Output, "ld returned 1 exit status")
 }
 
-// lasting leaves out a linker that only ran short of something.
+// lasting leaves out a linker that only lacked room, memory or a file.
 func (e *RefusedError) lasting() bool {
 	return e.ByLinker() && !shortage.MatchString(e.Output)
 }
 
-var shortage = regexp.MustCompile(`(?i)no space left|quota exceeded|memory|too many open files|input/output error`)
+var shortage = regexp.MustCompile(`(?i)no space left|quota exceeded|memory|too many open files|input/output error|permission denied|no such file`)
 
 const refusalFile = ".refusal"
 

@@ -21,6 +21,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/cache"
 	"github.com/abilab-dev/abilab/harness/kernel"
 	"github.com/abilab-dev/abilab/harness/progress"
+	"github.com/abilab-dev/abilab/harness/shellword"
 	"github.com/abilab-dev/abilab/harness/toolbox"
 )
 
@@ -142,7 +143,7 @@ func memoryBackend(snapshot, mode string) string {
 func migrationURI(shell *toolbox.Shell, snapshot, redirect string) string {
 	file := shell.Path(filepath.Join(snapshot, devicesFile))
 	if shell.OnHost() {
-		return "exec:cat " + redirect + toolbox.Quote(file)
+		return "exec:cat " + redirect + shellword.Quote(file)
 	}
 	return "file:" + file
 }

@@ -11,6 +11,7 @@ import (
 	. "github.com/onsi/gomega"
 
 	"github.com/abilab-dev/abilab/harness/progress"
+	"github.com/abilab-dev/abilab/harness/shellword"
 	"github.com/abilab-dev/abilab/harness/target"
 	"github.com/abilab-dev/abilab/harness/toolbox"
 )
@@ -48,7 +49,7 @@ func pretendKVM(t *testing.T, instead string) {
 	dir := t.TempDir()
 	script := `#!/bin/sh
 for word; do shift; if [ "$word" = kvm ]; then set -- "$@" ` + instead + `; else set -- "$@" "$word"; fi; done
-exec ` + toolbox.Quote(qemu) + ` "$@"`
+exec ` + shellword.Quote(qemu) + ` "$@"`
 	NewWithT(t).Expect(os.WriteFile(filepath.Join(dir, name), []byte(script), 0o755)).To(Succeed())
 	t.Setenv("PATH", dir+":"+os.Getenv("PATH"))
 }

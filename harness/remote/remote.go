@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/abilab-dev/abilab/harness/guest"
+	"github.com/abilab-dev/abilab/harness/shellword"
 	"github.com/abilab-dev/abilab/harness/toolbox"
 )
 
@@ -54,12 +55,12 @@ func Open(ctx context.Context, route Route) (*Place, error) {
 	}
 	if route.Folder != "" {
 		p.Root = path.Join(route.Folder, "abilab-"+strings.ToLower(rand.Text()))
-		if err := p.script(ctx, "making a folder in "+route.Folder, toolbox.Quote("mkdir", "-m", "700", p.Root), nil); err != nil {
+		if err := p.script(ctx, "making a folder in "+route.Folder, shellword.Quote("mkdir", "-m", "700", p.Root), nil); err != nil {
 			return nil, err
 		}
 	}
 	if route.Prepare != "" {
-		prepare := toolbox.Quote("cd", p.Root) + " && " + toolbox.Quote(slices.Concat([]string{"env"}, route.Env, []string{"sh", "-ec", route.Prepare})...)
+		prepare := shellword.Quote("cd", p.Root) + " && " + shellword.Quote(slices.Concat([]string{"env"}, route.Env, []string{"sh", "-ec", route.Prepare})...)
 		if err := p.script(ctx, "run.prepare", prepare, nil); err != nil {
 			return nil, errors.Join(err, p.Close())
 		}
@@ -72,7 +73,7 @@ func (p *Place) Close() error {
 	if p.route.Folder == "" {
 		return nil
 	}
-	return p.script(context.Background(), "removing "+p.Root, toolbox.Quote("rm", "-rf", p.Root), nil)
+	return p.script(context.Background(), "removing "+p.Root, shellword.Quote("rm", "-rf", p.Root), nil)
 }
 
 // Install copies a file of the host's to a path below Root.
@@ -83,7 +84,7 @@ func (p *Place) Install(ctx context.Context, to, hostPath string) error {
 	}
 	if p.route.Folder != "" {
 		// A new file, because a program of that name may not yet have gone.
-		script := fmt.Sprintf("mkdir -p %s && rm -f %[2]s && cat >%[2]s && chmod 755 %[2]s", toolbox.Quote(path.Dir(to)), toolbox.Quote(to))
+		script := fmt.Sprintf("mkdir -p %s && rm -f %[2]s && cat >%[2]s && chmod 755 %[2]s", shellword.Quote(path.Dir(to)), shellword.Quote(to))
 		return p.script(ctx, "copying "+path.Base(to), script, bytes.NewReader(content))
 	}
 	local := filepath.Join(p.route.Scratch, strings.TrimPrefix(to, p.Root))
@@ -115,8 +116,8 @@ func (p *Place) Run(ctx context.Context, program guest.Program) (guest.Status, e
 		defer held.Close()
 		// env would take a path with = in it for a variable.
 		relative := "./" + strings.TrimPrefix(program.Args[0], program.Dir+"/")
-		line := toolbox.Quote(slices.Concat([]string{"env", "-i"}, env, []string{relative}, program.Args[1:])...)
-		l.args, l.dir, l.env, l.stdin = p.shellCommand(fmt.Sprintf(watched, toolbox.Quote(program.Dir), line)), "", nil, input
+		line := shellword.Quote(slices.Concat([]string{"env", "-i"}, env, []string{relative}, program.Args[1:])...)
+		l.args, l.dir, l.env, l.stdin = p.shellCommand(fmt.Sprintf(watched, shellword.Quote(program.Dir), line)), "", nil, input
 	}
 	status, err := p.within(ctx, program.Limit, path.Base(program.Args[0]), l)
 	if err == nil && p.route.Folder != "" && status.Code() == shellTrouble {
@@ -130,7 +131,7 @@ func (p *Place) shellCommand(script string) []string {
 	if p.route.Folder == "" {
 		return []string{"sh", "-c", script}
 	}
-	return append(slices.Clip(p.route.Command), toolbox.Quote("sh", "-c", script))
+	return append(slices.Clip(p.route.Command), shellword.Quote("sh", "-c", script))
 }
 
 // script does work of our own, so nothing that goes wrong with it is a program's fault.

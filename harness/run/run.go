@@ -37,7 +37,7 @@ type Options struct {
 func Run(ctx context.Context, plan Plan, options Options, display progress.Display) (*report.Results, error) {
 	r := &runState{
 		options: options, display: display, results: plan.Blank(), troubles: map[string]error{},
-		queue: newQueue(plan.Targets, runtime.NumCPU()),
+		queue: newQueue(plan.Targets, runtime.GOMAXPROCS(0)),
 	}
 	workshop, err := lab.Open(ctx, options.Lab, display)
 	if err == nil {

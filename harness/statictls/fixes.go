@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/abilab-dev/abilab/harness/shellword"
 	"github.com/abilab-dev/abilab/harness/statictls/rootfs"
 	"github.com/abilab-dev/abilab/harness/target"
 )
@@ -37,7 +38,7 @@ func (q *inquiry) tune() ([]Fix, string) {
 		}
 		changed := q.scenario
 		changed.Tunables = withOptional(changed.Tunables, optional)
-		advice := "start the program with GLIBC_TUNABLES=" + changed.Tunables + " (the smallest value that works"
+		advice := "start the program with GLIBC_TUNABLES=" + shellword.Quote(changed.Tunables) + " (the smallest value that works"
 		if optional < q.tunables.optional {
 			advice += "; it keeps TLSDESC out of the reserve"
 		}
@@ -72,7 +73,7 @@ func (q *inquiry) preloading(most int, choose func(allocation) string) []Fix {
 		if a, err = q.try(changed); err != nil {
 			return nil
 		} else if a.refused == nil {
-			return []Fix{{Preload, "start the program with LD_PRELOAD=" + rootfs.Shown(strings.Join(a.scenario.Preload, ":")), a.risks(), a.scenario}}
+			return []Fix{{Preload, "start the program with LD_PRELOAD=" + rootfs.Shown(shellword.Quote(strings.Join(a.scenario.Preload, ":"))), a.risks(), a.scenario}}
 		}
 	}
 	return nil

@@ -4,8 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"regexp"
-	"strings"
 )
 
 // Process is a command that was started in a toolbox.
@@ -51,17 +49,4 @@ func (p *Process) Kill() {
 	default:
 		p.shell.send(fmt.Sprintf("kill -9 %d 2>/dev/null", p.pid))
 	}
-}
-
-var plainWord = regexp.MustCompile(`^[A-Za-z0-9_@%+=:,./-]+$`)
-
-// Quote joins words into a command line that a POSIX shell reads back as the same words.
-func Quote(words ...string) string {
-	quoted := make([]string, len(words))
-	for i, word := range words {
-		if quoted[i] = word; !plainWord.MatchString(word) {
-			quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-		}
-	}
-	return strings.Join(quoted, " ")
 }

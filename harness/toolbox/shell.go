@@ -18,6 +18,7 @@ import (
 	"sync"
 
 	"github.com/abilab-dev/abilab/harness/cache"
+	"github.com/abilab-dev/abilab/harness/shellword"
 )
 
 // Toolbox is a root filesystem in the cache. The host runner needs none.
@@ -158,13 +159,13 @@ func (s *Shell) Start(command Command) *Process {
 	s.jobs[id] = p
 	s.mu.Unlock()
 
-	line := "exec " + Quote(command.Args...)
+	line := "exec " + shellword.Quote(command.Args...)
 	if command.Dir != "" {
-		line = "cd " + Quote(command.Dir) + " && " + line
+		line = "cd " + shellword.Quote(command.Dir) + " && " + line
 	}
 	// Only jobs makes an idle shell reap the earlier ones.
 	s.send(fmt.Sprintf(`jobs >/dev/null; ( (%s) </dev/null >%s 2>&1 & echo "started %d $!"; wait $! 2>/dev/null; echo "ended %[3]d $?" ) &`,
-		line, Quote(s.Path(p.log)), id))
+		line, shellword.Quote(s.Path(p.log)), id))
 	return p
 }
 

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/abilab-dev/abilab/harness/guest"
+	"github.com/abilab-dev/abilab/harness/shellword"
 	"github.com/abilab-dev/abilab/harness/toolbox"
 )
 
@@ -83,12 +84,12 @@ func (v Visit) mountShares(ctx context.Context, vm *guest.VM, p *guest.Program) 
 	for i, share := range v.Shares {
 		// Without cache=mmap, a shared writable mapping of a file fails.
 		options := "trans=virtio,version=9p2000.L,msize=262144,cache=mmap," + map[bool]string{true: "rw", false: "ro"}[share.Writable]
-		script = append(script, toolbox.Quote("mkdir", "-p", share.Dir), toolbox.Quote("mount", "-t", "9p", "-o", options, guest.ShareTag(i), share.Dir))
+		script = append(script, shellword.Quote("mkdir", "-p", share.Dir), shellword.Quote("mount", "-t", "9p", "-o", options, guest.ShareTag(i), share.Dir))
 	}
 	for _, share := range v.Shares {
 		if share.alias != share.Dir {
-			script = append(script, fmt.Sprintf("{ %s || { %s && %s; }; }", toolbox.Quote("test", "-e", share.alias),
-				toolbox.Quote("mkdir", "-p", filepath.Dir(share.alias)), toolbox.Quote("ln", "-s", share.Dir, share.alias)))
+			script = append(script, fmt.Sprintf("{ %s || { %s && %s; }; }", shellword.Quote("test", "-e", share.alias),
+				shellword.Quote("mkdir", "-p", filepath.Dir(share.alias)), shellword.Quote("ln", "-s", share.Dir, share.alias)))
 		}
 	}
 	if here, err := os.Getwd(); err == nil && v.shared(here) {

@@ -26,9 +26,9 @@ import (
 	"github.com/abilab-dev/abilab/harness/lab"
 	"github.com/abilab-dev/abilab/harness/progress"
 	"github.com/abilab-dev/abilab/harness/report"
+	"github.com/abilab-dev/abilab/harness/shellword"
 	"github.com/abilab-dev/abilab/harness/sysroot"
 	"github.com/abilab-dev/abilab/harness/target"
-	"github.com/abilab-dev/abilab/harness/toolbox"
 )
 
 // The statuses that are not the program's own.
@@ -118,7 +118,7 @@ func (v Visit) prepare(ctx context.Context, workshop *lab.Lab, display progress.
 	}
 	if v.Debugger != nil {
 		display.Say(fmt.Sprintf("waiting for a debugger: gdb-multiarch %s -ex 'target remote %s'",
-			toolbox.Quote(filepath.Join(machine.Kernel.Objects, "vmlinux")), v.Debugger.Addr()))
+			shellword.Quote(filepath.Join(machine.Kernel.Objects, "vmlinux")), v.Debugger.Addr()))
 		if err := vm.AwaitDebugger(ctx, v.Debugger); err != nil {
 			return nil, p, err
 		}
@@ -179,7 +179,7 @@ func furnishScript(libc sysroot.Libc) string {
 		echo root:x:0:0:root:/root:/bin/sh >/etc/passwd && echo root:x:0: >/etc/group`
 	// A loader that is run from its build folder, as glibc's tests are, looks for libgcc_s where upstream installs.
 	if upstream := map[int]string{4: "/usr/lib", 8: "/usr/lib64"}[libc.ABI.Info().LongBytes]; libc.Name == target.Glibc && !libc.Foreign && libc.GuestDir != upstream {
-		script += " && " + toolbox.Quote("ln", "-s", path.Join(libc.GuestDir, "libgcc_s.so.1"), upstream)
+		script += " && " + shellword.Quote("ln", "-s", path.Join(libc.GuestDir, "libgcc_s.so.1"), upstream)
 	}
 	return script
 }

@@ -15,10 +15,11 @@ type row struct {
 	arch               target.Arch
 	work, unit, remark string
 	value, floor, goal float64
+	untimed            bool // which meets no goal
 }
 
 func (r row) hasGoal() bool { return r.arch == target.ArchARM64 && r.goal > 0 }
-func (r row) missed() bool  { return r.hasGoal() && r.value > r.goal }
+func (r row) missed() bool  { return r.hasGoal() && (r.untimed || r.value > r.goal) }
 
 type table []row
 

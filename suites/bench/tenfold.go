@@ -10,6 +10,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/progress"
 	"github.com/abilab-dev/abilab/harness/report"
 	"github.com/abilab-dev/abilab/harness/run"
+	"github.com/abilab-dev/abilab/harness/target"
 	"github.com/abilab-dev/abilab/suites"
 )
 
@@ -41,6 +42,7 @@ func timeTenfold(ctx context.Context, r *rig) ([]row, error) {
 			}
 			results, err := run.Run(ctx, plan, run.Options{
 				Lab: r.options, Rules: harness.Rules{Timeout: harness.DefaultTimeout, Known: catalog.Known}, Out: out,
+				Command: func(verb, check string, _ target.Target) string { return "abilab " + verb + " " + check },
 			}, progress.Lines(func(string) {}))
 			if err == nil && results.Status() != report.Passed {
 				err = errors.New(results.Text())

@@ -119,11 +119,11 @@ func timeRun(ctx context.Context, r *rig) ([]row, error) {
 
 // containerCost is what a container adds to a command, for each of its targets.
 func (r *rig) containerCost(ctx context.Context, rounds, targets int, goal float64, verb string, args ...string) (row, error) {
-	cost := row{work: ", more in a container", unit: "s a target"}
+	cost := row{work: ", more in a container", unit: "s a target", goal: goal}
 	if err := toolbox.DockerAvailable(ctx); err != nil {
-		cost.remark = "not timed: " + err.Error()
+		cost.untimed, cost.remark = true, "not timed: "+err.Error()
 	}
-	if cost.remark != "" {
+	if cost.untimed {
 		return cost, nil
 	}
 	options := r.options
@@ -146,7 +146,7 @@ func (r *rig) containerCost(ctx context.Context, rounds, targets int, goal float
 	if err != nil {
 		return cost, err
 	}
-	cost.value, cost.floor, cost.goal = (seconds[1]-seconds[0])/float64(targets), seconds[2], goal
+	cost.value, cost.floor = (seconds[1]-seconds[0])/float64(targets), seconds[2]
 	cost.remark = fmt.Sprintf("%.3g s against %.3g s", seconds[1], seconds[0])
 	return cost, nil
 }

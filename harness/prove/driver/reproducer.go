@@ -11,7 +11,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/abilab-dev/abilab/harness/toolbox"
+	"github.com/abilab-dev/abilab/harness/shellword"
 	"github.com/abilab-dev/abilab/harness/uapi"
 )
 
@@ -44,7 +44,7 @@ func (b *bench) instructions(path string, f finding) string {
 	lines := []string{fmt.Sprintf("%s from %s: %s.", f.plan.name, f.plan.views[narrow].Caller, f.Evidence), "", "Compare what these print:"}
 	for _, v := range f.plan.views {
 		words := []string{"abilab", "exec", "--release", string(b.target.Release), "--arch", string(b.target.Arch), "--abi", string(v.Caller.ABI)}
-		lines = append(lines, "    "+toolbox.Quote(slices.Concat(words, b.ExecFlags, []string{"--", path})...))
+		lines = append(lines, "    "+shellword.Quote(slices.Concat(words, b.ExecFlags, []string{"--", path})...))
 	}
 	// The evidence may quote the kernel, and the commands hold paths.
 	return "/*\n * " + strings.NewReplacer("*/", "* /", " \n", "\n").Replace(strings.Join(lines, "\n * ")) + "\n */"
