@@ -80,6 +80,7 @@ func timeArch(ctx context.Context, arch target.Arch, results *table) (err error)
 		for _, measured := range rows {
 			measured.arch, measured.work = arch, w.name+measured.work
 			*results = append(*results, measured)
+			fmt.Fprintf(os.Stderr, "  %s: %.3g %s %s\n", measured.work, measured.value, measured.unit, measured.remark)
 		}
 	}
 	return nil
