@@ -117,7 +117,10 @@ func Open(ctx context.Context, options Options, display progress.Display) (*Lab,
 }
 
 // Close ends every toolbox, and so every guest.
-func (l *Lab) Close() error { return errors.Join(l.closePlaces(), l.shells.close(), l.cache.Close()) }
+func (l *Lab) Close() error { return errors.Join(l.CloseToolboxes(), l.cache.Close()) }
+
+// CloseToolboxes is Close but for the cache, whose entries stay safe from pruning. Only Close may follow.
+func (l *Lab) CloseToolboxes() error { return errors.Join(l.closePlaces(), l.shells.close()) }
 
 // memo works out each key's value once. It remembers a failure too: every check of a target would meet it again.
 type memo[T debian.Tree | *kernel.Kernel | sysroot.Libc | build.Toolchain | *remote.Place | toolbox.Runner | string] struct {

@@ -42,6 +42,14 @@ func Run(ctx context.Context, plan Plan, options Options, display progress.Displ
 	workshop, err := lab.Open(ctx, options.Lab, display)
 	if err == nil {
 		var targets sync.WaitGroup
+		r.preparing.Add(len(plan.Targets))
+		targets.Go(func() {
+			// Workers open their own, and a container takes a while to go.
+			r.preparing.Wait()
+			if err := workshop.CloseToolboxes(); err != nil {
+				display.Say("cleaning up: " + err.Error())
+			}
+		})
 		for _, planned := range plan.Targets {
 			targets.Go(func() {
 				err := r.runTarget(ctx, workshop, planned)
@@ -66,10 +74,11 @@ func Run(ctx context.Context, plan Plan, options Options, display progress.Displ
 }
 
 type runState struct {
-	options Options
-	display progress.Display
-	queue   *queue
-	runner  sync.Once
+	options   Options
+	display   progress.Display
+	queue     *queue
+	runner    sync.Once
+	preparing sync.WaitGroup
 
 	mu       sync.Mutex
 	results  *report.Results
@@ -78,8 +87,10 @@ type runState struct {
 
 func (r *runState) runTarget(ctx context.Context, workshop *lab.Lab, planned TargetPlan) error {
 	t := planned.Target
-	defer r.queue.leave(t)
+	leave := sync.OnceFunc(func() { r.queue.leave(t) })
+	defer leave()
 	prepared, err := workshop.Prepare(ctx, t)
+	r.preparing.Done()
 	if err != nil {
 		return err
 	}
@@ -114,6 +125,10 @@ func (r *runState) runTarget(ctx context.Context, workshop *lab.Lab, planned Tar
 		}
 		results, inputs.BootWarnings = append(results, *e.Result), e.BootWarnings
 		task.Advance(1)
+		// Near the end, so that the next target's toolbox starts while this one finishes and its own is removed.
+		if len(results) >= len(job.Checks)*19/20 {
+			leave()
+		}
 	})
 	task.End()
 	r.display.Say(fmt.Sprintf("%s: %s (%.1f s)", t, cmp.Or(report.Count(results).String(), "no result"), time.Since(started).Seconds()))
