@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"unsafe"
 
 	"pault.ag/go/debian/control"
 	"pault.ag/go/debian/version"
@@ -64,7 +65,8 @@ func (a *Archive) index(ctx context.Context, pin releaseFile, release target.Rel
 		return "", err
 	}
 	text, err := os.ReadFile(filepath.Join(dir, name))
-	return index(text), err
+	// Nothing else holds the bytes, and a copy would be the largest part of a run's memory.
+	return index(unsafe.String(unsafe.SliceData(text), len(text))), err
 }
 
 func condense(from, to string) error {

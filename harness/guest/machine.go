@@ -182,6 +182,10 @@ func (m Machine) boot(ctx context.Context, shell *toolbox.Shell, dir string) err
 	if err := saveDevices(q.sockets[monitorSocket], migrationURI(shell, dir, ">"), m.scaled(requestLimit)); err != nil {
 		return fmt.Errorf("saving a snapshot of %s: %w", m.Kernel.Name, err)
 	}
+	// The guest has stood still since it was saved.
+	if err := dropZeros(filepath.Join(dir, memoryFile)); err != nil {
+		return err
+	}
 	record, err := json.Marshal(Boot{log.String(), warnings, vm.kernelLog, vm.installed})
 	if err != nil {
 		return err
