@@ -21,6 +21,9 @@ import (
 // DefaultTimeout is how long one program may take.
 const DefaultTimeout = 30 * time.Second
 
+// What checks leave behind fills a guest, so one with less room than this is replaced.
+const roomForACheck = 24 << 20
+
 var usualBoot lab.Boot
 
 // Rules say how checks are judged.
@@ -102,7 +105,9 @@ func (s *Session) Rehearse(ctx context.Context, check *Check) (report.Result, Sc
 		g.enter(check.Scope)
 		check.body(g)
 		if vm := s.guests[t.boot]; vm != nil {
-			must(vm.Sync(ctx))
+			roomy, err := vm.SyncAndFit(ctx, roomForACheck)
+			must(err)
+			t.spoiled = t.spoiled || !roomy
 		}
 		listed = s.Rules.Known.For(check.ID, g.system())
 	})

@@ -129,6 +129,15 @@ func (vm *VM) Sync(ctx context.Context) error {
 	return vm.ask(ctx, request{kind: frameSync}, "the last look at the kernel")
 }
 
+// SyncAndFit is Sync that also reports whether so many bytes of files would still fit.
+func (vm *VM) SyncAndFit(ctx context.Context, bytes uint32) (bool, error) {
+	err := vm.ask(ctx, request{kind: frameSync, first: bytes}, "the last look at the kernel")
+	if errors.Is(err, syscall.ENOSPC) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
 // Close ends the guest.
 func (vm *VM) Close() { vm.qemu.stop() }
 
