@@ -26,7 +26,7 @@ type rule struct {
 }
 
 func (s *System) validate() error {
-	for _, r := range slices.Concat(s.identityRules(), s.debianRules(), s.compileRules(), s.runRules(), s.offerRules()) {
+	for _, r := range slices.Concat(s.identityRules(), s.libcRules(), s.debianRules(), s.compileRules(), s.runRules(), s.offerRules()) {
 		if r.broken {
 			return s.Errorf(r.key, "%s %s", r.key, r.complaint)
 		}
@@ -51,13 +51,11 @@ func (s *System) identityRules() []rule {
 	}
 }
 
-func (s *System) debianRules() []rule {
+func (s *System) libcRules() []rule {
 	d := s.Debian
 	notDebians := func(libc target.Libc) bool {
 		return !slices.Contains(target.Libcs, libc) || libc == target.Musl && s.ABI.Info().MuslTriple == ""
 	}
-	words := strings.Join(slices.Concat(s.Compile.Command, s.Compile.Flags, s.Compile.Link, s.Compile.OtherCRT, s.Run.Command, s.Run.Env,
-		[]string{s.Compile.Sysroot, s.Run.Libraries}), " ")
 	return []rule{
 		{s.DebianLibc() && slices.ContainsFunc(s.Libcs, notDebians), "libcs", "names one that Debian does not have for this ABI, so the file needs a [compile] table"},
 		{s.DebianLibc() && !s.InGuest(), "run.command", "needs a [compile] table: Debian's libcs run only in guests"},
@@ -66,6 +64,14 @@ func (s *System) debianRules() []rule {
 		{s.DebianLibc() && s.has("libc_version"), "libc_version", "needs a [compile] table: Debian's libcs have the version of their packages"},
 		{s.DebianLibc() && s.has("expect.libc_file"), "expect.libc_file", "needs a [compile] table: the files of Debian's libcs are known"},
 		{!s.DebianLibc() && len(s.Libcs) > 1, "libcs", "must name one, as [compile] describes one"},
+	}
+}
+
+func (s *System) debianRules() []rule {
+	d := s.Debian
+	words := strings.Join(slices.Concat(s.Compile.Command, s.Compile.Flags, s.Compile.Link, s.Compile.OtherCRT, s.Run.Command, s.Run.Env,
+		[]string{s.Compile.Sysroot, s.Run.Libraries}), " ")
+	return []rule{
 		{d.VersionOf != "" && !slices.Contains(slices.Concat(d.Sysroot, d.Tools, d.BareTools), d.VersionOf), "debian.version_of", "must be one of the packages that the file names"},
 		{len(d.BareTools) > 0 && len(d.Tools) == 0, "debian.bare_tools", "needs debian.tools"},
 		{len(d.Sysroot) == 0 && strings.Contains(words, "{sysroot}"), "debian.sysroot", "must be given, as {sysroot} is used"},
