@@ -13,7 +13,6 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -64,7 +63,7 @@ func DefaultDir() (string, error) {
 func Open(ctx context.Context, root string) (*Cache, error) {
 	c := &Cache{root: root, inUse: inUseLock(root), verified: map[string]bool{}, workspaces: map[string]*flock.Flock{}}
 	if err := c.open(ctx); err != nil {
-		return nil, errors.Join(fmt.Errorf("opening the cache: %w", err), c.inUse.Close())
+		return nil, errors.Join(fmt.Errorf("opening the cache: %w", c.blameDisk(err)), c.inUse.Close())
 	}
 	return c, nil
 }
@@ -113,48 +112,42 @@ func (c *Cache) Dir(ctx context.Context, kind Kind, key string, fill func(dir st
 	}
 	unlock, err := c.Lock(ctx, string(kind)+"-"+key)
 	if err != nil {
-		return "", err
+		return "", c.blameDisk(err)
 	}
 	defer unlock()
 	if c.usable(entry) {
 		return content, nil
 	}
-
 	work, err := c.TempDir()
 	if err != nil {
-		return "", err
-	}
-	defer os.RemoveAll(work)
-	fresh := filepath.Join(work, "new")
-	if err := os.MkdirAll(filepath.Join(fresh, contentFolder), 0o755); err != nil {
-		return "", err
-	}
-	if err := fill(filepath.Join(fresh, contentFolder)); err != nil {
 		return "", c.blameDisk(err)
 	}
-	if err := seal(fresh); err != nil {
-		return "", err
+	defer os.RemoveAll(work)
+	if err := replace(entry, work, fill); err != nil {
+		return "", c.blameDisk(err)
 	}
-	if err := os.MkdirAll(filepath.Dir(entry), 0o755); err != nil {
-		return "", err
-	}
-	if err := os.Rename(entry, filepath.Join(work, "damaged")); err != nil && !errors.Is(err, os.ErrNotExist) {
-		return "", err
-	}
-	return content, os.Rename(fresh, entry)
+	return content, nil
 }
 
-var errDiskFull = errors.New("the disk of the cache is full")
-
-// blameDisk names a full disk, which QEMU shows as SIGBUS and a linker as a refusal.
-// The cause stays only as text, so that it is not taken for an answer of the tool's.
-func (c *Cache) blameDisk(err error) error {
-	const nearlyNone = 1 << 20
-	var disk syscall.Statfs_t
-	if errors.Is(err, errDiskFull) || syscall.Statfs(c.root, &disk) != nil || disk.Bavail*uint64(disk.Bsize) > nearlyNone {
+// replace fills a new entry under work, and moves a damaged one there.
+func replace(entry, work string, fill func(dir string) error) error {
+	fresh := filepath.Join(work, "new")
+	if err := os.MkdirAll(filepath.Join(fresh, contentFolder), 0o755); err != nil {
 		return err
 	}
-	return fmt.Errorf("%w; free some room in %s or set ABILAB_CACHE: %s", errDiskFull, c.root, err.Error())
+	if err := fill(filepath.Join(fresh, contentFolder)); err != nil {
+		return err
+	}
+	if err := seal(fresh); err != nil {
+		return err
+	}
+	if err := os.MkdirAll(filepath.Dir(entry), 0o755); err != nil {
+		return err
+	}
+	if err := os.Rename(entry, filepath.Join(work, "damaged")); err != nil && !errors.Is(err, os.ErrNotExist) {
+		return err
+	}
+	return os.Rename(fresh, entry)
 }
 
 // Lock takes a lock that every process of this cache shares by name.
@@ -212,6 +205,10 @@ func (c *Cache) ReadPin(name string) ([]byte, error) {
 
 // WritePin replaces a small named file.
 func (c *Cache) WritePin(name string, data []byte) error {
+	return c.blameDisk(c.writePin(name, data))
+}
+
+func (c *Cache) writePin(name string, data []byte) error {
 	work, err := c.TempDir()
 	if err != nil {
 		return err

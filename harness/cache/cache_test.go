@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -34,6 +35,17 @@ func get(t *testing.T, root string) (file string, filled bool) {
 
 func TestKeysKeepTheirPartsApart(t *testing.T) {
 	NewWithT(t).Expect(cache.Key("ab", "c")).NotTo(Equal(cache.Key("a", "bc")))
+}
+
+func TestAFullDiskIsNamedThoughItHasRoomAgain(t *testing.T) {
+	g := NewWithT(t)
+	c, err := cache.Open(t.Context(), t.TempDir())
+	g.Expect(err).NotTo(HaveOccurred())
+	defer c.Close()
+	_, err = c.Dir(t.Context(), cache.Builds, key, func(string) error { return os.WriteFile("/dev/full", []byte("x"), 0o644) })
+	g.Expect(err).To(MatchError(HavePrefix("the disk of the cache is full")))
+	_, err = c.Dir(t.Context(), cache.Builds, key, func(string) error { return syscall.ENOSPC })
+	g.Expect(err).To(MatchError(syscall.ENOSPC), "a guest that is full says nothing about the cache")
 }
 
 func TestManyUsersFillOnce(t *testing.T) {
