@@ -2,6 +2,7 @@ package harness
 
 import (
 	"context"
+	"io"
 	"path"
 
 	"github.com/abilab-dev/abilab/harness/build"
@@ -33,9 +34,11 @@ func (t *trial) run(program guest.Program) (guest.Status, error) {
 	if place == nil {
 		return t.vm().Run(t.ctx, program)
 	}
+	var printed remote.FirstBytes
+	program.Stdout = io.MultiWriter(program.Stdout, &printed)
 	status, err := place.Run(t.ctx, program)
 	// A command cannot say whether it failed or the program did, so it must show that it still works.
-	if (err != nil || status != 0) && context.Cause(t.ctx) == nil {
+	if (err != nil || status != 0 || printed.String() == "") && context.Cause(t.ctx) == nil {
 		must(t.session.Lab.ProveRoute(t.ctx, t.session.Target, place))
 	}
 	return status, err

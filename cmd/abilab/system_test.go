@@ -39,6 +39,7 @@ func TestAFailingRunnerIsNeverAPass(t *testing.T) {
 		"loses the status": `"$@"; true`,
 		"splits arguments": `exec $*`,
 		"breaks later":     `case $1 in *canary) test -e broken || exec "$@";; esac; touch ../../../broken; exit 1`,
+		"turns silent":     `case $1 in *canary) test -e broken || exec "$@";; esac; touch ../../../broken`,
 	} {
 		t.Run(name, func(t *testing.T) {
 			g := NewWithT(t)
