@@ -2,11 +2,13 @@ package toolbox_test
 
 import (
 	"context"
+	"errors"
 	"os"
 	"path/filepath"
 	"testing"
 
 	. "github.com/onsi/gomega"
+	"golang.org/x/sys/unix"
 
 	"github.com/abilab-dev/abilab/harness/cache"
 	"github.com/abilab-dev/abilab/harness/lab/labtest"
@@ -16,24 +18,42 @@ import (
 
 func TestShell(t *testing.T) { labtest.EachRunner(t, testShell) }
 
+// succeedsIn runs a command in a compiler's toolbox that also has what box asks for.
+func succeedsIn(t *testing.T, runner toolbox.Runner, box toolbox.Toolbox, args ...string) bool {
+	t.Helper()
+	g := NewWithT(t)
+	toolchain, err := labtest.Open(t, runner).Toolchain(t.Context(), labtest.Target(target.ArchARM64))
+	g.Expect(err).NotTo(HaveOccurred())
+	compiler := toolchain.Compiler
+	box.Key = compiler.Key
+	box.Dir, err = compiler.Cache.Dir(t.Context(), cache.Trees, compiler.Key, func(string) error { return os.ErrNotExist })
+	g.Expect(err).NotTo(HaveOccurred())
+	shell, err := toolbox.Open(t.Context(), runner, box, compiler.Cache)
+	g.Expect(err).NotTo(HaveOccurred())
+	_, err = shell.Run(t.Context(), toolbox.Command{Args: args})
+	g.Expect(shell.Close()).To(Succeed())
+	return err == nil
+}
+
 func TestOnlyDevicesThatWereAskedForAreThere(t *testing.T) {
 	const device = "/dev/kmsg" // it stands in for /dev/kvm, and is never opened
 	labtest.EachRunner(t, func(t *testing.T, runner toolbox.Runner) {
 		t.Helper()
-		g := NewWithT(t)
-		toolchain, err := labtest.Open(t, runner).Toolchain(t.Context(), labtest.Target(target.ArchARM64))
-		g.Expect(err).NotTo(HaveOccurred())
-		compiler := toolchain.Compiler
-		dir, err := compiler.Cache.Dir(t.Context(), cache.Trees, compiler.Key, func(string) error { return os.ErrNotExist })
-		g.Expect(err).NotTo(HaveOccurred())
 		for _, devices := range [][]string{nil, {device}} {
-			shell, err := toolbox.Open(t.Context(), runner, toolbox.Toolbox{Dir: dir, Key: compiler.Key, Devices: devices}, compiler.Cache)
-			g.Expect(err).NotTo(HaveOccurred())
-			_, err = shell.Run(t.Context(), toolbox.Command{Args: []string{"test", "-c", device}})
-			g.Expect(err == nil).To(Equal(devices != nil))
-			g.Expect(shell.Close()).To(Succeed())
+			NewWithT(t).Expect(succeedsIn(t, runner, toolbox.Toolbox{Devices: devices}, "test", "-c", device)).To(Equal(devices != nil))
 		}
 	})
+}
+
+func TestWhatIsMountedBelowAReadOnlyFolderIsReadOnly(t *testing.T) {
+	if err := unix.MountSetattr(-1, "", 0, &unix.MountAttr{}); errors.Is(err, unix.ENOSYS) {
+		t.Skip("it needs mount_setattr, of Linux 5.12")
+	}
+	// Any host has a mount at /dev/shm. Nothing is written there.
+	for _, writable := range []bool{true, false} {
+		box := toolbox.Toolbox{Mounts: []toolbox.Mount{{Dir: "/dev", Writable: writable}}}
+		NewWithT(t).Expect(succeedsIn(t, toolbox.Sandbox, box, "test", "-w", "/tmp/host/0/shm")).To(Equal(writable))
+	}
 }
 
 func testShell(t *testing.T, runner toolbox.Runner) {

@@ -73,7 +73,7 @@ func (p Plan) enter() error {
 		}
 		err := errors.Join(os.MkdirAll(inside, 0o755), unix.Mount(bind.Dir, inside, "", flags, ""))
 		if err == nil && !bind.Writable {
-			err = makeReadOnly(inside)
+			err = errors.Join(makeReadOnly(inside), makeSubmountsReadOnly(inside))
 		}
 		if err != nil {
 			return fmt.Errorf("mounting %s: %w", bind.Dir, err)
@@ -134,4 +134,13 @@ func makeReadOnly(mountPoint string) error {
 		return fmt.Errorf("making %s read-only: %w", mountPoint, err)
 	}
 	return nil
+}
+
+// makeSubmountsReadOnly does nothing before Linux 5.12, which has no such call.
+func makeSubmountsReadOnly(mountPoint string) error {
+	err := unix.MountSetattr(unix.AT_FDCWD, mountPoint, unix.AT_RECURSIVE, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY})
+	if errors.Is(err, unix.ENOSYS) {
+		return nil
+	}
+	return err
 }
