@@ -33,6 +33,7 @@ var works = []struct {
 	{"run, every check", false, timeRun},
 	{"run from an empty cache", true, timeColdRun},
 	{"ten times the checks", true, timeTenfold},
+	{"three times the targets", true, timeEveryRelease},
 }
 
 func shortRounds() int { return 5 * *rounds }

@@ -55,5 +55,26 @@ func timeTenfold(ctx context.Context, r *rig) ([]row, error) {
 	if err != nil {
 		return nil, err
 	}
-	return []row{{unit: "runs", value: seconds[2] / seconds[1], goal: 10, remark: fmt.Sprintf("%.3g s against %.3g s", seconds[2], seconds[1])}}, nil
+	return []row{inRuns(seconds[2], seconds[1], 10)}, nil
+}
+
+// timeEveryRelease holds one run of all the releases against the mean of a run for each, since their kernels differ in speed.
+func timeEveryRelease(ctx context.Context, r *rig) ([]row, error) {
+	together := r.job(ctx, "run", "--release", "all")
+	apart := func() (err error) {
+		for _, release := range target.Releases {
+			err = errors.Join(err, r.job(ctx, "run", "--release", string(release))())
+		}
+		return err
+	}
+	seconds, err := inTurn(1, together, apart, together) // the first warms the cache
+	if err != nil {
+		return nil, err
+	}
+	releases := float64(len(target.Releases))
+	return []row{inRuns(seconds[2], seconds[1]/releases, releases)}, nil
+}
+
+func inRuns(grown, plain, goal float64) row {
+	return row{unit: "runs", value: grown / plain, goal: goal, remark: fmt.Sprintf("%.3g s against %.3g s", grown, plain)}
 }
