@@ -2,13 +2,16 @@ package harness_test
 
 import (
 	"fmt"
+	"io"
 	"os"
 	"testing"
+	"time"
 
 	. "github.com/onsi/gomega"
 
 	. "github.com/abilab-dev/abilab/harness"
 	"github.com/abilab-dev/abilab/harness/build"
+	"github.com/abilab-dev/abilab/harness/lab"
 	"github.com/abilab-dev/abilab/harness/report"
 	"github.com/abilab-dev/abilab/harness/target"
 	"github.com/abilab-dev/abilab/harness/toolbox"
@@ -31,20 +34,48 @@ func TestAFixtureIsSentAgainOnlyIfACheckChangedIt(t *testing.T) {
 	g.Expect(inodes[1]).To(Equal(inodes[0]))
 }
 
+// guestFor tells one guest from another.
+func guestFor(t *testing.T, session *Session, boot Boot) report.Value {
+	t.Helper()
+	result := judge(t, session, Everywhere, func(g *Guest) {
+		g.Reboot(boot)
+		Expect(g.Probe("first_random.c")).To(HaveFact("random", Not(BeEmpty())))
+	})
+	NewWithT(t).Expect(result.Outcome).To(Equal(report.Pass), result.Message)
+	return result.Facts["random"]
+}
+
 func TestChecksThatBootAlikeShareAGuest(t *testing.T) {
 	g, session := NewWithT(t), newSession(t, toolbox.Auto, target.ArchARM64)
-	bootedWith := func(boot Boot) report.Value {
-		result := judge(t, session, Everywhere, func(g *Guest) {
-			g.Reboot(boot)
-			Expect(g.Probe("first_random.c")).To(HaveFact("random", Not(BeEmpty())))
-		})
-		g.Expect(result.Outcome).To(Equal(report.Pass), result.Message)
-		return result.Facts["random"]
-	}
-	usual, other := bootedWith(Boot{}), bootedWith(Boot{Parallel: true})
+	usual, other := guestFor(t, session, Boot{}), guestFor(t, session, Boot{Parallel: true})
 	g.Expect(other).NotTo(Equal(usual))
-	g.Expect(bootedWith(Boot{})).To(Equal(usual))
-	g.Expect(bootedWith(Boot{Parallel: true})).To(Equal(other))
+	g.Expect(guestFor(t, session, Boot{})).To(Equal(usual))
+	g.Expect(guestFor(t, session, Boot{Parallel: true})).To(Equal(other))
+}
+
+func TestAGuestThatIsNearlyFullIsReplaced(t *testing.T) {
+	g, session := NewWithT(t), newSession(t, toolbox.Auto, target.ArchARM64)
+	filled := guestFor(t, session, Boot{})
+	g.Expect(judge(t, session, Everywhere, misbehave("fill-the-root"))).To(HaveField("Outcome", report.Pass))
+	g.Expect(guestFor(t, session, Boot{})).NotTo(Equal(filled))
+}
+
+func TestABootThatStalledIsReportedAndNotKept(t *testing.T) {
+	g, session := NewWithT(t), newSession(t, toolbox.Auto, target.ArchARM64)
+	machine, err := session.Lab.Machine(t.Context(), session.Target, lab.Boot{})
+	g.Expect(err).NotTo(HaveOccurred())
+	// The kernel logs its command line, and the salt defeats the cache.
+	machine.KernelArgs = append(machine.KernelArgs, fmt.Sprint("salt=", time.Now().UnixNano()), "said=\"\nrcu: INFO: stall\"")
+	var logs []string
+	for range 3 {
+		vm, err := machine.Start(t.Context(), io.Discard)
+		g.Expect(err).NotTo(HaveOccurred())
+		vm.Close()
+		g.Expect(vm.Boot.Warnings).To(ContainElement(HavePrefix("rcu: INFO: stall")))
+		logs = append(logs, vm.Boot.Log)
+	}
+	g.Expect(logs[1] == logs[0]).To(BeFalse(), "the second guest comes from another boot")
+	g.Expect(logs[2] == logs[1]).To(BeTrue(), "a kernel that stalls twice is not booted again")
 }
 
 func TestALinkersRefusalIsBuiltOnce(t *testing.T) {

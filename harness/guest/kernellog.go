@@ -12,6 +12,9 @@ var alarm = regexp.MustCompile(`^(?:WARNING: |BUG: |kernel BUG at |Oops|Internal
 	`INFO: (?:task .* blocked|trying to register non-static key)|rcu: INFO: |` +
 	`list_(?:add|del) (?:corruption|double add)|Out of memory: |kmemleak: \d+ new)`)
 
+// stall matches the alarms that say only that something took too long.
+var stall = regexp.MustCompile(`^(?:watchdog: |rcu: INFO: |INFO: task |BUG: workqueue lockup)`)
+
 // alarmingTaints leaves out the taints that only say what was loaded, as our own drivers set.
 var alarmingTaints = []struct {
 	bit     uint32

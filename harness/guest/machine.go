@@ -3,15 +3,12 @@ package guest
 
 import (
 	"bufio"
-	"bytes"
 	"context"
 	"crypto/rand"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"math"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -67,37 +64,14 @@ func (m Machine) scaled(limit time.Duration) time.Duration {
 	return time.Duration(math.Ceil(float64(limit) * m.TimeoutFactor))
 }
 
-// The files of a snapshot.
-const (
-	memoryFile  = "memory"
-	devicesFile = "devices"
-	bootFile    = "boot.json"
-)
-
-// Boot is what the kernel said before the snapshot.
-type Boot struct {
-	Log      string   `json:"log"`
-	Warnings []string `json:"warnings"`
-
-	State     kernelLog       `json:"state"`
-	Installed map[string]bool `json:"installed"`
-}
-
 // Start returns a fresh guest. What its kernel logs from then on goes to log.
 func (m Machine) Start(ctx context.Context, log io.Writer) (*VM, error) {
 	shell, err := m.Emulator.Shell(ctx)
 	if err != nil {
 		return nil, err
 	}
-	key := cache.Key(m.Emulator.Key, m.Kernel.Key, m.Agent.Key, m.FurnishKey, m.KVM, cache.Key(m.hardware()...), m.commandLine())
-	snapshot, err := m.Cache.Dir(ctx, cache.Snapshots, key, func(dir string) error { return m.boot(ctx, shell, dir) })
+	snapshot, boot, err := m.snapshot(ctx, shell)
 	if err != nil {
-		return nil, err
-	}
-	var boot Boot
-	if data, err := os.ReadFile(filepath.Join(snapshot, bootFile)); err != nil {
-		return nil, err
-	} else if err := json.Unmarshal(data, &boot); err != nil {
 		return nil, err
 	}
 
@@ -152,56 +126,4 @@ func (m Machine) commandLine() string {
 	// A panic reboots at once, which ends QEMU. The console shows warnings and worse.
 	common := []string{"panic=-1", "loglevel=5", "log_buf_len=1M"}
 	return strings.Join(slices.Concat(m.Kernel.Arch.Info().KernelArgs, common, m.KernelArgs), " ")
-}
-
-// boot starts the kernel, waits for its agent, and saves the snapshot in dir.
-func (m Machine) boot(ctx context.Context, shell *toolbox.Shell, dir string) error {
-	defer m.Progress.Begin("booting "+m.Kernel.Name, 1).End()
-	root, err := m.writeInitramfs(dir)
-	if err != nil {
-		return err
-	}
-	defer os.Remove(root)
-	q, err := m.startQEMU(ctx, shell, "-object", memoryBackend(shell.Path(dir), "share=on"),
-		"-kernel", shell.Path(m.Kernel.Image), "-initrd", shell.Path(root), "-append", m.commandLine())
-	if err != nil {
-		return err
-	}
-	var log bytes.Buffer
-	vm := m.attach(q, Boot{Installed: map[string]bool{}}, &log)
-	defer vm.Close()
-	if _, err := vm.exchange(ctx, request{kind: frameSync}, m.scaled(bootLimit), "the boot", nil); err != nil {
-		return startFailure("booting "+m.Kernel.Name, err)
-	}
-	_, warnings := vm.takeLog()
-	if m.Furnish != nil {
-		if err := m.Furnish(ctx, vm); err != nil {
-			return startFailure("furnishing "+m.Kernel.Name, err)
-		}
-	}
-	if err := saveDevices(q.sockets[monitorSocket], migrationURI(shell, dir, ">"), m.scaled(requestLimit)); err != nil {
-		return fmt.Errorf("saving a snapshot of %s: %w", m.Kernel.Name, err)
-	}
-	// The guest has stood still since it was saved.
-	if err := dropZeros(filepath.Join(dir, memoryFile)); err != nil {
-		return err
-	}
-	record, err := json.Marshal(Boot{log.String(), warnings, vm.kernelLog, vm.installed})
-	if err != nil {
-		return err
-	}
-	return os.WriteFile(filepath.Join(dir, bootFile), record, 0o644)
-}
-
-func (m Machine) writeInitramfs(dir string) (string, error) {
-	agent, err := os.ReadFile(m.Agent.Path)
-	if err != nil {
-		return "", err
-	}
-	modules, err := m.Kernel.LoadOrder(m.Kernel.Arch.Info().BootModules())
-	if err != nil {
-		return "", err
-	}
-	path := filepath.Join(dir, "initramfs")
-	return path, os.WriteFile(path, initramfs(agent, modules), 0o644)
 }

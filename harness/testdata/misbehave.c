@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/reboot.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 int main(int argc, char **argv)
@@ -45,6 +46,12 @@ int main(int argc, char **argv)
 	if (IS("out-of-memory"))
 		for (char *volatile page; (page = malloc(1 << 20));)
 			memset(page, 1, 1 << 20);
+	if (IS("fill-the-root")) {
+		struct statvfs root;
+
+		REQUIRE(statvfs("/", &root) == 0);
+		REQUIRE(posix_fallocate(creat("/litter", 0644), 0, root.f_bavail * root.f_frsize - (1 << 20)) == 0);
+	}
 	if (IS("power-off"))
 		reboot(RB_POWER_OFF);
 	if (IS("quote-a-warning"))
