@@ -18,6 +18,7 @@ func TestWhatWasNotProvedIsNoPass(t *testing.T) {
 		}}
 	}
 	whole, half := proved(uapi.Translated, uapi.Translated), proved(uapi.Translated, uapi.Inconclusive)
+	notForX32 := uapi.Ioctl{Views: whole.Views[:2], Lacking: []uapi.Caller{{ABI: target.X32}}}
 	typo := []uapi.Problem{{Name: "TYPO"}}
 	for name, c := range map[string]struct {
 		report uapi.Report
@@ -25,6 +26,8 @@ func TestWhatWasNotProvedIsNoPass(t *testing.T) {
 	}{
 		"something for each ABI": {uapi.Report{Ioctls: []uapi.Ioctl{half, whole}}, "false <nil>"},
 		"nothing for one ABI":    {uapi.Report{Ioctls: []uapi.Ioctl{half}}, "false every proof for x32 was inconclusive"},
+		"no call for one ABI":    {uapi.Report{Ioctls: []uapi.Ioctl{notForX32}}, "false no call was made from x32"},
+		"another call for it":    {uapi.Report{Ioctls: []uapi.Ioctl{notForX32, whole}}, "false <nil>"},
 		"a macro was not read":   {uapi.Report{Ioctls: []uapi.Ioctl{whole}, Problems: typo}, "false not all of"},
 		"a fault outranks both":  {uapi.Report{Ioctls: []uapi.Ioctl{proved(uapi.Broken, uapi.Inconclusive)}, Problems: typo}, "true <nil>"},
 	} {

@@ -52,8 +52,9 @@ func (r Report) unproved() error {
 	if r.Count(Translated) == 0 {
 		return errors.New("every proof was inconclusive")
 	}
-	translated := map[target.ABI]bool{}
+	translated, lacking := map[target.ABI]bool{}, []Caller{}
 	for _, ioctl := range r.Ioctls {
+		lacking = append(lacking, ioctl.Lacking...)
 		for _, v := range ioctl.Views {
 			if v.Proof != nil {
 				translated[v.Caller.ABI] = translated[v.Caller.ABI] || v.Proof.Verdict == Translated
@@ -68,6 +69,11 @@ func (r Report) unproved() error {
 	}
 	if slices.Sort(open); len(open) > 0 {
 		return fmt.Errorf("every proof for %s was inconclusive", strings.Join(open, " and "))
+	}
+	for _, caller := range lacking {
+		if caller != caller.Native() && !translated[caller.ABI] {
+			return fmt.Errorf("no call was made from %s, for which the header defines none of these ioctls; --abi can leave it out", caller)
+		}
 	}
 	return nil
 }
