@@ -28,6 +28,7 @@ type Workspace struct {
 
 // record is what the workspace was last built from.
 type record struct {
+	// Files has an empty stamp for one that has gone, since its objects have not.
 	Files    map[string]stamp
 	Settings string
 	Ended    int64
@@ -66,7 +67,7 @@ func (w Workspace) update(ctx context.Context, r recipe) error {
 		return nil
 	}
 	c.fresh = last.Files == nil ||
-		slices.ContainsFunc(c.edited, func(name string) bool { return files[name].Modified <= last.Ended }) ||
+		slices.ContainsFunc(c.edited, func(name string) bool { return files[name].Modified <= last.Ended || isLink(name) }) ||
 		r.overlooked != nil && r.overlooked(c)
 
 	// With no record, a build that is cut short and may leave half an object is not built upon.
@@ -86,20 +87,33 @@ func (w Workspace) update(ctx context.Context, r recipe) error {
 	if refusal, ok := errors.AsType[*RefusedError](err); ctx.Err() != nil || err != nil && (!ok || strings.Contains(refusal.Output, "No space left")) {
 		return err
 	}
+	for name := range last.Files {
+		if _, ok := files[name]; !ok && !c.fresh {
+			files[name] = stamp{}
+		}
+	}
 	return errors.Join(err, record{files, r.settings, time.Now().UnixNano(), err == nil}.write(recordFile))
+}
+
+// isLink marks a file whose own time make does not see.
+func isLink(path string) bool {
+	_, err := os.Readlink(path)
+	return err == nil
 }
 
 func (r record) compare(files map[string]stamp, settings string) changes {
 	c := changes{settings: settings != r.Settings || !r.Built}
 	for name, now := range files {
-		if before, ok := r.Files[name]; !ok {
+		before, seen := r.Files[name]
+		if before == (stamp{}) {
 			c.addedOrRemoved = append(c.addedOrRemoved, name)
-		} else if before != now {
+		}
+		if seen && before != now {
 			c.edited = append(c.edited, name)
 		}
 	}
-	for name := range r.Files {
-		if _, ok := files[name]; !ok {
+	for name, before := range r.Files {
+		if _, ok := files[name]; !ok && before != (stamp{}) {
 			c.addedOrRemoved = append(c.addedOrRemoved, name)
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	. "github.com/onsi/gomega"
+	"golang.org/x/sys/unix"
 
 	"github.com/abilab-dev/abilab/harness/progress"
 	"github.com/abilab-dev/abilab/harness/target"
@@ -57,6 +58,16 @@ func TestWhatFoolsMakeStartsAfresh(t *testing.T) {
 	g.Expect(build("", nil)).To(Equal("incremental"))
 	write("linked/b", 0)
 	g.Expect(build("", nil)).To(Equal("incremental"), "an edit behind a link")
+	link, now := filepath.Join(source, "linked"), unix.NsecToTimeval(time.Now().UnixNano())
+	g.Expect(errors.Join(os.Remove(link), os.Symlink(t.TempDir(), link), unix.Lutimes(link, []unix.Timeval{now, now}))).To(Succeed())
+	g.Expect(build("", nil)).To(Equal("afresh"), "a link that leads elsewhere")
+	write("rules.ld", time.Hour)
+	g.Expect(build("", nil)).To(Equal("incremental"), "an old file that no object was made from")
+	g.Expect(os.Remove(filepath.Join(source, "rules.ld"))).To(Succeed())
+	g.Expect(build("", nil)).To(Equal("incremental"))
+	g.Expect(build("", nil)).To(Equal("nothing"))
+	write("rules.ld", time.Hour)
+	g.Expect(build("", nil)).To(Equal("afresh"), "a file that comes back with an old time")
 	write("NEWS", 0)
 	g.Expect(build("", &RefusedError{})).To(Equal("incremental"))
 	g.Expect(build("", errors.New("the toolbox ended"))).To(Equal("incremental"), "a failed build is tried again")
