@@ -41,6 +41,8 @@ func TestWhatFoolsMakeStartsAfresh(t *testing.T) {
 	g.Expect(build("", nil)).To(Equal("nothing"))
 	write(".git/index", 0)
 	write(".a.c.swp", time.Hour)
+	write("a.c.orig", time.Hour)
+	write(".pc/fix.patch/a.c", time.Hour)
 	write("abilab-results/results.json", 0)
 	g.Expect(build("", nil)).To(Equal("nothing"))
 	write("a.c", 0)

@@ -16,8 +16,8 @@ import (
 // stamp tells that a file has changed without reading it.
 type stamp struct{ Size, Modified, Changed int64 }
 
-// bystander matches what changes in a tree and is no part of its build: git's files, an editor's, and our results.
-var bystander = regexp.MustCompile(`^(\.git|abilab-results|\..*\.sw.|\.?#.*|.*~)$`)
+// bystander matches what changes in a tree and is no part of its build: git's files, an editor's, the backups of patch and quilt, and our results.
+var bystander = regexp.MustCompile(`^(\.git|\.pc|.*\.orig|abilab-results|\..*\.sw.|\.?#.*|.*~)$`)
 
 // stampFiles follows links that lead out of the folders, as a compiler would.
 func stampFiles(dirs []string, cacheRoot string) (map[string]stamp, error) {
