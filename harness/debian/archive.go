@@ -21,6 +21,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/abilab-dev/abilab/harness/cache"
+	"github.com/abilab-dev/abilab/harness/memo"
 	"github.com/abilab-dev/abilab/harness/progress"
 	"github.com/abilab-dev/abilab/harness/target"
 	"github.com/abilab-dev/abilab/images"
@@ -40,8 +41,7 @@ type Archive struct {
 	transfers *semaphore.Weighted
 	cores     *semaphore.Weighted
 
-	mu        sync.Mutex
-	refreshes map[target.Release]func() error
+	refreshes memo.Map[bool]
 }
 
 // NewArchive returns the archive behind a mirror. An empty address means the one in the host's apt sources.
@@ -60,7 +60,6 @@ func NewArchive(c *cache.Cache, address string, display progress.Display) *Archi
 		progress:  display,
 		transfers: semaphore.NewWeighted(parallelTransfers),
 		cores:     semaphore.NewWeighted(int64(runtime.NumCPU())),
-		refreshes: map[target.Release]func() error{},
 	}
 }
 

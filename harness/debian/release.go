@@ -8,7 +8,6 @@ import (
 	"io"
 	"io/fs"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/ProtonMail/go-crypto/openpgp"
@@ -79,17 +78,11 @@ func (a *Archive) Update(ctx context.Context, release target.Release) (changed b
 
 // refresh updates a release at most once in a process.
 func (a *Archive) refresh(ctx context.Context, release target.Release) error {
-	a.mu.Lock()
-	if a.refreshes[release] == nil {
-		a.refreshes[release] = sync.OnceValue(func() error {
-			a.progress.Say(fmt.Sprintf("the mirror has moved on: refreshing %s's index", release))
-			_, err := a.Update(ctx, release)
-			return err
-		})
-	}
-	once := a.refreshes[release]
-	a.mu.Unlock()
-	return once()
+	_, err := a.refreshes.Get(string(release), func() (bool, error) {
+		a.progress.Say(fmt.Sprintf("the mirror has moved on: refreshing %s's index", release))
+		return a.Update(ctx, release)
+	})
+	return err
 }
 
 // verifyRelease returns only the bytes that the signature covers.

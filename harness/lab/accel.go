@@ -94,7 +94,7 @@ func (l *Lab) kvmAnswers(ctx context.Context, fast, emulated guest.Machine) bool
 	const name = "accel"
 	runner, _ := l.Runner(ctx, fast.Kernel.Arch) // the emulator was found with it
 	key := cache.Key(name, fast.KVM, fast.Emulator.Key, fast.Kernel.Key, string(runner))
-	verdict, _ := l.texts.get(key, func() (string, error) {
+	verdict, _ := l.texts.Get(key, func() (string, error) {
 		dir, err := l.cache.Dir(ctx, cache.Snapshots, key, func(dir string) error {
 			// A boot on KVM takes a second or two, and need not be given an emulated one's minutes.
 			fast.TimeoutFactor /= 8

@@ -45,7 +45,7 @@ func (l *Lab) hostShell() toolbox.Opener { return l.shells.opener(toolbox.Host, 
 
 // hostVersion is the first line of a command's --version, which stands in for a toolbox's hash.
 func (l *Lab) hostVersion(ctx context.Context, command string) (string, error) {
-	return l.texts.get("version of "+command, func() (string, error) {
+	return l.texts.Get("version of "+command, func() (string, error) {
 		cmd := exec.CommandContext(ctx, command, "--version")
 		cmd.Env = append(cmd.Environ(), "LC_ALL=C")
 		output, err := cmd.Output()

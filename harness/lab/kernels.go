@@ -27,7 +27,7 @@ func (l *Lab) Kernel(ctx context.Context, t target.Target, boot Boot) (*kernel.K
 	if !t.Offers(target.InGuest) {
 		return nil, l.System(t).Errorf("run.command", "this system runs through a command, and has no guest")
 	}
-	return l.kernels.get(fmt.Sprint(t.KernelRelease(), t.Arch, boot.Flavour, t.System.Name), func() (*kernel.Kernel, error) {
+	return l.kernels.Get(fmt.Sprint(t.KernelRelease(), t.Arch, boot.Flavour, t.System.Name), func() (*kernel.Kernel, error) {
 		switch {
 		case (t.OwnKernel || l.buildsKernel(t)) && boot.Flavour != "":
 			return nil, fmt.Errorf("only Debian's kernels come in the flavour %s", boot.Flavour)
@@ -86,7 +86,7 @@ func (l *Lab) ownKbuild(ctx context.Context, t target.Target, k *kernel.Kernel) 
 	}
 	kbuild.Kernel = k
 	// A header can change, and a module with it, while the image does not.
-	kbuild.Key, err = l.texts.get("headers of "+k.Objects, func() (string, error) {
+	kbuild.Key, err = l.texts.Get("headers of "+k.Objects, func() (string, error) {
 		archInclude := filepath.Join("arch", k.Arch.Info().Kbuild, "include")
 		headers, err := build.StampKey(filepath.Join(k.Source, "include"), filepath.Join(k.Source, archInclude), filepath.Join(k.Objects, "Module.symvers"))
 		return cache.Key(k.Key, headers), err

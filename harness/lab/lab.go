@@ -13,6 +13,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/cache"
 	"github.com/abilab-dev/abilab/harness/debian"
 	"github.com/abilab-dev/abilab/harness/kernel"
+	"github.com/abilab-dev/abilab/harness/memo"
 	"github.com/abilab-dev/abilab/harness/progress"
 	"github.com/abilab-dev/abilab/harness/remote"
 	"github.com/abilab-dev/abilab/harness/sysroot"
@@ -86,15 +87,15 @@ type Lab struct {
 	progress progress.Display
 	shells   shells
 
-	runner     memo[toolbox.Runner]
-	trees      memo[debian.Tree]
-	kernels    memo[*kernel.Kernel]
-	libcs      memo[sysroot.Libc]
-	texts      memo[string]
+	runner     memo.Map[toolbox.Runner]
+	trees      memo.Map[debian.Tree]
+	kernels    memo.Map[*kernel.Kernel]
+	libcs      memo.Map[sysroot.Libc]
+	texts      memo.Map[string]
 	bigBuildMu sync.Mutex // each takes every core
 
-	toolchains memo[build.Toolchain]
-	places     memo[*remote.Place]
+	toolchains memo.Map[build.Toolchain]
+	places     memo.Map[*remote.Place]
 	placesMu   sync.Mutex
 	openPlaces []*remote.Place
 }
@@ -121,22 +122,3 @@ func (l *Lab) Close() error { return errors.Join(l.CloseToolboxes(), l.cache.Clo
 
 // CloseToolboxes is Close but for the cache, whose entries stay safe from pruning. Only Close may follow.
 func (l *Lab) CloseToolboxes() error { return errors.Join(l.closePlaces(), l.shells.close()) }
-
-// memo works out each key's value once. It remembers a failure too: every check of a target would meet it again.
-type memo[T debian.Tree | *kernel.Kernel | sysroot.Libc | build.Toolchain | *remote.Place | toolbox.Runner | string] struct {
-	mu     sync.Mutex
-	values map[string]func() (T, error)
-}
-
-func (m *memo[T]) get(key string, work func() (T, error)) (T, error) {
-	m.mu.Lock()
-	if m.values == nil {
-		m.values = map[string]func() (T, error){}
-	}
-	if m.values[key] == nil {
-		m.values[key] = sync.OnceValues(work)
-	}
-	value := m.values[key]
-	m.mu.Unlock()
-	return value()
-}

@@ -44,7 +44,7 @@ func (l *Lab) tree(ctx context.Context, o order) (debian.Tree, error) {
 	recipe.Packages = slices.Concat(strings.Fields(fill.Replace(strings.Join(recipe.Packages, " "))), o.extra, o.bare)
 	recipe.Bare = o.bare
 
-	return l.trees.get(fmt.Sprint(recipe), func() (debian.Tree, error) {
+	return l.trees.Get(fmt.Sprint(recipe), func() (debian.Tree, error) {
 		return l.archive.Tree(ctx, fmt.Sprintf("%s's %s", o.release, o.label), recipe)
 	})
 }

@@ -15,7 +15,7 @@ import (
 
 // Place returns where the programs of a system with a run command go. The route there has been proved.
 func (l *Lab) Place(ctx context.Context, t target.Target) (*remote.Place, error) {
-	return l.places.get(t.String(), func() (*remote.Place, error) {
+	return l.places.Get(t.String(), func() (*remote.Place, error) {
 		route, err := l.route(ctx, t)
 		if err != nil {
 			return nil, err

@@ -17,7 +17,7 @@ func (l *Lab) Runner(ctx context.Context, arch target.Arch) (toolbox.Runner, err
 	if l.options.Runner != toolbox.Auto {
 		return l.options.Runner, nil
 	}
-	return l.runner.get("", func() (toolbox.Runner, error) {
+	return l.runner.Get("", func() (toolbox.Runner, error) {
 		tree, err := l.emulatorTree(ctx, arch)
 		if err != nil {
 			return "", err

@@ -34,7 +34,7 @@ func (l *Lab) System(t target.Target) *system.System { return l.options.Own.Syst
 
 // systemToolchain is the compiler and libc of a system that has a [compile] table.
 func (l *Lab) systemToolchain(ctx context.Context, t target.Target) (build.Toolchain, error) {
-	return l.toolchains.get(t.String(), func() (toolchain build.Toolchain, err error) {
+	return l.toolchains.Get(t.String(), func() (toolchain build.Toolchain, err error) {
 		s := l.System(t)
 		foreign := describeForeign(s)
 		toolchain = build.Toolchain{ABI: t.ABI, Foreign: foreign}

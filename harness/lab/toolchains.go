@@ -68,7 +68,7 @@ func (l *Lab) Libc(ctx context.Context, t target.Target) (sysroot.Libc, error) {
 		toolchain, err := l.systemToolchain(ctx, t)
 		return toolchain.Libc, err
 	}
-	return l.libcs.get(fmt.Sprint(t.Release, t.ABI, t.Libc, t.OwnLibc), func() (sysroot.Libc, error) {
+	return l.libcs.Get(fmt.Sprint(t.Release, t.ABI, t.Libc, t.OwnLibc), func() (sysroot.Libc, error) {
 		if t.OwnLibc {
 			return l.ownLibc(ctx, t)
 		}

@@ -10,7 +10,6 @@ import (
 	"io/fs"
 	"os"
 	"strings"
-	"sync"
 	"testing/fstest"
 	"time"
 
@@ -20,6 +19,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/guest"
 	"github.com/abilab-dev/abilab/harness/kernel"
 	"github.com/abilab-dev/abilab/harness/lab"
+	"github.com/abilab-dev/abilab/harness/memo"
 	"github.com/abilab-dev/abilab/harness/target"
 	"github.com/abilab-dev/abilab/harness/uapi"
 )
@@ -35,12 +35,11 @@ type bench struct {
 	programs map[uapi.Caller][]byte
 	limit    time.Duration // of one call, scaled
 
-	mu   sync.Mutex
-	seen map[string]func() (transcript, error)
+	seen memo.Map[transcript]
 }
 
 func (p Prover) newBench(ctx context.Context, workshop *lab.Lab, targets []target.Target, preambles map[uapi.Caller]uapi.Preamble) (*bench, error) {
-	b := &bench{Prover: p, target: targets[0], programs: map[uapi.Caller][]byte{}, seen: map[string]func() (transcript, error){}}
+	b := &bench{Prover: p, target: targets[0], programs: map[uapi.Caller][]byte{}}
 	var err error
 	if b.machine, err = Machine(ctx, workshop, b.target); err != nil {
 		return nil, err
@@ -133,13 +132,7 @@ func (b *bench) run(ctx context.Context, p plan, on side) (run, error) {
 // once is run, but shares its guest with all who ask for the same calls.
 func (b *bench) once(ctx context.Context, p plan, on side) (run, error) {
 	key := p.views[on].Caller.String() + p.script(on, b.limit) + p.readback(b.limit)
-	b.mu.Lock()
-	if b.seen[key] == nil {
-		b.seen[key] = sync.OnceValues(func() (transcript, error) { return b.execute(ctx, p, on) })
-	}
-	shared := b.seen[key]
-	b.mu.Unlock()
-	said, err := shared()
+	said, err := b.seen.Get(key, func() (transcript, error) { return b.execute(ctx, p, on) })
 	return p.finish(on, said), err
 }
 
