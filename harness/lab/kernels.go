@@ -61,7 +61,7 @@ func (l *Lab) Kbuild(ctx context.Context, t target.Target, boot Boot) (kbuild bu
 	if t.OwnKernel {
 		return l.ownKbuild(ctx, t, k)
 	} else if l.buildsKernel(t) {
-		compiler, err := l.compilerIn(ctx, t, t.Release, t.Arch, "builder")
+		compiler, err := l.builder(ctx, t, t.Arch)
 		return build.Kbuild{Kernel: k, Compiler: compiler, Key: k.Key}, err
 	}
 	headers, err := l.kernelTree(ctx, "kernel-headers", t, boot)
@@ -72,7 +72,7 @@ func (l *Lab) Kbuild(ctx context.Context, t target.Target, boot Boot) (kbuild bu
 	if withHeaders.FindHeaders(headers.Dir); withHeaders.Objects == "" {
 		return kbuild, fmt.Errorf("the mirror has moved on from kernel %s during this run: run again", k.Name)
 	}
-	compiler, err := l.compiler(ctx, t, t.KernelRelease(), t.Arch, "")
+	compiler, err := l.compiler(ctx, t, t.KernelRelease(), t.Arch)
 	if wanted := "gcc-" + t.KernelRelease().GCC(); err == nil && !strings.HasSuffix(compiler.Command, wanted) {
 		err = fmt.Errorf("modules for %s's kernel need the package %s%s on the host; or choose the --release that has your compiler",
 			t.KernelRelease(), wanted, l.crossSuffix(t.Arch))
@@ -103,7 +103,7 @@ func (l *Lab) ownKbuild(ctx context.Context, t target.Target, k *kernel.Kernel) 
 	kbuild.Compiler, err = l.compilerThatBuilt(ctx, k)
 	for _, release := range target.Releases {
 		if err != nil && input.Packages != nil && strings.Contains(k.Config.Value(compilerOption), "(Debian "+release.GCC()+".") {
-			kbuild.Compiler, err = l.compiler(ctx, t, release, t.Arch, "")
+			kbuild.Compiler, err = l.compiler(ctx, t, release, t.Arch)
 			break
 		}
 	}

@@ -86,7 +86,7 @@ func (l *Lab) agent(ctx context.Context, t target.Target) (build.Artifact, error
 	if err != nil {
 		return build.Artifact{}, err
 	}
-	compiler, err := l.compiler(ctx, t, release, t.Arch, "")
+	compiler, err := l.compiler(ctx, t, release, t.Arch)
 	if err != nil {
 		return build.Artifact{}, err
 	}

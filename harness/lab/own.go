@@ -114,7 +114,7 @@ func (l *Lab) kernelBuilder(ctx context.Context, t target.Target) (build.Compile
 	case named:
 		return l.namedCompiler(ctx, t.Arch, "")
 	default:
-		return l.compiler(ctx, t, t.Release, t.Arch, own.Kernel.SourceTree)
+		return l.builder(ctx, t, t.Arch, toolbox.Mount{Dir: own.Kernel.SourceTree})
 	}
 }
 
@@ -151,7 +151,7 @@ func (l *Lab) installLibc(ctx context.Context, t target.Target, support sysroot.
 		})
 		return destDir, err
 	default:
-		compiler, err := l.compiler(ctx, t, t.Release, t.ABI.Info().Compiler, input.Source)
+		compiler, err := l.builder(ctx, t, t.ABI.Info().Compiler, toolbox.Mount{Dir: input.Source})
 		if err != nil {
 			return "", err
 		}

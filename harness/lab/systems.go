@@ -72,7 +72,7 @@ func describeForeign(s *system.System) *build.Foreign {
 func (l *Lab) systemCompiler(ctx context.Context, t target.Target, foreign *build.Foreign) (c build.Compiler, err error) {
 	s := l.System(t)
 	if s.Compile.Command == nil {
-		c, err = l.compiler(ctx, t, t.Release, t.ABI.Info().Compiler, "")
+		c, err = l.compiler(ctx, t, t.Release, t.ABI.Info().Compiler)
 		foreign.Command = append([]string{c.Command}, t.ABI.Info().Flags...)
 		return c, err
 	}
@@ -141,7 +141,7 @@ func (l *Lab) systemLibc(ctx context.Context, t target.Target, places build.Plac
 	version := cmp.Or(packages.Version(s.Debian.VersionOf), tools.Version(s.Debian.VersionOf), s.LibcVersion, sysroot.UnknownVersion)
 	libc = sysroot.Libc{Name: t.Libc, ABI: t.ABI, Version: version, Key: packages.Key, GuestDir: "/usr/lib", Foreign: true}
 	if s.Debian.Setup != "" {
-		builder, err := l.compilerIn(ctx, t, t.Release, t.ABI.Info().Compiler, "builder")
+		builder, err := l.builder(ctx, t, t.ABI.Info().Compiler)
 		if err != nil {
 			return libc, err
 		}
@@ -173,7 +173,7 @@ func (l *Lab) packagedKernel(ctx context.Context, t target.Target) (*kernel.Kern
 	if len(tarballs) != 1 {
 		return nil, s.Errorf("debian.kernel_source", "%s is not a package such as linux-source-%s", name, t.Release.Linux())
 	}
-	builder, err := l.compilerIn(ctx, t, t.Release, t.Arch, "builder")
+	builder, err := l.builder(ctx, t, t.Arch)
 	if err != nil {
 		return nil, err
 	}

@@ -21,7 +21,7 @@ func (l *Lab) Toolchain(ctx context.Context, t target.Target) (build.Toolchain, 
 	if err != nil {
 		return build.Toolchain{}, err
 	}
-	compiler, err := l.compiler(ctx, t, t.Release, t.ABI.Info().Compiler, "")
+	compiler, err := l.compiler(ctx, t, t.Release, t.ABI.Info().Compiler)
 	return build.Toolchain{ABI: t.ABI, Compiler: compiler, Libc: libc}, err
 }
 
@@ -32,13 +32,14 @@ func (l *Lab) crossSuffix(arch target.Arch) string {
 	return "-" + strings.ReplaceAll(arch.Info().Triple, "_", "-")
 }
 
-// compiler returns a release's gcc for arch, on behalf of a target. With a source
-// tree it comes in a toolbox that can see that tree and build it.
-func (l *Lab) compiler(ctx context.Context, t target.Target, release target.Release, arch target.Arch, source string) (build.Compiler, error) {
-	if source == "" {
-		return l.compilerIn(ctx, t, release, arch, "compiler")
-	}
-	return l.compilerIn(ctx, t, release, arch, "builder", toolbox.Mount{Dir: source})
+// compiler returns a release's gcc for arch, on behalf of a target.
+func (l *Lab) compiler(ctx context.Context, t target.Target, release target.Release, arch target.Arch) (build.Compiler, error) {
+	return l.compilerIn(ctx, t, release, arch, "compiler")
+}
+
+// builder returns the target's gcc for arch in a toolbox that can build a kernel or a libc, and sees the given trees.
+func (l *Lab) builder(ctx context.Context, t target.Target, arch target.Arch, trees ...toolbox.Mount) (build.Compiler, error) {
+	return l.compilerIn(ctx, t, t.Release, arch, "builder", trees...)
 }
 
 func (l *Lab) compilerIn(ctx context.Context, t target.Target, release target.Release, arch target.Arch, recipe string, mounts ...toolbox.Mount) (build.Compiler, error) {
