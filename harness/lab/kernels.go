@@ -2,13 +2,13 @@ package lab
 
 import (
 	"context"
-	"errors"
 	"fmt"
+	"io/fs"
+	"os"
 	"path/filepath"
 	"strings"
 
 	"github.com/abilab-dev/abilab/harness/build"
-	"github.com/abilab-dev/abilab/harness/cache"
 	"github.com/abilab-dev/abilab/harness/debian"
 	"github.com/abilab-dev/abilab/harness/kernel"
 	"github.com/abilab-dev/abilab/harness/target"
@@ -49,101 +49,32 @@ func (l *Lab) Kernel(ctx context.Context, t target.Target, boot Boot) (*kernel.K
 	})
 }
 
-// ErrNoHeaders means that the user's kernel came without what modules are built against.
-var ErrNoHeaders = errors.New("came without the headers and Module.symvers that a module is built against: give its linux-headers package, or its build folder after make modules")
-
-// Kbuild returns the means to build modules for a target's kernel.
-func (l *Lab) Kbuild(ctx context.Context, t target.Target, boot Boot) (kbuild build.Kbuild, err error) {
-	k, err := l.Kernel(ctx, t, boot)
+// packagedKernel builds the kernel of a system that names a package of source.
+func (l *Lab) packagedKernel(ctx context.Context, t target.Target) (*kernel.Kernel, error) {
+	s := l.System(t)
+	name := s.Debian.KernelSource
+	tree, err := l.tree(ctx, order{recipe: "system-sysroot", label: name, release: t.Release, arch: l.host.Info().Debian, extra: []string{name}})
 	if err != nil {
-		return kbuild, err
+		return nil, s.Errorf("debian.kernel_source", "%w", err)
 	}
-	if t.OwnKernel {
-		return l.ownKbuild(ctx, t, k)
-	} else if l.buildsKernel(t) {
-		compiler, err := l.builder(ctx, t, t.Arch)
-		return build.Kbuild{Kernel: k, Compiler: compiler, Key: k.Key}, err
+	tarballs, _ := fs.Glob(os.DirFS(tree.Dir), "usr/src/linux-source-*.tar.*") // the pattern is well formed
+	if len(tarballs) != 1 {
+		return nil, s.Errorf("debian.kernel_source", "%s is not a package such as linux-source-%s", name, t.Release.Linux())
 	}
-	headers, err := l.kernelTree(ctx, "kernel-headers", t, boot)
+	builder, err := l.builder(ctx, t, t.Arch)
 	if err != nil {
-		return kbuild, err
-	}
-	withHeaders := *k
-	if withHeaders.FindHeaders(headers.Dir); withHeaders.Objects == "" {
-		return kbuild, fmt.Errorf("the mirror has moved on from kernel %s during this run: run again", k.Name)
-	}
-	compiler, err := l.compiler(ctx, t, t.KernelRelease(), t.Arch)
-	if wanted := "gcc-" + t.KernelRelease().GCC(); err == nil && !strings.HasSuffix(compiler.Command, wanted) {
-		err = fmt.Errorf("modules for %s's kernel need the package %s%s on the host; or choose the --release that has your compiler",
-			t.KernelRelease(), wanted, l.crossSuffix(t.Arch))
-	}
-	return build.Kbuild{Kernel: &withHeaders, Compiler: compiler, Key: headers.Key}, err
-}
-
-func (l *Lab) ownKbuild(ctx context.Context, t target.Target, k *kernel.Kernel) (kbuild build.Kbuild, err error) {
-	if k.Objects == "" {
-		return kbuild, fmt.Errorf("kernel %s %w", k.Name, ErrNoHeaders)
-	}
-	kbuild.Kernel = k
-	// A header can change, and a module with it, while the image does not.
-	kbuild.Key, err = l.texts.Get("headers of "+k.Objects, func() (string, error) {
-		archInclude := filepath.Join("arch", k.Arch.Info().Kbuild, "include")
-		headers, err := build.StampKey(filepath.Join(k.Source, "include"), filepath.Join(k.Source, archInclude), filepath.Join(k.Objects, "Module.symvers"))
-		return cache.Key(k.Key, headers), err
-	})
-	if err != nil {
-		return kbuild, err
-	}
-	input := l.options.Own.Kernel
-	if input.SourceTree != "" {
-		kbuild.Compiler, err = l.kernelBuilder(ctx, t)
-		return kbuild, err
-	}
-	// A build folder holds binaries for the host. Packages that Debian's own gcc built can do without it.
-	kbuild.Compiler, err = l.compilerThatBuilt(ctx, k)
-	for _, release := range target.Releases {
-		if err != nil && input.Packages != nil && strings.Contains(k.Config.Value(compilerOption), "(Debian "+release.GCC()+".") {
-			kbuild.Compiler, err = l.compiler(ctx, t, release, t.Arch)
-			break
-		}
-	}
-	return kbuild, err
-}
-
-// UserModules returns what --module asks for, built if need be, in an order in which it loads.
-func (l *Lab) UserModules(ctx context.Context, t target.Target, boot Boot) ([]kernel.Module, error) {
-	k, err := l.Kernel(ctx, t, boot)
-	if err != nil || len(l.options.Modules) == 0 {
 		return nil, err
 	}
-	var names []string
-	var given []kernel.Module
-	for _, wanted := range l.options.Modules {
-		switch {
-		case !filepath.IsAbs(wanted) && k.Modules == "":
-			return nil, fmt.Errorf("--module %s: no modules came with kernel %s", wanted, k.Name)
-		case !filepath.IsAbs(wanted):
-			names = append(names, wanted)
-		case strings.Contains(filepath.Base(wanted)+".", ".ko."):
-			module, err := kernel.ReadModule(wanted)
-			if err == nil {
-				err = k.Accepts(module)
-			}
-			if err != nil {
-				return nil, err
-			}
-			given = append(given, module)
-		default:
-			kbuild, err := l.Kbuild(ctx, t, boot)
-			if err != nil {
-				return nil, err
-			}
-			built, err := kbuild.UserModules(ctx, wanted)
-			if err != nil {
-				return nil, err
-			}
-			given = append(given, built...)
-		}
+	l.bigBuildMu.Lock()
+	defer l.bigBuildMu.Unlock()
+	k, err := builder.PackagedKernel(ctx, build.Tarball{Path: filepath.Join(tree.Dir, tarballs[0]), Key: tree.Key}, t.Arch, l.progress)
+	if err != nil {
+		return nil, s.Errorf("debian.kernel_source", "%w", err)
 	}
-	return k.LoadOrder(names, given...)
+	k.Version = tree.Version(name)
+	return k, nil
+}
+
+func (l *Lab) buildsKernel(t target.Target) bool {
+	return !t.OwnKernel && t.Kernel == "" && l.System(t).Debian.KernelSource != ""
 }

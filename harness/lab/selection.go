@@ -1,19 +1,16 @@
 package lab
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/abilab-dev/abilab/harness/kernel"
 	"github.com/abilab-dev/abilab/harness/sysroot"
 	"github.com/abilab-dev/abilab/harness/target"
-	"github.com/abilab-dev/abilab/harness/typed"
 )
 
 // Selection is what a user typed to pick targets and their parts. Its Libc may be a path.
@@ -123,54 +120,4 @@ func archFromKbuild(arch, crossCompile string) target.Arch {
 		}
 	}
 	return ""
-}
-
-var (
-	kconfigOption = regexp.MustCompile(`^(?i:CONFIG_)?(\w+)(?:=(.+))?$`)
-	kconfigUnset  = regexp.MustCompile(`^# (CONFIG_\w+) is not set$`)
-)
-
-// kconfigLines reads KASAN, CONFIG_KASAN=y, or a file of such lines.
-func kconfigLines(given string) (lines []string, err error) {
-	text := given
-	if info, statErr := os.Stat(given); statErr == nil && info.Mode().IsRegular() {
-		if text, err = typed.ReadFile(given); err != nil {
-			return nil, err
-		}
-	}
-	for line := range strings.Lines(text) {
-		line = kconfigUnset.ReplaceAllString(strings.TrimSpace(line), "$1=n")
-		if line == "" || strings.HasPrefix(line, "#") {
-			continue
-		}
-		match := kconfigOption.FindStringSubmatch(line)
-		if match == nil {
-			return nil, fmt.Errorf("--kconfig takes a file, or an option such as CONFIG_KASAN=y; %q is neither", line)
-		}
-		name, value := match[1], cmp.Or(match[2], "y")
-		if name == strings.ToLower(name) {
-			name = strings.ToUpper(name) // a few real options are in mixed case
-		}
-		if len(value) == 1 {
-			value = strings.ToLower(value)
-		}
-		lines = append(lines, "CONFIG_"+name+"="+value)
-	}
-	return lines, nil
-}
-
-// LocateModules makes the paths among some --module values absolute, and leaves the names.
-func LocateModules(given []string) (modules []string, err error) {
-	for _, module := range given {
-		if strings.ContainsAny(module, "/.") {
-			if _, err := os.Stat(module); err != nil {
-				return nil, fmt.Errorf("--module: %w", err)
-			}
-			if module, err = filepath.Abs(module); err != nil {
-				return nil, err
-			}
-		}
-		modules = append(modules, module)
-	}
-	return modules, nil
 }

@@ -3,7 +3,6 @@ package lab
 import (
 	"cmp"
 	"context"
-	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -12,7 +11,6 @@ import (
 
 	"github.com/abilab-dev/abilab/harness/build"
 	"github.com/abilab-dev/abilab/harness/debian"
-	"github.com/abilab-dev/abilab/harness/kernel"
 	"github.com/abilab-dev/abilab/harness/sysroot"
 	"github.com/abilab-dev/abilab/harness/system"
 	"github.com/abilab-dev/abilab/harness/target"
@@ -159,34 +157,4 @@ func (l *Lab) systemLibc(ctx context.Context, t target.Target, places build.Plac
 		}
 	}
 	return libc, nil
-}
-
-// packagedKernel builds the kernel of a system that names a package of source.
-func (l *Lab) packagedKernel(ctx context.Context, t target.Target) (*kernel.Kernel, error) {
-	s := l.System(t)
-	name := s.Debian.KernelSource
-	tree, err := l.tree(ctx, order{recipe: "system-sysroot", label: name, release: t.Release, arch: l.host.Info().Debian, extra: []string{name}})
-	if err != nil {
-		return nil, s.Errorf("debian.kernel_source", "%w", err)
-	}
-	tarballs, _ := fs.Glob(os.DirFS(tree.Dir), "usr/src/linux-source-*.tar.*") // the pattern is well formed
-	if len(tarballs) != 1 {
-		return nil, s.Errorf("debian.kernel_source", "%s is not a package such as linux-source-%s", name, t.Release.Linux())
-	}
-	builder, err := l.builder(ctx, t, t.Arch)
-	if err != nil {
-		return nil, err
-	}
-	l.bigBuildMu.Lock()
-	defer l.bigBuildMu.Unlock()
-	k, err := builder.PackagedKernel(ctx, build.Tarball{Path: filepath.Join(tree.Dir, tarballs[0]), Key: tree.Key}, t.Arch, l.progress)
-	if err != nil {
-		return nil, s.Errorf("debian.kernel_source", "%w", err)
-	}
-	k.Version = tree.Version(name)
-	return k, nil
-}
-
-func (l *Lab) buildsKernel(t target.Target) bool {
-	return !t.OwnKernel && t.Kernel == "" && l.System(t).Debian.KernelSource != ""
 }

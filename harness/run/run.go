@@ -1,19 +1,14 @@
 package run
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
-	"os/exec"
 	"runtime"
 	"slices"
 	"strings"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/abilab-dev/abilab/harness"
@@ -138,41 +133,4 @@ func (r *runState) runTarget(ctx context.Context, workshop *lab.Lab, planned Tar
 	r.results.Inputs[t.String()] = inputs
 	r.results.Results = append(r.results.Results, results...)
 	return err
-}
-
-// delegate runs a worker and hands over its events as they come.
-func delegate(ctx context.Context, job assignment, handle func(event)) error {
-	events, workerEnd, err := os.Pipe()
-	if err != nil {
-		return err
-	}
-	defer events.Close()
-	defer workerEnd.Close()
-	var stderr bytes.Buffer
-	worker := exec.CommandContext(ctx, "/proc/self/exe")
-	worker.Args, worker.Stderr, worker.ExtraFiles = []string{os.Args[0], WorkerCommand}, &stderr, []*os.File{workerEnd}
-	// Ctrl-C reaches only us. A worker stops, and cleans up, when its input closes.
-	worker.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	input, err := worker.StdinPipe()
-	if err != nil {
-		return err
-	}
-	worker.Cancel, worker.WaitDelay = input.Close, 15*time.Second
-	if err := worker.Start(); err != nil {
-		return err
-	}
-	_ = workerEnd.Close()
-	// A worker that did not get its assignment says so as it exits.
-	_ = json.NewEncoder(input).Encode(job)
-	for decoder := json.NewDecoder(events); ; {
-		var e event
-		if decoder.Decode(&e) != nil {
-			break
-		}
-		handle(e)
-	}
-	if err := worker.Wait(); err != nil {
-		return fmt.Errorf("the process that judged this target ended with %w%s", err, strings.TrimRight(fmt.Sprintf("\n%.2000s", &stderr), "\n"))
-	}
-	return nil
 }

@@ -1,15 +1,20 @@
 package run
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"math"
 	"os"
+	"os/exec"
 	"slices"
+	"strings"
 	"sync"
 	"syscall"
+	"time"
 
 	"github.com/onsi/ginkgo/v2"
 	"github.com/onsi/ginkgo/v2/types"
@@ -97,4 +102,41 @@ type printable struct{ io.Writer }
 func (p printable) Write(text []byte) (int, error) {
 	_, err := io.WriteString(p.Writer, report.Printable(string(text)))
 	return len(text), err
+}
+
+// delegate runs a worker and hands over its events as they come.
+func delegate(ctx context.Context, job assignment, handle func(event)) error {
+	events, workerEnd, err := os.Pipe()
+	if err != nil {
+		return err
+	}
+	defer events.Close()
+	defer workerEnd.Close()
+	var stderr bytes.Buffer
+	worker := exec.CommandContext(ctx, "/proc/self/exe")
+	worker.Args, worker.Stderr, worker.ExtraFiles = []string{os.Args[0], WorkerCommand}, &stderr, []*os.File{workerEnd}
+	// Ctrl-C reaches only us. A worker stops, and cleans up, when its input closes.
+	worker.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	input, err := worker.StdinPipe()
+	if err != nil {
+		return err
+	}
+	worker.Cancel, worker.WaitDelay = input.Close, 15*time.Second
+	if err := worker.Start(); err != nil {
+		return err
+	}
+	_ = workerEnd.Close()
+	// A worker that did not get its assignment says so as it exits.
+	_ = json.NewEncoder(input).Encode(job)
+	for decoder := json.NewDecoder(events); ; {
+		var e event
+		if decoder.Decode(&e) != nil {
+			break
+		}
+		handle(e)
+	}
+	if err := worker.Wait(); err != nil {
+		return fmt.Errorf("the process that judged this target ended with %w%s", err, strings.TrimRight(fmt.Sprintf("\n%.2000s", &stderr), "\n"))
+	}
+	return nil
 }

@@ -1,12 +1,6 @@
 package statictls
 
-import (
-	"fmt"
-	"slices"
-
-	"github.com/abilab-dev/abilab/harness/statictls/object"
-	"github.com/abilab-dev/abilab/harness/statictls/rootfs"
-)
+import "github.com/abilab-dev/abilab/harness/statictls/rootfs"
 
 // inquiry is one prediction, with all the variations of its scenario that it tries.
 type inquiry struct {
@@ -81,58 +75,6 @@ func (a allocation) budget() Prediction {
 		p.Loads = append(p.Loads, load)
 	}
 	return p
-}
-
-func (a allocation) risks() []Risk { return append(a.touchRisks(), a.kernelRisks()...) }
-
-// touchRisks finds blocks that become static in a later stage than their own. Once a thread has used one, it no longer can.
-func (a allocation) touchRisks() []Risk {
-	risks, stageOf := []Risk{}, map[*library]int{}
-	for i, s := range a.stages {
-		for _, lib := range s.mapped {
-			stageOf[lib] = i
-		}
-	}
-	late := map[*library]bool{}
-	for _, g := range a.granted {
-		late[g.definer] = g.stage > stageOf[g.definer]
-	}
-	for i, s := range a.stages {
-		listed := map[*library]bool{}
-		for _, r := range s.requests {
-			demands := r.access.Model == object.InitialExec && a.rebuilt[r.by.place.Path].Model == ""
-			if !demands || !late[r.definer] || listed[r.definer] || a.refused != nil && i >= a.refused.stage {
-				continue
-			}
-			listed[r.definer] = true
-			first := a.granted[slices.IndexFunc(a.granted, func(g grant) bool { return g.definer == r.definer })]
-			risks = append(risks, Risk{r.definer.shown(), fmt.Sprintf(
-				"any thread uses its TLS, even through dlsym, before %s is loaded: %s then cannot load, as %s reaches %s by initial-exec",
-				a.stages[first.stage].name, s.name, r.by.shown(), readable(r.access.Symbol.Name))})
-		}
-	}
-	return risks
-}
-
-// orderRisks finds loads that fit only because of their place in the order.
-func (q *inquiry) orderRisks() (risks []Risk) {
-	loads := q.scenario.Loads
-	if q.refused != nil {
-		return nil
-	}
-	var needy []int
-	for _, g := range q.granted {
-		if i := q.loadOf(g); g.access.Model == object.InitialExec && i >= 0 && i < len(loads)-1 {
-			needy = append(needy, i)
-		}
-	}
-	needy = slices.Compact(needy)
-	for _, i := range needy[:min(len(needy), mostRounds)] {
-		if a, err := q.try(q.withLoads(slices.Concat(loads[:i], loads[i+1:], loads[i:i+1]))); err == nil && a.refused != nil {
-			risks = append(risks, Risk{a.refused.definer.shown(), loads[i].Name + " is loaded after the others"})
-		}
-	}
-	return risks
 }
 
 // loadOf returns a grant's place among the scenario's loads. It is negative for one before main.

@@ -6,10 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 )
 
@@ -87,30 +85,4 @@ func (h Header) argumentTypes() map[string]string {
 		types[strings.ReplaceAll(match[1], " ", "")] = match[2]
 	}
 	return types
-}
-
-// Select keeps the ioctls and problems that match one of the patterns, in any letter case. Each pattern must match.
-func (r Report) Select(patterns []string) (Report, error) {
-	if len(patterns) == 0 {
-		return r, nil
-	}
-	used := map[string]bool{}
-	unwanted := func(name string) bool {
-		wanted := false
-		bare, _, _ := strings.Cut(name, "(")
-		for _, pattern := range patterns {
-			if matched, _ := path.Match(strings.ToUpper(strings.TrimSpace(pattern)), strings.ToUpper(bare)); matched {
-				wanted, used[pattern] = true, true
-			}
-		}
-		return !wanted
-	}
-	r.Ioctls = slices.DeleteFunc(slices.Clone(r.Ioctls), func(i Ioctl) bool { return unwanted(i.Name) })
-	r.Problems = slices.DeleteFunc(slices.Clone(r.Problems), func(p Problem) bool { return p.Name != "" && unwanted(p.Name) })
-	for _, pattern := range patterns {
-		if !used[pattern] {
-			return r, fmt.Errorf("--only %s matches no ioctl of %s", pattern, r.Header)
-		}
-	}
-	return r, nil
 }
