@@ -1,6 +1,7 @@
 package build
 
 import (
+	"context"
 	"fmt"
 	"io/fs"
 	"maps"
@@ -70,4 +71,11 @@ func (s sources) writeTo(dir string) error {
 		}
 	}
 	return nil
+}
+
+// StoreHeaders puts files, given as their texts by path, into a folder of the cache.
+func StoreHeaders(ctx context.Context, c *cache.Cache, files map[string][]byte) (Headers, error) {
+	key := sources(files).key()
+	dir, err := c.Dir(ctx, cache.Builds, key, sources(files).writeTo)
+	return Headers{dir, key}, err
 }

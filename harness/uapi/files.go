@@ -4,11 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/abilab-dev/abilab/harness/build"
@@ -184,28 +182,17 @@ func (g *gatherer) copyTo(ctx context.Context, c *cache.Cache) ([]build.Headers,
 	if len(g.texts) == 0 {
 		return nil, nil
 	}
-	copies := map[string]string{}
+	copies := map[string][]byte{}
 	for _, name := range strippedHeaders {
-		copies[name] = ""
+		copies[name] = nil
 	}
 	for file, text := range g.texts {
-		copies[copiesFolder+string(file)] = text
+		copies[copiesFolder+string(file)] = []byte(text)
 	}
-	var parts []string
-	for _, name := range slices.Sorted(maps.Keys(copies)) {
-		parts = append(parts, name, copies[name])
-	}
-	key := cache.Key(parts...)
-	root, err := c.Dir(ctx, cache.Builds, key, func(dir string) (err error) {
-		for name, text := range copies {
-			file := filepath.Join(dir, name)
-			err = errors.Join(err, os.MkdirAll(filepath.Dir(file), 0o755), os.WriteFile(file, []byte(text), 0o644))
-		}
-		return err
-	})
+	root, err := build.StoreHeaders(ctx, c, copies)
 	var headers []build.Headers
 	for _, dir := range g.userDirs {
-		headers = append(headers, build.Headers{Dir: filepath.Join(root, copiesFolder, dir), Key: key})
+		headers = append(headers, build.Headers{Dir: filepath.Join(root.Dir, copiesFolder, dir), Key: root.Key})
 	}
-	return append(headers, build.Headers{Dir: root, Key: key}), err
+	return append(headers, root), err
 }

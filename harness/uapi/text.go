@@ -5,7 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"text/tabwriter"
+
+	"github.com/abilab-dev/abilab/harness/report"
 )
 
 // String is the report for a terminal: the portable ioctls in a table, each of the others in full, and a summary.
@@ -147,14 +148,8 @@ func fieldRows(columns [][]View) (rows [][]string) {
 }
 
 func table(rows [][]string) string {
-	var padded, text strings.Builder
-	columns := tabwriter.NewWriter(&padded, 0, 0, 3, ' ', 0)
-	// Writing to memory cannot fail.
-	for _, row := range rows {
-		_, _ = fmt.Fprintln(columns, strings.Join(row, "\t"))
-	}
-	_ = columns.Flush()
-	for line := range strings.Lines(padded.String()) {
+	var text strings.Builder
+	for line := range strings.Lines(report.Table(rows)) {
 		text.WriteString("  " + strings.TrimRight(line, " \n") + "\n")
 	}
 	return text.String()
