@@ -53,6 +53,10 @@ type recipe struct {
 
 func (w Workspace) objects() string { return filepath.Join(w.Dir, "objects") }
 
+func (w Workspace) clearObjects() error {
+	return errors.Join(os.RemoveAll(w.objects()), os.Mkdir(w.objects(), 0o755))
+}
+
 // update runs a recipe if anything changed. Make goes by modification times, and
 // a stale object would be a false green, so whatever would fool it starts the build afresh.
 func (w Workspace) update(ctx context.Context, r recipe) error {
@@ -77,7 +81,7 @@ func (w Workspace) update(ctx context.Context, r recipe) error {
 	verb := "rebuilding"
 	if c.fresh {
 		verb = "building"
-		if err := errors.Join(os.RemoveAll(w.objects()), os.Mkdir(w.objects(), 0o755)); err != nil {
+		if err := w.clearObjects(); err != nil {
 			return err
 		}
 	}

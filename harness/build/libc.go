@@ -69,7 +69,7 @@ func (w Workspace) LibcFromSource(ctx context.Context, in sysroot.Input, abi tar
 		_, unconfigured := os.Lstat(filepath.Join(w.objects(), "Makefile"))
 		configure := unconfigured != nil
 		if configure {
-			err := errors.Join(os.RemoveAll(w.objects()), os.Mkdir(w.objects(), 0o755), w.linkKernelHeaders(support),
+			err := errors.Join(w.clearObjects(), w.linkKernelHeaders(support),
 				os.WriteFile(filepath.Join(w.objects(), extraRules), []byte(muslDependencies), 0o644))
 			if err != nil {
 				return err
@@ -122,7 +122,7 @@ func (w Workspace) configureArgs(in sysroot.Input, abi target.ABI, support sysro
 // LibcFromBuildFolder returns a DESTDIR. It installs from a copy, since make install writes in the folder that it runs in.
 func (w Workspace) LibcFromBuildFolder(ctx context.Context, in sysroot.Input) (string, error) {
 	return w.destDir(), w.update(ctx, recipe{watched: []string{in.Path, in.Source}, run: func(changes) error {
-		if err := errors.Join(os.RemoveAll(w.objects()), os.Mkdir(w.objects(), 0o755)); err != nil {
+		if err := w.clearObjects(); err != nil {
 			return err
 		}
 		install := parallelMake("-r", "-C", in.Source, "objdir="+w.objects(), "install_root="+w.destDir())

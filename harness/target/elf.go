@@ -18,11 +18,18 @@ func ABIOfFile(path string) (ABI, error) {
 	} else if err != nil {
 		return "", fmt.Errorf("%s is not a whole ELF file: %w", path, err)
 	}
-	longBytes := map[elf.Class]int{elf.ELFCLASS32: 4, elf.ELFCLASS64: 8}[file.Class]
-	for _, abi := range ABIs {
-		if info := abi.Info(); info.Machine == file.Machine && info.LongBytes == longBytes && file.Data == elf.ELFDATA2LSB {
-			return abi, file.Close()
-		}
+	if abi, ok := ABIOf(file.Machine, file.Class); ok && file.Data == elf.ELFDATA2LSB {
+		return abi, file.Close()
 	}
 	return "", errors.Join(fmt.Errorf("%s is for %s (%s), and abilab runs %s", path, file.Machine, file.Class, join(ABIs)), file.Close())
+}
+
+// ABIOf returns the ABI of a little-endian ELF file with that header, if it is one of ours.
+func ABIOf(machine elf.Machine, class elf.Class) (ABI, bool) {
+	for _, abi := range ABIs {
+		if info := abi.Info(); info.Machine == machine && info.LongBytes == 4*int(class) {
+			return abi, true
+		}
+	}
+	return "", false
 }

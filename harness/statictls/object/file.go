@@ -104,13 +104,11 @@ func open(from io.ReaderAt, size int64) (*reader, error) {
 	} else if r.kind != elf.ET_EXEC && r.kind != elf.ET_DYN {
 		return nil, ErrNotLoadable
 	}
-	i := slices.IndexFunc(target.ABIs, func(abi target.ABI) bool {
-		return abi.Info().Machine == machine && uint64(abi.Info().LongBytes) == r.word
-	})
-	if i < 0 {
+	abi, ok := target.ABIOf(machine, class)
+	if !ok {
 		return nil, fmt.Errorf("%w: %s (%s)", ErrForeign, machine, class)
 	}
-	r.abi = target.ABIs[i]
+	r.abi = abi
 	r.readHeaders()
 	return r, r.err
 }
