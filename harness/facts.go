@@ -47,6 +47,17 @@ var (
 // Want gives a matcher for each fact's name. A matcher sees an int or a string.
 type Want map[string]types.GomegaMatcher
 
+// Under wants the same of each of several threads or calls, whose facts are named LABEL.NAME.
+func Under(labels []string, want Want) Want {
+	all := Want{}
+	for _, label := range labels {
+		for name, matcher := range want {
+			all[label+"."+name] = matcher
+		}
+	}
+	return all
+}
+
 // HaveFact succeeds if Facts hold a fact of that name and it matches.
 func HaveFact(name string, matcher types.GomegaMatcher) types.GomegaMatcher {
 	return HaveFacts(Want{name: matcher})

@@ -14,8 +14,8 @@ func init() {
 		Required, On(ABI(target.ARMv7, target.ARMv5)).Needs("CONFIG_KUSER_HELPERS"), Cites("Linux, Documentation/arch/arm/kernel_user_helpers.rst"),
 		func(g *Guest) {
 			Expect(armState("user_helpers").run(g)).To(HaveFacts(merged(
-				under([]string{"word_matches", "pair_matches"}, Want{"returns_zero": Yes, "sets_carry": Yes}),
-				under([]string{"word_differs", "high_differs", "low_differs"}, Want{"returns_zero": No, "sets_carry": No}),
+				Under([]string{"word_matches", "pair_matches"}, Want{"returns_zero": Yes, "sets_carry": Yes}),
+				Under([]string{"word_differs", "high_differs", "low_differs"}, Want{"returns_zero": No, "sets_carry": No}),
 				Want{
 					"version": BeNumerically(">=", 5), "word_differs.value": Equal(1), "word_matches.value": Equal(2),
 					"low_differs.value": Equal(0x1_00000002), "pair_matches.value": Equal(0x3_00000004),

@@ -25,7 +25,7 @@ func init() {
 		func(g *Guest) {
 			const autoclear = 4
 			expectAlike(g, loopDevice(g, "loop_status"), merged(
-				under([]string{"old", "wide"}, Want{"errno": NoError, "offset": Equal(4096), "flags": Equal(autoclear), "name": Equal("abilab"), "identifies": Yes}),
+				Under([]string{"old", "wide"}, Want{"errno": NoError, "offset": Equal(4096), "flags": Equal(autoclear), "name": Equal("abilab"), "identifies": Yes}),
 				Want{"set": NoError, "set_far_offset": NoError, "get_far_offset": Equal("EOVERFLOW")},
 			))
 		})

@@ -32,17 +32,6 @@ func expectAlike(g *Guest, s scenario, want Want) {
 	Expect(s.run(g)).To(SameFactsAs(native))
 }
 
-// under wants the same facts below each of the labels.
-func under(labels []string, want Want) Want {
-	all := Want{}
-	for _, label := range labels {
-		for name, matcher := range want {
-			all[label+"."+name] = matcher
-		}
-	}
-	return all
-}
-
 func merged(wants ...Want) Want {
 	all := Want{}
 	for _, want := range wants {

@@ -27,9 +27,9 @@ func init() {
 	suite.Check("unknown-command", "a handler's ENOIOCTLCMD reaches the caller as ENOTTY, and no other handler is tried",
 		Required, On(Compat), Cites(ioctlDesign+", Return code"),
 		func(g *Guest) {
-			unknown, refused := dispatch(g, "unknown_command"), under(allHandlers, Want{"errno": Equal("ENOTTY")})
+			unknown, refused := dispatch(g, "unknown_command"), Under(allHandlers, Want{"errno": Equal("ENOTTY")})
 			nativeRoute := Equal("unlocked_ioctl, 1 calls, 0xffff57ff")
-			Expect(unknown.run(g.Native())).To(HaveFacts(merged(refused, under(allHandlers, Want{"route": nativeRoute}))))
+			Expect(unknown.run(g.Native())).To(HaveFacts(merged(refused, Under(allHandlers, Want{"route": nativeRoute}))))
 			Expect(unknown.run(g)).To(HaveFacts(merged(refused, Want{
 				"own.route": Equal("compat_ioctl, 1 calls, 0xffff57ff"), "pointer.route": nativeRoute, "none.route": Equal("none, 0 calls, 0"),
 			})))
@@ -46,7 +46,7 @@ func init() {
 	suite.Check("generic-commands", "FIOCLEX, FIONCLEX, FIONBIO, FIOASYNC and FIGETBSZ are served before the driver, whatever .compat_ioctl is",
 		ImplementationDefined, On(narrow), Cites(ioctlPath+", do_vfs_ioctl"),
 		func(g *Guest) {
-			expectAlike(g, dispatch(g, "generic_commands"), under(allHandlers, Want{
+			expectAlike(g, dispatch(g, "generic_commands"), Under(allHandlers, Want{
 				"fioclex_sets": Yes, "fionclex_clears": Yes, "fionbio_sets": Yes, "fionbio_clears": Yes, "figetbsz_is_a_page": Yes,
 				"fioasync_off": NoError, "fioasync_on": Equal("ENOTTY"), "driver_calls": Equal(0),
 			}))
@@ -55,13 +55,13 @@ func init() {
 	suite.Check("fionread-takes-native-handler", "FIONREAD on a device goes to .unlocked_ioctl even for a 32-bit caller, whatever .compat_ioctl is",
 		ImplementationDefined, On(narrow), Cites(ioctlPath+", do_vfs_ioctl"),
 		func(g *Guest) {
-			expectAlike(g, dispatch(g, "readable_bytes"), under(allHandlers, Want{"errno": NoError, "bytes": Equal(42), "entry": Equal("unlocked_ioctl")}))
+			expectAlike(g, dispatch(g, "readable_bytes"), Under(allHandlers, Want{"errno": NoError, "bytes": Equal(42), "entry": Equal("unlocked_ioctl")}))
 		})
 
 	suite.Check("scalars-zero-extended", "a scalar argument with bit 31 set reaches the driver zero-extended",
 		ImplementationDefined, On(narrow), Cites(ioctlPath+", compat_sys_ioctl takes a compat_ulong_t"),
 		func(g *Guest) {
-			expectAlike(g, dispatch(g, "scalars"), under(servingHandlers, Want{
+			expectAlike(g, dispatch(g, "scalars"), Under(servingHandlers, Want{
 				"7fffffff": Equal(0x7fffffff), "80000000": Equal(0x80000000), "ffffffff": Equal(0xffffffff),
 			}))
 		})
@@ -69,7 +69,7 @@ func init() {
 	suite.Check("high-pointers", "a driver can read and write through a pointer above 2 GiB",
 		Required, On(narrow), Cites(ioctlDesign+", compat_ptr()"),
 		func(g *Guest) {
-			expectAlike(g, dispatch(g, "high_pointers"), under(servingHandlers, Want{"errno": NoError, "word": Equal(42), "same_address": Yes}))
+			expectAlike(g, dispatch(g, "high_pointers"), Under(servingHandlers, Want{"errno": NoError, "word": Equal(42), "same_address": Yes}))
 		})
 
 	suite.Check("bad-pointers", "a null, unmapped, half-mapped, read-only or topmost pointer gives EFAULT",
@@ -77,13 +77,13 @@ func init() {
 		func(g *Guest) {
 			fault := Equal("EFAULT")
 			expectAlike(g, dispatch(g, "bad_pointers"),
-				under([]string{"null", "hole", "straddling", "read_only", "last_word"}, Want{"own": fault, "pointer": fault, "generic": fault}))
+				Under([]string{"null", "hole", "straddling", "read_only", "last_word"}, Want{"own": fault, "pointer": fault, "generic": fault}))
 		})
 
 	suite.Check("return-values", "a handler's result reaches the caller unchanged, and only -4095 to -1 become errno",
 		Required, On(narrow), Cites(ioctlDesign+", Return code; include/linux/err.h, MAX_ERRNO"),
 		func(g *Guest) {
-			expectAlike(g, dispatch(g, "return_values"), under(servingHandlers, Want{
+			expectAlike(g, dispatch(g, "return_values"), Under(servingHandlers, Want{
 				"0": Equal("0, errno 0"), "1": Equal("1, errno 0"), "515": Equal("515, errno 0"),
 				"2147483647": Equal("2147483647, errno 0"), "-2147483648": Equal("-2147483648, errno 0"), "-4096": Equal("-4096, errno 0"),
 				"-4095": Equal("-1, errno 4095"), "-22": Equal("-1, errno 22"), "-1": Equal("-1, errno 1"),
@@ -118,9 +118,9 @@ func init() {
 		Cites("Linux, arch/x86/include/asm/compat.h, in_32bit_syscall; arch/x86/entry/syscalls/syscall_64.tbl"),
 		func(g *Guest) {
 			expectAlike(g, dispatch(g, "x86_entries"), merged(
-				under([]string{"amd64"}, Want{"errno": NoError, "entry": Equal("unlocked_ioctl"), "in_compat_syscall": No, "argument": Equal(0x1badcafe_80000001)}),
-				under([]string{"i386", "x32"}, Want{"errno": NoError, "entry": Equal("compat_ioctl"), "in_compat_syscall": Yes, "argument": Equal(0x80000001)}),
-				under([]string{"x32_number_alone", "x32_bit_alone"}, Want{"errno": Equal("ENOSYS"), "entry": Equal("none")}),
+				Under([]string{"amd64"}, Want{"errno": NoError, "entry": Equal("unlocked_ioctl"), "in_compat_syscall": No, "argument": Equal(0x1badcafe_80000001)}),
+				Under([]string{"i386", "x32"}, Want{"errno": NoError, "entry": Equal("compat_ioctl"), "in_compat_syscall": Yes, "argument": Equal(0x80000001)}),
+				Under([]string{"x32_number_alone", "x32_bit_alone"}, Want{"errno": Equal("ENOSYS"), "entry": Equal("none")}),
 			))
 		})
 }

@@ -61,7 +61,7 @@ func init() {
 				hole = 0
 			}
 			Expect(layout(g, "padding").run(g)).To(HaveFacts(merged(
-				under([]string{"uncleared", "cleared"}, Want{"errno": NoError, "value": Equal(0x0102030405060708)}),
+				Under([]string{"uncleared", "cleared"}, Want{"errno": NoError, "value": Equal(0x0102030405060708)}),
 				Want{"uncleared.stale_bytes": Equal(hole), "cleared.stale_bytes": Equal(0)},
 			)))
 		})

@@ -15,7 +15,7 @@ func init() {
 		Required, withNetwork, Cites("netdevice(7), SIOCGIFCONF"),
 		func(g *Guest) {
 			expectAlike(g, network("interface_list"), merged(
-				under([]string{"sizing", "list"}, Want{"errno": NoError, "two_entries": Yes}),
+				Under([]string{"sizing", "list"}, Want{"errno": NoError, "two_entries": Yes}),
 				Want{"entry.0": Equal("lo 127.0.0.1"), "entry.1": Equal("lo:1 192.0.2.1")},
 			))
 		})
@@ -46,7 +46,7 @@ func init() {
 		Required, withNetwork.Needs("CONFIG_COMPAT_32BIT_TIME"), Cites("socket(7), SIOCGSTAMP; Linux, include/uapi/linux/sockios.h"),
 		func(g *Guest) {
 			expectAlike(g, network("packet_stamps"), merged(
-				under([]string{"old_micro", "old_nano", "new_micro", "new_nano"}, Want{"errno": NoError, "right": Yes}),
+				Under([]string{"old_micro", "old_nano", "new_micro", "new_nano"}, Want{"errno": NoError, "right": Yes}),
 				Want{"before_any_packet": Equal("ENOENT")},
 			))
 		})
@@ -85,7 +85,7 @@ func init() {
 			g.Modules("ppp_generic")
 			expectAlike(g, network("ppp"), merged(
 				succeed("create", "get_unit", "idle32", "idle64"),
-				under([]string{"pass", "active"}, Want{"valid": NoError, "invalid": Equal("EINVAL")}),
+				Under([]string{"pass", "active"}, Want{"valid": NoError, "invalid": Equal("EINVAL")}),
 				Want{"unit": Equal(5), "empty_option": Equal("EINVAL"), "unmapped_option": Equal("EFAULT"), "idle_times_agree": Yes},
 			))
 		})

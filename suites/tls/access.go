@@ -9,6 +9,7 @@ import (
 	. "github.com/onsi/gomega"
 
 	. "github.com/abilab-dev/abilab/harness"
+	"github.com/abilab-dev/abilab/harness/statictls/object"
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
@@ -54,21 +55,7 @@ func (a access) flags(g *Guest) Option {
 	}[a])
 }
 
-var accessOfRelocation = map[elf.Machine]map[uint32]access{
-	elf.EM_X86_64: {
-		uint32(elf.R_X86_64_DTPMOD64): byClassic, uint32(elf.R_X86_64_TLSDESC): byDescriptor, uint32(elf.R_X86_64_TPOFF64): byInitialExec,
-	},
-	elf.EM_386: {
-		uint32(elf.R_386_TLS_DTPMOD32): byClassic, uint32(elf.R_386_TLS_DESC): byDescriptor, uint32(elf.R_386_TLS_TPOFF): byInitialExec,
-	},
-	elf.EM_AARCH64: {
-		uint32(elf.R_AARCH64_TLS_DTPMOD64): byClassic, uint32(elf.R_AARCH64_TLSDESC): byDescriptor, uint32(elf.R_AARCH64_TLS_TPREL64): byInitialExec,
-	},
-	elf.EM_ARM: {
-		// debug/elf knows R_ARM_TLS_DESC by the number's earlier name.
-		uint32(elf.R_ARM_TLS_DTPMOD32): byClassic, uint32(elf.R_ARM_SWI24): byDescriptor, uint32(elf.R_ARM_TLS_TPOFF32): byInitialExec,
-	},
-}
+var accessOfModel = map[object.Model]access{object.Classic: byClassic, object.Descriptor: byDescriptor, object.InitialExec: byInitialExec}
 
 // relocationsOf observes the kinds of access that a file asks the loader for, so that a check
 // does not pass on the wrong model when a compiler or linker changes its mind.
@@ -85,8 +72,10 @@ func relocationsOf(g *Guest, file *File) Facts {
 			if parsed.Class == elf.ELFCLASS64 {
 				kind = elf.R_TYPE64(parsed.ByteOrder.Uint64(entry[8:]))
 			}
-			if how, isTLS := accessOfRelocation[parsed.Machine][kind]; isTLS {
-				found[string(how)] = true
+			for model, how := range accessOfModel {
+				if slices.Contains(object.RelocationTypes(parsed.Machine, model), kind) {
+					found[string(how)] = true
+				}
 			}
 		}
 	}

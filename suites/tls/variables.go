@@ -62,13 +62,4 @@ func (s storage) run(g *Guest, probe, scenario string, more ...Option) Facts {
 	return g.As(s.name).Probe(probe, slices.Concat(options, s.env, more)...)
 }
 
-// inEach wants the same of each of several threads or calls, whose facts are named LABEL.NAME.
-func inEach(labels []string, want Want) types.GomegaMatcher {
-	all := Want{}
-	for _, label := range labels {
-		for name, matcher := range want {
-			all[label+"."+name] = matcher
-		}
-	}
-	return HaveFacts(all)
-}
+func inEach(labels []string, want Want) types.GomegaMatcher { return HaveFacts(Under(labels, want)) }
