@@ -179,7 +179,8 @@ func (a *Archive) resolve(ctx context.Context, recipe Recipe, pin releaseFile) (
 	if err != nil {
 		return nil, err
 	}
-	return packages, json.Unmarshal(data, &packages)
+	err = json.Unmarshal(data, &packages)
+	return packages, err
 }
 
 func (a *Archive) fill(ctx context.Context, dir string, recipe Recipe, packages []Package, task progress.Task) error {

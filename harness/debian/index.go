@@ -137,7 +137,7 @@ func parseRow(row []string) (Package, bool) {
 
 // Older reports whether version a comes before b in Debian's order.
 func Older(a, b string) bool {
-	// A version that does not parse is the zero one, older than any other.
+	// Parse objects to a kernel's name such as 6.12.5-200.fc41.x86_64, and still returns its parts.
 	first, _ := version.Parse(a)
 	second, _ := version.Parse(b)
 	return version.Compare(first, second) < 0

@@ -88,7 +88,8 @@ type converter struct {
 
 func convert(from dwarf.Type) (*Type, error) {
 	var c converter
-	return c.convert(from, pointerDepth), c.err
+	t := c.convert(from, pointerDepth)
+	return t, c.err
 }
 
 func (c *converter) convert(from dwarf.Type, depth int) *Type {

@@ -51,7 +51,8 @@ func (r reading) read(ctx context.Context, expected []macro) (reading, error) {
 		return r, err
 	}
 	maps.Copy(r.failures, r.unexpanded())
-	return r, r.describe(ctx, r.ioctls())
+	err = r.describe(ctx, r.ioctls())
+	return r, err
 }
 
 func (r *reading) expand(ctx context.Context, macros []macro) (err error) {

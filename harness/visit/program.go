@@ -64,7 +64,8 @@ func Recognise(args []string) (p Program, err error) {
 	if p.ABI, err = target.ABIOfFile(p.File); err != nil {
 		return p, err
 	}
-	return p, p.readDynamic(file)
+	err = p.readDynamic(file)
+	return p, err
 }
 
 func (p *Program) readDynamic(from io.ReaderAt) error {
