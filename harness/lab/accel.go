@@ -92,7 +92,7 @@ func (l *Lab) accelerate(ctx context.Context, emulated guest.Machine) (guest.Mac
 // kvmAnswers tries KVM once for each boot of the host, kernel and runner.
 func (l *Lab) kvmAnswers(ctx context.Context, fast, emulated guest.Machine) bool {
 	const name = "accel"
-	runner, _ := l.Runner(ctx, fast.Kernel.Arch) // the emulator was found with it
+	runner, _ := l.runner(ctx, fast.Kernel.Arch) // the emulator was found with it
 	key := cache.Key(name, fast.KVM, fast.Emulator.Key, fast.Kernel.Key, string(runner))
 	verdict, _ := l.texts.Get(key, func() (string, error) {
 		dir, err := l.cache.Dir(ctx, cache.Snapshots, key, func(dir string) error {

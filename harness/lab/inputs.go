@@ -46,7 +46,7 @@ func (l *Lab) prepareMachine(ctx context.Context, t target.Target, p *Prepared) 
 	if _, err := l.UserModules(ctx, t, Boot{}); err != nil {
 		return err
 	}
-	if p.Options.Runner, err = l.Runner(ctx, t.Arch); err != nil {
+	if p.Options.Runner, err = l.runner(ctx, t.Arch); err != nil {
 		return err
 	}
 	k := machine.Kernel

@@ -87,7 +87,7 @@ type Lab struct {
 	progress progress.Display
 	shells   shells
 
-	runner     memo.Map[toolbox.Runner]
+	autoRunner memo.Map[toolbox.Runner]
 	trees      memo.Map[debian.Tree]
 	kernels    memo.Map[*kernel.Kernel]
 	libcs      memo.Map[sysroot.Libc]

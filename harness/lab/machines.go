@@ -35,7 +35,7 @@ func (l *Lab) emulatorTree(ctx context.Context, arch target.Arch) (debian.Tree, 
 }
 
 func (l *Lab) emulator(ctx context.Context, arch target.Arch, shares []toolbox.Mount, devices ...string) (guest.Emulator, error) {
-	runner, err := l.Runner(ctx, arch)
+	runner, err := l.runner(ctx, arch)
 	if err != nil {
 		return guest.Emulator{}, err
 	}

@@ -103,7 +103,7 @@ func (l *Lab) obtainKernel(ctx context.Context, t target.Target) (k *kernel.Kern
 // kernelBuilder is the compiler for the user's kernel source tree.
 func (l *Lab) kernelBuilder(ctx context.Context, t target.Target) (build.Compiler, error) {
 	own := l.options.Own
-	runner, err := l.Runner(ctx, t.Arch)
+	runner, err := l.runner(ctx, t.Arch)
 	named := own.CrossCompile != "" || own.LLVM != ""
 	if err == nil && (named || runner == toolbox.Host) {
 		err = needOnHost("building a kernel", "make", "gcc", "flex", "bison", "bc")

@@ -81,7 +81,7 @@ func (l *Lab) prepareRoute(ctx context.Context, t target.Target, p *Prepared) (e
 	}
 	runner := toolbox.Host
 	if s.Compile.Command == nil || len(s.Debian.Tools) > 0 {
-		runner, err = l.Runner(ctx, t.Arch)
+		runner, err = l.runner(ctx, t.Arch)
 		p.Options.Runner = runner
 	}
 	// The command's other words stay out: they may name a user and a host.

@@ -12,12 +12,12 @@ import (
 	"github.com/abilab-dev/abilab/harness/toolbox"
 )
 
-// Runner returns the runner in use. For Auto that is the first with which arch's emulator can be entered.
-func (l *Lab) Runner(ctx context.Context, arch target.Arch) (toolbox.Runner, error) {
+// runner returns the runner in use. For Auto that is the first with which arch's emulator can be entered.
+func (l *Lab) runner(ctx context.Context, arch target.Arch) (toolbox.Runner, error) {
 	if l.options.Runner != toolbox.Auto {
 		return l.options.Runner, nil
 	}
-	return l.runner.Get("", func() (toolbox.Runner, error) {
+	return l.autoRunner.Get("", func() (toolbox.Runner, error) {
 		tree, err := l.emulatorTree(ctx, arch)
 		if err != nil {
 			return "", err

@@ -99,7 +99,7 @@ func (l *Lab) systemCompiler(ctx context.Context, t target.Target, foreign *buil
 // systemTools is the toolbox of a system that names its own.
 func (l *Lab) systemTools(ctx context.Context, t target.Target) (open toolbox.Opener, key string, err error) {
 	s := l.System(t)
-	runner, err := l.Runner(ctx, t.Arch)
+	runner, err := l.runner(ctx, t.Arch)
 	if err != nil {
 		return nil, "", err
 	} else if runner == toolbox.Host {

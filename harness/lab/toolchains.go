@@ -43,7 +43,7 @@ func (l *Lab) builder(ctx context.Context, t target.Target, arch target.Arch, tr
 }
 
 func (l *Lab) compilerIn(ctx context.Context, t target.Target, release target.Release, arch target.Arch, recipe string, mounts ...toolbox.Mount) (build.Compiler, error) {
-	runner, err := l.Runner(ctx, t.Arch)
+	runner, err := l.runner(ctx, t.Arch)
 	if err != nil {
 		return build.Compiler{}, err
 	} else if runner == toolbox.Host {

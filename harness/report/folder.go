@@ -56,7 +56,7 @@ func (f Folder) Write(results *Results) error { return f.WriteReport(Report{Resu
 
 // WriteReport is Write with the comparison, if there is one, as a case in junit.xml.
 func (f Folder) WriteReport(r Report) error {
-	model, err := r.Results.JSON()
+	model, err := r.Results.json()
 	if err != nil {
 		return err
 	}
@@ -67,8 +67,8 @@ func (f Folder) WriteReport(r Report) error {
 	return errors.Join(f.replace(resultsFile, model), f.replace(junitFile, junit))
 }
 
-// JSON returns the text of results.json.
-func (r *Results) JSON() ([]byte, error) {
+// json returns the text of results.json.
+func (r *Results) json() ([]byte, error) {
 	text, err := json.MarshalIndent(r, "", "  ")
 	return append(text, '\n'), err
 }

@@ -32,7 +32,7 @@ type Renderer struct {
 // Renderers are the formats, with the default first.
 var Renderers = []Renderer{
 	{"text", Report.text}, {"markdown", Report.markdown}, {"junit", Report.junit}, {"ktap", Report.ktap}, {"html", Report.html},
-	{"json", func(r Report) ([]byte, error) { return r.Results.JSON() }},
+	{"json", func(r Report) ([]byte, error) { return r.Results.json() }},
 }
 
 func (r Report) text() ([]byte, error) { return []byte(r.Results.Text() + r.SinceBaseline()), nil }

@@ -18,11 +18,11 @@ func ParseRelease(name string) (Release, error) { return parse("release", name, 
 // ParseArch reads an architecture's name or alias, in any letter case.
 func ParseArch(name string) (Arch, error) { return parse("arch", name, Arches) }
 
-// ParseABI reads an ABI's name or alias, in any letter case.
-func ParseABI(name string) (ABI, error) { return parse("ABI", name, ABIs) }
+// parseABI reads an ABI's name or alias, in any letter case.
+func parseABI(name string) (ABI, error) { return parse("ABI", name, ABIs) }
 
-// ParseLibc reads a libc's name, in any letter case.
-func ParseLibc(name string) (Libc, error) { return parse("libc", name, Libcs) }
+// parseLibc reads a libc's name, in any letter case.
+func parseLibc(name string) (Libc, error) { return parse("libc", name, Libcs) }
 
 // UnmarshalText lets a file name an architecture as the command line does.
 func (a *Arch) UnmarshalText(text []byte) (err error) {

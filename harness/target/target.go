@@ -72,11 +72,11 @@ func (s Selection) Targets() ([]Target, error) {
 	if err != nil {
 		return nil, err
 	}
-	abis, err := parseList(s.ABI, ParseABI)
+	abis, err := parseList(s.ABI, parseABI)
 	if err != nil {
 		return nil, err
 	}
-	libcs, err := parseList(s.Libc, ParseLibc)
+	libcs, err := parseList(s.Libc, parseLibc)
 	if err != nil {
 		return nil, err
 	}

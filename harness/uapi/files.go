@@ -22,12 +22,12 @@ const maxFiles = 4000
 // File is a C file: the absolute path of a user's, or the name of one of the system's.
 type File string
 
-// IsUsers reports whether the file is on the host, and not the release's.
-func (f File) IsUsers() bool { return filepath.IsAbs(string(f)) }
+// isUsers reports whether the file is on the host, and not the release's.
+func (f File) isUsers() bool { return filepath.IsAbs(string(f)) }
 
 // InToolbox returns the #include line for a compiler that was given Sources.Headers.
 func (f File) InToolbox() string {
-	if f.IsUsers() {
+	if f.isUsers() {
 		return fmt.Sprintf("#include <%s%s>\n", copiesFolder, f)
 	}
 	return fmt.Sprintf("#include <%s>\n", f)
@@ -91,7 +91,7 @@ func (g *gatherer) locate(name string) (File, error) {
 
 // take reads a file and all that it includes. It adds to reached those that do not merely stand in for the system's.
 func (g *gatherer) take(file File, reached map[File]bool) error {
-	if !file.IsUsers() {
+	if !file.isUsers() {
 		return g.takeSystems(string(file))
 	}
 	_, known := g.texts[file]

@@ -47,15 +47,15 @@ func (m Member) Bits() int64 {
 	return m.Type.Size * 8
 }
 
-// Below returns the path of a member inside the one at path.
-func (m Member) Below(path string) string { return strings.Trim(path+"."+m.Name, ".") }
+// below returns the path of a member inside the one at path.
+func (m Member) below(path string) string { return strings.Trim(path+"."+m.Name, ".") }
 
 // walk visits every member at every depth, with its path as its name and its offset from the start.
 // Of an array it visits the first element.
 func (m Member) walk(visit func(Member)) {
 	visit(m)
 	for _, inner := range m.Type.Members {
-		inner.Name, inner.Offset = inner.Below(m.Name), m.Offset+inner.Offset
+		inner.Name, inner.Offset = inner.below(m.Name), m.Offset+inner.Offset
 		inner.walk(visit)
 	}
 	if m.Type.Kind == Array {
@@ -155,7 +155,7 @@ func (t *Type) Holes() (holes []Hole) {
 				holes = append(holes, Hole{last, m.Offset/8 + end, gap})
 			}
 			if reach := (inner.Offset + inner.Bits() + 7) / 8; reach >= end {
-				if end, last = reach, inner.Below(m.Name); inner.Name == "" {
+				if end, last = reach, inner.below(m.Name); inner.Name == "" {
 					last = strings.TrimPrefix(last+".("+inner.Type.Name+")", ".")
 				}
 			}

@@ -53,7 +53,7 @@ func (p Preamble) Settings() string {
 // Prerequisites returns what must precede the header. include spells an #include line.
 func (p Preamble) Prerequisites(include func(File) string) string {
 	text := prerequisites[0]
-	if p.Header.IsUsers() {
+	if p.Header.isUsers() {
 		text = annotations + text
 	}
 	for _, file := range p.includes {

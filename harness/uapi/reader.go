@@ -144,7 +144,7 @@ func (r *Reader) ownText(of reading) string {
 		all.WriteString(text)
 	}
 	for _, file := range of.files {
-		if !of.preamble.Header.IsUsers() && of.preamble.isOwn(file) {
+		if !of.preamble.Header.isUsers() && of.preamble.isOwn(file) {
 			text, _ := os.ReadFile(findIn(r.systemDirs, HostPaths(file)))
 			all.Write(text)
 		}
@@ -154,5 +154,5 @@ func (r *Reader) ownText(of reading) string {
 
 // hasNothing reports whether a header of the kernel's has no ioctl for this ABI, and no word of one behind an #if.
 func (r *Reader) hasNothing(first outcome) bool {
-	return first.refusal == "" && len(first.names)+len(first.failures) == 0 && !first.preamble.Header.IsUsers() && !strings.Contains(r.ownText(first.reading), "_IO")
+	return first.refusal == "" && len(first.names)+len(first.failures) == 0 && !first.preamble.Header.isUsers() && !strings.Contains(r.ownText(first.reading), "_IO")
 }

@@ -34,7 +34,7 @@ func (s Sources) isOwn(file string) bool {
 		return s.own[File(path.Clean("/"+onHost))]
 	}
 	name := "/" + path.Base(string(s.Header))
-	return !s.Header.IsUsers() && (File(file).is(string(s.Header)) || strings.HasSuffix(file, "/asm"+name) || strings.HasSuffix(file, "/asm-generic"+name))
+	return !s.Header.isUsers() && (File(file).is(string(s.Header)) || strings.HasSuffix(file, "/asm"+name) || strings.HasSuffix(file, "/asm-generic"+name))
 }
 
 // read fills the reading in. expected are the macros that another ABI had, which saves a run if this one has no more.

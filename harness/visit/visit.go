@@ -33,11 +33,11 @@ import (
 
 // The statuses that are not the program's own.
 const (
-	KernelTrouble = 123
-	TimedOut      = 124
-	CouldNotRun   = 125
-	NotExecutable = 126
-	NotFound      = 127
+	kernelTrouble = 123
+	timedOut      = 124
+	couldNotRun   = 125
+	notExecutable = 126
+	notFound      = 127
 )
 
 const busybox = "/usr/bin/busybox"
@@ -64,20 +64,20 @@ func (v Visit) Run(ctx context.Context, workshop *lab.Lab, display progress.Disp
 	if err == nil {
 		status, err = runAttached(ctx, vm, program)
 		if errors.Is(err, syscall.ENOENT) {
-			return NotFound, err
+			return notFound, err
 		} else if errors.As(err, new(syscall.Errno)) {
-			return NotExecutable, err
+			return notExecutable, err
 		}
 	}
 	switch fault, isFault := errors.AsType[*guest.Fault](err); {
 	case err == nil:
 		return status.Code(), nil
 	case isFault && fault.TimedOut:
-		return TimedOut, err
+		return timedOut, err
 	case isFault:
-		return KernelTrouble, err
+		return kernelTrouble, err
 	default:
-		return CouldNotRun, err
+		return couldNotRun, err
 	}
 }
 

@@ -40,8 +40,8 @@ type Access struct {
 	Variable string
 }
 
-// SlotsSymbol names the words that the Accesses fill in.
-const SlotsSymbol = "forged_slots"
+// slotsSymbol names the words that the Accesses fill in. fixtures/loader/witness.c looks it up.
+const slotsSymbol = "forged_slots"
 
 const slotBytes = 16
 

@@ -24,7 +24,7 @@ func (f File) writeSymbols(m *image, slots uint64) {
 	m.tag(elf.DT_SYMTAB, m.align())
 	m.tag(elf.DT_SYMENT, uint64(8+2*m.word))
 	m.bytes = append(m.bytes, make([]byte, 8+2*m.word)...)
-	m.symbol(m.text(SlotsSymbol), elf.ST_INFO(elf.STB_GLOBAL, elf.STT_OBJECT), 0, 1, slots)
+	m.symbol(m.text(slotsSymbol), elf.ST_INFO(elf.STB_GLOBAL, elf.STT_OBJECT), 0, 1, slots)
 	for _, v := range f.Variables {
 		section := uint64(1)
 		if v.Undefined {

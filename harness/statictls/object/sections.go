@@ -13,10 +13,10 @@ import (
 type sectionTable struct{ offset, entryBytes, count, names uint64 }
 
 type section struct {
-	name                        string
-	kind                        elf.SectionType
-	flags                       elf.SectionFlag
-	address, offset, size, link uint64
+	name               string
+	kind               elf.SectionType
+	flags              elf.SectionFlag
+	offset, size, link uint64
 }
 
 func (r *reader) sections() (all []section) {
@@ -28,9 +28,8 @@ func (r *reader) sections() (all []section) {
 	for entry := range slices.Chunk(r.bytesAt(t.offset, t.count*t.entryBytes), int(t.entryBytes)) {
 		f := r.fields(entry)
 		nameOffsets = append(nameOffsets, f.uint(4))
-		all = append(all, section{
-			kind: elf.SectionType(f.uint(4)), flags: elf.SectionFlag(f.word()), address: f.word(), offset: f.word(), size: f.word(), link: f.uint(4),
-		})
+		kind, flags, _ := elf.SectionType(f.uint(4)), elf.SectionFlag(f.word()), f.word()
+		all = append(all, section{kind: kind, flags: flags, offset: f.word(), size: f.word(), link: f.uint(4)})
 	}
 	if r.err != nil {
 		return nil
