@@ -22,6 +22,13 @@ func haveOwnLibraryCopies() types.GomegaMatcher {
 
 func init() {
 	const probe = "tls/threads.c"
+	expectCopiesInReserve := func(g *Guest, scenario string) {
+		for _, where := range staticStorage {
+			facts := where.run(g, probe, scenario)
+			Expect(facts).To(HaveFact("in_static_tls", Yes))
+			Expect(facts).To(haveOwnLibraryCopies())
+		}
+	}
 
 	suite.Check("threads-before-dlopen-dynamic", "threads that are older than a dlopen each get their own initialised copy of its dynamic TLS",
 		Required, withLibraries, Cites(drepper+", 3 Run-Time Handling of TLS"),
@@ -33,23 +40,11 @@ func init() {
 
 	suite.Check("threads-before-dlopen-static", "dlopen initialises a block in the reserve of every thread that is already running",
 		ImplementationDefined, On(Glibc), Cites("glibc, elf/dl-tls.c, _dl_init_static_tls"),
-		func(g *Guest) {
-			for _, where := range staticStorage {
-				facts := where.run(g, probe, "made_before")
-				Expect(facts).To(HaveFact("in_static_tls", Yes))
-				Expect(facts).To(haveOwnLibraryCopies())
-			}
-		})
+		func(g *Guest) { expectCopiesInReserve(g, "made_before") })
 
 	suite.Check("threads-after-dlopen-static", "a new thread gets an initialised copy of a block that dlopen put in the reserve",
 		ImplementationDefined, On(Glibc), Cites("glibc, elf/dl-tls.c, _dl_allocate_tls_init"),
-		func(g *Guest) {
-			for _, where := range staticStorage {
-				facts := where.run(g, probe, "made_after")
-				Expect(facts).To(HaveFact("in_static_tls", Yes))
-				Expect(facts).To(haveOwnLibraryCopies())
-			}
-		})
+		func(g *Guest) { expectCopiesInReserve(g, "made_after") })
 
 	suite.Check("threads-outlive-loader", "a library that a thread loaded works in the main thread and the others after that thread is gone",
 		ImplementationDefined, withLibraries, Cites(threadStorage+"; POSIX.1-2017, dlopen"),
