@@ -15,7 +15,7 @@ import (
 
 // Place returns where the programs of a system with a run command go. The route there has been proved.
 func (l *Lab) Place(ctx context.Context, t target.Target) (*remote.Place, error) {
-	return l.places.get(t.String(), func() (*remote.Place, error) {
+	return l.places.Get(t.String(), func() (*remote.Place, error) {
 		route, err := l.route(ctx, t)
 		if err != nil {
 			return nil, err
@@ -81,7 +81,7 @@ func (l *Lab) prepareRoute(ctx context.Context, t target.Target, p *Prepared) (e
 	}
 	runner := toolbox.Host
 	if s.Compile.Command == nil || len(s.Debian.Tools) > 0 {
-		runner, err = l.Runner(ctx, t.Arch)
+		runner, err = l.runner(ctx, t.Arch)
 		p.Options.Runner = runner
 	}
 	// The command's other words stay out: they may name a user and a host.

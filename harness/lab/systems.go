@@ -3,7 +3,6 @@ package lab
 import (
 	"cmp"
 	"context"
-	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -12,7 +11,6 @@ import (
 
 	"github.com/abilab-dev/abilab/harness/build"
 	"github.com/abilab-dev/abilab/harness/debian"
-	"github.com/abilab-dev/abilab/harness/kernel"
 	"github.com/abilab-dev/abilab/harness/sysroot"
 	"github.com/abilab-dev/abilab/harness/system"
 	"github.com/abilab-dev/abilab/harness/target"
@@ -34,7 +32,7 @@ func (l *Lab) System(t target.Target) *system.System { return l.options.Own.Syst
 
 // systemToolchain is the compiler and libc of a system that has a [compile] table.
 func (l *Lab) systemToolchain(ctx context.Context, t target.Target) (build.Toolchain, error) {
-	return l.toolchains.get(t.String(), func() (toolchain build.Toolchain, err error) {
+	return l.toolchains.Get(t.String(), func() (toolchain build.Toolchain, err error) {
 		s := l.System(t)
 		foreign := describeForeign(s)
 		toolchain = build.Toolchain{ABI: t.ABI, Foreign: foreign}
@@ -72,7 +70,7 @@ func describeForeign(s *system.System) *build.Foreign {
 func (l *Lab) systemCompiler(ctx context.Context, t target.Target, foreign *build.Foreign) (c build.Compiler, err error) {
 	s := l.System(t)
 	if s.Compile.Command == nil {
-		c, err = l.compiler(ctx, t, t.Release, t.ABI.Info().Compiler, "")
+		c, err = l.compiler(ctx, t, t.Release, t.ABI.Info().Compiler)
 		foreign.Command = append([]string{c.Command}, t.ABI.Info().Flags...)
 		return c, err
 	}
@@ -101,7 +99,7 @@ func (l *Lab) systemCompiler(ctx context.Context, t target.Target, foreign *buil
 // systemTools is the toolbox of a system that names its own.
 func (l *Lab) systemTools(ctx context.Context, t target.Target) (open toolbox.Opener, key string, err error) {
 	s := l.System(t)
-	runner, err := l.Runner(ctx, t.Arch)
+	runner, err := l.runner(ctx, t.Arch)
 	if err != nil {
 		return nil, "", err
 	} else if runner == toolbox.Host {
@@ -141,7 +139,7 @@ func (l *Lab) systemLibc(ctx context.Context, t target.Target, places build.Plac
 	version := cmp.Or(packages.Version(s.Debian.VersionOf), tools.Version(s.Debian.VersionOf), s.LibcVersion, sysroot.UnknownVersion)
 	libc = sysroot.Libc{Name: t.Libc, ABI: t.ABI, Version: version, Key: packages.Key, GuestDir: "/usr/lib", Foreign: true}
 	if s.Debian.Setup != "" {
-		builder, err := l.compilerIn(ctx, t, t.Release, t.ABI.Info().Compiler, "builder")
+		builder, err := l.builder(ctx, t, t.ABI.Info().Compiler)
 		if err != nil {
 			return libc, err
 		}
@@ -159,34 +157,4 @@ func (l *Lab) systemLibc(ctx context.Context, t target.Target, places build.Plac
 		}
 	}
 	return libc, nil
-}
-
-// packagedKernel builds the kernel of a system that names a package of source.
-func (l *Lab) packagedKernel(ctx context.Context, t target.Target) (*kernel.Kernel, error) {
-	s := l.System(t)
-	name := s.Debian.KernelSource
-	tree, err := l.tree(ctx, order{recipe: "system-sysroot", label: name, release: t.Release, arch: l.host.Info().Debian, extra: []string{name}})
-	if err != nil {
-		return nil, s.Errorf("debian.kernel_source", "%w", err)
-	}
-	tarballs, _ := fs.Glob(os.DirFS(tree.Dir), "usr/src/linux-source-*.tar.*") // the pattern is well formed
-	if len(tarballs) != 1 {
-		return nil, s.Errorf("debian.kernel_source", "%s is not a package such as linux-source-%s", name, t.Release.Linux())
-	}
-	builder, err := l.compilerIn(ctx, t, t.Release, t.Arch, "builder")
-	if err != nil {
-		return nil, err
-	}
-	l.bigBuildMu.Lock()
-	defer l.bigBuildMu.Unlock()
-	k, err := builder.PackagedKernel(ctx, build.Tarball{Path: filepath.Join(tree.Dir, tarballs[0]), Key: tree.Key}, t.Arch, l.progress)
-	if err != nil {
-		return nil, s.Errorf("debian.kernel_source", "%w", err)
-	}
-	k.Version = tree.Version(name)
-	return k, nil
-}
-
-func (l *Lab) buildsKernel(t target.Target) bool {
-	return !t.OwnKernel && t.Kernel == "" && l.System(t).Debian.KernelSource != ""
 }

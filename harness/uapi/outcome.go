@@ -3,6 +3,7 @@ package uapi
 import (
 	"errors"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 
@@ -52,8 +53,9 @@ func (r Report) unproved() error {
 	if r.Count(Translated) == 0 {
 		return errors.New("every proof was inconclusive")
 	}
-	translated := map[target.ABI]bool{}
+	translated, lacking := map[target.ABI]bool{}, []Caller{}
 	for _, ioctl := range r.Ioctls {
+		lacking = append(lacking, ioctl.Lacking...)
 		for _, v := range ioctl.Views {
 			if v.Proof != nil {
 				translated[v.Caller.ABI] = translated[v.Caller.ABI] || v.Proof.Verdict == Translated
@@ -69,6 +71,11 @@ func (r Report) unproved() error {
 	if slices.Sort(open); len(open) > 0 {
 		return fmt.Errorf("every proof for %s was inconclusive", strings.Join(open, " and "))
 	}
+	for _, caller := range lacking {
+		if caller != caller.Native() && !translated[caller.ABI] {
+			return fmt.Errorf("no call was made from %s, for which the header defines none of these ioctls; --abi can leave it out", caller)
+		}
+	}
 	return nil
 }
 
@@ -78,4 +85,30 @@ func (r Report) unread() error {
 		return fmt.Errorf("plain numbers such as %s do not say what they take; give each one's type with --arg, and pick them with --only", r.Ioctls[at].Name)
 	}
 	return nil
+}
+
+// Select keeps the ioctls and problems that match one of the patterns, in any letter case. Each pattern must match.
+func (r Report) Select(patterns []string) (Report, error) {
+	if len(patterns) == 0 {
+		return r, nil
+	}
+	used := map[string]bool{}
+	unwanted := func(name string) bool {
+		wanted := false
+		bare, _, _ := strings.Cut(name, "(")
+		for _, pattern := range patterns {
+			if matched, _ := path.Match(strings.ToUpper(strings.TrimSpace(pattern)), strings.ToUpper(bare)); matched {
+				wanted, used[pattern] = true, true
+			}
+		}
+		return !wanted
+	}
+	r.Ioctls = slices.DeleteFunc(slices.Clone(r.Ioctls), func(i Ioctl) bool { return unwanted(i.Name) })
+	r.Problems = slices.DeleteFunc(slices.Clone(r.Problems), func(p Problem) bool { return p.Name != "" && unwanted(p.Name) })
+	for _, pattern := range patterns {
+		if !used[pattern] {
+			return r, fmt.Errorf("--only %s matches no ioctl of %s", pattern, r.Header)
+		}
+	}
+	return r, nil
 }

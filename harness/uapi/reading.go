@@ -34,7 +34,7 @@ func (s Sources) isOwn(file string) bool {
 		return s.own[File(path.Clean("/"+onHost))]
 	}
 	name := "/" + path.Base(string(s.Header))
-	return !s.Header.IsUsers() && (File(file).is(string(s.Header)) || strings.HasSuffix(file, "/asm"+name) || strings.HasSuffix(file, "/asm-generic"+name))
+	return !s.Header.isUsers() && (File(file).is(string(s.Header)) || strings.HasSuffix(file, "/asm"+name) || strings.HasSuffix(file, "/asm-generic"+name))
 }
 
 // read fills the reading in. expected are the macros that another ABI had, which saves a run if this one has no more.
@@ -51,7 +51,8 @@ func (r reading) read(ctx context.Context, expected []macro) (reading, error) {
 		return r, err
 	}
 	maps.Copy(r.failures, r.unexpanded())
-	return r, r.describe(ctx, r.ioctls())
+	err = r.describe(ctx, r.ioctls())
+	return r, err
 }
 
 func (r *reading) expand(ctx context.Context, macros []macro) (err error) {
