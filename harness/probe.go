@@ -6,7 +6,6 @@ import (
 	"path"
 	"slices"
 	"strings"
-	"syscall"
 
 	"golang.org/x/sys/unix"
 
@@ -84,8 +83,8 @@ func (g *Guest) run(program *File, j job) (Ended, error) {
 		Limit: t.session.Rules.Timeout, Stdout: &stdout, Stderr: &stderr,
 	})
 	ended := Ended{status.String(), stdout.text.String(), stderr.text.String()}
-	if errno, refused := errors.AsType[syscall.Errno](err); refused {
-		ended.Status, err = "exec "+unix.ErrnoName(errno), nil
+	if refusal, refused := errors.AsType[*guest.NotExecutedError](err); refused {
+		ended.Status, err = "exec "+unix.ErrnoName(refusal.Errno), nil
 	}
 	return ended, err
 }

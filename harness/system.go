@@ -34,7 +34,7 @@ func (t *trial) run(program guest.Program) (guest.Status, error) {
 	if place == nil {
 		return t.vm().Run(t.ctx, program)
 	}
-	var printed remote.FirstBytes
+	var printed guest.FirstBytes
 	program.Stdout = io.MultiWriter(program.Stdout, &printed)
 	status, err := place.Run(t.ctx, program)
 	// A command cannot say whether it failed or the program did, so it must show that it still works.

@@ -28,10 +28,10 @@ const (
 	Trees      Kind = "trees"
 	Builds     Kind = "builds"
 	Snapshots  Kind = "snapshots"
-	Workspaces Kind = "workspaces"
+	workspaces Kind = "workspaces"
 )
 
-var kinds = []Kind{Indexes, Downloads, Trees, Builds, Snapshots, Workspaces}
+var kinds = []Kind{Indexes, Downloads, Trees, Builds, Snapshots, workspaces}
 
 const lockPoll = 10 * time.Millisecond
 

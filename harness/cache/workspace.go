@@ -12,7 +12,7 @@ import (
 // Workspace returns a folder that is changed in place, as an incremental build's
 // is. It belongs to this process until Close. If another has it, waiting is called.
 func (c *Cache) Workspace(ctx context.Context, key string, waiting func()) (string, error) {
-	dir := filepath.Join(c.root, string(Workspaces), key)
+	dir := filepath.Join(c.root, string(workspaces), key)
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return "", err
 	}

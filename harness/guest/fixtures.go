@@ -50,10 +50,7 @@ func (vm *VM) InstallFixture(ctx context.Context, guestPath string, file build.A
 			return err
 		}
 	}
-	if err := vm.InstallLibc(ctx, libc); err != nil {
-		return err
-	}
-	if err := vm.InstallNeeded(ctx, file.Path, libc, moreDirs); err != nil {
+	if err := vm.prepareFor(ctx, file.Path, libc, moreDirs); err != nil {
 		return err
 	}
 	content, err := os.ReadFile(file.Path)

@@ -15,8 +15,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// InstallLibc puts a libc where its programs look for it. Libcs of other ABIs can stand beside it.
-func (vm *VM) InstallLibc(ctx context.Context, libc sysroot.Libc) error {
+// installLibc puts a libc where its programs look for it. Libcs of other ABIs can stand beside it.
+func (vm *VM) installLibc(ctx context.Context, libc sysroot.Libc) error {
 	if libc.Foreign {
 		return vm.installForeign(ctx, libc)
 	}
@@ -56,13 +56,17 @@ func (vm *VM) installForeign(ctx context.Context, libc sysroot.Libc) error {
 
 // InstallProgram copies an ELF file into the guest, with its libc and the libraries that it needs.
 func (vm *VM) InstallProgram(ctx context.Context, guestPath, hostPath string, libc sysroot.Libc, moreDirs []string) error {
-	if err := vm.InstallLibc(ctx, libc); err != nil {
-		return err
-	}
-	if err := vm.InstallNeeded(ctx, hostPath, libc, moreDirs); err != nil {
+	if err := vm.prepareFor(ctx, hostPath, libc, moreDirs); err != nil {
 		return err
 	}
 	return vm.Install(ctx, guestPath, hostPath)
+}
+
+func (vm *VM) prepareFor(ctx context.Context, hostPath string, libc sysroot.Libc, moreDirs []string) error {
+	if err := vm.installLibc(ctx, libc); err != nil {
+		return err
+	}
+	return vm.InstallNeeded(ctx, hostPath, libc, moreDirs)
 }
 
 // Install copies a host file into the guest.

@@ -15,8 +15,6 @@ import (
 	"syscall"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/abilab-dev/abilab/harness/kernel"
 )
 
@@ -44,50 +42,20 @@ type Fault struct {
 
 func (f *Fault) Error() string { return strings.TrimRight(f.Summary+"\n"+f.Console, "\n") }
 
-// Program is something to run in a guest.
-type Program struct {
-	Args []string // the first is the file's path
-	Env  []string
-	Dir  string
-	User uint32
-	// Limit is how long it may take, before scaling. 0 is for ever.
-	Limit time.Duration
-	// Stdin is empty if nil.
-	Stdin    io.Reader
-	Terminal *Terminal
-	// A writer that returns an error ends the program and the guest.
-	Stdout, Stderr io.Writer
-}
-
-// Status says how a program ended.
-type Status syscall.WaitStatus
-
-// Code is the status as a shell gives it: 128+N for signal N.
-func (s Status) Code() int {
-	if status := syscall.WaitStatus(s); status.Signaled() {
-		return 128 + int(status.Signal())
-	}
-	return syscall.WaitStatus(s).ExitStatus()
-}
-
-// String returns "exit N" or the name of the signal.
-func (s Status) String() string {
-	if status := syscall.WaitStatus(s); status.Signaled() {
-		return unix.SignalName(status.Signal())
-	}
-	return fmt.Sprintf("exit %d", s.Code())
-}
-
 // Run runs a program, and kills whatever it leaves behind. If the kernel would
-// not execute it, the error is a syscall.Errno.
+// not execute it, the error is a *NotExecutedError.
 func (vm *VM) Run(ctx context.Context, p Program) (Status, error) {
 	run := request{
 		kind: frameRun, first: p.User, second: uint32(len(p.Args)), third: p.wiring(),
 		texts: slices.Concat([]string{p.Dir}, p.Args, []string{""}, p.Env),
 	}
 	d, err := vm.exchange(ctx, run, vm.machine.scaled(p.Limit), p.Args[0], &p)
-	if err == nil {
-		err = vm.settle(d, p.Args[0])
+	if err != nil {
+		return 0, err
+	}
+	err = vm.settle(d, p.Args[0])
+	if errno, refused := errors.AsType[syscall.Errno](err); refused {
+		err = &NotExecutedError{errno, err}
 	}
 	return Status(d.WaitStatus), err
 }
@@ -124,12 +92,8 @@ func (vm *VM) load(ctx context.Context, module kernel.Module) error {
 	return err
 }
 
-// Sync proves that the guest is alive and that its kernel has reported nothing new.
-func (vm *VM) Sync(ctx context.Context) error {
-	return vm.ask(ctx, request{kind: frameSync}, "the last look at the kernel")
-}
-
-// SyncAndFit is Sync that also reports whether so many bytes of files would still fit.
+// SyncAndFit proves that the guest is alive and that its kernel has reported nothing new.
+// It also reports whether so many bytes of files would still fit.
 func (vm *VM) SyncAndFit(ctx context.Context, bytes uint32) (bool, error) {
 	err := vm.ask(ctx, request{kind: frameSync, first: bytes}, "the last look at the kernel")
 	if errors.Is(err, syscall.ENOSPC) {

@@ -65,7 +65,7 @@ func (l *Lab) ProveRoute(ctx context.Context, t target.Target, place *remote.Pla
 	if err := place.Install(ctx, file, canary.Path); err != nil {
 		return err
 	}
-	var stdout, stderr remote.FirstBytes
+	var stdout, stderr guest.FirstBytes
 	ended, err := place.Run(ctx, guest.Program{Args: []string{file, argument}, Dir: place.Root, Limit: limit, Stdout: &stdout, Stderr: &stderr})
 	s := l.System(t)
 	if fault, ok := errors.AsType[*guest.Fault](err); ok {

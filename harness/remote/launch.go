@@ -39,8 +39,7 @@ func (l launch) onHost(ctx context.Context, blame func(error) error) (guest.Stat
 	// A server that the command leaves behind, as wine and adb do, may hold its output open.
 	cmd.WaitDelay = time.Second
 	if err := cmd.Start(); err != nil && ctx.Err() == nil {
-		// As text, so that its errno does not pass for the kernel's answer to a program under test.
-		return 0, blame(errors.New(err.Error()))
+		return 0, blame(err)
 	}
 	err := cmd.Wait()
 	if ctx.Err() != nil {

@@ -105,7 +105,7 @@ func (p *Place) Run(ctx context.Context, program guest.Program) (guest.Status, e
 		return 0, p.route.Blame(fmt.Errorf("only a guest can run %s as user %d", path.Base(program.Args[0]), program.User))
 	}
 	env := slices.Concat(p.route.Env, program.Env)
-	var said FirstBytes
+	var said guest.FirstBytes
 	l := launch{args: slices.Concat(p.route.Command, program.Args), dir: program.Dir, env: env, stdout: program.Stdout, stderr: io.MultiWriter(program.Stderr, &said)}
 	if p.route.Folder != "" {
 		input, held, err := os.Pipe()
@@ -136,7 +136,7 @@ func (p *Place) shellCommand(script string) []string {
 
 // script does work of our own, so nothing that goes wrong with it is a program's fault.
 func (p *Place) script(ctx context.Context, doing, script string, input io.Reader) error {
-	var said FirstBytes
+	var said guest.FirstBytes
 	status, err := p.within(ctx, requestLimit, doing, launch{args: p.shellCommand(script), stdin: input, stdout: &said, stderr: &said})
 	if fault, ok := errors.AsType[*guest.Fault](err); ok {
 		return p.route.Blame(errors.New(fault.Summary))
@@ -146,7 +146,7 @@ func (p *Place) script(ctx context.Context, doing, script string, input io.Reade
 	return err
 }
 
-func (p *Place) failure(doing string, status guest.Status, said *FirstBytes) error {
+func (p *Place) failure(doing string, status guest.Status, said *guest.FirstBytes) error {
 	return p.route.Blame(fmt.Errorf("%s failed with %s%s", doing, status, strings.TrimRight(fmt.Sprintf("\n%.2000s", said), "\r\n")))
 }
 
@@ -158,15 +158,4 @@ func (p *Place) within(ctx context.Context, limit time.Duration, doing string, l
 		return l.inToolbox(ctx, p.route.Toolbox, p.route.Scratch)
 	}
 	return l.onHost(ctx, p.route.Blame)
-}
-
-// FirstBytes keeps the start of what a command says.
-type FirstBytes struct{ text bytes.Buffer }
-
-func (f *FirstBytes) String() string { return f.text.String() }
-
-func (f *FirstBytes) Write(p []byte) (int, error) {
-	const kept = 4096
-	f.text.Write(p[:min(len(p), kept-f.text.Len())])
-	return len(p), nil
 }

@@ -22,7 +22,7 @@ const escapeKey = 0x1d
 
 // runAttached gives the program a terminal only if we have one on both sides, so that a pipe's bytes pass unchanged.
 func runAttached(ctx context.Context, vm *guest.VM, p guest.Program) (status guest.Status, err error) {
-	p.Stdin, p.Stdout, p.Stderr = os.Stdin, hostStream{os.Stdout}, hostStream{os.Stderr}
+	p.Stdin, p.Stdout, p.Stderr = os.Stdin, os.Stdout, os.Stderr
 	if !progress.IsTerminal(os.Stdin) || !progress.IsTerminal(os.Stdout) {
 		return vm.Run(ctx, p)
 	}
@@ -37,17 +37,6 @@ func runAttached(ctx context.Context, vm *guest.VM, p guest.Program) (status gue
 	p.Terminal = &guest.Terminal{Sizes: windowSizes(ctx), ErrorsToo: progress.IsTerminal(os.Stderr)}
 	p.Env = environment(slices.Concat([]string{"TERM=" + os.Getenv("TERM")}, p.Env))
 	return vm.Run(ctx, p)
-}
-
-// hostStream hides the errno of a failed write, which would pass for the guest's refusal to execute.
-type hostStream struct{ file *os.File }
-
-func (h hostStream) Write(p []byte) (int, error) {
-	n, err := h.file.Write(p)
-	if err != nil {
-		err = errors.New(err.Error())
-	}
-	return n, err
 }
 
 type escapable struct {

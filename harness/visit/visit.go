@@ -63,11 +63,11 @@ func (v Visit) Run(ctx context.Context, workshop *lab.Lab, display progress.Disp
 	var status guest.Status
 	if err == nil {
 		status, err = runAttached(ctx, vm, program)
-		if errors.Is(err, syscall.ENOENT) {
-			return notFound, err
-		} else if errors.As(err, new(syscall.Errno)) {
-			return notExecutable, err
-		}
+	}
+	if refusal, refused := errors.AsType[*guest.NotExecutedError](err); refused && refusal.Errno == syscall.ENOENT {
+		return notFound, err
+	} else if refused {
+		return notExecutable, err
 	}
 	switch fault, isFault := errors.AsType[*guest.Fault](err); {
 	case err == nil:

@@ -1,7 +1,6 @@
 package driver
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -161,7 +160,7 @@ func (b *bench) execute(ctx context.Context, p plan, on side) (said transcript, 
 			return said, err
 		}
 	}
-	reported, complaints := &capped{room: maxReportBytes}, &capped{room: maxComplaintBytes}
+	reported, complaints := &guest.FirstBytes{Kept: maxReportBytes}, &guest.FirstBytes{Kept: maxComplaintBytes}
 	status, err := vm.Run(ctx, guest.Program{
 		Args: []string{program, scriptFile, b.Device}, Dir: "/tmp", Limit: time.Duration(len(p.trials))*b.Timeout + grace, Stdout: reported, Stderr: complaints,
 	})
@@ -176,14 +175,3 @@ func (b *bench) execute(ctx context.Context, p plan, on side) (said transcript, 
 }
 
 const maxReportBytes, maxComplaintBytes = 64 << 20, 400
-
-// capped drops what is beyond its room, since a setup may print without end.
-type capped struct {
-	bytes.Buffer
-	room int
-}
-
-func (c *capped) Write(data []byte) (int, error) {
-	c.Buffer.Write(data[:min(len(data), c.room-c.Len())])
-	return len(data), nil
-}

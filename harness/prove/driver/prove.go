@@ -94,7 +94,8 @@ func (b *bench) prove(ctx context.Context, header uapi.Report, ioctl uapi.Ioctl,
 	f, err := b.judge(ctx, p, bogusNumber(header.Ioctls, v.Number))
 	if reason, isOpen := errors.AsType[undecided](err); isOpen {
 		f.Proof, err = inconclusive(string(reason)), nil
-	} else if err == nil {
+	}
+	if err == nil {
 		f.Reproducer, err = b.saveReproducer(p.name, v.Caller, f, header.Preambles[v.Caller])
 	}
 	return &f.Proof, err
