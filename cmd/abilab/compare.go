@@ -14,9 +14,10 @@ func compareCommand() *cobra.Command {
 		Short: "Show what changed between two results",
 		Long: `Show what changed between two results, as text for a mail. Each is a results.json or its folder.
 
-The exit status is 1 after a regression, and otherwise 125 if a check is no longer judged.`,
+The exit status is 1 after a regression, and otherwise 125 if a check is no longer judged or
+ended in an error. A check that fails in both is listed, and leaves it 0.`,
 		Example: "  abilab compare before after",
-		Args:    cobra.ExactArgs(2),
+		Args:    takes(cobra.ExactArgs(2)),
 		RunE: func(_ *cobra.Command, paths []string) error {
 			before, err := report.Read(paths[0])
 			if err != nil {

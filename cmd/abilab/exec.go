@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -29,6 +30,11 @@ type visitFlags struct {
 func (f *visitFlags) add(flags *pflag.FlagSet) {
 	flags.SortFlags = false
 	f.targets.add(flags)
+	flags.Lookup("release").Usage = "the Debian `release`: bullseye, bookworm or trixie (default trixie)"
+	flags.Lookup("arch").Usage = "the kernel's `arch`: amd64, armv7 or arm64 (default: the program's or the host's)"
+	flags.Lookup("abi").Usage = "the program's `ABI`: amd64, i386, x32, armv7 or arm64 (default: the program's or the kernel's)"
+	flags.Lookup("libc").Usage = "the `libc`: glibc, musl, or the path of your own (default: the program's, or glibc)"
+	flags.Lookup("system").Usage = "in place of Debian's targets, a `system` that has a guest, by name or as your own .toml file"
 	flags.StringArrayVar(&f.env, "env", nil, "set `NAME=VALUE`, or pass on the host's NAME; repeatable")
 	flags.Uint32Var(&f.user, "user", 0, "run with this user and group `id`")
 	flags.StringArrayVar(&f.shares, "share", nil, "show the host's `DIR` at the same path, read-only unless DIR:rw; repeatable")
@@ -91,6 +97,20 @@ func quietUnlessTerminal(debugging bool) progress.Display {
 	return progress.Lines(func(string) {})
 }
 
+// refuseLateFlags keeps "exec test.c --arch arm64" from passing on the host's arch.
+func refuseLateFlags(cmd *cobra.Command, args []string) error {
+	if cmd.ArgsLenAtDash() >= 0 {
+		return nil
+	}
+	for _, arg := range args[1:] {
+		flag, _, _ := strings.Cut(arg, "=")
+		if name, long := strings.CutPrefix(flag, "--"); long && name != "help" && cmd.Flags().Lookup(name) != nil {
+			return fmt.Errorf("%s stands after the program: put it before, or if it is the program's own, write -- before %s", flag, args[0])
+		}
+	}
+	return nil
+}
+
 func execCommand() *cobra.Command {
 	var f visitFlags
 	cmd := &cobra.Command{
@@ -103,8 +123,11 @@ The exit status is the program's, 128+N for signal N, 123 if the kernel crashed 
 124 after --timeout, 125 if it could not be run, and 126 or 127 as in a shell.`,
 		Example: `  abilab exec --arch arm64 -- uname -m
   abilab exec --arch arm64 --abi armv7 --module ./mydrv -- test.c /dev/mydrv`,
-		Args: cobra.MinimumNArgs(1),
+		Args: takes(cobra.MinimumNArgs(1)),
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := refuseLateFlags(cmd, args); err != nil {
+				return err
+			}
 			v, options, err := f.visit(args)
 			if err != nil {
 				return err

@@ -3,10 +3,13 @@ package main
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
+	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/abilab-dev/abilab/harness/cache"
@@ -36,6 +39,16 @@ func (l listFlag) Set(value string) error {
 		value = *l.text + "," + value
 	}
 	*l.text = value
+	return nil
+}
+
+// refuseEmptyNames keeps an unset shell variable from standing for the working folder, or for no option at all.
+func refuseEmptyNames(cmd *cobra.Command, _ []string) error {
+	for _, name := range []string{"kernel", "kconfig", "module", "known", "baseline", "device", "setup"} {
+		if slices.Contains(givenFlags(cmd.Flags(), name), "--"+name+"=") {
+			return fmt.Errorf("--%s is empty", name)
+		}
+	}
 	return nil
 }
 

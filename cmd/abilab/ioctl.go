@@ -42,6 +42,11 @@ func (f *ioctlFlags) add(flags *pflag.FlagSet) {
 	flags.DurationVar(&f.prover.Timeout, "timeout", driver.DefaultTimeout, "how long one ioctl may block")
 	flags.StringVar(&f.out, "out", "abilab-results", "`folder` for reproducers")
 	f.targets.add(flags)
+	flags.Lookup("release").Usage = "the Debian `release`: bullseye, bookworm or trixie (default trixie)"
+	flags.Lookup("arch").Usage = "64-bit kernels: amd64, arm64"
+	flags.Lookup("abi").Usage = "32-bit ABIs, each beside its kernel's own: i386, x32, armv7"
+	// Only Debian's glibc serves here. These stay so that their refusal can say so.
+	flags.Lookup("libc").Hidden, flags.Lookup("system").Hidden = true, true
 	f.lab.add(flags)
 }
 
@@ -133,7 +138,7 @@ With --device or --setup: 0 nothing is broken and something is translated for ea
 		Example: `  abilab ioctl ./mydrv.h
   abilab ioctl linux/rtc.h --arch arm64 --device /dev/rtc0
   abilab ioctl ./mydrv.h --module ./mydrv --device /dev/mydrv --setup prepare.c`,
-		Args: cobra.ExactArgs(1),
+		Args: takes(cobra.ExactArgs(1)),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			f.header.Name = args[0]
 			options, err := f.resolve(cmd.Flags())

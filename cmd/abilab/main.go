@@ -52,6 +52,7 @@ Exit status: 0 passed, 1 a check failed, 125 could not test, 129 bad usage.`,
 		Example:       "  abilab run --arch arm64",
 		SilenceErrors: true, SilenceUsage: true, DisableSuggestions: true,
 		Args: cobra.ArbitraryArgs, RunE: needsSubcommand,
+		PersistentPreRunE: refuseEmptyNames,
 	}
 	root.AddCommand(runCommand(), listCommand(), execCommand(), shellCommand(), compareCommand(), tlsCommand(), ioctlCommand(), cacheCommand(), workerCommand())
 	root.AddCommand(reportCommand(), versionCommand())
@@ -72,6 +73,16 @@ func execute(ctx context.Context) report.Status {
 		fmt.Fprintln(os.Stderr, "abilab:", report.Printable(ending.Error()))
 	}
 	return ending.status
+}
+
+// takes adds the command's usage to cobra's bare count of arguments.
+func takes(count cobra.PositionalArgs) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if err := count(cmd, args); err != nil {
+			return fmt.Errorf("%w; usage: %s", err, cmd.UseLine())
+		}
+		return nil
+	}
 }
 
 // needsSubcommand keeps a mistyped command from exiting with 0, as cobra would have it.

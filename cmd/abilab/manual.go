@@ -10,7 +10,7 @@ import (
 // addManual adds the commands that describe the others. Cobra's own come without examples.
 func addManual(root *cobra.Command) {
 	root.AddCommand(&cobra.Command{
-		Use: "man FOLDER", Short: "Write the manual pages", Hidden: true, Args: cobra.ExactArgs(1),
+		Use: "man FOLDER", Short: "Write the manual pages", Hidden: true, Args: takes(cobra.ExactArgs(1)),
 		Example: "  abilab man ~/.local/share/man/man1",
 		RunE: func(_ *cobra.Command, args []string) error {
 			if err := os.MkdirAll(args[0], 0o755); err != nil {

@@ -28,7 +28,7 @@ The exit status is the verdict, as for run. A missing shard makes it 125. Result
 that overlap, or shards of different runs, are refused with 129.`,
 		Example: `  abilab report abilab-results --format html > report.html
   abilab report shard-1 shard-2 shard-3 --baseline last-night --format markdown`,
-		Args: cobra.MinimumNArgs(1),
+		Args: takes(cobra.MinimumNArgs(1)),
 		RunE: func(cmd *cobra.Command, paths []string) (err error) {
 			chosen := slices.Index(formats, strings.ToLower(format))
 			if chosen < 0 {

@@ -33,7 +33,11 @@ func runCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "run [SUITE|CHECK]...",
 		Short: "Judge checks on real kernels",
-		Long:  "Judge checks on real kernels: all of them, on trixie's 11 targets, unless told otherwise.",
+		Long: `Judge checks on real kernels: all of them, on trixie's 11 targets, unless told otherwise.
+The suites are tls, errno and compat, and abilab list shows their checks.
+
+Exit status: 0 all passed or are known deviations or skips, 1 a check failed, 125 could not test,
+129 bad usage.`,
 		Example: `  abilab run --arch arm64
   abilab run errno 'tls/initial-exec-*' --release all --libc glibc`,
 		RunE: f.run,

@@ -26,7 +26,7 @@ func shellCommand() *cobra.Command {
 fixtures and modules in place. Ctrl-] leaves a guest that has stopped answering.`,
 		Example: `  abilab shell --arch armv7 --share .
   abilab shell compat/no-handler --arch arm64 --abi armv7`,
-		Args: cobra.MaximumNArgs(1),
+		Args: takes(cobra.MaximumNArgs(1)),
 		RunE: func(cmd *cobra.Command, names []string) error {
 			v, options, err := f.visit([]string{"sh"})
 			if err != nil {
