@@ -25,8 +25,7 @@ func init() {
 		func(g *Guest) {
 			for _, where := range dynamicStorage(g) {
 				facts := where.run(g, probe, "many")
-				all := Equal(facts.Int("modules"))
-				Expect(facts).To(inEach(threads, Want{"initial": all, "marked": all}))
+				Expect(facts).To(inEach(threads, Want{"initial": Equal(80), "marked": Equal(80)}))
 			}
 		})
 
