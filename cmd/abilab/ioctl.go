@@ -71,6 +71,9 @@ func (f *ioctlFlags) resolve(flags *pflag.FlagSet) (lab.Options, error) {
 	if f.prover.Targets, err = uapi.Compared(selected); err != nil {
 		return lab.Options{}, err
 	}
+	if err := uapi.Dropped(f.targets.Selection.Selection, selected, f.prover.Targets); err != nil {
+		return lab.Options{}, err
+	}
 	f.prover.Folder = filepath.Join(f.out, "ioctl")
 	for _, name := range []string{"kernel", "kconfig", "module"} {
 		values, _ := flags.GetStringArray(name)

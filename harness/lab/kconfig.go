@@ -11,8 +11,8 @@ import (
 )
 
 var (
-	kconfigOption = regexp.MustCompile(`^(?i:CONFIG_)?(\w+)(?:=(.+))?$`)
-	kconfigUnset  = regexp.MustCompile(`^# (CONFIG_\w+) is not set$`)
+	kconfigOption = regexp.MustCompile(`^(?i:CONFIG_)?(\w+)(?:=(".*"|\S+))?(?:\s+#.*)?$`)
+	kconfigUnset  = regexp.MustCompile(`(?i)^#[\s\pZ]*(CONFIG_\w+)[\s\pZ]+is not set\.?$`)
 )
 
 // kconfigLines reads KASAN, CONFIG_KASAN=y, or a file of such lines.
@@ -40,6 +40,9 @@ func kconfigLines(given string) (lines []string, err error) {
 			value = strings.ToLower(value)
 		}
 		lines = append(lines, "CONFIG_"+name+"="+value)
+	}
+	if len(lines) == 0 {
+		return nil, fmt.Errorf("--kconfig %s sets no option", given)
 	}
 	return lines, nil
 }

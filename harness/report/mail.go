@@ -28,8 +28,8 @@ func (c Comparison) String() string {
 }
 
 func (c Comparison) summary() string {
-	summary := fmt.Sprintf("abilab compared %d verdicts. Regressions: %d, fixes: %d, no longer judged: %d, changed facts: %d.",
-		c.Compared, c.count(Regression), c.count(Fix), c.count(NotJudged), c.count(FactChange))
+	summary := fmt.Sprintf("abilab compared %s. Regressions: %d, fixes: %d, no longer judged: %d, changed facts: %d.",
+		Plural(c.Compared, "verdict"), c.count(Regression), c.count(Fix), c.count(NotJudged), c.count(FactChange))
 	if c.Compared == 0 {
 		summary += " The two runs judged nothing in common."
 	}
@@ -105,7 +105,7 @@ func (c Comparison) section(page *strings.Builder, kind ChangeKind) {
 		wrap(page, "    ", "on "+strings.Join(targets[entry], ", "))
 	}
 	for _, target := range slices.Sorted(maps.Keys(whole)) {
-		wrap(page, "  ", fmt.Sprintf("all %d checks on %s", whole[target], target))
+		wrap(page, "  ", fmt.Sprintf("every check on %s (%d)", target, whole[target]))
 	}
 }
 

@@ -145,3 +145,11 @@ func Printable(text string) string {
 		return r
 	}, text)
 }
+
+// Plural counts a noun that takes an s.
+func Plural(count int, noun string) string {
+	if count == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", count, noun)
+}

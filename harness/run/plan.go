@@ -8,8 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/onsi/ginkgo/v2/types"
-
 	"github.com/abilab-dev/abilab/harness"
 	"github.com/abilab-dev/abilab/harness/known"
 	"github.com/abilab-dev/abilab/harness/report"
@@ -49,9 +47,9 @@ type TargetPlan struct {
 // Plan selects checks by name and by Ginkgo's label filter. A name is a suite, a
 // check's id or a pattern of ids; no names mean all. Each name must select something.
 func (c Catalog) Plan(targets []target.Target, names []string, labelFilter string) (Plan, error) {
-	passes, err := types.ParseLabelFilter(labelFilter)
+	passes, err := c.parseLabelFilter(labelFilter, targets)
 	if err != nil {
-		return Plan{}, fmt.Errorf("the label filter %q does not parse; an example is 'required && !musl'", labelFilter)
+		return Plan{}, err
 	}
 	names = slices.Clone(names)
 	for i, name := range names {
@@ -94,15 +92,6 @@ func selectedBy(name string) func(*harness.Check) bool {
 		matched, _ := path.Match(name, check.ID)
 		return matched || name == report.SuiteOf(check.ID)
 	}
-}
-
-// Labels may hold no slash, and amd64 is both an arch and an ABI.
-func targetLabels(t target.Target) []string {
-	return []string{t.Origin(), "arch:" + string(t.Arch), "abi:" + string(t.ABI), string(t.Libc)}
-}
-
-func checkLabels(check *harness.Check) []string {
-	return []string{report.SuiteOf(check.ID), string(check.Level)}
 }
 
 // Checks returns each planned check once, sorted by id.

@@ -48,6 +48,7 @@ func TestEachMistakeNamesItsLine(t *testing.T) {
 		{`["mine"]`, `["a/b"]`, "board.toml:3: libcs must name"},
 		{"[run]", "[run]\nmachine = 'virt'", "board.toml:11: run.machine is for a guest"},
 		{"[run]", "[run]\nremote = false", "board.toml:11: run.remote cannot be false"},
+		{"[run]", "[expect]\nerrno_home = ''\n[run]", "board.toml:11: expect.errno_home must be"},
 		{"[run]", "[run]\nfolder = 'tmp'", "board.toml:11: run.folder must be an absolute path"},
 		{"[run]", "[expect]\nrefusal = 'no'\n[run]", "board.toml:11: expect.refusal would never be checked"},
 		{`["posix"]`, "['dlopen', 'tls']\nexpect = { refusal = 'no', reserve_bytes = 0 }", "board.toml:5: expect.refusal would never be checked"},

@@ -96,7 +96,7 @@ func (s *System) compileRules() []rule {
 		{!identifier.MatchString(c.Errno), "compile.errno", "must be the name of a function, such as __errno_location"},
 		{!identifier.MatchString(c.Macro), "compile.macro", "must be the name of a macro, such as __BIONIC__"},
 		{badPattern != nil, "expect.libc_file", "is not a pattern such as libc.so.*"},
-		{e.ErrnoHome != "" && !slices.Contains(errnoHomes, e.ErrnoHome), "expect.errno_home", "must be " + oneOf(errnoHomes)},
+		{s.has("expect.errno_home") && !slices.Contains(errnoHomes, e.ErrnoHome), "expect.errno_home", "must be " + oneOf(errnoHomes)},
 		{e.ReserveBytes < 0 || e.ReserveBytes > maxReserveBytes, "expect.reserve_bytes", "must be from 0 to 4096"},
 		{s.has("expect.reserve_bytes") && e.Refusal == "", "expect.refusal", "must be given with reserve_bytes"},
 		{e.Refusal != "" && !s.offers("posix", "dlopen", "tls"), "expect.refusal", "would never be checked, as offers lacks posix, dlopen or tls"},

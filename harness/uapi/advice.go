@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/abilab-dev/abilab/harness/report"
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
@@ -134,7 +135,7 @@ func (i Ioctl) looselyAligned() []string {
 
 func (v View) padding() (holes []string) {
 	for _, hole := range v.Argument.Holes() {
-		holes = append(holes, fmt.Sprintf("%s after %s", plural(int(hole.Size), "byte"), hole.After))
+		holes = append(holes, fmt.Sprintf("%s after %s", report.Plural(int(hole.Size), "byte"), hole.After))
 	}
 	return holes
 }
@@ -159,10 +160,3 @@ func callersOf(views []View) string {
 }
 
 func joinCallers(callers []Caller) string { return strings.Trim(fmt.Sprint(callers), "[]") }
-
-func plural(count int, noun string) string {
-	if count == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", count, noun)
-}

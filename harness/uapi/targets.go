@@ -2,10 +2,13 @@ package uapi
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/abilab-dev/abilab/harness/target"
 )
+
+const whatIsCompared = "ioctl compares 32-bit programs with a 64-bit kernel, using Debian's glibc"
 
 // Compared returns a target for each ABI to read: the 32-bit ones among those selected, each after its kernel's own.
 func Compared(selected []target.Target) (compared []target.Target, err error) {
@@ -25,7 +28,26 @@ func Compared(selected []target.Target) (compared []target.Target, err error) {
 		compared = append(compared, t)
 	}
 	if len(compared) == 0 {
-		err = errors.New("ioctl compares 32-bit programs with a 64-bit kernel, using Debian's glibc: choose --arch amd64 or arm64, or --abi i386, x32 or armv7")
+		err = errors.New(whatIsCompared + ": choose --arch amd64 or arm64, or --abi i386, x32 or armv7")
 	}
 	return compared, err
+}
+
+// Dropped refuses an arch, ABI or libc that the user named, and that Compared has left out.
+func Dropped(named target.Selection, selected, compared []target.Target) error {
+	for _, t := range selected {
+		for _, part := range []struct {
+			list, name string
+			same       func(target.Target) bool
+		}{
+			{named.Arch, "--arch " + string(t.Arch), func(c target.Target) bool { return c.Arch == t.Arch }},
+			{named.ABI, "--abi " + string(t.ABI), func(c target.Target) bool { return c.ABI == t.ABI }},
+			{named.Libc, "--libc " + string(t.Libc), func(c target.Target) bool { return c.Libc == t.Libc }},
+		} {
+			if !target.IsAll(part.list) && !slices.ContainsFunc(compared, part.same) {
+				return fmt.Errorf("%s would not be tested: %s", part.name, whatIsCompared)
+			}
+		}
+	}
+	return nil
 }

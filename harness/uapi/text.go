@@ -43,7 +43,7 @@ func (r Report) summary() string {
 	if len(r.Supplied) > 0 {
 		fmt.Fprintf(&text, "Read with headers that it does not include: %s\n", strings.Join(r.Supplied, " "))
 	}
-	fmt.Fprintf(&text, "%s: %s, %d not portable.", r.Header, plural(len(r.Ioctls), "ioctl"), r.Unportable())
+	fmt.Fprintf(&text, "%s: %s, %d not portable.", r.Header, report.Plural(len(r.Ioctls), "ioctl"), r.Unportable())
 	worst := -1
 	for _, ioctl := range r.Ioctls {
 		for _, v := range ioctl.Views {
@@ -78,7 +78,7 @@ func (i Ioctl) section(shown map[string]string) string {
 		heading = "the same number"
 	}
 	if len(columns) == 1 {
-		heading += fmt.Sprintf("; %s, %s", i.Views[0].Number, plural(int(i.Views[0].Size()), "byte"))
+		heading += fmt.Sprintf("; %s, %s", i.Views[0].Number, report.Plural(int(i.Views[0].Size()), "byte"))
 	}
 	fmt.Fprintf(&text, "%s (%s): %s\n", i.Name, cmp.Or(i.Views[0].Declared, "no type"), heading)
 
