@@ -41,11 +41,11 @@ func TestAFullDiskIsNamedThoughItHasRoomAgain(t *testing.T) {
 	g := NewWithT(t)
 	c, err := cache.Open(t.Context(), t.TempDir())
 	g.Expect(err).NotTo(HaveOccurred())
-	defer c.Close()
 	_, err = c.Dir(t.Context(), cache.Builds, key, func(string) error { return os.WriteFile("/dev/full", []byte("x"), 0o644) })
 	g.Expect(err).To(MatchError(HavePrefix("the disk of the cache is full")))
 	_, err = c.Dir(t.Context(), cache.Builds, key, func(string) error { return syscall.ENOSPC })
 	g.Expect(err).To(MatchError(syscall.ENOSPC), "a guest that is full says nothing about the cache")
+	g.Expect(c.Close()).To(Succeed())
 }
 
 func TestManyUsersFillOnce(t *testing.T) {

@@ -101,7 +101,8 @@ func (p Program) Pick(targets []target.Target, selection target.Selection) (targ
 	for _, t := range targets {
 		if selection.Libc != "" && t.Libc != targets[0].Libc {
 			return t, fmt.Errorf("a guest is of one target, and %q names several", selection.Libc)
-		} else if t.System.Name != targets[0].System.Name {
+		}
+		if t.System.Name != targets[0].System.Name {
 			return t, fmt.Errorf("a guest is of one target, and --system names %s and %s", targets[0].Origin(), t.Origin())
 		} else if !t.Offers(target.InGuest) {
 			return t, fmt.Errorf("the system %s runs through a command, and has no guest to visit", t.Origin())
