@@ -70,8 +70,10 @@ func (w Workspace) update(ctx context.Context, r recipe) error {
 	if last.Built && !c.settings && len(c.edited)+len(c.addedOrRemoved) == 0 {
 		return nil
 	}
+	// A link that comes, goes or moves puts other files, with times of their own, under the old names.
 	c.fresh = last.Files == nil ||
-		slices.ContainsFunc(c.edited, func(name string) bool { return files[name].Modified <= last.Ended || isLink(name) }) ||
+		slices.ContainsFunc(c.edited, func(name string) bool { return files[name].Modified <= last.Ended }) ||
+		slices.ContainsFunc(slices.Concat(c.edited, c.addedOrRemoved), func(name string) bool { return files[name].Leads != last.Files[name].Leads }) ||
 		r.overlooked != nil && r.overlooked(c)
 
 	// With no record, a build that is cut short and may leave half an object is not built upon.
@@ -97,12 +99,6 @@ func (w Workspace) update(ctx context.Context, r recipe) error {
 		}
 	}
 	return errors.Join(err, record{files, r.settings, time.Now().UnixNano(), err == nil}.write(recordFile))
-}
-
-// isLink marks a file whose own time make does not see.
-func isLink(path string) bool {
-	_, err := os.Readlink(path)
-	return err == nil
 }
 
 func (r record) compare(files map[string]stamp, settings string) changes {

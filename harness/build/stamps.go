@@ -14,7 +14,10 @@ import (
 )
 
 // stamp tells that a file has changed without reading it.
-type stamp struct{ Size, Modified, Changed int64 }
+type stamp struct {
+	Size, Modified, Changed int64
+	Leads                   string `json:",omitempty"` // where a link ends, through any others
+}
 
 // bystander matches what changes in a tree and is no part of its build: git's files, an editor's, the backups of patch and quilt, and our results.
 var bystander = regexp.MustCompile(`^(\.git|\.pc|.*\.orig|abilab-results|\..*\.sw.|\.?#.*|.*~)$`)
@@ -31,15 +34,15 @@ func stampFiles(dirs []string, cacheRoot string) (map[string]stamp, error) {
 		} else if skipped || entry.IsDir() {
 			return nil
 		}
+		var to string
 		if entry.Type()&fs.ModeSymlink != 0 {
-			to, err := filepath.EvalSymlinks(path)
-			if err == nil && !slices.ContainsFunc(roots, func(root string) bool { return strings.HasPrefix(to+"/", root+"/") }) {
+			if to, err = filepath.EvalSymlinks(path); err == nil && !slices.ContainsFunc(roots, func(root string) bool { return strings.HasPrefix(to+"/", root+"/") }) {
 				roots = append(roots, to)
 			}
 		}
 		info, err := entry.Info()
 		if err == nil {
-			files[path] = stamp{info.Size(), info.ModTime().UnixNano(), info.Sys().(*syscall.Stat_t).Ctim.Nano()}
+			files[path] = stamp{info.Size(), info.ModTime().UnixNano(), info.Sys().(*syscall.Stat_t).Ctim.Nano(), to}
 		}
 		return err
 	}
