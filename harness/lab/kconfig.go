@@ -12,7 +12,7 @@ import (
 
 var (
 	kconfigOption = regexp.MustCompile(`^(?i:CONFIG_)?(\w+)(?:=(".*"|\S+))?(?:\s+#.*)?$`)
-	kconfigUnset  = regexp.MustCompile(`(?i)^#[\s\pZ]*(CONFIG_\w+)[\s\pZ]+is not set\.?$`)
+	kconfigUnset  = regexp.MustCompile(`(?i)^#[\s\pZ]*(CONFIG_\w+)[\s\pZ]+is not set\b.*$`)
 )
 
 // kconfigLines reads KASAN, CONFIG_KASAN=y, or a file of such lines.

@@ -48,7 +48,7 @@ func TestAnotherReleasesKernelKeepsTheID(t *testing.T) {
 
 func TestKconfigAsPeopleTypeIt(t *testing.T) {
 	g, file := NewWithT(t), filepath.Join(t.TempDir(), "debug.config")
-	g.Expect(os.WriteFile(file, []byte("\xef\xbb\xbf# debugging\r\nCONFIG_KASAN=y # why\r\n\r\n# CONFIG_PPP is not set\r\n#CONFIG_PPS  is not set\r\n"), 0o644)).To(Succeed())
+	g.Expect(os.WriteFile(file, []byte("\xef\xbb\xbf# debugging\r\nCONFIG_KASAN=y # why\r\n\r\n# CONFIG_PPP is not set\r\n#CONFIG_PPS  is not set # why\r\n"), 0o644)).To(Succeed())
 	_, own, err := lab.Selection{Kernel: []string{sourceTree(t)}, Kconfig: []string{"kasan", "config_tun=M", `LOCALVERSION="-Mine"`, file}}.Resolve()
 	g.Expect(err).NotTo(HaveOccurred())
 	g.Expect(own.Kconfig).To(Equal([]string{"CONFIG_KASAN=y", "CONFIG_TUN=m", `CONFIG_LOCALVERSION="-Mine"`, "CONFIG_KASAN=y", "CONFIG_PPP=n", "CONFIG_PPS=n"}))

@@ -10,6 +10,7 @@ import (
 
 	"github.com/abilab-dev/abilab/harness"
 	"github.com/abilab-dev/abilab/harness/report"
+	"github.com/abilab-dev/abilab/harness/system"
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
@@ -22,8 +23,26 @@ func checkLabels(check *harness.Check) []string {
 	return []string{report.SuiteOf(check.ID), string(check.Level)}
 }
 
-// betweenLabels matches the rest of Ginkgo's filters: a regular expression, an operation on a set, or an operator.
-var betweenLabels = regexp.MustCompile(`/[^/]*/|\w+\s*:\s*(?i:isEmpty|contains|consists|isSubset)(?:[^&|!(),/{]|\{[^}]*\})*|[&|!(),]`)
+// labelTerm matches an operand of Ginkgo's filters: a regular expression, an operation on a set with its key and members, or a label.
+var labelTerm = regexp.MustCompile(`/[^/]*/|(\w+)\s*:\s*(?i:isEmpty|containsAny|containsAll|consistsOf|isSubsetOf)\s*(\{[^}]*\}|[^&|!(),/]*)|[^&|!(),/\s][^&|!(),/]*`)
+
+// labelTerms returns filters that each ask for one of the labels that a filter names.
+func labelTerms(filter string) (terms []string) {
+	for _, match := range labelTerm.FindAllStringSubmatch(filter, -1) {
+		if match[1] == "" {
+			terms = append(terms, strings.TrimSpace(match[0]))
+			continue
+		}
+		for member := range strings.SplitSeq(strings.Trim(match[2], "{} "), ",") {
+			if member = strings.TrimSpace(member); member == "" {
+				terms = append(terms, "/(?i)^"+match[1]+":/")
+			} else {
+				terms = append(terms, match[1]+":"+member)
+			}
+		}
+	}
+	return terms
+}
 
 // parseLabelFilter refuses a word that is no label, which in "requird || tls" would drop checks in silence.
 func (c Catalog) parseLabelFilter(filter string, targets []target.Target) (types.LabelFilter, error) {
@@ -35,7 +54,7 @@ func (c Catalog) parseLabelFilter(filter string, targets []target.Target) (types
 	if err != nil {
 		return nil, err
 	}
-	labels := []string{string(harness.Required), string(harness.ImplementationDefined)}
+	labels := append(system.BuiltIn(), string(harness.Required), string(harness.ImplementationDefined))
 	for _, t := range slices.Concat(debians, targets) {
 		labels = append(labels, targetLabels(t)...)
 	}
@@ -43,9 +62,8 @@ func (c Catalog) parseLabelFilter(filter string, targets []target.Target) (types
 		labels = append(labels, checkLabels(check)...)
 	}
 	labels = slices.Compact(slices.Sorted(slices.Values(labels)))
-	for _, word := range betweenLabels.Split(filter, -1) {
-		word = strings.TrimSpace(word)
-		if word != "" && !slices.ContainsFunc(labels, func(label string) bool { return strings.EqualFold(label, word) }) {
+	for _, word := range labelTerms(filter) {
+		if asks, err := types.ParseLabelFilter(word); err != nil || !asks(labels) {
 			return nil, fmt.Errorf("no check has the label %q: choose from %s", word, strings.Join(labels, ", "))
 		}
 	}
