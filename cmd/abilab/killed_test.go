@@ -17,6 +17,7 @@ import (
 	"github.com/moby/moby/client"
 	. "github.com/onsi/gomega"
 
+	"github.com/abilab-dev/abilab/fixtures"
 	"github.com/abilab-dev/abilab/harness/lab/labtest"
 	"github.com/abilab-dev/abilab/harness/report"
 	"github.com/abilab-dev/abilab/harness/toolbox"
@@ -71,12 +72,15 @@ type midRun struct {
 func startRun(t *testing.T, runner toolbox.Runner) *midRun {
 	t.Helper()
 	g, r := NewWithT(t), &midRun{out: t.TempDir()}
-	r.cmd = exec.CommandContext(t.Context(), "abilab", "run", "errno/threads-isolated", "errno/zero-*", "errno/survives-*",
+	edited := t.TempDir()
+	g.Expect(os.CopyFS(edited, fixtures.Suites)).To(Succeed())
+	g.Expect(os.WriteFile(filepath.Join(edited, "errno/new_thread.c"), []byte("#include <unistd.h>\nint main(void) { return pause(); }\n"), 0o644)).To(Succeed())
+	r.cmd = exec.CommandContext(t.Context(), "abilab", "run", "errno/zero-*", "errno/threads-isolated", "--fixtures", edited, "--timeout", "10m",
 		"--arch", "arm64", "--abi", "arm64", "--libc", "musl", "--runner", string(runner), "--out", r.out)
 	r.cmd.Stdout, r.cmd.Stderr = &r.printed, &r.printed
 	g.Expect(r.cmd.Start()).To(Succeed())
 	console := report.Folder(r.out).Console("trixie/arm64/arm64/musl")
-	g.Eventually(func() ([]byte, error) { return os.ReadFile(console) }, 10*time.Minute, time.Millisecond).Should(MatchRegexp(`(?s)=== booted\n.*=== errno/`))
+	g.Eventually(func() ([]byte, error) { return os.ReadFile(console) }, 10*time.Minute, 10*time.Millisecond).Should(ContainSubstring("=== errno/zero-in-new-thread"))
 
 	r.worker = findProcess(func(p process) bool {
 		return p.parent() == process(r.cmd.Process.Pid) && strings.Contains(p.read("cmdline"), "judge-target")
@@ -92,7 +96,6 @@ func startRun(t *testing.T, runner toolbox.Runner) *midRun {
 		}
 	}
 	g.Expect(r.qemu).NotTo(BeZero())
-	g.Expect(r.qemu.signal(syscall.SIGSTOP)).To(Succeed())
 	return r
 }
 
@@ -139,24 +142,35 @@ var containerID = regexp.MustCompile(`/containers/([0-9a-f]{64})/hostname`)
 func TestKillLeavesNothingRunning(t *testing.T) {
 	labtest.EachRunner(t, func(t *testing.T, runner toolbox.Runner) {
 		t.Helper()
-		const grace = 5 * time.Second
-		g, r := NewWithT(t), startRun(t, runner)
-		mounts := r.qemu.read("mountinfo")
-		// Held, so that it cannot tidy up after its worker.
-		g.Expect(r.cmd.Process.Signal(syscall.SIGSTOP)).To(Succeed())
-		g.Expect(r.worker.signal(syscall.SIGKILL)).To(Succeed())
-		g.Expect(r.cmd.Process.Kill()).To(Succeed())
-		g.Eventually(r.qemu.alive, grace).Should(BeFalse())
-		g.Expect(r.cmd.Wait()).To(MatchError("signal: killed"))
-		g.Expect(filepath.Join(r.out, "results.json")).NotTo(BeAnExistingFile())
-		if runner == toolbox.Container {
-			docker, err := client.New(client.FromEnv)
-			g.Expect(err).NotTo(HaveOccurred())
-			defer docker.Close()
-			g.Eventually(func() bool {
-				_, err := docker.ContainerInspect(t.Context(), containerID.FindStringSubmatch(mounts)[1], client.ContainerInspectOptions{})
-				return errdefs.IsNotFound(err)
-			}, grace).Should(BeTrue())
+		for _, workerToo := range []bool{false, true} {
+			g, r := NewWithT(t), startRun(t, runner)
+			mounts := r.qemu.read("mountinfo")
+			if workerToo {
+				// Held, so that it cannot tidy up after its worker.
+				g.Expect(r.cmd.Process.Signal(syscall.SIGSTOP)).To(Succeed())
+				g.Expect(r.worker.signal(syscall.SIGKILL)).To(Succeed())
+			}
+			g.Expect(r.cmd.Process.Kill()).To(Succeed())
+			g.Eventually(r.qemu.alive, 5*time.Second).Should(BeFalse())
+			g.Expect(r.cmd.Wait()).To(MatchError("signal: killed"))
+			g.Expect(filepath.Join(r.out, "results.json")).NotTo(BeAnExistingFile())
+			if runner == toolbox.Container {
+				expectRemoved(t, containerID.FindStringSubmatch(mounts)[1])
+			}
+			g.Eventually(r.worker.alive, time.Minute).Should(BeFalse())
 		}
 	})
+}
+
+// expectRemoved is patient, as the daemon shares the machine with the other tests.
+func expectRemoved(t *testing.T, container string) {
+	t.Helper()
+	g := NewWithT(t)
+	docker, err := client.New(client.FromEnv)
+	g.Expect(err).NotTo(HaveOccurred())
+	defer docker.Close()
+	g.Eventually(func() bool {
+		_, err := docker.ContainerInspect(t.Context(), container, client.ContainerInspectOptions{})
+		return errdefs.IsNotFound(err)
+	}, time.Minute).Should(BeTrue())
 }

@@ -76,10 +76,16 @@ func TestFailedFillLeavesNothing(t *testing.T) {
 	g.Expect(c.Close()).To(Succeed())
 }
 
+// alterInALaterTick keeps the size. Before Linux 6.13, a file's times move only with the clock's tick.
+func alterInALaterTick(file string) error {
+	time.Sleep(20 * time.Millisecond)
+	return os.WriteFile(file, []byte("CONTENT"), 0o644)
+}
+
 func TestDamageIsRebuilt(t *testing.T) {
 	for name, damage := range map[string]func(file string) error{
 		"truncated": func(file string) error { return os.Truncate(file, 3) },
-		"altered":   func(file string) error { return os.WriteFile(file, []byte("CONTENT"), 0o644) },
+		"altered":   alterInALaterTick,
 		"removed":   os.Remove,
 		"added to":  func(file string) error { return os.WriteFile(file+".more", nil, 0o644) },
 		"unsealed":  func(file string) error { return os.Remove(filepath.Join(file, "../../seal.json")) },
