@@ -4,6 +4,9 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -60,22 +63,33 @@ func TestAGuestThatIsNearlyFullIsReplaced(t *testing.T) {
 	g.Expect(guestFor(t, session, Boot{})).NotTo(Equal(filled))
 }
 
-func TestABootThatStalledIsReportedAndNotKept(t *testing.T) {
+func TestABootThatStalledIsReportedAndLaterMadeAgain(t *testing.T) {
 	g, session := NewWithT(t), newSession(t, toolbox.Auto, target.ArchARM64)
 	machine, err := session.Lab.Machine(t.Context(), session.Target, lab.Boot{})
 	g.Expect(err).NotTo(HaveOccurred())
 	// The kernel logs its command line, and the salt defeats the cache.
-	machine.KernelArgs = append(machine.KernelArgs, fmt.Sprint("salt=", time.Now().UnixNano()), "said=\"\nrcu: INFO: stall\"")
-	var logs []string
-	for range 3 {
+	salt := fmt.Sprint("salt=", time.Now().UnixNano())
+	machine.KernelArgs = append(machine.KernelArgs, salt, "said=\"\nrcu: INFO: stall\"")
+	// start returns the record of each boot so far.
+	start := func() []string {
 		vm, err := machine.Start(t.Context(), io.Discard)
 		g.Expect(err).NotTo(HaveOccurred())
 		vm.Close()
 		g.Expect(vm.Boot.Warnings).To(ContainElement(HavePrefix("rcu: INFO: stall")))
-		logs = append(logs, vm.Boot.Log)
+		records, _ := filepath.Glob(filepath.Join(machine.Cache.Root(), "snapshots/*/content/boot.json"))
+		return slices.DeleteFunc(records, func(record string) bool {
+			text, _ := os.ReadFile(record)
+			return !strings.Contains(string(text), salt)
+		})
 	}
-	g.Expect(logs[1] == logs[0]).To(BeFalse(), "the second guest comes from another boot")
-	g.Expect(logs[2] == logs[1]).To(BeTrue(), "a kernel that stalls twice is not booted again")
+	g.Expect(start()).To(HaveLen(1))
+	g.Expect(start()).To(HaveLen(1))
+	g.Expect(os.Chtimes(start()[0], time.Time{}, time.Now().AddDate(0, 0, -1))).To(Succeed())
+	records := start()
+	g.Expect(records).To(HaveLen(2))
+	for _, record := range records {
+		g.Expect(os.RemoveAll(filepath.Dir(filepath.Dir(record)))).To(Succeed())
+	}
 }
 
 func TestALinkersRefusalIsBuiltOnce(t *testing.T) {

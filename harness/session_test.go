@@ -1,6 +1,7 @@
 package harness_test
 
 import (
+	"errors"
 	"io"
 	"os"
 	"strings"
@@ -10,6 +11,8 @@ import (
 	. "github.com/onsi/gomega"
 
 	. "github.com/abilab-dev/abilab/harness"
+	"github.com/abilab-dev/abilab/harness/guest"
+	"github.com/abilab-dev/abilab/harness/lab"
 	"github.com/abilab-dev/abilab/harness/lab/labtest"
 	"github.com/abilab-dev/abilab/harness/report"
 	"github.com/abilab-dev/abilab/harness/target"
@@ -74,18 +77,18 @@ func TestProgramsThatGoWrongFail(t *testing.T) {
 		fault{how: "no-marker", message: "without its end marker"},
 		fault{how: "status", message: "ended with exit 3"},
 		fault{how: "abandon", message: `misbehave.c:\d+: open.* is false .errno: No such file`},
-		fault{how: "hang", message: "did not finish within 2s", hangs: true},
+		fault{how: "hang", message: "did not finish within 2s: it is asleep, in the kernel's .*(pause|poll|sigsuspend)", hangs: true},
 		fault{how: "garbage", message: "a line that is no fact"},
 		fault{how: "half-line", message: "half a line"},
 		fault{how: "twice", message: "a fact twice"},
 		fault{how: "flood", message: "more than 1 MiB"},
-		fault{how: "fork-bomb", message: "did not finish|Out of memory", hangs: true},
+		fault{how: "fork-bomb", message: "tasks want the CPU|no longer answers|Out of memory", hangs: true},
 		fault{how: "out-of-memory", message: "Out of memory: Killed process"},
 		fault{how: "power-off", message: "the kernel went down"},
 		fault{how: "kernel lockdep", message: "circular locking"},
 		fault{how: "kernel overflow", message: "log overflowed"},
-		fault{how: "kernel sleep", message: "did not finish", hangs: true},
-		fault{how: "kernel spin", message: "did not finish", hangs: true})
+		fault{how: "kernel sleep", message: "in uninterruptible sleep .*, in the kernel's cause", hangs: true},
+		fault{how: "kernel spin", message: "it is running|its kernel spins", hangs: true})
 }
 
 func TestKernelTroubleFailsOnEveryArch(t *testing.T) {
@@ -108,9 +111,12 @@ func TestOutcomesOfChecks(t *testing.T) {
 		want    report.Outcome
 		message string
 	}{
-		"children left behind": {body: misbehave("orphans"), want: report.Pass},
-		"a warning's words":    {body: misbehave("quote-a-warning"), want: report.Pass},
-		"static":               {body: func(g *Guest) { started(g.Probe("misbehave.c", Static)) }, want: report.Pass},
+		"children left behind": {body: func(g *Guest) {
+			misbehave("orphans")(g)
+			misbehave("orphans")(g.As("again"))
+		}, want: report.Pass},
+		"a warning's words": {body: misbehave("quote-a-warning"), want: report.Pass},
+		"static":            {body: func(g *Guest) { started(g.Probe("misbehave.c", Static)) }, want: report.Pass},
 		"warning on load": {body: func(g *Guest) {
 			started(g.Probe("misbehave.c"))
 			g.Driver("warns_on_load.c")
@@ -139,6 +145,16 @@ func TestOutcomesOfChecks(t *testing.T) {
 			t.Errorf("%s: got %s with %q, want %s with %q", name, result.Outcome, result.Message, c.want, c.message)
 		}
 	}
+}
+
+func TestAKernelThatStaysSilentIsAnError(t *testing.T) {
+	g, session := NewWithT(t), newSession(t, toolbox.Auto, target.ArchARM64)
+	machine, err := session.Lab.Machine(t.Context(), session.Target, lab.Boot{KernelArgs: "rdinit=/missing rootdelay=1000"})
+	g.Expect(err).NotTo(HaveOccurred())
+	machine.TimeoutFactor = 0.025
+	_, err = machine.Start(t.Context(), io.Discard)
+	g.Expect(err).To(MatchError(ContainSubstring("the boot did not finish within 3s")))
+	g.Expect(errors.As(err, new(*guest.Fault))).To(BeFalse(), "no check is to blame")
 }
 
 func TestRestoresHaveTheTimeAndTheirOwnRandomBytes(t *testing.T) {

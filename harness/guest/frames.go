@@ -21,6 +21,7 @@ const (
 	frameMove
 	frameStdin
 	frameResize
+	framePeek
 )
 
 const (
@@ -28,6 +29,7 @@ const (
 	frameStderr
 	frameKmsg
 	frameHungry
+	frameState
 	frameDone
 )
 

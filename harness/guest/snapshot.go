@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/abilab-dev/abilab/harness/cache"
 	"github.com/abilab-dev/abilab/harness/toolbox"
@@ -29,25 +30,28 @@ type Boot struct {
 	Installed map[string]bool `json:"installed"`
 }
 
+// A stall may be the fault of a busy host, so a snapshot with one that was made before this gives way to a second boot.
+// The run that made it, with its workers, still gets it and reports the stall.
+var stallsExpireBefore = time.Now().Add(-time.Hour)
+
 // snapshot returns the folder of the machine's snapshot, and boots it if need be.
-// A stall may be the fault of a busy host, so it is believed only of a second boot.
-// Whoever made the first boot still gets it, and so reports the stall.
 func (m Machine) snapshot(ctx context.Context, shell *toolbox.Shell) (dir string, boot Boot, err error) {
 	for _, attempt := range []string{"first", "second"} {
-		booted := false
 		key := cache.Key(attempt, m.Emulator.Key, m.Kernel.Key, m.Agent.Key, m.FurnishKey, m.KVM, cache.Key(m.hardware()...), m.commandLine())
-		dir, err = m.Cache.Dir(ctx, cache.Snapshots, key, func(dir string) error {
-			booted = true
-			return m.boot(ctx, shell, dir)
-		})
+		dir, err = m.Cache.Dir(ctx, cache.Snapshots, key, func(dir string) error { return m.boot(ctx, shell, dir) })
 		if err == nil {
 			boot, err = readBoot(dir)
 		}
-		if err != nil || booted || !slices.ContainsFunc(boot.Warnings, stall.MatchString) {
+		if err != nil || !slices.ContainsFunc(boot.Warnings, stall.MatchString) || !madeBefore(dir, stallsExpireBefore) {
 			break
 		}
 	}
 	return dir, boot, err
+}
+
+func madeBefore(snapshot string, moment time.Time) bool {
+	info, err := os.Stat(filepath.Join(snapshot, bootFile))
+	return err == nil && info.ModTime().Before(moment)
 }
 
 func readBoot(snapshot string) (boot Boot, err error) {

@@ -150,7 +150,7 @@ func (vm *VM) exchange(ctx context.Context, r request, limit time.Duration, doin
 	_ = vm.channel.SetDeadline(deadline)
 	defer context.AfterFunc(ctx, func() { _ = vm.channel.SetDeadline(time.Now()) })()
 	if _, err := (&net.Buffers{encoded, r.content}).WriteTo(vm.channel); err != nil {
-		return done{}, vm.diagnose(ctx, err, limit, doing)
+		return done{}, vm.diagnose(ctx, err, limit, doing, false)
 	}
 	var input *feeder
 	if output != nil && output.Stdin != nil {
@@ -160,7 +160,7 @@ func (vm *VM) exchange(ctx context.Context, r request, limit time.Duration, doin
 	for {
 		kind, payload, err := readReport(vm.reports)
 		if err != nil {
-			return done{}, vm.diagnose(ctx, err, limit, doing)
+			return done{}, vm.diagnose(ctx, err, limit, doing, output != nil)
 		}
 		switch {
 		case kind == frameDone:
@@ -183,7 +183,7 @@ func (vm *VM) exchange(ctx context.Context, r request, limit time.Duration, doin
 }
 
 // diagnose says why the channel broke, and whose fault that is.
-func (vm *VM) diagnose(ctx context.Context, broke error, limit time.Duration, doing string) error {
+func (vm *VM) diagnose(ctx context.Context, broke error, limit time.Duration, doing string, programRuns bool) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
@@ -191,6 +191,9 @@ func (vm *VM) diagnose(ctx context.Context, broke error, limit time.Duration, do
 	switch {
 	case errors.Is(broke, os.ErrDeadlineExceeded):
 		fault.TimedOut, fault.Summary = true, fmt.Sprintf("%s did not finish within %s", doing, limit)
+		if programRuns {
+			fault.Summary += vm.peek()
+		}
 	case errors.Is(broke, errGarbled):
 		fault.Summary = fmt.Sprintf("during %s %s", doing, broke)
 	default:

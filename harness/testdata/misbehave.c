@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/reboot.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
@@ -35,11 +36,14 @@ int main(int argc, char **argv)
 	if (IS("flood"))
 		for (int i = 0; i < 100 << 10; i++)
 			printf("%1023d\n", i);
-	if (IS("orphans"))
+	if (IS("orphans")) {
+		/* Those of an earlier run would still hold this. */
+		REQUIRE(flock(creat("/tmp/orphans", 0644), LOCK_EX | LOCK_NB) == 0);
 		for (int i = 0; i < 5; i++)
 			if (fork() == 0)
 				for (setsid();;)
 					pause();
+	}
 	if (IS("fork-bomb"))
 		for (;;)
 			fork();
