@@ -70,7 +70,7 @@ func TestSurveyOfStockDrivers(t *testing.T) {
 		{"nsfs-bookworm", subject{header: "linux/nsfs.h", device: "/proc/self/ns/mnt", only: "NS_GET_NSTYPE", release: "bookworm", abis: "i386"}, verdicts{"*": "broken: ENOTTY"}},
 		{"pps", subject{header: "linux/pps.h", modules: stock, device: "/dev/pps0", setup: "pps.c"},
 			verdicts{"PPS_FETCH": "broken: ETIMEDOUT", "PPS_FETCH i386": notBroken, "*": notBroken}},
-		{"rtc", subject{header: "linux/rtc.h", device: "/dev/rtc0"}, none},
+		{"rtc", subject{header: "linux/rtc.h", device: "/dev/rtc0"}, verdicts{"RTC_RD_TIME": "translated", "*": notBroken}},
 		{"nsfs", subject{header: "linux/nsfs.h", device: "/proc/self/ns/mnt", abis: "i386"}, none},
 		{"joydev", subject{header: "linux/joystick.h", modules: stock, device: "/dev/input/js0", setup: "joystick.c", abis: "i386"}, none},
 		{"snd-timer", subject{header: "sound/asound.h", modules: stock, device: "/dev/snd/timer", setup: "sound_timer.c", only: "SNDRV_TIMER_*", abis: "i386"}, verdicts{
@@ -111,7 +111,8 @@ func TestSurveyOfV4l2loopback(t *testing.T) {
 		t.Fatalf("the package has the sources %v", sources)
 	}
 	survey(t, []surveyed{
-		{"control", subject{header: sources[0] + "/v4l2loopback.h", modules: sources[0], device: "/dev/v4l2loopback"}, verdicts{"*": notBroken}},
-		{"video", subject{header: "linux/videodev2.h", modules: sources[0], device: "/dev/video0", setup: "v4l2.c", abis: "i386"}, verdicts{"*": notBroken}},
+		{"control", subject{header: sources[0] + "/v4l2loopback.h", modules: sources[0], device: "/dev/v4l2loopback"}, verdicts{"*": "translated"}},
+		{"video", subject{header: "linux/videodev2.h", modules: sources[0], device: "/dev/video0", setup: "v4l2.c", abis: "i386"},
+			verdicts{"VIDIOC_QUERYCAP": "translated", "*": notBroken}},
 	})
 }
