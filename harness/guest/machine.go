@@ -124,6 +124,7 @@ func migrationURI(shell *toolbox.Shell, snapshot, redirect string) string {
 
 func (m Machine) commandLine() string {
 	// A panic reboots at once, which ends QEMU. The console shows warnings and worse.
-	common := []string{"panic=-1", "loglevel=5", "log_buf_len=1M"}
+	// Expedited RCU spares the idle wait at each close of a device.
+	common := []string{"panic=-1", "loglevel=5", "log_buf_len=1M", "rcupdate.rcu_expedited=1"}
 	return strings.Join(slices.Concat(m.Kernel.Arch.Info().KernelArgs, common, m.KernelArgs), " ")
 }
