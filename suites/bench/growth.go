@@ -51,11 +51,12 @@ func timeTenfold(ctx context.Context, r *rig) ([]row, error) {
 		}
 	}
 	once := judge(suites.Catalog())
-	seconds, err := inTurn(1, once, once, judge(tenfoldCatalog())) // the first warms the cache
+	// The first warms the cache. The rest stand on both sides of the long run, as the machine's speed drifts.
+	seconds, err := inTurn(1, once, once, once, judge(tenfoldCatalog()), once, once)
 	if err != nil {
 		return nil, err
 	}
-	return []row{inRuns(seconds[2], seconds[1], 10)}, nil
+	return []row{inRuns(seconds[3], (seconds[1]+seconds[2]+seconds[4]+seconds[5])/4, 10)}, nil
 }
 
 // timeEveryRelease holds one run of all the releases against the mean of a run for each, since their kernels differ in speed.
@@ -75,6 +76,7 @@ func timeEveryRelease(ctx context.Context, r *rig) ([]row, error) {
 	return []row{inRuns(seconds[2], seconds[1]/releases, releases)}, nil
 }
 
-func inRuns(grown, plain, goal float64) row {
-	return row{unit: "runs", value: grown / plain, goal: goal, remark: fmt.Sprintf("%.3g s against %.3g s", grown, plain)}
+// inRuns allows a fifth for noise: work that is exactly linear would otherwise miss its goal every other time.
+func inRuns(grown, plain, times float64) row {
+	return row{unit: "runs", value: grown / plain, goal: times * 1.2, remark: fmt.Sprintf("%.3g s against %.3g s", grown, plain)}
 }
