@@ -1,0 +1,41 @@
+// Package hostpath resolves the paths that users type, as the kernel does.
+package hostpath
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+// Abs returns an absolute path with no ".." that names the same file as path, so that it is safe to join and to
+// split. filepath.Abs drops "link/.." as text, which names another file. Links after the last ".." are kept.
+func Abs(path string) (string, error) {
+	if !filepath.IsAbs(path) {
+		workingDir, err := os.Getwd()
+		if err != nil {
+			return "", err
+		}
+		path = workingDir + "/" + path
+	}
+
+	last := strings.LastIndex(path+"/", "/../")
+	if last < 0 {
+		return filepath.Clean(path), nil
+	}
+
+	end := last + len("/..")
+	parent, err := filepath.EvalSymlinks(path[:end])
+	if err != nil {
+		return "", err
+	}
+	return filepath.Join(parent, path[end:]), nil
+}
+
+// Real is Abs with every link resolved. The file must exist.
+func Real(path string) (string, error) {
+	absolute, err := Abs(path)
+	if err != nil {
+		return "", err
+	}
+	return filepath.EvalSymlinks(absolute)
+}
