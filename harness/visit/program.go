@@ -13,9 +13,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/abilab-dev/abilab/harness/build"
 	"github.com/abilab-dev/abilab/harness/guest"
-	"github.com/abilab-dev/abilab/harness/lab"
 	"github.com/abilab-dev/abilab/harness/sysroot"
 	"github.com/abilab-dev/abilab/harness/target"
 )
@@ -118,21 +116,6 @@ func (p Program) Pick(targets []target.Target, selection target.Selection) (targ
 	host, _ := target.Host()
 	rank := func(t target.Target) string { return fmt.Sprint(t.Compat(), t.Arch != host, t.Libc != target.Glibc) }
 	return slices.MinFunc(fitting, func(a, b target.Target) int { return strings.Compare(rank(a), rank(b)) }), nil
-}
-
-// hostFile returns what is to run, compiled if need be, or "" for a command of the guest's.
-func (p Program) hostFile(ctx context.Context, workshop *lab.Lab, t target.Target) (string, error) {
-	if path.Ext(p.File) != ".c" {
-		return p.File, nil
-	}
-	toolchain, err := workshop.Toolchain(ctx, t)
-	if err != nil {
-		return "", err
-	}
-	built, err := toolchain.Build(ctx, build.Spec{
-		Fixtures: os.DirFS("/"), Source: p.File[1:], Name: strings.TrimSuffix(path.Base(p.File), ".c"), Kind: build.Program, Plain: true,
-	})
-	return built.Path, err
 }
 
 // install puts the program in the guest and returns its command line there.
