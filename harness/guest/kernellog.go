@@ -1,8 +1,10 @@
 package guest
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -13,14 +15,17 @@ var alarm = regexp.MustCompile(`^(?:WARNING: |BUG: |kernel BUG at |Oops|Internal
 	`list_(?:add|del) (?:corruption|double add)|Out of memory: |kmemleak: \d+ new)`)
 
 // stall matches the alarms that say only that something took too long.
-var stall = regexp.MustCompile(`^(?:watchdog: |rcu: INFO: |INFO: task |BUG: workqueue lockup)`)
+var stall = regexp.MustCompile(`^(?:watchdog: |rcu: INFO: |INFO: task |BUG: workqueue lockup|.* by a soft lockup$)`)
+
+const softLockupTaint = 1 << 14
 
 // alarmingTaints leaves out the taints that only say what was loaded, as our own drivers set.
 var alarmingTaints = []struct {
 	bit     uint32
 	meaning string
 }{
-	{1 << 4, "a machine check"}, {1 << 5, "a bad page"}, {1 << 7, "an oops"}, {1 << 9, "a warning"}, {1 << 14, "a soft lockup"},
+	{1 << 4, "a machine check"}, {1 << 5, "a bad page"}, {1 << 7, "an oops"}, {1 << 9, "a warning"},
+	{softLockupTaint, "a soft lockup"},
 }
 
 // kernelLog follows /dev/kmsg and the taint. Taint alone is not enough: it is
@@ -57,7 +62,10 @@ func (l *kernelLog) add(record string) error {
 
 func (l *kernelLog) setTaint(taint uint32) {
 	for _, t := range alarmingTaints {
-		if taint&^l.Taint&t.bit != 0 && len(l.alarms) == 0 {
+		// A stall may yet be put down to the host, and so explains no other taint.
+		worst := worstAlarm(l.alarms)
+		explained := worst != "" && (t.bit == softLockupTaint || !stall.MatchString(worst))
+		if taint&^l.Taint&t.bit != 0 && !explained {
 			l.alarms = append(l.alarms, "it became tainted by "+t.meaning)
 		}
 	}
@@ -72,12 +80,17 @@ func (l *kernelLog) take() (lines, alarms []string) {
 
 var consoleStamp = regexp.MustCompile(`^(?:\[[^\]]*\])+ `)
 
-// firstAlarm finds the kernel's first report in console text, or returns "".
-func firstAlarm(console string) string {
+// consoleAlarms finds the kernel's reports in console text.
+func consoleAlarms(console string) (alarms []string) {
 	for line := range strings.Lines(console) {
 		if line = consoleStamp.ReplaceAllString(strings.TrimSpace(line), ""); alarm.MatchString(line) {
-			return line
+			alarms = append(alarms, line)
 		}
 	}
-	return ""
+	return alarms
+}
+
+// worstAlarm returns the first alarm that is no stall, or else the first, or "".
+func worstAlarm(alarms []string) string {
+	return cmp.Or(slices.Concat(slices.DeleteFunc(slices.Clone(alarms), stall.MatchString), alarms)...)
 }

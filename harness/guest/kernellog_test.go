@@ -34,7 +34,7 @@ func TestCapturedLogs(t *testing.T) {
 			for i, alarm := range alarms {
 				g.Expect(alarm).To(MatchRegexp(want[i]))
 			}
-			g.Expect(firstAlarm(strings.Join(lines, "\r\n"))).To(Equal(alarms[0]), "as the console shows it")
+			g.Expect(consoleAlarms(strings.Join(lines, "\r\n"))[0]).To(Equal(alarms[0]), "as the console shows it")
 		})
 	}
 }
@@ -58,7 +58,7 @@ func TestAlarms(t *testing.T) {
 		lines, alarms := log.take()
 		g.Expect(len(alarms) > 0).To(Equal(alarming), text)
 		g.Expect(lines).To(HaveEach(HavePrefix("[    1.500000] ")))
-		g.Expect(firstAlarm(strings.Join(lines, "\n")) != "").To(Equal(alarming), text)
+		g.Expect(len(consoleAlarms(strings.Join(lines, "\n"))) > 0).To(Equal(alarming), text)
 	}
 }
 

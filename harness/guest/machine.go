@@ -80,7 +80,7 @@ func (m Machine) Start(ctx context.Context, log io.Writer) (*VM, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := loadDevices(q.sockets[monitorSocket], migrationURI(shell, snapshot, "<"), m.scaled(requestLimit)); err != nil {
+	if err := q.loadDevices(ctx, migrationURI(shell, snapshot, "<"), m.scaled(requestLimit)); err != nil {
 		q.stop()
 		return nil, q.exitError(fmt.Sprintf("restoring %s: %s", m.Kernel.Name, err))
 	}

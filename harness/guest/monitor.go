@@ -1,6 +1,7 @@
 package guest
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"net"
@@ -56,11 +57,8 @@ func (m monitor) execute(commands ...monitorCommand) (answer migration, err erro
 }
 
 // migrate starts a migration of the devices alone. Memory stays in its own file.
-func migrate(socket net.Conn, direction, uri string, limit time.Duration) (monitor, error) {
+func migrate(socket net.Conn, direction, uri string) (monitor, error) {
 	m := monitor{json.NewEncoder(socket), json.NewDecoder(socket)}
-	if err := socket.SetDeadline(time.Now().Add(limit)); err != nil {
-		return m, err
-	}
 	_, err := m.execute(
 		monitorCommand{Execute: "qmp_capabilities"},
 		monitorCommand{"migrate-set-capabilities", monitorArguments{Capabilities: []capability{{"x-ignore-shared", true}}}},
@@ -69,14 +67,16 @@ func migrate(socket net.Conn, direction, uri string, limit time.Duration) (monit
 }
 
 // loadDevices starts a restore. The agent's first answer shows that it is over.
-func loadDevices(socket net.Conn, uri string, limit time.Duration) error {
-	_, err := migrate(socket, "migrate-incoming", uri, limit)
+func (q *qemu) loadDevices(ctx context.Context, uri string, limit time.Duration) error {
+	defer q.limit(ctx, q.sockets[monitorSocket], limit)()
+	_, err := migrate(q.sockets[monitorSocket], "migrate-incoming", uri)
 	return err
 }
 
 // saveDevices sends no "stop" first: the restore would start paused.
-func saveDevices(socket net.Conn, uri string, limit time.Duration) error {
-	m, err := migrate(socket, "migrate", uri, limit)
+func (q *qemu) saveDevices(ctx context.Context, uri string, limit time.Duration) error {
+	defer q.limit(ctx, q.sockets[monitorSocket], limit)()
+	m, err := migrate(q.sockets[monitorSocket], "migrate", uri)
 	for state := (migration{}); err == nil && state.Status != "completed"; time.Sleep(2 * time.Millisecond) {
 		if state, err = m.execute(monitorCommand{Execute: "query-migrate"}); state.Status == "failed" {
 			return errors.New(state.Error)

@@ -2,6 +2,7 @@ package guest
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"regexp"
 	"strconv"
@@ -11,8 +12,9 @@ import (
 const peekLimit = 2 * time.Second
 
 // peek asks what a program that is out of time is doing. It returns a clause, or "".
-func (vm *VM) peek() string {
-	_ = vm.channel.SetDeadline(time.Now().Add(vm.machine.scaled(peekLimit)))
+func (vm *VM) peek(ctx context.Context) string {
+	defer vm.qemu.limit(ctx, vm.channel, vm.machine.scaled(peekLimit))()
+
 	_, err := vm.channel.Write(frame(framePeek, nil))
 	for err == nil {
 		var kind frameKind

@@ -8,10 +8,13 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
+	"github.com/abilab-dev/abilab/harness/clock"
 	"github.com/abilab-dev/abilab/harness/toolbox"
 )
 
@@ -28,6 +31,7 @@ type qemu struct {
 	dir     string
 	process *toolbox.Process
 	sockets map[string]net.Conn
+	clock   *clock.Clock
 
 	ended   chan struct{}
 	said    string // these two are set once ended is closed
@@ -65,10 +69,12 @@ func (m Machine) startQEMU(ctx context.Context, shell *toolbox.Shell, args ...st
 
 	q := &qemu{dir: dir, sockets: map[string]net.Conn{}, ended: make(chan struct{})}
 	q.process = shell.Start(toolbox.Command{Dir: shell.Path(dir), Args: args})
-	starting, giveUp := context.WithTimeout(ctx, m.scaled(bootLimit))
+	q.clock = clock.Start(clock.ProcessShare(q.process.ThreadStats))
+	starting, giveUp := q.clock.WithTimeout(ctx, m.scaled(bootLimit), nil)
 	defer giveUp()
 	go func() {
 		q.said, q.failure = q.process.Wait()
+		q.clock.Stop()
 		close(q.ended)
 		giveUp()
 	}()
@@ -140,14 +146,48 @@ func (q *qemu) console() string {
 	return strings.ReplaceAll(string(text[:n]), "\r", "")
 }
 
+// limit makes reads and writes on a socket fail once the guest has had so much time, or the context has ended.
+// It holds until the returned function is called. 0 is no limit.
+func (q *qemu) limit(ctx context.Context, socket net.Conn, limit time.Duration) (lift func()) {
+	ctx, cancel := q.clock.WithTimeout(ctx, limit, nil)
+
+	// On a socket that has closed, reads and writes fail anyway.
+	expired := make(chan struct{})
+	_ = socket.SetDeadline(time.Time{})
+	stop := context.AfterFunc(ctx, func() {
+		_ = socket.SetDeadline(time.Now())
+		close(expired)
+	})
+
+	return sync.OnceFunc(func() {
+		if !stop() {
+			<-expired // or it could cut the next request short
+		}
+		cancel()
+	})
+}
+
+// QEMU exits with 0 after SIGTERM, SIGINT, SIGHUP or gdb's kill, as it does when the guest panics.
+var endedFromOutside = regexp.MustCompile(`terminating on signal \d+|Terminated via GDBstub`)
+
+// endedByGuest waits for a QEMU whose socket has closed, and reports whether the guest panicked, reset or powered off.
+func (q *qemu) endedByGuest() bool {
+	waiting, cancel := q.clock.WithTimeout(context.Background(), requestLimit, nil)
+	defer cancel()
+	defer context.AfterFunc(waiting, q.process.Kill)()
+
+	<-q.ended
+	return q.failure == nil && !endedFromOutside.MatchString(q.said)
+}
+
 // exitError describes the end of a QEMU that has ended.
 func (q *qemu) exitError(what string) error {
 	const killed = 128 + 9
 	cause := q.failure
-	if cause == nil {
-		cause = toolbox.ExitError{}
-	} else if errors.Is(cause, toolbox.ExitError{Status: killed}) {
+	if errors.Is(cause, toolbox.ExitError{Status: killed}) || endedFromOutside.MatchString(q.said) {
 		cause = errors.New("QEMU was killed")
+	} else if cause == nil {
+		cause = toolbox.ExitError{}
 	}
 	return fmt.Errorf("%s: %w%s", what, cause, strings.TrimRight("\n"+q.said, "\n"))
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/abilab-dev/abilab/harness/cache"
+	"github.com/abilab-dev/abilab/harness/clock"
 	"github.com/abilab-dev/abilab/harness/toolbox"
 )
 
@@ -25,28 +26,31 @@ const (
 type Boot struct {
 	Log      string   `json:"log"`
 	Warnings []string `json:"warnings"`
+	// DoubtfulStall is a stall report from a long boot on a busy host. Either may have caused it.
+	DoubtfulStall string `json:"doubtful_stall"`
 
 	State     kernelLog       `json:"state"`
 	Installed map[string]bool `json:"installed"`
 }
 
-// A stall may be the fault of a busy host, so a snapshot with one that was made before this gives way to a second boot.
-// The run that made it, with its workers, still gets it and reports the stall.
-var stallsExpireBefore = time.Now().Add(-time.Hour)
+var processStarted = time.Now()
 
-// snapshot returns the folder of the machine's snapshot, and boots it if need be.
+// snapshot returns the folder of the machine's snapshot, and boots it if need be. A boot that an earlier
+// run left in doubt is made again.
 func (m Machine) snapshot(ctx context.Context, shell *toolbox.Shell) (dir string, boot Boot, err error) {
-	for _, attempt := range []string{"first", "second"} {
-		key := cache.Key(attempt, m.Emulator.Key, m.Kernel.Key, m.Agent.Key, m.FurnishKey, m.KVM, cache.Key(m.hardware()...), m.commandLine())
+	machine := cache.Key(m.Emulator.Key, m.Kernel.Key, m.Agent.Key, m.FurnishKey, m.KVM,
+		cache.Key(m.hardware()...), m.commandLine())
+
+	for attempt := 1; ; attempt++ {
+		key := cache.Key(machine, fmt.Sprint(attempt))
 		dir, err = m.Cache.Dir(ctx, cache.Snapshots, key, func(dir string) error { return m.boot(ctx, shell, dir) })
 		if err == nil {
 			boot, err = readBoot(dir)
 		}
-		if err != nil || !slices.ContainsFunc(boot.Warnings, stall.MatchString) || !madeBefore(dir, stallsExpireBefore) {
-			break
+		if err != nil || boot.DoubtfulStall == "" || !madeBefore(dir, processStarted) {
+			return dir, boot, err
 		}
 	}
-	return dir, boot, err
 }
 
 func madeBefore(snapshot string, moment time.Time) bool {
@@ -81,20 +85,30 @@ func (m Machine) boot(ctx context.Context, shell *toolbox.Shell, dir string) err
 	if _, err := vm.exchange(ctx, request{kind: frameSync}, m.scaled(bootLimit), "the boot", nil); err != nil {
 		return startFailure("booting "+m.Kernel.Name, err)
 	}
-	_, warnings := vm.takeLog()
+
+	var boot Boot
+	var passed clock.Reading
+	_, boot.Warnings, passed = vm.takeLog()
+	if i := slices.IndexFunc(boot.Warnings, stall.MatchString); i >= 0 && passed.Disturbed() {
+		boot.DoubtfulStall = boot.Warnings[i]
+		boot.Warnings = slices.DeleteFunc(boot.Warnings, stall.MatchString)
+	}
+
 	if m.Furnish != nil {
 		if err := m.Furnish(ctx, vm); err != nil {
 			return startFailure("furnishing "+m.Kernel.Name, err)
 		}
 	}
-	if err := saveDevices(q.sockets[monitorSocket], migrationURI(shell, dir, ">"), m.scaled(requestLimit)); err != nil {
+	if err := q.saveDevices(ctx, migrationURI(shell, dir, ">"), m.scaled(requestLimit)); err != nil {
 		return fmt.Errorf("saving a snapshot of %s: %w", m.Kernel.Name, err)
 	}
 	// The guest has stood still since it was saved.
 	if err := dropZeros(filepath.Join(dir, memoryFile)); err != nil {
 		return err
 	}
-	record, err := json.Marshal(Boot{log.String(), warnings, vm.kernelLog, vm.installed})
+
+	boot.Log, boot.State, boot.Installed = log.String(), vm.kernelLog, vm.installed
+	record, err := json.Marshal(boot)
 	if err != nil {
 		return err
 	}

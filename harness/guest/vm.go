@@ -9,12 +9,11 @@ import (
 	"io"
 	"io/fs"
 	"net"
-	"os"
 	"slices"
-	"strings"
 	"syscall"
 	"time"
 
+	"github.com/abilab-dev/abilab/harness/clock"
 	"github.com/abilab-dev/abilab/harness/kernel"
 )
 
@@ -28,19 +27,10 @@ type VM struct {
 	reports   *bufio.Reader
 	kernelLog kernelLog
 	log       io.Writer
+	logTaken  clock.Reading   // when kernelLog was last emptied
 	installed map[string]bool // libraries and modules that need not be sent again
 	fixtures  fixtures
 }
-
-// Fault is trouble that came from inside the guest, as opposed to our own tooling's.
-type Fault struct {
-	// TimedOut is set if the kernel reported nothing and only the time ran out.
-	TimedOut bool
-	Summary  string
-	Console  string
-}
-
-func (f *Fault) Error() string { return strings.TrimRight(f.Summary+"\n"+f.Console, "\n") }
 
 // Run runs a program, and kills whatever it leaves behind. If the kernel would
 // not execute it, the error is a *NotExecutedError.
@@ -102,6 +92,9 @@ func (vm *VM) SyncAndFit(ctx context.Context, bytes uint32) (bool, error) {
 	return err == nil, err
 }
 
+// Time reads the clock by which the guest's limits are measured.
+func (vm *VM) Time() clock.Reading { return vm.qemu.clock.Now() }
+
 // Close ends the guest.
 func (vm *VM) Close() { vm.qemu.stop() }
 
@@ -113,28 +106,6 @@ func (vm *VM) ask(ctx context.Context, r request, doing string) error {
 	return vm.settle(d, doing)
 }
 
-// settle turns an answered request into an error, if the kernel or the agent objected.
-func (vm *VM) settle(d done, doing string) error {
-	logged, alarms := vm.takeLog()
-	if len(alarms) > 0 {
-		return &Fault{Summary: fmt.Sprintf("the kernel reported trouble during %s: %s", doing, alarms[0]), Console: logged}
-	}
-	if d.Error != 0 {
-		return fmt.Errorf("%s: %w%s", doing, syscall.Errno(d.Error), strings.TrimRight("\n"+logged, "\n"))
-	}
-	return nil
-}
-
-func (vm *VM) takeLog() (logged string, alarms []string) {
-	lines, alarms := vm.kernelLog.take()
-	if len(lines) > 0 {
-		logged = strings.Join(lines, "\n") + "\n"
-	}
-	// The log is a courtesy: what decides a verdict also travels in the Fault.
-	_, _ = io.WriteString(vm.log, logged)
-	return logged, alarms
-}
-
 // exchange sends a request and reads reports up to the closing frame. The
 // deadline is ours, because a kernel that spins with interrupts off is silent.
 func (vm *VM) exchange(ctx context.Context, r request, limit time.Duration, doing string, output *Program) (done, error) {
@@ -142,13 +113,8 @@ func (vm *VM) exchange(ctx context.Context, r request, limit time.Duration, doin
 	if err != nil {
 		return done{}, err
 	}
-	var deadline time.Time
-	if limit > 0 {
-		deadline = time.Now().Add(limit)
-	}
-	// On a socket that has closed, the write below fails as well.
-	_ = vm.channel.SetDeadline(deadline)
-	defer context.AfterFunc(ctx, func() { _ = vm.channel.SetDeadline(time.Now()) })()
+
+	defer vm.qemu.limit(ctx, vm.channel, limit)()
 	if _, err := (&net.Buffers{encoded, r.content}).WriteTo(vm.channel); err != nil {
 		return done{}, vm.diagnose(ctx, err, limit, doing, false)
 	}
@@ -180,35 +146,4 @@ func (vm *VM) exchange(ctx context.Context, r request, limit time.Duration, doin
 			return done{}, err
 		}
 	}
-}
-
-// diagnose says why the channel broke, and whose fault that is.
-func (vm *VM) diagnose(ctx context.Context, broke error, limit time.Duration, doing string, programRuns bool) error {
-	if ctx.Err() != nil {
-		return context.Cause(ctx)
-	}
-	fault := &Fault{}
-	switch {
-	case errors.Is(broke, os.ErrDeadlineExceeded):
-		fault.TimedOut, fault.Summary = true, fmt.Sprintf("%s did not finish within %s", doing, limit)
-		if programRuns {
-			fault.Summary += vm.peek()
-		}
-	case errors.Is(broke, errGarbled):
-		fault.Summary = fmt.Sprintf("during %s %s", doing, broke)
-	default:
-		// The socket closes a moment before QEMU's status arrives.
-		defer time.AfterFunc(requestLimit, vm.qemu.process.Kill).Stop()
-		if <-vm.qemu.ended; vm.qemu.failure != nil {
-			return vm.qemu.exitError("the guest was lost during " + doing)
-		}
-		// QEMU exits 0 when the guest panics, resets or powers off.
-		fault.Summary = "the kernel went down during " + doing
-	}
-	fault.Console = vm.qemu.console()
-	if alarm := firstAlarm(fault.Console); alarm != "" {
-		fault.TimedOut, fault.Summary = false, fault.Summary+": "+alarm
-	}
-	_, _ = io.WriteString(vm.log, fault.Console)
-	return fault
 }

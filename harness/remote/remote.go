@@ -15,6 +15,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/abilab-dev/abilab/harness/clock"
 	"github.com/abilab-dev/abilab/harness/guest"
 	"github.com/abilab-dev/abilab/harness/shellword"
 	"github.com/abilab-dev/abilab/harness/toolbox"
@@ -152,8 +153,14 @@ func (p *Place) failure(doing string, status guest.Status, said *guest.FirstByte
 
 func (p *Place) within(ctx context.Context, limit time.Duration, doing string, l launch) (guest.Status, error) {
 	limit = time.Duration(float64(limit) * p.route.TimeoutFactor)
-	ctx, cancel := context.WithTimeoutCause(ctx, limit, &guest.Fault{TimedOut: true, Summary: fmt.Sprintf("%s did not finish within %s", doing, limit)})
+	timedOut := &guest.Fault{TimedOut: true, Summary: fmt.Sprintf("%s did not finish within %s", doing, limit)}
+
+	host := clock.Start(clock.HostShare)
+	defer host.Stop()
+	defer func() { timedOut.HostDisturbed = host.Now().Disturbed() }()
+	ctx, cancel := host.WithTimeout(ctx, limit, timedOut)
 	defer cancel()
+
 	if p.route.Toolbox != nil {
 		return l.inToolbox(ctx, p.route.Toolbox, p.route.Scratch)
 	}

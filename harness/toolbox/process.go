@@ -9,10 +9,12 @@ import (
 // Process is a command that was started in a toolbox.
 type Process struct {
 	shell *Shell
+	id    int
 	log   string
 
 	started, ended chan struct{}
 	pid, status    int
+	stats          chan []string
 }
 
 // ExitError is the status of a command that failed: 128+N after signal N.
@@ -48,5 +50,28 @@ func (p *Process) Kill() {
 	case <-p.ended:
 	default:
 		p.shell.send(fmt.Sprintf("kill -9 %d 2>/dev/null", p.pid))
+	}
+}
+
+// ThreadStats returns the lines of the command's /proc/PID/task/*/stat, or none once it has ended. The shell reads
+// them, because a container's processes may be hidden from us. So this blocks while the toolbox is frozen.
+func (p *Process) ThreadStats() []string {
+	select {
+	case <-p.started:
+	case <-p.shell.gone:
+		return nil
+	}
+
+	// Only built-in commands: a fork would cost more than all the rest.
+	p.shell.send(fmt.Sprintf(`stats=; for file in /proc/%d/task/*/stat; do { read -r stat <"$file"; } 2>/dev/null && `+
+		`stats="$stats|${stat##*)}"; done; echo "stats %d 0 $stats"`, p.pid, p.id))
+
+	select {
+	case stats := <-p.stats:
+		return stats
+	case <-p.ended:
+		return nil
+	case <-p.shell.gone:
+		return nil
 	}
 }

@@ -155,7 +155,10 @@ func (s *Shell) Start(command Command) *Process {
 	s.mu.Lock()
 	s.lastJob++
 	id := s.lastJob
-	p := &Process{shell: s, log: filepath.Join(s.logs, fmt.Sprint(id)), started: make(chan struct{}), ended: make(chan struct{})}
+	p := &Process{
+		shell: s, id: id, log: filepath.Join(s.logs, fmt.Sprint(id)),
+		started: make(chan struct{}), ended: make(chan struct{}), stats: make(chan []string, 1),
+	}
 	s.jobs[id] = p
 	s.mu.Unlock()
 
@@ -204,6 +207,10 @@ func (s *Shell) listen() {
 			p.status = number
 			close(p.ended)
 			delete(s.jobs, id)
+		case err == nil && event == "stats":
+			if p != nil {
+				p.stats <- strings.Split(lines.Text(), "|")[1:]
+			}
 		case s.chatter.Len() < maxChatter:
 			s.chatter.WriteString(": " + lines.Text())
 		}

@@ -1,0 +1,124 @@
+// Package clock measures the time that a process really got from the host. A limit on such a clock
+// stretches while the host is busy, and stands still while the host or the process is suspended.
+package clock
+
+import (
+	"context"
+	"math"
+	"sync"
+	"time"
+)
+
+const (
+	samplePeriod = 250 * time.Millisecond
+	// A longer gap between two samples means that this process was suspended too.
+	longestGap = 4 * samplePeriod
+
+	// A process is starved while its share, averaged over about as long as a kernel's watchdogs wait, is below this.
+	starvedBelow  = 0.6
+	averagingTime = 20 * time.Second
+)
+
+// Sampler returns the share of the time since its last call in which a process could run if it wanted to: 0 to 1.
+type Sampler func() float64
+
+// Reading is the state of a clock.
+type Reading struct {
+	// Got is the time in which the process ran, or slept of its own accord.
+	Got time.Duration
+	// Starved is the wall time in which its average share was low, and Paused that in which it got nothing.
+	Starved, Paused time.Duration
+}
+
+// Sub returns what has passed since an earlier reading.
+func (r Reading) Sub(earlier Reading) Reading {
+	return Reading{r.Got - earlier.Got, r.Starved - earlier.Starved, r.Paused - earlier.Paused}
+}
+
+// Disturbed reports whether the host was busy or suspended for long enough to explain a timeout.
+func (r Reading) Disturbed() bool { return r.Starved > 0 || r.Paused > longestGap }
+
+// state is a reading, and what the next one is worked out from.
+type state struct {
+	Reading
+	at             time.Time
+	share, average float64
+}
+
+func (s state) advance(now time.Time, share float64) state {
+	elapsed := now.Sub(s.at)
+	s.at, s.share = now, share
+	if elapsed > longestGap {
+		share = 0
+	}
+
+	s.Got += time.Duration(share * float64(elapsed))
+	s.average = share + (s.average-share)*math.Exp(-float64(elapsed)/float64(averagingTime))
+	if s.average < starvedBelow {
+		s.Starved += elapsed
+	}
+	if share == 0 {
+		s.Paused += elapsed
+	}
+	return s
+}
+
+// Clock is safe for concurrent use.
+type Clock struct {
+	// Stop ends the sampling. The clock then stands still.
+	Stop func()
+
+	mu   sync.Mutex
+	last state
+}
+
+// Start returns a running clock.
+func Start(sample Sampler) *Clock {
+	ctx, stop := context.WithCancel(context.Background())
+	c := &Clock{Stop: stop, last: state{at: time.Now(), share: 1, average: 1}}
+
+	go func() {
+		for sleep(ctx, samplePeriod) {
+			share := sample()
+
+			c.mu.Lock()
+			c.last = c.last.advance(time.Now(), share)
+			c.mu.Unlock()
+		}
+	}()
+	return c
+}
+
+// Now assumes that the share has not changed since the last sample.
+func (c *Clock) Now() Reading {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.last.advance(time.Now(), c.last.share).Reading
+}
+
+// WithTimeout is context.WithTimeoutCause on this clock. A limit of 0 never runs out.
+func (c *Clock) WithTimeout(parent context.Context, limit time.Duration, cause error) (context.Context, func()) {
+	ctx, cancel := context.WithCancelCause(parent)
+
+	if deadline := c.Now().Got + limit; limit > 0 {
+		go func() {
+			// The clock is never faster than the wall's, so it is safe to sleep for all that is left.
+			for left := limit; sleep(ctx, left); left = max(left, samplePeriod/10) {
+				if left = deadline - c.Now().Got; left <= 0 {
+					cancel(cause)
+				}
+			}
+		}()
+	}
+	return ctx, func() { cancel(nil) }
+}
+
+// sleep returns false if the context ends first.
+func sleep(ctx context.Context, duration time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(duration):
+		return true
+	}
+}
