@@ -44,7 +44,7 @@ func TestMutants(t *testing.T) {
 			sources := group.source.unpack(t)
 			args := append([]string{group.flag, sources.dir}, strings.Fields(group.narrow)...)
 			// If this fails, a mutant's failure would mean nothing.
-			if !t.Run("unpatched", func(t *testing.T) { run(t, report.Passed, args) }) {
+			if !t.Run("unpatched", func(t *testing.T) { runUnpatched(t, args) }) {
 				return
 			}
 			patches, err := filepath.Glob(group.name + "/*.patch")
@@ -62,6 +62,16 @@ func TestMutants(t *testing.T) {
 		})
 	}
 	fmt.Print("\n", report.Table(table), "\n")
+}
+
+// runUnpatched allows no skip: a check that does not run on our own build catches nothing.
+func runUnpatched(t *testing.T, args []string) {
+	t.Helper()
+	for _, result := range run(t, report.Passed, args).Results {
+		if !result.Outcome.Judged() {
+			t.Errorf("%s on %s: %s: %s", result.Check, result.Target, result.Outcome, result.Message)
+		}
+	}
 }
 
 func run(t *testing.T, want report.Status, args []string) *report.Results {
