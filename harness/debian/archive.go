@@ -41,6 +41,7 @@ type Archive struct {
 	transfers *semaphore.Weighted
 	cores     *semaphore.Weighted
 
+	activity  activity
 	refreshes memo.Map[bool]
 }
 

@@ -14,12 +14,15 @@ import (
 	"time"
 
 	"github.com/abilab-dev/abilab/harness/cache"
+	"github.com/abilab-dev/abilab/harness/clock"
 )
 
 var (
-	errGone      = errors.New("not on the mirror")
-	errWrongHash = errors.New("its content is not what the signed index says")
-	errCutOff    = errors.New("the transfer failed")
+	errGone        = errors.New("not on the mirror")
+	errWrongHash   = errors.New("its content is not what the signed index says")
+	errCutOff      = errors.New("the transfer failed")
+	errStalled     = errors.New("the mirror sent nothing")
+	errUnreachable = errors.New("cannot reach the mirror")
 )
 
 const downloadAttempts = 3
@@ -70,11 +73,23 @@ func (a *Archive) get(ctx context.Context, path string, read func(io.Reader) err
 	}
 	defer a.transfers.Release(1)
 	address := mirror.JoinPath(path)
-	for range downloadAttempts {
-		if err = a.getOnce(ctx, address, read); !errors.Is(err, errCutOff) {
+
+	timer := clock.Start(clock.HostShare)
+	defer timer.Stop()
+	for failures := 0; failures < downloadAttempts; {
+		before := timer.Now()
+		err = a.getOnce(ctx, timer, address, read)
+
+		// A connection seldom survives a suspension, and that is not the mirror's fault.
+		if timer.Now().Sub(before).Paused > time.Second && ctx.Err() == nil && isNetworkError(err) {
+			continue
+		}
+		if retry := errors.Is(err, errCutOff) || errors.Is(err, errStalled) && !a.activity.giveUp(a.Patience); !retry {
 			break
 		}
+		failures++
 	}
+
 	if err != nil {
 		// A user name is often a token, so it goes with the password.
 		address.User = nil
@@ -83,19 +98,39 @@ func (a *Archive) get(ctx context.Context, path string, read func(io.Reader) err
 	return nil
 }
 
-func (a *Archive) getOnce(ctx context.Context, address *url.URL, read func(io.Reader) error) error {
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	stalled := time.AfterFunc(a.Patience, func() { cancel(fmt.Errorf("the mirror sent nothing for %s", a.Patience)) })
-	defer stalled.Stop()
+func isNetworkError(err error) bool {
+	return errors.Is(err, errCutOff) || errors.Is(err, errStalled) || errors.Is(err, errUnreachable)
+}
 
+func (a *Archive) getOnce(ctx context.Context, timer *clock.Clock, address *url.URL, read func(io.Reader) error) error {
+	stalled := fmt.Errorf("%w for %s (choose another with --mirror)", errStalled, a.Patience)
+	if a.activity.gaveUp(a.Patience) {
+		return stalled
+	}
+	ctx, alive, stop := withIdleLimit(ctx, timer, a.Patience, stalled)
+	defer stop()
+
+	err := fetch(ctx, address, read, func() {
+		alive()
+		a.activity.received()
+	})
+	if err != nil && ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	return err
+}
+
+// httpClient has no time limits of its own, which would run on while the host is busy.
+var httpClient = &http.Client{Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, ForceAttemptHTTP2: true}}
+
+func fetch(ctx context.Context, address *url.URL, read func(io.Reader) error, alive func()) error {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address.String(), nil)
 	if err != nil {
 		return err
 	}
-	response, err := http.DefaultClient.Do(request)
+	response, err := httpClient.Do(request)
 	if err != nil {
-		return fmt.Errorf("cannot reach the mirror (choose another with --mirror): %w", errors.Unwrap(err))
+		return fmt.Errorf("%w (choose another with --mirror): %w", errUnreachable, errors.Unwrap(err))
 	}
 	defer response.Body.Close()
 	switch status := response.StatusCode; {
@@ -106,7 +141,7 @@ func (a *Archive) getOnce(ctx context.Context, address *url.URL, read func(io.Re
 	case status != http.StatusOK:
 		return fmt.Errorf("the mirror answered %s", response.Status)
 	}
-	return read(watchedBody{response.Body, func() { stalled.Reset(a.Patience) }})
+	return read(watchedBody{response.Body, alive})
 }
 
 // watchedBody reports each sign of life, and marks errors as the network's and not the disk's.
@@ -117,7 +152,9 @@ type watchedBody struct {
 
 func (w watchedBody) Read(p []byte) (int, error) {
 	n, err := w.body.Read(p)
-	w.alive()
+	if n > 0 {
+		w.alive()
+	}
 	if err != nil && !errors.Is(err, io.EOF) {
 		err = fmt.Errorf("%w: %w", errCutOff, err)
 	}

@@ -1,0 +1,28 @@
+package debian_test
+
+import (
+	"net/http"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	. "github.com/onsi/gomega"
+)
+
+func TestAStalledMirrorIsWaitedForOnce(t *testing.T) {
+	g, m := NewWithT(t), newMirror(t, tool)
+	var requests atomic.Int32
+	m.handlers[tool.path()] = func(w http.ResponseWriter, r *http.Request) {
+		requests.Add(1)
+		half(m.files[tool.path()], true)(w, r)
+	}
+	archive := m.archive()
+	archive.Patience = time.Second
+
+	// A run asks for several trees, and each would have its own wait.
+	for range 2 {
+		_, err := archive.Tree(t.Context(), "test", recipe("tool"))
+		g.Expect(err).To(MatchError(ContainSubstring("sent nothing for 1s")))
+	}
+	g.Expect(requests.Load()).To(BeEquivalentTo(1))
+}
