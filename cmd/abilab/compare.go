@@ -1,8 +1,6 @@
 package main
 
 import (
-	"fmt"
-
 	"github.com/spf13/cobra"
 
 	"github.com/abilab-dev/abilab/harness/report"
@@ -18,7 +16,7 @@ The exit status is 1 after a regression, and otherwise 125 if a check is no long
 ended in an error. A check that fails in both is listed, and leaves it 0.`,
 		Example: "  abilab compare before after",
 		Args:    takes(cobra.ExactArgs(2)),
-		RunE: func(_ *cobra.Command, paths []string) error {
+		RunE: func(cmd *cobra.Command, paths []string) error {
 			before, err := report.Read(paths[0])
 			if err != nil {
 				return err
@@ -28,7 +26,7 @@ ended in an error. A check that fails in both is listed, and leaves it 0.`,
 				return err
 			}
 			comparison := report.Compare(before, after)
-			fmt.Print(comparison)
+			cmd.Print(comparison)
 			return exit{status: comparison.Status()}
 		},
 	}

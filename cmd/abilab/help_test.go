@@ -1,6 +1,7 @@
 package main
 
 import (
+	"io"
 	"regexp"
 	"strings"
 	"testing"
@@ -24,7 +25,7 @@ func TestEveryHelpHasAnExampleThatParses(t *testing.T) {
 			g := NewWithT(t)
 			g.Expect(cmd.UsageString()).To(MatchRegexp(`(?s)\nExamples:\n.*%s`, cmd.CommandPath()))
 			for _, example := range invocation.FindAllStringSubmatch(cmd.Example, -1) {
-				named, args, err := rootCommand().Find(strings.Fields(example[1]))
+				named, args, err := rootCommand(io.Discard).Find(strings.Fields(example[1]))
 				g.Expect(err).NotTo(HaveOccurred())
 				g.Expect(named.CommandPath()).To(HavePrefix("abilab "), example[0])
 				g.Expect(named.ParseFlags(args)).To(Succeed(), example[0])
@@ -35,5 +36,5 @@ func TestEveryHelpHasAnExampleThatParses(t *testing.T) {
 			visit(sub)
 		}
 	}
-	visit(rootCommand())
+	visit(rootCommand(io.Discard))
 }

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -105,20 +104,21 @@ func (f *ioctlFlags) examine(ctx context.Context, workshop *lab.Lab, display pro
 	return chosen, report.CouldNotTest, err
 }
 
-func (f *ioctlFlags) run(ctx context.Context, workshop *lab.Lab, display progress.Display) (int, error) {
-	found, status, err := f.examine(ctx, workshop, display)
+func (f *ioctlFlags) run(cmd *cobra.Command, workshop *lab.Lab, display progress.Display) (int, error) {
+	found, status, err := f.examine(cmd.Context(), workshop, display)
 	if display.Close(); err != nil {
 		return int(status), err
 	}
+
 	if f.asJSON {
-		out := json.NewEncoder(os.Stdout)
-		out.SetIndent("", "  ")
-		if err := out.Encode(found); err != nil {
-			return int(report.CouldNotTest), err
-		}
+		err = printJSON(cmd, found)
 	} else {
-		fmt.Print(report.Printable(found.String()))
+		cmd.Print(report.Printable(found.String()))
 	}
+	if err != nil {
+		return int(report.CouldNotTest), err
+	}
+
 	if faulty, untested := found.Outcome(f.proves()); faulty {
 		return int(report.Failed), nil
 	} else if untested != nil {
@@ -149,7 +149,7 @@ With --device or --setup: 0 nothing is broken and something is translated for ea
 				return err
 			}
 			display := progress.On(os.Stderr)
-			return inLab(cmd, options, display, func(workshop *lab.Lab) (int, error) { return f.run(cmd.Context(), workshop, display) })
+			return inLab(cmd, options, display, func(workshop *lab.Lab) (int, error) { return f.run(cmd, workshop, display) })
 		},
 	}
 	f.add(cmd.Flags())

@@ -1,10 +1,6 @@
 package main
 
 import (
-	"encoding/json"
-	"fmt"
-	"os"
-
 	"github.com/spf13/cobra"
 
 	"github.com/abilab-dev/abilab/suites"
@@ -28,11 +24,9 @@ func listCommand() *cobra.Command {
 			}
 			listing := plan.Blank().Listing()
 			if asJSON {
-				out := json.NewEncoder(os.Stdout)
-				out.SetIndent("", "  ")
-				return couldNotTest(out.Encode(listing))
+				return couldNotTest(printJSON(cmd, listing))
 			}
-			fmt.Print(listing)
+			cmd.Print(listing)
 			return nil
 		},
 	}

@@ -5,9 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
-	"os/signal"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -15,15 +14,11 @@ import (
 )
 
 func main() {
-	ctx, interrupt := context.WithCancelCause(context.Background())
-	signals := make(chan os.Signal, 1)
-	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
-	go func() {
-		<-signals
-		signal.Reset(syscall.SIGINT) // a second Ctrl-C ends us at once; timeout(1) sends its SIGTERM twice
-		interrupt(errors.New("the run was interrupted"))
-	}()
-	os.Exit(int(execute(ctx)))
+	result := interruptible(execute)
+	if result.cause != nil {
+		fmt.Fprintln(os.Stderr, "abilab:", report.Printable(result.Error()))
+	}
+	os.Exit(int(result.status))
 }
 
 // exit is an error with its own status. Any other error is bad usage, as cobra's are.
@@ -41,7 +36,7 @@ func couldNotTest(cause error) error {
 	return exit{report.CouldNotTest, cause}
 }
 
-func rootCommand() *cobra.Command {
+func rootCommand(stdout io.Writer) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "abilab",
 		Short: "Test static TLS, errno and compat ioctls on real kernels under QEMU",
@@ -54,25 +49,22 @@ Exit status: 0 passed, 1 a check failed, 125 could not test, 129 bad usage.`,
 		Args: cobra.ArbitraryArgs, RunE: needsSubcommand,
 		PersistentPreRunE: refuseEmptyNames,
 	}
+	root.SetOut(stdout) // before the completion commands are made, which keep it
 	root.AddCommand(runCommand(), listCommand(), execCommand(), shellCommand(), compareCommand(), tlsCommand(), ioctlCommand(), cacheCommand(), workerCommand())
 	root.AddCommand(reportCommand(), versionCommand())
 	addManual(root)
 	return root
 }
 
-func execute(ctx context.Context) report.Status {
-	err := rootCommand().ExecuteContext(ctx)
-	if err == nil {
-		return report.Passed
+func execute(ctx context.Context) exit {
+	stdout := &output{file: os.Stdout}
+	err := rootCommand(stdout).ExecuteContext(ctx)
+
+	result, ok := errors.AsType[exit](err)
+	if !ok && err != nil {
+		result = exit{report.BadUsage, err}
 	}
-	ending, ok := errors.AsType[exit](err)
-	if !ok {
-		ending = exit{report.BadUsage, err}
-	}
-	if ending.cause != nil {
-		fmt.Fprintln(os.Stderr, "abilab:", report.Printable(ending.Error()))
-	}
-	return ending.status
+	return stdout.finish(result)
 }
 
 // takes adds the command's usage to cobra's bare count of arguments.

@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 
@@ -46,7 +45,7 @@ that overlap, or shards of different runs, are refused with 129.`,
 			}
 			text, err := report.Renderers[chosen].Render(page)
 			if err == nil {
-				_, err = os.Stdout.Write(text)
+				_, err = cmd.OutOrStdout().Write(text)
 			}
 			if err != nil {
 				return exit{page.Status().Worst(report.CouldNotTest), err}

@@ -1,0 +1,49 @@
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/abilab-dev/abilab/harness/report"
+)
+
+// output is where cmd.Print and cmd.OutOrStdout write. It keeps the first error, so no command has to check.
+type output struct {
+	file   *os.File
+	used   bool
+	failed error
+}
+
+func (o *output) Write(text []byte) (n int, err error) {
+	if o.used = true; o.failed == nil {
+		n, o.failed = o.file.Write(text)
+	}
+	return n, o.failed
+}
+
+// finish closes the file, since NFS may report a failed write only then, and adds any failure to a command's result.
+func (o *output) finish(result exit) exit {
+	if o.used && o.failed == nil {
+		o.failed = o.file.Close()
+	}
+	if o.failed == nil {
+		return result
+	}
+
+	if !errors.Is(result.cause, o.failed) {
+		result.cause = errors.Join(result.cause, o.failed)
+	}
+	return exit{result.status.Worst(report.CouldNotTest), result.cause}
+}
+
+// printJSON returns only errors of encoding. Those of writing are left to output.
+func printJSON[T any](cmd *cobra.Command, value T) error {
+	text, err := json.MarshalIndent(value, "", "  ")
+	if err == nil {
+		cmd.Println(string(text))
+	}
+	return err
+}
