@@ -10,8 +10,10 @@ import (
 func armState(name string) scenario { return scenario{"compat/arm_state.c", name} }
 
 func init() {
-	suite.Check("kuser-helpers", "the user helpers at the top of memory compare and exchange 32 and 64 bits, and answer in r0 and the carry flag",
-		Required, On(ABI(target.ARMv7, target.ARMv5)).Needs("CONFIG_KUSER_HELPERS"), Cites("Linux, Documentation/arch/arm/kernel_user_helpers.rst"),
+	suite.Check("kuser-helpers",
+		"the kuser helpers compare and exchange 32 and 64 bits, and return the result in r0 and the carry flag",
+		Required, On(ABI(target.ARMv7, target.ARMv5)).Needs("CONFIG_KUSER_HELPERS"),
+		Cites("Linux, Documentation/arch/arm/kernel_user_helpers.rst"),
 		func(g *Guest) {
 			Expect(armState("user_helpers").run(g)).To(HaveFacts(merged(
 				Under([]string{"word_matches", "pair_matches"}, Want{"returns_zero": Yes, "sets_carry": Yes}),
@@ -23,8 +25,10 @@ func init() {
 			)))
 		})
 
-	suite.Check("arm-private-calls", "cacheflush checks its arguments, and an unknown call gives ENOSYS up to 0xf07ff and SIGILL beyond",
-		ImplementationDefined, On(ABI(target.ARMv7, target.ARMv5)), Cites("Linux, arch/arm/kernel/traps.c, arm_syscall; arch/arm64/kernel/sys_compat.c"),
+	suite.Check("arm-private-calls",
+		"cacheflush checks its arguments, and an unknown call gives ENOSYS up to 0xf07ff and SIGILL beyond",
+		ImplementationDefined, On(ABI(target.ARMv7, target.ARMv5)),
+		Cites("Linux, arch/arm/kernel/traps.c, arm_syscall; arch/arm64/kernel/sys_compat.c, compat_arm_syscall"),
 		func(g *Guest) {
 			Expect(armState("private_calls").run(g)).To(HaveFacts(Want{
 				"flush": NoError, "flush_backwards": Equal("EINVAL"), "flush_with_flags": Equal("EINVAL"),

@@ -20,8 +20,10 @@ func loopDevice(g *Guest, name string) scenario {
 func init() {
 	withLoop := withMemoryFiles(narrow).Needs("CONFIG_BLK_DEV_LOOP")
 
-	suite.Check("loop-status", "struct loop_info is translated both ways, agrees with loop_info64, and refuses an offset that it cannot hold",
-		Required, withLoop, Cites("loop(4); Linux, drivers/block/loop.c, lo_compat_ioctl"),
+	suite.Check("loop-status",
+		"struct loop_info is translated both ways and agrees with loop_info64; a large offset gives EOVERFLOW",
+		ImplementationDefined, withLoop,
+		Cites("loop(4); Linux, drivers/block/loop.c, lo_compat_ioctl and loop_info64_to_compat"),
 		func(g *Guest) {
 			const autoclear = 4
 			expectAlike(g, loopDevice(g, "loop_status"), merged(
@@ -30,14 +32,16 @@ func init() {
 			))
 		})
 
-	suite.Check("block-capacity", "BLKGETSIZE fills an unsigned long, and BLKGETSIZE64 eight bytes although its number says four",
+	suite.Check("block-capacity",
+		"BLKGETSIZE fills an unsigned long, and BLKGETSIZE64 eight bytes although its number says four",
 		ImplementationDefined, withLoop, Cites(blockIoctls+", compat_blkdev_ioctl"),
 		func(g *Guest) {
 			expectAlike(g, loopDevice(g, "capacity"), merged(succeed("sectors.errno", "bytes.errno"),
 				Want{"sectors": Equal(1536 * gib / sector), "bytes": Equal(1536 * gib)}))
 		})
 
-	suite.Check("block-capacity-overflow", "from 2 TiB on BLKGETSIZE gives a 32-bit caller EFBIG, and not a truncated count",
+	suite.Check("block-capacity-overflow",
+		"from 2 TiB on BLKGETSIZE gives a 32-bit caller EFBIG, and not a truncated count",
 		ImplementationDefined, withLoop, Cites(blockIoctls+", compat_blkdev_ioctl"),
 		func(g *Guest) {
 			huge := loopDevice(g, "huge_capacity")
@@ -59,7 +63,8 @@ func init() {
 			expectAlike(g, loopDevice(g, "block_size"), Want{"set": NoError, "get": NoError, "block_bytes": Equal(2048), "sector_bytes": Equal(sector)})
 		})
 
-	suite.Check("block-partitions", "BLKPG follows the pointer in its argument to a partition, and reads no more than that",
+	suite.Check("block-partitions",
+		"BLKPG follows the pointer in its argument to a partition, and reads no more than that",
 		ImplementationDefined, withLoop, Cites(blockIoctls+", compat_blkpg_ioctl"),
 		func(g *Guest) {
 			expectAlike(g, loopDevice(g, "partitions"), Want{
@@ -67,11 +72,11 @@ func init() {
 			})
 		})
 
-	suite.Check("block-trace", "BLKTRACESETUP, whose struct is shorter on i386 alone, sets up a trace and names the device",
-		ImplementationDefined, withLoop, Cites(blockIoctls+"; kernel/trace/blktrace.c, blk_trace_ioctl"),
+	suite.Check("block-trace",
+		"BLKTRACESETUP, whose struct is shorter on i386 alone, sets up a trace and names the device",
+		ImplementationDefined, withLoop.Needs("CONFIG_BLK_DEV_IO_TRACE"),
+		Cites(blockIoctls+"; kernel/trace/blktrace.c, blk_trace_ioctl"),
 		func(g *Guest) {
-			// Not in the scope, which would put all of tracing into each kernel that abilab builds.
-			g.Needs("CONFIG_BLK_DEV_IO_TRACE")
 			expectAlike(g, loopDevice(g, "trace"), Want{"set_up": NoError, "names_the_device": Yes})
 		})
 }

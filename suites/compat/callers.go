@@ -22,6 +22,7 @@ type scenario struct{ source, name string }
 func (s scenario) run(g *Guest) Facts { return g.Probe(s.source, Args(s.name)) }
 
 // expectAlike asserts what a native caller sees and, under compat, that the 32-bit caller sees exactly the same.
+// So a required check leaves out of want what no document promises, and the two callers must still agree on it.
 func expectAlike(g *Guest, s scenario, want Want) {
 	if !g.Is(Compat) {
 		Expect(s.run(g)).To(HaveFacts(want))

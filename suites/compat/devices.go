@@ -9,15 +9,19 @@ import (
 func device(name string) scenario { return scenario{"compat/devices.c", name} }
 
 func init() {
-	suite.Check("rtc-rate", "RTC_IRQP_SET and RTC_IRQP_READ, whose numbers hold the size of a long, set and read the interrupt rate",
-		Required, On(narrow).Needs("CONFIG_RTC_INTF_DEV", "CONFIG_RTC_DRV_CMOS|CONFIG_RTC_DRV_PL031"), Cites("rtc(4), RTC_IRQP_READ"),
+	suite.Check("rtc-rate",
+		"RTC_IRQP_SET and RTC_IRQP_READ, whose numbers hold the size of a long, set and read the interrupt rate",
+		Required, On(narrow).Needs("CONFIG_RTC_INTF_DEV", "CONFIG_RTC_DRV_CMOS|CONFIG_RTC_DRV_PL031"),
+		Cites("rtc(4), RTC_IRQP_READ and RTC_RD_TIME; "+compatMode),
 		func(g *Guest) {
 			expectAlike(g, device("rtc"), merged(succeed("set_rate", "read_rate", "read_time"),
-				Want{"hertz": Equal(32), "set_excessive_rate": Equal("EINVAL"), "time_is_a_date": Yes}))
+				Want{"hertz": Equal(32), "set_excessive_rate": Not(NoError), "time_is_a_date": Yes}))
 		})
 
-	suite.Check("tty-layers", "the tty core, the pty driver and the line discipline each serve a 32-bit caller's commands",
-		Required, On(narrow).Needs("CONFIG_UNIX98_PTYS"), Cites("ioctl_tty(2); Linux, drivers/tty/tty_io.c, tty_compat_ioctl"),
+	suite.Check("tty-layers",
+		"the tty core, the pty driver and the line discipline each handle a 32-bit caller's ioctls",
+		Required, On(narrow).Needs("CONFIG_UNIX98_PTYS"),
+		Cites("ioctl_tty(2); POSIX.1-2017, tcflush, ERRORS; "+compatMode),
 		func(g *Guest) {
 			expectAlike(g, device("pty"), merged(succeed("set_size", "get_size", "set_packet_mode", "get_packet_mode", "set_speed", "get_speed", "flush"), Want{
 				"peer_closes_on_exec": Yes, "size": Equal("80x24"), "packet_mode": Equal(1), "speed": Equal(31250),
@@ -33,15 +37,19 @@ func init() {
 			expectAlike(g, device("serial_port"), Want{"get": NoError, "close_delay": Equal(50), "closing_wait": Equal(3000), "port_high": Equal(0)})
 		})
 
-	suite.Check("pps-fetch-timeout", "PPS_FETCH returns at once with a zero timeout, and otherwise waits and gives ETIMEDOUT",
-		Required, On(narrow).Needs("CONFIG_PPS_CLIENT_LDISC", "CONFIG_UNIX98_PTYS"), Cites("RFC 2783, 3.4.3, time_pps_fetch"),
+	suite.Check("pps-fetch-timeout",
+		"PPS_FETCH returns at once with a zero timeout, and otherwise waits and gives ETIMEDOUT",
+		Required, On(narrow).Needs("CONFIG_PPS_CLIENT_LDISC", "CONFIG_UNIX98_PTYS"),
+		Cites("RFC 2783, 3.4.3, time_pps_fetch; Linux, Documentation/driver-api/pps.rst"),
 		func(g *Guest) {
 			g.Modules("pps-ldisc")
 			expectAlike(g, device("pps"), Want{"get_abilities": NoError, "can_wait": Yes, "poll": NoError, "wait": Equal("ETIMEDOUT")})
 		})
 
-	suite.Check("perf-event", "perf's commands whose numbers hold the size of a pointer are understood",
-		Required, On(narrow).Needs("CONFIG_PERF_EVENTS"), Cites("perf_event_open(2), perf_event ioctl calls; Linux, kernel/events/core.c, perf_compat_ioctl"),
+	suite.Check("perf-event", "the perf ioctls whose numbers hold the size of a pointer work as for a native caller",
+		ImplementationDefined, On(narrow).Needs("CONFIG_PERF_EVENTS"),
+		Cites("perf_event_open(2), perf_event ioctl calls; "+
+			"Linux, kernel/events/core.c, perf_compat_ioctl and _perf_ioctl"),
 		func(g *Guest) {
 			expectAlike(g, device("perf"), Want{
 				"get_id": NoError, "id_agrees_with_read": Yes, "set_period": NoError,

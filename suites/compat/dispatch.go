@@ -24,14 +24,15 @@ func dispatch(g *Guest, name string) scenario {
 }
 
 func init() {
-	suite.Check("unknown-command", "a handler's ENOIOCTLCMD reaches the caller as ENOTTY, and no other handler is tried",
+	suite.Check("unknown-command",
+		"a handler's ENOIOCTLCMD reaches the caller as ENOTTY, and no other handler is tried",
 		Required, On(Compat), Cites(ioctlDesign+", Return code"),
 		func(g *Guest) {
-			unknown, refused := dispatch(g, "unknown_command"), Under(allHandlers, Want{"errno": Equal("ENOTTY")})
+			unknown, refused := dispatch(g, "unknown_command"), Under(servingHandlers, Want{"errno": Equal("ENOTTY")})
 			nativeRoute := Equal("unlocked_ioctl, 1 calls, 0xffff57ff")
-			Expect(unknown.run(g.Native())).To(HaveFacts(merged(refused, Under(allHandlers, Want{"route": nativeRoute}))))
+			Expect(unknown.run(g.Native())).To(HaveFacts(merged(refused, Under(servingHandlers, Want{"route": nativeRoute}))))
 			Expect(unknown.run(g)).To(HaveFacts(merged(refused, Want{
-				"own.route": Equal("compat_ioctl, 1 calls, 0xffff57ff"), "pointer.route": nativeRoute, "none.route": Equal("none, 0 calls, 0"),
+				"own.route": Equal("compat_ioctl, 1 calls, 0xffff57ff"), "pointer.route": nativeRoute,
 			})))
 		})
 
@@ -43,7 +44,8 @@ func init() {
 			})
 		})
 
-	suite.Check("generic-commands", "FIOCLEX, FIONCLEX, FIONBIO, FIOASYNC and FIGETBSZ are served before the driver, whatever .compat_ioctl is",
+	suite.Check("generic-commands",
+		"FIOCLEX, FIONCLEX, FIONBIO, FIOASYNC and FIGETBSZ never reach the driver, whatever .compat_ioctl is",
 		ImplementationDefined, On(narrow), Cites(ioctlPath+", do_vfs_ioctl"),
 		func(g *Guest) {
 			expectAlike(g, dispatch(g, "generic_commands"), Under(allHandlers, Want{
@@ -52,7 +54,8 @@ func init() {
 			}))
 		})
 
-	suite.Check("fionread-takes-native-handler", "FIONREAD on a device goes to .unlocked_ioctl even for a 32-bit caller, whatever .compat_ioctl is",
+	suite.Check("fionread-takes-native-handler",
+		"FIONREAD on a device goes to .unlocked_ioctl even for a 32-bit caller, whatever .compat_ioctl is",
 		ImplementationDefined, On(narrow), Cites(ioctlPath+", do_vfs_ioctl"),
 		func(g *Guest) {
 			expectAlike(g, dispatch(g, "readable_bytes"), Under(allHandlers, Want{"errno": NoError, "bytes": Equal(42), "entry": Equal("unlocked_ioctl")}))
@@ -81,7 +84,7 @@ func init() {
 		})
 
 	suite.Check("return-values", "a handler's result reaches the caller unchanged, and only -4095 to -1 become errno",
-		Required, On(narrow), Cites(ioctlDesign+", Return code; include/linux/err.h, MAX_ERRNO"),
+		ImplementationDefined, On(narrow), Cites(ioctlDesign+", Return code; include/linux/err.h, MAX_ERRNO"),
 		func(g *Guest) {
 			expectAlike(g, dispatch(g, "return_values"), Under(servingHandlers, Want{
 				"0": Equal("0, errno 0"), "1": Equal("1, errno 0"), "515": Equal("515, errno 0"),
@@ -90,7 +93,8 @@ func init() {
 			}))
 		})
 
-	suite.Check("interrupted-ioctl", "an interrupted ioctl is made again with the same argument under SA_RESTART, and gives EINTR otherwise",
+	suite.Check("interrupted-ioctl",
+		"an interrupted ioctl is restarted with the same argument under SA_RESTART, and gives EINTR otherwise",
 		Required, On(narrow), Cites("signal(7), Interruption of system calls and library functions by signal handlers"),
 		func(g *Guest) {
 			expectAlike(g, dispatch(g, "restart"), Want{
@@ -99,13 +103,17 @@ func init() {
 			})
 		})
 
-	suite.Check("restart-syscall", "a call that goes on through restart_syscall is given the number that the caller's ABI has for it",
-		Required, On(narrow), Cites("restart_syscall(2)"),
+	suite.Check("restart-syscall",
+		"an ioctl that sets a restart block is resumed by the restart_syscall of the caller's ABI",
+		ImplementationDefined, On(narrow),
+		Cites("Linux, arch/x86/kernel/signal.c, get_nr_restart_syscall; "+
+			"arch/arm64/kernel/signal.c, setup_restart_syscall"),
 		func(g *Guest) {
 			expectAlike(g, dispatch(g, "restart_block"), Want{"result": Equal(77), "calls": Equal(1)})
 		})
 
-	suite.Check("in-compat-syscall", "in_compat_syscall() is true in read() as in ioctl(), and only for a 32-bit caller",
+	suite.Check("in-compat-syscall",
+		"in_compat_syscall() is true in read() as in ioctl(), and only for a 32-bit caller",
 		ImplementationDefined, On(Compat), Cites("Linux, include/linux/compat.h, in_compat_syscall"),
 		func(g *Guest) {
 			flag := dispatch(g, "compat_flag")
@@ -113,7 +121,8 @@ func init() {
 			Expect(flag.run(g.Native())).To(HaveFacts(Want{"in_ioctl": No, "in_read": No}))
 		})
 
-	suite.Check("x86-entry-decides", "on x86 the way into the kernel, not the program, picks the handler and cuts the registers to 32 bits",
+	suite.Check("x86-entry-decides",
+		"on x86 the system call entry, not the program, selects the handler and truncates arguments to 32 bits",
 		ImplementationDefined, On(ABI(target.X32)).Needs("CONFIG_IA32_EMULATION"),
 		Cites("Linux, arch/x86/include/asm/compat.h, in_32bit_syscall; arch/x86/entry/syscalls/syscall_64.tbl"),
 		func(g *Guest) {

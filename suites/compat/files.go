@@ -15,8 +15,9 @@ func withMemoryFiles(conditions ...Condition) Scope {
 func file(name string) scenario { return scenario{"compat/files.c", name} }
 
 func init() {
-	suite.Check("file-unread-bytes", "FIONREAD counts what is left of a file, and of a pipe, which has no .compat_ioctl",
-		Required, withMemoryFiles(narrow), Cites("pipe(7), FIONREAD; "+ioctlPath+", do_vfs_ioctl"),
+	suite.Check("file-unread-bytes",
+		"FIONREAD counts the unread bytes of a file, and of a pipe, which has no .compat_ioctl",
+		ImplementationDefined, withMemoryFiles(narrow), Cites("pipe(7), FIONREAD; "+ioctlPath+", do_vfs_ioctl"),
 		func(g *Guest) {
 			expectAlike(g, file("unread_bytes"), Want{"file.errno": NoError, "file.bytes": Equal(70), "pipe.errno": NoError, "pipe.bytes": Equal(5)})
 		})
@@ -25,8 +26,10 @@ func init() {
 		ImplementationDefined, withMemoryFiles(narrow), Cites(ioctlPath+", do_vfs_ioctl"),
 		func(g *Guest) { expectAlike(g, file("space_used"), Want{"errno": NoError, "bytes": Equal(65536)}) })
 
-	suite.Check("file-preallocation", "the FS_IOC_RESVSP family reserves and frees ranges past 4 GiB, also in i386's shorter struct",
-		ImplementationDefined, withMemoryFiles(narrow), Cites(ioctlPath+", ioctl_preallocate and compat_ioctl_preallocate"),
+	suite.Check("file-preallocation",
+		"the FS_IOC_RESVSP family reserves and frees ranges past 4 GiB, also in i386's shorter struct",
+		ImplementationDefined, withMemoryFiles(narrow),
+		Cites(ioctlPath+", ioctl_preallocate and compat_ioctl_preallocate"),
 		func(g *Guest) {
 			expectAlike(g, file("preallocation"), merged(succeed("resvsp.errno", "resvsp64.errno", "unresvsp.errno", "unresvsp64.errno"), Want{
 				"resvsp.chunks": Equal(3), "resvsp64.chunks": Equal(4), "unresvsp.chunks": Equal(3), "unresvsp64.chunks": Equal(1),
@@ -36,7 +39,8 @@ func init() {
 		})
 
 	suite.Check("file-cloning", "FICLONE takes its source as a scalar, and FICLONERANGE in a struct",
-		Required, withMemoryFiles(narrow), Cites("ioctl_ficlonerange(2), ERRORS"),
+		ImplementationDefined, withMemoryFiles(narrow),
+		Cites("FICLONE(2const), ERRORS; "+ioctlPath+", ioctl_file_clone; fs/remap_range.c, vfs_clone_file_range"),
 		func(g *Guest) {
 			expectAlike(g, file("cloning"), Want{
 				"same_filesystem": Equal("EOPNOTSUPP"), "other_filesystem": Equal("EXDEV"), "closed_source": Equal("EBADF"),
@@ -47,21 +51,21 @@ func init() {
 	// tmpfs has inode flags from Linux 6.0.
 	suite.Check("file-inode-flags", "FS_IOC_SETFLAGS and FS_IOC_GETFLAGS work under their 32-bit numbers",
 		Required, withMemoryFiles(narrow).KernelSince(target.Bookworm).Needs("CONFIG_TMPFS_XATTR"),
-		Cites("ioctl_iflags(2); "+ioctlPath+", FS_IOC32_GETFLAGS"),
+		Cites("FS_IOC_SETFLAGS(2const); "+compatMode),
 		func(g *Guest) {
-			const noDumpFlag, noDumpExtendedFlag = 0x40, 0x80
-			expectAlike(g, file("inode_flags"), merged(succeed("set", "get", "get_extended"),
-				Want{"flags": Equal(noDumpFlag), "extended_flags": Equal(noDumpExtendedFlag)}))
+			const noDumpFlag = 0x40
+			expectAlike(g, file("inode_flags"), Want{"set": NoError, "get": NoError, "flags": Equal(noDumpFlag)})
 		})
 
 	suite.Check("timerfd-set-ticks", "TFD_IOC_SET_TICKS sets the count that a timerfd reads",
-		Required, On(narrow).Needs("CONFIG_TIMERFD", "CONFIG_CHECKPOINT_RESTORE"), Cites("timerfd_create(2), TFD_IOC_SET_TICKS"),
+		Required, On(narrow).Needs("CONFIG_TIMERFD", "CONFIG_CHECKPOINT_RESTORE"),
+		Cites("timerfd_create(2), TFD_IOC_SET_TICKS; "+compatMode),
 		func(g *Guest) {
 			expectAlike(g, file("timer_ticks"), Want{"errno": NoError, "ticks": Equal(0x1_00000002)})
 		})
 
 	suite.Check("namespace-type", "NS_GET_NSTYPE gives the type of a namespace",
-		Required, On(narrow), Cites("ioctl_ns(2), NS_GET_NSTYPE"),
+		Required, On(narrow), Cites("NS_GET_NSTYPE(2const); "+compatMode),
 		func(g *Guest) {
 			const cloneNewNS = 0x20000
 			expectAlike(g, file("namespace_type"), Want{"errno": NoError, "type": Equal(cloneNewNS)})

@@ -10,9 +10,9 @@ import (
 func init() {
 	// Of Debian's 64-bit kernels only amd64's has mtdram.
 	suite.Check("mtd-read", "MEMREAD, whose struct is shorter on i386 alone, is understood",
-		ImplementationDefined, On(ABI(target.I386, target.X32)).KernelSince(target.Bookworm), Cites("Linux, drivers/mtd/mtdchar.c, mtdchar_read_ioctl"),
+		ImplementationDefined, On(ABI(target.I386, target.X32)).KernelSince(target.Bookworm).Needs("CONFIG_MTD_MTDRAM"),
+		Cites("Linux, drivers/mtd/mtdchar.c, mtdchar_read_ioctl"),
 		func(g *Guest) {
-			g.Needs("CONFIG_MTD_MTDRAM")
 			g.Modules("mtdram")
 			// Memory has no out-of-band data, so the refusal shows that the call got through.
 			expectAlike(g, scenario{source: "compat/flash.c"}, Want{"describe": NoError, "read": Equal("EOPNOTSUPP")})

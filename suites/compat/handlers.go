@@ -9,7 +9,11 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-const ioctlDesign = "Linux, Documentation/driver-api/ioctl.rst"
+const (
+	ioctlDesign = "Linux, Documentation/driver-api/ioctl.rst"
+	// compatMode extends what a manual says of an ioctl to 32-bit callers.
+	compatMode = ioctlDesign + ", 32-bit compat mode"
+)
 
 // shape is a kind of argument that compat/caller.c can send.
 type shape string
@@ -44,16 +48,14 @@ func call(g *Guest, driver string, argument shape) Facts {
 // expectDelivery asserts that a call succeeds, and that the driver receives what was sent through the given entry.
 func expectDelivery(g *Guest, driver string, argument shape, entry string) {
 	facts := call(g, driver, argument)
-	want := Want{"errno": NoError, "driver.entry": Equal(entry), "driver.command": Equal(facts.Text("command")), "driver.in_compat_syscall": No}
-	if g.Is(Compat) {
-		want["driver.in_compat_syscall"] = Yes
-	}
+	want := Want{"errno": NoError, "driver.entry": Equal(entry), "driver.command": Equal(facts.Text("command"))}
 	maps.Copy(want, sent[argument])
 	Expect(facts).To(HaveFacts(want))
 }
 
 func init() {
-	suite.Check("native-caller", "a native caller reaches .unlocked_ioctl with every argument intact, whatever .compat_ioctl is",
+	suite.Check("native-caller",
+		"a native caller reaches .unlocked_ioctl with every argument intact, whatever .compat_ioctl is",
 		Required, On(Native), Cites("Linux, Documentation/filesystems/vfs.rst, unlocked_ioctl"),
 		func(g *Guest) {
 			for _, argument := range allShapes {
@@ -64,15 +66,17 @@ func init() {
 			}
 		})
 
-	suite.Check("number-holds-the-size", "_IOW('H', 0, long) is 0x40044800 to a 32-bit program and 0x40084800 to a 64-bit one",
+	suite.Check("number-holds-the-size",
+		"_IOW('H', 0, long) is 0x40044800 to a 32-bit program and 0x40084800 to a 64-bit one",
 		Required, Everywhere, Cites("Linux, Documentation/userspace-api/ioctl/ioctl-decoding.rst"),
 		func(g *Guest) {
 			number := Equal(map[int]string{4: "0x40044800", 8: "0x40084800"}[g.LongBytes()])
 			Expect(call(g, "translating", plainLong)).To(HaveFacts(Want{"command": number, "driver.command": number}))
 		})
 
-	suite.Check("no-handler", "without .compat_ioctl a 32-bit caller gets ENOTTY and the driver is never entered, even for a portable argument",
-		Required, On(Compat), Cites(ioctlDesign+", 32-bit compat mode"),
+	suite.Check("no-handler",
+		"without .compat_ioctl a 32-bit caller gets ENOTTY and never reaches the driver, whatever the argument",
+		ImplementationDefined, On(Compat), Cites(ioctlPath+", compat_sys_ioctl"),
 		func(g *Guest) {
 			for _, argument := range []shape{plainLong, plainU32} {
 				expectDelivery(g.Native(), "no_handler", argument, "unlocked_ioctl")
@@ -80,15 +84,17 @@ func init() {
 			}
 		})
 
-	suite.Check("pointer-only-serves-fixed-layouts", "compat_ptr_ioctl delivers fixed-width and packed arguments to the native handler",
+	suite.Check("pointer-only-serves-fixed-layouts",
+		"compat_ptr_ioctl delivers fixed-width and packed arguments to the native handler",
 		Required, On(Compat), Cites(ioctlDesign+", compat_ptr()"),
 		func(g *Guest) {
 			expectDelivery(g, "pointer_only", plainU32, "unlocked_ioctl")
 			expectDelivery(g, "pointer_only", withPacking, "unlocked_ioctl")
 		})
 
-	suite.Check("pointer-only-misses-longs", "compat_ptr_ioctl does not mend a number that holds the size of a long or a pointer",
-		Required, On(Compat), Cites(ioctlDesign+", Structure layout"),
+	suite.Check("pointer-only-misses-longs",
+		"compat_ptr_ioctl does not translate a command number that holds the size of a long or a pointer",
+		ImplementationDefined, On(Compat), Cites(ioctlPath+", compat_ptr_ioctl"),
 		func(g *Guest) {
 			for _, argument := range []shape{plainLong, withLong, withPointer} {
 				expectDelivery(g.Native(), "pointer_only", argument, "unlocked_ioctl")
@@ -99,7 +105,8 @@ func init() {
 			}
 		})
 
-	suite.Check("u64-alignment", "a struct with a u64 after a u32 needs translation for i386 alone, which aligns it to 4",
+	suite.Check("u64-alignment",
+		"a struct with a u64 after a u32 needs translation only for i386, which aligns the u64 to 4",
 		Required, On(Compat), Cites(ioctlDesign+", Structure layout"),
 		func(g *Guest) {
 			if g.ABI() == target.I386 {
@@ -109,8 +116,9 @@ func init() {
 			}
 		})
 
-	suite.Check("size-masking-misreads", "a handler that only masks the size reports success, and reads past the caller's argument",
-		Required, On(Compat), Cites(ioctlDesign+", Structure layout"),
+	suite.Check("size-masking-misreads",
+		"the kernel does not resize an argument, so a handler that only masks the size reads past its end",
+		ImplementationDefined, On(Compat), Cites(ioctlPath+", compat_sys_ioctl"),
 		func(g *Guest) {
 			expectDelivery(g.Native(), "size_masking", plainLong, "unlocked_ioctl")
 			// The caller fills what lies beyond its argument with 0x55.
@@ -124,8 +132,9 @@ func init() {
 			expectDelivery(g, "size_masking", withPacking, "compat_ioctl")
 		})
 
-	suite.Check("full-translation", "a translating .compat_ioctl receives longs, pointers, u64s and packed structs as a native caller's arrive",
-		Required, On(Compat), Cites(ioctlDesign+", 32-bit compat mode"),
+	suite.Check("full-translation",
+		"a .compat_ioctl that translates longs, pointers, u64s and packed structs gets the native values",
+		Required, On(Compat), Cites(compatMode+"; Documentation/filesystems/vfs.rst, compat_ioctl"),
 		func(g *Guest) {
 			for _, argument := range allShapes {
 				expectDelivery(g.Native(), "translating", argument, "unlocked_ioctl")

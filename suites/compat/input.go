@@ -14,14 +14,18 @@ func inputDevice(g *Guest, name string) scenario {
 func init() {
 	withInput := On(narrow).Needs("CONFIG_INPUT_UINPUT", "CONFIG_INPUT_EVDEV")
 
-	suite.Check("uinput-physical-path", "UI_SET_PHYS, whose number holds the size of a pointer, sets what EVIOCGPHYS reads",
-		ImplementationDefined, withInput, Cites("Linux, include/uapi/linux/uinput.h; drivers/input/misc/uinput.c, uinput_compat_ioctl"),
+	suite.Check("uinput-physical-path",
+		"UI_SET_PHYS, whose number holds the size of a pointer, sets what EVIOCGPHYS reads",
+		ImplementationDefined, withInput,
+		Cites("Linux, include/uapi/linux/uinput.h; drivers/input/misc/uinput.c, uinput_compat_ioctl"),
 		func(g *Guest) {
 			expectAlike(g, inputDevice(g, "physical_path"), Want{"set": NoError, "path": Equal("nowhere/0"), "length": Equal(len("nowhere/0") + 1)})
 		})
 
-	suite.Check("evdev-events", "write() and read() carry struct input_event in the caller's layout, which for x32 is the 64-bit one",
-		Required, withInput, Cites("Linux, Documentation/input/input.rst, Event interface; drivers/input/input-compat.c"),
+	suite.Check("evdev-events",
+		"write() and read() carry struct input_event in the caller's layout, which for x32 is the 64-bit one",
+		Required, withInput,
+		Cites("Linux, Documentation/input/input.rst, Event interface; Documentation/input/uinput.rst"),
 		func(g *Guest) {
 			expectAlike(g, inputDevice(g, "events"), Want{
 				"wrote_both": Yes, "read_both": Yes, "stamped_meanwhile": Yes,
@@ -43,8 +47,11 @@ func init() {
 			}
 		})
 
-	suite.Check("evdev-force-feedback", "struct ff_effect, with a pointer in its union, goes in through evdev and comes out of uinput intact",
-		Required, withInput, Cites("Linux, Documentation/input/ff.rst; include/uapi/linux/uinput.h, UI_BEGIN_FF_UPLOAD"),
+	suite.Check("evdev-force-feedback",
+		"struct ff_effect, which has a pointer in its union, passes from evdev to uinput unchanged",
+		ImplementationDefined, withInput,
+		Cites("Linux, include/uapi/linux/uinput.h, UI_BEGIN_FF_UPLOAD; "+
+			"drivers/input/input-compat.c, input_ff_effect_from_user"),
 		func(g *Guest) {
 			expectAlike(g, inputDevice(g, "force_feedback"), Want{
 				"errno": NoError, "id": Equal(0), "length": Equal(300), "strong": Equal(0x8001), "weak": Equal(2), "replaced_type": Equal(0),

@@ -9,6 +9,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
+const compatTypes = "Linux, Documentation/process/adding-syscalls.rst, Compatibility System Calls (Generic)"
+
 func layout(g *Guest, name string) scenario {
 	g.Driver(witnessDriver)
 	return scenario{"compat/layouts.c", name}
@@ -24,8 +26,9 @@ func decoded(call string, values ...int) Want {
 }
 
 func init() {
-	suite.Check("nested-pointers", "a pointer to iovecs is followed two levels down, and a bad pointer or length at either is refused",
-		Required, On(narrow), Cites(ioctlDesign+", Structure layout; readv(2), ERRORS"),
+	suite.Check("nested-pointers",
+		"import_iovec reads the caller's struct iovec, and rejects a bad pointer or a negative length",
+		ImplementationDefined, On(narrow), Cites("Linux, lib/iov_iter.c, import_iovec and copy_compat_iovec_from_user"),
 		func(g *Guest) {
 			expectAlike(g, layout(g, "nested_pointers"), Want{
 				"sound.errno": NoError, "sound.text": Equal("two levels"),
@@ -34,17 +37,19 @@ func init() {
 		})
 
 	suite.Check("arrays", "compat_long_t gives an array of structs the caller's stride, and each long its sign",
-		Required, On(narrow), Cites(ioctlDesign+", Structure layout"),
+		Required, On(narrow), Cites(compatTypes),
 		func(g *Guest) { expectAlike(g, layout(g, "arrays"), decoded("items", 1, -1, 2, 1<<31-1, 3, -1<<31)) })
 
-	suite.Check("unions", "compat_uptr_t in a union puts both members, and the field after them, where the caller has them",
-		Required, On(narrow), Cites(ioctlDesign+", Structure layout"),
+	suite.Check("unions",
+		"compat_uptr_t in a union puts both members, and the field after them, where the caller has them",
+		Required, On(narrow), Cites(compatTypes),
 		func(g *Guest) {
 			expectAlike(g, layout(g, "unions"), merged(decoded("number", -2, 8), decoded("text", 0, 9), Want{"text.text": Equal("hello")}))
 		})
 
-	suite.Check("bit-fields", "bit fields of longs move although size and number do not, so only a translating handler reads them right",
-		Required, On(Compat), Cites(ioctlDesign+", Structure layout; System V i386 psABI and AAPCS32, Bit-fields"),
+	suite.Check("bit-fields", "bit fields of longs have another layout at the same size, which compat_ulong_t matches",
+		ImplementationDefined, On(Compat),
+		Cites("Linux, include/asm-generic/compat.h, compat_ulong_t; "+ioctlDesign+", Structure layout"),
 		func(g *Guest) {
 			const first, second, third = 0x12345, 0x6789a, -3
 			bits, translated := layout(g, "bit_fields"), decoded("translated", first, second, third)
@@ -53,8 +58,9 @@ func init() {
 			Expect(bits.run(g)).To(HaveFacts(merged(translated, decoded("untranslated", first, second<<12&0xfffff, second>>8&0x1f-0x20))))
 		})
 
-	suite.Check("padding-leak", "a struct that is not cleared leaks the hole before its u64, except to i386, whose layout has none",
-		Required, On(narrow), Cites(ioctlDesign+", Information leaks"),
+	suite.Check("padding-leak",
+		"compat_u64 has the caller's alignment, so a driver's uncleared padding is copied out, except on i386",
+		ImplementationDefined, On(narrow), Cites("Linux, include/asm-generic/compat.h, compat_u64"),
 		func(g *Guest) {
 			hole := 4
 			if g.ABI() == target.I386 {
@@ -66,13 +72,14 @@ func init() {
 			)))
 		})
 
-	suite.Check("time32", "a 32-bit timespec is widened with its sign, from 1901 to 2038",
-		Required, On(legacy), Cites(ioctlDesign+", Timestamps; kernel/time/time.c, get_old_timespec32"),
+	suite.Check("time32", "get_old_timespec32 sign-extends tv_sec, from 1901 to 2038",
+		ImplementationDefined, On(legacy), Cites("Linux, kernel/time/time.c, get_old_timespec32"),
 		func(g *Guest) {
 			expectAlike(g, layout(g, "time32"), merged(decoded("earliest", -1<<31, 1), decoded("latest", 1<<31-1, 999999999)))
 		})
 
-	suite.Check("time64", "a 64-bit timespec keeps seconds past 2038, and the padding beside a 32-bit caller's tv_nsec is ignored",
+	suite.Check("time64",
+		"get_timespec64 keeps seconds past 2038, and ignores the padding beside a 32-bit caller's tv_nsec",
 		Required, On(narrow), Cites(ioctlDesign+", Timestamps; kernel/time/time.c, get_timespec64"),
 		func(g *Guest) {
 			time := layout(g, "time64")
@@ -82,8 +89,10 @@ func init() {
 			}
 		})
 
-	suite.Check("time-t-picks-the-number", "the libc's default time_t decides which number a command with a timespec has",
-		ImplementationDefined, On(narrow), Cites(ioctlDesign+", Timestamps; musl, WHATSNEW, 1.2.0; Debian 13 release notes, 64-bit time_t ABI transition"),
+	suite.Check("time-t-picks-the-number",
+		"the libc's default time_t decides which number a command with a timespec has",
+		ImplementationDefined, On(narrow),
+		Cites("musl, WHATSNEW, 1.2.0; Debian 13 release notes, 64-bit time_t ABI transition"),
 		func(g *Guest) {
 			size := 16
 			if g.Is(Glibc) && g.Is(legacy) && (g.ABI() == target.I386 || !g.Is(Since(target.Trixie))) {

@@ -27,11 +27,13 @@ func runBothKinds(g *Guest, name32, name64 string) {
 }
 
 func init() {
-	suite.Check("both-loaders-one-root", "a root with both loaders and one LD_LIBRARY_PATH runs 32-bit and 64-bit programs",
-		Required, On(Compat), Cites("System V gABI, Program Interpreter; ld.so(8), LD_LIBRARY_PATH"),
+	suite.Check("both-loaders-one-root",
+		"a root with both loaders and one LD_LIBRARY_PATH runs 32-bit and 64-bit programs",
+		Required, On(Compat), Cites("System V gABI, Shared Object Dependencies; ld.so(8), LD_LIBRARY_PATH"),
 		func(g *Guest) { runBothKinds(g, "libnarrow.so", "libwide.so") })
 
-	suite.Check("loader-passes-over-other-class", "each loader passes over a library of the right name and the other word size",
-		Required, On(Compat, Glibc), Cites("System V gABI, Shared Object Dependencies: a file with the wrong attributes does not stop the search"),
+	suite.Check("loader-passes-over-other-class",
+		"each loader skips a library with the right name and the wrong ELF class",
+		Required, On(Compat, Glibc), Cites("System V gABI, Shared Object Dependencies"),
 		func(g *Guest) { runBothKinds(g, "libword_size.so", "libword_size.so") })
 }

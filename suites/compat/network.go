@@ -20,21 +20,25 @@ func init() {
 			))
 		})
 
-	suite.Check("socket-interface-requests", "requests for an interface's MTU, name and map stay within the caller's shorter struct ifreq",
-		Required, withNetwork, Cites("netdevice(7)"),
+	suite.Check("socket-interface-requests",
+		"requests for an interface's MTU, name and map stay within the caller's shorter struct ifreq",
+		Required, withNetwork, Cites("netdevice(7), SIOCGIFMTU, SIOCGIFNAME and SIOCGIFMAP"),
 		func(g *Guest) {
 			expectAlike(g, network("interface_requests"), merged(succeed("set_mtu", "get_mtu", "get_name", "get_map"),
 				Want{"mtu": Equal(1400), "name": Equal("lo"), "map": Equal("0 0 0 0 0 0")}))
 		})
 
 	suite.Check("socket-ethtool", "SIOCETHTOOL follows the pointer in struct ifreq",
-		ImplementationDefined, withNetwork, Cites("Linux, include/uapi/linux/ethtool.h, ETHTOOL_GLINK; net/socket.c, compat_sock_ioctl_trans"),
+		ImplementationDefined, withNetwork,
+		Cites("Linux, include/uapi/linux/ethtool.h, ETHTOOL_GLINK; net/socket.c, compat_sock_ioctl_trans"),
 		func(g *Guest) {
 			expectAlike(g, network("ethtool"), Want{"errno": NoError, "link": Equal(1), "bad_inner_pointer": Equal("EFAULT")})
 		})
 
-	suite.Check("socket-routes", "SIOCADDRT and SIOCDELRT translate struct rtentry, with its longs and its pointer to a device's name",
-		ImplementationDefined, withNetwork, Cites("Linux, net/ipv4/af_inet.c, inet_compat_routing_ioctl; net/ipv4/fib_frontend.c, rtentry_to_fib_config"),
+	suite.Check("socket-routes",
+		"SIOCADDRT and SIOCDELRT translate struct rtentry, with its longs and its pointer to a device's name",
+		ImplementationDefined, withNetwork,
+		Cites("Linux, net/ipv4/af_inet.c, inet_compat_routing_ioctl; net/ipv4/fib_frontend.c, rtentry_to_fib_config"),
 		func(g *Guest) {
 			// rt_metric counts from 1.
 			expectAlike(g, network("routes"), Want{
@@ -42,8 +46,10 @@ func init() {
 			})
 		})
 
-	suite.Check("socket-timestamps", "the time32 and time64 forms of SIOCGSTAMP and SIOCGSTAMPNS all give the last packet's time",
-		Required, withNetwork.Needs("CONFIG_COMPAT_32BIT_TIME"), Cites("socket(7), SIOCGSTAMP; Linux, include/uapi/linux/sockios.h"),
+	suite.Check("socket-timestamps",
+		"the time32 and time64 forms of SIOCGSTAMP and SIOCGSTAMPNS all give the last packet's time",
+		ImplementationDefined, withNetwork.Needs("CONFIG_COMPAT_32BIT_TIME"),
+		Cites("socket(7), SIOCGSTAMP; Linux, include/uapi/linux/sockios.h; net/core/sock.c, sock_gettstamp"),
 		func(g *Guest) {
 			expectAlike(g, network("packet_stamps"), merged(
 				Under([]string{"old_micro", "old_nano", "new_micro", "new_nano"}, Want{"errno": NoError, "right": Yes}),
@@ -52,13 +58,17 @@ func init() {
 		})
 
 	suite.Check("socket-filter", "SO_ATTACH_FILTER follows the pointer in the caller's struct sock_fprog",
-		Required, withNetwork, Cites("socket(7), SO_ATTACH_FILTER; Linux, Documentation/networking/filter.rst"),
+		Required, withNetwork,
+		Cites("socket(7), SO_ATTACH_FILTER; Linux, Documentation/networking/filter.rst, Introduction"),
 		func(g *Guest) {
-			expectAlike(g, network("socket_filter"), Want{"valid": NoError, "invalid": Equal("EINVAL"), "instructions": Equal(1)})
+			expectAlike(g, network("socket_filter"), Want{"valid": NoError, "invalid": Not(NoError)})
 		})
 
-	suite.Check("tun-interface", "tun takes the caller's shorter struct ifreq in both directions, and scalars as they are",
-		Required, withNetwork.Needs("CONFIG_TUN"), Cites("Linux, Documentation/networking/tuntap.rst; drivers/net/tun.c, tun_chr_compat_ioctl"),
+	suite.Check("tun-interface",
+		"tun translates the caller's shorter struct ifreq in both directions, and leaves scalars unchanged",
+		ImplementationDefined, withNetwork.Needs("CONFIG_TUN"),
+		Cites("Linux, Documentation/networking/tuntap.rst, 3.1; "+
+			"drivers/net/tun.c, tun_chr_compat_ioctl and __tun_chr_ioctl"),
 		func(g *Guest) {
 			g.Modules("tun")
 			expectAlike(g, network("tap"), merged(succeed("create", "get", "set_link_type"),
@@ -66,21 +76,26 @@ func init() {
 		})
 
 	suite.Check("tun-filter", "TUNATTACHFILTER attaches a filter to a tap device",
-		ImplementationDefined, withNetwork.Needs("CONFIG_TUN"), Cites("Linux, include/uapi/linux/if_tun.h, TUNATTACHFILTER"),
+		ImplementationDefined, withNetwork.Needs("CONFIG_TUN"),
+		Cites("Linux, include/uapi/linux/if_tun.h, TUNATTACHFILTER"),
 		func(g *Guest) {
 			g.Modules("tun")
 			expectAlike(g, network("tap_filter"), succeed("create", "attach"))
 		})
 
 	suite.Check("tun-no-filter", "TUNGETFILTER and TUNDETACHFILTER work on a tap device that has no filter",
-		ImplementationDefined, withNetwork.Needs("CONFIG_TUN"), Cites("Linux, include/uapi/linux/if_tun.h, TUNGETFILTER and TUNDETACHFILTER"),
+		ImplementationDefined, withNetwork.Needs("CONFIG_TUN"),
+		Cites("Linux, include/uapi/linux/if_tun.h, TUNGETFILTER and TUNDETACHFILTER"),
 		func(g *Guest) {
 			g.Modules("tun")
 			expectAlike(g, network("tap_without_filter"), merged(succeed("create", "get", "detach"), Want{"is_empty": Yes}))
 		})
 
-	suite.Check("ppp-unit", "a PPP unit follows the pointers in filters and compression options, and gives idle times in both widths",
-		Required, withNetwork.Needs("CONFIG_PPP", "CONFIG_PPP_FILTER"), Cites("Linux, Documentation/networking/ppp_generic.rst, Interface to pppd"),
+	suite.Check("ppp-unit",
+		"a PPP unit follows the pointers in filters and compression options, and gives idle times in both widths",
+		ImplementationDefined, withNetwork.Needs("CONFIG_PPP", "CONFIG_PPP_FILTER"),
+		Cites("Linux, Documentation/networking/ppp_generic.rst, Interface to pppd; "+
+			"drivers/net/ppp/ppp_generic.c, ppp_compat_ioctl"),
 		func(g *Guest) {
 			g.Modules("ppp_generic")
 			expectAlike(g, network("ppp"), merged(

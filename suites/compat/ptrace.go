@@ -34,8 +34,9 @@ func expectOfTracers(g *Guest, name string, want Want) {
 }
 
 func init() {
-	suite.Check("ptrace-call-info", "a tracer of either size is told a 32-bit call's architecture, number and arguments, and that it failed",
-		Required, On(narrow), Cites("ptrace(2), PTRACE_GET_SYSCALL_INFO; Linux, include/uapi/linux/audit.h"),
+	suite.Check("ptrace-call-info",
+		"a 32-bit or 64-bit tracer gets a 32-bit call's architecture, number, arguments and error",
+		Required, On(narrow), Cites("ptrace(2), PTRACE_GET_SYSCALL_INFO; seccomp(2), on arch and __X32_SYSCALL_BIT"),
 		func(g *Guest) {
 			const badDescriptor = -9
 			tracee := tracees[g.ABI()]
@@ -45,8 +46,9 @@ func init() {
 			})
 		})
 
-	suite.Check("ptrace-register-set", "a tracer of either size reads and writes NT_PRSTATUS in the tracee's layout",
-		Required, On(narrow), Cites("ptrace(2), PTRACE_GETREGSET; Linux, include/linux/regset.h, task_user_regset_view"),
+	suite.Check("ptrace-register-set", "a 32-bit or 64-bit tracer reads and writes NT_PRSTATUS in the tracee's layout",
+		ImplementationDefined, On(narrow),
+		Cites("ptrace(2), PTRACE_GETREGSET; Linux, include/linux/regset.h, task_user_regset_view"),
 		func(g *Guest) {
 			expectOfTracers(g, "register_set", Want{
 				"bytes": Equal(tracees[g.ABI()].registerBytes), "arguments": Equal(markedArguments), "set": NoError, "tracee_saw": Equal(injectedResult),

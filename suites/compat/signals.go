@@ -20,7 +20,8 @@ func expectRegistersAcrossSignal(g *Guest, frame string) {
 }
 
 func init() {
-	suite.Check("old-sigaction", "the old sigaction takes a one-word mask, and its handler returns with all 64 signals masked as before",
+	suite.Check("old-sigaction",
+		"the old sigaction takes a one-word mask, and the return from its handler restores all 64 mask bits",
 		Required, On(legacy), Cites("sigaction(2), C library/kernel differences; sigreturn(2)"),
 		func(g *Guest) {
 			// SIGINT and signal 40 are blocked throughout. The handler adds SIGHUP, signal 32, and its own SIGUSR1.
@@ -41,23 +42,30 @@ func init() {
 			})
 		})
 
-	suite.Check("signal-stack", "a handler runs on an alternate stack above 2 GiB, which stays as it was set",
+	suite.Check("signal-stack",
+		"a handler runs on an alternate stack above 2 GiB, and sigaltstack reads that stack back",
 		Required, On(narrow), Cites("POSIX.1-2017, sigaltstack"),
 		func(g *Guest) {
 			expectAlike(g, systemCall("alternate_stack"), Want{"set": NoError, "handler_ran_on_it": Yes, "handler_was_told": Yes, "reads_back": Yes})
 		})
 
-	suite.Check("signal-frame-rt", "an SA_SIGINFO handler finds the registers in its context, and they are restored from there",
-		Required, On(narrow), Cites("sigreturn(2); Linux, arch/*/include/uapi/asm/sigcontext.h"),
+	suite.Check("signal-frame-rt",
+		"an SA_SIGINFO handler finds the registers in its context, and they are restored from there",
+		Required, On(narrow), Cites("sigreturn(2), DESCRIPTION; sigaction(2), ucontext"),
 		func(g *Guest) { expectRegistersAcrossSignal(g, "rt") })
 
-	suite.Check("signal-frame-plain", "a handler without SA_SIGINFO has the older frame, and the registers are restored from that",
-		ImplementationDefined, On(legacy), Cites("Linux, arch/x86/include/asm/sigframe.h, sigframe_ia32; arch/arm64/include/asm/signal32.h, compat_sigframe"),
+	suite.Check("signal-frame-plain",
+		"a handler without SA_SIGINFO has the older frame, and the registers are restored from that",
+		ImplementationDefined, On(legacy),
+		Cites("Linux, arch/x86/include/asm/sigframe.h, sigframe_ia32; "+
+			"arch/arm64/include/asm/signal32.h, compat_sigframe"),
 		func(g *Guest) { expectRegistersAcrossSignal(g, "plain") })
 
-	suite.Check("signal-frame-vfp", "all 32 VFP registers and FPSCR are saved in the signal frame, and restored from it",
-		Required, On(ABI(target.ARMv7)).Needs("CONFIG_VFPv3|CONFIG_ARM64"),
-		Cites("Linux, arch/arm64/Kconfig, COMPAT; arch/arm/include/asm/ucontext.h, vfp_sigframe"),
+	suite.Check("signal-frame-vfp",
+		"all 32 VFP registers and FPSCR are saved in the signal frame, and restored from it",
+		ImplementationDefined, On(ABI(target.ARMv7)).Needs("CONFIG_VFPv3|CONFIG_ARM64"),
+		Cites("Linux, arch/arm/include/asm/ucontext.h, vfp_sigframe; "+
+			"arch/arm64/kernel/signal32.c, compat_preserve_vfp_context"),
 		func(g *Guest) {
 			fpscr := Equal("0xa3c00015")
 			Expect(armState("vfp_across_signal").run(g)).To(HaveFacts(Want{

@@ -10,16 +10,20 @@ func soundTimer(g *Guest, name string) scenario {
 }
 
 func init() {
-	withTimers, source := On(narrow).Needs("CONFIG_SND_TIMER"), Cites("Linux, include/uapi/sound/asound.h; sound/core/timer.c")
+	withTimers := On(narrow).Needs("CONFIG_SND_TIMER")
 
-	suite.Check("sound-timer-description", "SNDRV_TIMER_IOCTL_GINFO and GSTATUS, whose structs hold longs, give a timer's resolution",
-		Required, withTimers, source,
+	suite.Check("sound-timer-description",
+		"SNDRV_TIMER_IOCTL_GINFO and GSTATUS, whose structs hold longs, give a timer's resolution",
+		ImplementationDefined, withTimers,
+		Cites("Linux, sound/core/timer.c, snd_timer_user_ginfo and snd_timer_user_gstatus"),
 		func(g *Guest) {
 			expectAlike(g, soundTimer(g, "description"), merged(succeed("info", "status"), Want{"same_resolution": Yes}))
 		})
 
-	suite.Check("sound-timer-status", "SNDRV_TIMER_IOCTL_STATUS describes the selected timer, with either width of time_t",
-		Required, withTimers, source,
+	suite.Check("sound-timer-status",
+		"SNDRV_TIMER_IOCTL_STATUS describes the selected timer, with either width of time_t",
+		ImplementationDefined, withTimers,
+		Cites("Linux, sound/core/timer.c, snd_timer_user_status32 and snd_timer_user_status64"),
 		func(g *Guest) {
 			expectAlike(g, soundTimer(g, "selected"), merged(succeed("select", "info", "status"), Want{"same_resolution": Yes}))
 		})

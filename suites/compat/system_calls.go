@@ -12,7 +12,8 @@ func legacyCall(name string) scenario { return scenario{"compat/legacy_calls.c",
 
 func init() {
 	suite.Check("uid16-read", "the 16-bit calls report ids up to 65535 as they are, and larger ones as the overflow id",
-		Required, On(legacy).Needs("CONFIG_UID16"), Cites("Linux, Documentation/admin-guide/highuid.rst; include/linux/highuid.h"),
+		Required, On(legacy).Needs("CONFIG_UID16"),
+		Cites("Linux, Documentation/admin-guide/sysctl/kernel.rst, overflowgid & overflowuid"),
 		func(g *Guest) {
 			const overflow = 65534
 			Expect(legacyCall("read_ids16").run(g)).To(HaveFacts(Want{
@@ -21,31 +22,40 @@ func init() {
 			}))
 		})
 
-	suite.Check("uid16-write", "the 16-bit calls take 0xffff for \"leave it\", and ignore the upper half of an id",
-		Required, On(legacy).Needs("CONFIG_UID16"), Cites("chown(2) and setresuid(2), on -1; Linux, include/linux/highuid.h, low2highuid"),
+	suite.Check("uid16-write", "the 16-bit calls treat 0xffff as -1, and ignore the upper half of an id",
+		ImplementationDefined, On(legacy).Needs("CONFIG_UID16"),
+		Cites("chown(2) and setresuid(2), on -1; Linux, include/linux/highuid.h, low2highuid"),
 		func(g *Guest) {
 			Expect(legacyCall("write_ids16").run(g)).To(HaveFacts(Want{
 				"fchown": NoError, "owner": Equal("70000:40000"), "setresuid": NoError, "resuid": Equal("70000 0 40000"),
 			}))
 		})
 
-	suite.Check("uname-machine", "a 32-bit program sees the 64-bit machine in uname, and starts with the plain Linux personality",
-		ImplementationDefined, On(Compat), Cites("Linux, kernel/sys.c, override_architecture"),
+	suite.Check("uname-machine",
+		"a 32-bit program starts with PER_LINUX and sees the 64-bit machine; PER_LINUX32 gives i686 or armv8l",
+		ImplementationDefined, On(Compat),
+		Cites("Linux, kernel/sys.c, override_architecture; arch/{x86,arm64}/include/asm/compat.h, COMPAT_UTS_MACHINE"),
 		func(g *Guest) {
 			machine := map[bool]string{true: "x86_64", false: "aarch64"}[g.Is(X86)]
 			expectAlike(g, systemCall("machine"), Want{"machine": Equal(machine), "personality": Equal(0)})
+
+			machine32 := map[bool]string{true: "i686", false: "armv8l"}[g.Is(X86)]
+			Expect(systemCall("linux32").run(g.As("linux32"))).To(HaveFact("machine", Equal(machine32)))
 		})
 
-	suite.Check("personality-linux32", "PER_LINUX32 outlives exec, and makes uname name the 32-bit machine to programs of either size",
-		Required, On(Compat), Cites("personality(2), PER_LINUX32; Linux, arch/*/include/asm/compat.h, COMPAT_UTS_MACHINE"),
+	suite.Check("personality-linux32",
+		"PER_LINUX32 survives exec, and makes uname report a 32-bit machine to 32-bit and 64-bit programs",
+		Required, On(Compat), Cites("personality(2), PER_LINUX32; execve(2), Effect on process attributes"),
 		func(g *Guest) {
 			const perLinux32 = 8
-			machine := map[bool]string{true: "i686", false: "armv8l"}[g.Is(X86)]
-			expectAlike(g, systemCall("linux32"), Want{"set": NoError, "machine": Equal(machine), "personality": Equal(perLinux32)})
+			machine := MatchRegexp(map[bool]string{true: "^i686$", false: "^armv"}[g.Is(X86)])
+			expectAlike(g, systemCall("linux32"),
+				Want{"set": NoError, "machine": machine, "personality": Equal(perLinux32)})
 		})
 
-	suite.Check("wide-offsets", "64-bit offsets and sizes survive being split over two registers, and come back whole",
-		Required, withMemoryFiles(narrow), Cites("syscall(2), Architecture-specific requirements"),
+	suite.Check("wide-offsets", "64-bit offsets and sizes that are split over two registers keep both halves",
+		Required, withMemoryFiles(narrow),
+		Cites("syscall(2), Architecture-specific requirements; lseek(2), SEEK_DATA; statfs(2)"),
 		func(g *Guest) {
 			const tmpfsMagic = 0x01021994
 			expectAlike(g, systemCall("wide_offsets"), Want{

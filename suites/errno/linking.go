@@ -12,19 +12,22 @@ import (
 var muslErrnoOffsets = map[target.ABI]int{target.AMD64: 52, target.I386: 28, target.ARM64: 36, target.ARMv7: 20, target.ARMv5: 20}
 
 func init() {
-	suite.Check("dlopen-shares", "a dlopened library has the program's errno, in threads older and younger than it",
-		Required, Wherever(target.POSIX|target.Dlopen), Cites("C11 7.5; POSIX.1-2017, dlopen"),
+	suite.Check("dlopen-shares",
+		"a dlopened library uses the program's errno, in threads created before and after the dlopen",
+		Required, Wherever(target.POSIX|target.Dlopen), Cites("C11 7.5; errno(3), DESCRIPTION"),
 		func(g *Guest) {
 			expectAfterLibraryFails(g.Probe("errno/loader.c", Args("dlopen"), g.Library("errno/library.c")), Yes, "EBADF")
 		})
 
-	suite.Check("dlmopen-has-its-own", "a library in a new namespace has a second libc, and so each thread a second errno",
+	suite.Check("dlmopen-has-its-own",
+		"a library in a new namespace has a second libc, and so each thread a second errno",
 		ImplementationDefined, On(Glibc), Cites("dlopen(3), dlmopen() and namespaces"),
 		func(g *Guest) {
 			expectAfterLibraryFails(g.Probe("errno/loader.c", Args("dlmopen"), g.Library("errno/library.c")), No, "EDOM")
 		})
 
-	suite.Check("static-dlopen-has-its-own", "a library that a static program dlopens brings a second libc, and a second errno",
+	suite.Check("static-dlopen-has-its-own",
+		"a library that a static program dlopens brings a second libc, and a second errno",
 		ImplementationDefined, On(Glibc), Cites("glibc, elf/rtld_static_init.c and csu/errno.c"),
 		func(g *Guest) {
 			facts := g.Probe("errno/loader.c", Static, Env("LD_LIBRARY_PATH", g.LibraryDir()), Args("dlopen"), g.Library("errno/library.c"))
@@ -42,8 +45,10 @@ func init() {
 			Expect(facts).To(HaveFacts(Want{"linked": No, "linker_said": MatchRegexp(complaint)}))
 		})
 
-	suite.Check("glibc-keeps-it-in-static-tls", "glibc's errno is in libc's TLS block, as far from the thread pointer in every thread",
-		ImplementationDefined, On(Glibc), Cites("glibc, csu/errno.c; ELF Handling For Thread-Local Storage, 3, variants I and II"),
+	suite.Check("glibc-keeps-it-in-static-tls",
+		"glibc's errno is in libc's TLS block, at the same offset from the thread pointer in every thread",
+		ImplementationDefined, On(Glibc),
+		Cites("glibc, csu/errno.c; ELF Handling For Thread-Local Storage, 3, variants I and II"),
 		func(g *Guest) {
 			side := ">"
 			if g.Is(X86) {
@@ -57,7 +62,8 @@ func init() {
 			}))
 		})
 
-	suite.Check("musl-keeps-it-in-struct-pthread", "musl's errno is in no TLS block: it is a field of the thread's descriptor",
+	suite.Check("musl-keeps-it-in-struct-pthread",
+		"musl's errno is in no TLS block: it is a field of the thread's descriptor",
 		ImplementationDefined, On(Musl), Cites("musl 1.2.2 to 1.2.5, struct pthread in src/internal/pthread_impl.h"),
 		func(g *Guest) {
 			offset := muslErrnoOffsets[g.ABI()]

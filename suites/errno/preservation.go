@@ -11,8 +11,9 @@ import (
 var nobody = User(65534)
 
 func init() {
-	suite.Check("success-preserves", "calls that succeed leave errno alone, also those whose result looks like a failure",
-		ImplementationDefined, onLinux, Cites("POSIX.1-2017, strtol, strtod, strerror and readdir; getpriority(2), RETURN VALUE"),
+	suite.Check("success-preserves", "successful calls preserve errno, even those whose result looks like a failure",
+		ImplementationDefined, onLinux,
+		Cites("POSIX.1-2017, strtol, strtod, strerror and readdir; getpriority(2), RETURN VALUE"),
 		func(g *Guest) {
 			facts := g.Probe("errno/successes.c")
 			for _, call := range []string{"strtol", "strtod", "strerror", "readdir_at_end", "getpriority_of_minus_one", "dup", "read", "syscall"} {
@@ -20,8 +21,8 @@ func init() {
 			}
 		})
 
-	suite.Check("free-preserves", "free leaves errno alone, even when its munmap fails",
-		Required, Everywhere.Needs("CONFIG_SYSCTL"), Cites("POSIX.1-2024, free"),
+	suite.Check("free-preserves", "free preserves errno, even when its munmap fails",
+		Required, Everywhere.Needs("CONFIG_SYSCTL"), Cites("malloc(3), RETURN VALUE; POSIX.1-2024, free"),
 		func(g *Guest) {
 			Expect(g.Probe("errno/free.c")).To(HaveFacts(Want{
 				"unmapped.still_mapped": No, "unmapped.errno": Equal("EDOM"),
@@ -37,8 +38,10 @@ func init() {
 			}))
 		})
 
-	suite.Check("first-tls-access-preserves", "the first use of a dlopened library's thread-local variable leaves errno alone",
-		Required, Wherever(linux|target.Dlopen|target.TLS), Cites("C11 6.2.4: an object retains its last-stored value; 7.5 lets library calls set errno, and using a variable is none"),
+	suite.Check("first-tls-access-preserves",
+		"the first access to a dlopened library's thread-local variable preserves errno",
+		Required, Wherever(linux|target.Dlopen|target.TLS),
+		Cites("C11 6.2.4: an object retains its last-stored value; C11 7.5: only library functions may set errno"),
 		func(g *Guest) {
 			library := g.Library("errno/large_tls.c")
 			Expect(g.As("roomy").Probe("errno/first_tls_access.c", Args("roomy"), library)).To(

@@ -10,30 +10,36 @@ import (
 const execSources = "Linux, flush_thread in arch/{x86,arm,arm64}/kernel/process.c and start_thread_common in arch/x86/kernel/process_64.c"
 
 func init() {
-	suite.Check("arm64-without-kpti", "with no KPTI trampoline to clear TPIDRRO_EL0, the context switch alone keeps the registers for each thread, and hidden",
-		ImplementationDefined, On(Arch(target.ArchARM64)), Cites("Linux, tls_thread_switch in arch/arm64/kernel/process.c"),
+	suite.Check("arm64-without-kpti",
+		"without KPTI, the context switch alone keeps the registers for each thread and hides them from others",
+		ImplementationDefined, On(Arch(target.ArchARM64)),
+		Cites("Linux, tls_thread_switch in arch/arm64/kernel/process.c"),
 		func(g *Guest) {
 			expectKeptInTurns(g.As("switch"), usual, "block")
 			expectHidden(g.As("neighbour"), usual, g.Native())
 		})
 
-	suite.Check("exec-clears-registers", "a new program finds nothing of the old one's in its thread-pointer registers",
+	suite.Check("exec-clears-registers", "exec clears the old program's values from the thread-pointer registers",
 		ImplementationDefined, Everywhere, Cites(execSources),
 		func(g *Guest) { expectClearedByExec(g, g) })
 
-	suite.Check("exec-clears-registers-32-to-64", "a 64-bit program finds nothing in its registers of the 32-bit one that it replaced",
+	suite.Check("exec-clears-registers-32-to-64",
+		"exec from a 32-bit to a 64-bit program clears the thread-pointer registers",
 		ImplementationDefined, On(Compat), Cites(execSources),
 		func(g *Guest) { expectClearedByExec(g, g.Native()) })
 
-	suite.Check("exec-clears-registers-64-to-32", "a 32-bit program finds nothing in its registers of the 64-bit one that it replaced",
+	suite.Check("exec-clears-registers-64-to-32",
+		"exec from a 64-bit to a 32-bit program clears the thread-pointer registers",
 		ImplementationDefined, On(Compat), Cites(execSources),
 		func(g *Guest) { expectClearedByExec(g.Native(), g) })
 
-	suite.Check("registers-private-to-process", "a process never sees the thread pointers of another that shares its CPU",
+	suite.Check("registers-private-to-process",
+		"a process never sees the thread pointers of another that shares its CPU",
 		ImplementationDefined, Everywhere, Cites(contextSwitchSources),
 		func(g *Guest) { expectHiddenFromNeighbour(g, g) })
 
-	suite.Check("registers-private-across-abis", "a 32-bit and a 64-bit process that share a CPU never see each other's thread pointers",
+	suite.Check("registers-private-across-abis",
+		"a 32-bit and a 64-bit process that share a CPU never see each other's thread pointers",
 		ImplementationDefined, On(Compat), Cites(contextSwitchSources),
 		func(g *Guest) {
 			expectHiddenFromNeighbour(g, g.Native())

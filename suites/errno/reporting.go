@@ -17,8 +17,9 @@ var returnedErrors = map[string]string{
 }
 
 func init() {
-	suite.Check("error-boundary", "libc takes a system call's result for an error from -4095 to -1, and only there",
-		Required, onLinux, Cites("System V ABI, AMD64 supplement, A.2.1; Linux, MAX_ERRNO in include/linux/err.h"),
+	suite.Check("error-boundary", "libc treats a system call's result as an error from -4095 to -1, and nowhere else",
+		ImplementationDefined, onLinux,
+		Cites("Linux, MAX_ERRNO in include/linux/err.h; System V ABI, AMD64 supplement, A.2.1 (informative)"),
 		func(g *Guest) {
 			const untouched = 9999
 			routes := []string{"syscall"}
@@ -39,7 +40,8 @@ func init() {
 			}
 		})
 
-	suite.Check("every-wrapper-stores", "plain, cancellable, vDSO and assembly wrappers and library code all set the calling thread's errno",
+	suite.Check("every-wrapper-stores",
+		"plain, cancellable, vDSO and assembly wrappers and library code all set the calling thread's errno",
 		Required, onLinux, Cites("POSIX.1-2017, 2.3, Error Numbers; the ERRORS of each function's manual page"),
 		func(g *Guest) {
 			Expect(g.Probe("errno/failures.c", nobody)).To(HaveFacts(Want{
@@ -51,15 +53,20 @@ func init() {
 		})
 
 	suite.Check("pthread-returns-error", "pthread functions and clock_nanosleep return the error number itself",
-		Required, onPOSIX, Cites("POSIX.1-2017, the RETURN VALUE and ERRORS of each function"),
+		Required, onPOSIX, Cites("POSIX.1-2017, the ERRORS of each function; pthread_setschedparam(3), ERRORS"),
 		func(g *Guest) {
 			facts := g.Probe("errno/returned_errors.c")
 			for function, returned := range returnedErrors {
+				// POSIX makes this error optional, and only Linux's manual promises it.
+				if function == "pthread_setschedparam" && !g.Is(Offers(target.Linux)) {
+					continue
+				}
 				Expect(facts).To(HaveFact(function+".returns", Equal(returned)))
 			}
 		})
 
-	suite.Check("pthread-leaves-errno", "functions that return their error do not store it in errno as well, but for glibc's pthread_setschedparam",
+	suite.Check("pthread-leaves-errno",
+		"functions that return an error number do not set errno, except glibc's pthread_setschedparam",
 		ImplementationDefined, Everywhere, Cites("pthreads(7), Pthreads function return values"),
 		func(g *Guest) {
 			facts := g.Probe("errno/returned_errors.c")

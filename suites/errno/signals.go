@@ -8,15 +8,19 @@ import (
 )
 
 func init() {
-	suite.Check("handler-shares-with-thread", "a signal handler reads and overwrites the errno of the thread that it interrupts, and no other",
-		Required, onPOSIX, Cites("signal-safety(7), errno; POSIX.1-2017, 2.4.3, Signal Actions"),
+	suite.Check("handler-shares-with-thread",
+		"a signal handler reads and overwrites the errno of the thread that it interrupts, and no other",
+		Required, onPOSIX,
+		Cites("signal-safety(7), errno; POSIX.1-2017, sigaction, APPLICATION USAGE, and 2.3, Error Numbers"),
 		func(g *Guest) { expectHandlerShares(g, "own", No) })
 
-	suite.Check("handler-on-alternate-stack", "errno is found through the thread pointer, so another stack changes nothing",
-		Required, onPOSIX, Cites("sigaltstack(2); signal-safety(7), errno"),
+	suite.Check("handler-on-alternate-stack",
+		"a handler on an alternate signal stack also uses the errno of the thread that it interrupts",
+		Required, onPOSIX, Cites("POSIX.1-2017, sigaltstack; signal-safety(7), errno"),
 		func(g *Guest) { expectHandlerShares(g, "alternate", Yes) })
 
-	suite.Check("eintr-outlasts-handler", "an interrupted call sets EINTR after the handler has run, whatever that left in errno",
+	suite.Check("eintr-outlasts-handler",
+		"an interrupted call sets EINTR after the handler has run, whatever that left in errno",
 		Required, onPOSIX, Cites("POSIX.1-2017, sigsuspend and pselect; ppoll(2)"),
 		func(g *Guest) {
 			facts := g.Probe("errno/interrupted_call.c")
@@ -25,7 +29,8 @@ func init() {
 			}
 		})
 
-	suite.Check("setgid-spares-other-threads", "the signal with which libc spreads setgid, failing or not, leaves other threads' errno alone",
+	suite.Check("setgid-spares-other-threads",
+		"the signal that libc sends to apply setgid to all threads preserves their errno, even on failure",
 		Required, Everywhere, Cites("nptl(7), NPTL and process credential changes; POSIX.1-2017, 2.3, Error Numbers"),
 		func(g *Guest) {
 			Expect(g.Probe("errno/setgid_broadcast.c")).To(HaveFacts(Want{

@@ -12,8 +12,10 @@ import (
 func init() {
 	anyOtherSystem := Wherever(0, OtherSystem)
 
-	suite.Check("kept-where-documented", "errno is kept where the system's file says: in a global, static TLS, the thread's descriptor, or behind a TLS slot",
-		ImplementationDefined, Wherever(0, func(t target.Target) bool { return t.System.ErrnoHome != "" }), Cites("the system's file, expect.errno_home"),
+	suite.Check("kept-where-documented",
+		"errno is where the system's file says: a global, static TLS, the thread descriptor or a TLS slot",
+		ImplementationDefined, Wherever(0, func(t target.Target) bool { return t.System.ErrnoHome != "" }),
+		Cites("the system's file, expect.errno_home"),
 		func(g *Guest) { Expect(g.Probe("errno/home.c")).To(HaveFact("home", Equal(g.System().ErrnoHome))) })
 
 	suite.Check("iso-c-stores-for-caller", "ISO C's functions that fail set the calling thread's errno, and no other's",
@@ -23,12 +25,14 @@ func init() {
 		})
 
 	suite.Check("not-inherited-by-thread", "a new thread does not start with its creator's errno",
-		ImplementationDefined, anyOtherSystem, Cites("C11 7.5: errno has thread local storage duration, and its first value in other threads is indeterminate"),
+		ImplementationDefined, anyOtherSystem,
+		Cites("C11 7.5, which leaves the initial value in other threads indeterminate"),
 		func(g *Guest) { Expect(g.Probe("errno/iso_c.c")).To(HaveFact("new_thread_finds", Not(Equal("EDOM")))) })
 
-	suite.Check("armv5-word-holds-thread-pointer", "with no TLS register, the word at 0xffff0ff0 is the thread pointer after every context switch, and reading cp15 is illegal",
+	suite.Check("armv5-word-holds-thread-pointer",
+		"with no TLS register, each context switch stores the thread pointer at 0xffff0ff0, and cp15 traps",
 		ImplementationDefined, On(ABI(target.ARMv5)).Needs("CONFIG_KUSER_HELPERS"),
-		Cites("Linux, switch_tls_software in arch/arm/include/asm/tls.h; ELF for the Arm Architecture: TLS begins 8 bytes above the thread pointer"),
+		Cites("Linux, switch_tls_software in arch/arm/include/asm/tls.h; glibc, tcbhead_t in sysdeps/arm/nptl/tls.h"),
 		func(g *Guest) {
 			Expect(g.Probe("errno/armv5_thread_pointer.c")).To(HaveFacts(Want{
 				"main.variable_from_word": Equal(8), "other.variable_from_word": Equal(8), "threads_differ": Yes,
@@ -43,15 +47,18 @@ func init() {
 	// The other checks make their threads with _beginthreadex.
 	byCreateThread := Define("WITH_CREATE_THREAD", 1)
 
-	suite.Check("windows-createthread-isolated", "threads from CreateThread, which the C run-time library did not make, have an errno each too",
-		ImplementationDefined, Wherever(target.Windows), Cites("Win32 API reference, CreateThread, Remarks; Wine, dlls/msvcrt/thread.c"),
+	suite.Check("windows-createthread-isolated",
+		"threads from CreateThread, which the C run-time library did not create, each have their own errno",
+		ImplementationDefined, Wherever(target.Windows),
+		Cites("Wine, dlls/msvcrt/thread.c, msvcrt_get_thread_data; Win32 API reference, CreateThread, Remarks"),
 		func(g *Guest) {
 			expectIsolated(g, byCreateThread)
 			expectDistinctAndStable(g, byCreateThread)
 		})
 
-	suite.Check("windows-apart-from-last-error", "errno and GetLastError are two values, and using one leaves the other alone",
-		ImplementationDefined, Wherever(target.Windows), Cites("Win32 API reference, GetLastError; Wine, dlls/msvcrt/thread.c"),
+	suite.Check("windows-apart-from-last-error",
+		"errno and GetLastError are two values, and using one leaves the other alone",
+		ImplementationDefined, Wherever(target.Windows), Cites("Wine, dlls/msvcrt/thread.c, msvcrt_get_thread_data"),
 		func(g *Guest) {
 			const fileNotFound = 2
 			Expect(g.Probe("errno/windows/last_error.c", byCreateThread)).To(HaveFacts(Want{
@@ -60,11 +67,13 @@ func init() {
 			}))
 		})
 
-	suite.Check("windows-dll-on-same-crt-shares", "a DLL on the program's C run-time library has the program's errno, in threads older and younger than it",
+	suite.Check("windows-dll-on-same-crt-shares",
+		"a DLL on the program's C run-time library uses the program's errno, in old and new threads",
 		ImplementationDefined, Wherever(target.Windows), Cites(acrossDLLs),
 		func(g *Guest) { expectAfterDLLFails(g, Yes, "ENOENT") })
 
-	suite.Check("windows-dll-on-other-crt-has-its-own", "a DLL on another C run-time library gives each thread a second errno",
+	suite.Check("windows-dll-on-other-crt-has-its-own",
+		"a DLL on another C run-time library gives each thread a second errno",
 		ImplementationDefined, Wherever(target.Windows|target.OtherCRT), Cites(acrossDLLs),
 		func(g *Guest) { expectAfterDLLFails(g, No, "EDOM", OnOtherCRT) })
 }

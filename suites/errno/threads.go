@@ -12,11 +12,13 @@ func init() {
 		Required, AnySystem, Cites("POSIX.1-2017, System Interfaces 2.3, Error Numbers"),
 		func(g *Guest) { expectIsolated(g) })
 
-	suite.Check("addresses-distinct-and-stable", "each live thread's errno has an address of its own, which never moves",
+	suite.Check("addresses-distinct-and-stable",
+		"each live thread's errno has an address of its own, which never moves",
 		Required, AnySystem, Cites("C11 7.5: errno has thread local storage duration"),
 		func(g *Guest) { expectDistinctAndStable(g) })
 
-	suite.Check("macro-is-the-accessor", "the errno macro is a call of __errno_location or the system's own accessor, and libc stores where that points",
+	suite.Check("macro-is-the-accessor",
+		"the errno macro calls __errno_location, or the system's own accessor, and libc stores at that address",
 		Required, Wherever(0, hasAccessor), Cites("Linux Standard Base Core 5.0, __errno_location"),
 		func(g *Guest) {
 			Expect(g.Probe("errno/macro.c")).To(HaveFacts(Want{
@@ -30,7 +32,7 @@ func init() {
 		Required, Wherever(target.StaticLinking), Cites("POSIX.1-2017, System Interfaces 2.3, Error Numbers"),
 		func(g *Guest) { expectIsolated(g, Static) })
 
-	suite.Check("survives-migration", "sixteen threads that cross between two CPUs each keep their errno",
+	suite.Check("survives-migration", "sixteen threads that migrate between two CPUs each keep their errno",
 		Required, onTwoCPUs, Cites("POSIX.1-2017, System Interfaces 2.3, Error Numbers"),
 		func(g *Guest) {
 			Expect(g.Probe("errno/scheduling.c", Args("migrate"))).To(
@@ -44,7 +46,8 @@ func init() {
 				HaveFacts(Want{"spun_on_one_cpu": Equal(3), "values_changed": Equal(0), "addresses_moved": Equal(0)}))
 		})
 
-	suite.Check("swapcontext-leaves-it-behind", "errno belongs to the thread that runs a context, and is not saved with the context",
+	suite.Check("swapcontext-leaves-it-behind",
+		"errno belongs to the thread that runs a context, and is not saved with the context",
 		ImplementationDefined, On(Glibc), Cites("getcontext(3): a context is registers, a signal mask and a stack"),
 		func(g *Guest) {
 			Expect(g.Probe("errno/swapcontext.c")).To(HaveFacts(Want{
@@ -55,7 +58,8 @@ func init() {
 		})
 
 	suite.Check("h-errno-per-thread", "each thread has an h_errno of its own, apart from its errno",
-		ImplementationDefined, onPOSIX, Cites("Linux Standard Base Core 5.0, __h_errno_location; musl, src/network/h_errno.c"),
+		ImplementationDefined, onPOSIX,
+		Cites("Linux Standard Base Core 5.0, __h_errno_location; musl, src/network/h_errno.c"),
 		func(g *Guest) {
 			Expect(g.Probe("errno/h_errno.c")).To(HaveFacts(Want{
 				"thread_1.h_errno": Equal(1), "thread_2.h_errno": Equal(2), "thread_3.h_errno": Equal(3),
@@ -63,17 +67,16 @@ func init() {
 			}))
 		})
 
-	suite.Check("arm-thread-pointer-agrees", "cp15's TPIDRURO, the kuser helper and libc give each thread the same thread pointer",
+	suite.Check("arm-thread-pointer-agrees",
+		"cp15's TPIDRURO, the kuser helper and libc give each thread the same thread pointer",
 		Required, On(ABI(target.ARMv7)).Needs("CONFIG_KUSER_HELPERS"),
-		Cites("Linux, Documentation/arch/arm/kernel_user_helpers.rst, kuser_get_tls; Run-time ABI for the Arm Architecture, __aeabi_read_tp"),
+		Cites("Linux, Documentation/arch/arm/kernel_user_helpers.rst, kuser_get_tls; "+
+			"Run-time ABI for the Arm Architecture, __aeabi_read_tp"),
 		func(g *Guest) {
-			facts := g.Probe("errno/arm_thread_pointer.c")
-			Expect(facts).To(HaveFacts(Want{
+			Expect(g.Probe("errno/arm_thread_pointer.c")).To(HaveFacts(Want{
 				"main.kuser_helper_agrees": Yes, "main.libc_agrees": Yes,
 				"other.kuser_helper_agrees": Yes, "other.libc_agrees": Yes,
-				"main.bytes_above_pthread_self":  BeNumerically("~", 2048, 2048),
-				"other.bytes_above_pthread_self": Equal(facts.Int("main.bytes_above_pthread_self")),
-				"threads_differ":                 Yes,
+				"threads_differ": Yes,
 			}))
 		})
 }

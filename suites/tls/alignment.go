@@ -21,7 +21,8 @@ func init() {
 	const oddSize = 21
 	alignments := []int{2, 8, 16, 32, 64, 256, pageAlign}
 
-	suite.Check("alignment-dynamic", "a dlopened block has its p_align in old and new threads, far beyond what malloc gives",
+	suite.Check("alignment-dynamic",
+		"a dlopened block has its p_align in old and new threads, far beyond what malloc gives",
 		Required, withLibraries, Cites(programHeader),
 		func(g *Guest) {
 			for _, how := range dialects(g) {
@@ -67,7 +68,8 @@ func init() {
 			Expect(facts).To(HaveFact("end.free", lessThanAtStart(facts, chargeFor(g, facts.Int("start.used"), oddSize, align))))
 		})
 
-	suite.Check("alignment-over-ceiling", "8 bytes are refused, however large the reserve, if they need more alignment than static TLS had at start-up",
+	suite.Check("alignment-over-ceiling",
+		"8 bytes that need more alignment than static TLS had at start-up are refused, whatever the reserve",
 		ImplementationDefined, On(Glibc), Cites(tryAllocate),
 		func(g *Guest) {
 			Expect(play(g, optionalStaticTLS(large),

@@ -14,7 +14,8 @@ func init() {
 	}
 	oneBlock := Want{"user": NoError, "same_block.main": Yes, "same_block.early": Yes, "same_block.late": Yes}
 
-	suite.Check("definer-charged", "an initial-exec access from another library moves the definer's whole block into the reserve, where both find it",
+	suite.Check("definer-charged",
+		"an initial-exec access from another library moves the defining library's whole block into the reserve",
 		ImplementationDefined, On(Glibc), Cites("glibc, elf/dl-static-tls.h, CHECK_STATIC_TLS"),
 		func(g *Guest) {
 			facts := withUser(g, 1000, shareDefiner, measure("start"), load("user"), measure("end"), compare("definer", "user"))
@@ -22,14 +23,16 @@ func init() {
 			Expect(facts).To(HaveFacts(oneBlock))
 		})
 
-	suite.Check("definer-named", "the refusal names the library that defines the variable, which loaded well by itself",
-		ImplementationDefined, Everywhere, Cites("glibc, elf/dl-reloc.c, _dl_allocate_static_tls; musl, ldso/dynlink.c, do_relocs"),
+	suite.Check("definer-named", "the error names the library that defines the variable, although that library loaded",
+		ImplementationDefined, Everywhere,
+		Cites("glibc, elf/dl-reloc.c, _dl_allocate_static_tls; musl, ldso/dynlink.c, do_relocs"),
 		func(g *Guest) {
 			Expect(withUser(g, large, shareDefiner, load("user"))).To(
 				HaveFacts(Want{"definer": NoError, "user": refusalOf(g, "libdefiner.so")}))
 		})
 
-	suite.Check("definer-already-dynamic", "a small block can no longer become static once its code or dlsym has used it",
+	suite.Check("definer-already-dynamic",
+		"a small block can no longer become static once its code or dlsym has used it",
 		ImplementationDefined, On(Glibc), Cites("glibc, elf/dl-tls.c, tls_get_addr_tail, FORCED_DYNAMIC_TLS_OFFSET"),
 		func(g *Guest) {
 			Expect(withUser(g.As("unused"), small, shareDefiner, load("user"))).To(HaveFact("user", NoError))
@@ -38,8 +41,10 @@ func init() {
 			}
 		})
 
-	suite.Check("definer-from-start-up", "a dlopened library may use initial-exec for a block of any size that a start-up library defines",
-		Required, withLibraries, Cites(drepper+", 4.3 Initial Exec TLS Model"),
+	suite.Check("definer-from-start-up",
+		"a dlopened library may use initial-exec for a block of any size that a start-up library defines",
+		ImplementationDefined, withLibraries,
+		Cites("glibc, elf/dl-static-tls.h, CHECK_STATIC_TLS; musl, ldso/dynlink.c, do_relocs"),
 		func(g *Guest) {
 			withUser(g, large)
 			Expect(play(g, Env("LD_PRELOAD", "./libdefiner.so"), load("user"), compare("definer", "user"))).To(HaveFacts(oneBlock))

@@ -29,7 +29,8 @@ func init() {
 			}
 		})
 
-	suite.Check("tunable-caps-tlsdesc", "glibc.rtld.optional_static_tls is, to the byte, the most that TLSDESC may take",
+	suite.Check("tunable-caps-tlsdesc",
+		"glibc.rtld.optional_static_tls is, to the byte, the most that TLSDESC may take",
 		ImplementationDefined, On(Glibc), Cites("glibc manual, glibc.rtld.optional_static_tls; "+tryAllocate),
 		func(g *Guest) {
 			for _, row := range []struct{ optional, size, charge int }{{0, 1, 0}, {1000, 1000, 1000}, {1000, 1001, 0}} {
@@ -39,7 +40,8 @@ func init() {
 			}
 		})
 
-	suite.Check("tunable-nns", "each namespace of glibc.rtld.nns is worth 288 bytes of the reserve, or 336 in Debian's 2.31",
+	suite.Check("tunable-nns",
+		"each namespace of glibc.rtld.nns is worth 288 bytes of the reserve, or 336 in Debian's 2.31",
 		ImplementationDefined, On(Glibc), Cites("glibc manual, glibc.rtld.nns; "+surplusInit),
 		func(g *Guest) {
 			for _, namespaces := range []int{1, 5, 16} {
@@ -51,7 +53,8 @@ func init() {
 	preloadLarge := Env("LD_PRELOAD", "./liblarge.so")
 
 	suite.Check("preload-cures", "LD_PRELOAD makes room for an initial-exec library that dlopen refuses",
-		ImplementationDefined, Everywhere, Cites(drepper+", 4.3 Initial Exec TLS Model; Linux man-pages, ld.so(8)"),
+		ImplementationDefined, Everywhere,
+		Cites(drepper+", 4.3 Initial Exec TLS Model; "+tryAllocate+"; musl, ldso/dynlink.c, do_relocs"),
 		func(g *Guest) {
 			Expect(play(g.As("dlopened"), block(g, "large", byInitialExec, large), load("large"))).To(HaveFact("large", refusalOf(g, "liblarge.so")))
 			Expect(play(g.As("preloaded"), preloadLarge, load("large"), touch("large"))).To(HaveFact("large", NoError))
@@ -81,7 +84,8 @@ func init() {
 			Expect(five).To(HaveFact("start.free", Equal(one.Int("start.free")+4*perNamespace(g))))
 		})
 
-	suite.Check("audit-defeats-preload", "with LD_AUDIT the layout is fixed before libraries load, so a large preloaded block stops the program",
+	suite.Check("audit-defeats-preload",
+		"LD_AUDIT fixes the TLS layout before libraries load, so a large preloaded block stops the program",
 		ImplementationDefined, On(Glibc), Cites("glibc, elf/rtld.c, dl_main"),
 		func(g *Guest) {
 			play(g, block(g, "large", byInitialExec, large))

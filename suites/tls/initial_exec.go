@@ -11,7 +11,8 @@ import (
 func init() {
 	globalDynamic := Flags("-ftls-model=global-dynamic")
 
-	suite.Check("assembly-few-variables", "a library with a hand-written initial-exec access loads while its TLS is small",
+	suite.Check("assembly-few-variables",
+		"a library with a hand-written initial-exec access loads while its TLS is small",
 		ImplementationDefined, On(Glibc), Cites(tryAllocate),
 		func(g *Guest) {
 			facts := g.Probe("tls/dlopen.c", g.Library("tls/inline_asm.c", bytes(small), globalDynamic))
@@ -19,8 +20,9 @@ func init() {
 			Expect(facts).To(HaveFact("assembly_agrees", Yes))
 		})
 
-	suite.Check("assembly-many-variables", "one initial-exec access in assembly keeps a large library from loading, despite -fPIC -ftls-model=global-dynamic",
-		ImplementationDefined, Everywhere, Cites(drepper+", 4.3 Initial Exec TLS Model"),
+	suite.Check("assembly-many-variables",
+		"one initial-exec access in assembly stops a large library that is built as global-dynamic from loading",
+		ImplementationDefined, Everywhere, Cites(tryAllocate+"; musl, ldso/dynlink.c, do_relocs"),
 		func(g *Guest) {
 			library := g.Library("tls/inline_asm.c", bytes(large), globalDynamic)
 			Expect(g.Probe("tls/dlopen.c", library)).To(HaveFact("dlerror", refusalOf(g, "libinline_asm.so")))
@@ -34,13 +36,14 @@ func init() {
 		})
 
 	suite.Check("initial-exec-within-surplus", "dlopen accepts a small block with the initial-exec attribute",
-		ImplementationDefined, On(Glibc), Cites("glibc manual, glibc.rtld.optional_static_tls"),
+		ImplementationDefined, On(Glibc), Cites(tryAllocate),
 		func(g *Guest) {
 			Expect(g.Probe("tls/dlopen.c", g.Library("tls/block.c", bytes(small), initialExec))).To(loadAndWork())
 		})
 
-	suite.Check("initial-exec-over-surplus", "dlopen refuses a block larger than the surplus, as the attribute overrides -ftls-model",
-		ImplementationDefined, On(Glibc), Cites("glibc manual, glibc.rtld.optional_static_tls"),
+	suite.Check("initial-exec-over-surplus",
+		"dlopen refuses a block larger than the surplus, as the attribute overrides -ftls-model",
+		ImplementationDefined, On(Glibc), Cites(tryAllocate+"; gcc manual, Common Variable Attributes, tls_model"),
 		func(g *Guest) {
 			library := g.Library("tls/block.c", bytes(large), initialExec, globalDynamic)
 			Expect(g.Probe("tls/dlopen.c", library)).To(HaveFact("dlerror", noRoomIn("libblock.so")))
@@ -55,7 +58,8 @@ func init() {
 			}
 		})
 
-	suite.Check("musl-refuses-initial-exec", "musl keeps no reserve, and refuses initial-exec in a dlopened library at any size",
+	suite.Check("musl-refuses-initial-exec",
+		"musl keeps no reserve, and refuses initial-exec in a dlopened library at any size",
 		ImplementationDefined, On(Musl), Cites("musl, ldso/dynlink.c, do_relocs"),
 		func(g *Guest) {
 			Expect(g.Probe("tls/limit.c", g.Library("tls/block.c", initialExec))).To(
@@ -64,7 +68,8 @@ func init() {
 				HaveFact("dlerror", muslRefuses("libinline_asm.so")))
 		})
 
-	suite.Check("exact-limit", "the largest initial-exec block that loads is the reserve of glibc's defaults, plus the padding that aligns its end",
+	suite.Check("exact-limit",
+		"the largest initial-exec block that loads is glibc's default reserve plus the padding at its end",
 		ImplementationDefined, On(Glibc), Cites("glibc, elf/dl-tls.c, _dl_tls_static_surplus_init"),
 		func(g *Guest) {
 			used := play(g, measure("start")).Int("start.used")

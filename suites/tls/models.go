@@ -30,7 +30,7 @@ func init() {
 		Required, withDescriptors, Cites(descriptors),
 		worksHoweverLoaded(variables, byDescriptor))
 
-	suite.Check("model-local-dynamic", "access to a library's static variables through __tls_get_addr, by local-dynamic where gcc has that,"+ownCopy,
+	suite.Check("model-local-dynamic", "access to a library's static variables through __tls_get_addr"+ownCopy,
 		Required, withClassic, Cites(drepper+", 4.2 Local Dynamic TLS Model"),
 		worksHoweverLoaded(privateVariables, byClassic))
 
@@ -55,14 +55,16 @@ func init() {
 		})
 
 	suite.Check("static-program", "a static program, which has no loader to lay out its TLS,"+ownCopy,
-		Required, Wherever(target.POSIX|target.TLS|target.StaticLinking), Cites(threadStorage+"; glibc, csu/libc-tls.c; musl, src/env/__init_tls.c"),
+		Required, Wherever(target.POSIX|target.TLS|target.StaticLinking),
+		Cites(threadStorage+"; "+drepper+", 3.3 Statically Linked Applications"),
 		func(g *Guest) {
 			for _, scenario := range []string{"made_after", "reused_stack"} {
 				Expect(g.As(scenario).Probe(probe, Static, Args(scenario))).To(haveOwnCopies())
 			}
 		})
 
-	suite.Check("static-program-dlopen", "a static glibc program has a reserve for the initial-exec libraries that it loads, and a static musl program loads none",
+	suite.Check("static-program-dlopen",
+		"a static glibc program has a reserve for initial-exec libraries, and a static musl program has no dlopen",
 		ImplementationDefined, Everywhere, Cites("glibc, csu/libc-tls.c, __libc_setup_tls; musl, src/ldso/dlopen.c"),
 		func(g *Guest) {
 			// On arm64, 2.31 wants a symbol of ld.so from whatever a static program loads, so this depends on libc as real libraries do.
@@ -78,7 +80,8 @@ func init() {
 		})
 
 	suite.Check("static-program-dynamic-tls", "a library that a static program has loaded can use __tls_get_addr",
-		Required, On(Glibc), Cites(drepper+", 4.1 General Dynamic TLS Model"),
+		ImplementationDefined, On(Glibc),
+		Cites("glibc, elf/rtld_static_init.c; "+drepper+", 3.3, which lets a libc refuse such a library"),
 		func(g *Guest) {
 			ended := g.Run(g.Program("tls/dlopen.c", Static), template(g, byClassic))
 			Expect(g.ObserveBool("loaded", strings.Contains(ended.Stdout, "dlerror=none"))).To(HaveFact("loaded", Yes))

@@ -20,8 +20,9 @@ func init() {
 	// musl never unloads a library, and bullseye's glibc leaves a gap among the ids unfilled.
 	reusesIDs := On(Glibc, Since(target.Bookworm))
 
-	suite.Check("dtv-growth", "with 80 modules every thread has its own copy of each, whether its DTV grew by steps, at once, or in a cached stack",
-		Required, withLibraries, Cites(drepper+", 3 Run-Time Handling of TLS; glibc, elf/dl-tls.c, _dl_resize_dtv"),
+	suite.Check("dtv-growth",
+		"with 80 modules each thread has its own copies, whether its DTV grew in steps, at once or in a cached stack",
+		Required, withLibraries, Cites(drepper+", 3.2 Dynamic Loading; glibc, elf/dl-tls.c, _dl_resize_dtv"),
 		func(g *Guest) {
 			for _, where := range dynamicStorage(g) {
 				facts := where.run(g, probe, "many")
@@ -29,7 +30,8 @@ func init() {
 			}
 		})
 
-	suite.Check("dlclose-and-reopen", "a library that is closed and opened again starts afresh in every thread with glibc, and was never unloaded with musl",
+	suite.Check("dlclose-and-reopen",
+		"dlclose and dlopen reset a library's variables in every thread with glibc, and keep them with musl",
 		ImplementationDefined, Everywhere, Cites("glibc, elf/dl-tls.c, _dl_update_slotinfo; musl, src/ldso/dlclose.c"),
 		func(g *Guest) {
 			reopened := initial
@@ -41,8 +43,10 @@ func init() {
 			}
 		})
 
-	suite.Check("module-id-reused", "a library loaded after a dlclose inherits nothing from the closed one, and its neighbours keep their values",
-		ImplementationDefined, reusesIDs, Cites(drepper+", 3 Run-Time Handling of TLS; glibc, elf/dl-tls.c, _dl_assign_tls_modid"),
+	suite.Check("module-id-reused",
+		"a library that reuses a module id inherits nothing from the closed one, and others keep their values",
+		ImplementationDefined, reusesIDs,
+		Cites(drepper+", 3 Run-Time Handling of TLS; glibc, elf/dl-tls.c, _dl_assign_tls_modid"),
 		func(g *Guest) {
 			for _, where := range dynamicStorage(g) {
 				facts := where.run(g, probe, "gap_filled")
@@ -53,7 +57,8 @@ func init() {
 			}
 		})
 
-	suite.Check("module-id-reused-after-thread", "a thread that started while a module id was free can use the library that then takes it",
+	suite.Check("module-id-reused-after-thread",
+		"a thread that started while a module id was free can use the library that then takes it",
 		ImplementationDefined, reusesIDs, Cites(drepper+", 3 Run-Time Handling of TLS; glibc, bug 29039"),
 		func(g *Guest) {
 			for _, where := range dynamicStorage(g) {
@@ -69,15 +74,18 @@ func init() {
 		}
 	}
 
-	suite.Check("failed-dlopen-static-tls", "after a dlopen is refused static TLS, old and new threads and libraries all work",
+	suite.Check("failed-dlopen-static-tls",
+		"after a dlopen is refused static TLS, old and new threads and libraries all work",
 		ImplementationDefined, Everywhere, Cites("glibc, elf/dl-open.c, _dl_open; musl, ldso/dynlink.c, dlopen"),
 		func(g *Guest) {
 			tooLarge := g.Library("tls/block.c", bytes(large), initialExec, Flags("-ftls-model=global-dynamic"))
 			survives(g, tooLarge, refusalOf(g, "libblock.so"))
 		})
 
-	suite.Check("failed-dlopen-missing-symbol", "after a dlopen fails with a dependency's TLS already set up, old and new threads and libraries all work",
-		Required, withLibraries, Cites("POSIX.1-2017, dlopen; glibc, elf/dl-open.c, _dl_open; musl, ldso/dynlink.c, dlopen"),
+	suite.Check("failed-dlopen-missing-symbol",
+		"after a dlopen fails with a dependency's TLS already set up, old and new threads and libraries all work",
+		ImplementationDefined, withLibraries,
+		Cites("POSIX.1-2017, dlopen; glibc, elf/dl-open.c, _dl_open; musl, ldso/dynlink.c, dlopen"),
 		func(g *Guest) {
 			refusal := ContainSubstring("while_loading")
 			if !g.Is(Offers(target.DebianLibc)) {
@@ -87,7 +95,7 @@ func init() {
 		})
 
 	suite.Check("dlmopen-separate-variables", "one library in two namespaces has two sets of variables in each thread",
-		Required, On(Glibc), Cites("Linux man-pages, dlopen(3), dlmopen"),
+		Required, On(Glibc), Cites("dlopen(3), dlmopen() and namespaces"),
 		func(g *Guest) {
 			for _, where := range dynamicStorage(g) {
 				Expect(where.run(g, probe, "namespaces")).To(inEach(threads, Want{"first": initial, "newcomer": initial, "older": marked}))
@@ -99,7 +107,8 @@ func init() {
 	}
 
 	suite.Check("nested-dlopen", "a constructor can use TLS and dlopen more, and what it stores outlasts both dlopens",
-		ImplementationDefined, withLibraries, Cites(threadStorage+"; System V gABI, Initialization and Termination Functions"),
+		ImplementationDefined, withLibraries,
+		Cites(threadStorage+"; System V gABI, Initialization and Termination Functions"),
 		func(g *Guest) {
 			accesses := []access{byClassic}
 			if g.Is(Glibc) {
@@ -111,7 +120,8 @@ func init() {
 			}
 		})
 
-	suite.Check("nested-dlopen-of-pending", "a constructor's dlopen of a library that is loaded but not yet constructed leaves that library's variables alone",
+	suite.Check("nested-dlopen-of-pending",
+		"a constructor's dlopen of a loaded but uninitialised library preserves that library's variables",
 		Required, Everywhere, Cites(threadStorage+"; glibc, bug 31717"),
 		func(g *Guest) {
 			// glibc constructs unrelated dependencies from the last to the first.

@@ -40,14 +40,16 @@ func init() {
 			}
 		})
 
-	suite.Check("classic-takes-no-reserve", "a library that uses __tls_get_addr takes nothing from the reserve, however small it is",
+	suite.Check("classic-takes-no-reserve",
+		"a library that uses __tls_get_addr takes nothing from the reserve, however small it is",
 		ImplementationDefined, On(Glibc), Cites("glibc, elf/dl-tls.c, tls_get_addr_tail"),
 		func(g *Guest) {
 			facts := play(g, block(g, "a", byClassic, small), measure("start"), load("a"), touch("a"), measure("end"))
 			Expect(facts).To(HaveFacts(Want{"a": NoError, "end.free": lessThanAtStart(facts, 0)}))
 		})
 
-	suite.Check("tlsdesc-drains-reserve", "TLSDESC libraries take up to 512 bytes of the reserve in all, and so keep out an initial-exec library that would have fitted",
+	suite.Check("tlsdesc-drains-reserve",
+		"TLSDESC libraries take up to 512 bytes of the reserve, which can stop an initial-exec library loading",
 		ImplementationDefined, On(Glibc), Cites("glibc manual, glibc.rtld.optional_static_tls; "+tryAllocate),
 		func(g *Guest) {
 			facts := play(g, block(g, "a", byDescriptor, 300), block(g, "one_over", byDescriptor, defaultOptional-300+1),
@@ -59,7 +61,8 @@ func init() {
 			}))
 		})
 
-	suite.Check("tlsdesc-with-no-reserve", "a TLSDESC library still loads and works when initial-exec libraries have taken the reserve",
+	suite.Check("tlsdesc-with-no-reserve",
+		"a TLSDESC library still loads and works when initial-exec libraries have taken the reserve",
 		ImplementationDefined, On(Glibc, dynamicDescriptors), Cites("glibc manual, glibc.rtld.optional_static_tls"),
 		func(g *Guest) {
 			facts := play(g, block(g, "needy", byInitialExec, defaultReserve), alignedBlock(g, "modest", byDescriptor, 256, 16),
@@ -80,14 +83,16 @@ func init() {
 			Expect(facts).To(HaveFacts(Want{"one.free": lessThanAtStart(facts, 300), "both.free": lessThanAtStart(facts, 0)}))
 		})
 
-	suite.Check("dlclose-oldest-first", "static TLS comes back only from the end, so a block that is closed under a newer one is lost for good",
+	suite.Check("dlclose-oldest-first",
+		"static TLS is freed only from the end, so a block that is closed before a newer one is never reused",
 		ImplementationDefined, On(Glibc), Cites(closeWorker),
 		func(g *Guest) {
 			facts := closing(g, "older", "newer")
 			Expect(facts).To(HaveFacts(Want{"one.free": lessThanAtStart(facts, 300+500), "both.free": lessThanAtStart(facts, 300)}))
 		})
 
-	suite.Check("failed-dlopen-returns-reserve", "a dlopen that fails gives back the static TLS that a dependency had taken",
+	suite.Check("failed-dlopen-returns-reserve",
+		"a dlopen that fails gives back the static TLS that a dependency had taken",
 		ImplementationDefined, On(Glibc), Cites("glibc, elf/dl-open.c, _dl_open; elf/dl-close.c, _dl_close_worker"),
 		func(g *Guest) {
 			constructorOf(g, byInitialExec)
@@ -101,8 +106,9 @@ func init() {
 			}))
 		})
 
-	suite.Check("dlmopen-charges-libc", "each new namespace puts another libc in the reserve, until dlmopen is refused for want of it",
-		ImplementationDefined, On(Glibc), Cites("glibc manual, glibc.rtld.nns; glibc, elf/dl-tls.c"),
+	suite.Check("dlmopen-charges-libc",
+		"each new namespace puts another libc in the reserve, and dlmopen fails when that is full",
+		ImplementationDefined, On(Glibc), Cites("glibc manual, glibc.rtld.nns; "+tryAllocate),
 		func(g *Guest) {
 			var steps []Option
 			want := Want{}

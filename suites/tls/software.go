@@ -43,7 +43,8 @@ func expectNginx(g *Guest, want Want, options ...Option) {
 func init() {
 	withNginxDev := On(DebianPackages, Since(target.Bookworm))
 
-	suite.Check("nginx-refuses-module", "nginx cannot load a global-dynamic module with much TLS and one initial-exec access in assembly",
+	suite.Check("nginx-refuses-module",
+		"nginx cannot load a global-dynamic module with much TLS and one initial-exec access in assembly",
 		ImplementationDefined, withNginxDev, Cites(tryAllocate+"; nginx, src/core/nginx.c, ngx_load_module"),
 		func(g *Guest) {
 			expectNginx(g, Want{"status": Equal("exit 1"), "module_said": BeEmpty(), "dlerror": noRoomIn("libmodule.so")}, bytes(large))
@@ -56,15 +57,18 @@ func init() {
 				bytes(large), Define("WITHOUT_ASSEMBLY", 1))
 		})
 
-	suite.Check("nginx-loads-few-variables", "nginx loads and runs that module, assembly and all, once most of its variables are gone",
+	suite.Check("nginx-loads-few-variables",
+		"nginx loads and runs that module, assembly and all, once most of its variables are gone",
 		ImplementationDefined, withNginxDev, Cites(tryAllocate),
 		func(g *Guest) {
 			expectNginx(g, Want{"status": Equal("exit 0"), "module_said": Equal("counter 7, block 0, assembly agrees"), "dlerror": NoError},
 				bytes(small))
 		})
 
-	suite.Check("jemalloc-dlopened", "jemalloc's initial-exec block is too large for the default reserve, and loads once the tunable makes room",
-		ImplementationDefined, On(DebianPackages), Cites("jemalloc, INSTALL.md, --disable-initial-exec-tls; "+tryAllocate),
+	suite.Check("jemalloc-dlopened",
+		"jemalloc's initial-exec block is too large for the default reserve, and loads once the tunable makes room",
+		ImplementationDefined, On(DebianPackages),
+		Cites("jemalloc, INSTALL.md, --disable-initial-exec-tls; "+tryAllocate),
 		func(g *Guest) {
 			jemalloc := g.Software("libjemalloc2").Library("libjemalloc.so.2")
 			size, _ := tlsSegment(jemalloc)
@@ -73,8 +77,10 @@ func init() {
 			Expect(g.As("tuned").Probe("tls/dlopen_only.c", jemalloc, optionalStaticTLS(size))).To(HaveFact("dlerror", NoError))
 		})
 
-	suite.Check("libgomp-dlopened", "libgomp loads, and leaves less of the reserve for the libraries after it by the size of its block",
-		ImplementationDefined, On(DebianPackages), Cites("gcc, libgomp/configure.tgt; glibc, elf/dl-tls.c, OTHER_IE_TLS"),
+	suite.Check("libgomp-dlopened",
+		"libgomp loads, and leaves less of the reserve for the libraries after it by the size of its block",
+		ImplementationDefined, On(DebianPackages),
+		Cites("gcc, libgomp/configure.tgt; glibc, elf/dl-tls.c, OTHER_IE_TLS"),
 		func(g *Guest) {
 			gomp := g.Software("libgomp1").Library("libgomp.so.1")
 			size, align := tlsSegment(gomp)

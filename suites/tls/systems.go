@@ -37,7 +37,8 @@ func init() {
 		}
 	}
 
-	suite.Check("reserve-as-documented", "dlopen takes as much initial-exec TLS as the system's file says, and where that is none it refuses a single byte",
+	suite.Check("reserve-as-documented",
+		"dlopen accepts as much initial-exec TLS as the system's file says, and refuses one byte if that is none",
 		ImplementationDefined, documented, Cites(source),
 		func(g *Guest) {
 			if size := g.System().ReserveBytes; size > 0 {
@@ -47,7 +48,8 @@ func init() {
 			}
 		})
 
-	suite.Check("refusal-as-documented", "dlopen returns from a large initial-exec block with the message that the system's file gives",
+	suite.Check("refusal-as-documented",
+		"dlopen returns from a large initial-exec block with the message that the system's file gives",
 		ImplementationDefined, documented, Cites(source+"; POSIX.1-2017, dlopen, RETURN VALUE"),
 		func(g *Guest) { refuses(g, 1<<16) })
 }

@@ -30,7 +30,8 @@ func init() {
 		}
 	}
 
-	suite.Check("threads-before-dlopen-dynamic", "threads that are older than a dlopen each get their own initialised copy of its dynamic TLS",
+	suite.Check("threads-before-dlopen-dynamic",
+		"threads that are older than a dlopen each get their own initialised copy of its dynamic TLS",
 		Required, withLibraries, Cites(drepper+", 3 Run-Time Handling of TLS"),
 		func(g *Guest) {
 			for _, where := range dynamicStorage(g) {
@@ -38,15 +39,18 @@ func init() {
 			}
 		})
 
-	suite.Check("threads-before-dlopen-static", "dlopen initialises a block in the reserve of every thread that is already running",
+	suite.Check("threads-before-dlopen-static",
+		"dlopen initialises a block in the reserve of every thread that is already running",
 		ImplementationDefined, On(Glibc), Cites("glibc, elf/dl-tls.c, _dl_init_static_tls"),
 		func(g *Guest) { expectCopiesInReserve(g, "made_before") })
 
-	suite.Check("threads-after-dlopen-static", "a new thread gets an initialised copy of a block that dlopen put in the reserve",
+	suite.Check("threads-after-dlopen-static",
+		"a new thread gets an initialised copy of a block that dlopen put in the reserve",
 		ImplementationDefined, On(Glibc), Cites("glibc, elf/dl-tls.c, _dl_allocate_tls_init"),
 		func(g *Guest) { expectCopiesInReserve(g, "made_after") })
 
-	suite.Check("threads-outlive-loader", "a library that a thread loaded works in the main thread and the others after that thread is gone",
+	suite.Check("threads-outlive-loader",
+		"a library that a thread loaded works in the main thread and the others after that thread is gone",
 		ImplementationDefined, withLibraries, Cites(threadStorage+"; POSIX.1-2017, dlopen"),
 		func(g *Guest) {
 			for _, where := range anyStorage(g) {
@@ -69,7 +73,8 @@ func init() {
 			}
 		})
 
-	suite.Check("threads-fork", "a forked child keeps the values of the thread that forked, and its new threads inherit none from those left behind",
+	suite.Check("threads-fork",
+		"a forked child keeps the forking thread's values, and its new threads start with initial values",
 		ImplementationDefined, withLibraries, Cites("POSIX.1-2017, fork; "+threadStorage),
 		func(g *Guest) {
 			for _, where := range anyStorage(g) {
@@ -89,8 +94,9 @@ func init() {
 			}
 		})
 
-	suite.Check("lookup-by-dl-iterate-phdr", "dlpi_tls_data is the calling thread's block, once that thread has used it",
-		Required, Everywhere, Cites("Linux man-pages, dl_iterate_phdr(3)"),
+	suite.Check("lookup-by-dl-iterate-phdr",
+		"dlpi_tls_data is the calling thread's block, once that thread has used it",
+		Required, Everywhere, Cites("dl_iterate_phdr(3), dlpi_tls_data"),
 		func(g *Guest) {
 			Expect(g.Probe(probe, Args("by_dl_iterate_phdr"), variables(g, byClassic))).To(HaveFacts(everyThreadAgrees))
 		})
