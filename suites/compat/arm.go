@@ -17,7 +17,9 @@ func init() {
 		func(g *Guest) {
 			Expect(armState("user_helpers").run(g)).To(HaveFacts(merged(
 				Under([]string{"word_matches", "pair_matches"}, Want{"returns_zero": Yes, "sets_carry": Yes}),
-				Under([]string{"word_differs", "high_differs", "low_differs"}, Want{"returns_zero": No, "sets_carry": No}),
+				Under([]string{"word_differs", "high_differs", "low_differs"}, Want{
+					"returns_zero": No, "sets_carry": No,
+				}),
 				Want{
 					"version": BeNumerically(">=", 5), "word_differs.value": Equal(1), "word_matches.value": Equal(2),
 					"low_differs.value": Equal(0x1_00000002), "pair_matches.value": Equal(0x3_00000004),
@@ -32,7 +34,8 @@ func init() {
 		func(g *Guest) {
 			Expect(armState("private_calls").run(g)).To(HaveFacts(Want{
 				"flush": NoError, "flush_backwards": Equal("EINVAL"), "flush_with_flags": Equal("EINVAL"),
-				"unknown_ordinary": Equal("ENOSYS"), "unknown_private": Equal("ENOSYS"), "beyond_private_raises_sigill": Yes,
+				"unknown_ordinary": Equal("ENOSYS"), "unknown_private": Equal("ENOSYS"),
+				"beyond_private_raises_sigill": Yes,
 			}))
 		})
 }

@@ -27,7 +27,10 @@ func init() {
 		func(g *Guest) {
 			const autoclear = 4
 			expectAlike(g, loopDevice(g, "loop_status"), merged(
-				Under([]string{"old", "wide"}, Want{"errno": NoError, "offset": Equal(4096), "flags": Equal(autoclear), "name": Equal("abilab"), "identifies": Yes}),
+				Under([]string{"old", "wide"}, Want{
+					"errno": NoError, "offset": Equal(4096), "flags": Equal(autoclear), "name": Equal("abilab"),
+					"identifies": Yes,
+				}),
 				Want{"set": NoError, "set_far_offset": NoError, "get_far_offset": Equal("EOVERFLOW")},
 			))
 		})
@@ -60,7 +63,9 @@ func init() {
 	suite.Check("block-size", "BLKBSZGET returns the block size that BLKBSZSET set, not the sector size",
 		ImplementationDefined, withLoop, Cites(blockIoctls+", blkdev_ioctl"),
 		func(g *Guest) {
-			expectAlike(g, loopDevice(g, "block_size"), Want{"set": NoError, "get": NoError, "block_bytes": Equal(2048), "sector_bytes": Equal(sector)})
+			expectAlike(g, loopDevice(g, "block_size"), Want{
+				"set": NoError, "get": NoError, "block_bytes": Equal(2048), "sector_bytes": Equal(sector),
+			})
 		})
 
 	suite.Check("block-partitions",
@@ -68,7 +73,8 @@ func init() {
 		ImplementationDefined, withLoop, Cites(blockIoctls+", compat_blkpg_ioctl"),
 		func(g *Guest) {
 			expectAlike(g, loopDevice(g, "partitions"), Want{
-				"add": NoError, "first_sector": Equal(5 * gib / sector), "sectors": Equal(gib / sector), "delete_from_end_of_mapping": NoError,
+				"add": NoError, "first_sector": Equal(5 * gib / sector), "sectors": Equal(gib / sector),
+				"delete_from_end_of_mapping": NoError,
 			})
 		})
 

@@ -10,7 +10,8 @@ import (
 )
 
 var (
-	// narrow picks every 32-bit program. Those on the armv7 kernel are the control: they show what compat has to imitate.
+	// narrow picks every 32-bit program. Those on the armv7 kernel are the control: they show what compat has to
+	// imitate.
 	narrow = ABI(target.I386, target.X32, target.ARMv7, target.ARMv5)
 	// legacy picks the ABIs that had 32-bit kernels, and so have the old system calls and a 32-bit time_t.
 	legacy = ABI(target.I386, target.ARMv7, target.ARMv5)

@@ -23,7 +23,8 @@ func init() {
 		Required, On(narrow).Needs("CONFIG_UNIX98_PTYS"),
 		Cites("ioctl_tty(2); POSIX.1-2017, tcflush, ERRORS; "+compatMode),
 		func(g *Guest) {
-			expectAlike(g, device("pty"), merged(succeed("set_size", "get_size", "set_packet_mode", "get_packet_mode", "set_speed", "get_speed", "flush"), Want{
+			expectAlike(g, device("pty"), merged(succeed("set_size", "get_size", "set_packet_mode", "get_packet_mode",
+				"set_speed", "get_speed", "flush"), Want{
 				"peer_closes_on_exec": Yes, "size": Equal("80x24"), "packet_mode": Equal(1), "speed": Equal(31250),
 				"flush_unknown_queue": Equal("EINVAL"), "unknown_command": Equal("ENOTTY"),
 			}))
@@ -34,7 +35,9 @@ func init() {
 		Cites("Linux, drivers/tty/tty_io.c, compat_tty_tiocgserial; drivers/tty/tty_port.c, tty_port_init"),
 		func(g *Guest) {
 			// Half a second and thirty, in hundredths.
-			expectAlike(g, device("serial_port"), Want{"get": NoError, "close_delay": Equal(50), "closing_wait": Equal(3000), "port_high": Equal(0)})
+			expectAlike(g, device("serial_port"), Want{
+				"get": NoError, "close_delay": Equal(50), "closing_wait": Equal(3000), "port_high": Equal(0),
+			})
 		})
 
 	suite.Check("pps-fetch-timeout",
@@ -43,7 +46,9 @@ func init() {
 		Cites("RFC 2783, 3.4.3, time_pps_fetch; Linux, Documentation/driver-api/pps.rst"),
 		func(g *Guest) {
 			g.Modules("pps-ldisc")
-			expectAlike(g, device("pps"), Want{"get_abilities": NoError, "can_wait": Yes, "poll": NoError, "wait": Equal("ETIMEDOUT")})
+			expectAlike(g, device("pps"), Want{
+				"get_abilities": NoError, "can_wait": Yes, "poll": NoError, "wait": Equal("ETIMEDOUT"),
+			})
 		})
 
 	suite.Check("perf-event", "the perf ioctls whose numbers hold the size of a pointer work as for a native caller",

@@ -30,7 +30,9 @@ func init() {
 		func(g *Guest) {
 			unknown, refused := dispatch(g, "unknown_command"), Under(servingHandlers, Want{"errno": Equal("ENOTTY")})
 			nativeRoute := Equal("unlocked_ioctl, 1 calls, 0xffff57ff")
-			Expect(unknown.run(g.Native())).To(HaveFacts(merged(refused, Under(servingHandlers, Want{"route": nativeRoute}))))
+			Expect(unknown.run(g.Native())).To(HaveFacts(merged(refused, Under(servingHandlers, Want{
+				"route": nativeRoute,
+			}))))
 			Expect(unknown.run(g)).To(HaveFacts(merged(refused, Want{
 				"own.route": Equal("compat_ioctl, 1 calls, 0xffff57ff"), "pointer.route": nativeRoute,
 			})))
@@ -40,7 +42,8 @@ func init() {
 		Required, On(narrow), Cites("ioctl(2), ERRORS; open(2), O_PATH"),
 		func(g *Guest) {
 			expectAlike(g, dispatch(g, "unusable_descriptors"), Want{
-				"closed": Equal("EBADF"), "negative": Equal("EBADF"), "path_only": Equal("EBADF"), "without_ioctls": Equal("ENOTTY"),
+				"closed": Equal("EBADF"), "negative": Equal("EBADF"), "path_only": Equal("EBADF"),
+				"without_ioctls": Equal("ENOTTY"),
 			})
 		})
 
@@ -49,8 +52,9 @@ func init() {
 		ImplementationDefined, On(narrow), Cites(ioctlPath+", do_vfs_ioctl"),
 		func(g *Guest) {
 			expectAlike(g, dispatch(g, "generic_commands"), Under(allHandlers, Want{
-				"fioclex_sets": Yes, "fionclex_clears": Yes, "fionbio_sets": Yes, "fionbio_clears": Yes, "figetbsz_is_a_page": Yes,
-				"fioasync_off": NoError, "fioasync_on": Equal("ENOTTY"), "driver_calls": Equal(0),
+				"fioclex_sets": Yes, "fionclex_clears": Yes, "fionbio_sets": Yes, "fionbio_clears": Yes,
+				"figetbsz_is_a_page": Yes,
+				"fioasync_off":       NoError, "fioasync_on": Equal("ENOTTY"), "driver_calls": Equal(0),
 			}))
 		})
 
@@ -58,7 +62,9 @@ func init() {
 		"FIONREAD on a device goes to .unlocked_ioctl even for a 32-bit caller, whatever .compat_ioctl is",
 		ImplementationDefined, On(narrow), Cites(ioctlPath+", do_vfs_ioctl"),
 		func(g *Guest) {
-			expectAlike(g, dispatch(g, "readable_bytes"), Under(allHandlers, Want{"errno": NoError, "bytes": Equal(42), "entry": Equal("unlocked_ioctl")}))
+			expectAlike(g, dispatch(g, "readable_bytes"), Under(allHandlers, Want{
+				"errno": NoError, "bytes": Equal(42), "entry": Equal("unlocked_ioctl"),
+			}))
 		})
 
 	suite.Check("scalars-zero-extended", "a scalar argument with bit 31 set reaches the driver zero-extended",
@@ -72,7 +78,9 @@ func init() {
 	suite.Check("high-pointers", "a driver can read and write through a pointer above 2 GiB",
 		Required, On(narrow), Cites(ioctlDesign+", compat_ptr()"),
 		func(g *Guest) {
-			expectAlike(g, dispatch(g, "high_pointers"), Under(servingHandlers, Want{"errno": NoError, "word": Equal(42), "same_address": Yes}))
+			expectAlike(g, dispatch(g, "high_pointers"), Under(servingHandlers, Want{
+				"errno": NoError, "word": Equal(42), "same_address": Yes,
+			}))
 		})
 
 	suite.Check("bad-pointers", "a null, unmapped, half-mapped, read-only or topmost pointer gives EFAULT",
@@ -80,7 +88,9 @@ func init() {
 		func(g *Guest) {
 			fault := Equal("EFAULT")
 			expectAlike(g, dispatch(g, "bad_pointers"),
-				Under([]string{"null", "hole", "straddling", "read_only", "last_word"}, Want{"own": fault, "pointer": fault, "generic": fault}))
+				Under([]string{"null", "hole", "straddling", "read_only", "last_word"}, Want{
+					"own": fault, "pointer": fault, "generic": fault,
+				}))
 		})
 
 	suite.Check("return-values", "a handler's result reaches the caller unchanged, and only -4095 to -1 become errno",
@@ -88,7 +98,8 @@ func init() {
 		func(g *Guest) {
 			expectAlike(g, dispatch(g, "return_values"), Under(servingHandlers, Want{
 				"0": Equal("0, errno 0"), "1": Equal("1, errno 0"), "515": Equal("515, errno 0"),
-				"2147483647": Equal("2147483647, errno 0"), "-2147483648": Equal("-2147483648, errno 0"), "-4096": Equal("-4096, errno 0"),
+				"2147483647": Equal("2147483647, errno 0"), "-2147483648": Equal("-2147483648, errno 0"),
+				"-4096": Equal("-4096, errno 0"),
 				"-4095": Equal("-1, errno 4095"), "-22": Equal("-1, errno 22"), "-1": Equal("-1, errno 1"),
 			}))
 		})
@@ -98,8 +109,9 @@ func init() {
 		Required, On(narrow), Cites("signal(7), Interruption of system calls and library functions by signal handlers"),
 		func(g *Guest) {
 			expectAlike(g, dispatch(g, "restart"), Want{
-				"restarting.errno": NoError, "restarting.signals": Equal(1), "restarting.calls": Equal(2), "restarting.argument": Equal(0x80000001),
-				"interrupting.errno": Equal("EINTR"), "interrupting.signals": Equal(1), "interrupting.calls": Equal(1),
+				"restarting.errno": NoError, "restarting.signals": Equal(1), "restarting.calls": Equal(2),
+				"restarting.argument": Equal(0x80000001),
+				"interrupting.errno":  Equal("EINTR"), "interrupting.signals": Equal(1), "interrupting.calls": Equal(1),
 			})
 		})
 
@@ -127,9 +139,17 @@ func init() {
 		Cites("Linux, arch/x86/include/asm/compat.h, in_32bit_syscall; arch/x86/entry/syscalls/syscall_64.tbl"),
 		func(g *Guest) {
 			expectAlike(g, dispatch(g, "x86_entries"), merged(
-				Under([]string{"amd64"}, Want{"errno": NoError, "entry": Equal("unlocked_ioctl"), "in_compat_syscall": No, "argument": Equal(0x1badcafe_80000001)}),
-				Under([]string{"i386", "x32"}, Want{"errno": NoError, "entry": Equal("compat_ioctl"), "in_compat_syscall": Yes, "argument": Equal(0x80000001)}),
-				Under([]string{"x32_number_alone", "x32_bit_alone"}, Want{"errno": Equal("ENOSYS"), "entry": Equal("none")}),
+				Under([]string{"amd64"}, Want{
+					"errno": NoError, "entry": Equal("unlocked_ioctl"), "in_compat_syscall": No,
+					"argument": Equal(0x1badcafe_80000001),
+				}),
+				Under([]string{"i386", "x32"}, Want{
+					"errno": NoError, "entry": Equal("compat_ioctl"), "in_compat_syscall": Yes,
+					"argument": Equal(0x80000001),
+				}),
+				Under([]string{"x32_number_alone", "x32_bit_alone"}, Want{
+					"errno": Equal("ENOSYS"), "entry": Equal("none"),
+				}),
 			))
 		})
 }

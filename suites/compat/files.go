@@ -19,7 +19,9 @@ func init() {
 		"FIONREAD counts the unread bytes of a file, and of a pipe, which has no .compat_ioctl",
 		ImplementationDefined, withMemoryFiles(narrow), Cites("pipe(7), FIONREAD; "+ioctlPath+", do_vfs_ioctl"),
 		func(g *Guest) {
-			expectAlike(g, file("unread_bytes"), Want{"file.errno": NoError, "file.bytes": Equal(70), "pipe.errno": NoError, "pipe.bytes": Equal(5)})
+			expectAlike(g, file("unread_bytes"), Want{
+				"file.errno": NoError, "file.bytes": Equal(70), "pipe.errno": NoError, "pipe.bytes": Equal(5),
+			})
 		})
 
 	suite.Check("file-space-used", "FIOQSIZE gives the space that a file takes as 64 bits",
@@ -31,11 +33,14 @@ func init() {
 		ImplementationDefined, withMemoryFiles(narrow),
 		Cites(ioctlPath+", ioctl_preallocate and compat_ioctl_preallocate"),
 		func(g *Guest) {
-			expectAlike(g, file("preallocation"), merged(succeed("resvsp.errno", "resvsp64.errno", "unresvsp.errno", "unresvsp64.errno"), Want{
-				"resvsp.chunks": Equal(3), "resvsp64.chunks": Equal(4), "unresvsp.chunks": Equal(3), "unresvsp64.chunks": Equal(1),
-				// tmpfs cannot zero a range.
-				"zero_range.errno": Equal("EOPNOTSUPP"), "bad_whence.errno": Equal("EINVAL"), "bad_whence.chunks": Equal(1),
-			}))
+			expectAlike(g, file("preallocation"),
+				merged(succeed("resvsp.errno", "resvsp64.errno", "unresvsp.errno", "unresvsp64.errno"), Want{
+					"resvsp.chunks": Equal(3), "resvsp64.chunks": Equal(4), "unresvsp.chunks": Equal(3),
+					"unresvsp64.chunks": Equal(1),
+					// tmpfs cannot zero a range.
+					"zero_range.errno": Equal("EOPNOTSUPP"), "bad_whence.errno": Equal("EINVAL"),
+					"bad_whence.chunks": Equal(1),
+				}))
 		})
 
 	suite.Check("file-cloning", "FICLONE takes its source as a scalar, and FICLONERANGE in a struct",
@@ -43,7 +48,8 @@ func init() {
 		Cites("FICLONE(2const), ERRORS; "+ioctlPath+", ioctl_file_clone; fs/remap_range.c, vfs_clone_file_range"),
 		func(g *Guest) {
 			expectAlike(g, file("cloning"), Want{
-				"same_filesystem": Equal("EOPNOTSUPP"), "other_filesystem": Equal("EXDEV"), "closed_source": Equal("EBADF"),
+				"same_filesystem": Equal("EOPNOTSUPP"), "other_filesystem": Equal("EXDEV"),
+				"closed_source":               Equal("EBADF"),
 				"range_from_other_filesystem": Equal("EXDEV"),
 			})
 		})

@@ -80,7 +80,9 @@ func init() {
 		func(g *Guest) {
 			for _, argument := range []shape{plainLong, plainU32} {
 				expectDelivery(g.Native(), "no_handler", argument, "unlocked_ioctl")
-				Expect(call(g, "no_handler", argument)).To(HaveFacts(Want{"errno": Equal("ENOTTY"), "driver.entry": Equal("none")}))
+				Expect(call(g, "no_handler", argument)).To(HaveFacts(Want{
+					"errno": Equal("ENOTTY"), "driver.entry": Equal("none"),
+				}))
 			}
 		})
 
@@ -100,7 +102,8 @@ func init() {
 				expectDelivery(g.Native(), "pointer_only", argument, "unlocked_ioctl")
 				facts := call(g, "pointer_only", argument)
 				Expect(facts).To(HaveFacts(Want{
-					"errno": Equal("ENOTTY"), "driver.entry": Equal("unlocked_ioctl"), "driver.command": Equal(facts.Text("command")),
+					"errno": Equal("ENOTTY"), "driver.entry": Equal("unlocked_ioctl"),
+					"driver.command": Equal(facts.Text("command")),
 				}))
 			}
 		})
@@ -110,7 +113,9 @@ func init() {
 		Required, On(Compat), Cites(ioctlDesign+", Structure layout"),
 		func(g *Guest) {
 			if g.ABI() == target.I386 {
-				Expect(call(g, "pointer_only", withU64)).To(HaveFacts(Want{"command": Equal("0x400c4804"), "errno": Equal("ENOTTY")}))
+				Expect(call(g, "pointer_only", withU64)).To(HaveFacts(Want{
+					"command": Equal("0x400c4804"), "errno": Equal("ENOTTY"),
+				}))
 			} else {
 				expectDelivery(g, "pointer_only", withU64, "unlocked_ioctl")
 			}
@@ -128,7 +133,9 @@ func init() {
 			Expect(call(g, "size_masking", withLong)).To(HaveFacts(Want{
 				"errno": NoError, "driver.tag": Equal(7), "driver.value": Equal(0x55555555_55555555),
 			}))
-			Expect(call(g, "size_masking", withPointer)).To(HaveFacts(Want{"errno": Equal("EFAULT"), "driver.text": Equal("")}))
+			Expect(call(g, "size_masking", withPointer)).To(HaveFacts(Want{
+				"errno": Equal("EFAULT"), "driver.text": Equal(""),
+			}))
 			expectDelivery(g, "size_masking", withPacking, "compat_ioctl")
 		})
 

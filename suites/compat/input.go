@@ -19,7 +19,9 @@ func init() {
 		ImplementationDefined, withInput,
 		Cites("Linux, include/uapi/linux/uinput.h; drivers/input/misc/uinput.c, uinput_compat_ioctl"),
 		func(g *Guest) {
-			expectAlike(g, inputDevice(g, "physical_path"), Want{"set": NoError, "path": Equal("nowhere/0"), "length": Equal(len("nowhere/0") + 1)})
+			expectAlike(g, inputDevice(g, "physical_path"), Want{
+				"set": NoError, "path": Equal("nowhere/0"), "length": Equal(len("nowhere/0") + 1),
+			})
 		})
 
 	suite.Check("evdev-events",
@@ -42,7 +44,8 @@ func init() {
 			}
 			for _, caller := range callers {
 				Expect(bitmaps.run(caller)).To(HaveFacts(Want{
-					"keys.bytes": Equal(96), "keys.bits": Equal("0x101 0x122"), "axes.bytes": Equal(caller.LongBytes()), "axes.bits": Equal("0x7"),
+					"keys.bytes": Equal(96), "keys.bits": Equal("0x101 0x122"), "axes.bytes": Equal(caller.LongBytes()),
+					"axes.bits": Equal("0x7"),
 				}))
 			}
 		})
@@ -54,7 +57,8 @@ func init() {
 			"drivers/input/input-compat.c, input_ff_effect_from_user"),
 		func(g *Guest) {
 			expectAlike(g, inputDevice(g, "force_feedback"), Want{
-				"errno": NoError, "id": Equal(0), "length": Equal(300), "strong": Equal(0x8001), "weak": Equal(2), "replaced_type": Equal(0),
+				"errno": NoError, "id": Equal(0), "length": Equal(300), "strong": Equal(0x8001), "weak": Equal(2),
+				"replaced_type": Equal(0),
 			})
 		})
 }

@@ -32,7 +32,8 @@ func init() {
 		func(g *Guest) {
 			expectAlike(g, layout(g, "nested_pointers"), Want{
 				"sound.errno": NoError, "sound.text": Equal("two levels"),
-				"bad_leaf.errno": Equal("EFAULT"), "bad_branch.errno": Equal("EFAULT"), "negative_length.errno": Equal("EINVAL"),
+				"bad_leaf.errno": Equal("EFAULT"), "bad_branch.errno": Equal("EFAULT"),
+				"negative_length.errno": Equal("EINVAL"),
 			})
 		})
 
@@ -44,7 +45,9 @@ func init() {
 		"compat_uptr_t in a union puts both members, and the field after them, where the caller has them",
 		Required, On(narrow), Cites(compatTypes),
 		func(g *Guest) {
-			expectAlike(g, layout(g, "unions"), merged(decoded("number", -2, 8), decoded("text", 0, 9), Want{"text.text": Equal("hello")}))
+			expectAlike(g, layout(g, "unions"), merged(decoded("number", -2, 8), decoded("text", 0, 9), Want{
+				"text.text": Equal("hello"),
+			}))
 		})
 
 	suite.Check("bit-fields", "bit fields of longs have another layout at the same size, which compat_ulong_t matches",
@@ -53,9 +56,12 @@ func init() {
 		func(g *Guest) {
 			const first, second, third = 0x12345, 0x6789a, -3
 			bits, translated := layout(g, "bit_fields"), decoded("translated", first, second, third)
-			Expect(bits.run(g.Native())).To(HaveFacts(merged(translated, decoded("untranslated", first, second, third))))
-			// The caller starts the second field at bit 32. The native handler looks at bit 20, and for the third at bit 40.
-			Expect(bits.run(g)).To(HaveFacts(merged(translated, decoded("untranslated", first, second<<12&0xfffff, second>>8&0x1f-0x20))))
+			Expect(bits.run(g.Native())).To(HaveFacts(merged(translated,
+				decoded("untranslated", first, second, third))))
+			// The caller starts the second field at bit 32. The native handler looks at bit 20, and for the third at
+			// bit 40.
+			Expect(bits.run(g)).To(HaveFacts(merged(translated,
+				decoded("untranslated", first, second<<12&0xfffff, second>>8&0x1f-0x20))))
 		})
 
 	suite.Check("padding-leak",
@@ -75,7 +81,8 @@ func init() {
 	suite.Check("time32", "get_old_timespec32 sign-extends tv_sec, from 1901 to 2038",
 		ImplementationDefined, On(legacy), Cites("Linux, kernel/time/time.c, get_old_timespec32"),
 		func(g *Guest) {
-			expectAlike(g, layout(g, "time32"), merged(decoded("earliest", -1<<31, 1), decoded("latest", 1<<31-1, 999999999)))
+			expectAlike(g, layout(g, "time32"),
+				merged(decoded("earliest", -1<<31, 1), decoded("latest", 1<<31-1, 999999999)))
 		})
 
 	suite.Check("time64",
@@ -98,6 +105,8 @@ func init() {
 			if g.Is(Glibc) && g.Is(legacy) && (g.ABI() == target.I386 || !g.Is(Since(target.Trixie))) {
 				size = 8
 			}
-			Expect(layout(g, "libc_time").run(g)).To(HaveFacts(merged(decoded("time", -5, 6), Want{"size_in_number": Equal(size)})))
+			Expect(layout(g, "libc_time").run(g)).To(HaveFacts(merged(decoded("time", -5, 6), Want{
+				"size_in_number": Equal(size),
+			})))
 		})
 }

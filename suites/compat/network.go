@@ -32,7 +32,9 @@ func init() {
 		ImplementationDefined, withNetwork,
 		Cites("Linux, include/uapi/linux/ethtool.h, ETHTOOL_GLINK; net/socket.c, compat_sock_ioctl_trans"),
 		func(g *Guest) {
-			expectAlike(g, network("ethtool"), Want{"errno": NoError, "link": Equal(1), "bad_inner_pointer": Equal("EFAULT")})
+			expectAlike(g, network("ethtool"), Want{
+				"errno": NoError, "link": Equal(1), "bad_inner_pointer": Equal("EFAULT"),
+			})
 		})
 
 	suite.Check("socket-routes",
@@ -42,7 +44,8 @@ func init() {
 		func(g *Guest) {
 			// rt_metric counts from 1.
 			expectAlike(g, network("routes"), Want{
-				"add": NoError, "route": Equal("c0000200/ffffff00 on lo"), "metric": Equal(7), "window": Equal(5000), "round_trip": Equal(9), "delete": NoError,
+				"add": NoError, "route": Equal("c0000200/ffffff00 on lo"), "metric": Equal(7), "window": Equal(5000),
+				"round_trip": Equal(9), "delete": NoError,
 			})
 		})
 
@@ -88,7 +91,9 @@ func init() {
 		Cites("Linux, include/uapi/linux/if_tun.h, TUNGETFILTER and TUNDETACHFILTER"),
 		func(g *Guest) {
 			g.Modules("tun")
-			expectAlike(g, network("tap_without_filter"), merged(succeed("create", "get", "detach"), Want{"is_empty": Yes}))
+			expectAlike(g, network("tap_without_filter"), merged(succeed("create", "get", "detach"), Want{
+				"is_empty": Yes,
+			}))
 		})
 
 	suite.Check("ppp-unit",
@@ -101,7 +106,10 @@ func init() {
 			expectAlike(g, network("ppp"), merged(
 				succeed("create", "get_unit", "idle32", "idle64"),
 				Under([]string{"pass", "active"}, Want{"valid": NoError, "invalid": Equal("EINVAL")}),
-				Want{"unit": Equal(5), "empty_option": Equal("EINVAL"), "unmapped_option": Equal("EFAULT"), "idle_times_agree": Yes},
+				Want{
+					"unit": Equal(5), "empty_option": Equal("EINVAL"), "unmapped_option": Equal("EFAULT"),
+					"idle_times_agree": Yes,
+				},
 			))
 		})
 }

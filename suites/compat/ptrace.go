@@ -13,7 +13,8 @@ const (
 	injectedResult  = 77
 )
 
-// tracees is how each ABI looks to a tracer. An x32 program runs in 64-bit mode, and only its call numbers give it away.
+// tracees is how each ABI looks to a tracer. An x32 program runs in 64-bit mode, and only its call numbers give it
+// away.
 var tracees = map[target.ABI]struct {
 	auditArch                  string
 	closeNumber, registerBytes int
@@ -41,8 +42,9 @@ func init() {
 			const badDescriptor = -9
 			tracee := tracees[g.ABI()]
 			expectOfTracers(g, "call_info", Want{
-				"audit_arch": Equal(tracee.auditArch), "number": Equal(tracee.closeNumber), "arguments": Equal(markedArguments),
-				"is_error": Yes, "result": Equal(badDescriptor),
+				"audit_arch": Equal(tracee.auditArch), "number": Equal(tracee.closeNumber),
+				"arguments": Equal(markedArguments),
+				"is_error":  Yes, "result": Equal(badDescriptor),
 			})
 		})
 
@@ -51,7 +53,8 @@ func init() {
 		Cites("ptrace(2), PTRACE_GETREGSET; Linux, include/linux/regset.h, task_user_regset_view"),
 		func(g *Guest) {
 			expectOfTracers(g, "register_set", Want{
-				"bytes": Equal(tracees[g.ABI()].registerBytes), "arguments": Equal(markedArguments), "set": NoError, "tracee_saw": Equal(injectedResult),
+				"bytes": Equal(tracees[g.ABI()].registerBytes), "arguments": Equal(markedArguments), "set": NoError,
+				"tracee_saw": Equal(injectedResult),
 			})
 		})
 
@@ -59,8 +62,9 @@ func init() {
 		Required, On(legacy), Cites("ptrace(2), PTRACE_PEEKUSER, PTRACE_POKEDATA and PTRACE_GETREGS"),
 		func(g *Guest) {
 			Expect(g.Probe(tracerProbe, g.Program(tracerProbe), Args("words"))).To(HaveFacts(Want{
-				"arguments": Equal(markedArguments), "last_argument_in_getregs": Equal(6), "misaligned_peek": Equal("EIO"),
-				"poked_word": Equal(0x80000002), "set": NoError, "tracee_saw": Equal(injectedResult),
+				"arguments": Equal(markedArguments), "last_argument_in_getregs": Equal(6),
+				"misaligned_peek": Equal("EIO"),
+				"poked_word":      Equal(0x80000002), "set": NoError, "tracee_saw": Equal(injectedResult),
 			}))
 		})
 }

@@ -38,7 +38,8 @@ func init() {
 			exited := Equal("code 1, uid 70000, status 42")
 			expectAlike(g, systemCall("signal_info"), Want{
 				"queued": Equal("code -1, uid 70000, value -2"), "queued.names_sender": Yes,
-				"fault.code": Equal(accessError), "fault.names_address": Yes, "child": exited, "child.names_sender": Yes, "waitid": exited,
+				"fault.code": Equal(accessError), "fault.names_address": Yes, "child": exited,
+				"child.names_sender": Yes, "waitid": exited,
 			})
 		})
 
@@ -46,7 +47,9 @@ func init() {
 		"a handler runs on an alternate stack above 2 GiB, and sigaltstack reads that stack back",
 		Required, On(narrow), Cites("POSIX.1-2017, sigaltstack"),
 		func(g *Guest) {
-			expectAlike(g, systemCall("alternate_stack"), Want{"set": NoError, "handler_ran_on_it": Yes, "handler_was_told": Yes, "reads_back": Yes})
+			expectAlike(g, systemCall("alternate_stack"), Want{
+				"set": NoError, "handler_ran_on_it": Yes, "handler_was_told": Yes, "reads_back": Yes,
+			})
 		})
 
 	suite.Check("signal-frame-rt",
@@ -69,7 +72,8 @@ func init() {
 		func(g *Guest) {
 			fpscr := Equal("0xa3c00015")
 			Expect(armState("vfp_across_signal").run(g)).To(HaveFacts(Want{
-				"frame.magic": Equal("0x56465001"), "frame.bytes": Equal(288), "frame.wrong_registers": Equal(0), "frame.fpscr": fpscr,
+				"frame.magic": Equal("0x56465001"), "frame.bytes": Equal(288), "frame.wrong_registers": Equal(0),
+				"frame.fpscr":           fpscr,
 				"after.edited_register": Equal(77), "after.changed_registers": Equal(1), "after.fpscr": fpscr,
 			}))
 		})

@@ -17,7 +17,9 @@ func init() {
 		ImplementationDefined, withTimers,
 		Cites("Linux, sound/core/timer.c, snd_timer_user_ginfo and snd_timer_user_gstatus"),
 		func(g *Guest) {
-			expectAlike(g, soundTimer(g, "description"), merged(succeed("info", "status"), Want{"same_resolution": Yes}))
+			expectAlike(g, soundTimer(g, "description"), merged(succeed("info", "status"), Want{
+				"same_resolution": Yes,
+			}))
 		})
 
 	suite.Check("sound-timer-status",
@@ -25,6 +27,8 @@ func init() {
 		ImplementationDefined, withTimers,
 		Cites("Linux, sound/core/timer.c, snd_timer_user_status32 and snd_timer_user_status64"),
 		func(g *Guest) {
-			expectAlike(g, soundTimer(g, "selected"), merged(succeed("select", "info", "status"), Want{"same_resolution": Yes}))
+			expectAlike(g, soundTimer(g, "selected"), merged(succeed("select", "info", "status"), Want{
+				"same_resolution": Yes,
+			}))
 		})
 }

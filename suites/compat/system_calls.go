@@ -17,7 +17,8 @@ func init() {
 		func(g *Guest) {
 			const overflow = 65534
 			Expect(legacyCall("read_ids16").run(g)).To(HaveFacts(Want{
-				"uid": Equal(overflow), "euid": Equal(40002), "gid": Equal(40001), "egid": Equal(overflow), "uid32": Equal(70000),
+				"uid": Equal(overflow), "euid": Equal(40002), "gid": Equal(40001), "egid": Equal(overflow),
+				"uid32":  Equal(70000),
 				"resuid": Equal("65534 40002 3"), "groups": Equal("40000 65534"),
 			}))
 		})
@@ -27,7 +28,8 @@ func init() {
 		Cites("chown(2) and setresuid(2), on -1; Linux, include/linux/highuid.h, low2highuid"),
 		func(g *Guest) {
 			Expect(legacyCall("write_ids16").run(g)).To(HaveFacts(Want{
-				"fchown": NoError, "owner": Equal("70000:40000"), "setresuid": NoError, "resuid": Equal("70000 0 40000"),
+				"fchown": NoError, "owner": Equal("70000:40000"), "setresuid": NoError,
+				"resuid": Equal("70000 0 40000"),
 			}))
 		})
 
@@ -60,8 +62,9 @@ func init() {
 			const tmpfsMagic = 0x01021994
 			expectAlike(g, systemCall("wide_offsets"), Want{
 				"size_after_ftruncate": Equal(0x3_80000000), "size_after_truncate": Equal(0x4_80000001),
-				"written": Equal(4), "data_at": Equal(0x2_80010000), "read": Equal("mark"), "mapped": Equal("mark"), "after_punching": Equal("0 0 rk"),
-				"fstatfs": NoError, "filesystem_type": Equal(tmpfsMagic),
+				"written": Equal(4), "data_at": Equal(0x2_80010000), "read": Equal("mark"), "mapped": Equal("mark"),
+				"after_punching": Equal("0 0 rk"),
+				"fstatfs":        NoError, "filesystem_type": Equal(tmpfsMagic),
 			})
 		})
 }

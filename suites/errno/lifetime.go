@@ -48,7 +48,8 @@ func init() {
 		func(g *Guest) {
 			Expect(g.Probe("errno/thread_exit.c", Args("return"))).To(HaveFacts(Want{
 				"cancelled": No, "joiner_sees": Equal("ERANGE"),
-				"destructor.finds": notJoiners, "destructor.same_address": Yes, "destructor.after_failing": Equal("EBADF"),
+				"destructor.finds": notJoiners, "destructor.same_address": Yes,
+				"destructor.after_failing": Equal("EBADF"),
 			}))
 		})
 
@@ -59,7 +60,8 @@ func init() {
 			Expect(g.Probe("errno/thread_exit.c", Args("cancel"))).To(HaveFacts(Want{
 				"cancelled": Yes, "joiner_sees": Equal("ERANGE"),
 				"cleanup.finds": notJoiners, "cleanup.same_address": Yes, "cleanup.after_failing": Equal("EBADF"),
-				"destructor.finds": notJoiners, "destructor.same_address": Yes, "destructor.after_failing": Equal("EBADF"),
+				"destructor.finds": notJoiners, "destructor.same_address": Yes,
+				"destructor.after_failing": Equal("EBADF"),
 			}))
 		})
 }

@@ -9,28 +9,32 @@ import (
 )
 
 // muslErrnoOffsets is the offset of errno_val in struct pthread. It follows an int and six pointers, or four on ARM.
-var muslErrnoOffsets = map[target.ABI]int{target.AMD64: 52, target.I386: 28, target.ARM64: 36, target.ARMv7: 20, target.ARMv5: 20}
+var muslErrnoOffsets = map[target.ABI]int{target.AMD64: 52, target.I386: 28, target.ARM64: 36, target.ARMv7: 20,
+	target.ARMv5: 20}
 
 func init() {
 	suite.Check("dlopen-shares",
 		"a dlopened library uses the program's errno, in threads created before and after the dlopen",
 		Required, Wherever(target.POSIX|target.Dlopen), Cites("C11 7.5; errno(3), DESCRIPTION"),
 		func(g *Guest) {
-			expectAfterLibraryFails(g.Probe("errno/loader.c", Args("dlopen"), g.Library("errno/library.c")), Yes, "EBADF")
+			expectAfterLibraryFails(g.Probe("errno/loader.c", Args("dlopen"), g.Library("errno/library.c")), Yes,
+				"EBADF")
 		})
 
 	suite.Check("dlmopen-has-its-own",
 		"a library in a new namespace has a second libc, and so each thread a second errno",
 		ImplementationDefined, On(Glibc), Cites("dlopen(3), dlmopen() and namespaces"),
 		func(g *Guest) {
-			expectAfterLibraryFails(g.Probe("errno/loader.c", Args("dlmopen"), g.Library("errno/library.c")), No, "EDOM")
+			expectAfterLibraryFails(g.Probe("errno/loader.c", Args("dlmopen"), g.Library("errno/library.c")), No,
+				"EDOM")
 		})
 
 	suite.Check("static-dlopen-has-its-own",
 		"a library that a static program dlopens brings a second libc, and a second errno",
 		ImplementationDefined, On(Glibc), Cites("glibc, elf/rtld_static_init.c and csu/errno.c"),
 		func(g *Guest) {
-			facts := g.Probe("errno/loader.c", Static, Env("LD_LIBRARY_PATH", g.LibraryDir()), Args("dlopen"), g.Library("errno/library.c"))
+			facts := g.Probe("errno/loader.c", Static, Env("LD_LIBRARY_PATH", g.LibraryDir()), Args("dlopen"),
+				g.Library("errno/library.c"))
 			expectAfterLibraryFails(facts, No, "EDOM")
 		})
 
@@ -90,7 +94,8 @@ func expectInThreeThreads(facts Facts, sameAddress types.GomegaMatcher, libraryS
 	Expect(facts).To(HaveFact("threads_differ", Yes))
 	for _, thread := range []string{"main", "older", "younger"} {
 		Expect(facts).To(HaveFacts(Want{
-			thread + ".library_sees": Equal(librarySees), thread + ".program_sees": Equal(programSees), thread + ".same_address": sameAddress,
+			thread + ".library_sees": Equal(librarySees), thread + ".program_sees": Equal(programSees),
+			thread + ".same_address": sameAddress,
 		}))
 	}
 }

@@ -16,7 +16,8 @@ func init() {
 		Cites("POSIX.1-2017, strtol, strtod, strerror and readdir; getpriority(2), RETURN VALUE"),
 		func(g *Guest) {
 			facts := g.Probe("errno/successes.c")
-			for _, call := range []string{"strtol", "strtod", "strerror", "readdir_at_end", "getpriority_of_minus_one", "dup", "read", "syscall"} {
+			for _, call := range []string{"strtol", "strtod", "strerror", "readdir_at_end", "getpriority_of_minus_one",
+				"dup", "read", "syscall"} {
 				Expect(facts).To(HaveFact(call, Equal("EDOM")))
 			}
 		})

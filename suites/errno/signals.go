@@ -25,7 +25,9 @@ func init() {
 		func(g *Guest) {
 			facts := g.Probe("errno/interrupted_call.c")
 			for _, call := range []string{"sigsuspend", "ppoll", "pselect"} {
-				Expect(facts).To(HaveFacts(Want{call + ".left_by_handler": Equal("EBADF"), call + ".error": Equal("EINTR")}))
+				Expect(facts).To(HaveFacts(Want{
+					call + ".left_by_handler": Equal("EBADF"), call + ".error": Equal("EINTR"),
+				}))
 			}
 		})
 
@@ -34,7 +36,8 @@ func init() {
 		Required, Everywhere, Cites("nptl(7), NPTL and process credential changes; POSIX.1-2017, 2.3, Error Numbers"),
 		func(g *Guest) {
 			Expect(g.Probe("errno/setgid_broadcast.c")).To(HaveFacts(Want{
-				"as_root": NoError, "as_user": Equal("EPERM"), "bystanders_gid": Equal(7), "bystander_sees": Equal("EDOM"),
+				"as_root": NoError, "as_user": Equal("EPERM"), "bystanders_gid": Equal(7),
+				"bystander_sees": Equal("EDOM"),
 			}))
 		})
 }

@@ -21,7 +21,9 @@ func init() {
 	suite.Check("iso-c-stores-for-caller", "ISO C's functions that fail set the calling thread's errno, and no other's",
 		Required, anyOtherSystem, Cites("C11 7.5; POSIX.1-2017, fopen and rename"),
 		func(g *Guest) {
-			Expect(g.Probe("errno/iso_c.c")).To(HaveFacts(Want{"fopen": Equal("ENOENT"), "rename": Equal("ENOENT"), "creator_sees": Equal("EDOM")}))
+			Expect(g.Probe("errno/iso_c.c")).To(HaveFacts(Want{
+				"fopen": Equal("ENOENT"), "rename": Equal("ENOENT"), "creator_sees": Equal("EDOM"),
+			}))
 		})
 
 	suite.Check("not-inherited-by-thread", "a new thread does not start with its creator's errno",
@@ -36,8 +38,9 @@ func init() {
 		func(g *Guest) {
 			Expect(g.Probe("errno/armv5_thread_pointer.c")).To(HaveFacts(Want{
 				"main.variable_from_word": Equal(8), "other.variable_from_word": Equal(8), "threads_differ": Yes,
-				"turns": Equal(100), "main.turns_with_another_value": Equal(0), "other.turns_with_another_value": Equal(0),
-				"reading_cp15": Equal("SIGILL"),
+				"turns": Equal(100), "main.turns_with_another_value": Equal(0),
+				"other.turns_with_another_value": Equal(0),
+				"reading_cp15":                   Equal("SIGILL"),
 			}))
 		})
 }
@@ -63,7 +66,8 @@ func init() {
 			const fileNotFound = 2
 			Expect(g.Probe("errno/windows/last_error.c", byCreateThread)).To(HaveFacts(Want{
 				"errno_after_win32_failure": Equal("EDOM"), "last_error_after_win32_failure": Equal(fileNotFound),
-				"errno_after_strtoul": Equal("ERANGE"), "strtoul_keeps_last_error": Yes, "first_access_keeps_last_error": Yes,
+				"errno_after_strtoul": Equal("ERANGE"), "strtoul_keeps_last_error": Yes,
+				"first_access_keeps_last_error": Yes,
 			}))
 		})
 

@@ -52,7 +52,8 @@ func init() {
 		func(g *Guest) {
 			Expect(g.Probe("errno/swapcontext.c")).To(HaveFacts(Want{
 				"started.finds": Equal("EDOM"), "started.has_callers_address": Yes, "first_thread_sees": Equal("EBADF"),
-				"resumed.finds": Equal("ERANGE"), "resumed.has_callers_address": Yes, "second_thread_sees": Equal("EBADF"),
+				"resumed.finds": Equal("ERANGE"), "resumed.has_callers_address": Yes,
+				"second_thread_sees":       Equal("EBADF"),
 				"first_thread_sees_at_end": Equal("EILSEQ"),
 			}))
 		})
@@ -83,7 +84,9 @@ func init() {
 
 func expectDistinctAndStable(g *Guest, options ...Option) {
 	facts := g.Probe("errno/addresses.c", options...)
-	Expect(facts).To(HaveFacts(Want{"distinct_addresses": Equal(facts.Int("threads")), "addresses_that_moved": Equal(0)}))
+	Expect(facts).To(HaveFacts(Want{
+		"distinct_addresses": Equal(facts.Int("threads")), "addresses_that_moved": Equal(0),
+	}))
 }
 
 func expectIsolated(g *Guest, options ...Option) {
