@@ -16,6 +16,8 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
+
+	"github.com/abilab-dev/abilab/harness/hostpath"
 )
 
 // Kind names a group of entries.
@@ -50,13 +52,13 @@ type Cache struct {
 // DefaultDir is ABILAB_CACHE, else abilab under the user's cache folder.
 func DefaultDir() (string, error) {
 	if dir := os.Getenv("ABILAB_CACHE"); dir != "" {
-		return filepath.Abs(dir)
+		return hostpath.Abs(dir)
 	}
 	dir, err := os.UserCacheDir()
 	if err != nil {
 		return "", fmt.Errorf("no folder for the cache, set ABILAB_CACHE: %w", err)
 	}
-	return filepath.Join(dir, "abilab"), nil
+	return hostpath.Abs(dir + "/abilab")
 }
 
 // Open opens the cache in the absolute folder root, and creates it if need be.

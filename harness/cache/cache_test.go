@@ -114,7 +114,7 @@ func TestAbandonedScratchIsSwept(t *testing.T) {
 	g.Expect(err).NotTo(HaveOccurred())
 	inUse, err := live.TempDir()
 	g.Expect(err).NotTo(HaveOccurred())
-	abandoned := filepath.Join(root, "in-progress", "killed")
+	abandoned := filepath.Join(root, "in-progress", "abilab-process-killed")
 	g.Expect(os.Mkdir(abandoned, 0o755)).To(Succeed())
 	get(t, root)
 	g.Expect(abandoned).NotTo(BeADirectory())
@@ -145,4 +145,28 @@ func TestPruneWaitsForRunsAndTakesOnlyItsOwn(t *testing.T) {
 	g.Expect(freed).To(ContainElement(And(HaveField("Kind", cache.Builds), HaveField("Entries", 1))))
 	g.Expect(file).NotTo(BeAnExistingFile())
 	g.Expect(strangers).To(BeARegularFile())
+}
+
+func TestAUsersFilesInTheCachesFolderAreLeftAlone(t *testing.T) {
+	g, root := NewWithT(t), t.TempDir()
+	const hash = "d41d8cd98f00b204e9800998ecf8427e"
+	theirs := []string{
+		"in-progress/notes", "in-progress/2024/notes", "entry-locks/notes",
+		"downloads/" + hash, "builds/" + hash + "/notes", "workspaces/" + hash + "/notes",
+	}
+	for i, name := range theirs {
+		theirs[i] = filepath.Join(root, name)
+		g.Expect(os.MkdirAll(filepath.Dir(theirs[i]), 0o755)).To(Succeed())
+		g.Expect(os.WriteFile(theirs[i], nil, 0o644)).To(Succeed())
+	}
+
+	c, err := cache.Open(t.Context(), root)
+	g.Expect(err).NotTo(HaveOccurred())
+	ours, err := c.Workspace(t.Context(), cache.Key("ours"), func() {})
+	g.Expect(errors.Join(err, c.Close())).To(Succeed())
+
+	_, err = cache.Prune(t.Context(), root, time.Now().Add(time.Hour), func() {})
+	g.Expect(err).NotTo(HaveOccurred())
+	g.Expect(theirs).To(HaveEach(BeARegularFile()))
+	g.Expect(ours).NotTo(BeADirectory())
 }

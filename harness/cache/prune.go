@@ -26,7 +26,7 @@ func Measure(root string) ([]Usage, error) {
 // Prune removes the entries that were last used before cutoff, and returns what
 // it freed. If the cache is open anywhere it calls waiting, and waits.
 func Prune(ctx context.Context, root string, cutoff time.Time, waiting func()) ([]Usage, error) {
-	if _, err := os.Stat(filepath.Join(root, scratchFolder)); errors.Is(err, fs.ErrNotExist) {
+	if _, err := os.Stat(inUseLock(root).Path()); errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
 	lock := inUseLock(root)
@@ -37,7 +37,7 @@ func Prune(ctx context.Context, root string, cutoff time.Time, waiting func()) (
 			return nil, err
 		}
 	}
-	if err := os.RemoveAll(filepath.Join(root, locksFolder)); err != nil {
+	if err := errors.Join(removeLocks(root), os.MkdirAll(filepath.Join(root, scratchFolder), 0o755)); err != nil {
 		return nil, err
 	}
 	scratch, owner, err := claimScratch(ctx, root)
@@ -49,6 +49,7 @@ func Prune(ctx context.Context, root string, cutoff time.Time, waiting func()) (
 		if !used.Before(cutoff) {
 			return false, nil
 		}
+		defer os.Remove(entry + workspaceMark)
 		return true, os.Rename(entry, filepath.Join(scratch, Key(entry)))
 	})
 	return freed, errors.Join(err, os.RemoveAll(scratch))
@@ -60,7 +61,27 @@ func Has(root string, kind Kind, key string) bool {
 	return err == nil
 }
 
-var entryName = regexp.MustCompile(`^[0-9a-f]{32}$`)
+var (
+	entryName = regexp.MustCompile(`^[0-9a-f]{32}$`)
+	lockName  = regexp.MustCompile(`^[a-z]+-[0-9a-f]{32}$`)
+)
+
+// isEntry tells our folders from a user's, who may have pointed the cache at any folder.
+func isEntry(path string) bool {
+	_, unsealed := os.Stat(filepath.Join(path, sealFile))
+	_, unmarked := os.Stat(path + workspaceMark)
+	return entryName.MatchString(filepath.Base(path)) && (unsealed == nil || unmarked == nil)
+}
+
+func removeLocks(root string) (err error) {
+	locks, _ := os.ReadDir(filepath.Join(root, locksFolder)) // there may be none
+	for _, lock := range locks {
+		if lockName.MatchString(lock.Name()) {
+			err = errors.Join(err, os.Remove(filepath.Join(root, locksFolder, lock.Name())))
+		}
+	}
+	return err
+}
 
 // visit adds up the entries for which count returns true.
 func visit(root string, count func(entry string, used time.Time) (bool, error)) ([]Usage, error) {
@@ -73,10 +94,10 @@ func visit(root string, count func(entry string, used time.Time) (bool, error)) 
 		}
 		for _, entry := range entries {
 			info, err := entry.Info()
-			if err != nil || !entryName.MatchString(entry.Name()) {
+			path := filepath.Join(root, string(kind), entry.Name())
+			if err != nil || !isEntry(path) {
 				continue
 			}
-			path := filepath.Join(root, string(kind), entry.Name())
 			size := sizeOf(path)
 			counted, err := count(path, info.ModTime())
 			if err != nil {

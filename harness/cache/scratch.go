@@ -4,6 +4,7 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/gofrs/flock"
 )
@@ -14,6 +15,9 @@ const (
 	scratchFolder = "in-progress"
 	locksFolder   = "entry-locks"
 	pinsFolder    = "pinned"
+
+	// Only folders with this prefix are swept.
+	scratchPrefix = "abilab-process-"
 )
 
 // claimScratch makes a folder that belongs to this process for as long as it
@@ -32,6 +36,9 @@ func claimScratch(ctx context.Context, root string) (string, *flock.Flock, error
 		return "", nil, err
 	}
 	for _, other := range others {
+		if !strings.HasPrefix(other.Name(), scratchPrefix) {
+			continue
+		}
 		dir := filepath.Join(parent, other.Name())
 		owner := ownerLock(dir)
 		if abandoned, _ := owner.TryLock(); abandoned {
@@ -41,7 +48,7 @@ func claimScratch(ctx context.Context, root string) (string, *flock.Flock, error
 		_ = owner.Close()
 	}
 
-	dir, err := os.MkdirTemp(parent, "")
+	dir, err := os.MkdirTemp(parent, scratchPrefix)
 	if err != nil {
 		return "", nil, err
 	}

@@ -9,6 +9,9 @@ import (
 	"github.com/gofrs/flock"
 )
 
+// workspaceMark ends the name of a file beside each workspace. It tells Prune that the folder is ours.
+const workspaceMark = ".abilab"
+
 // Workspace returns a folder that is changed in place, as an incremental build's
 // is. It belongs to this process until Close. If another has it, waiting is called.
 func (c *Cache) Workspace(ctx context.Context, key string, waiting func()) (string, error) {
@@ -16,6 +19,10 @@ func (c *Cache) Workspace(ctx context.Context, key string, waiting func()) (stri
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return "", err
 	}
+	if err := os.WriteFile(dir+workspaceMark, nil, 0o644); err != nil {
+		return "", err
+	}
+
 	c.mu.Lock()
 	held := c.workspaces[dir] != nil
 	c.mu.Unlock()
