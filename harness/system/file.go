@@ -13,6 +13,7 @@ import (
 
 	"github.com/BurntSushi/toml"
 
+	"github.com/abilab-dev/abilab/harness/hostpath"
 	"github.com/abilab-dev/abilab/harness/target"
 	"github.com/abilab-dev/abilab/harness/typed"
 	"github.com/abilab-dev/abilab/images"
@@ -51,11 +52,11 @@ func Load(given string) (*System, error) {
 	if err != nil {
 		return nil, err
 	}
-	dir, err := filepath.Abs(filepath.Dir(given))
+	file, err := hostpath.Abs(given)
 	if err != nil {
 		return nil, err
 	}
-	return Parse(text, given, dir)
+	return Parse(text, given, filepath.Dir(file))
 }
 
 // Parse reads a file's text. Its relative paths start from dir.
@@ -113,14 +114,23 @@ func (s *System) fillIn() {
 // HostPath makes a path of the file's absolute. One that begins with another place in braces than {here} is left to whoever fills that in.
 func (s *System) HostPath(given string) string {
 	if rest, atHome := strings.CutPrefix(given, "~/"); atHome {
-		return filepath.Join(os.Getenv("HOME"), rest)
+		return join(os.Getenv("HOME"), rest)
 	} else if rest, here := strings.CutPrefix(given, "{here}/"); here {
-		return filepath.Join(s.Dir, rest)
+		return join(s.Dir, rest)
 	}
 	if given == "" || filepath.IsAbs(given) || strings.HasPrefix(given, "{") {
 		return given
 	}
-	return filepath.Join(s.Dir, given)
+	return join(s.Dir, given)
+}
+
+// join leaves a path that does not resolve for whatever opens it to complain of.
+func join(dir, relative string) string {
+	path := dir + "/" + relative
+	if resolved, err := hostpath.Abs(path); err == nil {
+		return resolved
+	}
+	return path
 }
 
 // HostCommand is HostPath for the first word of a command, if that is not one to find on PATH.
