@@ -45,14 +45,14 @@ func (f *File) ELF() *elf.File {
 
 // Library builds a C file into a shared library and puts it in the guest.
 func (g *Guest) Library(source string, options ...Option) *File {
-	file, err := g.build(source, build.Library, g.job(options))
+	file, err := g.buildToKeep(source, build.Library, g.job(options))
 	must(err)
 	return file
 }
 
 // Program builds a C file into a program and puts it in the guest, for a probe to execute or for Run.
 func (g *Guest) Program(source string, options ...Option) *File {
-	file, err := g.build(source, build.Program, g.job(options))
+	file, err := g.buildToKeep(source, build.Program, g.job(options))
 	must(err)
 	return file
 }
@@ -77,7 +77,7 @@ var (
 func (g *Guest) try(source string, kind build.Kind, options []Option) (*File, Facts) {
 	j := g.job(options)
 	j.spec.MayBeRefused = true
-	file, err := g.build(source, kind, j)
+	file, err := g.buildToKeep(source, kind, j)
 	said := ""
 	if refusal, ok := errors.AsType[*build.RefusedError](err); ok && refusal.ByLinker() {
 		said = folderName.ReplaceAllString(objectName.ReplaceAllString(refusal.Output, "fixture.o"), "$1")
@@ -90,10 +90,29 @@ func (g *Guest) try(source string, kind build.Kind, options []Option) (*File, Fa
 	return file, facts
 }
 
+// buildToKeep builds a file that the check will use later, so that no other may replace it.
+func (g *Guest) buildToKeep(source string, kind build.Kind, j job) (*File, error) {
+	if len(j.args) > 0 || len(j.env) > 0 || j.user != 0 {
+		return nil, fmt.Errorf("%s is only built here: give Args, Env, User and files to Run or Probe, "+
+			"and link libraries with LinkedTo", source)
+	}
+
+	file, err := g.build(source, kind, j)
+	if err == nil {
+		g.trial.held[file.Path] = true
+	}
+	return file, err
+}
+
 func (g *Guest) build(source string, kind build.Kind, j job) (*File, error) {
 	spec := j.spec
 	spec.Fixtures, spec.Source = g.trial.check.fixtures, source
-	name := g.toolchain().FileName(strings.TrimSuffix(path.Base(source), ".c"), kind)
+	if err := j.suits(kind); err != nil {
+		return nil, fmt.Errorf("%s: %w", source, err)
+	}
+
+	stem := strings.TrimSuffix(path.Base(source), ".c")
+	name := g.toolchain().FileName(stem, kind)
 	if kind == build.Library {
 		spec.Kind = kind
 		if !j.withoutPIC {
@@ -106,11 +125,16 @@ func (g *Guest) build(source string, kind build.Kind, j job) (*File, error) {
 		return nil, err
 	}
 	file := &File{path.Join(g.dir, spec.Name), artifact}
-	if earlier := g.trial.files[file.Path]; kind == build.Library && earlier != "" && earlier != artifact.Key {
-		return nil, fmt.Errorf("the check has two libraries named %s: tell them apart with Named", spec.Name)
+	// Programs find a library by its name, and maybe a program that was Named. Any other can take a number.
+	for n := 2; kind != build.Library && j.spec.Name == "" && g.trial.wouldReplace(file); n++ {
+		file.Path = path.Join(g.dir, g.toolchain().FileName(fmt.Sprint(stem, "-", n), kind))
 	}
 	g.install(file, nil)
 	return file, nil
+}
+
+func (t *trial) wouldReplace(file *File) bool {
+	return t.held[file.Path] && t.files[file.Path] != file.artifact.Key
 }
 
 func (g *Guest) install(file *File, libraryDirs []string) {
@@ -118,6 +142,10 @@ func (g *Guest) install(file *File, libraryDirs []string) {
 	if t.files[file.Path] == file.artifact.Key {
 		return
 	}
+	if t.wouldReplace(file) {
+		must(fmt.Errorf("the check has two files named %s: tell them apart with Named", path.Base(file.Path)))
+	}
+
 	if place := t.place(); place != nil {
 		must(place.Install(t.ctx, file.Path, file.artifact.Path))
 	} else {
@@ -145,6 +173,7 @@ func (g *Guest) Software(packages ...string) Software {
 func (s Software) Program(name string) *File {
 	file := &File{path.Join(s.guest.dir, path.Base(name)), build.Artifact{Path: filepath.Join(s.tree.Dir, name), Key: s.tree.Key + name}}
 	s.guest.install(file, []string{filepath.Join(s.tree.Dir, s.guest.ABI().Info().GlibcDir)})
+	s.guest.trial.held[file.Path] = true
 	return file
 }
 

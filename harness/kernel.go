@@ -53,6 +53,16 @@ func (g *Guest) Needs(options ...string) {
 	panic(&ending{outcome: report.Skip, message: lack})
 }
 
+// Wants is Needs for a check that is still worth running without the options, and reports whether the kernel has them.
+// If not, the check goes on and may fail, but it ends with a skip in place of a pass.
+func (g *Guest) Wants(options ...string) bool {
+	lack := catchEnding(func() { g.Needs(options...) })
+	if lack != nil {
+		g.trial.incomplete = lack
+	}
+	return lack == nil
+}
+
 // enter ends the check unless the kernel has what its scope asks for. Where there is no guest, a scope asks for nothing.
 func (g *Guest) enter(scope Scope) {
 	if place := g.trial.place(); place != nil {
@@ -91,16 +101,3 @@ func (g *Guest) load(names []string, built []kernel.Module) {
 
 // Spoil says that the check changes the guest, as a sysctl or a mount does. The next check gets a fresh one.
 func (g *Guest) Spoil() { g.trial.spoiled = true }
-
-// Boot is a departure from how the target's kernel usually boots.
-type Boot = lab.Boot
-
-// Reboot moves the check to a guest that was booted otherwise. It must come before any fixture or module.
-func (g *Guest) Reboot(boot Boot) {
-	t := g.trial
-	if len(t.scene.steps) > 0 && boot != t.boot {
-		must(errors.New("the check calls Reboot after it has put fixtures or modules in the guest"))
-	}
-	t.boot = boot
-	g.enter(t.check.Scope)
-}

@@ -1,7 +1,9 @@
 package harness
 
 import (
+	"errors"
 	"fmt"
+	"reflect"
 
 	"github.com/abilab-dev/abilab/harness/build"
 )
@@ -75,3 +77,18 @@ func (g *Guest) job(options []Option) job {
 	}
 	return j
 }
+
+// suits refuses the options that a build of this kind would ignore.
+func (j job) suits(kind build.Kind) error {
+	switch {
+	case kind == build.Library && j.spec.Kind == build.StaticProgram:
+		return errors.New("a shared library cannot be Static")
+	case kind != build.Library && j.withoutPIC:
+		return errors.New(`WithoutPIC is for libraries: a program takes Flags("-fno-pie", "-no-pie")`)
+	default:
+		return nil
+	}
+}
+
+// builds reports whether any option is one for building.
+func (j job) builds() bool { return j.withoutPIC || !reflect.ValueOf(j.spec).IsZero() }

@@ -69,7 +69,12 @@ type Ended struct {
 
 // Run runs a program that is no probe. Only a hang or trouble in the kernel fails the check.
 func (g *Guest) Run(program *File, options ...Option) Ended {
-	ended, err := g.run(program, g.job(options))
+	j := g.job(options)
+	if j.builds() {
+		must(fmt.Errorf("%s is already built: Run takes only Args, Env, User and files", path.Base(program.Path)))
+	}
+
+	ended, err := g.run(program, j)
 	must(err)
 	return ended
 }

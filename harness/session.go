@@ -32,6 +32,8 @@ type Rules struct {
 	Strict  bool // a known deviation fails
 	// Fixtures, if set, is a folder that stands in for those of every suite.
 	Fixtures string
+	// BaselineBootWarnings, by target, do not fail a boot.
+	BaselineBootWarnings map[string][]string
 }
 
 // Session judges checks on one target. Those that boot alike share a guest until one of them spoils it.
@@ -43,15 +45,12 @@ type Session struct {
 	Console io.Writer
 
 	// guests has the usual one, and at most one that was booted otherwise.
-	guests       map[lab.Boot]*guest.VM
-	bootsLogged  []lab.Boot
-	bootWarnings []string
+	guests      map[lab.Boot]*guest.VM
+	bootsLogged []lab.Boot
+	boots       []guest.Boot // what each of bootsLogged said
 	// cannotStart spares each later check the wait for a kernel that does not boot.
 	cannotStart error
 }
-
-// BootWarnings returns what the kernel complained of before any check ran.
-func (s *Session) BootWarnings() []string { return s.bootWarnings }
 
 // Close ends the session's guests. A later check starts a fresh one.
 func (s *Session) Close() {
@@ -81,37 +80,88 @@ func (s *Session) Rehearse(ctx context.Context, check *Check) (report.Result, Sc
 		edited := *check
 		edited.fixtures, check = os.DirFS(s.Rules.Fixtures), &edited
 	}
-	t := &trial{ctx: ctx, session: s, check: check, facts: report.Facts{}, files: map[string]string{}}
-	g := &Guest{trial: t, target: s.Target, dir: path.Join("/checks", check.ID)}
-	var listed known.List
-	account := keepLedger(func() {
+
+	result, t := s.attempt(ctx, check)
+	if hang := t.fault; hang != nil && (hang.TimedOut || hang.Stalled) {
+		s.log("confirming in a fresh guest: " + hang.Summary + "\n")
+		var again report.Result
+		again, t = s.attempt(ctx, check)
+		result = afterHang(result, again, hang.HostDisturbed)
+	}
+
+	result.Seconds = math.Round(time.Since(started).Seconds()*1000) / 1000
+	return result, t.scene
+}
+
+// afterHang chooses between a verdict that a hang ended and the verdict from a fresh guest.
+func afterHang(hung, again report.Result, hostDisturbed bool) report.Result {
+	if again.Outcome == report.Fail || again.Outcome == report.Error || hostDisturbed {
+		return again
+	}
+
+	// On a quiet host it may be a rare deadlock, so it is no pass.
+	hung.Outcome = report.Error
+	hung.Message += "\nthat did not happen again in a fresh guest, and the host was not busy"
+	return hung
+}
+
+// attempt runs a check once, and leaves a guest that is fit for the next.
+func (s *Session) attempt(ctx context.Context, check *Check) (report.Result, *trial) {
+	g := s.newGuest(ctx, check)
+	t := g.trial
+
+	result := g.judge(func() {
 		g.enter(check.Scope)
 		check.body(g)
+
 		if vm := s.guests[t.boot]; vm != nil {
 			roomy, err := vm.SyncAndFit(ctx, roomForACheck)
 			must(err)
 			t.spoiled = t.spoiled || !roomy
 		}
-		listed = s.Rules.Known.For(check.ID, g.system())
 	})
 
-	result := report.Result{Check: check.ID, Target: s.Target.String(), Facts: t.facts}
-	result.Outcome, result.Message = account.verdict(listed, s.Rules.Strict)
-	if account.ending != nil {
-		result.Console = account.ending.console
-	}
-	if result.Outcome == report.Fail && len(t.unconfirmed) > 0 && result.Console == "" {
-		result.Outcome = report.Error
-		result.Message += fmt.Sprintf("\nthat may be for want of %s: %s", strings.Join(t.unconfirmed, ", "), noConfig(g.kernel()))
-	}
 	if t.spoiled || result.Outcome == report.Fail || result.Outcome == report.Error {
 		s.discard(t.boot)
 	} else if vm := s.guests[t.boot]; vm != nil {
 		vm.RetireFixtures()
 	}
-	result.Seconds = math.Round(time.Since(started).Seconds()*1000) / 1000
+
 	t.scene.Boot, t.scene.Dir = t.boot, g.dir
-	return result, t.scene
+	return result, t
+}
+
+func (s *Session) newGuest(ctx context.Context, check *Check) *Guest {
+	t := &trial{
+		ctx: ctx, session: s, check: check, facts: report.Facts{}, files: map[string]string{}, held: map[string]bool{},
+	}
+	return &Guest{trial: t, target: s.Target, dir: path.Join("/checks", check.ID)}
+}
+
+// judge runs a body, and gives the verdict on what it asserted.
+func (g *Guest) judge(body func()) report.Result {
+	t, rules := g.trial, g.trial.session.Rules
+
+	var listed known.List
+	account := keepLedger(func() {
+		body()
+		listed = rules.Known.For(t.check.ID, g.system())
+		if t.incomplete != nil {
+			panic(t.incomplete)
+		}
+	})
+
+	result := report.Result{Check: t.check.ID, Target: g.target.String(), Facts: t.facts}
+	result.Outcome, result.Message = account.verdict(listed, rules.Strict)
+	if end := account.ending; end != nil && end.fault != nil {
+		t.fault, result.Console = end.fault, end.fault.Console
+	}
+
+	if result.Outcome == report.Fail && len(t.unconfirmed) > 0 && result.Console == "" {
+		result.Outcome = report.Error
+		result.Message += fmt.Sprintf("\nthe kernel may lack %s: %s", strings.Join(t.unconfirmed, ", "), noConfig(g.kernel()))
+	}
+	return result
 }
 
 // log ignores errors: whatever decides a verdict is also in its result.

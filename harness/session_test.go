@@ -136,6 +136,28 @@ func TestOutcomesOfChecks(t *testing.T) {
 			g.Probe("misbehave.c", Flags("-L/usr/lib/gcc-cross/aarch64-linux-gnu/14", "-L/usr/lib/gcc/aarch64-linux-gnu/14"))
 		}, want: report.Error, message: "no part of the libc under test"},
 		"stock kernel lacks option": {scope: Everywhere.Needs("CONFIG_MISSING"), body: misbehave(""), want: report.Error, message: "without CONFIG_MISSING"},
+		"two programs of one source": {body: func(g *Guest) {
+			first, second := g.Program("status.c", Define("STATUS", 1)), g.Program("status.c", Define("STATUS", 2))
+			Expect(g.ObserveText("statuses", g.Run(first).Status+", "+g.Run(second).Status)).To(
+				HaveFact("statuses", Equal("exit 1, exit 2")))
+		}, want: report.Pass},
+		"two programs of one name": {body: func(g *Guest) {
+			g.Program("status.c", Define("STATUS", 1), Named("same"))
+			g.Program("status.c", Define("STATUS", 2), Named("same"))
+		}, want: report.Error, message: "two files named same"},
+		"a static library": {body: func(g *Guest) { g.Library("status.c", Static) }, want: report.Error, message: "cannot be Static"},
+		"a library's Env":  {body: func(g *Guest) { g.Library("status.c", Env("A", "b")) }, want: report.Error, message: "only built here"},
+		"a built program's Define": {body: func(g *Guest) {
+			g.Run(g.Program("status.c"), Define("STATUS", 1))
+		}, want: report.Error, message: "already built"},
+		"an unknown kernel parameter": {body: func(g *Guest) {
+			g.Reboot(Boot{KernelArgs: "kptx=1"})
+			started(g.Probe("misbehave.c"))
+		}, want: report.Error, message: "kptx=1 did not take effect"},
+		"a mode that is not in effect": {body: func(g *Guest) {
+			g.ProveBootLog("Kernel page table isolation (KPTI)")
+			started(g.Probe("misbehave.c"))
+		}, want: report.Error, message: "did not take effect"},
 		"kernel that does not boot": {body: func(g *Guest) {
 			g.Reboot(Boot{KernelArgs: "rdinit=/missing"})
 			started(g.Probe("misbehave.c"))
@@ -145,6 +167,28 @@ func TestOutcomesOfChecks(t *testing.T) {
 			t.Errorf("%s: got %s with %q, want %s with %q", name, result.Outcome, result.Message, c.want, c.message)
 		}
 	}
+}
+
+func TestACPUFeatureThatQEMULacksIsAnError(t *testing.T) {
+	result := judge(t, newSession(t, toolbox.Auto, target.ArchAMD64), Everywhere, func(g *Guest) {
+		g.Reboot(Boot{CPU: "qemu64,+avx512f"})
+		misbehave("not at all")(g)
+	})
+	NewWithT(t).Expect(result).To(And(
+		HaveField("Outcome", report.Error), HaveField("Message", ContainSubstring("cannot provide avx512f"))))
+}
+
+// Whether it is an error or a pass depends on how busy this host is.
+func TestAHangThatDoesNotHappenAgainIsNoFail(t *testing.T) {
+	g, session, attempts := NewWithT(t), newSession(t, toolbox.Auto, target.ArchARM64), 0
+	session.Rules.Timeout = 2 * time.Second
+
+	result := judge(t, session, Everywhere, func(g *Guest) {
+		attempts++
+		misbehave(map[int]string{1: "hang", 2: "not at all"}[attempts])(g)
+	})
+	g.Expect(attempts).To(Equal(2))
+	g.Expect(result.Outcome).To(BeElementOf(report.Error, report.Pass), result.Message)
 }
 
 func TestAKernelThatStaysSilentIsAnError(t *testing.T) {

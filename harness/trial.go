@@ -16,11 +16,16 @@ type trial struct {
 	check   *Check
 	facts   report.Facts
 	files   map[string]string // the key of each fixture in the guest, by its path there
+	held    map[string]bool   // the paths of those that the check has a *File for
 	boot    lab.Boot
 	spoiled bool
 	scene   Scene
 	// unconfirmed are the options that the check needs of a kernel whose config is unknown.
 	unconfirmed []string
+	// incomplete is how the check ends if nothing else goes wrong: see Wants.
+	incomplete *ending
+	// fault is the trouble in the guest that ended the check, if any did.
+	fault *guest.Fault
 }
 
 func (t *trial) stage(step func(context.Context, *guest.VM) error) {
@@ -54,7 +59,7 @@ func (t *trial) vm() *guest.VM {
 	s.guests[t.boot] = vm
 	if !slices.Contains(s.bootsLogged, t.boot) {
 		s.bootsLogged = append(s.bootsLogged, t.boot)
-		s.bootWarnings = append(s.bootWarnings, vm.Boot.Warnings...)
+		s.boots = append(s.boots, vm.Boot)
 		s.log(vm.Boot.Log + "=== booted\n")
 	}
 	modules, err := s.Lab.UserModules(t.ctx, s.Target, t.boot)

@@ -19,7 +19,7 @@ import (
 type ending struct {
 	outcome report.Outcome
 	message string
-	console string
+	fault   *guest.Fault // if the guest was at fault
 }
 
 func failed(format string, args ...any) *ending {
@@ -29,7 +29,7 @@ func failed(format string, args ...any) *ending {
 // endingFor charges trouble inside the guest to the check, and anything else to the harness.
 func endingFor(err error) *ending {
 	if fault, ok := errors.AsType[*guest.Fault](err); ok {
-		return &ending{report.Fail, fault.Summary, fault.Console}
+		return &ending{outcome: report.Fail, message: fault.Summary, fault: fault}
 	}
 	return &ending{outcome: report.Error, message: err.Error()}
 }

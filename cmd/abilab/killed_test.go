@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -71,11 +72,17 @@ type midRun struct {
 
 func startRun(t *testing.T, runner toolbox.Runner) *midRun {
 	t.Helper()
+	return startRunOf(t, runner, "#include <unistd.h>\nint main(void) { return pause(); }\n", "10m")
+}
+
+// startRunOf has the probe that holds the run up, and its time limit.
+func startRunOf(t *testing.T, runner toolbox.Runner, probe, timeout string) *midRun {
+	t.Helper()
 	g, r := NewWithT(t), &midRun{out: t.TempDir()}
 	edited := t.TempDir()
 	g.Expect(os.CopyFS(edited, fixtures.Suites)).To(Succeed())
-	g.Expect(os.WriteFile(filepath.Join(edited, "errno/new_thread.c"), []byte("#include <unistd.h>\nint main(void) { return pause(); }\n"), 0o644)).To(Succeed())
-	r.cmd = exec.CommandContext(t.Context(), "abilab", "run", "errno/zero-*", "errno/threads-isolated", "--fixtures", edited, "--timeout", "10m",
+	g.Expect(os.WriteFile(filepath.Join(edited, "errno/new_thread.c"), []byte(probe), 0o644)).To(Succeed())
+	r.cmd = exec.CommandContext(t.Context(), "abilab", "run", "errno/zero-*", "errno/threads-isolated", "--fixtures", edited, "--timeout", timeout,
 		"--arch", "arm64", "--abi", "arm64", "--libc", "musl", "--runner", string(runner), "--out", r.out)
 	r.cmd.Stdout, r.cmd.Stderr = &r.printed, &r.printed
 	g.Expect(r.cmd.Start()).To(Succeed())
@@ -116,17 +123,42 @@ func erred(message string) OmegaMatcher {
 func TestLosingTheGuestCostsOneCheck(t *testing.T) {
 	labtest.EachRunner(t, func(t *testing.T, runner toolbox.Runner) {
 		t.Helper()
-		for victim, message := range map[string]string{"QEMU": "QEMU was killed", "toolbox": "the toolbox ended"} {
+		for _, c := range []struct {
+			victim  string
+			signal  syscall.Signal
+			message string
+		}{
+			{"QEMU", syscall.SIGKILL, "QEMU was killed"}, {"QEMU", syscall.SIGTERM, "QEMU was killed"},
+			{"toolbox", syscall.SIGKILL, "the toolbox ended"},
+		} {
 			g, r := NewWithT(t), startRun(t, runner)
 			p := r.qemu
-			for victim == "toolbox" && !strings.HasSuffix(p.status("NSpid"), "\t1") {
+			for c.victim == "toolbox" && !strings.HasSuffix(p.status("NSpid"), "\t1") {
 				p = p.parent()
 			}
-			g.Expect(p.signal(syscall.SIGKILL)).To(Succeed())
+			g.Expect(p.signal(c.signal)).To(Succeed())
 			results := r.results(t)
-			g.Expect(results).To(ContainElement(erred("the guest was lost .*" + message)))
+			g.Expect(results).To(ContainElement(erred("the guest was lost .*" + c.message)))
 			g.Expect(report.Count(results)[report.Pass]).To(Equal(len(results) - 1))
 		}
+	})
+}
+
+func TestAFrozenGuestIsNotOutOfTime(t *testing.T) {
+	labtest.EachRunner(t, func(t *testing.T, runner toolbox.Runner) {
+		t.Helper()
+		probe, err := fs.ReadFile(fixtures.Suites, "errno/new_thread.c")
+		g := NewWithT(t)
+		g.Expect(err).NotTo(HaveOccurred())
+		const slowStart = "#include <unistd.h>\n__attribute__((constructor)) static void wait_first(void) { sleep(1); }\n"
+
+		r := startRunOf(t, runner, string(probe)+slowStart, "3s")
+		g.Expect(r.qemu.signal(syscall.SIGSTOP)).To(Succeed())
+		time.Sleep(6 * time.Second)
+		g.Expect(r.qemu.signal(syscall.SIGCONT)).To(Succeed())
+
+		g.Expect(r.cmd.Wait()).To(Succeed(), r.printed.String())
+		g.Expect(os.ReadFile(report.Folder(r.out).Console("trixie/arm64/arm64/musl"))).NotTo(ContainSubstring("confirming"))
 	})
 }
 

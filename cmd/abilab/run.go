@@ -52,7 +52,7 @@ Exit status: 0 all passed or are known deviations or skips, 1 a check failed, 12
 	flags.BoolVar(&f.rules.Strict, "strict", false, "fail on known deviations too")
 	addFixturesFlag(flags, &f.rules)
 	flags.StringVar(&f.baseline, "baseline", "", "earlier `results` to compare with")
-	flags.StringVar(&f.out, "out", "abilab-results", "`folder` for results.json, junit.xml and console logs")
+	flags.StringVar(&f.out, "out", report.DefaultFolder, "`folder` for results.json, junit.xml and console logs")
 	return cmd
 }
 
@@ -73,13 +73,20 @@ func (f *runFlags) run(cmd *cobra.Command, names []string) error {
 	if cmd.Flags().Changed("baseline") {
 		if baseline, err = report.Read(f.baseline); err != nil {
 			return fmt.Errorf("--baseline: %w", err)
-		} else if options.Out.Holds(f.baseline) {
+		} else if report.Folder(f.out).Holds(f.baseline) {
 			return fmt.Errorf("the run would replace its baseline in %s: give another --out", f.out)
 		}
+		options.Rules.BaselineBootWarnings = map[string][]string{}
+		for target, inputs := range baseline.Inputs {
+			options.Rules.BaselineBootWarnings[target] = inputs.BootWarnings
+		}
 	}
-	if err := options.Out.Reset(); err != nil {
+
+	var release func()
+	if options.Out, release, err = report.ClaimFolder(f.out, plan.Blank().Plan); err != nil {
 		return couldNotTest(err)
 	}
+	defer release()
 	display := progress.On(os.Stderr)
 	results, nothingRan := run.Run(cmd.Context(), plan, options, display)
 	display.Close()
@@ -98,7 +105,7 @@ func (f *runFlags) run(cmd *cobra.Command, names []string) error {
 	fmt.Print("\n", results.Text())
 	status := page.Status()
 	if unsaved == nil {
-		fmt.Println("results are in", options.Out)
+		fmt.Println("results are in", f.out)
 	} else {
 		status = status.Worst(report.CouldNotTest)
 	}
@@ -113,7 +120,7 @@ func (f *runFlags) options(catalog run.Catalog, own lab.Own, flags *pflag.FlagSe
 	if f.out == "" {
 		return options, errors.New("--out must name a folder")
 	}
-	options = run.Options{Rules: f.rules, Out: report.Folder(f.out), Command: commandLine(flags, own)}
+	options = run.Options{Rules: f.rules, Command: commandLine(flags, own)}
 	options.Rules.Known = catalog.Known
 	for _, file := range f.knownFiles {
 		more, err := known.ReadFile(file, run.IDs(catalog.Checks), own.Libcs()...)

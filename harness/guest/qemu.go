@@ -170,6 +170,17 @@ func (q *qemu) limit(ctx context.Context, socket net.Conn, limit time.Duration) 
 // QEMU exits with 0 after SIGTERM, SIGINT, SIGHUP or gdb's kill, as it does when the guest panics.
 var endedFromOutside = regexp.MustCompile(`terminating on signal \d+|Terminated via GDBstub`)
 
+// provesCPU finds a feature that was asked for by name, and that a QEMU which has ended left out with only a warning.
+func (q *qemu) provesCPU(cpu string) error {
+	for _, property := range strings.Split(cpu, ",")[1:] {
+		feature := strings.TrimSuffix(strings.TrimPrefix(property, "+"), "=on")
+		if strings.Contains(q.said, "."+feature+" [bit ") {
+			return fmt.Errorf("the CPU %s did not take effect: QEMU cannot provide %s", cpu, feature)
+		}
+	}
+	return nil
+}
+
 // endedByGuest waits for a QEMU whose socket has closed, and reports whether the guest panicked, reset or powered off.
 func (q *qemu) endedByGuest() bool {
 	waiting, cancel := q.clock.WithTimeout(context.Background(), requestLimit, nil)

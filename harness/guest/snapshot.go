@@ -107,6 +107,11 @@ func (m Machine) boot(ctx context.Context, shell *toolbox.Shell, dir string) err
 		return err
 	}
 
+	vm.Close()
+	if err := q.provesCPU(m.CPU); err != nil {
+		return err
+	}
+
 	boot.Log, boot.State, boot.Installed = log.String(), vm.kernelLog, vm.installed
 	record, err := json.Marshal(boot)
 	if err != nil {

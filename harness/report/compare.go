@@ -60,10 +60,8 @@ func Compare(before, after *Results) Comparison {
 		}
 	}
 	for _, target := range slices.Sorted(maps.Keys(after.Inputs)) {
-		for _, warning := range after.Inputs[target].BootWarnings {
-			if !slices.ContainsFunc(before.Inputs[target].BootWarnings, func(old string) bool { return steady(old) == steady(warning) }) {
-				c.Changes = append(c.Changes, Change{Regression, "the boot", target, Pass, Fail, []string{warning}})
-			}
+		for _, warning := range newWarnings(before.Inputs[target].BootWarnings, after.Inputs[target].BootWarnings) {
+			c.Changes = append(c.Changes, Change{Regression, BootCheck, target, Pass, Fail, []string{warning}})
 		}
 	}
 	return c
@@ -93,6 +91,11 @@ func regressed(old, now Result) bool {
 }
 
 func (c *Comparison) add(old, now Result) {
+	// Boots are compared by their warnings: the verdict depends on the baseline, and Debian's kernels get none.
+	if now.Check == BootCheck && now.Outcome != Error {
+		return
+	}
+
 	change := Change{Check: now.Check, Target: now.Target, Old: old.Outcome, New: now.Outcome}
 	both := old.Outcome.Judged() && now.Outcome.Judged()
 	if both {

@@ -54,7 +54,7 @@ func TestNewKernelTroubleIsARegression(t *testing.T) {
 	after.Results[0].Console = "Kernel panic"
 	g.Expect(report.Compare(before, after).Status()).To(Equal(report.Failed))
 	after.Results[0].Console, after.Inputs = "", boots("WARNING: CPU: 0 PID: 1 at b.c:5 g+0x1c/0x90")
-	g.Expect(report.Compare(before, after).String()).To(ContainSubstring("Regressions:\n  the boot: pass -> fail\n    WARNING"))
+	g.Expect(report.Compare(before, after).String()).To(ContainSubstring("Regressions:\n  kernel/boot: pass -> fail\n    WARNING"))
 }
 
 func TestNothingInCommonIsNoPass(t *testing.T) {

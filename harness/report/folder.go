@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -20,29 +19,11 @@ const (
 	consoleSuffix = ".console.log"
 )
 
-// Reset makes the folder and removes an earlier run's files, and no others, so
-// that a run that is killed cannot leave an old pass in its place.
-func (f Folder) Reset() error {
-	if err := os.MkdirAll(f.path(consoleFolder), 0o755); err != nil {
-		return fmt.Errorf("making the output folder: %w", err)
-	}
-	stale, err := fs.Glob(os.DirFS(string(f)), consoleFolder+"/*"+consoleSuffix)
-	if err != nil {
-		return err
-	}
-	for _, name := range append(stale, resultsFile, junitFile) {
-		if err := os.Remove(f.path(name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return fmt.Errorf("clearing the output folder: %w", err)
-		}
-	}
-	return nil
-}
-
 // Holds reports whether a path is the folder or its results.json.
 func (f Folder) Holds(path string) bool {
 	given, _ := os.Stat(path)
 	folder, _ := os.Stat(string(f))
-	results, _ := os.Stat(f.path(resultsFile))
+	results, _ := os.Stat(string(f) + "/" + resultsFile)
 	return os.SameFile(given, folder) || os.SameFile(given, results)
 }
 

@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/abilab-dev/abilab/harness/hostpath"
 )
 
 const (
@@ -21,8 +23,13 @@ func (r *Results) readLogs() error {
 	if filepath.Base(r.Origin) != resultsFile {
 		return nil // a copy that was kept, and the logs are a later run's
 	}
+	origin, err := hostpath.Abs(r.Origin)
+	if err != nil {
+		return err
+	}
+
 	for _, planned := range r.Plan.Targets {
-		file, err := os.Open(Folder(filepath.Dir(r.Origin)).Console(planned.Target))
+		file, err := os.Open(Folder(filepath.Dir(origin)).Console(planned.Target))
 		if errors.Is(err, fs.ErrNotExist) {
 			continue
 		} else if err != nil {

@@ -57,7 +57,7 @@ func unite(runs []*Results) (*Results, error) {
 	var results []Result
 	for _, run := range runs {
 		for _, result := range run.Results {
-			if other, taken := origins[result.cell()]; taken {
+			if other, taken := origins[result.cell()]; taken && result.Check != BootCheck {
 				return nil, fmt.Errorf("%s on %s is in both %s and %s: merge runs that do not overlap, or shards of one selection",
 					result.Check, result.Target, other, run.Origin)
 			}
@@ -72,7 +72,7 @@ func unite(runs []*Results) (*Results, error) {
 		maps.Copy(all.Rerun, run.Rerun)
 		maps.Copy(all.logs, run.logs)
 	}
-	for _, onTarget := range groupBy(results, func(r Result) string { return r.Target }) {
+	for _, onTarget := range groupBy(oneBootPerTarget(results), func(r Result) string { return r.Target }) {
 		planned := PlannedTarget{Target: onTarget.key}
 		for _, result := range onTarget.results {
 			planned.Checks = append(planned.Checks, result.Check)

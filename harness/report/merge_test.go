@@ -86,7 +86,7 @@ func TestOnlyAResultsJSONOwnsTheLogsBesideIt(t *testing.T) {
 	g := NewWithT(t)
 	folder := report.Folder(t.TempDir())
 	kept := filepath.Join(string(folder), "before.json")
-	g.Expect(folder.Reset()).To(Succeed())
+	g.Expect(os.Mkdir(string(folder)+"/console", 0o755)).To(Succeed())
 	g.Expect(os.WriteFile(kept, []byte(`{"format": 1, "plan": {"targets": `+plannedA+`}, "results": [`+passedA+`]}`), 0o644)).To(Succeed())
 	g.Expect(os.WriteFile(folder.Console("one"), []byte("=== tls/a\nof a later run\n"), 0o644)).To(Succeed())
 	results, err := report.ReadMerged(kept)
@@ -118,7 +118,7 @@ var misplanned = map[string]string{
 func readMerged(t *testing.T, text, console string) (*report.Results, error) {
 	t.Helper()
 	g, folder := NewWithT(t), report.Folder(t.TempDir())
-	g.Expect(folder.Reset()).To(Succeed())
+	g.Expect(os.Mkdir(string(folder)+"/console", 0o755)).To(Succeed())
 	g.Expect(os.WriteFile(filepath.Join(string(folder), "results.json"), []byte(text), 0o644)).To(Succeed())
 	g.Expect(os.WriteFile(folder.Console("one"), []byte(console), 0o644)).To(Succeed())
 	return report.ReadMerged(string(folder))

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
 	"slices"
+	"strings"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -19,7 +19,7 @@ func Read(path string) (*Results, error) {
 	if info, err := os.Stat(path); err != nil {
 		return nil, err
 	} else if info.IsDir() {
-		return Read(filepath.Join(path, resultsFile))
+		return Read(strings.TrimSuffix(path, "/") + "/" + resultsFile) // filepath.Join would drop "link/.."
 	} else if info.Size() > maxResultsBytes {
 		return nil, fmt.Errorf("%s: results may be %d MiB at most", path, maxResultsBytes>>20)
 	}

@@ -77,6 +77,9 @@ func (r *Results) rerunOf(result Result) string {
 	if result.Rerun != "" {
 		return result.Rerun
 	}
+	if result.Check == BootCheck {
+		return ""
+	}
 	return strings.Replace(r.Rerun[result.Target], " run "+AnyCheck, " run "+result.Check, 1)
 }
 

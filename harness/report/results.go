@@ -130,6 +130,7 @@ func (r *Results) Complete(whyMissing func(target string) string) {
 		return
 	}
 	have := r.byCell()
+	r.planBoots(have)
 	r.Results = nil
 	for _, planned := range r.Plan.Targets {
 		for _, check := range planned.Checks {

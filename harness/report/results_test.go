@@ -3,8 +3,6 @@ package report_test
 import (
 	"encoding/json"
 	"encoding/xml"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -90,18 +88,4 @@ func TestJUnitIsNeverGreenerThanTheStatus(t *testing.T) {
 	g.Expect(document.Failures).To(HaveExactElements(HavePrefix("]]></failure><x>&")))
 	g.Expect(document.Skipped).To(Equal(2))
 	g.Expect(document.Errors).To(Equal(1), "errno was skipped whole")
-}
-
-func TestResetRemovesOnlyAnEarlierRun(t *testing.T) {
-	g, folder := NewWithT(t), report.Folder(filepath.Join(t.TempDir(), "odd [name]"))
-	g.Expect(folder.Reset()).To(Succeed())
-	g.Expect(folder.Write(resultsOf("tls/a on one: pass"))).To(Succeed())
-	mine := filepath.Join(string(folder), "console", "mine.log")
-	for _, name := range []string{mine, folder.Console("a/b")} {
-		g.Expect(os.WriteFile(name, nil, 0o644)).To(Succeed())
-	}
-	g.Expect(folder.Reset()).To(Succeed())
-	g.Expect(os.ReadDir(string(folder))).To(HaveLen(1))
-	g.Expect(os.ReadDir(filepath.Dir(mine))).To(HaveLen(1))
-	g.Expect(mine).To(BeARegularFile())
 }

@@ -38,7 +38,7 @@ func (s Shard) validate(results []Result) error {
 		return err
 	}
 	for _, result := range results {
-		if !whole[result.cell()] {
+		if !whole[result.cell()] && result.Check != BootCheck {
 			return fmt.Errorf("%s on %s is not in the plan that shard %s belongs to", result.Check, result.Target, s)
 		}
 	}

@@ -104,6 +104,7 @@ func (r *runState) runTarget(ctx context.Context, workshop *lab.Lab, planned Tar
 
 	job := assignment{prepared.Options, r.options.Rules, t, IDs(planned.Checks), r.options.Out.Console(t.String())}
 	var results []report.Result
+	var boot *report.Result
 	started := time.Now()
 	task := r.display.Begin("judging "+t.String(), int64(len(job.Checks)))
 	err = delegate(ctx, job, func(e event) {
@@ -118,7 +119,7 @@ func (r *runState) runTarget(ctx context.Context, workshop *lab.Lab, planned Tar
 				r.display.Say(fmt.Sprintf("%s %s on %s", strings.ToUpper(string(outcome)), e.Result.Check, t))
 			}
 		}
-		results, inputs.BootWarnings = append(results, *e.Result), e.BootWarnings
+		results, inputs.BootWarnings, boot = append(results, *e.Result), e.BootWarnings, e.Boot
 		task.Advance(1)
 		// Near the end, so that the next target's toolbox starts while this one finishes and its own is removed.
 		if len(results) >= len(job.Checks)*19/20 {
@@ -126,6 +127,10 @@ func (r *runState) runTarget(ctx context.Context, workshop *lab.Lab, planned Tar
 		}
 	})
 	task.End()
+	if boot != nil {
+		boot.Rerun = r.options.Command("run", job.Checks[0], t)
+		results = append(results, *boot)
+	}
 	r.display.Say(fmt.Sprintf("%s: %s (%.1f s)", t, cmp.Or(report.Count(results).String(), "no result"), time.Since(started).Seconds()))
 
 	r.mu.Lock()

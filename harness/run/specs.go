@@ -73,7 +73,10 @@ func Specs(t *testing.T, catalog Catalog, setup Setup) {
 		if suite.ParallelTotal > 1 {
 			t.Fatal("-out needs one process: leave out ginkgo's -p")
 		}
-		must(setup.Out.Reset())
+		var release func()
+		setup.Out, release, err = report.ClaimFolder(string(setup.Out), plan.Blank().Plan)
+		must(err)
+		defer release()
 	}
 	ctx, cancel := beforeDeadline(t)
 	defer cancel()
@@ -89,8 +92,15 @@ func Specs(t *testing.T, catalog Catalog, setup Setup) {
 		describe(ctx, session, planned.Checks, func(r report.Result) { results.Results = append(results.Results, r) })
 		sessions = append(sessions, session)
 	}
-	// Ginkgo would pass a suite that was skipped whole.
-	if ginkgo.RunSpecs(t, "abilab", suite, reporter) && len(results.Results) > 0 && results.Status() != report.Passed {
+	passed := ginkgo.RunSpecs(t, "abilab", suite, reporter)
+	for _, session := range sessions {
+		if boot := session.JudgeBoot(ctx); boot != nil {
+			results.Results = append(results.Results, *boot)
+		}
+	}
+
+	// Ginkgo would pass a suite that was skipped whole, and knows nothing of the boots.
+	if passed && len(results.Results) > 0 && results.Status() != report.Passed {
 		t.Error(results.Text())
 	}
 	if setup.Out != "" {

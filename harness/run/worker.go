@@ -41,9 +41,11 @@ type assignment struct {
 
 // event is a line of JSON on eventsFD, apart from whatever Ginkgo or a check prints.
 type event struct {
-	Progress     string         `json:",omitempty"`
-	Result       *report.Result `json:",omitempty"`
+	Progress string         `json:",omitempty"`
+	Result   *report.Result `json:",omitempty"`
+	// These two are of all the boots so far.
 	BootWarnings []string       `json:",omitempty"`
+	Boot         *report.Result `json:",omitempty"`
 }
 
 const eventsFD = 3
@@ -85,7 +87,9 @@ func Work(ctx context.Context, catalog Catalog) (err error) {
 
 	session := &harness.Session{Lab: workshop, Target: job.Target, Rules: job.Rules, Console: printable{console}}
 	checks := slices.DeleteFunc(slices.Clone(catalog.Checks), func(c *harness.Check) bool { return !slices.Contains(job.Checks, c.ID) })
-	describe(ctx, session, checks, func(r report.Result) { send(event{Result: &r, BootWarnings: session.BootWarnings()}) })
+	describe(ctx, session, checks, func(r report.Result) {
+		send(event{Result: &r, BootWarnings: session.BootWarnings(), Boot: session.JudgeBoot(ctx)})
+	})
 	suite := types.NewDefaultSuiteConfig()
 	suite.Timeout = math.MaxInt64 / 2 // every step has a limit of its own
 	ginkgo.RunSpecs(verdictsTravelAsEvents{}, "abilab", suite, types.NewDefaultReporterConfig())

@@ -35,11 +35,16 @@ func tenfoldCatalog() run.Catalog {
 func timeTenfold(ctx context.Context, r *rig) ([]row, error) {
 	judge := func(catalog run.Catalog) func() error {
 		return func() error {
-			out := report.Folder(filepath.Join(r.dir, "results"))
 			plan, err := r.plan(catalog)
-			if err := errors.Join(err, out.Reset()); err != nil {
+			if err != nil {
 				return err
 			}
+			out, release, err := report.ClaimFolder(filepath.Join(r.dir, "results"), plan.Blank().Plan)
+			if err != nil {
+				return err
+			}
+			defer release()
+
 			results, err := run.Run(ctx, plan, run.Options{
 				Lab: r.options, Rules: harness.Rules{Timeout: harness.DefaultTimeout, Known: catalog.Known}, Out: out,
 				Command: func(verb, check string, _ target.Target) string { return "abilab " + verb + " " + check },

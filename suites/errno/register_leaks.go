@@ -15,6 +15,7 @@ func init() {
 		ImplementationDefined, On(Arch(target.ArchARM64)),
 		Cites("Linux, tls_thread_switch in arch/arm64/kernel/process.c"),
 		func(g *Guest) {
+			g.ProveNotInBootLog(kptiIsOn)
 			expectKeptInTurns(g.As("switch"), usual, "block")
 			expectHidden(g.As("neighbour"), usual, g.Native())
 		})

@@ -43,11 +43,14 @@ var registerSets = map[target.ABI]registerSet{
 	target.ARMv5: {writable: []string{"kuser_word"}, settls: []string{"kuser_word"}, ways: []way{usual}},
 }
 
+const kptiIsOn = "detected: Kernel page table isolation (KPTI)"
+
 // inEachWay judges once for each way that the ABI has, with the way as the facts' label.
 func inEachWay(g *Guest, judge func(*Guest, way)) {
 	// KPTI's entry code borrows TPIDRRO_EL0, which is the harder case. arm64-without-kpti has the other.
-	if g.Is(Arch(target.ArchARM64)) && g.Is(Offers(target.InGuest)) {
+	if g.Is(Arch(target.ArchARM64)) && g.Is(Offers(target.InGuest)) && g.Wants("CONFIG_UNMAP_KERNEL_AT_EL0") {
 		g.Reboot(Boot{KernelArgs: "kpti=1"})
+		g.ProveBootLog(kptiIsOn)
 	}
 	for _, w := range registerSets[g.ABI()].ways {
 		judge(g.As(string(w)), w)

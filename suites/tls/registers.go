@@ -50,6 +50,7 @@ func init() {
 		Required, On(ABI(target.AMD64), Glibc), Cites(convention),
 		func(g *Guest) {
 			g.Reboot(Boot{CPU: "qemu64,+ssse3,+sse4.1,+sse4.2,+xsave,+xsaveopt,+avx"})
+			g.ProveBootLog("XSAVE feature 0x004")
 			facts := g.Probe(probe, g.Library(library, Flags("-mavx")))
 			Expect(facts).To(inEach(calls, Want{"integer_changed": none, "vector_changed": none}))
 			Expect(facts).To(HaveFact("first.called_malloc", Yes))

@@ -1,0 +1,115 @@
+package report
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+
+	"github.com/gofrs/flock"
+
+	"github.com/abilab-dev/abilab/harness/hostpath"
+)
+
+// DefaultFolder is where output goes unless the user says otherwise.
+const DefaultFolder = "abilab-results"
+
+// MakeFolder makes an output folder. The default one hides itself from git, as it may be in a user's tree.
+func MakeFolder(given string) (Folder, error) {
+	if err := os.MkdirAll(given, 0o755); err != nil {
+		return "", fmt.Errorf("making the output folder: %w", err)
+	}
+	dir, err := hostpath.Abs(given)
+	if err != nil {
+		return "", err
+	}
+
+	ignore := filepath.Join(dir, ".gitignore")
+	if _, missing := os.Lstat(ignore); missing != nil && filepath.Base(dir) == DefaultFolder {
+		err = os.WriteFile(ignore, []byte("*\n"), 0o644)
+	}
+	return Folder(dir), err
+}
+
+// ClaimFolder makes a folder for the results of a plan, and keeps other runs out of it until release is called.
+// It removes an earlier run's files, so that a run that is killed cannot leave an old pass in its place.
+// It refuses a folder in which the run would replace a file that abilab did not write.
+func ClaimFolder(given string, plan Plan) (f Folder, release func(), err error) {
+	if f, err = MakeFolder(given); err != nil {
+		return "", nil, err
+	}
+
+	lock := flock.New(string(f), flock.SetFlag(os.O_RDONLY))
+	if free, err := lock.TryLock(); err != nil {
+		return "", nil, fmt.Errorf("locking the output folder: %w", err)
+	} else if !free {
+		return "", nil, fmt.Errorf("another run is writing its results to %s: give each run its own --out", given)
+	}
+
+	if err := f.clear(plan); err != nil {
+		return "", nil, errors.Join(err, lock.Close())
+	}
+	return f, func() { _ = lock.Close() }, nil
+}
+
+func (f Folder) clear(plan Plan) error {
+	needed := []string{f.path(resultsFile), f.path(junitFile)}
+	for _, planned := range plan.Targets {
+		needed = append(needed, f.Console(planned.Target))
+	}
+	for _, path := range needed {
+		if _, missing := os.Lstat(path); missing == nil && !writtenByARun(path) {
+			return fmt.Errorf("abilab did not write %s, and will not replace it: move it, or give another --out", path)
+		}
+	}
+
+	if err := os.MkdirAll(f.path(consoleFolder), 0o755); err != nil {
+		return fmt.Errorf("making the output folder: %w", err)
+	}
+	logs, err := os.ReadDir(f.path(consoleFolder))
+	if err != nil {
+		return err
+	}
+	stale := slices.Clip(needed)
+	for _, log := range logs {
+		if path := f.path(consoleFolder, log.Name()); consoleName.MatchString(log.Name()) && writtenByARun(path) {
+			stale = append(stale, path)
+		}
+	}
+
+	for _, path := range stale {
+		if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return fmt.Errorf("clearing the output folder: %w", err)
+		}
+	}
+	return nil
+}
+
+var (
+	consoleName = regexp.MustCompile(`^.+(-[^-.]+){3}\.console\.log$`)
+
+	// How each of our files begins, by its extension. A run that was killed may leave an empty log.
+	beginnings = map[string]*regexp.Regexp{
+		".json": regexp.MustCompile(`^\{\s*"format": ?\d+,\s*"(abilab|inputs)":`),
+		".xml":  regexp.MustCompile(`^<\?xml[^>]*>\s*<testsuites name="abilab"`),
+		".log":  regexp.MustCompile(`^(=== [a-z0-9-]+/|$)`),
+	}
+)
+
+func writtenByARun(path string) bool {
+	if info, err := os.Lstat(path); err != nil || !info.Mode().IsRegular() {
+		return false
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+
+	beginning, err := io.ReadAll(io.LimitReader(file, 256))
+	return err == nil && beginnings[filepath.Ext(path)].Match(beginning)
+}

@@ -1,0 +1,8 @@
+#ifndef STATUS
+#define STATUS 0
+#endif
+
+int main(void)
+{
+	return STATUS;
+}
