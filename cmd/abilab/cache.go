@@ -31,7 +31,7 @@ func cacheCommand() *cobra.Command {
 func cacheInfoCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "info", Short: "Show where the cache is and what it holds", Example: "  abilab cache info", Args: cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error {
+		RunE: func(cmd *cobra.Command, _ []string) error {
 			dir, err := cache.DefaultDir()
 			if err != nil {
 				return couldNotTest(err)
@@ -40,7 +40,7 @@ func cacheInfoCommand() *cobra.Command {
 			if err != nil {
 				return couldNotTest(err)
 			}
-			fmt.Print(dir, "\n\n", usageTable(usages))
+			cmd.Print(dir, "\n\n", usageTable(usages))
 			return nil
 		},
 	}
@@ -83,7 +83,7 @@ func updateCache(cmd *cobra.Command, mirror string) (err error) {
 		if err != nil {
 			return err
 		}
-		fmt.Println(release+":", map[bool]string{true: "updated", false: "up to date"}[changed])
+		cmd.Println(release+":", map[bool]string{true: "updated", false: "up to date"}[changed])
 	}
 	return nil
 }
@@ -108,7 +108,7 @@ func cachePruneCommand() *cobra.Command {
 				return couldNotTest(err)
 			}
 			images, err := toolbox.PruneImages(cmd.Context(), dir)
-			fmt.Printf("removed:\n\n%s\ncontainer images: %d\n", usageTable(freed), images)
+			cmd.Printf("removed:\n\n%s\ncontainer images: %d\n", usageTable(freed), images)
 			return couldNotTest(err)
 		},
 	}

@@ -102,14 +102,14 @@ func (f *runFlags) run(cmd *cobra.Command, names []string) error {
 	if nothingRan != nil {
 		return couldNotTest(errors.Join(nothingRan, unsaved))
 	}
-	fmt.Print("\n", results.Text())
+	cmd.Print("\n", results.Text())
 	status := page.Status()
 	if unsaved == nil {
-		fmt.Println("results are in", f.out)
+		cmd.Println("results are in", f.out)
 	} else {
 		status = status.Worst(report.CouldNotTest)
 	}
-	fmt.Print(page.SinceBaseline())
+	cmd.Print(page.SinceBaseline())
 	return exit{status, unsaved}
 }
 
