@@ -20,22 +20,27 @@ func fitsPages(program *File, pageSize uint64) bool {
 }
 
 func init() {
-	suite.Check("switched-off", "with 32-bit programs switched off at boot their exec fails with ENOEXEC, and 64-bit ones still run",
+	suite.Check("switched-off",
+		"with 32-bit programs disabled at boot, their exec fails with ENOEXEC and 64-bit programs still run",
 		Required, On(Compat, legacy).KernelSince(target.Trixie),
-		Cites("Linux, Documentation/admin-guide/kernel-parameters.txt, arm64.no32bit_el0 and ia32_emulation; execve(2), ENOEXEC"),
+		Cites("Linux, Documentation/admin-guide/kernel-parameters.txt, arm64.no32bit_el0 and ia32_emulation; "+
+			"execve(2), ENOEXEC"),
 		func(g *Guest) {
 			off := "arm64.no32bit_el0"
 			if g.Is(X86) {
 				off = "ia32_emulation=0"
 			}
 			g.Reboot(Boot{KernelArgs: off})
-			Expect(g.ObserveText("status", g.Run(g.Program(pageSizeProbe)).Status)).To(HaveFact("status", Equal("exec ENOEXEC")))
+			Expect(g.ObserveText("status", g.Run(g.Program(pageSizeProbe)).Status)).To(HaveFact("status",
+				Equal("exec ENOEXEC")))
 			Expect(g.Native().Probe(pageSizeProbe)).To(HaveFact("long_bytes", Equal(8)))
 		})
 
-	suite.Check("segments-on-16k-pages", "with 16K pages an ARMv7 program runs if its segments are aligned to them, and not if they are aligned to 4K",
-		Required, On(Compat, ABI(target.ARMv7), DebianKernel).KernelSince(target.Trixie),
-		Cites("Linux, arch/arm64/Kconfig, COMPAT; System V gABI, Program Loading"),
+	suite.Check("segments-on-16k-pages",
+		"with 16K pages an ARMv7 program runs if its segments are aligned to 16K, and gets SIGSEGV if only to 4K",
+		ImplementationDefined, On(Compat, ABI(target.ARMv7), DebianKernel).KernelSince(target.Trixie),
+		Cites("Linux, arch/arm64/Kconfig, COMPAT; fs/binfmt_elf.c, load_elf_binary; "+
+			"execve(2), on the point of no return"),
 		func(g *Guest) {
 			const pageSize = 16384
 			g.Reboot(Boot{Flavour: "16k", CPU: "cortex-a76"})
@@ -44,7 +49,8 @@ func init() {
 				HaveFacts(Want{"page_bytes": Equal(pageSize), "long_bytes": Equal(4)}))
 
 			// The text then starts at a multiple of 4K that is none of 16K, whatever size the libc has.
-			program := g.Program(pageSizeProbe, Static, Named("misaligned"), Flags("-Wl,-z,max-page-size=4096,-Ttext-segment=0x11000"))
+			program := g.Program(pageSizeProbe, Static, Named("misaligned"),
+				Flags("-Wl,-z,max-page-size=4096,-Ttext-segment=0x11000"))
 			misaligned := g.As("misaligned")
 			Expect(misaligned.ObserveBool("fits", fitsPages(program, pageSize))).To(HaveFact("fits", No))
 			// The old image is gone by the time the mapping fails, so exec cannot return.

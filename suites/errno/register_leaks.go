@@ -7,7 +7,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-const execSources = "Linux, flush_thread in arch/{x86,arm,arm64}/kernel/process.c and start_thread_common in arch/x86/kernel/process_64.c"
+const execSources = "Linux, flush_thread in arch/{x86,arm,arm64}/kernel/process.c " +
+	"and start_thread_common in arch/x86/kernel/process_64.c"
 
 func init() {
 	suite.Check("arm64-without-kpti",

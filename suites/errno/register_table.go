@@ -3,6 +3,7 @@ package errno
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	. "github.com/onsi/gomega"
 
@@ -16,6 +17,8 @@ type registerSet struct {
 	readOnly []string // and can only read these
 	settls   []string // those that CLONE_SETTLS sets
 	ways     []way
+
+	undocumented []string // no ABI document or manual says what these hold
 }
 
 // way is how a probe sets the registers.
@@ -32,14 +35,33 @@ var longMode = registerSet{
 	readOnly: []string{"fs_selector", "gs_selector", "gdt_0", "gdt_1", "gdt_2"},
 	settls:   []string{"fs_base"},
 	ways:     []way{usual, byInstruction},
+
+	undocumented: []string{"gdt_0", "gdt_1", "gdt_2"},
 }
 
 var registerSets = map[target.ABI]registerSet{
 	target.AMD64: longMode,
 	target.X32:   longMode,
-	target.I386:  {writable: []string{"fs", "gs", "gdt_0", "gdt_1", "gdt_2"}, settls: []string{"gs", "gdt_0"}, ways: []way{usual}},
-	target.ARM64: {writable: []string{"tpidr_el0"}, readOnly: []string{"tpidrro_el0"}, settls: []string{"tpidr_el0"}, ways: []way{usual}},
-	target.ARMv7: {writable: []string{"tpidruro", "tpidrurw"}, settls: []string{"tpidruro"}, ways: []way{usual}},
+	target.I386: {
+		writable: []string{"fs", "gs", "gdt_0", "gdt_1", "gdt_2"},
+		settls:   []string{"gs", "gdt_0"},
+		ways:     []way{usual},
+	},
+	target.ARM64: {
+		writable: []string{"tpidr_el0"},
+		readOnly: []string{"tpidrro_el0"},
+		settls:   []string{"tpidr_el0"},
+		ways:     []way{usual},
+
+		undocumented: []string{"tpidrro_el0"},
+	},
+	target.ARMv7: {
+		writable: []string{"tpidruro", "tpidrurw"},
+		settls:   []string{"tpidruro"},
+		ways:     []way{usual},
+
+		undocumented: []string{"tpidrurw"},
+	},
 	target.ARMv5: {writable: []string{"kuser_word"}, settls: []string{"kuser_word"}, ways: []way{usual}},
 }
 
@@ -81,6 +103,17 @@ func allOwn(g *Guest, w way, labels ...string) Want {
 		maps.Copy(want, holding("own", label, registerSets[g.ABI()].writable...))
 		if w == withSelectors {
 			maps.Copy(want, holding("own", label, "fs_selector", "gs_selector"))
+		}
+	}
+	return want
+}
+
+// documented cuts want down to the registers that a required check may assert on.
+func documented(g *Guest, want Want) Want {
+	for fact := range want {
+		register := fact[strings.LastIndex(fact, ".")+1:]
+		if slices.Contains(registerSets[g.ABI()].undocumented, register) {
+			delete(want, fact)
 		}
 	}
 	return want

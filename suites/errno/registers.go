@@ -6,26 +6,47 @@ import (
 	. "github.com/onsi/gomega"
 
 	. "github.com/abilab-dev/abilab/harness"
+	"github.com/abilab-dev/abilab/harness/target"
 )
 
-const contextSwitchSources = "Linux, __switch_to in arch/x86/kernel/process_64.c, tls_thread_switch in arch/arm64/kernel/process.c, " +
-	"switch_tls in arch/arm/include/asm/tls.h"
+const (
+	contextSwitchSources = "Linux, __switch_to in arch/x86/kernel/process_64.c, " +
+		"tls_thread_switch in arch/arm64/kernel/process.c, switch_tls in arch/arm/include/asm/tls.h"
+	threadPointerSources = "Linux, Documentation/arch/x86/x86_64/fsgs.rst; set_thread_area(2); " +
+		"Documentation/arch/arm/kernel_user_helpers.rst, kuser_get_tls; System V ABI for AArch64, Thread Local Storage"
+)
 
 func init() {
-	suite.Check("registers-survive-blocking", "threads that sleep in turn on one CPU each keep their thread-pointer registers",
-		Required, onLinux, Cites("ELF Handling For Thread-Local Storage, 3.4; "+contextSwitchSources),
-		func(g *Guest) { inEachWay(g, func(g *Guest, w way) { expectKeptInTurns(g, w, "block") }) })
+	suite.Check("registers-survive-blocking",
+		"threads that sleep in turn on one CPU each keep their thread-pointer registers",
+		Required, onLinux, Cites(threadPointerSources),
+		func(g *Guest) { inEachWay(g, func(g *Guest, w way) { expectDocumentedKept(g, w, "block") }) })
 
-	suite.Check("registers-survive-preemption", "threads that only the timer takes off their CPU each keep their thread-pointer registers",
-		Required, onLinux, Cites("ELF Handling For Thread-Local Storage, 3.4; "+contextSwitchSources),
-		func(g *Guest) { inEachWay(g, func(g *Guest, w way) { expectKeptInTurns(g, w, "spin") }) })
+	suite.Check("registers-survive-preemption",
+		"threads that preempt each other on one CPU each keep their thread-pointer registers",
+		Required, onLinux, Cites(threadPointerSources),
+		func(g *Guest) { inEachWay(g, func(g *Guest, w way) { expectDocumentedKept(g, w, "spin") }) })
 
-	suite.Check("registers-survive-migration", "the thread-pointer registers go with a thread to another CPU",
-		Required, onTwoCPUs, Cites("ELF Handling For Thread-Local Storage, 3.4; "+contextSwitchSources),
-		func(g *Guest) { inEachWay(g, func(g *Guest, w way) { expectKeptInTurns(g, w, "migrate") }) })
+	suite.Check("registers-survive-migration",
+		"a thread keeps its thread-pointer registers when it migrates to another CPU",
+		Required, onTwoCPUs, Cites(threadPointerSources),
+		func(g *Guest) { inEachWay(g, func(g *Guest, w way) { expectDocumentedKept(g, w, "migrate") }) })
 
-	suite.Check("registers-across-signals", "a handler has the interrupted thread's registers, and returning from it does not put a thread pointer back",
-		ImplementationDefined, onLinux, Cites("Linux, struct sigcontext in arch/{x86,arm,arm64}/include/uapi/asm/sigcontext.h"),
+	suite.Check("other-registers-survive",
+		"even the undocumented thread-pointer registers survive blocking, preemption and migration",
+		ImplementationDefined, onTwoCPUs, Cites(contextSwitchSources),
+		func(g *Guest) {
+			inEachWay(g, func(g *Guest, w way) {
+				for _, waiting := range []string{"block", "spin", "migrate"} {
+					expectKeptInTurns(g.As(waiting), w, waiting)
+				}
+			})
+		})
+
+	suite.Check("registers-across-signals",
+		"a signal handler has the interrupted thread's registers, and sigreturn does not restore a thread pointer",
+		ImplementationDefined, onLinux,
+		Cites("Linux, struct sigcontext in arch/{x86,arm,arm64}/include/uapi/asm/sigcontext.h"),
 		func(g *Guest) {
 			inEachWay(g, func(g *Guest, w way) {
 				Expect(g.Probe("errno/registers/signals.c", Args(string(w)))).To(
@@ -33,11 +54,23 @@ func init() {
 			})
 		})
 
-	suite.Check("registers-inherited-by-fork", "a child starts with what its parent's registers hold now, not with the kernel's last saved copy",
-		Required, onLinux, Cites("fork(2); Linux, copy_thread in arch/{x86,arm,arm64}/kernel/process.c"),
-		func(g *Guest) { inEachWay(g, expectInherited) })
+	suite.Check("registers-inherited-by-fork",
+		"a child inherits the current value of each register that CLONE_SETTLS does not set, not a stale copy",
+		ImplementationDefined, onLinux, Cites("Linux, copy_thread in arch/{x86,arm,arm64}/kernel/process.c"),
+		func(g *Guest) {
+			inEachWay(g, func(g *Guest, w way) {
+				expectInherited(g, w)
+				for _, call := range []string{"clone", "clone3"} {
+					expectRestInherited(g.As(call+"_settls"), w, call)
+				}
+			})
 
-	suite.Check("clone-settls", "CLONE_SETTLS sets the child's thread pointer, and no other register of the child or the parent",
+			if g.Is(ABI(target.AMD64, target.X32)) {
+				expectInherited(g.As(string(withSelectors)), withSelectors)
+			}
+		})
+
+	suite.Check("clone-settls", "CLONE_SETTLS sets the child's thread pointer, and leaves the parent's unchanged",
 		Required, onLinux, Cites("clone(2), CLONE_SETTLS"),
 		func(g *Guest) { inEachWay(g, func(g *Guest, w way) { expectSetByClone(g, w, "clone") }) })
 
@@ -47,9 +80,22 @@ func init() {
 }
 
 func expectKeptInTurns(g *Guest, w way, waiting string) Facts {
+	return expectAfterTurns(g, w, waiting, allKept(g, w))
+}
+
+func expectDocumentedKept(g *Guest, w way, waiting string) {
+	expectAfterTurns(g, w, waiting, documented(g, allKept(g, w)))
+}
+
+func allKept(g *Guest, w way) Want {
+	want := allOwn(g, w, "first", "second")
+	maps.Copy(want, allZero(g, "blank"))
+	return want
+}
+
+func expectAfterTurns(g *Guest, w way, waiting string, want Want) Facts {
 	facts := g.Probe("errno/registers/switches.c", Args(string(w), waiting))
-	Expect(facts).To(HaveFacts(allOwn(g, w, "first", "second")))
-	Expect(facts).To(HaveFacts(allZero(g, "blank")))
+	Expect(facts).To(HaveFacts(want))
 	if waiting == "migrate" {
 		Expect(facts).To(HaveFacts(Want{"turns_on_cpu_0": Equal(3), "turns_on_cpu_1": Equal(3)}))
 	} else {
@@ -59,10 +105,19 @@ func expectKeptInTurns(g *Guest, w way, waiting string) Facts {
 }
 
 func expectInherited(g *Guest, w way) {
-	Expect(g.Probe("errno/registers/inheritance.c", Args(string(w), "clone", "inherit"))).To(HaveFacts(allOwn(g, w, "parent", "child")))
+	Expect(g.Probe("errno/registers/inheritance.c",
+		Args(string(w), "clone", "inherit"))).To(HaveFacts(allOwn(g, w, "parent", "child")))
 }
 
 func expectSetByClone(g *Guest, w way, call string) {
+	settls := registerSets[g.ABI()].settls
+	want := holding("given", "child", settls...)
+	maps.Copy(want, holding("own", "parent", settls...))
+	Expect(g.Probe("errno/registers/inheritance.c", Args(string(w), call, "settls"))).To(HaveFacts(want))
+}
+
+// expectRestInherited wants CLONE_SETTLS to change no register but the child's thread pointer.
+func expectRestInherited(g *Guest, w way, call string) {
 	want := allOwn(g, w, "parent", "child")
 	maps.Copy(want, holding("given", "child", registerSets[g.ABI()].settls...))
 	Expect(g.Probe("errno/registers/inheritance.c", Args(string(w), call, "settls"))).To(HaveFacts(want))

@@ -11,9 +11,11 @@ func init() {
 	inLongMode := On(ABI(target.AMD64, target.X32))
 
 	suite.Check("x86-arch-prctl-agrees", "arch_prctl and the FSGSBASE instructions each read what the other wrote",
-		Required, inLongMode, Cites("Linux, Documentation/arch/x86/x86_64/fsgs.rst"),
+		Required, inLongMode,
+		Cites("Linux, Documentation/arch/x86/x86_64/fsgs.rst, Reading and writing the FS/GS base address"),
 		func(g *Guest) {
-			Expect(g.Probe("errno/registers/arch_prctl.c")).To(HaveFacts(allOwn(g, usual, "read_by_instruction", "read_by_call")))
+			want := documented(g, allOwn(g, usual, "read_by_instruction", "read_by_call"))
+			Expect(g.Probe("errno/registers/arch_prctl.c")).To(HaveFacts(want))
 		})
 
 	suite.Check("x86-arch-prctl-refuses", "arch_prctl refuses a base outside user space, and leaves the old one",
@@ -22,28 +24,33 @@ func init() {
 			facts := g.Probe("errno/registers/arch_prctl.c")
 			Expect(facts).To(HaveFacts(holding("EPERM", "kernel", "fs", "gs")))
 			Expect(facts).To(HaveFacts(holding("EPERM", "non_canonical", "fs", "gs")))
-			Expect(facts).To(HaveFacts(allOwn(g, usual, "after_refusals")))
+			Expect(facts).To(HaveFacts(documented(g, allOwn(g, usual, "after_refusals"))))
 		})
 
-	suite.Check("x86-selector-and-base", "a selector and a base that is not its descriptor's both survive context switches and fork",
-		ImplementationDefined, inLongMode, Cites("Linux, x86_fsgsbase_load in arch/x86/kernel/process_64.c"),
+	suite.Check("x86-selector-and-base",
+		"a selector and a base that is not its descriptor's both survive context switches",
+		Required, inLongMode,
+		Cites("Linux 7.3, Documentation/arch/x86/x86_64/fsgs.rst, Complexities with GS handling on context switches"),
 		func(g *Guest) {
-			expectKeptInTurns(g.As("switch"), withSelectors, "block")
-			expectInherited(g.As("fork"), withSelectors)
+			expectDocumentedKept(g.As("switch"), withSelectors, "block")
 		})
 
-	suite.Check("x86-without-fsgsbase", "with nofsgsbase, the kernel's older code keeps the registers for each thread too",
-		Required, On(X86), Cites("Linux, Documentation/arch/x86/x86_64/fsgs.rst; load_seg_legacy in arch/x86/kernel/process_64.c"),
+	suite.Check("x86-without-fsgsbase",
+		"with nofsgsbase, the legacy context switch also keeps the registers for each thread",
+		ImplementationDefined, On(X86),
+		Cites("Linux, load_seg_legacy in arch/x86/kernel/process_64.c; copy_thread in arch/x86/kernel/process.c"),
 		func(g *Guest) {
 			g.Reboot(Boot{KernelArgs: "nofsgsbase"})
 			Expect(expectKeptInTurns(g.As("switch"), usual, "block")).To(HaveFact("kernel_uses_fsgsbase", No))
 			expectKeptInTurns(g.As("migration"), usual, "migrate")
 			expectInherited(g.As("fork"), usual)
-			expectSetByClone(g.As("settls"), usual, "clone")
+			expectRestInherited(g.As("settls"), usual, "clone")
 		})
 
-	suite.Check("i386-three-tls-entries", "set_thread_area hands out a thread's three GDT entries and no other",
-		Required, On(ABI(target.I386)), Cites("set_thread_area(2); Linux, GDT_ENTRY_TLS_MIN in arch/x86/include/asm/segment.h"),
+	suite.Check("i386-three-tls-entries",
+		"set_thread_area allocates GDT entries 12 to 14 and no other, and libc has the first",
+		ImplementationDefined, On(ABI(target.I386)),
+		Cites("set_thread_area(2); Linux, GDT_ENTRY_TLS_MIN in arch/x86/include/asm/segment.h"),
 		func(g *Guest) {
 			Expect(g.Probe("errno/registers/thread_area.c")).To(HaveFacts(Want{
 				"first_is_thread_pointer": Yes,

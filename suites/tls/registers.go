@@ -11,7 +11,7 @@ func init() {
 	const (
 		probe      = "tls/registers.c"
 		library    = "tls/descriptor_call.c"
-		convention = descriptors + "; glibc, sysdeps/*/dl-tlsdesc.S and bug 31372"
+		convention = descriptors + "; System V ABI for AArch64, TLS Resolver Functions; glibc, bug 31372"
 	)
 	calls, none := []string{"first", "later"}, Equal("none")
 	// Every register holds a test value, and the lazy resolver of glibc 2.31 on i386 does not survive that.
@@ -27,7 +27,8 @@ func init() {
 		}
 	}
 
-	suite.Check("tlsdesc-finds-block", "the first TLSDESC call and a later one find the block that dlsym does, in a library linked for lazy binding",
+	suite.Check("tlsdesc-finds-block",
+		"in a library linked for lazy binding, the first and later TLSDESC calls find the same block as dlsym",
 		Required, On(withVectors), Cites(descriptors),
 		func(g *Guest) {
 			caller := g.Library(library)
@@ -38,15 +39,18 @@ func init() {
 			Expect(g.As("preloaded").Probe(probe, caller, Env("LD_PRELOAD", caller.Path), bindNow)).To(inEach(calls, Want{"found_block": Yes}))
 		})
 
-	suite.Check("tlsdesc-keeps-integer-registers", "a TLSDESC call keeps the integer registers, even the first, which may call malloc",
+	suite.Check("tlsdesc-keeps-integer-registers",
+		"a TLSDESC call keeps the integer registers, even the first, which may call malloc",
 		Required, On(dynamicDescriptors, withVectors), Cites(convention),
 		func(g *Guest) { dynamicCallKeeps(g, "integer_changed", g.Library(library)) })
 
-	suite.Check("tlsdesc-keeps-vector-registers", "a TLSDESC call keeps the floating-point and vector registers, even the first",
+	suite.Check("tlsdesc-keeps-vector-registers",
+		"a TLSDESC call keeps the floating-point and vector registers, even the first",
 		Required, On(dynamicDescriptors, withVectors), Cites(convention),
 		func(g *Guest) { dynamicCallKeeps(g, "vector_changed", g.Library(library)) })
 
-	suite.Check("tlsdesc-keeps-avx-registers", "on a CPU with AVX, where the loader saves state in another way, a TLSDESC call keeps the whole ymm registers and the integer ones",
+	suite.Check("tlsdesc-keeps-avx-registers",
+		"on a CPU with AVX, a TLSDESC call keeps the whole ymm registers and the integer registers",
 		Required, On(ABI(target.AMD64), Glibc), Cites(convention),
 		func(g *Guest) {
 			g.Reboot(Boot{CPU: "qemu64,+ssse3,+sse4.1,+sse4.2,+xsave,+xsaveopt,+avx"})
@@ -56,7 +60,8 @@ func init() {
 			Expect(facts).To(HaveFact("first.called_malloc", Yes))
 		})
 
-	suite.Check("tlsdesc-static-keeps-registers", "a TLSDESC call for a start-up library's block keeps every register, and with glibc allocates nothing",
+	suite.Check("tlsdesc-static-keeps-registers",
+		"a TLSDESC call for a start-up library's block keeps every register, and with glibc does not call malloc",
 		Required, On(withVectors), Cites(convention),
 		func(g *Guest) {
 			caller := g.Library(library)
