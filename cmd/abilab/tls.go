@@ -1,7 +1,6 @@
 package main
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -123,7 +122,7 @@ does not bear out the answer.`,
 				return fmt.Errorf("--root: %w", err)
 			}
 			if f.scan != "" {
-				err = f.rank(system)
+				err = f.rank(cmd, system)
 			} else {
 				err = f.predict(cmd, system)
 			}
@@ -139,17 +138,17 @@ does not bear out the answer.`,
 	return cmd
 }
 
-func (f *tlsFlags) rank(system *statictls.System) error {
+func (f *tlsFlags) rank(cmd *cobra.Command, system *statictls.System) error {
 	ranking, err := system.Scan(f.scan, f.scenario)
 	switch {
 	case err != nil:
 		return err
 	case ranking.Count(statictls.Fails) > 0:
-		return f.print(ranking, report.Failed, nil)
+		return f.print(cmd, ranking, report.Failed, nil)
 	case ranking.Count(statictls.NotJudged) > 0:
-		return f.print(ranking, report.CouldNotTest, nil)
+		return f.print(cmd, ranking, report.CouldNotTest, nil)
 	default:
-		return f.print(ranking, report.Passed, nil)
+		return f.print(cmd, ranking, report.Passed, nil)
 	}
 }
 
@@ -170,7 +169,7 @@ func (f *tlsFlags) predict(cmd *cobra.Command, system *statictls.System) error {
 		status = report.Failed
 	}
 	if !f.verify {
-		return f.print(answer, status, nil)
+		return f.print(cmd, answer, status, nil)
 	}
 	options, err := f.lab.options(lab.Own{})
 	if err != nil {
@@ -186,18 +185,13 @@ func (f *tlsFlags) predict(cmd *cobra.Command, system *statictls.System) error {
 	if len(answer.Verified) > 0 {
 		status = answer.Verified.Status() // a failure that the real loader does not show is none
 	}
-	return f.print(answer, status.Worst(ending.status), ending.cause)
+	return f.print(cmd, answer, status.Worst(ending.status), ending.cause)
 }
 
-func (f *tlsFlags) print(answer fmt.Stringer, status report.Status, cause error) (err error) {
-	if f.json {
-		encoder := json.NewEncoder(os.Stdout)
-		encoder.SetIndent("", "  ")
-		err = encoder.Encode(answer)
-	} else {
-		_, err = fmt.Println(report.Printable(strings.TrimRight(answer.String(), "\n")))
-	}
-	if err != nil {
+func (f *tlsFlags) print(cmd *cobra.Command, answer fmt.Stringer, status report.Status, cause error) (err error) {
+	if !f.json {
+		cmd.Println(report.Printable(strings.TrimRight(answer.String(), "\n")))
+	} else if err = printJSON(cmd, answer); err != nil {
 		status = status.Worst(report.CouldNotTest)
 	}
 	return exit{status, errors.Join(cause, err)}

@@ -94,7 +94,7 @@ func (q *inquiry) reorder() []Fix {
 			for _, load := range a.scenario.Loads {
 				names = append(names, load.Name)
 			}
-			return []Fix{{Reorder, "load in this order: " + strings.Join(names, ", "), a.risks(), a.scenario}}
+			return []Fix{{Reorder, "load in this order: " + rootfs.Shown(strings.Join(names, ", ")), a.risks(), a.scenario}}
 		}
 	}
 	return nil

@@ -100,7 +100,11 @@ func (s *System) matching(dir string, patterns []string) (names []string) {
 
 // systemPaths lists where the loader looks for a library when nothing else tells it.
 func (c *Libc) systemPaths(name string, noDefaultFolders bool) []string {
-	paths := slices.Clone(c.cached[name])
+	var paths []string
+	for _, folder := range c.first {
+		paths = append(paths, c.join(folder, name))
+	}
+	paths = append(paths, c.cached[name]...)
 	for _, folder := range slices.Concat(c.configured, c.folders) {
 		paths = append(paths, c.join(folder, name))
 	}

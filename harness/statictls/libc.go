@@ -23,9 +23,9 @@ type Libc struct {
 	Tunable bool `json:"tunable"`
 
 	loader file
-	// folders are searched last. cached and configured, which are ldconfig's, come just before.
-	folders, configured []string
-	cached              map[string][]string
+	// folders are searched last. cached and configured, which are ldconfig's, come just before, and first before those.
+	first, folders, configured []string
+	cached                     map[string][]string
 
 	minor      int // of glibc 2
 	depthFirst bool

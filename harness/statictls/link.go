@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/abilab-dev/abilab/harness/statictls/object"
-	"github.com/abilab-dev/abilab/harness/target"
 )
 
 // library is a file, or the program, as one namespace has it.
@@ -65,6 +64,8 @@ type linker struct {
 	libraryPath     []string
 	mapped          []*library
 	steps           *int
+	// onlySearch is set if TLS is of no interest, and the files that are found go to another loader.
+	onlySearch bool
 }
 
 // A prediction may take so many steps, each about a comparison. Looking up a path or a name counts as several.
@@ -87,10 +88,12 @@ func (s *System) link(scenario Scenario, steps *int) (*process, error) {
 	if !l.libc.Tunable {
 		l.tunables.namespaces, l.tunables.optional = defaultTunables.namespaces, defaultTunables.optional
 	}
-	l.libraryPath = split(scenario.LibraryPath, ":\n")
-	if l.libc.Name == target.Glibc {
-		l.libraryPath = l.searchPath(strings.ReplaceAll(scenario.LibraryPath, ";", ":"), l.program)
+	folders := strings.Split(scenario.LibraryPath, ":")
+	for i := range folders {
+		folders[i] = s.Root.Inside(folders[i])
 	}
+	l.scenario.LibraryPath = strings.Join(folders, ":")
+	l.setLibraryPath(l.scenario.LibraryPath)
 	base := l.newNamespace(l.program)
 	if err := l.start(base); err != nil {
 		return nil, err

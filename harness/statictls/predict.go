@@ -56,12 +56,12 @@ func (a allocation) budget() Prediction {
 		}
 	}
 	if g := a.refused; g != nil {
-		p.Verdict, p.Failure = Fails, &Failure{Load: stages[g.stage].name, Named: g.definer.shown(), Cause: g.refusal, Charge: g.charge()}
+		p.Verdict, p.Failure = Fails, &Failure{Load: rootfs.Shown(stages[g.stage].name), Named: g.definer.shown(), Cause: g.refusal, Charge: g.charge()}
 		stages = stages[:g.stage+1]
 	}
 	free, granted := a.start.free(), a.granted
 	for i, s := range stages {
-		load := Load{Kind: s.kind, Name: s.name, Charges: []Charge{}, Dynamic: []Block{}}
+		load := Load{Kind: s.kind, Name: rootfs.Shown(s.name), Charges: []Charge{}, Dynamic: []Block{}}
 		for ; len(granted) > 0 && granted[0].stage == i; granted = granted[1:] {
 			load.Charges, static[granted[0].definer] = append(load.Charges, granted[0].charge()), true
 			free -= granted[0].cost

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/abilab-dev/abilab/harness/statictls/object"
+	"github.com/abilab-dev/abilab/harness/statictls/rootfs"
 )
 
 func (a allocation) risks() []Risk { return append(a.touchRisks(), a.kernelRisks()...) }
@@ -32,7 +33,8 @@ func (a allocation) touchRisks() []Risk {
 			first := a.granted[slices.IndexFunc(a.granted, func(g grant) bool { return g.definer == r.definer })]
 			risks = append(risks, Risk{r.definer.shown(), fmt.Sprintf(
 				"any thread uses its TLS, even through dlsym, before %s is loaded: %s then cannot load, as %s reaches %s by initial-exec",
-				a.stages[first.stage].name, s.name, r.by.shown(), readable(r.access.Symbol.Name))})
+				rootfs.Shown(a.stages[first.stage].name), rootfs.Shown(s.name),
+				r.by.shown(), readable(r.access.Symbol.Name))})
 		}
 	}
 	return risks
@@ -53,7 +55,8 @@ func (q *inquiry) orderRisks() (risks []Risk) {
 	needy = slices.Compact(needy)
 	for _, i := range needy[:min(len(needy), mostRounds)] {
 		if a, err := q.try(q.withLoads(slices.Concat(loads[:i], loads[i+1:], loads[i:i+1]))); err == nil && a.refused != nil {
-			risks = append(risks, Risk{a.refused.definer.shown(), loads[i].Name + " is loaded after the others"})
+			when := rootfs.Shown(loads[i].Name) + " is loaded after the others"
+			risks = append(risks, Risk{a.refused.definer.shown(), when})
 		}
 	}
 	return risks

@@ -69,6 +69,9 @@ func (s *System) Scan(dir string, base Scenario) (r Ranking, err error) {
 		}
 		return nil
 	})
+	for i := range r.Libraries {
+		r.Libraries[i].Library = rootfs.Shown(r.Libraries[i].Library)
+	}
 	if err == nil && len(r.Libraries) == 0 {
 		err = fmt.Errorf("there is no shared library under %s; links to folders are not followed", dir)
 	}

@@ -39,7 +39,7 @@ func (l *linker) obtain(n *namespace, name string, by *library) (*library, error
 		return nil, err
 	case found.Program:
 		return nil, fmt.Errorf("%s is a program, not a library", found.name)
-	case found.Filtee != "" && l.libc.Name == target.Glibc:
+	case found.Filtee != "" && l.libc.Name == target.Glibc && !l.onlySearch:
 		return nil, incomplete("%s is a filter for %s, and filter libraries are not modelled", found.name, found.Filtee)
 	}
 	i := slices.IndexFunc(n.all, func(other *library) bool { return os.SameFile(other.place.Info, found.place.Info) })
@@ -76,7 +76,8 @@ func (l *linker) search(name string, by *library) (file, error) {
 		found, err := l.readOwn(candidate)
 		switch {
 		case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ENOTDIR), errors.Is(err, syscall.ENAMETOOLONG):
-		case errors.Is(err, object.ErrForeign) && l.libc.Name == target.Glibc:
+		case errors.Is(err, object.ErrForeign) && (l.libc.Name == target.Glibc || l.onlySearch),
+			errors.Is(err, fs.ErrPermission) && l.onlySearch:
 			passedOver = err
 		default:
 			return found, err
@@ -107,7 +108,7 @@ func (l *linker) candidates(name string, by *library) iter.Seq[string] {
 	var folders, system []string
 	switch {
 	case l.libc.Name == target.Musl:
-		folders = slices.Concat(l.libraryPath, inherited, l.libc.folders)
+		folders = slices.Concat(l.libraryPath, inherited, l.libc.first, l.libc.folders)
 	case by.HasRunPath:
 		folders, system = slices.Concat(l.libraryPath, by.folders), l.libc.systemPaths(name, by.NoDefaultFolders)
 	default:
@@ -131,6 +132,13 @@ func (c *Libc) join(folder, name string) string {
 		folder = strings.TrimRight(folder, "/")
 	}
 	return folder + "/" + name
+}
+
+func (l *linker) setLibraryPath(list string) {
+	l.libraryPath = split(list, ":\n")
+	if l.libc.Name == target.Glibc {
+		l.libraryPath = l.searchPath(strings.ReplaceAll(list, ";", ":"), l.program)
+	}
 }
 
 // searchPath reads an RPATH, a RUNPATH or LD_LIBRARY_PATH.

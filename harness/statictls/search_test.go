@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"os"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -142,4 +143,28 @@ func FuzzLoaderSettings(f *testing.F) {
 			t.Errorf("more was granted than there is:\n%s", p)
 		}
 	})
+}
+
+func TestTypedPathsMeanWhatTheyDoOnTheHost(t *testing.T) {
+	w := newWorld(t, glibc236)
+	above, link := world{w.WithT, filepath.Dir(w.root)}, t.TempDir()+"/link"
+	w.add("/a.so", block(object.InitialExec, 8))
+	w.add("/opt/b.so", block(object.InitialExec, 9000))
+	above.add("/a.so", block(object.InitialExec, 9000))
+	w.Expect(os.Symlink(w.root, link)).To(Succeed())
+
+	t.Chdir(link)
+	system, err := statictls.Open(".")
+	w.Expect(err).NotTo(HaveOccurred())
+	for name, want := range map[string]string{
+		"../a.so": above.root + "/a.so", "lib/../../a.so": above.root + "/a.so", link + "/../a.so": above.root + "/a.so",
+		link + "/opt/b.so": "/opt/b.so", "b.so": "/opt/b.so",
+	} {
+		scenario := loading(name)
+		scenario.LibraryPath = w.root + "/opt"
+		p, err := system.Predict(scenario)
+		w.Expect(p.Failure, err).To(HaveField("Named", want), name)
+		w.Expect(p.String()).NotTo(ContainSubstring("outside-the-root"))
+	}
+	w.Expect(system.Predict(loading("/../a.so"))).To(HaveField("Verdict", statictls.Fits))
 }

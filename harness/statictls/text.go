@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/abilab-dev/abilab/harness/statictls/object"
+	"github.com/abilab-dev/abilab/harness/statictls/rootfs"
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
@@ -24,7 +25,7 @@ func (c *Libc) String() string {
 // String returns the budget, for a person to read.
 func (p Prediction) String() string {
 	var out page
-	out.line("%s, with %s", cmp.Or(p.Scenario.Program, "A minimal program"), p.Libc)
+	out.line("%s, with %s", cmp.Or(rootfs.Shown(p.Scenario.Program), "A minimal program"), p.Libc)
 	out.line("")
 	p.writeReserve(&out)
 	for i, load := range p.Loads {

@@ -12,6 +12,8 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+
+	"github.com/abilab-dev/abilab/harness/hostpath"
 )
 
 // outside is where the host's files appear in a root. Only a relative path, from a working folder out there, leads to them.
@@ -23,6 +25,7 @@ type Root struct {
 	WorkDir string
 
 	dir     string // empty for the host's own root
+	alias   string // dir as it was typed, which may lead through a link
 	entries map[string]entry
 	trail   map[string]Step
 }
@@ -52,10 +55,10 @@ func Open(dir string) (*Root, error) {
 		return nil, fmt.Errorf("finding the working folder: %w", err)
 	}
 	if dir != "" {
-		if !filepath.IsAbs(dir) {
-			dir = here + "/" + dir
+		if r.alias, err = hostpath.Abs(dir); err != nil {
+			return nil, err
 		}
-		if r.dir, err = filepath.EvalSymlinks(dir); err != nil {
+		if r.dir, err = filepath.EvalSymlinks(r.alias); err != nil {
 			return nil, err
 		} else if info, err := os.Stat(r.dir); err != nil || !info.IsDir() {
 			return nil, fmt.Errorf("%s is not a folder", dir)
@@ -72,10 +75,28 @@ func Open(dir string) (*Root, error) {
 // IsHost reports whether the root is the host's own.
 func (r *Root) IsHost() bool { return r.dir == "" }
 
-// Inside takes the root's own folder off the front of a path that has it.
+// Inside turns a path that a user typed into one in the root. It takes the root's own folder off the front.
+// Such a path, like a relative one, is the host's, so its ".." leads out of the root.
 func (r *Root) Inside(name string) string {
-	if rest, ok := strings.CutPrefix(name+"/", r.dir+"/"); ok && r.dir != "" {
-		return "/" + strings.TrimSuffix(rest, "/")
+	if r.IsHost() {
+		return name
+	}
+
+	hosts := !path.IsAbs(name)
+	for _, dir := range []string{r.dir, r.alias} {
+		if rest, ok := strings.CutPrefix(name+"/", dir+"/"); ok && !hosts {
+			name, hosts = "/"+strings.TrimSuffix(rest, "/"), true
+		}
+	}
+
+	parts := strings.Split(name, "/")
+	for i := 0; i < len(parts) && hosts; i++ {
+		if parts[i] != ".." {
+			continue
+		}
+		if before, err := r.Find(strings.Join(append(parts[:i:i], "."), "/")); err == nil && before.Path == "/" {
+			return strings.Join(append([]string{path.Join(outside, path.Dir(r.dir))}, parts[i+1:]...), "/")
+		}
 	}
 	return name
 }
