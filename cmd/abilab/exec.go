@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net"
@@ -11,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/abilab-dev/abilab/harness/guest"
 	"github.com/abilab-dev/abilab/harness/lab"
 	"github.com/abilab-dev/abilab/harness/progress"
 	"github.com/abilab-dev/abilab/harness/report"
@@ -89,6 +91,28 @@ func inLab(cmd *cobra.Command, options lab.Options, display progress.Display, wo
 	return exit{report.Status(status), errors.Join(err, workshop.Close())}
 }
 
+// say prints why a visit ended. The program may have filled standard error, so after a signal, or with --timeout,
+// it does not wait for ever.
+func (f *visitFlags) say(ctx context.Context, err error) error {
+	const grace = time.Second
+
+	ending, ok := errors.AsType[exit](err)
+	if !ok || ending.cause == nil {
+		return err
+	}
+
+	patience, giveUp := context.WithCancel(context.WithoutCancel(ctx))
+	defer giveUp()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(grace, giveUp) })()
+	if f.timeout > 0 {
+		time.AfterFunc(grace, giveUp)
+	}
+
+	// The status tells the rest.
+	_ = guest.Write(patience, os.Stderr, fmt.Appendln(nil, "abilab:", report.Printable(ending.Error())))
+	return exit{status: ending.status}
+}
+
 // quietUnlessTerminal keeps progress out of a standard error that a caller captures as the program's.
 func quietUnlessTerminal(debugging bool) progress.Display {
 	if debugging || progress.IsTerminal(os.Stderr) {
@@ -133,7 +157,9 @@ The exit status is the program's, 128+N for signal N, 123 if the kernel crashed 
 				return err
 			}
 			display := quietUnlessTerminal(v.Debugger != nil)
-			return inLab(cmd, options, display, func(workshop *lab.Lab) (int, error) { return v.Run(cmd.Context(), workshop, display) })
+			return f.say(cmd.Context(), inLab(cmd, options, display, func(workshop *lab.Lab) (int, error) {
+				return v.Run(cmd.Context(), workshop, display)
+			}))
 		},
 	}
 	cmd.Flags().SetInterspersed(false)

@@ -37,7 +37,7 @@ fixtures and modules in place. Ctrl-] leaves a guest that has stopped answering.
 				return err
 			}
 			display := progress.On(os.Stderr)
-			return inLab(cmd, options, display, func(workshop *lab.Lab) (int, error) {
+			return f.say(cmd.Context(), inLab(cmd, options, display, func(workshop *lab.Lab) (int, error) {
 				if check != nil {
 					session := harness.Session{Lab: workshop, Target: v.Target, Rules: rules, Console: io.Discard}
 					result, scene := session.Rehearse(cmd.Context(), check)
@@ -46,7 +46,7 @@ fixtures and modules in place. Ctrl-] leaves a guest that has stopped answering.
 					v.Scene = &scene
 				}
 				return v.Run(cmd.Context(), workshop, display)
-			})
+			}))
 		},
 	}
 	f.add(cmd.Flags())

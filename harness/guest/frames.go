@@ -1,10 +1,11 @@
 package guest
 
 import (
+	"bufio"
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"io"
 	"strings"
 )
 
@@ -19,6 +20,10 @@ const (
 	frameRun
 	frameLoad
 	frameMove
+	frameMkdir
+	frameSyncfs
+	frameFilterAppends
+	frameKill
 	frameStdin
 	frameResize
 	framePeek
@@ -28,7 +33,9 @@ const (
 	frameStdout frameKind = iota + 0x41
 	frameStderr
 	frameKmsg
-	frameHungry
+	frameStdinReady
+	frameStdinTaken
+	frameKilling
 	frameState
 	frameDone
 )
@@ -37,6 +44,9 @@ const (
 	maxRequestBytes = 1 << 18
 	maxRequestTexts = 4096
 	maxChunkBytes   = 1 << 15
+	maxInputBytes   = 1 << 16
+	headerBytes     = 8
+	maxReportBytes  = headerBytes + maxChunkBytes
 )
 
 var errGarbled = errors.New("the agent's channel carried garbage")
@@ -76,17 +86,24 @@ type done struct {
 	Taint      uint32
 }
 
-func readReport(channel io.Reader) (frameKind, []byte, error) {
-	var header struct{ Kind, Length uint32 }
-	if err := binary.Read(channel, binary.LittleEndian, &header); err != nil {
+// readReport takes a whole frame or nothing, so that reading can go on after a deadline.
+// The channel's buffer must hold maxReportBytes.
+func readReport(channel *bufio.Reader) (frameKind, []byte, error) {
+	header, err := channel.Peek(headerBytes)
+	if err != nil {
 		return 0, nil, err
 	}
-	kind := frameKind(header.Kind)
-	if kind < frameStdout || kind > frameDone || header.Length > maxChunkBytes {
-		return 0, nil, fmt.Errorf("%w: a frame of kind %#x and %d bytes", errGarbled, header.Kind, header.Length)
+	kind, length := frameKind(binary.LittleEndian.Uint32(header)), binary.LittleEndian.Uint32(header[4:])
+	if kind < frameStdout || kind > frameDone || length > maxChunkBytes {
+		return 0, nil, fmt.Errorf("%w: a frame of kind %#x and %d bytes", errGarbled, kind, length)
 	}
-	payload := make([]byte, header.Length)
-	_, err := io.ReadFull(channel, payload)
+
+	whole, err := channel.Peek(headerBytes + int(length))
+	if err != nil {
+		return 0, nil, err
+	}
+	payload := bytes.Clone(whole[headerBytes:])
+	_, err = channel.Discard(len(whole))
 	return kind, payload, err
 }
 

@@ -1,6 +1,7 @@
 package guest
 
 import (
+	"bufio"
 	"bytes"
 	"encoding/binary"
 	"flag"
@@ -32,7 +33,7 @@ func TestOnlyWholeFramesAreRead(t *testing.T) {
 			ends = append(ends, len(stream))
 		}
 		cut := rapid.IntRange(0, len(stream)).Draw(t, "cut")
-		channel := iotest.OneByteReader(bytes.NewReader(stream[:cut]))
+		channel := bufio.NewReaderSize(iotest.OneByteReader(bytes.NewReader(stream[:cut])), maxReportBytes)
 		for i, payload := range payloads {
 			kind, got, err := readReport(channel)
 			if ends[i] > cut {
@@ -44,6 +45,16 @@ func TestOnlyWholeFramesAreRead(t *testing.T) {
 			g.Expect(string(got)).To(Equal(string(payload)))
 		}
 	})
+}
+
+func TestReadingGoesOnAfterADeadlineWithinAFrame(t *testing.T) {
+	g, sent := NewWithT(t), bytes.Repeat([]byte("x"), maxChunkBytes)
+	stream := iotest.TimeoutReader(iotest.HalfReader(bytes.NewReader(frame(frameStdout, sent))))
+	channel := bufio.NewReaderSize(stream, maxReportBytes)
+
+	g.Expect(readReport(channel)).Error().To(MatchError(iotest.ErrTimeout))
+	_, payload, err := readReport(channel)
+	g.Expect(payload, err).To(Equal(sent))
 }
 
 func TestRequestsKeepTheirTextsOrAreRefused(t *testing.T) {
@@ -68,7 +79,7 @@ func FuzzReadReport(f *testing.F) {
 	f.Add(frame(frameDone, make([]byte, 12)))
 	f.Add([]byte("\x41\x00\x00\x00\xff\xff\xff\xff"))
 	f.Fuzz(func(t *testing.T, stream []byte) {
-		kind, payload, err := readReport(bytes.NewReader(stream))
+		kind, payload, err := readReport(bufio.NewReaderSize(bytes.NewReader(stream), maxReportBytes))
 		if err == nil && (len(payload) > maxChunkBytes || !bytes.HasPrefix(stream, frame(kind, payload))) {
 			t.Errorf("read a frame of kind %#x and %d bytes that was not sent", kind, len(payload))
 		}

@@ -1,17 +1,25 @@
 package guest
 
 import (
+	"context"
 	"encoding/binary"
-	"io"
+	"fmt"
 	"net"
 )
+
+// Input is a program's standard input. It learns how much was read, so that it can keep the rest for the next reader.
+type Input interface {
+	// Next waits for more input, and returns 0 at its end. Unless the program has a terminal, it has taken all
+	// earlier input by then.
+	Next(ctx context.Context, buffer []byte) int
+	// Taken says that the program has read n more bytes. It may be called while Next waits.
+	Taken(n int)
+}
 
 // Terminal gives a program a terminal in place of pipes.
 type Terminal struct {
 	// Sizes carries the window's size, now and whenever it changes.
 	Sizes <-chan WindowSize
-	// ErrorsToo puts standard error on the terminal as well.
-	ErrorsToo bool
 }
 
 // WindowSize is the kernel's struct winsize.
@@ -21,7 +29,7 @@ type WindowSize struct{ Rows, Columns, Width, Height uint16 }
 const (
 	wireInput = 1 << iota
 	wireTerminal
-	wireErrorsToTerminal
+	wireErrorsToOutput
 )
 
 func (p *Program) wiring() (bits uint32) {
@@ -30,58 +38,54 @@ func (p *Program) wiring() (bits uint32) {
 	}
 	if p.Terminal != nil {
 		bits |= wireTerminal
-		if p.Terminal.ErrorsToo {
-			bits |= wireErrorsToTerminal
-		}
+	}
+	if p.Stderr == nil {
+		bits |= wireErrorsToOutput
 	}
 	return bits
 }
 
-// feeder sends a program's input. It reads a chunk only when the agent asks, so nothing piles up.
+// feeder sends a program's input, a chunk each time that the agent asks.
 type feeder struct {
-	hungry chan struct{}
-	done   chan struct{}
+	input Input
+	ready chan struct{}
 }
 
-func startFeeder(channel net.Conn, p *Program) *feeder {
-	f := &feeder{make(chan struct{}, 1), make(chan struct{})}
-	chunks := make(chan []byte)
-	go f.read(p.Stdin, chunks)
-	var sizes <-chan WindowSize
+// startFeeder returns a feeder that ends with ctx.
+func startFeeder(ctx context.Context, channel net.Conn, p *Program) *feeder {
+	f := &feeder{p.Stdin, make(chan struct{}, 1)}
+	go f.sendInput(ctx, channel)
 	if p.Terminal != nil {
-		sizes = p.Terminal.Sizes
+		go sendSizes(ctx, channel, p.Terminal.Sizes)
 	}
-	go func() {
-		for {
-			// A write that fails means a lost guest, which the reading side reports.
-			select {
-			case chunk := <-chunks:
-				_, _ = channel.Write(frame(frameStdin, chunk))
-			case size := <-sizes:
-				payload, _ := binary.Append(nil, binary.LittleEndian, size)
-				_, _ = channel.Write(frame(frameResize, payload))
-			case <-f.done:
-				return
-			}
-		}
-	}()
 	return f
 }
 
-// read ends with an empty chunk, which is the end of the input.
-func (f *feeder) read(from io.Reader, chunks chan<- []byte) {
-	for more := true; more; {
+// sendInput ends with an empty chunk, which is the end of the input.
+func (f *feeder) sendInput(ctx context.Context, channel net.Conn) {
+	chunk := make([]byte, maxInputBytes)
+	for n := 1; n > 0; {
 		select {
-		case <-f.hungry:
-		case <-f.done:
+		case <-f.ready:
+		case <-ctx.Done():
 			return
 		}
-		chunk := make([]byte, maxChunkBytes)
-		n, _ := io.ReadAtLeast(from, chunk, 1)
+
+		if n = f.input.Next(ctx, chunk); ctx.Err() != nil {
+			return
+		}
+		// A write that fails means a lost guest, which the reading side reports.
+		_, _ = channel.Write(frame(frameStdin, chunk[:n]))
+	}
+}
+
+func sendSizes(ctx context.Context, channel net.Conn, sizes <-chan WindowSize) {
+	for {
 		select {
-		case chunks <- chunk[:n]:
-			more = n > 0
-		case <-f.done:
+		case size := <-sizes:
+			payload, _ := binary.Append(nil, binary.LittleEndian, size)
+			_, _ = channel.Write(frame(frameResize, payload))
+		case <-ctx.Done():
 			return
 		}
 	}
@@ -89,7 +93,16 @@ func (f *feeder) read(from io.Reader, chunks chan<- []byte) {
 
 func (f *feeder) ask() {
 	select {
-	case f.hungry <- struct{}{}:
+	case f.ready <- struct{}{}:
 	default:
 	}
+}
+
+func (f *feeder) taken(payload []byte) error {
+	var count uint32
+	if _, err := binary.Decode(payload, binary.LittleEndian, &count); err != nil {
+		return fmt.Errorf("%w: a count of %d bytes", errGarbled, len(payload))
+	}
+	f.input.Taken(int(count))
+	return nil
 }

@@ -20,9 +20,9 @@ type Program struct {
 	// Limit is how long it may take, before scaling. 0 is for ever.
 	Limit time.Duration
 	// Stdin is empty if nil.
-	Stdin    io.Reader
+	Stdin    Input
 	Terminal *Terminal
-	// A writer that returns an error ends the program and the guest.
+	// A writer that returns an error ends the run. If Stderr is nil, both streams go to Stdout, in their order.
 	Stdout, Stderr io.Writer
 }
 

@@ -66,7 +66,7 @@ func (vm *VM) prepareFor(ctx context.Context, hostPath string, libc sysroot.Libc
 	if err := vm.installLibc(ctx, libc); err != nil {
 		return err
 	}
-	return vm.InstallNeeded(ctx, hostPath, libc, moreDirs)
+	return vm.installNeeded(ctx, hostPath, libc, moreDirs)
 }
 
 // Install copies a host file into the guest.
@@ -78,10 +78,15 @@ func (vm *VM) Install(ctx context.Context, guestPath, hostPath string) error {
 	return vm.Put(ctx, guestPath, 0o755, content)
 }
 
-// InstallNeeded installs the libraries that an ELF file on the host names, and
+// InstallLibrary installs a library of the libc's, and those that it needs.
+func (vm *VM) InstallLibrary(ctx context.Context, name string, libc sysroot.Libc) error {
+	return vm.installLibrary(ctx, name, libc, nil)
+}
+
+// installNeeded installs the libraries that an ELF file on the host names, and
 // theirs in turn, from the libc or else from moreDirs. It passes over those that
 // neither has: the loader will say whether they are missed.
-func (vm *VM) InstallNeeded(ctx context.Context, hostPath string, libc sysroot.Libc, moreDirs []string) error {
+func (vm *VM) installNeeded(ctx context.Context, hostPath string, libc sysroot.Libc, moreDirs []string) error {
 	file, err := elf.Open(hostPath)
 	if err != nil {
 		return fmt.Errorf("reading %s: %w", hostPath, err)
@@ -113,7 +118,7 @@ func (vm *VM) installLibrary(ctx context.Context, name string, libc sysroot.Libc
 		if err := vm.installOnce(ctx, guestPath, hostPath); err != nil {
 			return err
 		}
-		return vm.InstallNeeded(ctx, hostPath, libc, moreDirs)
+		return vm.installNeeded(ctx, hostPath, libc, moreDirs)
 	}
 	return nil
 }

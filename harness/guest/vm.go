@@ -2,6 +2,7 @@ package guest
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -9,6 +10,7 @@ import (
 	"io"
 	"io/fs"
 	"net"
+	"os"
 	"slices"
 	"syscall"
 	"time"
@@ -17,7 +19,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/kernel"
 )
 
-// VM is a running guest. After any error but a plain errno it must be closed.
+// VM is a running guest. After any error but a plain errno it must be closed, or be given a Kill.
 type VM struct {
 	Boot Boot
 
@@ -60,6 +62,45 @@ func (vm *VM) Link(ctx context.Context, path, to string) error {
 	return vm.ask(ctx, request{kind: frameLink, texts: []string{path, to}}, "linking "+path)
 }
 
+// Mkdir makes a folder that anyone may write to, and the folders above it. One that exists is left as it is.
+func (vm *VM) Mkdir(ctx context.Context, path string) error {
+	return vm.ask(ctx, request{kind: frameMkdir, first: syscall.S_ISVTX | 0o777, texts: []string{path}}, "making "+path)
+}
+
+// Syncfs writes back the filesystem that holds path. It also reports earlier writebacks that failed.
+func (vm *VM) Syncfs(ctx context.Context, path string) error {
+	return vm.ask(ctx, request{kind: frameSyncfs, texts: []string{path}}, "writing back "+path)
+}
+
+// FilterAppends keeps O_APPEND atomic on the given 9p mounts: see fixtures/agent/append.c.
+// A kernel without seccomp filters gives an errno, even for no mounts.
+func (vm *VM) FilterAppends(ctx context.Context, mounts ...string) error {
+	return vm.ask(ctx, request{kind: frameFilterAppends, texts: mounts}, "installing a seccomp filter")
+}
+
+// Kill ends a program that Run has left running, so that the guest takes requests again. Its further output is dropped.
+func (vm *VM) Kill(ctx context.Context) error {
+	// A guest that no longer answers is given up soon. To end a program may take longer.
+	if err := vm.await(ctx, frame(frameKill, nil), frameKilling, peekLimit); err != nil {
+		return fmt.Errorf("the guest no longer answers: %w", err)
+	}
+	return vm.await(ctx, nil, frameDone, requestLimit)
+}
+
+// await sends some frames, and drops reports up to one of the wanted kind.
+func (vm *VM) await(ctx context.Context, frames []byte, wanted frameKind, limit time.Duration) error {
+	defer vm.qemu.limit(ctx, vm.channel, vm.machine.scaled(limit))()
+
+	_, err := vm.channel.Write(frames)
+	for kind := frameKind(0); err == nil && kind != wanted; {
+		var payload []byte
+		if kind, payload, err = readReport(vm.reports); kind == frameKmsg {
+			err = vm.kernelLog.add(string(payload))
+		}
+	}
+	return err
+}
+
 // Load loads modules in order, except for those very ones that are loaded.
 func (vm *VM) Load(ctx context.Context, modules ...kernel.Module) (err error) {
 	for i := 0; i < len(modules) && err == nil; i++ {
@@ -78,8 +119,18 @@ func (vm *VM) load(ctx context.Context, module kernel.Module) error {
 		return err
 	}
 	err := vm.ask(ctx, request{kind: frameLoad, texts: []string{path, ""}}, "loading the module "+module.Name)
+	if errors.Is(err, syscall.EEXIST) && vm.loadedAtBoot(module) {
+		err = nil
+	}
 	vm.installed[identity] = err == nil
 	return err
+}
+
+// loadedAtBoot is true of the drivers of the agent's port, on which other virtio modules depend too.
+func (vm *VM) loadedAtBoot(module kernel.Module) bool {
+	k := vm.machine.Kernel
+	loaded, err := k.LoadOrder(k.Arch.Info().BootModules())
+	return err == nil && slices.ContainsFunc(loaded, func(m kernel.Module) bool { return bytes.Equal(m.Data, module.Data) })
 }
 
 // SyncAndFit proves that the guest is alive and that its kernel has reported nothing new.
@@ -114,36 +165,75 @@ func (vm *VM) exchange(ctx context.Context, r request, limit time.Duration, doin
 		return done{}, err
 	}
 
-	defer vm.qemu.limit(ctx, vm.channel, limit)()
+	vm.reports = bufio.NewReaderSize(vm.reports, maxReportBytes) // the same reader, after the first time
+	limited, cancel := vm.qemu.clock.WithTimeout(ctx, limit, nil)
+	defer cancel()
+	lift := vm.qemu.limit(limited, vm.channel, 0)
+	defer lift()
+
 	if _, err := (&net.Buffers{encoded, r.content}).WriteTo(vm.channel); err != nil {
 		return done{}, vm.diagnose(ctx, err, limit, doing, false)
 	}
 	var input *feeder
 	if output != nil && output.Stdin != nil {
-		input = startFeeder(vm.channel, output)
-		defer close(input.done)
+		input = startFeeder(limited, vm.channel, output)
 	}
+
 	for {
 		kind, payload, err := readReport(vm.reports)
-		if err != nil {
-			return done{}, vm.diagnose(ctx, err, limit, doing, output != nil)
-		}
-		switch {
-		case kind == frameDone:
+		if err == nil && kind == frameDone {
 			d, err := decodeDone(payload)
 			vm.kernelLog.setTaint(d.Taint)
 			return d, err
-		case kind == frameKmsg:
-			err = vm.kernelLog.add(string(payload))
-		case kind == frameHungry && input != nil:
-			input.ask()
-		case kind == frameStdout && output != nil:
-			_, err = output.Stdout.Write(payload)
-		case kind == frameStderr && output != nil:
-			_, err = output.Stderr.Write(payload)
+		}
+		if err == nil {
+			if err = vm.deliver(limited, kind, payload, output, input); err != nil && !timedOut(err) {
+				return done{}, err
+			}
 		}
 		if err != nil {
-			return done{}, err
+			lift()
+			return done{}, vm.diagnose(ctx, err, limit, doing, output != nil)
 		}
+	}
+}
+
+func timedOut(err error) bool { return errors.Is(err, os.ErrDeadlineExceeded) }
+
+func (vm *VM) deliver(ctx context.Context, kind frameKind, payload []byte, output *Program, input *feeder) error {
+	switch {
+	case kind == frameKmsg:
+		return vm.kernelLog.add(string(payload))
+	case kind == frameStdinReady && input != nil:
+		input.ask()
+	case kind == frameStdinTaken && input != nil:
+		return input.taken(payload)
+	case kind == frameStdout && output != nil:
+		return Write(ctx, output.Stdout, payload)
+	case kind == frameStderr && output != nil && output.Stderr != nil:
+		return Write(ctx, output.Stderr, payload)
+	}
+	return nil
+}
+
+// Write gives up on a file, such as a pipe that nobody reads, when ctx ends. The write itself stays blocked: to make
+// the file non-blocking would affect every process that shares it.
+func Write(ctx context.Context, to io.Writer, data []byte) error {
+	if _, canBlock := to.(*os.File); !canBlock {
+		_, err := to.Write(data)
+		return err
+	}
+
+	written := make(chan error, 1)
+	go func() {
+		_, err := to.Write(data)
+		written <- err
+	}()
+
+	select {
+	case err := <-written:
+		return err
+	case <-ctx.Done():
+		return os.ErrDeadlineExceeded
 	}
 }

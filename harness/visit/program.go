@@ -3,25 +3,20 @@ package visit
 import (
 	"bytes"
 	"cmp"
-	"context"
-	"debug/elf"
 	"fmt"
-	"io"
 	"os"
 	"path"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
-	"github.com/abilab-dev/abilab/harness/guest"
-	"github.com/abilab-dev/abilab/harness/sysroot"
+	"github.com/abilab-dev/abilab/harness/hostpath"
+	"github.com/abilab-dev/abilab/harness/statictls/object"
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-const (
-	programDir      = "/abilab"
-	maxProgramBytes = 96 << 20 // a guest's files live in its memory
-)
+var origin = regexp.MustCompile(`\$(ORIGIN\b|\{ORIGIN\})`)
 
 // Program is a C file, a binary or script on the host, or else a command of busybox's.
 type Program struct {
@@ -32,7 +27,10 @@ type Program struct {
 	ABI  target.ABI
 	Libc target.Libc
 
-	runpath []string
+	loader string
+	// runpath is also the last resort for the needs of its libraries.
+	runpath    []string
+	usesOrigin bool
 }
 
 // Recognise takes a word with a slash, or one that ends in .c, for a file of the host's.
@@ -40,7 +38,7 @@ func Recognise(args []string) (p Program, err error) {
 	if p.Args = args; !strings.Contains(args[0], "/") && path.Ext(args[0]) != ".c" {
 		return p, nil
 	}
-	if p.File, err = filepath.Abs(args[0]); err != nil {
+	if p.File, err = hostpath.Abs(args[0]); err != nil {
 		return p, err
 	}
 	if info, err := os.Stat(p.File); err != nil {
@@ -51,41 +49,44 @@ func Recognise(args []string) (p Program, err error) {
 	if path.Ext(p.File) == ".c" {
 		return p, nil
 	}
-	file, err := os.Open(p.File)
-	if err != nil {
-		return p, err
-	}
-	defer file.Close()
-	if start, _ := io.ReadAll(io.LimitReader(file, 2)); string(start) == "#!" {
+	if _, isScript := shebang(p.File); isScript {
 		return p, nil
 	}
+	if bytes.Equal(firstBytes(p.File, 5), []byte("\uFEFF#!")) {
+		return p, fmt.Errorf("%s has a byte-order mark before its #!, so the kernel cannot run it", args[0])
+	}
+
 	if p.ABI, err = target.ABIOfFile(p.File); err != nil {
 		return p, err
 	}
-	err = p.readDynamic(file)
+	err = p.readDynamic()
 	return p, err
 }
 
-func (p *Program) readDynamic(from io.ReaderAt) error {
-	file, err := elf.NewFile(from)
+func (p *Program) readDynamic() error {
+	opened, err := os.Open(p.File)
 	if err != nil {
 		return err
 	}
-	for _, segment := range file.Progs {
-		if segment.Type == elf.PT_INTERP {
-			loader, _ := io.ReadAll(segment.Open())
-			if p.Libc = target.Glibc; bytes.Contains(loader, []byte("musl")) {
-				p.Libc = target.Musl
-			}
-		}
+	defer opened.Close()
+	info, err := opened.Stat()
+	if err != nil {
+		return err
 	}
-	for _, tag := range []elf.DynTag{elf.DT_RUNPATH, elf.DT_RPATH} {
-		lists, _ := file.DynString(tag) // a static program has none
-		for _, list := range lists {
-			origin := filepath.Dir(p.File)
-			p.runpath = append(p.runpath, filepath.SplitList(strings.NewReplacer("$ORIGIN", origin, "${ORIGIN}", origin).Replace(list))...)
-		}
+	file, err := object.Read(opened, info.Size())
+	if err != nil {
+		return fmt.Errorf("%s %w", p.File, err)
 	}
+
+	if p.loader = file.Interpreter; strings.Contains(p.loader, "musl") {
+		p.Libc = target.Musl
+	} else if p.loader != "" {
+		p.Libc = target.Glibc
+	}
+
+	runpath := cmp.Or(file.RunPath, file.RPath)
+	p.usesOrigin = slices.ContainsFunc(append(file.Needed, runpath), origin.MatchString)
+	p.runpath = filepath.SplitList(origin.ReplaceAllLiteralString(runpath, filepath.Dir(realPath(p.File))))
 	return nil
 }
 
@@ -116,43 +117,4 @@ func (p Program) Pick(targets []target.Target, selection target.Selection) (targ
 	host, _ := target.Host()
 	rank := func(t target.Target) string { return fmt.Sprint(t.Compat(), t.Arch != host, t.Libc != target.Glibc) }
 	return slices.MinFunc(fitting, func(a, b target.Target) int { return strings.Compare(rank(a), rank(b)) }), nil
-}
-
-// install puts the program in the guest and returns its command line there.
-func (v Visit) install(ctx context.Context, vm *guest.VM, file string, libc sysroot.Libc) ([]string, error) {
-	p := v.Program
-	if file == "" {
-		return slices.Concat([]string{path.Join("/usr/bin", p.Args[0])}, p.Args[1:]), nil
-	}
-	// A shared program runs in place, and sees its neighbours.
-	inPlace := file == p.File && v.shared(file) && v.shared(filepath.Dir(file))
-	inGuest := path.Join(programDir, path.Base(file))
-	var err error
-	if inPlace {
-		inGuest = filepath.Join(realPath(filepath.Dir(file)), filepath.Base(file))
-	} else if info, statErr := os.Stat(file); statErr == nil && info.Size() > maxProgramBytes {
-		err = fmt.Errorf("%s is over %d MiB, too large to copy into a guest: --share its folder", file, maxProgramBytes>>20)
-	} else {
-		err = vm.Install(ctx, inGuest, file)
-	}
-	if isScript := p.ABI == "" && file == p.File; err == nil && !isScript {
-		err = vm.InstallNeeded(ctx, file, libc, v.libraryDirs())
-	}
-	return slices.Concat([]string{inGuest}, p.Args[1:]), err
-}
-
-// libraryDirs are where the host may have a foreign program's libraries. The libc's own come before them all.
-func (v Visit) libraryDirs() []string {
-	dirs := slices.Clone(v.Program.runpath)
-	for _, entry := range v.Env {
-		if list, ok := strings.CutPrefix(entry, "LD_LIBRARY_PATH="); ok {
-			dirs = append(dirs, filepath.SplitList(list)...)
-		}
-	}
-	info := v.Target.ABI.Info()
-	dirs = append(dirs, filepath.Dir(v.Program.File))
-	if v.Target.Libc == target.Glibc {
-		dirs = append(dirs, info.GlibcDir, path.Join("/usr", info.Configure, "lib"), "/usr/lib64", "/usr/lib", "/usr/lib32")
-	}
-	return dirs
 }

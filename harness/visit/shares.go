@@ -2,13 +2,17 @@ package visit
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/abilab-dev/abilab/harness/guest"
+	"github.com/abilab-dev/abilab/harness/hostpath"
+	"github.com/abilab-dev/abilab/harness/kernel"
 	"github.com/abilab-dev/abilab/harness/shellword"
 	"github.com/abilab-dev/abilab/harness/toolbox"
 )
@@ -19,8 +23,8 @@ var guestsOwn = []string{"/dev", "/proc", "/sys", "/boot", "/bin", "/lib", "/usr
 // Share is a host folder that a guest sees at its real path.
 type Share struct {
 	toolbox.Mount
-	// alias is the path as it was typed, which may lead through a link.
-	alias string
+	// aliases are the paths by which the user knows it, which may lead through links.
+	aliases []string
 }
 
 // ParseShares reads values of the form DIR, DIR:ro or DIR:rw, and puts outer folders before inner ones.
@@ -33,10 +37,13 @@ func ParseShares(given []string) (shares []Share, err error) {
 		if suffix := strings.ToLower(dir[max(len(dir)-3, 0):]); suffix == ":rw" || suffix == ":ro" {
 			dir, share.Writable = dir[:len(dir)-3], suffix == ":rw"
 		}
-		if share.alias, err = filepath.Abs(dir); err != nil {
-			return nil, err
+		absolute, err := hostpath.Abs(dir)
+		if err != nil {
+			return nil, fmt.Errorf("--share %q is not a folder: %w", dir, err)
 		}
-		share.Dir = realPath(share.alias)
+		if share.Dir, share.aliases = realPath(absolute), []string{absolute}; filepath.IsAbs(dir) {
+			share.aliases = append(share.aliases, dir)
+		}
 		if info, err := os.Stat(share.Dir); err != nil || !info.IsDir() || dir == "" {
 			return nil, fmt.Errorf("--share %q is not a folder", dir)
 		}
@@ -54,7 +61,7 @@ func ParseShares(given []string) (shares []Share, err error) {
 
 // realPath leaves a path that does not exist for whatever opens it to complain of.
 func realPath(path string) string {
-	if resolved, err := filepath.EvalSymlinks(path); err == nil {
+	if resolved, err := hostpath.Real(path); err == nil {
 		return resolved
 	}
 	return path
@@ -71,29 +78,75 @@ func within(path, dir string) bool {
 	return strings.HasPrefix(path+"/", strings.TrimSuffix(dir, "/")+"/")
 }
 
-func (v Visit) shared(path string) bool {
-	return slices.ContainsFunc(v.Shares, func(share Share) bool { return within(realPath(path), share.Dir) })
+// shared follows the path's links, and inShare does not.
+func (v Visit) shared(path string) bool { return v.inShare(realPath(path)) }
+
+func (v Visit) inShare(path string) bool {
+	return slices.ContainsFunc(v.Shares, func(share Share) bool { return within(path, share.Dir) })
 }
 
-// mountShares also starts the program in the host's working folder, if that is shared.
-func (v Visit) mountShares(ctx context.Context, vm *guest.VM, p *guest.Program) error {
+func (v Visit) writableDirs() (dirs []string) {
+	for _, share := range v.Shares {
+		if share.Writable {
+			dirs = append(dirs, share.Dir)
+		}
+	}
+	return dirs
+}
+
+func (v Visit) mountShares(ctx context.Context, vm *guest.VM, k *kernel.Kernel) error {
 	if len(v.Shares) == 0 {
 		return nil
 	}
+	writable, err := v.writableOptions(ctx, vm, k)
+	if err != nil {
+		return err
+	}
+
 	var script []string
 	for i, share := range v.Shares {
-		// Without cache=mmap, a shared writable mapping of a file fails.
-		options := "trans=virtio,version=9p2000.L,msize=262144,cache=mmap," + map[bool]string{true: "rw", false: "ro"}[share.Writable]
-		script = append(script, shellword.Quote("mkdir", "-p", share.Dir), shellword.Quote("mount", "-t", "9p", "-o", options, guest.ShareTag(i), share.Dir))
-	}
-	for _, share := range v.Shares {
-		if share.alias != share.Dir {
-			script = append(script, fmt.Sprintf("{ %s || { %s && %s; }; }", shellword.Quote("test", "-e", share.alias),
-				shellword.Quote("mkdir", "-p", filepath.Dir(share.alias)), shellword.Quote("ln", "-s", share.Dir, share.alias)))
+		options := "ro,cache=mmap"
+		if share.Writable {
+			options = writable
 		}
+		script = append(script, shellword.Quote("mkdir", "-p", share.Dir), shellword.Quote("mount", "-t", "9p",
+			"-o", "trans=virtio,version=9p2000.L,msize=262144,"+options, guest.ShareTag(i), share.Dir))
 	}
-	if here, err := os.Getwd(); err == nil && v.shared(here) {
-		p.Dir = realPath(here)
+	if err := runScript(ctx, vm, strings.Join(script, " && ")); err != nil || writable != directOptions {
+		return err
 	}
-	return runScript(ctx, vm, strings.Join(script, " && "))
+	return vm.FilterAppends(ctx, v.writableDirs()...)
+}
+
+// directOptions are for Linux 6.4 and later, where cache=mmap alone also buffers writes.
+const directOptions = "rw,cache=mmap,directio"
+
+// writableOptions make write(2) go straight to the host. Without cache=mmap, a shared writable mapping fails.
+func (v Visit) writableOptions(ctx context.Context, vm *guest.VM, k *kernel.Kernel) (string, error) {
+	var major, minor int
+	_, err := fmt.Sscanf(k.Name, "%d.%d", &major, &minor)
+	if err == nil && slices.Compare([]int{major, minor}, []int{6, 4}) < 0 || len(v.writableDirs()) == 0 {
+		return "rw,cache=mmap", nil
+	}
+
+	if err = vm.FilterAppends(ctx); errors.As(err, new(syscall.Errno)) {
+		return "rw,cache=none", nil // a mapping that fails is better than appends that get lost
+	}
+	return directOptions, err
+}
+
+// flushShares gets what the program wrote through mappings to the host, however its run ended.
+func (v Visit) flushShares(ctx context.Context, vm *guest.VM, mayBeRunning bool) (err error) {
+	ctx, shares := context.WithoutCancel(ctx), v.writableDirs()
+	if mayBeRunning && len(shares) > 0 {
+		err = vm.Kill(ctx)
+	}
+	for i := 0; i < len(shares) && err == nil; i++ {
+		err = vm.Syncfs(ctx, shares[i])
+	}
+
+	if err != nil {
+		return fmt.Errorf("writes to a share may be lost: %w", err)
+	}
+	return nil
 }

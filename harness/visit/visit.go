@@ -3,10 +3,12 @@ package visit
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"net"
 	"os"
 	"path"
@@ -38,6 +40,7 @@ const (
 	couldNotRun   = 125
 	notExecutable = 126
 	notFound      = 127
+	brokenPipe    = 128 + int(syscall.SIGPIPE)
 )
 
 const busybox = "/usr/bin/busybox"
@@ -60,24 +63,62 @@ type Visit struct {
 func (v Visit) Run(ctx context.Context, workshop *lab.Lab, display progress.Display) (int, error) {
 	vm, program, err := v.prepare(ctx, workshop, display)
 	display.Close()
-	var status guest.Status
-	if err == nil {
-		status, err = runAttached(ctx, vm, program)
+	if err != nil {
+		return v.statusOf(err)
 	}
-	if refusal, refused := errors.AsType[*guest.NotExecutedError](err); refused && refusal.Errno == syscall.ENOENT {
-		return notFound, err
-	} else if refused {
+
+	status, err := runAttached(ctx, vm, program)
+	code, cutShort := status.Code(), err != nil
+	if cutShort {
+		code, err = v.statusOf(err)
+	} else if code != 0 {
+		err = crlfError(v.Program.File)
+	}
+
+	if lost := v.flushShares(ctx, vm, cutShort); lost != nil {
+		if code == 0 {
+			code, _ = v.statusOf(lost)
+		}
+		err = errors.Join(err, lost)
+	}
+	if bootCode, trouble := bootTrouble(v.Target, vm.Boot); trouble != nil && code != kernelTrouble {
+		return bootCode, errors.Join(err, trouble)
+	}
+	return code, err
+}
+
+// statusOf returns the status for an error, and what is to be said of it.
+func (v Visit) statusOf(err error) (int, error) {
+	refusal, refused := errors.AsType[*guest.NotExecutedError](err)
+	fault, isFault := errors.AsType[*guest.Fault](err)
+
+	switch {
+	case refused && refusal.Errno == syscall.ENOENT:
+		return notFound, cmp.Or(v.missingInterpreter(v.Program.File, 0), err)
+	case refused:
 		return notExecutable, err
-	}
-	switch fault, isFault := errors.AsType[*guest.Fault](err); {
-	case err == nil:
-		return status.Code(), nil
 	case isFault && fault.TimedOut:
 		return timedOut, err
 	case isFault:
 		return kernelTrouble, err
+	case errors.Is(err, syscall.EPIPE) && errors.As(err, new(*fs.PathError)):
+		return brokenPipe, nil // as for a program that SIGPIPE ends
 	default:
 		return couldNotRun, err
+	}
+}
+
+// bootTrouble blames a warning at boot on the user's own kernel. One of Debian's is not theirs to mend.
+func bootTrouble(t target.Target, boot guest.Boot) (int, error) {
+	certain := slices.DeleteFunc(slices.Clone(boot.Warnings), func(w string) bool { return w == boot.DoubtfulStall })
+
+	switch {
+	case !t.OwnKernel || len(boot.Warnings) == 0:
+		return 0, nil
+	case len(certain) == 0:
+		return couldNotRun, fmt.Errorf("your kernel or a busy host caused a stall during the boot: %s", boot.DoubtfulStall)
+	default:
+		return kernelTrouble, fmt.Errorf("your kernel warned as it booted: %s", certain[0])
 	}
 }
 
@@ -95,6 +136,9 @@ func (v Visit) prepare(ctx context.Context, workshop *lab.Lab, display progress.
 	if err != nil {
 		return nil, p, err
 	}
+	if v.inShare(libc.GuestDir) {
+		return nil, p, fmt.Errorf("--share would hide the guest's libc, in %s", libc.GuestDir)
+	}
 	modules, err := workshop.UserModules(ctx, v.Target, boot)
 	if err != nil {
 		return nil, p, err
@@ -110,10 +154,10 @@ func (v Visit) prepare(ctx context.Context, workshop *lab.Lab, display progress.
 		fmt.Fprintln(os.Stderr, "abilab: the kernel warned as it booted:", report.Printable(warning))
 	}
 	p = guest.Program{Env: environment(v.Env), Dir: "/tmp", User: v.User, Limit: v.Timeout}
-	if err := v.mountShares(ctx, vm, &p); err != nil {
+	if err := v.mountShares(ctx, vm, machine.Kernel); err != nil {
 		return nil, p, err
 	}
-	if p.Args, err = v.install(ctx, vm, file, libc); err != nil {
+	if err := v.install(ctx, vm, file, libc, &p); err != nil {
 		return nil, p, err
 	}
 	if v.Debugger != nil {

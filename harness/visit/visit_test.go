@@ -1,0 +1,28 @@
+package visit
+
+import (
+	"testing"
+
+	"github.com/abilab-dev/abilab/harness/guest"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+func TestOnlyAnOwnKernelIsBlamedForItsBoot(t *testing.T) {
+	const warning, stall = "WARNING: CPU: 0 PID: 1 at init/main.c:1", "rcu: INFO: rcu_sched self-detected stall on CPU"
+
+	for _, c := range []struct {
+		own  bool
+		boot guest.Boot
+		want int
+	}{
+		{true, guest.Boot{}, 0},
+		{false, guest.Boot{Warnings: []string{warning}}, 0},
+		{true, guest.Boot{Warnings: []string{warning}}, 123},
+		{true, guest.Boot{Warnings: []string{stall}, DoubtfulStall: stall}, 125},
+		{true, guest.Boot{Warnings: []string{stall, warning}, DoubtfulStall: stall}, 123},
+	} {
+		if got, err := bootTrouble(target.Target{OwnKernel: c.own}, c.boot); got != c.want || (err != nil) != (got != 0) {
+			t.Errorf("%+v gave status %d, %v", c, got, err)
+		}
+	}
+}
