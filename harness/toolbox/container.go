@@ -1,12 +1,16 @@
 package toolbox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"log"
 	"os"
+	"path/filepath"
+	"slices"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -16,16 +20,33 @@ import (
 	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/api/types/mount"
 	"github.com/moby/moby/client"
+	"github.com/moby/sys/mountinfo"
 	"github.com/testcontainers/testcontainers-go"
 	tclog "github.com/testcontainers/testcontainers-go/log"
+	"golang.org/x/sys/unix"
 
 	"github.com/abilab-dev/abilab/harness/cache"
+	"github.com/abilab-dev/abilab/harness/clock"
+	"github.com/abilab-dev/abilab/harness/toolbox/sandbox"
 )
 
 // cacheLabel marks our containers with the cache that they came from.
 const cacheLabel = "dev.abilab.cache"
 
 const daemonPatience = 10 * time.Second
+
+// ErrDockerSilent means that there is a daemon, and that it took too long.
+var ErrDockerSilent = fmt.Errorf("the Docker daemon did not answer within %s", daemonPatience)
+
+// withDaemonLimit gives the daemon more time while the host is busy or suspended.
+func withDaemonLimit(ctx context.Context) (context.Context, func()) {
+	timer := clock.Start(clock.HostShare)
+	ctx, cancel := timer.WithTimeout(ctx, daemonPatience, ErrDockerSilent)
+	return ctx, func() {
+		cancel()
+		timer.Stop()
+	}
+}
 
 var configureTestcontainers = sync.OnceValue(func() error {
 	tclog.SetDefault(log.New(io.Discard, "", 0))
@@ -46,7 +67,7 @@ func connectDocker(ctx context.Context) (*testcontainers.DockerClient, error) {
 	if err := configureTestcontainers(); err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, daemonPatience)
+	ctx, cancel := withDaemonLimit(ctx)
 	defer cancel()
 	// testcontainers would pass over a dead DOCKER_HOST and use a daemon that the user did not name.
 	if os.Getenv(client.EnvOverrideHost) != "" {
@@ -56,11 +77,11 @@ func connectDocker(ctx context.Context) (*testcontainers.DockerClient, error) {
 		}
 		defer named.Close()
 		if _, err := named.Ping(ctx, client.PingOptions{}); err != nil {
-			return nil, err
+			return nil, cmp.Or(context.Cause(ctx), err)
 		}
 	}
 	docker, err := testcontainers.NewDockerClientWithOpts(ctx)
-	if err != nil {
+	if err = cmp.Or(context.Cause(ctx), err); err != nil {
 		return nil, fmt.Errorf("no Docker daemon answers: %w", err)
 	}
 	return docker, nil
@@ -81,7 +102,11 @@ func startContainer(ctx context.Context, box Toolbox, c *cache.Cache) (_ connect
 	if err != nil {
 		return connection{}, err
 	}
-	created, err := testcontainers.Run(ctx, image, containerOptions(c.Root(), box)...)
+	mounts, err := dockerMounts(ctx, docker, box.binds(c.Root()))
+	if err != nil {
+		return connection{}, err
+	}
+	created, err := testcontainers.Run(ctx, image, containerOptions(c.Root(), box, mounts)...)
 	if err != nil {
 		return connection{}, err
 	}
@@ -98,6 +123,10 @@ func startContainer(ctx context.Context, box Toolbox, c *cache.Cache) (_ connect
 		return connection{}, err
 	}
 
+	if started, err := docker.ContainerInspect(ctx, id, client.ContainerInspectOptions{}); err == nil {
+		inheritScheduling(started.Container.State.Pid, id)
+	}
+
 	output, demultiplexed := io.Pipe()
 	go func() {
 		_, err := stdcopy.StdCopy(demultiplexed, demultiplexed, stream.Reader)
@@ -109,14 +138,14 @@ func startContainer(ctx context.Context, box Toolbox, c *cache.Cache) (_ connect
 	}}, nil
 }
 
-func containerOptions(cacheRoot string, box Toolbox) []testcontainers.ContainerCustomizer {
+func containerOptions(cacheRoot string, box Toolbox, mounts []mount.Mount) []testcontainers.ContainerCustomizer {
 	return []testcontainers.ContainerCustomizer{
 		testcontainers.WithNoStart(),
 		testcontainers.WithCmd(shellCommand...),
 		testcontainers.WithLabels(map[string]string{cacheLabel: cacheRoot}),
 		testcontainers.WithConfigModifier(func(config *container.Config) {
 			config.User = fmt.Sprintf("%d:%d", os.Getuid(), os.Getgid())
-			config.Env = environment
+			config.Env = box.environment()
 			config.OpenStdin, config.StdinOnce = true, true
 		}),
 		testcontainers.WithHostConfigModifier(func(host *container.HostConfig) {
@@ -125,10 +154,12 @@ func containerOptions(cacheRoot string, box Toolbox) []testcontainers.ContainerC
 			host.CapDrop = []string{"ALL"}
 			host.SecurityOpt = []string{"no-new-privileges"}
 			host.LogConfig.Type = "none"
-			host.Tmpfs = map[string]string{"/tmp": "exec,mode=1777"}
-			host.Mounts = []mount.Mount{{Type: mount.TypeBind, Source: cacheRoot, Target: cacheMount}}
-			for i, m := range box.Mounts {
-				host.Mounts = append(host.Mounts, mount.Mount{Type: mount.TypeBind, Source: m.Dir, Target: mountPoint(i), ReadOnly: !m.Writable})
+			host.Tmpfs = map[string]string{box.tempDir(): "exec,mode=1777"}
+			host.Mounts, host.CPUShares = mounts, cpuShares()
+			// Without our groups, a file that we can read may be closed to the compiler.
+			groups, _ := os.Getgroups()
+			for _, group := range groups {
+				host.GroupAdd = append(host.GroupAdd, fmt.Sprint(group))
 			}
 			for _, device := range box.Devices {
 				host.Devices = append(host.Devices, container.DeviceMapping{PathOnHost: device, PathInContainer: device, CgroupPermissions: "rw"})
@@ -141,15 +172,57 @@ func containerOptions(cacheRoot string, box Toolbox) []testcontainers.ContainerC
 	}
 }
 
+// dockerMounts adds a read-only mount for each one below a read-only folder, which Docker before 25 leaves writable.
+func dockerMounts(ctx context.Context, docker client.APIClient, binds []sandbox.Bind) ([]mount.Mount, error) {
+	daemon, err := docker.Info(ctx, client.InfoOptions{})
+	if err != nil {
+		return nil, err
+	}
+
+	var mounts []mount.Mount
+	add := func(source, target string, readOnly bool) {
+		if !slices.ContainsFunc(mounts, func(m mount.Mount) bool { return m.Target == target }) {
+			mounts = append(mounts, mount.Mount{Type: mount.TypeBind, Source: source, Target: target, ReadOnly: readOnly})
+		}
+	}
+	for _, bind := range binds {
+		if add(bind.Dir, bind.At, !bind.Writable); bind.Writable {
+			continue
+		}
+
+		dir, err := filepath.EvalSymlinks(bind.Dir)
+		if err != nil {
+			return nil, err
+		}
+		below, err := sandbox.WritableMounts(dir)
+		if err != nil {
+			return nil, err
+		}
+		for _, m := range below {
+			if !strings.HasPrefix(m.Mountpoint, daemon.Info.DockerRootDir+"/") && daemonCanBind(m) {
+				add(m.Mountpoint, bind.At+m.Mountpoint[len(dir):], true)
+			}
+		}
+	}
+	return mounts, nil
+}
+
+// daemonCanBind leaves out a user's private FUSE mount, which is closed even to root, and what is not mounted yet.
+func daemonCanBind(m *mountinfo.Info) bool {
+	private := strings.HasPrefix(m.FSType, "fuse") && !strings.Contains(m.VFSOptions, "allow_other")
+	return !private && m.FSType != "autofs" && unix.Access(m.Mountpoint, unix.F_OK) == nil
+}
+
 // awaitRemoval stands in for Terminate, which races with AutoRemove.
 func awaitRemoval(ctx context.Context, docker client.APIClient, id string) error {
-	ctx, cancel := context.WithTimeout(ctx, daemonPatience)
+	ctx, cancel := withDaemonLimit(ctx)
 	defer cancel()
 	wait := docker.ContainerWait(ctx, id, client.ContainerWaitOptions{Condition: container.WaitConditionRemoved})
 	select {
 	case <-wait.Result:
 	case err := <-wait.Error:
-		if !errdefs.IsNotFound(err) {
+		// A slow daemon is no failure: the container has lost its input, and goes by itself.
+		if !errdefs.IsNotFound(err) && ctx.Err() == nil {
 			return fmt.Errorf("waiting for container %.12s to go: %w", id, err)
 		}
 	}
@@ -162,7 +235,8 @@ func sweepUnstarted(ctx context.Context, docker client.APIClient) {
 	filters := client.Filters{}.Add("label", cacheLabel).Add("status", "created")
 	list, _ := docker.ContainerList(ctx, client.ContainerListOptions{All: true, Filters: filters})
 	for _, unstarted := range list.Items {
-		if time.Since(time.Unix(unstarted.Created, 0)) > time.Minute {
+		// Its run may only be slow, or suspended overnight.
+		if time.Since(time.Unix(unstarted.Created, 0)) > 24*time.Hour {
 			_, _ = docker.ContainerRemove(ctx, unstarted.ID, client.ContainerRemoveOptions{})
 		}
 	}

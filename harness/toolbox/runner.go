@@ -2,6 +2,7 @@ package toolbox
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -45,11 +46,8 @@ func (r Runner) start(ctx context.Context, box Toolbox, c *cache.Cache) (connect
 
 func startSandbox(box Toolbox, c *cache.Cache) (connection, error) {
 	plan := sandbox.Plan{
-		Root: box.Dir, Binds: []sandbox.Bind{{Dir: c.Root(), At: cacheMount, Writable: true, Shallow: true}},
-		Devices: box.Devices, Args: shellCommand, Env: environment,
-	}
-	for i, mount := range box.Mounts {
-		plan.Binds = append(plan.Binds, sandbox.Bind{Dir: mount.Dir, At: mountPoint(i), Writable: mount.Writable})
+		Root: box.Dir, TempDir: box.tempDir(), Binds: box.binds(c.Root()),
+		Devices: box.Devices, Args: shellCommand, Env: box.environment(),
 	}
 	cmd, err := plan.Command()
 	if err != nil {
@@ -64,5 +62,8 @@ func startSandbox(box Toolbox, c *cache.Cache) (connection, error) {
 
 // unusable gives the cause on one line, which Docker's errors are not.
 func (r Runner) unusable(cause error) error {
+	if errors.Is(cause, ErrDockerSilent) {
+		return fmt.Errorf("the %s runner does not work here: %w", r, ErrDockerSilent)
+	}
 	return fmt.Errorf("the %s runner does not work here: %s", r, strings.Join(strings.Fields(cause.Error()), " "))
 }

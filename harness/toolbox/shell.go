@@ -19,6 +19,7 @@ import (
 
 	"github.com/abilab-dev/abilab/harness/cache"
 	"github.com/abilab-dev/abilab/harness/shellword"
+	"github.com/abilab-dev/abilab/harness/toolbox/sandbox"
 )
 
 // Toolbox is a root filesystem in the cache. The host runner needs none.
@@ -27,6 +28,8 @@ type Toolbox struct {
 	Key string // a hash of its content
 	// Mounts are the host's folders that it sees beside the cache.
 	Mounts []Mount
+	// HostFiles is set by WithHostFiles.
+	HostFiles []string
 	// Devices are the host's that it may open, such as /dev/kvm.
 	Devices []string
 }
@@ -40,15 +43,27 @@ type Mount struct {
 // Folders appear inside at fixed paths, because kbuild breaks on spaces.
 const cacheMount = "/cache"
 
-func mountPoint(index int) string { return fmt.Sprint("/tmp/host/", index) }
+func (b Toolbox) mountPoint(index int) string { return fmt.Sprint(b.tempDir(), "/host/", index) }
+
+func (b Toolbox) binds(cacheRoot string) []sandbox.Bind {
+	binds := []sandbox.Bind{{Dir: cacheRoot, At: cacheMount, Writable: true, Shallow: true}}
+	for i, mount := range b.Mounts {
+		binds = append(binds, sandbox.Bind{Dir: mount.Dir, At: b.mountPoint(i), Writable: mount.Writable})
+	}
+	for _, path := range b.HostFiles {
+		binds = append(binds, sandbox.Bind{Dir: path, At: path})
+	}
+	return binds
+}
+
+func (b Toolbox) environment() []string {
+	return []string{"PATH=/usr/bin:/usr/sbin", "LC_ALL=C", "HOME=" + b.tempDir(), "TMPDIR=" + b.tempDir()}
+}
 
 // Opener gives a toolbox's shell, and opens it if need be.
 type Opener func(context.Context) (*Shell, error)
 
-var (
-	shellCommand = []string{"/bin/sh", "-s"}
-	environment  = []string{"PATH=/usr/bin:/usr/sbin", "LC_ALL=C", "HOME=/tmp"}
-)
+var shellCommand = []string{"/bin/sh", "-s"}
 
 // connection is a runner's link to the shell that it started.
 type connection struct {
@@ -87,7 +102,7 @@ func Open(ctx context.Context, runner Runner, box Toolbox, c *cache.Cache) (*She
 	if runner != Host {
 		s.places = []place{{c.Root(), cacheMount}}
 		for i, mount := range box.Mounts {
-			s.places = append(s.places, place{mount.Dir, mountPoint(i)})
+			s.places = append(s.places, place{mount.Dir, box.mountPoint(i)})
 		}
 	}
 	go s.listen()

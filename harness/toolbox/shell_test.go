@@ -2,9 +2,10 @@ package toolbox_test
 
 import (
 	"context"
-	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"testing"
 
 	. "github.com/onsi/gomega"
@@ -46,14 +47,39 @@ func TestOnlyDevicesThatWereAskedForAreThere(t *testing.T) {
 }
 
 func TestWhatIsMountedBelowAReadOnlyFolderIsReadOnly(t *testing.T) {
-	if err := unix.MountSetattr(-1, "", 0, &unix.MountAttr{}); errors.Is(err, unix.ENOSYS) {
-		t.Skip("it needs mount_setattr, of Linux 5.12")
-	}
-	// Any host has a mount at /dev/shm. Nothing is written there.
-	for _, writable := range []bool{true, false} {
-		box := toolbox.Toolbox{Mounts: []toolbox.Mount{{Dir: "/dev", Writable: writable}}}
-		NewWithT(t).Expect(succeedsIn(t, toolbox.Sandbox, box, "test", "-w", "/tmp/host/0/shm")).To(Equal(writable))
-	}
+	labtest.EachRunner(t, func(t *testing.T, runner toolbox.Runner) {
+		t.Helper()
+		// Any host has a mount at /dev/shm. Nothing is written there.
+		for _, writable := range []bool{true, false} {
+			box := toolbox.Toolbox{Mounts: []toolbox.Mount{{Dir: "/dev", Writable: writable}}}
+			NewWithT(t).Expect(succeedsIn(t, runner, box, "test", "-w", "/tmp/host/0/shm")).To(Equal(writable))
+		}
+	})
+}
+
+func TestNiceAndAffinityAreInherited(t *testing.T) {
+	labtest.EachRunner(t, func(t *testing.T, runner toolbox.Runner) {
+		t.Helper()
+		// Both belong to a thread. This one ends with the test, since it is never unlocked.
+		runtime.LockOSThread()
+		g := NewWithT(t)
+		var allowed, one unix.CPUSet
+		g.Expect(unix.SchedGetaffinity(0, &allowed)).To(Succeed())
+		cpu := 0
+		for !allowed.IsSet(cpu) {
+			cpu++
+		}
+		one.Set(cpu)
+		g.Expect(unix.SchedSetaffinity(0, &one)).To(Succeed())
+
+		raw, err := unix.Getpriority(unix.PRIO_PROCESS, 0)
+		g.Expect(err).NotTo(HaveOccurred())
+		nice := min(20-raw+1, 19)
+		g.Expect(unix.Setpriority(unix.PRIO_PROCESS, 0, nice)).To(Succeed())
+
+		script := fmt.Sprintf(`[ "$(nice)" = %d ] && grep -q '^Cpus_allowed_list:.%d$' /proc/self/status`, nice, cpu)
+		g.Expect(succeedsIn(t, runner, toolbox.Toolbox{}, "sh", "-c", script)).To(BeTrue())
+	})
 }
 
 func testShell(t *testing.T, runner toolbox.Runner) {

@@ -33,13 +33,14 @@ func init() {
 // Plan says what a sandbox holds and runs.
 type Plan struct {
 	Root    string
+	TempDir string // inside
 	Binds   []Bind
 	Devices []string // beyond null, zero and urandom
 	Args    []string
 	Env     []string
 }
 
-// Bind shows a folder of the host's inside.
+// Bind shows a folder or file of the host's inside.
 type Bind struct {
 	Dir, At  string
 	Writable bool
@@ -62,23 +63,17 @@ func (p Plan) Command() (*exec.Cmd, error) {
 
 // enter runs in the new namespaces, and returns only if it fails.
 func (p Plan) enter() error {
+	var err error
+	if p.Root, err = filepath.EvalSymlinks(p.Root); err != nil {
+		return err
+	}
 	if err := mountRoot(p.Root, p.Devices); err != nil {
 		return err
 	}
-	for _, bind := range p.Binds {
-		inside := p.Root + bind.At
-		flags := uintptr(unix.MS_BIND | unix.MS_REC)
-		if bind.Shallow {
-			flags = unix.MS_BIND
-		}
-		err := errors.Join(os.MkdirAll(inside, 0o755), unix.Mount(bind.Dir, inside, "", flags, ""))
-		if err == nil && !bind.Writable {
-			err = errors.Join(makeReadOnly(inside), makeSubmountsReadOnly(inside))
-		}
-		if err != nil {
-			return fmt.Errorf("mounting %s: %w", bind.Dir, err)
-		}
+	if err := p.mountBinds(); err != nil {
+		return err
 	}
+
 	if err := errors.Join(unix.Chdir(p.Root), unix.PivotRoot(".", "."), unix.Unmount(".", unix.MNT_DETACH), unix.Chdir("/")); err != nil {
 		return fmt.Errorf("changing the root: %w", err)
 	}
@@ -105,7 +100,6 @@ func mountRoot(root string, devices []string) error {
 	for _, m := range []mount{
 		{"", "/", "", unix.MS_REC | unix.MS_PRIVATE, ""},
 		{root, root, "", unix.MS_BIND, ""},
-		{"tmpfs", root + "/tmp", "tmpfs", 0, ""},
 		// In a sticky folder, the kernel refuses >/dev/null to a user who does not own the device.
 		{"tmpfs", root + "/dev", "tmpfs", 0, "mode=755"},
 		{"proc", root + "/proc", "proc", unix.MS_NOSUID | unix.MS_NODEV | unix.MS_NOEXEC, ""},
@@ -123,24 +117,49 @@ func mountRoot(root string, devices []string) error {
 	return makeReadOnly(root)
 }
 
-func makeReadOnly(mountPoint string) error {
-	var stat unix.Statfs_t
-	if err := unix.Statfs(mountPoint, &stat); err != nil {
+func (p Plan) mountBinds() error {
+	var points mountPoints
+	if err := points.make(p.Root+p.TempDir, true); err != nil {
 		return err
 	}
-	// A user namespace may not clear the flags that the mount came with.
-	locked := uintptr(stat.Flags) & (unix.MS_NOSUID | unix.MS_NODEV | unix.MS_NOEXEC)
-	if err := unix.Mount("", mountPoint, "", unix.MS_REMOUNT|unix.MS_BIND|unix.MS_RDONLY|locked, ""); err != nil {
-		return fmt.Errorf("making %s read-only: %w", mountPoint, err)
+	if err := unix.Mount("tmpfs", p.Root+p.TempDir, "tmpfs", 0, ""); err != nil {
+		return fmt.Errorf("mounting %s in a user namespace: %w", p.TempDir, err)
+	}
+
+	for _, bind := range p.Binds {
+		if err := bind.mount(p.Root+bind.At, &points); err != nil {
+			return fmt.Errorf("mounting %s: %w", bind.Dir, err)
+		}
+	}
+
+	for _, dir := range points {
+		if err := makeReadOnly(dir); err != nil {
+			return err
+		}
 	}
 	return nil
 }
 
-// makeSubmountsReadOnly does nothing before Linux 5.12, which has no such call.
-func makeSubmountsReadOnly(mountPoint string) error {
-	err := unix.MountSetattr(unix.AT_FDCWD, mountPoint, unix.AT_RECURSIVE, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY})
-	if errors.Is(err, unix.ENOSYS) {
-		return nil
+func (b Bind) mount(at string, points *mountPoints) error {
+	info, err := os.Stat(b.Dir)
+	if err != nil {
+		return err
 	}
-	return err
+	if err := points.make(at, info.IsDir()); err != nil {
+		return err
+	}
+
+	flags := uintptr(unix.MS_BIND | unix.MS_REC)
+	if b.Shallow {
+		flags = unix.MS_BIND
+	}
+	if err := unix.Mount(b.Dir, at, "", flags, ""); err != nil || b.Writable {
+		return err
+	}
+
+	// A link of the root's, such as /lib, may be on the way.
+	if at, err = filepath.EvalSymlinks(at); err != nil {
+		return err
+	}
+	return makeTreeReadOnly(at)
 }
