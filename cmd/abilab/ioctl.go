@@ -1,11 +1,11 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -39,7 +39,7 @@ func (f *ioctlFlags) add(flags *pflag.FlagSet) {
 	flags.StringVar(&f.prover.Device, "device", "", "call the driver behind this `node` in a guest")
 	flags.StringVar(&f.header.Companion, "setup", "", "a C `file` that opens or prepares the descriptor, and may fill arguments")
 	flags.DurationVar(&f.prover.Timeout, "timeout", driver.DefaultTimeout, "how long one ioctl may block")
-	flags.StringVar(&f.out, "out", "abilab-results", "`folder` for reproducers")
+	flags.StringVar(&f.out, "out", report.DefaultFolder, "`folder` for reproducers")
 	f.targets.add(flags)
 	flags.Lookup("release").Usage = "the Debian `release`: bullseye, bookworm or trixie (default trixie)"
 	flags.Lookup("arch").Usage = "64-bit kernels: amd64, arm64"
@@ -73,7 +73,7 @@ func (f *ioctlFlags) resolve(flags *pflag.FlagSet) (lab.Options, error) {
 	if err := uapi.Dropped(f.targets.Selection.Selection, selected, f.prover.Targets); err != nil {
 		return lab.Options{}, err
 	}
-	f.prover.Folder = filepath.Join(f.out, "ioctl")
+	f.prover.Out = cmp.Or(f.out, ".")
 	for _, name := range []string{"kernel", "kconfig", "module"} {
 		values, _ := flags.GetStringArray(name)
 		for _, value := range values {
@@ -106,23 +106,23 @@ func (f *ioctlFlags) examine(ctx context.Context, workshop *lab.Lab, display pro
 
 func (f *ioctlFlags) run(cmd *cobra.Command, workshop *lab.Lab, display progress.Display) (int, error) {
 	found, status, err := f.examine(cmd.Context(), workshop, display)
-	if display.Close(); err != nil {
+	boot, uncleanBoot := errors.AsType[*driver.BootError](err)
+	if display.Close(); err != nil && !uncleanBoot {
 		return int(status), err
 	}
 
-	if f.asJSON {
-		err = printJSON(cmd, found)
-	} else {
+	if !f.asJSON {
 		cmd.Print(report.Printable(found.String()))
-	}
-	if err != nil {
+	} else if err := printJSON(cmd, found); err != nil {
 		return int(report.CouldNotTest), err
 	}
 
-	if faulty, untested := found.Outcome(f.proves()); faulty {
-		return int(report.Failed), nil
-	} else if untested != nil {
-		return int(report.CouldNotTest), untested
+	faulty, untested := found.Outcome(f.proves())
+	if faulty || uncleanBoot && len(boot.Warnings) > 0 {
+		return int(report.Failed), err
+	}
+	if err = errors.Join(err, untested); err != nil {
+		return int(report.CouldNotTest), err
 	}
 	return int(report.Passed), nil
 }

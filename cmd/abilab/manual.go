@@ -5,6 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/cobra/doc"
+
+	"github.com/abilab-dev/abilab/harness/hostpath"
 )
 
 // addManual adds the commands that describe the others. Cobra's own come without examples.
@@ -16,8 +18,13 @@ func addManual(root *cobra.Command) {
 			if err := os.MkdirAll(args[0], 0o755); err != nil {
 				return couldNotTest(err)
 			}
+			folder, err := hostpath.Abs(args[0])
+			if err != nil {
+				return couldNotTest(err)
+			}
+
 			root.DisableAutoGenTag = true
-			return couldNotTest(doc.GenManTree(root, &doc.GenManHeader{Section: "1", Source: "abilab " + version(), Manual: "abilab"}, args[0]))
+			return couldNotTest(doc.GenManTree(root, &doc.GenManHeader{Section: "1", Source: "abilab " + version(), Manual: "abilab"}, folder))
 		},
 	})
 	root.InitDefaultHelpCmd()

@@ -2,6 +2,7 @@
 package build
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,13 +27,22 @@ type Compiler struct {
 	// KbuildVars make kbuild use this compiler.
 	KbuildVars []string
 	Version    string
-	Key        string // a hash of the toolbox
-	Cache      *cache.Cache
+	// LinkerVersion is that of binutils, for deviations to match. It is empty if unknown.
+	LinkerVersion string
+	Key           string // a hash of the toolbox
+	Cache         *cache.Cache
 	// Shell opens the toolbox. It is called only when something must be built.
 	Shell toolbox.Opener
+	// HostShell is Shell for WithHostFiles. It is nil if Shell runs on the host.
+	HostShell HostOpener
 	// Scratch, if set, takes the cache's place for this run: nothing would tell us when a user's toolchain has changed.
 	Scratch string
+
+	uncached bool
 }
+
+// HostOpener opens a toolbox that sees the named paths of the host's, and what they may refer to.
+type HostOpener func(ctx context.Context, named []string) (*toolbox.Shell, error)
 
 // Artifact is a built file in the cache.
 type Artifact struct {
@@ -65,12 +75,28 @@ func (e *RefusedError) lasting() bool {
 
 var shortage = regexp.MustCompile(`(?i)no space left|quota exceeded|memory|too many open files|input/output error|permission denied|no such file`)
 
+// hostTrouble matches what gcc, clang, binutils and make say when a tool was killed or ran out of something.
+var hostTrouble = regexp.MustCompile(`(?m)signal terminated program|terminated with signal|failed due to signal|` +
+	`internal compiler error|out of memory allocating|memory exhausted|^make.*\] (Killed|Terminated|Error 1[3-9]\d)|` +
+	`: '?(No space left on device|Disk quota exceeded|File too large|Cannot allocate memory|Too many open files|` +
+	`Input/output error|Resource temporarily unavailable)`)
+
+// refused tells a tool that rejected its input from one that could not do its work.
+func refused(exit toolbox.ExitError, printed string) bool {
+	const cannotExecute = 126 // as a shell has it; 127 is "not found", and signals follow
+	return exit.Status < cannotExecute && !hostTrouble.MatchString(printed)
+}
+
 const refusalFile = ".refusal"
 
 // step is one command that turns sources into built files.
 type step struct {
 	name    string // of what is built
 	sources sources
+	// prepare, if set, may add to the work folder once the sources are there.
+	prepare func(workDir string) error
+	// hostDir, if set, is where the command runs in place of the work folder.
+	hostDir string
 	// outputs matches the names of the files that the command leaves among the sources.
 	outputs string
 	// command gives the arguments. It passes each host path through inside.
@@ -84,6 +110,10 @@ type step struct {
 }
 
 func (c Compiler) run(ctx context.Context, s step) (Artifact, error) {
+	if c.uncached {
+		return c.runUncached(ctx, s)
+	}
+
 	// With paths relative to the cache in the key, a cache that was moved stays warm.
 	relative := func(path string) string { return strings.TrimPrefix(path, c.Cache.Root()) }
 	key := cache.Key(c.Key, s.sources.key(), cache.Key(s.inputs...), cache.Key(s.command(relative, "")...))
@@ -133,20 +163,26 @@ func (c Compiler) entry(ctx context.Context, key string, fill func(dir string) e
 	return dir, err
 }
 
-func (s step) collect(work, dir string) error {
-	found := false
-	err := filepath.WalkDir(work, func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.IsDir() {
+func (s step) findOutputs(work string) (found []string, err error) {
+	err = filepath.WalkDir(work, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || !entry.Type().IsRegular() {
 			return err
 		}
-		if matched, _ := filepath.Match(s.outputs, entry.Name()); !matched && entry.Name() != s.outputs {
-			return nil
+		if matched, _ := filepath.Match(s.outputs, entry.Name()); matched || entry.Name() == s.outputs {
+			found = append(found, path)
 		}
-		found = true
-		return os.Rename(path, filepath.Join(dir, entry.Name()))
+		return nil
 	})
-	if err == nil && !found {
+	if err == nil && len(found) == 0 {
 		err = fmt.Errorf("building %s made no %s", s.name, s.outputs)
+	}
+	return found, err
+}
+
+func (s step) collect(work, dir string) error {
+	outputs, err := s.findOutputs(work)
+	for _, output := range outputs {
+		err = errors.Join(err, os.Rename(output, filepath.Join(dir, filepath.Base(output))))
 	}
 	return err
 }
@@ -156,16 +192,25 @@ func (c Compiler) runIn(ctx context.Context, work string, s step) error {
 	if err != nil {
 		return err
 	}
-	if err := s.sources.writeTo(work); err != nil {
+	if err = s.sources.writeTo(work); err == nil && s.prepare != nil {
+		err = s.prepare(work)
+	}
+	if err != nil {
 		return err
 	}
-	printed, err := shell.Run(ctx, toolbox.Command{Dir: shell.Path(work), Args: s.command(shell.Path, work)})
+
+	command := toolbox.Command{Dir: shell.Path(cmp.Or(s.hostDir, work)), Args: s.command(shell.Path, work)}
+	printed, err := shell.Run(ctx, command)
+	printed = strings.ReplaceAll(printed, toolbox.PrivateDir+"/tmp/cc", "/tmp/cc")
 	var objection error
 	if s.audit != nil {
 		printed, objection = s.audit(printed, shell.Path)
 	}
-	if errors.As(err, &toolbox.ExitError{}) {
+
+	if exit, failed := errors.AsType[toolbox.ExitError](err); failed && refused(exit, printed) {
 		return &RefusedError{s.name, printed}
+	} else if failed {
+		return fmt.Errorf("building %s: the compiler could not finish (%w)\n%s", s.name, err, strings.TrimSpace(printed))
 	}
 	if err = errors.Join(err, objection); err != nil {
 		return fmt.Errorf("building %s: %w", s.name, err)

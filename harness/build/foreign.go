@@ -44,7 +44,7 @@ func (f *Foreign) args(spec Spec, linked []Artifact, inside func(string) string)
 	if spec.OtherCRT {
 		flags = f.OtherCRT
 	}
-	args := slices.Concat(f.Places.Fill(inside, f.Command...), []string{"-O2", "-iquote", "."})
+	args := slices.Concat(f.Places.Fill(inside, f.Command...), []string{"-O2"}, spec.quoteFlags())
 	if !spec.Plain {
 		args = append(args, "-std=gnu11", "-D_GNU_SOURCE")
 	}

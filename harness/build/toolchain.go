@@ -2,6 +2,7 @@ package build
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io/fs"
 	"path"
@@ -10,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/abilab-dev/abilab/fixtures"
+	"github.com/abilab-dev/abilab/harness/hostpath"
 	"github.com/abilab-dev/abilab/harness/sysroot"
 	"github.com/abilab-dev/abilab/harness/target"
 )
@@ -65,6 +67,16 @@ type Spec struct {
 	MayBeRefused bool
 	Libraries    []Artifact // become DT_NEEDED, and are looked for beside the built file
 	OtherCRT     bool       // see Foreign
+
+	inPlace bool // the working folder is the user's
+}
+
+// quoteFlags let #include "..." find probe.h, and fixtures by their whole paths.
+func (s Spec) quoteFlags() []string {
+	if s.inPlace {
+		return nil
+	}
+	return []string{"-iquote", "."}
 }
 
 // Build compiles and links one source file, unless the cache has the result.
@@ -73,6 +85,48 @@ func (t Toolchain) Build(ctx context.Context, spec Spec) (Artifact, error) {
 	if err != nil {
 		return Artifact{}, err
 	}
+
+	root := hostDir(spec.Fixtures)
+	seeingAll := func() (Artifact, error) { return t.buildSeeingAll(ctx, spec, text[probeHeader]) }
+	switch {
+	case !text.complete(spec.Fixtures, spec.Flags):
+		return seeingAll()
+	case root == "":
+		return t.compile(ctx, spec, text, "")
+	case spec.Plain:
+		text = text.withHostNames(root)
+	}
+	return retryInPlace(func() (Artifact, error) { return t.compile(ctx, spec, text, "") }, seeingAll)
+}
+
+// buildSeeingAll compiles the host's files where they are, and any others from a copy of all the fixtures.
+func (t Toolchain) buildSeeingAll(ctx context.Context, spec Spec, probe []byte) (built Artifact, err error) {
+	text, root := sources{}, hostDir(spec.Fixtures)
+	if root == "" {
+		text, err = readAll(spec.Fixtures, isGitDir)
+	} else {
+		root, err = hostpath.Real(root)
+	}
+	if err != nil {
+		return built, err
+	}
+
+	if probe != nil {
+		text[probeHeader] = probe
+	}
+	built, err = t.compile(ctx, spec, text, root)
+
+	// Only the compiler can tell that a macro leads to probe.h.
+	if refusal, ok := errors.AsType[*RefusedError](err); ok && probe == nil && strings.Contains(refusal.Output, probeHeader) {
+		if probe, err = fs.ReadFile(fixtures.Harness, probeHeader); err == nil {
+			return t.buildSeeingAll(ctx, spec, probe)
+		}
+	}
+	return built, err
+}
+
+// compile builds from copies. If root is set, the source and what it includes are read from that host folder instead.
+func (t Toolchain) compile(ctx context.Context, spec Spec, text sources, root string) (Artifact, error) {
 	linked := slices.Clone(spec.Libraries)
 	if text[probeHeader] != nil && (spec.Kind == Program || spec.Kind == StaticProgram) {
 		runtime, err := t.Build(ctx, Spec{Fixtures: fixtures.Harness, Source: "probe/probe.c", Name: "probe.o", Kind: Object})
@@ -88,14 +142,31 @@ func (t Toolchain) Build(ctx context.Context, spec Spec) (Artifact, error) {
 	for _, headers := range spec.Headers {
 		inputs = append(inputs, headers.Key)
 	}
-	// Beside the source, the output's name could be a fixture folder's, as errno is.
-	output := path.Join(path.Dir(spec.Source), spec.Name)
-	s := step{name: spec.Name, sources: text, outputs: spec.Name, inputs: inputs, keepRefusal: spec.MayBeRefused, command: func(inside func(string) string, _ string) []string {
-		if t.Foreign != nil {
-			return append(t.Foreign.args(spec, linked, inside), "-o", output)
+
+	s := step{name: spec.Name, sources: text, outputs: spec.Name, inputs: inputs, keepRefusal: spec.MayBeRefused}
+	if root != "" {
+		source := filepath.Join(root, spec.Source)
+		t.Compiler, s.hostDir = t.Compiler.WithHostFiles(root, filepath.Dir(source), source), root
+		if spec.Plain {
+			// As cc would, in the user's working folder.
+			spec.Source, spec.inPlace = source, true
+			if workingDir, err := hostpath.Real("."); err == nil {
+				s.hostDir = workingDir
+			}
 		}
-		return slices.Concat(t.compileArgs(spec, inside), t.linkArgs(spec, linked, inside), []string{"-o", output})
-	}}
+	}
+
+	s.command = func(inside func(string) string, work string) []string {
+		// Beside the source, the output's name could be a fixture folder's, as errno is.
+		last := []string{"-o", path.Join(path.Dir(spec.Source), spec.Name)}
+		if root != "" {
+			last = []string{"-iquote", inside(work), "-o", inside(filepath.Join(work, spec.Name))}
+		}
+		if t.Foreign != nil {
+			return append(t.Foreign.args(spec, linked, inside), last...)
+		}
+		return slices.Concat(t.compileArgs(spec, inside), t.linkArgs(spec, linked, inside), last)
+	}
 	if spec.Kind != Object && t.Foreign == nil {
 		s.audit = func(printed string, inside func(string) string) (string, error) {
 			return auditLink(printed, t.Libc, linked, inside)
@@ -106,7 +177,7 @@ func (t Toolchain) Build(ctx context.Context, spec Spec) (Artifact, error) {
 
 // compileArgs spells out every folder, because Debian's cross gcc prefers its own to --sysroot.
 func (t Toolchain) compileArgs(spec Spec, inside func(string) string) []string {
-	args := slices.Concat([]string{t.Compiler.Command}, t.ABI.Info().Flags, []string{"-O2", "-pipe", "-pthread", "-nostdinc", "-iquote", "."})
+	args := slices.Concat([]string{t.Compiler.Command}, t.ABI.Info().Flags, []string{"-O2", "-pipe", "-pthread", "-nostdinc"}, spec.quoteFlags())
 	if !spec.Plain {
 		args = slices.Concat(args, warnings, []string{"-std=gnu11", "-D_GNU_SOURCE"})
 	}

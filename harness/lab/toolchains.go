@@ -55,12 +55,25 @@ func (l *Lab) compilerIn(ctx context.Context, t target.Target, release target.Re
 		recipe: recipe, label: fmt.Sprintf("%s for %s", recipe, arch), release: release, arch: l.host.Info().Debian,
 		words: []string{"{compiler}", name},
 	})
+	box := toolbox.Toolbox{Dir: tree.Dir, Key: tree.Key, Mounts: mounts}
 	return build.Compiler{
 		Command: prefix + gcc, HostCommand: gcc, Prefix: prefix,
 		KbuildVars: []string{"CROSS_COMPILE=" + prefix, "CC=" + prefix + gcc, "HOSTCC=" + gcc},
-		Version:    "gcc " + tree.Version(name), Key: tree.Key, Cache: l.cache,
-		Shell: l.shells.opener(runner, toolbox.Toolbox{Dir: tree.Dir, Key: tree.Key, Mounts: mounts}),
+		Version:    "gcc " + tree.Version(name), LinkerVersion: tree.Version("binutils-common"),
+		Key: tree.Key, Cache: l.cache,
+		Shell: l.shells.opener(runner, box), HostShell: l.withHostFiles(runner, box),
 	}, err
+}
+
+// withHostFiles opens a toolbox that sees the host's files too.
+func (l *Lab) withHostFiles(runner toolbox.Runner, box toolbox.Toolbox) build.HostOpener {
+	return func(ctx context.Context, named []string) (*toolbox.Shell, error) {
+		wider, err := box.WithHostFiles(named...)
+		if err != nil {
+			return nil, err
+		}
+		return l.shells.opener(runner, wider)(ctx)
+	}
 }
 
 // Libc returns a target's libc.

@@ -20,10 +20,10 @@ const PrivateDir = "/.abilab"
 // systemDirs are never mounted whole: they hold the host's libraries, its daemons' sockets or mounts that come and go.
 var systemDirs = []string{
 	"/", "/boot", "/dev", "/etc", "/lib32", "/lib64", "/libx32", "/proc", "/run", "/run/user", "/snap", "/sys",
-	"/usr", "/var", "/var/lib", "/var/snap", cacheMount,
+	"/usr", "/var", "/var/lib", "/var/snap", CacheMount,
 }
 
-// sourceDirs are the parts of those in which people keep C.
+// sourceDirs are the parts of those in which people keep C. They hide the toolbox's own, which our builds do not use.
 var sourceDirs = []string{"/usr/include", "/usr/local", "/usr/src", "/var/tmp"}
 
 // WithHostFiles returns a toolbox that also sees the host's files, read-only and at their own paths, so that
@@ -35,6 +35,10 @@ func (b Toolbox) WithHostFiles(named ...string) (Toolbox, error) {
 	}
 	shown := slices.DeleteFunc(append(top, sourceDirs...), func(path string) bool { return !b.canShow(path) })
 
+	// The assembler looks in the working folder.
+	if workingDir, err := hostpath.Real("."); err == nil && b.outermost(workingDir) != "" {
+		shown = append(shown, b.outermost(workingDir))
+	}
 	for _, path := range named {
 		resolved, err := hostpath.Real(path)
 		if err != nil {
@@ -64,10 +68,11 @@ func (b Toolbox) outermost(path string) (found string) {
 
 // canShow reports whether a path of the host's can be read, and would hide nothing of the toolbox's.
 func (b Toolbox) canShow(path string) bool {
-	if slices.Contains(systemDirs, path) || strings.HasPrefix(path, cacheMount+"/") {
+	if slices.Contains(systemDirs, path) || strings.HasPrefix(path, CacheMount+"/") {
 		return false
 	}
-	if own, err := os.ReadDir(b.Dir + path); len(own) > 0 || err != nil && !errors.Is(err, fs.ErrNotExist) {
+	own, err := os.ReadDir(b.Dir + path)
+	if taken := len(own) > 0 || err != nil && !errors.Is(err, fs.ErrNotExist); taken && !slices.Contains(sourceDirs, path) {
 		return false
 	}
 

@@ -40,13 +40,13 @@ type Mount struct {
 	Writable bool
 }
 
-// Folders appear inside at fixed paths, because kbuild breaks on spaces.
-const cacheMount = "/cache"
+// CacheMount is where the cache is inside. Folders appear at fixed paths, because kbuild breaks on spaces.
+const CacheMount = "/cache"
 
 func (b Toolbox) mountPoint(index int) string { return fmt.Sprint(b.tempDir(), "/host/", index) }
 
 func (b Toolbox) binds(cacheRoot string) []sandbox.Bind {
-	binds := []sandbox.Bind{{Dir: cacheRoot, At: cacheMount, Writable: true, Shallow: true}}
+	binds := []sandbox.Bind{{Dir: cacheRoot, At: CacheMount, Writable: true, Shallow: true}}
 	for i, mount := range b.Mounts {
 		binds = append(binds, sandbox.Bind{Dir: mount.Dir, At: b.mountPoint(i), Writable: mount.Writable})
 	}
@@ -100,7 +100,7 @@ func Open(ctx context.Context, runner Runner, box Toolbox, c *cache.Cache) (*She
 	conn.hangUp = sync.OnceValue(conn.hangUp)
 	s := &Shell{connection: conn, logs: logs, gone: make(chan struct{}), jobs: map[int]*Process{}}
 	if runner != Host {
-		s.places = []place{{c.Root(), cacheMount}}
+		s.places = []place{{c.Root(), CacheMount}}
 		for i, mount := range box.Mounts {
 			s.places = append(s.places, place{mount.Dir, box.mountPoint(i)})
 		}

@@ -7,14 +7,16 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/abilab-dev/abilab/harness/build"
 	"github.com/abilab-dev/abilab/harness/cache"
+	"github.com/abilab-dev/abilab/harness/hostpath"
 	"github.com/abilab-dev/abilab/harness/typed"
 )
 
-// A compiler sees only the cache, so a user's files are copied there, each to its absolute path below this folder.
+// A user's files are copied to the cache, each to its absolute path below this folder, unless Sources.inPlace is set.
 const copiesFolder = "abilab-host"
 
 const maxFiles = 4000
@@ -25,10 +27,10 @@ type File string
 // isUsers reports whether the file is on the host, and not the release's.
 func (f File) isUsers() bool { return filepath.IsAbs(string(f)) }
 
-// InToolbox returns the #include line for a compiler that was given Sources.Headers.
-func (f File) InToolbox() string {
+// Include returns the #include line for the file itself.
+func (f File) Include() string {
 	if f.isUsers() {
-		return fmt.Sprintf("#include <%s%s>\n", copiesFolder, f)
+		return "#include \"" + string(f) + "\"\n"
 	}
 	return fmt.Sprintf("#include <%s>\n", f)
 }
@@ -45,6 +47,26 @@ type Sources struct {
 	includes []File
 	// own are the user's files whose ioctls count as the header's.
 	own map[File]bool
+
+	// inPlace names the user's files and folders if #include lines do not tell all, so that copies will not do.
+	inPlace              []string
+	userDirs, systemDirs []string
+}
+
+// Toolchain returns a toolchain that sees the files, once it is given Headers.
+func (s Sources) Toolchain(t build.Toolchain) build.Toolchain {
+	if s.inPlace != nil {
+		t.Compiler = t.Compiler.WithHostFiles(s.inPlace...)
+	}
+	return t
+}
+
+// Include returns the #include line for such a toolchain.
+func (s Sources) Include(f File) string {
+	if f.isUsers() && s.inPlace == nil {
+		return fmt.Sprintf("#include <%s%s>\n", copiesFolder, f)
+	}
+	return f.Include()
 }
 
 // gatherer follows #include lines, whatever #if they stand behind, to learn which files to copy.
@@ -52,6 +74,8 @@ type gatherer struct {
 	userDirs, systemDirs []string
 	texts                map[File]string
 	followed             map[string]bool
+	// incomplete is set if the compiler may look for files that these lines do not lead to.
+	incomplete bool
 }
 
 var includeLine = regexp.MustCompile(`(?m)^[ \t]*#[ \t]*include(?:_next)?[ \t]*([<"])([^>"\n]+)[>"]`)
@@ -66,8 +90,9 @@ func readC(path string) (string, error) {
 
 func findIn(dirs []string, name string) string {
 	for _, dir := range dirs {
-		if info, err := os.Stat(filepath.Join(dir, name)); err == nil && info.Mode().IsRegular() {
-			return filepath.Join(dir, name)
+		if info, err := os.Stat(dir + "/" + name); err == nil && info.Mode().IsRegular() {
+			found, _ := hostpath.Abs(dir + "/" + name) // it was there a moment ago
+			return found
 		}
 	}
 	return ""
@@ -80,8 +105,7 @@ func (g *gatherer) locate(name string) (File, error) {
 		here = "/"
 	}
 	if found := findIn(append([]string{here}, g.userDirs...), name); found != "" {
-		found, err := filepath.Abs(found)
-		return File(found), err
+		return File(found), nil
 	}
 	if !filepath.IsLocal(name) || findIn(g.systemDirs, name) == "" {
 		return "", fmt.Errorf("%s: %w", name, ErrNoSuchHeader)
@@ -122,11 +146,19 @@ func (g *gatherer) takeSystems(name string) error {
 }
 
 func (g *gatherer) follow(text, beside string, reached map[File]bool) (err error) {
-	for _, match := range includeLine.FindAllStringSubmatch(text, -1) {
+	lines := includeLine.FindAllStringSubmatch(text, -1)
+	if beside != "" {
+		all, complete := build.Includes(text)
+		g.incomplete = g.incomplete || !complete || len(all) != len(lines)
+	}
+
+	for _, match := range lines {
 		dirs, name := g.userDirs, match[2]
 		if match[1] == `"` && beside != "" {
 			dirs = append([]string{beside}, dirs...)
 		}
+		g.incomplete = g.incomplete || !copiesAgree(dirs, beside, name)
+
 		switch found := File(findIn(dirs, name)); {
 		case found == "":
 			err = g.takeSystems(name)
@@ -142,10 +174,18 @@ func (g *gatherer) follow(text, beside string, reached map[File]bool) (err error
 	return nil
 }
 
+// copiesAgree reports whether a name leads to the same file among the copies, which have no links or empty folders.
+func copiesAgree(dirs []string, beside, name string) bool {
+	if !strings.Contains(name, "..") || findIn(dirs, name) == "" {
+		return true
+	}
+	return dirs[0] == beside && findIn(dirs[:1], name) != "" && name == filepath.Clean(name) && build.JoinsAsText(beside, name)
+}
+
 func gather(ctx context.Context, h Header, c *cache.Cache, systemDirs []string) (s Sources, err error) {
 	g := gatherer{systemDirs: systemDirs, texts: map[File]string{}, followed: map[string]bool{}}
 	for _, dir := range h.IncludeDirs {
-		if dir, err = filepath.Abs(dir); err != nil {
+		if dir, err = hostpath.Abs(dir); err != nil {
 			return s, err
 		}
 		g.userDirs = append(g.userDirs, dir)
@@ -158,7 +198,7 @@ func gather(ctx context.Context, h Header, c *cache.Cache, systemDirs []string) 
 		err = errors.Join(err, problem)
 		return file
 	}
-	s = Sources{defines: h.Defines, own: map[File]bool{}}
+	s = Sources{defines: h.Defines, own: map[File]bool{}, userDirs: g.userDirs, systemDirs: systemDirs}
 	s.Header = add(h.Name, s.own)
 	for _, name := range h.Includes {
 		s.includes = append(s.includes, add(name, nil))
@@ -171,21 +211,44 @@ func gather(ctx context.Context, h Header, c *cache.Cache, systemDirs []string) 
 	if err = errors.Join(err, g.follow(strings.Join(prerequisites, ""), "", nil)); err != nil {
 		return s, err
 	}
-	s.Headers, err = g.copyTo(ctx, c)
+
+	if g.incomplete {
+		s.inPlace, s.Headers, err = g.showInPlace(ctx, c)
+	} else {
+		s.Headers, err = g.copyTo(ctx, c)
+	}
 	return s, err
 }
 
 // strippedHeaders are included by the headers of a kernel tree, until headers_install takes the lines out.
-var strippedHeaders = []string{"linux/compiler.h", "linux/compiler_types.h"}
+func strippedHeaders() map[string][]byte {
+	return map[string][]byte{"linux/compiler.h": nil, "linux/compiler_types.h": nil}
+}
+
+// showInPlace returns what a compiler must see of the host, and the folders to search.
+func (g *gatherer) showInPlace(ctx context.Context, c *cache.Cache) ([]string, []build.Headers, error) {
+	named := slices.Clone(g.userDirs)
+	for file := range g.texts {
+		// What readC accepted has zero bytes only as UTF-16.
+		if raw, _ := os.ReadFile(string(file)); slices.Contains(raw, 0) {
+			return nil, nil, fmt.Errorf("%s is UTF-16, and the compiler must read these headers itself: save it as UTF-8", file)
+		}
+		named = append(named, string(file), filepath.Dir(string(file)))
+	}
+
+	var headers []build.Headers
+	for _, dir := range g.userDirs {
+		headers = append(headers, build.Headers{Dir: dir})
+	}
+	stripped, err := build.StoreHeaders(ctx, c, strippedHeaders())
+	return named, append(headers, stripped), err
+}
 
 func (g *gatherer) copyTo(ctx context.Context, c *cache.Cache) ([]build.Headers, error) {
 	if len(g.texts) == 0 {
 		return nil, nil
 	}
-	copies := map[string][]byte{}
-	for _, name := range strippedHeaders {
-		copies[name] = nil
-	}
+	copies := strippedHeaders()
 	for file, text := range g.texts {
 		copies[copiesFolder+string(file)] = []byte(text)
 	}

@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -64,12 +65,12 @@ type preprocessed struct {
 }
 
 var (
-	lineMarker = regexp.MustCompile(`^# \d+ "(.*)"`)
+	lineMarker = regexp.MustCompile(`^# \d+ "(.*)"( 1)?`)
 	definition = regexp.MustCompile(`^#define (\w+)(?:\(([^)]*)\))? ?(.*)`)
 	answer     = regexp.MustCompile(`(?s)abilab_macro "(\w+)"(.*?)abilab_macro_end`)
 )
 
-func parsePreprocessed(output string, isOwn func(path string) bool) preprocessed {
+func parsePreprocessed(output string, isOwn func(path string, includedByOwn bool) bool) preprocessed {
 	p := preprocessed{expansions: map[string]string{}}
 	var code, answers strings.Builder
 	own, asking, included := false, false, false
@@ -78,7 +79,8 @@ func parsePreprocessed(output string, isOwn func(path string) bool) preprocessed
 		switch {
 		case strings.HasPrefix(line, "# "):
 			if match := lineMarker.FindStringSubmatch(line); match != nil {
-				own, asking = isOwn(match[1]), strings.HasPrefix(match[1], itemFile)
+				// A 1 marks the start of an included file.
+				own, asking = isOwn(unescape(match[1]), own && match[2] != ""), strings.HasPrefix(match[1], itemFile)
 				included = filepath.IsAbs(match[1]) && !File(match[1]).is("asm-generic/ioctl.h")
 				p.files = append(p.files, match[1])
 			}
@@ -98,6 +100,14 @@ func parsePreprocessed(output string, isOwn func(path string) bool) preprocessed
 		p.expansions[match[1]] = strings.TrimSpace(match[2])
 	}
 	return p
+}
+
+// unescape undoes the quoting of a line marker, where older compilers write other bytes than ASCII in octal.
+func unescape(name string) string {
+	if plain, err := strconv.Unquote(`"` + name + `"`); err == nil {
+		return plain
+	}
+	return name
 }
 
 func (p *preprocessed) define(line string) {

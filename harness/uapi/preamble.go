@@ -65,14 +65,14 @@ func (p Preamble) Prerequisites(include func(File) string) string {
 // Definers returns the #include lines that must follow the header.
 func (p Preamble) Definers() (text string) {
 	for _, file := range p.definers {
-		text += file.InToolbox()
+		text += file.Include()
 	}
 	return text
 }
 
 // source includes the header, with a hook that comes after linux/ioctl.h and before any use of it.
 func (p Preamble) source(hook string) string {
-	return p.Settings() + p.Prerequisites(File.InToolbox) + hook + p.Header.InToolbox() + p.Definers()
+	return p.Settings() + p.Prerequisites(p.Include) + hook + p.Include(p.Header) + p.Definers()
 }
 
 // supplied names the headers that were added because something did not compile without them.

@@ -125,7 +125,8 @@ func (r *Reader) settle(ctx context.Context, blank, before reading) (best outcom
 func (r *Reader) withOtherTime(ctx context.Context, usual outcome) ([]outcome, error) {
 	abi, compiles := usual.toolchain.ABI, usual.refusal == ""
 	usesLibcTypes := slices.ContainsFunc(usual.files, func(file string) bool { return File(file).is("bits/types.h") })
-	if abi != target.I386 && abi != target.ARMv7 || !compiles || !usesLibcTypes && !strings.Contains(r.ownText(usual.reading), "_BITS") {
+	mayTell := usesLibcTypes || usual.preamble.inPlace != nil || strings.Contains(r.ownText(usual.reading), "_BITS")
+	if abi != target.I386 && abi != target.ARMv7 || !compiles || !mayTell {
 		return []outcome{usual}, nil
 	}
 	blank := usual.reading

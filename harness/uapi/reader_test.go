@@ -1,6 +1,7 @@
 package uapi_test
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -150,4 +151,26 @@ SECOND [] amd64=0 i386=0
 FIRST [number layout] amd64=16 i386=8 nested-pointer padding padding
 `)
 	}
+}
+
+func TestTheCompilerFindsTheIncludes(t *testing.T) {
+	dir := t.TempDir()
+	for name, text := range map[string]string{
+		"top.h": "#define PART <part.h>\n#include PART\n#include <linux/rtc.h>\n" +
+			"#if __has_include(\"wide.h\")\n#define WIDE _IOR(1, 2, long)\n#endif\n",
+		"wide.h":              "",
+		"include/part.h":      "#define PART_OF_IT _IO(1, 1)\n",
+		"include/linux/rtc.h": "#define NOT_OURS _IO(1, 3)\n",
+	} {
+		path := filepath.Join(dir, name)
+		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte(text), 0o644)); err != nil {
+			t.Fatal(err)
+		}
+	}
+
+	reader := newReader(t, labtest.Open(t, toolbox.Auto), "i386")
+	expectDigest(t, read(t, reader, uapi.Header{Name: dir + "/top.h", IncludeDirs: []string{dir + "/include"}}), `
+PART_OF_IT [] amd64=0 i386=0
+WIDE [number layout] amd64=8 i386=4
+`)
 }

@@ -10,7 +10,9 @@ import (
 	"strings"
 
 	"github.com/abilab-dev/abilab/harness/build"
+	"github.com/abilab-dev/abilab/harness/hostpath"
 	"github.com/abilab-dev/abilab/harness/target"
+	"github.com/abilab-dev/abilab/harness/toolbox"
 )
 
 // With these a message names the line that used a macro, and a warning costs nothing.
@@ -35,6 +37,45 @@ func (s Sources) isOwn(file string) bool {
 	}
 	name := "/" + path.Base(string(s.Header))
 	return !s.Header.isUsers() && (File(file).is(string(s.Header)) || strings.HasSuffix(file, "/asm"+name) || strings.HasSuffix(file, "/asm-generic"+name))
+}
+
+// owner returns isOwn for one run of the preprocessor, which also tells what #include MACRO led to.
+func (r *reading) owner() func(file string, includedByOwn bool) bool {
+	s, inCache := r.preamble.Sources, r.toolchain.Compiler.Cache.Root()+"/"
+	if s.inPlace == nil || !s.Header.isUsers() {
+		return func(file string, _ bool) bool { return s.isOwn(file) }
+	}
+
+	// The compiler may spell a path in several ways.
+	own := map[string]bool{}
+	for file := range s.own {
+		resolved, _ := hostpath.Real(string(file))
+		own[resolved] = true
+	}
+	return func(file string, includedByOwn bool) bool {
+		if !path.IsAbs(file) || strings.HasPrefix(file, inCache) || strings.HasPrefix(file, toolbox.CacheMount+"/") {
+			return false
+		}
+		resolved, err := hostpath.Real(file)
+		if err != nil {
+			return includedByOwn // #line has named it
+		}
+		own[resolved] = own[resolved] || includedByOwn && !s.standsIn(resolved)
+		return own[resolved]
+	}
+}
+
+// standsIn reports whether a file in a -I folder takes the place of one of the system's.
+func (s Sources) standsIn(file string) bool {
+	return slices.ContainsFunc(s.userDirs, func(dir string) bool {
+		dir, _ = hostpath.Real(dir)
+		name, within := strings.CutPrefix(file, dir+"/")
+		return within && findIn(s.systemDirs, name) != ""
+	})
+}
+
+func (r *reading) inspect(ctx context.Context, source string, flags ...string) ([]byte, error) {
+	return r.preamble.Toolchain(r.toolchain).Inspect(ctx, source, r.preamble.Headers, slices.Concat(quiet, flags)...)
 }
 
 // read fills the reading in. expected are the macros that another ABI had, which saves a run if this one has no more.
@@ -62,9 +103,9 @@ func (r *reading) expand(ctx context.Context, macros []macro) (err error) {
 	}
 	expansions := map[string]string{}
 	r.failures, err = sift(r.preamble.source(markers)+forgetParts, items, func(source string) error {
-		output, err := r.toolchain.Inspect(ctx, source, r.preamble.Headers, slices.Concat(quiet, []string{"-E", "-dD"})...)
+		output, err := r.inspect(ctx, source, "-E", "-dD")
 		if err == nil {
-			r.preprocessed = parsePreprocessed(string(output), r.preamble.isOwn)
+			r.preprocessed = parsePreprocessed(string(output), r.owner())
 			maps.Copy(expansions, r.expansions)
 		}
 		return err
@@ -108,7 +149,7 @@ func (r *reading) describe(ctx context.Context, candidates []candidate) error {
 	}
 	records := map[int]record{}
 	failures, err := sift(r.preamble.source(""), items, func(source string) error {
-		object, err := r.toolchain.Inspect(ctx, source, r.preamble.Headers, slices.Concat(quiet, flags)...)
+		object, err := r.inspect(ctx, source, flags...)
 		if err != nil || len(items) == 0 {
 			return err
 		}

@@ -8,7 +8,9 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"regexp"
 	"strings"
+	"sync/atomic"
 	"testing/fstest"
 	"time"
 
@@ -35,6 +37,7 @@ type bench struct {
 	limit    time.Duration // of one call, scaled
 
 	seen memo.Map[transcript]
+	boot atomic.Pointer[guest.Boot]
 }
 
 func (p Prover) newBench(ctx context.Context, workshop *lab.Lab, targets []target.Target, preambles map[uapi.Caller]uapi.Preamble) (*bench, error) {
@@ -93,8 +96,9 @@ func buildCaller(ctx context.Context, workshop *lab.Lab, t target.Target, preamb
 		if err != nil {
 			return nil, err
 		}
+		toolchain = preamble.Toolchain(toolchain)
 		// The reference makes a setup.c without a setup() fail to link.
-		text := setupSource(preamble, uapi.File.InToolbox) + "void (*const abilab_setup)(struct ioctl_call *) = setup;\n"
+		text := setupSource(preamble, preamble.Include) + "void (*const abilab_setup)(struct ioctl_call *) = setup;\n"
 		spec = build.Spec{
 			Fixtures: fstest.MapFS{"setup.c": {Data: []byte(text)}}, Source: "setup.c", Name: "caller", Kind: build.StaticProgram,
 			Plain: true, Headers: preamble.Headers, Libraries: []build.Artifact{object},
@@ -120,6 +124,8 @@ func setupSource(preamble uapi.Preamble, include func(uapi.File) string) string 
 type transcript struct {
 	output, trouble string
 	faulted         bool
+	// lost is the wall time that the host kept from the guest.
+	lost time.Duration
 }
 
 // run makes one side go through a plan, in a guest of its own.
@@ -144,16 +150,40 @@ func (p plan) finish(on side, said transcript) run {
 }
 
 // execute returns an error only if our own tools failed. What the guest did wrong is trouble.
-func (b *bench) execute(ctx context.Context, p plan, on side) (said transcript, err error) {
+func (b *bench) execute(ctx context.Context, p plan, on side) (transcript, error) {
+	return untilFair(b.limit, func(limit time.Duration) (transcript, error) { return b.attempt(ctx, p, on, limit) })
+}
+
+var blockedCall = regexp.MustCompile(`(?m)^call \S+ \S+ 1$`)
+
+// untilFair repeats a run with a longer limit if a call ran out of time that the guest did not get.
+// The guest's timer goes by the wall clock.
+func untilFair(wanted time.Duration, attempt func(limit time.Duration) (transcript, error)) (transcript, error) {
+	const attempts, growth, unmeasurable = 5, 4, 250 * time.Millisecond
+
+	limit := wanted
+	for range attempts {
+		said, err := attempt(limit)
+		if fair := limit-said.lost >= wanted/2 || said.lost < unmeasurable; err != nil || fair || !blockedCall.MatchString(said.output) {
+			return said, err
+		}
+		limit = min(wanted+2*said.lost, growth*max(limit, unmeasurable))
+	}
+	return transcript{}, errors.New("the host is too busy to tell whether an ioctl blocks: run again")
+}
+
+func (b *bench) attempt(ctx context.Context, p plan, on side, limit time.Duration) (said transcript, err error) {
 	vm, err := b.machine.Start(ctx, io.Discard)
 	if err != nil {
 		return said, err
 	}
 	defer vm.Close()
+	b.boot.Store(new(vm.Boot))
+
 	const program = guestFolder + "caller"
-	files := map[string][]byte{program: b.programs[p.views[on].Caller], scriptFile: []byte(p.script(on, b.limit))}
+	files := map[string][]byte{program: b.programs[p.views[on].Caller], scriptFile: []byte(p.script(on, limit))}
 	if len(p.getters) > 0 {
-		files[readbackCaller], files[readbackScript] = b.programs[p.views[native].Caller], []byte(p.readback(b.limit))
+		files[readbackCaller], files[readbackScript] = b.programs[p.views[native].Caller], []byte(p.readback(limit))
 	}
 	for name, content := range files {
 		if err := vm.Put(ctx, name, 0o755, content); err != nil {
@@ -161,10 +191,12 @@ func (b *bench) execute(ctx context.Context, p plan, on side) (said transcript, 
 		}
 	}
 	reported, complaints := &guest.FirstBytes{Kept: maxReportBytes}, &guest.FirstBytes{Kept: maxComplaintBytes}
+	started, got := time.Now(), vm.Time().Got
 	status, err := vm.Run(ctx, guest.Program{
-		Args: []string{program, scriptFile, b.Device}, Dir: "/tmp", Limit: time.Duration(len(p.trials))*b.Timeout + grace, Stdout: reported, Stderr: complaints,
+		Args: []string{program, scriptFile, b.Device}, Dir: "/tmp", Stdout: reported, Stderr: complaints,
+		Limit: time.Duration(len(p.trials))*time.Duration(float64(limit)/b.machine.TimeoutFactor) + grace,
 	})
-	said.output = reported.String()
+	said.output, said.lost = reported.String(), time.Since(started)-(vm.Time().Got-got)
 	if fault, isFault := errors.AsType[*guest.Fault](err); isFault {
 		said.trouble, _, _ = strings.Cut(strings.ReplaceAll(fault.Summary, program, "the test"), "\n")
 		said.faulted, err = true, nil

@@ -8,11 +8,13 @@ import (
 	"fmt"
 	"runtime"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/abilab-dev/abilab/harness/guest"
 	"github.com/abilab-dev/abilab/harness/lab"
 	"github.com/abilab-dev/abilab/harness/progress"
 	"github.com/abilab-dev/abilab/harness/target"
@@ -29,11 +31,24 @@ type Prover struct {
 	// Device is a path in the guest. It may be empty if the setup opens something.
 	Device  string
 	Timeout time.Duration
-	// Folder is where reproducers go, and ExecFlags are what else abilab exec needs to run one.
-	Folder    string
+	// Reproducers go to Out/ioctl, and ExecFlags are what else abilab exec needs to run one.
+	Out       string
 	ExecFlags []string
 
 	hasSetup bool
+}
+
+// BootError means that the proofs are there, but that the user's own kernel did not boot cleanly.
+type BootError struct {
+	Kernel string
+	guest.Boot
+}
+
+func (e *BootError) Error() string {
+	if len(e.Warnings) == 0 {
+		return fmt.Sprintf("kernel %s stalled while it booted on a busy host; run again: %s", e.Kernel, e.DoubtfulStall)
+	}
+	return fmt.Sprintf("kernel %s warned while it booted:\n%s", e.Kernel, strings.Join(e.Warnings, "\n"))
 }
 
 // Prove adds a proof to each 32-bit view of the chosen ioctls. It may use any of the header's to look at the driver.
@@ -41,6 +56,8 @@ func (p Prover) Prove(ctx context.Context, workshop *lab.Lab, display progress.D
 	for _, preamble := range header.Preambles {
 		p.hasSetup = preamble.Companion != ""
 	}
+
+	var unclean error
 	for _, arch := range target.Arches {
 		targets := slices.DeleteFunc(slices.Clone(p.Targets), func(t target.Target) bool { return t.Arch != arch })
 		if len(targets) == 0 || len(chosen) == 0 {
@@ -55,8 +72,12 @@ func (p Prover) Prove(ctx context.Context, workshop *lab.Lab, display progress.D
 		if task.End(); err != nil {
 			return err
 		}
+
+		if boot := b.boot.Load(); boot != nil && b.target.OwnKernel && (len(boot.Warnings) > 0 || boot.DoubtfulStall != "") {
+			unclean = &BootError{b.machine.Kernel.Name, *boot}
+		}
 	}
-	return nil
+	return unclean
 }
 
 func (b *bench) proveAll(ctx context.Context, task progress.Task, header uapi.Report, chosen []uapi.Ioctl) error {

@@ -65,7 +65,7 @@ func (s subject) prove(t *testing.T) proved {
 	reader := must(uapi.NewReader(t.Context(), targets, workshop.Toolchain))(t)
 	whole := must(reader.Read(t.Context(), uapi.Header{Name: s.header, Companion: s.setup, Arguments: s.arguments}))(t)
 	chosen := must(whole.Select(list(s.only)))(t)
-	prover := driver.Prover{Targets: targets, Device: s.device, Timeout: driver.DefaultTimeout / 2, Folder: t.TempDir()}
+	prover := driver.Prover{Targets: targets, Device: s.device, Timeout: driver.DefaultTimeout / 2, Out: t.TempDir()}
 	if err := prover.Prove(t.Context(), workshop, display, whole, chosen.Ioctls); err != nil {
 		t.Fatal(err)
 	}

@@ -1,9 +1,7 @@
 package driver
 
 import (
-	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
@@ -11,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/abilab-dev/abilab/harness/hostpath"
+	"github.com/abilab-dev/abilab/harness/report"
 	"github.com/abilab-dev/abilab/harness/shellword"
 	"github.com/abilab-dev/abilab/harness/uapi"
 )
@@ -18,26 +18,37 @@ import (
 // saveReproducer writes the file for a broken ioctl, and removes an earlier run's for any other.
 func (b *bench) saveReproducer(name string, caller uapi.Caller, f finding, preamble uapi.Preamble) (string, error) {
 	// Each form of a macro with parameters has a file of its own.
-	stem := strings.NewReplacer("(", "-", ",", "-", ")", "").Replace(name)
-	path := filepath.Join(b.Folder, fmt.Sprintf("%s-%s.c", stem, caller))
-	if f.Verdict != uapi.Broken {
-		if err := os.Remove(path); !errors.Is(err, fs.ErrNotExist) {
-			return "", err
-		}
-		return "", nil
+	name = strings.NewReplacer("(", "-", ",", "-", ")", "").Replace(name)
+	folder := b.Out + "/ioctl"
+	if !strings.Contains(folder, "..") {
+		folder = filepath.Clean(folder)
 	}
-	folder, err := filepath.Abs(b.Folder)
+	stem := fmt.Sprintf("%s/%s-%s", folder, name, caller)
+	if err := removeReproducers(stem); err != nil || f.Verdict != uapi.Broken {
+		return "", err
+	}
+
+	if _, err := report.MakeFolder(b.Out); err != nil {
+		return "", err
+	}
+	if err := os.MkdirAll(folder, 0o755); err != nil {
+		return "", err
+	}
+	// The ".." of an #include starts from where the folder really is.
+	folder, err := hostpath.Real(folder)
 	if err != nil {
 		return "", err
 	}
+
 	include := func(file uapi.File) string {
 		if relative, err := filepath.Rel(folder, string(file)); err == nil {
 			return "#include \"" + relative + "\"\n"
 		}
-		return file.InToolbox()
+		return file.Include()
 	}
-	text := b.instructions(path, f) + "\n" + declarations(preamble, include, b.Device != "") + b.program(f)
-	return path, errors.Join(os.MkdirAll(folder, 0o755), os.WriteFile(path, []byte(text), 0o644))
+	return writeReproducer(stem, func(path string) string {
+		return b.instructions(path, f) + "\n" + declarations(preamble, include, b.Device != "") + b.program(f)
+	})
 }
 
 func (b *bench) instructions(path string, f finding) string {
@@ -47,7 +58,7 @@ func (b *bench) instructions(path string, f finding) string {
 		lines = append(lines, "    "+shellword.Quote(slices.Concat(words, b.ExecFlags, []string{"--", path})...))
 	}
 	// The evidence may quote the kernel, and the commands hold paths.
-	return "/*\n * " + strings.NewReplacer("*/", "* /", " \n", "\n").Replace(strings.Join(lines, "\n * ")) + "\n */"
+	return " *\n * " + strings.NewReplacer("*/", "* /", " \n", "\n").Replace(strings.Join(lines, "\n * ")) + "\n */"
 }
 
 func declarations(preamble uapi.Preamble, include func(uapi.File) string, opens bool) string {

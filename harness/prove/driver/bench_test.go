@@ -1,0 +1,48 @@
+package driver
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	. "github.com/onsi/gomega"
+)
+
+func TestACallBlocksOnlyInTimeThatTheGuestGot(t *testing.T) {
+	const blocked, answered = "call -1 4 1\n", "call 0 0 0\n"
+	// The guest gets a share of the wall time, and the call needs some of that.
+	outcome := func(share float64, needs time.Duration) (string, error) {
+		said, err := untilFair(2*time.Second, func(limit time.Duration) (transcript, error) {
+			if got := time.Duration(share * float64(limit)); got < needs {
+				return transcript{output: blocked, lost: limit - got}, nil
+			}
+			return transcript{output: answered}, nil
+		})
+		return said.output, err
+	}
+
+	g := NewWithT(t)
+	g.Expect(outcome(1, time.Hour)).To(Equal(blocked))
+	g.Expect(outcome(0.1, time.Hour)).To(Equal(blocked))
+	g.Expect(outcome(0.1, 500*time.Millisecond)).To(Equal(answered))
+	g.Expect(outcome(0, time.Second)).Error().To(MatchError(ContainSubstring("too busy")))
+}
+
+func TestOnlyUneditedReproducersAreRemoved(t *testing.T) {
+	g, stem := NewWithT(t), filepath.Join(t.TempDir(), "GET-i386")
+	write := func() string {
+		path, err := writeReproducer(stem, func(string) string { return " */\nint main(void) {}\n" })
+		g.Expect(err).NotTo(HaveOccurred())
+		return path
+	}
+
+	edited := write()
+	text, err := os.ReadFile(edited)
+	g.Expect(err).NotTo(HaveOccurred())
+	g.Expect(os.WriteFile(edited, append(text, "/* mine */\n"...), 0o644)).To(Succeed())
+	g.Expect(write()).To(Equal(stem + ".2.c"))
+
+	g.Expect(removeReproducers(stem)).To(Succeed())
+	g.Expect(filepath.Glob(stem + "*")).To(ConsistOf(edited))
+}
