@@ -149,7 +149,9 @@ With --device or --setup: 0 nothing is broken and something is translated for ea
 				return err
 			}
 			display := progress.On(os.Stderr)
-			return inLab(cmd, options, display, func(workshop *lab.Lab) (int, error) { return f.run(cmd, workshop, display) })
+			return inLab(cmd, options, display, func(workshop *lab.Lab) (int, error) {
+				return f.run(cmd, workshop, display)
+			})
 		},
 	}
 	f.add(cmd.Flags())

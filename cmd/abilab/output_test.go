@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -35,8 +36,23 @@ func TestOutputThatCannotBeWrittenIsNoPass(t *testing.T) {
 		cmd := exec.CommandContext(t.Context(), "abilab", strings.Fields(line)...)
 		cmd.Stdout, cmd.Stderr = full, &stderr
 
-		if err := cmd.Run(); cmd.ProcessState.ExitCode() != status || !strings.Contains(stderr.String(), "no space left") {
+		err := cmd.Run()
+		if cmd.ProcessState.ExitCode() != status || !strings.Contains(stderr.String(), "no space left") {
 			t.Errorf("%s: %v, want status %d; it said %q", line, err, status, &stderr)
+		}
+	}
+}
+
+func TestNoCommandPrintsPastTheCheckedOutput(t *testing.T) {
+	g, unchecked := NewWithT(t), regexp.MustCompile(`fmt\.Print|os\.Stdout`)
+	files, err := filepath.Glob("*.go")
+	g.Expect(files, err).NotTo(BeEmpty())
+
+	for _, file := range files {
+		text, err := os.ReadFile(file)
+		g.Expect(err).NotTo(HaveOccurred())
+		if found := unchecked.Find(text); found != nil && file != "main.go" && !strings.HasSuffix(file, "_test.go") {
+			t.Errorf("%s uses %s: use cmd.Print or cmd.OutOrStdout, whose errors set the exit status", file, found)
 		}
 	}
 }

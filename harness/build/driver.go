@@ -57,7 +57,8 @@ func (k Kbuild) single(ctx context.Context, files fs.FS, source string, strict b
 		return k.build(ctx, step{name: name, sources: text}, folder)
 	}
 	inPlace := func() ([]kernel.Module, error) {
-		return k.buildInPlace(ctx, sources{name: text[source], "Kbuild": []byte(rules + forIncbin)}, root+"/"+folder, name)
+		own := sources{name: text[source], "Kbuild": []byte(rules + forIncbin)}
+		return k.buildInPlace(ctx, own, root+"/"+folder, name)
 	}
 	switch {
 	case root == "":
@@ -88,7 +89,8 @@ func (k Kbuild) UserModules(ctx context.Context, hostPath string) ([]kernel.Modu
 	if !selfContained(text, folder) {
 		return inPlace()
 	}
-	return retryInPlace(func() ([]kernel.Module, error) { return k.build(ctx, step{name: name, sources: text}, ".") }, inPlace)
+	copies := func() ([]kernel.Module, error) { return k.build(ctx, step{name: name, sources: text}, ".") }
+	return retryInPlace(copies, inPlace)
 }
 
 // outsidePath matches a makefile's way out of its folder.

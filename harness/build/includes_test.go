@@ -71,7 +71,8 @@ func expectText(t *testing.T, content, text, why string) {
 
 const (
 	useWord    = "\nconst char word[] = WORD;\nint main(void) { return 0; }\n"
-	hasInclude = "#if __has_include(\"extra.h\")\n#define WORD \"it is there\"\n#else\n#define WORD \"it is missing\"\n#endif\n"
+	hasInclude = "#if __has_include(\"extra.h\")\n#define WORD \"it is there\"\n" +
+		"#else\n#define WORD \"it is missing\"\n#endif\n"
 )
 
 func TestCompilerSeesTheUsersFiles(t *testing.T) {
@@ -119,7 +120,9 @@ func testUsersFiles(t *testing.T, runner toolbox.Runner) {
 
 func TestPlainIncludesNeedNoCompilerTheSecondTime(t *testing.T) {
 	toolchain := hostToolchain(t, toolbox.Auto)
-	dir := userTree(t, map[string]string{"disk/word.h": `#define WORD "plain"`, "disk/src/t.c": `#include "../word.h"` + useWord})
+	dir := userTree(t, map[string]string{
+		"disk/word.h": `#define WORD "plain"`, "disk/src/t.c": `#include "../word.h"` + useWord,
+	})
 	spec := build.Spec{Fixtures: os.DirFS(dir), Source: "disk/src/t.c"}
 	built(t, toolchain, spec)
 
@@ -134,7 +137,8 @@ func TestCompilerSeesAllFixtures(t *testing.T) {
 	userTree(t, map[string]string{"disk/t.c": probe, "disk/extra.h": ""})
 
 	for _, fixtures := range []fs.FS{embedded, os.DirFS(".")} {
-		expectText(t, built(t, toolchain, build.Spec{Fixtures: fixtures, Source: "disk/t.c"}), "it is there", "a fixture")
+		spec := build.Spec{Fixtures: fixtures, Source: "disk/t.c"}
+		expectText(t, built(t, toolchain, spec), "it is there", "a fixture")
 	}
 }
 

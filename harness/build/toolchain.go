@@ -117,7 +117,8 @@ func (t Toolchain) buildSeeingAll(ctx context.Context, spec Spec, probe []byte) 
 	built, err = t.compile(ctx, spec, text, root)
 
 	// Only the compiler can tell that a macro leads to probe.h.
-	if refusal, ok := errors.AsType[*RefusedError](err); ok && probe == nil && strings.Contains(refusal.Output, probeHeader) {
+	refusal, ok := errors.AsType[*RefusedError](err)
+	if ok && probe == nil && strings.Contains(refusal.Output, probeHeader) {
 		if probe, err = fs.ReadFile(fixtures.Harness, probeHeader); err == nil {
 			return t.buildSeeingAll(ctx, spec, probe)
 		}
@@ -177,7 +178,8 @@ func (t Toolchain) compile(ctx context.Context, spec Spec, text sources, root st
 
 // compileArgs spells out every folder, because Debian's cross gcc prefers its own to --sysroot.
 func (t Toolchain) compileArgs(spec Spec, inside func(string) string) []string {
-	args := slices.Concat([]string{t.Compiler.Command}, t.ABI.Info().Flags, []string{"-O2", "-pipe", "-pthread", "-nostdinc"}, spec.quoteFlags())
+	args := slices.Concat([]string{t.Compiler.Command}, t.ABI.Info().Flags,
+		[]string{"-O2", "-pipe", "-pthread", "-nostdinc"}, spec.quoteFlags())
 	if !spec.Plain {
 		args = slices.Concat(args, warnings, []string{"-std=gnu11", "-D_GNU_SOURCE"})
 	}

@@ -182,7 +182,9 @@ func dockerMounts(ctx context.Context, docker client.APIClient, binds []sandbox.
 	var mounts []mount.Mount
 	add := func(source, target string, readOnly bool) {
 		if !slices.ContainsFunc(mounts, func(m mount.Mount) bool { return m.Target == target }) {
-			mounts = append(mounts, mount.Mount{Type: mount.TypeBind, Source: source, Target: target, ReadOnly: readOnly})
+			mounts = append(mounts, mount.Mount{
+				Type: mount.TypeBind, Source: source, Target: target, ReadOnly: readOnly,
+			})
 		}
 	}
 	for _, bind := range binds {

@@ -47,7 +47,7 @@ func (b Toolbox) WithHostFiles(named ...string) (Toolbox, error) {
 		if outer := b.outermost(resolved); outer != "" {
 			shown = append(shown, outer)
 		} else if !slices.Contains(systemDirs, resolved) {
-			return b, fmt.Errorf("the compiler has a %s of its own: copy yours elsewhere, or use --runner host", resolved)
+			return b, fmt.Errorf("the compiler cannot see the host's %s: copy it, or use --runner host", resolved)
 		}
 	}
 
@@ -72,7 +72,8 @@ func (b Toolbox) canShow(path string) bool {
 		return false
 	}
 	own, err := os.ReadDir(b.Dir + path)
-	if taken := len(own) > 0 || err != nil && !errors.Is(err, fs.ErrNotExist); taken && !slices.Contains(sourceDirs, path) {
+	taken := len(own) > 0 || err != nil && !errors.Is(err, fs.ErrNotExist)
+	if taken && !slices.Contains(sourceDirs, path) {
 		return false
 	}
 

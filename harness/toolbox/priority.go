@@ -54,7 +54,8 @@ func inheritScheduling(pid int, containerID string) {
 		_ = os.WriteFile(proc+"/oom_score_adj", score, 0)
 	}
 
-	for _, resource := range []int{unix.RLIMIT_AS, unix.RLIMIT_CORE, unix.RLIMIT_CPU, unix.RLIMIT_DATA, unix.RLIMIT_FSIZE} {
+	resources := []int{unix.RLIMIT_AS, unix.RLIMIT_CORE, unix.RLIMIT_CPU, unix.RLIMIT_DATA, unix.RLIMIT_FSIZE}
+	for _, resource := range resources {
 		var limit unix.Rlimit
 		if unix.Getrlimit(resource, &limit) == nil {
 			_ = unix.Prlimit(pid, resource, &limit, nil)

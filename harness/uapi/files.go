@@ -179,7 +179,8 @@ func copiesAgree(dirs []string, beside, name string) bool {
 	if !strings.Contains(name, "..") || findIn(dirs, name) == "" {
 		return true
 	}
-	return dirs[0] == beside && findIn(dirs[:1], name) != "" && name == filepath.Clean(name) && build.JoinsAsText(beside, name)
+	return dirs[0] == beside && findIn(dirs[:1], name) != "" &&
+		name == filepath.Clean(name) && build.JoinsAsText(beside, name)
 }
 
 func gather(ctx context.Context, h Header, c *cache.Cache, systemDirs []string) (s Sources, err error) {
@@ -231,7 +232,7 @@ func (g *gatherer) showInPlace(ctx context.Context, c *cache.Cache) ([]string, [
 	for file := range g.texts {
 		// What readC accepted has zero bytes only as UTF-16.
 		if raw, _ := os.ReadFile(string(file)); slices.Contains(raw, 0) {
-			return nil, nil, fmt.Errorf("%s is UTF-16, and the compiler must read these headers itself: save it as UTF-8", file)
+			return nil, nil, fmt.Errorf("%s is UTF-16, which the compiler cannot read: save it as UTF-8", file)
 		}
 		named = append(named, string(file), filepath.Dir(string(file)))
 	}

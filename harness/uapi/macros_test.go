@@ -10,7 +10,8 @@ func FuzzPreprocessorsOutput(f *testing.F) {
 		"# 1 \"abilab-item-0\"\nabilab_macro \"A\" (abilab_number abilab_type_end) abilab_macro_end\n")
 	f.Fuzz(func(t *testing.T, output string) {
 		seen := map[string]bool{}
-		for _, c := range parsePreprocessed(output, func(path string, _ bool) bool { return strings.HasSuffix(path, ".h") }).candidates(File("linux/loop.h").hasBareIoctl) {
+		isOwn := func(path string, _ bool) bool { return strings.HasSuffix(path, ".h") }
+		for _, c := range parsePreprocessed(output, isOwn).candidates(File("linux/loop.h").hasBareIoctl) {
 			if c.name == "" || seen[c.name] {
 				t.Errorf("the name %q is empty, or there twice", c.name)
 			}

@@ -163,7 +163,8 @@ func TestTheCompilerFindsTheIncludes(t *testing.T) {
 		"include/linux/rtc.h": "#define NOT_OURS _IO(1, 3)\n",
 	} {
 		path := filepath.Join(dir, name)
-		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte(text), 0o644)); err != nil {
+		err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte(text), 0o644))
+		if err != nil {
 			t.Fatal(err)
 		}
 	}

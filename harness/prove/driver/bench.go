@@ -164,7 +164,8 @@ func untilFair(wanted time.Duration, attempt func(limit time.Duration) (transcri
 	limit := wanted
 	for range attempts {
 		said, err := attempt(limit)
-		if fair := limit-said.lost >= wanted/2 || said.lost < unmeasurable; err != nil || fair || !blockedCall.MatchString(said.output) {
+		fair := limit-said.lost >= wanted/2 || said.lost < unmeasurable
+		if err != nil || fair || !blockedCall.MatchString(said.output) {
 			return said, err
 		}
 		limit = min(wanted+2*said.lost, growth*max(limit, unmeasurable))

@@ -73,7 +73,8 @@ func (p Prover) Prove(ctx context.Context, workshop *lab.Lab, display progress.D
 			return err
 		}
 
-		if boot := b.boot.Load(); boot != nil && b.target.OwnKernel && (len(boot.Warnings) > 0 || boot.DoubtfulStall != "") {
+		boot := b.boot.Load()
+		if boot != nil && b.target.OwnKernel && (len(boot.Warnings) > 0 || boot.DoubtfulStall != "") {
 			unclean = &BootError{b.machine.Kernel.Name, *boot}
 		}
 	}

@@ -18,7 +18,8 @@ func stamp(rest string) string {
 }
 
 // unstamped matches a reproducer of the first release.
-var unstamped = regexp.MustCompile(`^/\*\n \* \S+ from \S+: .*\n \*\n \* Compare what these print:\n \*     abilab exec `)
+var unstamped = regexp.MustCompile(
+	`^/\*\n \* \S+ from \S+: .*\n \*\n \* Compare what these print:\n \*     abilab exec `)
 
 func isOurs(path string) bool {
 	if info, err := os.Lstat(path); err != nil || !info.Mode().IsRegular() {

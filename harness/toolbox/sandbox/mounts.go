@@ -18,6 +18,8 @@ func WritableMounts(path string) ([]*mountinfo.Info, error) {
 	return slices.DeleteFunc(mounts, func(m *mountinfo.Info) bool { return !strings.HasPrefix(m.Options, "rw") }), err
 }
 
+var lockedFlags = map[string]uintptr{"nosuid": unix.MS_NOSUID, "nodev": unix.MS_NODEV, "noexec": unix.MS_NOEXEC}
+
 // makeTreeReadOnly goes mount by mount, since mount_setattr came only with Linux 5.12.
 func makeTreeReadOnly(mountPoint string) error {
 	mounts, err := WritableMounts(mountPoint)
@@ -28,7 +30,7 @@ func makeTreeReadOnly(mountPoint string) error {
 	for _, m := range mounts {
 		var locked uintptr
 		for _, option := range strings.Split(m.Options, ",") {
-			locked |= map[string]uintptr{"nosuid": unix.MS_NOSUID, "nodev": unix.MS_NODEV, "noexec": unix.MS_NOEXEC}[option]
+			locked |= lockedFlags[option]
 		}
 
 		// A mount that is out of our reach, or under another, is out of the shell's reach too.
