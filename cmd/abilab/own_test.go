@@ -88,6 +88,7 @@ func TestWhatAnOwnKernelLacksIsSaid(t *testing.T) {
 	}
 	g.Expect(results.Results).To(HaveExactElements(
 		HaveField("Outcome", report.Pass), skipped("without the headers"), skipped("without CONFIG_COMPAT"), skipped("without CONFIG_COMPAT")))
+	g.Expect(results.Inputs).To(HaveEach(HaveField("KernelCompiler", ContainSubstring("gcc-14 (Debian 14."))))
 	g.Expect(cache.HashFile(image)).To(Equal(results.Inputs["trixie/arm64/arm64/musl"].KernelSHA256))
 }
 

@@ -39,7 +39,8 @@ type record struct {
 type changes struct {
 	edited, addedOrRemoved []string
 	fresh                  bool // the workspace is empty
-	settings               bool
+	settings               bool // or the last build failed
+	reconfigured           bool
 }
 
 // recipe is how one kind of tree is brought up to date.
@@ -102,7 +103,7 @@ func (w Workspace) update(ctx context.Context, r recipe) error {
 }
 
 func (r record) compare(files map[string]stamp, settings string) changes {
-	c := changes{settings: settings != r.Settings || !r.Built}
+	c := changes{settings: settings != r.Settings || !r.Built, reconfigured: settings != r.Settings}
 	for name, now := range files {
 		before, seen := r.Files[name]
 		if before == (stamp{}) {

@@ -34,12 +34,10 @@ func (w Workspace) Kernel(ctx context.Context, source string, arch target.Arch, 
 		return nil, err
 	}
 	fragment += strings.Join(options, "\n") + "\n"
-	kbuild := func(args ...string) error {
-		return w.commands(ctx, func(inside func(string) string) [][]string {
-			place := []string{"-C", inside(source), "O=" + inside(w.objects()), "ARCH=" + arch.Info().Kbuild}
-			return [][]string{parallelMake(slices.Concat(place, w.Compiler.KbuildVars, args)...)}
-		})
+	if err := allDefined(source, options); err != nil {
+		return nil, err
 	}
+
 	config := filepath.Join(w.objects(), ".config")
 	err = w.update(ctx, recipe{watched: []string{source}, settings: fragment, run: func(c changes) error {
 		isKconfig := func(path string) bool { return strings.Contains(filepath.Base(path), "Kconfig") }
@@ -48,7 +46,7 @@ func (w Workspace) Kernel(ctx context.Context, source string, arch target.Arch, 
 			if err := os.WriteFile(filepath.Join(w.objects(), name), []byte(fragment), 0o644); err != nil {
 				return err
 			}
-			if err := kbuild("KCONFIG_ALLCONFIG="+name, "allnoconfig"); err != nil {
+			if err := w.kbuild(ctx, source, arch, "KCONFIG_ALLCONFIG="+name, "allnoconfig"); err != nil {
 				return err
 			}
 		}
@@ -59,18 +57,36 @@ func (w Workspace) Kernel(ctx context.Context, source string, arch target.Arch, 
 		if err := tookEffect(kernel.Config(text), options); err != nil {
 			return &RefusedError{w.Label, err.Error()}
 		}
-		goals := []string{filepath.Base(arch.Info().KernelImage)}
-		if kernel.Config(text).Has("CONFIG_MODULES") {
-			goals = append(goals, "modules")
-		}
-		if arch.Info().DeviceTree != "" {
-			goals = append(goals, "dtbs")
-		}
-		return kbuild(goals...)
+		return w.buildKernel(ctx, source, arch)
 	}})
 	if err != nil {
 		return nil, err
 	}
+	return w.builtKernel(source, arch)
+}
+
+func (w Workspace) kbuild(ctx context.Context, source string, arch target.Arch, args ...string) error {
+	return w.commands(ctx, func(inside func(string) string) [][]string {
+		place := []string{"-C", inside(source), "ARCH=" + arch.Info().Kbuild}
+		if source != w.objects() {
+			place = append(place, "O="+inside(w.objects()))
+		}
+		return [][]string{parallelMake(slices.Concat(place, w.Compiler.KbuildVars, args)...)}
+	})
+}
+
+func (w Workspace) buildKernel(ctx context.Context, source string, arch target.Arch, variables ...string) error {
+	args := append(variables, filepath.Base(arch.Info().KernelImage))
+	if kernel.Config(readText(filepath.Join(w.objects(), ".config"))).Has("CONFIG_MODULES") {
+		args = append(args, "modules")
+	}
+	if arch.Info().DeviceTree != "" {
+		args = append(args, "dtbs")
+	}
+	return w.kbuild(ctx, source, arch, args...)
+}
+
+func (w Workspace) builtKernel(source string, arch target.Arch) (*kernel.Kernel, error) {
 	k, err := kernel.Built(w.objects(), source)
 	if err == nil && arch.Info().DeviceTree != "" {
 		k.Image, err = appendDeviceTree(k.Image, arch.Info().DeviceTree)
@@ -93,6 +109,22 @@ func appendDeviceTree(image, name string) (string, error) {
 		return "", err
 	}
 	return image + withDeviceTree, os.WriteFile(image+withDeviceTree, append(plain, tree...), 0o644)
+}
+
+// allDefined finds a misspelt option that is to be off or empty, which the built config cannot show.
+func allDefined(source string, options []string) error {
+	var names []string
+	for _, option := range options {
+		if name, value, _ := strings.Cut(option, "="); value == "n" || value == `""` {
+			names = append(names, name)
+		}
+	}
+
+	undefined, err := kernel.Undefined(source, names)
+	if err == nil && len(undefined) > 0 {
+		err = fmt.Errorf("--kconfig: no Kconfig in %s has %s", source, strings.Join(undefined, ", "))
+	}
+	return err
 }
 
 // tookEffect is needed because Kconfig drops an option in silence.

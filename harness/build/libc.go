@@ -53,14 +53,10 @@ func (w Workspace) dropSubdirObjects(source string, c changes) (err error) {
 	return err
 }
 
-// musl's Makefile knows of only a few of its headers, so an edit to another would rebuild nothing.
-const muslDependencies = "-include $(shell find obj -name '*.d' 2>/dev/null)\n"
-
 func (w Workspace) destDir() string { return filepath.Join(w.objects(), "abilab-destdir") }
 
 // LibcFromSource configures and builds a source tree for an ABI, and returns its DESTDIR.
-func (w Workspace) LibcFromSource(ctx context.Context, in sysroot.Input, abi target.ABI, support sysroot.Support) (string, error) {
-	const extraRules = "abilab.mk"
+func (w Workspace) LibcFromSource(ctx context.Context, in sysroot.Input, abi target.ABI, support sysroot.Support, flags Flags) (string, error) {
 	return w.destDir(), w.update(ctx, recipe{watched: []string{in.Source}, overlooked: overlookedBy(in.Name), run: func(c changes) error {
 		if err := w.dropSubdirObjects(in.Source, c); err != nil {
 			return err
@@ -70,18 +66,18 @@ func (w Workspace) LibcFromSource(ctx context.Context, in sysroot.Input, abi tar
 		configure := unconfigured != nil
 		if configure {
 			err := errors.Join(w.clearObjects(), w.linkKernelHeaders(support),
-				os.WriteFile(filepath.Join(w.objects(), extraRules), []byte(muslDependencies), 0o644))
+				os.WriteFile(filepath.Join(w.objects(), muslRulesFile), []byte(muslRules), 0o644))
 			if err != nil {
 				return err
 			}
 		}
 		return w.commands(ctx, func(inside func(string) string) (list [][]string) {
 			if configure {
-				list = append(list, w.configureArgs(in, abi, support, inside))
+				list = append(list, w.configureArgs(in, abi, support, flags, inside))
 			}
 			install := "DESTDIR=" + inside(w.destDir())
 			if in.Name == target.Musl {
-				return append(list, parallelMake("-f", "Makefile", "-f", extraRules, install, "install"))
+				return append(list, parallelMake("-f", "Makefile", "-f", muslRulesFile, install, "install"))
 			}
 			return append(list, parallelMake(), parallelMake(install, "install"))
 		})
@@ -101,34 +97,33 @@ func (w Workspace) linkKernelHeaders(support sysroot.Support) error {
 	return err
 }
 
-func (w Workspace) configureArgs(in sysroot.Input, abi target.ABI, support sysroot.Support, inside func(string) string) []string {
+func (w Workspace) configureArgs(in sysroot.Input, abi target.ABI, support sysroot.Support, flags Flags, inside func(string) string) []string {
 	cc := append([]string{w.Compiler.Command}, abi.Info().Flags...)
 	for _, dir := range support.GCCLibraries {
 		cc = append(cc, "-B"+inside(dir))
 	}
 	args := []string{"sh", inside(in.Source) + "/configure", "--prefix=/usr", "--host=" + abi.Info().Configure, "CC=" + strings.Join(cc, " ")}
+	args = append(args, flags...)
 	if in.Name == target.Musl {
-		return append(args, "CROSS_COMPILE="+w.Compiler.Prefix, "CFLAGS=-MMD -MP", "--disable-wrapper")
+		return append(args, "CROSS_COMPILE="+w.Compiler.Prefix, "--disable-wrapper")
 	}
 	return append(args,
 		// Always a cross build, so that the libc under test never runs on the host.
 		"--build=none-build-linux-gnu", "BUILD_CC="+w.Compiler.HostCommand,
 		// Or configure takes the host's C++ compiler, and the build fails at its very end.
 		"CXX=false",
-		"CFLAGS=-O2", "--with-headers="+inside(w.kernelHeaders()),
+		// glibc does not compile without optimisation.
+		strings.TrimSpace("CFLAGS=-O2 "+flags.Value("CFLAGS")), "--with-headers="+inside(w.kernelHeaders()),
 		"--disable-werror", "--disable-mathvec", "--disable-build-nscd", "--without-selinux")
 }
 
-// LibcFromBuildFolder returns a DESTDIR. It installs from a copy, since make install writes in the folder that it runs in.
-func (w Workspace) LibcFromBuildFolder(ctx context.Context, in sysroot.Input) (string, error) {
+// GlibcFromBuildFolder returns a DESTDIR. It installs from a copy, since make install writes in the folder that it runs in.
+func (w Workspace) GlibcFromBuildFolder(ctx context.Context, in sysroot.Input) (string, error) {
 	return w.destDir(), w.update(ctx, recipe{watched: []string{in.Path, in.Source}, run: func(changes) error {
 		if err := w.clearObjects(); err != nil {
 			return err
 		}
 		install := parallelMake("-r", "-C", in.Source, "objdir="+w.objects(), "install_root="+w.destDir())
-		if in.Name == target.Musl {
-			install = parallelMake("-f", in.Source+"/Makefile", "srcdir="+in.Source)
-		}
 		err := w.commands(ctx, func(func(string) string) [][]string {
 			return [][]string{{"cp", "-a", in.Path + "/.", "."}, append(install, "DESTDIR="+w.destDir(), "install")}
 		})
@@ -141,7 +136,7 @@ func (w Workspace) LibcFromBuildFolder(ctx context.Context, in sysroot.Input) (s
 
 // unchangedByInstall keeps an old build folder from standing for today's source, which make install would have compiled.
 func (w Workspace) unchangedByInstall(in sysroot.Input) error {
-	for _, name := range []string{"libc.so", "elf/ld.so", "lib/libc.so"} {
+	for _, name := range []string{"libc.so", "elf/ld.so"} {
 		if !exists(filepath.Join(in.Path, name)) {
 			continue
 		}

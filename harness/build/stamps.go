@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/abilab-dev/abilab/harness/cache"
 )
@@ -17,6 +18,26 @@ import (
 type stamp struct {
 	Size, Modified, Changed int64
 	Leads                   string `json:",omitempty"` // where a link ends, through any others
+}
+
+func stampFrom(info fs.FileInfo) stamp {
+	return stamp{Size: info.Size(), Modified: info.ModTime().UnixNano(), Changed: info.Sys().(*syscall.Stat_t).Ctim.Nano()}
+}
+
+// stampOf follows links. A file that is not there has the zero stamp, which is older than any other.
+func stampOf(parts ...string) stamp {
+	info, err := os.Stat(strings.Join(parts, "/"))
+	if err != nil {
+		return stamp{}
+	}
+	return stampFrom(info)
+}
+
+// newerThan reports whether a file changed after a product was built. The ctime shows an edit that kept an old
+// mtime, as cp -p does, but means nothing if the product was itself copied.
+func (s stamp) newerThan(product stamp) bool {
+	builtInPlace := product.Changed-product.Modified < int64(time.Second)
+	return s.Modified > product.Modified || builtInPlace && s.Changed > product.Changed
 }
 
 // bystander matches what changes in a tree and is no part of its build: git's files, an editor's, the backups of patch and quilt, and our results.
@@ -42,7 +63,9 @@ func stampFiles(dirs []string, cacheRoot string) (map[string]stamp, error) {
 		}
 		info, err := entry.Info()
 		if err == nil {
-			files[path] = stamp{info.Size(), info.ModTime().UnixNano(), info.Sys().(*syscall.Stat_t).Ctim.Nano(), to}
+			s := stampFrom(info)
+			s.Leads = to
+			files[path] = s
 		}
 		return err
 	}

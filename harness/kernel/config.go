@@ -11,6 +11,9 @@ import (
 // Config is the text of a .config. It is empty if the kernel came without one.
 type Config string
 
+// CompilerOption holds the first line of the compiler's --version, since Linux 5.8.
+const CompilerOption = "CONFIG_CC_VERSION_TEXT"
+
 // Value returns an option's value without quotes, or "" if it is not set.
 func (c Config) Value(option string) string {
 	rest, first := strings.CutPrefix(string(c), option+"=")

@@ -63,8 +63,9 @@ func imageArch(image []byte) (target.Arch, bool) {
 
 // Debian's uname leaves out the patch level, and its banner ends with the package's version.
 var (
-	banner       = regexp.MustCompile(`^Linux version (\d+\.\d+\S*) \([^\n\x00]*`)
-	debianBanner = regexp.MustCompile(` Debian (\d+\.\d+\S+) \(\d{4}-`)
+	banner         = regexp.MustCompile(`^Linux version (\d+\.\d+\S*) \([^\n\x00]*`)
+	bannerCompiler = regexp.MustCompile(`Linux version \d\S* \([^()\n]*\) \(([^\n\x00]*)\) #`)
+	debianBanner   = regexp.MustCompile(` Debian (\d+\.\d+\S+) \(\d{4}-`)
 )
 
 // unwrap finds the kernel proper inside a self-extracting image, by its banner.
@@ -113,9 +114,19 @@ func readBanner(kernel []byte) (name, version string) {
 // ReadVersion takes the version from the image, if it shows one, in place of the name.
 func (k *Kernel) ReadVersion() error {
 	image, err := os.ReadFile(k.Image)
-	_, _, version := unwrap(image)
+	proper, _, version := unwrap(image)
 	k.Version = cmp.Or(version, k.Name)
+	k.readCompiler(proper)
 	return err
+}
+
+func (k *Kernel) readCompiler(proper []byte) {
+	if k.Compiler = k.Config.Value(CompilerOption); k.Compiler != "" {
+		return
+	}
+	if match := bannerCompiler.FindSubmatch(proper); match != nil {
+		k.Compiler = string(match[1])
+	}
 }
 
 // bareImage learns what it can from the image and the files that are usually beside one.
@@ -150,6 +161,7 @@ func bareImage(path string) (*Kernel, error) {
 	} else if config, err := os.ReadFile(filepath.Join(dir, "config-"+name)); err == nil {
 		k.Config = Config(config)
 	}
+	k.readCompiler(proper)
 	if k.Config.Has(target.ArchARMv5.Info().KernelOption) {
 		k.Arch = target.ArchARMv5 // the header is the same as armv7's
 	}

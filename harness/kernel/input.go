@@ -11,28 +11,31 @@ import (
 	"strings"
 
 	"github.com/abilab-dev/abilab/harness/debian"
+	"github.com/abilab-dev/abilab/harness/hostpath"
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// Input is a user's own kernel. Exactly one of SourceTree, Packages and Ready is set.
+// Input is a user's own kernel. One of SourceTree, Packages, Ready and Objects is set, or the last two.
 type Input struct {
 	Path string      // as the results show it
 	Arch target.Arch `json:",omitempty"` // empty for a source tree, which can be built for any
 
-	SourceTree string
+	SourceTree string // with no .config
 	Packages   []string
 	Ready      *Kernel // a build folder or an image
+	// Objects is the folder that kbuild builds in, and Source the tree that it builds from. They may be one.
+	Objects, Source string
 }
+
+// InTree reports whether the input is a source tree with a .config, and perhaps a build, of its own.
+func (in *Input) InTree() bool { return in.Path == in.Source }
 
 // Locate recognises a source tree, a build folder, an image, or any number of .debs. It builds nothing.
 func Locate(paths []string) (*Input, error) {
 	paths = slices.Clone(paths)
 	for i, given := range paths {
-		absolute, err := filepath.Abs(given)
-		if err == nil {
-			paths[i], err = filepath.EvalSymlinks(absolute)
-		}
-		if err != nil {
+		var err error
+		if paths[i], err = hostpath.Real(given); err != nil {
 			return nil, fmt.Errorf("--kernel %s is neither a release (bullseye, bookworm, trixie) nor a path: %w", given, err)
 		}
 	}
@@ -45,15 +48,13 @@ func Locate(paths []string) (*Input, error) {
 	case isSourceTree(path):
 		return locateSource(path)
 	}
-	var ready *Kernel
-	var err error
 	if objects, ok := buildFolderOf(path); ok {
-		ready, err = locateBuild(objects)
-	} else if info, _ := os.Stat(path); info != nil && info.IsDir() {
-		err = fmt.Errorf("%s is neither the top of a kernel's source tree nor a build folder with a .config", path)
-	} else {
-		ready, err = bareImage(path)
+		return locateBuild(path, objects)
 	}
+	if info, _ := os.Stat(path); info != nil && info.IsDir() {
+		return nil, fmt.Errorf("%s is neither the top of a kernel's source tree nor a build folder with a .config", path)
+	}
+	ready, err := bareImage(path)
 	if err != nil {
 		return nil, err
 	}
@@ -62,13 +63,20 @@ func Locate(paths []string) (*Input, error) {
 
 func isSourceTree(dir string) bool { return exists(dir, "Kconfig") && exists(dir, "init/main.c") }
 
-// locateSource never takes a build that it finds in the tree: under git bisect that would be a stale one.
 func locateSource(dir string) (*Input, error) {
-	if exists(dir, ".config") || exists(dir, "include/config") {
-		return nil, fmt.Errorf("%s has a build inside it, so kbuild cannot build it elsewhere: run make mrproper there, "+
-			"or give the image under arch/*/boot to test that build as it is", dir)
+	if !exists(dir, ".config") {
+		if exists(dir, "include/config") {
+			return nil, fmt.Errorf("%s has the remains of a build and no .config: configure it, or run make mrproper there", dir)
+		}
+		return &Input{Path: dir, SourceTree: dir}, nil
 	}
-	return &Input{Path: dir, SourceTree: dir}, nil
+
+	var configured Kernel
+	if err := configured.readConfig(filepath.Join(dir, ".config")); err != nil {
+		return nil, fmt.Errorf("%w: configure it again, or run make mrproper there", err)
+	}
+	ready, _ := Built(dir, dir) // if not, it is built in a copy
+	return &Input{Path: dir, Arch: configured.Arch, Ready: ready, Objects: dir, Source: dir}, nil
 }
 
 // buildFolderOf also takes the image in a build folder, where more can be known about it.
@@ -83,7 +91,7 @@ func buildFolderOf(path string) (string, bool) {
 
 var sourceInclude = regexp.MustCompile(`(?m)^include (.*)/Makefile$`)
 
-func locateBuild(objects string) (*Kernel, error) {
+func locateBuild(path, objects string) (*Input, error) {
 	source := objects
 	if makefile, _ := os.ReadFile(filepath.Join(objects, "Makefile")); !isSourceTree(objects) {
 		match := sourceInclude.FindSubmatch(makefile)
@@ -91,13 +99,20 @@ func locateBuild(objects string) (*Kernel, error) {
 			return nil, fmt.Errorf("%s has a .config, and no Makefile that names its source: build the kernel there with O=", objects)
 		}
 		if source = string(match[1]); !filepath.IsAbs(source) {
-			source = filepath.Join(objects, source)
+			source = objects + "/" + source
 		}
-		if !isSourceTree(source) {
+		resolved, err := hostpath.Real(source)
+		if err != nil || !isSourceTree(resolved) {
 			return nil, fmt.Errorf("%s was built from %s, which is no longer there: move the source back, or run make O=%[1]s from where it is now", objects, source)
 		}
+		source = resolved
 	}
-	return Built(objects, source)
+
+	ready, err := Built(objects, source)
+	if err != nil {
+		return nil, err
+	}
+	return &Input{Path: path, Arch: ready.Arch, Ready: ready, Objects: objects, Source: source}, nil
 }
 
 // locatePackages takes the headers that lie beside a lone linux-image package, as make bindeb-pkg leaves them.

@@ -20,6 +20,9 @@ type Kernel struct {
 	Key     string // a hash of the image and modules
 	Image   string
 	Config  Config
+	// Compiler is what compiled it, if that is known, and Flags are the user's variables such as KCFLAGS.
+	Compiler string
+	Flags    []string
 	// Modules is the folder with modules.order, if modules came with the image.
 	Modules string
 	// Objects is the folder with Module.symvers, and Source the one with the top
@@ -76,6 +79,10 @@ func Built(objects, source string) (*Kernel, error) {
 	}
 	k.Name = strings.TrimSpace(string(name))
 	k.Version = k.Name
+	if header, _ := os.ReadFile(filepath.Join(objects, "include/generated/compile.h")); k.Compiler == "" {
+		_, k.Compiler, _ = strings.Cut(string(header), "LINUX_COMPILER")
+		k.Compiler = strings.Trim(k.Compiler, " \t\n\"")
+	}
 	if !exists(objects, "modules.order") {
 		k.Modules, k.Config = "", k.Config.builtInOnly()
 	}
@@ -85,6 +92,19 @@ func Built(objects, source string) (*Kernel, error) {
 	return k, nil
 }
 
+// SavedCommand returns the CC and the flags that a build folder's init/main.o was compiled with, if it was.
+func SavedCommand(objects string) (cc string, flags []string) {
+	text, _ := os.ReadFile(filepath.Join(objects, "init/.main.o.cmd"))
+	line, _, _ := strings.Cut(string(text), "\n")
+	_, command, _ := strings.Cut(line, " := ")
+	cc, rest, ok := strings.Cut(command, " -Wp,-M")
+	if !ok {
+		return "", nil
+	}
+	rest, _, _ = strings.Cut(rest, " -DKBUILD_")
+	return strings.TrimSpace(cc), strings.Fields(rest)
+}
+
 func (k *Kernel) readConfig(path string) error {
 	text, err := os.ReadFile(path)
 	if err != nil {
@@ -92,6 +112,7 @@ func (k *Kernel) readConfig(path string) error {
 	}
 	var ok bool
 	k.Config = Config(text)
+	k.Compiler = k.Config.Value(CompilerOption)
 	if k.Arch, ok = k.Config.arch(); !ok {
 		return fmt.Errorf("%s is not the config of an amd64, armv7 or arm64 kernel", path)
 	}

@@ -4,7 +4,10 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"os"
 	"os/exec"
+	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -43,10 +46,11 @@ func hostEmulator(arch target.Arch) (string, error) {
 
 func (l *Lab) hostShell() toolbox.Opener { return l.shells.opener(toolbox.Host, toolbox.Toolbox{}) }
 
-// hostVersion is the first line of a command's --version, which stands in for a toolbox's hash.
+// hostVersion is the first line of a command's --version.
 func (l *Lab) hostVersion(ctx context.Context, command string) (string, error) {
 	return l.texts.Get("version of "+command, func() (string, error) {
-		cmd := exec.CommandContext(ctx, command, "--version")
+		words := append(strings.Fields(command), "--version")
+		cmd := exec.CommandContext(ctx, words[0], words[1:]...)
 		cmd.Env = append(cmd.Environ(), "LC_ALL=C")
 		output, err := cmd.Output()
 		if err != nil {
@@ -59,10 +63,77 @@ func (l *Lab) hostVersion(ctx context.Context, command string) (string, error) {
 
 func (l *Lab) describeHostCompiler(ctx context.Context, command, prefix string, kbuildVars ...string) (build.Compiler, error) {
 	version, err := l.hostVersion(ctx, command)
+	if err != nil {
+		return build.Compiler{}, err
+	}
+
+	// kbuild and the libcs' makefiles run these by name, and not through the compiler.
+	tools := []string{"gcc"}
+	for _, tool := range []string{"ar", "as", "ld", "nm", "objcopy", "ranlib", "strip"} {
+		tools = append(tools, prefix+tool)
+		if llvm := build.Flags(kbuildVars).Value("LLVM"); llvm != "" {
+			tools = append(tools, llvmTool(llvm, "llvm-"+tool), llvmTool(llvm, "ld.lld"))
+		}
+	}
+	key, err := l.compilerKey(ctx, command, tools...)
 	return build.Compiler{
 		Command: command, HostCommand: "gcc", Prefix: prefix, KbuildVars: kbuildVars,
-		Version: version, Key: cache.Key(version, command), Cache: l.cache, Shell: l.hostShell(),
+		Version: version, Key: cache.Key(version, command, key), Cache: l.cache, Shell: l.hostShell(),
 	}, err
+}
+
+// withFlags keys a compiler on the files that a user's flags name, and on the tools that they pick, as -fuse-ld does.
+func (l *Lab) withFlags(ctx context.Context, c build.Compiler, flags build.Flags) (build.Compiler, error) {
+	if len(flags) == 0 {
+		return c, nil
+	}
+	shell, err := c.Shell(ctx)
+	if err != nil || !shell.OnHost() {
+		return c, err
+	}
+
+	command := c.Command
+	for _, variable := range flags {
+		_, value, _ := strings.Cut(variable, "=")
+		command += " " + value
+	}
+	tools, err := l.compilerKey(ctx, command)
+	if err != nil {
+		return c, err
+	}
+	files, err := build.StampKey(flags.Paths()...)
+	c.Key = cache.Key(c.Key, tools, files)
+	return c, err
+}
+
+// abiOfCompiler returns "" if the compiler builds for none of ours, or does not run.
+func abiOfCompiler(command string, flags ...string) target.ABI {
+	args := slices.Concat(strings.Fields(command), flags, []string{"-dM", "-E", "-x", "c", os.DevNull})
+	macros, _ := exec.CommandContext(context.Background(), args[0], args[1:]...).Output()
+	has := func(macro string) bool { return strings.Contains(string(macros), "#define "+macro+" ") }
+
+	switch {
+	case has("__aarch64__"):
+		return target.ARM64
+	case has("__ARM_PCS_VFP"):
+		return target.ARMv7
+	case has("__arm__"):
+		return target.ARMv5
+	case has("__i386__"):
+		return target.I386
+	case has("__x86_64__") && has("__ILP32__"):
+		return target.X32
+	case has("__x86_64__"):
+		return target.AMD64
+	}
+	return ""
+}
+
+func buildsFor(cc string, abi target.ABI) error {
+	if abiOfCompiler(cc, abi.Info().Flags...) != abi {
+		return fmt.Errorf("CC=%s does not build for %s: name what it builds for with --arch or --abi, or unset CC", cc, abi)
+	}
+	return nil
 }
 
 // hostCompiler prefers the release's own version of gcc.
@@ -79,43 +150,100 @@ func (l *Lab) hostCompiler(ctx context.Context, release target.Release, arch tar
 	return l.describeHostCompiler(ctx, command, prefix, "CROSS_COMPILE="+prefix, "CC="+command)
 }
 
-// namedCompiler is the one that CROSS_COMPILE and LLVM pick for kbuild. cc, if set, is the
-// name that a kernel's config remembers, which tells what the variables were when they are unset now.
-func (l *Lab) namedCompiler(ctx context.Context, arch target.Arch, cc string) (build.Compiler, error) {
-	prefix, llvm := l.options.Own.CrossCompile, l.options.Own.LLVM
-	if llvm == "" && strings.Contains(cc, "clang") {
-		llvm = "1"
+// llvmTool applies kbuild's LLVM, which is 1, a folder or a version suffix.
+func llvmTool(llvm, name string) string {
+	switch {
+	case strings.HasSuffix(llvm, "/"):
+		return llvm + name
+	case strings.HasPrefix(llvm, "-"):
+		return name + llvm
 	}
-	if llvm != "" {
-		clang := "clang"
-		if strings.HasSuffix(llvm, "/") {
-			clang = llvm + clang
-		} else if strings.HasPrefix(llvm, "-") {
-			clang += llvm
-		}
-		if _, err := onPath("clang, with lld and llvm", clang); err != nil {
-			return build.Compiler{}, err
-		}
-		return l.describeHostCompiler(ctx, clang, prefix, "LLVM="+llvm, "CROSS_COMPILE="+prefix)
-	}
-	cc, _, _ = strings.Cut(cc, " ")
-	builtPrefix, suffix, _ := strings.Cut(cc, "gcc")
-	if prefix = cmp.Or(prefix, builtPrefix); prefix == "" && arch != l.host {
-		prefix = arch.Info().Triple + "-" // it was built on a machine of its own kind
-	}
-	command := prefix + "gcc" + suffix
-	if _, err := exec.LookPath(command); err != nil {
-		return build.Compiler{}, fmt.Errorf("%s is not on the host's PATH: install it, or set CROSS_COMPILE or LLVM as for the kernel's build", command)
-	}
-	return l.describeHostCompiler(ctx, command, prefix, "CROSS_COMPILE="+prefix, "CC="+command)
+	return name
 }
 
-const compilerOption = "CONFIG_CC_VERSION_TEXT"
+// rememberedCC is the CC of a kernel's build: the saved command if that runs here, or else the name in its config.
+func rememberedCC(config kernel.Config, objects string) string {
+	if cc, _ := kernel.SavedCommand(objects); objects != "" && cc != "" {
+		if _, err := exec.LookPath(strings.Fields(cc)[0]); err == nil {
+			return cc
+		}
+	}
+
+	text := config.Value(kernel.CompilerOption)
+	if strings.Contains(text, "clang") {
+		return "clang"
+	}
+	name, _, _ := strings.Cut(text, " ")
+	return name
+}
+
+// The name of a gcc or a clang, as in "ccache /opt/bin/aarch64-linux-gcc-14".
+var compilerName = regexp.MustCompile(`^(.*\s)?([^\s-]\S*)?(gcc|clang)([^\s/]*)(\s+-.*)?$`)
+
+// namedCompiler is the one that CC, CROSS_COMPILE and LLVM pick for kbuild.
+// Where they are unset, a kernel's config and build folder, if given, tell what they were.
+func (l *Lab) namedCompiler(ctx context.Context, arch target.Arch, config kernel.Config, objects string) (build.Compiler, error) {
+	cc, prefix, llvm := l.kbuildTools(arch, config, objects)
+	if _, err := exec.LookPath(strings.Fields(cc)[0]); err != nil {
+		return build.Compiler{}, fmt.Errorf("%s is not on the host's PATH: install it, or set CROSS_COMPILE or LLVM as for the kernel's build", cc)
+	}
+
+	variables := []string{"CROSS_COMPILE=" + prefix, "CC=" + cc}
+	if llvm != "" {
+		variables = append(variables, "LLVM="+llvm)
+	}
+	compiler, err := l.describeHostCompiler(ctx, cc, prefix, variables...)
+	// kbuild tells clang its target.
+	if err == nil && cc == l.options.Own.CC && !strings.Contains(compiler.Version, "clang") {
+		err = buildsFor(cc, arch.Native())
+	}
+	return compiler, err
+}
+
+func (l *Lab) kbuildTools(arch target.Arch, config kernel.Config, objects string) (cc, prefix, llvm string) {
+	own, cross := l.options.Own, ""
+	if arch != l.host {
+		cross = arch.Info().Triple + "-"
+	}
+	if cc = own.CC; config != "" {
+		cc = rememberedCC(config, objects)
+	}
+	if own.LLVM != "" {
+		if config != "" || cc == "" {
+			cc = llvmTool(own.LLVM, "clang")
+		}
+		return cc, own.CrossCompile, own.LLVM
+	}
+
+	match := compilerName.FindStringSubmatch(cmp.Or(cc, "gcc"))
+	if match == nil {
+		return cc, cmp.Or(own.CrossCompile, cross), ""
+	}
+	launcher, before, name, suffix, options := match[1], match[2], match[3], match[4], match[5]
+	switch {
+	case name == "clang" && config.Has("CONFIG_LD_IS_LLD"):
+		dir, _ := filepath.Split(before)
+		return cc, own.CrossCompile, cmp.Or(dir, suffix, "1")
+	case name == "clang", cc != "" && config == "":
+		// A wrapper has no binutils beside it.
+		if _, err := exec.LookPath(before + "ld"); err != nil || name == "clang" {
+			before = ""
+		}
+		return cc, cmp.Or(own.CrossCompile, before, cross), ""
+	}
+
+	// With no prefix, it may have been built on a machine of its own kind.
+	before = cmp.Or(own.CrossCompile, before, cross)
+	if _, err := exec.LookPath(before + "ld"); err == nil {
+		cross = before
+	}
+	return launcher + before + name + suffix + options, cmp.Or(own.CrossCompile, cross), ""
+}
 
 // compilerThatBuilt finds a kernel's compiler on the host. Another might lay out its structures otherwise.
 func (l *Lab) compilerThatBuilt(ctx context.Context, k *kernel.Kernel) (build.Compiler, error) {
-	builtWith := k.Config.Value(compilerOption)
-	compiler, err := l.namedCompiler(ctx, k.Arch, builtWith)
+	builtWith := k.Config.Value(kernel.CompilerOption)
+	compiler, err := l.namedCompiler(ctx, k.Arch, k.Config, k.Objects)
 	if err == nil {
 		err = needOnHost("building a module", "make")
 	}

@@ -3,6 +3,7 @@ package lab
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	"golang.org/x/sync/errgroup"
 
@@ -55,6 +56,7 @@ func (l *Lab) prepareMachine(ctx context.Context, t target.Target, p *Prepared) 
 		p.Inputs.QEMU += " with KVM"
 	}
 	p.Inputs.Kernel = fmt.Sprintf("linux %s (%s)", k.Version, k.Name)
+	p.Inputs.KernelCompiler = strings.Join(append([]string{k.Compiler}, k.Flags...), ", ")
 	if t.OwnKernel {
 		p.Options.Own.BuiltKernel, p.Inputs.Kernel = k, fmt.Sprintf("linux %s from %s", k.Name, l.options.Own.Kernel.Path)
 		p.Inputs.KernelSHA256, err = cache.HashFile(k.Image)
@@ -72,6 +74,7 @@ func (l *Lab) prepareToolchain(ctx context.Context, t target.Target, p *Prepared
 	if libc.Foreign {
 		return l.prepareForeign(ctx, t, libc, p)
 	}
+	p.Inputs.LibcCompiler = libc.BuiltWith()
 	if t.OwnLibc {
 		p.Options.Own.BuiltLibc = &libc
 		p.Inputs.Libc += " from " + l.options.Own.Libc.Path

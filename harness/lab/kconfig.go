@@ -6,25 +6,40 @@ import (
 	"os"
 	"regexp"
 	"strings"
+	"unicode"
 
 	"github.com/abilab-dev/abilab/harness/typed"
 )
 
 var (
-	kconfigOption = regexp.MustCompile(`^(?i:CONFIG_)?(\w+)(?:=(".*"|\S+))?(?:\s+#.*)?$`)
-	kconfigUnset  = regexp.MustCompile(`(?i)^#[\s\pZ]*(CONFIG_\w+)[\s\pZ]+is not set\b.*$`)
+	kconfigOption = regexp.MustCompile(`^(?i:CONFIG_)?(\w+)(?: *= *("(?:[^"\\]|\\.)*"|[^\s"]+))?(?: +#.*)?$`)
+	// Anything may stand for a space here, as a no-break space in any encoding does: a comment would be no error.
+	kconfigUnset = regexp.MustCompile(`(?i)^#[^\w#]*(CONFIG_\w+)\W+is\W+not\W+set\b.*$`)
 )
+
+func endsLine(r rune) bool { return strings.ContainsRune("\n\r\v\f\u0085\u2028\u2029", r) }
+
+// plainSpace undoes what mail and web pages do to text.
+func plainSpace(r rune) rune {
+	switch {
+	case unicode.IsSpace(r):
+		return ' '
+	case unicode.Is(unicode.Cf, r): // zero-width, as is a byte-order mark in files that were joined
+		return -1
+	}
+	return r
+}
 
 // kconfigLines reads KASAN, CONFIG_KASAN=y, or a file of such lines.
 func kconfigLines(given string) (lines []string, err error) {
 	text := given
-	if info, statErr := os.Stat(given); statErr == nil && info.Mode().IsRegular() {
+	if info, statErr := os.Stat(given); statErr == nil && !info.IsDir() {
 		if text, err = typed.ReadFile(given); err != nil {
 			return nil, err
 		}
 	}
-	for line := range strings.Lines(text) {
-		line = kconfigUnset.ReplaceAllString(strings.TrimSpace(line), "$1=n")
+	for line := range strings.FieldsFuncSeq(text, endsLine) {
+		line = kconfigUnset.ReplaceAllString(strings.TrimSpace(strings.Map(plainSpace, line)), "$1=n")
 		if line == "" || strings.HasPrefix(line, "#") {
 			continue
 		}

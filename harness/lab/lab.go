@@ -45,6 +45,10 @@ type Own struct {
 	Libc    *sysroot.Input
 	// CrossCompile and LLVM are kbuild's variables. Either means that the host's compilers build the kernel.
 	CrossCompile, LLVM string
+	// CC is the host's compiler for the source trees that are not configured.
+	CC string
+	// KernelFlags and LibcFlags are for the builds that abilab makes.
+	KernelFlags, LibcFlags build.Flags
 	// Systems stand in for Debian's targets altogether.
 	Systems []*system.System
 

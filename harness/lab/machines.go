@@ -45,7 +45,11 @@ func (l *Lab) emulator(ctx context.Context, arch target.Arch, shares []toolbox.M
 			return guest.Emulator{}, err
 		}
 		version, err := l.hostVersion(ctx, command)
-		return guest.Emulator{Key: version, Version: strings.TrimPrefix(version, "QEMU emulator version "), Shell: l.hostShell()}, err
+		if err != nil {
+			return guest.Emulator{}, err
+		}
+		key, err := l.emulatorKey(ctx, command)
+		return guest.Emulator{Key: version + key, Version: strings.TrimPrefix(version, "QEMU emulator version "), Shell: l.hostShell()}, err
 	}
 	tree, err := l.emulatorTree(ctx, arch)
 	return guest.Emulator{

@@ -10,6 +10,7 @@ import (
 
 	"github.com/abilab-dev/abilab/harness/build"
 	"github.com/abilab-dev/abilab/harness/cache"
+	"github.com/abilab-dev/abilab/harness/hostpath"
 	"github.com/abilab-dev/abilab/harness/kernel"
 	"github.com/abilab-dev/abilab/harness/target"
 )
@@ -67,7 +68,7 @@ func (l *Lab) ownKbuild(ctx context.Context, t target.Target, k *kernel.Kernel) 
 	// A build folder holds binaries for the host. Packages that Debian's own gcc built can do without it.
 	kbuild.Compiler, err = l.compilerThatBuilt(ctx, k)
 	for _, release := range target.Releases {
-		if err != nil && input.Packages != nil && strings.Contains(k.Config.Value(compilerOption), "(Debian "+release.GCC()+".") {
+		if err != nil && input.Packages != nil && strings.Contains(k.Config.Value(kernel.CompilerOption), "(Debian "+release.GCC()+".") {
 			kbuild.Compiler, err = l.compiler(ctx, t, release, t.Arch)
 			break
 		}
@@ -120,11 +121,21 @@ func LocateModules(given []string) (modules []string, err error) {
 			if _, err := os.Stat(module); err != nil {
 				return nil, fmt.Errorf("--module: %w", err)
 			}
-			if module, err = filepath.Abs(module); err != nil {
+			if module, err = resolveModule(module); err != nil {
 				return nil, err
 			}
 		}
 		modules = append(modules, module)
 	}
 	return modules, nil
+}
+
+// resolveModule keeps the name, which is the module's. Its folder is resolved for the sake of #include "../x.h".
+func resolveModule(given string) (string, error) {
+	path, err := hostpath.Abs(given)
+	if err != nil {
+		return "", err
+	}
+	dir, err := hostpath.Real(filepath.Dir(path))
+	return filepath.Join(dir, filepath.Base(path)), err
 }

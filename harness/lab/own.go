@@ -2,8 +2,11 @@ package lab
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/abilab-dev/abilab/harness/build"
@@ -35,8 +38,8 @@ func (l *Lab) inWorkspace(ctx context.Context, label, path string, compiler buil
 }
 
 func (o Own) paths() (paths []string) {
-	if o.Kernel != nil && o.Kernel.SourceTree != "" {
-		paths = append(paths, o.Kernel.SourceTree)
+	if o.Kernel != nil && (o.Kernel.SourceTree != "" || o.Kernel.InTree()) {
+		paths = append(paths, o.Kernel.Path)
 	}
 	if o.Libc != nil && o.Libc.Form != sysroot.DestDir {
 		paths = append(paths, o.Libc.Path)
@@ -74,6 +77,8 @@ func (l *Lab) ownKernel(ctx context.Context, t target.Target) (*kernel.Kernel, e
 
 func (l *Lab) obtainKernel(ctx context.Context, t target.Target) (k *kernel.Kernel, err error) {
 	switch input := l.options.Own.Kernel; {
+	case input.Objects != "":
+		return l.kernelOfBuildFolder(ctx, t)
 	case input.Ready != nil:
 		ready := *input.Ready
 		return &ready, nil
@@ -96,70 +101,94 @@ func (l *Lab) obtainKernel(ctx context.Context, t target.Target) (k *kernel.Kern
 			k, err = w.Kernel(ctx, input.SourceTree, t.Arch, l.options.Own.Kconfig)
 			return err
 		})
+		if err == nil {
+			k.Flags = l.options.Own.KernelFlags
+		}
 		return k, err
 	}
+}
+
+// kernelOfBuildFolder never lets a build that is older than its source stand for that source.
+func (l *Lab) kernelOfBuildFolder(ctx context.Context, t target.Target) (k *kernel.Kernel, err error) {
+	input := l.options.Own.Kernel
+	if input.Ready == nil {
+		return l.rebuildKernel(ctx, t, input.Path+" is configured and not built")
+	}
+
+	ready := *input.Ready
+	// The image is named to test that very file, as the one before a patch.
+	if input.Path != input.Objects {
+		return &ready, nil
+	}
+	newer, err := build.NewerThanKernel(&ready, input.Objects, input.Source)
+	if err != nil || newer == "" {
+		return &ready, err
+	}
+
+	stale := fmt.Sprintf("%s has changed since the kernel in %s was built", newer, input.Objects)
+	if input.InTree() {
+		return l.rebuildKernel(ctx, t, stale)
+	}
+	return nil, fmt.Errorf("%s: run make there, or give %s to test that build as it is", stale, ready.Image)
+}
+
+// rebuildKernel builds a copy of a tree with the tree's own .config and compiler.
+func (l *Lab) rebuildKernel(ctx context.Context, t target.Target, why string) (k *kernel.Kernel, err error) {
+	own, tree := l.options.Own, l.options.Own.Kernel.Path
+	config, err := os.ReadFile(filepath.Join(tree, ".config"))
+	if err = errors.Join(err, needOnHost("building a kernel", kernelTools...)); err != nil {
+		return nil, fmt.Errorf("%s, and %w", why, err)
+	}
+	compiler, err := l.namedCompiler(ctx, t.Arch, kernel.Config(config), tree)
+	if err == nil {
+		compiler, err = l.withKernelFlags(ctx, compiler)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s, and %w", why, err)
+	}
+
+	l.progress.Say(fmt.Sprintf("%s: using a copy in the cache, built with its .config and %s", why, compiler.Command))
+	err = l.inWorkspace(ctx, "linux for "+string(t.Arch), "copy of "+tree, compiler, func(w build.Workspace) error {
+		var recovered build.Flags
+		if k, recovered, err = w.KernelAsConfigured(ctx, tree, t.Arch); err == nil {
+			k.Flags = slices.Concat(own.KernelFlags, recovered)
+		}
+		return err
+	})
+	return k, err
+}
+
+var kernelTools = []string{"make", "gcc", "flex", "bison", "bc"}
+
+func (l *Lab) withKernelFlags(ctx context.Context, compiler build.Compiler) (build.Compiler, error) {
+	compiler.KbuildVars = slices.Concat(compiler.KbuildVars, l.options.Own.KernelFlags)
+	return l.withFlags(ctx, compiler, l.options.Own.KernelFlags)
 }
 
 // kernelBuilder is the compiler for the user's kernel source tree.
 func (l *Lab) kernelBuilder(ctx context.Context, t target.Target) (build.Compiler, error) {
 	own := l.options.Own
 	runner, err := l.runner(ctx, t.Arch)
-	named := own.CrossCompile != "" || own.LLVM != ""
-	if err == nil && (named || runner == toolbox.Host) {
-		err = needOnHost("building a kernel", "make", "gcc", "flex", "bison", "bc")
-	}
-	switch {
-	case err != nil:
+	if err != nil {
 		return build.Compiler{}, err
-	case named:
-		return l.namedCompiler(ctx, t.Arch, "")
-	default:
-		return l.builder(ctx, t, t.Arch, toolbox.Mount{Dir: own.Kernel.SourceTree})
 	}
-}
 
-func (l *Lab) ownLibc(ctx context.Context, t target.Target) (sysroot.Libc, error) {
-	if built := l.options.Own.BuiltLibc; built != nil {
-		return *built, nil
-	}
-	tree, err := l.abiTree(ctx, "support", t)
-	if err != nil {
-		return sysroot.Libc{}, err
-	}
-	support, err := sysroot.DebianSupport(tree.Dir, tree.Key, t.ABI)
-	if err != nil {
-		return sysroot.Libc{}, err
-	}
-	destDir, err := l.installLibc(ctx, t, support)
-	if err != nil {
-		return sysroot.Libc{}, err
-	}
-	return sysroot.Import(ctx, l.cache, destDir, support)
-}
-
-func (l *Lab) installLibc(ctx context.Context, t target.Target, support sysroot.Support) (destDir string, err error) {
-	input := *l.options.Own.Libc
-	label := fmt.Sprintf("%s for %s", input.Name, t.ABI)
-	switch input.Form {
-	case sysroot.DestDir:
-		return input.Path, nil
-	case sysroot.BuildFolder:
-		// Its makefiles name the host's compilers.
-		err = l.inWorkspace(ctx, label, input.Path, build.Compiler{Shell: l.hostShell()}, func(w build.Workspace) (err error) {
-			destDir, err = w.LibcFromBuildFolder(ctx, input)
-			return err
-		})
-		return destDir, err
-	default:
-		compiler, err := l.builder(ctx, t, t.ABI.Info().Compiler, toolbox.Mount{Dir: input.Source})
-		if err != nil {
-			return "", err
+	// A toolbox cannot see the files that flags name.
+	named := own.CrossCompile != "" || own.LLVM != "" || own.CC != "" || own.KernelFlags.Paths() != nil
+	if named || runner == toolbox.Host {
+		if err := needOnHost("building a kernel", kernelTools...); err != nil {
+			return build.Compiler{}, err
 		}
-		// The support tree's path ends up in the makefiles.
-		err = l.inWorkspace(ctx, label, input.Path+" with "+support.Key, compiler, func(w build.Workspace) (err error) {
-			destDir, err = w.LibcFromSource(ctx, input, t.ABI, support)
-			return err
-		})
-		return destDir, err
 	}
+
+	var compiler build.Compiler
+	if named {
+		compiler, err = l.namedCompiler(ctx, t.Arch, "", "")
+	} else {
+		compiler, err = l.builder(ctx, t, t.Arch, toolbox.Mount{Dir: own.Kernel.SourceTree})
+	}
+	if err != nil {
+		return compiler, err
+	}
+	return l.withKernelFlags(ctx, compiler)
 }

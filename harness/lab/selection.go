@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/abilab-dev/abilab/harness/build"
 	"github.com/abilab-dev/abilab/harness/kernel"
 	"github.com/abilab-dev/abilab/harness/sysroot"
 	"github.com/abilab-dev/abilab/harness/target"
@@ -41,13 +42,12 @@ func (s Selection) Resolve() (targets []target.Target, own Own, err error) {
 		}
 	}
 	if len(s.Kconfig) > 0 && (own.Kernel == nil || own.Kernel.SourceTree == "") {
-		return nil, own, errors.New("--kconfig needs a source tree as --kernel")
+		return nil, own, errors.New("--kconfig needs a source tree as --kernel, with no .config of its own")
 	}
 	if s.libcIsPath() {
-		if own.Libc, err = sysroot.Locate(s.Libc); err != nil {
+		if err = s.locateLibc(&own); err != nil {
 			return nil, own, err
 		}
-		s.Libc = string(own.Libc.Name)
 	}
 	if own.Systems = systems; systems != nil {
 		targets, err = s.systemTargets(own, release)
@@ -92,13 +92,22 @@ func (s Selection) keep(targets []target.Target, fits func(target.Target) bool) 
 }
 
 func (s *Selection) locateKernel() (own Own, err error) {
-	own.CrossCompile, own.LLVM = os.Getenv("CROSS_COMPILE"), os.Getenv("LLVM")
+	own.CrossCompile, own.LLVM = build.CommandFromEnvironment("CROSS_COMPILE"), build.CommandFromEnvironment("LLVM")
 	if own.Kernel, err = kernel.Locate(s.Kernel); err != nil {
 		return own, err
 	}
-	if own.Kernel.SourceTree != "" && s.Arch == "" && s.ABI == "" && s.Systems == nil {
-		s.Arch = string(archFromKbuild(os.Getenv("ARCH"), filepath.Base(own.CrossCompile)))
+	// kbuild does not read CFLAGS, which are for programs.
+	own.KernelFlags = build.FlagsFromEnvironment("KCPPFLAGS", "KAFLAGS", "KCFLAGS")
+	if own.Kernel.SourceTree != "" {
+		own.CC = build.CommandFromEnvironment("CC")
+		if s.Arch == "" && s.ABI == "" && s.Systems == nil {
+			s.Arch = string(archFromKbuild(os.Getenv("ARCH"), filepath.Base(own.CrossCompile)))
+			if s.Arch == "" && own.CC != "" {
+				s.Arch = string(abiOfCompiler(own.CC).Info().Compiler)
+			}
+		}
 	}
+
 	for _, given := range s.Kconfig {
 		lines, err := kconfigLines(given)
 		if err != nil {
@@ -107,6 +116,21 @@ func (s *Selection) locateKernel() (own Own, err error) {
 		own.Kconfig = append(own.Kconfig, lines...)
 	}
 	return own, nil
+}
+
+func (s *Selection) locateLibc(own *Own) (err error) {
+	if own.Libc, err = sysroot.Locate(s.Libc); err != nil {
+		return err
+	}
+	if s.Libc = string(own.Libc.Name); own.Libc.Form != sysroot.SourceTree {
+		return nil
+	}
+
+	own.CC, own.LibcFlags = build.CommandFromEnvironment("CC"), build.FlagsFromEnvironment(sysroot.FlagVariables...)
+	if own.CC != "" && s.Arch == "" && s.ABI == "" && s.Systems == nil {
+		own.Libc.ABI = abiOfCompiler(own.CC, strings.Fields(own.LibcFlags.Value("CFLAGS"))...)
+	}
+	return nil
 }
 
 // archFromKbuild returns "" if kbuild's variables name no architecture of ours.

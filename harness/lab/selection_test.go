@@ -53,3 +53,40 @@ func TestKconfigAsPeopleTypeIt(t *testing.T) {
 	g.Expect(err).NotTo(HaveOccurred())
 	g.Expect(own.Kconfig).To(Equal([]string{"CONFIG_KASAN=y", "CONFIG_TUN=m", `CONFIG_LOCALVERSION="-Mine"`, "CONFIG_KASAN=y", "CONFIG_PPP=n", "CONFIG_PPS=n"}))
 }
+
+func TestKconfigFragmentLosesNoLine(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "debug.config")
+	for _, text := range []string{
+		"# why\r# CONFIG_A is not set\rCONFIG_B=y\r",
+		"# why\u2028# CONFIG_A is not set\nCONFIG_B = y",
+		"#\u00a0CONFIG_A\u00a0is\u00a0not\u00a0set\nCONFIG_B=y\u00a0#why\n",
+		"#\xa0CONFIG_A\xa0is\xa0not\xa0set\nCONFIG_B=y\n",
+		"# CONFIG_A is  not\tset\n\ufeffCONFIG_B=y\u200b\n## CONFIG_C is not set\n",
+	} {
+		g := NewWithT(t)
+		g.Expect(os.WriteFile(file, []byte(text), 0o644)).To(Succeed())
+		_, own, err := lab.Selection{Kernel: []string{sourceTree(t)}, Kconfig: []string{file}}.Resolve()
+		g.Expect(own.Kconfig, err).To(Equal([]string{"CONFIG_A=n", "CONFIG_B=y"}), "%q", text)
+	}
+}
+
+func TestDotDotAfterALink(t *testing.T) {
+	g, tree, link := NewWithT(t), sourceTree(t), filepath.Join(t.TempDir(), "link")
+	g.Expect(os.Mkdir(tree+"/ldso", 0o755)).To(Succeed())
+	for _, name := range []string{"ldso/dynlink.c", "driver.c", "init/other.c", "debug.config"} {
+		g.Expect(os.WriteFile(filepath.Join(tree, name), []byte("KASAN"), 0o644)).To(Succeed())
+	}
+	g.Expect(os.Symlink(tree+"/init", link)).To(Succeed())
+	t.Chdir(link)
+
+	_, own, err := lab.Selection{Selection: target.Selection{Libc: ".."}, Kernel: []string{".."}, Kconfig: []string{"../debug.config"}}.Resolve()
+	g.Expect(own, err).To(And(HaveField("Kernel.Path", tree), HaveField("Libc.Path", tree), HaveField("Kconfig", ConsistOf("CONFIG_KASAN=y"))))
+	g.Expect(lab.LocateModules([]string{"../driver.c", "other.c"})).To(Equal([]string{tree + "/driver.c", tree + "/init/other.c"}))
+}
+
+func TestConfiguredKernelTreeKeepsItsArch(t *testing.T) {
+	g, tree := NewWithT(t), sourceTree(t)
+	g.Expect(os.WriteFile(tree+"/.config", []byte("CONFIG_ARM64=y\n"), 0o644)).To(Succeed())
+	targets, _, err := lab.Selection{Kernel: []string{tree}}.Resolve()
+	g.Expect(targets, err).To(HaveEach(HaveField("Arch", target.ArchARM64)))
+}

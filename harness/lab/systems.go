@@ -11,6 +11,7 @@ import (
 
 	"github.com/abilab-dev/abilab/harness/build"
 	"github.com/abilab-dev/abilab/harness/debian"
+	"github.com/abilab-dev/abilab/harness/hostpath"
 	"github.com/abilab-dev/abilab/harness/sysroot"
 	"github.com/abilab-dev/abilab/harness/system"
 	"github.com/abilab-dev/abilab/harness/target"
@@ -40,8 +41,11 @@ func (l *Lab) systemToolchain(ctx context.Context, t target.Target) (build.Toolc
 			return toolchain, err
 		}
 		if s.Compile.Sysroot != "" {
-			dir := foreign.Places.Fill(filepath.Clean, s.HostPath(s.Compile.Sysroot))[0]
-			if _, err := os.ReadDir(dir); err != nil {
+			dir, err := hostpath.Abs(foreign.Places.Fill(filepath.Clean, s.HostPath(s.Compile.Sysroot))[0])
+			if err == nil {
+				_, err = os.ReadDir(dir)
+			}
+			if err != nil {
 				return toolchain, s.Errorf("compile.sysroot", "%w", err)
 			}
 			foreign.Flags = append(foreign.Flags, "--sysroot="+dir)
@@ -72,6 +76,12 @@ func (l *Lab) systemCompiler(ctx context.Context, t target.Target, foreign *buil
 	if s.Compile.Command == nil {
 		c, err = l.compiler(ctx, t, t.Release, t.ABI.Info().Compiler)
 		foreign.Command = append([]string{c.Command}, t.ABI.Info().Flags...)
+		// The host's compiler can read any file that a user's flags name.
+		if err == nil && s.Dir != "" {
+			if runner, _ := l.runner(ctx, t.Arch); runner == toolbox.Host {
+				c.Scratch, err = l.cache.TempDir()
+			}
+		}
 		return c, err
 	}
 	foreign.Command = s.HostCommand(s.Compile.Command)
@@ -152,7 +162,11 @@ func (l *Lab) systemLibc(ctx context.Context, t target.Target, places build.Plac
 		places["{built}"], libc.Key = built.Dir, built.Key
 	}
 	if s.Run.Libraries != "" {
-		if err := libc.AddLibraries(places.Fill(filepath.Clean, s.HostPath(s.Run.Libraries))[0]); err != nil {
+		dir, err := hostpath.Abs(places.Fill(filepath.Clean, s.HostPath(s.Run.Libraries))[0])
+		if err == nil {
+			err = libc.AddLibraries(dir)
+		}
+		if err != nil {
 			return libc, s.Errorf("run.libraries", "%w", err)
 		}
 	}

@@ -47,6 +47,8 @@ var testedParts = []inputPart{
 	{"libc", func(i Inputs) string { return withHash(i.Libc, i.LibcSHA256) }},
 	{"loader", func(i Inputs) string { return fmt.Sprintf("%.12s", i.LoaderSHA256) }},
 	{"compiler", func(i Inputs) string { return i.Compiler }},
+	{"kernel compiler", func(i Inputs) string { return i.KernelCompiler }},
+	{"libc compiler", func(i Inputs) string { return i.LibcCompiler }},
 }
 
 func withHash(text, hash string) string {
@@ -62,6 +64,9 @@ func (c Comparison) inputLines() (lines []string) {
 		for _, target := range slices.Sorted(maps.Keys(c.after.Inputs)) {
 			old, ok := c.before.Inputs[target]
 			before, after := part.of(old), part.of(c.after.Inputs[target])
+			if strings.HasSuffix(part.name, " compiler") && (before == "" || after == "") {
+				continue // unknown on one side, which is no change
+			}
 			if line := fmt.Sprintf("%s: %s -> %s", part.name, before, after); ok && before != after && !slices.Contains(lines, line) {
 				lines = append(lines, line)
 			}

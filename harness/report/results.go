@@ -61,6 +61,10 @@ type Inputs struct {
 	LoaderSHA256 string   `json:"loader_sha256"`
 	LibcSHA256   string   `json:"libc_sha256"`
 	BootWarnings []string `json:"boot_warnings,omitempty"`
+
+	// Compiler built the probes. These built the kernel and the libc, and have the user's flags after a comma.
+	KernelCompiler string `json:"kernel_compiler,omitempty"`
+	LibcCompiler   string `json:"libc_compiler,omitempty"`
 }
 
 // Check says what a check claims, and on what grounds.

@@ -110,7 +110,7 @@ func sameParts(whole *Results) error {
 		release, arch, abiAndLibc := splitTarget(target)
 		for _, part := range testedParts {
 			at := place{part.name, release, abiAndLibc}
-			if part.name == "kernel" {
+			if strings.HasPrefix(part.name, "kernel") {
 				at.within = arch
 			}
 			first[at] = cmp.Or(first[at], target)

@@ -2,7 +2,6 @@ package sysroot
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -107,11 +106,11 @@ var (
 	scriptFolder = regexp.MustCompile(`([( ])/\S+/`)
 	glibcFolder  = regexp.MustCompile(`(/\S*)/libc\.so\.6`)
 	glibcVersion = regexp.MustCompile(`release version (\d+\.\d+(?:\.\d+)?)`)
-	muslVersion  = regexp.MustCompile(`\x00(\d\.\d+\.\d+)(?:-git[-\w]*)?\x00`)
 )
 
 // Import copies the libc in a DESTDIR into the cache, so that a rebuild during the run cannot reach it.
-func Import(ctx context.Context, c *cache.Cache, destDir string, support Support) (Libc, error) {
+// source is the tree that it was built from, or "".
+func Import(ctx context.Context, c *cache.Cache, destDir, source string, support Support) (Libc, error) {
 	in, err := survey(destDir)
 	if err != nil {
 		return Libc{}, err
@@ -128,9 +127,7 @@ func Import(ctx context.Context, c *cache.Cache, destDir string, support Support
 	libc := Libc{Name: in.name, ABI: in.abi, Key: cache.Key(key, support.Key), Root: root}
 	if in.name == target.Musl {
 		libc.arrangeMusl(headers, libraries, support)
-		// Built in a git tree with no tags, musl has no version. As the newest it is excused no bug that has been fixed.
-		version, _ := extract(libc.LibraryFile, muslVersion)
-		libc.Version = cmp.Or(version, UnknownVersion)
+		libc.Version = versionOfMusl(libc.LibraryFile, source)
 		return libc, nil
 	}
 	libc.Interpreter = in.abi.Info().GlibcLoader

@@ -1,13 +1,14 @@
 package sysroot
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 
+	"github.com/abilab-dev/abilab/harness/hostpath"
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
@@ -23,12 +24,16 @@ const (
 
 // Input is a user's own libc.
 type Input struct {
-	Path   string
-	Form   Form
-	Name   target.Libc
-	ABI    target.ABI `json:",omitempty"` // empty for a source tree, which can be built for any
-	Source string     // of a source tree or a build folder
+	Path     string
+	Form     Form
+	Name     target.Libc
+	ABI      target.ABI `json:",omitempty"` // empty for a source tree, which can be built for any
+	Source   string     // of a source tree or a build folder
+	Settings Settings   `json:",omitempty"` // of a build folder
 }
+
+// InTree reports whether a build folder is its own source tree, as musl's usually is.
+func (in Input) InTree() bool { return in.Form == BuildFolder && in.Path == in.Source }
 
 // landmarks tell the two libcs' trees apart.
 var landmarks = []struct {
@@ -41,21 +46,22 @@ var landmarks = []struct {
 
 // Locate recognises a source tree, a build folder or a DESTDIR of glibc or musl. It builds nothing.
 func Locate(given string) (*Input, error) {
-	dir, err := filepath.Abs(given)
-	if err == nil {
-		dir, err = filepath.EvalSymlinks(dir)
-	}
+	dir, err := hostpath.Real(given)
 	if err != nil {
 		return nil, fmt.Errorf("--libc %s: %w", given, err)
 	}
 	for _, mark := range landmarks {
-		if exists(dir, mark.source) {
+		isSource := exists(dir, mark.source)
+		if isSource && mark.name == target.Musl && (exists(dir, mark.settings) || exists(dir, mark.library)) {
+			return locateConfiguredMusl(dir)
+		} else if isSource {
 			return &Input{Path: dir, Form: SourceTree, Name: mark.name, Source: dir}, nil
 		}
 		if !exists(dir, mark.settings) {
 			continue
 		}
-		input := &Input{Path: dir, Form: BuildFolder, Name: mark.name, Source: sourceOf(dir)}
+		input := &Input{Path: dir, Form: BuildFolder, Name: mark.name, Settings: readSettings(dir, mark.settings)}
+		input.Source = sourceOf(dir)
 		if !exists(input.Source, mark.source) {
 			return nil, fmt.Errorf("%s was configured from %s, which is no longer there: move the source back, or configure again", dir, input.Source)
 		}
@@ -71,20 +77,40 @@ func Locate(given string) (*Input, error) {
 	return &Input{Path: dir, Form: DestDir, Name: installed.name, ABI: installed.abi}, nil
 }
 
-var srcdirSetting = regexp.MustCompile(`(?m)^srcdir = (.+)$`)
+func locateConfiguredMusl(dir string) (*Input, error) {
+	settings := readSettings(dir, "config.mak")
+	arch := settings.Value("ARCH") + settings.Value("SUBARCH")
+	if arch == "" {
+		return nil, fmt.Errorf("%s has no config.mak that sets ARCH: run ./configure there, or make distclean", dir)
+	}
+	if strings.Contains(string(settings), "\nSHARED_LIBS =\n") || strings.Contains(string(settings), "\nSTATIC_LIBS =\n") {
+		return nil, fmt.Errorf("%s is configured with --disable-shared or --disable-static, and the checks need both libraries", dir)
+	}
+
+	for _, abi := range append([]target.ABI{target.ARMv5}, target.ABIs...) {
+		if abi.Info().MuslLoader == "/lib/ld-musl-"+arch+".so.1" {
+			return &Input{Path: dir, Form: BuildFolder, Name: target.Musl, ABI: abi, Source: dir, Settings: settings}, nil
+		}
+	}
+	return nil, fmt.Errorf("%s is configured for %s, and abilab runs musl on x86_64, i386, armhf and aarch64", dir, arch)
+}
+
+func readSettings(dir, name string) Settings {
+	text, _ := os.ReadFile(filepath.Join(dir, name))
+	return Settings(text)
+}
 
 // sourceOf reads where configure was run from: musl notes that in config.mak, and glibc in the Makefile.
 func sourceOf(build string) string {
-	for _, name := range []string{"config.mak", "Makefile"} {
-		text, _ := os.ReadFile(filepath.Join(build, name))
-		if match := srcdirSetting.FindSubmatch(text); match != nil {
-			if source := strings.TrimSpace(string(match[1])); filepath.IsAbs(source) {
-				return source
-			}
-			return filepath.Join(build, string(match[1]))
-		}
+	source := cmp.Or(readSettings(build, "config.mak").Value("srcdir"), readSettings(build, "Makefile").Value("srcdir"))
+	if source == "" {
+		return "an unknown folder"
 	}
-	return "an unknown folder"
+	if !filepath.IsAbs(source) {
+		source = build + "/" + source
+	}
+	resolved, _ := hostpath.Real(source) // the caller reports one that is gone
+	return cmp.Or(resolved, source)
 }
 
 func exists(parts ...string) bool {

@@ -17,6 +17,8 @@ type Libc struct {
 	ABI     target.ABI
 	Version string
 	Key     string // a hash of all its files
+	// Flags are the variables, such as CFLAGS=-O3, that a user's libc was built with.
+	Flags []string
 
 	// Root is what the absolute paths in its linker scripts start from.
 	Root        string

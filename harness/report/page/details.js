@@ -64,7 +64,7 @@ function describe(cell, mark) {
     ...command("Shell", cell.shell),
     ...section("Facts", pairs(factRows(cell))),
     ...section("Console", cell.console === "" ? element("p", "The kernel said nothing during this check.") : cell.console),
-    ...section("What ran", pairs(["kernel", "libc", "compiler", "qemu", "runner", "modules"].filter(part => inputs[part]).map(part => [part, String(inputs[part])]))),
+    ...section("What ran", pairs(["kernel", "kernel_compiler", "libc", "libc_compiler", "compiler", "qemu", "runner", "modules"].filter(part => inputs[part]).map(part => [part, String(inputs[part])]))),
   );
   details.scrollTop = 0;
 }

@@ -1,0 +1,36 @@
+package kernel
+
+import (
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+var kconfigEntry = regexp.MustCompile(`(?m)^[ \t]*(?:menu)?config[ \t]+(\w+)`)
+
+// Undefined returns those of the options, such as CONFIG_KASAN, that no Kconfig of a source tree has.
+func Undefined(source string, options []string) ([]string, error) {
+	options = slices.Clone(options)
+	err := filepath.WalkDir(source, func(path string, entry fs.DirEntry, err error) error {
+		switch {
+		case err != nil:
+			return err
+		case len(options) == 0:
+			return fs.SkipAll
+		case entry.IsDir() && slices.Contains([]string{"/.git", "/.pc", "/Documentation", "/scripts/kconfig"}, path[len(source):]):
+			return fs.SkipDir
+		case entry.IsDir() || !strings.HasPrefix(entry.Name(), "Kconfig"):
+			return nil
+		}
+
+		text, err := os.ReadFile(path)
+		for _, match := range kconfigEntry.FindAllSubmatch(text, -1) {
+			options = slices.DeleteFunc(options, func(option string) bool { return option == "CONFIG_"+string(match[1]) })
+		}
+		return err
+	})
+	return options, err
+}

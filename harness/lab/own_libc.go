@@ -1,0 +1,127 @@
+package lab
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os/exec"
+	"strings"
+
+	"github.com/abilab-dev/abilab/harness/build"
+	"github.com/abilab-dev/abilab/harness/sysroot"
+	"github.com/abilab-dev/abilab/harness/target"
+	"github.com/abilab-dev/abilab/harness/toolbox"
+)
+
+func (l *Lab) ownLibc(ctx context.Context, t target.Target) (sysroot.Libc, error) {
+	own := l.options.Own
+	if own.BuiltLibc != nil {
+		return *own.BuiltLibc, nil
+	}
+
+	tree, err := l.abiTree(ctx, "support", t)
+	if err != nil {
+		return sysroot.Libc{}, err
+	}
+	support, err := sysroot.DebianSupport(tree.Dir, tree.Key, t.ABI)
+	if err != nil {
+		return sysroot.Libc{}, err
+	}
+	destDir, err := l.installLibc(ctx, t, support)
+	if err != nil {
+		return sysroot.Libc{}, err
+	}
+
+	libc, err := sysroot.Import(ctx, l.cache, destDir, own.Libc.Source, support)
+	if err == nil && libc.ABI != t.ABI && t.ABI != target.ARMv5 {
+		err = fmt.Errorf("the libc that was built from %s is for %s, and not for %s", own.Libc.Path, libc.ABI, t.ABI)
+	}
+	libc.Flags = append(own.Libc.Settings.Flags(), own.LibcFlags...)
+	return libc, err
+}
+
+func (l *Lab) installLibc(ctx context.Context, t target.Target, support sysroot.Support) (destDir string, err error) {
+	own, input := l.options.Own, *l.options.Own.Libc
+	// A build folder's makefiles name the host's compilers.
+	compiler, key := build.Compiler{Shell: l.hostShell()}, input.Path
+	var install func(build.Workspace, context.Context, sysroot.Input) (string, error)
+
+	switch {
+	case input.Form == sysroot.DestDir:
+		return input.Path, nil
+	case input.Form == sysroot.SourceTree:
+		// The support tree's path ends up in the makefiles.
+		key = fmt.Sprint(input.Path, " with ", support.Key, own.LibcFlags)
+		compiler, err = l.libcBuilder(ctx, t)
+		install = func(w build.Workspace, ctx context.Context, in sysroot.Input) (string, error) {
+			return w.LibcFromSource(ctx, in, t.ABI, support, own.LibcFlags)
+		}
+	case input.Name == target.Glibc:
+		install = build.Workspace.GlibcFromBuildFolder
+	default:
+		var current bool
+		if err = needOnHost("reading a build of musl", "make"); err == nil {
+			current, err = build.MuslIsCurrent(ctx, l.hostShell(), input)
+		}
+		if install = build.Workspace.MuslAsBuilt; err == nil && !current {
+			install = build.Workspace.MuslAsConfigured
+			compiler, err = l.configuredCompiler(ctx, input)
+		}
+	}
+	if err != nil {
+		return "", err
+	}
+
+	label := fmt.Sprintf("%s for %s", input.Name, t.ABI)
+	err = l.inWorkspace(ctx, label, key, compiler, func(w build.Workspace) (err error) {
+		destDir, err = install(w, ctx, input)
+		return err
+	})
+	return destDir, err
+}
+
+// configuredCompiler is the one in musl's config.mak.
+func (l *Lab) configuredCompiler(ctx context.Context, in sysroot.Input) (build.Compiler, error) {
+	cc, flags := cmp.Or(in.Settings.Value("CC"), "cc"), in.Settings.Flags()
+	l.progress.Say(fmt.Sprintf("%s has no build of its source as it is now: using one in the cache, made with its config.mak (%s)",
+		in.Path, strings.Join(append([]string{"CC=" + cc}, flags...), ", ")))
+
+	if program := strings.Fields(cc)[0]; strings.Contains(program, "/") && !strings.HasPrefix(program, "/") {
+		cc = in.Path + "/" + cc
+	}
+	compiler, err := l.describeHostCompiler(ctx, cc, in.Settings.Value("CROSS_COMPILE"))
+	if err != nil {
+		return compiler, fmt.Errorf("the CC of %s/config.mak: %w", in.Path, err)
+	}
+	return l.withFlags(ctx, compiler, flags)
+}
+
+// libcBuilder is the compiler for a source tree that is not configured.
+func (l *Lab) libcBuilder(ctx context.Context, t target.Target) (compiler build.Compiler, err error) {
+	own, arch := l.options.Own, t.ABI.Info().Compiler
+	switch {
+	case own.CC != "":
+		cc, prefix := own.CC, arch.Info().Triple+"-"
+		if _, err := exec.LookPath(prefix + "ar"); err != nil {
+			prefix = "" // the host's ar takes any ELF file
+		}
+		if compiler, err = l.describeHostCompiler(ctx, cc, prefix); err != nil {
+			return compiler, fmt.Errorf("CC: %w", err)
+		}
+		if abiOfCompiler(cc, t.ABI.Info().Flags...) != t.ABI && strings.Contains(compiler.Version, "clang") &&
+			!strings.Contains(cc, "-target") {
+			compiler, err = l.describeHostCompiler(ctx, cc+" --target="+arch.Info().Triple, prefix)
+		}
+		if err == nil {
+			err = buildsFor(compiler.Command, t.ABI)
+		}
+	case own.LibcFlags.Paths() != nil: // which a toolbox cannot see
+		compiler, err = l.hostCompiler(ctx, t.Release, arch)
+	default:
+		compiler, err = l.builder(ctx, t, arch, toolbox.Mount{Dir: own.Libc.Source})
+	}
+	if err != nil {
+		return compiler, err
+	}
+	return l.withFlags(ctx, compiler, own.LibcFlags)
+}

@@ -1,0 +1,19 @@
+package report_test
+
+import (
+	"testing"
+
+	. "github.com/onsi/gomega"
+
+	"github.com/abilab-dev/abilab/harness/report"
+)
+
+func TestComparisonShowsWhatCompiledTheParts(t *testing.T) {
+	with := func(kernel, libc string) *report.Results {
+		return &report.Results{Inputs: map[string]report.Inputs{"one": {KernelCompiler: kernel, LibcCompiler: libc}}}
+	}
+	g := NewWithT(t)
+	g.Expect(report.Compare(with("gcc", "gcc"), with("clang", "gcc, CFLAGS=-O3")).String()).To(And(
+		ContainSubstring("kernel compiler: gcc -> clang"), ContainSubstring("libc compiler: gcc -> gcc, CFLAGS=-O3")))
+	g.Expect(report.Compare(with("", ""), with("gcc", "gcc")).String()).NotTo(ContainSubstring("->"), "older results have neither")
+}

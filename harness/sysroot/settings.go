@@ -1,0 +1,50 @@
+package sysroot
+
+import (
+	"regexp"
+	"strings"
+)
+
+// FlagVariables are the variables in which a user gives flags to a libc's build.
+var FlagVariables = []string{"CPPFLAGS", "CFLAGS", "LDFLAGS"}
+
+// Settings is the text of musl's config.mak or glibc's config.make.
+type Settings string
+
+var (
+	assignment = regexp.MustCompile(`(?m)^(?:override +)?(\w+)[ \t]*([:+?]?)=([^#\n]*)`)
+	reference  = regexp.MustCompile(`\$[({](\w+)[)}]`)
+)
+
+// Value returns a variable, or "" if it is not set. It does not read conditionals.
+func (s Settings) Value(name string) string {
+	return reference.ReplaceAllStringFunc(s.unexpanded(name), func(word string) string {
+		return s.unexpanded(word[2 : len(word)-1])
+	})
+}
+
+func (s Settings) unexpanded(name string) (value string) {
+	for _, match := range assignment.FindAllStringSubmatch(strings.ReplaceAll(string(s), "\\\n", " "), -1) {
+		switch {
+		case match[1] != name, match[2] == "?" && value != "":
+		case match[2] == "+":
+			value += " " + match[3]
+		default:
+			value = match[3]
+		}
+	}
+	return strings.Join(strings.Fields(value), " ")
+}
+
+// Flags returns those of FlagVariables that are set, as NAME=VALUE.
+func (s Settings) Flags() (flags []string) {
+	for _, name := range FlagVariables {
+		// glibc's config.make has some under these names.
+		for _, value := range []string{s.Value(name), s.Value(name + "-config")} {
+			if value != "" {
+				flags = append(flags, name+"="+value)
+			}
+		}
+	}
+	return flags
+}
