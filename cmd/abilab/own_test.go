@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	. "github.com/onsi/gomega"
 
@@ -134,4 +135,21 @@ func TestHostRunner(t *testing.T) {
 	status, printed, _ = abilabRun(t, args...)
 	g.Expect(status).To(Equal(report.CouldNotTest))
 	g.Expect(printed).To(MatchRegexp(`is not on the host's PATH: install the package (gcc|qemu-system)`))
+}
+
+func TestBuildFolderOlderThanItsSource(t *testing.T) {
+	g, dir := NewWithT(t), t.TempDir()
+	for name, text := range map[string]string{
+		"linux/Kconfig": "", "linux/init/main.c": "", "out/.config": "CONFIG_ARM64=y\n", "out/Makefile": "include ../linux/Makefile\n",
+		"out/include/config/kernel.release": "6.12.0\n", "out/arch/arm64/boot/Image": "",
+		"out/init/.main.o.cmd": "savedcmd_init/main.o := gcc -D__KERNEL__\nsource_init/main.o := ../linux/init/main.c\n",
+	} {
+		g.Expect(os.MkdirAll(filepath.Dir(filepath.Join(dir, name)), 0o755)).To(Succeed())
+		g.Expect(os.WriteFile(filepath.Join(dir, name), []byte(text), 0o644)).To(Succeed())
+	}
+	g.Expect(os.Chtimes(dir+"/out/arch/arm64/boot/Image", time.Time{}, time.Now().Add(-time.Hour))).To(Succeed())
+
+	status, printed, _ := abilabRun(t, "errno/threads-isolated", "--abi", "arm64", "--libc", "musl", "--kernel", dir+"/out")
+	g.Expect(status).To(Equal(report.CouldNotTest))
+	g.Expect(printed).To(MatchRegexp(`init/main.c has changed since the kernel in .*/out was built: run make there`))
 }

@@ -13,7 +13,7 @@ import (
 type Flags []string
 
 var pathOption = regexp.MustCompile(`((?:^|[\s,=])(?:-[ILBT]|-i(?:system|quote|dirafter|nclude|macros)|--?specs|` +
-	`--sysroot|--gcc-toolchain|--ld-path|--config|--version-script|--dynamic-list|-fplugin|@)[ ,=]?)([^\s,"']+)`)
+	`--sysroot|--ld-path|--config|--version-script|--dynamic-list|-fplugin|@)[ ,=]?)([^\s,"']+)`)
 
 // FlagsFromEnvironment returns those of the variables that are set.
 func FlagsFromEnvironment(names ...string) (flags Flags) {
@@ -56,7 +56,7 @@ func absolute(path string) string {
 // Paths returns the host's files and folders that the flags name.
 func (f Flags) Paths() (paths []string) {
 	for _, match := range pathOption.FindAllStringSubmatch(strings.Join(f, " "), -1) {
-		if strings.HasPrefix(match[2], "/") && exists(match[2]) {
+		if strings.HasPrefix(match[2], "/") && match[2] != "/" && exists(match[2]) {
 			paths = append(paths, match[2])
 		}
 	}

@@ -28,6 +28,8 @@ type Kernel struct {
 	// Objects is the folder with Module.symvers, and Source the one with the top
 	// Makefile. They are set for a user's kernel that modules can be built for.
 	Objects, Source string
+	// Stale is set for an image that is older than its source.
+	Stale bool
 	// Stock is set for Debian's own builds, where a missing feature means that something is wrong.
 	Stock bool
 }

@@ -59,6 +59,9 @@ func (l *Lab) prepareMachine(ctx context.Context, t target.Target, p *Prepared) 
 	p.Inputs.KernelCompiler = strings.Join(append([]string{k.Compiler}, k.Flags...), ", ")
 	if t.OwnKernel {
 		p.Options.Own.BuiltKernel, p.Inputs.Kernel = k, fmt.Sprintf("linux %s from %s", k.Name, l.options.Own.Kernel.Path)
+		if k.Stale {
+			p.Inputs.Kernel += " (older than its source)"
+		}
 		p.Inputs.KernelSHA256, err = cache.HashFile(k.Image)
 	}
 	return err

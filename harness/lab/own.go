@@ -116,18 +116,19 @@ func (l *Lab) kernelOfBuildFolder(ctx context.Context, t target.Target) (k *kern
 	}
 
 	ready := *input.Ready
-	// The image is named to test that very file, as the one before a patch.
-	if input.Path != input.Objects {
-		return &ready, nil
-	}
 	newer, err := build.NewerThanKernel(&ready, input.Objects, input.Source)
 	if err != nil || newer == "" {
 		return &ready, err
 	}
 
 	stale := fmt.Sprintf("%s has changed since the kernel in %s was built", newer, input.Objects)
-	if input.InTree() {
+	switch {
+	case input.InTree():
 		return l.rebuildKernel(ctx, t, stale)
+	case input.Path != input.Objects: // the image was named to test that very file, as the one before a patch
+		l.progress.Say(stale + ": testing the image as it is")
+		ready.Stale = true
+		return &ready, nil
 	}
 	return nil, fmt.Errorf("%s: run make there, or give %s to test that build as it is", stale, ready.Image)
 }
