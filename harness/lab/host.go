@@ -77,9 +77,19 @@ func (l *Lab) describeHostCompiler(ctx context.Context, command, prefix string, 
 	}
 	key, err := l.compilerKey(ctx, command, tools...)
 	return build.Compiler{
-		Command: command, HostCommand: "gcc", Prefix: prefix, KbuildVars: kbuildVars,
+		LinkerVersion: l.hostLinkerVersion(ctx, prefix),
+		Command:       command, HostCommand: "gcc", Prefix: prefix, KbuildVars: kbuildVars,
 		Version: version, Key: cache.Key(version, command, key), Cache: l.cache, Shell: l.hostShell(),
 	}, err
+}
+
+// hostLinkerVersion returns "" unless the linker is GNU ld.
+func (l *Lab) hostLinkerVersion(ctx context.Context, prefix string) string {
+	version, err := l.hostVersion(ctx, prefix+"ld")
+	if err != nil || !strings.HasPrefix(version, "GNU ld") {
+		return ""
+	}
+	return version[strings.LastIndex(version, " ")+1:]
 }
 
 // withFlags keys a compiler on the files that a user's flags name, and on the tools that they pick, as -fuse-ld does.
