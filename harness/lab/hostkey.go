@@ -43,11 +43,11 @@ func (l *Lab) compilerKey(ctx context.Context, command string, tools ...string) 
 		if err != nil {
 			return "", err
 		}
-		defer os.RemoveAll(dir)
 
-		files := newToolFiles(dir)
+		files := newToolFiles()
 		printed, err := l.traceOnHost(ctx, append(strings.Fields(command),
 			"-v", "-Wl,-v,--verbose", "-nostdlib", "-shared", "-x", "c", os.DevNull, "-lgcc", "-o", dir+"/empty.so")...)
+		err = errors.Join(err, os.RemoveAll(dir)) // first, as the trace names the output too
 		files.addNamedIn(strings.Join(append(tools, command, printed), " "), "")
 		return files.key(), err
 	})
@@ -56,7 +56,7 @@ func (l *Lab) compilerKey(ctx context.Context, command string, tools ...string) 
 // emulatorKey covers QEMU, its libraries and its firmware, since a snapshot fits only the build that made it.
 func (l *Lab) emulatorKey(ctx context.Context, command string) (string, error) {
 	return l.texts.Get("key of "+command, func() (string, error) {
-		files := newToolFiles("")
+		files := newToolFiles()
 		printed, err := l.traceOnHost(ctx, command, "-L", "help")
 		files.addNamedIn(command+" "+printed, "")
 
@@ -76,12 +76,11 @@ func (l *Lab) emulatorKey(ctx context.Context, command string) (string, error) {
 type toolFiles struct {
 	stamps  map[string]string
 	started time.Time
-	scratch string
 }
 
-func newToolFiles(scratch string) toolFiles {
+func newToolFiles() toolFiles {
 	const clockTick = 10 * time.Millisecond // by which a file's times may lag
-	return toolFiles{map[string]string{}, time.Now().Add(-clockTick), scratch}
+	return toolFiles{map[string]string{}, time.Now().Add(-clockTick)}
 }
 
 var pathOrCommand = regexp.MustCompile(`/[^\s"'=,:;()\[\]<>|&$]+|\w[\w./+-]*`)
@@ -104,19 +103,19 @@ func (f toolFiles) addNamedIn(text, scriptDir string) {
 
 func (f toolFiles) add(name string) {
 	path, err := filepath.EvalSymlinks(name)
-	if err != nil || f.stamps[path] != "" || filepath.Dir(path) == f.scratch {
+	if err != nil || f.stamps[path] != "" {
 		return
 	}
 	info, err := os.Stat(path)
 	if err != nil || !info.Mode().IsRegular() || info.Size() == 0 {
 		return
 	}
-	executable := info.Mode()&0o111 != 0
-	if !executable && info.ModTime().After(f.started) {
+	executable, changed := info.Mode()&0o111 != 0, info.Sys().(*syscall.Stat_t).Ctim.Nano()
+	if !executable && changed > f.started.UnixNano() {
 		return // a wrapper's log
 	}
 
-	f.stamps[path] = fmt.Sprint(path, info.Size(), info.ModTime().UnixNano(), info.Sys().(*syscall.Stat_t).Ctim)
+	f.stamps[path] = fmt.Sprint(path, info.Size(), info.ModTime().UnixNano(), changed)
 	if executable {
 		script := readScript(path)
 		f.addNamedIn(script, filepath.Dir(path))
