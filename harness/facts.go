@@ -16,13 +16,25 @@ import (
 type Facts struct {
 	prefix string // of their names in the results
 	values report.Facts
+	// partial means that the probe died. A fact that it never printed is then no second failure.
+	partial bool
+}
+
+// lacking ends a check that needs the value of a fact that it does not have.
+func (f Facts) lacking(kind, name string) *ending {
+	if _, found := f.values[name]; !found && f.partial {
+		end := failed("the rest of the check did not run: it needs the fact %s%s", f.prefix, name)
+		end.byDeath = true
+		return end
+	}
+	return failed("there is no %s fact %s%s", kind, f.prefix, name)
 }
 
 // Int returns an integer fact. If there is none, the check fails and ends.
 func (f Facts) Int(name string) int {
 	number, ok := f.values[name].AsInt()
 	if !ok {
-		panic(failed("there is no integer fact %s%s", f.prefix, name))
+		panic(f.lacking("integer", name))
 	}
 	return number
 }
@@ -32,7 +44,7 @@ func (f Facts) Text(name string) string {
 	value, found := f.values[name]
 	text, ok := value.AsText()
 	if !found || !ok {
-		panic(failed("there is no text fact %s%s", f.prefix, name))
+		panic(f.lacking("text", name))
 	}
 	return text
 }
@@ -78,12 +90,14 @@ func SameFactsAs(reference Facts) types.GomegaMatcher {
 		want[name] = gomega.Equal(plain(value))
 	}
 	judging.unapplied++
-	return &factsMatcher{want: want, exactly: true}
+	return &factsMatcher{want: want, exactly: true, partialWant: reference.partial}
 }
 
 type factsMatcher struct {
 	want    Want
 	exactly bool
+	// partialWant means that want comes from a probe that died.
+	partialWant bool
 
 	applied    bool
 	all, wrong report.Facts
@@ -92,7 +106,7 @@ type factsMatcher struct {
 
 func (m *factsMatcher) Match(actual any) (bool, error) {
 	facts, ok := actual.(Facts)
-	if !ok || len(m.want) == 0 {
+	if !ok || len(m.want) == 0 && !m.partialWant {
 		return false, fmt.Errorf("a matcher of facts needs Facts and something to want of them; it got %T and %d names", actual, len(m.want))
 	}
 	judging.assertions++
@@ -104,7 +118,10 @@ func (m *factsMatcher) Match(actual any) (bool, error) {
 	for _, name := range slices.Sorted(maps.Keys(m.want)) {
 		full := facts.prefix + name
 		value, found := facts.values[name]
-		if !found {
+		if !found && facts.partial {
+			judging.unjudged[full] = true
+			continue
+		} else if !found {
 			return false, fmt.Errorf("there is no fact %s", full)
 		}
 		matched, err := m.want[name].Match(plain(value))
@@ -116,7 +133,7 @@ func (m *factsMatcher) Match(actual any) (bool, error) {
 			m.complaints = append(m.complaints, fmt.Sprintf("%s: saw %s, expected %s", full, value, expectation(m.want[name], value)))
 		}
 	}
-	if m.exactly && len(facts.values) != len(m.want) {
+	if m.exactly && !m.partialWant && len(facts.values) > len(m.all) {
 		return false, fmt.Errorf("%d facts were seen, and the reference has %d", len(facts.values), len(m.want))
 	}
 	return len(m.wrong) == 0, nil

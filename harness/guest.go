@@ -90,7 +90,7 @@ func (g *Guest) record(facts report.Facts) Facts {
 		}
 		g.trial.facts[g.prefix+name] = value
 	}
-	return Facts{g.prefix, facts}
+	return Facts{prefix: g.prefix, values: facts}
 }
 
 func (g *Guest) toolchain() build.Toolchain {
@@ -100,7 +100,11 @@ func (g *Guest) toolchain() build.Toolchain {
 }
 
 func (g *Guest) system() known.System {
-	ran := known.System{Arch: g.target.Arch, ABI: g.target.ABI, Libc: g.target.Libc, LibcVersion: g.toolchain().Libc.Version}
+	tools := g.toolchain()
+	ran := known.System{
+		Arch: g.target.Arch, ABI: g.target.ABI, Libc: g.target.Libc,
+		LibcVersion: tools.Libc.Version, LinkerVersion: tools.Compiler.LinkerVersion,
+	}
 	if g.target.Offers(target.InGuest) {
 		ran.KernelVersion = g.kernel().Version
 	}

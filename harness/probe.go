@@ -11,12 +11,14 @@ import (
 
 	"github.com/abilab-dev/abilab/harness/build"
 	"github.com/abilab-dev/abilab/harness/guest"
+	"github.com/abilab-dev/abilab/harness/known"
 	"github.com/abilab-dev/abilab/harness/shellword"
 	"github.com/abilab-dev/abilab/harness/sysroot"
 )
 
 // Probe builds a C file, runs it, and returns the facts that it printed. The
-// check fails unless the probe reaches probe_done and exits with 0.
+// check fails unless the probe reaches probe_done and exits with 0. After a
+// probe's death the check goes on, and judges the facts that it had printed.
 func (g *Guest) Probe(source string, options ...Option) Facts {
 	j := g.job(options)
 	file, err := g.build(source, build.Program, j)
@@ -29,10 +31,17 @@ func (g *Guest) Probe(source string, options ...Option) Facts {
 
 	stderr := strings.TrimRight(fmt.Sprintf("\n%.2000s", ended.Stderr), "\n")
 	switch {
-	case ended.Status != exitSuccess:
-		panic(failed("%s ended with %s%s", source, ended.Status, stderr))
+	case malformed != nil && ended.Status != exitSuccess:
+		panic(failed("%s ended with %s, and %s%s", source, ended.Status, malformed, stderr))
 	case malformed != nil:
 		panic(failed("%s %s%s", source, malformed, stderr))
+	case ended.Status != exitSuccess:
+		death := known.Death{Probe: source, Label: strings.TrimSuffix(g.prefix, "."), Status: ended.Status, After: output.last}
+		judging.died(death, stderr)
+		g.Spoil() // the probe did not clean up
+		if facts.partial = !output.done; facts.partial {
+			return facts
+		}
 	case !output.done:
 		panic(failed("%s ended without its end marker%s", source, stderr))
 	}

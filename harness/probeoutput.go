@@ -13,6 +13,7 @@ import (
 // probeOutput is what a probe printed through probe.h.
 type probeOutput struct {
 	facts report.Facts
+	last  string // the name of the last fact
 	// loader and libc are the files that the guest's kernel had mapped.
 	loader, libc string
 	done         bool
@@ -54,9 +55,9 @@ func (out *probeOutput) add(line string) error {
 	case repeated:
 		return errors.New("printed a fact twice")
 	case kind == "@int":
-		out.facts[name] = report.Int(number)
+		out.facts[name], out.last = report.Int(number), name
 	default:
-		out.facts[name] = report.Text(text)
+		out.facts[name], out.last = report.Text(text), name
 	}
 	return nil
 }

@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -144,10 +145,15 @@ func (g *Guest) judge(body func()) report.Result {
 
 	var listed known.List
 	account := keepLedger(func() {
-		body()
+		// A deviation may list the death that ended the body.
+		end := catchEnding(body)
+		if end != nil && !end.byDeath {
+			panic(end)
+		}
+
 		listed = rules.Known.For(t.check.ID, g.system())
-		if t.incomplete != nil {
-			panic(t.incomplete)
+		if end = cmp.Or(t.incomplete, end); end != nil {
+			panic(end)
 		}
 	})
 

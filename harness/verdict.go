@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"sync"
 
@@ -20,6 +21,8 @@ type ending struct {
 	outcome report.Outcome
 	message string
 	fault   *guest.Fault // if the guest was at fault
+	// byDeath means that the check cannot go on without a fact from a probe that died.
+	byDeath bool
 }
 
 func failed(format string, args ...any) *ending {
@@ -45,16 +48,26 @@ type ledger struct {
 	assertions int // matchers of facts that were applied
 	unapplied  int // and those that were made and then passed over
 	failures   []string
-	blamed     int // the failures that came down to wrong facts
+	blamed     int // the failures that came down to wrong facts or a death
 	wrong      report.Facts
+	deaths     []known.Death
+	unjudged   map[string]bool // facts that a dead probe never printed
 	ending     *ending
 }
 
 // judging is global because Gomega's Expect is. So a process judges one check at a time.
 var (
-	judging    = &ledger{wrong: report.Facts{}}
+	judging    = newLedger()
 	oneAtATime sync.Mutex
 )
+
+func newLedger() *ledger { return &ledger{wrong: report.Facts{}, unjudged: map[string]bool{}} }
+
+func (l *ledger) died(death known.Death, stderr string) {
+	l.blamed++
+	l.deaths = append(l.deaths, death)
+	l.failures = append(l.failures, fmt.Sprintf("%s ended with %s%s\ndies = [%s]", death.Probe, death.Status, stderr, death))
+}
 
 func (l *ledger) blame(wrong report.Facts) {
 	l.blamed++
@@ -66,7 +79,7 @@ func (l *ledger) blame(wrong report.Facts) {
 func keepLedger(body func()) *ledger {
 	oneAtATime.Lock()
 	defer oneAtATime.Unlock()
-	l := &ledger{wrong: report.Facts{}}
+	l := newLedger()
 	outer := gomega.Default
 	defer func() { gomega.Default = outer }()
 	judging = l
@@ -93,21 +106,22 @@ func catchEnding(body func()) (end *ending) {
 func (l *ledger) verdict(listed known.List, strict bool) (report.Outcome, string) {
 	failures := strings.Join(l.failures, "\n")
 	var shown known.List
+	stopped := l.ending != nil && l.ending.byDeath
 	if l.blamed == len(l.failures) && l.unapplied <= 0 {
-		shown = listed.Explain(l.wrong)
+		shown = listed.Explain(l.wrong, l.deaths...)
 	}
 	unexplained := len(l.failures) > 0 && len(shown) == 0
 	switch {
 	case l.ending != nil && unexplained:
 		return report.Fail, failures + "\n" + l.ending.message
-	case l.ending != nil:
+	case l.ending != nil && !stopped:
 		return l.ending.outcome, l.ending.message
 	case unexplained:
 		return report.Fail, failures
 	case len(shown) > 0 && strict:
 		return report.Fail, fmt.Sprintf("%s\nthis is known, and --strict fails it: %s", failures, shown)
 	case len(shown) > 0:
-		return report.Known, shown.String()
+		return report.Known, shown.String() + l.untested()
 	case l.assertions == 0:
 		return report.Error, "the check asserted nothing about a fact"
 	case len(listed) > 0:
@@ -115,4 +129,15 @@ func (l *ledger) verdict(listed known.List, strict bool) (report.Outcome, string
 	default:
 		return report.Pass, ""
 	}
+}
+
+// untested says what a listed death kept the check from judging.
+func (l *ledger) untested() (text string) {
+	if len(l.unjudged) > 0 {
+		text = "\nnot judged, as the probe died: " + strings.Join(slices.Sorted(maps.Keys(l.unjudged)), ", ")
+	}
+	if l.ending != nil {
+		text += "\n" + l.ending.message
+	}
+	return text
 }

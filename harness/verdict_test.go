@@ -11,7 +11,7 @@ import (
 )
 
 func TestVerdicts(t *testing.T) {
-	facts := Facts{"probe.", report.Facts{"errno": report.Text("ENOTTY"), "count": report.Int(3)}}
+	facts := Facts{prefix: "probe.", values: report.Facts{"errno": report.Text("ENOTTY"), "count": report.Int(3)}}
 	bug := func(wrong report.Facts) known.List { return known.List{{Facts: wrong, Reason: "a bug"}} }
 	enotty := bug(report.Facts{"probe.errno": report.Text("ENOTTY")})
 	right := func() { Expect(facts).To(HaveFact("count", Equal(3))) }
@@ -33,7 +33,7 @@ func TestVerdicts(t *testing.T) {
 		"missing integer":           {body: func() { right(); facts.Int("errno") }, want: report.Fail},
 		"missing text":              {body: func() { right(); facts.Text("typo") }, want: report.Fail},
 		"more facts than the reference": {body: func() {
-			Expect(facts).To(SameFactsAs(Facts{"", report.Facts{"count": report.Int(3)}}))
+			Expect(facts).To(SameFactsAs(Facts{values: report.Facts{"count": report.Int(3)}}))
 		}, want: report.Fail},
 		"same facts":            {body: func() { Expect(facts).To(SameFactsAs(facts)) }, want: report.Pass},
 		"panic":                 {body: func() { right(); panic("oh") }, want: report.Error, message: "panicked: oh"},

@@ -3,15 +3,16 @@ package known
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
-	"github.com/BurntSushi/toml"
+	"golang.org/x/sys/unix"
 	"pault.ag/go/debian/version"
 
-	"github.com/abilab-dev/abilab/harness/debian"
 	"github.com/abilab-dev/abilab/harness/report"
 	"github.com/abilab-dev/abilab/harness/target"
+	"github.com/abilab-dev/abilab/harness/tomlfile"
 	"github.com/abilab-dev/abilab/harness/typed"
 )
 
@@ -22,16 +23,31 @@ type file struct {
 	Deviations []entry `toml:"deviation"`
 }
 
+// entry is one bug. What it says of a symptom is the default for each of its cases.
 type entry struct {
-	Check     string               `toml:"check"`
-	Component string               `toml:"component"`
-	From      versionText          `toml:"from"`
-	Before    versionText          `toml:"before"`
-	Arches    []target.Arch        `toml:"arches"`
-	ABIs      []target.ABI         `toml:"abis"`
-	Facts     map[string]factValue `toml:"facts"`
-	Reason    string               `toml:"reason"`
-	Source    string               `toml:"source"`
+	versionRange
+	symptom
+
+	Component string         `toml:"component"`
+	Versions  []versionRange `toml:"versions"`
+	Cases     []symptom      `toml:"case"`
+	Reason    string         `toml:"reason"`
+	Source    string         `toml:"source"`
+}
+
+type versionRange struct {
+	From   versionText `toml:"from"`
+	Before versionText `toml:"before"`
+}
+
+// symptom is how a bug shows in some checks.
+type symptom struct {
+	Check  string               `toml:"check"`
+	Checks []string             `toml:"checks"`
+	Arches []target.Arch        `toml:"arches"`
+	ABIs   []target.ABI         `toml:"abis"`
+	Facts  map[string]factValue `toml:"facts"`
+	Dies   []Death              `toml:"dies"`
 }
 
 type versionText string
@@ -39,10 +55,11 @@ type versionText string
 // UnmarshalTOML refuses a bare number, as which 5.10 would read 5.1.
 func (v *versionText) UnmarshalTOML(value any) error {
 	text, ok := value.(string)
-	if _, err := version.Parse(text); !ok || err != nil {
-		return errors.New(`a version is text in quotes, such as "5.10" or "2.36-9+deb12u4"`)
+	text = strings.TrimSpace(text)
+	if _, err := version.Parse(debianVersion(text)); !ok || err != nil {
+		return errors.New(`a version is text in quotes, such as "5.10", "6.13-rc1" or "2.36-9+deb12u4"`)
 	}
-	*v = versionText(strings.TrimSpace(text))
+	*v = versionText(text)
 	return nil
 }
 
@@ -61,66 +78,195 @@ func (f *factValue) UnmarshalTOML(value any) error {
 	return nil
 }
 
-// ReadFile reads a file of deviations. Each must name one of checks, and blame the kernel, glibc, musl or one of libcs.
+// ReadFile reads a file of deviations. Each must name some of checks, and blame the kernel, binutils, glibc, musl
+// or one of libcs.
 func ReadFile(path string, checks []string, libcs ...target.Libc) (List, error) {
 	text, err := typed.ReadFile(path)
 	if err != nil {
 		return nil, err
 	}
-	list, err := Parse(text, checks, libcs...)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	return list, nil
+	return parse(path, text, checks, libcs)
 }
 
 // Parse is ReadFile for a file's text.
 func Parse(text string, checks []string, libcs ...target.Libc) (List, error) {
-	parsed := file{Format: fileFormat}
-	meta, err := toml.Decode(text, &parsed)
-	switch {
-	case err != nil:
+	return parse("", text, checks, libcs)
+}
+
+// reader validates a file's entries. Its methods take the key of the table that they read.
+type reader struct {
+	tomlfile.File
+
+	checks []string
+	libcs  []target.Libc
+}
+
+func parse(name, text string, checks []string, libcs []target.Libc) (List, error) {
+	var parsed file
+	source, err := tomlfile.Decode(name, text, fileFormat, &parsed)
+	if err != nil {
 		return nil, err
-	case parsed.Format != fileFormat:
-		return nil, fmt.Errorf("it has format %d, and this abilab reads format %d", parsed.Format, fileFormat)
-	case len(meta.Undecoded()) > 0:
-		return nil, fmt.Errorf("unknown key %s", meta.Undecoded()[0])
 	}
+
+	r := reader{source, slices.Concat(checks, []string{report.BootCheck}), slices.Concat(target.Libcs, libcs)}
 	var list List
 	for i, e := range parsed.Deviations {
-		d := e.deviation()
-		if err := d.validate(checks, slices.Concat(target.Libcs, libcs)); err != nil {
-			return nil, fmt.Errorf("deviation %d: %w", i+1, err)
+		deviations, err := r.entry(fmt.Sprint("deviation.", i), e)
+		if err != nil {
+			return nil, err
 		}
-		list = append(list, d)
+		list = append(list, deviations...)
 	}
 	return list, nil
 }
 
-func (e entry) deviation() Deviation {
-	word := func(text string) string { return strings.ToLower(strings.TrimSpace(text)) }
-	sentence := func(text string) string { return strings.Join(strings.Fields(text), " ") }
-	facts := report.Facts{}
-	for name, value := range e.Facts {
-		facts[name] = value.Value
+func word(text string) string     { return strings.ToLower(strings.TrimSpace(text)) }
+func sentence(text string) string { return strings.Join(strings.Fields(text), " ") }
+
+// entry gives one deviation for each check of each case.
+func (r reader) entry(key string, e entry) (List, error) {
+	bug := Deviation{Component: word(e.Component), Reason: sentence(e.Reason), Source: sentence(e.Source)}
+	switch {
+	case bug.Component != Kernel && bug.Component != Binutils && !slices.Contains(r.libcs, target.Libc(bug.Component)):
+		return nil, r.Errorf(key+".component",
+			"the component is %q, and must be kernel, glibc or musl, binutils, or the libc of a --system", bug.Component)
+	case bug.Reason == "":
+		return nil, r.Errorf(key+".reason", "it needs a reason and a source")
+	case bug.Source == "":
+		return nil, r.Errorf(key+".source", "it needs a reason and a source")
 	}
-	return Deviation{
-		word(e.Check), word(e.Component), string(e.From), string(e.Before), e.Arches, e.ABIs, facts, sentence(e.Reason), sentence(e.Source),
+
+	var err error
+	if bug.Versions, err = r.versions(key, e); err != nil {
+		return nil, err
 	}
+	shared, checks, err := r.symptom(key, e.symptom, bug, nil)
+	if err != nil {
+		return nil, err
+	}
+	if len(e.Cases) == 0 {
+		return r.forEach(key, shared, checks)
+	}
+
+	var list List
+	for i, c := range e.Cases {
+		caseKey := fmt.Sprint(key, ".case.", i)
+		d, ownChecks, err := r.symptom(caseKey, c, shared, checks)
+		if err != nil {
+			return nil, err
+		}
+		deviations, err := r.forEach(caseKey, d, ownChecks)
+		if err != nil {
+			return nil, err
+		}
+		list = append(list, deviations...)
+	}
+	return list, nil
 }
 
-func (d Deviation) validate(checks []string, libcs []target.Libc) error {
-	switch {
-	case !slices.Contains(checks, d.Check):
-		return fmt.Errorf("there is no check %q; abilab list shows them all", d.Check)
-	case d.Component != Kernel && !slices.Contains(libcs, target.Libc(d.Component)):
-		return fmt.Errorf("the component is %q, and must be kernel, glibc or musl, or the libc of a --system", d.Component)
-	case d.From != "" && d.Before != "" && !debian.Older(d.From, d.Before):
-		return fmt.Errorf("no version is from %s and before %s", d.From, d.Before)
-	case len(d.Facts) == 0:
-		return errors.New("it needs facts: the ones that are wrong, with their wrong values")
-	case d.Reason == "" || d.Source == "":
-		return errors.New("it needs a reason and a source")
+func (r reader) versions(key string, e entry) ([]Range, error) {
+	given, keyOf := e.Versions, func(i int) string { return fmt.Sprint(key, ".versions.", i) }
+	switch single := e.versionRange != (versionRange{}); {
+	case r.Keys[key+".versions"] && (single || len(given) == 0):
+		return nil, r.Errorf(key+".versions", "versions needs one range or more, and takes the place of from and before")
+	case single:
+		given, keyOf = []versionRange{e.versionRange}, func(int) string { return key + ".before" }
 	}
-	return nil
+
+	var ranges []Range
+	for i, v := range given {
+		switch {
+		case v == versionRange{}:
+			return nil, r.Errorf(keyOf(i), "a range needs from, before or both")
+		case v.From != "" && v.Before != "" && !older(string(v.From), string(v.Before)):
+			return nil, r.Errorf(keyOf(i), "no version is from %s and before %s", v.From, v.Before)
+		}
+
+		next := Range{string(v.From), string(v.Before)}
+		// A forgotten "from" would make a stable series' range cover the fixed releases of the older ones.
+		if slices.ContainsFunc(ranges, next.overlaps) {
+			return nil, r.Errorf(keyOf(i), "this range overlaps an earlier one")
+		}
+		ranges = append(ranges, next)
+	}
+	return ranges, nil
+}
+
+// symptom replaces in d and checks what s gives.
+func (r reader) symptom(key string, s symptom, d Deviation, checks []string) (Deviation, []string, error) {
+	named, keyOf := s.Checks, func(i int) string { return fmt.Sprint(key, ".checks.", i) }
+	switch {
+	case s.Check != "" && s.Checks != nil:
+		return d, nil, r.Errorf(key+".checks", "checks takes the place of check")
+	case s.Check != "":
+		named, keyOf = []string{s.Check}, func(int) string { return key + ".check" }
+	}
+
+	if named != nil {
+		checks = nil
+	}
+	for i, check := range named {
+		if !slices.Contains(r.checks, word(check)) {
+			return d, nil, r.Errorf(keyOf(i), "there is no check %q; abilab list shows them all", word(check))
+		}
+		checks = append(checks, word(check))
+	}
+
+	if s.Arches != nil {
+		d.Arches = s.Arches
+	}
+	if s.ABIs != nil {
+		d.ABIs = s.ABIs
+	}
+	if s.Facts != nil {
+		d.Facts = report.Facts{}
+		for name, value := range s.Facts {
+			d.Facts[name] = value.Value
+		}
+	}
+
+	var err error
+	if s.Dies != nil {
+		d.Deaths, err = r.deaths(key+".dies", s.Dies)
+	}
+	return d, checks, err
+}
+
+var failingStatus = regexp.MustCompile(`^(exit ([1-9]\d?|1\d\d|2[0-4]\d|25[0-5])|exec E[A-Z0-9]+)$`)
+
+func (r reader) deaths(key string, given []Death) ([]Death, error) {
+	var deaths []Death
+	for i, d := range given {
+		// As Ended.Status has it: "SIGSEGV", "exit 1" or "exec ENOEXEC".
+		status := strings.ToUpper(sentence(d.Status))
+		if verb, rest, found := strings.Cut(status, " "); found {
+			status = strings.ToLower(verb) + " " + rest
+		}
+		d = Death{strings.TrimSpace(d.Probe), strings.TrimSpace(d.Label), status, strings.TrimSpace(d.After)}
+
+		switch {
+		case !strings.HasSuffix(d.Probe, ".c"):
+			return nil, r.Errorf(fmt.Sprint(key, ".", i, ".probe"), `probe must name a C file, such as "tls/dlopen.c"`)
+		case unix.SignalNum(status) == 0 && !failingStatus.MatchString(status):
+			return nil, r.Errorf(fmt.Sprint(key, ".", i, ".status"),
+				`status must be a signal or a failing exit status, such as "SIGSEGV" or "exit 1"`)
+		}
+		deaths = append(deaths, d)
+	}
+	return deaths, nil
+}
+
+func (r reader) forEach(key string, d Deviation, checks []string) (List, error) {
+	switch {
+	case len(checks) == 0:
+		return nil, r.Errorf(key+".checks", "it needs a check")
+	case len(d.Facts) == 0 && len(d.Deaths) == 0:
+		return nil, r.Errorf(key+".facts", "it needs facts, the wrong ones with their wrong values, or a probe that dies")
+	}
+
+	var list List
+	for _, d.Check = range slices.Compact(slices.Sorted(slices.Values(checks))) {
+		list = append(list, d)
+	}
+	return list, nil
 }

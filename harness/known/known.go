@@ -1,31 +1,69 @@
-// Package known reads lists of real bugs in kernels and libcs, and tells whether
+// Package known reads lists of real bugs in kernels, libcs and linkers, and tells whether
 // a failure is exactly one of them.
 package known
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
-	"github.com/abilab-dev/abilab/harness/debian"
 	"github.com/abilab-dev/abilab/harness/report"
+	"github.com/abilab-dev/abilab/harness/sysroot"
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// Kernel is the component that is no libc.
-const Kernel = "kernel"
+// The components that are no libc.
+const (
+	Kernel   = "kernel"
+	Binutils = "binutils"
+)
 
 // Deviation is one bug, as one check sees it.
 type Deviation struct {
 	Check     string
-	Component string // kernel, or a libc's name
-	// From is the first version with the bug and Before the first without. Either may be empty.
-	From, Before string
-	Arches       []target.Arch // empty for all
-	ABIs         []target.ABI  // empty for all
-	Facts        report.Facts  // exactly the facts that are wrong, with their wrong values
-	Reason       string
-	Source       string
+	Component string        // kernel, binutils, or a libc's name
+	Versions  []Range       // empty for all
+	Arches    []target.Arch // empty for all
+	ABIs      []target.ABI  // empty for all
+	Facts     report.Facts  // exactly the facts that are wrong, with their wrong values
+	Deaths    []Death       // exactly the probes that die
+	Reason    string
+	Source    string
+}
+
+// Range has the first version with a bug and the first without. Either may be empty.
+type Range struct{ From, Before string }
+
+func (r Range) contains(version string) bool {
+	return (r.From == "" || !older(version, r.From)) && (r.Before == "" || older(version, r.Before))
+}
+
+func (r Range) overlaps(other Range) bool {
+	startsBeforeEnd := func(a, b Range) bool { return a.From == "" || b.Before == "" || older(a.From, b.Before) }
+	return startsBeforeEnd(r, other) && startsBeforeEnd(other, r)
+}
+
+// Death is a probe that was killed by a signal, or exited with another status than 0.
+type Death struct {
+	Probe  string `toml:"probe"`  // its source file
+	Label  string `toml:"label"`  // of its facts, if the check gives them one
+	Status string `toml:"status"` // such as "SIGSEGV" or "exit 1"
+	After  string `toml:"after"`  // the last fact that it printed, if any, without the label
+}
+
+// String is the death as a file lists it.
+func (d Death) String() string {
+	text := fmt.Sprintf("{ probe = %q", d.Probe)
+	if d.Label != "" {
+		text += fmt.Sprintf(", label = %q", d.Label)
+	}
+	text += fmt.Sprintf(", status = %q", d.Status)
+	if d.After != "" {
+		text += fmt.Sprintf(", after = %q", d.After)
+	}
+	return text + " }"
 }
 
 // System is what really ran. A target's id does not say that: its kernel may be another.
@@ -35,6 +73,7 @@ type System struct {
 	KernelVersion string
 	Libc          target.Libc
 	LibcVersion   string
+	LinkerVersion string // an unknown version counts as the newest
 }
 
 // List is any number of deviations.
@@ -46,42 +85,73 @@ func (l List) For(check string, s System) List {
 }
 
 func (d Deviation) affects(s System) bool {
-	version := s.KernelVersion
-	if d.Component != Kernel {
+	var version string
+	switch {
+	case d.Component == Kernel && s.KernelVersion != "": // nothing is known of the kernel of a system with no guest
+		version = s.KernelVersion
+	case d.Component == Binutils:
+		version = cmp.Or(s.LinkerVersion, sysroot.UnknownVersion)
+	case d.Component == string(s.Libc):
 		version = s.LibcVersion
+	default:
+		return false
 	}
-	// A system with no guest has a kernel that we know nothing of.
-	return (d.Component == Kernel && version != "" || d.Component == string(s.Libc)) &&
-		(d.From == "" || !debian.Older(version, d.From)) && (d.Before == "" || debian.Older(version, d.Before)) &&
-		(len(d.Arches) == 0 || slices.Contains(d.Arches, s.Arch)) && (len(d.ABIs) == 0 || slices.Contains(d.ABIs, s.ABI))
+
+	inRange := len(d.Versions) == 0 || slices.ContainsFunc(d.Versions, func(r Range) bool { return r.contains(version) })
+	return inRange && (len(d.Arches) == 0 || slices.Contains(d.Arches, s.Arch)) &&
+		(len(d.ABIs) == 0 || slices.Contains(d.ABIs, s.ABI))
 }
 
-// Explain returns the deviations that show in full among the wrong facts, if
+// Explain returns the deviations that show in full among the wrong facts and the deaths, if
 // together they account for every one. Otherwise it returns none.
-func (l List) Explain(wrong report.Facts) List {
+func (l List) Explain(wrong report.Facts, deaths ...Death) List {
 	var shown List
-	explained := map[string]bool{}
+	explained, unexplained := map[string]bool{}, deaths
 	for _, d := range l {
-		if d.showsIn(wrong) {
+		if d = d.statusAsDeath(wrong, deaths); d.showsIn(wrong, deaths) {
 			shown = append(shown, d)
+			unexplained = without(unexplained, d.Deaths)
 			for name := range d.Facts {
 				explained[name] = true
 			}
 		}
 	}
-	if len(explained) < len(wrong) {
+
+	if len(explained) < len(wrong) || len(unexplained) > 0 {
 		return nil
 	}
 	return shown
 }
 
-func (d Deviation) showsIn(wrong report.Facts) bool {
+// statusAsDeath serves files without "dies", which list a check's only death as the fact "status".
+func (d Deviation) statusAsDeath(wrong report.Facts, deaths []Death) Deviation {
+	_, isFact := wrong["status"]
+	status, listed := d.Facts["status"]
+	if listed && !isFact && len(deaths) == 1 && status == report.Text(deaths[0].Status) {
+		d.Facts, d.Deaths = maps.Clone(d.Facts), deaths
+		delete(d.Facts, "status")
+	}
+	return d
+}
+
+func (d Deviation) showsIn(wrong report.Facts, deaths []Death) bool {
 	for name, value := range d.Facts {
 		if seen, ok := wrong[name]; !ok || seen != value {
 			return false
 		}
 	}
-	return true
+	return len(without(d.Deaths, deaths)) == 0
+}
+
+// without removes one of all for each of some, so that a probe that dies twice must be listed twice.
+func without(all, some []Death) []Death {
+	rest := slices.Clone(all)
+	for _, death := range some {
+		if i := slices.Index(rest, death); i >= 0 {
+			rest = slices.Delete(rest, i, i+1)
+		}
+	}
+	return rest
 }
 
 // String gives each deviation's reason and source on a line.
@@ -90,5 +160,5 @@ func (l List) String() string {
 	for i, d := range l {
 		lines[i] = fmt.Sprintf("%s: %s (%s)", d.Component, d.Reason, d.Source)
 	}
-	return strings.Join(lines, "\n")
+	return strings.Join(slices.Compact(lines), "\n")
 }

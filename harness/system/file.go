@@ -11,10 +11,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/BurntSushi/toml"
-
 	"github.com/abilab-dev/abilab/harness/hostpath"
 	"github.com/abilab-dev/abilab/harness/target"
+	"github.com/abilab-dev/abilab/harness/tomlfile"
 	"github.com/abilab-dev/abilab/harness/typed"
 	"github.com/abilab-dev/abilab/images"
 )
@@ -62,29 +61,21 @@ func Load(given string) (*System, error) {
 // Parse reads a file's text. Its relative paths start from dir.
 func Parse(text, file, dir string) (*System, error) {
 	s := &System{File: file, Dir: dir}
-	// A CRLF would otherwise end up in the scripts.
-	text = strings.ReplaceAll(text, "\r\n", "\n")
-	var top map[string]toml.Primitive
-	layout, err := toml.Decode(text, &top)
-	if err != nil {
-		return nil, s.syntaxError(err)
+	var err error
+	if s.Source, err = tomlfile.Decode(file, text, fileFormat, s); err != nil {
+		return nil, err
 	}
-	s.Lines = keyLines(&layout, top, "")
-	meta, err := toml.Decode(text, s)
-	switch {
-	case s.has("format") && s.Format != 0 && s.Format != fileFormat:
-		return nil, s.Errorf("format", "it has format %d, and this abilab reads format %d", s.Format, fileFormat)
-	case err != nil:
-		return nil, s.syntaxError(err)
-	case len(meta.Undecoded()) > 0:
-		key := meta.Undecoded()[0].String()
-		return nil, s.Errorf(strings.ToLower(key), "unknown key %s", key)
-	}
+
 	s.fillIn()
 	if err := s.validate(); err != nil {
 		return nil, err
 	}
 	return s, nil
+}
+
+// Errorf blames a key of the file, such as "compile.command".
+func (s *System) Errorf(key, format string, args ...any) error {
+	return s.Source.Errorf(key, format, args...)
 }
 
 func word(text string) string { return strings.ToLower(strings.TrimSpace(text)) }

@@ -70,7 +70,7 @@ func TestFormat1StillReads(t *testing.T) {
 		g := NewWithT(t)
 		s, err := system.Parse(text, "kept.toml", "/here")
 		g.Expect(err).NotTo(HaveOccurred())
-		want.Format, want.File, want.Dir, want.Lines = 1, "kept.toml", "/here", s.Lines
+		want.Format, want.File, want.Dir, want.Source = 1, "kept.toml", "/here", s.Source
 		g.Expect(*s).To(Equal(want))
 	}
 }

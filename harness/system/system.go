@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/abilab-dev/abilab/harness/target"
+	"github.com/abilab-dev/abilab/harness/tomlfile"
 )
 
 // System is one file. docs/systems.md explains each key.
@@ -27,8 +28,8 @@ type System struct {
 	// File is the file as messages name it, and Dir its folder if it is the user's.
 	File string `toml:"-"`
 	Dir  string `toml:"-"`
-	// Lines has the line of each key, by its dotted name in lower case.
-	Lines map[string]int `toml:"-"`
+	// Source finds the keys and their lines.
+	Source tomlfile.File `toml:"-"`
 }
 
 // Debian is what a system takes from Debian's packages.
@@ -117,10 +118,7 @@ func isRemoteShell(command string) bool {
 	return slices.Contains(remoteShells, strings.TrimSuffix(word(path.Base(command)), ".exe"))
 }
 
-func (s *System) has(key string) bool {
-	_, found := s.Lines[key]
-	return found
-}
+func (s *System) has(key string) bool { return s.Source.Keys[key] }
 
 // Targets returns one for each libc.
 func (s *System) Targets() (targets []target.Target) {

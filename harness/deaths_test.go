@@ -1,0 +1,56 @@
+package harness_test
+
+import (
+	"strings"
+	"testing"
+
+	. "github.com/onsi/gomega"
+
+	. "github.com/abilab-dev/abilab/harness"
+	"github.com/abilab-dev/abilab/harness/known"
+	"github.com/abilab-dev/abilab/harness/report"
+	"github.com/abilab-dev/abilab/harness/target"
+	"github.com/abilab-dev/abilab/harness/toolbox"
+)
+
+func TestListedDeaths(t *testing.T) {
+	const listed = `dies = [{ probe = "misbehave.c", label = "first", status = "SIGSEGV", after = "started" }]`
+	edited := func(old, typed string) string { return strings.Replace(listed, old, typed, 1) }
+	crash := func(g *Guest) Facts { return g.As("first").Probe("misbehave.c", Args("segfault")) }
+	crashes := func(g *Guest) { Expect(crash(g)).To(HaveFacts(Want{"started": Equal(1), "later": Yes})) }
+	then := func(rest func(*Guest)) func(*Guest) { return func(g *Guest) { crashes(g); rest(g) } }
+	wrongBefore := func(g *Guest) { Expect(crash(g)).To(HaveFacts(Want{"later": Yes, "started": Equal(2)})) }
+
+	session := newSession(t, toolbox.Auto, target.ArchARM64)
+	for name, c := range map[string]struct {
+		entry   string
+		body    func(*Guest)
+		want    report.Outcome
+		message string
+	}{
+		"as listed":        {listed, crashes, report.Known, "not judged, as the probe died: first.later"},
+		"another signal":   {edited("SIGSEGV", "SIGBUS"), crashes, report.Fail, listed},
+		"another label":    {edited("first", "second"), crashes, report.Fail, "ended with SIGSEGV"},
+		"another probe":    {edited("misbehave", "random"), crashes, report.Fail, "ended with SIGSEGV"},
+		"another place":    {edited("started", "later"), crashes, report.Fail, "ended with SIGSEGV"},
+		"no death":         {listed, misbehave("not at all"), report.Fixed, ""},
+		"as a status":      {`facts.status = "SIGSEGV"`, crashes, report.Known, ""},
+		"as a bad status":  {`facts.status = "exit 3"`, crashes, report.Fail, ""},
+		"a wrong fact":     {listed, wrongBefore, report.Fail, "first.started: saw 1"},
+		"a listed fact":    {listed + "\nfacts.'first.started' = 1", wrongBefore, report.Known, ""},
+		"a second death":   {listed, then(misbehave("status")), report.Fail, "ended with exit 3"},
+		"a later fact":     {listed, then(func(g *Guest) { Expect(g.ObserveInt("n", 1)).To(HaveFact("n", Equal(2))) }), report.Fail, "n: saw 1"},
+		"a later misspelt": {listed, then(func(g *Guest) { g.ObserveInt("n", 1).Int("m") }), report.Fail, "no integer fact m"},
+		"a needed fact":    {listed, func(g *Guest) { crash(g).Int("later") }, report.Known, "the rest of the check did not run"},
+		"as the reference": {listed, func(g *Guest) { Expect(g.Probe("misbehave.c")).To(SameFactsAs(crash(g))) }, report.Known, ""},
+	} {
+		var err error
+		session.Rules.Known, err = known.Parse(
+			"[[deviation]]\ncheck = 'test/check'\ncomponent = 'glibc'\nreason = 'r'\nsource = 's'\n"+c.entry, []string{"test/check"})
+		NewWithT(t).Expect(err).NotTo(HaveOccurred())
+
+		if result := judge(t, session, Everywhere, c.body); result.Outcome != c.want || !strings.Contains(result.Message, c.message) {
+			t.Errorf("%s: got %s with %q, want %s with %q", name, result.Outcome, result.Message, c.want, c.message)
+		}
+	}
+}

@@ -1,0 +1,142 @@
+// Package tomlfile decodes the TOML files that users write, and gives every error its line.
+package tomlfile
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"sort"
+	"strconv"
+	"strings"
+
+	"github.com/BurntSushi/toml"
+)
+
+// File is a TOML file with valid syntax.
+type File struct {
+	Name string // for messages; may be empty
+	Text string
+	// Keys has each key by its dotted name in lower case. An array's elements count from 0: "deviation.2.check".
+	Keys map[string]bool
+}
+
+// Decode fills value from text. It refuses unknown keys, and a "format" key with another number than format.
+func Decode[T any](name, text string, format int, value *T) (File, error) {
+	// A CRLF would otherwise end up in multi-line strings.
+	f := File{Name: name, Text: strings.ReplaceAll(text, "\r\n", "\n")}
+
+	var err error
+	if f.Keys, err = keysOf(f.Text); err != nil {
+		line, message := splitError(err)
+		return f, f.errorAt(line, errors.New(message))
+	}
+
+	// The format comes first, because a later one may have other keys.
+	var header struct{ Format int }
+	if _, err := toml.Decode(f.Text, &header); err == nil && header.Format != format && f.Keys["format"] {
+		return f, f.Errorf("format", "it has format %d, and this abilab reads format %d", header.Format, format)
+	}
+
+	if decode(f.Text, value) == nil {
+		return f, nil
+	}
+	line, start := f.firstLine(func(start string) bool { return decode(start, new(T)) != nil })
+	_, message := splitError(decode(start, new(T)))
+	return f, f.errorAt(line, errors.New(message))
+}
+
+// Errorf blames a key. A missing key is blamed on its table, or on the first line.
+func (f File) Errorf(key, format string, args ...any) error {
+	for key != "" && !f.Keys[key] {
+		key = key[:max(strings.LastIndex(key, "."), 0)]
+	}
+
+	line, _ := f.firstLine(func(start string) bool {
+		keys, err := keysOf(start)
+		return err == nil && (key == "" || keys[key])
+	})
+	return f.errorAt(line, fmt.Errorf(format, args...))
+}
+
+func (f File) errorAt(line int, err error) error {
+	if f.Name == "" {
+		return fmt.Errorf("line %d: %w", line, err)
+	}
+	return fmt.Errorf("%s:%d: %w", f.Name, line, err)
+}
+
+// closers end the arrays, inline tables and strings that are open where a file is cut.
+var closers = []string{"", "]", "}", `"""`, "'''", "}]", "]}", "]}]", "}}]"}
+
+// firstLine bisects for the shortest start of the file of which holds is true. The decoder cannot tell the line:
+// it keeps one position for each key, which all the tables of an array share.
+func (f File) firstLine(holds func(start string) bool) (line int, start string) {
+	lines := slices.Collect(strings.Lines(f.Text))
+	through := func(last int) string {
+		for ; last < len(lines); last++ {
+			cut := strings.Join(lines[:last+1], "")
+			for _, closer := range closers {
+				if _, err := toml.Decode(cut+closer, &struct{}{}); err == nil {
+					return cut + closer
+				}
+			}
+		}
+		return f.Text
+	}
+
+	last := sort.Search(len(lines)-1, func(last int) bool { return holds(through(last)) })
+	return last + 1, through(last)
+}
+
+func decode[T any](text string, value *T) error {
+	meta, err := toml.Decode(text, value)
+	if unknown := meta.Undecoded(); err == nil && len(unknown) > 0 {
+		return fmt.Errorf("unknown key %s", unknown[0])
+	}
+	return err
+}
+
+var decoderPlace = regexp.MustCompile(`^toml: (?:line (\d+))? ?(?:\(last key "(.*?)"\))?: `)
+
+// splitError takes the line out of a decoder's error.
+func splitError(err error) (line int, message string) {
+	match := decoderPlace.FindStringSubmatch(err.Error())
+	if match == nil {
+		return 1, err.Error()
+	}
+
+	line, _ = strconv.Atoi(match[1]) // digits, or nothing
+	return max(line, 1), strings.TrimPrefix(match[2]+": "+err.Error()[len(match[0]):], ": ")
+}
+
+func keysOf(text string) (map[string]bool, error) {
+	var top map[string]any
+	_, err := toml.Decode(text, &top)
+
+	keys := map[string]bool{}
+	addKeys(keys, "", top)
+	return keys, err
+}
+
+func addKeys(keys map[string]bool, prefix string, value any) {
+	add := func(name string, inner any) {
+		keys[prefix+name] = true
+		addKeys(keys, prefix+name+".", inner)
+	}
+
+	switch value := value.(type) {
+	case map[string]any:
+		for name, inner := range value {
+			add(strings.ToLower(name), inner)
+		}
+	case []map[string]any:
+		for i, inner := range value {
+			add(strconv.Itoa(i), inner)
+		}
+	case []any:
+		for i, inner := range value {
+			add(strconv.Itoa(i), inner)
+		}
+	}
+}
