@@ -34,6 +34,6 @@ func init() {
 
 	suite.Check("loader-passes-over-other-class",
 		"each loader skips a library with the right name and the wrong ELF class",
-		Required, On(Compat, Glibc), Cites("System V gABI, Shared Object Dependencies"),
+		Required, On(Compat), Cites("System V gABI, Shared Object Dependencies"),
 		func(g *Guest) { runBothKinds(g, "libword_size.so", "libword_size.so") })
 }

@@ -4,7 +4,6 @@ import (
 	. "github.com/onsi/gomega"
 
 	. "github.com/abilab-dev/abilab/harness"
-	"github.com/abilab-dev/abilab/harness/target"
 )
 
 func init() {
@@ -16,15 +15,9 @@ func init() {
 		ImplementationDefined, onLinux, Cites("clone(2), C library/kernel differences"),
 		func(g *Guest) { expectAfterChildFails(g, "clone", "EDOM") })
 
-	suite.Check("vfork-shares", "a true vfork's child overwrites the errno of the thread that waits for it",
+	suite.Check("vfork-shares", "vfork's child overwrites the errno of the thread that waits for it",
 		ImplementationDefined, onLinux, Cites("vfork(2): the child shares all memory with its parent"),
-		func(g *Guest) {
-			parentSees := "EBADF"
-			if g.Is(Musl) && g.ABI() == target.ARM64 && !g.LibcAtLeast("1.2.4") {
-				parentSees = "EDOM" // it had no src/process/aarch64/vfork.s, and its generic vfork is a fork
-			}
-			expectAfterChildFails(g, "vfork", parentSees)
-		})
+		func(g *Guest) { expectAfterChildFails(g, "vfork", "EBADF") })
 
 	// The control: it shows that these probes do see sharing where there is some.
 	suite.Check("clone-vm-shares", "a CLONE_VM child with no thread pointer of its own shares its parent's errno",

@@ -21,7 +21,6 @@ func init() {
 		ImplementationDefined, onLinux,
 		Cites("Linux, MAX_ERRNO in include/linux/err.h; System V ABI, AMD64 supplement, A.2.1 (informative)"),
 		func(g *Guest) {
-			const untouched = 9999
 			routes := []string{"syscall"}
 			if g.Is(ABI(target.AMD64, target.X32, target.ARM64)) {
 				routes = append(routes, "wrapper")
@@ -29,7 +28,7 @@ func init() {
 			facts := g.Probe("errno/error_boundary.c")
 			for _, returned := range []int{0, -1, -2, -133, -256, -4094, -4095, -4096, -4097, math.MinInt32} {
 				Expect(facts).To(HaveFact(fmt.Sprintf("kernel.%d.result", returned), Equal(returned)))
-				result, errno := returned, untouched
+				result, errno := returned, 0
 				if -4095 <= returned && returned <= -1 {
 					result, errno = -1, -returned
 				}
@@ -66,17 +65,12 @@ func init() {
 		})
 
 	suite.Check("pthread-leaves-errno",
-		"functions that return an error number do not set errno, except glibc's pthread_setschedparam",
+		"functions that return an error number do not set errno",
 		ImplementationDefined, Everywhere, Cites("pthreads(7), Pthreads function return values"),
 		func(g *Guest) {
 			facts := g.Probe("errno/returned_errors.c")
-			for function, returned := range returnedErrors {
-				// POSIX allows either, and glibc builds this one on sched_setscheduler, which does store.
-				left := "EDOM"
-				if function == "pthread_setschedparam" && g.Is(Glibc) {
-					left = returned
-				}
-				Expect(facts).To(HaveFact(function+".errno", Equal(left)))
+			for function := range returnedErrors {
+				Expect(facts).To(HaveFact(function+".errno", Equal("EDOM")))
 			}
 		})
 }

@@ -22,14 +22,11 @@ const (
 	byInitialExec access = "initial_exec" // a fixed offset from the thread pointer
 )
 
-// dynamicDescriptors leaves out bullseye's x32, where any TLSDESC call for dynamic TLS crashes, as tlsdesc-finds-block shows.
-var dynamicDescriptors = Either(Except(ABI(target.X32)), Since(target.Bookworm))
-
 func dialects(g *Guest) (all []access) {
 	if g.Is(hasClassic) {
 		all = append(all, byClassic)
 	}
-	if g.Is(hasDescriptors) && g.Is(dynamicDescriptors) {
+	if g.Is(hasDescriptors) {
 		all = append(all, byDescriptor)
 	}
 	return all

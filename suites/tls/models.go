@@ -1,8 +1,6 @@
 package tls
 
 import (
-	"strings"
-
 	. "github.com/onsi/gomega"
 
 	. "github.com/abilab-dev/abilab/harness"
@@ -83,11 +81,6 @@ func init() {
 		ImplementationDefined, On(Glibc),
 		Cites("glibc, elf/rtld_static_init.c; "+drepper+", 3.3, which lets a libc refuse such a library"),
 		func(g *Guest) {
-			ended := g.Run(g.Program("tls/dlopen.c", Static), template(g, byClassic))
-			Expect(g.ObserveBool("loaded", strings.Contains(ended.Stdout, "dlerror=none"))).To(HaveFact("loaded", Yes))
-			// A probe's death cannot be listed as a deviation, but a status can.
-			if Expect(g.ObserveText("status", ended.Status)).To(HaveFact("status", Equal("exit 0"))) {
-				Expect(g.Probe("tls/dlopen.c", Static, template(g, byClassic))).To(loadAndWork())
-			}
+			Expect(g.Probe("tls/dlopen.c", Static, template(g, byClassic))).To(loadAndWork())
 		})
 }

@@ -17,8 +17,7 @@ func init() {
 	const probe = "tls/modules.c"
 	// One thread is older than the first library, and one is younger.
 	threads := []string{"main", "early", "late"}
-	// musl never unloads a library, and bullseye's glibc leaves a gap among the ids unfilled.
-	reusesIDs := On(Glibc, Since(target.Bookworm))
+	reusesIDs := On(Glibc) // musl never unloads a library
 
 	suite.Check("dtv-growth",
 		"with 80 modules each thread has its own copies, whether its DTV grew in steps, at once or in a cached stack",

@@ -32,21 +32,18 @@ func init() {
 		Required, On(withVectors), Cites(descriptors),
 		func(g *Guest) {
 			caller := g.Library(library)
-			// A probe's death cannot be listed as a deviation, but a status can.
-			if Expect(g.ObserveText("status", g.Run(g.Program(probe), caller).Status)).To(HaveFact("status", Equal("exit 0"))) {
-				Expect(g.As("dlopened").Probe(probe, caller)).To(inEach(calls, Want{"found_block": Yes}))
-			}
+			Expect(g.As("dlopened").Probe(probe, caller)).To(inEach(calls, Want{"found_block": Yes}))
 			Expect(g.As("preloaded").Probe(probe, caller, Env("LD_PRELOAD", caller.Path), bindNow)).To(inEach(calls, Want{"found_block": Yes}))
 		})
 
 	suite.Check("tlsdesc-keeps-integer-registers",
 		"a TLSDESC call keeps the integer registers, even the first, which may call malloc",
-		Required, On(dynamicDescriptors, withVectors), Cites(convention),
+		Required, On(withVectors), Cites(convention),
 		func(g *Guest) { dynamicCallKeeps(g, "integer_changed", g.Library(library)) })
 
 	suite.Check("tlsdesc-keeps-vector-registers",
 		"a TLSDESC call keeps the floating-point and vector registers, even the first",
-		Required, On(dynamicDescriptors, withVectors), Cites(convention),
+		Required, On(withVectors), Cites(convention),
 		func(g *Guest) { dynamicCallKeeps(g, "vector_changed", g.Library(library)) })
 
 	suite.Check("tlsdesc-keeps-avx-registers",

@@ -63,7 +63,7 @@ func init() {
 
 	suite.Check("tlsdesc-with-no-reserve",
 		"a TLSDESC library still loads and works when initial-exec libraries have taken the reserve",
-		ImplementationDefined, On(Glibc, dynamicDescriptors), Cites("glibc manual, glibc.rtld.optional_static_tls"),
+		ImplementationDefined, On(Glibc), Cites("glibc manual, glibc.rtld.optional_static_tls"),
 		func(g *Guest) {
 			facts := play(g, block(g, "needy", byInitialExec, defaultReserve), alignedBlock(g, "modest", byDescriptor, 256, 16),
 				measure("start"), load("needy"), load("modest"), misalignment("modest", 16), measure("end"))

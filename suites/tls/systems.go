@@ -21,7 +21,7 @@ var (
 	withTLS         = Wherever(target.POSIX | target.TLS)
 	withLibraries   = Wherever(loadsTLS)
 	withClassic     = Wherever(loadsTLS, hasClassic)
-	withDescriptors = Wherever(loadsTLS, hasDescriptors, dynamicDescriptors)
+	withDescriptors = Wherever(loadsTLS, hasDescriptors)
 	// tls/descriptor_call.c fills the floating-point registers, which an ARM926 need not have.
 	withVectors = Except(ABI(target.ARMv5))
 )
@@ -31,10 +31,7 @@ func init() {
 	const source = "the system's file, expect.reserve_bytes and expect.refusal"
 	refuses := func(g *Guest, size int) {
 		library := g.Library("tls/block.c", bytes(size), initialExec)
-		// A probe's death cannot be listed as a deviation, but a status can.
-		if Expect(g.ObserveText("status", g.Run(g.Program("tls/dlopen.c"), library).Status)).To(HaveFact("status", Equal("exit 0"))) {
-			Expect(g.Probe("tls/dlopen.c", library)).To(HaveFact("dlerror", ContainSubstring(g.System().Refusal)))
-		}
+		Expect(g.Probe("tls/dlopen.c", library)).To(HaveFact("dlerror", ContainSubstring(g.System().Refusal)))
 	}
 
 	suite.Check("reserve-as-documented",

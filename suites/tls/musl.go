@@ -1,0 +1,19 @@
+package tls
+
+import (
+	. "github.com/onsi/gomega"
+
+	. "github.com/abilab-dev/abilab/harness"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+func init() {
+	// The message is made from an unset pointer. Only on i386 is there a known way to make that an invalid one.
+	suite.Check("musl-refuses-static-initial-exec",
+		"musl also refuses initial-exec access to a static variable, whose relocation names no symbol",
+		ImplementationDefined, On(Musl, ABI(target.I386)), Cites("musl, ldso/dynlink.c, do_relocs"),
+		func(g *Guest) {
+			library := g.Library("tls/block.c", initialExec, Define("LINKAGE", "static"))
+			Expect(g.Probe("tls/refused_often.c", library)).To(HaveFact("dlerror", muslRefuses("libblock.so")))
+		})
+}
