@@ -25,7 +25,8 @@ var (
 	errUnreachable = errors.New("cannot reach the mirror")
 )
 
-const downloadAttempts = 3
+// maxAttempts also counts those that a suspension broke.
+const downloadAttempts, maxAttempts = 3, 10
 
 // remoteFile is a file of the archive, as a signed index describes it.
 type remoteFile struct {
@@ -74,9 +75,10 @@ func (a *Archive) get(ctx context.Context, path string, read func(io.Reader) err
 	defer a.transfers.Release(1)
 	address := mirror.JoinPath(path)
 
-	timer := clock.Start(clock.HostShare)
+	// Load does not stop bytes from arriving, so this clock stands still only while we do not run at all.
+	timer := clock.Start(func() float64 { return 1 })
 	defer timer.Stop()
-	for failures := 0; failures < downloadAttempts; {
+	for attempts, failures := 0, 0; failures < downloadAttempts && attempts < maxAttempts; attempts++ {
 		before := timer.Now()
 		err = a.getOnce(ctx, timer, address, read)
 
