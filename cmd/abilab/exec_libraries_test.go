@@ -49,7 +49,8 @@ func TestExecFindsLibrariesAsTheLoaderDoes(t *testing.T) {
 			"prog":              {Needed: needs("libgcc_s.so.1", "libm.so.6"), RunPath: "$ORIGIN/lib"},
 			"lib/libgcc_s.so.1": {}, "lib/libm.so.6": {},
 		}},
-		"a shared program": {want: "/lib/z.so", flags: needs("--share", "bin:rw"), links: map[string]string{"prog": "bin/real"},
+		"a shared program": {want: "/lib/z.so", flags: needs("--share", "bin:rw"),
+			links: map[string]string{"prog": "bin/real"},
 			files: files{"bin/real": {Needed: needs("z.so"), RunPath: "$ORIGIN/../lib"}, "lib/z.so": {}}},
 	} {
 		t.Run(name, func(t *testing.T) {

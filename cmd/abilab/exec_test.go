@@ -254,3 +254,11 @@ int main(void)
 	g.Expect(string(must(cmd.CombinedOutput()))).To(
 		MatchRegexp(`(?s)No space left.*status 1\n.*may be lost.*status 125\n`))
 }
+
+func TestExecFailsAfterAWarningWhileAnOwnKernelBoots(t *testing.T) {
+	said, err := execOnArm64(t, "--kernel", warningAtBoot(t), "--", "echo", "it ran").CombinedOutput()
+
+	g := NewWithT(t)
+	g.Expect(err).To(MatchError("exit status 123"), string(said))
+	g.Expect(string(said)).To(And(ContainSubstring("it ran"), ContainSubstring("WARNING: at a.c:1 foo")))
+}

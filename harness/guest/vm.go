@@ -130,7 +130,8 @@ func (vm *VM) load(ctx context.Context, module kernel.Module) error {
 func (vm *VM) loadedAtBoot(module kernel.Module) bool {
 	k := vm.machine.Kernel
 	loaded, err := k.LoadOrder(k.Arch.Info().BootModules())
-	return err == nil && slices.ContainsFunc(loaded, func(m kernel.Module) bool { return bytes.Equal(m.Data, module.Data) })
+	same := func(m kernel.Module) bool { return bytes.Equal(m.Data, module.Data) }
+	return err == nil && slices.ContainsFunc(loaded, same)
 }
 
 // SyncAndFit proves that the guest is alive and that its kernel has reported nothing new.

@@ -108,7 +108,7 @@ func (v Visit) statusOf(err error) (int, error) {
 	}
 }
 
-// bootTrouble blames a warning at boot on the user's own kernel. One of Debian's is not theirs to mend.
+// bootTrouble blames a warning at boot on the user's own kernel. One of Debian's is not theirs to fix.
 func bootTrouble(t target.Target, boot guest.Boot) (int, error) {
 	certain := slices.DeleteFunc(slices.Clone(boot.Warnings), func(w string) bool { return w == boot.DoubtfulStall })
 
