@@ -36,8 +36,8 @@ func (g *Guest) Probe(source string, options ...Option) Facts {
 	case malformed != nil:
 		panic(failed("%s %s%s", source, malformed, stderr))
 	case ended.Status != exitSuccess:
-		death := known.Death{Probe: source, Label: strings.TrimSuffix(g.prefix, "."), Status: ended.Status, After: output.last}
-		judging.died(death, stderr)
+		label := strings.TrimSuffix(g.prefix, ".")
+		judging.died(known.Death{Probe: source, Label: label, Status: ended.Status, After: output.last}, stderr)
 		g.Spoil() // the probe did not clean up
 		if facts.partial = !output.done; facts.partial {
 			return facts

@@ -66,7 +66,8 @@ func newLedger() *ledger { return &ledger{wrong: report.Facts{}, unjudged: map[s
 func (l *ledger) died(death known.Death, stderr string) {
 	l.blamed++
 	l.deaths = append(l.deaths, death)
-	l.failures = append(l.failures, fmt.Sprintf("%s ended with %s%s\ndies = [%s]", death.Probe, death.Status, stderr, death))
+	l.failures = append(l.failures,
+		fmt.Sprintf("%s ended with %s%s\ndies = [%s]", death.Probe, death.Status, stderr, death))
 }
 
 func (l *ledger) blame(wrong report.Facts) {

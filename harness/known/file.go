@@ -261,7 +261,8 @@ func (r reader) forEach(key string, d Deviation, checks []string) (List, error) 
 	case len(checks) == 0:
 		return nil, r.Errorf(key+".checks", "it needs a check")
 	case len(d.Facts) == 0 && len(d.Deaths) == 0:
-		return nil, r.Errorf(key+".facts", "it needs facts, the wrong ones with their wrong values, or a probe that dies")
+		return nil, r.Errorf(key+".facts",
+			"it needs facts, the wrong ones with their wrong values, or a probe that dies")
 	}
 
 	var list List

@@ -29,7 +29,8 @@ func expectLocalExecCaught(g *Guest, flags ...string) {
 func init() {
 	const (
 		caught = " has local-exec code, which the linker refuses by the relocation's name or turns into static TLS"
-		inBFD  = "binutils, R_X86_64_TPOFF32 in bfd/elf64-x86-64.c, R_ARM_TLS_LE32 in elf32-arm.c, R_386_TLS_LE in elf32-i386.c"
+		inBFD  = "binutils, R_X86_64_TPOFF32 in bfd/elf64-x86-64.c, R_ARM_TLS_LE32 in elf32-arm.c, " +
+			"R_386_TLS_LE in elf32-i386.c"
 	)
 
 	suite.Check("library-without-fpic", "a library built with no -fPIC"+caught,
