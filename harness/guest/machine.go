@@ -96,7 +96,7 @@ func (m Machine) Start(ctx context.Context, log io.Writer) (*VM, error) {
 func (m Machine) attach(q *qemu, boot Boot, log io.Writer) *VM {
 	channel := q.sockets[agentSocket]
 	return &VM{
-		Boot: boot, machine: m, qemu: q, channel: channel, reports: bufio.NewReader(channel),
+		Boot: boot, machine: m, qemu: q, channel: channel, reports: bufio.NewReaderSize(channel, maxReportBytes),
 		kernelLog: boot.State, log: log, installed: boot.Installed,
 	}
 }

@@ -4,10 +4,12 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
+	"syscall"
 	"time"
 
 	"github.com/abilab-dev/abilab/harness/cache"
@@ -43,7 +45,12 @@ func (m Machine) snapshot(ctx context.Context, shell *toolbox.Shell) (dir string
 
 	for attempt := 1; ; attempt++ {
 		key := cache.Key(machine, fmt.Sprint(attempt))
-		dir, err = m.Cache.Dir(ctx, cache.Snapshots, key, func(dir string) error { return m.boot(ctx, shell, dir) })
+		fill := func(dir string) error { return m.boot(ctx, shell, dir) }
+		dir, err = m.Cache.Dir(ctx, cache.Snapshots, key, fill)
+		// With a thread for each CPU, QEMU can lose a race while the guest sets up MSI-X, and fail an assertion.
+		if errors.Is(err, toolbox.ExitError{Status: 128 + int(syscall.SIGABRT)}) {
+			dir, err = m.Cache.Dir(ctx, cache.Snapshots, key, fill)
+		}
 		if err == nil {
 			boot, err = readBoot(dir)
 		}

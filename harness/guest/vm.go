@@ -166,7 +166,6 @@ func (vm *VM) exchange(ctx context.Context, r request, limit time.Duration, doin
 		return done{}, err
 	}
 
-	vm.reports = bufio.NewReaderSize(vm.reports, maxReportBytes) // the same reader, after the first time
 	limited, cancel := vm.qemu.clock.WithTimeout(ctx, limit, nil)
 	defer cancel()
 	lift := vm.qemu.limit(limited, vm.channel, 0)

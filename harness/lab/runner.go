@@ -28,6 +28,9 @@ func (l *Lab) runner(ctx context.Context, arch target.Arch) (toolbox.Runner, err
 				return runner, nil
 			}
 			reasons = append(reasons, err.Error())
+			if errors.Is(err, toolbox.ErrDockerSilent) {
+				l.progress.Say(err.Error())
+			}
 		}
 		if _, err := hostEmulator(arch); err != nil {
 			return "", errors.New(strings.Join(append(reasons, err.Error()), "; "))

@@ -87,7 +87,7 @@ func (l *Lab) systemCompiler(ctx context.Context, t target.Target, foreign *buil
 	foreign.Command = s.HostCommand(s.Compile.Command)
 	c = build.Compiler{Command: s.Compile.Command[0], Cache: l.cache, Shell: l.hostShell()}
 	if len(s.Debian.Tools) > 0 {
-		c.Shell, c.Key, err = l.systemTools(ctx, t)
+		err = l.useSystemTools(ctx, t, &c)
 	} else if _, err := exec.LookPath(foreign.Places.Fill(filepath.Clean, foreign.Command[0])[0]); err != nil {
 		return c, s.Errorf("compile.command", "the compiler is missing: %w", err)
 	} else if c.Scratch, err = l.cache.TempDir(); err != nil {
@@ -106,17 +106,19 @@ func (l *Lab) systemCompiler(ctx context.Context, t target.Target, foreign *buil
 	return c, nil
 }
 
-// systemTools is the toolbox of a system that names its own.
-func (l *Lab) systemTools(ctx context.Context, t target.Target) (open toolbox.Opener, key string, err error) {
+// useSystemTools puts a compiler in the toolbox of a system that names its own.
+func (l *Lab) useSystemTools(ctx context.Context, t target.Target, c *build.Compiler) error {
 	s := l.System(t)
 	runner, err := l.runner(ctx, t.Arch)
 	if err != nil {
-		return nil, "", err
+		return err
 	} else if runner == toolbox.Host {
-		return nil, "", s.Errorf("debian.tools", "these tools need the container or the sandbox runner; for the host's own, copy the file and leave them out")
+		return s.Errorf("debian.tools", "these tools need the container or the sandbox runner; for the host's own, copy the file and leave them out")
 	}
 	tree, err := l.toolsTree(ctx, t)
-	return l.shells.opener(runner, toolbox.Toolbox{Dir: tree.Dir, Key: tree.Key}), tree.Key, err
+	box := toolbox.Toolbox{Dir: tree.Dir, Key: tree.Key}
+	c.Shell, c.HostShell, c.Key = l.shells.opener(runner, box), l.withHostFiles(runner, box), tree.Key
+	return err
 }
 
 func (l *Lab) toolsTree(ctx context.Context, t target.Target) (tree debian.Tree, err error) {
