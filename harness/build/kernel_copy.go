@@ -17,7 +17,9 @@ import (
 
 // KernelAsConfigured brings a copy of a tree with a .config up to date, as make would the tree itself.
 // kbuild refuses O= for such a tree. The flags are those that it took over from the tree's build.
-func (w Workspace) KernelAsConfigured(ctx context.Context, tree string, arch target.Arch) (*kernel.Kernel, Flags, error) {
+func (w Workspace) KernelAsConfigured(
+	ctx context.Context, tree string, arch target.Arch,
+) (*kernel.Kernel, Flags, error) {
 	flagsFile := filepath.Join(w.Dir, "kcflags")
 	r := recipe{watched: []string{tree}}
 	r.overlooked = func(c changes) bool {

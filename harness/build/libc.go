@@ -56,7 +56,9 @@ func (w Workspace) dropSubdirObjects(source string, c changes) (err error) {
 func (w Workspace) destDir() string { return filepath.Join(w.objects(), "abilab-destdir") }
 
 // LibcFromSource configures and builds a source tree for an ABI, and returns its DESTDIR.
-func (w Workspace) LibcFromSource(ctx context.Context, in sysroot.Input, abi target.ABI, support sysroot.Support, flags Flags) (string, error) {
+func (w Workspace) LibcFromSource(
+	ctx context.Context, in sysroot.Input, abi target.ABI, support sysroot.Support, flags Flags,
+) (string, error) {
 	return w.destDir(), w.update(ctx, recipe{watched: []string{in.Source}, overlooked: overlookedBy(in.Name), run: func(c changes) error {
 		if err := w.dropSubdirObjects(in.Source, c); err != nil {
 			return err
@@ -97,7 +99,9 @@ func (w Workspace) linkKernelHeaders(support sysroot.Support) error {
 	return err
 }
 
-func (w Workspace) configureArgs(in sysroot.Input, abi target.ABI, support sysroot.Support, flags Flags, inside func(string) string) []string {
+func (w Workspace) configureArgs(
+	in sysroot.Input, abi target.ABI, support sysroot.Support, flags Flags, inside func(string) string,
+) []string {
 	cc := append([]string{w.Compiler.Command}, abi.Info().Flags...)
 	for _, dir := range support.GCCLibraries {
 		cc = append(cc, "-B"+inside(dir))
@@ -117,7 +121,8 @@ func (w Workspace) configureArgs(in sysroot.Input, abi target.ABI, support sysro
 		"--disable-werror", "--disable-mathvec", "--disable-build-nscd", "--without-selinux")
 }
 
-// GlibcFromBuildFolder returns a DESTDIR. It installs from a copy, since make install writes in the folder that it runs in.
+// GlibcFromBuildFolder returns a DESTDIR.
+// It installs from a copy, since make install writes in the folder that it runs in.
 func (w Workspace) GlibcFromBuildFolder(ctx context.Context, in sysroot.Input) (string, error) {
 	return w.destDir(), w.update(ctx, recipe{watched: []string{in.Path, in.Source}, run: func(changes) error {
 		if err := w.clearObjects(); err != nil {

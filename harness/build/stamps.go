@@ -21,7 +21,8 @@ type stamp struct {
 }
 
 func stampFrom(info fs.FileInfo) stamp {
-	return stamp{Size: info.Size(), Modified: info.ModTime().UnixNano(), Changed: info.Sys().(*syscall.Stat_t).Ctim.Nano()}
+	changed := info.Sys().(*syscall.Stat_t).Ctim
+	return stamp{Size: info.Size(), Modified: info.ModTime().UnixNano(), Changed: changed.Nano()}
 }
 
 // stampOf follows links. A file that is not there has the zero stamp, which is older than any other.

@@ -66,7 +66,7 @@ func isSourceTree(dir string) bool { return exists(dir, "Kconfig") && exists(dir
 func locateSource(dir string) (*Input, error) {
 	if !exists(dir, ".config") {
 		if exists(dir, "include/config") {
-			return nil, fmt.Errorf("%s has the remains of a build and no .config: configure it, or run make mrproper there", dir)
+			return nil, fmt.Errorf("%s has a build and no .config: configure it, or run make mrproper there", dir)
 		}
 		return &Input{Path: dir, SourceTree: dir}, nil
 	}

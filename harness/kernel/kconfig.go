@@ -11,6 +11,9 @@ import (
 
 var kconfigEntry = regexp.MustCompile(`(?m)^[ \t]*(?:menu)?config[ \t]+(\w+)`)
 
+// These hold only copies, examples and tests.
+var noKconfigs = []string{"/.git", "/.pc", "/Documentation", "/scripts/kconfig"}
+
 // Undefined returns those of the options, such as CONFIG_KASAN, that no Kconfig of a source tree has.
 func Undefined(source string, options []string) ([]string, error) {
 	options = slices.Clone(options)
@@ -20,7 +23,7 @@ func Undefined(source string, options []string) ([]string, error) {
 			return err
 		case len(options) == 0:
 			return fs.SkipAll
-		case entry.IsDir() && slices.Contains([]string{"/.git", "/.pc", "/Documentation", "/scripts/kconfig"}, path[len(source):]):
+		case entry.IsDir() && slices.Contains(noKconfigs, path[len(source):]):
 			return fs.SkipDir
 		case entry.IsDir() || !strings.HasPrefix(entry.Name(), "Kconfig"):
 			return nil
@@ -28,7 +31,8 @@ func Undefined(source string, options []string) ([]string, error) {
 
 		text, err := os.ReadFile(path)
 		for _, match := range kconfigEntry.FindAllSubmatch(text, -1) {
-			options = slices.DeleteFunc(options, func(option string) bool { return option == "CONFIG_"+string(match[1]) })
+			defined := "CONFIG_" + string(match[1])
+			options = slices.DeleteFunc(options, func(option string) bool { return option == defined })
 		}
 		return err
 	})

@@ -141,7 +141,7 @@ func abiOfCompiler(command string, flags ...string) target.ABI {
 
 func buildsFor(cc string, abi target.ABI) error {
 	if abiOfCompiler(cc, abi.Info().Flags...) != abi {
-		return fmt.Errorf("CC=%s does not build for %s: name what it builds for with --arch or --abi, or unset CC", cc, abi)
+		return fmt.Errorf("CC=%s does not build for %s: give another --arch or --abi, or unset CC", cc, abi)
 	}
 	return nil
 }
@@ -192,10 +192,13 @@ var compilerName = regexp.MustCompile(`^(.*\s)?([^\s-]\S*)?(gcc|clang)([^\s/]*)(
 
 // namedCompiler is the one that CC, CROSS_COMPILE and LLVM pick for kbuild.
 // Where they are unset, a kernel's config and build folder, if given, tell what they were.
-func (l *Lab) namedCompiler(ctx context.Context, arch target.Arch, config kernel.Config, objects string) (build.Compiler, error) {
+func (l *Lab) namedCompiler(
+	ctx context.Context, arch target.Arch, config kernel.Config, objects string,
+) (build.Compiler, error) {
 	cc, prefix, llvm := l.kbuildTools(arch, config, objects)
 	if _, err := exec.LookPath(strings.Fields(cc)[0]); err != nil {
-		return build.Compiler{}, fmt.Errorf("%s is not on the host's PATH: install it, or set CROSS_COMPILE or LLVM as for the kernel's build", cc)
+		return build.Compiler{}, fmt.Errorf(
+			"%s is not on the host's PATH: install it, or set CROSS_COMPILE or LLVM as for the kernel's build", cc)
 	}
 
 	variables := []string{"CROSS_COMPILE=" + prefix, "CC=" + cc}

@@ -83,7 +83,7 @@ func (l *Lab) installLibc(ctx context.Context, t target.Target, support sysroot.
 // configuredCompiler is the one in musl's config.mak.
 func (l *Lab) configuredCompiler(ctx context.Context, in sysroot.Input) (build.Compiler, error) {
 	cc, flags := cmp.Or(in.Settings.Value("CC"), "cc"), in.Settings.Flags()
-	l.progress.Say(fmt.Sprintf("%s has no build of its source as it is now: using one in the cache, made with its config.mak (%s)",
+	l.progress.Say(fmt.Sprintf("%s has no up-to-date build: using one in the cache, made with its config.mak (%s)",
 		in.Path, strings.Join(append([]string{"CC=" + cc}, flags...), ", ")))
 
 	if program := strings.Fields(cc)[0]; strings.Contains(program, "/") && !strings.HasPrefix(program, "/") {

@@ -83,16 +83,19 @@ func locateConfiguredMusl(dir string) (*Input, error) {
 	if arch == "" {
 		return nil, fmt.Errorf("%s has no config.mak that sets ARCH: run ./configure there, or make distclean", dir)
 	}
-	if strings.Contains(string(settings), "\nSHARED_LIBS =\n") || strings.Contains(string(settings), "\nSTATIC_LIBS =\n") {
-		return nil, fmt.Errorf("%s is configured with --disable-shared or --disable-static, and the checks need both libraries", dir)
+	if strings.Contains(string(settings), "\nSHARED_LIBS =\n") ||
+		strings.Contains(string(settings), "\nSTATIC_LIBS =\n") {
+		return nil, fmt.Errorf("%s has --disable-shared or --disable-static, and the checks need both libraries", dir)
 	}
 
 	for _, abi := range append([]target.ABI{target.ARMv5}, target.ABIs...) {
 		if abi.Info().MuslLoader == "/lib/ld-musl-"+arch+".so.1" {
-			return &Input{Path: dir, Form: BuildFolder, Name: target.Musl, ABI: abi, Source: dir, Settings: settings}, nil
+			return &Input{
+				Path: dir, Form: BuildFolder, Name: target.Musl, ABI: abi, Source: dir, Settings: settings,
+			}, nil
 		}
 	}
-	return nil, fmt.Errorf("%s is configured for %s, and abilab runs musl on x86_64, i386, armhf and aarch64", dir, arch)
+	return nil, fmt.Errorf("%s is configured for %s, and abilab runs x86_64, i386, armhf and aarch64", dir, arch)
 }
 
 func readSettings(dir, name string) Settings {
