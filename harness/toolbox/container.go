@@ -20,7 +20,6 @@ import (
 	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/api/types/mount"
 	"github.com/moby/moby/client"
-	"github.com/moby/sys/mountinfo"
 	"github.com/testcontainers/testcontainers-go"
 	tclog "github.com/testcontainers/testcontainers-go/log"
 	"golang.org/x/sys/unix"
@@ -210,8 +209,8 @@ func dockerMounts(ctx context.Context, docker client.APIClient, binds []sandbox.
 }
 
 // daemonCanBind leaves out a user's private FUSE mount, which is closed even to root, and what is not mounted yet.
-func daemonCanBind(m *mountinfo.Info) bool {
-	private := strings.HasPrefix(m.FSType, "fuse") && !strings.Contains(m.VFSOptions, "allow_other")
+func daemonCanBind(m sandbox.Mount) bool {
+	private := strings.HasPrefix(m.FSType, "fuse") && !strings.Contains(m.Options, "allow_other")
 	return !private && m.FSType != "autofs" && unix.Access(m.Mountpoint, unix.F_OK) == nil
 }
 

@@ -8,14 +8,29 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
 )
 
+// Mount is a line of /proc/self/mounts.
+type Mount struct{ Mountpoint, FSType, Options string }
+
+var unescapeMountpoint = strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\043`, "#", `\134`, `\`)
+
 // WritableMounts lists what is mounted read-write at or below a path with no links in it.
-func WritableMounts(path string) ([]*mountinfo.Info, error) {
-	mounts, err := mountinfo.GetMounts(mountinfo.PrefixFilter(path))
-	return slices.DeleteFunc(mounts, func(m *mountinfo.Info) bool { return !strings.HasPrefix(m.Options, "rw") }), err
+// It leaves out a mount that another has covered.
+func WritableMounts(path string) (mounts []Mount, err error) {
+	table, err := os.ReadFile("/proc/self/mounts")
+
+	for line := range strings.Lines(string(table)) {
+		fields := strings.Split(line, " ")
+		m := Mount{unescapeMountpoint.Replace(fields[1]), fields[2], fields[3]}
+
+		mounts = slices.DeleteFunc(mounts, func(earlier Mount) bool { return earlier.Mountpoint == m.Mountpoint })
+		if strings.HasPrefix(m.Mountpoint+"/", strings.TrimSuffix(path, "/")+"/") && strings.HasPrefix(m.Options, "rw") {
+			mounts = append(mounts, m)
+		}
+	}
+	return mounts, err
 }
 
 var lockedFlags = map[string]uintptr{"nosuid": unix.MS_NOSUID, "nodev": unix.MS_NODEV, "noexec": unix.MS_NOEXEC}
@@ -36,10 +51,7 @@ func makeTreeReadOnly(mountPoint string) error {
 		// A mount that is out of our reach, or under another, is out of the shell's reach too.
 		err := remountReadOnly(m.Mountpoint, locked)
 		hidden := errors.Is(err, unix.EACCES) || errors.Is(err, unix.ENOENT) || errors.Is(err, unix.EINVAL)
-		covered := slices.ContainsFunc(mounts, func(o *mountinfo.Info) bool {
-			return o.Parent == m.ID && o.Mountpoint == m.Mountpoint
-		})
-		if err != nil && !covered && (!hidden || m.Mountpoint == mountPoint) {
+		if err != nil && (!hidden || m.Mountpoint == mountPoint) {
 			return err
 		}
 	}
