@@ -12,7 +12,8 @@ import (
 
 var (
 	// The version is an array and no string literal, so any byte may come before it.
-	muslVersion   = regexp.MustCompile(`([1-9]\.\d+\.\d+)(?:[-+~_a-z][\w.+~-]*)?\r?\x00`)
+	// The major version tells it from the vDSO's LINUX_2.6.39. A later one would be unknown, and so the newest.
+	muslVersion   = regexp.MustCompile(`(1\.\d+\.\d+)(?:[-+~_a-z][\w.+~-]*)?\r?\x00`)
 	glibcCompiler = regexp.MustCompile(`Compiled by ([^\n]+)\.\n`)
 )
 

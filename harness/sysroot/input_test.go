@@ -25,6 +25,7 @@ func folderWith(t *testing.T, files map[string]string) string {
 func TestVersionOfMusl(t *testing.T) {
 	for text, want := range map[string]string{
 		"\x001.2.5\x00": "1.2.5", "127.0.0.1\x00\xff\x3f1.2.3\x00": "1.2.3", "ABCDEF91.2.3\x00": "1.2.3",
+		"LINUX_2.6.39\x00\x011.2.3\x00": "1.2.3",
 		"\x001.2.4-git-20-g1234abc\x00": "1.2.4", "\x001.2.4_git20230717\x00": "1.2.4", "\x00127.0.0.1\x00": UnknownVersion,
 	} {
 		NewWithT(t).Expect(versionOfMusl(folderWith(t, map[string]string{"libc.so": text})+"/libc.so", "")).To(Equal(want), "%q", text)
