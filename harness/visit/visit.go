@@ -110,15 +110,13 @@ func (v Visit) statusOf(err error) (int, error) {
 
 // bootTrouble blames a warning at boot on the user's own kernel. One of Debian's is not theirs to fix.
 func bootTrouble(t target.Target, boot guest.Boot) (int, error) {
-	certain := slices.DeleteFunc(slices.Clone(boot.Warnings), func(w string) bool { return w == boot.DoubtfulStall })
-
 	switch {
-	case !t.OwnKernel || len(boot.Warnings) == 0:
-		return 0, nil
-	case len(certain) == 0:
+	case t.OwnKernel && len(boot.Warnings) > 0:
+		return kernelTrouble, fmt.Errorf("your kernel warned as it booted: %s", boot.Warnings[0])
+	case t.OwnKernel && boot.DoubtfulStall != "":
 		return couldNotRun, fmt.Errorf("your kernel or a busy host caused a stall during the boot: %s", boot.DoubtfulStall)
 	default:
-		return kernelTrouble, fmt.Errorf("your kernel warned as it booted: %s", certain[0])
+		return 0, nil
 	}
 }
 

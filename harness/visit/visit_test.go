@@ -18,8 +18,8 @@ func TestOnlyAnOwnKernelIsBlamedForItsBoot(t *testing.T) {
 		{true, guest.Boot{}, 0},
 		{false, guest.Boot{Warnings: []string{warning}}, 0},
 		{true, guest.Boot{Warnings: []string{warning}}, 123},
-		{true, guest.Boot{Warnings: []string{stall}, DoubtfulStall: stall}, 125},
-		{true, guest.Boot{Warnings: []string{stall, warning}, DoubtfulStall: stall}, 123},
+		{true, guest.Boot{DoubtfulStall: stall}, 125},
+		{true, guest.Boot{Warnings: []string{warning}, DoubtfulStall: stall}, 123},
 	} {
 		if got, err := bootTrouble(target.Target{OwnKernel: c.own}, c.boot); got != c.want || (err != nil) != (got != 0) {
 			t.Errorf("%+v gave status %d, %v", c, got, err)
