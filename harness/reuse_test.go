@@ -75,7 +75,10 @@ func TestABootThatStalledIsReportedAndLaterMadeAgain(t *testing.T) {
 		vm, err := machine.Start(t.Context(), io.Discard)
 		g.Expect(err).NotTo(HaveOccurred())
 		vm.Close()
-		g.Expect(vm.Boot.Warnings).To(ContainElement(HavePrefix("rcu: INFO: stall")))
+		g.Expect(vm.Boot.Stalled).To(BeTrue())
+		if !vm.Boot.HostDisturbed {
+			g.Expect(vm.Boot.Warnings).To(ContainElement(HavePrefix("rcu: INFO: stall")))
+		}
 		records, _ := filepath.Glob(filepath.Join(machine.Cache.Root(), "snapshots/*/content/boot.json"))
 		return slices.DeleteFunc(records, func(record string) bool {
 			text, _ := os.ReadFile(record)

@@ -1,6 +1,7 @@
 package guest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -103,11 +104,16 @@ func (vm *VM) diagnose(ctx context.Context, broke error, limit time.Duration, do
 		alarms = withoutHostStalls(alarms, vm.Time())
 	}
 	if len(alarms) > 0 {
-		// A kernel can be configured to panic after a stall, so the first report counts.
-		fault.TimedOut, fault.Stalled = false, stall.MatchString(alarms[0])
-		fault.Summary += ": " + alarms[0]
+		cause := causeOfDeath(alarms)
+		fault.TimedOut, fault.Stalled = false, stall.MatchString(cause)
+		fault.Summary += ": " + cause
 	}
 
 	_, _ = io.WriteString(vm.log, fault.Console)
 	return fault
+}
+
+// causeOfDeath is worstAlarm, except that a kernel can be configured to panic after a stall.
+func causeOfDeath(alarms []string) string {
+	return cmp.Or(worstAlarm(slices.DeleteFunc(slices.Clone(alarms), stallPanic.MatchString)), alarms[0])
 }

@@ -35,3 +35,17 @@ func TestAStallHidesNoOtherTaint(t *testing.T) {
 	NewWithT(t).Expect(withoutHostStalls(alarms, clock.Reading{Paused: time.Minute})).To(
 		Equal([]string{"it became tainted by a warning"}))
 }
+
+func TestAnEarlierStallHidesNoCrash(t *testing.T) {
+	const stalled, oops = "rcu: INFO: rcu_sched self-detected stall on CPU", "Internal error: Oops: 96000004"
+	const panicked = "Kernel panic - not syncing: "
+
+	for want, alarms := range map[string][]string{
+		oops:                   {stalled, oops, panicked + "Oops: Fatal exception"},
+		panicked + "a bug":     {stalled, panicked + "a bug"},
+		stalled:                {stalled, panicked + "RCU Stall"},
+		panicked + "RCU Stall": {panicked + "RCU Stall"},
+	} {
+		NewWithT(t).Expect(causeOfDeath(alarms)).To(Equal(want))
+	}
+}

@@ -17,6 +17,8 @@ var alarm = regexp.MustCompile(`^(?:WARNING: |BUG: |kernel BUG at |Oops|Internal
 // stall matches the alarms that say only that something took too long.
 var stall = regexp.MustCompile(`^(?:watchdog: |rcu: INFO: |INFO: task |BUG: workqueue lockup|.* by a soft lockup$)`)
 
+var stallPanic = regexp.MustCompile(`^Kernel panic - not syncing: (?:softlockup|Hard LOCKUP|RCU Stall|hung_task)`)
+
 const softLockupTaint = 1 << 14
 
 // alarmingTaints leaves out the taints that only say what was loaded, as our own drivers set.

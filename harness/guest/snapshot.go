@@ -30,6 +30,9 @@ type Boot struct {
 	Warnings []string `json:"warnings"`
 	// DoubtfulStall is a stall report from a long boot on a busy host. Either may have caused it.
 	DoubtfulStall string `json:"doubtful_stall"`
+	// Stalled is set after any stall report, even one that was put down to the host.
+	Stalled       bool `json:"stalled"`
+	HostDisturbed bool `json:"host_disturbed"`
 
 	State     kernelLog       `json:"state"`
 	Installed map[string]bool `json:"installed"`
@@ -54,7 +57,10 @@ func (m Machine) snapshot(ctx context.Context, shell *toolbox.Shell) (dir string
 		if err == nil {
 			boot, err = readBoot(dir)
 		}
-		if err != nil || boot.DoubtfulStall == "" || !madeBefore(dir, processStarted) {
+
+		// The cache must keep neither a stall that the host caused, nor the excuse for a real one.
+		inDoubt := boot.Stalled && (boot.HostDisturbed || attempt == 1)
+		if err != nil || !inDoubt || !madeBefore(dir, processStarted) {
 			return dir, boot, err
 		}
 	}
@@ -93,10 +99,11 @@ func (m Machine) boot(ctx context.Context, shell *toolbox.Shell, dir string) err
 		return startFailure("booting "+m.Kernel.Name, err)
 	}
 
-	var boot Boot
+	boot := Boot{Stalled: slices.ContainsFunc(vm.kernelLog.alarms, stall.MatchString)}
 	var passed clock.Reading
 	_, boot.Warnings, passed = vm.takeLog()
-	if i := slices.IndexFunc(boot.Warnings, stall.MatchString); i >= 0 && passed.Disturbed() {
+	boot.HostDisturbed = passed.Disturbed()
+	if i := slices.IndexFunc(boot.Warnings, stall.MatchString); i >= 0 && boot.HostDisturbed {
 		boot.DoubtfulStall = boot.Warnings[i]
 		boot.Warnings = slices.DeleteFunc(boot.Warnings, stall.MatchString)
 	}
