@@ -42,6 +42,7 @@ func TestListedDeaths(t *testing.T) {
 		"a later fact":     {listed, then(func(g *Guest) { Expect(g.ObserveInt("n", 1)).To(HaveFact("n", Equal(2))) }), report.Fail, "n: saw 1"},
 		"a later misspelt": {listed, then(func(g *Guest) { g.ObserveInt("n", 1).Int("m") }), report.Fail, "no integer fact m"},
 		"a needed fact":    {listed, func(g *Guest) { crash(g).Int("later") }, report.Known, "the rest of the check did not run"},
+		"a later error":    {listed, then(func(g *Guest) { g.Modules("missing") }), report.Error, "no module missing"},
 		"as the reference": {listed, func(g *Guest) { Expect(g.Probe("misbehave.c")).To(SameFactsAs(crash(g))) }, report.Known, ""},
 	} {
 		var err error

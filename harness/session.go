@@ -159,8 +159,14 @@ func (g *Guest) judge(body func()) report.Result {
 
 	result := report.Result{Check: t.check.ID, Target: g.target.String(), Facts: t.facts}
 	result.Outcome, result.Message = account.verdict(listed, rules.Strict)
-	if end := account.ending; end != nil && end.fault != nil {
+	end := account.ending
+	if end != nil && end.fault != nil {
 		t.fault, result.Console = end.fault, end.fault.Console
+	}
+
+	// A deviation can be matched only with a whole check, so what failed before our own error may be a listed bug.
+	if end != nil && end.outcome == report.Error && result.Outcome == report.Fail && g.hasDeviation() {
+		result.Outcome = report.Error
 	}
 
 	if result.Outcome == report.Fail && len(t.unconfirmed) > 0 && result.Console == "" {
@@ -168,6 +174,12 @@ func (g *Guest) judge(body func()) report.Result {
 		result.Message += fmt.Sprintf("\nthe kernel may lack %s: %s", strings.Join(t.unconfirmed, ", "), noConfig(g.kernel()))
 	}
 	return result
+}
+
+// hasDeviation is false if the system's versions cannot be had.
+func (g *Guest) hasDeviation() (listed bool) {
+	catchEnding(func() { listed = len(g.trial.session.Rules.Known.For(g.trial.check.ID, g.system())) > 0 })
+	return listed
 }
 
 // log ignores errors: whatever decides a verdict is also in its result.
