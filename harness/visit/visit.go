@@ -99,6 +99,8 @@ func (v Visit) statusOf(err error) (int, error) {
 		return notExecutable, err
 	case isFault && fault.TimedOut:
 		return timedOut, err
+	case isFault && fault.Stalled && fault.HostDisturbed:
+		return couldNotRun, fmt.Errorf("the kernel or a busy host caused a stall: %w", err)
 	case isFault:
 		return kernelTrouble, err
 	case errors.Is(err, syscall.EPIPE) && errors.As(err, new(*fs.PathError)):

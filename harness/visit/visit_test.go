@@ -26,3 +26,13 @@ func TestOnlyAnOwnKernelIsBlamedForItsBoot(t *testing.T) {
 		}
 	}
 }
+
+func TestAStallOnABusyHostIsNotBlamedOnTheKernel(t *testing.T) {
+	for fault, want := range map[guest.Fault]int{
+		{Stalled: true}: 123, {HostDisturbed: true}: 123, {Stalled: true, HostDisturbed: true}: 125,
+	} {
+		if got, _ := (Visit{}).statusOf(&fault); got != want {
+			t.Errorf("%+v gave status %d", fault, got)
+		}
+	}
+}
