@@ -83,7 +83,7 @@ func (s *Session) Rehearse(ctx context.Context, check *Check) (report.Result, Sc
 	}
 
 	result, t := s.attempt(ctx, check)
-	if hang := t.fault; hang != nil && (hang.TimedOut || hang.Stalled) {
+	if hang := t.fault; hang != nil && !t.failedEarlier && (hang.TimedOut || hang.Stalled) {
 		s.log("confirming in a fresh guest: " + hang.Summary + "\n")
 		var again report.Result
 		again, t = s.attempt(ctx, check)
@@ -162,6 +162,7 @@ func (g *Guest) judge(body func()) report.Result {
 	end := account.ending
 	if end != nil && end.fault != nil {
 		t.fault, result.Console = end.fault, end.fault.Console
+		t.failedEarlier = len(account.failures) > 0 && !g.hasDeviation()
 	}
 
 	// A deviation can be matched only with a whole check, so what failed before our own error may be a listed bug.

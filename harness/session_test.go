@@ -191,6 +191,18 @@ func TestAHangThatDoesNotHappenAgainIsNoFail(t *testing.T) {
 	g.Expect(result.Outcome).To(BeElementOf(report.Error, report.Pass), result.Message)
 }
 
+func TestAHangThatDoesNotHappenAgainExcusesNoWrongFact(t *testing.T) {
+	session, attempts := newSession(t, toolbox.Auto, target.ArchARM64), 0
+	session.Rules.Timeout = 2 * time.Second
+
+	result := judge(t, session, Everywhere, func(g *Guest) {
+		attempts++
+		Expect(g.ObserveInt("attempt", attempts)).To(HaveFact("attempt", Equal(2)))
+		misbehave(map[int]string{1: "hang", 2: "not at all"}[attempts])(g)
+	})
+	NewWithT(t).Expect(result.Outcome).To(Equal(report.Fail), result.Message)
+}
+
 func TestAKernelThatStaysSilentIsAnError(t *testing.T) {
 	g, session := NewWithT(t), newSession(t, toolbox.Auto, target.ArchARM64)
 	machine, err := session.Lab.Machine(t.Context(), session.Target, lab.Boot{KernelArgs: "rdinit=/missing rootdelay=1000"})

@@ -26,6 +26,8 @@ type trial struct {
 	incomplete *ending
 	// fault is the trouble in the guest that ended the check, if any did.
 	fault *guest.Fault
+	// failedEarlier means that, before that, it had a failure which no deviation can account for.
+	failedEarlier bool
 }
 
 func (t *trial) stage(step func(context.Context, *guest.VM) error) {
