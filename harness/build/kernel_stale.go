@@ -16,6 +16,11 @@ func NewerThanKernel(k *kernel.Kernel, objects, source string) (newer string, er
 	b := builtKernel{objects: objects, image: stampOf(k.Image), stamps: map[string]stamp{}}
 	modules, _ := os.ReadFile(filepath.Join(objects, "modules.order")) // there may be none
 	b.modules = "\n" + string(modules)
+	b.lastMake = stampOf(objects, "include/config") // each make leaves its trace there
+	b.linked = map[string]bool{}
+	for line := range strings.Lines(readText(objects + "/vmlinux.a")) { // a thin archive, since Linux 6.1
+		b.linked[filepath.Join(objects, strings.TrimSpace(line))] = true
+	}
 
 	rules := []string{filepath.Join(objects, ".config")}
 	err = filepath.WalkDir(objects, func(path string, entry fs.DirEntry, err error) error {
@@ -43,10 +48,9 @@ func NewerThanKernel(k *kernel.Kernel, objects, source string) (newer string, er
 		return newer, err
 	}
 
-	// An edit to these may need no new image. Any make since has left its trace in include/config.
-	lastMake := stampOf(objects, "include/config")
+	// An edit to these may need no new image.
 	for _, path := range append(rules, topMakefiles(source, k)...) {
-		if s := stampOf(path); s.newerThan(b.image) && s.newerThan(lastMake) {
+		if b.unseenByMake(stampOf(path)) {
 			return path, nil
 		}
 	}
@@ -78,17 +82,60 @@ type builtKernel struct {
 	image   stamp
 	modules string // modules.order
 	stamps  map[string]stamp
+
+	lastMake stamp
+	linked   map[string]bool // the objects in vmlinux
+}
+
+func (b builtKernel) unseenByMake(s stamp) bool {
+	return s.newerThan(b.image) && s.newerThan(b.lastMake)
+}
+
+var generatedSource = regexp.MustCompile(`\.[chS]$`)
+
+// newerGeneratorInput reads the command that generated a source file, as from a syscall table.
+func (b builtKernel) newerGeneratorInput(output, command string) string {
+	for _, input := range prefixed(b.objects, strings.Fields(command)) {
+		s := stampOf(input)
+		if !generatedSource.MatchString(input) && s.newerThan(stampOf(output)) && b.unseenByMake(s) && isRegular(input) {
+			return input
+		}
+	}
+	return ""
+}
+
+func isRegular(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.Mode().IsRegular()
+}
+
+// removed reports whether a file that is not there may have gone since the last make. Those of options come and go.
+func (b builtKernel) removed(path string) bool {
+	if strings.HasPrefix(path, b.objects+"/include/config/") {
+		return false
+	}
+
+	for !exists(path) {
+		path = filepath.Dir(path)
+	}
+	return b.unseenByMake(stampOf(path))
 }
 
 var moduleOfObject = regexp.MustCompile(`-DKBUILD_MODFILE='"([^" ]+)`)
 
-// newerDependency reads one .cmd file. Its dependencies are held against the image or the module, and not against
-// the object, which may be left from another config or from a make that failed later.
+// newerDependency reads one .cmd file. Its dependencies are held against the image or the module, since the object
+// may be left from another config or from a make that failed later.
+// An object in vmlinux also shows an edit that was made while make ran.
 func (b builtKernel) newerDependency(path, text string) string {
 	command, _, _ := strings.Cut(text, "\n")
 	folder, name := filepath.Split(path)
-	product := b.image
-	if object := stampOf(folder, strings.TrimSuffix(name[1:], ".cmd")); !strings.Contains(command, " -D__KERNEL__") {
+	output := folder + strings.TrimSuffix(name[1:], ".cmd")
+	if generatedSource.MatchString(output) && !strings.Contains(text, "\nsource_") {
+		return b.newerGeneratorInput(output, command)
+	}
+
+	product, object := b.image, stampOf(output)
+	if !strings.Contains(command, " -D__KERNEL__") {
 		product = later(object, b.image) // a tool for the host
 	} else if strings.Contains(command, " -DMODULE") {
 		match := moduleOfObject.FindStringSubmatch(command)
@@ -99,13 +146,15 @@ func (b builtKernel) newerDependency(path, text string) string {
 		}
 	}
 
+	linked := b.linked[output] && object != (stamp{})
 	for _, dependency := range dependencies(text) {
 		s, seen := b.stamps[dependency]
 		if !seen {
 			s = stampOf(prefixed(b.objects, []string{dependency})[0])
 			b.stamps[strings.Clone(dependency)] = s
 		}
-		if s.newerThan(product) {
+		gone := !seen && s == (stamp{}) && b.removed(prefixed(b.objects, []string{dependency})[0])
+		if gone || s.newerThan(product) || linked && s.Modified > object.Modified {
 			return prefixed(b.objects, []string{dependency})[0]
 		}
 	}

@@ -137,3 +137,28 @@ func FuzzDependencies(f *testing.F) {
 		}
 	})
 }
+
+func TestChangesThatFixdepDoesNotShow(t *testing.T) {
+	const table = "arch/arm64/tools/syscall_32.tbl"
+
+	for changed, change := range map[string]func(dir string){
+		table: func(dir string) { writeAged(t, dir, time.Hour, map[string]string{table: "edited"}) },
+		"init/main.c": func(dir string) { // while make ran
+			writeAged(t, dir, 140*time.Minute, map[string]string{"init/main.c": "edited"})
+		},
+		"include/a.h": func(dir string) { NewWithT(t).Expect(os.Remove(dir + "/include/a.h")).To(Succeed()) },
+	} {
+		dir, k := builtTree(t)
+		writeAged(t, dir, 3*time.Hour, map[string]string{table: ""})
+		writeAged(t, dir, 150*time.Minute, map[string]string{
+			"init/main.o": "", "vmlinux.a": "!<thin>\n//\ninit/main.o/\n", "include/generated/table.h": "",
+			"include/generated/.table.h.cmd": "savedcmd_include/generated/table.h := sh ./gen.sh " + table + "\n",
+		})
+		NewWithT(t).Expect(NewerThanKernel(k, dir, dir)).To(BeEmpty())
+
+		change(dir)
+		if got, err := NewerThanKernel(k, dir, dir); got != dir+"/"+changed {
+			t.Errorf("%s: got %q, %v", changed, got, err)
+		}
+	}
+}
