@@ -55,7 +55,7 @@ func init() {
 		})
 
 	suite.Check("block-read-ahead", "BLKRAGET returns in a long what BLKRASET was given as a scalar",
-		ImplementationDefined, withLoop, Cites(blockIoctls+", compat_blkdev_ioctl"),
+		ImplementationDefined, withLoop, Cites(blockIoctls+", compat_blkdev_ioctl and blkdev_common_ioctl"),
 		func(g *Guest) {
 			expectAlike(g, loopDevice(g, "read_ahead"), Want{"set": NoError, "get": NoError, "sectors": Equal(1024)})
 		})
@@ -70,7 +70,7 @@ func init() {
 
 	suite.Check("block-partitions",
 		"BLKPG follows the pointer in its argument to a partition, and reads no more than that",
-		ImplementationDefined, withLoop, Cites(blockIoctls+", compat_blkpg_ioctl"),
+		ImplementationDefined, withLoop, Cites(blockIoctls+", compat_blkpg_ioctl and blkpg_do_ioctl"),
 		func(g *Guest) {
 			expectAlike(g, loopDevice(g, "partitions"), Want{
 				"add": NoError, "first_sector": Equal(5 * gib / sector), "sectors": Equal(gib / sector),

@@ -9,14 +9,19 @@ import (
 func device(name string) scenario { return scenario{"compat/devices.c", name} }
 
 func init() {
+	withRTC := On(narrow).Needs("CONFIG_RTC_INTF_DEV", "CONFIG_RTC_DRV_CMOS|CONFIG_RTC_DRV_PL031")
+
 	suite.Check("rtc-rate",
 		"RTC_IRQP_SET and RTC_IRQP_READ, whose numbers hold the size of a long, set and read the interrupt rate",
-		Required, On(narrow).Needs("CONFIG_RTC_INTF_DEV", "CONFIG_RTC_DRV_CMOS|CONFIG_RTC_DRV_PL031"),
-		Cites("rtc(4), RTC_IRQP_READ and RTC_RD_TIME; "+compatMode),
+		Required, withRTC, Cites("rtc(4), RTC_IRQP_READ and RTC_RD_TIME; "+compatMode),
 		func(g *Guest) {
 			expectAlike(g, device("rtc"), merged(succeed("set_rate", "read_rate", "read_time"),
 				Want{"hertz": Equal(32), "set_excessive_rate": Not(NoError), "time_is_a_date": Yes}))
 		})
+
+	suite.Check("rtc-rate-too-high", "RTC_IRQP_SET gives EINVAL for a rate above RTC_MAX_FREQ",
+		ImplementationDefined, withRTC, Cites("Linux, drivers/rtc/interface.c, rtc_irq_set_freq"),
+		func(g *Guest) { expectAlike(g, device("rtc"), Want{"set_excessive_rate": Equal("EINVAL")}) })
 
 	suite.Check("tty-layers",
 		"the tty core, the pty driver and the line discipline each handle a 32-bit caller's ioctls",

@@ -126,7 +126,7 @@ func init() {
 
 	suite.Check("in-compat-syscall",
 		"in_compat_syscall() is true in read() as in ioctl(), and only for a 32-bit caller",
-		ImplementationDefined, On(Compat), Cites("Linux, include/linux/compat.h, in_compat_syscall"),
+		ImplementationDefined, On(Compat), Cites(inCompatSyscall),
 		func(g *Guest) {
 			flag := dispatch(g, "compat_flag")
 			Expect(flag.run(g)).To(HaveFacts(Want{"in_ioctl": Yes, "in_read": Yes}))
@@ -136,7 +136,8 @@ func init() {
 	suite.Check("x86-entry-decides",
 		"on x86 the system call entry, not the program, selects the handler and truncates arguments to 32 bits",
 		ImplementationDefined, On(ABI(target.X32)).Needs("CONFIG_IA32_EMULATION"),
-		Cites("Linux, arch/x86/include/asm/compat.h, in_32bit_syscall; arch/x86/entry/syscalls/syscall_64.tbl"),
+		Cites(ioctlPath+", compat_sys_ioctl; arch/x86/include/asm/compat.h, in_32bit_syscall; "+
+			"arch/x86/entry/syscalls/syscall_{32,64}.tbl"),
 		func(g *Guest) {
 			expectAlike(g, dispatch(g, "x86_entries"), merged(
 				Under([]string{"amd64"}, Want{

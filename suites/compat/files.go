@@ -45,7 +45,8 @@ func init() {
 
 	suite.Check("file-cloning", "FICLONE takes its source as a scalar, and FICLONERANGE in a struct",
 		ImplementationDefined, withMemoryFiles(narrow),
-		Cites("FICLONE(2const), ERRORS; "+ioctlPath+", ioctl_file_clone; fs/remap_range.c, vfs_clone_file_range"),
+		Cites("FICLONE(2const), ERRORS; "+ioctlPath+", compat_sys_ioctl and do_vfs_ioctl; "+
+			"fs/remap_range.c, vfs_clone_file_range"),
 		func(g *Guest) {
 			expectAlike(g, file("cloning"), Want{
 				"same_filesystem": Equal("EOPNOTSUPP"), "other_filesystem": Equal("EXDEV"),
@@ -55,12 +56,20 @@ func init() {
 		})
 
 	// tmpfs has inode flags from Linux 6.0.
+	withInodeFlags := withMemoryFiles(narrow).KernelSince(target.Bookworm).Needs("CONFIG_TMPFS_XATTR")
+
 	suite.Check("file-inode-flags", "FS_IOC_SETFLAGS and FS_IOC_GETFLAGS work under their 32-bit numbers",
-		Required, withMemoryFiles(narrow).KernelSince(target.Bookworm).Needs("CONFIG_TMPFS_XATTR"),
-		Cites("FS_IOC_SETFLAGS(2const); "+compatMode),
+		Required, withInodeFlags, Cites("FS_IOC_SETFLAGS(2const); "+compatMode),
 		func(g *Guest) {
 			const noDumpFlag = 0x40
 			expectAlike(g, file("inode_flags"), Want{"set": NoError, "get": NoError, "flags": Equal(noDumpFlag)})
+		})
+
+	suite.Check("file-extended-flags", "FS_IOC_FSGETXATTR reports a flag that FS_IOC_SETFLAGS set",
+		ImplementationDefined, withInodeFlags, Cites(ioctlPath+", ioctl_fsgetxattr and fileattr_fill_flags"),
+		func(g *Guest) {
+			const noDumpFlag = 0x80
+			expectAlike(g, file("inode_flags"), Want{"get_extended": NoError, "extended_flags": Equal(noDumpFlag)})
 		})
 
 	suite.Check("timerfd-set-ticks", "TFD_IOC_SET_TICKS sets the count that a timerfd reads",

@@ -13,6 +13,8 @@ const (
 	ioctlDesign = "Linux, Documentation/driver-api/ioctl.rst"
 	// compatMode extends what a manual says of an ioctl to 32-bit callers.
 	compatMode = ioctlDesign + ", 32-bit compat mode"
+
+	inCompatSyscall = "Linux, in_compat_syscall in include/linux/compat.h and arch/x86/include/asm/compat.h"
 )
 
 // shape is a kind of argument that compat/caller.c can send.
@@ -66,6 +68,20 @@ func init() {
 			}
 		})
 
+	suite.Check("in-compat-syscall-by-handler",
+		"in_compat_syscall() is true for a compat caller in every kind of handler, and false for a native caller",
+		ImplementationDefined, Everywhere, Cites(inCompatSyscall),
+		func(g *Guest) {
+			drivers, want := []string{"pointer_only", "size_masking", "translating"}, Yes
+			if !g.Is(Compat) {
+				drivers, want = append(drivers, "no_handler"), No
+			}
+
+			for _, driver := range drivers {
+				Expect(call(g.As(driver), driver, withPacking)).To(HaveFact("driver.in_compat_syscall", want))
+			}
+		})
+
 	suite.Check("number-holds-the-size",
 		"_IOW('H', 0, long) is 0x40044800 to a 32-bit program and 0x40084800 to a 64-bit one",
 		Required, Everywhere, Cites("Linux, Documentation/userspace-api/ioctl/ioctl-decoding.rst"),
@@ -84,6 +100,14 @@ func init() {
 					"errno": Equal("ENOTTY"), "driver.entry": Equal("none"),
 				}))
 			}
+
+			unknown := dispatch(g, "unknown_command")
+			Expect(unknown.run(g.Native().As("unknown"))).To(HaveFacts(Want{
+				"none.errno": Equal("ENOTTY"), "none.route": Equal("unlocked_ioctl, 1 calls, 0xffff57ff"),
+			}))
+			Expect(unknown.run(g.As("unknown"))).To(HaveFacts(Want{
+				"none.errno": Equal("ENOTTY"), "none.route": Equal("none, 0 calls, 0"),
+			}))
 		})
 
 	suite.Check("pointer-only-serves-fixed-layouts",

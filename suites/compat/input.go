@@ -53,7 +53,7 @@ func init() {
 	suite.Check("evdev-force-feedback",
 		"struct ff_effect, which has a pointer in its union, passes from evdev to uinput unchanged",
 		ImplementationDefined, withInput,
-		Cites("Linux, include/uapi/linux/uinput.h, UI_BEGIN_FF_UPLOAD; "+
+		Cites("Linux, drivers/input/misc/uinput.c, uinput_ff_upload_to_user; "+
 			"drivers/input/input-compat.c, input_ff_effect_from_user"),
 		func(g *Guest) {
 			expectAlike(g, inputDevice(g, "force_feedback"), Want{

@@ -67,6 +67,13 @@ func init() {
 			expectAlike(g, network("socket_filter"), Want{"valid": NoError, "invalid": Not(NoError)})
 		})
 
+	suite.Check("socket-filter-length",
+		"SO_GET_FILTER counts the attached instructions, and an invalid filter gives EINVAL",
+		ImplementationDefined, withNetwork, Cites("Linux, net/core/filter.c, sk_get_filter and bpf_check_classic"),
+		func(g *Guest) {
+			expectAlike(g, network("socket_filter"), Want{"invalid": Equal("EINVAL"), "instructions": Equal(1)})
+		})
+
 	suite.Check("tun-interface",
 		"tun translates the caller's shorter struct ifreq in both directions, and leaves scalars unchanged",
 		ImplementationDefined, withNetwork.Needs("CONFIG_TUN"),
@@ -80,7 +87,7 @@ func init() {
 
 	suite.Check("tun-filter", "TUNATTACHFILTER attaches a filter to a tap device",
 		ImplementationDefined, withNetwork.Needs("CONFIG_TUN"),
-		Cites("Linux, include/uapi/linux/if_tun.h, TUNATTACHFILTER"),
+		Cites("Linux, include/uapi/linux/if_tun.h, TUNATTACHFILTER; drivers/net/tun.c, __tun_chr_ioctl"),
 		func(g *Guest) {
 			g.Modules("tun")
 			expectAlike(g, network("tap_filter"), succeed("create", "attach"))
@@ -88,7 +95,8 @@ func init() {
 
 	suite.Check("tun-no-filter", "TUNGETFILTER and TUNDETACHFILTER work on a tap device that has no filter",
 		ImplementationDefined, withNetwork.Needs("CONFIG_TUN"),
-		Cites("Linux, include/uapi/linux/if_tun.h, TUNGETFILTER and TUNDETACHFILTER"),
+		Cites("Linux, include/uapi/linux/if_tun.h, TUNGETFILTER and TUNDETACHFILTER; "+
+			"drivers/net/tun.c, __tun_chr_ioctl"),
 		func(g *Guest) {
 			g.Modules("tun")
 			expectAlike(g, network("tap_without_filter"), merged(succeed("create", "get", "detach"), Want{

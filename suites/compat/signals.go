@@ -60,7 +60,7 @@ func init() {
 	suite.Check("signal-frame-plain",
 		"a handler without SA_SIGINFO has the older frame, and the registers are restored from that",
 		ImplementationDefined, On(legacy),
-		Cites("Linux, arch/x86/include/asm/sigframe.h, sigframe_ia32; "+
+		Cites("sigreturn(2); Linux, arch/x86/include/asm/sigframe.h, sigframe_ia32; "+
 			"arch/arm64/include/asm/signal32.h, compat_sigframe"),
 		func(g *Guest) { expectRegistersAcrossSignal(g, "plain") })
 
@@ -68,7 +68,7 @@ func init() {
 		"all 32 VFP registers and FPSCR are saved in the signal frame, and restored from it",
 		ImplementationDefined, On(ABI(target.ARMv7)).Needs("CONFIG_VFPv3|CONFIG_ARM64"),
 		Cites("Linux, arch/arm/include/asm/ucontext.h, vfp_sigframe; "+
-			"arch/arm64/kernel/signal32.c, compat_preserve_vfp_context"),
+			"arch/arm64/kernel/signal32.c, compat_preserve_vfp_context and compat_restore_vfp_context"),
 		func(g *Guest) {
 			fpscr := Equal("0xa3c00015")
 			Expect(armState("vfp_across_signal").run(g)).To(HaveFacts(Want{

@@ -64,4 +64,12 @@ func init() {
 				"destructor.after_failing": Equal("EBADF"),
 			}))
 		})
+
+	suite.Check("thread-return-preserves",
+		"when a thread returns, its first destructor finds the errno that the thread left",
+		ImplementationDefined, onPOSIX,
+		Cites("glibc, start_thread in nptl/pthread_create.c; musl, __pthread_exit in src/thread/pthread_create.c"),
+		func(g *Guest) {
+			Expect(g.Probe("errno/thread_return.c")).To(HaveFact("destructor_finds", Equal("EDOM")))
+		})
 }

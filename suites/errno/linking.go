@@ -31,7 +31,7 @@ func init() {
 
 	suite.Check("static-dlopen-has-its-own",
 		"a library that a static program dlopens brings a second libc, and a second errno",
-		ImplementationDefined, On(Glibc), Cites("glibc, elf/rtld_static_init.c and csu/errno.c"),
+		ImplementationDefined, On(Glibc), Cites("glibc, dl_open_worker_begin in elf/dl-open.c; csu/errno.c"),
 		func(g *Guest) {
 			facts := g.Probe("errno/loader.c", Static, Env("LD_LIBRARY_PATH", g.LibraryDir()), Args("dlopen"),
 				g.Library("errno/library.c"))

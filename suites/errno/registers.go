@@ -11,7 +11,8 @@ import (
 
 const (
 	contextSwitchSources = "Linux, __switch_to in arch/x86/kernel/process_64.c, " +
-		"tls_thread_switch in arch/arm64/kernel/process.c, switch_tls in arch/arm/include/asm/tls.h"
+		"tls_thread_switch in arch/arm64/kernel/process.c, switch_tls in arch/arm/include/asm/tls.h, " +
+		"restore_user_regs in arch/arm/kernel/entry-header.S"
 	threadPointerSources = "Linux, Documentation/arch/x86/x86_64/fsgs.rst; set_thread_area(2); " +
 		"Documentation/arch/arm/kernel_user_helpers.rst, kuser_get_tls; System V ABI for AArch64, Thread Local Storage"
 )
@@ -34,13 +35,19 @@ func init() {
 
 	suite.Check("other-registers-survive",
 		"even the undocumented thread-pointer registers survive blocking, preemption and migration",
-		ImplementationDefined, onTwoCPUs, Cites(contextSwitchSources),
+		ImplementationDefined, onLinux, Cites(contextSwitchSources),
 		func(g *Guest) {
 			inEachWay(g, func(g *Guest, w way) {
-				for _, waiting := range []string{"block", "spin", "migrate"} {
-					expectKeptInTurns(g.As(waiting), w, waiting)
+				expectKeptInTurns(g.As("block"), w, "block")
+				expectKeptInTurns(g.As("spin"), w, "spin")
+				if g.Is(Offers(target.TwoCPUs)) {
+					expectKeptInTurns(g.As("migrate"), w, "migrate")
 				}
 			})
+
+			if g.Is(ABI(target.AMD64, target.X32)) {
+				expectKeptInTurns(g.As(string(withSelectors)), withSelectors, "block")
+			}
 		})
 
 	suite.Check("registers-across-signals",

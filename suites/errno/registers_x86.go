@@ -27,6 +27,13 @@ func init() {
 			Expect(facts).To(HaveFacts(documented(g, allOwn(g, usual, "after_refusals"))))
 		})
 
+	suite.Check("x86-arch-prctl-spares-gdt", "arch_prctl leaves the GDT's TLS entries empty, even when it fails",
+		ImplementationDefined, inLongMode, Cites("Linux, do_arch_prctl_64 in arch/x86/kernel/process_64.c"),
+		func(g *Guest) {
+			Expect(g.Probe("errno/registers/arch_prctl.c")).To(
+				HaveFacts(allOwn(g, usual, "read_by_instruction", "read_by_call", "after_refusals")))
+		})
+
 	suite.Check("x86-selector-and-base",
 		"a selector and a base that is not its descriptor's both survive context switches",
 		Required, inLongMode,

@@ -64,6 +64,12 @@ func init() {
 			}
 		})
 
+	suite.Check("unknown-policy-rejected", "pthread_setschedparam returns EINVAL for an unknown scheduling policy",
+		ImplementationDefined, onPOSIX, Cites("POSIX.1-2017, pthread_getschedparam, ERRORS, where it is optional"),
+		func(g *Guest) {
+			Expect(g.Probe("errno/returned_errors.c")).To(HaveFact("pthread_setschedparam.returns", Equal("EINVAL")))
+		})
+
 	suite.Check("pthread-leaves-errno",
 		"functions that return an error number do not set errno",
 		ImplementationDefined, Everywhere, Cites("pthreads(7), Pthreads function return values"),

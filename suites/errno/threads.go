@@ -60,7 +60,7 @@ func init() {
 
 	suite.Check("h-errno-per-thread", "each thread has an h_errno of its own, apart from its errno",
 		ImplementationDefined, onPOSIX,
-		Cites("Linux Standard Base Core 5.0, __h_errno_location; musl, src/network/h_errno.c"),
+		Cites("glibc, inet/herrno.c; musl, src/network/h_errno.c"),
 		func(g *Guest) {
 			Expect(g.Probe("errno/h_errno.c")).To(HaveFacts(Want{
 				"thread_1.h_errno": Equal(1), "thread_2.h_errno": Equal(2), "thread_3.h_errno": Equal(3),
@@ -78,6 +78,18 @@ func init() {
 				"main.kuser_helper_agrees": Yes, "main.libc_agrees": Yes,
 				"other.kuser_helper_agrees": Yes, "other.libc_agrees": Yes,
 				"threads_differ": Yes,
+			}))
+		})
+
+	suite.Check("arm-thread-pointer-follows-descriptor",
+		"TPIDRURO is at most 4 KiB above pthread_self(), at the same distance in every thread",
+		ImplementationDefined, On(ABI(target.ARMv7)).Needs("CONFIG_KUSER_HELPERS"),
+		Cites("glibc, THREAD_SELF in sysdeps/arm/nptl/tls.h; musl, __pthread_self in src/internal/pthread_impl.h"),
+		func(g *Guest) {
+			facts := g.Probe("errno/arm_thread_pointer.c")
+			Expect(facts).To(HaveFacts(Want{
+				"main.bytes_above_pthread_self":  BeNumerically("~", 2048, 2048),
+				"other.bytes_above_pthread_self": Equal(facts.Int("main.bytes_above_pthread_self")),
 			}))
 		})
 }

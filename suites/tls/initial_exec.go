@@ -70,7 +70,8 @@ func init() {
 
 	suite.Check("exact-limit",
 		"the largest initial-exec block that loads is glibc's default reserve plus the padding at its end",
-		ImplementationDefined, On(Glibc), Cites("glibc, elf/dl-tls.c, _dl_tls_static_surplus_init"),
+		ImplementationDefined, On(Glibc),
+		Cites("glibc, elf/dl-tls.c, _dl_tls_static_surplus_init and _dl_determine_tlsoffset"),
 		func(g *Guest) {
 			used := play(g, measure("start")).Int("start.used")
 			// The block is aligned to 8. Above the thread pointer that can cost padding before it.

@@ -79,7 +79,8 @@ func init() {
 
 	suite.Check("static-program-dynamic-tls", "a library that a static program has loaded can use __tls_get_addr",
 		ImplementationDefined, On(Glibc),
-		Cites("glibc, elf/rtld_static_init.c; "+drepper+", 3.3, which lets a libc refuse such a library"),
+		Cites(drepper+", 4.1, and 3.3, which lets a libc refuse such a library; "+
+			"glibc, elf/rtld_static_init.c, which sets up the library's ld.so"),
 		func(g *Guest) {
 			Expect(g.Probe("tls/dlopen.c", Static, template(g, byClassic))).To(loadAndWork())
 		})
