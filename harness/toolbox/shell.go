@@ -57,7 +57,12 @@ func (b Toolbox) binds(cacheRoot string) []sandbox.Bind {
 }
 
 func (b Toolbox) environment() []string {
-	return []string{"PATH=/usr/bin:/usr/sbin", "LC_ALL=C", "HOME=" + b.tempDir(), "TMPDIR=" + b.tempDir()}
+	env := []string{"PATH=/usr/bin:/usr/sbin", "LC_ALL=C", "HOME=" + b.tempDir()}
+	// Not always, because Debian's wineserver aborts if TMPDIR is set.
+	if b.HostFiles != nil {
+		env = append(env, "TMPDIR="+b.tempDir())
+	}
+	return env
 }
 
 // Opener gives a toolbox's shell, and opens it if need be.
