@@ -22,19 +22,19 @@ systems: build ## judge every check that applies on each built-in system: Wine, 
 	$(ABILAB) run --system all $(ARGS)
 
 system-routes: ## prove --system FILE with the host's dietlibc in a guest, and with an sshd on loopback
-	CGO_ENABLED=0 go test -count=1 -timeout 30m -tags systems -run Route -v ./cmd/abilab
+	CGO_ENABLED=0 go test -count=1 -timeout 30m -tags systems -run Route -v ./harness/internal/e2e/cli
 
 mutants: build ## patch small bugs into Debian's kernel, glibc and musl, and show which checks catch each
-	CGO_ENABLED=0 go test -count=1 -timeout 0 -tags mutants -v ./suites/mutants -args -abilab $(abspath $(ABILAB)) $(ARGS)
+	CGO_ENABLED=0 go test -count=1 -timeout 0 -tags mutants -v ./harness/internal/e2e/mutants -args -abilab $(abspath $(ABILAB)) $(ARGS)
 
 ioctl-survey: ## read all the kernel's headers, and prove faulty drivers, stock ones and v4l2loopback
-	CGO_ENABLED=0 go test -count=1 -timeout 0 -p 1 -tags survey -run 'Sweep|Survey' -v ./harness/uapi ./harness/prove/driver -args $(ARGS)
+	CGO_ENABLED=0 go test -count=1 -timeout 0 -p 1 -tags survey -run 'Sweep|Survey' -v ./harness/ioctl/... -args $(ARGS)
 
 tls-model: ## hold abilab tls against real loaders: 1,000 generated programs on all 33 targets, and Debian's software
-	CGO_ENABLED=0 go test -count=1 -timeout 0 -tags tlsmodel -run 'Everywhere|Software' -v ./harness/prove/loader -args $(ARGS)
+	CGO_ENABLED=0 go test -count=1 -timeout 0 -tags tlsmodel -run 'Everywhere|Software' -v ./harness/statictls/internal/agreement -args $(ARGS)
 
 bench: build ## time abilab in bare boots; run it on an idle machine
-	CGO_ENABLED=0 go run ./suites/bench -abilab $(ABILAB) $(ARGS)
+	CGO_ENABLED=0 go run ./harness/internal/bench -abilab $(ABILAB) $(ARGS)
 
 FUZZTIME := 10s
 fuzz: ## run each fuzz target for FUZZTIME
@@ -42,7 +42,7 @@ fuzz: ## run each fuzz target for FUZZTIME
 		CGO_ENABLED=0 go test -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZTIME) "./$$(dirname "$$file")" || exit; done
 
 formats: build ## give the reports to Chromium and to the kernel's kunit.py
-	CGO_ENABLED=0 go test -count=1 -timeout 30m -tags formats -v ./suites/formats -args -abilab $(abspath $(ABILAB)) $(ARGS)
+	CGO_ENABLED=0 go test -count=1 -timeout 30m -tags formats -v ./harness/internal/e2e/formats -args -abilab $(abspath $(ABILAB)) $(ARGS)
 
 nightly: $(if $(filter list,$(PART)),,build) ## the matrix, the systems and the long tests, merged and compared with last night
 	@ABILAB=$(ABILAB) .ci/nightly $(PART)
@@ -53,13 +53,13 @@ dist: ## tarballs for amd64 and arm64 hosts, in .bin/dist
 # The acceptance test is last and alone, so that a failure of the harness shows before the long run.
 test: ## unit and command-line tests, then the suites on trixie with both runners
 	CGO_ENABLED=0 go test -count=1 -timeout 30m -skip TestSuites ./...
-	CGO_ENABLED=0 go test -count=1 -timeout 60m -tags acceptance -run Acceptance -v ./cmd/abilab
+	CGO_ENABLED=0 go test -count=1 -timeout 60m -tags acceptance -run Acceptance -v ./harness/internal/e2e/cli
 
 lint: $(LINTER) ## golangci-lint and go vet on Go, actionlint on the workflow, and the compilers' warnings on C
 	CGO_ENABLED=0 go vet -tags acceptance,formats,lint,mutants,survey,systems,tlsmodel ./...
 	CGO_ENABLED=0 $(LINTER) run
 	CGO_ENABLED=0 go run github.com/rhysd/actionlint/cmd/actionlint@v1.7.12
-	CGO_ENABLED=0 go test -count=1 -timeout 30m -tags lint ./fixtures
+	CGO_ENABLED=0 go test -count=1 -timeout 30m -tags lint -run FreeOfWarnings ./harness/internal/e2e/suites
 
 $(LINTER): .ci/tools/go.mod
 	CGO_ENABLED=0 go build -C .ci/tools -o ../../$@ github.com/golangci/golangci-lint/v2/cmd/golangci-lint

@@ -8,6 +8,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/abilab-dev/abilab/harness/internal/session"
 )
 
 // Suite is a named group of checks and the fixtures that they build.
@@ -44,14 +46,12 @@ func Cites(source string) Source { return Source(source) }
 
 // Check is one claim about the ABI, judged once on each target in its scope.
 type Check struct {
-	ID     string // suite/name
+	session.Runnable // has the ID, suite/name
+
 	Claim  string
 	Level  Level
 	Scope  Scope
 	Source Source
-
-	fixtures fs.FS
-	body     func(*Guest)
 }
 
 // Check registers a check and runs nothing. It panics if the check is ill-formed.
@@ -64,7 +64,13 @@ func (s *Suite) Check(name, claim string, level Level, scope Scope, source Sourc
 	if strings.TrimSpace(claim) == "" || strings.TrimSpace(string(source)) == "" || (level != Required && level != ImplementationDefined) {
 		panic(id + " needs a claim, a level and a source")
 	}
-	s.checks = append(s.checks, &Check{id, claim, level, scope, source, s.fixtures, body})
+
+	runnable := session.Runnable{ID: id, Fixtures: s.fixtures, Body: func(a *session.Attempt) {
+		g := &Guest{attempt: a, scope: scope, target: a.Target, files: map[string]installed{}}
+		g.requireScope()
+		body(g)
+	}}
+	s.checks = append(s.checks, &Check{runnable, claim, level, scope, source})
 }
 
 var wellFormedName = regexp.MustCompile(`^[a-z0-9]+(-[a-z0-9]+)*$`)

@@ -7,10 +7,10 @@ import (
 	. "github.com/onsi/gomega"
 
 	. "github.com/abilab-dev/abilab/harness"
+	"github.com/abilab-dev/abilab/harness/internal/toolbox"
 	"github.com/abilab-dev/abilab/harness/known"
 	"github.com/abilab-dev/abilab/harness/report"
 	"github.com/abilab-dev/abilab/harness/target"
-	"github.com/abilab-dev/abilab/harness/toolbox"
 )
 
 func TestListedDeaths(t *testing.T) {
@@ -21,7 +21,7 @@ func TestListedDeaths(t *testing.T) {
 	then := func(rest func(*Guest)) func(*Guest) { return func(g *Guest) { crashes(g); rest(g) } }
 	wrongBefore := func(g *Guest) { Expect(crash(g)).To(HaveFacts(Want{"later": Yes, "started": Equal(2)})) }
 
-	session := newSession(t, toolbox.Auto, target.ArchARM64)
+	s := newSession(t, toolbox.Auto, target.ArchARM64)
 	for name, c := range map[string]struct {
 		entry   string
 		body    func(*Guest)
@@ -46,11 +46,11 @@ func TestListedDeaths(t *testing.T) {
 		"as the reference": {listed, func(g *Guest) { Expect(g.Probe("misbehave.c")).To(SameFactsAs(crash(g))) }, report.Known, ""},
 	} {
 		var err error
-		session.Rules.Known, err = known.Parse(
+		s.Rules.Known, err = known.Parse(
 			"[[deviation]]\ncheck = 'test/check'\ncomponent = 'glibc'\nreason = 'r'\nsource = 's'\n"+c.entry, []string{"test/check"})
 		NewWithT(t).Expect(err).NotTo(HaveOccurred())
 
-		if result := judge(t, session, Everywhere, c.body); result.Outcome != c.want || !strings.Contains(result.Message, c.message) {
+		if result := judge(t, s, Everywhere, c.body); result.Outcome != c.want || !strings.Contains(result.Message, c.message) {
 			t.Errorf("%s: got %s with %q, want %s with %q", name, result.Outcome, result.Message, c.want, c.message)
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/onsi/gomega"
 	"github.com/onsi/gomega/types"
 
+	"github.com/abilab-dev/abilab/harness/internal/session"
 	"github.com/abilab-dev/abilab/harness/report"
 )
 
@@ -21,13 +22,13 @@ type Facts struct {
 }
 
 // lacking ends a check that needs the value of a fact that it does not have.
-func (f Facts) lacking(kind, name string) *ending {
+func (f Facts) lacking(kind, name string) *session.Abort {
 	if _, found := f.values[name]; !found && f.partial {
-		end := failed("the rest of the check did not run: it needs the fact %s%s", f.prefix, name)
-		end.byDeath = true
+		end := session.Failf("the rest of the check did not run: it needs the fact %s%s", f.prefix, name)
+		end.ByDeath = true
 		return end
 	}
-	return failed("there is no %s fact %s%s", kind, f.prefix, name)
+	return session.Failf("there is no %s fact %s%s", kind, f.prefix, name)
 }
 
 // Int returns an integer fact. If there is none, the check fails and ends.
@@ -78,7 +79,7 @@ func HaveFact(name string, matcher types.GomegaMatcher) types.GomegaMatcher {
 // HaveFacts is HaveFact for several facts. Unlike Gomega's And, it reports every
 // one that is wrong. A missing fact fails even a negated assertion.
 func HaveFacts(want Want) types.GomegaMatcher {
-	judging.unapplied++
+	session.Current.Unapplied++
 	return &factsMatcher{want: want}
 }
 
@@ -89,7 +90,7 @@ func SameFactsAs(reference Facts) types.GomegaMatcher {
 	for name, value := range reference.values {
 		want[name] = gomega.Equal(plain(value))
 	}
-	judging.unapplied++
+	session.Current.Unapplied++
 	return &factsMatcher{want: want, exactly: true, partialWant: reference.partial}
 }
 
@@ -109,17 +110,17 @@ func (m *factsMatcher) Match(actual any) (bool, error) {
 	if !ok || len(m.want) == 0 && !m.partialWant {
 		return false, fmt.Errorf("a matcher of facts needs Facts and something to want of them; it got %T and %d names", actual, len(m.want))
 	}
-	judging.assertions++
+	session.Current.Assertions++
 	if !m.applied {
 		m.applied = true
-		judging.unapplied--
+		session.Current.Unapplied--
 	}
 	m.all, m.wrong, m.complaints = report.Facts{}, report.Facts{}, nil
 	for _, name := range slices.Sorted(maps.Keys(m.want)) {
 		full := facts.prefix + name
 		value, found := facts.values[name]
 		if !found && facts.partial {
-			judging.unjudged[full] = true
+			session.Current.Unjudged[full] = true
 			continue
 		} else if !found {
 			return false, fmt.Errorf("there is no fact %s", full)
@@ -140,12 +141,12 @@ func (m *factsMatcher) Match(actual any) (bool, error) {
 }
 
 func (m *factsMatcher) FailureMessage(any) string {
-	judging.blame(m.wrong)
+	session.Current.Blame(m.wrong)
 	return strings.Join(m.complaints, "\n")
 }
 
 func (m *factsMatcher) NegatedFailureMessage(any) string {
-	judging.blame(m.all)
+	session.Current.Blame(m.all)
 	return "saw what was expected not to be: " + strings.Join(m.all.Lines(), ", ")
 }
 

@@ -9,13 +9,11 @@ import (
 	"fmt"
 	"os"
 	"path"
-	"path/filepath"
 	"regexp"
 	"strings"
 
-	"github.com/abilab-dev/abilab/harness/build"
-	"github.com/abilab-dev/abilab/harness/debian"
-	"github.com/abilab-dev/abilab/harness/guest"
+	"github.com/abilab-dev/abilab/harness/internal/backend"
+	"github.com/abilab-dev/abilab/harness/internal/build"
 )
 
 // File is a program or library in the guest.
@@ -99,14 +97,15 @@ func (g *Guest) buildToKeep(source string, kind build.Kind, j job) (*File, error
 
 	file, err := g.build(source, kind, j)
 	if err == nil {
-		g.trial.held[file.Path] = true
+		g.install(file)
+		g.keep(file)
 	}
 	return file, err
 }
 
 func (g *Guest) build(source string, kind build.Kind, j job) (*File, error) {
 	spec := j.spec
-	spec.Fixtures, spec.Source = g.trial.check.fixtures, source
+	spec.Fixtures, spec.Source = g.attempt.Fixtures, source
 	if err := j.suits(kind); err != nil {
 		return nil, fmt.Errorf("%s: %w", source, err)
 	}
@@ -120,73 +119,48 @@ func (g *Guest) build(source string, kind build.Kind, j job) (*File, error) {
 		}
 	}
 	spec.Name = cmp.Or(spec.Name, name)
-	artifact, err := g.toolchain().Build(g.trial.ctx, spec)
+	artifact, err := g.toolchain().Build(g.attempt.Context, spec)
 	if err != nil {
 		return nil, err
 	}
-	file := &File{path.Join(g.dir, spec.Name), artifact}
+	file := &File{path.Join(g.dir(), spec.Name), artifact}
 	// Programs find a library by its name, and maybe a program that was Named. Any other can take a number.
-	for n := 2; kind != build.Library && j.spec.Name == "" && g.trial.wouldReplace(file); n++ {
-		file.Path = path.Join(g.dir, g.toolchain().FileName(fmt.Sprint(stem, "-", n), kind))
+	for n := 2; kind != build.Library && j.spec.Name == "" && g.wouldReplace(file); n++ {
+		file.Path = path.Join(g.dir(), g.toolchain().FileName(fmt.Sprint(stem, "-", n), kind))
 	}
-	g.install(file, nil)
 	return file, nil
 }
 
-func (t *trial) wouldReplace(file *File) bool {
-	return t.held[file.Path] && t.files[file.Path] != file.artifact.Key
+// installed is a fixture in the guest.
+type installed struct {
+	key  string
+	kept bool // the check has a *File for it
 }
 
-func (g *Guest) install(file *File, libraryDirs []string) {
-	t, libc := g.trial, g.toolchain().Libc
-	if t.files[file.Path] == file.artifact.Key {
+func (g *Guest) keep(file *File) { g.files[file.Path] = installed{file.artifact.Key, true} }
+
+func (g *Guest) wouldReplace(file *File) bool {
+	earlier := g.files[file.Path]
+	return earlier.kept && earlier.key != file.artifact.Key
+}
+
+// install also installs the libraries that the file needs, from the libc or from libraryDirs.
+func (g *Guest) install(file *File, libraryDirs ...string) {
+	if g.files[file.Path].key == file.artifact.Key {
 		return
 	}
-	if t.wouldReplace(file) {
+	if g.wouldReplace(file) {
 		must(fmt.Errorf("the check has two files named %s: tell them apart with Named", path.Base(file.Path)))
 	}
 
-	if place := t.place(); place != nil {
-		must(place.Install(t.ctx, file.Path, file.artifact.Path))
-	} else {
-		t.stage(func(ctx context.Context, vm *guest.VM) error {
-			return vm.InstallFixture(ctx, file.Path, file.artifact, libc, libraryDirs)
+	libc := g.toolchain().Libc
+	g.attempt.Do(func(ctx context.Context, instance backend.Instance) error {
+		return instance.Install(ctx, backend.File{
+			Path: file.Path, HostPath: file.artifact.Path, Key: file.artifact.Key,
+			InstallLibraries: func(ctx context.Context, root backend.Filesystem) error {
+				return libc.InstallFor(ctx, root, file.artifact.Path, libraryDirs...)
+			},
 		})
-	}
-	t.files[file.Path] = file.artifact.Key
-}
-
-// Software is real software, as Debian built it for the target's ABI.
-type Software struct {
-	guest *Guest
-	tree  debian.Tree
-}
-
-// Software fetches Debian packages and the libraries that they depend on. It needs On(DebianPackages).
-func (g *Guest) Software(packages ...string) Software {
-	tree, err := g.trial.session.Lab.Software(g.trial.ctx, g.target, packages...)
-	must(err)
-	return Software{g, tree}
-}
-
-// Program puts a file of the packages, such as "/usr/sbin/nginx", beside the check's fixtures.
-func (s Software) Program(name string) *File {
-	file := &File{path.Join(s.guest.dir, path.Base(name)), build.Artifact{Path: filepath.Join(s.tree.Dir, name), Key: s.tree.Key + name}}
-	s.guest.install(file, []string{filepath.Join(s.tree.Dir, s.guest.ABI().Info().GlibcDir)})
-	s.guest.trial.held[file.Path] = true
-	return file
-}
-
-// Library is Program for a library, by its soname.
-func (s Software) Library(soname string) *File {
-	return s.Program(path.Join(s.guest.ABI().Info().GlibcDir, soname))
-}
-
-// Headers adds folders of the packages to the search for #include <...>.
-func (s Software) Headers(dirs ...string) Option {
-	return option(func(j *job) {
-		for _, dir := range dirs {
-			j.spec.Headers = append(j.spec.Headers, build.Headers{Dir: filepath.Join(s.tree.Dir, dir), Key: s.tree.Key})
-		}
 	})
+	g.files[file.Path] = installed{key: file.artifact.Key}
 }

@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"path"
 
-	"github.com/abilab-dev/abilab/harness/build"
-	"github.com/abilab-dev/abilab/harness/debian"
-	"github.com/abilab-dev/abilab/harness/known"
+	"github.com/abilab-dev/abilab/harness/internal/build"
+	"github.com/abilab-dev/abilab/harness/internal/session"
+	"github.com/abilab-dev/abilab/harness/internal/version"
 	"github.com/abilab-dev/abilab/harness/report"
 	"github.com/abilab-dev/abilab/harness/target"
 )
@@ -14,11 +14,25 @@ import (
 // Guest is a check's view of a running kernel. Its methods return no errors: when
 // one cannot do its work it ends the check, with a fail or an error as is due.
 type Guest struct {
-	trial  *trial
+	attempt *session.Attempt
+	scope   Scope
+	files   map[string]installed // by path in the guest
+
+	// Each view has its own of these.
 	target target.Target
-	dir    string // in the guest: where fixtures go, and where programs start
+	subdir string
 	prefix string // of the names of facts
 }
+
+// dir is where this view's fixtures go, and where its programs start.
+func (g *Guest) dir() string {
+	return path.Join(g.attempt.Instance().Root(), g.attempt.Setup.Dir, g.subdir)
+}
+
+var must = session.Must
+
+// System is what the file of a system says of it. On Debian's targets it is empty.
+func (g *Guest) System() target.System { return g.target.System }
 
 // ABI is what this view builds programs for.
 func (g *Guest) ABI() target.ABI { return g.target.ABI }
@@ -33,8 +47,8 @@ func (g *Guest) LongBytes() int { return g.target.ABI.Info().LongBytes }
 func (g *Guest) LibraryDir() string { return g.toolchain().Libc.GuestDir }
 
 // LibcAtLeast reports whether the libc that really runs is of that version or later, in Debian's order.
-func (g *Guest) LibcAtLeast(version string) bool {
-	return !debian.Older(g.toolchain().Libc.Version, version)
+func (g *Guest) LibcAtLeast(wanted string) bool {
+	return !version.Older(g.toolchain().Libc.Version, wanted)
 }
 
 // As returns a view whose facts are recorded as "label.name". A check's fact names
@@ -56,15 +70,15 @@ func (g *Guest) Native() *Guest { return g.viewFor(g.target.Arch.Native()).As("n
 
 func (g *Guest) viewFor(abi target.ABI) *Guest {
 	view := *g
-	view.target.ABI, view.dir = abi, path.Join(g.dir, string(abi))
+	view.target.ABI, view.subdir = abi, path.Join(g.subdir, string(abi))
 	// A user's libc is built for the target's ABI alone.
-	own := g.trial.session.Target
+	own := g.attempt.Target
 	view.target.OwnLibc = own.OwnLibc && abi == own.ABI
 	if view.target.Validate() != nil {
 		view.target.Libc = target.Glibc
 	}
 	must(view.target.Validate())
-	view.Needs(Everywhere.Options(view.target)...)
+	view.Needs(view.target.KernelOptions()...)
 	return &view
 }
 
@@ -85,28 +99,16 @@ func (g *Guest) ObserveBool(name string, value bool) Facts {
 
 func (g *Guest) record(facts report.Facts) Facts {
 	for name, value := range facts {
-		if _, taken := g.trial.facts[g.prefix+name]; taken {
+		if _, taken := g.attempt.Facts[g.prefix+name]; taken {
 			must(fmt.Errorf("the check has two facts named %s: tell them apart with As", g.prefix+name))
 		}
-		g.trial.facts[g.prefix+name] = value
+		g.attempt.Facts[g.prefix+name] = value
 	}
 	return Facts{prefix: g.prefix, values: facts}
 }
 
 func (g *Guest) toolchain() build.Toolchain {
-	toolchain, err := g.trial.session.Lab.Toolchain(g.trial.ctx, g.target)
+	toolchain, err := g.attempt.Provisioner.Toolchain(g.attempt.Context, g.target)
 	must(err)
 	return toolchain
-}
-
-func (g *Guest) system() known.System {
-	tools := g.toolchain()
-	ran := known.System{
-		Arch: g.target.Arch, ABI: g.target.ABI, Libc: g.target.Libc,
-		LibcVersion: tools.Libc.Version, LinkerVersion: tools.Compiler.LinkerVersion,
-	}
-	if g.target.Offers(target.InGuest) {
-		ran.KernelVersion = g.kernel().Version
-	}
-	return ran
 }

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"reflect"
 
-	"github.com/abilab-dev/abilab/harness/build"
+	"github.com/abilab-dev/abilab/harness/internal/build"
 )
 
 // Option changes how a fixture is built or run. A *File is one too: it becomes the next argument.
@@ -53,6 +53,9 @@ var (
 	WithoutPIC Option = option(func(j *job) { j.withoutPIC = true })
 )
 
+// OnOtherCRT builds a Windows library on the C run-time library that programs do not use. It needs target.OtherCRT.
+var OnOtherCRT Option = option(func(j *job) { j.spec.OtherCRT = true })
+
 // Args adds arguments for the program.
 func Args[T int | string](args ...T) Option {
 	return option(func(j *job) {
@@ -71,7 +74,7 @@ func Env(name, value string) Option {
 func User(id uint32) Option { return option(func(j *job) { j.user = id }) }
 
 func (g *Guest) job(options []Option) job {
-	j := job{dir: g.dir}
+	j := job{dir: g.dir()}
 	for _, o := range options {
 		o.apply(&j)
 	}

@@ -9,11 +9,11 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/abilab-dev/abilab/harness/build"
-	"github.com/abilab-dev/abilab/harness/guest"
+	"github.com/abilab-dev/abilab/harness/internal/backend"
+	"github.com/abilab-dev/abilab/harness/internal/build"
+	"github.com/abilab-dev/abilab/harness/internal/session"
+	"github.com/abilab-dev/abilab/harness/internal/shellword"
 	"github.com/abilab-dev/abilab/harness/known"
-	"github.com/abilab-dev/abilab/harness/shellword"
-	"github.com/abilab-dev/abilab/harness/sysroot"
 )
 
 // Probe builds a C file, runs it, and returns the facts that it printed. The
@@ -23,7 +23,10 @@ func (g *Guest) Probe(source string, options ...Option) Facts {
 	j := g.job(options)
 	file, err := g.build(source, build.Program, j)
 	must(err)
+
+	g.install(file)
 	ended, runErr := g.run(file, j)
+
 	output, malformed := parseProbeOutput(ended.Stdout)
 	// What a probe saw before it died or hung is evidence too.
 	facts := g.record(output.facts)
@@ -32,29 +35,31 @@ func (g *Guest) Probe(source string, options ...Option) Facts {
 	stderr := strings.TrimRight(fmt.Sprintf("\n%.2000s", ended.Stderr), "\n")
 	switch {
 	case malformed != nil && ended.Status != exitSuccess:
-		panic(failed("%s ended with %s, and %s%s", source, ended.Status, malformed, stderr))
+		panic(session.Failf("%s ended with %s, and %s%s", source, ended.Status, malformed, stderr))
 	case malformed != nil:
-		panic(failed("%s %s%s", source, malformed, stderr))
+		panic(session.Failf("%s %s%s", source, malformed, stderr))
 	case ended.Status != exitSuccess:
 		label := strings.TrimSuffix(g.prefix, ".")
-		judging.died(known.Death{Probe: source, Label: label, Status: ended.Status, After: output.last}, stderr)
-		g.Spoil() // the probe did not clean up
+		session.Current.Died(known.Death{Probe: source, Label: label, Status: ended.Status, After: output.last}, stderr)
+		g.MarkDirty() // the probe did not clean up
 		if facts.partial = !output.done; facts.partial {
 			return facts
 		}
 	case !output.done:
-		panic(failed("%s ended without its end marker%s", source, stderr))
+		panic(session.Failf("%s ended without its end marker%s", source, stderr))
 	}
-	if libc := g.toolchain().Libc; libc.Foreign {
-		must(g.proveForeignLibc(output, file, j.spec.Kind))
-	} else {
-		must(proveLibc(output, libc, file, j.spec.Kind))
-	}
+
+	must(g.proveLibc(output, file, j.spec.Kind))
 	return facts
 }
 
 // proveLibc compares the files that the probe had mapped with those that we put there.
-func proveLibc(output probeOutput, libc sysroot.Libc, probe *File, kind build.Kind) error {
+func (g *Guest) proveLibc(output probeOutput, probe *File, kind build.Kind) error {
+	libc := g.toolchain().Libc
+	if libc.Foreign {
+		return g.proveForeignLibc(output, probe, kind)
+	}
+
 	loader, library := libc.GuestLoader(), libc.GuestLibrary()
 	if kind == build.StaticProgram {
 		// It has no loader, and the linker's trace has shown which libc went into it.
@@ -63,6 +68,20 @@ func proveLibc(output probeOutput, libc sysroot.Libc, probe *File, kind build.Ki
 	if output.loader != loader || output.libc != library {
 		return fmt.Errorf("%s ran with the loader %q and the libc %q, and those under test are %q and %q",
 			path.Base(probe.Path), output.loader, output.libc, loader, library)
+	}
+	return nil
+}
+
+// proveForeignLibc is proveLibc where all that we know of the libc is the name of its file.
+func (g *Guest) proveForeignLibc(output probeOutput, probe *File, kind build.Kind) error {
+	s := g.attempt.Provisioner.System(g.target)
+	ran, name := path.Base(output.libc), path.Base(probe.Path)
+	if kind == build.StaticProgram || s.Expect.LibcFile == "" {
+		if ran != name {
+			return s.Errorf("expect.libc_file", "%s should hold its own libc, and ran with %q: link it statically, or name that file as expect.libc_file", name, output.libc)
+		}
+	} else if matched, _ := path.Match(s.Expect.LibcFile, ran); !matched {
+		return s.Errorf("expect.libc_file", "%s ran with the libc %q, and the one under test is %s", name, output.libc, s.Expect.LibcFile)
 	}
 	return nil
 }
@@ -90,14 +109,14 @@ func (g *Guest) Run(program *File, options ...Option) Ended {
 
 func (g *Guest) run(program *File, j job) (Ended, error) {
 	stdout, stderr := boundedOutput{name: program.Path}, boundedOutput{name: program.Path}
-	t := g.trial
-	t.scene.Commands = append(t.scene.Commands, shellword.Quote(slices.Concat(j.env, []string{program.Path}, j.args)...))
-	status, err := t.run(guest.Program{
-		Args: append([]string{program.Path}, j.args...), Env: j.env, Dir: g.dir, User: j.user,
-		Limit: t.session.Rules.Timeout, Stdout: &stdout, Stderr: &stderr,
+	a := g.attempt
+	a.Setup.Commands = append(a.Setup.Commands, shellword.Quote(slices.Concat(j.env, []string{program.Path}, j.args)...))
+	status, err := a.Instance().Run(a.Context, backend.Program{
+		Args: append([]string{program.Path}, j.args...), Env: j.env, Dir: g.dir(), User: j.user,
+		Limit: a.Rules.Timeout, Stdout: &stdout, Stderr: &stderr,
 	})
 	ended := Ended{status.String(), stdout.text.String(), stderr.text.String()}
-	if refusal, refused := errors.AsType[*guest.NotExecutedError](err); refused {
+	if refusal, refused := errors.AsType[*backend.NotExecutedError](err); refused {
 		ended.Status, err = "exec "+unix.ErrnoName(refusal.Errno), nil
 	}
 	return ended, err
@@ -112,7 +131,7 @@ type boundedOutput struct {
 
 func (b *boundedOutput) Write(p []byte) (int, error) {
 	if b.text.Len()+len(p) > maxOutputBytes {
-		return 0, &guest.Fault{Summary: fmt.Sprintf("%s printed more than %d MiB", b.name, maxOutputBytes>>20)}
+		return 0, &backend.Fault{Summary: fmt.Sprintf("%s printed more than %d MiB", b.name, maxOutputBytes>>20)}
 	}
 	return b.text.Write(p)
 }

@@ -13,15 +13,16 @@ import (
 	. "github.com/onsi/gomega"
 
 	. "github.com/abilab-dev/abilab/harness"
-	"github.com/abilab-dev/abilab/harness/build"
-	"github.com/abilab-dev/abilab/harness/lab"
+	"github.com/abilab-dev/abilab/harness/internal/build"
+	"github.com/abilab-dev/abilab/harness/internal/provision"
+	"github.com/abilab-dev/abilab/harness/internal/session"
+	"github.com/abilab-dev/abilab/harness/internal/toolbox"
 	"github.com/abilab-dev/abilab/harness/report"
 	"github.com/abilab-dev/abilab/harness/target"
-	"github.com/abilab-dev/abilab/harness/toolbox"
 )
 
 func TestAFixtureIsSentAgainOnlyIfACheckChangedIt(t *testing.T) {
-	g, session, suite := NewWithT(t), newSession(t, toolbox.Auto, target.ArchARM64), NewSuite("test", os.DirFS("testdata"))
+	g, s, suite := NewWithT(t), newSession(t, toolbox.Auto, target.ArchARM64), NewSuite("test", os.DirFS("testdata"))
 	changes := []string{"none", "write", "chmod", "remove", "map", "none"}
 	for i, change := range changes {
 		suite.Check(fmt.Sprint("check", i), "a claim", Required, Everywhere, Cites("a source"), func(g *Guest) {
@@ -30,7 +31,7 @@ func TestAFixtureIsSentAgainOnlyIfACheckChangedIt(t *testing.T) {
 	}
 	var inodes []report.Value
 	for i, check := range suite.Checks() {
-		result := session.Judge(t.Context(), check)
+		result := s.Judge(t.Context(), check.Runnable)
 		g.Expect(result.Outcome).To(Equal(report.Pass), "after %v: %s", changes[:i], result.Message)
 		inodes = append(inodes, result.Facts["inode"])
 	}
@@ -38,9 +39,9 @@ func TestAFixtureIsSentAgainOnlyIfACheckChangedIt(t *testing.T) {
 }
 
 // guestFor tells one guest from another.
-func guestFor(t *testing.T, session *Session, boot Boot) report.Value {
+func guestFor(t *testing.T, s *session.Session, boot Boot) report.Value {
 	t.Helper()
-	result := judge(t, session, Everywhere, func(g *Guest) {
+	result := judge(t, s, Everywhere, func(g *Guest) {
 		g.Reboot(boot)
 		Expect(g.Probe("first_random.c")).To(HaveFact("random", Not(BeEmpty())))
 	})
@@ -49,23 +50,23 @@ func guestFor(t *testing.T, session *Session, boot Boot) report.Value {
 }
 
 func TestChecksThatBootAlikeShareAGuest(t *testing.T) {
-	g, session := NewWithT(t), newSession(t, toolbox.Auto, target.ArchARM64)
-	usual, other := guestFor(t, session, Boot{}), guestFor(t, session, Boot{Parallel: true})
+	g, s := NewWithT(t), newSession(t, toolbox.Auto, target.ArchARM64)
+	usual, other := guestFor(t, s, Boot{}), guestFor(t, s, Boot{Parallel: true})
 	g.Expect(other).NotTo(Equal(usual))
-	g.Expect(guestFor(t, session, Boot{})).To(Equal(usual))
-	g.Expect(guestFor(t, session, Boot{Parallel: true})).To(Equal(other))
+	g.Expect(guestFor(t, s, Boot{})).To(Equal(usual))
+	g.Expect(guestFor(t, s, Boot{Parallel: true})).To(Equal(other))
 }
 
 func TestAGuestThatIsNearlyFullIsReplaced(t *testing.T) {
-	g, session := NewWithT(t), newSession(t, toolbox.Auto, target.ArchARM64)
-	filled := guestFor(t, session, Boot{})
-	g.Expect(judge(t, session, Everywhere, misbehave("fill-the-root"))).To(HaveField("Outcome", report.Pass))
-	g.Expect(guestFor(t, session, Boot{})).NotTo(Equal(filled))
+	g, s := NewWithT(t), newSession(t, toolbox.Auto, target.ArchARM64)
+	filled := guestFor(t, s, Boot{})
+	g.Expect(judge(t, s, Everywhere, misbehave("fill-the-root"))).To(HaveField("Outcome", report.Pass))
+	g.Expect(guestFor(t, s, Boot{})).NotTo(Equal(filled))
 }
 
 func TestABootThatStalledIsReportedAndLaterMadeAgain(t *testing.T) {
-	g, session := NewWithT(t), newSession(t, toolbox.Auto, target.ArchARM64)
-	machine, err := session.Lab.Machine(t.Context(), session.Target, lab.Boot{})
+	g, s := NewWithT(t), newSession(t, toolbox.Auto, target.ArchARM64)
+	machine, err := s.Provisioner.Machine(t.Context(), s.Target, provision.Boot{})
 	g.Expect(err).NotTo(HaveOccurred())
 	// The kernel logs its command line, and the salt defeats the cache.
 	salt := fmt.Sprint("salt=", time.Now().UnixNano())
@@ -75,9 +76,9 @@ func TestABootThatStalledIsReportedAndLaterMadeAgain(t *testing.T) {
 		vm, err := machine.Start(t.Context(), io.Discard)
 		g.Expect(err).NotTo(HaveOccurred())
 		vm.Close()
-		g.Expect(vm.Boot.Stalled).To(BeTrue())
-		if !vm.Boot.HostDisturbed {
-			g.Expect(vm.Boot.Warnings).To(ContainElement(HavePrefix("rcu: INFO: stall")))
+		g.Expect(vm.BootLog().Stalled).To(BeTrue())
+		if !vm.BootLog().HostDisturbed {
+			g.Expect(vm.BootLog().Warnings).To(ContainElement(HavePrefix("rcu: INFO: stall")))
 		}
 		records, _ := filepath.Glob(filepath.Join(machine.Cache.Root(), "snapshots/*/content/boot.json"))
 		return slices.DeleteFunc(records, func(record string) bool {
@@ -96,8 +97,8 @@ func TestABootThatStalledIsReportedAndLaterMadeAgain(t *testing.T) {
 }
 
 func TestALinkersRefusalIsBuiltOnce(t *testing.T) {
-	g, session := NewWithT(t), newSession(t, toolbox.Auto, target.ArchARM64)
-	toolchain, err := session.Lab.Toolchain(t.Context(), session.Target)
+	g, s := NewWithT(t), newSession(t, toolbox.Auto, target.ArchARM64)
+	toolchain, err := s.Provisioner.Toolchain(t.Context(), s.Target)
 	g.Expect(err).NotTo(HaveOccurred())
 	spec := build.Spec{Fixtures: os.DirFS("testdata"), Source: "random.c", Name: "random", Flags: []string{"-Dmain=other"}, MayBeRefused: true}
 	_, first := toolchain.Build(t.Context(), spec)

@@ -106,8 +106,5 @@ func (s Scope) Includes(t target.Target) bool {
 
 // Options returns the kernel options that the check needs on a target.
 func (s Scope) Options(t target.Target) []string {
-	if t.Compat() {
-		return append([]string{t.ABI.Info().CompatOption}, s.options...)
-	}
-	return s.options
+	return append(t.KernelOptions(), s.options...)
 }

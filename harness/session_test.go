@@ -11,28 +11,29 @@ import (
 	. "github.com/onsi/gomega"
 
 	. "github.com/abilab-dev/abilab/harness"
-	"github.com/abilab-dev/abilab/harness/guest"
-	"github.com/abilab-dev/abilab/harness/lab"
-	"github.com/abilab-dev/abilab/harness/lab/labtest"
+	"github.com/abilab-dev/abilab/harness/internal/backend"
+	"github.com/abilab-dev/abilab/harness/internal/labtest"
+	"github.com/abilab-dev/abilab/harness/internal/provision"
+	"github.com/abilab-dev/abilab/harness/internal/session"
+	"github.com/abilab-dev/abilab/harness/internal/toolbox"
 	"github.com/abilab-dev/abilab/harness/report"
 	"github.com/abilab-dev/abilab/harness/target"
-	"github.com/abilab-dev/abilab/harness/toolbox"
 )
 
-func newSession(t *testing.T, runner toolbox.Runner, arch target.Arch) *Session {
+func newSession(t *testing.T, runner toolbox.Runner, arch target.Arch) *session.Session {
 	t.Helper()
-	session := &Session{
-		Lab: labtest.Open(t, runner), Target: labtest.Target(arch), Rules: Rules{Timeout: DefaultTimeout}, Console: io.Discard,
+	s := &session.Session{
+		Provisioner: labtest.Open(t, runner), Target: labtest.Target(arch), Rules: session.Rules{Timeout: session.DefaultTimeout}, Console: io.Discard,
 	}
-	t.Cleanup(session.Close)
-	return session
+	t.Cleanup(s.Close)
+	return s
 }
 
-func judge(t *testing.T, session *Session, scope Scope, body func(*Guest)) report.Result {
+func judge(t *testing.T, s *session.Session, scope Scope, body func(*Guest)) report.Result {
 	t.Helper()
 	suite := NewSuite("test", os.DirFS("testdata"))
 	suite.Check("check", "a claim", Required, scope, Cites("a source"), body)
-	return session.Judge(t.Context(), suite.Checks()[0])
+	return s.Judge(t.Context(), suite.Checks()[0].Runnable)
 }
 
 // misbehave would pass but for what the probe goes on to do.
@@ -53,20 +54,20 @@ type fault struct {
 }
 
 // expectFailures also shows that the run goes on after each.
-func expectFailures(t *testing.T, session *Session, faults ...fault) {
+func expectFailures(t *testing.T, s *session.Session, faults ...fault) {
 	t.Helper()
 	for _, f := range faults {
 		t.Run(f.how, func(t *testing.T) {
 			g := NewWithT(t)
 			if f.hangs {
-				session.Rules.Timeout = 2 * time.Second
+				s.Rules.Timeout = 2 * time.Second
 			}
-			result := judge(t, session, Everywhere, misbehave(strings.Fields(f.how)...))
-			session.Rules.Timeout = DefaultTimeout
+			result := judge(t, s, Everywhere, misbehave(strings.Fields(f.how)...))
+			s.Rules.Timeout = session.DefaultTimeout
 			g.Expect(result.Outcome).To(Equal(report.Fail), result.Message)
 			g.Expect(result.Message).To(MatchRegexp(f.message))
 			g.Expect(result.Console).To(ContainSubstring(f.console))
-			g.Expect(judge(t, session, Everywhere, misbehave("not at all"))).To(HaveField("Outcome", report.Pass))
+			g.Expect(judge(t, s, Everywhere, misbehave("not at all"))).To(HaveField("Outcome", report.Pass))
 		})
 	}
 }
@@ -103,7 +104,7 @@ func TestKernelTroubleFailsOnEveryArch(t *testing.T) {
 }
 
 func TestOutcomesOfChecks(t *testing.T) {
-	session := newSession(t, toolbox.Auto, target.ArchARM64)
+	s := newSession(t, toolbox.Auto, target.ArchARM64)
 	started := func(facts Facts) { Expect(facts).To(HaveFact("started", Equal(1))) }
 	for name, c := range map[string]struct {
 		scope   Scope
@@ -163,7 +164,7 @@ func TestOutcomesOfChecks(t *testing.T) {
 			started(g.Probe("misbehave.c"))
 		}, want: report.Error, message: "Kernel panic"},
 	} {
-		if result := judge(t, session, c.scope, c.body); result.Outcome != c.want || !strings.Contains(result.Message, c.message) {
+		if result := judge(t, s, c.scope, c.body); result.Outcome != c.want || !strings.Contains(result.Message, c.message) {
 			t.Errorf("%s: got %s with %q, want %s with %q", name, result.Outcome, result.Message, c.want, c.message)
 		}
 	}
@@ -180,10 +181,10 @@ func TestACPUFeatureThatQEMULacksIsAnError(t *testing.T) {
 
 // Whether it is an error or a pass depends on how busy this host is.
 func TestAHangThatDoesNotHappenAgainIsNoFail(t *testing.T) {
-	g, session, attempts := NewWithT(t), newSession(t, toolbox.Auto, target.ArchARM64), 0
-	session.Rules.Timeout = 2 * time.Second
+	g, s, attempts := NewWithT(t), newSession(t, toolbox.Auto, target.ArchARM64), 0
+	s.Rules.Timeout = 2 * time.Second
 
-	result := judge(t, session, Everywhere, func(g *Guest) {
+	result := judge(t, s, Everywhere, func(g *Guest) {
 		attempts++
 		misbehave(map[int]string{1: "hang", 2: "not at all"}[attempts])(g)
 	})
@@ -192,10 +193,10 @@ func TestAHangThatDoesNotHappenAgainIsNoFail(t *testing.T) {
 }
 
 func TestAHangThatDoesNotHappenAgainExcusesNoWrongFact(t *testing.T) {
-	session, attempts := newSession(t, toolbox.Auto, target.ArchARM64), 0
-	session.Rules.Timeout = 2 * time.Second
+	s, attempts := newSession(t, toolbox.Auto, target.ArchARM64), 0
+	s.Rules.Timeout = 2 * time.Second
 
-	result := judge(t, session, Everywhere, func(g *Guest) {
+	result := judge(t, s, Everywhere, func(g *Guest) {
 		attempts++
 		Expect(g.ObserveInt("attempt", attempts)).To(HaveFact("attempt", Equal(2)))
 		misbehave(map[int]string{1: "hang", 2: "not at all"}[attempts])(g)
@@ -204,21 +205,21 @@ func TestAHangThatDoesNotHappenAgainExcusesNoWrongFact(t *testing.T) {
 }
 
 func TestAKernelThatStaysSilentIsAnError(t *testing.T) {
-	g, session := NewWithT(t), newSession(t, toolbox.Auto, target.ArchARM64)
-	machine, err := session.Lab.Machine(t.Context(), session.Target, lab.Boot{KernelArgs: "rdinit=/missing rootdelay=1000"})
+	g, s := NewWithT(t), newSession(t, toolbox.Auto, target.ArchARM64)
+	machine, err := s.Provisioner.Machine(t.Context(), s.Target, provision.Boot{KernelArgs: "rdinit=/missing rootdelay=1000"})
 	g.Expect(err).NotTo(HaveOccurred())
 	machine.TimeoutFactor = 0.025
 	_, err = machine.Start(t.Context(), io.Discard)
 	g.Expect(err).To(MatchError(ContainSubstring("the boot did not finish within 3s")))
-	g.Expect(errors.As(err, new(*guest.Fault))).To(BeFalse(), "no check is to blame")
+	g.Expect(errors.As(err, new(*backend.Fault))).To(BeFalse(), "no check is to blame")
 }
 
 func TestRestoresHaveTheTimeAndTheirOwnRandomBytes(t *testing.T) {
-	session := newSession(t, toolbox.Auto, target.ArchARM64)
+	s := newSession(t, toolbox.Auto, target.ArchARM64)
 	look := func() report.Result {
 		before := int(time.Now().Unix())
-		return judge(t, session, Everywhere, func(g *Guest) {
-			g.Spoil()
+		return judge(t, s, Everywhere, func(g *Guest) {
+			g.MarkDirty()
 			Expect(g.Probe("random.c")).To(HaveFact("time", BeNumerically(">=", before)))
 		})
 	}

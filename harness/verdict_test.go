@@ -6,6 +6,7 @@ import (
 
 	. "github.com/onsi/gomega"
 
+	"github.com/abilab-dev/abilab/harness/internal/session"
 	"github.com/abilab-dev/abilab/harness/known"
 	"github.com/abilab-dev/abilab/harness/report"
 )
@@ -37,7 +38,7 @@ func TestVerdicts(t *testing.T) {
 		}, want: report.Fail},
 		"same facts":            {body: func() { Expect(facts).To(SameFactsAs(facts)) }, want: report.Pass},
 		"panic":                 {body: func() { right(); panic("oh") }, want: report.Error, message: "panicked: oh"},
-		"failure before a skip": {body: func() { wrong(); panic(&ending{outcome: report.Skip}) }, want: report.Fail},
+		"failure before a skip": {body: func() { wrong(); panic(&session.Abort{Outcome: report.Skip}) }, want: report.Fail},
 
 		"known":               {body: func() { wrong(); right() }, listed: enotty, want: report.Known, message: "a bug"},
 		"strict":              {body: wrong, listed: enotty, strict: true, want: report.Fail, message: "--strict"},
@@ -48,12 +49,12 @@ func TestVerdicts(t *testing.T) {
 		},
 		"known and a later wrong fact": {body: func() { wrong(); Expect(facts).To(HaveFact("count", Equal(4))) }, listed: enotty, want: report.Fail},
 		"known and another failure":    {body: func() { wrong(); Expect(1).To(Equal(2)) }, listed: enotty, want: report.Fail},
-		"known and a crash":            {body: func() { wrong(); panic(failed("died")) }, listed: enotty, want: report.Fail},
+		"known and a crash":            {body: func() { wrong(); panic(session.Failf("died")) }, listed: enotty, want: report.Fail},
 		"known hides the rest of And": {body: func() {
 			Expect(facts).To(And(HaveFact("errno", NoError), HaveFact("count", Equal(4))))
 		}, listed: enotty, want: report.Fail},
 	} {
-		if got, message := keepLedger(c.body).verdict(c.listed, c.strict); got != c.want || !strings.Contains(message, c.message) {
+		if got, message := session.TallyOf(c.body).Verdict(c.listed, c.strict); got != c.want || !strings.Contains(message, c.message) {
 			t.Errorf("%s: got %s with %q, want %s with %q", name, got, message, c.want, c.message)
 		}
 	}

@@ -27,7 +27,7 @@ ended in an error. A check that fails in both is listed, and leaves it 0.`,
 			}
 			comparison := report.Compare(before, after)
 			cmd.Print(comparison)
-			return exit{status: comparison.Status()}
+			return report.Exit{Status: comparison.Status()}
 		},
 	}
 }

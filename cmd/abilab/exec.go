@@ -1,124 +1,37 @@
 package main
 
 import (
-	"context"
-	"errors"
 	"fmt"
-	"net"
-	"os"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/abilab-dev/abilab/harness/guest"
-	"github.com/abilab-dev/abilab/harness/lab"
-	"github.com/abilab-dev/abilab/harness/progress"
-	"github.com/abilab-dev/abilab/harness/report"
-	"github.com/abilab-dev/abilab/harness/visit"
+	"github.com/abilab-dev/abilab/harness/run"
+	"github.com/abilab-dev/abilab/harness/statictls"
+	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// visitFlags are those of exec and shell.
-type visitFlags struct {
-	targets     targetFlags
-	lab         labFlags
-	env, shares []string
-	user        uint32
-	timeout     time.Duration
-	gdb         string
-}
+// addExecFlags adds the flags of exec and shell.
+func addExecFlags(flags *pflag.FlagSet, e *run.Exec) {
+	addFlags(flags, &e.Setup, targetFlags...)
+	flags.Lookup("release").Usage = oneReleaseUsage
+	flags.Lookup("arch").Usage = "the kernel's `arch`: " + target.Join(target.Arches) +
+		" (default: the program's or the host's)"
+	flags.Lookup("abi").Usage = "the program's `ABI`: " + target.Join(target.ABIs) +
+		" (default: the program's or the kernel's)"
+	flags.Lookup("libc").Usage = "the `libc`: " + target.Join(target.Libcs) +
+		", or the path of your own (default: the program's, or glibc)"
+	flags.Lookup("system").Usage = "in place of Debian's targets, a `system` that has a guest, by name or as a .toml file"
 
-func (f *visitFlags) add(flags *pflag.FlagSet) {
-	flags.SortFlags = false
-	f.targets.add(flags)
-	flags.Lookup("release").Usage = "the Debian `release`: bullseye, bookworm or trixie (default trixie)"
-	flags.Lookup("arch").Usage = "the kernel's `arch`: amd64, armv7 or arm64 (default: the program's or the host's)"
-	flags.Lookup("abi").Usage = "the program's `ABI`: amd64, i386, x32, armv7 or arm64 (default: the program's or the kernel's)"
-	flags.Lookup("libc").Usage = "the `libc`: glibc, musl, or the path of your own (default: the program's, or glibc)"
-	flags.Lookup("system").Usage = "in place of Debian's targets, a `system` that has a guest, by name or as your own .toml file"
-	flags.StringArrayVar(&f.env, "env", nil, "set `NAME=VALUE`, or pass on the host's NAME; repeatable")
-	flags.Uint32Var(&f.user, "user", 0, "run with this user and group `id`")
-	flags.StringArrayVar(&f.shares, "share", nil, "show the host's `DIR` at the same path, read-only unless DIR:rw; repeatable")
-	flags.DurationVar(&f.timeout, "timeout", 0, "time limit for the program (default none)")
-	flags.StringVar(&f.gdb, "gdb", "", "wait for a kernel debugger on this loopback `port`")
+	flags.StringArrayVar(&e.Env, "env", nil, "set `NAME=VALUE`, or pass on the host's NAME; repeatable")
+	flags.Uint32Var(&e.User, "user", 0, "run with this user and group `id`")
+	flags.StringArrayVar(&e.Shares, "share", nil, "show the host's `DIR` at the same path, read-only unless DIR:rw; repeatable")
+	flags.DurationVar(&e.Timeout, "timeout", 0, "time limit for the program (default none)")
+	flags.StringVar(&e.GDB, "gdb", "", "wait for a kernel debugger on this loopback `port`")
 	flags.Lookup("gdb").NoOptDefVal = "1234"
-	f.lab.add(flags)
-}
 
-func (f *visitFlags) visit(args []string) (v visit.Visit, options lab.Options, err error) {
-	if v.User, v.Timeout = f.user, f.timeout; f.timeout < 0 || f.timeout > maxTimeout {
-		return v, options, errors.New("--timeout must be from 0 to 24h")
-	}
-	if v.Program, err = visit.Recognise(args); err != nil {
-		return v, options, err
-	}
-	targets, own, err := f.targets.Resolve()
-	if err != nil {
-		return v, options, err
-	}
-	if v.Target, err = v.Program.Pick(targets, f.targets.Selection.Selection); err != nil {
-		return v, options, err
-	}
-	if v.Shares, err = visit.ParseShares(f.shares); err != nil {
-		return v, options, err
-	}
-	for _, given := range f.env {
-		entry, err := visit.ParseEnv(given)
-		if err != nil {
-			return v, options, err
-		}
-		v.Env = append(v.Env, entry)
-	}
-	if f.gdb != "" {
-		if v.Debugger, err = net.Listen("tcp", net.JoinHostPort("127.0.0.1", f.gdb)); err != nil {
-			return v, options, fmt.Errorf("--gdb: %w", err)
-		}
-		f.lab.timeoutFactor = maxTimeoutFactor // a breakpoint may hold the kernel for as long as it likes
-	}
-	options, err = f.lab.options(own)
-	return v, options, err
-}
-
-// inLab opens a lab around work that ends with a status.
-func inLab(cmd *cobra.Command, options lab.Options, display progress.Display, work func(*lab.Lab) (int, error)) error {
-	defer display.Close()
-	workshop, err := lab.Open(cmd.Context(), options, display)
-	if err != nil {
-		return couldNotTest(err)
-	}
-	status, err := work(workshop)
-	return exit{report.Status(status), errors.Join(err, workshop.Close())}
-}
-
-// say prints why a visit ended. The program may have filled standard error, so after a signal, or with --timeout,
-// it does not wait for ever.
-func (f *visitFlags) say(ctx context.Context, err error) error {
-	const grace = time.Second
-
-	ending, ok := errors.AsType[exit](err)
-	if !ok || ending.cause == nil {
-		return err
-	}
-
-	patience, giveUp := context.WithCancel(context.WithoutCancel(ctx))
-	defer giveUp()
-	defer context.AfterFunc(ctx, func() { time.AfterFunc(grace, giveUp) })()
-	if f.timeout > 0 {
-		time.AfterFunc(grace, giveUp)
-	}
-
-	// The status tells the rest.
-	_ = guest.Write(patience, os.Stderr, fmt.Appendln(nil, "abilab:", report.Printable(ending.Error())))
-	return exit{status: ending.status}
-}
-
-// quietUnlessTerminal keeps progress out of a standard error that a caller captures as the program's.
-func quietUnlessTerminal(debugging bool) progress.Display {
-	if debugging || progress.IsTerminal(os.Stderr) {
-		return progress.On(os.Stderr)
-	}
-	return progress.Lines(func(string) {})
+	addFlags(flags, &e.Setup, hostFlags...)
 }
 
 // refuseLateFlags keeps "exec test.c --arch arm64" from passing on the host's arch.
@@ -136,7 +49,7 @@ func refuseLateFlags(cmd *cobra.Command, args []string) error {
 }
 
 func execCommand() *cobra.Command {
-	var f visitFlags
+	e := run.Exec{FindLibraries: statictls.Dependencies}
 	cmd := &cobra.Command{
 		Use:   "exec [flags] -- PROGRAM|FILE.c [ARG]...",
 		Short: "Run one program in a guest",
@@ -152,17 +65,10 @@ The exit status is the program's, 128+N for signal N, 123 if the kernel crashed 
 			if err := refuseLateFlags(cmd, args); err != nil {
 				return err
 			}
-			v, options, err := f.visit(args)
-			if err != nil {
-				return err
-			}
-			display := quietUnlessTerminal(v.Debugger != nil)
-			return f.say(cmd.Context(), inLab(cmd, options, display, func(workshop *lab.Lab) (int, error) {
-				return v.Run(cmd.Context(), workshop, display)
-			}))
+			return e.Program(cmd.Context(), args)
 		},
 	}
 	cmd.Flags().SetInterspersed(false)
-	f.add(cmd.Flags())
+	addExecFlags(cmd.Flags(), &e)
 	return cmd
 }

@@ -3,11 +3,13 @@ package main
 import (
 	"github.com/spf13/cobra"
 
+	"github.com/abilab-dev/abilab/harness/report"
+	"github.com/abilab-dev/abilab/harness/run"
 	"github.com/abilab-dev/abilab/suites"
 )
 
 func listCommand() *cobra.Command {
-	var picks planFlags
+	var setup run.Setup
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "list [SUITE|CHECK]...",
@@ -15,23 +17,20 @@ func listCommand() *cobra.Command {
 		Example: `  abilab list tls
   abilab list --release all --json`,
 		RunE: func(cmd *cobra.Command, names []string) error {
-			plan, own, err := picks.plan(suites.Catalog(), names)
+			plan, _, err := setup.Plan(suites.Catalog(), names)
 			if err != nil {
-				return err
-			}
-			if plan, err = shareOf(plan, own, cmd.Flags()); err != nil {
 				return err
 			}
 			listing := plan.Blank().Listing()
 			if asJSON {
-				return couldNotTest(printJSON(cmd, listing))
+				return report.Untested(printJSON(cmd, listing))
 			}
 			cmd.Print(listing)
 			return nil
 		},
 	}
-	picks.add(cmd.Flags())
-	addShardFlag(cmd.Flags())
+
+	addFlags(cmd.Flags(), &setup, append(targetFlags, "label", "shard")...)
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return cmd
 }

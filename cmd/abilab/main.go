@@ -11,29 +11,15 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/abilab-dev/abilab/harness/report"
+	"github.com/abilab-dev/abilab/harness/run"
 )
 
 func main() {
-	result := interruptible(execute)
-	if result.cause != nil {
+	result := run.Interruptible(execute)
+	if result.Cause != nil {
 		fmt.Fprintln(os.Stderr, "abilab:", report.Printable(result.Error()))
 	}
-	os.Exit(int(result.status))
-}
-
-// exit is an error with its own status. Any other error is bad usage, as cobra's are.
-type exit struct {
-	status report.Status
-	cause  error // nil if all has been said
-}
-
-func (e exit) Error() string { return fmt.Sprint(e.cause) }
-
-func couldNotTest(cause error) error {
-	if cause == nil {
-		return nil
-	}
-	return exit{report.CouldNotTest, cause}
+	os.Exit(int(result.Status))
 }
 
 func rootCommand(stdout io.Writer) *cobra.Command {
@@ -46,9 +32,18 @@ and judges what they saw. It fetches everything that it needs from Debian.
 Exit status: 0 passed, 1 a check failed, 125 could not test, 129 bad usage.`,
 		Example:       "  abilab run --arch arm64",
 		SilenceErrors: true, SilenceUsage: true, DisableSuggestions: true,
-		Args: cobra.ArbitraryArgs, RunE: needsSubcommand,
+		Args:              cobra.ArbitraryArgs,
 		PersistentPreRunE: refuseEmptyNames,
 	}
+	root.Flags().Bool("version", false, "name this build")
+	root.RunE = func(cmd *cobra.Command, args []string) error {
+		if asked, _ := cmd.Flags().GetBool("version"); asked {
+			printVersion(cmd, args)
+			return nil
+		}
+		return needsSubcommand(cmd, args)
+	}
+
 	root.SetOut(stdout) // before the completion commands are made, which keep it
 	root.AddCommand(runCommand(), listCommand(), execCommand(), shellCommand(), compareCommand(), tlsCommand(), ioctlCommand(), cacheCommand(), workerCommand())
 	root.AddCommand(reportCommand(), versionCommand())
@@ -56,13 +51,13 @@ Exit status: 0 passed, 1 a check failed, 125 could not test, 129 bad usage.`,
 	return root
 }
 
-func execute(ctx context.Context) exit {
+func execute(ctx context.Context) report.Exit {
 	stdout := &output{file: os.Stdout}
 	err := rootCommand(stdout).ExecuteContext(ctx)
 
-	result, ok := errors.AsType[exit](err)
+	result, ok := errors.AsType[report.Exit](err)
 	if !ok && err != nil {
-		result = exit{report.BadUsage, err}
+		result = report.Exit{Status: report.BadUsage, Cause: err}
 	}
 	return stdout.finish(result)
 }
@@ -82,5 +77,5 @@ func needsSubcommand(cmd *cobra.Command, args []string) error {
 	if len(args) > 0 {
 		return fmt.Errorf("unknown command %q; %s --help lists them", args[0], cmd.CommandPath())
 	}
-	return exit{report.BadUsage, cmd.Help()}
+	return report.Exit{Status: report.BadUsage, Cause: cmd.Help()}
 }

@@ -1,12 +1,11 @@
 package main
 
 import (
-	"os"
-
 	"github.com/spf13/cobra"
 	"github.com/spf13/cobra/doc"
 
-	"github.com/abilab-dev/abilab/harness/hostpath"
+	"github.com/abilab-dev/abilab/harness/report"
+	"github.com/abilab-dev/abilab/harness/run"
 )
 
 // addManual adds the commands that describe the others. Cobra's own come without examples.
@@ -15,16 +14,13 @@ func addManual(root *cobra.Command) {
 		Use: "man FOLDER", Short: "Write the manual pages", Hidden: true, Args: takes(cobra.ExactArgs(1)),
 		Example: "  abilab man ~/.local/share/man/man1",
 		RunE: func(_ *cobra.Command, args []string) error {
-			if err := os.MkdirAll(args[0], 0o755); err != nil {
-				return couldNotTest(err)
-			}
-			folder, err := hostpath.Abs(args[0])
+			folder, err := report.MakeFolder(args[0])
 			if err != nil {
-				return couldNotTest(err)
+				return report.Untested(err)
 			}
 
 			root.DisableAutoGenTag = true
-			return couldNotTest(doc.GenManTree(root, &doc.GenManHeader{Section: "1", Source: "abilab " + version(), Manual: "abilab"}, folder))
+			return report.Untested(doc.GenManTree(root, &doc.GenManHeader{Section: "1", Source: "abilab " + run.Version(), Manual: "abilab"}, string(folder)))
 		},
 	})
 	root.InitDefaultHelpCmd()

@@ -25,7 +25,7 @@ func (o *output) Write(text []byte) (n int, err error) {
 }
 
 // finish closes the file, since NFS may report a failed write only then, and adds any failure to a command's result.
-func (o *output) finish(result exit) exit {
+func (o *output) finish(result report.Exit) report.Exit {
 	if o.used && o.failed == nil {
 		o.failed = o.file.Close()
 	}
@@ -33,10 +33,10 @@ func (o *output) finish(result exit) exit {
 		return result
 	}
 
-	if !errors.Is(result.cause, o.failed) {
-		result.cause = errors.Join(result.cause, o.failed)
+	if !errors.Is(result.Cause, o.failed) {
+		result.Cause = errors.Join(result.Cause, o.failed)
 	}
-	return exit{result.status.Worst(report.CouldNotTest), result.cause}
+	return report.Exit{Status: result.Status.Worst(report.CouldNotTest), Cause: result.Cause}
 }
 
 // printJSON returns only errors of encoding. Those of writing are left to output.

@@ -48,9 +48,9 @@ that overlap, or shards of different runs, are refused with 129.`,
 				_, err = cmd.OutOrStdout().Write(text)
 			}
 			if err != nil {
-				return exit{page.Status().Worst(report.CouldNotTest), err}
+				return report.Exit{Status: page.Status().Worst(report.CouldNotTest), Cause: err}
 			}
-			return exit{status: page.Status()}
+			return report.Exit{Status: page.Status()}
 		},
 	}
 	cmd.Flags().StringVar(&format, "format", formats[0], "`name` of the format: "+strings.Join(formats, ", "))

@@ -10,10 +10,8 @@ import (
 	"github.com/spf13/pflag"
 	"golang.org/x/sys/unix"
 
-	"github.com/abilab-dev/abilab/harness/lab"
-	"github.com/abilab-dev/abilab/harness/progress"
-	"github.com/abilab-dev/abilab/harness/prove/loader"
 	"github.com/abilab-dev/abilab/harness/report"
+	"github.com/abilab-dev/abilab/harness/run"
 	"github.com/abilab-dev/abilab/harness/statictls"
 )
 
@@ -39,7 +37,7 @@ type tlsFlags struct {
 	root, scan                         string
 	preload, audit, tunables, searched []string
 	json, verify                       bool
-	lab                                labFlags
+	setup                              run.Setup
 }
 
 func (f *tlsFlags) add(flags *pflag.FlagSet) {
@@ -55,16 +53,11 @@ func (f *tlsFlags) add(flags *pflag.FlagSet) {
 	flags.Int64Var(&f.scenario.RseqBytes, "rseq-bytes", 0, "`SIZE` of the kernel's rseq area: 32, or 64 as on Linux 7.2 (default: this kernel's, but 32 with --root or --verify)")
 	flags.BoolVar(&f.json, "json", false, "print JSON")
 	flags.BoolVar(&f.verify, "verify", false, "repeat the loads, and try each fix, with the real loader in a guest")
-	f.lab.add(flags)
-	_ = flags.MarkHidden("module") // no module bears on a loader
+	addFlags(flags, &f.setup, hostFlags...)
+	flags.Lookup("module").Hidden = true // no module bears on a loader
 }
 
 func (f *tlsFlags) complete(flags *pflag.FlagSet, args []string) error {
-	for _, name := range []string{"root", "scan"} {
-		if flag := flags.Lookup(name); flag.Changed && flag.Value.String() == "" {
-			return fmt.Errorf("--%s is empty", name)
-		}
-	}
 	s := &f.scenario
 	if len(args) > 0 {
 		s.Program = args[0]
@@ -127,7 +120,7 @@ does not bear out the answer.`,
 				err = f.predict(cmd, system)
 			}
 			if errors.As(err, new(statictls.IncompleteError)) {
-				return couldNotTest(err)
+				return report.Untested(err)
 			}
 			return err
 		},
@@ -154,7 +147,7 @@ func (f *tlsFlags) rank(cmd *cobra.Command, system *statictls.System) error {
 
 type tlsAnswer struct {
 	statictls.Prediction
-	Verified loader.Trials `json:"verified,omitempty"`
+	Verified statictls.Trials `json:"verified,omitempty"`
 }
 
 func (a tlsAnswer) String() string { return a.Prediction.String() + "\n" + a.Verified.String() }
@@ -171,21 +164,18 @@ func (f *tlsFlags) predict(cmd *cobra.Command, system *statictls.System) error {
 	if !f.verify {
 		return f.print(cmd, answer, status, nil)
 	}
-	options, err := f.lab.options(lab.Own{})
+
+	_, options, err := f.setup.Resolve()
 	if err != nil {
 		return err
 	}
-	display := progress.On(os.Stderr)
-	ending, _ := errors.AsType[exit](inLab(cmd, options, display, func(workshop *lab.Lab) (_ int, err error) {
-		if answer.Verified, err = loader.Verify(cmd.Context(), workshop, system, prediction); err != nil {
-			return int(report.CouldNotTest), fmt.Errorf("could not verify: %w", err)
-		}
-		return int(answer.Verified.Status()), nil
-	}))
+
+	var ending report.Exit
+	answer.Verified, ending = statictls.Verify(cmd.Context(), options, system, prediction)
 	if len(answer.Verified) > 0 {
 		status = answer.Verified.Status() // a failure that the real loader does not show is none
 	}
-	return f.print(cmd, answer, status.Worst(ending.status), ending.cause)
+	return f.print(cmd, answer, status.Worst(ending.Status), ending.Cause)
 }
 
 func (f *tlsFlags) print(cmd *cobra.Command, answer fmt.Stringer, status report.Status, cause error) (err error) {
@@ -194,5 +184,5 @@ func (f *tlsFlags) print(cmd *cobra.Command, answer fmt.Stringer, status report.
 	} else if err = printJSON(cmd, answer); err != nil {
 		status = status.Worst(report.CouldNotTest)
 	}
-	return exit{status, errors.Join(cause, err)}
+	return report.Exit{Status: status, Cause: errors.Join(cause, err)}
 }

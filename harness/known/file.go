@@ -10,10 +10,10 @@ import (
 	"golang.org/x/sys/unix"
 	"pault.ag/go/debian/version"
 
+	"github.com/abilab-dev/abilab/harness/internal/textfile"
+	"github.com/abilab-dev/abilab/harness/internal/tomlfile"
 	"github.com/abilab-dev/abilab/harness/report"
 	"github.com/abilab-dev/abilab/harness/target"
-	"github.com/abilab-dev/abilab/harness/tomlfile"
-	"github.com/abilab-dev/abilab/harness/typed"
 )
 
 const fileFormat = 1
@@ -81,7 +81,7 @@ func (f *factValue) UnmarshalTOML(value any) error {
 // ReadFile reads a file of deviations. Each must name some of checks, and blame the kernel, binutils, glibc, musl
 // or one of libcs.
 func ReadFile(path string, checks []string, libcs ...target.Libc) (List, error) {
-	text, err := typed.ReadFile(path)
+	text, err := textfile.ReadFile(path)
 	if err != nil {
 		return nil, err
 	}

@@ -9,8 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/abilab-dev/abilab/harness/internal/version"
 	"github.com/abilab-dev/abilab/harness/report"
-	"github.com/abilab-dev/abilab/harness/sysroot"
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
@@ -36,8 +36,8 @@ type Deviation struct {
 // Range has the first version with a bug and the first without. Either may be empty.
 type Range struct{ From, Before string }
 
-func (r Range) contains(version string) bool {
-	return (r.From == "" || !older(version, r.From)) && (r.Before == "" || older(version, r.Before))
+func (r Range) contains(running string) bool {
+	return (r.From == "" || !older(running, r.From)) && (r.Before == "" || older(running, r.Before))
 }
 
 func (r Range) overlaps(other Range) bool {
@@ -85,19 +85,19 @@ func (l List) For(check string, s System) List {
 }
 
 func (d Deviation) affects(s System) bool {
-	var version string
+	var running string
 	switch {
 	case d.Component == Kernel && s.KernelVersion != "": // nothing is known of the kernel of a system with no guest
-		version = s.KernelVersion
+		running = s.KernelVersion
 	case d.Component == Binutils:
-		version = cmp.Or(s.LinkerVersion, sysroot.UnknownVersion)
+		running = cmp.Or(s.LinkerVersion, version.Unknown)
 	case d.Component == string(s.Libc):
-		version = s.LibcVersion
+		running = s.LibcVersion
 	default:
 		return false
 	}
 
-	inRange := len(d.Versions) == 0 || slices.ContainsFunc(d.Versions, func(r Range) bool { return r.contains(version) })
+	inRange := len(d.Versions) == 0 || slices.ContainsFunc(d.Versions, func(r Range) bool { return r.contains(running) })
 	return inRange && (len(d.Arches) == 0 || slices.Contains(d.Arches, s.Arch)) &&
 		(len(d.ABIs) == 0 || slices.Contains(d.ABIs, s.ABI))
 }

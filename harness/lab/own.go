@@ -1,43 +1,61 @@
+// Package lab selects targets, and finds the kernel, libc or system that a user gives in place of Debian's.
 package lab
 
 import (
-	"context"
-	"errors"
-	"fmt"
-	"os"
-	"path/filepath"
-	"slices"
-	"strings"
-
-	"github.com/abilab-dev/abilab/harness/build"
-	"github.com/abilab-dev/abilab/harness/cache"
-	"github.com/abilab-dev/abilab/harness/kernel"
-	"github.com/abilab-dev/abilab/harness/sysroot"
+	"github.com/abilab-dev/abilab/harness/internal/build"
+	"github.com/abilab-dev/abilab/harness/internal/hosttools"
+	"github.com/abilab-dev/abilab/harness/internal/kernel"
+	"github.com/abilab-dev/abilab/harness/internal/sysroot"
+	"github.com/abilab-dev/abilab/harness/internal/system"
 	"github.com/abilab-dev/abilab/harness/target"
-	"github.com/abilab-dev/abilab/harness/toolbox"
 )
 
-// inWorkspace runs a long build in the folder that is kept for a user's tree.
-func (l *Lab) inWorkspace(ctx context.Context, label, path string, compiler build.Compiler, work func(build.Workspace) error) error {
-	l.bigBuildMu.Lock()
-	defer l.bigBuildMu.Unlock()
-	take := func(key string) (string, error) {
-		return l.cache.Workspace(ctx, key, func() { l.progress.Say("waiting for another run that uses the same tree") })
-	}
-	// Whole trees are taken first, and in one order, so that two runs cannot each hold a part that the other needs.
-	for _, tree := range l.options.Own.paths() {
-		if _, err := take(cache.Key(tree)); err != nil {
-			return err
-		}
-	}
-	dir, err := take(cache.Key(label, path, compiler.Key, cache.Key(compiler.KbuildVars...)))
-	if err != nil {
-		return err
-	}
-	return work(build.Workspace{Dir: dir, CacheRoot: l.cache.Root(), Label: label, Compiler: compiler, Progress: l.progress})
+// Own is what a user has in place of Debian's kernel, libc or targets.
+type Own struct {
+	Kernel  *kernel.Input
+	Kconfig []string // more lines for a source tree's config
+	Libc    *sysroot.Input
+	hosttools.Named
+	// KernelFlags and LibcFlags are for the builds that abilab makes.
+	KernelFlags, LibcFlags build.Flags
+	// Systems stand in for Debian's targets altogether.
+	Systems []*system.System
 }
 
-func (o Own) paths() (paths []string) {
+// System returns the file behind a target. For one of Debian's it is empty.
+func (o Own) System(t target.Target) *system.System {
+	for _, s := range o.Systems {
+		if s.Name == t.System.Name {
+			return s
+		}
+	}
+	return &system.System{}
+}
+
+// Flags returns those that select one target again.
+func (o Own) Flags(t target.Target) []string {
+	if s := o.System(t); s.Dir != "" {
+		return []string{"--system", s.File, "--libc", string(t.Libc)}
+	} else if s.Name != "" {
+		return []string{"--system", s.Name, "--libc", string(t.Libc)}
+	}
+	libc := string(t.Libc)
+	if o.Libc != nil {
+		libc = o.Libc.Path
+	}
+	return []string{"--release", string(t.Release), "--arch", string(t.Arch), "--abi", string(t.ABI), "--libc", libc}
+}
+
+// Libcs returns the names of the systems' libcs, which known deviations may blame.
+func (o Own) Libcs() (libcs []target.Libc) {
+	for _, s := range o.Systems {
+		libcs = append(libcs, s.Libcs...)
+	}
+	return libcs
+}
+
+// Trees returns the paths that abilab may have to build from.
+func (o Own) Trees() (paths []string) {
 	if o.Kernel != nil && (o.Kernel.SourceTree != "" || o.Kernel.InTree()) {
 		paths = append(paths, o.Kernel.Path)
 	}
@@ -45,151 +63,4 @@ func (o Own) paths() (paths []string) {
 		paths = append(paths, o.Libc.Path)
 	}
 	return paths
-}
-
-// ownKernel returns the user's kernel, with its image in the cache and keyed on what was built.
-func (l *Lab) ownKernel(ctx context.Context, t target.Target) (*kernel.Kernel, error) {
-	if built := l.options.Own.BuiltKernel; built != nil {
-		return built, nil
-	}
-	k, err := l.obtainKernel(ctx, t)
-	if err != nil {
-		return nil, err
-	}
-	if lacking := k.Config.Lacks(kernel.Essentials(k.Arch)...); len(lacking) > 0 {
-		if k.Modules == "" {
-			lacking[len(lacking)-1] += " (built in, as no modules came with the image)"
-		}
-		return nil, fmt.Errorf("kernel %s cannot run a guest without %s", k.Name, strings.Join(lacking, ", "))
-	}
-	if err := k.CheckDeviceTree(); err != nil {
-		return nil, err
-	}
-	const name = "image"
-	dir, key, err := l.cache.Import(ctx, map[string]string{name: k.Image}, nil)
-	if err != nil {
-		return nil, err
-	}
-	inSnapshot, err := k.LoadOrder(k.Arch.Info().BootModules())
-	k.Image, k.Key = filepath.Join(dir, name), cache.Key(key, string(k.Config), kernel.ModulesKey(inSnapshot))
-	return k, err
-}
-
-func (l *Lab) obtainKernel(ctx context.Context, t target.Target) (k *kernel.Kernel, err error) {
-	switch input := l.options.Own.Kernel; {
-	case input.Objects != "":
-		return l.kernelOfBuildFolder(ctx, t)
-	case input.Ready != nil:
-		ready := *input.Ready
-		return &ready, nil
-	case input.Packages != nil:
-		tree, err := l.archive.LocalTree(ctx, input.Packages)
-		if err != nil {
-			return nil, err
-		}
-		if k, err = kernel.Installed(tree.Dir); err != nil {
-			return nil, err
-		}
-		k.FindHeaders(tree.Dir)
-		return k, k.ReadVersion()
-	default:
-		compiler, err := l.kernelBuilder(ctx, t)
-		if err != nil {
-			return nil, err
-		}
-		err = l.inWorkspace(ctx, "linux for "+string(t.Arch), input.SourceTree, compiler, func(w build.Workspace) (err error) {
-			k, err = w.Kernel(ctx, input.SourceTree, t.Arch, l.options.Own.Kconfig)
-			return err
-		})
-		if err == nil {
-			k.Flags = l.options.Own.KernelFlags
-		}
-		return k, err
-	}
-}
-
-// kernelOfBuildFolder never lets a build that is older than its source stand for that source.
-func (l *Lab) kernelOfBuildFolder(ctx context.Context, t target.Target) (k *kernel.Kernel, err error) {
-	input := l.options.Own.Kernel
-	if input.Ready == nil {
-		return l.rebuildKernel(ctx, t, input.Path+" is configured and not built")
-	}
-
-	ready := *input.Ready
-	newer, err := build.NewerThanKernel(&ready, input.Objects, input.Source)
-	if err != nil || newer == "" {
-		return &ready, err
-	}
-
-	stale := fmt.Sprintf("%s has changed since the kernel in %s was built", newer, input.Objects)
-	switch {
-	case input.InTree():
-		return l.rebuildKernel(ctx, t, stale)
-	case input.Path != input.Objects: // the image was named to test that very file, as the one before a patch
-		l.progress.Say(stale + ": testing the image as it is")
-		ready.Stale = true
-		return &ready, nil
-	}
-	return nil, fmt.Errorf("%s: run make there, or give %s to test that build as it is", stale, ready.Image)
-}
-
-// rebuildKernel builds a copy of a tree with the tree's own .config and compiler.
-func (l *Lab) rebuildKernel(ctx context.Context, t target.Target, why string) (k *kernel.Kernel, err error) {
-	own, tree := l.options.Own, l.options.Own.Kernel.Path
-	config, err := os.ReadFile(filepath.Join(tree, ".config"))
-	if err = errors.Join(err, needOnHost("building a kernel", kernelTools...)); err != nil {
-		return nil, fmt.Errorf("%s, and %w", why, err)
-	}
-	compiler, err := l.namedCompiler(ctx, t.Arch, kernel.Config(config), tree)
-	if err == nil {
-		compiler, err = l.withKernelFlags(ctx, compiler)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("%s, and %w", why, err)
-	}
-
-	l.progress.Say(fmt.Sprintf("%s: using a copy in the cache, built with its .config and %s", why, compiler.Command))
-	err = l.inWorkspace(ctx, "linux for "+string(t.Arch), "copy of "+tree, compiler, func(w build.Workspace) error {
-		var recovered build.Flags
-		if k, recovered, err = w.KernelAsConfigured(ctx, tree, t.Arch); err == nil {
-			k.Flags = slices.Concat(own.KernelFlags, recovered)
-		}
-		return err
-	})
-	return k, err
-}
-
-var kernelTools = []string{"make", "gcc", "flex", "bison", "bc"}
-
-func (l *Lab) withKernelFlags(ctx context.Context, compiler build.Compiler) (build.Compiler, error) {
-	compiler.KbuildVars = slices.Concat(compiler.KbuildVars, l.options.Own.KernelFlags)
-	return l.withFlags(ctx, compiler, l.options.Own.KernelFlags)
-}
-
-// kernelBuilder is the compiler for the user's kernel source tree.
-func (l *Lab) kernelBuilder(ctx context.Context, t target.Target) (build.Compiler, error) {
-	own := l.options.Own
-	runner, err := l.runner(ctx, t.Arch)
-	if err != nil {
-		return build.Compiler{}, err
-	}
-
-	// A toolbox cannot see the files that flags name.
-	named := own.CrossCompile != "" || own.LLVM != "" || own.CC != "" || own.KernelFlags.Paths() != nil
-	if named || runner == toolbox.Host {
-		if err := needOnHost("building a kernel", kernelTools...); err != nil {
-			return build.Compiler{}, err
-		}
-	}
-
-	var compiler build.Compiler
-	if named {
-		compiler, err = l.namedCompiler(ctx, t.Arch, "", "")
-	} else {
-		compiler, err = l.builder(ctx, t, t.Arch, toolbox.Mount{Dir: own.Kernel.SourceTree})
-	}
-	if err != nil {
-		return compiler, err
-	}
-	return l.withKernelFlags(ctx, compiler)
 }

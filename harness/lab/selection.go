@@ -8,9 +8,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/abilab-dev/abilab/harness/build"
-	"github.com/abilab-dev/abilab/harness/kernel"
-	"github.com/abilab-dev/abilab/harness/sysroot"
+	"github.com/abilab-dev/abilab/harness/internal/build"
+	"github.com/abilab-dev/abilab/harness/internal/hosttools"
+	"github.com/abilab-dev/abilab/harness/internal/kernel"
+	"github.com/abilab-dev/abilab/harness/internal/sysroot"
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
@@ -103,13 +104,13 @@ func (s *Selection) locateKernel() (own Own, err error) {
 		if s.Arch == "" && s.ABI == "" && s.Systems == nil {
 			s.Arch = string(archFromKbuild(os.Getenv("ARCH"), filepath.Base(own.CrossCompile)))
 			if s.Arch == "" && own.CC != "" {
-				s.Arch = string(abiOfCompiler(own.CC).Info().Compiler)
+				s.Arch = string(hosttools.ABIOf(own.CC).Info().Compiler)
 			}
 		}
 	}
 
 	for _, given := range s.Kconfig {
-		lines, err := kconfigLines(given)
+		lines, err := kernel.ParseFragment(given)
 		if err != nil {
 			return own, err
 		}
@@ -128,7 +129,7 @@ func (s *Selection) locateLibc(own *Own) (err error) {
 
 	own.CC, own.LibcFlags = build.CommandFromEnvironment("CC"), build.FlagsFromEnvironment(sysroot.FlagVariables...)
 	if own.CC != "" && s.Arch == "" && s.ABI == "" && s.Systems == nil {
-		own.Libc.ABI = abiOfCompiler(own.CC, strings.Fields(own.LibcFlags.Value("CFLAGS"))...)
+		own.Libc.ABI = hosttools.ABIOf(own.CC, strings.Fields(own.LibcFlags.Value("CFLAGS"))...)
 	}
 	return nil
 }

@@ -6,9 +6,11 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/abilab-dev/abilab/harness/internal/provision"
+	"github.com/abilab-dev/abilab/harness/lab"
+
 	. "github.com/onsi/gomega"
 
-	"github.com/abilab-dev/abilab/harness/lab"
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
@@ -81,7 +83,7 @@ func TestDotDotAfterALink(t *testing.T) {
 
 	_, own, err := lab.Selection{Selection: target.Selection{Libc: ".."}, Kernel: []string{".."}, Kconfig: []string{"../debug.config"}}.Resolve()
 	g.Expect(own, err).To(And(HaveField("Kernel.Path", tree), HaveField("Libc.Path", tree), HaveField("Kconfig", ConsistOf("CONFIG_KASAN=y"))))
-	g.Expect(lab.LocateModules([]string{"../driver.c", "other.c"})).To(Equal([]string{tree + "/driver.c", tree + "/init/other.c"}))
+	g.Expect(provision.LocateModules([]string{"../driver.c", "other.c"})).To(Equal([]string{tree + "/driver.c", tree + "/init/other.c"}))
 }
 
 func TestConfiguredKernelTreeKeepsItsArch(t *testing.T) {

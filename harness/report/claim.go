@@ -12,7 +12,7 @@ import (
 
 	"github.com/gofrs/flock"
 
-	"github.com/abilab-dev/abilab/harness/hostpath"
+	"github.com/abilab-dev/abilab/harness/internal/hostpath"
 )
 
 // DefaultFolder is where output goes unless the user says otherwise.

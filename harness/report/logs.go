@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/abilab-dev/abilab/harness/hostpath"
+	"github.com/abilab-dev/abilab/harness/internal/hostpath"
 )
 
 const (

@@ -65,3 +65,19 @@ func (r *Results) gaps() (gaps []string) {
 	}
 	return gaps
 }
+
+// Exit is an error that sets a command's exit status. Any other error from a command is bad usage.
+type Exit struct {
+	Status Status
+	Cause  error // nil if there is nothing more to print
+}
+
+func (e Exit) Error() string { return fmt.Sprint(e.Cause) }
+
+// Untested gives an error the status CouldNotTest, and leaves nil as it is.
+func Untested(cause error) error {
+	if cause == nil {
+		return nil
+	}
+	return Exit{CouldNotTest, cause}
+}

@@ -9,8 +9,8 @@ import (
 	"github.com/onsi/ginkgo/v2/types"
 
 	"github.com/abilab-dev/abilab/harness"
+	"github.com/abilab-dev/abilab/harness/internal/system"
 	"github.com/abilab-dev/abilab/harness/report"
-	"github.com/abilab-dev/abilab/harness/system"
 	"github.com/abilab-dev/abilab/harness/target"
 )
 

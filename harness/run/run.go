@@ -5,137 +5,123 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime"
+	"io"
+	"os"
 	"slices"
-	"strings"
 	"sync"
-	"time"
 
-	"github.com/abilab-dev/abilab/harness"
-	"github.com/abilab-dev/abilab/harness/lab"
-	"github.com/abilab-dev/abilab/harness/progress"
+	"github.com/abilab-dev/abilab/harness/internal/progress"
+	"github.com/abilab-dev/abilab/harness/internal/provision"
+	"github.com/abilab-dev/abilab/harness/internal/session"
 	"github.com/abilab-dev/abilab/harness/report"
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// Options say how a plan is run.
-type Options struct {
-	Lab   lab.Options
-	Rules harness.Rules
-	Out   report.Folder
-	// Command gives the line that has "run" or "shell" take up one check on one target as this run does.
-	Command func(verb, check string, t target.Target) string
+// job is one run of a plan, from the binary or from go test.
+type job struct {
+	setup    Setup
+	plan     Plan
+	options  provision.Options
+	rules    session.Rules
+	baseline *report.Results
+	out      report.Folder
+
+	mu      sync.Mutex
+	results *report.Results
+	// failures says, by target, why its results are missing.
+	failures map[string]error
 }
 
-// Run judges a plan, with as many targets at once as there are cores. The results
-// are always complete. The error is set if no target could even be set up.
-func Run(ctx context.Context, plan Plan, options Options, display progress.Display) (*report.Results, error) {
-	r := &runState{
-		options: options, display: display, results: plan.Blank(), troubles: map[string]error{},
-		queue: newQueue(plan.Targets, runtime.GOMAXPROCS(0)),
+// newJob validates a setup, and claims its output folder until release is called.
+func newJob(catalog Catalog, setup Setup, names []string) (j *job, release func(), err error) {
+	j = &job{setup: setup, failures: map[string]error{}}
+	if j.plan, j.options, err = setup.Plan(catalog, names); err != nil {
+		return nil, nil, err
 	}
-	workshop, err := lab.Open(ctx, options.Lab, display)
-	if err == nil {
-		var targets sync.WaitGroup
-		r.preparing.Add(len(plan.Targets))
-		targets.Go(func() {
-			// Workers open their own, and a container takes a while to go.
-			r.preparing.Wait()
-			if err := workshop.CloseToolboxes(); err != nil {
-				display.Say("cleaning up: " + err.Error())
-			}
-		})
-		for _, planned := range plan.Targets {
-			targets.Go(func() {
-				err := r.runTarget(ctx, workshop, planned)
-				r.mu.Lock()
-				defer r.mu.Unlock()
-				r.troubles[planned.Target.String()] = err
-			})
-		}
-		targets.Wait()
-		if err := workshop.Close(); err != nil {
-			display.Say("cleaning up: " + err.Error())
-		}
+	if j.rules, err = setup.rules(catalog, j.options.Own); err != nil {
+		return nil, nil, err
 	}
-	whyMissing := func(target string) error {
-		return cmp.Or(context.Cause(ctx), err, r.troubles[target], errors.New("the check was planned and gave no result"))
+	if err := j.readBaseline(); err != nil {
+		return nil, nil, err
 	}
-	r.results.Complete(func(target string) string { return whyMissing(target).Error() })
-	if len(r.results.Inputs) == 0 {
-		return r.results, whyMissing(plan.Targets[0].Target.String())
-	}
-	return r.results, nil
+
+	j.results = j.plan.Blank()
+	j.out, release, err = report.ClaimFolder(string(setup.Out), j.results.Plan)
+	return j, release, report.Untested(err)
 }
 
-type runState struct {
-	options   Options
-	display   progress.Display
-	queue     *queue
-	runner    sync.Once
-	preparing sync.WaitGroup
+func (j *job) readBaseline() (err error) {
+	if j.setup.Baseline == "" {
+		return nil
+	}
 
-	mu       sync.Mutex
-	results  *report.Results
-	troubles map[string]error // why a target's results are missing
+	if j.baseline, err = report.Read(j.setup.Baseline); err != nil {
+		return fmt.Errorf("--baseline: %w", err)
+	} else if j.setup.Out.Holds(j.setup.Baseline) {
+		return fmt.Errorf("the run would replace its baseline in %s: give another --out", j.setup.Out)
+	}
+
+	j.rules.BaselineBootWarnings = map[string][]string{}
+	for target, inputs := range j.baseline.Inputs {
+		j.rules.BaselineBootWarnings[target] = inputs.BootWarnings
+	}
+	return nil
 }
 
-func (r *runState) runTarget(ctx context.Context, workshop *lab.Lab, planned TargetPlan) error {
-	t := planned.Target
-	leave := sync.OnceFunc(func() { r.queue.leave(t) })
-	defer leave()
-	prepared, err := workshop.Prepare(ctx, t)
-	r.preparing.Done()
+// record adds a check's result, and the verdict on the boots so far, which replaces an earlier one.
+func (j *job) record(t target.Target, inputs report.Inputs, e event) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+
+	inputs.BootWarnings = e.BootWarnings
+	j.results.Inputs[t.String()] = inputs
+	j.results.Results = append(j.results.Results, *e.Result)
+
+	if e.Boot != nil {
+		j.results.Results = append(slices.DeleteFunc(j.results.Results, func(r report.Result) bool {
+			return r.Check == report.BootCheck && r.Target == e.Boot.Target
+		}), *e.Boot)
+	}
+}
+
+// finish gives an error to each planned check that has no result, compares with the baseline, and saves the report.
+func (j *job) finish(whyMissing func(target string) string) (report.Report, error) {
+	j.results.Abilab = Version()
+	j.results.Complete(whyMissing)
+
+	page := report.Report{Results: j.results}
+	if j.baseline != nil {
+		page.Changes = new(report.Compare(j.baseline.Within(j.results), j.results))
+	}
+	return page, j.out.WriteReport(page)
+}
+
+// Run is abilab run. It judges the named checks, prints the report to out, and returns the exit status as an error.
+func Run(ctx context.Context, catalog Catalog, setup Setup, names []string, out io.Writer) error {
+	j, release, err := newJob(catalog, setup, names)
 	if err != nil {
 		return err
 	}
-	inputs := prepared.Inputs
-	r.runner.Do(func() { r.display.Say("runner: " + inputs.Runner) })
-	var needed []string
-	for _, check := range planned.Checks {
-		needed = append(needed, check.Scope.Options(t)...)
+	defer release()
+
+	display := progress.On(os.Stderr)
+	err = j.judgeInWorkers(ctx, display)
+	display.Close()
+
+	whyMissing := func(target string) error {
+		return cmp.Or(context.Cause(ctx), err, j.failures[target], errors.New("the check was planned and gave no result"))
 	}
-	if lacking := prepared.Kernel.Config.Lacks(slices.Compact(slices.Sorted(slices.Values(needed)))...); len(lacking) > 0 {
-		r.display.Say(fmt.Sprintf("%s: some checks cannot be judged, as the kernel lacks %s", t, strings.Join(lacking, ", ")))
-	}
-	if err := r.queue.awaitTurn(ctx, t); err != nil {
-		return err
+	page, unsaved := j.finish(func(target string) string { return whyMissing(target).Error() })
+	if len(j.results.Inputs) == 0 {
+		return report.Untested(errors.Join(whyMissing(j.plan.Targets[0].Target.String()), unsaved))
 	}
 
-	job := assignment{prepared.Options, r.options.Rules, t, IDs(planned.Checks), r.options.Out.Console(t.String())}
-	var results []report.Result
-	var boot *report.Result
-	started := time.Now()
-	task := r.display.Begin("judging "+t.String(), int64(len(job.Checks)))
-	err = delegate(ctx, job, func(e event) {
-		if e.Result == nil {
-			r.display.Say(e.Progress)
-			return
-		}
-		if outcome := e.Result.Outcome; outcome == report.Fail || outcome == report.Error {
-			e.Result.Rerun, e.Result.Shell = r.options.Command("run", e.Result.Check, t), r.options.Command("shell", e.Result.Check, t)
-			// A guest that cannot start gives every check the same error.
-			if outcome == report.Fail || len(results) == 0 || results[len(results)-1].Message != e.Result.Message {
-				r.display.Say(fmt.Sprintf("%s %s on %s", strings.ToUpper(string(outcome)), e.Result.Check, t))
-			}
-		}
-		results, inputs.BootWarnings, boot = append(results, *e.Result), e.BootWarnings, e.Boot
-		task.Advance(1)
-		// Near the end, so that the next target's toolbox starts while this one finishes and its own is removed.
-		if len(results) >= len(job.Checks)*19/20 {
-			leave()
-		}
-	})
-	task.End()
-	if boot != nil {
-		boot.Rerun = r.options.Command("run", job.Checks[0], t)
-		results = append(results, *boot)
+	text, status := "\n"+j.results.Text(), page.Status()
+	if unsaved == nil {
+		text += fmt.Sprintln("results are in", setup.Out)
+	} else {
+		status = status.Worst(report.CouldNotTest)
 	}
-	r.display.Say(fmt.Sprintf("%s: %s (%.1f s)", t, cmp.Or(report.Count(results).String(), "no result"), time.Since(started).Seconds()))
-
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.results.Inputs[t.String()] = inputs
-	r.results.Results = append(r.results.Results, results...)
-	return err
+	_, _ = io.WriteString(out, text+page.SinceBaseline()) // the caller's writer keeps its error
+	return report.Exit{Status: status, Cause: unsaved}
 }

@@ -1,57 +1,133 @@
 package run
 
 import (
+	"cmp"
 	"errors"
-	"flag"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
 
+	"github.com/abilab-dev/abilab/harness/internal/provision"
+	"github.com/abilab-dev/abilab/harness/internal/session"
+	"github.com/abilab-dev/abilab/harness/internal/shellword"
+	"github.com/abilab-dev/abilab/harness/known"
 	"github.com/abilab-dev/abilab/harness/lab"
 	"github.com/abilab-dev/abilab/harness/report"
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// Setup says where Specs judges. The zero value means trixie's targets as Debian ships them.
+// The largest values that a user may give.
+const (
+	MaxTimeout       = 24 * time.Hour
+	maxTimeoutFactor = 1000
+)
+
+// Setup is what a user chooses for a run. The zero value means trixie's targets as Debian ships them.
 type Setup struct {
 	lab.Selection
 	// Modules are loaded into every guest: the kernel's by name, or your own by path.
-	Modules       []string
+	Modules []string
+
+	// The environment supplies each of these that is empty.
+	Mirror, Runner, Accel string
+
+	// Timeout limits one program, and TimeoutFactor scales every limit. 0 is the default.
+	Timeout       time.Duration
 	TimeoutFactor float64
-	// Out, if set, receives results.json and junit.xml.
+
+	// Label is a Ginkgo label filter, and Shard is I/N.
+	Label, Shard string
+	// Known are files of more deviations. Strict fails them all.
+	Known  []string
+	Strict bool
+	// Fixtures is a folder that stands in for those of every suite.
+	Fixtures string
+	// Baseline is the path of earlier results.
+	Baseline string
+	// Out, if set, receives results.json, junit.xml and the console logs.
 	Out report.Folder
+
+	given []string // the flags that were set, as --name=value
 }
 
-// Flags lets a test binary's flags, which are named as those of abilab run, override a setup.
-func Flags(setup Setup) *Setup {
-	const usage = "as for abilab run"
-	for name, text := range map[string]*string{
-		"release": &setup.Release, "arch": &setup.Arch, "abi": &setup.ABI, "libc": &setup.Libc, "out": (*string)(&setup.Out),
-	} {
-		flag.StringVar(text, name, *text, usage)
+// Resolve validates the choice of targets and of how they are provided. It fetches and builds nothing.
+func (s Setup) Resolve() (targets []target.Target, options provision.Options, err error) {
+	targets, own, err := s.Selection.Resolve()
+	if err != nil {
+		return nil, options, err
 	}
-	for name, list := range map[string]*[]string{"kernel": &setup.Kernel, "kconfig": &setup.Kconfig, "module": &setup.Modules, "system": &setup.Systems} {
-		var given []string
-		flag.Func(name, usage, func(value string) error {
-			given = append(given, value)
-			*list = given
-			return nil
-		})
-	}
-	flag.Float64Var(&setup.TimeoutFactor, "timeout-factor", setup.TimeoutFactor, usage)
-	return &setup
-}
 
-// resolve takes the cache, mirror and runner from the environment.
-func (s Setup) resolve() (targets []target.Target, options lab.Options, err error) {
-	if options, err = lab.FromEnvironment(); err != nil {
+	if options, err = provision.NewOptions(s.Mirror, s.Runner, s.Accel); err != nil {
 		return nil, options, err
 	}
-	if s.TimeoutFactor > 0 {
-		options.TimeoutFactor = s.TimeoutFactor
-	} else if s.TimeoutFactor != 0 {
-		return nil, options, errors.New("the timeout factor must be above 0")
+	if options.TimeoutFactor = cmp.Or(s.TimeoutFactor, 1); !validFactor(options.TimeoutFactor) {
+		return nil, options, errFactor
 	}
-	if options.Modules, err = lab.LocateModules(s.Modules); err != nil {
-		return nil, options, err
-	}
-	targets, options.Own, err = s.Resolve()
+
+	options.Own = own
+	options.Modules, err = provision.LocateModules(s.Modules)
 	return targets, options, err
+}
+
+var errFactor = errors.New("--timeout-factor must be above 0 and at most 1000")
+
+func validFactor(factor float64) bool { return factor > 0 && factor <= maxTimeoutFactor }
+
+// rules reads the files that bear on a verdict.
+func (s Setup) rules(catalog Catalog, own lab.Own) (session.Rules, error) {
+	rules := session.Rules{
+		Timeout: cmp.Or(s.Timeout, session.DefaultTimeout), Known: catalog.Known, Strict: s.Strict, Fixtures: s.Fixtures,
+	}
+
+	for _, file := range s.Known {
+		more, err := known.ReadFile(file, IDs(catalog.Checks), own.Libcs()...)
+		if err != nil {
+			return rules, err
+		}
+		rules.Known = slices.Concat(rules.Known, more)
+	}
+	return rules, nil
+}
+
+// Plan selects the checks for each target. See Catalog.Plan for the names.
+func (s Setup) Plan(catalog Catalog, names []string) (plan Plan, options provision.Options, err error) {
+	targets, options, err := s.Resolve()
+	if err != nil {
+		return plan, options, err
+	}
+	if plan, err = catalog.Plan(targets, names, s.Label); err != nil || s.Shard == "" {
+		return plan, options, err
+	}
+
+	shard, err := ParseShard(s.Shard)
+	if err != nil {
+		return plan, options, fmt.Errorf("--shard: %w", err)
+	}
+
+	shard.Settings = s.Given("kernel", "kconfig", "module", "system", "known", "strict", "fixtures")
+	if options.Own.Libc != nil {
+		shard.Settings = append(shard.Settings, s.Given("libc")...)
+	}
+	// Every edit of one commit has the same version.
+	if strings.HasSuffix(Version(), "dirty") {
+		shard.Settings = append(shard.Settings, "abilab "+ownHash())
+	}
+	slices.Sort(shard.Settings)
+
+	plan, err = plan.Shard(shard)
+	return plan, options, err
+}
+
+// commandLine returns the abilab run or shell command for one check on one target. It keeps the flags that bear
+// on a verdict. The mirror stays out: its URL may hold a password.
+func (s Setup) commandLine(verb, check string, t target.Target, own lab.Own) string {
+	kept := s.Given("kernel", "kconfig", "module", "runner", "accel", "fixtures", "timeout-factor")
+	if verb == "run" {
+		kept = append(kept, s.Given("timeout", "known", "strict")...)
+	} else if !t.Offers(target.InGuest) {
+		return ""
+	}
+	return shellword.Quote(slices.Concat([]string{os.Args[0], verb, check}, own.Flags(t), kept)...)
 }

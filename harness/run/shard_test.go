@@ -9,6 +9,7 @@ import (
 	. "github.com/onsi/gomega"
 
 	"github.com/abilab-dev/abilab/harness"
+	"github.com/abilab-dev/abilab/harness/internal/session"
 	"github.com/abilab-dev/abilab/harness/report"
 	"github.com/abilab-dev/abilab/harness/run"
 	"github.com/abilab-dev/abilab/harness/target"
@@ -22,7 +23,7 @@ func planOf(t *testing.T, selection target.Selection, size func() int) (plan run
 	for _, t := range targets {
 		planned := run.TargetPlan{Target: t}
 		for i := range size() {
-			planned.Checks = append(planned.Checks, &harness.Check{ID: fmt.Sprint("tls/", i)})
+			planned.Checks = append(planned.Checks, &harness.Check{Runnable: session.Runnable{ID: fmt.Sprint("tls/", i)}})
 		}
 		plan.Targets = append(plan.Targets, planned)
 	}

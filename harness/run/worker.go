@@ -10,7 +10,6 @@ import (
 	"math"
 	"os"
 	"os/exec"
-	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -19,9 +18,9 @@ import (
 	"github.com/onsi/ginkgo/v2"
 	"github.com/onsi/ginkgo/v2/types"
 
-	"github.com/abilab-dev/abilab/harness"
-	"github.com/abilab-dev/abilab/harness/lab"
-	"github.com/abilab-dev/abilab/harness/progress"
+	"github.com/abilab-dev/abilab/harness/internal/progress"
+	"github.com/abilab-dev/abilab/harness/internal/provision"
+	"github.com/abilab-dev/abilab/harness/internal/session"
 	"github.com/abilab-dev/abilab/harness/report"
 	"github.com/abilab-dev/abilab/harness/target"
 )
@@ -32,11 +31,16 @@ const WorkerCommand = "judge-target"
 
 // assignment arrives on a worker's standard input. When that closes, the worker stops.
 type assignment struct {
-	Lab     lab.Options
-	Rules   harness.Rules
+	Handoff provision.Handoff
+	Rules   session.Rules
 	Target  target.Target
 	Checks  []string
 	Console string
+}
+
+func (j *job) assign(planned TargetPlan) assignment {
+	t := planned.Target
+	return assignment{Rules: j.rules, Target: t, Checks: IDs(planned.Checks), Console: j.out.Console(t.String())}
 }
 
 // event is a line of JSON on eventsFD, apart from whatever Ginkgo or a check prints.
@@ -52,8 +56,8 @@ const eventsFD = 3
 
 // Work judges the checks that the parent process assigns.
 func Work(ctx context.Context, catalog Catalog) (err error) {
-	var job assignment
-	if err := json.NewDecoder(os.Stdin).Decode(&job); err != nil {
+	var work assignment
+	if err := json.NewDecoder(os.Stdin).Decode(&work); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithCancel(ctx)
@@ -74,22 +78,13 @@ func Work(ctx context.Context, catalog Catalog) (err error) {
 			_ = events.Encode(e)
 		}
 	}
-	workshop, err := lab.Open(ctx, job.Lab, progress.Lines(func(line string) { send(event{Progress: line}) }))
+	provisioner, err := work.Handoff.Open(ctx, progress.Lines(func(line string) { send(event{Progress: line}) }))
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, workshop.Close()) }()
-	console, err := os.Create(job.Console)
-	if err != nil {
-		return err
-	}
-	defer console.Close()
+	defer func() { err = errors.Join(err, provisioner.Close()) }()
 
-	session := &harness.Session{Lab: workshop, Target: job.Target, Rules: job.Rules, Console: printable{console}}
-	checks := slices.DeleteFunc(slices.Clone(catalog.Checks), func(c *harness.Check) bool { return !slices.Contains(job.Checks, c.ID) })
-	describe(ctx, session, checks, func(r report.Result) {
-		send(event{Result: &r, BootWarnings: session.BootWarnings(), Boot: session.JudgeBoot(ctx)})
-	})
+	describe(ctx, provisioner, work, catalog.Checks, send)
 	suite := types.NewDefaultSuiteConfig()
 	suite.Timeout = math.MaxInt64 / 2 // every step has a limit of its own
 	ginkgo.RunSpecs(verdictsTravelAsEvents{}, "abilab", suite, types.NewDefaultReporterConfig())
@@ -100,16 +95,8 @@ type verdictsTravelAsEvents struct{}
 
 func (verdictsTravelAsEvents) Fail() {}
 
-// printable keeps a guest's control characters out of a log that someone will cat.
-type printable struct{ io.Writer }
-
-func (p printable) Write(text []byte) (int, error) {
-	_, err := io.WriteString(p.Writer, report.Printable(string(text)))
-	return len(text), err
-}
-
 // delegate runs a worker and hands over its events as they come.
-func delegate(ctx context.Context, job assignment, handle func(event)) error {
+func delegate(ctx context.Context, work assignment, handle func(event)) error {
 	events, workerEnd, err := os.Pipe()
 	if err != nil {
 		return err
@@ -131,7 +118,7 @@ func delegate(ctx context.Context, job assignment, handle func(event)) error {
 	}
 	_ = workerEnd.Close()
 	// A worker that did not get its assignment says so as it exits.
-	_ = json.NewEncoder(input).Encode(job)
+	_ = json.NewEncoder(input).Encode(work)
 	for decoder := json.NewDecoder(events); ; {
 		var e event
 		if decoder.Decode(&e) != nil {

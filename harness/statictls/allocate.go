@@ -3,7 +3,7 @@ package statictls
 import (
 	"math"
 
-	"github.com/abilab-dev/abilab/harness/statictls/object"
+	"github.com/abilab-dev/abilab/harness/internal/elffile"
 )
 
 // grant is a request that the loader has had to answer, in some stage.
@@ -11,7 +11,7 @@ type grant struct {
 	request
 	outcome
 	stage int
-	block object.Block
+	block elffile.Block
 }
 
 // allocation is what became of a process's requests, up to the first that stops a load.
@@ -19,7 +19,7 @@ type allocation struct {
 	*process
 	// optional and rebuilt are what it was made with, in place of the scenario's.
 	optional int64
-	rebuilt  map[string]object.Edit
+	rebuilt  map[string]elffile.Edit
 
 	start, end area
 	granted    []grant
@@ -28,8 +28,8 @@ type allocation struct {
 	nextOptional int64
 }
 
-func (p *process) allocate(optional int64, rebuilt map[string]object.Edit) allocation {
-	var blocks []object.Block
+func (p *process) allocate(optional int64, rebuilt map[string]elffile.Edit) allocation {
+	var blocks []elffile.Block
 	static := map[*library]bool{}
 	for _, lib := range p.early {
 		if static[lib] = true; lib.Block.Size > 0 {
@@ -42,19 +42,19 @@ func (p *process) allocate(optional int64, rebuilt map[string]object.Edit) alloc
 	a.end = a.start
 	for i, s := range p.stages {
 		for _, r := range s.requests {
-			if model := rebuilt[r.by.place.Path].Model; model != "" && r.access.Model == object.InitialExec {
+			if model := rebuilt[r.by.place.Path].Model; model != "" && r.access.Model == elffile.InitialExec {
 				r.access.Model = model
 			}
-			if static[r.definer] || r.access.Model == object.Classic {
+			if static[r.definer] || r.access.Model == elffile.Classic {
 				continue
 			}
 			g := grant{request: r, stage: i, block: rebuilt[r.definer.place.Path].Block(r.definer.Block)}
-			if g.outcome = a.end.take(g.block, r.access.Model == object.Descriptor); g.refusal == Space {
+			if g.outcome = a.end.take(g.block, r.access.Model == elffile.Descriptor); g.refusal == Space {
 				a.nextOptional = min(a.nextOptional, optional+g.shortfall)
 			}
 			if g.refusal == "" {
 				static[r.definer], a.granted = true, append(a.granted, g)
-			} else if r.access.Model == object.InitialExec {
+			} else if r.access.Model == elffile.InitialExec {
 				a.refused = &g
 				return a
 			}

@@ -4,7 +4,7 @@ import (
 	"debug/elf"
 	"slices"
 
-	"github.com/abilab-dev/abilab/harness/statictls/object"
+	"github.com/abilab-dev/abilab/harness/internal/elffile"
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
@@ -24,14 +24,14 @@ func (l *linker) requestsOf(n *namespace, lib *library, scope []*library, lazily
 		if definer == nil && access.Symbol.Binding != elf.STB_WEAK {
 			return nil, incomplete("%s uses the thread-local variable %s, which nothing that is loaded with it defines", lib.name, access.Symbol.Name)
 		}
-		if definer != nil && definer.Block.Size > 0 && access.Model != object.Classic {
+		if definer != nil && definer.Block.Size > 0 && access.Model != elffile.Classic {
 			requests = append(requests, request{lib, definer, access})
 		}
 	}
 	return requests, nil
 }
 
-func (l *linker) definerOf(n *namespace, user *library, wanted object.Symbol, scope []*library) *library {
+func (l *linker) definerOf(n *namespace, user *library, wanted elffile.Symbol, scope []*library) *library {
 	isGlibc := l.libc.Name == target.Glibc
 	if wanted.Name == "" || wanted.Private() {
 		return user
@@ -39,13 +39,13 @@ func (l *linker) definerOf(n *namespace, user *library, wanted object.Symbol, sc
 	for _, lib := range scope {
 		offered := lib.Definitions[wanted.Name]
 		l.spend(len(offered) * (1 + len(wanted.Version)/8))
-		i := slices.IndexFunc(offered, func(s object.Symbol) bool { return satisfies(s, wanted, isGlibc) })
+		i := slices.IndexFunc(offered, func(s elffile.Symbol) bool { return satisfies(s, wanted, isGlibc) })
 		if i < 0 {
 			continue
 		} else if !isGlibc {
 			return lib
 		}
-		if offered[i].Binding == object.Unique {
+		if offered[i].Binding == elffile.Unique {
 			if n.unique[wanted.Name] == nil {
 				n.unique[wanted.Name] = lib
 			}
@@ -60,7 +60,7 @@ func (l *linker) definerOf(n *namespace, user *library, wanted object.Symbol, sc
 }
 
 // satisfies applies symbol versions, of which musl knows only which is the default.
-func satisfies(offered, wanted object.Symbol, isGlibc bool) bool {
+func satisfies(offered, wanted elffile.Symbol, isGlibc bool) bool {
 	switch {
 	case !isGlibc:
 		return !offered.Hidden

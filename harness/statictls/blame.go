@@ -6,27 +6,27 @@ import (
 
 	"github.com/ianlancetaylor/demangle"
 
-	"github.com/abilab-dev/abilab/harness/statictls/object"
+	"github.com/abilab-dev/abilab/harness/internal/elffile"
 )
 
 // culprits follows a refusal back to source code.
 type culprits struct {
 	system  *System
-	sources map[*library]*object.Source
+	sources map[*library]*elffile.Source
 	opened  []*os.File
 }
 
 // blame names the variables and the instructions behind the refusal.
 func (q *inquiry) blame(failure *Failure) (err error) {
 	const mostAccesses, mostSites, mostVariables = 4, 2, 3
-	c := culprits{system: q.System, sources: map[*library]*object.Source{}}
+	c := culprits{system: q.System, sources: map[*library]*elffile.Source{}}
 	defer func() {
 		for _, file := range c.opened {
 			err = errors.Join(err, file.Close())
 		}
 	}()
 	for _, r := range q.stages[q.refused.stage].requests {
-		if r.definer != q.refused.definer || r.access.Model != object.InitialExec || len(failure.Accesses) == mostAccesses {
+		if r.definer != q.refused.definer || r.access.Model != elffile.InitialExec || len(failure.Accesses) == mostAccesses {
 			continue
 		}
 		source, err := c.sourceOf(r.by)
@@ -61,7 +61,7 @@ func readable(symbol string) string {
 	return demangle.Filter(symbol, demangle.NoParams, demangle.NoTemplateParams, demangle.MaxLength(lengthBits))
 }
 
-func (c *culprits) sourceOf(lib *library) (*object.Source, error) {
+func (c *culprits) sourceOf(lib *library) (*elffile.Source, error) {
 	if known := c.sources[lib]; known != nil {
 		return known, nil
 	}
@@ -70,7 +70,7 @@ func (c *culprits) sourceOf(lib *library) (*object.Source, error) {
 		return nil, err
 	}
 	c.opened = append(c.opened, file)
-	source, err := object.ReadSource(file, lib.place.Info.Size())
+	source, err := elffile.ReadSource(file, lib.place.Info.Size())
 	if err != nil {
 		return nil, err
 	}

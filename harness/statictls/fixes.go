@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/abilab-dev/abilab/harness/shellword"
-	"github.com/abilab-dev/abilab/harness/statictls/rootfs"
+	"github.com/abilab-dev/abilab/harness/internal/rootfs"
+	"github.com/abilab-dev/abilab/harness/internal/shellword"
 	"github.com/abilab-dev/abilab/harness/target"
 )
 

@@ -7,32 +7,20 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/abilab-dev/abilab/harness/statictls/object"
+	"github.com/abilab-dev/abilab/harness/internal/elffile"
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// OtherLibc stands in for the libc and loader that a program names, which the root need not have.
-type OtherLibc struct {
-	// Name is glibc for any libc but musl.
-	Name target.Libc
-	ABI  target.ABI
-	// Has reports whether a library is part of that libc. Such a library is not searched for.
-	Has func(name string) bool
-	// BeforeCache and AfterCache are searched after RPATH, LD_LIBRARY_PATH and RUNPATH, around glibc's ld.so.cache.
-	BeforeCache, AfterCache []string
-}
+// Dependencies lists what the loader maps before main, and glibc's unwinder.
+// A library that is nowhere is left out: the real loader will say whether it is missed.
+func Dependencies(search elffile.Search) (found []elffile.Dependency, err error) {
+	s, err := Open("")
+	if err != nil {
+		return nil, err
+	}
 
-// Dependency is a library that the loader maps.
-type Dependency struct {
-	// Name is what it was asked for by, with $ORIGIN expanded.
-	Name string
-	// Path is where it was found, spelled as the loader would. It is empty for a part of the libc.
-	Path string
-}
-
-// Dependencies lists what the loader maps before main, and glibc's unwinder. A scenario without a Program gives only
-// its preloads and auditors. A library that is nowhere is left out: the real loader will say whether it is missed.
-func (s *System) Dependencies(scenario Scenario, other OtherLibc) (found []Dependency, err error) {
+	scenario := Scenario{Program: search.Program, LibraryPath: search.LibraryPath, Preload: search.Preload, Audit: search.Audit}
+	other := search.Libc
 	l, err := s.linkerWith(scenario, other)
 	if err != nil {
 		return nil, err
@@ -41,7 +29,7 @@ func (s *System) Dependencies(scenario Scenario, other OtherLibc) (found []Depen
 	n := l.newNamespace(l.program)
 	need := func(by *library, names ...string) {
 		for i := 0; i < len(names) && err == nil; i++ {
-			var more []Dependency
+			var more []elffile.Dependency
 			more, err = l.dependency(n, names[i], by, other)
 			found = append(found, more...)
 		}
@@ -61,13 +49,13 @@ func (s *System) Dependencies(scenario Scenario, other OtherLibc) (found []Depen
 	}
 	if other.Name == target.Glibc && scenario.Program != "" {
 		// libc dlopens this to cancel a thread, so no DT_NEEDED names it.
-		need(&library{file: file{File: &object.File{}}, parent: l.program}, "libgcc_s.so.1")
+		need(&library{file: file{File: &elffile.File{}}, parent: l.program}, "libgcc_s.so.1")
 	}
 	return found, err
 }
 
-func (s *System) linkerWith(scenario Scenario, other OtherLibc) (l *linker, err error) {
-	libc := &Libc{Name: other.Name, ABI: other.ABI, loader: file{File: &object.File{}}}
+func (s *System) linkerWith(scenario Scenario, other elffile.OtherLibc) (l *linker, err error) {
+	libc := &Libc{Name: other.Name, ABI: other.ABI, loader: file{File: &elffile.File{}}}
 	libc.first, libc.folders = other.BeforeCache, other.AfterCache
 	if other.Name == target.Glibc {
 		if libc.cached, err = s.readCache(); err != nil {
@@ -75,7 +63,7 @@ func (s *System) linkerWith(scenario Scenario, other OtherLibc) (l *linker, err 
 		}
 	}
 
-	program := file{File: &object.File{}}
+	program := file{File: &elffile.File{}}
 	if scenario.Program != "" {
 		if program, err = s.read(scenario.Program); err != nil {
 			return nil, err
@@ -90,7 +78,7 @@ func (s *System) linkerWith(scenario Scenario, other OtherLibc) (l *linker, err 
 }
 
 // dependency returns nothing for a name that has been dealt with, or that leads nowhere.
-func (l *linker) dependency(n *namespace, name string, by *library, other OtherLibc) ([]Dependency, error) {
+func (l *linker) dependency(n *namespace, name string, by *library, other elffile.OtherLibc) ([]elffile.Dependency, error) {
 	if other.Name == target.Glibc && strings.Contains(name, "/") {
 		name = l.expand(name, by)
 	}
@@ -99,7 +87,7 @@ func (l *linker) dependency(n *namespace, name string, by *library, other OtherL
 	}
 	if other.Has(name[strings.LastIndex(name, "/")+1:]) {
 		n.names[name] = l.loader
-		return []Dependency{{Name: name}}, nil
+		return []elffile.Dependency{{Name: name}}, nil
 	}
 
 	lib, err := l.obtain(n, name, by)
@@ -109,8 +97,8 @@ func (l *linker) dependency(n *namespace, name string, by *library, other OtherL
 	case err != nil:
 		return nil, err
 	case strings.Contains(name, "/"):
-		return []Dependency{{name, name}}, nil
+		return []elffile.Dependency{{Name: name, Path: name}}, nil
 	default:
-		return []Dependency{{name, lib.name}}, nil
+		return []elffile.Dependency{{Name: name, Path: lib.name}}, nil
 	}
 }

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/abilab-dev/abilab/harness/statictls/object"
+	"github.com/abilab-dev/abilab/harness/internal/elffile"
 )
 
 // library is a file, or the program, as one namespace has it.
@@ -34,7 +34,7 @@ type namespace struct {
 // request is a relocation that wants its definer's block in static TLS.
 type request struct {
 	by, definer *library
-	access      object.Access
+	access      elffile.Access
 }
 
 // stage is a batch of libraries that is mapped and then relocated.
@@ -112,7 +112,7 @@ func (s *System) link(scenario Scenario, steps *int) (*process, error) {
 
 func (l *linker) findProgram() error {
 	if l.libc = l.scenario.Minimal; l.libc != nil {
-		l.adopt(file{File: &object.File{Program: true, Needed: []string{glibcSoname}}, name: MinimalProgram})
+		l.adopt(file{File: &elffile.File{Program: true, Needed: []string{glibcSoname}}, name: MinimalProgram})
 		return nil
 	}
 	name := l.system.Root.Inside(l.scenario.Program)

@@ -1,6 +1,6 @@
 package statictls
 
-import "github.com/abilab-dev/abilab/harness/statictls/rootfs"
+import "github.com/abilab-dev/abilab/harness/internal/rootfs"
 
 // inquiry is one prediction, with all the variations of its scenario that it tries.
 type inquiry struct {

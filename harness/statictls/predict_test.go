@@ -7,15 +7,15 @@ import (
 	. "github.com/onsi/gomega"
 	"pgregory.net/rapid"
 
+	"github.com/abilab-dev/abilab/harness/internal/elffile"
+	"github.com/abilab-dev/abilab/harness/internal/elfwriter"
 	"github.com/abilab-dev/abilab/harness/statictls"
-	"github.com/abilab-dev/abilab/harness/statictls/forge"
-	"github.com/abilab-dev/abilab/harness/statictls/object"
 )
 
 func TestBudgetTellsTheThreeRolesApart(t *testing.T) {
 	w := newWorld(t, glibc236)
-	w.add("/lib/greedy.so", block(object.Descriptor, 500))
-	w.add("/lib/definer.so", block(object.Classic, 1300))
+	w.add("/lib/greedy.so", block(elffile.Descriptor, 500))
+	w.add("/lib/definer.so", block(elffile.Classic, 1300))
 	w.add("/lib/user.so", user("definer.so"))
 	w.Expect(w.predict(loading("greedy.so", "user.so")).String()).To(Equal(`/program, with glibc 2.36 for amd64
 
@@ -51,7 +51,7 @@ func TestNoSmallerTunableWorks(t *testing.T) {
 		var names []string
 		for i, size := range rapid.SliceOfN(rapid.Int64Range(300, 900), 5, 5).Example(seed) {
 			names = append(names, fmt.Sprint(i, ".so"))
-			w.add("/lib/"+names[i], block([]object.Model{object.InitialExec, object.Descriptor}[(seed+i)%2], size))
+			w.add("/lib/"+names[i], block([]elffile.Model{elffile.InitialExec, elffile.Descriptor}[(seed+i)%2], size))
 		}
 		system, s := w.system(), loading(names...)
 		s.Tunables = "glibc.rtld.nns=1"
@@ -74,7 +74,7 @@ func verdictOf(w world, system *statictls.System, s statictls.Scenario) statictl
 
 func TestSaysWhenNoTunableHelps(t *testing.T) {
 	for loader, want := range map[string]string{glibc236: "alignment of 128", glibc228: "has none", musl: "no reserve"} {
-		w, aligned := newWorld(t, loader), block(object.InitialExec, 8)
+		w, aligned := newWorld(t, loader), block(elffile.InitialExec, 8)
 		aligned.Block.Align = 128
 		w.add("/lib/a.so", aligned)
 		p := w.predict(loading("a.so"))
@@ -85,16 +85,16 @@ func TestSaysWhenNoTunableHelps(t *testing.T) {
 
 func TestGlibcWithoutTunablesIgnoresThemAndCapsNothing(t *testing.T) {
 	w, s := newWorld(t, glibc228), loading("a.so")
-	w.add("/lib/a.so", block(object.Descriptor, 1700))
+	w.add("/lib/a.so", block(elffile.Descriptor, 1700))
 	s.Tunables = "glibc.rtld.optional_static_tls=9000"
 	w.Expect(w.predict(s).FreeBytes).To(BeEquivalentTo(12))
 }
 
 func TestOffersNoPreloadThatCannotWork(t *testing.T) {
 	w := newWorld(t, glibc236)
-	w.add("/lib/large.so", block(object.InitialExec, 9000))
-	w.add("/my lib/large.so", block(object.InitialExec, 9000))
-	w.add("/lib/auditor.so", forge.File{})
+	w.add("/lib/large.so", block(elffile.InitialExec, 9000))
+	w.add("/my lib/large.so", block(elffile.InitialExec, 9000))
+	w.add("/lib/auditor.so", elfwriter.File{})
 	audited := loading("large.so")
 	audited.Audit = []string{"auditor.so"}
 	for _, s := range []statictls.Scenario{audited, loading("/my lib/large.so")} {
@@ -103,10 +103,10 @@ func TestOffersNoPreloadThatCannotWork(t *testing.T) {
 }
 
 func TestPreloadsTheLoadWhenItsDefinersAreMany(t *testing.T) {
-	w, top := newWorld(t, musl), forge.File{}
+	w, top := newWorld(t, musl), elfwriter.File{}
 	for i := range 9 {
 		top.Needed = append(top.Needed, fmt.Sprint(i, ".so"))
-		w.add("/lib/"+top.Needed[i], block(object.InitialExec, 1))
+		w.add("/lib/"+top.Needed[i], block(elffile.InitialExec, 1))
 	}
 	w.add("/lib/top.so", top)
 	w.Expect(advice(w.predict(loading("top.so")))).To(HaveKeyWithValue(statictls.Preload, HaveSuffix("LD_PRELOAD=top.so")))
@@ -114,9 +114,9 @@ func TestPreloadsTheLoadWhenItsDefinersAreMany(t *testing.T) {
 
 func TestRisks(t *testing.T) {
 	w := newWorld(t, glibc236)
-	w.add("/lib/definer.so", block(object.Classic, 1300))
+	w.add("/lib/definer.so", block(elffile.Classic, 1300))
 	w.add("/lib/user.so", user("definer.so"))
-	w.add("/lib/greedy.so", block(object.Descriptor, 500))
+	w.add("/lib/greedy.so", block(elffile.Descriptor, 500))
 	w.Expect(w.predict(loading("user.so", "definer.so")).Risks).To(BeEmpty())
 
 	touched := w.predict(loading("definer.so", "user.so"))
@@ -128,11 +128,11 @@ func TestRisks(t *testing.T) {
 
 func TestScanRanksAndHidesNothing(t *testing.T) {
 	w := newWorld(t, glibc236)
-	w.add("/d/idle.so", block(object.Classic, 9000))
-	w.add("/d/optional.so", block(object.Descriptor, 40))
-	w.add("/d/deep/small.so.1", block(object.InitialExec, 100))
-	w.add("/d/user.so", block(object.InitialExec, 7, "large.so"))
-	w.add("/lib/large.so", block(object.InitialExec, 5000))
+	w.add("/d/idle.so", block(elffile.Classic, 9000))
+	w.add("/d/optional.so", block(elffile.Descriptor, 40))
+	w.add("/d/deep/small.so.1", block(elffile.InitialExec, 100))
+	w.add("/d/user.so", block(elffile.InitialExec, 7, "large.so"))
+	w.add("/lib/large.so", block(elffile.InitialExec, 5000))
 	w.add("/d/orphan.so", user("absent.so"))
 	w.write("/d/cut.so", "\x7fELF")
 	w.write("/d/script.so", "GROUP ( libc.so.6 )")
@@ -155,7 +155,7 @@ func BenchmarkTwoHundredLibraries(b *testing.B) {
 	for name, loader := range map[string]string{"depth-first": glibc236, "earlier sort": glibc228} {
 		w := newWorld(b, loader)
 		for i := range count {
-			lib := block(object.InitialExec, 16)
+			lib := block(elffile.InitialExec, 16)
 			for j := range 10 {
 				lib.Needed = append(lib.Needed, fmt.Sprint((i+j+1)%count, ".so"))
 			}

@@ -1,7 +1,7 @@
 package statictls
 
 import (
-	"github.com/abilab-dev/abilab/harness/statictls/object"
+	"github.com/abilab-dev/abilab/harness/internal/elffile"
 )
 
 // Verdict says whether every load succeeds.
@@ -83,10 +83,10 @@ type Block struct {
 type Charge struct {
 	Block
 	// Cost includes the padding.
-	Cost     int64        `json:"cost_bytes"`
-	Model    object.Model `json:"model"`
-	ForcedBy string       `json:"forced_by"`
-	Variable string       `json:"variable,omitempty"`
+	Cost     int64         `json:"cost_bytes"`
+	Model    elffile.Model `json:"model"`
+	ForcedBy string        `json:"forced_by"`
+	Variable string        `json:"variable,omitempty"`
 }
 
 // Failure is the first load that is refused.
@@ -99,7 +99,7 @@ type Failure struct {
 	// Accesses are the first few that each would force the block in by itself.
 	Accesses []Access `json:"accesses"`
 	// Largest are the largest variables of the block.
-	Largest []object.Variable `json:"largest_variables"`
+	Largest []elffile.Variable `json:"largest_variables"`
 	// NoTunable says why no value of the tunable helps, if none does.
 	NoTunable string `json:"no_tunable,omitempty"`
 	// FitsIf says on what other kernel every load fits as it is, if there is one.
@@ -108,10 +108,10 @@ type Failure struct {
 
 // Access is an initial-exec relocation, and the code that it serves.
 type Access struct {
-	Library   string        `json:"library"`
-	Variable  string        `json:"variable,omitempty"`
-	Sites     []object.Site `json:"sites"`
-	SiteCount int           `json:"site_count"`
+	Library   string         `json:"library"`
+	Variable  string         `json:"variable,omitempty"`
+	Sites     []elffile.Site `json:"sites"`
+	SiteCount int            `json:"site_count"`
 }
 
 // Risk is a way for a load to fail that the files do not settle.

@@ -3,7 +3,7 @@ package statictls
 import (
 	"math"
 
-	"github.com/abilab-dev/abilab/harness/statictls/object"
+	"github.com/abilab-dev/abilab/harness/internal/elffile"
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
@@ -25,7 +25,7 @@ type area struct {
 func roundUp(n, align int64) int64 { return (n + align - 1) &^ (align - 1) }
 
 // place returns the span of a block that comes after offset.
-func (a *area) place(offset int64, b object.Block) (near, far int64) {
+func (a *area) place(offset int64, b elffile.Block) (near, far int64) {
 	if a.libc.growsDown() {
 		far = roundUp(offset+b.Size+b.Skew, b.Align) - b.Skew
 		return far - b.Size, far
@@ -35,7 +35,7 @@ func (a *area) place(offset int64, b object.Block) (near, far int64) {
 }
 
 // layOut gives the start-up blocks their places, and adds the reserve.
-func layOut(c *Libc, blocks []object.Block, t tunables, auditors, rseq int64) *area {
+func layOut(c *Libc, blocks []elffile.Block, t tunables, auditors, rseq int64) *area {
 	a := &area{libc: c, align: c.threadAlign, optional: t.optional}
 	if c.Name == target.Musl {
 		return a
@@ -84,7 +84,7 @@ type outcome struct {
 	shortfall int64
 }
 
-func (a *area) take(b object.Block, optional bool) outcome {
+func (a *area) take(b elffile.Block, optional bool) outcome {
 	_, far := a.place(a.used, b)
 	o := outcome{cost: far - a.used}
 	switch {

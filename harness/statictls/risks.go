@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/abilab-dev/abilab/harness/statictls/object"
-	"github.com/abilab-dev/abilab/harness/statictls/rootfs"
+	"github.com/abilab-dev/abilab/harness/internal/elffile"
+	"github.com/abilab-dev/abilab/harness/internal/rootfs"
 )
 
 func (a allocation) risks() []Risk { return append(a.touchRisks(), a.kernelRisks()...) }
@@ -25,7 +25,7 @@ func (a allocation) touchRisks() []Risk {
 	for i, s := range a.stages {
 		listed := map[*library]bool{}
 		for _, r := range s.requests {
-			demands := r.access.Model == object.InitialExec && a.rebuilt[r.by.place.Path].Model == ""
+			demands := r.access.Model == elffile.InitialExec && a.rebuilt[r.by.place.Path].Model == ""
 			if !demands || !late[r.definer] || listed[r.definer] || a.refused != nil && i >= a.refused.stage {
 				continue
 			}
@@ -48,7 +48,7 @@ func (q *inquiry) orderRisks() (risks []Risk) {
 	}
 	var needy []int
 	for _, g := range q.granted {
-		if i := q.loadOf(g); g.access.Model == object.InitialExec && i >= 0 && i < len(loads)-1 {
+		if i := q.loadOf(g); g.access.Model == elffile.InitialExec && i >= 0 && i < len(loads)-1 {
 			needy = append(needy, i)
 		}
 	}

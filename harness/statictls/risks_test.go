@@ -5,15 +5,15 @@ import (
 
 	. "github.com/onsi/gomega"
 
+	"github.com/abilab-dev/abilab/harness/internal/elffile"
+	"github.com/abilab-dev/abilab/harness/internal/elfwriter"
 	"github.com/abilab-dev/abilab/harness/statictls"
-	"github.com/abilab-dev/abilab/harness/statictls/forge"
-	"github.com/abilab-dev/abilab/harness/statictls/object"
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
 func TestAFixStatesItsOwnRisks(t *testing.T) {
 	w := newWorld(t, glibc236)
-	w.add("/lib/definer.so", block(object.Classic, 9000))
+	w.add("/lib/definer.so", block(elffile.Classic, 9000))
 	w.add("/lib/user.so", user("definer.so"))
 	p, risky := w.predict(loading("definer.so", "user.so")), map[statictls.FixKind]int{}
 	for _, fix := range p.Fixes {
@@ -25,8 +25,8 @@ func TestAFixStatesItsOwnRisks(t *testing.T) {
 
 func TestALargerRseqAreaCanTakeTheRounding(t *testing.T) {
 	w, s := newWorld(t, glibc241), loading("a.so")
-	w.program(forge.File{Block: object.Block{Size: 32, Align: 8}})
-	w.add("/lib/a.so", block(object.InitialExec, 1696))
+	w.program(elfwriter.File{Block: elffile.Block{Size: 32, Align: 8}})
+	w.add("/lib/a.so", block(elffile.InitialExec, 1696))
 	small := w.predict(s)
 	w.Expect(small.Verdict).To(Equal(statictls.Fits))
 	w.Expect(small.Risks).To(ConsistOf(HaveField("FailsIf", ContainSubstring("rseq area has 64 bytes"))))
@@ -41,11 +41,11 @@ func TestALargerRseqAreaCanTakeTheRounding(t *testing.T) {
 }
 
 func TestALargerRseqAreaRaisesARMsAlignmentButNotItsRounding(t *testing.T) {
-	w, s, aligned := newWorld(t, glibc241), loading("a.so"), block(object.InitialExec, 8)
+	w, s, aligned := newWorld(t, glibc241), loading("a.so"), block(elffile.InitialExec, 8)
 	aligned.ABI, aligned.Block.Align = target.ARM64, 64
-	w.write(loaderPath, string(forge.File{ABI: target.ARM64}.Bytes())+glibc241)
-	w.add("/lib/libc.so.6", forge.File{ABI: target.ARM64})
-	w.program(forge.File{ABI: target.ARM64})
+	w.write(loaderPath, string(elfwriter.File{ABI: target.ARM64}.Bytes())+glibc241)
+	w.add("/lib/libc.so.6", elfwriter.File{ABI: target.ARM64})
+	w.program(elfwriter.File{ABI: target.ARM64})
 	w.add("/lib/a.so", aligned)
 	s.Tunables = "glibc.rtld.optional_static_tls=513"
 	w.Expect(w.predict(s).String()).To(And(ContainSubstring("was aligned to 32"), ContainSubstring("fits as it is if the kernel's rseq area has 64 bytes")))

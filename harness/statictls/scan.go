@@ -10,8 +10,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/abilab-dev/abilab/harness/statictls/object"
-	"github.com/abilab-dev/abilab/harness/statictls/rootfs"
+	"github.com/abilab-dev/abilab/harness/internal/elffile"
+	"github.com/abilab-dev/abilab/harness/internal/rootfs"
 )
 
 // NotJudged is the verdict on a library of a Ranking that has an Error.
@@ -85,7 +85,7 @@ func (s *System) Scan(dir string, base Scenario) (r Ranking, err error) {
 // isLibrary is also true of an ELF file that is too damaged to tell.
 func (s *System) isLibrary(name string) bool {
 	f, err := s.read(name)
-	return !errors.Is(err, object.ErrNotELF) && !errors.Is(err, object.ErrNotLoadable) && (err != nil || !f.Program)
+	return !errors.Is(err, elffile.ErrNotELF) && !errors.Is(err, elffile.ErrNotLoadable) && (err != nil || !f.Program)
 }
 
 func (s *System) rank(name string, scenario Scenario) Ranked {
@@ -117,16 +117,16 @@ func (s *System) rank(name string, scenario Scenario) Ranked {
 
 // tally adds up a load's blocks. One that has no cost was never placed, and counts with its size if it is demanded.
 func (r *Ranked) tally(requests []request, costs map[*library]int64) {
-	for _, model := range []object.Model{object.InitialExec, object.Descriptor} {
+	for _, model := range []elffile.Model{elffile.InitialExec, elffile.Descriptor} {
 		for _, request := range requests {
 			cost, placed := costs[request.definer]
-			if !placed && model == object.InitialExec {
+			if !placed && model == elffile.InitialExec {
 				cost = request.definer.Block.Size
 			}
 			if request.access.Model != model || cost == 0 {
 				continue
 			}
-			if costs[request.definer], r.Blocks = 0, append(r.Blocks, request.definer.block()); model == object.InitialExec {
+			if costs[request.definer], r.Blocks = 0, append(r.Blocks, request.definer.block()); model == elffile.InitialExec {
 				r.NeedsBytes += cost
 			} else {
 				r.OptionalBytes += cost

@@ -5,7 +5,7 @@ package statictls
 import (
 	"strings"
 
-	"github.com/abilab-dev/abilab/harness/statictls/object"
+	"github.com/abilab-dev/abilab/harness/internal/elffile"
 )
 
 // Scenario is a program, its environment, and what it loads.
@@ -22,7 +22,7 @@ type Scenario struct {
 	RseqBytes int64
 
 	// Rebuilt says how libraries are to differ from their files, by their paths in the root.
-	Rebuilt map[string]object.Edit
+	Rebuilt map[string]elffile.Edit
 }
 
 // MinimalProgram is the name of the program that loads a library which is given alone.

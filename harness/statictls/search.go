@@ -12,7 +12,7 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/abilab-dev/abilab/harness/statictls/object"
+	"github.com/abilab-dev/abilab/harness/internal/elffile"
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
@@ -76,7 +76,7 @@ func (l *linker) search(name string, by *library) (file, error) {
 		found, err := l.readOwn(candidate)
 		switch {
 		case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ENOTDIR), errors.Is(err, syscall.ENAMETOOLONG):
-		case errors.Is(err, object.ErrForeign) && (l.libc.Name == target.Glibc || l.onlySearch),
+		case errors.Is(err, elffile.ErrForeign) && (l.libc.Name == target.Glibc || l.onlySearch),
 			errors.Is(err, fs.ErrPermission) && l.onlySearch:
 			passedOver = err
 		default:
@@ -93,7 +93,7 @@ func (l *linker) search(name string, by *library) (file, error) {
 func (l *linker) readOwn(name string) (file, error) {
 	found, err := l.system.read(name)
 	if err == nil && found.ABI != l.libc.ABI {
-		err = fmt.Errorf("%s %w: %s, and the program is for %s", name, object.ErrForeign, found.ABI, l.libc.ABI)
+		err = fmt.Errorf("%s %w: %s, and the program is for %s", name, elffile.ErrForeign, found.ABI, l.libc.ABI)
 	}
 	return found, err
 }

@@ -11,9 +11,9 @@ import (
 
 	. "github.com/onsi/gomega"
 
+	"github.com/abilab-dev/abilab/harness/internal/elffile"
+	"github.com/abilab-dev/abilab/harness/internal/elfwriter"
 	"github.com/abilab-dev/abilab/harness/statictls"
-	"github.com/abilab-dev/abilab/harness/statictls/forge"
-	"github.com/abilab-dev/abilab/harness/statictls/object"
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
@@ -31,7 +31,7 @@ func cacheOf(soname, path string) string {
 func TestSystemFolders(t *testing.T) {
 	w := newWorld(t, glibc236)
 	for _, folder := range []string{"/usr/lib", "/configured", "/cached"} {
-		w.add(folder+"/a.so", block(object.InitialExec, 9000))
+		w.add(folder+"/a.so", block(elffile.InitialExec, 9000))
 	}
 	w.Expect(w.found("a.so")).To(Equal("/usr/lib/a.so"))
 	w.write("/etc/ld.so.conf", "\uFEFFinclude ld.so.conf.d/*.conf /etc/ld.so.conf\r\n")
@@ -45,8 +45,8 @@ func TestSystemFolders(t *testing.T) {
 
 func TestMuslPathFileReplacesItsFolders(t *testing.T) {
 	w := newWorld(t, musl)
-	w.add("/lib/a.so", block(object.InitialExec, 1))
-	w.add("/opt/a.so", block(object.InitialExec, 1))
+	w.add("/lib/a.so", block(elffile.InitialExec, 1))
+	w.add("/opt/a.so", block(elffile.InitialExec, 1))
 	w.Expect(w.found("a.so")).To(Equal("/lib/a.so"))
 	w.write("/etc/ld-musl-x86_64.path", "/opt\n")
 	w.Expect(w.found("a.so")).To(Equal("/opt/a.so"))
@@ -54,9 +54,9 @@ func TestMuslPathFileReplacesItsFolders(t *testing.T) {
 
 func TestPathsAndTheRoot(t *testing.T) {
 	w, outside := newWorld(t, glibc236), world{NewWithT(t), t.TempDir()}
-	w.add("/real/a.so", block(object.InitialExec, 9000))
-	outside.add("/dependency.so", block(object.InitialExec, 9000))
-	outside.add("/mine.so", forge.File{Needed: []string{"dependency.so"}, RunPath: "$ORIGIN"})
+	w.add("/real/a.so", block(elffile.InitialExec, 9000))
+	outside.add("/dependency.so", block(elffile.InitialExec, 9000))
+	outside.add("/mine.so", elfwriter.File{Needed: []string{"dependency.so"}, RunPath: "$ORIGIN"})
 	for link, to := range map[string]string{"absolute.so": "/real/a.so", "climbing.so": "../../../../real/a.so", "host.so": outside.root + "/dependency.so"} {
 		w.Expect(os.Symlink(to, w.root+"/lib/"+link)).To(Succeed())
 	}
@@ -71,7 +71,7 @@ func TestPathsAndTheRoot(t *testing.T) {
 
 func TestOneFileUnderTwoNamesIsChargedOnce(t *testing.T) {
 	w := newWorld(t, glibc236)
-	w.add("/lib/a.so", block(object.InitialExec, 1000))
+	w.add("/lib/a.so", block(elffile.InitialExec, 1000))
 	w.Expect(os.Link(w.root+"/lib/a.so", w.root+"/lib/b.so")).To(Succeed())
 	w.Expect(w.predict(loading("a.so", "b.so", "/lib/./a.so")).FreeBytes).To(BeEquivalentTo(712))
 }
@@ -79,16 +79,16 @@ func TestOneFileUnderTwoNamesIsChargedOnce(t *testing.T) {
 func TestOriginInANeededNameIsEachLibrarysOwn(t *testing.T) {
 	w := newWorld(t, glibc236)
 	for folder, size := range map[string]int64{"/small": 8, "/large": 9000} {
-		w.add(folder+"/inner.so", block(object.InitialExec, size))
-		w.add(folder+"/outer.so", forge.File{Needed: []string{"$ORIGIN/inner.so"}})
+		w.add(folder+"/inner.so", block(elffile.InitialExec, size))
+		w.add(folder+"/outer.so", elfwriter.File{Needed: []string{"$ORIGIN/inner.so"}})
 	}
 	w.Expect(w.predict(loading("/small/outer.so", "/large/outer.so")).Failure).To(HaveField("Named", "/large/inner.so"))
 }
 
 func TestScanFollowsLinksThatLeadOutOfItsFolder(t *testing.T) {
 	w := newWorld(t, glibc236)
-	w.add("/d/small.so.1", block(object.InitialExec, 8))
-	w.add("/d2/large.so", block(object.InitialExec, 9000))
+	w.add("/d/small.so.1", block(elffile.InitialExec, 8))
+	w.add("/d2/large.so", block(elffile.InitialExec, 9000))
 	for link, to := range map[string]string{"small.so": "small.so.1", "large.so": "../d2/large.so", "large.so.1": "large.so", "dangling.so": "absent"} {
 		w.Expect(os.Symlink(to, w.root+"/d/"+link)).To(Succeed())
 	}
@@ -98,13 +98,13 @@ func TestScanFollowsLinksThatLeadOutOfItsFolder(t *testing.T) {
 
 func TestBadInputIsNamed(t *testing.T) {
 	w := newWorld(t, glibc236)
-	whole := string(forge.File{ABI: target.AMD64}.Bytes())
+	whole := string(elfwriter.File{ABI: target.AMD64}.Bytes())
 	w.write("/text.so", "INPUT(-lc)")
 	w.write("/cut.so", whole[:len(whole)-1])
 	w.write("/riscv.so", whole[:18]+"\xf3"+whole[19:])
-	w.add("/lib/arm.so", forge.File{ABI: target.ARM64})
-	w.add("/huge.so", block(object.InitialExec, 1<<62))
-	w.add("/orphan.so", forge.File{Needed: []string{"arm.so"}})
+	w.add("/lib/arm.so", elfwriter.File{ABI: target.ARM64})
+	w.add("/huge.so", block(elffile.InitialExec, 1<<62))
+	w.add("/orphan.so", elfwriter.File{Needed: []string{"arm.so"}})
 	w.add("/undefined.so", user())
 	w.Expect(syscall.Mkfifo(w.root+"/pipe.so", 0o644)).To(Succeed())
 	w.Expect(os.Symlink("loop.so", w.root+"/loop.so")).To(Succeed())
@@ -125,14 +125,14 @@ func TestBadInputIsNamed(t *testing.T) {
 
 func TestEndlessSearchIsRefused(t *testing.T) {
 	w := newWorld(t, glibc236)
-	w.add("/a.so", forge.File{Needed: []string{"absent.so"}, RunPath: strings.Repeat("$ORIGIN", 1<<18)})
+	w.add("/a.so", elfwriter.File{Needed: []string{"absent.so"}, RunPath: strings.Repeat("$ORIGIN", 1<<18)})
 	w.Expect(w.system().Predict(loading(strings.Repeat("/.", 2000) + "/a.so"))).Error().To(MatchError(ContainSubstring("too tangled")))
 }
 
 func FuzzLoaderSettings(f *testing.F) {
 	f.Add(cacheOf("a.so", "/lib/a.so"), "include /etc/*\n/lib", "glibc.rtld.nns=0x2", "${ORIGIN}/$LIB::.")
 	w := newWorld(f, glibc236)
-	w.add("/lib/a.so", block(object.InitialExec, 1<<30+9000))
+	w.add("/lib/a.so", block(elffile.InitialExec, 1<<30+9000))
 	f.Fuzz(func(t *testing.T, cache, config, tunables, libraryPath string) {
 		w := world{NewWithT(t), w.root}
 		w.write("/etc/ld.so.cache", cache)
@@ -148,9 +148,9 @@ func FuzzLoaderSettings(f *testing.F) {
 func TestTypedPathsMeanWhatTheyDoOnTheHost(t *testing.T) {
 	w := newWorld(t, glibc236)
 	above, link := world{w.WithT, filepath.Dir(w.root)}, t.TempDir()+"/link"
-	w.add("/a.so", block(object.InitialExec, 8))
-	w.add("/opt/b.so", block(object.InitialExec, 9000))
-	above.add("/a.so", block(object.InitialExec, 9000))
+	w.add("/a.so", block(elffile.InitialExec, 8))
+	w.add("/opt/b.so", block(elffile.InitialExec, 9000))
+	above.add("/a.so", block(elffile.InitialExec, 9000))
 	w.Expect(os.Symlink(w.root, link)).To(Succeed())
 
 	t.Chdir(link)

@@ -4,8 +4,8 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/abilab-dev/abilab/harness/statictls/object"
-	"github.com/abilab-dev/abilab/harness/statictls/rootfs"
+	"github.com/abilab-dev/abilab/harness/internal/elffile"
+	"github.com/abilab-dev/abilab/harness/internal/rootfs"
 )
 
 // System is a root filesystem. It reads each file once, however many predictions need it. It is not safe for concurrent use.
@@ -17,7 +17,7 @@ type System struct {
 }
 
 type parsed struct {
-	*object.File
+	*elffile.File
 	err error
 }
 
@@ -36,7 +36,7 @@ func incomplete(format string, values ...any) error {
 
 // file is an ELF file under the name by which it was reached.
 type file struct {
-	*object.File
+	*elffile.File
 	name  string
 	place rootfs.File
 }
@@ -57,7 +57,7 @@ func (s *System) read(name string) (file, error) {
 	return file{p.File, name, place}, nil
 }
 
-func (s *System) parse(place rootfs.File) (*object.File, error) {
+func (s *System) parse(place rootfs.File) (*elffile.File, error) {
 	opened, err := s.Root.Open(place)
 	if errors.Is(err, rootfs.ErrNotRegular) {
 		return nil, err
@@ -65,7 +65,7 @@ func (s *System) parse(place rootfs.File) (*object.File, error) {
 		return nil, fmt.Errorf("cannot be read: %w", errors.Unwrap(err))
 	}
 	defer opened.Close()
-	return object.Read(opened, place.Info.Size())
+	return elffile.Read(opened, place.Info.Size())
 }
 
 // explain adds to an error about a path that the user gave.

@@ -6,8 +6,8 @@ import (
 	"path"
 	"strings"
 
-	"github.com/abilab-dev/abilab/harness/statictls/object"
-	"github.com/abilab-dev/abilab/harness/statictls/rootfs"
+	"github.com/abilab-dev/abilab/harness/internal/elffile"
+	"github.com/abilab-dev/abilab/harness/internal/rootfs"
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
@@ -97,7 +97,7 @@ func (p Prediction) writeLoad(out *page, load Load, fails bool) {
 
 func (c Charge) String() string {
 	text := fmt.Sprintf("%s: %d bytes aligned to %d, ", c.Library, c.Bytes, c.Align)
-	if c.Model == object.Descriptor {
+	if c.Model == elffile.Descriptor {
 		text += "which TLSDESC takes because it can"
 	} else {
 		text += "for an initial-exec access"
@@ -161,7 +161,7 @@ func (p Prediction) writeFailure(out *page) {
 	}
 }
 
-func describe(site object.Site) string {
+func describe(site elffile.Site) string {
 	text := "at " + cmp.Or(site.Line, fmt.Sprintf("%#x", site.Address))
 	if site.Function != "" {
 		text += ", in " + site.Function

@@ -9,9 +9,9 @@ import (
 
 	. "github.com/onsi/gomega"
 
+	"github.com/abilab-dev/abilab/harness/internal/elffile"
+	"github.com/abilab-dev/abilab/harness/internal/elfwriter"
 	"github.com/abilab-dev/abilab/harness/statictls"
-	"github.com/abilab-dev/abilab/harness/statictls/forge"
-	"github.com/abilab-dev/abilab/harness/statictls/object"
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
@@ -34,9 +34,9 @@ type world struct {
 
 func newWorld(tb testing.TB, loader string) world {
 	w := world{NewWithT(tb), tb.TempDir()}
-	w.write(loaderPath, string(forge.File{ABI: target.AMD64}.Bytes())+loader)
-	w.add("/lib/libc.so.6", forge.File{Block: object.Block{Size: 144, Align: 8}})
-	w.program(forge.File{})
+	w.write(loaderPath, string(elfwriter.File{ABI: target.AMD64}.Bytes())+loader)
+	w.add("/lib/libc.so.6", elfwriter.File{Block: elffile.Block{Size: 144, Align: 8}})
+	w.program(elfwriter.File{})
 	return w
 }
 
@@ -45,7 +45,7 @@ func (w world) write(name, content string) {
 	w.Expect(os.WriteFile(w.root+name, []byte(content), 0o644)).To(Succeed())
 }
 
-func (w world) add(name string, f forge.File) {
+func (w world) add(name string, f elfwriter.File) {
 	if f.ABI == "" {
 		f.ABI = target.AMD64
 	}
@@ -55,24 +55,24 @@ func (w world) add(name string, f forge.File) {
 	w.write(name, string(f.Bytes()))
 }
 
-func (w world) program(f forge.File) {
+func (w world) program(f elfwriter.File) {
 	f.Interpreter, f.Needed = loaderPath, append(f.Needed, "libc.so.6")
 	w.add("/program", f)
 }
 
 // block is a library that defines the variable v, and reaches it in one way.
-func block(model object.Model, size int64, needed ...string) forge.File {
-	return forge.File{
-		Needed: needed, Block: object.Block{Size: size, Align: 1},
-		Variables: []forge.Variable{{Name: "v", Binding: elf.STB_GLOBAL}}, Accesses: []forge.Access{{Model: model}},
+func block(model elffile.Model, size int64, needed ...string) elfwriter.File {
+	return elfwriter.File{
+		Needed: needed, Block: elffile.Block{Size: size, Align: 1},
+		Variables: []elfwriter.Variable{{Name: "v", Binding: elf.STB_GLOBAL}}, Accesses: []elfwriter.Access{{Model: model}},
 	}
 }
 
 // user is a library with no TLS, and an initial-exec access to v.
-func user(needed ...string) forge.File {
-	return forge.File{
+func user(needed ...string) elfwriter.File {
+	return elfwriter.File{
 		Needed:    needed,
-		Variables: []forge.Variable{{Name: "v", Binding: elf.STB_GLOBAL, Undefined: true}}, Accesses: []forge.Access{{Model: object.InitialExec, Variable: "v"}},
+		Variables: []elfwriter.Variable{{Name: "v", Binding: elf.STB_GLOBAL, Undefined: true}}, Accesses: []elfwriter.Access{{Model: elffile.InitialExec, Variable: "v"}},
 	}
 }
 

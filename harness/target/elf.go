@@ -21,7 +21,7 @@ func ABIOfFile(path string) (ABI, error) {
 	if abi, ok := ABIOf(file.Machine, file.Class); ok && file.Data == elf.ELFDATA2LSB {
 		return abi, file.Close()
 	}
-	return "", errors.Join(fmt.Errorf("%s is for %s (%s), and abilab runs %s", path, file.Machine, file.Class, join(ABIs)), file.Close())
+	return "", errors.Join(fmt.Errorf("%s is for %s (%s), and abilab runs %s", path, file.Machine, file.Class, Join(ABIs)), file.Close())
 }
 
 // ABIOf returns the ABI of a little-endian ELF file with that header, if it is one of ours.

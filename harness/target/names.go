@@ -52,12 +52,13 @@ func canonical(name string) string {
 func parse[T ~string](kind, name string, known []T) (T, error) {
 	word := canonical(name)
 	if !slices.Contains(known, T(word)) {
-		return "", fmt.Errorf("unknown %s %q: choose from %s", kind, name, join(known))
+		return "", fmt.Errorf("unknown %s %q: choose from %s", kind, name, Join(known))
 	}
 	return T(word), nil
 }
 
-func join[T ~string](values []T) string {
+// Join lists names with commas.
+func Join[T ~string](values []T) string {
 	words := make([]string, len(values))
 	for i, value := range values {
 		words[i] = string(value)

@@ -41,10 +41,18 @@ func (t Target) Origin() string { return cmp.Or(t.System.Name, string(t.Release)
 // Compat reports whether the target is a 32-bit program on a 64-bit kernel.
 func (t Target) Compat() bool { return t.ABI != t.Arch.Native() }
 
+// KernelOptions returns the config options without which a guest cannot run the target's programs.
+func (t Target) KernelOptions() []string {
+	if !t.Compat() || !t.Offers(InGuest) {
+		return nil
+	}
+	return []string{t.ABI.Info().CompatOption}
+}
+
 // Validate says why the target cannot exist, or returns nil.
 func (t Target) Validate() error {
 	if abis := t.Arch.Info().ABIs; !slices.Contains(abis, t.ABI) {
-		return fmt.Errorf("an %s kernel does not run %s programs, only %s", t.Arch, t.ABI, join(abis))
+		return fmt.Errorf("an %s kernel does not run %s programs, only %s", t.Arch, t.ABI, Join(abis))
 	}
 	if t.Libc == Musl && t.ABI.Info().MuslTriple == "" {
 		return fmt.Errorf("there is no musl for %s in Debian", t.ABI)

@@ -9,7 +9,7 @@ import (
 	. "github.com/onsi/gomega"
 
 	. "github.com/abilab-dev/abilab/harness"
-	"github.com/abilab-dev/abilab/harness/statictls/object"
+	"github.com/abilab-dev/abilab/harness/statictls"
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
@@ -52,7 +52,7 @@ func (a access) flags(g *Guest) Option {
 	}[a])
 }
 
-var accessOfModel = map[object.Model]access{object.Classic: byClassic, object.Descriptor: byDescriptor, object.InitialExec: byInitialExec}
+var accessOfModel = map[statictls.Model]access{statictls.Classic: byClassic, statictls.Descriptor: byDescriptor, statictls.InitialExec: byInitialExec}
 
 // relocationsOf observes the kinds of access that a file asks the loader for, so that a check
 // does not pass on the wrong model when a compiler or linker changes its mind.
@@ -70,7 +70,7 @@ func relocationsOf(g *Guest, file *File) Facts {
 				kind = elf.R_TYPE64(parsed.ByteOrder.Uint64(entry[8:]))
 			}
 			for model, how := range accessOfModel {
-				if slices.Contains(object.RelocationTypes(parsed.Machine, model), kind) {
+				if slices.Contains(statictls.RelocationTypes(parsed.Machine, model), kind) {
 					found[string(how)] = true
 				}
 			}

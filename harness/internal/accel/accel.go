@@ -1,0 +1,64 @@
+// Package accel chooses between KVM and emulation, and probes the host for KVM.
+package accel
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/abilab-dev/abilab/harness/internal/cache"
+)
+
+// Mode says what executes a guest's instructions.
+type Mode string
+
+// The accelerators. Only amd64 guests with their usual CPU ever run on KVM.
+const (
+	Auto Mode = "auto"
+	KVM  Mode = "kvm"
+	TCG  Mode = "tcg"
+)
+
+// Parse reads an accelerator's name, in any letter case. An empty one is Auto.
+func Parse(name string) (Mode, error) {
+	switch mode := Mode(strings.ToLower(strings.TrimSpace(name))); mode {
+	case "":
+		return Auto, nil
+	case Auto, KVM, TCG:
+		return mode, nil
+	default:
+		return "", fmt.Errorf("unknown accelerator %q: choose from auto, kvm, tcg", name)
+	}
+}
+
+// Host is where the host says whether it can virtualise.
+type Host struct{ CPUInfo, BootID, Device string }
+
+// ThisHost is the machine that abilab runs on.
+var ThisHost = Host{"/proc/cpuinfo", "/proc/sys/kernel/random/boot_id", "/dev/kvm"}
+
+// Probe returns a hash of this boot of the host, or says why KVM is not safe on it. The
+// device alone proves nothing: under some hypervisors it opens, and every guest hangs.
+func (h Host) Probe() (string, error) {
+	cpuinfo, err := os.ReadFile(h.CPUInfo)
+	if err != nil {
+		return "", err
+	}
+	_, flags, _ := strings.Cut(string(cpuinfo), "\nflags")
+	flags, _, _ = strings.Cut(flags, "\n")
+	if words := strings.Fields(flags); !slices.Contains(words, "vmx") && !slices.Contains(words, "svm") {
+		return "", errors.New("the host's CPU shows neither vmx nor svm")
+	}
+	device, err := os.OpenFile(h.Device, os.O_RDWR, 0)
+	if err != nil {
+		return "", err
+	}
+	defer device.Close()
+	boot, err := os.ReadFile(h.BootID)
+	if err != nil {
+		return "", err
+	}
+	return cache.Key(string(boot)), nil
+}

@@ -1,0 +1,51 @@
+package qemu
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	. "github.com/onsi/gomega"
+
+	"github.com/abilab-dev/abilab/harness/internal/clock"
+)
+
+func TestOnlyStallsThatTheHostCausedAreDropped(t *testing.T) {
+	const rcuStall, warning = "rcu: INFO: rcu_sched self-detected stall on CPU", "WARNING: CPU: 0 PID: 1 at fs/ioctl.c:1"
+	both, onlyWarning := []string{rcuStall, warning}, []string{warning}
+
+	for name, c := range map[string]struct {
+		passed clock.Reading
+		want   []string
+	}{
+		"idle host":                 {clock.Reading{Got: time.Second}, both},
+		"frozen":                    {clock.Reading{Got: time.Minute, Paused: 33 * time.Second}, onlyWarning},
+		"short work on a busy host": {clock.Reading{Got: 3 * time.Second, Starved: 20 * time.Second}, onlyWarning},
+		"long work on a busy host":  {clock.Reading{Got: 25 * time.Second, Starved: time.Minute}, both},
+	} {
+		NewWithT(t).Expect(withoutHostStalls(slices.Clone(both), c.passed)).To(Equal(c.want), name)
+	}
+}
+
+func TestAStallHidesNoOtherTaint(t *testing.T) {
+	log := kernelLog{alarms: []string{"watchdog: BUG: soft lockup - CPU#0 stuck for 31s!"}}
+	log.setTaint(softLockupTaint | 1<<9)
+
+	_, alarms := log.take()
+	NewWithT(t).Expect(withoutHostStalls(alarms, clock.Reading{Paused: time.Minute})).To(
+		Equal([]string{"it became tainted by a warning"}))
+}
+
+func TestAnEarlierStallHidesNoCrash(t *testing.T) {
+	const stalled, oops = "rcu: INFO: rcu_sched self-detected stall on CPU", "Internal error: Oops: 96000004"
+	const panicked = "Kernel panic - not syncing: "
+
+	for want, alarms := range map[string][]string{
+		oops:                   {stalled, oops, panicked + "Oops: Fatal exception"},
+		panicked + "a bug":     {stalled, panicked + "a bug"},
+		stalled:                {stalled, panicked + "RCU Stall"},
+		panicked + "RCU Stall": {panicked + "RCU Stall"},
+	} {
+		NewWithT(t).Expect(causeOfDeath(alarms)).To(Equal(want))
+	}
+}

@@ -1,0 +1,86 @@
+package qemu
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"net"
+	"time"
+)
+
+// The little of QEMU's machine protocol that a snapshot needs.
+type (
+	monitorCommand struct {
+		Execute   string           `json:"execute"`
+		Arguments monitorArguments `json:"arguments"`
+	}
+	monitorArguments struct {
+		URI          string       `json:"uri,omitempty"`
+		Capabilities []capability `json:"capabilities,omitempty"`
+	}
+	capability struct {
+		Name string `json:"capability"`
+		On   bool   `json:"state"`
+	}
+	monitorReply struct {
+		Return *migration `json:"return"`
+		Error  *struct {
+			Description string `json:"desc"`
+		} `json:"error"`
+	}
+	migration struct {
+		Status string `json:"status"`
+		Error  string `json:"error-desc"`
+	}
+)
+
+type monitor struct {
+	commands *json.Encoder
+	replies  *json.Decoder
+}
+
+// execute returns the answer to the last command.
+func (m monitor) execute(commands ...monitorCommand) (answer migration, err error) {
+	for _, command := range commands {
+		var reply monitorReply // the greeting and events have neither field
+		for err = m.commands.Encode(command); err == nil && reply.Return == nil && reply.Error == nil; {
+			err = m.replies.Decode(&reply)
+		}
+		if err != nil {
+			return answer, err
+		} else if reply.Error != nil {
+			return answer, errors.New(reply.Error.Description)
+		}
+		answer = *reply.Return
+	}
+	return answer, nil
+}
+
+// migrate starts a migration of the devices alone. Memory stays in its own file.
+func migrate(socket net.Conn, direction, uri string) (monitor, error) {
+	m := monitor{json.NewEncoder(socket), json.NewDecoder(socket)}
+	_, err := m.execute(
+		monitorCommand{Execute: "qmp_capabilities"},
+		monitorCommand{"migrate-set-capabilities", monitorArguments{Capabilities: []capability{{"x-ignore-shared", true}}}},
+		monitorCommand{direction, monitorArguments{URI: uri}})
+	return m, err
+}
+
+// loadDevices starts a restore. The agent's first answer shows that it is over.
+func (q *qemu) loadDevices(ctx context.Context, uri string, limit time.Duration) error {
+	defer q.limit(ctx, q.sockets[monitorSocket], limit)()
+	_, err := migrate(q.sockets[monitorSocket], "migrate-incoming", uri)
+	return err
+}
+
+// saveDevices sends no "stop" first: the restore would start paused.
+func (q *qemu) saveDevices(ctx context.Context, uri string, limit time.Duration) error {
+	defer q.limit(ctx, q.sockets[monitorSocket], limit)()
+	m, err := migrate(q.sockets[monitorSocket], "migrate", uri)
+	for state := (migration{}); err == nil && state.Status != "completed"; time.Sleep(2 * time.Millisecond) {
+		if state, err = m.execute(monitorCommand{Execute: "query-migrate"}); state.Status == "failed" {
+			return errors.New(state.Error)
+		}
+	}
+	return err
+}

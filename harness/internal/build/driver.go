@@ -1,0 +1,162 @@
+package build
+
+import (
+	"context"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/abilab-dev/abilab/harness/internal/hostpath"
+	"github.com/abilab-dev/abilab/harness/internal/kernel"
+)
+
+// Kbuild builds modules for one kernel, with the compiler that built it.
+type Kbuild struct {
+	Kernel   *kernel.Kernel
+	Compiler Compiler
+	Key      string // a hash of the headers
+}
+
+// The kernel's own headers set these off, so its W=1 leaves them out too.
+var kernelNoise = []string{"-Wno-unused-parameter", "-Wno-sign-compare", "-Wno-missing-field-initializers", "-Wno-type-limits"}
+
+// Driver builds one source file into a module that is named after it. Warnings are
+// errors only with Debian's kernels: another's headers may have their own.
+func (k Kbuild) Driver(ctx context.Context, fixtures fs.FS, source string) ([]kernel.Module, error) {
+	return k.single(ctx, fixtures, source, k.Kernel.Stock)
+}
+
+func (k Kbuild) single(ctx context.Context, files fs.FS, source string, strict bool) ([]kernel.Module, error) {
+	text, err := readSources(files, source)
+	if err != nil {
+		return nil, err
+	}
+
+	folder, name := path.Dir(source), path.Base(source)
+	rules := fmt.Sprintf("obj-m := %s.o\n", strings.TrimSuffix(name, ".c"))
+	if strict {
+		rules += fmt.Sprintf("ccflags-y := %s\n", strings.Join(slices.Concat(warnings, kernelNoise), " "))
+	}
+	const forIncbin = "ccflags-y += -Wa,-I$(src)\n"
+
+	complete, root := text.complete(files, nil), hostDir(files)
+	if root == "" && !complete {
+		if text, err = readAll(files, isGitDir); err != nil {
+			return nil, err
+		}
+		rules += forIncbin
+	}
+
+	copies := func() ([]kernel.Module, error) {
+		text[path.Join(folder, "Kbuild")] = []byte(rules)
+		return k.build(ctx, step{name: name, sources: text}, folder)
+	}
+	inPlace := func() ([]kernel.Module, error) {
+		own := sources{name: text[source], "Kbuild": []byte(rules + forIncbin)}
+		return k.buildInPlace(ctx, own, root+"/"+folder, name)
+	}
+	switch {
+	case root == "":
+		return copies()
+	case complete:
+		return retryInPlace(copies, inPlace)
+	}
+	return inPlace()
+}
+
+// Left by an earlier build, for what may have been another kernel.
+var buildProduct = regexp.MustCompile(`^\.|\.(o|ko|mod|mod\.c|order|symvers)$`)
+
+// UserModules builds a user's C file, or folder with a Kbuild or Makefile. It writes nothing there.
+func (k Kbuild) UserModules(ctx context.Context, hostPath string) ([]kernel.Module, error) {
+	if path.Ext(hostPath) == ".c" {
+		root := enclosingFolder(hostPath)
+		return k.single(ctx, os.DirFS(root), strings.TrimPrefix(hostPath[len(root):], "/"), false)
+	}
+
+	folder, name := os.DirFS(hostPath), filepath.Base(hostPath)
+	text, err := readAll(folder, buildProduct.MatchString)
+	if err != nil {
+		return nil, fmt.Errorf("reading %s: %w", hostPath, err)
+	}
+
+	inPlace := func() ([]kernel.Module, error) { return k.buildInPlace(ctx, text, hostPath, name) }
+	if !selfContained(text, folder) {
+		return inPlace()
+	}
+	copies := func() ([]kernel.Module, error) { return k.build(ctx, step{name: name, sources: text}, ".") }
+	return retryInPlace(copies, inPlace)
+}
+
+// outsidePath matches a makefile's way out of its folder.
+var outsidePath = regexp.MustCompile(`\.\.(?:/|\s|$)|(?:-I|include|wildcard)\s*/`)
+
+// selfContained reports whether a module's folder seems to need no file that was not copied.
+func selfContained(text sources, folder fs.FS) bool {
+	for name, content := range text {
+		switch base := path.Base(name); {
+		case base == "Kbuild" || base == "Makefile":
+			if outsidePath.Match(content) {
+				return false
+			}
+		case path.Ext(name) == ".c" || path.Ext(name) == ".h" || path.Ext(name) == ".S":
+			if !text.listsAll(folder, name) {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+// buildInPlace builds copies of some files of a host folder, with all the host's other files around them.
+func (k Kbuild) buildInPlace(ctx context.Context, text sources, dir, name string) ([]kernel.Module, error) {
+	dir, err := hostpath.Real(dir)
+	if err != nil {
+		return nil, err
+	}
+
+	folder := mirrorFolder(dir)
+	s := step{name: name, sources: sources{}}
+	for file, content := range text {
+		s.sources[path.Join(folder, file)] = content
+	}
+	s.prepare = func(work string) error { return linkAround(filepath.Join(work, folder), dir) }
+	s.audit = func(printed string, _ func(string) string) (string, error) {
+		return mirrorPrefix.ReplaceAllLiteralString(printed, dir+"/"), nil
+	}
+
+	k.Compiler = k.Compiler.WithHostFiles(dir)
+	return k.build(ctx, s, folder)
+}
+
+func (k Kbuild) build(ctx context.Context, s step, folder string) ([]kernel.Module, error) {
+	s.outputs, s.inputs = "*.ko", []string{k.Key}
+	s.command = func(inside func(string) string, work string) []string {
+		args := []string{
+			"make", "-s", "-C", inside(k.Kernel.Objects), "-f", inside(filepath.Join(k.Kernel.Source, "Makefile")),
+			"M=" + inside(filepath.Join(work, folder)), "ARCH=" + k.Kernel.Arch.Info().Kbuild,
+			"KBUILD_OUTPUT=" + inside(k.Kernel.Objects), // from 6.13 on, -C alone no longer says where the objects are
+		}
+		if k.Compiler.uncached {
+			// Equal sources must give an equal module, or each build would get a snapshot of its own.
+			args = append(args, "KCFLAGS=-ffile-prefix-map="+inside(filepath.Join(work, folder))+"=.")
+		}
+		return slices.Concat(args, k.Compiler.KbuildVars, []string{"modules"})
+	}
+
+	built, err := k.Compiler.run(ctx, s)
+	if err != nil {
+		return nil, err
+	}
+	files, err := os.ReadDir(filepath.Dir(built.Path))
+	modules := make([]kernel.Module, len(files))
+	for i := 0; i < len(files) && err == nil; i++ {
+		modules[i], err = kernel.ReadModule(filepath.Join(filepath.Dir(built.Path), files[i].Name()))
+	}
+	return modules, err
+}

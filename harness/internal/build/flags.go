@@ -1,0 +1,74 @@
+package build
+
+import (
+	"cmp"
+	"os"
+	"regexp"
+	"strings"
+
+	"github.com/abilab-dev/abilab/harness/internal/hostpath"
+)
+
+// Flags are a user's variables for a build, such as CFLAGS=-O3 -g, each as one argument of make or configure.
+type Flags []string
+
+var pathOption = regexp.MustCompile(`((?:^|[\s,=])(?:-[ILBT]|-i(?:system|quote|dirafter|nclude|macros)|--?specs|` +
+	`--sysroot|--ld-path|--config|--version-script|--dynamic-list|-fplugin|@)[ ,=]?)([^\s,"']+)`)
+
+// FlagsFromEnvironment returns those of the variables that are set.
+func FlagsFromEnvironment(names ...string) (flags Flags) {
+	for _, name := range names {
+		if value := strings.TrimSpace(os.Getenv(name)); value != "" {
+			flags = append(flags, name+"="+absoluteOptions(value))
+		}
+	}
+	return flags
+}
+
+// CommandFromEnvironment returns a variable such as CC or CROSS_COMPILE. The build runs in another folder, so its
+// paths are made absolute.
+func CommandFromEnvironment(name string) string {
+	words := strings.Fields(absoluteOptions(os.Getenv(name)))
+	for i, word := range words {
+		if end := strings.LastIndex(word, "/"); end > 0 && !strings.HasPrefix(word, "-") {
+			words[i] = absolute(word[:end]) + word[end:]
+		}
+	}
+	return strings.Join(words, " ")
+}
+
+func absoluteOptions(flags string) string {
+	return pathOption.ReplaceAllStringFunc(flags, func(option string) string {
+		match := pathOption.FindStringSubmatch(option)
+		return match[1] + absolute(match[2])
+	})
+}
+
+// absolute leaves alone what is not there: the compiler may find it on its own search path.
+func absolute(path string) string {
+	if !exists(path) {
+		return path
+	}
+	resolved, _ := hostpath.Abs(path)
+	return cmp.Or(resolved, path)
+}
+
+// Paths returns the host's files and folders that the flags name.
+func (f Flags) Paths() (paths []string) {
+	for _, match := range pathOption.FindAllStringSubmatch(strings.Join(f, " "), -1) {
+		if strings.HasPrefix(match[2], "/") && match[2] != "/" && exists(match[2]) {
+			paths = append(paths, match[2])
+		}
+	}
+	return paths
+}
+
+// Value returns one variable, or "".
+func (f Flags) Value(name string) string {
+	for _, variable := range f {
+		if value, ok := strings.CutPrefix(variable, name+"="); ok {
+			return value
+		}
+	}
+	return ""
+}

@@ -1,0 +1,102 @@
+package build
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/abilab-dev/abilab/harness/internal/cache"
+	"github.com/abilab-dev/abilab/harness/internal/progress"
+)
+
+// Foreign is a system's own command line, in place of the one that is worked out for glibc and musl.
+type Foreign struct {
+	Command, Flags, Link []string
+	// OtherCRT replaces Flags where a Spec asks for it.
+	OtherCRT []string
+	Places   Places
+	Windows  bool
+	// Strict makes warnings errors. A compiler that we have never seen has warnings of its own.
+	Strict bool
+}
+
+// Places gives the host's folder for each word in braces.
+type Places map[string]string
+
+// Fill puts the folders, as inside names them, in place of their words.
+func (p Places) Fill(inside func(string) string, words ...string) []string {
+	var pairs []string
+	for word, dir := range p {
+		pairs = append(pairs, word, inside(dir))
+	}
+	filled, replacer := make([]string, len(words)), strings.NewReplacer(pairs...)
+	for i, word := range words {
+		filled[i] = replacer.Replace(word)
+	}
+	return filled
+}
+
+func (f *Foreign) args(spec Spec, linked []Artifact, inside func(string) string) []string {
+	flags := f.Flags
+	if spec.OtherCRT {
+		flags = f.OtherCRT
+	}
+	args := slices.Concat(f.Places.Fill(inside, f.Command...), []string{"-O2"}, spec.quoteFlags())
+	if !spec.Plain {
+		args = append(args, "-std=gnu11", "-D_GNU_SOURCE")
+	}
+	if !spec.Plain && f.Strict {
+		args = append(args, warnings...)
+	}
+	args = slices.Concat(args, f.Places.Fill(inside, flags...), spec.Flags, []string{spec.Source})
+	switch {
+	case spec.Kind == Object:
+		return append(args, "-c")
+	case spec.Kind == StaticProgram:
+		args = append(args, "-static")
+	case spec.Kind == Library && f.Windows:
+		args = append(args, "-shared")
+	case spec.Kind == Library:
+		args = append(args, "-shared", "-Wl,-soname,"+spec.Name)
+	}
+	if len(spec.Libraries) > 0 && !f.Windows {
+		args = append(args, "-Wl,-rpath,$ORIGIN", "-Wl,--allow-shlib-undefined", "-Wl,--no-as-needed")
+	}
+	for _, artifact := range linked {
+		args = append(args, inside(artifact.Path))
+	}
+	return append(args, f.Places.Fill(inside, f.Link...)...)
+}
+
+// Script is a system's set-up: a shell script that builds from a tree of packages, $SYSROOT, into $BUILT.
+type Script struct {
+	Label, Text string
+	Sysroot     Headers
+}
+
+// Setup runs a script once, and returns what it made.
+func (c Compiler) Setup(ctx context.Context, script Script, display progress.Display) (Headers, error) {
+	key := cache.Key(c.Key, script.Text, script.Sysroot.Key)
+	dir, err := c.Cache.Dir(ctx, cache.Builds, key, func(dir string) error {
+		defer display.Begin("building "+script.Label, 1).End()
+		work, err := c.Cache.TempDir()
+		if err != nil {
+			return err
+		}
+		defer os.RemoveAll(work)
+		w := Workspace{Dir: work, Label: script.Label, Compiler: c}
+		if err := os.Mkdir(w.objects(), 0o755); err != nil {
+			return err
+		}
+		return w.commands(ctx, func(inside func(string) string) [][]string {
+			return [][]string{{
+				"env", "SYSROOT=" + inside(script.Sysroot.Dir), "BUILT=" + inside(dir), fmt.Sprint("JOBS=", runtime.NumCPU()),
+				"GCC=" + c.Command, "HOST_GCC=" + c.HostCommand, "BINUTILS=" + c.Prefix, "sh", "-ec", script.Text,
+			}}
+		})
+	})
+	return Headers{dir, key}, err
+}

@@ -1,0 +1,38 @@
+package build
+
+import (
+	"strings"
+	"testing"
+	"testing/fstest"
+
+	"github.com/abilab-dev/abilab/harness/internal/sysroot"
+)
+
+func FuzzLinkTrace(f *testing.F) {
+	f.Add("/libc/lib/crt1.o\n/tmp/ccAb.o\n/libc/lib/libc.so.6\n/usr/bin/ld: warning: x\n")
+	f.Fuzz(func(t *testing.T, printed string) {
+		audit := func(trace string) error {
+			_, err := auditLink(trace, sysroot.Libc{Root: "/libc"}, nil, func(path string) string { return path })
+			return err
+		}
+		if audit(printed) == nil && !strings.Contains(printed, "libc.") || audit("/usr/lib/libc.so.6\n"+printed) == nil {
+			t.Errorf("%q hid the wrong libc, or none", printed)
+		}
+	})
+}
+
+func FuzzIncludes(f *testing.F) {
+	f.Add("#include \"b.h\"\n # include \"../../outside.h\"\n#include \"probe.h\"\n")
+	f.Fuzz(func(t *testing.T, text string) {
+		file := &fstest.MapFile{Data: []byte(text)}
+		found, err := readSources(fstest.MapFS{"dir/a.c": file, "dir/b.h": file}, "dir/a.c")
+		for name := range found {
+			if name != "dir/a.c" && name != "dir/b.h" && name != probeHeader {
+				t.Errorf("%q led to %s", text, name)
+			}
+		}
+		if err != nil {
+			t.Error(err)
+		}
+	})
+}

@@ -1,0 +1,117 @@
+package build
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"reflect"
+
+	"github.com/abilab-dev/abilab/harness/internal/cache"
+	"github.com/abilab-dev/abilab/harness/internal/toolbox"
+)
+
+// WithHostFiles returns a compiler that sees the host's files at their own paths, as toolbox.WithHostFiles says.
+// It compiles every time, since nothing tells us which files it looked for and did not find.
+func (c Compiler) WithHostFiles(named ...string) Compiler {
+	if c.uncached = true; c.HostShell != nil {
+		c.Shell = func(ctx context.Context) (*toolbox.Shell, error) { return c.HostShell(ctx, named) }
+	}
+	return c
+}
+
+// runUncached runs a step, and keeps what it made under a hash of that.
+func (c Compiler) runUncached(ctx context.Context, s step) (Artifact, error) {
+	work, err := c.Cache.TempDir()
+	if err != nil {
+		return Artifact{}, err
+	}
+	defer os.RemoveAll(work)
+	if err := c.runIn(ctx, work, s); err != nil {
+		return Artifact{}, err
+	}
+
+	outputs, err := s.findOutputs(work)
+	if err != nil {
+		return Artifact{}, err
+	}
+	parts := []string{cache.Key(s.inputs...)}
+	for _, output := range outputs {
+		hash, err := cache.HashFile(output)
+		if err != nil {
+			return Artifact{}, err
+		}
+		parts = append(parts, filepath.Base(output), hash)
+	}
+
+	key := cache.Key(parts...)
+	dir, err := c.entry(ctx, key, func(dir string) error { return s.collect(work, dir) })
+	return Artifact{filepath.Join(dir, s.name), key}, err
+}
+
+// hostDir returns the folder of an os.DirFS, or "" for any other file system.
+func hostDir(files fs.FS) string {
+	if reflect.TypeOf(files) != reflect.TypeOf(os.DirFS("")) {
+		return ""
+	}
+	return reflect.ValueOf(files).String()
+}
+
+const maxCopiedBytes = 64 << 20
+
+// readAll reads the regular files of a file system, but for the files and folders whose names are skipped.
+func readAll(files fs.FS, skipped func(name string) bool) (sources, error) {
+	all, size := sources{}, int64(0)
+	return all, fs.WalkDir(files, ".", func(name string, entry fs.DirEntry, err error) error {
+		if err != nil || name == "." {
+			return err
+		}
+
+		info, _ := fs.Stat(files, name) // a link that dangles is no source
+		switch skip := skipped(entry.Name()); {
+		case skip && entry.IsDir():
+			return fs.SkipDir
+		case skip || info == nil || !info.Mode().IsRegular():
+			return nil
+		}
+
+		if size += info.Size(); size > maxCopiedBytes {
+			return fmt.Errorf("a folder of sources may hold %d MiB at most", maxCopiedBytes>>20)
+		}
+		all[name], err = fs.ReadFile(files, name)
+		return err
+	})
+}
+
+func isGitDir(name string) bool { return name == ".git" }
+
+// withHostNames makes __FILE__ and the compiler's messages name the originals, which are below root.
+func (s sources) withHostNames(root string) sources {
+	named := sources{}
+	for name, text := range s {
+		if name != probeHeader {
+			line := fmt.Appendf(nil, "#line 1 %q\n", filepath.Join(root, name))
+			text = append(line, bytes.TrimPrefix(text, []byte("\ufeff"))...)
+		}
+		named[name] = text
+	}
+	return named
+}
+
+// retryInPlace builds again when the compiler has refused copies: it may have missed a file,
+// and its messages should quote the user's own.
+func retryInPlace[T any](copies, inPlace func() (T, error)) (T, error) {
+	built, err := copies()
+	if refusal, ok := errors.AsType[*RefusedError](err); !ok || refusal.ByLinker() {
+		return built, err
+	}
+
+	built, again := inPlace()
+	if again != nil && !errors.As(again, new(*RefusedError)) {
+		again = errors.Join(err, again)
+	}
+	return built, again
+}

@@ -1,0 +1,139 @@
+package build
+
+import (
+	"context"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/abilab-dev/abilab/harness/internal/kernel"
+	"github.com/abilab-dev/abilab/harness/target"
+	"github.com/abilab-dev/abilab/images"
+)
+
+// KernelFragment returns the options that a source tree is built with. All others are off.
+func KernelFragment(arch target.Arch) (string, error) {
+	var fragment []byte
+	for _, name := range []string{"common", string(arch)} {
+		text, err := fs.ReadFile(images.KernelConfigs, "kernel/"+name+".config")
+		if err != nil {
+			return "", err
+		}
+		fragment = append(fragment, text...)
+	}
+	return string(fragment), nil
+}
+
+// Kernel builds a source tree. options are more lines such as CONFIG_KASAN=y, which must take effect.
+func (w Workspace) Kernel(ctx context.Context, source string, arch target.Arch, options []string) (*kernel.Kernel, error) {
+	fragment, err := KernelFragment(arch)
+	if err != nil {
+		return nil, err
+	}
+	fragment += strings.Join(options, "\n") + "\n"
+	if err := allDefined(source, options); err != nil {
+		return nil, err
+	}
+
+	config := filepath.Join(w.objects(), ".config")
+	err = w.update(ctx, recipe{watched: []string{source}, settings: fragment, run: func(c changes) error {
+		isKconfig := func(path string) bool { return strings.Contains(filepath.Base(path), "Kconfig") }
+		if c.fresh || c.settings || slices.ContainsFunc(slices.Concat(c.edited, c.addedOrRemoved), isKconfig) {
+			const name = "abilab.config"
+			if err := os.WriteFile(filepath.Join(w.objects(), name), []byte(fragment), 0o644); err != nil {
+				return err
+			}
+			if err := w.kbuild(ctx, source, arch, "KCONFIG_ALLCONFIG="+name, "allnoconfig"); err != nil {
+				return err
+			}
+		}
+		text, err := os.ReadFile(config)
+		if err != nil {
+			return err
+		}
+		if err := tookEffect(kernel.Config(text), options); err != nil {
+			return &RefusedError{w.Label, err.Error()}
+		}
+		return w.buildKernel(ctx, source, arch)
+	}})
+	if err != nil {
+		return nil, err
+	}
+	return w.builtKernel(source, arch)
+}
+
+func (w Workspace) kbuild(ctx context.Context, source string, arch target.Arch, args ...string) error {
+	return w.commands(ctx, func(inside func(string) string) [][]string {
+		place := []string{"-C", inside(source), "ARCH=" + arch.Info().Kbuild}
+		if source != w.objects() {
+			place = append(place, "O="+inside(w.objects()))
+		}
+		return [][]string{parallelMake(slices.Concat(place, w.Compiler.KbuildVars, args)...)}
+	})
+}
+
+func (w Workspace) buildKernel(ctx context.Context, source string, arch target.Arch, variables ...string) error {
+	args := append(variables, filepath.Base(arch.Info().KernelImage))
+	if kernel.Config(readText(filepath.Join(w.objects(), ".config"))).Has("CONFIG_MODULES") {
+		args = append(args, "modules")
+	}
+	if arch.Info().DeviceTree != "" {
+		args = append(args, "dtbs")
+	}
+	return w.kbuild(ctx, source, arch, args...)
+}
+
+func (w Workspace) builtKernel(source string, arch target.Arch) (*kernel.Kernel, error) {
+	k, err := kernel.Built(w.objects(), source)
+	if err == nil && arch.Info().DeviceTree != "" {
+		k.Image, err = appendDeviceTree(k.Image, arch.Info().DeviceTree)
+	}
+	return k, err
+}
+
+const withDeviceTree = "-dtb"
+
+// appendDeviceTree writes a copy of an image that carries its device tree, and returns the copy's path.
+func appendDeviceTree(image, name string) (string, error) {
+	folder := filepath.Dir(image)
+	found, _ := fs.Glob(os.DirFS(folder), "dts/*/"+name) // since Linux 6.5 each vendor has a folder
+	tree, err := os.ReadFile(filepath.Join(folder, append(found, "dts/"+name)[0]))
+	if err != nil {
+		return "", err
+	}
+	plain, err := os.ReadFile(image)
+	if err != nil {
+		return "", err
+	}
+	return image + withDeviceTree, os.WriteFile(image+withDeviceTree, append(plain, tree...), 0o644)
+}
+
+// allDefined finds a misspelt option that is to be off or empty, which the built config cannot show.
+func allDefined(source string, options []string) error {
+	var names []string
+	for _, option := range options {
+		if name, value, _ := strings.Cut(option, "="); value == "n" || value == `""` {
+			names = append(names, name)
+		}
+	}
+
+	undefined, err := kernel.Undefined(source, names)
+	if err == nil && len(undefined) > 0 {
+		err = fmt.Errorf("--kconfig: no Kconfig in %s has %s", source, strings.Join(undefined, ", "))
+	}
+	return err
+}
+
+// tookEffect is needed because Kconfig drops an option in silence.
+func tookEffect(config kernel.Config, options []string) error {
+	for _, option := range options {
+		name, want, _ := strings.Cut(option, "=")
+		if got := config.Value(name); got != strings.Trim(want, `"`) && (want != "n" || got != "") {
+			return fmt.Errorf("--kconfig %s did not take effect: the option does not exist in this tree, or depends on others that must be given too", option)
+		}
+	}
+	return nil
+}

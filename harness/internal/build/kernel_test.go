@@ -1,0 +1,164 @@
+package build
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	. "github.com/onsi/gomega"
+
+	"github.com/abilab-dev/abilab/harness/internal/kernel"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+func writeAged(t *testing.T, dir string, age time.Duration, files map[string]string) {
+	t.Helper()
+	for name, text := range files {
+		path := filepath.Join(dir, name)
+		NewWithT(t).Expect(errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte(text), 0o644),
+			os.Chtimes(path, time.Time{}, time.Now().Add(-age)))).To(Succeed())
+	}
+}
+
+func builtTree(t *testing.T) (string, *kernel.Kernel) {
+	t.Helper()
+	dir := t.TempDir()
+	cmd := func(name, flags string) string {
+		return "savedcmd_" + name + ".o := gcc -D__KERNEL__ " + flags + " -DKBUILD_MODFILE='\"" + name + "\"' -c\n\n" +
+			"source_" + name + ".o := " + name + ".c\n\ndeps_" + name + ".o := \\\n    $(wildcard include/config/SMP) \\\n" +
+			"  include/a.h \\\n\n"
+	}
+	writeAged(t, dir, 3*time.Hour, map[string]string{
+		".config": "", "Makefile": "", "init/Makefile": "", "init/Kconfig": "", "init/main.c": "", "include/a.h": "",
+		"include/config/SMP": "", "include/config/auto.conf.cmd": "deps_config := \\\n\tinit/Kconfig \\\n",
+		"drivers/loop.c": "", "drivers/gone.c": "", "drivers/off.c": "",
+	})
+	writeAged(t, dir, 2*time.Hour, map[string]string{
+		"init/.main.o.cmd": cmd("init/main", ""), "init/.built-in.a.cmd": "", "Image": "",
+		"drivers/.loop.o.cmd": cmd("drivers/loop", "-DMODULE"), "drivers/.gone.o.cmd": cmd("drivers/gone", "-DMODULE"),
+		"drivers/loop.ko": "", "modules.order": "drivers/loop.o\n",
+	})
+	NewWithT(t).Expect(os.Chtimes(dir+"/include/config", time.Time{}, time.Now().Add(-2*time.Hour))).To(Succeed())
+	return dir, &kernel.Kernel{Arch: target.ArchARM64, Image: dir + "/Image"}
+}
+
+func TestKernelOlderThanItsSource(t *testing.T) {
+	for edited, stale := range map[string]bool{
+		"init/main.c": true, "include/a.h": true, "include/config/SMP": true, "drivers/loop.c": true,
+		".config": true, "Makefile": true, "init/Makefile": true, "init/Kconfig": true,
+		"README": false, "drivers/off.c": false, "drivers/gone.c": false,
+	} {
+		g := NewWithT(t)
+		dir, k := builtTree(t)
+		g.Expect(NewerThanKernel(k, dir, dir)).To(BeEmpty())
+
+		writeAged(t, dir, time.Hour, map[string]string{edited: "edited"})
+		g.Expect(NewerThanKernel(k, dir, dir)).To(Equal(map[bool]string{true: dir + "/" + edited}[stale]), edited)
+	}
+}
+
+func TestMakeThatNeedsNoNewImageIsEnough(t *testing.T) {
+	dir, k := builtTree(t)
+	writeAged(t, dir, time.Hour, map[string]string{"drivers/loop.c": "edited", "Makefile": "# edited"})
+	writeAged(t, dir, 0, map[string]string{"drivers/loop.ko": "", "include/config/.tmp_kernel.release": ""})
+	NewWithT(t).Expect(NewerThanKernel(k, dir, dir)).To(BeEmpty())
+}
+
+func TestEditThatKeepsAnOldTime(t *testing.T) {
+	g, old := NewWithT(t), stamp{Modified: 1, Changed: int64(time.Hour)}
+	g.Expect(old.newerThan(stamp{Modified: 2, Changed: 2})).To(BeTrue())
+	g.Expect(old.newerThan(stamp{Modified: 2, Changed: int64(time.Minute)})).To(BeFalse(), "both were copied")
+}
+
+func TestKCFLAGSAreToldFromChangedMakefiles(t *testing.T) {
+	const ours = "-Os -Wall -Wno-main -fno-data-sections"
+	for theirs, want := range map[string]string{
+		ours: "",
+		"-Os -Wall -Wno-main -O2 -DBUG -fno-data-sections":     "-O2 -DBUG",
+		"-Os -fdropped -Wall -Wno-main -fno-data-sections":     "",
+		"-Os -fdropped -Wall -Wno-main -Os -fno-data-sections": "-Os",
+	} {
+		got := appendedFlags(strings.Fields(theirs), strings.Fields(ours))
+		NewWithT(t).Expect(strings.Join(got, " ")).To(Equal(want), theirs)
+	}
+}
+
+func TestCopyOfATreeLeadsNowhereIntoTheOriginal(t *testing.T) {
+	g, tree, outside, w := NewWithT(t), t.TempDir(), t.TempDir(), Workspace{Dir: t.TempDir()}
+	writeAged(t, tree, time.Hour, map[string]string{".config": "A", "init/main.c": "", "old.c": "", ".git/index": ""})
+	writeAged(t, outside, time.Hour, map[string]string{"driver.c": "one"})
+	g.Expect(errors.Join(os.Symlink(outside, tree+"/linked"), os.Symlink(tree+"/init", tree+"/absolute"))).To(Succeed())
+
+	g.Expect(w.copyTree(tree, changes{fresh: true})).To(Succeed())
+	g.Expect(filepath.EvalSymlinks(w.objects() + "/linked/driver.c")).To(HavePrefix(w.objects()))
+	g.Expect(filepath.EvalSymlinks(w.objects() + "/absolute")).To(Equal(w.objects() + "/init"))
+	g.Expect(stampOf(w.objects(), "old.c").Modified).To(Equal(stampOf(tree, "old.c").Modified))
+	g.Expect(w.objects() + "/.git").NotTo(BeAnExistingFile())
+
+	writeAged(t, outside, 0, map[string]string{"driver.c": "two"})
+	g.Expect(os.Remove(tree + "/old.c")).To(Succeed())
+	g.Expect(w.copyTree(tree, changes{edited: []string{outside + "/driver.c"}, addedOrRemoved: []string{tree + "/old.c"}})).To(Succeed())
+	g.Expect(readText(w.objects() + "/linked/driver.c")).To(Equal("two"))
+	g.Expect(w.objects() + "/old.c").NotTo(BeAnExistingFile())
+}
+
+func TestKconfigNameThatNoKconfigHas(t *testing.T) {
+	g, dir := NewWithT(t), t.TempDir()
+	writeAged(t, dir, 0, map[string]string{"Kconfig": "menuconfig NET\n", "lib/Kconfig.debug": "if NET\n\tconfig KASAN\r\n"})
+	g.Expect(allDefined(dir, []string{"CONFIG_NET=n", "CONFIG_KASAN=n"})).To(Succeed())
+
+	_, err := Workspace{}.Kernel(t.Context(), dir, target.ArchARM64, []string{"CONFIG_NET=n", "CONFIG_KASA=n", `CONFIG_NAME=""`})
+	g.Expect(err).To(MatchError(HaveSuffix("has CONFIG_KASA, CONFIG_NAME")))
+}
+
+func TestPathsInFlagsAreMadeAbsolute(t *testing.T) {
+	g, dir := NewWithT(t), t.TempDir()
+	writeAged(t, dir, 0, map[string]string{"inc/a.h": "", "bin/cc": ""})
+	t.Chdir(dir)
+	t.Setenv("CFLAGS", "-Iinc -include inc/a.h -include stdio.h -DX=inc")
+	t.Setenv("CC", "ccache bin/cc -Bbin")
+
+	flags := FlagsFromEnvironment("CFLAGS", "UNSET")
+	g.Expect(flags).To(ConsistOf("CFLAGS=-I" + dir + "/inc -include " + dir + "/inc/a.h -include stdio.h -DX=inc"))
+	g.Expect(flags.Paths()).To(ConsistOf(dir+"/inc", dir+"/inc/a.h"))
+	g.Expect(CommandFromEnvironment("CC")).To(Equal("ccache " + dir + "/bin/cc -B" + dir + "/bin"))
+}
+
+func FuzzDependencies(f *testing.F) {
+	f.Add("source_a.o := a.c\ndeps_a.o := \\\n    $(wildcard include/config/A) \\\n  a.h \\\n")
+	f.Fuzz(func(t *testing.T, text string) {
+		for _, file := range dependencies(text) {
+			if file == "" || strings.Contains(file, "\n") || !strings.Contains(text, file) {
+				t.Errorf("%q gave %q", text, file)
+			}
+		}
+	})
+}
+
+func TestChangesThatFixdepDoesNotShow(t *testing.T) {
+	const table = "arch/arm64/tools/syscall_32.tbl"
+
+	for changed, change := range map[string]func(dir string){
+		table: func(dir string) { writeAged(t, dir, time.Hour, map[string]string{table: "edited"}) },
+		"init/main.c": func(dir string) { // while make ran
+			writeAged(t, dir, 140*time.Minute, map[string]string{"init/main.c": "edited"})
+		},
+		"include/a.h": func(dir string) { NewWithT(t).Expect(os.Remove(dir + "/include/a.h")).To(Succeed()) },
+	} {
+		dir, k := builtTree(t)
+		writeAged(t, dir, 3*time.Hour, map[string]string{table: ""})
+		writeAged(t, dir, 150*time.Minute, map[string]string{
+			"init/main.o": "", "vmlinux.a": "!<thin>\n//\ninit/main.o/\n", "include/generated/table.h": "",
+			"include/generated/.table.h.cmd": "savedcmd_include/generated/table.h := sh ./gen.sh " + table + "\n",
+		})
+		NewWithT(t).Expect(NewerThanKernel(k, dir, dir)).To(BeEmpty())
+
+		change(dir)
+		if got, err := NewerThanKernel(k, dir, dir); got != dir+"/"+changed {
+			t.Errorf("%s: got %q, %v", changed, got, err)
+		}
+	}
+}

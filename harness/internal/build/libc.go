@@ -1,0 +1,157 @@
+package build
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/abilab-dev/abilab/harness/internal/cache"
+	"github.com/abilab-dev/abilab/harness/internal/sysroot"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+// blindSpots are the changes that a libc's makefiles do not act on: a new file that
+// overrides another of the same name, and an edit to the rules themselves.
+var blindSpots = map[target.Libc]struct{ overriding, rules *regexp.Regexp }{
+	target.Glibc: {
+		regexp.MustCompile(`/(sysdeps|include)/.*\.[chS]$`),
+		regexp.MustCompile(`/(Makeconfig|Makerules|Rules|rtld-Rules|Implies[^/]*|[^/]*configure|[^/]*\.mk|sysdeps/.*Makefile|config\.(make|h)\.in)$`),
+	},
+	target.Musl: {
+		regexp.MustCompile(`\.[chsS]$`),
+		regexp.MustCompile(`/(Makefile|configure|dynamic\.list|arch\.mak)$`),
+	},
+}
+
+func overlookedBy(libc target.Libc) func(changes) bool {
+	return func(c changes) bool {
+		spots := blindSpots[libc]
+		return slices.ContainsFunc(c.addedOrRemoved, spots.overriding.MatchString) ||
+			slices.ContainsFunc(slices.Concat(c.edited, c.addedOrRemoved), spots.rules.MatchString)
+	}
+}
+
+// dropSubdirObjects answers an edit to one of glibc's SUBDIR/Makefile, which sets flags
+// for that folder alone. Most patches have one, to add a test, and need no whole rebuild.
+func (w Workspace) dropSubdirObjects(source string, c changes) (err error) {
+	for _, path := range c.edited {
+		if folder, ok := strings.CutSuffix(strings.TrimPrefix(path, source), "/Makefile"); ok {
+			objects := filepath.Join(w.objects(), folder)
+			built, globErr := fs.Glob(os.DirFS(objects), "*.o*")
+			err = errors.Join(err, globErr)
+			for _, name := range built {
+				err = errors.Join(err, os.Remove(filepath.Join(objects, name)))
+			}
+		}
+	}
+	return err
+}
+
+func (w Workspace) destDir() string { return filepath.Join(w.objects(), "abilab-destdir") }
+
+// LibcFromSource configures and builds a source tree for an ABI, and returns its DESTDIR.
+func (w Workspace) LibcFromSource(
+	ctx context.Context, in sysroot.Input, abi target.ABI, support sysroot.Support, flags Flags,
+) (string, error) {
+	return w.destDir(), w.update(ctx, recipe{watched: []string{in.Source}, overlooked: overlookedBy(in.Name), run: func(c changes) error {
+		if err := w.dropSubdirObjects(in.Source, c); err != nil {
+			return err
+		}
+		// Lstat, because musl's is a link that leads somewhere only inside the toolbox.
+		_, unconfigured := os.Lstat(filepath.Join(w.objects(), "Makefile"))
+		configure := unconfigured != nil
+		if configure {
+			err := errors.Join(w.clearObjects(), w.linkKernelHeaders(support),
+				os.WriteFile(filepath.Join(w.objects(), muslRulesFile), []byte(muslRules), 0o644))
+			if err != nil {
+				return err
+			}
+		}
+		return w.commands(ctx, func(inside func(string) string) (list [][]string) {
+			if configure {
+				list = append(list, w.configureArgs(in, abi, support, flags, inside))
+			}
+			install := "DESTDIR=" + inside(w.destDir())
+			if in.Name == target.Musl {
+				return append(list, parallelMake("-f", "Makefile", "-f", muslRulesFile, install, "install"))
+			}
+			return append(list, parallelMake(), parallelMake(install, "install"))
+		})
+	}})
+}
+
+func (w Workspace) kernelHeaders() string { return filepath.Join(w.objects(), "abilab-kernel-headers") }
+
+// linkKernelHeaders joins Debian's two folders into the one that glibc's configure takes.
+func (w Workspace) linkKernelHeaders(support sysroot.Support) error {
+	err := os.Mkdir(w.kernelHeaders(), 0o755)
+	own, shared := support.SystemHeaders[0], support.SystemHeaders[1]
+	for _, folder := range []string{own + "/asm", shared + "/asm-generic", shared + "/linux"} {
+		relative, relErr := filepath.Rel(w.kernelHeaders(), folder)
+		err = errors.Join(err, relErr, os.Symlink(relative, filepath.Join(w.kernelHeaders(), filepath.Base(folder))))
+	}
+	return err
+}
+
+func (w Workspace) configureArgs(
+	in sysroot.Input, abi target.ABI, support sysroot.Support, flags Flags, inside func(string) string,
+) []string {
+	cc := append([]string{w.Compiler.Command}, abi.Info().Flags...)
+	for _, dir := range support.GCCLibraries {
+		cc = append(cc, "-B"+inside(dir))
+	}
+	args := []string{"sh", inside(in.Source) + "/configure", "--prefix=/usr", "--host=" + abi.Info().Configure, "CC=" + strings.Join(cc, " ")}
+	args = append(args, flags...)
+	if in.Name == target.Musl {
+		return append(args, "CROSS_COMPILE="+w.Compiler.Prefix, "--disable-wrapper")
+	}
+	return append(args,
+		// Always a cross build, so that the libc under test never runs on the host.
+		"--build=none-build-linux-gnu", "BUILD_CC="+w.Compiler.HostCommand,
+		// Or configure takes the host's C++ compiler, and the build fails at its very end.
+		"CXX=false",
+		// glibc does not compile without optimisation.
+		strings.TrimSpace("CFLAGS=-O2 "+flags.Value("CFLAGS")), "--with-headers="+inside(w.kernelHeaders()),
+		"--disable-werror", "--disable-mathvec", "--disable-build-nscd", "--without-selinux")
+}
+
+// GlibcFromBuildFolder returns a DESTDIR.
+// It installs from a copy, since make install writes in the folder that it runs in.
+func (w Workspace) GlibcFromBuildFolder(ctx context.Context, in sysroot.Input) (string, error) {
+	return w.destDir(), w.update(ctx, recipe{watched: []string{in.Path, in.Source}, run: func(changes) error {
+		if err := w.clearObjects(); err != nil {
+			return err
+		}
+		install := parallelMake("-r", "-C", in.Source, "objdir="+w.objects(), "install_root="+w.destDir())
+		err := w.commands(ctx, func(func(string) string) [][]string {
+			return [][]string{{"cp", "-a", in.Path + "/.", "."}, append(install, "DESTDIR="+w.destDir(), "install")}
+		})
+		if err != nil {
+			return err
+		}
+		return w.unchangedByInstall(in)
+	}})
+}
+
+// unchangedByInstall keeps an old build folder from standing for today's source, which make install would have compiled.
+func (w Workspace) unchangedByInstall(in sysroot.Input) error {
+	for _, name := range []string{"libc.so", "elf/ld.so"} {
+		if !exists(filepath.Join(in.Path, name)) {
+			continue
+		}
+		given, err := cache.HashFile(filepath.Join(in.Path, name))
+		if err != nil {
+			return err
+		}
+		if installed, err := cache.HashFile(filepath.Join(w.objects(), name)); err != nil || installed != given {
+			return errors.Join(err, fmt.Errorf("%s has changed since %s was built: run make there, or keep an earlier build as a DESTDIR", in.Source, in.Path))
+		}
+	}
+	return nil
+}

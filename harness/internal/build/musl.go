@@ -1,0 +1,221 @@
+package build
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/abilab-dev/abilab/harness/internal/sysroot"
+	"github.com/abilab-dev/abilab/harness/internal/toolbox"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+// musl's Makefile knows of only a few of its headers, so an edit to another would rebuild nothing.
+const (
+	muslRulesFile = "abilab.mk"
+	muslRules     = "CFLAGS_ALL += -MMD -MP -MF $@.d\n-include $(shell find obj -name '*.d' 2>/dev/null)\n"
+)
+
+// MuslIsCurrent reports whether the build in a configured folder is of the source as it is now.
+// A separate build folder that was left behind is an error, since it may be meant as the one before a patch.
+func MuslIsCurrent(ctx context.Context, host toolbox.Opener, in sysroot.Input) (bool, error) {
+	shell, err := host(ctx)
+	if err != nil {
+		return false, err
+	}
+
+	// version.h follows .git, which any git command touches.
+	_, err = shell.Run(ctx, toolbox.Command{Dir: in.Path, Args: []string{
+		"make", "-q", "-f", in.Source + "/Makefile", "-o", "obj/src/internal/version.h", "all",
+	}})
+	if err != nil && !errors.As(err, &toolbox.ExitError{}) {
+		return false, err
+	}
+	makeHasWork := err != nil
+
+	overlooked, err := overlookedInMusl(in)
+	if err != nil || in.InTree() {
+		return !makeHasWork && len(overlooked) == 0, err
+	}
+
+	const remedy = "there, or keep an earlier build as a DESTDIR"
+	if makeHasWork {
+		return false, fmt.Errorf("%s has changed since %s was built: run make %s", in.Source, in.Path, remedy)
+	}
+	library := stampOf(in.Path, "lib/libc.so")
+	for _, path := range overlooked {
+		if stampOf(path).newerThan(library) {
+			return false, fmt.Errorf("%s has changed since %s was built, which musl's Makefile overlooks: "+
+				"run make clean and make %s", path, in.Path, remedy)
+		}
+	}
+	return len(overlooked) == 0, nil
+}
+
+var (
+	muslInput = regexp.MustCompile(
+		`^(Makefile|dynamic\.list|(arch|compat|crt|include|ldso|src|tools)/.*\.([chsS]|in|mak|sed|awk))$`)
+	muslArchFolder = regexp.MustCompile(`^(?:arch|crt|ldso|src/[^/]+)/([^/]+)/`)
+)
+
+// overlookedInMusl returns the files that are newer than an object which they may have gone into.
+func overlookedInMusl(in sysroot.Input) (overlooked []string, err error) {
+	sources, err := stampFiles([]string{in.Source}, "")
+	if err != nil {
+		return nil, err
+	}
+
+	// A file with no object of its own, as a header, is held against the oldest that was compiled from C.
+	var oldest stamp
+	shared := []string{filepath.Join(in.Path, "config.mak")}
+	for _, path := range slices.Sorted(maps.Keys(sources)) {
+		name := strings.TrimPrefix(path, in.Source+"/")
+		if !muslInput.MatchString(name) || forOtherArch(in, name) {
+			continue
+		}
+		objects := muslObjects(in.Path, name)
+		if len(objects) == 0 {
+			shared = append(shared, path)
+		}
+		for _, object := range objects {
+			if stampOf(path).newerThan(object) {
+				overlooked = append(overlooked, path)
+			}
+			if strings.HasSuffix(name, ".c") && (oldest == stamp{} || object.Modified < oldest.Modified) {
+				oldest = object
+			}
+		}
+	}
+
+	for _, path := range shared {
+		if stampOf(path).newerThan(oldest) {
+			overlooked = append(overlooked, path)
+		}
+	}
+	removed, err := removedFromMusl(in)
+	return append(overlooked, removed...), err
+}
+
+func forOtherArch(in sysroot.Input, name string) bool {
+	match := muslArchFolder.FindStringSubmatch(name)
+	return match != nil && match[1] != "generic" && match[1] != in.Settings.Value("ARCH") &&
+		exists(filepath.Join(in.Source, "arch", match[1]))
+}
+
+func muslObjects(buildDir, source string) (objects []stamp) {
+	extension := filepath.Ext(source)
+	if !slices.Contains([]string{".c", ".s", ".S"}, extension) {
+		return nil
+	}
+	for _, suffix := range []string{".o", ".lo"} {
+		if object := stampOf(buildDir, "obj", strings.TrimSuffix(source, extension)+suffix); object != (stamp{}) {
+			objects = append(objects, object)
+		}
+	}
+	return objects
+}
+
+// removedFromMusl returns the folders that have lost a source file since libc.so was linked.
+func removedFromMusl(in sysroot.Input) (folders []string, err error) {
+	obj := filepath.Join(in.Path, "obj")
+	if !exists(obj) {
+		return nil, nil
+	}
+	objects, err := stampFiles([]string{obj}, "")
+
+	library := stampOf(in.Path, "lib/libc.so")
+	for path := range objects {
+		stem, isObject := strings.CutSuffix(in.Source+strings.TrimPrefix(path, obj), ".lo")
+		if !isObject || exists(stem+".c") || exists(stem+".s") || exists(stem+".S") {
+			continue
+		}
+		folder := filepath.Dir(stem)
+		for !exists(folder) {
+			folder = filepath.Dir(folder)
+		}
+		if stampOf(folder).newerThan(library) {
+			folders = append(folders, folder)
+		}
+	}
+	return folders, err
+}
+
+// MuslAsBuilt returns a DESTDIR with the very files of a build. make install could compile.
+func (w Workspace) MuslAsBuilt(ctx context.Context, in sysroot.Input) (string, error) {
+	if err := errors.Join(w.clearObjects(), os.Mkdir(w.destDir(), 0o755)); err != nil {
+		return "", err
+	}
+
+	return w.destDir(), w.commands(ctx, func(func(string) string) [][]string {
+		list := [][]string{{"cp", "-RL", "--no-preserve=mode", in.Path + "/lib", in.Source + "/include", w.destDir()}}
+		arch := in.Source + "/arch/"
+		for _, dir := range []string{arch + "generic", arch + in.Settings.Value("ARCH"), in.Path + "/obj/include"} {
+			list = append(list, []string{"cp", "-RL", "--no-preserve=mode", dir + "/bits", w.destDir() + "/include"})
+		}
+		return list
+	})
+}
+
+// MuslAsConfigured builds the source with a folder's own config.mak, and returns a DESTDIR.
+func (w Workspace) MuslAsConfigured(ctx context.Context, in sysroot.Input) (string, error) {
+	config, err := os.ReadFile(filepath.Join(in.Path, "config.mak"))
+	if err != nil {
+		return "", err
+	}
+	config = regexp.MustCompile(`([\s=,]|\s-[ILB])\.\./`).ReplaceAll(config, []byte("${1}"+in.Path+"/../"))
+
+	r := recipe{watched: []string{in.Source}, settings: string(config)}
+	r.overlooked = func(c changes) bool { return c.reconfigured || overlookedBy(target.Musl)(c) }
+	r.run = func(changes) error {
+		err := errors.Join(w.linkEntries(in.Source), w.linkEntries(in.Path),
+			os.WriteFile(filepath.Join(w.objects(), "config.mak"), config, 0o644),
+			os.WriteFile(filepath.Join(w.objects(), muslRulesFile), []byte(muslRules), 0o644))
+		if err != nil {
+			return err
+		}
+		return w.commands(ctx, func(func(string) string) [][]string {
+			return [][]string{parallelMake("-f", "Makefile", "-f", muslRulesFile, "srcdir=.",
+				"DESTDIR="+w.destDir(), "libdir=/lib", "includedir=/include", "install-libs", "install-headers")}
+		})
+	}
+	if err := w.update(ctx, r); err != nil {
+		return "", err
+	}
+	return w.destDir(), w.sameCompiler(in)
+}
+
+// linkEntries lets relative paths mean what they do in dir. musl's build writes only to obj and lib.
+func (w Workspace) linkEntries(dir string) error {
+	entries, err := os.ReadDir(dir)
+	for _, entry := range entries {
+		name := entry.Name()
+		if slices.Contains([]string{"obj", "lib", "config.mak", muslRulesFile, filepath.Base(w.destDir())}, name) {
+			continue
+		}
+		if linkErr := os.Symlink(filepath.Join(dir, name), filepath.Join(w.objects(), name)); !os.IsExist(linkErr) {
+			err = errors.Join(err, linkErr)
+		}
+	}
+	return err
+}
+
+// sameCompiler finds a build that was made with make CC=..., of which config.mak knows nothing.
+func (w Workspace) sameCompiler(in sysroot.Input) error {
+	if stampOf(in.Path, "config.mak").newerThan(stampOf(in.Path, "lib/libc.so")) {
+		return nil
+	}
+
+	theirs := sysroot.CompilerOf(filepath.Join(in.Path, "lib/libc.so"))
+	ours := sysroot.CompilerOf(filepath.Join(w.objects(), "lib/libc.so"))
+	if theirs != "" && ours != "" && theirs != ours {
+		return fmt.Errorf("the build in %s is older than its source, and was made by %q where config.mak gives %q: "+
+			"run make clean and make there, or give CC to configure", in.Path, theirs, ours)
+	}
+	return nil
+}

@@ -1,0 +1,81 @@
+package build
+
+import (
+	"context"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path"
+	"path/filepath"
+	"regexp"
+	"slices"
+
+	"github.com/abilab-dev/abilab/fixtures"
+	"github.com/abilab-dev/abilab/harness/internal/cache"
+)
+
+const probeHeader = "probe.h"
+
+// sources is the text of some C files and of all that they include, by path.
+// Only these go into a build's key, so an edit rebuilds only what it touches.
+type sources map[string][]byte
+
+var quotedInclude = regexp.MustCompile(`#\s*include\s*"([^"]+)"`)
+
+func readSources(from fs.FS, names ...string) (sources, error) {
+	all := sources{}
+	for queue := slices.Clone(names); len(queue) > 0; queue = queue[1:] {
+		name := queue[0]
+		if _, seen := all[name]; seen {
+			continue
+		}
+		folder := from
+		if name == probeHeader {
+			folder = fixtures.Harness
+		}
+		text, err := fs.ReadFile(folder, name)
+		if err != nil && slices.Contains(names, name) {
+			return nil, fmt.Errorf("reading a C file: %w", err)
+		} else if err != nil {
+			continue // it may be a system header, or behind an #if; otherwise the compiler will say
+		}
+		all[name] = text
+		for _, match := range quotedInclude.FindAllSubmatch(text, -1) {
+			beside := path.Join(path.Dir(name), string(match[1]))
+			if _, err := fs.Stat(from, beside); err != nil && string(match[1]) == probeHeader {
+				beside = probeHeader
+			}
+			queue = append(queue, beside)
+		}
+	}
+	return all, nil
+}
+
+func (s sources) key() string {
+	var parts []string
+	for _, name := range slices.Sorted(maps.Keys(s)) {
+		parts = append(parts, name, string(s[name]))
+	}
+	return cache.Key(parts...)
+}
+
+func (s sources) writeTo(dir string) error {
+	for name, text := range s {
+		file := filepath.Join(dir, name)
+		if err := os.MkdirAll(filepath.Dir(file), 0o755); err != nil {
+			return err
+		}
+		if err := os.WriteFile(file, text, 0o644); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// StoreHeaders puts files, given as their texts by path, into a folder of the cache.
+func StoreHeaders(ctx context.Context, c *cache.Cache, files map[string][]byte) (Headers, error) {
+	key := sources(files).key()
+	dir, err := c.Dir(ctx, cache.Builds, key, sources(files).writeTo)
+	return Headers{dir, key}, err
+}

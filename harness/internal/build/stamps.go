@@ -1,0 +1,90 @@
+package build
+
+import (
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/abilab-dev/abilab/harness/internal/cache"
+)
+
+// stamp tells that a file has changed without reading it.
+type stamp struct {
+	Size, Modified, Changed int64
+	Leads                   string `json:",omitempty"` // where a link ends, through any others
+}
+
+func stampFrom(info fs.FileInfo) stamp {
+	changed := info.Sys().(*syscall.Stat_t).Ctim
+	return stamp{Size: info.Size(), Modified: info.ModTime().UnixNano(), Changed: changed.Nano()}
+}
+
+// stampOf follows links. A file that is not there has the zero stamp, which is older than any other.
+func stampOf(parts ...string) stamp {
+	info, err := os.Stat(strings.Join(parts, "/"))
+	if err != nil {
+		return stamp{}
+	}
+	return stampFrom(info)
+}
+
+// newerThan reports whether a file changed after a product was built. The ctime shows an edit that kept an old
+// mtime, as cp -p does, but means nothing if the product was itself copied.
+func (s stamp) newerThan(product stamp) bool {
+	builtInPlace := product.Changed-product.Modified < int64(time.Second)
+	return s.Modified > product.Modified || builtInPlace && s.Changed > product.Changed
+}
+
+// bystander matches what changes in a tree and is no part of its build: git's files, an editor's, the backups of patch and quilt, and our results.
+var bystander = regexp.MustCompile(`^(\.git|\.pc|.*\.orig|abilab-results|\..*\.sw.|\.?#.*|.*~)$`)
+
+// stampFiles follows links that lead out of the folders, as a compiler would.
+func stampFiles(dirs []string, cacheRoot string) (map[string]stamp, error) {
+	files, roots := map[string]stamp{}, slices.Clone(dirs)
+	visit := func(path string, entry fs.DirEntry, err error) error {
+		if err != nil {
+			return err
+		}
+		if skipped := bystander.MatchString(entry.Name()) && !slices.Contains(roots, path) || path == cacheRoot; skipped && entry.IsDir() {
+			return fs.SkipDir
+		} else if skipped || entry.IsDir() {
+			return nil
+		}
+		var to string
+		if entry.Type()&fs.ModeSymlink != 0 {
+			if to, err = filepath.EvalSymlinks(path); err == nil && !slices.ContainsFunc(roots, func(root string) bool { return strings.HasPrefix(to+"/", root+"/") }) {
+				roots = append(roots, to)
+			}
+		}
+		info, err := entry.Info()
+		if err == nil {
+			s := stampFrom(info)
+			s.Leads = to
+			files[path] = s
+		}
+		return err
+	}
+	for i := 0; i < len(roots); i++ {
+		if err := filepath.WalkDir(roots[i], visit); err != nil {
+			return nil, fmt.Errorf("reading your tree: %w", err)
+		}
+	}
+	return files, nil
+}
+
+// StampKey returns a key that changes whenever a file does in those of the folders that exist.
+func StampKey(dirs ...string) (string, error) {
+	files, err := stampFiles(slices.DeleteFunc(dirs, func(dir string) bool { return !exists(dir) }), "")
+	return cache.Key(fmt.Sprint(files)), err
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}

@@ -1,0 +1,253 @@
+package build
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/abilab-dev/abilab/fixtures"
+	"github.com/abilab-dev/abilab/harness/internal/hostpath"
+	"github.com/abilab-dev/abilab/harness/internal/sysroot"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+// Toolchain builds programs and libraries for one ABI against one libc.
+type Toolchain struct {
+	ABI      target.ABI
+	Compiler Compiler
+	Libc     sysroot.Libc
+	Foreign  *Foreign // set for a system's own libc
+}
+
+// FileName is what a program or library is usually called.
+func (t Toolchain) FileName(stem string, kind Kind) string {
+	windows := t.Foreign != nil && t.Foreign.Windows
+	switch {
+	case windows && kind == Library:
+		return stem + ".dll"
+	case windows:
+		return stem + ".exe"
+	case kind == Library:
+		return "lib" + stem + ".so"
+	default:
+		return stem
+	}
+}
+
+// Kind is what a source file is built into.
+type Kind int
+
+// The kinds. A program that includes probe.h gets the runtime behind it.
+const (
+	Program Kind = iota
+	StaticProgram
+	Library
+	Object
+)
+
+// Headers is a folder in the cache with more headers, and a hash of its content.
+type Headers struct{ Dir, Key string }
+
+// Spec says what to build.
+type Spec struct {
+	Fixtures fs.FS
+	Source   string
+	Name     string // of the built file, and a library's soname
+	Kind     Kind
+	Flags    []string
+	Headers  []Headers
+	// Plain builds a user's C as cc would: with the compiler's own dialect, and no warnings made errors.
+	Plain bool
+	// MayBeRefused keeps a refusal by the linker in the cache too.
+	MayBeRefused bool
+	Libraries    []Artifact // become DT_NEEDED, and are looked for beside the built file
+	OtherCRT     bool       // see Foreign
+
+	inPlace bool // the working folder is the user's
+}
+
+// quoteFlags let #include "..." find probe.h, and fixtures by their whole paths.
+func (s Spec) quoteFlags() []string {
+	if s.inPlace {
+		return nil
+	}
+	return []string{"-iquote", "."}
+}
+
+// Build compiles and links one source file, unless the cache has the result.
+func (t Toolchain) Build(ctx context.Context, spec Spec) (Artifact, error) {
+	text, err := readSources(spec.Fixtures, spec.Source)
+	if err != nil {
+		return Artifact{}, err
+	}
+
+	root := hostDir(spec.Fixtures)
+	seeingAll := func() (Artifact, error) { return t.buildSeeingAll(ctx, spec, text[probeHeader]) }
+	switch {
+	case !text.complete(spec.Fixtures, spec.Flags):
+		return seeingAll()
+	case root == "":
+		return t.compile(ctx, spec, text, "")
+	case spec.Plain:
+		text = text.withHostNames(root)
+	}
+	return retryInPlace(func() (Artifact, error) { return t.compile(ctx, spec, text, "") }, seeingAll)
+}
+
+// buildSeeingAll compiles the host's files where they are, and any others from a copy of all the fixtures.
+func (t Toolchain) buildSeeingAll(ctx context.Context, spec Spec, probe []byte) (built Artifact, err error) {
+	text, root := sources{}, hostDir(spec.Fixtures)
+	if root == "" {
+		text, err = readAll(spec.Fixtures, isGitDir)
+	} else {
+		root, err = hostpath.Real(root)
+	}
+	if err != nil {
+		return built, err
+	}
+
+	if probe != nil {
+		text[probeHeader] = probe
+	}
+	built, err = t.compile(ctx, spec, text, root)
+
+	// Only the compiler can tell that a macro leads to probe.h.
+	refusal, ok := errors.AsType[*RefusedError](err)
+	if ok && probe == nil && strings.Contains(refusal.Output, probeHeader) {
+		if probe, err = fs.ReadFile(fixtures.Harness, probeHeader); err == nil {
+			return t.buildSeeingAll(ctx, spec, probe)
+		}
+	}
+	return built, err
+}
+
+// compile builds from copies. If root is set, the source and what it includes are read from that host folder instead.
+func (t Toolchain) compile(ctx context.Context, spec Spec, text sources, root string) (Artifact, error) {
+	linked := slices.Clone(spec.Libraries)
+	if text[probeHeader] != nil && (spec.Kind == Program || spec.Kind == StaticProgram) {
+		runtime, err := t.Build(ctx, Spec{Fixtures: fixtures.Harness, Source: "probe/probe.c", Name: "probe.o", Kind: Object})
+		if err != nil {
+			return Artifact{}, err
+		}
+		linked = append(linked, runtime)
+	}
+	inputs := []string{t.Libc.Key}
+	for _, artifact := range linked {
+		inputs = append(inputs, artifact.Key)
+	}
+	for _, headers := range spec.Headers {
+		inputs = append(inputs, headers.Key)
+	}
+
+	s := step{name: spec.Name, sources: text, outputs: spec.Name, inputs: inputs, keepRefusal: spec.MayBeRefused}
+	if root != "" {
+		source := filepath.Join(root, spec.Source)
+		t.Compiler, s.hostDir = t.Compiler.WithHostFiles(root, filepath.Dir(source), source), root
+		if spec.Plain {
+			// As cc would, in the user's working folder.
+			spec.Source, spec.inPlace = source, true
+			if workingDir, err := hostpath.Real("."); err == nil {
+				s.hostDir = workingDir
+			}
+		}
+	}
+
+	s.command = func(inside func(string) string, work string) []string {
+		// Beside the source, the output's name could be a fixture folder's, as errno is.
+		last := []string{"-o", path.Join(path.Dir(spec.Source), spec.Name)}
+		if root != "" {
+			last = []string{"-iquote", inside(work), "-o", inside(filepath.Join(work, spec.Name))}
+		}
+		if t.Foreign != nil {
+			return append(t.Foreign.args(spec, linked, inside), last...)
+		}
+		return slices.Concat(t.compileArgs(spec, inside), t.linkArgs(spec, linked, inside), last)
+	}
+	if spec.Kind != Object && t.Foreign == nil {
+		s.audit = func(printed string, inside func(string) string) (string, error) {
+			return auditLink(printed, t.Libc, linked, inside)
+		}
+	}
+	return t.Compiler.run(ctx, s)
+}
+
+// compileArgs spells out every folder, because Debian's cross gcc prefers its own to --sysroot.
+func (t Toolchain) compileArgs(spec Spec, inside func(string) string) []string {
+	args := slices.Concat([]string{t.Compiler.Command}, t.ABI.Info().Flags,
+		[]string{"-O2", "-pipe", "-pthread", "-nostdinc"}, spec.quoteFlags())
+	if !spec.Plain {
+		args = slices.Concat(args, warnings, []string{"-std=gnu11", "-D_GNU_SOURCE"})
+	}
+	if t.Libc.Name == target.Musl {
+		args = append(args, t.ABI.Info().MuslFlags...)
+	}
+	for _, headers := range spec.Headers {
+		args = append(args, "-isystem", inside(headers.Dir))
+	}
+	for _, dir := range t.Libc.IncludeDirs {
+		args = append(args, "-isystem", inside(dir))
+	}
+	return slices.Concat(args, spec.Flags, []string{spec.Source})
+}
+
+func (t Toolchain) linkArgs(spec Spec, linked []Artifact, inside func(string) string) []string {
+	args := []string{"--sysroot=" + inside(t.Libc.Root), "-fno-use-linker-plugin", "-Wl,--trace"}
+	switch spec.Kind {
+	case Object:
+		return []string{"-c"}
+	case Program:
+		args = append(args, "-Wl,-dynamic-linker,"+t.Libc.Interpreter)
+	case StaticProgram:
+		args = append(args, "-static")
+	case Library:
+		args = append(args, "-shared", "-Wl,-soname,"+spec.Name)
+	}
+	for _, dir := range t.Libc.LinkDirs {
+		args = append(args, "-B", inside(dir), "-L", inside(dir))
+	}
+	if t.Libc.Name == target.Musl {
+		args = append(args, "-static-libgcc") // libgcc_s is linked against glibc
+	}
+	if len(spec.Libraries) > 0 {
+		args = append(args, "-Wl,-rpath,$ORIGIN", "-Wl,--allow-shlib-undefined")
+	}
+	args = append(args, "-Wl,--no-as-needed")
+	for _, artifact := range linked {
+		args = append(args, inside(artifact.Path))
+	}
+	return append(args, "-Wl,--as-needed", "-ldl", "-lm")
+}
+
+// auditLink proves from the linker's trace that it took the libc under test and
+// nothing from the toolbox. It returns the lines that are not trace.
+func auditLink(printed string, libc sysroot.Libc, linked []Artifact, inside func(string) string) (shown string, err error) {
+	allowed := []string{"/tmp/cc"} // the compiler's own object file
+	for _, dir := range append([]string{libc.Root}, libc.LinkDirs...) {
+		allowed = append(allowed, inside(dir)+"/")
+	}
+	for _, artifact := range linked {
+		allowed = append(allowed, inside(artifact.Path))
+	}
+	var messages strings.Builder
+	sawLibc := false
+	for line := range strings.Lines(printed) {
+		if !strings.HasPrefix(line, "/") || strings.Contains(line, ": ") {
+			messages.WriteString(line)
+			continue
+		}
+		file := filepath.Clean(strings.TrimSpace(line))
+		if !slices.ContainsFunc(allowed, func(prefix string) bool { return strings.HasPrefix(file, prefix) }) {
+			err = fmt.Errorf("the linker took %s, which is no part of the libc under test", file)
+		}
+		sawLibc = sawLibc || strings.HasPrefix(filepath.Base(file), "libc.")
+	}
+	if err == nil && !sawLibc {
+		err = fmt.Errorf("the linker's trace does not show the libc under test:\n%s", printed)
+	}
+	return messages.String(), err
+}

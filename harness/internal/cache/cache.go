@@ -1,0 +1,226 @@
+// Package cache keeps folders that are a pure function of their key. Any number
+// of processes may share it, and none ever sees a half-written entry.
+package cache
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/gofrs/flock"
+
+	"github.com/abilab-dev/abilab/harness/internal/hostpath"
+)
+
+// Kind names a group of entries.
+type Kind string
+
+// The kinds of entry.
+const (
+	Indexes    Kind = "indexes"
+	Downloads  Kind = "downloads"
+	Trees      Kind = "trees"
+	Builds     Kind = "builds"
+	Snapshots  Kind = "snapshots"
+	workspaces Kind = "workspaces"
+)
+
+var kinds = []Kind{Indexes, Downloads, Trees, Builds, Snapshots, workspaces}
+
+const lockPoll = 10 * time.Millisecond
+
+// Cache is an open cache. While it is open, nothing is pruned from it.
+type Cache struct {
+	root        string
+	inUse       *flock.Flock
+	scratch     string
+	scratchLock *flock.Flock
+
+	mu         sync.Mutex
+	verified   map[string]bool
+	workspaces map[string]*flock.Flock
+}
+
+// DefaultDir is ABILAB_CACHE, else abilab under the user's cache folder.
+func DefaultDir() (string, error) {
+	if dir := os.Getenv("ABILAB_CACHE"); dir != "" {
+		return hostpath.Abs(dir)
+	}
+	dir, err := os.UserCacheDir()
+	if err != nil {
+		return "", fmt.Errorf("no folder for the cache, set ABILAB_CACHE: %w", err)
+	}
+	return hostpath.Abs(dir + "/abilab")
+}
+
+// Open opens the cache in the absolute folder root, and creates it if need be.
+func Open(ctx context.Context, root string) (*Cache, error) {
+	c := &Cache{root: root, inUse: inUseLock(root), verified: map[string]bool{}, workspaces: map[string]*flock.Flock{}}
+	if err := c.open(ctx); err != nil {
+		return nil, errors.Join(fmt.Errorf("opening the cache: %w", c.blameDisk(err)), c.inUse.Close())
+	}
+	return c, nil
+}
+
+func (c *Cache) open(ctx context.Context) (err error) {
+	if err := os.MkdirAll(filepath.Join(c.root, scratchFolder), 0o755); err != nil {
+		return err
+	}
+	if _, err := c.inUse.TryRLockContext(ctx, lockPoll); err != nil {
+		return err
+	}
+	c.scratch, c.scratchLock, err = claimScratch(ctx, c.root)
+	return err
+}
+
+func inUseLock(root string) *flock.Flock { return flock.New(filepath.Join(root, "in-use.lock")) }
+
+// Close removes this process's temporary folders and lets go of the cache.
+func (c *Cache) Close() error {
+	release(c.workspaces)
+	return errors.Join(os.RemoveAll(c.scratch), c.scratchLock.Close(), c.inUse.Close())
+}
+
+// Root is the cache's folder.
+func (c *Cache) Root() string { return c.root }
+
+// TempDir makes a folder inside the cache that lasts until Close at most.
+func (c *Cache) TempDir() (string, error) { return os.MkdirTemp(c.scratch, "") }
+
+// Key hashes everything that an entry depends on.
+func Key(parts ...string) string {
+	hash := sha256.New()
+	for _, part := range parts {
+		hash.Write(fmt.Appendf(nil, "%d:%s", len(part), part))
+	}
+	return hex.EncodeToString(hash.Sum(nil)[:16])
+}
+
+// Dir returns the folder of an entry. If the entry is missing or damaged, fill
+// is called on an empty folder, which becomes the entry only if fill succeeds.
+func (c *Cache) Dir(ctx context.Context, kind Kind, key string, fill func(dir string) error) (string, error) {
+	entry := filepath.Join(c.root, string(kind), key)
+	content := filepath.Join(entry, contentFolder)
+	if c.usable(entry) {
+		return content, nil
+	}
+	unlock, err := c.Lock(ctx, string(kind)+"-"+key)
+	if err != nil {
+		return "", c.blameDisk(err)
+	}
+	defer unlock()
+	if c.usable(entry) {
+		return content, nil
+	}
+	work, err := c.TempDir()
+	if err != nil {
+		return "", c.blameDisk(err)
+	}
+	defer os.RemoveAll(work)
+	if err := replace(entry, work, fill); err != nil {
+		return "", c.blameDisk(err)
+	}
+	return content, nil
+}
+
+// replace fills a new entry under work, and moves a damaged one there.
+func replace(entry, work string, fill func(dir string) error) error {
+	fresh := filepath.Join(work, "new")
+	if err := os.MkdirAll(filepath.Join(fresh, contentFolder), 0o755); err != nil {
+		return err
+	}
+	if err := fill(filepath.Join(fresh, contentFolder)); err != nil {
+		return err
+	}
+	if err := seal(fresh); err != nil {
+		return err
+	}
+	if err := os.MkdirAll(filepath.Dir(entry), 0o755); err != nil {
+		return err
+	}
+	if err := os.Rename(entry, filepath.Join(work, "damaged")); err != nil && !errors.Is(err, os.ErrNotExist) {
+		return err
+	}
+	return os.Rename(fresh, entry)
+}
+
+// Lock takes a lock that every process of this cache shares by name.
+func (c *Cache) Lock(ctx context.Context, name string) (unlock func(), err error) {
+	dir := filepath.Join(c.root, locksFolder)
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return nil, err
+	}
+	lock := flock.New(filepath.Join(dir, name))
+	if _, err := lock.TryLockContext(ctx, lockPoll); err != nil {
+		return nil, fmt.Errorf("locking %s: %w", lock.Path(), err)
+	}
+	return func() { _ = lock.Close() }, nil
+}
+
+// usable verifies an entry, once for each process, and marks it as used.
+func (c *Cache) usable(entry string) bool {
+	c.mu.Lock()
+	verified := c.verified[entry]
+	c.mu.Unlock()
+	if verified {
+		return true
+	}
+	if !intact(entry) {
+		return false
+	}
+	// The time only orders pruning, so a failure to set it costs nothing now.
+	_ = os.Chtimes(entry, time.Time{}, time.Now())
+	c.mu.Lock()
+	c.verified[entry] = true
+	c.mu.Unlock()
+	return true
+}
+
+// Verified lists the entries that this process has found intact.
+func (c *Cache) Verified() []string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Collect(maps.Keys(c.verified))
+}
+
+// Trust spares a second look at entries that another process of the same run has verified.
+func (c *Cache) Trust(entries []string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, entry := range entries {
+		c.verified[entry] = true
+	}
+}
+
+// ReadPin returns what WritePin last stored under name.
+func (c *Cache) ReadPin(name string) ([]byte, error) {
+	return os.ReadFile(filepath.Join(c.root, pinsFolder, name))
+}
+
+// WritePin replaces a small named file.
+func (c *Cache) WritePin(name string, data []byte) error {
+	return c.blameDisk(c.writePin(name, data))
+}
+
+func (c *Cache) writePin(name string, data []byte) error {
+	work, err := c.TempDir()
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(work)
+	if err := os.WriteFile(filepath.Join(work, name), data, 0o644); err != nil {
+		return err
+	}
+	if err := os.MkdirAll(filepath.Join(c.root, pinsFolder), 0o755); err != nil {
+		return err
+	}
+	return os.Rename(filepath.Join(work, name), filepath.Join(c.root, pinsFolder, name))
+}

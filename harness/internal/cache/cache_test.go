@@ -1,0 +1,172 @@
+package cache_test
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	. "github.com/onsi/gomega"
+
+	"github.com/abilab-dev/abilab/harness/internal/cache"
+)
+
+var key = cache.Key("an entry")
+
+// get opens the cache as a new process would, and says whether it had to fill the entry.
+func get(t *testing.T, root string) (file string, filled bool) {
+	t.Helper()
+	g := NewWithT(t)
+	c, err := cache.Open(t.Context(), root)
+	g.Expect(err).NotTo(HaveOccurred())
+	dir, err := c.Dir(t.Context(), cache.Builds, key, func(dir string) error {
+		filled = true
+		return os.WriteFile(filepath.Join(dir, "file"), []byte("content"), 0o644)
+	})
+	g.Expect(errors.Join(err, c.Close())).To(Succeed())
+	file = filepath.Join(dir, "file")
+	g.Expect(os.ReadFile(file)).To(BeEquivalentTo("content"))
+	return file, filled
+}
+
+func TestKeysKeepTheirPartsApart(t *testing.T) {
+	NewWithT(t).Expect(cache.Key("ab", "c")).NotTo(Equal(cache.Key("a", "bc")))
+}
+
+func TestAFullDiskIsNamedThoughItHasRoomAgain(t *testing.T) {
+	g := NewWithT(t)
+	c, err := cache.Open(t.Context(), t.TempDir())
+	g.Expect(err).NotTo(HaveOccurred())
+	_, err = c.Dir(t.Context(), cache.Builds, key, func(string) error { return os.WriteFile("/dev/full", []byte("x"), 0o644) })
+	g.Expect(err).To(MatchError(HavePrefix("the disk of the cache is full")))
+	_, err = c.Dir(t.Context(), cache.Builds, key, func(string) error { return syscall.ENOSPC })
+	g.Expect(err).To(MatchError(syscall.ENOSPC), "a guest that is full says nothing about the cache")
+	g.Expect(c.Close()).To(Succeed())
+}
+
+func TestManyUsersFillOnce(t *testing.T) {
+	root := t.TempDir()
+	var fills atomic.Int32
+	var users sync.WaitGroup
+	for range 8 {
+		users.Go(func() {
+			if _, filled := get(t, root); filled {
+				fills.Add(1)
+			}
+		})
+	}
+	users.Wait()
+	NewWithT(t).Expect(fills.Load()).To(BeEquivalentTo(1))
+}
+
+func TestFailedFillLeavesNothing(t *testing.T) {
+	g, root := NewWithT(t), t.TempDir()
+	c, err := cache.Open(t.Context(), root)
+	g.Expect(err).NotTo(HaveOccurred())
+	_, err = c.Dir(t.Context(), cache.Builds, key, func(dir string) error {
+		return errors.Join(os.WriteFile(filepath.Join(dir, "half"), nil, 0o644), os.ErrClosed)
+	})
+	g.Expect(err).To(MatchError(os.ErrClosed))
+	g.Expect(cache.Has(root, cache.Builds, key)).To(BeFalse())
+	g.Expect(filepath.Glob(filepath.Join(root, "in-progress/*/*"))).To(BeEmpty())
+	g.Expect(c.Close()).To(Succeed())
+}
+
+// alterInALaterTick keeps the size. Before Linux 6.13, a file's times move only with the clock's tick.
+func alterInALaterTick(file string) error {
+	time.Sleep(20 * time.Millisecond)
+	return os.WriteFile(file, []byte("CONTENT"), 0o644)
+}
+
+func TestDamageIsRebuilt(t *testing.T) {
+	for name, damage := range map[string]func(file string) error{
+		"truncated": func(file string) error { return os.Truncate(file, 3) },
+		"altered":   alterInALaterTick,
+		"removed":   os.Remove,
+		"added to":  func(file string) error { return os.WriteFile(file+".more", nil, 0o644) },
+		"unsealed":  func(file string) error { return os.Remove(filepath.Join(file, "../../seal.json")) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			g, root := NewWithT(t), t.TempDir()
+			file, _ := get(t, root)
+			g.Expect(damage(file)).To(Succeed())
+			_, filled := get(t, root)
+			g.Expect(filled).To(BeTrue())
+		})
+	}
+}
+
+func TestCopiedCacheStaysWarm(t *testing.T) {
+	g, root, copied := NewWithT(t), t.TempDir(), t.TempDir()
+	get(t, root)
+	g.Expect(os.CopyFS(copied, os.DirFS(root))).To(Succeed())
+	_, filled := get(t, copied)
+	g.Expect(filled).To(BeFalse())
+}
+
+func TestAbandonedScratchIsSwept(t *testing.T) {
+	g, root := NewWithT(t), t.TempDir()
+	live, err := cache.Open(t.Context(), root)
+	g.Expect(err).NotTo(HaveOccurred())
+	inUse, err := live.TempDir()
+	g.Expect(err).NotTo(HaveOccurred())
+	abandoned := filepath.Join(root, "in-progress", "abilab-process-killed")
+	g.Expect(os.Mkdir(abandoned, 0o755)).To(Succeed())
+	get(t, root)
+	g.Expect(abandoned).NotTo(BeADirectory())
+	g.Expect(inUse).To(BeADirectory())
+	g.Expect(live.Close()).To(Succeed())
+}
+
+func TestPruneWaitsForRunsAndTakesOnlyItsOwn(t *testing.T) {
+	g, root := NewWithT(t), t.TempDir()
+	file, _ := get(t, root)
+	strangers := filepath.Join(root, string(cache.Builds), "notes.txt")
+	g.Expect(os.WriteFile(strangers, nil, 0o644)).To(Succeed())
+
+	_, err := cache.Prune(t.Context(), root, time.Now().Add(-time.Hour), func() { t.Error("nothing uses the cache") })
+	g.Expect(err).NotTo(HaveOccurred())
+	g.Expect(file).To(BeARegularFile())
+
+	run, err := cache.Open(t.Context(), root)
+	g.Expect(err).NotTo(HaveOccurred())
+	waited := false
+	freed, err := cache.Prune(t.Context(), root, time.Now().Add(time.Hour), func() {
+		waited = true
+		g.Expect(file).To(BeARegularFile())
+		g.Expect(run.Close()).To(Succeed())
+	})
+	g.Expect(err).NotTo(HaveOccurred())
+	g.Expect(waited).To(BeTrue())
+	g.Expect(freed).To(ContainElement(And(HaveField("Kind", cache.Builds), HaveField("Entries", 1))))
+	g.Expect(file).NotTo(BeAnExistingFile())
+	g.Expect(strangers).To(BeARegularFile())
+}
+
+func TestAUsersFilesInTheCachesFolderAreLeftAlone(t *testing.T) {
+	g, root := NewWithT(t), t.TempDir()
+	const hash = "d41d8cd98f00b204e9800998ecf8427e"
+	theirs := []string{
+		"in-progress/notes", "in-progress/2024/notes", "entry-locks/notes",
+		"downloads/" + hash, "builds/" + hash + "/notes", "workspaces/" + hash + "/notes",
+	}
+	for i, name := range theirs {
+		theirs[i] = filepath.Join(root, name)
+		g.Expect(os.MkdirAll(filepath.Dir(theirs[i]), 0o755)).To(Succeed())
+		g.Expect(os.WriteFile(theirs[i], nil, 0o644)).To(Succeed())
+	}
+
+	c, err := cache.Open(t.Context(), root)
+	g.Expect(err).NotTo(HaveOccurred())
+	ours, err := c.Workspace(t.Context(), cache.Key("ours"), func() {})
+	g.Expect(errors.Join(err, c.Close())).To(Succeed())
+
+	_, err = cache.Prune(t.Context(), root, time.Now().Add(time.Hour), func() {})
+	g.Expect(err).NotTo(HaveOccurred())
+	g.Expect(theirs).To(HaveEach(BeARegularFile()))
+	g.Expect(ours).NotTo(BeADirectory())
+}

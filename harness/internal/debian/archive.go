@@ -1,0 +1,217 @@
+// Package debian turns lists of Debian packages into trees of files. Nothing is
+// unpacked unless a chain of hashes ties it to a signature by Debian.
+package debian
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/url"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/abilab-dev/abilab/harness/internal/cache"
+	"github.com/abilab-dev/abilab/harness/internal/memo"
+	"github.com/abilab-dev/abilab/harness/internal/progress"
+	"github.com/abilab-dev/abilab/harness/target"
+	"github.com/abilab-dev/abilab/images"
+)
+
+// Archive is Debian's archive, seen through a mirror and the cache.
+type Archive struct {
+	// Mirror is called only when something must be fetched, so a warm cache needs none.
+	Mirror func() (*url.URL, error)
+	// Keys holds the keys that may sign a release, as keys/*.asc.
+	Keys fs.FS
+	// Patience is how long a mirror may stay silent.
+	Patience time.Duration
+
+	cache     *cache.Cache
+	progress  progress.Display
+	transfers *semaphore.Weighted
+	cores     *semaphore.Weighted
+
+	activity  activity
+	refreshes memo.Map[bool]
+}
+
+// NewArchive returns the archive behind a mirror. An empty address means the one in the host's apt sources.
+func NewArchive(c *cache.Cache, address string, display progress.Display) *Archive {
+	const parallelTransfers = 6
+	return &Archive{
+		Mirror: sync.OnceValues(func() (*url.URL, error) {
+			if address == "" {
+				return HostMirror(os.DirFS("/"))
+			}
+			return ParseMirror(address)
+		}),
+		Keys:      images.Keys,
+		Patience:  30 * time.Second,
+		cache:     c,
+		progress:  display,
+		transfers: semaphore.NewWeighted(parallelTransfers),
+		cores:     semaphore.NewWeighted(int64(runtime.NumCPU())),
+	}
+}
+
+// Recipe says which packages make a tree. images/packages.toml explains the lists.
+type Recipe struct {
+	Release  target.Release `toml:"-"`
+	Arch     string         `toml:"-"`
+	HostArch string         `toml:"-"`
+
+	Packages []string `toml:"packages"`
+	Follow   []string `toml:"follow"`
+	Except   []string `toml:"except"`
+	Bare     []string `toml:"-"` // packages whose dependencies are not followed
+	FromHost []string `toml:"from_host"`
+	Omit     []string `toml:"omit"`
+	Folders  []string `toml:"folders"`
+	Links    []Link   `toml:"links"`
+}
+
+// Link is a symbolic link that a recipe adds.
+type Link struct {
+	Path string `toml:"path"`
+	To   string `toml:"to"`
+}
+
+// Tree is a folder of unpacked packages, with /usr merged.
+type Tree struct {
+	Dir      string
+	Key      string // a hash of its content
+	Packages []Package
+}
+
+// Version returns the version of a package in the tree, or "" if it is not there.
+func (t Tree) Version(name string) string {
+	for _, p := range t.Packages {
+		if p.Name == name {
+			return p.Version
+		}
+	}
+	return ""
+}
+
+// staleError marks a failure that a newer index may cure.
+type staleError struct{ error }
+
+func (e staleError) Unwrap() error { return e.error }
+
+// Tree returns the tree that a recipe describes. label names it to the user.
+func (a *Archive) Tree(ctx context.Context, label string, recipe Recipe) (Tree, error) {
+	pin, err := a.pinned(ctx, recipe.Release)
+	if err != nil {
+		return Tree{}, err
+	}
+	tree, err := a.tree(ctx, label, recipe, pin)
+	if !errors.Is(err, errGone) && !errors.As(err, &staleError{}) {
+		return tree, err
+	}
+	if err := a.refresh(ctx, recipe.Release); err != nil {
+		return Tree{}, err
+	}
+	if pin, err = a.pinned(ctx, recipe.Release); err != nil {
+		return Tree{}, err
+	}
+	return a.tree(ctx, label, recipe, pin)
+}
+
+func (a *Archive) tree(ctx context.Context, label string, recipe Recipe, pin releaseFile) (Tree, error) {
+	packages, err := a.resolve(ctx, recipe, pin)
+	if err != nil {
+		return Tree{}, err
+	}
+	// The release is no part of the key: packages that a point release left alone stay unpacked.
+	parts := []string{fmt.Sprint(recipe.Omit, recipe.Folders, recipe.Links)}
+	var bytes int64
+	for _, p := range packages {
+		parts = append(parts, p.File.SHA256)
+		bytes += p.File.Size
+	}
+	tree := Tree{Key: cache.Key(parts...), Packages: packages}
+	tree.Dir, err = a.cache.Dir(ctx, cache.Trees, tree.Key, func(dir string) error {
+		task := a.progress.Begin(fmt.Sprintf("fetching %s (%d MB)", label, (bytes+999_999)/1_000_000), 2*bytes)
+		defer task.End()
+		return a.fill(ctx, dir, recipe, packages, task)
+	})
+	return tree, err
+}
+
+// resolve caches the closure, so that a warm run opens no index.
+func (a *Archive) resolve(ctx context.Context, recipe Recipe, pin releaseFile) (packages []Package, err error) {
+	const name = "packages.json"
+	dir, err := a.cache.Dir(ctx, cache.Indexes, cache.Key(name, string(pin), fmt.Sprint(recipe)), func(dir string) error {
+		// Indexes are large: this also bounds how many are in memory.
+		if err := a.cores.Acquire(ctx, 1); err != nil {
+			return err
+		}
+		defer a.cores.Release(1)
+		indexes := map[string]index{}
+		packages, err := closure(recipe, func(arch string) (_ index, err error) {
+			if indexes[arch] == "" {
+				indexes[arch], err = a.index(ctx, pin, recipe.Release, arch)
+			}
+			return indexes[arch], err
+		})
+		if err != nil {
+			return err
+		}
+		data, err := json.Marshal(packages)
+		if err != nil {
+			return err
+		}
+		return os.WriteFile(filepath.Join(dir, name), data, 0o644)
+	})
+	if err != nil {
+		return nil, err
+	}
+	data, err := os.ReadFile(filepath.Join(dir, name))
+	if err != nil {
+		return nil, err
+	}
+	err = json.Unmarshal(data, &packages)
+	return packages, err
+}
+
+func (a *Archive) fill(ctx context.Context, dir string, recipe Recipe, packages []Package, task progress.Task) error {
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	if err := layOut(root, recipe); err != nil {
+		return err
+	}
+	largestFirst := slices.SortedFunc(slices.Values(packages), func(a, b Package) int { return cmp.Compare(b.File.Size, a.File.Size) })
+	group, ctx := errgroup.WithContext(ctx)
+	for _, p := range largestFirst {
+		group.Go(func() error {
+			file, err := a.download(ctx, p.File)
+			if err != nil {
+				return err
+			}
+			task.Advance(p.File.Size)
+			if err := a.cores.Acquire(ctx, 1); err != nil {
+				return err
+			}
+			defer a.cores.Release(1)
+			if err := unpack(ctx, file, root, recipe.Omit); err != nil {
+				return fmt.Errorf("unpacking %s: %w", p.Name, err)
+			}
+			task.Advance(p.File.Size)
+			return nil
+		})
+	}
+	return group.Wait()
+}

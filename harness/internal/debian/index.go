@@ -1,0 +1,136 @@
+package debian
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"unsafe"
+
+	"pault.ag/go/debian/control"
+
+	"github.com/abilab-dev/abilab/harness/internal/cache"
+	"github.com/abilab-dev/abilab/harness/internal/version"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+// Package is one version of a binary package.
+type Package struct {
+	Name    string     `json:"name"`
+	Version string     `json:"version"`
+	File    remoteFile `json:"file"`
+
+	depends string
+}
+
+// index is a Packages file cut down to one line of tab-separated columns for
+// each package. Searching that text is quicker, and far smaller, than a map.
+type index string
+
+const (
+	columnName = iota
+	columnVersion
+	columnPath
+	columnSize
+	columnSHA256
+	columnProvides
+	columnDepends
+	columns
+)
+
+func (a *Archive) index(ctx context.Context, pin releaseFile, release target.Release, arch string) (index, error) {
+	file, err := pin.file(release, "main/binary-"+arch+"/Packages.xz")
+	if err != nil {
+		return "", err
+	}
+	const name = "packages.tsv"
+	dir, err := a.cache.Dir(ctx, cache.Indexes, cache.Key(name, file.SHA256), func(dir string) error {
+		task := a.progress.Begin(fmt.Sprintf("reading the index of %s/%s", release, arch), 2)
+		defer task.End()
+		compressed, err := a.download(ctx, file)
+		if errors.Is(err, errWrongHash) {
+			// Indexes keep their names from one point release to the next.
+			return staleError{err}
+		} else if err != nil {
+			return err
+		}
+		task.Advance(1)
+		return condense(compressed, filepath.Join(dir, name))
+	})
+	if err != nil {
+		return "", err
+	}
+	text, err := os.ReadFile(filepath.Join(dir, name))
+	// Nothing else holds the bytes, and a copy would be the largest part of a run's memory.
+	return index(unsafe.String(unsafe.SliceData(text), len(text))), err
+}
+
+func condense(from, to string) error {
+	out, err := os.Create(to)
+	if err != nil {
+		return err
+	}
+	lines := bufio.NewWriter(out)
+	oneLine := strings.NewReplacer("\n", " ", "\t", " ")
+	err = eachStanza(from, func(stanza *control.Paragraph) error {
+		field := func(name string) string { return oneLine.Replace(stanza.Values[name]) }
+		row := [columns]string{
+			field("Package"), field("Version"), field("Filename"), field("Size"), field("SHA256"), field("Provides"),
+			strings.Trim(field("Pre-Depends")+", "+field("Depends"), ", "),
+		}
+		_, err := lines.WriteString("\n" + strings.Join(row[:], "\t"))
+		return err
+	})
+	return errors.Join(err, lines.Flush(), out.Close())
+}
+
+// find returns the newest package of that name, or else the first that provides it.
+func (x index) find(name string) (newest Package, ok bool) {
+	for rest := string(x); ; {
+		at := strings.Index(rest, "\n"+name+"\t")
+		if at < 0 {
+			break
+		}
+		rest = rest[at+1:]
+		line, _, _ := strings.Cut(rest, "\n")
+		if p, valid := parseRow(strings.Split(line, "\t")); valid && (!ok || version.Older(newest.Version, p.Version)) {
+			newest, ok = p, true
+		}
+	}
+	if ok {
+		return newest, true
+	}
+	return x.provider(name)
+}
+
+func (x index) provider(name string) (Package, bool) {
+	for line := range strings.SplitSeq(string(x), "\n") {
+		if !strings.Contains(line, name) {
+			continue
+		}
+		row := strings.Split(line, "\t")
+		p, valid := parseRow(row)
+		if !valid {
+			continue
+		}
+		for provided := range strings.SplitSeq(row[columnProvides], ", ") {
+			if word, _, _ := strings.Cut(provided, " "); word == name {
+				return p, true
+			}
+		}
+	}
+	return Package{}, false
+}
+
+func parseRow(row []string) (Package, bool) {
+	if len(row) != columns {
+		return Package{}, false
+	}
+	size, err := strconv.ParseInt(row[columnSize], 10, 64)
+	file := remoteFile{row[columnPath], size, row[columnSHA256]}
+	return Package{row[columnName], row[columnVersion], file, row[columnDepends]}, err == nil
+}

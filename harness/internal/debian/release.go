@@ -1,0 +1,168 @@
+package debian
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"strings"
+	"time"
+
+	"github.com/ProtonMail/go-crypto/openpgp"
+	"github.com/ProtonMail/go-crypto/openpgp/clearsign"
+	"pault.ag/go/debian/control"
+
+	"github.com/abilab-dev/abilab/harness/internal/cache"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+const maxReleaseBytes = 16 << 20
+
+// releaseFile is the verified text of a release's InRelease. The cache pins one
+// for each release, and that pin decides every package version.
+type releaseFile []byte
+
+func (a *Archive) pinned(ctx context.Context, release target.Release) (releaseFile, error) {
+	if text, ok := a.readPin(release); ok {
+		return text, nil
+	}
+	unlock, err := a.cache.Lock(ctx, "pin-"+string(release))
+	if err != nil {
+		return nil, err
+	}
+	defer unlock()
+	if text, ok := a.readPin(release); ok {
+		return text, nil
+	}
+	if _, err := a.Update(ctx, release); err != nil {
+		return nil, err
+	}
+	if text, ok := a.readPin(release); ok {
+		return text, nil
+	}
+	return nil, fmt.Errorf("the cache did not keep %s's index", release)
+}
+
+// A pin starts with its own hash, so that a damaged one is fetched again.
+func (a *Archive) readPin(release target.Release) (releaseFile, bool) {
+	pin, err := a.cache.ReadPin(string(release))
+	key, text, _ := bytes.Cut(pin, []byte("\n"))
+	return text, err == nil && string(key) == cache.Key(string(text))
+}
+
+// Pinned reports whether the cache holds an index of the release.
+func (a *Archive) Pinned(release target.Release) bool {
+	_, ok := a.readPin(release)
+	return ok
+}
+
+// Update pins the mirror's current index of a release, and reports whether that changed anything.
+func (a *Archive) Update(ctx context.Context, release target.Release) (changed bool, err error) {
+	var text releaseFile
+	err = a.get(ctx, "dists/"+string(release)+"/InRelease", func(body io.Reader) error {
+		signed, err := io.ReadAll(io.LimitReader(body, maxReleaseBytes))
+		if err != nil {
+			return err
+		}
+		text, err = verifyRelease(signed, a.Keys, release)
+		return err
+	})
+	if err != nil {
+		return false, err
+	}
+	old, _ := a.readPin(release)
+	return !bytes.Equal(old, text), a.cache.WritePin(string(release), append([]byte(cache.Key(string(text))+"\n"), text...))
+}
+
+// refresh updates a release at most once in a process.
+func (a *Archive) refresh(ctx context.Context, release target.Release) error {
+	_, err := a.refreshes.Get(string(release), func() (bool, error) {
+		a.progress.Say(fmt.Sprintf("the mirror has moved on: refreshing %s's index", release))
+		return a.Update(ctx, release)
+	})
+	return err
+}
+
+// verifyRelease returns only the bytes that the signature covers.
+func verifyRelease(signed []byte, keys fs.FS, release target.Release) (releaseFile, error) {
+	keyring, err := readKeys(keys)
+	if err != nil {
+		return nil, err
+	}
+	block, _ := clearsign.Decode(signed)
+	if block == nil {
+		return nil, errors.New("it is not signed")
+	}
+	if _, err := block.VerifySignature(keyring, nil); err != nil {
+		return nil, fmt.Errorf("it has no valid signature by Debian: %w", err)
+	}
+	text := releaseFile(block.Plaintext)
+	fields, err := text.fields()
+	if err != nil {
+		return nil, err
+	}
+	if codename := fields.Values["Codename"]; codename != string(release) {
+		return nil, fmt.Errorf("it is the index of %q, not of %s", codename, release)
+	}
+	if until, err := time.Parse(time.RFC1123, fields.Values["Valid-Until"]); err == nil && until.Before(time.Now()) {
+		return nil, fmt.Errorf("it expired on %s", until.Format(time.DateOnly))
+	}
+	return text, nil
+}
+
+func readKeys(keys fs.FS) (openpgp.EntityList, error) {
+	names, err := fs.Glob(keys, "keys/*.asc")
+	if err != nil {
+		return nil, err
+	}
+	var keyring openpgp.EntityList
+	for _, name := range names {
+		armoured, err := fs.ReadFile(keys, name)
+		if err != nil {
+			return nil, err
+		}
+		entities, err := openpgp.ReadArmoredKeyRing(bytes.NewReader(armoured))
+		if err != nil {
+			return nil, fmt.Errorf("reading %s: %w", name, err)
+		}
+		keyring = append(keyring, entities...)
+	}
+	return keyring, nil
+}
+
+func (r releaseFile) fields() (*control.Paragraph, error) {
+	reader, err := control.NewParagraphReader(bytes.NewReader(r), nil)
+	if err != nil {
+		return nil, err
+	}
+	return reader.Next()
+}
+
+// file finds one of the release's indexes.
+func (r releaseFile) file(release target.Release, name string) (remoteFile, error) {
+	fields, err := r.fields()
+	if err != nil {
+		return remoteFile{}, err
+	}
+	folder := "dists/" + string(release)
+	for _, file := range listedFiles(folder, fields.Values["SHA256"]) {
+		if file.Path == folder+"/"+name {
+			return file, nil
+		}
+	}
+	return remoteFile{}, fmt.Errorf("%s has no %s", release, name)
+}
+
+// listedFiles reads lines of a hash, a size and a name.
+func listedFiles(folder, lines string) (files []remoteFile) {
+	for line := range strings.Lines(lines) {
+		var file remoteFile
+		if _, err := fmt.Sscan(line, &file.SHA256, &file.Size, &file.Path); err == nil {
+			file.Path = folder + "/" + file.Path
+			files = append(files, file)
+		}
+	}
+	return files
+}

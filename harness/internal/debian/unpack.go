@@ -1,0 +1,114 @@
+package debian
+
+import (
+	"archive/tar"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+
+	"pault.ag/go/debian/deb"
+
+	"github.com/abilab-dev/abilab/harness/internal/usrmerge"
+)
+
+var manuals = []string{"usr/share/doc", "usr/share/man", "usr/share/info", "usr/share/locale", "usr/share/lintian"}
+
+// layOut makes what an installed system has and no package ships.
+func layOut(root *os.Root, recipe Recipe) error {
+	for _, name := range usrmerge.Folders {
+		if err := errors.Join(root.MkdirAll("usr/"+name, 0o755), root.Symlink("usr/"+name, name)); err != nil {
+			return err
+		}
+	}
+	for _, name := range recipe.Folders {
+		if err := root.MkdirAll(name, 0o755); err != nil {
+			return err
+		}
+	}
+	for _, link := range recipe.Links {
+		if err := root.Symlink(link.To, link.Path); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// unpack writes the files of a .deb below root. It runs no maintainer script.
+func unpack(ctx context.Context, file string, root *os.Root, omit []string) error {
+	archive, closeArchive, err := deb.LoadFile(file)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = closeArchive() }()
+	omit = slices.Concat(omit, manuals)
+	for ctx.Err() == nil {
+		header, err := archive.Data.Next()
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		if !filepath.IsLocal(header.Name) {
+			return fmt.Errorf("the path %q escapes its folder", header.Name)
+		}
+		if name := usrmerge.Path(header.Name); !omitted(omit, name) {
+			if err := unpackEntry(root, name, header, archive.Data); err != nil {
+				return err
+			}
+		}
+	}
+	return ctx.Err()
+}
+
+func omitted(omit []string, name string) bool {
+	for ; name != "."; name = path.Dir(name) {
+		if matchesAny(omit, name) {
+			return true
+		}
+	}
+	return false
+}
+
+func unpackEntry(root *os.Root, name string, header *tar.Header, content io.Reader) error {
+	switch header.Typeflag {
+	case tar.TypeDir:
+		return root.MkdirAll(name, 0o755)
+	case tar.TypeSymlink:
+		return unpackSymlink(root, name, header)
+	case tar.TypeLink:
+		return root.Link(usrmerge.Path(header.Linkname), name)
+	case tar.TypeReg:
+		file, err := root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644|fs.FileMode(header.Mode)&0o111)
+		if err != nil {
+			return err
+		}
+		_, err = io.Copy(file, content)
+		return errors.Join(err, file.Close())
+	default:
+		return fmt.Errorf("%s is neither a file, a folder nor a link", name)
+	}
+}
+
+// unpackSymlink makes every link relative, so that it resolves inside the tree wherever that is.
+func unpackSymlink(root *os.Root, name string, header *tar.Header) error {
+	to := header.Linkname
+	if !path.IsAbs(to) {
+		if to = path.Join(path.Dir(header.Name), to); !filepath.IsLocal(to) {
+			return fmt.Errorf("the link %q escapes its folder", header.Name)
+		}
+	}
+	if to = usrmerge.Path(to); to == name {
+		return nil // a link between /bin and /usr/bin, which are now one
+	}
+	relative, err := filepath.Rel("/"+path.Dir(name), "/"+to)
+	if err != nil {
+		return err
+	}
+	return root.Symlink(relative, name)
+}

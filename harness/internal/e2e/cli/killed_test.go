@@ -1,0 +1,208 @@
+package cli_test
+
+import (
+	"bytes"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/containerd/errdefs"
+	"github.com/moby/moby/client"
+	. "github.com/onsi/gomega"
+
+	"github.com/abilab-dev/abilab/fixtures"
+	"github.com/abilab-dev/abilab/harness/internal/labtest"
+	"github.com/abilab-dev/abilab/harness/internal/toolbox"
+	"github.com/abilab-dev/abilab/harness/report"
+)
+
+// process is a pid. Other tests run guests too, so ours are found by descent and never by name alone.
+type process int
+
+func (p process) read(file string) string {
+	text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/%s", p, file))
+	return string(text)
+}
+
+func (p process) link(name string) string {
+	to, _ := os.Readlink(fmt.Sprintf("/proc/%d/%s", p, name))
+	return to
+}
+
+func (p process) status(field string) string {
+	_, rest, _ := strings.Cut(p.read("status"), "\n"+field+":")
+	value, _, _ := strings.Cut(rest, "\n")
+	return strings.TrimSpace(value)
+}
+
+func (p process) parent() process {
+	pid, _ := strconv.Atoi(p.status("PPid"))
+	return process(pid)
+}
+
+func (p process) alive() bool { return p.read("cmdline") != "" }
+
+func (p process) signal(signal syscall.Signal) error { return syscall.Kill(int(p), signal) }
+
+func findProcess(matches func(process) bool) process {
+	entries, _ := os.ReadDir("/proc")
+	for _, entry := range entries {
+		if pid, err := strconv.Atoi(entry.Name()); err == nil && matches(process(pid)) {
+			return process(pid)
+		}
+	}
+	return 0
+}
+
+// midRun is a run of the errno suite that has judged one check and is held up in a later one.
+type midRun struct {
+	cmd          *exec.Cmd
+	out          string
+	printed      bytes.Buffer
+	worker, qemu process
+}
+
+func startRun(t *testing.T, runner toolbox.Runner) *midRun {
+	t.Helper()
+	return startRunOf(t, runner, "#include <unistd.h>\nint main(void) { return pause(); }\n", "10m")
+}
+
+// startRunOf has the probe that holds the run up, and its time limit.
+func startRunOf(t *testing.T, runner toolbox.Runner, probe, timeout string) *midRun {
+	t.Helper()
+	g, r := NewWithT(t), &midRun{out: t.TempDir()}
+	edited := t.TempDir()
+	g.Expect(os.CopyFS(edited, fixtures.Suites)).To(Succeed())
+	g.Expect(os.WriteFile(filepath.Join(edited, "errno/new_thread.c"), []byte(probe), 0o644)).To(Succeed())
+	r.cmd = exec.CommandContext(t.Context(), "abilab", "run", "errno/zero-*", "errno/threads-isolated", "--fixtures", edited, "--timeout", timeout,
+		"--arch", "arm64", "--abi", "arm64", "--libc", "musl", "--runner", string(runner), "--out", r.out)
+	r.cmd.Stdout, r.cmd.Stderr = &r.printed, &r.printed
+	g.Expect(r.cmd.Start()).To(Succeed())
+	console := report.Folder(r.out).Console("trixie/arm64/arm64/musl")
+	g.Eventually(func() ([]byte, error) { return os.ReadFile(console) }, 10*time.Minute, 10*time.Millisecond).Should(ContainSubstring("=== errno/zero-in-new-thread"))
+
+	r.worker = findProcess(func(p process) bool {
+		return p.parent() == process(r.cmd.Process.Pid) && strings.Contains(p.read("cmdline"), "judge-target")
+	})
+	g.Expect(r.worker).NotTo(BeZero())
+	// The worker holds its scratch folder open, and its QEMU runs below that.
+	descriptors, _ := os.ReadDir(fmt.Sprintf("/proc/%d/fd", r.worker))
+	for _, fd := range descriptors {
+		if held := r.worker.link("fd/" + fd.Name()); filepath.Base(filepath.Dir(held)) == "in-progress" {
+			r.qemu = findProcess(func(p process) bool {
+				return strings.HasPrefix(p.read("cmdline"), "qemu") && strings.Contains(p.link("cwd"), "/in-progress/"+filepath.Base(held)+"/")
+			})
+		}
+	}
+	g.Expect(r.qemu).NotTo(BeZero())
+	return r
+}
+
+func (r *midRun) results(t *testing.T) []report.Result {
+	t.Helper()
+	g := NewWithT(t)
+	g.Expect(r.cmd.Wait()).To(MatchError("exit status 125"), r.printed.String())
+	results, err := report.Read(r.out)
+	g.Expect(err).NotTo(HaveOccurred())
+	g.Expect(results.Results).To(ContainElement(HaveField("Outcome", report.Pass)))
+	return results.Results
+}
+
+func erred(message string) OmegaMatcher {
+	return And(HaveField("Outcome", report.Error), HaveField("Message", MatchRegexp(message)))
+}
+
+func TestLosingTheGuestCostsOneCheck(t *testing.T) {
+	labtest.EachRunner(t, func(t *testing.T, runner toolbox.Runner) {
+		t.Helper()
+		for _, c := range []struct {
+			victim  string
+			signal  syscall.Signal
+			message string
+		}{
+			{"QEMU", syscall.SIGKILL, "QEMU was killed"}, {"QEMU", syscall.SIGTERM, "QEMU was killed"},
+			{"toolbox", syscall.SIGKILL, "the toolbox ended"},
+		} {
+			g, r := NewWithT(t), startRun(t, runner)
+			p := r.qemu
+			for c.victim == "toolbox" && !strings.HasSuffix(p.status("NSpid"), "\t1") {
+				p = p.parent()
+			}
+			g.Expect(p.signal(c.signal)).To(Succeed())
+			results := r.results(t)
+			g.Expect(results).To(ContainElement(erred("the guest was lost .*" + c.message)))
+			g.Expect(report.Count(results)[report.Pass]).To(Equal(len(results) - 1))
+		}
+	})
+}
+
+func TestAFrozenGuestIsNotOutOfTime(t *testing.T) {
+	labtest.EachRunner(t, func(t *testing.T, runner toolbox.Runner) {
+		t.Helper()
+		probe, err := fs.ReadFile(fixtures.Suites, "errno/new_thread.c")
+		g := NewWithT(t)
+		g.Expect(err).NotTo(HaveOccurred())
+		const slowStart = "#include <unistd.h>\n__attribute__((constructor)) static void wait_first(void) { sleep(1); }\n"
+
+		r := startRunOf(t, runner, string(probe)+slowStart, "3s")
+		g.Expect(r.qemu.signal(syscall.SIGSTOP)).To(Succeed())
+		time.Sleep(6 * time.Second)
+		g.Expect(r.qemu.signal(syscall.SIGCONT)).To(Succeed())
+
+		g.Expect(r.cmd.Wait()).To(Succeed(), r.printed.String())
+		g.Expect(os.ReadFile(report.Folder(r.out).Console("trixie/arm64/arm64/musl"))).NotTo(ContainSubstring("confirming"))
+	})
+}
+
+func TestInterruptKeepsTheResultsSoFar(t *testing.T) {
+	g, r := NewWithT(t), startRun(t, toolbox.Auto)
+	g.Expect(r.cmd.Process.Signal(os.Interrupt)).To(Succeed())
+	g.Expect(r.results(t)).To(ContainElement(erred("interrupted")))
+	g.Expect(r.qemu.alive()).To(BeFalse())
+}
+
+var containerID = regexp.MustCompile(`/containers/([0-9a-f]{64})/hostname`)
+
+func TestKillLeavesNothingRunning(t *testing.T) {
+	labtest.EachRunner(t, func(t *testing.T, runner toolbox.Runner) {
+		t.Helper()
+		for _, workerToo := range []bool{false, true} {
+			g, r := NewWithT(t), startRun(t, runner)
+			mounts := r.qemu.read("mountinfo")
+			if workerToo {
+				// Held, so that it cannot tidy up after its worker.
+				g.Expect(r.cmd.Process.Signal(syscall.SIGSTOP)).To(Succeed())
+				g.Expect(r.worker.signal(syscall.SIGKILL)).To(Succeed())
+			}
+			g.Expect(r.cmd.Process.Kill()).To(Succeed())
+			g.Eventually(r.qemu.alive, 5*time.Second).Should(BeFalse())
+			g.Expect(r.cmd.Wait()).To(MatchError("signal: killed"))
+			g.Expect(filepath.Join(r.out, "results.json")).NotTo(BeAnExistingFile())
+			if runner == toolbox.Container {
+				expectRemoved(t, containerID.FindStringSubmatch(mounts)[1])
+			}
+			g.Eventually(r.worker.alive, time.Minute).Should(BeFalse())
+		}
+	})
+}
+
+// expectRemoved is patient, as the daemon shares the machine with the other tests.
+func expectRemoved(t *testing.T, container string) {
+	t.Helper()
+	g := NewWithT(t)
+	docker, err := client.New(client.FromEnv)
+	g.Expect(err).NotTo(HaveOccurred())
+	defer docker.Close()
+	g.Eventually(func() bool {
+		_, err := docker.ContainerInspect(t.Context(), container, client.ContainerInspectOptions{})
+		return errdefs.IsNotFound(err)
+	}, time.Minute).Should(BeTrue())
+}

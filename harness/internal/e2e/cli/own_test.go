@@ -1,0 +1,155 @@
+package cli_test
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	. "github.com/onsi/gomega"
+
+	"github.com/abilab-dev/abilab/harness/internal/cache"
+	"github.com/abilab-dev/abilab/harness/internal/kernel"
+	"github.com/abilab-dev/abilab/harness/internal/labtest"
+	"github.com/abilab-dev/abilab/harness/internal/provision"
+	"github.com/abilab-dev/abilab/harness/internal/toolbox"
+	"github.com/abilab-dev/abilab/harness/report"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+// Source trees take too long for here: the mutants build them.
+
+// abilabRun returns a run's status, what it printed, and its results.
+func abilabRun(t *testing.T, args ...string) (report.Status, string, *report.Results) {
+	t.Helper()
+	out := t.TempDir()
+	cmd := exec.CommandContext(t.Context(), "abilab", append([]string{"run", "--out", out}, args...)...)
+	printed, _ := cmd.CombinedOutput()
+	results, err := report.Read(out)
+	NewWithT(t).Expect(err).NotTo(HaveOccurred(), string(printed))
+	return report.Status(cmd.ProcessState.ExitCode()), string(printed), results
+}
+
+func debianKernel(t *testing.T, arch target.Arch) *kernel.Kernel {
+	t.Helper()
+	k, err := labtest.Open(t, toolbox.Auto).Kernel(t.Context(), labtest.Target(arch), provision.Boot{})
+	NewWithT(t).Expect(err).NotTo(HaveOccurred())
+	return k
+}
+
+func TestImagesAreRecognised(t *testing.T) {
+	for _, arch := range target.Arches {
+		g, stock := NewWithT(t), debianKernel(t, arch)
+		input, err := kernel.Locate([]string{stock.Image})
+		g.Expect(err).NotTo(HaveOccurred())
+		g.Expect(input.Ready).To(And(HaveField("Arch", arch), HaveField("Name", stock.Name), HaveField("Version", stock.Version)))
+	}
+}
+
+func TestModuleForAnotherKernel(t *testing.T) {
+	g, arm64 := NewWithT(t), debianKernel(t, target.ArchARM64)
+	modules, err := arm64.LoadOrder([]string{"loop"})
+	g.Expect(err).NotTo(HaveOccurred())
+	g.Expect(arm64.Accepts(modules[0])).To(Succeed())
+	g.Expect(debianKernel(t, target.ArchAMD64).Accepts(modules[0])).To(MatchError(ContainSubstring("built for EM_AARCH64, and the kernel is amd64")))
+	newer := *arm64
+	newer.Name = "7.0.0"
+	g.Expect(newer.Accepts(modules[0])).To(MatchError(ContainSubstring("and this is 7.0.0: give its source")))
+}
+
+// installed lays out Debian's arm64 kernel as a user's own, with its config edited.
+func installed(t *testing.T, edits ...string) string {
+	t.Helper()
+	g, stock, root := NewWithT(t), debianKernel(t, target.ArchARM64), t.TempDir()
+	content, err := os.ReadFile(stock.Image)
+	g.Expect(err).NotTo(HaveOccurred())
+	image := filepath.Join(root, "boot", filepath.Base(stock.Image))
+	g.Expect(os.Mkdir(filepath.Dir(image), 0o755)).To(Succeed())
+	g.Expect(os.WriteFile(image, content, 0o644)).To(Succeed())
+	g.Expect(os.Symlink(filepath.Join(stock.Modules, "../.."), filepath.Join(root, "lib"))).To(Succeed())
+	config := strings.NewReplacer(edits...).Replace(string(stock.Config))
+	g.Expect(os.WriteFile(filepath.Join(root, "boot", "config-"+stock.Name), []byte(config), 0o644)).To(Succeed())
+	return image
+}
+
+func TestWhatAnOwnKernelLacksIsSaid(t *testing.T) {
+	g := NewWithT(t)
+	status, printed, _ := abilabRun(t, "errno", "--kernel", installed(t, "CONFIG_BUG=y", ""))
+	g.Expect(status).To(Equal(report.CouldNotTest))
+	g.Expect(printed).To(MatchRegexp(`cannot run a guest without CONFIG_BUG\n$`))
+
+	image := installed(t, "CONFIG_COMPAT=y", "")
+	status, printed, results := abilabRun(t, "errno/threads-isolated", "compat/number-*", "--kernel", image, "--libc", "musl")
+	g.Expect(status).To(Equal(report.CouldNotTest), printed)
+	g.Expect(printed).To(ContainSubstring("trixie/arm64/armv7/musl: some checks cannot be judged, as the kernel lacks CONFIG_COMPAT"))
+	skipped := func(why string) OmegaMatcher {
+		return And(HaveField("Outcome", report.Skip), HaveField("Message", ContainSubstring(why)))
+	}
+	g.Expect(results.Results).To(HaveExactElements(
+		HaveField("Outcome", report.Pass), skipped("without the headers"), skipped("without CONFIG_COMPAT"), skipped("without CONFIG_COMPAT")))
+	g.Expect(results.Inputs).To(HaveEach(HaveField("KernelCompiler", ContainSubstring("gcc-14 (Debian 14."))))
+	g.Expect(cache.HashFile(image)).To(Equal(results.Inputs["trixie/arm64/arm64/musl"].KernelSHA256))
+}
+
+func TestADestDirIsWhatRuns(t *testing.T) {
+	g, destDir := NewWithT(t), t.TempDir()
+	on := target.Target{Release: target.Trixie, Arch: target.ArchARM64, ABI: target.ARM64, Libc: target.Musl}
+	stock, err := labtest.Open(t, toolbox.Auto).Libc(t.Context(), on)
+	g.Expect(err).NotTo(HaveOccurred())
+	g.Expect(os.CopyFS(filepath.Join(destDir, "opt/include"), os.DirFS(stock.IncludeDirs[0]))).To(Succeed())
+	g.Expect(os.CopyFS(filepath.Join(destDir, "opt/lib"), os.DirFS(stock.LinkDirs[0]))).To(Succeed())
+	library := filepath.Join(destDir, "opt/lib/libc.so")
+
+	// The edit keeps the path, the version and the size.
+	for _, c := range []struct {
+		words string
+		want  report.Status
+	}{{"dynamic definition", report.Passed}, {"dynamic DEFINITION", report.Failed}} {
+		content, err := os.ReadFile(stock.LibraryFile)
+		g.Expect(err).NotTo(HaveOccurred())
+		g.Expect(os.WriteFile(library, []byte(strings.Replace(string(content), "dynamic definition", c.words, 1)), 0o644)).To(Succeed())
+		status, printed, results := abilabRun(t, "tls/assembly-many-variables", "errno/static-threads-isolated", "--libc", destDir)
+		g.Expect(status).To(Equal(c.want), printed)
+		g.Expect(results.Inputs).To(And(HaveLen(1), HaveKey(on.String())))
+		g.Expect(cache.HashFile(library)).To(Equal(results.Inputs[on.String()].LoaderSHA256))
+	}
+}
+
+func TestHostRunner(t *testing.T) {
+	g := NewWithT(t)
+	host, err := target.Host()
+	g.Expect(err).NotTo(HaveOccurred())
+	args := []string{"errno/threads-isolated", "tls/assembly-*", "--runner", "host", "--arch", string(host), "--abi", string(host), "--libc", "musl"}
+	status, printed, results := abilabRun(t, args...)
+	if strings.Contains(printed, "is not on the host's PATH") && os.Getenv("CI") == "" {
+		t.Skip("the host runner's test was skipped: ", printed)
+	}
+	g.Expect(status).To(Equal(report.Passed), printed)
+	g.Expect(results.Inputs).To(HaveEach(HaveField("Runner", "host")))
+
+	binary, err := exec.LookPath("abilab")
+	g.Expect(err).NotTo(HaveOccurred())
+	t.Setenv("PATH", filepath.Dir(binary))
+	status, printed, _ = abilabRun(t, args...)
+	g.Expect(status).To(Equal(report.CouldNotTest))
+	g.Expect(printed).To(MatchRegexp(`is not on the host's PATH: install the package (gcc|qemu-system)`))
+}
+
+func TestBuildFolderOlderThanItsSource(t *testing.T) {
+	g, dir := NewWithT(t), t.TempDir()
+	for name, text := range map[string]string{
+		"linux/Kconfig": "", "linux/init/main.c": "", "out/.config": "CONFIG_ARM64=y\n", "out/Makefile": "include ../linux/Makefile\n",
+		"out/include/config/kernel.release": "6.12.0\n", "out/arch/arm64/boot/Image": "",
+		"out/init/.main.o.cmd": "savedcmd_init/main.o := gcc -D__KERNEL__\nsource_init/main.o := ../linux/init/main.c\n",
+	} {
+		g.Expect(os.MkdirAll(filepath.Dir(filepath.Join(dir, name)), 0o755)).To(Succeed())
+		g.Expect(os.WriteFile(filepath.Join(dir, name), []byte(text), 0o644)).To(Succeed())
+	}
+	g.Expect(os.Chtimes(dir+"/out/arch/arm64/boot/Image", time.Time{}, time.Now().Add(-time.Hour))).To(Succeed())
+
+	status, printed, _ := abilabRun(t, "errno/threads-isolated", "--abi", "arm64", "--libc", "musl", "--kernel", dir+"/out")
+	g.Expect(status).To(Equal(report.CouldNotTest))
+	g.Expect(printed).To(MatchRegexp(`init/main.c has changed since the kernel in .*/out was built: run make there`))
+}

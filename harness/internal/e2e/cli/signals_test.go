@@ -1,0 +1,100 @@
+package cli_test
+
+import (
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	. "github.com/onsi/gomega"
+	"golang.org/x/sys/unix"
+)
+
+// expectInterrupted signals a command that has started, and expects status 125.
+func expectInterrupted(t *testing.T, cmd *exec.Cmd, signal os.Signal) {
+	t.Helper()
+	g, ended := NewWithT(t), make(chan error, 1)
+	g.Expect(cmd.Process.Signal(signal)).To(Succeed())
+
+	go func() { ended <- cmd.Wait() }()
+	g.Eventually(ended, time.Minute).Should(Receive(MatchError("exit status 125")), cmd.String())
+}
+
+func TestASilentFIFODoesNotHoldOffASignal(t *testing.T) {
+	for _, line := range []string{"run --known", "run --baseline", "list --system", "report"} {
+		g, fifo := NewWithT(t), filepath.Join(t.TempDir(), "silent.toml")
+		g.Expect(unix.Mkfifo(fifo, 0o600)).To(Succeed())
+		cmd := exec.CommandContext(t.Context(), "abilab", append(strings.Fields(line), fifo)...)
+		g.Expect(cmd.Start()).To(Succeed())
+
+		// This succeeds only once the command has the other end.
+		var writer *os.File
+		g.Eventually(func() (err error) {
+			writer, err = os.OpenFile(fifo, os.O_WRONLY|unix.O_NONBLOCK, 0)
+			return err
+		}, time.Minute).Should(Succeed(), line)
+
+		expectInterrupted(t, cmd, syscall.SIGTERM)
+		g.Expect(writer.Close()).To(Succeed())
+	}
+}
+
+func TestResultsCanComeThroughAPipe(t *testing.T) {
+	cmd := exec.CommandContext(t.Context(), "sh", "-c", `cat "$0" | abilab report /dev/stdin`, writeResults(t, "pass"))
+	NewWithT(t).Expect(cmd.Output()).To(ContainSubstring("PASSED"))
+}
+
+// startFetching returns once a command waits for a mirror that never answers.
+func startFetching(t *testing.T, output *os.File, args ...string) *exec.Cmd {
+	t.Helper()
+	g, asked := NewWithT(t), make(chan bool, 100)
+	mirror := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		asked <- true
+		<-r.Context().Done()
+	}))
+	t.Cleanup(mirror.Close)
+
+	cmd := exec.CommandContext(t.Context(), args[0], args[1:]...)
+	cmd.Env = append(cmd.Environ(), "ABILAB_CACHE="+t.TempDir(), "ABILAB_MIRROR="+mirror.URL)
+	if output != nil {
+		cmd.Stdout, cmd.Stderr = output, output
+	}
+	g.Expect(cmd.Start()).To(Succeed())
+	g.Eventually(asked, time.Minute).Should(Receive())
+	return cmd
+}
+
+func TestIgnoredSignalsStayIgnored(t *testing.T) {
+	g, cmd := NewWithT(t), startFetching(t, nil, "sh", "-c", "trap '' HUP INT; exec abilab cache update")
+
+	const hupAndInt = 1<<(syscall.SIGHUP-1) | 1<<(syscall.SIGINT-1)
+	ignored, err := strconv.ParseUint(process(cmd.Process.Pid).status("SigIgn"), 16, 64)
+	g.Expect(ignored&hupAndInt, err).To(BeEquivalentTo(hupAndInt))
+	expectInterrupted(t, cmd, syscall.SIGTERM)
+}
+
+func TestABlockedOutputDoesNotHoldOffASignal(t *testing.T) {
+	g, out := NewWithT(t), t.TempDir()
+	reader, writer, err := os.Pipe()
+	g.Expect(err).NotTo(HaveOccurred())
+	defer reader.Close()
+	defer writer.Close()
+	cmd := startFetching(t, writer, "abilab", "run", "errno/threads-isolated", "--arch", "arm64", "--out", out)
+
+	// A second, non-blocking description of the pipe leaves the command's own blocking.
+	filler, err := unix.Open("/proc/self/fd/"+strconv.Itoa(int(writer.Fd())), unix.O_WRONLY|unix.O_NONBLOCK, 0)
+	g.Expect(err).NotTo(HaveOccurred())
+	for err == nil {
+		_, err = unix.Write(filler, []byte{0})
+	}
+	g.Expect(unix.Close(filler)).To(Succeed())
+
+	expectInterrupted(t, cmd, syscall.SIGTERM)
+	g.Expect(filepath.Join(out, "results.json")).To(BeARegularFile())
+}

@@ -1,0 +1,81 @@
+package cli_test
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+
+	. "github.com/onsi/gomega"
+
+	"github.com/abilab-dev/abilab/harness/report"
+)
+
+func writeSystem(t *testing.T, text string) string {
+	t.Helper()
+	file := filepath.Join(t.TempDir(), "mine.toml")
+	NewWithT(t).Expect(os.WriteFile(file, []byte(text), 0o644)).To(Succeed())
+	return file
+}
+
+// klibcThrough is the built-in klibc, whose static programs need nothing of a host, run by a script in place of a guest.
+func klibcThrough(t *testing.T, script string, edits ...string) (file string, line int) {
+	t.Helper()
+	if runtime.GOARCH != "amd64" {
+		t.Skip("the programs are for amd64, and run on the host")
+	}
+	builtIn, err := os.ReadFile(checkout + "/images/systems/klibc.toml")
+	NewWithT(t).Expect(err).NotTo(HaveOccurred())
+	text := strings.NewReplacer(edits...).Replace(string(builtIn)) + "[run]\n"
+	return writeSystem(t, text+fmt.Sprintf("command = ['sh', '-c', '%s', 'runner']\n", script)), strings.Count(text, "\n") + 1
+}
+
+func TestAFailingRunnerIsNeverAPass(t *testing.T) {
+	for name, script := range map[string]string{
+		"fails":            `exit 1`,
+		"does nothing":     `true`,
+		"loses the status": `"$@"; true`,
+		"splits arguments": `exec $*`,
+		"breaks later":     `case $1 in *canary) test -e broken || exec "$@";; esac; touch ../../../broken; exit 1`,
+		"turns silent":     `case $1 in *canary) test -e broken || exec "$@";; esac; touch ../../../broken`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			g := NewWithT(t)
+			file, line := klibcThrough(t, script)
+			status, printed, results := abilabRun(t, "errno/kept-where-documented", "--system", file)
+			g.Expect(status).To(Equal(report.CouldNotTest), printed)
+			g.Expect(results.Results).To(HaveExactElements(HaveField("Message", HavePrefix("%s:%d: sh does not run programs", file, line))))
+		})
+	}
+}
+
+func TestARunnerThatIsAShellFindsNoCommandInOurArguments(t *testing.T) {
+	g, home := NewWithT(t), t.TempDir()
+	g.Expect(os.WriteFile(filepath.Join(home, "bystander"), []byte("#!/bin/sh\n: >ran"), 0o755)).To(Succeed())
+	file, _ := klibcThrough(t, fmt.Sprintf(`cd %s; PATH=. /bin/sh -c "$*"`, home))
+	status, printed, _ := abilabRun(t, "errno/kept-where-documented", "--system", file)
+	g.Expect(status).To(Equal(report.CouldNotTest), printed)
+	g.Expect(printed).To(ContainSubstring("set run.remote to true"))
+	g.Expect(filepath.Join(home, "ran")).NotTo(BeAnExistingFile())
+}
+
+func TestWhatASystemsFileSaysIsHeldAgainstIt(t *testing.T) {
+	for _, c := range []struct {
+		old, typed string
+		status     report.Status
+		printed    string
+	}{
+		{"format", "format", report.Passed, "1 pass"},
+		{`"global"`, `"static-tls"`, report.Failed, `home: saw "global"`},
+		{"_KLIBC_EXTERN_H", "__GLIBC__", report.CouldNotTest, "__GLIBC__ is not defined"},
+		{"[expect]", "[expect]\nlibc_file = 'libc.so.6'", report.CouldNotTest, "the one under test is libc.so.6"},
+	} {
+		g := NewWithT(t)
+		file, _ := klibcThrough(t, `exec "$@"`, c.old, c.typed)
+		status, printed, _ := abilabRun(t, "errno/kept-where-documented", "--system", file)
+		g.Expect(status).To(Equal(c.status), printed)
+		g.Expect(printed).To(ContainSubstring(c.printed))
+	}
+}

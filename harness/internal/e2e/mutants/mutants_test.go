@@ -1,0 +1,105 @@
+//go:build mutants
+
+// Package mutants_test measures what the suites can see. Each patch is a small
+// bug, and its name begins with the suite that must notice.
+package mutants_test
+
+import (
+	"flag"
+	"fmt"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	. "github.com/onsi/gomega"
+
+	"github.com/abilab-dev/abilab/harness/report"
+)
+
+var (
+	abilab     = flag.String("abilab", "abilab", "the binary to run")
+	sourcesDir = flag.String("sources", "", "a folder to keep the source trees in (default: in the cache)")
+)
+
+// A group's name is the folder of its patches.
+var groups = []struct {
+	name   string
+	source source
+	flag   string
+	narrow string
+}{
+	{"musl-arm64", musl, "--libc", "--abi arm64"},
+	{"glibc-arm64", glibc, "--libc", "--abi arm64"},
+	{"linux-arm64", linux612, "--kernel", "--arch arm64 --libc glibc"},
+	{"linux-armv7", linux61, "--kernel", "--arch armv7 --libc glibc"},
+	{"linux-amd64", linux612, "--kernel", "--arch amd64 --libc glibc"},
+}
+
+func TestMutants(t *testing.T) {
+	table := [][]string{{"mutant", "caught by"}}
+	for _, group := range groups {
+		t.Run(group.name, func(t *testing.T) {
+			sources := group.source.unpack(t)
+			args := append([]string{group.flag, sources.dir}, strings.Fields(group.narrow)...)
+			// If this fails, a mutant's failure would mean nothing.
+			if !t.Run("unpatched", func(t *testing.T) { runUnpatched(t, args) }) {
+				return
+			}
+			patches, err := filepath.Glob("../../../../suites/mutants/" + group.name + "/*.patch")
+			NewWithT(t).Expect(err).NotTo(HaveOccurred())
+			for _, patch := range patches {
+				name := strings.TrimSuffix(patch, ".patch")
+				t.Run(filepath.Base(name), func(t *testing.T) {
+					table = append(table, []string{name, "NOTHING"})
+					sources.apply(t, patch)
+					suite, _, _ := strings.Cut(filepath.Base(name), "-")
+					table[len(table)-1][1] = abridge(failedChecks(run(t, report.Failed, append([]string{suite}, args...))))
+					t.Log("caught by ", table[len(table)-1][1])
+				})
+			}
+		})
+	}
+	fmt.Print("\n", report.Table(table), "\n")
+}
+
+// runUnpatched allows no skip: a check that does not run on our own build catches nothing.
+func runUnpatched(t *testing.T, args []string) {
+	t.Helper()
+	for _, result := range run(t, report.Passed, args).Results {
+		if !result.Outcome.Judged() {
+			t.Errorf("%s on %s: %s: %s", result.Check, result.Target, result.Outcome, result.Message)
+		}
+	}
+}
+
+func run(t *testing.T, want report.Status, args []string) *report.Results {
+	t.Helper()
+	g, out := NewWithT(t), t.TempDir()
+	cmd := exec.CommandContext(t.Context(), *abilab, append([]string{"run", "--out", out}, args...)...)
+	output, err := cmd.CombinedOutput()
+	g.Expect(cmd.ProcessState.ExitCode()).To(BeEquivalentTo(want), "%v\n%s", err, output)
+	results, err := report.Read(out)
+	g.Expect(err).NotTo(HaveOccurred())
+	t.Log(report.Count(results.Results))
+	return results
+}
+
+func failedChecks(results *report.Results) (checks []string) {
+	for _, result := range results.Results {
+		if result.Outcome == report.Fail {
+			checks = append(checks, result.Check)
+		}
+	}
+	slices.Sort(checks)
+	return slices.Compact(checks)
+}
+
+func abridge(checks []string) string {
+	const shown = 3
+	if len(checks) <= shown {
+		return strings.Join(checks, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(checks[:shown], ", "), len(checks)-shown)
+}

@@ -1,0 +1,85 @@
+//go:build mutants
+
+package mutants_test
+
+import (
+	"os"
+	"path/filepath"
+	"runtime"
+	"testing"
+
+	. "github.com/onsi/gomega"
+
+	"github.com/abilab-dev/abilab/harness/internal/build"
+	"github.com/abilab-dev/abilab/harness/internal/cache"
+	"github.com/abilab-dev/abilab/harness/report"
+)
+
+// One errno for all threads, in a build with -DBUG alone.
+const errnoWithBug = `#include <errno.h>
+#include "pthread_impl.h"
+
+int *__errno_location(void)
+{
+#ifdef BUG
+	static int shared;
+	return &shared;
+#else
+	return &__pthread_self()->errno_val;
+#endif
+}
+
+weak_alias(__errno_location, ___errno_location);
+`
+
+func muslWithBug(t *testing.T) string {
+	t.Helper()
+	dir := filepath.Join(t.TempDir(), "musl")
+	succeed(t, "cp", "-a", musl.unpack(t).dir, dir)
+	NewWithT(t).Expect(os.WriteFile(dir+"/src/errno/__errno_location.c", []byte(errnoWithBug), 0o644)).To(Succeed())
+	return dir
+}
+
+// judgeTree runs one check on the host's own ABI, and requires that the tree is not written to.
+func judgeTree(t *testing.T, dir string, want report.Status) report.Inputs {
+	t.Helper()
+	g := NewWithT(t)
+	before, err := build.StampKey(dir)
+	g.Expect(err).NotTo(HaveOccurred())
+
+	results := run(t, want, []string{"errno/threads-isolated", "--libc", dir, "--abi", runtime.GOARCH})
+	g.Expect(build.StampKey(dir)).To(Equal(before), "the tree was written to")
+	return results.Inputs["trixie/"+runtime.GOARCH+"/"+runtime.GOARCH+"/musl"]
+}
+
+func TestMuslConfiguredInItsTree(t *testing.T) {
+	g, dir := NewWithT(t), muslWithBug(t)
+	inTree := func(script string) { succeed(t, "sh", "-ec", `cd "$0"; `+script, dir) }
+
+	inTree(`./configure CC=gcc CFLAGS='-O0 -DBUG'`)
+	g.Expect(judgeTree(t, dir, report.Failed).LibcCompiler).To(MatchRegexp(`^GCC.*, CFLAGS=-O0 -DBUG$`))
+
+	// config.mak does not know of these flags, so only the build itself passes.
+	inTree(`make -j"$(nproc)" CFLAGS=-O0`)
+	g.Expect(cache.HashFile(dir + "/lib/libc.so")).To(Equal(judgeTree(t, dir, report.Passed).LibcSHA256))
+
+	inTree(`echo >> src/errno/__errno_location.c`)
+	judgeTree(t, dir, report.Failed)
+
+	// musl's Makefile overlooks this header, so the tree's build keeps the bug that the source has lost.
+	inTree(`make -j"$(nproc)"; echo '#undef BUG' >> src/include/errno.h; make`)
+	judgeTree(t, dir, report.Passed)
+}
+
+func TestMuslSourceTreeTakesCCAndCFLAGS(t *testing.T) {
+	g, dir := NewWithT(t), muslWithBug(t)
+	wrapper := filepath.Join(t.TempDir(), "cc")
+	g.Expect(os.WriteFile(wrapper, []byte("#!/bin/sh\nexec gcc -DBUG \"$@\"\n"), 0o755)).To(Succeed())
+
+	t.Setenv("CFLAGS", "-O0 -DBUG")
+	g.Expect(judgeTree(t, dir, report.Failed).LibcCompiler).To(HaveSuffix(", CFLAGS=-O0 -DBUG"))
+
+	t.Setenv("CFLAGS", "-O0")
+	t.Setenv("CC", wrapper)
+	judgeTree(t, dir, report.Failed)
+}

@@ -1,0 +1,111 @@
+//go:build mutants
+
+package mutants_test
+
+import (
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"testing"
+
+	. "github.com/onsi/gomega"
+
+	"github.com/abilab-dev/abilab/harness/internal/cache"
+	"github.com/abilab-dev/abilab/harness/internal/debian"
+	"github.com/abilab-dev/abilab/harness/internal/progress"
+	"github.com/abilab-dev/abilab/harness/internal/provision"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+// source is one of Debian's source trees.
+type source struct {
+	release target.Release
+	// pkg is a binary package that holds a tarball, if tarball is set. Otherwise it is a source package.
+	pkg, tarball string
+	folder       string // inside the tarball
+}
+
+var (
+	linux612 = source{target.Trixie, "linux-source-6.12", "usr/src/linux-source-6.12.tar.xz", "linux-source-6.12"}
+	linux61  = source{target.Bookworm, "linux-source-6.1", "usr/src/linux-source-6.1.tar.xz", "linux-source-6.1"}
+	glibc    = source{target.Trixie, "glibc-source", "usr/src/glibc/glibc-2.41.tar.xz", "glibc-2.41"}
+	musl     = source{target.Trixie, "musl", "", "musl-1.2.5"}
+)
+
+// tree is an unpacked source that is kept between runs, so that its builds stay incremental.
+type tree struct {
+	dir  string
+	hash string // of its tarball
+}
+
+// pristine holds the hash, and is missing while a patch is applied.
+func (t tree) pristine() string { return t.dir + ".pristine" }
+
+func (s source) unpack(t *testing.T) tree {
+	t.Helper()
+	g := NewWithT(t)
+	options, err := provision.NewOptions("", "", "")
+	g.Expect(err).NotTo(HaveOccurred())
+	c, err := cache.Open(t.Context(), options.CacheDir)
+	g.Expect(err).NotTo(HaveOccurred())
+	t.Cleanup(func() { g.Expect(c.Close()).To(Succeed()) })
+
+	archive := debian.NewArchive(c, options.Mirror, progress.Writer(t.Output()))
+	var tarball string
+	if s.tarball == "" {
+		tarball, err = archive.UpstreamTarball(t.Context(), s.release, s.pkg)
+	} else {
+		var holder debian.Tree
+		holder, err = archive.Tree(t.Context(), s.pkg, debian.Recipe{Release: s.release, Arch: "amd64", Packages: []string{s.pkg}})
+		tarball = filepath.Join(holder.Dir, s.tarball)
+	}
+	g.Expect(err).NotTo(HaveOccurred())
+
+	parent := *sourcesDir
+	if parent == "" {
+		parent, err = c.Workspace(t.Context(), cache.Key("mutants", s.folder), func() { t.Log("waiting for another run of the mutants") })
+		g.Expect(err).NotTo(HaveOccurred())
+	}
+	unpacked := tree{dir: filepath.Join(parent, s.folder)}
+	unpacked.hash, err = cache.HashFile(tarball)
+	g.Expect(err).NotTo(HaveOccurred())
+	if marked, _ := os.ReadFile(unpacked.pristine()); string(marked) != unpacked.hash {
+		g.Expect(os.RemoveAll(unpacked.dir)).To(Succeed())
+		succeed(t, "tar", "-C", parent, "-xf", tarball)
+		g.Expect(os.WriteFile(unpacked.pristine(), []byte(unpacked.hash), 0o644)).To(Succeed())
+	}
+	return unpacked
+}
+
+var patchedFile = regexp.MustCompile(`(?m)^\+\+\+ b/(\S+)`)
+
+// apply patches the tree until the test ends.
+func (t tree) apply(test *testing.T, patch string) {
+	test.Helper()
+	g := NewWithT(test)
+	text, err := os.ReadFile(patch)
+	g.Expect(err).NotTo(HaveOccurred())
+	g.Expect(os.Remove(t.pristine())).To(Succeed())
+	originals := map[string][]byte{}
+	for _, match := range patchedFile.FindAllSubmatch(text, -1) {
+		originals[string(match[1])], err = fs.ReadFile(os.DirFS(t.dir), string(match[1]))
+		g.Expect(err).NotTo(HaveOccurred())
+	}
+	test.Cleanup(func() {
+		for name, content := range originals {
+			g.Expect(os.WriteFile(filepath.Join(t.dir, name), content, 0o644)).To(Succeed())
+		}
+		g.Expect(os.WriteFile(t.pristine(), []byte(t.hash), 0o644)).To(Succeed())
+	})
+	absolute, err := filepath.Abs(patch)
+	g.Expect(err).NotTo(HaveOccurred())
+	succeed(test, "patch", "-d", t.dir, "-p1", "--forward", "--fuzz=0", "--no-backup-if-mismatch", "--reject-file=-", "-i", absolute)
+}
+
+func succeed(t *testing.T, name string, args ...string) {
+	t.Helper()
+	output, err := exec.CommandContext(t.Context(), name, args...).CombinedOutput()
+	NewWithT(t).Expect(err).NotTo(HaveOccurred(), string(output))
+}

@@ -1,0 +1,77 @@
+package suites_test
+
+import (
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	. "github.com/onsi/gomega"
+
+	"github.com/abilab-dev/abilab/fixtures"
+	"github.com/abilab-dev/abilab/harness/internal/labtest"
+	"github.com/abilab-dev/abilab/harness/internal/session"
+	"github.com/abilab-dev/abilab/harness/internal/toolbox"
+	"github.com/abilab-dev/abilab/harness/report"
+	"github.com/abilab-dev/abilab/harness/target"
+	"github.com/abilab-dev/abilab/suites"
+)
+
+// subjects are the calls whose own effect on errno is what a probe observes.
+var subjects = map[string]string{
+	"errno/children.c":    "fork vfork",
+	"errno/swapcontext.c": "swapcontext",
+	"errno/returned_errors.c": "pthread_mutex_unlock pthread_mutex_lock pthread_mutex_trylock pthread_cond_timedwait " +
+		"pthread_attr_setstacksize pthread_kill pthread_sigmask pthread_setschedparam pthread_self clock_nanosleep",
+}
+
+// C and POSIX let a call that succeeds change errno, so a libc that always does must get the same verdicts.
+func TestProbesAllowSuccessfulCallsToChangeErrno(t *testing.T) {
+	catalog, i386 := suites.Catalog(), labtest.Target(target.ArchAMD64)
+	i386.ABI = target.I386
+	s := &session.Session{
+		Provisioner: labtest.Open(t, toolbox.Auto), Target: i386, Console: io.Discard,
+		Rules: session.Rules{Timeout: session.DefaultTimeout, Known: catalog.Known, Fixtures: clobberingFixtures(t)},
+	}
+	defer s.Close()
+
+	g := NewWithT(t)
+	for _, check := range catalog.Checks {
+		// The TLS probes never read errno.
+		if strings.HasPrefix(check.ID, "tls/") || !check.Scope.Includes(i386) {
+			continue
+		}
+
+		result := s.Judge(t.Context(), check.Runnable)
+		if check.ID == "errno/success-preserves" {
+			// The control: this check claims just the opposite.
+			g.Expect(result.Facts).To(HaveKeyWithValue("dup", report.Text("EXDEV")), result.Message)
+		} else if result.Outcome != report.Pass && result.Outcome != report.Known {
+			t.Errorf("%s: %s: %s", check.ID, result.Outcome, result.Message)
+		}
+	}
+}
+
+func clobberingFixtures(t *testing.T) string {
+	t.Helper()
+	g, dir := NewWithT(t), t.TempDir()
+	g.Expect(os.CopyFS(dir, fixtures.Suites)).To(Succeed())
+	clobber, err := os.ReadFile("testdata/clobber_errno.c")
+	g.Expect(err).NotTo(HaveOccurred())
+
+	g.Expect(fs.WalkDir(fixtures.Suites, ".", func(name string, _ fs.DirEntry, err error) error {
+		if err != nil || !strings.HasSuffix(name, ".c") {
+			return err
+		}
+		source, err := fs.ReadFile(fixtures.Suites, name)
+		if err != nil || !strings.Contains(string(source), "int main(") || !strings.Contains(string(source), `#include "`) {
+			return err
+		}
+		source = fmt.Appendf(source, "#define KEPT %q\n%s", subjects[name], clobber)
+		return os.WriteFile(filepath.Join(dir, name), source, 0o644)
+	})).To(Succeed())
+	return dir
+}

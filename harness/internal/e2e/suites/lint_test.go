@@ -1,0 +1,85 @@
+//go:build lint
+
+package suites_test
+
+import (
+	"bytes"
+	"errors"
+	"io/fs"
+	"path"
+	"strings"
+	"testing"
+
+	"github.com/abilab-dev/abilab/fixtures"
+	"github.com/abilab-dev/abilab/harness/internal/build"
+	"github.com/abilab-dev/abilab/harness/internal/labtest"
+	"github.com/abilab-dev/abilab/harness/internal/provision"
+	"github.com/abilab-dev/abilab/harness/internal/toolbox"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+// Every build has -Wall -Wextra -Werror, so a run checks each file for each target that
+// uses it. This finds a warning sooner, and in a file that no check uses.
+func TestCIsFreeOfWarnings(t *testing.T) {
+	provisioner := labtest.Open(t, toolbox.Auto)
+	for _, arch := range target.Arches {
+		if _, err := provisioner.Machine(t.Context(), labtest.Target(arch), provision.Boot{}); err != nil {
+			t.Fatalf("the agent: %v", err)
+		}
+	}
+	for folder, files := range map[string]fs.FS{"probe": fixtures.Harness, ".": fixtures.Suites} {
+		err := fs.WalkDir(files, folder, func(source string, _ fs.DirEntry, err error) error {
+			if path.Ext(source) == ".c" {
+				t.Run(source, func(t *testing.T) {
+					t.Parallel()
+					lint(t, provisioner, files, source)
+				})
+			}
+			return err
+		})
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+}
+
+// lint compiles a file for the first ABI that it does not turn down with #error.
+func lint(t *testing.T, provisioner *provision.Provisioner, files fs.FS, source string) {
+	t.Helper()
+	text, err := fs.ReadFile(files, source)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if bytes.Contains(text, []byte("#include <ngx_")) {
+		t.Skip("only its check has the headers that it needs")
+	}
+	if bytes.Contains(text, []byte(`#error "for another system`)) {
+		t.Skip("make systems builds it, with the same warnings")
+	}
+	targets, err := target.Selection{}.Targets()
+	for _, on := range targets {
+		err = compile(t, provisioner, on, files, source)
+		if refusal, ok := errors.AsType[*build.RefusedError](err); !ok || !strings.Contains(refusal.Output, "#error") {
+			break
+		}
+	}
+	if err != nil {
+		t.Error(err)
+	}
+}
+
+func compile(t *testing.T, provisioner *provision.Provisioner, on target.Target, files fs.FS, source string) error {
+	t.Helper()
+	if path.Base(path.Dir(source)) == "drivers" {
+		kbuild, err := provisioner.Kbuild(t.Context(), on, provision.Boot{})
+		if err == nil {
+			_, err = kbuild.Driver(t.Context(), files, source)
+		}
+		return err
+	}
+	toolchain, err := provisioner.Toolchain(t.Context(), on)
+	if err == nil {
+		_, err = toolchain.Build(t.Context(), build.Spec{Fixtures: files, Source: source, Name: "lint.o", Kind: build.Object, Flags: []string{"-fPIC"}})
+	}
+	return err
+}

@@ -1,0 +1,70 @@
+package elffile
+
+import (
+	"debug/elf"
+	"slices"
+	"strings"
+)
+
+type dynamicEntry struct {
+	tag    elf.DynTag
+	value  uint64
+	offset uint64 // in the file
+}
+
+func (r *reader) readDynamic() {
+	s, _ := r.segment(elf.PT_DYNAMIC)
+	offset, _ := r.locate(s.address)
+	for entry := range slices.Chunk(r.mapped(s.address, s.fileSize), int(2*r.word)) {
+		f := r.fields(entry)
+		tag := elf.DynTag(f.word())
+		if tag == elf.DT_NULL {
+			break
+		}
+		r.dynamic = append(r.dynamic, dynamicEntry{tag, f.word(), offset})
+		offset += 2 * r.word
+	}
+	r.strings = string(r.mapped(r.value(elf.DT_STRTAB), r.value(elf.DT_STRSZ)))
+}
+
+// value returns 0 for a tag that the file lacks. Of several, the loader keeps the last.
+func (r *reader) value(tag elf.DynTag) uint64 {
+	for _, entry := range slices.Backward(r.dynamic) {
+		if entry.tag == tag {
+			return entry.value
+		}
+	}
+	return 0
+}
+
+func (r *reader) describe(f *File) {
+	flags, more := elf.DynFlag(r.value(elf.DT_FLAGS)), elf.DynFlag1(r.value(elf.DT_FLAGS_1))
+	f.Symbolic = flags&elf.DF_SYMBOLIC != 0
+	f.NoDefaultFolders, f.NoDlopen = more&elf.DF_1_NODEFLIB != 0, more&elf.DF_1_NOOPEN != 0
+	for _, entry := range r.dynamic {
+		switch entry.tag {
+		case elf.DT_NEEDED:
+			f.Needed = append(f.Needed, r.name(r.strings, entry.value))
+		case elf.DT_SONAME:
+			f.Soname = r.name(r.strings, entry.value)
+		case elf.DT_RPATH:
+			f.RPath = r.name(r.strings, entry.value)
+		case elf.DT_RUNPATH:
+			f.RunPath, f.HasRunPath = r.name(r.strings, entry.value), true
+		case elf.DT_AUDIT, elf.DT_DEPAUDIT:
+			f.Auditors = append(f.Auditors, strings.FieldsFunc(r.name(r.strings, entry.value), func(c rune) bool { return c == ':' })...)
+		case elf.DT_FILTER, elf.DT_AUXILIARY:
+			f.Filtee = r.name(r.strings, entry.value)
+		case elf.DT_DEBUG:
+			// Old linkers do not mark a PIE, and a library can name an interpreter too. But only a program gets this tag.
+			f.Program = f.Program || f.Interpreter != ""
+		case elf.DT_SYMBOLIC:
+			f.Symbolic = true
+		default:
+		}
+	}
+	if f.HasRunPath {
+		f.RPath = ""
+	}
+	f.Program = f.Program || more&elf.DF_1_PIE != 0
+}

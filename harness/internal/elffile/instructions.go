@@ -1,0 +1,172 @@
+package elffile
+
+import (
+	"bytes"
+	"debug/elf"
+	"slices"
+
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+// code is an executable segment. Outside it, it reads as zeros.
+type code struct {
+	start uint64
+	bytes []byte
+}
+
+func (c code) at(address, length uint64) uint64 {
+	f := fields{rest: c.bytes}
+	f.skip(address - c.start)
+	return f.uint(length)
+}
+
+func (c code) end() uint64 { return c.start + uint64(len(c.bytes)) }
+
+// readersOf finds the instructions that read a slot of the GOT. The ABIs prescribe their forms, so that linkers can rewrite them.
+// A linker does that to the dynamic accesses of a variable that also has an initial-exec one, and those are not to blame.
+func (r *reader) readersOf(slot, got uint64) (written, rewritten []uint64) {
+	unread := r.size // segments may overlap
+	for _, s := range r.segments {
+		if s.kind != elf.PT_LOAD || s.flags&elf.PF_X == 0 || s.fileSize > unread {
+			continue
+		}
+		unread -= s.fileSize
+		c := code{s.address, r.bytesAt(s.offset, s.fileSize)}
+		var addresses []uint64
+		switch machine := r.abi.Info().Machine; {
+		case slot >= c.start && slot < c.end() && s.flags&elf.PF_W == 0:
+			addresses = []uint64{slot} // local-exec code, which the loader patches in place
+		case machine == elf.EM_AARCH64:
+			addresses = c.arm64Readers(slot)
+		case machine == elf.EM_ARM:
+			addresses = c.armReaders(slot)
+		default:
+			addresses = c.x86Readers(slot, got, machine == elf.EM_X86_64)
+		}
+		for _, address := range addresses {
+			if c.looksRewritten(address, r.abi) {
+				rewritten = append(rewritten, address)
+			} else {
+				written = append(written, address)
+			}
+		}
+	}
+	return written, rewritten
+}
+
+// What linkers put around the load when they rewrite a call of __tls_get_addr, or of a descriptor.
+var rewrites = map[target.ABI][]struct {
+	distance int
+	bytes    string
+}{
+	target.AMD64: {{-10, "\x64\x48\x8b\x04\x25\x00\x00\x00\x00\x48\x03\x05"}, {6, "\x66\x90"}},
+	target.X32:   {{-9, "\x64\x8b\x04\x25\x00\x00\x00\x00\x48\x03\x05"}, {6, "\x0f\x1f\x00"}},
+	target.I386:  {{-6, "\x65\xa1\x00\x00\x00\x00\x03"}, {-6, "\x65\xa1\x00\x00\x00\x00\x2b"}, {6, "\x66\x90"}},
+	target.ARM64: {{4, "\x1f\x20\x03\xd5"}, {4, "\x41\xd0\x3b\xd5\x20\x00\x00\x8b"}},
+}
+
+func (c code) looksRewritten(address uint64, abi target.ABI) bool {
+	for _, rewrite := range rewrites[abi] {
+		if from := int(address-c.start) + rewrite.distance; from >= 0 && from < len(c.bytes) && bytes.HasPrefix(c.bytes[from:], []byte(rewrite.bytes)) {
+			return true
+		}
+	}
+	return false
+}
+
+// x86Readers finds a mov, add or sub whose operand is relative to the next instruction, or on i386 to the GOT.
+func (c code) x86Readers(slot, got uint64, ripRelative bool) (addresses []uint64) {
+	const length = 6 // opcode, ModRM, displacement
+	for i := 0; i+length <= len(c.bytes); i++ {
+		if opcode := c.bytes[i]; opcode != 0x8b && opcode != 0x03 && opcode != 0x2b {
+			continue
+		}
+		address, operand := c.start+uint64(i), c.bytes[i+1]
+		base, hasForm := got, operand&0xc0 == 0x80
+		if ripRelative {
+			base, hasForm = address+length, operand&0xc7 == 0x05
+		}
+		if hasForm && order.Uint32(c.bytes[i+2:]) == uint32(slot-base) {
+			addresses = append(addresses, address)
+		}
+	}
+	return addresses
+}
+
+// lookBack is how many bytes a compiler may have scheduled between the two halves of an access.
+const lookBack = 256
+
+// arm64Readers finds an ldr from the slot's offset in its page, after an adrp of that page.
+func (c code) arm64Readers(slot uint64) (addresses []uint64) {
+	const page = 4096
+	for address := c.start; address < c.end(); address += 4 {
+		load := c.at(address, 4)
+		if load&^0x3ff != 0xf9400000|slot%page/8<<10 {
+			continue
+		}
+		for back := uint64(4); back <= lookBack; back += 4 {
+			if adrp := c.at(address-back, 4); adrp&0x9f00001f == 0x90000000|load>>5&31 {
+				pages := int64(adrp>>5&0x7ffff<<2|adrp>>29&3) << 43 >> 43
+				if (address-back)/page+uint64(pages) == slot/page {
+					addresses = append(addresses, address)
+				}
+				break
+			}
+		}
+	}
+	return addresses
+}
+
+// armReaders finds a literal that holds the distance to the slot: from itself, or from an instruction that adds pc to it.
+func (c code) armReaders(slot uint64) (addresses []uint64) {
+	const reach = 4096 + lookBack
+	for literal := c.start; literal < c.end(); literal += 4 {
+		pc := uint64(uint32(slot - c.at(literal, 4)))
+		if pc+reach < literal || pc > literal+reach {
+			continue
+		}
+		thumb, arm := c.at(pc-4, 2), c.at(pc-8, 4)
+		switch {
+		case thumb&0xff78 == 0x4478 && c.thumbLoads(pc-4, thumb&7|thumb>>4&8, literal):
+			addresses = append(addresses, pc-4)
+		case slices.Contains([]uint64{0x008f0000, 0x079f0000}, arm&0x0fff0ff0) && c.armLoads(pc-8, arm&15, literal):
+			addresses = append(addresses, pc-8)
+		case pc == literal && c.takesAddress(literal):
+			addresses = append(addresses, literal)
+		}
+	}
+	return addresses
+}
+
+// takesAddress finds an adr of a literal, in Thumb's two encodings or in ARM's.
+func (c code) takesAddress(literal uint64) bool {
+	for back := uint64(4); back < lookBack; back += 2 {
+		instruction, distance := c.at(literal-back, 4), literal-(literal-back+4)&^3
+		if instruction&0xf8ff == 0xa000|distance/4 || instruction&0xf0ffffff == 0xf20f|distance<<16 || instruction&0x0fff0fff == 0x028f0000|(back-8) {
+			return true
+		}
+	}
+	return false
+}
+
+// thumbLoads reports whether the last literal that went into a register was this one.
+func (c code) thumbLoads(before, register, literal uint64) bool {
+	for back := uint64(2); back <= lookBack; back += 2 {
+		instruction, pc := c.at(before-back, 4), (before-back+4)&^3
+		if register < 8 && instruction&0xff00 == 0x4800|register<<8 {
+			return pc+4*(instruction&0xff) == literal
+		} else if instruction&0xf000ffff == 0xf8df|register<<28 {
+			return pc+instruction>>16&0xfff == literal
+		}
+	}
+	return false
+}
+
+func (c code) armLoads(before, register, literal uint64) bool {
+	for back := uint64(4); back <= lookBack; back += 4 {
+		if instruction := c.at(before-back, 4); instruction&0x0ffff000 == 0x059f0000|register<<12 {
+			return before-back+8+instruction&0xfff == literal
+		}
+	}
+	return false
+}

@@ -1,0 +1,107 @@
+package elffile
+
+import (
+	"debug/elf"
+	"encoding/binary"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+var order = binary.LittleEndian
+
+// reader keeps its first error, and reads nothing after it.
+type reader struct {
+	from io.ReaderAt
+	size uint64
+	err  error
+	// nameBytes is what names may still add up to. They can overlap, and so cost the square of the file's size.
+	nameBytes int64
+
+	abi          target.ABI
+	kind         elf.Type
+	word         uint64
+	segments     []segment
+	sectionTable sectionTable
+	dynamic      []dynamicEntry
+	strings      string
+}
+
+func (r *reader) damaged(format string, values ...any) {
+	if r.err == nil {
+		r.err = fmt.Errorf("is damaged: "+format, values...)
+	}
+}
+
+func (r *reader) holds(offset, length uint64) bool {
+	if r.err == nil && (offset > r.size || length > r.size-offset) {
+		r.err = fmt.Errorf("is truncated: it has %d bytes, and describes %d more from byte %d", r.size, length, offset)
+	}
+	return r.err == nil
+}
+
+func (r *reader) bytesAt(offset, length uint64) []byte {
+	if length == 0 || !r.holds(offset, length) {
+		return nil
+	}
+	content := make([]byte, length)
+	if _, err := r.from.ReadAt(content, int64(offset)); err != nil {
+		r.err = fmt.Errorf("cannot be read: %w", err)
+		return nil
+	}
+	return content
+}
+
+// locate returns where an address lies in the file, and how much of its segment follows it.
+func (r *reader) locate(address uint64) (offset, rest uint64) {
+	for _, s := range r.segments {
+		if within := address - s.address; s.kind == elf.PT_LOAD && address >= s.address && within < s.fileSize {
+			return s.offset + within, s.fileSize - within
+		}
+	}
+	return 0, 0
+}
+
+// mapped returns what the loader would find at an address.
+func (r *reader) mapped(address, length uint64) []byte {
+	offset, rest := r.locate(address)
+	if length > rest {
+		r.damaged("a table of %d bytes at %#x lies outside its segments", length, address)
+	}
+	return r.bytesAt(offset, length)
+}
+
+func (r *reader) name(table string, offset uint64) string {
+	if r.err != nil {
+		return ""
+	} else if offset >= uint64(len(table)) {
+		r.damaged("a name lies outside its string table")
+		return ""
+	}
+	name, _, _ := strings.Cut(table[offset:], "\x00")
+	if r.nameBytes -= int64(len(name)); r.nameBytes < 0 {
+		r.damaged("its names add up to far more than its size")
+	}
+	return strings.Clone(name) // or the whole table would stay in memory
+}
+
+// fields takes numbers off the front of a record. Past its end they are 0.
+type fields struct {
+	rest      []byte
+	wordBytes uint64
+}
+
+func (r *reader) fields(record []byte) fields { return fields{record, r.word} }
+
+func (f *fields) skip(length uint64) { f.rest = f.rest[min(length, uint64(len(f.rest))):] }
+
+func (f *fields) uint(length uint64) uint64 {
+	var number [8]byte
+	copy(number[:length], f.rest)
+	f.skip(length)
+	return order.Uint64(number[:])
+}
+
+func (f *fields) word() uint64 { return f.uint(f.wordBytes) }

@@ -1,0 +1,110 @@
+package elffile
+
+import (
+	"bytes"
+	"compress/zlib"
+	"debug/dwarf"
+	"debug/elf"
+	"fmt"
+	"io"
+	"slices"
+)
+
+type sectionTable struct{ offset, entryBytes, count, names uint64 }
+
+type section struct {
+	name               string
+	kind               elf.SectionType
+	flags              elf.SectionFlag
+	offset, size, link uint64
+}
+
+func (r *reader) sections() (all []section) {
+	t := r.sectionTable
+	if t.entryBytes != 6*r.word+16 || t.names >= t.count {
+		return nil
+	}
+	var nameOffsets []uint64
+	for entry := range slices.Chunk(r.bytesAt(t.offset, t.count*t.entryBytes), int(t.entryBytes)) {
+		f := r.fields(entry)
+		nameOffsets = append(nameOffsets, f.uint(4))
+		kind, flags, _ := elf.SectionType(f.uint(4)), elf.SectionFlag(f.word()), f.word()
+		all = append(all, section{kind: kind, flags: flags, offset: f.word(), size: f.word(), link: f.uint(4)})
+	}
+	if r.err != nil {
+		return nil
+	}
+	names := string(r.content(all[t.names]))
+	for i := range all {
+		all[i].name = r.name(names, nameOffsets[i])
+	}
+	return all
+}
+
+// content returns nil for a section that is absent, or that would unpack to more than its size justifies.
+func (r *reader) content(s section) []byte {
+	const mostBytes, mostGrowth = 256 << 20, 32
+	if s.kind == elf.SHT_NOBITS || s.size > mostBytes {
+		return nil
+	}
+	stored := r.bytesAt(s.offset, s.size)
+	if s.flags&elf.SHF_COMPRESSED == 0 {
+		return stored
+	}
+	f := r.fields(stored)
+	f.skip(3 * r.word)
+	unpacker, err := zlib.NewReader(bytes.NewReader(f.rest))
+	if err != nil {
+		return nil
+	}
+	limit := min(mostGrowth*int64(s.size), mostBytes)
+	unpacked, err := io.ReadAll(io.LimitReader(unpacker, limit))
+	if err != nil || int64(len(unpacked)) == limit {
+		return nil
+	}
+	return unpacked
+}
+
+func named(sections []section, name string) section {
+	if i := slices.IndexFunc(sections, func(s section) bool { return s.name == name }); i >= 0 {
+		return sections[i]
+	}
+	return section{}
+}
+
+// debugInfo returns nil where there is none.
+func (r *reader) debugInfo(sections []section) *dwarf.Data {
+	debug := func(name string) []byte { return r.content(named(sections, ".debug_"+name)) }
+	data, _ := dwarf.New(debug("abbrev"), nil, nil, debug("info"), debug("line"), nil, debug("ranges"), debug("str"))
+	for _, name := range []string{"addr", "line_str", "str_offsets", "rnglists"} {
+		if data == nil || data.AddSection(".debug_"+name, debug(name)) != nil {
+			return nil
+		}
+	}
+	return data
+}
+
+// line returns FILE:LINE, or "" where the debug information is absent or unsound.
+func (s *Source) line(address uint64) string {
+	defer func() { _ = recover() }() // debug/dwarf says that it may panic on a malformed file
+	data := s.debugInfo()
+	if data == nil {
+		return ""
+	}
+	unit, err := data.Reader().SeekPC(address)
+	if err != nil {
+		return ""
+	}
+	lines, err := data.LineReader(unit)
+	if err != nil || lines == nil {
+		return ""
+	}
+	// LineReader.SeekPC gives up at the first sequence that lies beyond the address, and they are not sorted.
+	previous := dwarf.LineEntry{EndSequence: true}
+	for row := previous; lines.Next(&row) == nil; previous = row {
+		if !previous.EndSequence && previous.File != nil && previous.Address <= address && address < row.Address {
+			return fmt.Sprintf("%s:%d", previous.File.Name, previous.Line)
+		}
+	}
+	return ""
+}

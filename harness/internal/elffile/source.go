@@ -1,0 +1,136 @@
+package elffile
+
+import (
+	"cmp"
+	"debug/dwarf"
+	"debug/elf"
+	"encoding/hex"
+	"io"
+	"slices"
+	"sync"
+)
+
+// Variable is one of a block's variables.
+type Variable struct {
+	Name  string `json:"name"`
+	Bytes uint64 `json:"bytes"`
+}
+
+// Site is an instruction that makes an access. Function and Line are empty where the file does not tell.
+type Site struct {
+	Address  uint64 `json:"address"`
+	Function string `json:"function,omitempty"`
+	Line     string `json:"line,omitempty"`
+}
+
+// Source leads from a file back to what its author wrote. What is missing or damaged it leaves unnamed.
+type Source struct {
+	code, names *reader
+	sections    []section
+	symbols     []namedSymbol
+	debugInfo   func() *dwarf.Data
+}
+
+type namedSymbol struct {
+	symbolEntry
+	text string
+}
+
+// ReadSource reads a file's symbols and sections.
+func ReadSource(from io.ReaderAt, size int64) (*Source, error) {
+	r, err := open(from, size)
+	if err != nil {
+		return nil, err
+	}
+	r.readDynamic()
+	s := &Source{code: r}
+	s.UseNames(from, size)
+	return s, nil
+}
+
+// UseNames takes symbols and lines from a file, which may be the separate debug file.
+func (s *Source) UseNames(from io.ReaderAt, size int64) {
+	r, err := open(from, size)
+	if err != nil {
+		return
+	}
+	s.names, s.sections, s.symbols = r, r.sections(), nil
+	s.debugInfo = sync.OnceValue(func() *dwarf.Data { return r.debugInfo(s.sections) })
+	table := cmp.Or(named(s.sections, ".symtab"), named(s.sections, ".dynsym"))
+	if table.link >= uint64(len(s.sections)) {
+		return
+	}
+	texts := string(r.content(s.sections[table.link]))
+	for record := range slices.Chunk(r.content(table), int(r.symbolBytes())) {
+		if entry := r.symbolEntry(record); entry.defined {
+			s.symbols = append(s.symbols, namedSymbol{entry, r.name(texts, entry.name)})
+		}
+	}
+}
+
+// DebugFile returns where distributions install the file's debug information, or "".
+func (s *Source) DebugFile() string {
+	const noteHeader = 16
+	note := named(s.sections, ".note.gnu.build-id")
+	if note.size < noteHeader+2 || note.size > noteHeader+64 {
+		return ""
+	}
+	id := s.names.bytesAt(note.offset+noteHeader, note.size-noteHeader)
+	if id == nil {
+		return ""
+	}
+	return "/usr/lib/debug/.build-id/" + hex.EncodeToString(id[:1]) + "/" + hex.EncodeToString(id[1:]) + ".debug"
+}
+
+func (s *Source) symbolAt(kind elf.SymType, address uint64) string {
+	for _, symbol := range s.symbols {
+		start := symbol.value
+		if kind == elf.STT_FUNC && s.code.abi.Info().Machine == elf.EM_ARM {
+			start &^= 1 // marks Thumb code
+		}
+		if elf.ST_TYPE(symbol.info) == kind && address >= start && address-start < symbol.size {
+			return symbol.text
+		}
+	}
+	return ""
+}
+
+// Variables lists the block's variables, the largest first.
+func (s *Source) Variables() (variables []Variable) {
+	for _, symbol := range s.symbols {
+		if elf.ST_TYPE(symbol.info) == elf.STT_TLS && symbol.size > 0 {
+			variables = append(variables, Variable{symbol.text, symbol.size})
+		}
+	}
+	slices.SortStableFunc(variables, func(a, b Variable) int { return cmp.Compare(b.Bytes, a.Bytes) })
+	return variables
+}
+
+// Variable names what an initial-exec access is to.
+func (s *Source) Variable(a Access) string {
+	if a.Symbol.Name != "" {
+		return a.Symbol.Name
+	}
+	offset := a.addend
+	if s.code.value(elf.DT_REL) != 0 {
+		slot := s.code.fields(s.code.mapped(a.slot, s.code.word))
+		offset = slot.word()
+	}
+	return s.symbolAt(elf.STT_TLS, offset)
+}
+
+// Sites returns the first few instructions that make an initial-exec access, and counts them all.
+func (s *Source) Sites(a Access, most int) (sites []Site, count int) {
+	got := s.code.value(elf.DT_PLTGOT)
+	if i := slices.IndexFunc(s.symbols, func(symbol namedSymbol) bool { return symbol.text == "_GLOBAL_OFFSET_TABLE_" }); i >= 0 {
+		got = s.symbols[i].value
+	}
+	addresses, rewritten := s.code.readersOf(a.slot, got)
+	if count = len(addresses) + len(rewritten); len(addresses) == 0 {
+		addresses = rewritten // a compiler can choose the same instructions
+	}
+	for _, address := range addresses[:min(most, len(addresses))] {
+		sites = append(sites, Site{address, s.symbolAt(elf.STT_FUNC, address), s.line(address)})
+	}
+	return sites, count
+}

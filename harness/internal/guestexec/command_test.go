@@ -1,0 +1,39 @@
+package guestexec
+
+import (
+	"testing"
+
+	"github.com/abilab-dev/abilab/harness/internal/backend"
+	"github.com/abilab-dev/abilab/harness/report"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+func TestOnlyAnOwnKernelIsBlamedForItsBoot(t *testing.T) {
+	const warning, stall = "WARNING: CPU: 0 PID: 1 at init/main.c:1", "rcu: INFO: rcu_sched self-detected stall on CPU"
+
+	for _, c := range []struct {
+		own  bool
+		boot backend.BootLog
+		want report.Status
+	}{
+		{true, backend.BootLog{}, 0},
+		{false, backend.BootLog{Warnings: []string{warning}}, 0},
+		{true, backend.BootLog{Warnings: []string{warning}}, 123},
+		{true, backend.BootLog{DoubtfulStall: stall}, 125},
+		{true, backend.BootLog{Warnings: []string{warning}, DoubtfulStall: stall}, 123},
+	} {
+		if got, err := bootTrouble(target.Target{OwnKernel: c.own}, c.boot); got != c.want || (err != nil) != (got != 0) {
+			t.Errorf("%+v gave status %d, %v", c, got, err)
+		}
+	}
+}
+
+func TestAStallOnABusyHostIsNotBlamedOnTheKernel(t *testing.T) {
+	for fault, want := range map[backend.Fault]report.Status{
+		{Stalled: true}: 123, {HostDisturbed: true}: 123, {Stalled: true, HostDisturbed: true}: 125,
+	} {
+		if got, _ := (Command{}).statusOf(&fault); got != want {
+			t.Errorf("%+v gave status %d", fault, got)
+		}
+	}
+}

@@ -1,0 +1,144 @@
+package guestexec
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/abilab-dev/abilab/harness/internal/backend"
+	"github.com/abilab-dev/abilab/harness/internal/backend/qemu"
+	"github.com/abilab-dev/abilab/harness/internal/rootfs"
+	"github.com/abilab-dev/abilab/harness/internal/sysroot"
+	"github.com/abilab-dev/abilab/harness/internal/usrmerge"
+)
+
+const (
+	programDir   = "/abilab"
+	maxFileBytes = 96 << 20 // a guest's files live in its memory
+)
+
+// installer copies host files into a guest whose shares are mounted. It never writes to a share.
+type installer struct {
+	Command
+	vm   *qemu.VM
+	libc sysroot.Libc
+	host *rootfs.Root
+	// mirrored holds the paths that the guest has as the host does.
+	mirrored map[string]bool
+	// relative is set once a library has been found by a path that starts in the working folder.
+	relative bool
+}
+
+// install puts the program and its libraries in the guest, and sets its command line and its folder there.
+func (c Command) install(ctx context.Context, vm *qemu.VM, file string, libc sysroot.Libc, p *backend.Program) error {
+	host, err := rootfs.Open("")
+	if err != nil {
+		return err
+	}
+	in := &installer{Command: c, vm: vm, libc: libc, host: host, mirrored: map[string]bool{}}
+
+	for _, share := range c.Shares {
+		for _, alias := range share.aliases {
+			if _, err := in.mirror(ctx, alias); err != nil {
+				return err
+			}
+		}
+	}
+
+	command, err := in.installProgram(ctx, file)
+	if err != nil {
+		return err
+	}
+	p.Args = slices.Concat([]string{command}, c.Program.Args[1:])
+
+	if c.Program.ABI == "" && file == c.Program.File {
+		file = "" // a script, or a command of busybox's
+	}
+	libraries, err := in.dependencies(file)
+	for i := 0; i < len(libraries) && err == nil; i++ {
+		err = in.installLibrary(ctx, libraries[i])
+	}
+
+	if in.relative || c.shared(host.WorkDir) {
+		p.Dir = host.WorkDir
+	}
+	return err
+}
+
+// installProgram returns the program's path in the guest.
+func (in *installer) installProgram(ctx context.Context, file string) (string, error) {
+	p := in.Program
+	switch {
+	case file == "":
+		return path.Join("/usr/bin", p.Args[0]), nil
+	case file == p.File && (in.shared(file) || in.shared(filepath.Dir(file)) || in.usesOrigin()):
+		_, err := in.mirror(ctx, file)
+		return file, err
+	default:
+		inGuest := path.Join(programDir, path.Base(file))
+		return inGuest, in.copy(ctx, inGuest, file)
+	}
+}
+
+func (in *installer) usesOrigin() bool {
+	return in.Program.usesOrigin || origin.MatchString(in.getenv("LD_LIBRARY_PATH")+":"+in.getenv("LD_PRELOAD"))
+}
+
+func (in *installer) copy(ctx context.Context, guestPath, hostPath string) error {
+	if info, err := os.Stat(hostPath); err == nil && info.Size() > maxFileBytes {
+		return fmt.Errorf("%s is over %d MiB, too large to copy into a guest: --share its folder",
+			hostPath, maxFileBytes>>20)
+	}
+	return in.vm.Copy(ctx, guestPath, hostPath)
+}
+
+// mirror makes a path lead to the same file or folder in the guest as on the host, through the same links.
+// It returns the path without links.
+func (in *installer) mirror(ctx context.Context, name string) (string, error) {
+	found, err := in.host.Find(name)
+	if err != nil {
+		return "", fmt.Errorf("%s: %w", name, err)
+	}
+	in.relative = in.relative || !path.IsAbs(name)
+
+	last := rootfs.Step{Path: found.Path}
+	if !found.Info.IsDir() {
+		last.HostFile = found.Host
+	}
+	for _, step := range append(in.host.Trail(), last) {
+		needed := step.Path != in.host.WorkDir || step == last || in.relative || strings.Contains(name, "..")
+		if !needed || in.mirrored[step.Path] || in.inShare(step.Path) {
+			continue
+		}
+
+		switch in.mirrored[step.Path] = true; {
+		case step.LinkTo != "":
+			err = in.link(ctx, step.Path, step.LinkTo)
+		case step.HostFile != "":
+			err = in.copy(ctx, step.Path, step.HostFile)
+		default:
+			err = in.vm.Mkdir(ctx, step.Path)
+		}
+		if err != nil {
+			return "", err
+		}
+	}
+	return found.Path, nil
+}
+
+// link leaves the shares alone, and the guest's own /lib, /usr/lib64 and the like.
+func (in *installer) link(ctx context.Context, name, to string) error {
+	if in.inShare(name) || slices.Contains(usrmerge.Folders, strings.TrimPrefix(usrmerge.Path(name), "usr/")) {
+		return nil
+	}
+	if err := in.vm.Link(ctx, name, to); !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return nil // the guest has a folder there
+}

@@ -1,0 +1,104 @@
+package guestexec
+
+import (
+	"context"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/abilab-dev/abilab/harness/internal/elffile"
+	"github.com/abilab-dev/abilab/harness/internal/usrmerge"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+// dependencies searches the host for the libraries of an ELF file, or with "" for what the environment preloads.
+func (in *installer) dependencies(file string) ([]elffile.Dependency, error) {
+	search := elffile.Search{
+		Program: file, LibraryPath: in.getenv("LD_LIBRARY_PATH"),
+		Preload: strings.Fields(strings.ReplaceAll(in.getenv("LD_PRELOAD"), ":", " ")),
+		Audit:   strings.FieldsFunc(in.getenv("LD_AUDIT"), func(c rune) bool { return c == ':' }),
+	}
+	if file == "" && len(search.Preload)+len(search.Audit) == 0 {
+		return nil, nil
+	}
+
+	other := elffile.OtherLibc{Name: target.Glibc, ABI: in.libc.ABI, Has: in.partOfLibc}
+	other.BeforeCache = slices.Clone(in.libc.LinkDirs)
+	if program := in.Program.File; program != "" {
+		other.BeforeCache = append(other.BeforeCache, filepath.Dir(realPath(program)), filepath.Dir(program))
+	}
+
+	info := in.libc.ABI.Info()
+	if in.Target.Libc == target.Musl {
+		other.Name = target.Musl
+	} else if in.Target.Libc == target.Glibc {
+		// The first is also what $LIB stands for.
+		other.AfterCache = []string{
+			strings.TrimPrefix(info.GlibcDir, "/usr"), info.GlibcDir, path.Join("/usr", info.Configure, "lib"),
+			"/usr/lib64", "/usr/lib", "/usr/lib32",
+		}
+	}
+	other.AfterCache = append(other.AfterCache, in.Program.runpath...)
+
+	search.Libc = other
+	return in.FindLibraries(search)
+}
+
+func (c Command) getenv(name string) string {
+	for _, entry := range slices.Backward(c.Env) {
+		if value, ok := strings.CutPrefix(entry, name+"="); ok {
+			return value
+		}
+	}
+	return ""
+}
+
+// partOfLibc is false for libgcc_s, which a sysroot has too, but which a program may bring.
+func (in *installer) partOfLibc(name string) bool {
+	return name == path.Base(in.libc.Interpreter) || !strings.HasPrefix(name, "libgcc_s.") && in.inSysroot(name)
+}
+
+func (in *installer) inSysroot(name string) bool {
+	return slices.ContainsFunc(in.libc.Libraries, func(file string) bool { return filepath.Base(file) == name }) ||
+		slices.ContainsFunc(in.libc.LinkDirs, func(dir string) bool {
+			_, err := target.ABIOfFile(filepath.Join(dir, name))
+			return err == nil
+		})
+}
+
+// installLibrary puts a library where the guest's loader will find it as the host's would.
+func (in *installer) installLibrary(ctx context.Context, lib elffile.Dependency) error {
+	name := path.Base(lib.Name)
+	standard := path.Join(in.libc.GuestDir, name)
+	isStandard := func(file string) bool { return usrmerge.Path(file) == usrmerge.Path(standard) }
+
+	if lib.Path == "" || slices.Contains(in.libc.LinkDirs, path.Dir(lib.Path)) ||
+		isStandard(realPath(lib.Path)) && in.inSysroot(name) {
+		if err := in.libc.InstallLibrary(ctx, in.vm, name); err != nil || name == lib.Name {
+			return err
+		}
+		return in.redirect(ctx, lib.Name, standard)
+	}
+
+	file, err := in.mirror(ctx, lib.Path)
+	if err != nil || name != lib.Name || isStandard(file) {
+		return err
+	}
+	// The guest has no ld.so.cache, and its loader searches neither the program's folder nor the host's.
+	return in.link(ctx, standard, file)
+}
+
+// redirect makes a path by which the program names a part of its libc lead to the target's.
+func (in *installer) redirect(ctx context.Context, name, to string) error {
+	if _, err := os.Stat(path.Dir(name)); err != nil {
+		return nil //nolint:nilerr // a path that only the guest has
+	}
+
+	dir, err := in.mirror(ctx, name[:strings.LastIndex(name, "/")+1])
+	if name = path.Join(dir, path.Base(name)); err != nil || usrmerge.Path(name) == usrmerge.Path(to) {
+		return err
+	}
+	return in.link(ctx, name, to)
+}

@@ -1,0 +1,152 @@
+package guestexec
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/abilab-dev/abilab/harness/internal/backend/qemu"
+	"github.com/abilab-dev/abilab/harness/internal/hostpath"
+	"github.com/abilab-dev/abilab/harness/internal/kernel"
+	"github.com/abilab-dev/abilab/harness/internal/shellword"
+	"github.com/abilab-dev/abilab/harness/internal/toolbox"
+)
+
+// guestsOwn are the folders that a share must not hide.
+var guestsOwn = []string{"/dev", "/proc", "/sys", "/boot", "/bin", "/lib", "/usr/bin", "/usr/lib", programDir}
+
+// Share is a host folder that a guest sees at its real path.
+type Share struct {
+	toolbox.Mount
+	// aliases are the paths by which the user knows it, which may lead through links.
+	aliases []string
+}
+
+// ParseShares reads values of the form DIR, DIR:ro or DIR:rw, and puts outer folders before inner ones.
+func ParseShares(given []string) (shares []Share, err error) {
+	if len(given) > qemu.MaxShares {
+		return nil, fmt.Errorf("--share may be given %d times at most", qemu.MaxShares)
+	}
+	for _, dir := range given {
+		var share Share
+		if suffix := strings.ToLower(dir[max(len(dir)-3, 0):]); suffix == ":rw" || suffix == ":ro" {
+			dir, share.Writable = dir[:len(dir)-3], suffix == ":rw"
+		}
+		absolute, err := hostpath.Abs(dir)
+		if err != nil {
+			return nil, fmt.Errorf("--share %q is not a folder: %w", dir, err)
+		}
+		if share.Dir, share.aliases = realPath(absolute), []string{absolute}; filepath.IsAbs(dir) {
+			share.aliases = append(share.aliases, dir)
+		}
+		if info, err := os.Stat(share.Dir); err != nil || !info.IsDir() || dir == "" {
+			return nil, fmt.Errorf("--share %q is not a folder", dir)
+		}
+		if i := slices.IndexFunc(guestsOwn, func(own string) bool { return within(own, share.Dir) }); i >= 0 {
+			return nil, fmt.Errorf("--share %s would hide the guest's own %s", dir, guestsOwn[i])
+		}
+		if slices.ContainsFunc(shares, func(other Share) bool { return other.Dir == share.Dir }) {
+			return nil, fmt.Errorf("--share %s is given twice", dir)
+		}
+		shares = append(shares, share)
+	}
+	slices.SortFunc(shares, func(a, b Share) int { return strings.Compare(a.Dir, b.Dir) })
+	return shares, nil
+}
+
+// realPath leaves a path that does not exist for whatever opens it to complain of.
+func realPath(path string) string {
+	if resolved, err := hostpath.Real(path); err == nil {
+		return resolved
+	}
+	return path
+}
+
+func (c Command) mounts() (mounts []toolbox.Mount) {
+	for _, share := range c.Shares {
+		mounts = append(mounts, share.Mount)
+	}
+	return mounts
+}
+
+func within(path, dir string) bool {
+	return strings.HasPrefix(path+"/", strings.TrimSuffix(dir, "/")+"/")
+}
+
+// shared follows the path's links, and inShare does not.
+func (c Command) shared(path string) bool { return c.inShare(realPath(path)) }
+
+func (c Command) inShare(path string) bool {
+	return slices.ContainsFunc(c.Shares, func(share Share) bool { return within(path, share.Dir) })
+}
+
+func (c Command) writableDirs() (dirs []string) {
+	for _, share := range c.Shares {
+		if share.Writable {
+			dirs = append(dirs, share.Dir)
+		}
+	}
+	return dirs
+}
+
+func (c Command) mountShares(ctx context.Context, vm *qemu.VM, k *kernel.Kernel) error {
+	if len(c.Shares) == 0 {
+		return nil
+	}
+	writable, err := c.writableOptions(ctx, vm, k)
+	if err != nil {
+		return err
+	}
+
+	var script []string
+	for i, share := range c.Shares {
+		options := "ro,cache=mmap"
+		if share.Writable {
+			options = writable
+		}
+		script = append(script, shellword.Quote("mkdir", "-p", share.Dir), shellword.Quote("mount", "-t", "9p",
+			"-o", "trans=virtio,version=9p2000.L,msize=262144,"+options, qemu.ShareTag(i), share.Dir))
+	}
+	if err := runScript(ctx, vm, strings.Join(script, " && ")); err != nil || writable != directOptions {
+		return err
+	}
+	return vm.FilterAppends(ctx, c.writableDirs()...)
+}
+
+// directOptions are for Linux 6.4 and later, where cache=mmap alone also buffers writes.
+const directOptions = "rw,cache=mmap,directio"
+
+// writableOptions make write(2) go straight to the host. Without cache=mmap, a shared writable mapping fails.
+func (c Command) writableOptions(ctx context.Context, vm *qemu.VM, k *kernel.Kernel) (string, error) {
+	var major, minor int
+	_, err := fmt.Sscanf(k.Name, "%d.%d", &major, &minor)
+	if err == nil && slices.Compare([]int{major, minor}, []int{6, 4}) < 0 || len(c.writableDirs()) == 0 {
+		return "rw,cache=mmap", nil
+	}
+
+	if err = vm.FilterAppends(ctx); errors.As(err, new(syscall.Errno)) {
+		return "rw,cache=none", nil // a mapping that fails is better than appends that get lost
+	}
+	return directOptions, err
+}
+
+// flushShares gets what the program wrote through mappings to the host, however its run ended.
+func (c Command) flushShares(ctx context.Context, vm *qemu.VM, mayBeRunning bool) (err error) {
+	ctx, shares := context.WithoutCancel(ctx), c.writableDirs()
+	if mayBeRunning && len(shares) > 0 {
+		err = vm.Kill(ctx)
+	}
+	for i := 0; i < len(shares) && err == nil; i++ {
+		err = vm.Syncfs(ctx, shares[i])
+	}
+
+	if err != nil {
+		return fmt.Errorf("writes to a share may be lost: %w", err)
+	}
+	return nil
+}

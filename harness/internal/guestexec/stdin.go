@@ -1,0 +1,189 @@
+package guestexec
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+
+	"golang.org/x/sys/unix"
+)
+
+// source is a file whose input can be looked at without taking it. Neither method blocks.
+type source interface {
+	// peek gives EAGAIN while there is nothing to read.
+	peek(buffer []byte) (int, error)
+	skip(n int) error
+}
+
+// stdin takes from a file only what the program has read, and so leaves the rest for the next reader.
+type stdin struct {
+	fd int
+
+	mu     sync.Mutex
+	source source
+	// taken is how much the program has read of the peeked bytes. They are skipped at once, as a datagram must be.
+	peeked, taken int
+	started       bool
+	err           error
+}
+
+func openStdin(fd int) (*stdin, error) {
+	var stat unix.Stat_t
+	if err := unix.Fstat(fd, &stat); err != nil {
+		return nil, fmt.Errorf("standard input: %w", err)
+	}
+
+	in := &stdin{fd: fd, source: device(fd)}
+	switch stat.Mode & unix.S_IFMT {
+	case unix.S_IFIFO:
+		p := &pipe{fd: fd}
+		in.source = p
+		return in, unix.Pipe2(p.scratch[:], unix.O_CLOEXEC)
+	case unix.S_IFSOCK:
+		in.source = socket(fd)
+	case unix.S_IFREG, unix.S_IFBLK:
+		if _, err := unix.Seek(fd, 0, io.SeekCurrent); err == nil {
+			in.source = seekable(fd)
+		}
+	}
+	return in, nil
+}
+
+func (in *stdin) Next(ctx context.Context, buffer []byte) int {
+	for {
+		if n, again := in.peek(ctx, buffer); !again {
+			return n
+		}
+		readable(in.fd, pollMilliseconds)
+	}
+}
+
+func (in *stdin) peek(ctx context.Context, buffer []byte) (n int, again bool) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+
+	if in.commit(); in.err != nil || ctx.Err() != nil {
+		return 0, false
+	}
+
+	n, err := in.source.peek(buffer)
+	switch {
+	case errors.Is(err, unix.EAGAIN), errors.Is(err, unix.EINTR):
+		return 0, true
+	case err == nil:
+		in.peeked, in.started = n, true
+		return n, false
+	case in.started:
+		in.err = err
+	}
+	// An input that cannot be read at all counts as empty. nohup gives one.
+	return 0, false
+}
+
+func (in *stdin) Taken(n int) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.taken = min(in.taken+n, in.peeked)
+}
+
+func (in *stdin) commit() {
+	if in.taken > 0 && in.err == nil {
+		in.err = in.source.skip(in.taken)
+	}
+	if in.peeked, in.taken = 0, 0; errors.Is(in.err, unix.EAGAIN) {
+		in.err = nil // another reader has been there
+	}
+}
+
+// Close fails if the program saw the end of its input in place of an error.
+func (in *stdin) Close() error {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+
+	if in.commit(); in.err != nil {
+		return fmt.Errorf("reading standard input: %w", in.err)
+	}
+	return nil
+}
+
+// pollMilliseconds is how soon a wait for input notices that it is no longer wanted.
+const pollMilliseconds = 100
+
+func readable(fd, milliseconds int) bool {
+	n, _ := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, milliseconds)
+	return n > 0
+}
+
+// pipe is read through a second one, which lasts as long as we do.
+type pipe struct {
+	fd      int
+	scratch [2]int
+}
+
+func (p *pipe) peek(buffer []byte) (int, error) {
+	n, err := unix.Tee(p.fd, p.scratch[1], len(buffer), unix.SPLICE_F_NONBLOCK)
+	if err != nil {
+		return 0, err
+	}
+	return int(n), p.drain(buffer[:n])
+}
+
+func (p *pipe) skip(count int) error {
+	n, err := unix.Splice(p.fd, nil, p.scratch[1], nil, count, unix.SPLICE_F_NONBLOCK)
+	if err != nil {
+		return err
+	}
+	return p.drain(make([]byte, n))
+}
+
+func (p *pipe) drain(buffer []byte) error {
+	for len(buffer) > 0 {
+		n, err := unix.Read(p.scratch[0], buffer)
+		if err != nil {
+			return err
+		}
+		buffer = buffer[n:]
+	}
+	return nil
+}
+
+type socket int
+
+func (s socket) peek(buffer []byte) (int, error) {
+	n, _, err := unix.Recvfrom(int(s), buffer, unix.MSG_PEEK|unix.MSG_DONTWAIT)
+	return n, err
+}
+
+func (s socket) skip(n int) error {
+	_, _, err := unix.Recvfrom(int(s), make([]byte, n), unix.MSG_DONTWAIT)
+	return err
+}
+
+type seekable int
+
+func (s seekable) peek(buffer []byte) (int, error) {
+	offset, err := unix.Seek(int(s), 0, io.SeekCurrent)
+	if err != nil {
+		return 0, err
+	}
+	return unix.Pread(int(s), buffer, offset)
+}
+
+func (s seekable) skip(n int) error {
+	_, err := unix.Seek(int(s), int64(n), io.SeekCurrent)
+	return err
+}
+
+// device is one such as /dev/null or /dev/urandom, which can only be read.
+type device int
+
+func (d device) peek(buffer []byte) (int, error) {
+	if !readable(int(d), 0) {
+		return 0, unix.EAGAIN
+	}
+	return unix.Read(int(d), buffer)
+}
+
+func (device) skip(int) error { return nil }

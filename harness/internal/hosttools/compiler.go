@@ -1,0 +1,115 @@
+package hosttools
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+
+	"github.com/abilab-dev/abilab/harness/internal/build"
+	"github.com/abilab-dev/abilab/harness/internal/cache"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+// Describe returns the compiler that a command starts. prefix is that of its binutils.
+func (h *Tools) Describe(ctx context.Context, command, prefix string, kbuildVars ...string) (build.Compiler, error) {
+	version, err := h.hostVersion(ctx, command)
+	if err != nil {
+		return build.Compiler{}, err
+	}
+
+	// kbuild and the libcs' makefiles run these by name, and not through the compiler.
+	tools := []string{"gcc"}
+	for _, tool := range []string{"ar", "as", "ld", "nm", "objcopy", "ranlib", "strip"} {
+		tools = append(tools, prefix+tool)
+		if llvm := build.Flags(kbuildVars).Value("LLVM"); llvm != "" {
+			tools = append(tools, llvmTool(llvm, "llvm-"+tool), llvmTool(llvm, "ld.lld"))
+		}
+	}
+	key, err := h.compilerKey(ctx, command, tools...)
+	return build.Compiler{
+		LinkerVersion: h.hostLinkerVersion(ctx, prefix),
+		Command:       command, HostCommand: "gcc", Prefix: prefix, KbuildVars: kbuildVars,
+		Version: version, Key: cache.Key(version, command, key), Cache: h.Cache, Shell: h.Shell,
+	}, err
+}
+
+// hostLinkerVersion returns "" unless the linker is GNU ld.
+func (h *Tools) hostLinkerVersion(ctx context.Context, prefix string) string {
+	version, err := h.hostVersion(ctx, prefix+"ld")
+	if err != nil || !strings.HasPrefix(version, "GNU ld") {
+		return ""
+	}
+	return version[strings.LastIndex(version, " ")+1:]
+}
+
+// WithFlags keys a compiler on the files that a user's flags name, and on the tools that they pick, as -fuse-ld does.
+func (h *Tools) WithFlags(ctx context.Context, c build.Compiler, flags build.Flags) (build.Compiler, error) {
+	if len(flags) == 0 {
+		return c, nil
+	}
+	shell, err := c.Shell(ctx)
+	if err != nil || !shell.OnHost() {
+		return c, err
+	}
+
+	command := c.Command
+	for _, variable := range flags {
+		_, value, _ := strings.Cut(variable, "=")
+		command += " " + value
+	}
+	tools, err := h.compilerKey(ctx, command)
+	if err != nil {
+		return c, err
+	}
+	files, err := build.StampKey(flags.Paths()...)
+	c.Key = cache.Key(c.Key, tools, files)
+	return c, err
+}
+
+// ABIOf returns "" if the compiler builds for none of ours, or does not run.
+func ABIOf(command string, flags ...string) target.ABI {
+	args := slices.Concat(strings.Fields(command), flags, []string{"-dM", "-E", "-x", "c", os.DevNull})
+	macros, _ := exec.CommandContext(context.Background(), args[0], args[1:]...).Output()
+	has := func(macro string) bool { return strings.Contains(string(macros), "#define "+macro+" ") }
+
+	switch {
+	case has("__aarch64__"):
+		return target.ARM64
+	case has("__ARM_PCS_VFP"):
+		return target.ARMv7
+	case has("__arm__"):
+		return target.ARMv5
+	case has("__i386__"):
+		return target.I386
+	case has("__x86_64__") && has("__ILP32__"):
+		return target.X32
+	case has("__x86_64__"):
+		return target.AMD64
+	}
+	return ""
+}
+
+// BuildsFor returns an error unless a compiler builds for an ABI.
+func BuildsFor(cc string, abi target.ABI) error {
+	if ABIOf(cc, abi.Info().Flags...) != abi {
+		return fmt.Errorf("CC=%s does not build for %s: give another --arch or --abi, or unset CC", cc, abi)
+	}
+	return nil
+}
+
+// ReleaseCompiler prefers the release's own version of gcc.
+func (h *Tools) ReleaseCompiler(ctx context.Context, release target.Release, arch target.Arch) (build.Compiler, error) {
+	prefix, name := arch.Info().Triple+"-", "gcc"+h.CrossSuffix(arch)
+	commands := []string{prefix + "gcc-" + release.GCC(), prefix + "gcc"}
+	if arch == h.Arch {
+		commands, prefix = append(commands, "gcc"), ""
+	}
+	command, err := onPath(name, commands...)
+	if err != nil {
+		return build.Compiler{}, err
+	}
+	return h.Describe(ctx, command, prefix, "CROSS_COMPILE="+prefix, "CC="+command)
+}

@@ -1,0 +1,96 @@
+// Package hosttools finds the host's own compilers and QEMU, and hashes their files for the cache's keys.
+package hosttools
+
+import (
+	"context"
+	"fmt"
+	"os/exec"
+	"slices"
+	"strings"
+
+	"github.com/abilab-dev/abilab/harness/internal/backend/qemu"
+	"github.com/abilab-dev/abilab/harness/internal/cache"
+	"github.com/abilab-dev/abilab/harness/internal/memo"
+	"github.com/abilab-dev/abilab/harness/internal/toolbox"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+// Tools is safe for concurrent use.
+type Tools struct {
+	Arch  target.Arch
+	Named Named
+	Cache *cache.Cache
+	Shell toolbox.Opener
+
+	texts memo.Map[string]
+}
+
+// Named is the toolchain that the user's environment names.
+type Named struct {
+	// CrossCompile and LLVM are kbuild's variables. Either means that the host's compilers build the kernel.
+	CrossCompile, LLVM string
+	// CC is the host's compiler for the source trees that are not configured.
+	CC string
+}
+
+// onPath returns the first of some commands that the host has, or names the Debian package to install.
+func onPath(debianPackage string, commands ...string) (string, error) {
+	for _, command := range commands {
+		if _, err := exec.LookPath(command); err == nil {
+			return command, nil
+		}
+	}
+	return "", fmt.Errorf("%s is not on the host's PATH: install the package %s", commands[0], debianPackage)
+}
+
+// Need checks for commands whose packages have their names, and names all that are missing at once.
+func Need(purpose string, commands ...string) error {
+	missing := slices.DeleteFunc(slices.Clone(commands), func(command string) bool {
+		_, err := exec.LookPath(command)
+		return err == nil
+	})
+	if len(missing) > 0 {
+		return fmt.Errorf("%s with the host's tools needs these packages installed: %s", purpose, strings.Join(missing, " "))
+	}
+	return nil
+}
+
+// hostVersion is the first line of a command's --version.
+func (h *Tools) hostVersion(ctx context.Context, command string) (string, error) {
+	return h.texts.Get("version of "+command, func() (string, error) {
+		words := append(strings.Fields(command), "--version")
+		cmd := exec.CommandContext(ctx, words[0], words[1:]...)
+		cmd.Env = append(cmd.Environ(), "LC_ALL=C")
+		output, err := cmd.Output()
+		if err != nil {
+			return "", fmt.Errorf("running the host's %s: %w", command, err)
+		}
+		line, _, _ := strings.Cut(string(output), "\n")
+		return line, nil
+	})
+}
+
+// CrossSuffix ends the name of Debian's compiler package for an architecture.
+func (h *Tools) CrossSuffix(arch target.Arch) string {
+	if arch == h.Arch {
+		return ""
+	}
+	return "-" + strings.ReplaceAll(arch.Info().Triple, "_", "-")
+}
+
+// Emulator returns the host's QEMU for an architecture.
+func (h *Tools) Emulator(ctx context.Context, arch target.Arch) (qemu.Emulator, error) {
+	command, err := onPath(arch.Info().QEMUPackage, arch.Info().QEMU)
+	if err != nil {
+		return qemu.Emulator{}, err
+	}
+	version, err := h.hostVersion(ctx, command)
+	if err != nil {
+		return qemu.Emulator{}, err
+	}
+
+	key, err := h.emulatorKey(ctx, command)
+	return qemu.Emulator{
+		Key: version + key, Version: strings.TrimPrefix(version, "QEMU emulator version "), Shell: h.Shell,
+	}, err
+}

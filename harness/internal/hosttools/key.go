@@ -1,0 +1,144 @@
+package hosttools
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/abilab-dev/abilab/harness/internal/cache"
+	"github.com/abilab-dev/abilab/harness/internal/toolbox"
+)
+
+// traceOnHost runs a command with ld.so naming every program and library that it loads, behind any wrapper.
+// It may fail: what it printed until then still names files.
+func (h *Tools) traceOnHost(ctx context.Context, args ...string) (string, error) {
+	shell, err := h.Shell(ctx)
+	if err != nil {
+		return "", err
+	}
+
+	printed, err := shell.Run(ctx, toolbox.Command{Dir: "/", Args: append([]string{"env", "LD_DEBUG=files"}, args...)})
+	if errors.As(err, &toolbox.ExitError{}) {
+		err = nil
+	}
+	return printed, err
+}
+
+// compilerKey stands in for a toolbox's hash. A patch to the driver, cc1, the specs, as, ld, libbfd or a wrapper
+// script changes it, though no version does. tools are more programs that a build runs.
+func (h *Tools) compilerKey(ctx context.Context, command string, tools ...string) (string, error) {
+	return h.texts.Get(fmt.Sprint("key of ", command, tools), func() (string, error) {
+		dir, err := h.Cache.TempDir()
+		if err != nil {
+			return "", err
+		}
+
+		files := newToolFiles()
+		printed, err := h.traceOnHost(ctx, append(strings.Fields(command),
+			"-v", "-Wl,-v,--verbose", "-nostdlib", "-shared", "-x", "c", os.DevNull, "-lgcc", "-o", dir+"/empty.so")...)
+		err = errors.Join(err, os.RemoveAll(dir)) // first, as the trace names the output too
+		files.addNamedIn(strings.Join(append(tools, command, printed), " "), "")
+		return files.key(), err
+	})
+}
+
+// emulatorKey covers QEMU, its libraries and its firmware, since a snapshot fits only the build that made it.
+func (h *Tools) emulatorKey(ctx context.Context, command string) (string, error) {
+	return h.texts.Get("key of "+command, func() (string, error) {
+		files := newToolFiles()
+		printed, err := h.traceOnHost(ctx, command, "-L", "help")
+		files.addNamedIn(command+" "+printed, "")
+
+		for line := range strings.Lines(printed) {
+			if dir := strings.TrimSpace(line); filepath.IsAbs(dir) {
+				firmware, _ := os.ReadDir(dir) // QEMU also lists folders that are not there
+				for _, entry := range firmware {
+					files.add(dir + "/" + entry.Name())
+				}
+			}
+		}
+		return files.key(), err
+	})
+}
+
+// toolFiles collects the sizes and times of a tool's files. Hashing cc1 or LLVM would slow every run.
+type toolFiles struct {
+	stamps  map[string]string
+	started time.Time
+}
+
+func newToolFiles() toolFiles {
+	const clockTick = 10 * time.Millisecond // by which a file's times may lag
+	return toolFiles{map[string]string{}, time.Now().Add(-clockTick)}
+}
+
+var pathOrCommand = regexp.MustCompile(`/[^\s"'=,:;()\[\]<>|&$]+|\w[\w./+-]*`)
+
+// addNamedIn adds every file and command that a trace or a script names. A script may name them from its own folder.
+func (f toolFiles) addNamedIn(text, scriptDir string) {
+	words := pathOrCommand.FindAllString(text, -1)
+	slices.Sort(words)
+	for _, word := range slices.Compact(words) {
+		if filepath.IsAbs(word) {
+			f.add(word)
+		} else if path, err := exec.LookPath(word); err == nil && !strings.Contains(word, "/") {
+			f.add(path)
+		}
+		if scriptDir != "" {
+			f.add(scriptDir + "/" + word)
+		}
+	}
+}
+
+func (f toolFiles) add(name string) {
+	path, err := filepath.EvalSymlinks(name)
+	if err != nil || f.stamps[path] != "" {
+		return
+	}
+	info, err := os.Stat(path)
+	if err != nil || !info.Mode().IsRegular() || info.Size() == 0 {
+		return
+	}
+	executable, changed := info.Mode()&0o111 != 0, info.Sys().(*syscall.Stat_t).Ctim.Nano()
+	if !executable && changed > f.started.UnixNano() {
+		return // a wrapper's log
+	}
+
+	f.stamps[path] = fmt.Sprint(path, info.Size(), info.ModTime().UnixNano(), changed)
+	if executable {
+		script := readScript(path)
+		f.addNamedIn(script, filepath.Dir(path))
+		f.addNamedIn(script, filepath.Dir(name))
+	}
+}
+
+var scriptComment = regexp.MustCompile(`(?m)^\s*#.*`)
+
+// readScript returns "" for a file that is none.
+func readScript(path string) string {
+	const maxBytes = 16 << 10
+	file, err := os.Open(path)
+	if err != nil {
+		return ""
+	}
+	defer file.Close()
+
+	text, err := io.ReadAll(io.LimitReader(file, maxBytes))
+	if err != nil || bytes.IndexByte(text, 0) >= 0 {
+		return ""
+	}
+	return scriptComment.ReplaceAllString(string(text), "")
+}
+
+func (f toolFiles) key() string { return cache.Key(slices.Sorted(maps.Values(f.stamps))...) }

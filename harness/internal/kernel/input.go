@@ -1,0 +1,145 @@
+package kernel
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/abilab-dev/abilab/harness/internal/debian"
+	"github.com/abilab-dev/abilab/harness/internal/hostpath"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+// Input is a user's own kernel. One of SourceTree, Packages, Ready and Objects is set, or the last two.
+type Input struct {
+	Path string      // as the results show it
+	Arch target.Arch `json:",omitempty"` // empty for a source tree, which can be built for any
+
+	SourceTree string // with no .config
+	Packages   []string
+	Ready      *Kernel // a build folder or an image
+	// Objects is the folder that kbuild builds in, and Source the tree that it builds from. They may be one.
+	Objects, Source string
+}
+
+// InTree reports whether the input is a source tree with a .config, and perhaps a build, of its own.
+func (in *Input) InTree() bool { return in.Path == in.Source }
+
+// Locate recognises a source tree, a build folder, an image, or any number of .debs. It builds nothing.
+func Locate(paths []string) (*Input, error) {
+	paths = slices.Clone(paths)
+	for i, given := range paths {
+		var err error
+		if paths[i], err = hostpath.Real(given); err != nil {
+			return nil, fmt.Errorf("--kernel %s is neither a release (bullseye, bookworm, trixie) nor a path: %w", given, err)
+		}
+	}
+	path := paths[0]
+	switch {
+	case !slices.ContainsFunc(paths, func(p string) bool { return !strings.EqualFold(filepath.Ext(p), ".deb") }):
+		return locatePackages(paths)
+	case len(paths) > 1:
+		return nil, errors.New("--kernel may be repeated only for the .debs of one kernel")
+	case isSourceTree(path):
+		return locateSource(path)
+	}
+	if objects, ok := buildFolderOf(path); ok {
+		return locateBuild(path, objects)
+	}
+	if info, _ := os.Stat(path); info != nil && info.IsDir() {
+		return nil, fmt.Errorf("%s is neither the top of a kernel's source tree nor a build folder with a .config", path)
+	}
+	ready, err := bareImage(path)
+	if err != nil {
+		return nil, err
+	}
+	return &Input{Path: path, Arch: ready.Arch, Ready: ready}, nil
+}
+
+func isSourceTree(dir string) bool { return exists(dir, "Kconfig") && exists(dir, "init/main.c") }
+
+func locateSource(dir string) (*Input, error) {
+	if !exists(dir, ".config") {
+		if exists(dir, "include/config") {
+			return nil, fmt.Errorf("%s has a build and no .config: configure it, or run make mrproper there", dir)
+		}
+		return &Input{Path: dir, SourceTree: dir}, nil
+	}
+
+	var configured Kernel
+	if err := configured.readConfig(filepath.Join(dir, ".config")); err != nil {
+		return nil, fmt.Errorf("%w: configure it again, or run make mrproper there", err)
+	}
+	ready, _ := Built(dir, dir) // if not, it is built in a copy
+	return &Input{Path: dir, Arch: configured.Arch, Ready: ready, Objects: dir, Source: dir}, nil
+}
+
+// buildFolderOf also takes the image in a build folder, where more can be known about it.
+func buildFolderOf(path string) (string, bool) {
+	for _, arch := range target.Arches {
+		if objects, ok := strings.CutSuffix(path, "/"+arch.Info().KernelImage); ok {
+			return objects, exists(objects, ".config") && exists(objects, "include/config/kernel.release")
+		}
+	}
+	return path, exists(path, ".config")
+}
+
+var sourceInclude = regexp.MustCompile(`(?m)^include (.*)/Makefile$`)
+
+func locateBuild(path, objects string) (*Input, error) {
+	source := objects
+	if makefile, _ := os.ReadFile(filepath.Join(objects, "Makefile")); !isSourceTree(objects) {
+		match := sourceInclude.FindSubmatch(makefile)
+		if match == nil {
+			return nil, fmt.Errorf("%s has a .config, and no Makefile that names its source: build the kernel there with O=", objects)
+		}
+		if source = string(match[1]); !filepath.IsAbs(source) {
+			source = objects + "/" + source
+		}
+		resolved, err := hostpath.Real(source)
+		if err != nil || !isSourceTree(resolved) {
+			return nil, fmt.Errorf("%s was built from %s, which is no longer there: move the source back, or run make O=%[1]s from where it is now", objects, source)
+		}
+		source = resolved
+	}
+
+	ready, err := Built(objects, source)
+	if err != nil {
+		return nil, err
+	}
+	return &Input{Path: path, Arch: ready.Arch, Ready: ready, Objects: objects, Source: source}, nil
+}
+
+// locatePackages takes the headers that lie beside a lone linux-image package, as make bindeb-pkg leaves them.
+func locatePackages(paths []string) (*Input, error) {
+	input := &Input{Packages: paths}
+	for _, path := range paths {
+		name, debianArch, err := debian.Identify(path)
+		if err != nil {
+			return nil, err
+		}
+		if !strings.HasPrefix(name, "linux-image-") && !strings.HasPrefix(name, "linux-binary-") {
+			continue
+		}
+		i := slices.IndexFunc(target.Arches, func(a target.Arch) bool { return a.Info().Debian == debianArch })
+		if i < 0 {
+			return nil, fmt.Errorf("%s is for %s, and abilab boots amd64, armhf and arm64 kernels", path, debianArch)
+		}
+		input.Path, input.Arch = path, target.Arches[i]
+	}
+	if input.Path == "" {
+		return nil, errors.New("none of the .debs given to --kernel is a linux-image or linux-binary package")
+	}
+	if dir, name := filepath.Split(input.Path); len(paths) == 1 {
+		headers := strings.Replace(name, "linux-image-", "linux-headers-", 1)
+		if _, err := fs.Stat(os.DirFS(dir), headers); err == nil && headers != name {
+			input.Packages = append(input.Packages, dir+headers)
+		}
+	}
+	return input, nil
+}

@@ -1,0 +1,154 @@
+package kernel
+
+import (
+	"bytes"
+	"debug/elf"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/abilab-dev/abilab/harness/internal/cache"
+)
+
+// Module is a loadable module, uncompressed.
+type Module struct {
+	Name string
+	Data []byte
+}
+
+// ModulesKey is a hash of modules, which can change while their kernel's image does not.
+func ModulesKey(modules []Module) string {
+	var parts []string
+	for _, module := range modules {
+		parts = append(parts, string(module.Data))
+	}
+	return cache.Key(parts...)
+}
+
+// LoadOrder returns the named modules of the kernel's own, and then the given ones,
+// each after those that it depends on. Built-in ones need no loading.
+func (k *Kernel) LoadOrder(names []string, given ...Module) ([]Module, error) {
+	listed := sync.OnceValues(k.modulePaths)
+	var ordered []Module
+	var seen []string
+	var add func(name string) error
+	add = func(name string) (err error) {
+		if name = moduleName(name); slices.Contains(seen, name) {
+			return nil
+		}
+		seen = append(seen, name)
+		var module Module
+		if i := slices.IndexFunc(given, func(m Module) bool { return m.Name == name }); i >= 0 {
+			module = given[i]
+		} else if paths, err := listed(); err != nil {
+			return err
+		} else if path, ok := paths[name]; !ok && k.Modules != "" {
+			return fmt.Errorf("kernel %s has no module %s", k.Name, name)
+		} else if path == builtIn {
+			return nil
+		} else if module, err = readListed(path); err != nil {
+			return err
+		}
+		for _, dependency := range strings.FieldsFunc(module.info("depends"), func(r rune) bool { return r == ',' }) {
+			if err := add(dependency); err != nil {
+				return err
+			}
+		}
+		ordered = append(ordered, module)
+		return nil
+	}
+	for _, module := range given {
+		names = append(slices.Clip(names), module.Name)
+	}
+	for _, name := range names {
+		if err := add(name); err != nil {
+			return nil, err
+		}
+	}
+	return ordered, nil
+}
+
+// builtIn also stands for every module of an image that came alone: it has them or it does not.
+const builtIn = ""
+
+// modulePaths reads kbuild's own lists, since depmod never ran.
+func (k *Kernel) modulePaths() (map[string]string, error) {
+	paths := map[string]string{}
+	if k.Modules == "" {
+		return paths, nil
+	}
+	for _, list := range []string{"modules.order", "modules.builtin"} {
+		text, err := os.ReadFile(filepath.Join(k.Modules, list))
+		if err != nil {
+			return nil, err
+		}
+		for entry := range strings.FieldsSeq(string(text)) {
+			// Since 6.2 a build folder's list names the object and not the module.
+			path := filepath.Join(k.Modules, strings.TrimSuffix(entry, filepath.Ext(entry))+".ko")
+			if paths[moduleName(path)] = path; list == "modules.builtin" {
+				paths[moduleName(path)] = builtIn
+			}
+		}
+	}
+	return paths, nil
+}
+
+func readListed(path string) (Module, error) {
+	for _, c := range compressions {
+		if exists(path + c.suffix) {
+			return ReadModule(path + c.suffix)
+		}
+	}
+	return ReadModule(path)
+}
+
+func moduleName(path string) string {
+	name, _, _ := strings.Cut(filepath.Base(path), ".ko")
+	return strings.ReplaceAll(name, "-", "_")
+}
+
+// ReadModule reads a .ko file, which may be compressed.
+func ReadModule(path string) (Module, error) {
+	data, err := os.ReadFile(path)
+	if err == nil {
+		data, err = decompress(data)
+	}
+	if err != nil {
+		return Module{}, fmt.Errorf("reading the module %s: %w", path, err)
+	}
+	return Module{moduleName(path), data}, nil
+}
+
+// Accepts says why a module that was built elsewhere is not for this kernel, or returns nil.
+func (k *Kernel) Accepts(m Module) error {
+	const remedy = "give its source file or folder to have it built, or its kernel with --kernel"
+	file, err := elf.NewFile(bytes.NewReader(m.Data))
+	builtFor, _, _ := strings.Cut(m.info("vermagic"), " ")
+	switch {
+	case err != nil || builtFor == "":
+		return fmt.Errorf("%s is not a kernel module", m.Name)
+	case file.Machine != k.Arch.Native().Info().Machine:
+		return fmt.Errorf("the module %s was built for %s, and the kernel is %s: %s", m.Name, file.Machine, k.Arch, remedy)
+	case builtFor != k.Name:
+		return fmt.Errorf("the module %s was built for kernel %s, and this is %s: %s", m.Name, builtFor, k.Name, remedy)
+	}
+	return nil
+}
+
+// info returns a field of .modinfo, or "" if there is none.
+func (m Module) info(field string) string {
+	file, err := elf.NewFile(bytes.NewReader(m.Data))
+	if err != nil || file.Section(".modinfo") == nil {
+		return ""
+	}
+	fields, _ := file.Section(".modinfo").Data()
+	for entry := range strings.SplitSeq(string(fields), "\x00") {
+		if value, ok := strings.CutPrefix(entry, field+"="); ok {
+			return value
+		}
+	}
+	return ""
+}

@@ -1,0 +1,53 @@
+// Package labtest gives abilab's own tests real toolboxes and kernels, from the user's cache.
+package labtest
+
+import (
+	"os"
+	"testing"
+
+	"github.com/abilab-dev/abilab/harness/internal/progress"
+	"github.com/abilab-dev/abilab/harness/internal/provision"
+	"github.com/abilab-dev/abilab/harness/internal/toolbox"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+// Open returns a lab that closes with the test.
+func Open(tb testing.TB, runner toolbox.Runner) *provision.Provisioner {
+	tb.Helper()
+	options, err := provision.NewOptions("", "", "")
+	if err != nil {
+		tb.Fatal(err)
+	}
+	if runner != toolbox.Auto {
+		options.Runner = runner
+	}
+	opened, err := provision.Open(tb.Context(), options, progress.Writer(tb.Output()))
+	if err != nil {
+		tb.Fatal(err)
+	}
+	tb.Cleanup(func() {
+		if err := opened.Close(); err != nil {
+			tb.Error(err)
+		}
+	})
+	return opened
+}
+
+// Target is trixie's native glibc target for an architecture.
+func Target(arch target.Arch) target.Target {
+	return target.Target{Release: target.Trixie, Arch: arch, ABI: arch.Native(), Libc: target.Glibc}
+}
+
+// EachRunner runs a subtest with the sandbox and one with a container.
+func EachRunner(t *testing.T, test func(*testing.T, toolbox.Runner)) {
+	t.Helper()
+	t.Run("sandbox", func(t *testing.T) { test(t, toolbox.Sandbox) })
+	t.Run("container", func(t *testing.T) {
+		if err := toolbox.DockerAvailable(t.Context()); err != nil && os.Getenv("CI") != "" {
+			t.Fatalf("the container tests must run in CI: %v", err)
+		} else if err != nil {
+			t.Skipf("the container tests were skipped: %v", err)
+		}
+		test(t, toolbox.Container)
+	})
+}

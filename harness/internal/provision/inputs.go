@@ -1,0 +1,107 @@
+package provision
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/abilab-dev/abilab/harness/internal/cache"
+	"github.com/abilab-dev/abilab/harness/internal/kernel"
+	"github.com/abilab-dev/abilab/harness/known"
+	"github.com/abilab-dev/abilab/harness/report"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+// Prepared is a target whose parts are all at hand.
+type Prepared struct {
+	Inputs  report.Inputs
+	Kernel  *kernel.Kernel
+	Handoff Handoff
+}
+
+// Prepare fetches and builds what every check of a target needs.
+func (p *Provisioner) Prepare(ctx context.Context, t target.Target) (Prepared, error) {
+	prepared := Prepared{Handoff: Handoff{Options: p.options}}
+	var parts errgroup.Group
+	parts.Go(func() error { return p.prepareMachine(ctx, t, &prepared) })
+	parts.Go(func() error { return p.prepareToolchain(ctx, t, &prepared) })
+	err := parts.Wait()
+	prepared.Handoff.Verified = p.cache.Verified()
+	return prepared, err
+}
+
+func (p *Provisioner) prepareMachine(ctx context.Context, t target.Target, prepared *Prepared) error {
+	if !t.Offers(target.InGuest) {
+		return p.prepareRoute(ctx, t, prepared)
+	}
+	machine, err := p.Machine(ctx, t, Boot{})
+	if err != nil {
+		return err
+	}
+	// A runner that does not work, or a module that does not build, is then one error and not one for each check.
+	if _, err := machine.Emulator.Shell(ctx); err != nil {
+		return err
+	}
+	if _, err := p.UserModules(ctx, t, Boot{}); err != nil {
+		return err
+	}
+	if prepared.Handoff.Options.Runner, err = p.runner(ctx, t.Arch); err != nil {
+		return err
+	}
+	k := machine.Kernel
+	prepared.Kernel, prepared.Inputs.QEMU, prepared.Inputs.Runner, prepared.Inputs.Modules = k, machine.Emulator.Version, string(prepared.Handoff.Options.Runner), p.options.Modules
+	if machine.KVM != "" {
+		prepared.Inputs.QEMU += " with KVM"
+	}
+	prepared.Inputs.Kernel = fmt.Sprintf("linux %s (%s)", k.Version, k.Name)
+	prepared.Inputs.KernelCompiler = strings.Join(append([]string{k.Compiler}, k.Flags...), ", ")
+	if t.OwnKernel {
+		prepared.Handoff.Kernel, prepared.Inputs.Kernel = k, fmt.Sprintf("linux %s from %s", k.Name, p.options.Own.Kernel.Path)
+		if k.Stale {
+			prepared.Inputs.Kernel += " (older than its source)"
+		}
+		prepared.Inputs.KernelSHA256, err = cache.HashFile(k.Image)
+	}
+	return err
+}
+
+func (p *Provisioner) prepareToolchain(ctx context.Context, t target.Target, prepared *Prepared) error {
+	toolchain, err := p.Toolchain(ctx, t)
+	if err != nil {
+		return err
+	}
+	libc := toolchain.Libc
+	prepared.Inputs.Libc, prepared.Inputs.Compiler = fmt.Sprintf("%s %s", t.Libc, libc.Version), toolchain.Compiler.Version
+	if libc.Foreign {
+		return p.prepareForeign(ctx, t, libc, prepared)
+	}
+	prepared.Inputs.LibcCompiler = libc.BuiltWith()
+	if t.OwnLibc {
+		prepared.Handoff.Libc = &libc
+		prepared.Inputs.Libc += " from " + p.options.Own.Libc.Path
+	}
+	if prepared.Inputs.LoaderSHA256, err = cache.HashFile(libc.LoaderFile); err != nil {
+		return err
+	}
+	prepared.Inputs.LibcSHA256, err = cache.HashFile(libc.LibraryFile)
+	return err
+}
+
+// Versions returns the versions that a target really runs, which decide the deviations that apply.
+func (p *Provisioner) Versions(ctx context.Context, t target.Target, boot Boot) (known.System, error) {
+	tools, err := p.Toolchain(ctx, t)
+	versions := known.System{
+		Arch: t.Arch, ABI: t.ABI, Libc: t.Libc, LibcVersion: tools.Libc.Version, LinkerVersion: tools.Compiler.LinkerVersion,
+	}
+	if err != nil || !t.Offers(target.InGuest) {
+		return versions, err
+	}
+
+	k, err := p.Kernel(ctx, t, boot)
+	if err == nil {
+		versions.KernelVersion = k.Version
+	}
+	return versions, err
+}

@@ -1,0 +1,80 @@
+package provision
+
+import (
+	"context"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/abilab-dev/abilab/harness/internal/build"
+	"github.com/abilab-dev/abilab/harness/internal/debian"
+	"github.com/abilab-dev/abilab/harness/internal/kernel"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+func (p *Provisioner) kernelTree(ctx context.Context, recipe string, t target.Target, boot Boot) (debian.Tree, error) {
+	flavour := boot.flavour(t.Arch)
+	return p.tree(ctx, order{
+		recipe: recipe, label: flavour + " " + strings.ReplaceAll(recipe, "-", " "), release: t.KernelRelease(), arch: t.Arch.Info().Debian,
+		words: []string{"{flavour}", flavour},
+	})
+}
+
+// Kernel returns the kernel that a target runs on. It is shared, and must not be changed.
+func (p *Provisioner) Kernel(ctx context.Context, t target.Target, boot Boot) (*kernel.Kernel, error) {
+	if !t.Offers(target.InGuest) {
+		return nil, p.System(t).Errorf("run.command", "this system runs through a command, and has no guest")
+	}
+	return p.kernels.Get(fmt.Sprint(t.KernelRelease(), t.Arch, boot.Flavour, t.System.Name), func() (*kernel.Kernel, error) {
+		switch {
+		case (t.OwnKernel || p.buildsKernel(t)) && boot.Flavour != "":
+			return nil, fmt.Errorf("only Debian's kernels come in the flavour %s", boot.Flavour)
+		case t.OwnKernel:
+			return p.ownKernel(ctx, t)
+		case p.buildsKernel(t):
+			return p.packagedKernel(ctx, t)
+		}
+		tree, err := p.kernelTree(ctx, "kernel", t, boot)
+		if err != nil {
+			return nil, err
+		}
+		k, err := kernel.Installed(tree.Dir)
+		if err != nil {
+			return nil, err
+		}
+		k.Version, k.Key, k.Stock = tree.Version("linux-image-"+boot.flavour(t.Arch)), tree.Key, true
+		return k, nil
+	})
+}
+
+// packagedKernel builds the kernel of a system that names a package of source.
+func (p *Provisioner) packagedKernel(ctx context.Context, t target.Target) (*kernel.Kernel, error) {
+	s := p.System(t)
+	name := s.Debian.KernelSource
+	tree, err := p.tree(ctx, order{recipe: "system-sysroot", label: name, release: t.Release, arch: p.hostTools.Arch.Info().Debian, extra: []string{name}})
+	if err != nil {
+		return nil, s.Errorf("debian.kernel_source", "%w", err)
+	}
+	tarballs, _ := fs.Glob(os.DirFS(tree.Dir), "usr/src/linux-source-*.tar.*") // the pattern is well formed
+	if len(tarballs) != 1 {
+		return nil, s.Errorf("debian.kernel_source", "%s is not a package such as linux-source-%s", name, t.Release.Linux())
+	}
+	builder, err := p.builder(ctx, t, t.Arch)
+	if err != nil {
+		return nil, err
+	}
+	p.bigBuildMu.Lock()
+	defer p.bigBuildMu.Unlock()
+	k, err := builder.PackagedKernel(ctx, build.Tarball{Path: filepath.Join(tree.Dir, tarballs[0]), Key: tree.Key}, t.Arch, p.progress)
+	if err != nil {
+		return nil, s.Errorf("debian.kernel_source", "%w", err)
+	}
+	k.Version = tree.Version(name)
+	return k, nil
+}
+
+func (p *Provisioner) buildsKernel(t target.Target) bool {
+	return !t.OwnKernel && t.Kernel == "" && p.System(t).Debian.KernelSource != ""
+}

@@ -1,0 +1,53 @@
+package provision
+
+import (
+	"cmp"
+	"os"
+
+	"github.com/abilab-dev/abilab/harness/internal/accel"
+	"github.com/abilab-dev/abilab/harness/internal/cache"
+	"github.com/abilab-dev/abilab/harness/internal/debian"
+	"github.com/abilab-dev/abilab/harness/internal/toolbox"
+	"github.com/abilab-dev/abilab/harness/lab"
+	"github.com/abilab-dev/abilab/harness/report"
+)
+
+// The variables that stand in for flags.
+const (
+	MirrorVariable = "ABILAB_MIRROR"
+	RunnerVariable = "ABILAB_RUNNER"
+	AccelVariable  = "ABILAB_ACCEL"
+)
+
+// Options are the user's choices, validated.
+type Options struct {
+	CacheDir string
+	Mirror   string // empty for the one in the host's apt sources
+	Runner   toolbox.Runner
+	Accel    accel.Mode
+	// TimeoutFactor scales every limit.
+	TimeoutFactor float64
+
+	Own lab.Own
+	// Modules are loaded into every guest: names of the kernel's own, or absolute paths.
+	Modules []string
+}
+
+// NewOptions takes the cache from the environment, and each argument too if it is empty.
+func NewOptions(mirror, runner, accelerator string) (o Options, err error) {
+	if o.Mirror = cmp.Or(mirror, os.Getenv(MirrorVariable)); o.Mirror != "" {
+		if _, err := debian.ParseMirror(o.Mirror); err != nil {
+			return o, err
+		}
+	}
+	if o.Runner, err = toolbox.ParseRunner(cmp.Or(runner, os.Getenv(RunnerVariable))); err != nil {
+		return o, err
+	}
+	if o.Accel, err = accel.Parse(cmp.Or(accelerator, os.Getenv(AccelVariable))); err != nil {
+		return o, err
+	}
+
+	o.TimeoutFactor = 1
+	o.CacheDir, err = cache.DefaultDir()
+	return o, report.Untested(err)
+}

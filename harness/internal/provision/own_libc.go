@@ -1,0 +1,128 @@
+package provision
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os/exec"
+	"strings"
+
+	"github.com/abilab-dev/abilab/harness/internal/build"
+	"github.com/abilab-dev/abilab/harness/internal/hosttools"
+	"github.com/abilab-dev/abilab/harness/internal/sysroot"
+	"github.com/abilab-dev/abilab/harness/internal/toolbox"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+func (p *Provisioner) ownLibc(ctx context.Context, t target.Target) (sysroot.Libc, error) {
+	own := p.options.Own
+	if p.built.Libc != nil {
+		return *p.built.Libc, nil
+	}
+
+	tree, err := p.abiTree(ctx, "support", t)
+	if err != nil {
+		return sysroot.Libc{}, err
+	}
+	support, err := sysroot.DebianSupport(tree.Dir, tree.Key, t.ABI)
+	if err != nil {
+		return sysroot.Libc{}, err
+	}
+	destDir, err := p.installLibc(ctx, t, support)
+	if err != nil {
+		return sysroot.Libc{}, err
+	}
+
+	libc, err := sysroot.Import(ctx, p.cache, destDir, own.Libc.Source, support)
+	if err == nil && libc.ABI != t.ABI && t.ABI != target.ARMv5 {
+		err = fmt.Errorf("the libc that was built from %s is for %s, and not for %s", own.Libc.Path, libc.ABI, t.ABI)
+	}
+	libc.Flags = append(own.Libc.Settings.Flags(), own.LibcFlags...)
+	return libc, err
+}
+
+func (p *Provisioner) installLibc(ctx context.Context, t target.Target, support sysroot.Support) (destDir string, err error) {
+	own, input := p.options.Own, *p.options.Own.Libc
+	// A build folder's makefiles name the host's compilers.
+	compiler, key := build.Compiler{Shell: p.hostTools.Shell}, input.Path
+	var install func(build.Workspace, context.Context, sysroot.Input) (string, error)
+
+	switch {
+	case input.Form == sysroot.DestDir:
+		return input.Path, nil
+	case input.Form == sysroot.SourceTree:
+		// The support tree's path ends up in the makefiles.
+		key = fmt.Sprint(input.Path, " with ", support.Key, own.LibcFlags)
+		compiler, err = p.libcBuilder(ctx, t)
+		install = func(w build.Workspace, ctx context.Context, in sysroot.Input) (string, error) {
+			return w.LibcFromSource(ctx, in, t.ABI, support, own.LibcFlags)
+		}
+	case input.Name == target.Glibc:
+		install = build.Workspace.GlibcFromBuildFolder
+	default:
+		var current bool
+		if err = hosttools.Need("reading a build of musl", "make"); err == nil {
+			current, err = build.MuslIsCurrent(ctx, p.hostTools.Shell, input)
+		}
+		if install = build.Workspace.MuslAsBuilt; err == nil && !current {
+			install = build.Workspace.MuslAsConfigured
+			compiler, err = p.configuredCompiler(ctx, input)
+		}
+	}
+	if err != nil {
+		return "", err
+	}
+
+	label := fmt.Sprintf("%s for %s", input.Name, t.ABI)
+	err = p.inWorkspace(ctx, label, key, compiler, func(w build.Workspace) (err error) {
+		destDir, err = install(w, ctx, input)
+		return err
+	})
+	return destDir, err
+}
+
+// configuredCompiler is the one in musl's config.mak.
+func (p *Provisioner) configuredCompiler(ctx context.Context, in sysroot.Input) (build.Compiler, error) {
+	cc, flags := cmp.Or(in.Settings.Value("CC"), "cc"), in.Settings.Flags()
+	p.progress.Say(fmt.Sprintf("%s has no up-to-date build: using one in the cache, made with its config.mak (%s)",
+		in.Path, strings.Join(append([]string{"CC=" + cc}, flags...), ", ")))
+
+	if program := strings.Fields(cc)[0]; strings.Contains(program, "/") && !strings.HasPrefix(program, "/") {
+		cc = in.Path + "/" + cc
+	}
+	compiler, err := p.hostTools.Describe(ctx, cc, in.Settings.Value("CROSS_COMPILE"))
+	if err != nil {
+		return compiler, fmt.Errorf("the CC of %s/config.mak: %w", in.Path, err)
+	}
+	return p.hostTools.WithFlags(ctx, compiler, flags)
+}
+
+// libcBuilder is the compiler for a source tree that is not configured.
+func (p *Provisioner) libcBuilder(ctx context.Context, t target.Target) (compiler build.Compiler, err error) {
+	own, arch := p.options.Own, t.ABI.Info().Compiler
+	switch {
+	case own.CC != "":
+		cc, prefix := own.CC, arch.Info().Triple+"-"
+		if _, err := exec.LookPath(prefix + "ar"); err != nil {
+			prefix = "" // the host's ar takes any ELF file
+		}
+		if compiler, err = p.hostTools.Describe(ctx, cc, prefix); err != nil {
+			return compiler, fmt.Errorf("CC: %w", err)
+		}
+		if hosttools.ABIOf(cc, t.ABI.Info().Flags...) != t.ABI && strings.Contains(compiler.Version, "clang") &&
+			!strings.Contains(cc, "-target") {
+			compiler, err = p.hostTools.Describe(ctx, cc+" --target="+arch.Info().Triple, prefix)
+		}
+		if err == nil {
+			err = hosttools.BuildsFor(compiler.Command, t.ABI)
+		}
+	case own.LibcFlags.Paths() != nil: // which a toolbox cannot see
+		compiler, err = p.hostTools.ReleaseCompiler(ctx, t.Release, arch)
+	default:
+		compiler, err = p.builder(ctx, t, arch, toolbox.Mount{Dir: own.Libc.Source})
+	}
+	if err != nil {
+		return compiler, err
+	}
+	return p.hostTools.WithFlags(ctx, compiler, own.LibcFlags)
+}

@@ -1,0 +1,167 @@
+package provision
+
+import (
+	"cmp"
+	"context"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/abilab-dev/abilab/harness/internal/build"
+	"github.com/abilab-dev/abilab/harness/internal/debian"
+	"github.com/abilab-dev/abilab/harness/internal/hostpath"
+	"github.com/abilab-dev/abilab/harness/internal/sysroot"
+	"github.com/abilab-dev/abilab/harness/internal/system"
+	"github.com/abilab-dev/abilab/harness/internal/toolbox"
+	"github.com/abilab-dev/abilab/harness/internal/version"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+// System returns the file behind a target.
+func (p *Provisioner) System(t target.Target) *system.System { return p.options.Own.System(t) }
+
+// systemToolchain is the compiler and libc of a system that has a [compile] table.
+func (p *Provisioner) systemToolchain(ctx context.Context, t target.Target) (build.Toolchain, error) {
+	return p.toolchains.Get(t.String(), func() (toolchain build.Toolchain, err error) {
+		s := p.System(t)
+		foreign := describeForeign(s)
+		toolchain = build.Toolchain{ABI: t.ABI, Foreign: foreign}
+		if toolchain.Libc, err = p.systemLibc(ctx, t, foreign.Places); err != nil {
+			return toolchain, err
+		}
+		if s.Compile.Sysroot != "" {
+			dir, err := hostpath.Abs(foreign.Places.Fill(filepath.Clean, s.HostPath(s.Compile.Sysroot))[0])
+			if err == nil {
+				_, err = os.ReadDir(dir)
+			}
+			if err != nil {
+				return toolchain, s.Errorf("compile.sysroot", "%w", err)
+			}
+			foreign.Flags = append(foreign.Flags, "--sysroot="+dir)
+		}
+		toolchain.Compiler, err = p.systemCompiler(ctx, t, foreign)
+		return toolchain, err
+	})
+}
+
+func describeForeign(s *system.System) *build.Foreign {
+	c := s.Compile
+	defines := []string{"-DPROBE_SYSTEM", "-DPROBE_THREADS_" + strings.ToUpper(c.Threads)}
+	if !slices.Contains(s.Offers, "posix") {
+		defines = append(defines, "-DPROBE_WITHOUT_POSIX")
+	}
+	if c.Errno != "" {
+		defines = append(defines, "-DPROBE_ERRNO_ACCESSOR="+c.Errno)
+	}
+	return &build.Foreign{
+		Flags: slices.Concat(defines, c.Flags), OtherCRT: slices.Concat(defines, c.OtherCRT), Link: c.Link,
+		Places: build.Places{"{here}": s.Dir}, Windows: c.Threads == system.Win32Threads, Strict: s.Dir == "",
+	}
+}
+
+// systemCompiler also sets the foreign command.
+func (p *Provisioner) systemCompiler(ctx context.Context, t target.Target, foreign *build.Foreign) (c build.Compiler, err error) {
+	s := p.System(t)
+	if s.Compile.Command == nil {
+		c, err = p.compiler(ctx, t, t.Release, t.ABI.Info().Compiler)
+		foreign.Command = append([]string{c.Command}, t.ABI.Info().Flags...)
+		// The host's compiler can read any file that a user's flags name.
+		if err == nil && s.Dir != "" {
+			if runner, _ := p.runner(ctx, t.Arch); runner == toolbox.Host {
+				c.Scratch, err = p.cache.TempDir()
+			}
+		}
+		return c, err
+	}
+	foreign.Command = s.HostCommand(s.Compile.Command)
+	c = build.Compiler{Command: s.Compile.Command[0], Cache: p.cache, Shell: p.hostTools.Shell}
+	if len(s.Debian.Tools) > 0 {
+		err = p.useSystemTools(ctx, t, &c)
+	} else if _, err := exec.LookPath(foreign.Places.Fill(filepath.Clean, foreign.Command[0])[0]); err != nil {
+		return c, s.Errorf("compile.command", "the compiler is missing: %w", err)
+	} else if c.Scratch, err = p.cache.TempDir(); err != nil {
+		return c, err
+	}
+	if err != nil {
+		return c, err
+	}
+	shell, err := c.Shell(ctx)
+	if err != nil {
+		return c, err
+	}
+	// A wrapper may have no --version. Whether it compiles is found out next.
+	said, _ := shell.Run(ctx, toolbox.Command{Args: append(foreign.Places.Fill(shell.Path, foreign.Command...), "--version")})
+	c.Version, _, _ = strings.Cut(said, "\n")
+	return c, nil
+}
+
+// useSystemTools puts a compiler in the toolbox of a system that names its own.
+func (p *Provisioner) useSystemTools(ctx context.Context, t target.Target, c *build.Compiler) error {
+	s := p.System(t)
+	runner, err := p.runner(ctx, t.Arch)
+	if err != nil {
+		return err
+	} else if runner == toolbox.Host {
+		return s.Errorf("debian.tools", "these tools need the container or the sandbox runner; for the host's own, copy the file and leave them out")
+	}
+	tree, err := p.toolsTree(ctx, t)
+	box := toolbox.Toolbox{Dir: tree.Dir, Key: tree.Key}
+	c.Shell, c.HostShell, c.Key = p.shells.opener(runner, box), p.withHostFiles(runner, box), tree.Key
+	return err
+}
+
+func (p *Provisioner) toolsTree(ctx context.Context, t target.Target) (tree debian.Tree, err error) {
+	s := p.System(t)
+	if d := s.Debian; len(d.Tools) > 0 {
+		tree, err = p.tree(ctx, order{recipe: "system-tools", label: "tools for " + s.Name, release: t.Release, arch: p.hostTools.Arch.Info().Debian, extra: d.Tools, bare: d.BareTools})
+	}
+	if err != nil {
+		err = s.Errorf("debian.tools", "%w", err)
+	}
+	return tree, err
+}
+
+// systemLibc fetches and builds what the file asks for, and adds those folders to places.
+func (p *Provisioner) systemLibc(ctx context.Context, t target.Target, places build.Places) (libc sysroot.Libc, err error) {
+	s := p.System(t)
+	var packages debian.Tree
+	if len(s.Debian.Sysroot) > 0 {
+		packages, err = p.tree(ctx, order{recipe: "system-sysroot", label: s.Debian.Sysroot[0], release: t.Release, arch: t.ABI.Info().Debian, extra: s.Debian.Sysroot})
+		if err != nil {
+			return libc, s.Errorf("debian.sysroot", "%w", err)
+		}
+		places["{sysroot}"] = packages.Dir
+	}
+	tools, err := p.toolsTree(ctx, t)
+	if err != nil {
+		return libc, err
+	}
+	// As the newest, a libc of no known version is excused no bug that has been fixed.
+	libcVersion := cmp.Or(packages.Version(s.Debian.VersionOf), tools.Version(s.Debian.VersionOf), s.LibcVersion, version.Unknown)
+	libc = sysroot.Libc{Name: t.Libc, ABI: t.ABI, Version: libcVersion, Key: packages.Key, GuestDir: "/usr/lib", Foreign: true}
+	if s.Debian.Setup != "" {
+		builder, err := p.builder(ctx, t, t.ABI.Info().Compiler)
+		if err != nil {
+			return libc, err
+		}
+		p.bigBuildMu.Lock()
+		built, err := builder.Setup(ctx, build.Script{Label: s.Name, Text: s.Debian.Setup, Sysroot: build.Headers{Dir: packages.Dir, Key: packages.Key}}, p.progress)
+		p.bigBuildMu.Unlock()
+		if err != nil {
+			return libc, s.Errorf("debian.setup", "%w", err)
+		}
+		places["{built}"], libc.Key = built.Dir, built.Key
+	}
+	if s.Run.Libraries != "" {
+		dir, err := hostpath.Abs(places.Fill(filepath.Clean, s.HostPath(s.Run.Libraries))[0])
+		if err == nil {
+			err = libc.AddLibraries(dir)
+		}
+		if err != nil {
+			return libc, s.Errorf("run.libraries", "%w", err)
+		}
+	}
+	return libc, nil
+}

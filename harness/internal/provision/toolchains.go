@@ -1,0 +1,115 @@
+package provision
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/abilab-dev/abilab/harness/internal/build"
+	"github.com/abilab-dev/abilab/harness/internal/debian"
+	"github.com/abilab-dev/abilab/harness/internal/sysroot"
+	"github.com/abilab-dev/abilab/harness/internal/toolbox"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+// Toolchain returns the compiler and libc of a target.
+func (p *Provisioner) Toolchain(ctx context.Context, t target.Target) (build.Toolchain, error) {
+	if !t.Offers(target.DebianLibc) {
+		return p.systemToolchain(ctx, t)
+	}
+	libc, err := p.Libc(ctx, t)
+	if err != nil {
+		return build.Toolchain{}, err
+	}
+	compiler, err := p.compiler(ctx, t, t.Release, t.ABI.Info().Compiler)
+	return build.Toolchain{ABI: t.ABI, Compiler: compiler, Libc: libc}, err
+}
+
+// compiler returns a release's gcc for arch, on behalf of a target.
+func (p *Provisioner) compiler(ctx context.Context, t target.Target, release target.Release, arch target.Arch) (build.Compiler, error) {
+	return p.compilerIn(ctx, t, release, arch, "compiler")
+}
+
+// builder returns the target's gcc for arch in a toolbox that can build a kernel or a libc, and sees the given trees.
+func (p *Provisioner) builder(ctx context.Context, t target.Target, arch target.Arch, trees ...toolbox.Mount) (build.Compiler, error) {
+	return p.compilerIn(ctx, t, t.Release, arch, "builder", trees...)
+}
+
+func (p *Provisioner) compilerIn(ctx context.Context, t target.Target, release target.Release, arch target.Arch, recipe string, mounts ...toolbox.Mount) (build.Compiler, error) {
+	runner, err := p.runner(ctx, t.Arch)
+	if err != nil {
+		return build.Compiler{}, err
+	} else if runner == toolbox.Host {
+		return p.hostTools.ReleaseCompiler(ctx, release, arch)
+	}
+	gcc, prefix := "gcc-"+release.GCC(), arch.Info().Triple+"-"
+	name := gcc + p.hostTools.CrossSuffix(arch)
+	tree, err := p.tree(ctx, order{
+		recipe: recipe, label: fmt.Sprintf("%s for %s", recipe, arch), release: release, arch: p.hostTools.Arch.Info().Debian,
+		words: []string{"{compiler}", name},
+	})
+	box := toolbox.Toolbox{Dir: tree.Dir, Key: tree.Key, Mounts: mounts}
+	return build.Compiler{
+		Command: prefix + gcc, HostCommand: gcc, Prefix: prefix,
+		KbuildVars: []string{"CROSS_COMPILE=" + prefix, "CC=" + prefix + gcc, "HOSTCC=" + gcc},
+		Version:    "gcc " + tree.Version(name), LinkerVersion: tree.Version("binutils-common"),
+		Key: tree.Key, Cache: p.cache,
+		Shell: p.shells.opener(runner, box), HostShell: p.withHostFiles(runner, box),
+	}, err
+}
+
+// withHostFiles opens a toolbox that sees the host's files too.
+func (p *Provisioner) withHostFiles(runner toolbox.Runner, box toolbox.Toolbox) build.HostOpener {
+	return func(ctx context.Context, named []string) (*toolbox.Shell, error) {
+		wider, err := box.WithHostFiles(named...)
+		if err != nil {
+			return nil, err
+		}
+		return p.shells.opener(runner, wider)(ctx)
+	}
+}
+
+// Libc returns a target's libc.
+func (p *Provisioner) Libc(ctx context.Context, t target.Target) (sysroot.Libc, error) {
+	if !t.Offers(target.DebianLibc) {
+		toolchain, err := p.systemToolchain(ctx, t)
+		return toolchain.Libc, err
+	}
+	return p.libcs.Get(fmt.Sprint(t.Release, t.ABI, t.Libc, t.OwnLibc), func() (sysroot.Libc, error) {
+		if t.OwnLibc {
+			return p.ownLibc(ctx, t)
+		}
+		tree, err := p.abiTree(ctx, string(t.Libc), t)
+		if err != nil {
+			return sysroot.Libc{}, err
+		}
+		versioned := "libc6-dev"
+		if t.Libc == target.Musl {
+			versioned = "musl"
+		}
+		return sysroot.Debian(tree.Dir, tree.Key, t.Libc, t.ABI, tree.Version(versioned))
+	})
+}
+
+func (p *Provisioner) abiTree(ctx context.Context, recipe string, t target.Target) (debian.Tree, error) {
+	o := order{recipe: recipe, label: fmt.Sprintf("%s for %s", recipe, t.ABI), release: t.Release, arch: t.ABI.Info().Debian}
+	if multilib := t.ABI.Info().Multilib; multilib != "" {
+		o.recipe += "-" + multilib
+	}
+	return p.tree(ctx, o)
+}
+
+// Software returns Debian's own build of some packages for a target, with the libraries that they need.
+func (p *Provisioner) Software(ctx context.Context, t target.Target, packages ...string) (debian.Tree, error) {
+	if !t.HasPackages() {
+		return debian.Tree{}, fmt.Errorf("there are no Debian packages for %s with this %s", t.ABI, t.Libc)
+	}
+	return p.tree(ctx, order{
+		recipe: "software", label: fmt.Sprintf("%s for %s", packages[0], t.ABI), release: t.Release, arch: t.ABI.Info().Debian, extra: packages,
+	})
+}
+
+// Busybox returns a tree with a static /usr/bin/busybox that runs on a target.
+func (p *Provisioner) Busybox(ctx context.Context, t target.Target) (debian.Tree, error) {
+	arch := t.ABI.Info().Debian
+	return p.tree(ctx, order{recipe: "busybox", label: "busybox for " + arch, release: t.Release, arch: arch})
+}

@@ -1,0 +1,141 @@
+package session
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io/fs"
+	"slices"
+	"strings"
+
+	"github.com/abilab-dev/abilab/harness/internal/backend"
+	"github.com/abilab-dev/abilab/harness/internal/kernel"
+	"github.com/abilab-dev/abilab/harness/internal/provision"
+	"github.com/abilab-dev/abilab/harness/known"
+	"github.com/abilab-dev/abilab/harness/report"
+)
+
+// Attempt is one run of one check.
+type Attempt struct {
+	*Session
+	Context  context.Context
+	Fixtures fs.FS
+	Facts    report.Facts
+	Setup    Setup
+
+	// Dirty means that the check has changed the guest, so the next one needs a fresh guest.
+	Dirty bool
+	// Unconfirmed are the options that the check needs of a kernel whose config is unknown.
+	Unconfirmed []string
+	// Incomplete is how the check ends if nothing else goes wrong.
+	Incomplete *Abort
+
+	fault *backend.Fault // if one ended the check
+	// failedEarlier is set if an assertion had failed before the fault.
+	failedEarlier bool
+}
+
+// Setup is what a check did to its guest, so that abilab shell can repeat it in another.
+type Setup struct {
+	Boot     provision.Boot
+	Dir      string
+	Commands []string // as a shell would take them
+	Steps    []Step
+}
+
+// Step installs a file or loads modules.
+type Step func(context.Context, backend.Instance) error
+
+// Do takes a step in the check's instance, and records it.
+func (a *Attempt) Do(step Step) {
+	a.Setup.Steps = append(a.Setup.Steps, step)
+	Must(step(a.Context, a.Instance()))
+}
+
+// Instance returns the guest or remote system, which starts when a check first needs it.
+func (a *Attempt) Instance() backend.Instance {
+	s, boot := a.Session, a.Setup.Boot
+	if instance := s.instances[boot]; instance != nil {
+		return instance
+	}
+
+	Must(s.cannotStart)
+	for other := range s.instances {
+		if boot != defaultBoot && other != defaultBoot {
+			s.discard(other)
+		}
+	}
+
+	instance, err := s.Provisioner.Start(a.Context, s.Target, boot, s.Console)
+	if err != nil && boot == defaultBoot && len(s.booted) == 0 {
+		s.cannotStart = err
+	}
+	Must(err)
+
+	if s.instances == nil {
+		s.instances = map[provision.Boot]backend.Instance{}
+	}
+	s.instances[boot] = instance
+	if !slices.Contains(s.booted, boot) {
+		s.booted, s.bootLogs = append(s.booted, boot), append(s.bootLogs, instance.BootLog())
+		s.log(instance.BootLog().Log + "=== booted\n")
+	}
+
+	modules, err := s.Provisioner.UserModules(a.Context, s.Target, boot)
+	Must(err)
+	Must(instance.Load(a.Context, modules...))
+	return instance
+}
+
+// Kernel returns the kernel of the check's guest.
+func (a *Attempt) Kernel() *kernel.Kernel {
+	k, err := a.Provisioner.Kernel(a.Context, a.Target, a.Setup.Boot)
+	Must(err)
+	return k
+}
+
+// NoConfig says that the kernel's config is unknown, and how to supply it.
+func (a *Attempt) NoConfig() string {
+	return fmt.Sprintf("kernel %s came without its config: put that beside the image as config-%[1]s", a.Kernel().Name)
+}
+
+// judge runs a check's body, and gives the verdict on what it asserted.
+func (a *Attempt) judge(id string, body func()) report.Result {
+	var listed known.List
+	tally := TallyOf(func() {
+		abort := Catch(body)
+
+		versions, err := a.Provisioner.Versions(a.Context, a.Target, a.Setup.Boot)
+		if err == nil {
+			listed = a.Rules.Known.For(id, versions)
+		}
+
+		// A deviation may list the death that ended the body.
+		if abort == nil || abort.ByDeath {
+			Must(err)
+			abort = cmp.Or(a.Incomplete, abort)
+		}
+		if abort != nil {
+			panic(abort)
+		}
+	})
+
+	result := report.Result{Check: id, Target: a.Target.String(), Facts: a.Facts}
+	result.Outcome, result.Message = tally.Verdict(listed, a.Rules.Strict)
+
+	abort := cmp.Or(tally.abort, &Abort{})
+	if abort.fault != nil {
+		a.fault, result.Console = abort.fault, abort.fault.Console
+		a.failedEarlier = len(tally.failures) > 0 && len(listed) == 0
+	}
+
+	// A deviation can be matched only with a whole check, so what failed before our own error may be a listed bug.
+	if abort.Outcome == report.Error && len(listed) > 0 {
+		result.Outcome = report.Error
+	}
+	if result.Outcome == report.Fail && len(a.Unconfirmed) > 0 && result.Console == "" {
+		result.Outcome = report.Error
+		result.Message += fmt.Sprintf("\nthe kernel may lack %s: %s", strings.Join(a.Unconfirmed, ", "), a.NoConfig())
+	}
+	return result
+}

@@ -1,0 +1,59 @@
+package session
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/abilab-dev/abilab/harness/internal/backend"
+	"github.com/abilab-dev/abilab/harness/report"
+)
+
+// BootWarnings returns what the kernel complained of before any check ran.
+func (s *Session) BootWarnings() (warnings []string) {
+	for _, boot := range s.bootLogs {
+		warnings = append(warnings, boot.Warnings...)
+	}
+	return warnings
+}
+
+// JudgeBoot judges the boots so far of a user's own kernel. It returns nil if there is nothing to say of them.
+// A warning there has to fail: lockdep and WARN_ON_ONCE report only once, so no check would see it again.
+func (s *Session) JudgeBoot(ctx context.Context) *report.Result {
+	if !s.Target.OwnKernel || len(s.bootLogs) == 0 {
+		return nil
+	}
+
+	a := &Attempt{Session: s, Context: ctx, Facts: report.Facts{"booted": report.Bool(true)}}
+	seen := report.CountWarnings(s.BootWarnings())
+	allowed := report.CountWarnings(s.Rules.BaselineBootWarnings[s.Target.String()])
+
+	result := a.judge(report.BootCheck, func() {
+		Current.Assertions++
+		for _, name := range slices.Sorted(maps.Keys(seen)) {
+			if a.Facts[name] = report.Int(seen[name]); seen[name] > allowed[name] {
+				Current.Blame(report.Facts{name: a.Facts[name]})
+				Current.failures = append(Current.failures,
+					fmt.Sprintf("%s: saw %d, expected to be <= %d", name, seen[name], allowed[name]))
+			}
+		}
+
+		for _, boot := range s.bootLogs {
+			if boot.DoubtfulStall != "" {
+				Must(fmt.Errorf("the host was too busy to tell what caused this at boot: %s", boot.DoubtfulStall))
+			}
+		}
+	})
+
+	if result.Outcome == report.Pass && len(seen) == 0 {
+		return nil
+	}
+	if i := slices.IndexFunc(s.bootLogs, func(boot backend.BootLog) bool { return len(boot.Warnings) > 0 }); i >= 0 {
+		log := s.bootLogs[i].Log
+		first := max(strings.Index(log, s.bootLogs[i].Warnings[0]), 0)
+		result.Console = fmt.Sprintf("%.16000s", log[strings.LastIndex(log[:first], "\n")+1:])
+	}
+	return &result
+}

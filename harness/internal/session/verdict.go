@@ -1,0 +1,144 @@
+package session
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/onsi/gomega"
+
+	"github.com/abilab-dev/abilab/harness/internal/backend"
+	"github.com/abilab-dev/abilab/harness/known"
+	"github.com/abilab-dev/abilab/harness/report"
+)
+
+// Abort stops a check early. It travels as a panic, as Ginkgo's own failures do.
+type Abort struct {
+	Outcome report.Outcome
+	Message string
+	// ByDeath means that the check cannot go on without a fact from a probe that died.
+	ByDeath bool
+
+	fault *backend.Fault
+}
+
+// Failf returns an Abort that fails the check.
+func Failf(format string, args ...any) *Abort {
+	return &Abort{Outcome: report.Fail, Message: fmt.Sprintf(format, args...)}
+}
+
+// Must aborts the check after an error: with a fail for a fault in the guest, and otherwise with an error.
+func Must(err error) {
+	if fault, ok := errors.AsType[*backend.Fault](err); ok {
+		panic(&Abort{Outcome: report.Fail, Message: fault.Summary, fault: fault})
+	} else if err != nil {
+		panic(&Abort{Outcome: report.Error, Message: err.Error()})
+	}
+}
+
+// Tally records the assertions of one check.
+type Tally struct {
+	Assertions int // matchers of facts that were applied
+	Unapplied  int // and those that were made and then passed over
+	failures   []string
+	blamed     int // the failures that came down to wrong facts or a death
+	wrong      report.Facts
+	deaths     []known.Death
+	Unjudged   map[string]bool // facts that a dead probe never printed
+	abort      *Abort
+}
+
+// Current is global because Gomega's Expect is. So a process judges one check at a time.
+var (
+	Current    = newTally()
+	oneAtATime sync.Mutex
+)
+
+func newTally() *Tally { return &Tally{wrong: report.Facts{}, Unjudged: map[string]bool{}} }
+
+// Died records the death of a probe.
+func (t *Tally) Died(death known.Death, stderr string) {
+	t.blamed++
+	t.deaths = append(t.deaths, death)
+	t.failures = append(t.failures,
+		fmt.Sprintf("%s ended with %s%s\ndies = [%s]", death.Probe, death.Status, stderr, death))
+}
+
+// Blame records the wrong facts behind one failed assertion.
+func (t *Tally) Blame(wrong report.Facts) {
+	t.blamed++
+	maps.Copy(t.wrong, wrong)
+}
+
+// TallyOf runs a check's body. A failed assertion does not end it, because a
+// known deviation must account for all of them.
+func TallyOf(body func()) *Tally {
+	oneAtATime.Lock()
+	defer oneAtATime.Unlock()
+	t := newTally()
+	outer := gomega.Default
+	defer func() { gomega.Default = outer }()
+	Current = t
+	gomega.Default = gomega.NewGomega(func(message string, _ ...int) { t.failures = append(t.failures, message) })
+	t.abort = Catch(body)
+	return t
+}
+
+// Catch runs a body, and returns what aborted it, or nil.
+func Catch(body func()) (end *Abort) {
+	defer func() {
+		switch cause := recover().(type) {
+		case nil:
+		case *Abort:
+			end = cause
+		default:
+			end = &Abort{Outcome: report.Error, Message: fmt.Sprintf("the check panicked: %v\n%s", cause, debug.Stack())}
+		}
+	}()
+	body()
+	return nil
+}
+
+// Verdict decides the outcome, given the deviations that are listed for this check and system.
+func (t *Tally) Verdict(listed known.List, strict bool) (report.Outcome, string) {
+	failures := strings.Join(t.failures, "\n")
+	var shown known.List
+	stopped := t.abort != nil && t.abort.ByDeath
+	if t.blamed == len(t.failures) && t.Unapplied <= 0 {
+		shown = listed.Explain(t.wrong, t.deaths...)
+	}
+	unexplained := len(t.failures) > 0 && len(shown) == 0
+	switch {
+	case t.abort != nil && unexplained:
+		return report.Fail, failures + "\n" + t.abort.Message
+	case t.abort != nil && !stopped:
+		return t.abort.Outcome, t.abort.Message
+	case unexplained:
+		return report.Fail, failures
+	case len(shown) > 0 && strict:
+		return report.Fail, fmt.Sprintf("%s\nthis is known, and --strict fails it: %s", failures, shown)
+	case len(shown) > 0:
+		return report.Known, shown.String() + t.untested()
+	case t.Assertions == 0:
+		return report.Error, "the check asserted nothing about a fact"
+	case len(listed) > 0:
+		return report.Fixed, "a listed deviation did not show: " + listed.String()
+	default:
+		return report.Pass, ""
+	}
+}
+
+// untested says what a listed death kept the check from Current.
+func (t *Tally) untested() (text string) {
+	if len(t.Unjudged) > 0 {
+		text = "\nnot judged, as the probe died: " + strings.Join(slices.Sorted(maps.Keys(t.Unjudged)), ", ")
+	}
+	if t.abort != nil {
+		text += "\n" + t.abort.Message
+	}
+	return text
+}

@@ -1,0 +1,46 @@
+package sysroot
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+
+	"github.com/abilab-dev/abilab/harness/internal/cache"
+)
+
+const maxLibrariesBytes = 96 << 20 // a guest's files live in its memory
+
+var sharedObject = regexp.MustCompile(`\.so(\.\d+)*$`)
+
+// AddLibraries has a foreign libc bring every shared object in a folder into its guest.
+func (l *Libc) AddLibraries(dir string) error {
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return err
+	}
+	var bytes int64
+	for _, entry := range entries {
+		file := filepath.Join(dir, entry.Name())
+		info, err := os.Stat(file)
+		if err != nil || !info.Mode().IsRegular() || !sharedObject.MatchString(file) {
+			continue
+		}
+		// In a copy of another machine's root, such a link would bring the host's libc under the right name.
+		if to, err := os.Readlink(file); err == nil && filepath.IsAbs(to) && filepath.Dir(to) != filepath.Clean(dir) {
+			return fmt.Errorf("%s is an absolute link, which here leads to the host's %s: make it relative, or a copy", file, to)
+		}
+		if bytes += info.Size(); bytes > maxLibrariesBytes {
+			return fmt.Errorf("the libraries in %s may be %d MiB at most", dir, maxLibrariesBytes>>20)
+		}
+		hash, err := cache.HashFile(file)
+		if err != nil {
+			return err
+		}
+		l.Libraries, l.Key = append(l.Libraries, file), cache.Key(l.Key, entry.Name(), hash)
+	}
+	if len(l.Libraries) == 0 {
+		return fmt.Errorf("%s holds no shared library", dir)
+	}
+	return nil
+}

@@ -1,0 +1,81 @@
+package sysroot
+
+import (
+	"cmp"
+	"debug/elf"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/abilab-dev/abilab/harness/internal/version"
+)
+
+var (
+	// The version is an array and no string literal, so any byte may come before it.
+	// The major version tells it from the vDSO's LINUX_2.6.39. A later one would be unknown, and so the newest.
+	muslVersion   = regexp.MustCompile(`(1\.\d+\.\d+)(?:[-+~_a-z][\w.+~-]*)?\r?\x00`)
+	glibcCompiler = regexp.MustCompile(`Compiled by ([^\n]+)\.\n`)
+)
+
+// versionOfMusl prefers the source's VERSION file: in a git checkout the library has what git describe said, which
+// is nothing in a shallow clone. An unknown version counts as the newest.
+func versionOfMusl(library, source string) string {
+	var text []byte
+	if source != "" {
+		text, _ = os.ReadFile(filepath.Join(source, "VERSION"))
+	}
+	if match := muslVersion.FindStringSubmatch(strings.TrimSpace(string(text)) + "\x00"); match != nil {
+		return match[1]
+	}
+
+	// Other sections hold the versions of compilers.
+	if text = section(library, ".rodata"); text == nil {
+		text, _ = os.ReadFile(library)
+	}
+	if match := muslVersion.FindSubmatch(text); match != nil {
+		return string(match[1])
+	}
+	return version.Unknown
+}
+
+// section returns nil if there is none.
+func section(path, name string) []byte {
+	file, err := elf.Open(path)
+	if err != nil {
+		return nil
+	}
+	defer file.Close()
+
+	if file.Section(name) == nil {
+		return nil
+	}
+	data, _ := file.Section(name).Data()
+	return data
+}
+
+// CompilerOf returns the tools that an ELF file's .comment names, or "" if it was stripped of that.
+func CompilerOf(path string) string {
+	tools := strings.FieldsFunc(string(section(path, ".comment")), func(r rune) bool { return r == 0 })
+	slices.Sort(tools)
+	return strings.Join(slices.Compact(tools), "; ")
+}
+
+// BuiltWith returns the compiler and the user's flags, as far as they are known.
+func (l Libc) BuiltWith() string {
+	compiler := CompilerOf(l.LibraryFile)
+	if compiler == "" {
+		compiler = CompilerOf(filepath.Join(filepath.Dir(l.LibraryFile), "crt1.o"))
+	}
+	if compiler == "" {
+		if match := glibcCompiler.FindSubmatch(section(l.LibraryFile, ".rodata")); match != nil {
+			compiler = string(match[1])
+		}
+	}
+
+	if len(l.Flags) == 0 {
+		return compiler
+	}
+	return cmp.Or(compiler, "unknown") + ", " + strings.Join(l.Flags, ", ")
+}

@@ -1,0 +1,122 @@
+package sysroot
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/abilab-dev/abilab/harness/internal/hostpath"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+// Form is the state that a user's libc is in.
+type Form string
+
+// The forms.
+const (
+	SourceTree  Form = "source tree"
+	BuildFolder Form = "build folder"
+	DestDir     Form = "DESTDIR"
+)
+
+// Input is a user's own libc.
+type Input struct {
+	Path     string
+	Form     Form
+	Name     target.Libc
+	ABI      target.ABI `json:",omitempty"` // empty for a source tree, which can be built for any
+	Source   string     // of a source tree or a build folder
+	Settings Settings   `json:",omitempty"` // of a build folder
+}
+
+// InTree reports whether a build folder is its own source tree, as musl's usually is.
+func (in Input) InTree() bool { return in.Form == BuildFolder && in.Path == in.Source }
+
+// landmarks tell the two libcs' trees apart.
+var landmarks = []struct {
+	name                      target.Libc
+	source, settings, library string
+}{
+	{target.Glibc, "elf/rtld.c", "config.make", "libc.so"},
+	{target.Musl, "ldso/dynlink.c", "config.mak", "lib/libc.so"},
+}
+
+// Locate recognises a source tree, a build folder or a DESTDIR of glibc or musl. It builds nothing.
+func Locate(given string) (*Input, error) {
+	dir, err := hostpath.Real(given)
+	if err != nil {
+		return nil, fmt.Errorf("--libc %s: %w", given, err)
+	}
+	for _, mark := range landmarks {
+		isSource := exists(dir, mark.source)
+		if isSource && mark.name == target.Musl && (exists(dir, mark.settings) || exists(dir, mark.library)) {
+			return locateConfiguredMusl(dir)
+		} else if isSource {
+			return &Input{Path: dir, Form: SourceTree, Name: mark.name, Source: dir}, nil
+		}
+		if !exists(dir, mark.settings) {
+			continue
+		}
+		input := &Input{Path: dir, Form: BuildFolder, Name: mark.name, Settings: readSettings(dir, mark.settings)}
+		input.Source = sourceOf(dir)
+		if !exists(input.Source, mark.source) {
+			return nil, fmt.Errorf("%s was configured from %s, which is no longer there: move the source back, or configure again", dir, input.Source)
+		}
+		if input.ABI, err = target.ABIOfFile(filepath.Join(dir, mark.library)); errors.Is(err, os.ErrNotExist) {
+			err = fmt.Errorf("%s has no %s: run make there first", dir, mark.library)
+		}
+		return input, err
+	}
+	installed, err := survey(dir)
+	if err != nil {
+		return nil, err
+	}
+	return &Input{Path: dir, Form: DestDir, Name: installed.name, ABI: installed.abi}, nil
+}
+
+func locateConfiguredMusl(dir string) (*Input, error) {
+	settings := readSettings(dir, "config.mak")
+	arch := settings.Value("ARCH") + settings.Value("SUBARCH")
+	if arch == "" {
+		return nil, fmt.Errorf("%s has no config.mak that sets ARCH: run ./configure there, or make distclean", dir)
+	}
+	if strings.Contains(string(settings), "\nSHARED_LIBS =\n") ||
+		strings.Contains(string(settings), "\nSTATIC_LIBS =\n") {
+		return nil, fmt.Errorf("%s has --disable-shared or --disable-static, and the checks need both libraries", dir)
+	}
+
+	for _, abi := range append([]target.ABI{target.ARMv5}, target.ABIs...) {
+		if abi.Info().MuslLoader == "/lib/ld-musl-"+arch+".so.1" {
+			return &Input{
+				Path: dir, Form: BuildFolder, Name: target.Musl, ABI: abi, Source: dir, Settings: settings,
+			}, nil
+		}
+	}
+	return nil, fmt.Errorf("%s is configured for %s, and abilab runs x86_64, i386, armhf and aarch64", dir, arch)
+}
+
+func readSettings(dir, name string) Settings {
+	text, _ := os.ReadFile(filepath.Join(dir, name))
+	return Settings(text)
+}
+
+// sourceOf reads where configure was run from: musl notes that in config.mak, and glibc in the Makefile.
+func sourceOf(build string) string {
+	source := cmp.Or(readSettings(build, "config.mak").Value("srcdir"), readSettings(build, "Makefile").Value("srcdir"))
+	if source == "" {
+		return "an unknown folder"
+	}
+	if !filepath.IsAbs(source) {
+		source = build + "/" + source
+	}
+	resolved, _ := hostpath.Real(source) // the caller reports one that is gone
+	return cmp.Or(resolved, source)
+}
+
+func exists(parts ...string) bool {
+	_, err := os.Stat(filepath.Join(parts...))
+	return err == nil
+}

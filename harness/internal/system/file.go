@@ -1,0 +1,133 @@
+package system
+
+import (
+	"cmp"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/abilab-dev/abilab/harness/internal/hostpath"
+	"github.com/abilab-dev/abilab/harness/internal/textfile"
+	"github.com/abilab-dev/abilab/harness/internal/tomlfile"
+	"github.com/abilab-dev/abilab/harness/target"
+	"github.com/abilab-dev/abilab/images"
+)
+
+const (
+	fileFormat = 1
+	extension  = ".toml"
+)
+
+// BuiltIn returns the names of the systems that come with abilab.
+func BuiltIn() (names []string) {
+	files, _ := fs.Glob(images.Systems, "systems/*"+extension) // the pattern is well formed
+	for _, file := range files {
+		names = append(names, strings.TrimSuffix(path.Base(file), extension))
+	}
+	return names
+}
+
+// IsFile tells a file, which holds a slash or ends in .toml, from a name.
+func IsFile(given string) bool {
+	return strings.Contains(given, "/") || strings.EqualFold(filepath.Ext(given), extension)
+}
+
+// Load reads a built-in system by its name, or the user's own by its path.
+func Load(given string) (*System, error) {
+	if !IsFile(given) {
+		file := "systems/" + word(given) + extension
+		text, err := fs.ReadFile(images.Systems, file)
+		if err != nil {
+			return nil, fmt.Errorf("unknown system %q: choose from %s, or give the path of a %s file", given, strings.Join(BuiltIn(), ", "), extension)
+		}
+		return Parse(string(text), "images/"+file, "")
+	}
+	text, err := textfile.ReadFile(given)
+	if err != nil {
+		return nil, err
+	}
+	file, err := hostpath.Abs(given)
+	if err != nil {
+		return nil, err
+	}
+	return Parse(text, given, filepath.Dir(file))
+}
+
+// Parse reads a file's text. Its relative paths start from dir.
+func Parse(text, file, dir string) (*System, error) {
+	s := &System{File: file, Dir: dir}
+	var err error
+	if s.Source, err = tomlfile.Decode(file, text, fileFormat, s); err != nil {
+		return nil, err
+	}
+
+	s.fillIn()
+	if err := s.validate(); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+// Errorf blames a key of the file, such as "compile.command".
+func (s *System) Errorf(key, format string, args ...any) error {
+	return s.Source.Errorf(key, format, args...)
+}
+
+func word(text string) string { return strings.ToLower(strings.TrimSpace(text)) }
+
+// fillIn applies the defaults, and forgives letter case where it means nothing.
+func (s *System) fillIn() {
+	s.Name = word(cmp.Or(s.Name, strings.TrimSuffix(filepath.Base(s.File), filepath.Ext(s.File))))
+	if s.Arch != "" {
+		s.ABI = cmp.Or(s.ABI, s.Arch.Native())
+	}
+	for i, libc := range s.Libcs {
+		s.Libcs[i] = target.Libc(word(string(libc)))
+	}
+	for i, feature := range s.Offers {
+		s.Offers[i] = word(feature)
+	}
+	if s.DebianLibc() {
+		s.Offers = slices.DeleteFunc(slices.Sorted(maps.Keys(features)), func(name string) bool { return !(target.Target{}).Offers(features[name]) })
+	} else if slices.Contains(s.Libcs, target.Glibc) {
+		s.Compile.Macro = cmp.Or(s.Compile.Macro, GlibcMacro)
+	}
+	s.Debian.Release = cmp.Or(s.Debian.Release, target.Trixie)
+	s.Compile.Threads, s.Expect.ErrnoHome = word(cmp.Or(s.Compile.Threads, Pthreads)), word(s.Expect.ErrnoHome)
+	s.Run.Folder = cmp.Or(s.Run.Folder, "/tmp")
+}
+
+// HostPath makes a path of the file's absolute. One that begins with another place in braces than {here} is left to whoever fills that in.
+func (s *System) HostPath(given string) string {
+	if rest, atHome := strings.CutPrefix(given, "~/"); atHome {
+		return join(os.Getenv("HOME"), rest)
+	} else if rest, here := strings.CutPrefix(given, "{here}/"); here {
+		return join(s.Dir, rest)
+	}
+	if given == "" || filepath.IsAbs(given) || strings.HasPrefix(given, "{") {
+		return given
+	}
+	return join(s.Dir, given)
+}
+
+// join leaves a path that does not resolve for whatever opens it to complain of.
+func join(dir, relative string) string {
+	path := dir + "/" + relative
+	if resolved, err := hostpath.Abs(path); err == nil {
+		return resolved
+	}
+	return path
+}
+
+// HostCommand is HostPath for the first word of a command, if that is not one to find on PATH.
+func (s *System) HostCommand(command []string) []string {
+	if !strings.Contains(command[0], "/") {
+		return command
+	}
+	return append([]string{s.HostPath(command[0])}, command[1:]...)
+}

@@ -1,0 +1,150 @@
+// Package system reads the files that describe a system other than Debian's targets: how to compile for it, and how to run there.
+package system
+
+import (
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/abilab-dev/abilab/harness/internal/tomlfile"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+// System is one file. docs/systems.md explains each key.
+type System struct {
+	Format      int           `toml:"format"`
+	Name        string        `toml:"name"`
+	Arch        target.Arch   `toml:"arch"`
+	ABI         target.ABI    `toml:"abi"`
+	Libcs       []target.Libc `toml:"libcs"`
+	LibcVersion string        `toml:"libc_version"`
+	Offers      []string      `toml:"offers"`
+
+	Debian  Debian  `toml:"debian"`
+	Compile Compile `toml:"compile"`
+	Run     Run     `toml:"run"`
+	Expect  Expect  `toml:"expect"`
+
+	// File is the file as messages name it, and Dir its folder if it is the user's.
+	File string `toml:"-"`
+	Dir  string `toml:"-"`
+	// Source finds the keys and their lines.
+	Source tomlfile.File `toml:"-"`
+}
+
+// Debian is what a system takes from Debian's packages.
+type Debian struct {
+	Release      target.Release `toml:"release"`
+	Sysroot      []string       `toml:"sysroot"`
+	Tools        []string       `toml:"tools"`
+	BareTools    []string       `toml:"bare_tools"`
+	Setup        string         `toml:"setup"`
+	VersionOf    string         `toml:"version_of"`
+	KernelSource string         `toml:"kernel_source"`
+}
+
+// Compile says how fixtures are built.
+type Compile struct {
+	Command  []string `toml:"command"`
+	Sysroot  string   `toml:"sysroot"`
+	Flags    []string `toml:"flags"`
+	Link     []string `toml:"link"`
+	OtherCRT []string `toml:"other_crt"`
+	Threads  string   `toml:"threads"`
+	Errno    string   `toml:"errno"`
+	Macro    string   `toml:"macro"`
+}
+
+// Run says how programs are run: through Command if there is one, and else in a guest.
+type Run struct {
+	Command []string `toml:"command"`
+	Remote  bool     `toml:"remote"`
+	Folder  string   `toml:"folder"`
+	Env     []string `toml:"env"`
+	Prepare string   `toml:"prepare"`
+
+	Kernel    string `toml:"kernel"`
+	Machine   string `toml:"machine"`
+	CPU       string `toml:"cpu"`
+	Libraries string `toml:"libraries"`
+}
+
+// Expect is what the system's own documents or source say of it.
+type Expect struct {
+	LibcFile     string `toml:"libc_file"`
+	ErrnoHome    string `toml:"errno_home"`
+	ReserveBytes int    `toml:"reserve_bytes"`
+	Refusal      string `toml:"refusal"`
+}
+
+// The thread APIs.
+const (
+	Pthreads     = "pthread"
+	Win32Threads = "win32"
+	CloneThreads = "clone"
+)
+
+// GlibcMacro is the compile.macro by which a file says that its libc is glibc, whatever it calls it.
+const GlibcMacro = "__GLIBC__"
+
+var (
+	threadAPIs = []string{Pthreads, Win32Threads, CloneThreads}
+	errnoHomes = []string{"global", "static-tls", "thread-descriptor", "tls-slot"}
+	// These hand their last argument to a shell on another machine.
+	remoteShells = []string{"ssh", "adb"}
+
+	features = map[string]target.Feature{
+		"posix": target.POSIX, "cancel": target.Cancel, "linux": target.Linux, "static": target.StaticLinking,
+		"dlopen": target.Dlopen, "tls": target.TLS, "tlsdesc": target.TLSDESC, "constructors": target.Constructors, "other-crt": target.OtherCRT,
+	}
+)
+
+// InGuest reports whether programs run in one of our guests.
+func (s *System) InGuest() bool { return !s.has("run.command") }
+
+// DebianLibc reports whether the libcs are Debian's glibc and musl, as on its targets.
+func (s *System) DebianLibc() bool { return !s.has("compile") }
+
+// RemoteShell reports whether the run command takes one line for another machine's shell, and not a program.
+func (s *System) RemoteShell() bool {
+	if s.has("run.remote") {
+		return s.Run.Remote
+	}
+	// Any word, because sshpass, timeout or env may come first.
+	return slices.ContainsFunc(s.Run.Command, isRemoteShell)
+}
+
+func isRemoteShell(command string) bool {
+	return slices.Contains(remoteShells, strings.TrimSuffix(word(path.Base(command)), ".exe"))
+}
+
+func (s *System) has(key string) bool { return s.Source.Keys[key] }
+
+// Targets returns one for each libc.
+func (s *System) Targets() (targets []target.Target) {
+	traits := target.System{
+		Name: s.Name, Features: s.features(), ErrnoAccessor: s.Compile.Errno,
+		ErrnoHome: s.Expect.ErrnoHome, ReserveBytes: s.Expect.ReserveBytes, Refusal: s.Expect.Refusal,
+	}
+	for _, libc := range s.Libcs {
+		targets = append(targets, target.Target{Release: s.Debian.Release, Arch: s.Arch, ABI: s.ABI, Libc: libc, System: traits})
+	}
+	return targets
+}
+
+func (s *System) features() (all target.Feature) {
+	for _, name := range s.Offers {
+		all |= features[name]
+	}
+	for feature, has := range map[target.Feature]bool{
+		target.InGuest:    s.InGuest(),
+		target.TwoCPUs:    s.InGuest() && !s.Arch.Info().OneCPU,
+		target.Windows:    s.Compile.Threads == Win32Threads,
+		target.DebianLibc: s.DebianLibc(),
+	} {
+		if has {
+			all |= feature
+		}
+	}
+	return all
+}

@@ -1,0 +1,69 @@
+package toolbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/abilab-dev/abilab/harness/internal/cache"
+	"github.com/abilab-dev/abilab/harness/internal/toolbox/sandbox"
+)
+
+// Runner is a way into a toolbox.
+type Runner string
+
+// The runners. Auto stands for the first of the others that works.
+const (
+	Auto      Runner = "auto"
+	Container Runner = "container"
+	Sandbox   Runner = "sandbox"
+	Host      Runner = "host"
+)
+
+// ParseRunner reads a runner's name, in any letter case. An empty one is Auto.
+func ParseRunner(name string) (Runner, error) {
+	switch runner := Runner(strings.ToLower(strings.TrimSpace(name))); runner {
+	case "":
+		return Auto, nil
+	case Auto, Container, Sandbox, Host:
+		return runner, nil
+	default:
+		return "", fmt.Errorf("unknown runner %q: choose from auto, container, sandbox, host", name)
+	}
+}
+
+func (r Runner) start(ctx context.Context, box Toolbox, c *cache.Cache) (connection, error) {
+	switch r {
+	case Container:
+		return startContainer(ctx, box, c)
+	case Sandbox:
+		return startSandbox(box, c)
+	default:
+		return startHost()
+	}
+}
+
+func startSandbox(box Toolbox, c *cache.Cache) (connection, error) {
+	plan := sandbox.Plan{
+		Root: box.Dir, TempDir: box.tempDir(), Binds: box.binds(c.Root()),
+		Devices: box.Devices, Args: shellCommand, Env: box.environment(),
+	}
+	cmd, err := plan.Command()
+	if err != nil {
+		return connection{}, err
+	}
+	conn, err := startProcess(cmd)
+	if err != nil {
+		return conn, fmt.Errorf("cannot make a user namespace: %w", err)
+	}
+	return conn, nil
+}
+
+// unusable gives the cause on one line, which Docker's errors are not.
+func (r Runner) unusable(cause error) error {
+	if errors.Is(cause, ErrDockerSilent) {
+		return fmt.Errorf("the %s runner does not work here: %w", r, ErrDockerSilent)
+	}
+	return fmt.Errorf("the %s runner does not work here: %s", r, strings.Join(strings.Fields(cause.Error()), " "))
+}

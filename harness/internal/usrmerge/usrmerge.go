@@ -1,0 +1,20 @@
+// Package usrmerge describes a root filesystem with a merged /usr, as toolboxes and guests have.
+package usrmerge
+
+import (
+	"path"
+	"slices"
+	"strings"
+)
+
+// Folders are the top-level names that are links into /usr.
+var Folders = []string{"bin", "sbin", "lib", "lib64", "libx32"}
+
+// Path returns where a path really is, without a leading slash, once /usr is merged.
+func Path(name string) string {
+	name = strings.TrimPrefix(path.Clean(name), "/")
+	if top, _, _ := strings.Cut(name, "/"); slices.Contains(Folders, top) {
+		return "usr/" + name
+	}
+	return name
+}

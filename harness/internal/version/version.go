@@ -1,0 +1,15 @@
+// Package version compares the versions of packages, kernels and libcs.
+package version
+
+import debian "pault.ag/go/debian/version"
+
+// Unknown is newer than any other.
+const Unknown = "99+unknown"
+
+// Older reports whether version a comes before b in Debian's order.
+func Older(a, b string) bool {
+	// Parse objects to a kernel's name such as 6.12.5-200.fc41.x86_64, and still returns its parts.
+	first, _ := debian.Parse(a)
+	second, _ := debian.Parse(b)
+	return debian.Compare(first, second) < 0
+}

@@ -1,0 +1,12 @@
+package version
+
+import "testing"
+
+// Were such a kernel older than any other, checks would skip it and fixed bugs would excuse it.
+func TestKernelNamesThatDebianWouldRefuseKeepTheirOrder(t *testing.T) {
+	for _, name := range []string{"6.12.5-200.fc41.x86_64", "6.12.0_mine", "6.12.0-"} {
+		if Older(name, "6.12") || !Older(name, "6.13") {
+			t.Errorf("%s does not lie between 6.12 and 6.13", name)
+		}
+	}
+}

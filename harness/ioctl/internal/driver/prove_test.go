@@ -1,0 +1,174 @@
+package driver_test
+
+import (
+	"bytes"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/abilab-dev/abilab/harness/internal/backend"
+	"github.com/abilab-dev/abilab/harness/internal/build"
+	"github.com/abilab-dev/abilab/harness/internal/progress"
+	"github.com/abilab-dev/abilab/harness/internal/provision"
+	"github.com/abilab-dev/abilab/harness/ioctl/internal/driver"
+	"github.com/abilab-dev/abilab/harness/ioctl/internal/uapi"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+const (
+	fixtures = "../../../../fixtures/compat/"
+	// These tests share the machine with others.
+	patience = 3
+)
+
+// subject is what one run of abilab ioctl is given. Its lists have commas.
+type subject struct {
+	header, modules, device, setup, only string
+	arguments                            []string
+	release, abis                        string
+}
+
+// proved is a finished run.
+type proved struct {
+	uapi.Report
+	provisioner *provision.Provisioner
+	targets     []target.Target
+}
+
+func must[T provision.Options | []string | []target.Target | *provision.Provisioner | *uapi.Reader | uapi.Report](value T, err error) func(*testing.T) T {
+	return func(t *testing.T) T {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+		return value
+	}
+}
+
+func list(text string) []string {
+	return strings.FieldsFunc(text, func(r rune) bool { return r == ',' })
+}
+
+func (s subject) prove(t *testing.T) proved {
+	t.Helper()
+	options, display := must(provision.NewOptions("", "", ""))(t), progress.Writer(io.Discard)
+	options.Modules, options.TimeoutFactor = must(provision.LocateModules(list(s.modules)))(t), patience
+	provisioner := must(provision.Open(t.Context(), options, display))(t)
+	t.Cleanup(func() {
+		if err := provisioner.Close(); err != nil {
+			t.Error(err)
+		}
+	})
+	targets := must(uapi.Compared(must(target.Selection{Release: s.release, ABI: s.abis}.Targets())(t)))(t)
+	reader := must(uapi.NewReader(t.Context(), targets, provisioner.Toolchain))(t)
+	whole := must(reader.Read(t.Context(), uapi.Header{Name: s.header, Companion: s.setup, Arguments: s.arguments}))(t)
+	chosen := must(whole.Select(list(s.only)))(t)
+	prover := driver.Prover{Targets: targets, Device: s.device, Timeout: driver.DefaultTimeout / 2, Out: t.TempDir()}
+	if err := prover.Prove(t.Context(), provisioner, display, whole, chosen.Ioctls); err != nil {
+		t.Fatal(err)
+	}
+	return proved{chosen, provisioner, targets}
+}
+
+// each calls a function for every proof.
+func (p proved) each(visit func(name string, v uapi.View)) {
+	for _, ioctl := range p.Ioctls {
+		for _, v := range ioctl.Views {
+			if v.Proof != nil {
+				visit(ioctl.Name, v)
+			}
+		}
+	}
+}
+
+// verdicts are the start of "verdict: evidence" by "NAME caller", or else by NAME, or else by "*".
+type verdicts map[string]string
+
+// expect also confirms each broken ioctl with its reproducer.
+func (p proved) expect(t *testing.T, want verdicts) {
+	t.Helper()
+	used := map[string]bool{}
+	p.each(func(name string, v uapi.View) {
+		got, key := string(v.Proof.Verdict)+": "+v.Proof.Evidence, "*"
+		for _, closer := range []string{name, name + " " + v.Caller.String()} {
+			if want[closer] != "" {
+				key = closer
+			}
+		}
+		t.Logf("%s %s: %s", name, v.Caller, got)
+		verdict, words, _ := strings.Cut(want[key], ": ")
+		if used[key] = true; !strings.Contains(verdict, string(v.Proof.Verdict)) || !strings.Contains(got, words) {
+			t.Errorf("%s %s should be %s", name, v.Caller, want[key])
+		}
+		if v.Proof.Verdict == uapi.Broken {
+			p.confirm(t, v)
+		}
+	})
+	for key := range want {
+		if !used[key] {
+			t.Errorf("%s has no proof", key)
+		}
+	}
+}
+
+func (p proved) confirm(t *testing.T, v uapi.View) {
+	t.Helper()
+	natively, here := p.reproduce(t, v, v.Caller.Native().ABI), p.reproduce(t, v, v.Caller.ABI)
+	if t.Logf("its reproducer prints %q natively, and %q", natively, here); natively == here || natively == "" {
+		source, _ := os.ReadFile(v.Proof.Reproducer)
+		t.Errorf("this shows nothing:\n%s", source)
+	}
+}
+
+// reproduce runs a reproducer as abilab exec does.
+func (p proved) reproduce(t *testing.T, v uapi.View, abi target.ABI) string {
+	t.Helper()
+	ctx, on := t.Context(), p.targets[0]
+	on.Arch, on.ABI = v.Caller.Kernel(), abi
+	check := func(err error) {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	toolchain, err := p.provisioner.Toolchain(ctx, on)
+	check(err)
+	program, err := toolchain.Build(ctx, build.Spec{
+		Fixtures: os.DirFS("/"), Source: filepath.Clean(v.Proof.Reproducer)[1:], Name: "reproducer", Kind: build.StaticProgram, Plain: true,
+	})
+	check(err)
+	machine, err := driver.Machine(ctx, p.provisioner, on)
+	check(err)
+	vm, err := machine.Start(ctx, io.Discard)
+	check(err)
+	defer vm.Close()
+	check(vm.Copy(ctx, "/reproducer", program.Path))
+	var printed bytes.Buffer
+	status, _ := vm.Run(ctx, backend.Program{Args: []string{"/reproducer"}, Dir: "/tmp", Limit: 10 * driver.DefaultTimeout, Stdout: &printed, Stderr: &printed})
+	if status.Code() != 0 {
+		printed.WriteString(status.String())
+	}
+	return printed.String()
+}
+
+func ledger(device, only, abis string) subject {
+	return subject{header: fixtures + "ledger.h", modules: fixtures + "drivers/ledger.c", device: "/dev/ledger_" + device, only: only, abis: abis}
+}
+
+func TestCorrectDriverIsTranslated(t *testing.T) {
+	ledger("correct", "*_SET_SPAN,*_GET_ENTRY,*_CLOCK,*_SYNC,*_CRASH", "armv7").prove(t).expect(t, verdicts{
+		"LEDGER_SET_SPAN": "translated: reads back", "LEDGER_CRASH": "inconclusive: even for a native caller", "*": "translated",
+	})
+}
+
+func TestSameNumberWithAnotherLayoutIsBroken(t *testing.T) {
+	ledger("passes_through", "*_SET_SPAN", "armv7").prove(t).expect(t, verdicts{"*": "broken: takes in something else"})
+}
+
+func TestSuccessAloneIsNoProof(t *testing.T) {
+	ledger("careless", "*_GET_RATE,*_SYNC", "armv7").prove(t).expect(t, verdicts{
+		"LEDGER_GET_RATE": "broken: comes back as 1000 natively", "LEDGER_SYNC": "inconclusive: does not exist",
+	})
+}

@@ -1,0 +1,76 @@
+package driver
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"regexp"
+	"strings"
+
+	"github.com/abilab-dev/abilab/harness/internal/cache"
+	"github.com/abilab-dev/abilab/harness/internal/textfile"
+)
+
+// stamp is a reproducer's first line, which opens its comment. Its hash tells whether the rest was edited.
+func stamp(rest string) string {
+	return fmt.Sprintf("/* abilab ioctl replaces this file, unless you edit it (%.12s).\n", cache.Key(rest))
+}
+
+// unstamped matches a reproducer of the first release.
+var unstamped = regexp.MustCompile(
+	`^/\*\n \* \S+ from \S+: .*\n \*\n \* Compare what these print:\n \*     abilab exec `)
+
+func isOurs(path string) bool {
+	if info, err := os.Lstat(path); err != nil || !info.Mode().IsRegular() {
+		return false
+	}
+
+	text, err := textfile.ReadFile(path)
+	first, rest, _ := strings.Cut(text, "\n")
+	return err == nil && (first+"\n" == stamp(rest) || unstamped.MatchString(text))
+}
+
+// numbered returns STEM.c, and then STEM.2.c and so on, for when a file of the user's has the name.
+func numbered(stem string, number int) string {
+	if number == 1 {
+		return stem + ".c"
+	}
+	return fmt.Sprintf("%s.%d.c", stem, number)
+}
+
+// removeReproducers removes what earlier runs wrote under a stem.
+func removeReproducers(stem string) error {
+	for number := 1; ; number++ {
+		path := numbered(stem, number)
+		if _, err := os.Lstat(path); err != nil && number > 1 {
+			return nil
+		}
+		if !isOurs(path) {
+			continue
+		}
+		if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+}
+
+// writeReproducer takes the first name that is free. The text depends on the name, and begins inside a comment.
+func writeReproducer(stem string, text func(path string) string) (string, error) {
+	for number := 1; ; number++ {
+		path := numbered(stem, number)
+		file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
+		if errors.Is(err, fs.ErrExist) {
+			continue
+		} else if err != nil {
+			return "", err
+		}
+
+		rest := text(path)
+		_, err = file.WriteString(stamp(rest) + rest)
+		if err = errors.Join(err, file.Close()); err != nil {
+			return "", errors.Join(err, os.Remove(path))
+		}
+		return path, nil
+	}
+}

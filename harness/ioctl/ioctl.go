@@ -1,0 +1,88 @@
+// Package ioctl is abilab ioctl: it reads a header's ioctls for each ABI, and verifies a driver in a guest.
+package ioctl
+
+import (
+	"context"
+	"errors"
+	"os"
+
+	"github.com/abilab-dev/abilab/harness/internal/progress"
+	"github.com/abilab-dev/abilab/harness/internal/provision"
+	"github.com/abilab-dev/abilab/harness/ioctl/internal/driver"
+	"github.com/abilab-dev/abilab/harness/ioctl/internal/uapi"
+	"github.com/abilab-dev/abilab/harness/report"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+// DefaultTimeout is how long one ioctl may block.
+const DefaultTimeout = driver.DefaultTimeout
+
+// Report is what was found of each ioctl.
+type Report = uapi.Report
+
+// Request says which header to read, and which driver to call, if any.
+type Request struct {
+	Header uapi.Header
+	Prover driver.Prover
+	// Only has patterns of the ioctls' names, or is empty for all.
+	Only []string
+}
+
+// CallsDriver reports whether there is a device or a setup file.
+func (r *Request) CallsDriver() bool { return r.Prover.Device != "" || r.Header.Companion != "" }
+
+// Select validates the request, and picks the targets to compare among those that a selection gave.
+func (r *Request) Select(selection target.Selection, selected []target.Target) (err error) {
+	if err := r.Header.Validate(); err != nil {
+		return err
+	}
+	if r.Prover.Targets, err = uapi.Compared(selected); err != nil {
+		return err
+	}
+	return uapi.Dropped(selection, selected, r.Prover.Targets)
+}
+
+// Run returns no report if the header could not be read or the driver could not be called.
+func (r *Request) Run(ctx context.Context, options provision.Options) (found *Report, _ report.Exit) {
+	display := progress.On(os.Stderr)
+
+	exit := provision.With(ctx, options, display, func(provisioner *provision.Provisioner) (report.Status, error) {
+		chosen, status, err := r.examine(ctx, provisioner, display)
+		boot, uncleanBoot := errors.AsType[*driver.BootError](err)
+		if err != nil && !uncleanBoot {
+			return status, err
+		}
+
+		found = &chosen
+		faulty, untested := chosen.Outcome(r.CallsDriver())
+		if faulty || uncleanBoot && len(boot.Warnings) > 0 {
+			return report.Failed, err
+		}
+		if err = errors.Join(err, untested); err != nil {
+			return report.CouldNotTest, err
+		}
+		return report.Passed, nil
+	})
+	return found, exit
+}
+
+func (r *Request) examine(ctx context.Context, provisioner *provision.Provisioner, display progress.Display) (Report, report.Status, error) {
+	reader, err := uapi.NewReader(ctx, r.Prover.Targets, provisioner.Toolchain)
+	if err != nil {
+		return Report{}, report.CouldNotTest, err
+	}
+	whole, err := reader.Read(ctx, r.Header)
+	if errors.Is(err, uapi.ErrNoSuchHeader) {
+		return whole, report.BadUsage, err
+	} else if err != nil {
+		return whole, report.CouldNotTest, err
+	}
+	chosen, err := whole.Select(r.Only)
+	if err != nil {
+		return chosen, report.BadUsage, err
+	}
+	if r.CallsDriver() {
+		err = r.Prover.Prove(ctx, provisioner, display, whole, chosen.Ioctls)
+	}
+	return chosen, report.CouldNotTest, err
+}

@@ -1,0 +1,86 @@
+package harness_test
+
+import (
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+
+	. "github.com/onsi/gomega"
+)
+
+const module = "github.com/abilab-dev/abilab/"
+
+// layers lists every package, from the bottom up, by its path without harness/ and internal/.
+// A package may import only those in an earlier row.
+var layers = []string{
+	"fixtures images target clock hostpath memo progress shellword textfile tomlfile usrmerge version toolbox/sandbox",
+	"cache report elffile rootfs system",
+	"debian toolbox known elfwriter accel",
+	"kernel",
+	"backend",
+	"backend/qemu backend/remote",
+	"sysroot",
+	"build",
+	"hosttools ioctl/uapi",
+	"lab",
+	"provision",
+	"session labtest",
+	"harness guestexec statictls ioctl/driver",
+	"run ioctl",
+	"suites/tls suites/errno suites/compat",
+	"suites",
+	"cmd/abilab bench nightly",
+}
+
+// forbidden lists the imports that the order of the layers would allow, and that would still tie two jobs together.
+var forbidden = map[string][]string{
+	"backend/qemu": {"debian"},
+	"run":          {"statictls"}, // each library user's go.mod would need its dependencies
+}
+
+// importsOf returns our own imports of each package that is more than tests.
+func importsOf(t *testing.T) map[string][]string {
+	t.Helper()
+	const format = `{{if .GoFiles}}{{.ImportPath}} {{join .Imports " "}}{{end}}`
+	listed, err := exec.CommandContext(t.Context(), "go", "list", "-f", format, module+"...").Output()
+	NewWithT(t).Expect(err).NotTo(HaveOccurred())
+
+	imports := map[string][]string{}
+	for line := range strings.Lines(string(listed)) {
+		ours := slices.DeleteFunc(strings.Fields(line), func(path string) bool { return !strings.HasPrefix(path, module) })
+		imports[ours[0]] = ours[1:]
+	}
+	return imports
+}
+
+var shortName = strings.NewReplacer(module+"harness/", "", module, "", "internal/", "").Replace
+
+func TestImportsRunDownwards(t *testing.T) {
+	layerOf := func(name string) int {
+		return slices.IndexFunc(layers, func(row string) bool { return slices.Contains(strings.Fields(row), name) })
+	}
+
+	for path, imports := range importsOf(t) {
+		name := shortName(path)
+		if layerOf(name) < 0 {
+			t.Errorf("%s is in no layer", name)
+		}
+
+		for _, imported := range imports {
+			if other := shortName(imported); layerOf(other) >= layerOf(name) || slices.Contains(forbidden[name], other) {
+				t.Errorf("%s may not import %s", name, other)
+			}
+		}
+	}
+}
+
+func TestThePublicPackages(t *testing.T) {
+	var public []string
+	for path := range importsOf(t) {
+		if strings.HasPrefix(path, module+"harness") && !strings.Contains(path, "/internal/") {
+			public = append(public, shortName(path))
+		}
+	}
+	NewWithT(t).Expect(public).To(ConsistOf("harness", "run", "lab", "target", "known", "report", "statictls", "ioctl"))
+}

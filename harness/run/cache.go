@@ -1,0 +1,78 @@
+package run
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/abilab-dev/abilab/harness/internal/cache"
+	"github.com/abilab-dev/abilab/harness/internal/debian"
+	"github.com/abilab-dev/abilab/harness/internal/progress"
+	"github.com/abilab-dev/abilab/harness/internal/provision"
+	"github.com/abilab-dev/abilab/harness/internal/toolbox"
+	"github.com/abilab-dev/abilab/harness/report"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+// CacheInfo returns where the cache is and what it holds.
+func CacheInfo() (string, error) {
+	dir, err := cache.DefaultDir()
+	if err != nil {
+		return "", err
+	}
+
+	usages, err := cache.Measure(dir)
+	return dir + "\n\n" + usageTable(usages), err
+}
+
+// UpdateCache refreshes Debian's indexes, and gives say a line for each release.
+func UpdateCache(ctx context.Context, options provision.Options, say func(string)) (err error) {
+	c, err := cache.Open(ctx, options.CacheDir)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, c.Close()) }()
+	archive := debian.NewArchive(c, options.Mirror, progress.Writer(os.Stderr))
+	for _, release := range target.Releases {
+		// Every run needs trixie, for QEMU.
+		if release != target.Trixie && !archive.Pinned(release) {
+			continue
+		}
+		changed, err := archive.Update(ctx, release)
+		if err != nil {
+			return err
+		}
+		say(string(release) + ": " + map[bool]string{true: "updated", false: "up to date"}[changed])
+	}
+	return nil
+}
+
+// PruneCache removes what was last used before cutoff, and its container images. It returns what it removed.
+func PruneCache(ctx context.Context, cutoff time.Time) (string, error) {
+	dir, err := cache.DefaultDir()
+	if err != nil {
+		return "", err
+	}
+
+	freed, err := cache.Prune(ctx, dir, cutoff, func() { fmt.Fprintln(os.Stderr, "waiting for the runs that use the cache") })
+	if err != nil {
+		return "", err
+	}
+
+	images, err := toolbox.PruneImages(ctx, dir)
+	return fmt.Sprintf("removed:\n\n%s\ncontainer images: %d\n", usageTable(freed), images), err
+}
+
+func usageTable(usages []cache.Usage) string {
+	rows := [][]string{{"kind", "entries", "MB"}}
+	total := cache.Usage{Kind: "total"}
+	for _, usage := range usages {
+		total.Entries, total.Bytes = total.Entries+usage.Entries, total.Bytes+usage.Bytes
+	}
+	for _, usage := range append(usages, total) {
+		rows = append(rows, []string{string(usage.Kind), fmt.Sprint(usage.Entries), fmt.Sprint(usage.Bytes / 1e6)})
+	}
+	return report.Table(rows)
+}

@@ -1,0 +1,140 @@
+package run
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/abilab-dev/abilab/harness"
+	"github.com/abilab-dev/abilab/harness/internal/backend/qemu"
+	"github.com/abilab-dev/abilab/harness/internal/guestexec"
+	"github.com/abilab-dev/abilab/harness/internal/progress"
+	"github.com/abilab-dev/abilab/harness/internal/provision"
+	"github.com/abilab-dev/abilab/harness/internal/session"
+	"github.com/abilab-dev/abilab/harness/report"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+// Exec is abilab exec or abilab shell.
+type Exec struct {
+	// Setup's Timeout is the program's, and 0 is none.
+	Setup
+	Env, Shares []string
+	User        uint32
+	// GDB is the loopback port on which to wait for a kernel debugger, if any.
+	GDB string
+
+	FindLibraries guestexec.LibraryFinder
+}
+
+func (e Exec) resolve(args []string) (c guestexec.Command, options provision.Options, err error) {
+	c.User, c.Timeout, c.FindLibraries = e.User, e.Timeout, e.FindLibraries
+	if e.Timeout < 0 || e.Timeout > MaxTimeout {
+		return c, options, errors.New("--timeout must be from 0 to 24h")
+	}
+	if c.Program, err = guestexec.Recognise(args); err != nil {
+		return c, options, err
+	}
+
+	targets, options, err := e.Resolve()
+	if err != nil {
+		return c, options, err
+	}
+	if c.Target, err = c.Program.Pick(targets, e.Selection.Selection); err != nil {
+		return c, options, err
+	}
+
+	if c.Shares, err = guestexec.ParseShares(e.Shares); err != nil {
+		return c, options, err
+	}
+	for _, given := range e.Env {
+		entry, err := guestexec.ParseEnv(given)
+		if err != nil {
+			return c, options, err
+		}
+		c.Env = append(c.Env, entry)
+	}
+
+	if e.GDB != "" {
+		if c.Debugger, err = net.Listen("tcp", net.JoinHostPort("127.0.0.1", e.GDB)); err != nil {
+			return c, options, fmt.Errorf("--gdb: %w", err)
+		}
+		options.TimeoutFactor = maxTimeoutFactor // a breakpoint may hold the kernel for as long as it likes
+	}
+	return c, options, nil
+}
+
+// Program runs one program, and returns the exit status as an error.
+func (e Exec) Program(ctx context.Context, args []string) error {
+	c, options, err := e.resolve(args)
+	if err != nil {
+		return err
+	}
+
+	// A caller that captures standard error takes it for the program's.
+	var display progress.Display = progress.Lines(func(string) {})
+	if c.Debugger != nil || progress.IsTerminal(os.Stderr) {
+		display = progress.On(os.Stderr)
+	}
+	return e.printCause(ctx, provision.With(ctx, options, display, func(p *provision.Provisioner) (report.Status, error) {
+		return c.Run(ctx, p, display)
+	}))
+}
+
+// Shell opens a shell, with the fixtures and modules of a check if one is named.
+func (e Exec) Shell(ctx context.Context, catalog Catalog, names []string) error {
+	c, options, err := e.resolve([]string{"sh"})
+	if err != nil {
+		return err
+	}
+
+	var checks []*harness.Check
+	if len(names) > 0 {
+		plan, err := catalog.Plan([]target.Target{c.Target}, names, "")
+		if err != nil {
+			return err
+		}
+		if checks = plan.Checks(); len(checks) > 1 {
+			return fmt.Errorf("a shell can hold one check's fixtures, and %s names %d", names[0], len(checks))
+		}
+	}
+
+	display := progress.On(os.Stderr)
+	return e.printCause(ctx, provision.With(ctx, options, display, func(p *provision.Provisioner) (report.Status, error) {
+		for _, check := range checks {
+			rules := session.Rules{Timeout: session.DefaultTimeout, Fixtures: e.Fixtures}
+			s := session.Session{Provisioner: p, Target: c.Target, Rules: rules, Console: io.Discard}
+			result, setup := s.RunAndRecord(ctx, check.Runnable)
+			s.Close()
+
+			c.Setup = &setup
+			display.Say(report.Printable(fmt.Sprintf("%s: %s %s\nit ran:\n  %s",
+				check.ID, result.Outcome, result.Message, strings.Join(setup.Commands, "\n  "))))
+		}
+		return c.Run(ctx, p, display)
+	}))
+}
+
+// printCause says why the program ended. It may have filled standard error, so after a signal, or with --timeout,
+// this does not wait for ever.
+func (e Exec) printCause(ctx context.Context, exit report.Exit) report.Exit {
+	const grace = time.Second
+	if exit.Cause == nil {
+		return exit
+	}
+
+	writing, giveUp := context.WithCancel(context.WithoutCancel(ctx))
+	defer giveUp()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(grace, giveUp) })()
+	if e.Timeout > 0 {
+		time.AfterFunc(grace, giveUp)
+	}
+
+	_ = qemu.Write(writing, os.Stderr, fmt.Appendln(nil, "abilab:", report.Printable(exit.Error()))) // the status tells
+	return report.Exit{Status: exit.Status}
+}

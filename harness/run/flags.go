@@ -1,0 +1,151 @@
+package run
+
+import (
+	"errors"
+	"flag"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/abilab-dev/abilab/harness/internal/system"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+// Flag sets one field of a Setup. It is a Value both for package flag and for pflag.
+type Flag struct {
+	Name, Usage string
+
+	setup *Setup
+	kind  string
+	// set is told whether the flag was given before, as the first use of a list replaces its default.
+	set func(value string, again bool) error
+}
+
+func (f Flag) String() string { return "" }
+
+// Type names the value in pflag's help.
+func (f Flag) Type() string { return f.kind }
+
+// IsBoolFlag reports whether the flag takes no value.
+func (f Flag) IsBoolFlag() bool { return f.kind == "bool" }
+
+// Set parses a value.
+func (f Flag) Set(value string) error {
+	again := len(f.setup.Given(f.Name)) > 0
+	f.setup.given = append(f.setup.given, "--"+f.Name+"="+value)
+	return f.set(value, again)
+}
+
+// GivenEmpty reports whether any value of the flag was empty.
+func (f Flag) GivenEmpty() bool { return slices.Contains(f.setup.given, "--"+f.Name+"=") }
+
+// Given returns those of the named flags that the user gave, as --name=value and sorted by name.
+func (s Setup) Given(names ...string) (words []string) {
+	for _, name := range slices.Sorted(slices.Values(names)) {
+		for _, word := range s.given {
+			if strings.HasPrefix(word, "--"+name+"=") {
+				words = append(words, word)
+			}
+		}
+	}
+	return words
+}
+
+// AllFlags defines each flag of a run once, for the binary and for go test.
+func (s *Setup) AllFlags() []Flag {
+	define := func(name, kind, usage string, set func(string, bool) error) Flag {
+		return Flag{Name: name, Usage: usage, setup: s, kind: kind, set: set}
+	}
+	text := func(name string, field *string, usage string) Flag {
+		return define(name, "string", usage, func(value string, _ bool) error { *field = value; return nil })
+	}
+	repeated := func(name string, field *[]string, usage string) Flag {
+		return define(name, "stringArray", usage, func(value string, again bool) error {
+			if !again {
+				*field = nil
+			}
+			*field = append(*field, value)
+			return nil
+		})
+	}
+	// A comma list may also be given by repeating the flag, so that no value is dropped.
+	commaList := func(name string, field *string, usage string) Flag {
+		return define(name, "list", usage, func(value string, again bool) error {
+			if value == "" {
+				return errors.New("it is empty")
+			} else if again {
+				value = *field + "," + value
+			}
+			*field = value
+			return nil
+		})
+	}
+
+	return []Flag{
+		commaList("release", &s.Release, "Debian releases: "+target.Join(target.Releases)+" or all (default trixie)"),
+		commaList("arch", &s.Arch, "kernel architectures: "+target.Join(target.Arches)),
+		commaList("abi", &s.ABI, "program ABIs: "+target.Join(target.ABIs)),
+		commaList("libc", &s.Libc,
+			target.Join(target.Libcs)+", or the path of your own: a source tree, a build folder or a DESTDIR"),
+		repeated("kernel", &s.Kernel,
+			"another release's kernel, or the `path` of your own: a source tree, a build folder, an image or .debs"),
+		repeated("kconfig", &s.Kconfig, "an `option`, or a file of them, for a kernel source tree; repeatable"),
+		repeated("system", &s.Systems, "in place of Debian's targets, a `system`: "+
+			target.Join(system.BuiltIn())+", all, or your own .toml file; repeatable"),
+		repeated("module", &s.Modules,
+			"load a module of the kernel's by `name`, or your own from a .c, a folder or a .ko; repeatable"),
+
+		text("mirror", &s.Mirror, "Debian mirror `URL` (default $ABILAB_MIRROR, or the one in the host's apt sources)"),
+		text("runner", &s.Runner, "auto, container, sandbox or host (default $ABILAB_RUNNER, or auto)"),
+		text("accel", &s.Accel, "auto, kvm or tcg, for amd64 guests (default $ABILAB_ACCEL, or auto)"),
+		define("timeout-factor", "number", "scale every time limit, for slow hosts and debug kernels (default 1)",
+			s.setTimeoutFactor),
+
+		text("label", &s.Label, "Ginkgo label `filter`, such as 'required && !musl'"),
+		text("shard", &s.Shard, "take only share `I/N` of the work; abilab report merges the N results"),
+		define("timeout", "duration", "time limit for one program (default 30s)", s.setTimeout),
+		repeated("known", &s.Known, "TOML `file` of more known deviations; repeatable"),
+		define("strict", "bool", "fail on known deviations too", func(value string, _ bool) (err error) {
+			s.Strict, err = strconv.ParseBool(value)
+			return err
+		}),
+		define("fixtures", "folder", "take the suites' C from a checkout's fixtures folder, and not from the binary",
+			func(path string, _ bool) error {
+				s.Fixtures = path
+				_, err := os.ReadDir(path)
+				return err
+			}),
+		text("baseline", &s.Baseline, "earlier `results` to compare with"),
+		text("out", (*string)(&s.Out), "`folder` for results.json, junit.xml and console logs"),
+	}
+}
+
+func (s *Setup) setTimeoutFactor(value string, _ bool) (err error) {
+	if s.TimeoutFactor, err = strconv.ParseFloat(value, 64); err == nil && !validFactor(s.TimeoutFactor) {
+		return errFactor
+	}
+	return err
+}
+
+func (s *Setup) setTimeout(value string, _ bool) (err error) {
+	if s.Timeout, err = time.ParseDuration(value); err == nil && (s.Timeout <= 0 || s.Timeout > MaxTimeout) {
+		return errors.New("--timeout must be above 0 and at most 24h")
+	}
+	return err
+}
+
+// Flags lets a test binary's flags, which are named as those of abilab run, override a setup.
+// A flag that the test has already defined stays its own.
+func Flags(setup Setup) *Setup {
+	for _, f := range setup.AllFlags() {
+		if flag.Lookup(f.Name) == nil && !slices.Contains(binaryOnly, f.Name) {
+			flag.Var(f, f.Name, f.Usage)
+		}
+	}
+	return &setup
+}
+
+// Under go test, Ginkgo selects the specs, and the environment says how they run.
+var binaryOnly = []string{"label", "shard", "baseline", "fixtures", "mirror", "runner", "accel"}

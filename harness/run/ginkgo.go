@@ -1,0 +1,74 @@
+package run
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+
+	"github.com/onsi/ginkgo/v2"
+
+	"github.com/abilab-dev/abilab/harness"
+	"github.com/abilab-dev/abilab/harness/internal/provision"
+	"github.com/abilab-dev/abilab/harness/internal/session"
+	"github.com/abilab-dev/abilab/harness/report"
+)
+
+// describe adds a target's container to Ginkgo's tree. The binary and go test both run their checks with it.
+func describe(ctx context.Context, provisioner *provision.Provisioner, work assignment, all []*harness.Check, judged func(event)) {
+	s := &session.Session{Provisioner: provisioner, Target: work.Target, Rules: work.Rules}
+
+	// Ordered keeps a target, and so its guest, in one process under ginkgo -p.
+	labels := ginkgo.Label(targetLabels(s.Target)...)
+	ginkgo.Describe(s.Target.String(), ginkgo.Ordered, ginkgo.ContinueOnFailure, labels, func() {
+		ginkgo.BeforeAll(func() {
+			console, err := os.Create(work.Console)
+			if err != nil {
+				judged(event{Progress: err.Error()})
+				ginkgo.AbortSuite(err.Error())
+			}
+			s.Console = printable{console}
+			ginkgo.DeferCleanup(func() { s.Close(); _ = console.Close() }) // verdicts do not depend on the log
+		})
+
+		for _, check := range all {
+			if !slices.Contains(work.Checks, check.ID) {
+				continue
+			}
+			ginkgo.It(check.ID+": "+check.Claim, ginkgo.Label(checkLabels(check)...), func(spec ginkgo.SpecContext) {
+				if ctx.Err() != nil {
+					ginkgo.AbortSuite(context.Cause(ctx).Error())
+				}
+				both, cancel := context.WithCancel(ctx)
+				defer cancel()
+				defer context.AfterFunc(spec, cancel)()
+
+				result := s.Judge(both, check.Runnable)
+				judged(event{Result: &result, BootWarnings: s.BootWarnings(), Boot: s.JudgeBoot(both)})
+				conclude(result, work.Console)
+			})
+		}
+	})
+}
+
+// conclude tells Ginkgo the verdict.
+func conclude(result report.Result, console string) {
+	switch result.Outcome {
+	case report.Fail, report.Error:
+		ginkgo.Fail(report.Printable(fmt.Sprintf("%s: %s\nkernel log: %s", result.Outcome, result.Message, console)))
+	case report.Skip:
+		ginkgo.Skip(result.Message)
+	case report.Known, report.Fixed:
+		ginkgo.AddReportEntry(string(result.Outcome), result.Message, ginkgo.ReportEntryVisibilityFailureOrVerbose)
+	case report.Pass:
+	}
+}
+
+// printable keeps a guest's control characters out of a log that someone will cat.
+type printable struct{ io.Writer }
+
+func (p printable) Write(text []byte) (int, error) {
+	_, err := io.WriteString(p.Writer, report.Printable(string(text)))
+	return len(text), err
+}

@@ -1,0 +1,143 @@
+package run
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/abilab-dev/abilab/harness/internal/progress"
+	"github.com/abilab-dev/abilab/harness/internal/provision"
+	"github.com/abilab-dev/abilab/harness/report"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+// scheduler prepares each target, and gives it to a worker process when a core is free.
+type scheduler struct {
+	*job
+	provisioner *provision.Provisioner
+	display     progress.Display
+	queue       *queue
+	sayRunner   sync.Once
+	preparing   sync.WaitGroup
+}
+
+// judgeInWorkers returns an error only if it could not start.
+func (j *job) judgeInWorkers(ctx context.Context, display progress.Display) error {
+	j.results.Rerun = map[string]string{}
+	for _, planned := range j.plan.Targets {
+		j.results.Rerun[planned.Target.String()] = j.command("run", report.AnyCheck, planned.Target)
+	}
+
+	provisioner, err := provision.Open(ctx, j.options, display)
+	if err != nil {
+		return err
+	}
+	s := &scheduler{job: j, provisioner: provisioner, display: display, queue: newQueue(j.plan.Targets, runtime.GOMAXPROCS(0))}
+	cleanUp := func(step func() error) {
+		if err := step(); err != nil {
+			display.Say("cleaning up: " + err.Error())
+		}
+	}
+	defer cleanUp(provisioner.Close)
+
+	var targets sync.WaitGroup
+	s.preparing.Add(len(j.plan.Targets))
+	targets.Go(func() {
+		// Workers open their own, and a container takes a while to go.
+		s.preparing.Wait()
+		cleanUp(provisioner.CloseToolboxes)
+	})
+
+	for _, planned := range j.plan.Targets {
+		targets.Go(func() {
+			err := s.runTarget(ctx, planned)
+
+			j.mu.Lock()
+			defer j.mu.Unlock()
+			j.failures[planned.Target.String()] = err
+		})
+	}
+	targets.Wait()
+	return nil
+}
+
+func (j *job) command(verb, check string, t target.Target) string {
+	return j.setup.commandLine(verb, check, t, j.options.Own)
+}
+
+func (s *scheduler) runTarget(ctx context.Context, planned TargetPlan) error {
+	t := planned.Target
+	leave := sync.OnceFunc(func() { s.queue.leave(t) })
+	defer leave()
+
+	prepared, err := s.provisioner.Prepare(ctx, t)
+	s.preparing.Done()
+	if err != nil {
+		return err
+	}
+	s.announce(planned, prepared)
+
+	if err := s.queue.awaitTurn(ctx, t); err != nil {
+		return err
+	}
+	s.mu.Lock()
+	s.results.Inputs[t.String()] = prepared.Inputs
+	s.mu.Unlock()
+
+	var results []report.Result
+	work, started := s.assign(planned), time.Now()
+	work.Handoff = prepared.Handoff
+	task := s.display.Begin("judging "+t.String(), int64(len(work.Checks)))
+	err = delegate(ctx, work, func(e event) {
+		result := e.Result
+		if result == nil {
+			s.display.Say(e.Progress)
+			return
+		}
+
+		if result.Outcome == report.Fail || result.Outcome == report.Error {
+			result.Rerun, result.Shell = s.command("run", result.Check, t), s.command("shell", result.Check, t)
+			// A guest that cannot start gives every check the same error.
+			if result.Outcome == report.Fail || len(results) == 0 || results[len(results)-1].Message != result.Message {
+				s.display.Say(fmt.Sprintf("%s %s on %s", strings.ToUpper(string(result.Outcome)), result.Check, t))
+			}
+		}
+		if e.Boot != nil {
+			e.Boot.Rerun = s.command("run", work.Checks[0], t)
+		}
+		s.record(t, prepared.Inputs, e)
+		results = append(results, *result)
+		task.Advance(1)
+
+		// Near the end, so that the next target's toolbox starts while this one finishes and its own is removed.
+		if len(results) >= len(work.Checks)*19/20 {
+			leave()
+		}
+	})
+	task.End()
+
+	counts := cmp.Or(report.Count(results).String(), "no result")
+	s.display.Say(fmt.Sprintf("%s: %s (%.1f s)", t, counts, time.Since(started).Seconds()))
+	return err
+}
+
+// announce says which runner is used, and which config options the kernel lacks.
+func (s *scheduler) announce(planned TargetPlan, prepared provision.Prepared) {
+	s.sayRunner.Do(func() { s.display.Say("runner: " + prepared.Inputs.Runner) })
+
+	var needed []string
+	for _, check := range planned.Checks {
+		needed = append(needed, check.Scope.Options(planned.Target)...)
+	}
+	slices.Sort(needed)
+
+	if lacking := prepared.Kernel.Config.Lacks(slices.Compact(needed)...); len(lacking) > 0 {
+		s.display.Say(fmt.Sprintf("%s: some checks cannot be judged, as the kernel lacks %s",
+			planned.Target, strings.Join(lacking, ", ")))
+	}
+}

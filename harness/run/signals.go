@@ -1,0 +1,111 @@
+package run
+
+import (
+	"context"
+	"errors"
+	"os"
+	"os/signal"
+	"strconv"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/abilab-dev/abilab/harness/internal/clock"
+	"github.com/abilab-dev/abilab/harness/report"
+)
+
+var errInterrupted = errors.New("the run was interrupted")
+
+const (
+	// cleanupLimit is for a command that is stuck. What it leaves is swept by a later run, as after kill -9.
+	cleanupLimit = 10 * time.Second
+	// blockedLimit is how long the reader of an output may take nothing, once a signal has come.
+	blockedLimit = time.Second
+)
+
+// watchedContext records whether anything has waited on it, and so will notice that it is cancelled.
+type watchedContext struct {
+	context.Context
+	watched atomic.Bool
+}
+
+func (c *watchedContext) Done() <-chan struct{} {
+	c.watched.Store(true)
+	return c.Context.Done()
+}
+
+// Interruptible runs a command until it returns, or until SIGINT, SIGTERM or SIGHUP has ended it.
+func Interruptible(command func(context.Context) report.Exit) report.Exit {
+	signals := make(chan os.Signal, 1)
+	for _, number := range []os.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP} {
+		// Notify would undo nohup, for our children too.
+		if !signal.Ignored(number) {
+			signal.Notify(signals, number)
+		}
+	}
+
+	parent, cancel := context.WithCancelCause(context.Background())
+	defer cancel(nil)
+	ctx, result := &watchedContext{Context: parent}, make(chan report.Exit, 1)
+	go func() { result <- command(ctx) }()
+
+	select {
+	case ended := <-result:
+		signal.Stop(signals) // the last message may block
+		return ended
+	case <-signals:
+	}
+
+	signal.Reset(syscall.SIGINT) // a second Ctrl-C ends us at once; timeout(1) sends its SIGTERM twice
+	cancel(errInterrupted)
+	var discarded atomic.Bool
+	go discardWhenBlocked(unix.Stdout, &discarded)
+	go discardWhenBlocked(unix.Stderr, new(atomic.Bool))
+
+	// Until a command waits on its context it only reads and prints, perhaps on a silent FIFO. It has nothing to undo.
+	if !ctx.watched.Load() {
+		return report.Exit{Status: report.CouldNotTest, Cause: errInterrupted}
+	}
+
+	timer := clock.Start(clock.HostShare)
+	defer timer.Stop()
+	cleanup, stop := timer.WithTimeout(context.Background(), cleanupLimit, nil)
+	defer stop()
+
+	select {
+	case ended := <-result:
+		if ended.Status == report.Passed && discarded.Load() {
+			return report.Exit{Status: report.CouldNotTest, Cause: errInterrupted}
+		}
+		return ended
+	case <-cleanup.Done():
+		return report.Exit{Status: report.CouldNotTest, Cause: errInterrupted}
+	}
+}
+
+// discardWhenBlocked points a descriptor at /dev/null once its reader stops reading, so that cleanup can go on.
+func discardWhenBlocked(fd int, discarded *atomic.Bool) {
+	for {
+		ready, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLOUT}}, int(blockedLimit.Milliseconds()))
+		if ready == 0 && err == nil {
+			break
+		}
+		time.Sleep(blockedLimit / 10)
+	}
+
+	discarded.Store(true)
+	null, err := unix.Open(os.DevNull, unix.O_WRONLY|unix.O_CLOEXEC, 0)
+	if err != nil || unix.Dup3(null, fd, 0) != nil {
+		os.Exit(int(report.CouldNotTest))
+	}
+
+	// A signal restarts a blocked write(2), which then finds the new file. Go takes a stray SIGURG as harmless.
+	threads, _ := os.ReadDir("/proc/self/task")
+	for _, thread := range threads {
+		if id, err := strconv.Atoi(thread.Name()); err == nil {
+			_ = unix.Tgkill(os.Getpid(), id, unix.SIGURG) // it may have ended
+		}
+	}
+}

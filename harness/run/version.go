@@ -1,0 +1,30 @@
+package run
+
+import (
+	"fmt"
+	"runtime/debug"
+
+	"github.com/abilab-dev/abilab/harness/internal/cache"
+)
+
+// release is set by make dist.
+var release string
+
+// Version names the build: by its release, by what Go stamped into it, or failing both by its own hash.
+func Version() string {
+	if release != "" {
+		return release
+	}
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" && info.Main.Version != "(devel)" {
+		return info.Main.Version
+	}
+	return ownHash()
+}
+
+func ownHash() string {
+	hash, err := cache.HashFile("/proc/self/exe")
+	if err != nil {
+		return "devel"
+	}
+	return fmt.Sprintf("devel-%.12s", hash)
+}

@@ -1,0 +1,44 @@
+package harness
+
+import (
+	"path"
+	"path/filepath"
+
+	"github.com/abilab-dev/abilab/harness/internal/build"
+	"github.com/abilab-dev/abilab/harness/internal/debian"
+)
+
+// Software is real software, as Debian built it for the target's ABI.
+type Software struct {
+	guest *Guest
+	tree  debian.Tree
+}
+
+// Software fetches Debian packages and the libraries that they depend on. It needs On(DebianPackages).
+func (g *Guest) Software(packages ...string) Software {
+	tree, err := g.attempt.Provisioner.Software(g.attempt.Context, g.target, packages...)
+	must(err)
+	return Software{g, tree}
+}
+
+// Program puts a file of the packages, such as "/usr/sbin/nginx", beside the check's fixtures.
+func (s Software) Program(name string) *File {
+	file := &File{path.Join(s.guest.dir(), path.Base(name)), build.Artifact{Path: filepath.Join(s.tree.Dir, name), Key: s.tree.Key + name}}
+	s.guest.install(file, filepath.Join(s.tree.Dir, s.guest.ABI().Info().GlibcDir))
+	s.guest.keep(file)
+	return file
+}
+
+// Library is Program for a library, by its soname.
+func (s Software) Library(soname string) *File {
+	return s.Program(path.Join(s.guest.ABI().Info().GlibcDir, soname))
+}
+
+// Headers adds folders of the packages to the search for #include <...>.
+func (s Software) Headers(dirs ...string) Option {
+	return option(func(j *job) {
+		for _, dir := range dirs {
+			j.spec.Headers = append(j.spec.Headers, build.Headers{Dir: filepath.Join(s.tree.Dir, dir), Key: s.tree.Key})
+		}
+	})
+}

@@ -1,0 +1,16 @@
+package statictls
+
+import "github.com/abilab-dev/abilab/harness/internal/elffile"
+
+// Model is a way to access a TLS variable from another module.
+type Model = elffile.Model
+
+// The models that need a dynamic relocation.
+const (
+	Classic     = elffile.Classic
+	Descriptor  = elffile.Descriptor
+	InitialExec = elffile.InitialExec
+)
+
+// RelocationTypes returns the dynamic relocations by which a machine's code uses a model.
+var RelocationTypes = elffile.RelocationTypes
