@@ -37,7 +37,7 @@ func (e Exec) resolve(args []string) (c guestexec.Command, options provision.Opt
 	if e.Timeout < 0 || e.Timeout > MaxTimeout {
 		return c, options, errors.New("--timeout must be from 0 to 24h")
 	}
-	if c.Program, err = guestexec.Recognise(args); err != nil {
+	if c.Program, err = guestexec.ParseProgram(args); err != nil {
 		return c, options, err
 	}
 
@@ -45,7 +45,7 @@ func (e Exec) resolve(args []string) (c guestexec.Command, options provision.Opt
 	if err != nil {
 		return c, options, err
 	}
-	if c.Target, err = c.Program.Pick(targets, e.Selection.Selection); err != nil {
+	if c.Target, err = c.Program.ChooseTarget(targets, e.Selection.Selection); err != nil {
 		return c, options, err
 	}
 

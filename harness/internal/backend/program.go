@@ -74,13 +74,13 @@ func (e *NotExecutedError) Error() string { return e.Cause.Error() }
 
 // FirstBytes keeps the start of what a program prints, and drops the rest.
 type FirstBytes struct {
-	Kept int // 4096 if 0
-	text bytes.Buffer
+	Limit int // 4096 if 0
+	text  bytes.Buffer
 }
 
 func (f *FirstBytes) String() string { return f.text.String() }
 
 func (f *FirstBytes) Write(p []byte) (int, error) {
-	f.text.Write(p[:min(len(p), cmp.Or(f.Kept, 4096)-f.text.Len())])
+	f.text.Write(p[:min(len(p), cmp.Or(f.Limit, 4096)-f.text.Len())])
 	return len(p), nil
 }

@@ -33,8 +33,8 @@ type Program struct {
 	usesOrigin bool
 }
 
-// Recognise takes a word with a slash, or one that ends in .c, for a file of the host's.
-func Recognise(args []string) (p Program, err error) {
+// ParseProgram takes a word with a slash, or one that ends in .c, for a file of the host's.
+func ParseProgram(args []string) (p Program, err error) {
 	if p.Args = args; !strings.Contains(args[0], "/") && path.Ext(args[0]) != ".c" {
 		return p, nil
 	}
@@ -90,8 +90,8 @@ func (p *Program) readDynamic() error {
 	return nil
 }
 
-// Pick chooses the one target to visit: the program's or the host's arch, its own ABI, and glibc.
-func (p Program) Pick(targets []target.Target, selection target.Selection) (target.Target, error) {
+// ChooseTarget chooses the one target to visit: the program's or the host's arch, its own ABI, and glibc.
+func (p Program) ChooseTarget(targets []target.Target, selection target.Selection) (target.Target, error) {
 	for _, list := range []string{selection.Release, selection.Arch, selection.ABI} {
 		if strings.Contains(list, ",") || list != "" && target.IsAll(list) {
 			return target.Target{}, fmt.Errorf("a guest is of one target, and %q names several", list)

@@ -53,9 +53,9 @@ type Provisioner struct {
 	bigBuildMu sync.Mutex // each takes every core
 
 	toolchains memo.Map[build.Toolchain]
-	places     memo.Map[*remote.Place]
+	places     memo.Map[*remote.Instance]
 	placesMu   sync.Mutex
-	openPlaces []*remote.Place
+	openPlaces []*remote.Instance
 }
 
 // Open opens the cache. It fetches and starts nothing.

@@ -14,8 +14,8 @@ import (
 )
 
 // place returns where the programs of a system with a run command go. The route there has been proved.
-func (p *Provisioner) place(ctx context.Context, t target.Target) (*remote.Place, error) {
-	return p.places.Get(t.String(), func() (*remote.Place, error) {
+func (p *Provisioner) place(ctx context.Context, t target.Target) (*remote.Instance, error) {
+	return p.places.Get(t.String(), func() (*remote.Instance, error) {
 		route, err := p.route(ctx, t)
 		if err != nil {
 			return nil, err
@@ -41,7 +41,7 @@ func (p *Provisioner) closePlaces() (err error) {
 	return err
 }
 
-func (p *Provisioner) route(ctx context.Context, t target.Target) (r remote.Route, err error) {
+func (p *Provisioner) route(ctx context.Context, t target.Target) (r remote.Config, err error) {
 	s := p.System(t)
 	toolchain, err := p.Toolchain(ctx, t)
 	if err != nil {
@@ -57,7 +57,7 @@ func (p *Provisioner) route(ctx context.Context, t target.Target) (r remote.Rout
 	places := toolchain.Foreign.Places
 	r.Command, r.Env = places.Fill(inside, s.HostCommand(s.Run.Command)...), places.Fill(inside, s.Run.Env...)
 	r.Prepare, r.TimeoutFactor = s.Run.Prepare, p.options.TimeoutFactor
-	r.Blame = func(cause error) error {
+	r.WrapError = func(cause error) error {
 		return s.Errorf("run.command", "%s does not run programs: %w", path.Base(r.Command[0]), cause)
 	}
 	if s.RemoteShell() {

@@ -28,7 +28,7 @@ func (p *Provisioner) runner(ctx context.Context, arch target.Arch) (toolbox.Run
 				return runner, nil
 			}
 			reasons = append(reasons, err.Error())
-			if errors.Is(err, toolbox.ErrDockerSilent) {
+			if errors.Is(err, toolbox.ErrDockerTimeout) {
 				p.progress.Say(err.Error())
 			}
 		}

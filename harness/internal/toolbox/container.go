@@ -34,13 +34,13 @@ const cacheLabel = "dev.abilab.cache"
 
 const daemonPatience = 10 * time.Second
 
-// ErrDockerSilent means that there is a daemon, and that it took too long.
-var ErrDockerSilent = fmt.Errorf("the Docker daemon did not answer within %s", daemonPatience)
+// ErrDockerTimeout means that there is a daemon, and that it took too long.
+var ErrDockerTimeout = fmt.Errorf("the Docker daemon did not answer within %s", daemonPatience)
 
 // withDaemonLimit gives the daemon more time while the host is busy or suspended.
 func withDaemonLimit(ctx context.Context) (context.Context, func()) {
 	timer := clock.Start(clock.HostShare)
-	ctx, cancel := timer.WithTimeout(ctx, daemonPatience, ErrDockerSilent)
+	ctx, cancel := timer.WithTimeout(ctx, daemonPatience, ErrDockerTimeout)
 	return ctx, func() {
 		cancel()
 		timer.Stop()

@@ -62,8 +62,8 @@ func startSandbox(box Toolbox, c *cache.Cache) (connection, error) {
 
 // unusable gives the cause on one line, which Docker's errors are not.
 func (r Runner) unusable(cause error) error {
-	if errors.Is(cause, ErrDockerSilent) {
-		return fmt.Errorf("the %s runner does not work here: %w", r, ErrDockerSilent)
+	if errors.Is(cause, ErrDockerTimeout) {
+		return fmt.Errorf("the %s runner does not work here: %w", r, ErrDockerTimeout)
 	}
 	return fmt.Errorf("the %s runner does not work here: %s", r, strings.Join(strings.Fields(cause.Error()), " "))
 }

@@ -15,7 +15,7 @@ import (
 
 // Run runs a program. A command cannot say whether it failed or the program did, so after a failure it must
 // show that it still works.
-func (p *Place) Run(ctx context.Context, program backend.Program) (backend.Status, error) {
+func (p *Instance) Run(ctx context.Context, program backend.Program) (backend.Status, error) {
 	var printed backend.FirstBytes
 	program.Stdout = io.MultiWriter(program.Stdout, &printed)
 
@@ -27,7 +27,7 @@ func (p *Place) Run(ctx context.Context, program backend.Program) (backend.Statu
 }
 
 // runCanary shows that the command runs a program, and passes its argument, output and status on unchanged.
-func (p *Place) runCanary(ctx context.Context) error {
+func (p *Instance) runCanary(ctx context.Context) error {
 	// A shell that reads this changes it, and finds no command in it to run.
 	const argument, status = `one "word's" * $worth;`, 7
 
@@ -41,7 +41,7 @@ func (p *Place) runCanary(ctx context.Context) error {
 		Args: []string{file, argument}, Dir: p.root, Limit: requestLimit, Stdout: &stdout, Stderr: &stderr,
 	})
 	if fault, ok := errors.AsType[*backend.Fault](err); ok {
-		return p.route.Blame(errors.New(fault.Summary))
+		return p.route.WrapError(errors.New(fault.Summary))
 	} else if err != nil || ended.Code() == status && stdout.String() == argument {
 		return err
 	}
@@ -50,6 +50,6 @@ func (p *Place) runCanary(ctx context.Context) error {
 	if p.route.Folder == "" {
 		hint += "\nif it hands its arguments to a shell on another machine, set run.remote to true"
 	}
-	return p.route.Blame(fmt.Errorf("one that prints %q and exits with %d printed %.200q and ended with %s%s",
+	return p.route.WrapError(fmt.Errorf("one that prints %q and exits with %d printed %.200q and ended with %s%s",
 		argument, status, stdout.String(), ended, hint))
 }

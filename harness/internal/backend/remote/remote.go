@@ -24,8 +24,8 @@ import (
 
 const requestLimit = time.Minute
 
-// Route says how programs get to where they run.
-type Route struct {
+// Config says how programs get to where they run.
+type Config struct {
 	Command []string
 	// Folder is set if Command takes a line for another machine's shell. Files are then copied to there.
 	Folder string
@@ -40,19 +40,19 @@ type Route struct {
 	TimeoutFactor float64
 	// Canary is a build of fixtures/probe/canary.c for the system.
 	Canary string
-	// Blame turns trouble with the command into an error that says where it was asked for.
-	Blame func(error) error
+	// WrapError turns trouble with the command into an error that says where it was asked for.
+	WrapError func(error) error
 }
 
-// Place is a folder of our own at the end of a route.
-type Place struct {
+// Instance is a folder of our own at the end of a route.
+type Instance struct {
 	root  string
-	route Route
+	route Config
 }
 
 // Open makes the folder, prepares it, and runs the canary there.
-func Open(ctx context.Context, route Route) (*Place, error) {
-	p := &Place{root: route.Scratch, route: route}
+func Open(ctx context.Context, route Config) (*Instance, error) {
+	p := &Instance{root: route.Scratch, route: route}
 	if route.Toolbox != nil {
 		p.root = route.Toolbox.Path(route.Scratch)
 	}
@@ -76,13 +76,13 @@ func Open(ctx context.Context, route Route) (*Place, error) {
 }
 
 // Root is the folder's path as programs see it.
-func (p *Place) Root() string { return p.root }
+func (p *Instance) Root() string { return p.root }
 
 // BootLog is empty: the kernel is not ours.
-func (p *Place) BootLog() backend.BootLog { return backend.BootLog{} }
+func (p *Instance) BootLog() backend.BootLog { return backend.BootLog{} }
 
 // Load refuses any module.
-func (p *Place) Load(_ context.Context, modules ...kernel.Module) error {
+func (p *Instance) Load(_ context.Context, modules ...kernel.Module) error {
 	if len(modules) > 0 {
 		return errors.New("modules need a guest, and this system runs through a command")
 	}
@@ -90,13 +90,13 @@ func (p *Place) Load(_ context.Context, modules ...kernel.Module) error {
 }
 
 // EndCheck has nothing to look at.
-func (p *Place) EndCheck(context.Context) (reusable bool, err error) { return true, nil }
+func (p *Instance) EndCheck(context.Context) (reusable bool, err error) { return true, nil }
 
 // Close keeps the folder for the next check, since preparing it is slow. See Remove.
-func (p *Place) Close() {}
+func (p *Instance) Close() {}
 
 // Remove removes the folder on another machine. One on this machine goes with the cache's scratch.
-func (p *Place) Remove() error {
+func (p *Instance) Remove() error {
 	if p.route.Folder == "" {
 		return nil
 	}
@@ -104,7 +104,7 @@ func (p *Place) Remove() error {
 }
 
 // Install copies a file of the host's to a path below Root.
-func (p *Place) Install(ctx context.Context, file backend.File) error {
+func (p *Instance) Install(ctx context.Context, file backend.File) error {
 	to := file.Path
 	content, err := os.ReadFile(file.HostPath)
 	if err != nil {
@@ -128,9 +128,9 @@ const (
 )
 
 // run runs a program as a guest would. One that takes too long is a *backend.Fault.
-func (p *Place) run(ctx context.Context, program backend.Program) (backend.Status, error) {
+func (p *Instance) run(ctx context.Context, program backend.Program) (backend.Status, error) {
 	if program.User != 0 {
-		return 0, p.route.Blame(fmt.Errorf("only a guest can run %s as user %d", path.Base(program.Args[0]), program.User))
+		return 0, p.route.WrapError(fmt.Errorf("only a guest can run %s as user %d", path.Base(program.Args[0]), program.User))
 	}
 	env := slices.Concat(p.route.Env, program.Env)
 	var said backend.FirstBytes
@@ -155,7 +155,7 @@ func (p *Place) run(ctx context.Context, program backend.Program) (backend.Statu
 }
 
 // shellCommand gives a remote login shell, which may be any, nothing but quoted words to read.
-func (p *Place) shellCommand(script string) []string {
+func (p *Instance) shellCommand(script string) []string {
 	if p.route.Folder == "" {
 		return []string{"sh", "-c", script}
 	}
@@ -163,22 +163,22 @@ func (p *Place) shellCommand(script string) []string {
 }
 
 // script does work of our own, so nothing that goes wrong with it is a program's fault.
-func (p *Place) script(ctx context.Context, doing, script string, input io.Reader) error {
+func (p *Instance) script(ctx context.Context, doing, script string, input io.Reader) error {
 	var said backend.FirstBytes
 	status, err := p.within(ctx, requestLimit, doing, launch{args: p.shellCommand(script), stdin: input, stdout: &said, stderr: &said})
 	if fault, ok := errors.AsType[*backend.Fault](err); ok {
-		return p.route.Blame(errors.New(fault.Summary))
+		return p.route.WrapError(errors.New(fault.Summary))
 	} else if err == nil && status != 0 {
 		return p.failure(doing, status, &said)
 	}
 	return err
 }
 
-func (p *Place) failure(doing string, status backend.Status, said *backend.FirstBytes) error {
-	return p.route.Blame(fmt.Errorf("%s failed with %s%s", doing, status, strings.TrimRight(fmt.Sprintf("\n%.2000s", said), "\r\n")))
+func (p *Instance) failure(doing string, status backend.Status, said *backend.FirstBytes) error {
+	return p.route.WrapError(fmt.Errorf("%s failed with %s%s", doing, status, strings.TrimRight(fmt.Sprintf("\n%.2000s", said), "\r\n")))
 }
 
-func (p *Place) within(ctx context.Context, limit time.Duration, doing string, l launch) (backend.Status, error) {
+func (p *Instance) within(ctx context.Context, limit time.Duration, doing string, l launch) (backend.Status, error) {
 	limit = time.Duration(float64(limit) * p.route.TimeoutFactor)
 	timedOut := &backend.Fault{TimedOut: true, Summary: fmt.Sprintf("%s did not finish within %s", doing, limit)}
 
@@ -191,5 +191,5 @@ func (p *Place) within(ctx context.Context, limit time.Duration, doing string, l
 	if p.route.Toolbox != nil {
 		return l.inToolbox(ctx, p.route.Toolbox, p.route.Scratch)
 	}
-	return l.onHost(ctx, p.route.Blame)
+	return l.onHost(ctx, p.route.WrapError)
 }

@@ -21,20 +21,20 @@ var errBlamed = errors.New("the route is to blame")
 // joining does with its arguments what ssh and adb shell do: it joins them for a shell, in a session that outlives it.
 var joining = []string{"sh", "-c", `setsid sh -c "$*"; exit $?`, "joining"}
 
-func open(t *testing.T, command []string, folder string) *remote.Place {
+func open(t *testing.T, command []string, folder string) *remote.Instance {
 	t.Helper()
 	canary := filepath.Join(t.TempDir(), "canary")
 	NewWithT(t).Expect(os.WriteFile(canary, []byte("#!/bin/sh\nprintf %s \"$1\"; exit 7"), 0o644)).To(Succeed())
 
-	place, err := remote.Open(t.Context(), remote.Route{
+	place, err := remote.Open(t.Context(), remote.Config{
 		Command: command, Folder: folder, Scratch: t.TempDir(), TimeoutFactor: 1, Canary: canary,
-		Blame: func(cause error) error { return errors.Join(errBlamed, cause) },
+		WrapError: func(cause error) error { return errors.Join(errBlamed, cause) },
 	})
 	NewWithT(t).Expect(err).NotTo(HaveOccurred())
 	return place
 }
 
-func run(t *testing.T, place *remote.Place, script string, p backend.Program) (status backend.Status, stdout, stderr string, err error) {
+func run(t *testing.T, place *remote.Instance, script string, p backend.Program) (status backend.Status, stdout, stderr string, err error) {
 	t.Helper()
 	g, file := NewWithT(t), filepath.Join(t.TempDir(), "program")
 	g.Expect(os.WriteFile(file, []byte("#!/bin/sh\n"+script), 0o644)).To(Succeed())
@@ -52,7 +52,7 @@ func TestPathsAndArgumentsStayText(t *testing.T) {
 	const awkward = "it's \"a=b\" $HOME `echo x`; * \\ #"
 	folder := filepath.Join(t.TempDir(), awkward)
 	NewWithT(t).Expect(os.Mkdir(folder, 0o755)).To(Succeed())
-	for name, place := range map[string]*remote.Place{"shell": open(t, joining, folder), "local": open(t, []string{"env"}, "")} {
+	for name, place := range map[string]*remote.Instance{"shell": open(t, joining, folder), "local": open(t, []string{"env"}, "")} {
 		g := NewWithT(t)
 		status, stdout, stderr, err := run(t, place, `printf '[%s]' "$@" "$WORD" "$PWD"; printf apart >&2; exit 3`,
 			backend.Program{Args: []string{awkward, "", "two\nlines"}, Env: []string{"WORD=" + awkward}})

@@ -191,7 +191,7 @@ func (b *bench) attempt(ctx context.Context, p plan, on side, limit time.Duratio
 			return said, err
 		}
 	}
-	reported, complaints := &backend.FirstBytes{Kept: maxReportBytes}, &backend.FirstBytes{Kept: maxComplaintBytes}
+	reported, complaints := &backend.FirstBytes{Limit: maxReportBytes}, &backend.FirstBytes{Limit: maxComplaintBytes}
 	started, got := time.Now(), vm.Time().Got
 	status, err := vm.Run(ctx, backend.Program{
 		Args: []string{program, scriptFile, b.Device}, Dir: "/tmp", Stdout: reported, Stderr: complaints,
