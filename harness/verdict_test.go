@@ -47,6 +47,17 @@ func TestVerdicts(t *testing.T) {
 		"half of a deviation": {
 			body: wrong, listed: bug(report.Facts{"probe.errno": report.Text("ENOTTY"), "probe.count": report.Int(3)}), want: report.Fail,
 		},
+		"strict, and then a skip": {
+			body: func() { wrong(); panic(&session.Abort{Outcome: report.Skip}) }, listed: enotty, strict: true, want: report.Fail,
+		},
+		"an unlisted fact, and then an error": {
+			body:   func() { wrong(); panic(&session.Abort{Outcome: report.Error}) },
+			listed: bug(report.Facts{"probe.count": report.Int(4)}), want: report.Fail,
+		},
+		"half of a deviation, and then an error": {
+			body:   func() { wrong(); panic(&session.Abort{Outcome: report.Error}) },
+			listed: bug(report.Facts{"probe.errno": report.Text("ENOTTY"), "probe.count": report.Int(4)}), want: report.Error,
+		},
 		"known and a later wrong fact": {body: func() { wrong(); Expect(facts).To(HaveFact("count", Equal(4))) }, listed: enotty, want: report.Fail},
 		"known and another failure":    {body: func() { wrong(); Expect(1).To(Equal(2)) }, listed: enotty, want: report.Fail},
 		"known and a crash":            {body: func() { wrong(); panic(session.Failf("died")) }, listed: enotty, want: report.Fail},

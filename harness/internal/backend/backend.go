@@ -59,6 +59,8 @@ type Fault struct {
 	TimedOut bool
 	// Stalled is set if the kernel reported only that something took too long.
 	Stalled bool
+	// Finished is set if the program ended all the same.
+	Finished bool
 	// HostDisturbed is set if the host was busy or suspended meanwhile.
 	HostDisturbed bool
 

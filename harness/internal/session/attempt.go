@@ -123,16 +123,11 @@ func (a *Attempt) judge(id string, body func()) report.Result {
 	result := report.Result{Check: id, Target: a.Target.String(), Facts: a.Facts}
 	result.Outcome, result.Message = tally.Verdict(listed, a.Rules.Strict)
 
-	abort := cmp.Or(tally.abort, &Abort{})
-	if abort.fault != nil {
+	if abort := tally.abort; abort != nil && abort.fault != nil {
 		a.fault, result.Console = abort.fault, abort.fault.Console
-		a.failedEarlier = len(tally.failures) > 0 && len(listed) == 0
+		a.failedEarlier = tally.hasUnlistedFailure(listed)
 	}
 
-	// A deviation can be matched only with a whole check, so what failed before our own error may be a listed bug.
-	if abort.Outcome == report.Error && len(listed) > 0 {
-		result.Outcome = report.Error
-	}
 	if result.Outcome == report.Fail && len(a.Unconfirmed) > 0 && result.Console == "" {
 		result.Outcome = report.Error
 		result.Message += fmt.Sprintf("\nthe kernel may lack %s: %s", strings.Join(a.Unconfirmed, ", "), a.NoConfig())

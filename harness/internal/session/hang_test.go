@@ -3,6 +3,7 @@ package session
 import (
 	"testing"
 
+	"github.com/abilab-dev/abilab/harness/internal/backend"
 	"github.com/abilab-dev/abilab/harness/report"
 )
 
@@ -16,9 +17,23 @@ func TestOnlyABusyHostExcusesAHang(t *testing.T) {
 		{report.Pass, true, report.Pass}, {report.Pass, false, report.Error},
 		{report.Known, true, report.Known}, {report.Known, false, report.Error},
 	} {
-		got := afterHang(report.Result{Outcome: report.Fail}, report.Result{Outcome: c.again}, c.disturbed)
+		got := afterHang(report.Result{Outcome: report.Fail}, report.Result{Outcome: c.again},
+			&backend.Fault{HostDisturbed: c.disturbed}, nil)
 		if got.Outcome != c.want {
 			t.Errorf("%+v: got %s", c, got.Outcome)
+		}
+	}
+}
+
+func TestARepeatedStallOnABusyHostIsNeitherPassNorFail(t *testing.T) {
+	for fault, want := range map[backend.Fault]report.Outcome{
+		{Stalled: true, Finished: true, HostDisturbed: true}: report.Error,
+		{Stalled: true, Finished: true}:                      report.Fail,
+		{Stalled: true, HostDisturbed: true}:                 report.Fail, // it also used up the guest's own time
+	} {
+		failed := report.Result{Outcome: report.Fail}
+		if got := afterHang(failed, failed, &fault, &fault); got.Outcome != want {
+			t.Errorf("%+v: got %s", fault, got.Outcome)
 		}
 	}
 }

@@ -89,16 +89,21 @@ func (s *Session) RunAndRecord(ctx context.Context, check Runnable) (report.Resu
 		s.log("confirming in a fresh guest: " + hang.Summary + "\n")
 		var again report.Result
 		again, a = s.attempt(ctx, check)
-		result = afterHang(result, again, hang.HostDisturbed)
+		result = afterHang(result, again, hang, a.fault)
 	}
 
 	result.Seconds = math.Round(time.Since(started).Seconds()*1000) / 1000
 	return result, a.Setup
 }
 
-// afterHang chooses between a verdict that a hang ended and the verdict from a fresh guest.
-func afterHang(hung, again report.Result, hostDisturbed bool) report.Result {
-	if again.Outcome == report.Fail || again.Outcome == report.Error || hostDisturbed {
+// afterHang chooses between the verdict of an attempt that hung and the verdict from a fresh guest.
+// second is the fault in that guest, or nil.
+func afterHang(hung, again report.Result, first, second *backend.Fault) report.Result {
+	if second != nil && second.Stalled && second.Finished && second.HostDisturbed {
+		again.Outcome = report.Error
+		again.Message += "\nthe host was too busy to tell whether the kernel caused that"
+	}
+	if again.Outcome == report.Fail || again.Outcome == report.Error || first.HostDisturbed {
 		return again
 	}
 

@@ -113,14 +113,14 @@ func (t *Tally) Verdict(listed known.List, strict bool) (report.Outcome, string)
 	}
 	unexplained := len(t.failures) > 0 && len(shown) == 0
 	switch {
-	case t.abort != nil && unexplained:
+	case t.abort != nil && unexplained && (t.abort.Outcome != report.Error || t.hasUnlistedFailure(listed)):
 		return report.Fail, failures + "\n" + t.abort.Message
+	case len(shown) > 0 && strict && (t.abort == nil || stopped || t.abort.Outcome == report.Skip):
+		return report.Fail, fmt.Sprintf("%s\nthis is known, and --strict fails it: %s", failures, shown)
 	case t.abort != nil && !stopped:
 		return t.abort.Outcome, t.abort.Message
 	case unexplained:
 		return report.Fail, failures
-	case len(shown) > 0 && strict:
-		return report.Fail, fmt.Sprintf("%s\nthis is known, and --strict fails it: %s", failures, shown)
 	case len(shown) > 0:
 		return report.Known, shown.String() + t.untested()
 	case t.Assertions == 0:
@@ -130,6 +130,19 @@ func (t *Tally) Verdict(listed known.List, strict bool) (report.Outcome, string)
 	default:
 		return report.Pass, ""
 	}
+}
+
+// hasUnlistedFailure reports whether a check that was cut short had already failed in a way that no deviation lists.
+func (t *Tally) hasUnlistedFailure(listed known.List) bool {
+	for name, value := range t.wrong {
+		if !slices.ContainsFunc(listed, func(d known.Deviation) bool {
+			expected, ok := d.Facts[name]
+			return ok && expected == value
+		}) {
+			return true
+		}
+	}
+	return t.blamed < len(t.failures) || len(t.deaths) > 0 && len(listed) == 0
 }
 
 // untested says what a listed death kept the check from Current.

@@ -22,7 +22,7 @@ func (vm *VM) settle(d done, doing string) error {
 	if len(alarms) > 0 {
 		alarm := worstAlarm(alarms)
 		return &backend.Fault{
-			Stalled: stall.MatchString(alarm), HostDisturbed: passed.Disturbed(),
+			Stalled: stall.MatchString(alarm), Finished: true, HostDisturbed: passed.Disturbed(),
 			Summary: fmt.Sprintf("the kernel reported trouble during %s: %s", doing, alarm), Console: logged,
 		}
 	}
@@ -48,13 +48,12 @@ func (vm *VM) takeLog() (logged string, alarms []string, passed clock.Reading) {
 	return logged, withoutHostStalls(alarms, passed), passed
 }
 
-// withoutHostStalls drops the stall reports that the host caused. A guest's watchdogs go by the wall clock: they fire
-// after a suspension, and on a busy host for work that would have ended long before them.
+// withoutHostStalls drops the stall reports after a suspension. A guest's watchdogs use the wall clock, so they fire
+// when it resumes.
 func withoutHostStalls(alarms []string, passed clock.Reading) []string {
-	// The soft lockup detector's default. RCU's is a second more, and the hard lockup detector's is half.
-	const watchdogTime = 20 * time.Second
+	const shortestWatchdog = 10 * time.Second // the hard lockup detector's default
 
-	if passed.Paused >= watchdogTime/2 || passed.Disturbed() && passed.Got < watchdogTime {
+	if passed.Paused >= shortestWatchdog {
 		return slices.DeleteFunc(alarms, stall.MatchString)
 	}
 	return alarms

@@ -1,6 +1,7 @@
 package qemu
 
 import (
+	"fmt"
 	"slices"
 	"testing"
 	"time"
@@ -18,10 +19,9 @@ func TestOnlyStallsThatTheHostCausedAreDropped(t *testing.T) {
 		passed clock.Reading
 		want   []string
 	}{
-		"idle host":                 {clock.Reading{Got: time.Second}, both},
-		"frozen":                    {clock.Reading{Got: time.Minute, Paused: 33 * time.Second}, onlyWarning},
-		"short work on a busy host": {clock.Reading{Got: 3 * time.Second, Starved: 20 * time.Second}, onlyWarning},
-		"long work on a busy host":  {clock.Reading{Got: 25 * time.Second, Starved: time.Minute}, both},
+		"idle host": {clock.Reading{Got: time.Second}, both},
+		"frozen":    {clock.Reading{Got: time.Minute, Paused: 33 * time.Second}, onlyWarning},
+		"busy host": {clock.Reading{Got: 3 * time.Second, Starved: 20 * time.Second}, both},
 	} {
 		NewWithT(t).Expect(withoutHostStalls(slices.Clone(both), c.passed)).To(Equal(c.want), name)
 	}
@@ -48,4 +48,17 @@ func TestAnEarlierStallHidesNoCrash(t *testing.T) {
 	} {
 		NewWithT(t).Expect(causeOfDeath(alarms)).To(Equal(want))
 	}
+}
+
+func TestALockdepReportIsNamedByItsFirstLock(t *testing.T) {
+	g, log := NewWithT(t), kernelLog{}
+	for i, line := range []string{
+		"WARNING: possible recursive locking detected",
+		"swapper/0/1 is trying to acquire lock:",
+		"ffff800080f3c2a8 (&dev->mutex){+.+.}-{3:3}, at: my_probe+0x28/0x50",
+		"ffff800080f3c2b0 (other){+.+.}-{3:3}, at: my_init+0x1c/0x50",
+	} {
+		g.Expect(log.add(fmt.Sprintf("4,%d,0,-;%s", i, line))).To(Succeed())
+	}
+	g.Expect(log.alarms).To(Equal([]string{"WARNING: possible recursive locking detected (lock &dev->mutex, at my_probe)"}))
 }

@@ -14,6 +14,9 @@ var alarm = regexp.MustCompile(`^(?:WARNING: |BUG: |kernel BUG at |Oops|Internal
 	`INFO: (?:task .* blocked|trying to register non-static key)|rcu: INFO: |` +
 	`list_(?:add|del) (?:corruption|double add)|Out of memory: |kmemleak: \d+ new)`)
 
+// lockdepLock matches a lock in a lockdep report, with the function that takes it.
+var lockdepLock = regexp.MustCompile(`\((.+)\)\{[^ ]*\}, at: ([\w.]+)`)
+
 // stall matches the alarms that say only that something took too long.
 var stall = regexp.MustCompile(`^(?:watchdog: |rcu: INFO: |INFO: task |BUG: workqueue lockup|.* by a soft lockup$)`)
 
@@ -57,6 +60,11 @@ func (l *kernelLog) add(record string) error {
 		l.lines = append(l.lines, fmt.Sprintf("[%5d.%06d] %s", micros/1e6, micros%1e6, line))
 		if fromKernel := priority < 8; fromKernel && alarm.MatchString(line) {
 			l.alarms = append(l.alarms, line)
+		} else if lock := lockdepLock.FindStringSubmatch(line); lock != nil && len(l.alarms) > 0 {
+			// A lockdep report's first line is the same for every bug of its kind.
+			if last := &l.alarms[len(l.alarms)-1]; !strings.Contains(*last, " (lock ") {
+				*last += fmt.Sprintf(" (lock %s, at %s)", lock[1], lock[2])
+			}
 		}
 	}
 	return nil
