@@ -23,7 +23,7 @@ func TestKernelDeviationsFollowUpstreamFixes(t *testing.T) {
 	} {
 		for versions, want := range map[string]int{c.broken: 1, c.fixed: 0} {
 			for version := range strings.FieldsSeq(versions) {
-				system := known.System{Arch: target.ArchARM64, ABI: target.ARMv7, KernelVersion: version}
+				system := known.Environment{Arch: target.ArchARM64, ABI: target.ARMv7, KernelVersion: version}
 				if got := len(list.For(c.check, system)); got != want {
 					t.Errorf("%s on %s: got %d deviations, want %d", c.check, version, got, want)
 				}

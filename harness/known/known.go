@@ -66,8 +66,8 @@ func (d Death) String() string {
 	return text + " }"
 }
 
-// System is what really ran. A target's id does not say that: its kernel may be another.
-type System struct {
+// Environment is what really ran. A target's id does not say that: its kernel may be another.
+type Environment struct {
 	Arch          target.Arch
 	ABI           target.ABI
 	KernelVersion string
@@ -80,11 +80,11 @@ type System struct {
 type List []Deviation
 
 // For returns the deviations that a check should meet on a system.
-func (l List) For(check string, s System) List {
+func (l List) For(check string, s Environment) List {
 	return slices.DeleteFunc(slices.Clone(l), func(d Deviation) bool { return d.Check != check || !d.affects(s) })
 }
 
-func (d Deviation) affects(s System) bool {
+func (d Deviation) affects(s Environment) bool {
 	var running string
 	switch {
 	case d.Component == Kernel && s.KernelVersion != "": // nothing is known of the kernel of a system with no guest

@@ -93,7 +93,7 @@ func TestDeviationsMatchWhatRan(t *testing.T) {
 	g := NewWithT(t)
 	list, err := read(t, sample+strings.NewReplacer("format = 1", "", `"kernel"`, `"musl"`, "5.10", "1.2", "6.12", "1.2.3").Replace(sample))
 	g.Expect(err).NotTo(HaveOccurred())
-	for system, want := range map[known.System]int{
+	for system, want := range map[known.Environment]int{
 		{target.ArchARM64, target.ARMv7, "6.1.176-1", target.Glibc, "1.2.2", ""}: 1,
 		{target.ArchARM64, target.ARMv7, "5.10.0", target.Musl, "1.2.2-1", ""}:   2,
 		{target.ArchARM64, target.ARMv7, "5.9.1", target.Musl, "1.2.3-1", ""}:    0,
@@ -118,7 +118,7 @@ func TestVersionsCompareAsUpstreamDoes(t *testing.T) {
 		NewWithT(t).Expect(err).NotTo(HaveOccurred())
 		for versions, want := range map[string]int{c.earlier: 1, c.notEarlier: 0} {
 			for version := range strings.FieldsSeq(versions) {
-				got := list.For("compat/a", known.System{Arch: target.ArchARM64, ABI: target.ARMv7, KernelVersion: version})
+				got := list.For("compat/a", known.Environment{Arch: target.ArchARM64, ABI: target.ARMv7, KernelVersion: version})
 				if len(got) != want {
 					t.Errorf("%s before %s: got %d deviations, want %d", version, c.bound, len(got), want)
 				}
@@ -155,7 +155,7 @@ func TestCasesShareABug(t *testing.T) {
 	g := NewWithT(t)
 	g.Expect(list, err).To(Equal(known.List{one, boot, two}))
 	for version, want := range map[string]int{"2.29": 1, "2.35.2-2": 0, "2.44-3": 1, "": 1} {
-		g.Expect(list.For("a/one", known.System{ABI: target.X32, LinkerVersion: version})).To(HaveLen(want), version)
+		g.Expect(list.For("a/one", known.Environment{ABI: target.X32, LinkerVersion: version})).To(HaveLen(want), version)
 	}
 }
 

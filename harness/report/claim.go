@@ -35,10 +35,10 @@ func MakeFolder(given string) (Folder, error) {
 	return Folder(dir), err
 }
 
-// ClaimFolder makes a folder for the results of a plan, and keeps other runs out of it until release is called.
+// AcquireFolder makes a folder for the results of a plan, and keeps other runs out of it until release is called.
 // It removes an earlier run's files, so that a run that is killed cannot leave an old pass in its place.
 // It refuses a folder in which the run would replace a file that abilab did not write.
-func ClaimFolder(given string, plan Plan) (f Folder, release func(), err error) {
+func AcquireFolder(given string, plan Plan) (f Folder, release func(), err error) {
 	if f, err = MakeFolder(given); err != nil {
 		return "", nil, err
 	}

@@ -18,7 +18,7 @@ var somePlan = report.Plan{Targets: []report.PlannedTarget{{Target: someTarget}}
 
 func claim(t *testing.T, dir string) report.Folder {
 	t.Helper()
-	folder, release, err := report.ClaimFolder(dir, somePlan)
+	folder, release, err := report.AcquireFolder(dir, somePlan)
 	NewWithT(t).Expect(err).NotTo(HaveOccurred())
 	release()
 	return folder
@@ -51,7 +51,7 @@ func TestAFileOfTheUsersIsNotReplaced(t *testing.T) {
 		g.Expect(folder.Write(resultsOf("tls/a on one: pass"))).To(Succeed())
 		g.Expect(os.WriteFile(filepath.Join(string(folder), name), []byte(text), 0o644)).To(Succeed())
 
-		_, _, err := report.ClaimFolder(string(folder), somePlan)
+		_, _, err := report.AcquireFolder(string(folder), somePlan)
 		g.Expect(err).To(MatchError(MatchRegexp("abilab did not write .*" + name)))
 		g.Expect(os.ReadFile(filepath.Join(string(folder), name))).To(BeEquivalentTo(text))
 		g.Expect(os.ReadDir(string(folder))).To(HaveLen(3), "a refused run removes nothing")
@@ -60,10 +60,10 @@ func TestAFileOfTheUsersIsNotReplaced(t *testing.T) {
 
 func TestASecondRunInOneFolderIsRefused(t *testing.T) {
 	g, dir := NewWithT(t), t.TempDir()
-	_, release, err := report.ClaimFolder(dir, somePlan)
+	_, release, err := report.AcquireFolder(dir, somePlan)
 	g.Expect(err).NotTo(HaveOccurred())
 
-	_, _, err = report.ClaimFolder(dir, somePlan)
+	_, _, err = report.AcquireFolder(dir, somePlan)
 	g.Expect(err).To(MatchError(ContainSubstring("another run is writing")))
 	release()
 	claim(t, dir)

@@ -19,8 +19,8 @@ const (
 	consoleSuffix = ".console.log"
 )
 
-// Holds reports whether a path is the folder or its results.json.
-func (f Folder) Holds(path string) bool {
+// SameAs reports whether a path is the folder or its results.json.
+func (f Folder) SameAs(path string) bool {
 	given, _ := os.Stat(path)
 	folder, _ := os.Stat(string(f))
 	results, _ := os.Stat(string(f) + "/" + resultsFile)

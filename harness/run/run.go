@@ -46,7 +46,7 @@ func newJob(catalog Catalog, setup Setup, names []string) (j *job, release func(
 	}
 
 	j.results = j.plan.Blank()
-	j.out, release, err = report.ClaimFolder(string(setup.Out), j.results.Plan)
+	j.out, release, err = report.AcquireFolder(string(setup.Out), j.results.Plan)
 	return j, release, report.Untested(err)
 }
 
@@ -57,7 +57,7 @@ func (j *job) readBaseline() (err error) {
 
 	if j.baseline, err = report.Read(j.setup.Baseline); err != nil {
 		return fmt.Errorf("--baseline: %w", err)
-	} else if j.setup.Out.Holds(j.setup.Baseline) {
+	} else if j.setup.Out.SameAs(j.setup.Baseline) {
 		return fmt.Errorf("the run would replace its baseline in %s: give another --out", j.setup.Out)
 	}
 

@@ -90,9 +90,9 @@ func (p *Provisioner) prepareToolchain(ctx context.Context, t target.Target, pre
 }
 
 // Versions returns the versions that a target really runs, which decide the deviations that apply.
-func (p *Provisioner) Versions(ctx context.Context, t target.Target, boot Boot) (known.System, error) {
+func (p *Provisioner) Versions(ctx context.Context, t target.Target, boot Boot) (known.Environment, error) {
 	tools, err := p.Toolchain(ctx, t)
-	versions := known.System{
+	versions := known.Environment{
 		Arch: t.Arch, ABI: t.ABI, Libc: t.Libc, LibcVersion: tools.Libc.Version, LinkerVersion: tools.Compiler.LinkerVersion,
 	}
 	if err != nil || !t.Offers(target.InGuest) {
