@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/abilab-dev/abilab/harness/internal/kernel"
@@ -16,13 +17,12 @@ func NewerThanKernel(k *kernel.Kernel, objects, source string) (newer string, er
 	b := builtKernel{objects: objects, image: stampOf(k.Image), stamps: map[string]stamp{}}
 	modules, _ := os.ReadFile(filepath.Join(objects, "modules.order")) // there may be none
 	b.modules = "\n" + string(modules)
-	b.lastMake = stampOf(objects, "include/config") // each make leaves its trace there
 	b.linked = map[string]bool{}
 	for line := range strings.Lines(readText(objects + "/vmlinux.a")) { // a thin archive, since Linux 6.1
 		b.linked[filepath.Join(objects, strings.TrimSpace(line))] = true
 	}
 
-	rules := []string{filepath.Join(objects, ".config")}
+	rules, folders := append(topMakefiles(source, k), filepath.Join(objects, ".config")), map[string]bool{}
 	err = filepath.WalkDir(objects, func(path string, entry fs.DirEntry, err error) error {
 		switch name := entry.Name(); {
 		case err != nil:
@@ -36,10 +36,7 @@ func NewerThanKernel(k *kernel.Kernel, objects, source string) (newer string, er
 			} else if newer = b.newerDependency(path, string(text)); newer != "" {
 				return fs.SkipAll
 			}
-			if name == ".built-in.a.cmd" || name == ".modules.order.cmd" {
-				folder := source + strings.TrimPrefix(filepath.Dir(path), objects)
-				rules = append(rules, folder+"/Makefile", folder+"/Kbuild")
-			}
+			folders[source+strings.TrimPrefix(filepath.Dir(path), objects)] = true
 			return err
 		}
 		return nil
@@ -48,9 +45,16 @@ func NewerThanKernel(k *kernel.Kernel, objects, source string) (newer string, er
 		return newer, err
 	}
 
-	// An edit to these may need no new image.
-	for _, path := range append(rules, topMakefiles(source, k)...) {
-		if b.unseenByMake(stampOf(path)) {
+	for folder := range folders {
+		rules = append(rules, folder+"/Makefile", folder+"/Kbuild")
+	}
+	slices.Sort(rules)
+
+	// A make that failed looks the same as one that had nothing to do. So only a newer image proves that these files
+	// took effect, and for modules a newer Module.symvers, which is written once all of them have compiled.
+	symvers := stampOf(objects, "Module.symvers")
+	for _, path := range rules {
+		if s := stampOf(path); s.newerThan(b.image) || len(modules) > 0 && s.newerThan(symvers) {
 			return path, nil
 		}
 	}
@@ -63,9 +67,14 @@ func isForeignFolder(path, objects string) bool {
 		exists(path+"/.config")
 }
 
+// topMakefiles returns the build rules that apply outside their own folder.
 func topMakefiles(source string, k *kernel.Kernel) []string {
-	scripts, _ := fs.Glob(os.DirFS(source), "scripts/Makefile.*") // the pattern is well formed
-	return prefixed(source, append(scripts, "Makefile", "arch/"+k.Arch.Info().Kbuild+"/Makefile"))
+	names := []string{"Makefile", "Kbuild", "scripts/Kbuild.include", "scripts/link-vmlinux.sh"}
+	for _, folder := range []string{"scripts", "lib/vdso", "arch/" + k.Arch.Info().Kbuild} {
+		found, _ := fs.Glob(os.DirFS(source), folder+"/Makefile*") // the pattern is well formed
+		names = append(names, slices.DeleteFunc(found, bystander.MatchString)...)
+	}
+	return prefixed(source, names)
 }
 
 func prefixed(dir string, names []string) []string {
@@ -82,13 +91,7 @@ type builtKernel struct {
 	image   stamp
 	modules string // modules.order
 	stamps  map[string]stamp
-
-	lastMake stamp
-	linked   map[string]bool // the objects in vmlinux
-}
-
-func (b builtKernel) unseenByMake(s stamp) bool {
-	return s.newerThan(b.image) && s.newerThan(b.lastMake)
+	linked  map[string]bool // the objects in vmlinux
 }
 
 var generatedSource = regexp.MustCompile(`\.[chS]$`)
@@ -97,7 +100,7 @@ var generatedSource = regexp.MustCompile(`\.[chS]$`)
 func (b builtKernel) newerGeneratorInput(output, command string) string {
 	for _, input := range prefixed(b.objects, strings.Fields(command)) {
 		s := stampOf(input)
-		if !generatedSource.MatchString(input) && s.newerThan(stampOf(output)) && b.unseenByMake(s) && isRegular(input) {
+		if !generatedSource.MatchString(input) && s.newerThan(stampOf(output)) && s.newerThan(b.image) && isRegular(input) {
 			return input
 		}
 	}
@@ -109,7 +112,7 @@ func isRegular(path string) bool {
 	return err == nil && info.Mode().IsRegular()
 }
 
-// removed reports whether a file that is not there may have gone since the last make. Those of options come and go.
+// removed reports whether a file that is not there may have gone since the image was built. Those of options come and go.
 func (b builtKernel) removed(path string) bool {
 	if strings.HasPrefix(path, b.objects+"/include/config/") {
 		return false
@@ -118,7 +121,7 @@ func (b builtKernel) removed(path string) bool {
 	for !exists(path) {
 		path = filepath.Dir(path)
 	}
-	return b.unseenByMake(stampOf(path))
+	return stampOf(path).newerThan(b.image)
 }
 
 var moduleOfObject = regexp.MustCompile(`-DKBUILD_MODFILE='"([^" ]+)`)

@@ -39,9 +39,9 @@ func builtTree(t *testing.T) (string, *kernel.Kernel) {
 	writeAged(t, dir, 2*time.Hour, map[string]string{
 		"init/.main.o.cmd": cmd("init/main", ""), "init/.built-in.a.cmd": "", "Image": "",
 		"drivers/.loop.o.cmd": cmd("drivers/loop", "-DMODULE"), "drivers/.gone.o.cmd": cmd("drivers/gone", "-DMODULE"),
-		"drivers/loop.ko": "", "modules.order": "drivers/loop.o\n",
+		"drivers/loop.ko": "", "modules.order": "drivers/loop.o\n", "Module.symvers": "",
+		"arch/arm64/kernel/vdso/.note.o.cmd": "",
 	})
-	NewWithT(t).Expect(os.Chtimes(dir+"/include/config", time.Time{}, time.Now().Add(-2*time.Hour))).To(Succeed())
 	return dir, &kernel.Kernel{Arch: target.ArchARM64, Image: dir + "/Image"}
 }
 
@@ -60,11 +60,34 @@ func TestKernelOlderThanItsSource(t *testing.T) {
 	}
 }
 
-func TestMakeThatNeedsNoNewImageIsEnough(t *testing.T) {
+func TestRebuiltModuleNeedsNoNewImage(t *testing.T) {
 	dir, k := builtTree(t)
-	writeAged(t, dir, time.Hour, map[string]string{"drivers/loop.c": "edited", "Makefile": "# edited"})
+	writeAged(t, dir, time.Hour, map[string]string{"drivers/loop.c": "edited"})
 	writeAged(t, dir, 0, map[string]string{"drivers/loop.ko": "", "include/config/.tmp_kernel.release": ""})
 	NewWithT(t).Expect(NewerThanKernel(k, dir, dir)).To(BeEmpty())
+}
+
+func TestMakefileEditIsStaleUntilAMakeFinishes(t *testing.T) {
+	for _, edited := range []string{
+		".config", "Makefile", "init/Makefile", "init/Kbuild", "drivers/Makefile", "arch/arm64/kernel/vdso/Makefile",
+		"lib/vdso/Makefile", "scripts/link-vmlinux.sh", "scripts/Kbuild.include", "arch/arm64/Makefile.postlink",
+	} {
+		t.Run(edited, func(t *testing.T) {
+			g := NewWithT(t)
+			dir, k := builtTree(t)
+			writeAged(t, dir, time.Hour, map[string]string{edited: "CFLAGS_main.o := -DNEW"})
+
+			writeAged(t, dir, 0, map[string]string{"include/config/.tmp_kernel.release": ""})
+			g.Expect(NewerThanKernel(k, dir, dir)).To(Equal(dir+"/"+edited), "after make prepare, or a failed make")
+
+			writeAged(t, dir, 0, map[string]string{"Image": ""})
+			g.Expect(NewerThanKernel(k, dir, dir)).To(Equal(dir+"/"+edited), "the modules were not built")
+
+			// This is also all that make writes if the two files were deleted and nothing else is out of date.
+			writeAged(t, dir, 0, map[string]string{"Image": "", "Module.symvers": ""})
+			g.Expect(NewerThanKernel(k, dir, dir)).To(BeEmpty())
+		})
+	}
 }
 
 func TestEditThatKeepsAnOldTime(t *testing.T) {
@@ -157,6 +180,7 @@ func TestChangesThatFixdepDoesNotShow(t *testing.T) {
 		NewWithT(t).Expect(NewerThanKernel(k, dir, dir)).To(BeEmpty())
 
 		change(dir)
+		writeAged(t, dir, -time.Second, map[string]string{"include/config/.tmp_kernel.release": ""}) // a failed make
 		if got, err := NewerThanKernel(k, dir, dir); got != dir+"/"+changed {
 			t.Errorf("%s: got %q, %v", changed, got, err)
 		}

@@ -120,7 +120,9 @@ func (p *Provisioner) kernelOfBuildFolder(ctx context.Context, t target.Target) 
 		ready.Stale = true
 		return &ready, nil
 	}
-	return nil, fmt.Errorf("%s: run make there, or give %s to test that build as it is", stale, ready.Image)
+	return nil, fmt.Errorf("%s: run make there, or give %s to test that build as it is. "+
+		"If you still see this after make has finished, delete that image and Module.symvers and run make again",
+		stale, ready.Image)
 }
 
 // rebuildKernel builds a copy of a tree with the tree's own .config and compiler.
