@@ -74,7 +74,7 @@ func (g *Guest) proveLibc(output probeOutput, probe *File, kind build.Kind) erro
 
 // proveForeignLibc is proveLibc where all that we know of the libc is the name of its file.
 func (g *Guest) proveForeignLibc(output probeOutput, probe *File, kind build.Kind) error {
-	s := g.attempt.Provisioner.System(g.target)
+	s := g.attempt.Provisioner.SystemDescription(g.target)
 	ran, name := path.Base(output.libc), path.Base(probe.Path)
 	if kind == build.StaticProgram || s.Expect.LibcFile == "" {
 		if ran != name {

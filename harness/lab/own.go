@@ -10,31 +10,31 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// Own is what a user has in place of Debian's kernel, libc or targets.
-type Own struct {
+// Overrides is what a user has in place of Debian's kernel, libc or targets.
+type Overrides struct {
 	Kernel  *kernel.Input
 	Kconfig []string // more lines for a source tree's config
 	Libc    *sysroot.Input
-	hosttools.Named
+	hosttools.UserToolchain
 	// KernelFlags and LibcFlags are for the builds that abilab makes.
 	KernelFlags, LibcFlags build.Flags
 	// Systems stand in for Debian's targets altogether.
-	Systems []*system.System
+	Systems []*system.Description
 }
 
-// System returns the file behind a target. For one of Debian's it is empty.
-func (o Own) System(t target.Target) *system.System {
+// SystemDescription returns the file behind a target. For one of Debian's it is empty.
+func (o Overrides) SystemDescription(t target.Target) *system.Description {
 	for _, s := range o.Systems {
 		if s.Name == t.System.Name {
 			return s
 		}
 	}
-	return &system.System{}
+	return &system.Description{}
 }
 
 // Flags returns those that select one target again.
-func (o Own) Flags(t target.Target) []string {
-	if s := o.System(t); s.Dir != "" {
+func (o Overrides) Flags(t target.Target) []string {
+	if s := o.SystemDescription(t); s.Dir != "" {
 		return []string{"--system", s.File, "--libc", string(t.Libc)}
 	} else if s.Name != "" {
 		return []string{"--system", s.Name, "--libc", string(t.Libc)}
@@ -47,7 +47,7 @@ func (o Own) Flags(t target.Target) []string {
 }
 
 // Libcs returns the names of the systems' libcs, which known deviations may blame.
-func (o Own) Libcs() (libcs []target.Libc) {
+func (o Overrides) Libcs() (libcs []target.Libc) {
 	for _, s := range o.Systems {
 		libcs = append(libcs, s.Libcs...)
 	}
@@ -55,7 +55,7 @@ func (o Own) Libcs() (libcs []target.Libc) {
 }
 
 // Trees returns the paths that abilab may have to build from.
-func (o Own) Trees() (paths []string) {
+func (o Overrides) Trees() (paths []string) {
 	if o.Kernel != nil && (o.Kernel.SourceTree != "" || o.Kernel.InTree()) {
 		paths = append(paths, o.Kernel.Path)
 	}

@@ -28,7 +28,7 @@ func (s Selection) libcIsPath() bool {
 }
 
 // Resolve returns the targets, narrowed to what the user's own parts can run. It builds nothing.
-func (s Selection) Resolve() (targets []target.Target, own Own, err error) {
+func (s Selection) Resolve() (targets []target.Target, own Overrides, err error) {
 	systems, err := s.adoptSystems()
 	if err != nil {
 		return nil, own, err
@@ -62,7 +62,7 @@ func (s Selection) Resolve() (targets []target.Target, own Own, err error) {
 	return targets, own, err
 }
 
-func (s Selection) withOwn(targets []target.Target, own Own, release target.Release) (_ []target.Target, err error) {
+func (s Selection) withOwn(targets []target.Target, own Overrides, release target.Release) (_ []target.Target, err error) {
 	for i := range targets {
 		targets[i].Kernel, targets[i].OwnKernel, targets[i].OwnLibc = release, own.Kernel != nil, own.Libc != nil
 	}
@@ -92,7 +92,7 @@ func (s Selection) keep(targets []target.Target, fits func(target.Target) bool) 
 	return kept, nil
 }
 
-func (s *Selection) locateKernel() (own Own, err error) {
+func (s *Selection) locateKernel() (own Overrides, err error) {
 	own.CrossCompile, own.LLVM = build.CommandFromEnvironment("CROSS_COMPILE"), build.CommandFromEnvironment("LLVM")
 	if own.Kernel, err = kernel.Locate(s.Kernel); err != nil {
 		return own, err
@@ -119,7 +119,7 @@ func (s *Selection) locateKernel() (own Own, err error) {
 	return own, nil
 }
 
-func (s *Selection) locateLibc(own *Own) (err error) {
+func (s *Selection) locateLibc(own *Overrides) (err error) {
 	if own.Libc, err = sysroot.Locate(s.Libc); err != nil {
 		return err
 	}

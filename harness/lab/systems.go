@@ -11,7 +11,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-func loadSystems(given []string) (systems []*system.System, err error) {
+func loadSystems(given []string) (systems []*system.Description, err error) {
 	var each []string
 	for _, value := range given {
 		switch {
@@ -28,7 +28,7 @@ func loadSystems(given []string) (systems []*system.System, err error) {
 		if err != nil {
 			return nil, err
 		}
-		if i := slices.IndexFunc(systems, func(other *system.System) bool { return other.Name == s.Name }); i < 0 {
+		if i := slices.IndexFunc(systems, func(other *system.Description) bool { return other.Name == s.Name }); i < 0 {
 			systems = append(systems, s)
 		} else if systems[i].File != s.File {
 			return nil, s.Errorf("name", "%s is named %s too, and their results could not be told apart", systems[i].File, s.Name)
@@ -38,7 +38,7 @@ func loadSystems(given []string) (systems []*system.System, err error) {
 }
 
 // adoptSystems reads the systems, and takes a kernel that one of them names as if --kernel had.
-func (s *Selection) adoptSystems() (systems []*system.System, err error) {
+func (s *Selection) adoptSystems() (systems []*system.Description, err error) {
 	if systems, err = loadSystems(s.Systems); err != nil || len(systems) == 0 {
 		return nil, err
 	}
@@ -66,14 +66,14 @@ func (s *Selection) adoptSystems() (systems []*system.System, err error) {
 }
 
 // systemTargets narrows the systems' targets by arch, ABI and libc.
-func (s Selection) systemTargets(own Own, kernelRelease target.Release) (targets []target.Target, err error) {
+func (s Selection) systemTargets(own Overrides, kernelRelease target.Release) (targets []target.Target, err error) {
 	for _, one := range own.Systems {
 		if kernelRelease != "" && one.Arch.Info().Flavour == "" {
 			return nil, fmt.Errorf("%s has no kernel for %s's machine: give --kernel a path, or leave it out", kernelRelease, one.Name)
 		}
 		// A bare zImage does not tell which ARM it is for.
-		if k := own.Kernel; k != nil && k.Ready != nil && k.Ready.Config == "" && k.Arch == target.ArchARMv7 && one.Arch == target.ArchARMv5 {
-			k.Arch, k.Ready.Arch = one.Arch, one.Arch
+		if k := own.Kernel; k != nil && k.Prebuilt != nil && k.Prebuilt.Config == "" && k.Arch == target.ArchARMv7 && one.Arch == target.ArchARMv5 {
+			k.Arch, k.Prebuilt.Arch = one.Arch, one.Arch
 		}
 		if k := own.Kernel; k != nil && k.Arch != "" && k.Arch != one.Arch {
 			return nil, fmt.Errorf("the kernel in %s is for %s, and the system %s is for %s", k.Path, k.Arch, one.Name, one.Arch)

@@ -38,7 +38,7 @@ func newJob(catalog Catalog, setup Setup, names []string) (j *job, release func(
 	if j.plan, j.options, err = setup.Plan(catalog, names); err != nil {
 		return nil, nil, err
 	}
-	if j.rules, err = setup.rules(catalog, j.options.Own); err != nil {
+	if j.rules, err = setup.rules(catalog, j.options.Overrides); err != nil {
 		return nil, nil, err
 	}
 	if err := j.readBaseline(); err != nil {

@@ -67,7 +67,7 @@ func (j *job) judgeInWorkers(ctx context.Context, display progress.Display) erro
 }
 
 func (j *job) command(verb, check string, t target.Target) string {
-	return j.setup.commandLine(verb, check, t, j.options.Own)
+	return j.setup.commandLine(verb, check, t, j.options.Overrides)
 }
 
 func (s *scheduler) runTarget(ctx context.Context, planned TargetPlan) error {

@@ -66,7 +66,7 @@ func (s Setup) Resolve() (targets []target.Target, options provision.Options, er
 		return nil, options, errFactor
 	}
 
-	options.Own = own
+	options.Overrides = own
 	options.Modules, err = provision.LocateModules(s.Modules)
 	return targets, options, err
 }
@@ -76,7 +76,7 @@ var errFactor = errors.New("--timeout-factor must be above 0 and at most 1000")
 func validFactor(factor float64) bool { return factor > 0 && factor <= maxTimeoutFactor }
 
 // rules reads the files that bear on a verdict.
-func (s Setup) rules(catalog Catalog, own lab.Own) (session.Rules, error) {
+func (s Setup) rules(catalog Catalog, own lab.Overrides) (session.Rules, error) {
 	rules := session.Rules{
 		Timeout: cmp.Or(s.Timeout, session.DefaultTimeout), Known: catalog.Known, Strict: s.Strict, Fixtures: s.Fixtures,
 	}
@@ -107,7 +107,7 @@ func (s Setup) Plan(catalog Catalog, names []string) (plan Plan, options provisi
 	}
 
 	shard.Settings = s.Given("kernel", "kconfig", "module", "system", "known", "strict", "fixtures")
-	if options.Own.Libc != nil {
+	if options.Overrides.Libc != nil {
 		shard.Settings = append(shard.Settings, s.Given("libc")...)
 	}
 	// Every edit of one commit has the same version.
@@ -122,7 +122,7 @@ func (s Setup) Plan(catalog Catalog, names []string) (plan Plan, options provisi
 
 // commandLine returns the abilab run or shell command for one check on one target. It keeps the flags that bear
 // on a verdict. The mirror stays out: its URL may hold a password.
-func (s Setup) commandLine(verb, check string, t target.Target, own lab.Own) string {
+func (s Setup) commandLine(verb, check string, t target.Target, own lab.Overrides) string {
 	kept := s.Given("kernel", "kconfig", "module", "runner", "accel", "fixtures", "timeout-factor")
 	if verb == "run" {
 		kept = append(kept, s.Given("timeout", "known", "strict")...)

@@ -16,18 +16,18 @@ import (
 type Foreign struct {
 	Command, Flags, Link []string
 	// OtherCRT replaces Flags where a Spec asks for it.
-	OtherCRT []string
-	Places   Places
-	Windows  bool
+	OtherCRT     []string
+	Placeholders Placeholders
+	Windows      bool
 	// Strict makes warnings errors. A compiler that we have never seen has warnings of its own.
 	Strict bool
 }
 
-// Places gives the host's folder for each word in braces.
-type Places map[string]string
+// Placeholders gives the host's folder for each word in braces.
+type Placeholders map[string]string
 
-// Fill puts the folders, as inside names them, in place of their words.
-func (p Places) Fill(inside func(string) string, words ...string) []string {
+// Expand puts the folders, as inside names them, in place of their words.
+func (p Placeholders) Expand(inside func(string) string, words ...string) []string {
 	var pairs []string
 	for word, dir := range p {
 		pairs = append(pairs, word, inside(dir))
@@ -44,14 +44,14 @@ func (f *Foreign) args(spec Spec, linked []Artifact, inside func(string) string)
 	if spec.OtherCRT {
 		flags = f.OtherCRT
 	}
-	args := slices.Concat(f.Places.Fill(inside, f.Command...), []string{"-O2"}, spec.quoteFlags())
+	args := slices.Concat(f.Placeholders.Expand(inside, f.Command...), []string{"-O2"}, spec.quoteFlags())
 	if !spec.Plain {
 		args = append(args, "-std=gnu11", "-D_GNU_SOURCE")
 	}
 	if !spec.Plain && f.Strict {
 		args = append(args, warnings...)
 	}
-	args = slices.Concat(args, f.Places.Fill(inside, flags...), spec.Flags, []string{spec.Source})
+	args = slices.Concat(args, f.Placeholders.Expand(inside, flags...), spec.Flags, []string{spec.Source})
 	switch {
 	case spec.Kind == Object:
 		return append(args, "-c")
@@ -68,7 +68,7 @@ func (f *Foreign) args(spec Spec, linked []Artifact, inside func(string) string)
 	for _, artifact := range linked {
 		args = append(args, inside(artifact.Path))
 	}
-	return append(args, f.Places.Fill(inside, f.Link...)...)
+	return append(args, f.Placeholders.Expand(inside, f.Link...)...)
 }
 
 // Script is a system's set-up: a shell script that builds from a tree of packages, $SYSROOT, into $BUILT.

@@ -44,8 +44,8 @@ func Includes(text string) (found []Include, complete bool) {
 	return found, complete
 }
 
-// JoinsAsText reports whether joining a name to a host folder finds what the kernel finds. "link/.." does not.
-func JoinsAsText(dir, name string) bool {
+// CanJoinLexically reports whether joining a name to a host folder finds what the kernel finds. "link/.." does not.
+func CanJoinLexically(dir, name string) bool {
 	if !strings.Contains(name, "..") {
 		return true
 	}
@@ -80,7 +80,7 @@ var fileFlag = regexp.MustCompile(`^(?:-I|-i|--include|-W[ap],|-X(?:assembler|pr
 
 func (s sources) lacks(from fs.FS, includer string, include Include) bool {
 	dir := path.Dir(includer)
-	if root := hostDir(from); root != "" && !JoinsAsText(root+"/"+dir, include.Name) {
+	if root := hostDir(from); root != "" && !CanJoinLexically(root+"/"+dir, include.Name) {
 		return true
 	}
 

@@ -33,8 +33,8 @@ type Archive struct {
 	Mirror func() (*url.URL, error)
 	// Keys holds the keys that may sign a release, as keys/*.asc.
 	Keys fs.FS
-	// Patience is how long a mirror may stay silent.
-	Patience time.Duration
+	// ReadTimeout is how long a mirror may stay silent.
+	ReadTimeout time.Duration
 
 	cache     *cache.Cache
 	progress  progress.Display
@@ -55,12 +55,12 @@ func NewArchive(c *cache.Cache, address string, display progress.Display) *Archi
 			}
 			return ParseMirror(address)
 		}),
-		Keys:      images.Keys,
-		Patience:  30 * time.Second,
-		cache:     c,
-		progress:  display,
-		transfers: semaphore.NewWeighted(parallelTransfers),
-		cores:     semaphore.NewWeighted(int64(runtime.NumCPU())),
+		Keys:        images.Keys,
+		ReadTimeout: 30 * time.Second,
+		cache:       c,
+		progress:    display,
+		transfers:   semaphore.NewWeighted(parallelTransfers),
+		cores:       semaphore.NewWeighted(int64(runtime.NumCPU())),
 	}
 }
 

@@ -81,7 +81,7 @@ func TestBadMirrorsAreRefusedAndLeaveNothing(t *testing.T) {
 			c.spoil(m)
 			archive := m.archive()
 			if name == "stalled" {
-				archive.Patience = time.Second
+				archive.ReadTimeout = time.Second
 			}
 			_, err := archive.Tree(t.Context(), "test", recipe("tool"))
 			g.Expect(err).To(MatchError(ContainSubstring(c.cause)))

@@ -86,7 +86,7 @@ func (a *Archive) get(ctx context.Context, path string, read func(io.Reader) err
 		if timer.Now().Sub(before).Paused > time.Second && ctx.Err() == nil && isNetworkError(err) {
 			continue
 		}
-		if retry := errors.Is(err, errCutOff) || errors.Is(err, errStalled) && !a.activity.giveUp(a.Patience); !retry {
+		if retry := errors.Is(err, errCutOff) || errors.Is(err, errStalled) && !a.activity.giveUp(a.ReadTimeout); !retry {
 			break
 		}
 		failures++
@@ -105,11 +105,11 @@ func isNetworkError(err error) bool {
 }
 
 func (a *Archive) getOnce(ctx context.Context, timer *clock.Clock, address *url.URL, read func(io.Reader) error) error {
-	stalled := fmt.Errorf("%w for %s (choose another with --mirror)", errStalled, a.Patience)
-	if a.activity.gaveUp(a.Patience) {
+	stalled := fmt.Errorf("%w for %s (choose another with --mirror)", errStalled, a.ReadTimeout)
+	if a.activity.gaveUp(a.ReadTimeout) {
 		return stalled
 	}
-	ctx, alive, stop := withIdleLimit(ctx, timer, a.Patience, stalled)
+	ctx, alive, stop := withIdleLimit(ctx, timer, a.ReadTimeout, stalled)
 	defer stop()
 
 	err := fetch(ctx, address, read, func() {

@@ -17,7 +17,7 @@ func TestAStalledMirrorIsWaitedForOnce(t *testing.T) {
 		half(m.files[tool.path()], true)(w, r)
 	}
 	archive := m.archive()
-	archive.Patience = time.Second
+	archive.ReadTimeout = time.Second
 
 	// A run asks for several trees, and each would have its own wait.
 	for range 2 {

@@ -13,8 +13,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// Describe returns the compiler that a command starts. prefix is that of its binutils.
-func (h *Tools) Describe(ctx context.Context, command, prefix string, kbuildVars ...string) (build.Compiler, error) {
+// Compiler returns the compiler that a command starts. prefix is that of its binutils.
+func (h *Tools) Compiler(ctx context.Context, command, prefix string, kbuildVars ...string) (build.Compiler, error) {
 	version, err := h.hostVersion(ctx, command)
 	if err != nil {
 		return build.Compiler{}, err
@@ -92,8 +92,8 @@ func ABIOf(command string, flags ...string) target.ABI {
 	return ""
 }
 
-// BuildsFor returns an error unless a compiler builds for an ABI.
-func BuildsFor(cc string, abi target.ABI) error {
+// CheckABI returns an error unless a compiler builds for an ABI.
+func CheckABI(cc string, abi target.ABI) error {
 	if ABIOf(cc, abi.Info().Flags...) != abi {
 		return fmt.Errorf("CC=%s does not build for %s: give another --arch or --abi, or unset CC", cc, abi)
 	}
@@ -111,5 +111,5 @@ func (h *Tools) ReleaseCompiler(ctx context.Context, release target.Release, arc
 	if err != nil {
 		return build.Compiler{}, err
 	}
-	return h.Describe(ctx, command, prefix, "CROSS_COMPILE="+prefix, "CC="+command)
+	return h.Compiler(ctx, command, prefix, "CROSS_COMPILE="+prefix, "CC="+command)
 }

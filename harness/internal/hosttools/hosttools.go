@@ -17,16 +17,16 @@ import (
 
 // Tools is safe for concurrent use.
 type Tools struct {
-	Arch  target.Arch
-	Named Named
-	Cache *cache.Cache
-	Shell toolbox.Opener
+	Arch          target.Arch
+	UserToolchain UserToolchain
+	Cache         *cache.Cache
+	Shell         toolbox.Opener
 
 	texts memo.Map[string]
 }
 
-// Named is the toolchain that the user's environment names.
-type Named struct {
+// UserToolchain is the toolchain that the user's environment names.
+type UserToolchain struct {
 	// CrossCompile and LLVM are kbuild's variables. Either means that the host's compilers build the kernel.
 	CrossCompile, LLVM string
 	// CC is the host's compiler for the source trees that are not configured.
@@ -43,8 +43,8 @@ func onPath(debianPackage string, commands ...string) (string, error) {
 	return "", fmt.Errorf("%s is not on the host's PATH: install the package %s", commands[0], debianPackage)
 }
 
-// Need checks for commands whose packages have their names, and names all that are missing at once.
-func Need(purpose string, commands ...string) error {
+// Require checks for commands whose packages have their names, and names all that are missing at once.
+func Require(purpose string, commands ...string) error {
 	missing := slices.DeleteFunc(slices.Clone(commands), func(command string) bool {
 		_, err := exec.LookPath(command)
 		return err == nil

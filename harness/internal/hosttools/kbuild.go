@@ -44,9 +44,9 @@ func rememberedCC(config kernel.Config, objects string) string {
 // The name of a gcc or a clang, as in "ccache /opt/bin/aarch64-linux-gcc-14".
 var compilerName = regexp.MustCompile(`^(.*\s)?([^\s-]\S*)?(gcc|clang)([^\s/]*)(\s+-.*)?$`)
 
-// NamedCompiler is the one that CC, CROSS_COMPILE and LLVM pick for kbuild.
+// KbuildCompiler is the one that CC, CROSS_COMPILE and LLVM pick for kbuild.
 // Where they are unset, a kernel's config and build folder, if given, tell what they were.
-func (h *Tools) NamedCompiler(
+func (h *Tools) KbuildCompiler(
 	ctx context.Context, arch target.Arch, config kernel.Config, objects string,
 ) (build.Compiler, error) {
 	cc, prefix, llvm := h.kbuildTools(arch, config, objects)
@@ -59,16 +59,16 @@ func (h *Tools) NamedCompiler(
 	if llvm != "" {
 		variables = append(variables, "LLVM="+llvm)
 	}
-	compiler, err := h.Describe(ctx, cc, prefix, variables...)
+	compiler, err := h.Compiler(ctx, cc, prefix, variables...)
 	// kbuild tells clang its target.
-	if err == nil && cc == h.Named.CC && !strings.Contains(compiler.Version, "clang") {
-		err = BuildsFor(cc, arch.Native())
+	if err == nil && cc == h.UserToolchain.CC && !strings.Contains(compiler.Version, "clang") {
+		err = CheckABI(cc, arch.Native())
 	}
 	return compiler, err
 }
 
 func (h *Tools) kbuildTools(arch target.Arch, config kernel.Config, objects string) (cc, prefix, llvm string) {
-	own, cross := h.Named, ""
+	own, cross := h.UserToolchain, ""
 	if arch != h.Arch {
 		cross = arch.Info().Triple + "-"
 	}
@@ -110,9 +110,9 @@ func (h *Tools) kbuildTools(arch target.Arch, config kernel.Config, objects stri
 // CompilerThatBuilt finds a kernel's compiler on the host. Another might lay out its structures otherwise.
 func (h *Tools) CompilerThatBuilt(ctx context.Context, k *kernel.Kernel) (build.Compiler, error) {
 	builtWith := k.Config.Value(kernel.CompilerOption)
-	compiler, err := h.NamedCompiler(ctx, k.Arch, k.Config, k.Objects)
+	compiler, err := h.KbuildCompiler(ctx, k.Arch, k.Config, k.Objects)
 	if err == nil {
-		err = Need("building a module", "make")
+		err = Require("building a module", "make")
 	}
 	// The first word is the name that it was called by.
 	version := func(text string) string { return text[strings.Index(text, " ")+1:] }

@@ -17,22 +17,22 @@ func TestKbuildTools(t *testing.T) {
 
 	const cross, text = "aarch64-linux-gnu-", kernel.CompilerOption + "="
 	for _, c := range []struct {
-		own    Named
+		own    UserToolchain
 		config kernel.Config
 		want   [3]string // CC, CROSS_COMPILE and LLVM
 	}{
-		{Named{}, "", [3]string{cross + "gcc", cross, ""}},
-		{Named{CrossCompile: "x-"}, "", [3]string{"x-gcc", "x-", ""}},
-		{Named{LLVM: "-19"}, "", [3]string{"clang-19", "", "-19"}},
-		{Named{CC: "clang"}, "", [3]string{"clang", cross, ""}},
-		{Named{CC: "ccache my-gcc-15"}, "", [3]string{"ccache my-gcc-15", "my-", ""}},
-		{Named{CC: "/bin/wrapper"}, "", [3]string{"/bin/wrapper", cross, ""}},
-		{Named{CC: "other"}, text + "gcc-12 (Debian) 12", [3]string{cross + "gcc-12", cross, ""}},
-		{Named{}, text + "my-gcc (Debian) 12", [3]string{"my-gcc", "my-", ""}},
-		{Named{}, text + "Debian clang version 14", [3]string{"clang", cross, ""}},
-		{Named{}, text + "Debian clang version 14\nCONFIG_LD_IS_LLD=y", [3]string{"clang", "", "1"}},
+		{UserToolchain{}, "", [3]string{cross + "gcc", cross, ""}},
+		{UserToolchain{CrossCompile: "x-"}, "", [3]string{"x-gcc", "x-", ""}},
+		{UserToolchain{LLVM: "-19"}, "", [3]string{"clang-19", "", "-19"}},
+		{UserToolchain{CC: "clang"}, "", [3]string{"clang", cross, ""}},
+		{UserToolchain{CC: "ccache my-gcc-15"}, "", [3]string{"ccache my-gcc-15", "my-", ""}},
+		{UserToolchain{CC: "/bin/wrapper"}, "", [3]string{"/bin/wrapper", cross, ""}},
+		{UserToolchain{CC: "other"}, text + "gcc-12 (Debian) 12", [3]string{cross + "gcc-12", cross, ""}},
+		{UserToolchain{}, text + "my-gcc (Debian) 12", [3]string{"my-gcc", "my-", ""}},
+		{UserToolchain{}, text + "Debian clang version 14", [3]string{"clang", cross, ""}},
+		{UserToolchain{}, text + "Debian clang version 14\nCONFIG_LD_IS_LLD=y", [3]string{"clang", "", "1"}},
 	} {
-		h := Tools{Arch: target.ArchAMD64, Named: c.own}
+		h := Tools{Arch: target.ArchAMD64, UserToolchain: c.own}
 		cc, prefix, llvm := h.kbuildTools(target.ArchARM64, c.config, "")
 		NewWithT(t).Expect([3]string{cc, prefix, llvm}).To(Equal(c.want))
 	}

@@ -50,9 +50,9 @@ func (c Config) arch() (target.Arch, bool) {
 	return arches[max(i, 0)], i >= 0
 }
 
-// Essentials are the options without which no check can be judged on an architecture.
+// RequiredOptions are the options without which no check can be judged on an architecture.
 // Without CONFIG_BUG a guest would run, and every warning would pass in silence.
-func Essentials(arch target.Arch) []string {
+func RequiredOptions(arch target.Arch) []string {
 	options := []string{
 		"CONFIG_BLK_DEV_INITRD", "CONFIG_BINFMT_ELF", "CONFIG_DEVTMPFS", "CONFIG_SYSCTL", "CONFIG_SYSFS", "CONFIG_PRINTK", "CONFIG_BUG",
 		"CONFIG_SMP", "CONFIG_FUTEX", "CONFIG_SIGNALFD", "CONFIG_MULTIUSER", "CONFIG_POSIX_TIMERS",

@@ -15,14 +15,14 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// Input is a user's own kernel. One of SourceTree, Packages, Ready and Objects is set, or the last two.
+// Input is a user's own kernel. One of SourceTree, Packages, Prebuilt and Objects is set, or the last two.
 type Input struct {
 	Path string      // as the results show it
 	Arch target.Arch `json:",omitempty"` // empty for a source tree, which can be built for any
 
 	SourceTree string // with no .config
 	Packages   []string
-	Ready      *Kernel // a build folder or an image
+	Prebuilt   *Kernel // a build folder or an image
 	// Objects is the folder that kbuild builds in, and Source the tree that it builds from. They may be one.
 	Objects, Source string
 }
@@ -58,7 +58,7 @@ func Locate(paths []string) (*Input, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Input{Path: path, Arch: ready.Arch, Ready: ready}, nil
+	return &Input{Path: path, Arch: ready.Arch, Prebuilt: ready}, nil
 }
 
 func isSourceTree(dir string) bool { return exists(dir, "Kconfig") && exists(dir, "init/main.c") }
@@ -76,7 +76,7 @@ func locateSource(dir string) (*Input, error) {
 		return nil, fmt.Errorf("%w: configure it again, or run make mrproper there", err)
 	}
 	ready, _ := Built(dir, dir) // if not, it is built in a copy
-	return &Input{Path: dir, Arch: configured.Arch, Ready: ready, Objects: dir, Source: dir}, nil
+	return &Input{Path: dir, Arch: configured.Arch, Prebuilt: ready, Objects: dir, Source: dir}, nil
 }
 
 // buildFolderOf also takes the image in a build folder, where more can be known about it.
@@ -112,7 +112,7 @@ func locateBuild(path, objects string) (*Input, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Input{Path: path, Arch: ready.Arch, Ready: ready, Objects: objects, Source: source}, nil
+	return &Input{Path: path, Arch: ready.Arch, Prebuilt: ready, Objects: objects, Source: source}, nil
 }
 
 // locatePackages takes the headers that lie beside a lone linux-image package, as make bindeb-pkg leaves them.

@@ -122,8 +122,8 @@ func ReadModule(path string) (Module, error) {
 	return Module{moduleName(path), data}, nil
 }
 
-// Accepts says why a module that was built elsewhere is not for this kernel, or returns nil.
-func (k *Kernel) Accepts(m Module) error {
+// CheckModule says why a module that was built elsewhere is not for this kernel, or returns nil.
+func (k *Kernel) CheckModule(m Module) error {
 	const remedy = "give its source file or folder to have it built, or its kernel with --kernel"
 	file, err := elf.NewFile(bytes.NewReader(m.Data))
 	builtFor, _, _ := strings.Cut(m.info("vermagic"), " ")

@@ -16,7 +16,7 @@ import (
 
 // prepareForeign finds the mistakes in a system's file that every check would otherwise report as a failure of its own.
 func (p *Provisioner) prepareForeign(ctx context.Context, t target.Target, libc sysroot.Libc, prepared *Prepared) error {
-	s := p.System(t)
+	s := p.SystemDescription(t)
 	if from := s.Debian.VersionOf; from != "" {
 		prepared.Inputs.Libc += " from " + from
 	}
@@ -30,7 +30,7 @@ func (p *Provisioner) prepareForeign(ctx context.Context, t target.Target, libc 
 
 // canary builds a program that does nothing but echo, with the probe runtime, and proves whose headers the compiler takes.
 func (p *Provisioner) canary(ctx context.Context, t target.Target) (build.Artifact, error) {
-	s := p.System(t)
+	s := p.SystemDescription(t)
 	toolchain, err := p.Toolchain(ctx, t)
 	if err != nil {
 		return build.Artifact{}, err

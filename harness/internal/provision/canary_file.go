@@ -27,7 +27,7 @@ var (
 )
 
 // inspectCanary holds a program that a system's compiler has built against what the system's file says.
-func inspectCanary(s *system.System, file string, libc sysroot.Libc) error {
+func inspectCanary(s *system.Description, file string, libc sysroot.Libc) error {
 	program, err := os.ReadFile(file)
 	if err != nil {
 		return err
@@ -54,7 +54,7 @@ func inspectCanary(s *system.System, file string, libc sysroot.Libc) error {
 	}
 }
 
-func proveABI(s *system.System, file string, program []byte) error {
+func proveABI(s *system.Description, file string, program []byte) error {
 	if !s.InGuest() && !bytes.HasPrefix(program, []byte(elf.ELFMAG)) {
 		if windows, _ := pe.NewFile(bytes.NewReader(program)); windows != nil && windows.Machine != windowsMachines[s.ABI] {
 			return s.Errorf("compile.command", "the compiler makes Windows programs for the machine %#x, and the file says %s", windows.Machine, s.ABI)

@@ -63,7 +63,7 @@ func TestPatchedHostCompilerHasAnotherKey(t *testing.T) {
 	})
 	files := []string{"bin/my-gcc", "libexec/driver", "lib/specs", "lib/cc1", "bin/my-as", "bin/my-ld", "bin/real-ld"}
 	expectKeyFollows(t, patch, files, func(p *Provisioner) (string, error) {
-		compiler, err := p.hostTools.Describe(t.Context(), "my-gcc", "my-")
+		compiler, err := p.hostTools.Compiler(t.Context(), "my-gcc", "my-")
 		return compiler.Key, err
 	})
 }

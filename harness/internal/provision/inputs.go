@@ -58,7 +58,7 @@ func (p *Provisioner) prepareMachine(ctx context.Context, t target.Target, prepa
 	prepared.Inputs.Kernel = fmt.Sprintf("linux %s (%s)", k.Version, k.Name)
 	prepared.Inputs.KernelCompiler = strings.Join(append([]string{k.Compiler}, k.Flags...), ", ")
 	if t.OwnKernel {
-		prepared.Handoff.Kernel, prepared.Inputs.Kernel = k, fmt.Sprintf("linux %s from %s", k.Name, p.options.Own.Kernel.Path)
+		prepared.Handoff.Kernel, prepared.Inputs.Kernel = k, fmt.Sprintf("linux %s from %s", k.Name, p.options.Overrides.Kernel.Path)
 		if k.Stale {
 			prepared.Inputs.Kernel += " (older than its source)"
 		}
@@ -80,7 +80,7 @@ func (p *Provisioner) prepareToolchain(ctx context.Context, t target.Target, pre
 	prepared.Inputs.LibcCompiler = libc.BuiltWith()
 	if t.OwnLibc {
 		prepared.Handoff.Libc = &libc
-		prepared.Inputs.Libc += " from " + p.options.Own.Libc.Path
+		prepared.Inputs.Libc += " from " + p.options.Overrides.Libc.Path
 	}
 	if prepared.Inputs.LoaderSHA256, err = cache.HashFile(libc.LoaderFile); err != nil {
 		return err

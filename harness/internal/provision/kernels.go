@@ -25,7 +25,7 @@ func (p *Provisioner) kernelTree(ctx context.Context, recipe string, t target.Ta
 // Kernel returns the kernel that a target runs on. It is shared, and must not be changed.
 func (p *Provisioner) Kernel(ctx context.Context, t target.Target, boot Boot) (*kernel.Kernel, error) {
 	if !t.Offers(target.InGuest) {
-		return nil, p.System(t).Errorf("run.command", "this system runs through a command, and has no guest")
+		return nil, p.SystemDescription(t).Errorf("run.command", "this system runs through a command, and has no guest")
 	}
 	return p.kernels.Get(fmt.Sprint(t.KernelRelease(), t.Arch, boot.Flavour, t.System.Name), func() (*kernel.Kernel, error) {
 		switch {
@@ -51,7 +51,7 @@ func (p *Provisioner) Kernel(ctx context.Context, t target.Target, boot Boot) (*
 
 // packagedKernel builds the kernel of a system that names a package of source.
 func (p *Provisioner) packagedKernel(ctx context.Context, t target.Target) (*kernel.Kernel, error) {
-	s := p.System(t)
+	s := p.SystemDescription(t)
 	name := s.Debian.KernelSource
 	tree, err := p.tree(ctx, order{recipe: "system-sysroot", label: name, release: t.Release, arch: p.hostTools.Arch.Info().Debian, extra: []string{name}})
 	if err != nil {
@@ -76,5 +76,5 @@ func (p *Provisioner) packagedKernel(ctx context.Context, t target.Target) (*ker
 }
 
 func (p *Provisioner) buildsKernel(t target.Target) bool {
-	return !t.OwnKernel && t.Kernel == "" && p.System(t).Debian.KernelSource != ""
+	return !t.OwnKernel && t.Kernel == "" && p.SystemDescription(t).Debian.KernelSource != ""
 }

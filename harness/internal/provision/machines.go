@@ -65,7 +65,7 @@ func (p *Provisioner) Start(ctx context.Context, t target.Target, boot Boot, con
 	}
 
 	vm, err := machine.Start(ctx, console)
-	switch file := p.System(t); {
+	switch file := p.SystemDescription(t); {
 	case err != nil && file.Run.Machine != "":
 		err = file.Errorf("run.machine", "on the machine %s: %w", file.Run.Machine, err)
 	case err != nil && file.Run.CPU != "":
@@ -77,7 +77,7 @@ func (p *Provisioner) Start(ctx context.Context, t target.Target, boot Boot, con
 // Machine returns a target's kernel on its emulated hardware. Only the shares, of all host folders, are within its reach.
 func (p *Provisioner) Machine(ctx context.Context, t target.Target, boot Boot, shares ...toolbox.Mount) (qemu.Machine, error) {
 	m := qemu.Machine{
-		Board: p.System(t).Run.Machine, CPU: cmp.Or(boot.CPU, p.System(t).Run.CPU, t.Arch.Info().CPU),
+		Board: p.SystemDescription(t).Run.Machine, CPU: cmp.Or(boot.CPU, p.SystemDescription(t).Run.CPU, t.Arch.Info().CPU),
 		KernelArgs: strings.Fields(boot.KernelArgs), Parallel: boot.Parallel || t.Arch.Info().Parallel, Shares: shares,
 		Cache: p.cache, Progress: p.progress, TimeoutFactor: p.options.TimeoutFactor,
 	}

@@ -60,7 +60,7 @@ func (p *Provisioner) ownKbuild(ctx context.Context, t target.Target, k *kernel.
 	if err != nil {
 		return kbuild, err
 	}
-	input := p.options.Own.Kernel
+	input := p.options.Overrides.Kernel
 	if input.SourceTree != "" {
 		kbuild.Compiler, err = p.kernelBuilder(ctx, t)
 		return kbuild, err
@@ -96,7 +96,7 @@ func (p *Provisioner) UserModules(ctx context.Context, t target.Target, boot Boo
 		case strings.Contains(filepath.Base(wanted)+".", ".ko."):
 			module, err := kernel.ReadModule(wanted)
 			if err == nil {
-				err = k.Accepts(module)
+				err = k.CheckModule(module)
 			}
 			if err != nil {
 				return nil, err

@@ -28,7 +28,7 @@ type Options struct {
 	// TimeoutFactor scales every limit.
 	TimeoutFactor float64
 
-	Own lab.Own
+	Overrides lab.Overrides
 	// Modules are loaded into every guest: names of the kernel's own, or absolute paths.
 	Modules []string
 }

@@ -25,7 +25,7 @@ func (p *Provisioner) inWorkspace(ctx context.Context, label, path string, compi
 		return p.cache.Workspace(ctx, key, func() { p.progress.Say("waiting for another run that uses the same tree") })
 	}
 	// Whole trees are taken first, and in one order, so that two runs cannot each hold a part that the other needs.
-	for _, tree := range p.options.Own.Trees() {
+	for _, tree := range p.options.Overrides.Trees() {
 		if _, err := take(cache.Key(tree)); err != nil {
 			return err
 		}
@@ -46,7 +46,7 @@ func (p *Provisioner) ownKernel(ctx context.Context, t target.Target) (*kernel.K
 	if err != nil {
 		return nil, err
 	}
-	if lacking := k.Config.Lacks(kernel.Essentials(k.Arch)...); len(lacking) > 0 {
+	if lacking := k.Config.Lacks(kernel.RequiredOptions(k.Arch)...); len(lacking) > 0 {
 		if k.Modules == "" {
 			lacking[len(lacking)-1] += " (built in, as no modules came with the image)"
 		}
@@ -66,11 +66,11 @@ func (p *Provisioner) ownKernel(ctx context.Context, t target.Target) (*kernel.K
 }
 
 func (p *Provisioner) obtainKernel(ctx context.Context, t target.Target) (k *kernel.Kernel, err error) {
-	switch input := p.options.Own.Kernel; {
+	switch input := p.options.Overrides.Kernel; {
 	case input.Objects != "":
 		return p.kernelOfBuildFolder(ctx, t)
-	case input.Ready != nil:
-		ready := *input.Ready
+	case input.Prebuilt != nil:
+		ready := *input.Prebuilt
 		return &ready, nil
 	case input.Packages != nil:
 		tree, err := p.archive.LocalTree(ctx, input.Packages)
@@ -88,11 +88,11 @@ func (p *Provisioner) obtainKernel(ctx context.Context, t target.Target) (k *ker
 			return nil, err
 		}
 		err = p.inWorkspace(ctx, "linux for "+string(t.Arch), input.SourceTree, compiler, func(w build.Workspace) (err error) {
-			k, err = w.Kernel(ctx, input.SourceTree, t.Arch, p.options.Own.Kconfig)
+			k, err = w.Kernel(ctx, input.SourceTree, t.Arch, p.options.Overrides.Kconfig)
 			return err
 		})
 		if err == nil {
-			k.Flags = p.options.Own.KernelFlags
+			k.Flags = p.options.Overrides.KernelFlags
 		}
 		return k, err
 	}
@@ -100,12 +100,12 @@ func (p *Provisioner) obtainKernel(ctx context.Context, t target.Target) (k *ker
 
 // kernelOfBuildFolder never lets a build that is older than its source stand for that source.
 func (p *Provisioner) kernelOfBuildFolder(ctx context.Context, t target.Target) (k *kernel.Kernel, err error) {
-	input := p.options.Own.Kernel
-	if input.Ready == nil {
+	input := p.options.Overrides.Kernel
+	if input.Prebuilt == nil {
 		return p.rebuildKernel(ctx, t, input.Path+" is configured and not built")
 	}
 
-	ready := *input.Ready
+	ready := *input.Prebuilt
 	newer, err := build.NewerThanKernel(&ready, input.Objects, input.Source)
 	if err != nil || newer == "" {
 		return &ready, err
@@ -127,12 +127,12 @@ func (p *Provisioner) kernelOfBuildFolder(ctx context.Context, t target.Target) 
 
 // rebuildKernel builds a copy of a tree with the tree's own .config and compiler.
 func (p *Provisioner) rebuildKernel(ctx context.Context, t target.Target, why string) (k *kernel.Kernel, err error) {
-	own, tree := p.options.Own, p.options.Own.Kernel.Path
+	own, tree := p.options.Overrides, p.options.Overrides.Kernel.Path
 	config, err := os.ReadFile(filepath.Join(tree, ".config"))
-	if err = errors.Join(err, hosttools.Need("building a kernel", kernelTools...)); err != nil {
+	if err = errors.Join(err, hosttools.Require("building a kernel", kernelTools...)); err != nil {
 		return nil, fmt.Errorf("%s, and %w", why, err)
 	}
-	compiler, err := p.hostTools.NamedCompiler(ctx, t.Arch, kernel.Config(config), tree)
+	compiler, err := p.hostTools.KbuildCompiler(ctx, t.Arch, kernel.Config(config), tree)
 	if err == nil {
 		compiler, err = p.withKernelFlags(ctx, compiler)
 	}
@@ -154,13 +154,13 @@ func (p *Provisioner) rebuildKernel(ctx context.Context, t target.Target, why st
 var kernelTools = []string{"make", "gcc", "flex", "bison", "bc"}
 
 func (p *Provisioner) withKernelFlags(ctx context.Context, compiler build.Compiler) (build.Compiler, error) {
-	compiler.KbuildVars = slices.Concat(compiler.KbuildVars, p.options.Own.KernelFlags)
-	return p.hostTools.WithFlags(ctx, compiler, p.options.Own.KernelFlags)
+	compiler.KbuildVars = slices.Concat(compiler.KbuildVars, p.options.Overrides.KernelFlags)
+	return p.hostTools.WithFlags(ctx, compiler, p.options.Overrides.KernelFlags)
 }
 
 // kernelBuilder is the compiler for the user's kernel source tree.
 func (p *Provisioner) kernelBuilder(ctx context.Context, t target.Target) (build.Compiler, error) {
-	own := p.options.Own
+	own := p.options.Overrides
 	runner, err := p.runner(ctx, t.Arch)
 	if err != nil {
 		return build.Compiler{}, err
@@ -169,14 +169,14 @@ func (p *Provisioner) kernelBuilder(ctx context.Context, t target.Target) (build
 	// A toolbox cannot see the files that flags name.
 	named := own.CrossCompile != "" || own.LLVM != "" || own.CC != "" || own.KernelFlags.Paths() != nil
 	if named || runner == toolbox.Host {
-		if err := hosttools.Need("building a kernel", kernelTools...); err != nil {
+		if err := hosttools.Require("building a kernel", kernelTools...); err != nil {
 			return build.Compiler{}, err
 		}
 	}
 
 	var compiler build.Compiler
 	if named {
-		compiler, err = p.hostTools.NamedCompiler(ctx, t.Arch, "", "")
+		compiler, err = p.hostTools.KbuildCompiler(ctx, t.Arch, "", "")
 	} else {
 		compiler, err = p.builder(ctx, t, t.Arch, toolbox.Mount{Dir: own.Kernel.SourceTree})
 	}

@@ -15,7 +15,7 @@ import (
 )
 
 func (p *Provisioner) ownLibc(ctx context.Context, t target.Target) (sysroot.Libc, error) {
-	own := p.options.Own
+	own := p.options.Overrides
 	if p.built.Libc != nil {
 		return *p.built.Libc, nil
 	}
@@ -42,7 +42,7 @@ func (p *Provisioner) ownLibc(ctx context.Context, t target.Target) (sysroot.Lib
 }
 
 func (p *Provisioner) installLibc(ctx context.Context, t target.Target, support sysroot.Support) (destDir string, err error) {
-	own, input := p.options.Own, *p.options.Own.Libc
+	own, input := p.options.Overrides, *p.options.Overrides.Libc
 	// A build folder's makefiles name the host's compilers.
 	compiler, key := build.Compiler{Shell: p.hostTools.Shell}, input.Path
 	var install func(build.Workspace, context.Context, sysroot.Input) (string, error)
@@ -61,7 +61,7 @@ func (p *Provisioner) installLibc(ctx context.Context, t target.Target, support 
 		install = build.Workspace.GlibcFromBuildFolder
 	default:
 		var current bool
-		if err = hosttools.Need("reading a build of musl", "make"); err == nil {
+		if err = hosttools.Require("reading a build of musl", "make"); err == nil {
 			current, err = build.MuslIsCurrent(ctx, p.hostTools.Shell, input)
 		}
 		if install = build.Workspace.MuslAsBuilt; err == nil && !current {
@@ -90,7 +90,7 @@ func (p *Provisioner) configuredCompiler(ctx context.Context, in sysroot.Input) 
 	if program := strings.Fields(cc)[0]; strings.Contains(program, "/") && !strings.HasPrefix(program, "/") {
 		cc = in.Path + "/" + cc
 	}
-	compiler, err := p.hostTools.Describe(ctx, cc, in.Settings.Value("CROSS_COMPILE"))
+	compiler, err := p.hostTools.Compiler(ctx, cc, in.Settings.Value("CROSS_COMPILE"))
 	if err != nil {
 		return compiler, fmt.Errorf("the CC of %s/config.mak: %w", in.Path, err)
 	}
@@ -99,22 +99,22 @@ func (p *Provisioner) configuredCompiler(ctx context.Context, in sysroot.Input) 
 
 // libcBuilder is the compiler for a source tree that is not configured.
 func (p *Provisioner) libcBuilder(ctx context.Context, t target.Target) (compiler build.Compiler, err error) {
-	own, arch := p.options.Own, t.ABI.Info().Compiler
+	own, arch := p.options.Overrides, t.ABI.Info().Compiler
 	switch {
 	case own.CC != "":
 		cc, prefix := own.CC, arch.Info().Triple+"-"
 		if _, err := exec.LookPath(prefix + "ar"); err != nil {
 			prefix = "" // the host's ar takes any ELF file
 		}
-		if compiler, err = p.hostTools.Describe(ctx, cc, prefix); err != nil {
+		if compiler, err = p.hostTools.Compiler(ctx, cc, prefix); err != nil {
 			return compiler, fmt.Errorf("CC: %w", err)
 		}
 		if hosttools.ABIOf(cc, t.ABI.Info().Flags...) != t.ABI && strings.Contains(compiler.Version, "clang") &&
 			!strings.Contains(cc, "-target") {
-			compiler, err = p.hostTools.Describe(ctx, cc+" --target="+arch.Info().Triple, prefix)
+			compiler, err = p.hostTools.Compiler(ctx, cc+" --target="+arch.Info().Triple, prefix)
 		}
 		if err == nil {
-			err = hosttools.BuildsFor(compiler.Command, t.ABI)
+			err = hosttools.CheckABI(compiler.Command, t.ABI)
 		}
 	case own.LibcFlags.Paths() != nil: // which a toolbox cannot see
 		compiler, err = p.hostTools.ReleaseCompiler(ctx, t.Release, arch)

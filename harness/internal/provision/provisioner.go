@@ -81,7 +81,7 @@ func (h Handoff) Open(ctx context.Context, display progress.Display) (*Provision
 		archive: debian.NewArchive(c, h.Options.Mirror, display), shells: shells{cache: c, open: map[string]*toolbox.Shell{}},
 	}
 	p.hostTools = &hosttools.Tools{
-		Arch: host, Named: h.Options.Own.Named, Cache: c, Shell: p.shells.opener(toolbox.Host, toolbox.Toolbox{}),
+		Arch: host, UserToolchain: h.Options.Overrides.UserToolchain, Cache: c, Shell: p.shells.opener(toolbox.Host, toolbox.Toolbox{}),
 	}
 	return p, nil
 }

@@ -42,7 +42,7 @@ func (p *Provisioner) closePlaces() (err error) {
 }
 
 func (p *Provisioner) route(ctx context.Context, t target.Target) (r remote.Config, err error) {
-	s := p.System(t)
+	s := p.SystemDescription(t)
 	toolchain, err := p.Toolchain(ctx, t)
 	if err != nil {
 		return r, err
@@ -54,8 +54,8 @@ func (p *Provisioner) route(ctx context.Context, t target.Target) (r remote.Conf
 		}
 		inside = r.Toolbox.Path
 	}
-	places := toolchain.Foreign.Places
-	r.Command, r.Env = places.Fill(inside, s.HostCommand(s.Run.Command)...), places.Fill(inside, s.Run.Env...)
+	placeholders := toolchain.Foreign.Placeholders
+	r.Command, r.Env = placeholders.Expand(inside, s.HostCommand(s.Run.Command)...), placeholders.Expand(inside, s.Run.Env...)
 	r.Prepare, r.TimeoutFactor = s.Run.Prepare, p.options.TimeoutFactor
 	r.WrapError = func(cause error) error {
 		return s.Errorf("run.command", "%s does not run programs: %w", path.Base(r.Command[0]), cause)
@@ -78,7 +78,7 @@ func (p *Provisioner) route(ctx context.Context, t target.Target) (r remote.Conf
 
 // prepareRoute stands in for prepareMachine where there is no guest.
 func (p *Provisioner) prepareRoute(ctx context.Context, t target.Target, prepared *Prepared) (err error) {
-	s := p.System(t)
+	s := p.SystemDescription(t)
 	if len(p.options.Modules) > 0 {
 		return s.Errorf("run.command", "--module needs a guest, and this system runs through a command")
 	}

@@ -19,20 +19,22 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// System returns the file behind a target.
-func (p *Provisioner) System(t target.Target) *system.System { return p.options.Own.System(t) }
+// SystemDescription returns the file behind a target.
+func (p *Provisioner) SystemDescription(t target.Target) *system.Description {
+	return p.options.Overrides.SystemDescription(t)
+}
 
 // systemToolchain is the compiler and libc of a system that has a [compile] table.
 func (p *Provisioner) systemToolchain(ctx context.Context, t target.Target) (build.Toolchain, error) {
 	return p.toolchains.Get(t.String(), func() (toolchain build.Toolchain, err error) {
-		s := p.System(t)
+		s := p.SystemDescription(t)
 		foreign := describeForeign(s)
 		toolchain = build.Toolchain{ABI: t.ABI, Foreign: foreign}
-		if toolchain.Libc, err = p.systemLibc(ctx, t, foreign.Places); err != nil {
+		if toolchain.Libc, err = p.systemLibc(ctx, t, foreign.Placeholders); err != nil {
 			return toolchain, err
 		}
 		if s.Compile.Sysroot != "" {
-			dir, err := hostpath.Abs(foreign.Places.Fill(filepath.Clean, s.HostPath(s.Compile.Sysroot))[0])
+			dir, err := hostpath.Abs(foreign.Placeholders.Expand(filepath.Clean, s.HostPath(s.Compile.Sysroot))[0])
 			if err == nil {
 				_, err = os.ReadDir(dir)
 			}
@@ -46,7 +48,7 @@ func (p *Provisioner) systemToolchain(ctx context.Context, t target.Target) (bui
 	})
 }
 
-func describeForeign(s *system.System) *build.Foreign {
+func describeForeign(s *system.Description) *build.Foreign {
 	c := s.Compile
 	defines := []string{"-DPROBE_SYSTEM", "-DPROBE_THREADS_" + strings.ToUpper(c.Threads)}
 	if !slices.Contains(s.Offers, "posix") {
@@ -57,13 +59,13 @@ func describeForeign(s *system.System) *build.Foreign {
 	}
 	return &build.Foreign{
 		Flags: slices.Concat(defines, c.Flags), OtherCRT: slices.Concat(defines, c.OtherCRT), Link: c.Link,
-		Places: build.Places{"{here}": s.Dir}, Windows: c.Threads == system.Win32Threads, Strict: s.Dir == "",
+		Placeholders: build.Placeholders{"{here}": s.Dir}, Windows: c.Threads == system.Win32Threads, Strict: s.Dir == "",
 	}
 }
 
 // systemCompiler also sets the foreign command.
 func (p *Provisioner) systemCompiler(ctx context.Context, t target.Target, foreign *build.Foreign) (c build.Compiler, err error) {
-	s := p.System(t)
+	s := p.SystemDescription(t)
 	if s.Compile.Command == nil {
 		c, err = p.compiler(ctx, t, t.Release, t.ABI.Info().Compiler)
 		foreign.Command = append([]string{c.Command}, t.ABI.Info().Flags...)
@@ -79,7 +81,7 @@ func (p *Provisioner) systemCompiler(ctx context.Context, t target.Target, forei
 	c = build.Compiler{Command: s.Compile.Command[0], Cache: p.cache, Shell: p.hostTools.Shell}
 	if len(s.Debian.Tools) > 0 {
 		err = p.useSystemTools(ctx, t, &c)
-	} else if _, err := exec.LookPath(foreign.Places.Fill(filepath.Clean, foreign.Command[0])[0]); err != nil {
+	} else if _, err := exec.LookPath(foreign.Placeholders.Expand(filepath.Clean, foreign.Command[0])[0]); err != nil {
 		return c, s.Errorf("compile.command", "the compiler is missing: %w", err)
 	} else if c.Scratch, err = p.cache.TempDir(); err != nil {
 		return c, err
@@ -92,14 +94,14 @@ func (p *Provisioner) systemCompiler(ctx context.Context, t target.Target, forei
 		return c, err
 	}
 	// A wrapper may have no --version. Whether it compiles is found out next.
-	said, _ := shell.Run(ctx, toolbox.Command{Args: append(foreign.Places.Fill(shell.Path, foreign.Command...), "--version")})
+	said, _ := shell.Run(ctx, toolbox.Command{Args: append(foreign.Placeholders.Expand(shell.Path, foreign.Command...), "--version")})
 	c.Version, _, _ = strings.Cut(said, "\n")
 	return c, nil
 }
 
 // useSystemTools puts a compiler in the toolbox of a system that names its own.
 func (p *Provisioner) useSystemTools(ctx context.Context, t target.Target, c *build.Compiler) error {
-	s := p.System(t)
+	s := p.SystemDescription(t)
 	runner, err := p.runner(ctx, t.Arch)
 	if err != nil {
 		return err
@@ -113,7 +115,7 @@ func (p *Provisioner) useSystemTools(ctx context.Context, t target.Target, c *bu
 }
 
 func (p *Provisioner) toolsTree(ctx context.Context, t target.Target) (tree debian.Tree, err error) {
-	s := p.System(t)
+	s := p.SystemDescription(t)
 	if d := s.Debian; len(d.Tools) > 0 {
 		tree, err = p.tree(ctx, order{recipe: "system-tools", label: "tools for " + s.Name, release: t.Release, arch: p.hostTools.Arch.Info().Debian, extra: d.Tools, bare: d.BareTools})
 	}
@@ -123,16 +125,16 @@ func (p *Provisioner) toolsTree(ctx context.Context, t target.Target) (tree debi
 	return tree, err
 }
 
-// systemLibc fetches and builds what the file asks for, and adds those folders to places.
-func (p *Provisioner) systemLibc(ctx context.Context, t target.Target, places build.Places) (libc sysroot.Libc, err error) {
-	s := p.System(t)
+// systemLibc fetches and builds what the file asks for, and adds those folders to placeholders.
+func (p *Provisioner) systemLibc(ctx context.Context, t target.Target, placeholders build.Placeholders) (libc sysroot.Libc, err error) {
+	s := p.SystemDescription(t)
 	var packages debian.Tree
 	if len(s.Debian.Sysroot) > 0 {
 		packages, err = p.tree(ctx, order{recipe: "system-sysroot", label: s.Debian.Sysroot[0], release: t.Release, arch: t.ABI.Info().Debian, extra: s.Debian.Sysroot})
 		if err != nil {
 			return libc, s.Errorf("debian.sysroot", "%w", err)
 		}
-		places["{sysroot}"] = packages.Dir
+		placeholders["{sysroot}"] = packages.Dir
 	}
 	tools, err := p.toolsTree(ctx, t)
 	if err != nil {
@@ -152,10 +154,10 @@ func (p *Provisioner) systemLibc(ctx context.Context, t target.Target, places bu
 		if err != nil {
 			return libc, s.Errorf("debian.setup", "%w", err)
 		}
-		places["{built}"], libc.Key = built.Dir, built.Key
+		placeholders["{built}"], libc.Key = built.Dir, built.Key
 	}
 	if s.Run.Libraries != "" {
-		dir, err := hostpath.Abs(places.Fill(filepath.Clean, s.HostPath(s.Run.Libraries))[0])
+		dir, err := hostpath.Abs(placeholders.Expand(filepath.Clean, s.HostPath(s.Run.Libraries))[0])
 		if err == nil {
 			err = libc.AddLibraries(dir)
 		}

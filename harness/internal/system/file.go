@@ -38,7 +38,7 @@ func IsFile(given string) bool {
 }
 
 // Load reads a built-in system by its name, or the user's own by its path.
-func Load(given string) (*System, error) {
+func Load(given string) (*Description, error) {
 	if !IsFile(given) {
 		file := "systems/" + word(given) + extension
 		text, err := fs.ReadFile(images.Systems, file)
@@ -59,8 +59,8 @@ func Load(given string) (*System, error) {
 }
 
 // Parse reads a file's text. Its relative paths start from dir.
-func Parse(text, file, dir string) (*System, error) {
-	s := &System{File: file, Dir: dir}
+func Parse(text, file, dir string) (*Description, error) {
+	s := &Description{File: file, Dir: dir}
 	var err error
 	if s.Source, err = tomlfile.Decode(file, text, fileFormat, s); err != nil {
 		return nil, err
@@ -74,14 +74,14 @@ func Parse(text, file, dir string) (*System, error) {
 }
 
 // Errorf blames a key of the file, such as "compile.command".
-func (s *System) Errorf(key, format string, args ...any) error {
+func (s *Description) Errorf(key, format string, args ...any) error {
 	return s.Source.Errorf(key, format, args...)
 }
 
 func word(text string) string { return strings.ToLower(strings.TrimSpace(text)) }
 
 // fillIn applies the defaults, and forgives letter case where it means nothing.
-func (s *System) fillIn() {
+func (s *Description) fillIn() {
 	s.Name = word(cmp.Or(s.Name, strings.TrimSuffix(filepath.Base(s.File), filepath.Ext(s.File))))
 	if s.Arch != "" {
 		s.ABI = cmp.Or(s.ABI, s.Arch.Native())
@@ -103,7 +103,7 @@ func (s *System) fillIn() {
 }
 
 // HostPath makes a path of the file's absolute. One that begins with another place in braces than {here} is left to whoever fills that in.
-func (s *System) HostPath(given string) string {
+func (s *Description) HostPath(given string) string {
 	if rest, atHome := strings.CutPrefix(given, "~/"); atHome {
 		return join(os.Getenv("HOME"), rest)
 	} else if rest, here := strings.CutPrefix(given, "{here}/"); here {
@@ -125,7 +125,7 @@ func join(dir, relative string) string {
 }
 
 // HostCommand is HostPath for the first word of a command, if that is not one to find on PATH.
-func (s *System) HostCommand(command []string) []string {
+func (s *Description) HostCommand(command []string) []string {
 	if !strings.Contains(command[0], "/") {
 		return command
 	}

@@ -12,7 +12,7 @@ import (
 // Users keep files like these, which between them have every key and offer of format 1. Add to them, and change none.
 func TestFormat1StillReads(t *testing.T) {
 	debian := system.Debian{Release: target.Trixie}
-	for text, want := range map[string]system.System{
+	for text, want := range map[string]system.Description{
 		`format = 1
 		name = "phone"
 		arch = "arm64"

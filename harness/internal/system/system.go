@@ -10,8 +10,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// System is one file. docs/systems.md explains each key.
-type System struct {
+// Description is one file. docs/systems.md explains each key.
+type Description struct {
 	Format      int           `toml:"format"`
 	Name        string        `toml:"name"`
 	Arch        target.Arch   `toml:"arch"`
@@ -100,13 +100,13 @@ var (
 )
 
 // InGuest reports whether programs run in one of our guests.
-func (s *System) InGuest() bool { return !s.has("run.command") }
+func (s *Description) InGuest() bool { return !s.has("run.command") }
 
 // DebianLibc reports whether the libcs are Debian's glibc and musl, as on its targets.
-func (s *System) DebianLibc() bool { return !s.has("compile") }
+func (s *Description) DebianLibc() bool { return !s.has("compile") }
 
 // RemoteShell reports whether the run command takes one line for another machine's shell, and not a program.
-func (s *System) RemoteShell() bool {
+func (s *Description) RemoteShell() bool {
 	if s.has("run.remote") {
 		return s.Run.Remote
 	}
@@ -118,10 +118,10 @@ func isRemoteShell(command string) bool {
 	return slices.Contains(remoteShells, strings.TrimSuffix(word(path.Base(command)), ".exe"))
 }
 
-func (s *System) has(key string) bool { return s.Source.Keys[key] }
+func (s *Description) has(key string) bool { return s.Source.Keys[key] }
 
 // Targets returns one for each libc.
-func (s *System) Targets() (targets []target.Target) {
+func (s *Description) Targets() (targets []target.Target) {
 	traits := target.System{
 		Name: s.Name, Features: s.features(), ErrnoAccessor: s.Compile.Errno,
 		ErrnoHome: s.Expect.ErrnoHome, ReserveBytes: s.Expect.ReserveBytes, Refusal: s.Expect.Refusal,
@@ -132,7 +132,7 @@ func (s *System) Targets() (targets []target.Target) {
 	return targets
 }
 
-func (s *System) features() (all target.Feature) {
+func (s *Description) features() (all target.Feature) {
 	for _, name := range s.Offers {
 		all |= features[name]
 	}

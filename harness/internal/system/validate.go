@@ -25,7 +25,7 @@ type rule struct {
 	key, complaint string
 }
 
-func (s *System) validate() error {
+func (s *Description) validate() error {
 	for _, r := range slices.Concat(s.identityRules(), s.libcRules(), s.debianRules(), s.compileRules(), s.runRules(), s.offerRules()) {
 		if r.broken {
 			return s.Errorf(r.key, "%s %s", r.key, r.complaint)
@@ -36,7 +36,7 @@ func (s *System) validate() error {
 
 func oneOf(choices []string) string { return "one of " + strings.Join(choices, ", ") }
 
-func (s *System) identityRules() []rule {
+func (s *Description) identityRules() []rule {
 	const nameShape = "up to 40 letters, digits, dots, hyphens and underscores"
 	illFormed := func(libc target.Libc) bool { return !wellFormedName.MatchString(string(libc)) || libc == "kernel" }
 	return []rule{
@@ -51,7 +51,7 @@ func (s *System) identityRules() []rule {
 	}
 }
 
-func (s *System) libcRules() []rule {
+func (s *Description) libcRules() []rule {
 	d := s.Debian
 	notDebians := func(libc target.Libc) bool {
 		return !slices.Contains(target.Libcs, libc) || libc == target.Musl && s.ABI.Info().MuslTriple == ""
@@ -67,7 +67,7 @@ func (s *System) libcRules() []rule {
 	}
 }
 
-func (s *System) debianRules() []rule {
+func (s *Description) debianRules() []rule {
 	d := s.Debian
 	words := strings.Join(slices.Concat(s.Compile.Command, s.Compile.Flags, s.Compile.Link, s.Compile.OtherCRT, s.Run.Command, s.Run.Env,
 		[]string{s.Compile.Sysroot, s.Run.Libraries}), " ")
@@ -83,7 +83,7 @@ func (s *System) debianRules() []rule {
 	}
 }
 
-func (s *System) compileRules() []rule {
+func (s *Description) compileRules() []rule {
 	c, e := s.Compile, s.Expect
 	_, badPattern := path.Match(e.LibcFile, "")
 	flags := strings.Join(slices.Concat(c.Flags, c.Link, c.OtherCRT), " ")
@@ -108,7 +108,7 @@ const maxReserveBytes = 4096
 
 func blank(command []string) bool { return len(command) == 0 || strings.TrimSpace(command[0]) == "" }
 
-func (s *System) runRules() []rule {
+func (s *Description) runRules() []rule {
 	r := s.Run
 	rules := []rule{
 		{!s.InGuest() && blank(r.Command), "run.command", "is empty"},
@@ -129,11 +129,11 @@ func (s *System) runRules() []rule {
 	return rules
 }
 
-func (s *System) offers(names ...string) bool {
+func (s *Description) offers(names ...string) bool {
 	return !slices.ContainsFunc(names, func(name string) bool { return !slices.Contains(s.Offers, name) })
 }
 
-func (s *System) offerRules() []rule {
+func (s *Description) offerRules() []rule {
 	return []rule{
 		{slices.ContainsFunc(s.Offers, func(name string) bool { return features[name] == 0 }), "offers", "takes only " + strings.Join(slices.Sorted(maps.Keys(features)), ", ")},
 		{s.offers("linux") && !s.InGuest(), "offers", "can have linux only in a guest: those checks need root, and change the machine"},

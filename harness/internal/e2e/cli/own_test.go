@@ -44,7 +44,7 @@ func TestImagesAreRecognised(t *testing.T) {
 		g, stock := NewWithT(t), debianKernel(t, arch)
 		input, err := kernel.Locate([]string{stock.Image})
 		g.Expect(err).NotTo(HaveOccurred())
-		g.Expect(input.Ready).To(And(HaveField("Arch", arch), HaveField("Name", stock.Name), HaveField("Version", stock.Version)))
+		g.Expect(input.Prebuilt).To(And(HaveField("Arch", arch), HaveField("Name", stock.Name), HaveField("Version", stock.Version)))
 	}
 }
 
@@ -52,11 +52,11 @@ func TestModuleForAnotherKernel(t *testing.T) {
 	g, arm64 := NewWithT(t), debianKernel(t, target.ArchARM64)
 	modules, err := arm64.LoadOrder([]string{"loop"})
 	g.Expect(err).NotTo(HaveOccurred())
-	g.Expect(arm64.Accepts(modules[0])).To(Succeed())
-	g.Expect(debianKernel(t, target.ArchAMD64).Accepts(modules[0])).To(MatchError(ContainSubstring("built for EM_AARCH64, and the kernel is amd64")))
+	g.Expect(arm64.CheckModule(modules[0])).To(Succeed())
+	g.Expect(debianKernel(t, target.ArchAMD64).CheckModule(modules[0])).To(MatchError(ContainSubstring("built for EM_AARCH64, and the kernel is amd64")))
 	newer := *arm64
 	newer.Name = "7.0.0"
-	g.Expect(newer.Accepts(modules[0])).To(MatchError(ContainSubstring("and this is 7.0.0: give its source")))
+	g.Expect(newer.CheckModule(modules[0])).To(MatchError(ContainSubstring("and this is 7.0.0: give its source")))
 }
 
 // installed lays out Debian's arm64 kernel as a user's own, with its config edited.

@@ -24,7 +24,7 @@ func TestKernelFragmentHasWhatEveryCheckNeeds(t *testing.T) {
 	for _, planned := range plan.Targets {
 		fragment, err := build.KernelFragment(planned.Target.Arch)
 		g.Expect(err).NotTo(HaveOccurred())
-		g.Expect(kernel.Config(fragment).Lacks(kernel.Essentials(planned.Target.Arch)...)).To(BeEmpty())
+		g.Expect(kernel.Config(fragment).Lacks(kernel.RequiredOptions(planned.Target.Arch)...)).To(BeEmpty())
 		for _, check := range planned.Checks {
 			g.Expect(kernel.Config(fragment).Lacks(check.Scope.Options(planned.Target)...)).To(BeEmpty(), "%s on %s", check.ID, planned.Target)
 		}

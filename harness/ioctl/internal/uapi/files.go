@@ -180,7 +180,7 @@ func copiesAgree(dirs []string, beside, name string) bool {
 		return true
 	}
 	return dirs[0] == beside && findIn(dirs[:1], name) != "" &&
-		name == filepath.Clean(name) && build.JoinsAsText(beside, name)
+		name == filepath.Clean(name) && build.CanJoinLexically(beside, name)
 }
 
 func gather(ctx context.Context, h Header, c *cache.Cache, systemDirs []string) (s Sources, err error) {
