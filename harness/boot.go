@@ -11,18 +11,23 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// Boot is a departure from how the target's kernel usually boots.
+// Boot says how a guest differs from the default: its kernel Flavour, CPU, KernelArgs, and whether its CPUs
+// run in Parallel.
 type Boot = provision.Boot
 
-// Reboot moves the check to a guest that was booted otherwise. It must come before any fixture or module.
-// It is an error if the kernel did not get one of the arguments, or says that it does not know it.
+// Reboot moves the check to a guest with other boot settings. Call it before any fixture or module.
+// It is an error if an argument is missing from the kernel's command line, or is logged as unknown.
 func (g *Guest) Reboot(boot Boot) {
 	setup := &g.attempt.Setup
 	if len(setup.Steps) > 0 && boot != setup.Boot {
 		must(errors.New("the check calls Reboot after it has put fixtures or modules in the guest"))
 	}
+
 	if !g.target.Offers(target.InGuest) {
-		must(errors.New("the check calls Reboot, and this system has no guest: give it the scope Offers(target.InGuest)"))
+		must(
+			errors.New(
+			"the check calls Reboot, and this system has no guest: give it the scope Offers(target.InGuest)", ),
+		)
 	}
 
 	setup.Boot = boot
@@ -31,8 +36,8 @@ func (g *Guest) Reboot(boot Boot) {
 }
 
 var (
-	commandLine  = regexp.MustCompile(`\] Kernel command line: (.*)`)
-	unknownWords = regexp.MustCompile(`\] Unknown (?:kernel )?command line parameters:? "?([^"\n]*)`)
+	commandLine       = regexp.MustCompile(`\] Kernel command line: (.*)`)
+	unknownParameters = regexp.MustCompile(`\] Unknown (?:kernel )?command line parameters:? "?([^"\n]*)`)
 )
 
 func proveKernelArgs(bootLog string, args []string) error {
@@ -45,9 +50,11 @@ func proveKernelArgs(bootLog string, args []string) error {
 
 	for _, arg := range args {
 		if !slices.Contains(logged(commandLine), arg) {
-			return fmt.Errorf("%s did not take effect: the kernel did not get it, as with CONFIG_CMDLINE_FORCE", arg)
+			return fmt.Errorf(
+				"%s did not take effect: it is not on the kernel's command line; is CONFIG_CMDLINE_FORCE set?", arg,
+			)
 		}
-		if slices.Contains(logged(unknownWords), arg) {
+		if slices.Contains(logged(unknownParameters), arg) {
 			return fmt.Errorf("%s did not take effect: the kernel does not know this parameter", arg)
 		}
 	}

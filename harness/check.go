@@ -28,7 +28,7 @@ func NewSuite(name string, fixtures fs.FS) *Suite {
 // Checks returns the suite's checks in the order in which they were registered.
 func (s *Suite) Checks() []*Check { return slices.Clone(s.checks) }
 
-// Level says who makes the promise that a check holds a system to.
+// Level says whether a document guarantees the behaviour that a check tests.
 type Level string
 
 const (
@@ -38,15 +38,15 @@ const (
 	ImplementationDefined Level = "implementation-defined"
 )
 
-// Source is the text that a check rests on.
+// Source is the reference for a check's claim.
 type Source string
 
-// Cites names the standard, manual or source code that a check rests on.
+// Cites names the standard, manual or source code that states a check's claim.
 func Cites(source string) Source { return Source(source) }
 
 // Check is one claim about the ABI, judged once on each target in its scope.
 type Check struct {
-	session.Runnable // has the ID, suite/name
+	session.Runnable // ID is suite/name
 
 	Claim  string
 	Level  Level
@@ -54,14 +54,16 @@ type Check struct {
 	Source Source
 }
 
-// Check registers a check and runs nothing. It panics if the check is ill-formed.
+// Check registers a check and runs nothing. It panics if the check is malformed.
 func (s *Suite) Check(name, claim string, level Level, scope Scope, source Source, body func(g *Guest)) {
 	mustBeName(name)
 	id := s.name + "/" + name
 	if slices.ContainsFunc(s.checks, func(c *Check) bool { return c.ID == id }) {
 		panic("two checks are named " + id)
 	}
-	if strings.TrimSpace(claim) == "" || strings.TrimSpace(string(source)) == "" || (level != Required && level != ImplementationDefined) {
+
+	if strings.TrimSpace(claim) == "" || strings.TrimSpace(string(source)) == "" ||
+		(level != Required && level != ImplementationDefined) {
 		panic(id + " needs a claim, a level and a source")
 	}
 
@@ -70,13 +72,14 @@ func (s *Suite) Check(name, claim string, level Level, scope Scope, source Sourc
 		g.requireScope()
 		body(g)
 	}}
+
 	s.checks = append(s.checks, &Check{runnable, claim, level, scope, source})
 }
 
-var wellFormedName = regexp.MustCompile(`^[a-z0-9]+(-[a-z0-9]+)*$`)
+var validName = regexp.MustCompile(`^[a-z0-9]+(-[a-z0-9]+)*$`)
 
 func mustBeName(name string) {
-	if !wellFormedName.MatchString(name) {
-		panic(fmt.Sprintf("%q is no name for a suite or a check: use lower-case words and hyphens", name))
+	if !validName.MatchString(name) {
+		panic(fmt.Sprintf("%q is not a valid name for a suite or a check: use lower-case words and hyphens", name))
 	}
 }

@@ -28,29 +28,42 @@ func TestListedDeaths(t *testing.T) {
 		want    report.Outcome
 		message string
 	}{
-		"as listed":        {listed, crashes, report.Known, "not judged, as the probe died: first.later"},
-		"another signal":   {edited("SIGSEGV", "SIGBUS"), crashes, report.Fail, listed},
-		"another label":    {edited("first", "second"), crashes, report.Fail, "ended with SIGSEGV"},
-		"another probe":    {edited("misbehave", "random"), crashes, report.Fail, "ended with SIGSEGV"},
-		"another place":    {edited("started", "later"), crashes, report.Fail, "ended with SIGSEGV"},
-		"no death":         {listed, misbehave("not at all"), report.Fixed, ""},
-		"as a status":      {`facts.status = "SIGSEGV"`, crashes, report.Known, ""},
-		"as a bad status":  {`facts.status = "exit 3"`, crashes, report.Fail, ""},
-		"a wrong fact":     {listed, wrongBefore, report.Fail, "first.started: saw 1"},
-		"a listed fact":    {listed + "\nfacts.'first.started' = 1", wrongBefore, report.Known, ""},
-		"a second death":   {listed, then(misbehave("status")), report.Fail, "ended with exit 3"},
-		"a later fact":     {listed, then(func(g *Guest) { Expect(g.ObserveInt("n", 1)).To(HaveFact("n", Equal(2))) }), report.Fail, "n: saw 1"},
-		"a later misspelt": {listed, then(func(g *Guest) { g.ObserveInt("n", 1).Int("m") }), report.Fail, "no integer fact m"},
-		"a needed fact":    {listed, func(g *Guest) { crash(g).Int("later") }, report.Known, "the rest of the check did not run"},
-		"a later error":    {listed, then(func(g *Guest) { g.Modules("missing") }), report.Error, "no module missing"},
-		"as the reference": {listed, func(g *Guest) { Expect(g.Probe("misbehave.c")).To(SameFactsAs(crash(g))) }, report.Known, ""},
+		"as listed":       {listed, crashes, report.Known, "not judged, as the probe died: first.later"},
+		"another signal":  {edited("SIGSEGV", "SIGBUS"), crashes, report.Fail, listed},
+		"another label":   {edited("first", "second"), crashes, report.Fail, "ended with SIGSEGV"},
+		"another probe":   {edited("misbehave", "random"), crashes, report.Fail, "ended with SIGSEGV"},
+		"another place":   {edited("started", "later"), crashes, report.Fail, "ended with SIGSEGV"},
+		"no death":        {listed, misbehave("not at all"), report.Fixed, ""},
+		"as a status":     {`facts.status = "SIGSEGV"`, crashes, report.Known, ""},
+		"as a bad status": {`facts.status = "exit 3"`, crashes, report.Fail, ""},
+		"a wrong fact":    {listed, wrongBefore, report.Fail, "first.started: saw 1"},
+		"a listed fact":   {listed + "\nfacts.'first.started' = 1", wrongBefore, report.Known, ""},
+		"a second death":  {listed, then(misbehave("status")), report.Fail, "ended with exit 3"},
+		"a later fact": {
+			listed, then(func(g *Guest) { Expect(g.ObserveInt("n", 1)).To(HaveFact("n", Equal(2))) }), report.Fail,
+			"n: saw 1",
+		},
+		"a later misspelt": {
+			listed, then(func(g *Guest) { g.ObserveInt("n", 1).Int("m") }), report.Fail, "no integer fact m",
+		},
+		"a needed fact": {
+			listed, func(g *Guest) { crash(g).Int("later") }, report.Known, "the rest of the check did not run",
+		},
+		"a later error": {listed, then(func(g *Guest) { g.Modules("missing") }), report.Error, "no module missing"},
+		"as the reference": {
+			listed, func(g *Guest) { Expect(g.Probe("misbehave.c")).To(SameFactsAs(crash(g))) }, report.Known, "",
+		},
 	} {
 		var err error
 		s.Rules.Known, err = known.Parse(
-			"[[deviation]]\ncheck = 'test/check'\ncomponent = 'glibc'\nreason = 'r'\nsource = 's'\n"+c.entry, []string{"test/check"})
+			"[[deviation]]\ncheck = 'test/check'\ncomponent = 'glibc'\nreason = 'r'\nsource = 's'\n"+c.entry,
+			[]string{"test/check"},
+		)
+
 		NewWithT(t).Expect(err).NotTo(HaveOccurred())
 
-		if result := judge(t, s, Everywhere, c.body); result.Outcome != c.want || !strings.Contains(result.Message, c.message) {
+		if result := judge(t, s, Everywhere, c.body); result.Outcome != c.want ||
+			!strings.Contains(result.Message, c.message) {
 			t.Errorf("%s: got %s with %q, want %s with %q", name, result.Outcome, result.Message, c.want, c.message)
 		}
 	}

@@ -15,18 +15,18 @@ import (
 
 // Facts is what one probe or observation found. The results keep all of it.
 type Facts struct {
-	prefix string // of their names in the results
+	prefix string // added to each name in the results
 	values report.Facts
-	// partial means that the probe died. A fact that it never printed is then no second failure.
+	// partial is set if the probe died. A fact that it never printed then does not count as another failure.
 	partial bool
 }
 
-// lacking ends a check that needs the value of a fact that it does not have.
-func (f Facts) lacking(kind, name string) *session.Abort {
+// abortForMissing returns the Abort for a check that needs the value of a missing fact.
+func (f Facts) abortForMissing(kind, name string) *session.Abort {
 	if _, found := f.values[name]; !found && f.partial {
-		end := session.Failf("the rest of the check did not run: it needs the fact %s%s", f.prefix, name)
-		end.ByDeath = true
-		return end
+		abort := session.Failf("the rest of the check did not run: it needs the fact %s%s", f.prefix, name)
+		abort.ByDeath = true
+		return abort
 	}
 	return session.Failf("there is no %s fact %s%s", kind, f.prefix, name)
 }
@@ -35,7 +35,7 @@ func (f Facts) lacking(kind, name string) *session.Abort {
 func (f Facts) Int(name string) int {
 	number, ok := f.values[name].AsInt()
 	if !ok {
-		panic(f.lacking("integer", name))
+		panic(f.abortForMissing("integer", name))
 	}
 	return number
 }
@@ -45,7 +45,7 @@ func (f Facts) Text(name string) string {
 	value, found := f.values[name]
 	text, ok := value.AsText()
 	if !found || !ok {
-		panic(f.lacking("text", name))
+		panic(f.abortForMissing("text", name))
 	}
 	return text
 }
@@ -60,7 +60,7 @@ var (
 // Want gives a matcher for each fact's name. A matcher sees an int or a string.
 type Want map[string]types.GomegaMatcher
 
-// Under wants the same of each of several threads or calls, whose facts are named LABEL.NAME.
+// Under applies the same matchers to several threads or calls, whose facts are named LABEL.NAME.
 func Under(labels []string, want Want) Want {
 	all := Want{}
 	for _, label := range labels {
@@ -84,11 +84,11 @@ func HaveFacts(want Want) types.GomegaMatcher {
 }
 
 // SameFactsAs succeeds if Facts are exactly those of a reference, such as a
-// native caller's. Assert on the reference too: two failures are also the same.
+// native caller's. Assert on the reference too: two identical failures would match.
 func SameFactsAs(reference Facts) types.GomegaMatcher {
 	want := Want{}
 	for name, value := range reference.values {
-		want[name] = gomega.Equal(plain(value))
+		want[name] = gomega.Equal(goValue(value))
 	}
 	session.Current.Unapplied++
 	return &factsMatcher{want: want, exactly: true, partialWant: reference.partial}
@@ -102,20 +102,24 @@ type factsMatcher struct {
 
 	applied    bool
 	all, wrong report.Facts
-	complaints []string
+	messages   []string
 }
 
 func (m *factsMatcher) Match(actual any) (bool, error) {
 	facts, ok := actual.(Facts)
 	if !ok || len(m.want) == 0 && !m.partialWant {
-		return false, fmt.Errorf("a matcher of facts needs Facts and something to want of them; it got %T and %d names", actual, len(m.want))
+		return false, fmt.Errorf(
+			"HaveFacts needs a Facts value and at least one expected fact; it got %T and %d names", actual, len(m.want),
+		)
 	}
+
 	session.Current.Assertions++
 	if !m.applied {
 		m.applied = true
 		session.Current.Unapplied--
 	}
-	m.all, m.wrong, m.complaints = report.Facts{}, report.Facts{}, nil
+
+	m.all, m.wrong, m.messages = report.Facts{}, report.Facts{}, nil
 	for _, name := range slices.Sorted(maps.Keys(m.want)) {
 		full := facts.prefix + name
 		value, found := facts.values[name]
@@ -125,15 +129,20 @@ func (m *factsMatcher) Match(actual any) (bool, error) {
 		} else if !found {
 			return false, fmt.Errorf("there is no fact %s", full)
 		}
-		matched, err := m.want[name].Match(plain(value))
+
+		matched, err := m.want[name].Match(goValue(value))
 		if err != nil {
 			return false, fmt.Errorf("%s: %w", full, err)
 		}
+
 		if m.all[full] = value; !matched {
 			m.wrong[full] = value
-			m.complaints = append(m.complaints, fmt.Sprintf("%s: saw %s, expected %s", full, value, expectation(m.want[name], value)))
+			m.messages = append(
+				m.messages, fmt.Sprintf("%s: saw %s, expected %s", full, value, expectation(m.want[name], value)),
+			)
 		}
 	}
+
 	if m.exactly && !m.partialWant && len(facts.values) > len(m.all) {
 		return false, fmt.Errorf("%d facts were seen, and the reference has %d", len(facts.values), len(m.want))
 	}
@@ -141,16 +150,16 @@ func (m *factsMatcher) Match(actual any) (bool, error) {
 }
 
 func (m *factsMatcher) FailureMessage(any) string {
-	session.Current.Blame(m.wrong)
-	return strings.Join(m.complaints, "\n")
+	session.Current.RecordWrong(m.wrong)
+	return strings.Join(m.messages, "\n")
 }
 
 func (m *factsMatcher) NegatedFailureMessage(any) string {
-	session.Current.Blame(m.all)
-	return "saw what was expected not to be: " + strings.Join(m.all.Lines(), ", ")
+	session.Current.RecordWrong(m.all)
+	return "saw values that were expected to differ: " + strings.Join(m.all.Lines(), ", ")
 }
 
-func plain(value report.Value) any {
+func goValue(value report.Value) any {
 	if number, ok := value.AsInt(); ok {
 		return number
 	}
@@ -158,9 +167,9 @@ func plain(value report.Value) any {
 	return text
 }
 
-// expectation makes one line of Gomega's message, less the actual value that it begins with.
+// expectation returns Gomega's failure message on one line, without the actual value.
 func expectation(matcher types.GomegaMatcher, value report.Value) string {
-	message := matcher.FailureMessage(plain(value))
+	message := matcher.FailureMessage(goValue(value))
 	if lines := strings.SplitN(message, "\n", 3); len(lines) == 3 && lines[0] == "Expected" {
 		message = lines[2]
 	}

@@ -18,7 +18,7 @@ import (
 
 // File is a program or library in the guest.
 type File struct {
-	// Path is its absolute path there. As an argument it is ./NAME if the program starts beside it.
+	// Path is its absolute path in the guest. As an argument it becomes ./NAME if it is in the working folder.
 	Path string
 
 	artifact build.Artifact
@@ -66,7 +66,7 @@ func (g *Guest) TryProgram(source string, options ...Option) (*File, Facts) {
 	return g.try(source, build.Program, options)
 }
 
-// The linker names files in temporary and cache folders, and facts hold nothing that varies.
+// These match the temporary paths in a linker's message. Facts must be the same in every run.
 var (
 	objectName = regexp.MustCompile(`/tmp/cc\w+\.o`)
 	folderName = regexp.MustCompile(`(^|[\s('])/(?:[^\s/]+/)+`)
@@ -76,15 +76,16 @@ func (g *Guest) try(source string, kind build.Kind, options []Option) (*File, Fa
 	j := g.job(options)
 	j.spec.MayBeRefused = true
 	file, err := g.buildToKeep(source, kind, j)
-	said := ""
+	message := ""
 	if refusal, ok := errors.AsType[*build.RefusedError](err); ok && refusal.ByLinker() {
-		said = folderName.ReplaceAllString(objectName.ReplaceAllString(refusal.Output, "fixture.o"), "$1")
-		said = strings.Join(strings.Fields(said), " ")
+		message = folderName.ReplaceAllString(objectName.ReplaceAllString(refusal.Output, "fixture.o"), "$1")
+		message = strings.Join(strings.Fields(message), " ")
 	} else {
 		must(err)
 	}
+
 	facts := g.ObserveBool("linked", err == nil)
-	facts.values["linker_said"] = g.ObserveText("linker_said", said).values["linker_said"]
+	facts.values["linker_said"] = g.ObserveText("linker_said", message).values["linker_said"]
 	return file, facts
 }
 
@@ -106,7 +107,7 @@ func (g *Guest) buildToKeep(source string, kind build.Kind, j job) (*File, error
 func (g *Guest) build(source string, kind build.Kind, j job) (*File, error) {
 	spec := j.spec
 	spec.Fixtures, spec.Source = g.attempt.Fixtures, source
-	if err := j.suits(kind); err != nil {
+	if err := j.validateFor(kind); err != nil {
 		return nil, fmt.Errorf("%s: %w", source, err)
 	}
 
@@ -118,13 +119,15 @@ func (g *Guest) build(source string, kind build.Kind, j job) (*File, error) {
 			spec.Flags = append([]string{"-fPIC"}, spec.Flags...)
 		}
 	}
+
 	spec.Name = cmp.Or(spec.Name, name)
 	artifact, err := g.toolchain().Build(g.attempt.Context, spec)
 	if err != nil {
 		return nil, err
 	}
+
 	file := &File{path.Join(g.dir(), spec.Name), artifact}
-	// Programs find a library by its name, and maybe a program that was Named. Any other can take a number.
+	// A second build of a program gets a numbered name. A library or a Named program must keep its name.
 	for n := 2; kind != build.Library && j.spec.Name == "" && g.wouldReplace(file); n++ {
 		file.Path = path.Join(g.dir(), g.toolchain().FileName(fmt.Sprint(stem, "-", n), kind))
 	}
@@ -162,5 +165,6 @@ func (g *Guest) install(file *File, libraryDirs ...string) {
 			},
 		})
 	})
+
 	g.files[file.Path] = installed{key: file.artifact.Key}
 }

@@ -12,16 +12,17 @@ import (
 )
 
 // Guest is a check's view of a running kernel. Its methods return no errors: when
-// one cannot do its work it ends the check, with a fail or an error as is due.
+// one cannot do its work it ends the check, with the outcome fail or error.
+// As, Native and WithABI return other views of the same guest.
 type Guest struct {
 	attempt *session.Attempt
 	scope   Scope
 	files   map[string]installed // by path in the guest
 
-	// Each view has its own of these.
+	// These differ between views.
 	target target.Target
 	subdir string
-	prefix string // of the names of facts
+	prefix string // added to the name of each fact
 }
 
 // dir is where this view's fixtures go, and where its programs start.
@@ -31,10 +32,10 @@ func (g *Guest) dir() string {
 
 var must = session.Must
 
-// System is what the file of a system says of it. On Debian's targets it is empty.
+// System returns the properties from a --system file. On Debian's targets it is empty.
 func (g *Guest) System() target.System { return g.target.System }
 
-// ABI is what this view builds programs for.
+// ABI returns the ABI that this view builds programs for.
 func (g *Guest) ABI() target.ABI { return g.target.ABI }
 
 // Is reports whether this view's target meets a condition.
@@ -46,7 +47,7 @@ func (g *Guest) LongBytes() int { return g.target.ABI.Info().LongBytes }
 // LibraryDir is the folder in the guest that holds this view's libc.
 func (g *Guest) LibraryDir() string { return g.toolchain().Libc.GuestDir }
 
-// LibcAtLeast reports whether the libc that really runs is of that version or later, in Debian's order.
+// LibcAtLeast reports whether the libc under test has that version or a later one, compared as dpkg does.
 func (g *Guest) LibcAtLeast(wanted string) bool {
 	return !version.Older(g.toolchain().Libc.Version, wanted)
 }
@@ -65,24 +66,25 @@ func (g *Guest) WithABI(abi target.ABI) *Guest {
 	return g.viewFor(abi).As(string(abi))
 }
 
-// Native is WithABI for the kernel's own ABI. Its facts are labelled "native".
+// Native is WithABI for the kernel's tested ABI. Its facts are labelled "native".
 func (g *Guest) Native() *Guest { return g.viewFor(g.target.Arch.Native()).As("native") }
 
 func (g *Guest) viewFor(abi target.ABI) *Guest {
 	view := *g
 	view.target.ABI, view.subdir = abi, path.Join(g.subdir, string(abi))
 	// A user's libc is built for the target's ABI alone.
-	own := g.attempt.Target
-	view.target.OwnLibc = own.OwnLibc && abi == own.ABI
+	tested := g.attempt.Target
+	view.target.OwnLibc = tested.OwnLibc && abi == tested.ABI
 	if view.target.Validate() != nil {
 		view.target.Libc = target.Glibc
 	}
+
 	must(view.target.Validate())
 	view.Needs(view.target.KernelOptions()...)
 	return &view
 }
 
-// ObserveInt records a fact that the check worked out, so that it can be asserted and compared.
+// ObserveInt records a fact that the check computed, so that it can be asserted and compared.
 func (g *Guest) ObserveInt(name string, value int) Facts {
 	return g.record(report.Facts{name: report.Int(value)})
 }

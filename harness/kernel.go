@@ -14,7 +14,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/report"
 )
 
-// KernelAtLeast reports whether the kernel that really runs is of that version or later.
+// KernelAtLeast reports whether the kernel under test has that version or a later one.
 func (g *Guest) KernelAtLeast(wanted string) bool {
 	return !version.Older(g.attempt.Kernel().Version, wanted)
 }
@@ -38,31 +38,41 @@ func (g *Guest) Needs(options ...string) {
 	if k.Config == "" {
 		g.attempt.Unconfirmed = append(g.attempt.Unconfirmed, options...)
 	}
+
 	lacking := k.Config.Lacks(options...)
 	if len(lacking) == 0 {
 		return
 	}
-	lack := fmt.Sprintf("kernel %s was built without %s", k.Name, strings.ReplaceAll(strings.Join(lacking, ", "), "|", " or "))
+
+	missing := fmt.Sprintf(
+		"kernel %s was built without %s", k.Name, strings.ReplaceAll(strings.Join(lacking, ", "), "|", " or "),
+	)
 	if k.Stock {
-		must(errors.New(lack + ", which Debian is expected to ship"))
+		must(errors.New(missing + ", which Debian is expected to ship"))
 	}
-	panic(&session.Abort{Outcome: report.Skip, Message: lack})
+
+	panic(&session.Abort{Outcome: report.Skip, Message: missing})
 }
 
 // Wants is Needs for a check that is still worth running without the options, and reports whether the kernel has them.
 // If not, the check goes on and may fail, but it ends with a skip in place of a pass.
 func (g *Guest) Wants(options ...string) bool {
-	lack := session.Catch(func() { g.Needs(options...) })
-	if lack != nil {
-		g.attempt.Incomplete = lack
+	missing := session.Catch(func() { g.Needs(options...) })
+	if missing != nil {
+		g.attempt.Incomplete = missing
 	}
-	return lack == nil
+	return missing == nil
 }
 
 // requireScope ends the check unless the kernel has what its scope asks for.
 func (g *Guest) requireScope() {
 	if since := g.scope.kernelSince; since != "" && !g.KernelAtLeast(since.Linux()) {
-		panic(&session.Abort{Outcome: report.Skip, Message: fmt.Sprintf("kernel %s is older than %s", g.attempt.Kernel().Name, since.Linux())})
+		panic(
+			&session.Abort{
+				Outcome: report.Skip,
+				Message: fmt.Sprintf("kernel %s is older than %s", g.attempt.Kernel().Name, since.Linux()),
+			},
+		)
 	}
 	g.Needs(g.scope.Options(g.target)...)
 }
@@ -77,13 +87,14 @@ func (g *Guest) Driver(source string) {
 	if errors.Is(err, provision.ErrNoHeaders) {
 		panic(&session.Abort{Outcome: report.Skip, Message: err.Error()})
 	}
+
 	must(err)
 	built, err := kbuild.Driver(a.Context, a.Fixtures, source)
 	must(err)
 	g.load(nil, built)
 }
 
-// Modules loads modules of the kernel's own, with those that they depend on.
+// Modules loads in-tree kernel modules and their dependencies.
 func (g *Guest) Modules(names ...string) { g.load(names, nil) }
 
 func (g *Guest) load(names []string, built []kernel.Module) {

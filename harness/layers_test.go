@@ -48,7 +48,9 @@ func importsOf(t *testing.T) map[string][]string {
 
 	imports := map[string][]string{}
 	for line := range strings.Lines(string(listed)) {
-		ours := slices.DeleteFunc(strings.Fields(line), func(path string) bool { return !strings.HasPrefix(path, module) })
+		ours := slices.DeleteFunc(
+			strings.Fields(line), func(path string) bool { return !strings.HasPrefix(path, module) },
+		)
 		imports[ours[0]] = ours[1:]
 	}
 	return imports
@@ -68,7 +70,10 @@ func TestImportsRunDownwards(t *testing.T) {
 		}
 
 		for _, imported := range imports {
-			if other := shortName(imported); layerOf(other) >= layerOf(name) || slices.Contains(forbidden[name], other) {
+			if other := shortName(
+				imported,
+			); layerOf(other) >= layerOf(name) ||
+				slices.Contains(forbidden[name], other) {
 				t.Errorf("%s may not import %s", name, other)
 			}
 		}

@@ -11,9 +11,9 @@ import (
 // Option changes how a fixture is built or run. A *File is one too: it becomes the next argument.
 type Option interface{ apply(*job) }
 
-// job is what the options of one call add up to.
+// job collects the options of one call.
 type job struct {
-	dir        string // the view's
+	dir        string // the working folder in the guest
 	spec       build.Spec
 	withoutPIC bool
 	args, env  []string
@@ -34,7 +34,8 @@ func Flags(flags ...string) Option {
 	return option(func(j *job) { j.spec.Flags = append(j.spec.Flags, flags...) })
 }
 
-// Named gives the built file its name, and a library its soname. The default is the source's, as libNAME.so for a library.
+// Named gives the built file its name, and a library its soname. The default is the source's, as libNAME.so for a
+// library.
 func Named(name string) Option { return option(func(j *job) { j.spec.Name = name }) }
 
 // LinkedTo makes libraries dependencies, in that order, whether or not they are used.
@@ -81,8 +82,8 @@ func (g *Guest) job(options []Option) job {
 	return j
 }
 
-// suits refuses the options that a build of this kind would ignore.
-func (j job) suits(kind build.Kind) error {
+// validateFor refuses the options that a build of this kind would ignore.
+func (j job) validateFor(kind build.Kind) error {
 	switch {
 	case kind == build.Library && j.spec.Kind == build.StaticProgram:
 		return errors.New("a shared library cannot be Static")
@@ -93,5 +94,5 @@ func (j job) suits(kind build.Kind) error {
 	}
 }
 
-// builds reports whether any option is one for building.
-func (j job) builds() bool { return j.withoutPIC || !reflect.ValueOf(j.spec).IsZero() }
+// hasBuildOptions reports whether any option changes how a file is built.
+func (j job) hasBuildOptions() bool { return j.withoutPIC || !reflect.ValueOf(j.spec).IsZero() }

@@ -28,7 +28,7 @@ func (g *Guest) Probe(source string, options ...Option) Facts {
 	ended, runErr := g.run(file, j)
 
 	output, malformed := parseProbeOutput(ended.Stdout)
-	// What a probe saw before it died or hung is evidence too.
+	// Record the facts first, so that they are kept even if the probe died or hung.
 	facts := g.record(output.facts)
 	must(runErr)
 
@@ -53,7 +53,7 @@ func (g *Guest) Probe(source string, options ...Option) Facts {
 	return facts
 }
 
-// proveLibc compares the files that the probe had mapped with those that we put there.
+// proveLibc compares the files that the probe had mapped with the loader and libc under test.
 func (g *Guest) proveLibc(output probeOutput, probe *File, kind build.Kind) error {
 	libc := g.toolchain().Libc
 	if libc.Foreign {
@@ -65,6 +65,7 @@ func (g *Guest) proveLibc(output probeOutput, probe *File, kind build.Kind) erro
 		// It has no loader, and the linker's trace has shown which libc went into it.
 		loader, library = "", probe.Path
 	}
+
 	if output.loader != loader || output.libc != library {
 		return fmt.Errorf("%s ran with the loader %q and the libc %q, and those under test are %q and %q",
 			path.Base(probe.Path), output.loader, output.libc, loader, library)
@@ -72,33 +73,40 @@ func (g *Guest) proveLibc(output probeOutput, probe *File, kind build.Kind) erro
 	return nil
 }
 
-// proveForeignLibc is proveLibc where all that we know of the libc is the name of its file.
+// proveForeignLibc is proveLibc for a --system, where only the file name of the libc is known.
 func (g *Guest) proveForeignLibc(output probeOutput, probe *File, kind build.Kind) error {
 	s := g.attempt.Provisioner.SystemDescription(g.target)
 	ran, name := path.Base(output.libc), path.Base(probe.Path)
 	if kind == build.StaticProgram || s.Expect.LibcFile == "" {
 		if ran != name {
-			return s.Errorf("expect.libc_file", "%s should hold its own libc, and ran with %q: link it statically, or name that file as expect.libc_file", name, output.libc)
+			return s.Errorf("expect.libc_file", "%s should be statically linked, but ran with %q: "+
+				"link it statically, or name that file as expect.libc_file", name, output.libc)
 		}
 	} else if matched, _ := path.Match(s.Expect.LibcFile, ran); !matched {
-		return s.Errorf("expect.libc_file", "%s ran with the libc %q, and the one under test is %s", name, output.libc, s.Expect.LibcFile)
+		return s.Errorf(
+			"expect.libc_file",
+			"%s ran with the libc %q, and the one under test is %s",
+			name,
+			output.libc,
+			s.Expect.LibcFile,
+		)
 	}
 	return nil
 }
 
 const exitSuccess = "exit 0"
 
-// Ended is what became of a program that is no probe. None of it is a fact until the check observes it.
+// Ended is the result of Run. To assert on a field, first record it as a fact with ObserveText.
 type Ended struct {
 	// Status is "exit N", a signal's name, or "exec " and the errno with which the kernel refused it.
 	Status         string
 	Stdout, Stderr string
 }
 
-// Run runs a program that is no probe. Only a hang or trouble in the kernel fails the check.
+// Run runs a program that does not use probe.h. Only a hang, a kernel warning or a crash fails the check.
 func (g *Guest) Run(program *File, options ...Option) Ended {
 	j := g.job(options)
-	if j.builds() {
+	if j.hasBuildOptions() {
 		must(fmt.Errorf("%s is already built: Run takes only Args, Env, User and files", path.Base(program.Path)))
 	}
 
@@ -110,11 +118,15 @@ func (g *Guest) Run(program *File, options ...Option) Ended {
 func (g *Guest) run(program *File, j job) (Ended, error) {
 	stdout, stderr := boundedOutput{name: program.Path}, boundedOutput{name: program.Path}
 	a := g.attempt
-	a.Setup.Commands = append(a.Setup.Commands, shellword.Quote(slices.Concat(j.env, []string{program.Path}, j.args)...))
+	a.Setup.Commands = append(
+		a.Setup.Commands, shellword.Quote(slices.Concat(j.env, []string{program.Path}, j.args)...),
+	)
+
 	status, err := a.Instance().Run(a.Context, backend.Program{
 		Args: append([]string{program.Path}, j.args...), Env: j.env, Dir: g.dir(), User: j.user,
 		Limit: a.Rules.Timeout, Stdout: &stdout, Stderr: &stderr,
 	})
+
 	ended := Ended{status.String(), stdout.text.String(), stderr.text.String()}
 	if refusal, refused := errors.AsType[*backend.NotExecutedError](err); refused {
 		ended.Status, err = "exec "+unix.ErrnoName(refusal.Errno), nil

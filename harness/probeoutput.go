@@ -51,7 +51,7 @@ func (out *probeOutput) add(line string) error {
 	case kind == "@ran" && name == "libc":
 		out.libc = text
 	case !isFact:
-		return errors.New("printed a line that is no fact")
+		return errors.New("printed a line that is not a fact")
 	case repeated:
 		return errors.New("printed a fact twice")
 	case kind == "@int":

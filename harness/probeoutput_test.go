@@ -12,7 +12,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/report"
 )
 
-func TestFactsSurviveAndACutNeverLooksDone(t *testing.T) {
+func TestFactsRoundTripAndTruncatedOutputIsNotDone(t *testing.T) {
 	NewWithT(t).Expect(flag.Set("rapid.seed", "1")).To(Succeed())
 	values := rapid.OneOf(rapid.Map(rapid.Int(), report.Int), rapid.Map(rapid.StringMatching(`[^\n]*`), report.Text))
 	rapid.Check(t, func(t *rapid.T) {
@@ -27,6 +27,7 @@ func TestFactsSurviveAndACutNeverLooksDone(t *testing.T) {
 				fmt.Fprintf(&printed, "@int %s=%s\n", name, value)
 			}
 		}
+
 		whole := printed.String() + "@ran libc=/a b\n@done =\n"
 		g.Expect(parseProbeOutput(whole)).To(Equal(probeOutput{facts: facts, last: last, libc: "/a b", done: true}))
 		cut, _ := parseProbeOutput(whole[:rapid.IntRange(0, len(whole)-1).Draw(t, "cut")])
@@ -38,7 +39,10 @@ func FuzzProbeOutput(f *testing.F) {
 	f.Add("@int a=1\n@text b=c=d\n@ran loader=\n@done =\n")
 	f.Add("@done =\n@int late=1\n")
 	f.Fuzz(func(t *testing.T, printed string) {
-		if output, err := parseProbeOutput(printed); err == nil && output.done != strings.HasSuffix("\n"+printed, "\n@done =\n") {
+		if output, err := parseProbeOutput(
+			printed,
+		); err == nil &&
+			output.done != strings.HasSuffix("\n"+printed, "\n@done =\n") {
 			t.Errorf("%q counts as done: %v", printed, output.done)
 		}
 	})

@@ -29,16 +29,18 @@ func TestAFixtureIsSentAgainOnlyIfACheckChangedIt(t *testing.T) {
 			Expect(g.Probe("tamper.c", g.Program("random.c"), Args(change))).To(HaveFact("intact", Yes))
 		})
 	}
+
 	var inodes []report.Value
 	for i, check := range suite.Checks() {
 		result := s.Judge(t.Context(), check.Runnable)
 		g.Expect(result.Outcome).To(Equal(report.Pass), "after %v: %s", changes[:i], result.Message)
 		inodes = append(inodes, result.Facts["inode"])
 	}
+
 	g.Expect(inodes[1]).To(Equal(inodes[0]))
 }
 
-// guestFor tells one guest from another.
+// guestFor returns a value that identifies the guest in which a check runs.
 func guestFor(t *testing.T, s *session.Session, boot Boot) report.Value {
 	t.Helper()
 	result := judge(t, s, Everywhere, func(g *Guest) {
@@ -68,7 +70,8 @@ func TestABootThatStalledIsReportedAndLaterMadeAgain(t *testing.T) {
 	g, s := NewWithT(t), newSession(t, toolbox.Auto, target.ArchARM64)
 	machine, err := s.Provisioner.Machine(t.Context(), s.Target, provision.Boot{})
 	g.Expect(err).NotTo(HaveOccurred())
-	// The kernel logs its command line, and the salt defeats the cache.
+
+	// The kernel logs its command line, and a unique argument bypasses the cache.
 	salt := fmt.Sprint("salt=", time.Now().UnixNano())
 	machine.KernelArgs = append(machine.KernelArgs, salt, "said=\"\nrcu: INFO: stall\"")
 	// start returns the record of each boot so far.
@@ -80,12 +83,14 @@ func TestABootThatStalledIsReportedAndLaterMadeAgain(t *testing.T) {
 		if !vm.BootLog().HostDisturbed {
 			g.Expect(vm.BootLog().Warnings).To(ContainElement(HavePrefix("rcu: INFO: stall")))
 		}
+
 		records, _ := filepath.Glob(filepath.Join(machine.Cache.Root(), "snapshots/*/content/boot.json"))
 		return slices.DeleteFunc(records, func(record string) bool {
 			text, _ := os.ReadFile(record)
 			return !strings.Contains(string(text), salt)
 		})
 	}
+
 	g.Expect(start()).To(HaveLen(1))
 	g.Expect(start()).To(HaveLen(1))
 	g.Expect(os.Chtimes(start()[0], time.Time{}, time.Now().AddDate(0, 0, -1))).To(Succeed())
@@ -100,7 +105,14 @@ func TestALinkersRefusalIsBuiltOnce(t *testing.T) {
 	g, s := NewWithT(t), newSession(t, toolbox.Auto, target.ArchARM64)
 	toolchain, err := s.Provisioner.Toolchain(t.Context(), s.Target)
 	g.Expect(err).NotTo(HaveOccurred())
-	spec := build.Spec{Fixtures: os.DirFS("testdata"), Source: "random.c", Name: "random", Flags: []string{"-Dmain=other"}, MayBeRefused: true}
+	spec := build.Spec{
+		Fixtures:     os.DirFS("testdata"),
+		Source:       "random.c",
+		Name:         "random",
+		Flags:        []string{"-Dmain=other"},
+		MayBeRefused: true,
+	}
+
 	_, first := toolchain.Build(t.Context(), spec)
 	g.Expect(first).To(MatchError(ContainSubstring("undefined reference to `main'")))
 	toolchain.Compiler.Shell = nil

@@ -6,7 +6,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// Condition picks targets. Outside its scope a check is not planned, and has no row.
+// Condition picks targets. A check has no result on a target outside its scope.
 type Condition func(target.Target) bool
 
 // The usual conditions.
@@ -21,7 +21,7 @@ var (
 	X86 = Arch(target.ArchAMD64)
 	// DebianPackages picks the targets for which Guest.Software has packages.
 	DebianPackages Condition = target.Target.HasPackages
-	// DebianKernel picks the targets whose kernel Guest.Reboot can have in another flavour.
+	// DebianKernel picks the targets with a Debian kernel, for which Guest.Reboot can choose a flavour.
 	DebianKernel Condition = func(t target.Target) bool { return !t.OwnKernel && t.System.Name == "" }
 	// OtherSystem picks the targets that --system gives.
 	OtherSystem Condition = func(t target.Target) bool { return t.System.Name != "" }
@@ -42,7 +42,7 @@ func Arch(arches ...target.Arch) Condition {
 	return func(t target.Target) bool { return slices.Contains(arches, t.Arch) }
 }
 
-// Since picks the libcs and compilers of a release and of those after it.
+// Since picks the targets of a Debian release and of all later ones.
 func Since(release target.Release) Condition {
 	return func(t target.Target) bool { return notBefore(t.Release, release) }
 }
@@ -73,7 +73,8 @@ type Scope struct {
 // On is the scope of the targets that meet every condition, among those with Debian's glibc or musl in a guest.
 func On(conditions ...Condition) Scope { return Wherever(target.DebianLibc, conditions...) }
 
-// Wherever is On for a check that needs less, and so applies to other systems too. Any has threads and ISO C.
+// Wherever is On for a check that needs less, and so applies to other systems too.
+// Every system has threads and ISO C.
 func Wherever(features target.Feature, conditions ...Condition) Scope {
 	return Scope{conditions: append(slices.Clip(conditions), Offers(features))}
 }
@@ -92,10 +93,14 @@ func (s Scope) Needs(options ...string) Scope {
 	return s
 }
 
-// KernelSince leaves out Debian's kernels before a release's. A user's own kernel that is older gets a skip.
+// KernelSince leaves out the kernels of earlier Debian releases. On an older kernel of the user's, the check skips.
 func (s Scope) KernelSince(release target.Release) Scope {
 	s.kernelSince = release
-	s.conditions = append(slices.Clip(s.conditions), Offers(target.InGuest), func(t target.Target) bool { return t.OwnKernel || notBefore(t.KernelRelease(), release) })
+	s.conditions = append(
+		slices.Clip(s.conditions),
+		Offers(target.InGuest),
+		func(t target.Target) bool { return t.OwnKernel || notBefore(t.KernelRelease(), release) },
+	)
 	return s
 }
 

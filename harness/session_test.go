@@ -23,8 +23,12 @@ import (
 func newSession(t *testing.T, runner toolbox.Runner, arch target.Arch) *session.Session {
 	t.Helper()
 	s := &session.Session{
-		Provisioner: labtest.Open(t, runner), Target: labtest.Target(arch), Rules: session.Rules{Timeout: session.DefaultTimeout}, Console: io.Discard,
+		Provisioner: labtest.Open(t, runner),
+		Target:  labtest.Target(arch),
+		Rules:   session.Rules{Timeout: session.DefaultTimeout},
+		Console: io.Discard,
 	}
+
 	t.Cleanup(s.Close)
 	return s
 }
@@ -36,7 +40,7 @@ func judge(t *testing.T, s *session.Session, scope Scope, body func(*Guest)) rep
 	return s.Judge(t.Context(), suite.Checks()[0].Runnable)
 }
 
-// misbehave would pass but for what the probe goes on to do.
+// misbehave returns a check that passes unless its probe fails in the named way.
 func misbehave(how ...string) func(*Guest) {
 	return func(g *Guest) {
 		if how[0] == "kernel" {
@@ -62,6 +66,7 @@ func expectFailures(t *testing.T, s *session.Session, faults ...fault) {
 			if f.hangs {
 				s.Rules.Timeout = 2 * time.Second
 			}
+
 			result := judge(t, s, Everywhere, misbehave(strings.Fields(f.how)...))
 			s.Rules.Timeout = session.DefaultTimeout
 			g.Expect(result.Outcome).To(Equal(report.Fail), result.Message)
@@ -73,13 +78,19 @@ func expectFailures(t *testing.T, s *session.Session, faults ...fault) {
 }
 
 func TestProgramsThatGoWrongFail(t *testing.T) {
-	expectFailures(t, newSession(t, toolbox.Auto, target.ArchARM64),
+	expectFailures(
+		t,
+		newSession(t, toolbox.Auto, target.ArchARM64),
 		fault{how: "segfault", message: "ended with SIGSEGV"},
 		fault{how: "no-marker", message: "without its end marker"},
 		fault{how: "status", message: "ended with exit 3"},
 		fault{how: "abandon", message: `misbehave.c:\d+: open.* is false .errno: No such file`},
-		fault{how: "hang", message: "did not finish within 2s: it is asleep, in the kernel's .*(pause|poll|sigsuspend)", hangs: true},
-		fault{how: "garbage", message: "a line that is no fact"},
+		fault{
+			how:     "hang",
+			message: "did not finish within 2s: it is asleep, in the kernel's .*(pause|poll|sigsuspend)",
+			hangs:   true,
+		},
+		fault{how: "garbage", message: "a line that is not a fact"},
 		fault{how: "half-line", message: "half a line"},
 		fault{how: "twice", message: "a fact twice"},
 		fault{how: "flood", message: "more than 1 MiB"},
@@ -89,7 +100,8 @@ func TestProgramsThatGoWrongFail(t *testing.T) {
 		fault{how: "kernel lockdep", message: "circular locking"},
 		fault{how: "kernel overflow", message: "log overflowed"},
 		fault{how: "kernel sleep", message: "in uninterruptible sleep .*, in the kernel's cause", hangs: true},
-		fault{how: "kernel spin", message: "it is running|its kernel spins", hangs: true})
+		fault{how: "kernel spin", message: "it is running|its kernel spins", hangs: true},
+	)
 }
 
 func TestKernelTroubleFailsOnEveryArch(t *testing.T) {
@@ -129,25 +141,47 @@ func TestOutcomesOfChecks(t *testing.T) {
 			started(g.Probe("misbehave.c"))
 			started(g.Probe("misbehave.c"))
 		}, want: report.Error, message: "two facts named started"},
-		"compiler warning":    {body: func(g *Guest) { g.Probe("warning.c") }, want: report.Error, message: "-Werror=unused-variable"},
-		"no linker's refusal": {body: func(g *Guest) { g.TryProgram("warning.c") }, want: report.Error, message: "-Werror=unused-variable"},
-		"missing fixture":     {body: func(g *Guest) { g.Probe("missing.c") }, want: report.Error, message: "missing.c"},
-		"missing module":      {body: func(g *Guest) { g.Modules("missing") }, want: report.Error, message: "no module missing"},
+		"compiler warning": {
+			body: func(g *Guest) { g.Probe("warning.c") }, want: report.Error, message: "-Werror=unused-variable",
+		},
+		"no linker's refusal": {
+			body: func(g *Guest) { g.TryProgram("warning.c") }, want: report.Error, message: "-Werror=unused-variable",
+		},
+		"missing fixture": {
+			body: func(g *Guest) { g.Probe("missing.c") }, want: report.Error, message: "missing.c",
+		},
+		"missing module": {
+			body: func(g *Guest) { g.Modules("missing") }, want: report.Error, message: "no module missing",
+		},
 		"a library from the toolbox": {body: func(g *Guest) {
-			g.Probe("misbehave.c", Flags("-L/usr/lib/gcc-cross/aarch64-linux-gnu/14", "-L/usr/lib/gcc/aarch64-linux-gnu/14"))
+			g.Probe("misbehave.c",
+				Flags("-L/usr/lib/gcc-cross/aarch64-linux-gnu/14", "-L/usr/lib/gcc/aarch64-linux-gnu/14"))
 		}, want: report.Error, message: "no part of the libc under test"},
-		"stock kernel lacks option": {scope: Everywhere.Needs("CONFIG_MISSING"), body: misbehave(""), want: report.Error, message: "without CONFIG_MISSING"},
+		"stock kernel lacks option": {
+			scope: Everywhere.Needs("CONFIG_MISSING"), body: misbehave(""), want: report.Error,
+			message: "without CONFIG_MISSING",
+		},
 		"two programs of one source": {body: func(g *Guest) {
 			first, second := g.Program("status.c", Define("STATUS", 1)), g.Program("status.c", Define("STATUS", 2))
 			Expect(g.ObserveText("statuses", g.Run(first).Status+", "+g.Run(second).Status)).To(
 				HaveFact("statuses", Equal("exit 1, exit 2")))
 		}, want: report.Pass},
+		"another ABI, and a config option": {body: func(g *Guest) {
+			started(g.WithABI(target.ARMv7).Probe("misbehave.c"))
+			has := g.KernelHas("CONFIG_COMPAT") && !g.KernelHas("CONFIG_MISSING")
+			Expect(g.ObserveBool("has", has && g.WithABI(target.ARMv7).LongBytes() == 4)).To(HaveFact("has", Yes))
+		}, want: report.Pass},
 		"two programs of one name": {body: func(g *Guest) {
 			g.Program("status.c", Define("STATUS", 1), Named("same"))
 			g.Program("status.c", Define("STATUS", 2), Named("same"))
 		}, want: report.Error, message: "two files named same"},
-		"a static library": {body: func(g *Guest) { g.Library("status.c", Static) }, want: report.Error, message: "cannot be Static"},
-		"a library's Env":  {body: func(g *Guest) { g.Library("status.c", Env("A", "b")) }, want: report.Error, message: "only built here"},
+		"a static library": {
+			body: func(g *Guest) { g.Library("status.c", Static) }, want: report.Error, message: "cannot be Static",
+		},
+		"a library's Env": {
+			body: func(g *Guest) { g.Library("status.c", Env("A", "b")) }, want: report.Error,
+			message: "only built here",
+		},
 		"a built program's Define": {body: func(g *Guest) {
 			g.Run(g.Program("status.c"), Define("STATUS", 1))
 		}, want: report.Error, message: "already built"},
@@ -164,7 +198,8 @@ func TestOutcomesOfChecks(t *testing.T) {
 			started(g.Probe("misbehave.c"))
 		}, want: report.Error, message: "Kernel panic"},
 	} {
-		if result := judge(t, s, c.scope, c.body); result.Outcome != c.want || !strings.Contains(result.Message, c.message) {
+		if result := judge(t, s, c.scope, c.body); result.Outcome != c.want ||
+			!strings.Contains(result.Message, c.message) {
 			t.Errorf("%s: got %s with %q, want %s with %q", name, result.Outcome, result.Message, c.want, c.message)
 		}
 	}
@@ -206,7 +241,10 @@ func TestAHangThatDoesNotHappenAgainExcusesNoWrongFact(t *testing.T) {
 
 func TestAKernelThatStaysSilentIsAnError(t *testing.T) {
 	g, s := NewWithT(t), newSession(t, toolbox.Auto, target.ArchARM64)
-	machine, err := s.Provisioner.Machine(t.Context(), s.Target, provision.Boot{KernelArgs: "rdinit=/missing rootdelay=1000"})
+	machine, err := s.Provisioner.Machine(
+		t.Context(), s.Target, provision.Boot{KernelArgs: "rdinit=/missing rootdelay=1000"},
+	)
+
 	g.Expect(err).NotTo(HaveOccurred())
 	machine.TimeoutFactor = 0.025
 	_, err = machine.Start(t.Context(), io.Discard)
@@ -223,12 +261,13 @@ func TestRestoresHaveTheTimeAndTheirOwnRandomBytes(t *testing.T) {
 			Expect(g.Probe("random.c")).To(HaveFact("time", BeNumerically(">=", before)))
 		})
 	}
+
 	g, first, second := NewWithT(t), look(), look()
 	g.Expect([]report.Result{first, second}).To(HaveEach(HaveField("Outcome", report.Pass)))
 	g.Expect(first.Facts["random"]).NotTo(Equal(second.Facts["random"]))
 }
 
-// The salt defeats the cache, so that each runner really compiles.
+// A unique macro value bypasses the cache, so that each runner really compiles.
 func TestEachRunnerBuildsAndRuns(t *testing.T) {
 	labtest.EachRunner(t, func(t *testing.T, runner toolbox.Runner) {
 		t.Helper()

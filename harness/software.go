@@ -8,7 +8,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/debian"
 )
 
-// Software is real software, as Debian built it for the target's ABI.
+// Software is a set of Debian packages for the target's ABI.
 type Software struct {
 	guest *Guest
 	tree  debian.Tree
@@ -23,7 +23,10 @@ func (g *Guest) Software(packages ...string) Software {
 
 // Program puts a file of the packages, such as "/usr/sbin/nginx", beside the check's fixtures.
 func (s Software) Program(name string) *File {
-	file := &File{path.Join(s.guest.dir(), path.Base(name)), build.Artifact{Path: filepath.Join(s.tree.Dir, name), Key: s.tree.Key + name}}
+	file := &File{
+		path.Join(s.guest.dir(), path.Base(name)),
+		build.Artifact{Path: filepath.Join(s.tree.Dir, name), Key: s.tree.Key + name},
+	}
 	s.guest.install(file, filepath.Join(s.tree.Dir, s.guest.ABI().Info().GlibcDir))
 	s.guest.keep(file)
 	return file

@@ -25,30 +25,43 @@ func TestVerdicts(t *testing.T) {
 		want    report.Outcome
 		message string
 	}{
-		"right":                     {body: right, want: report.Pass},
-		"wrong":                     {body: wrong, want: report.Fail, message: `probe.errno: saw "ENOTTY", expected to equal none`},
+		"right": {body: right, want: report.Pass},
+		"wrong": {
+			body: wrong, want: report.Fail, message: `probe.errno: saw "ENOTTY", expected to equal none`,
+		},
 		"no assertion":              {body: func() {}, want: report.Error, message: "asserted nothing"},
 		"no assertion about a fact": {body: func() { Expect(1).To(Equal(1)) }, want: report.Error},
 		"nothing wanted":            {body: func() { Expect(facts).To(HaveFacts(Want{})) }, want: report.Fail},
-		"missing fact":              {body: func() { Expect(facts).NotTo(HaveFact("typo", Yes)) }, want: report.Fail, message: "no fact probe.typo"},
-		"missing integer":           {body: func() { right(); facts.Int("errno") }, want: report.Fail},
-		"missing text":              {body: func() { right(); facts.Text("typo") }, want: report.Fail},
+		"missing fact": {
+			body: func() { Expect(facts).NotTo(HaveFact("typo", Yes)) }, want: report.Fail,
+			message: "no fact probe.typo",
+		},
+		"missing integer": {body: func() { right(); facts.Int("errno") }, want: report.Fail},
+		"missing text":    {body: func() { right(); facts.Text("typo") }, want: report.Fail},
 		"more facts than the reference": {body: func() {
 			Expect(facts).To(SameFactsAs(Facts{values: report.Facts{"count": report.Int(3)}}))
 		}, want: report.Fail},
-		"same facts":            {body: func() { Expect(facts).To(SameFactsAs(facts)) }, want: report.Pass},
-		"panic":                 {body: func() { right(); panic("oh") }, want: report.Error, message: "panicked: oh"},
-		"failure before a skip": {body: func() { wrong(); panic(&session.Abort{Outcome: report.Skip}) }, want: report.Fail},
+		"same facts": {body: func() { Expect(facts).To(SameFactsAs(facts)) }, want: report.Pass},
+		"panic":      {body: func() { right(); panic("oh") }, want: report.Error, message: "panicked: oh"},
+		"failure before a skip": {
+			body: func() { wrong(); panic(&session.Abort{Outcome: report.Skip}) }, want: report.Fail,
+		},
 
-		"known":               {body: func() { wrong(); right() }, listed: enotty, want: report.Known, message: "a bug"},
-		"strict":              {body: wrong, listed: enotty, strict: true, want: report.Fail, message: "--strict"},
-		"fixed":               {body: right, listed: enotty, want: report.Fixed},
-		"another wrong value": {body: wrong, listed: bug(report.Facts{"probe.errno": report.Text("EINVAL")}), want: report.Fail},
+		"known": {
+			body: func() { wrong(); right() }, listed: enotty, want: report.Known, message: "a bug",
+		},
+		"strict": {body: wrong, listed: enotty, strict: true, want: report.Fail, message: "--strict"},
+		"fixed":  {body: right, listed: enotty, want: report.Fixed},
+		"another wrong value": {
+			body: wrong, listed: bug(report.Facts{"probe.errno": report.Text("EINVAL")}), want: report.Fail,
+		},
 		"half of a deviation": {
-			body: wrong, listed: bug(report.Facts{"probe.errno": report.Text("ENOTTY"), "probe.count": report.Int(3)}), want: report.Fail,
+			body: wrong, listed: bug(report.Facts{"probe.errno": report.Text("ENOTTY"), "probe.count": report.Int(3)}),
+			want: report.Fail,
 		},
 		"strict, and then a skip": {
-			body: func() { wrong(); panic(&session.Abort{Outcome: report.Skip}) }, listed: enotty, strict: true, want: report.Fail,
+			body: func() { wrong(); panic(&session.Abort{Outcome: report.Skip}) }, listed: enotty, strict: true,
+			want: report.Fail,
 		},
 		"an unlisted fact, and then an error": {
 			body:   func() { wrong(); panic(&session.Abort{Outcome: report.Error}) },
@@ -56,16 +69,25 @@ func TestVerdicts(t *testing.T) {
 		},
 		"half of a deviation, and then an error": {
 			body:   func() { wrong(); panic(&session.Abort{Outcome: report.Error}) },
-			listed: bug(report.Facts{"probe.errno": report.Text("ENOTTY"), "probe.count": report.Int(4)}), want: report.Error,
+			listed: bug(report.Facts{"probe.errno": report.Text("ENOTTY"), "probe.count": report.Int(4)}),
+			want:   report.Error,
 		},
-		"known and a later wrong fact": {body: func() { wrong(); Expect(facts).To(HaveFact("count", Equal(4))) }, listed: enotty, want: report.Fail},
-		"known and another failure":    {body: func() { wrong(); Expect(1).To(Equal(2)) }, listed: enotty, want: report.Fail},
-		"known and a crash":            {body: func() { wrong(); panic(session.Failf("died")) }, listed: enotty, want: report.Fail},
+		"known and a later wrong fact": {
+			body: func() { wrong(); Expect(facts).To(HaveFact("count", Equal(4))) }, listed: enotty, want: report.Fail,
+		},
+		"known and another failure": {
+			body: func() { wrong(); Expect(1).To(Equal(2)) }, listed: enotty, want: report.Fail,
+		},
+		"known and a crash": {
+			body: func() { wrong(); panic(session.Failf("died")) }, listed: enotty, want: report.Fail,
+		},
 		"known hides the rest of And": {body: func() {
 			Expect(facts).To(And(HaveFact("errno", NoError), HaveFact("count", Equal(4))))
 		}, listed: enotty, want: report.Fail},
 	} {
-		if got, message := session.TallyOf(c.body).Verdict(c.listed, c.strict); got != c.want || !strings.Contains(message, c.message) {
+		if got, message := session.TallyOf(c.body).
+			Verdict(c.listed, c.strict); got != c.want ||
+			!strings.Contains(message, c.message) {
 			t.Errorf("%s: got %s with %q, want %s with %q", name, got, message, c.want, c.message)
 		}
 	}

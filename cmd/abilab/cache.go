@@ -12,8 +12,8 @@ import (
 func cacheCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "cache",
-		Short:   "Look after the cache of packages, builds and snapshots",
-		Long:    "Look after the cache, which is $ABILAB_CACHE, or else abilab under the user's cache folder.",
+		Short:   "Manage the cache of packages, builds and snapshots",
+		Long:    "Manage the cache, which is $ABILAB_CACHE, or else abilab under the user's cache folder.",
 		Example: "  abilab cache info",
 		Args:    cobra.ArbitraryArgs, RunE: needsSubcommand,
 	}
@@ -23,7 +23,10 @@ func cacheCommand() *cobra.Command {
 
 func cacheInfoCommand() *cobra.Command {
 	return &cobra.Command{
-		Use: "info", Short: "Show where the cache is and what it holds", Example: "  abilab cache info", Args: cobra.NoArgs,
+		Use:     "info",
+		Short:   "Show where the cache is and what it holds",
+		Example: "  abilab cache info",
+		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			text, err := run.CacheInfo()
 			cmd.Print(text)
@@ -35,7 +38,7 @@ func cacheInfoCommand() *cobra.Command {
 func cacheUpdateCommand() *cobra.Command {
 	var setup run.Setup
 	cmd := &cobra.Command{
-		Use: "update", Short: "Refresh Debian's indexes, so that the next run takes today's packages",
+		Use: "update", Short: "Refresh Debian's indexes, so that the next run uses the newest packages",
 		Example: "  abilab cache update", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			_, options, err := setup.Resolve()
@@ -45,6 +48,7 @@ func cacheUpdateCommand() *cobra.Command {
 			return report.Untested(run.UpdateCache(cmd.Context(), options, func(line string) { cmd.Println(line) }))
 		},
 	}
+
 	addFlags(cmd.Flags(), &setup, "mirror")
 	return cmd
 }
@@ -66,6 +70,7 @@ func cachePruneCommand() *cobra.Command {
 			return report.Untested(err)
 		},
 	}
+
 	cmd.Flags().BoolVar(&all, "all", false, "remove everything")
 	cmd.Flags().Uint16Var(&days, "days", 30, "keep what was used within this `number` of days")
 	return cmd

@@ -22,11 +22,14 @@ func addExecFlags(flags *pflag.FlagSet, e *run.Exec) {
 		" (default: the program's or the kernel's)"
 	flags.Lookup("libc").Usage = "the `libc`: " + target.Join(target.Libcs) +
 		", or the path of your own (default: the program's, or glibc)"
-	flags.Lookup("system").Usage = "in place of Debian's targets, a `system` that has a guest, by name or as a .toml file"
+	flags.Lookup("system").Usage = "in place of Debian's targets, a `system` with a guest, by name or as a .toml file"
 
 	flags.StringArrayVar(&e.Env, "env", nil, "set `NAME=VALUE`, or pass on the host's NAME; repeatable")
 	flags.Uint32Var(&e.User, "user", 0, "run with this user and group `id`")
-	flags.StringArrayVar(&e.Shares, "share", nil, "show the host's `DIR` at the same path, read-only unless DIR:rw; repeatable")
+	flags.StringArrayVar(
+		&e.Shares, "share", nil, "show the host's `DIR` at the same path, read-only unless DIR:rw; repeatable",
+	)
+
 	flags.DurationVar(&e.Timeout, "timeout", 0, "time limit for the program (default none)")
 	flags.StringVar(&e.GDB, "gdb", "", "wait for a kernel debugger on this loopback `port`")
 	flags.Lookup("gdb").NoOptDefVal = "1234"
@@ -34,7 +37,7 @@ func addExecFlags(flags *pflag.FlagSet, e *run.Exec) {
 	addFlags(flags, &e.Setup, hostFlags...)
 }
 
-// refuseLateFlags keeps "exec test.c --arch arm64" from passing on the host's arch.
+// refuseLateFlags refuses "exec test.c --arch arm64", which would silently run on the host's arch.
 func refuseLateFlags(cmd *cobra.Command, args []string) error {
 	if cmd.ArgsLenAtDash() >= 0 {
 		return nil
@@ -42,7 +45,11 @@ func refuseLateFlags(cmd *cobra.Command, args []string) error {
 	for _, arg := range args[1:] {
 		flag, _, _ := strings.Cut(arg, "=")
 		if name, long := strings.CutPrefix(flag, "--"); long && name != "help" && cmd.Flags().Lookup(name) != nil {
-			return fmt.Errorf("%s stands after the program: put it before, or if it is the program's own, write -- before %s", flag, args[0])
+			return fmt.Errorf(
+				"%s stands after the program: put it before, or if it is the program's own, write -- before %s",
+				flag,
+				args[0],
+			)
 		}
 	}
 	return nil
@@ -60,7 +67,7 @@ The exit status is the program's, 128+N for signal N, 123 if the kernel crashed 
 124 after --timeout, 125 if it could not be run, and 126 or 127 as in a shell.`,
 		Example: `  abilab exec --arch arm64 -- uname -m
   abilab exec --arch arm64 --abi armv7 --module ./mydrv -- test.c /dev/mydrv`,
-		Args: takes(cobra.MinimumNArgs(1)),
+		Args: withUsage(cobra.MinimumNArgs(1)),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if err := refuseLateFlags(cmd, args); err != nil {
 				return err
@@ -68,6 +75,7 @@ The exit status is the program's, 128+N for signal N, 123 if the kernel crashed 
 			return e.Program(cmd.Context(), args)
 		},
 	}
+
 	cmd.Flags().SetInterspersed(false)
 	addExecFlags(cmd.Flags(), &e)
 	return cmd

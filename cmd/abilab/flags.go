@@ -32,7 +32,7 @@ func addFlags(flags *pflag.FlagSet, setup *run.Setup, names ...string) {
 	}
 }
 
-// refuseEmptyNames keeps an unset shell variable from standing for the working folder, or for no option at all.
+// refuseEmptyNames refuses an empty value, which usually comes from an unset shell variable.
 func refuseEmptyNames(cmd *cobra.Command, _ []string) (err error) {
 	names := []string{"kernel", "kconfig", "module", "known", "baseline", "shard", "device", "setup", "root", "scan"}
 

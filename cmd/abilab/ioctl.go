@@ -90,7 +90,7 @@ With --device or --setup: 0 nothing is broken and something is translated for ea
 		Example: `  abilab ioctl ./mydrv.h
   abilab ioctl linux/rtc.h --arch arm64 --device /dev/rtc0
   abilab ioctl ./mydrv.h --module ./mydrv --device /dev/mydrv --setup prepare.c`,
-		Args: takes(cobra.ExactArgs(1)),
+		Args: withUsage(cobra.ExactArgs(1)),
 		RunE: f.run,
 	}
 	f.add(cmd.Flags())

@@ -21,10 +21,12 @@ func listCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+
 			listing := plan.Blank().Listing()
 			if asJSON {
 				return report.Untested(printJSON(cmd, listing))
 			}
+
 			cmd.Print(listing)
 			return nil
 		},

@@ -35,6 +35,7 @@ Exit status: 0 passed, 1 a check failed, 125 could not test, 129 bad usage.`,
 		Args:              cobra.ArbitraryArgs,
 		PersistentPreRunE: refuseEmptyNames,
 	}
+
 	root.Flags().Bool("version", false, "name this build")
 	root.RunE = func(cmd *cobra.Command, args []string) error {
 		if asked, _ := cmd.Flags().GetBool("version"); asked {
@@ -44,8 +45,19 @@ Exit status: 0 passed, 1 a check failed, 125 could not test, 129 bad usage.`,
 		return needsSubcommand(cmd, args)
 	}
 
-	root.SetOut(stdout) // before the completion commands are made, which keep it
-	root.AddCommand(runCommand(), listCommand(), execCommand(), shellCommand(), compareCommand(), tlsCommand(), ioctlCommand(), cacheCommand(), workerCommand())
+	root.SetOut(stdout) // first, because the completion commands copy the writer
+	root.AddCommand(
+		runCommand(),
+		listCommand(),
+		execCommand(),
+		shellCommand(),
+		compareCommand(),
+		tlsCommand(),
+		ioctlCommand(),
+		cacheCommand(),
+		workerCommand(),
+	)
+
 	root.AddCommand(reportCommand(), versionCommand())
 	addManual(root)
 	return root
@@ -62,8 +74,8 @@ func execute(ctx context.Context) report.Exit {
 	return stdout.finish(result)
 }
 
-// takes adds the command's usage to cobra's bare count of arguments.
-func takes(count cobra.PositionalArgs) cobra.PositionalArgs {
+// withUsage adds the command's usage line to cobra's error about the number of arguments.
+func withUsage(count cobra.PositionalArgs) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
 		if err := count(cmd, args); err != nil {
 			return fmt.Errorf("%w; usage: %s", err, cmd.UseLine())
@@ -72,7 +84,7 @@ func takes(count cobra.PositionalArgs) cobra.PositionalArgs {
 	}
 }
 
-// needsSubcommand keeps a mistyped command from exiting with 0, as cobra would have it.
+// needsSubcommand refuses a mistyped command, for which cobra would exit with 0.
 func needsSubcommand(cmd *cobra.Command, args []string) error {
 	if len(args) > 0 {
 		return fmt.Errorf("unknown command %q; %s --help lists them", args[0], cmd.CommandPath())

@@ -8,10 +8,10 @@ import (
 	"github.com/abilab-dev/abilab/harness/run"
 )
 
-// addManual adds the commands that describe the others. Cobra's own come without examples.
+// addManual adds the man, help and completion commands, and gives cobra's built-in ones examples.
 func addManual(root *cobra.Command) {
 	root.AddCommand(&cobra.Command{
-		Use: "man FOLDER", Short: "Write the manual pages", Hidden: true, Args: takes(cobra.ExactArgs(1)),
+		Use: "man FOLDER", Short: "Write the manual pages", Hidden: true, Args: withUsage(cobra.ExactArgs(1)),
 		Example: "  abilab man ~/.local/share/man/man1",
 		RunE: func(_ *cobra.Command, args []string) error {
 			folder, err := report.MakeFolder(args[0])
@@ -20,9 +20,16 @@ func addManual(root *cobra.Command) {
 			}
 
 			root.DisableAutoGenTag = true
-			return report.Untested(doc.GenManTree(root, &doc.GenManHeader{Section: "1", Source: "abilab " + run.Version(), Manual: "abilab"}, string(folder)))
+			return report.Untested(
+				doc.GenManTree(
+					root,
+					&doc.GenManHeader{Section: "1", Source: "abilab " + run.Version(), Manual: "abilab"},
+					string(folder),
+				),
+			)
 		},
 	})
+
 	root.InitDefaultHelpCmd()
 	root.InitDefaultCompletionCmd()
 	examples := map[string]string{
@@ -33,6 +40,7 @@ func addManual(root *cobra.Command) {
 		"fish":       "  abilab completion fish | source",
 		"powershell": "  abilab completion powershell | Out-String | Invoke-Expression",
 	}
+
 	for _, cmd := range root.Commands() {
 		if cmd.Name() == "completion" {
 			cmd.Args, cmd.RunE = cobra.ArbitraryArgs, needsSubcommand

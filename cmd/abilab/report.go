@@ -18,6 +18,7 @@ func reportCommand() *cobra.Command {
 	for _, renderer := range report.Renderers {
 		formats = append(formats, renderer.Name)
 	}
+
 	cmd := &cobra.Command{
 		Use:   "report RESULTS...",
 		Short: "Merge results and render them",
@@ -27,7 +28,7 @@ The exit status is the verdict, as for run. A missing shard makes it 125. Result
 that overlap, or shards of different runs, are refused with 129.`,
 		Example: `  abilab report abilab-results --format html > report.html
   abilab report shard-1 shard-2 shard-3 --baseline last-night --format markdown`,
-		Args: takes(cobra.MinimumNArgs(1)),
+		Args: withUsage(cobra.MinimumNArgs(1)),
 		RunE: func(cmd *cobra.Command, paths []string) (err error) {
 			chosen := slices.Index(formats, strings.ToLower(format))
 			if chosen < 0 {
@@ -36,6 +37,7 @@ that overlap, or shards of different runs, are refused with 129.`,
 			if page.Results, err = report.ReadMerged(paths...); err != nil {
 				return err
 			}
+
 			if cmd.Flags().Changed("baseline") {
 				before, err := report.Read(baseline)
 				if err != nil {
@@ -43,6 +45,7 @@ that overlap, or shards of different runs, are refused with 129.`,
 				}
 				page.Changes = new(report.Compare(before, page.Results))
 			}
+
 			text, err := report.Renderers[chosen].Render(page)
 			if err == nil {
 				_, err = cmd.OutOrStdout().Write(text)
@@ -53,9 +56,12 @@ that overlap, or shards of different runs, are refused with 129.`,
 			return report.Exit{Status: page.Status()}
 		},
 	}
+
 	cmd.Flags().StringVar(&format, "format", formats[0], "`name` of the format: "+strings.Join(formats, ", "))
 	cmd.Flags().StringVar(&baseline, "baseline", "", "earlier `results` to compare with, as compare does")
 	cmd.Flags().StringVar(&page.Title, "title", "abilab", "`heading` for markdown and html")
-	_ = cmd.RegisterFlagCompletionFunc("format", cobra.FixedCompletions(formats, cobra.ShellCompDirectiveNoFileComp)) // the flag exists
+	_ = cmd.RegisterFlagCompletionFunc(
+		"format", cobra.FixedCompletions(formats, cobra.ShellCompDirectiveNoFileComp),
+	) // the flag exists
 	return cmd
 }

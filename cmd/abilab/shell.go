@@ -17,11 +17,12 @@ func shellCommand() *cobra.Command {
 fixtures and modules in place. Ctrl-] leaves a guest that has stopped answering.`,
 		Example: `  abilab shell --arch armv7 --share .
   abilab shell compat/no-handler --arch arm64 --abi armv7`,
-		Args: takes(cobra.MaximumNArgs(1)),
+		Args: withUsage(cobra.MaximumNArgs(1)),
 		RunE: func(cmd *cobra.Command, names []string) error {
 			return e.Shell(cmd.Context(), suites.Catalog(), names)
 		},
 	}
+
 	addExecFlags(cmd.Flags(), &e)
 	addFlags(cmd.Flags(), &e.Setup, "fixtures")
 	return cmd

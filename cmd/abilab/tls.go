@@ -105,7 +105,7 @@ does not bear out the answer.`,
 		Example: `  abilab tls /usr/sbin/nginx --dlopen ./mod.so
   abilab tls --root ./arm64-rootfs /usr/bin/python3 --dlopen a.so --dlopen b.so --verify
   abilab tls --scan ./site-packages`,
-		Args: takes(cobra.MaximumNArgs(1)),
+		Args: withUsage(cobra.MaximumNArgs(1)),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if err := f.complete(cmd.Flags(), args); err != nil {
 				return err

@@ -27,13 +27,14 @@ func CacheInfo() (string, error) {
 	return dir + "\n\n" + usageTable(usages), err
 }
 
-// UpdateCache refreshes Debian's indexes, and gives say a line for each release.
-func UpdateCache(ctx context.Context, options provision.Options, say func(string)) (err error) {
+// UpdateCache refreshes Debian's indexes, and calls printLine with a line for each release.
+func UpdateCache(ctx context.Context, options provision.Options, printLine func(string)) (err error) {
 	c, err := cache.Open(ctx, options.CacheDir)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, c.Close()) }()
+
 	archive := debian.NewArchive(c, options.Mirror, progress.Writer(os.Stderr))
 	for _, release := range target.Releases {
 		// Every run needs trixie, for QEMU.
@@ -44,7 +45,7 @@ func UpdateCache(ctx context.Context, options provision.Options, say func(string
 		if err != nil {
 			return err
 		}
-		say(string(release) + ": " + map[bool]string{true: "updated", false: "up to date"}[changed])
+		printLine(string(release) + ": " + map[bool]string{true: "updated", false: "up to date"}[changed])
 	}
 	return nil
 }
@@ -56,7 +57,9 @@ func PruneCache(ctx context.Context, cutoff time.Time) (string, error) {
 		return "", err
 	}
 
-	freed, err := cache.Prune(ctx, dir, cutoff, func() { fmt.Fprintln(os.Stderr, "waiting for the runs that use the cache") })
+	freed, err := cache.Prune(
+		ctx, dir, cutoff, func() { fmt.Fprintln(os.Stderr, "waiting for the runs that use the cache") },
+	)
 	if err != nil {
 		return "", err
 	}

@@ -20,7 +20,11 @@ func TestTheLibraryExample(t *testing.T) {
 	g.Expect(err).NotTo(HaveOccurred(), "%s\nafter a change to go.mod, run go mod tidy in docs/example too", output)
 	g.Expect(os.CopyFS(checkout, os.DirFS(example))).To(Succeed())
 	judge := func(status int, args ...string) *report.Results {
-		cmd := exec.CommandContext(t.Context(), binary, append(strings.Fields("-arch arm64 -libc glibc -out results"), args...)...)
+		cmd := exec.CommandContext(
+			t.Context(),
+			binary,
+			append(strings.Fields("-arch arm64 -libc glibc -out results"), args...)...)
+
 		cmd.Dir = checkout
 		output, err := cmd.CombinedOutput()
 		g.Expect(cmd.ProcessState.ExitCode()).To(Equal(status), "%v\n%s", err, output)
@@ -34,13 +38,20 @@ func TestTheLibraryExample(t *testing.T) {
 	results := judge(0, "-test.testlogfile", inputsLog)
 	g.Expect(inputsLog).NotTo(BeAnExistingFile())
 	g.Expect(report.Count(results.Results)).To(Equal(report.Counts{report.Pass: 4}))
-	g.Expect(results.Inputs).To(HaveKeyWithValue("trixie/arm64/armv7/glibc", HaveField("Kernel", HavePrefix("linux 6.12"))))
+	g.Expect(results.Inputs).
+		To(HaveKeyWithValue("trixie/arm64/armv7/glibc", HaveField("Kernel", HavePrefix("linux 6.12"))))
 
 	driver := filepath.Join(checkout, "driver/tally.c")
 	text, err := os.ReadFile(driver)
 	g.Expect(err).NotTo(HaveOccurred())
-	g.Expect(os.WriteFile(driver, []byte(strings.Replace(string(text), "compat_ptr_ioctl", "NULL", 1)), 0o644)).To(Succeed())
+	g.Expect(os.WriteFile(driver, []byte(strings.Replace(string(text), "compat_ptr_ioctl", "NULL", 1)), 0o644)).
+		To(Succeed())
 	g.Expect(judge(1, "-ginkgo.focus", "adds-64-bits").Results).To(HaveExactElements(
-		HaveField("Outcome", report.Pass), HaveField("Outcome", report.Error),
-		And(HaveField("Outcome", report.Fail), HaveField("Facts", HaveKeyWithValue("errno", report.Text("ENOTTY")))), HaveField("Outcome", report.Error)))
+		HaveField("Outcome", report.Pass),
+		HaveField("Outcome", report.Error),
+		And(
+			HaveField("Outcome", report.Fail), HaveField("Facts", HaveKeyWithValue("errno", report.Text("ENOTTY"))),
+		),
+		HaveField("Outcome", report.Error),
+	))
 }

@@ -52,6 +52,7 @@ func (e Exec) resolve(args []string) (c guestexec.Command, options provision.Opt
 	if c.Shares, err = guestexec.ParseShares(e.Shares); err != nil {
 		return c, options, err
 	}
+
 	for _, given := range e.Env {
 		entry, err := guestexec.ParseEnv(given)
 		if err != nil {
@@ -76,14 +77,18 @@ func (e Exec) Program(ctx context.Context, args []string) error {
 		return err
 	}
 
-	// A caller that captures standard error takes it for the program's.
+	// Print no progress into a redirected standard error, which belongs to the program.
 	var display progress.Display = progress.Lines(func(string) {})
 	if c.Debugger != nil || progress.IsTerminal(os.Stderr) {
 		display = progress.On(os.Stderr)
 	}
-	return e.printCause(ctx, provision.With(ctx, options, display, func(p *provision.Provisioner) (report.Status, error) {
-		return c.Run(ctx, p, display)
-	}))
+
+	return e.printCause(
+		ctx,
+		provision.With(ctx, options, display, func(p *provision.Provisioner) (report.Status, error) {
+			return c.Run(ctx, p, display)
+		}),
+	)
 }
 
 // Shell opens a shell, with the fixtures and modules of a check if one is named.
@@ -105,23 +110,26 @@ func (e Exec) Shell(ctx context.Context, catalog Catalog, names []string) error 
 	}
 
 	display := progress.On(os.Stderr)
-	return e.printCause(ctx, provision.With(ctx, options, display, func(p *provision.Provisioner) (report.Status, error) {
-		for _, check := range checks {
-			rules := session.Rules{Timeout: session.DefaultTimeout, Fixtures: e.Fixtures}
-			s := session.Session{Provisioner: p, Target: c.Target, Rules: rules, Console: io.Discard}
-			result, setup := s.RunAndRecord(ctx, check.Runnable)
-			s.Close()
+	return e.printCause(
+		ctx,
+		provision.With(ctx, options, display, func(p *provision.Provisioner) (report.Status, error) {
+			for _, check := range checks {
+				rules := session.Rules{Timeout: session.DefaultTimeout, Fixtures: e.Fixtures}
+				s := session.Session{Provisioner: p, Target: c.Target, Rules: rules, Console: io.Discard}
+				result, setup := s.RunAndRecord(ctx, check.Runnable)
+				s.Close()
 
-			c.Setup = &setup
-			display.Say(report.Printable(fmt.Sprintf("%s: %s %s\nit ran:\n  %s",
-				check.ID, result.Outcome, result.Message, strings.Join(setup.Commands, "\n  "))))
-		}
-		return c.Run(ctx, p, display)
-	}))
+				c.Setup = &setup
+				display.Say(report.Printable(fmt.Sprintf("%s: %s %s\nit ran:\n  %s",
+					check.ID, result.Outcome, result.Message, strings.Join(setup.Commands, "\n  "))))
+			}
+			return c.Run(ctx, p, display)
+		}),
+	)
 }
 
-// printCause says why the program ended. It may have filled standard error, so after a signal, or with --timeout,
-// this does not wait for ever.
+// printCause prints why the program ended. The program may have filled the pipe of standard error, so after a
+// signal, or with --timeout, the write has a time limit.
 func (e Exec) printCause(ctx context.Context, exit report.Exit) report.Exit {
 	const grace = time.Second
 	if exit.Cause == nil {
@@ -131,10 +139,13 @@ func (e Exec) printCause(ctx context.Context, exit report.Exit) report.Exit {
 	writing, giveUp := context.WithCancel(context.WithoutCancel(ctx))
 	defer giveUp()
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(grace, giveUp) })()
+
 	if e.Timeout > 0 {
 		time.AfterFunc(grace, giveUp)
 	}
 
-	_ = qemu.Write(writing, os.Stderr, fmt.Appendln(nil, "abilab:", report.Printable(exit.Error()))) // the status tells
+	_ = qemu.Write(
+		writing, os.Stderr, fmt.Appendln(nil, "abilab:", report.Printable(exit.Error())),
+	) // the status still reports the error
 	return report.Exit{Status: exit.Status}
 }

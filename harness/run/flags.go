@@ -58,9 +58,11 @@ func (s *Setup) AllFlags() []Flag {
 	define := func(name, kind, usage string, set func(string, bool) error) Flag {
 		return Flag{Name: name, Usage: usage, setup: s, kind: kind, set: set}
 	}
+
 	text := func(name string, field *string, usage string) Flag {
 		return define(name, "string", usage, func(value string, _ bool) error { *field = value; return nil })
 	}
+
 	repeated := func(name string, field *[]string, usage string) Flag {
 		return define(name, "stringArray", usage, func(value string, again bool) error {
 			if !again {
@@ -70,6 +72,7 @@ func (s *Setup) AllFlags() []Flag {
 			return nil
 		})
 	}
+
 	// A comma list may also be given by repeating the flag, so that no value is dropped.
 	commaList := func(name string, field *string, usage string) Flag {
 		return define(name, "list", usage, func(value string, again bool) error {

@@ -16,7 +16,13 @@ import (
 )
 
 // describe adds a target's container to Ginkgo's tree. The binary and go test both run their checks with it.
-func describe(ctx context.Context, provisioner *provision.Provisioner, work assignment, all []*harness.Check, judged func(event)) {
+func describe(
+	ctx context.Context,
+	provisioner *provision.Provisioner,
+	work assignment,
+	all []*harness.Check,
+	judged func(event),
+) {
 	s := &session.Session{Provisioner: provisioner, Target: work.Target, Rules: work.Rules}
 
 	// Ordered keeps a target, and so its guest, in one process under ginkgo -p.
@@ -40,20 +46,21 @@ func describe(ctx context.Context, provisioner *provision.Provisioner, work assi
 				if ctx.Err() != nil {
 					ginkgo.AbortSuite(context.Cause(ctx).Error())
 				}
+
 				both, cancel := context.WithCancel(ctx)
 				defer cancel()
 				defer context.AfterFunc(spec, cancel)()
 
 				result := s.Judge(both, check.Runnable)
 				judged(event{Result: &result, BootWarnings: s.BootWarnings(), Boot: s.JudgeBoot(both)})
-				conclude(result, work.Console)
+				reportToGinkgo(result, work.Console)
 			})
 		}
 	})
 }
 
-// conclude tells Ginkgo the verdict.
-func conclude(result report.Result, console string) {
+// reportToGinkgo tells Ginkgo the verdict.
+func reportToGinkgo(result report.Result, console string) {
 	switch result.Outcome {
 	case report.Fail, report.Error:
 		ginkgo.Fail(report.Printable(fmt.Sprintf("%s: %s\nkernel log: %s", result.Outcome, result.Message, console)))
@@ -65,7 +72,7 @@ func conclude(result report.Result, console string) {
 	}
 }
 
-// printable keeps a guest's control characters out of a log that someone will cat.
+// printable replaces the guest's control characters, so that the log is safe to show on a terminal.
 type printable struct{ io.Writer }
 
 func (p printable) Write(text []byte) (int, error) {

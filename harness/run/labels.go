@@ -14,7 +14,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// Labels may hold no slash, and amd64 is both an arch and an ABI.
+// targetLabels uses prefixes because amd64 is both an arch and an ABI. Ginkgo allows no slash in a label.
 func targetLabels(t target.Target) []string {
 	return []string{t.Origin(), "arch:" + string(t.Arch), "abi:" + string(t.ABI), string(t.Libc)}
 }
@@ -23,8 +23,13 @@ func checkLabels(check *harness.Check) []string {
 	return []string{report.SuiteOf(check.ID), string(check.Level)}
 }
 
-// labelTerm matches an operand of Ginkgo's filters: a regular expression, an operation on a set with its key and members, or a label.
-var labelTerm = regexp.MustCompile(`/[^/]*/|(\w+)\s*:\s*(?i:isEmpty|containsAny|containsAll|consistsOf|isSubsetOf)\s*(\{[^}]*\}|[^&|!(),/]*)|[^&|!(),/\s][^&|!(),/]*`)
+// labelTerm matches an operand of Ginkgo's filters: a regular expression, an operation on a set with its key and
+// members, or a label.
+var labelTerm = regexp.MustCompile(
+	`/[^/]*/|` +
+		`(\w+)\s*:\s*(?i:isEmpty|containsAny|containsAll|consistsOf|isSubsetOf)\s*(\{[^}]*\}|[^&|!(),/]*)|` +
+		`[^&|!(),/\s][^&|!(),/]*`,
+)
 
 // labelTerms returns filters that each ask for one of the labels that a filter names.
 func labelTerms(filter string) (terms []string) {
@@ -44,28 +49,32 @@ func labelTerms(filter string) (terms []string) {
 	return terms
 }
 
-// parseLabelFilter refuses a word that is no label, which in "requird || tls" would drop checks in silence.
+// parseLabelFilter refuses an unknown label. Otherwise "requird || tls" would silently drop checks.
 func (c Catalog) parseLabelFilter(filter string, targets []target.Target) (types.LabelFilter, error) {
-	passes, err := types.ParseLabelFilter(filter)
+	filterFunc, err := types.ParseLabelFilter(filter)
 	if err != nil {
 		return nil, fmt.Errorf("the label filter %q does not parse; an example is 'required && !musl'", filter)
 	}
-	debians, err := target.Selection{Release: "all"}.Targets()
+
+	debianTargets, err := target.Selection{Release: "all"}.Targets()
 	if err != nil {
 		return nil, err
 	}
+
 	labels := append(system.BuiltIn(), string(harness.Required), string(harness.ImplementationDefined))
-	for _, t := range slices.Concat(debians, targets) {
+	for _, t := range slices.Concat(debianTargets, targets) {
 		labels = append(labels, targetLabels(t)...)
 	}
+
 	for _, check := range c.Checks {
 		labels = append(labels, checkLabels(check)...)
 	}
+
 	labels = slices.Compact(slices.Sorted(slices.Values(labels)))
 	for _, word := range labelTerms(filter) {
-		if asks, err := types.ParseLabelFilter(word); err != nil || !asks(labels) {
+		if matches, err := types.ParseLabelFilter(word); err != nil || !matches(labels) {
 			return nil, fmt.Errorf("no check has the label %q: choose from %s", word, strings.Join(labels, ", "))
 		}
 	}
-	return passes, nil
+	return filterFunc, nil
 }

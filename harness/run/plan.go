@@ -1,4 +1,5 @@
-// Package run plans checks on targets, has Ginkgo judge them, and collects the results.
+// Package run plans checks on targets, runs them with Ginkgo, and collects the results.
+// It also has the entry points of the binary's other commands.
 package run
 
 import (
@@ -14,7 +15,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// Catalog is every check that there is, and the deviations that are known for them.
+// Catalog is a list of checks and their known deviations.
 type Catalog struct {
 	Checks []*harness.Check
 	Known  known.List
@@ -33,7 +34,7 @@ func IDs(checks []*harness.Check) []string {
 type Plan struct {
 	Targets []TargetPlan
 	named   []string
-	// These are set in a share of a plan.
+	// These are set if the plan is one shard of a larger one.
 	shard *report.Shard
 	whole *Plan
 }
@@ -51,6 +52,7 @@ func (c Catalog) Plan(targets []target.Target, names []string, labelFilter strin
 	if err != nil {
 		return Plan{}, err
 	}
+
 	names = slices.Clone(names)
 	for i, name := range names {
 		names[i] = strings.TrimSuffix(strings.ToLower(strings.TrimSpace(name)), "/")
@@ -62,25 +64,33 @@ func (c Catalog) Plan(targets []target.Target, names []string, labelFilter strin
 	var plan Plan
 	for _, t := range targets {
 		checks := slices.DeleteFunc(slices.Clone(c.Checks), func(check *harness.Check) bool {
-			wanted := len(names) == 0 || slices.ContainsFunc(names, func(name string) bool { return selectedBy(name)(check) })
+			wanted := len(names) == 0 ||
+				slices.ContainsFunc(names, func(name string) bool { return selectedBy(name)(check) })
 			return !wanted || !check.Scope.Includes(t) || !passes(slices.Concat(targetLabels(t), checkLabels(check)))
 		})
 		if len(checks) > 0 {
 			plan.Targets = append(plan.Targets, TargetPlan{t, checks})
 		}
 	}
+
 	if len(plan.Targets) == 0 && labelFilter != "" {
 		return Plan{}, fmt.Errorf("no selected check has labels that match %q", labelFilter)
 	}
+
 	planned := plan.Checks()
 	for _, name := range names {
 		if !slices.ContainsFunc(planned, selectedBy(name)) {
-			return Plan{}, fmt.Errorf("%s applies to none of the selected targets and labels; abilab list --release all %[1]s shows its targets", name)
+			return Plan{}, fmt.Errorf(
+				"%s applies to none of the selected targets and labels; "+
+					"abilab list --release all %[1]s shows its targets",
+				name,
+			)
 		}
 		if slices.Contains(IDs(planned), name) {
 			plan.named = append(plan.named, name)
 		}
 	}
+
 	if len(planned) == 0 {
 		return Plan{}, errors.New("no check applies to the selected targets")
 	}
@@ -107,14 +117,26 @@ func (p Plan) Checks() []*harness.Check {
 // Blank returns results that record the plan and have no verdict yet.
 func (p Plan) Blank() *report.Results {
 	results := &report.Results{
-		Format: report.Format, Inputs: map[string]report.Inputs{}, Checks: map[string]report.Check{}, Plan: report.Plan{Named: p.named},
+		Format: report.Format,
+		Inputs: map[string]report.Inputs{},
+		Checks: map[string]report.Check{},
+		Plan:   report.Plan{Named: p.named},
 	}
+
 	for _, check := range p.Checks() {
-		results.Checks[check.ID] = report.Check{Claim: check.Claim, Source: string(check.Source), Label: string(check.Level)}
+		results.Checks[check.ID] = report.Check{
+			Claim:  check.Claim,
+			Source: string(check.Source),
+			Label:  string(check.Level),
+		}
 	}
+
 	for _, t := range p.Targets {
-		results.Plan.Targets = append(results.Plan.Targets, report.PlannedTarget{Target: t.Target.String(), Checks: IDs(t.Checks)})
+		results.Plan.Targets = append(
+			results.Plan.Targets, report.PlannedTarget{Target: t.Target.String(), Checks: IDs(t.Checks)},
+		)
 	}
+
 	if p.shard != nil {
 		whole, shard := p.whole.Blank(), *p.shard
 		shard.Whole = whole.Plan.Targets

@@ -11,16 +11,16 @@ import (
 
 // queue gives cores to the targets with the most checks first, so that the cores finish together.
 type queue struct {
-	// grace is how long a core is held for a larger target whose parts are not yet at hand.
+	// grace is how long a core is kept free for a larger target that is still being fetched or built.
 	grace time.Duration
 
 	mu      sync.Mutex
 	changed *sync.Cond
 	free    int
-	places  []*place // the largest first
+	entries []*queueEntry // the largest first
 }
 
-type place struct {
+type queueEntry struct {
 	target         target.Target
 	ready, running bool
 }
@@ -28,35 +28,37 @@ type place struct {
 func newQueue(targets []TargetPlan, cores int) *queue {
 	q := &queue{grace: 500 * time.Millisecond, free: cores}
 	q.changed = sync.NewCond(&q.mu)
-	for _, planned := range slices.SortedStableFunc(slices.Values(targets), func(a, b TargetPlan) int { return len(b.Checks) - len(a.Checks) }) {
-		q.places = append(q.places, &place{target: planned.Target})
+
+	largestFirst := func(a, b TargetPlan) int { return len(b.Checks) - len(a.Checks) }
+	for _, planned := range slices.SortedStableFunc(slices.Values(targets), largestFirst) {
+		q.entries = append(q.entries, &queueEntry{target: planned.Target})
 	}
 	return q
 }
 
 func (q *queue) index(t target.Target) int {
-	return slices.IndexFunc(q.places, func(p *place) bool { return p.target == t })
+	return slices.IndexFunc(q.entries, func(other *queueEntry) bool { return other.target == t })
 }
 
 // awaitTurn returns when the target has a core, which it keeps until leave.
 func (q *queue) awaitTurn(ctx context.Context, t target.Target) error {
-	patience, cancel := context.WithTimeout(ctx, q.grace)
+	gracePeriod, cancel := context.WithTimeout(ctx, q.grace)
 	defer cancel()
-	defer context.AfterFunc(patience, q.wake)()
+	defer context.AfterFunc(gracePeriod, q.wake)()
 	defer context.AfterFunc(ctx, q.wake)()
 
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	ours := q.places[q.index(t)]
-	for ours.ready = true; ctx.Err() == nil; q.changed.Wait() {
+	entry := q.entries[q.index(t)]
+	for entry.ready = true; ctx.Err() == nil; q.changed.Wait() {
 		ahead := 0
-		for _, p := range q.places[:q.index(t)] {
-			if !p.running && (p.ready || patience.Err() == nil) {
+		for _, other := range q.entries[:q.index(t)] {
+			if !other.running && (other.ready || gracePeriod.Err() == nil) {
 				ahead++
 			}
 		}
 		if ahead < q.free {
-			ours.running = true
+			entry.running = true
 			q.free--
 			return nil
 		}
@@ -64,15 +66,15 @@ func (q *queue) awaitTurn(ctx context.Context, t target.Target) error {
 	return context.Cause(ctx)
 }
 
-// leave is for every target, whether or not it had its turn.
+// leave removes a target from the queue. Call it for every target, even one that never got a core.
 func (q *queue) leave(t target.Target) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	at := q.index(t)
-	if q.places[at].running {
+	if q.entries[at].running {
 		q.free++
 	}
-	q.places = slices.Delete(q.places, at, at+1)
+	q.entries = slices.Delete(q.entries, at, at+1)
 	q.changed.Broadcast()
 }
 

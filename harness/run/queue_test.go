@@ -17,8 +17,11 @@ import (
 func starts(ctx context.Context, readyAfter map[int]time.Duration) map[int]time.Duration {
 	var plans []TargetPlan
 	for size := range readyAfter {
-		plans = append(plans, TargetPlan{target.Target{Libc: target.Libc(rune('a' + size))}, make([]*harness.Check, size)})
+		plans = append(
+			plans, TargetPlan{target.Target{Libc: target.Libc(rune('a' + size))}, make([]*harness.Check, size)},
+		)
 	}
+
 	q, began, started := newQueue(plans, 2), time.Now(), map[int]time.Duration{}
 	var mu sync.Mutex
 	var targets sync.WaitGroup
@@ -34,6 +37,7 @@ func starts(ctx context.Context, readyAfter map[int]time.Duration) map[int]time.
 			}
 		})
 	}
+
 	targets.Wait()
 	return started
 }
@@ -49,6 +53,7 @@ func TestQueue(t *testing.T) {
 			Equal(times{2: 0, 1: second / 2, 4: time.Minute}), "no core waits long for a download")
 		interrupted, cancel := context.WithTimeout(t.Context(), second)
 		defer cancel()
-		g.Expect(starts(interrupted, times{2: 0, 3: 0, 4: 0})).To(Equal(times{3: 0, 4: 0}), "none starts after an interruption")
+		g.Expect(starts(interrupted, times{2: 0, 3: 0, 4: 0})).
+			To(Equal(times{3: 0, 4: 0}), "none starts after an interruption")
 	})
 }

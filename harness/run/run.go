@@ -109,8 +109,11 @@ func Run(ctx context.Context, catalog Catalog, setup Setup, names []string, out 
 	display.Close()
 
 	whyMissing := func(target string) error {
-		return cmp.Or(context.Cause(ctx), err, j.failures[target], errors.New("the check was planned and gave no result"))
+		return cmp.Or(
+			context.Cause(ctx), err, j.failures[target], errors.New("the check was planned and gave no result"),
+		)
 	}
+
 	page, unsaved := j.finish(func(target string) string { return whyMissing(target).Error() })
 	if len(j.results.Inputs) == 0 {
 		return report.Untested(errors.Join(whyMissing(j.plan.Targets[0].Target.String()), unsaved))
@@ -122,6 +125,7 @@ func Run(ctx context.Context, catalog Catalog, setup Setup, names []string, out 
 	} else {
 		status = status.Worst(report.CouldNotTest)
 	}
+
 	_, _ = io.WriteString(out, text+page.SinceBaseline()) // the caller's writer keeps its error
 	return report.Exit{Status: status, Cause: unsaved}
 }

@@ -22,7 +22,7 @@ type scheduler struct {
 	provisioner *provision.Provisioner
 	display     progress.Display
 	queue       *queue
-	sayRunner   sync.Once
+	printRunner sync.Once
 	preparing   sync.WaitGroup
 }
 
@@ -37,7 +37,14 @@ func (j *job) judgeInWorkers(ctx context.Context, display progress.Display) erro
 	if err != nil {
 		return err
 	}
-	s := &scheduler{job: j, provisioner: provisioner, display: display, queue: newQueue(j.plan.Targets, runtime.GOMAXPROCS(0))}
+
+	s := &scheduler{
+		job:         j,
+		provisioner: provisioner,
+		display:     display,
+		queue:       newQueue(j.plan.Targets, runtime.GOMAXPROCS(0)),
+	}
+
 	cleanUp := func(step func() error) {
 		if err := step(); err != nil {
 			display.Say("cleaning up: " + err.Error())
@@ -48,7 +55,7 @@ func (j *job) judgeInWorkers(ctx context.Context, display progress.Display) erro
 	var targets sync.WaitGroup
 	s.preparing.Add(len(j.plan.Targets))
 	targets.Go(func() {
-		// Workers open their own, and a container takes a while to go.
+		// Workers open their own toolboxes. Close ours early, because removing a container is slow.
 		s.preparing.Wait()
 		cleanUp(provisioner.CloseToolboxes)
 	})
@@ -62,6 +69,7 @@ func (j *job) judgeInWorkers(ctx context.Context, display progress.Display) erro
 			j.failures[planned.Target.String()] = err
 		})
 	}
+
 	targets.Wait()
 	return nil
 }
@@ -80,11 +88,13 @@ func (s *scheduler) runTarget(ctx context.Context, planned TargetPlan) error {
 	if err != nil {
 		return err
 	}
+
 	s.announce(planned, prepared)
 
 	if err := s.queue.awaitTurn(ctx, t); err != nil {
 		return err
 	}
+
 	s.mu.Lock()
 	s.results.Inputs[t.String()] = prepared.Inputs
 	s.mu.Unlock()
@@ -93,7 +103,7 @@ func (s *scheduler) runTarget(ctx context.Context, planned TargetPlan) error {
 	work, started := s.assign(planned), time.Now()
 	work.Handoff = prepared.Handoff
 	task := s.display.Begin("judging "+t.String(), int64(len(work.Checks)))
-	err = delegate(ctx, work, func(e event) {
+	err = runWorker(ctx, work, func(e event) {
 		result := e.Result
 		if result == nil {
 			s.display.Say(e.Progress)
@@ -110,15 +120,17 @@ func (s *scheduler) runTarget(ctx context.Context, planned TargetPlan) error {
 		if e.Boot != nil {
 			e.Boot.Rerun = s.command("run", work.Checks[0], t)
 		}
+
 		s.record(t, prepared.Inputs, e)
 		results = append(results, *result)
 		task.Advance(1)
 
-		// Near the end, so that the next target's toolbox starts while this one finishes and its own is removed.
+		// Free the core near the end, so that the next target's toolbox starts while this one finishes.
 		if len(results) >= len(work.Checks)*19/20 {
 			leave()
 		}
 	})
+
 	task.End()
 
 	counts := cmp.Or(report.Count(results).String(), "no result")
@@ -128,12 +140,13 @@ func (s *scheduler) runTarget(ctx context.Context, planned TargetPlan) error {
 
 // announce says which runner is used, and which config options the kernel lacks.
 func (s *scheduler) announce(planned TargetPlan, prepared provision.Prepared) {
-	s.sayRunner.Do(func() { s.display.Say("runner: " + prepared.Inputs.Runner) })
+	s.printRunner.Do(func() { s.display.Say("runner: " + prepared.Inputs.Runner) })
 
 	var needed []string
 	for _, check := range planned.Checks {
 		needed = append(needed, check.Scope.Options(planned.Target)...)
 	}
+
 	slices.Sort(needed)
 
 	if lacking := prepared.Kernel.Config.Lacks(slices.Compact(needed)...); len(lacking) > 0 {

@@ -30,7 +30,7 @@ type Setup struct {
 	// Modules are loaded into every guest: the kernel's by name, or your own by path.
 	Modules []string
 
-	// The environment supplies each of these that is empty.
+	// If one of these is empty, ABILAB_MIRROR, ABILAB_RUNNER or ABILAB_ACCEL is used.
 	Mirror, Runner, Accel string
 
 	// Timeout limits one program, and TimeoutFactor scales every limit. 0 is the default.
@@ -42,7 +42,7 @@ type Setup struct {
 	// Known are files of more deviations. Strict fails them all.
 	Known  []string
 	Strict bool
-	// Fixtures is a folder that stands in for those of every suite.
+	// Fixtures is a folder that replaces the fixtures of every suite.
 	Fixtures string
 	// Baseline is the path of earlier results.
 	Baseline string
@@ -75,10 +75,13 @@ var errFactor = errors.New("--timeout-factor must be above 0 and at most 1000")
 
 func validFactor(factor float64) bool { return factor > 0 && factor <= maxTimeoutFactor }
 
-// rules reads the files that bear on a verdict.
+// rules reads the deviation files, and collects the settings that affect a verdict.
 func (s Setup) rules(catalog Catalog, own lab.Overrides) (session.Rules, error) {
 	rules := session.Rules{
-		Timeout: cmp.Or(s.Timeout, session.DefaultTimeout), Known: catalog.Known, Strict: s.Strict, Fixtures: s.Fixtures,
+		Timeout: cmp.Or(s.Timeout, session.DefaultTimeout),
+		Known:    catalog.Known,
+		Strict:   s.Strict,
+		Fixtures: s.Fixtures,
 	}
 
 	for _, file := range s.Known {
@@ -110,18 +113,19 @@ func (s Setup) Plan(catalog Catalog, names []string) (plan Plan, options provisi
 	if options.Overrides.Libc != nil {
 		shard.Settings = append(shard.Settings, s.Given("libc")...)
 	}
-	// Every edit of one commit has the same version.
+	// Uncommitted changes do not change the version, so add the binary's hash.
 	if strings.HasSuffix(Version(), "dirty") {
 		shard.Settings = append(shard.Settings, "abilab "+ownHash())
 	}
+
 	slices.Sort(shard.Settings)
 
 	plan, err = plan.Shard(shard)
 	return plan, options, err
 }
 
-// commandLine returns the abilab run or shell command for one check on one target. It keeps the flags that bear
-// on a verdict. The mirror stays out: its URL may hold a password.
+// commandLine returns the abilab run or shell command for one check on one target. It keeps the flags that
+// affect a verdict. --mirror is left out, because its URL may contain a password.
 func (s Setup) commandLine(verb, check string, t target.Target, own lab.Overrides) string {
 	kept := s.Given("kernel", "kconfig", "module", "runner", "accel", "fixtures", "timeout-factor")
 	if verb == "run" {

@@ -15,33 +15,37 @@ func ParseShard(text string) (report.Shard, error) {
 	index, badIndex := strconv.Atoi(strings.TrimSpace(i))
 	count, badCount := strconv.Atoi(strings.TrimSpace(n))
 	if badIndex != nil || badCount != nil {
-		return report.Shard{}, fmt.Errorf("%q is no shard: write I/N, as in 1/3", text)
+		return report.Shard{}, fmt.Errorf("%q is not a shard: write I/N, as in 1/3", text)
 	}
 	shard := report.Shard{Index: index, Count: count}
 	return shard, shard.CheckNumbers()
 }
 
-// A cut may move by this fraction of a share to keep a kernel or a target whole.
-// No shard is then more than a quarter off its share.
+// A shard boundary may move by 1/slackDivisor of a shard's size, to keep a kernel or a target in one shard.
+// So no shard differs from the mean size by more than a quarter.
 const slackDivisor = 8
 
-// Shard returns one share of the plan. The checks of all targets are laid end to
-// end and cut into equal lengths, so a shard also needs few releases' packages.
+// Shard returns one shard of the plan. The checks of all targets are listed in order and split into equal ranges,
+// so each shard needs the packages of only a few releases.
 func (p Plan) Shard(shard report.Shard) (Plan, error) {
-	total, kernelEnds, targetEnds := p.seams()
+	total, kernelEnds, targetEnds := p.boundaries()
 	if total < shard.Count {
-		return Plan{}, fmt.Errorf("the selection has %d verdicts to give, too few for %d shards", total, shard.Count)
+		return Plan{}, fmt.Errorf("the selection has only %d verdicts, too few for %d shards", total, shard.Count)
 	}
+
 	cut := func(index int) int {
 		even, slack := index*total/shard.Count, total/shard.Count/slackDivisor
 		distance := func(end int) int { return max(end-even, even-end) }
 		for _, ends := range [][]int{kernelEnds, targetEnds} {
-			if nearest := slices.MinFunc(ends, func(a, b int) int { return distance(a) - distance(b) }); distance(nearest) <= slack {
+			if nearest := slices.MinFunc(ends, func(a, b int) int { return distance(a) - distance(b) }); distance(
+				nearest,
+			) <= slack {
 				return nearest
 			}
 		}
 		return even
 	}
+
 	from, to := cut(shard.Index-1), cut(shard.Index)
 	share := p
 	share.Targets, share.shard, share.whole = nil, &shard, &p
@@ -55,10 +59,11 @@ func (p Plan) Shard(shard report.Shard) (Plan, error) {
 	return share, nil
 }
 
-// seams returns the number of verdicts, and the places among them, 0 included, where a kernel or a target ends.
-func (p Plan) seams() (total int, kernelEnds, targetEnds []int) {
+// boundaries returns the number of verdicts, and the indexes (with 0) at which a kernel or a target ends.
+func (p Plan) boundaries() (total int, kernelEnds, targetEnds []int) {
 	for i, t := range p.Targets {
-		if i == 0 || t.Target.Origin() != p.Targets[i-1].Target.Origin() || t.Target.Arch != p.Targets[i-1].Target.Arch {
+		if i == 0 || t.Target.Origin() != p.Targets[i-1].Target.Origin() ||
+			t.Target.Arch != p.Targets[i-1].Target.Arch {
 			kernelEnds = append(kernelEnds, total)
 		}
 		targetEnds = append(targetEnds, total)

@@ -23,7 +23,9 @@ func planOf(t *testing.T, selection target.Selection, size func() int) (plan run
 	for _, t := range targets {
 		planned := run.TargetPlan{Target: t}
 		for i := range size() {
-			planned.Checks = append(planned.Checks, &harness.Check{Runnable: session.Runnable{ID: fmt.Sprint("tls/", i)}})
+			planned.Checks = append(
+				planned.Checks, &harness.Check{Runnable: session.Runnable{ID: fmt.Sprint("tls/", i)}},
+			)
 		}
 		plan.Targets = append(plan.Targets, planned)
 	}
@@ -62,6 +64,7 @@ func TestShardsCoverThePlanOnceAndEvenly(t *testing.T) {
 			NewWithT(t).Expect(len(own)).To(And(BeNumerically(">", 0), BeNumerically("~", even, even/4+1)))
 			joined = append(joined, own...)
 		}
+
 		if !slices.Equal(joined, whole) {
 			t.Fatalf("%d shards of %d verdicts hold %d, or others", count, len(whole), len(joined))
 		}

@@ -19,9 +19,9 @@ import (
 var errInterrupted = errors.New("the run was interrupted")
 
 const (
-	// cleanupLimit is for a command that is stuck. What it leaves is swept by a later run, as after kill -9.
+	// cleanupLimit ends a command that is stuck after a signal. A later run removes its temporary files.
 	cleanupLimit = 10 * time.Second
-	// blockedLimit is how long the reader of an output may take nothing, once a signal has come.
+	// blockedLimit is how long standard output or error may stay blocked after a signal.
 	blockedLimit = time.Second
 )
 
@@ -64,7 +64,7 @@ func Interruptible(command func(context.Context) report.Exit) report.Exit {
 	go discardWhenBlocked(unix.Stdout, &discarded)
 	go discardWhenBlocked(unix.Stderr, new(atomic.Bool))
 
-	// Until a command waits on its context it only reads and prints, perhaps on a silent FIFO. It has nothing to undo.
+	// A command that has not used its context needs no cleanup. It may be blocked on a FIFO, so do not wait.
 	if !ctx.watched.Load() {
 		return report.Exit{Status: report.CouldNotTest, Cause: errInterrupted}
 	}

@@ -24,6 +24,7 @@ func Specs(t *testing.T, catalog Catalog, setup Setup) {
 			t.Fatal(err)
 		}
 	}
+
 	must(forbidCaching())
 
 	suite, reporter := ginkgo.GinkgoConfiguration()
@@ -46,7 +47,7 @@ func Specs(t *testing.T, catalog Catalog, setup Setup) {
 
 	for _, planned := range j.plan.Targets {
 		on := planned.Target
-		// If this fails, so has each check, and its result says why.
+		// The error is ignored here, because each check's result reports it too.
 		prepare := sync.OnceValues(func() (provision.Prepared, error) { return provisioner.Prepare(ctx, on) })
 
 		describe(ctx, provisioner, j.assign(planned), catalog.Checks, func(e event) {
@@ -83,8 +84,8 @@ func tempFolder(t *testing.T) report.Folder {
 	return report.Folder(dir)
 }
 
-// forbidCaching keeps go test from repeating this verdict: it sees neither what a toolbox reads, nor a
-// kernel or libc outside the module. It caches a run only if it finds the log of the test's inputs.
+// forbidCaching stops go test from caching the result, because it does not track the files that a toolbox reads.
+// go test caches a run only if it finds its log of the test's inputs, so this removes that log.
 func forbidCaching() error {
 	inputsLog := flag.Lookup("test.testlogfile")
 	if inputsLog == nil || inputsLog.Value.String() == "" {
@@ -93,15 +94,21 @@ func forbidCaching() error {
 	return os.RemoveAll(inputsLog.Value.String())
 }
 
-// beforeDeadline ends in time to say why, where go test would only print every goroutine.
+// beforeDeadline returns a context that ends just before go test's -timeout, which would only dump goroutines.
 func beforeDeadline(t *testing.T) (context.Context, context.CancelFunc) {
 	t.Helper()
 	deadline, ok := t.Deadline()
 	if !ok {
 		return context.WithCancel(t.Context())
 	}
+
 	const margin = 15 * time.Second
-	return context.WithDeadlineCause(t.Context(), deadline.Add(-margin),
-		fmt.Errorf("go test's limit of %s is nearly up. What was fetched and built is kept: run again, or pass -timeout 1h",
-			time.Until(deadline).Round(time.Minute)))
+	return context.WithDeadlineCause(
+		t.Context(),
+		deadline.Add(-margin),
+		fmt.Errorf(
+			"go test's limit of %s is nearly up. What was fetched and built is kept: run again, or pass -timeout 1h",
+			time.Until(deadline).Round(time.Minute),
+		),
+	)
 }

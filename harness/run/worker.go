@@ -43,11 +43,11 @@ func (j *job) assign(planned TargetPlan) assignment {
 	return assignment{Rules: j.rules, Target: t, Checks: IDs(planned.Checks), Console: j.out.Console(t.String())}
 }
 
-// event is a line of JSON on eventsFD, apart from whatever Ginkgo or a check prints.
+// event is a line of JSON from a worker. It has its own descriptor, because Ginkgo or a check may print.
 type event struct {
 	Progress string         `json:",omitempty"`
 	Result   *report.Result `json:",omitempty"`
-	// These two are of all the boots so far.
+	// BootWarnings and Boot cover all boots so far.
 	BootWarnings []string       `json:",omitempty"`
 	Boot         *report.Result `json:",omitempty"`
 }
@@ -60,6 +60,7 @@ func Work(ctx context.Context, catalog Catalog) (err error) {
 	if err := json.NewDecoder(os.Stdin).Decode(&work); err != nil {
 		return err
 	}
+
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	go func() {
@@ -73,11 +74,12 @@ func Work(ctx context.Context, catalog Catalog) (err error) {
 	send := func(e event) {
 		sending.Lock()
 		defer sending.Unlock()
-		// After an interruption a result would only describe that. The parent counts a lost one as an error.
+		// After an interrupt, results are dropped. The parent gives each missing result the outcome error.
 		if ctx.Err() == nil {
 			_ = events.Encode(e)
 		}
 	}
+
 	provisioner, err := work.Handoff.Open(ctx, progress.Lines(func(line string) { send(event{Progress: line}) }))
 	if err != nil {
 		return err
@@ -87,37 +89,42 @@ func Work(ctx context.Context, catalog Catalog) (err error) {
 	describe(ctx, provisioner, work, catalog.Checks, send)
 	suite := types.NewDefaultSuiteConfig()
 	suite.Timeout = math.MaxInt64 / 2 // every step has a limit of its own
-	ginkgo.RunSpecs(verdictsTravelAsEvents{}, "abilab", suite, types.NewDefaultReporterConfig())
+	ginkgo.RunSpecs(ignoreFailures{}, "abilab", suite, types.NewDefaultReporterConfig())
 	return nil
 }
 
-type verdictsTravelAsEvents struct{}
+// ignoreFailures is Ginkgo's testing.T in a worker, whose verdicts go to the parent as events.
+type ignoreFailures struct{}
 
-func (verdictsTravelAsEvents) Fail() {}
+func (ignoreFailures) Fail() {}
 
-// delegate runs a worker and hands over its events as they come.
-func delegate(ctx context.Context, work assignment, handle func(event)) error {
+// runWorker starts a worker process, and calls handle for each of its events.
+func runWorker(ctx context.Context, work assignment, handle func(event)) error {
 	events, workerEnd, err := os.Pipe()
 	if err != nil {
 		return err
 	}
 	defer events.Close()
 	defer workerEnd.Close()
+
 	var stderr bytes.Buffer
 	worker := exec.CommandContext(ctx, "/proc/self/exe")
 	worker.Args, worker.Stderr, worker.ExtraFiles = []string{os.Args[0], WorkerCommand}, &stderr, []*os.File{workerEnd}
+
 	// Ctrl-C reaches only us. A worker stops, and cleans up, when its input closes.
 	worker.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	input, err := worker.StdinPipe()
 	if err != nil {
 		return err
 	}
+
 	worker.Cancel, worker.WaitDelay = input.Close, 15*time.Second
 	if err := worker.Start(); err != nil {
 		return err
 	}
+
 	_ = workerEnd.Close()
-	// A worker that did not get its assignment says so as it exits.
+	// If this write fails, the worker exits with an error, which is reported below.
 	_ = json.NewEncoder(input).Encode(work)
 	for decoder := json.NewDecoder(events); ; {
 		var e event
@@ -126,8 +133,13 @@ func delegate(ctx context.Context, work assignment, handle func(event)) error {
 		}
 		handle(e)
 	}
+
 	if err := worker.Wait(); err != nil {
-		return fmt.Errorf("the process that judged this target ended with %w%s", err, strings.TrimRight(fmt.Sprintf("\n%.2000s", &stderr), "\n"))
+		return fmt.Errorf(
+			"the process that judged this target ended with %w%s",
+			err,
+			strings.TrimRight(fmt.Sprintf("\n%.2000s", &stderr), "\n"),
+		)
 	}
 	return nil
 }

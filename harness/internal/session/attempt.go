@@ -70,11 +70,13 @@ func (a *Attempt) Instance() backend.Instance {
 	if err != nil && boot == defaultBoot && len(s.booted) == 0 {
 		s.cannotStart = err
 	}
+
 	Must(err)
 
 	if s.instances == nil {
 		s.instances = map[provision.Boot]backend.Instance{}
 	}
+
 	s.instances[boot] = instance
 	if !slices.Contains(s.booted, boot) {
 		s.booted, s.bootLogs = append(s.booted, boot), append(s.bootLogs, instance.BootLog())

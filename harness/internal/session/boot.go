@@ -11,7 +11,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/report"
 )
 
-// BootWarnings returns what the kernel complained of before any check ran.
+// BootWarnings returns the warnings that the kernel logged before any check ran.
 func (s *Session) BootWarnings() (warnings []string) {
 	for _, boot := range s.bootLogs {
 		warnings = append(warnings, boot.Warnings...)
@@ -19,8 +19,8 @@ func (s *Session) BootWarnings() (warnings []string) {
 	return warnings
 }
 
-// JudgeBoot judges the boots so far of a user's own kernel. It returns nil if there is nothing to say of them.
-// A warning there has to fail: lockdep and WARN_ON_ONCE report only once, so no check would see it again.
+// JudgeBoot judges the boots so far of a user's own kernel. It returns nil if they were clean.
+// A warning at boot must fail: lockdep and WARN_ON_ONCE report only once, so no check would see it again.
 func (s *Session) JudgeBoot(ctx context.Context) *report.Result {
 	if !s.Target.OwnKernel || len(s.bootLogs) == 0 {
 		return nil
@@ -31,10 +31,10 @@ func (s *Session) JudgeBoot(ctx context.Context) *report.Result {
 	allowed := report.CountWarnings(s.Rules.BaselineBootWarnings[s.Target.String()])
 
 	result := a.judge(report.BootCheck, func() {
-		Current.Assertions++
+		Current.Assertions++ // the absence of warnings is the assertion
 		for _, name := range slices.Sorted(maps.Keys(seen)) {
 			if a.Facts[name] = report.Int(seen[name]); seen[name] > allowed[name] {
-				Current.Blame(report.Facts{name: a.Facts[name]})
+				Current.RecordWrong(report.Facts{name: a.Facts[name]})
 				Current.failures = append(Current.failures,
 					fmt.Sprintf("%s: saw %d, expected to be <= %d", name, seen[name], allowed[name]))
 			}
@@ -50,6 +50,7 @@ func (s *Session) JudgeBoot(ctx context.Context) *report.Result {
 	if result.Outcome == report.Pass && len(seen) == 0 {
 		return nil
 	}
+
 	if i := slices.IndexFunc(s.bootLogs, func(boot backend.BootLog) bool { return len(boot.Warnings) > 0 }); i >= 0 {
 		log := s.bootLogs[i].Log
 		first := max(strings.Index(log, s.bootLogs[i].Warnings[0]), 0)

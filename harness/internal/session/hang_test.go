@@ -17,7 +17,7 @@ func TestOnlyABusyHostExcusesAHang(t *testing.T) {
 		{report.Pass, true, report.Pass}, {report.Pass, false, report.Error},
 		{report.Known, true, report.Known}, {report.Known, false, report.Error},
 	} {
-		got := afterHang(report.Result{Outcome: report.Fail}, report.Result{Outcome: c.again},
+		got := verdictAfterHang(report.Result{Outcome: report.Fail}, report.Result{Outcome: c.again},
 			&backend.Fault{HostDisturbed: c.disturbed}, nil)
 		if got.Outcome != c.want {
 			t.Errorf("%+v: got %s", c, got.Outcome)
@@ -32,7 +32,7 @@ func TestARepeatedStallOnABusyHostIsNeitherPassNorFail(t *testing.T) {
 		{Stalled: true, HostDisturbed: true}:                 report.Fail, // it also used up the guest's own time
 	} {
 		failed := report.Result{Outcome: report.Fail}
-		if got := afterHang(failed, failed, &fault, &fault); got.Outcome != want {
+		if got := verdictAfterHang(failed, failed, &fault, &fault); got.Outcome != want {
 			t.Errorf("%+v: got %s", fault, got.Outcome)
 		}
 	}

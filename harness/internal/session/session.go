@@ -34,13 +34,13 @@ type Rules struct {
 	Timeout time.Duration // for one program
 	Known   known.List
 	Strict  bool // a known deviation fails
-	// Fixtures, if set, is a folder that stands in for those of every suite.
+	// Fixtures, if set, is a folder that replaces the fixtures of every suite.
 	Fixtures string
 	// BaselineBootWarnings, by target, do not fail a boot.
 	BaselineBootWarnings map[string][]string
 }
 
-// Session judges checks on one target. Those that boot alike share a guest until one of them marks it dirty.
+// Session judges checks on one target. Checks with the same Boot share a guest until one of them marks it dirty.
 type Session struct {
 	Provisioner *provision.Provisioner
 	Target      target.Target
@@ -48,11 +48,11 @@ type Session struct {
 	// Console receives the kernel's log.
 	Console io.Writer
 
-	// instances has the default one, and at most one that was booted otherwise.
+	// instances has the default guest, and at most one with other boot settings.
 	instances map[provision.Boot]backend.Instance
 	booted    []provision.Boot
 	bootLogs  []backend.BootLog // one for each of booted
-	// cannotStart spares each later check the wait for a kernel that does not boot.
+	// cannotStart is the error of the first boot. Later checks get it at once, and do not boot again.
 	cannotStart error
 }
 
@@ -89,16 +89,16 @@ func (s *Session) RunAndRecord(ctx context.Context, check Runnable) (report.Resu
 		s.log("confirming in a fresh guest: " + hang.Summary + "\n")
 		var again report.Result
 		again, a = s.attempt(ctx, check)
-		result = afterHang(result, again, hang, a.fault)
+		result = verdictAfterHang(result, again, hang, a.fault)
 	}
 
 	result.Seconds = math.Round(time.Since(started).Seconds()*1000) / 1000
 	return result, a.Setup
 }
 
-// afterHang chooses between the verdict of an attempt that hung and the verdict from a fresh guest.
+// verdictAfterHang chooses between the verdict of an attempt that hung and the verdict from a fresh guest.
 // second is the fault in that guest, or nil.
-func afterHang(hung, again report.Result, first, second *backend.Fault) report.Result {
+func verdictAfterHang(hung, again report.Result, first, second *backend.Fault) report.Result {
 	if second != nil && second.Stalled && second.Finished && second.HostDisturbed {
 		again.Outcome = report.Error
 		again.Message += "\nthe host was too busy to tell whether the kernel caused that"
@@ -107,13 +107,13 @@ func afterHang(hung, again report.Result, first, second *backend.Fault) report.R
 		return again
 	}
 
-	// On a quiet host it may be a rare deadlock, so it is no pass.
+	// On a quiet host it may be a rare deadlock, so it must not pass.
 	hung.Outcome = report.Error
 	hung.Message += "\nthat did not happen again in a fresh guest, and the host was not busy"
 	return hung
 }
 
-// attempt runs a check once, and leaves a guest that is fit for the next.
+// attempt runs a check once, and discards the guest unless the next check can use it.
 func (s *Session) attempt(ctx context.Context, check Runnable) (report.Result, *Attempt) {
 	a := &Attempt{Session: s, Context: ctx, Fixtures: check.Fixtures, Facts: report.Facts{}}
 	a.Setup.Dir = path.Join("/checks", check.ID)
@@ -134,5 +134,5 @@ func (s *Session) attempt(ctx context.Context, check Runnable) (report.Result, *
 	return result, a
 }
 
-// log ignores errors: whatever decides a verdict is also in its result.
+// log ignores write errors, because everything that decides a verdict is also in the result.
 func (s *Session) log(text string) { _, _ = io.WriteString(s.Console, text) }

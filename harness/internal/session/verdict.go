@@ -16,7 +16,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/report"
 )
 
-// Abort stops a check early. It travels as a panic, as Ginkgo's own failures do.
+// Abort stops a check early. It is raised as a panic, like Ginkgo's own failures.
 type Abort struct {
 	Outcome report.Outcome
 	Message string
@@ -42,14 +42,14 @@ func Must(err error) {
 
 // Tally records the assertions of one check.
 type Tally struct {
-	Assertions int // matchers of facts that were applied
-	Unapplied  int // and those that were made and then passed over
-	failures   []string
-	blamed     int // the failures that came down to wrong facts or a death
-	wrong      report.Facts
-	deaths     []known.Death
-	Unjudged   map[string]bool // facts that a dead probe never printed
-	abort      *Abort
+	Assertions   int // the number of fact matchers that ran
+	Unapplied    int // the number that were created but never ran, as after a failure inside And
+	failures     []string
+	factFailures int // the number of failures that a wrong fact or a probe's death caused
+	wrong        report.Facts
+	deaths       []known.Death
+	Unjudged     map[string]bool // facts that a dead probe never printed
+	abort        *Abort
 }
 
 // Current is global because Gomega's Expect is. So a process judges one check at a time.
@@ -62,15 +62,15 @@ func newTally() *Tally { return &Tally{wrong: report.Facts{}, Unjudged: map[stri
 
 // Died records the death of a probe.
 func (t *Tally) Died(death known.Death, stderr string) {
-	t.blamed++
+	t.factFailures++
 	t.deaths = append(t.deaths, death)
 	t.failures = append(t.failures,
 		fmt.Sprintf("%s ended with %s%s\ndies = [%s]", death.Probe, death.Status, stderr, death))
 }
 
-// Blame records the wrong facts behind one failed assertion.
-func (t *Tally) Blame(wrong report.Facts) {
-	t.blamed++
+// RecordWrong records the wrong facts behind one failed assertion.
+func (t *Tally) RecordWrong(wrong report.Facts) {
+	t.factFailures++
 	maps.Copy(t.wrong, wrong)
 }
 
@@ -89,14 +89,17 @@ func TallyOf(body func()) *Tally {
 }
 
 // Catch runs a body, and returns what aborted it, or nil.
-func Catch(body func()) (end *Abort) {
+func Catch(body func()) (abort *Abort) {
 	defer func() {
 		switch cause := recover().(type) {
 		case nil:
 		case *Abort:
-			end = cause
+			abort = cause
 		default:
-			end = &Abort{Outcome: report.Error, Message: fmt.Sprintf("the check panicked: %v\n%s", cause, debug.Stack())}
+			abort = &Abort{
+				Outcome: report.Error,
+				Message: fmt.Sprintf("the check panicked: %v\n%s", cause, debug.Stack()),
+			}
 		}
 	}()
 	body()
@@ -106,23 +109,24 @@ func Catch(body func()) (end *Abort) {
 // Verdict decides the outcome, given the deviations that are listed for this check and system.
 func (t *Tally) Verdict(listed known.List, strict bool) (report.Outcome, string) {
 	failures := strings.Join(t.failures, "\n")
-	var shown known.List
+	var matched known.List
 	stopped := t.abort != nil && t.abort.ByDeath
-	if t.blamed == len(t.failures) && t.Unapplied <= 0 {
-		shown = listed.Explain(t.wrong, t.deaths...)
+	if t.factFailures == len(t.failures) && t.Unapplied <= 0 {
+		matched = listed.Explain(t.wrong, t.deaths...)
 	}
-	unexplained := len(t.failures) > 0 && len(shown) == 0
+
+	unexplained := len(t.failures) > 0 && len(matched) == 0
 	switch {
 	case t.abort != nil && unexplained && (t.abort.Outcome != report.Error || t.hasUnlistedFailure(listed)):
 		return report.Fail, failures + "\n" + t.abort.Message
-	case len(shown) > 0 && strict && (t.abort == nil || stopped || t.abort.Outcome == report.Skip):
-		return report.Fail, fmt.Sprintf("%s\nthis is known, and --strict fails it: %s", failures, shown)
+	case len(matched) > 0 && strict && (t.abort == nil || stopped || t.abort.Outcome == report.Skip):
+		return report.Fail, fmt.Sprintf("%s\nthis is known, and --strict fails it: %s", failures, matched)
 	case t.abort != nil && !stopped:
 		return t.abort.Outcome, t.abort.Message
 	case unexplained:
 		return report.Fail, failures
-	case len(shown) > 0:
-		return report.Known, shown.String() + t.untested()
+	case len(matched) > 0:
+		return report.Known, matched.String() + t.untested()
 	case t.Assertions == 0:
 		return report.Error, "the check asserted nothing about a fact"
 	case len(listed) > 0:
@@ -142,10 +146,10 @@ func (t *Tally) hasUnlistedFailure(listed known.List) bool {
 			return true
 		}
 	}
-	return t.blamed < len(t.failures) || len(t.deaths) > 0 && len(listed) == 0
+	return t.factFailures < len(t.failures) || len(t.deaths) > 0 && len(listed) == 0
 }
 
-// untested says what a listed death kept the check from Current.
+// untested lists the facts that were not judged because a probe died.
 func (t *Tally) untested() (text string) {
 	if len(t.Unjudged) > 0 {
 		text = "\nnot judged, as the probe died: " + strings.Join(slices.Sorted(maps.Keys(t.Unjudged)), ", ")

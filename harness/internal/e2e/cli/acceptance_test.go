@@ -39,7 +39,7 @@ func TestAcceptance(t *testing.T) {
 	var runs [][]report.Result
 	labtest.EachRunner(t, func(t *testing.T, runner toolbox.Runner) {
 		t.Helper()
-		// Kept, for whoever must look into a failure.
+		// The results are kept, to help debug a failure.
 		g, out := NewWithT(t), filepath.Join(checkout+"/abilab-results", string(runner))
 		succeed(t, "abilab", "run", "--runner", string(runner), "--out", out)
 		results := readJSON[report.Results](t, filepath.Join(out, "results.json"))
@@ -51,10 +51,12 @@ func TestAcceptance(t *testing.T) {
 			}
 			results.Results[i].Seconds = 0
 		}
+
 		g.Expect(passing).To(HaveLen(11*3), "every target passes checks of all three suites")
 		g.Expect(results.Results).NotTo(ContainElement(HaveField("Outcome", report.Fixed)), "known.toml is up to date")
 		runs = append(runs, results.Results)
 	})
+
 	if t.Failed() {
 		return
 	}
@@ -77,9 +79,11 @@ func TestAcceptance(t *testing.T) {
 			id, _, _ := strings.Cut(spec.LeafNodeText, ": ")
 			specs[fmt.Sprint(spec.ContainerHierarchyTexts[0], id)] = true
 		}
+
 		for _, result := range runs[0] {
 			want[result.Target+result.Check] = true
 		}
+
 		NewWithT(t).Expect(specs).To(Equal(want))
 		succeed(t, "go", append(goTest, "-arch", "arm64", "-abi", "armv7")...)
 	})

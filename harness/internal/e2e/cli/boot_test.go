@@ -27,8 +27,11 @@ func warningAtBoot(t *testing.T) string {
 func TestAWarningWhileAnOwnKernelBootsFails(t *testing.T) {
 	g, image := NewWithT(t), warningAtBoot(t)
 	run := func(want report.Status, boot report.Outcome, more ...string) *report.Results {
-		status, printed, results := abilabRun(t,
-			append([]string{"errno/threads-isolated", "--kernel", image, "--abi", "arm64", "--libc", "musl"}, more...)...)
+		status, printed, results := abilabRun(
+			t,
+			append(
+				[]string{"errno/threads-isolated", "--kernel", image, "--abi", "arm64", "--libc", "musl"},
+				more...)...)
 		g.Expect(status).To(Equal(want), printed)
 		g.Expect(results.Results).To(HaveExactElements(
 			HaveField("Outcome", report.Pass), And(HaveField("Check", report.BootCheck), HaveField("Outcome", boot))))
@@ -46,6 +49,7 @@ component = "kernel"
 facts = { "WARNING: at a.c foo" = 1 }
 reason = "We know."
 source = "a.c"`), 0o644)).To(Succeed())
+
 	run(report.Passed, report.Known, "--known", listed)
 }
 
@@ -55,6 +59,7 @@ func TestChecksOfKPTIDoNotPassWithoutIt(t *testing.T) {
 
 	g := NewWithT(t)
 	g.Expect(status).To(Equal(report.CouldNotTest), printed)
-	g.Expect(results.Results).To(HaveExactElements(And(HaveField("Outcome", report.Skip), HaveField("Facts", Not(BeEmpty())),
-		HaveField("Message", ContainSubstring("without CONFIG_UNMAP_KERNEL_AT_EL0")))))
+	g.Expect(results.Results).
+		To(HaveExactElements(And(HaveField("Outcome", report.Skip), HaveField("Facts", Not(BeEmpty())),
+			HaveField("Message", ContainSubstring("without CONFIG_UNMAP_KERNEL_AT_EL0")))))
 }

@@ -56,8 +56,9 @@ func TestExecFindsLibrariesAsTheLoaderDoes(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			g, dir := NewWithT(t), t.TempDir()
 			for name, file := range c.files {
-				forgeFile(g, filepath.Join(dir, name), file)
+				writeELF(g, filepath.Join(dir, name), file)
 			}
+
 			for link, to := range c.links {
 				g.Expect(os.Symlink(to, filepath.Join(dir, link))).To(Succeed())
 			}
@@ -72,8 +73,8 @@ func TestExecFindsLibrariesAsTheLoaderDoes(t *testing.T) {
 	}
 }
 
-// forgeFile makes a library if the name has ".so" in it, and otherwise a program.
-func forgeFile(g Gomega, name string, file elfwriter.File) {
+// writeELF makes a library if the name has ".so" in it, and otherwise a program.
+func writeELF(g Gomega, name string, file elfwriter.File) {
 	if file.ABI = target.ARM64; !strings.Contains(filepath.Base(name), ".so") {
 		file.Interpreter = cmp.Or(file.Interpreter, target.ARM64.Info().GlibcLoader)
 		file.Needed = append(file.Needed, "libc.so.6")
@@ -84,7 +85,7 @@ func forgeFile(g Gomega, name string, file elfwriter.File) {
 
 func TestExecNamesAMissingLoader(t *testing.T) {
 	g, program := NewWithT(t), filepath.Join(t.TempDir(), "prog")
-	forgeFile(g, program, elfwriter.File{Interpreter: "/opt/other/ld.so"})
+	writeELF(g, program, elfwriter.File{Interpreter: "/opt/other/ld.so"})
 
 	said, err := execOnArm64(t, "--", program).CombinedOutput()
 	g.Expect(err).To(MatchError("exit status 127"))

@@ -16,8 +16,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// patience only ends a test that hangs.
-const patience = 10 * time.Minute
+// hangLimit ends a test that hangs; nothing is timed by it.
+const hangLimit = 10 * time.Minute
 
 func execOnArm64(t *testing.T, args ...string) *exec.Cmd {
 	t.Helper()
@@ -35,7 +35,7 @@ func must[T any](value T, err error) T {
 func statusOf(g Gomega, cmd *exec.Cmd) int {
 	ended := make(chan error, 1)
 	go func() { ended <- cmd.Wait() }()
-	g.Eventually(ended, patience).Should(Receive())
+	g.Eventually(ended, hangLimit).Should(Receive())
 	return cmd.ProcessState.ExitCode()
 }
 
@@ -51,6 +51,7 @@ func TestExecLeavesUnreadInput(t *testing.T) {
 		defer to.Close()
 		_, _ = to.WriteString(text.String()) // the reader will miss it
 	}
+
 	for kind, open := range map[string]func() *os.File{
 		"pipe": func() *os.File {
 			var ends [2]int
@@ -79,6 +80,7 @@ func TestExecLeavesUnreadInput(t *testing.T) {
 				cmd.Stdin = input
 				read = append(read, must(cmd.Output())...)
 			}
+
 			g.Expect(len(read)).To(Equal(readBytes))
 			g.Expect(string(read)+string(must(io.ReadAll(input))) == text.String()).To(BeTrue(), "input was lost")
 		})
@@ -94,9 +96,11 @@ func TestExecFailsIfItsOutputIsLost(t *testing.T) {
 	g := NewWithT(t)
 	full := must(os.OpenFile("/dev/full", os.O_WRONLY, 0))
 	defer full.Close()
+
 	reader, broken, err := os.Pipe()
 	g.Expect(err).NotTo(HaveOccurred())
 	defer broken.Close()
+
 	g.Expect(reader.Close()).To(Succeed())
 
 	for output, status := range map[*os.File]int{full: 125, broken: 141} {
@@ -120,9 +124,10 @@ func TestExecEndsOnABlockedPipe(t *testing.T) {
 		g.Expect(cmd.Start()).To(Succeed())
 		if timeout == "0" {
 			room := []unix.PollFd{{Fd: int32(writer.Fd()), Events: unix.POLLOUT}}
-			g.Eventually(func() (int, error) { return unix.Poll(room, 0) }, patience).Should(BeZero())
+			g.Eventually(func() (int, error) { return unix.Poll(room, 0) }, hangLimit).Should(BeZero())
 			g.Expect(cmd.Process.Signal(syscall.SIGTERM)).To(Succeed())
 		}
+
 		g.Expect(statusOf(g, cmd)).To(Equal(status))
 	}
 }
@@ -132,6 +137,7 @@ func onTerminal(t *testing.T, typed, script string) string {
 	t.Helper()
 	g, master := NewWithT(t), must(os.OpenFile("/dev/ptmx", os.O_RDWR|unix.O_NOCTTY, 0))
 	defer master.Close()
+
 	g.Expect(unix.IoctlSetPointerInt(int(master.Fd()), unix.TIOCSPTLCK, 0)).To(Succeed())
 	name := fmt.Sprint("/dev/pts/", must(unix.IoctlGetUint32(int(master.Fd()), unix.TIOCGPTN)))
 	terminal := must(os.OpenFile(name, os.O_RDWR|unix.O_NOCTTY, 0))
@@ -250,6 +256,7 @@ int main(void)
 		run() { abilab exec --runner sandbox --arch arm64 --share .:rw -- "$@"; echo "status $?"; }
 		run dd if=/dev/zero of=written bs=4k count=64
 		run ../map.c`)
+
 	cmd.Dir = dir
 	g.Expect(string(must(cmd.CombinedOutput()))).To(
 		MatchRegexp(`(?s)No space left.*status 1\n.*may be lost.*status 125\n`))

@@ -82,26 +82,50 @@ func startRunOf(t *testing.T, runner toolbox.Runner, probe, timeout string) *mid
 	edited := t.TempDir()
 	g.Expect(os.CopyFS(edited, fixtures.Suites)).To(Succeed())
 	g.Expect(os.WriteFile(filepath.Join(edited, "errno/new_thread.c"), []byte(probe), 0o644)).To(Succeed())
-	r.cmd = exec.CommandContext(t.Context(), "abilab", "run", "errno/zero-*", "errno/threads-isolated", "--fixtures", edited, "--timeout", timeout,
-		"--arch", "arm64", "--abi", "arm64", "--libc", "musl", "--runner", string(runner), "--out", r.out)
+	r.cmd = exec.CommandContext(
+		t.Context(),
+		"abilab",
+		"run",
+		"errno/zero-*",
+		"errno/threads-isolated",
+		"--fixtures",
+		edited,
+		"--timeout",
+		timeout,
+		"--arch",
+		"arm64",
+		"--abi",
+		"arm64",
+		"--libc",
+		"musl",
+		"--runner",
+		string(runner),
+		"--out",
+		r.out,
+	)
+
 	r.cmd.Stdout, r.cmd.Stderr = &r.printed, &r.printed
 	g.Expect(r.cmd.Start()).To(Succeed())
 	console := report.Folder(r.out).Console("trixie/arm64/arm64/musl")
-	g.Eventually(func() ([]byte, error) { return os.ReadFile(console) }, 10*time.Minute, 10*time.Millisecond).Should(ContainSubstring("=== errno/zero-in-new-thread"))
+	g.Eventually(func() ([]byte, error) { return os.ReadFile(console) }, 10*time.Minute, 10*time.Millisecond).
+		Should(ContainSubstring("=== errno/zero-in-new-thread"))
 
 	r.worker = findProcess(func(p process) bool {
 		return p.parent() == process(r.cmd.Process.Pid) && strings.Contains(p.read("cmdline"), "judge-target")
 	})
+
 	g.Expect(r.worker).NotTo(BeZero())
 	// The worker holds its scratch folder open, and its QEMU runs below that.
 	descriptors, _ := os.ReadDir(fmt.Sprintf("/proc/%d/fd", r.worker))
 	for _, fd := range descriptors {
 		if held := r.worker.link("fd/" + fd.Name()); filepath.Base(filepath.Dir(held)) == "in-progress" {
 			r.qemu = findProcess(func(p process) bool {
-				return strings.HasPrefix(p.read("cmdline"), "qemu") && strings.Contains(p.link("cwd"), "/in-progress/"+filepath.Base(held)+"/")
+				return strings.HasPrefix(p.read("cmdline"), "qemu") &&
+					strings.Contains(p.link("cwd"), "/in-progress/"+filepath.Base(held)+"/")
 			})
 		}
 	}
+
 	g.Expect(r.qemu).NotTo(BeZero())
 	return r
 }
@@ -116,11 +140,11 @@ func (r *midRun) results(t *testing.T) []report.Result {
 	return results.Results
 }
 
-func erred(message string) OmegaMatcher {
+func errorWith(message string) OmegaMatcher {
 	return And(HaveField("Outcome", report.Error), HaveField("Message", MatchRegexp(message)))
 }
 
-func TestLosingTheGuestCostsOneCheck(t *testing.T) {
+func TestKillingQEMUIsAnErrorForOneCheck(t *testing.T) {
 	labtest.EachRunner(t, func(t *testing.T, runner toolbox.Runner) {
 		t.Helper()
 		for _, c := range []struct {
@@ -138,7 +162,7 @@ func TestLosingTheGuestCostsOneCheck(t *testing.T) {
 			}
 			g.Expect(p.signal(c.signal)).To(Succeed())
 			results := r.results(t)
-			g.Expect(results).To(ContainElement(erred("the guest was lost .*" + c.message)))
+			g.Expect(results).To(ContainElement(errorWith("the guest was lost .*" + c.message)))
 			g.Expect(report.Count(results)[report.Pass]).To(Equal(len(results) - 1))
 		}
 	})
@@ -150,7 +174,8 @@ func TestAFrozenGuestIsNotOutOfTime(t *testing.T) {
 		probe, err := fs.ReadFile(fixtures.Suites, "errno/new_thread.c")
 		g := NewWithT(t)
 		g.Expect(err).NotTo(HaveOccurred())
-		const slowStart = "#include <unistd.h>\n__attribute__((constructor)) static void wait_first(void) { sleep(1); }\n"
+		const slowStart = "#include <unistd.h>\n" +
+			"__attribute__((constructor)) static void wait_first(void) { sleep(1); }\n"
 
 		r := startRunOf(t, runner, string(probe)+slowStart, "3s")
 		g.Expect(r.qemu.signal(syscall.SIGSTOP)).To(Succeed())
@@ -158,14 +183,15 @@ func TestAFrozenGuestIsNotOutOfTime(t *testing.T) {
 		g.Expect(r.qemu.signal(syscall.SIGCONT)).To(Succeed())
 
 		g.Expect(r.cmd.Wait()).To(Succeed(), r.printed.String())
-		g.Expect(os.ReadFile(report.Folder(r.out).Console("trixie/arm64/arm64/musl"))).NotTo(ContainSubstring("confirming"))
+		g.Expect(os.ReadFile(report.Folder(r.out).Console("trixie/arm64/arm64/musl"))).
+			NotTo(ContainSubstring("confirming"))
 	})
 }
 
 func TestInterruptKeepsTheResultsSoFar(t *testing.T) {
 	g, r := NewWithT(t), startRun(t, toolbox.Auto)
 	g.Expect(r.cmd.Process.Signal(os.Interrupt)).To(Succeed())
-	g.Expect(r.results(t)).To(ContainElement(erred("interrupted")))
+	g.Expect(r.results(t)).To(ContainElement(errorWith("interrupted")))
 	g.Expect(r.qemu.alive()).To(BeFalse())
 }
 
@@ -178,10 +204,11 @@ func TestKillLeavesNothingRunning(t *testing.T) {
 			g, r := NewWithT(t), startRun(t, runner)
 			mounts := r.qemu.read("mountinfo")
 			if workerToo {
-				// Held, so that it cannot tidy up after its worker.
+				// Stop the parent, so that it cannot clean up after its worker.
 				g.Expect(r.cmd.Process.Signal(syscall.SIGSTOP)).To(Succeed())
 				g.Expect(r.worker.signal(syscall.SIGKILL)).To(Succeed())
 			}
+
 			g.Expect(r.cmd.Process.Kill()).To(Succeed())
 			g.Eventually(r.qemu.alive, 5*time.Second).Should(BeFalse())
 			g.Expect(r.cmd.Wait()).To(MatchError("signal: killed"))
@@ -189,12 +216,13 @@ func TestKillLeavesNothingRunning(t *testing.T) {
 			if runner == toolbox.Container {
 				expectRemoved(t, containerID.FindStringSubmatch(mounts)[1])
 			}
+
 			g.Eventually(r.worker.alive, time.Minute).Should(BeFalse())
 		}
 	})
 }
 
-// expectRemoved is patient, as the daemon shares the machine with the other tests.
+// expectRemoved waits long, because the daemon shares the machine with the other tests.
 func expectRemoved(t *testing.T, container string) {
 	t.Helper()
 	g := NewWithT(t)

@@ -33,6 +33,7 @@ func TestMain(m *testing.M) {
 	if err = errors.Join(err, os.Setenv("PATH", bin+":"+os.Getenv("PATH"))); err != nil {
 		panic(fmt.Sprintf("building abilab: %v\n%s", err, output))
 	}
+
 	m.Run()
 }
 
@@ -42,14 +43,17 @@ func TestScripts(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
+
 	self, err := os.Executable()
 	if err != nil {
 		t.Fatal(err)
 	}
+
 	top, err := filepath.Abs(checkout)
 	if err != nil {
 		t.Fatal(err)
 	}
+
 	testscript.Run(t, testscript.Params{
 		Dir: "testdata", RequireExplicitExec: true,
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){"exits": exits},
@@ -58,13 +62,16 @@ func TestScripts(t *testing.T) {
 			env.Setenv("CHECKOUT", top)
 			env.Setenv("WARM_CACHE", warm)
 			env.Setenv("AN_ELF_FILE", self)
-			for _, name := range []string{provision.MirrorVariable, provision.RunnerVariable, provision.AccelVariable, "DOCKER_HOST", "http_proxy", "https_proxy", "no_proxy"} {
+			for _, name := range []string{provision.MirrorVariable, provision.RunnerVariable, provision.AccelVariable,
+				"DOCKER_HOST", "http_proxy", "https_proxy", "no_proxy"} {
 				env.Setenv(name, os.Getenv(name))
 			}
+
 			closed, err := net.Listen("tcp", "127.0.0.1:0")
 			if err != nil {
 				return err
 			}
+
 			env.Setenv("DEAD_MIRROR", "http://"+closed.Addr().String()+"/debian")
 			return closed.Close()
 		},

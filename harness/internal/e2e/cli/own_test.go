@@ -44,7 +44,8 @@ func TestImagesAreRecognised(t *testing.T) {
 		g, stock := NewWithT(t), debianKernel(t, arch)
 		input, err := kernel.Locate([]string{stock.Image})
 		g.Expect(err).NotTo(HaveOccurred())
-		g.Expect(input.Prebuilt).To(And(HaveField("Arch", arch), HaveField("Name", stock.Name), HaveField("Version", stock.Version)))
+		g.Expect(input.Prebuilt).
+			To(And(HaveField("Arch", arch), HaveField("Name", stock.Name), HaveField("Version", stock.Version)))
 	}
 }
 
@@ -53,7 +54,8 @@ func TestModuleForAnotherKernel(t *testing.T) {
 	modules, err := arm64.LoadOrder([]string{"loop"})
 	g.Expect(err).NotTo(HaveOccurred())
 	g.Expect(arm64.CheckModule(modules[0])).To(Succeed())
-	g.Expect(debianKernel(t, target.ArchAMD64).CheckModule(modules[0])).To(MatchError(ContainSubstring("built for EM_AARCH64, and the kernel is amd64")))
+	g.Expect(debianKernel(t, target.ArchAMD64).CheckModule(modules[0])).
+		To(MatchError(ContainSubstring("built for EM_AARCH64, and the kernel is amd64")))
 	newer := *arm64
 	newer.Name = "7.0.0"
 	g.Expect(newer.CheckModule(modules[0])).To(MatchError(ContainSubstring("and this is 7.0.0: give its source")))
@@ -74,21 +76,31 @@ func installed(t *testing.T, edits ...string) string {
 	return image
 }
 
-func TestWhatAnOwnKernelLacksIsSaid(t *testing.T) {
+func TestMissingConfigOptionsAreReported(t *testing.T) {
 	g := NewWithT(t)
 	status, printed, _ := abilabRun(t, "errno", "--kernel", installed(t, "CONFIG_BUG=y", ""))
 	g.Expect(status).To(Equal(report.CouldNotTest))
 	g.Expect(printed).To(MatchRegexp(`cannot run a guest without CONFIG_BUG\n$`))
 
 	image := installed(t, "CONFIG_COMPAT=y", "")
-	status, printed, results := abilabRun(t, "errno/threads-isolated", "compat/number-*", "--kernel", image, "--libc", "musl")
+	status, printed, results := abilabRun(
+		t, "errno/threads-isolated", "compat/number-*", "--kernel", image, "--libc", "musl",
+	)
+
 	g.Expect(status).To(Equal(report.CouldNotTest), printed)
-	g.Expect(printed).To(ContainSubstring("trixie/arm64/armv7/musl: some checks cannot be judged, as the kernel lacks CONFIG_COMPAT"))
+	g.Expect(printed).
+		To(ContainSubstring("trixie/arm64/armv7/musl: some checks cannot be judged, as the kernel lacks CONFIG_COMPAT"))
 	skipped := func(why string) OmegaMatcher {
 		return And(HaveField("Outcome", report.Skip), HaveField("Message", ContainSubstring(why)))
 	}
+
 	g.Expect(results.Results).To(HaveExactElements(
-		HaveField("Outcome", report.Pass), skipped("without the headers"), skipped("without CONFIG_COMPAT"), skipped("without CONFIG_COMPAT")))
+		HaveField("Outcome", report.Pass),
+		skipped("without the headers"),
+		skipped("without CONFIG_COMPAT"),
+		skipped("without CONFIG_COMPAT"),
+	))
+
 	g.Expect(results.Inputs).To(HaveEach(HaveField("KernelCompiler", ContainSubstring("gcc-14 (Debian 14."))))
 	g.Expect(cache.HashFile(image)).To(Equal(results.Inputs["trixie/arm64/arm64/musl"].KernelSHA256))
 }
@@ -109,8 +121,13 @@ func TestADestDirIsWhatRuns(t *testing.T) {
 	}{{"dynamic definition", report.Passed}, {"dynamic DEFINITION", report.Failed}} {
 		content, err := os.ReadFile(stock.LibraryFile)
 		g.Expect(err).NotTo(HaveOccurred())
-		g.Expect(os.WriteFile(library, []byte(strings.Replace(string(content), "dynamic definition", c.words, 1)), 0o644)).To(Succeed())
-		status, printed, results := abilabRun(t, "tls/assembly-many-variables", "errno/static-threads-isolated", "--libc", destDir)
+		g.Expect(os.WriteFile(library, []byte(strings.Replace(string(content), "dynamic definition", c.words, 1)),
+			0o644)).
+			To(Succeed())
+		status, printed, results := abilabRun(
+			t, "tls/assembly-many-variables", "errno/static-threads-isolated", "--libc", destDir,
+		)
+
 		g.Expect(status).To(Equal(c.want), printed)
 		g.Expect(results.Inputs).To(And(HaveLen(1), HaveKey(on.String())))
 		g.Expect(cache.HashFile(library)).To(Equal(results.Inputs[on.String()].LoaderSHA256))
@@ -121,11 +138,24 @@ func TestHostRunner(t *testing.T) {
 	g := NewWithT(t)
 	host, err := target.Host()
 	g.Expect(err).NotTo(HaveOccurred())
-	args := []string{"errno/threads-isolated", "tls/assembly-*", "--runner", "host", "--arch", string(host), "--abi", string(host), "--libc", "musl"}
+	args := []string{
+		"errno/threads-isolated",
+		"tls/assembly-*",
+		"--runner",
+		"host",
+		"--arch",
+		string(host),
+		"--abi",
+		string(host),
+		"--libc",
+		"musl",
+	}
+
 	status, printed, results := abilabRun(t, args...)
 	if strings.Contains(printed, "is not on the host's PATH") && os.Getenv("CI") == "" {
 		t.Skip("the host runner's test was skipped: ", printed)
 	}
+
 	g.Expect(status).To(Equal(report.Passed), printed)
 	g.Expect(results.Inputs).To(HaveEach(HaveField("Runner", "host")))
 
@@ -140,16 +170,22 @@ func TestHostRunner(t *testing.T) {
 func TestBuildFolderOlderThanItsSource(t *testing.T) {
 	g, dir := NewWithT(t), t.TempDir()
 	for name, text := range map[string]string{
-		"linux/Kconfig": "", "linux/init/main.c": "", "out/.config": "CONFIG_ARM64=y\n", "out/Makefile": "include ../linux/Makefile\n",
+		"linux/Kconfig": "", "linux/init/main.c": "", "out/.config": "CONFIG_ARM64=y\n",
+		"out/Makefile":                      "include ../linux/Makefile\n",
 		"out/include/config/kernel.release": "6.12.0\n", "out/arch/arm64/boot/Image": "",
-		"out/init/.main.o.cmd": "savedcmd_init/main.o := gcc -D__KERNEL__\nsource_init/main.o := ../linux/init/main.c\n",
+		"out/init/.main.o.cmd": "savedcmd_init/main.o := gcc -D__KERNEL__\n" +
+			"source_init/main.o := ../linux/init/main.c\n",
 	} {
 		g.Expect(os.MkdirAll(filepath.Dir(filepath.Join(dir, name)), 0o755)).To(Succeed())
 		g.Expect(os.WriteFile(filepath.Join(dir, name), []byte(text), 0o644)).To(Succeed())
 	}
+
 	g.Expect(os.Chtimes(dir+"/out/arch/arm64/boot/Image", time.Time{}, time.Now().Add(-time.Hour))).To(Succeed())
 
-	status, printed, _ := abilabRun(t, "errno/threads-isolated", "--abi", "arm64", "--libc", "musl", "--kernel", dir+"/out")
+	status, printed, _ := abilabRun(
+		t, "errno/threads-isolated", "--abi", "arm64", "--libc", "musl", "--kernel", dir+"/out",
+	)
+
 	g.Expect(status).To(Equal(report.CouldNotTest))
 	g.Expect(printed).To(MatchRegexp(`init/main.c has changed since the kernel in .*/out was built: run make there`))
 }

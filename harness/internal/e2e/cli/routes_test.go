@@ -35,7 +35,9 @@ func TestRouteToAGuestThatCouldNotRunTheProgram(t *testing.T) {
 		"armv7":        ":4: the compiler makes " + runtime.GOARCH + " programs, and the file says armv7",
 	} {
 		g := NewWithT(t)
-		file := writeSystem(t, fmt.Sprintf("format = 1\narch = %q\nlibcs = ['glibc']\ncompile.command = ['gcc']\n", arch))
+		file := writeSystem(
+			t, fmt.Sprintf("format = 1\narch = %q\nlibcs = ['glibc']\ncompile.command = ['gcc']\n", arch),
+		)
 		status, printed, _ := abilabRun(t, "--system", file)
 		g.Expect(status).To(Equal(report.CouldNotTest))
 		g.Expect(printed).To(ContainSubstring(file + complaint))
@@ -45,8 +47,11 @@ func TestRouteToAGuestThatCouldNotRunTheProgram(t *testing.T) {
 func TestRouteOfACompilerThatFallsBackOnGlibc(t *testing.T) {
 	for _, link := range []string{"-static", "-pie"} {
 		g := NewWithT(t)
-		file := writeSystem(t, fmt.Sprintf("format = 1\narch = %q\nlibcs = ['musl']\ncompile.command = ['gcc']\ncompile.link = [%q]\n"+
-			"run.command = ['env']\nexpect.libc_file = '*'", runtime.GOARCH, link))
+		file := writeSystem(
+			t,
+			fmt.Sprintf("format = 1\narch = %q\nlibcs = ['musl']\ncompile.command = ['gcc']\ncompile.link = [%q]\n"+
+				"run.command = ['env']\nexpect.libc_file = '*'", runtime.GOARCH, link),
+		)
 		status, printed, _ := abilabRun(t, "errno/threads-isolated", "--system", file)
 		g.Expect(status).To(Equal(report.CouldNotTest), printed)
 		g.Expect(printed).To(ContainSubstring(file + ":4: the compiler links glibc, and the file says musl"))
@@ -58,11 +63,15 @@ func startSSHD(t *testing.T) string {
 	t.Helper()
 	g, dir := NewWithT(t), t.TempDir()
 	for _, key := range []string{"host", "user"} {
-		g.Expect(exec.CommandContext(t.Context(), "ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", filepath.Join(dir, key)).Run()).To(Succeed())
+		g.Expect(exec.CommandContext(t.Context(), "ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f",
+			filepath.Join(dir, key)).Run()).
+			To(Succeed())
 	}
+
 	if os.Getuid() == 0 {
 		g.Expect(os.MkdirAll("/run/sshd", 0o755)).To(Succeed()) // root's sshd refuses to start without it
 	}
+
 	const sshd = "/usr/sbin/sshd"
 	g.Expect(sshd).To(BeARegularFile(), "install openssh-server")
 	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
@@ -71,13 +80,18 @@ func startSSHD(t *testing.T) string {
 	g.Expect(err).NotTo(HaveOccurred())
 	for name, text := range map[string]string{
 		"known_hosts": "far " + string(hostKey),
-		"sshd_config": "HostKey DIR/host\nAuthorizedKeysFile DIR/user.pub\nAuthenticationMethods publickey\nStrictModes no\nPermitUserRC no\n" +
+		"sshd_config": "HostKey DIR/host\nAuthorizedKeysFile DIR/user.pub\nAuthenticationMethods publickey\n" +
+			"StrictModes no\nPermitUserRC no\n" +
 			"SetEnv HOME=DIR\n", // away from the start-up files of whoever runs the test
-		"ssh_config": fmt.Sprintf("HostName 127.0.0.1\nPort %d\nHostKeyAlias far\nUserKnownHostsFile DIR/known_hosts\nStrictHostKeyChecking yes\n"+
-			"IdentityFile DIR/user\nIdentitiesOnly yes\nIdentityAgent none\nKexAlgorithms curve25519-sha256\n", listener.Addr().(*net.TCPAddr).Port),
+		"ssh_config": fmt.Sprintf("HostName 127.0.0.1\nPort %d\nHostKeyAlias far\n"+
+			"UserKnownHostsFile DIR/known_hosts\nStrictHostKeyChecking yes\n"+
+			"IdentityFile DIR/user\nIdentitiesOnly yes\nIdentityAgent none\nKexAlgorithms curve25519-sha256\n",
+			listener.Addr().(*net.TCPAddr).Port),
 	} {
-		g.Expect(os.WriteFile(filepath.Join(dir, name), []byte(strings.ReplaceAll(text, "DIR", dir)), 0o600)).To(Succeed())
+		g.Expect(os.WriteFile(filepath.Join(dir, name), []byte(strings.ReplaceAll(text, "DIR", dir)), 0o600)).
+			To(Succeed())
 	}
+
 	var serving sync.WaitGroup
 	serving.Go(func() {
 		for conn, err := listener.AcceptTCP(); err == nil; conn, err = listener.AcceptTCP() {
@@ -91,6 +105,7 @@ func startSSHD(t *testing.T) string {
 			})
 		}
 	})
+
 	t.Cleanup(func() {
 		_ = listener.Close()
 		serving.Wait()
@@ -120,15 +135,27 @@ errno_home = "static-tls"
 reserve_bytes = 1024
 refusal = "cannot allocate memory in static TLS block"
 `, runtime.GOARCH, config, folder)
-	status, printed, results := abilabRun(t, "errno", "tls/*-as-documented", "tls/model-*", "--system", writeSystem(t, text))
+
+	status, printed, results := abilabRun(
+		t, "errno", "tls/*-as-documented", "tls/model-*", "--system", writeSystem(t, text),
+	)
+
 	t.Log(printed)
 	g.Expect(status).To(Equal(report.Passed))
 	g.Expect(report.Count(results.Results)[report.Pass]).To(BeNumerically(">=", 20))
 	g.Expect(os.ReadDir(folder)).To(BeEmpty())
 
 	// glibc is no Bionic, and its message is not FreeBSD's.
-	status, printed, results = abilabRun(t, "tls/*-as-documented", "--system",
-		writeSystem(t, strings.NewReplacer("= 1024", "= 0", "cannot allocate memory in", "No space available for").Replace(text)))
+	status, printed, results = abilabRun(
+		t,
+		"tls/*-as-documented",
+		"--system",
+		writeSystem(
+			t,
+			strings.NewReplacer("= 1024", "= 0", "cannot allocate memory in", "No space available for").Replace(text),
+		),
+	)
+
 	g.Expect(status).To(Equal(report.Failed), printed)
 	g.Expect(results.Results).To(HaveEach(HaveField("Outcome", report.Fail)))
 
@@ -136,5 +163,6 @@ refusal = "cannot allocate memory in static TLS block"
 	refused := writeSystem(t, strings.Replace(text, `"-T"`, `"-T", "-o", "PubkeyAuthentication=no"`, 1))
 	status, printed, _ = abilabRun(t, "errno", "--system", refused)
 	g.Expect(status).To(Equal(report.CouldNotTest))
-	g.Expect(printed).To(And(ContainSubstring(refused+":5: ssh does not run programs"), ContainSubstring("Permission denied")))
+	g.Expect(printed).
+		To(And(ContainSubstring(refused+":5: ssh does not run programs"), ContainSubstring("Permission denied")))
 }

@@ -26,7 +26,7 @@ func expectInterrupted(t *testing.T, cmd *exec.Cmd, signal os.Signal) {
 	g.Eventually(ended, time.Minute).Should(Receive(MatchError("exit status 125")), cmd.String())
 }
 
-func TestASilentFIFODoesNotHoldOffASignal(t *testing.T) {
+func TestASilentFIFODoesNotDelayASignal(t *testing.T) {
 	for _, line := range []string{"run --known", "run --baseline", "list --system", "report"} {
 		g, fifo := NewWithT(t), filepath.Join(t.TempDir(), "silent.toml")
 		g.Expect(unix.Mkfifo(fifo, 0o600)).To(Succeed())
@@ -58,6 +58,7 @@ func startFetching(t *testing.T, output *os.File, args ...string) *exec.Cmd {
 		asked <- true
 		<-r.Context().Done()
 	}))
+
 	t.Cleanup(mirror.Close)
 
 	cmd := exec.CommandContext(t.Context(), args[0], args[1:]...)
@@ -65,6 +66,7 @@ func startFetching(t *testing.T, output *os.File, args ...string) *exec.Cmd {
 	if output != nil {
 		cmd.Stdout, cmd.Stderr = output, output
 	}
+
 	g.Expect(cmd.Start()).To(Succeed())
 	g.Eventually(asked, time.Minute).Should(Receive())
 	return cmd
@@ -79,12 +81,13 @@ func TestIgnoredSignalsStayIgnored(t *testing.T) {
 	expectInterrupted(t, cmd, syscall.SIGTERM)
 }
 
-func TestABlockedOutputDoesNotHoldOffASignal(t *testing.T) {
+func TestABlockedOutputDoesNotDelayASignal(t *testing.T) {
 	g, out := NewWithT(t), t.TempDir()
 	reader, writer, err := os.Pipe()
 	g.Expect(err).NotTo(HaveOccurred())
 	defer reader.Close()
 	defer writer.Close()
+
 	cmd := startFetching(t, writer, "abilab", "run", "errno/threads-isolated", "--arch", "arm64", "--out", out)
 
 	// A second, non-blocking description of the pipe leaves the command's own blocking.
@@ -93,6 +96,7 @@ func TestABlockedOutputDoesNotHoldOffASignal(t *testing.T) {
 	for err == nil {
 		_, err = unix.Write(filler, []byte{0})
 	}
+
 	g.Expect(unix.Close(filler)).To(Succeed())
 
 	expectInterrupted(t, cmd, syscall.SIGTERM)

@@ -20,16 +20,21 @@ func writeSystem(t *testing.T, text string) string {
 	return file
 }
 
-// klibcThrough is the built-in klibc, whose static programs need nothing of a host, run by a script in place of a guest.
+// klibcThrough is the built-in klibc, whose static programs need nothing of a host, run by a script in place of a
+// guest.
 func klibcThrough(t *testing.T, script string, edits ...string) (file string, line int) {
 	t.Helper()
 	if runtime.GOARCH != "amd64" {
 		t.Skip("the programs are for amd64, and run on the host")
 	}
+
 	builtIn, err := os.ReadFile(checkout + "/images/systems/klibc.toml")
 	NewWithT(t).Expect(err).NotTo(HaveOccurred())
 	text := strings.NewReplacer(edits...).Replace(string(builtIn)) + "[run]\n"
-	return writeSystem(t, text+fmt.Sprintf("command = ['sh', '-c', '%s', 'runner']\n", script)), strings.Count(text, "\n") + 1
+	return writeSystem(t, text+fmt.Sprintf("command = ['sh', '-c', '%s', 'runner']\n", script)), strings.Count(
+			text,
+			"\n",
+		) + 1
 }
 
 func TestAFailingRunnerIsNeverAPass(t *testing.T) {
@@ -46,7 +51,8 @@ func TestAFailingRunnerIsNeverAPass(t *testing.T) {
 			file, line := klibcThrough(t, script)
 			status, printed, results := abilabRun(t, "errno/kept-where-documented", "--system", file)
 			g.Expect(status).To(Equal(report.CouldNotTest), printed)
-			g.Expect(results.Results).To(HaveExactElements(HaveField("Message", HavePrefix("%s:%d: sh does not run programs", file, line))))
+			g.Expect(results.Results).
+				To(HaveExactElements(HaveField("Message", HavePrefix("%s:%d: sh does not run programs", file, line))))
 		})
 	}
 }
@@ -61,7 +67,7 @@ func TestARunnerThatIsAShellFindsNoCommandInOurArguments(t *testing.T) {
 	g.Expect(filepath.Join(home, "ran")).NotTo(BeAnExistingFile())
 }
 
-func TestWhatASystemsFileSaysIsHeldAgainstIt(t *testing.T) {
+func TestASystemFileIsVerified(t *testing.T) {
 	for _, c := range []struct {
 		old, typed string
 		status     report.Status
