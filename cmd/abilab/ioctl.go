@@ -24,31 +24,37 @@ type ioctlFlags struct {
 
 func (f *ioctlFlags) add(flags *pflag.FlagSet) {
 	flags.SortFlags = false
-	flags.StringArrayVarP(&f.Header.IncludeDirs, "include-dir", "I", nil, "look for headers in this `folder` first; repeatable")
+	flags.StringArrayVarP(&f.Header.IncludeDirs, "include-dir", "I", nil,
+		"look for headers in this `folder` first; repeatable")
 	flags.StringArrayVarP(&f.Header.Defines, "define", "D", nil, "define a macro, as `NAME[=VALUE]`; repeatable")
 	flags.StringArrayVar(&f.Header.Includes, "include", nil, "include this `header` first; repeatable")
-	flags.StringArrayVar(&f.Header.Arguments, "arg", nil, "say what an ioctl takes, as `NAME=TYPE`, where its macro does not; repeatable")
+	flags.StringArrayVar(&f.Header.Arguments, "arg", nil,
+		"say what an ioctl takes, as `NAME=TYPE`, where its macro does not; repeatable")
 	flags.StringSliceVar(&f.Only, "only", nil, "only the ioctls with these `names`, in which * is a wildcard")
 	flags.BoolVar(&f.asJSON, "json", false, "print JSON")
 	flags.StringVar(&f.Prover.Device, "device", "", "call the driver behind this `node` in a guest")
-	flags.StringVar(&f.Header.Companion, "setup", "", "a C `file` that opens or prepares the descriptor, and may fill arguments")
+	flags.StringVar(&f.Header.SetupFile, "setup", "",
+		"a C `file` that opens or prepares the descriptor, and may fill arguments")
 	flags.DurationVar(&f.Prover.Timeout, "timeout", ioctl.DefaultTimeout, "how long one ioctl may block")
 	flags.StringVar(&f.Prover.Out, "out", report.DefaultFolder, "`folder` for reproducers")
 
 	addFlags(flags, &f.setup, slices.Concat(targetFlags, hostFlags)...)
 	flags.Lookup("release").Usage = oneReleaseUsage
 	flags.Lookup("arch").Usage = "64-bit kernels: amd64, arm64"
-	flags.Lookup("abi").Usage = "32-bit ABIs, each beside its kernel's own: i386, x32, armv7"
-	// Only Debian's glibc serves here. These stay so that their refusal can say so.
+	flags.Lookup("abi").Usage = "32-bit ABIs, each compared with its kernel's native ABI: i386, x32, armv7"
+
+	// Only Debian's glibc is supported. These flags are kept so that using one gives an error that says so.
 	flags.Lookup("libc").Hidden, flags.Lookup("system").Hidden = true, true
 }
 
 func (f *ioctlFlags) run(cmd *cobra.Command, args []string) error {
 	for _, name := range []string{"device", "setup", "module", "kernel", "kconfig"} {
 		if cmd.Flags().Changed(name) && !f.CallsDriver() {
-			return fmt.Errorf("--%s is for calling the driver, which needs a node as --device or a file as --setup", name)
+			return fmt.Errorf("--%s is for calling the driver, which needs a node as --device or a file as --setup",
+				name)
 		}
 	}
+
 	if f.Prover.Timeout < time.Millisecond || f.Prover.Timeout > run.MaxTimeout {
 		return errors.New("--timeout must be from 1ms to 24h")
 	}
@@ -57,10 +63,12 @@ func (f *ioctlFlags) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
+
 	f.Header.Name, f.Prover.Out = args[0], cmp.Or(f.Prover.Out, ".")
 	for _, word := range f.setup.Given("kernel", "kconfig", "module") {
 		f.Prover.ExecFlags = append(f.Prover.ExecFlags, strings.SplitN(word, "=", 2)...)
 	}
+
 	if err := f.Select(f.setup.Selection.Selection, targets); err != nil {
 		return err
 	}
@@ -83,7 +91,7 @@ func ioctlCommand() *cobra.Command {
 		Short: "Show how a header's ioctls differ by ABI, and prove whether a driver translates them",
 		Long: `Find the ioctls of a header, which is a file or a name among the kernel's headers, and show how
 their numbers and arguments differ between ABIs. With --device or --setup, make each call from a
-native and a 32-bit program in a guest, and say whether the driver serves both alike.
+native and a 32-bit program in a guest, and say whether the driver treats both the same.
 
 Exit status: 0 all is portable, 1 something is not, 125 could not test, 129 bad usage.
 With --device or --setup: 0 nothing is broken and something is translated for each ABI, 1 something is broken.`,
@@ -93,6 +101,7 @@ With --device or --setup: 0 nothing is broken and something is translated for ea
 		Args: withUsage(cobra.ExactArgs(1)),
 		RunE: f.run,
 	}
+
 	f.add(cmd.Flags())
 	return cmd
 }

@@ -33,28 +33,33 @@ func (d dlopenFlag) Set(name string) error {
 }
 
 type tlsFlags struct {
-	scenario                           statictls.Scenario
-	root, scan                         string
-	preload, audit, tunables, searched []string
-	json, verify                       bool
-	setup                              run.Setup
+	scenario                              statictls.Scenario
+	root, scan                            string
+	preload, audit, tunables, libraryPath []string
+	json, verify                          bool
+	setup                                 run.Setup
 }
 
 func (f *tlsFlags) add(flags *pflag.FlagSet) {
 	flags.SortFlags = false
-	flags.Var(dlopenFlag{&f.scenario.Loads, false}, "dlopen", "a library that the program loads; repeat it in the order of loading")
+	flags.Var(dlopenFlag{&f.scenario.Loads, false}, "dlopen",
+		"a library that the program loads; repeat it in the order of loading")
 	flags.Var(dlopenFlag{&f.scenario.Loads, true}, "dlopen-global", "the same with RTLD_GLOBAL")
-	flags.StringVar(&f.scan, "scan", "", "rank every library under `DIR` by what it would take")
+	flags.StringVar(&f.scan, "scan", "", "rank every library under `DIR` by its use of static TLS")
 	flags.StringVar(&f.root, "root", "", "look up absolute paths, the loader and its libraries inside `DIR`")
 	flags.StringArrayVar(&f.preload, "preload", nil, "`LIBS` as in LD_PRELOAD; repeatable")
 	flags.StringArrayVar(&f.audit, "audit", nil, "`LIBS` as in LD_AUDIT; repeatable")
 	flags.StringArrayVar(&f.tunables, "tunables", nil, "`SETTINGS` as in GLIBC_TUNABLES; repeatable")
-	flags.StringArrayVar(&f.searched, "library-path", nil, "`DIRS` as in LD_LIBRARY_PATH; repeatable (default $LD_LIBRARY_PATH)")
-	flags.Int64Var(&f.scenario.RseqBytes, "rseq-bytes", 0, "`SIZE` of the kernel's rseq area: 32, or 64 as on Linux 7.2 (default: this kernel's, but 32 with --root or --verify)")
+	flags.StringArrayVar(&f.libraryPath, "library-path", nil,
+		"`DIRS` as in LD_LIBRARY_PATH; repeatable (default $LD_LIBRARY_PATH)")
+	flags.Int64Var(&f.scenario.RseqBytes, "rseq-bytes", 0,
+		"`SIZE` of the kernel's rseq area: 32, or 64 as on Linux 7.2 "+
+			"(default: this kernel's, but 32 with --root or --verify)")
+
 	flags.BoolVar(&f.json, "json", false, "print JSON")
 	flags.BoolVar(&f.verify, "verify", false, "repeat the loads, and try each fix, with the real loader in a guest")
 	addFlags(flags, &f.setup, hostFlags...)
-	flags.Lookup("module").Hidden = true // no module bears on a loader
+	flags.Lookup("module").Hidden = true // kernel modules do not affect the loader
 }
 
 func (f *tlsFlags) complete(flags *pflag.FlagSet, args []string) error {
@@ -65,13 +70,16 @@ func (f *tlsFlags) complete(flags *pflag.FlagSet, args []string) error {
 	if s.Program == "" && (f.scan == "" || len(s.Loads) > 0) {
 		return errors.New("name a program or a library, or a folder with --scan")
 	}
+
 	s.Preload = strings.Fields(strings.ReplaceAll(strings.Join(f.preload, ":"), ":", " "))
 	s.Audit = strings.FieldsFunc(strings.Join(f.audit, ":"), func(c rune) bool { return c == ':' })
 	s.Tunables = strings.TrimPrefix(strings.Join(f.tunables, ":"), "GLIBC_TUNABLES=")
-	if s.LibraryPath = strings.Join(f.searched, ":"); f.searched == nil {
+	if s.LibraryPath = strings.Join(f.libraryPath, ":"); f.libraryPath == nil {
 		s.LibraryPath = os.Getenv("LD_LIBRARY_PATH")
 	}
-	if flags.Changed("rseq-bytes") && s.RseqBytes != statictls.SmallRseqBytes && s.RseqBytes != statictls.LargeRseqBytes {
+
+	if flags.Changed("rseq-bytes") &&
+		s.RseqBytes != statictls.SmallRseqBytes && s.RseqBytes != statictls.LargeRseqBytes {
 		return fmt.Errorf("--rseq-bytes must be %d or %d", statictls.SmallRseqBytes, statictls.LargeRseqBytes)
 	} else if s.RseqBytes == 0 && f.root == "" && !f.verify {
 		s.RseqBytes = hostRseqBytes()
@@ -79,7 +87,7 @@ func (f *tlsFlags) complete(flags *pflag.FlagSet, args []string) error {
 	return nil
 }
 
-// hostRseqBytes returns 0 on a kernel that is too old to say.
+// hostRseqBytes returns 0 on a kernel that is too old to have AT_RSEQ_ALIGN.
 func hostRseqBytes() int64 {
 	const atRseqAlign = 28
 	vector, _ := unix.Auxv()
@@ -96,12 +104,12 @@ func tlsCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "tls PROGRAM|LIBRARY [--dlopen LIB]...",
 		Short: "Say whether loads will fit in static TLS, and if not, why",
-		Long: `Say whether a program's loads will fit in static TLS, who is to blame if not, and what fixes it.
-A library alone is judged as if a minimal program loaded it. Files are only read: nothing is
+		Long: `Say whether a program's loads will fit in static TLS and, if not, the cause and the fixes.
+A library alone is checked as if a minimal program loaded it. Files are only read: nothing is
 fetched or run, unless --verify asks for a guest.
 
 The exit status is 1 if a load will fail, and 125 if a dependency is missing or the real loader
-does not bear out the answer.`,
+disagrees with the prediction.`,
 		Example: `  abilab tls /usr/sbin/nginx --dlopen ./mod.so
   abilab tls --root ./arm64-rootfs /usr/bin/python3 --dlopen a.so --dlopen b.so --verify
   abilab tls --scan ./site-packages`,
@@ -110,29 +118,33 @@ does not bear out the answer.`,
 			if err := f.complete(cmd.Flags(), args); err != nil {
 				return err
 			}
-			system, err := statictls.Open(f.root)
+
+			rootFS, err := statictls.OpenRootFS(f.root)
 			if err != nil {
 				return fmt.Errorf("--root: %w", err)
 			}
+
 			if f.scan != "" {
-				err = f.rank(cmd, system)
+				err = f.rank(cmd, rootFS)
 			} else {
-				err = f.predict(cmd, system)
+				err = f.predict(cmd, rootFS)
 			}
+
 			if errors.As(err, new(statictls.IncompleteError)) {
 				return report.Untested(err)
 			}
 			return err
 		},
 	}
+
 	f.add(cmd.Flags())
 	cmd.MarkFlagsMutuallyExclusive("scan", "verify")
 	cmd.MarkFlagsMutuallyExclusive("rseq-bytes", "verify") // the guest's kernel decides
 	return cmd
 }
 
-func (f *tlsFlags) rank(cmd *cobra.Command, system *statictls.System) error {
-	ranking, err := system.Scan(f.scan, f.scenario)
+func (f *tlsFlags) rank(cmd *cobra.Command, rootFS *statictls.RootFS) error {
+	ranking, err := rootFS.Scan(f.scan, f.scenario)
 	switch {
 	case err != nil:
 		return err
@@ -147,16 +159,17 @@ func (f *tlsFlags) rank(cmd *cobra.Command, system *statictls.System) error {
 
 type tlsAnswer struct {
 	statictls.Prediction
-	Verified statictls.Trials `json:"verified,omitempty"`
+	Verified statictls.LoaderRuns `json:"verified,omitempty"`
 }
 
 func (a tlsAnswer) String() string { return a.Prediction.String() + "\n" + a.Verified.String() }
 
-func (f *tlsFlags) predict(cmd *cobra.Command, system *statictls.System) error {
-	prediction, err := system.Predict(f.scenario)
+func (f *tlsFlags) predict(cmd *cobra.Command, rootFS *statictls.RootFS) error {
+	prediction, err := rootFS.Predict(f.scenario)
 	if err != nil {
 		return err
 	}
+
 	answer, status := tlsAnswer{Prediction: prediction}, report.Passed
 	if prediction.Verdict == statictls.Fails {
 		status = report.Failed
@@ -170,12 +183,12 @@ func (f *tlsFlags) predict(cmd *cobra.Command, system *statictls.System) error {
 		return err
 	}
 
-	var ending report.Exit
-	answer.Verified, ending = statictls.Verify(cmd.Context(), options, system, prediction)
+	var exit report.Exit
+	answer.Verified, exit = statictls.Verify(cmd.Context(), options, rootFS, prediction)
 	if len(answer.Verified) > 0 {
-		status = answer.Verified.Status() // a failure that the real loader does not show is none
+		status = answer.Verified.Status() // the real loader's result overrides the prediction
 	}
-	return f.print(cmd, answer, status.Worst(ending.Status), ending.Cause)
+	return f.print(cmd, answer, status.Worst(exit.Status), exit.Cause)
 }
 
 func (f *tlsFlags) print(cmd *cobra.Command, answer fmt.Stringer, status report.Status, cause error) (err error) {

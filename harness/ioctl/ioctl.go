@@ -1,4 +1,4 @@
-// Package ioctl is abilab ioctl: it reads a header's ioctls for each ABI, and verifies a driver in a guest.
+// Package ioctl implements abilab ioctl. It reads a header's ioctls for each ABI, and verifies a driver in a guest.
 package ioctl
 
 import (
@@ -17,33 +17,30 @@ import (
 // DefaultTimeout is how long one ioctl may block.
 const DefaultTimeout = driver.DefaultTimeout
 
-// Report is what was found of each ioctl.
-type Report = uapi.Report
-
 // Request says which header to read, and which driver to call, if any.
 type Request struct {
 	Header uapi.Header
 	Prover driver.Prover
-	// Only has patterns of the ioctls' names, or is empty for all.
+	// Only has patterns that select ioctls by name. If it is empty, all are selected.
 	Only []string
 }
 
 // CallsDriver reports whether there is a device or a setup file.
-func (r *Request) CallsDriver() bool { return r.Prover.Device != "" || r.Header.Companion != "" }
+func (r *Request) CallsDriver() bool { return r.Prover.Device != "" || r.Header.SetupFile != "" }
 
-// Select validates the request, and picks the targets to compare among those that a selection gave.
+// Select validates the request, and picks the targets to compare from the selected ones.
 func (r *Request) Select(selection target.Selection, selected []target.Target) (err error) {
 	if err := r.Header.Validate(); err != nil {
 		return err
 	}
-	if r.Prover.Targets, err = uapi.Compared(selected); err != nil {
+	if r.Prover.Targets, err = uapi.TargetsToCompare(selected); err != nil {
 		return err
 	}
-	return uapi.Dropped(selection, selected, r.Prover.Targets)
+	return uapi.CheckNoneDropped(selection, selected, r.Prover.Targets)
 }
 
-// Run returns no report if the header could not be read or the driver could not be called.
-func (r *Request) Run(ctx context.Context, options provision.Options) (found *Report, _ report.Exit) {
+// Run reads the header and calls the driver, if there is one. It returns no report if either step failed.
+func (r *Request) Run(ctx context.Context, options provision.Options) (found *uapi.Report, _ report.Exit) {
 	display := progress.On(os.Stderr)
 
 	exit := provision.With(ctx, options, display, func(provisioner *provision.Provisioner) (report.Status, error) {
@@ -63,20 +60,25 @@ func (r *Request) Run(ctx context.Context, options provision.Options) (found *Re
 		}
 		return report.Passed, nil
 	})
+
 	return found, exit
 }
 
-func (r *Request) examine(ctx context.Context, provisioner *provision.Provisioner, display progress.Display) (Report, report.Status, error) {
+func (r *Request) examine(
+	ctx context.Context, provisioner *provision.Provisioner, display progress.Display,
+) (uapi.Report, report.Status, error) {
 	reader, err := uapi.NewReader(ctx, r.Prover.Targets, provisioner.Toolchain)
 	if err != nil {
-		return Report{}, report.CouldNotTest, err
+		return uapi.Report{}, report.CouldNotTest, err
 	}
+
 	whole, err := reader.Read(ctx, r.Header)
 	if errors.Is(err, uapi.ErrNoSuchHeader) {
 		return whole, report.BadUsage, err
 	} else if err != nil {
 		return whole, report.CouldNotTest, err
 	}
+
 	chosen, err := whole.Select(r.Only)
 	if err != nil {
 		return chosen, report.BadUsage, err

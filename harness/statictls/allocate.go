@@ -6,67 +6,76 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/elffile"
 )
 
-// grant is a request that the loader has had to answer, in some stage.
-type grant struct {
+// decision is the loader's answer to one request for static TLS, and the stage in which it was made.
+type decision struct {
 	request
 	outcome
 	stage int
 	block elffile.Block
 }
 
-// allocation is what became of a process's requests, up to the first that stops a load.
+// allocation is the result of a process's requests for static TLS, up to the first one that makes a load fail.
 type allocation struct {
 	*process
-	// optional and rebuilt are what it was made with, in place of the scenario's.
+	// optional and rebuilt are the values that were used, which may differ from the scenario's.
 	optional int64
 	rebuilt  map[string]elffile.Edit
 
 	start, end area
-	granted    []grant
-	refused    *grant
-	// nextOptional is the next larger value of the tunable with which any answer could differ.
+	granted    []decision
+	refused    *decision
+	// nextOptional is the next larger value of optional_static_tls that could change a decision.
 	nextOptional int64
 }
 
+// allocate lays out static TLS, and then answers each request in the loader's order.
 func (p *process) allocate(optional int64, rebuilt map[string]elffile.Edit) allocation {
 	var blocks []elffile.Block
 	static := map[*library]bool{}
-	for _, lib := range p.early {
+	for _, lib := range p.initial {
 		if static[lib] = true; lib.Block.Size > 0 {
-			blocks = append(blocks, rebuilt[lib.place.Path].Block(lib.Block))
+			blocks = append(blocks, rebuilt[lib.resolved.Path].Block(lib.Block))
 		}
 	}
+
 	t := p.tunables
 	t.optional = optional
-	a := allocation{process: p, optional: optional, rebuilt: rebuilt, start: *layOut(p.libc, blocks, t, p.auditors, p.rseqBytes()), nextOptional: math.MaxInt64}
-	a.end = a.start
+	start := layOut(p.libc, blocks, t, p.auditors, p.rseqBytes())
+	a := allocation{
+		process: p, optional: optional, rebuilt: rebuilt,
+		start: start, end: start, nextOptional: math.MaxInt64,
+	}
+
 	for i, s := range p.stages {
 		for _, r := range s.requests {
-			if model := rebuilt[r.by.place.Path].Model; model != "" && r.access.Model == elffile.InitialExec {
+			if model := rebuilt[r.by.resolved.Path].Model; model != "" && r.access.Model == elffile.InitialExec {
 				r.access.Model = model
 			}
 			if static[r.definer] || r.access.Model == elffile.Classic {
 				continue
 			}
-			g := grant{request: r, stage: i, block: rebuilt[r.definer.place.Path].Block(r.definer.Block)}
-			if g.outcome = a.end.take(g.block, r.access.Model == elffile.Descriptor); g.refusal == Space {
-				a.nextOptional = min(a.nextOptional, optional+g.shortfall)
+
+			d := decision{request: r, stage: i, block: rebuilt[r.definer.resolved.Path].Block(r.definer.Block)}
+			if d.outcome = a.end.allocateBlock(d.block, r.access.Model == elffile.Descriptor); d.refusal == causeSpace {
+				a.nextOptional = min(a.nextOptional, optional+d.shortfall)
 			}
-			if g.refusal == "" {
-				static[r.definer], a.granted = true, append(a.granted, g)
+
+			if d.refusal == "" {
+				static[r.definer], a.granted = true, append(a.granted, d)
 			} else if r.access.Model == elffile.InitialExec {
-				a.refused = &g
+				a.refused = &d
 				return a
 			}
 		}
 	}
+
 	return a
 }
 
-// requestCount is the measure of what an allocation costs.
+// requestCount estimates how much work one call of allocate does.
 func (p *process) requestCount() (count int) {
 	for _, s := range p.stages {
 		count += 1 + len(s.requests)
 	}
-	return count + len(p.early)
+	return count + len(p.initial)
 }

@@ -10,92 +10,102 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// mostRounds bounds how many libraries one fix may touch.
-const mostRounds = 16
+// maxRounds limits how many libraries one fix may involve.
+const maxRounds = 16
 
-// fixes returns the changes that work, and the reason if no tunable is among them.
-func (q *inquiry) fixes() (fixes []Fix, noTunable string) {
-	tuned, noTunable := q.tune()
-	return slices.Concat([]Fix{}, tuned, q.preload(), q.reorder(), q.rebuild(), q.shrink()), noTunable
-}
-
-// tune tries every value at which an answer changes. A search by halves would not do: a larger
-// value also lets TLSDESC take more, so it can fail where a smaller one works.
-func (q *inquiry) tune() ([]Fix, string) {
-	if q.libc.Name == target.Musl {
+// tunableFix returns the smallest optional_static_tls that works, or the reason why none does. It tries every value at
+// which a decision changes. A binary search would be wrong: a larger value also lets TLSDESC take more, so it can fail
+// where a smaller one works.
+func (an *analysis) tunableFix() ([]Fix, string) {
+	if an.libc.Name == target.Musl {
 		return nil, "musl keeps no reserve"
-	} else if !q.libc.Tunable {
-		return nil, "this glibc has none, as they came with 2.32"
+	} else if !an.libc.Tunable {
+		return nil, "this glibc has none; they were added in 2.32"
 	}
+
 	const requestSteps = 20
 	var last allocation
-	for optional, steps := int64(0), 0; optional <= mostOptional; optional = last.nextOptional {
-		if steps += requestSteps * q.requestCount(); steps > mostSteps {
-			return nil, fmt.Sprintf("none below %d does, and the search ended there", optional)
+	for optional, steps := int64(0), 0; optional <= maxOptional; optional = last.nextOptional {
+		if steps += requestSteps * an.requestCount(); steps > maxSteps {
+			return nil, fmt.Sprintf("no value below %d works, and the search stopped there", optional)
 		}
-		if last = q.allocate(optional, nil); last.refused != nil {
+		if last = an.allocate(optional, nil); last.refused != nil {
 			continue
 		}
-		changed := q.scenario
+
+		changed := an.scenario
 		changed.Tunables = withOptional(changed.Tunables, optional)
-		advice := "start the program with GLIBC_TUNABLES=" + shellword.Quote(changed.Tunables) + " (the smallest value that works"
-		if optional < q.tunables.optional {
+		advice := "start the program with GLIBC_TUNABLES=" +
+			shellword.Quote(changed.Tunables) + " (the smallest value that works"
+		if optional < an.tunables.optional {
 			advice += "; it keeps TLSDESC out of the reserve"
 		}
 		return []Fix{{Tune, advice + ")", last.risks(), changed}}, ""
 	}
-	if g := last.refused; g.refusal == Alignment {
-		return nil, fmt.Sprintf("%s needs an alignment of %d, and no tunable raises the limit of %d", g.definer.shown(), g.block.Align, last.start.align)
+
+	if d := last.refused; d.refusal == causeAlignment {
+		return nil, fmt.Sprintf("%s needs an alignment of %d, and no tunable raises the limit of %d",
+			d.definer.displayName(), d.block.Align, last.start.align)
 	}
-	return nil, fmt.Sprintf("it would have to be over %d", mostOptional)
+	return nil, fmt.Sprintf("it would have to be over %d", maxOptional)
 }
 
-// preload adds the libraries that are refused. Where those are many or cannot stand alone, it adds the loads that bring them.
-func (q *inquiry) preload() []Fix {
-	const mostDefiners = 4
-	if q.auditors > 0 {
+// preloadFix preloads the libraries whose blocks are refused. If they are too many, or cannot be loaded alone, it
+// preloads the dlopened libraries that depend on them.
+func (an *analysis) preloadFix() []Fix {
+	const maxDefiners = 4
+	if an.auditors > 0 {
 		return nil
-	} else if fix := q.preloading(mostDefiners, func(a allocation) string { return a.refused.definer.name }); fix != nil {
+	}
+
+	definer := func(a allocation) string { return a.refused.definer.name }
+	if fix := an.preloadUntilFits(maxDefiners, definer); fix != nil {
 		return fix
 	}
-	return q.preloading(mostRounds, func(a allocation) string { return a.stages[a.refused.stage].name })
+	return an.preloadUntilFits(maxRounds, func(a allocation) string { return a.stages[a.refused.stage].name })
 }
 
-func (q *inquiry) preloading(most int, choose func(allocation) string) []Fix {
-	a := q.allocation
-	for range most {
+// preloadUntilFits adds one chosen library at a time to LD_PRELOAD, until every load fits.
+func (an *analysis) preloadUntilFits(maximum int, choose func(allocation) string) []Fix {
+	a := an.allocation
+	for range maximum {
 		changed, name := a.scenario, choose(a)
 		if strings.ContainsAny(name, ": ") { // LD_PRELOAD has no way to quote
 			return nil
 		}
+
 		changed.Preload = append(slices.Clone(changed.Preload), name)
 		var err error
-		if a, err = q.try(changed); err != nil {
+		if a, err = an.try(changed); err != nil {
 			return nil
 		} else if a.refused == nil {
-			return []Fix{{Preload, "start the program with LD_PRELOAD=" + rootfs.Shown(shellword.Quote(strings.Join(a.scenario.Preload, ":"))), a.risks(), a.scenario}}
+			list := rootfs.Shown(shellword.Quote(strings.Join(a.scenario.Preload, ":")))
+			return []Fix{{Preload, "start the program with LD_PRELOAD=" + list, a.risks(), a.scenario}}
 		}
 	}
 	return nil
 }
 
-// reorder moves each load that fails to the front.
-func (q *inquiry) reorder() []Fix {
-	for a, round := q.allocation, 0; round < min(len(q.scenario.Loads), mostRounds); round++ {
+// reorderFix moves each load that fails to the front, until every load fits.
+func (an *analysis) reorderFix() []Fix {
+	for a, round := an.allocation, 0; round < min(len(an.scenario.Loads), maxRounds); round++ {
 		i, loads := a.loadOf(*a.refused), a.scenario.Loads
 		if i <= 0 {
 			return nil
 		}
+
 		var err error
-		if a, err = q.try(q.withLoads(slices.Concat(loads[i:i+1], loads[:i], loads[i+1:]))); err != nil {
+		if a, err = an.try(an.withLoads(slices.Concat(loads[i:i+1], loads[:i], loads[i+1:]))); err != nil {
 			return nil
 		} else if a.refused == nil {
 			var names []string
 			for _, load := range a.scenario.Loads {
 				names = append(names, load.Name)
 			}
-			return []Fix{{Reorder, "load in this order: " + rootfs.Shown(strings.Join(names, ", ")), a.risks(), a.scenario}}
+			advice := "load in this order: " + rootfs.Shown(strings.Join(names, ", "))
+			return []Fix{{Reorder, advice, a.risks(), a.scenario}}
 		}
 	}
+
 	return nil
 }

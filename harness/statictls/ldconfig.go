@@ -12,8 +12,8 @@ import (
 )
 
 // readCache returns nil if the root has no ld.so.cache.
-func (s *System) readCache() (map[string][]string, error) {
-	content, err := s.Root.ReadFile("/etc/ld.so.cache")
+func (root *RootFS) readCache() (map[string][]string, error) {
+	content, err := root.resolver.ReadFile("/etc/ld.so.cache")
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
@@ -22,23 +22,26 @@ func (s *System) readCache() (map[string][]string, error) {
 
 // parseCache maps sonames to paths, for every ABI. It returns nil for a file that the loader would ignore.
 func parseCache(content []byte) map[string][]string {
-	const magic, headerBytes, entryBytes, longestPath = "glibc-ld.so.cache1.1", 48, 24, 4096
+	const magic, headerBytes, entryBytes, maxPath = "glibc-ld.so.cache1.1", 48, 24, 4096
 	// A table in an older format may come first.
 	start := bytes.Index(content, []byte(magic))
 	if start < 0 || len(content)-start < headerBytes {
 		return nil
 	}
+
 	content = content[start:]
 	tableBytes := entryBytes * int(binary.LittleEndian.Uint32(content[len(magic):]))
 	if tableBytes > len(content)-headerBytes {
 		return nil
 	}
+
 	all := string(content)
 	text := func(field []byte) string {
 		rest := all[min(int(binary.LittleEndian.Uint32(field)), len(all)):]
-		name, _, _ := strings.Cut(rest[:min(len(rest), longestPath)], "\x00")
+		name, _, _ := strings.Cut(rest[:min(len(rest), maxPath)], "\x00")
 		return name
 	}
+
 	cached := map[string][]string{}
 	for entry := range slices.Chunk(content[headerBytes:headerBytes+tableBytes], entryBytes) {
 		if forEveryCPU := binary.LittleEndian.Uint64(entry[16:]) == 0; forEveryCPU {
@@ -50,16 +53,18 @@ func parseCache(content []byte) map[string][]string {
 }
 
 // readConfig returns the folders that ldconfig would put in the cache.
-func (s *System) readConfig(name string, seen map[string]bool) (folders []string, err error) {
-	place, err := s.Root.Find(name)
-	if err != nil || seen[place.Path] {
-		return nil, nil // ldconfig does without it too
+func (root *RootFS) readConfig(name string, seen map[string]bool) (folders []string, err error) {
+	resolved, err := root.resolver.Find(name)
+	if err != nil || seen[resolved.Path] {
+		return nil, nil // ldconfig also skips a missing file
 	}
-	seen[place.Path] = true
-	content, err := s.Root.ReadFile(name)
+
+	seen[resolved.Path] = true
+	content, err := root.resolver.ReadFile(name)
 	if err != nil {
 		return nil, err
 	}
+
 	for line := range strings.Lines(strings.TrimPrefix(string(content), "\uFEFF")) {
 		line, _, _ = strings.Cut(line, "#")
 		words := strings.Fields(line)
@@ -69,24 +74,26 @@ func (s *System) readConfig(name string, seen map[string]bool) (folders []string
 		if len(words) == 0 || words[0] != "include" {
 			continue
 		}
-		for _, included := range s.matching(path.Dir(name), words[1:]) {
-			more, err := s.readConfig(included, seen)
+
+		for _, included := range root.glob(path.Dir(name), words[1:]) {
+			more, err := root.readConfig(included, seen)
 			if err != nil {
 				return nil, err
 			}
 			folders = append(folders, more...)
 		}
 	}
+
 	return folders, nil
 }
 
-// matching expands wildcards in the last part of each pattern.
-func (s *System) matching(dir string, patterns []string) (names []string) {
+// glob expands wildcards in the last component of each pattern.
+func (root *RootFS) glob(dir string, patterns []string) (names []string) {
 	for _, pattern := range patterns {
 		if !path.IsAbs(pattern) {
 			pattern = path.Join(dir, pattern)
 		}
-		folder, err := s.Root.Find(path.Dir(pattern))
+		folder, err := root.resolver.Find(path.Dir(pattern))
 		if err != nil || !folder.Info.IsDir() {
 			continue
 		}
@@ -98,20 +105,20 @@ func (s *System) matching(dir string, patterns []string) (names []string) {
 	return names
 }
 
-// systemPaths lists where the loader looks for a library when nothing else tells it.
+// systemPaths lists the paths that the loader tries after RPATH, LD_LIBRARY_PATH and RUNPATH.
 func (c *Libc) systemPaths(name string, noDefaultFolders bool) []string {
 	var paths []string
-	for _, folder := range c.first {
+	for _, folder := range c.beforeCache {
 		paths = append(paths, c.join(folder, name))
 	}
+
 	paths = append(paths, c.cached[name]...)
 	for _, folder := range slices.Concat(c.configured, c.folders) {
 		paths = append(paths, c.join(folder, name))
 	}
+
 	return slices.DeleteFunc(paths, func(candidate string) bool {
-		return noDefaultFolders && slices.ContainsFunc(c.folders, func(folder string) bool { return strings.HasPrefix(candidate, folder) })
+		inFolder := func(folder string) bool { return strings.HasPrefix(candidate, folder) }
+		return noDefaultFolders && slices.ContainsFunc(c.folders, inFolder)
 	})
 }
-
-// Configured returns the folders of ld.so.conf, if the root has no ld.so.cache and they stand in for it.
-func (c *Libc) Configured() []string { return c.configured }

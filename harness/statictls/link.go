@@ -10,15 +10,15 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/elffile"
 )
 
-// library is a file, or the program, as one namespace has it.
+// library is a shared library, or the program, as loaded in one namespace. It models glibc's link_map.
 type library struct {
 	file
 	origin  string
 	folders []string // of its RPATH or RUNPATH
-	parent  *library // whose need first mapped it
+	parent  *library // the library whose DT_NEEDED entry first loaded it
 	needs   []*library
-	// before is what the sort puts before it: its needs, or once it has been dlopened, all that came with it.
-	before    []*library
+	// sortDeps are the dependencies that the sort uses: needs, or after a dlopen of this library, its whole scope.
+	sortDeps  []*library
 	opened    bool
 	relocated bool
 }
@@ -31,7 +31,7 @@ type namespace struct {
 	unique map[string]*library
 }
 
-// request is a relocation that wants its definer's block in static TLS.
+// request is a relocation that asks for static TLS for the block of the library that defines the variable.
 type request struct {
 	by, definer *library
 	access      elffile.Access
@@ -45,39 +45,41 @@ type stage struct {
 	requests []request
 }
 
-// process is all that the loader does which does not depend on the size of anything.
+// process records what the loader maps and binds. None of it depends on the size of a TLS block.
 type process struct {
 	libc *Libc
-	// scenario has the names that the loader is really given.
+	// scenario has the user's paths translated to those that the loader receives.
 	scenario Scenario
 	tunables tunables
 	auditors int64
-	// early are the libraries that are there when static TLS is laid out.
-	early  []*library
-	stages []stage
+	// initial are the libraries that are already mapped when static TLS is laid out.
+	initial []*library
+	stages  []stage
 }
 
+// linker builds a process by following the loader's search and binding rules.
 type linker struct {
 	*process
-	system          *System
+	rootFS          *RootFS
 	program, loader *library
 	libraryPath     []string
 	mapped          []*library
 	steps           *int
-	// onlySearch is set if TLS is of no interest, and the files that are found go to another loader.
-	onlySearch bool
+	// searchOnly is set if only the files are wanted, for use with another loader, and TLS is ignored.
+	searchOnly bool
 }
 
-// A prediction may take so many steps, each about a comparison. Looking up a path or a name counts as several.
-const mostSteps, pathSteps, lookupSteps = 400_000_000, 400, 4
+// maxSteps limits the work of one prediction. A step is about one comparison. The lookup of a path or a
+// symbol counts as several steps.
+const maxSteps, pathSteps, lookupSteps = 400_000_000, 400, 4
 
-var errTangled = IncompleteError{errors.New("the libraries and their search paths are too many or too tangled to follow")}
+var errTooComplex = IncompleteError{errors.New("the libraries and their search paths are too complex to follow")}
 
-func (l *linker) spend(steps int) { *l.steps += steps }
-func (l *linker) exhausted() bool { return *l.steps > mostSteps }
+func (l *linker) addSteps(steps int)  { *l.steps += steps }
+func (l *linker) overStepLimit() bool { return *l.steps > maxSteps }
 
-func (s *System) link(scenario Scenario, steps *int) (*process, error) {
-	l := &linker{process: &process{scenario: scenario}, system: s, steps: steps}
+func (root *RootFS) link(scenario Scenario, steps *int) (*process, error) {
+	l := &linker{process: &process{scenario: scenario}, rootFS: root, steps: steps}
 	err := l.findProgram()
 	if err != nil {
 		return nil, err
@@ -85,59 +87,67 @@ func (s *System) link(scenario Scenario, steps *int) (*process, error) {
 	if l.tunables, err = parseTunables(scenario.Tunables); err != nil {
 		return nil, err
 	}
+
 	if !l.libc.Tunable {
 		l.tunables.namespaces, l.tunables.optional = defaultTunables.namespaces, defaultTunables.optional
 	}
+
 	folders := strings.Split(scenario.LibraryPath, ":")
 	for i := range folders {
-		folders[i] = s.Root.Inside(folders[i])
+		folders[i] = root.resolver.Inside(folders[i])
 	}
+
 	l.scenario.LibraryPath = strings.Join(folders, ":")
 	l.setLibraryPath(l.scenario.LibraryPath)
 	base := l.newNamespace(l.program)
 	if err := l.start(base); err != nil {
 		return nil, err
 	}
+
 	l.scenario.Loads = slices.Clone(l.scenario.Loads)
 	for i := range l.scenario.Loads {
 		if err := l.dlopen(base, ByDlopen, &l.scenario.Loads[i]); err != nil {
 			return nil, err
 		}
 	}
-	if l.exhausted() {
-		return nil, errTangled
+
+	if l.overStepLimit() {
+		return nil, errTooComplex
 	}
 	return l.process, nil
 }
 
+// findProgram reads the scenario's program. If that is a library, a minimal program loads it first.
 func (l *linker) findProgram() error {
-	if l.libc = l.scenario.Minimal; l.libc != nil {
-		l.adopt(file{File: &elffile.File{Program: true, Needed: []string{glibcSoname}}, name: MinimalProgram})
+	if l.libc = l.scenario.minimal; l.libc != nil {
+		l.setProgram(file{File: &elffile.File{Program: true, Needed: []string{glibcSoname}}, name: minimalProgram})
 		return nil
 	}
-	name := l.system.Root.Inside(l.scenario.Program)
-	program, err := l.system.read(name)
+
+	name := l.rootFS.resolver.Inside(l.scenario.Program)
+	program, err := l.rootFS.read(name)
 	switch {
 	case err != nil:
-		return l.system.explain(name, err)
+		return l.rootFS.withRootHint(name, err)
 	case program.Program && program.Interpreter == "":
 		return fmt.Errorf("%s is linked statically, and only a program with a dynamic loader is modelled", name)
 	case program.Program:
 		l.scenario.Program = name
-		if l.libc, err = l.system.libcAt(program.Interpreter, program.ABI); err != nil {
+		if l.libc, err = l.rootFS.libcAt(program.Interpreter, program.ABI); err != nil {
 			return fmt.Errorf("%s is for %s, and %w", name, program.ABI, err)
 		}
-		l.adopt(program)
+		l.setProgram(program)
 		return nil
 	}
+
 	l.scenario.Program, l.scenario.Loads = "", slices.Concat([]Dlopen{{Name: asPath(name)}}, l.scenario.Loads)
-	if l.scenario.Minimal, err = l.system.libcFor(program); err != nil {
+	if l.scenario.minimal, err = l.rootFS.libcFor(program); err != nil {
 		return fmt.Errorf("%s is for %s, and %w", name, program.ABI, err)
 	}
 	return l.findProgram()
 }
 
-func (l *linker) adopt(program file) {
+func (l *linker) setProgram(program file) {
 	l.program, l.loader = l.newLibrary(program, nil), &library{file: l.libc.loader, relocated: true}
 }
 
@@ -157,20 +167,21 @@ func (l *linker) newLibrary(f file, parent *library) *library {
 func (l *linker) newNamespace(members ...*library) *namespace {
 	n := &namespace{all: append(members, l.loader), names: map[string]*library{}, unique: map[string]*library{}}
 	for _, lib := range n.all {
-		l.publish(n, lib)
+		l.registerNames(n, lib)
 	}
 	return n
 }
 
-// obtainNamed is obtain for a name that the user typed. A bare one that no search finds may be a file in the working folder.
-func (l *linker) obtainNamed(n *namespace, name *string, by *library) (*library, error) {
-	*name = l.system.Root.Inside(*name)
-	lib, err := l.obtain(n, *name, by)
-	if _, missing := l.system.Root.Find(*name); errors.Is(err, errNotFound) && missing == nil {
+// findOrMapArgument is findOrMap for a name that the user typed. If the search does not find a name without a slash, it
+// tries the working folder.
+func (l *linker) findOrMapArgument(n *namespace, name *string, by *library) (*library, error) {
+	*name = l.rootFS.resolver.Inside(*name)
+	lib, err := l.findOrMap(n, *name, by)
+	if _, missing := l.rootFS.resolver.Find(*name); errors.Is(err, errNotFound) && missing == nil {
 		*name = asPath(*name)
-		return l.obtain(n, *name, by)
+		return l.findOrMap(n, *name, by)
 	} else if err != nil {
-		return nil, l.system.explain(*name, err)
+		return nil, l.rootFS.withRootHint(*name, err)
 	}
 	return lib, nil
 }

@@ -10,22 +10,24 @@ import (
 
 var comment = regexp.MustCompile(`#.*`)
 
-// start does what the loader does before main.
+// start models the loader's work before main.
 func (l *linker) start(n *namespace) error {
 	if err := l.loadAuditors(); err != nil {
 		return err
 	}
+
 	l.mapped = []*library{l.program}
 	roots, err := l.preload(n)
 	if err != nil {
 		return err
 	}
-	if n.global, err = l.closure(n, roots); err != nil {
+	if n.global, err = l.mapDependencies(n, roots); err != nil {
 		return err
 	}
-	if l.early = l.mapped; l.auditors > 0 {
+
+	if l.initial = l.mapped; l.auditors > 0 {
 		// Auditors need TLS of their own, so it is laid out before any other library is mapped.
-		l.early = l.mapped[:1]
+		l.initial = l.mapped[:1]
 	}
 	return l.relocate(n, stage{kind: AtStartUp, name: l.program.name}, n.global)
 }
@@ -37,10 +39,13 @@ func (l *linker) loadAuditors() error {
 		}
 		return nil
 	}
+
 	names := slices.Concat(l.scenario.Audit, l.program.Auditors)
-	if l.auditors = int64(len(names)); l.auditors+l.tunables.namespaces > mostNamespaces {
-		return fmt.Errorf("%d auditors and %s=%d are more than the loader's %d namespaces", l.auditors, namespacesTunable, l.tunables.namespaces, mostNamespaces)
+	if l.auditors = int64(len(names)); l.auditors+l.tunables.namespaces > maxNamespaces {
+		return fmt.Errorf("%d auditors and %s=%d are more than the loader's %d namespaces",
+			l.auditors, namespacesTunable, l.tunables.namespaces, maxNamespaces)
 	}
+
 	for i, name := range names {
 		call := Dlopen{Name: name}
 		if err := l.dlopen(l.newNamespace(), AsAuditor, &call); err != nil {
@@ -48,28 +53,31 @@ func (l *linker) loadAuditors() error {
 		}
 		names[i] = call.Name
 	}
+
 	l.scenario.Audit = names[:len(l.scenario.Audit)]
 	return nil
 }
 
-// preload returns the program and the libraries that go before its dependencies.
+// preload returns the program and the preloaded libraries, which come before its dependencies.
 func (l *linker) preload(n *namespace) ([]*library, error) {
 	roots, by := []*library{l.program}, l.program
 	if l.libc.Name == target.Musl {
-		by = nil // so the program's RPATH serves neither a preload nor what that needs
+		by = nil // musl does not use the program's RPATH for a preload or its dependencies
 	}
+
 	l.scenario.Preload = slices.Clone(l.scenario.Preload)
 	for i := range l.scenario.Preload {
-		lib, err := l.obtainNamed(n, &l.scenario.Preload[i], by)
+		lib, err := l.findOrMapArgument(n, &l.scenario.Preload[i], by)
 		if err != nil {
 			return nil, err
 		}
 		roots = append(roots, lib)
 	}
-	if list, err := l.system.Root.ReadFile("/etc/ld.so.preload"); err == nil && l.libc.Name == target.Glibc {
+
+	if list, err := l.rootFS.resolver.ReadFile("/etc/ld.so.preload"); err == nil && l.libc.Name == target.Glibc {
 		for _, name := range split(comment.ReplaceAllString(string(list), ""), ": \t\n") {
-			// The loader goes on without one that it cannot load.
-			if lib, err := l.obtain(n, name, l.program); err == nil {
+			// The loader skips an entry that it cannot load.
+			if lib, err := l.findOrMap(n, name, l.program); err == nil {
 				roots = append(roots, lib)
 			}
 		}
@@ -79,15 +87,18 @@ func (l *linker) preload(n *namespace) ([]*library, error) {
 
 func (l *linker) dlopen(n *namespace, kind LoadKind, call *Dlopen) error {
 	l.mapped = nil
-	root, err := l.obtainNamed(n, &call.Name, l.program)
+	root, err := l.findOrMapArgument(n, &call.Name, l.program)
 	if err != nil {
 		return err
 	}
-	scope, err := l.closure(n, []*library{root})
+
+	scope, err := l.mapDependencies(n, []*library{root})
 	if err != nil {
 		return err
 	}
-	if i := slices.IndexFunc(l.mapped, func(lib *library) bool { return lib.NoDlopen }); i >= 0 && l.libc.Name == target.Glibc {
+
+	i := slices.IndexFunc(l.mapped, func(lib *library) bool { return lib.NoDlopen })
+	if i >= 0 && l.libc.Name == target.Glibc {
 		return fmt.Errorf("%s was linked with -z nodlopen", l.mapped[i].name)
 	}
 	if err := l.relocate(n, stage{kind: kind, name: call.Name}, scope); err != nil {
@@ -107,49 +118,57 @@ func distinct(libraries []*library) []*library {
 	})
 }
 
-// closure maps what some libraries need, breadth first. That is also the order in which symbols are looked up.
-func (l *linker) closure(n *namespace, roots []*library) ([]*library, error) {
+// mapDependencies maps all dependencies of the roots breadth first, which is also the symbol lookup order.
+func (l *linker) mapDependencies(n *namespace, roots []*library) ([]*library, error) {
 	list, listed := distinct(roots), map[*library]bool{}
 	for _, lib := range list {
 		listed[lib] = true
 	}
+
 	for i := 0; i < len(list); i++ {
 		lib := list[i]
 		for _, name := range lib.Needed[len(lib.needs):] {
-			needed, err := l.obtain(n, name, lib)
+			needed, err := l.findOrMap(n, name, lib)
 			if err != nil {
 				return nil, incomplete("%s lacks a dependency: %v", lib.name, err)
 			}
 			lib.needs = append(lib.needs, needed)
 		}
-		l.spend(len(lib.needs))
+
+		l.addSteps(len(lib.needs))
 		for _, needed := range lib.needs {
 			if !listed[needed] {
 				list, listed[needed] = append(list, needed), true
 			}
 		}
-		if i > 0 && lib.before == nil {
-			lib.before = lib.needs
+
+		if i > 0 && lib.sortDeps == nil {
+			lib.sortDeps = lib.needs
 		}
 	}
+
 	return list, nil
 }
 
 // relocate binds the TLS relocations of the libraries that were just mapped, and ends their stage.
 func (l *linker) relocate(n *namespace, s stage, scope []*library) error {
 	s.mapped = l.mapped
-	lookIn := slices.DeleteFunc(slices.Concat(n.global, scope), func(lib *library) bool { return len(lib.Definitions) == 0 })
+	lookupScope := slices.DeleteFunc(slices.Concat(n.global, scope), func(lib *library) bool {
+		return len(lib.Definitions) == 0
+	})
+
 	for _, lib := range l.relocationOrder(s.kind, scope) {
 		if lib.relocated {
 			continue
 		}
 		lib.relocated = true
-		requests, err := l.requestsOf(n, lib, lookIn, s.kind == AtStartUp)
+		requests, err := l.requestsOf(n, lib, lookupScope, s.kind == AtStartUp)
 		if err != nil {
 			return err
 		}
 		s.requests = append(s.requests, requests...)
 	}
+
 	l.stages = append(l.stages, s)
 	return nil
 }

@@ -12,18 +12,18 @@ import (
 	"github.com/abilab-dev/abilab/harness/statictls"
 )
 
-func TestBudgetTellsTheThreeRolesApart(t *testing.T) {
-	w := newWorld(t, glibc236)
-	w.add("/lib/greedy.so", block(elffile.Descriptor, 500))
-	w.add("/lib/definer.so", block(elffile.Classic, 1300))
-	w.add("/lib/user.so", user("definer.so"))
-	w.Expect(w.predict(loading("greedy.so", "user.so")).String()).To(Equal(`/program, with glibc 2.36 for amd64
+func TestReportNamesTheDefinerTheAccessorAndOtherUsers(t *testing.T) {
+	r := newTestRoot(t, glibc236)
+	r.add("/lib/greedy.so", block(elffile.Descriptor, 500))
+	r.add("/lib/definer.so", block(elffile.Classic, 1300))
+	r.add("/lib/user.so", user("definer.so"))
+	r.Expect(r.predict(loading("greedy.so", "user.so")).String()).To(Equal(`/program, with glibc 2.36 for amd64
 
     1712  reserve: 1152 for namespaces, 512 optional, 48 from rounding
           start-up TLS lies outside it: libc.so.6 144
 
 dlopen greedy.so
-    -500  /lib/greedy.so: 500 bytes aligned to 1, which TLSDESC takes because it can
+    -500  /lib/greedy.so: 500 bytes aligned to 1, optional, for a TLSDESC access
     1212  left [############............................]
 
 dlopen user.so
@@ -37,113 +37,125 @@ Fails: user.so needs 1300 bytes, and 1212 are left.
   used by    greedy.so 500
 
 Each of these makes every load fit:
-  tunable    start the program with GLIBC_TUNABLES=glibc.rtld.optional_static_tls=113 (the smallest value that works; it keeps TLSDESC out of the reserve)
+  tunable    start the program with GLIBC_TUNABLES=glibc.rtld.optional_static_tls=113` +
+		` (the smallest value that works; it keeps TLSDESC out of the reserve)
   preload    start the program with LD_PRELOAD=/lib/definer.so
   order      load in this order: user.so, greedy.so
-  rebuild    rebuild /lib/user.so with no initial-exec access: take out -ftls-model=initial-exec, tls_model attributes and such assembly, and use -fPIC
+  rebuild    rebuild /lib/user.so with no initial-exec access: remove ` +
+		`-ftls-model=initial-exec, tls_model attributes and initial-exec assembly, and use -fPIC
   shrink     rebuild /lib/definer.so with at most 1212 bytes of TLS (it has 1300)
 `))
 }
 
 func TestNoSmallerTunableWorks(t *testing.T) {
-	w := newWorld(t, glibc236)
+	r := newTestRoot(t, glibc236)
 	for seed := range 2 {
 		var names []string
 		for i, size := range rapid.SliceOfN(rapid.Int64Range(300, 900), 5, 5).Example(seed) {
 			names = append(names, fmt.Sprint(i, ".so"))
-			w.add("/lib/"+names[i], block([]elffile.Model{elffile.InitialExec, elffile.Descriptor}[(seed+i)%2], size))
+			r.add("/lib/"+names[i], block([]elffile.Model{elffile.InitialExec, elffile.Descriptor}[(seed+i)%2], size))
 		}
-		system, s := w.system(), loading(names...)
+
+		rootFS, s := r.rootFS(), loading(names...)
 		s.Tunables = "glibc.rtld.nns=1"
-		tuned := advice(w.predict(s))[statictls.Tune]
+		tuned := advice(r.predict(s))[statictls.Tune]
 		for optional := 0; ; optional++ {
 			s.Tunables = fmt.Sprint("glibc.rtld.nns=1:glibc.rtld.optional_static_tls=", optional)
-			if verdictOf(w, system, s) == statictls.Fits {
-				w.Expect(tuned).To(ContainSubstring(s.Tunables + " "))
+			if verdictOf(r, rootFS, s) == statictls.Fits {
+				r.Expect(tuned).To(ContainSubstring(s.Tunables + " "))
 				break
 			}
 		}
 	}
 }
 
-func verdictOf(w world, system *statictls.System, s statictls.Scenario) statictls.Verdict {
-	p, err := system.Predict(s)
-	w.Expect(err).NotTo(HaveOccurred())
+func verdictOf(r testRoot, rootFS *statictls.RootFS, s statictls.Scenario) statictls.Verdict {
+	p, err := rootFS.Predict(s)
+	r.Expect(err).NotTo(HaveOccurred())
 	return p.Verdict
 }
 
 func TestSaysWhenNoTunableHelps(t *testing.T) {
-	for loader, want := range map[string]string{glibc236: "alignment of 128", glibc228: "has none", musl: "no reserve"} {
-		w, aligned := newWorld(t, loader), block(elffile.InitialExec, 8)
+	for loader, want := range map[string]string{
+		glibc236: "alignment of 128", glibc228: "has none", musl: "no reserve",
+	} {
+		r, aligned := newTestRoot(t, loader), block(elffile.InitialExec, 8)
 		aligned.Block.Align = 128
-		w.add("/lib/a.so", aligned)
-		p := w.predict(loading("a.so"))
-		w.Expect(p.Failure.NoTunable).To(ContainSubstring(want))
-		w.Expect(advice(p)).To(And(HaveKey(statictls.Preload), Not(HaveKey(statictls.Tune))))
+		r.add("/lib/a.so", aligned)
+		p := r.predict(loading("a.so"))
+		r.Expect(p.Failure.NoTunable).To(ContainSubstring(want))
+		r.Expect(advice(p)).To(And(HaveKey(statictls.Preload), Not(HaveKey(statictls.Tune))))
 	}
 }
 
-func TestGlibcWithoutTunablesIgnoresThemAndCapsNothing(t *testing.T) {
-	w, s := newWorld(t, glibc228), loading("a.so")
-	w.add("/lib/a.so", block(elffile.Descriptor, 1700))
+func TestGlibcWithoutTunablesIgnoresThemAndDoesNotLimitTLSDESC(t *testing.T) {
+	r, s := newTestRoot(t, glibc228), loading("a.so")
+	r.add("/lib/a.so", block(elffile.Descriptor, 1700))
 	s.Tunables = "glibc.rtld.optional_static_tls=9000"
-	w.Expect(w.predict(s).FreeBytes).To(BeEquivalentTo(12))
+	r.Expect(r.predict(s).FreeBytes).To(BeEquivalentTo(12))
 }
 
 func TestOffersNoPreloadThatCannotWork(t *testing.T) {
-	w := newWorld(t, glibc236)
-	w.add("/lib/large.so", block(elffile.InitialExec, 9000))
-	w.add("/my lib/large.so", block(elffile.InitialExec, 9000))
-	w.add("/lib/auditor.so", elfwriter.File{})
+	r := newTestRoot(t, glibc236)
+	r.add("/lib/large.so", block(elffile.InitialExec, 9000))
+	r.add("/my lib/large.so", block(elffile.InitialExec, 9000))
+	r.add("/lib/auditor.so", elfwriter.File{})
 	audited := loading("large.so")
+
 	audited.Audit = []string{"auditor.so"}
 	for _, s := range []statictls.Scenario{audited, loading("/my lib/large.so")} {
-		w.Expect(advice(w.predict(s))).To(And(HaveKey(statictls.Tune), Not(HaveKey(statictls.Preload))))
+		r.Expect(advice(r.predict(s))).To(And(HaveKey(statictls.Tune), Not(HaveKey(statictls.Preload))))
 	}
 }
 
 func TestPreloadsTheLoadWhenItsDefinersAreMany(t *testing.T) {
-	w, top := newWorld(t, musl), elfwriter.File{}
+	r, top := newTestRoot(t, musl), elfwriter.File{}
 	for i := range 9 {
 		top.Needed = append(top.Needed, fmt.Sprint(i, ".so"))
-		w.add("/lib/"+top.Needed[i], block(elffile.InitialExec, 1))
+		r.add("/lib/"+top.Needed[i], block(elffile.InitialExec, 1))
 	}
-	w.add("/lib/top.so", top)
-	w.Expect(advice(w.predict(loading("top.so")))).To(HaveKeyWithValue(statictls.Preload, HaveSuffix("LD_PRELOAD=top.so")))
+
+	r.add("/lib/top.so", top)
+	r.Expect(advice(r.predict(loading("top.so")))).
+		To(HaveKeyWithValue(statictls.Preload, HaveSuffix("LD_PRELOAD=top.so")))
 }
 
 func TestRisks(t *testing.T) {
-	w := newWorld(t, glibc236)
-	w.add("/lib/definer.so", block(elffile.Classic, 1300))
-	w.add("/lib/user.so", user("definer.so"))
-	w.add("/lib/greedy.so", block(elffile.Descriptor, 500))
-	w.Expect(w.predict(loading("user.so", "definer.so")).Risks).To(BeEmpty())
+	r := newTestRoot(t, glibc236)
+	r.add("/lib/definer.so", block(elffile.Classic, 1300))
+	r.add("/lib/user.so", user("definer.so"))
+	r.add("/lib/greedy.so", block(elffile.Descriptor, 500))
+	r.Expect(r.predict(loading("user.so", "definer.so")).Risks).To(BeEmpty())
 
-	touched := w.predict(loading("definer.so", "user.so"))
-	w.Expect(touched.Verdict).To(Equal(statictls.Fits))
-	w.Expect(touched.Risks).To(ConsistOf(And(HaveField("Definer", "/lib/definer.so"), HaveField("FailsIf", ContainSubstring("before user.so is loaded")))))
+	touched := r.predict(loading("definer.so", "user.so"))
+	r.Expect(touched.Verdict).To(Equal(statictls.Fits))
+	r.Expect(touched.Risks).To(ConsistOf(And(HaveField("Definer", "/lib/definer.so"),
+		HaveField("FailsIf", ContainSubstring("before user.so is loaded")))))
 
-	w.Expect(w.predict(loading("user.so", "greedy.so")).Risks).To(ConsistOf(statictls.Risk{Definer: "/lib/definer.so", FailsIf: "user.so is loaded after the others"}))
+	r.Expect(r.predict(loading("user.so", "greedy.so")).Risks).To(ConsistOf(statictls.Risk{
+		Definer: "/lib/definer.so", FailsIf: "user.so is loaded after the others",
+	}))
 }
 
-func TestScanRanksAndHidesNothing(t *testing.T) {
-	w := newWorld(t, glibc236)
-	w.add("/d/idle.so", block(elffile.Classic, 9000))
-	w.add("/d/optional.so", block(elffile.Descriptor, 40))
-	w.add("/d/deep/small.so.1", block(elffile.InitialExec, 100))
-	w.add("/d/user.so", block(elffile.InitialExec, 7, "large.so"))
-	w.add("/lib/large.so", block(elffile.InitialExec, 5000))
-	w.add("/d/orphan.so", user("absent.so"))
-	w.write("/d/cut.so", "\x7fELF")
-	w.write("/d/script.so", "GROUP ( libc.so.6 )")
-	ranking, err := w.system().Scan("/d", statictls.Scenario{})
-	w.Expect(err).NotTo(HaveOccurred())
-	w.Expect(ranking.String()).To(Equal(`   needs optional  verdict            library
+func TestScanRanksLibrariesAndListsUnreadableOnes(t *testing.T) {
+	r := newTestRoot(t, glibc236)
+	r.add("/d/idle.so", block(elffile.Classic, 9000))
+	r.add("/d/optional.so", block(elffile.Descriptor, 40))
+	r.add("/d/deep/small.so.1", block(elffile.InitialExec, 100))
+	r.add("/d/user.so", block(elffile.InitialExec, 7, "large.so"))
+	r.add("/lib/large.so", block(elffile.InitialExec, 5000))
+	r.add("/d/orphan.so", user("absent.so"))
+	r.write("/d/cut.so", "\x7fELF")
+	r.write("/d/script.so", "GROUP ( libc.so.6 )")
+	ranking, err := r.rootFS().Scan("/d", statictls.Scenario{})
+	r.Expect(err).NotTo(HaveOccurred())
+	r.Expect(ranking.String()).To(Equal(`   needs optional  verdict            library
     5007        0  fails: space       /d/user.so (large.so 5000, user.so 7)
      100        0  fits               /d/deep/small.so.1
        0       40  fits               /d/optional.so
                    not judged         /d/cut.so: is truncated: it has 4 bytes, and describes 20 more from byte 0
-                   not judged         /d/orphan.so: lacks a dependency: absent.so is in none of the folders that the loader searches
+                   not judged         /d/orphan.so: lacks a dependency: ` +
+		`absent.so is in none of the folders that the loader searches
 
 Libraries: 1 fail, 3 fit (1 of them take nothing), 2 not judged.
 `))
@@ -153,17 +165,18 @@ Libraries: 1 fail, 3 fit (1 of them take nothing), 2 not judged.
 func BenchmarkTwoHundredLibraries(b *testing.B) {
 	const count = 200
 	for name, loader := range map[string]string{"depth-first": glibc236, "earlier sort": glibc228} {
-		w := newWorld(b, loader)
+		r := newTestRoot(b, loader)
 		for i := range count {
 			lib := block(elffile.InitialExec, 16)
 			for j := range 10 {
 				lib.Needed = append(lib.Needed, fmt.Sprint((i+j+1)%count, ".so"))
 			}
-			w.add(fmt.Sprint("/lib/", i, ".so"), lib)
+			r.add(fmt.Sprint("/lib/", i, ".so"), lib)
 		}
+
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {
-				w.predict(loading("0.so"))
+				r.predict(loading("0.so"))
 			}
 		})
 	}

@@ -1,8 +1,6 @@
 package statictls
 
-import (
-	"github.com/abilab-dev/abilab/harness/internal/elffile"
-)
+import "github.com/abilab-dev/abilab/harness/internal/elffile"
 
 // Verdict says whether every load succeeds.
 type Verdict string
@@ -16,14 +14,14 @@ const (
 // Cause is why the loader refuses a block.
 type Cause string
 
-// The causes. Unsupported is musl's, which has no reserve.
+// The causes. causeUnsupported is for musl, which has no reserve.
 const (
-	Space       Cause = "space"
-	Alignment   Cause = "alignment"
-	Unsupported Cause = "unsupported"
+	causeSpace       Cause = "space"
+	causeAlignment   Cause = "alignment"
+	causeUnsupported Cause = "unsupported"
 )
 
-// LoadKind says how libraries come to be loaded.
+// LoadKind says how a library is loaded.
 type LoadKind string
 
 // The kinds.
@@ -36,7 +34,7 @@ const (
 // Prediction is what the loader will do. It assumes that the program touches no dlopened TLS between loads.
 type Prediction struct {
 	Verdict Verdict `json:"verdict"`
-	// FreeBytes are left of the reserve after the last load, or at the moment when one is refused.
+	// FreeBytes is what is left of the reserve after the last load, or when a load is refused.
 	FreeBytes int64    `json:"free_bytes"`
 	Failure   *Failure `json:"failure,omitempty"`
 	Risks     []Risk   `json:"risks"`
@@ -47,32 +45,32 @@ type Prediction struct {
 	// Loads end with the one that fails.
 	Loads []Load `json:"loads"`
 
-	// Scenario has the names that the loader is really given.
+	// Scenario has the user's paths translated to those that the loader receives.
 	Scenario Scenario `json:"-"`
 }
 
-// Reserve is what is free once static TLS has been laid out.
+// Reserve is the static TLS that is free after start-up. glibc calls it the surplus.
 type Reserve struct {
 	Bytes int64 `json:"bytes"`
-	// Optional is the part that TLSDESC may take, and Rounding what alignment added to the whole.
+	// Optional is the part that TLSDESC may take. Rounding is the part that alignment added.
 	Optional int64 `json:"optional_bytes"`
 	Rounding int64 `json:"rounding_bytes"`
 	MaxAlign int64 `json:"max_align"`
-	// Outside are the blocks that were there by then, and take none of it.
+	// Outside are the start-up blocks, which use none of the reserve.
 	Outside []Block `json:"outside"`
 }
 
-// Load is a call of dlopen, or what goes before.
+// Load is a call of dlopen, the loading of an auditor, or the program's start-up.
 type Load struct {
 	Kind    LoadKind `json:"kind"`
 	Name    string   `json:"name"`
 	Charges []Charge `json:"charges"`
-	// Dynamic are the blocks that it brought and that stay out of the reserve.
+	// Dynamic are the newly loaded blocks that use dynamic TLS, and so none of the reserve.
 	Dynamic   []Block `json:"dynamic"`
 	FreeBytes int64   `json:"free_bytes"`
 }
 
-// Block is a library's TLS.
+// Block is a library's TLS segment.
 type Block struct {
 	Library string `json:"library"`
 	Bytes   int64  `json:"bytes"`
@@ -96,17 +94,17 @@ type Failure struct {
 	Named string `json:"named"`
 	Cause Cause  `json:"cause"`
 	Charge
-	// Accesses are the first few that each would force the block in by itself.
+	// Accesses are the first few relocations of which each alone would force the block into static TLS.
 	Accesses []Access `json:"accesses"`
 	// Largest are the largest variables of the block.
 	Largest []elffile.Variable `json:"largest_variables"`
 	// NoTunable says why no value of the tunable helps, if none does.
 	NoTunable string `json:"no_tunable,omitempty"`
-	// FitsIf says on what other kernel every load fits as it is, if there is one.
+	// FitsIf describes another kernel on which every load fits without a change, if there is one.
 	FitsIf string `json:"fits_if,omitempty"`
 }
 
-// Access is an initial-exec relocation, and the code that it serves.
+// Access is an initial-exec relocation, and the instructions that use it.
 type Access struct {
 	Library   string         `json:"library"`
 	Variable  string         `json:"variable,omitempty"`
@@ -114,7 +112,7 @@ type Access struct {
 	SiteCount int            `json:"site_count"`
 }
 
-// Risk is a way for a load to fail that the files do not settle.
+// Risk is a condition under which a load fails, and which cannot be checked from the files.
 type Risk struct {
 	Definer string `json:"definer"`
 	FailsIf string `json:"fails_if"`
@@ -136,8 +134,8 @@ const (
 type Fix struct {
 	Kind   FixKind `json:"kind"`
 	Advice string  `json:"advice"`
-	// Risks are the ways in which a load can fail in spite of it.
+	// Risks are the conditions under which a load fails even with this fix.
 	Risks []Risk `json:"risks"`
-	// Scenario is the prediction's own, with the change made.
+	// Scenario is the prediction's scenario with the fix applied.
 	Scenario Scenario `json:"-"`
 }

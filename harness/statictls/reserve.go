@@ -7,68 +7,75 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// With its tunables as they come, or with none, glibc sets this much aside.
+// defaultSurplus is what glibc reserves with default tunables, or if it has no tunables.
 const defaultSurplus = 1664
 
 // area is a thread's static TLS. Offsets count away from the thread pointer.
 type area struct {
 	libc        *Libc
 	used, limit int64
-	// align is the most that a block may ask for.
+	// align is the largest alignment that a block may have.
 	align int64
 	// optional is what TLSDESC may still take.
 	optional int64
-	// surplus is what was set aside, and slack what rounding the limit to a multiple of granule added.
-	surplus, slack, granule int64
+	// rounding is the space that was added by rounding the limit up to a multiple of granule.
+	rounding, granule int64
 }
 
 func roundUp(n, align int64) int64 { return (n + align - 1) &^ (align - 1) }
 
-// place returns the span of a block that comes after offset.
-func (a *area) place(offset int64, b elffile.Block) (near, far int64) {
+// span returns the offsets of both ends of a block that is placed after offset.
+func (a *area) span(offset int64, b elffile.Block) (near, far int64) {
 	if a.libc.growsDown() {
-		far = roundUp(offset+b.Size+b.Skew, b.Align) - b.Skew
+		far = roundUp(offset+b.Size+b.AlignOffset, b.Align) - b.AlignOffset
 		return far - b.Size, far
 	}
-	near = roundUp(offset-b.Skew, b.Align) + b.Skew
+	near = roundUp(offset-b.AlignOffset, b.Align) + b.AlignOffset
 	return near, near + b.Size
 }
 
-// layOut gives the start-up blocks their places, and adds the reserve.
-func layOut(c *Libc, blocks []elffile.Block, t tunables, auditors, rseq int64) *area {
-	a := &area{libc: c, align: c.threadAlign, optional: t.optional}
+// layOut assigns offsets to the start-up blocks, and adds the reserve.
+func layOut(c *Libc, blocks []elffile.Block, t tunables, auditors, rseq int64) area {
+	a := area{libc: c, align: c.threadAlign, optional: t.optional}
 	if c.Name == target.Musl {
 		return a
 	} else if !c.growsDown() {
 		a.used = 2 * int64(c.ABI.Info().LongBytes) // the thread control block
 	}
-	// Of the holes that alignment leaves, the loader remembers one: the largest.
+
+	// The loader reuses only the largest of the gaps that alignment leaves.
 	var holeStart, holeEnd int64
 	for _, b := range blocks {
 		a.align = max(a.align, b.Align)
-		if _, far := a.place(holeStart, b); far <= holeEnd {
+		if _, far := a.span(holeStart, b); far <= holeEnd {
 			holeStart = far
 			continue
 		}
-		near, far := a.place(a.used, b)
+		near, far := a.span(a.used, b)
 		if near-a.used > holeEnd-holeStart {
 			holeStart, holeEnd = a.used, near
 		}
 		a.used = far
 	}
+
 	if rseq > 0 {
 		a.used, a.align = roundUp(a.used, rseq)+rseq, max(a.align, rseq)
 	}
-	if a.surplus = defaultSurplus; c.Tunable {
-		a.surplus += (t.namespaces+auditors-defaultTunables.namespaces)*c.namespaceBytes() + t.optional - defaultTunables.optional
+
+	surplus := int64(defaultSurplus)
+	if c.Tunable {
+		surplus += (t.namespaces + auditors - defaultTunables.namespaces) * c.namespaceBytes()
+		surplus += t.optional - defaultTunables.optional
 	} else {
 		a.optional = math.MaxInt64
 	}
+
 	if a.granule = c.threadAlign; c.growsDown() {
 		a.granule = a.align
 	}
-	a.limit = roundUp(a.used+a.surplus, a.granule)
-	a.slack = a.limit - a.used - a.surplus
+
+	a.limit = roundUp(a.used+surplus, a.granule)
+	a.rounding = a.limit - a.used - surplus
 	return a
 }
 
@@ -80,26 +87,28 @@ type outcome struct {
 	cost int64
 	// refusal is empty if the block was placed.
 	refusal Cause
-	// shortfall is the least that the tunable must grow by for a refusal for space to be reconsidered.
+	// shortfall is the smallest increase of optional_static_tls that could change a refusal for lack of space.
 	shortfall int64
 }
 
-func (a *area) take(b elffile.Block, optional bool) outcome {
-	_, far := a.place(a.used, b)
+// allocateBlock tries to put a block in the reserve. optional is set for a TLSDESC request.
+func (a *area) allocateBlock(b elffile.Block, optional bool) outcome {
+	_, far := a.span(a.used, b)
 	o := outcome{cost: far - a.used}
 	switch {
 	case a.libc.Name == target.Musl:
-		o.cost, o.refusal = b.Size, Unsupported
+		o.cost, o.refusal = b.Size, causeUnsupported
 	case b.Align > a.align:
-		o.cost, o.refusal = b.Size, Alignment
+		o.cost, o.refusal = b.Size, causeAlignment
 	case far > a.limit:
-		o.refusal, o.shortfall = Space, roundUp(far-a.limit, a.granule)-a.granule+a.slack+1
+		o.refusal, o.shortfall = causeSpace, roundUp(far-a.limit, a.granule)-a.granule+a.rounding+1
 	case optional && o.cost > a.optional:
-		o.refusal, o.shortfall = Space, o.cost-a.optional
+		o.refusal, o.shortfall = causeSpace, o.cost-a.optional
 	default:
 		if a.used = far; optional {
 			a.optional -= o.cost
 		}
 	}
+
 	return o
 }

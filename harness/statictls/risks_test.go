@@ -11,45 +11,53 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-func TestAFixStatesItsOwnRisks(t *testing.T) {
-	w := newWorld(t, glibc236)
-	w.add("/lib/definer.so", block(elffile.Classic, 9000))
-	w.add("/lib/user.so", user("definer.so"))
-	p, risky := w.predict(loading("definer.so", "user.so")), map[statictls.FixKind]int{}
+func TestEachFixListsItsRisks(t *testing.T) {
+	r := newTestRoot(t, glibc236)
+	r.add("/lib/definer.so", block(elffile.Classic, 9000))
+	r.add("/lib/user.so", user("definer.so"))
+
+	p, risky := r.predict(loading("definer.so", "user.so")), map[statictls.FixKind]int{}
 	for _, fix := range p.Fixes {
 		risky[fix.Kind] = len(fix.Risks)
 	}
-	w.Expect(risky).To(Equal(map[statictls.FixKind]int{statictls.Tune: 1, statictls.Shrink: 1, statictls.Preload: 0, statictls.Rebuild: 0}))
-	w.Expect(p.String()).To(ContainSubstring("works)\n             but /lib/definer.so is refused if any thread uses its TLS"))
+
+	r.Expect(risky).To(Equal(map[statictls.FixKind]int{
+		statictls.Tune: 1, statictls.Shrink: 1, statictls.Preload: 0, statictls.Rebuild: 0,
+	}))
+
+	r.Expect(p.String()).To(ContainSubstring("works)\n" +
+		"             but /lib/definer.so is refused if any thread uses its TLS"))
 }
 
-func TestALargerRseqAreaCanTakeTheRounding(t *testing.T) {
-	w, s := newWorld(t, glibc241), loading("a.so")
-	w.program(elfwriter.File{Block: elffile.Block{Size: 32, Align: 8}})
-	w.add("/lib/a.so", block(elffile.InitialExec, 1696))
-	small := w.predict(s)
-	w.Expect(small.Verdict).To(Equal(statictls.Fits))
-	w.Expect(small.Risks).To(ConsistOf(HaveField("FailsIf", ContainSubstring("rseq area has 64 bytes"))))
+func TestLargerRseqAreaCanShrinkTheReserve(t *testing.T) {
+	r, s := newTestRoot(t, glibc241), loading("a.so")
+	r.program(elfwriter.File{Block: elffile.Block{Size: 32, Align: 8}})
+	r.add("/lib/a.so", block(elffile.InitialExec, 1696))
+	small := r.predict(s)
+	r.Expect(small.Verdict).To(Equal(statictls.Fits))
+	r.Expect(small.Risks).To(ConsistOf(HaveField("FailsIf", ContainSubstring("rseq area has 64 bytes"))))
 
 	s.RseqBytes = statictls.LargeRseqBytes
-	large := w.predict(s)
-	w.Expect(large.FreeBytes).To(BeEquivalentTo(1664))
-	w.Expect(large.Failure).To(HaveField("FitsIf", ContainSubstring("rseq area has 32 bytes")))
+	large := r.predict(s)
+	r.Expect(large.FreeBytes).To(BeEquivalentTo(1664))
+	r.Expect(large.Failure).To(HaveField("FitsIf", ContainSubstring("rseq area has 32 bytes")))
 
 	s.Tunables = "glibc.pthread.rseq=0"
-	w.Expect(w.predict(s)).To(And(HaveField("Verdict", statictls.Fits), HaveField("Risks", BeEmpty())))
+	r.Expect(r.predict(s)).To(And(HaveField("Verdict", statictls.Fits), HaveField("Risks", BeEmpty())))
 }
 
 func TestALargerRseqAreaRaisesARMsAlignmentButNotItsRounding(t *testing.T) {
-	w, s, aligned := newWorld(t, glibc241), loading("a.so"), block(elffile.InitialExec, 8)
+	r, s, aligned := newTestRoot(t, glibc241), loading("a.so"), block(elffile.InitialExec, 8)
 	aligned.ABI, aligned.Block.Align = target.ARM64, 64
-	w.write(loaderPath, string(elfwriter.File{ABI: target.ARM64}.Bytes())+glibc241)
-	w.add("/lib/libc.so.6", elfwriter.File{ABI: target.ARM64})
-	w.program(elfwriter.File{ABI: target.ARM64})
-	w.add("/lib/a.so", aligned)
+	r.write(loaderPath, string(elfwriter.File{ABI: target.ARM64}.Bytes())+glibc241)
+	r.add("/lib/libc.so.6", elfwriter.File{ABI: target.ARM64})
+	r.program(elfwriter.File{ABI: target.ARM64})
+	r.add("/lib/a.so", aligned)
 	s.Tunables = "glibc.rtld.optional_static_tls=513"
-	w.Expect(w.predict(s).String()).To(And(ContainSubstring("was aligned to 32"), ContainSubstring("fits as it is if the kernel's rseq area has 64 bytes")))
+	r.Expect(r.predict(s).String()).To(And(ContainSubstring("was aligned to 32"),
+		ContainSubstring("fits as it is if the kernel's rseq area has 64 bytes")))
 
 	s.RseqBytes = statictls.LargeRseqBytes
-	w.Expect(w.predict(s)).To(And(HaveField("Verdict", statictls.Fits), HaveField("Reserve.Bytes", BeEquivalentTo(1696))))
+	r.Expect(r.predict(s)).
+		To(And(HaveField("Verdict", statictls.Fits), HaveField("Reserve.Bytes", BeEquivalentTo(1696))))
 }

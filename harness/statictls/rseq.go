@@ -2,13 +2,14 @@ package statictls
 
 import "fmt"
 
-// From 2.41 on glibc keeps the kernel's rseq area in static TLS, after the start-up blocks. No file tells its size.
+// Since 2.41 glibc keeps the kernel's rseq area in static TLS, after the start-up blocks. Its size depends on the
+// kernel, so it cannot be read from any file.
 const (
 	SmallRseqBytes = 32
 	LargeRseqBytes = 64
 )
 
-// rseqBytes is both the size and the alignment of that area.
+// rseqBytes returns the size of the rseq area, which is also its alignment.
 func (p *process) rseqBytes() int64 {
 	switch {
 	case p.libc.minor < 41:
@@ -20,19 +21,21 @@ func (p *process) rseqBytes() int64 {
 	}
 }
 
-// onOtherKernel repeats an allocation with the other size of area, and says when that one holds.
+// onOtherKernel repeats an allocation with the other size of rseq area, and describes the kernel that has that size.
 func (a allocation) onOtherKernel() (other allocation, condition string) {
 	p, linux := *a.process, "7.2"
 	if p.scenario.RseqBytes = LargeRseqBytes; a.scenario.RseqBytes > SmallRseqBytes {
 		p.scenario.RseqBytes, linux = SmallRseqBytes, "6.12"
 	}
-	return p.allocate(a.optional, a.rebuilt), fmt.Sprintf("the kernel's rseq area has %d bytes, as on Linux %s (see --rseq-bytes)", p.scenario.RseqBytes, linux)
+	return p.allocate(a.optional, a.rebuilt),
+		fmt.Sprintf("the kernel's rseq area has %d bytes, as on Linux %s (see --rseq-bytes)",
+			p.scenario.RseqBytes, linux)
 }
 
-// kernelRisks finds a load that fits only with this size of area.
+// kernelRisks finds a load that fits only with this size of rseq area.
 func (a allocation) kernelRisks() []Risk {
 	if other, condition := a.onOtherKernel(); a.refused == nil && other.refused != nil {
-		return []Risk{{other.refused.definer.shown(), condition}}
+		return []Risk{{other.refused.definer.displayName(), condition}}
 	}
 	return nil
 }

@@ -17,106 +17,124 @@ import (
 // NotJudged is the verdict on a library of a Ranking that has an Error.
 const NotJudged Verdict = "not judged"
 
-// Ranked is what one library takes when it is loaded, with those that it needs.
+// Ranked is the static TLS that one library and its dependencies use.
 type Ranked struct {
 	Library string  `json:"library"`
 	Verdict Verdict `json:"verdict"`
-	// NeedsBytes is what initial-exec demands, however large the reserve. OptionalBytes is what TLSDESC takes.
+	// NeedsBytes is what initial-exec accesses require. OptionalBytes is what TLSDESC takes if it is available.
 	NeedsBytes    int64 `json:"needs_bytes"`
 	OptionalBytes int64 `json:"optional_bytes"`
-	// Blocks are those that make up the two.
+	// Blocks are the blocks counted in NeedsBytes and OptionalBytes.
 	Blocks []Block `json:"blocks,omitempty"`
 	Cause  Cause   `json:"cause,omitempty"`
 	Error  string  `json:"error,omitempty"`
 }
 
-// Ranking has the libraries that fail first, and then those that take most.
+// Ranking lists the libraries that fail first, and then those that use the most static TLS.
 type Ranking struct {
 	Libraries []Ranked `json:"libraries"`
 }
 
-// Scan judges each library under a folder as the last load of a scenario, which may have no program.
-func (s *System) Scan(dir string, base Scenario) (r Ranking, err error) {
-	dir = s.Root.Inside(dir)
-	folder, err := s.Root.Find(dir)
+// Scan predicts the loading of each library under a folder, as the last load of a scenario. The
+// scenario may have no program.
+func (root *RootFS) Scan(dir string, base Scenario) (r Ranking, err error) {
+	dir = root.resolver.Inside(dir)
+	folder, err := root.resolver.Find(dir)
 	if err != nil {
-		return r, s.explain(dir, fmt.Errorf("%s: %w", dir, err))
+		return r, root.withRootHint(dir, fmt.Errorf("%s: %w", dir, err))
 	} else if !folder.Info.IsDir() {
 		return r, fmt.Errorf("%s is not a folder", dir)
 	}
+
 	if _, err = parseTunables(base.Tunables); err == nil && base.Program != "" {
-		_, err = s.link(base, new(int))
+		_, err = root.link(base, new(int))
 	}
 	if err != nil {
 		return r, err
 	}
-	// A link counts if it is the first to a file that the walk does not reach by itself.
+
+	// A symbolic link is scanned only if it is the first link to a file outside the folder.
 	linked := map[string]bool{}
-	leadsOut := func(link string) bool {
-		to, err := s.Root.Find(link)
+	pointsOutside := func(link string) bool {
+		to, err := root.resolver.Find(link)
 		if err != nil || !to.Info.Mode().IsRegular() || linked[to.Path] {
 			return false
 		}
 		linked[to.Path] = true
 		return !strings.HasPrefix(to.Path, strings.TrimSuffix(folder.Path, "/")+"/")
 	}
+
 	err = fs.WalkDir(os.DirFS(folder.Host), ".", func(name string, entry fs.DirEntry, unreadable error) error {
 		name = strings.TrimSuffix(dir, "/") + "/" + name
 		if unreadable != nil {
 			r.Libraries = append(r.Libraries, Ranked{Library: name, Verdict: NotJudged, Error: unreadable.Error()})
-		} else if (entry.Type().IsRegular() || entry.Type() == fs.ModeSymlink && leadsOut(name)) && s.isLibrary(name) {
-			r.Libraries = append(r.Libraries, s.rank(name, base))
+			return nil
+		}
+
+		isFile := entry.Type().IsRegular() || entry.Type() == fs.ModeSymlink && pointsOutside(name)
+		if isFile && root.isLibrary(name) {
+			r.Libraries = append(r.Libraries, root.rank(name, base))
 		}
 		return nil
 	})
+
 	for i := range r.Libraries {
 		r.Libraries[i].Library = rootfs.Shown(r.Libraries[i].Library)
 	}
+
 	if err == nil && len(r.Libraries) == 0 {
 		err = fmt.Errorf("there is no shared library under %s; links to folders are not followed", dir)
 	}
+
 	rank := map[Verdict]int{Fails: 0, Fits: 1, NotJudged: 2}
 	slices.SortStableFunc(r.Libraries, func(a, b Ranked) int {
-		return cmp.Or(rank[a.Verdict]-rank[b.Verdict], cmp.Compare(b.NeedsBytes+b.OptionalBytes, a.NeedsBytes+a.OptionalBytes))
+		return cmp.Or(rank[a.Verdict]-rank[b.Verdict],
+			cmp.Compare(b.NeedsBytes+b.OptionalBytes, a.NeedsBytes+a.OptionalBytes))
 	})
 	return r, err
 }
 
-// isLibrary is also true of an ELF file that is too damaged to tell.
-func (s *System) isLibrary(name string) bool {
-	f, err := s.read(name)
+// isLibrary also returns true for an ELF file that is too damaged to classify.
+func (root *RootFS) isLibrary(name string) bool {
+	f, err := root.read(name)
 	return !errors.Is(err, elffile.ErrNotELF) && !errors.Is(err, elffile.ErrNotLoadable) && (err != nil || !f.Program)
 }
 
-func (s *System) rank(name string, scenario Scenario) Ranked {
+func (root *RootFS) rank(name string, scenario Scenario) Ranked {
 	if scenario.Program == "" {
 		scenario.Program = name
 	} else {
 		scenario.Loads = append(slices.Clone(scenario.Loads), Dlopen{Name: name})
 	}
-	p, err := s.link(scenario, new(int))
+
+	p, err := root.link(scenario, new(int))
 	if err != nil {
 		return Ranked{Library: name, Verdict: NotJudged, Error: rootfs.Shown(err.Error())}
 	}
+
 	r, a, last := Ranked{Library: name, Verdict: Fits}, p.allocate(p.tunables.optional, nil), len(p.stages)-1
 	if a.refused != nil {
 		r.Verdict, r.Cause = Fails, a.refused.refusal
 	}
+
 	costs := map[*library]int64{}
-	for _, g := range a.granted {
-		if costs[g.definer] = 0; g.stage == last {
-			costs[g.definer] = g.cost
+	for _, d := range a.granted {
+		if costs[d.definer] = 0; d.stage == last {
+			costs[d.definer] = d.cost
 		}
 	}
-	for _, lib := range p.early {
+
+	for _, lib := range p.initial {
 		costs[lib] = 0
 	}
-	r.tally(p.stages[last].requests, costs)
+
+	r.sumBlocks(p.stages[last].requests, costs)
 	return r
 }
 
-// tally adds up a load's blocks. One that has no cost was never placed, and counts with its size if it is demanded.
-func (r *Ranked) tally(requests []request, costs map[*library]int64) {
+// sumBlocks adds up a load's blocks. A block that is not in costs was never allocated. It counts with its size if an
+// initial-exec access requires it.
+func (r *Ranked) sumBlocks(requests []request, costs map[*library]int64) {
 	for _, model := range []elffile.Model{elffile.InitialExec, elffile.Descriptor} {
 		for _, request := range requests {
 			cost, placed := costs[request.definer]
@@ -126,7 +144,9 @@ func (r *Ranked) tally(requests []request, costs map[*library]int64) {
 			if request.access.Model != model || cost == 0 {
 				continue
 			}
-			if costs[request.definer], r.Blocks = 0, append(r.Blocks, request.definer.block()); model == elffile.InitialExec {
+
+			costs[request.definer], r.Blocks = 0, append(r.Blocks, request.definer.block())
+			if model == elffile.InitialExec {
 				r.NeedsBytes += cost
 			} else {
 				r.OptionalBytes += cost
@@ -135,31 +155,36 @@ func (r *Ranked) tally(requests []request, costs map[*library]int64) {
 	}
 }
 
-// Count returns how many libraries have a verdict.
+// Count returns how many libraries have the given verdict.
 func (r Ranking) Count(verdict Verdict) int {
 	return len(slices.DeleteFunc(slices.Clone(r.Libraries), func(l Ranked) bool { return l.Verdict != verdict }))
 }
 
-// String leaves out the libraries that take nothing.
+// String formats the ranking as a table, without the libraries that use no static TLS.
 func (r Ranking) String() string {
-	var out page
-	idle := 0
+	var out lineWriter
+	withoutStaticTLS := 0
 	out.line("%8s %8s  %-18s %s", "needs", "optional", "verdict", "library")
+
 	for _, l := range r.Libraries {
 		switch {
 		case l.Verdict == NotJudged:
-			out.line("%8s %8s  %-18s %s: %s", "", "", l.Verdict, l.Library, strings.TrimPrefix(l.Error, l.Library+" "))
+			out.line("%8s %8s  %-18s %s: %s", "", "", l.Verdict, l.Library,
+				strings.TrimPrefix(l.Error, l.Library+" "))
 		case l.Verdict == Fits && len(l.Blocks) == 0:
-			idle++
+			withoutStaticTLS++
 		default:
 			name := l.Library
 			if len(l.Blocks) > 1 || len(l.Blocks) == 1 && path.Clean(l.Blocks[0].Library) != path.Clean(name) {
 				name += " (" + listBlocks(l.Blocks) + ")"
 			}
-			out.line("%8d %8d  %-18s %s", l.NeedsBytes, l.OptionalBytes, strings.TrimSuffix(fmt.Sprint(l.Verdict, ": ", l.Cause), ": "), name)
+			verdict := strings.TrimSuffix(fmt.Sprint(l.Verdict, ": ", l.Cause), ": ")
+			out.line("%8d %8d  %-18s %s", l.NeedsBytes, l.OptionalBytes, verdict, name)
 		}
 	}
+
 	out.line("")
-	out.line("Libraries: %d fail, %d fit (%d of them take nothing), %d not judged.", r.Count(Fails), r.Count(Fits), idle, r.Count(NotJudged))
+	out.line("Libraries: %d fail, %d fit (%d of them take nothing), %d not judged.",
+		r.Count(Fails), r.Count(Fits), withoutStaticTLS, r.Count(NotJudged))
 	return out.String()
 }

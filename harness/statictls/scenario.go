@@ -1,5 +1,5 @@
-// Package statictls predicts what the dynamic loaders of glibc and musl do with static TLS.
-// It reads ELF files, and runs nothing.
+// Package statictls implements abilab tls. It predicts, from ELF files alone, what the dynamic loaders of glibc and
+// musl do with static TLS. Verify compares a prediction with the real loader in a guest.
 package statictls
 
 import (
@@ -13,28 +13,28 @@ type Scenario struct {
 	// Program may be a library, which a minimal program then loads first.
 	Program string
 	Loads   []Dlopen
-	// Minimal is set in place of Program once that has been done.
-	Minimal *Libc
+	// minimal is the libc of that minimal program. Program is then empty.
+	minimal *Libc
 
 	Preload, Audit        []string
 	LibraryPath, Tunables string
-	// RseqBytes is the kernel's AT_RSEQ_ALIGN. Zero stands for SmallRseqBytes.
+	// RseqBytes is the kernel's AT_RSEQ_ALIGN. Zero means SmallRseqBytes.
 	RseqBytes int64
 
-	// Rebuilt says how libraries are to differ from their files, by their paths in the root.
-	Rebuilt map[string]elffile.Edit
+	// edits are the changes that a fix makes to libraries, by their paths in the root.
+	edits map[string]elffile.Edit
 }
 
-// MinimalProgram is the name of the program that loads a library which is given alone.
-const MinimalProgram = "a minimal program"
+// minimalProgram is the name of the program that loads a library which is given alone.
+const minimalProgram = "a minimal program"
 
-// Dlopen is a call with RTLD_NOW.
+// Dlopen is a call of dlopen with RTLD_NOW.
 type Dlopen struct {
 	Name   string
 	Global bool
 }
 
-// split leaves out empty parts.
+// split splits a list at any of the separators, and drops empty parts.
 func split(list, separators string) []string {
 	return strings.FieldsFunc(list, func(c rune) bool { return strings.ContainsRune(separators, c) })
 }

@@ -18,44 +18,53 @@ import (
 
 var (
 	errNotFound = errors.New("is in none of the folders that the loader searches")
-	// musl's loader is all of these libraries.
+	// musl's loader provides all of these libraries itself.
 	partOfMusl = regexp.MustCompile(`^lib(c|pthread|rt|m|dl|util|xnet)\.`)
 	token      = regexp.MustCompile(`\$(?:\{(ORIGIN|LIB|PLATFORM)\}|(ORIGIN|LIB|PLATFORM)\b)`)
 )
 
-// obtain returns the library that a name stands for, and maps it unless the namespace has it.
-func (l *linker) obtain(n *namespace, name string, by *library) (*library, error) {
+// findOrMap returns the library for a name, and maps it if it is not yet in the namespace.
+func (l *linker) findOrMap(n *namespace, name string, by *library) (*library, error) {
 	if l.libc.Name == target.Musl && partOfMusl.MatchString(name) {
 		return l.loader, nil
 	} else if l.libc.Name == target.Glibc && strings.Contains(name, "/") {
-		name = l.expand(name, by) // first, since $ORIGIN/a.so is another file for each library that needs it
+		// Expand before the lookup, because $ORIGIN/a.so is a different file for each library that needs it.
+		name = l.expand(name, by)
 	}
+
 	if known := n.names[name]; known != nil {
 		return known, nil
 	}
+
 	found, err := l.search(name, by)
 	switch {
 	case err != nil:
 		return nil, err
 	case found.Program:
 		return nil, fmt.Errorf("%s is a program, not a library", found.name)
-	case found.Filtee != "" && l.libc.Name == target.Glibc && !l.onlySearch:
+	case found.Filtee != "" && l.libc.Name == target.Glibc && !l.searchOnly:
 		return nil, incomplete("%s is a filter for %s, and filter libraries are not modelled", found.name, found.Filtee)
 	}
-	i := slices.IndexFunc(n.all, func(other *library) bool { return os.SameFile(other.place.Info, found.place.Info) })
-	if l.spend(len(n.all)); i < 0 {
+
+	i := slices.IndexFunc(n.all, func(other *library) bool {
+		return os.SameFile(other.resolved.Info, found.resolved.Info)
+	})
+
+	if l.addSteps(len(n.all)); i < 0 {
 		i, n.all = len(n.all), append(n.all, l.newLibrary(found, by))
 		l.mapped = append(l.mapped, n.all[i])
-		l.publish(n, n.all[i])
+		l.registerNames(n, n.all[i])
 	}
-	// musl knows a library by its bare name only once a search has found it.
+
+	// musl records a library's short name only after a search has found it by that name.
 	if l.libc.Name == target.Glibc || !strings.Contains(name, "/") {
 		n.names[name] = n.all[i]
 	}
 	return n.all[i], nil
 }
 
-func (l *linker) publish(n *namespace, lib *library) {
+// registerNames lets glibc find a loaded library by its path and by its soname.
+func (l *linker) registerNames(n *namespace, lib *library) {
 	for _, name := range []string{lib.name, lib.Soname} {
 		if l.libc.Name == target.Glibc && name != "" && !lib.Program && n.names[name] == nil {
 			n.names[name] = lib
@@ -64,67 +73,74 @@ func (l *linker) publish(n *namespace, lib *library) {
 }
 
 func (l *linker) search(name string, by *library) (file, error) {
-	const longestName = 255
-	if strings.Contains(name, "/") || len(name) > longestName {
-		return l.readOwn(name)
+	const maxName = 255
+	if strings.Contains(name, "/") || len(name) > maxName {
+		return l.readSameABI(name)
 	}
-	var passedOver error
+
+	var skipped error
 	for candidate := range l.candidates(name, by) {
-		if l.spend(pathSteps + lookupSteps*len(candidate)); l.exhausted() {
-			return file{}, errTangled
+		if l.addSteps(pathSteps + lookupSteps*len(candidate)); l.overStepLimit() {
+			return file{}, errTooComplex
 		}
-		found, err := l.readOwn(candidate)
+
+		found, err := l.readSameABI(candidate)
 		switch {
 		case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ENOTDIR), errors.Is(err, syscall.ENAMETOOLONG):
-		case errors.Is(err, elffile.ErrForeign) && (l.libc.Name == target.Glibc || l.onlySearch),
-			errors.Is(err, fs.ErrPermission) && l.onlySearch:
-			passedOver = err
+		case errors.Is(err, elffile.ErrForeign) && (l.libc.Name == target.Glibc || l.searchOnly),
+			errors.Is(err, fs.ErrPermission) && l.searchOnly:
+			skipped = err
 		default:
 			return found, err
 		}
 	}
-	if passedOver != nil {
-		return file{}, fmt.Errorf("%s %w, and %s", name, errNotFound, passedOver.Error())
+
+	if skipped != nil {
+		return file{}, fmt.Errorf("%s %w, and %s", name, errNotFound, skipped.Error())
 	}
 	return file{}, fmt.Errorf("%s %w", name, errNotFound)
 }
 
-// readOwn reads a file that must be of the program's ABI.
-func (l *linker) readOwn(name string) (file, error) {
-	found, err := l.system.read(name)
+// readSameABI reads a file, and returns an error if its ABI is not the program's.
+func (l *linker) readSameABI(name string) (file, error) {
+	found, err := l.rootFS.read(name)
 	if err == nil && found.ABI != l.libc.ABI {
 		err = fmt.Errorf("%s %w: %s, and the program is for %s", name, elffile.ErrForeign, found.ABI, l.libc.ABI)
 	}
 	return found, err
 }
 
+// candidates lists the paths that the loader tries for a name, in order.
 func (l *linker) candidates(name string, by *library) iter.Seq[string] {
 	var inherited []string
 	for ancestor := by; ancestor != nil; ancestor = ancestor.parent {
-		if l.spend(1 + lookupSteps*len(ancestor.folders)); l.libc.Name == target.Musl || !ancestor.HasRunPath {
+		if l.addSteps(1 + lookupSteps*len(ancestor.folders)); l.libc.Name == target.Musl || !ancestor.HasRunPath {
 			inherited = append(inherited, ancestor.folders...)
 		}
 	}
-	var folders, system []string
+
+	var folders, systemPaths []string
 	switch {
 	case l.libc.Name == target.Musl:
-		folders = slices.Concat(l.libraryPath, inherited, l.libc.first, l.libc.folders)
+		folders = slices.Concat(l.libraryPath, inherited, l.libc.beforeCache, l.libc.folders)
 	case by.HasRunPath:
-		folders, system = slices.Concat(l.libraryPath, by.folders), l.libc.systemPaths(name, by.NoDefaultFolders)
+		folders, systemPaths = slices.Concat(l.libraryPath, by.folders), l.libc.systemPaths(name, by.NoDefaultFolders)
 	default:
-		folders, system = slices.Concat(inherited, l.libraryPath), l.libc.systemPaths(name, by.NoDefaultFolders)
+		folders, systemPaths = slices.Concat(inherited, l.libraryPath), l.libc.systemPaths(name, by.NoDefaultFolders)
 	}
+
 	return func(yield func(string) bool) {
 		for _, folder := range folders {
 			if !yield(l.libc.join(folder, name)) {
 				return
 			}
 		}
-		slices.Values(system)(yield)
+		slices.Values(systemPaths)(yield)
 	}
 }
 
-// join spells a path as the loader does, since its message shows it. An empty folder is the working one.
+// join builds a path exactly as the loader does, because the loader's error message shows it. An empty
+// folder means the working folder.
 func (c *Libc) join(folder, name string) string {
 	if folder == "" {
 		return name
@@ -141,10 +157,10 @@ func (l *linker) setLibraryPath(list string) {
 	}
 }
 
-// searchPath reads an RPATH, a RUNPATH or LD_LIBRARY_PATH.
+// searchPath splits and expands an RPATH, a RUNPATH or LD_LIBRARY_PATH.
 func (l *linker) searchPath(list string, owner *library) (folders []string) {
 	if l.libc.Name == target.Musl {
-		// musl drops the whole list for any token but $ORIGIN.
+		// musl ignores the whole list if it has any token other than $ORIGIN.
 		if strings.Contains(strings.NewReplacer("$ORIGIN", "", "${ORIGIN}", "").Replace(list), "$") {
 			return nil
 		}
@@ -152,16 +168,19 @@ func (l *linker) searchPath(list string, owner *library) (folders []string) {
 	} else if list == "" {
 		return nil
 	}
+
 	for folder := range strings.SplitSeq(list, ":") {
 		folders = append(folders, l.expand(folder, owner))
 	}
 	return folders
 }
 
+// expand substitutes $ORIGIN and $LIB.
 func (l *linker) expand(text string, owner *library) string {
-	if l.spend(strings.Count(text, "$") * len(owner.origin)); l.exhausted() {
+	if l.addSteps(strings.Count(text, "$") * len(owner.origin)); l.overStepLimit() {
 		return ""
 	}
+
 	return token.ReplaceAllStringFunc(text, func(match string) string {
 		switch name := strings.Trim(match, "${}"); {
 		case name == "ORIGIN":
@@ -169,20 +188,20 @@ func (l *linker) expand(text string, owner *library) string {
 		case name == "LIB" && len(l.libc.folders) > 0:
 			return strings.Trim(l.libc.folders[0], "/")
 		default:
-			return match // $PLATFORM depends on the CPU, so it leads nowhere
+			return match // $PLATFORM depends on the CPU, so it stays unexpanded and matches no folder
 		}
 	})
 }
 
-// originOf is $ORIGIN. Only the program's has its links followed.
+// originOf returns a file's $ORIGIN. The loader resolves symbolic links only for the program.
 func (l *linker) originOf(f file) string {
 	name := f.name
 	switch {
 	case f.Program:
-		name = f.place.Path
+		name = f.resolved.Path
 	case path.IsAbs(name):
 	case l.libc.Name == target.Glibc:
-		name = strings.TrimSuffix(l.system.Root.WorkDir, "/") + "/" + name
+		name = strings.TrimSuffix(l.rootFS.resolver.WorkDir, "/") + "/" + name
 	}
 	return name[:max(strings.LastIndex(name, "/"), min(len(name), 1))]
 }

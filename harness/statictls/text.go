@@ -11,10 +11,10 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// page collects lines. A name in them may hold anything, so it cannot start a line of its own.
-type page struct{ strings.Builder }
+// lineWriter collects lines of text. It replaces newlines inside them, so that a file name cannot start a line.
+type lineWriter struct{ strings.Builder }
 
-func (p *page) line(format string, values ...any) {
+func (p *lineWriter) line(format string, values ...any) {
 	p.WriteString(strings.ReplaceAll(fmt.Sprintf(format, values...), "\n", "\uFFFD") + "\n")
 }
 
@@ -22,15 +22,17 @@ func (c *Libc) String() string {
 	return fmt.Sprintf("%s for %s", strings.TrimSpace(fmt.Sprint(c.Name, " ", c.Version)), c.ABI)
 }
 
-// String returns the budget, for a person to read.
+// String formats the prediction for a terminal.
 func (p Prediction) String() string {
-	var out page
+	var out lineWriter
 	out.line("%s, with %s", cmp.Or(rootfs.Shown(p.Scenario.Program), "A minimal program"), p.Libc)
 	out.line("")
+
 	p.writeReserve(&out)
 	for i, load := range p.Loads {
 		p.writeLoad(&out, load, p.Failure != nil && i == len(p.Loads)-1)
 	}
+
 	out.line("")
 	if p.Failure == nil {
 		out.line("Fits: %d bytes of the reserve are left.", p.FreeBytes)
@@ -38,10 +40,12 @@ func (p Prediction) String() string {
 		p.writeFailure(&out)
 		p.writeFixes(&out)
 	}
+
 	if len(p.Risks) > 0 {
 		out.line("")
 		out.line("Risks:")
 	}
+
 	for _, risk := range p.Risks {
 		out.line("  %s", risk)
 	}
@@ -50,45 +54,52 @@ func (p Prediction) String() string {
 
 func (r Risk) String() string { return r.Definer + " is refused if " + r.FailsIf }
 
-func (p Prediction) writeReserve(out *page) {
+func (p Prediction) writeReserve(out *lineWriter) {
 	r := p.Reserve
 	switch {
 	case p.Libc.Name == target.Musl:
 		out.line("%8d  reserve: musl keeps none", r.Bytes)
 	case p.Libc.Tunable:
-		out.line("%8d  reserve: %d for namespaces, %d optional, %d from rounding", r.Bytes, r.Bytes-r.Optional-r.Rounding, r.Optional, r.Rounding)
+		out.line("%8d  reserve: %d for namespaces, %d optional, %d from rounding",
+			r.Bytes, r.Bytes-r.Optional-r.Rounding, r.Optional, r.Rounding)
 	default:
-		out.line("%8d  reserve: %d fixed, as this glibc has no tunables, and %d from rounding", r.Bytes, r.Bytes-r.Rounding, r.Rounding)
+		out.line("%8d  reserve: %d fixed, as this glibc has no tunables, and %d from rounding",
+			r.Bytes, r.Bytes-r.Rounding, r.Rounding)
 	}
+
 	if len(r.Outside) > 0 {
 		out.line("%8s  start-up TLS lies outside it: %s", "", listBlocks(r.Outside))
 	}
 }
 
 func listBlocks(blocks []Block) string {
-	const most = 6
+	const maximum = 6
 	var parts []string
-	for _, b := range blocks[:min(len(blocks), most)] {
+	for _, b := range blocks[:min(len(blocks), maximum)] {
 		parts = append(parts, fmt.Sprint(path.Base(b.Library), " ", b.Bytes))
 	}
-	if len(blocks) > most {
-		parts = append(parts, fmt.Sprintf("and %d more", len(blocks)-most))
+
+	if len(blocks) > maximum {
+		parts = append(parts, fmt.Sprintf("and %d more", len(blocks)-maximum))
 	}
 	return strings.Join(parts, ", ")
 }
 
-func (p Prediction) writeLoad(out *page, load Load, fails bool) {
+func (p Prediction) writeLoad(out *lineWriter, load Load, fails bool) {
 	if load.Kind == AtStartUp && !fails && len(load.Charges)+len(load.Dynamic) == 0 {
 		return
 	}
+
 	out.line("")
 	out.line("%s %s", load.Kind, load.Name)
 	for _, c := range load.Charges {
 		out.line("%8d  %s", -c.Cost, c)
 	}
+
 	if len(load.Dynamic) > 0 {
 		out.line("%8d  dynamic TLS: %s", 0, listBlocks(load.Dynamic))
 	}
+
 	out.line("%8d  left %s", load.FreeBytes, bar(load.FreeBytes, p.Reserve.Bytes))
 	if fails {
 		out.line("%8s  %s", "REFUSED", p.Failure.Charge)
@@ -98,10 +109,11 @@ func (p Prediction) writeLoad(out *page, load Load, fails bool) {
 func (c Charge) String() string {
 	text := fmt.Sprintf("%s: %d bytes aligned to %d, ", c.Library, c.Bytes, c.Align)
 	if c.Model == elffile.Descriptor {
-		text += "which TLSDESC takes because it can"
+		text += "optional, for a TLSDESC access"
 	} else {
 		text += "for an initial-exec access"
 	}
+
 	if c.Variable != "" {
 		text += " (" + c.Variable + ")"
 	}
@@ -111,7 +123,7 @@ func (c Charge) String() string {
 	return text
 }
 
-// bar shows what is taken as # and what is left as dots.
+// bar draws the used part of the reserve as # and the free part as dots.
 func bar(free, whole int64) string {
 	const width = 40
 	if whole == 0 {
@@ -121,47 +133,55 @@ func bar(free, whole int64) string {
 	return "[" + strings.Repeat("#", width-left) + strings.Repeat(".", left) + "]"
 }
 
-func (p Prediction) writeFailure(out *page) {
+func (p Prediction) writeFailure(out *lineWriter) {
 	f := p.Failure
 	switch f.Cause {
-	case Space:
+	case causeSpace:
 		out.line("Fails: %s needs %d bytes, and %d are left.", f.Load, f.Cost, p.FreeBytes)
-	case Alignment:
-		out.line("Fails: %s needs a block aligned to %d, and static TLS was aligned to %d at start-up.", f.Load, f.Align, p.Reserve.MaxAlign)
-	case Unsupported:
+	case causeAlignment:
+		out.line("Fails: %s needs a block aligned to %d, and static TLS was aligned to %d at start-up.",
+			f.Load, f.Align, p.Reserve.MaxAlign)
+	case causeUnsupported:
 		out.line("Fails: %s needs static TLS, which musl gives only to libraries that are there at start-up.", f.Load)
 	}
-	if f.Cause == Unsupported {
+
+	if f.Cause == causeUnsupported {
 		out.line("  message    initial-exec TLS resolves to dynamic definition in %s", f.Named)
 	} else {
 		out.line("  message    %s: cannot allocate memory in static TLS block", f.Named)
 	}
+
 	var largest []string
 	for _, v := range f.Largest {
 		largest = append(largest, fmt.Sprint(v.Name, " ", v.Bytes))
 	}
-	out.line("  named      %s", strings.TrimSuffix(fmt.Sprintf("%s, which defines the block: %s", f.Named, strings.Join(largest, ", ")), ": "))
+
+	definer := fmt.Sprintf("%s, which defines the block: %s", f.Named, strings.Join(largest, ", "))
+	out.line("  named      %s", strings.TrimSuffix(definer, ": "))
 	for _, access := range f.Accesses {
-		out.line("  forced by  %s, with an initial-exec access to %s", access.Library, cmp.Or(access.Variable, "a variable that has no symbol"))
+		out.line("  forced by  %s, with an initial-exec access to %s",
+			access.Library, cmp.Or(access.Variable, "a variable that has no symbol"))
 		for _, site := range access.Sites {
-			out.line("               %s", describe(site))
+			out.line("               %s", formatSite(site))
 		}
 		if more := access.SiteCount - len(access.Sites); more > 0 {
 			out.line("               and %d more", more)
 		}
 	}
+
 	var users []Block
 	for _, load := range p.Loads {
 		for _, c := range load.Charges {
 			users = append(users, Block{Library: c.Library, Bytes: c.Cost})
 		}
 	}
-	if f.Cause == Space {
+
+	if f.Cause == causeSpace {
 		out.line("  used by    %s", cmp.Or(listBlocks(users), "nothing else"))
 	}
 }
 
-func describe(site elffile.Site) string {
+func formatSite(site elffile.Site) string {
 	text := "at " + cmp.Or(site.Line, fmt.Sprintf("%#x", site.Address))
 	if site.Function != "" {
 		text += ", in " + site.Function
@@ -169,17 +189,19 @@ func describe(site elffile.Site) string {
 	return text
 }
 
-func (p Prediction) writeFixes(out *page) {
+func (p Prediction) writeFixes(out *lineWriter) {
 	out.line("")
 	if len(p.Fixes) > 0 {
 		out.line("Each of these makes every load fit:")
 	}
+
 	for _, fix := range p.Fixes {
 		out.line("  %-9s  %s", fix.Kind, fix.Advice)
 		for _, risk := range fix.Risks {
 			out.line("  %-9s  but %s", "", risk)
 		}
 	}
+
 	if p.Failure.NoTunable != "" {
 		out.line("No tunable can help: %s.", p.Failure.NoTunable)
 	}

@@ -15,8 +15,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// Trial is one run of the real loader. It has an Observed or an Error.
-type Trial struct {
+// LoaderRun is one run of the real loader. Either Observed or Error is set.
+type LoaderRun struct {
 	// Fix is empty for the scenario as it was given.
 	Fix      FixKind      `json:"fix,omitempty"`
 	Agrees   bool         `json:"agrees"`
@@ -24,70 +24,78 @@ type Trial struct {
 	Error    string       `json:"error,omitempty"`
 }
 
-// Trials are the scenario's own, and then one for each fix.
-type Trials []Trial
+// LoaderRuns has the run of the original scenario first, and then one run for each fix.
+type LoaderRuns []LoaderRun
 
-// Verify repeats a prediction and each of its fixes, with the system's own loader on the default release's kernel.
-func Verify(ctx context.Context, options provision.Options, system *System, p Prediction) (trials Trials, _ report.Exit) {
-	exit := provision.With(ctx, options, progress.On(os.Stderr), func(with *provision.Provisioner) (_ report.Status, err error) {
-		if trials, err = verify(ctx, with, system, p); err != nil {
+// Verify runs a prediction's scenario and each of its fixes in a guest. It uses the root filesystem's own loader, and
+// the default release's kernel.
+func Verify(ctx context.Context, options provision.Options, rootFS *RootFS, p Prediction) (LoaderRuns, report.Exit) {
+	var runs LoaderRuns
+	run := func(provisioner *provision.Provisioner) (_ report.Status, err error) {
+		if runs, err = verify(ctx, provisioner, rootFS, p); err != nil {
 			return report.CouldNotTest, fmt.Errorf("could not verify: %w", err)
 		}
-		return trials.Status(), nil
-	})
-	return trials, exit
+		return runs.Status(), nil
+	}
+
+	exit := provision.With(ctx, options, progress.On(os.Stderr), run)
+	return runs, exit
 }
 
-func verify(ctx context.Context, provisioner *provision.Provisioner, system *System, p Prediction) (Trials, error) {
+func verify(ctx context.Context, provisioner *provision.Provisioner, rootFS *RootFS, p Prediction) (LoaderRuns, error) {
 	targets, err := target.Selection{ABI: string(p.Libc.ABI), Libc: string(p.Libc.Name)}.Targets()
 	if err != nil {
 		return nil, err
 	}
+
 	native := max(slices.IndexFunc(targets, func(t target.Target) bool { return !t.Compat() }), 0)
-	g, err := Start(ctx, provisioner, targets[native], system)
+	v, err := StartVerifier(ctx, provisioner, targets[native], rootFS)
 	if err != nil {
 		return nil, err
 	}
-	defer g.Close()
-	return g.Try(ctx, p)
+	defer v.Close()
+	return v.Verify(ctx, p)
 }
 
-// Try is Verify in a guest that is running.
-func (g *Guest) Try(ctx context.Context, p Prediction) (trials Trials, err error) {
+// Verify runs a prediction's scenario and each of its fixes with the real loader.
+func (v *Verifier) Verify(ctx context.Context, p Prediction) (runs LoaderRuns, err error) {
 	for i, fix := range slices.Concat([]Fix{{}}, p.Fixes) {
 		if i > 0 {
-			if p, err = g.system.Predict(fix.Scenario); err != nil {
-				return trials, err
+			if p, err = v.rootFS.Predict(fix.Scenario); err != nil {
+				return runs, err
 			}
 		}
-		observed, err := g.Observe(ctx, p)
+
+		observed, err := v.Observe(ctx, p)
 		switch {
 		case ctx.Err() != nil, errors.As(err, new(*backend.Fault)), err != nil && i == 0:
-			return trials, errors.Join(err, context.Cause(ctx))
+			return runs, errors.Join(err, context.Cause(ctx))
 		case err != nil:
-			trials = append(trials, Trial{Fix: fix.Kind, Error: err.Error()})
+			runs = append(runs, LoaderRun{Fix: fix.Kind, Error: err.Error()})
 		default:
-			trials = append(trials, Trial{Fix: fix.Kind, Observed: &observed, Agrees: observed.Agrees(p) && (i == 0 || observed.Verdict == Fits)})
+			agrees := observed.matches(p) && (i == 0 || observed.Verdict == Fits)
+			runs = append(runs, LoaderRun{Fix: fix.Kind, Observed: &observed, Agrees: agrees})
 		}
 	}
-	return trials, nil
+
+	return runs, nil
 }
 
-// Status is a failure if the real loader refuses the scenario, and could-not-test if it does not bear out the model.
-func (trials Trials) Status() report.Status {
+// Status is Failed if the real loader refuses the scenario, and otherwise CouldNotTest if it disagrees with the model.
+func (runs LoaderRuns) Status() report.Status {
 	switch {
-	case len(trials) > 0 && trials[0].Observed.Verdict == Fails:
+	case len(runs) > 0 && runs[0].Observed.Verdict == Fails:
 		return report.Failed
-	case len(trials) == 0 || slices.ContainsFunc(trials, func(t Trial) bool { return !t.Agrees }):
+	case len(runs) == 0 || slices.ContainsFunc(runs, func(t LoaderRun) bool { return !t.Agrees }):
 		return report.CouldNotTest
 	default:
 		return report.Passed
 	}
 }
 
-func (trials Trials) String() string {
+func (runs LoaderRuns) String() string {
 	var out strings.Builder
-	for _, t := range trials {
+	for _, t := range runs {
 		switch {
 		case t.Fix == "" && t.Agrees:
 			fmt.Fprintf(&out, "The real loader agrees: it %s.\n", t.Observed)
@@ -103,5 +111,6 @@ func (trials Trials) String() string {
 			fmt.Fprintf(&out, "  %-9s  works: it %s\n", t.Fix, t.Observed)
 		}
 	}
+
 	return out.String()
 }

@@ -15,19 +15,20 @@ type dynamicEntry struct {
 func (r *reader) readDynamic() {
 	s, _ := r.segment(elf.PT_DYNAMIC)
 	offset, _ := r.locate(s.address)
-	for entry := range slices.Chunk(r.mapped(s.address, s.fileSize), int(2*r.word)) {
+	for entry := range slices.Chunk(r.mapped(s.address, s.fileSize), int(2*r.wordBytes)) {
 		f := r.fields(entry)
 		tag := elf.DynTag(f.word())
 		if tag == elf.DT_NULL {
 			break
 		}
 		r.dynamic = append(r.dynamic, dynamicEntry{tag, f.word(), offset})
-		offset += 2 * r.word
+		offset += 2 * r.wordBytes
 	}
+
 	r.strings = string(r.mapped(r.value(elf.DT_STRTAB), r.value(elf.DT_STRSZ)))
 }
 
-// value returns 0 for a tag that the file lacks. Of several, the loader keeps the last.
+// value returns the value of a dynamic tag, or 0. If the tag is repeated, the last one counts, as in the loader.
 func (r *reader) value(tag elf.DynTag) uint64 {
 	for _, entry := range slices.Backward(r.dynamic) {
 		if entry.tag == tag {
@@ -37,10 +38,11 @@ func (r *reader) value(tag elf.DynTag) uint64 {
 	return 0
 }
 
-func (r *reader) describe(f *File) {
+func (r *reader) readDynamicTags(f *File) {
 	flags, more := elf.DynFlag(r.value(elf.DT_FLAGS)), elf.DynFlag1(r.value(elf.DT_FLAGS_1))
 	f.Symbolic = flags&elf.DF_SYMBOLIC != 0
 	f.NoDefaultFolders, f.NoDlopen = more&elf.DF_1_NODEFLIB != 0, more&elf.DF_1_NOOPEN != 0
+
 	for _, entry := range r.dynamic {
 		switch entry.tag {
 		case elf.DT_NEEDED:
@@ -52,19 +54,22 @@ func (r *reader) describe(f *File) {
 		case elf.DT_RUNPATH:
 			f.RunPath, f.HasRunPath = r.name(r.strings, entry.value), true
 		case elf.DT_AUDIT, elf.DT_DEPAUDIT:
-			f.Auditors = append(f.Auditors, strings.FieldsFunc(r.name(r.strings, entry.value), func(c rune) bool { return c == ':' })...)
+			list := r.name(r.strings, entry.value)
+			f.Auditors = append(f.Auditors, strings.FieldsFunc(list, func(c rune) bool { return c == ':' })...)
 		case elf.DT_FILTER, elf.DT_AUXILIARY:
 			f.Filtee = r.name(r.strings, entry.value)
 		case elf.DT_DEBUG:
-			// Old linkers do not mark a PIE, and a library can name an interpreter too. But only a program gets this tag.
+			// Only a program has DT_DEBUG. Old linkers do not set DF_1_PIE, and a library can have PT_INTERP too.
 			f.Program = f.Program || f.Interpreter != ""
 		case elf.DT_SYMBOLIC:
 			f.Symbolic = true
 		default:
 		}
 	}
+
 	if f.HasRunPath {
 		f.RPath = ""
 	}
+
 	f.Program = f.Program || more&elf.DF_1_PIE != 0
 }

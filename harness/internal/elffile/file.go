@@ -1,5 +1,5 @@
-// Package elffile reads from an ELF file what decides its use of static TLS. Like the loader it goes by
-// the program headers. It trusts no size in the file, which debug/elf does.
+// Package elffile reads the parts of an ELF file that decide its use of static TLS. Like the loader, it uses the
+// program headers. Unlike debug/elf, it checks every size in the file before using it.
 package elffile
 
 import (
@@ -17,8 +17,8 @@ import (
 // Block is a file's PT_TLS. A file with none has a Size of 0.
 type Block struct {
 	Size, Align int64
-	// Skew is how far past a multiple of Align the block must begin.
-	Skew int64
+	// AlignOffset is the block's start address modulo Align.
+	AlignOffset int64
 }
 
 // MaxBlockBytes bounds a block's size and alignment, so that sums of them cannot overflow.
@@ -47,23 +47,25 @@ type File struct {
 	Accesses []Access
 }
 
-// The ways in which a file can be something else than a damaged one.
+// These errors are for a file that is not damaged, but cannot be used.
 var (
 	ErrNotELF      = errors.New("is not an ELF file")
 	ErrNotLoadable = errors.New("is neither a program nor a shared library")
 	ErrForeign     = errors.New("is for another architecture")
 )
 
-// Read parses a file of the given size. An error reads well after the file's name.
+// Read parses a file of the given size. The text of an error is meant to follow the file's name.
 func Read(from io.ReaderAt, size int64) (*File, error) {
 	r, err := open(from, size)
 	if err != nil {
 		return nil, err
 	}
+
 	f := &File{ABI: r.abi, Program: r.kind == elf.ET_EXEC}
 	if s, ok := r.segment(elf.PT_INTERP); ok {
 		f.Interpreter, _, _ = strings.Cut(string(r.bytesAt(s.offset, s.fileSize)), "\x00")
 	}
+
 	if s, ok := r.segment(elf.PT_TLS); ok && s.memorySize > 0 {
 		align := max(s.align, 1)
 		if s.memorySize > MaxBlockBytes || align > MaxBlockBytes || align&(align-1) != 0 {
@@ -71,10 +73,12 @@ func Read(from io.ReaderAt, size int64) (*File, error) {
 		}
 		f.Block = Block{int64(s.memorySize), int64(align), int64(s.address & (align - 1))}
 	}
+
 	if r.readDynamic(); r.err == nil && len(r.dynamic) == 0 && !f.Program {
 		return nil, ErrNotLoadable
 	}
-	r.describe(f)
+
+	r.readDynamicTags(f)
 	if r.readTLS(f); r.err != nil {
 		return nil, r.err
 	}
@@ -85,7 +89,7 @@ type segment struct {
 	kind                                         elf.ProgType
 	flags                                        elf.ProgFlag
 	offset, address, fileSize, memorySize, align uint64
-	header                                       uint64 // where in the file it is described
+	header                                       uint64 // file offset of the program header
 }
 
 func open(from io.ReaderAt, size int64) (*reader, error) {
@@ -93,53 +97,64 @@ func open(from io.ReaderAt, size int64) (*reader, error) {
 	if !bytes.HasPrefix(r.bytesAt(0, min(r.size, 4)), []byte(elf.ELFMAG)) {
 		return nil, errors.Join(ErrNotELF, r.err)
 	}
+
 	start := r.bytesAt(0, 20)
 	if r.err != nil {
 		return nil, r.err
 	}
-	class, machine := elf.Class(start[elf.EI_CLASS]), elf.Machine(order.Uint16(start[18:]))
-	r.kind, r.word = elf.Type(order.Uint16(start[16:])), 4*uint64(class)
+
+	class, machine := elf.Class(start[elf.EI_CLASS]), elf.Machine(byteOrder.Uint16(start[18:]))
+	r.kind, r.wordBytes = elf.Type(byteOrder.Uint16(start[16:])), 4*uint64(class)
 	if elf.Data(start[elf.EI_DATA]) != elf.ELFDATA2LSB {
 		return nil, fmt.Errorf("%w: it is not little-endian", ErrForeign)
 	} else if r.kind != elf.ET_EXEC && r.kind != elf.ET_DYN {
 		return nil, ErrNotLoadable
 	}
+
 	abi, ok := target.ABIOf(machine, class)
 	if !ok {
 		return nil, fmt.Errorf("%w: %s (%s)", ErrForeign, machine, class)
 	}
+
 	r.abi = abi
 	r.readHeaders()
 	return r, r.err
 }
 
 func (r *reader) readHeaders() {
-	header := r.fields(r.bytesAt(24, 3*r.word+16))
+	header := r.fields(r.bytesAt(24, 3*r.wordBytes+16))
 	_, segmentsAt, sectionsAt := header.word(), header.word(), header.word()
 	header.skip(6)
 	segmentBytes, segments := header.uint(2), header.uint(2)
-	r.sectionTable = sectionTable{offset: sectionsAt, entryBytes: header.uint(2), count: header.uint(2), names: header.uint(2)}
-	const mostSegments = 1024
-	if segmentBytes != 6*r.word+8 || segments > mostSegments {
+	r.sectionTable = sectionTable{
+		offset: sectionsAt, entryBytes: header.uint(2), count: header.uint(2), names: header.uint(2),
+	}
+
+	const maxSegments = 1024
+	if segmentBytes != 6*r.wordBytes+8 || segments > maxSegments {
 		r.damaged("it claims %d program headers of %d bytes", segments, segmentBytes)
 		return
 	}
+
 	for entry := range slices.Chunk(r.bytesAt(segmentsAt, segments*segmentBytes), int(segmentBytes)) {
 		f := r.fields(entry)
 		s := segment{kind: elf.ProgType(f.uint(4)), header: segmentsAt + uint64(len(r.segments))*segmentBytes}
-		if r.word == 8 {
+		if r.wordBytes == 8 {
 			s.flags = elf.ProgFlag(f.uint(4))
 		}
+
 		s.offset, s.address, _, s.fileSize, s.memorySize = f.word(), f.word(), f.word(), f.word(), f.word()
-		if r.word == 4 {
+		if r.wordBytes == 4 {
 			s.flags = elf.ProgFlag(f.uint(4))
 		}
+
 		s.align = f.word()
 		if r.segments = append(r.segments, s); s.kind == elf.PT_LOAD && s.fileSize > 0 {
-			r.holds(s.offset, s.fileSize)
+			r.checkBounds(s.offset, s.fileSize)
 		}
 	}
-	r.holds(sectionsAt, r.sectionTable.count*r.sectionTable.entryBytes)
+
+	r.checkBounds(sectionsAt, r.sectionTable.count*r.sectionTable.entryBytes)
 }
 
 func (r *reader) segment(kind elf.ProgType) (segment, bool) {

@@ -8,7 +8,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// code is an executable segment. Outside it, it reads as zeros.
+// code is an executable segment. Addresses outside it read as zero.
 type code struct {
 	start uint64
 	bytes []byte
@@ -22,14 +22,16 @@ func (c code) at(address, length uint64) uint64 {
 
 func (c code) end() uint64 { return c.start + uint64(len(c.bytes)) }
 
-// readersOf finds the instructions that read a slot of the GOT. The ABIs prescribe their forms, so that linkers can rewrite them.
-// A linker does that to the dynamic accesses of a variable that also has an initial-exec one, and those are not to blame.
-func (r *reader) readersOf(slot, got uint64) (written, rewritten []uint64) {
-	unread := r.size // segments may overlap
+// findGOTLoads finds the instructions that read a GOT slot. The ABIs prescribe their forms, so that linkers can relax
+// them. If a variable has an initial-exec access, the linker also relaxes its dynamic accesses to initial-exec. Those
+// did not cause the problem, so they are returned separately, as rewritten.
+func (r *reader) findGOTLoads(slot, got uint64) (written, rewritten []uint64) {
+	unread := r.size // limits the work if segments overlap
 	for _, s := range r.segments {
 		if s.kind != elf.PT_LOAD || s.flags&elf.PF_X == 0 || s.fileSize > unread {
 			continue
 		}
+
 		unread -= s.fileSize
 		c := code{s.address, r.bytesAt(s.offset, s.fileSize)}
 		var addresses []uint64
@@ -43,6 +45,7 @@ func (r *reader) readersOf(slot, got uint64) (written, rewritten []uint64) {
 		default:
 			addresses = c.x86Readers(slot, got, machine == elf.EM_X86_64)
 		}
+
 		for _, address := range addresses {
 			if c.looksRewritten(address, r.abi) {
 				rewritten = append(rewritten, address)
@@ -51,10 +54,11 @@ func (r *reader) readersOf(slot, got uint64) (written, rewritten []uint64) {
 			}
 		}
 	}
+
 	return written, rewritten
 }
 
-// What linkers put around the load when they rewrite a call of __tls_get_addr, or of a descriptor.
+// rewrites has the bytes that linkers put around the load when they relax a __tls_get_addr or TLSDESC call.
 var rewrites = map[target.ABI][]struct {
 	distance int
 	bytes    string
@@ -67,7 +71,8 @@ var rewrites = map[target.ABI][]struct {
 
 func (c code) looksRewritten(address uint64, abi target.ABI) bool {
 	for _, rewrite := range rewrites[abi] {
-		if from := int(address-c.start) + rewrite.distance; from >= 0 && from < len(c.bytes) && bytes.HasPrefix(c.bytes[from:], []byte(rewrite.bytes)) {
+		from := int(address-c.start) + rewrite.distance
+		if from >= 0 && from < len(c.bytes) && bytes.HasPrefix(c.bytes[from:], []byte(rewrite.bytes)) {
 			return true
 		}
 	}
@@ -86,7 +91,7 @@ func (c code) x86Readers(slot, got uint64, ripRelative bool) (addresses []uint64
 		if ripRelative {
 			base, hasForm = address+length, operand&0xc7 == 0x05
 		}
-		if hasForm && order.Uint32(c.bytes[i+2:]) == uint32(slot-base) {
+		if hasForm && byteOrder.Uint32(c.bytes[i+2:]) == uint32(slot-base) {
 			addresses = append(addresses, address)
 		}
 	}
@@ -104,6 +109,7 @@ func (c code) arm64Readers(slot uint64) (addresses []uint64) {
 		if load&^0x3ff != 0xf9400000|slot%page/8<<10 {
 			continue
 		}
+
 		for back := uint64(4); back <= lookBack; back += 4 {
 			if adrp := c.at(address-back, 4); adrp&0x9f00001f == 0x90000000|load>>5&31 {
 				pages := int64(adrp>>5&0x7ffff<<2|adrp>>29&3) << 43 >> 43
@@ -114,10 +120,12 @@ func (c code) arm64Readers(slot uint64) (addresses []uint64) {
 			}
 		}
 	}
+
 	return addresses
 }
 
-// armReaders finds a literal that holds the distance to the slot: from itself, or from an instruction that adds pc to it.
+// armReaders finds a literal with the distance to the slot. The distance is from the literal itself,
+// or from an instruction that adds pc to it.
 func (c code) armReaders(slot uint64) (addresses []uint64) {
 	const reach = 4096 + lookBack
 	for literal := c.start; literal < c.end(); literal += 4 {
@@ -125,6 +133,7 @@ func (c code) armReaders(slot uint64) (addresses []uint64) {
 		if pc+reach < literal || pc > literal+reach {
 			continue
 		}
+
 		thumb, arm := c.at(pc-4, 2), c.at(pc-8, 4)
 		switch {
 		case thumb&0xff78 == 0x4478 && c.thumbLoads(pc-4, thumb&7|thumb>>4&8, literal):
@@ -135,21 +144,24 @@ func (c code) armReaders(slot uint64) (addresses []uint64) {
 			addresses = append(addresses, literal)
 		}
 	}
+
 	return addresses
 }
 
-// takesAddress finds an adr of a literal, in Thumb's two encodings or in ARM's.
+// takesAddress reports whether an adr instruction (two Thumb encodings, one ARM) takes the literal's address.
 func (c code) takesAddress(literal uint64) bool {
 	for back := uint64(4); back < lookBack; back += 2 {
 		instruction, distance := c.at(literal-back, 4), literal-(literal-back+4)&^3
-		if instruction&0xf8ff == 0xa000|distance/4 || instruction&0xf0ffffff == 0xf20f|distance<<16 || instruction&0x0fff0fff == 0x028f0000|(back-8) {
+		if instruction&0xf8ff == 0xa000|distance/4 ||
+			instruction&0xf0ffffff == 0xf20f|distance<<16 ||
+			instruction&0x0fff0fff == 0x028f0000|(back-8) {
 			return true
 		}
 	}
 	return false
 }
 
-// thumbLoads reports whether the last literal that went into a register was this one.
+// thumbLoads reports whether the last literal load into the register, before an address, reads this literal.
 func (c code) thumbLoads(before, register, literal uint64) bool {
 	for back := uint64(2); back <= lookBack; back += 2 {
 		instruction, pc := c.at(before-back, 4), (before-back+4)&^3
@@ -162,6 +174,7 @@ func (c code) thumbLoads(before, register, literal uint64) bool {
 	return false
 }
 
+// armLoads is thumbLoads for ARM instructions.
 func (c code) armLoads(before, register, literal uint64) bool {
 	for back := uint64(4); back <= lookBack; back += 4 {
 		if instruction := c.at(before-back, 4); instruction&0x0ffff000 == 0x059f0000|register<<12 {

@@ -10,19 +10,20 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-var order = binary.LittleEndian
+var byteOrder = binary.LittleEndian
 
 // reader keeps its first error, and reads nothing after it.
 type reader struct {
 	from io.ReaderAt
 	size uint64
 	err  error
-	// nameBytes is what names may still add up to. They can overlap, and so cost the square of the file's size.
+	// nameBytes is the remaining limit on the total length of names. Names can overlap, so without a limit they could
+	// take memory quadratic in the file's size.
 	nameBytes int64
 
 	abi          target.ABI
 	kind         elf.Type
-	word         uint64
+	wordBytes    uint64
 	segments     []segment
 	sectionTable sectionTable
 	dynamic      []dynamicEntry
@@ -35,7 +36,8 @@ func (r *reader) damaged(format string, values ...any) {
 	}
 }
 
-func (r *reader) holds(offset, length uint64) bool {
+// checkBounds reports whether a range is inside the file, and records an error if it is not.
+func (r *reader) checkBounds(offset, length uint64) bool {
 	if r.err == nil && (offset > r.size || length > r.size-offset) {
 		r.err = fmt.Errorf("is truncated: it has %d bytes, and describes %d more from byte %d", r.size, length, offset)
 	}
@@ -43,9 +45,10 @@ func (r *reader) holds(offset, length uint64) bool {
 }
 
 func (r *reader) bytesAt(offset, length uint64) []byte {
-	if length == 0 || !r.holds(offset, length) {
+	if length == 0 || !r.checkBounds(offset, length) {
 		return nil
 	}
+
 	content := make([]byte, length)
 	if _, err := r.from.ReadAt(content, int64(offset)); err != nil {
 		r.err = fmt.Errorf("cannot be read: %w", err)
@@ -54,7 +57,7 @@ func (r *reader) bytesAt(offset, length uint64) []byte {
 	return content
 }
 
-// locate returns where an address lies in the file, and how much of its segment follows it.
+// locate returns the file offset of an address, and the number of bytes from there to the end of its segment.
 func (r *reader) locate(address uint64) (offset, rest uint64) {
 	for _, s := range r.segments {
 		if within := address - s.address; s.kind == elf.PT_LOAD && address >= s.address && within < s.fileSize {
@@ -64,7 +67,7 @@ func (r *reader) locate(address uint64) (offset, rest uint64) {
 	return 0, 0
 }
 
-// mapped returns what the loader would find at an address.
+// mapped returns the bytes that the loader would map at an address.
 func (r *reader) mapped(address, length uint64) []byte {
 	offset, rest := r.locate(address)
 	if length > rest {
@@ -80,20 +83,21 @@ func (r *reader) name(table string, offset uint64) string {
 		r.damaged("a name lies outside its string table")
 		return ""
 	}
+
 	name, _, _ := strings.Cut(table[offset:], "\x00")
 	if r.nameBytes -= int64(len(name)); r.nameBytes < 0 {
 		r.damaged("its names add up to far more than its size")
 	}
-	return strings.Clone(name) // or the whole table would stay in memory
+	return strings.Clone(name) // a substring would keep the whole table in memory
 }
 
-// fields takes numbers off the front of a record. Past its end they are 0.
+// fields decodes the numbers of a record in order. Reading past the end gives 0.
 type fields struct {
 	rest      []byte
 	wordBytes uint64
 }
 
-func (r *reader) fields(record []byte) fields { return fields{record, r.word} }
+func (r *reader) fields(record []byte) fields { return fields{record, r.wordBytes} }
 
 func (f *fields) skip(length uint64) { f.rest = f.rest[min(length, uint64(len(f.rest))):] }
 
@@ -101,7 +105,7 @@ func (f *fields) uint(length uint64) uint64 {
 	var number [8]byte
 	copy(number[:length], f.rest)
 	f.skip(length)
-	return order.Uint64(number[:])
+	return byteOrder.Uint64(number[:])
 }
 
 func (f *fields) word() uint64 { return f.uint(f.wordBytes) }

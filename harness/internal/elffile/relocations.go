@@ -5,10 +5,10 @@ import (
 	"slices"
 )
 
-// Model is how code finds a variable, as far as the loader can tell.
+// Model is a TLS access model, as far as the loader can distinguish them.
 type Model string
 
-// The models. Global-dynamic and local-dynamic code is Classic or Descriptor, by its dialect.
+// The models. Global-dynamic and local-dynamic code is Classic or Descriptor, depending on -mtls-dialect.
 const (
 	Classic     Model = "__tls_get_addr"
 	Descriptor  Model = "TLSDESC"
@@ -20,12 +20,12 @@ type Access struct {
 	Model Model
 	// Symbol has no name if the linker has bound the access to the file's own block.
 	Symbol Symbol
-	// Deferrable is set in the table that lazy binding puts off.
+	// Deferrable is set for a relocation in DT_JMPREL, which lazy binding may defer.
 	Deferrable bool
 
 	slot, addend uint64
 	symbolIndex  uint64
-	entry        uint64 // where in the file it is described
+	entry        uint64 // file offset of the relocation
 }
 
 // RelocationTypes lists a machine's relocations for a model, the usual one first.
@@ -35,18 +35,24 @@ func RelocationTypes(machine elf.Machine, model Model) []uint32 {
 
 var relocationTypes = map[elf.Machine]map[Model][]uint32{
 	elf.EM_X86_64: {
-		Classic: {uint32(elf.R_X86_64_DTPMOD64)}, Descriptor: {uint32(elf.R_X86_64_TLSDESC)}, InitialExec: {uint32(elf.R_X86_64_TPOFF64)},
+		Classic:     {uint32(elf.R_X86_64_DTPMOD64)},
+		Descriptor:  {uint32(elf.R_X86_64_TLSDESC)},
+		InitialExec: {uint32(elf.R_X86_64_TPOFF64)},
 	},
 	elf.EM_386: {
-		Classic: {uint32(elf.R_386_TLS_DTPMOD32)}, Descriptor: {uint32(elf.R_386_TLS_DESC)},
+		Classic:     {uint32(elf.R_386_TLS_DTPMOD32)},
+		Descriptor:  {uint32(elf.R_386_TLS_DESC)},
 		InitialExec: {uint32(elf.R_386_TLS_TPOFF), uint32(elf.R_386_TLS_TPOFF32)},
 	},
 	elf.EM_AARCH64: {
-		Classic: {uint32(elf.R_AARCH64_TLS_DTPMOD64)}, Descriptor: {uint32(elf.R_AARCH64_TLSDESC)}, InitialExec: {uint32(elf.R_AARCH64_TLS_TPREL64)},
+		Classic:     {uint32(elf.R_AARCH64_TLS_DTPMOD64)},
+		Descriptor:  {uint32(elf.R_AARCH64_TLSDESC)},
+		InitialExec: {uint32(elf.R_AARCH64_TLS_TPREL64)},
 	},
 	elf.EM_ARM: {
-		// debug/elf knows R_ARM_TLS_DESC by the number's earlier name.
-		Classic: {uint32(elf.R_ARM_TLS_DTPMOD32)}, Descriptor: {uint32(elf.R_ARM_SWI24)}, InitialExec: {uint32(elf.R_ARM_TLS_TPOFF32)},
+		Classic:     {uint32(elf.R_ARM_TLS_DTPMOD32)},
+		Descriptor:  {uint32(elf.R_ARM_SWI24)}, // debug/elf has only this old name for R_ARM_TLS_DESC
+		InitialExec: {uint32(elf.R_ARM_TLS_TPOFF32)},
 	},
 }
 
@@ -57,21 +63,24 @@ func (r *reader) readAccesses() []Access {
 		r.accessesIn(elf.DT_JMPREL, elf.DT_PLTRELSZ, 0, elf.DynTag(r.value(elf.DT_PLTREL)) != elf.DT_REL))
 }
 
-// accessesIn skips the relative relocations that a table begins with, which are most of a large library's.
+// accessesIn returns the TLS relocations of one table. It skips the relative relocations at the start of the table,
+// which are the majority in a large library.
 func (r *reader) accessesIn(table, size elf.DynTag, relative uint64, hasAddends bool) (accesses []Access) {
-	entryBytes, typeBits := 2*r.word, 8
+	entryBytes, typeBits := 2*r.wordBytes, 8
 	if hasAddends {
-		entryBytes += r.word
+		entryBytes += r.wordBytes
 	}
-	if r.word == 8 {
+	if r.wordBytes == 8 {
 		typeBits = 32
 	}
+
 	models := map[uint32]Model{}
 	for model, types := range relocationTypes[r.abi.Info().Machine] {
 		for _, kind := range types {
 			models[kind] = model
 		}
 	}
+
 	skipped := min(relative, r.value(size)/entryBytes) * entryBytes
 	offset, _ := r.locate(r.value(table) + skipped)
 	for entry := range slices.Chunk(r.mapped(r.value(table)+skipped, r.value(size)-skipped), int(entryBytes)) {
@@ -79,10 +88,12 @@ func (r *reader) accessesIn(table, size elf.DynTag, relative uint64, hasAddends 
 		slot, info := f.word(), f.word()
 		if model, isTLS := models[uint32(info&(1<<typeBits-1))]; isTLS {
 			accesses = append(accesses, Access{
-				Model: model, Deferrable: table == elf.DT_JMPREL, slot: slot, addend: f.word(), symbolIndex: info >> typeBits, entry: offset,
+				Model: model, Deferrable: table == elf.DT_JMPREL,
+				slot: slot, addend: f.word(), symbolIndex: info >> typeBits, entry: offset,
 			})
 		}
 		offset += entryBytes
 	}
+
 	return accesses
 }

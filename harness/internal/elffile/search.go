@@ -10,21 +10,21 @@ type Search struct {
 	Libc                 OtherLibc
 }
 
-// OtherLibc stands in for the libc and loader that a program names, which the root need not have.
+// OtherLibc replaces the libc and loader that a program names, so they need not exist on the host.
 type OtherLibc struct {
-	// Name is glibc for any libc but musl.
+	// Name is target.Glibc for every libc other than musl.
 	Name target.Libc
 	ABI  target.ABI
 	// Has reports whether a library is part of that libc. Such a library is not searched for.
 	Has func(name string) bool
-	// BeforeCache and AfterCache are searched after RPATH, LD_LIBRARY_PATH and RUNPATH, around glibc's ld.so.cache.
+	// After RPATH, LD_LIBRARY_PATH and RUNPATH, the search order is BeforeCache, glibc's ld.so.cache, AfterCache.
 	BeforeCache, AfterCache []string
 }
 
 // Dependency is a library that the loader maps.
 type Dependency struct {
-	// Name is what it was asked for by, with $ORIGIN expanded.
+	// Name is the name that was requested, with $ORIGIN expanded.
 	Name string
-	// Path is where it was found, spelled as the loader would. It is empty for a part of the libc.
+	// Path is where it was found, written as the loader would write it. It is empty for a part of the libc.
 	Path string
 }

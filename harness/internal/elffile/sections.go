@@ -21,9 +21,10 @@ type section struct {
 
 func (r *reader) sections() (all []section) {
 	t := r.sectionTable
-	if t.entryBytes != 6*r.word+16 || t.names >= t.count {
+	if t.entryBytes != 6*r.wordBytes+16 || t.names >= t.count {
 		return nil
 	}
+
 	var nameOffsets []uint64
 	for entry := range slices.Chunk(r.bytesAt(t.offset, t.count*t.entryBytes), int(t.entryBytes)) {
 		f := r.fields(entry)
@@ -31,9 +32,11 @@ func (r *reader) sections() (all []section) {
 		kind, flags, _ := elf.SectionType(f.uint(4)), elf.SectionFlag(f.word()), f.word()
 		all = append(all, section{kind: kind, flags: flags, offset: f.word(), size: f.word(), link: f.uint(4)})
 	}
+
 	if r.err != nil {
 		return nil
 	}
+
 	names := string(r.content(all[t.names]))
 	for i := range all {
 		all[i].name = r.name(names, nameOffsets[i])
@@ -41,23 +44,26 @@ func (r *reader) sections() (all []section) {
 	return all
 }
 
-// content returns nil for a section that is absent, or that would unpack to more than its size justifies.
+// content returns a section's bytes. It returns nil if the section is absent or decompresses to an implausible size.
 func (r *reader) content(s section) []byte {
-	const mostBytes, mostGrowth = 256 << 20, 32
-	if s.kind == elf.SHT_NOBITS || s.size > mostBytes {
+	const maxBytes, maxGrowth = 256 << 20, 32
+	if s.kind == elf.SHT_NOBITS || s.size > maxBytes {
 		return nil
 	}
+
 	stored := r.bytesAt(s.offset, s.size)
 	if s.flags&elf.SHF_COMPRESSED == 0 {
 		return stored
 	}
+
 	f := r.fields(stored)
-	f.skip(3 * r.word)
+	f.skip(3 * r.wordBytes)
 	unpacker, err := zlib.NewReader(bytes.NewReader(f.rest))
 	if err != nil {
 		return nil
 	}
-	limit := min(mostGrowth*int64(s.size), mostBytes)
+
+	limit := min(maxGrowth*int64(s.size), maxBytes)
 	unpacked, err := io.ReadAll(io.LimitReader(unpacker, limit))
 	if err != nil || int64(len(unpacked)) == limit {
 		return nil
@@ -65,16 +71,16 @@ func (r *reader) content(s section) []byte {
 	return unpacked
 }
 
-func named(sections []section, name string) section {
+func findSection(sections []section, name string) section {
 	if i := slices.IndexFunc(sections, func(s section) bool { return s.name == name }); i >= 0 {
 		return sections[i]
 	}
 	return section{}
 }
 
-// debugInfo returns nil where there is none.
+// debugInfo returns nil if the file has no usable DWARF data.
 func (r *reader) debugInfo(sections []section) *dwarf.Data {
-	debug := func(name string) []byte { return r.content(named(sections, ".debug_"+name)) }
+	debug := func(name string) []byte { return r.content(findSection(sections, ".debug_"+name)) }
 	data, _ := dwarf.New(debug("abbrev"), nil, nil, debug("info"), debug("line"), nil, debug("ranges"), debug("str"))
 	for _, name := range []string{"addr", "line_str", "str_offsets", "rnglists"} {
 		if data == nil || data.AddSection(".debug_"+name, debug(name)) != nil {
@@ -84,22 +90,26 @@ func (r *reader) debugInfo(sections []section) *dwarf.Data {
 	return data
 }
 
-// line returns FILE:LINE, or "" where the debug information is absent or unsound.
+// line returns FILE:LINE, or "" if the debug information is absent or malformed.
 func (s *Source) line(address uint64) string {
 	defer func() { _ = recover() }() // debug/dwarf says that it may panic on a malformed file
 	data := s.debugInfo()
 	if data == nil {
 		return ""
 	}
+
 	unit, err := data.Reader().SeekPC(address)
 	if err != nil {
 		return ""
 	}
+
 	lines, err := data.LineReader(unit)
 	if err != nil || lines == nil {
 		return ""
 	}
-	// LineReader.SeekPC gives up at the first sequence that lies beyond the address, and they are not sorted.
+
+	// LineReader.SeekPC cannot be used: it stops at the first sequence beyond the address, but
+	// sequences are not sorted.
 	previous := dwarf.LineEntry{EndSequence: true}
 	for row := previous; lines.Next(&row) == nil; previous = row {
 		if !previous.EndSequence && previous.File != nil && previous.Address <= address && address < row.Address {

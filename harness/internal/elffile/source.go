@@ -10,20 +10,21 @@ import (
 	"sync"
 )
 
-// Variable is one of a block's variables.
+// Variable is a thread-local variable in a TLS block.
 type Variable struct {
 	Name  string `json:"name"`
 	Bytes uint64 `json:"bytes"`
 }
 
-// Site is an instruction that makes an access. Function and Line are empty where the file does not tell.
+// Site is an instruction that makes a TLS access. Function and Line are empty if they are not known.
 type Site struct {
 	Address  uint64 `json:"address"`
 	Function string `json:"function,omitempty"`
 	Line     string `json:"line,omitempty"`
 }
 
-// Source leads from a file back to what its author wrote. What is missing or damaged it leaves unnamed.
+// Source maps addresses in a file to symbol names and source lines. It returns empty names if the
+// information is missing or damaged.
 type Source struct {
 	code, names *reader
 	sections    []section
@@ -42,24 +43,27 @@ func ReadSource(from io.ReaderAt, size int64) (*Source, error) {
 	if err != nil {
 		return nil, err
 	}
+
 	r.readDynamic()
 	s := &Source{code: r}
-	s.UseNames(from, size)
+	s.LoadSymbols(from, size)
 	return s, nil
 }
 
-// UseNames takes symbols and lines from a file, which may be the separate debug file.
-func (s *Source) UseNames(from io.ReaderAt, size int64) {
+// LoadSymbols reads symbols and line numbers from a file, which may be a separate debug file.
+func (s *Source) LoadSymbols(from io.ReaderAt, size int64) {
 	r, err := open(from, size)
 	if err != nil {
 		return
 	}
+
 	s.names, s.sections, s.symbols = r, r.sections(), nil
 	s.debugInfo = sync.OnceValue(func() *dwarf.Data { return r.debugInfo(s.sections) })
-	table := cmp.Or(named(s.sections, ".symtab"), named(s.sections, ".dynsym"))
+	table := cmp.Or(findSection(s.sections, ".symtab"), findSection(s.sections, ".dynsym"))
 	if table.link >= uint64(len(s.sections)) {
 		return
 	}
+
 	texts := string(r.content(s.sections[table.link]))
 	for record := range slices.Chunk(r.content(table), int(r.symbolBytes())) {
 		if entry := r.symbolEntry(record); entry.defined {
@@ -71,10 +75,11 @@ func (s *Source) UseNames(from io.ReaderAt, size int64) {
 // DebugFile returns where distributions install the file's debug information, or "".
 func (s *Source) DebugFile() string {
 	const noteHeader = 16
-	note := named(s.sections, ".note.gnu.build-id")
+	note := findSection(s.sections, ".note.gnu.build-id")
 	if note.size < noteHeader+2 || note.size > noteHeader+64 {
 		return ""
 	}
+
 	id := s.names.bytesAt(note.offset+noteHeader, note.size-noteHeader)
 	if id == nil {
 		return ""
@@ -106,30 +111,34 @@ func (s *Source) Variables() (variables []Variable) {
 	return variables
 }
 
-// Variable names what an initial-exec access is to.
+// Variable returns the name of the variable that an initial-exec access refers to.
 func (s *Source) Variable(a Access) string {
 	if a.Symbol.Name != "" {
 		return a.Symbol.Name
 	}
+
 	offset := a.addend
 	if s.code.value(elf.DT_REL) != 0 {
-		slot := s.code.fields(s.code.mapped(a.slot, s.code.word))
+		slot := s.code.fields(s.code.mapped(a.slot, s.code.wordBytes))
 		offset = slot.word()
 	}
 	return s.symbolAt(elf.STT_TLS, offset)
 }
 
 // Sites returns the first few instructions that make an initial-exec access, and counts them all.
-func (s *Source) Sites(a Access, most int) (sites []Site, count int) {
+func (s *Source) Sites(a Access, limit int) (sites []Site, count int) {
 	got := s.code.value(elf.DT_PLTGOT)
-	if i := slices.IndexFunc(s.symbols, func(symbol namedSymbol) bool { return symbol.text == "_GLOBAL_OFFSET_TABLE_" }); i >= 0 {
+	isGOT := func(symbol namedSymbol) bool { return symbol.text == "_GLOBAL_OFFSET_TABLE_" }
+	if i := slices.IndexFunc(s.symbols, isGOT); i >= 0 {
 		got = s.symbols[i].value
 	}
-	addresses, rewritten := s.code.readersOf(a.slot, got)
+
+	addresses, rewritten := s.code.findGOTLoads(a.slot, got)
 	if count = len(addresses) + len(rewritten); len(addresses) == 0 {
-		addresses = rewritten // a compiler can choose the same instructions
+		addresses = rewritten // a compiler can emit the same instructions as a linker's relaxation
 	}
-	for _, address := range addresses[:min(most, len(addresses))] {
+
+	for _, address := range addresses[:min(limit, len(addresses))] {
 		sites = append(sites, Site{address, s.symbolAt(elf.STT_FUNC, address), s.line(address)})
 	}
 	return sites, count

@@ -16,7 +16,8 @@ type Symbol struct {
 	Defined    bool
 
 	Version string // empty for none
-	// Oldest is set for no version and for the file's first. Hidden is set for all but the default one.
+	// Oldest is set if the symbol has no version, or the file's first version. Hidden is set if its
+	// version is not the default one.
 	Oldest, Hidden bool
 }
 
@@ -26,16 +27,17 @@ type symbolEntry struct {
 	defined           bool
 }
 
-func (r *reader) symbolBytes() uint64 { return 2*r.word + 8 }
+func (r *reader) symbolBytes() uint64 { return 2*r.wordBytes + 8 }
 
 func (r *reader) symbolEntry(record []byte) symbolEntry {
 	f := r.fields(record)
 	s := symbolEntry{name: f.uint(4)}
-	if r.word == 4 {
+	if r.wordBytes == 4 {
 		s.value, s.size = f.word(), f.word()
 	}
+
 	s.info, s.other, s.defined = byte(f.uint(1)), byte(f.uint(1)), f.uint(2) != uint64(elf.SHN_UNDEF)
-	if r.word == 8 {
+	if r.wordBytes == 8 {
 		s.value, s.size = f.word(), f.word()
 	}
 	return s
@@ -45,11 +47,13 @@ func (r *reader) readTLS(f *File) {
 	if f.Accesses = r.readAccesses(); len(f.Accesses) == 0 && f.Block.Size == 0 {
 		return
 	}
+
 	exported := r.hashedSymbols()
 	count := exported
 	for _, access := range f.Accesses {
 		count = max(count, access.symbolIndex+1)
 	}
+
 	table, versionNames := r.mapped(r.value(elf.DT_SYMTAB), count*r.symbolBytes()), r.versionNames()
 	var versions []byte
 	if address := r.value(elf.DT_VERSYM); address != 0 {
@@ -58,6 +62,7 @@ func (r *reader) readTLS(f *File) {
 	if r.err != nil {
 		return
 	}
+
 	symbols := map[uint64]Symbol{}
 	f.Definitions = map[string][]Symbol{}
 	for i := uint64(1); i < count; i++ {
@@ -65,16 +70,24 @@ func (r *reader) readTLS(f *File) {
 		if kind := elf.ST_TYPE(entry.info); kind != elf.STT_TLS && (kind != elf.STT_NOTYPE || entry.defined) {
 			continue
 		}
-		s := Symbol{Name: r.name(r.strings, entry.name), Binding: elf.ST_BIND(entry.info), Visibility: elf.ST_VISIBILITY(entry.other), Defined: entry.defined, Oldest: true}
+
+		s := Symbol{
+			Name: r.name(r.strings, entry.name), Defined: entry.defined, Oldest: true,
+			Binding: elf.ST_BIND(entry.info), Visibility: elf.ST_VISIBILITY(entry.other),
+		}
+
 		if versions != nil {
 			const hidden, firstNamed = 0x8000, 2
-			version := uint64(order.Uint16(versions[2*i:]))
-			s.Version, s.Oldest, s.Hidden = versionNames[version&^hidden], version&^hidden <= firstNamed, version&hidden != 0
+			version := uint64(byteOrder.Uint16(versions[2*i:]))
+			s.Version = versionNames[version&^hidden]
+			s.Oldest, s.Hidden = version&^hidden <= firstNamed, version&hidden != 0
 		}
+
 		if symbols[i] = s; s.Defined && i < exported && !s.Private() {
 			f.Definitions[s.Name] = append(f.Definitions[s.Name], s)
 		}
 	}
+
 	for i := range f.Accesses {
 		f.Accesses[i].Symbol = symbols[f.Accesses[i].symbolIndex]
 	}
@@ -85,7 +98,7 @@ func (s Symbol) Private() bool {
 	return s.Binding == elf.STB_LOCAL || s.Visibility == elf.STV_HIDDEN || s.Visibility == elf.STV_INTERNAL
 }
 
-// hashedSymbols counts the symbols up to the last that a lookup can find. No tag states that.
+// hashedSymbols counts the symbols up to the last one in the hash table. No dynamic tag gives that number.
 func (r *reader) hashedSymbols() uint64 {
 	address := r.value(elf.DT_GNU_HASH)
 	if address == 0 {
@@ -95,53 +108,62 @@ func (r *reader) hashedSymbols() uint64 {
 		chains := r.fields(r.mapped(address+4, 4))
 		return chains.uint(4)
 	}
+
 	header := r.fields(r.mapped(address, 16))
 	buckets, first, filterWords := header.uint(4), header.uint(4), header.uint(4)
-	address += 16 + filterWords*r.word
+	address += 16 + filterWords*r.wordBytes
 	var last uint64
+
 	for f := r.fields(r.mapped(address, 4*buckets)); len(f.rest) > 0; {
 		last = max(last, f.uint(4))
 	}
+
 	if last < first || last == 0 {
 		return 0
 	}
+
 	// The last chain ends with an odd hash.
 	address += 4 * (buckets + last - first)
 	_, rest := r.locate(address)
-	const longestChain = 1 << 16
-	for hash := range slices.Chunk(r.mapped(address, min(rest, 4*longestChain)), 4) {
+	const maxChain = 1 << 16
+
+	for hash := range slices.Chunk(r.mapped(address, min(rest, 4*maxChain)), 4) {
 		if last++; hash[0]&1 != 0 {
 			return last
 		}
 	}
+
 	r.damaged("its hash table has no end")
 	return 0
 }
 
 // versionNames maps the indexes of the versions that the file defines or needs to their names.
 func (r *reader) versionNames() map[uint64]string {
-	const base, mostRecords = 1, 1 << 15
+	const base, maxRecords = 1, 1 << 15
 	names, records := map[uint64]string{}, 0
+
 	// Each record of a list ends with the distance to the next.
 	each := func(address, size uint64, visit func(uint64, fields)) {
 		for step := address; step != 0; address += step {
-			if records++; records > mostRecords {
-				r.damaged("it lists over %d symbol versions", mostRecords)
+			if records++; records > maxRecords {
+				r.damaged("it lists over %d symbol versions", maxRecords)
 			}
 			record := r.mapped(address, size)
 			if r.err != nil {
 				return
 			}
 			visit(address, r.fields(record))
-			step = uint64(order.Uint32(record[size-4:]))
+			step = uint64(byteOrder.Uint32(record[size-4:]))
 		}
 	}
+
 	each(r.value(elf.DT_VERDEF), 20, func(address uint64, f fields) {
 		_, flags, index, _, _, detail := f.uint(2), f.uint(2), f.uint(2), f.uint(2), f.uint(4), f.uint(4)
 		if name := r.fields(r.mapped(address+detail, 4)); flags&base == 0 {
 			names[index] = r.name(r.strings, name.uint(4))
 		}
 	})
+
 	each(r.value(elf.DT_VERNEED), 16, func(address uint64, f fields) {
 		f.skip(8)
 		each(address+f.uint(4), 16, func(_ uint64, f fields) {

@@ -7,35 +7,38 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/elffile"
 )
 
-// The symbols are the empty one, the slots, and then the variables.
+// The symbol table has the null symbol, then slotsSymbol, then the variables.
 const firstVariable = 2
 
 func (m *image) symbol(name uint64, info, other byte, section, value uint64) {
-	if m.put(4, name); m.word == 4 {
+	if m.put(4, name); m.wordBytes == 4 {
 		m.put(4, value, 1)
 	}
 	m.put(1, uint64(info), uint64(other))
-	if m.put(2, section); m.word == 8 {
+	if m.put(2, section); m.wordBytes == 8 {
 		m.put(8, value, 1)
 	}
 }
 
 func (f File) writeSymbols(m *image, slots uint64) {
 	m.tag(elf.DT_SYMTAB, m.align())
-	m.tag(elf.DT_SYMENT, uint64(8+2*m.word))
-	m.bytes = append(m.bytes, make([]byte, 8+2*m.word)...)
-	m.symbol(m.text(slotsSymbol), elf.ST_INFO(elf.STB_GLOBAL, elf.STT_OBJECT), 0, 1, slots)
+	m.tag(elf.DT_SYMENT, uint64(8+2*m.wordBytes))
+	m.bytes = append(m.bytes, make([]byte, 8+2*m.wordBytes)...)
+
+	m.symbol(m.addString(slotsSymbol), elf.ST_INFO(elf.STB_GLOBAL, elf.STT_OBJECT), 0, 1, slots)
 	for _, v := range f.Variables {
 		section := uint64(1)
 		if v.Undefined {
 			section = uint64(elf.SHN_UNDEF)
 		}
-		m.symbol(m.text(v.Name), elf.ST_INFO(v.Binding, elf.STT_TLS), byte(v.Visibility), section, 0)
+		m.symbol(m.addString(v.Name), elf.ST_INFO(v.Binding, elf.STT_TLS), byte(v.Visibility), section, 0)
 	}
-	// One bucket, whose chain runs from the last symbol down.
+
+	// The hash table has one bucket, whose chain runs from the last symbol down.
 	count := uint64(firstVariable + len(f.Variables))
 	m.tag(elf.DT_HASH, m.align())
 	m.put(4, 1, count, count-1, 0)
+
 	for i := range count - 1 {
 		m.put(4, i)
 	}
@@ -53,6 +56,7 @@ func (f File) writeVersions(m *image) {
 	const unversioned, own = 1, 2
 	indexes := []uint64{0, unversioned}
 	var needs []Variable
+
 	for _, v := range f.Variables {
 		index := uint64(unversioned)
 		if v.Version != "" {
@@ -63,28 +67,32 @@ func (f File) writeVersions(m *image) {
 		}
 		indexes = append(indexes, index)
 	}
+
 	if f.Version == "" && len(needs) == 0 {
 		return
 	}
+
 	m.tag(elf.DT_VERSYM, m.align())
 	m.put(2, indexes...)
 	if f.Version != "" {
 		m.tag(elf.DT_VERDEF, m.align())
 		m.tag(elf.DT_VERDEFNUM, 2)
 		m.put(2, 1, uint64(elf.VER_FLG_BASE), unversioned, 1)
-		m.put(4, elfHash(f.Soname), 20, 28, m.text(f.Soname), 0)
+		m.put(4, elfHash(f.Soname), 20, 28, m.addString(f.Soname), 0)
 		m.put(2, 1, 0, own, 1)
-		m.put(4, elfHash(f.Version), 20, 0, m.text(f.Version), 0)
+		m.put(4, elfHash(f.Version), 20, 0, m.addString(f.Version), 0)
 	}
+
 	if len(needs) > 0 {
 		m.tag(elf.DT_VERNEED, m.align())
 		m.tag(elf.DT_VERNEEDNUM, uint64(len(needs)))
 	}
+
 	for i, v := range needs {
 		m.put(2, 1, 1)
-		m.put(4, m.text(v.From), 16, uint64(32*min(len(needs)-1-i, 1)), elfHash(v.Version))
+		m.put(4, m.addString(v.From), 16, uint64(32*min(len(needs)-1-i, 1)), elfHash(v.Version))
 		m.put(2, 0, uint64(own+1+i))
-		m.put(4, m.text(v.Version), 0)
+		m.put(4, m.addString(v.Version), 0)
 	}
 }
 
@@ -93,37 +101,45 @@ var addressRelocation = map[elf.Machine]uint32{
 	elf.EM_AARCH64: uint32(elf.R_AARCH64_GLOB_DAT), elf.EM_ARM: uint32(elf.R_ARM_GLOB_DAT),
 }
 
-// writeRelocations puts descriptors in the PLT's table, as linkers do.
+// writeRelocations puts TLSDESC relocations in DT_JMPREL, as linkers do, and the others in DT_REL or DT_RELA.
 func (f File) writeRelocations(m *image, slots uint64) {
 	machine := f.ABI.Info().Machine
 	table, size, entry, words := elf.DT_RELA, elf.DT_RELASZ, elf.DT_RELAENT, 3 //nolint:misspell // ELF's own name
 	if machine == elf.EM_386 || machine == elf.EM_ARM {
 		table, size, entry, words = elf.DT_REL, elf.DT_RELSZ, elf.DT_RELENT, 2
 	}
+
 	relocate := func(slot int, symbol uint64, kind uint32) {
-		m.put(m.word, []uint64{slots + uint64(slot*slotBytes), symbol<<map[int]int{4: 8, 8: 32}[m.word] | uint64(kind), 0}[:words]...)
+		info := symbol<<map[int]int{4: 8, 8: 32}[m.wordBytes] | uint64(kind)
+		m.put(m.wordBytes, []uint64{slots + uint64(slot*slotBytes), info, 0}[:words]...)
 	}
+
 	write := func(table, size elf.DynTag, descriptors bool) {
-		start := m.here()
+		start := m.offset()
 		if !descriptors {
-			// When musl refuses an access that has no symbol it prints the last name that it saw, and crashes if there was none.
+			// When musl refuses an access that has no symbol, it prints the last symbol name that it looked up, and
+			// crashes if there was none. This relocation gives it a name.
 			relocate(len(f.Accesses), firstVariable-1, addressRelocation[machine])
 		}
+
 		for i, access := range f.Accesses {
 			if (access.Model == elffile.Descriptor) != descriptors {
 				continue
 			}
 			var symbol uint64
 			if access.Variable != "" {
-				symbol = uint64(firstVariable + slices.IndexFunc(f.Variables, func(v Variable) bool { return v.Name == access.Variable }))
+				named := func(v Variable) bool { return v.Name == access.Variable }
+				symbol = uint64(firstVariable + slices.IndexFunc(f.Variables, named))
 			}
 			relocate(i, symbol, elffile.RelocationTypes(machine, access.Model)[0])
 		}
+
 		m.tag(table, start)
-		m.tag(size, m.here()-start)
+		m.tag(size, m.offset()-start)
 	}
+
 	m.align()
-	m.tag(entry, uint64(words*m.word))
+	m.tag(entry, uint64(words*m.wordBytes))
 	m.tag(elf.DT_PLTREL, uint64(table))
 	write(table, size, false)
 	write(elf.DT_JMPREL, elf.DT_PLTRELSZ, true)

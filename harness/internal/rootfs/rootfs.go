@@ -1,4 +1,4 @@
-// Package rootfs finds files as a process would whose root is some folder of the host.
+// Package rootfs resolves paths as they would resolve after a chroot into a folder of the host.
 package rootfs
 
 import (
@@ -16,44 +16,46 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/hostpath"
 )
 
-// outside is where the host's files appear in a root. Only a relative path, from a working folder out there, leads to them.
+// outside is the virtual folder in which the host's files appear inside a root. It lets a relative path
+// name a file outside the root.
 const outside = "/.outside-the-root"
 
-// Root remembers what it has looked at. It is not safe for concurrent use.
+// Root resolves paths, and records the files that it has visited. It is not safe for concurrent use.
 type Root struct {
 	// WorkDir is the working folder, as a path in the root.
 	WorkDir string
 
 	dir     string // empty for the host's own root
-	alias   string // dir as it was typed, which may lead through a link
-	entries map[string]entry
-	trail   map[string]Step
+	alias   string // dir as the user typed it, which may contain a symbolic link
+	entries map[string]lstatResult
+	visited map[string]Step
 }
 
-type entry struct {
+type lstatResult struct {
 	info   fs.FileInfo
 	linkTo string
 	err    error
 }
 
-// Step is something that a path has led through or to. With neither LinkTo nor HostFile it is a folder.
+// Step is a file, link or folder that was visited. If LinkTo and HostFile are empty, it is a folder.
 type Step struct{ Path, LinkTo, HostFile string }
 
-// File is what a path has led to.
+// File is a resolved path.
 type File struct {
-	// Path has no link in it.
+	// Path is the path inside the root, with no symbolic links. Host is the same file's path on the host.
 	Path string
 	Host string
 	Info fs.FileInfo
 }
 
-// Open takes "" for the host's own root.
+// Open returns the root in a folder. An empty name means the host's root.
 func Open(dir string) (*Root, error) {
-	r := &Root{entries: map[string]entry{}, trail: map[string]Step{}}
-	here, err := syscall.Getwd()
+	r := &Root{entries: map[string]lstatResult{}, visited: map[string]Step{}}
+	workDir, err := syscall.Getwd()
 	if err != nil {
 		return nil, fmt.Errorf("finding the working folder: %w", err)
 	}
+
 	if dir != "" {
 		if r.alias, err = hostpath.Abs(dir); err != nil {
 			return nil, err
@@ -65,32 +67,34 @@ func Open(dir string) (*Root, error) {
 		}
 		r.dir = strings.TrimSuffix(r.dir, "/")
 	}
-	if r.WorkDir = r.Inside(here); r.dir != "" && r.WorkDir == here {
-		r.WorkDir = path.Join(outside, here)
+
+	if r.WorkDir = r.Inside(workDir); r.dir != "" && r.WorkDir == workDir {
+		r.WorkDir = path.Join(outside, workDir)
 	}
-	r.trail[r.WorkDir] = Step{Path: r.WorkDir}
+
+	r.visited[r.WorkDir] = Step{Path: r.WorkDir}
 	return r, nil
 }
 
 // IsHost reports whether the root is the host's own.
 func (r *Root) IsHost() bool { return r.dir == "" }
 
-// Inside turns a path that a user typed into one in the root. It takes the root's own folder off the front.
-// Such a path, like a relative one, is the host's, so its ".." leads out of the root.
+// Inside converts a path that the user typed to a path in the root, by removing the root's folder from its start. A
+// path with that prefix, or a relative path, is a host path, so ".." in it can leave the root.
 func (r *Root) Inside(name string) string {
 	if r.IsHost() {
 		return name
 	}
 
-	hosts := !path.IsAbs(name)
+	isHostPath := !path.IsAbs(name)
 	for _, dir := range []string{r.dir, r.alias} {
-		if rest, ok := strings.CutPrefix(name+"/", dir+"/"); ok && !hosts {
-			name, hosts = "/"+strings.TrimSuffix(rest, "/"), true
+		if rest, ok := strings.CutPrefix(name+"/", dir+"/"); ok && !isHostPath {
+			name, isHostPath = "/"+strings.TrimSuffix(rest, "/"), true
 		}
 	}
 
 	parts := strings.Split(name, "/")
-	for i := 0; i < len(parts) && hosts; i++ {
+	for i := 0; i < len(parts) && isHostPath; i++ {
 		if parts[i] != ".." {
 			continue
 		}
@@ -101,7 +105,7 @@ func (r *Root) Inside(name string) string {
 	return name
 }
 
-// Shown returns text with its paths as the user knows them.
+// Shown removes the virtual folder for host files from the paths in a text, so that it can be shown to the user.
 func Shown(text string) string { return strings.ReplaceAll(text, outside, "") }
 
 func isOutside(name string) bool { return strings.HasPrefix(name+"/", outside+"/") }
@@ -113,11 +117,12 @@ func (r *Root) host(name string) string {
 	return r.dir + name
 }
 
-func (r *Root) look(name string) entry {
+func (r *Root) lstat(name string) lstatResult {
 	e, seen := r.entries[name]
 	if seen {
 		return e
 	}
+
 	if e.info, e.err = os.Lstat(r.host(name)); e.err != nil {
 		e.err = errors.Unwrap(e.err)
 	} else if name == outside+r.dir {
@@ -127,26 +132,30 @@ func (r *Root) look(name string) entry {
 			e.linkTo = outside + e.linkTo
 		}
 	}
+
 	r.entries[name] = e
 	return e
 }
 
-// Find follows a path. Neither a link nor ".." leads out of the root.
+// Find resolves a path. Neither a symbolic link nor ".." can leave the root.
 func (r *Root) Find(name string) (File, error) {
-	const mostLinks, longestPath = 40, 4096
-	if len(name) > longestPath {
+	const maxLinks, maxPath = 40, 4096
+	if len(name) > maxPath {
 		return File{}, syscall.ENAMETOOLONG
 	}
+
 	at, links := r.WorkDir, 0
 	if path.IsAbs(name) {
 		at = "/"
 	}
+
 	for rest := strings.Split(name, "/"); len(rest) > 0; {
 		if rest[0] == ".." {
-			r.trail[at] = Step{Path: at}
+			r.visited[at] = Step{Path: at}
 		}
+
 		next := path.Join(at, rest[0])
-		e := r.look(next)
+		e := r.lstat(next)
 		switch rest = rest[1:]; {
 		case e.err != nil:
 			return File{}, e.err
@@ -154,47 +163,49 @@ func (r *Root) Find(name string) (File, error) {
 			return File{}, syscall.ENOTDIR
 		case e.linkTo == "":
 			at = next
-		case links == mostLinks:
+		case links == maxLinks:
 			return File{}, syscall.ELOOP
 		default:
-			r.trail[next] = Step{Path: next, LinkTo: e.linkTo}
+			r.visited[next] = Step{Path: next, LinkTo: e.linkTo}
 			if links, rest = links+1, append(strings.Split(e.linkTo, "/"), rest...); path.IsAbs(e.linkTo) {
 				at = "/"
 			}
 		}
 	}
-	return File{at, r.host(at), r.look(at).info}, nil
+
+	return File{at, r.host(at), r.lstat(at).info}, nil
 }
 
 // ErrNotRegular is for a folder, a pipe or a device.
 var ErrNotRegular = errors.New("is not a regular file")
 
-// Open opens a regular file, and adds it to the trail.
+// Open opens a regular file, and records it as visited.
 func (r *Root) Open(f File) (*os.File, error) {
 	if !f.Info.Mode().IsRegular() {
 		return nil, ErrNotRegular
 	}
-	r.trail[f.Path] = Step{Path: f.Path, HostFile: f.Host}
+	r.visited[f.Path] = Step{Path: f.Path, HostFile: f.Host}
 	return os.Open(f.Host)
 }
 
-// ReadFile refuses a file over 64 MiB.
+// ReadFile reads a regular file of at most 64 MiB, and records it as visited.
 func (r *Root) ReadFile(name string) ([]byte, error) {
-	const mostBytes = 64 << 20
+	const maxBytes = 64 << 20
 	f, err := r.Find(name)
 	switch {
 	case err != nil:
 		return nil, fmt.Errorf("%s: %w", name, err)
 	case !f.Info.Mode().IsRegular():
 		return nil, fmt.Errorf("%s %w", name, ErrNotRegular)
-	case f.Info.Size() > mostBytes:
-		return nil, fmt.Errorf("%s is over %d MiB", name, mostBytes>>20)
+	case f.Info.Size() > maxBytes:
+		return nil, fmt.Errorf("%s is over %d MiB", name, maxBytes>>20)
 	}
-	r.trail[f.Path] = Step{Path: f.Path, HostFile: f.Host}
+
+	r.visited[f.Path] = Step{Path: f.Path, HostFile: f.Host}
 	return os.ReadFile(f.Host)
 }
 
-// Trail returns what a copy of the root must hold for the same paths to lead to the same files.
+// Trail returns the files, links and folders that a copy of the root needs for the same paths to resolve in it.
 func (r *Root) Trail() []Step {
-	return slices.SortedFunc(maps.Values(r.trail), func(a, b Step) int { return strings.Compare(a.Path, b.Path) })
+	return slices.SortedFunc(maps.Values(r.visited), func(a, b Step) int { return strings.Compare(a.Path, b.Path) })
 }

@@ -5,68 +5,77 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/abilab-dev/abilab/harness/ioctl/internal/uapi"
 )
 
-// side is one of the two callers that are compared.
+// side is one of the two callers that are compared: the native 64-bit one, or the 32-bit compat one.
 type side int
 
 const (
 	native side = iota
-	narrow
+	compat
 )
 
-var sides = []side{native, narrow}
+var sides = []side{native, compat}
 
-// A caller's memory holds the buffers behind nested pointers, and at its very end the argument.
-// Bit 31 of its address is set, so that a pointer that is sign-extended faults.
+// These types have one value for each side.
+type (
+	intPair   [2]int64
+	typePair  [2]*uapi.Type
+	errnoPair [2]syscall.Errno
+)
+
+// A caller's memory has the buffers for nested pointers at its start, and the argument at its end, before a guard page.
+// Bit 31 of the address is set, so that a pointer that the driver sign-extends faults.
 const (
 	memoryStart      = 0x9000_0000
 	memorySize       = 1 << 20
 	maxArgumentBytes = 256 << 10
 	bufferBytes      = 32 << 10
 	maxBuffers       = 16
-	// openEndBytes follow an argument whose end is not known.
+	// openEndBytes is the extra space after an argument whose size is not known.
 	openEndBytes = 4096
-	// Of a long array only so many elements are filled, and of the text behind a pointer compared.
+	// Only filledElements elements of an array are filled. Only textBytes bytes behind a char pointer are compared.
 	filledElements, textBytes = 4, 64
 )
 
-// block is the argument itself, which comes first, or what a pointer in it points at.
+// block is a range of the caller's memory. Block 0 is the argument, and the others are buffers for its pointers.
 type block struct {
 	path          string
-	address, size [2]int64
+	address, size intPair
 }
 
-// cell is one number or pointer, as each side has it.
-type cell struct {
+// field is one integer or pointer in a block, with its offset and width for each side.
+type field struct {
 	path         string // a C lvalue
 	kind         uapi.Kind
 	block        int
-	offset, bits [2]int64
+	offset, bits intPair
 	bitField     bool
-	target       int // the block that a pointer is given, or 0
-	// fixed cells are left at zero: they are reserved, or deep in an array.
-	fixed bool
-	// union is the outermost union of differing layout around the cell, and member its member there.
+	target       int // the block that a pointer points at, or 0
+	// keepZero is set for a reserved field, and for an array element after the first filledElements.
+	keepZero bool
+	// union describes the outermost enclosing union whose layout differs. member is the index of its member.
 	union  string
 	member int
 }
 
-func (c cell) moved() bool {
-	return c.offset[native] != c.offset[narrow] || c.bits[native] != c.bits[narrow]
+// moved reports whether the field's offset or width differs between the two sides.
+func (f field) moved() bool {
+	return f.offset[native] != f.offset[compat] || f.bits[native] != f.bits[compat]
 }
 
-func (c cell) name() string { return describe(c.path) }
+func (f field) name() string { return displayPath(f.path) }
 
-func describe(path string) string {
+func displayPath(path string) string {
 	return strings.NewReplacer("(*arg)", "the argument", "arg->", "").Replace(path)
 }
 
-// fit cuts a value to the narrower of the two widths.
-func (c cell) fit(value int64) int64 {
-	return extend(value, min(c.bits[native], c.bits[narrow]), c.kind)
+// truncate cuts a value to the narrower of the field's two widths.
+func (f field) truncate(value int64) int64 {
+	return extend(value, min(f.bits[native], f.bits[compat]), f.kind)
 }
 
 func extend(value, bits int64, kind uapi.Kind) int64 {
@@ -76,22 +85,22 @@ func extend(value, bits int64, kind uapi.Kind) int64 {
 	return int64(uint64(value) << (64 - bits) >> (64 - bits))
 }
 
-// image is the bytes of each block.
+// image is the content of each block.
 type image [][]byte
 
-// All five ABIs are little-endian.
-func (c cell) get(s side, from image) (value int64) {
-	for bit := range c.bits[s] {
-		at := c.offset[s] + bit
-		value |= int64(from[c.block][at/8]>>(at%8)&1) << bit
+// get reads the field from an image. All five ABIs are little-endian.
+func (f field) get(s side, from image) (value int64) {
+	for bit := range f.bits[s] {
+		at := f.offset[s] + bit
+		value |= int64(from[f.block][at/8]>>(at%8)&1) << bit
 	}
-	return extend(value, c.bits[s], c.kind)
+	return extend(value, f.bits[s], f.kind)
 }
 
-func (c cell) set(s side, in image, value int64) {
-	for bit := range c.bits[s] {
-		at := c.offset[s] + bit
-		in[c.block][at/8] = in[c.block][at/8]&^(1<<(at%8)) | byte(value>>bit&1)<<(at%8)
+func (f field) set(s side, in image, value int64) {
+	for bit := range f.bits[s] {
+		at := f.offset[s] + bit
+		in[f.block][at/8] = in[f.block][at/8]&^(1<<(at%8)) | byte(value>>bit&1)<<(at%8)
 	}
 }
 
@@ -99,18 +108,18 @@ func (c cell) set(s side, in image, value int64) {
 type argument struct {
 	views  [2]uapi.View
 	blocks []block
-	cells  []cell
-	// guarded is set if the hole begins right at its end.
+	fields []field
+	// guarded is set if the guard page starts right after the argument.
 	guarded bool
 }
 
 func (a argument) typed() bool {
-	return a.views[native].Argument != nil && a.views[narrow].Argument != nil
+	return a.views[native].Argument != nil && a.views[compat].Argument != nil
 }
 
-func newArgument(nativeView, narrowView uapi.View) argument {
-	a := argument{views: [2]uapi.View{nativeView, narrowView}, blocks: []block{{path: "(*arg)"}}}
-	types := [2]*uapi.Type{nativeView.Argument, narrowView.Argument}
+func newArgument(nativeView, compatView uapi.View) argument {
+	a := argument{views: [2]uapi.View{nativeView, compatView}, blocks: []block{{path: "(*arg)"}}}
+	types := typePair{nativeView.Argument, compatView.Argument}
 	if a.guarded = a.typed() && !types[native].IsOpenEnded(); !a.typed() {
 		a.guarded = nativeView.Size() > 0
 		for _, s := range sides {
@@ -119,13 +128,15 @@ func newArgument(nativeView, narrowView uapi.View) argument {
 			}
 		}
 	}
+
 	for _, s := range sides {
 		a.blocks[0].size[s], a.blocks[0].address[s] = types[s].Size, memoryStart+memorySize-types[s].Size
 		if !a.guarded {
 			a.blocks[0].address[s] = memoryStart + memorySize - maxArgumentBytes - openEndBytes
 		}
 	}
-	a.walk(types, cell{path: "(*arg)"})
+
+	a.walk(types, field{path: "(*arg)"})
 	return a
 }
 
@@ -133,14 +144,17 @@ func bytesType(count int64) *uapi.Type {
 	return &uapi.Type{Kind: uapi.Array, Size: count, Count: count, Element: &uapi.Type{Kind: uapi.Unsigned, Size: 1}}
 }
 
-// No caller sets these. ALSA's indirect is obsolete, and only its compat handler still refuses it.
-var reservedName = regexp.MustCompile(`(?i)reserved|unused|spare|mbz|obsolete|deprecated|^indirect$|^_*(pad|res[v_\d]|rsv)|_pad`)
+// reservedName matches fields that no caller sets. ALSA's indirect field is obsolete, and only its
+// compat handler still rejects it.
+var reservedName = regexp.MustCompile(
+	`(?i)reserved|unused|spare|mbz|obsolete|deprecated|^indirect$|^_*(pad|res[v_\d]|rsv)|_pad`)
 
-// walk adds the cells of a type. at says where it lies.
-func (a *argument) walk(t [2]*uapi.Type, at cell) {
-	if (t[native].Kind >= uapi.Array || t[narrow].Kind >= uapi.Array) && t[native].Kind != t[narrow].Kind {
+// walk adds the fields of a type. at gives the type's position.
+func (a *argument) walk(t typePair, at field) {
+	if (t[native].Kind >= uapi.Array || t[compat].Kind >= uapi.Array) && t[native].Kind != t[compat].Kind {
 		return
 	}
+
 	switch at.kind = t[native].Kind; at.kind {
 	case uapi.Struct, uapi.Union:
 		a.walkMembers(t, at)
@@ -148,75 +162,91 @@ func (a *argument) walk(t [2]*uapi.Type, at cell) {
 		a.walkElements(t, at)
 	default:
 		if !at.bitField {
-			at.bits = [2]int64{t[native].Size * 8, t[narrow].Size * 8}
+			at.bits = intPair{t[native].Size * 8, t[compat].Size * 8}
 		}
-		if min(at.bits[native], at.bits[narrow]) == 0 || max(at.bits[native], at.bits[narrow]) > 64 {
+		if min(at.bits[native], at.bits[compat]) == 0 || max(at.bits[native], at.bits[compat]) > 64 {
 			return
 		}
-		if at.kind == uapi.Pointer && t[narrow].Kind == uapi.Pointer && at.union == "" && !at.fixed && len(a.blocks) <= maxBuffers {
+		if at.kind == uapi.Pointer && t[compat].Kind == uapi.Pointer && at.union == "" && !at.keepZero &&
+			len(a.blocks) <= maxBuffers {
 			at.target = len(a.blocks)
 		}
-		if a.cells = append(a.cells, at); at.target != 0 {
-			a.walkBehind([2]*uapi.Type{t[native].Element, t[narrow].Element}, at)
+		if a.fields = append(a.fields, at); at.target != 0 {
+			a.walkPointee(typePair{t[native].Element, t[compat].Element}, at)
 		}
 	}
 }
 
-func (a *argument) walkMembers(t [2]*uapi.Type, at cell) {
-	opens := at.kind == uapi.Union && at.union == "" && !uapi.SameLayout(t[native], t[narrow])
-	others := slices.Clone(t[narrow].Members)
-	for i, ours := range t[native].Members {
-		// Anonymous members pair off in order.
-		found := slices.IndexFunc(others, func(m uapi.Member) bool { return m.Name == ours.Name })
+func (a *argument) walkMembers(t typePair, at field) {
+	startsUnion := at.kind == uapi.Union && at.union == "" && !uapi.SameLayout(t[native], t[compat])
+	others := slices.Clone(t[compat].Members)
+	for i, nativeMember := range t[native].Members {
+		// Anonymous members are matched in order.
+		found := slices.IndexFunc(others, func(m uapi.Member) bool { return m.Name == nativeMember.Name })
 		if found < 0 {
 			continue
 		}
-		theirs, inner := others[found], at
+
+		compatMember, inner := others[found], at
 		others = slices.Delete(others, found, found+1)
-		if pointer, isWhole := strings.CutPrefix(at.path, "(*"); ours.Name != "" && isWhole && strings.HasSuffix(pointer, ")") {
-			inner.path = strings.TrimSuffix(pointer, ")") + "->" + ours.Name
-		} else if ours.Name != "" {
-			inner.path += "." + ours.Name
+		pointer, isWhole := strings.CutPrefix(at.path, "(*")
+		if nativeMember.Name != "" && isWhole && strings.HasSuffix(pointer, ")") {
+			inner.path = strings.TrimSuffix(pointer, ")") + "->" + nativeMember.Name
+		} else if nativeMember.Name != "" {
+			inner.path += "." + nativeMember.Name
 		}
-		inner.offset = [2]int64{at.offset[native] + ours.Offset, at.offset[narrow] + theirs.Offset}
-		inner.bits, inner.bitField = [2]int64{ours.Bits(), theirs.Bits()}, ours.Width > 0
-		if inner.fixed = at.fixed || reservedName.MatchString(ours.Name); opens {
-			inner.union, inner.member = fmt.Sprintf("the union at byte %d of %s", at.offset[native]/8, describe(a.blocks[at.block].path)), i
+
+		inner.offset = intPair{at.offset[native] + nativeMember.Offset, at.offset[compat] + compatMember.Offset}
+		inner.bits, inner.bitField = intPair{nativeMember.Bits(), compatMember.Bits()}, nativeMember.Width > 0
+		if inner.keepZero = at.keepZero || reservedName.MatchString(nativeMember.Name); startsUnion {
+			inner.union = fmt.Sprintf("the union at byte %d of %s",
+				at.offset[native]/8, displayPath(a.blocks[at.block].path))
+			inner.member = i
 		}
-		a.walk([2]*uapi.Type{ours.Type, theirs.Type}, inner)
+
+		a.walk(typePair{nativeMember.Type, compatMember.Type}, inner)
 	}
 }
 
-func (a *argument) walkElements(t [2]*uapi.Type, at cell) {
-	if t[native].Count != t[narrow].Count && t[native].Element.Size != t[narrow].Element.Size {
-		// A bitmap in longs, whose bytes mean the same.
-		t, at.path = [2]*uapi.Type{bytesType(t[native].Size), bytesType(t[narrow].Size)}, "((unsigned char *)"+at.path+")"
+func (a *argument) walkElements(t typePair, at field) {
+	if t[native].Count != t[compat].Count && t[native].Element.Size != t[compat].Element.Size {
+		// This is a bitmap of longs, so its bytes mean the same to both sides.
+		t = typePair{bytesType(t[native].Size), bytesType(t[compat].Size)}
+		at.path = "((unsigned char *)" + at.path + ")"
 	}
-	count := min(t[native].Count, t[narrow].Count)
-	if room := maxArgumentBytes - at.offset[native]/8; count == 0 && at.block == 0 && !a.guarded && at.offset[native]+64 > a.blocks[0].size[native]*8 && t[native].Element.Size <= room {
+
+	count := min(t[native].Count, t[compat].Count)
+	isLast := at.block == 0 && at.offset[native]+64 > a.blocks[0].size[native]*8
+	if count == 0 && isLast && !a.guarded && t[native].Element.Size <= maxArgumentBytes-at.offset[native]/8 {
+		// Give a flexible array at the end of the argument one element.
 		count = 1
 		for _, s := range sides {
 			a.blocks[0].size[s] = max(a.blocks[0].size[s], at.offset[s]/8+t[s].Element.Size)
 		}
 	}
+
 	for i := range count {
 		inner := at
-		inner.path, inner.fixed = fmt.Sprintf("%s[%d]", at.path, i), at.fixed || i >= filledElements
+		inner.path, inner.keepZero = fmt.Sprintf("%s[%d]", at.path, i), at.keepZero || i >= filledElements
 		for _, s := range sides {
 			inner.offset[s] += i * t[s].Element.Size * 8
 		}
-		a.walk([2]*uapi.Type{t[native].Element, t[narrow].Element}, inner)
+		a.walk(typePair{t[native].Element, t[compat].Element}, inner)
 	}
 }
 
-// walkBehind gives a pointer a buffer, which lies at the same address for both sides.
-func (a *argument) walkBehind(t [2]*uapi.Type, pointer cell) {
+// walkPointee adds a buffer for a pointer to point at. The buffer has the same address for both sides.
+func (a *argument) walkPointee(t typePair, pointer field) {
 	address, path := memoryStart+int64(pointer.target-1)*bufferBytes, "(*"+pointer.path+")"
 	if t[native].Size == 1 {
-		t, path = [2]*uapi.Type{bytesType(textBytes), bytesType(textBytes)}, "((unsigned char *)"+pointer.path+")"
+		t, path = typePair{bytesType(textBytes), bytesType(textBytes)}, "((unsigned char *)"+pointer.path+")"
 	} else if t[native].Size > bufferBytes {
-		t = [2]*uapi.Type{{}, {}}
+		t = typePair{{}, {}}
 	}
-	a.blocks = append(a.blocks, block{pointer.path, [2]int64{address, address}, [2]int64{t[native].Size, t[narrow].Size}})
-	a.walk(t, cell{path: path, block: pointer.target})
+
+	a.blocks = append(a.blocks, block{
+		pointer.path, intPair{address, address}, intPair{t[native].Size, t[compat].Size},
+	})
+
+	a.walk(t, field{path: path, block: pointer.target})
 }

@@ -6,144 +6,168 @@ import (
 	"syscall"
 )
 
-// difference is something that the 32-bit side saw and no native run did.
+// difference is a result of the 32-bit side that no native run had.
 type difference struct {
 	trial int
-	// subject is the same each time that the difference shows, whatever the values.
+	// subject identifies what differs, and is the same in every run. text describes the values in this run.
 	subject, text string
-	// For a difference in a value: the cell, and the getter if it is one's.
-	cell   *cell
+	// For a difference in a value, these are the field, and the getter that returned it, if any.
+	field  *field
 	getter *getter
-	// unwritten is set if the driver left the cell as it was, which no noise explains.
+	// unwritten is set if the driver left the field unchanged, which random variation cannot explain.
 	unwritten bool
 }
 
 const (
 	outcomeSubject = "the outcome"
-	troubleSubject = "the kernel"
+	failureSubject = "the kernel"
 	resultSubject  = "the result"
 )
 
-// comparison holds one 32-bit run against all the native ones.
+// comparison compares one 32-bit run with all the native runs.
 type comparison struct {
 	plan
 	natives []run
 	got     run
-	// unknown is how each side is told of a command that the driver does not have, or zero before calibration.
-	unknown [2]syscall.Errno
+	// unknown is each side's errno for a command that the driver does not have, or zero if it is not yet known.
+	unknown errnoPair
 
 	differences []difference
-	doubts      []string
+	// uncertain has the reasons why the comparison is inconclusive.
+	uncertain []string
 	// ignored are the values that vary between native runs.
 	ignored map[string]bool
-	// noisy are the subjects that vary between native runs in some trial. In another they may be steady only by chance.
+	// noisy are the subjects that vary between native runs in some trial. If they are stable in another
+	// trial, that may be chance.
 	noisy map[string]bool
-	// accepted are the trials that succeeded alike. returned are the cells that the driver set alike to something other than zero.
+	// accepted are the trials that succeeded on both sides. returned are the fields that the driver set to the same
+	// non-zero value on both sides.
 	accepted []int
 	returned map[int]bool
-	// touchesEnd is set if both sides fault when the last field reaches into the hole.
+	// touchesEnd is set if both sides get EFAULT when the last field extends into the guard page.
 	touchesEnd bool
 }
 
-func compare(p plan, natives []run, got run, unknown [2]syscall.Errno) *comparison {
-	c := &comparison{plan: p, natives: natives, got: got, unknown: unknown, ignored: map[string]bool{}, noisy: map[string]bool{}, returned: map[int]bool{}}
+func compare(p plan, natives []run, got run, unknown errnoPair) *comparison {
+	c := &comparison{
+		plan: p, natives: natives, got: got, unknown: unknown,
+		ignored: map[string]bool{}, noisy: map[string]bool{}, returned: map[int]bool{},
+	}
+
 	for i := range p.trials {
 		if slices.ContainsFunc(natives, func(r run) bool { return i >= len(r.calls) }) {
-			c.doubts = append(c.doubts, "a native run came to grief that had gone well before")
+			c.uncertain = append(c.uncertain, "a native rerun ended early")
 			return c
 		} else if i < len(got.calls) {
 			c.compareTrial(i)
 		}
 	}
+
 	c.differences = slices.DeleteFunc(c.differences, func(d difference) bool {
 		if c.noisy[d.subject] && !d.unwritten && d.getter == nil {
-			c.ignored[describe(d.subject)] = true
+			c.ignored[displayPath(d.subject)] = true
 		}
-		// That a command is unknown is no noise, however the native calls vary.
-		return c.noisy[d.subject] && !d.unwritten && (d.subject != outcomeSubject || c.got.calls[d.trial].errno != syscall.ENOTTY)
+		// ENOTTY always counts as a difference, even if the outcome of the native calls varies.
+		return c.noisy[d.subject] && !d.unwritten &&
+			(d.subject != outcomeSubject || c.got.calls[d.trial].errno != syscall.ENOTTY)
 	})
-	if got.trouble != "" {
-		c.differences = append(c.differences, difference{trial: min(len(got.calls), len(p.trials)-1), subject: troubleSubject, text: "natively all goes well, and here " + got.trouble})
+
+	if got.failure != "" {
+		c.differences = append(c.differences, difference{
+			trial: min(len(got.calls), len(p.trials)-1), subject: failureSubject,
+			text: "the native run has no problem, but in this one " + got.failure,
+		})
 	}
 	return c
 }
 
-func (c *comparison) differ(trial int, subject, text string) *difference {
-	c.differences = append(c.differences, difference{trial: trial, subject: subject, text: "with " + c.trials[trial].name + ", " + text})
+func (c *comparison) addDifference(trial int, subject, text string) *difference {
+	text = "with " + c.trials[trial].name + ", " + text
+	c.differences = append(c.differences, difference{trial: trial, subject: subject, text: text})
 	return &c.differences[len(c.differences)-1]
 }
 
-// across returns something about a trial in each native run.
-func across[T comparable](c *comparison, trial int, subject string, pick func(call) T) (values []T, steady bool) {
+// nativeValues returns one value of a trial from each native run. If they differ, it marks the subject as noisy.
+func nativeValues[T comparable](c *comparison, trial int, subject string, pick func(call) T) (values []T, stable bool) {
 	for _, r := range c.natives {
 		values = append(values, pick(r.calls[trial]))
 	}
-	if steady = len(slices.Compact(slices.Clone(values))) == 1; !steady {
+	if stable = len(slices.Compact(slices.Clone(values))) == 1; !stable {
 		c.noisy[subject] = true
 	}
-	return values, steady
+	return values, stable
 }
 
 func (c *comparison) compareTrial(i int) {
 	t, want, got := c.trials[i], c.natives[0].calls[i], c.got.calls[i]
-	_, steady := across(c, i, outcomeSubject, call.outcome)
+	_, stable := nativeValues(c, i, outcomeSubject, call.outcome)
 	switch {
-	case !steady:
-	case t.short:
+	case !stable:
+	case t.crossesGuard:
 		last, _ := c.lastField()
-		if c.touchesEnd = c.touchesEnd || want.errno == syscall.EFAULT && got.errno == syscall.EFAULT; want.errno == syscall.EFAULT && got.ok() {
-			c.doubts = append(c.doubts, fmt.Sprintf("the driver touches %s for a native caller and not all of it for this one, so it may assume another layout", last.name()))
+		c.touchesEnd = c.touchesEnd || want.errno == syscall.EFAULT && got.errno == syscall.EFAULT
+		if want.errno == syscall.EFAULT && got.ok() {
+			c.uncertain = append(c.uncertain, "the driver touches "+last.name()+
+				" for a native caller and not all of it for this one, so it may assume another layout")
 		}
 	case want.outcome() != got.outcome():
 		c.compareOutcomes(i, want, got)
 	case want.ok():
 		c.accepted = append(c.accepted, i)
 		c.compareResult(i)
-		c.compareCells(i)
+		c.compareFields(i)
 		c.compareReadback(i)
 	}
 }
 
 func (c *comparison) compareOutcomes(i int, want, got call) {
 	t, text := c.trials[i], fmt.Sprintf("a native caller gets %s and this one %s", want.outcome(), got.outcome())
-	switch excuse := c.excuse(t, want, got); {
+	switch allowedReason := c.allowedReason(t, want, got); {
 	case t.byValue && !want.ok() && (want.errno == syscall.EFAULT || got.errno == syscall.EFAULT):
-		// A compat handler may fetch a bad pointer before the check that the native one begins with.
-	case excuse != "":
-		c.doubts = append(c.doubts, text+excuse)
+		// A compat handler may read through a bad pointer before it reaches the check that the native
+		// handler does first.
+	case allowedReason != "":
+		c.uncertain = append(c.uncertain, text+allowedReason)
 	case got.errno == syscall.EFAULT && c.guarded && !t.byValue:
-		c.differ(i, outcomeSubject, fmt.Sprintf("%s: the driver reaches beyond its %d bytes, or misreads a pointer", text, c.blocks[0].size[narrow]))
-	case !got.ok() && got.errno == c.unknown[narrow]:
-		c.differ(i, outcomeSubject, text+", as for a command that does not exist")
+		c.addDifference(i, outcomeSubject, fmt.Sprintf(
+			"%s: the driver reaches beyond its %d bytes, or misreads a pointer", text, c.blocks[0].size[compat]))
+	case !got.ok() && got.errno == c.unknown[compat]:
+		c.addDifference(i, outcomeSubject, text+", as for a command that does not exist")
 	default:
-		c.differ(i, outcomeSubject, text)
+		c.addDifference(i, outcomeSubject, text)
 	}
 }
 
-// excuse says why a correct driver might answer the two sides differently, or returns "".
-func (c *comparison) excuse(t trial, want, got call) string {
+// allowedReason says why a correct driver might answer the two sides differently, or returns "".
+func (c *comparison) allowedReason(t trial, want, got call) string {
 	refused, faults := !want.ok() && !got.ok(), want.errno == syscall.EFAULT || got.errno == syscall.EFAULT
 	switch {
-	case refused && [2]syscall.Errno{want.errno, got.errno} == c.unknown && !slices.ContainsFunc(c.natives[0].calls, call.ok):
+	case refused && errnoPair{want.errno, got.errno} == c.unknown &&
+		!slices.ContainsFunc(c.natives[0].calls, call.ok):
 		return ", as each does for a command that does not exist"
-	case want.ok() && (got.errno == syscall.EOVERFLOW || got.errno == syscall.EFBIG) && (!c.typed() || c.overflows(want.after)):
-		return ", rightly if the answer does not fit in 32 bits"
-	case refused && faults && !t.given && slices.ContainsFunc(c.got.calls, call.ok):
-		// As with EVIOCSMASK, which wants a whole number of the caller's longs before it looks at the address.
-		return " for " + t.name + ", one of which it seems to take for an address; other calls succeed"
+	case want.ok() && (got.errno == syscall.EOVERFLOW || got.errno == syscall.EFBIG) &&
+		(!c.typed() || c.overflows(want.after)):
+		return ", which is correct if the result does not fit in 32 bits"
+	case refused && faults && !t.fromSetup && slices.ContainsFunc(c.got.calls, call.ok):
+		// For example, EVIOCSMASK checks that a size is a multiple of the caller's long before it uses the address.
+		return " for " + t.name + ", one of which the driver seems to use as an address; other calls succeed"
 	case t.garbage && got.errno == syscall.EINVAL:
 		return " once its padding holds garbage, which a driver may refuse"
 	}
 	return ""
 }
 
+// overflows reports whether a native result has a value that does not fit in its 32-bit field.
 func (c *comparison) overflows(answer image) bool {
-	return slices.ContainsFunc(c.cells, func(f cell) bool { return f.fit(f.get(native, answer)) != f.get(native, answer) })
+	return slices.ContainsFunc(c.fields, func(f field) bool {
+		return f.truncate(f.get(native, answer)) != f.get(native, answer)
+	})
 }
 
-// shows reports whether a difference is here too. A crash may lose the report of the trials before it.
-func (c *comparison) shows(d difference) bool {
+// hasDifference reports whether this comparison has the same difference. A crash matches in any trial, because it can
+// lose the output of earlier trials.
+func (c *comparison) hasDifference(d difference) bool {
 	return slices.ContainsFunc(c.differences, func(other difference) bool {
-		return other.subject == d.subject && (other.trial == d.trial || d.subject == troubleSubject)
+		return other.subject == d.subject && (other.trial == d.trial || d.subject == failureSubject)
 	})
 }

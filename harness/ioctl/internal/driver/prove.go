@@ -1,5 +1,5 @@
-// Package driver proves in a guest whether a driver serves 32-bit callers: each makes the calls
-// that a native one does, from the same fresh state, and what they get is compared field by field.
+// Package driver tests in a guest whether a driver handles 32-bit callers correctly. A 32-bit and a native program make
+// the same calls from the same fresh state, and the results are compared field by field.
 package driver
 
 import (
@@ -24,21 +24,21 @@ import (
 // DefaultTimeout is how long one ioctl may block.
 const DefaultTimeout = 2 * time.Second
 
-// Prover says what to prove a header's ioctls against. The setup, if there is one, is the header's Companion.
+// Prover says which driver to call, and how. The setup file, if any, is the header's SetupFile.
 type Prover struct {
-	// Targets are as uapi.Compared returns them.
+	// Targets is the result of uapi.TargetsToCompare.
 	Targets []target.Target
 	// Device is a path in the guest. It may be empty if the setup opens something.
 	Device  string
 	Timeout time.Duration
-	// Reproducers go to Out/ioctl, and ExecFlags are what else abilab exec needs to run one.
+	// Reproducers are written to Out/ioctl. ExecFlags are the extra flags that abilab exec needs to run one.
 	Out       string
 	ExecFlags []string
 
 	hasSetup bool
 }
 
-// BootError means that the proofs are there, but that the user's own kernel did not boot cleanly.
+// BootError means that the proofs are complete, but the user's own kernel did not boot cleanly.
 type BootError struct {
 	Kernel string
 	backend.BootLog
@@ -51,46 +51,54 @@ func (e *BootError) Error() string {
 	return fmt.Sprintf("kernel %s warned while it booted:\n%s", e.Kernel, strings.Join(e.Warnings, "\n"))
 }
 
-// Prove adds a proof to each 32-bit view of the chosen ioctls. It may use any of the header's to look at the driver.
-func (p Prover) Prove(ctx context.Context, provisioner *provision.Provisioner, display progress.Display, header uapi.Report, chosen []uapi.Ioctl) error {
+// Prove adds a proof to each 32-bit view of the chosen ioctls. It may call any ioctl of the header to
+// read the driver's state.
+func (p Prover) Prove(
+	ctx context.Context, provisioner *provision.Provisioner,
+	display progress.Display, header uapi.Report, chosen []uapi.Ioctl,
+) error {
 	for _, preamble := range header.Preambles {
-		p.hasSetup = preamble.Companion != ""
+		p.hasSetup = preamble.SetupFile != ""
 	}
 
-	var unclean error
+	var bootErr error
 	for _, arch := range target.Arches {
 		targets := slices.DeleteFunc(slices.Clone(p.Targets), func(t target.Target) bool { return t.Arch != arch })
 		if len(targets) == 0 || len(chosen) == 0 {
 			continue
 		}
-		b, err := p.newBench(ctx, provisioner, targets, header.Preambles)
+
+		rn, err := p.newRunner(ctx, provisioner, targets, header.Preambles)
 		if err != nil {
 			return err
 		}
+
 		task := display.Begin(fmt.Sprint("calling the driver on ", arch), int64(len(chosen)))
-		err = b.proveAll(ctx, task, header, chosen)
+		err = rn.proveAll(ctx, task, header, chosen)
 		if task.End(); err != nil {
 			return err
 		}
 
-		boot := b.boot.Load()
-		if boot != nil && b.target.OwnKernel && (len(boot.Warnings) > 0 || boot.DoubtfulStall != "") {
-			unclean = &BootError{b.machine.Kernel.Name, *boot}
+		boot := rn.boot.Load()
+		if boot != nil && rn.target.OwnKernel && (len(boot.Warnings) > 0 || boot.DoubtfulStall != "") {
+			bootErr = &BootError{rn.machine.Kernel.Name, *boot}
 		}
 	}
-	return unclean
+
+	return bootErr
 }
 
-func (b *bench) proveAll(ctx context.Context, task progress.Task, header uapi.Report, chosen []uapi.Ioctl) error {
+func (rn *runner) proveAll(ctx context.Context, task progress.Task, header uapi.Report, chosen []uapi.Ioctl) error {
 	work, ctx := errgroup.WithContext(ctx)
 	work.SetLimit(runtime.GOMAXPROCS(0))
-	getters := sync.OnceValues(func() ([]getter, error) { return b.getters(ctx, header.Ioctls) })
+	getters := sync.OnceValues(func() ([]getter, error) { return rn.getters(ctx, header.Ioctls) })
+
 	for _, ioctl := range chosen {
 		work.Go(func() (err error) {
 			defer task.Advance(1)
 			for i := 0; i < len(ioctl.Views) && err == nil; i++ {
-				if v := &ioctl.Views[i]; v.Caller.Kernel() == b.target.Arch && v.Caller != v.Caller.Native() {
-					v.Proof, err = b.prove(ctx, header, ioctl, *v, getters)
+				if v := &ioctl.Views[i]; v.Caller.Kernel() == rn.target.Arch && v.Caller != v.Caller.Native() {
+					v.Proof, err = rn.prove(ctx, header, ioctl, *v, getters)
 				}
 			}
 			return err
@@ -99,13 +107,16 @@ func (b *bench) proveAll(ctx context.Context, task progress.Task, header uapi.Re
 	return work.Wait()
 }
 
-func (b *bench) prove(ctx context.Context, header uapi.Report, ioctl uapi.Ioctl, v uapi.View, getters func() ([]getter, error)) (*uapi.Proof, error) {
-	nativeView, has := ioctl.View(v.Caller.Native())
-	if !has {
-		return new(inconclusive("the header does not give it to a native caller, so there is nothing to compare with")), nil
+func (rn *runner) prove(
+	ctx context.Context, header uapi.Report, ioctl uapi.Ioctl, v uapi.View, getters func() ([]getter, error),
+) (*uapi.Proof, error) {
+	nativeView, ok := ioctl.View(v.Caller.Native())
+	if !ok {
+		return new(inconclusive("the header does not define it for a native caller, so nothing can be compared")), nil
 	} else if max(v.Size(), nativeView.Size()) > maxArgumentBytes {
 		return new(inconclusive(fmt.Sprintf("its argument is over %d KiB", maxArgumentBytes>>10))), nil
 	}
+
 	p := plan{name: ioctl.Name, argument: newArgument(nativeView, v)}
 	var err error
 	if v.Number.Writes() || !v.Number.Reads() {
@@ -113,20 +124,23 @@ func (b *bench) prove(ctx context.Context, header uapi.Report, ioctl uapi.Ioctl,
 			return nil, err
 		}
 	}
-	f, err := b.judge(ctx, p, bogusNumber(header.Ioctls, v.Number))
-	if reason, isOpen := errors.AsType[undecided](err); isOpen {
+
+	f, err := rn.compareCallers(ctx, p, bogusNumber(header.Ioctls, v.Number))
+	if reason, ok := errors.AsType[inconclusiveError](err); ok {
 		f.Proof, err = inconclusive(string(reason)), nil
 	}
 	if err == nil {
-		f.Reproducer, err = b.saveReproducer(p.name, v.Caller, f, header.Preambles[v.Caller])
+		f.Reproducer, err = rn.saveReproducer(p.name, v.Caller, f, header.Preambles[v.Caller])
 	}
 	return &f.Proof, err
 }
 
-// bogusNumber has the type of a real one, and the highest serial number that the header does not use, short of the favourites at the top.
+// bogusNumber returns a command number that the header does not define, with the same type byte as a real one. It
+// searches down from 0xed, because drivers often use the highest numbers.
 func bogusNumber(ioctls []uapi.Ioctl, like uapi.Number) uapi.Number {
 	bogus := like&0xff00 | 0xed
-	for bogus&0xff > 0 && slices.ContainsFunc(ioctls, func(i uapi.Ioctl) bool { return i.Views[0].Number&0xffff == bogus }) {
+	isUsed := func(i uapi.Ioctl) bool { return i.Views[0].Number&0xffff == bogus }
+	for bogus&0xff > 0 && slices.ContainsFunc(ioctls, isUsed) {
 		bogus--
 	}
 	return bogus

@@ -20,10 +20,10 @@ import (
 const (
 	fixtures = "../../../../fixtures/compat/"
 	// These tests share the machine with others.
-	patience = 3
+	timeoutFactor = 3
 )
 
-// subject is what one run of abilab ioctl is given. Its lists have commas.
+// subject is the input of one run of abilab ioctl. Its lists are comma-separated.
 type subject struct {
 	header, modules, device, setup, only string
 	arguments                            []string
@@ -37,7 +37,7 @@ type proved struct {
 	targets     []target.Target
 }
 
-func must[T provision.Options | []string | []target.Target | *provision.Provisioner | *uapi.Reader | uapi.Report](value T, err error) func(*testing.T) T {
+func must[T any](value T, err error) func(*testing.T) T {
 	return func(t *testing.T) T {
 		t.Helper()
 		if err != nil {
@@ -54,16 +54,17 @@ func list(text string) []string {
 func (s subject) prove(t *testing.T) proved {
 	t.Helper()
 	options, display := must(provision.NewOptions("", "", ""))(t), progress.Writer(io.Discard)
-	options.Modules, options.TimeoutFactor = must(provision.LocateModules(list(s.modules)))(t), patience
+	options.Modules, options.TimeoutFactor = must(provision.LocateModules(list(s.modules)))(t), timeoutFactor
 	provisioner := must(provision.Open(t.Context(), options, display))(t)
 	t.Cleanup(func() {
 		if err := provisioner.Close(); err != nil {
 			t.Error(err)
 		}
 	})
-	targets := must(uapi.Compared(must(target.Selection{Release: s.release, ABI: s.abis}.Targets())(t)))(t)
+
+	targets := must(uapi.TargetsToCompare(must(target.Selection{Release: s.release, ABI: s.abis}.Targets())(t)))(t)
 	reader := must(uapi.NewReader(t.Context(), targets, provisioner.Toolchain))(t)
-	whole := must(reader.Read(t.Context(), uapi.Header{Name: s.header, Companion: s.setup, Arguments: s.arguments}))(t)
+	whole := must(reader.Read(t.Context(), uapi.Header{Name: s.header, SetupFile: s.setup, Arguments: s.arguments}))(t)
 	chosen := must(whole.Select(list(s.only)))(t)
 	prover := driver.Prover{Targets: targets, Device: s.device, Timeout: driver.DefaultTimeout / 2, Out: t.TempDir()}
 	if err := prover.Prove(t.Context(), provisioner, display, whole, chosen.Ioctls); err != nil {
@@ -83,7 +84,7 @@ func (p proved) each(visit func(name string, v uapi.View)) {
 	}
 }
 
-// verdicts are the start of "verdict: evidence" by "NAME caller", or else by NAME, or else by "*".
+// verdicts has the expected "verdict: part of the evidence". The key is "NAME caller", or else NAME, or else "*".
 type verdicts map[string]string
 
 // expect also confirms each broken ioctl with its reproducer.
@@ -97,6 +98,7 @@ func (p proved) expect(t *testing.T, want verdicts) {
 				key = closer
 			}
 		}
+
 		t.Logf("%s %s: %s", name, v.Caller, got)
 		verdict, words, _ := strings.Cut(want[key], ": ")
 		if used[key] = true; !strings.Contains(verdict, string(v.Proof.Verdict)) || !strings.Contains(got, words) {
@@ -106,6 +108,7 @@ func (p proved) expect(t *testing.T, want verdicts) {
 			p.confirm(t, v)
 		}
 	})
+
 	for key := range want {
 		if !used[key] {
 			t.Errorf("%s has no proof", key)
@@ -118,7 +121,7 @@ func (p proved) confirm(t *testing.T, v uapi.View) {
 	natively, here := p.reproduce(t, v, v.Caller.Native().ABI), p.reproduce(t, v, v.Caller.ABI)
 	if t.Logf("its reproducer prints %q natively, and %q", natively, here); natively == here || natively == "" {
 		source, _ := os.ReadFile(v.Proof.Reproducer)
-		t.Errorf("this shows nothing:\n%s", source)
+		t.Errorf("the reproducer shows no difference:\n%s", source)
 	}
 }
 
@@ -133,20 +136,28 @@ func (p proved) reproduce(t *testing.T, v uapi.View, abi target.ABI) string {
 			t.Fatal(err)
 		}
 	}
+
 	toolchain, err := p.provisioner.Toolchain(ctx, on)
 	check(err)
 	program, err := toolchain.Build(ctx, build.Spec{
-		Fixtures: os.DirFS("/"), Source: filepath.Clean(v.Proof.Reproducer)[1:], Name: "reproducer", Kind: build.StaticProgram, Plain: true,
+		Fixtures: os.DirFS("/"), Source: filepath.Clean(v.Proof.Reproducer)[1:],
+		Name: "reproducer", Kind: build.StaticProgram, Plain: true,
 	})
+
 	check(err)
 	machine, err := driver.Machine(ctx, p.provisioner, on)
 	check(err)
 	vm, err := machine.Start(ctx, io.Discard)
 	check(err)
 	defer vm.Close()
+
 	check(vm.Copy(ctx, "/reproducer", program.Path))
 	var printed bytes.Buffer
-	status, _ := vm.Run(ctx, backend.Program{Args: []string{"/reproducer"}, Dir: "/tmp", Limit: 10 * driver.DefaultTimeout, Stdout: &printed, Stderr: &printed})
+	status, _ := vm.Run(ctx, backend.Program{
+		Args: []string{"/reproducer"}, Dir: "/tmp",
+		Limit: 10 * driver.DefaultTimeout, Stdout: &printed, Stderr: &printed,
+	})
+
 	if status.Code() != 0 {
 		printed.WriteString(status.String())
 	}
@@ -154,17 +165,21 @@ func (p proved) reproduce(t *testing.T, v uapi.View, abi target.ABI) string {
 }
 
 func ledger(device, only, abis string) subject {
-	return subject{header: fixtures + "ledger.h", modules: fixtures + "drivers/ledger.c", device: "/dev/ledger_" + device, only: only, abis: abis}
+	return subject{
+		header: fixtures + "ledger.h", modules: fixtures + "drivers/ledger.c",
+		device: "/dev/ledger_" + device, only: only, abis: abis,
+	}
 }
 
 func TestCorrectDriverIsTranslated(t *testing.T) {
 	ledger("correct", "*_SET_SPAN,*_GET_ENTRY,*_CLOCK,*_SYNC,*_CRASH", "armv7").prove(t).expect(t, verdicts{
-		"LEDGER_SET_SPAN": "translated: reads back", "LEDGER_CRASH": "inconclusive: even for a native caller", "*": "translated",
+		"LEDGER_SET_SPAN": "translated: reads back",
+		"LEDGER_CRASH":    "inconclusive: even for a native caller", "*": "translated",
 	})
 }
 
 func TestSameNumberWithAnotherLayoutIsBroken(t *testing.T) {
-	ledger("passes_through", "*_SET_SPAN", "armv7").prove(t).expect(t, verdicts{"*": "broken: takes in something else"})
+	ledger("passes_through", "*_SET_SPAN", "armv7").prove(t).expect(t, verdicts{"*": "broken: receives different data"})
 }
 
 func TestSuccessAloneIsNoProof(t *testing.T) {

@@ -6,7 +6,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/abilab-dev/abilab/harness/internal/hostpath"
@@ -15,26 +14,28 @@ import (
 	"github.com/abilab-dev/abilab/harness/report"
 )
 
-// saveReproducer writes the file for a broken ioctl, and removes an earlier run's for any other.
-func (b *bench) saveReproducer(name string, caller uapi.Caller, f finding, preamble uapi.Preamble) (string, error) {
+// saveReproducer removes an earlier run's reproducer, and writes a new one if the ioctl is broken.
+func (rn *runner) saveReproducer(name string, caller uapi.Caller, f finding, preamble uapi.Preamble) (string, error) {
 	// Each form of a macro with parameters has a file of its own.
 	name = strings.NewReplacer("(", "-", ",", "-", ")", "").Replace(name)
-	folder := b.Out + "/ioctl"
+	folder := rn.Out + "/ioctl"
 	if !strings.Contains(folder, "..") {
 		folder = filepath.Clean(folder)
 	}
+
 	stem := fmt.Sprintf("%s/%s-%s", folder, name, caller)
 	if err := removeReproducers(stem); err != nil || f.Verdict != uapi.Broken {
 		return "", err
 	}
 
-	if _, err := report.MakeFolder(b.Out); err != nil {
+	if _, err := report.MakeFolder(rn.Out); err != nil {
 		return "", err
 	}
 	if err := os.MkdirAll(folder, 0o755); err != nil {
 		return "", err
 	}
-	// The ".." of an #include starts from where the folder really is.
+
+	// The compiler resolves ".." in an #include from the real folder, so resolve symbolic links first.
 	folder, err := hostpath.Real(folder)
 	if err != nil {
 		return "", err
@@ -46,31 +47,42 @@ func (b *bench) saveReproducer(name string, caller uapi.Caller, f finding, pream
 		}
 		return file.Include()
 	}
+
 	return writeReproducer(stem, func(path string) string {
-		return b.instructions(path, f) + "\n" + declarations(preamble, include, b.Device != "") + b.program(f)
+		return rn.instructions(path, f) + "\n" + declarations(preamble, include, rn.Device != "") + rn.program(f)
 	})
 }
 
-func (b *bench) instructions(path string, f finding) string {
-	lines := []string{fmt.Sprintf("%s from %s: %s.", f.plan.name, f.plan.views[narrow].Caller, f.Evidence), "", "Compare what these print:"}
-	for _, v := range f.plan.views {
-		words := []string{"abilab", "exec", "--release", string(b.target.Release), "--arch", string(b.target.Arch), "--abi", string(v.Caller.ABI)}
-		lines = append(lines, "    "+shellword.Quote(slices.Concat(words, b.ExecFlags, []string{"--", path})...))
+func (rn *runner) instructions(path string, f finding) string {
+	lines := []string{
+		fmt.Sprintf("%s from %s: %s.", f.plan.name, f.plan.views[compat].Caller, f.Evidence),
+		"", "Compare what these print:",
 	}
-	// The evidence may quote the kernel, and the commands hold paths.
+
+	for _, v := range f.plan.views {
+		words := []string{
+			"abilab", "exec", "--release", string(rn.target.Release),
+			"--arch", string(rn.target.Arch), "--abi", string(v.Caller.ABI),
+		}
+		lines = append(lines, "    "+shellword.Quote(slices.Concat(words, rn.ExecFlags, []string{"--", path})...))
+	}
+	// Kernel messages and paths may contain "*/", which would end the comment.
 	return " *\n * " + strings.NewReplacer("*/", "* /", " \n", "\n").Replace(strings.Join(lines, "\n * ")) + "\n */"
 }
 
 func declarations(preamble uapi.Preamble, include func(uapi.File) string, opens bool) string {
 	text := "#define _GNU_SOURCE\n" + preamble.Settings() + preamble.Prerequisites(include)
-	if preamble.Companion != "" {
+	if preamble.SetupFile != "" {
 		text = setupSource(preamble, include)
 	}
-	if !preamble.CompanionHasHeader {
+	if !preamble.SetupIncludesHeader {
 		text += include(preamble.Header)
 	}
-	text += preamble.Definers() + "\n"
-	for _, name := range []string{"errno.h", "fcntl.h", "stdio.h", "string.h", "sys/mman.h", "sys/syscall.h", "unistd.h"} {
+
+	text += preamble.ExtraIncludes() + "\n"
+	for _, name := range []string{
+		"errno.h", "fcntl.h", "stdio.h", "string.h", "sys/mman.h", "sys/syscall.h", "unistd.h",
+	} {
 		// Some of the kernel's headers clash with fcntl.h.
 		if name != "fcntl.h" || opens {
 			text += "#include <" + name + ">\n"
@@ -79,44 +91,53 @@ func declarations(preamble uapi.Preamble, include func(uapi.File) string, opens 
 	return text
 }
 
-// code is the body of a function.
+// code collects the body of a C function.
 type code struct{ strings.Builder }
 
-func (c *code) line(text string) { c.WriteString(strings.TrimRight("\t"+text, "\t") + "\n") }
+func (c *code) line(format string, values ...any) {
+	c.WriteString(strings.TrimRight("\t"+fmt.Sprintf(format, values...), "\t") + "\n")
+}
 
-func (b *bench) program(f finding) string {
+func (rn *runner) program(f finding) string {
 	p, c := f.plan, code{}
-	c.line(fmt.Sprintf("char *memory = mmap((void *)%#x, 2 * SIZE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);", memoryStart))
+	c.line("char *memory = mmap((void *)%#x, 2 * SIZE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);", memoryStart)
 	if p.guarded {
-		c.line("/* A hole follows the argument. */")
-		c.line(cType(p.argument) + " *arg = (void *)(memory + SIZE - sizeof(*arg));")
+		c.line("/* A guard page follows the argument. */")
+		c.line("%s *arg = (void *)(memory + SIZE - sizeof(*arg));", cType(p.argument))
 	} else {
-		c.line(cType(p.argument) + " *arg = (void *)(memory + SIZE / 2);")
+		c.line("%s *arg = (void *)(memory + SIZE / 2);", cType(p.argument))
 	}
+
 	c.line("long result;")
 	c.line("int fd = -1;")
 	c.line("")
 	c.line("mprotect(memory, SIZE, PROT_READ | PROT_WRITE);")
 	c.line("setbuf(stdout, NULL);")
-	open := fmt.Sprintf("for (int mode = O_RDWR; mode >= 0 && fd < 0; mode--)\n\t\tfd = open(%s, mode | O_NOCTTY | O_NONBLOCK);", strconv.Quote(b.Device))
-	if b.Device != "" {
-		c.line(open)
-	}
-	if c.assign(p.argument, p.links()); b.hasSetup {
-		c.line(fmt.Sprintf("struct ioctl_call call = { %q, %s, %q, fd, arg };", p.name, p.name, b.Device))
+	c.open(rn.Device)
+	c.assign(p.argument, p.pointerValues())
+	if rn.hasSetup {
+		c.line("struct ioctl_call call = { %q, %s, %q, fd, arg };", p.name, p.name, rn.Device)
 		c.line("setup(&call);")
-		if c.line("fd = call.fd;"); b.Device != "" {
-			c.line(open)
-		}
+		c.line("fd = call.fd;")
+		c.open(rn.Device)
 	}
+
 	for _, t := range p.trials {
-		c.trial(p, t, b.hasSetup, int(b.limit.Seconds())+1)
+		c.trial(p, t, rn.hasSetup, int(rn.limit.Seconds())+1)
 	}
-	c.look(f.difference)
+
+	c.printDifference(f.difference)
 	return fmt.Sprintf("\nenum { SIZE = %#x };\n\nint main(void)\n{\n%s\treturn 0;\n}\n", memorySize, c.String())
 }
 
-// cType spells the argument's type so that each ABI gets its own.
+func (c *code) open(device string) {
+	if device != "" {
+		c.line("for (int mode = O_RDWR; mode >= 0 && fd < 0; mode--)")
+		c.line("\tfd = open(%q, mode | O_NOCTTY | O_NONBLOCK);", device)
+	}
+}
+
+// cType returns a C expression for the argument's type, which each ABI compiles to its own layout.
 func cType(a argument) string {
 	switch v := a.views[native]; {
 	case !a.typed():
@@ -132,14 +153,14 @@ func cType(a argument) string {
 
 func (c *code) assign(a argument, values map[int]int64) {
 	for _, i := range slices.Sorted(maps.Keys(values)) {
-		switch f := a.cells[i]; {
+		switch f := a.fields[i]; {
 		case f.target != 0:
-			c.line(fmt.Sprintf("%s = (void *)(memory + %#x);", f.path, values[i]-memoryStart))
+			c.line("%s = (void *)(memory + %#x);", f.path, values[i]-memoryStart)
 		case f.block != 0 && !f.bitField && !strings.HasPrefix(f.path, "((unsigned char *)"):
-			// What a pointer points at is often const.
-			c.line(fmt.Sprintf("memcpy((void *)&%s, &(long long){ %s }, sizeof(%[1]s));", f.path, show(values[i])))
+			// Use memcpy, because the pointer's target is often declared const.
+			c.line("memcpy((void *)&%s, &(long long){ %s }, sizeof(%[1]s));", f.path, formatValue(values[i]))
 		default:
-			c.line(fmt.Sprintf("%s = %s;", f.path, show(values[i])))
+			c.line("%s = %s;", f.path, formatValue(values[i]))
 		}
 	}
 }
@@ -148,46 +169,51 @@ func (c *code) trial(p plan, t trial, hasSetup bool, seconds int) {
 	c.line("")
 	passed := "arg"
 	switch {
-	case t.byValue && t.given && hasSetup:
+	case t.byValue && t.fromSetup && hasSetup:
 		passed = "call.argument == arg ? NULL : call.argument"
 	case t.byValue:
 		passed = fmt.Sprintf("%dL", t.value)
-	case t.given && hasSetup:
+	case t.fromSetup && hasSetup:
 		passed = "call.argument"
-	case !t.given:
+	case !t.fromSetup:
 		c.line("memset(memory, 0, SIZE);")
 		c.assign(p.argument, t.values)
 	}
+
 	if t.garbage {
-		for _, hole := range p.views[narrow].Argument.Holes() {
-			c.line(fmt.Sprintf("if (sizeof(long) == 4)\n\t\tmemset((char *)arg + %d, %#x, %d); /* padding */", hole.Offset, garbageByte, hole.Size))
+		for _, hole := range p.views[compat].Argument.Holes() {
+			c.line("if (sizeof(long) == 4)\n\t\tmemset((char *)arg + %d, %#x, %d); /* padding */",
+				hole.Offset, garbageByte, hole.Size)
 		}
 	}
-	if t.short {
-		passed = fmt.Sprintf("memmove((char *)arg + %d, arg, sizeof(*arg) - %[1]d)", p.overhang(narrow))
+
+	if t.crossesGuard {
+		passed = fmt.Sprintf("memmove((char *)arg + %d, arg, sizeof(*arg) - %[1]d)", p.overhang(compat))
 	}
-	c.line(fmt.Sprintf("alarm(%d);", seconds))
+
+	c.line("alarm(%d);", seconds)
 	c.call(p.name, passed)
 }
 
 func (c *code) call(name, passed string) {
-	c.line(fmt.Sprintf("result = syscall(SYS_ioctl, fd, %s, %s);", name, passed))
-	c.line(fmt.Sprintf(`printf("%s: %%ld %%s\n", result, result == -1 ? strerror(errno) : "");`, name))
+	c.line("result = syscall(SYS_ioctl, fd, %s, %s);", name, passed)
+	c.line(`printf("%s: %%ld %%s\n", result, result == -1 ? strerror(errno) : "");`, name)
 }
 
-// look prints the value that differs.
-func (c *code) look(d difference) {
+// printDifference adds code that prints the value that differs.
+func (c *code) printDifference(d difference) {
 	if d.getter != nil {
 		c.line("")
-		c.line("/* abilab made this call from a native program. If its layout differs too, it can hide the fault from a 32-bit one. */")
-		c.line(cType(d.getter.argument) + " *answer = memset(memory, 0, SIZE);")
+		c.line("/* abilab made this call natively. If its layout differs too, it can hide the bug from 32-bit code. */")
+		c.line("%s *answer = memset(memory, 0, SIZE);", cType(d.getter.argument))
 		c.call(d.getter.name, "answer")
 	}
-	if d.cell != nil && (d.getter == nil || d.cell.block == 0) {
-		path := d.cell.path
+
+	if d.field != nil && (d.getter == nil || d.field.block == 0) {
+		path := d.field.path
 		if d.getter != nil {
 			path = strings.Replace(path, "arg", "answer", 1)
 		}
-		c.line(fmt.Sprintf(`printf("%s: %%lld\n", (long long)%s);`, d.cell.name(), path))
+		c.line(`printf("%s: %%lld\n", (long long)%s);`, d.field.name(), path)
 	}
 }

@@ -12,26 +12,26 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/textfile"
 )
 
-// stamp is a reproducer's first line, which opens its comment. Its hash tells whether the rest was edited.
-func stamp(rest string) string {
+// hashLine returns a reproducer's first line, which opens its comment. Its hash shows whether the rest was edited.
+func hashLine(rest string) string {
 	return fmt.Sprintf("/* abilab ioctl replaces this file, unless you edit it (%.12s).\n", cache.Key(rest))
 }
 
-// unstamped matches a reproducer of the first release.
-var unstamped = regexp.MustCompile(
+// withoutHashLine matches a reproducer that abilab's first release wrote.
+var withoutHashLine = regexp.MustCompile(
 	`^/\*\n \* \S+ from \S+: .*\n \*\n \* Compare what these print:\n \*     abilab exec `)
 
-func isOurs(path string) bool {
+func isUnedited(path string) bool {
 	if info, err := os.Lstat(path); err != nil || !info.Mode().IsRegular() {
 		return false
 	}
 
 	text, err := textfile.ReadFile(path)
 	first, rest, _ := strings.Cut(text, "\n")
-	return err == nil && (first+"\n" == stamp(rest) || unstamped.MatchString(text))
+	return err == nil && (first+"\n" == hashLine(rest) || withoutHashLine.MatchString(text))
 }
 
-// numbered returns STEM.c, and then STEM.2.c and so on, for when a file of the user's has the name.
+// numbered returns STEM.c, STEM.2.c and so on. The later names are used if the user's own file has an earlier one.
 func numbered(stem string, number int) string {
 	if number == 1 {
 		return stem + ".c"
@@ -46,7 +46,7 @@ func removeReproducers(stem string) error {
 		if _, err := os.Lstat(path); err != nil && number > 1 {
 			return nil
 		}
-		if !isOurs(path) {
+		if !isUnedited(path) {
 			continue
 		}
 		if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -55,7 +55,7 @@ func removeReproducers(stem string) error {
 	}
 }
 
-// writeReproducer takes the first name that is free. The text depends on the name, and begins inside a comment.
+// writeReproducer writes to the first free name. The text depends on that name, and starts inside a C comment.
 func writeReproducer(stem string, text func(path string) string) (string, error) {
 	for number := 1; ; number++ {
 		path := numbered(stem, number)
@@ -67,7 +67,7 @@ func writeReproducer(stem string, text func(path string) string) (string, error)
 		}
 
 		rest := text(path)
-		_, err = file.WriteString(stamp(rest) + rest)
+		_, err = file.WriteString(hashLine(rest) + rest)
 		if err = errors.Join(err, file.Close()); err != nil {
 			return "", errors.Join(err, os.Remove(path))
 		}

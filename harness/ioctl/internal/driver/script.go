@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Where the guest has its files.
+// These are paths in the guest.
 const (
 	guestFolder    = "/abilab/"
 	scriptFile     = guestFolder + "script"
@@ -19,13 +19,13 @@ const (
 	readbackCaller = guestFolder + "reader"
 )
 
-// getter is an ioctl that only returns data. A native program makes it after each trial, to see what the driver took in.
+// getter is an ioctl that only returns data. A native program calls it after each trial, to see what the driver stored.
 type getter struct {
 	name string
 	argument
 }
 
-// plan is the trials of one ioctl.
+// plan is the list of trials for one ioctl.
 type plan struct {
 	name string
 	argument
@@ -33,20 +33,21 @@ type plan struct {
 	getters []getter
 }
 
-// script is orders for fixtures/prover/caller.c:
+// script is a list of commands for fixtures/prover/caller.c:
 //
 //	map ADDRESS SIZE MS              map the memory, and limit each call to MS
 //	prepare NAME REQUEST AT SIZE     open the device and run the setup; reports ready REPLACED ARGUMENT
 //	clear, store AT HEX              zero all memory, or write to it
 //	restore SIZE                     put back the argument that the setup left
-//	push AT BY                       move the argument towards the hole
-//	call REQUEST ARGUMENT SETUPS     the ioctl, with the setup's value if it has one and SETUPS is 1; reports call RESULT ERRNO BLOCKED
+//	push AT BY                       move the argument towards the guard page
+//	call REQUEST ARGUMENT USE_SETUP  call the ioctl, with the setup's value if it set one and USE_SETUP is 1;
+//	                                 reports call RESULT ERRNO BLOCKED
 //	show AT SIZE                     reports memory HEX
 //	readback PROGRAM SCRIPT          after a call that succeeded, run another caller on the descriptor
 //	end                              reports end, and exits if the call blocked
 type script struct{ strings.Builder }
 
-func (s *script) order(format string, operands ...int64) {
+func (s *script) command(format string, operands ...int64) {
 	for _, operand := range operands {
 		format += fmt.Sprint(" ", operand)
 	}
@@ -54,64 +55,69 @@ func (s *script) order(format string, operands ...int64) {
 }
 
 func (s *script) store(a argument, on side, memory image) {
-	s.order("clear")
+	s.command("clear")
 	for i, b := range a.blocks {
 		if used := bytes.TrimRight(memory[i], "\x00"); len(used) > 0 {
-			s.order(fmt.Sprintf("store %d %x", b.address[on], used))
+			s.command(fmt.Sprintf("store %d %x", b.address[on], used))
 		}
 	}
 }
 
 func (s *script) show(a argument, on side) {
 	for _, b := range a.blocks {
-		s.order("show", b.address[on], b.size[on])
+		s.command("show", b.address[on], b.size[on])
 	}
 }
 
 func (p plan) script(on side, limit time.Duration) string {
 	var s script
 	number, address, size := int64(p.views[on].Number), p.blocks[0].address[on], p.blocks[0].size[on]
-	s.order("map", memoryStart, memorySize, max(limit.Milliseconds(), 1))
-	s.store(p.argument, on, p.image(on, trial{values: p.links()}))
-	s.order("prepare "+p.name, number, address, size)
+	s.command("map", memoryStart, memorySize, max(limit.Milliseconds(), 1))
+	s.store(p.argument, on, p.image(on, trial{values: p.pointerValues()}))
+	s.command("prepare "+p.name, number, address, size)
+
 	s.show(p.argument, on)
 	for i, t := range p.trials {
-		if !t.given {
+		if !t.fromSetup {
 			s.store(p.argument, on, p.image(on, t))
 		} else if i > 0 {
-			s.order("restore", size)
+			s.command("restore", size)
 		}
-		switch setups := map[bool]int64{true: 1}[t.given]; {
-		case t.instead != 0:
-			s.order("call", int64(t.instead), address, 0)
+
+		switch useSetup := map[bool]int64{true: 1}[t.fromSetup]; {
+		case t.numberOverride != 0:
+			s.command("call", int64(t.numberOverride), address, 0)
 		case t.byValue:
-			s.order("call", number, t.value, setups)
-		case t.short:
-			s.order("push", address, p.overhang(on))
-			s.order("call", number, address+p.overhang(on), 0)
+			s.command("call", number, t.value, useSetup)
+		case t.crossesGuard:
+			s.command("push", address, p.overhang(on))
+			s.command("call", number, address+p.overhang(on), 0)
 		default:
-			s.order("call", number, address, setups)
+			s.command("call", number, address, useSetup)
 		}
-		if s.show(p.argument, on); len(p.getters) > 0 && !t.short {
-			s.order("readback " + readbackCaller + " " + readbackScript)
+
+		if s.show(p.argument, on); len(p.getters) > 0 && !t.crossesGuard {
+			s.command("readback " + readbackCaller + " " + readbackScript)
 		}
-		s.order("end")
+
+		s.command("end")
 	}
+
 	return s.String()
 }
 
 func (p plan) readback(limit time.Duration) string {
 	var s script
-	s.order("map", memoryStart, memorySize, max(limit.Milliseconds(), 1))
+	s.command("map", memoryStart, memorySize, max(limit.Milliseconds(), 1))
 	for _, g := range p.getters {
-		s.store(g.argument, native, g.image(native, trial{values: g.links()}))
-		s.order("call", int64(g.views[native].Number), g.blocks[0].address[native], 0)
+		s.store(g.argument, native, g.image(native, trial{values: g.pointerValues()}))
+		s.command("call", int64(g.views[native].Number), g.blocks[0].address[native], 0)
 		s.show(g.argument, native)
 	}
 	return s.String()
 }
 
-// call is how one ioctl went.
+// call is the result of one ioctl call.
 type call struct {
 	result  int64
 	errno   syscall.Errno
@@ -135,22 +141,22 @@ func (c call) outcome() string {
 	return unix.ErrnoName(c.errno)
 }
 
-// run is one side's pass through a plan.
+// run is the result of running a plan for one side.
 type run struct {
 	ready bool
-	// replaced is set if the setup passes setupValue in place of our memory, which it left as given.
+	// replaced is set if the setup passes setupValue instead of our memory. fromSetup is our memory after the setup.
 	replaced   bool
 	setupValue uint64
-	given      image
-	calls      []call // of the trials that came to their end
-	// trouble says how the program or the kernel came to grief, if either did.
-	trouble string
-	faulted bool // it was the kernel
+	fromSetup  image
+	calls      []call // one for each trial that finished
+	// failure says how the program or the kernel failed, or is empty.
+	failure string
+	faulted bool // the failure was in the kernel
 }
 
 func (r run) blocked() bool { return len(r.calls) > 0 && r.calls[len(r.calls)-1].blocked }
 
-// parse reads a caller's report up to the first line that is not what the script asked for, as after a crash.
+// parse reads a caller's report. It stops at the first line that the script did not ask for, as happens after a crash.
 func (p plan) parse(on side, output string) (r run) {
 	lines := strings.Split(output, "\n")
 	lines = lines[:len(lines)-1]
@@ -162,7 +168,8 @@ func (p plan) parse(on side, output string) (r run) {
 		}
 		return rest, found
 	}
-	memory := func(a argument, on side) (blocks image, whole bool) {
+
+	memory := func(a argument, on side) (blocks image, complete bool) {
 		for _, b := range a.blocks {
 			digits, found := next("memory ")
 			content, err := hex.DecodeString(digits)
@@ -173,31 +180,34 @@ func (p plan) parse(on side, output string) (r run) {
 		}
 		return blocks, true
 	}
-	oneCall := func(a argument, on side) (c call, whole bool) {
+
+	oneCall := func(a argument, on side) (c call, complete bool) {
 		line, _ := next("call ")
 		if _, err := fmt.Sscan(line, &c.result, &c.errno, &c.blocked); err != nil {
 			return c, false
 		}
-		c.after, whole = memory(a, on)
-		return c, whole
+		c.after, complete = memory(a, on)
+		return c, complete
 	}
 
 	line, _ := next("ready ")
 	if _, err := fmt.Sscan(line, &r.replaced, &r.setupValue); err != nil {
 		return r
 	}
-	r.given, r.ready = memory(p.argument, on)
+
+	r.fromSetup, r.ready = memory(p.argument, on)
 	for i := 0; i < len(p.trials) && r.ready; i++ {
-		c, whole := oneCall(p.argument, on)
-		for g := 0; g < len(p.getters) && whole && c.ok() && !p.trials[i].short; g++ {
+		c, complete := oneCall(p.argument, on)
+		for g := 0; g < len(p.getters) && complete && c.ok() && !p.trials[i].crossesGuard; g++ {
 			var answer call
-			answer, whole = oneCall(p.getters[g].argument, native)
+			answer, complete = oneCall(p.getters[g].argument, native)
 			c.readback = append(c.readback, answer)
 		}
-		if _, ended := next("end"); !whole || !ended {
+		if _, ended := next("end"); !complete || !ended {
 			break
 		}
 		r.calls = append(r.calls, c)
 	}
+
 	return r
 }

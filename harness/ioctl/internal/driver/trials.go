@@ -11,17 +11,17 @@ import (
 // trial is one call. Both sides make the same trials in the same order, with the same values in their own layouts.
 type trial struct {
 	name string
-	// given starts from what the setup left.
-	given bool
-	// values are by cell. The others are zero.
+	// fromSetup is set if the call uses the argument as the setup left it.
+	fromSetup bool
+	// values has the value of each field, by its index. Other fields are zero.
 	values map[int]int64
-	// garbage fills the 32-bit side's padding, as a struct on the stack would have it.
+	// garbage fills the 32-bit side's padding with non-zero bytes, as in a struct on the stack.
 	garbage bool
-	// short puts the last byte of the last field in the hole, to learn whether the driver touches it.
-	short bool
+	// crossesGuard puts the last byte of the last field in the guard page, to test whether the driver accesses it.
+	crossesGuard bool
 
-	// instead, if set, is the number to call in place of the ioctl's.
-	instead uapi.Number
+	// numberOverride, if set, replaces the ioctl's request number.
+	numberOverride uapi.Number
 
 	byValue bool
 	value   int64
@@ -29,100 +29,113 @@ type trial struct {
 
 const garbageByte = 0xa5
 
-// valueTrials are for an ioctl that may take a plain value. None is an address of the caller's.
+// valueTrials are for an ioctl that may take a plain value. None of the values is a valid address.
 func valueTrials(hasSetup bool) []trial {
-	trials := []trial{{name: "the value 0", given: true, byValue: true}}
+	trials := []trial{{name: "the value 0", fromSetup: true, byValue: true}}
 	if hasSetup {
 		trials[0].name = "the setup's value, or else 0"
 	}
+
 	for _, value := range []int64{1, 2, 64} {
 		trials = append(trials, trial{name: fmt.Sprint("the value ", value), byValue: true, value: value})
 	}
 	return trials
 }
 
-// mayTakeValue is false for a struct. Many a macro names int or long and means the value itself.
+// mayTakeValue returns false for a struct, union or array. Many macros name int or long but pass it by value.
 func (a argument) mayTakeValue() bool {
 	return !a.typed() || a.views[native].Argument.Kind < uapi.Array
 }
 
-// links points each nested pointer at its buffer.
-func (a argument) links() map[int]int64 {
+// pointerValues returns the values that point each nested pointer at its buffer.
+func (a argument) pointerValues() map[int]int64 {
 	values := map[int]int64{}
-	for i, c := range a.cells {
-		if c.target != 0 {
-			values[i] = a.blocks[c.target].address[native]
+	for i, f := range a.fields {
+		if f.target != 0 {
+			values[i] = a.blocks[f.target].address[native]
 		}
 	}
 	return values
 }
 
-// filled gives each free cell a value by its rank. A union whose layout differs stays zero: the driver might read another member.
-func (a argument) filled(name string, value func(rank int64, c cell) int64) trial {
-	t, rank := trial{name: name, values: a.links()}, int64(0)
-	for i, c := range a.cells {
-		if c.fixed || c.union != "" || c.kind == uapi.Pointer || c.kind == uapi.Opaque {
+// filled gives each settable field a value computed from its position. A union whose layout differs stays zero, because
+// the driver might read another member.
+func (a argument) filled(name string, value func(rank int64, f field) int64) trial {
+	t, rank := trial{name: name, values: a.pointerValues()}, int64(0)
+	for i, f := range a.fields {
+		if f.keepZero || f.union != "" || f.kind == uapi.Pointer || f.kind == uapi.Opaque {
 			continue
 		}
-		if wanted := value(rank, c); wanted != 0 && (c.kind == uapi.Boolean || c.fit(wanted) == 0) {
-			t.values[i] = c.fit(1)
+		if wanted := value(rank, f); wanted != 0 && (f.kind == uapi.Boolean || f.truncate(wanted) == 0) {
+			t.values[i] = f.truncate(1)
 		} else if wanted != 0 {
-			t.values[i] = c.fit(wanted)
+			t.values[i] = f.truncate(wanted)
 		}
 		rank++
 	}
 	return t
 }
 
-// pointerTrials go from the tamest argument to the wildest, since one that blocks or crashes ends the rest.
+// pointerTrials returns the safest arguments first, because a call that blocks or crashes ends the run.
 func (a argument) pointerTrials(hasSetup bool) []trial {
-	given := trial{name: "zeros", given: true, values: a.links()}
+	fromSetup := trial{name: "zeros", fromSetup: true, values: a.pointerValues()}
 	if hasSetup {
-		given.name = "what the setup left"
+		fromSetup.name = "what the setup left"
 	}
 	if !a.typed() {
-		return []trial{given} // any other bytes would mean different things to the two sides
+		return []trial{fromSetup} // any other bytes would mean different things to the two sides
 	}
-	// From 3 on, since 1 and 2 turn up by chance.
-	counting := a.filled("small numbers", func(rank int64, _ cell) int64 { return rank + 3 })
-	trials := []trial{given}
+
+	// Start at 3, because 1 and 2 often appear by chance.
+	counting := a.filled("small numbers", func(rank int64, _ field) int64 { return rank + 3 })
+	trials := []trial{fromSetup}
 	for _, t := range []trial{
 		{name: "zeros and null pointers"},
-		a.filled("small numbers in the fields that move", func(rank int64, c cell) int64 { return map[bool]int64{true: rank + 3}[c.moved()] }),
+		a.filled("small numbers in the fields that move", func(rank int64, f field) int64 {
+			if !f.moved() {
+				return 0
+			}
+			return rank + 3
+		}),
 		counting,
-		a.filled("ones", func(int64, cell) int64 { return 1 }),
-		a.filled("negative and large numbers", func(rank int64, c cell) int64 {
-			if c.kind == uapi.Signed {
+		a.filled("ones", func(int64, field) int64 { return 1 }),
+		a.filled("negative and large numbers", func(rank int64, f field) int64 {
+			if f.kind == uapi.Signed {
 				return -rank - 3
 			}
-			return 1<<(min(c.bits[native], c.bits[narrow])-1) | (rank + 3)
+			return 1<<(min(f.bits[native], f.bits[compat])-1) | (rank + 3)
 		}),
 	} {
-		if !slices.ContainsFunc(trials, func(other trial) bool { return maps.Equal(other.values, t.values) && (!other.given || !hasSetup) }) {
+		same := func(other trial) bool { return maps.Equal(other.values, t.values) && (!other.fromSetup || !hasSetup) }
+		if !slices.ContainsFunc(trials, same) {
 			trials = append(trials, t)
 		}
 	}
-	if len(a.views[narrow].Argument.Holes()) > 0 && !a.views[native].SameLayout(a.views[narrow]) {
-		trials = append(trials, trial{name: "small numbers, and garbage in the padding", values: counting.values, garbage: true})
+
+	if len(a.views[compat].Argument.Holes()) > 0 && !a.views[native].SameLayout(a.views[compat]) {
+		trials = append(trials, trial{
+			name: "small numbers, and garbage in the padding", values: counting.values, garbage: true,
+		})
 	}
-	if _, has := a.lastField(); has && a.guarded {
-		given.short, counting.short = true, true
-		trials = append(trials, given, counting)
+
+	if _, ok := a.lastField(); ok && a.guarded {
+		fromSetup.crossesGuard, counting.crossesGuard = true, true
+		trials = append(trials, fromSetup, counting)
 	}
 	return trials
 }
 
-// lastField returns the last cell of the argument that a driver has reason to touch.
-func (a argument) lastField() (last cell, has bool) {
-	for _, c := range a.cells {
-		if c.block == 0 && !c.fixed && c.union == "" && c.offset[native] >= last.offset[native] {
-			last, has = c, true
+// lastField returns the last field of the argument that a driver is expected to access.
+func (a argument) lastField() (last field, ok bool) {
+	for _, f := range a.fields {
+		if f.block == 0 && !f.keepZero && f.union == "" && f.offset[native] >= last.offset[native] {
+			last, ok = f, true
 		}
 	}
-	return last, has
+	return last, ok
 }
 
-// overhang is how far the argument must move for the last byte of its last field to lie in the hole.
+// overhang returns how far the argument must move to put the last byte of its last field in the guard page.
 func (a argument) overhang(s side) int64 {
 	last, _ := a.lastField()
 	return a.blocks[0].size[s] - (last.offset[s]+last.bits[s]-1)/8
@@ -134,17 +147,19 @@ func (a argument) image(s side, t trial) image {
 	for i, b := range a.blocks {
 		memory[i] = make([]byte, b.size[s])
 	}
-	if t.garbage && s == narrow {
+
+	if t.garbage && s == compat {
 		for _, hole := range a.views[s].Argument.Holes() {
 			copy(memory[0][hole.Offset:], slices.Repeat([]byte{garbageByte}, int(hole.Size)))
 		}
-		// What is padding to one member of a union may be a field to another.
-		for _, c := range a.cells {
-			c.set(s, memory, 0)
+		// The padding of one union member may be a field of another, so clear the fields again.
+		for _, f := range a.fields {
+			f.set(s, memory, 0)
 		}
 	}
+
 	for _, i := range slices.Sorted(maps.Keys(t.values)) {
-		a.cells[i].set(s, memory, t.values[i])
+		a.fields[i].set(s, memory, t.values[i])
 	}
 	return memory
 }

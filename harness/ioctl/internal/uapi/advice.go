@@ -21,7 +21,7 @@ const (
 // Differs says what differs between any two callers. It is empty for a portable ioctl.
 func (i Ioctl) Differs() []Difference {
 	differs, first := []Difference{}, i.Views[0]
-	if len(i.Lacking) > 0 || slices.ContainsFunc(i.Views, func(v View) bool { return v.Number != first.Number }) {
+	if len(i.UndefinedFor) > 0 || slices.ContainsFunc(i.Views, func(v View) bool { return v.Number != first.Number }) {
 		differs = append(differs, InNumber)
 	}
 	if slices.ContainsFunc(i.Views, func(v View) bool { return !v.SameLayout(first) }) {
@@ -42,10 +42,11 @@ const (
 
 var needs = []Need{PointerOnly, NumberMapping, Translation}
 
-// Need returns "" for a native caller, and for one whose kernel does not have the ioctl.
+// Need returns what the driver must do for a view. It returns "" for a native caller, and if the ioctl is not defined
+// for the native caller.
 func (i Ioctl) Need(v View) Need {
-	switch native, has := i.View(v.Caller.Native()); {
-	case !has || native.Caller == v.Caller:
+	switch native, ok := i.View(v.Caller.Native()); {
+	case !ok || native.Caller == v.Caller:
 		return ""
 	case !native.SameLayout(v):
 		return Translation
@@ -81,15 +82,23 @@ func (i Ioctl) Notes() (notes []Note) {
 			notes = append(notes, Note{topic, fmt.Sprintf(format, strings.Join(about, ", "))})
 		}
 	}
-	add(SameNumber, "DANGER: same number, another layout, so a driver that does not translate misreads it in silence: %s", i.clashes()...)
+
+	add(SameNumber, "DANGER: same number, another layout, "+
+		"so a driver that does not translate silently misreads it: %s", i.ambiguousCallers()...)
 	first := i.Views[0]
 	if first.SizeOfPointer && first.Argument == nil {
-		add(PointerAsSize, "the number holds the size of the pointer %s, and the layout behind it is unknown; give its type with --arg", first.Declared)
+		add(PointerAsSize, "the number holds the size of the pointer %s, and the layout behind it is unknown; "+
+			"give its type with --arg", first.Declared)
 	} else if first.SizeOfPointer {
-		add(PointerAsSize, "the number holds the size of the pointer %s, which hides the layout behind it", first.Declared)
+		add(PointerAsSize, "the number holds the size of the pointer %s, which hides the layout behind it",
+			first.Declared)
 	}
-	add(NestedPointer, "nested pointers, which need compat_ptr(): %s", first.Argument.find(func(m Member) bool { return m.Type.Kind == Pointer && m.Name != "" })...)
-	add(U64Alignment, "i386 aligns 64-bit fields to 4 bytes, and every other ABI to 8: %s; use __aligned_u64, or compat_u64 in the driver", i.looselyAligned()...)
+
+	add(NestedPointer, "nested pointers, which need compat_ptr(): %s",
+		first.Argument.find(func(m Member) bool { return m.Type.Kind == Pointer && m.Name != "" })...)
+	add(U64Alignment, "i386 aligns 64-bit fields to 4 bytes, and every other ABI to 8: %s; "+
+		"use __aligned_u64, or compat_u64 in the driver", i.misalignedOnI386()...)
+
 	for _, group := range groupBy(i.Views, func(a, b View) bool { return slices.Equal(a.padding(), b.padding()) }) {
 		where := " on " + callersOf(group)
 		if len(group) == len(i.Views) {
@@ -97,14 +106,15 @@ func (i Ioctl) Notes() (notes []Note) {
 		}
 		add(Padding, "implicit padding"+where+": %s", group[0].padding()...)
 	}
-	if len(i.Lacking) > 0 {
-		add(Undefined, "the header does not define it for %s", joinCallers(i.Lacking))
+
+	if len(i.UndefinedFor) > 0 {
+		add(Undefined, "the header does not define it for %s", joinCallers(i.UndefinedFor))
 	}
 	return notes
 }
 
-// clashes names the callers of one kernel that the number does not tell apart.
-func (i Ioctl) clashes() (pairs []string) {
+// ambiguousCallers lists the pairs of callers on one kernel that have the same number but different layouts.
+func (i Ioctl) ambiguousCallers() (pairs []string) {
 	for at, v := range i.Views {
 		if earlier := slices.IndexFunc(i.Views[:at], func(other View) bool {
 			return other.Caller.Kernel() == v.Caller.Kernel() && other.Number == v.Number && !other.SameLayout(v)
@@ -115,20 +125,26 @@ func (i Ioctl) clashes() (pairs []string) {
 	return pairs
 }
 
-// looselyAligned returns the 64-bit fields that lie otherwise on i386 for their alignment, or else leave its struct shorter.
-func (i Ioctl) looselyAligned() []string {
-	narrow, _ := i.View(Caller{ABI: target.I386})
+// misalignedOnI386 returns the 64-bit fields that i386's 4-byte alignment moves. If it moves none but makes the struct
+// shorter, it returns all 64-bit fields.
+func (i Ioctl) misalignedOnI386() []string {
+	i386, _ := i.View(Caller{ABI: target.I386})
 	native, _ := i.View(Caller{ABI: target.AMD64})
-	if narrow.Argument == nil || native.Argument == nil || narrow.SameLayout(native) {
+	if i386.Argument == nil || native.Argument == nil || i386.SameLayout(native) {
 		return nil
 	}
+
 	wide := func(m Member) bool {
 		return m.Type.Size == 8 && (m.Type.Kind == Signed || m.Type.Kind == Unsigned || m.Type.Kind == Opaque)
 	}
+
 	aligned := native.Argument.find(func(m Member) bool { return wide(m) && m.Offset%64 == 0 })
-	loose := narrow.Argument.find(func(m Member) bool { return wide(m) && m.Offset%64 != 0 && slices.Contains(aligned, m.Name) })
-	if len(loose) == 0 && narrow.Size()%8 != 0 && native.Size()%8 == 0 {
-		return narrow.Argument.find(wide)
+	loose := i386.Argument.find(func(m Member) bool {
+		return wide(m) && m.Offset%64 != 0 && slices.Contains(aligned, m.Name)
+	})
+
+	if len(loose) == 0 && i386.Size()%8 != 0 && native.Size()%8 == 0 {
+		return i386.Argument.find(wide)
 	}
 	return loose
 }

@@ -5,35 +5,40 @@ import (
 	"slices"
 )
 
-// assemble lines up the readings of all callers, ioctl by ioctl.
-func assemble(header string, outcomes []outcome) Report {
+// assemble merges the results for all callers into one report.
+func assemble(header string, results []compileResult) Report {
 	report := Report{Header: header, Preambles: map[Caller]Preamble{}}
 	position := map[string]int{}
-	for _, o := range outcomes {
-		caller := Caller{o.toolchain.ABI, o.preamble.timeBits}
-		if o.refusal != "" {
-			report.addProblem("", string(o.refusal), caller)
+	for _, result := range results {
+		caller := Caller{result.toolchain.ABI, result.preamble.timeBits}
+		if result.headerErr != "" {
+			report.addProblem("", string(result.headerErr), caller)
 			continue
 		}
-		report.Preambles[caller] = o.preamble
-		report.Supplied = append(report.Supplied, o.preamble.supplied()...)
-		for _, name := range slices.Sorted(maps.Keys(o.failures)) {
-			report.addProblem(name, o.failures[name], caller)
+
+		report.Preambles[caller] = result.preamble
+		report.Supplied = append(report.Supplied, result.preamble.supplied()...)
+		for _, name := range slices.Sorted(maps.Keys(result.failures)) {
+			report.addProblem(name, result.failures[name], caller)
 		}
-		for _, name := range o.names {
+
+		for _, name := range result.names {
 			if _, known := position[name]; !known {
 				position[name], report.Ioctls = len(report.Ioctls), append(report.Ioctls, Ioctl{Name: name})
 			}
-			report.Ioctls[position[name]].add(caller, o.views[name])
+			report.Ioctls[position[name]].add(caller, result.views[name])
 		}
 	}
-	for _, o := range outcomes {
+
+	for _, result := range results {
 		for i, ioctl := range report.Ioctls {
-			if _, has := o.views[ioctl.Name]; !has && o.refusal == "" && o.failures[ioctl.Name] == "" && o.preamble.timeBits == 0 {
-				report.Ioctls[i].Lacking = append(report.Ioctls[i].Lacking, Caller{ABI: o.toolchain.ABI})
+			_, ok := result.views[ioctl.Name]
+			if !ok && result.headerErr == "" && result.failures[ioctl.Name] == "" && result.preamble.timeBits == 0 {
+				report.Ioctls[i].UndefinedFor = append(report.Ioctls[i].UndefinedFor, Caller{ABI: result.toolchain.ABI})
 			}
 		}
 	}
+
 	slices.Sort(report.Supplied)
 	report.Supplied = slices.Compact(report.Supplied)
 	return report

@@ -6,14 +6,15 @@ import (
 	"strings"
 )
 
-// The ioctls of these headers are older than _IO, so nothing but the first byte of
-// their numbers tells them from other constants. From Linux's ioctl-number.rst.
-var bareNumbers = map[string]byte{
-	"linux/hdreg.h": 0x03, "linux/lp.h": 0x06, "linux/fb.h": 'F', "linux/kd.h": 'K', "linux/loop.h": 'L', "linux/cdrom.h": 'S',
-	"asm/ioctls.h": 'T', "linux/vt.h": 'V', "linux/sockios.h": 0x89, "asm/sockios.h": 0x89, "linux/wireless.h": 0x8b,
+// The ioctls of these headers are older than _IO, so only the first byte of their numbers distinguishes them from other
+// constants. The bytes are from Linux's ioctl-number.rst.
+var plainNumbers = map[string]byte{
+	"linux/hdreg.h": 0x03, "linux/lp.h": 0x06, "linux/fb.h": 'F', "linux/kd.h": 'K',
+	"linux/loop.h": 'L', "linux/cdrom.h": 'S', "asm/ioctls.h": 'T', "linux/vt.h": 'V',
+	"linux/sockios.h": 0x89, "asm/sockios.h": 0x89, "linux/wireless.h": 0x8b,
 }
 
-// The kernel's ioctls whose macros name a type other than the one that every caller passes.
+// misdeclared has the real argument types of kernel ioctls whose macros name another type.
 var misdeclared = map[string]map[string]string{
 	"linux/fs.h": {
 		"BLKGETSIZE64": "__u64", "BLKBSZGET": "int", "BLKBSZSET": "int",
@@ -22,11 +23,11 @@ var misdeclared = map[string]map[string]string{
 
 var fourDigits = regexp.MustCompile(`^0[xX][0-9a-fA-F]{4}$`)
 
-// is reports whether a file is that header of the kernel's, or a user's copy of it.
+// is reports whether a file is the named kernel header, or a user's copy of it.
 func (f File) is(name string) bool { return strings.HasSuffix("/"+string(f), "/"+name) }
 
-func (f File) hasBareIoctl(body string) bool {
-	for name, first := range bareNumbers {
+func (f File) isPlainIoctl(body string) bool {
+	for name, first := range plainNumbers {
 		if f.is(name) {
 			return fourDigits.MatchString(body) && strings.EqualFold(body[2:4], fmt.Sprintf("%02x", first))
 		}

@@ -11,7 +11,8 @@ import (
 
 const recordPrefix = "abilab_record_"
 
-// record asks the compiler to describe a candidate in DWARF: its number as an enumerator, and a pointer to each type.
+// record returns C code that makes the compiler describe a candidate in DWARF. The code has the number as an
+// enumerator, and a pointer to each type.
 func (c candidate) record(index int) string {
 	text := fmt.Sprintf("struct { enum { abilab_value_%d = (unsigned int)(%s) } number;", index, c.name)
 	for i, t := range c.types {
@@ -20,13 +21,13 @@ func (c candidate) record(index int) string {
 	return fmt.Sprintf("%s } %s%d;\n", text, recordPrefix, index)
 }
 
-// record is what the compiler made of a candidate.
+// record is a candidate's number and types, as read from DWARF.
 type record struct {
 	number uint32
 	types  []dwarf.Type
 }
 
-// readRecords adds the records of an ELF file to those that are known, by index.
+// readRecords adds the records in an ELF file to a map, by the candidate's index.
 func readRecords(object []byte, records map[int]record) error {
 	file, err := elf.NewFile(bytes.NewReader(object))
 	if err != nil {
@@ -35,25 +36,30 @@ func readRecords(object []byte, records map[int]record) error {
 	if file.Section(".debug_info") == nil {
 		return nil
 	}
+
 	data, err := file.DWARF()
 	if err != nil {
 		return err
 	}
+
 	for entries := data.Reader(); ; {
 		entry, err := entries.Next()
 		if entry == nil {
 			return err
 		}
+
 		name, _ := entry.Val(dwarf.AttrName).(string)
 		var index int
 		if _, err := fmt.Sscanf(name, recordPrefix+"%d", &index); err != nil || entry.Tag != dwarf.TagVariable {
 			continue
 		}
+
 		offset, _ := entry.Val(dwarf.AttrType).(dwarf.Offset)
 		described, err := data.Type(offset)
 		if err != nil {
 			return err
 		}
+
 		records[index] = asRecord(described)
 	}
 }
@@ -74,13 +80,13 @@ func asRecord(described dwarf.Type) (r record) {
 
 const (
 	maxMembers = 100_000
-	// The size may be a pointer's, and the struct behind it may point on twice.
+	// pointerDepth allows for a macro that names a pointer type, and two more levels of pointers inside its struct.
 	pointerDepth = 3
 )
 
 var errTooManyMembers = fmt.Errorf("an argument may have %d members at most", maxMembers)
 
-// converter turns DWARF's types into ours.
+// converter converts DWARF types to Type.
 type converter struct {
 	members int
 	err     error
@@ -93,12 +99,13 @@ func convert(from dwarf.Type) (*Type, error) {
 }
 
 func (c *converter) convert(from dwarf.Type, depth int) *Type {
-	t := &Type{Name: spell(from), Size: max(from.Size(), 0)}
+	t := &Type{Name: typeName(from), Size: max(from.Size(), 0)}
 	if c.members++; c.members > maxMembers {
 		c.err = errTooManyMembers
 		return t
 	}
-	switch from := bare(from).(type) {
+
+	switch from := underlying(from).(type) {
 	case *dwarf.StructType:
 		c.fill(t, from, depth)
 	case *dwarf.ArrayType:
@@ -111,7 +118,7 @@ func (c *converter) convert(from dwarf.Type, depth int) *Type {
 		t.Kind = Signed
 	case *dwarf.BoolType:
 		t.Kind = Boolean
-	// A plain char is signed on x86 alone, which moves nothing.
+	// A plain char is signed only on x86, but that does not affect the layout.
 	case *dwarf.UintType, *dwarf.CharType, *dwarf.UcharType, *dwarf.EnumType:
 		t.Kind = Unsigned
 	case *dwarf.FuncType:
@@ -121,6 +128,7 @@ func (c *converter) convert(from dwarf.Type, depth int) *Type {
 			c.err = errors.New("its argument holds a type that abilab cannot lay out: " + from.Tag.String())
 		}
 	}
+
 	return t
 }
 
@@ -131,39 +139,45 @@ func (c *converter) fill(t *Type, from *dwarf.StructType, depth int) {
 	if t.Kind = Struct; from.Kind == "union" {
 		t.Kind = Union
 	}
+
 	for _, field := range from.Field {
-		t.Members = append(t.Members, Member{Name: field.Name, Type: c.convert(field.Type, depth), Offset: field.ByteOffset*8 + field.DataBitOffset, Width: field.BitSize})
+		t.Members = append(t.Members, Member{
+			Name: field.Name, Type: c.convert(field.Type, depth),
+			Offset: field.ByteOffset*8 + field.DataBitOffset, Width: field.BitSize,
+		})
 	}
 }
 
-func bare(t dwarf.Type) dwarf.Type {
+// underlying removes typedefs and qualifiers.
+func underlying(t dwarf.Type) dwarf.Type {
 	switch wrapped := t.(type) {
 	case *dwarf.TypedefType:
-		return bare(wrapped.Type)
+		return underlying(wrapped.Type)
 	case *dwarf.QualType:
-		return bare(wrapped.Type)
+		return underlying(wrapped.Type)
 	}
 	return t
 }
 
-var plainNames = strings.NewReplacer("long long unsigned int", "unsigned long long", "long unsigned int", "unsigned long",
+var plainNames = strings.NewReplacer(
+	"long long unsigned int", "unsigned long long", "long unsigned int", "unsigned long",
 	"short unsigned int", "unsigned short", "long int", "long", "short int", "short")
 
-// spell writes a type nearly as C does.
-func spell(t dwarf.Type) string {
+// typeName returns a type's name in approximately C syntax.
+func typeName(t dwarf.Type) string {
 	switch t := t.(type) {
 	case *dwarf.StructType:
 		return strings.TrimSpace(t.Kind + " " + t.StructName)
 	case *dwarf.EnumType:
 		return strings.TrimSpace("enum " + t.EnumName)
 	case *dwarf.QualType:
-		return spell(t.Type)
+		return typeName(t.Type)
 	case *dwarf.PtrType:
-		return spell(t.Type) + " *"
+		return typeName(t.Type) + " *"
 	case *dwarf.FuncType:
 		return "function"
 	case *dwarf.ArrayType:
-		element, inner, _ := strings.Cut(spell(t.Type), "[")
+		element, inner, _ := strings.Cut(typeName(t.Type), "[")
 		return strings.TrimSuffix(fmt.Sprintf("%s[%d][%s", element, max(t.Count, 0), inner), "[")
 	}
 	return plainNames.Replace(t.String())

@@ -1,5 +1,5 @@
 // Package uapi finds the ioctls of a header, and the number and argument layout that each has for each ABI.
-// The compilers decide everything: the preprocessor says which macros are ioctls, and DWARF gives the layouts.
+// All of it comes from the compilers: the preprocessor shows which macros are ioctls, and DWARF gives the layouts.
 package uapi
 
 import (
@@ -11,7 +11,7 @@ import (
 	"strings"
 )
 
-// Header is a header and what a user says about it.
+// Header is a header file and the options for reading it.
 type Header struct {
 	// Name is a file, or a name that #include <...> would find.
 	Name string
@@ -19,8 +19,8 @@ type Header struct {
 	IncludeDirs, Defines, Includes []string
 	// Arguments are each NAME=TYPE, for an ioctl whose macro gives no type or the wrong one.
 	Arguments []string
-	// Companion, if set, is a C file that will be compiled with the header's folders.
-	Companion string
+	// SetupFile, if set, is the C file of --setup. It is compiled with the header's include folders.
+	SetupFile string
 }
 
 // ErrNoSuchHeader means that a name is neither a file nor among the kernel's headers.
@@ -31,39 +31,47 @@ var (
 	argumentFlag = regexp.MustCompile(`^([A-Za-z_]\w*(?:\([\w, ]*\))?)=([\w *\[\]]+)$`)
 )
 
-// Validate refuses what is wrong whatever the release. It needs no compiler.
+// Validate checks what can be checked without a release or a compiler.
 func (h Header) Validate() error {
 	var problems []error
 	for _, name := range append([]string{h.Name}, h.Includes...) {
 		problems = append(problems, validateFile(name, filepath.IsAbs(name) || strings.HasPrefix(name, ".")))
 	}
-	if h.Companion != "" {
-		problems = append(problems, validateFile(h.Companion, true))
+
+	if h.SetupFile != "" {
+		problems = append(problems, validateFile(h.SetupFile, true))
 	}
+
 	for _, dir := range h.IncludeDirs {
 		if info, err := os.Stat(dir); err != nil || !info.IsDir() {
 			problems = append(problems, fmt.Errorf("-I %s: no such folder", dir))
 		}
 	}
+
 	for _, define := range h.Defines {
 		if !defineFlag.MatchString(define) {
 			problems = append(problems, fmt.Errorf("-D takes NAME or NAME=VALUE, and %q is neither", define))
 		}
 	}
+
 	for _, argument := range h.Arguments {
 		if !argumentFlag.MatchString(argument) {
-			problems = append(problems, fmt.Errorf("--arg takes NAME=TYPE, as in 'LOOP_GET_STATUS=struct loop_info', not %q", argument))
+			problems = append(problems, fmt.Errorf(
+				"--arg takes NAME=TYPE, as in 'LOOP_GET_STATUS=struct loop_info', not %q", argument))
 		} else if strings.HasSuffix(strings.TrimSpace(argument), "*") {
-			problems = append(problems, fmt.Errorf("--arg %q: give the type that the argument points at, without the *; if that is itself a pointer, add [1]", argument))
+			problems = append(problems, fmt.Errorf("--arg %q: give the type that the argument points at, "+
+				"without the *; if that is itself a pointer, add [1]", argument))
 		}
 	}
+
 	return errors.Join(problems...)
 }
 
 func validateFile(name string, mustExist bool) error {
 	if name == "" || strings.ContainsAny(name, "<>\"\\\n") {
-		return fmt.Errorf("%q cannot stand in an #include: give a file or a name such as linux/rtc.h", name)
+		return fmt.Errorf("%q cannot be used in an #include: give a file or a name such as linux/rtc.h", name)
 	}
+
 	info, err := os.Stat(name)
 	switch {
 	case err != nil && mustExist:
@@ -77,7 +85,7 @@ func validateFile(name string, mustExist bool) error {
 	return nil
 }
 
-// argumentTypes returns the type that each named ioctl really takes.
+// argumentTypes returns the types from --arg, by the ioctl's name.
 func (h Header) argumentTypes() map[string]string {
 	types := map[string]string{}
 	for _, argument := range h.Arguments {

@@ -12,13 +12,13 @@ type Number uint32
 
 const maxSize = 1<<14 - 1
 
-// Size is the size that the number holds.
+// Size returns the argument size that is encoded in the number.
 func (n Number) Size() int64 { return int64(n >> 16 & maxSize) }
 
-// Writes reports whether the number says that the caller hands data in.
+// Writes reports whether the number has _IOC_WRITE: the caller passes data in.
 func (n Number) Writes() bool { return n>>30&1 != 0 }
 
-// Reads reports whether the number says that the caller gets data back.
+// Reads reports whether the number has _IOC_READ: the caller gets data back.
 func (n Number) Reads() bool { return n>>31 != 0 }
 
 func (n Number) String() string { return fmt.Sprintf("0x%08x", uint32(n)) }
@@ -48,24 +48,24 @@ func (c Caller) Kernel() target.Arch {
 	return ""
 }
 
-// Native returns the caller whose layout that kernel has.
+// Native returns the native caller of the kernel that runs this one.
 func (c Caller) Native() Caller { return Caller{ABI: c.Kernel().Native()} }
 
 // View is an ioctl as one caller sees it.
 type View struct {
 	Caller Caller
 	Number Number
-	// Declared is the type as the macro has it, and Argument is nil if that tells nothing.
+	// Declared is the type as written in the macro. Argument is its layout, or nil if that is unknown.
 	Declared string
 	Argument *Type
 	// SizeOfPointer is set if the macro names a pointer type. Argument is then what that points at.
 	SizeOfPointer bool
-	// Bare is set for a plain number, which does not even say whether there is an argument.
-	Bare  bool
-	Proof *Proof
+	// PlainNumber is set for a number that does not use _IO, and so does not say whether there is an argument.
+	PlainNumber bool
+	Proof       *Proof
 }
 
-// Size is the argument's size, as far as the header tells.
+// Size returns the argument's size, as far as the header gives it.
 func (v View) Size() int64 {
 	if v.Argument != nil {
 		return v.Argument.Size
@@ -82,7 +82,7 @@ func (v View) SameLayout(other View) bool {
 
 func (v View) same(other View) bool { return v.Number == other.Number && v.SameLayout(other) }
 
-// Verdict says whether a driver serves a 32-bit caller.
+// Verdict says whether a driver handles a 32-bit caller correctly.
 type Verdict string
 
 // The verdicts.
@@ -92,21 +92,22 @@ const (
 	Inconclusive Verdict = "inconclusive"
 )
 
-// Proof is what a guest showed.
+// Proof is the result of calling the driver in a guest.
 type Proof struct {
 	Verdict Verdict
-	// Evidence is what was seen, or why that decides nothing.
+	// Evidence says what was observed, or why the result is inconclusive.
 	Evidence string
 	// Reproducer is the path of a C file that shows what is broken.
 	Reproducer string
 }
 
-// Ioctl is one request, for each caller that has it. The other width of time_t has a view only where it differs.
+// Ioctl is one request, with a view for each caller that defines it. A caller with the non-default width of time_t has
+// a view only if that view differs.
 type Ioctl struct {
 	Name  string
 	Views []View
-	// Lacking are the callers for which the header does not define it.
-	Lacking []Caller
+	// UndefinedFor are the callers for which the header does not define it.
+	UndefinedFor []Caller
 }
 
 // View returns what one caller sees.
@@ -118,7 +119,7 @@ func (i Ioctl) View(caller Caller) (View, bool) {
 }
 
 func (i *Ioctl) add(caller Caller, v View) {
-	if usual, has := i.View(Caller{ABI: caller.ABI}); !has || !usual.same(v) {
+	if usual, ok := i.View(Caller{ABI: caller.ABI}); !ok || !usual.same(v) {
 		v.Caller = caller
 		i.Views = append(i.Views, v)
 	}
@@ -126,25 +127,26 @@ func (i *Ioctl) add(caller Caller, v View) {
 
 // Problem is a macro that does not compile, or the header itself if Name is empty.
 type Problem struct {
-	Name, Reason string
-	Callers      []Caller
+	Name    string   `json:"name,omitempty"`
+	Callers []Caller `json:"abis"`
+	Reason  string   `json:"reason"`
 }
 
-// Report is all that is known of a header.
+// Report is the result of reading a header.
 type Report struct {
 	Header   string
 	Ioctls   []Ioctl
 	Problems []Problem
-	// Supplied are headers that it needs and does not include.
+	// Supplied are the headers that abilab added, because the header needs them and does not include them.
 	Supplied []string
-	// Preambles has an entry for each caller for which the header compiles, unless it plainly has no ioctl.
+	// Preambles has an entry for each caller for which the header compiles. It is empty if the header has no ioctls.
 	Preambles map[Caller]Preamble
 }
 
 func (r *Report) addProblem(name, reason string, caller Caller) {
 	at := slices.IndexFunc(r.Problems, func(p Problem) bool { return p.Name == name && p.Reason == reason })
 	if at < 0 {
-		r.Problems = append(r.Problems, Problem{name, reason, []Caller{caller}})
+		r.Problems = append(r.Problems, Problem{name, []Caller{caller}, reason})
 	} else if !slices.Contains(r.Problems[at].Callers, Caller{ABI: caller.ABI}) {
 		r.Problems[at].Callers = append(r.Problems[at].Callers, caller)
 	}

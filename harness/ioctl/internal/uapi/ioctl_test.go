@@ -9,7 +9,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-func TestWhatWasNotProvedIsNoPass(t *testing.T) {
+func TestUnprovedABIIsNotAPass(t *testing.T) {
 	proved := func(i386, x32 uapi.Verdict) uapi.Ioctl {
 		return uapi.Ioctl{Views: []uapi.View{
 			{Caller: uapi.Caller{ABI: target.AMD64}},
@@ -17,19 +17,24 @@ func TestWhatWasNotProvedIsNoPass(t *testing.T) {
 			{Caller: uapi.Caller{ABI: target.X32}, Proof: &uapi.Proof{Verdict: x32}},
 		}}
 	}
+
 	whole, half := proved(uapi.Translated, uapi.Translated), proved(uapi.Translated, uapi.Inconclusive)
-	notForX32 := uapi.Ioctl{Views: whole.Views[:2], Lacking: []uapi.Caller{{ABI: target.X32}}}
+	notForX32 := uapi.Ioctl{Views: whole.Views[:2], UndefinedFor: []uapi.Caller{{ABI: target.X32}}}
 	typo := []uapi.Problem{{Name: "TYPO"}}
 	for name, c := range map[string]struct {
 		report uapi.Report
 		want   string
 	}{
 		"something for each ABI": {uapi.Report{Ioctls: []uapi.Ioctl{half, whole}}, "false <nil>"},
-		"nothing for one ABI":    {uapi.Report{Ioctls: []uapi.Ioctl{half}}, "false every proof for x32 was inconclusive"},
-		"no call for one ABI":    {uapi.Report{Ioctls: []uapi.Ioctl{notForX32}}, "false no call was made from x32"},
-		"another call for it":    {uapi.Report{Ioctls: []uapi.Ioctl{notForX32, whole}}, "false <nil>"},
-		"a macro was not read":   {uapi.Report{Ioctls: []uapi.Ioctl{whole}, Problems: typo}, "false not all of"},
-		"a fault outranks both":  {uapi.Report{Ioctls: []uapi.Ioctl{proved(uapi.Broken, uapi.Inconclusive)}, Problems: typo}, "true <nil>"},
+		"nothing for one ABI": {
+			uapi.Report{Ioctls: []uapi.Ioctl{half}}, "false every proof for x32 was inconclusive",
+		},
+		"no call for one ABI":  {uapi.Report{Ioctls: []uapi.Ioctl{notForX32}}, "false no call was made from x32"},
+		"another call for it":  {uapi.Report{Ioctls: []uapi.Ioctl{notForX32, whole}}, "false <nil>"},
+		"a macro was not read": {uapi.Report{Ioctls: []uapi.Ioctl{whole}, Problems: typo}, "false not all of"},
+		"a fault outranks both": {
+			uapi.Report{Ioctls: []uapi.Ioctl{proved(uapi.Broken, uapi.Inconclusive)}, Problems: typo}, "true <nil>",
+		},
 	} {
 		if got := fmt.Sprintln(c.report.Outcome(true)); !strings.HasPrefix(got, c.want) {
 			t.Errorf("%s: got %s; want %s", name, got, c.want)

@@ -3,10 +3,10 @@ package uapi
 import "encoding/json"
 
 type jsonReport struct {
-	Header   string        `json:"header"`
-	Ioctls   []jsonIoctl   `json:"ioctls"`
-	Problems []jsonProblem `json:"problems,omitempty"`
-	Supplied []string      `json:"supplied,omitempty"`
+	Header   string      `json:"header"`
+	Ioctls   []jsonIoctl `json:"ioctls"`
+	Problems []Problem   `json:"problems,omitempty"`
+	Supplied []string    `json:"supplied,omitempty"`
 }
 
 type jsonIoctl struct {
@@ -36,28 +36,18 @@ type jsonField struct {
 	Bits      int64  `json:"bits,omitempty"`
 }
 
-type jsonProblem struct {
-	Name   string   `json:"name,omitempty"`
-	ABIs   []string `json:"abis"`
-	Reason string   `json:"reason"`
-}
+// MarshalText returns the caller's name.
+func (c Caller) MarshalText() ([]byte, error) { return []byte(c.String()), nil }
 
 // MarshalJSON gives the form that abilab ioctl --json prints.
 func (r Report) MarshalJSON() ([]byte, error) {
-	out := jsonReport{Header: r.Header, Ioctls: []jsonIoctl{}, Supplied: r.Supplied}
+	out := jsonReport{Header: r.Header, Ioctls: []jsonIoctl{}, Problems: r.Problems, Supplied: r.Supplied}
 	for _, ioctl := range r.Ioctls {
 		abis := map[string]jsonView{}
 		for _, v := range ioctl.Views {
 			abis[v.Caller.String()] = v.forJSON(ioctl.Need(v))
 		}
 		out.Ioctls = append(out.Ioctls, jsonIoctl{ioctl.Name, ioctl.Differs(), abis, ioctl.Notes()})
-	}
-	for _, p := range r.Problems {
-		problem := jsonProblem{Name: p.Name, Reason: p.Reason}
-		for _, caller := range p.Callers {
-			problem.ABIs = append(problem.ABIs, caller.String())
-		}
-		out.Problems = append(out.Problems, problem)
 	}
 	return json.Marshal(out)
 }
@@ -67,9 +57,14 @@ func (v View) forJSON(need Need) jsonView {
 	if v.Proof != nil {
 		out.Proof, out.Evidence, out.Reproducer = v.Proof.Verdict, v.Proof.Evidence, v.Proof.Reproducer
 	}
+
 	for _, field := range v.Argument.Fields() {
 		if field.Name != "" {
-			out.Fields = append(out.Fields, jsonField{field.Name, field.Type.Name, field.Offset / 8, (field.Offset%8 + field.Bits() + 7) / 8, field.Offset % 8, field.Width})
+			out.Fields = append(out.Fields, jsonField{
+				Name: field.Name, Type: field.Type.Name,
+				Offset: field.Offset / 8, Size: (field.Offset%8 + field.Bits() + 7) / 8,
+				BitOffset: field.Offset % 8, Bits: field.Width,
+			})
 		}
 	}
 	return out

@@ -5,7 +5,7 @@ import (
 	"strings"
 )
 
-// Kind is what sort of thing a type is.
+// Kind is the category of a C type.
 type Kind int
 
 // The kinds. Opaque stands for void, an incomplete struct, a function or a float.
@@ -39,7 +39,7 @@ type Member struct {
 	Offset, Width int64
 }
 
-// Bits is the room that the member takes.
+// Bits returns the member's size in bits.
 func (m Member) Bits() int64 {
 	if m.Width > 0 {
 		return m.Width
@@ -47,27 +47,30 @@ func (m Member) Bits() int64 {
 	return m.Type.Size * 8
 }
 
-// below returns the path of a member inside the one at path.
-func (m Member) below(path string) string { return strings.Trim(path+"."+m.Name, ".") }
+// pathIn returns the member's path, given the path of its parent.
+func (m Member) pathIn(path string) string { return strings.Trim(path+"."+m.Name, ".") }
 
-// walk visits every member at every depth, with its path as its name and its offset from the start.
-// Of an array it visits the first element.
+// walk visits every member at every depth, with its path as its name and its offset from the start. In an array it
+// visits only the first element.
 func (m Member) walk(visit func(Member)) {
 	visit(m)
 	for _, inner := range m.Type.Members {
-		inner.Name, inner.Offset = inner.below(m.Name), m.Offset+inner.Offset
+		inner.Name, inner.Offset = inner.pathIn(m.Name), m.Offset+inner.Offset
 		inner.walk(visit)
 	}
+
 	if m.Type.Kind == Array {
 		Member{Name: m.Name + "[0]", Type: m.Type.Element, Offset: m.Offset}.walk(visit)
 	}
 }
 
-// Fields lists what a type holds, without the structs and unions around it. An array of those is followed by its first element.
+// Fields lists a type's members at every depth, without the enclosing structs and unions. An array of structs or unions
+// is followed by the fields of its first element.
 func (t *Type) Fields() (fields []Member) {
 	if t == nil {
 		return nil
 	}
+
 	Member{Type: t}.walk(func(m Member) {
 		if m.Type.Kind != Struct && m.Type.Kind != Union && !strings.HasSuffix(m.Name, "]") {
 			fields = append(fields, m)
@@ -88,50 +91,53 @@ func (t *Type) find(test func(Member) bool) (paths []string) {
 	return paths
 }
 
-// IsOpenEnded reports whether more may follow the type's own bytes, in a flexible array.
+// IsOpenEnded reports whether the type ends in a flexible array.
 func (t *Type) IsOpenEnded() bool {
 	return len(t.find(func(m Member) bool {
 		return m.Type.Kind == Array && m.Type.Count == 0 && m.Offset+64 > t.Size*8 && !strings.Contains(m.Name, "pad")
 	})) > 0
 }
 
-// place is where a field lies, in bits. The stride tells long[2] from int[4].
-type place struct{ offset, bits, stride int64 }
+// extent is a field's offset and size in bits. The stride distinguishes long[2] from int[4].
+type extent struct{ offset, bits, stride int64 }
 
-func (m Member) place() place {
-	p := place{offset: m.Offset, bits: m.Bits()}
+func (m Member) extent() extent {
+	p := extent{offset: m.Offset, bits: m.Bits()}
 	for t := m.Type; t.Kind == Array; t = t.Element {
 		p.stride = t.Element.Size
 	}
 	return p
 }
 
-// SameLayout reports whether the bytes of one type mean the same as the other's.
-// A field that only one has does no harm where the other has padding, or the like under another name.
+// SameLayout reports whether two types have the same layout. A field that only one type has is allowed if the other has
+// padding there, or an equivalent field with another name.
 func SameLayout(a, b *Type) bool {
 	if a == nil || b == nil {
 		return a == b
 	}
+
 	ours, theirs := a.Fields(), b.Fields()
 	onlyOurs, agree := unmatched(ours, theirs)
 	onlyTheirs, _ := unmatched(theirs, ours)
-	return a.Size == b.Size && agree && (len(onlyOurs) == 0 || len(onlyTheirs) == 0 || slices.Equal(onlyOurs, onlyTheirs))
+	return a.Size == b.Size && agree &&
+		(len(onlyOurs) == 0 || len(onlyTheirs) == 0 || slices.Equal(onlyOurs, onlyTheirs))
 }
 
-// unmatched returns the places of the fields that the others lack, and whether all the rest lie alike.
-func unmatched(fields, others []Member) (places []place, agree bool) {
-	byName := map[string]place{}
+// unmatched returns the extents of the fields that are not in others, and whether all remaining fields match.
+func unmatched(fields, others []Member) (extents []extent, agree bool) {
+	byName := map[string]extent{}
 	for _, other := range others {
-		byName[other.Name] = other.place()
+		byName[other.Name] = other.extent()
 	}
+
 	for _, field := range fields {
 		if there, found := byName[field.Name]; !found && field.Bits() > 0 {
-			places = append(places, field.place())
-		} else if found && there != field.place() {
+			extents = append(extents, field.extent())
+		} else if found && there != field.extent() {
 			return nil, false
 		}
 	}
-	return places, true
+	return extents, true
 }
 
 // Hole is padding that the compiler added, in bytes.
@@ -145,21 +151,24 @@ func (t *Type) Holes() (holes []Hole) {
 	if t == nil {
 		return nil
 	}
+
 	Member{Type: t}.walk(func(m Member) {
 		if len(m.Type.Members) == 0 {
 			return
 		}
+
 		end, last := int64(0), m.Name
 		for _, inner := range append(slices.Clip(m.Type.Members), Member{Type: &Type{}, Offset: m.Type.Size * 8}) {
 			if gap := inner.Offset/8 - end; gap > 0 {
 				holes = append(holes, Hole{last, m.Offset/8 + end, gap})
 			}
 			if reach := (inner.Offset + inner.Bits() + 7) / 8; reach >= end {
-				if end, last = reach, inner.below(m.Name); inner.Name == "" {
+				if end, last = reach, inner.pathIn(m.Name); inner.Name == "" {
 					last = strings.TrimPrefix(last+".("+inner.Type.Name+")", ".")
 				}
 			}
 		}
 	})
+
 	return holes
 }

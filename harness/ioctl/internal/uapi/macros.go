@@ -9,16 +9,17 @@ import (
 	"strings"
 )
 
-// markers make the preprocessor show where an ioctl's number is formed, and of which type it takes the size.
-// An unknown name is 0 in an #if, so a header that tests a number still sees its value.
+// markers make the preprocessor's output show each ioctl number, and the type whose size it encodes. An unknown name is
+// 0 in an #if, so a header that tests a number still sees the right value.
 const markers = `#undef _IOC
-#define _IOC(dir, type, nr, size) (abilab_number + (((dir) << _IOC_DIRSHIFT) | ((type) << _IOC_TYPESHIFT) | ((nr) << _IOC_NRSHIFT) | \
+#define _IOC(dir, type, nr, size) (abilab_number + \
+	(((dir) << _IOC_DIRSHIFT) | ((type) << _IOC_TYPESHIFT) | ((nr) << _IOC_NRSHIFT) | \
 	((abilab_size + (size) + abilab_size_end) << _IOC_SIZESHIFT)) + abilab_number_end)
 #define sizeof(...) abilab_type __VA_ARGS__ abilab_type_end
 `
 
-// A part of a number is no ioctl.
-const forgetParts = `#undef _IOC_DIR
+// disableDecoders keeps a macro that extracts part of a number from being recognised as an ioctl.
+const disableDecoders = `#undef _IOC_DIR
 #undef _IOC_TYPE
 #undef _IOC_NR
 #undef _IOC_SIZE
@@ -28,7 +29,8 @@ const forgetParts = `#undef _IOC_DIR
 #define _IOC_SIZE(number) 0
 `
 
-// A macro with parameters, such as EVIOCGNAME(len), is read with this for each.
+// A macro with parameters, such as EVIOCGNAME(len), is expanded with parameterMarker for each parameter, and compiled
+// with sampleParameter.
 const (
 	parameterMarker = "abilab_parameter"
 	sampleParameter = "8"
@@ -48,39 +50,42 @@ func (m macro) use(parameter string) string {
 	return m.name + "(" + strings.Join(slices.Repeat([]string{parameter}, m.parameters), ",") + ")"
 }
 
-// question asks for a macro's expansion. The quotes keep its name from being expanded.
-func (m macro) question() string {
-	return fmt.Sprintf("#ifdef %s\nabilab_macro %q %s abilab_macro_end\n#endif\n", m.name, m.name, m.use(parameterMarker))
+// expansionQuery returns C code that shows a macro's expansion. The quotes keep its name from being expanded.
+func (m macro) expansionQuery() string {
+	return fmt.Sprintf("#ifdef %s\nabilab_macro %q %s abilab_macro_end\n#endif\n",
+		m.name, m.name, m.use(parameterMarker))
 }
 
-// preprocessed is what cc -E -dD says about a header.
+// preprocessed is the parsed output of cc -E -dD for a header.
 type preprocessed struct {
 	files      []string // all that were read
 	macros     []macro  // the header's own
 	code       string   // the header's own C, with macros expanded
 	expansions map[string]string
 	time64     bool
-	// usesIO is set if any macro outside the file that defines them mentions _IO or its kin.
+	// usesIO is set if an included file other than asm-generic/ioctl.h mentions _IO, _IOR and so on.
 	usesIO bool
 }
 
 var (
-	lineMarker = regexp.MustCompile(`^# \d+ "(.*)"( 1)?`)
-	definition = regexp.MustCompile(`^#define (\w+)(?:\(([^)]*)\))? ?(.*)`)
-	answer     = regexp.MustCompile(`(?s)abilab_macro "(\w+)"(.*?)abilab_macro_end`)
+	lineMarker  = regexp.MustCompile(`^# \d+ "(.*)"( 1)?`)
+	definition  = regexp.MustCompile(`^#define (\w+)(?:\(([^)]*)\))? ?(.*)`)
+	queryResult = regexp.MustCompile(`(?s)abilab_macro "(\w+)"(.*?)abilab_macro_end`)
 )
 
 func parsePreprocessed(output string, isOwn func(path string, includedByOwn bool) bool) preprocessed {
 	p := preprocessed{expansions: map[string]string{}}
-	var code, answers strings.Builder
-	own, asking, included := false, false, false
+	var code, queryResults strings.Builder
+	own, inQuery, included := false, false, false
+
 	for line := range strings.Lines(output) {
 		p.usesIO = p.usesIO || included && strings.Contains(line, "_IO")
 		switch {
 		case strings.HasPrefix(line, "# "):
 			if match := lineMarker.FindStringSubmatch(line); match != nil {
 				// A 1 marks the start of an included file.
-				own, asking = isOwn(unescape(match[1]), own && match[2] != ""), strings.HasPrefix(match[1], itemFile)
+				own = isOwn(unescape(match[1]), own && match[2] != "")
+				inQuery = strings.HasPrefix(match[1], itemFile)
 				included = filepath.IsAbs(match[1]) && !File(match[1]).is("asm-generic/ioctl.h")
 				p.files = append(p.files, match[1])
 			}
@@ -90,19 +95,20 @@ func parsePreprocessed(output string, isOwn func(path string, includedByOwn bool
 			p.define(line)
 		case own:
 			code.WriteString(line)
-		case asking:
-			answers.WriteString(line)
+		case inQuery:
+			queryResults.WriteString(line)
 		}
 	}
+
 	slices.Sort(p.files)
 	p.files, p.code = slices.Compact(p.files), code.String()
-	for _, match := range answer.FindAllStringSubmatch(answers.String(), -1) {
+	for _, match := range queryResult.FindAllStringSubmatch(queryResults.String(), -1) {
 		p.expansions[match[1]] = strings.TrimSpace(match[2])
 	}
 	return p
 }
 
-// unescape undoes the quoting of a line marker, where older compilers write other bytes than ASCII in octal.
+// unescape removes the quoting of a line marker. Older compilers write non-ASCII bytes there in octal.
 func unescape(name string) string {
 	if plain, err := strconv.Unquote(`"` + name + `"`); err == nil {
 		return plain
@@ -115,9 +121,11 @@ func (p *preprocessed) define(line string) {
 	if match == nil {
 		return
 	}
+
 	m := macro{name: match[1], parameters: -1, body: match[3]}
 	if strings.HasPrefix(line, "#define "+m.name+"(") {
 		m.parameters = len(strings.FieldsFunc(match[2], func(r rune) bool { return r == ',' }))
 	}
+
 	p.macros = append(p.macros, m)
 }

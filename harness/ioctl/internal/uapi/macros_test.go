@@ -6,12 +6,15 @@ import (
 )
 
 func FuzzPreprocessorsOutput(f *testing.F) {
-	f.Add("# 1 \"/a.h\"\n#define A(x) _IO(1, x)\nenum { B = (abilab_number + abilab_size abilab_type int abilab_type_end abilab_size_end abilab_number_end) };\n" +
+	f.Add("# 1 \"/a.h\"\n#define A(x) _IO(1, x)\n" +
+		"enum { B = (abilab_number + abilab_size abilab_type int " +
+		"abilab_type_end abilab_size_end abilab_number_end) };\n" +
 		"# 1 \"abilab-item-0\"\nabilab_macro \"A\" (abilab_number abilab_type_end) abilab_macro_end\n")
+
 	f.Fuzz(func(t *testing.T, output string) {
 		seen := map[string]bool{}
 		isOwn := func(path string, _ bool) bool { return strings.HasSuffix(path, ".h") }
-		for _, c := range parsePreprocessed(output, isOwn).candidates(File("linux/loop.h").hasBareIoctl) {
+		for _, c := range parsePreprocessed(output, isOwn).candidates(File("linux/loop.h").isPlainIoctl) {
 			if c.name == "" || seen[c.name] {
 				t.Errorf("the name %q is empty, or there twice", c.name)
 			}

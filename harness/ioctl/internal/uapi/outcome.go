@@ -32,57 +32,64 @@ func (r Report) Unportable() (count int) {
 	return count
 }
 
-// Outcome reports whether a fault was found: something that is not portable or, after proofs, is broken.
-// If none was, untested says why that is no pass, or is nil.
+// Outcome reports whether a fault was found: a broken ioctl if the driver was called, and otherwise an unportable one.
+// If there is no fault, untested is the reason why the result is still not a pass, or nil.
 func (r Report) Outcome(proved bool) (faulty bool, untested error) {
 	switch {
 	case proved && r.Count(Broken) > 0, !proved && r.Unportable() > 0:
 		return true, nil
 	case len(r.Problems) > 0:
-		return false, fmt.Errorf("not all of %s compiles; -I, -D or --include may supply what it lacks, and --only can leave a macro out", r.Header)
+		return false, fmt.Errorf("not all of %s compiles; -I, -D or --include may supply what it lacks, "+
+			"and --only can leave a macro out", r.Header)
 	case len(r.Ioctls) == 0:
 		return false, fmt.Errorf("%s defines no ioctl; name one that is a plain number with --arg", r.Header)
 	case proved:
-		return false, r.unproved()
+		return false, r.unprovedError()
 	}
-	return false, r.unread()
+	return false, r.untypedError()
 }
 
-// unproved names the ABIs for which nothing is translated.
-func (r Report) unproved() error {
+// unprovedError returns an error if some ABI has no ioctl that was proved to be translated.
+func (r Report) unprovedError() error {
 	if r.Count(Translated) == 0 {
 		return errors.New("every proof was inconclusive")
 	}
+
 	translated, lacking := map[target.ABI]bool{}, []Caller{}
 	for _, ioctl := range r.Ioctls {
-		lacking = append(lacking, ioctl.Lacking...)
+		lacking = append(lacking, ioctl.UndefinedFor...)
 		for _, v := range ioctl.Views {
 			if v.Proof != nil {
 				translated[v.Caller.ABI] = translated[v.Caller.ABI] || v.Proof.Verdict == Translated
 			}
 		}
 	}
-	var open []string
+
+	var unproven []string
 	for abi, some := range translated {
 		if !some {
-			open = append(open, string(abi))
+			unproven = append(unproven, string(abi))
 		}
 	}
-	if slices.Sort(open); len(open) > 0 {
-		return fmt.Errorf("every proof for %s was inconclusive", strings.Join(open, " and "))
+
+	if slices.Sort(unproven); len(unproven) > 0 {
+		return fmt.Errorf("every proof for %s was inconclusive", strings.Join(unproven, " and "))
 	}
+
 	for _, caller := range lacking {
 		if caller != caller.Native() && !translated[caller.ABI] {
-			return fmt.Errorf("no call was made from %s, for which the header defines none of these ioctls; --abi can leave it out", caller)
+			return fmt.Errorf("no call was made from %s, for which the header defines none of these ioctls; "+
+				"--abi can leave it out", caller)
 		}
 	}
 	return nil
 }
 
-// unread objects to an ioctl of which only the number is known.
-func (r Report) unread() error {
-	if at := slices.IndexFunc(r.Ioctls, func(i Ioctl) bool { return i.Views[0].Bare }); at >= 0 {
-		return fmt.Errorf("plain numbers such as %s do not say what they take; give each one's type with --arg, and pick them with --only", r.Ioctls[at].Name)
+// untypedError returns an error if only the number of some ioctl is known.
+func (r Report) untypedError() error {
+	if at := slices.IndexFunc(r.Ioctls, func(i Ioctl) bool { return i.Views[0].PlainNumber }); at >= 0 {
+		return fmt.Errorf("plain numbers such as %s do not say what they take; "+
+			"give each one's type with --arg, and pick them with --only", r.Ioctls[at].Name)
 	}
 	return nil
 }
@@ -92,19 +99,25 @@ func (r Report) Select(patterns []string) (Report, error) {
 	if len(patterns) == 0 {
 		return r, nil
 	}
+
 	used := map[string]bool{}
 	unwanted := func(name string) bool {
 		wanted := false
-		bare, _, _ := strings.Cut(name, "(")
+		macroName, _, _ := strings.Cut(name, "(")
 		for _, pattern := range patterns {
-			if matched, _ := path.Match(strings.ToUpper(strings.TrimSpace(pattern)), strings.ToUpper(bare)); matched {
+			matched, _ := path.Match(strings.ToUpper(strings.TrimSpace(pattern)), strings.ToUpper(macroName))
+			if matched {
 				wanted, used[pattern] = true, true
 			}
 		}
 		return !wanted
 	}
+
 	r.Ioctls = slices.DeleteFunc(slices.Clone(r.Ioctls), func(i Ioctl) bool { return unwanted(i.Name) })
-	r.Problems = slices.DeleteFunc(slices.Clone(r.Problems), func(p Problem) bool { return p.Name != "" && unwanted(p.Name) })
+	r.Problems = slices.DeleteFunc(slices.Clone(r.Problems), func(p Problem) bool {
+		return p.Name != "" && unwanted(p.Name)
+	})
+
 	for _, pattern := range patterns {
 		if !used[pattern] {
 			return r, fmt.Errorf("--only %s matches no ioctl of %s", pattern, r.Header)

@@ -1,7 +1,6 @@
 package uapi
 
 import (
-	"cmp"
 	"fmt"
 	"io/fs"
 	"os"
@@ -10,25 +9,27 @@ import (
 	"strings"
 )
 
-// prerequisites are what headers take for granted. Each is tried only if those before it were not enough,
-// since the libc's headers clash with some of the kernel's.
+// prerequisites are declarations that headers often use without including them. Each is added only if the earlier ones
+// were not enough, because the libc's headers conflict with some of the kernel's.
 var prerequisites = []string{
 	"#include <features.h>\n#include <stddef.h>\n#include <linux/ioctl.h>\n#include <linux/types.h>\n",
-	"#include <limits.h>\n#include <stdbool.h>\n#include <stdint.h>\n#include <sys/socket.h>\n#include <sys/time.h>\n#include <sys/types.h>\n#include <time.h>\n",
+	"#include <limits.h>\n#include <stdbool.h>\n#include <stdint.h>\n" +
+		"#include <sys/socket.h>\n#include <sys/time.h>\n#include <sys/types.h>\n#include <time.h>\n",
 	"#include <netinet/in.h>\n#include <linux/if.h>\n#include <linux/if_ether.h>\n#include <linux/limits.h>\n",
-	"typedef __u8 u8;\ntypedef __u16 u16;\ntypedef __u32 u32;\ntypedef __u64 u64;\ntypedef __s8 s8;\ntypedef __s16 s16;\ntypedef __s32 s32;\ntypedef __s64 s64;\n",
+	"typedef __u8 u8;\ntypedef __u16 u16;\ntypedef __u32 u32;\ntypedef __u64 u64;\n" +
+		"typedef __s8 s8;\ntypedef __s16 s16;\ntypedef __s32 s32;\ntypedef __s64 s64;\n",
 }
 
-// annotations do for a header from a kernel tree what headers_install would.
+// annotations defines the macros that headers_install would remove from a header in a kernel tree.
 const annotations = "#define __user\n#define __force\n#define __packed __attribute__((packed))\n"
 
-// Preamble is the C that comes before the use of a header's ioctls.
+// Preamble is the C code that must come before a header's ioctls are used.
 type Preamble struct {
 	Sources
 	timeBits int // 0 for the compiler's default
-	// level counts the prerequisites beyond the first, and definers are headers that define what its macros use.
-	level    int
-	definers []File
+	// level is the index of the last prerequisite in use. extraHeaders define the names that the header's macros use.
+	level        int
+	extraHeaders []File
 }
 
 // Settings returns the macros that must precede every #include.
@@ -41,6 +42,7 @@ func (p Preamble) Settings() string {
 		}
 		fmt.Fprintf(&text, "#define %s %s\n", name, value)
 	}
+
 	if p.timeBits != 0 {
 		text.WriteString("#undef _TIME_BITS\n#undef _FILE_OFFSET_BITS\n")
 	}
@@ -50,21 +52,22 @@ func (p Preamble) Settings() string {
 	return text.String()
 }
 
-// Prerequisites returns what must precede the header. include spells an #include line.
+// Prerequisites returns the code that must precede the header. include formats an #include line.
 func (p Preamble) Prerequisites(include func(File) string) string {
 	text := prerequisites[0]
-	if p.Header.isUsers() {
+	if p.Header.isUserFile() {
 		text = annotations + text
 	}
+
 	for _, file := range p.includes {
 		text += include(file)
 	}
 	return text + strings.Join(prerequisites[1:p.level+1], "")
 }
 
-// Definers returns the #include lines that must follow the header.
-func (p Preamble) Definers() (text string) {
-	for _, file := range p.definers {
+// ExtraIncludes returns the #include lines that must follow the header.
+func (p Preamble) ExtraIncludes() (text string) {
+	for _, file := range p.extraHeaders {
 		text += file.Include()
 	}
 	return text
@@ -72,12 +75,13 @@ func (p Preamble) Definers() (text string) {
 
 // source includes the header, with a hook that comes after linux/ioctl.h and before any use of it.
 func (p Preamble) source(hook string) string {
-	return p.Settings() + p.Prerequisites(p.Include) + hook + p.Include(p.Header) + p.Definers()
+	return p.Settings() + p.Prerequisites(p.Include) + hook + p.Include(p.Header) + p.ExtraIncludes()
 }
 
 // supplied names the headers that were added because something did not compile without them.
 func (p Preamble) supplied() (names []string) {
-	for _, match := range includeLine.FindAllStringSubmatch(strings.Join(prerequisites[1:p.level+1], "")+p.Definers(), -1) {
+	added := strings.Join(prerequisites[1:p.level+1], "") + p.ExtraIncludes()
+	for _, match := range includeLine.FindAllStringSubmatch(added, -1) {
 		names = append(names, match[2])
 	}
 	return names
@@ -88,14 +92,14 @@ var (
 	missingName = regexp.MustCompile(`incomplete type '(struct \w+)'|'(\w+)' undeclared`)
 )
 
-// indexNames guesses which of the kernel's headers defines each struct and macro. The compiler has the last word.
+// indexNames guesses which kernel header defines each struct and macro. A guess is kept only if it compiles.
 func indexNames(systemDirs []string) map[string][]File {
 	index := map[string][]File{}
 	for _, dir := range systemDirs {
 		for _, pattern := range []string{"linux/*.h", "linux/*/*.h", "asm-generic/*.h"} {
 			names, _ := fs.Glob(os.DirFS(dir), pattern)
 			for _, name := range names {
-				text, _ := fs.ReadFile(os.DirFS(dir), name) // what cannot be read is only not offered
+				text, _ := fs.ReadFile(os.DirFS(dir), name) // an unreadable header is left out of the index
 				for _, match := range definedName.FindAllStringSubmatch(string(text), -1) {
 					defined := match[1] + match[2]
 					index[defined] = append(index[defined], File(strings.Replace(name, "asm-generic/", "asm/", 1)))
@@ -106,17 +110,18 @@ func indexNames(systemDirs []string) map[string][]File {
 	return index
 }
 
-// withDefiners adds the headers that define what the compiler missed.
-func (p Preamble) withDefiners(failures map[string]string, index func() map[string][]File) Preamble {
-	p.definers = slices.Clone(p.definers)
+// withExtraHeaders adds the headers that define the names that the compiler reported as missing.
+func (p Preamble) withExtraHeaders(failures map[string]string, index func() map[string][]File) Preamble {
+	p.extraHeaders = slices.Clone(p.extraHeaders)
 	for _, message := range failures {
 		if match := missingName.FindStringSubmatch(message); match != nil {
 			if found := index()[match[1]+match[2]]; len(found) == 1 && found[0] != p.Header {
-				p.definers = append(p.definers, found[0])
+				p.extraHeaders = append(p.extraHeaders, found[0])
 			}
 		}
 	}
-	slices.SortFunc(p.definers, cmp.Compare)
-	p.definers = slices.Compact(p.definers)
+
+	slices.Sort(p.extraHeaders)
+	p.extraHeaders = slices.Compact(p.extraHeaders)
 	return p
 }

@@ -20,11 +20,14 @@ import (
 type Reader struct {
 	toolchains []build.Toolchain
 	systemDirs []string
-	definers   func() map[string][]File
+	nameIndex  func() map[string][]File
 }
 
-// NewReader returns a reader for the ABIs of the toolchains that toolchain returns for some targets.
-func NewReader(ctx context.Context, targets []target.Target, toolchain func(context.Context, target.Target) (build.Toolchain, error)) (*Reader, error) {
+// NewReader returns a reader for the ABIs of the targets. It calls toolchain for each target.
+func NewReader(
+	ctx context.Context, targets []target.Target,
+	toolchain func(context.Context, target.Target) (build.Toolchain, error),
+) (*Reader, error) {
 	r := &Reader{toolchains: make([]build.Toolchain, len(targets))}
 	var fetches errgroup.Group
 	for i, t := range targets {
@@ -33,87 +36,102 @@ func NewReader(ctx context.Context, targets []target.Target, toolchain func(cont
 			return err
 		})
 	}
+
 	if err := fetches.Wait(); err != nil {
 		return nil, err
 	}
+
 	r.systemDirs = r.toolchains[0].Libc.IncludeDirs
-	r.definers = sync.OnceValue(func() map[string][]File { return indexNames(r.systemDirs) })
+	r.nameIndex = sync.OnceValue(func() map[string][]File { return indexNames(r.systemDirs) })
 	return r, nil
 }
 
-// Read reports on a header. That it does not compile is a Problem of the report, and no error.
+// Read reads a header for every ABI. A header that does not compile gives a Problem in the report, and not an error.
 func (r *Reader) Read(ctx context.Context, h Header) (Report, error) {
 	if err := h.Validate(); err != nil {
 		return Report{}, err
 	}
-	sources, err := gather(ctx, h, r.toolchains[0].Compiler.Cache, r.systemDirs)
+
+	sources, err := collectSources(ctx, h, r.toolchains[0].Compiler.Cache, r.systemDirs)
 	if err != nil {
 		return Report{}, err
 	}
-	blank := reading{toolchain: r.toolchains[0], preamble: Preamble{Sources: sources}, stated: h.argumentTypes()}
-	first, err := r.settle(ctx, blank, reading{})
+
+	base := compilation{toolchain: r.toolchains[0], preamble: Preamble{Sources: sources}, argTypes: h.argumentTypes()}
+	first, err := r.readWithPrerequisites(ctx, base, compilation{})
 	if err != nil {
 		return Report{}, err
 	}
-	if r.hasNothing(first) {
+	if r.hasNoIoctls(first) {
 		return Report{Header: h.Name}, nil
 	}
-	outcomes := make([][]outcome, len(r.toolchains))
+
+	results := make([][]compileResult, len(r.toolchains))
 	work, ctx := errgroup.WithContext(ctx)
 	work.SetLimit(runtime.GOMAXPROCS(0))
 	for i, toolchain := range r.toolchains {
 		work.Go(func() (err error) {
-			usual, next := first, blank
+			usual, next := first, base
 			if next.toolchain, next.preamble = toolchain, first.preamble; i > 0 {
-				if usual, err = r.settle(ctx, next, first.reading); err != nil {
+				if usual, err = r.readWithPrerequisites(ctx, next, first.compilation); err != nil {
 					return err
 				}
 			}
-			outcomes[i], err = r.withOtherTime(ctx, usual)
+			results[i], err = r.withOtherTimeBits(ctx, usual)
 			return err
 		})
 	}
+
 	if err := work.Wait(); err != nil {
 		return Report{}, err
 	}
-	return assemble(h.Name, slices.Concat(outcomes...)), nil
+	return assemble(h.Name, slices.Concat(results...)), nil
 }
 
-// outcome is a reading, or why there is none.
-type outcome struct {
-	reading
-	refusal headerError
+// compileResult is a compilation, or the error that the header itself caused.
+type compileResult struct {
+	compilation
+	headerErr headerError
 }
 
-func (o outcome) betterThan(other outcome) bool {
-	return o.refusal == "" && (other.refusal != "" || len(o.failures) < len(other.failures))
+func (result compileResult) betterThan(other compileResult) bool {
+	return result.headerErr == "" && (other.headerErr != "" || len(result.failures) < len(other.failures))
 }
 
-// settle reads with ever more prerequisites, until nothing fails but what failed for the ABI before.
-func (r *Reader) settle(ctx context.Context, blank, before reading) (best outcome, err error) {
+// readWithPrerequisites adds prerequisites one at a time, until the only macros that fail are those that also failed
+// for the previous ABI.
+func (r *Reader) readWithPrerequisites(ctx context.Context, base, before compilation) (best compileResult, err error) {
 	macros := before.macros
-	try := func(p Preamble) (o outcome) {
-		if blank.preamble = p; err == nil {
-			o.reading, err = blank.read(ctx, macros)
-			macros = o.macros
+	try := func(p Preamble) (result compileResult) {
+		if base.preamble = p; err == nil {
+			result.compilation, err = base.read(ctx, macros)
+			macros = result.macros
 		}
-		if errors.As(err, &o.refusal) {
+		if errors.As(err, &result.headerErr) {
 			err = nil
 		}
-		return o
+		return result
 	}
-	settled := func() bool {
-		return err != nil || best.refusal == "" && !slices.ContainsFunc(slices.Collect(maps.Keys(best.failures)), func(name string) bool { return before.failures[name] == "" })
+
+	done := func() bool {
+		isNew := func(name string) bool { return before.failures[name] == "" }
+		return err != nil ||
+			best.headerErr == "" && !slices.ContainsFunc(slices.Collect(maps.Keys(best.failures)), isNew)
 	}
-	best = try(blank.preamble)
-	// No prerequisite makes up for a file that is missing.
-	for p := best.preamble; !settled() && p.level+1 < len(prerequisites) && !strings.Contains(string(best.refusal), "No such file"); {
+
+	best = try(base.preamble)
+	for p := best.preamble; !done() && p.level+1 < len(prerequisites); {
+		if strings.Contains(string(best.headerErr), "No such file") {
+			break // no prerequisite can replace a missing file
+		}
 		p.level++
 		if next := try(p); next.betterThan(best) {
 			best = next
 		}
 	}
-	if p := best.preamble.withDefiners(best.failures, r.definers); !settled() && len(p.definers) > len(best.preamble.definers) {
+
+	p := best.preamble.withExtraHeaders(best.failures, r.nameIndex)
+	if !done() && len(p.extraHeaders) > len(best.preamble.extraHeaders) {
 		if next := try(p); next.betterThan(best) {
 			best = next
 		}
@@ -121,31 +139,36 @@ func (r *Reader) settle(ctx context.Context, blank, before reading) (best outcom
 	return best, err
 }
 
-// withOtherTime adds a reading with the other width of time_t, where an ABI has two and the header can tell.
-func (r *Reader) withOtherTime(ctx context.Context, usual outcome) ([]outcome, error) {
-	abi, compiles := usual.toolchain.ABI, usual.refusal == ""
+// withOtherTimeBits adds a compilation with the other width of time_t, if the ABI has two and the
+// header may depend on it.
+func (r *Reader) withOtherTimeBits(ctx context.Context, usual compileResult) ([]compileResult, error) {
+	abi, compiles := usual.toolchain.ABI, usual.headerErr == ""
 	usesLibcTypes := slices.ContainsFunc(usual.files, func(file string) bool { return File(file).is("bits/types.h") })
-	mayTell := usesLibcTypes || usual.preamble.inPlace != nil || strings.Contains(r.ownText(usual.reading), "_BITS")
-	if abi != target.I386 && abi != target.ARMv7 || !compiles || !mayTell {
-		return []outcome{usual}, nil
+	mayUseTime := usesLibcTypes || usual.preamble.inPlace != nil ||
+		strings.Contains(r.ownText(usual.compilation), "_BITS")
+	if abi != target.I386 && abi != target.ARMv7 || !compiles || !mayUseTime {
+		return []compileResult{usual}, nil
 	}
-	blank := usual.reading
-	if blank.preamble.timeBits = 64; usual.time64 {
-		blank.preamble.timeBits = 32
+
+	base := usual.compilation
+	if base.preamble.timeBits = 64; usual.time64 {
+		base.preamble.timeBits = 32
 	}
-	other, err := r.settle(ctx, blank, usual.reading)
-	return []outcome{usual, other}, err
+
+	other, err := r.readWithPrerequisites(ctx, base, usual.compilation)
+	return []compileResult{usual, other}, err
 }
 
-// ownText is the text of the files whose ioctls count. One that has gone since the compiler read it is left out.
-func (r *Reader) ownText(of reading) string {
+// ownText returns the text of the header's own files. It skips a file that was removed after the compiler read it.
+func (r *Reader) ownText(of compilation) string {
 	var all strings.Builder
 	for file := range of.preamble.own {
 		text, _ := readC(string(file))
 		all.WriteString(text)
 	}
+
 	for _, file := range of.files {
-		if !of.preamble.Header.isUsers() && of.preamble.isOwn(file) {
+		if !of.preamble.Header.isUserFile() && of.preamble.isOwn(file) {
 			text, _ := os.ReadFile(findIn(r.systemDirs, HostPaths(file)))
 			all.Write(text)
 		}
@@ -153,7 +176,8 @@ func (r *Reader) ownText(of reading) string {
 	return all.String()
 }
 
-// hasNothing reports whether a header of the kernel's has no ioctl for this ABI, and no word of one behind an #if.
-func (r *Reader) hasNothing(first outcome) bool {
-	return first.refusal == "" && len(first.names)+len(first.failures) == 0 && !first.preamble.Header.isUsers() && !strings.Contains(r.ownText(first.reading), "_IO")
+// hasNoIoctls reports whether a kernel header has no ioctl for this ABI, and does not mention _IO behind an #if.
+func (r *Reader) hasNoIoctls(first compileResult) bool {
+	return first.headerErr == "" && len(first.names)+len(first.failures) == 0 &&
+		!first.preamble.Header.isUserFile() && !strings.Contains(r.ownText(first.compilation), "_IO")
 }

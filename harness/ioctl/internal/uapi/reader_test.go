@@ -23,11 +23,12 @@ func newReader(t *testing.T, provisioner *provision.Provisioner, abis ...string)
 	t.Helper()
 	selected, err := target.Selection{ABI: strings.Join(abis, ",")}.Targets()
 	if err == nil {
-		selected, err = uapi.Compared(selected)
+		selected, err = uapi.TargetsToCompare(selected)
 	}
 	if err != nil {
 		t.Fatal(err)
 	}
+
 	reader, err := uapi.NewReader(t.Context(), selected, provisioner.Toolchain)
 	if err != nil {
 		t.Fatal(err)
@@ -57,6 +58,7 @@ func digest(r uapi.Report) string {
 		}
 		text.WriteString("\n")
 	}
+
 	for _, p := range r.Problems {
 		fmt.Fprintln(&text, "problem", p.Name, p.Callers)
 	}
@@ -71,7 +73,10 @@ func expectDigest(t *testing.T, r uapi.Report, want string) {
 }
 
 func TestEachKindOfDefinition(t *testing.T) {
-	r := read(t, newReader(t, labtest.Open(t, toolbox.Auto)), uapi.Header{Name: "testdata/kinds.h", Arguments: []string{"PLAIN=long"}})
+	r := read(t, newReader(t, labtest.Open(t, toolbox.Auto)), uapi.Header{
+		Name: "testdata/kinds.h", Arguments: []string{"PLAIN=long"},
+	})
+
 	expectDigest(t, r, `
 NOTHING [] amd64=0 i386=0 x32=0 arm64=0 armv7=0
 WRAPPED [number layout] amd64=8 i386=4 x32=4 arm64=8 armv7=4
@@ -96,6 +101,7 @@ problem TRANSPOSED [amd64 i386 x32 arm64 armv7]
 problem UNCLOSED [amd64 i386 x32 arm64 armv7]
 problem VARIABLE [amd64 i386 x32 arm64 armv7]
 `)
+
 	if !slices.Contains(r.Supplied, "linux/fiemap.h") || !slices.Contains(r.Supplied, "sys/time.h") {
 		t.Errorf("supplied %v", r.Supplied)
 	}
@@ -106,6 +112,7 @@ func TestNumbersAgreeWithGo(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
+
 	reader := newReader(t, labtest.Open(t, toolbox.Auto), string(host.Info().ABIs[1]))
 	for header, want := range map[string]map[string]uapi.Number{
 		"linux/rtc.h":  {"RTC_IRQP_READ": unix.RTC_IRQP_READ, "RTC_WKALM_SET": unix.RTC_WKALM_SET},
@@ -123,16 +130,18 @@ func TestNumbersAgreeWithGo(t *testing.T) {
 	}
 }
 
-func TestFilesAsPeopleSaveThem(t *testing.T) {
+func TestCRLFAndUTF16Files(t *testing.T) {
 	reader, dir := newReader(t, labtest.Open(t, toolbox.Auto), "i386"), filepath.Join(t.TempDir(), "my headers")
 	wide := func(text string) string {
 		encoded, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(text)
 		return encoded
 	}
+
 	windows := func(text string) string { return "\ufeff" + strings.ReplaceAll(text, "\n", "\r\n") }
 	for _, save := range []func(string) string{strings.Clone, windows, wide} {
 		for name, text := range map[string]string{
-			"top.h":             "#include \"parts/types.h\"\n#include <more.h>\n#define FIRST \\\n\t_IOR(MAGIC, 1, struct pair)\n",
+			"top.h": "#include \"parts/types.h\"\n#include <more.h>\n" +
+				"#define FIRST \\\n\t_IOR(MAGIC, 1, struct pair)\n",
 			"parts/types.h":     "struct pair { word a; WIDE b; void __user *c[0]; };\n",
 			"elsewhere/more.h":  "#define SECOND _IO(MAGIC, 2)\n",
 			"elsewhere/first.h": "typedef short word;\n#define NOT_OURS _IO(1, 1)\n",
@@ -144,8 +153,10 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 				t.Fatal(err)
 			}
 		}
+
 		expectDigest(t, read(t, reader, uapi.Header{
-			Name: filepath.Join(dir, "top.h"), IncludeDirs: []string{filepath.Join(dir, "elsewhere")}, Defines: []string{"MAGIC", "WIDE=long"}, Includes: []string{"first.h"},
+			Name: filepath.Join(dir, "top.h"), IncludeDirs: []string{filepath.Join(dir, "elsewhere")},
+			Defines: []string{"MAGIC", "WIDE=long"}, Includes: []string{"first.h"},
 		}), `
 SECOND [] amd64=0 i386=0
 FIRST [number layout] amd64=16 i386=8 nested-pointer padding padding

@@ -31,10 +31,12 @@ func TestSweepOfTheKernelsHeaders(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
+
 	names := headersUnder(t, os.DirFS(filepath.Join(libc.Root, "usr/include")), "linux", "sound", "drm", "mtd")
 	reports := make([]uapi.Report, len(names))
 	var work errgroup.Group
 	work.SetLimit(runtime.GOMAXPROCS(0))
+
 	for i, name := range names {
 		work.Go(func() (err error) {
 			if reports[i], err = reader.Read(t.Context(), uapi.Header{Name: name}); err != nil {
@@ -45,11 +47,14 @@ func TestSweepOfTheKernelsHeaders(t *testing.T) {
 			return nil
 		})
 	}
-	_ = work.Wait() // each has reported its own
+
+	_ = work.Wait() // each goroutine reports its own error
 
 	var withIoctls, ioctls, unportable, refused, macros int
 	for _, r := range reports {
-		withIoctls, ioctls, unportable = withIoctls+min(len(r.Ioctls), 1), ioctls+len(r.Ioctls), unportable+r.Unportable()
+		withIoctls += min(len(r.Ioctls), 1)
+		ioctls += len(r.Ioctls)
+		unportable += r.Unportable()
 		if slices.ContainsFunc(r.Problems, func(p uapi.Problem) bool { return p.Name == "" }) {
 			refused++
 		}
@@ -58,8 +63,11 @@ func TestSweepOfTheKernelsHeaders(t *testing.T) {
 			t.Logf("%s does not compile for %v: %s", strings.TrimSpace(r.Header+" "+p.Name), p.Callers, p.Reason)
 		}
 	}
-	t.Logf("%d headers, of which %d have ioctls: %d ioctls, %d not portable. %d headers and %d macros do not compile for some ABI",
+
+	t.Logf("%d headers, of which %d have ioctls: %d ioctls, %d not portable. "+
+		"%d headers and %d macros do not compile for some ABI",
 		len(names), withIoctls, ioctls, unportable, refused, macros)
+
 	compareWithGo(t, reports)
 }
 
@@ -80,20 +88,23 @@ func headersUnder(t *testing.T, root fs.FS, folders ...string) (names []string) 
 
 // Go has no x32, and takes its 32-bit numbers from a 32-bit time_t.
 var goArches = map[string]uapi.Caller{
-	"amd64": {ABI: target.AMD64}, "386": {ABI: target.I386}, "arm64": {ABI: target.ARM64}, "arm": {ABI: target.ARMv7, TimeBits: 32},
+	"amd64": {ABI: target.AMD64}, "386": {ABI: target.I386},
+	"arm64": {ABI: target.ARM64}, "arm": {ABI: target.ARMv7, TimeBits: 32},
 }
 
 func compareWithGo(t *testing.T, reports []uapi.Report) {
 	t.Helper()
 	agreed := 0
 	for arch, caller := range goArches {
-		theirs := goConstants(t, "zerrors_linux.go", "zerrors_linux_"+arch+".go", "ztypes_linux.go", "ztypes_linux_"+arch+".go")
+		theirs := goConstants(t, "zerrors_linux.go", "zerrors_linux_"+arch+".go",
+			"ztypes_linux.go", "ztypes_linux_"+arch+".go")
 		for _, r := range reports {
 			for _, ioctl := range r.Ioctls {
 				v, has := ioctl.View(caller)
 				if !has {
 					v, has = ioctl.View(uapi.Caller{ABI: caller.ABI})
 				}
+
 				number, known := theirs[ioctl.Name]
 				switch {
 				case !has || !known:
@@ -105,7 +116,8 @@ func compareWithGo(t *testing.T, reports []uapi.Report) {
 			}
 		}
 	}
-	// A reader that found next to nothing would differ in nothing.
+
+	// Without a minimum, a reader that found almost no ioctls would pass.
 	if t.Logf("%d numbers agree with golang.org/x/sys/unix", agreed); agreed < 1500 {
 		t.Error("too few numbers were compared")
 	}
@@ -118,12 +130,14 @@ func goConstants(t *testing.T, files ...string) map[string]uapi.Number {
 	if err != nil {
 		t.Fatal(err)
 	}
+
 	constants := map[string]uapi.Number{}
 	for _, name := range files {
 		file, err := parser.ParseFile(token.NewFileSet(), filepath.Join(strings.TrimSpace(string(dir)), name), nil, 0)
 		if err != nil {
 			t.Fatal(err)
 		}
+
 		for node := range ast.Preorder(file) {
 			if spec, ok := node.(*ast.ValueSpec); ok && len(spec.Values) == 1 {
 				if literal, ok := spec.Values[0].(*ast.BasicLit); ok {
@@ -134,5 +148,6 @@ func goConstants(t *testing.T, files ...string) map[string]uapi.Number {
 			}
 		}
 	}
+
 	return constants
 }

@@ -10,31 +10,35 @@ import (
 
 const whatIsCompared = "ioctl compares 32-bit programs with a 64-bit kernel, using Debian's glibc"
 
-// Compared returns a target for each ABI to read: the 32-bit ones among those selected, each after its kernel's own.
-func Compared(selected []target.Target) (compared []target.Target, err error) {
+// TargetsToCompare returns one target for each ABI to read: each selected 32-bit ABI, after its kernel's native ABI.
+func TargetsToCompare(selected []target.Target) (compared []target.Target, err error) {
 	for _, t := range selected {
 		if t.System.Name != "" {
 			return nil, errors.New("ioctl works with Debian's releases, and takes no --system")
 		} else if t.Release != selected[0].Release {
 			return nil, errors.New("a header is read for one release, and --release names several")
 		}
+
 		if !t.Compat() || t.Libc != target.Glibc || t.OwnLibc {
 			continue
 		}
+
 		native := t
 		if native.ABI = t.Arch.Native(); !slices.Contains(compared, native) {
 			compared = append(compared, native)
 		}
+
 		compared = append(compared, t)
 	}
+
 	if len(compared) == 0 {
 		err = errors.New(whatIsCompared + ": choose --arch amd64 or arm64, or --abi i386, x32 or armv7")
 	}
 	return compared, err
 }
 
-// Dropped refuses an arch, ABI or libc that the user named, and that Compared has left out.
-func Dropped(named target.Selection, selected, compared []target.Target) error {
+// CheckNoneDropped returns an error if TargetsToCompare left out an arch, ABI or libc that the user named.
+func CheckNoneDropped(named target.Selection, selected, compared []target.Target) error {
 	for _, t := range selected {
 		for _, part := range []struct {
 			list, name string

@@ -9,25 +9,33 @@ import (
 	"github.com/abilab-dev/abilab/harness/report"
 )
 
-// String is the report for a terminal: the portable ioctls in a table, each of the others in full, and a summary.
+// String formats the report for a terminal: a table of the portable ioctls, a section for each other
+// ioctl, and a summary.
 func (r Report) String() string {
 	var headings, sections []string
 	shown, alike := map[string]string{}, map[string][][]string{}
 	for _, ioctl := range r.Ioctls {
 		first := ioctl.Views[0]
-		if len(ioctl.Differs()) > 0 || len(ioctl.Notes()) > 0 || slices.ContainsFunc(ioctl.Views, func(v View) bool { return v.Proof != nil }) {
+		hasProof := slices.ContainsFunc(ioctl.Views, func(v View) bool { return v.Proof != nil })
+		if len(ioctl.Differs()) > 0 || len(ioctl.Notes()) > 0 || hasProof {
 			sections = append(sections, ioctl.section(shown))
 			continue
 		}
+
 		heading := "Portable, with this number and size for " + callersOf(ioctl.Views)
 		if first.Argument == nil {
-			heading = "The same number for " + callersOf(ioctl.Views) + ", and no type to compare; if one takes a pointer, give its type with --arg"
+			heading = "The same number for " + callersOf(ioctl.Views) +
+				", and no type to compare; if one takes a pointer, give its type with --arg"
 		}
+
 		if alike[heading] == nil {
 			headings = append(headings, heading)
 		}
-		alike[heading] = append(alike[heading], []string{ioctl.Name, first.Number.String(), fmt.Sprint(first.Size()), first.Declared})
+
+		alike[heading] = append(alike[heading],
+			[]string{ioctl.Name, first.Number.String(), fmt.Sprint(first.Size()), first.Declared})
 	}
+
 	var tables []string
 	for _, heading := range headings {
 		tables = append(tables, heading+":\n"+table(alike[heading]))
@@ -38,11 +46,14 @@ func (r Report) String() string {
 func (r Report) summary() string {
 	var text strings.Builder
 	for _, p := range r.Problems {
-		fmt.Fprintf(&text, "%s does not compile for %s: %s\n", cmp.Or(p.Name, r.Header), joinCallers(p.Callers), p.Reason)
+		fmt.Fprintf(&text, "%s does not compile for %s: %s\n",
+			cmp.Or(p.Name, r.Header), joinCallers(p.Callers), p.Reason)
 	}
+
 	if len(r.Supplied) > 0 {
 		fmt.Fprintf(&text, "Read with headers that it does not include: %s\n", strings.Join(r.Supplied, " "))
 	}
+
 	fmt.Fprintf(&text, "%s: %s, %d not portable.", r.Header, report.Plural(len(r.Ioctls), "ioctl"), r.Unportable())
 	worst := -1
 	for _, ioctl := range r.Ioctls {
@@ -50,12 +61,16 @@ func (r Report) summary() string {
 			worst = max(worst, slices.Index(needs, ioctl.Need(v)))
 		}
 	}
-	// That the least will do cannot be said of a header that was read only in part.
-	if worst > 0 || worst == 0 && len(r.Problems) == 0 && r.unread() == nil {
+
+	// Claim that compat_ptr_ioctl is enough only if every ioctl and its type could be read.
+	if worst > 0 || worst == 0 && len(r.Problems) == 0 && r.untypedError() == nil {
 		fmt.Fprintf(&text, " The driver needs %s.", needs[worst].phrase())
 	}
-	if translated, broken, open := r.Count(Translated), r.Count(Broken), r.Count(Inconclusive); translated+broken+open > 0 {
-		fmt.Fprintf(&text, "\nOf their 32-bit forms: %d translated, %d broken, %d inconclusive.", translated, broken, open)
+
+	translated, broken, inconclusive := r.Count(Translated), r.Count(Broken), r.Count(Inconclusive)
+	if translated+broken+inconclusive > 0 {
+		fmt.Fprintf(&text, "\nOf their 32-bit forms: %d translated, %d broken, %d inconclusive.",
+			translated, broken, inconclusive)
 	}
 	return text.String() + "\n"
 }
@@ -67,12 +82,16 @@ func (n Need) phrase() string {
 	return "a " + string(n)
 }
 
-// section describes one ioctl. shown remembers under which ioctl each struct's fields were listed.
+// section describes one ioctl. shown records the ioctl under which each struct's fields were first listed.
 func (i Ioctl) section(shown map[string]string) string {
 	var text strings.Builder
 	heading := map[string]string{
-		"[]": "portable", "[number]": "the number differs", "[layout]": "the layout differs", "[number layout]": "number and layout differ",
+		"[]":              "portable",
+		"[number]":        "the number differs",
+		"[layout]":        "the layout differs",
+		"[number layout]": "number and layout differ",
 	}[fmt.Sprint(i.Differs())]
+
 	columns := groupBy(i.Views, View.same)
 	if len(i.Differs()) == 0 && i.Views[0].Argument == nil {
 		heading = "the same number"
@@ -80,12 +99,16 @@ func (i Ioctl) section(shown map[string]string) string {
 	if len(columns) == 1 {
 		heading += fmt.Sprintf("; %s, %s", i.Views[0].Number, report.Plural(int(i.Views[0].Size()), "byte"))
 	}
+
 	fmt.Fprintf(&text, "%s (%s): %s\n", i.Name, cmp.Or(i.Views[0].Declared, "no type"), heading)
 
 	rows := [][]string{{""}, {"number"}, {"size"}}
 	for _, column := range columns {
-		rows[0], rows[1], rows[2] = append(rows[0], callersOf(column)), append(rows[1], column[0].Number.String()), append(rows[2], fmt.Sprint(column[0].Size()))
+		rows[0] = append(rows[0], callersOf(column))
+		rows[1] = append(rows[1], column[0].Number.String())
+		rows[2] = append(rows[2], fmt.Sprint(column[0].Size()))
 	}
+
 	fields := fieldRows(columns)
 	switch key := fmt.Sprint(rows[0], fields); {
 	case len(columns) == 1:
@@ -101,6 +124,7 @@ func (i Ioctl) section(shown map[string]string) string {
 	for _, note := range i.Notes() {
 		fmt.Fprintf(&text, "  %s\n", note.Text)
 	}
+
 	for _, group := range groupBy(i.Views, func(a, b View) bool { return i.Need(a) == i.Need(b) }) {
 		if need := i.Need(group[0]); need != "" && len(columns) > 1 {
 			fmt.Fprintf(&text, "  for %s the driver needs %s\n", callersOf(group), need.phrase())
@@ -113,7 +137,8 @@ func (i Ioctl) proofLines() (text string) {
 	proved := slices.DeleteFunc(slices.Clone(i.Views), func(v View) bool { return v.Proof == nil })
 	for _, group := range groupBy(proved, func(a, b View) bool { return *a.Proof == *b.Proof }) {
 		proof := group[0].Proof
-		if text += fmt.Sprintf("  %s: %s: %s\n", callersOf(group), proof.Verdict, proof.Evidence); proof.Reproducer != "" {
+		text += fmt.Sprintf("  %s: %s: %s\n", callersOf(group), proof.Verdict, proof.Evidence)
+		if proof.Reproducer != "" {
 			text += "    reproducer: " + proof.Reproducer + "\n"
 		}
 	}
@@ -128,15 +153,20 @@ func fieldRows(columns [][]View) (rows [][]string) {
 			if field.Name == "" {
 				continue
 			}
+
 			if byName[field.Name] == nil {
-				byName[field.Name] = append([]string{field.Type.Name + " " + field.Name}, slices.Repeat([]string{"-"}, len(columns))...)
+				byName[field.Name] = slices.Repeat([]string{"-"}, 1+len(columns))
+				byName[field.Name][0] = field.Type.Name + " " + field.Name
 				rows = append(rows, byName[field.Name])
 			}
-			if byName[field.Name][at+1] = fmt.Sprintf("%d+%d", field.Offset/8, field.Type.Size); field.Width > 0 {
+
+			byName[field.Name][at+1] = fmt.Sprintf("%d+%d", field.Offset/8, field.Type.Size)
+			if field.Width > 0 {
 				byName[field.Name][at+1] = fmt.Sprintf("bit %d+%d", field.Offset, field.Width)
 			}
 		}
 	}
+
 	for _, row := range rows {
 		mark := "  "
 		if slices.ContainsFunc(row[2:], func(cell string) bool { return cell != row[1] }) {

@@ -23,101 +23,115 @@ var seed = flag.Uint64("seed", 1, "of the generated cases")
 
 const auditor, muslProgram, startLibrary = "libauditor.so", "program", "libstart.so"
 
-// compileTemplates has gcc make a library for each model and dialect.
-func (w world) compileTemplates() map[string][]byte {
+// compileTemplates builds a library with gcc for each model and dialect.
+func (r testRoot) compileTemplates() map[string][]byte {
 	classic, descriptor := "-mtls-dialect=gnu", "-mtls-dialect=gnu2"
-	if w.target.ABI == target.ARM64 {
+	if r.target.ABI == target.ARM64 {
 		classic, descriptor = "-mtls-dialect=trad", "-mtls-dialect=desc"
 	}
+
 	compiled := map[string][]byte{}
 	for name, flags := range map[string][]string{
 		"libclassic.so": {classic}, "libdescriptor.so": {descriptor}, "libinitial.so": {"-ftls-model=initial-exec"},
-		"liblocal.so": {descriptor, "-DLINKAGE=static"}, "libprivate.so": {"-ftls-model=initial-exec", "-DLINKAGE=static"},
+		"liblocal.so":   {descriptor, "-DLINKAGE=static"},
+		"libprivate.so": {"-ftls-model=initial-exec", "-DLINKAGE=static"},
 	} {
-		compiled[name] = w.compile("tls/block.c", name, append(flags, "-DALIGN=256", "-Wl,--no-as-needed", "-lc")...)
+		compiled[name] = r.compile("tls/block.c", name, append(flags, "-DALIGN=256", "-Wl,--no-as-needed", "-lc")...)
 	}
-	if w.target.Libc == target.Glibc {
-		compiled[auditor] = w.compile("tls/auditor.c", auditor, "-Wl,--no-as-needed", "-lc")
+
+	if r.target.Libc == target.Glibc {
+		compiled[auditor] = r.compile("tls/auditor.c", auditor, "-Wl,--no-as-needed", "-lc")
 		return compiled
 	}
-	// As musl refuses an access that has no symbol it prints an unset pointer, which crashes 1.2.2 on i386.
+
+	// When musl refuses an access that has no symbol, it prints an unset pointer. That crashes 1.2.2 on i386.
 	delete(compiled, "libprivate.so")
 	spec := build.Spec{Fixtures: fixtures.Loader, Source: "loader/minimal.c", Name: startLibrary, Kind: build.Library}
-	spec.Libraries = []build.Artifact{must(w.toolchain.Build(w.t.Context(), spec))}
+	spec.Libraries = []build.Artifact{must(r.toolchain.Build(r.t.Context(), spec))}
 	spec.Name, spec.Kind, spec.Flags = muslProgram, build.Program, []string{"-Wl,-rpath,$ORIGIN/../lib"}
-	compiled[muslProgram] = must(os.ReadFile(must(w.toolchain.Build(w.t.Context(), spec)).Path))
+	compiled[muslProgram] = must(os.ReadFile(must(r.toolchain.Build(r.t.Context(), spec)).Path))
 	return compiled
 }
 
-// try generates a case, and returns the sorts that it is of. One of them is "agree" if the real loader does.
-func (w world) try(system *statictls.System, guest *statictls.Guest, compiled map[string][]byte, number int) []string {
+// try generates and runs a case, and returns its categories. They include "agree" if the real loader matches the model.
+func (r testRoot) try(
+	rootFS *statictls.RootFS, verifier *statictls.Verifier, compiled map[string][]byte, number int,
+) []string {
 	g := generator{
-		Rand: rand.New(rand.NewPCG(*seed, uint64(number))), libc: w.toolchain.Libc, compiled: compiled,
+		Rand: rand.New(rand.NewPCG(*seed, uint64(number))), libc: r.toolchain.Libc, compiled: compiled,
 		dir: fmt.Sprint("/case", number), files: map[string][]byte{},
 	}
+
 	g.generate()
 	// The guest gets every file, and not just those that the model finds.
 	var steps []rootfs.Step
 	for name, content := range g.files {
-		steps = append(steps, w.write(name, content))
+		steps = append(steps, r.write(name, content))
 	}
-	if err := guest.Copy(w.t.Context(), steps, nil); err != nil {
-		w.t.Fatal(err)
+
+	if err := verifier.Copy(r.t.Context(), steps, nil); err != nil {
+		r.t.Fatal(err)
 	}
-	p, err := system.Predict(g.scenario)
+
+	p, err := rootFS.Predict(g.scenario)
 	if err != nil {
-		w.t.Errorf("case %d: %v", number, err)
-	} else if w.expectBorneOut(guest, p) {
-		return append(sortsOf(p), "cases")
+		r.t.Errorf("case %d: %v", number, err)
+	} else if r.expectAgreement(verifier, p) {
+		return append(categoriesOf(p), "cases")
 	}
 	return []string{"cases"}
 }
 
-// agree deals cases out to the targets in turn, and returns how many there were of each sort.
+// agree distributes cases over the targets, and returns the number of cases in each category.
 func agree(t *testing.T, selection target.Selection, cases int) map[string]int {
 	t.Helper()
 	provisioner, targets := labtest.Open(t, toolbox.Auto), must(selection.Targets())
-	sorts := make([][]string, len(targets))
+	categories := make([][]string, len(targets))
 	t.Run("on", func(t *testing.T) {
 		for first, on := range targets {
 			t.Run(on.String(), func(t *testing.T) {
 				t.Parallel()
-				w := newWorld(t, provisioner, on)
-				compiled := w.compileTemplates()
-				system, guest := w.boot()
+				r := newTestRoot(t, provisioner, on)
+				compiled := r.compileTemplates()
+				rootFS, verifier := r.boot()
 				for number := first; number < cases; number += len(targets) {
-					sorts[first] = append(sorts[first], w.try(system, guest, compiled, number)...)
+					categories[first] = append(categories[first], r.try(rootFS, verifier, compiled, number)...)
 				}
 			})
 		}
 	})
+
 	tally := map[string]int{}
-	for _, sort := range slices.Concat(sorts...) {
-		tally[sort]++
+	for _, category := range slices.Concat(categories...) {
+		tally[category]++
 	}
+
 	var lines []string
-	for _, sort := range slices.Sorted(maps.Keys(tally)) {
-		lines = append(lines, fmt.Sprintf("%5d %s", tally[sort], sort))
+	for _, category := range slices.Sorted(maps.Keys(tally)) {
+		lines = append(lines, fmt.Sprintf("%5d %s", tally[category], category))
 	}
+
 	t.Logf("seed %d: %d of %d cases agree\n%s", *seed, tally["agree"], tally["cases"], strings.Join(lines, "\n"))
 	return tally
 }
 
-func sortsOf(p statictls.Prediction) []string {
-	sorts := []string{"agree", string(p.Verdict)}
+func categoriesOf(p statictls.Prediction) []string {
+	categories := []string{"agree", string(p.Verdict)}
 	if f := p.Failure; f != nil {
-		sorts = append(sorts, "fails for "+string(f.Cause), "fails at "+string(p.Loads[len(p.Loads)-1].Kind))
+		categories = append(categories, "fails for "+string(f.Cause), "fails at "+string(p.Loads[len(p.Loads)-1].Kind))
 		if f.Named != f.ForcedBy {
-			sorts = append(sorts, "forced by another library")
+			categories = append(categories, "forced by another library")
 		}
 	}
+
 	if len(p.Scenario.Audit) > 0 {
-		sorts = append(sorts, "audited")
+		categories = append(categories, "audited")
 	}
+
 	for _, fix := range p.Fixes {
-		sorts = append(sorts, "fixed by "+string(fix.Kind))
+		categories = append(categories, "fixed by "+string(fix.Kind))
 	}
-	return sorts
+	return categories
 }
 
 func TestModelAgreesWithTheLoaderOnASample(t *testing.T) {

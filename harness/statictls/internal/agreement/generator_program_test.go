@@ -21,12 +21,15 @@ func (g *generator) program() *elfwriter.File {
 			program.Variables = []elfwriter.Variable{{Name: "common", Binding: elf.STB_GLOBAL}}
 		}
 	}
+
 	// One of the two is inherited by every library, so that each can be found.
 	if folders := pick(g, "$ORIGIN/../lib", "$ORIGIN/../other:$ORIGIN/../lib"); g.chance(50) {
 		program.RPath, g.scenario.LibraryPath = folders, pick(g, "", "", g.dir+"/other")
 	} else {
-		program.RunPath, g.scenario.LibraryPath = pick(g, "", folders), pick(g, g.dir+"/lib", g.dir+"/other:"+g.dir+"/lib")
+		program.RunPath, g.scenario.LibraryPath = pick(g, "", folders),
+			pick(g, g.dir+"/lib", g.dir+"/other:"+g.dir+"/lib")
 	}
+
 	for _, i := range g.Perm(len(g.libraries)) {
 		name := g.libraries[i].Soname
 		switch late := i > len(g.libraries)/2; {
@@ -35,15 +38,21 @@ func (g *generator) program() *elfwriter.File {
 		case g.chance(7):
 			g.scenario.Preload = append(g.scenario.Preload, g.dir+"/lib/"+name)
 		case i == 0 || g.chance(60):
-			g.scenario.Loads = append(g.scenario.Loads, statictls.Dlopen{Name: pick(g, name, g.dir+"/lib/"+name), Global: g.chance(30)})
+			g.scenario.Loads = append(g.scenario.Loads, statictls.Dlopen{
+				Name: pick(g, name, g.dir+"/lib/"+name), Global: g.chance(30),
+			})
 		}
 	}
+
 	if !g.isGlibc() && len(g.scenario.Preload) > 0 {
 		g.scenario.LibraryPath += ":" + g.dir + "/lib" // in musl a preload inherits no RPATH
 	}
+
 	// Start-up blocks that nothing refers to leave holes of many sizes, and fill them.
 	for i := range g.IntN(5) {
-		filler := &elfwriter.File{ABI: g.libc.ABI, Soname: fmt.Sprintf("libfiller%d.so", i), Block: g.block(), Needed: []string{"libc.so.6"}}
+		filler := &elfwriter.File{
+			ABI: g.libc.ABI, Soname: fmt.Sprintf("libfiller%d.so", i), Block: g.block(), Needed: []string{"libc.so.6"},
+		}
 		program.Needed = append(program.Needed, filler.Soname)
 		g.write(filler)
 	}
@@ -61,21 +70,26 @@ func (g *generator) environment() {
 	if g.chance(20) {
 		tunables = append(tunables, "glibc.rtld.dynamic_sort=1")
 	}
+
 	g.scenario.Tunables = strings.Join(tunables, ":")
 	for g.isGlibc() && len(g.scenario.Audit) < 2 && g.chance(15) {
 		name := fmt.Sprintf("%s/lib/auditor%d.so", g.dir, len(g.scenario.Audit))
 		g.files[name], g.scenario.Audit = g.compiled[auditor], append(g.scenario.Audit, name)
 	}
-	// Only with an auditor does it show whether a loader puts off a start-up library's descriptors.
+
+	// Deferred TLSDESC relocations in a start-up library have a visible effect only with an auditor.
 	if len(g.scenario.Audit) > 0 && g.chance(70) {
-		lazy := elfwriter.File{ABI: g.libc.ABI, Soname: "liblazy.so", Needed: []string{"libc.so.6"}, Accesses: []elfwriter.Access{{Model: elffile.Descriptor}}}
+		lazy := elfwriter.File{
+			ABI: g.libc.ABI, Soname: "liblazy.so", Needed: []string{"libc.so.6"},
+			Accesses: []elfwriter.Access{{Model: elffile.Descriptor}},
+		}
 		lazy.Block = elffile.Block{Size: 1 + g.Int64N(200), Align: 1}
 		g.write(&lazy)
 		g.scenario.Preload = append(g.scenario.Preload, g.dir+"/lib/"+lazy.Soname)
 	}
 }
 
-// addCompiled has the program load some of gcc's libraries, or has a forged library need them.
+// addCompiled makes the program load some gcc-built libraries, or makes a generated library depend on them.
 func (g *generator) addCompiled() {
 	for _, name := range slices.Sorted(maps.Keys(g.compiled)) {
 		if name == auditor || name == muslProgram || !g.chance(15) {
@@ -86,22 +100,29 @@ func (g *generator) addCompiled() {
 		if user := pick(g, g.libraries...); g.chance(50) {
 			user.Needed = append(user.Needed, name)
 		} else {
-			g.scenario.Loads = slices.Insert(g.scenario.Loads, g.IntN(len(g.scenario.Loads)+1), statictls.Dlopen{Name: name, Global: g.chance(30)})
+			g.scenario.Loads = slices.Insert(g.scenario.Loads, g.IntN(len(g.scenario.Loads)+1),
+				statictls.Dlopen{Name: name, Global: g.chance(30)})
 		}
 	}
 }
 
-// addRivals may load a modest TLSDESC library and then a large initial-exec one, whose order can decide the verdict.
-func (g *generator) addRivals() {
+// addCompetingLoads may load a small TLSDESC library and then a large initial-exec one. Their order can
+// decide the verdict.
+func (g *generator) addCompetingLoads() {
 	if !g.isGlibc() || !g.chance(30) {
 		return
 	}
-	var rivals []statictls.Dlopen
+
+	var loads []statictls.Dlopen
 	for i, model := range []elffile.Model{elffile.Descriptor, elffile.InitialExec} {
-		rival := elfwriter.File{ABI: g.libc.ABI, Soname: fmt.Sprintf("librival%d.so", i), Needed: []string{"libc.so.6"}, Accesses: []elfwriter.Access{{Model: model}}}
-		rival.Block = elffile.Block{Size: []int64{250, 1200}[i] + g.Int64N(300), Align: 1 << g.IntN(5)}
-		g.write(&rival)
-		rivals = append(rivals, statictls.Dlopen{Name: rival.Soname})
+		lib := elfwriter.File{
+			ABI: g.libc.ABI, Soname: fmt.Sprintf("libcompeting%d.so", i),
+			Needed: []string{"libc.so.6"}, Accesses: []elfwriter.Access{{Model: model}},
+		}
+		lib.Block = elffile.Block{Size: []int64{250, 1200}[i] + g.Int64N(300), Align: 1 << g.IntN(5)}
+		g.write(&lib)
+		loads = append(loads, statictls.Dlopen{Name: lib.Soname})
 	}
-	g.scenario.Loads = slices.Insert(g.scenario.Loads, g.IntN(len(g.scenario.Loads)+1), rivals...)
+
+	g.scenario.Loads = slices.Insert(g.scenario.Loads, g.IntN(len(g.scenario.Loads)+1), loads...)
 }

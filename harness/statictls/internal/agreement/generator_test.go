@@ -13,8 +13,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// generator makes one case: a program, a graph of libraries, and the loads. It never asks the model.
-// Most files are forged. Some are gcc's own, with another size and alignment written into them.
+// generator makes one case: a program, a graph of libraries, and the loads. It does not use the model. Most files come
+// from elfwriter. Some are built by gcc, and then edited to another size and alignment.
 type generator struct {
 	*rand.Rand
 	libc     sysroot.Libc
@@ -34,7 +34,10 @@ func (g *generator) isGlibc() bool { return g.libc.Name == target.Glibc }
 
 // block draws sizes so that a few blocks together come near the reserve, or near the part that TLSDESC may take.
 func (g *generator) block() elffile.Block {
-	b := elffile.Block{Size: 1 + g.Int64N(pick[int64](g, 8, 64, 64, 300, 300, 600, 600, 1200, 5000)), Align: 1 << g.IntN(5)}
+	b := elffile.Block{
+		Size: 1 + g.Int64N(pick[int64](g, 8, 64, 64, 300, 300, 600, 600, 1200, 5000)), Align: 1 << g.IntN(5),
+	}
+
 	if g.chance(6) {
 		b.Size = pick[int64](g, 512, 1152, 1664, 1712) + g.Int64N(5) - 2
 	}
@@ -42,7 +45,7 @@ func (g *generator) block() elffile.Block {
 		b.Align = 32 << g.IntN(4)
 	}
 	if g.chance(15) {
-		b.Skew = g.Int64N(b.Align)
+		b.AlignOffset = g.Int64N(b.Align)
 	}
 	return b
 }
@@ -58,29 +61,34 @@ func (g *generator) generate() {
 	for i := range 2 + g.IntN(8) {
 		g.libraries = append(g.libraries, g.library(i))
 	}
+
 	for i, lib := range g.libraries {
 		for j, other := range g.libraries {
-			// A need of an earlier library may close a cycle.
+			// A dependency on an earlier library may create a cycle.
 			if j > i && g.chance(25) || j < i && g.chance(5) {
 				lib.Needed = append(lib.Needed, other.Soname)
 			}
 		}
 		g.Shuffle(len(lib.Needed), func(a, b int) { lib.Needed[a], lib.Needed[b] = lib.Needed[b], lib.Needed[a] })
 	}
+
 	program := g.program()
 	g.environment()
 	g.addCompiled()
-	g.addRivals()
+	g.addCompetingLoads()
+
 	for _, lib := range g.libraries {
 		g.addAccesses(lib, program)
 	}
+
 	for _, lib := range g.libraries {
 		lib.Needed = append(lib.Needed, "libc.so.6")
 		g.write(lib)
 	}
+
 	program.Needed = append(program.Needed, "libc.so.6")
 	if g.files[g.scenario.Program] = program.Bytes(); !g.isGlibc() {
-		// musl needs real start-up code, so there the forged file is the one dependency of a compiled program.
+		// musl needs real start-up code, so the generated file becomes the only dependency of a compiled program.
 		program.Interpreter, program.Soname = "", startLibrary
 		g.files[g.scenario.Program], g.files[g.dir+"/bin/"+startLibrary] = g.compiled[muslProgram], program.Bytes()
 	}
@@ -94,14 +102,17 @@ func (g *generator) library(i int) *elfwriter.File {
 		// Several libraries define these, so that one interposes on another.
 		if g.chance(50) {
 			lib.Variables = append(lib.Variables, elfwriter.Variable{
-				Name: "common", Binding: pick(g, elf.STB_GLOBAL, elf.STB_WEAK), Visibility: pick(g, elf.STV_DEFAULT, elf.STV_DEFAULT, elf.STV_PROTECTED),
+				Name: "common", Binding: pick(g, elf.STB_GLOBAL, elf.STB_WEAK),
+				Visibility: pick(g, elf.STV_DEFAULT, elf.STV_DEFAULT, elf.STV_PROTECTED),
 			})
 		}
 		if g.chance(30) {
 			lib.Variables = append(lib.Variables, elfwriter.Variable{Name: "unique", Binding: elffile.Unique})
 		}
 	}
-	if folders := pick(g, "$ORIGIN/../lib", "${ORIGIN}/../other:$ORIGIN/../lib/", "/nowhere:"+g.dir+"/lib"); g.chance(25) {
+
+	folders := pick(g, "$ORIGIN/../lib", "${ORIGIN}/../other:$ORIGIN/../lib/", "/nowhere:"+g.dir+"/lib")
+	if g.chance(25) {
 		lib.RunPath = folders
 	} else if g.chance(25) {
 		lib.RPath = folders
@@ -116,14 +127,17 @@ func (g *generator) addAccesses(lib, program *elfwriter.File) {
 		}
 		lib.Accesses = append(lib.Accesses, elfwriter.Access{Model: g.model(), Variable: v.Name})
 	}
+
 	if lib.Block.Size > 0 && g.chance(40) {
 		lib.Accesses = append(lib.Accesses, elfwriter.Access{Model: g.model()})
 	}
+
 	for _, v := range lib.Variables {
 		if g.chance(50) {
 			refer(v)
 		}
 	}
+
 	for _, other := range append(slices.Clone(g.libraries), program) {
 		for _, v := range other.Variables {
 			wanted := elfwriter.Variable{Name: v.Name, Binding: elf.STB_GLOBAL, Undefined: true}
@@ -139,20 +153,22 @@ func (g *generator) addAccesses(lib, program *elfwriter.File) {
 			}
 		}
 	}
+
 	g.Shuffle(len(lib.Accesses), func(a, b int) { lib.Accesses[a], lib.Accesses[b] = lib.Accesses[b], lib.Accesses[a] })
 }
 
-// write may also put a twin in another folder, so that a wrong search shows in the bytes.
+// write adds a library. It may put a different copy in another folder, so that a wrong search changes the free bytes.
 func (g *generator) write(lib *elfwriter.File) {
 	g.files[g.dir+"/lib/"+lib.Soname] = lib.Bytes()
-	twin := *lib
-	if twin.Block.Size > 0 {
-		twin.Block = g.block()
+	other := *lib
+	if other.Block.Size > 0 {
+		other.Block = g.block()
 	}
 	if g.isGlibc() && g.chance(25) {
-		twin.ABI = pick(g, target.ABIs...)
+		other.ABI = pick(g, target.ABIs...)
 	}
+
 	if g.chance(30) {
-		g.files[g.dir+"/other/"+lib.Soname] = twin.Bytes()
+		g.files[g.dir+"/other/"+lib.Soname] = other.Bytes()
 	}
 }

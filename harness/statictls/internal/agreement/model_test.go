@@ -13,12 +13,13 @@ var cases = flag.Int("cases", 1000, "how many to generate")
 
 func TestModelAgreesWithTheLoaderEverywhere(t *testing.T) {
 	tally := agree(t, target.Selection{Release: "all"}, *cases)
-	for _, sort := range []string{
-		"fits", "fails for space", "fails for alignment", "fails for unsupported", "fails at start-up", "forced by another library", "audited",
+	for _, category := range []string{
+		"fits", "fails for space", "fails for alignment", "fails for unsupported",
+		"fails at start-up", "forced by another library", "audited",
 		"fixed by tunable", "fixed by preload", "fixed by order", "fixed by rebuild", "fixed by shrink",
 	} {
-		if tally[sort] == 0 {
-			t.Errorf("no case is of the sort %q", sort)
+		if tally[category] == 0 {
+			t.Errorf("no case is in the category %q", category)
 		}
 	}
 }

@@ -32,14 +32,18 @@ func TestDebiansSoftware(t *testing.T) {
 		on := labtest.Target(row.arch)
 		on.Release = row.release
 		t.Run(on.String(), func(t *testing.T) {
-			w := newWorld(t, provisioner, on)
-			w.install("nginx", row.python+"-minimal", "libjemalloc2", "libtsan2", row.tcmalloc, row.mimalloc, "libgomp1")
-			w.write("/module.so", w.compile("tls/inline_asm.c", "module.so", "-DBYTES=8192", "-ftls-model=global-dynamic"))
-			w.write("/nearly.so", w.compile("tls/block.c", "nearly.so", "-DBYTES=1600", "-ftls-model=initial-exec"))
+			r := newTestRoot(t, provisioner, on)
+			r.install("nginx", row.python+"-minimal", "libjemalloc2",
+				"libtsan2", row.tcmalloc, row.mimalloc, "libgomp1")
+			r.write("/module.so", r.compile("tls/inline_asm.c", "module.so",
+				"-DBYTES=8192", "-ftls-model=global-dynamic"))
+
+			r.write("/nearly.so", r.compile("tls/block.c", "nearly.so", "-DBYTES=1600", "-ftls-model=initial-exec"))
 			for _, program := range []string{"/usr/sbin/nginx", "/usr/bin/" + row.python} {
-				w.expectVerdicts(program, map[string]statictls.Verdict{
+				r.expectVerdicts(program, map[string]statictls.Verdict{
 					"libjemalloc.so.2": statictls.Fails, "libtsan.so.2": statictls.Fails, "/module.so": statictls.Fails,
-					"libtcmalloc_minimal.so.4": statictls.Fits, row.mimallocSoname: statictls.Fits, "libgomp.so.1": statictls.Fits,
+					"libtcmalloc_minimal.so.4": statictls.Fits,
+					row.mimallocSoname:         statictls.Fits, "libgomp.so.1": statictls.Fits,
 					"/nearly.so": statictls.Fits, "/nearly.so libgomp.so.1": statictls.Fails,
 				})
 			}
@@ -47,35 +51,41 @@ func TestDebiansSoftware(t *testing.T) {
 	}
 }
 
-// expectVerdicts takes lists of loads, parted by spaces.
-func (w world) expectVerdicts(program string, verdicts map[string]statictls.Verdict) {
-	system, guest := w.boot()
+// expectVerdicts checks the verdict for each space-separated list of loads.
+func (r testRoot) expectVerdicts(program string, verdicts map[string]statictls.Verdict) {
+	rootFS, verifier := r.boot()
 	for loads, verdict := range verdicts {
 		scenario := statictls.Scenario{Program: program}
 		for name := range strings.FieldsSeq(loads) {
 			scenario.Loads = append(scenario.Loads, statictls.Dlopen{Name: name})
 		}
-		p := must(system.Predict(scenario))
-		w.Expect(p.Verdict).To(Equal(verdict), loads)
-		if !w.expectBorneOut(guest, p) {
+
+		p := must(rootFS.Predict(scenario))
+		r.Expect(p.Verdict).To(Equal(verdict), loads)
+		if !r.expectAgreement(verifier, p) {
 			continue
 		}
+
 		var kinds []statictls.FixKind
 		for _, fix := range p.Fixes {
 			if kinds = append(kinds, fix.Kind); fix.Kind == statictls.Tune {
 				name, value, _ := strings.Cut(fix.Scenario.Tunables, "=")
 				scenario.Tunables = fmt.Sprint(name, "=", must(strconv.Atoi(value))-1)
-				oneLess := must(guest.Observe(w.t.Context(), must(system.Predict(scenario))))
-				w.Expect(oneLess.Verdict).To(Equal(statictls.Fails), "%s is not the smallest", fix.Scenario.Tunables)
+				oneLess := must(verifier.Observe(r.t.Context(), must(rootFS.Predict(scenario))))
+				r.Expect(oneLess.Verdict).To(Equal(statictls.Fails), "%s is not the smallest", fix.Scenario.Tunables)
 			}
 		}
+
 		if verdict == statictls.Fails {
-			w.Expect(kinds).To(ContainElement(statictls.Preload))
+			r.Expect(kinds).To(ContainElement(statictls.Preload))
 		}
+
 		if verdict == statictls.Fails && !slices.Contains(kinds, statictls.Tune) {
 			scenario.Tunables = "glibc.rtld.optional_static_tls=4000000"
-			w.Expect(must(guest.Observe(w.t.Context(), must(system.Predict(scenario)))).Verdict).To(Equal(statictls.Fails), p.Failure.NoTunable)
+			r.Expect(must(verifier.Observe(r.t.Context(), must(rootFS.Predict(scenario)))).Verdict).
+				To(Equal(statictls.Fails), p.Failure.NoTunable)
 		}
-		w.t.Logf("%s, %s: %s with %d bytes left; fixes that work: %v", program, loads, p.Verdict, p.FreeBytes, kinds)
+
+		r.t.Logf("%s, %s: %s with %d bytes left; fixes that work: %v", program, loads, p.Verdict, p.FreeBytes, kinds)
 	}
 }

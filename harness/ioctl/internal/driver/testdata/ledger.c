@@ -1,4 +1,4 @@
-#include "../../../../fixtures/compat/ledger.h"
+#include "../../../../../fixtures/compat/ledger.h"
 
 void setup(struct ioctl_call *call)
 {

@@ -1,4 +1,4 @@
-/* An ioctl of each kind, and things that only look like one. It includes nothing that it needs. */
+/* One ioctl of each kind, and macros that only look like ioctls. The #include lines are left out on purpose. */
 struct loose {
 	__u32 tag;
 	__u64 value;

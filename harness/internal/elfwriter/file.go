@@ -1,4 +1,5 @@
-// Package elfwriter writes ELF files that have TLS and relocations and no code. A real loader loads them, and they cost no compiler.
+// Package elfwriter writes ELF files that have TLS and relocations but no code. A real loader can load them, and no
+// compiler is needed to make them.
 package elfwriter
 
 import (
@@ -9,7 +10,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// File describes a library, or with an Interpreter a program, which must end before it reaches its entry point.
+// File describes a library or, if Interpreter is set, a program. A program has no code, so a preloaded library must
+// exit before the entry point is reached.
 type File struct {
 	ABI            target.ABI
 	Interpreter    string
@@ -18,7 +20,7 @@ type File struct {
 	RPath, RunPath string
 	Symbolic       bool
 	Block          elffile.Block
-	// Version is that of every variable that it defines.
+	// Version is the symbol version of every variable that the file defines.
 	Version   string
 	Variables []Variable
 	Accesses  []Access
@@ -34,23 +36,23 @@ type Variable struct {
 	Version, From string
 }
 
-// Access is a relocation for one of the Variables, or with no name for the file's own block.
+// Access is a relocation for one of the Variables, or for the file's own block if Variable is empty.
 type Access struct {
 	Model    elffile.Model
 	Variable string
 }
 
-// slotsSymbol names the words that the Accesses fill in. fixtures/loader/witness.c looks it up.
-const slotsSymbol = "forged_slots"
+// slotsSymbol names the GOT slots that the relocations fill in. fixtures/loader/observer.c looks it up.
+const slotsSymbol = "tls_slots"
 
 const slotBytes = 16
 
 // image is a file that is mapped whole at address 0, so that offsets are addresses.
 type image struct {
-	bytes   []byte
-	word    int
-	strings []byte
-	dynamic []uint64
+	bytes     []byte
+	wordBytes int
+	strings   []byte
+	dynamic   []uint64
 }
 
 func (m *image) put(size int, values ...uint64) {
@@ -59,14 +61,15 @@ func (m *image) put(size int, values ...uint64) {
 	}
 }
 
-func (m *image) here() uint64 { return uint64(len(m.bytes)) }
+func (m *image) offset() uint64 { return uint64(len(m.bytes)) }
 
 func (m *image) align() uint64 {
 	m.bytes = append(m.bytes, make([]byte, -len(m.bytes)&15)...)
-	return m.here()
+	return m.offset()
 }
 
-func (m *image) text(text string) uint64 {
+// addString adds to the string table, and returns the offset.
+func (m *image) addString(text string) uint64 {
 	m.strings = append(append(m.strings, text...), 0)
 	return uint64(len(m.strings) - len(text) - 1)
 }
@@ -76,81 +79,93 @@ func (m *image) tag(tag elf.DynTag, value uint64) { m.dynamic = append(m.dynamic
 // Bytes returns the file.
 func (f File) Bytes() []byte {
 	const headersEnd = 512
-	m := &image{bytes: make([]byte, headersEnd), word: f.ABI.Info().LongBytes, strings: []byte{0}}
+	m := &image{bytes: make([]byte, headersEnd), wordBytes: f.ABI.Info().LongBytes, strings: []byte{0}}
 	m.bytes = append(append(m.bytes, f.Interpreter...), 0)
 	slots := m.align()
 	m.bytes = append(m.bytes, make([]byte, slotBytes*(len(f.Accesses)+1))...)
-	// With an auditor, glibc before 2.35 binds lazily whatever the flags say, and then wants these.
-	m.tag(elf.DT_PLTGOT, m.here())
-	m.tag(elf.DT_TLSDESC_PLT, m.here())
-	m.put(m.word, 0, 0, 0)
+
+	// With an auditor, glibc before 2.35 binds lazily whatever the flags say, and then requires these two tags.
+	m.tag(elf.DT_PLTGOT, m.offset())
+	m.tag(elf.DT_TLSDESC_PLT, m.offset())
+	m.put(m.wordBytes, 0, 0, 0)
 	f.writeSymbols(m, slots)
 	f.writeVersions(m)
 	f.writeRelocations(m, slots)
 	dynamic := f.writeDynamic(m)
 
 	const readWrite = elf.PF_R | elf.PF_W
-	headerBytes, segmentBytes := uint64(40+3*m.word), uint64(8+6*m.word)
+	headerBytes, segmentBytes := uint64(40+3*m.wordBytes), uint64(8+6*m.wordBytes)
 	var segments []elf.ProgHeader
 	if f.Interpreter != "" {
 		segments = append(segments, elf.ProgHeader{Type: elf.PT_PHDR, Off: headerBytes, Filesz: segmentBytes},
 			elf.ProgHeader{Type: elf.PT_INTERP, Off: headersEnd, Filesz: uint64(len(f.Interpreter) + 1)})
 	}
-	segments = append(segments, elf.ProgHeader{Type: elf.PT_LOAD, Flags: readWrite, Filesz: m.here(), Align: 4096},
-		elf.ProgHeader{Type: elf.PT_DYNAMIC, Flags: readWrite, Off: dynamic, Filesz: m.here() - dynamic},
+
+	segments = append(segments, elf.ProgHeader{Type: elf.PT_LOAD, Flags: readWrite, Filesz: m.offset(), Align: 4096},
+		elf.ProgHeader{Type: elf.PT_DYNAMIC, Flags: readWrite, Off: dynamic, Filesz: m.offset() - dynamic},
 		elf.ProgHeader{Type: elf.PT_GNU_STACK, Flags: readWrite})
+
 	if b := f.Block; b.Size > 0 {
-		segments = append(segments, elf.ProgHeader{Type: elf.PT_TLS, Off: uint64(b.Skew), Memsz: uint64(b.Size), Align: uint64(b.Align)})
+		segments = append(segments, elf.ProgHeader{
+			Type: elf.PT_TLS, Off: uint64(b.AlignOffset), Memsz: uint64(b.Size), Align: uint64(b.Align),
+		})
 	}
+
 	copy(m.bytes, f.headers(segments, headerBytes, segmentBytes))
 	return m.bytes
 }
 
 func (f File) headers(segments []elf.ProgHeader, headerBytes, segmentBytes uint64) []byte {
 	info := f.ABI.Info()
-	m := &image{bytes: []byte(elf.ELFMAG), word: info.LongBytes}
-	m.put(1, uint64(m.word/4), uint64(elf.ELFDATA2LSB), uint64(elf.EV_CURRENT))
+	m := &image{bytes: []byte(elf.ELFMAG), wordBytes: info.LongBytes}
+	m.put(1, uint64(m.wordBytes/4), uint64(elf.ELFDATA2LSB), uint64(elf.EV_CURRENT))
 	m.align()
 	m.put(2, uint64(elf.ET_DYN), uint64(info.Machine))
 	m.put(4, uint64(elf.EV_CURRENT))
-	m.put(m.word, 0, headerBytes, 0)
+	m.put(m.wordBytes, 0, headerBytes, 0)
 	const hardFloatEABI = 0x05000400
 	m.put(4, map[elf.Machine]uint64{elf.EM_ARM: hardFloatEABI}[info.Machine])
+
 	m.put(2, headerBytes, segmentBytes, uint64(len(segments)), 0, 0, 0)
 	for _, s := range segments {
-		if m.put(4, uint64(s.Type)); m.word == 8 {
+		if m.put(4, uint64(s.Type)); m.wordBytes == 8 {
 			m.put(4, uint64(s.Flags))
 		}
-		if m.put(m.word, s.Off, s.Off, s.Off, s.Filesz, max(s.Filesz, s.Memsz)); m.word == 4 {
+		if m.put(m.wordBytes, s.Off, s.Off, s.Off, s.Filesz, max(s.Filesz, s.Memsz)); m.wordBytes == 4 {
 			m.put(4, uint64(s.Flags))
 		}
-		m.put(m.word, s.Align)
+		m.put(m.wordBytes, s.Align)
 	}
+
 	return m.bytes
 }
 
 func (f File) writeDynamic(m *image) (address uint64) {
 	for _, name := range f.Needed {
-		m.tag(elf.DT_NEEDED, m.text(name))
+		m.tag(elf.DT_NEEDED, m.addString(name))
 	}
+
 	for i, text := range []string{f.Soname, f.RPath, f.RunPath} {
 		if text != "" {
-			m.tag([]elf.DynTag{elf.DT_SONAME, elf.DT_RPATH, elf.DT_RUNPATH}[i], m.text(text))
+			m.tag([]elf.DynTag{elf.DT_SONAME, elf.DT_RPATH, elf.DT_RUNPATH}[i], m.addString(text))
 		}
 	}
+
 	if f.Interpreter != "" {
 		m.tag(elf.DT_DEBUG, 0)
 	}
+
 	flags := elf.DF_BIND_NOW
 	if f.Symbolic {
 		flags |= elf.DF_SYMBOLIC
 	}
+
 	m.tag(elf.DT_FLAGS, uint64(flags))
-	m.tag(elf.DT_STRTAB, m.here())
+	m.tag(elf.DT_STRTAB, m.offset())
 	m.tag(elf.DT_STRSZ, uint64(len(m.strings)))
 	m.tag(elf.DT_NULL, 0)
 	m.bytes = append(m.bytes, m.strings...)
 	address = m.align()
-	m.put(m.word, m.dynamic...)
+	m.put(m.wordBytes, m.dynamic...)
 	return address
 }

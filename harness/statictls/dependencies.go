@@ -11,15 +11,18 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// Dependencies lists what the loader maps before main, and glibc's unwinder.
-// A library that is nowhere is left out: the real loader will say whether it is missed.
+// Dependencies lists the libraries that the loader maps before main, and glibc's unwinder. A library that is not found
+// is left out: the real loader will report it if it is needed.
 func Dependencies(search elffile.Search) (found []elffile.Dependency, err error) {
-	s, err := Open("")
+	s, err := OpenRootFS("")
 	if err != nil {
 		return nil, err
 	}
 
-	scenario := Scenario{Program: search.Program, LibraryPath: search.LibraryPath, Preload: search.Preload, Audit: search.Audit}
+	scenario := Scenario{
+		Program: search.Program, LibraryPath: search.LibraryPath, Preload: search.Preload, Audit: search.Audit,
+	}
+
 	other := search.Libc
 	l, err := s.linkerWith(scenario, other)
 	if err != nil {
@@ -40,6 +43,7 @@ func Dependencies(search elffile.Search) (found []elffile.Dependency, err error)
 	} else {
 		need(l.program, slices.Concat(scenario.Audit, l.program.Auditors, scenario.Preload)...)
 	}
+
 	need(l.program, l.program.Needed...)
 	for i := 0; i < len(l.mapped); i++ {
 		need(l.mapped[i], l.mapped[i].Needed...)
@@ -47,52 +51,58 @@ func Dependencies(search elffile.Search) (found []elffile.Dependency, err error)
 			need(l.mapped[i], filtee)
 		}
 	}
+
 	if other.Name == target.Glibc && scenario.Program != "" {
-		// libc dlopens this to cancel a thread, so no DT_NEEDED names it.
+		// glibc dlopens libgcc_s to cancel a thread, so no DT_NEEDED entry names it.
 		need(&library{file: file{File: &elffile.File{}}, parent: l.program}, "libgcc_s.so.1")
 	}
 	return found, err
 }
 
-func (s *System) linkerWith(scenario Scenario, other elffile.OtherLibc) (l *linker, err error) {
+// linkerWith returns a linker that only searches for files, with another libc in place of the program's.
+func (root *RootFS) linkerWith(scenario Scenario, other elffile.OtherLibc) (l *linker, err error) {
 	libc := &Libc{Name: other.Name, ABI: other.ABI, loader: file{File: &elffile.File{}}}
-	libc.first, libc.folders = other.BeforeCache, other.AfterCache
+	libc.beforeCache, libc.folders = other.BeforeCache, other.AfterCache
 	if other.Name == target.Glibc {
-		if libc.cached, err = s.readCache(); err != nil {
+		if libc.cached, err = root.readCache(); err != nil {
 			return nil, err
 		}
 	}
 
 	program := file{File: &elffile.File{}}
 	if scenario.Program != "" {
-		if program, err = s.read(scenario.Program); err != nil {
+		if program, err = root.read(scenario.Program); err != nil {
 			return nil, err
 		}
 		libc.ABI = program.ABI
 	}
 
-	l = &linker{process: &process{libc: libc}, system: s, steps: new(int), onlySearch: true}
-	l.adopt(program)
+	l = &linker{process: &process{libc: libc}, rootFS: root, steps: new(int), searchOnly: true}
+	l.setProgram(program)
 	l.setLibraryPath(scenario.LibraryPath)
 	return l, nil
 }
 
-// dependency returns nothing for a name that has been dealt with, or that leads nowhere.
-func (l *linker) dependency(n *namespace, name string, by *library, other elffile.OtherLibc) ([]elffile.Dependency, error) {
+// dependency returns nothing for a name that was already handled, or that is not found.
+func (l *linker) dependency(
+	n *namespace, name string, by *library, other elffile.OtherLibc,
+) ([]elffile.Dependency, error) {
 	if other.Name == target.Glibc && strings.Contains(name, "/") {
 		name = l.expand(name, by)
 	}
 	if n.names[name] != nil {
 		return nil, nil
 	}
+
 	if other.Has(name[strings.LastIndex(name, "/")+1:]) {
 		n.names[name] = l.loader
 		return []elffile.Dependency{{Name: name}}, nil
 	}
 
-	lib, err := l.obtain(n, name, by)
+	lib, err := l.findOrMap(n, name, by)
 	switch {
-	case errors.Is(err, errNotFound), errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ENOTDIR), lib == l.loader:
+	case errors.Is(err, errNotFound), errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ENOTDIR),
+		lib == l.loader:
 		return nil, nil
 	case err != nil:
 		return nil, err

@@ -17,7 +17,7 @@ import (
 
 const loaderPath = "/lib64/ld-linux-x86-64.so.2"
 
-// What each generation of loader has in its file. Real ones are in the tests of harness/prove/loader.
+// These are the strings by which each generation of loader is recognised. internal/agreement tests real loaders.
 const (
 	anyGlibc = "cannot allocate memory in static TLS block\x00/lib/\x00/usr/lib/\x00\x00"
 	glibc228 = anyGlibc + " release version 2.28"
@@ -26,45 +26,46 @@ const (
 	musl     = "musl libc initial-exec TLS resolves to dynamic definition"
 )
 
-// world is a root for amd64 with a /program that needs only libc. With glibc 1712 bytes are free, as on Debian 12.
-type world struct {
+// testRoot is an amd64 root with a /program that needs only libc. With glibc 1712 bytes are free, as on Debian 12.
+type testRoot struct {
 	*WithT
 	root string
 }
 
-func newWorld(tb testing.TB, loader string) world {
-	w := world{NewWithT(tb), tb.TempDir()}
-	w.write(loaderPath, string(elfwriter.File{ABI: target.AMD64}.Bytes())+loader)
-	w.add("/lib/libc.so.6", elfwriter.File{Block: elffile.Block{Size: 144, Align: 8}})
-	w.program(elfwriter.File{})
-	return w
+func newTestRoot(tb testing.TB, loader string) testRoot {
+	r := testRoot{NewWithT(tb), tb.TempDir()}
+	r.write(loaderPath, string(elfwriter.File{ABI: target.AMD64}.Bytes())+loader)
+	r.add("/lib/libc.so.6", elfwriter.File{Block: elffile.Block{Size: 144, Align: 8}})
+	r.program(elfwriter.File{})
+	return r
 }
 
-func (w world) write(name, content string) {
-	w.Expect(os.MkdirAll(filepath.Dir(w.root+name), 0o755)).To(Succeed())
-	w.Expect(os.WriteFile(w.root+name, []byte(content), 0o644)).To(Succeed())
+func (r testRoot) write(name, content string) {
+	r.Expect(os.MkdirAll(filepath.Dir(r.root+name), 0o755)).To(Succeed())
+	r.Expect(os.WriteFile(r.root+name, []byte(content), 0o644)).To(Succeed())
 }
 
-func (w world) add(name string, f elfwriter.File) {
+func (r testRoot) add(name string, f elfwriter.File) {
 	if f.ABI == "" {
 		f.ABI = target.AMD64
 	}
 	if f.Interpreter == "" {
 		f.Soname = path.Base(name)
 	}
-	w.write(name, string(f.Bytes()))
+	r.write(name, string(f.Bytes()))
 }
 
-func (w world) program(f elfwriter.File) {
+func (r testRoot) program(f elfwriter.File) {
 	f.Interpreter, f.Needed = loaderPath, append(f.Needed, "libc.so.6")
-	w.add("/program", f)
+	r.add("/program", f)
 }
 
-// block is a library that defines the variable v, and reaches it in one way.
+// block is a library that defines the variable v, and accesses its own block with the given model.
 func block(model elffile.Model, size int64, needed ...string) elfwriter.File {
 	return elfwriter.File{
 		Needed: needed, Block: elffile.Block{Size: size, Align: 1},
-		Variables: []elfwriter.Variable{{Name: "v", Binding: elf.STB_GLOBAL}}, Accesses: []elfwriter.Access{{Model: model}},
+		Variables: []elfwriter.Variable{{Name: "v", Binding: elf.STB_GLOBAL}},
+		Accesses:  []elfwriter.Access{{Model: model}},
 	}
 }
 
@@ -72,7 +73,8 @@ func block(model elffile.Model, size int64, needed ...string) elfwriter.File {
 func user(needed ...string) elfwriter.File {
 	return elfwriter.File{
 		Needed:    needed,
-		Variables: []elfwriter.Variable{{Name: "v", Binding: elf.STB_GLOBAL, Undefined: true}}, Accesses: []elfwriter.Access{{Model: elffile.InitialExec, Variable: "v"}},
+		Variables: []elfwriter.Variable{{Name: "v", Binding: elf.STB_GLOBAL, Undefined: true}},
+		Accesses:  []elfwriter.Access{{Model: elffile.InitialExec, Variable: "v"}},
 	}
 }
 
@@ -84,15 +86,15 @@ func loading(names ...string) statictls.Scenario {
 	return s
 }
 
-func (w world) system() *statictls.System {
-	system, err := statictls.Open(w.root)
-	w.Expect(err).NotTo(HaveOccurred())
-	return system
+func (r testRoot) rootFS() *statictls.RootFS {
+	rootFS, err := statictls.OpenRootFS(r.root)
+	r.Expect(err).NotTo(HaveOccurred())
+	return rootFS
 }
 
-func (w world) predict(s statictls.Scenario) statictls.Prediction {
-	p, err := w.system().Predict(s)
-	w.Expect(err).NotTo(HaveOccurred())
+func (r testRoot) predict(s statictls.Scenario) statictls.Prediction {
+	p, err := r.rootFS().Predict(s)
+	r.Expect(err).NotTo(HaveOccurred())
 	return p
 }
 

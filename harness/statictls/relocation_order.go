@@ -6,27 +6,31 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// relocationOrder decides who gets the last free bytes. musl goes in the order of loading, and glibc from dependencies up.
+// relocationOrder returns the order of relocation, which decides which library gets the last free bytes. musl relocates
+// in load order, and glibc relocates dependencies first.
 func (l *linker) relocationOrder(kind LoadKind, scope []*library) []*library {
 	root := scope[0]
 	if l.libc.Name == target.Musl || root.opened {
 		return l.mapped
 	}
+
 	var sorted []*library
 	if l.libc.depthFirst && l.tunables.sort == defaultTunables.sort {
 		sorted = l.sortDepthFirst(scope)
 	} else {
 		sorted = slices.Concat(scope[:1], l.sortByMoving(scope[1:]))
 	}
-	root.opened, root.before = true, slices.Clone(sorted)
+
+	root.opened, root.sortDeps = true, slices.Clone(sorted)
 	if kind != AtStartUp && l.libc.minor < 32 {
 		sorted = l.sortByMoving(l.mapped)
 	}
+
 	slices.Reverse(sorted)
 	return sorted
 }
 
-// sortDepthFirst puts each library before those that it needs, as glibc does from 2.35. The first stays first.
+// sortDepthFirst puts each library before its dependencies, as glibc does since 2.35. The first library stays first.
 func (l *linker) sortDepthFirst(list []*library) (sorted []*library) {
 	visited := map[*library]bool{}
 	var visit func(*library)
@@ -35,48 +39,54 @@ func (l *linker) sortDepthFirst(list []*library) (sorted []*library) {
 			return
 		}
 		visited[lib] = true
-		l.spend(len(lib.before))
-		for _, needed := range lib.before {
+		l.addSteps(len(lib.sortDeps))
+		for _, needed := range lib.sortDeps {
 			visit(needed)
 		}
 		if lib != list[0] {
 			sorted = append(sorted, lib)
 		}
 	}
+
 	for _, lib := range slices.Backward(list) {
 		visit(lib)
 	}
+
 	sorted = append(sorted, list[0])
 	slices.Reverse(sorted)
 	return sorted
 }
 
-// sortByMoving is glibc's earlier way. It moves the library at each place behind the last one that
-// needs it, until none does, or until the count of turns shows that it goes round a cycle.
+// sortByMoving is glibc's sort before 2.35. It moves the front library behind the last library that depends on it. It
+// repeats that until no library does, or until the number of turns shows a dependency cycle.
 func (l *linker) sortByMoving(libraries []*library) []*library {
 	type waiting struct {
 		*library
 		turns int
 	}
+
 	var sorted []*library
 	rest := make([]waiting, len(libraries))
 	for i, lib := range libraries {
 		rest[i].library = lib
 	}
-	for len(rest) > 0 && !l.exhausted() {
+
+	for len(rest) > 0 && !l.overStepLimit() {
 		rest[0].turns++
 		front, last := rest[0], len(rest)-1
-		for ; last > 0 && !slices.Contains(rest[last].before, front.library); last-- {
-			l.spend(1 + len(rest[last].before))
+		for ; last > 0 && !slices.Contains(rest[last].sortDeps, front.library); last-- {
+			l.addSteps(1 + len(rest[last].sortDeps))
 		}
+
 		copy(rest, rest[1:last+1])
 		rest[last] = front
-		if l.spend(len(rest)); last == 0 || rest[0].turns > len(rest) {
+		if l.addSteps(len(rest)); last == 0 || rest[0].turns > len(rest) {
 			sorted, rest = append(sorted, rest[0].library), rest[1:]
 			for i := range rest {
 				rest[i].turns = 0
 			}
 		}
 	}
+
 	return sorted
 }

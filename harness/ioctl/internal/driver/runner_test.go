@@ -9,17 +9,17 @@ import (
 	. "github.com/onsi/gomega"
 )
 
-func TestACallBlocksOnlyInTimeThatTheGuestGot(t *testing.T) {
+func TestStolenTimeDoesNotCountAsBlocking(t *testing.T) {
 	const blocked, answered = "call -1 4 1\n", "call 0 0 0\n"
-	// The guest gets a share of the wall time, and the call needs some of that.
+	// The guest runs for a share of the wall time, and the call needs a given amount of guest time.
 	outcome := func(share float64, needs time.Duration) (string, error) {
-		said, err := untilFair(2*time.Second, func(limit time.Duration) (transcript, error) {
+		out, err := retryIfStarved(2*time.Second, func(limit time.Duration) (guestOutput, error) {
 			if got := time.Duration(share * float64(limit)); got < needs {
-				return transcript{output: blocked, lost: limit - got}, nil
+				return guestOutput{output: blocked, stolen: limit - got}, nil
 			}
-			return transcript{output: answered}, nil
+			return guestOutput{output: answered}, nil
 		})
-		return said.output, err
+		return out.output, err
 	}
 
 	g := NewWithT(t)

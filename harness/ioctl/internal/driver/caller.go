@@ -1,0 +1,63 @@
+package driver
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"strings"
+	"testing/fstest"
+
+	"github.com/abilab-dev/abilab/fixtures"
+	"github.com/abilab-dev/abilab/harness/internal/build"
+	"github.com/abilab-dev/abilab/harness/internal/provision"
+	"github.com/abilab-dev/abilab/harness/ioctl/internal/uapi"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+// buildCaller builds fixtures/prover/caller.c. A static program starts fastest, and needs no libc in the guest.
+func buildCaller(
+	ctx context.Context, provisioner *provision.Provisioner, t target.Target, preamble uapi.Preamble,
+) ([]byte, error) {
+	toolchain, err := provisioner.Toolchain(ctx, t)
+	if err != nil {
+		return nil, err
+	}
+
+	spec := build.Spec{Fixtures: fixtures.Prover, Source: "prover/caller.c", Name: "caller", Kind: build.StaticProgram}
+	if preamble.SetupFile != "" {
+		spec.Name, spec.Kind = "caller.o", build.Object
+		object, err := toolchain.Build(ctx, spec)
+		if err != nil {
+			return nil, err
+		}
+		toolchain = preamble.Toolchain(toolchain)
+		// This reference makes the link fail if the setup file does not define setup().
+		text := setupSource(preamble, preamble.Include) + "void (*const abilab_setup)(struct ioctl_call *) = setup;\n"
+		spec = build.Spec{
+			Fixtures: fstest.MapFS{"setup.c": {Data: []byte(text)}},
+			Source:   "setup.c", Name: "caller", Kind: build.StaticProgram,
+			Plain: true, Headers: preamble.Headers, Libraries: []build.Artifact{object},
+		}
+	}
+
+	program, err := toolchain.Build(ctx, spec)
+	if refusal, refused := errors.AsType[*build.RefusedError](err); refused && preamble.SetupFile != "" {
+		if strings.Contains(refusal.Output, "undefined reference to `setup'") {
+			return nil, fmt.Errorf("%s must define void setup(struct ioctl_call *call)", preamble.SetupFile)
+		}
+		return nil, fmt.Errorf("%s does not build for %s:\n%s",
+			preamble.SetupFile, t.ABI, strings.TrimSpace(uapi.HostPaths(refusal.Output)))
+	} else if err != nil {
+		return nil, err
+	}
+
+	return os.ReadFile(program.Path)
+}
+
+func setupSource(preamble uapi.Preamble, include func(uapi.File) string) string {
+	header, _ := fs.ReadFile(fixtures.Prover, "prover/call.h") // embedded, so it cannot fail
+	return "#define _GNU_SOURCE\n" + preamble.Settings() + preamble.Prerequisites(include) + "\n" +
+		string(header) + include(preamble.SetupFile)
+}

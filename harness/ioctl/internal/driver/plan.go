@@ -1,0 +1,148 @@
+package driver
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"slices"
+	"syscall"
+
+	"github.com/abilab-dev/abilab/harness/ioctl/internal/uapi"
+)
+
+const maxGetters = 32
+
+// nativeRun makes the first native run of a plan. It removes the trials from the first one that
+// crashes, warns or blocks.
+func (rn *runner) nativeRun(ctx context.Context, p plan) (plan, run, error) {
+	for {
+		r, err := rn.runCached(ctx, p, native)
+		keep := len(p.trials)
+		switch {
+		case err != nil:
+			return p, r, err
+		case !r.ready && r.faulted:
+			keep = min(keep-1, 1) // a crash loses buffered output
+		case !r.ready && rn.hasSetup:
+			return p, r, inconclusiveError("the setup failed natively: " + r.failure)
+		case !r.ready:
+			return p, r, fmt.Errorf("opening the device on %s: %s; is its --module loaded?", rn.target.Arch, r.failure)
+		case r.failure != "" && len(r.calls) < keep:
+			keep = len(r.calls)
+		case r.failure != "":
+			keep /= 2 // a kernel warning does not say which call caused it
+		default:
+			p.trials = p.trials[:len(r.calls)]
+			return p, r, nil
+		}
+
+		if keep == 0 && len(p.getters) > 0 {
+			p.getters = nil
+		} else if p.trials = p.trials[:keep]; keep == 0 {
+			return p, r, inconclusiveError("even for a native caller " + r.failure)
+		}
+	}
+}
+
+// compatRun runs the 32-bit side. A failure before the first ioctl makes the result inconclusive.
+func (rn *runner) compatRun(ctx context.Context, p plan) (run, error) {
+	r, err := rn.run(ctx, p, compat)
+	prepared := r
+	if p.trials = nil; err == nil && !r.ready && r.faulted {
+		prepared, err = rn.runCached(ctx, p, compat)
+	}
+	if err == nil && !prepared.ready {
+		err = inconclusiveError("the caller did not get as far as the ioctl: " + prepared.failure)
+	}
+	return r, err
+}
+
+// choosePlan finds out natively whether an ioctl takes a value or a pointer, and returns the matching plan.
+func (rn *runner) choosePlan(ctx context.Context, p plan) (plan, run, error) {
+	byPointer, byValue := p, p
+	byPointer.trials, byValue.trials = p.pointerTrials(rn.hasSetup), valueTrials(rn.hasSetup)
+	faults := func(r run) bool {
+		return slices.ContainsFunc(r.calls, func(c call) bool { return c.errno == syscall.EFAULT })
+	}
+
+	// Try the more likely case first, which saves starting a guest.
+	if !p.mayTakeValue() || p.views[native].Number.Reads() {
+		cut, r, err := rn.nativeRun(ctx, byPointer)
+		if err != nil || !p.mayTakeValue() || faults(r) || cut.writesBack(r, native) || r.isUnknownCommand() {
+			return cut, r, err
+		}
+	}
+
+	const lowestAddress = 1 << 16
+	cut, r, err := rn.nativeRun(ctx, byValue)
+	if err != nil || !faults(r) && (!r.replaced || r.setupValue < lowestAddress) {
+		return cut, r, err
+	}
+	return rn.nativeRun(ctx, byPointer)
+}
+
+// writesBack reports whether a run changed the argument. That proves that the argument is a pointer, even if the driver
+// ignores a failed copy.
+func (p plan) writesBack(r run, on side) bool {
+	for i, c := range r.calls {
+		if t := p.trials[i]; !t.crossesGuard && !bytes.Equal(c.after[0], p.sentIn(r, on, t)[0]) {
+			return true
+		}
+	}
+	return false
+}
+
+func (r run) isUnknownCommand() bool {
+	return r.calls[0].errno == syscall.ENOTTY && !slices.ContainsFunc(r.calls, call.ok)
+}
+
+// getters returns the ioctls that only return data, and that do not block or crash for a native caller.
+func (rn *runner) getters(ctx context.Context, ioctls []uapi.Ioctl) (found []getter, err error) {
+	// Portable getters come first, because they give a 32-bit reproducer the same data as a native program.
+	byPortability := func(x, y uapi.Ioctl) int { return len(x.Differs()) - len(y.Differs()) }
+	for _, ioctl := range slices.SortedStableFunc(slices.Values(ioctls), byPortability) {
+		v, ok := ioctl.View(uapi.Caller{ABI: rn.target.ABI})
+		if !ok || !v.Number.Reads() || v.Number.Writes() || v.Argument == nil ||
+			v.Size() > bufferBytes || len(found) == maxGetters {
+			continue
+		}
+
+		p := plan{name: ioctl.Name, argument: newArgument(v, v)}
+		p.trials = p.pointerTrials(rn.hasSetup) // the same trials as in its own proof, so the run is cached
+		r, err := rn.runCached(ctx, p, native)
+		if err != nil {
+			return nil, err
+		}
+		if r.failure == "" && !r.blocked() && !r.isUnknownCommand() {
+			found = append(found, getter{ioctl.Name, p.argument})
+		}
+	}
+
+	return found, nil
+}
+
+// callBogus makes one side issue a command that does not exist.
+func (rn *runner) callBogus(ctx context.Context, p plan, bogus uapi.Number, on side) (run, error) {
+	probe := plan{name: p.name, argument: p.argument, trials: []trial{{numberOverride: bogus}}}
+	// A setup may open a different file for each ioctl. Without a setup, all ioctls can share one cached run.
+	if !rn.hasSetup {
+		probe.name = "bogus"
+		probe.argument = newArgument(
+			uapi.View{Caller: p.views[native].Caller}, uapi.View{Caller: p.views[compat].Caller})
+	}
+	return rn.runCached(ctx, probe, on)
+}
+
+// unknownErrnos returns the errno that each side gets for a command that does not exist.
+func (rn *runner) unknownErrnos(ctx context.Context, p plan, bogus uapi.Number) (unknown errnoPair, err error) {
+	for _, s := range sides {
+		r, err := rn.callBogus(ctx, p, bogus, s)
+		if err != nil {
+			return unknown, err
+		}
+		if len(r.calls) > 0 {
+			unknown[s] = r.calls[0].errno
+		}
+	}
+	return unknown, nil
+}

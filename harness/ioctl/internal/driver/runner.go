@@ -1,0 +1,181 @@
+package driver
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/abilab-dev/abilab/harness/internal/backend"
+	"github.com/abilab-dev/abilab/harness/internal/backend/qemu"
+	"github.com/abilab-dev/abilab/harness/internal/kernel"
+	"github.com/abilab-dev/abilab/harness/internal/memo"
+	"github.com/abilab-dev/abilab/harness/internal/provision"
+	"github.com/abilab-dev/abilab/harness/ioctl/internal/uapi"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+// A timer in the guest interrupts a call that blocks. The host waits this much longer before it gives up on the guest.
+const guestGraceTime = 10 * time.Second
+
+// runner runs plans on one kernel, each in a fresh guest. It is safe for concurrent use.
+type runner struct {
+	Prover
+	target   target.Target // the native one
+	machine  qemu.Machine
+	programs map[uapi.Caller][]byte
+	limit    time.Duration // for one call, scaled by the timeout factor
+
+	seen memo.Map[guestOutput]
+	boot atomic.Pointer[backend.BootLog]
+}
+
+func (p Prover) newRunner(
+	ctx context.Context, provisioner *provision.Provisioner,
+	targets []target.Target, preambles map[uapi.Caller]uapi.Preamble,
+) (*runner, error) {
+	rn := &runner{Prover: p, target: targets[0], programs: map[uapi.Caller][]byte{}}
+	var err error
+	if rn.machine, err = Machine(ctx, provisioner, rn.target); err != nil {
+		return nil, err
+	}
+
+	rn.limit = time.Duration(float64(p.Timeout) * rn.machine.TimeoutFactor)
+	for _, t := range targets {
+		if lacking := rn.machine.Kernel.Config.Lacks(t.KernelOptions()...); len(lacking) > 0 {
+			return nil, fmt.Errorf("kernel %s cannot run %s programs: it was built without %s",
+				rn.machine.Kernel.Name, t.ABI, strings.Join(lacking, ", "))
+		}
+
+		for caller, preamble := range preambles {
+			if caller.ABI != t.ABI {
+				continue
+			}
+			if rn.programs[caller], err = buildCaller(ctx, provisioner, t, preamble); err != nil {
+				return nil, err
+			}
+		}
+	}
+
+	return rn, nil
+}
+
+// Machine returns the machine that calls are made on. The user's modules are loaded before its snapshot is taken,
+// because the snapshot is restored many times.
+func Machine(ctx context.Context, provisioner *provision.Provisioner, t target.Target) (qemu.Machine, error) {
+	t.ABI = t.Arch.Native()
+	m, err := provisioner.Machine(ctx, t, provision.Boot{})
+	if err != nil {
+		return m, err
+	}
+
+	modules, err := provisioner.UserModules(ctx, t, provision.Boot{})
+	if len(modules) > 0 {
+		m.BeforeSnapshotKey = kernel.ModulesKey(modules)
+		m.BeforeSnapshot = func(ctx context.Context, vm *qemu.VM) error { return vm.Load(ctx, modules...) }
+	}
+	return m, err
+}
+
+// guestOutput is the unparsed result of running the caller in a guest.
+type guestOutput struct {
+	output, failure string
+	faulted         bool
+	// stolen is the wall time during which the host did not run the guest.
+	stolen time.Duration
+}
+
+// run runs a plan for one side, in a fresh guest.
+func (rn *runner) run(ctx context.Context, p plan, on side) (run, error) {
+	out, err := rn.execute(ctx, p, on)
+	return p.toRun(on, out), err
+}
+
+// runCached is like run, but reuses the output of an earlier run of the same calls.
+func (rn *runner) runCached(ctx context.Context, p plan, on side) (run, error) {
+	key := p.views[on].Caller.String() + p.script(on, rn.limit) + p.readback(rn.limit)
+	out, err := rn.seen.Get(key, func() (guestOutput, error) { return rn.execute(ctx, p, on) })
+	return p.toRun(on, out), err
+}
+
+func (p plan) toRun(on side, out guestOutput) run {
+	r := p.parse(on, out.output)
+	r.failure, r.faulted = out.failure, out.faulted
+	if !r.ready || len(r.calls) < len(p.trials) && !r.blocked() {
+		r.failure = cmp.Or(r.failure, "the caller ended early")
+	}
+	return r
+}
+
+// execute returns an error only if abilab or the host failed. A failure in the guest is part of the output.
+func (rn *runner) execute(ctx context.Context, p plan, on side) (guestOutput, error) {
+	return retryIfStarved(rn.limit, func(limit time.Duration) (guestOutput, error) {
+		return rn.attempt(ctx, p, on, limit)
+	})
+}
+
+var blockedCall = regexp.MustCompile(`(?m)^call \S+ \S+ 1$`)
+
+// retryIfStarved repeats a run with a longer limit if a call timed out while the host was not running the guest. That
+// can happen because the guest's timer uses wall-clock time.
+func retryIfStarved(wanted time.Duration, attempt func(limit time.Duration) (guestOutput, error)) (guestOutput, error) {
+	const attempts, growth, unmeasurable = 5, 4, 250 * time.Millisecond
+
+	limit := wanted
+	for range attempts {
+		out, err := attempt(limit)
+		hadEnoughTime := limit-out.stolen >= wanted/2 || out.stolen < unmeasurable
+		if err != nil || hadEnoughTime || !blockedCall.MatchString(out.output) {
+			return out, err
+		}
+		limit = min(wanted+2*out.stolen, growth*max(limit, unmeasurable))
+	}
+	return guestOutput{}, errors.New("the host is too busy to tell whether an ioctl blocks: run again")
+}
+
+func (rn *runner) attempt(ctx context.Context, p plan, on side, limit time.Duration) (out guestOutput, err error) {
+	vm, err := rn.machine.Start(ctx, io.Discard)
+	if err != nil {
+		return out, err
+	}
+	defer vm.Close()
+
+	rn.boot.Store(new(vm.BootLog()))
+
+	const program = guestFolder + "caller"
+	files := map[string][]byte{program: rn.programs[p.views[on].Caller], scriptFile: []byte(p.script(on, limit))}
+	if len(p.getters) > 0 {
+		files[readbackCaller] = rn.programs[p.views[native].Caller]
+		files[readbackScript] = []byte(p.readback(limit))
+	}
+
+	for name, content := range files {
+		if err := vm.Put(ctx, name, 0o755, content); err != nil {
+			return out, err
+		}
+	}
+
+	stdout, stderr := &backend.FirstBytes{Limit: maxReportBytes}, &backend.FirstBytes{Limit: maxStderrBytes}
+	started, got := time.Now(), vm.Time().Got
+	status, err := vm.Run(ctx, backend.Program{
+		Args: []string{program, scriptFile, rn.Device}, Dir: "/tmp", Stdout: stdout, Stderr: stderr,
+		Limit: time.Duration(len(p.trials))*time.Duration(float64(limit)/rn.machine.TimeoutFactor) + guestGraceTime,
+	})
+
+	out.output, out.stolen = stdout.String(), time.Since(started)-(vm.Time().Got-got)
+	if fault, isFault := errors.AsType[*backend.Fault](err); isFault {
+		out.failure, _, _ = strings.Cut(strings.ReplaceAll(fault.Summary, program, "the test"), "\n")
+		out.faulted, err = true, nil
+	} else if err == nil && status.Code() != 0 {
+		message := strings.Join(strings.Fields(stderr.String()), " ")
+		out.failure = strings.TrimSuffix(fmt.Sprintf("the caller ended with %s: %s", status, message), ": ")
+	}
+	return out, err
+}
+
+const maxReportBytes, maxStderrBytes = 64 << 20, 400

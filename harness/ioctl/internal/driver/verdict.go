@@ -1,0 +1,135 @@
+package driver
+
+import (
+	"context"
+	"slices"
+
+	"github.com/abilab-dev/abilab/harness/ioctl/internal/uapi"
+)
+
+// A difference must appear in this many 32-bit runs, each between two native runs. A value that flips at random passes
+// four rounds once in 256 times.
+const outcomeRounds, valueRounds = 2, 4
+
+// finding is a proof and, for a broken ioctl, the plan and the difference that demonstrate it.
+type finding struct {
+	uapi.Proof
+	plan       plan
+	difference difference
+}
+
+// inconclusiveError ends the work on one ioctl. It becomes an inconclusive verdict, and does not stop the run.
+type inconclusiveError string
+
+func (u inconclusiveError) Error() string { return string(u) }
+
+// compareCallers compares one 32-bit caller with the native one, repeating the runs until the verdict is clear.
+func (rn *runner) compareCallers(ctx context.Context, p plan, bogus uapi.Number) (finding, error) {
+	p, first, err := rn.choosePlan(ctx, p)
+	if err != nil {
+		return finding{}, err
+	}
+	if first.isUnknownCommand() {
+		return finding{}, inconclusiveError("the driver does not implement it even for a native caller: ENOTTY")
+	}
+
+	natives, compats, unknown := []run{first}, []run{}, errnoPair{}
+	for round := 1; ; round++ {
+		got, err := rn.compatRun(ctx, p)
+		if err != nil {
+			return finding{}, err
+		}
+		if c := compare(p, natives, got, unknown); round == 1 && len(c.differences)+len(c.uncertain) == 0 {
+			return rn.rejectIfIgnored(ctx, p, c.conclude(), got, bogus)
+		}
+
+		again, err := rn.run(ctx, p, native)
+		if err == nil {
+			unknown, err = rn.unknownErrnos(ctx, p, bogus)
+		}
+		if err != nil {
+			return finding{}, err
+		}
+
+		natives, compats = append(natives, again), append(compats, got)
+		if f, decided := decide(p, natives, compats, unknown); decided && f.Verdict == uapi.Broken {
+			return rn.minimize(ctx, f, unknown)
+		} else if decided {
+			return rn.rejectIfIgnored(ctx, p, f.Proof, got, bogus)
+		}
+	}
+}
+
+// rejectIfIgnored makes a proof inconclusive if its only evidence is success, and an unknown command succeeds too.
+func (rn *runner) rejectIfIgnored(
+	ctx context.Context, p plan, proof uapi.Proof, got run, bogus uapi.Number,
+) (finding, error) {
+	nonZero := func(c call) bool { return c.result != 0 }
+	if proof.Verdict != uapi.Translated || p.writesBack(got, compat) || slices.ContainsFunc(got.calls, nonZero) {
+		return finding{Proof: proof}, nil
+	}
+
+	r, err := rn.callBogus(ctx, p, bogus, compat)
+	if len(r.calls) > 0 && r.calls[0].result == 0 {
+		proof = inconclusive("every call succeeds, but so does a command that does not exist, " +
+			"so the driver may have ignored it")
+	}
+	return finding{Proof: proof}, err
+}
+
+// decide returns the verdict for the runs so far, and false if another round is needed.
+func decide(p plan, natives, compats []run, unknown errnoPair) (finding, bool) {
+	var all, differing []*comparison
+	for _, got := range compats {
+		c := compare(p, natives, got, unknown)
+		if all = append(all, c); len(c.differences) > 0 {
+			differing = append(differing, c)
+		}
+	}
+
+	if len(differing) == 0 {
+		return finding{Proof: all[len(all)-1].conclude()}, true
+	}
+
+	persistent := slices.DeleteFunc(slices.Clone(all[0].differences), func(d difference) bool {
+		return slices.ContainsFunc(all, func(c *comparison) bool { return !c.hasDifference(d) })
+	})
+
+	if len(persistent) == 0 {
+		reason := "in some runs and not in others, " + differing[0].differences[0].text
+		return finding{Proof: inconclusive(reason)}, len(compats) >= valueRounds
+	}
+
+	// Prefer the first difference in a trial that succeeds natively, because it is the most convincing.
+	succeedsNatively := func(d difference) bool { return natives[0].calls[d.trial].ok() }
+	clearest, rounds := persistent[max(0, slices.IndexFunc(persistent, succeedsNatively))], valueRounds
+	if clearest.subject == failureSubject ||
+		clearest.subject == outcomeSubject && !slices.ContainsFunc(compats[0].calls, call.ok) {
+		rounds = outcomeRounds
+	}
+	return finding{uapi.Proof{Verdict: uapi.Broken, Evidence: clearest.text}, p, clearest}, len(compats) >= rounds
+}
+
+// minimize keeps only the trial that shows the difference, if it does so without the earlier trials.
+func (rn *runner) minimize(ctx context.Context, f finding, unknown errnoPair) (finding, error) {
+	at, single, wanted := f.difference.trial, f.plan, f.difference
+	if single.trials, wanted.trial = f.plan.trials[at:at+1], 0; wanted.subject != failureSubject {
+		f.plan.trials = f.plan.trials[:at+1]
+	}
+	if len(f.plan.trials) == 1 {
+		return f, nil
+	}
+
+	var runs [2]run
+	for _, s := range sides {
+		var err error
+		if runs[s], err = rn.runCached(ctx, single, s); err != nil {
+			return f, err
+		}
+	}
+
+	if compare(single, runs[:compat], runs[compat], unknown).hasDifference(wanted) {
+		f.plan = single
+	}
+	return f, nil
+}

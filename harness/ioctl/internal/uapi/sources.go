@@ -1,0 +1,62 @@
+package uapi
+
+import (
+	"fmt"
+	"path/filepath"
+
+	"github.com/abilab-dev/abilab/harness/internal/build"
+)
+
+// A user's files are copied to the cache, each to its absolute path below this folder, unless Sources.inPlace is set.
+const copiesFolder = "abilab-host"
+
+const maxFiles = 4000
+
+// File is a C file: the absolute path of a user's file, or the #include name of a system header.
+type File string
+
+// isUserFile reports whether the file is on the host, and not one of the release's headers.
+func (f File) isUserFile() bool { return filepath.IsAbs(string(f)) }
+
+// Include returns the #include line for the file itself.
+func (f File) Include() string {
+	if f.isUserFile() {
+		return "#include \"" + string(f) + "\"\n"
+	}
+	return fmt.Sprintf("#include <%s>\n", f)
+}
+
+// Sources are the files that are needed to compile a header.
+type Sources struct {
+	Header, SetupFile File
+	// SetupIncludesHeader is set if the setup file includes the header, which may have no include guard.
+	SetupIncludesHeader bool
+	// Headers make the user's files visible to a compiler.
+	Headers []build.Headers
+
+	defines  []string
+	includes []File
+	// own are the user's files whose ioctls are reported as part of the header.
+	own map[File]bool
+
+	// inPlace lists the user's files and folders if the compiler must read them in place. That is the case if the
+	// #include lines do not show every file that would have to be copied.
+	inPlace              []string
+	userDirs, systemDirs []string
+}
+
+// Toolchain returns a toolchain that can read the files when it is given Headers.
+func (s Sources) Toolchain(t build.Toolchain) build.Toolchain {
+	if s.inPlace != nil {
+		t.Compiler = t.Compiler.WithHostFiles(s.inPlace...)
+	}
+	return t
+}
+
+// Include returns the #include line for a file, for the toolchain that Toolchain returns.
+func (s Sources) Include(f File) string {
+	if f.isUserFile() && s.inPlace == nil {
+		return fmt.Sprintf("#include <%s%s>\n", copiesFolder, f)
+	}
+	return f.Include()
+}

@@ -1,0 +1,96 @@
+package statictls
+
+import (
+	"errors"
+	"os"
+
+	"github.com/ianlancetaylor/demangle"
+
+	"github.com/abilab-dev/abilab/harness/internal/elffile"
+)
+
+// sourceCache opens the symbols and debug information of each library once.
+type sourceCache struct {
+	rootFS  *RootFS
+	sources map[*library]*elffile.Source
+	opened  []*os.File
+}
+
+// describeFailure adds the variables and instructions that caused the failure.
+func (an *analysis) describeFailure(failure *Failure) (err error) {
+	const maxAccesses, maxSites, maxVariables = 4, 2, 3
+	c := sourceCache{rootFS: an.RootFS, sources: map[*library]*elffile.Source{}}
+	defer func() {
+		for _, file := range c.opened {
+			err = errors.Join(err, file.Close())
+		}
+	}()
+
+	for _, r := range an.stages[an.refused.stage].requests {
+		if r.definer != an.refused.definer || r.access.Model != elffile.InitialExec ||
+			len(failure.Accesses) == maxAccesses {
+			continue
+		}
+
+		source, err := c.sourceOf(r.by)
+		if err != nil {
+			return err
+		}
+
+		access := Access{Library: r.by.displayName(), Variable: demangled(source.Variable(r.access))}
+		access.Sites, access.SiteCount = source.Sites(r.access, maxSites)
+		for i, site := range access.Sites {
+			access.Sites[i].Function = demangled(site.Function)
+		}
+
+		failure.Accesses = append(failure.Accesses, access)
+	}
+
+	source, err := c.sourceOf(an.refused.definer)
+	if err != nil {
+		return err
+	}
+
+	variables := source.Variables()
+	failure.Variable, failure.Largest = failure.Accesses[0].Variable, variables[:min(len(variables), maxVariables)]
+	for i, v := range failure.Largest {
+		failure.Largest[i].Name = demangled(v.Name)
+	}
+	return nil
+}
+
+// demangled returns the source form of a C++ or Rust name.
+func demangled(symbol string) string {
+	const maxSymbol, lengthBits = 1024, 9
+	if len(symbol) > maxSymbol {
+		return symbol
+	}
+	return demangle.Filter(symbol, demangle.NoParams, demangle.NoTemplateParams, demangle.MaxLength(lengthBits))
+}
+
+func (c *sourceCache) sourceOf(lib *library) (*elffile.Source, error) {
+	if known := c.sources[lib]; known != nil {
+		return known, nil
+	}
+
+	file, err := os.Open(lib.resolved.Host)
+	if err != nil {
+		return nil, err
+	}
+
+	c.opened = append(c.opened, file)
+	source, err := elffile.ReadSource(file, lib.resolved.Info.Size())
+	if err != nil {
+		return nil, err
+	}
+
+	if debug, err := c.rootFS.resolver.Find(source.DebugFile()); err == nil && debug.Info.Mode().IsRegular() {
+		if file, err := os.Open(debug.Host); err == nil {
+			c.opened = append(c.opened, file)
+			source.LoadSymbols(file, debug.Info.Size())
+		}
+	}
+
+	c.sources[lib] = source
+	return source, nil
+}

@@ -1,0 +1,162 @@
+package statictls
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math/bits"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/abilab-dev/abilab/harness/internal/backend"
+	"github.com/abilab-dev/abilab/harness/internal/rootfs"
+	"github.com/abilab-dev/abilab/harness/internal/session"
+)
+
+// Observation is what the real loader did.
+type Observation struct {
+	Verdict Verdict `json:"verdict"`
+	Load    string  `json:"load,omitempty"`
+	Named   string  `json:"named,omitempty"`
+	// FreeBytes is nil if the loader failed before main, or if it failed in a program that defines its own malloc.
+	FreeBytes *int64 `json:"free_bytes,omitempty"`
+}
+
+func (o Observation) String() string {
+	text := "loads everything"
+	if o.Verdict == Fails {
+		text = fmt.Sprintf("refuses %s and names %s", o.Load, o.Named)
+	}
+	if o.FreeBytes == nil {
+		return text + "; the free bytes could not be measured"
+	}
+	return fmt.Sprintf("%s, with %d bytes left", text, *o.FreeBytes)
+}
+
+// matches reports whether everything that was observed is as predicted.
+func (o Observation) matches(p Prediction) bool {
+	if o.Verdict != p.Verdict || o.FreeBytes != nil && *o.FreeBytes != p.FreeBytes {
+		return false
+	}
+	return p.Failure == nil || o.Named == p.Failure.Named && o.Load == p.Failure.Load
+}
+
+// Observe runs a prediction's scenario with the real loader. The predicted result is used only to choose the sizes of
+// the filler libraries.
+func (v *Verifier) Observe(ctx context.Context, p Prediction) (Observation, error) {
+	s := p.Scenario
+	if !p.Libc.hasDlopen() {
+		s.Preload = append(slices.Clone(s.Preload), "libdl.so.2")
+		if _, err := v.rootFS.Predict(s); err != nil {
+			return Observation{}, err
+		}
+	}
+
+	// The fillers add up to more than the predicted reserve, so that a larger reserve is detected.
+	fillers := bits.Len64(uint64(p.Reserve.Bytes + 1))
+	if err := v.prepare(ctx, s, fillers); err != nil {
+		return Observation{}, err
+	}
+
+	args := []string{enterPath, rootPath, v.rootFS.resolver.WorkDir, cmp.Or(s.Program, minimalPath)}
+	var stdout, stderr tail
+	status, err := v.vm.Run(ctx, backend.Program{
+		Args: append(args, environment(s, p.Libc, fillers)...),
+		Dir:  "/", Limit: session.DefaultTimeout, Stdout: &stdout, Stderr: &stderr,
+	})
+	if err != nil {
+		return Observation{}, err
+	}
+	return parseObservation(s, status.String(), string(stdout), string(stderr))
+}
+
+func (v *Verifier) prepare(ctx context.Context, s Scenario, fillers int) error {
+	if s.minimal != nil {
+		if err := v.putMinimal(ctx, s.minimal); err != nil {
+			return err
+		}
+	}
+
+	if err := v.putFillers(ctx, fillers); err != nil {
+		return err
+	}
+	return v.Copy(ctx, v.rootFS.resolver.Trail(), s.edits)
+}
+
+func environment(s Scenario, libc *Libc, fillers int) []string {
+	env := []string{
+		"LD_PRELOAD=" + strings.Join(append([]string{observerPath}, s.Preload...), ":"),
+		"LD_AUDIT=" + strings.Join(s.Audit, ":"),
+		// The guest has no ldconfig to build a cache, so the folders of ld.so.conf go at the end of this list.
+		"LD_LIBRARY_PATH=" + strings.Trim(s.LibraryPath+":"+strings.Join(libc.configured, ":"), ":"),
+		"GLIBC_TUNABLES=" + s.Tunables,
+		"ASAN_OPTIONS=verify_asan_link_order=0", // otherwise ASan refuses to be loaded after the observer
+		fmt.Sprint("OBSERVER_FILLER_BYTES=", 1<<(fillers-1)),
+	}
+
+	for i := range fillers {
+		env = append(env, fmt.Sprintf("OBSERVER_FILLER_%d=%s", i, fillerPath(fillers-1-i)))
+	}
+
+	for i, load := range s.Loads {
+		scope := "local"
+		if load.Global {
+			scope = "global"
+		}
+		env = append(env, fmt.Sprintf("OBSERVER_LOAD_%d=%s %s", i, scope, load.Name))
+	}
+	return env
+}
+
+var (
+	freeLine    = regexp.MustCompile(`(?m)^observer free (\d{1,18})$`)
+	refusedLine = regexp.MustCompile(`(?m)^observer refused (\d{1,9}) (.*)$`)
+	refusal     = regexp.MustCompile(`^(.*): cannot allocate memory in static TLS block$|` +
+		`initial-exec TLS resolves to dynamic definition in (.*)$`)
+	atStartUp = regexp.MustCompile(
+		`error while loading shared libraries: (.*): cannot allocate memory in static TLS block`)
+	// The loader prints this and continues when it cannot load a preload or an auditor.
+	ignored = regexp.MustCompile(`ERROR: ld\.so: object .*`)
+)
+
+// parseObservation reads the output of fixtures/loader/observer.c and the loader's messages.
+func parseObservation(s Scenario, status, stdout, stderr string) (o Observation, err error) {
+	if match := freeLine.FindStringSubmatch(stdout); match != nil {
+		free, _ := strconv.ParseInt(match[1], 10, 64)
+		o.FreeBytes = &free
+	}
+
+	refused, early := refusedLine.FindStringSubmatch(stdout), atStartUp.FindStringSubmatch(stderr)
+	switch {
+	case ignored.MatchString(stderr):
+		return o, fmt.Errorf("the real loader said: %s", ignored.FindString(stderr))
+	case early != nil:
+		o.Verdict, o.Load, o.Named = Fails, cmp.Or(s.Program, minimalProgram), rootfs.Shown(early[1])
+	case refused != nil:
+		i, _ := strconv.Atoi(refused[1])
+		named := refusal.FindStringSubmatch(refused[2])
+		if named == nil || i >= len(s.Loads) {
+			return o, fmt.Errorf("a load failed for another reason than static TLS: %s", rootfs.Shown(refused[2]))
+		}
+		o.Verdict, o.Load, o.Named = Fails, s.Loads[i].Name, rootfs.Shown(named[1]+named[2])
+	case o.FreeBytes != nil && strings.HasSuffix(stdout, "\nobserver loaded\n"):
+		o.Verdict = Fits
+	default:
+		return o, fmt.Errorf("the program ended with %s before its loads finished%s",
+			status, strings.TrimRight("\n"+stderr, "\n"))
+	}
+
+	return o, nil
+}
+
+// tail is a writer that keeps only the last bytes written.
+type tail []byte
+
+func (t *tail) Write(p []byte) (int, error) {
+	const keep = 16 << 10
+	*t = append(*t, p...)
+	*t = (*t)[max(len(*t)-keep, 0):]
+	return len(p), nil
+}

@@ -1,0 +1,175 @@
+package statictls
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"path"
+
+	"github.com/abilab-dev/abilab/fixtures"
+	"github.com/abilab-dev/abilab/harness/internal/backend/qemu"
+	"github.com/abilab-dev/abilab/harness/internal/build"
+	"github.com/abilab-dev/abilab/harness/internal/elffile"
+	"github.com/abilab-dev/abilab/harness/internal/elfwriter"
+	"github.com/abilab-dev/abilab/harness/internal/provision"
+	"github.com/abilab-dev/abilab/harness/internal/rootfs"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+const (
+	enterPath = "/abilab/enter"
+	rootPath  = "/abilab/root"
+	// These two paths are relative to rootPath.
+	observerPath = "/.abilab/observer.so"
+	minimalPath  = "/.abilab/minimal"
+
+	maxCopiedBytes = 128 << 20 // a guest's filesystem is in its memory
+)
+
+// Verifier is a running guest in which the real loader can be observed. It has a copy of every file that predictions
+// have read from the root filesystem, including the loader and libc.
+type Verifier struct {
+	vm        *qemu.VM
+	rootFS    *RootFS
+	toolchain build.Toolchain
+	// copied has the size of each file that was copied to the guest unedited.
+	copied      map[string]int
+	copiedBytes int
+	fillers     int
+}
+
+// StartVerifier boots the target's kernel. The target's libc is used only to build the programs in fixtures/loader.
+func StartVerifier(
+	ctx context.Context, provisioner *provision.Provisioner, on target.Target, rootFS *RootFS,
+) (*Verifier, error) {
+	toolchain, err := provisioner.Toolchain(ctx, on)
+	if err != nil {
+		return nil, err
+	}
+
+	enter, err := toolchain.Build(ctx, build.Spec{
+		Fixtures: fixtures.Loader, Source: "loader/enter.c", Name: "enter", Kind: build.StaticProgram,
+	})
+	if err != nil {
+		return nil, err
+	}
+
+	// -lc comes before the source file, so --as-needed drops it and the library has no DT_NEEDED entry.
+	observer, err := toolchain.Build(ctx, build.Spec{
+		Fixtures: fixtures.Loader, Source: "loader/observer.c", Name: "observer.so", Kind: build.Library,
+		Flags: []string{"-fPIC", "-nostdlib", "-fno-stack-protector", "-U_FORTIFY_SOURCE", "-Wl,--as-needed", "-lc"},
+	})
+	if err != nil {
+		return nil, err
+	}
+
+	machine, err := provisioner.Machine(ctx, on, provision.Boot{})
+	if err != nil {
+		return nil, err
+	}
+
+	v := &Verifier{rootFS: rootFS, toolchain: toolchain, copied: map[string]int{}}
+	if v.vm, err = machine.Start(ctx, io.Discard); err != nil {
+		return nil, err
+	}
+	if err = v.vm.Copy(ctx, enterPath, enter.Path); err == nil {
+		err = v.vm.Copy(ctx, rootPath+observerPath, observer.Path)
+	}
+	if err != nil {
+		v.Close()
+	}
+	return v, err
+}
+
+// Close stops the guest.
+func (v *Verifier) Close() { v.vm.Close() }
+
+func (v *Verifier) put(ctx context.Context, name string, content []byte) error {
+	return v.vm.Put(ctx, rootPath+name, 0o755, content)
+}
+
+// Copy copies files, links and folders into the guest's root, unless they are already there.
+func (v *Verifier) Copy(ctx context.Context, steps []rootfs.Step, rebuilt map[string]elffile.Edit) (err error) {
+	for _, step := range steps {
+		edit, edited := rebuilt[step.Path]
+		if _, copied := v.copied[step.Path]; copied && !edited {
+			continue
+		}
+
+		switch {
+		case step.LinkTo != "":
+			v.copied[step.Path], err = 0, v.vm.Link(ctx, rootPath+step.Path, step.LinkTo)
+		case step.HostFile == "":
+			v.copied[step.Path], err = 0, v.put(ctx, path.Join(step.Path, ".abilab-folder"), nil)
+		case edited:
+			err = v.copyEdited(ctx, step, edit)
+		default:
+			err = v.copyFile(ctx, step)
+		}
+		if err != nil {
+			return err
+		}
+	}
+
+	return nil
+}
+
+func (v *Verifier) copyFile(ctx context.Context, step rootfs.Step) error {
+	info, err := os.Stat(step.HostFile)
+	if err != nil {
+		return err
+	}
+
+	if v.copiedBytes += int(info.Size()); v.copiedBytes > maxCopiedBytes {
+		return fmt.Errorf("with %s the files come to over %d MiB, which is more than a guest can hold",
+			step.HostFile, maxCopiedBytes>>20)
+	}
+
+	v.copied[step.Path] = int(info.Size())
+	return v.vm.Copy(ctx, rootPath+step.Path, step.HostFile)
+}
+
+func (v *Verifier) copyEdited(ctx context.Context, step rootfs.Step, edit elffile.Edit) error {
+	v.copiedBytes -= v.copied[step.Path]
+	delete(v.copied, step.Path)
+	content, err := os.ReadFile(step.HostFile)
+	if err != nil {
+		return err
+	}
+	if content, err = edit.Apply(content); err != nil {
+		return fmt.Errorf("%s %w", step.HostFile, err)
+	}
+	return v.put(ctx, step.Path, content)
+}
+
+func (v *Verifier) putMinimal(ctx context.Context, libc *Libc) error {
+	if libc.Name == target.Glibc {
+		// Generate the program, because a compiled one would need the symbol versions of the toolchain's glibc.
+		minimal := elfwriter.File{ABI: libc.ABI, Interpreter: libc.Loader, Needed: []string{glibcSoname}}
+		return v.put(ctx, minimalPath, minimal.Bytes())
+	}
+
+	built, err := v.toolchain.Build(ctx, build.Spec{
+		Fixtures: fixtures.Loader, Source: "loader/minimal.c", Name: "minimal",
+	})
+	if err != nil {
+		return err
+	}
+	return v.vm.Copy(ctx, rootPath+minimalPath, built.Path)
+}
+
+func fillerPath(power int) string { return fmt.Sprintf("/.abilab/filler%d.so", power) }
+
+// putFillers installs libraries with 1, 2, 4, ... bytes of initial-exec TLS. The observer measures the free static TLS
+// by loading as many of them as fit.
+func (v *Verifier) putFillers(ctx context.Context, count int) (err error) {
+	for ; v.fillers < count && err == nil; v.fillers++ {
+		filler := elfwriter.File{
+			ABI: v.toolchain.ABI, Block: elffile.Block{Size: 1 << v.fillers, Align: 1},
+			Accesses: []elfwriter.Access{{Model: elffile.InitialExec}},
+		}
+		err = v.put(ctx, fillerPath(v.fillers), filler.Bytes())
+	}
+	return err
+}
