@@ -74,7 +74,8 @@ func (f *tlsFlags) complete(flags *pflag.FlagSet, args []string) error {
 	s.Preload = strings.Fields(strings.ReplaceAll(strings.Join(f.preload, ":"), ":", " "))
 	s.Audit = strings.FieldsFunc(strings.Join(f.audit, ":"), func(c rune) bool { return c == ':' })
 	s.Tunables = strings.TrimPrefix(strings.Join(f.tunables, ":"), "GLIBC_TUNABLES=")
-	if s.LibraryPath = strings.Join(f.libraryPath, ":"); f.libraryPath == nil {
+	s.LibraryPath = strings.Join(f.libraryPath, ":")
+	if f.libraryPath == nil {
 		s.LibraryPath = os.Getenv("LD_LIBRARY_PATH")
 	}
 

@@ -33,7 +33,8 @@ func (p *process) allocate(optional int64, rebuilt map[string]elffile.Edit) allo
 	var blocks []elffile.Block
 	static := map[*library]bool{}
 	for _, lib := range p.initial {
-		if static[lib] = true; lib.Block.Size > 0 {
+		static[lib] = true
+		if lib.Block.Size > 0 {
 			blocks = append(blocks, rebuilt[lib.resolved.Path].Block(lib.Block))
 		}
 	}
@@ -56,7 +57,8 @@ func (p *process) allocate(optional int64, rebuilt map[string]elffile.Edit) allo
 			}
 
 			d := decision{request: r, stage: i, block: rebuilt[r.definer.resolved.Path].Block(r.definer.Block)}
-			if d.outcome = a.end.allocateBlock(d.block, r.access.Model == elffile.Descriptor); d.refusal == causeSpace {
+			d.outcome = a.end.allocateBlock(d.block, r.access.Model == elffile.Descriptor)
+			if d.refusal == causeSpace {
 				a.nextOptional = min(a.nextOptional, optional+d.shortfall)
 			}
 

@@ -18,7 +18,8 @@ func (l *linker) requestsOf(n *namespace, lib *library, scope []*library, lazily
 		if lazily && access.Deferrable && l.libc.defersDescriptors() {
 			continue
 		}
-		if l.addSteps(len(scope) * (lookupSteps + len(access.Symbol.Name)/8)); l.overStepLimit() {
+		l.addSteps(len(scope) * (lookupSteps + len(access.Symbol.Name)/8))
+		if l.overStepLimit() {
 			return nil, errTooComplex
 		}
 

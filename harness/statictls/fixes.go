@@ -26,10 +26,12 @@ func (an *analysis) tunableFix() ([]Fix, string) {
 	const requestSteps = 20
 	var last allocation
 	for optional, steps := int64(0), 0; optional <= maxOptional; optional = last.nextOptional {
-		if steps += requestSteps * an.requestCount(); steps > maxSteps {
+		steps += requestSteps * an.requestCount()
+		if steps > maxSteps {
 			return nil, fmt.Sprintf("no value below %d works, and the search stopped there", optional)
 		}
-		if last = an.allocate(optional, nil); last.refused != nil {
+		last = an.allocate(optional, nil)
+		if last.refused != nil {
 			continue
 		}
 
@@ -79,7 +81,7 @@ func (an *analysis) preloadUntilFits(maximum int, choose func(allocation) string
 		if a, err = an.try(changed); err != nil {
 			return nil
 		} else if a.refused == nil {
-			list := rootfs.Shown(shellword.Quote(strings.Join(a.scenario.Preload, ":")))
+			list := rootfs.Display(shellword.Quote(strings.Join(a.scenario.Preload, ":")))
 			return []Fix{{Preload, "start the program with LD_PRELOAD=" + list, a.risks(), a.scenario}}
 		}
 	}
@@ -102,7 +104,7 @@ func (an *analysis) reorderFix() []Fix {
 			for _, load := range a.scenario.Loads {
 				names = append(names, load.Name)
 			}
-			advice := "load in this order: " + rootfs.Shown(strings.Join(names, ", "))
+			advice := "load in this order: " + rootfs.Display(strings.Join(names, ", "))
 			return []Fix{{Reorder, advice, a.risks(), a.scenario}}
 		}
 	}

@@ -94,7 +94,7 @@ func (root *RootFS) link(scenario Scenario, steps *int) (*process, error) {
 
 	folders := strings.Split(scenario.LibraryPath, ":")
 	for i := range folders {
-		folders[i] = root.resolver.Inside(folders[i])
+		folders[i] = root.resolver.FromUserPath(folders[i])
 	}
 
 	l.scenario.LibraryPath = strings.Join(folders, ":")
@@ -119,12 +119,13 @@ func (root *RootFS) link(scenario Scenario, steps *int) (*process, error) {
 
 // findProgram reads the scenario's program. If that is a library, a minimal program loads it first.
 func (l *linker) findProgram() error {
-	if l.libc = l.scenario.minimal; l.libc != nil {
+	l.libc = l.scenario.minimal
+	if l.libc != nil {
 		l.setProgram(file{File: &elffile.File{Program: true, Needed: []string{glibcSoname}}, name: minimalProgram})
 		return nil
 	}
 
-	name := l.rootFS.resolver.Inside(l.scenario.Program)
+	name := l.rootFS.resolver.FromUserPath(l.scenario.Program)
 	program, err := l.rootFS.read(name)
 	switch {
 	case err != nil:
@@ -175,7 +176,7 @@ func (l *linker) newNamespace(members ...*library) *namespace {
 // findOrMapArgument is findOrMap for a name that the user typed. If the search does not find a name without a slash, it
 // tries the working folder.
 func (l *linker) findOrMapArgument(n *namespace, name *string, by *library) (*library, error) {
-	*name = l.rootFS.resolver.Inside(*name)
+	*name = l.rootFS.resolver.FromUserPath(*name)
 	lib, err := l.findOrMap(n, *name, by)
 	if _, missing := l.rootFS.resolver.Find(*name); errors.Is(err, errNotFound) && missing == nil {
 		*name = asPath(*name)

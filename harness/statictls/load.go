@@ -25,7 +25,8 @@ func (l *linker) start(n *namespace) error {
 		return err
 	}
 
-	if l.initial = l.mapped; l.auditors > 0 {
+	l.initial = l.mapped
+	if l.auditors > 0 {
 		// Auditors need TLS of their own, so it is laid out before any other library is mapped.
 		l.initial = l.mapped[:1]
 	}
@@ -41,7 +42,8 @@ func (l *linker) loadAuditors() error {
 	}
 
 	names := slices.Concat(l.scenario.Audit, l.program.Auditors)
-	if l.auditors = int64(len(names)); l.auditors+l.tunables.namespaces > maxNamespaces {
+	l.auditors = int64(len(names))
+	if l.auditors+l.tunables.namespaces > maxNamespaces {
 		return fmt.Errorf("%d auditors and %s=%d are more than the loader's %d namespaces",
 			l.auditors, namespacesTunable, l.tunables.namespaces, maxNamespaces)
 	}

@@ -82,7 +82,7 @@ func (v *Verifier) prepare(ctx context.Context, s Scenario, fillers int) error {
 	if err := v.putFillers(ctx, fillers); err != nil {
 		return err
 	}
-	return v.Copy(ctx, v.rootFS.resolver.Trail(), s.edits)
+	return v.Copy(ctx, v.rootFS.resolver.Visited(), s.edits)
 }
 
 func environment(s Scenario, libc *Libc, fillers int) []string {
@@ -133,14 +133,14 @@ func parseObservation(s Scenario, status, stdout, stderr string) (o Observation,
 	case ignored.MatchString(stderr):
 		return o, fmt.Errorf("the real loader said: %s", ignored.FindString(stderr))
 	case early != nil:
-		o.Verdict, o.Load, o.Named = Fails, cmp.Or(s.Program, minimalProgram), rootfs.Shown(early[1])
+		o.Verdict, o.Load, o.Named = Fails, cmp.Or(s.Program, minimalProgram), rootfs.Display(early[1])
 	case refused != nil:
 		i, _ := strconv.Atoi(refused[1])
 		named := refusal.FindStringSubmatch(refused[2])
 		if named == nil || i >= len(s.Loads) {
-			return o, fmt.Errorf("a load failed for another reason than static TLS: %s", rootfs.Shown(refused[2]))
+			return o, fmt.Errorf("a load failed for another reason than static TLS: %s", rootfs.Display(refused[2]))
 		}
-		o.Verdict, o.Load, o.Named = Fails, s.Loads[i].Name, rootfs.Shown(named[1]+named[2])
+		o.Verdict, o.Load, o.Named = Fails, s.Loads[i].Name, rootfs.Display(named[1]+named[2])
 	case o.FreeBytes != nil && strings.HasSuffix(stdout, "\nobserver loaded\n"):
 		o.Verdict = Fits
 	default:

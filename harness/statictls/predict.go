@@ -41,7 +41,7 @@ func (an *analysis) try(scenario Scenario) (allocation, error) {
 	return p.allocate(p.tunables.optional, scenario.edits), nil
 }
 
-func (lib *library) displayName() string { return rootfs.Shown(lib.name) }
+func (lib *library) displayName() string { return rootfs.Display(lib.name) }
 
 func (lib *library) block() Block { return Block{lib.displayName(), lib.Block.Size, lib.Block.Align} }
 
@@ -64,14 +64,15 @@ func (a allocation) budget() Prediction {
 
 	static, stages := map[*library]bool{}, a.stages
 	for _, lib := range a.initial {
-		if static[lib] = true; lib.Block.Size > 0 {
+		static[lib] = true
+		if lib.Block.Size > 0 {
 			p.Reserve.Outside = append(p.Reserve.Outside, lib.block())
 		}
 	}
 
 	if d := a.refused; d != nil {
 		p.Verdict, p.Failure = Fails, &Failure{
-			Load: rootfs.Shown(stages[d.stage].name), Named: d.definer.displayName(),
+			Load: rootfs.Display(stages[d.stage].name), Named: d.definer.displayName(),
 			Cause: d.refusal, Charge: d.charge(),
 		}
 		stages = stages[:d.stage+1]
@@ -79,7 +80,7 @@ func (a allocation) budget() Prediction {
 
 	free, granted := a.start.free(), a.granted
 	for i, s := range stages {
-		load := Load{Kind: s.kind, Name: rootfs.Shown(s.name), Charges: []Charge{}, Dynamic: []Block{}}
+		load := Load{Kind: s.kind, Name: rootfs.Display(s.name), Charges: []Charge{}, Dynamic: []Block{}}
 		for ; len(granted) > 0 && granted[0].stage == i; granted = granted[1:] {
 			load.Charges, static[granted[0].definer] = append(load.Charges, granted[0].charge()), true
 			free -= granted[0].cost

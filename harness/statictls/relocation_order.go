@@ -80,7 +80,8 @@ func (l *linker) sortByMoving(libraries []*library) []*library {
 
 		copy(rest, rest[1:last+1])
 		rest[last] = front
-		if l.addSteps(len(rest)); last == 0 || rest[0].turns > len(rest) {
+		l.addSteps(len(rest))
+		if last == 0 || rest[0].turns > len(rest) {
 			sorted, rest = append(sorted, rest[0].library), rest[1:]
 			for i := range rest {
 				rest[i].turns = 0

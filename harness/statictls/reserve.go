@@ -70,7 +70,8 @@ func layOut(c *Libc, blocks []elffile.Block, t tunables, auditors, rseq int64) a
 		a.optional = math.MaxInt64
 	}
 
-	if a.granule = c.threadAlign; c.growsDown() {
+	a.granule = c.threadAlign
+	if c.growsDown() {
 		a.granule = a.align
 	}
 
@@ -81,7 +82,7 @@ func layOut(c *Libc, blocks []elffile.Block, t tunables, auditors, rseq int64) a
 
 func (a *area) free() int64 { return a.limit - a.used }
 
-// outcome is the loader's answer to one request.
+// outcome is the result of trying to put one block in the reserve.
 type outcome struct {
 	// cost is the block with its padding.
 	cost int64
@@ -105,7 +106,8 @@ func (a *area) allocateBlock(b elffile.Block, optional bool) outcome {
 	case optional && o.cost > a.optional:
 		o.refusal, o.shortfall = causeSpace, o.cost-a.optional
 	default:
-		if a.used = far; optional {
+		a.used = far
+		if optional {
 			a.optional -= o.cost
 		}
 	}

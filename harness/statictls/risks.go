@@ -37,7 +37,7 @@ func (a allocation) lateStaticRisks() []Risk {
 			risks = append(risks, Risk{r.definer.displayName(), fmt.Sprintf(
 				"any thread uses its TLS, even through dlsym, before %s is loaded: "+
 					"%s then cannot load, as %s reaches %s by initial-exec",
-				rootfs.Shown(a.stages[first.stage].name), rootfs.Shown(s.name),
+				rootfs.Display(a.stages[first.stage].name), rootfs.Display(s.name),
 				r.by.displayName(), demangled(r.access.Symbol.Name))})
 		}
 	}
@@ -63,7 +63,7 @@ func (an *analysis) orderRisks() (risks []Risk) {
 	for _, i := range initialExecLoads[:min(len(initialExecLoads), maxRounds)] {
 		a, err := an.try(an.withLoads(slices.Concat(loads[:i], loads[i+1:], loads[i:i+1])))
 		if err == nil && a.refused != nil {
-			when := rootfs.Shown(loads[i].Name) + " is loaded after the others"
+			when := rootfs.Display(loads[i].Name) + " is loaded after the others"
 			risks = append(risks, Risk{a.refused.definer.displayName(), when})
 		}
 	}

@@ -33,7 +33,7 @@ func OpenRootFS(root string) (*RootFS, error) {
 type IncompleteError struct{ error }
 
 func incomplete(format string, values ...any) error {
-	return IncompleteError{errors.New(rootfs.Shown(fmt.Sprintf(format, values...)))}
+	return IncompleteError{errors.New(rootfs.Display(fmt.Sprintf(format, values...)))}
 }
 
 // file is an ELF file, with the name by which it was found.

@@ -24,7 +24,8 @@ func (p *process) rseqBytes() int64 {
 // onOtherKernel repeats an allocation with the other size of rseq area, and describes the kernel that has that size.
 func (a allocation) onOtherKernel() (other allocation, condition string) {
 	p, linux := *a.process, "7.2"
-	if p.scenario.RseqBytes = LargeRseqBytes; a.scenario.RseqBytes > SmallRseqBytes {
+	p.scenario.RseqBytes = LargeRseqBytes
+	if a.scenario.RseqBytes > SmallRseqBytes {
 		p.scenario.RseqBytes, linux = SmallRseqBytes, "6.12"
 	}
 	return p.allocate(a.optional, a.rebuilt),

@@ -14,7 +14,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/rootfs"
 )
 
-// NotJudged is the verdict on a library of a Ranking that has an Error.
+// NotJudged is the verdict for a scanned library that could not be analysed.
 const NotJudged Verdict = "not judged"
 
 // Ranked is the static TLS that one library and its dependencies use.
@@ -38,7 +38,7 @@ type Ranking struct {
 // Scan predicts the loading of each library under a folder, as the last load of a scenario. The
 // scenario may have no program.
 func (root *RootFS) Scan(dir string, base Scenario) (r Ranking, err error) {
-	dir = root.resolver.Inside(dir)
+	dir = root.resolver.FromUserPath(dir)
 	folder, err := root.resolver.Find(dir)
 	if err != nil {
 		return r, root.withRootHint(dir, fmt.Errorf("%s: %w", dir, err))
@@ -79,7 +79,7 @@ func (root *RootFS) Scan(dir string, base Scenario) (r Ranking, err error) {
 	})
 
 	for i := range r.Libraries {
-		r.Libraries[i].Library = rootfs.Shown(r.Libraries[i].Library)
+		r.Libraries[i].Library = rootfs.Display(r.Libraries[i].Library)
 	}
 
 	if err == nil && len(r.Libraries) == 0 {
@@ -109,7 +109,7 @@ func (root *RootFS) rank(name string, scenario Scenario) Ranked {
 
 	p, err := root.link(scenario, new(int))
 	if err != nil {
-		return Ranked{Library: name, Verdict: NotJudged, Error: rootfs.Shown(err.Error())}
+		return Ranked{Library: name, Verdict: NotJudged, Error: rootfs.Display(err.Error())}
 	}
 
 	r, a, last := Ranked{Library: name, Verdict: Fits}, p.allocate(p.tunables.optional, nil), len(p.stages)-1
@@ -119,7 +119,8 @@ func (root *RootFS) rank(name string, scenario Scenario) Ranked {
 
 	costs := map[*library]int64{}
 	for _, d := range a.granted {
-		if costs[d.definer] = 0; d.stage == last {
+		costs[d.definer] = 0
+		if d.stage == last {
 			costs[d.definer] = d.cost
 		}
 	}

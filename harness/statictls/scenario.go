@@ -25,7 +25,7 @@ type Scenario struct {
 	edits map[string]elffile.Edit
 }
 
-// minimalProgram is the name of the program that loads a library which is given alone.
+// minimalProgram is the name of the program that loads a library if the user names no program.
 const minimalProgram = "a minimal program"
 
 // Dlopen is a call of dlopen with RTLD_NOW.

@@ -50,7 +50,8 @@ func (l *linker) findOrMap(n *namespace, name string, by *library) (*library, er
 		return os.SameFile(other.resolved.Info, found.resolved.Info)
 	})
 
-	if l.addSteps(len(n.all)); i < 0 {
+	l.addSteps(len(n.all))
+	if i < 0 {
 		i, n.all = len(n.all), append(n.all, l.newLibrary(found, by))
 		l.mapped = append(l.mapped, n.all[i])
 		l.registerNames(n, n.all[i])
@@ -80,7 +81,8 @@ func (l *linker) search(name string, by *library) (file, error) {
 
 	var skipped error
 	for candidate := range l.candidates(name, by) {
-		if l.addSteps(pathSteps + lookupSteps*len(candidate)); l.overStepLimit() {
+		l.addSteps(pathSteps + lookupSteps*len(candidate))
+		if l.overStepLimit() {
 			return file{}, errTooComplex
 		}
 
@@ -114,7 +116,8 @@ func (l *linker) readSameABI(name string) (file, error) {
 func (l *linker) candidates(name string, by *library) iter.Seq[string] {
 	var inherited []string
 	for ancestor := by; ancestor != nil; ancestor = ancestor.parent {
-		if l.addSteps(1 + lookupSteps*len(ancestor.folders)); l.libc.Name == target.Musl || !ancestor.HasRunPath {
+		l.addSteps(1 + lookupSteps*len(ancestor.folders))
+		if l.libc.Name == target.Musl || !ancestor.HasRunPath {
 			inherited = append(inherited, ancestor.folders...)
 		}
 	}
@@ -177,7 +180,8 @@ func (l *linker) searchPath(list string, owner *library) (folders []string) {
 
 // expand substitutes $ORIGIN and $LIB.
 func (l *linker) expand(text string, owner *library) string {
-	if l.addSteps(strings.Count(text, "$") * len(owner.origin)); l.overStepLimit() {
+	l.addSteps(strings.Count(text, "$") * len(owner.origin))
+	if l.overStepLimit() {
 		return ""
 	}
 

@@ -25,7 +25,7 @@ func (c *Libc) String() string {
 // String formats the prediction for a terminal.
 func (p Prediction) String() string {
 	var out lineWriter
-	out.line("%s, with %s", cmp.Or(rootfs.Shown(p.Scenario.Program), "A minimal program"), p.Libc)
+	out.line("%s, with %s", cmp.Or(rootfs.Display(p.Scenario.Program), "A minimal program"), p.Libc)
 	out.line("")
 
 	p.writeReserve(&out)

@@ -10,7 +10,7 @@ import (
 // tunables are the glibc tunables that affect static TLS.
 type tunables struct {
 	namespaces, optional int64
-	// sort is 1 for the order of relocation that glibc had before 2.35.
+	// sort is 1 to select the dependency sort that glibc used before 2.35.
 	sort int64
 	// rseq is 0 if glibc does not use rseq, and so ignores the kernel's size for the rseq area.
 	rseq int64

@@ -90,22 +90,22 @@ func (v *Verifier) put(ctx context.Context, name string, content []byte) error {
 }
 
 // Copy copies files, links and folders into the guest's root, unless they are already there.
-func (v *Verifier) Copy(ctx context.Context, steps []rootfs.Step, rebuilt map[string]elffile.Edit) (err error) {
-	for _, step := range steps {
-		edit, edited := rebuilt[step.Path]
-		if _, copied := v.copied[step.Path]; copied && !edited {
+func (v *Verifier) Copy(ctx context.Context, entries []rootfs.Entry, rebuilt map[string]elffile.Edit) (err error) {
+	for _, entry := range entries {
+		edit, edited := rebuilt[entry.Path]
+		if _, copied := v.copied[entry.Path]; copied && !edited {
 			continue
 		}
 
 		switch {
-		case step.LinkTo != "":
-			v.copied[step.Path], err = 0, v.vm.Link(ctx, rootPath+step.Path, step.LinkTo)
-		case step.HostFile == "":
-			v.copied[step.Path], err = 0, v.put(ctx, path.Join(step.Path, ".abilab-folder"), nil)
+		case entry.LinkTo != "":
+			v.copied[entry.Path], err = 0, v.vm.Link(ctx, rootPath+entry.Path, entry.LinkTo)
+		case entry.HostFile == "":
+			v.copied[entry.Path], err = 0, v.put(ctx, path.Join(entry.Path, ".abilab-folder"), nil)
 		case edited:
-			err = v.copyEdited(ctx, step, edit)
+			err = v.copyEdited(ctx, entry, edit)
 		default:
-			err = v.copyFile(ctx, step)
+			err = v.copyFile(ctx, entry)
 		}
 		if err != nil {
 			return err
@@ -115,32 +115,33 @@ func (v *Verifier) Copy(ctx context.Context, steps []rootfs.Step, rebuilt map[st
 	return nil
 }
 
-func (v *Verifier) copyFile(ctx context.Context, step rootfs.Step) error {
-	info, err := os.Stat(step.HostFile)
+func (v *Verifier) copyFile(ctx context.Context, entry rootfs.Entry) error {
+	info, err := os.Stat(entry.HostFile)
 	if err != nil {
 		return err
 	}
 
-	if v.copiedBytes += int(info.Size()); v.copiedBytes > maxCopiedBytes {
+	v.copiedBytes += int(info.Size())
+	if v.copiedBytes > maxCopiedBytes {
 		return fmt.Errorf("with %s the files come to over %d MiB, which is more than a guest can hold",
-			step.HostFile, maxCopiedBytes>>20)
+			entry.HostFile, maxCopiedBytes>>20)
 	}
 
-	v.copied[step.Path] = int(info.Size())
-	return v.vm.Copy(ctx, rootPath+step.Path, step.HostFile)
+	v.copied[entry.Path] = int(info.Size())
+	return v.vm.Copy(ctx, rootPath+entry.Path, entry.HostFile)
 }
 
-func (v *Verifier) copyEdited(ctx context.Context, step rootfs.Step, edit elffile.Edit) error {
-	v.copiedBytes -= v.copied[step.Path]
-	delete(v.copied, step.Path)
-	content, err := os.ReadFile(step.HostFile)
+func (v *Verifier) copyEdited(ctx context.Context, entry rootfs.Entry, edit elffile.Edit) error {
+	v.copiedBytes -= v.copied[entry.Path]
+	delete(v.copied, entry.Path)
+	content, err := os.ReadFile(entry.HostFile)
 	if err != nil {
 		return err
 	}
 	if content, err = edit.Apply(content); err != nil {
-		return fmt.Errorf("%s %w", step.HostFile, err)
+		return fmt.Errorf("%s %w", entry.HostFile, err)
 	}
-	return v.put(ctx, step.Path, content)
+	return v.put(ctx, entry.Path, content)
 }
 
 func (v *Verifier) putMinimal(ctx context.Context, libc *Libc) error {

@@ -17,7 +17,7 @@ import (
 
 // LoaderRun is one run of the real loader. Either Observed or Error is set.
 type LoaderRun struct {
-	// Fix is empty for the scenario as it was given.
+	// Fix is empty for the original scenario.
 	Fix      FixKind      `json:"fix,omitempty"`
 	Agrees   bool         `json:"agrees"`
 	Observed *Observation `json:"observed,omitempty"`
@@ -31,14 +31,14 @@ type LoaderRuns []LoaderRun
 // the default release's kernel.
 func Verify(ctx context.Context, options provision.Options, rootFS *RootFS, p Prediction) (LoaderRuns, report.Exit) {
 	var runs LoaderRuns
-	run := func(provisioner *provision.Provisioner) (_ report.Status, err error) {
+	work := func(provisioner *provision.Provisioner) (_ report.Status, err error) {
 		if runs, err = verify(ctx, provisioner, rootFS, p); err != nil {
 			return report.CouldNotTest, fmt.Errorf("could not verify: %w", err)
 		}
 		return runs.Status(), nil
 	}
 
-	exit := provision.With(ctx, options, progress.On(os.Stderr), run)
+	exit := provision.With(ctx, options, progress.On(os.Stderr), work)
 	return runs, exit
 }
 
@@ -86,7 +86,7 @@ func (runs LoaderRuns) Status() report.Status {
 	switch {
 	case len(runs) > 0 && runs[0].Observed.Verdict == Fails:
 		return report.Failed
-	case len(runs) == 0 || slices.ContainsFunc(runs, func(t LoaderRun) bool { return !t.Agrees }):
+	case len(runs) == 0 || slices.ContainsFunc(runs, func(run LoaderRun) bool { return !run.Agrees }):
 		return report.CouldNotTest
 	default:
 		return report.Passed
@@ -95,20 +95,20 @@ func (runs LoaderRuns) Status() report.Status {
 
 func (runs LoaderRuns) String() string {
 	var out strings.Builder
-	for _, t := range runs {
+	for _, run := range runs {
 		switch {
-		case t.Fix == "" && t.Agrees:
-			fmt.Fprintf(&out, "The real loader agrees: it %s.\n", t.Observed)
-		case t.Fix == "":
-			fmt.Fprintf(&out, "The real loader DISAGREES: it %s.\n", t.Observed)
-		case t.Observed == nil:
-			fmt.Fprintf(&out, "  %-9s  NOT CONFIRMED: %s\n", t.Fix, t.Error)
-		case !t.Agrees:
-			fmt.Fprintf(&out, "  %-9s  NOT AS PREDICTED: it %s\n", t.Fix, t.Observed)
-		case t.Fix == Rebuild || t.Fix == Shrink:
-			fmt.Fprintf(&out, "  %-9s  works on a copy that was edited to match: it %s\n", t.Fix, t.Observed)
+		case run.Fix == "" && run.Agrees:
+			fmt.Fprintf(&out, "The real loader agrees: it %s.\n", run.Observed)
+		case run.Fix == "":
+			fmt.Fprintf(&out, "The real loader DISAGREES: it %s.\n", run.Observed)
+		case run.Observed == nil:
+			fmt.Fprintf(&out, "  %-9s  NOT CONFIRMED: %s\n", run.Fix, run.Error)
+		case !run.Agrees:
+			fmt.Fprintf(&out, "  %-9s  NOT AS PREDICTED: it %s\n", run.Fix, run.Observed)
+		case run.Fix == Rebuild || run.Fix == Shrink:
+			fmt.Fprintf(&out, "  %-9s  works on a copy that was edited to match: it %s\n", run.Fix, run.Observed)
 		default:
-			fmt.Fprintf(&out, "  %-9s  works: it %s\n", t.Fix, t.Observed)
+			fmt.Fprintf(&out, "  %-9s  works: it %s\n", run.Fix, run.Observed)
 		}
 	}
 

@@ -74,12 +74,14 @@ func Read(from io.ReaderAt, size int64) (*File, error) {
 		f.Block = Block{int64(s.memorySize), int64(align), int64(s.address & (align - 1))}
 	}
 
-	if r.readDynamic(); r.err == nil && len(r.dynamic) == 0 && !f.Program {
+	r.readDynamic()
+	if r.err == nil && len(r.dynamic) == 0 && !f.Program {
 		return nil, ErrNotLoadable
 	}
 
 	r.readDynamicTags(f)
-	if r.readTLS(f); r.err != nil {
+	r.readTLS(f)
+	if r.err != nil {
 		return nil, r.err
 	}
 	return f, nil
@@ -149,7 +151,8 @@ func (r *reader) readHeaders() {
 		}
 
 		s.align = f.word()
-		if r.segments = append(r.segments, s); s.kind == elf.PT_LOAD && s.fileSize > 0 {
+		r.segments = append(r.segments, s)
+		if s.kind == elf.PT_LOAD && s.fileSize > 0 {
 			r.checkBounds(s.offset, s.fileSize)
 		}
 	}

@@ -85,7 +85,8 @@ func (r *reader) name(table string, offset uint64) string {
 	}
 
 	name, _, _ := strings.Cut(table[offset:], "\x00")
-	if r.nameBytes -= int64(len(name)); r.nameBytes < 0 {
+	r.nameBytes -= int64(len(name))
+	if r.nameBytes < 0 {
 		r.damaged("its names add up to far more than its size")
 	}
 	return strings.Clone(name) // a substring would keep the whole table in memory

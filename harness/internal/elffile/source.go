@@ -134,7 +134,8 @@ func (s *Source) Sites(a Access, limit int) (sites []Site, count int) {
 	}
 
 	addresses, rewritten := s.code.findGOTLoads(a.slot, got)
-	if count = len(addresses) + len(rewritten); len(addresses) == 0 {
+	count = len(addresses) + len(rewritten)
+	if len(addresses) == 0 {
 		addresses = rewritten // a compiler can emit the same instructions as a linker's relaxation
 	}
 

@@ -44,7 +44,8 @@ func (r *reader) symbolEntry(record []byte) symbolEntry {
 }
 
 func (r *reader) readTLS(f *File) {
-	if f.Accesses = r.readAccesses(); len(f.Accesses) == 0 && f.Block.Size == 0 {
+	f.Accesses = r.readAccesses()
+	if len(f.Accesses) == 0 && f.Block.Size == 0 {
 		return
 	}
 
@@ -83,7 +84,8 @@ func (r *reader) readTLS(f *File) {
 			s.Oldest, s.Hidden = version&^hidden <= firstNamed, version&hidden != 0
 		}
 
-		if symbols[i] = s; s.Defined && i < exported && !s.Private() {
+		symbols[i] = s
+		if s.Defined && i < exported && !s.Private() {
 			f.Definitions[s.Name] = append(f.Definitions[s.Name], s)
 		}
 	}
@@ -102,7 +104,8 @@ func (s Symbol) Private() bool {
 func (r *reader) hashedSymbols() uint64 {
 	address := r.value(elf.DT_GNU_HASH)
 	if address == 0 {
-		if address = r.value(elf.DT_HASH); address == 0 {
+		address = r.value(elf.DT_HASH)
+		if address == 0 {
 			return 0
 		}
 		chains := r.fields(r.mapped(address+4, 4))
@@ -128,7 +131,8 @@ func (r *reader) hashedSymbols() uint64 {
 	const maxChain = 1 << 16
 
 	for hash := range slices.Chunk(r.mapped(address, min(rest, 4*maxChain)), 4) {
-		if last++; hash[0]&1 != 0 {
+		last++
+		if hash[0]&1 != 0 {
 			return last
 		}
 	}
@@ -145,7 +149,8 @@ func (r *reader) versionNames() map[uint64]string {
 	// Each record of a list ends with the distance to the next.
 	each := func(address, size uint64, visit func(uint64, fields)) {
 		for step := address; step != 0; address += step {
-			if records++; records > maxRecords {
+			records++
+			if records > maxRecords {
 				r.damaged("it lists over %d symbol versions", maxRecords)
 			}
 			record := r.mapped(address, size)

@@ -128,10 +128,12 @@ func (f File) headers(segments []elf.ProgHeader, headerBytes, segmentBytes uint6
 
 	m.put(2, headerBytes, segmentBytes, uint64(len(segments)), 0, 0, 0)
 	for _, s := range segments {
-		if m.put(4, uint64(s.Type)); m.wordBytes == 8 {
+		m.put(4, uint64(s.Type))
+		if m.wordBytes == 8 {
 			m.put(4, uint64(s.Flags))
 		}
-		if m.put(m.wordBytes, s.Off, s.Off, s.Off, s.Filesz, max(s.Filesz, s.Memsz)); m.wordBytes == 4 {
+		m.put(m.wordBytes, s.Off, s.Off, s.Off, s.Filesz, max(s.Filesz, s.Memsz))
+		if m.wordBytes == 4 {
 			m.put(4, uint64(s.Flags))
 		}
 		m.put(m.wordBytes, s.Align)

@@ -11,11 +11,13 @@ import (
 const firstVariable = 2
 
 func (m *image) symbol(name uint64, info, other byte, section, value uint64) {
-	if m.put(4, name); m.wordBytes == 4 {
+	m.put(4, name)
+	if m.wordBytes == 4 {
 		m.put(4, value, 1)
 	}
 	m.put(1, uint64(info), uint64(other))
-	if m.put(2, section); m.wordBytes == 8 {
+	m.put(2, section)
+	if m.wordBytes == 8 {
 		m.put(8, value, 1)
 	}
 }

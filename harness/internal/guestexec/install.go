@@ -107,11 +107,11 @@ func (in *installer) mirror(ctx context.Context, name string) (string, error) {
 	}
 	in.relative = in.relative || !path.IsAbs(name)
 
-	last := rootfs.Step{Path: found.Path}
+	last := rootfs.Entry{Path: found.Path}
 	if !found.Info.IsDir() {
 		last.HostFile = found.Host
 	}
-	for _, step := range append(in.host.Trail(), last) {
+	for _, step := range append(in.host.Visited(), last) {
 		needed := step.Path != in.host.WorkDir || step == last || in.relative || strings.Contains(name, "..")
 		if !needed || in.mirrored[step.Path] || in.inShare(step.Path) {
 			continue

@@ -25,10 +25,10 @@ type Root struct {
 	// WorkDir is the working folder, as a path in the root.
 	WorkDir string
 
-	dir     string // empty for the host's own root
-	alias   string // dir as the user typed it, which may contain a symbolic link
-	entries map[string]lstatResult
-	visited map[string]Step
+	dir        string // empty for the host's own root
+	alias      string // dir as the user typed it, which may contain a symbolic link
+	lstatCache map[string]lstatResult
+	visited    map[string]Entry
 }
 
 type lstatResult struct {
@@ -37,8 +37,8 @@ type lstatResult struct {
 	err    error
 }
 
-// Step is a file, link or folder that was visited. If LinkTo and HostFile are empty, it is a folder.
-type Step struct{ Path, LinkTo, HostFile string }
+// Entry is a file, link or folder that was visited. If LinkTo and HostFile are empty, it is a folder.
+type Entry struct{ Path, LinkTo, HostFile string }
 
 // File is a resolved path.
 type File struct {
@@ -50,7 +50,7 @@ type File struct {
 
 // Open returns the root in a folder. An empty name means the host's root.
 func Open(dir string) (*Root, error) {
-	r := &Root{entries: map[string]lstatResult{}, visited: map[string]Step{}}
+	r := &Root{lstatCache: map[string]lstatResult{}, visited: map[string]Entry{}}
 	workDir, err := syscall.Getwd()
 	if err != nil {
 		return nil, fmt.Errorf("finding the working folder: %w", err)
@@ -68,20 +68,21 @@ func Open(dir string) (*Root, error) {
 		r.dir = strings.TrimSuffix(r.dir, "/")
 	}
 
-	if r.WorkDir = r.Inside(workDir); r.dir != "" && r.WorkDir == workDir {
+	r.WorkDir = r.FromUserPath(workDir)
+	if r.dir != "" && r.WorkDir == workDir {
 		r.WorkDir = path.Join(outside, workDir)
 	}
 
-	r.visited[r.WorkDir] = Step{Path: r.WorkDir}
+	r.visited[r.WorkDir] = Entry{Path: r.WorkDir}
 	return r, nil
 }
 
 // IsHost reports whether the root is the host's own.
 func (r *Root) IsHost() bool { return r.dir == "" }
 
-// Inside converts a path that the user typed to a path in the root, by removing the root's folder from its start. A
+// FromUserPath converts a path that the user typed to a path in the root, by removing the root's folder from its start. A
 // path with that prefix, or a relative path, is a host path, so ".." in it can leave the root.
-func (r *Root) Inside(name string) string {
+func (r *Root) FromUserPath(name string) string {
 	if r.IsHost() {
 		return name
 	}
@@ -105,8 +106,8 @@ func (r *Root) Inside(name string) string {
 	return name
 }
 
-// Shown removes the virtual folder for host files from the paths in a text, so that it can be shown to the user.
-func Shown(text string) string { return strings.ReplaceAll(text, outside, "") }
+// Display removes the virtual folder for host files from the paths in a text, so that it can be shown to the user.
+func Display(text string) string { return strings.ReplaceAll(text, outside, "") }
 
 func isOutside(name string) bool { return strings.HasPrefix(name+"/", outside+"/") }
 
@@ -118,7 +119,7 @@ func (r *Root) host(name string) string {
 }
 
 func (r *Root) lstat(name string) lstatResult {
-	e, seen := r.entries[name]
+	e, seen := r.lstatCache[name]
 	if seen {
 		return e
 	}
@@ -133,7 +134,7 @@ func (r *Root) lstat(name string) lstatResult {
 		}
 	}
 
-	r.entries[name] = e
+	r.lstatCache[name] = e
 	return e
 }
 
@@ -151,7 +152,7 @@ func (r *Root) Find(name string) (File, error) {
 
 	for rest := strings.Split(name, "/"); len(rest) > 0; {
 		if rest[0] == ".." {
-			r.visited[at] = Step{Path: at}
+			r.visited[at] = Entry{Path: at}
 		}
 
 		next := path.Join(at, rest[0])
@@ -166,8 +167,9 @@ func (r *Root) Find(name string) (File, error) {
 		case links == maxLinks:
 			return File{}, syscall.ELOOP
 		default:
-			r.visited[next] = Step{Path: next, LinkTo: e.linkTo}
-			if links, rest = links+1, append(strings.Split(e.linkTo, "/"), rest...); path.IsAbs(e.linkTo) {
+			r.visited[next] = Entry{Path: next, LinkTo: e.linkTo}
+			links, rest = links+1, append(strings.Split(e.linkTo, "/"), rest...)
+			if path.IsAbs(e.linkTo) {
 				at = "/"
 			}
 		}
@@ -184,7 +186,7 @@ func (r *Root) Open(f File) (*os.File, error) {
 	if !f.Info.Mode().IsRegular() {
 		return nil, ErrNotRegular
 	}
-	r.visited[f.Path] = Step{Path: f.Path, HostFile: f.Host}
+	r.visited[f.Path] = Entry{Path: f.Path, HostFile: f.Host}
 	return os.Open(f.Host)
 }
 
@@ -201,11 +203,11 @@ func (r *Root) ReadFile(name string) ([]byte, error) {
 		return nil, fmt.Errorf("%s is over %d MiB", name, maxBytes>>20)
 	}
 
-	r.visited[f.Path] = Step{Path: f.Path, HostFile: f.Host}
+	r.visited[f.Path] = Entry{Path: f.Path, HostFile: f.Host}
 	return os.ReadFile(f.Host)
 }
 
-// Trail returns the files, links and folders that a copy of the root needs for the same paths to resolve in it.
-func (r *Root) Trail() []Step {
-	return slices.SortedFunc(maps.Values(r.visited), func(a, b Step) int { return strings.Compare(a.Path, b.Path) })
+// Visited returns the files, links and folders that a copy of the root needs for the same paths to resolve in it.
+func (r *Root) Visited() []Entry {
+	return slices.SortedFunc(maps.Values(r.visited), func(a, b Entry) int { return strings.Compare(a.Path, b.Path) })
 }

@@ -69,6 +69,7 @@ func (f field) moved() bool {
 
 func (f field) name() string { return displayPath(f.path) }
 
+// displayPath shortens a C lvalue for use in a message.
 func displayPath(path string) string {
 	return strings.NewReplacer("(*arg)", "the argument", "arg->", "").Replace(path)
 }
@@ -78,6 +79,7 @@ func (f field) truncate(value int64) int64 {
 	return extend(value, min(f.bits[native], f.bits[compat]), f.kind)
 }
 
+// extend sign-extends or zero-extends the low bits of a value.
 func extend(value, bits int64, kind uapi.Kind) int64 {
 	if kind == uapi.Signed {
 		return value << (64 - bits) >> (64 - bits)
@@ -113,6 +115,7 @@ type argument struct {
 	guarded bool
 }
 
+// typed reports whether the argument's type is known for both sides.
 func (a argument) typed() bool {
 	return a.views[native].Argument != nil && a.views[compat].Argument != nil
 }
@@ -120,10 +123,12 @@ func (a argument) typed() bool {
 func newArgument(nativeView, compatView uapi.View) argument {
 	a := argument{views: [2]uapi.View{nativeView, compatView}, blocks: []block{{path: "(*arg)"}}}
 	types := typePair{nativeView.Argument, compatView.Argument}
-	if a.guarded = a.typed() && !types[native].IsOpenEnded(); !a.typed() {
+	a.guarded = a.typed() && !types[native].IsOpenEnded()
+	if !a.typed() {
 		a.guarded = nativeView.Size() > 0
 		for _, s := range sides {
-			if types[s] = bytesType(a.views[s].Size()); !a.guarded {
+			types[s] = bytesType(a.views[s].Size())
+			if !a.guarded {
 				types[s] = bytesType(openEndBytes / 8)
 			}
 		}
@@ -171,7 +176,8 @@ func (a *argument) walk(t typePair, at field) {
 			len(a.blocks) <= maxBuffers {
 			at.target = len(a.blocks)
 		}
-		if a.fields = append(a.fields, at); at.target != 0 {
+		a.fields = append(a.fields, at)
+		if at.target != 0 {
 			a.walkPointee(typePair{t[native].Element, t[compat].Element}, at)
 		}
 	}
@@ -198,7 +204,8 @@ func (a *argument) walkMembers(t typePair, at field) {
 
 		inner.offset = intPair{at.offset[native] + nativeMember.Offset, at.offset[compat] + compatMember.Offset}
 		inner.bits, inner.bitField = intPair{nativeMember.Bits(), compatMember.Bits()}, nativeMember.Width > 0
-		if inner.keepZero = at.keepZero || reservedName.MatchString(nativeMember.Name); startsUnion {
+		inner.keepZero = at.keepZero || reservedName.MatchString(nativeMember.Name)
+		if startsUnion {
 			inner.union = fmt.Sprintf("the union at byte %d of %s",
 				at.offset[native]/8, displayPath(a.blocks[at.block].path))
 			inner.member = i

@@ -92,7 +92,8 @@ func nativeValues[T comparable](c *comparison, trial int, subject string, pick f
 	for _, r := range c.natives {
 		values = append(values, pick(r.calls[trial]))
 	}
-	if stable = len(slices.Compact(slices.Clone(values))) == 1; !stable {
+	stable = len(slices.Compact(slices.Clone(values))) == 1
+	if !stable {
 		c.noisy[subject] = true
 	}
 	return values, stable

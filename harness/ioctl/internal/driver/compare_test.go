@@ -39,7 +39,8 @@ func (a answer) run(p plan, on side) run {
 	r := run{ready: true, fromSetup: p.image(on, trial{})}
 	for _, t := range p.trials {
 		c, values := call{errno: a.errno}, map[int]int64{}
-		if maps.Copy(values, t.values); t.crossesGuard {
+		maps.Copy(values, t.values)
+		if t.crossesGuard {
 			c.errno = a.crossesGuard
 		}
 		if t.garbage {

@@ -48,7 +48,8 @@ func (rn *runner) nativeRun(ctx context.Context, p plan) (plan, run, error) {
 func (rn *runner) compatRun(ctx context.Context, p plan) (run, error) {
 	r, err := rn.run(ctx, p, compat)
 	prepared := r
-	if p.trials = nil; err == nil && !r.ready && r.faulted {
+	p.trials = nil
+	if err == nil && !r.ready && r.faulted {
 		prepared, err = rn.runCached(ctx, p, compat)
 	}
 	if err == nil && !prepared.ready {

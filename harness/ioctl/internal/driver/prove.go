@@ -75,7 +75,8 @@ func (p Prover) Prove(
 
 		task := display.Begin(fmt.Sprint("calling the driver on ", arch), int64(len(chosen)))
 		err = rn.proveAll(ctx, task, header, chosen)
-		if task.End(); err != nil {
+		task.End()
+		if err != nil {
 			return err
 		}
 

@@ -101,7 +101,8 @@ func (p proved) expect(t *testing.T, want verdicts) {
 
 		t.Logf("%s %s: %s", name, v.Caller, got)
 		verdict, words, _ := strings.Cut(want[key], ": ")
-		if used[key] = true; !strings.Contains(verdict, string(v.Proof.Verdict)) || !strings.Contains(got, words) {
+		used[key] = true
+		if !strings.Contains(verdict, string(v.Proof.Verdict)) || !strings.Contains(got, words) {
 			t.Errorf("%s %s should be %s", name, v.Caller, want[key])
 		}
 		if v.Proof.Verdict == uapi.Broken {
@@ -119,7 +120,8 @@ func (p proved) expect(t *testing.T, want verdicts) {
 func (p proved) confirm(t *testing.T, v uapi.View) {
 	t.Helper()
 	natively, here := p.reproduce(t, v, v.Caller.Native().ABI), p.reproduce(t, v, v.Caller.ABI)
-	if t.Logf("its reproducer prints %q natively, and %q", natively, here); natively == here || natively == "" {
+	t.Logf("its reproducer prints %q natively, and %q", natively, here)
+	if natively == here || natively == "" {
 		source, _ := os.ReadFile(v.Proof.Reproducer)
 		t.Errorf("the reproducer shows no difference:\n%s", source)
 	}

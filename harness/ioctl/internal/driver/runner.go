@@ -144,7 +144,6 @@ func (rn *runner) attempt(ctx context.Context, p plan, on side, limit time.Durat
 		return out, err
 	}
 	defer vm.Close()
-
 	rn.boot.Store(new(vm.BootLog()))
 
 	const program = guestFolder + "caller"

@@ -96,7 +96,8 @@ func (p plan) script(on side, limit time.Duration) string {
 			s.command("call", number, address, useSetup)
 		}
 
-		if s.show(p.argument, on); len(p.getters) > 0 && !t.crossesGuard {
+		s.show(p.argument, on)
+		if len(p.getters) > 0 && !t.crossesGuard {
 			s.command("readback " + readbackCaller + " " + readbackScript)
 		}
 
@@ -162,7 +163,8 @@ func (p plan) parse(on side, output string) (r run) {
 	lines = lines[:len(lines)-1]
 	next := func(word string) (rest string, found bool) {
 		if len(lines) > 0 {
-			if rest, found = strings.CutPrefix(lines[0], word); found {
+			rest, found = strings.CutPrefix(lines[0], word)
+			if found {
 				lines = lines[1:]
 			}
 		}

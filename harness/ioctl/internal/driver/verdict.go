@@ -21,7 +21,7 @@ type finding struct {
 // inconclusiveError ends the work on one ioctl. It becomes an inconclusive verdict, and does not stop the run.
 type inconclusiveError string
 
-func (u inconclusiveError) Error() string { return string(u) }
+func (e inconclusiveError) Error() string { return string(e) }
 
 // compareCallers compares one 32-bit caller with the native one, repeating the runs until the verdict is clear.
 func (rn *runner) compareCallers(ctx context.Context, p plan, bogus uapi.Number) (finding, error) {
@@ -82,7 +82,8 @@ func decide(p plan, natives, compats []run, unknown errnoPair) (finding, bool) {
 	var all, differing []*comparison
 	for _, got := range compats {
 		c := compare(p, natives, got, unknown)
-		if all = append(all, c); len(c.differences) > 0 {
+		all = append(all, c)
+		if len(c.differences) > 0 {
 			differing = append(differing, c)
 		}
 	}
@@ -94,7 +95,6 @@ func decide(p plan, natives, compats []run, unknown errnoPair) (finding, bool) {
 	persistent := slices.DeleteFunc(slices.Clone(all[0].differences), func(d difference) bool {
 		return slices.ContainsFunc(all, func(c *comparison) bool { return !c.hasDifference(d) })
 	})
-
 	if len(persistent) == 0 {
 		reason := "in some runs and not in others, " + differing[0].differences[0].text
 		return finding{Proof: inconclusive(reason)}, len(compats) >= valueRounds
@@ -113,7 +113,8 @@ func decide(p plan, natives, compats []run, unknown errnoPair) (finding, bool) {
 // minimize keeps only the trial that shows the difference, if it does so without the earlier trials.
 func (rn *runner) minimize(ctx context.Context, f finding, unknown errnoPair) (finding, error) {
 	at, single, wanted := f.difference.trial, f.plan, f.difference
-	if single.trials, wanted.trial = f.plan.trials[at:at+1], 0; wanted.subject != failureSubject {
+	single.trials, wanted.trial = f.plan.trials[at:at+1], 0
+	if wanted.subject != failureSubject {
 		f.plan.trials = f.plan.trials[:at+1]
 	}
 	if len(f.plan.trials) == 1 {

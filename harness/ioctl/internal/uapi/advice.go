@@ -142,7 +142,6 @@ func (i Ioctl) misalignedOnI386() []string {
 	loose := i386.Argument.find(func(m Member) bool {
 		return wide(m) && m.Offset%64 != 0 && slices.Contains(aligned, m.Name)
 	})
-
 	if len(loose) == 0 && i386.Size()%8 != 0 && native.Size()%8 == 0 {
 		return i386.Argument.find(wide)
 	}

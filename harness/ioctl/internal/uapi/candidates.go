@@ -40,11 +40,13 @@ func sizedTypes(expansion string, firstOnly bool) (types []string) {
 		case "abilab_size_end":
 			sizes--
 		case "abilab_type":
-			if depth++; depth == 1 {
+			depth++
+			if depth == 1 {
 				start = at[1]
 			}
 		case "abilab_type_end":
-			if depth--; depth == 0 && sizes > 0 {
+			depth--
+			if depth == 0 && sizes > 0 {
 				types = append(types, strings.Join(strings.Fields(restore.Replace(expansion[start:at[0]])), " "))
 			}
 		case "abilab_number_end":
@@ -64,7 +66,8 @@ func (p preprocessed) candidates(isPlain func(body string) bool) (found []candid
 		before, _, isNumber := strings.Cut(expansion, "abilab_number")
 
 		// A macro for a table or a statement may use an ioctl number without being one.
-		if isNumber = isNumber && !usesIoctl.MatchString(before); !isNumber && !isPlain(m.body) {
+		isNumber = isNumber && !usesIoctl.MatchString(before)
+		if !isNumber && !isPlain(m.body) {
 			continue
 		}
 

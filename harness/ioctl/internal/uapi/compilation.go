@@ -190,7 +190,7 @@ func (cp *compilation) compile(ctx context.Context, candidates []candidate) erro
 	return nil
 }
 
-// view picks the type whose size is in the number, if there is one.
+// view builds a candidate's view, using the type whose size is encoded in the number, if there is one.
 func (c candidate) view(r record) (v View, err error) {
 	v.Number, v.PlainNumber = Number(r.number), c.plain
 	for i, described := range r.types {
@@ -201,13 +201,14 @@ func (c candidate) view(r record) (v View, err error) {
 			return v, fmt.Errorf("%s: %w", c.types[i], err)
 		}
 
-		if v.Declared = c.types[i]; v.Argument.Kind == Pointer && !c.explicit {
+		v.Declared = c.types[i]
+		if v.Argument.Kind == Pointer && !c.explicit {
 			// A char * or a void * may point at any number of bytes, so the layout is unknown.
-			if v.SizeOfPointer, v.Argument = true, v.Argument.Element; v.Argument.Size <= 1 {
+			v.SizeOfPointer, v.Argument = true, v.Argument.Element
+			if v.Argument.Size <= 1 {
 				v.Argument = nil
 			}
 		}
-
 		break
 	}
 

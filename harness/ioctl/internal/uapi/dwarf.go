@@ -100,7 +100,8 @@ func convert(from dwarf.Type) (*Type, error) {
 
 func (c *converter) convert(from dwarf.Type, depth int) *Type {
 	t := &Type{Name: typeName(from), Size: max(from.Size(), 0)}
-	if c.members++; c.members > maxMembers {
+	c.members++
+	if c.members > maxMembers {
 		c.err = errTooManyMembers
 		return t
 	}
@@ -111,7 +112,8 @@ func (c *converter) convert(from dwarf.Type, depth int) *Type {
 	case *dwarf.ArrayType:
 		t.Kind, t.Element, t.Count = Array, c.convert(from.Type, depth), max(from.Count, 0)
 	case *dwarf.PtrType:
-		if t.Kind, t.Element = Pointer, (&Type{}); depth > 0 {
+		t.Kind, t.Element = Pointer, (&Type{})
+		if depth > 0 {
 			t.Element = c.convert(from.Type, depth-1)
 		}
 	case *dwarf.IntType:
@@ -136,7 +138,8 @@ func (c *converter) fill(t *Type, from *dwarf.StructType, depth int) {
 	if from.Incomplete {
 		return
 	}
-	if t.Kind = Struct; from.Kind == "union" {
+	t.Kind = Struct
+	if from.Kind == "union" {
 		t.Kind = Union
 	}
 

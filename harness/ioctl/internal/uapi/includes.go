@@ -72,7 +72,8 @@ func (sc *includeScanner) scan(file File, reached map[File]bool) error {
 	}
 
 	text, err := readC(string(file))
-	if sc.texts[file] = text; err != nil {
+	sc.texts[file] = text
+	if err != nil {
 		return err
 	} else if len(sc.texts) > maxFiles {
 		return fmt.Errorf("a header may include %d files at most", maxFiles)

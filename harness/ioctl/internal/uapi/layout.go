@@ -163,7 +163,8 @@ func (t *Type) Holes() (holes []Hole) {
 				holes = append(holes, Hole{last, m.Offset/8 + end, gap})
 			}
 			if reach := (inner.Offset + inner.Bits() + 7) / 8; reach >= end {
-				if end, last = reach, inner.pathIn(m.Name); inner.Name == "" {
+				end, last = reach, inner.pathIn(m.Name)
+				if inner.Name == "" {
 					last = strings.TrimPrefix(last+".("+inner.Type.Name+")", ".")
 				}
 			}

@@ -72,7 +72,8 @@ func (r Report) unprovedError() error {
 		}
 	}
 
-	if slices.Sort(unproven); len(unproven) > 0 {
+	slices.Sort(unproven)
+	if len(unproven) > 0 {
 		return fmt.Errorf("every proof for %s was inconclusive", strings.Join(unproven, " and "))
 	}
 

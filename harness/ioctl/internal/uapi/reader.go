@@ -36,7 +36,6 @@ func NewReader(
 			return err
 		})
 	}
-
 	if err := fetches.Wait(); err != nil {
 		return nil, err
 	}
@@ -72,7 +71,8 @@ func (r *Reader) Read(ctx context.Context, h Header) (Report, error) {
 	for i, toolchain := range r.toolchains {
 		work.Go(func() (err error) {
 			usual, next := first, base
-			if next.toolchain, next.preamble = toolchain, first.preamble; i > 0 {
+			next.toolchain, next.preamble = toolchain, first.preamble
+			if i > 0 {
 				if usual, err = r.readWithPrerequisites(ctx, next, first.compilation); err != nil {
 					return err
 				}
@@ -81,7 +81,6 @@ func (r *Reader) Read(ctx context.Context, h Header) (Report, error) {
 			return err
 		})
 	}
-
 	if err := work.Wait(); err != nil {
 		return Report{}, err
 	}
@@ -103,7 +102,8 @@ func (result compileResult) betterThan(other compileResult) bool {
 func (r *Reader) readWithPrerequisites(ctx context.Context, base, before compilation) (best compileResult, err error) {
 	macros := before.macros
 	try := func(p Preamble) (result compileResult) {
-		if base.preamble = p; err == nil {
+		base.preamble = p
+		if err == nil {
 			result.compilation, err = base.read(ctx, macros)
 			macros = result.macros
 		}
@@ -151,7 +151,8 @@ func (r *Reader) withOtherTimeBits(ctx context.Context, usual compileResult) ([]
 	}
 
 	base := usual.compilation
-	if base.preamble.timeBits = 64; usual.time64 {
+	base.preamble.timeBits = 64
+	if usual.time64 {
 		base.preamble.timeBits = 32
 	}
 

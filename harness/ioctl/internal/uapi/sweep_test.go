@@ -118,7 +118,8 @@ func compareWithGo(t *testing.T, reports []uapi.Report) {
 	}
 
 	// Without a minimum, a reader that found almost no ioctls would pass.
-	if t.Logf("%d numbers agree with golang.org/x/sys/unix", agreed); agreed < 1500 {
+	t.Logf("%d numbers agree with golang.org/x/sys/unix", agreed)
+	if agreed < 1500 {
 		t.Error("too few numbers were compared")
 	}
 }

@@ -24,7 +24,8 @@ func TargetsToCompare(selected []target.Target) (compared []target.Target, err e
 		}
 
 		native := t
-		if native.ABI = t.Arch.Native(); !slices.Contains(compared, native) {
+		native.ABI = t.Arch.Native()
+		if !slices.Contains(compared, native) {
 			compared = append(compared, native)
 		}
 

@@ -64,12 +64,12 @@ func (r testRoot) try(
 
 	g.generate()
 	// The guest gets every file, and not just those that the model finds.
-	var steps []rootfs.Step
+	var entries []rootfs.Entry
 	for name, content := range g.files {
-		steps = append(steps, r.write(name, content))
+		entries = append(entries, r.write(name, content))
 	}
 
-	if err := verifier.Copy(r.t.Context(), steps, nil); err != nil {
+	if err := verifier.Copy(r.t.Context(), entries, nil); err != nil {
 		r.t.Fatal(err)
 	}
 

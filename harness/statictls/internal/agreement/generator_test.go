@@ -87,7 +87,8 @@ func (g *generator) generate() {
 	}
 
 	program.Needed = append(program.Needed, "libc.so.6")
-	if g.files[g.scenario.Program] = program.Bytes(); !g.isGlibc() {
+	g.files[g.scenario.Program] = program.Bytes()
+	if !g.isGlibc() {
 		// musl needs real start-up code, so the generated file becomes the only dependency of a compiled program.
 		program.Interpreter, program.Soname = "", startLibrary
 		g.files[g.scenario.Program], g.files[g.dir+"/bin/"+startLibrary] = g.compiled[muslProgram], program.Bytes()

@@ -56,10 +56,10 @@ func newTestRoot(t *testing.T, provisioner *provision.Provisioner, on target.Tar
 	return r
 }
 
-func (r testRoot) write(name string, content []byte) rootfs.Step {
+func (r testRoot) write(name string, content []byte) rootfs.Entry {
 	r.Expect(os.MkdirAll(filepath.Dir(r.root+name), 0o755)).To(Succeed())
 	r.Expect(os.WriteFile(r.root+name, content, 0o755)).To(Succeed())
-	return rootfs.Step{Path: name, HostFile: r.root + name}
+	return rootfs.Entry{Path: name, HostFile: r.root + name}
 }
 
 func (r testRoot) link(name, to string) {

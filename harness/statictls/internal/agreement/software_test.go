@@ -68,7 +68,8 @@ func (r testRoot) expectVerdicts(program string, verdicts map[string]statictls.V
 
 		var kinds []statictls.FixKind
 		for _, fix := range p.Fixes {
-			if kinds = append(kinds, fix.Kind); fix.Kind == statictls.Tune {
+			kinds = append(kinds, fix.Kind)
+			if fix.Kind == statictls.Tune {
 				name, value, _ := strings.Cut(fix.Scenario.Tunables, "=")
 				scenario.Tunables = fmt.Sprint(name, "=", must(strconv.Atoi(value))-1)
 				oneLess := must(verifier.Observe(r.t.Context(), must(rootFS.Predict(scenario))))
