@@ -8,7 +8,7 @@ import (
 )
 
 const (
-	witnessDriver = "compat/drivers/witness.c"
+	witnessDriver = "compat/drivers/recorder.c"
 	ioctlPath     = "Linux, fs/ioctl.c"
 )
 

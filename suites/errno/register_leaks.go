@@ -50,7 +50,7 @@ func init() {
 }
 
 func witnessFor(g *Guest) *File {
-	return g.Program("errno/registers/witness.c", Static, Flags("-Wl,-e,witness"))
+	return g.Program("errno/registers/reader.c", Static, Flags("-Wl,-e,reader_start"))
 }
 
 func expectClearedByExec(writer, reader *Guest) {
