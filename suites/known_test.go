@@ -9,7 +9,7 @@ import (
 	"github.com/abilab-dev/abilab/suites"
 )
 
-// Debian's kernels show only a few points of each range.
+// Debian's kernels cover only a few versions in each range, so the boundaries are tested here.
 func TestKernelDeviationsFollowUpstreamFixes(t *testing.T) {
 	list := suites.Catalog().Known
 	for _, c := range []struct{ check, broken, fixed string }{
@@ -18,7 +18,11 @@ func TestKernelDeviationsFollowUpstreamFixes(t *testing.T) {
 			"5.10.230 5.11.0-rc1 5.15.173 6.1.119-1 6.6.63 6.11.10 6.12.0-rc1 6.12.0-dirty 6.12.1+",
 			"5.10.231 5.15.174 6.1.120-1 6.6.64 6.11.11 6.12.2 6.13.0-rc1 7.3.0",
 		},
-		{"compat/block-size", "5.10.223-1 6.12.117-1 7.2.13-1 7.3~rc7-1~exp1 7.4.0-rc1", "6.1.193 6.12.118-1 7.3.5 7.4.0-rc2 7.4.0"},
+		{
+			"compat/block-size",
+			"5.10.223-1 6.12.117-1 7.2.13-1 7.3~rc7-1~exp1 7.4.0-rc1",
+			"6.1.193 6.12.118-1 7.3.5 7.4.0-rc2 7.4.0",
+		},
 		{"compat/namespace-type", "6.1.176-1 6.2.16", "6.3.0-rc1 6.6.0"},
 	} {
 		for versions, want := range map[string]int{c.broken: 1, c.fixed: 0} {

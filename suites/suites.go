@@ -18,13 +18,14 @@ var deviations string
 //go:embed systems.toml
 var systemsDeviations string
 
-// Catalog returns every check. It panics if a list of deviations is wrong, as for an ill-formed check.
+// Catalog returns every check and known deviation. It panics if a built-in list of deviations is invalid.
 func Catalog() run.Catalog {
 	checks := slices.Concat(tls.Checks(), errno.Checks(), compat.Checks())
 	list, err := known.Parse(deviations, run.IDs(checks))
 	if err != nil {
 		panic("suites/known.toml: " + err.Error())
 	}
+
 	more, err := known.Parse(systemsDeviations, run.IDs(checks), "klibc", "uclibc-ng")
 	if err != nil {
 		panic("suites/systems.toml: " + err.Error())

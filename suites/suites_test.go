@@ -3,7 +3,7 @@ package suites_test
 import (
 	"testing"
 
-	// Without this import the ginkgo command takes the package for plain tests, and drops its flags.
+	// Without this import, the ginkgo command treats the package as plain Go tests and drops its flags.
 	_ "github.com/onsi/ginkgo/v2"
 
 	"github.com/abilab-dev/abilab/harness/run"

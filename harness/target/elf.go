@@ -7,8 +7,9 @@ import (
 	"io/fs"
 )
 
-// Takes reports whether a file for which ABIOfFile says found may be of this ABI. It says armv7 for all 32-bit ARM.
-func (a ABI) Takes(found ABI) bool { return found == a || a == ARMv5 && found == ARMv7 }
+// Accepts reports whether a file can belong to this ABI, given what ABIOfFile found. The two differ only for ARMv5,
+// because ABIOfFile returns ARMv7 for all 32-bit ARM files.
+func (a ABI) Accepts(found ABI) bool { return found == a || a == ARMv5 && found == ARMv7 }
 
 // ABIOfFile reads which ABI an ELF file is for.
 func ABIOfFile(path string) (ABI, error) {
@@ -18,13 +19,15 @@ func ABIOfFile(path string) (ABI, error) {
 	} else if err != nil {
 		return "", fmt.Errorf("%s is not a whole ELF file: %w", path, err)
 	}
+	defer file.Close()
+
 	if abi, ok := ABIOf(file.Machine, file.Class); ok && file.Data == elf.ELFDATA2LSB {
-		return abi, file.Close()
+		return abi, nil
 	}
-	return "", errors.Join(fmt.Errorf("%s is for %s (%s), and abilab runs %s", path, file.Machine, file.Class, Join(ABIs)), file.Close())
+	return "", fmt.Errorf("%s is for %s (%s), and abilab runs %s", path, file.Machine, file.Class, Join(ABIs))
 }
 
-// ABIOf returns the ABI of a little-endian ELF file with that header, if it is one of ours.
+// ABIOf returns the supported ABI that has this machine and class in its little-endian ELF header.
 func ABIOf(machine elf.Machine, class elf.Class) (ABI, bool) {
 	for _, abi := range ABIs {
 		if info := abi.Info(); info.Machine == machine && info.LongBytes == 4*int(class) {

@@ -18,25 +18,19 @@ func ParseRelease(name string) (Release, error) { return parse("release", name, 
 // ParseArch reads an architecture's name or alias, in any letter case.
 func ParseArch(name string) (Arch, error) { return parse("arch", name, Arches) }
 
-// parseABI reads an ABI's name or alias, in any letter case.
-func parseABI(name string) (ABI, error) { return parse("ABI", name, ABIs) }
-
-// parseLibc reads a libc's name, in any letter case.
-func parseLibc(name string) (Libc, error) { return parse("libc", name, Libcs) }
-
-// UnmarshalText lets a file name an architecture as the command line does.
+// UnmarshalText parses an architecture's name or alias in a file.
 func (a *Arch) UnmarshalText(text []byte) (err error) {
-	*a, err = parse("arch", string(text), append(slices.Clip(Arches), ArchARMv5))
+	*a, err = parse("arch", string(text), AllArches)
 	return err
 }
 
-// UnmarshalText lets a file name an ABI as the command line does.
+// UnmarshalText parses an ABI's name or alias in a file.
 func (a *ABI) UnmarshalText(text []byte) (err error) {
-	*a, err = parse("ABI", string(text), append(slices.Clip(ABIs), ARMv5))
+	*a, err = parse("ABI", string(text), AllABIs)
 	return err
 }
 
-// UnmarshalText lets a file name a release as the command line does.
+// UnmarshalText parses a release's name in a file.
 func (r *Release) UnmarshalText(text []byte) (err error) {
 	if *r = ""; len(text) > 0 { // a target's Kernel is usually empty
 		*r, err = ParseRelease(string(text))

@@ -6,50 +6,50 @@ import (
 	"strings"
 )
 
-// Feature is something that a check needs of a system, as a bit.
+// Feature is a bit mask of capabilities that a check needs from a system.
 type Feature uint
 
-// The features that a system's file names. Debian's targets have all that are not Windows's.
+// The features. A system file lists those up to OtherCRT, and the rest are derived from its other keys.
 const (
-	// POSIX is POSIX.1-2008's threads with barriers and semaphores, signals and fork.
+	// POSIX means POSIX.1-2008 threads with barriers and semaphores, signals and fork.
 	POSIX Feature = 1 << iota
-	// Cancel is pthread_cancel.
+	// Cancel means that libc has pthread_cancel.
 	Cancel
-	// Linux is libc's wrappers of Linux's own calls, such as clone and syscall, in one of our guests.
+	// Linux means that libc wraps Linux-specific calls, such as clone and syscall, and runs in a guest.
 	Linux
-	// StaticLinking is linking both statically and dynamically.
+	// StaticLinking means that programs can be linked statically as well as dynamically.
 	StaticLinking
-	// Dlopen is ELF shared libraries, by dlopen and LD_PRELOAD.
+	// Dlopen means that ELF shared libraries can be loaded by dlopen and LD_PRELOAD.
 	Dlopen
-	// TLS is __thread variables in ELF's TLS.
+	// TLS means that __thread variables use ELF TLS.
 	TLS
-	// TLSDESC is both dialects of dynamic TLS, chosen with -mtls-dialect.
+	// TLSDESC means that -mtls-dialect can choose either dialect of dynamic TLS.
 	TLSDESC
-	// Constructors is running them before main.
+	// Constructors means that constructor functions run before main.
 	Constructors
-	// OtherCRT is building a Windows library on a second C run-time library. No Debian target has it.
+	// OtherCRT means that a DLL can be built against a second C run-time library. No Debian target has this.
 	OtherCRT
 
-	// InGuest, like those below, follows from the rest of the file. It is one of our guests, where programs run as root.
+	// InGuest means that programs run as root in a guest that abilab boots.
 	InGuest
-	// TwoCPUs is a guest with two.
+	// TwoCPUs means that the guest has two CPUs.
 	TwoCPUs
-	// DebianLibc is glibc or musl, built and run as on Debian's targets.
+	// DebianLibc means glibc or musl, built and run as on Debian's targets.
 	DebianLibc
-	// Windows is the Win32 API and its C run-time libraries. No Debian target has it.
+	// Windows means the Win32 API and its C run-time libraries. No Debian target has this.
 	Windows
 )
 
-// System is what checks know of a system that is not one of Debian's targets.
+// System describes, for checks, a system that is not one of Debian's targets.
 type System struct {
 	Name     string
 	Features Feature
 	// ErrnoAccessor is the function behind the errno macro, or empty if there is none.
 	ErrnoAccessor string
-	// ErrnoHome is where errno is said to be kept, or empty.
+	// ErrnoHome is where the system file says that errno is stored, or empty.
 	ErrnoHome string
-	// ReserveBytes of initial-exec TLS are said to fit in a dlopened library, and
-	// Refusal to be in dlerror's text for much more. It is empty if nothing is said.
+	// ReserveBytes is how much initial-exec TLS the system file says that a dlopened library can have. Refusal is part
+	// of the dlerror message for a much larger block, or empty if the file gives none.
 	ReserveBytes int
 	Refusal      string
 }
@@ -62,7 +62,7 @@ func (t Target) Offers(features Feature) bool {
 	return t.System.Features&features == features
 }
 
-// Among narrows systems' targets by arch, ABI and libc. As in Targets, each value that was named must be part of at least one.
+// Among filters the targets of systems by arch, ABI and libc. As in Targets, a value that matches none is an error.
 func (s Selection) Among(all []Target) ([]Target, error) {
 	fields := []struct {
 		flag, list string
@@ -72,19 +72,29 @@ func (s Selection) Among(all []Target) ([]Target, error) {
 		{"--abi", s.ABI, func(t Target) string { return string(t.ABI) }},
 		{"--libc", s.Libc, func(t Target) string { return string(t.Libc) }},
 	}
-	named := func(list string) []string {
-		words, _ := parseList(list, func(word string) (string, error) { return canonical(word), nil })
+
+	named := func(list string) (words []string) {
+		if IsAll(list) {
+			return nil
+		}
+		for word := range strings.SplitSeq(list, ",") {
+			words = append(words, canonical(word))
+		}
 		return words
 	}
+
 	kept := slices.Clone(all)
 	for _, field := range fields {
-		words := named(field.list)
-		kept = slices.DeleteFunc(kept, func(t Target) bool { return words != nil && !slices.Contains(words, field.of(t)) })
+		if words := named(field.list); words != nil {
+			kept = slices.DeleteFunc(kept, func(t Target) bool { return !slices.Contains(words, field.of(t)) })
+		}
 	}
+
 	for _, field := range fields {
 		for _, word := range named(field.list) {
 			if unused(word, []string{word}, kept, field.of) {
-				return nil, fmt.Errorf("%s %q, with the other flags, picks none of %s", field.flag, word, strings.Trim(fmt.Sprint(all), "[]"))
+				return nil, fmt.Errorf("%s %q, with the other flags, picks none of %s",
+					field.flag, word, strings.Trim(fmt.Sprint(all), "[]"))
 			}
 		}
 	}

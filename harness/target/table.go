@@ -1,5 +1,4 @@
-// Package target holds the one table of releases, architectures and ABIs, and
-// turns what a user typed into targets.
+// Package target contains the table of releases, architectures and ABIs, and converts a user's selection into targets.
 package target
 
 import (
@@ -32,7 +31,7 @@ const (
 	ArchAMD64 Arch = "amd64"
 	ArchARMv7 Arch = "armv7"
 	ArchARM64 Arch = "arm64"
-	ArchARMv5 Arch = "armv5" // only a system has it: Debian ships no kernel for a machine that QEMU has
+	ArchARMv5 Arch = "armv5" // only with --system: Debian has no ARMv5 kernel for a machine that QEMU emulates
 )
 
 // The ABIs.
@@ -51,12 +50,24 @@ const (
 	Musl  Libc = "musl"
 )
 
-// Every value of each kind that Debian's targets have, in the order in which they are shown.
+// The values that Debian's targets have, in display order.
 var (
 	Releases = []Release{Bullseye, Bookworm, Trixie}
 	Arches   = []Arch{ArchAMD64, ArchARMv7, ArchARM64}
 	ABIs     = []ABI{AMD64, I386, X32, ARMv7, ARM64}
 	Libcs    = []Libc{Glibc, Musl}
+)
+
+// AllArches and AllABIs also have the values that only --system can select.
+var (
+	AllArches = append(Arches, ArchARMv5)
+	AllABIs   = append(ABIs, ARMv5)
+)
+
+// The 64-bit architectures that run 32-bit programs, and the ABIs of those programs.
+var (
+	CompatArches = []Arch{ArchAMD64, ArchARM64}
+	CompatABIs   = []ABI{I386, X32, ARMv7}
 )
 
 var releaseTable = map[Release]struct{ gcc, linux string }{
@@ -69,14 +80,14 @@ func (r Release) GCC() string { return releaseTable[r].gcc }
 // Linux is the series of the release's kernel.
 func (r Release) Linux() string { return releaseTable[r].linux }
 
-// ArchInfo says how to fetch, build for and boot an architecture.
+// ArchInfo describes how to fetch, build and boot an architecture's kernel.
 type ArchInfo struct {
 	ABIs    []ABI  // the native one first
 	Debian  string // Debian's name for it
 	Flavour string // Debian's kernel flavour
 	Kbuild  string // kbuild's ARCH
 	Triple  string // the prefix of its compiler
-	// KernelOption is set in the config of its kernels, and KernelImage is what kbuild makes of them.
+	// KernelOption identifies the architecture in a kernel config. KernelImage is the file that kbuild builds.
 	KernelOption, KernelImage string
 
 	QEMU        string
@@ -86,11 +97,11 @@ type ArchInfo struct {
 	VirtioBus   string // the suffix of QEMU's virtio devices
 	Transport   string // the guest's driver for that bus
 	KernelArgs  []string
-	// Parallel is set where the CPUs cannot take turns.
+	// Parallel gives each CPU its own QEMU thread, where running them in turn on one thread is too slow.
 	Parallel bool
-	// OneCPU is set where the machine has no room for a second.
+	// OneCPU is set if the machine supports only one CPU.
 	OneCPU bool
-	// DeviceTree is appended to a kernel that we build, where QEMU makes none.
+	// DeviceTree is appended to a kernel that abilab builds, if QEMU does not generate one.
 	DeviceTree string
 	QEMUArgs   []string
 }
@@ -100,17 +111,17 @@ var archTable = map[Arch]ArchInfo{
 		ABIs: []ABI{AMD64, I386, X32}, Debian: "amd64", Flavour: "amd64", Kbuild: "x86", Triple: "x86_64-linux-gnu",
 		KernelOption: "CONFIG_X86_64", KernelImage: "arch/x86/boot/bzImage",
 		QEMU: "qemu-system-x86_64", QEMUPackage: "qemu-system-x86", Machine: "q35",
-		// With fsgsbase a program can move its own thread pointer, and the kernel switches it by another path.
+		// With fsgsbase a program can set its own thread pointer, and the kernel uses another context switch path.
 		CPU:       "qemu64,+fsgsbase",
 		VirtioBus: "pci", Transport: "virtio_pci",
-		// Debian builds x32 in and leaves it off. The timer check misfires on a busy host.
+		// Debian's kernels have x32 but disable it by default. The timer check fails spuriously on a busy host.
 		KernelArgs: []string{"console=ttyS0", "syscall.x32=y", "no_timer_check"},
 	},
 	ArchARMv7: {
 		ABIs: []ABI{ARMv7}, Debian: "armhf", Flavour: "armmp", Kbuild: "arm", Triple: "arm-linux-gnueabihf",
 		KernelOption: "CONFIG_ARM", KernelImage: "arch/arm/boot/zImage",
 		QEMU: "qemu-system-arm", QEMUPackage: "qemu-system-arm", Machine: "virt", CPU: "cortex-a15",
-		// Its kernel spins without yielding, so each wait for the other CPU would last a whole turn.
+		// The kernel spins without yielding, so on one QEMU thread each wait would last a whole time slice.
 		Parallel:  true,
 		VirtioBus: "device", Transport: "virtio_mmio", KernelArgs: []string{"console=ttyAMA0"},
 	},
@@ -120,7 +131,7 @@ var archTable = map[Arch]ArchInfo{
 		// cortex-a72 has a 32-bit EL0, and no pointer authentication, which is slow to emulate.
 		QEMU: "qemu-system-aarch64", QEMUPackage: "qemu-system-arm", Machine: "virt", CPU: "cortex-a72",
 		VirtioBus: "device", Transport: "virtio_mmio",
-		// With KPTI, QEMU flushes its TLB at every system call. The checks that it bears on switch it on.
+		// With KPTI, QEMU flushes its TLB at every system call. The checks that need KPTI enable it.
 		KernelArgs: []string{"console=ttyAMA0", "kpti=0"},
 	},
 	ArchARMv5: {
@@ -128,13 +139,13 @@ var archTable = map[Arch]ArchInfo{
 		KernelOption: "CONFIG_CPU_32v5", KernelImage: "arch/arm/boot/zImage",
 		QEMU: "qemu-system-arm", QEMUPackage: "qemu-system-arm", Machine: "versatilepb", CPU: "arm926",
 		OneCPU: true, DeviceTree: "versatile-pb.dtb",
-		// The board has a sound chip, which does not start without a driver.
+		// The board has a sound chip, and QEMU does not start without an audio driver for it.
 		QEMUArgs:  []string{"-audiodev", "none,id=silence", "-global", "pl041.audiodev=silence"},
 		VirtioBus: "pci", Transport: "virtio_pci", KernelArgs: []string{"console=ttyAMA0"},
 	},
 }
 
-// CPUs is two where it can be, so that threads can be moved between them.
+// CPUs is the number of CPUs in a guest: two if possible, so that checks can migrate threads.
 func (a ArchInfo) CPUs() int {
 	if a.OneCPU {
 		return 1
@@ -142,7 +153,7 @@ func (a ArchInfo) CPUs() int {
 	return 2
 }
 
-// BootModules are the drivers of the agent's port.
+// BootModules are the modules that the agent's virtio port needs.
 func (a ArchInfo) BootModules() []string { return []string{a.Transport, "virtio_console"} }
 
 // Info returns the architecture's row of the table.
@@ -159,18 +170,25 @@ func Host() (Arch, error) {
 	return "", fmt.Errorf("abilab runs on amd64 and arm64 hosts, and this one is %s", runtime.GOARCH)
 }
 
-// ABIInfo says how to compile for an ABI and where its libcs live.
+// ABIInfo describes how to compile for an ABI, and where its libcs are installed.
 type ABIInfo struct {
 	LongBytes int // the size of a long and of a pointer
 	Machine   elf.Machine
-	Compiler  Arch // whose compiler builds for it
+	Compiler  Arch // the architecture whose compiler builds for this ABI
 	Flags     []string
 	Debian    string // the Debian architecture that has its packages
 	Multiarch string // its folder under /usr/include
 	Multilib  string // its folder inside gcc's, where it has no Debian architecture of its own
-	Configure string // its name to a configure script
-	// CompatOption is what a 64-bit kernel needs to run it.
+	Configure string // its triple for a configure script
+	// CompatOption is the config option that a 64-bit kernel needs to run this ABI.
 	CompatOption string
+	// Macros are predefined by a compiler for this ABI. If several ABIs match, the longest list wins.
+	Macros []string
+
+	// TLSVariant is 1 if TLS blocks are above the thread pointer, and 2 if they are below it.
+	TLSVariant int
+	// ClassicDialect and DescriptorDialect are the values of -mtls-dialect for __tls_get_addr and for TLSDESC.
+	ClassicDialect, DescriptorDialect string
 
 	GlibcDir    string
 	GlibcLoader string
@@ -181,39 +199,69 @@ type ABIInfo struct {
 
 var abiTable = map[ABI]ABIInfo{
 	AMD64: {
-		LongBytes: 8, Machine: elf.EM_X86_64, Compiler: ArchAMD64, Debian: "amd64", Multiarch: "x86_64-linux-gnu",
-		Configure: "x86_64-linux-gnu", GlibcDir: "/usr/lib/x86_64-linux-gnu", GlibcLoader: "/lib64/ld-linux-x86-64.so.2",
+		LongBytes: 8, Machine: elf.EM_X86_64, Macros: []string{"__x86_64__"},
+		Compiler: ArchAMD64, Configure: "x86_64-linux-gnu",
+		Debian: "amd64", Multiarch: "x86_64-linux-gnu",
+		TLSVariant: 2, ClassicDialect: "gnu", DescriptorDialect: "gnu2",
+		GlibcDir: "/usr/lib/x86_64-linux-gnu", GlibcLoader: "/lib64/ld-linux-x86-64.so.2",
 		MuslTriple: "x86_64-linux-musl", MuslLoader: "/lib/ld-musl-x86_64.so.1",
 	},
 	I386: {
-		LongBytes: 4, Machine: elf.EM_386, Compiler: ArchAMD64, Flags: []string{"-m32"}, Debian: "i386", Multiarch: "i386-linux-gnu",
-		Configure: "i686-linux-gnu", GlibcDir: "/usr/lib/i386-linux-gnu", GlibcLoader: "/lib/ld-linux.so.2",
-		MuslTriple: "i386-linux-musl", MuslLoader: "/lib/ld-musl-i386.so.1",
+		LongBytes: 4, Machine: elf.EM_386, Macros: []string{"__i386__"},
+		Compiler: ArchAMD64, Flags: []string{"-m32"}, Configure: "i686-linux-gnu",
+		Debian: "i386", Multiarch: "i386-linux-gnu",
 		CompatOption: "CONFIG_IA32_EMULATION",
+		TLSVariant:   2, ClassicDialect: "gnu", DescriptorDialect: "gnu2",
+		GlibcDir: "/usr/lib/i386-linux-gnu", GlibcLoader: "/lib/ld-linux.so.2",
+		MuslTriple: "i386-linux-musl", MuslLoader: "/lib/ld-musl-i386.so.1",
 	},
 	X32: {
-		LongBytes: 4, Machine: elf.EM_X86_64, Compiler: ArchAMD64, Flags: []string{"-mx32"}, Debian: "amd64", Multiarch: "x86_64-linux-gnu",
-		Multilib: "x32", Configure: "x86_64-linux-gnux32", GlibcDir: "/usr/libx32", GlibcLoader: "/libx32/ld-linux-x32.so.2",
+		LongBytes: 4, Machine: elf.EM_X86_64, Macros: []string{"__x86_64__", "__ILP32__"},
+		Compiler: ArchAMD64, Flags: []string{"-mx32"}, Configure: "x86_64-linux-gnux32",
+		Debian: "amd64", Multiarch: "x86_64-linux-gnu", Multilib: "x32",
 		CompatOption: "CONFIG_X86_X32_ABI|CONFIG_X86_X32", // renamed in 5.18
+		TLSVariant:   2, ClassicDialect: "gnu", DescriptorDialect: "gnu2",
+		GlibcDir: "/usr/libx32", GlibcLoader: "/libx32/ld-linux-x32.so.2",
 	},
 	ARMv7: {
-		LongBytes: 4, Machine: elf.EM_ARM, Compiler: ArchARMv7, Debian: "armhf", Multiarch: "arm-linux-gnueabihf",
-		Configure: "arm-linux-gnueabihf", GlibcDir: "/usr/lib/arm-linux-gnueabihf", GlibcLoader: "/lib/ld-linux-armhf.so.3",
-		MuslTriple: "arm-linux-musleabihf", MuslLoader: "/lib/ld-musl-armhf.so.1",
+		LongBytes: 4, Machine: elf.EM_ARM, Macros: []string{"__arm__", "__ARM_PCS_VFP"},
+		Compiler: ArchARMv7, Configure: "arm-linux-gnueabihf",
+		Debian: "armhf", Multiarch: "arm-linux-gnueabihf",
 		CompatOption: "CONFIG_COMPAT",
+		TLSVariant:   1, ClassicDialect: "gnu", DescriptorDialect: "gnu2",
+		GlibcDir: "/usr/lib/arm-linux-gnueabihf", GlibcLoader: "/lib/ld-linux-armhf.so.3",
+		MuslTriple: "arm-linux-musleabihf", MuslLoader: "/lib/ld-musl-armhf.so.1",
 	},
 	ARM64: {
-		LongBytes: 8, Machine: elf.EM_AARCH64, Compiler: ArchARM64, Debian: "arm64", Multiarch: "aarch64-linux-gnu",
-		Configure: "aarch64-linux-gnu", GlibcDir: "/usr/lib/aarch64-linux-gnu", GlibcLoader: "/lib/ld-linux-aarch64.so.1",
+		LongBytes: 8, Machine: elf.EM_AARCH64, Macros: []string{"__aarch64__"},
+		Compiler: ArchARM64, Configure: "aarch64-linux-gnu",
+		Debian: "arm64", Multiarch: "aarch64-linux-gnu",
+		TLSVariant: 1, ClassicDialect: "trad", DescriptorDialect: "desc",
+		GlibcDir: "/usr/lib/aarch64-linux-gnu", GlibcLoader: "/lib/ld-linux-aarch64.so.1",
 		MuslTriple: "aarch64-linux-musl", MuslLoader: "/lib/ld-musl-aarch64.so.1",
 		MuslFlags: []string{"-mno-outline-atomics"}, // libgcc's atomics call into glibc
 	},
 	ARMv5: {
-		LongBytes: 4, Machine: elf.EM_ARM, Compiler: ArchARMv5, Debian: "armel", Multiarch: "arm-linux-gnueabi",
-		Configure: "arm-linux-gnueabi", GlibcDir: "/usr/lib/arm-linux-gnueabi", GlibcLoader: "/lib/ld-linux.so.3",
+		LongBytes: 4, Machine: elf.EM_ARM, Macros: []string{"__arm__"},
+		Compiler: ArchARMv5, Configure: "arm-linux-gnueabi",
+		Debian: "armel", Multiarch: "arm-linux-gnueabi",
+		TLSVariant: 1, ClassicDialect: "gnu", DescriptorDialect: "gnu2",
+		GlibcDir: "/usr/lib/arm-linux-gnueabi", GlibcLoader: "/lib/ld-linux.so.3",
 		MuslTriple: "arm-linux-musleabi", MuslLoader: "/lib/ld-musl-arm.so.1",
 	},
 }
 
 // Info returns the ABI's row of the table.
 func (a ABI) Info() ABIInfo { return abiTable[a] }
+
+// PerABI is a table of a check's expected values, with a row for each ABI that the check runs on.
+type PerABI[V any] map[ABI]V
+
+// Row panics if the ABI has no row. The check then ends as an error, instead of using a zero value.
+func (p PerABI[V]) Row(abi ABI) V {
+	row, ok := p[abi]
+	if !ok {
+		panic("this check's table of expected values has no row for " + string(abi) + ": add one")
+	}
+	return row
+}

@@ -7,18 +7,18 @@ import (
 	"strings"
 )
 
-// Target is one combination that checks are judged on.
+// Target is one combination of release, kernel architecture, ABI and libc that checks run on.
 type Target struct {
 	Release Release
 	Arch    Arch
 	ABI     ABI
 	Libc    Libc
 
-	// These say what stands in for the release's own parts. They leave the id as it is, so that results line up.
+	// These fields replace the release's kernel or libc. They are not part of the id, so results stay comparable.
 	Kernel             Release // another release's kernel, or empty
 	OwnKernel, OwnLibc bool
 
-	// System is set for a target that is not Debian's. Release is then the one whose packages serve it.
+	// System is set for a target that is not Debian's. Release then says which Debian packages it uses.
 	System System
 }
 
@@ -35,7 +35,7 @@ func (t Target) String() string {
 	return fmt.Sprintf("%s/%s/%s/%s", t.Origin(), t.Arch, t.ABI, t.Libc)
 }
 
-// Origin is the first word of the id: the system's name, or else the release.
+// Origin is the first part of the id: the system's name if there is one, and otherwise the release.
 func (t Target) Origin() string { return cmp.Or(t.System.Name, string(t.Release)) }
 
 // Compat reports whether the target is a 32-bit program on a 64-bit kernel.
@@ -49,7 +49,7 @@ func (t Target) KernelOptions() []string {
 	return []string{t.ABI.Info().CompatOption}
 }
 
-// Validate says why the target cannot exist, or returns nil.
+// Validate returns an error if the combination does not exist.
 func (t Target) Validate() error {
 	if abis := t.Arch.Info().ABIs; !slices.Contains(abis, t.ABI) {
 		return fmt.Errorf("an %s kernel does not run %s programs, only %s", t.Arch, t.ABI, Join(abis))
@@ -60,40 +60,32 @@ func (t Target) Validate() error {
 	return nil
 }
 
-// Selection is what a user typed to narrow the targets. Each field is a comma
-// list or "all". An empty one means trixie for Release and "all" for the rest.
+// Selection is the user's choice of targets. Each field is a comma-separated list or "all". An empty field means trixie
+// for Release and "all" for the rest.
 type Selection struct {
 	Release, Arch, ABI, Libc string
 }
 
-// Targets returns the selected targets. Each value that was named must be part
-// of at least one: dropping it in silence would pass what was never tested.
+// Targets returns the selected targets. A named value that is part of no target is an error, because ignoring it would
+// report success for something that was never tested.
 func (s Selection) Targets() ([]Target, error) {
 	if s.Release == "" {
 		s.Release = string(Trixie)
 	}
-	releases, err := parseList(s.Release, ParseRelease)
-	if err != nil {
-		return nil, err
-	}
-	arches, err := parseList(s.Arch, ParseArch)
-	if err != nil {
-		return nil, err
-	}
-	abis, err := parseList(s.ABI, parseABI)
-	if err != nil {
-		return nil, err
-	}
-	libcs, err := parseList(s.Libc, parseLibc)
-	if err != nil {
+
+	releases, releaseErr := parseList("release", s.Release, Releases)
+	arches, archErr := parseList("arch", s.Arch, Arches)
+	abis, abiErr := parseList("ABI", s.ABI, ABIs)
+	libcs, libcErr := parseList("libc", s.Libc, Libcs)
+	if err := cmp.Or(releaseErr, archErr, abiErr, libcErr); err != nil {
 		return nil, err
 	}
 
 	var possible, impossible []Target
-	for _, release := range narrow(Releases, releases) {
-		for _, arch := range narrow(Arches, arches) {
-			for _, abi := range narrow(nativeFirst(arch), abis) {
-				for _, libc := range narrow(Libcs, libcs) {
+	for _, release := range selected(Releases, releases) {
+		for _, arch := range selected(Arches, arches) {
+			for _, abi := range selected(nativeFirst(arch), abis) {
+				for _, libc := range selected(Libcs, libcs) {
 					if t := (Target{Release: release, Arch: arch, ABI: abi, Libc: libc}); t.Validate() == nil {
 						possible = append(possible, t)
 					} else {
@@ -103,6 +95,7 @@ func (s Selection) Targets() ([]Target, error) {
 			}
 		}
 	}
+
 	for _, t := range impossible {
 		if unused(t.Arch, arches, possible, func(t Target) Arch { return t.Arch }) ||
 			unused(t.ABI, abis, possible, func(t Target) ABI { return t.ABI }) ||
@@ -124,25 +117,29 @@ func nativeFirst(arch Arch) []ABI {
 	return abis
 }
 
+// unused reports whether the user named a value that none of the targets has.
 func unused[T comparable](value T, named []T, targets []Target, field func(Target) T) bool {
-	return slices.Contains(named, value) && !slices.ContainsFunc(targets, func(t Target) bool { return field(t) == value })
+	return slices.Contains(named, value) &&
+		!slices.ContainsFunc(targets, func(t Target) bool { return field(t) == value })
 }
 
-func narrow[T comparable](all, named []T) []T {
+// selected returns the named values in the order of all. If named is nil, it returns all.
+func selected[T comparable](all, named []T) []T {
 	return slices.DeleteFunc(slices.Clone(all), func(v T) bool { return named != nil && !slices.Contains(named, v) })
 }
 
-// IsAll reports whether a list of arches, ABIs or libcs names none in particular.
+// IsAll reports whether a list of arches, ABIs or libcs is empty or "all".
 func IsAll(list string) bool { return list == "" || strings.EqualFold(strings.TrimSpace(list), "all") }
 
-// parseList returns nil for "all".
-func parseList[T ~string](text string, parse func(string) (T, error)) ([]T, error) {
+// parseList parses a comma-separated list of known values. It returns nil for "all".
+func parseList[T ~string](kind, text string, known []T) ([]T, error) {
 	if IsAll(text) {
 		return nil, nil
 	}
+
 	var values []T
 	for word := range strings.SplitSeq(text, ",") {
-		value, err := parse(word)
+		value, err := parse(kind, word, known)
 		if err != nil {
 			return nil, err
 		}

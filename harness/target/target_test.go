@@ -25,7 +25,8 @@ func TestSelectionCounts(t *testing.T) {
 }
 
 func TestAliasesInAnyCase(t *testing.T) {
-	got, err := target.Selection{Release: "Bookworm", Arch: "X86_64, AArch64", ABI: "i686,armHF", Libc: "MUSL"}.Targets()
+	got, err := target.Selection{Release: "Bookworm", Arch: "X86_64, AArch64", ABI: "i686,armHF",
+		Libc: "MUSL"}.Targets()
 	if want := "[bookworm/amd64/i386/musl bookworm/arm64/armv7/musl]"; err != nil || fmt.Sprint(got) != want {
 		t.Errorf("got %v, %v; want %s", got, err, want)
 	}

@@ -7,7 +7,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-func armState(name string) scenario { return scenario{"compat/arm_state.c", name} }
+var armProbe = probe{source: "compat/arm_state.c"}
 
 func init() {
 	suite.Check("kuser-helpers",
@@ -15,7 +15,7 @@ func init() {
 		Required, On(ABI(target.ARMv7, target.ARMv5)).Needs("CONFIG_KUSER_HELPERS"),
 		Cites("Linux, Documentation/arch/arm/kernel_user_helpers.rst"),
 		func(g *Guest) {
-			Expect(armState("user_helpers").run(g)).To(HaveFacts(merged(
+			Expect(armProbe.run(g, "user_helpers")).To(HaveFacts(merged(
 				Under([]string{"word_matches", "pair_matches"}, Want{"returns_zero": Yes, "sets_carry": Yes}),
 				Under([]string{"word_differs", "high_differs", "low_differs"}, Want{
 					"returns_zero": No, "sets_carry": No,
@@ -32,7 +32,7 @@ func init() {
 		ImplementationDefined, On(ABI(target.ARMv7, target.ARMv5)),
 		Cites("Linux, arch/arm/kernel/traps.c, arm_syscall; arch/arm64/kernel/sys_compat.c, compat_arm_syscall"),
 		func(g *Guest) {
-			Expect(armState("private_calls").run(g)).To(HaveFacts(Want{
+			Expect(armProbe.run(g, "private_calls")).To(HaveFacts(Want{
 				"flush": NoError, "flush_backwards": Equal("EINVAL"), "flush_with_flags": Equal("EINVAL"),
 				"unknown_ordinary": Equal("ENOSYS"), "unknown_private": Equal("ENOSYS"),
 				"beyond_private_raises_sigill": Yes,

@@ -10,79 +10,65 @@ const (
 	blockIoctls = "Linux, block/ioctl.c"
 	gib         = 1 << 30
 	sector      = 512
+	autoclear   = 4 // LO_FLAGS_AUTOCLEAR
 )
 
-func loopDevice(g *Guest, name string) scenario {
-	g.Modules("loop")
-	return scenario{"compat/block.c", name}
-}
+var blockProbe = probe{source: "compat/block.c"}.with("loop")
 
 func init() {
-	withLoop := withMemoryFiles(narrow).Needs("CONFIG_BLK_DEV_LOOP")
+	withLoop := withMemoryFiles(abi32).Needs("CONFIG_BLK_DEV_LOOP")
 
 	suite.Check("loop-status",
 		"struct loop_info is translated both ways and agrees with loop_info64; a large offset gives EOVERFLOW",
 		ImplementationDefined, withLoop,
 		Cites("loop(4); Linux, drivers/block/loop.c, lo_compat_ioctl and loop_info64_to_compat"),
-		func(g *Guest) {
-			const autoclear = 4
-			expectAlike(g, loopDevice(g, "loop_status"), merged(
-				Under([]string{"old", "wide"}, Want{
-					"errno": NoError, "offset": Equal(4096), "flags": Equal(autoclear), "name": Equal("abilab"),
-					"identifies": Yes,
-				}),
-				Want{"set": NoError, "set_far_offset": NoError, "get_far_offset": Equal("EOVERFLOW")},
-			))
-		})
+		blockProbe.sameAsNative("loop_status",
+			Under([]string{"old", "wide"}, Want{
+				"errno": NoError, "offset": Equal(4096), "flags": Equal(autoclear), "name": Equal("abilab"),
+				"identifies": Yes,
+			}),
+			Want{"set": NoError, "set_far_offset": NoError, "get_far_offset": Equal("EOVERFLOW")},
+		))
 
 	suite.Check("block-capacity",
 		"BLKGETSIZE fills an unsigned long, and BLKGETSIZE64 eight bytes although its number says four",
 		ImplementationDefined, withLoop, Cites(blockIoctls+", compat_blkdev_ioctl"),
-		func(g *Guest) {
-			expectAlike(g, loopDevice(g, "capacity"), merged(succeed("sectors.errno", "bytes.errno"),
-				Want{"sectors": Equal(1536 * gib / sector), "bytes": Equal(1536 * gib)}))
-		})
+		blockProbe.sameAsNative("capacity", succeed("sectors.errno", "bytes.errno"),
+			Want{"sectors": Equal(1536 * gib / sector), "bytes": Equal(1536 * gib)}))
 
 	suite.Check("block-capacity-overflow",
 		"from 2 TiB on BLKGETSIZE gives a 32-bit caller EFBIG, and not a truncated count",
 		ImplementationDefined, withLoop, Cites(blockIoctls+", compat_blkdev_ioctl"),
 		func(g *Guest) {
-			huge := loopDevice(g, "huge_capacity")
-			Expect(huge.run(g)).To(HaveFacts(Want{"sectors.errno": Equal("EFBIG"), "bytes": Equal(2048 * gib)}))
+			Expect(blockProbe.run(g, "huge_capacity")).To(
+				HaveFacts(Want{"sectors.errno": Equal("EFBIG"), "bytes": Equal(2048 * gib)}))
 			if g.Is(Compat) {
-				Expect(huge.run(g.Native())).To(HaveFacts(Want{"sectors": Equal(1 << 32), "bytes": Equal(2048 * gib)}))
+				Expect(blockProbe.run(g.Native(), "huge_capacity")).To(
+					HaveFacts(Want{"sectors": Equal(1 << 32), "bytes": Equal(2048 * gib)}))
 			}
 		})
 
 	suite.Check("block-read-ahead", "BLKRAGET returns in a long what BLKRASET was given as a scalar",
 		ImplementationDefined, withLoop, Cites(blockIoctls+", compat_blkdev_ioctl and blkdev_common_ioctl"),
-		func(g *Guest) {
-			expectAlike(g, loopDevice(g, "read_ahead"), Want{"set": NoError, "get": NoError, "sectors": Equal(1024)})
-		})
+		blockProbe.sameAsNative("read_ahead", Want{"set": NoError, "get": NoError, "sectors": Equal(1024)}))
 
 	suite.Check("block-size", "BLKBSZGET returns the block size that BLKBSZSET set, not the sector size",
 		ImplementationDefined, withLoop, Cites(blockIoctls+", blkdev_ioctl"),
-		func(g *Guest) {
-			expectAlike(g, loopDevice(g, "block_size"), Want{
-				"set": NoError, "get": NoError, "block_bytes": Equal(2048), "sector_bytes": Equal(sector),
-			})
-		})
+		blockProbe.sameAsNative("block_size", Want{
+			"set": NoError, "get": NoError, "block_bytes": Equal(2048), "sector_bytes": Equal(sector),
+		}))
 
 	suite.Check("block-partitions",
 		"BLKPG follows the pointer in its argument to a partition, and reads no more than that",
 		ImplementationDefined, withLoop, Cites(blockIoctls+", compat_blkpg_ioctl and blkpg_do_ioctl"),
-		func(g *Guest) {
-			expectAlike(g, loopDevice(g, "partitions"), Want{
-				"add": NoError, "first_sector": Equal(5 * gib / sector), "sectors": Equal(gib / sector),
-				"delete_from_end_of_mapping": NoError,
-			})
-		})
+		blockProbe.sameAsNative("partitions", Want{
+			"add": NoError, "first_sector": Equal(5 * gib / sector), "sectors": Equal(gib / sector),
+			"delete_from_end_of_mapping": NoError,
+		}))
 
 	suite.Check("block-trace",
-		"BLKTRACESETUP, whose struct is shorter on i386 alone, sets up a trace and names the device",
+		"BLKTRACESETUP, whose struct is shorter only on i386, sets up a trace and names the device",
 		ImplementationDefined, withLoop.Needs("CONFIG_BLK_DEV_IO_TRACE"),
 		Cites(blockIoctls+"; kernel/trace/blktrace.c, blk_trace_ioctl"),
-		func(g *Guest) {
-			expectAlike(g, loopDevice(g, "trace"), Want{"set_up": NoError, "names_the_device": Yes})
-		})
+		blockProbe.sameAsNative("trace", Want{"set_up": NoError, "names_the_device": Yes}))
 }

@@ -6,64 +6,53 @@ import (
 	. "github.com/abilab-dev/abilab/harness"
 )
 
-func device(name string) scenario { return scenario{"compat/devices.c", name} }
+var deviceProbe = probe{source: "compat/devices.c"}
 
 func init() {
-	withRTC := On(narrow).Needs("CONFIG_RTC_INTF_DEV", "CONFIG_RTC_DRV_CMOS|CONFIG_RTC_DRV_PL031")
+	withRTC := On(abi32).Needs("CONFIG_RTC_INTF_DEV", "CONFIG_RTC_DRV_CMOS|CONFIG_RTC_DRV_PL031")
 
 	suite.Check("rtc-rate",
-		"RTC_IRQP_SET and RTC_IRQP_READ, whose numbers hold the size of a long, set and read the interrupt rate",
+		"RTC_IRQP_SET and RTC_IRQP_READ, whose numbers encode the size of a long, set and read the interrupt rate",
 		Required, withRTC, Cites("rtc(4), RTC_IRQP_READ and RTC_RD_TIME; "+compatMode),
-		func(g *Guest) {
-			expectAlike(g, device("rtc"), merged(succeed("set_rate", "read_rate", "read_time"),
-				Want{"hertz": Equal(32), "set_excessive_rate": Not(NoError), "time_is_a_date": Yes}))
-		})
+		deviceProbe.sameAsNative("rtc", succeed("set_rate", "read_rate", "read_time"),
+			Want{"hertz": Equal(32), "set_excessive_rate": Not(NoError), "time_is_a_date": Yes}))
 
 	suite.Check("rtc-rate-too-high", "RTC_IRQP_SET gives EINVAL for a rate above RTC_MAX_FREQ",
 		ImplementationDefined, withRTC, Cites("Linux, drivers/rtc/interface.c, rtc_irq_set_freq"),
-		func(g *Guest) { expectAlike(g, device("rtc"), Want{"set_excessive_rate": Equal("EINVAL")}) })
+		deviceProbe.sameAsNative("rtc", Want{"set_excessive_rate": Equal("EINVAL")}))
 
 	suite.Check("tty-layers",
 		"the tty core, the pty driver and the line discipline each handle a 32-bit caller's ioctls",
-		Required, On(narrow).Needs("CONFIG_UNIX98_PTYS"),
+		Required, On(abi32).Needs("CONFIG_UNIX98_PTYS"),
 		Cites("ioctl_tty(2); POSIX.1-2017, tcflush, ERRORS; "+compatMode),
-		func(g *Guest) {
-			expectAlike(g, device("pty"), merged(succeed("set_size", "get_size", "set_packet_mode", "get_packet_mode",
-				"set_speed", "get_speed", "flush"), Want{
-				"peer_closes_on_exec": Yes, "size": Equal("80x24"), "packet_mode": Equal(1), "speed": Equal(31250),
-				"flush_unknown_queue": Equal("EINVAL"), "unknown_command": Equal("ENOTTY"),
-			}))
-		})
+		deviceProbe.sameAsNative("pty", succeed("set_size", "get_size", "set_packet_mode", "get_packet_mode",
+			"set_speed", "get_speed", "flush"), Want{
+			"peer_closes_on_exec": Yes, "size": Equal("80x24"), "packet_mode": Equal(1), "speed": Equal(31250),
+			"flush_unknown_queue": Equal("EINVAL"), "unknown_command": Equal("ENOTTY"),
+		}))
 
 	suite.Check("tty-serial-port", "TIOCGSERIAL fills the caller's shorter struct serial_struct",
-		ImplementationDefined, On(narrow).Needs("CONFIG_SERIAL_CORE_CONSOLE"),
+		ImplementationDefined, On(abi32).Needs("CONFIG_SERIAL_CORE_CONSOLE"),
 		Cites("Linux, drivers/tty/tty_io.c, compat_tty_tiocgserial; drivers/tty/tty_port.c, tty_port_init"),
-		func(g *Guest) {
-			// Half a second and thirty, in hundredths.
-			expectAlike(g, device("serial_port"), Want{
-				"get": NoError, "close_delay": Equal(50), "closing_wait": Equal(3000), "port_high": Equal(0),
-			})
-		})
+		// The defaults are 0.5 s and 30 s, in hundredths of a second.
+		deviceProbe.sameAsNative("serial_port", Want{
+			"get": NoError, "close_delay": Equal(50), "closing_wait": Equal(3000), "port_high": Equal(0),
+		}))
 
 	suite.Check("pps-fetch-timeout",
 		"PPS_FETCH returns at once with a zero timeout, and otherwise waits and gives ETIMEDOUT",
-		Required, On(narrow).Needs("CONFIG_PPS_CLIENT_LDISC", "CONFIG_UNIX98_PTYS"),
+		Required, On(abi32).Needs("CONFIG_PPS_CLIENT_LDISC", "CONFIG_UNIX98_PTYS"),
 		Cites("RFC 2783, 3.4.3, time_pps_fetch; Linux, Documentation/driver-api/pps.rst"),
-		func(g *Guest) {
-			g.Modules("pps-ldisc")
-			expectAlike(g, device("pps"), Want{
-				"get_abilities": NoError, "can_wait": Yes, "poll": NoError, "wait": Equal("ETIMEDOUT"),
-			})
-		})
+		deviceProbe.with("pps-ldisc").sameAsNative("pps", Want{
+			"get_abilities": NoError, "can_wait": Yes, "poll": NoError, "wait": Equal("ETIMEDOUT"),
+		}))
 
-	suite.Check("perf-event", "the perf ioctls whose numbers hold the size of a pointer work as for a native caller",
-		ImplementationDefined, On(narrow).Needs("CONFIG_PERF_EVENTS"),
+	suite.Check("perf-event", "the perf ioctls whose numbers encode the size of a pointer work as for a native caller",
+		ImplementationDefined, On(abi32).Needs("CONFIG_PERF_EVENTS"),
 		Cites("perf_event_open(2), perf_event ioctl calls; "+
 			"Linux, kernel/events/core.c, perf_compat_ioctl and _perf_ioctl"),
-		func(g *Guest) {
-			expectAlike(g, device("perf"), Want{
-				"get_id": NoError, "id_agrees_with_read": Yes, "set_period": NoError,
-				"set_filter": Equal("EINVAL"), "set_unmapped_filter": Equal("EFAULT"), "modify": Equal("EOPNOTSUPP"),
-			})
-		})
+		deviceProbe.sameAsNative("perf", Want{
+			"get_id": NoError, "id_agrees_with_read": Yes, "set_period": NoError,
+			"set_filter": Equal("EINVAL"), "set_unmapped_filter": Equal("EFAULT"), "modify": Equal("EOPNOTSUPP"),
+		}))
 }

@@ -8,129 +8,107 @@ import (
 )
 
 const (
-	witnessDriver = "compat/drivers/recorder.c"
-	ioctlPath     = "Linux, fs/ioctl.c"
+	recorderDriver = "compat/drivers/recorder.c"
+	ioctlPath      = "Linux, fs/ioctl.c"
 )
 
-// The witness driver's devices, named for their .compat_ioctl.
+// The devices of drivers/recorder.c, named after their .compat_ioctl.
 var (
-	allHandlers     = []string{"own", "pointer", "none"}
-	servingHandlers = allHandlers[:2]
+	allHandlers       = []string{"own", "pointer", "none"}
+	withCompatHandler = allHandlers[:2]
 )
 
-func dispatch(g *Guest, name string) scenario {
-	g.Driver(witnessDriver)
-	return scenario{"compat/dispatch.c", name}
-}
+var dispatchProbe = probe{source: "compat/dispatch.c", driver: recorderDriver}
 
 func init() {
 	suite.Check("unknown-command",
 		"a handler's ENOIOCTLCMD reaches the caller as ENOTTY, and no other handler is tried",
 		Required, On(Compat), Cites(ioctlDesign+", Return code"),
 		func(g *Guest) {
-			unknown, refused := dispatch(g, "unknown_command"), Under(servingHandlers, Want{"errno": Equal("ENOTTY")})
+			refused := Under(withCompatHandler, Want{"errno": Equal("ENOTTY")})
 			nativeRoute := Equal("unlocked_ioctl, 1 calls, 0xffff57ff")
-			Expect(unknown.run(g.Native())).To(HaveFacts(merged(refused, Under(servingHandlers, Want{
-				"route": nativeRoute,
-			}))))
-			Expect(unknown.run(g)).To(HaveFacts(merged(refused, Want{
+			Expect(dispatchProbe.run(g.Native(), "unknown_command")).To(
+				HaveFacts(merged(refused, Under(withCompatHandler, Want{
+					"route": nativeRoute,
+				}))))
+			Expect(dispatchProbe.run(g, "unknown_command")).To(HaveFacts(merged(refused, Want{
 				"own.route": Equal("compat_ioctl, 1 calls, 0xffff57ff"), "pointer.route": nativeRoute,
 			})))
 		})
 
 	suite.Check("unusable-descriptors", "a closed or O_PATH descriptor gives EBADF, and a file with no ioctls ENOTTY",
-		Required, On(narrow), Cites("ioctl(2), ERRORS; open(2), O_PATH"),
-		func(g *Guest) {
-			expectAlike(g, dispatch(g, "unusable_descriptors"), Want{
-				"closed": Equal("EBADF"), "negative": Equal("EBADF"), "path_only": Equal("EBADF"),
-				"without_ioctls": Equal("ENOTTY"),
-			})
-		})
+		Required, On(abi32), Cites("ioctl(2), ERRORS; open(2), O_PATH"),
+		dispatchProbe.sameAsNative("unusable_descriptors", Want{
+			"closed": Equal("EBADF"), "negative": Equal("EBADF"), "path_only": Equal("EBADF"),
+			"without_ioctls": Equal("ENOTTY"),
+		}))
 
 	suite.Check("generic-commands",
 		"FIOCLEX, FIONCLEX, FIONBIO, FIOASYNC and FIGETBSZ never reach the driver, whatever .compat_ioctl is",
-		ImplementationDefined, On(narrow), Cites(ioctlPath+", do_vfs_ioctl"),
-		func(g *Guest) {
-			expectAlike(g, dispatch(g, "generic_commands"), Under(allHandlers, Want{
-				"fioclex_sets": Yes, "fionclex_clears": Yes, "fionbio_sets": Yes, "fionbio_clears": Yes,
-				"figetbsz_is_a_page": Yes,
-				"fioasync_off":       NoError, "fioasync_on": Equal("ENOTTY"), "driver_calls": Equal(0),
-			}))
-		})
+		ImplementationDefined, On(abi32), Cites(ioctlPath+", do_vfs_ioctl"),
+		dispatchProbe.sameAsNative("generic_commands", Under(allHandlers, Want{
+			"fioclex_sets": Yes, "fionclex_clears": Yes, "fionbio_sets": Yes, "fionbio_clears": Yes,
+			"figetbsz_is_a_page": Yes,
+			"fioasync_off":       NoError, "fioasync_on": Equal("ENOTTY"), "driver_calls": Equal(0),
+		})))
 
 	suite.Check("fionread-takes-native-handler",
 		"FIONREAD on a device goes to .unlocked_ioctl even for a 32-bit caller, whatever .compat_ioctl is",
-		ImplementationDefined, On(narrow), Cites(ioctlPath+", do_vfs_ioctl"),
-		func(g *Guest) {
-			expectAlike(g, dispatch(g, "readable_bytes"), Under(allHandlers, Want{
-				"errno": NoError, "bytes": Equal(42), "entry": Equal("unlocked_ioctl"),
-			}))
-		})
+		ImplementationDefined, On(abi32), Cites(ioctlPath+", do_vfs_ioctl"),
+		dispatchProbe.sameAsNative("readable_bytes", Under(allHandlers, Want{
+			"errno": NoError, "bytes": Equal(42), "entry": Equal("unlocked_ioctl"),
+		})))
 
 	suite.Check("scalars-zero-extended", "a scalar argument with bit 31 set reaches the driver zero-extended",
-		ImplementationDefined, On(narrow), Cites(ioctlPath+", compat_sys_ioctl takes a compat_ulong_t"),
-		func(g *Guest) {
-			expectAlike(g, dispatch(g, "scalars"), Under(servingHandlers, Want{
-				"7fffffff": Equal(0x7fffffff), "80000000": Equal(0x80000000), "ffffffff": Equal(0xffffffff),
-			}))
-		})
+		ImplementationDefined, On(abi32), Cites(ioctlPath+", compat_sys_ioctl takes a compat_ulong_t"),
+		dispatchProbe.sameAsNative("scalars", Under(withCompatHandler, Want{
+			"7fffffff": Equal(0x7fffffff), "80000000": Equal(0x80000000), "ffffffff": Equal(0xffffffff),
+		})))
 
 	suite.Check("high-pointers", "a driver can read and write through a pointer above 2 GiB",
-		Required, On(narrow), Cites(ioctlDesign+", compat_ptr()"),
-		func(g *Guest) {
-			expectAlike(g, dispatch(g, "high_pointers"), Under(servingHandlers, Want{
-				"errno": NoError, "word": Equal(42), "same_address": Yes,
-			}))
-		})
+		Required, On(abi32), Cites(ioctlDesign+", compat_ptr()"),
+		dispatchProbe.sameAsNative("high_pointers", Under(withCompatHandler, Want{
+			"errno": NoError, "word": Equal(42), "same_address": Yes,
+		})))
 
 	suite.Check("bad-pointers", "a null, unmapped, half-mapped, read-only or topmost pointer gives EFAULT",
-		Required, On(narrow), Cites("ioctl(2), ERRORS"),
-		func(g *Guest) {
-			fault := Equal("EFAULT")
-			expectAlike(g, dispatch(g, "bad_pointers"),
-				Under([]string{"null", "hole", "straddling", "read_only", "last_word"}, Want{
-					"own": fault, "pointer": fault, "generic": fault,
-				}))
-		})
+		Required, On(abi32), Cites("ioctl(2), ERRORS"),
+		dispatchProbe.sameAsNative("bad_pointers",
+			Under([]string{"null", "hole", "straddling", "read_only", "last_word"}, Want{
+				"own": Equal("EFAULT"), "pointer": Equal("EFAULT"), "generic": Equal("EFAULT"),
+			})))
 
 	suite.Check("return-values", "a handler's result reaches the caller unchanged, and only -4095 to -1 become errno",
-		ImplementationDefined, On(narrow), Cites(ioctlDesign+", Return code; include/linux/err.h, MAX_ERRNO"),
-		func(g *Guest) {
-			expectAlike(g, dispatch(g, "return_values"), Under(servingHandlers, Want{
-				"0": Equal("0, errno 0"), "1": Equal("1, errno 0"), "515": Equal("515, errno 0"),
-				"2147483647": Equal("2147483647, errno 0"), "-2147483648": Equal("-2147483648, errno 0"),
-				"-4096": Equal("-4096, errno 0"),
-				"-4095": Equal("-1, errno 4095"), "-22": Equal("-1, errno 22"), "-1": Equal("-1, errno 1"),
-			}))
-		})
+		ImplementationDefined, On(abi32), Cites(ioctlDesign+", Return code; include/linux/err.h, MAX_ERRNO"),
+		dispatchProbe.sameAsNative("return_values", Under(withCompatHandler, Want{
+			"0": Equal("0, errno 0"), "1": Equal("1, errno 0"), "515": Equal("515, errno 0"),
+			"2147483647": Equal("2147483647, errno 0"), "-2147483648": Equal("-2147483648, errno 0"),
+			"-4096": Equal("-4096, errno 0"),
+			"-4095": Equal("-1, errno 4095"), "-22": Equal("-1, errno 22"), "-1": Equal("-1, errno 1"),
+		})))
 
 	suite.Check("interrupted-ioctl",
 		"an interrupted ioctl is restarted with the same argument under SA_RESTART, and gives EINTR otherwise",
-		Required, On(narrow), Cites("signal(7), Interruption of system calls and library functions by signal handlers"),
-		func(g *Guest) {
-			expectAlike(g, dispatch(g, "restart"), Want{
-				"restarting.errno": NoError, "restarting.signals": Equal(1), "restarting.calls": Equal(2),
-				"restarting.argument": Equal(0x80000001),
-				"interrupting.errno":  Equal("EINTR"), "interrupting.signals": Equal(1), "interrupting.calls": Equal(1),
-			})
-		})
+		Required, On(abi32), Cites("signal(7), Interruption of system calls and library functions by signal handlers"),
+		dispatchProbe.sameAsNative("restart", Want{
+			"restarting.errno": NoError, "restarting.signals": Equal(1), "restarting.calls": Equal(2),
+			"restarting.argument": Equal(0x80000001),
+			"interrupting.errno":  Equal("EINTR"), "interrupting.signals": Equal(1), "interrupting.calls": Equal(1),
+		}))
 
 	suite.Check("restart-syscall",
 		"an ioctl that sets a restart block is resumed by the restart_syscall of the caller's ABI",
-		ImplementationDefined, On(narrow),
+		ImplementationDefined, On(abi32),
 		Cites("Linux, arch/x86/kernel/signal.c, get_nr_restart_syscall; "+
 			"arch/arm64/kernel/signal.c, setup_restart_syscall"),
-		func(g *Guest) {
-			expectAlike(g, dispatch(g, "restart_block"), Want{"result": Equal(77), "calls": Equal(1)})
-		})
+		dispatchProbe.sameAsNative("restart_block", Want{"result": Equal(77), "calls": Equal(1)}))
 
 	suite.Check("in-compat-syscall",
 		"in_compat_syscall() is true in read() as in ioctl(), and only for a 32-bit caller",
 		ImplementationDefined, On(Compat), Cites(inCompatSyscall),
 		func(g *Guest) {
-			flag := dispatch(g, "compat_flag")
-			Expect(flag.run(g)).To(HaveFacts(Want{"in_ioctl": Yes, "in_read": Yes}))
-			Expect(flag.run(g.Native())).To(HaveFacts(Want{"in_ioctl": No, "in_read": No}))
+			Expect(dispatchProbe.run(g, "compat_flag")).To(HaveFacts(Want{"in_ioctl": Yes, "in_read": Yes}))
+			Expect(dispatchProbe.run(g.Native(), "compat_flag")).To(HaveFacts(Want{"in_ioctl": No, "in_read": No}))
 		})
 
 	suite.Check("x86-entry-decides",
@@ -138,19 +116,17 @@ func init() {
 		ImplementationDefined, On(ABI(target.X32)).Needs("CONFIG_IA32_EMULATION"),
 		Cites(ioctlPath+", compat_sys_ioctl; arch/x86/include/asm/compat.h, in_32bit_syscall; "+
 			"arch/x86/entry/syscalls/syscall_{32,64}.tbl"),
-		func(g *Guest) {
-			expectAlike(g, dispatch(g, "x86_entries"), merged(
-				Under([]string{"amd64"}, Want{
-					"errno": NoError, "entry": Equal("unlocked_ioctl"), "in_compat_syscall": No,
-					"argument": Equal(0x1badcafe_80000001),
-				}),
-				Under([]string{"i386", "x32"}, Want{
-					"errno": NoError, "entry": Equal("compat_ioctl"), "in_compat_syscall": Yes,
-					"argument": Equal(0x80000001),
-				}),
-				Under([]string{"x32_number_alone", "x32_bit_alone"}, Want{
-					"errno": Equal("ENOSYS"), "entry": Equal("none"),
-				}),
-			))
-		})
+		dispatchProbe.sameAsNative("x86_entries",
+			Under([]string{"amd64"}, Want{
+				"errno": NoError, "entry": Equal("unlocked_ioctl"), "in_compat_syscall": No,
+				"argument": Equal(0x1badcafe_80000001),
+			}),
+			Under([]string{"i386", "x32"}, Want{
+				"errno": NoError, "entry": Equal("compat_ioctl"), "in_compat_syscall": Yes,
+				"argument": Equal(0x80000001),
+			}),
+			Under([]string{"x32_number_alone", "x32_bit_alone"}, Want{
+				"errno": Equal("ENOSYS"), "entry": Equal("none"),
+			}),
+		))
 }

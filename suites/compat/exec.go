@@ -22,15 +22,11 @@ func fitsPages(program *File, pageSize uint64) bool {
 func init() {
 	suite.Check("switched-off",
 		"with 32-bit programs disabled at boot, their exec fails with ENOEXEC and 64-bit programs still run",
-		Required, On(Compat, legacy).KernelSince(target.Trixie),
+		Required, On(Compat, legacyABI).KernelSince(target.Trixie),
 		Cites("Linux, Documentation/admin-guide/kernel-parameters.txt, arm64.no32bit_el0 and ia32_emulation; "+
 			"execve(2), ENOEXEC"),
 		func(g *Guest) {
-			off := "arm64.no32bit_el0"
-			if g.Is(X86) {
-				off = "ia32_emulation=0"
-			}
-			g.Reboot(Boot{KernelArgs: off})
+			g.Reboot(Boot{KernelArgs: compatKernels.Row(g.Native().ABI()).disable32Bit})
 			Expect(g.ObserveText("status", g.Run(g.Program(pageSizeProbe)).Status)).To(HaveFact("status",
 				Equal("exec ENOEXEC")))
 			Expect(g.Native().Probe(pageSizeProbe)).To(HaveFact("long_bytes", Equal(8)))
@@ -44,15 +40,16 @@ func init() {
 		func(g *Guest) {
 			const pageSize = 16384
 			g.Reboot(Boot{Flavour: "16k", CPU: "cortex-a76"})
-			// Static, so that the alignment of the libc's own files plays no part.
+			// The program is static, so that the alignment of libc's own files does not matter.
 			Expect(g.As("aligned").Probe(pageSizeProbe, Static, Flags("-Wl,-z,max-page-size=16384"))).To(
 				HaveFacts(Want{"page_bytes": Equal(pageSize), "long_bytes": Equal(4)}))
 
-			// The text then starts at a multiple of 4K that is none of 16K, whatever size the libc has.
+			// The text starts at a multiple of 4K that is not a multiple of 16K, whatever the size of libc.
 			program := g.Program(pageSizeProbe, Static, Named("misaligned"),
 				Flags("-Wl,-z,max-page-size=4096,-Ttext-segment=0x11000"))
 			misaligned := g.As("misaligned")
 			Expect(misaligned.ObserveBool("fits", fitsPages(program, pageSize))).To(HaveFact("fits", No))
+
 			// The old image is gone by the time the mapping fails, so exec cannot return.
 			Expect(misaligned.ObserveText("status", g.Run(program).Status)).To(HaveFact("status", Equal("SIGSEGV")))
 		})

@@ -7,82 +7,71 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
+const (
+	fsNoDumpFL    = 0x40    // FS_NODUMP_FL
+	fsXFlagNoDump = 0x80    // FS_XFLAG_NODUMP
+	cloneNewNS    = 0x20000 // CLONE_NEWNS
+)
+
 // withMemoryFiles is the scope of probes that use compat/memory_file.h.
 func withMemoryFiles(conditions ...Condition) Scope {
 	return On(conditions...).Needs("CONFIG_TMPFS", "CONFIG_MEMFD_CREATE")
 }
 
-func file(name string) scenario { return scenario{"compat/files.c", name} }
+var fileProbe = probe{source: "compat/files.c"}
 
 func init() {
 	suite.Check("file-unread-bytes",
 		"FIONREAD counts the unread bytes of a file, and of a pipe, which has no .compat_ioctl",
-		ImplementationDefined, withMemoryFiles(narrow), Cites("pipe(7), FIONREAD; "+ioctlPath+", do_vfs_ioctl"),
-		func(g *Guest) {
-			expectAlike(g, file("unread_bytes"), Want{
-				"file.errno": NoError, "file.bytes": Equal(70), "pipe.errno": NoError, "pipe.bytes": Equal(5),
-			})
-		})
+		ImplementationDefined, withMemoryFiles(abi32), Cites("pipe(7), FIONREAD; "+ioctlPath+", do_vfs_ioctl"),
+		fileProbe.sameAsNative("unread_bytes", Want{
+			"file.errno": NoError, "file.bytes": Equal(70), "pipe.errno": NoError, "pipe.bytes": Equal(5),
+		}))
 
 	suite.Check("file-space-used", "FIOQSIZE gives the space that a file takes as 64 bits",
-		ImplementationDefined, withMemoryFiles(narrow), Cites(ioctlPath+", do_vfs_ioctl"),
-		func(g *Guest) { expectAlike(g, file("space_used"), Want{"errno": NoError, "bytes": Equal(65536)}) })
+		ImplementationDefined, withMemoryFiles(abi32), Cites(ioctlPath+", do_vfs_ioctl"),
+		fileProbe.sameAsNative("space_used", Want{"errno": NoError, "bytes": Equal(65536)}))
 
 	suite.Check("file-preallocation",
 		"the FS_IOC_RESVSP family reserves and frees ranges past 4 GiB, also in i386's shorter struct",
-		ImplementationDefined, withMemoryFiles(narrow),
+		ImplementationDefined, withMemoryFiles(abi32),
 		Cites(ioctlPath+", ioctl_preallocate and compat_ioctl_preallocate"),
-		func(g *Guest) {
-			expectAlike(g, file("preallocation"),
-				merged(succeed("resvsp.errno", "resvsp64.errno", "unresvsp.errno", "unresvsp64.errno"), Want{
-					"resvsp.chunks": Equal(3), "resvsp64.chunks": Equal(4), "unresvsp.chunks": Equal(3),
-					"unresvsp64.chunks": Equal(1),
-					// tmpfs cannot zero a range.
-					"zero_range.errno": Equal("EOPNOTSUPP"), "bad_whence.errno": Equal("EINVAL"),
-					"bad_whence.chunks": Equal(1),
-				}))
-		})
+		fileProbe.sameAsNative("preallocation",
+			succeed("resvsp.errno", "resvsp64.errno", "unresvsp.errno", "unresvsp64.errno"), Want{
+				"resvsp.chunks": Equal(3), "resvsp64.chunks": Equal(4), "unresvsp.chunks": Equal(3),
+				"unresvsp64.chunks": Equal(1),
+				// tmpfs cannot zero a range.
+				"zero_range.errno": Equal("EOPNOTSUPP"), "bad_whence.errno": Equal("EINVAL"),
+				"bad_whence.chunks": Equal(1),
+			}))
 
 	suite.Check("file-cloning", "FICLONE takes its source as a scalar, and FICLONERANGE in a struct",
-		ImplementationDefined, withMemoryFiles(narrow),
+		ImplementationDefined, withMemoryFiles(abi32),
 		Cites("FICLONE(2const), ERRORS; "+ioctlPath+", compat_sys_ioctl and do_vfs_ioctl; "+
 			"fs/remap_range.c, vfs_clone_file_range"),
-		func(g *Guest) {
-			expectAlike(g, file("cloning"), Want{
-				"same_filesystem": Equal("EOPNOTSUPP"), "other_filesystem": Equal("EXDEV"),
-				"closed_source":               Equal("EBADF"),
-				"range_from_other_filesystem": Equal("EXDEV"),
-			})
-		})
+		fileProbe.sameAsNative("cloning", Want{
+			"same_filesystem": Equal("EOPNOTSUPP"), "other_filesystem": Equal("EXDEV"),
+			"closed_source":               Equal("EBADF"),
+			"range_from_other_filesystem": Equal("EXDEV"),
+		}))
 
 	// tmpfs has inode flags from Linux 6.0.
-	withInodeFlags := withMemoryFiles(narrow).KernelSince(target.Bookworm).Needs("CONFIG_TMPFS_XATTR")
+	withInodeFlags := withMemoryFiles(abi32).KernelSince(target.Bookworm).Needs("CONFIG_TMPFS_XATTR")
 
 	suite.Check("file-inode-flags", "FS_IOC_SETFLAGS and FS_IOC_GETFLAGS work under their 32-bit numbers",
 		Required, withInodeFlags, Cites("FS_IOC_SETFLAGS(2const); "+compatMode),
-		func(g *Guest) {
-			const noDumpFlag = 0x40
-			expectAlike(g, file("inode_flags"), Want{"set": NoError, "get": NoError, "flags": Equal(noDumpFlag)})
-		})
+		fileProbe.sameAsNative("inode_flags", Want{"set": NoError, "get": NoError, "flags": Equal(fsNoDumpFL)}))
 
 	suite.Check("file-extended-flags", "FS_IOC_FSGETXATTR reports a flag that FS_IOC_SETFLAGS set",
 		ImplementationDefined, withInodeFlags, Cites(ioctlPath+", ioctl_fsgetxattr and fileattr_fill_flags"),
-		func(g *Guest) {
-			const noDumpFlag = 0x80
-			expectAlike(g, file("inode_flags"), Want{"get_extended": NoError, "extended_flags": Equal(noDumpFlag)})
-		})
+		fileProbe.sameAsNative("inode_flags", Want{"get_extended": NoError, "extended_flags": Equal(fsXFlagNoDump)}))
 
 	suite.Check("timerfd-set-ticks", "TFD_IOC_SET_TICKS sets the count that a timerfd reads",
-		Required, On(narrow).Needs("CONFIG_TIMERFD", "CONFIG_CHECKPOINT_RESTORE"),
+		Required, On(abi32).Needs("CONFIG_TIMERFD", "CONFIG_CHECKPOINT_RESTORE"),
 		Cites("timerfd_create(2), TFD_IOC_SET_TICKS; "+compatMode),
-		func(g *Guest) {
-			expectAlike(g, file("timer_ticks"), Want{"errno": NoError, "ticks": Equal(0x1_00000002)})
-		})
+		fileProbe.sameAsNative("timer_ticks", Want{"errno": NoError, "ticks": Equal(0x1_00000002)}))
 
 	suite.Check("namespace-type", "NS_GET_NSTYPE gives the type of a namespace",
-		Required, On(narrow), Cites("NS_GET_NSTYPE(2const); "+compatMode),
-		func(g *Guest) {
-			const cloneNewNS = 0x20000
-			expectAlike(g, file("namespace_type"), Want{"errno": NoError, "type": Equal(cloneNewNS)})
-		})
+		Required, On(abi32), Cites("NS_GET_NSTYPE(2const); "+compatMode),
+		fileProbe.sameAsNative("namespace_type", Want{"errno": NoError, "type": Equal(cloneNewNS)}))
 }

@@ -11,26 +11,26 @@ import (
 
 const (
 	ioctlDesign = "Linux, Documentation/driver-api/ioctl.rst"
-	// compatMode extends what a manual says of an ioctl to 32-bit callers.
+	// compatMode is cited to extend a manual page's description of an ioctl to 32-bit callers.
 	compatMode = ioctlDesign + ", 32-bit compat mode"
 
 	inCompatSyscall = "Linux, in_compat_syscall in include/linux/compat.h and arch/x86/include/asm/compat.h"
 )
 
-// shape is a kind of argument that compat/caller.c can send.
-type shape string
+// argumentType is a type of argument that compat/caller.c can send.
+type argumentType string
 
 const (
-	plainLong   shape = "long"
-	plainU32    shape = "u32"
-	withLong    shape = "with_long"
-	withPointer shape = "with_pointer"
-	withU64     shape = "with_u64"
-	withPacking shape = "with_packing"
+	plainLong   argumentType = "long"
+	plainU32    argumentType = "u32"
+	withLong    argumentType = "with_long"
+	withPointer argumentType = "with_pointer"
+	withU64     argumentType = "with_u64"
+	withPacking argumentType = "with_packing"
 )
 
-// sent is what the caller puts in each shape, and so what a driver should receive.
-var sent = map[shape]Want{
+// sent is the values that the caller puts in each type of argument, which the driver should receive.
+var sent = map[argumentType]Want{
 	plainLong:   {"driver.value": Equal(-2)},
 	plainU32:    {"driver.value": Equal(0x80000001)},
 	withLong:    {"driver.tag": Equal(7), "driver.value": Equal(-2)},
@@ -39,16 +39,16 @@ var sent = map[shape]Want{
 	withPacking: {"driver.tag": Equal(7), "driver.value": Equal(0x0102030405060708)},
 }
 
-var allShapes = []shape{plainLong, plainU32, withLong, withPointer, withU64, withPacking}
+var allArgumentTypes = []argumentType{plainLong, plainU32, withLong, withPointer, withU64, withPacking}
 
 // call loads one of the test drivers and sends it one ioctl.
-func call(g *Guest, driver string, argument shape) Facts {
+func call(g *Guest, driver string, argument argumentType) Facts {
 	g.Driver("compat/drivers/" + driver + ".c")
 	return g.As(string(argument)).Probe("compat/caller.c", Args("/dev/abilab_"+driver, string(argument)))
 }
 
 // expectDelivery asserts that a call succeeds, and that the driver receives what was sent through the given entry.
-func expectDelivery(g *Guest, driver string, argument shape, entry string) {
+func expectDelivery(g *Guest, driver string, argument argumentType, entry string) {
 	facts := call(g, driver, argument)
 	want := Want{"errno": NoError, "driver.entry": Equal(entry), "driver.command": Equal(facts.Text("command"))}
 	maps.Copy(want, sent[argument])
@@ -60,7 +60,7 @@ func init() {
 		"a native caller reaches .unlocked_ioctl with every argument intact, whatever .compat_ioctl is",
 		Required, On(Native), Cites("Linux, Documentation/filesystems/vfs.rst, unlocked_ioctl"),
 		func(g *Guest) {
-			for _, argument := range allShapes {
+			for _, argument := range allArgumentTypes {
 				expectDelivery(g.As("no_handler"), "no_handler", argument, "unlocked_ioctl")
 			}
 			for _, driver := range []string{"pointer_only", "size_masking", "translating"} {
@@ -94,18 +94,17 @@ func init() {
 		"without .compat_ioctl a 32-bit caller gets ENOTTY and never reaches the driver, whatever the argument",
 		ImplementationDefined, On(Compat), Cites(ioctlPath+", compat_sys_ioctl"),
 		func(g *Guest) {
-			for _, argument := range []shape{plainLong, plainU32} {
+			for _, argument := range []argumentType{plainLong, plainU32} {
 				expectDelivery(g.Native(), "no_handler", argument, "unlocked_ioctl")
 				Expect(call(g, "no_handler", argument)).To(HaveFacts(Want{
 					"errno": Equal("ENOTTY"), "driver.entry": Equal("none"),
 				}))
 			}
 
-			unknown := dispatch(g, "unknown_command")
-			Expect(unknown.run(g.Native().As("unknown"))).To(HaveFacts(Want{
+			Expect(dispatchProbe.run(g.Native().As("unknown"), "unknown_command")).To(HaveFacts(Want{
 				"none.errno": Equal("ENOTTY"), "none.route": Equal("unlocked_ioctl, 1 calls, 0xffff57ff"),
 			}))
-			Expect(unknown.run(g.As("unknown"))).To(HaveFacts(Want{
+			Expect(dispatchProbe.run(g.As("unknown"), "unknown_command")).To(HaveFacts(Want{
 				"none.errno": Equal("ENOTTY"), "none.route": Equal("none, 0 calls, 0"),
 			}))
 		})
@@ -119,10 +118,10 @@ func init() {
 		})
 
 	suite.Check("pointer-only-misses-longs",
-		"compat_ptr_ioctl does not translate a command number that holds the size of a long or a pointer",
+		"compat_ptr_ioctl does not translate a command number that encodes the size of a long or a pointer",
 		ImplementationDefined, On(Compat), Cites(ioctlPath+", compat_ptr_ioctl"),
 		func(g *Guest) {
-			for _, argument := range []shape{plainLong, withLong, withPointer} {
+			for _, argument := range []argumentType{plainLong, withLong, withPointer} {
 				expectDelivery(g.Native(), "pointer_only", argument, "unlocked_ioctl")
 				facts := call(g, "pointer_only", argument)
 				Expect(facts).To(HaveFacts(Want{
@@ -154,12 +153,15 @@ func init() {
 			Expect(call(g, "size_masking", plainLong)).To(HaveFacts(Want{
 				"errno": NoError, "driver.entry": Equal("compat_ioctl"), "driver.value": Equal(0x55555555_fffffffe),
 			}))
+
 			Expect(call(g, "size_masking", withLong)).To(HaveFacts(Want{
 				"errno": NoError, "driver.tag": Equal(7), "driver.value": Equal(0x55555555_55555555),
 			}))
+
 			Expect(call(g, "size_masking", withPointer)).To(HaveFacts(Want{
 				"errno": Equal("EFAULT"), "driver.text": Equal(""),
 			}))
+
 			expectDelivery(g, "size_masking", withPacking, "compat_ioctl")
 		})
 
@@ -167,7 +169,7 @@ func init() {
 		"a .compat_ioctl that translates longs, pointers, u64s and packed structs gets the native values",
 		Required, On(Compat), Cites(compatMode+"; Documentation/filesystems/vfs.rst, compat_ioctl"),
 		func(g *Guest) {
-			for _, argument := range allShapes {
+			for _, argument := range allArgumentTypes {
 				expectDelivery(g.Native(), "translating", argument, "unlocked_ioctl")
 				expectDelivery(g, "translating", argument, "compat_ioctl")
 			}

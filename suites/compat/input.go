@@ -6,44 +6,37 @@ import (
 	. "github.com/abilab-dev/abilab/harness"
 )
 
-func inputDevice(g *Guest, name string) scenario {
-	g.Modules("uinput", "evdev")
-	return scenario{"compat/input.c", name}
-}
+var inputProbe = probe{source: "compat/input.c"}.with("uinput", "evdev")
 
 func init() {
-	withInput := On(narrow).Needs("CONFIG_INPUT_UINPUT", "CONFIG_INPUT_EVDEV")
+	withInput := On(abi32).Needs("CONFIG_INPUT_UINPUT", "CONFIG_INPUT_EVDEV")
 
 	suite.Check("uinput-physical-path",
-		"UI_SET_PHYS, whose number holds the size of a pointer, sets what EVIOCGPHYS reads",
+		"UI_SET_PHYS, whose number encodes the size of a pointer, sets what EVIOCGPHYS reads",
 		ImplementationDefined, withInput,
 		Cites("Linux, include/uapi/linux/uinput.h; drivers/input/misc/uinput.c, uinput_compat_ioctl"),
-		func(g *Guest) {
-			expectAlike(g, inputDevice(g, "physical_path"), Want{
-				"set": NoError, "path": Equal("nowhere/0"), "length": Equal(len("nowhere/0") + 1),
-			})
-		})
+		inputProbe.sameAsNative("physical_path", Want{
+			"set": NoError, "path": Equal("nowhere/0"), "length": Equal(len("nowhere/0") + 1),
+		}))
 
 	suite.Check("evdev-events",
 		"write() and read() carry struct input_event in the caller's layout, which for x32 is the 64-bit one",
 		Required, withInput,
 		Cites("Linux, Documentation/input/input.rst, Event interface; Documentation/input/uinput.rst"),
-		func(g *Guest) {
-			expectAlike(g, inputDevice(g, "events"), Want{
-				"wrote_both": Yes, "read_both": Yes, "stamped_meanwhile": Yes,
-				"first": Equal("type 2, code 7, value -3"), "second": Equal("type 0, code 0, value 0"),
-			})
-		})
+		inputProbe.sameAsNative("events", Want{
+			"wrote_both": Yes, "read_both": Yes, "stamped_meanwhile": Yes,
+			"first": Equal("type 2, code 7, value -3"), "second": Equal("type 0, code 0, value 0"),
+		}))
 
 	suite.Check("evdev-bitmaps", "EVIOCGBIT returns a bitmap as a whole number of the caller's longs",
 		ImplementationDefined, withInput, Cites("Linux, drivers/input/evdev.c, bits_to_user"),
 		func(g *Guest) {
-			bitmaps, callers := inputDevice(g, "bitmaps"), []*Guest{g}
+			callers := []*Guest{g}
 			if g.Is(Compat) {
 				callers = append(callers, g.Native())
 			}
 			for _, caller := range callers {
-				Expect(bitmaps.run(caller)).To(HaveFacts(Want{
+				Expect(inputProbe.run(caller, "bitmaps")).To(HaveFacts(Want{
 					"keys.bytes": Equal(96), "keys.bits": Equal("0x101 0x122"), "axes.bytes": Equal(caller.LongBytes()),
 					"axes.bits": Equal("0x7"),
 				}))
@@ -55,10 +48,8 @@ func init() {
 		ImplementationDefined, withInput,
 		Cites("Linux, drivers/input/misc/uinput.c, uinput_ff_upload_to_user; "+
 			"drivers/input/input-compat.c, input_ff_effect_from_user"),
-		func(g *Guest) {
-			expectAlike(g, inputDevice(g, "force_feedback"), Want{
-				"errno": NoError, "id": Equal(0), "length": Equal(300), "strong": Equal(0x8001), "weak": Equal(2),
-				"replaced_type": Equal(0),
-			})
-		})
+		inputProbe.sameAsNative("force_feedback", Want{
+			"errno": NoError, "id": Equal(0), "length": Equal(300), "strong": Equal(0x8001), "weak": Equal(2),
+			"replaced_type": Equal(0),
+		}))
 }

@@ -11,12 +11,9 @@ import (
 
 const compatTypes = "Linux, Documentation/process/adding-syscalls.rst, Compatibility System Calls (Generic)"
 
-func layout(g *Guest, name string) scenario {
-	g.Driver(witnessDriver)
-	return scenario{"compat/layouts.c", name}
-}
+var layoutProbe = probe{source: "compat/layouts.c", driver: recorderDriver}
 
-// decoded wants a call to succeed, and the driver to have found these numbers in its argument.
+// decoded expects a call to succeed, and the driver to have decoded these numbers from its argument.
 func decoded(call string, values ...int) Want {
 	want := Want{call + ".errno": NoError}
 	for i, value := range values {
@@ -28,84 +25,78 @@ func decoded(call string, values ...int) Want {
 func init() {
 	suite.Check("nested-pointers",
 		"import_iovec reads the caller's struct iovec, and rejects a bad pointer or a negative length",
-		ImplementationDefined, On(narrow), Cites("Linux, lib/iov_iter.c, import_iovec and copy_compat_iovec_from_user"),
-		func(g *Guest) {
-			expectAlike(g, layout(g, "nested_pointers"), Want{
-				"sound.errno": NoError, "sound.text": Equal("two levels"),
-				"bad_leaf.errno": Equal("EFAULT"), "bad_branch.errno": Equal("EFAULT"),
-				"negative_length.errno": Equal("EINVAL"),
-			})
-		})
+		ImplementationDefined, On(abi32), Cites("Linux, lib/iov_iter.c, import_iovec and copy_compat_iovec_from_user"),
+		layoutProbe.sameAsNative("nested_pointers", Want{
+			"sound.errno": NoError, "sound.text": Equal("two levels"),
+			"bad_leaf.errno": Equal("EFAULT"), "bad_branch.errno": Equal("EFAULT"),
+			"negative_length.errno": Equal("EINVAL"),
+		}))
 
 	suite.Check("arrays", "compat_long_t gives an array of structs the caller's stride, and each long its sign",
-		Required, On(narrow), Cites(compatTypes),
-		func(g *Guest) { expectAlike(g, layout(g, "arrays"), decoded("items", 1, -1, 2, 1<<31-1, 3, -1<<31)) })
+		Required, On(abi32), Cites(compatTypes),
+		layoutProbe.sameAsNative("arrays", decoded("items", 1, -1, 2, 1<<31-1, 3, -1<<31)))
 
 	suite.Check("unions",
 		"compat_uptr_t in a union puts both members, and the field after them, where the caller has them",
-		Required, On(narrow), Cites(compatTypes),
-		func(g *Guest) {
-			expectAlike(g, layout(g, "unions"), merged(decoded("number", -2, 8), decoded("text", 0, 9), Want{
-				"text.text": Equal("hello"),
-			}))
-		})
+		Required, On(abi32), Cites(compatTypes),
+		layoutProbe.sameAsNative("unions", decoded("number", -2, 8), decoded("text", 0, 9), Want{
+			"text.text": Equal("hello"),
+		}))
 
 	suite.Check("bit-fields", "bit fields of longs have another layout at the same size, which compat_ulong_t matches",
 		ImplementationDefined, On(Compat),
 		Cites("Linux, include/asm-generic/compat.h, compat_ulong_t; "+ioctlDesign+", Structure layout"),
 		func(g *Guest) {
 			const first, second, third = 0x12345, 0x6789a, -3
-			bits, translated := layout(g, "bit_fields"), decoded("translated", first, second, third)
-			Expect(bits.run(g.Native())).To(HaveFacts(merged(translated,
+			translated := decoded("translated", first, second, third)
+			Expect(layoutProbe.run(g.Native(), "bit_fields")).To(HaveFacts(merged(translated,
 				decoded("untranslated", first, second, third))))
 			// The caller starts the second field at bit 32. The native handler looks at bit 20, and for the third at
 			// bit 40.
-			Expect(bits.run(g)).To(HaveFacts(merged(translated,
+			Expect(layoutProbe.run(g, "bit_fields")).To(HaveFacts(merged(translated,
 				decoded("untranslated", first, second<<12&0xfffff, second>>8&0x1f-0x20))))
 		})
 
 	suite.Check("padding-leak",
 		"compat_u64 has the caller's alignment, so a driver's uncleared padding is copied out, except on i386",
-		ImplementationDefined, On(narrow), Cites("Linux, include/asm-generic/compat.h, compat_u64"),
+		ImplementationDefined, On(abi32), Cites("Linux, include/asm-generic/compat.h, compat_u64"),
 		func(g *Guest) {
-			hole := 4
+			padding := 4
 			if g.ABI() == target.I386 {
-				hole = 0
+				padding = 0
 			}
-			Expect(layout(g, "padding").run(g)).To(HaveFacts(merged(
+			Expect(layoutProbe.run(g, "padding")).To(HaveFacts(merged(
 				Under([]string{"uncleared", "cleared"}, Want{"errno": NoError, "value": Equal(0x0102030405060708)}),
-				Want{"uncleared.stale_bytes": Equal(hole), "cleared.stale_bytes": Equal(0)},
+				Want{"uncleared.stale_bytes": Equal(padding), "cleared.stale_bytes": Equal(0)},
 			)))
 		})
 
 	suite.Check("time32", "get_old_timespec32 sign-extends tv_sec, from 1901 to 2038",
-		ImplementationDefined, On(legacy), Cites("Linux, kernel/time/time.c, get_old_timespec32"),
-		func(g *Guest) {
-			expectAlike(g, layout(g, "time32"),
-				merged(decoded("earliest", -1<<31, 1), decoded("latest", 1<<31-1, 999999999)))
-		})
+		ImplementationDefined, On(legacyABI), Cites("Linux, kernel/time/time.c, get_old_timespec32"),
+		layoutProbe.sameAsNative("time32",
+			decoded("earliest", -1<<31, 1), decoded("latest", 1<<31-1, 999999999)))
 
 	suite.Check("time64",
 		"get_timespec64 keeps seconds past 2038, and ignores the padding beside a 32-bit caller's tv_nsec",
-		Required, On(narrow), Cites(ioctlDesign+", Timestamps; kernel/time/time.c, get_timespec64"),
+		Required, On(abi32), Cites(ioctlDesign+", Timestamps; kernel/time/time.c, get_timespec64"),
 		func(g *Guest) {
-			time := layout(g, "time64")
-			Expect(time.run(g)).To(HaveFacts(decoded("time", 0x123456789, 999999999)))
+			Expect(layoutProbe.run(g, "time64")).To(HaveFacts(decoded("time", 0x123456789, 999999999)))
 			if g.Is(Compat) {
-				Expect(time.run(g.Native())).To(HaveFacts(decoded("time", 0x123456789, 0x55555555<<32|999999999)))
+				Expect(layoutProbe.run(g.Native(), "time64")).To(
+					HaveFacts(decoded("time", 0x123456789, 0x55555555<<32|999999999)))
 			}
 		})
 
 	suite.Check("time-t-picks-the-number",
 		"the libc's default time_t decides which number a command with a timespec has",
-		ImplementationDefined, On(narrow),
+		ImplementationDefined, On(abi32),
 		Cites("musl, WHATSNEW, 1.2.0; Debian 13 release notes, 64-bit time_t ABI transition"),
 		func(g *Guest) {
 			size := 16
-			if g.Is(Glibc) && g.Is(legacy) && (g.ABI() == target.I386 || !g.Is(Since(target.Trixie))) {
+			if g.Is(Glibc) && g.Is(legacyABI) && (g.ABI() == target.I386 || !g.Is(Since(target.Trixie))) {
 				size = 8
 			}
-			Expect(layout(g, "libc_time").run(g)).To(HaveFacts(merged(decoded("time", -5, 6), Want{
+			Expect(layoutProbe.run(g, "libc_time")).To(HaveFacts(merged(decoded("time", -5, 6), Want{
 				"size_in_number": Equal(size),
 			})))
 		})

@@ -9,15 +9,17 @@ import (
 	. "github.com/abilab-dev/abilab/harness"
 )
 
-// runBothKinds runs a 32-bit and a 64-bit program with one LD_LIBRARY_PATH, whose
-// folders each hold a library of the same name.
+// runBothKinds runs a 32-bit and a 64-bit program with the same LD_LIBRARY_PATH, which lists the folders of a 32-bit
+// and a 64-bit library in either order.
 func runBothKinds(g *Guest, name32, name64 string) {
 	native := g.Native()
 	library32 := g.Library("compat/word_size.c", Named(name32))
 	library64 := native.Library("compat/word_size.c", Named(name64))
 	folders := []string{path.Dir(library32.Path), path.Dir(library64.Path), g.LibraryDir(), native.LibraryDir()}
+	swapped := []string{folders[1], folders[0], folders[3], folders[2]}
+
 	// LD_LIBRARY_PATH comes before the RUNPATH that LinkedTo gives.
-	for order, list := range map[string][]string{"narrow_first": folders, "wide_first": {folders[1], folders[0], folders[3], folders[2]}} {
+	for order, list := range map[string][]string{"narrow_first": folders, "wide_first": swapped} {
 		both := Env("LD_LIBRARY_PATH", strings.Join(list, ":"))
 		Expect(g.As(order).Probe("compat/needs_library.c", LinkedTo(library32), both)).To(
 			HaveFacts(Want{"program_long_bytes": Equal(4), "library_long_bytes": Equal(4)}))

@@ -13,19 +13,19 @@ const (
 	injectedResult  = 77
 )
 
-// tracees is how each ABI looks to a tracer. An x32 program runs in 64-bit mode, and only its call numbers give it
-// away.
-var tracees = map[target.ABI]struct {
+// tracees is what a tracer sees of each ABI. An x32 program runs in 64-bit mode, and differs from amd64 only in its
+// system call numbers.
+var tracees = target.PerABI[struct {
 	auditArch                  string
 	closeNumber, registerBytes int
-}{
+}]{
 	target.ARMv7: {"0x40000028", 6, 18 * 4},
 	target.ARMv5: {"0x40000028", 6, 18 * 4},
 	target.I386:  {"0x40000003", 6, 17 * 4},
 	target.X32:   {"0xc000003e", 0x40000000 | 3, 27 * 8},
 }
 
-// expectOfTracers has the 32-bit program traced by one of its own kind and, under compat, by a 64-bit one.
+// expectOfTracers traces the 32-bit program from a 32-bit tracer and, under compat, from a 64-bit tracer too.
 func expectOfTracers(g *Guest, name string, want Want) {
 	tracee := g.Program(tracerProbe)
 	Expect(g.Probe(tracerProbe, tracee, Args(name))).To(HaveFacts(want))
@@ -37,10 +37,10 @@ func expectOfTracers(g *Guest, name string, want Want) {
 func init() {
 	suite.Check("ptrace-call-info",
 		"a 32-bit or 64-bit tracer gets a 32-bit call's architecture, number, arguments and error",
-		Required, On(narrow), Cites("ptrace(2), PTRACE_GET_SYSCALL_INFO; seccomp(2), on arch and __X32_SYSCALL_BIT"),
+		Required, On(abi32), Cites("ptrace(2), PTRACE_GET_SYSCALL_INFO; seccomp(2), on arch and __X32_SYSCALL_BIT"),
 		func(g *Guest) {
 			const badDescriptor = -9
-			tracee := tracees[g.ABI()]
+			tracee := tracees.Row(g.ABI())
 			expectOfTracers(g, "call_info", Want{
 				"audit_arch": Equal(tracee.auditArch), "number": Equal(tracee.closeNumber),
 				"arguments": Equal(markedArguments),
@@ -49,17 +49,17 @@ func init() {
 		})
 
 	suite.Check("ptrace-register-set", "a 32-bit or 64-bit tracer reads and writes NT_PRSTATUS in the tracee's layout",
-		ImplementationDefined, On(narrow),
+		ImplementationDefined, On(abi32),
 		Cites("ptrace(2), PTRACE_GETREGSET; Linux, include/linux/regset.h, task_user_regset_view"),
 		func(g *Guest) {
 			expectOfTracers(g, "register_set", Want{
-				"bytes": Equal(tracees[g.ABI()].registerBytes), "arguments": Equal(markedArguments), "set": NoError,
+				"bytes": Equal(tracees.Row(g.ABI()).registerBytes), "arguments": Equal(markedArguments), "set": NoError,
 				"tracee_saw": Equal(injectedResult),
 			})
 		})
 
 	suite.Check("ptrace-words", "a 32-bit tracer peeks and pokes registers and memory in 32-bit words",
-		Required, On(legacy), Cites("ptrace(2), PTRACE_PEEKUSER, PTRACE_POKEDATA and PTRACE_GETREGS"),
+		Required, On(legacyABI), Cites("ptrace(2), PTRACE_PEEKUSER, PTRACE_POKEDATA and PTRACE_GETREGS"),
 		func(g *Guest) {
 			Expect(g.Probe(tracerProbe, g.Program(tracerProbe), Args("words"))).To(HaveFacts(Want{
 				"arguments": Equal(markedArguments), "last_argument_in_getregs": Equal(6),

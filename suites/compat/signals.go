@@ -13,6 +13,7 @@ func expectRegistersAcrossSignal(g *Guest, frame string) {
 		"afterwards": Equal("77 80000002 80000003 80000004 80000005 80000006"),
 		"carry":      Equal(1),
 	}
+	// Only the x86 probe also tests a vector register. signal-frame-vfp does that for ARM.
 	if g.Is(X86) {
 		want["vector"] = Equal("80000002")
 	}
@@ -22,44 +23,41 @@ func expectRegistersAcrossSignal(g *Guest, frame string) {
 func init() {
 	suite.Check("old-sigaction",
 		"the old sigaction takes a one-word mask, and the return from its handler restores all 64 mask bits",
-		Required, On(legacy), Cites("sigaction(2), C library/kernel differences; sigreturn(2)"),
+		Required, On(legacyABI), Cites("sigaction(2), C library/kernel differences; sigreturn(2)"),
 		func(g *Guest) {
 			// SIGINT and signal 40 are blocked throughout. The handler adds SIGHUP, signal 32, and its own SIGUSR1.
-			Expect(legacyCall("old_sigaction").run(g)).To(HaveFacts(Want{
+			Expect(legacyProbe.run(g, "old_sigaction")).To(HaveFacts(Want{
 				"set": NoError, "get": NoError, "reads_back": Yes, "signal": Equal(10),
 				"blocked_in_handler": Equal("0x8080000203"), "blocked_afterwards": Equal("0x8000000002"),
 			}))
 		})
 
+	const accessError = 2 // SEGV_ACCERR
+	exited := Equal("code 1, uid 70000, status 42")
+
 	suite.Check("signal-info", "siginfo_t is translated for a queued signal, a fault above 2 GiB and a child's exit",
-		Required, On(narrow), Cites("sigaction(2), The siginfo_t argument to a SA_SIGINFO handler"),
-		func(g *Guest) {
-			const accessError = 2
-			exited := Equal("code 1, uid 70000, status 42")
-			expectAlike(g, systemCall("signal_info"), Want{
-				"queued": Equal("code -1, uid 70000, value -2"), "queued.names_sender": Yes,
-				"fault.code": Equal(accessError), "fault.names_address": Yes, "child": exited,
-				"child.names_sender": Yes, "waitid": exited,
-			})
-		})
+		Required, On(abi32), Cites("sigaction(2), The siginfo_t argument to a SA_SIGINFO handler"),
+		syscallProbe.sameAsNative("signal_info", Want{
+			"queued": Equal("code -1, uid 70000, value -2"), "queued.names_sender": Yes,
+			"fault.code": Equal(accessError), "fault.names_address": Yes, "child": exited,
+			"child.names_sender": Yes, "waitid": exited,
+		}))
 
 	suite.Check("signal-stack",
 		"a handler runs on an alternate stack above 2 GiB, and sigaltstack reads that stack back",
-		Required, On(narrow), Cites("POSIX.1-2017, sigaltstack"),
-		func(g *Guest) {
-			expectAlike(g, systemCall("alternate_stack"), Want{
-				"set": NoError, "handler_ran_on_it": Yes, "handler_was_told": Yes, "reads_back": Yes,
-			})
-		})
+		Required, On(abi32), Cites("POSIX.1-2017, sigaltstack"),
+		syscallProbe.sameAsNative("alternate_stack", Want{
+			"set": NoError, "handler_ran_on_it": Yes, "handler_was_told": Yes, "reads_back": Yes,
+		}))
 
 	suite.Check("signal-frame-rt",
 		"an SA_SIGINFO handler finds the registers in its context, and they are restored from there",
-		Required, On(narrow), Cites("sigreturn(2), DESCRIPTION; sigaction(2), ucontext"),
+		Required, On(abi32), Cites("sigreturn(2), DESCRIPTION; sigaction(2), ucontext"),
 		func(g *Guest) { expectRegistersAcrossSignal(g, "rt") })
 
 	suite.Check("signal-frame-plain",
 		"a handler without SA_SIGINFO has the older frame, and the registers are restored from that",
-		ImplementationDefined, On(legacy),
+		ImplementationDefined, On(legacyABI),
 		Cites("sigreturn(2); Linux, arch/x86/include/asm/sigframe.h, sigframe_ia32; "+
 			"arch/arm64/include/asm/signal32.h, compat_sigframe"),
 		func(g *Guest) { expectRegistersAcrossSignal(g, "plain") })
@@ -71,7 +69,7 @@ func init() {
 			"arch/arm64/kernel/signal32.c, compat_preserve_vfp_context and compat_restore_vfp_context"),
 		func(g *Guest) {
 			fpscr := Equal("0xa3c00015")
-			Expect(armState("vfp_across_signal").run(g)).To(HaveFacts(Want{
+			Expect(armProbe.run(g, "vfp_across_signal")).To(HaveFacts(Want{
 				"frame.magic": Equal("0x56465001"), "frame.bytes": Equal(288), "frame.wrong_registers": Equal(0),
 				"frame.fpscr":           fpscr,
 				"after.edited_register": Equal(77), "after.changed_registers": Equal(1), "after.fpscr": fpscr,

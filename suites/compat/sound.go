@@ -4,31 +4,24 @@ import (
 	. "github.com/abilab-dev/abilab/harness"
 )
 
-func soundTimer(g *Guest, name string) scenario {
-	g.Modules("snd-timer")
-	return scenario{"compat/sound_timer.c", name}
-}
+var soundProbe = probe{source: "compat/sound_timer.c"}.with("snd-timer")
 
 func init() {
-	withTimers := On(narrow).Needs("CONFIG_SND_TIMER")
+	withTimers := On(abi32).Needs("CONFIG_SND_TIMER")
 
 	suite.Check("sound-timer-description",
 		"SNDRV_TIMER_IOCTL_GINFO and GSTATUS, whose structs hold longs, give a timer's resolution",
 		ImplementationDefined, withTimers,
 		Cites("Linux, sound/core/timer.c, snd_timer_user_ginfo and snd_timer_user_gstatus"),
-		func(g *Guest) {
-			expectAlike(g, soundTimer(g, "description"), merged(succeed("info", "status"), Want{
-				"same_resolution": Yes,
-			}))
-		})
+		soundProbe.sameAsNative("description", succeed("info", "status"), Want{
+			"same_resolution": Yes,
+		}))
 
 	suite.Check("sound-timer-status",
 		"SNDRV_TIMER_IOCTL_STATUS describes the selected timer, with either width of time_t",
 		ImplementationDefined, withTimers,
 		Cites("Linux, sound/core/timer.c, snd_timer_user_status32 and snd_timer_user_status64"),
-		func(g *Guest) {
-			expectAlike(g, soundTimer(g, "selected"), merged(succeed("select", "info", "status"), Want{
-				"same_resolution": Yes,
-			}))
-		})
+		soundProbe.sameAsNative("selected", succeed("select", "info", "status"), Want{
+			"same_resolution": Yes,
+		}))
 }

@@ -1,4 +1,4 @@
-// Package compat holds the checks of 32-bit programs on 64-bit kernels, and their ioctls above all.
+// Package compat checks 32-bit programs on 64-bit kernels, especially their ioctls.
 package compat
 
 import (

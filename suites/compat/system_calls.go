@@ -6,17 +6,19 @@ import (
 	. "github.com/abilab-dev/abilab/harness"
 )
 
-func systemCall(name string) scenario { return scenario{"compat/system_calls.c", name} }
+const tmpfsMagic = 0x01021994
 
-func legacyCall(name string) scenario { return scenario{"compat/legacy_calls.c", name} }
+var syscallProbe = probe{source: "compat/system_calls.c"}
+
+var legacyProbe = probe{source: "compat/legacy_calls.c"}
 
 func init() {
 	suite.Check("uid16-read", "the 16-bit calls report ids up to 65535 as they are, and larger ones as the overflow id",
-		Required, On(legacy).Needs("CONFIG_UID16"),
+		Required, On(legacyABI).Needs("CONFIG_UID16"),
 		Cites("Linux, Documentation/admin-guide/sysctl/kernel.rst, overflowgid & overflowuid"),
 		func(g *Guest) {
 			const overflow = 65534
-			Expect(legacyCall("read_ids16").run(g)).To(HaveFacts(Want{
+			Expect(legacyProbe.run(g, "read_ids16")).To(HaveFacts(Want{
 				"uid": Equal(overflow), "euid": Equal(40002), "gid": Equal(40001), "egid": Equal(overflow),
 				"uid32":  Equal(70000),
 				"resuid": Equal("65534 40002 3"), "groups": Equal("40000 65534"),
@@ -24,10 +26,10 @@ func init() {
 		})
 
 	suite.Check("uid16-write", "the 16-bit calls treat 0xffff as -1, and ignore the upper half of an id",
-		ImplementationDefined, On(legacy).Needs("CONFIG_UID16"),
+		ImplementationDefined, On(legacyABI).Needs("CONFIG_UID16"),
 		Cites("chown(2) and setresuid(2), on -1; Linux, include/linux/highuid.h, low2highuid"),
 		func(g *Guest) {
-			Expect(legacyCall("write_ids16").run(g)).To(HaveFacts(Want{
+			Expect(legacyProbe.run(g, "write_ids16")).To(HaveFacts(Want{
 				"fchown": NoError, "owner": Equal("70000:40000"), "setresuid": NoError,
 				"resuid": Equal("70000 0 40000"),
 			}))
@@ -38,11 +40,9 @@ func init() {
 		ImplementationDefined, On(Compat),
 		Cites("Linux, kernel/sys.c, override_architecture; arch/{x86,arm64}/include/asm/compat.h, COMPAT_UTS_MACHINE"),
 		func(g *Guest) {
-			machine := map[bool]string{true: "x86_64", false: "aarch64"}[g.Is(X86)]
-			expectAlike(g, systemCall("machine"), Want{"machine": Equal(machine), "personality": Equal(0)})
-
-			machine32 := map[bool]string{true: "i686", false: "armv8l"}[g.Is(X86)]
-			Expect(systemCall("linux32").run(g.As("linux32"))).To(HaveFact("machine", Equal(machine32)))
+			kernel := compatKernels.Row(g.Native().ABI())
+			syscallProbe.sameAsNative("machine", Want{"machine": Equal(kernel.machine), "personality": Equal(0)})(g)
+			Expect(syscallProbe.run(g.As("linux32"), "linux32")).To(HaveFact("machine", Equal(kernel.machine32)))
 		})
 
 	suite.Check("personality-linux32",
@@ -50,21 +50,18 @@ func init() {
 		Required, On(Compat), Cites("personality(2), PER_LINUX32; execve(2), Effect on process attributes"),
 		func(g *Guest) {
 			const perLinux32 = 8
-			machine := MatchRegexp(map[bool]string{true: "^i686$", false: "^armv"}[g.Is(X86)])
-			expectAlike(g, systemCall("linux32"),
-				Want{"set": NoError, "machine": machine, "personality": Equal(perLinux32)})
+			machine := MatchRegexp(compatKernels.Row(g.Native().ABI()).machine32Pattern)
+			syscallProbe.sameAsNative("linux32",
+				Want{"set": NoError, "machine": machine, "personality": Equal(perLinux32)})(g)
 		})
 
 	suite.Check("wide-offsets", "64-bit offsets and sizes that are split over two registers keep both halves",
-		Required, withMemoryFiles(narrow),
+		Required, withMemoryFiles(abi32),
 		Cites("syscall(2), Architecture-specific requirements; lseek(2), SEEK_DATA; statfs(2)"),
-		func(g *Guest) {
-			const tmpfsMagic = 0x01021994
-			expectAlike(g, systemCall("wide_offsets"), Want{
-				"size_after_ftruncate": Equal(0x3_80000000), "size_after_truncate": Equal(0x4_80000001),
-				"written": Equal(4), "data_at": Equal(0x2_80010000), "read": Equal("mark"), "mapped": Equal("mark"),
-				"after_punching": Equal("0 0 rk"),
-				"fstatfs":        NoError, "filesystem_type": Equal(tmpfsMagic),
-			})
-		})
+		syscallProbe.sameAsNative("wide_offsets", Want{
+			"size_after_ftruncate": Equal(0x3_80000000), "size_after_truncate": Equal(0x4_80000001),
+			"written": Equal(4), "data_at": Equal(0x2_80010000), "read": Equal("mark"), "mapped": Equal("mark"),
+			"after_punching": Equal("0 0 rk"),
+			"fstatfs":        NoError, "filesystem_type": Equal(tmpfsMagic),
+		}))
 }

@@ -8,10 +8,11 @@ import (
 
 func init() {
 	suite.Check("fork-copies", "a forked child starts with a copy of the forking thread's errno",
-		ImplementationDefined, onLinux, Cites("POSIX.1-2017, fork: a replica of the calling thread and its address space"),
+		ImplementationDefined, onLinux,
+		Cites("POSIX.1-2017, fork: a replica of the calling thread and its address space"),
 		func(g *Guest) { expectAfterChildFails(g, "fork", "EDOM") })
 
-	suite.Check("raw-clone-copies", "a child that libc knows nothing of has a working copy of errno too",
+	suite.Check("raw-clone-copies", "a child from a raw clone, which bypasses libc, also has a working copy of errno",
 		ImplementationDefined, onLinux, Cites("clone(2), C library/kernel differences"),
 		func(g *Guest) { expectAfterChildFails(g, "clone", "EDOM") })
 
@@ -19,15 +20,16 @@ func init() {
 		ImplementationDefined, onLinux, Cites("vfork(2): the child shares all memory with its parent"),
 		func(g *Guest) { expectAfterChildFails(g, "vfork", "EBADF") })
 
-	// The control: it shows that these probes do see sharing where there is some.
+	// This check is a control: it shows that the probes detect a shared errno when there is one.
 	suite.Check("clone-vm-shares", "a CLONE_VM child with no thread pointer of its own shares its parent's errno",
 		ImplementationDefined, onLinux, Cites("clone(2), CLONE_VM and CLONE_SETTLS"),
 		func(g *Guest) {
 			Expect(g.Probe("errno/clone_vm.c")).To(HaveFacts(Want{"same_address": Yes, "parent_sees": Equal("EBADF")}))
 		})
 
-	suite.Check("follows-thread-pointer", "the thread pointer alone decides whose errno a task has",
-		ImplementationDefined, onLinux, Cites("clone(2), CLONE_SETTLS; glibc, csu/errno.c; musl, src/errno/__errno_location.c"),
+	suite.Check("follows-thread-pointer", "the thread pointer alone determines which errno a task uses",
+		ImplementationDefined, onLinux,
+		Cites("clone(2), CLONE_SETTLS; glibc, csu/errno.c; musl, src/errno/__errno_location.c"),
 		func(g *Guest) {
 			Expect(g.Probe("errno/borrowed_pointer.c")).To(HaveFacts(Want{
 				"child_has_lenders_address": Yes, "child_sees": Equal("ERANGE"), "parent_sees": Equal("EDOM"),
@@ -37,6 +39,7 @@ func init() {
 
 func expectAfterChildFails(g *Guest, call, parentSees string) {
 	Expect(g.Probe("errno/children.c", Args(call))).To(HaveFacts(Want{
-		"same_address": Yes, "child_starts_with": Equal("EDOM"), "child_sees": Equal("EBADF"), "parent_sees": Equal(parentSees),
+		"same_address": Yes, "child_starts_with": Equal("EDOM"), "child_sees": Equal("EBADF"),
+		"parent_sees": Equal(parentSees),
 	}))
 }

@@ -29,7 +29,7 @@ func init() {
 		})
 
 	suite.Check("zero-in-new-thread",
-		"a new thread's errno is zero, whatever its creator's is and whatever its memory held",
+		"a new thread's errno is zero, whatever its creator's errno and the old contents of its stack",
 		ImplementationDefined, onLinux,
 		Cites("glibc, _dl_allocate_tls_init in elf/dl-tls.c; musl, src/thread/pthread_create.c"),
 		func(g *Guest) {
@@ -40,15 +40,15 @@ func init() {
 			}))
 		})
 
-	// The calls that end a thread may change its errno, but it never gets the value of the thread that joins it.
-	notJoiners := Not(Equal("ERANGE"))
+	// The calls that end a thread may change its errno, but never to the value in the thread that joins it.
+	notJoinerValue := Not(Equal("ERANGE"))
 
 	suite.Check("alive-in-tsd-destructor", "a destructor of thread-specific data still has its thread's errno",
 		Required, onPOSIX, Cites("POSIX.1-2017, pthread_key_create, and 2.3, Error Numbers"),
 		func(g *Guest) {
 			Expect(g.Probe("errno/thread_exit.c", Args("return"))).To(HaveFacts(Want{
 				"cancelled": No, "joiner_sees": Equal("ERANGE"),
-				"destructor.finds": notJoiners, "destructor.same_address": Yes,
+				"destructor.finds": notJoinerValue, "destructor.same_address": Yes,
 				"destructor.after_failing": Equal("EBADF"),
 			}))
 		})
@@ -59,8 +59,8 @@ func init() {
 		func(g *Guest) {
 			Expect(g.Probe("errno/thread_exit.c", Args("cancel"))).To(HaveFacts(Want{
 				"cancelled": Yes, "joiner_sees": Equal("ERANGE"),
-				"cleanup.finds": notJoiners, "cleanup.same_address": Yes, "cleanup.after_failing": Equal("EBADF"),
-				"destructor.finds": notJoiners, "destructor.same_address": Yes,
+				"cleanup.finds": notJoinerValue, "cleanup.same_address": Yes, "cleanup.after_failing": Equal("EBADF"),
+				"destructor.finds": notJoinerValue, "destructor.same_address": Yes,
 				"destructor.after_failing": Equal("EBADF"),
 			}))
 		})

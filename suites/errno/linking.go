@@ -9,44 +9,45 @@ import (
 )
 
 // muslErrnoOffsets is the offset of errno_val in struct pthread. It follows an int and six pointers, or four on ARM.
-var muslErrnoOffsets = map[target.ABI]int{target.AMD64: 52, target.I386: 28, target.ARM64: 36, target.ARMv7: 20,
-	target.ARMv5: 20}
+var muslErrnoOffsets = target.PerABI[int]{
+	target.AMD64: 52, target.I386: 28, target.ARM64: 36, target.ARMv7: 20, target.ARMv5: 20,
+}
 
 func init() {
 	suite.Check("dlopen-shares",
 		"a dlopened library uses the program's errno, in threads created before and after the dlopen",
 		Required, Wherever(target.POSIX|target.Dlopen), Cites("C11 7.5; errno(3), DESCRIPTION"),
 		func(g *Guest) {
-			expectAfterLibraryFails(g.Probe("errno/loader.c", Args("dlopen"), g.Library("errno/library.c")), Yes,
-				"EBADF")
+			facts := g.Probe("errno/loader.c", Args("dlopen"), g.Library("errno/library.c"))
+			expectInThreeThreads(facts, Yes, "EBADF", "EBADF")
 		})
 
 	suite.Check("dlmopen-has-its-own",
-		"a library in a new namespace has a second libc, and so each thread a second errno",
+		"a library in a new namespace has a second libc, so each thread has a second errno",
 		ImplementationDefined, On(Glibc), Cites("dlopen(3), dlmopen() and namespaces"),
 		func(g *Guest) {
-			expectAfterLibraryFails(g.Probe("errno/loader.c", Args("dlmopen"), g.Library("errno/library.c")), No,
-				"EDOM")
+			facts := g.Probe("errno/loader.c", Args("dlmopen"), g.Library("errno/library.c"))
+			expectInThreeThreads(facts, No, "EBADF", "EDOM")
 		})
 
 	suite.Check("static-dlopen-has-its-own",
-		"a library that a static program dlopens brings a second libc, and a second errno",
+		"a library that a static program dlopens loads a second libc, with a second errno",
 		ImplementationDefined, On(Glibc), Cites("glibc, dl_open_worker_begin in elf/dl-open.c; csu/errno.c"),
 		func(g *Guest) {
 			facts := g.Probe("errno/loader.c", Static, Env("LD_LIBRARY_PATH", g.LibraryDir()), Args("dlopen"),
 				g.Library("errno/library.c"))
-			expectAfterLibraryFails(facts, No, "EDOM")
+			expectInThreeThreads(facts, No, "EBADF", "EDOM")
 		})
 
-	suite.Check("extern-int-does-not-link", "a program that declares errno for itself is refused by the linker",
+	suite.Check("extern-int-does-not-link", "the linker rejects a program that declares extern int errno",
 		ImplementationDefined, Everywhere, Cites("errno(3), NOTES; C11 7.5"),
 		func(g *Guest) {
-			complaint := "undefined reference to `errno'"
+			message := "undefined reference to `errno'"
 			if g.Is(Glibc) {
-				complaint = "errno: TLS definition in .* mismatches non-TLS reference"
+				message = "errno: TLS definition in .* mismatches non-TLS reference"
 			}
 			_, facts := g.TryProgram("errno/extern_errno.c")
-			Expect(facts).To(HaveFacts(Want{"linked": No, "linker_said": MatchRegexp(complaint)}))
+			Expect(facts).To(HaveFacts(Want{"linked": No, "linker_said": MatchRegexp(message)}))
 		})
 
 	suite.Check("glibc-keeps-it-in-static-tls",
@@ -55,9 +56,10 @@ func init() {
 		Cites("glibc, csu/errno.c; ELF Handling For Thread-Local Storage, 3, variants I and II"),
 		func(g *Guest) {
 			side := ">"
-			if g.Is(X86) {
+			if g.ABI().Info().TLSVariant == 2 {
 				side = "<"
 			}
+
 			facts := g.Probe("errno/location.c")
 			Expect(facts).To(HaveFacts(Want{
 				"main.tls_block": Equal("libc.so.6"), "other.tls_block": Equal("libc.so.6"),
@@ -70,12 +72,13 @@ func init() {
 		"musl's errno is in no TLS block: it is a field of the thread's descriptor",
 		ImplementationDefined, On(Musl), Cites("musl 1.2.2 to 1.2.5, struct pthread in src/internal/pthread_impl.h"),
 		func(g *Guest) {
-			offset := muslErrnoOffsets[g.ABI()]
-			// The thread pointer is at the descriptor's start on x86, and at its end on ARM.
+			offset := muslErrnoOffsets.Row(g.ABI())
+			// The thread pointer is at the descriptor's start in TLS variant II, and at its end in variant I.
 			fromPointer := BeNumerically("<", 0)
-			if g.Is(X86) {
+			if g.ABI().Info().TLSVariant == 2 {
 				fromPointer = Equal(offset)
 			}
+
 			facts := g.Probe("errno/location.c")
 			Expect(facts).To(HaveFacts(Want{
 				"main.tls_block": Equal("none"), "other.tls_block": Equal("none"),
@@ -84,10 +87,6 @@ func init() {
 				"other.from_thread_pointer": Equal(facts.Int("main.from_thread_pointer")),
 			}))
 		})
-}
-
-func expectAfterLibraryFails(facts Facts, sameAddress types.GomegaMatcher, programSees string) {
-	expectInThreeThreads(facts, sameAddress, "EBADF", programSees)
 }
 
 func expectInThreeThreads(facts Facts, sameAddress types.GomegaMatcher, librarySees, programSees string) {

@@ -7,7 +7,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// nobody is a user to whom RLIMIT_NPROC applies, as it does not to root.
+// nobody runs a probe as an ordinary user, because RLIMIT_NPROC does not apply to root.
 var nobody = User(65534)
 
 func init() {

@@ -17,8 +17,8 @@ func init() {
 		Cites("Linux, tls_thread_switch in arch/arm64/kernel/process.c"),
 		func(g *Guest) {
 			g.ProveNotInBootLog(kptiIsOn)
-			expectKeptInTurns(g.As("switch"), usual, "block")
-			expectHidden(g.As("neighbour"), usual, g.Native())
+			expectAllPreserved(g.As("switch"), byDefault, "block")
+			expectHidden(g.As("neighbour"), byDefault, g.Native())
 		})
 
 	suite.Check("exec-clears-registers", "exec clears the old program's values from the thread-pointer registers",
@@ -49,26 +49,26 @@ func init() {
 		})
 }
 
-func witnessFor(g *Guest) *File {
+func buildReader(g *Guest) *File {
 	return g.Program("errno/registers/reader.c", Static, Flags("-Wl,-e,reader_start"))
 }
 
 func expectClearedByExec(writer, reader *Guest) {
-	inEachWay(writer, func(g *Guest, w way) {
-		facts := g.Probe("errno/registers/leaks.c", Args(string(w), "exec"), witnessFor(reader))
+	forEachMethod(writer, func(g *Guest, m method) {
+		facts := g.Probe("errno/registers/leaks.c", Args(string(m), "exec"), buildReader(reader))
 		Expect(facts).To(HaveFact("samples", Equal(6)))
-		Expect(facts).To(HaveFacts(allOwn(g, w, "writer")))
+		Expect(facts).To(HaveFacts(allOwn(g, m, "writer")))
 		Expect(facts).To(HaveFacts(allZero(reader, "ever", "after_switch")))
 	})
 }
 
 func expectHiddenFromNeighbour(writer, reader *Guest) {
-	inEachWay(writer, func(g *Guest, w way) { expectHidden(g, w, reader) })
+	forEachMethod(writer, func(g *Guest, m method) { expectHidden(g, m, reader) })
 }
 
-func expectHidden(writer *Guest, w way, reader *Guest) {
-	facts := writer.Probe("errno/registers/leaks.c", Args(string(w), "neighbour"), witnessFor(reader))
+func expectHidden(writer *Guest, m method, reader *Guest) {
+	facts := writer.Probe("errno/registers/leaks.c", Args(string(m), "neighbour"), buildReader(reader))
 	Expect(facts).To(HaveFact("samples", Equal(5)))
-	Expect(facts).To(HaveFacts(allOwn(writer, w, "writer")))
+	Expect(facts).To(HaveFacts(allOwn(writer, m, "writer")))
 	Expect(facts).To(HaveFacts(allZero(reader, "after_switch")))
 }

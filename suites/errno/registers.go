@@ -21,32 +21,36 @@ func init() {
 	suite.Check("registers-survive-blocking",
 		"threads that sleep in turn on one CPU each keep their thread-pointer registers",
 		Required, onLinux, Cites(threadPointerSources),
-		func(g *Guest) { inEachWay(g, func(g *Guest, w way) { expectDocumentedKept(g, w, "block") }) })
+		func(g *Guest) {
+			forEachMethod(g, func(g *Guest, m method) { expectDocumentedPreserved(g, m, "block") })
+		})
 
 	suite.Check("registers-survive-preemption",
 		"threads that preempt each other on one CPU each keep their thread-pointer registers",
 		Required, onLinux, Cites(threadPointerSources),
-		func(g *Guest) { inEachWay(g, func(g *Guest, w way) { expectDocumentedKept(g, w, "spin") }) })
+		func(g *Guest) { forEachMethod(g, func(g *Guest, m method) { expectDocumentedPreserved(g, m, "spin") }) })
 
 	suite.Check("registers-survive-migration",
 		"a thread keeps its thread-pointer registers when it migrates to another CPU",
 		Required, onTwoCPUs, Cites(threadPointerSources),
-		func(g *Guest) { inEachWay(g, func(g *Guest, w way) { expectDocumentedKept(g, w, "migrate") }) })
+		func(g *Guest) {
+			forEachMethod(g, func(g *Guest, m method) { expectDocumentedPreserved(g, m, "migrate") })
+		})
 
 	suite.Check("other-registers-survive",
 		"even the undocumented thread-pointer registers survive blocking, preemption and migration",
 		ImplementationDefined, onLinux, Cites(contextSwitchSources),
 		func(g *Guest) {
-			inEachWay(g, func(g *Guest, w way) {
-				expectKeptInTurns(g.As("block"), w, "block")
-				expectKeptInTurns(g.As("spin"), w, "spin")
+			forEachMethod(g, func(g *Guest, m method) {
+				expectAllPreserved(g.As("block"), m, "block")
+				expectAllPreserved(g.As("spin"), m, "spin")
 				if g.Is(Offers(target.TwoCPUs)) {
-					expectKeptInTurns(g.As("migrate"), w, "migrate")
+					expectAllPreserved(g.As("migrate"), m, "migrate")
 				}
 			})
 
-			if g.Is(ABI(target.AMD64, target.X32)) {
-				expectKeptInTurns(g.As(string(withSelectors)), withSelectors, "block")
+			if g.Is(inLongMode) {
+				expectAllPreserved(g.As(string(withSelectors)), withSelectors, "block")
 			}
 		})
 
@@ -55,9 +59,9 @@ func init() {
 		ImplementationDefined, onLinux,
 		Cites("Linux, struct sigcontext in arch/{x86,arm,arm64}/include/uapi/asm/sigcontext.h"),
 		func(g *Guest) {
-			inEachWay(g, func(g *Guest, w way) {
-				Expect(g.Probe("errno/registers/signals.c", Args(string(w)))).To(
-					HaveFacts(allOwn(g, w, "in_handler", "after_return", "after_handler_wrote")))
+			forEachMethod(g, func(g *Guest, m method) {
+				Expect(g.Probe("errno/registers/signals.c", Args(string(m)))).To(
+					HaveFacts(allOwn(g, m, "in_handler", "after_return", "after_handler_wrote")))
 			})
 		})
 
@@ -65,45 +69,45 @@ func init() {
 		"a child inherits the current value of each register that CLONE_SETTLS does not set, not a stale copy",
 		ImplementationDefined, onLinux, Cites("Linux, copy_thread in arch/{x86,arm,arm64}/kernel/process.c"),
 		func(g *Guest) {
-			inEachWay(g, func(g *Guest, w way) {
-				expectInherited(g, w)
+			forEachMethod(g, func(g *Guest, m method) {
+				expectInherited(g, m)
 				for _, call := range []string{"clone", "clone3"} {
-					expectRestInherited(g.As(call+"_settls"), w, call)
+					expectRestInherited(g.As(call+"_settls"), m, call)
 				}
 			})
 
-			if g.Is(ABI(target.AMD64, target.X32)) {
+			if g.Is(inLongMode) {
 				expectInherited(g.As(string(withSelectors)), withSelectors)
 			}
 		})
 
 	suite.Check("clone-settls", "CLONE_SETTLS sets the child's thread pointer, and leaves the parent's unchanged",
 		Required, onLinux, Cites("clone(2), CLONE_SETTLS"),
-		func(g *Guest) { inEachWay(g, func(g *Guest, w way) { expectSetByClone(g, w, "clone") }) })
+		func(g *Guest) { forEachMethod(g, func(g *Guest, m method) { expectSetByClone(g, m, "clone") }) })
 
 	suite.Check("clone3-settls", "clone3 takes the child's thread pointer from its structure",
 		Required, onLinux, Cites("clone(2), clone3 and the tls field of struct clone_args"),
-		func(g *Guest) { inEachWay(g, func(g *Guest, w way) { expectSetByClone(g, w, "clone3") }) })
+		func(g *Guest) { forEachMethod(g, func(g *Guest, m method) { expectSetByClone(g, m, "clone3") }) })
 }
 
-func expectKeptInTurns(g *Guest, w way, waiting string) Facts {
-	return expectAfterTurns(g, w, waiting, allKept(g, w))
+func expectAllPreserved(g *Guest, m method, mode string) Facts {
+	return expectAfterSwitches(g, m, mode, allPreserved(g, m))
 }
 
-func expectDocumentedKept(g *Guest, w way, waiting string) {
-	expectAfterTurns(g, w, waiting, documented(g, allKept(g, w)))
+func expectDocumentedPreserved(g *Guest, m method, mode string) {
+	expectAfterSwitches(g, m, mode, onlyDocumented(g, allPreserved(g, m)))
 }
 
-func allKept(g *Guest, w way) Want {
-	want := allOwn(g, w, "first", "second")
+func allPreserved(g *Guest, m method) Want {
+	want := allOwn(g, m, "first", "second")
 	maps.Copy(want, allZero(g, "blank"))
 	return want
 }
 
-func expectAfterTurns(g *Guest, w way, waiting string, want Want) Facts {
-	facts := g.Probe("errno/registers/switches.c", Args(string(w), waiting))
+func expectAfterSwitches(g *Guest, m method, mode string, want Want) Facts {
+	facts := g.Probe("errno/registers/switches.c", Args(string(m), mode))
 	Expect(facts).To(HaveFacts(want))
-	if waiting == "migrate" {
+	if mode == "migrate" {
 		Expect(facts).To(HaveFacts(Want{"turns_on_cpu_0": Equal(3), "turns_on_cpu_1": Equal(3)}))
 	} else {
 		Expect(facts).To(HaveFacts(Want{"turns_on_cpu_0": Equal(6), "turns_on_cpu_1": Equal(0)}))
@@ -111,21 +115,22 @@ func expectAfterTurns(g *Guest, w way, waiting string, want Want) Facts {
 	return facts
 }
 
-func expectInherited(g *Guest, w way) {
+func expectInherited(g *Guest, m method) {
 	Expect(g.Probe("errno/registers/inheritance.c",
-		Args(string(w), "clone", "inherit"))).To(HaveFacts(allOwn(g, w, "parent", "child")))
+		Args(string(m), "clone", "inherit"))).To(HaveFacts(allOwn(g, m, "parent", "child")))
 }
 
-func expectSetByClone(g *Guest, w way, call string) {
-	settls := registerSets[g.ABI()].settls
-	want := holding("given", "child", settls...)
-	maps.Copy(want, holding("own", "parent", settls...))
-	Expect(g.Probe("errno/registers/inheritance.c", Args(string(w), call, "settls"))).To(HaveFacts(want))
+// expectSetByClone asserts that CLONE_SETTLS sets the child's thread pointer, and not the parent's.
+func expectSetByClone(g *Guest, m method, call string) {
+	expectAfterSettls(g, m, call, registersEqual("own", "parent", registerSets.Row(g.ABI()).settls...))
 }
 
-// expectRestInherited wants CLONE_SETTLS to change no register but the child's thread pointer.
-func expectRestInherited(g *Guest, w way, call string) {
-	want := allOwn(g, w, "parent", "child")
-	maps.Copy(want, holding("given", "child", registerSets[g.ABI()].settls...))
-	Expect(g.Probe("errno/registers/inheritance.c", Args(string(w), call, "settls"))).To(HaveFacts(want))
+// expectRestInherited asserts that CLONE_SETTLS changes no register except the child's thread pointer.
+func expectRestInherited(g *Guest, m method, call string) {
+	expectAfterSettls(g, m, call, allOwn(g, m, "parent", "child"))
+}
+
+func expectAfterSettls(g *Guest, m method, call string, want Want) {
+	maps.Copy(want, registersEqual("given", "child", registerSets.Row(g.ABI()).settls...))
+	Expect(g.Probe("errno/registers/inheritance.c", Args(string(m), call, "settls"))).To(HaveFacts(want))
 }

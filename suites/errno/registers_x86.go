@@ -8,38 +8,36 @@ import (
 )
 
 func init() {
-	inLongMode := On(ABI(target.AMD64, target.X32))
-
 	suite.Check("x86-arch-prctl-agrees", "arch_prctl and the FSGSBASE instructions each read what the other wrote",
-		Required, inLongMode,
+		Required, On(inLongMode),
 		Cites("Linux, Documentation/arch/x86/x86_64/fsgs.rst, Reading and writing the FS/GS base address"),
 		func(g *Guest) {
-			want := documented(g, allOwn(g, usual, "read_by_instruction", "read_by_call"))
+			want := onlyDocumented(g, allOwn(g, byDefault, "read_by_instruction", "read_by_call"))
 			Expect(g.Probe("errno/registers/arch_prctl.c")).To(HaveFacts(want))
 		})
 
 	suite.Check("x86-arch-prctl-refuses", "arch_prctl refuses a base outside user space, and leaves the old one",
-		Required, inLongMode, Cites("arch_prctl(2), EPERM"),
+		Required, On(inLongMode), Cites("arch_prctl(2), EPERM"),
 		func(g *Guest) {
 			facts := g.Probe("errno/registers/arch_prctl.c")
-			Expect(facts).To(HaveFacts(holding("EPERM", "kernel", "fs", "gs")))
-			Expect(facts).To(HaveFacts(holding("EPERM", "non_canonical", "fs", "gs")))
-			Expect(facts).To(HaveFacts(documented(g, allOwn(g, usual, "after_refusals"))))
+			Expect(facts).To(HaveFacts(registersEqual("EPERM", "kernel", "fs", "gs")))
+			Expect(facts).To(HaveFacts(registersEqual("EPERM", "non_canonical", "fs", "gs")))
+			Expect(facts).To(HaveFacts(onlyDocumented(g, allOwn(g, byDefault, "after_refusals"))))
 		})
 
 	suite.Check("x86-arch-prctl-spares-gdt", "arch_prctl leaves the GDT's TLS entries empty, even when it fails",
-		ImplementationDefined, inLongMode, Cites("Linux, do_arch_prctl_64 in arch/x86/kernel/process_64.c"),
+		ImplementationDefined, On(inLongMode), Cites("Linux, do_arch_prctl_64 in arch/x86/kernel/process_64.c"),
 		func(g *Guest) {
 			Expect(g.Probe("errno/registers/arch_prctl.c")).To(
-				HaveFacts(allOwn(g, usual, "read_by_instruction", "read_by_call", "after_refusals")))
+				HaveFacts(allOwn(g, byDefault, "read_by_instruction", "read_by_call", "after_refusals")))
 		})
 
 	suite.Check("x86-selector-and-base",
-		"a selector and a base that is not its descriptor's both survive context switches",
-		Required, inLongMode,
+		"a selector, and a base that differs from its descriptor's, both survive context switches",
+		Required, On(inLongMode),
 		Cites("Linux 7.3, Documentation/arch/x86/x86_64/fsgs.rst, Complexities with GS handling on context switches"),
 		func(g *Guest) {
-			expectDocumentedKept(g.As("switch"), withSelectors, "block")
+			expectDocumentedPreserved(g.As("switch"), withSelectors, "block")
 		})
 
 	suite.Check("x86-without-fsgsbase",
@@ -48,10 +46,10 @@ func init() {
 		Cites("Linux, load_seg_legacy in arch/x86/kernel/process_64.c; copy_thread in arch/x86/kernel/process.c"),
 		func(g *Guest) {
 			g.Reboot(Boot{KernelArgs: "nofsgsbase"})
-			Expect(expectKeptInTurns(g.As("switch"), usual, "block")).To(HaveFact("kernel_uses_fsgsbase", No))
-			expectKeptInTurns(g.As("migration"), usual, "migrate")
-			expectInherited(g.As("fork"), usual)
-			expectRestInherited(g.As("settls"), usual, "clone")
+			Expect(expectAllPreserved(g.As("switch"), byDefault, "block")).To(HaveFact("kernel_uses_fsgsbase", No))
+			expectAllPreserved(g.As("migration"), byDefault, "migrate")
+			expectInherited(g.As("fork"), byDefault)
+			expectRestInherited(g.As("settls"), byDefault, "clone")
 		})
 
 	suite.Check("i386-three-tls-entries",

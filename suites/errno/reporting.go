@@ -21,10 +21,12 @@ func init() {
 		ImplementationDefined, onLinux,
 		Cites("Linux, MAX_ERRNO in include/linux/err.h; System V ABI, AMD64 supplement, A.2.1 (informative)"),
 		func(g *Guest) {
-			routes := []string{"syscall"}
-			if g.Is(ABI(target.AMD64, target.X32, target.ARM64)) {
-				routes = append(routes, "wrapper")
+			callers := []string{"syscall"}
+			// lseek returns its offset in a register only where registers have 64 bits.
+			if g.LongBytes() == 8 || g.ABI() == target.X32 {
+				callers = append(callers, "wrapper")
 			}
+
 			facts := g.Probe("errno/error_boundary.c")
 			for _, returned := range []int{0, -1, -2, -133, -256, -4094, -4095, -4096, -4097, math.MinInt32} {
 				Expect(facts).To(HaveFact(fmt.Sprintf("kernel.%d.result", returned), Equal(returned)))
@@ -32,8 +34,8 @@ func init() {
 				if -4095 <= returned && returned <= -1 {
 					result, errno = -1, -returned
 				}
-				for _, route := range routes {
-					name := fmt.Sprintf("%s.%d", route, returned)
+				for _, caller := range callers {
+					name := fmt.Sprintf("%s.%d", caller, returned)
 					Expect(facts).To(HaveFacts(Want{name + ".result": Equal(result), name + ".errno": Equal(errno)}))
 				}
 			}
@@ -45,7 +47,8 @@ func init() {
 		func(g *Guest) {
 			Expect(g.Probe("errno/failures.c", nobody)).To(HaveFacts(Want{
 				"dup": Equal("EBADF"), "read": Equal("EBADF"), "ioctl": Equal("EBADF"), "syscall": Equal("ENOENT"),
-				"mmap": Equal("EINVAL"), "clock_gettime": Equal("EINVAL"), "vfork": Equal("EAGAIN"), "clone": Equal("EAGAIN"),
+				"mmap": Equal("EINVAL"), "clock_gettime": Equal("EINVAL"), "vfork": Equal("EAGAIN"),
+				"clone":       Equal("EAGAIN"),
 				"sem_trywait": Equal("EAGAIN"), "malloc": Equal("ENOMEM"), "strtoul": Equal("ERANGE"),
 				"main_thread_sees": Equal("EDOM"),
 			}))

@@ -5,7 +5,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// What a check needs of a system that is not Debian's.
+// linux is the features that a check of Linux-specific calls needs from a system.
 const linux = target.POSIX | target.Linux
 
 var (
@@ -14,7 +14,7 @@ var (
 	onTwoCPUs = Wherever(linux | target.TwoCPUs)
 )
 
-// accessor is the function behind the errno macro.
+// accessor returns the name of the function that the errno macro calls, or "" if there is none.
 func accessor(system target.System) string {
 	if system.Name == "" || system.Features&target.DebianLibc != 0 {
 		return "__errno_location"

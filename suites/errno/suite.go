@@ -1,4 +1,4 @@
-// Package errno holds the checks of errno and the thread pointer, each a thread's own.
+// Package errno checks that errno and the thread-pointer registers are private to each thread.
 package errno
 
 import (

@@ -8,7 +8,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// Debian's targets have checks of their own for what the first three claim, which can assume more.
+// The first three checks are for other systems. Debian's targets have stricter checks of the same behaviour.
 func init() {
 	anyOtherSystem := Wherever(0, OtherSystem)
 
@@ -60,7 +60,7 @@ func init() {
 		})
 
 	suite.Check("windows-apart-from-last-error",
-		"errno and GetLastError are two values, and using one leaves the other alone",
+		"errno and GetLastError are separate values, and setting one does not change the other",
 		ImplementationDefined, Wherever(target.Windows), Cites("Wine, dlls/msvcrt/thread.c, msvcrt_get_thread_data"),
 		func(g *Guest) {
 			const fileNotFound = 2

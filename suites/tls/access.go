@@ -1,19 +1,11 @@
 package tls
 
 import (
-	"debug/elf"
-	"maps"
-	"slices"
-	"strings"
-
-	. "github.com/onsi/gomega"
-
 	. "github.com/abilab-dev/abilab/harness"
-	"github.com/abilab-dev/abilab/harness/statictls"
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// access is how a library's code finds its variables, which is all of a model that the loader sees.
+// access is how a library's code finds its variables. It is the only part of a TLS model that the loader sees.
 type access string
 
 const (
@@ -22,6 +14,7 @@ const (
 	byInitialExec access = "initial_exec" // a fixed offset from the thread pointer
 )
 
+// dialects returns the kinds of dynamic access that the target supports.
 func dialects(g *Guest) (all []access) {
 	if g.Is(hasClassic) {
 		all = append(all, byClassic)
@@ -32,56 +25,22 @@ func dialects(g *Guest) (all []access) {
 	return all
 }
 
+// flags returns the compiler flags that select this kind of access.
 func (a access) flags(g *Guest) Option {
 	if !g.Is(bothDialects) && (a == byClassic || a == byDescriptor && g.Is(hasDescriptors)) {
 		return Flags() // with one dialect, the compiler may not know the flag
 	}
-	classic, descriptor := "gnu", "gnu2"
-	if g.ABI() == target.ARM64 {
-		classic, descriptor = "trad", "desc"
-	}
+
+	abi := g.ABI().Info()
 	if a == byDescriptor && g.Is(ABI(target.ARMv7, target.ARMv5)) {
-		// musl misreads descriptors that are linked for lazy binding, and glibc before 2.40
-		// loses ip. tlsdesc-finds-block and tlsdesc-keeps-integer-registers show that.
-		return Flags("-mtls-dialect="+descriptor, "-Wl,-z,now", "-ffixed-ip")
+		// musl misreads descriptors that are linked for lazy binding, and glibc before 2.40 clobbers ip. Avoid both
+		// bugs here: tlsdesc-finds-block and tlsdesc-keeps-integer-registers test for them.
+		return Flags("-mtls-dialect="+abi.DescriptorDialect, "-Wl,-z,now", "-ffixed-ip")
 	}
+
 	return Flags(map[access]string{
-		byClassic:     "-mtls-dialect=" + classic,
-		byDescriptor:  "-mtls-dialect=" + descriptor,
+		byClassic:     "-mtls-dialect=" + abi.ClassicDialect,
+		byDescriptor:  "-mtls-dialect=" + abi.DescriptorDialect,
 		byInitialExec: "-ftls-model=initial-exec",
 	}[a])
-}
-
-var accessOfModel = map[statictls.Model]access{statictls.Classic: byClassic, statictls.Descriptor: byDescriptor, statictls.InitialExec: byInitialExec}
-
-// relocationsOf observes the kinds of access that a file asks the loader for, so that a check
-// does not pass on the wrong model when a compiler or linker changes its mind.
-func relocationsOf(g *Guest, file *File) Facts {
-	parsed, found := file.ELF(), map[string]bool{}
-	for _, section := range parsed.Sections {
-		if section.Type != elf.SHT_REL && section.Type != elf.SHT_RELA { //nolint:misspell // ELF's own name
-			continue
-		}
-		table, err := section.Data()
-		Expect(err).NotTo(HaveOccurred())
-		for entry := range slices.Chunk(table, int(section.Entsize)) {
-			kind := elf.R_TYPE32(parsed.ByteOrder.Uint32(entry[4:]))
-			if parsed.Class == elf.ELFCLASS64 {
-				kind = elf.R_TYPE64(parsed.ByteOrder.Uint64(entry[8:]))
-			}
-			for model, how := range accessOfModel {
-				if slices.Contains(statictls.RelocationTypes(parsed.Machine, model), kind) {
-					found[string(how)] = true
-				}
-			}
-		}
-	}
-	return g.ObserveText("relocations", strings.Join(slices.Sorted(maps.Keys(found)), " "))
-}
-
-// tlsSegment is a file's PT_TLS.
-func tlsSegment(file *File) (bytes, align int) {
-	segments := file.ELF().Progs
-	segment := segments[slices.IndexFunc(segments, func(p *elf.Prog) bool { return p.Type == elf.PT_TLS })]
-	return int(segment.Memsz), int(segment.Align)
 }

@@ -10,7 +10,7 @@ import (
 	. "github.com/abilab-dev/abilab/harness"
 )
 
-// beAligned is for the facts of a misalignment step.
+// beAligned matches the facts of a misalignment step in which the block is aligned in every thread.
 func beAligned(name string) types.GomegaMatcher {
 	return HaveFacts(Want{name + ".main": Equal(0), name + ".early": Equal(0), name + ".late": Equal(0)})
 }
@@ -22,16 +22,18 @@ func init() {
 	alignments := []int{2, 8, 16, 32, 64, 256, pageAlign}
 
 	suite.Check("alignment-dynamic",
-		"a dlopened block has its p_align in old and new threads, far beyond what malloc gives",
+		"a dlopened block has its p_align in old and new threads, even far above malloc's alignment",
 		Required, withLibraries, Cites(programHeader),
 		func(g *Guest) {
-			for _, how := range dialects(g) {
+			for _, kind := range dialects(g) {
 				var steps []Option
 				for _, align := range alignments {
 					name := fmt.Sprint("align", align)
-					steps = append(steps, alignedBlock(g, name, how, oddSize, align), load(name), misalignment(name, align))
+					steps = append(steps, alignedBlock(g, name, kind, oddSize, align), load(name),
+						misalignment(name, align))
 				}
-				facts := play(g.As(string(how)), steps...)
+
+				facts := runSteps(g.As(string(kind)), steps...)
 				for _, align := range alignments {
 					Expect(facts).To(beAligned(fmt.Sprint("align", align)))
 				}
@@ -43,47 +45,55 @@ func init() {
 		func(g *Guest) {
 			// In this order the smaller blocks can go into the holes that the larger alignments leave.
 			order := []int{64, 2, pageAlign, 8, 256, 16, 32}
-			var makes, looks []Option
+			var createSteps, alignSteps []Option
 			var files []string
 			for _, align := range order {
 				name := fmt.Sprint("align", align)
-				makes = append(makes, alignedBlock(g, name, byInitialExec, oddSize, align))
-				looks = append(looks, misalignment(name, align))
+				createSteps = append(createSteps, alignedBlock(g, name, byInitialExec, oddSize, align))
+				alignSteps = append(alignSteps, misalignment(name, align))
 				files = append(files, "./lib"+name+".so")
 			}
-			play(g, makes...)
-			facts := play(g, append(looks, Env("LD_PRELOAD", strings.Join(files, ":")))...)
+
+			runSteps(g, createSteps...)
+			facts := runSteps(g, append(alignSteps, Env("LD_PRELOAD", strings.Join(files, ":")))...)
 			for _, align := range order {
 				Expect(facts).To(beAligned(fmt.Sprint("align", align)))
 			}
 		})
 
-	suite.Check("alignment-in-reserve", "a block in the reserve is aligned, and its padding is charged",
+	suite.Check("alignment-in-reserve",
+		"a block in the reserve is aligned, and its padding also comes from the reserve",
 		ImplementationDefined, On(Glibc), Cites(tryAllocate),
 		func(g *Guest) {
 			align := threadAlign(g)
-			facts := play(g, block(g, "odd", byInitialExec, oddSize), alignedBlock(g, "aligned", byInitialExec, oddSize, align),
+			facts := runSteps(g, block(g, "odd", byInitialExec, oddSize),
+				alignedBlock(g, "aligned", byInitialExec, oddSize, align),
 				load("odd"), measure("start"), load("aligned"), misalignment("aligned", align), measure("end"))
 			Expect(facts).To(beAligned("aligned"))
-			Expect(facts).To(HaveFact("end.free", lessThanAtStart(facts, chargeFor(g, facts.Int("start.used"), oddSize, align))))
+			Expect(facts).To(
+				HaveFact("end.free",
+					lessThanAtStart(facts, bytesWithPadding(g, facts.Int("start.used"), oddSize, align))))
 		})
 
 	suite.Check("alignment-over-ceiling",
 		"8 bytes that need more alignment than static TLS had at start-up are refused, whatever the reserve",
 		ImplementationDefined, On(Glibc), Cites(tryAllocate),
 		func(g *Guest) {
-			Expect(play(g, optionalStaticTLS(large),
-				alignedBlock(g, "at", byInitialExec, 8, threadAlign(g)), alignedBlock(g, "over", byInitialExec, 8, 2*threadAlign(g)),
+			Expect(runSteps(g, optionalStaticTLS(large),
+				alignedBlock(g, "at", byInitialExec, 8, threadAlign(g)),
+				alignedBlock(g, "over", byInitialExec, 8, 2*threadAlign(g)),
 				load("over"), load("at"))).To(HaveFacts(Want{"at": NoError, "over": noRoomIn("libover.so")}))
 		})
 
-	suite.Check("alignment-ceiling-raised", "a start-up library with a larger alignment raises that ceiling to its own",
+	suite.Check("alignment-ceiling-raised",
+		"a start-up library with a larger alignment raises the alignment limit for dlopen",
 		ImplementationDefined, On(Glibc), Cites("glibc, elf/dl-tls.c, _dl_determine_tlsoffset"),
 		func(g *Guest) {
 			const raised = 256
-			play(g, alignedBlock(g, "early", byInitialExec, 8, raised),
+			runSteps(g, alignedBlock(g, "early", byInitialExec, 8, raised),
 				alignedBlock(g, "at", byInitialExec, 8, raised), alignedBlock(g, "over", byInitialExec, 8, 2*raised))
-			facts := play(g, Env("LD_PRELOAD", "./libearly.so"), load("over"), load("at"), misalignment("at", raised))
+			facts := runSteps(g, Env("LD_PRELOAD", "./libearly.so"), load("over"), load("at"),
+				misalignment("at", raised))
 			Expect(facts).To(HaveFacts(Want{"at": NoError, "over": noRoomIn("libover.so")}))
 			Expect(facts).To(beAligned("at"))
 		})

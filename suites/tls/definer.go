@@ -6,19 +6,22 @@ import (
 	. "github.com/abilab-dev/abilab/harness"
 )
 
-// In these checks the definer has a block and only dynamic accesses. The user has no TLS, and one initial-exec access to that block.
+// These checks use two libraries. "definer" defines a block and accesses it only dynamically. "user" has no TLS, and
+// one initial-exec access to that block.
 func init() {
 	withUser := func(g *Guest, size int, steps ...Option) Facts {
 		g.Library("tls/user.c")
-		return play(g, append([]Option{block(g, "definer", byClassic, size)}, steps...)...)
+		return runSteps(g, append([]Option{block(g, "definer", byClassic, size)}, steps...)...)
 	}
+
 	oneBlock := Want{"user": NoError, "same_block.main": Yes, "same_block.early": Yes, "same_block.late": Yes}
 
 	suite.Check("definer-charged",
 		"an initial-exec access from another library moves the defining library's whole block into the reserve",
 		ImplementationDefined, On(Glibc), Cites("glibc, elf/dl-static-tls.h, CHECK_STATIC_TLS"),
 		func(g *Guest) {
-			facts := withUser(g, 1000, shareDefiner, measure("start"), load("user"), measure("end"), compare("definer", "user"))
+			facts := withUser(g, 1000, shareDefiner, measure("start"), load("user"), measure("end"),
+				compare("definer", "user"))
 			Expect(facts).To(HaveFact("end.free", lessThanAtStart(facts, 1000)))
 			Expect(facts).To(HaveFacts(oneBlock))
 		})
@@ -28,7 +31,7 @@ func init() {
 		Cites("glibc, elf/dl-reloc.c, _dl_allocate_static_tls; musl, ldso/dynlink.c, do_relocs"),
 		func(g *Guest) {
 			Expect(withUser(g, large, shareDefiner, load("user"))).To(
-				HaveFacts(Want{"definer": NoError, "user": refusalOf(g, "libdefiner.so")}))
+				HaveFacts(Want{"definer": NoError, "user": rejectionOf(g, "libdefiner.so")}))
 		})
 
 	suite.Check("definer-already-dynamic",
@@ -37,7 +40,8 @@ func init() {
 		func(g *Guest) {
 			Expect(withUser(g.As("unused"), small, shareDefiner, load("user"))).To(HaveFact("user", NoError))
 			for label, use := range map[string]Option{"code": touch("definer"), "dlsym": lookUp("definer")} {
-				Expect(withUser(g.As(label), small, shareDefiner, use, load("user"))).To(HaveFact("user", noRoomIn("libdefiner.so")))
+				Expect(withUser(g.As(label), small, shareDefiner, use, load("user"))).To(
+					HaveFact("user", noRoomIn("libdefiner.so")))
 			}
 		})
 
@@ -47,6 +51,7 @@ func init() {
 		Cites("glibc, elf/dl-static-tls.h, CHECK_STATIC_TLS; musl, ldso/dynlink.c, do_relocs"),
 		func(g *Guest) {
 			withUser(g, large)
-			Expect(play(g, Env("LD_PRELOAD", "./libdefiner.so"), load("user"), compare("definer", "user"))).To(HaveFacts(oneBlock))
+			Expect(runSteps(g, Env("LD_PRELOAD", "./libdefiner.so"), load("user"), compare("definer", "user"))).To(
+				HaveFacts(oneBlock))
 		})
 }

@@ -13,18 +13,20 @@ import (
 func init() {
 	const surplusInit = "glibc, elf/dl-tls.c, _dl_tls_static_surplus_init"
 	expectReserve := func(g *Guest, reserve int, environment Option) {
-		facts := play(g, environment, measure("start"))
-		Expect(facts).To(HaveFact("start.free", Equal(freeWith(g, facts.Int("start.used"), reserve))))
+		facts := runSteps(g, environment, measure("start"))
+		Expect(facts).To(HaveFact("start.free", Equal(freeBytes(g, facts.Int("start.used"), reserve))))
 	}
 
 	suite.Check("tunable-optional-static-tls", "glibc.rtld.optional_static_tls changes the reserve byte for byte",
 		ImplementationDefined, On(Glibc), Cites("glibc manual, glibc.rtld.optional_static_tls; "+surplusInit),
 		func(g *Guest) {
 			const fixed = defaultReserve - defaultOptional
-			// Padding hides a single byte, except where the reserve ends on a boundary.
-			used := play(g, measure("start")).Int("start.used")
-			onBoundary := freeWith(g, used, 5000) - fixed
-			for label, optional := range map[string]int{"zero": 0, "on_boundary": onBoundary, "past_boundary": onBoundary + 1} {
+			// Padding hides a change of one byte, unless the reserve ends on an alignment boundary.
+			used := runSteps(g, measure("start")).Int("start.used")
+			onBoundary := freeBytes(g, used, 5000) - fixed
+
+			values := map[string]int{"zero": 0, "on_boundary": onBoundary, "past_boundary": onBoundary + 1}
+			for label, optional := range values {
 				expectReserve(g.As(label), fixed+optional, optionalStaticTLS(optional))
 			}
 		})
@@ -33,19 +35,21 @@ func init() {
 		"glibc.rtld.optional_static_tls is, to the byte, the most that TLSDESC may take",
 		ImplementationDefined, On(Glibc), Cites("glibc manual, glibc.rtld.optional_static_tls; "+tryAllocate),
 		func(g *Guest) {
-			for _, row := range []struct{ optional, size, charge int }{{0, 1, 0}, {1000, 1000, 1000}, {1000, 1001, 0}} {
-				facts := play(g.As(fmt.Sprintf("%d_of_%d", row.size, row.optional)), optionalStaticTLS(row.optional),
+			for _, row := range []struct{ optional, size, taken int }{{0, 1, 0}, {1000, 1000, 1000}, {1000, 1001, 0}} {
+				facts := runSteps(g.As(fmt.Sprintf("%d_of_%d", row.size, row.optional)),
+					optionalStaticTLS(row.optional),
 					block(g, "a", byDescriptor, row.size), measure("start"), load("a"), measure("end"))
-				Expect(facts).To(HaveFacts(Want{"a": NoError, "end.free": lessThanAtStart(facts, row.charge)}))
+				Expect(facts).To(HaveFacts(Want{"a": NoError, "end.free": lessThanAtStart(facts, row.taken)}))
 			}
 		})
 
 	suite.Check("tunable-nns",
-		"each namespace of glibc.rtld.nns is worth 288 bytes of the reserve, or 336 in Debian's 2.31",
+		"each namespace of glibc.rtld.nns adds 288 bytes to the reserve, or 336 in Debian's 2.31",
 		ImplementationDefined, On(Glibc), Cites("glibc manual, glibc.rtld.nns; "+surplusInit),
 		func(g *Guest) {
 			for _, namespaces := range []int{1, 5, 16} {
-				expectReserve(g.As(fmt.Sprint(namespaces)), defaultReserve+(namespaces-defaultNamespaces)*perNamespace(g),
+				expectReserve(g.As(fmt.Sprint(namespaces)),
+					defaultReserve+(namespaces-defaultNamespaces)*perNamespace(g),
 					Env("GLIBC_TUNABLES", fmt.Sprint("glibc.rtld.nns=", namespaces)))
 			}
 		})
@@ -56,18 +60,20 @@ func init() {
 		ImplementationDefined, Everywhere,
 		Cites(drepper+", 4.3 Initial Exec TLS Model; "+tryAllocate+"; musl, ldso/dynlink.c, do_relocs"),
 		func(g *Guest) {
-			Expect(play(g.As("dlopened"), block(g, "large", byInitialExec, large), load("large"))).To(HaveFact("large", refusalOf(g, "liblarge.so")))
-			Expect(play(g.As("preloaded"), preloadLarge, load("large"), touch("large"))).To(HaveFact("large", NoError))
+			Expect(runSteps(g.As("dlopened"), block(g, "large", byInitialExec, large), load("large"))).To(
+				HaveFact("large", rejectionOf(g, "liblarge.so")))
+			Expect(runSteps(g.As("preloaded"), preloadLarge, load("large"), touch("large"))).To(
+				HaveFact("large", NoError))
 		})
 
-	suite.Check("preload-takes-no-reserve", "a preloaded block comes on top of the reserve, which stays whole",
+	suite.Check("preload-takes-no-reserve", "a preloaded block is added to static TLS, and does not reduce the reserve",
 		ImplementationDefined, On(Glibc), Cites("glibc, elf/dl-tls.c, _dl_determine_tlsoffset"),
 		func(g *Guest) {
-			play(g, block(g, "large", byInitialExec, large))
-			facts := play(g, preloadLarge, measure("start"))
+			runSteps(g, block(g, "large", byInitialExec, large))
+			facts := runSteps(g, preloadLarge, measure("start"))
 			Expect(facts).To(HaveFacts(Want{
 				"start.used": BeNumerically(">", large),
-				"start.free": Equal(freeWith(g, facts.Int("start.used"), defaultReserve)),
+				"start.free": Equal(freeBytes(g, facts.Int("start.used"), defaultReserve)),
 			}))
 		})
 
@@ -78,9 +84,10 @@ func init() {
 	suite.Check("audit-adds-namespace", "each auditor adds one namespace's bytes to the reserve",
 		ImplementationDefined, On(Glibc), Cites(surplusInit+"; elf/rtld.c, dl_main"),
 		func(g *Guest) {
-			// The first auditor also moves libc into the reserve. Four more add a multiple of the alignment, so the padding stays.
-			one := play(g.As("one"), audited(g, 1), measure("start"))
-			five := play(g.As("five"), audited(g, 5), measure("start"))
+			// The first auditor also moves libc into the reserve, so compare one auditor with five. Four more add a
+			// multiple of the alignment, so the padding does not change.
+			one := runSteps(g.As("one"), audited(g, 1), measure("start"))
+			five := runSteps(g.As("five"), audited(g, 5), measure("start"))
 			Expect(five).To(HaveFact("start.free", Equal(one.Int("start.free")+4*perNamespace(g))))
 		})
 
@@ -88,11 +95,13 @@ func init() {
 		"LD_AUDIT fixes the TLS layout before libraries load, so a large preloaded block stops the program",
 		ImplementationDefined, On(Glibc), Cites("glibc, elf/rtld.c, dl_main"),
 		func(g *Guest) {
-			play(g, block(g, "large", byInitialExec, large))
+			runSteps(g, block(g, "large", byInitialExec, large))
 			program := g.Program("tls/steps.c")
-			Expect(g.ObserveText("unaudited", g.Run(program, preloadLarge).Status)).To(HaveFact("unaudited", Equal("exit 0")))
+			Expect(g.ObserveText("unaudited", g.Run(program, preloadLarge).Status)).To(
+				HaveFact("unaudited", Equal("exit 0")))
 			ended := g.Run(program, preloadLarge, audited(g, 1))
 			Expect(g.ObserveText("status", ended.Status)).To(HaveFact("status", Equal("exit 127")))
-			Expect(g.ObserveText("stderr", strings.TrimSpace(ended.Stderr))).To(HaveFact("stderr", noRoomIn("liblarge.so")))
+			Expect(g.ObserveText("stderr", strings.TrimSpace(ended.Stderr))).To(
+				HaveFact("stderr", noRoomIn("liblarge.so")))
 		})
 }

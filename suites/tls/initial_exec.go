@@ -9,13 +9,11 @@ import (
 )
 
 func init() {
-	globalDynamic := Flags("-ftls-model=global-dynamic")
-
 	suite.Check("assembly-few-variables",
 		"a library with a hand-written initial-exec access loads while its TLS is small",
 		ImplementationDefined, On(Glibc), Cites(tryAllocate),
 		func(g *Guest) {
-			facts := g.Probe("tls/dlopen.c", g.Library("tls/inline_asm.c", bytes(small), globalDynamic))
+			facts := g.Probe("tls/dlopen.c", g.Library("tls/inline_asm.c", withBytes(small), globalDynamic))
 			Expect(facts).To(loadAndWork())
 			Expect(facts).To(HaveFact("assembly_agrees", Yes))
 		})
@@ -24,28 +22,28 @@ func init() {
 		"one initial-exec access in assembly stops a large library that is built as global-dynamic from loading",
 		ImplementationDefined, Everywhere, Cites(tryAllocate+"; musl, ldso/dynlink.c, do_relocs"),
 		func(g *Guest) {
-			library := g.Library("tls/inline_asm.c", bytes(large), globalDynamic)
-			Expect(g.Probe("tls/dlopen.c", library)).To(HaveFact("dlerror", refusalOf(g, "libinline_asm.so")))
+			library := g.Library("tls/inline_asm.c", withBytes(large), globalDynamic)
+			Expect(g.Probe("tls/dlopen.c", library)).To(HaveFact("dlerror", rejectionOf(g, "libinline_asm.so")))
 		})
 
-	suite.Check("assembly-removed", "the same large library loads once that access is gone",
+	suite.Check("assembly-removed", "a large library loads once its initial-exec access in assembly is removed",
 		Required, withLibraries, Cites(drepper+", 4.1 General Dynamic TLS Model"),
 		func(g *Guest) {
-			library := g.Library("tls/inline_asm.c", bytes(large), globalDynamic, Define("WITHOUT_ASSEMBLY", 1))
+			library := g.Library("tls/inline_asm.c", withBytes(large), globalDynamic, Define("WITHOUT_ASSEMBLY", 1))
 			Expect(g.Probe("tls/dlopen.c", library)).To(loadAndWork())
 		})
 
 	suite.Check("initial-exec-within-surplus", "dlopen accepts a small block with the initial-exec attribute",
 		ImplementationDefined, On(Glibc), Cites(tryAllocate),
 		func(g *Guest) {
-			Expect(g.Probe("tls/dlopen.c", g.Library("tls/block.c", bytes(small), initialExec))).To(loadAndWork())
+			Expect(g.Probe("tls/dlopen.c", initialExecLibrary(g, small))).To(loadAndWork())
 		})
 
 	suite.Check("initial-exec-over-surplus",
 		"dlopen refuses a block larger than the surplus, as the attribute overrides -ftls-model",
 		ImplementationDefined, On(Glibc), Cites(tryAllocate+"; gcc manual, Common Variable Attributes, tls_model"),
 		func(g *Guest) {
-			library := g.Library("tls/block.c", bytes(large), initialExec, globalDynamic)
+			library := initialExecLibrary(g, large, globalDynamic)
 			Expect(g.Probe("tls/dlopen.c", library)).To(HaveFact("dlerror", noRoomIn("libblock.so")))
 		})
 
@@ -53,7 +51,8 @@ func init() {
 		Required, withLibraries, Cites(drepper+", 4.1 General Dynamic TLS Model"),
 		func(g *Guest) {
 			for _, size := range []int{1, large, 1 << 20} {
-				library := g.Library("tls/block.c", bytes(size), globalDynamic, Named(fmt.Sprintf("lib%d.so", size)))
+				library := g.Library("tls/block.c", withBytes(size), globalDynamic,
+					Named(fmt.Sprintf("lib%d.so", size)))
 				Expect(g.As(fmt.Sprint(size)).Probe("tls/dlopen.c", library)).To(loadAndWork())
 			}
 		})
@@ -64,7 +63,7 @@ func init() {
 		func(g *Guest) {
 			Expect(g.Probe("tls/limit.c", g.Library("tls/block.c", initialExec))).To(
 				HaveFacts(Want{"limit_bytes": Equal(0), "dlerror_one_byte_more": muslRefuses("libresized.so")}))
-			Expect(g.As("assembly").Probe("tls/dlopen.c", g.Library("tls/inline_asm.c", bytes(1)))).To(
+			Expect(g.As("assembly").Probe("tls/dlopen.c", g.Library("tls/inline_asm.c", withBytes(1)))).To(
 				HaveFact("dlerror", muslRefuses("libinline_asm.so")))
 		})
 
@@ -73,12 +72,13 @@ func init() {
 		ImplementationDefined, On(Glibc),
 		Cites("glibc, elf/dl-tls.c, _dl_tls_static_surplus_init and _dl_determine_tlsoffset"),
 		func(g *Guest) {
-			used := play(g, measure("start")).Int("start.used")
-			// The block is aligned to 8. Above the thread pointer that can cost padding before it.
-			limit := freeWith(g, used, defaultReserve)
-			if !g.Is(X86) {
+			used := runSteps(g, measure("start")).Int("start.used")
+			// The block is aligned to 8. In TLS variant I that can add padding before it.
+			limit := freeBytes(g, used, defaultReserve)
+			if !g.Is(variantII) {
 				limit -= roundUp(used, 8) - used
 			}
+
 			Expect(g.Probe("tls/limit.c", g.Library("tls/block.c", initialExec))).To(HaveFacts(Want{
 				"limit_bytes":           Equal(limit),
 				"dlerror_one_byte_more": noRoomIn("libresized.so"),

@@ -7,21 +7,25 @@ import (
 	. "github.com/onsi/gomega"
 
 	. "github.com/abilab-dev/abilab/harness"
+	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// What glibc sets aside beyond the start-up libraries, by elf/dl-tls.c.
+// The defaults of the static TLS that glibc reserves for dlopen, from elf/dl-tls.c.
 const (
 	defaultNamespaces = 4
 	defaultOptional   = 512
 	defaultReserve    = 1664
 )
 
-// perNamespace is what each namespace beyond the default adds: room for a libc, and for other libraries.
+// variantII selects the ABIs whose TLS blocks are below the thread pointer.
+func variantII(t target.Target) bool { return t.ABI.Info().TLSVariant == 2 }
+
+// perNamespace is the bytes that each extra namespace adds to the reserve, for a libc and for other libraries.
 func perNamespace(g *Guest) int {
 	if g.LibcAtLeast("2.32") {
 		return 144 + 144
 	}
-	// Debian's 2.31 has a backport of the tunables, which allows more for libc than any release did.
+	// Debian's 2.31 has a backport of the tunables, which reserves more for libc than any upstream release.
 	return 192 + 144
 }
 
@@ -29,7 +33,8 @@ func optionalStaticTLS(size int) Option {
 	return Env("GLIBC_TUNABLES", fmt.Sprint("glibc.rtld.optional_static_tls=", size))
 }
 
-// threadAlign is the least alignment that static TLS has. From 2.41 on it holds the rseq area, which newer kernels want aligned further.
+// threadAlign is the minimum alignment of static TLS. From glibc 2.41, static TLS contains the rseq area, for which
+// newer kernels require a larger alignment.
 func threadAlign(g *Guest) int {
 	if !g.LibcAtLeast("2.41") || !g.KernelAtLeast("6.13") {
 		return descriptorAlign(g)
@@ -39,36 +44,39 @@ func threadAlign(g *Guest) int {
 	return max(rseq, descriptorAlign(g))
 }
 
-// descriptorAlign is the alignment of glibc's thread descriptor.
-func descriptorAlign(g *Guest) int {
-	switch {
-	case g.Is(X86):
-		return 64
-	case g.LibcAtLeast("2.35"):
-		return 32
-	default:
-		return 16
-	}
+// descriptorAligns is the alignment of glibc's thread descriptor on each ABI, before 2.35 and from 2.35 on.
+var descriptorAligns = target.PerABI[struct{ before, since int }]{
+	target.AMD64: {64, 64}, target.I386: {64, 64}, target.X32: {64, 64},
+	target.ARM64: {16, 32}, target.ARMv7: {16, 32}, target.ARMv5: {16, 32},
 }
 
-// endAlign is what the end of static TLS is rounded to. Only on x86 does the thread descriptor lie there.
+func descriptorAlign(g *Guest) int {
+	align := descriptorAligns.Row(g.ABI())
+	if g.LibcAtLeast("2.35") {
+		return align.since
+	}
+	return align.before
+}
+
+// endAlign is the alignment of the end of static TLS. In variant II the thread descriptor is at that end.
 func endAlign(g *Guest) int {
-	if g.Is(X86) {
+	if g.Is(variantII) {
 		return threadAlign(g)
 	}
 	return descriptorAlign(g)
 }
 
-// freeWith is the room that a reserve leaves, as _dl_determine_tlsoffset aligns its end.
-func freeWith(g *Guest, used, reserve int) int {
+// freeBytes is the free static TLS for a given reserve, after _dl_determine_tlsoffset has aligned its end.
+func freeBytes(g *Guest, used, reserve int) int {
 	return roundUp(used+reserve, endAlign(g)) - used
 }
 
 func roundUp(n, multiple int) int { return (n + multiple - 1) / multiple * multiple }
 
-// chargeFor is what a block costs with its padding. On x86 blocks lie below the thread pointer, so there their far end is aligned.
-func chargeFor(g *Guest, used, size, align int) int {
-	if g.Is(X86) {
+// bytesWithPadding is the static TLS that a block takes. In variant II blocks are below the thread pointer, so the
+// offset after the block is aligned. In variant I the offset before it is.
+func bytesWithPadding(g *Guest, used, size, align int) int {
+	if g.Is(variantII) {
 		return roundUp(used+size, align) - used
 	}
 	return roundUp(used, align) + size - used

@@ -11,10 +11,11 @@ import (
 // localExecRelocation matches the names of local-exec relocations on x86 and ARM.
 var localExecRelocation = regexp.MustCompile(`R_X86_64_TPOFF32|R_386_TLS_LE|R_ARM_TLS_LE32|R_AARCH64_(P32_)?TLSLE_`)
 
-// expectLocalExecCaught builds a library whose code would otherwise write into the program's own TLS.
+// expectLocalExecCaught builds a library with local-exec code, which would write into the program's own TLS. The linker
+// must reject it or convert it to initial-exec.
 func expectLocalExecCaught(g *Guest, flags ...string) {
 	// Both ways of leaving out -fPIC give local-exec code: Debian's gcc defaults to -fPIE.
-	library, link := g.TryLibrary("tls/block.c", bytes(large), WithoutPIC, Flags(flags...))
+	library, link := g.TryLibrary("tls/block.c", withBytes(large), WithoutPIC, Flags(flags...))
 	if library == nil {
 		named := localExecRelocation.MatchString(link.Text("linker_said"))
 		Expect(g.ObserveBool("names_relocation", named)).To(HaveFact("names_relocation", Yes))
@@ -23,21 +24,21 @@ func expectLocalExecCaught(g *Guest, flags ...string) {
 
 	Expect(relocationsOf(g, library)).To(HaveFact("relocations", Equal(string(byInitialExec))))
 	Expect(staticTLSFlag(g, library)).To(HaveFact("static_tls_flag", Yes))
-	Expect(g.Probe("tls/dlopen_only.c", library)).To(HaveFact("dlerror", refusalOf(g, "libblock.so")))
+	Expect(g.Probe("tls/dlopen_only.c", library)).To(HaveFact("dlerror", rejectionOf(g, "libblock.so")))
 }
 
 func init() {
 	const (
-		caught = " has local-exec code, which the linker refuses by the relocation's name or turns into static TLS"
-		inBFD  = "binutils, R_X86_64_TPOFF32 in bfd/elf64-x86-64.c, R_ARM_TLS_LE32 in elf32-arm.c, " +
+		claimSuffix = " has local-exec code, which the linker refuses by the relocation's name or turns into static TLS"
+		inBFD       = "binutils, R_X86_64_TPOFF32 in bfd/elf64-x86-64.c, R_ARM_TLS_LE32 in elf32-arm.c, " +
 			"R_386_TLS_LE in elf32-i386.c"
 	)
 
-	suite.Check("library-without-fpic", "a library built with no -fPIC"+caught,
+	suite.Check("library-without-fpic", "a library built with no -fPIC"+claimSuffix,
 		ImplementationDefined, Everywhere, Cites(inBFD),
 		func(g *Guest) { expectLocalExecCaught(g) })
 
-	suite.Check("library-with-fno-pic", "a library built with -fno-pic"+caught,
+	suite.Check("library-with-fno-pic", "a library built with -fno-pic"+claimSuffix,
 		ImplementationDefined, Everywhere, Cites(inBFD),
 		func(g *Guest) { expectLocalExecCaught(g, "-fno-pic") })
 
@@ -45,19 +46,22 @@ func init() {
 		"the linker sets STATIC_TLS for initial-exec, by attribute or in assembly, and never for global-dynamic",
 		ImplementationDefined, Everywhere, Cites("System V gABI, Dynamic Section, DF_STATIC_TLS"),
 		func(g *Guest) {
-			attribute := g.Library("tls/block.c", bytes(small), initialExec, Named("libattribute.so"))
+			attribute := initialExecLibrary(g, small, Named("libattribute.so"))
 			Expect(staticTLSFlag(g.As("attribute"), attribute)).To(HaveFact("static_tls_flag", Yes))
 			Expect(staticTLSFlag(g.As("assembly"), g.Library("tls/inline_asm.c"))).To(HaveFact("static_tls_flag", Yes))
 			Expect(staticTLSFlag(g.As("global_dynamic"), g.Library("tls/block.c"))).To(HaveFact("static_tls_flag", No))
 		})
 
-	suite.Check("static-tls-flag-predicts-nothing", "the loader goes by relocations: setting STATIC_TLS stops no library, and clearing it saves none",
-		ImplementationDefined, Everywhere, Cites("glibc, elf/dl-static-tls.h, CHECK_STATIC_TLS; musl, ldso/dynlink.c, do_relocs"),
+	suite.Check("static-tls-flag-predicts-nothing",
+		"the loader decides by relocations, so setting or clearing STATIC_TLS does not change whether a library loads",
+		ImplementationDefined, Everywhere,
+		Cites("glibc, elf/dl-static-tls.h, CHECK_STATIC_TLS; musl, ldso/dynlink.c, do_relocs"),
 		func(g *Guest) {
 			// -z now makes the linker emit the DT_FLAGS entry that the probe edits.
-			dynamic := g.Library("tls/block.c", bytes(large), Flags("-Wl,-z,now"), Named("libdynamic.so"))
+			dynamic := g.Library("tls/block.c", withBytes(large), Flags("-Wl,-z,now"), Named("libdynamic.so"))
 			Expect(g.As("set").Probe("tls/edit_flag.c", dynamic, Args("set"))).To(HaveFact("dlerror", NoError))
-			static := g.Library("tls/block.c", bytes(large), initialExec, Flags("-Wl,-z,now"), Named("libstatic.so"))
-			Expect(g.As("cleared").Probe("tls/edit_flag.c", static, Args("clear"))).To(HaveFact("dlerror", refusalOf(g, "libedited.so")))
+			static := initialExecLibrary(g, large, Flags("-Wl,-z,now"), Named("libstatic.so"))
+			Expect(g.As("cleared").Probe("tls/edit_flag.c", static, Args("clear"))).To(
+				HaveFact("dlerror", rejectionOf(g, "libedited.so")))
 		})
 }

@@ -9,39 +9,43 @@ import (
 
 func init() {
 	const probe = "tls/threads.c"
-	// The library is dlopened in one run, and in another is there from the start, in static TLS.
-	worksHoweverLoaded := func(build func(*Guest, access) *File, how access) func(*Guest) {
+	// The library is dlopened in one run. In the other it is preloaded, and so is in static TLS.
+	worksLoadedOrPreloaded := func(build func(*Guest, access) *File, kind access) func(*Guest) {
 		return func(g *Guest) {
-			library := build(g, how)
-			Expect(relocationsOf(g, library)).To(HaveFact("relocations", Equal(string(how))))
+			library := build(g, kind)
+			Expect(relocationsOf(g, library)).To(HaveFact("relocations", Equal(string(kind))))
 			Expect(g.As("dlopened").Probe(probe, Args("made_after"), library, dirtyHeap)).To(haveOwnLibraryCopies())
-			Expect(g.As("preloaded").Probe(probe, Args("made_after"), library, Env("LD_PRELOAD", library.Path))).To(haveOwnLibraryCopies())
+			Expect(g.As("preloaded").Probe(probe, Args("made_after"), library, Env("LD_PRELOAD", library.Path))).To(
+				haveOwnLibraryCopies())
 		}
 	}
+
 	const ownCopy = " gives each thread its own initialised, aligned copy"
 
 	suite.Check("model-global-dynamic", "global-dynamic access through __tls_get_addr"+ownCopy,
 		Required, withClassic, Cites(drepper+", 4.1 General Dynamic TLS Model"),
-		worksHoweverLoaded(variables, byClassic))
+		worksLoadedOrPreloaded(variables, byClassic))
 
 	suite.Check("model-global-dynamic-tlsdesc", "global-dynamic access through TLSDESC"+ownCopy,
 		Required, withDescriptors, Cites(descriptors),
-		worksHoweverLoaded(variables, byDescriptor))
+		worksLoadedOrPreloaded(variables, byDescriptor))
 
 	suite.Check("model-local-dynamic", "access to a library's static variables through __tls_get_addr"+ownCopy,
 		Required, withClassic, Cites(drepper+", 4.2 Local Dynamic TLS Model"),
-		worksHoweverLoaded(privateVariables, byClassic))
+		worksLoadedOrPreloaded(privateVariables, byClassic))
 
 	suite.Check("model-local-dynamic-tlsdesc", "access to a library's static variables through TLSDESC"+ownCopy,
 		Required, withDescriptors, Cites(descriptors),
-		worksHoweverLoaded(privateVariables, byDescriptor))
+		worksLoadedOrPreloaded(privateVariables, byDescriptor))
 
 	suite.Check("model-initial-exec", "initial-exec access in a start-up library"+ownCopy,
 		Required, withLibraries, Cites(drepper+", 4.3 Initial Exec TLS Model"),
 		func(g *Guest) {
-			for label, library := range map[string]*File{"exported": variables(g, byInitialExec), "private": privateVariables(g, byInitialExec)} {
+			exported, private := variables(g, byInitialExec), privateVariables(g, byInitialExec)
+			for label, library := range map[string]*File{"exported": exported, "private": private} {
 				Expect(relocationsOf(g.As(label), library)).To(HaveFact("relocations", Equal(string(byInitialExec))))
-				Expect(g.As(label).Probe(probe, Args("made_after"), library, Env("LD_PRELOAD", library.Path))).To(haveOwnLibraryCopies())
+				Expect(g.As(label).Probe(probe, Args("made_after"), library, Env("LD_PRELOAD", library.Path))).To(
+					haveOwnLibraryCopies())
 			}
 		})
 
@@ -65,16 +69,19 @@ func init() {
 		"a static glibc program has a reserve for initial-exec libraries, and a static musl program has no dlopen",
 		ImplementationDefined, Everywhere, Cites("glibc, csu/libc-tls.c, __libc_setup_tls; musl, src/ldso/dlopen.c"),
 		func(g *Guest) {
-			// On arm64, 2.31 wants a symbol of ld.so from whatever a static program loads, so this depends on libc as real libraries do.
-			library := g.Library("tls/block.c", bytes(small), initialExec, Flags("-Wl,--no-as-needed", "-lc"), Named("libsmall.so"))
+			// On arm64, glibc 2.31 looks up a symbol of ld.so in any library that a static program loads. So this
+			// library links to libc, as real libraries do.
+			library := initialExecLibrary(g, small, Flags("-Wl,--no-as-needed", "-lc"), Named("libsmall.so"))
 			fitting := g.As("small").Probe("tls/dlopen.c", Static, library)
 			if g.Is(Musl) {
 				Expect(fitting).To(HaveFact("dlerror", Equal("Dynamic loading not supported")))
 				return
 			}
+
 			Expect(fitting).To(loadAndWork())
-			tooLarge := g.Library("tls/block.c", bytes(large), initialExec, Flags("-ftls-model=global-dynamic"))
-			Expect(g.As("large").Probe("tls/dlopen.c", Static, tooLarge)).To(HaveFact("dlerror", noRoomIn("libblock.so")))
+			tooLarge := initialExecLibrary(g, large, globalDynamic)
+			Expect(g.As("large").Probe("tls/dlopen.c", Static, tooLarge)).To(
+				HaveFact("dlerror", noRoomIn("libblock.so")))
 		})
 
 	suite.Check("static-program-dynamic-tls", "a library that a static program has loaded can use __tls_get_addr",

@@ -8,14 +8,14 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// constructorOf is tls/constructor.c, depending on the variables that it hands to the program.
-func constructorOf(g *Guest, how access) *File {
-	return g.Library("tls/constructor.c", LinkedTo(variables(g, how)), Named("libconstructor_"+string(how)+".so"))
+// constructorOf builds tls/constructor.c, linked to the library whose variables it passes to the program.
+func constructorOf(g *Guest, kind access) *File {
+	return g.Library("tls/constructor.c", LinkedTo(variables(g, kind)), Named("libconstructor_"+string(kind)+".so"))
 }
 
 func init() {
 	const probe = "tls/modules.c"
-	// One thread is older than the first library, and one is younger.
+	// "early" is created before the first library is loaded, and "late" after.
 	threads := []string{"main", "early", "late"}
 	reusesIDs := On(Glibc) // musl never unloads a library
 
@@ -23,8 +23,8 @@ func init() {
 		"with 80 modules each thread has its own copies, whether its DTV grew in steps, at once or in a cached stack",
 		Required, withLibraries, Cites(drepper+", 3.2 Dynamic Loading; glibc, elf/dl-tls.c, _dl_resize_dtv"),
 		func(g *Guest) {
-			for _, where := range dynamicStorage(g) {
-				facts := where.run(g, probe, "many")
+			for _, store := range dynamicStorage(g) {
+				facts := store.run(g, probe, "many")
 				Expect(facts).To(inEach(threads, Want{"initial": Equal(80), "marked": Equal(80)}))
 			}
 		})
@@ -37,8 +37,9 @@ func init() {
 			if g.Is(Musl) {
 				reopened = marked
 			}
-			for _, where := range anyStorage(g) {
-				Expect(where.run(g, probe, "reopened")).To(inEach(threads, Want{"first": initial, "reopened": reopened}))
+			for _, store := range anyStorage(g) {
+				Expect(store.run(g, probe, "reopened")).To(
+					inEach(threads, Want{"first": initial, "reopened": reopened}))
 			}
 		})
 
@@ -47,11 +48,12 @@ func init() {
 		ImplementationDefined, reusesIDs,
 		Cites(drepper+", 3 Run-Time Handling of TLS; glibc, elf/dl-tls.c, _dl_assign_tls_modid"),
 		func(g *Guest) {
-			for _, where := range dynamicStorage(g) {
-				facts := where.run(g, probe, "gap_filled")
+			for _, store := range dynamicStorage(g) {
+				facts := store.run(g, probe, "gap_filled")
 				Expect(facts).To(HaveFact("id_reused", Yes))
 				Expect(facts).To(inEach(threads, Want{
-					"first": initial, "second": initial, "third": initial, "newcomer": initial, "older": marked, "newer": marked,
+					"first": initial, "second": initial, "third": initial, "newcomer": initial, "older": marked,
+					"newer": marked,
 				}))
 			}
 		})
@@ -60,14 +62,15 @@ func init() {
 		"a thread that started while a module id was free can use the library that then takes it",
 		ImplementationDefined, reusesIDs, Cites(drepper+", 3 Run-Time Handling of TLS; glibc, bug 29039"),
 		func(g *Guest) {
-			for _, where := range dynamicStorage(g) {
-				Expect(where.run(g, probe, "thread_made_in_gap")).To(HaveFacts(Want{"id_reused": Yes, "newcomer": initial}))
+			for _, store := range dynamicStorage(g) {
+				Expect(store.run(g, probe, "thread_made_in_gap")).To(
+					HaveFacts(Want{"id_reused": Yes, "newcomer": initial}))
 			}
 		})
 
-	survives := func(g *Guest, broken *File, refusal types.GomegaMatcher) {
-		for _, where := range dynamicStorage(g) {
-			facts := where.run(g, probe, "after_failure", broken)
+	expectUsableAfterFailure := func(g *Guest, broken *File, refusal types.GomegaMatcher) {
+		for _, store := range dynamicStorage(g) {
+			facts := store.run(g, probe, "after_failure", broken)
 			Expect(facts).To(HaveFacts(Want{"dlerror": refusal, "dlerror_again": refusal, "left_loaded": No}))
 			Expect(facts).To(inEach(threads, Want{"first": initial, "newcomer": initial, "older": marked}))
 		}
@@ -77,8 +80,8 @@ func init() {
 		"after a dlopen is refused static TLS, old and new threads and libraries all work",
 		ImplementationDefined, Everywhere, Cites("glibc, elf/dl-open.c, _dl_open; musl, ldso/dynlink.c, dlopen"),
 		func(g *Guest) {
-			tooLarge := g.Library("tls/block.c", bytes(large), initialExec, Flags("-ftls-model=global-dynamic"))
-			survives(g, tooLarge, refusalOf(g, "libblock.so"))
+			tooLarge := initialExecLibrary(g, large, globalDynamic)
+			expectUsableAfterFailure(g, tooLarge, rejectionOf(g, "libblock.so"))
 		})
 
 	suite.Check("failed-dlopen-missing-symbol",
@@ -90,14 +93,15 @@ func init() {
 			if !g.Is(Offers(target.DebianLibc)) {
 				refusal = MatchRegexp(`(?i)symbol`) // no standard has the message name it
 			}
-			survives(g, constructorOf(g, byClassic), refusal)
+			expectUsableAfterFailure(g, constructorOf(g, byClassic), refusal)
 		})
 
 	suite.Check("dlmopen-separate-variables", "one library in two namespaces has two sets of variables in each thread",
 		Required, On(Glibc), Cites("dlopen(3), dlmopen() and namespaces"),
 		func(g *Guest) {
-			for _, where := range dynamicStorage(g) {
-				Expect(where.run(g, probe, "namespaces")).To(inEach(threads, Want{"first": initial, "newcomer": initial, "older": marked}))
+			for _, store := range dynamicStorage(g) {
+				Expect(store.run(g, probe, "namespaces")).To(
+					inEach(threads, Want{"first": initial, "newcomer": initial, "older": marked}))
 			}
 		})
 
@@ -105,7 +109,7 @@ func init() {
 		return g.Probe("tls/nested.c", Flags("-rdynamic"), outer, inner, dirtyHeap)
 	}
 
-	suite.Check("nested-dlopen", "a constructor can use TLS and dlopen more, and what it stores outlasts both dlopens",
+	suite.Check("nested-dlopen", "a constructor can use TLS and dlopen more, and its stores persist after both dlopens",
 		ImplementationDefined, withLibraries,
 		Cites(threadStorage+"; System V gABI, Initialization and Termination Functions"),
 		func(g *Guest) {
@@ -113,9 +117,10 @@ func init() {
 			if g.Is(Glibc) {
 				accesses = append(accesses, byInitialExec)
 			}
-			for _, how := range accesses {
-				Expect(nested(g.As(string(how)), constructorOf(g, how), privateVariables(g, how))).To(
-					inEach([]string{"outer", "inner"}, Want{"in_constructor": initial, "main": marked, "early": initial}))
+			for _, kind := range accesses {
+				Expect(nested(g.As(string(kind)), constructorOf(g, kind), privateVariables(g, kind))).To(
+					inEach([]string{"outer", "inner"},
+						Want{"in_constructor": initial, "main": marked, "early": initial}))
 			}
 		})
 
@@ -126,6 +131,7 @@ func init() {
 			// glibc constructs unrelated dependencies from the last to the first.
 			pending := variables(g, byClassic)
 			root := g.Library("tls/block.c", LinkedTo(pending, g.Library("tls/constructor.c")), Named("libroot.so"))
-			Expect(nested(g, root, pending)).To(HaveFacts(Want{"outer.in_constructor": initial, "outer.main": marked, "outer.early": initial}))
+			Expect(nested(g, root, pending)).To(
+				HaveFacts(Want{"outer.in_constructor": initial, "outer.main": marked, "outer.early": initial}))
 		})
 }

@@ -8,7 +8,7 @@ import (
 )
 
 func init() {
-	// The message is made from an unset pointer. Only on i386 is there a known way to make that an invalid one.
+	// musl prints an uninitialised pointer in the message. Only on i386 is there a known way to make that crash.
 	suite.Check("musl-refuses-static-initial-exec",
 		"musl also refuses initial-exec access to a static variable, whose relocation names no symbol",
 		ImplementationDefined, On(Musl, ABI(target.I386)), Cites("musl, ldso/dynlink.c, do_relocs"),

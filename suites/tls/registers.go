@@ -13,16 +13,17 @@ func init() {
 		library    = "tls/descriptor_call.c"
 		convention = descriptors + "; System V ABI for AArch64, TLS Resolver Functions; glibc, bug 31372"
 	)
+
 	calls, none := []string{"first", "later"}, Equal("none")
-	// Every register holds a test value, and the lazy resolver of glibc 2.31 on i386 does not survive that.
-	// It may be entitled to the GOT in %ebx, so that is not listed as a bug.
+	// The lazy resolver of glibc 2.31 on i386 crashes when every register contains a test value. It may be allowed to
+	// expect the GOT in %ebx, so that is not listed as a bug.
 	bindNow := Env("LD_BIND_NOW", "1")
 
-	dynamicCallKeeps := func(g *Guest, registers string, caller *File) {
+	expectPreserved := func(g *Guest, registers string, caller *File) {
 		facts := g.Probe(probe, caller)
 		Expect(facts).To(inEach(calls, Want{registers: none}))
 		if g.Is(Glibc) {
-			// musl has made every thread's block by the time dlopen returns.
+			// musl allocates every thread's block before dlopen returns, so only glibc calls malloc.
 			Expect(facts).To(HaveFacts(Want{"first.called_malloc": Yes, "later.called_malloc": No}))
 		}
 	}
@@ -33,18 +34,19 @@ func init() {
 		func(g *Guest) {
 			caller := g.Library(library)
 			Expect(g.As("dlopened").Probe(probe, caller)).To(inEach(calls, Want{"found_block": Yes}))
-			Expect(g.As("preloaded").Probe(probe, caller, Env("LD_PRELOAD", caller.Path), bindNow)).To(inEach(calls, Want{"found_block": Yes}))
+			Expect(g.As("preloaded").Probe(probe, caller, Env("LD_PRELOAD", caller.Path), bindNow)).To(
+				inEach(calls, Want{"found_block": Yes}))
 		})
 
 	suite.Check("tlsdesc-keeps-integer-registers",
 		"a TLSDESC call keeps the integer registers, even the first, which may call malloc",
 		Required, On(withVectors), Cites(convention),
-		func(g *Guest) { dynamicCallKeeps(g, "integer_changed", g.Library(library)) })
+		func(g *Guest) { expectPreserved(g, "integer_changed", g.Library(library)) })
 
 	suite.Check("tlsdesc-keeps-vector-registers",
 		"a TLSDESC call keeps the floating-point and vector registers, even the first",
 		Required, On(withVectors), Cites(convention),
-		func(g *Guest) { dynamicCallKeeps(g, "vector_changed", g.Library(library)) })
+		func(g *Guest) { expectPreserved(g, "vector_changed", g.Library(library)) })
 
 	suite.Check("tlsdesc-keeps-avx-registers",
 		"on a CPU with AVX, a TLSDESC call keeps the whole ymm registers and the integer registers",

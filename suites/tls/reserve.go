@@ -9,9 +9,9 @@ import (
 	. "github.com/abilab-dev/abilab/harness"
 )
 
-// lessThanAtStart matches the free bytes that remain of a measure("start") after a charge.
-func lessThanAtStart(facts Facts, charge int) types.GomegaMatcher {
-	return Equal(facts.Int("start.free") - charge)
+// lessThanAtStart matches the free bytes that measure("start") reported, less the given number.
+func lessThanAtStart(facts Facts, taken int) types.GomegaMatcher {
+	return Equal(facts.Int("start.free") - taken)
 }
 
 func init() {
@@ -20,10 +20,10 @@ func init() {
 	suite.Check("reserve-shared", "initial-exec libraries share one reserve, and each takes exactly its size",
 		ImplementationDefined, On(Glibc), Cites(tryAllocate),
 		func(g *Guest) {
-			facts := play(g, block(g, "a", byInitialExec, 301), block(g, "b", byInitialExec, 1002),
+			facts := runSteps(g, block(g, "a", byInitialExec, 301), block(g, "b", byInitialExec, 1002),
 				measure("start"), load("a"), measure("one"), load("b"), loadAgain("a"), measure("both"))
 			Expect(facts).To(HaveFacts(Want{
-				"start.free": Equal(freeWith(g, facts.Int("start.used"), defaultReserve)),
+				"start.free": Equal(freeBytes(g, facts.Int("start.used"), defaultReserve)),
 				"one.free":   lessThanAtStart(facts, 301),
 				"both.free":  lessThanAtStart(facts, 301+1002),
 				"both.used":  Equal(facts.Int("start.used") + 301 + 1002),
@@ -35,8 +35,9 @@ func init() {
 		func(g *Guest) {
 			for _, order := range [][2]string{{"small", "big"}, {"big", "small"}} {
 				first, second := order[0], order[1]
-				Expect(play(g.As(first+"_first"), block(g, "small", byInitialExec, 400), block(g, "big", byInitialExec, 1500), load(first), load(second))).To(
-					HaveFacts(Want{first: NoError, second: noRoomIn("lib" + second + ".so")}))
+				facts := runSteps(g.As(first+"_first"), block(g, "small", byInitialExec, 400),
+					block(g, "big", byInitialExec, 1500), load(first), load(second))
+				Expect(facts).To(HaveFacts(Want{first: NoError, second: noRoomIn("lib" + second + ".so")}))
 			}
 		})
 
@@ -44,7 +45,8 @@ func init() {
 		"a library that uses __tls_get_addr takes nothing from the reserve, however small it is",
 		ImplementationDefined, On(Glibc), Cites("glibc, elf/dl-tls.c, tls_get_addr_tail"),
 		func(g *Guest) {
-			facts := play(g, block(g, "a", byClassic, small), measure("start"), load("a"), touch("a"), measure("end"))
+			facts := runSteps(g, block(g, "a", byClassic, small), measure("start"), load("a"), touch("a"),
+				measure("end"))
 			Expect(facts).To(HaveFacts(Want{"a": NoError, "end.free": lessThanAtStart(facts, 0)}))
 		})
 
@@ -52,9 +54,11 @@ func init() {
 		"TLSDESC libraries take up to 512 bytes of the reserve, which can stop an initial-exec library loading",
 		ImplementationDefined, On(Glibc), Cites("glibc manual, glibc.rtld.optional_static_tls; "+tryAllocate),
 		func(g *Guest) {
-			facts := play(g, block(g, "a", byDescriptor, 300), block(g, "one_over", byDescriptor, defaultOptional-300+1),
+			facts := runSteps(g, block(g, "a", byDescriptor, 300),
+				block(g, "one_over", byDescriptor, defaultOptional-300+1),
 				block(g, "rest", byDescriptor, defaultOptional-300), block(g, "needy", byInitialExec, defaultReserve),
-				measure("start"), load("a"), load("one_over"), measure("part"), load("rest"), measure("drained"), load("needy"))
+				measure("start"), load("a"), load("one_over"), measure("part"), load("rest"), measure("drained"),
+				load("needy"))
 			Expect(facts).To(HaveFacts(Want{
 				"a": NoError, "one_over": NoError, "rest": NoError, "needy": noRoomIn("libneedy.so"),
 				"part.free": lessThanAtStart(facts, 300), "drained.free": lessThanAtStart(facts, defaultOptional),
@@ -65,30 +69,36 @@ func init() {
 		"a TLSDESC library still loads and works when initial-exec libraries have taken the reserve",
 		ImplementationDefined, On(Glibc), Cites("glibc manual, glibc.rtld.optional_static_tls"),
 		func(g *Guest) {
-			facts := play(g, block(g, "needy", byInitialExec, defaultReserve), alignedBlock(g, "modest", byDescriptor, 256, 16),
+			facts := runSteps(g, block(g, "needy", byInitialExec, defaultReserve),
+				alignedBlock(g, "modest", byDescriptor, 256, 16),
 				measure("start"), load("needy"), load("modest"), misalignment("modest", 16), measure("end"))
-			Expect(facts).To(HaveFacts(Want{"needy": NoError, "modest": NoError, "end.free": lessThanAtStart(facts, defaultReserve)}))
+			Expect(facts).To(
+				HaveFacts(Want{"needy": NoError, "modest": NoError,
+					"end.free": lessThanAtStart(facts, defaultReserve)}))
 			Expect(facts).To(beAligned("modest"))
 		})
 
-	closing := func(g *Guest, first, second string) Facts {
-		return play(g, block(g, "older", byInitialExec, 300), block(g, "newer", byInitialExec, 500), measure("start"),
+	closeInOrder := func(g *Guest, first, second string) Facts {
+		return runSteps(g, block(g, "older", byInitialExec, 300), block(g, "newer", byInitialExec, 500),
+			measure("start"),
 			load("older"), load("newer"), unload(first), measure("one"), unload(second), measure("both"))
 	}
 
 	suite.Check("dlclose-newest-first", "closing libraries from the newest gives all their static TLS back",
 		ImplementationDefined, On(Glibc), Cites(closeWorker),
 		func(g *Guest) {
-			facts := closing(g, "newer", "older")
-			Expect(facts).To(HaveFacts(Want{"one.free": lessThanAtStart(facts, 300), "both.free": lessThanAtStart(facts, 0)}))
+			facts := closeInOrder(g, "newer", "older")
+			Expect(facts).To(
+				HaveFacts(Want{"one.free": lessThanAtStart(facts, 300), "both.free": lessThanAtStart(facts, 0)}))
 		})
 
 	suite.Check("dlclose-oldest-first",
 		"static TLS is freed only from the end, so a block that is closed before a newer one is never reused",
 		ImplementationDefined, On(Glibc), Cites(closeWorker),
 		func(g *Guest) {
-			facts := closing(g, "older", "newer")
-			Expect(facts).To(HaveFacts(Want{"one.free": lessThanAtStart(facts, 300+500), "both.free": lessThanAtStart(facts, 300)}))
+			facts := closeInOrder(g, "older", "newer")
+			Expect(facts).To(
+				HaveFacts(Want{"one.free": lessThanAtStart(facts, 300+500), "both.free": lessThanAtStart(facts, 300)}))
 		})
 
 	suite.Check("failed-dlopen-returns-reserve",
@@ -97,12 +107,14 @@ func init() {
 		func(g *Guest) {
 			constructorOf(g, byInitialExec)
 			const broken = "constructor_initial_exec"
-			facts := play(g, measure("start"), load(broken), measure("end"))
-			// On x86 the padding that aligned the block stays behind.
+			facts := runSteps(g, measure("start"), load(broken), measure("end"))
+
+			// In TLS variant II the padding that aligned the block is not freed.
 			_, align := tlsSegment(variables(g, byInitialExec))
 			Expect(facts).To(HaveFacts(Want{
-				broken:     HaveSuffix("undefined symbol: while_loading"),
-				"end.free": And(BeNumerically("<=", facts.Int("start.free")), BeNumerically(">", facts.Int("start.free")-align)),
+				broken: HaveSuffix("undefined symbol: while_loading"),
+				"end.free": And(BeNumerically("<=", facts.Int("start.free")),
+					BeNumerically(">", facts.Int("start.free")-align)),
 			}))
 		})
 
@@ -114,13 +126,15 @@ func init() {
 			want := Want{}
 			for n := 1; n < defaultNamespaces; n++ {
 				name := fmt.Sprint("namespace", n)
-				steps = append(steps, isolate("libc.so.6", name))
+				steps = append(steps, loadInNewNamespace("libc.so.6", name))
 				want[name] = NoError
 			}
-			Expect(play(g.As("empty"), steps...)).To(HaveFacts(want))
 
-			free := play(g, measure("start")).Int("start.free")
-			Expect(play(g.As("full"), block(g, "filler", byInitialExec, free), load("filler"), isolate("libc.so.6", "namespace1"))).To(
-				HaveFacts(Want{"filler": NoError, "namespace1": noRoomIn("libc.so.6")}))
+			Expect(runSteps(g.As("empty"), steps...)).To(HaveFacts(want))
+
+			free := runSteps(g, measure("start")).Int("start.free")
+			facts := runSteps(g.As("full"), block(g, "filler", byInitialExec, free), load("filler"),
+				loadInNewNamespace("libc.so.6", "namespace1"))
+			Expect(facts).To(HaveFacts(Want{"filler": NoError, "namespace1": noRoomIn("libc.so.6")}))
 		})
 }

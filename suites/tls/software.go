@@ -12,11 +12,11 @@ import (
 
 var (
 	nginxSignature = regexp.MustCompile(`[48],[48],[48],[01]{30,}`)
-	// The rest of nginx's line holds the time and a pid.
-	nginxRefusal = regexp.MustCompile(`dlopen\(\) "[^"]*" failed \((.*)\)`)
+	// This captures only the dlerror message, because the rest of the line has the time and a pid.
+	nginxDlopenError = regexp.MustCompile(`dlopen\(\) "[^"]*" failed \((.*)\)`)
 )
 
-// expectNginx has Debian's nginx test a configuration that loads tls/nginx/module.c.
+// expectNginx runs Debian's nginx -t on a configuration that loads tls/nginx/module.c.
 func expectNginx(g *Guest, want Want, options ...Option) {
 	packages := g.Software("nginx", "nginx-dev", "libcrypt-dev")
 	nginx := packages.Program("/usr/sbin/nginx")
@@ -25,16 +25,20 @@ func expectNginx(g *Guest, want Want, options ...Option) {
 
 	const source = "/usr/share/nginx/src/src/"
 	module := g.Library("tls/nginx/module.c", append(options,
-		packages.Headers(source+"core", source+"event", source+"os/unix", "/usr/include"), Flags("-Itls/nginx", "-ftls-model=global-dynamic"),
+		packages.Headers(source+"core", source+"event", source+"os/unix", "/usr/include"), Flags("-Itls/nginx"),
+		globalDynamic,
 		Define("SIGNATURE", fmt.Sprintf("%q", nginxSignature.Find(constants))))...)
+
 	g.Probe("tls/nginx/write_config.c")
 	// As root nginx would look up the user for its workers.
-	ended := g.Run(nginx, User(1), Args("-t", "-e", "stderr", "-p", ".", "-c", "nginx.conf", "-g", "load_module "+module.Path+";"))
+	ended := g.Run(nginx, User(1),
+		Args("-t", "-e", "stderr", "-p", ".", "-c", "nginx.conf", "-g", "load_module "+module.Path+";"))
 
 	refusal := "none"
-	if match := nginxRefusal.FindStringSubmatch(ended.Stderr); match != nil {
+	if match := nginxDlopenError.FindStringSubmatch(ended.Stderr); match != nil {
 		refusal = match[1]
 	}
+
 	for name, seen := range map[string]string{"status": ended.Status, "module_said": ended.Stdout, "dlerror": refusal} {
 		Expect(g.ObserveText(name, seen)).To(HaveFact(name, want[name]))
 	}
@@ -47,22 +51,26 @@ func init() {
 		"nginx cannot load a global-dynamic module with much TLS and one initial-exec access in assembly",
 		ImplementationDefined, withNginxDev, Cites(tryAllocate+"; nginx, src/core/nginx.c, ngx_load_module"),
 		func(g *Guest) {
-			expectNginx(g, Want{"status": Equal("exit 1"), "module_said": BeEmpty(), "dlerror": noRoomIn("libmodule.so")}, bytes(large))
+			expectNginx(g, Want{"status": Equal("exit 1"), "module_said": BeEmpty(),
+				"dlerror": noRoomIn("libmodule.so")}, withBytes(large))
 		})
 
-	suite.Check("nginx-loads-without-assembly", "nginx loads and runs that module once the access is gone",
+	suite.Check("nginx-loads-without-assembly",
+		"nginx loads and runs a large module once its initial-exec access is removed",
 		Required, withNginxDev, Cites(drepper+", 4.1 General Dynamic TLS Model"),
 		func(g *Guest) {
-			expectNginx(g, Want{"status": Equal("exit 0"), "module_said": Equal("counter 7, block 0"), "dlerror": NoError},
-				bytes(large), Define("WITHOUT_ASSEMBLY", 1))
+			expectNginx(g,
+				Want{"status": Equal("exit 0"), "module_said": Equal("counter 7, block 0"), "dlerror": NoError},
+				withBytes(large), Define("WITHOUT_ASSEMBLY", 1))
 		})
 
 	suite.Check("nginx-loads-few-variables",
-		"nginx loads and runs that module, assembly and all, once most of its variables are gone",
+		"nginx loads and runs a module with an initial-exec access in assembly if its TLS is small",
 		ImplementationDefined, withNginxDev, Cites(tryAllocate),
 		func(g *Guest) {
-			expectNginx(g, Want{"status": Equal("exit 0"), "module_said": Equal("counter 7, block 0, assembly agrees"), "dlerror": NoError},
-				bytes(small))
+			expectNginx(g, Want{"status": Equal("exit 0"),
+				"module_said": Equal("counter 7, block 0, assembly agrees"), "dlerror": NoError},
+				withBytes(small))
 		})
 
 	suite.Check("jemalloc-dlopened",
@@ -73,18 +81,22 @@ func init() {
 			jemalloc := g.Software("libjemalloc2").Library("libjemalloc.so.2")
 			size, _ := tlsSegment(jemalloc)
 			g.ObserveInt("tls_bytes", size)
-			Expect(g.As("default").Probe("tls/dlopen_only.c", jemalloc)).To(HaveFact("dlerror", noRoomIn("libjemalloc.so.2")))
-			Expect(g.As("tuned").Probe("tls/dlopen_only.c", jemalloc, optionalStaticTLS(size))).To(HaveFact("dlerror", NoError))
+			Expect(g.As("default").Probe("tls/dlopen_only.c", jemalloc)).To(
+				HaveFact("dlerror", noRoomIn("libjemalloc.so.2")))
+			Expect(g.As("tuned").Probe("tls/dlopen_only.c", jemalloc, optionalStaticTLS(size))).To(
+				HaveFact("dlerror", NoError))
 		})
 
 	suite.Check("libgomp-dlopened",
-		"libgomp loads, and leaves less of the reserve for the libraries after it by the size of its block",
+		"libgomp loads, and reduces the reserve by the size of its block",
 		ImplementationDefined, On(DebianPackages),
 		Cites("gcc, libgomp/configure.tgt; glibc, elf/dl-tls.c, OTHER_IE_TLS"),
 		func(g *Guest) {
-			gomp := g.Software("libgomp1").Library("libgomp.so.1")
-			size, align := tlsSegment(gomp)
-			facts := play(g, measure("start"), loadFile(gomp.Path, "dlerror"), measure("end"))
-			Expect(facts).To(HaveFacts(Want{"dlerror": NoError, "end.free": lessThanAtStart(facts, chargeFor(g, facts.Int("start.used"), size, align))}))
+			libgomp := g.Software("libgomp1").Library("libgomp.so.1")
+			size, align := tlsSegment(libgomp)
+			facts := runSteps(g, measure("start"), loadFile(libgomp.Path, "dlerror"), measure("end"))
+
+			taken := bytesWithPadding(g, facts.Int("start.used"), size, align)
+			Expect(facts).To(HaveFacts(Want{"dlerror": NoError, "end.free": lessThanAtStart(facts, taken)}))
 		})
 }

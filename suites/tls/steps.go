@@ -6,40 +6,40 @@ import (
 	. "github.com/abilab-dev/abilab/harness"
 )
 
-// play runs tls/steps.c. A step calls the file libNAME.so by its NAME.
-func play(g *Guest, steps ...Option) Facts {
+// runSteps runs tls/steps.c with the given steps. In a step, NAME refers to the file libNAME.so.
+func runSteps(g *Guest, steps ...Option) Facts {
 	template(g, byInitialExec)
 	return g.Probe("tls/steps.c", append(steps, dirtyHeap)...)
 }
 
-// pageAlign is the largest alignment that a resized block may claim.
+// pageAlign is the largest alignment that a resized block may have.
 const pageAlign = 4096
 
-// template is the library that block resizes.
-func template(g *Guest, how access) *File {
-	options := []Option{Define("ALIGN", pageAlign), how.flags(g), Named("lib" + string(how) + ".so")}
-	if how == byInitialExec {
+// template builds the library that alignedBlock copies and resizes.
+func template(g *Guest, kind access) *File {
+	options := []Option{Define("ALIGN", pageAlign), kind.flags(g), Named("lib" + string(kind) + ".so")}
+	if kind == byInitialExec {
 		// Each copy must use its own block, even where another is shared or preloaded.
 		options = append(options, Define("LINKAGE", "static"))
 	}
 	return g.Library("tls/block.c", options...)
 }
 
-// alignedBlock makes a library with one block, and costs no compile.
-func alignedBlock(g *Guest, name string, how access, size, align int) Option {
-	template(g, how)
-	return Args(fmt.Sprintf("resize %s %s %d %d", how, name, size, align))
+// alignedBlock is a step that makes a library with one block. It edits a copy of the template, to avoid a compile.
+func alignedBlock(g *Guest, name string, kind access, size, align int) Option {
+	template(g, kind)
+	return Args(fmt.Sprintf("resize %s %s %d %d", kind, name, size, align))
 }
 
-// block is alignedBlock with no alignment, so that the block costs just its size.
-func block(g *Guest, name string, how access, size int) Option {
-	return alignedBlock(g, name, how, size, 1)
+// block is alignedBlock with an alignment of 1, so that the block needs no padding.
+func block(g *Guest, name string, kind access, size int) Option {
+	return alignedBlock(g, name, kind, size, 1)
 }
 
-// load reports dlerror as the fact NAME.
+// load is a step that dlopens a library and reports dlerror as the fact NAME.
 func load(name string) Option { return loadFile("./lib"+name+".so", name) }
 
-// loadAgain reports it as NAME_again.
+// loadAgain is like load, but reports the fact NAME_again.
 func loadAgain(name string) Option { return loadFile("./lib"+name+".so", name+"_again") }
 
 func loadFile(file, fact string) Option { return Args("load " + file + " " + fact) }
@@ -47,8 +47,8 @@ func loadFile(file, fact string) Option { return Args("load " + file + " " + fac
 // shareDefiner is load("definer") with RTLD_GLOBAL.
 var shareDefiner = Args("share definer definer")
 
-// isolate is load with dlmopen, for any file.
-func isolate(file, fact string) Option { return Args("isolate " + file + " " + fact) }
+// loadInNewNamespace is like loadFile, but uses dlmopen.
+func loadInNewNamespace(file, fact string) Option { return Args("isolate " + file + " " + fact) }
 
 func unload(name string) Option { return Args("close " + name) }
 

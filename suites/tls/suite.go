@@ -1,4 +1,4 @@
-// Package tls holds the checks of dlopen and static TLS.
+// Package tls checks dlopen and static TLS.
 package tls
 
 import (

@@ -7,10 +7,10 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// What a check needs of a system that is not Debian's.
+// loadsTLS is the features that a check of TLS in libraries needs from a system.
 const loadsTLS = target.POSIX | target.TLS | target.Dlopen
 
-// With one dialect a system has its compiler's default, which on arm64 is TLSDESC.
+// A system without both dialects has its compiler's default, which on arm64 is TLSDESC.
 var (
 	bothDialects   = Offers(target.TLSDESC)
 	hasClassic     = Either(bothDialects, Except(ABI(target.ARM64)))
@@ -30,7 +30,7 @@ func init() {
 	documented := Wherever(loadsTLS, func(t target.Target) bool { return t.System.Refusal != "" })
 	const source = "the system's file, expect.reserve_bytes and expect.refusal"
 	refuses := func(g *Guest, size int) {
-		library := g.Library("tls/block.c", bytes(size), initialExec)
+		library := initialExecLibrary(g, size)
 		Expect(g.Probe("tls/dlopen.c", library)).To(HaveFact("dlerror", ContainSubstring(g.System().Refusal)))
 	}
 
@@ -39,14 +39,14 @@ func init() {
 		ImplementationDefined, documented, Cites(source),
 		func(g *Guest) {
 			if size := g.System().ReserveBytes; size > 0 {
-				Expect(g.Probe("tls/dlopen.c", g.Library("tls/block.c", bytes(size), initialExec))).To(loadAndWork())
+				Expect(g.Probe("tls/dlopen.c", initialExecLibrary(g, size))).To(loadAndWork())
 			} else {
 				refuses(g, 1)
 			}
 		})
 
 	suite.Check("refusal-as-documented",
-		"dlopen returns from a large initial-exec block with the message that the system's file gives",
+		"dlopen of a large initial-exec block returns, with the error that the system's file gives",
 		ImplementationDefined, documented, Cites(source+"; POSIX.1-2017, dlopen, RETURN VALUE"),
 		func(g *Guest) { refuses(g, 1<<16) })
 }

@@ -7,15 +7,15 @@ import (
 	. "github.com/abilab-dev/abilab/harness"
 )
 
-// threeThreads are those of tls/threads.c: the last runs on a stack that the program gave it.
+// threeThreads are the threads of tls/threads.c. The last runs on a stack that the program allocated.
 var threeThreads = []string{"main", "libc_stack", "own_stack"}
 
-// haveOwnCopies wants each thread to find the initial values, aligned, and later its own mark.
+// haveOwnCopies expects each thread to find the aligned initial values first, and its own marker later.
 func haveOwnCopies() types.GomegaMatcher {
 	return inEach(threeThreads, Want{"first": initial, "later": marked})
 }
 
-// haveOwnLibraryCopies also wants the program's variables untouched by all that.
+// haveOwnLibraryCopies is like haveOwnCopies, and also expects the program's variables to be unchanged.
 func haveOwnLibraryCopies() types.GomegaMatcher {
 	return inEach(threeThreads, Want{"first": initial, "later": marked, "program": initial})
 }
@@ -23,8 +23,8 @@ func haveOwnLibraryCopies() types.GomegaMatcher {
 func init() {
 	const probe = "tls/threads.c"
 	expectCopiesInReserve := func(g *Guest, scenario string) {
-		for _, where := range staticStorage {
-			facts := where.run(g, probe, scenario)
+		for _, store := range staticStorage {
+			facts := store.run(g, probe, scenario)
 			Expect(facts).To(HaveFact("in_static_tls", Yes))
 			Expect(facts).To(haveOwnLibraryCopies())
 		}
@@ -34,8 +34,8 @@ func init() {
 		"threads that are older than a dlopen each get their own initialised copy of its dynamic TLS",
 		Required, withLibraries, Cites(drepper+", 3 Run-Time Handling of TLS"),
 		func(g *Guest) {
-			for _, where := range dynamicStorage(g) {
-				Expect(where.run(g, probe, "made_before")).To(haveOwnLibraryCopies())
+			for _, store := range dynamicStorage(g) {
+				Expect(store.run(g, probe, "made_before")).To(haveOwnLibraryCopies())
 			}
 		})
 
@@ -53,17 +53,17 @@ func init() {
 		"a library that a thread loaded works in the main thread and the others after that thread is gone",
 		ImplementationDefined, withLibraries, Cites(threadStorage+"; POSIX.1-2017, dlopen"),
 		func(g *Guest) {
-			for _, where := range anyStorage(g) {
-				Expect(where.run(g, probe, "loader_exited")).To(haveOwnLibraryCopies())
+			for _, store := range anyStorage(g) {
+				Expect(store.run(g, probe, "loader_exited")).To(haveOwnLibraryCopies())
 			}
 		})
 
-	suite.Check("threads-reused-stack", "a thread finds initial values where an earlier thread left its own",
+	suite.Check("threads-reused-stack", "a thread that reuses an earlier thread's stack finds initial values",
 		ImplementationDefined, withLibraries, Cites(threadStorage+"; glibc, nptl/allocatestack.c, get_cached_stack"),
 		func(g *Guest) {
 			runs := []Facts{g.As("program").Probe(probe, Args("reused_stack"))}
-			for _, where := range anyStorage(g) {
-				runs = append(runs, where.run(g, probe, "reused_stack"))
+			for _, store := range anyStorage(g) {
+				runs = append(runs, store.run(g, probe, "reused_stack"))
 			}
 			for _, facts := range runs {
 				Expect(facts).To(haveOwnCopies())
@@ -77,8 +77,8 @@ func init() {
 		"a forked child keeps the forking thread's values, and its new threads start with initial values",
 		ImplementationDefined, withLibraries, Cites("POSIX.1-2017, fork; "+threadStorage),
 		func(g *Guest) {
-			for _, where := range anyStorage(g) {
-				facts := where.run(g, probe, "forked")
+			for _, store := range anyStorage(g) {
+				facts := store.run(g, probe, "forked")
 				Expect(facts).To(haveOwnLibraryCopies())
 				Expect(facts).To(HaveFacts(Want{"child.forker": marked, "other.first": initial}))
 			}
@@ -89,8 +89,8 @@ func init() {
 	suite.Check("lookup-by-dlsym", "dlsym gives the calling thread's copy of a variable",
 		ImplementationDefined, withLibraries, Cites("glibc, elf/dl-sym.c, do_sym; musl, ldso/dynlink.c, do_dlsym"),
 		func(g *Guest) {
-			for _, where := range anyStorage(g) {
-				Expect(where.run(g, probe, "by_dlsym")).To(HaveFacts(everyThreadAgrees))
+			for _, store := range anyStorage(g) {
+				Expect(store.run(g, probe, "by_dlsym")).To(HaveFacts(everyThreadAgrees))
 			}
 		})
 

@@ -9,41 +9,42 @@ import (
 	. "github.com/abilab-dev/abilab/harness"
 )
 
-// The states that tls/inspect.h finds a thread's variables in.
+// The states that tls/inspect.h reports for a thread's variables.
 var (
 	initial = Equal("initial")
 	marked  = Equal("marked")
 )
 
-// dirtyHeap has glibc's malloc fill what it returns, so that a block which nobody clears does not pass for zeros.
-// On x32 it also keeps TLSDESC calls off their fast path, whose bug tlsdesc-finds-block shows.
+// dirtyHeap makes glibc's malloc return garbage, to detect a block that the loader does not zero. On x32 it also keeps
+// TLSDESC calls off their fast path, which has a bug that tlsdesc-finds-block tests for.
 var dirtyHeap = Env("MALLOC_PERTURB_", "90")
 
-// variables is tls/variables.c with exported variables.
-func variables(g *Guest, how access) *File {
-	return g.Library("tls/variables.c", how.flags(g), Named("libexported_"+string(how)+".so"))
+// variables builds tls/variables.c with exported variables.
+func variables(g *Guest, kind access) *File {
+	return g.Library("tls/variables.c", kind.flags(g), Named("libexported_"+string(kind)+".so"))
 }
 
-// privateVariables is the same with static ones, which the two dialects reach by local-dynamic.
-func privateVariables(g *Guest, how access) *File {
-	return g.Library("tls/variables.c", how.flags(g), Define("LINKAGE", "static"), Named("libprivate_"+string(how)+".so"))
+// privateVariables builds tls/variables.c with static variables, which both dialects access by local-dynamic.
+func privateVariables(g *Guest, kind access) *File {
+	return g.Library("tls/variables.c", kind.flags(g), Define("LINKAGE", "static"),
+		Named("libprivate_"+string(kind)+".so"))
 }
 
-// storage is a place where the variables of a dlopened library can end up.
+// storage is a way to build and load a library that puts its variables in dynamic or in static TLS.
 type storage struct {
 	name string
-	how  access
+	kind access
 	env  []Option
 }
 
 func dynamicStorage(g *Guest) (all []storage) {
-	for _, how := range dialects(g) {
-		all = append(all, storage{name: string(how), how: how})
+	for _, kind := range dialects(g) {
+		all = append(all, storage{name: string(kind), kind: kind})
 	}
 	return all
 }
 
-// Only glibc has static TLS to give after start-up.
+// staticStorage applies only to glibc, because no other libc allocates static TLS after start-up.
 var staticStorage = []storage{
 	{"initial_exec", byInitialExec, nil},
 	{"static_descriptor", byDescriptor, []Option{optionalStaticTLS(large)}},
@@ -56,9 +57,9 @@ func anyStorage(g *Guest) []storage {
 	return slices.Concat(dynamicStorage(g), staticStorage)
 }
 
-// run plays a probe's scenario with a library whose variables end up in s.
+// run runs a probe's scenario with a library whose variables are stored as s says.
 func (s storage) run(g *Guest, probe, scenario string, more ...Option) Facts {
-	options := []Option{Args(scenario), variables(g, s.how), dirtyHeap}
+	options := []Option{Args(scenario), variables(g, s.kind), dirtyHeap}
 	return g.As(s.name).Probe(probe, slices.Concat(options, s.env, more)...)
 }
 

@@ -108,7 +108,7 @@ func (p Program) ChooseTarget(targets []target.Target, selection target.Selectio
 		}
 	}
 	fitting := slices.DeleteFunc(slices.Clone(targets), func(t target.Target) bool {
-		return !t.ABI.Takes(cmp.Or(p.ABI, t.ABI)) || t.Offers(target.DebianLibc) && t.Libc != cmp.Or(p.Libc, t.Libc)
+		return !t.ABI.Accepts(cmp.Or(p.ABI, t.ABI)) || t.Offers(target.DebianLibc) && t.Libc != cmp.Or(p.Libc, t.Libc)
 	})
 	if len(fitting) == 0 {
 		return target.Target{}, fmt.Errorf("%s is a program for %s, which %s cannot run: leave out --arch, --abi and --libc, or give a command of the guest's by its bare name",

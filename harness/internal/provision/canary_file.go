@@ -64,7 +64,7 @@ func proveABI(s *system.Description, file string, program []byte) error {
 	switch abi, err := target.ABIOfFile(file); {
 	case err != nil:
 		return s.Errorf("compile.command", "the compiler does not make %s programs: %w", s.ABI, err)
-	case !s.ABI.Takes(abi):
+	case !s.ABI.Accepts(abi):
 		return s.Errorf("compile.command", "the compiler makes %s programs, and the file says %s", abi, s.ABI)
 	default:
 		return nil

@@ -91,7 +91,7 @@ func (libc Libc) InstallLibrary(ctx context.Context, root backend.Filesystem, na
 	for _, dir := range slices.Concat(libc.LinkDirs, moreDirs) {
 		hostPath := filepath.Join(dir, name)
 		// As the loader does, pass over a file of the right name and another ABI.
-		if abi, err := target.ABIOfFile(hostPath); err != nil || !libc.ABI.Takes(abi) {
+		if abi, err := target.ABIOfFile(hostPath); err != nil || !libc.ABI.Accepts(abi) {
 			continue
 		}
 		if err := root.CopyOnce(ctx, guestPath, hostPath); err != nil {

@@ -26,12 +26,13 @@ func TestKernelFragmentHasWhatEveryCheckNeeds(t *testing.T) {
 		g.Expect(err).NotTo(HaveOccurred())
 		g.Expect(kernel.Config(fragment).Lacks(kernel.RequiredOptions(planned.Target.Arch)...)).To(BeEmpty())
 		for _, check := range planned.Checks {
-			g.Expect(kernel.Config(fragment).Lacks(check.Scope.Options(planned.Target)...)).To(BeEmpty(), "%s on %s", check.ID, planned.Target)
+			g.Expect(kernel.Config(fragment).Lacks(check.Scope.Options(planned.Target)...)).To(
+				BeEmpty(), "%s on %s", check.ID, planned.Target)
 		}
 	}
 }
 
-// A scope does not show what a check's body asks for, with g.Needs or to prove a boot mode.
+// A check can also name options in its body, with g.Needs or g.Wants, where its scope does not show them.
 func TestKernelFragmentsHaveEveryOptionThatASuiteNames(t *testing.T) {
 	g := NewWithT(t)
 	var fragments string
@@ -40,6 +41,7 @@ func TestKernelFragmentsHaveEveryOptionThatASuiteNames(t *testing.T) {
 		g.Expect(err).NotTo(HaveOccurred())
 		fragments += fragment
 	}
+
 	if !kernel.Config(fragments).Has("CONFIG_UNMAP_KERNEL_AT_EL0") {
 		t.Error("kpti=1 needs CONFIG_UNMAP_KERNEL_AT_EL0, which images/kernel lacks")
 	}

@@ -20,7 +20,7 @@ import (
 	"github.com/abilab-dev/abilab/suites"
 )
 
-// subjects are the calls whose own effect on errno is what a probe observes.
+// subjects lists the calls that are not clobbered, because the probe observes their own effect on errno.
 var subjects = map[string]string{
 	"errno/children.c":    "fork vfork",
 	"errno/swapcontext.c": "swapcontext",
@@ -28,7 +28,7 @@ var subjects = map[string]string{
 		"pthread_attr_setstacksize pthread_kill pthread_sigmask pthread_setschedparam pthread_self clock_nanosleep",
 }
 
-// C and POSIX let a call that succeeds change errno, so a libc that always does must get the same verdicts.
+// C and POSIX allow a successful call to change errno, so a libc that always does so must get the same verdicts.
 func TestProbesAllowSuccessfulCallsToChangeErrno(t *testing.T) {
 	catalog, i386 := suites.Catalog(), labtest.Target(target.ArchAMD64)
 	i386.ABI = target.I386
@@ -47,7 +47,7 @@ func TestProbesAllowSuccessfulCallsToChangeErrno(t *testing.T) {
 
 		result := s.Judge(t.Context(), check.Runnable)
 		if check.ID == "errno/success-preserves" {
-			// The control: this check claims just the opposite.
+			// This check claims that successful calls preserve errno, so it shows that the clobbering works.
 			g.Expect(result.Facts).To(HaveKeyWithValue("dup", report.Text("EXDEV")), result.Message)
 		} else if result.Outcome != report.Pass && result.Outcome != report.Known {
 			t.Errorf("%s: %s: %s", check.ID, result.Outcome, result.Message)
@@ -66,10 +66,13 @@ func clobberingFixtures(t *testing.T) string {
 		if err != nil || !strings.HasSuffix(name, ".c") {
 			return err
 		}
+
 		source, err := fs.ReadFile(fixtures.Suites, name)
-		if err != nil || !strings.Contains(string(source), "int main(") || !strings.Contains(string(source), `#include "`) {
+		if err != nil || !strings.Contains(string(source), "int main(") ||
+			!strings.Contains(string(source), `#include "`) {
 			return err
 		}
+
 		source = fmt.Appendf(source, "#define KEPT %q\n%s", subjects[name], clobber)
 		return os.WriteFile(filepath.Join(dir, name), source, 0o644)
 	})).To(Succeed())

@@ -18,8 +18,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// Every build has -Wall -Wextra -Werror, so a run checks each file for each target that
-// uses it. This finds a warning sooner, and in a file that no check uses.
+// Every build uses -Wall -Wextra -Werror, so a full run also finds warnings. This test finds them sooner, and also in
+// files that no check uses.
 func TestCIsFreeOfWarnings(t *testing.T) {
 	provisioner := labtest.Open(t, toolbox.Auto)
 	for _, arch := range target.Arches {
@@ -43,7 +43,7 @@ func TestCIsFreeOfWarnings(t *testing.T) {
 	}
 }
 
-// lint compiles a file for the first ABI that it does not turn down with #error.
+// lint compiles a file for the first ABI that the file does not reject with #error.
 func lint(t *testing.T, provisioner *provision.Provisioner, files fs.FS, source string) {
 	t.Helper()
 	text, err := fs.ReadFile(files, source)
@@ -53,9 +53,11 @@ func lint(t *testing.T, provisioner *provision.Provisioner, files fs.FS, source 
 	if bytes.Contains(text, []byte("#include <ngx_")) {
 		t.Skip("only its check has the headers that it needs")
 	}
+
 	if bytes.Contains(text, []byte(`#error "for another system`)) {
 		t.Skip("make systems builds it, with the same warnings")
 	}
+
 	targets, err := target.Selection{}.Targets()
 	for _, on := range targets {
 		err = compile(t, provisioner, on, files, source)
@@ -63,6 +65,7 @@ func lint(t *testing.T, provisioner *provision.Provisioner, files fs.FS, source 
 			break
 		}
 	}
+
 	if err != nil {
 		t.Error(err)
 	}
@@ -77,9 +80,12 @@ func compile(t *testing.T, provisioner *provision.Provisioner, on target.Target,
 		}
 		return err
 	}
+
 	toolchain, err := provisioner.Toolchain(t.Context(), on)
 	if err == nil {
-		_, err = toolchain.Build(t.Context(), build.Spec{Fixtures: files, Source: source, Name: "lint.o", Kind: build.Object, Flags: []string{"-fPIC"}})
+		_, err = toolchain.Build(t.Context(), build.Spec{
+			Fixtures: files, Source: source, Name: "lint.o", Kind: build.Object, Flags: []string{"-fPIC"},
+		})
 	}
 	return err
 }

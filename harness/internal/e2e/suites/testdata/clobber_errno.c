@@ -1,7 +1,7 @@
 
 /*
- * Appended to an i386 probe, this makes each call of libc that does not set errno leave junk in it. It points
- * the program's PLT slots at stubs that store the junk and go on to the function. KEPT names those to spare.
+ * Appended to an i386 probe, this makes every libc call overwrite errno first. It points the program's PLT slots
+ * at stubs that store garbage in errno and then jump to the function. KEPT lists the functions to leave unchanged.
  */
 #ifdef __i386__
 #include <dlfcn.h>

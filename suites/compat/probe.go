@@ -1,0 +1,64 @@
+package compat
+
+import (
+	"maps"
+
+	. "github.com/onsi/gomega"
+
+	. "github.com/abilab-dev/abilab/harness"
+)
+
+// probe is a C program whose argument names the scenario to run, with the driver or modules that it needs.
+type probe struct {
+	source, driver string
+	modules        []string
+}
+
+// with returns the probe with a list of kernel modules to load first.
+func (p probe) with(modules ...string) probe {
+	p.modules = modules
+	return p
+}
+
+func (p probe) run(g *Guest, scenario string) Facts {
+	if p.driver != "" {
+		g.Driver(p.driver)
+	}
+	if p.modules != nil {
+		g.Modules(p.modules...)
+	}
+	return g.Probe(p.source, Args(scenario))
+}
+
+// sameAsNative returns the body of a check. It asserts what a native caller sees and, under compat, that the 32-bit
+// caller reports exactly the same facts. So the two must also agree on undocumented facts that want leaves out.
+func (p probe) sameAsNative(scenario string, wants ...Want) func(*Guest) {
+	return func(g *Guest) {
+		want := merged(wants...)
+		if !g.Is(Compat) {
+			Expect(p.run(g, scenario)).To(HaveFacts(want))
+			return
+		}
+
+		native := p.run(g.Native(), scenario)
+		Expect(native).To(HaveFacts(want))
+		Expect(p.run(g, scenario)).To(SameFactsAs(native))
+	}
+}
+
+func merged(wants ...Want) Want {
+	all := Want{}
+	for _, want := range wants {
+		maps.Copy(all, want)
+	}
+	return all
+}
+
+// succeed expects each of the named calls to report no error.
+func succeed(calls ...string) Want {
+	want := Want{}
+	for _, call := range calls {
+		want[call] = NoError
+	}
+	return want
+}

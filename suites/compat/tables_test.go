@@ -1,0 +1,22 @@
+package compat
+
+import (
+	"testing"
+
+	. "github.com/onsi/gomega"
+
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+func TestTablesHaveARowForEveryABI(t *testing.T) {
+	g := NewWithT(t)
+
+	for _, arch := range target.CompatArches {
+		g.Expect(compatKernels).To(HaveKey(arch.Native()))
+	}
+	for _, abi := range target.AllABIs {
+		if abi32(target.Target{ABI: abi}) {
+			g.Expect(tracees).To(HaveKey(abi))
+		}
+	}
+}

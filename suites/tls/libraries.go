@@ -1,0 +1,49 @@
+package tls
+
+import (
+	. "github.com/onsi/gomega"
+	"github.com/onsi/gomega/types"
+
+	. "github.com/abilab-dev/abilab/harness"
+)
+
+// Block sizes that are below and above any default reserve of glibc.
+const (
+	small = 64
+	large = 8192
+)
+
+func withBytes(n int) Option { return Define("BYTES", n) }
+
+// initialExec makes tls/block.c use the tls_model attribute.
+var initialExec = Define("MODEL", `"initial-exec"`)
+
+var globalDynamic = Flags("-ftls-model=global-dynamic")
+
+// initialExecLibrary builds tls/block.c with an initial-exec block of the given size.
+func initialExecLibrary(g *Guest, size int, options ...Option) *File {
+	return g.Library("tls/block.c", append([]Option{withBytes(size), initialExec}, options...)...)
+}
+
+// loadAndWork matches the facts of tls/dlopen.c for a library that loads and whose block is usable.
+func loadAndWork() types.GomegaMatcher {
+	return HaveFacts(Want{"dlerror": NoError, "block_works": Yes})
+}
+
+// noRoomIn matches glibc's error for a library that does not fit in static TLS.
+func noRoomIn(library string) types.GomegaMatcher {
+	return HaveSuffix(library + ": cannot allocate memory in static TLS block")
+}
+
+// muslRefuses matches musl's error for initial-exec TLS. Probes remove the symbol name from it.
+func muslRefuses(library string) types.GomegaMatcher {
+	return MatchRegexp(`initial-exec TLS resolves to dynamic definition in \S*%s$`, library)
+}
+
+// rejectionOf matches the error that the target's libc gives for a large initial-exec block.
+func rejectionOf(g *Guest, library string) types.GomegaMatcher {
+	if g.Is(Musl) {
+		return muslRefuses(library)
+	}
+	return noRoomIn(library)
+}

@@ -1,0 +1,17 @@
+package tls
+
+import (
+	"testing"
+
+	. "github.com/onsi/gomega"
+
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+func TestTablesHaveARowForEveryABI(t *testing.T) {
+	g := NewWithT(t)
+
+	for _, abi := range target.AllABIs {
+		g.Expect(descriptorAligns).To(HaveKey(abi))
+	}
+}
