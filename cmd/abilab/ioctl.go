@@ -14,6 +14,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/ioctl"
 	"github.com/abilab-dev/abilab/harness/report"
 	"github.com/abilab-dev/abilab/harness/run"
+	"github.com/abilab-dev/abilab/harness/target"
 )
 
 type ioctlFlags struct {
@@ -40,8 +41,9 @@ func (f *ioctlFlags) add(flags *pflag.FlagSet) {
 
 	addFlags(flags, &f.setup, slices.Concat(targetFlags, hostFlags)...)
 	flags.Lookup("release").Usage = oneReleaseUsage
-	flags.Lookup("arch").Usage = "64-bit kernels: amd64, arm64"
-	flags.Lookup("abi").Usage = "32-bit ABIs, each compared with its kernel's native ABI: i386, x32, armv7"
+	flags.Lookup("arch").Usage = "64-bit kernels: " + target.Join(target.CompatArches)
+	flags.Lookup("abi").Usage = "32-bit ABIs, each compared with its kernel's native ABI: " +
+		target.Join(target.CompatABIs)
 
 	// Only Debian's glibc is supported. These flags are kept so that using one gives an error that says so.
 	flags.Lookup("libc").Hidden, flags.Lookup("system").Hidden = true, true

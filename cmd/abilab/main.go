@@ -12,6 +12,7 @@ import (
 
 	"github.com/abilab-dev/abilab/harness/report"
 	"github.com/abilab-dev/abilab/harness/run"
+	"github.com/abilab-dev/abilab/harness/target"
 )
 
 func main() {
@@ -26,7 +27,7 @@ func rootCommand(stdout io.Writer) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "abilab",
 		Short: "Test static TLS, errno and compat ioctls on real kernels under QEMU",
-		Long: `abilab builds small C probes, runs them on real amd64, armv7 and arm64 kernels under QEMU,
+		Long: `abilab builds small C probes, runs them on real kernels (` + target.Join(target.Arches) + `) under QEMU,
 and judges what they saw. It fetches everything that it needs from Debian.
 
 Exit status: 0 passed, 1 a check failed, 125 could not test, 129 bad usage.`,

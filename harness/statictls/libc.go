@@ -2,7 +2,6 @@ package statictls
 
 import (
 	"bytes"
-	"debug/elf"
 	"path"
 	"regexp"
 	"slices"
@@ -154,8 +153,7 @@ func builtInFolders(loader []byte) (folders []string) {
 
 // growsDown reports whether TLS blocks are below the thread pointer (TLS variant II).
 func (c *Libc) growsDown() bool {
-	machine := c.ABI.Info().Machine
-	return machine == elf.EM_X86_64 || machine == elf.EM_386
+	return c.ABI.Info().TLSVariant == 2
 }
 
 // namespaceBytes is what each namespace adds to the reserve: room for a libc, and for other libraries.

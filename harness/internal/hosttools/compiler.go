@@ -73,23 +73,17 @@ func (h *Tools) WithFlags(ctx context.Context, c build.Compiler, flags build.Fla
 func ABIOf(command string, flags ...string) target.ABI {
 	args := slices.Concat(strings.Fields(command), flags, []string{"-dM", "-E", "-x", "c", os.DevNull})
 	macros, _ := exec.CommandContext(context.Background(), args[0], args[1:]...).Output()
-	has := func(macro string) bool { return strings.Contains(string(macros), "#define "+macro+" ") }
+	undefined := func(macro string) bool { return !strings.Contains(string(macros), "#define "+macro+" ") }
 
-	switch {
-	case has("__aarch64__"):
-		return target.ARM64
-	case has("__ARM_PCS_VFP"):
-		return target.ARMv7
-	case has("__arm__"):
-		return target.ARMv5
-	case has("__i386__"):
-		return target.I386
-	case has("__x86_64__") && has("__ILP32__"):
-		return target.X32
-	case has("__x86_64__"):
-		return target.AMD64
+	// An x32 compiler also defines amd64's macro, so the ABI with the most macros wins.
+	var best target.ABI
+	for _, abi := range target.AllABIs {
+		wanted := abi.Info().Macros
+		if len(wanted) > len(best.Info().Macros) && !slices.ContainsFunc(wanted, undefined) {
+			best = abi
+		}
 	}
-	return ""
+	return best
 }
 
 // CheckABI returns an error unless a compiler builds for an ABI.

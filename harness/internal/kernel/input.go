@@ -36,7 +36,8 @@ func Locate(paths []string) (*Input, error) {
 	for i, given := range paths {
 		var err error
 		if paths[i], err = hostpath.Real(given); err != nil {
-			return nil, fmt.Errorf("--kernel %s is neither a release (bullseye, bookworm, trixie) nor a path: %w", given, err)
+			return nil, fmt.Errorf("--kernel %s is neither a release (%s) nor a path: %w",
+				given, target.Join(target.Releases), err)
 		}
 	}
 	path := paths[0]
@@ -128,7 +129,8 @@ func locatePackages(paths []string) (*Input, error) {
 		}
 		i := slices.IndexFunc(target.Arches, func(a target.Arch) bool { return a.Info().Debian == debianArch })
 		if i < 0 {
-			return nil, fmt.Errorf("%s is for %s, and abilab boots amd64, armhf and arm64 kernels", path, debianArch)
+			return nil, fmt.Errorf("%s is for %s, and abilab boots only kernels for %s",
+				path, debianArch, target.Join(target.Arches))
 		}
 		input.Path, input.Arch = path, target.Arches[i]
 	}

@@ -116,7 +116,7 @@ func (k *Kernel) readConfig(path string) error {
 	k.Config = Config(text)
 	k.Compiler = k.Config.Value(CompilerOption)
 	if k.Arch, ok = k.Config.arch(); !ok {
-		return fmt.Errorf("%s is not the config of an amd64, armv7 or arm64 kernel", path)
+		return fmt.Errorf("%s is not the config of a kernel for one of %s", path, target.Join(target.Arches))
 	}
 	return nil
 }

@@ -88,14 +88,14 @@ func locateConfiguredMusl(dir string) (*Input, error) {
 		return nil, fmt.Errorf("%s has --disable-shared or --disable-static, and the checks need both libraries", dir)
 	}
 
-	for _, abi := range append([]target.ABI{target.ARMv5}, target.ABIs...) {
+	for _, abi := range target.AllABIs {
 		if abi.Info().MuslLoader == "/lib/ld-musl-"+arch+".so.1" {
 			return &Input{
 				Path: dir, Form: BuildFolder, Name: target.Musl, ABI: abi, Source: dir, Settings: settings,
 			}, nil
 		}
 	}
-	return nil, fmt.Errorf("%s is configured for %s, and abilab runs x86_64, i386, armhf and aarch64", dir, arch)
+	return nil, fmt.Errorf("%s is configured for %s, and abilab runs only %s", dir, arch, target.Join(target.ABIs))
 }
 
 func readSettings(dir, name string) Settings {

@@ -43,7 +43,7 @@ func (s *Description) identityRules() []rule {
 		{s.Format != fileFormat, "format", "must be given, as 1"},
 		{!wellFormedName.MatchString(s.Name), "name", "must be " + nameShape + "; it is the file's name unless it is given"},
 		{slices.Contains(target.Releases, target.Release(s.Name)), "name", "is a Debian release's, so the results would pass for Debian's"},
-		{s.Arch == "", "arch", "must be given: amd64, arm64, armv7 or armv5"},
+		{s.Arch == "", "arch", "must be given: one of " + target.Join(target.AllArches)},
 		{!slices.Contains(s.Arch.Info().ABIs, s.ABI), "abi", "is not one that an " + string(s.Arch) + " kernel runs"},
 		{len(s.Libcs) == 0 || slices.ContainsFunc(s.Libcs, illFormed), "libcs", `must name the C library, as in ["bionic"], with ` + nameShape},
 		{len(slices.Compact(slices.Sorted(slices.Values(s.Libcs)))) < len(s.Libcs), "libcs", "names one twice"},

@@ -33,7 +33,8 @@ func TargetsToCompare(selected []target.Target) (compared []target.Target, err e
 	}
 
 	if len(compared) == 0 {
-		err = errors.New(whatIsCompared + ": choose --arch amd64 or arm64, or --abi i386, x32 or armv7")
+		err = fmt.Errorf("%s: choose --arch from %s, or --abi from %s",
+			whatIsCompared, target.Join(target.CompatArches), target.Join(target.CompatABIs))
 	}
 	return compared, err
 }
