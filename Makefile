@@ -1,4 +1,5 @@
 ABILAB := .bin/abilab
+NIGHTLY := .bin/nightly
 LINTER := .bin/golangci-lint
 # More arguments for abilab run, as in: make test-arm64 ARGS='tls --libc musl'
 ARGS :=
@@ -12,28 +13,28 @@ help: ## list the targets
 build: ## build .bin/abilab
 	CGO_ENABLED=0 go build -o $(ABILAB) ./cmd/abilab
 
-test-amd64 test-armv7 test-arm64: build ## judge every check on that architecture's trixie kernel
+test-amd64 test-armv7 test-arm64: build ## run every check on that architecture's trixie kernel
 	$(ABILAB) run --arch $(@:test-%=%) $(ARGS)
 
-matrix: build ## judge every check on all 33 targets
+matrix: build ## run every check on all 33 targets
 	$(ABILAB) run --release all $(ARGS)
 
-systems: build ## judge every check that applies on each built-in system: Wine, ARMv5, uClibc-ng and klibc
+systems: build ## run every check that applies on each built-in system: Wine, ARMv5, uClibc-ng and klibc
 	$(ABILAB) run --system all $(ARGS)
 
-system-routes: ## prove --system FILE with the host's dietlibc in a guest, and with an sshd on loopback
+system-routes: ## test --system FILE with the host's dietlibc in a guest, and with an sshd on loopback
 	CGO_ENABLED=0 go test -count=1 -timeout 30m -tags systems -run Route -v ./harness/internal/e2e/cli
 
 mutants: build ## patch small bugs into Debian's kernel, glibc and musl, and show which checks catch each
 	CGO_ENABLED=0 go test -count=1 -timeout 0 -tags mutants -v ./harness/internal/e2e/mutants -args -abilab $(abspath $(ABILAB)) $(ARGS)
 
-ioctl-survey: ## read all the kernel's headers, and prove faulty drivers, stock ones and v4l2loopback
+ioctl-survey: ## read all the kernel's headers, and test faulty drivers, stock ones and v4l2loopback
 	CGO_ENABLED=0 go test -count=1 -timeout 0 -p 1 -tags survey -run 'Sweep|Survey' -v ./harness/ioctl/... -args $(ARGS)
 
-tls-model: ## hold abilab tls against real loaders: 1,000 generated programs on all 33 targets, and Debian's software
+tls-model: ## verify abilab tls against real loaders: 1,000 generated programs on all 33 targets, and Debian's software
 	CGO_ENABLED=0 go test -count=1 -timeout 0 -tags tlsmodel -run 'Everywhere|Software' -v ./harness/statictls/internal/agreement -args $(ARGS)
 
-bench: build ## time abilab in bare boots; run it on an idle machine
+bench: build ## time abilab relative to a plain kernel boot; run it on an idle machine
 	CGO_ENABLED=0 go run ./harness/internal/bench -abilab $(ABILAB) $(ARGS)
 
 FUZZTIME := 10s
@@ -41,11 +42,13 @@ fuzz: ## run each fuzz target for FUZZTIME
 	git grep -o '^func Fuzz[A-Za-z]*' -- '*_test.go' | while IFS=': ' read -r file _ name; do \
 		CGO_ENABLED=0 go test -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZTIME) "./$$(dirname "$$file")" || exit; done
 
-formats: build ## give the reports to Chromium and to the kernel's kunit.py
+formats: build ## test the reports with Chromium and with the kernel's kunit.py
 	CGO_ENABLED=0 go test -count=1 -timeout 30m -tags formats -v ./harness/internal/e2e/formats -args -abilab $(abspath $(ABILAB)) $(ARGS)
 
+# The program is built first because go run would turn every failing exit status into 1.
 nightly: $(if $(filter list,$(PART)),,build) ## the matrix, the systems and the long tests, merged and compared with last night
-	@ABILAB=$(ABILAB) .ci/nightly $(PART)
+	@CGO_ENABLED=0 go build -o $(NIGHTLY) ./harness/internal/nightly
+	@ABILAB=$(ABILAB) $(NIGHTLY) $(PART)
 
 dist: ## tarballs for amd64 and arm64 hosts, in .bin/dist
 	.ci/dist

@@ -21,7 +21,7 @@ env:
 jobs:
   plan:
     runs-on: ubuntu-24.04
-    timeout-minutes: 5
+    timeout-minutes: 15
     outputs:
       parts: ${{ steps.list.outputs.parts }}
     steps:
@@ -31,6 +31,9 @@ jobs:
         run: |
           echo "::error::Set the repository variable ABILAB_MIRROR to the URL of a Debian mirror."
           exit 1
+      - uses: actions/setup-go@v6
+        with:
+          go-version-file: go.mod
       - name: List the parts
         id: list
         run: |
@@ -58,7 +61,7 @@ jobs:
           path: ~/.cache/abilab
           key: abilab-${{ matrix.part }}-at-${{ github.run_id }}-${{ github.run_attempt }}
           restore-keys: abilab-${{ matrix.part }}-at-
-      - name: Install what this part needs of the host
+      - name: Install the host packages that this part needs
         if: matrix.part == 'system-routes'
         run: sudo apt-get update && sudo apt-get install -y dietlibc-dev openssh-server
       - name: Run the part
@@ -82,7 +85,7 @@ jobs:
           path: ~/.cache/abilab
           key: ${{ steps.cache.outputs.cache-primary-key }}
 
-  # This runs whatever became of the parts. It knows them all, so one that is missing fails it.
+  # This job runs even if parts failed. It has the full list of parts, and fails if one is missing.
   report:
     needs: part
     if: ${{ !cancelled() }}

@@ -1,0 +1,140 @@
+// Command nightly implements make nightly. docs/nightly.md describes the variables that it reads.
+//
+//	nightly         run every part, then write the report
+//	nightly PART    run one part; "report" only writes the report, and "list" prints the parts as JSON
+package main
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/abilab-dev/abilab/harness/report"
+	"github.com/abilab-dev/abilab/harness/run"
+)
+
+const allParts = "matrix systems system-routes mutants tls-model ioctl-survey formats"
+
+var (
+	abilab   = env("ABILAB", ".bin/abilab")
+	shards   = env("SHARDS", "3")
+	nights   = env("NIGHTS", "abilab-results/nightly")
+	tonight  = nights + "/tonight/"
+	previous = nights + "/previous/"
+)
+
+func env(name, fallback string) string { return cmp.Or(os.Getenv(name), fallback) }
+
+func main() {
+	exit := run.Interruptible(func(ctx context.Context) report.Exit {
+		status, err := execute(ctx, strings.Join(os.Args[1:], " "))
+		if err != nil {
+			status = cmp.Or(status, report.CouldNotTest)
+		}
+		return report.Exit{Status: status, Cause: err}
+	})
+
+	if exit.Cause != nil {
+		fmt.Fprintln(os.Stderr, "nightly:", exit.Cause)
+	}
+	os.Exit(int(exit.Status))
+}
+
+// execute returns the exit status. An error that comes with status 0 means "could not test".
+func execute(ctx context.Context, command string) (report.Status, error) {
+	parts, err := selectedParts()
+	switch {
+	case err != nil:
+		return report.BadUsage, err
+	case command == "list":
+		return 0, json.NewEncoder(os.Stdout).Encode(parts)
+	case command != "" && command != "report" && !slices.Contains(parts, command):
+		return report.BadUsage, fmt.Errorf("there is no part '%s': choose from %s, report and list",
+			command, strings.Join(parts, " "))
+	}
+
+	var build string
+	version, err := exec.CommandContext(ctx, abilab, "version").Output()
+	if _, unreadable := fmt.Sscanf(string(version), "abilab %s", &build); err != nil || unreadable != nil {
+		return 0, fmt.Errorf("running %s version: %w", abilab, cmp.Or(err, unreadable))
+	}
+	if err := rotate(); err != nil {
+		return 0, err
+	}
+
+	switch command {
+	case "report":
+		return writeReport(parts, build)
+	case "":
+		return runAll(ctx, parts, build)
+	default:
+		return runPart(ctx, command, build)
+	}
+}
+
+// selectedParts returns the parts that PARTS names, with the matrix split into SHARDS shards.
+func selectedParts() (parts []string, err error) {
+	if !regexp.MustCompile(`^[1-9]\d{0,2}$`).MatchString(shards) {
+		return nil, fmt.Errorf("SHARDS must be a number from 1 to 999, not '%s'", shards)
+	}
+	count, _ := strconv.Atoi(shards) // checked above
+
+	for name := range strings.FieldsSeq(env("PARTS", allParts)) {
+		switch {
+		case !slices.Contains(strings.Fields(allParts), name):
+			return nil, fmt.Errorf("PARTS has '%s': choose from %s", name, allParts)
+		case name == "matrix":
+			for i := range count {
+				parts = append(parts, fmt.Sprint("shard-", i+1))
+			}
+		default:
+			parts = append(parts, name)
+		}
+	}
+
+	if parts == nil {
+		return nil, errors.New("PARTS names no part")
+	}
+	return parts, nil
+}
+
+// rotate moves a finished night, which has a results.json, to previous, so that no part counts for two nights.
+func rotate() error {
+	if !hasResults(tonight) {
+		return nil
+	}
+
+	if err := os.RemoveAll(previous); err != nil {
+		return err
+	}
+	return os.Rename(tonight, previous)
+}
+
+func hasResults(dir string) bool {
+	info, err := os.Stat(dir + "/results.json")
+	return err == nil && info.Size() > 0
+}
+
+// runAll continues after a part that fails or cannot start. The report shows either.
+func runAll(ctx context.Context, parts []string, build string) (report.Status, error) {
+	if err := os.RemoveAll(tonight); err != nil {
+		return 0, err
+	}
+
+	for _, part := range parts {
+		if _, err := runPart(ctx, part, build); ctx.Err() != nil {
+			return 0, err
+		} else if err != nil {
+			fmt.Fprintln(os.Stderr, "nightly:", err)
+		}
+	}
+	return writeReport(parts, build)
+}

@@ -1,0 +1,140 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"regexp"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/abilab-dev/abilab/harness/report"
+)
+
+// maxAgeHours is less than a day, so that yesterday's part cannot count for one that did not run tonight.
+const maxAgeHours = 20
+
+func partDir(part string) string { return tonight + "parts/" + part }
+
+// selection returns the arguments of abilab run as shell text, or "" if the part is a make target.
+func selection(part string) string {
+	if index, ok := strings.CutPrefix(part, "shard-"); ok {
+		return env("MATRIX", "--release all") + " --shard " + index + "/" + shards
+	}
+	if part == "systems" {
+		return "--system all"
+	}
+	return ""
+}
+
+// runPart writes the status file last, so that the report shows a killed or interrupted part as missing.
+func runPart(ctx context.Context, part, build string) (report.Status, error) {
+	dir, started := partDir(part), time.Now()
+	if err := os.RemoveAll(dir); err != nil {
+		return 0, err
+	}
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return 0, err
+	}
+	log, err := os.Create(dir + "/log")
+	if err != nil {
+		return 0, err
+	}
+	defer log.Close()
+
+	fmt.Println("===", part)
+	status := runCommands(ctx, part, io.MultiWriter(log, os.Stdout))
+	if ctx.Err() != nil {
+		return 0, context.Cause(ctx)
+	}
+
+	// The fields are the exit status, the duration in seconds, the end as Unix time, and abilab's version.
+	line := fmt.Appendf(nil, "%d %d %d %s\n", status, time.Since(started)/time.Second, time.Now().Unix(), build)
+	return status, os.WriteFile(dir+"/status", line, 0o644)
+}
+
+func runCommands(ctx context.Context, part string, out io.Writer) report.Status {
+	call := func(name string, args ...string) report.Status {
+		cmd := exec.CommandContext(ctx, name, args...)
+		cmd.Stdout, cmd.Stderr = out, out
+		cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) } // SIGKILL would prevent cleanup
+
+		if err := cmd.Run(); err != nil && cmd.ProcessState.ExitCode() <= 0 {
+			_, _ = fmt.Fprintf(out, "running %s: %v\n", cmd, err)
+			return report.CouldNotTest
+		}
+		return report.Status(cmd.ProcessState.ExitCode())
+	}
+
+	if call(abilab, "cache", "update") != report.Passed {
+		return report.CouldNotTest
+	}
+	if args := selection(part); args != "" {
+		// MATRIX and ARGS are shell text, as they would be in a make recipe.
+		return call("bash", "-uc", `"$0" run `+args+" "+os.Getenv("ARGS")+` --out "$1"`, abilab, partDir(part))
+	}
+
+	args := "ARGS="
+	if part == "mutants" {
+		args += os.Getenv("MUTANTS_ARGS")
+	}
+	// "-o build" stops make from rebuilding abilab, so that every part tests the same binary.
+	return min(call(env("MAKE", "make"), part, args, "-o", "build"), report.Failed)
+}
+
+// errorResult returns a result on the pseudo-target "nightly", which records how each part ended.
+func errorResult(part, message string) report.Result {
+	return report.Result{
+		Check: "part/" + part, Target: "nightly", Outcome: report.Error, Facts: report.Facts{}, Message: message,
+	}
+}
+
+// partResult describes how a part ended. current is whether the part's own results belong in tonight's report.
+func partResult(part, build string) (result report.Result, current bool) {
+	result = errorResult(part, part+" ")
+	result.Rerun = "make nightly PART=" + part
+
+	var status, ended int64
+	var ranWith string
+	line, _ := os.ReadFile(partDir(part) + "/status") // an unreadable file fails the scan
+	_, err := fmt.Sscanf(string(line), "%d %f %d %s", &status, &result.Seconds, &ended, &ranWith)
+
+	switch {
+	case err != nil:
+		result.Message += "is missing: it did not run, or did not finish"
+	case ranWith != build:
+		result.Message += "is stale: it ran with another build of abilab, " + ranWith + ", and this is " + build
+	case time.Since(time.Unix(ended, 0)) > maxAgeHours*time.Hour:
+		result.Message += fmt.Sprintf("is stale: it ended more than %d hours ago", maxAgeHours)
+	case status == 0 && selection(part) != "" && !hasResults(partDir(part)):
+		result.Message += "left no results"
+	default:
+		result.Message += fmt.Sprintf("ended with status %d. The end of parts/%s/log:\n", status, part) + logTail(part)
+		current = hasResults(partDir(part))
+		switch status {
+		case 0:
+			result.Outcome = report.Pass
+		case 1:
+			result.Outcome = report.Fail
+		}
+	}
+
+	return result, current
+}
+
+var unprintable = regexp.MustCompile(`[^ -~]`)
+
+// logTail returns the last 40 lines of a part's log as printable ASCII, each cut to 300 columns.
+func logTail(part string) (tail string) {
+	log, _ := os.ReadFile(partDir(part) + "/log") // the outcome does not depend on the log
+	lines := slices.Collect(strings.Lines(string(log)))
+
+	for _, line := range lines[max(len(lines)-40, 0):] {
+		tail += fmt.Sprintf("%.300s\n", unprintable.ReplaceAllString(strings.TrimSuffix(line, "\n"), " "))
+	}
+	return tail
+}

@@ -1,0 +1,86 @@
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"time"
+
+	"github.com/abilab-dev/abilab/harness/report"
+	"github.com/abilab-dev/abilab/suites"
+)
+
+// writeReport merges the parts, compares them with the previous night, and returns the night's exit status.
+func writeReport(parts []string, build string) (report.Status, error) {
+	var results []report.Result
+	var paths []string
+	table := [][]string{{"part of the night", "outcome", "seconds"}}
+	for _, part := range parts {
+		result, current := partResult(part, build)
+		results = append(results, result)
+		table = append(table, []string{result.Check, string(result.Outcome), fmt.Sprint(result.Seconds)})
+		if current {
+			paths = append(paths, partDir(part))
+		}
+	}
+
+	page := report.Report{Title: "abilab nightly, " + time.Now().UTC().Format(time.DateOnly), Chart: suites.Headroom}
+	baseline, err := report.ReadMerged(previous + "baseline.json")
+	if errors.Is(err, fs.ErrNotExist) {
+		fmt.Println("there is no earlier night in", previous, "to compare with")
+		page.Title += ", with no earlier night to compare with"
+	} else if err != nil {
+		results = append(results, errorResult("baseline", err.Error()))
+	}
+
+	text, err := json.Marshal(report.Results{Format: report.Format, Results: results})
+	if err := errors.Join(err, os.MkdirAll(tonight, 0o755), save("parts.json", text)); err != nil {
+		return 0, err
+	}
+	if page.Results, err = report.ReadMerged(append(paths, tonight+"parts.json")...); err != nil {
+		summary := "# abilab nightly: COULD NOT TEST\n\n    " + report.Printable(err.Error()) + "\n"
+		return 0, errors.Join(err, save("summary.md", []byte(summary)))
+	}
+
+	if baseline != nil {
+		page.Changes = new(report.Compare(baseline, page.Results))
+	}
+	return page.Status(), saveFormats(page, report.Table(table))
+}
+
+// saveFormats writes and prints the report. results.json comes last, because it marks the night as finished.
+func saveFormats(page report.Report, partTable string) (err error) {
+	rendered := map[string][]byte{}
+	for _, renderer := range report.Renderers {
+		if rendered[renderer.Name], err = renderer.Render(page); err != nil {
+			return err
+		}
+	}
+
+	// A check with an error has no verdict for the next night to compare with, so the old baseline is kept.
+	baseline := rendered["json"]
+	if page.Changes != nil && report.Count(page.Results.Results)[report.Error] > 0 {
+		if baseline, err = os.ReadFile(previous + "baseline.json"); err != nil {
+			return err
+		}
+	}
+
+	text := partTable + "\n" + string(rendered["text"])
+	err = errors.Join(
+		save("report.txt", []byte(text)),
+		save("summary.md", fmt.Appendf(rendered["markdown"], "\n## Parts\n\n```text\n%s```\n", partTable)),
+		save("report.html", rendered["html"]),
+		save("results.ktap", rendered["ktap"]),
+		save("baseline.json", baseline),
+	)
+	if err != nil {
+		return err
+	}
+
+	fmt.Printf("%sthe report is %sreport.html\n", text, tonight)
+	return report.Folder(tonight).WriteReport(page)
+}
+
+func save(name string, content []byte) error { return os.WriteFile(tonight+name, content, 0o644) }
