@@ -23,7 +23,7 @@ type file struct {
 	Deviations []entry `toml:"deviation"`
 }
 
-// entry is one bug. What it says of a symptom is the default for each of its cases.
+// entry is one bug. Its own symptom is the default for each of its cases.
 type entry struct {
 	versionRange
 	symptom
@@ -40,7 +40,7 @@ type versionRange struct {
 	Before versionText `toml:"before"`
 }
 
-// symptom is how a bug shows in some checks.
+// symptom is how a bug appears in some checks.
 type symptom struct {
 	Check  string               `toml:"check"`
 	Checks []string             `toml:"checks"`
@@ -52,20 +52,21 @@ type symptom struct {
 
 type versionText string
 
-// UnmarshalTOML refuses a bare number, as which 5.10 would read 5.1.
+// UnmarshalTOML refuses an unquoted number, because TOML would read 5.10 as 5.1.
 func (v *versionText) UnmarshalTOML(value any) error {
 	text, ok := value.(string)
 	text = strings.TrimSpace(text)
 	if _, err := version.Parse(debianVersion(text)); !ok || err != nil {
 		return errors.New(`a version is text in quotes, such as "5.10", "6.13-rc1" or "2.36-9+deb12u4"`)
 	}
+
 	*v = versionText(text)
 	return nil
 }
 
 type factValue struct{ report.Value }
 
-// UnmarshalTOML takes the two kinds of value that a fact can have.
+// UnmarshalTOML accepts a string or an integer.
 func (f *factValue) UnmarshalTOML(value any) error {
 	switch value := value.(type) {
 	case string:
@@ -73,13 +74,14 @@ func (f *factValue) UnmarshalTOML(value any) error {
 	case int64:
 		f.Value = report.Int(int(value))
 	default:
-		return errors.New(`a fact is an integer or text in quotes, such as "yes", and a name with a dot in it needs quotes too`)
+		return errors.New(`a fact is an integer or text in quotes, such as "yes", ` +
+			`and a name with a dot in it needs quotes too`)
 	}
 	return nil
 }
 
-// ReadFile reads a file of deviations. Each must name some of checks, and blame the kernel, binutils, glibc, musl
-// or one of libcs.
+// ReadFile reads a file of deviations. Each may name only ids in checks, and its component must be the kernel,
+// binutils, glibc, musl or one of libcs.
 func ReadFile(path string, checks []string, libcs ...target.Libc) (List, error) {
 	text, err := textfile.ReadFile(path)
 	if err != nil {
@@ -120,16 +122,19 @@ func parse(name, text string, checks []string, libcs []target.Libc) (List, error
 	return list, nil
 }
 
-func word(text string) string     { return strings.ToLower(strings.TrimSpace(text)) }
-func sentence(text string) string { return strings.Join(strings.Fields(text), " ") }
+func trimLower(text string) string     { return strings.ToLower(strings.TrimSpace(text)) }
+func collapseSpace(text string) string { return strings.Join(strings.Fields(text), " ") }
 
-// entry gives one deviation for each check of each case.
+// entry returns one deviation for each check of each case.
 func (r reader) entry(key string, e entry) (List, error) {
-	bug := Deviation{Component: word(e.Component), Reason: sentence(e.Reason), Source: sentence(e.Source)}
+	bug := Deviation{
+		Component: trimLower(e.Component), Reason: collapseSpace(e.Reason), Source: collapseSpace(e.Source),
+	}
 	switch {
 	case bug.Component != Kernel && bug.Component != Binutils && !slices.Contains(r.libcs, target.Libc(bug.Component)):
 		return nil, r.Errorf(key+".component",
-			"the component is %q, and must be kernel, glibc or musl, binutils, or the libc of a --system", bug.Component)
+			"the component is %q, and must be kernel, glibc or musl, binutils, or the libc of a --system",
+			bug.Component)
 	case bug.Reason == "":
 		return nil, r.Errorf(key+".reason", "it needs a reason and a source")
 	case bug.Source == "":
@@ -140,12 +145,13 @@ func (r reader) entry(key string, e entry) (List, error) {
 	if bug.Versions, err = r.versions(key, e); err != nil {
 		return nil, err
 	}
+
 	shared, checks, err := r.symptom(key, e.symptom, bug, nil)
 	if err != nil {
 		return nil, err
 	}
 	if len(e.Cases) == 0 {
-		return r.forEach(key, shared, checks)
+		return r.perCheck(key, shared, checks)
 	}
 
 	var list List
@@ -155,7 +161,7 @@ func (r reader) entry(key string, e entry) (List, error) {
 		if err != nil {
 			return nil, err
 		}
-		deviations, err := r.forEach(caseKey, d, ownChecks)
+		deviations, err := r.perCheck(caseKey, d, ownChecks)
 		if err != nil {
 			return nil, err
 		}
@@ -168,7 +174,8 @@ func (r reader) versions(key string, e entry) ([]Range, error) {
 	given, keyOf := e.Versions, func(i int) string { return fmt.Sprint(key, ".versions.", i) }
 	switch single := e.versionRange != (versionRange{}); {
 	case r.Keys[key+".versions"] && (single || len(given) == 0):
-		return nil, r.Errorf(key+".versions", "versions needs one range or more, and takes the place of from and before")
+		return nil, r.Errorf(key+".versions",
+			"versions needs one range or more, and takes the place of from and before")
 	case single:
 		given, keyOf = []versionRange{e.versionRange}, func(int) string { return key + ".before" }
 	}
@@ -192,7 +199,7 @@ func (r reader) versions(key string, e entry) ([]Range, error) {
 	return ranges, nil
 }
 
-// symptom replaces in d and checks what s gives.
+// symptom returns d and checks, with each field that s sets replaced by its value in s.
 func (r reader) symptom(key string, s symptom, d Deviation, checks []string) (Deviation, []string, error) {
 	named, keyOf := s.Checks, func(i int) string { return fmt.Sprint(key, ".checks.", i) }
 	switch {
@@ -206,10 +213,10 @@ func (r reader) symptom(key string, s symptom, d Deviation, checks []string) (De
 		checks = nil
 	}
 	for i, check := range named {
-		if !slices.Contains(r.checks, word(check)) {
-			return d, nil, r.Errorf(keyOf(i), "there is no check %q; abilab list shows them all", word(check))
+		if !slices.Contains(r.checks, trimLower(check)) {
+			return d, nil, r.Errorf(keyOf(i), "there is no check %q; abilab list shows them all", trimLower(check))
 		}
-		checks = append(checks, word(check))
+		checks = append(checks, trimLower(check))
 	}
 
 	if s.Arches != nil {
@@ -237,8 +244,8 @@ var failingStatus = regexp.MustCompile(`^(exit ([1-9]\d?|1\d\d|2[0-4]\d|25[0-5])
 func (r reader) deaths(key string, given []Death) ([]Death, error) {
 	var deaths []Death
 	for i, d := range given {
-		// As Ended.Status has it: "SIGSEGV", "exit 1" or "exec ENOEXEC".
-		status := strings.ToUpper(sentence(d.Status))
+		// Normalise to the form of harness.Ended.Status: "SIGSEGV", "exit 1" or "exec ENOEXEC".
+		status := strings.ToUpper(collapseSpace(d.Status))
 		if verb, rest, found := strings.Cut(status, " "); found {
 			status = strings.ToLower(verb) + " " + rest
 		}
@@ -256,7 +263,8 @@ func (r reader) deaths(key string, given []Death) ([]Death, error) {
 	return deaths, nil
 }
 
-func (r reader) forEach(key string, d Deviation, checks []string) (List, error) {
+// perCheck returns a copy of d for each check.
+func (r reader) perCheck(key string, d Deviation, checks []string) (List, error) {
 	switch {
 	case len(checks) == 0:
 		return nil, r.Errorf(key+".checks", "it needs a check")

@@ -14,13 +14,13 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// The components that are no libc.
+// The components other than libcs.
 const (
 	Kernel   = "kernel"
 	Binutils = "binutils"
 )
 
-// Deviation is one bug, as one check sees it.
+// Deviation is one bug, as it appears in one check.
 type Deviation struct {
 	Check     string
 	Component string        // kernel, binutils, or a libc's name
@@ -45,20 +45,21 @@ func (r Range) overlaps(other Range) bool {
 	return startsBeforeEnd(r, other) && startsBeforeEnd(other, r)
 }
 
-// Death is a probe that was killed by a signal, or exited with another status than 0.
+// Death is a probe that was killed by a signal, or exited with a non-zero status.
 type Death struct {
 	Probe  string `toml:"probe"`  // its source file
-	Label  string `toml:"label"`  // of its facts, if the check gives them one
+	Label  string `toml:"label"`  // the prefix of its facts, if the check sets one
 	Status string `toml:"status"` // such as "SIGSEGV" or "exit 1"
 	After  string `toml:"after"`  // the last fact that it printed, if any, without the label
 }
 
-// String is the death as a file lists it.
+// String returns the death in the TOML syntax of a deviations file.
 func (d Death) String() string {
 	text := fmt.Sprintf("{ probe = %q", d.Probe)
 	if d.Label != "" {
 		text += fmt.Sprintf(", label = %q", d.Label)
 	}
+
 	text += fmt.Sprintf(", status = %q", d.Status)
 	if d.After != "" {
 		text += fmt.Sprintf(", after = %q", d.After)
@@ -66,7 +67,8 @@ func (d Death) String() string {
 	return text + " }"
 }
 
-// Environment is what really ran. A target's id does not say that: its kernel may be another.
+// Environment is the software that a check ran on. A target's id is not enough, because the user may replace its
+// kernel or libc.
 type Environment struct {
 	Arch          target.Arch
 	ABI           target.ABI
@@ -79,7 +81,7 @@ type Environment struct {
 // List is any number of deviations.
 type List []Deviation
 
-// For returns the deviations that a check should meet on a system.
+// For returns the deviations that apply to a check in an environment.
 func (l List) For(check string, s Environment) List {
 	return slices.DeleteFunc(slices.Clone(l), func(d Deviation) bool { return d.Check != check || !d.affects(s) })
 }
@@ -87,7 +89,7 @@ func (l List) For(check string, s Environment) List {
 func (d Deviation) affects(s Environment) bool {
 	var running string
 	switch {
-	case d.Component == Kernel && s.KernelVersion != "": // nothing is known of the kernel of a system with no guest
+	case d.Component == Kernel && s.KernelVersion != "": // a system without a guest has no known kernel version
 		running = s.KernelVersion
 	case d.Component == Binutils:
 		running = cmp.Or(s.LinkerVersion, version.Unknown)
@@ -97,19 +99,21 @@ func (d Deviation) affects(s Environment) bool {
 		return false
 	}
 
-	inRange := len(d.Versions) == 0 || slices.ContainsFunc(d.Versions, func(r Range) bool { return r.contains(running) })
+	inRange := len(d.Versions) == 0 ||
+		slices.ContainsFunc(d.Versions, func(r Range) bool { return r.contains(running) })
 	return inRange && (len(d.Arches) == 0 || slices.Contains(d.Arches, s.Arch)) &&
 		(len(d.ABIs) == 0 || slices.Contains(d.ABIs, s.ABI))
 }
 
-// Explain returns the deviations that show in full among the wrong facts and the deaths, if
-// together they account for every one. Otherwise it returns none.
+// Explain returns the deviations whose facts and deaths all occurred, if together they account for
+// every wrong fact and every death. Otherwise it returns none.
 func (l List) Explain(wrong report.Facts, deaths ...Death) List {
-	var shown List
+	var matched List
 	explained, unexplained := map[string]bool{}, deaths
+
 	for _, d := range l {
-		if d = d.statusAsDeath(wrong, deaths); d.showsIn(wrong, deaths) {
-			shown = append(shown, d)
+		if d = d.statusAsDeath(wrong, deaths); d.occursIn(wrong, deaths) {
+			matched = append(matched, d)
 			unexplained = without(unexplained, d.Deaths)
 			for name := range d.Facts {
 				explained[name] = true
@@ -120,13 +124,14 @@ func (l List) Explain(wrong report.Facts, deaths ...Death) List {
 	if len(explained) < len(wrong) || len(unexplained) > 0 {
 		return nil
 	}
-	return shown
+	return matched
 }
 
-// statusAsDeath serves files without "dies", which list a check's only death as the fact "status".
+// statusAsDeath supports the older syntax without "dies", which lists a check's only death as the fact "status".
 func (d Deviation) statusAsDeath(wrong report.Facts, deaths []Death) Deviation {
 	_, isFact := wrong["status"]
 	status, listed := d.Facts["status"]
+
 	if listed && !isFact && len(deaths) == 1 && status == report.Text(deaths[0].Status) {
 		d.Facts, d.Deaths = maps.Clone(d.Facts), deaths
 		delete(d.Facts, "status")
@@ -134,7 +139,7 @@ func (d Deviation) statusAsDeath(wrong report.Facts, deaths []Death) Deviation {
 	return d
 }
 
-func (d Deviation) showsIn(wrong report.Facts, deaths []Death) bool {
+func (d Deviation) occursIn(wrong report.Facts, deaths []Death) bool {
 	for name, value := range d.Facts {
 		if seen, ok := wrong[name]; !ok || seen != value {
 			return false
@@ -143,7 +148,7 @@ func (d Deviation) showsIn(wrong report.Facts, deaths []Death) bool {
 	return len(without(d.Deaths, deaths)) == 0
 }
 
-// without removes one of all for each of some, so that a probe that dies twice must be listed twice.
+// without removes one occurrence of each death in some from all, so that a probe that dies twice must be listed twice.
 func without(all, some []Death) []Death {
 	rest := slices.Clone(all)
 	for _, death := range some {

@@ -36,16 +36,19 @@ func read(t *testing.T, text string) (known.List, error) {
 	return known.ReadFile("mine.toml", []string{"compat/a"})
 }
 
-func TestFilesAsPeopleSaveThem(t *testing.T) {
+func TestLineEndingsEncodingAndCaseAreIgnored(t *testing.T) {
 	g := NewWithT(t)
 	clean, err := read(t, sample)
 	g.Expect(err).NotTo(HaveOccurred())
-	g.Expect(clean).To(HaveExactElements(HaveField("Facts", report.Facts{"errno": report.Text("ENOTTY"), "second.count": report.Int(0)})))
+	g.Expect(clean).To(HaveExactElements(HaveField("Facts",
+		report.Facts{"errno": report.Text("ENOTTY"), "second.count": report.Int(0)})))
+
 	for _, text := range []string{
 		strings.ReplaceAll(sample, "\n", "\r\n"),
 		"\xef\xbb\xbf" + sample,
 		"\xff\xfe" + strings.Join(strings.Split(sample, ""), "\x00") + "\x00",
-		strings.NewReplacer("check", "Check", "kernel", "Kernel", "compat/a", "Compat/A ", "arm64", "AArch64", "armv7", "ARMHF").Replace(sample),
+		strings.NewReplacer("check", "Check", "kernel", "Kernel", "compat/a", "Compat/A ", "arm64", "AArch64", "armv7",
+			"ARMHF").Replace(sample),
 		strings.TrimPrefix(sample, "format = 1"),
 	} {
 		g.Expect(read(t, text)).To(Equal(clean))
@@ -70,18 +73,20 @@ func TestBadFilesNameTheCause(t *testing.T) {
 		{`check = "compat/a"`, "checks = [\n'compat/a',\n'compat/b',\n'compat/a']", "6: there is no check"},
 		{"reason", "versions = [{from = '7.0'}]\nreason", "11: versions needs one range or more, and takes the place"},
 		{bounds, "versions = []", "6: versions needs one range"},
-		{bounds, "versions = [\n{before = '5.4.9'},\n{before = '6.1.9'},\n{from = '7.0'},\n]", "8: this range overlaps"},
+		{bounds, "versions = [\n{before = '5.4.9'},\n{before = '6.1.9'},\n{from = '7.0'},\n]",
+			"8: this range overlaps"},
 		{bounds, "versions = [\n{before = 5.4},\n{before = '6.1.9'},\n]", "7: deviation.versions.before: a version is"},
 		{bounds, "versions = [\n{from = '6.1'},\n{},\n]", "8: a range needs"},
 		{bounds, "versions = [\n{form = '6.1'},\n]", "7: unknown key deviation.versions.form"},
 		{"reason", "dies = [{status = 'SIGSEGV'}]\nreason", "11: probe must name"},
 		{"reason", "dies = [{probe = 'a.c', status = 'exit 0'}]\nreason", "11: status must be"},
 		{"reason", "dies = [{probe = 'a.c', status = 'SIGSEV'}]\nreason", "11: status must be"},
-		{`"fs/a.c"`, `"""` + "\n[[deviation]]\n" + `"""` + "\n[[deviation.case]]\n[[deviation.case]]\ncheck = 'no'", "17: there is no check"},
+		{`"fs/a.c"`, `"""` + "\n[[deviation]]\n" + `"""` + "\n[[deviation.case]]\n[[deviation.case]]\ncheck = 'no'",
+			"17: there is no check"},
 		{"format = 1", "format = 2", "1: it has format 2"},
 		{"format = 1", strings.Repeat("#\n", 1<<20), " the file may be 1 MiB at most"},
 	} {
-		// The good entry after the bad one has the same keys, and must not get the blame.
+		// The good entry after the bad one has the same keys, and the error must not point to it.
 		_, err := read(t, strings.Replace(sample, c.old, c.new, 1)+strings.TrimPrefix(sample, "format = 1"))
 		if err == nil || !strings.HasPrefix(err.Error(), "mine.toml:"+c.cause) {
 			t.Errorf("%.60q gives %v, want mine.toml:%s", c.new, err, c.cause)
@@ -89,11 +94,13 @@ func TestBadFilesNameTheCause(t *testing.T) {
 	}
 }
 
-func TestDeviationsMatchWhatRan(t *testing.T) {
+func TestDeviationsMatchTheEnvironment(t *testing.T) {
 	g := NewWithT(t)
-	list, err := read(t, sample+strings.NewReplacer("format = 1", "", `"kernel"`, `"musl"`, "5.10", "1.2", "6.12", "1.2.3").Replace(sample))
+	list, err := read(t, sample+strings.NewReplacer("format = 1", "", `"kernel"`, `"musl"`, "5.10", "1.2", "6.12",
+		"1.2.3").Replace(sample))
 	g.Expect(err).NotTo(HaveOccurred())
-	for system, want := range map[known.Environment]int{
+
+	for environment, want := range map[known.Environment]int{
 		{target.ArchARM64, target.ARMv7, "6.1.176-1", target.Glibc, "1.2.2", ""}: 1,
 		{target.ArchARM64, target.ARMv7, "5.10.0", target.Musl, "1.2.2-1", ""}:   2,
 		{target.ArchARM64, target.ARMv7, "5.9.1", target.Musl, "1.2.3-1", ""}:    0,
@@ -101,24 +108,29 @@ func TestDeviationsMatchWhatRan(t *testing.T) {
 		{target.ArchARM64, target.ARM64, "6.1.176-1", target.Musl, "1.2.2", ""}:  0,
 		{target.ArchARMv7, target.ARMv7, "6.1.176-1", target.Musl, "1.2.2", ""}:  0,
 	} {
-		g.Expect(list.For("compat/a", system)).To(HaveLen(want), "%+v", system)
-		g.Expect(list.For("compat/b", system)).To(BeEmpty())
+		g.Expect(list.For("compat/a", environment)).To(HaveLen(want), "%+v", environment)
+		g.Expect(list.For("compat/b", environment)).To(BeEmpty())
 	}
 }
 
 func TestVersionsCompareAsUpstreamDoes(t *testing.T) {
 	for _, c := range []struct{ bound, earlier, notEarlier string }{
-		{"6.13", "6.12.99 6.13.0-rc1 6.13.0-rc7+ 6.13~rc7-1~exp1 6.12.0-05123-g0123abc", "6.13.0 6.13.0+ 6.13.0-dirty 6.13-1"},
+		{"6.13", "6.12.99 6.13.0-rc1 6.13.0-rc7+ 6.13~rc7-1~exp1 6.12.0-05123-g0123abc",
+			"6.13.0 6.13.0+ 6.13.0-dirty 6.13-1"},
 		{"6.13.0", "6.13.0-rc7-dirty", "6.13 6.13-1~exp1"},
-		{"v6.13-rc2", "6.13.0-rc1 6.13.0-rc1-00012-gabc-dirty 6.13.0-0.rc1.fc42.x86_64", "6.13.0-rc2 6.13.0-rc10 6.13~rc2-1 6.13.0"},
-		{"6.12.2", "6.12.1+ 6.12.0-dirty 6.12.1-99-generic 6.12.0_mine 6.12.2-rc1", "6.12.2+ 6.12.2-dirty 6.12.10 6.12.2-rt3"},
+		{"v6.13-rc2", "6.13.0-rc1 6.13.0-rc1-00012-gabc-dirty 6.13.0-0.rc1.fc42.x86_64",
+			"6.13.0-rc2 6.13.0-rc10 6.13~rc2-1 6.13.0"},
+		{"6.12.2", "6.12.1+ 6.12.0-dirty 6.12.1-99-generic 6.12.0_mine 6.12.2-rc1",
+			"6.12.2+ 6.12.2-dirty 6.12.10 6.12.2-rt3"},
 		{"2.36-9+deb12u4", "2.36 2.36-9 2.36-9+deb12u3", "2.36-9+deb12u4 2.36-9+deb12u14 2.36.9000 99+unknown"},
 	} {
 		list, err := read(t, strings.Replace(sample, bounds, fmt.Sprintf("before = %q", c.bound), 1))
 		NewWithT(t).Expect(err).NotTo(HaveOccurred())
+
 		for versions, want := range map[string]int{c.earlier: 1, c.notEarlier: 0} {
 			for version := range strings.FieldsSeq(versions) {
-				got := list.For("compat/a", known.Environment{Arch: target.ArchARM64, ABI: target.ARMv7, KernelVersion: version})
+				got := list.For("compat/a",
+					known.Environment{Arch: target.ArchARM64, ABI: target.ARMv7, KernelVersion: version})
 				if len(got) != want {
 					t.Errorf("%s before %s: got %d deviations, want %d", version, c.bound, len(got), want)
 				}
@@ -140,7 +152,8 @@ func TestCasesShareABug(t *testing.T) {
 		[[deviation.case]]
 		check = "a/two"
 		abis = ["i386"]
-		dies = [{ probe = "a.c", label = "first", status = "sigsegv", after = "n" }, { probe = "b.c", status = "Exit 3" }]
+		dies = [{ probe = "a.c", label = "first", status = "sigsegv", after = "n" },
+			{ probe = "b.c", status = "Exit 3" }]
 	`, []string{"a/one", "a/two"})
 
 	one := known.Deviation{
@@ -155,7 +168,8 @@ func TestCasesShareABug(t *testing.T) {
 	g := NewWithT(t)
 	g.Expect(list, err).To(Equal(known.List{one, boot, two}))
 	for version, want := range map[string]int{"2.29": 1, "2.35.2-2": 0, "2.44-3": 1, "": 1} {
-		g.Expect(list.For("a/one", known.Environment{ABI: target.X32, LinkerVersion: version})).To(HaveLen(want), version)
+		g.Expect(list.For("a/one", known.Environment{ABI: target.X32, LinkerVersion: version})).To(
+			HaveLen(want), version)
 	}
 }
 
@@ -169,9 +183,11 @@ func TestReleasedFormatReadsUnchanged(t *testing.T) {
 		Reason: "Our port keeps errno in a global.", Source: "arch/arm/pthread_arch.h",
 	}, {
 		Check: "tls/a", Component: "klibc", Versions: []known.Range{{Before: "2.36-9+deb12u4"}},
-		Facts: report.Facts{"status": report.Text("SIGSEGV"), "outer.main": report.Int(-1)}, Reason: "Two lines.", Source: "s",
+		Facts: report.Facts{"status": report.Text("SIGSEGV"), "outer.main": report.Int(-1)}, Reason: "Two lines.",
+		Source: "s",
 	}, {
-		Check: "tls/a", Component: known.Kernel, Facts: report.Facts{"errno": report.Text("ENOTTY")}, Reason: "r", Source: "s",
+		Check: "tls/a", Component: known.Kernel, Facts: report.Facts{"errno": report.Text("ENOTTY")}, Reason: "r",
+		Source: "s",
 	}}))
 }
 
@@ -180,6 +196,7 @@ func TestPathThroughALinkedFolder(t *testing.T) {
 	g.Expect(os.MkdirAll(dir+"/real/sub", 0o755)).To(Succeed())
 	g.Expect(os.Symlink("real/sub", dir+"/link")).To(Succeed())
 	g.Expect(os.WriteFile(dir+"/real/mine.toml", []byte(sample), 0o644)).To(Succeed())
+
 	t.Chdir(dir + "/link")
 	g.Expect(known.ReadFile("../mine.toml", []string{"compat/a"})).To(HaveLen(1))
 }

@@ -6,8 +6,8 @@ import (
 	"strings"
 )
 
-// BootCheck is the id of the verdict on how a user's own kernel booted. It cannot be selected: it joins a target's
-// plan when there is a warning to judge.
+// BootCheck is the id of the check that a user-supplied kernel boots without new warnings. It cannot be selected:
+// it is added to a target's plan when the boot prints a warning.
 const BootCheck = "kernel/boot"
 
 var bootClaim = Check{
@@ -20,12 +20,12 @@ var (
 	// The task that a warning names, in the formats before and since Linux 6.19.
 	warningTask = regexp.MustCompile(`(CPU|UID|PID): \d+|, CPU#.*`)
 	warningLine = regexp.MustCompile(`\.[chS]:\d+`)
-	// What moves with any edit or any boot: offsets, line numbers and addresses.
+	// The numbers that change with every edit or boot: offsets, line numbers and addresses.
 	warningNumber = regexp.MustCompile(`\+0x\w+/0x\w+|\b0x[0-9a-f]+\b|\b[0-9a-f]{8,}\b|:?\b\d+\b`)
 )
 
 // CountWarnings names each kernel warning by the part of its text that stays the same across boots and edits.
-// It counts the source lines that gave each.
+// The count is the number of distinct source lines that printed the warning.
 func CountWarnings(warnings []string) map[string]int {
 	type site struct{ name, line string }
 	seen, counts := map[site]bool{}, map[string]int{}
@@ -44,11 +44,11 @@ func CountWarnings(warnings []string) map[string]int {
 
 // newWarnings returns the warnings of a boot that an earlier one did not have, or had less often.
 func newWarnings(before, after []string) []string {
-	had, has := CountWarnings(before), CountWarnings(after)
+	oldCounts, newCounts := CountWarnings(before), CountWarnings(after)
 
 	return slices.DeleteFunc(slices.Clone(after), func(warning string) bool {
 		for name := range CountWarnings([]string{warning}) {
-			if has[name] > had[name] {
+			if newCounts[name] > oldCounts[name] {
 				return false
 			}
 		}
@@ -70,22 +70,19 @@ func (r *Results) planBoots(have map[cell]Result) {
 	}
 }
 
-// oneBootPerTarget keeps the worst of the verdicts on a target's boots, of which each shard has its own.
+// oneBootPerTarget keeps only the worst BootCheck result of each target. Every shard has its own.
 func oneBootPerTarget(results []Result) (kept []Result) {
 	rank := func(r Result) int { return slices.Index([]Outcome{Fixed, Pass, Known, Error, Fail}, r.Outcome) }
-	places := map[string]int{}
+	indexOf := map[cell]int{}
 
 	for _, result := range results {
-		if place, seen := places[result.Target]; seen && result.Check == BootCheck {
-			if rank(result) > rank(kept[place]) {
-				kept[place] = result
-			}
-			continue
+		i, seen := indexOf[result.cell()]
+		if !seen || result.Check != BootCheck {
+			indexOf[result.cell()] = len(kept)
+			kept = append(kept, result)
+		} else if rank(result) > rank(kept[i]) {
+			kept[i] = result
 		}
-		if result.Check == BootCheck {
-			places[result.Target] = len(kept)
-		}
-		kept = append(kept, result)
 	}
 	return kept
 }

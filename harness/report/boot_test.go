@@ -9,7 +9,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/report"
 )
 
-func TestWarningsAreNamedByWhatStaysTheSame(t *testing.T) {
+func TestWarningNamesIgnoreNumbers(t *testing.T) {
 	NewWithT(t).Expect(report.CountWarnings([]string{
 		"WARNING: CPU: 0 PID: 1 at arch/arm64/mm/init.c:5 mem_init+0x1c/0x90",
 		"WARNING: CPU: 1 PID: 7 at arch/arm64/mm/init.c:5 mem_init+0x1c/0x90",
@@ -23,7 +23,7 @@ func TestWarningsAreNamedByWhatStaysTheSame(t *testing.T) {
 	}))
 }
 
-func TestShardsEachJudgeTheBoot(t *testing.T) {
+func TestMergeKeepsTheWorstBootResult(t *testing.T) {
 	g := NewWithT(t)
 	whole := []report.PlannedTarget{{Target: "one", Checks: []string{"tls/a", "tls/b"}}}
 
@@ -38,7 +38,7 @@ func TestShardsEachJudgeTheBoot(t *testing.T) {
 		shard.Complete(nil)
 
 		folders = append(folders, t.TempDir())
-		g.Expect(report.Folder(folders[i]).Write(shard)).To(Succeed())
+		g.Expect(report.Folder(folders[i]).WriteReport(report.Report{Results: shard})).To(Succeed())
 	}
 
 	merged, err := report.ReadMerged(folders...)

@@ -11,7 +11,7 @@ import (
 // ChangeKind is how one check on one target differs between two runs.
 type ChangeKind string
 
-// The kinds, as headings.
+// The kinds of change. Each value is a heading in the report.
 const (
 	Regression  ChangeKind = "Regressions"
 	NotJudged   ChangeKind = "No longer judged, or could not be"
@@ -23,10 +23,10 @@ const (
 
 var changeKinds = []ChangeKind{Regression, NotJudged, Fix, FactChange, NewlyJudged, StillFails}
 
-// absent is the outcome of a check that has no row.
+// absent is the outcome of a check that has no result in one of the runs.
 const absent Outcome = "not planned"
 
-// Change is one difference.
+// Change is the difference in one check on one target.
 type Change struct {
 	Kind          ChangeKind
 	Check, Target string
@@ -37,28 +37,32 @@ type Change struct {
 // Comparison is what changed between two runs.
 type Comparison struct {
 	Changes []Change
-	// Compared counts the checks on targets that both runs judged.
+	// Compared counts the checks on targets that have a verdict in both runs.
 	Compared int
 
 	before, after *Results
 }
 
-// Compare lines results up by check and target.
+// Compare compares the results of two runs, matching them by check and target.
 func Compare(before, after *Results) Comparison {
 	c := Comparison{before: before, after: after}
-	olds := before.byCell()
+	unmatched := before.byCell()
+
 	for _, now := range after.Results {
-		old, ok := olds[now.cell()]
-		if delete(olds, now.cell()); !ok {
+		old, ok := unmatched[now.cell()]
+		delete(unmatched, now.cell())
+		if !ok {
 			old.Outcome = absent
 		}
 		c.add(old, now)
 	}
+
 	for _, old := range before.Results {
-		if _, left := olds[old.cell()]; left {
+		if _, left := unmatched[old.cell()]; left {
 			c.add(old, Result{Check: old.Check, Target: old.Target, Outcome: absent})
 		}
 	}
+
 	for _, target := range slices.Sorted(maps.Keys(after.Inputs)) {
 		for _, warning := range newWarnings(before.Inputs[target].BootWarnings, after.Inputs[target].BootWarnings) {
 			c.Changes = append(c.Changes, Change{Regression, BootCheck, target, Pass, Fail, []string{warning}})
@@ -67,12 +71,12 @@ func Compare(before, after *Results) Comparison {
 	return c
 }
 
-var varying = regexp.MustCompile(`\b(0x)?[0-9a-f]*[0-9][0-9a-f]*\b`)
+var numbers = regexp.MustCompile(`\b(0x)?[0-9a-f]*[0-9][0-9a-f]*\b`)
 
-// steady takes the pids, addresses and line numbers out of what a kernel said.
-func steady(text string) string { return varying.ReplaceAllString(text, "") }
+// withoutNumbers removes the pids, addresses and line numbers from a kernel message.
+func withoutNumbers(text string) string { return numbers.ReplaceAllString(text, "") }
 
-// Within returns the results that another run planned too, so that a narrow run can have a wide baseline.
+// Within returns the results that other also has, so that a full run can be the baseline of a partial one.
 func (r *Results) Within(other *Results) *Results {
 	planned, narrowed := other.byCell(), *r
 	narrowed.Results = slices.DeleteFunc(slices.Clone(r.Results), func(result Result) bool {
@@ -82,16 +86,18 @@ func (r *Results) Within(other *Results) *Results {
 	return &narrowed
 }
 
-// badness ranks verdicts. A known deviation is a bug too, though a smaller surprise than a failure.
-var badness = map[Outcome]int{Known: 1, Fail: 2}
+// severity ranks verdicts. A known deviation is worse than a pass, and better than a failure.
+var severity = map[Outcome]int{Known: 1, Fail: 2}
 
 func regressed(old, now Result) bool {
-	kernelJoinsIn := old.Console == "" && now.Console != ""
-	return now.Outcome == Fail && (old.Outcome != Fail || kernelJoinsIn) || old.Outcome.Judged() && badness[now.Outcome] > badness[old.Outcome]
+	newKernelReport := old.Console == "" && now.Console != ""
+	return now.Outcome == Fail && (old.Outcome != Fail || newKernelReport) ||
+		old.Outcome.Judged() && severity[now.Outcome] > severity[old.Outcome]
 }
 
 func (c *Comparison) add(old, now Result) {
-	// Boots are compared by their warnings: the verdict depends on the baseline, and Debian's kernels get none.
+	// Boots are compared by their warnings instead. The boot's verdict depends on the baseline that its run had,
+	// and Debian's kernels get no such verdict.
 	if now.Check == BootCheck && now.Outcome != Error {
 		return
 	}
@@ -102,19 +108,22 @@ func (c *Comparison) add(old, now Result) {
 		c.Compared++
 		change.Details = changedFacts(old.Facts, now.Facts)
 	}
+
 	switch {
 	case regressed(old, now):
 		change.Kind = Regression
-		// The facts that the message does not explain are in the results, and would only lengthen a mail.
+		// Show only the message, to keep the text short. The other changed facts are in the results.
 		change.Details = strings.Split(now.Message, "\n")
 	case old.Outcome.Judged() && !now.Outcome.Judged(), now.Outcome == Error:
-		change.Kind, change.Details = NotJudged, slices.Collect(strings.Lines(strings.SplitN(now.Message, "\n", 2)[0]))
+		headline, _, _ := strings.Cut(now.Message, "\n")
+		change.Kind, change.Details = NotJudged, slices.Collect(strings.Lines(headline))
 	case !old.Outcome.Judged() && now.Outcome.Judged():
 		change.Kind = NewlyJudged
-	case both && badness[now.Outcome] == 0 && badness[old.Outcome] > 0:
+	case both && severity[now.Outcome] == 0 && severity[old.Outcome] > 0:
 		change.Kind = Fix
 	case now.Outcome == Fail:
-		if change.Kind = StillFails; len(change.Details) == 0 && steady(old.Message) != steady(now.Message) {
+		change.Kind = StillFails
+		if len(change.Details) == 0 && withoutNumbers(old.Message) != withoutNumbers(now.Message) {
 			change.Details = strings.Split("now: "+now.Message, "\n")
 		}
 	case len(change.Details) > 0 || both && old.Outcome == Fail:
@@ -122,6 +131,7 @@ func (c *Comparison) add(old, now Result) {
 	default:
 		return
 	}
+
 	c.Changes = append(c.Changes, change)
 }
 
@@ -132,9 +142,11 @@ func changedFacts(old, now Facts) (lines []string) {
 		}
 		return "(none)"
 	}
+
 	all := Facts{}
 	maps.Copy(all, old)
 	maps.Copy(all, now)
+
 	for _, name := range slices.Sorted(maps.Keys(all)) {
 		if before, after := show(old, name), show(now, name); before != after {
 			lines = append(lines, fmt.Sprintf("%s: %s -> %s", name, before, after))
@@ -143,16 +155,14 @@ func changedFacts(old, now Facts) (lines []string) {
 	return lines
 }
 
-func (c Comparison) count(kind ChangeKind) (n int) {
-	for _, change := range c.Changes {
-		if change.Kind == kind {
-			n++
-		}
-	}
-	return n
+func (c Comparison) ofKind(kind ChangeKind) []Change {
+	return slices.DeleteFunc(slices.Clone(c.Changes), func(change Change) bool { return change.Kind != kind })
 }
 
-// Status is Failed after a regression. A check that is no longer judged may hide one, so that is CouldNotTest.
+func (c Comparison) count(kind ChangeKind) int { return len(c.ofKind(kind)) }
+
+// Status is Failed after a regression. A check that is no longer judged may hide a regression,
+// so it gives CouldNotTest.
 func (c Comparison) Status() Status {
 	switch {
 	case c.count(Regression) > 0:

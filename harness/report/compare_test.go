@@ -24,56 +24,69 @@ func TestEveryChangeOfOutcome(t *testing.T) {
 		{gained, gained, gained, regression, none, lost, none},
 		{gained, gained, gained, regression, none, lost, none},
 	}
+
 	run := func(outcome string) *report.Results {
 		if outcome == "" {
-			return resultsOf("tls/steady on one: pass")
+			return resultsOf("tls/unchanged on one: pass")
 		}
-		return resultsOf("tls/steady on one: pass", "tls/a on one: "+outcome)
+		return resultsOf("tls/unchanged on one: pass", "tls/a on one: "+outcome)
 	}
+
 	for i, old := range outcomes {
 		for j, now := range outcomes {
 			comparison, got := report.Compare(run(old), run(now)), none
 			for _, change := range comparison.Changes {
 				got += change.Kind
 			}
+
 			status := map[report.ChangeKind]report.Status{regression: 1, lost: 125}[kinds[i][j]]
 			if got != kinds[i][j] || comparison.Status() != status {
-				t.Errorf("%q to %q is %q with status %d, want %q with %d", old, now, got, comparison.Status(), kinds[i][j], status)
+				t.Errorf("%q to %q is %q with status %d, want %q with %d", old, now, got, comparison.Status(),
+					kinds[i][j], status)
 			}
 		}
 	}
 }
 
-func TestNewKernelTroubleIsARegression(t *testing.T) {
+func TestANewKernelReportIsARegression(t *testing.T) {
 	g, before, after := NewWithT(t), resultsOf("tls/a on one: fail"), resultsOf("tls/a on one: fail")
 	boots := func(warning string) map[string]report.Inputs {
 		return map[string]report.Inputs{"one": {BootWarnings: []string{warning}}}
 	}
-	before.Inputs, after.Inputs = boots("WARNING: CPU: 0 PID: 1 at a.c:5 f+0x1c/0x90"), boots("WARNING: CPU: 1 PID: 9 at a.c:7 f+0x2c/0xa0")
+	before.Inputs, after.Inputs = boots("WARNING: CPU: 0 PID: 1 at a.c:5 f+0x1c/0x90"),
+		boots("WARNING: CPU: 1 PID: 9 at a.c:7 f+0x2c/0xa0")
 	g.Expect(report.Compare(before, after).Status()).To(Equal(report.Passed))
+
 	after.Results[0].Console = "Kernel panic"
 	g.Expect(report.Compare(before, after).Status()).To(Equal(report.Failed))
+
 	after.Results[0].Console, after.Inputs = "", boots("WARNING: CPU: 0 PID: 1 at b.c:5 g+0x1c/0x90")
-	g.Expect(report.Compare(before, after).String()).To(ContainSubstring("Regressions:\n  kernel/boot: pass -> fail\n    WARNING"))
+	g.Expect(report.Compare(before, after).String()).To(
+		ContainSubstring("Regressions:\n  kernel/boot: pass -> fail\n    WARNING"))
 }
 
-func TestNothingInCommonIsNoPass(t *testing.T) {
-	NewWithT(t).Expect(report.Compare(resultsOf(), resultsOf("tls/a on one: pass")).Status()).To(Equal(report.CouldNotTest))
+func TestRunsWithNoCommonCheckDoNotPass(t *testing.T) {
+	NewWithT(t).Expect(report.Compare(resultsOf(), resultsOf("tls/a on one: pass")).Status()).To(
+		Equal(report.CouldNotTest))
 }
 
-func TestNarrowRunWithAWideBaseline(t *testing.T) {
-	wide, narrow := resultsOf("tls/a on one: pass", "tls/b on one: pass"), resultsOf("tls/a on one: pass")
-	NewWithT(t).Expect(report.Compare(wide.Within(narrow), narrow).Status()).To(Equal(report.Passed))
+func TestPartialRunWithAFullBaseline(t *testing.T) {
+	full, partial := resultsOf("tls/a on one: pass", "tls/b on one: pass"), resultsOf("tls/a on one: pass")
+	NewWithT(t).Expect(report.Compare(full.Within(partial), partial).Status()).To(Equal(report.Passed))
 }
 
-func TestComparisonFitsAMail(t *testing.T) {
+func TestComparisonIsWrappedForMail(t *testing.T) {
 	g, rows := NewWithT(t), []string{"tls/limit on one: pass", "tls/limit on two: pass", "tls/b on one: pass"}
 	before, after := resultsOf(rows...), resultsOf(rows...)
 	for i := range 2 {
-		before.Results[i].Facts["limit_bytes"], after.Results[i].Facts["limit_bytes"] = report.Int(1712), report.Int(1664)
+		before.Results[i].Facts["limit_bytes"] = report.Int(1712)
+		after.Results[i].Facts["limit_bytes"] = report.Int(1664)
 	}
 	after.Results[2].Outcome, after.Results[2].Message = report.Fail, strings.Repeat("a long story ", 20)+hostile
-	before.Inputs, after.Inputs = map[string]report.Inputs{"one": {Libc: "glibc 2.36"}}, map[string]report.Inputs{"one": {Libc: "glibc 2.41"}}
+
+	before.Inputs, after.Inputs = map[string]report.Inputs{"one": {Libc: "glibc 2.36"}},
+		map[string]report.Inputs{"one": {Libc: "glibc 2.41"}}
+
 	text := report.Compare(before, after).String()
 	g.Expect(text).To(And(
 		ContainSubstring("  libc: glibc 2.36 -> glibc 2.41\n"),
@@ -89,10 +102,14 @@ func TestReadingResults(t *testing.T) {
 		NewWithT(t).Expect(os.WriteFile(filepath.Join(dir, "results.json"), []byte(text), 0o644)).To(Succeed())
 		return report.Read(dir)
 	}
+
 	g := NewWithT(t)
-	g.Expect(read("\xef\xbb\xbf{\"format\": 1,\r\n\"later\": 1, \"results\": [" + row + "]}\r\n")).To(HaveField("Results", HaveLen(1)))
-	g.Expect(read(`{"format": 1, "plan": {"targets": [{"target": "one", "checks": ["tls/a", "tls/b"]}]}, "results": [` + row + `]}`)).To(
+	g.Expect(read("\xef\xbb\xbf{\"format\": 1,\r\n\"later\": 1, \"results\": [" + row + "]}\r\n")).To(
+		HaveField("Results", HaveLen(1)))
+	g.Expect(read(`{"format": 1, "plan": {"targets": [{"target": "one", "checks": ["tls/a", "tls/b"]}]},
+		"results": [` + row + `]}`)).To(
 		HaveField("Status()", report.CouldNotTest))
+
 	for text, cause := range map[string]string{
 		`{"format": 2, "results": {}}`:                        "upgrade abilab",
 		`{"format": 1, "results": [` + row:                    "not a whole results.json",

@@ -8,12 +8,14 @@ import (
 	"github.com/abilab-dev/abilab/harness/report"
 )
 
-func TestComparisonShowsWhatCompiledTheParts(t *testing.T) {
+func TestComparisonShowsKernelAndLibcCompilers(t *testing.T) {
 	with := func(kernel, libc string) *report.Results {
 		return &report.Results{Inputs: map[string]report.Inputs{"one": {KernelCompiler: kernel, LibcCompiler: libc}}}
 	}
+
 	g := NewWithT(t)
 	g.Expect(report.Compare(with("gcc", "gcc"), with("clang", "gcc, CFLAGS=-O3")).String()).To(And(
 		ContainSubstring("kernel compiler: gcc -> clang"), ContainSubstring("libc compiler: gcc -> gcc, CFLAGS=-O3")))
-	g.Expect(report.Compare(with("", ""), with("gcc", "gcc")).String()).NotTo(ContainSubstring("->"), "older results have neither")
+	g.Expect(report.Compare(with("", ""), with("gcc", "gcc")).String()).NotTo(
+		ContainSubstring("->"), "older results have neither")
 }

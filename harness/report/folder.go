@@ -9,7 +9,7 @@ import (
 	"strings"
 )
 
-// Folder is where a run's results go.
+// Folder is the output folder of a run.
 type Folder string
 
 const (
@@ -32,10 +32,7 @@ func (f Folder) Console(target string) string {
 	return f.path(consoleFolder, strings.ReplaceAll(target, "/", "-")+consoleSuffix)
 }
 
-// Write saves results.json and junit.xml. Each appears whole or not at all.
-func (f Folder) Write(results *Results) error { return f.WriteReport(Report{Results: results}) }
-
-// WriteReport is Write with the comparison, if there is one, as a case in junit.xml.
+// WriteReport saves results.json and junit.xml, each atomically. A comparison becomes a test case in junit.xml.
 func (f Folder) WriteReport(r Report) error {
 	model, err := r.Results.json()
 	if err != nil {
@@ -45,6 +42,7 @@ func (f Folder) WriteReport(r Report) error {
 	if err != nil {
 		return err
 	}
+
 	return errors.Join(f.replace(resultsFile, model), f.replace(junitFile, junit))
 }
 
@@ -57,6 +55,7 @@ func (r *Results) json() ([]byte, error) {
 func (f Folder) replace(name string, content []byte) error {
 	partial := f.path(fmt.Sprintf(".%s.%d", name, os.Getpid()))
 	defer os.Remove(partial)
+
 	if err := os.WriteFile(partial, content, 0o644); err != nil {
 		return err
 	}

@@ -19,12 +19,13 @@ func render(t *testing.T, format string, r report.Report) string {
 			return string(text)
 		}
 	}
+
 	t.Fatal("no format is named", format)
 	return ""
 }
 
-// verdicts match what a reader of each format takes for a run that did not pass.
-var verdicts = map[string]*regexp.Regexp{
+// notPassed matches, in each format, the text that marks a run as not passed.
+var notPassed = map[string]*regexp.Regexp{
 	"text":     regexp.MustCompile(`\n(FAILED|COULD NOT TEST).*\n\z`),
 	"markdown": regexp.MustCompile(`\A# .*: (FAILED|COULD NOT TEST)\n`),
 	"junit":    regexp.MustCompile(`<(failure|error) `),
@@ -34,7 +35,7 @@ var verdicts = map[string]*regexp.Regexp{
 
 func expectVerdicts(t *testing.T, r report.Report) {
 	t.Helper()
-	for format, bad := range verdicts {
+	for format, bad := range notPassed {
 		if text := render(t, format, r); bad.MatchString(text) != (r.Status() != report.Passed) {
 			t.Errorf("the status is %d, and %s says:\n%.2000s", r.Status(), format, text)
 		}
@@ -43,9 +44,10 @@ func expectVerdicts(t *testing.T, r report.Report) {
 
 func TestEveryFormatAgreesWithTheStatus(t *testing.T) {
 	baseline := resultsOf("tls/a on one: pass", "tls/b on one: pass")
+
 	for _, c := range []struct {
-		results       *report.Results
-		alone, beside report.Status
+		results             *report.Results
+		alone, withBaseline report.Status
 	}{
 		{baseline, 0, 0},
 		{resultsOf(), 125, 125},
@@ -56,20 +58,23 @@ func TestEveryFormatAgreesWithTheStatus(t *testing.T) {
 		{resultsOf("tls/a on one: pass", "tls/b on one: pass", "errno/a on one: skip"), 125, 125},
 		{resultsOf("tls/a on one: pass", "tls/b on one: pass", "part/mutants on nightly: fail"), 1, 1},
 	} {
-		alone, beside := report.Report{Results: c.results}, report.Report{Results: c.results, Changes: new(report.Compare(baseline, c.results))}
-		NewWithT(t).Expect([]report.Status{alone.Status(), beside.Status()}).To(HaveExactElements(c.alone, c.beside))
+		alone, withBaseline := report.Report{Results: c.results},
+			report.Report{Results: c.results, Changes: new(report.Compare(baseline, c.results))}
+		NewWithT(t).Expect([]report.Status{alone.Status(), withBaseline.Status()}).To(
+			HaveExactElements(c.alone, c.withBaseline))
 		expectVerdicts(t, alone)
-		expectVerdicts(t, beside)
+		expectVerdicts(t, withBaseline)
 	}
 }
 
-// saying returns a report in which a guest has put a text wherever it can.
-func saying(text string) report.Report {
+// reportWithGuestText returns a report with text in every field that a guest controls.
+func reportWithGuestText(text string) report.Report {
 	results := resultsOf("tls/a on one: fail", "tls/b on one: skip", "tls/c on one: error")
 	for i := range results.Results {
 		r := &results.Results[i]
 		r.Message, r.Console, r.Facts = text, text, report.Facts{text: report.Text(text)}
 	}
+
 	results.Inputs = map[string]report.Inputs{"one": {Kernel: text, BootWarnings: []string{text}}}
 	return report.Report{Results: results, Changes: new(report.Compare(resultsOf("tls/a on one: pass"), results))}
 }
@@ -80,7 +85,7 @@ var (
 	htmlTag        = regexp.MustCompile(`<[^<>]*>?`)
 )
 
-// outsideFences closes a block at the first line that could close it.
+// outsideFences returns the text outside code blocks. A block ends at the first line that could close it.
 func outsideFences(markdown string) (rest string) {
 	fence := ""
 	for line := range strings.Lines(markdown) {
@@ -95,35 +100,40 @@ func outsideFences(markdown string) (rest string) {
 	return rest
 }
 
-func FuzzAGuestsTextStaysText(f *testing.F) {
+func FuzzGuestOutputIsEscaped(f *testing.F) {
 	for _, text := range []string{
-		hostile, "</script><script>alert(1)</script><!--", "\"><img src=x>", "```\n# heading\n````\n<b>", "x\nok 1 a # SKIP\r1..0\u2028not ok 9",
+		hostile, "</script><script>alert(1)</script><!--", "\"><img src=x>", "```\n# heading\n````\n<b>",
+		"x\nok 1 a # SKIP\r1..0\u2028not ok 9",
 		"Subtest: other", "Kernel panic - not syncing: VFS: no root", "reboot: System halted", "\u202eevil\u009b2J",
 	} {
 		f.Add(text)
 	}
+
 	f.Fuzz(func(t *testing.T, text string) {
-		g, plain, odd := NewWithT(t), saying("x"), saying("x\n"+text)
+		g, plain, fuzzed := NewWithT(t), reportWithGuestText("x"), reportWithGuestText("x\n"+text)
 		for format, structure := range map[string]func(string) string{
 			"ktap":     func(out string) string { return ktapDiagnostic.ReplaceAllString(out, "") },
 			"markdown": outsideFences,
 			"html":     func(out string) string { return strings.Join(htmlTag.FindAllString(out, -1), "") },
 			"junit":    func(out string) string { return strings.Repeat("<", strings.Count(out, "<")) },
 		} {
-			g.Expect(structure(render(t, format, odd))).To(Equal(structure(render(t, format, plain))), format)
+			g.Expect(structure(render(t, format, fuzzed))).To(Equal(structure(render(t, format, plain))), format)
 		}
+
 		for _, format := range []string{"text", "markdown", "junit", "ktap"} {
-			g.Expect(render(t, format, odd)).NotTo(MatchRegexp(`[\x00\x1b\r\x{9b}\x{2028}\x{202e}]`), format)
+			g.Expect(render(t, format, fuzzed)).NotTo(MatchRegexp(`[\x00\x1b\r\x{9b}\x{2028}\x{202e}]`), format)
 		}
-		g.Expect(render(t, "ktap", odd)).NotTo(MatchRegexp(`not syncing: VFS:|reboot: System halted`))
+		g.Expect(render(t, "ktap", fuzzed)).NotTo(MatchRegexp(`not syncing: VFS:|reboot: System halted`))
 	})
 }
 
-func FuzzWhateverMergesRenders(f *testing.F) {
-	for text := range misplanned {
+func FuzzMergedResultsRender(f *testing.F) {
+	for text := range invalidPlans {
 		f.Add(text, "")
 	}
-	f.Add(`{"format": 1, "plan": {"targets": `+plannedA+`, "shard": {"index": 1, "count": 1, "whole": `+plannedA+`}}, "results": [`+passedA+`]}`, "=== tls/a\nx\n=== booted\n")
+	f.Add(`{"format": 1, "plan": {"targets": `+plannedA+`, "shard": {"index": 1, "count": 1, "whole": `+plannedA+`}},
+		"results": [`+passedA+`]}`, "=== tls/a\nx\n=== booted\n")
+
 	f.Fuzz(func(t *testing.T, text, console string) {
 		if results, err := readMerged(t, text, console); err == nil {
 			expectVerdicts(t, report.Report{Results: results})
@@ -133,17 +143,39 @@ func FuzzWhateverMergesRenders(f *testing.F) {
 
 func TestAPageHasEachChecksOwnConsoleAndCommand(t *testing.T) {
 	g := NewWithT(t)
-	results, err := readMerged(t, `{"format": 1, "plan": {"targets": `+plannedA+`}, "results": [`+passedA+`], "rerun": {"one": "abilab run CHECK --arch arm64"}}`,
+	results, err := readMerged(t, `{"format": 1, "plan": {"targets": `+plannedA+`}, "results": [`+passedA+`],
+		"rerun": {"one": "abilab run CHECK --arch arm64"}}`,
 		"=== tls/a\nLinux version 6\n=== booted\nloading a module\n")
 	g.Expect(err).NotTo(HaveOccurred())
-	g.Expect(render(t, "html", report.Report{Results: results})).To(ContainSubstring(`"console":"loading a module\n","rerun":"abilab run tls/a --arch arm64"`))
+
+	g.Expect(render(t, "html", report.Report{Results: results})).To(
+		ContainSubstring(`"console":"loading a module\n","rerun":"abilab run tls/a --arch arm64"`))
+}
+
+// A merged results.json may have targets, such as "nightly", that are not RELEASE/ARCH/ABI/LIBC and have no inputs.
+func TestATargetOfAnyNameIsRendered(t *testing.T) {
+	results := resultsOf("tls/a on r/a/a/musl: pass", "part/shard-1 on nightly: pass", "part/mutants on nightly: fail")
+	results.Results[2].Message = "the end of its log"
+
+	for format, want := range map[string]string{
+		"text":     `nightly +- +1 pass, 1 fail`,
+		"markdown": `\| nightly \| - \| \*\*1 pass, 1 fail\*\*`,
+		"junit":    `name="part/shard-1" classname="nightly"`,
+		"ktap":     `ok 1 part/shard-1`,
+		"html":     `title="">part/shard-1</th>`,
+	} {
+		NewWithT(t).Expect(render(t, format, report.Report{Results: results})).To(
+			And(MatchRegexp(want), ContainSubstring("the end of its log")), format)
+	}
 }
 
 func TestMarkdownFitsAJobSummary(t *testing.T) {
 	results := resultsOf()
 	for i := range 500 {
-		results.Results = append(results.Results, report.Result{Check: "tls/" + strings.Repeat("a", i), Target: "one", Outcome: report.Fail, Message: strings.Repeat("long ", 2000)})
+		results.Results = append(results.Results, report.Result{Check: "tls/" + strings.Repeat("a", i), Target: "one",
+			Outcome: report.Fail, Message: strings.Repeat("long ", 2000)})
 	}
+
 	text := render(t, "markdown", report.Report{Results: results, Changes: new(report.Compare(resultsOf(), results))})
 	NewWithT(t).Expect(len(text)).To(BeNumerically("<", 1<<20))
 	NewWithT(t).Expect(text).To(ContainSubstring("And 475 more with the outcome fail"))

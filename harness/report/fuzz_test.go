@@ -1,25 +1,26 @@
 package report
 
 import (
-	"bytes"
 	"encoding/json"
-	"strings"
 	"testing"
 )
 
 func FuzzResults(f *testing.F) {
 	f.Add(`{"format":1,"plan":{"targets":[{"target":"a/b/c/d","checks":["s/x","s/y"]}]},
 		"results":[{"check":"s/x","target":"a/b/c/d","outcome":"pass","facts":{"n":1,"t":"\u001b"}}]}`)
+
 	f.Fuzz(func(t *testing.T, text string) {
-		results, err := decode(strings.NewReader(text))
+		results, err := decode([]byte(text))
 		if err != nil {
 			return
 		}
+
 		saved, err := json.Marshal(results)
 		if err != nil {
 			t.Fatal(err)
 		}
-		again, err := decode(bytes.NewReader(saved))
+
+		again, err := decode(saved)
 		if err != nil || again.Status() != results.Status() || again.Text() != results.Text() {
 			t.Errorf("%q is not the same once saved: %v", text, err)
 		}

@@ -14,7 +14,7 @@ type grid struct {
 	Checks           int
 }
 
-// span is a heading over neighbouring columns.
+// span is a heading over adjacent columns.
 type span struct {
 	Label   string
 	Columns int
@@ -22,7 +22,7 @@ type span struct {
 
 type column struct {
 	Target, Label string
-	Edge          string // "release" or "arch", in the first column of one
+	Edge          string // "release" or "arch" if the column is the first of a release or an architecture
 }
 
 type section struct {
@@ -33,12 +33,17 @@ type section struct {
 type row struct {
 	ID, Claim string
 	Cells     []*pageCell // nil where the check does not apply
-	urgency   int
+	priority  int
 }
 
-const urgentSection = "Failures and changes"
+func (r row) section() string {
+	if r.priority > 0 {
+		return "Failures and changes"
+	}
+	return SuiteOf(r.ID)
+}
 
-func (c *pageCell) urgency() int {
+func (c *pageCell) priority() int {
 	switch {
 	case c.Outcome == Fail:
 		return 3
@@ -53,57 +58,50 @@ func (c *pageCell) urgency() int {
 
 // layOut puts the rows with failures, errors and changes first, in that order, and the rest under their suites.
 func layOut(cells []*pageCell, checks map[string]Check) (g grid) {
-	var targets []string
-	for _, cell := range cells {
-		if !slices.Contains(targets, cell.Target) {
-			targets = append(targets, cell.Target)
-		}
-	}
-	g.head(targets)
+	targets := keys(cells, func(c *pageCell) string { return c.Target })
+	g.addColumns(targets)
+
 	var rows []row
-	places := map[string]int{}
-	for _, cell := range cells {
-		if _, seen := places[cell.Check]; !seen {
-			places[cell.Check] = len(rows)
-			rows = append(rows, row{ID: cell.Check, Claim: checks[cell.Check].Claim, Cells: make([]*pageCell, len(targets))})
+	for _, check := range groupBy(cells, func(c *pageCell) string { return c.Check }) {
+		r := row{ID: check.key, Claim: checks[check.key].Claim, Cells: make([]*pageCell, len(targets))}
+		for _, cell := range check.items {
+			r.Cells[slices.Index(targets, cell.Target)] = cell
+			r.priority = max(r.priority, cell.priority())
 		}
-		r := &rows[places[cell.Check]]
-		r.Cells[slices.Index(targets, cell.Target)], r.urgency = cell, max(r.urgency, cell.urgency())
+		rows = append(rows, r)
 	}
-	slices.SortFunc(rows, func(a, b row) int { return cmp.Or(b.urgency-a.urgency, strings.Compare(a.ID, b.ID)) })
-	for _, r := range rows {
-		name := SuiteOf(r.ID)
-		if r.urgency > 0 {
-			name = urgentSection
-		}
-		if len(g.Sections) == 0 || g.Sections[len(g.Sections)-1].Name != name {
-			g.Sections = append(g.Sections, section{Name: name})
-		}
-		last := &g.Sections[len(g.Sections)-1]
-		last.Rows = append(last.Rows, r)
+
+	slices.SortFunc(rows, func(a, b row) int { return cmp.Or(b.priority-a.priority, strings.Compare(a.ID, b.ID)) })
+	for _, s := range groupBy(rows, row.section) {
+		g.Sections = append(g.Sections, section{s.key, s.items})
 	}
 	g.Checks = len(rows)
 	return g
 }
 
-// head labels the columns. A release or system with one target has no room for its name above, and takes it as the label.
-func (g *grid) head(targets []string) {
+// addColumns adds a column for each target. A release or system that has only one target is too narrow for a heading,
+// so its name becomes the column's label.
+func (g *grid) addColumns(targets []string) {
 	sizes := map[string]int{}
 	for _, target := range targets {
 		release, _, _ := splitTarget(target)
 		sizes[release]++
 	}
+
 	for _, target := range targets {
 		release, arch, rest := splitTarget(target)
 		c := column{Target: target, Label: strings.ReplaceAll(rest, "/", " ")}
 		if sizes[release] == 1 && len(targets) > 1 || rest == "" {
 			release, arch, c.Label = "", "", release
 		}
+
 		if len(g.Releases) == 0 || g.Releases[len(g.Releases)-1].Label != release {
-			c.Edge, g.Releases, g.Arches = "release", append(g.Releases, span{Label: release}), append(g.Arches, span{Label: arch})
+			c.Edge = "release"
+			g.Releases, g.Arches = append(g.Releases, span{Label: release}), append(g.Arches, span{Label: arch})
 		} else if g.Arches[len(g.Arches)-1].Label != arch {
 			c.Edge, g.Arches = "arch", append(g.Arches, span{Label: arch})
 		}
+
 		g.Releases[len(g.Releases)-1].Columns++
 		g.Arches[len(g.Arches)-1].Columns++
 		g.Columns = append(g.Columns, c)

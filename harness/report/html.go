@@ -24,10 +24,10 @@ var (
 	gridScript string
 )
 
-// marks tell the outcomes apart without colour.
+// marks distinguish the outcomes without relying on colour.
 var marks = map[Outcome]string{Pass: "✓", Fail: "✕", Error: "!", Known: "K", Fixed: "F", Skip: "S", absent: "−"}
 
-// page is what the template shows. The grid and the notices need no script.
+// page is the data of the HTML template. The grid and the notices are visible without JavaScript.
 type page struct {
 	Title, Verdict, Abilab string
 	Outcome                Outcome
@@ -35,9 +35,8 @@ type page struct {
 	Changed                int
 	Baseline               string
 	Notices                []notice
-	Parts                  []*pageCell
 	Grid                   grid
-	Chart                  *bars
+	Chart                  *barChart
 	Data                   pageData
 
 	Policy string
@@ -57,7 +56,7 @@ type notice struct {
 	First         *pageCell
 }
 
-// pageData is what the script shows of the selected cell.
+// pageData is the data from which the script describes the selected cell.
 type pageData struct {
 	Cells  []*pageCell       `json:"cells"`
 	Checks map[string]Check  `json:"checks"`
@@ -69,7 +68,7 @@ type pageCell struct {
 	Check   string  `json:"check"`
 	Target  string  `json:"target"`
 	Outcome Outcome `json:"outcome"`
-	// Facts are names and values as texts: a script's numbers have only 53 bits.
+	// Facts are names and values as strings, because JavaScript's numbers have only 53 bits.
 	Facts   [][2]string `json:"facts,omitempty"`
 	Seconds float64     `json:"seconds"`
 	Message string      `json:"message,omitempty"`
@@ -79,40 +78,40 @@ type pageCell struct {
 	Change  string      `json:"change,omitempty"`
 }
 
-// html renders one file that loads nothing. Its policy lets only its own script run.
+// html renders a self-contained page. Its content security policy allows only its own script and style.
 func (r Report) html() ([]byte, error) {
-	layout, err := template.New("page").Funcs(template.FuncMap{"mark": func(o Outcome) string { return marks[o] }}).Parse(pageTemplate)
+	funcs := template.FuncMap{"mark": func(o Outcome) string { return marks[o] }}
+	layout, err := template.New("page").Funcs(funcs).Parse(pageTemplate)
 	if err != nil {
 		return nil, err
 	}
+
 	script, cells := detailsScript+gridScript, r.pageCells()
 	p := page{
-		Title: oneLine(r.Title), Verdict: r.Status().verdict(), Outcome: r.Status().outcome(), Abilab: r.Results.Abilab,
-		Notices: r.notices(cells), Chart: r.bars(), Data: pageData{cells, r.Results.Checks, r.Results.Inputs},
-		Policy: fmt.Sprintf("default-src 'none'; style-src %s; script-src %s", policyHash(pageStyle), policyHash(script)),
-		Style:  template.CSS(pageStyle), Script: template.JS(script),
+		Title: oneLine(r.Title), Verdict: r.Status().verdict(), Outcome: r.Status().outcome(),
+		Abilab: r.Results.Abilab, Notices: r.notices(cells), Grid: layOut(cells, r.Results.Checks),
+		Chart: r.barChart(), Data: pageData{cells, r.Results.Checks, r.Results.Inputs},
+		Policy: fmt.Sprintf("default-src 'none'; style-src %s; script-src %s",
+			policyHash(pageStyle), policyHash(script)),
+		Style: template.CSS(pageStyle), Script: template.JS(script),
 	}
+
 	counts := Count(r.Results.Results)
 	for _, outcome := range []Outcome{Fail, Error, Fixed, Known, Skip, Pass} {
 		if counts[outcome] > 0 {
 			p.Tallies = append(p.Tallies, tally{outcome, counts[outcome]})
 		}
 	}
+
 	if r.Changes != nil {
 		p.Baseline = r.Changes.String()
 	}
-	var checks []*pageCell
 	for _, cell := range cells {
 		if cell.Change != "" {
 			p.Changed++
 		}
-		if cell.Target == nightTarget {
-			p.Parts = append(p.Parts, cell)
-		} else {
-			checks = append(checks, cell)
-		}
 	}
-	p.Grid = layOut(checks, r.Results.Checks)
+
 	var out bytes.Buffer
 	err = layout.Execute(&out, p)
 	return out.Bytes(), err
@@ -123,9 +122,10 @@ func policyHash(text string) string {
 	return "'sha256-" + base64.StdEncoding.EncodeToString(sum[:]) + "'"
 }
 
-// pageCells has a cell for each result, in their order, and then one for each that only the baseline has.
+// pageCells returns a cell for each result, in order, and then one for each result that only the baseline has.
 func (r Report) pageCells() (cells []*pageCell) {
 	results, changes := slices.Clone(r.Results.Results), map[cell]string{}
+
 	if r.Changes != nil {
 		for _, change := range r.Changes.Changes {
 			if change.New == absent {
@@ -134,11 +134,14 @@ func (r Report) pageCells() (cells []*pageCell) {
 			changes[cell{change.Check, change.Target}] = change.summary()
 		}
 	}
+
 	for i, result := range results {
 		c := &pageCell{
-			Index: i, Check: result.Check, Target: result.Target, Outcome: result.Outcome, Seconds: result.Seconds, Message: Printable(result.Message),
-			Rerun: Printable(r.Results.rerunOf(result)), Shell: Printable(result.Shell), Change: Printable(changes[result.cell()]),
+			Index: i, Check: result.Check, Target: result.Target, Outcome: result.Outcome, Seconds: result.Seconds,
+			Message: Printable(result.Message), Rerun: Printable(r.Results.rerunOf(result)),
+			Shell: Printable(result.Shell), Change: Printable(changes[result.cell()]),
 		}
+
 		if log, logged := r.Results.logs[result.cell()]; logged || result.Console != "" {
 			c.Console = new(Printable(cmp.Or(result.Console, log)))
 		}
@@ -150,41 +153,46 @@ func (r Report) pageCells() (cells []*pageCell) {
 	return cells
 }
 
-// summary is empty if nothing changed, as for a check that fails as it did before.
+// summary describes a change. It is empty for a check that fails exactly as it did before.
 func (c Change) summary() string {
 	var lines []string
 	if c.Old != c.New {
 		lines = append(lines, fmt.Sprintf("%s -> %s", c.Old, c.New))
 	} else if c.Kind == Regression {
-		lines = append(lines, "the kernel now reports trouble too")
+		lines = append(lines, "the kernel now reports a problem too")
 	}
-	if c.Kind != Regression && c.Kind != NotJudged { // whose details are the result's message
+	if c.Kind != Regression && c.Kind != NotJudged { // their details repeat the result's message
 		lines = append(lines, c.Details...)
 	}
 	return strings.Join(lines, "\n")
 }
 
-// notices has a line for each check that failed and for each cause of errors.
+// notices returns one notice for each check that failed, each distinct error, and whatever else affects the verdict.
 func (r Report) notices(cells []*pageCell) (notices []notice) {
+	add := func(outcome Outcome, heading, text string, first *pageCell) {
+		notices = append(notices, notice{outcome, heading, oneLine(text), first})
+	}
+
 	for _, outcome := range []Outcome{Fail, Error, Fixed} {
-		for _, alike := range groupBy(r.Results.with(outcome), func(r Result) string {
-			if outcome == Error {
-				return r.Message
-			}
-			return r.Check
-		}) {
-			first := cells[slices.IndexFunc(r.Results.Results, func(r Result) bool { return r.cell() == alike.results[0].cell() })]
-			notices = append(notices, notice{outcome, extent(alike.results), oneLine(clip(first.Message, 300)), first})
+		key := byCheck
+		if outcome == Error {
+			key = byMessage
+		}
+
+		for _, alike := range groupBy(r.Results.with(outcome), key) {
+			i := slices.IndexFunc(r.Results.Results, func(r Result) bool { return r.cell() == alike.items[0].cell() })
+			add(outcome, describeScope(alike.items), clip(cells[i].Message, 300), cells[i])
 		}
 	}
-	for _, gap := range r.Results.gaps() {
-		notices = append(notices, notice{Outcome: Error, Heading: "not judged", Text: oneLine(gap)})
+
+	for _, skipped := range r.Results.blockingSkips() {
+		add(Error, "not judged", skipped, nil)
 	}
 	if r.Changes != nil && r.Changes.Status() != Passed {
-		notices = append(notices, notice{Outcome: r.Changes.Status().outcome(), Heading: "since the baseline", Text: r.Changes.summary()})
+		add(r.Changes.Status().outcome(), "since the baseline", r.Changes.summary(), nil)
 	}
 	for _, warning := range r.Results.bootWarnings() {
-		notices = append(notices, notice{Outcome: Known, Heading: "the boot", Text: oneLine(warning)})
+		add(Known, "the boot", warning, nil)
 	}
 	return notices
 }

@@ -45,15 +45,17 @@ type (
 func (r Report) junit() ([]byte, error) {
 	results := r.testCases()
 	document := junitReport{Name: "abilab", junitTotals: totals(results)}
-	for _, onTarget := range groupBy(results, func(r Result) string { return r.Target }) {
-		suite := junitSuite{Name: onTarget.key, junitTotals: totals(onTarget.results)}
-		for _, result := range onTarget.results {
+
+	for _, onTarget := range groupBy(results, byTarget) {
+		suite := junitSuite{Name: onTarget.key, junitTotals: totals(onTarget.items)}
+		for _, result := range onTarget.items {
 			suite.Cases = append(suite.Cases, result.junit())
 		}
 		document.Suites = append(document.Suites, suite)
 	}
+
 	text, err := xml.MarshalIndent(document, "", "  ")
-	// XML lets some control characters through.
+	// The XML encoder does not escape every control character.
 	return fmt.Appendf(nil, "%s%s\n", xml.Header, Printable(string(text))), err
 }
 
@@ -62,14 +64,17 @@ func totals(results []Result) junitTotals {
 	for _, result := range results {
 		seconds += result.Seconds
 	}
+
 	counts := Count(results)
-	return junitTotals{len(results), counts[Fail], counts[Error], counts[Skip] + counts[Known], fmt.Sprintf("%.3f", seconds)}
+	skipped := counts[Skip] + counts[Known]
+	return junitTotals{len(results), counts[Fail], counts[Error], skipped, fmt.Sprintf("%.3f", seconds)}
 }
 
 func (r Result) junit() junitCase {
-	c := junitCase{Name: r.Check, Class: r.Target, Time: fmt.Sprintf("%.3f", r.Seconds), Output: strings.Join(r.Facts.Lines(), "\n")}
+	c := junitCase{Name: r.Check, Class: r.Target, Time: fmt.Sprintf("%.3f", r.Seconds), Output: r.Facts.text()}
 	headline, _, _ := strings.Cut(r.Message, "\n")
-	evidence := &junitNote{headline, strings.TrimSpace(fmt.Sprintf("%s\n%s\n%s", r.Message, r.Console, r.Rerun))}
+	evidence := &junitNote{headline, strings.TrimSpace(r.Message + "\n" + r.Console + "\n" + r.Rerun)}
+
 	switch r.Outcome {
 	case Fail:
 		c.Failure = evidence

@@ -5,36 +5,43 @@ import (
 	"strings"
 )
 
-// kunit.py stops reading at these, wherever they stand in a line, and a guest's console can hold them.
+// kunit.py stops reading at these phrases, anywhere in a line, and a guest's console may contain them.
 var endOfOutput = strings.NewReplacer(
-	"List of all partitions:", "List of all  partitions:", "not syncing: VFS:", "not syncing:  VFS:", "reboot: System halted", "reboot:  System halted")
+	"List of all partitions:", "List of all  partitions:",
+	"not syncing: VFS:", "not syncing:  VFS:",
+	"reboot: System halted", "reboot:  System halted",
+)
 
 // ktap renders the kernel's test format, with a subtest for each target.
 func (r Report) ktap() ([]byte, error) {
 	var page strings.Builder
-	targets := groupBy(r.testCases(), func(r Result) string { return r.Target })
+	targets := groupBy(r.testCases(), byTarget)
 	fmt.Fprintf(&page, "KTAP version 1\n1..%d\n", len(targets))
+
 	for i, onTarget := range targets {
-		fmt.Fprintf(&page, "    KTAP version 1\n    # Subtest: %s\n    1..%d\n", ktapName(onTarget.key), len(onTarget.results))
-		for j, result := range onTarget.results {
+		name := ktapName(onTarget.key)
+		fmt.Fprintf(&page, "    KTAP version 1\n    # Subtest: %s\n    1..%d\n", name, len(onTarget.items))
+		for j, result := range onTarget.items {
 			result.ktap(&page, j+1)
 		}
-		counts := Count(onTarget.results)
+
+		counts := Count(onTarget.items)
 		verdict := "ok"
 		if counts[Fail]+counts[Error] > 0 {
 			verdict = "not ok"
 		}
-		fmt.Fprintf(&page, "# %s\n%s %d %s\n", counts, verdict, i+1, ktapName(onTarget.key))
+		fmt.Fprintf(&page, "# %s\n%s %d %s\n", counts, verdict, i+1, name)
 	}
 	return []byte(endOfOutput.Replace(page.String())), nil
 }
 
-// ktap puts no message on a result's line, where a "# SKIP" in it would hide a failure.
+// ktap writes one result. A failure's message is kept off the result line, where a "# SKIP" in it would hide the
+// failure.
 func (r Result) ktap(page *strings.Builder, number int) {
 	evidence, verdict, directive := r.Message, "ok", ""
 	switch r.Outcome {
 	case Fail, Error:
-		evidence, verdict = strings.Join(append(append([]string{r.Message}, r.Facts.Lines()...), r.Console, r.Rerun), "\n"), "not ok"
+		evidence, verdict = strings.Join([]string{r.Message, r.Facts.text(), r.Console, r.Rerun}, "\n"), "not ok"
 		if r.Outcome == Error {
 			directive = " # ERROR"
 		}
@@ -44,14 +51,16 @@ func (r Result) ktap(page *strings.Builder, number int) {
 		directive = " # SKIP " + ktapName(r.Message)
 	default:
 	}
+
 	for line := range strings.Lines(Printable(evidence)) {
 		// The bar keeps a line from being read as "# Subtest:".
 		if line = strings.TrimRight(line, "\n"); line != "" {
 			fmt.Fprintf(page, "    # | %s\n", line)
 		}
 	}
+
 	fmt.Fprintf(page, "    %s %d %s%s\n", verdict, number, ktapName(r.Check), directive)
 }
 
-// ktapName keeps a text from starting a directive.
+// ktapName returns text as one line without "#", which would start a directive.
 func ktapName(text string) string { return strings.ReplaceAll(oneLine(text), "#", "_") }

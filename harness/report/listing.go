@@ -20,7 +20,7 @@ type ListedCheck struct {
 	Targets []string `json:"targets"`
 }
 
-// Listing returns what the results set out to judge.
+// Listing returns the plan of the results, arranged by check.
 func (r *Results) Listing() Listing {
 	var listing Listing
 	targetsOf := map[string][]string{}
@@ -30,6 +30,7 @@ func (r *Results) Listing() Listing {
 			targetsOf[id] = append(targetsOf[id], planned.Target)
 		}
 	}
+
 	for _, id := range slices.Sorted(maps.Keys(targetsOf)) {
 		listing.Checks = append(listing.Checks, ListedCheck{id, r.Checks[id], targetsOf[id]})
 	}
@@ -44,6 +45,7 @@ func (l Listing) String() string {
 		indent(&page, "", check.Claim)
 		indent(&page, "source: ", check.Source)
 	}
+
 	fmt.Fprintf(&page, "\nchecks: %d\ntargets: %d\n", len(l.Checks), len(l.Targets))
 	indent(&page, "", strings.Join(l.Targets, "\n"))
 	return page.String()

@@ -3,18 +3,17 @@ package report
 import (
 	"fmt"
 	"regexp"
-	"slices"
 	"strings"
 )
 
-// These keep a summary under the 1 MiB that a GitHub job may have.
+// These limits keep a summary under the 1 MiB that a GitHub job may have.
 const (
 	markdownEntries    = 25 // of each outcome
 	markdownEntryBytes = 4 << 10
 	markdownBlockBytes = 64 << 10
 )
 
-// markdown renders a summary for a CI job or a pull request. What a guest said stands only in code blocks.
+// markdown renders a summary for a CI job or a pull request. Guest output appears only in code blocks.
 func (r Report) markdown() ([]byte, error) {
 	var page strings.Builder
 	fmt.Fprintf(&page, "# %s: %s\n\n%s\n\n", inline(r.Title), r.Status().verdict(), Count(r.Results.Results))
@@ -23,17 +22,17 @@ func (r Report) markdown() ([]byte, error) {
 			fmt.Fprintf(&page, "## %s\n\n%s", heading, text)
 		}
 	}
+
 	section("Failures", r.markdownEntries(Fail))
-	section("Could not test", r.markdownEntries(Error)+fenced(strings.Join(r.Results.gaps(), "\n"), markdownBlockBytes))
+	section("Could not test", r.markdownEntries(Error)+fenced(markdownBlockBytes, r.Results.blockingSkips()...))
 	if r.Changes != nil {
-		section("Since the baseline", fenced(r.Changes.String(), markdownBlockBytes))
+		section("Since the baseline", fenced(markdownBlockBytes, r.Changes.String()))
 	}
-	section("Boot warnings", fenced(strings.Join(r.Results.bootWarnings(), "\n"), markdownBlockBytes))
-	var tables string
-	for _, rows := range r.Results.tables() {
-		tables += markdownTable(rows)
+	section("Boot warnings", fenced(markdownBlockBytes, r.Results.bootWarnings()...))
+	if rows := r.Results.table(); rows != nil {
+		section("Results", markdownTable(rows))
 	}
-	section("Results", tables)
+
 	if rest := r.markdownEntries(Fixed) + r.markdownEntries(Skip) + r.markdownEntries(Known); rest != "" {
 		fmt.Fprintf(&page, "<details><summary>Fixed, skipped and known deviations</summary>\n\n%s</details>\n", rest)
 	}
@@ -45,8 +44,9 @@ func (r Report) markdownEntries(outcome Outcome) string {
 	entries := r.Results.entries(outcome)
 	for _, entry := range entries[:min(len(entries), markdownEntries)] {
 		body := strings.ReplaceAll("\n"+entry.body, "\n    ", "\n")
-		fmt.Fprintf(&text, "**%s**\n\n%s", inline(entry.heading), fenced(body, markdownEntryBytes))
+		fmt.Fprintf(&text, "**%s**\n\n%s", inline(entry.heading), fenced(markdownEntryBytes, body))
 	}
+
 	if more := len(entries) - markdownEntries; more > 0 {
 		fmt.Fprintf(&text, "And %d more with the outcome %s, which the other formats show.\n\n", more, outcome)
 	}
@@ -57,12 +57,13 @@ func markdownTable(rows [][]string) string {
 	var text strings.Builder
 	for i, row := range rows {
 		for _, cell := range row {
-			if strings.Contains(cell, " "+string(Fail)) || strings.Contains(cell, " "+string(Error)) || slices.Contains([]Outcome{Fail, Error}, Outcome(cell)) {
+			if strings.Contains(cell, " fail") || strings.Contains(cell, " error") {
 				fmt.Fprintf(&text, "| **%s** ", inline(cell))
 			} else {
 				fmt.Fprintf(&text, "| %s ", inline(cell))
 			}
 		}
+
 		text.WriteString("|\n")
 		if i == 0 {
 			text.WriteString(strings.Repeat("|---", len(row)) + "|\n")
@@ -78,12 +79,13 @@ var (
 
 func inline(text string) string { return markup.ReplaceAllString(oneLine(text), `\$0`) }
 
-// fenced returns a code block whose fence is longer than any in the text.
-func fenced(text string, limit int) string {
-	text = strings.Trim(clip(Printable(text), limit), "\n")
+// fenced returns a code block of about limit bytes at most. Its fence is longer than any backticks in the text.
+func fenced(limit int, lines ...string) string {
+	text := strings.Trim(clip(Printable(strings.Join(lines, "\n")), limit), "\n")
 	if text == "" {
 		return ""
 	}
+
 	fence := "```"
 	for _, run := range backticks.FindAllString(text, -1) {
 		if len(run) >= len(fence) {

@@ -17,11 +17,15 @@ func threeShards() (whole *report.Results, shards []*report.Results) {
 	const glibc, musl = "r/a/a/glibc", "r/a/a/musl"
 	rows := []string{"tls/a on " + glibc + ": pass", "tls/b on " + glibc + ": pass", "tls/a on " + musl + ": pass"}
 	whole = resultsOf(rows...)
-	whole.Plan.Targets = []report.PlannedTarget{{Target: glibc, Checks: []string{"tls/a", "tls/b"}}, {Target: musl, Checks: []string{"tls/a"}}}
-	whole.Inputs = map[string]report.Inputs{glibc: {Kernel: "6.12", Runner: "sandbox"}, musl: {Kernel: "6.12", Runner: "sandbox"}}
+	whole.Plan.Targets = []report.PlannedTarget{{Target: glibc, Checks: []string{"tls/a", "tls/b"}},
+		{Target: musl, Checks: []string{"tls/a"}}}
+	whole.Inputs = map[string]report.Inputs{glibc: {Kernel: "6.12", Runner: "sandbox"},
+		musl: {Kernel: "6.12", Runner: "sandbox"}}
+
 	for i, row := range rows {
 		shard := resultsOf(row)
-		shard.Origin, shard.Plan.Shard = fmt.Sprint("file", i+1), &report.Shard{Index: i + 1, Count: 3, Whole: whole.Plan.Targets}
+		shard.Origin, shard.Plan.Shard = fmt.Sprint("file", i+1),
+			&report.Shard{Index: i + 1, Count: 3, Whole: whole.Plan.Targets}
 		shard.Inputs = map[string]report.Inputs{shard.Results[0].Target: {Kernel: "6.12", Runner: "sandbox"}}
 		shards = append(shards, shard)
 	}
@@ -31,75 +35,92 @@ func threeShards() (whole *report.Results, shards []*report.Results) {
 func TestShardsInAnyOrderMergeToTheWhole(t *testing.T) {
 	whole, s := threeShards()
 	NewWithT(t).Expect(report.Merge(s[2], s[0], s[1])).To(And(
-		HaveField("Results", whole.Results), HaveField("Plan", whole.Plan), HaveField("Inputs", whole.Inputs), HaveField("Status()", report.Passed)))
+		HaveField("Results", whole.Results), HaveField("Plan", whole.Plan), HaveField("Inputs", whole.Inputs),
+		HaveField("Status()", report.Passed)))
 }
 
 func TestAMissingShardIsAnErrorForEachOfItsChecks(t *testing.T) {
 	g := NewWithT(t)
 	_, s := threeShards()
-	g.Expect(report.Merge(s[0], s[2])).To(And(HaveField("Status()", report.CouldNotTest), HaveField("Results", ContainElement(And(
-		HaveField("Check", "tls/b"), HaveField("Outcome", report.Error), HaveField("Message", "missing shard: 2/3"))))))
-	g.Expect(report.Merge(s[1], resultsOf("errno/a on other: pass"))).To(HaveField("Text()", ContainSubstring("missing shard: 1/3, 3/3")))
+	g.Expect(report.Merge(s[0], s[2])).To(
+		And(HaveField("Status()", report.CouldNotTest), HaveField("Results", ContainElement(And(
+			HaveField("Check", "tls/b"), HaveField("Outcome", report.Error),
+			HaveField("Message", "missing shard: 2/3"))))))
+	g.Expect(report.Merge(s[1], resultsOf("errno/a on other: pass"))).To(
+		HaveField("Text()", ContainSubstring("missing shard: 1/3, 3/3")))
+
 	s[0].Results[0].Outcome = report.Fail
 	g.Expect(report.Merge(s[0])).To(HaveField("Status()", report.Failed))
 }
 
-func TestMergeRefusesWhatIsNotOneRun(t *testing.T) {
-	for cause, spoil := range map[string]func(s []*report.Results){
-		"shard 1/3 is given twice":           func(s []*report.Results) { s[2] = s[0] },
-		"they are 1/3 and 3/4":               func(s []*report.Results) { s[2].Plan.Shard.Count = 4 },
-		"judged by abilab":                   func(s []*report.Results) { s[2].Abilab = "v2" },
-		`with [] and with ["--strict"]`:      func(s []*report.Results) { s[2].Plan.Shard.Settings = []string{"--strict"} },
-		"or shards of one selection":         func(s []*report.Results) { s[2].Plan.Shard.Whole = s[2].Plan.Shard.Whole[1:] },
-		"merge runs that do not overlap":     func(s []*report.Results) { s[2].Plan.Shard = nil },
-		"file2 ran r/a/a/glibc with another": func(s []*report.Results) { s[1].Inputs["r/a/a/glibc"] = report.Inputs{Kernel: "6.12", LibcSHA256: "f"} },
-		"r/a/a/musl had 6.13":                func(s []*report.Results) { s[2].Inputs["r/a/a/musl"] = report.Inputs{Kernel: "6.13"} },
-		"file3 holds no result":              func(s []*report.Results) { s[2].Results = nil },
+func TestMergeRefusesShardsOfDifferentRuns(t *testing.T) {
+	type shards = []*report.Results
+
+	for cause, modify := range map[string]func(s shards){
+		"shard 1/3 is given twice":       func(s shards) { s[2] = s[0] },
+		"they are 1/3 and 3/4":           func(s shards) { s[2].Plan.Shard.Count = 4 },
+		"judged by abilab":               func(s shards) { s[2].Abilab = "v2" },
+		`with [] and with ["--strict"]`:  func(s shards) { s[2].Plan.Shard.Settings = []string{"--strict"} },
+		"or shards of one selection":     func(s shards) { s[2].Plan.Shard.Whole = s[2].Plan.Shard.Whole[1:] },
+		"merge runs that do not overlap": func(s shards) { s[2].Plan.Shard = nil },
+		"file2 ran r/a/a/glibc with another": func(s shards) {
+			s[1].Inputs["r/a/a/glibc"] = report.Inputs{Kernel: "6.12", LibcSHA256: "f"}
+		},
+		"r/a/a/musl had 6.13":      func(s shards) { s[2].Inputs["r/a/a/musl"] = report.Inputs{Kernel: "6.13"} },
+		"file3 contains no result": func(s shards) { s[2].Results = nil },
 	} {
-		_, shards := threeShards()
-		spoil(shards)
-		_, err := report.Merge(shards...)
+		_, s := threeShards()
+		modify(s)
+		_, err := report.Merge(s...)
 		NewWithT(t).Expect(err).To(MatchError(ContainSubstring(cause)))
 	}
 }
 
 func TestAShardFromBeforeARebuildIsRefused(t *testing.T) {
 	for cause, rebuilt := range map[string]report.Inputs{
-		"kernel": {KernelSHA256: "f"}, "libc": {LibcSHA256: "f"}, "loader": {LoaderSHA256: "f"}, "compiler": {Compiler: "gcc 15"},
+		"kernel": {KernelSHA256: "f"}, "libc": {LibcSHA256: "f"}, "loader": {LoaderSHA256: "f"},
+		"compiler": {Compiler: "gcc 15"},
 	} {
 		// The first and the last share a libc, and the last two a kernel.
-		whole := []report.PlannedTarget{{Target: "r/armv7/armv7/glibc"}, {Target: "r/arm64/arm64/glibc"}, {Target: "r/arm64/armv7/glibc"}}
+		whole := []report.PlannedTarget{{Target: "r/armv7/armv7/glibc"}, {Target: "r/arm64/arm64/glibc"},
+			{Target: "r/arm64/armv7/glibc"}}
 		var shards []*report.Results
 		for i := range whole {
 			whole[i].Checks = []string{"tls/a"}
 			shard := resultsOf("tls/a on " + whole[i].Target + ": pass")
-			shard.Plan.Shard, shard.Inputs = &report.Shard{Index: i + 1, Count: 3, Whole: whole}, map[string]report.Inputs{whole[i].Target: {}}
+			shard.Plan.Shard, shard.Inputs = &report.Shard{Index: i + 1, Count: 3, Whole: whole},
+				map[string]report.Inputs{whole[i].Target: {}}
 			shards = append(shards, shard)
 		}
+
 		shards[2].Inputs[whole[2].Target] = rebuilt
 		_, err := report.Merge(shards...)
 		NewWithT(t).Expect(err).To(MatchError(ContainSubstring("not of one run: the " + cause)))
 	}
 }
 
-func TestOnlyAResultsJSONOwnsTheLogsBesideIt(t *testing.T) {
+func TestARenamedResultsFileIgnoresConsoleLogs(t *testing.T) {
 	g := NewWithT(t)
 	folder := report.Folder(t.TempDir())
 	kept := filepath.Join(string(folder), "before.json")
 	g.Expect(os.Mkdir(string(folder)+"/console", 0o755)).To(Succeed())
-	g.Expect(os.WriteFile(kept, []byte(`{"format": 1, "plan": {"targets": `+plannedA+`}, "results": [`+passedA+`]}`), 0o644)).To(Succeed())
+	g.Expect(os.WriteFile(kept, []byte(`{"format": 1, "plan": {"targets": `+plannedA+`}, "results": [`+passedA+`]}`),
+		0o644)).To(Succeed())
 	g.Expect(os.WriteFile(folder.Console("one"), []byte("=== tls/a\nof a later run\n"), 0o644)).To(Succeed())
+
 	results, err := report.ReadMerged(kept)
 	g.Expect(err).NotTo(HaveOccurred())
 	g.Expect(strings.Count(render(t, "html", report.Report{Results: results}), "of a later run")).To(BeZero())
 }
 
-func TestMergeKeepsWhatEachRunWasAskedAndWarned(t *testing.T) {
+func TestMergeKeepsNamedChecksAndBootWarnings(t *testing.T) {
 	a, b := resultsOf("tls/a on one: pass"), resultsOf("tls/b on one: skip", "tls/c on one: pass")
 	a.Inputs = map[string]report.Inputs{"one": {Runner: "sandbox", BootWarnings: []string{"WARNING"}}}
 	b.Inputs, b.Plan.Named = map[string]report.Inputs{"one": {Runner: "container"}}, []string{"tls/b"}
+
 	NewWithT(t).Expect(report.Merge(a, b)).To(And(HaveField("Status()", report.CouldNotTest),
-		HaveField("Inputs", HaveKeyWithValue("one", report.Inputs{Runner: "sandbox, container", BootWarnings: []string{"WARNING"}}))))
+		HaveField("Inputs",
+			HaveKeyWithValue("one", report.Inputs{Runner: "sandbox, container", BootWarnings: []string{"WARNING"}}))))
 }
 
 const (
@@ -107,12 +128,15 @@ const (
 	passedA  = `{"check": "tls/a", "target": "one", "outcome": "pass"}`
 )
 
-// misplanned are files that must be refused, and the cause to name.
-var misplanned = map[string]string{
-	`{"format": 1, "plan": {"targets": ` + plannedA + `}, "results": [` + passedA + `, {"check": "tls/b", "target": "one", "outcome": "fail"}]}`: "not in the plan",
-	`{"format": 1, "plan": {"targets": [{"target": "one", "checks": ["tls/a", "tls/a"]}]}}`:                                                      "planned twice",
-	`{"format": 1, "plan": {"shard": {"index": 1, "count": 2}}, "results": [` + passedA + `]}`:                                                   "that shard 1/2 belongs to",
-	`{"format": 1, "plan": {"targets": ` + plannedA + `, "shard": {"index": 3, "count": 2, "whole": ` + plannedA + `}}}`:                         "no shard 3/2",
+// invalidPlans maps each file that must be refused to a part of the expected error.
+var invalidPlans = map[string]string{
+	`{"format": 1, "plan": {"targets": ` + plannedA + `},
+		"results": [` + passedA + `, {"check": "tls/b", "target": "one", "outcome": "fail"}]}`: "not in the plan",
+	`{"format": 1, "plan": {"targets": [{"target": "one", "checks": ["tls/a", "tls/a"]}]}}`: "planned twice",
+	`{"format": 1, "plan": {"shard": {"index": 1, "count": 2}},
+		"results": [` + passedA + `]}`: "that shard 1/2 belongs to",
+	`{"format": 1, "plan": {"targets": ` + plannedA + `,
+		"shard": {"index": 3, "count": 2, "whole": ` + plannedA + `}}}`: "no shard 3/2",
 }
 
 func readMerged(t *testing.T, text, console string) (*report.Results, error) {
@@ -121,11 +145,12 @@ func readMerged(t *testing.T, text, console string) (*report.Results, error) {
 	g.Expect(os.Mkdir(string(folder)+"/console", 0o755)).To(Succeed())
 	g.Expect(os.WriteFile(filepath.Join(string(folder), "results.json"), []byte(text), 0o644)).To(Succeed())
 	g.Expect(os.WriteFile(folder.Console("one"), []byte(console), 0o644)).To(Succeed())
+
 	return report.ReadMerged(string(folder))
 }
 
 func TestResultsThatContradictTheirPlanAreRefused(t *testing.T) {
-	for text, cause := range misplanned {
+	for text, cause := range invalidPlans {
 		_, err := readMerged(t, text, "")
 		NewWithT(t).Expect(err).To(MatchError(ContainSubstring(cause)))
 	}

@@ -2,14 +2,13 @@ package report
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
-	"io"
 	"os"
 	"slices"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/abilab-dev/abilab/harness/internal/textfile"
 )
 
 const maxResultsBytes = 256 << 20
@@ -20,15 +19,14 @@ func Read(path string) (*Results, error) {
 		return nil, err
 	} else if info.IsDir() {
 		return Read(strings.TrimSuffix(path, "/") + "/" + resultsFile) // filepath.Join would drop "link/.."
-	} else if info.Size() > maxResultsBytes {
-		return nil, fmt.Errorf("%s: results may be %d MiB at most", path, maxResultsBytes>>20)
 	}
-	file, err := os.Open(path)
+
+	text, err := textfile.ReadAtMost(path, maxResultsBytes)
 	if err != nil {
 		return nil, err
 	}
-	defer file.Close()
-	results, err := decode(transform.NewReader(file, unicode.BOMOverride(transform.Nop)))
+
+	results, err := decode(text)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
@@ -36,21 +34,19 @@ func Read(path string) (*Results, error) {
 	return results, nil
 }
 
-func decode(in io.Reader) (*Results, error) {
-	text, err := io.ReadAll(io.LimitReader(in, maxResultsBytes))
-	if err != nil {
-		return nil, err
-	}
+func decode(text []byte) (*Results, error) {
 	var results Results
-	err = json.Unmarshal(text, &results)
+	err := json.Unmarshal(text, &results)
 	switch {
 	case results.Format > Format:
-		return nil, fmt.Errorf("it has format %d, and this abilab reads format %d: upgrade abilab", results.Format, Format)
+		return nil, fmt.Errorf("it has format %d, and this abilab reads format %d: upgrade abilab",
+			results.Format, Format)
 	case err != nil:
 		return nil, fmt.Errorf("it is not a whole results.json: %w", err)
 	case results.Format < 1:
-		return nil, fmt.Errorf("it is not a results.json: it has no %q", "format")
+		return nil, errors.New(`it is not a results.json: it has no "format"`)
 	}
+
 	if err := results.validate(); err != nil {
 		return nil, err
 	}
@@ -63,6 +59,7 @@ func (r *Results) validate() error {
 	if err != nil {
 		return err
 	}
+
 	seen := map[cell]bool{}
 	for _, result := range r.Results {
 		switch {
@@ -71,10 +68,12 @@ func (r *Results) validate() error {
 		case seen[result.cell()]:
 			return fmt.Errorf("%s on %s has two results", result.Check, result.Target)
 		case len(r.Plan.Targets) > 0 && !planned[result.cell()]:
-			return fmt.Errorf("%s on %s has a result and is not in the plan; abilab report merges results", result.Check, result.Target)
+			return fmt.Errorf("%s on %s has a result and is not in the plan; abilab report merges results",
+				result.Check, result.Target)
 		}
 		seen[result.cell()] = true
 	}
+
 	if r.Plan.Shard != nil {
 		return r.Plan.Shard.validate(r.Results)
 	}

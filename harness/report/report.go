@@ -6,11 +6,11 @@ import (
 	"strings"
 )
 
-// Report is complete results and what a reader is told beside them.
+// Report is what a Renderer renders: complete results, with a title, a comparison and a chart.
 type Report struct {
 	Results *Results
 	Title   string
-	// Changes are those since a baseline, if there is one.
+	// Changes is the comparison with a baseline, or nil.
 	Changes *Comparison
 	Chart   Chart
 }
@@ -31,7 +31,8 @@ type Renderer struct {
 
 // Renderers are the formats, with the default first.
 var Renderers = []Renderer{
-	{"text", Report.text}, {"markdown", Report.markdown}, {"junit", Report.junit}, {"ktap", Report.ktap}, {"html", Report.html},
+	{"text", Report.text}, {"markdown", Report.markdown},
+	{"junit", Report.junit}, {"ktap", Report.ktap}, {"html", Report.html},
 	{"json", func(r Report) ([]byte, error) { return r.Results.json() }},
 }
 
@@ -45,48 +46,35 @@ func (r Report) SinceBaseline() string {
 	return fmt.Sprintf("\n%s\n%s with the baseline\n", r.Changes, r.Status().verdict())
 }
 
-// testCases is for readers that see no exit status: whatever else would make that 1 or 125 is a case too.
+// testCases returns the results for JUnit and KTAP. Their readers see no exit status, so every other cause of
+// status 1 or 125 is added as a test case.
 func (r Report) testCases() []Result {
 	cases := slices.Clone(r.Results.Results)
-	for _, gap := range r.Results.gaps() {
-		cases = append(cases, Result{Check: gap, Target: "plan", Outcome: Error, Message: gap})
+	for _, skipped := range r.Results.blockingSkips() {
+		cases = append(cases, Result{Check: skipped, Target: "plan", Outcome: Error, Message: skipped})
 	}
+
 	if r.Changes != nil {
-		outcome := r.Changes.Status().outcome()
-		cases = append(cases, Result{Check: "nothing regressed or went unjudged", Target: "baseline", Outcome: outcome, Message: r.Changes.String()})
+		cases = append(cases, Result{
+			Check: "nothing regressed or went unjudged", Target: "baseline",
+			Outcome: r.Changes.Status().outcome(), Message: r.Changes.String(),
+		})
 	}
 	return cases
 }
 
-// nightTarget is the target under which make nightly records how each of its parts ended.
-const nightTarget = "nightly"
-
-func (r *Results) checksAndParts() (checks, parts []Result) {
-	for _, result := range r.Results {
-		if result.Target == nightTarget {
-			parts = append(parts, result)
-		} else {
-			checks = append(checks, result)
-		}
-	}
-	return checks, parts
-}
-
-// rerunOf returns the command that judges one result again, if the run recorded it.
+// rerunOf returns the command that reruns one check on one target, if the run recorded it.
 func (r *Results) rerunOf(result Result) string {
-	if result.Rerun != "" {
+	if result.Rerun != "" || result.Check == BootCheck {
 		return result.Rerun
-	}
-	if result.Check == BootCheck {
-		return ""
 	}
 	return strings.Replace(r.Rerun[result.Target], " run "+AnyCheck, " run "+result.Check, 1)
 }
 
-// oneLine makes a text printable and keeps it from ending its line.
+// oneLine returns text as one printable line.
 func oneLine(text string) string { return strings.Join(strings.Fields(Printable(text)), " ") }
 
-// clip cuts a text to about limit bytes, and says so.
+// clip truncates text to about limit bytes, and appends how much was removed.
 func clip(text string, limit int) string {
 	if len(text) <= limit {
 		return text

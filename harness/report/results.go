@@ -1,4 +1,4 @@
-// Package report holds the results of a run, decides its status, and renders it.
+// Package report defines the results of a run, decides its status, and renders it.
 package report
 
 import (
@@ -18,27 +18,27 @@ const (
 	Pass  Outcome = "pass"
 	Fail  Outcome = "fail"
 	Known Outcome = "known" // failed exactly as a listed deviation says
-	Fixed Outcome = "fixed" // a listed deviation did not show
+	Fixed Outcome = "fixed" // a listed deviation did not occur
 	Skip  Outcome = "skip"  // the kernel or libc was built without what the check needs
-	Error Outcome = "error" // the harness could not judge it
+	Error Outcome = "error" // the harness could not run or evaluate the check
 )
 
 var outcomes = []Outcome{Pass, Fail, Known, Fixed, Skip, Error}
 
-// Judged reports whether the behaviour was really looked at.
+// Judged reports whether the check ran and reached a verdict.
 func (o Outcome) Judged() bool { return o == Pass || o == Fail || o == Known || o == Fixed }
 
-// Results is results.json.
+// Results is the content of results.json.
 type Results struct {
 	Format int `json:"format"`
-	// Abilab names the build that judged.
+	// Abilab is the version of abilab that produced the results.
 	Abilab string `json:"abilab,omitempty"`
-	// Inputs says, by target, what really ran.
+	// Inputs records, by target, the kernel, libc and tools that were used.
 	Inputs  map[string]Inputs `json:"inputs"`
 	Checks  map[string]Check  `json:"checks"`
 	Plan    Plan              `json:"plan"`
 	Results []Result          `json:"results"`
-	// Rerun is, by target, the command that judges one check there. AnyCheck stands for its id.
+	// Rerun is, by target, the command that reruns one check, with AnyCheck in place of the check's id.
 	Rerun map[string]string `json:"rerun,omitempty"`
 
 	// Origin is the file that the results were read from.
@@ -46,40 +46,41 @@ type Results struct {
 	logs   map[cell]string
 }
 
-// AnyCheck stands for a check's id in Results.Rerun.
+// AnyCheck is the placeholder for a check's id in Results.Rerun.
 const AnyCheck = "CHECK"
 
-// Inputs are the parts that a target was tested with.
+// Inputs are the components that a target was tested with.
 type Inputs struct {
 	Kernel       string   `json:"kernel"`
 	Libc         string   `json:"libc"`
 	Compiler     string   `json:"compiler"`
 	QEMU         string   `json:"qemu"`
 	Runner       string   `json:"runner"`
-	KernelSHA256 string   `json:"kernel_sha256,omitempty"` // of a user's own
+	KernelSHA256 string   `json:"kernel_sha256,omitempty"` // only for a user-supplied kernel
 	Modules      []string `json:"modules,omitempty"`
 	LoaderSHA256 string   `json:"loader_sha256"`
 	LibcSHA256   string   `json:"libc_sha256"`
 	BootWarnings []string `json:"boot_warnings,omitempty"`
 
-	// Compiler built the probes. These built the kernel and the libc, and have the user's flags after a comma.
+	// The compilers of the kernel and of the libc, each followed by a comma and the user's flags, if any.
+	// Compiler, above, is the compiler of the probes.
 	KernelCompiler string `json:"kernel_compiler,omitempty"`
 	LibcCompiler   string `json:"libc_compiler,omitempty"`
 }
 
-// Check says what a check claims, and on what grounds.
+// Check is what a check claims, and the source of that claim.
 type Check struct {
 	Claim  string `json:"claim"`
 	Source string `json:"source"`
 	Label  string `json:"label"`
 }
 
-// Plan is what the run set out to judge.
+// Plan lists the checks that the run was meant to run.
 type Plan struct {
 	Targets []PlannedTarget `json:"targets"`
-	// Named lists the checks that were asked for by id. A skip does not answer such a request.
+	// Named lists the checks that were selected by id. If one is skipped, the run could not test.
 	Named []string `json:"named,omitempty"`
-	// Shard is set if Targets is only a share of a larger plan.
+	// Shard is set if Targets is only one shard of a larger plan.
 	Shard *Shard `json:"shard,omitempty"`
 }
 
@@ -97,14 +98,15 @@ type Result struct {
 	Facts   Facts   `json:"facts"`
 	Seconds float64 `json:"seconds"`
 	Message string  `json:"message"`
-	// Console is what the kernel said, if it reported trouble or was lost.
+	// Console is the kernel's output, if the kernel reported a problem or the guest stopped responding.
 	Console string `json:"console,omitempty"`
-	// Rerun is the command that judges this alone.
+	// Rerun is the command that reruns only this check on this target.
 	Rerun string `json:"rerun,omitempty"`
-	// Shell is the command for a shell with its fixtures in place.
+	// Shell is the command that opens a guest shell with the check's fixtures installed.
 	Shell string `json:"shell,omitempty"`
 }
 
+// cell identifies one check on one target.
 type cell struct{ check, target string }
 
 func (r Result) cell() cell { return cell{r.Check, r.Target} }
@@ -133,14 +135,17 @@ func (r *Results) Complete(whyMissing func(target string) string) {
 	if len(r.Plan.Targets) == 0 {
 		return
 	}
+
 	have := r.byCell()
 	r.planBoots(have)
+
 	r.Results = nil
 	for _, planned := range r.Plan.Targets {
 		for _, check := range planned.Checks {
 			result, ok := have[cell{check, planned.Target}]
 			if !ok {
-				result = Result{Check: check, Target: planned.Target, Outcome: Error, Facts: Facts{}, Message: whyMissing(planned.Target)}
+				result = Result{Check: check, Target: planned.Target, Outcome: Error, Facts: Facts{}}
+				result.Message = whyMissing(planned.Target)
 			}
 			r.Results = append(r.Results, result)
 		}
@@ -168,24 +173,4 @@ func (c Counts) String() string {
 		}
 	}
 	return strings.Join(parts, ", ")
-}
-
-type group struct {
-	key     string
-	results []Result
-}
-
-// groupBy keeps the order in which keys first appear.
-func groupBy(results []Result, key func(Result) string) []group {
-	var groups []group
-	places := map[string]int{}
-	for _, result := range results {
-		k := key(result)
-		if _, seen := places[k]; !seen {
-			places[k] = len(groups)
-			groups = append(groups, group{key: k})
-		}
-		groups[places[k]].results = append(groups[places[k]].results, result)
-	}
-	return groups
 }

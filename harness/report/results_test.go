@@ -16,7 +16,8 @@ func resultsOf(rows ...string) *report.Results {
 	results := &report.Results{Format: report.Format}
 	for _, row := range rows {
 		words := strings.Fields(strings.ReplaceAll(row, ":", ""))
-		results.Results = append(results.Results, report.Result{Check: words[0], Target: words[2], Outcome: report.Outcome(words[3]), Facts: report.Facts{}})
+		results.Results = append(results.Results,
+			report.Result{Check: words[0], Target: words[2], Outcome: report.Outcome(words[3]), Facts: report.Facts{}})
 	}
 	return results
 }
@@ -33,7 +34,8 @@ func TestStatus(t *testing.T) {
 		{[]string{"tls/a on one: pass", "tls/b on one: error"}, nil, 125},
 		{[]string{"tls/a on one: error", "tls/b on one: fail"}, nil, 1},
 		{[]string{"tls/a on one: pass", "tls/b on one: skip"}, []string{"tls/b"}, 125},
-		{[]string{"tls/a on one: pass", "errno/a on one: pass", "tls/a on two: pass", "errno/a on two: skip"}, nil, 125},
+		{[]string{"tls/a on one: pass", "errno/a on one: pass", "tls/a on two: pass", "errno/a on two: skip"}, nil,
+			125},
 	} {
 		results := resultsOf(c.rows...)
 		results.Plan.Named = c.named
@@ -47,38 +49,47 @@ func TestPlannedCheckWithNoResultIsAnError(t *testing.T) {
 	g, results := NewWithT(t), resultsOf("tls/b on one: pass")
 	results.Plan.Targets = []report.PlannedTarget{{Target: "one", Checks: []string{"tls/a", "tls/b"}}}
 	results.Complete(func(target string) string { return target + " was lost" })
+
 	g.Expect(results.Results).To(HaveExactElements(
-		And(HaveField("Outcome", report.Error), HaveField("Message", "one was lost")), HaveField("Outcome", report.Pass)))
+		And(HaveField("Outcome", report.Error), HaveField("Message", "one was lost")),
+		HaveField("Outcome", report.Pass)))
 	g.Expect(results.Status()).To(Equal(report.CouldNotTest))
 }
 
 func TestFactsKeepTheirTypeAndEveryDigit(t *testing.T) {
 	g := NewWithT(t)
-	facts := report.Facts{"big": report.Int(0x0102030405060708), "digits": report.Text("12"), "empty": report.Text(""), "zero": report.Int(0)}
+	facts := report.Facts{"big": report.Int(0x0102030405060708), "digits": report.Text("12"), "empty": report.Text(""),
+		"zero": report.Int(0)}
 	text, err := json.Marshal(facts)
 	g.Expect(err).NotTo(HaveOccurred())
 	g.Expect(string(text)).To(Equal(`{"big":72623859790382856,"digits":"12","empty":"","zero":0}`))
+
 	var again report.Facts
 	g.Expect(json.Unmarshal(text, &again)).To(Succeed())
 	g.Expect(again).To(Equal(facts))
 }
 
+// hostile tries to close XML elements and to send terminal escape sequences.
 const hostile = "]]></failure><x>&\x1b[2J\x00"
 
 func TestTextShowsAFailureInFull(t *testing.T) {
 	g, results := NewWithT(t), resultsOf("tls/a on one: fail", "errno/a on one: pass", "errno/a on two: known")
-	results.Results[0].Message, results.Results[0].Rerun, results.Results[0].Console = "saw 1, expected 2", "abilab run tls/a", hostile
+	results.Results[0].Message, results.Results[0].Rerun, results.Results[0].Console = "saw 1, expected 2",
+		"abilab run tls/a", hostile
+
 	text := results.Text()
 	g.Expect(text).To(And(
 		ContainSubstring("FAIL tls/a on one\n    saw 1, expected 2\n"), ContainSubstring("rerun:  abilab run tls/a"),
-		MatchRegexp(`target +tls +errno\none +1 fail +1 pass\ntwo +- +1 known\n`), HaveSuffix("FAILED: 1 pass, 1 fail, 1 known\n")))
+		MatchRegexp(`target +tls +errno\none +1 fail +1 pass\ntwo +- +1 known\n`),
+		HaveSuffix("FAILED: 1 pass, 1 fail, 1 known\n")))
 	g.Expect(text).NotTo(ContainSubstring("\x1b"))
 }
 
-func TestJUnitIsNeverGreenerThanTheStatus(t *testing.T) {
+func TestJUnitShowsEveryCauseOfTheStatus(t *testing.T) {
 	g, results := NewWithT(t), resultsOf("tls/a on one: fail", "tls/b on one: known", "errno/a on one: skip")
 	results.Results[0].Message = hostile
 	text := []byte(render(t, "junit", report.Report{Results: results}))
+
 	var document struct {
 		Errors   int      `xml:"errors,attr"`
 		Skipped  int      `xml:"skipped,attr"`
@@ -87,5 +98,5 @@ func TestJUnitIsNeverGreenerThanTheStatus(t *testing.T) {
 	g.Expect(xml.Unmarshal(text, &document)).To(Succeed())
 	g.Expect(document.Failures).To(HaveExactElements(HavePrefix("]]></failure><x>&")))
 	g.Expect(document.Skipped).To(Equal(2))
-	g.Expect(document.Errors).To(Equal(1), "errno was skipped whole")
+	g.Expect(document.Errors).To(Equal(1), "errno has only skips")
 }

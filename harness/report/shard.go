@@ -11,12 +11,12 @@ import (
 // MaxShards is the most shards that a run can have.
 const MaxShards = 1000
 
-// Shard places a run among those that share a plan. Each shard carries the whole
-// plan, so any one of them tells what the missing ones would have judged.
+// Shard identifies one of the runs that share a plan. Each shard stores the whole plan, so the checks of a missing
+// shard are known from any other.
 type Shard struct {
 	Index int `json:"index"` // from 1
 	Count int `json:"count"`
-	// Settings are the flags that bear on a verdict and that the plan does not show.
+	// Settings are the flags that affect a verdict and that the plan does not show.
 	Settings []string        `json:"settings,omitempty"`
 	Whole    []PlannedTarget `json:"whole"`
 }
@@ -24,7 +24,7 @@ type Shard struct {
 // String returns I/N.
 func (s Shard) String() string { return fmt.Sprintf("%d/%d", s.Index, s.Count) }
 
-// CheckNumbers says what is wrong with Index and Count, or returns nil.
+// CheckNumbers returns an error if Index or Count is out of range.
 func (s Shard) CheckNumbers() error {
 	if s.Index < 1 || s.Index > s.Count || s.Count > MaxShards {
 		return fmt.Errorf("there is no shard %s: I/N needs 1 <= I <= N <= %d", s, MaxShards)
@@ -33,12 +33,13 @@ func (s Shard) CheckNumbers() error {
 }
 
 func (s Shard) validate(results []Result) error {
-	whole, err := cellsOf(s.Whole)
+	planned, err := cellsOf(s.Whole)
 	if err != nil {
 		return err
 	}
+
 	for _, result := range results {
-		if !whole[result.cell()] && result.Check != BootCheck {
+		if !planned[result.cell()] && result.Check != BootCheck {
 			return fmt.Errorf("%s on %s is not in the plan that shard %s belongs to", result.Check, result.Target, s)
 		}
 	}
@@ -51,41 +52,49 @@ func (s Shard) sharesPlan(other *Shard) bool {
 	})
 }
 
-// joinShards returns the run that some shards of one plan belong to, with an error for whatever they lack.
+// joinShards merges shards of one plan, with an error result for each check that none of them has.
+// A run that is not a shard is returned unchanged.
 func joinShards(shards []*Results) (*Results, error) {
 	first := shards[0]
-	origins := make([]string, first.Plan.Shard.Count)
-	given := make([]bool, first.Plan.Shard.Count)
+	if first.Plan.Shard == nil {
+		return first, nil
+	}
+
+	given := make([]*Results, first.Plan.Shard.Count)
 	for _, run := range shards {
 		if difference := shardsDiffer(first, run); difference != "" {
 			return nil, fmt.Errorf("%s and %s are not shards of one run: %s", first.Origin, run.Origin, difference)
 		}
-		place := run.Plan.Shard.Index - 1
-		if given[place] {
-			return nil, fmt.Errorf("shard %s is given twice: %s and %s", run.Plan.Shard, origins[place], run.Origin)
+
+		index := run.Plan.Shard.Index - 1
+		if other := given[index]; other != nil {
+			return nil, fmt.Errorf("shard %s is given twice: %s and %s", run.Plan.Shard, other.Origin, run.Origin)
 		}
-		given[place], origins[place] = true, run.Origin
+		given[index] = run
 	}
-	whole, err := unite(shards)
+
+	merged, err := concatenate(shards)
 	if err != nil {
 		return nil, err
 	}
-	if err := sameParts(whole); err != nil {
+	if err := checkSameComponents(merged); err != nil {
 		return nil, err
 	}
+
 	var missing []string
-	for place := range given {
-		if !given[place] {
-			missing = append(missing, Shard{Index: place + 1, Count: len(given)}.String())
+	for i, run := range given {
+		if run == nil {
+			missing = append(missing, fmt.Sprint(i+1, "/", len(given)))
 		}
 	}
 	why := "no shard has a result for it"
 	if len(missing) > 0 {
 		why = "missing shard: " + strings.Join(missing, ", ")
 	}
-	whole.Origin, whole.Plan.Targets = "the sharded run of "+first.Origin, first.Plan.Shard.Whole
-	whole.Complete(func(string) string { return why })
-	return whole, nil
+
+	merged.Origin, merged.Plan.Targets = "the sharded run of "+first.Origin, first.Plan.Shard.Whole
+	merged.Complete(func(string) string { return why })
+	return merged, nil
 }
 
 func shardsDiffer(a, b *Results) string {
@@ -101,28 +110,32 @@ func shardsDiffer(a, b *Results) string {
 	}
 }
 
-// sameParts finds a shard that is left over from before a kernel or libc changed.
-// One run gives a release one kernel for each arch, and one build of a libc for each ABI.
-func sameParts(whole *Results) error {
-	type place struct{ part, release, within string }
-	first := map[place]string{}
-	for _, target := range slices.Sorted(maps.Keys(whole.Inputs)) {
+// checkSameComponents detects a shard that is left over from before a kernel or libc changed.
+// Within one run, a release has one kernel for each architecture, and one build of a libc for each ABI.
+func checkSameComponents(merged *Results) error {
+	type scope struct{ component, release, within string }
+	first := map[scope]string{} // the first target in each scope
+
+	for _, target := range slices.Sorted(maps.Keys(merged.Inputs)) {
 		release, arch, abiAndLibc := splitTarget(target)
-		for _, part := range testedParts {
-			at := place{part.name, release, abiAndLibc}
+		for _, part := range testedComponents {
+			at := scope{part.name, release, abiAndLibc}
 			if strings.HasPrefix(part.name, "kernel") {
 				at.within = arch
 			}
+
 			first[at] = cmp.Or(first[at], target)
-			if theirs, ours := part.of(whole.Inputs[first[at]]), part.of(whole.Inputs[target]); theirs != ours {
-				return fmt.Errorf("the shards are not of one run: the %s differs: %s had %s, and %s had %s", part.name, first[at], theirs, target, ours)
+			want, got := part.of(merged.Inputs[first[at]]), part.of(merged.Inputs[target])
+			if want != got {
+				return fmt.Errorf("the shards are not of one run: the %s differs: %s had %s, and %s had %s",
+					part.name, first[at], want, target, got)
 			}
 		}
 	}
 	return nil
 }
 
-// splitTarget takes any id: a system's name may stand for the release.
+// splitTarget splits a target's id. It accepts any string, and returns a system's name as the release.
 func splitTarget(id string) (release, arch, rest string) {
 	release, rest, _ = strings.Cut(id, "/")
 	arch, rest, _ = strings.Cut(rest, "/")

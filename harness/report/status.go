@@ -16,12 +16,12 @@ const (
 	BadUsage     Status = 129
 )
 
-// verdict is the status in words.
+// verdict returns the status in words.
 func (s Status) verdict() string {
 	return map[Status]string{Passed: "PASSED", Failed: "FAILED", CouldNotTest: "COULD NOT TEST"}[s]
 }
 
-// outcome is the status as the verdict on one test.
+// outcome returns the outcome that corresponds to the status.
 func (s Status) outcome() Outcome {
 	return map[Status]Outcome{Passed: Pass, Failed: Fail, CouldNotTest: Error}[s]
 }
@@ -39,31 +39,34 @@ func (r *Results) Status() Status {
 	switch counts := Count(r.Results); {
 	case counts[Fail] > 0:
 		return Failed
-	case counts[Error] > 0 || len(r.gaps()) > 0:
+	case counts[Error] > 0 || len(r.blockingSkips()) > 0:
 		return CouldNotTest
 	default:
 		return Passed
 	}
 }
 
-// gaps lists what was asked for and only skipped: a named check, or a whole suite on a target.
-func (r *Results) gaps() (gaps []string) {
+// blockingSkips lists the skips that prevent a pass: a check that was selected by id, or a whole suite on a target.
+func (r *Results) blockingSkips() (skips []string) {
 	if len(r.Results) == 0 {
 		return []string{"there is no result"}
 	}
+
 	for _, result := range r.Results {
 		if result.Outcome == Skip && slices.Contains(r.Plan.Named, result.Check) {
-			gaps = append(gaps, fmt.Sprintf("%s was asked for, and skipped on %s", result.Check, result.Target))
+			skips = append(skips, fmt.Sprintf("%s was asked for, and skipped on %s", result.Check, result.Target))
 		}
 	}
-	for _, onTarget := range groupBy(r.Results, func(r Result) string { return r.Target }) {
-		for _, suite := range groupBy(onTarget.results, func(r Result) string { return SuiteOf(r.Check) }) {
-			if Count(suite.results)[Skip] == len(suite.results) {
-				gaps = append(gaps, fmt.Sprintf("every planned check of %s was skipped on %s; --abi leaves out what a kernel is not meant to run", suite.key, onTarget.key))
+
+	for _, onTarget := range groupBy(r.Results, byTarget) {
+		for _, suite := range groupBy(onTarget.items, bySuite) {
+			if Count(suite.items)[Skip] == len(suite.items) {
+				skips = append(skips, fmt.Sprintf("every planned check of %s was skipped on %s; "+
+					"--abi leaves out what a kernel is not meant to run", suite.key, onTarget.key))
 			}
 		}
 	}
-	return gaps
+	return skips
 }
 
 // Exit is an error that sets a command's exit status. Any other error from a command is bad usage.

@@ -9,7 +9,7 @@ import (
 	"unicode"
 )
 
-// consoleLines is how much of a console the terminal shows. The rest is in the log.
+// consoleLines is how many lines of kernel output the terminal shows. The rest is in the log.
 const consoleLines = 40
 
 // Text renders complete results for a terminal: what needs attention, a table
@@ -24,11 +24,13 @@ func (r *Results) Text() string {
 	for _, warning := range r.bootWarnings() {
 		fmt.Fprintf(&page, "%s\n\n", warning)
 	}
-	for _, rows := range r.tables() {
+
+	if rows := r.table(); rows != nil {
 		page.WriteString(Table(rows) + "\n")
 	}
-	for _, gap := range r.gaps() {
-		fmt.Fprintf(&page, "not judged: %s\n", gap)
+
+	for _, skipped := range r.blockingSkips() {
+		fmt.Fprintf(&page, "not judged: %s\n", skipped)
 	}
 	if shard := r.Plan.Shard; shard != nil {
 		fmt.Fprintf(&page, "this is shard %s alone; abilab report merges all %d\n", shard, shard.Count)
@@ -50,41 +52,42 @@ type entry struct{ heading, body string }
 
 // entries describes each failure in full. Other outcomes that share a message are described once.
 func (r *Results) entries(outcome Outcome) (entries []entry) {
-	for _, alike := range groupBy(r.with(outcome), func(r Result) string {
-		if outcome == Fail {
-			return r.Check + r.Target
-		}
-		return r.Message
-	}) {
-		first, body := alike.results[0], &strings.Builder{}
+	key := byMessage
+	if outcome == Fail {
+		key = func(r Result) string { return r.Check + r.Target }
+	}
+
+	for _, alike := range groupBy(r.with(outcome), key) {
+		first, body := alike.items[0], &strings.Builder{}
 		if outcome == Fail {
 			indent(body, "claim:  ", r.Checks[first.Check].Claim)
 			indent(body, "source: ", r.Checks[first.Check].Source)
 		}
+
 		indent(body, "", first.Message)
 		if outcome == Fail || outcome == Error {
-			indent(body, "facts:  ", strings.Join(first.Facts.Lines(), "\n"))
+			indent(body, "facts:  ", first.Facts.text())
 			indent(body, "kernel: ", excerpt(first.Console))
 			indent(body, "rerun:  ", first.Rerun)
 			indent(body, "shell:  ", first.Shell)
 		}
-		entries = append(entries, entry{strings.ToUpper(string(outcome)) + " " + extent(alike.results), body.String()})
+
+		heading := strings.ToUpper(string(outcome)) + " " + describeScope(alike.items)
+		entries = append(entries, entry{heading, body.String()})
 	}
 	return entries
 }
 
-// extent returns, for example, "tls/a on 3 targets".
-func extent(results []Result) string {
-	checks := groupBy(results, func(r Result) string { return r.Check })
-	targets := groupBy(results, func(r Result) string { return r.Target })
-	return oneOrCount(checks, "checks") + " on " + oneOrCount(targets, "targets")
+// describeScope returns, for example, "tls/a on 3 targets".
+func describeScope(results []Result) string {
+	return nameOrCount(keys(results, byCheck), "check") + " on " + nameOrCount(keys(results, byTarget), "target")
 }
 
-func oneOrCount(groups []group, plural string) string {
-	if len(groups) == 1 {
-		return groups[0].key
+func nameOrCount(names []string, noun string) string {
+	if len(names) == 1 {
+		return names[0]
 	}
-	return fmt.Sprintf("%d %s", len(groups), plural)
+	return Plural(len(names), noun)
 }
 
 func indent(page *strings.Builder, label, text string) {
@@ -99,29 +102,26 @@ func excerpt(console string) string {
 	if len(lines) <= consoleLines {
 		return console
 	}
-	return strings.Join(lines[:consoleLines], "") + fmt.Sprintf("(%d more lines in the console log)", len(lines)-consoleLines)
+	return strings.Join(lines[:consoleLines], "") +
+		fmt.Sprintf("(%d more lines in the console log)", len(lines)-consoleLines)
 }
 
-// tables returns the rows of a table of suites by targets, and of one of a night's parts.
-func (r *Results) tables() (tables [][][]string) {
-	checks, parts := r.checksAndParts()
-	suites := groupBy(checks, func(r Result) string { return SuiteOf(r.Check) })
-	rows := [][]string{{"target"}}
-	for _, suite := range suites {
-		rows[0] = append(rows[0], suite.key)
+// table returns a heading and a row for each target, with a column for each suite. It is nil if there is no result.
+func (r *Results) table() [][]string {
+	if len(r.Results) == 0 {
+		return nil
 	}
-	for _, onTarget := range groupBy(checks, func(r Result) string { return r.Target }) {
+
+	suites := keys(r.Results, bySuite)
+	rows := [][]string{append([]string{"target"}, suites...)}
+	for _, onTarget := range groupBy(r.Results, byTarget) {
 		row := append([]string{onTarget.key}, slices.Repeat([]string{"-"}, len(suites))...)
-		for _, cell := range groupBy(onTarget.results, func(r Result) string { return SuiteOf(r.Check) }) {
-			row[1+slices.Index(rows[0][1:], cell.key)] = Count(cell.results).String()
+		for _, suite := range groupBy(onTarget.items, bySuite) {
+			row[1+slices.Index(suites, suite.key)] = Count(suite.items).String()
 		}
 		rows = append(rows, row)
 	}
-	partRows := [][]string{{"part of the night", "outcome", "seconds"}}
-	for _, part := range parts {
-		partRows = append(partRows, []string{part.Check, string(part.Outcome), fmt.Sprintf("%.0f", part.Seconds)})
-	}
-	return slices.DeleteFunc([][][]string{rows, partRows}, func(rows [][]string) bool { return len(rows) == 1 })
+	return rows
 }
 
 // Table lines up rows of cells in columns.
@@ -131,12 +131,12 @@ func Table(rows [][]string) string {
 	for _, row := range rows {
 		_, _ = fmt.Fprintln(columns, strings.Join(row, "\t"))
 	}
-	_ = columns.Flush() // a strings.Builder takes everything
+	_ = columns.Flush() // writing to a strings.Builder cannot fail
 	return text.String()
 }
 
-// Printable replaces control characters, so that a guest's text cannot steer a
-// terminal, reorder a line, or end one where only some readers see it.
+// Printable replaces control characters, so that guest output cannot send escape sequences to a terminal,
+// reverse the text direction, or add a line break that only some programs recognise.
 func Printable(text string) string {
 	return strings.Map(func(r rune) rune {
 		if unicode.In(r, unicode.Cc, unicode.Zl, unicode.Zp, unicode.Bidi_Control) && r != '\n' && r != '\t' {
@@ -146,7 +146,7 @@ func Printable(text string) string {
 	}, text)
 }
 
-// Plural counts a noun that takes an s.
+// Plural returns, for example, "1 check" or "2 checks".
 func Plural(count int, noun string) string {
 	if count == 1 {
 		return "1 " + noun

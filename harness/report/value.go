@@ -9,7 +9,7 @@ import (
 	"strings"
 )
 
-// Value is what a fact holds: a text or an integer. Values compare with ==.
+// Value is the value of a fact: a string or an integer. Values compare with ==.
 type Value struct {
 	text   string
 	number int
@@ -36,7 +36,7 @@ func (v Value) AsInt() (int, bool) { return v.number, v.isInt }
 // AsText returns the text, if the value is one.
 func (v Value) AsText() (string, bool) { return v.text, !v.isInt }
 
-// String quotes a text, so that it is told from a number and holds no control character.
+// String quotes a text, so that it differs from a number and contains no control character.
 func (v Value) String() string {
 	if v.isInt {
 		return strconv.Itoa(v.number)
@@ -72,3 +72,5 @@ func (f Facts) Lines() []string {
 	}
 	return lines
 }
+
+func (f Facts) text() string { return strings.Join(f.Lines(), "\n") }

@@ -12,49 +12,56 @@ import (
 	"time"
 )
 
-// timeColdRun is timed once, between bare boots. Its floor is what perfect use of every core would give.
-func timeColdRun(ctx context.Context, r *rig) ([]row, error) {
-	before, err := inTurn(3, r.bareBoot)
+// timeColdRun times one run from an empty cache, with bare boots before and after it.
+// Its floor is the CPU time divided by the number of cores.
+func timeColdRun(ctx context.Context, env *benchEnv) ([]row, error) {
+	before, err := timeInterleaved(3, env.bareBoot)
 	if err != nil {
 		return nil, err
 	}
-	empty := filepath.Join(r.dir, "empty cache")
-	cmd := r.command(ctx, "run")
+
+	empty := filepath.Join(env.dir, "empty cache")
+	cmd := env.command(ctx, "run")
 	cmd.Env = append(cmd.Environ(), "ABILAB_CACHE="+empty)
+
 	busyBefore, stopWatching := busySeconds(), watchMemory(*abilab)
-	seconds, err := inTurn(1, func() error { return succeed(cmd) })
+	seconds, err := timeInterleaved(1, func() error { return runCommand(cmd) })
 	busy, peak := busySeconds()-busyBefore, stopWatching()
 	if err != nil {
 		return nil, err
 	}
-	after, err := inTurn(3, r.bareBoot)
+
+	after, err := timeInterleaved(3, env.bareBoot)
 	if err != nil {
 		return nil, err
 	}
+
 	size, err := diskUse(empty)
 	if err == nil && peak == 0 {
 		err = fmt.Errorf("no process of %s was seen", *abilab)
 	}
 	return []row{
-		boots((before[0]+after[0])/2, seconds[0], busy/float64(runtime.NumCPU()), 60),
+		bootsRow((before[0]+after[0])/2, seconds[0], busy/float64(runtime.NumCPU()), 60),
 		{work: ", the cache", unit: "GB", value: float64(size) / 1e9, goal: 1.5},
 		{work: ", the largest process", unit: "MB", value: float64(peak) / 1e6, goal: 150},
 	}, err
 }
 
-// busySeconds is the CPU time that the whole machine has used: a toolbox's never shows in our children's.
+// busySeconds returns the CPU time of the whole machine, because getrusage does not count a toolbox's processes.
 func busySeconds() float64 {
 	const ticksPerSecond = 100
 	var user, nice, system float64
+
 	stat, _ := os.ReadFile("/proc/stat")
 	_, _ = fmt.Sscanf(string(stat), "cpu %f %f %f", &user, &nice, &system)
 	return (user + nice + system) / ticksPerSecond
 }
 
-// watchMemory follows the processes that run a binary. stop returns the most that any had resident, in bytes.
+// watchMemory polls the processes that run a binary. stop returns the largest peak RSS among them, in bytes.
 func watchMemory(binary string) (stop func() int64) {
 	wanted, _ := os.Stat(binary)
 	done, result := make(chan struct{}), make(chan int64)
+
 	go func() {
 		var peak int64
 		for {
@@ -64,6 +71,7 @@ func watchMemory(binary string) (stop func() int64) {
 					peak = max(peak, highWaterMark(process))
 				}
 			}
+
 			select {
 			case <-done:
 				result <- peak
@@ -72,16 +80,18 @@ func watchMemory(binary string) (stop func() int64) {
 			}
 		}
 	}()
+
 	return func() int64 {
 		close(done)
 		return <-result
 	}
 }
 
-// highWaterMark is 0 for a process that has gone.
+// highWaterMark returns a process's VmHWM in bytes, or 0 if the process has exited.
 func highWaterMark(process string) int64 {
 	status, _ := os.ReadFile(process + "/status")
 	_, rest, _ := strings.Cut(string(status), "VmHWM:")
+
 	var kibibytes int64
 	_, _ = fmt.Sscan(rest, &kibibytes)
 	return kibibytes << 10

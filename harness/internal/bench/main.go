@@ -1,5 +1,5 @@
-// Command bench times abilab in bare boots, and exits with 1 if arm64 in the sandbox misses a goal.
-// docs/performance.md has the method.
+// Command bench times abilab relative to a bare boot, which is a kernel boot in QEMU without abilab.
+// It exits with 1 if arm64 in the sandbox misses a goal. docs/performance.md has the method.
 package main
 
 import (
@@ -19,20 +19,23 @@ import (
 var (
 	abilab = flag.String("abilab", ".bin/abilab", "the binary to time")
 	arches = flag.String("arch", "arm64,amd64,armv7", "the architectures to time")
-	only   = flag.String("work", "", "time only the rows whose names hold this text")
+	only   = flag.String("work", "", "time only the rows whose names contain this text")
 	rounds = flag.Int("rounds", 3, "how often to time a long row; a short one is timed five times as often")
 )
 
 func main() {
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+
 	var err error
 	if flag.Arg(0) == run.WorkerCommand {
 		err = run.Work(ctx, tenfoldCatalog())
 	} else {
 		err = benchmark(ctx)
 	}
-	if stop(); err != nil {
+	stop()
+
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(1)
 	}
@@ -42,46 +45,54 @@ func benchmark(ctx context.Context) error {
 	if *rounds < 1 {
 		return errors.New("-rounds must be at least 1")
 	}
-	var results table
+
+	var results []row
 	for name := range strings.SplitSeq(*arches, ",") {
 		arch, err := target.ParseArch(name)
 		if err != nil {
 			return err
 		}
-		if err := timeArch(ctx, arch, &results); err != nil {
+
+		rows, err := timeArch(ctx, arch)
+		if err != nil {
 			return fmt.Errorf("%s: %w", arch, err)
 		}
+		results = append(results, rows...)
 	}
+
 	if len(results) == 0 {
-		return fmt.Errorf("no row's name holds %q", *only)
+		return fmt.Errorf("no row's name contains %q", *only)
 	}
-	fmt.Print("\n", results)
+	fmt.Print("\n", formatTable(results), "\n")
 	if slices.ContainsFunc(results, row.missed) {
 		return errors.New("a goal was missed")
 	}
 	return nil
 }
 
-func timeArch(ctx context.Context, arch target.Arch, results *table) (err error) {
-	r, err := openRig(ctx, arch)
+func timeArch(ctx context.Context, arch target.Arch) (results []row, err error) {
+	env, err := openEnv(ctx, arch)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	defer func() { err = errors.Join(err, r.close()) }()
-	for _, w := range works {
+	defer func() { err = errors.Join(err, env.provisioner.Close()) }()
+
+	for _, w := range benchmarks {
 		if !strings.Contains(w.name, *only) || w.arm64Only && arch != target.ArchARM64 {
 			continue
 		}
+
 		fmt.Fprintf(os.Stderr, "%s: %s\n", arch, w.name)
-		rows, err := w.measure(ctx, r)
+		rows, err := w.measure(ctx, env)
 		if err != nil {
-			return fmt.Errorf("%s: %w", w.name, err)
+			return nil, fmt.Errorf("%s: %w", w.name, err)
 		}
+
 		for _, measured := range rows {
 			measured.arch, measured.work = arch, w.name+measured.work
-			*results = append(*results, measured)
-			fmt.Fprintf(os.Stderr, "  %s: %.3g %s %s\n", measured.work, measured.value, measured.unit, measured.remark)
+			results = append(results, measured)
+			fmt.Fprintf(os.Stderr, "  %s: %.3g %s %s\n", measured.work, measured.value, measured.unit, measured.note)
 		}
 	}
-	return nil
+	return results, nil
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -10,41 +9,41 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// row is one figure. A goal or floor of 0 is none.
+// row is one measurement. The floor is the time of the unavoidable work. A goal or floor of 0 means there is none.
 type row struct {
 	arch               target.Arch
-	work, unit, remark string
+	work, unit, note   string
 	value, floor, goal float64
-	untimed            bool // which meets no goal
+	untimed            bool // it could not be measured, which counts as a missed goal
 }
 
 func (r row) hasGoal() bool { return r.arch == target.ArchARM64 && r.goal > 0 }
 func (r row) missed() bool  { return r.hasGoal() && (r.untimed || r.value > r.goal) }
 
-type table []row
-
-func (t table) String() string {
+func formatTable(rows []row) string {
 	number := func(value float64) string {
 		if value == 0 {
 			return "-"
 		}
 		return fmt.Sprintf("%.3g", value)
 	}
+
 	cells := [][]string{{"arch", "work", "unit", "median", "floor", "goal", ""}}
-	for _, r := range t {
+	for _, r := range rows {
 		goal := "-"
 		if r.missed() {
 			goal = number(r.goal) + " MISSED"
 		} else if r.hasGoal() {
 			goal = number(r.goal) + " met"
 		}
-		cells = append(cells, []string{string(r.arch), r.work, r.unit, number(r.value), number(r.floor), goal, r.remark})
+		cells = append(cells, []string{string(r.arch), r.work, r.unit, number(r.value), number(r.floor), goal, r.note})
 	}
-	return report.Table(cells) + "\n"
+	return report.Table(cells)
 }
 
-// inTurn times each job once a round, so that a change in the machine's speed meets them all. It returns their medians in seconds.
-func inTurn(rounds int, jobs ...func() error) ([]float64, error) {
+// timeInterleaved times each job once in every round, so that a change in the machine's speed affects all jobs alike.
+// It returns each job's median in seconds.
+func timeInterleaved(rounds int, jobs ...func() error) ([]float64, error) {
 	times := make([][]float64, len(jobs))
 	for range rounds {
 		for i, job := range jobs {
@@ -55,9 +54,10 @@ func inTurn(rounds int, jobs ...func() error) ([]float64, error) {
 			times[i] = append(times[i], time.Since(started).Seconds())
 		}
 	}
+
 	medians := make([]float64, len(jobs))
 	for i, samples := range times {
-		slices.SortFunc(samples, cmp.Compare)
+		slices.Sort(samples)
 		medians[i] = (samples[rounds/2] + samples[(rounds-1)/2]) / 2
 	}
 	return medians, nil

@@ -1,4 +1,4 @@
-// Package textfile reads the small text files that people write by hand.
+// Package textfile reads text files that may start with a byte-order mark.
 package textfile
 
 import (
@@ -10,18 +10,24 @@ import (
 	"golang.org/x/text/transform"
 )
 
-const maxBytes = 1 << 20
-
-// ReadFile returns a file's text, decoded as its byte-order mark says. It refuses more than 1 MiB.
+// ReadFile returns the text of a hand-written file. It refuses more than 1 MiB.
 func ReadFile(path string) (string, error) {
+	text, err := ReadAtMost(path, 1<<20)
+	return string(text), err
+}
+
+// ReadAtMost returns a file's text, decoded as its byte-order mark says. It refuses more than limit bytes.
+func ReadAtMost(path string, limit int) ([]byte, error) {
 	file, err := os.Open(path)
 	if err != nil {
-		return "", err
+		return nil, err
 	}
 	defer file.Close()
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), maxBytes+1))
-	if err == nil && len(text) > maxBytes {
-		err = fmt.Errorf("%s: the file may be %d MiB at most", path, maxBytes>>20)
+
+	decoded := transform.NewReader(file, unicode.BOMOverride(transform.Nop))
+	text, err := io.ReadAll(io.LimitReader(decoded, int64(limit)+1))
+	if err == nil && len(text) > limit {
+		err = fmt.Errorf("%s: the file may be %d MiB at most", path, limit>>20)
 	}
-	return string(text), err
+	return text, err
 }

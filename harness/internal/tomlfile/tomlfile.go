@@ -21,7 +21,7 @@ type File struct {
 	Keys map[string]bool
 }
 
-// Decode fills value from text. It refuses unknown keys, and a "format" key with another number than format.
+// Decode fills value from text. It refuses unknown keys, and a "format" key that differs from format.
 func Decode[T any](name, text string, format int, value *T) (File, error) {
 	// A CRLF would otherwise end up in multi-line strings.
 	f := File{Name: name, Text: strings.ReplaceAll(text, "\r\n", "\n")}
@@ -32,7 +32,7 @@ func Decode[T any](name, text string, format int, value *T) (File, error) {
 		return f, f.errorAt(line, errors.New(message))
 	}
 
-	// The format comes first, because a later one may have other keys.
+	// Check the format first, because a newer format may have keys that are unknown here.
 	var header struct{ Format int }
 	if _, err := toml.Decode(f.Text, &header); err == nil && header.Format != format && f.Keys["format"] {
 		return f, f.Errorf("format", "it has format %d, and this abilab reads format %d", header.Format, format)
@@ -41,19 +41,20 @@ func Decode[T any](name, text string, format int, value *T) (File, error) {
 	if decode(f.Text, value) == nil {
 		return f, nil
 	}
-	line, start := f.firstLine(func(start string) bool { return decode(start, new(T)) != nil })
-	_, message := splitError(decode(start, new(T)))
+
+	line, head := f.firstLine(func(head string) bool { return decode(head, new(T)) != nil })
+	_, message := splitError(decode(head, new(T)))
 	return f, f.errorAt(line, errors.New(message))
 }
 
-// Errorf blames a key. A missing key is blamed on its table, or on the first line.
+// Errorf returns an error with the line of a key. For a missing key it uses the line of its table, or line 1.
 func (f File) Errorf(key, format string, args ...any) error {
 	for key != "" && !f.Keys[key] {
 		key = key[:max(strings.LastIndex(key, "."), 0)]
 	}
 
-	line, _ := f.firstLine(func(start string) bool {
-		keys, err := keysOf(start)
+	line, _ := f.firstLine(func(head string) bool {
+		keys, err := keysOf(head)
 		return err == nil && (key == "" || keys[key])
 	})
 	return f.errorAt(line, fmt.Errorf(format, args...))
@@ -66,14 +67,14 @@ func (f File) errorAt(line int, err error) error {
 	return fmt.Errorf("%s:%d: %w", f.Name, line, err)
 }
 
-// closers end the arrays, inline tables and strings that are open where a file is cut.
+// closers end the arrays, inline tables and strings that are open where a file is truncated.
 var closers = []string{"", "]", "}", `"""`, "'''", "}]", "]}", "]}]", "}}]"}
 
-// firstLine bisects for the shortest start of the file of which holds is true. The decoder cannot tell the line:
+// firstLine bisects for the shortest prefix of the file that matches. The decoder cannot report the line:
 // it keeps one position for each key, which all the tables of an array share.
-func (f File) firstLine(holds func(start string) bool) (line int, start string) {
+func (f File) firstLine(matches func(head string) bool) (line int, head string) {
 	lines := slices.Collect(strings.Lines(f.Text))
-	through := func(last int) string {
+	validPrefix := func(last int) string {
 		for ; last < len(lines); last++ {
 			cut := strings.Join(lines[:last+1], "")
 			for _, closer := range closers {
@@ -85,8 +86,8 @@ func (f File) firstLine(holds func(start string) bool) (line int, start string) 
 		return f.Text
 	}
 
-	last := sort.Search(len(lines)-1, func(last int) bool { return holds(through(last)) })
-	return last + 1, through(last)
+	last := sort.Search(len(lines)-1, func(last int) bool { return matches(validPrefix(last)) })
+	return last + 1, validPrefix(last)
 }
 
 func decode[T any](text string, value *T) error {
@@ -97,11 +98,11 @@ func decode[T any](text string, value *T) error {
 	return err
 }
 
-var decoderPlace = regexp.MustCompile(`^toml: (?:line (\d+))? ?(?:\(last key "(.*?)"\))?: `)
+var errorPosition = regexp.MustCompile(`^toml: (?:line (\d+))? ?(?:\(last key "(.*?)"\))?: `)
 
-// splitError takes the line out of a decoder's error.
+// splitError splits a decoder's error into its line number and its message.
 func splitError(err error) (line int, message string) {
-	match := decoderPlace.FindStringSubmatch(err.Error())
+	match := errorPosition.FindStringSubmatch(err.Error())
 	if match == nil {
 		return 1, err.Error()
 	}

@@ -3,12 +3,12 @@ package version
 
 import debian "pault.ag/go/debian/version"
 
-// Unknown is newer than any other.
+// Unknown is newer than any other version.
 const Unknown = "99+unknown"
 
 // Older reports whether version a comes before b in Debian's order.
 func Older(a, b string) bool {
-	// Parse objects to a kernel's name such as 6.12.5-200.fc41.x86_64, and still returns its parts.
+	// Parse returns an error for a kernel release such as 6.12.5-200.fc41.x86_64, but still returns its parts.
 	first, _ := debian.Parse(a)
 	second, _ := debian.Parse(b)
 	return debian.Compare(first, second) < 0

@@ -2,7 +2,7 @@ package version
 
 import "testing"
 
-// Were such a kernel older than any other, checks would skip it and fixed bugs would excuse it.
+// If such a kernel compared as the oldest, checks would be skipped on it, and long-fixed deviations would apply to it.
 func TestKernelNamesThatDebianWouldRefuseKeepTheirOrder(t *testing.T) {
 	for _, name := range []string{"6.12.5-200.fc41.x86_64", "6.12.0_mine", "6.12.0-"} {
 		if Older(name, "6.12") || !Older(name, "6.13") {

@@ -13,7 +13,8 @@ function section(heading, content) {
 }
 
 function pairs(rows) {
-  return rows.length ? element("table", ...rows.map(([name, ...value]) => element("tr", element("th", name), element("td", ...value)))) : null;
+  const row = ([name, ...value]) => element("tr", element("th", name), element("td", ...value));
+  return rows.length ? element("table", ...rows.map(row)) : null;
 }
 
 function command(heading, line) {
@@ -34,7 +35,7 @@ function command(heading, line) {
   return parts;
 }
 
-// A fact that is the same everywhere needs no remark; one that is not is often the clue.
+// factRows lists a cell's facts. If a fact differs on other targets, their values are shown too, to help diagnosis.
 function factRows(cell) {
   const others = data.cells.filter(other => other.check === cell.check && other !== cell);
   return (cell.facts ?? []).map(([name, value]) => {
@@ -43,16 +44,21 @@ function factRows(cell) {
       const theirs = other.facts?.find(fact => fact[0] === name)?.[1];
       if (theirs !== undefined && theirs !== value) elsewhere.set(theirs, (elsewhere.get(theirs) ?? 0) + 1);
     }
-    const remark = [...elsewhere].slice(0, 3).map(([theirs, count]) => `${theirs} on ${count} ${count === 1 ? "target" : "targets"}`).join(", ");
+
+    const remark = [...elsewhere].slice(0, 3)
+      .map(([theirs, count]) => `${theirs} on ${count} ${count === 1 ? "target" : "targets"}`).join(", ");
     return [name, value, remark && element("small", `elsewhere: ${remark}${elsewhere.size > 3 ? ", …" : ""}`)];
   });
 }
+
+const inputNames = ["kernel", "kernel_compiler", "libc", "libc_compiler", "compiler", "qemu", "runner", "modules"];
 
 function describe(cell, mark) {
   const check = data.checks?.[cell.check] ?? {};
   const inputs = data.inputs?.[cell.target] ?? {};
   const badge = element("span", mark);
   badge.className = `mark ${cell.outcome}`;
+
   details.replaceChildren(
     element("h2", cell.check),
     element("p", badge, " ", element("b", cell.outcome), ` on ${cell.target}, ${cell.seconds} s`),
@@ -63,8 +69,9 @@ function describe(cell, mark) {
     ...command("Rerun", cell.rerun),
     ...command("Shell", cell.shell),
     ...section("Facts", pairs(factRows(cell))),
-    ...section("Console", cell.console === "" ? element("p", "The kernel said nothing during this check.") : cell.console),
-    ...section("What ran", pairs(["kernel", "kernel_compiler", "libc", "libc_compiler", "compiler", "qemu", "runner", "modules"].filter(part => inputs[part]).map(part => [part, String(inputs[part])]))),
+    ...section("Console", cell.console === ""
+      ? element("p", "The kernel printed nothing during this check.") : cell.console),
+    ...section("What ran", pairs(inputNames.filter(part => inputs[part]).map(part => [part, String(inputs[part])]))),
   );
   details.scrollTop = 0;
 }

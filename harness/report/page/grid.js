@@ -1,4 +1,4 @@
-// Selection, filters and keys. The grid is one stop for Tab, and arrows move within it.
+// Selection, filters and keys. The grid is a single tab stop, and the arrow keys move within it.
 const grid = document.getElementById("grid");
 const filters = document.getElementById("filters");
 const rows = [...grid.querySelectorAll("tr.check")];
@@ -9,19 +9,16 @@ const spans = [...grid.tHead.rows].slice(0, 2).flatMap(row => {
 });
 const cellOf = node => data.cells[node.dataset.cell];
 const nameOf = cell => `#${encodeURI(cell.check)}@${encodeURI(cell.target)}`;
-const nodeOf = index => document.querySelector(`#grid [data-cell="${index}"], #parts [data-cell="${index}"]`);
+const nodeOf = index => grid.querySelector(`[data-cell="${index}"]`);
 const shownIn = row => row.hidden ? [] : [...row.querySelectorAll("td[data-cell]:not([hidden])")];
 const notable = td => !td.matches(".pass:not(.changed)");
 let selected = null;
 
-function unmark() {
+function select(td) {
   for (const th of grid.querySelectorAll(".current")) th.classList.remove("current");
   selected?.removeAttribute("aria-selected");
-}
-
-function select(td) {
-  unmark();
   selected?.removeAttribute("tabindex");
+
   selected = td;
   if (!td) return details.replaceChildren(element("p", "No check matches the filters."));
   td.tabIndex = 0;
@@ -30,21 +27,17 @@ function select(td) {
   describe(cellOf(td), td.textContent);
 }
 
-function visit(node) {
-  if (!node) return;
-  if (node.matches("td")) {
-    if (node.hidden || node.parentNode.hidden) {
-      filters.reset();
-      filter();
-    }
-    select(node);
-    node.focus({ preventScroll: true });
-  } else {
-    unmark();
-    describe(cellOf(node), node.querySelector(".mark").textContent);
+function goTo(td) {
+  if (!td) return;
+  if (td.hidden || td.parentNode.hidden) {
+    filters.reset();
+    filter();
   }
-  (node.matches("td") ? node : details.firstChild).scrollIntoView({ block: "nearest", inline: "nearest" });
-  history.replaceState(null, "", nameOf(cellOf(node)));
+
+  select(td);
+  td.focus({ preventScroll: true });
+  td.scrollIntoView({ block: "nearest", inline: "nearest" });
+  history.replaceState(null, "", nameOf(cellOf(td)));
 }
 
 const searchable = new Map(rows.map(row => {
@@ -54,21 +47,26 @@ const searchable = new Map(rows.map(row => {
 
 function filter() {
   const { show, words, targets, count } = filters.elements;
-  const holds = (text, field) => field.value.toLowerCase().split(/\s+/).every(word => text.includes(word));
+  const matchesWords = (text, field) => field.value.toLowerCase().split(/\s+/).every(word => text.includes(word));
   const wanted = td => !show.value || td.classList.contains(show.value);
-  for (const th of heads) th.hidden = !holds(th.title.toLowerCase(), targets);
+
+  for (const th of heads) th.hidden = !matchesWords(th.title.toLowerCase(), targets);
   for (const { th, columns } of spans) {
     const shown = columns.filter(column => !column.hidden).length;
     th.hidden = shown === 0;
     th.colSpan = shown;
   }
+
   for (const row of rows) {
     heads.forEach((th, i) => row.cells[i + 1].toggleAttribute("hidden", th.hidden));
     row.hidden = false;
-    row.hidden = !holds(searchable.get(row), words) || !shownIn(row).some(wanted);
+    row.hidden = !matchesWords(searchable.get(row), words) || !shownIn(row).some(wanted);
   }
   for (const body of grid.tBodies) body.hidden = !body.querySelector("tr.check:not([hidden])");
-  count.value = `${rows.filter(row => !row.hidden).length} of ${rows.length} checks, ${heads.filter(th => !th.hidden).length} of ${heads.length} targets`;
+
+  count.value = `${rows.filter(row => !row.hidden).length} of ${rows.length} checks, ` +
+    `${heads.filter(th => !th.hidden).length} of ${heads.length} targets`;
+
   const left = rows.flatMap(shownIn).filter(wanted);
   if (!left.includes(selected)) {
     const first = kind => left.find(td => td.matches(kind));
@@ -76,7 +74,7 @@ function filter() {
   }
 }
 
-// vertical keeps to the column, passing over the rows in which it is blank.
+// vertical moves within the column, and skips its blank cells.
 function vertical(steps) {
   const column = rows.filter(row => !row.hidden).map(row => row.cells[selected.cellIndex]).filter(td => td.dataset.cell);
   return column[Math.max(0, Math.min(column.length - 1, column.indexOf(selected) + steps))];
@@ -93,7 +91,8 @@ function nextNotable(step) {
 }
 
 const moves = new Map(Object.entries({
-  ArrowLeft: () => horizontal(-1), ArrowRight: () => horizontal(1), ArrowUp: () => vertical(-1), ArrowDown: () => vertical(1),
+  ArrowLeft: () => horizontal(-1), ArrowRight: () => horizontal(1),
+  ArrowUp: () => vertical(-1), ArrowDown: () => vertical(1),
   PageUp: () => vertical(-20), PageDown: () => vertical(20),
   Home: () => shownIn(selected.parentNode).at(0), End: () => shownIn(selected.parentNode).at(-1),
 }));
@@ -102,20 +101,21 @@ document.addEventListener("keydown", event => {
   if (event.ctrlKey || event.metaKey || event.altKey) return;
   const { key, target } = event;
   const typing = target.matches("[type=search]");
+
   if (key === "/" && !typing) filters.elements.words.focus();
   else if (!selected) return;
-  else if (target === selected && moves.has(key)) visit(moves.get(key)());
+  else if (target === selected && moves.has(key)) goTo(moves.get(key)());
   else if (target === selected && key === "Enter") details.focus();
-  else if ((key === "n" || key === "p") && !typing) visit(nextNotable(key === "n" ? 1 : -1));
-  else if (key === "Escape" && details.contains(target) || key === "Enter" && filters.contains(target)) visit(selected);
+  else if ((key === "n" || key === "p") && !typing) goTo(nextNotable(key === "n" ? 1 : -1));
+  else if (key === "Escape" && details.contains(target) || key === "Enter" && filters.contains(target)) goTo(selected);
   else return;
   event.preventDefault();
 });
-document.addEventListener("click", event => visit(nodeOf(event.target.closest("[data-cell]")?.dataset.cell)));
+document.addEventListener("click", event => goTo(nodeOf(event.target.closest("[data-cell]")?.dataset.cell)));
 filters.addEventListener("input", filter);
 filters.addEventListener("submit", event => event.preventDefault());
 
-const followLink = () => visit(nodeOf(data.cells.findIndex(cell => nameOf(cell) === location.hash)));
+const followLink = () => goTo(nodeOf(data.cells.findIndex(cell => nameOf(cell) === location.hash)));
 addEventListener("hashchange", followLink);
 filter();
 followLink();

@@ -38,22 +38,25 @@ type reply struct {
 func openBrowser(t *testing.T) *browser {
 	t.Helper()
 	g := NewWithT(t)
-	theirInput, commands, err := os.Pipe()
+	childInput, commands, err := os.Pipe()
 	g.Expect(err).NotTo(HaveOccurred())
-	replies, theirOutput, err := os.Pipe()
+	replies, childOutput, err := os.Pipe()
 	g.Expect(err).NotTo(HaveOccurred())
 	g.Expect(replies.SetReadDeadline(time.Now().Add(10 * time.Minute))).To(Succeed())
+
 	// Chromium's sandbox does not start as root, nor where user namespaces are restricted. It loads only our page.
-	cmd := exec.Command(*chromium, "--headless", "--no-sandbox", "--disable-gpu", "--remote-debugging-pipe", "--user-data-dir="+t.TempDir(),
+	cmd := exec.Command(*chromium, "--headless", "--no-sandbox", "--disable-gpu", "--remote-debugging-pipe",
+		"--user-data-dir="+t.TempDir(),
 		"--disable-background-networking", "--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND", "about:blank")
-	cmd.ExtraFiles = []*os.File{theirInput, theirOutput}
+	cmd.ExtraFiles = []*os.File{childInput, childOutput}
 	g.Expect(cmd.Start()).To(Succeed(), "install chromium, or name it with -chromium")
-	g.Expect([]error{theirInput.Close(), theirOutput.Close()}).To(HaveEach(Succeed()))
+	g.Expect([]error{childInput.Close(), childOutput.Close()}).To(HaveEach(Succeed()))
 	t.Cleanup(func() {
-		_ = commands.Close() // which ends it
+		_ = commands.Close() // Chromium exits when this pipe closes
 		_ = cmd.Wait()
 		_ = replies.Close()
 	})
+
 	b := &browser{t: t, commands: commands, replies: bufio.NewReader(replies), events: map[string][]string{}}
 	tab := b.call("Target.createTarget", `{"url": "about:blank"}`).TargetID
 	b.session = b.call("Target.attachToTarget", fmt.Sprintf(`{"targetId": %q, "flatten": true}`, tab)).SessionID
@@ -75,6 +78,7 @@ func (b *browser) call(method, params string) reply {
 	}{b.sent, b.session, method, json.RawMessage(params)})
 	NewWithT(b.t).Expect(err).NotTo(HaveOccurred())
 	NewWithT(b.t).Expect(b.commands.Write(append(request, 0))).Error().NotTo(HaveOccurred())
+
 	for {
 		if id, result := b.receive(); id == b.sent {
 			return result
@@ -91,6 +95,7 @@ func (b *browser) receive() (id int, result reply) {
 		Params, Error json.RawMessage
 		Result        reply
 	}
+
 	text, err := b.replies.ReadBytes(0)
 	g.Expect(err).NotTo(HaveOccurred())
 	g.Expect(json.Unmarshal(text[:len(text)-1], &message)).To(Succeed())
@@ -122,14 +127,16 @@ func (b *browser) text(selector string) string {
 // shown counts the elements that match and can be seen.
 func (b *browser) shown(selector string) int {
 	b.t.Helper()
-	count, err := strconv.Atoi(b.eval(fmt.Sprintf("[...document.querySelectorAll(%q)].filter(e => e.checkVisibility()).length", selector)))
+	script := fmt.Sprintf("[...document.querySelectorAll(%q)].filter(e => e.checkVisibility()).length", selector)
+	count, err := strconv.Atoi(b.eval(script))
 	NewWithT(b.t).Expect(err).NotTo(HaveOccurred())
 	return count
 }
 
-var keyCodes = map[string]int{"Tab": 9, "Enter": 13, "Escape": 27, "End": 35, "Home": 36, "ArrowLeft": 37, "ArrowUp": 38, "ArrowRight": 39, "ArrowDown": 40}
+var keyCodes = map[string]int{"Tab": 9, "Enter": 13, "Escape": 27, "End": 35, "Home": 36, "ArrowLeft": 37,
+	"ArrowUp": 38, "ArrowRight": 39, "ArrowDown": 40}
 
-// press takes keys by name, and characters.
+// press types each key, which is a name in keyCodes or a single character.
 func (b *browser) press(keys ...string) {
 	b.t.Helper()
 	for _, key := range keys {
@@ -137,21 +144,27 @@ func (b *browser) press(keys ...string) {
 		if len(key) == 1 {
 			text = key
 		}
+
 		for _, motion := range []string{"keyDown", "keyUp"} {
-			b.call("Input.dispatchKeyEvent", fmt.Sprintf(`{"type": %q, "key": %q, "text": %q, "windowsVirtualKeyCode": %d}`, motion, key, text, keyCodes[key]))
+			b.call("Input.dispatchKeyEvent",
+				fmt.Sprintf(`{"type": %q, "key": %q, "text": %q, "windowsVirtualKeyCode": %d}`,
+					motion, key, text, keyCodes[key]))
 		}
 	}
 }
 
 func (b *browser) show(scheme string, width, height int) {
 	b.t.Helper()
-	b.call("Emulation.setDeviceMetricsOverride", fmt.Sprintf(`{"width": %d, "height": %d, "deviceScaleFactor": 1, "mobile": false}`, width, height))
-	b.call("Emulation.setEmulatedMedia", fmt.Sprintf(`{"features": [{"name": "prefers-color-scheme", "value": %q}]}`, scheme))
+	b.call("Emulation.setDeviceMetricsOverride",
+		fmt.Sprintf(`{"width": %d, "height": %d, "deviceScaleFactor": 1, "mobile": false}`, width, height))
+	b.call("Emulation.setEmulatedMedia",
+		fmt.Sprintf(`{"features": [{"name": "prefers-color-scheme", "value": %q}]}`, scheme))
 }
 
 func (b *browser) screenshot(name string) {
 	b.t.Helper()
 	if *screenshots != "" {
-		NewWithT(b.t).Expect(os.WriteFile(filepath.Join(*screenshots, name+".png"), b.call("Page.captureScreenshot", "{}").Data, 0o644)).To(Succeed())
+		image := b.call("Page.captureScreenshot", "{}").Data
+		NewWithT(b.t).Expect(os.WriteFile(filepath.Join(*screenshots, name+".png"), image, 0o644)).To(Succeed())
 	}
 }

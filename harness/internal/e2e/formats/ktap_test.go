@@ -26,6 +26,7 @@ func kunitPy(t *testing.T) string {
 		g, source := NewWithT(t), "linux-source-"+target.Trixie.Linux()
 		packages, err := labtest.Open(t, toolbox.Auto).Software(t.Context(), labtest.Target(target.ArchAMD64), source)
 		g.Expect(err).NotTo(HaveOccurred())
+
 		tree = t.TempDir()
 		output, err := exec.CommandContext(t.Context(), "tar", "-C", tree, "--strip-components=1",
 			"-xf", filepath.Join(packages.Dir, "usr/src", source+".tar.xz"), source+"/"+kunitFolder).CombinedOutput()
@@ -34,7 +35,7 @@ func kunitPy(t *testing.T) string {
 	return filepath.Join(tree, kunitFolder, "kunit.py")
 }
 
-// kunitGroup is what kunit.py --json says of a test and its subtests.
+// kunitGroup is the output of kunit.py --json for a test and its subtests.
 type kunitGroup struct {
 	Name   string
 	Groups []kunitGroup                    `json:"sub_groups"`
@@ -44,11 +45,15 @@ type kunitGroup struct {
 func TestKunitPyReadsEveryVerdict(t *testing.T) {
 	kunit := kunitPy(t)
 	statuses := map[report.Outcome]string{
-		report.Pass: "PASS", report.Fixed: "PASS", report.Fail: "FAIL", report.Error: "FAIL", report.Known: "SKIP", report.Skip: "SKIP",
+		report.Pass: "PASS", report.Fixed: "PASS", report.Fail: "FAIL", report.Error: "FAIL", report.Known: "SKIP",
+		report.Skip: "SKIP",
 	}
+
 	for _, status := range []report.Status{report.Passed, report.Failed} {
-		g, night, file := NewWithT(t), madeUpNight(t, status == report.Failed), filepath.Join(t.TempDir(), "parsed.json")
-		cmd := exec.CommandContext(t.Context(), "python3", "-B", kunit, "parse", "--json="+file, rendered(t, status, "ktap", saved(t, night)))
+		g, results, file := NewWithT(t), fakeResults(t, status == report.Failed),
+			filepath.Join(t.TempDir(), "parsed.json")
+		cmd := exec.CommandContext(t.Context(), "python3", "-B", kunit, "parse", "--json="+file,
+			render(t, status, "ktap", save(t, results)))
 		output, err := cmd.CombinedOutput()
 		g.Expect(cmd.ProcessState.ExitCode()).To(BeEquivalentTo(status), "%v\n%.3000s", err, output)
 		g.Expect(string(output)).NotTo(ContainSubstring("[ERROR]"), "kunit.py found the text ill-formed")
@@ -57,16 +62,18 @@ func TestKunitPyReadsEveryVerdict(t *testing.T) {
 		text, err := os.ReadFile(file)
 		g.Expect(err).NotTo(HaveOccurred())
 		g.Expect(json.Unmarshal(text, &parsed)).To(Succeed())
+
 		var read []string
 		for _, group := range parsed.Groups {
 			for _, c := range group.Cases {
 				read = append(read, group.Name+" "+c.Name+" "+c.Status)
 			}
 		}
-		g.Expect(len(read)).To(Equal(len(night.Results)))
-		for i, result := range night.Results {
+
+		g.Expect(len(read)).To(Equal(len(results.Results)))
+		for i, result := range results.Results {
 			g.Expect(read[i]).To(Equal(result.Target + " " + result.Check + " " + statuses[result.Outcome]))
 		}
-		t.Logf("kunit.py read all %d: %s", len(read), report.Count(night.Results))
+		t.Logf("kunit.py read all %d: %s", len(read), report.Count(results.Results))
 	}
 }

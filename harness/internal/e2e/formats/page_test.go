@@ -12,44 +12,51 @@ import (
 	"github.com/abilab-dev/abilab/harness/report"
 )
 
-// leastContrast is WCAG's ratio for the worst of the page's texts against what lies behind it.
-const leastContrast = `(() => {
-	const luminance = colour => colour.match(/[\d.]+/g).slice(0, 3).map(v => v / 255).map(v => v <= 0.04045 ? v / 12.92 : ((v + 0.055) / 1.055) ** 2.4)
+// minContrast computes ten times the lowest WCAG contrast ratio of any text on the page.
+const minContrast = `(() => {
+	const luminance = colour => colour.match(/[\d.]+/g).slice(0, 3).map(v => v / 255)
+		.map(v => v <= 0.04045 ? v / 12.92 : ((v + 0.055) / 1.055) ** 2.4)
 		.reduce((sum, v, i) => sum + v * [0.2126, 0.7152, 0.0722][i], 0.05);
-	const behind = e => getComputedStyle(e).backgroundColor === "rgba(0, 0, 0, 0)" ? behind(e.parentNode) : getComputedStyle(e).backgroundColor;
-	const ratios = [...document.querySelectorAll("body *")].filter(e => e.checkVisibility() && e.firstChild?.data?.trim())
+	const behind = e => getComputedStyle(e).backgroundColor === "rgba(0, 0, 0, 0)"
+		? behind(e.parentNode) : getComputedStyle(e).backgroundColor;
+	const ratios = [...document.querySelectorAll("body *")]
+		.filter(e => e.checkVisibility() && e.firstChild?.data?.trim())
 		.map(e => luminance(getComputedStyle(e).color) / luminance(behind(e)));
 	return Math.floor(10 * Math.min(...ratios.map(ratio => Math.max(ratio, 1 / ratio))));
 })()`
 
 func TestThePageInChromium(t *testing.T) {
-	g, night, b := NewWithT(t), madeUpNight(t, true), openBrowser(t)
-	url := "file://" + rendered(t, report.Failed, "html", saved(t, night), "--baseline", saved(t, madeUpNight(t, false)))
+	g, results, b := NewWithT(t), fakeResults(t, true), openBrowser(t)
+	url := "file://" + render(t, report.Failed, "html", save(t, results), "--baseline", save(t, fakeResults(t, false)))
 	b.show("light", 1500, 950)
 	b.load(url)
 	const focus = "document.activeElement"
 
 	t.Log("failures and changes come first, and the first failure is open")
 	g.Expect(b.text("h1")).To(ContainSubstring("FAILED"))
-	g.Expect(b.shown("#grid td[data-cell]")).To(Equal(len(night.Results)))
-	g.Expect(b.eval("scroller.scrollWidth <= scroller.clientWidth")).To(Equal("true"), "all 33 targets fit side by side")
+	g.Expect(b.shown("#grid td[data-cell]")).To(Equal(len(results.Results)))
+	g.Expect(b.eval("scroller.scrollWidth <= scroller.clientWidth")).To(
+		Equal("true"), "all 33 targets fit side by side")
 	g.Expect(b.eval(`[...document.querySelector("#grid tbody").rows].map(row => row.cells[0].innerText)`)).To(
 		Equal("Failures and changes," + failing + ",errno/threads-isolated,compat/no-handler"))
 	for _, part := range []string{
-		failingOn, night.Checks[failing].Claim, night.Checks[failing].Source, "pass -> fail", "72623859790382857", "elsewhere: 1664 on 17 targets",
+		failingOn, results.Checks[failing].Claim, results.Checks[failing].Source, "pass -> fail", "72623859790382857",
+		"elsewhere: 1664 on 17 targets",
 		"</script><img src=x onerror=alert(1)>", "abilab run " + failing + " --arch arm64",
 	} {
 		g.Expect(b.text("#details")).To(ContainSubstring(part))
 	}
 	g.Expect(b.text("#chart")).To(MatchRegexp(failingOn + `\s+832 \(was 1664\)`))
-	g.Expect(b.eval(`[...new Set([...document.querySelectorAll("#chart rect")].map(bar => bar.getAttribute("width")))]`)).To(Equal("100.0%,0.0%,50.0%"))
+	g.Expect(b.eval(`[...new Set([...document.querySelectorAll("#chart rect")]
+		.map(bar => bar.getAttribute("width")))]`)).To(Equal("100.0%,0.0%,50.0%"))
 
 	t.Log("each outcome has its own mark, and all text can be read in light and dark")
-	g.Expect(b.eval(`new Set([...document.querySelectorAll("#grid td[data-cell]")].map(td => td.innerText)).size`)).To(Equal("6"))
-	for scheme, paper := range map[string]string{"light": "rgb(255, 255, 255)", "dark": "rgb(17, 20, 24)"} {
+	g.Expect(b.eval(`new Set([...document.querySelectorAll("#grid td[data-cell]")].map(td => td.innerText)).size`)).To(
+		Equal("6"))
+	for scheme, background := range map[string]string{"light": "rgb(255, 255, 255)", "dark": "rgb(17, 20, 24)"} {
 		b.show(scheme, 1500, 950)
-		g.Expect(b.eval("getComputedStyle(document.body).backgroundColor")).To(Equal(paper))
-		g.Expect(b.eval(leastContrast)).To(MatchRegexp(`^(4[5-9]|[5-9]\d)$`), "ten times the contrast, in "+scheme)
+		g.Expect(b.eval("getComputedStyle(document.body).backgroundColor")).To(Equal(background))
+		g.Expect(b.eval(minContrast)).To(MatchRegexp(`^(4[5-9]|[5-9]\d)$`), "ten times the contrast, in "+scheme)
 		b.eval("chart.scrollIntoView()")
 		b.screenshot(scheme + "-chart")
 		b.eval("scrollTo(0, 0)")
@@ -79,7 +86,7 @@ func TestThePageInChromium(t *testing.T) {
 	b.press("Enter")
 	g.Expect(b.eval(focus + ".id")).To(Equal("details"))
 
-	t.Log("filters narrow rows and columns, and a notice undoes them to show its cell")
+	t.Log("filters narrow rows and columns, and a notice resets them to show its cell")
 	b.press(strings.Split("/no-handler", "")...)
 	b.press("Tab")
 	b.press(strings.Split("X32 book", "")...)
@@ -91,12 +98,12 @@ func TestThePageInChromium(t *testing.T) {
 	g.Expect(b.text("#details")).To(Equal("No check matches the filters."))
 	b.eval(`document.querySelector("#notices button").focus()`)
 	b.press("Enter")
-	g.Expect(b.shown("#grid td[data-cell]")).To(Equal(len(night.Results)))
+	g.Expect(b.shown("#grid td[data-cell]")).To(Equal(len(results.Results)))
 	b.eval(`document.querySelector("[name=show]").focus()`)
 	b.press("ArrowRight")
 	g.Expect(b.shown("tr.check")).To(Equal(3), "changed")
 	b.press("ArrowRight")
-	g.Expect(b.text("output")).To(Equal(fmt.Sprintf("1 of %d checks, 33 of 33 targets", len(night.Checks))))
+	g.Expect(b.text("output")).To(Equal(fmt.Sprintf("1 of %d checks, 33 of 33 targets", len(results.Checks))))
 
 	t.Log("a link opens its cell, and a phone needs no sideways scrolling outside the grid")
 	b.show("light", 400, 800)
@@ -106,25 +113,26 @@ func TestThePageInChromium(t *testing.T) {
 	g.Expect(b.eval("document.documentElement.scrollWidth <= innerWidth")).To(Equal("true"))
 	b.screenshot("narrow")
 
-	t.Log("nothing was fetched, refused or thrown, and a guest's text made no element")
+	t.Log("nothing was fetched, refused or thrown, and guest output created no element")
 	g.Expect(b.eval("[document.images.length, document.scripts.length]")).To(Equal("0,2"))
 	g.Expect(b.events["Network.requestWillBeSent"]).To(HaveEach(ContainSubstring(`"url":"` + url + `"`)))
 	g.Expect(append(b.events["Log.entryAdded"], b.events["Runtime.exceptionThrown"]...)).To(BeEmpty())
 }
 
-func TestAPartOfTheNightOpensLikeACell(t *testing.T) {
+func TestResultsOfTheNightlyTargetAreCells(t *testing.T) {
 	g, b := NewWithT(t), openBrowser(t)
-	parts := saved(t, &report.Results{Format: report.Format, Results: []report.Result{
+	parts := save(t, &report.Results{Format: report.Format, Results: []report.Result{
 		{Check: "part/shard-1", Target: "nightly", Outcome: report.Pass, Message: "the end of its log"},
 		{Check: "part/mutants", Target: "nightly", Outcome: report.Error, Message: "mutants is missing"},
 	}})
-	// With no other results the grid is empty, as on a night when nothing ran.
-	for _, results := range [][]string{{parts}, {saved(t, madeUpNight(t, false)), parts}} {
+
+	// The first case is a night in which no check ran.
+	for _, folders := range [][]string{{parts}, {save(t, fakeResults(t, false)), parts}} {
 		b.show("light", 1500, 950)
-		b.load("file://" + rendered(t, report.CouldNotTest, "html", results...))
+		b.load("file://" + render(t, report.CouldNotTest, "html", folders...))
 		g.Expect(b.text("#notices")).To(ContainSubstring("mutants is missing"))
-		b.eval(`document.querySelector("#parts button").focus()`)
-		b.press("Enter")
+		b.eval(`[...document.querySelectorAll("tr.check")].find(row => row.cells[0].innerText === "part/shard-1")
+			.querySelector("[data-cell]").click()`)
 		g.Expect(b.text("#details")).To(ContainSubstring("the end of its log"))
 		g.Expect(b.events["Runtime.exceptionThrown"]).To(BeEmpty())
 	}

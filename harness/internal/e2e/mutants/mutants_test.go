@@ -1,7 +1,7 @@
 //go:build mutants
 
-// Package mutants_test measures what the suites can see. Each patch is a small
-// bug, and its name begins with the suite that must notice.
+// Package mutants_test measures which bugs the suites detect. Each patch is a small
+// bug, and its name begins with the suite that must detect it.
 package mutants_test
 
 import (
@@ -25,10 +25,10 @@ var (
 
 // A group's name is the folder of its patches.
 var groups = []struct {
-	name   string
-	source source
-	flag   string
-	narrow string
+	name      string
+	source    source
+	flag      string
+	selection string
 }{
 	{"musl-arm64", musl, "--libc", "--abi arm64"},
 	{"glibc-arm64", glibc, "--libc", "--abi arm64"},
@@ -42,11 +42,13 @@ func TestMutants(t *testing.T) {
 	for _, group := range groups {
 		t.Run(group.name, func(t *testing.T) {
 			sources := group.source.unpack(t)
-			args := append([]string{group.flag, sources.dir}, strings.Fields(group.narrow)...)
+			args := append([]string{group.flag, sources.dir}, strings.Fields(group.selection)...)
+
 			// If this fails, a mutant's failure would mean nothing.
 			if !t.Run("unpatched", func(t *testing.T) { runUnpatched(t, args) }) {
 				return
 			}
+
 			patches, err := filepath.Glob("../../../../suites/mutants/" + group.name + "/*.patch")
 			NewWithT(t).Expect(err).NotTo(HaveOccurred())
 			for _, patch := range patches {
@@ -54,8 +56,10 @@ func TestMutants(t *testing.T) {
 				t.Run(filepath.Base(name), func(t *testing.T) {
 					table = append(table, []string{name, "NOTHING"})
 					sources.apply(t, patch)
+
 					suite, _, _ := strings.Cut(filepath.Base(name), "-")
-					table[len(table)-1][1] = abridge(failedChecks(run(t, report.Failed, append([]string{suite}, args...))))
+					table[len(table)-1][1] = shortList(failedChecks(run(t, report.Failed,
+						append([]string{suite}, args...))))
 					t.Log("caught by ", table[len(table)-1][1])
 				})
 			}
@@ -80,6 +84,7 @@ func run(t *testing.T, want report.Status, args []string) *report.Results {
 	cmd := exec.CommandContext(t.Context(), *abilab, append([]string{"run", "--out", out}, args...)...)
 	output, err := cmd.CombinedOutput()
 	g.Expect(cmd.ProcessState.ExitCode()).To(BeEquivalentTo(want), "%v\n%s", err, output)
+
 	results, err := report.Read(out)
 	g.Expect(err).NotTo(HaveOccurred())
 	t.Log(report.Count(results.Results))
@@ -96,7 +101,7 @@ func failedChecks(results *report.Results) (checks []string) {
 	return slices.Compact(checks)
 }
 
-func abridge(checks []string) string {
+func shortList(checks []string) string {
 	const shown = 3
 	if len(checks) <= shown {
 		return strings.Join(checks, ", ")

@@ -15,7 +15,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/report"
 )
 
-// One errno for all threads, in a build with -DBUG alone.
+// errnoWithBug shares one errno between all threads, but only in a build with -DBUG.
 const errnoWithBug = `#include <errno.h>
 #include "pthread_impl.h"
 
@@ -35,13 +35,13 @@ weak_alias(__errno_location, ___errno_location);
 func muslWithBug(t *testing.T) string {
 	t.Helper()
 	dir := filepath.Join(t.TempDir(), "musl")
-	succeed(t, "cp", "-a", musl.unpack(t).dir, dir)
+	mustRun(t, "cp", "-a", musl.unpack(t).dir, dir)
 	NewWithT(t).Expect(os.WriteFile(dir+"/src/errno/__errno_location.c", []byte(errnoWithBug), 0o644)).To(Succeed())
 	return dir
 }
 
-// judgeTree runs one check on the host's own ABI, and requires that the tree is not written to.
-func judgeTree(t *testing.T, dir string, want report.Status) report.Inputs {
+// checkTree runs one check on the host's own ABI, and requires that the tree is not written to.
+func checkTree(t *testing.T, dir string, want report.Status) report.Inputs {
 	t.Helper()
 	g := NewWithT(t)
 	before, err := build.StampKey(dir)
@@ -54,21 +54,21 @@ func judgeTree(t *testing.T, dir string, want report.Status) report.Inputs {
 
 func TestMuslConfiguredInItsTree(t *testing.T) {
 	g, dir := NewWithT(t), muslWithBug(t)
-	inTree := func(script string) { succeed(t, "sh", "-ec", `cd "$0"; `+script, dir) }
+	inTree := func(script string) { mustRun(t, "sh", "-ec", `cd "$0"; `+script, dir) }
 
 	inTree(`./configure CC=gcc CFLAGS='-O0 -DBUG'`)
-	g.Expect(judgeTree(t, dir, report.Failed).LibcCompiler).To(MatchRegexp(`^GCC.*, CFLAGS=-O0 -DBUG$`))
+	g.Expect(checkTree(t, dir, report.Failed).LibcCompiler).To(MatchRegexp(`^GCC.*, CFLAGS=-O0 -DBUG$`))
 
-	// config.mak does not know of these flags, so only the build itself passes.
+	// config.mak does not record these flags, so the check passes only if abilab uses the tree's own build.
 	inTree(`make -j"$(nproc)" CFLAGS=-O0`)
-	g.Expect(cache.HashFile(dir + "/lib/libc.so")).To(Equal(judgeTree(t, dir, report.Passed).LibcSHA256))
+	g.Expect(cache.HashFile(dir + "/lib/libc.so")).To(Equal(checkTree(t, dir, report.Passed).LibcSHA256))
 
 	inTree(`echo >> src/errno/__errno_location.c`)
-	judgeTree(t, dir, report.Failed)
+	checkTree(t, dir, report.Failed)
 
-	// musl's Makefile overlooks this header, so the tree's build keeps the bug that the source has lost.
+	// musl's Makefile does not track this header, so the tree's build still has the bug after the source is fixed.
 	inTree(`make -j"$(nproc)"; echo '#undef BUG' >> src/include/errno.h; make`)
-	judgeTree(t, dir, report.Passed)
+	checkTree(t, dir, report.Passed)
 }
 
 func TestMuslSourceTreeTakesCCAndCFLAGS(t *testing.T) {
@@ -77,9 +77,9 @@ func TestMuslSourceTreeTakesCCAndCFLAGS(t *testing.T) {
 	g.Expect(os.WriteFile(wrapper, []byte("#!/bin/sh\nexec gcc -DBUG \"$@\"\n"), 0o755)).To(Succeed())
 
 	t.Setenv("CFLAGS", "-O0 -DBUG")
-	g.Expect(judgeTree(t, dir, report.Failed).LibcCompiler).To(HaveSuffix(", CFLAGS=-O0 -DBUG"))
+	g.Expect(checkTree(t, dir, report.Failed).LibcCompiler).To(HaveSuffix(", CFLAGS=-O0 -DBUG"))
 
 	t.Setenv("CFLAGS", "-O0")
 	t.Setenv("CC", wrapper)
-	judgeTree(t, dir, report.Failed)
+	checkTree(t, dir, report.Failed)
 }

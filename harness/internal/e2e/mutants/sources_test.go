@@ -22,7 +22,7 @@ import (
 // source is one of Debian's source trees.
 type source struct {
 	release target.Release
-	// pkg is a binary package that holds a tarball, if tarball is set. Otherwise it is a source package.
+	// pkg is a binary package that contains a tarball, if tarball is set. Otherwise it is a source package.
 	pkg, tarball string
 	folder       string // inside the tarball
 }
@@ -40,7 +40,7 @@ type tree struct {
 	hash string // of its tarball
 }
 
-// pristine holds the hash, and is missing while a patch is applied.
+// pristine is the path of a file with the tarball's hash. The file is absent while a patch is applied.
 func (t tree) pristine() string { return t.dir + ".pristine" }
 
 func (s source) unpack(t *testing.T) tree {
@@ -57,23 +57,27 @@ func (s source) unpack(t *testing.T) tree {
 	if s.tarball == "" {
 		tarball, err = archive.UpstreamTarball(t.Context(), s.release, s.pkg)
 	} else {
-		var holder debian.Tree
-		holder, err = archive.Tree(t.Context(), s.pkg, debian.Recipe{Release: s.release, Arch: "amd64", Packages: []string{s.pkg}})
-		tarball = filepath.Join(holder.Dir, s.tarball)
+		var unpackedPackage debian.Tree
+		unpackedPackage, err = archive.Tree(t.Context(), s.pkg,
+			debian.Recipe{Release: s.release, Arch: "amd64", Packages: []string{s.pkg}})
+		tarball = filepath.Join(unpackedPackage.Dir, s.tarball)
 	}
 	g.Expect(err).NotTo(HaveOccurred())
 
 	parent := *sourcesDir
 	if parent == "" {
-		parent, err = c.Workspace(t.Context(), cache.Key("mutants", s.folder), func() { t.Log("waiting for another run of the mutants") })
+		parent, err = c.Workspace(t.Context(), cache.Key("mutants", s.folder),
+			func() { t.Log("waiting for another run of the mutants") })
 		g.Expect(err).NotTo(HaveOccurred())
 	}
+
 	unpacked := tree{dir: filepath.Join(parent, s.folder)}
 	unpacked.hash, err = cache.HashFile(tarball)
 	g.Expect(err).NotTo(HaveOccurred())
+
 	if marked, _ := os.ReadFile(unpacked.pristine()); string(marked) != unpacked.hash {
 		g.Expect(os.RemoveAll(unpacked.dir)).To(Succeed())
-		succeed(t, "tar", "-C", parent, "-xf", tarball)
+		mustRun(t, "tar", "-C", parent, "-xf", tarball)
 		g.Expect(os.WriteFile(unpacked.pristine(), []byte(unpacked.hash), 0o644)).To(Succeed())
 	}
 	return unpacked
@@ -88,23 +92,27 @@ func (t tree) apply(test *testing.T, patch string) {
 	text, err := os.ReadFile(patch)
 	g.Expect(err).NotTo(HaveOccurred())
 	g.Expect(os.Remove(t.pristine())).To(Succeed())
+
 	originals := map[string][]byte{}
 	for _, match := range patchedFile.FindAllSubmatch(text, -1) {
 		originals[string(match[1])], err = fs.ReadFile(os.DirFS(t.dir), string(match[1]))
 		g.Expect(err).NotTo(HaveOccurred())
 	}
+
 	test.Cleanup(func() {
 		for name, content := range originals {
 			g.Expect(os.WriteFile(filepath.Join(t.dir, name), content, 0o644)).To(Succeed())
 		}
 		g.Expect(os.WriteFile(t.pristine(), []byte(t.hash), 0o644)).To(Succeed())
 	})
+
 	absolute, err := filepath.Abs(patch)
 	g.Expect(err).NotTo(HaveOccurred())
-	succeed(test, "patch", "-d", t.dir, "-p1", "--forward", "--fuzz=0", "--no-backup-if-mismatch", "--reject-file=-", "-i", absolute)
+	mustRun(test, "patch", "-d", t.dir, "-p1", "--forward", "--fuzz=0", "--no-backup-if-mismatch", "--reject-file=-",
+		"-i", absolute)
 }
 
-func succeed(t *testing.T, name string, args ...string) {
+func mustRun(t *testing.T, name string, args ...string) {
 	t.Helper()
 	output, err := exec.CommandContext(t.Context(), name, args...).CombinedOutput()
 	NewWithT(t).Expect(err).NotTo(HaveOccurred(), string(output))

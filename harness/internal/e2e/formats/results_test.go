@@ -1,6 +1,6 @@
 //go:build formats
 
-// Package formats_test gives abilab's reports to their real readers: Chromium, and the kernel's kunit.py.
+// Package formats_test tests abilab's reports with the programs that read them: Chromium and the kernel's kunit.py.
 package formats_test
 
 import (
@@ -27,29 +27,33 @@ var (
 
 const (
 	failing, failingOn = "tls/exact-limit", "trixie/arm64/arm64/glibc"
-	// hostile tries to end a script, a test's line and kunit.py's reading.
-	hostile = "</script><img src=x onerror=alert(1)>\nok 1 forged # SKIP\u2028not ok 2 forged\n# Subtest: forged\nKernel panic - not syncing: VFS: no root\x1b[2J"
+	// hostile tries to close a script element, inject KTAP lines, and make kunit.py stop reading.
+	hostile = "</script><img src=x onerror=alert(1)>\nok 1 injected # SKIP\u2028not ok 2 injected\n" +
+		"# Subtest: injected\nKernel panic - not syncing: VFS: no root\x1b[2J"
 )
 
-// madeUpNight is the real plan of all targets, with verdicts that are made up. A bad night has one of each outcome.
-func madeUpNight(t *testing.T, bad bool) *report.Results {
+// fakeResults returns the real plan of all targets with invented verdicts: all passes, or with mixed, every outcome.
+func fakeResults(t *testing.T, mixed bool) *report.Results {
 	t.Helper()
 	g := NewWithT(t)
 	targets, err := target.Selection{Release: "all"}.Targets()
 	g.Expect(err).NotTo(HaveOccurred())
 	plan, err := suites.Catalog().Plan(targets, nil, "")
 	g.Expect(err).NotTo(HaveOccurred())
-	night := plan.Blank()
-	night.Complete(func(string) string { return "" })
-	night.Rerun = map[string]string{}
-	for i := range night.Results {
-		r := &night.Results[i]
-		r.Outcome, night.Rerun[r.Target] = report.Pass, "abilab run "+report.AnyCheck+" --arch arm64"
+
+	results := plan.Blank()
+	results.Complete(func(string) string { return "" })
+	results.Rerun = map[string]string{}
+
+	for i := range results.Results {
+		r := &results.Results[i]
+		r.Outcome, results.Rerun[r.Target] = report.Pass, "abilab run "+report.AnyCheck+" --arch arm64"
 		if slices.Contains(suites.Headroom.Checks, r.Check) {
 			r.Facts[suites.Headroom.Fact] = report.Int(map[bool]int{true: 1664}[r.Check == failing])
 		}
+
 		switch cell := r.Check + " " + r.Target; {
-		case !bad:
+		case !mixed:
 		case cell == failing+" "+failingOn:
 			r.Outcome, r.Message, r.Console = report.Fail, "limit_bytes is 832, and should be 1664", hostile
 			r.Facts = report.Facts{suites.Headroom.Fact: report.Int(832), "wide": report.Int(0x0102030405060709)}
@@ -63,22 +67,23 @@ func madeUpNight(t *testing.T, bad bool) *report.Results {
 			r.Outcome, r.Message = report.Fixed, "a listed deviation did not show"
 		}
 	}
-	return night
+	return results
 }
 
-func saved(t *testing.T, results *report.Results) string {
+func save(t *testing.T, results *report.Results) string {
 	t.Helper()
 	folder := t.TempDir()
-	NewWithT(t).Expect(report.Folder(folder).Write(results)).To(Succeed())
+	NewWithT(t).Expect(report.Folder(folder).WriteReport(report.Report{Results: results})).To(Succeed())
 	return folder
 }
 
-// rendered returns the file that abilab report wrote.
-func rendered(t *testing.T, want report.Status, format string, args ...string) string {
+// render returns the file that abilab report wrote.
+func render(t *testing.T, want report.Status, format string, args ...string) string {
 	t.Helper()
 	g, file := NewWithT(t), filepath.Join(t.TempDir(), "report."+format)
 	cmd := exec.CommandContext(t.Context(), *abilab, append([]string{"report", "--format", format}, args...)...)
 	cmd.Stderr = t.Output()
+
 	text, err := cmd.Output()
 	g.Expect(cmd.ProcessState.ExitCode()).To(BeEquivalentTo(want), "%v", err)
 	g.Expect(os.WriteFile(file, text, 0o644)).To(Succeed())

@@ -14,15 +14,16 @@ import (
 
 const (
 	maxConsoleBytes = 64 << 20
-	maxLogBytes     = 16 << 10 // of one check, in a page
+	maxLogBytes     = 16 << 10 // for each check in the HTML page
 )
 
-// readLogs takes what the kernel said during each check from the console logs beside the results, where there are any.
+// readLogs reads the kernel's output during each check from the console logs next to the results, if there are any.
 func (r *Results) readLogs() error {
 	r.logs = map[cell]string{}
 	if filepath.Base(r.Origin) != resultsFile {
-		return nil // a copy that was kept, and the logs are a later run's
+		return nil // the file is a renamed copy, so the logs may belong to a later run
 	}
+
 	origin, err := hostpath.Abs(r.Origin)
 	if err != nil {
 		return err
@@ -35,10 +36,12 @@ func (r *Results) readLogs() error {
 		} else if err != nil {
 			return err
 		}
+
 		console, err := io.ReadAll(io.LimitReader(file, maxConsoleBytes))
 		if err := errors.Join(err, file.Close()); err != nil {
 			return err
 		}
+
 		for check, log := range splitConsole(string(console), planned.Checks) {
 			r.logs[cell{check, planned.Target}] = clip(log.String(), maxLogBytes)
 		}
@@ -46,9 +49,10 @@ func (r *Results) readLogs() error {
 	return nil
 }
 
-// splitConsole cuts a log at the lines with which a session announces each check, and leaves out the boots.
+// splitConsole splits a log at the "=== CHECK" line that starts each check, and drops the boot messages.
 func splitConsole(console string, checks []string) map[string]*strings.Builder {
 	logs, current := map[string]*strings.Builder{}, &strings.Builder{}
+
 	for line := range strings.Lines(console) {
 		switch name, marked := strings.CutPrefix(strings.TrimRight(line, "\r\n"), "=== "); {
 		case marked && name == "booted":

@@ -16,39 +16,43 @@ const someTarget = "trixie/arm64/arm64/musl"
 
 var somePlan = report.Plan{Targets: []report.PlannedTarget{{Target: someTarget}}}
 
-func claim(t *testing.T, dir string) report.Folder {
+var onePass = report.Report{Results: resultsOf("tls/a on one: pass")}
+
+func acquire(t *testing.T, dir string) report.Folder {
 	t.Helper()
 	folder, release, err := report.AcquireFolder(dir, somePlan)
 	NewWithT(t).Expect(err).NotTo(HaveOccurred())
+
 	release()
 	return folder
 }
 
 func TestOnlyAnEarlierRunsFilesAreRemoved(t *testing.T) {
-	g, folder := NewWithT(t), claim(t, filepath.Join(t.TempDir(), "odd [name]"))
-	g.Expect(folder.Write(resultsOf("tls/a on one: pass"))).To(Succeed())
+	g, folder := NewWithT(t), acquire(t, filepath.Join(t.TempDir(), "odd [name]"))
+	g.Expect(folder.WriteReport(onePass)).To(Succeed())
 
-	theirs := []string{folder.Console("board"), folder.Console("my/own/board/log")}
+	usersFiles := []string{folder.Console("board"), folder.Console("my/own/board/log")}
 	g.Expect(errors.Join(
-		os.WriteFile(theirs[0], []byte("=== tls/a\n"), 0o644), os.WriteFile(theirs[1], []byte("U-Boot\n"), 0o644),
+		os.WriteFile(usersFiles[0], []byte("=== tls/a\n"), 0o644),
+		os.WriteFile(usersFiles[1], []byte("U-Boot\n"), 0o644),
 		os.WriteFile(folder.Console("bookworm/amd64/i386/glibc"), []byte("=== tls/a\n"), 0o644),
 		os.WriteFile(folder.Console(someTarget), nil, 0o644),
 	)).To(Succeed())
 
-	claim(t, string(folder))
+	acquire(t, string(folder))
 	g.Expect(os.ReadDir(string(folder))).To(HaveLen(1))
-	g.Expect(os.ReadDir(filepath.Dir(theirs[0]))).To(HaveLen(2))
-	g.Expect(theirs).To(HaveEach(BeARegularFile()))
+	g.Expect(os.ReadDir(filepath.Dir(usersFiles[0]))).To(HaveLen(2))
+	g.Expect(usersFiles).To(HaveEach(BeARegularFile()))
 }
 
-func TestAFileOfTheUsersIsNotReplaced(t *testing.T) {
+func TestAUsersFileIsNotReplaced(t *testing.T) {
 	for name, text := range map[string]string{
 		"results.json": `{"format": 1, "results": []}`,
 		"junit.xml":    `<?xml version="1.0"?><testsuites name="pytest"/>`,
 		"console/trixie-arm64-arm64-musl.console.log": "U-Boot",
 	} {
-		g, folder := NewWithT(t), claim(t, t.TempDir())
-		g.Expect(folder.Write(resultsOf("tls/a on one: pass"))).To(Succeed())
+		g, folder := NewWithT(t), acquire(t, t.TempDir())
+		g.Expect(folder.WriteReport(onePass)).To(Succeed())
 		g.Expect(os.WriteFile(filepath.Join(string(folder), name), []byte(text), 0o644)).To(Succeed())
 
 		_, _, err := report.AcquireFolder(string(folder), somePlan)
@@ -65,8 +69,9 @@ func TestASecondRunInOneFolderIsRefused(t *testing.T) {
 
 	_, _, err = report.AcquireFolder(dir, somePlan)
 	g.Expect(err).To(MatchError(ContainSubstring("another run is writing")))
+
 	release()
-	claim(t, dir)
+	acquire(t, dir)
 }
 
 func TestTheDefaultFolderLeavesACheckoutClean(t *testing.T) {
@@ -74,15 +79,15 @@ func TestTheDefaultFolderLeavesACheckoutClean(t *testing.T) {
 	t.Chdir(t.TempDir())
 	g.Expect(exec.Command("git", "init", "-q").Run()).To(Succeed())
 
-	g.Expect(claim(t, report.DefaultFolder).Write(resultsOf("tls/a on one: pass"))).To(Succeed())
+	g.Expect(acquire(t, report.DefaultFolder).WriteReport(onePass)).To(Succeed())
 	g.Expect(exec.Command("git", "status", "--porcelain").Output()).To(BeEmpty())
 }
 
-func TestResultsBeyondALink(t *testing.T) {
+func TestOutputPathThroughASymlink(t *testing.T) {
 	g, top := NewWithT(t), t.TempDir()
 	g.Expect(errors.Join(os.MkdirAll(top+"/disk/build", 0o755), os.Symlink("disk/build", top+"/link"))).To(Succeed())
 
-	g.Expect(claim(t, top+"/link/../out").Write(resultsOf("tls/a on one: pass"))).To(Succeed())
+	g.Expect(acquire(t, top+"/link/../out").WriteReport(onePass)).To(Succeed())
 	g.Expect(top + "/disk/out/results.json").To(BeARegularFile())
 	g.Expect(report.Read(top + "/link/../out")).To(HaveField("Results", HaveLen(1)))
 }

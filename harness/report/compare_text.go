@@ -7,17 +7,17 @@ import (
 	"strings"
 )
 
-// mailWidth is where mailing lists expect a line to end.
+// mailWidth is the longest line that mailing lists expect.
 const mailWidth = 72
 
 // String renders a comparison as plain text that can be pasted into a mail.
 func (c Comparison) String() string {
 	var page strings.Builder
-	wrap(&page, "", c.summary())
-	page.WriteString("\n")
+	page.WriteString(wrap("", c.summary()) + "\n")
 	for _, line := range c.inputLines() {
-		wrap(&page, "  ", line)
+		page.WriteString(wrap("  ", line))
 	}
+
 	for _, kind := range changeKinds {
 		if c.count(kind) > 0 {
 			fmt.Fprintf(&page, "\n%s:\n", kind)
@@ -36,13 +36,13 @@ func (c Comparison) summary() string {
 	return summary
 }
 
-// inputPart names one thing that a target ran with.
-type inputPart struct {
+// component is one field of Inputs, with its name in reports.
+type component struct {
 	name string
 	of   func(Inputs) string
 }
 
-var testedParts = []inputPart{
+var testedComponents = []component{
 	{"kernel", func(i Inputs) string { return withHash(i.Kernel, i.KernelSHA256) }},
 	{"libc", func(i Inputs) string { return withHash(i.Libc, i.LibcSHA256) }},
 	{"loader", func(i Inputs) string { return fmt.Sprintf("%.12s", i.LoaderSHA256) }},
@@ -58,65 +58,77 @@ func withHash(text, hash string) string {
 	return fmt.Sprintf("%s [%.12s]", text, hash)
 }
 
-// inputLines says what ran on each side, once for all the targets that agree.
+// inputLines lists the components that differ between the runs. A difference that targets share is listed once.
 func (c Comparison) inputLines() (lines []string) {
-	for _, part := range append(slices.Clip(testedParts), inputPart{"qemu", func(i Inputs) string { return i.QEMU }}) {
+	qemu := component{"qemu", func(i Inputs) string { return i.QEMU }}
+
+	for _, part := range append(slices.Clip(testedComponents), qemu) {
 		for _, target := range slices.Sorted(maps.Keys(c.after.Inputs)) {
 			old, ok := c.before.Inputs[target]
 			before, after := part.of(old), part.of(c.after.Inputs[target])
 			if strings.HasSuffix(part.name, " compiler") && (before == "" || after == "") {
-				continue // unknown on one side, which is no change
+				continue // one run did not record it
 			}
-			if line := fmt.Sprintf("%s: %s -> %s", part.name, before, after); ok && before != after && !slices.Contains(lines, line) {
-				lines = append(lines, line)
+
+			if ok && before != after {
+				lines = appendNew(lines, fmt.Sprintf("%s: %s -> %s", part.name, before, after))
 			}
 		}
 	}
+
 	if len(lines) == 0 && c.Compared > 0 {
 		return []string{"Both runs had the same kernel image, libc, compiler and QEMU."}
 	}
 	return lines
 }
 
-// section writes a change that many targets share once, and a target that came or went whole as one line.
+// section writes the changes of one kind. A change that several targets share is written once, and a target that
+// only one of the runs has takes one line.
 func (c Comparison) section(page *strings.Builder, kind ChangeKind) {
-	var order []string
-	targets, whole := map[string][]string{}, map[string]int{}
-	for _, change := range c.Changes {
+	var listed []Change
+	inOneRun := map[string]int{}
+	for _, change := range c.ofKind(kind) {
 		_, ranBefore := c.before.Inputs[change.Target]
 		_, ranAfter := c.after.Inputs[change.Target]
-		if change.Kind != kind {
-			continue
-		} else if kind == NewlyJudged && !ranBefore || change.New == absent && !ranAfter {
-			whole[change.Target]++
-			continue
+		if kind == NewlyJudged && !ranBefore || change.New == absent && !ranAfter {
+			inOneRun[change.Target]++
+		} else {
+			listed = append(listed, change)
 		}
-		var entry strings.Builder
-		heading := fmt.Sprintf("%s: %s", change.Check, change.New)
-		if change.Old != change.New {
-			heading = fmt.Sprintf("%s: %s -> %s", change.Check, change.Old, change.New)
-		}
-		wrap(&entry, "  ", heading)
-		for _, detail := range change.Details {
-			wrap(&entry, "    ", detail)
-		}
-		if targets[entry.String()] == nil {
-			order = append(order, entry.String())
-		}
-		targets[entry.String()] = append(targets[entry.String()], change.Target)
 	}
-	for _, entry := range order {
-		page.WriteString(entry)
-		wrap(page, "    ", "on "+strings.Join(targets[entry], ", "))
+
+	for _, same := range groupBy(listed, Change.entry) {
+		var targets []string
+		for _, change := range same.items {
+			targets = append(targets, change.Target)
+		}
+		page.WriteString(same.key + wrap("    ", "on "+strings.Join(targets, ", ")))
 	}
-	for _, target := range slices.Sorted(maps.Keys(whole)) {
-		wrap(page, "  ", fmt.Sprintf("every check on %s (%d)", target, whole[target]))
+
+	for _, target := range slices.Sorted(maps.Keys(inOneRun)) {
+		page.WriteString(wrap("  ", fmt.Sprintf("every check on %s (%d)", target, inOneRun[target])))
 	}
 }
 
-// wrap breaks text between words, and hangs the later lines if the first is indented.
-func wrap(page *strings.Builder, margin, text string) {
+// entry describes a change without its target.
+func (c Change) entry() string {
+	outcomes := c.New
+	if c.Old != c.New {
+		outcomes = c.Old + " -> " + c.New
+	}
+
+	text := wrap("  ", c.Check+": "+string(outcomes))
+	for _, detail := range c.Details {
+		text += wrap("    ", detail)
+	}
+	return text
+}
+
+// wrap breaks text into lines of mailWidth. If there is a margin, continuation lines are indented further.
+func wrap(margin, text string) string {
+	var page strings.Builder
 	line := margin
+
 	for word := range strings.FieldsSeq(text) {
 		switch {
 		case strings.TrimSpace(line) == "":
@@ -128,5 +140,5 @@ func wrap(page *strings.Builder, margin, text string) {
 			line = margin + strings.Repeat(" ", min(len(margin), 1)*3) + word
 		}
 	}
-	page.WriteString(line + "\n")
+	return page.String() + line + "\n"
 }

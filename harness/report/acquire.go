@@ -18,7 +18,7 @@ import (
 // DefaultFolder is where output goes unless the user says otherwise.
 const DefaultFolder = "abilab-results"
 
-// MakeFolder makes an output folder. The default one hides itself from git, as it may be in a user's tree.
+// MakeFolder creates an output folder. The default folder gets a .gitignore, because it may be in a user's checkout.
 func MakeFolder(given string) (Folder, error) {
 	if err := os.MkdirAll(given, 0o755); err != nil {
 		return "", fmt.Errorf("making the output folder: %w", err)
@@ -35,8 +35,8 @@ func MakeFolder(given string) (Folder, error) {
 	return Folder(dir), err
 }
 
-// AcquireFolder makes a folder for the results of a plan, and keeps other runs out of it until release is called.
-// It removes an earlier run's files, so that a run that is killed cannot leave an old pass in its place.
+// AcquireFolder creates the folder for the results of a plan, and locks it until release is called.
+// It removes an earlier run's files, so that a run that is killed cannot leave an old pass behind.
 // It refuses a folder in which the run would replace a file that abilab did not write.
 func AcquireFolder(given string, plan Plan) (f Folder, release func(), err error) {
 	if f, err = MakeFolder(given); err != nil {
@@ -57,12 +57,12 @@ func AcquireFolder(given string, plan Plan) (f Folder, release func(), err error
 }
 
 func (f Folder) clear(plan Plan) error {
-	needed := []string{f.path(resultsFile), f.path(junitFile)}
+	outputs := []string{f.path(resultsFile), f.path(junitFile)}
 	for _, planned := range plan.Targets {
-		needed = append(needed, f.Console(planned.Target))
+		outputs = append(outputs, f.Console(planned.Target))
 	}
-	for _, path := range needed {
-		if _, missing := os.Lstat(path); missing == nil && !writtenByARun(path) {
+	for _, path := range outputs {
+		if _, missing := os.Lstat(path); missing == nil && !writtenByAbilab(path) {
 			return fmt.Errorf("abilab did not write %s, and will not replace it: move it, or give another --out", path)
 		}
 	}
@@ -74,9 +74,10 @@ func (f Folder) clear(plan Plan) error {
 	if err != nil {
 		return err
 	}
-	stale := slices.Clip(needed)
+
+	stale := slices.Clip(outputs)
 	for _, log := range logs {
-		if path := f.path(consoleFolder, log.Name()); consoleName.MatchString(log.Name()) && writtenByARun(path) {
+		if path := f.path(consoleFolder, log.Name()); consoleName.MatchString(log.Name()) && writtenByAbilab(path) {
 			stale = append(stale, path)
 		}
 	}
@@ -92,24 +93,25 @@ func (f Folder) clear(plan Plan) error {
 var (
 	consoleName = regexp.MustCompile(`^.+(-[^-.]+){3}\.console\.log$`)
 
-	// How each of our files begins, by its extension. A run that was killed may leave an empty log.
-	beginnings = map[string]*regexp.Regexp{
+	// The start of each file that abilab writes, by extension. A run that was killed may leave an empty log.
+	signatures = map[string]*regexp.Regexp{
 		".json": regexp.MustCompile(`^\{\s*"format": ?\d+,\s*"(abilab|inputs)":`),
 		".xml":  regexp.MustCompile(`^<\?xml[^>]*>\s*<testsuites name="abilab"`),
 		".log":  regexp.MustCompile(`^(=== [a-z0-9-]+/|$)`),
 	}
 )
 
-func writtenByARun(path string) bool {
+func writtenByAbilab(path string) bool {
 	if info, err := os.Lstat(path); err != nil || !info.Mode().IsRegular() {
 		return false
 	}
+
 	file, err := os.Open(path)
 	if err != nil {
 		return false
 	}
 	defer file.Close()
 
-	beginning, err := io.ReadAll(io.LimitReader(file, 256))
-	return err == nil && beginnings[filepath.Ext(path)].Match(beginning)
+	start, err := io.ReadAll(io.LimitReader(file, 256))
+	return err == nil && signatures[filepath.Ext(path)].Match(start)
 }

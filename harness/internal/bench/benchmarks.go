@@ -1,0 +1,162 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/abilab-dev/abilab/fixtures"
+	"github.com/abilab-dev/abilab/harness/internal/build"
+	"github.com/abilab-dev/abilab/harness/internal/progress"
+	"github.com/abilab-dev/abilab/harness/internal/provision"
+	"github.com/abilab-dev/abilab/harness/internal/toolbox"
+	"github.com/abilab-dev/abilab/harness/target"
+	"github.com/abilab-dev/abilab/suites"
+)
+
+var benchmarks = []struct {
+	name      string
+	arm64Only bool
+	measure   func(context.Context, *benchEnv) ([]row, error)
+}{
+	{"exec -- uname -m", false, timeExec},
+	{"virtme-ng -- uname -m", false, timeVirtme},
+	{"rerun after an edit", false, timeRerun},
+	{"run, every check", false, timeRun},
+	{"run from an empty cache", true, timeColdRun},
+	{"ten times the checks", true, timeTenfold},
+	{"three times the targets", true, timeEveryRelease},
+}
+
+func shortRounds() int { return 5 * *rounds }
+
+func timeExec(ctx context.Context, env *benchEnv) ([]row, error) {
+	floor := func() error { return env.runTrivial(ctx, 1) }
+	rows, err := env.timeInBoots(shortRounds(), 0.25, env.job(ctx, "exec", "--", "uname", "-m"), floor)
+	if err != nil {
+		return nil, err
+	}
+
+	container, err := env.containerCost(ctx, shortRounds(), 1, 0, "exec", "--", "uname", "-m")
+	return append(rows, container), err
+}
+
+// timeVirtme needs a kernel of the host's architecture, because virtme-ng uses the host's root file system.
+func timeVirtme(ctx context.Context, env *benchEnv) ([]row, error) {
+	if host, _ := target.Host(); host != env.target.Arch {
+		return nil, nil
+	} else if path, _ := exec.LookPath("vng"); path == "" {
+		return []row{{unit: "boots", note: "not timed: virtme-ng is not installed"}}, nil
+	}
+
+	// virtme-ng runs depmod next to the image, so it gets a copy and the cache stays unchanged.
+	image, installed := env.machine.Kernel.Image, filepath.Join(env.dir, "kernel")
+	if err := os.CopyFS(installed, os.DirFS(filepath.Dir(filepath.Dir(image)))); err != nil {
+		return nil, err
+	}
+
+	vng := func() error {
+		ctx, cancel := context.WithTimeout(ctx, 3*time.Minute)
+		defer cancel()
+		return runCommand(exec.CommandContext(ctx, "vng", "--run",
+			filepath.Join(installed, "boot", filepath.Base(image)), "--disable-kvm", "--", "uname", "-m"))
+	}
+	if err := vng(); err != nil {
+		return nil, err
+	}
+
+	seconds, err := timeInterleaved(*rounds, env.bareBoot, vng)
+	if err != nil {
+		return nil, err
+	}
+	return []row{bootsRow(seconds[0], seconds[1], 0, 0)}, nil
+}
+
+func timeRerun(ctx context.Context, env *benchEnv) ([]row, error) {
+	const check, fixture = "errno/zero-in-new-thread", "errno/new_thread.c"
+	dir := filepath.Join(env.dir, "fixtures")
+	source, err := fixtures.Suites.ReadFile(fixture)
+	if err := errors.Join(err, os.CopyFS(dir, fixtures.Suites)); err != nil {
+		return nil, err
+	}
+
+	rerun := env.job(ctx, "run", check, "--abi", string(env.target.ABI), "--libc", string(env.target.Libc),
+		"--fixtures", dir)
+	return env.timeInBoots(shortRounds(), 0.6, func() error {
+		edited := append([]byte(uniqueComment()), source...)
+		return errors.Join(os.WriteFile(filepath.Join(dir, fixture), edited, 0o644), rerun())
+	}, func() error {
+		_, err := env.compile(ctx, build.Program, uniqueComment())
+		return errors.Join(err, env.runTrivial(ctx, 1))
+	})
+}
+
+func timeRun(ctx context.Context, env *benchEnv) ([]row, error) {
+	targets, err := target.Selection{Arch: string(env.target.Arch)}.Targets()
+	if err != nil {
+		return nil, err
+	}
+	plan, err := suites.Catalog().Plan(targets, nil, "")
+	if err != nil {
+		return nil, err
+	}
+
+	rows, err := env.timeInBoots(*rounds, 8, env.job(ctx, "run"), func() error {
+		var guests errgroup.Group
+		guests.SetLimit(runtime.NumCPU())
+		for _, planned := range plan.Targets {
+			guests.Go(func() error { return env.runTrivial(ctx, len(planned.Checks)) })
+		}
+		return guests.Wait()
+	})
+	if err != nil {
+		return nil, err
+	}
+
+	container, err := env.containerCost(ctx, *rounds, len(plan.Targets), 0.5, "run")
+	return append(rows, container), err
+}
+
+// containerCost measures the time that the container runner adds to a command, per target.
+func (env *benchEnv) containerCost(ctx context.Context, rounds, targets int, goal float64, verb string,
+	args ...string) (row, error) {
+	cost := row{work: ", more in a container", unit: "s a target", goal: goal}
+	if err := toolbox.DockerAvailable(ctx); err != nil {
+		cost.untimed, cost.note = true, "not timed: "+err.Error()
+		return cost, nil
+	}
+
+	options := env.options
+	options.Runner = toolbox.Container
+	startAndRemove := func() error {
+		container, err := provision.Open(ctx, options, progress.Writer(os.Stderr))
+		if err != nil {
+			return err
+		}
+		machine, err := container.Machine(ctx, env.target, provision.Boot{})
+		if err == nil {
+			_, err = machine.Emulator.Shell(ctx)
+		}
+		return errors.Join(err, container.Close())
+	}
+	if err := startAndRemove(); err != nil {
+		return cost, err
+	}
+
+	inContainer := env.job(ctx, verb, append([]string{"--runner", "container"}, args...)...)
+	seconds, err := timeInterleaved(rounds, env.job(ctx, verb, args...), inContainer, startAndRemove)
+	if err != nil {
+		return cost, err
+	}
+
+	cost.value, cost.floor = (seconds[1]-seconds[0])/float64(targets), seconds[2]
+	cost.note = fmt.Sprintf("%.3g s against %.3g s", seconds[1], seconds[0])
+	return cost, nil
+}

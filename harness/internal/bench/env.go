@@ -1,0 +1,138 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"slices"
+	"testing/fstest"
+	"time"
+
+	"github.com/abilab-dev/abilab/harness/internal/accel"
+	"github.com/abilab-dev/abilab/harness/internal/backend"
+	"github.com/abilab-dev/abilab/harness/internal/backend/qemu"
+	"github.com/abilab-dev/abilab/harness/internal/build"
+	"github.com/abilab-dev/abilab/harness/internal/progress"
+	"github.com/abilab-dev/abilab/harness/internal/provision"
+	"github.com/abilab-dev/abilab/harness/internal/toolbox"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+// benchEnv is the guest, toolchain and scratch folder for the benchmarks of one architecture.
+type benchEnv struct {
+	target      target.Target
+	options     provision.Options
+	provisioner *provision.Provisioner
+	machine     qemu.Machine
+	toolchain   build.Toolchain
+	trivial     []byte // a static program that exits
+	bareBoot    func() error
+	dir         string
+}
+
+func openEnv(ctx context.Context, arch target.Arch) (env *benchEnv, err error) {
+	env = &benchEnv{target: target.Target{Release: target.Trixie, Arch: arch, ABI: arch.Native(), Libc: target.Glibc}}
+	if env.options, err = provision.NewOptions("", "", ""); err != nil {
+		return nil, err
+	}
+
+	env.options.Runner, env.options.Accel = toolbox.Sandbox, accel.TCG
+	if env.provisioner, err = provision.Open(ctx, env.options, progress.Writer(os.Stderr)); err != nil {
+		return nil, err
+	}
+
+	if err := env.prepare(ctx); err != nil {
+		return nil, errors.Join(err, env.provisioner.Close())
+	}
+	return env, nil
+}
+
+func (env *benchEnv) prepare(ctx context.Context) (err error) {
+	if env.machine, err = env.provisioner.Machine(ctx, env.target, provision.Boot{}); err != nil {
+		return err
+	}
+	if env.toolchain, err = env.provisioner.Toolchain(ctx, env.target); err != nil {
+		return err
+	}
+	if env.dir, err = env.machine.Cache.TempDir(); err != nil {
+		return err
+	}
+
+	built, err := env.compile(ctx, build.StaticProgram, "")
+	if err != nil {
+		return err
+	}
+	if env.trivial, err = os.ReadFile(built.Path); err != nil {
+		return err
+	}
+
+	env.bareBoot, err = env.machine.BareBoot(ctx, env.trivial)
+	return err
+}
+
+func (env *benchEnv) compile(ctx context.Context, kind build.Kind, comment string) (build.Artifact, error) {
+	source := fstest.MapFS{"true.c": {Data: []byte(comment + "int main(void) { return 0; }\n")}}
+	return env.toolchain.Build(ctx, build.Spec{Fixtures: source, Source: "true.c", Name: "true", Kind: kind})
+}
+
+// uniqueComment returns a C comment that makes a source file miss every cache.
+func uniqueComment() string { return fmt.Sprintf("/* %d */\n", time.Now().UnixNano()) }
+
+// runTrivial restores a guest and runs the trivial program in it the given number of times.
+func (env *benchEnv) runTrivial(ctx context.Context, times int) error {
+	vm, err := env.machine.Start(ctx, io.Discard)
+	if err != nil {
+		return err
+	}
+	defer vm.Close()
+
+	err = vm.Put(ctx, "/true", 0o755, env.trivial)
+	for i := 0; i < times && err == nil; i++ {
+		_, err = vm.Run(ctx, backend.Program{Args: []string{"/true"}, Dir: "/", Stdout: io.Discard, Stderr: io.Discard})
+	}
+	return err
+}
+
+// command returns an abilab command for this architecture. A --runner in args overrides the default.
+func (env *benchEnv) command(ctx context.Context, verb string, args ...string) *exec.Cmd {
+	common := []string{verb, "--arch", string(env.target.Arch), "--runner", "sandbox", "--accel", "tcg"}
+	if verb == "run" {
+		common = append(common, "--out", env.dir+"/results")
+	}
+	return exec.CommandContext(ctx, *abilab, slices.Concat(common, args)...)
+}
+
+// job returns a function that runs abilab. It fails unless abilab passes, because a failed run's time is meaningless.
+func (env *benchEnv) job(ctx context.Context, verb string, args ...string) func() error {
+	return func() error { return runCommand(env.command(ctx, verb, args...)) }
+}
+
+func runCommand(cmd *exec.Cmd) error {
+	if output, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("%s: %w\n%s", cmd, err, output)
+	}
+	return nil
+}
+
+// timeInBoots times work and its floor relative to a bare boot, after one run that warms the cache.
+func (env *benchEnv) timeInBoots(rounds int, goal float64, work, floor func() error) ([]row, error) {
+	if err := work(); err != nil {
+		return nil, err
+	}
+
+	seconds, err := timeInterleaved(rounds, env.bareBoot, work, floor)
+	if err != nil {
+		return nil, err
+	}
+	return []row{bootsRow(seconds[0], seconds[1], seconds[2], goal)}, nil
+}
+
+func bootsRow(boot, work, floor, goal float64) row {
+	return row{
+		unit: "boots", value: work / boot, floor: floor / boot, goal: goal,
+		note: fmt.Sprintf("%.3g s; a boot took %.3g s", work, boot),
+	}
+}
