@@ -19,7 +19,7 @@ func ABIOfFile(path string) (ABI, error) {
 	} else if err != nil {
 		return "", fmt.Errorf("%s is not a whole ELF file: %w", path, err)
 	}
-	defer file.Close()
+	_ = file.Close() // elf.Open has already read the header
 
 	if abi, ok := ABIOf(file.Machine, file.Class); ok && file.Data == elf.ELFDATA2LSB {
 		return abi, nil
