@@ -11,10 +11,10 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/cache"
 )
 
-// Mode says what executes a guest's instructions.
+// Mode selects the accelerator that executes a guest's instructions.
 type Mode string
 
-// The accelerators. Only amd64 guests with their usual CPU ever run on KVM.
+// The accelerators. KVM is used only for amd64 guests with the default CPU model.
 const (
 	Auto Mode = "auto"
 	KVM  Mode = "kvm"
@@ -33,29 +33,32 @@ func Parse(name string) (Mode, error) {
 	}
 }
 
-// Host is where the host says whether it can virtualise.
+// Host has the paths of the files that show whether the host supports KVM.
 type Host struct{ CPUInfo, BootID, Device string }
 
 // ThisHost is the machine that abilab runs on.
 var ThisHost = Host{"/proc/cpuinfo", "/proc/sys/kernel/random/boot_id", "/dev/kvm"}
 
-// Probe returns a hash of this boot of the host, or says why KVM is not safe on it. The
-// device alone proves nothing: under some hypervisors it opens, and every guest hangs.
+// Probe returns a hash of the host's boot ID, or an error if KVM is not safe to use. It also checks the vmx or svm CPU
+// flag, because under some hypervisors /dev/kvm opens but every guest hangs.
 func (h Host) Probe() (string, error) {
 	cpuinfo, err := os.ReadFile(h.CPUInfo)
 	if err != nil {
 		return "", err
 	}
+
 	_, flags, _ := strings.Cut(string(cpuinfo), "\nflags")
 	flags, _, _ = strings.Cut(flags, "\n")
-	if words := strings.Fields(flags); !slices.Contains(words, "vmx") && !slices.Contains(words, "svm") {
-		return "", errors.New("the host's CPU shows neither vmx nor svm")
+	if names := strings.Fields(flags); !slices.Contains(names, "vmx") && !slices.Contains(names, "svm") {
+		return "", errors.New("the host's CPU flags include neither vmx nor svm")
 	}
+
 	device, err := os.OpenFile(h.Device, os.O_RDWR, 0)
 	if err != nil {
 		return "", err
 	}
 	defer device.Close()
+
 	boot, err := os.ReadFile(h.BootID)
 	if err != nil {
 		return "", err

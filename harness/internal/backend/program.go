@@ -12,33 +12,34 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Program is something to run in a guest.
+// Program is a program to run on an Instance.
 type Program struct {
-	Args []string // the first is the file's path
+	Args []string // Args[0] is the path of the executable
 	Env  []string
 	Dir  string
 	User uint32
-	// Limit is how long it may take, before scaling. 0 is for ever.
+	// Limit is the timeout, before the timeout factor is applied. 0 means no timeout.
 	Limit time.Duration
-	// Stdin is empty if nil.
+	// Stdin may be nil, which gives the program empty input.
 	Stdin    Input
 	Terminal *Terminal
-	// A writer that returns an error ends the run. If Stderr is nil, both streams go to Stdout, in their order.
+	// An error from either writer ends the run. If Stderr is nil, both streams go to Stdout in the order written.
 	Stdout, Stderr io.Writer
 }
 
-// Input is a program's standard input. It learns how much was read, so that it can keep the rest for the next reader.
+// Input is a program's standard input. It is told how much the program has read, so that it can leave the rest for the
+// next reader.
 type Input interface {
-	// Next waits for more input, and returns 0 at its end. Unless the program has a terminal, it has taken all
-	// earlier input by then.
+	// Next waits for more input, and returns 0 at end of file. Unless the program has a terminal, Next is called only
+	// after the program has read all earlier input.
 	Next(ctx context.Context, buffer []byte) int
-	// Taken says that the program has read n more bytes. It may be called while Next waits.
-	Taken(n int)
+	// Consumed records that the program has read n more bytes. It may be called while Next waits.
+	Consumed(n int)
 }
 
-// Terminal gives a program a terminal in place of pipes.
+// Terminal gives a program a terminal instead of pipes.
 type Terminal struct {
-	// Sizes carries the window's size, now and whenever it changes.
+	// Sizes delivers the initial window size and every later change.
 	Sizes <-chan WindowSize
 }
 
@@ -48,7 +49,7 @@ type WindowSize struct{ Rows, Columns, Width, Height uint16 }
 // Status says how a program ended.
 type Status syscall.WaitStatus
 
-// Code is the status as a shell gives it: 128+N for signal N.
+// Code returns the exit status as a shell reports it: 128+N for signal N.
 func (s Status) Code() int {
 	if status := syscall.WaitStatus(s); status.Signaled() {
 		return 128 + int(status.Signal())
@@ -64,7 +65,7 @@ func (s Status) String() string {
 	return fmt.Sprintf("exit %d", s.Code())
 }
 
-// NotExecutedError is the guest's refusal to execute a program. No errno of the host's is one.
+// NotExecutedError means that the guest could not execute a program. It is never used for an error on the host.
 type NotExecutedError struct {
 	Errno syscall.Errno
 	Cause error
@@ -72,7 +73,7 @@ type NotExecutedError struct {
 
 func (e *NotExecutedError) Error() string { return e.Cause.Error() }
 
-// FirstBytes keeps the start of what a program prints, and drops the rest.
+// FirstBytes is a writer that keeps the first Limit bytes and discards the rest.
 type FirstBytes struct {
 	Limit int // 4096 if 0
 	text  bytes.Buffer

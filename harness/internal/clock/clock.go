@@ -1,5 +1,5 @@
-// Package clock measures the time that a process really got from the host. A limit on such a clock
-// stretches while the host is busy, and stands still while the host or the process is suspended.
+// Package clock measures how much time the host really gave to a process. A timeout on such a clock takes longer while
+// the host is busy, and does not advance while the host or the process is suspended.
 package clock
 
 import (
@@ -14,23 +14,25 @@ const (
 	// A longer gap between two samples means that this process was suspended too.
 	longestGap = 4 * samplePeriod
 
-	// A process is starved while its share, averaged over about as long as a kernel's watchdogs wait, is below this.
+	// A process is starved while its average CPU share is below starvedBelow. The average is taken over about the
+	// timeout of a kernel's watchdogs.
 	starvedBelow  = 0.6
 	averagingTime = 20 * time.Second
 )
 
-// Sampler returns the share of the time since its last call in which a process could run if it wanted to: 0 to 1.
+// Sampler returns a process's CPU share, from 0 to 1: the fraction of the time since the last call in which the process
+// was not kept waiting by the host.
 type Sampler func() float64
 
 // Reading is the state of a clock.
 type Reading struct {
-	// Got is the time in which the process ran, or slept of its own accord.
+	// Got is the time in which the process ran or slept voluntarily.
 	Got time.Duration
-	// Starved is the wall time in which its average share was low, and Paused that in which it got nothing.
+	// Starved is the wall time in which the average CPU share was low. Paused is the wall time in which it was zero.
 	Starved, Paused time.Duration
 }
 
-// Sub returns what has passed since an earlier reading.
+// Sub returns the time that has passed since an earlier reading.
 func (r Reading) Sub(earlier Reading) Reading {
 	return Reading{r.Got - earlier.Got, r.Starved - earlier.Starved, r.Paused - earlier.Paused}
 }
@@ -38,7 +40,7 @@ func (r Reading) Sub(earlier Reading) Reading {
 // Disturbed reports whether the host was busy or suspended for long enough to explain a timeout.
 func (r Reading) Disturbed() bool { return r.Starved > 0 || r.Paused > longestGap }
 
-// state is a reading, and what the next one is worked out from.
+// state is a reading, with the values that are needed to compute the next one.
 type state struct {
 	Reading
 	at             time.Time
@@ -65,7 +67,7 @@ func (s state) advance(now time.Time, share float64) state {
 
 // Clock is safe for concurrent use.
 type Clock struct {
-	// Stop ends the sampling. The clock then stands still.
+	// Stop ends the sampling. The clock no longer advances after that.
 	Stop func()
 
 	mu   sync.Mutex
@@ -89,20 +91,20 @@ func Start(sample Sampler) *Clock {
 	return c
 }
 
-// Now assumes that the share has not changed since the last sample.
+// Now returns the current reading. It assumes that the CPU share has not changed since the last sample.
 func (c *Clock) Now() Reading {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.last.advance(time.Now(), c.last.share).Reading
 }
 
-// WithTimeout is context.WithTimeoutCause on this clock. A limit of 0 never runs out.
+// WithTimeout is like context.WithTimeoutCause, but measures time on this clock. A limit of 0 means no timeout.
 func (c *Clock) WithTimeout(parent context.Context, limit time.Duration, cause error) (context.Context, func()) {
 	ctx, cancel := context.WithCancelCause(parent)
 
 	if deadline := c.Now().Got + limit; limit > 0 {
 		go func() {
-			// The clock is never faster than the wall's, so it is safe to sleep for all that is left.
+			// This clock is never faster than the wall clock, so it is safe to sleep for all the remaining time.
 			for left := limit; sleep(ctx, left); left = max(left, samplePeriod/10) {
 				if left = deadline - c.Now().Got; left <= 0 {
 					cancel(cause)

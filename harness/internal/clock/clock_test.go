@@ -11,8 +11,8 @@ import (
 	. "github.com/onsi/gomega"
 )
 
-// spinning gives the stat lines of a process whose threads each get a share of a CPU.
-func spinning(state string, count int, share float64) func() []string {
+// fakeStats returns the stat lines of a process whose threads each get the given CPU share.
+func fakeStats(state string, count int, share float64) func() []string {
 	started := time.Now()
 	return func() (stats []string) {
 		for range count {
@@ -23,28 +23,28 @@ func spinning(state string, count int, share float64) func() []string {
 	}
 }
 
-// The time in these tests is synctest's, not the host's.
+// This test runs on synctest's fake clock, so the host's load does not affect it.
 func TestALimitCountsTheTimeThatTheProcessGot(t *testing.T) {
-	const limit, freeze = 30 * time.Second, 33 * time.Second
+	const limit, suspension = 30 * time.Second, 33 * time.Second
 
 	for name, c := range map[string]struct {
 		sampler   func() Sampler
 		wall      time.Duration
 		disturbed bool
 	}{
-		"asleep":         {func() Sampler { return ProcessShare(spinning("S", 2, 0)) }, limit, false},
-		"spinning":       {func() Sampler { return ProcessShare(spinning("R", 2, 1)) }, limit, false},
-		"on a busy host": {func() Sampler { return ProcessShare(spinning("R", 2, 0.1)) }, 10 * limit, true},
+		"asleep":         {func() Sampler { return ProcessShare(fakeStats("S", 2, 0)) }, limit, false},
+		"spinning":       {func() Sampler { return ProcessShare(fakeStats("R", 2, 1)) }, limit, false},
+		"on a busy host": {func() Sampler { return ProcessShare(fakeStats("R", 2, 0.1)) }, 10 * limit, true},
 		"stopped": {func() Sampler {
-			thaw := time.Now().Add(freeze)
+			resumeAt := time.Now().Add(suspension)
 			return ProcessShare(func() []string {
-				return spinning(map[bool]string{true: "T", false: "S"}[time.Now().Before(thaw)], 1, 0)()
+				return fakeStats(map[bool]string{true: "T", false: "S"}[time.Now().Before(resumeAt)], 1, 0)()
 			})
-		}, limit + freeze, true},
+		}, limit + suspension, true},
 		"frozen with its sampler": {func() Sampler {
-			thaw := time.Now().Add(freeze)
-			return func() float64 { time.Sleep(time.Until(thaw)); return 1 }
-		}, limit + freeze, true},
+			resumeAt := time.Now().Add(suspension)
+			return func() float64 { time.Sleep(time.Until(resumeAt)); return 1 }
+		}, limit + suspension, true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -65,7 +65,7 @@ func TestALimitCountsTheTimeThatTheProcessGot(t *testing.T) {
 }
 
 func FuzzThreadStats(f *testing.F) {
-	f.Add(spinning("R", 1, 1)()[0])
+	f.Add(fakeStats("R", 1, 1)()[0])
 	f.Fuzz(func(t *testing.T, stat string) {
 		if got := parseThreads([]string{stat}); got.cpu < 0 || got.active > 1 {
 			t.Errorf("%q gave %+v", stat, got)

@@ -9,20 +9,21 @@ import (
 	"time"
 )
 
-// HostShare is the Sampler for work whose processes we cannot name: the share of a CPU that each runnable task gets.
+// HostShare is the Sampler to use when the process is unknown. It returns the CPU share that each runnable task on the
+// host gets.
 func HostShare() float64 {
 	var load float64
 	var runnable int
 
-	// Without the file, only a suspension is noticed.
+	// If the file cannot be read, the clock still detects suspension, but not load.
 	text, _ := os.ReadFile("/proc/loadavg")
 	_, _ = fmt.Sscanf(string(text), "%f %f %f %d/", &load, &load, &load, &runnable)
 
-	others := runnable - 1 // we are running too
+	others := runnable - 1 // not counting this process
 	return min(1, float64(runtime.NumCPU())/float64(max(others, 1)))
 }
 
-// ProcessShare returns the Sampler of one process. threadStats gives the lines of its /proc/PID/task/*/stat.
+// ProcessShare returns a Sampler for one process. threadStats must return the lines of its /proc/PID/task/*/stat.
 func ProcessShare(threadStats func() []string) Sampler {
 	lastTime, lastCPU := time.Now(), time.Duration(0)
 
@@ -37,21 +38,21 @@ func ProcessShare(threadStats func() []string) Sampler {
 		case threads.active == 0:
 			return 1
 		default:
-			// One that is runnable is not paused, even if it got less than a tick.
+			// A runnable process does not count as paused, even if it ran for less than one tick.
 			return min(1, float64(max(used, time.Millisecond))/float64(elapsed)/float64(threads.active))
 		}
 	}
 }
 
-// threads sums up the threads of a process.
-type threads struct {
+// threadSummary has the totals for all threads of a process.
+type threadSummary struct {
 	cpu     time.Duration
-	active  int // those that want a CPU, or wait for the host's disk
+	active  int // threads that are runnable or wait for disk I/O
 	stopped bool
 }
 
-func parseThreads(stats []string) (t threads) {
-	// The fields after the command's name, and the unit of the times: see proc_pid_stat(5).
+func parseThreads(stats []string) (t threadSummary) {
+	// The indexes of the fields after the command name, and the unit of the times. See proc_pid_stat(5).
 	const state, userTime, systemTime, tick = 0, 11, 12, 10 * time.Millisecond
 
 	for _, stat := range stats {

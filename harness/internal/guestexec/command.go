@@ -35,9 +35,9 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// The statuses that are not the program's own.
+// The exit statuses that abilab returns instead of the program's.
 const (
-	kernelTrouble = 123
+	kernelFailed  = 123
 	timedOut      = 124
 	couldNotRun   = 125
 	notExecutable = 126
@@ -47,10 +47,11 @@ const (
 
 const busybox = "/usr/bin/busybox"
 
-// LibraryFinder is statictls.Dependencies. It is passed in so that a test which imports run need not build that.
+// LibraryFinder is the type of statictls.Dependencies. The caller passes the function in, so that tests that import
+// package run do not have to compile statictls.
 type LibraryFinder func(elffile.Search) ([]elffile.Dependency, error)
 
-// Command is one program in one guest.
+// Command describes a program to run and the guest to run it in.
 type Command struct {
 	Target        target.Target
 	Program       Program
@@ -61,12 +62,15 @@ type Command struct {
 	FindLibraries LibraryFinder
 	// Debugger, if set, is where a kernel debugger must connect before the program starts.
 	Debugger net.Listener
-	// Setup, if set, is put in place first, and the program starts in its folder.
+	// Setup, if set, is a check's recorded setup. It is applied first, and the program starts in its folder.
 	Setup *session.Setup
 }
 
-// Run returns the program's status, or one of ours with its cause. It closes the display before the program starts.
-func (c Command) Run(ctx context.Context, provisioner *provision.Provisioner, display progress.Display) (report.Status, error) {
+// Run returns the program's exit status, or one of abilab's statuses with an error that explains it. It closes the
+// display before the program starts.
+func (c Command) Run(
+	ctx context.Context, provisioner *provision.Provisioner, display progress.Display,
+) (report.Status, error) {
 	vm, program, err := c.prepare(ctx, provisioner, display)
 	display.Close()
 	if err != nil {
@@ -74,43 +78,43 @@ func (c Command) Run(ctx context.Context, provisioner *provision.Provisioner, di
 	}
 
 	status, err := runAttached(ctx, vm, program)
-	code, cutShort := report.Status(status.Code()), err != nil
-	if cutShort {
+	code, interrupted := report.Status(status.Code()), err != nil
+	if interrupted {
 		code, err = c.statusOf(err)
 	} else if code != 0 {
 		err = crlfError(c.Program.File)
 	}
 
-	if lost := c.flushShares(ctx, vm, cutShort); lost != nil {
+	if flushErr := c.flushShares(ctx, vm, interrupted); flushErr != nil {
 		if code == 0 {
-			code, _ = c.statusOf(lost)
+			code, _ = c.statusOf(flushErr)
 		}
-		err = errors.Join(err, lost)
+		err = errors.Join(err, flushErr)
 	}
-	if bootCode, trouble := bootTrouble(c.Target, vm.BootLog()); trouble != nil && code != kernelTrouble {
+	if bootCode, trouble := bootTrouble(c.Target, vm.BootLog()); trouble != nil && code != kernelFailed {
 		return bootCode, errors.Join(err, trouble)
 	}
 	return code, err
 }
 
-// statusOf returns the status for an error, and what is to be said of it.
+// statusOf returns the exit status for an error, and the error to print.
 func (c Command) statusOf(err error) (report.Status, error) {
-	refusal, refused := errors.AsType[*backend.NotExecutedError](err)
+	execErr, notExecuted := errors.AsType[*backend.NotExecutedError](err)
 	fault, isFault := errors.AsType[*backend.Fault](err)
 
 	switch {
-	case refused && refusal.Errno == syscall.ENOENT:
+	case notExecuted && execErr.Errno == syscall.ENOENT:
 		return notFound, cmp.Or(c.missingInterpreter(c.Program.File, 0), err)
-	case refused:
+	case notExecuted:
 		return notExecutable, err
 	case isFault && fault.TimedOut:
 		return timedOut, err
 	case isFault && fault.Stalled && fault.HostDisturbed:
 		return couldNotRun, fmt.Errorf("the kernel or a busy host caused a stall: %w", err)
 	case isFault:
-		return kernelTrouble, err
+		return kernelFailed, err
 	case errors.Is(err, syscall.EPIPE) && errors.As(err, new(*fs.PathError)):
-		return brokenPipe, nil // as for a program that SIGPIPE ends
+		return brokenPipe, nil // like a program that is killed by SIGPIPE
 	default:
 		return couldNotRun, err
 	}
@@ -120,7 +124,7 @@ func (c Command) statusOf(err error) (report.Status, error) {
 func bootTrouble(t target.Target, boot backend.BootLog) (report.Status, error) {
 	switch {
 	case t.OwnKernel && len(boot.Warnings) > 0:
-		return kernelTrouble, fmt.Errorf("your kernel warned as it booted: %s", boot.Warnings[0])
+		return kernelFailed, fmt.Errorf("your kernel warned as it booted: %s", boot.Warnings[0])
 	case t.OwnKernel && boot.DoubtfulStall != "":
 		return couldNotRun, fmt.Errorf("your kernel or a busy host caused a stall during the boot: %s", boot.DoubtfulStall)
 	default:
@@ -128,9 +132,11 @@ func bootTrouble(t target.Target, boot backend.BootLog) (report.Status, error) {
 	}
 }
 
-// prepare leaves its guest running: that ends with the lab.
-func (c Command) prepare(ctx context.Context, provisioner *provision.Provisioner, display progress.Display) (vm *qemu.VM, p backend.Program, err error) {
-	// A user's program may be looking for a race.
+// prepare starts the guest and installs the program. The guest runs until the provisioner is closed.
+func (c Command) prepare(
+	ctx context.Context, provisioner *provision.Provisioner, display progress.Display,
+) (vm *qemu.VM, p backend.Program, err error) {
+	// Run the CPUs in parallel, because the user's program may be trying to reproduce a race.
 	boot := provision.Boot{Parallel: true}
 	if c.Setup != nil {
 		boot = c.Setup.Boot
@@ -138,6 +144,7 @@ func (c Command) prepare(ctx context.Context, provisioner *provision.Provisioner
 	if c.Debugger != nil {
 		boot.KernelArgs += " nokaslr"
 	}
+
 	machine, libc, err := c.machine(ctx, provisioner, boot)
 	if err != nil {
 		return nil, p, err
@@ -145,6 +152,7 @@ func (c Command) prepare(ctx context.Context, provisioner *provision.Provisioner
 	if c.inShare(libc.GuestDir) {
 		return nil, p, fmt.Errorf("--share would hide the guest's libc, in %s", libc.GuestDir)
 	}
+
 	modules, err := provisioner.UserModules(ctx, c.Target, boot)
 	if err != nil {
 		return nil, p, err
@@ -153,12 +161,14 @@ func (c Command) prepare(ctx context.Context, provisioner *provision.Provisioner
 	if err != nil {
 		return nil, p, err
 	}
+
 	if vm, err = machine.Start(ctx, io.Discard); err != nil {
 		return nil, p, err
 	}
 	for _, warning := range vm.BootLog().Warnings {
 		fmt.Fprintln(os.Stderr, "abilab: the kernel warned as it booted:", report.Printable(warning))
 	}
+
 	p = backend.Program{Env: environment(c.Env), Dir: "/tmp", User: c.User, Limit: c.Timeout}
 	if err := c.mountShares(ctx, vm, machine.Kernel); err != nil {
 		return nil, p, err
@@ -166,6 +176,7 @@ func (c Command) prepare(ctx context.Context, provisioner *provision.Provisioner
 	if err := c.install(ctx, vm, file, libc, &p); err != nil {
 		return nil, p, err
 	}
+
 	if c.Debugger != nil {
 		display.Say(fmt.Sprintf("waiting for a debugger: gdb-multiarch %s -ex 'target remote %s'",
 			shellword.Quote(filepath.Join(machine.Kernel.Objects, "vmlinux")), c.Debugger.Addr()))
@@ -173,9 +184,11 @@ func (c Command) prepare(ctx context.Context, provisioner *provision.Provisioner
 			return nil, p, err
 		}
 	}
+
 	if err := vm.Load(ctx, modules...); err != nil || c.Setup == nil {
 		return vm, p, err
 	}
+
 	p.Dir = c.Setup.Dir
 	for _, step := range c.Setup.Steps {
 		if err := step(ctx, vm); err != nil {
@@ -185,41 +198,47 @@ func (c Command) prepare(ctx context.Context, provisioner *provision.Provisioner
 	return vm, p, nil
 }
 
-// machine has busybox and the libc in its snapshot, so that a visit sends neither.
-func (c Command) machine(ctx context.Context, provisioner *provision.Provisioner, boot provision.Boot) (m qemu.Machine, libc sysroot.Libc, err error) {
+// machine returns a machine whose snapshot contains busybox and the libc, so that they are not copied for each command.
+func (c Command) machine(
+	ctx context.Context, provisioner *provision.Provisioner, boot provision.Boot,
+) (m qemu.Machine, libc sysroot.Libc, err error) {
 	var tools debian.Tree
-	var parts errgroup.Group
-	parts.Go(func() (err error) {
+	var group errgroup.Group
+	group.Go(func() (err error) {
 		if m, err = provisioner.Machine(ctx, c.Target, boot, c.mounts()...); err == nil {
 			_, err = m.Emulator.Shell(ctx)
 		}
 		return err
 	})
-	parts.Go(func() (err error) {
+	group.Go(func() (err error) {
 		if libc, err = provisioner.Libc(ctx, c.Target); err == nil {
 			tools, err = provisioner.Busybox(ctx, c.Target)
 		}
 		return err
 	})
-	if err := parts.Wait(); err != nil {
+	if err := group.Wait(); err != nil {
 		return m, libc, err
 	}
+
 	needed, modules := c.Target.KernelOptions(), []string{}
 	if len(c.Shares) > 0 {
 		needed, modules = append(needed, "CONFIG_9P_FS", "CONFIG_NET_9P_VIRTIO"), []string{"9pnet_virtio", "9p"}
 	}
-	if lacking := m.Kernel.Config.Lacks(needed...); len(lacking) > 0 {
-		return m, libc, fmt.Errorf("kernel %s was built without %s", m.Kernel.Name, strings.Join(lacking, ", "))
+	if missing := m.Kernel.Config.Lacks(needed...); len(missing) > 0 {
+		return m, libc, fmt.Errorf("kernel %s was built without %s", m.Kernel.Name, strings.Join(missing, ", "))
 	}
+
 	loadable, err := m.Kernel.LoadOrder(modules)
 	if err != nil {
 		return m, libc, err
 	}
+
 	m.BeforeSnapshotKey = cache.Key(tools.Key, libc.Key, setupScript(libc), kernel.ModulesKey(loadable))
 	m.BeforeSnapshot = func(ctx context.Context, vm *qemu.VM) error {
 		if err := vm.Load(ctx, loadable...); err != nil {
 			return err
 		}
+
 		file := filepath.Join(tools.Dir, "bin/busybox")
 		if err := libc.InstallFor(ctx, vm, file); err != nil {
 			return err
@@ -233,11 +252,15 @@ func (c Command) machine(ctx context.Context, provisioner *provision.Provisioner
 }
 
 func setupScript(libc sysroot.Libc) string {
-	script := `busybox --install -s /usr/bin && mkdir -p /root && ln -s /proc/self/fd /dev/fd && mkdir -m 1777 /dev/shm &&
+	script := `busybox --install -s /usr/bin && mkdir -p /root &&
+		ln -s /proc/self/fd /dev/fd && mkdir -m 1777 /dev/shm &&
 		ln -s fd/0 /dev/stdin && ln -s fd/1 /dev/stdout && ln -s fd/2 /dev/stderr &&
 		echo root:x:0:0:root:/root:/bin/sh >/etc/passwd && echo root:x:0: >/etc/group`
-	// A loader that is run from its build folder, as glibc's tests are, looks for libgcc_s where upstream installs.
-	if upstream := map[int]string{4: "/usr/lib", 8: "/usr/lib64"}[libc.ABI.Info().LongBytes]; libc.Name == target.Glibc && !libc.Foreign && libc.GuestDir != upstream {
+
+	// glibc's tests run the loader from its build folder. That loader looks for libgcc_s in upstream's default library
+	// folder, not in Debian's.
+	upstream := map[int]string{4: "/usr/lib", 8: "/usr/lib64"}[libc.ABI.Info().LongBytes]
+	if libc.Name == target.Glibc && !libc.Foreign && libc.GuestDir != upstream {
 		script += " && " + shellword.Quote("ln", "-s", path.Join(libc.GuestDir, "libgcc_s.so.1"), upstream)
 	}
 	return script
@@ -246,7 +269,8 @@ func setupScript(libc sysroot.Libc) string {
 func runScript(ctx context.Context, vm *qemu.VM, script string) error {
 	var output bytes.Buffer
 	status, err := vm.Run(ctx, backend.Program{
-		Args: []string{busybox, "sh", "-c", script}, Env: environment(nil), Dir: "/", Limit: session.DefaultTimeout, Stdout: &output, Stderr: &output,
+		Args: []string{busybox, "sh", "-c", script}, Env: environment(nil), Dir: "/",
+		Limit: session.DefaultTimeout, Stdout: &output, Stderr: &output,
 	})
 	if err == nil && status.Code() != 0 {
 		err = fmt.Errorf("setting up the guest ended with %s: %s", status, bytes.TrimSpace(output.Bytes()))
@@ -254,17 +278,19 @@ func runScript(ctx context.Context, vm *qemu.VM, script string) error {
 	return err
 }
 
-// environment puts the user's variables in place of defaults of the same name.
+// environment returns the default variables and the given ones. A later variable replaces an earlier one of the same
+// name.
 func environment(given []string) []string {
 	var all []string
 	for _, entry := range slices.Concat([]string{"PATH=/usr/bin:/usr/sbin", "HOME=/root"}, given) {
 		name, _, _ := strings.Cut(entry, "=")
-		all = append(slices.DeleteFunc(all, func(earlier string) bool { return strings.HasPrefix(earlier, name+"=") }), entry)
+		all = slices.DeleteFunc(all, func(earlier string) bool { return strings.HasPrefix(earlier, name+"=") })
+		all = append(all, entry)
 	}
 	return all
 }
 
-// ParseEnv reads NAME=VALUE, or NAME for the host's value.
+// ParseEnv parses a value of --env: NAME=VALUE, or NAME to copy the host's value.
 func ParseEnv(given string) (string, error) {
 	name, _, hasValue := strings.Cut(given, "=")
 	if value, set := os.LookupEnv(name); !hasValue && set {

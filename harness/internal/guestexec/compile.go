@@ -11,17 +11,21 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// hostFile returns what is to run, compiled if need be, or "" for a command of the guest's.
+// hostFile returns the host path of the executable, and first compiles it if the program is a C file. It returns "" for
+// a busybox command.
 func (p Program) hostFile(ctx context.Context, provisioner *provision.Provisioner, t target.Target) (string, error) {
 	if path.Ext(p.File) != ".c" {
 		return p.File, nil
 	}
+
 	toolchain, err := provisioner.Toolchain(ctx, t)
 	if err != nil {
 		return "", err
 	}
+
 	built, err := toolchain.Build(ctx, build.Spec{
-		Fixtures: os.DirFS("/"), Source: p.File[1:], Name: strings.TrimSuffix(path.Base(p.File), ".c"), Kind: build.Program, Plain: true,
+		Fixtures: os.DirFS("/"), Source: p.File[1:], Name: strings.TrimSuffix(path.Base(p.File), ".c"),
+		Kind: build.Program, Plain: true,
 	})
 	return built.Path, err
 }

@@ -20,7 +20,7 @@ import (
 
 const (
 	programDir   = "/abilab"
-	maxFileBytes = 96 << 20 // a guest's files live in its memory
+	maxFileBytes = 96 << 20 // a guest's root filesystem is in its RAM
 )
 
 // installer copies host files into a guest whose shares are mounted. It never writes to a share.
@@ -29,13 +29,13 @@ type installer struct {
 	vm   *qemu.VM
 	libc sysroot.Libc
 	host *rootfs.Root
-	// mirrored holds the paths that the guest has as the host does.
+	// mirrored is the set of host paths that have been recreated in the guest.
 	mirrored map[string]bool
-	// relative is set once a library has been found by a path that starts in the working folder.
+	// relative is set once a library has been found through a path relative to the working folder.
 	relative bool
 }
 
-// install puts the program and its libraries in the guest, and sets its command line and its folder there.
+// install copies the program and its libraries into the guest, and sets p.Args and p.Dir.
 func (c Command) install(ctx context.Context, vm *qemu.VM, file string, libc sysroot.Libc, p *backend.Program) error {
 	host, err := rootfs.Open("")
 	if err != nil {
@@ -58,7 +58,7 @@ func (c Command) install(ctx context.Context, vm *qemu.VM, file string, libc sys
 	p.Args = slices.Concat([]string{command}, c.Program.Args[1:])
 
 	if c.Program.ABI == "" && file == c.Program.File {
-		file = "" // a script, or a command of busybox's
+		file = "" // a script, or a busybox command
 	}
 	libraries, err := in.dependencies(file)
 	for i := 0; i < len(libraries) && err == nil; i++ {
@@ -98,8 +98,8 @@ func (in *installer) copy(ctx context.Context, guestPath, hostPath string) error
 	return in.vm.Copy(ctx, guestPath, hostPath)
 }
 
-// mirror makes a path lead to the same file or folder in the guest as on the host, through the same links.
-// It returns the path without links.
+// mirror recreates a host file or folder at the same path in the guest, with the symlinks that lead to it. It returns
+// the path with symlinks resolved.
 func (in *installer) mirror(ctx context.Context, name string) (string, error) {
 	found, err := in.host.Find(name)
 	if err != nil {
@@ -132,7 +132,8 @@ func (in *installer) mirror(ctx context.Context, name string) (string, error) {
 	return found.Path, nil
 }
 
-// link leaves the shares alone, and the guest's own /lib, /usr/lib64 and the like.
+// link creates a symlink in the guest, unless name is in a share or is one of the guest's merged-/usr folders, such as
+// /lib or /usr/lib64.
 func (in *installer) link(ctx context.Context, name, to string) error {
 	if in.inShare(name) || slices.Contains(usrmerge.Folders, strings.TrimPrefix(usrmerge.Path(name), "usr/")) {
 		return nil
@@ -140,5 +141,5 @@ func (in *installer) link(ctx context.Context, name, to string) error {
 	if err := in.vm.Link(ctx, name, to); !errors.Is(err, fs.ErrExist) {
 		return err
 	}
-	return nil // the guest has a folder there
+	return nil // the guest already has a folder with this name
 }

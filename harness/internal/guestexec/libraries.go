@@ -13,7 +13,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// dependencies searches the host for the libraries of an ELF file, or with "" for what the environment preloads.
+// dependencies searches the host for the libraries that an ELF file needs. If file is "", it finds only the libraries
+// in LD_PRELOAD and LD_AUDIT.
 func (in *installer) dependencies(file string) ([]elffile.Dependency, error) {
 	search := elffile.Search{
 		Program: file, LibraryPath: in.getenv("LD_LIBRARY_PATH"),
@@ -34,7 +35,7 @@ func (in *installer) dependencies(file string) ([]elffile.Dependency, error) {
 	if in.Target.Libc == target.Musl {
 		other.Name = target.Musl
 	} else if in.Target.Libc == target.Glibc {
-		// The first is also what $LIB stands for.
+		// The first entry is also the value of $LIB.
 		other.AfterCache = []string{
 			strings.TrimPrefix(info.GlibcDir, "/usr"), info.GlibcDir, path.Join("/usr", info.Configure, "lib"),
 			"/usr/lib64", "/usr/lib", "/usr/lib32",
@@ -55,7 +56,8 @@ func (c Command) getenv(name string) string {
 	return ""
 }
 
-// partOfLibc is false for libgcc_s, which a sysroot has too, but which a program may bring.
+// partOfLibc reports whether a library must come from the target's libc. A sysroot also has libgcc_s, but a program may
+// use its own copy.
 func (in *installer) partOfLibc(name string) bool {
 	return name == path.Base(in.libc.Interpreter) || !strings.HasPrefix(name, "libgcc_s.") && in.inSysroot(name)
 }
@@ -68,7 +70,7 @@ func (in *installer) inSysroot(name string) bool {
 		})
 }
 
-// installLibrary puts a library where the guest's loader will find it as the host's would.
+// installLibrary installs a library so that the guest's loader finds the same file as the host's loader would.
 func (in *installer) installLibrary(ctx context.Context, lib elffile.Dependency) error {
 	name := path.Base(lib.Name)
 	standard := path.Join(in.libc.GuestDir, name)
@@ -86,14 +88,15 @@ func (in *installer) installLibrary(ctx context.Context, lib elffile.Dependency)
 	if err != nil || name != lib.Name || isStandard(file) {
 		return err
 	}
-	// The guest has no ld.so.cache, and its loader searches neither the program's folder nor the host's.
+	// Link the library into the standard folder. The guest has no ld.so.cache, and its loader searches neither the
+	// program's folder nor the host's library folders.
 	return in.link(ctx, standard, file)
 }
 
-// redirect makes a path by which the program names a part of its libc lead to the target's.
+// redirect handles a program that names a libc library by path. It links that path to the target's library.
 func (in *installer) redirect(ctx context.Context, name, to string) error {
 	if _, err := os.Stat(path.Dir(name)); err != nil {
-		return nil //nolint:nilerr // a path that only the guest has
+		return nil //nolint:nilerr // the path exists only in the guest
 	}
 
 	dir, err := in.mirror(ctx, name[:strings.LastIndex(name, "/")+1])

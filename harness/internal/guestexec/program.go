@@ -18,38 +18,37 @@ import (
 
 var origin = regexp.MustCompile(`\$(ORIGIN\b|\{ORIGIN\})`)
 
-// Program is a C file, a binary or script on the host, or else a command of busybox's.
+// Program is a C file, binary or script on the host, or a busybox command.
 type Program struct {
 	Args []string
-	// File is the absolute path of the first, if that is the host's.
+	// File is the absolute host path of Args[0]. It is empty for a busybox command.
 	File string
-	// ABI is set for a binary, and Libc for one that names a loader.
+	// ABI is set for an ELF binary. Libc is set if the binary has a PT_INTERP.
 	ABI  target.ABI
 	Libc target.Libc
 
 	loader string
-	// runpath is also the last resort for the needs of its libraries.
+	// runpath is the binary's DT_RUNPATH or DT_RPATH. It is also searched last for the dependencies of its libraries.
 	runpath    []string
 	usesOrigin bool
 }
 
-// ParseProgram takes a word with a slash, or one that ends in .c, for a file of the host's.
+// ParseProgram treats args[0] as a host file if it contains a slash or ends in .c, and otherwise as a busybox command.
 func ParseProgram(args []string) (p Program, err error) {
 	if p.Args = args; !strings.Contains(args[0], "/") && path.Ext(args[0]) != ".c" {
 		return p, nil
 	}
+
 	if p.File, err = hostpath.Abs(args[0]); err != nil {
 		return p, err
 	}
 	if info, err := os.Stat(p.File); err != nil {
-		return p, fmt.Errorf("%w; a command of the guest's goes by its bare name", err)
+		return p, fmt.Errorf("%w; to run a busybox command, give its name without a slash", err)
 	} else if !info.Mode().IsRegular() {
 		return p, fmt.Errorf("%s is not a file", args[0])
 	}
-	if path.Ext(p.File) == ".c" {
-		return p, nil
-	}
-	if _, isScript := shebang(p.File); isScript {
+
+	if _, isScript := shebang(p.File); isScript || path.Ext(p.File) == ".c" {
 		return p, nil
 	}
 	if bytes.Equal(firstBytes(p.File, 5), []byte("\uFEFF#!")) {
@@ -69,6 +68,7 @@ func (p *Program) readDynamic() error {
 		return err
 	}
 	defer opened.Close()
+
 	info, err := opened.Stat()
 	if err != nil {
 		return err
@@ -90,31 +90,40 @@ func (p *Program) readDynamic() error {
 	return nil
 }
 
-// ChooseTarget chooses the one target to visit: the program's or the host's arch, its own ABI, and glibc.
+// ChooseTarget returns the one target to run the program on. It must match the program's ABI and libc. Among the
+// matches, it prefers a native ABI, then the host's architecture, then glibc.
 func (p Program) ChooseTarget(targets []target.Target, selection target.Selection) (target.Target, error) {
 	for _, list := range []string{selection.Release, selection.Arch, selection.ABI} {
 		if strings.Contains(list, ",") || list != "" && target.IsAll(list) {
-			return target.Target{}, fmt.Errorf("a guest is of one target, and %q names several", list)
+			return target.Target{}, fmt.Errorf("a guest runs one target, but %q names several", list)
 		}
 	}
+
 	for _, t := range targets {
 		if selection.Libc != "" && t.Libc != targets[0].Libc {
-			return t, fmt.Errorf("a guest is of one target, and %q names several", selection.Libc)
+			return t, fmt.Errorf("a guest runs one target, but %q names several", selection.Libc)
 		}
 		if t.System.Name != targets[0].System.Name {
-			return t, fmt.Errorf("a guest is of one target, and --system names %s and %s", targets[0].Origin(), t.Origin())
+			return t, fmt.Errorf("a guest runs one target, but --system names %s and %s",
+				targets[0].Origin(), t.Origin())
 		} else if !t.Offers(target.InGuest) {
-			return t, fmt.Errorf("the system %s runs through a command, and has no guest to visit", t.Origin())
+			return t, fmt.Errorf("the system %s runs through a command, so it has no guest to start", t.Origin())
 		}
 	}
-	fitting := slices.DeleteFunc(slices.Clone(targets), func(t target.Target) bool {
-		return !t.ABI.Accepts(cmp.Or(p.ABI, t.ABI)) || t.Offers(target.DebianLibc) && t.Libc != cmp.Or(p.Libc, t.Libc)
+
+	matching := slices.DeleteFunc(slices.Clone(targets), func(t target.Target) bool {
+		return !t.ABI.Accepts(cmp.Or(p.ABI, t.ABI)) ||
+			t.Offers(target.DebianLibc) && t.Libc != cmp.Or(p.Libc, t.Libc)
 	})
-	if len(fitting) == 0 {
-		return target.Target{}, fmt.Errorf("%s is a program for %s, which %s cannot run: leave out --arch, --abi and --libc, or give a command of the guest's by its bare name",
+	if len(matching) == 0 {
+		return target.Target{}, fmt.Errorf("%s is a program for %s, which %s cannot run: "+
+			"leave out --arch, --abi and --libc, or name a busybox command without a slash",
 			p.Args[0], strings.TrimSpace(fmt.Sprint(p.ABI, " ", p.Libc)), targets[0])
 	}
+
 	host, _ := target.Host()
-	rank := func(t target.Target) string { return fmt.Sprint(t.Compat(), t.Arch != host, t.Libc != target.Glibc) }
-	return slices.MinFunc(fitting, func(a, b target.Target) int { return strings.Compare(rank(a), rank(b)) }), nil
+	rank := func(t target.Target) string {
+		return fmt.Sprint(t.Compat(), t.Arch != host, t.Libc != target.Glibc)
+	}
+	return slices.MinFunc(matching, func(a, b target.Target) int { return strings.Compare(rank(a), rank(b)) }), nil
 }

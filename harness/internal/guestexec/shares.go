@@ -17,17 +17,17 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/toolbox"
 )
 
-// guestsOwn are the folders that a share must not hide.
-var guestsOwn = []string{"/dev", "/proc", "/sys", "/boot", "/bin", "/lib", "/usr/bin", "/usr/lib", programDir}
+// reservedDirs are the guest folders that a share must not hide.
+var reservedDirs = []string{"/dev", "/proc", "/sys", "/boot", "/bin", "/lib", "/usr/bin", "/usr/lib", programDir}
 
-// Share is a host folder that a guest sees at its real path.
+// Share is a host folder that is mounted in the guest at its host path, with symlinks resolved.
 type Share struct {
 	toolbox.Mount
-	// aliases are the paths by which the user knows it, which may lead through links.
+	// aliases are the paths that the user gave for the folder. They may contain symlinks.
 	aliases []string
 }
 
-// ParseShares reads values of the form DIR, DIR:ro or DIR:rw, and puts outer folders before inner ones.
+// ParseShares parses values of the form DIR, DIR:ro or DIR:rw. It sorts parent folders before their subfolders.
 func ParseShares(given []string) (shares []Share, err error) {
 	if len(given) > qemu.MaxShares {
 		return nil, fmt.Errorf("--share may be given %d times at most", qemu.MaxShares)
@@ -37,6 +37,7 @@ func ParseShares(given []string) (shares []Share, err error) {
 		if suffix := strings.ToLower(dir[max(len(dir)-3, 0):]); suffix == ":rw" || suffix == ":ro" {
 			dir, share.Writable = dir[:len(dir)-3], suffix == ":rw"
 		}
+
 		absolute, err := hostpath.Abs(dir)
 		if err != nil {
 			return nil, fmt.Errorf("--share %q is not a folder: %w", dir, err)
@@ -44,22 +45,24 @@ func ParseShares(given []string) (shares []Share, err error) {
 		if share.Dir, share.aliases = realPath(absolute), []string{absolute}; filepath.IsAbs(dir) {
 			share.aliases = append(share.aliases, dir)
 		}
+
 		if info, err := os.Stat(share.Dir); err != nil || !info.IsDir() || dir == "" {
 			return nil, fmt.Errorf("--share %q is not a folder", dir)
 		}
-		if i := slices.IndexFunc(guestsOwn, func(own string) bool { return within(own, share.Dir) }); i >= 0 {
-			return nil, fmt.Errorf("--share %s would hide the guest's own %s", dir, guestsOwn[i])
+		if i := slices.IndexFunc(reservedDirs, func(d string) bool { return within(d, share.Dir) }); i >= 0 {
+			return nil, fmt.Errorf("--share %s would hide the guest's own %s", dir, reservedDirs[i])
 		}
 		if slices.ContainsFunc(shares, func(other Share) bool { return other.Dir == share.Dir }) {
 			return nil, fmt.Errorf("--share %s is given twice", dir)
 		}
 		shares = append(shares, share)
 	}
+
 	slices.SortFunc(shares, func(a, b Share) int { return strings.Compare(a.Dir, b.Dir) })
 	return shares, nil
 }
 
-// realPath leaves a path that does not exist for whatever opens it to complain of.
+// realPath resolves symlinks. It returns a missing path unchanged, so that the code that opens it reports the error.
 func realPath(path string) string {
 	if resolved, err := hostpath.Real(path); err == nil {
 		return resolved
@@ -78,7 +81,7 @@ func within(path, dir string) bool {
 	return strings.HasPrefix(path+"/", strings.TrimSuffix(dir, "/")+"/")
 }
 
-// shared follows the path's links, and inShare does not.
+// shared reports whether path is in a share after its symlinks are resolved. inShare does not resolve them.
 func (c Command) shared(path string) bool { return c.inShare(realPath(path)) }
 
 func (c Command) inShare(path string) bool {
@@ -112,6 +115,7 @@ func (c Command) mountShares(ctx context.Context, vm *qemu.VM, k *kernel.Kernel)
 		script = append(script, shellword.Quote("mkdir", "-p", share.Dir), shellword.Quote("mount", "-t", "9p",
 			"-o", "trans=virtio,version=9p2000.L,msize=262144,"+options, qemu.ShareTag(i), share.Dir))
 	}
+
 	if err := runScript(ctx, vm, strings.Join(script, " && ")); err != nil || writable != directOptions {
 		return err
 	}
@@ -121,7 +125,8 @@ func (c Command) mountShares(ctx context.Context, vm *qemu.VM, k *kernel.Kernel)
 // directOptions are for Linux 6.4 and later, where cache=mmap alone also buffers writes.
 const directOptions = "rw,cache=mmap,directio"
 
-// writableOptions make write(2) go straight to the host. Without cache=mmap, a shared writable mapping fails.
+// writableOptions returns mount options with which write(2) goes directly to the host. They include cache=mmap where
+// possible, because a shared writable mapping fails without it.
 func (c Command) writableOptions(ctx context.Context, vm *qemu.VM, k *kernel.Kernel) (string, error) {
 	var major, minor int
 	_, err := fmt.Sscanf(k.Name, "%d.%d", &major, &minor)
@@ -130,12 +135,12 @@ func (c Command) writableOptions(ctx context.Context, vm *qemu.VM, k *kernel.Ker
 	}
 
 	if err = vm.FilterAppends(ctx); errors.As(err, new(syscall.Errno)) {
-		return "rw,cache=none", nil // a mapping that fails is better than appends that get lost
+		return "rw,cache=none", nil // a failing mmap is better than lost appends
 	}
 	return directOptions, err
 }
 
-// flushShares gets what the program wrote through mappings to the host, however its run ended.
+// flushShares writes the program's dirty mapped pages back to the host, even if the run was interrupted.
 func (c Command) flushShares(ctx context.Context, vm *qemu.VM, mayBeRunning bool) (err error) {
 	ctx, shares := context.WithoutCancel(ctx), c.writableDirs()
 	if mayBeRunning && len(shares) > 0 {

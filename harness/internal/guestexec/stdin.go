@@ -10,23 +10,24 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// source is a file whose input can be looked at without taking it. Neither method blocks.
+// source is an input that can be read without consuming it. Neither method blocks.
 type source interface {
-	// peek gives EAGAIN while there is nothing to read.
+	// peek returns EAGAIN while there is nothing to read.
 	peek(buffer []byte) (int, error)
 	skip(n int) error
 }
 
-// stdin takes from a file only what the program has read, and so leaves the rest for the next reader.
+// stdin consumes from a file only the bytes that the program has read, and leaves the rest for the next reader.
 type stdin struct {
 	fd int
 
 	mu     sync.Mutex
 	source source
-	// taken is how much the program has read of the peeked bytes. They are skipped at once, as a datagram must be.
-	peeked, taken int
-	started       bool
-	err           error
+	// consumed is how many of the peeked bytes the program has read. They are skipped in one call, because a datagram
+	// cannot be read in parts.
+	peeked, consumed int
+	started          bool
+	err              error
 }
 
 func openStdin(fd int) (*stdin, error) {
@@ -78,26 +79,26 @@ func (in *stdin) peek(ctx context.Context, buffer []byte) (n int, again bool) {
 	case in.started:
 		in.err = err
 	}
-	// An input that cannot be read at all counts as empty. nohup gives one.
+	// An input that fails on the first read, as under nohup, is treated as empty.
 	return 0, false
 }
 
-func (in *stdin) Taken(n int) {
+func (in *stdin) Consumed(n int) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	in.taken = min(in.taken+n, in.peeked)
+	in.consumed = min(in.consumed+n, in.peeked)
 }
 
 func (in *stdin) commit() {
-	if in.taken > 0 && in.err == nil {
-		in.err = in.source.skip(in.taken)
+	if in.consumed > 0 && in.err == nil {
+		in.err = in.source.skip(in.consumed)
 	}
-	if in.peeked, in.taken = 0, 0; errors.Is(in.err, unix.EAGAIN) {
-		in.err = nil // another reader has been there
+	if in.peeked, in.consumed = 0, 0; errors.Is(in.err, unix.EAGAIN) {
+		in.err = nil // another process has already read these bytes
 	}
 }
 
-// Close fails if the program saw the end of its input in place of an error.
+// Close returns any read error. The program saw such an error as the end of its input.
 func (in *stdin) Close() error {
 	in.mu.Lock()
 	defer in.mu.Unlock()
@@ -108,7 +109,7 @@ func (in *stdin) Close() error {
 	return nil
 }
 
-// pollMilliseconds is how soon a wait for input notices that it is no longer wanted.
+// pollMilliseconds is how often a wait for input checks whether it has been cancelled.
 const pollMilliseconds = 100
 
 func readable(fd, milliseconds int) bool {
@@ -116,7 +117,7 @@ func readable(fd, milliseconds int) bool {
 	return n > 0
 }
 
-// pipe is read through a second one, which lasts as long as we do.
+// pipe peeks by copying data into a scratch pipe with tee(2). The scratch pipe stays open until abilab exits.
 type pipe struct {
 	fd      int
 	scratch [2]int
@@ -176,7 +177,7 @@ func (s seekable) skip(n int) error {
 	return err
 }
 
-// device is one such as /dev/null or /dev/urandom, which can only be read.
+// device is a file such as /dev/null or /dev/urandom. It cannot be peeked at, so peek consumes the data.
 type device int
 
 func (d device) peek(buffer []byte) (int, error) {

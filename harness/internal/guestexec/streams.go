@@ -13,7 +13,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/progress"
 )
 
-// runAttached gives the program a terminal only if we have one on both sides, so that a pipe's bytes pass unchanged.
+// runAttached runs a program with abilab's own standard streams. The program gets a terminal only if stdin and stdout
+// are both terminals, so that piped data passes unchanged.
 func runAttached(ctx context.Context, vm *qemu.VM, p backend.Program) (status backend.Status, err error) {
 	if p.Stdout, err = duplicate(os.Stdout); err != nil {
 		return 0, err
@@ -34,12 +35,12 @@ func runAttached(ctx context.Context, vm *qemu.VM, p backend.Program) (status ba
 		return status, errors.Join(err, input.Close())
 	}
 
-	ctx, leave := context.WithCancelCause(ctx)
-	defer leave(nil)
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
 
 	keys := &keyboard{fd: unix.Stdin}
 	if progress.IsTerminal(os.Stdout) {
-		if err := keys.makeRaw(ctx, func() { leave(errors.New("left with Ctrl-]")) }); err != nil {
+		if err := keys.makeRaw(ctx, func() { cancel(errors.New("stopped with Ctrl-]")) }); err != nil {
 			return 0, err
 		}
 		p.Terminal = &backend.Terminal{Sizes: windowSizes(ctx)}
@@ -48,12 +49,12 @@ func runAttached(ctx context.Context, vm *qemu.VM, p backend.Program) (status ba
 
 	p.Stdin = keys
 	status, err = vm.Run(ctx, p)
-	// Only a program that has ended tells what it left in its terminal.
+	// The agent reports the unread input of a terminal only after the program has ended.
 	return status, errors.Join(err, keys.close(err == nil || p.Terminal == nil))
 }
 
-// duplicate spares us the SIGPIPE that Go raises for descriptors 1 and 2, so that the guest can be ended in order.
-// The copy lasts as long as we do, since a write to it may be blocked.
+// duplicate returns a copy of a descriptor. Go raises SIGPIPE for a broken pipe on descriptors 1 and 2, which would
+// prevent a clean shutdown of the guest. The copy is never closed, because a write to it may be blocked.
 func duplicate(file *os.File) (*os.File, error) {
 	fd, err := unix.FcntlInt(file.Fd(), unix.F_DUPFD_CLOEXEC, 0)
 	return os.NewFile(uintptr(fd), file.Name()), err
@@ -61,6 +62,6 @@ func duplicate(file *os.File) (*os.File, error) {
 
 func sameFile(a, b *os.File) bool {
 	first, err := a.Stat()
-	second, other := b.Stat()
-	return err == nil && other == nil && os.SameFile(first, second)
+	second, secondErr := b.Stat()
+	return err == nil && secondErr == nil && os.SameFile(first, second)
 }

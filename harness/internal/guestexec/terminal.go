@@ -16,32 +16,34 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/backend"
 )
 
-// escapeKey is Ctrl-]. On a terminal Ctrl-C belongs to the guest, whose kernel may be past hearing it.
+// escapeKey is Ctrl-], which stops abilab. Ctrl-C is passed to the guest, so it has no effect if the guest's kernel
+// hangs.
 const escapeKey = 0x1d
 
-// ttyBytes is the most that a terminal's input queue holds.
+// ttyBytes is the size of a terminal's input queue.
 const ttyBytes = 4096
 
-// keyboard is a terminal as standard input. In the background it is left alone, or SIGTTIN or SIGTTOU would stop us.
-// A terminal cannot be peeked at, so what the program does not read is put back afterwards.
+// keyboard reads standard input from a terminal. It does not touch the terminal while abilab is in the background,
+// because SIGTTIN or SIGTTOU would stop the process. A terminal cannot be peeked at, so the input that the program did
+// not read is pushed back afterwards.
 type keyboard struct {
 	fd int
-	// typed is set in raw mode, where keys are read even if the guest takes none.
+	// typed is set in raw mode. In that mode keys are read even if the guest reads none, to detect escapeKey.
 	typed chan []byte
 
 	mu     sync.Mutex
-	saved  *term.State // once raw mode is in effect
+	saved  *term.State // set once raw mode is in effect
 	unread []byte
 	closed bool
 }
 
-// foreground is also true for a terminal that is not our controlling one.
+// foreground reports whether abilab is in the foreground, or the terminal is not its controlling terminal.
 func (k *keyboard) foreground() bool {
 	group, err := unix.IoctlGetUint32(k.fd, unix.TIOCGPGRP)
 	return err != nil || int(group) == unix.Getpgrp()
 }
 
-// makeRaw takes effect now, or when we come to the foreground.
+// makeRaw switches to raw mode, either now or when abilab comes to the foreground.
 func (k *keyboard) makeRaw(ctx context.Context, onEscape func()) (err error) {
 	if k.foreground() {
 		if k.saved, err = term.MakeRaw(k.fd); err != nil {
@@ -69,13 +71,13 @@ func (k *keyboard) Next(ctx context.Context, buffer []byte) int {
 	return copy(buffer, k.read(ctx))
 }
 
-func (k *keyboard) Taken(n int) {
+func (k *keyboard) Consumed(n int) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	k.unread = k.unread[min(n, len(k.unread)):]
 }
 
-// read returns nothing at the end of the input.
+// read waits for keys. It returns none at the end of the input.
 func (k *keyboard) read(ctx context.Context) []byte {
 	for ctx.Err() == nil {
 		if keys, err := k.readNow(); !errors.Is(err, unix.EAGAIN) && !errors.Is(err, unix.EINTR) {
@@ -125,17 +127,19 @@ func (k *keyboard) close(putBack bool) error {
 	if k.closed = true; !k.foreground() {
 		return nil
 	}
+
 	if k.saved != nil {
 		if err := term.Restore(k.fd, k.saved); err != nil {
 			return err
 		}
-		// The guest counts what is left after line editing. Then the count says nothing about the keys.
+		// The guest counts unread bytes after line editing. If editing keys were typed, that count does not match
+		// k.unread.
 		putBack = putBack && !bytes.ContainsFunc(k.unread, func(c rune) bool {
 			return c == 0x7f || c < ' ' && c != '\r' && c != '\n' && c != '\t' && c != 0x1b
 		})
 	}
 
-	// With a null argument, TIOCSTI gives EFAULT only if the kernel allows it.
+	// With a null argument, TIOCSTI returns EFAULT only if the kernel allows TIOCSTI.
 	if putBack && len(k.unread) > 0 && errors.Is(unix.IoctlSetInt(k.fd, unix.TIOCSTI, 0), unix.EFAULT) {
 		return k.putBack()
 	}
@@ -153,9 +157,9 @@ func (k *keyboard) putBack() error {
 	}
 	later, _ := k.queued() // there may be none
 
-	silent := *mode
-	silent.Lflag &^= unix.ECHO | unix.ECHONL | unix.ISIG
-	err = unix.IoctlSetTermios(k.fd, unix.TCSETS, &silent)
+	noEcho := *mode
+	noEcho.Lflag &^= unix.ECHO | unix.ECHONL | unix.ISIG
+	err = unix.IoctlSetTermios(k.fd, unix.TCSETS, &noEcho)
 	for keys := append(k.unread, later...); len(keys) > 0 && err == nil; keys = keys[1:] {
 		err = unix.IoctlSetPointerInt(k.fd, unix.TIOCSTI, int(keys[0]))
 	}
@@ -165,6 +169,7 @@ func (k *keyboard) putBack() error {
 func windowSizes(ctx context.Context) <-chan backend.WindowSize {
 	sizes, resized := make(chan backend.WindowSize), make(chan os.Signal, 1)
 	signal.Notify(resized, syscall.SIGWINCH)
+
 	go func() {
 		defer signal.Stop(resized)
 		for ctx.Err() == nil {
@@ -174,6 +179,7 @@ func windowSizes(ctx context.Context) <-chan backend.WindowSize {
 				case <-ctx.Done():
 				}
 			}
+
 			select {
 			case <-resized:
 			case <-ctx.Done():

@@ -7,8 +7,8 @@ import (
 	"strings"
 )
 
-// Abs returns an absolute path with no ".." that names the same file as path, so that it is safe to join and to
-// split. filepath.Abs drops "link/.." as text, which names another file. Links after the last ".." are kept.
+// Abs returns an absolute path without ".." that names the same file as path, so the result is safe to join and split.
+// filepath.Abs removes "link/.." textually, which can name a different file. Symlinks after the last ".." are kept.
 func Abs(path string) (string, error) {
 	if !filepath.IsAbs(path) {
 		workingDir, err := os.Getwd()
@@ -31,7 +31,7 @@ func Abs(path string) (string, error) {
 	return filepath.Join(parent, path[end:]), nil
 }
 
-// Real is Abs with every link resolved. The file must exist.
+// Real is Abs with every symlink resolved. The file must exist.
 func Real(path string) (string, error) {
 	absolute, err := Abs(path)
 	if err != nil {

@@ -1,13 +1,13 @@
-// Package memo does a piece of work once, however many goroutines ask for it.
+// Package memo computes a value once, however many goroutines ask for it.
 package memo
 
 import "sync"
 
-// Map works out each key's value once, and remembers a failure too. The zero value is ready for use.
+// Map computes the value for each key once. It also caches errors. The zero value is ready to use.
 type Map[T any] struct{ calls sync.Map }
 
-// Get returns what the first work for a key gave, and waits if that is under way.
-func (m *Map[T]) Get(key string, work func() (T, error)) (T, error) {
-	call, _ := m.calls.LoadOrStore(key, sync.OnceValues(work))
+// Get returns the result of the first compute function given for key, and waits if that function is still running.
+func (m *Map[T]) Get(key string, compute func() (T, error)) (T, error) {
+	call, _ := m.calls.LoadOrStore(key, sync.OnceValues(compute))
 	return call.(func() (T, error))()
 }

@@ -5,8 +5,8 @@ package progress
 import (
 	"fmt"
 	"io"
+	"log"
 	"os"
-	"sync"
 
 	"github.com/vbauerster/mpb/v8"
 	"github.com/vbauerster/mpb/v8/decor"
@@ -15,24 +15,24 @@ import (
 
 // Display is where progress goes. It is safe for concurrent use.
 type Display interface {
-	// Say shows a line that stays.
+	// Say prints a line that stays on the screen.
 	Say(line string)
 	// Begin announces a task of total steps.
 	Begin(label string, total int64) Task
-	// Close ends the display, after which the stream is free for other text. It may be called again.
+	// Close ends the display, so that the stream can be used for other output. It is safe to call twice.
 	Close()
 }
 
-// Task is work under way.
+// Task is a job in progress.
 type Task interface {
 	Advance(steps int64)
 	End()
 }
 
-// IsTerminal reports whether a person is likely to be watching a stream.
+// IsTerminal reports whether stream is a terminal.
 func IsTerminal(stream *os.File) bool { return term.IsTerminal(int(stream.Fd())) }
 
-// On returns the display that suits a stream.
+// On returns a display for stream: bars on a terminal, and plain lines otherwise.
 func On(stream *os.File) Display {
 	if IsTerminal(stream) && os.Getenv("TERM") != "dumb" {
 		return bars{mpb.New(mpb.WithOutput(stream), mpb.WithWidth(24))}
@@ -42,15 +42,11 @@ func On(stream *os.File) Display {
 
 // Writer returns a display that writes a line for each message and task.
 func Writer(w io.Writer) Display {
-	var mu sync.Mutex
-	return Lines(func(line string) {
-		mu.Lock()
-		defer mu.Unlock()
-		_, _ = fmt.Fprintln(w, line)
-	})
+	logger := log.New(w, "", 0) // serializes the writes
+	return Lines(func(line string) { logger.Println(line) })
 }
 
-// Lines is a display that hands each message and task to a function.
+// Lines is a display that passes each message and task label to a function.
 type Lines func(line string)
 
 // Say implements Display.

@@ -1,4 +1,4 @@
-// Package shellword keeps text as text in the command lines that abilab runs or prints.
+// Package shellword quotes the arguments of the shell commands that abilab runs or prints.
 package shellword
 
 import (

@@ -29,18 +29,18 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/toolbox/sandbox"
 )
 
-// cacheLabel marks our containers with the cache that they came from.
+// cacheLabel is the label on abilab's containers. Its value is the path of their cache.
 const cacheLabel = "dev.abilab.cache"
 
-const daemonPatience = 10 * time.Second
+const daemonTimeout = 10 * time.Second
 
-// ErrDockerTimeout means that there is a daemon, and that it took too long.
-var ErrDockerTimeout = fmt.Errorf("the Docker daemon did not answer within %s", daemonPatience)
+// ErrDockerTimeout means that a Docker daemon exists but did not answer in time.
+var ErrDockerTimeout = fmt.Errorf("the Docker daemon did not answer within %s", daemonTimeout)
 
-// withDaemonLimit gives the daemon more time while the host is busy or suspended.
-func withDaemonLimit(ctx context.Context) (context.Context, func()) {
+// withDaemonTimeout applies daemonTimeout, extended while the host is busy or suspended.
+func withDaemonTimeout(ctx context.Context) (context.Context, func()) {
 	timer := clock.Start(clock.HostShare)
-	ctx, cancel := timer.WithTimeout(ctx, daemonPatience, ErrDockerTimeout)
+	ctx, cancel := timer.WithTimeout(ctx, daemonTimeout, ErrDockerTimeout)
 	return ctx, func() {
 		cancel()
 		timer.Stop()
@@ -49,11 +49,12 @@ func withDaemonLimit(ctx context.Context) (context.Context, func()) {
 
 var configureTestcontainers = sync.OnceValue(func() error {
 	tclog.SetDefault(log.New(io.Discard, "", 0))
-	// Ryuk would have to be pulled, and our containers end by themselves.
+	// Disable Ryuk, the testcontainers reaper: its image would have to be pulled, and our containers exit by
+	// themselves.
 	return os.Setenv("TESTCONTAINERS_RYUK_DISABLED", "true")
 })
 
-// DockerAvailable says why no Docker daemon answers, or returns nil.
+// DockerAvailable returns nil if a Docker daemon answers, and otherwise the reason why none does.
 func DockerAvailable(ctx context.Context) error {
 	docker, err := connectDocker(ctx)
 	if err != nil {
@@ -66,9 +67,11 @@ func connectDocker(ctx context.Context) (*testcontainers.DockerClient, error) {
 	if err := configureTestcontainers(); err != nil {
 		return nil, err
 	}
-	ctx, cancel := withDaemonLimit(ctx)
+
+	ctx, cancel := withDaemonTimeout(ctx)
 	defer cancel()
-	// testcontainers would pass over a dead DOCKER_HOST and use a daemon that the user did not name.
+
+	// Check DOCKER_HOST first. If it is unreachable, testcontainers would silently use a different daemon.
 	if os.Getenv(client.EnvOverrideHost) != "" {
 		named, err := client.New(client.FromEnv)
 		if err != nil {
@@ -79,6 +82,7 @@ func connectDocker(ctx context.Context) (*testcontainers.DockerClient, error) {
 			return nil, cmp.Or(context.Cause(ctx), err)
 		}
 	}
+
 	docker, err := testcontainers.NewDockerClientWithOpts(ctx)
 	if err = cmp.Or(context.Cause(ctx), err); err != nil {
 		return nil, fmt.Errorf("no Docker daemon answers: %w", err)
@@ -96,7 +100,8 @@ func startContainer(ctx context.Context, box Toolbox, c *cache.Cache) (_ connect
 			_ = docker.Close()
 		}
 	}()
-	sweepUnstarted(ctx, docker)
+
+	removeUnstarted(ctx, docker)
 	image, err := importImage(ctx, docker, box, c)
 	if err != nil {
 		return connection{}, err
@@ -105,20 +110,23 @@ func startContainer(ctx context.Context, box Toolbox, c *cache.Cache) (_ connect
 	if err != nil {
 		return connection{}, err
 	}
+
 	created, err := testcontainers.Run(ctx, image, containerOptions(c.Root(), box, mounts)...)
 	if err != nil {
 		return connection{}, err
 	}
+
 	id := created.GetContainerID()
-	lasting := context.WithoutCancel(ctx)
-	stream, err := docker.ContainerAttach(lasting, id, client.ContainerAttachOptions{Stream: true, Stdin: true, Stdout: true, Stderr: true})
+	uncancelled := context.WithoutCancel(ctx)
+	stream, err := docker.ContainerAttach(uncancelled, id,
+		client.ContainerAttachOptions{Stream: true, Stdin: true, Stdout: true, Stderr: true})
 	if err == nil {
 		if err = created.Start(ctx); err != nil {
 			stream.Close()
 		}
 	}
 	if err != nil {
-		_, _ = docker.ContainerRemove(lasting, id, client.ContainerRemoveOptions{Force: true})
+		_, _ = docker.ContainerRemove(uncancelled, id, client.ContainerRemoveOptions{Force: true})
 		return connection{}, err
 	}
 
@@ -131,9 +139,10 @@ func startContainer(ctx context.Context, box Toolbox, c *cache.Cache) (_ connect
 		_, err := stdcopy.StdCopy(demultiplexed, demultiplexed, stream.Reader)
 		demultiplexed.CloseWithError(err)
 	}()
+
 	return connection{stream.Conn, output, func() error {
 		stream.Close()
-		return errors.Join(awaitRemoval(lasting, docker, id), docker.Close())
+		return errors.Join(awaitRemoval(uncancelled, docker, id), docker.Close())
 	}}, nil
 }
 
@@ -155,14 +164,18 @@ func containerOptions(cacheRoot string, box Toolbox, mounts []mount.Mount) []tes
 			host.LogConfig.Type = "none"
 			host.Tmpfs = map[string]string{box.tempDir(): "exec,mode=1777"}
 			host.Mounts, host.CPUShares = mounts, cpuShares()
-			// Without our groups, a file that we can read may be closed to the compiler.
+
+			// Add the user's groups, so that the compiler can read every file that the user can.
 			groups, _ := os.Getgroups()
 			for _, group := range groups {
 				host.GroupAdd = append(host.GroupAdd, fmt.Sprint(group))
 			}
+
 			for _, device := range box.Devices {
-				host.Devices = append(host.Devices, container.DeviceMapping{PathOnHost: device, PathInContainer: device, CgroupPermissions: "rw"})
-				// Docker makes the node anew, with its group and without its access list.
+				host.Devices = append(host.Devices, container.DeviceMapping{
+					PathOnHost: device, PathInContainer: device, CgroupPermissions: "rw",
+				})
+				// Docker creates a new device node that has the same group but no ACL.
 				if stat := new(syscall.Stat_t); syscall.Stat(device, stat) == nil {
 					host.GroupAdd = append(host.GroupAdd, fmt.Sprint(stat.Gid))
 				}
@@ -171,7 +184,8 @@ func containerOptions(cacheRoot string, box Toolbox, mounts []mount.Mount) []tes
 	}
 }
 
-// dockerMounts adds a read-only mount for each one below a read-only folder, which Docker before 25 leaves writable.
+// dockerMounts converts binds to Docker mounts. It adds a read-only mount for each submount of a read-only folder,
+// because Docker before version 25 leaves submounts writable.
 func dockerMounts(ctx context.Context, docker client.APIClient, binds []sandbox.Bind) ([]mount.Mount, error) {
 	daemon, err := docker.Info(ctx, client.InfoOptions{})
 	if err != nil {
@@ -186,6 +200,7 @@ func dockerMounts(ctx context.Context, docker client.APIClient, binds []sandbox.
 			})
 		}
 	}
+
 	for _, bind := range binds {
 		if add(bind.Dir, bind.At, !bind.Writable); bind.Writable {
 			continue
@@ -195,11 +210,11 @@ func dockerMounts(ctx context.Context, docker client.APIClient, binds []sandbox.
 		if err != nil {
 			return nil, err
 		}
-		below, err := sandbox.WritableMounts(dir)
+		submounts, err := sandbox.WritableMounts(dir)
 		if err != nil {
 			return nil, err
 		}
-		for _, m := range below {
+		for _, m := range submounts {
 			if !strings.HasPrefix(m.Mountpoint, daemon.Info.DockerRootDir+"/") && daemonCanBind(m) {
 				add(m.Mountpoint, bind.At+m.Mountpoint[len(dir):], true)
 			}
@@ -208,35 +223,38 @@ func dockerMounts(ctx context.Context, docker client.APIClient, binds []sandbox.
 	return mounts, nil
 }
 
-// daemonCanBind leaves out a user's private FUSE mount, which is closed even to root, and what is not mounted yet.
+// daemonCanBind is false for a private FUSE mount, which even root cannot access, for an automount point, and for a
+// path that this user cannot reach.
 func daemonCanBind(m sandbox.Mount) bool {
 	private := strings.HasPrefix(m.FSType, "fuse") && !strings.Contains(m.Options, "allow_other")
 	return !private && m.FSType != "autofs" && unix.Access(m.Mountpoint, unix.F_OK) == nil
 }
 
-// awaitRemoval stands in for Terminate, which races with AutoRemove.
+// awaitRemoval waits until the container is removed. It is used instead of Terminate, which races with AutoRemove.
 func awaitRemoval(ctx context.Context, docker client.APIClient, id string) error {
-	ctx, cancel := withDaemonLimit(ctx)
+	ctx, cancel := withDaemonTimeout(ctx)
 	defer cancel()
+
 	wait := docker.ContainerWait(ctx, id, client.ContainerWaitOptions{Condition: container.WaitConditionRemoved})
 	select {
 	case <-wait.Result:
 	case err := <-wait.Error:
-		// A slow daemon is no failure: the container has lost its input, and goes by itself.
+		// A timeout is not an error: the container's input is closed, so it will exit and be removed.
 		if !errdefs.IsNotFound(err) && ctx.Err() == nil {
-			return fmt.Errorf("waiting for container %.12s to go: %w", id, err)
+			return fmt.Errorf("waiting for container %.12s to be removed: %w", id, err)
 		}
 	}
 	return nil
 }
 
-// sweepUnstarted removes containers whose run was killed before it started them.
-// It is housekeeping, so what fails is left for the next run.
-func sweepUnstarted(ctx context.Context, docker client.APIClient) {
+// removeUnstarted removes the containers of runs that were killed between creating and starting them. Errors are
+// ignored, because the next run tries again.
+func removeUnstarted(ctx context.Context, docker client.APIClient) {
 	filters := client.Filters{}.Add("label", cacheLabel).Add("status", "created")
 	list, _ := docker.ContainerList(ctx, client.ContainerListOptions{All: true, Filters: filters})
+
 	for _, unstarted := range list.Items {
-		// Its run may only be slow, or suspended overnight.
+		// A newer container may belong to a run that is slow, or was suspended overnight.
 		if time.Since(time.Unix(unstarted.Created, 0)) > 24*time.Hour {
 			_, _ = docker.ContainerRemove(ctx, unstarted.ID, client.ContainerRemoveOptions{})
 		}

@@ -14,30 +14,32 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/hostpath"
 )
 
-// PrivateDir holds a toolbox's own /tmp while the host's is in its place.
+// PrivateDir contains the toolbox's entries /tmp when the host's /tmp is mounted over /tmp.
 const PrivateDir = "/.abilab"
 
-// systemDirs are never mounted whole: they hold the host's libraries, its daemons' sockets or mounts that come and go.
+// systemDirs are never mounted whole. They contain the host's libraries, sockets of daemons, or short-lived mounts.
 var systemDirs = []string{
 	"/", "/boot", "/dev", "/etc", "/lib32", "/lib64", "/libx32", "/proc", "/run", "/run/user", "/snap", "/sys",
 	"/usr", "/var", "/var/lib", "/var/snap", CacheMount,
 }
 
-// sourceDirs are the parts of those in which people keep C. They hide the toolbox's own, which our builds do not use.
+// sourceDirs are the folders below systemDirs that often contain C sources. Mounting them hides the toolbox's folders
+// of the same name, which abilab's builds do not use.
 var sourceDirs = []string{"/usr/include", "/usr/local", "/usr/src", "/var/tmp"}
 
-// WithHostFiles returns a toolbox that also sees the host's files, read-only and at their own paths, so that
-// links and ".." lead where they do on the host. Of the system's folders it sees only what holds a named path.
+// WithHostFiles returns a toolbox in which the host's files are mounted read-only at their host paths, so that symlinks
+// and ".." resolve as on the host. Below systemDirs, it mounts only sourceDirs and the folders that contain the working
+// folder or a named path.
 func (b Toolbox) WithHostFiles(named ...string) (Toolbox, error) {
 	top, err := filepath.Glob("/[^.]*")
 	if err != nil {
 		return b, err
 	}
-	shown := slices.DeleteFunc(append(top, sourceDirs...), func(path string) bool { return !b.canShow(path) })
+	mounted := slices.DeleteFunc(append(top, sourceDirs...), func(path string) bool { return !b.canMount(path) })
 
-	// The assembler looks in the working folder.
+	// The assembler searches the working folder for included files.
 	if workingDir, err := hostpath.Real("."); err == nil && b.outermost(workingDir) != "" {
-		shown = append(shown, b.outermost(workingDir))
+		mounted = append(mounted, b.outermost(workingDir))
 	}
 	for _, path := range named {
 		resolved, err := hostpath.Real(path)
@@ -45,35 +47,35 @@ func (b Toolbox) WithHostFiles(named ...string) (Toolbox, error) {
 			return b, err
 		}
 		if outer := b.outermost(resolved); outer != "" {
-			shown = append(shown, outer)
+			mounted = append(mounted, outer)
 		} else if !slices.Contains(systemDirs, resolved) {
 			return b, fmt.Errorf("the compiler cannot see the host's %s: copy it, or use --runner host", resolved)
 		}
 	}
 
-	slices.Sort(shown)
-	b.HostFiles = slices.Compact(shown)
+	slices.Sort(mounted)
+	b.HostFiles = slices.Compact(mounted)
 	return b, nil
 }
 
-// outermost returns the largest folder around a path that can be shown, or the path itself, or "".
+// outermost returns the highest ancestor of path that can be mounted, which may be path itself, or "" if none can.
 func (b Toolbox) outermost(path string) (found string) {
 	for ; path != "/"; path = filepath.Dir(path) {
-		if b.canShow(path) {
+		if b.canMount(path) {
 			found = path
 		}
 	}
 	return found
 }
 
-// canShow reports whether a path of the host's can be read, and would hide nothing of the toolbox's.
-func (b Toolbox) canShow(path string) bool {
+// canMount reports whether a host path is readable, and mounting it would hide no file of the toolbox.
+func (b Toolbox) canMount(path string) bool {
 	if slices.Contains(systemDirs, path) || strings.HasPrefix(path, CacheMount+"/") {
 		return false
 	}
-	own, err := os.ReadDir(b.Dir + path)
-	taken := len(own) > 0 || err != nil && !errors.Is(err, fs.ErrNotExist)
-	if taken && !slices.Contains(sourceDirs, path) {
+	entries, err := os.ReadDir(b.Dir + path)
+	inUse := len(entries) > 0 || err != nil && !errors.Is(err, fs.ErrNotExist)
+	if inUse && !slices.Contains(sourceDirs, path) {
 		return false
 	}
 

@@ -13,15 +13,15 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/cache"
 )
 
-// Under localhost/, an image that goes missing is not looked for in a public registry.
+// The localhost/ prefix stops Docker from pulling a missing image from a public registry.
 const imageRepository = "localhost/abilab-toolbox"
 
-// imageName holds the cache as well as the content, so that pruning one cache leaves another's images.
+// imageName includes a hash of the cache's path, so that pruning one cache does not remove another cache's images.
 func imageName(cacheRoot, key string) string {
 	return fmt.Sprintf("%s:%.8s-%s", imageRepository, cache.Key(cacheRoot), key)
 }
 
-// importImage makes sure that the daemon has the toolbox as an image.
+// importImage imports the toolbox as a Docker image, unless the daemon already has it. It returns the image's name.
 func importImage(ctx context.Context, docker client.APIClient, box Toolbox, c *cache.Cache) (string, error) {
 	name := imageName(c.Root(), box.Key)
 	unlock, err := c.Lock(ctx, "image-"+box.Key)
@@ -29,45 +29,52 @@ func importImage(ctx context.Context, docker client.APIClient, box Toolbox, c *c
 		return "", err
 	}
 	defer unlock()
+
 	if _, err := docker.ImageInspect(ctx, name); err == nil {
 		return name, nil
 	}
 
-	tarball, packed := io.Pipe()
+	tarball, pipeWriter := io.Pipe()
 	defer tarball.Close()
 	go func() {
-		writer := tar.NewWriter(packed)
+		writer := tar.NewWriter(pipeWriter)
 		err := writer.AddFS(os.DirFS(box.Dir))
 		if err == nil {
 			err = writer.Close()
 		}
-		packed.CloseWithError(err)
+		pipeWriter.CloseWithError(err)
 	}()
-	response, err := docker.ImageImport(ctx, client.ImageImportSource{Source: tarball, SourceName: "-"}, name, client.ImageImportOptions{})
+
+	response, err := docker.ImageImport(ctx,
+		client.ImageImportSource{Source: tarball, SourceName: "-"}, name, client.ImageImportOptions{})
 	if err != nil {
 		return "", fmt.Errorf("importing the toolbox: %w", err)
 	}
 	defer response.Close()
+
 	// The daemon reports a failed import in the body of a successful response.
-	said, _ := io.ReadAll(response)
+	body, _ := io.ReadAll(response)
 	if _, err := docker.ImageInspect(ctx, name); err != nil {
-		return "", fmt.Errorf("importing the toolbox: %w: %s", err, said)
+		return "", fmt.Errorf("importing the toolbox: %w: %s", err, body)
 	}
 	return name, nil
 }
 
-// PruneImages removes the images of toolboxes that have left the cache, and
-// returns how many. Where there is no Docker there are none.
+// PruneImages removes the images of toolboxes that are no longer in the cache, and returns how many it removed. It does
+// nothing if Docker is not available.
 func PruneImages(ctx context.Context, cacheRoot string) (removed int, err error) {
 	docker, unavailable := connectDocker(ctx)
 	if unavailable != nil {
 		return 0, nil
 	}
 	defer docker.Close()
-	images, err := docker.ImageList(ctx, client.ImageListOptions{Filters: client.Filters{}.Add("reference", imageRepository)})
+
+	images, err := docker.ImageList(ctx,
+		client.ImageListOptions{Filters: client.Filters{}.Add("reference", imageRepository)})
 	if err != nil {
 		return 0, err
 	}
+
 	for _, image := range images.Items {
 		for _, name := range image.RepoTags {
 			key, ours := strings.CutPrefix(name, imageName(cacheRoot, ""))

@@ -9,9 +9,10 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// cpuShares gives our nice value as a cgroup's weight, or 0 for the default. Nice alone counts only within a cgroup.
+// cpuShares converts this process's nice value to a cgroup CPU weight, or returns 0 for the default weight. A nice
+// value alone has an effect only among the processes of one cgroup.
 func cpuShares() int64 {
-	const usual, step, idleNice = 1024, 1.25, 26 // as in the scheduler, where SCHED_IDLE weighs 3
+	const defaultWeight, step, idleNice = 1024, 1.25, 26 // the scheduler's values; SCHED_IDLE has weight 3
 
 	attr, err := unix.SchedGetAttr(0, 0)
 	if err != nil {
@@ -23,20 +24,20 @@ func cpuShares() int64 {
 	if attr.Nice <= 0 {
 		return 0
 	}
-	return int64(usual / math.Pow(step, float64(attr.Nice)))
+	return int64(defaultWeight / math.Pow(step, float64(attr.Nice)))
 }
 
-// inheritScheduling gives a container's shell what a child of ours would inherit: nice, scheduling policy,
-// CPU affinity, I/O priority, OOM score and resource limits. What the kernel refuses stays as Docker set it.
+// inheritScheduling gives a container's shell the settings that a child process would inherit: nice, scheduling policy,
+// CPU affinity, I/O priority, OOM score and resource limits. A setting that the kernel refuses keeps Docker's value.
 func inheritScheduling(pid int, containerID string) {
-	// If the daemon is in another PID namespace, the number means some other process here.
+	// If the daemon runs in another PID namespace, pid refers to an unrelated process in this one.
 	proc := fmt.Sprint("/proc/", pid)
 	if mounts, _ := os.ReadFile(proc + "/mountinfo"); !strings.Contains(string(mounts), containerID) {
 		return
 	}
 
 	if attr, err := unix.SchedGetAttr(0, 0); err == nil {
-		_ = unix.Setpriority(unix.PRIO_PROCESS, pid, int(attr.Nice)) // sched_setattr ignores it for SCHED_IDLE
+		_ = unix.Setpriority(unix.PRIO_PROCESS, pid, int(attr.Nice)) // sched_setattr ignores nice for SCHED_IDLE
 		_ = unix.SchedSetAttr(pid, attr, 0)
 	}
 

@@ -17,7 +17,7 @@ type Process struct {
 	stats          chan []string
 }
 
-// ExitError is the status of a command that failed: 128+N after signal N.
+// ExitError is the exit status of a command that failed. It is 128+N if signal N killed the command.
 type ExitError struct{ Status int }
 
 func (e ExitError) Error() string { return fmt.Sprintf("exit status %d", e.Status) }
@@ -30,10 +30,11 @@ func (p *Process) Wait() (string, error) {
 		if p.status != 0 {
 			failure = ExitError{p.status}
 		}
-	case <-p.shell.gone:
-		failure = errors.New("the toolbox ended" + p.shell.chatter.String())
+	case <-p.shell.exited:
+		failure = errors.New("the toolbox ended" + p.shell.messages.String())
 	}
-	// A missing log reads as no output; the status tells whether that matters.
+
+	// A missing log is treated as empty output. If the command could not start, its status shows that.
 	output, _ := os.ReadFile(p.log)
 	_ = os.Remove(p.log)
 	return string(output), failure
@@ -43,9 +44,10 @@ func (p *Process) Wait() (string, error) {
 func (p *Process) Kill() {
 	select {
 	case <-p.started:
-	case <-p.shell.gone:
+	case <-p.shell.exited:
 		return
 	}
+
 	select {
 	case <-p.ended:
 	default:
@@ -53,16 +55,17 @@ func (p *Process) Kill() {
 	}
 }
 
-// ThreadStats returns the lines of the command's /proc/PID/task/*/stat, or none once it has ended. The shell reads
-// them, because a container's processes may be hidden from us. So this blocks while the toolbox is frozen.
+// ThreadStats returns the lines of the command's /proc/PID/task/*/stat, or nil once the command has ended. The shell
+// reads the files, because a container's processes may not be visible from outside. So ThreadStats blocks while the
+// toolbox is suspended.
 func (p *Process) ThreadStats() []string {
 	select {
 	case <-p.started:
-	case <-p.shell.gone:
+	case <-p.shell.exited:
 		return nil
 	}
 
-	// Only built-in commands: a fork would cost more than all the rest.
+	// Use only shell built-ins, because a fork would cost more than the rest of the script.
 	p.shell.send(fmt.Sprintf(`stats=; for file in /proc/%d/task/*/stat; do { read -r stat <"$file"; } 2>/dev/null && `+
 		`stats="$stats|${stat##*)}"; done; echo "stats %d 0 $stats"`, p.pid, p.id))
 
@@ -70,8 +73,7 @@ func (p *Process) ThreadStats() []string {
 	case stats := <-p.stats:
 		return stats
 	case <-p.ended:
-		return nil
-	case <-p.shell.gone:
-		return nil
+	case <-p.shell.exited:
 	}
+	return nil
 }

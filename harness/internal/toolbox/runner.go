@@ -10,10 +10,10 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/toolbox/sandbox"
 )
 
-// Runner is a way into a toolbox.
+// Runner selects how commands in a toolbox are run.
 type Runner string
 
-// The runners. Auto stands for the first of the others that works.
+// The runners. Auto selects the first of the others that works.
 const (
 	Auto      Runner = "auto"
 	Container Runner = "container"
@@ -45,22 +45,23 @@ func (r Runner) start(ctx context.Context, box Toolbox, c *cache.Cache) (connect
 }
 
 func startSandbox(box Toolbox, c *cache.Cache) (connection, error) {
-	plan := sandbox.Plan{
+	config := sandbox.Config{
 		Root: box.Dir, TempDir: box.tempDir(), Binds: box.binds(c.Root()),
 		Devices: box.Devices, Args: shellCommand, Env: box.environment(),
 	}
-	cmd, err := plan.Command()
+	cmd, err := config.Command()
 	if err != nil {
 		return connection{}, err
 	}
+
 	conn, err := startProcess(cmd)
 	if err != nil {
-		return conn, fmt.Errorf("cannot make a user namespace: %w", err)
+		return conn, fmt.Errorf("cannot create a user namespace: %w", err)
 	}
 	return conn, nil
 }
 
-// unusable gives the cause on one line, which Docker's errors are not.
+// unusable returns the error for a runner that cannot start. It joins Docker's multi-line errors into one line.
 func (r Runner) unusable(cause error) error {
 	if errors.Is(cause, ErrDockerTimeout) {
 		return fmt.Errorf("the %s runner does not work here: %w", r, ErrDockerTimeout)

@@ -1,9 +1,8 @@
 // Package toolbox runs commands inside a root filesystem of Debian packages.
 //
-// Every runner does one thing: it starts a shell as the toolbox's first process,
-// with its input and output connected to us. Commands are that shell's jobs. So
-// a command costs a fork, and when our end closes, even by kill -9, the shell
-// exits and the kernel ends everything else in its PID namespace.
+// Every runner starts a shell as the toolbox's first process, with its input and output connected to abilab. Each
+// command is a background job of that shell, so it costs only a fork. When abilab's end of the connection closes,
+// even after kill -9, the shell exits and the kernel kills every other process in its PID namespace.
 package toolbox
 
 import (
@@ -26,27 +25,28 @@ import (
 type Toolbox struct {
 	Dir string
 	Key string // a hash of its content
-	// Mounts are the host's folders that it sees beside the cache.
+	// Mounts are the host folders that are mounted in addition to the cache.
 	Mounts []Mount
 	// HostFiles is set by WithHostFiles.
 	HostFiles []string
-	// Devices are the host's that it may open, such as /dev/kvm.
+	// Devices are the host devices that commands may open, such as /dev/kvm.
 	Devices []string
 }
 
-// Mount is a folder of the host's.
+// Mount is a host folder to mount.
 type Mount struct {
 	Dir      string
 	Writable bool
 }
 
-// CacheMount is where the cache is inside. Folders appear at fixed paths, because kbuild breaks on spaces.
+// CacheMount is the cache's path inside a toolbox. Mount points are fixed paths, because kbuild fails on a path with
+// spaces.
 const CacheMount = "/cache"
 
 func (b Toolbox) mountPoint(index int) string { return fmt.Sprint(b.tempDir(), "/host/", index) }
 
 func (b Toolbox) binds(cacheRoot string) []sandbox.Bind {
-	binds := []sandbox.Bind{{Dir: cacheRoot, At: CacheMount, Writable: true, Shallow: true}}
+	binds := []sandbox.Bind{{Dir: cacheRoot, At: CacheMount, Writable: true, NonRecursive: true}}
 	for i, mount := range b.Mounts {
 		binds = append(binds, sandbox.Bind{Dir: mount.Dir, At: b.mountPoint(i), Writable: mount.Writable})
 	}
@@ -58,91 +58,91 @@ func (b Toolbox) binds(cacheRoot string) []sandbox.Bind {
 
 func (b Toolbox) environment() []string {
 	env := []string{"PATH=/usr/bin:/usr/sbin", "LC_ALL=C", "HOME=" + b.tempDir()}
-	// Not always, because Debian's wineserver aborts if TMPDIR is set.
+	// Set TMPDIR only when it is needed, because Debian's wineserver aborts if it is set.
 	if b.HostFiles != nil {
 		env = append(env, "TMPDIR="+b.tempDir())
 	}
 	return env
 }
 
-// Opener gives a toolbox's shell, and opens it if need be.
+// Opener returns a toolbox's shell, and starts it on first use.
 type Opener func(context.Context) (*Shell, error)
 
 var shellCommand = []string{"/bin/sh", "-s"}
 
-// connection is a runner's link to the shell that it started.
+// connection has the streams of the shell that a runner started.
 type connection struct {
 	input  io.Writer
 	output io.Reader // standard output and error
-	// hangUp ends the input and waits until the toolbox is gone.
-	hangUp func() error
+	// disconnect closes the shell's input and waits until the toolbox has exited.
+	disconnect func() error
 }
 
 // Shell is an open toolbox. It is safe for concurrent use.
 type Shell struct {
 	connection
-	places []place // nil on the host
-	logs   string
+	mounts []sandbox.Bind // the cache, then Toolbox.Mounts; nil for the host runner
+	logDir string
 
-	gone    chan struct{}
-	chatter strings.Builder // what the shell itself said; read only once gone is closed
+	exited   chan struct{}
+	messages strings.Builder // the shell's own error messages; read only after exited is closed
 
 	mu      sync.Mutex
 	lastJob int
 	jobs    map[int]*Process
 }
 
-// Open enters a toolbox, and proves that the cache can be read and written from inside.
+// Open starts a toolbox's shell, and checks that the cache can be read and written from inside.
 func Open(ctx context.Context, runner Runner, box Toolbox, c *cache.Cache) (*Shell, error) {
-	logs, err := c.TempDir()
+	logDir, err := c.TempDir()
 	if err != nil {
 		return nil, err
 	}
+
 	conn, err := runner.start(ctx, box, c)
 	if err != nil {
 		return nil, runner.unusable(err)
 	}
-	conn.hangUp = sync.OnceValue(conn.hangUp)
-	s := &Shell{connection: conn, logs: logs, gone: make(chan struct{}), jobs: map[int]*Process{}}
+
+	conn.disconnect = sync.OnceValue(conn.disconnect)
+	s := &Shell{connection: conn, logDir: logDir, exited: make(chan struct{}), jobs: map[int]*Process{}}
 	if runner != Host {
-		s.places = []place{{c.Root(), CacheMount}}
-		for i, mount := range box.Mounts {
-			s.places = append(s.places, place{mount.Dir, box.mountPoint(i)})
-		}
+		s.mounts = box.binds(c.Root())[:1+len(box.Mounts)]
 	}
-	go s.listen()
+	go s.readEvents()
+
 	const greeting = "hello"
 	output, err := s.Run(ctx, Command{Args: []string{"sh", "-c", "echo " + greeting}})
 	if err == nil && strings.TrimSpace(output) == greeting {
 		return s, nil
 	}
+
 	_ = s.Close()
 	if err == nil || errors.As(err, &ExitError{}) {
-		err = errors.New("a first command in it failed, as when a remote or user-mapped Docker daemon cannot share the cache" + s.chatter.String())
+		err = errors.New("a test command failed in the toolbox; a remote Docker daemon, or one that remaps user IDs, " +
+			"cannot share the cache" + s.messages.String())
 	}
 	return nil, runner.unusable(err)
 }
 
-type place struct{ host, inside string }
+// OnHost reports whether commands run directly on the host.
+func (s *Shell) OnHost() bool { return s.mounts == nil }
 
-// OnHost reports whether commands are the host's own.
-func (s *Shell) OnHost() bool { return s.places == nil }
-
-// Path returns the name inside the toolbox of a file in the cache or in a mount.
+// Path converts the host path of a file in the cache or in a mount to its path inside the toolbox.
 func (s *Shell) Path(hostPath string) string {
-	best := place{}
-	for _, p := range s.places {
-		if strings.HasPrefix(hostPath+"/", p.host+"/") && len(p.host) >= len(best.host) {
-			best = p
+	var best sandbox.Bind
+	for _, m := range s.mounts {
+		if strings.HasPrefix(hostPath+"/", m.Dir+"/") && len(m.Dir) >= len(best.Dir) {
+			best = m
 		}
 	}
-	return best.inside + hostPath[len(best.host):]
+	return best.At + hostPath[len(best.Dir):]
 }
 
-// HostText puts the host's names for the mounts into a command's output, so that a user can follow them.
+// HostText replaces the mount points in a command's output with their host paths, which the user can open.
 func (s *Shell) HostText(text string) string {
-	for _, p := range s.places[min(1, len(s.places)):] {
-		text = strings.ReplaceAll(text, p.inside+"/", p.host+"/")
+	for _, m := range s.mounts[min(1, len(s.mounts)):] {
+		text = strings.ReplaceAll(text, m.At+"/", m.Dir+"/")
 	}
 	return text
 }
@@ -150,7 +150,7 @@ func (s *Shell) HostText(text string) string {
 // Alive reports whether the toolbox can still take commands.
 func (s *Shell) Alive() bool {
 	select {
-	case <-s.gone:
+	case <-s.exited:
 		return false
 	default:
 		return true
@@ -159,12 +159,12 @@ func (s *Shell) Alive() bool {
 
 // Close ends the toolbox and everything that runs in it.
 func (s *Shell) Close() error {
-	err := s.hangUp()
-	<-s.gone
-	return errors.Join(err, os.RemoveAll(s.logs))
+	err := s.disconnect()
+	<-s.exited
+	return errors.Join(err, os.RemoveAll(s.logDir))
 }
 
-// Command is a program to run in a toolbox. Its paths are those inside.
+// Command is a program to run in a toolbox. Its paths are paths inside the toolbox.
 type Command struct {
 	Args []string
 	Dir  string
@@ -176,7 +176,7 @@ func (s *Shell) Start(command Command) *Process {
 	s.lastJob++
 	id := s.lastJob
 	p := &Process{
-		shell: s, id: id, log: filepath.Join(s.logs, fmt.Sprint(id)),
+		shell: s, id: id, log: filepath.Join(s.logDir, fmt.Sprint(id)),
 		started: make(chan struct{}), ended: make(chan struct{}), stats: make(chan []string, 1),
 	}
 	s.jobs[id] = p
@@ -186,13 +186,15 @@ func (s *Shell) Start(command Command) *Process {
 	if command.Dir != "" {
 		line = "cd " + shellword.Quote(command.Dir) + " && " + line
 	}
-	// Only jobs makes an idle shell reap the earlier ones.
-	s.send(fmt.Sprintf(`jobs >/dev/null; ( (%s) </dev/null >%s 2>&1 & echo "started %d $!"; wait $! 2>/dev/null; echo "ended %[3]d $?" ) &`,
+
+	// Run `jobs` to reap zombies: an idle shell does not reap its finished jobs.
+	s.send(fmt.Sprintf(`jobs >/dev/null; ( (%s) </dev/null >%s 2>&1 & echo "started %d $!"; `+
+		`wait $! 2>/dev/null; echo "ended %[3]d $?" ) &`,
 		line, shellword.Quote(s.Path(p.log)), id))
 	return p
 }
 
-// Run runs a command and returns its standard output and error as one text.
+// Run runs a command and returns its combined standard output and error.
 func (s *Shell) Run(ctx context.Context, command Command) (string, error) {
 	p := s.Start(command)
 	defer context.AfterFunc(ctx, p.Kill)()
@@ -206,17 +208,19 @@ func (s *Shell) Run(ctx context.Context, command Command) (string, error) {
 func (s *Shell) send(line string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	// A failed write means that the shell is gone, which listen reports with the reason.
+	// A failed write means that the shell has exited. Process.Wait reports that, with the reason.
 	_, _ = io.WriteString(s.input, line+"\n")
 }
 
-func (s *Shell) listen() {
-	defer close(s.gone)
-	const maxChatter = 4096
+func (s *Shell) readEvents() {
+	defer close(s.exited)
+	const maxMessageBytes = 4096
+
 	for lines := bufio.NewScanner(s.output); lines.Scan(); {
 		var event string
 		var id, number int
 		_, err := fmt.Sscanf(lines.Text(), "%s %d %d", &event, &id, &number)
+
 		s.mu.Lock()
 		p := s.jobs[id]
 		switch {
@@ -231,8 +235,8 @@ func (s *Shell) listen() {
 			if p != nil {
 				p.stats <- strings.Split(lines.Text(), "|")[1:]
 			}
-		case s.chatter.Len() < maxChatter:
-			s.chatter.WriteString(": " + lines.Text())
+		case s.messages.Len() < maxMessageBytes:
+			s.messages.WriteString(": " + lines.Text())
 		}
 		s.mu.Unlock()
 	}

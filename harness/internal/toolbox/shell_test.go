@@ -19,16 +19,19 @@ import (
 
 func TestShell(t *testing.T) { labtest.EachRunner(t, testShell) }
 
-// succeedsIn runs a command in a compiler's toolbox that also has what box asks for.
+// succeedsIn reports whether a command succeeds in a compiler's toolbox with the mounts and devices of box.
 func succeedsIn(t *testing.T, runner toolbox.Runner, box toolbox.Toolbox, args ...string) bool {
 	t.Helper()
 	g := NewWithT(t)
 	toolchain, err := labtest.Open(t, runner).Toolchain(t.Context(), labtest.Target(target.ArchARM64))
 	g.Expect(err).NotTo(HaveOccurred())
+
 	compiler := toolchain.Compiler
 	box.Key = compiler.Key
-	box.Dir, err = compiler.Cache.Dir(t.Context(), cache.Trees, compiler.Key, func(string) error { return os.ErrNotExist })
+	box.Dir, err = compiler.Cache.Dir(t.Context(), cache.Trees, compiler.Key,
+		func(string) error { return os.ErrNotExist })
 	g.Expect(err).NotTo(HaveOccurred())
+
 	shell, err := toolbox.Open(t.Context(), runner, box, compiler.Cache)
 	g.Expect(err).NotTo(HaveOccurred())
 	_, err = shell.Run(t.Context(), toolbox.Command{Args: args})
@@ -37,11 +40,12 @@ func succeedsIn(t *testing.T, runner toolbox.Runner, box toolbox.Toolbox, args .
 }
 
 func TestOnlyDevicesThatWereAskedForAreThere(t *testing.T) {
-	const device = "/dev/kmsg" // it stands in for /dev/kvm, and is never opened
+	const device = "/dev/kmsg" // a substitute for /dev/kvm; it is never opened
 	labtest.EachRunner(t, func(t *testing.T, runner toolbox.Runner) {
 		t.Helper()
 		for _, devices := range [][]string{nil, {device}} {
-			NewWithT(t).Expect(succeedsIn(t, runner, toolbox.Toolbox{Devices: devices}, "test", "-c", device)).To(Equal(devices != nil))
+			box := toolbox.Toolbox{Devices: devices}
+			NewWithT(t).Expect(succeedsIn(t, runner, box, "test", "-c", device)).To(Equal(devices != nil))
 		}
 	})
 }
@@ -60,7 +64,7 @@ func TestWhatIsMountedBelowAReadOnlyFolderIsReadOnly(t *testing.T) {
 func TestNiceAndAffinityAreInherited(t *testing.T) {
 	labtest.EachRunner(t, func(t *testing.T, runner toolbox.Runner) {
 		t.Helper()
-		// Both belong to a thread. This one ends with the test, since it is never unlocked.
+		// Nice and affinity are per thread. This thread is never unlocked, so it exits with the test.
 		runtime.LockOSThread()
 		g := NewWithT(t)
 		var allowed, one unix.CPUSet
@@ -92,21 +96,23 @@ func testShell(t *testing.T, runner toolbox.Runner) {
 	run := func(args ...string) (string, error) { return shell.Run(t.Context(), toolbox.Command{Args: args}) }
 
 	g.Expect(run("printf", "[%s]", "", "a b", "it's", `$(id) "*" \`, "two\nlines", "é", "A=b")).To(
-		Equal("[][a b][it's][$(id) \"*\" \\][two\nlines][é][A=b]"), "arguments stay text")
+		Equal("[][a b][it's][$(id) \"*\" \\][two\nlines][é][A=b]"), "the shell must not interpret arguments")
 
 	output, err := run("sh", "-c", "echo out; echo err >&2; exit 3")
 	g.Expect(output).To(Equal("out\nerr\n"))
 	g.Expect(err).To(Equal(toolbox.ExitError{Status: 3}))
 
 	g.Expect(run("cat", "/proc/self/status")).To(And(MatchRegexp(`CapEff:\s+0+\n`), MatchRegexp(`NoNewPrivs:\s+1\n`)))
-	g.Expect(run("stat", "-c", "%a", "/dev")).To(Equal("755\n"), "or only root could write to /dev/null")
+	g.Expect(run("stat", "-c", "%a", "/dev")).To(Equal("755\n"), "in a sticky /dev only root can write to /dev/null")
 	g.Expect(run("cat", "/proc/net/route")).To(MatchRegexp(`^(Iface.*\n)?$`), "no network")
+
 	output, _ = run("touch", "/usr/new")
 	g.Expect(output).To(ContainSubstring("Read-only file system"))
+
 	private := filepath.Join(t.TempDir(), "private")
 	g.Expect(os.WriteFile(private, nil, 0o644)).To(Succeed())
 	_, err = run("test", "-e", private)
-	g.Expect(err).To(Equal(toolbox.ExitError{Status: 1}), "the host's files are out of sight")
+	g.Expect(err).To(Equal(toolbox.ExitError{Status: 1}), "the host's files must not be visible")
 
 	cancelled, cancel := context.WithCancel(t.Context())
 	cancel()

@@ -7,10 +7,10 @@ import (
 	"strings"
 )
 
-// Folders are the top-level names that are links into /usr.
+// Folders are the top-level names that are symlinks into /usr.
 var Folders = []string{"bin", "sbin", "lib", "lib64", "libx32"}
 
-// Path returns where a path really is, without a leading slash, once /usr is merged.
+// Path returns the real location of name in a root with a merged /usr, without a leading slash.
 func Path(name string) string {
 	name = strings.TrimPrefix(path.Clean(name), "/")
 	if top, _, _ := strings.Cut(name, "/"); slices.Contains(Folders, top) {

@@ -87,6 +87,6 @@ func (f *feeder) taken(payload []byte) error {
 	if _, err := binary.Decode(payload, binary.LittleEndian, &count); err != nil {
 		return fmt.Errorf("%w: a count of %d bytes", errGarbled, len(payload))
 	}
-	f.input.Taken(int(count))
+	f.input.Consumed(int(count))
 	return nil
 }

@@ -1,4 +1,4 @@
-// Package remote runs programs through a command, such as wine, ssh or adb, in place of a guest.
+// Package remote runs programs through a command, such as wine, ssh or adb, instead of in a QEMU guest.
 package remote
 
 import (
@@ -22,165 +22,195 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/toolbox"
 )
 
-const requestLimit = time.Minute
+const requestTimeout = time.Minute
 
-// Config says how programs get to where they run.
+// Config describes the command that runs programs.
 type Config struct {
 	Command []string
-	// Folder is set if Command takes a line for another machine's shell. Files are then copied to there.
+	// Folder is set if Command passes a command line to a shell on another machine. Files are copied to this folder on
+	// that machine.
 	Folder string
 	Env    []string
-	// Prepare is a script to run first, in the place's folder.
+	// Prepare is a shell script that Open runs in the instance's folder.
 	Prepare string
 
-	// Toolbox holds the command. If it is nil, the host does.
+	// Toolbox is where Command runs. If it is nil, Command runs on the host.
 	Toolbox *toolbox.Shell
 	// Scratch is a folder in the cache.
 	Scratch       string
 	TimeoutFactor float64
-	// Canary is a build of fixtures/probe/canary.c for the system.
+	// Canary is the path of the self-test program: fixtures/probe/canary.c, built for this system.
 	Canary string
-	// WrapError turns trouble with the command into an error that says where it was asked for.
+	// WrapError adds to an error of the command the place where the user configured the command.
 	WrapError func(error) error
 }
 
-// Instance is a folder of our own at the end of a route.
+// Instance is a backend.Instance that installs programs in a private folder and runs them through a command.
 type Instance struct {
-	root  string
-	route Config
+	root   string
+	config Config
 }
 
-// Open makes the folder, prepares it, and runs the canary there.
-func Open(ctx context.Context, route Config) (*Instance, error) {
-	p := &Instance{root: route.Scratch, route: route}
-	if route.Toolbox != nil {
-		p.root = route.Toolbox.Path(route.Scratch)
+// Open creates the instance's folder, runs the Prepare script, and tests the command.
+func Open(ctx context.Context, config Config) (*Instance, error) {
+	in := &Instance{root: config.Scratch, config: config}
+	if config.Toolbox != nil {
+		in.root = config.Toolbox.Path(config.Scratch)
 	}
-	if route.Folder != "" {
-		p.root = path.Join(route.Folder, "abilab-"+strings.ToLower(rand.Text()))
-		if err := p.script(ctx, "making a folder in "+route.Folder, shellword.Quote("mkdir", "-m", "700", p.root), nil); err != nil {
+
+	if config.Folder != "" {
+		in.root = path.Join(config.Folder, "abilab-"+strings.ToLower(rand.Text()))
+		mkdir := shellword.Quote("mkdir", "-m", "700", in.root)
+		if err := in.runScript(ctx, "creating a folder in "+config.Folder, mkdir, nil); err != nil {
 			return nil, err
 		}
 	}
-	if route.Prepare != "" {
-		prepare := shellword.Quote("cd", p.root) + " && " + shellword.Quote(slices.Concat([]string{"env"}, route.Env, []string{"sh", "-ec", route.Prepare})...)
-		if err := p.script(ctx, "run.prepare", prepare, nil); err != nil {
-			return nil, errors.Join(err, p.Remove())
+
+	if config.Prepare != "" {
+		prepare := shellword.Quote("cd", in.root) + " && " +
+			shellword.Quote(slices.Concat([]string{"env"}, config.Env, []string{"sh", "-ec", config.Prepare})...)
+		if err := in.runScript(ctx, "run.prepare", prepare, nil); err != nil {
+			return nil, errors.Join(err, in.Remove())
 		}
 	}
 
-	if err := p.runCanary(ctx); err != nil {
-		return nil, errors.Join(err, p.Remove())
+	if err := in.selfTest(ctx); err != nil {
+		return nil, errors.Join(err, in.Remove())
 	}
-	return p, nil
+	return in, nil
 }
 
-// Root is the folder's path as programs see it.
-func (p *Instance) Root() string { return p.root }
+// Root returns the path of the instance's folder, as programs see it.
+func (in *Instance) Root() string { return in.root }
 
-// BootLog is empty: the kernel is not ours.
-func (p *Instance) BootLog() backend.BootLog { return backend.BootLog{} }
+// BootLog returns an empty log, because abilab did not boot the kernel.
+func (in *Instance) BootLog() backend.BootLog { return backend.BootLog{} }
 
-// Load refuses any module.
-func (p *Instance) Load(_ context.Context, modules ...kernel.Module) error {
+// Load returns an error if it is given any module.
+func (in *Instance) Load(_ context.Context, modules ...kernel.Module) error {
 	if len(modules) > 0 {
 		return errors.New("modules need a guest, and this system runs through a command")
 	}
 	return nil
 }
 
-// EndCheck has nothing to look at.
-func (p *Instance) EndCheck(context.Context) (reusable bool, err error) { return true, nil }
+// EndCheck does nothing, because there is no kernel log to read.
+func (in *Instance) EndCheck(context.Context) (reusable bool, err error) { return true, nil }
 
 // Close keeps the folder for the next check, since preparing it is slow. See Remove.
-func (p *Instance) Close() {}
+func (in *Instance) Close() {}
 
-// Remove removes the folder on another machine. One on this machine goes with the cache's scratch.
-func (p *Instance) Remove() error {
-	if p.route.Folder == "" {
+// Remove deletes the folder if it is on another machine. A local folder is deleted with the cache's temporary files.
+func (in *Instance) Remove() error {
+	if in.config.Folder == "" {
 		return nil
 	}
-	return p.script(context.Background(), "removing "+p.root, shellword.Quote("rm", "-rf", p.root), nil)
+	return in.runScript(context.Background(), "removing "+in.root, shellword.Quote("rm", "-rf", in.root), nil)
 }
 
-// Install copies a file of the host's to a path below Root.
-func (p *Instance) Install(ctx context.Context, file backend.File) error {
+// Install copies a host file to a path below Root.
+func (in *Instance) Install(ctx context.Context, file backend.File) error {
 	to := file.Path
 	content, err := os.ReadFile(file.HostPath)
 	if err != nil {
 		return err
 	}
-	if p.route.Folder != "" {
-		// A new file, because a program of that name may not yet have gone.
-		script := fmt.Sprintf("mkdir -p %s && rm -f %[2]s && cat >%[2]s && chmod 755 %[2]s", shellword.Quote(path.Dir(to)), shellword.Quote(to))
-		return p.script(ctx, "copying "+path.Base(to), script, bytes.NewReader(content))
+
+	if in.config.Folder != "" {
+		// Remove the old file first, because a program with that name may still be running.
+		script := fmt.Sprintf("mkdir -in %s && rm -f %[2]s && cat >%[2]s && chmod 755 %[2]s",
+			shellword.Quote(path.Dir(to)), shellword.Quote(to))
+		return in.runScript(ctx, "copying "+path.Base(to), script, bytes.NewReader(content))
 	}
-	local := filepath.Join(p.route.Scratch, strings.TrimPrefix(to, p.root))
+
+	local := filepath.Join(in.config.Scratch, strings.TrimPrefix(to, in.root))
 	return errors.Join(os.MkdirAll(filepath.Dir(local), 0o755), os.RemoveAll(local), os.WriteFile(local, content, 0o755))
 }
 
-// A remote program would outlive its connection, so it is killed when the input that we hold open ends.
-// The shell's own word of a signal is dropped. 255 is also what ssh gives for trouble of its own.
+// killOnDisconnect runs a program, and kills it when standard input closes. abilab keeps that input open during the
+// run. Without this, a remote program would outlive its connection. The script discards the shell's own message about a
+// signal. It exits with connectionFailed if it cannot enter the folder, as ssh does for its own errors.
 const (
-	watched = `cd %s || exit 255; exec 3<&0; %s </dev/null 3<&- & program=$!; exec >/dev/null 2>&1; ` +
-		`{ read -r _ <&3; kill -9 $program; } & watcher=$!; wait $program; status=$?; kill $watcher; exit $status`
-	shellTrouble = 255
+	killOnDisconnect = `cd %s || exit 255; exec 3<&0; %s </dev/null 3<&- & program=$!; exec >/dev/null 2>&1; ` +
+		`{ read -r _ <&3; kill -9 $program; } & watcher=$!; ` +
+		`wait $program; status=$?; kill $watcher; exit $status`
+	connectionFailed = 255
 )
 
-// run runs a program as a guest would. One that takes too long is a *backend.Fault.
-func (p *Instance) run(ctx context.Context, program backend.Program) (backend.Status, error) {
+// run runs a program once. It returns a *backend.Fault if the program times out.
+func (in *Instance) run(ctx context.Context, program backend.Program) (backend.Status, error) {
+	name := path.Base(program.Args[0])
 	if program.User != 0 {
-		return 0, p.route.WrapError(fmt.Errorf("only a guest can run %s as user %d", path.Base(program.Args[0]), program.User))
+		return 0, in.config.WrapError(fmt.Errorf("only a guest can run %s as user %d", name, program.User))
 	}
-	env := slices.Concat(p.route.Env, program.Env)
-	var said backend.FirstBytes
-	l := launch{args: slices.Concat(p.route.Command, program.Args), dir: program.Dir, env: env, stdout: program.Stdout, stderr: io.MultiWriter(program.Stderr, &said)}
-	if p.route.Folder != "" {
-		input, held, err := os.Pipe()
+
+	env := slices.Concat(in.config.Env, program.Env)
+	var output backend.FirstBytes
+	inv := invocation{
+		args: slices.Concat(in.config.Command, program.Args), dir: program.Dir, env: env,
+		stdout: program.Stdout, stderr: io.MultiWriter(program.Stderr, &output),
+	}
+
+	if in.config.Folder != "" {
+		input, keepOpen, err := os.Pipe()
 		if err != nil {
 			return 0, err
 		}
 		defer input.Close()
-		defer held.Close()
-		// env would take a path with = in it for a variable.
+		defer keepOpen.Close()
+
+		// Use a relative path, because env treats an argument that contains "=" as a variable.
 		relative := "./" + strings.TrimPrefix(program.Args[0], program.Dir+"/")
 		line := shellword.Quote(slices.Concat([]string{"env", "-i"}, env, []string{relative}, program.Args[1:])...)
-		l.args, l.dir, l.env, l.stdin = p.shellCommand(fmt.Sprintf(watched, shellword.Quote(program.Dir), line)), "", nil, input
+		inv.args = in.shellCommand(fmt.Sprintf(killOnDisconnect, shellword.Quote(program.Dir), line))
+		inv.dir, inv.env, inv.stdin = "", nil, input
 	}
-	status, err := p.within(ctx, program.Limit, path.Base(program.Args[0]), l)
-	if err == nil && p.route.Folder != "" && status.Code() == shellTrouble {
-		err = p.failure("running "+path.Base(program.Args[0]), status, &said)
+
+	status, err := in.runWithTimeout(ctx, program.Limit, name, inv)
+	if err == nil && in.config.Folder != "" && status.Code() == connectionFailed {
+		err = in.exitError("running "+name, status, &output)
 	}
 	return status, err
 }
 
-// shellCommand gives a remote login shell, which may be any, nothing but quoted words to read.
-func (p *Instance) shellCommand(script string) []string {
-	if p.route.Folder == "" {
+// shellCommand returns the command line that runs script in sh. The remote login shell may not be a POSIX shell, so it
+// is given only quoted words.
+func (in *Instance) shellCommand(script string) []string {
+	if in.config.Folder == "" {
 		return []string{"sh", "-c", script}
 	}
-	return append(slices.Clip(p.route.Command), shellword.Quote("sh", "-c", script))
+	return append(slices.Clip(in.config.Command), shellword.Quote("sh", "-c", script))
 }
 
-// script does work of our own, so nothing that goes wrong with it is a program's fault.
-func (p *Instance) script(ctx context.Context, doing, script string, input io.Reader) error {
-	var said backend.FirstBytes
-	status, err := p.within(ctx, requestLimit, doing, launch{args: p.shellCommand(script), stdin: input, stdout: &said, stderr: &said})
+// runScript runs one of abilab's own scripts. Its errors are never a *backend.Fault.
+func (in *Instance) runScript(ctx context.Context, action, script string, input io.Reader) error {
+	var output backend.FirstBytes
+	status, err := in.runWithTimeout(ctx, requestTimeout, action,
+		invocation{args: in.shellCommand(script), stdin: input, stdout: &output, stderr: &output})
+	if err == nil && status != 0 {
+		return in.exitError(action, status, &output)
+	}
+	return in.setupError(err)
+}
+
+// setupError turns a *backend.Fault into an error of the command, because the program under test did not cause it.
+func (in *Instance) setupError(err error) error {
 	if fault, ok := errors.AsType[*backend.Fault](err); ok {
-		return p.route.WrapError(errors.New(fault.Summary))
-	} else if err == nil && status != 0 {
-		return p.failure(doing, status, &said)
+		return in.config.WrapError(errors.New(fault.Summary))
 	}
 	return err
 }
 
-func (p *Instance) failure(doing string, status backend.Status, said *backend.FirstBytes) error {
-	return p.route.WrapError(fmt.Errorf("%s failed with %s%s", doing, status, strings.TrimRight(fmt.Sprintf("\n%.2000s", said), "\r\n")))
+func (in *Instance) exitError(action string, status backend.Status, output *backend.FirstBytes) error {
+	return in.config.WrapError(fmt.Errorf("%s failed with %s%s",
+		action, status, strings.TrimRight(fmt.Sprintf("\n%.2000s", output), "\r\n")))
 }
 
-func (p *Instance) within(ctx context.Context, limit time.Duration, doing string, l launch) (backend.Status, error) {
-	limit = time.Duration(float64(limit) * p.route.TimeoutFactor)
-	timedOut := &backend.Fault{TimedOut: true, Summary: fmt.Sprintf("%s did not finish within %s", doing, limit)}
+func (in *Instance) runWithTimeout(
+	ctx context.Context, limit time.Duration, action string, inv invocation,
+) (backend.Status, error) {
+	limit = time.Duration(float64(limit) * in.config.TimeoutFactor)
+	timedOut := &backend.Fault{TimedOut: true, Summary: fmt.Sprintf("%s did not finish runWithTimeout %s", action, limit)}
 
 	host := clock.Start(clock.HostShare)
 	defer host.Stop()
@@ -188,8 +218,8 @@ func (p *Instance) within(ctx context.Context, limit time.Duration, doing string
 	ctx, cancel := host.WithTimeout(ctx, limit, timedOut)
 	defer cancel()
 
-	if p.route.Toolbox != nil {
-		return l.inToolbox(ctx, p.route.Toolbox, p.route.Scratch)
+	if in.config.Toolbox != nil {
+		return inv.inToolbox(ctx, in.config.Toolbox, in.config.Scratch)
 	}
-	return l.onHost(ctx, p.route.WrapError)
+	return inv.onHost(ctx, in.config.WrapError)
 }

@@ -16,8 +16,8 @@ type Mount struct{ Mountpoint, FSType, Options string }
 
 var unescapeMountpoint = strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\043`, "#", `\134`, `\`)
 
-// WritableMounts lists what is mounted read-write at or below a path with no links in it.
-// It leaves out a mount that another has covered.
+// WritableMounts lists the read-write mounts at or below path, which must contain no symlinks. It omits a mount that a
+// later mount on the same mount point hides.
 func WritableMounts(path string) (mounts []Mount, err error) {
 	table, err := os.ReadFile("/proc/self/mounts")
 
@@ -26,7 +26,8 @@ func WritableMounts(path string) (mounts []Mount, err error) {
 		m := Mount{unescapeMountpoint.Replace(fields[1]), fields[2], fields[3]}
 
 		mounts = slices.DeleteFunc(mounts, func(earlier Mount) bool { return earlier.Mountpoint == m.Mountpoint })
-		if strings.HasPrefix(m.Mountpoint+"/", strings.TrimSuffix(path, "/")+"/") && strings.HasPrefix(m.Options, "rw") {
+		inside := strings.HasPrefix(m.Mountpoint+"/", strings.TrimSuffix(path, "/")+"/")
+		if inside && strings.HasPrefix(m.Options, "rw") {
 			mounts = append(mounts, m)
 		}
 	}
@@ -35,7 +36,7 @@ func WritableMounts(path string) (mounts []Mount, err error) {
 
 var lockedFlags = map[string]uintptr{"nosuid": unix.MS_NOSUID, "nodev": unix.MS_NODEV, "noexec": unix.MS_NOEXEC}
 
-// makeTreeReadOnly goes mount by mount, since mount_setattr came only with Linux 5.12.
+// makeTreeReadOnly remounts each submount separately, because mount_setattr needs Linux 5.12.
 func makeTreeReadOnly(mountPoint string) error {
 	mounts, err := WritableMounts(mountPoint)
 	if err != nil {
@@ -48,7 +49,7 @@ func makeTreeReadOnly(mountPoint string) error {
 			locked |= lockedFlags[option]
 		}
 
-		// A mount that is out of our reach, or under another, is out of the shell's reach too.
+		// Ignore a submount that is inaccessible or hidden by another mount: the shell cannot reach it either.
 		err := remountReadOnly(m.Mountpoint, locked)
 		hidden := errors.Is(err, unix.EACCES) || errors.Is(err, unix.ENOENT) || errors.Is(err, unix.EINVAL)
 		if err != nil && (!hidden || m.Mountpoint == mountPoint) {
@@ -66,7 +67,7 @@ func makeReadOnly(mountPoint string) error {
 	return remountReadOnly(mountPoint, uintptr(stat.Flags)&(unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOEXEC))
 }
 
-// remountReadOnly keeps the flags that the mount came with, which a user namespace may not clear.
+// remountReadOnly keeps the mount's locked flags, because a user namespace is not allowed to clear them.
 func remountReadOnly(mountPoint string, locked uintptr) error {
 	if err := unix.Mount("", mountPoint, "", unix.MS_REMOUNT|unix.MS_BIND|unix.MS_RDONLY|locked, ""); err != nil {
 		return fmt.Errorf("making %s read-only: %w", mountPoint, err)
@@ -74,7 +75,8 @@ func remountReadOnly(mountPoint string, locked uintptr) error {
 	return nil
 }
 
-// mountPoints makes places to mount on in a root that is read-only. It lists the folders that it has replaced.
+// mountPoints creates mount points in a read-only root. It lists the folders that it has replaced with a tmpfs to do
+// so.
 type mountPoints []string
 
 func (replaced *mountPoints) make(path string, isDir bool) error {
@@ -104,23 +106,25 @@ func create(path string, isDir bool) error {
 	return os.WriteFile(path, nil, 0o644)
 }
 
-// replaceWithTmpfs puts a writable folder with the same entries over dir.
+// replaceWithTmpfs mounts a writable tmpfs over dir, and recreates the entries of dir in it.
 func replaceWithTmpfs(dir string) error {
 	entries, err := os.ReadDir(dir)
 	if err != nil {
 		return err
 	}
 
-	// The working folder stays the old one, so relative names lead there.
+	// After the mount, the working folder is still the old folder, so relative names refer to the old entries.
 	if err := errors.Join(unix.Chdir(dir), unix.Mount("tmpfs", dir, "tmpfs", 0, "mode=755")); err != nil {
 		return err
 	}
+
 	for _, entry := range entries {
-		name, fresh := entry.Name(), filepath.Join(dir, entry.Name())
-		if link, notLink := os.Readlink(name); notLink == nil {
-			err = os.Symlink(link, fresh)
+		name, newPath := entry.Name(), filepath.Join(dir, entry.Name())
+		if link, linkErr := os.Readlink(name); linkErr == nil {
+			err = os.Symlink(link, newPath)
 		} else {
-			err = errors.Join(create(fresh, entry.IsDir()), unix.Mount(name, fresh, "", unix.MS_BIND|unix.MS_REC, ""))
+			err = errors.Join(create(newPath, entry.IsDir()),
+				unix.Mount(name, newPath, "", unix.MS_BIND|unix.MS_REC, ""))
 		}
 		if err != nil {
 			return err

@@ -1,5 +1,5 @@
-// Package sandbox enters a root filesystem in a user namespace, by starting this program again.
-// It stands alone so that its init hook runs before the slow ones of Docker's libraries.
+// Package sandbox enters a root filesystem in a user namespace, by executing this program again. It is a separate
+// package so that its init function runs before the slow init functions of Docker's libraries.
 package sandbox
 
 import (
@@ -14,47 +14,48 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// sandboxName is the argv[0] under which this program sets up a sandbox in place of running.
+// sandboxName is the argv[0] that makes this program set up a sandbox instead of running main.
 const sandboxName = "abilab-sandbox"
 
 // An init hook works in any program that links this package, test binaries included.
 func init() {
 	if len(os.Args) == 2 && os.Args[0] == sandboxName {
-		var plan Plan
-		err := json.Unmarshal([]byte(os.Args[1]), &plan)
+		var config Config
+		err := json.Unmarshal([]byte(os.Args[1]), &config)
 		if err == nil {
-			err = plan.enter()
+			err = config.enter()
 		}
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
 }
 
-// Plan says what a sandbox holds and runs.
-type Plan struct {
+// Config describes the mounts of a sandbox and the command that it runs.
+type Config struct {
 	Root    string
-	TempDir string // inside
+	TempDir string // a path inside the sandbox
 	Binds   []Bind
-	Devices []string // beyond null, zero and urandom
+	Devices []string // in addition to null, zero and urandom
 	Args    []string
 	Env     []string
 }
 
-// Bind shows a folder or file of the host's inside.
+// Bind mounts the host folder or file Dir at the path At inside the sandbox.
 type Bind struct {
 	Dir, At  string
 	Writable bool
-	// Shallow leaves out what is mounted below it, as the root itself may be.
-	Shallow bool
+	// NonRecursive omits the submounts of Dir. The cache needs this, because the sandbox's root is mounted below it.
+	NonRecursive bool
 }
 
-// Command returns the process that becomes the sandbox's first. It has no network and no capabilities.
-func (p Plan) Command() (*exec.Cmd, error) {
-	plan, err := json.Marshal(p)
+// Command returns the command that starts the sandbox's first process, which has no network and no capabilities.
+func (c Config) Command() (*exec.Cmd, error) {
+	config, err := json.Marshal(c)
 	return &exec.Cmd{
-		Path: "/proc/self/exe", Args: []string{sandboxName, string(plan)},
+		Path: "/proc/self/exe", Args: []string{sandboxName, string(config)},
 		SysProcAttr: &syscall.SysProcAttr{
-			Cloneflags:  unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWNET | unix.CLONE_NEWIPC,
+			Cloneflags: unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID |
+				unix.CLONE_NEWNET | unix.CLONE_NEWIPC,
 			UidMappings: []syscall.SysProcIDMap{{HostID: os.Getuid(), Size: 1}},
 			GidMappings: []syscall.SysProcIDMap{{HostID: os.Getgid(), Size: 1}},
 		},
@@ -62,21 +63,23 @@ func (p Plan) Command() (*exec.Cmd, error) {
 }
 
 // enter runs in the new namespaces, and returns only if it fails.
-func (p Plan) enter() error {
+func (c Config) enter() error {
 	var err error
-	if p.Root, err = filepath.EvalSymlinks(p.Root); err != nil {
+	if c.Root, err = filepath.EvalSymlinks(c.Root); err != nil {
 		return err
 	}
-	if err := mountRoot(p.Root, p.Devices); err != nil {
+	if err := mountRoot(c.Root, c.Devices); err != nil {
 		return err
 	}
-	if err := p.mountBinds(); err != nil {
+	if err := c.mountBinds(); err != nil {
 		return err
 	}
 
-	if err := errors.Join(unix.Chdir(p.Root), unix.PivotRoot(".", "."), unix.Unmount(".", unix.MNT_DETACH), unix.Chdir("/")); err != nil {
+	err = errors.Join(unix.Chdir(c.Root), unix.PivotRoot(".", "."), unix.Unmount(".", unix.MNT_DETACH), unix.Chdir("/"))
+	if err != nil {
 		return fmt.Errorf("changing the root: %w", err)
 	}
+
 	// With an empty bounding set the shell starts with no capabilities, as in the container.
 	for capability := uintptr(0); ; capability++ {
 		if err := unix.Prctl(unix.PR_CAPBSET_DROP, capability, 0, 0, 0); errors.Is(err, unix.EINVAL) {
@@ -86,21 +89,21 @@ func (p Plan) enter() error {
 		}
 	}
 	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
-		return fmt.Errorf("giving up privileges: %w", err)
+		return fmt.Errorf("setting no_new_privs: %w", err)
 	}
-	return fmt.Errorf("starting the shell: %w", unix.Exec(p.Args[0], p.Args, p.Env))
+
+	return fmt.Errorf("starting the shell: %w", unix.Exec(c.Args[0], c.Args, c.Env))
 }
 
 func mountRoot(root string, devices []string) error {
-	type mount struct {
+	for _, m := range []struct {
 		source, target, kind string
 		flags                uintptr
 		options              string
-	}
-	for _, m := range []mount{
+	}{
 		{"", "/", "", unix.MS_REC | unix.MS_PRIVATE, ""},
 		{root, root, "", unix.MS_BIND, ""},
-		// In a sticky folder, the kernel refuses >/dev/null to a user who does not own the device.
+		// /dev must not be sticky, or the kernel refuses >/dev/null to a user who does not own the device.
 		{"tmpfs", root + "/dev", "tmpfs", 0, "mode=755"},
 		{"proc", root + "/proc", "proc", unix.MS_NOSUID | unix.MS_NODEV | unix.MS_NOEXEC, ""},
 	} {
@@ -108,26 +111,28 @@ func mountRoot(root string, devices []string) error {
 			return fmt.Errorf("mounting %s in a user namespace: %w", m.target, err)
 		}
 	}
+
 	for _, device := range append([]string{"/dev/null", "/dev/zero", "/dev/urandom"}, devices...) {
 		inside := filepath.Join(root, device)
-		if err := errors.Join(os.WriteFile(inside, nil, 0o644), unix.Mount(device, inside, "", unix.MS_BIND, "")); err != nil {
+		err := errors.Join(os.WriteFile(inside, nil, 0o644), unix.Mount(device, inside, "", unix.MS_BIND, ""))
+		if err != nil {
 			return fmt.Errorf("mounting %s: %w", device, err)
 		}
 	}
 	return makeReadOnly(root)
 }
 
-func (p Plan) mountBinds() error {
+func (c Config) mountBinds() error {
 	var points mountPoints
-	if err := points.make(p.Root+p.TempDir, true); err != nil {
+	if err := points.make(c.Root+c.TempDir, true); err != nil {
 		return err
 	}
-	if err := unix.Mount("tmpfs", p.Root+p.TempDir, "tmpfs", 0, ""); err != nil {
-		return fmt.Errorf("mounting %s in a user namespace: %w", p.TempDir, err)
+	if err := unix.Mount("tmpfs", c.Root+c.TempDir, "tmpfs", 0, ""); err != nil {
+		return fmt.Errorf("mounting %s in a user namespace: %w", c.TempDir, err)
 	}
 
-	for _, bind := range p.Binds {
-		if err := bind.mount(p.Root+bind.At, &points); err != nil {
+	for _, bind := range c.Binds {
+		if err := bind.mount(c.Root+bind.At, &points); err != nil {
 			return fmt.Errorf("mounting %s: %w", bind.Dir, err)
 		}
 	}
@@ -150,14 +155,14 @@ func (b Bind) mount(at string, points *mountPoints) error {
 	}
 
 	flags := uintptr(unix.MS_BIND | unix.MS_REC)
-	if b.Shallow {
+	if b.NonRecursive {
 		flags = unix.MS_BIND
 	}
 	if err := unix.Mount(b.Dir, at, "", flags, ""); err != nil || b.Writable {
 		return err
 	}
 
-	// A link of the root's, such as /lib, may be on the way.
+	// The path may go through a symlink in the root, such as /lib.
 	if at, err = filepath.EvalSymlinks(at); err != nil {
 		return err
 	}

@@ -11,7 +11,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// shebang returns the rest of a script's first line, as much as the kernel reads of it.
+// shebang returns the text after "#!" on a script's first line, truncated to the length that the kernel reads.
 func shebang(file string) (line string, isScript bool) {
 	const binprmBufSize = 256
 	start := firstBytes(file, binprmBufSize)
@@ -33,7 +33,7 @@ func firstBytes(file string, count int64) []byte {
 	return start
 }
 
-// crlfError explains the failure of a script with CRLF line ends. It is nil for any other file.
+// crlfError returns an explanation if file is a script with CRLF line endings, and nil otherwise.
 func crlfError(file string) error {
 	if line, isScript := shebang(file); isScript && strings.HasSuffix(line, "\r") {
 		return fmt.Errorf("%s has CRLF line ends, and the kernel takes the CR as part of %q: convert it with dos2unix",
@@ -42,7 +42,8 @@ func crlfError(file string) error {
 	return nil
 }
 
-// missingInterpreter says why execve gave ENOENT for a file that is there. It is nil if it cannot tell.
+// missingInterpreter explains why execve returned ENOENT for a file that exists. It returns nil if the cause is
+// unknown.
 func (c Command) missingInterpreter(file string, depth int) error {
 	const maxDepth = 5 // the kernel's limit on interpreters that are scripts
 
@@ -68,5 +69,5 @@ func missingLoader(file string, t target.Target) error {
 	if p.readDynamic() != nil || p.loader == "" {
 		return nil
 	}
-	return fmt.Errorf("%s needs the loader %s, which a guest of %s does not have", file, p.loader, t)
+	return fmt.Errorf("%s needs the loader %s, which the guest for %s does not have", file, p.loader, t)
 }
