@@ -1,4 +1,4 @@
-// Package backend is the one way to install and run a program, whether in a QEMU guest or through a remote command.
+// Package backend defines how programs are installed and run, either in a QEMU guest or through a remote command.
 package backend
 
 import (
@@ -17,10 +17,10 @@ type Instance interface {
 
 	Install(context.Context, File) error
 	Load(context.Context, ...kernel.Module) error
-	// Run waits for a program. Trouble that the program or the kernel caused is a *Fault.
+	// Run runs a program and waits for it. If the program or the kernel caused a failure, the error is a *Fault.
 	Run(context.Context, Program) (Status, error)
 
-	// EndCheck looks for kernel trouble once more, and reports whether the next check can use the instance.
+	// EndCheck reads the kernel log one last time, and reports whether the next check can reuse the instance.
 	EndCheck(context.Context) (reusable bool, err error)
 	Close()
 }
@@ -30,11 +30,12 @@ type File struct {
 	Path, HostPath string
 	// Key is a hash of the content.
 	Key string
-	// InstallLibraries is called on an instance that has no libc of its own.
+	// InstallLibraries installs the libraries that the file needs. It is called only if the instance has no libc of its
+	// own, as in a QEMU guest.
 	InstallLibraries func(context.Context, Filesystem) error
 }
 
-// Filesystem receives a libc and other libraries.
+// Filesystem is a guest's root filesystem, into which a libc and other libraries are installed.
 type Filesystem interface {
 	// Has reports whether CopyOnce has written a path.
 	Has(path string) bool
@@ -42,26 +43,47 @@ type Filesystem interface {
 	Link(ctx context.Context, path, to string) error
 }
 
-// BootLog is what a kernel printed as it booted.
+// BootLog is what a kernel printed while it booted.
 type BootLog struct {
 	Log      string   `json:"log"`
 	Warnings []string `json:"warnings"`
-	// DoubtfulStall is a stall report from a long boot on a busy host. Either may have caused it.
+	// DoubtfulStall is a stall report from a boot on a busy host. Either the kernel or the host may have caused it.
 	DoubtfulStall string `json:"doubtful_stall"`
-	// Stalled is set after any stall report, even one that was put down to the host.
+	// Stalled is set if there was any stall report, even one that was dropped because the host caused it.
 	Stalled       bool `json:"stalled"`
 	HostDisturbed bool `json:"host_disturbed"`
 }
 
-// Fault is trouble that came from inside the guest, as opposed to our own tooling's.
+// Err returns a *BootError if the kernel warned or stalled while it booted. The message calls the kernel by name.
+func (b BootLog) Err(name string) error {
+	if len(b.Warnings) == 0 && b.DoubtfulStall == "" {
+		return nil
+	}
+	return &BootError{name, b}
+}
+
+// BootError describes a boot that was not clean. If it has no Warnings, a busy host may be the cause.
+type BootError struct {
+	name string
+	BootLog
+}
+
+func (e *BootError) Error() string {
+	if len(e.Warnings) == 0 {
+		return e.name + " stalled while it booted on a busy host; run again: " + e.DoubtfulStall
+	}
+	return e.name + " warned while it booted:\n" + strings.Join(e.Warnings, "\n")
+}
+
+// Fault is a failure caused by the program or kernel under test, not by abilab or its tools.
 type Fault struct {
-	// TimedOut is set if the kernel reported nothing and only the time ran out.
+	// TimedOut is set if the time limit passed and the kernel reported no error.
 	TimedOut bool
-	// Stalled is set if the kernel reported only that something took too long.
+	// Stalled is set if the kernel reported only stalls, such as a soft lockup, an RCU stall or a hung task.
 	Stalled bool
-	// Finished is set if the program ended all the same.
+	// Finished is set if the program ended despite the kernel's report.
 	Finished bool
-	// HostDisturbed is set if the host was busy or suspended meanwhile.
+	// HostDisturbed is set if the host was busy or suspended during the run.
 	HostDisturbed bool
 
 	Summary string

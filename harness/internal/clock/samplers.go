@@ -67,6 +67,7 @@ func parseThreads(stats []string) (t threadSummary) {
 		case "T", "t":
 			t.stopped = true
 		}
+
 		for _, field := range fields[userTime : systemTime+1] {
 			ticks, _ := strconv.ParseUint(field, 10, 32)
 			t.cpu += time.Duration(ticks) * tick

@@ -2,35 +2,23 @@
 package guestexec
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"net"
 	"os"
-	"path"
-	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/abilab-dev/abilab/harness/internal/backend"
-	"github.com/abilab-dev/abilab/harness/internal/backend/qemu"
-	"github.com/abilab-dev/abilab/harness/internal/cache"
-	"github.com/abilab-dev/abilab/harness/internal/debian"
 	"github.com/abilab-dev/abilab/harness/internal/elffile"
-	"github.com/abilab-dev/abilab/harness/internal/kernel"
 	"github.com/abilab-dev/abilab/harness/internal/progress"
 	"github.com/abilab-dev/abilab/harness/internal/provision"
 	"github.com/abilab-dev/abilab/harness/internal/session"
-	"github.com/abilab-dev/abilab/harness/internal/shellword"
-	"github.com/abilab-dev/abilab/harness/internal/sysroot"
 	"github.com/abilab-dev/abilab/harness/report"
 	"github.com/abilab-dev/abilab/harness/target"
 )
@@ -91,8 +79,9 @@ func (c Command) Run(
 		}
 		err = errors.Join(err, flushErr)
 	}
-	if bootCode, trouble := bootTrouble(c.Target, vm.BootLog()); trouble != nil && code != kernelFailed {
-		return bootCode, errors.Join(err, trouble)
+
+	if bootCode, bootErr := bootStatus(c.Target, vm.BootLog()); bootErr != nil && code != kernelFailed {
+		return bootCode, errors.Join(err, bootErr)
 	}
 	return code, err
 }
@@ -120,162 +109,18 @@ func (c Command) statusOf(err error) (report.Status, error) {
 	}
 }
 
-// bootTrouble blames a warning at boot on the user's own kernel. One of Debian's is not theirs to fix.
-func bootTrouble(t target.Target, boot backend.BootLog) (report.Status, error) {
+// bootStatus returns an exit status and an error if the user's own kernel did not boot cleanly. It ignores the boot of
+// a Debian kernel, which the user cannot fix.
+func bootStatus(t target.Target, boot backend.BootLog) (report.Status, error) {
+	err := boot.Err("your kernel")
 	switch {
-	case t.OwnKernel && len(boot.Warnings) > 0:
-		return kernelFailed, fmt.Errorf("your kernel warned as it booted: %s", boot.Warnings[0])
-	case t.OwnKernel && boot.DoubtfulStall != "":
-		return couldNotRun, fmt.Errorf("your kernel or a busy host caused a stall during the boot: %s", boot.DoubtfulStall)
-	default:
+	case err == nil || !t.OwnKernel:
 		return 0, nil
+	case len(boot.Warnings) > 0:
+		return kernelFailed, err
+	default:
+		return couldNotRun, err
 	}
-}
-
-// prepare starts the guest and installs the program. The guest runs until the provisioner is closed.
-func (c Command) prepare(
-	ctx context.Context, provisioner *provision.Provisioner, display progress.Display,
-) (vm *qemu.VM, p backend.Program, err error) {
-	// Run the CPUs in parallel, because the user's program may be trying to reproduce a race.
-	boot := provision.Boot{Parallel: true}
-	if c.Setup != nil {
-		boot = c.Setup.Boot
-	}
-	if c.Debugger != nil {
-		boot.KernelArgs += " nokaslr"
-	}
-
-	machine, libc, err := c.machine(ctx, provisioner, boot)
-	if err != nil {
-		return nil, p, err
-	}
-	if c.inShare(libc.GuestDir) {
-		return nil, p, fmt.Errorf("--share would hide the guest's libc, in %s", libc.GuestDir)
-	}
-
-	modules, err := provisioner.UserModules(ctx, c.Target, boot)
-	if err != nil {
-		return nil, p, err
-	}
-	file, err := c.Program.hostFile(ctx, provisioner, c.Target)
-	if err != nil {
-		return nil, p, err
-	}
-
-	if vm, err = machine.Start(ctx, io.Discard); err != nil {
-		return nil, p, err
-	}
-	for _, warning := range vm.BootLog().Warnings {
-		fmt.Fprintln(os.Stderr, "abilab: the kernel warned as it booted:", report.Printable(warning))
-	}
-
-	p = backend.Program{Env: environment(c.Env), Dir: "/tmp", User: c.User, Limit: c.Timeout}
-	if err := c.mountShares(ctx, vm, machine.Kernel); err != nil {
-		return nil, p, err
-	}
-	if err := c.install(ctx, vm, file, libc, &p); err != nil {
-		return nil, p, err
-	}
-
-	if c.Debugger != nil {
-		display.Say(fmt.Sprintf("waiting for a debugger: gdb-multiarch %s -ex 'target remote %s'",
-			shellword.Quote(filepath.Join(machine.Kernel.Objects, "vmlinux")), c.Debugger.Addr()))
-		if err := vm.AwaitDebugger(ctx, c.Debugger); err != nil {
-			return nil, p, err
-		}
-	}
-
-	if err := vm.Load(ctx, modules...); err != nil || c.Setup == nil {
-		return vm, p, err
-	}
-
-	p.Dir = c.Setup.Dir
-	for _, step := range c.Setup.Steps {
-		if err := step(ctx, vm); err != nil {
-			return vm, p, err
-		}
-	}
-	return vm, p, nil
-}
-
-// machine returns a machine whose snapshot contains busybox and the libc, so that they are not copied for each command.
-func (c Command) machine(
-	ctx context.Context, provisioner *provision.Provisioner, boot provision.Boot,
-) (m qemu.Machine, libc sysroot.Libc, err error) {
-	var tools debian.Tree
-	var group errgroup.Group
-	group.Go(func() (err error) {
-		if m, err = provisioner.Machine(ctx, c.Target, boot, c.mounts()...); err == nil {
-			_, err = m.Emulator.Shell(ctx)
-		}
-		return err
-	})
-	group.Go(func() (err error) {
-		if libc, err = provisioner.Libc(ctx, c.Target); err == nil {
-			tools, err = provisioner.Busybox(ctx, c.Target)
-		}
-		return err
-	})
-	if err := group.Wait(); err != nil {
-		return m, libc, err
-	}
-
-	needed, modules := c.Target.KernelOptions(), []string{}
-	if len(c.Shares) > 0 {
-		needed, modules = append(needed, "CONFIG_9P_FS", "CONFIG_NET_9P_VIRTIO"), []string{"9pnet_virtio", "9p"}
-	}
-	if missing := m.Kernel.Config.Lacks(needed...); len(missing) > 0 {
-		return m, libc, fmt.Errorf("kernel %s was built without %s", m.Kernel.Name, strings.Join(missing, ", "))
-	}
-
-	loadable, err := m.Kernel.LoadOrder(modules)
-	if err != nil {
-		return m, libc, err
-	}
-
-	m.BeforeSnapshotKey = cache.Key(tools.Key, libc.Key, setupScript(libc), kernel.ModulesKey(loadable))
-	m.BeforeSnapshot = func(ctx context.Context, vm *qemu.VM) error {
-		if err := vm.Load(ctx, loadable...); err != nil {
-			return err
-		}
-
-		file := filepath.Join(tools.Dir, "bin/busybox")
-		if err := libc.InstallFor(ctx, vm, file); err != nil {
-			return err
-		}
-		if err := vm.Copy(ctx, busybox, file); err != nil {
-			return err
-		}
-		return runScript(ctx, vm, setupScript(libc))
-	}
-	return m, libc, nil
-}
-
-func setupScript(libc sysroot.Libc) string {
-	script := `busybox --install -s /usr/bin && mkdir -p /root &&
-		ln -s /proc/self/fd /dev/fd && mkdir -m 1777 /dev/shm &&
-		ln -s fd/0 /dev/stdin && ln -s fd/1 /dev/stdout && ln -s fd/2 /dev/stderr &&
-		echo root:x:0:0:root:/root:/bin/sh >/etc/passwd && echo root:x:0: >/etc/group`
-
-	// glibc's tests run the loader from its build folder. That loader looks for libgcc_s in upstream's default library
-	// folder, not in Debian's.
-	upstream := map[int]string{4: "/usr/lib", 8: "/usr/lib64"}[libc.ABI.Info().LongBytes]
-	if libc.Name == target.Glibc && !libc.Foreign && libc.GuestDir != upstream {
-		script += " && " + shellword.Quote("ln", "-s", path.Join(libc.GuestDir, "libgcc_s.so.1"), upstream)
-	}
-	return script
-}
-
-func runScript(ctx context.Context, vm *qemu.VM, script string) error {
-	var output bytes.Buffer
-	status, err := vm.Run(ctx, backend.Program{
-		Args: []string{busybox, "sh", "-c", script}, Env: environment(nil), Dir: "/",
-		Limit: session.DefaultTimeout, Stdout: &output, Stderr: &output,
-	})
-	if err == nil && status.Code() != 0 {
-		err = fmt.Errorf("setting up the guest ended with %s: %s", status, bytes.TrimSpace(output.Bytes()))
-	}
-	return err
 }
 
 // environment returns the default variables and the given ones. A later variable replaces an earlier one of the same

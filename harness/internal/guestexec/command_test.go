@@ -22,7 +22,8 @@ func TestOnlyAnOwnKernelIsBlamedForItsBoot(t *testing.T) {
 		{true, backend.BootLog{DoubtfulStall: stall}, 125},
 		{true, backend.BootLog{Warnings: []string{warning}, DoubtfulStall: stall}, 123},
 	} {
-		if got, err := bootTrouble(target.Target{OwnKernel: c.own}, c.boot); got != c.want || (err != nil) != (got != 0) {
+		got, err := bootStatus(target.Target{OwnKernel: c.own}, c.boot)
+		if got != c.want || (err != nil) != (got != 0) {
 			t.Errorf("%+v gave status %d, %v", c, got, err)
 		}
 	}

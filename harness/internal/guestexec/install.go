@@ -41,6 +41,7 @@ func (c Command) install(ctx context.Context, vm *qemu.VM, file string, libc sys
 	if err != nil {
 		return err
 	}
+
 	in := &installer{Command: c, vm: vm, libc: libc, host: host, mirrored: map[string]bool{}}
 
 	for _, share := range c.Shares {
@@ -55,11 +56,13 @@ func (c Command) install(ctx context.Context, vm *qemu.VM, file string, libc sys
 	if err != nil {
 		return err
 	}
+
 	p.Args = slices.Concat([]string{command}, c.Program.Args[1:])
 
 	if c.Program.ABI == "" && file == c.Program.File {
 		file = "" // a script, or a busybox command
 	}
+
 	libraries, err := in.dependencies(file)
 	for i := 0; i < len(libraries) && err == nil; i++ {
 		err = in.installLibrary(ctx, libraries[i])
@@ -105,12 +108,14 @@ func (in *installer) mirror(ctx context.Context, name string) (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("%s: %w", name, err)
 	}
+
 	in.relative = in.relative || !path.IsAbs(name)
 
 	last := rootfs.Entry{Path: found.Path}
 	if !found.Info.IsDir() {
 		last.HostFile = found.Host
 	}
+
 	for _, step := range append(in.host.Visited(), last) {
 		needed := step.Path != in.host.WorkDir || step == last || in.relative || strings.Contains(name, "..")
 		if !needed || in.mirrored[step.Path] || in.inShare(step.Path) {
@@ -125,6 +130,7 @@ func (in *installer) mirror(ctx context.Context, name string) (string, error) {
 		default:
 			err = in.vm.Mkdir(ctx, step.Path)
 		}
+
 		if err != nil {
 			return "", err
 		}

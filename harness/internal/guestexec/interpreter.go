@@ -23,6 +23,7 @@ func firstBytes(file string, count int64) []byte {
 	if info, err := os.Stat(file); err != nil || !info.Mode().IsRegular() {
 		return nil
 	}
+
 	opened, err := os.Open(file)
 	if err != nil {
 		return nil

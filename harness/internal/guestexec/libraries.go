@@ -41,6 +41,7 @@ func (in *installer) dependencies(file string) ([]elffile.Dependency, error) {
 			"/usr/lib64", "/usr/lib", "/usr/lib32",
 		}
 	}
+
 	other.AfterCache = append(other.AfterCache, in.Program.runpath...)
 
 	search.Libc = other
@@ -88,6 +89,7 @@ func (in *installer) installLibrary(ctx context.Context, lib elffile.Dependency)
 	if err != nil || name != lib.Name || isStandard(file) {
 		return err
 	}
+
 	// Link the library into the standard folder. The guest has no ld.so.cache, and its loader searches neither the
 	// program's folder nor the host's library folders.
 	return in.link(ctx, standard, file)

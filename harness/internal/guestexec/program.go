@@ -42,6 +42,7 @@ func ParseProgram(args []string) (p Program, err error) {
 	if p.File, err = hostpath.Abs(args[0]); err != nil {
 		return p, err
 	}
+
 	if info, err := os.Stat(p.File); err != nil {
 		return p, fmt.Errorf("%w; to run a busybox command, give its name without a slash", err)
 	} else if !info.Mode().IsRegular() {
@@ -58,6 +59,7 @@ func ParseProgram(args []string) (p Program, err error) {
 	if p.ABI, err = target.ABIOfFile(p.File); err != nil {
 		return p, err
 	}
+
 	err = p.readDynamic()
 	return p, err
 }
@@ -73,6 +75,7 @@ func (p *Program) readDynamic() error {
 	if err != nil {
 		return err
 	}
+
 	file, err := elffile.Read(opened, info.Size())
 	if err != nil {
 		return fmt.Errorf("%s %w", p.File, err)

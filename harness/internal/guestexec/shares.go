@@ -32,6 +32,7 @@ func ParseShares(given []string) (shares []Share, err error) {
 	if len(given) > qemu.MaxShares {
 		return nil, fmt.Errorf("--share may be given %d times at most", qemu.MaxShares)
 	}
+
 	for _, dir := range given {
 		var share Share
 		if suffix := strings.ToLower(dir[max(len(dir)-3, 0):]); suffix == ":rw" || suffix == ":ro" {
@@ -55,6 +56,7 @@ func ParseShares(given []string) (shares []Share, err error) {
 		if slices.ContainsFunc(shares, func(other Share) bool { return other.Dir == share.Dir }) {
 			return nil, fmt.Errorf("--share %s is given twice", dir)
 		}
+
 		shares = append(shares, share)
 	}
 
@@ -101,6 +103,7 @@ func (c Command) mountShares(ctx context.Context, vm *qemu.VM, k *kernel.Kernel)
 	if len(c.Shares) == 0 {
 		return nil
 	}
+
 	writable, err := c.writableOptions(ctx, vm, k)
 	if err != nil {
 		return err
@@ -146,6 +149,7 @@ func (c Command) flushShares(ctx context.Context, vm *qemu.VM, mayBeRunning bool
 	if mayBeRunning && len(shares) > 0 {
 		err = vm.Kill(ctx)
 	}
+
 	for i := 0; i < len(shares) && err == nil; i++ {
 		err = vm.Syncfs(ctx, shares[i])
 	}

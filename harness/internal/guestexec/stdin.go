@@ -79,6 +79,7 @@ func (in *stdin) peek(ctx context.Context, buffer []byte) (n int, again bool) {
 	case in.started:
 		in.err = err
 	}
+
 	// An input that fails on the first read, as under nohup, is treated as empty.
 	return 0, false
 }

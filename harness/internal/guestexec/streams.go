@@ -19,6 +19,7 @@ func runAttached(ctx context.Context, vm *qemu.VM, p backend.Program) (status ba
 	if p.Stdout, err = duplicate(os.Stdout); err != nil {
 		return 0, err
 	}
+
 	if !sameFile(os.Stdout, os.Stderr) {
 		if p.Stderr, err = duplicate(os.Stderr); err != nil {
 			return 0, err

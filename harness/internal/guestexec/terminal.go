@@ -155,6 +155,7 @@ func (k *keyboard) putBack() error {
 	if _, err := term.MakeRaw(k.fd); err != nil {
 		return err
 	}
+
 	later, _ := k.queued() // there may be none
 
 	noEcho := *mode

@@ -13,11 +13,13 @@ func TestDotDotLeavesTheRealFolder(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
+
 	err = errors.Join(os.MkdirAll(top+"/disk/build", 0o755), os.Mkdir(top+"/home", 0o755),
 		os.Symlink("../disk/build", top+"/home/build"))
 	if err != nil {
 		t.Fatal(err)
 	}
+
 	t.Chdir(top + "/home/build")
 
 	for given, want := range map[string]string{

@@ -38,6 +38,7 @@ func startProcess(cmd *exec.Cmd) (connection, error) {
 	if err == nil {
 		err = cmd.Start()
 	}
+
 	if err != nil {
 		_ = output.Close()
 		return connection{}, err

@@ -14,7 +14,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/hostpath"
 )
 
-// PrivateDir contains the toolbox's entries /tmp when the host's /tmp is mounted over /tmp.
+// PrivateDir contains the toolbox's own /tmp when the host's /tmp is mounted over /tmp.
 const PrivateDir = "/.abilab"
 
 // systemDirs are never mounted whole. They contain the host's libraries, sockets of daemons, or short-lived mounts.
@@ -35,12 +35,14 @@ func (b Toolbox) WithHostFiles(named ...string) (Toolbox, error) {
 	if err != nil {
 		return b, err
 	}
+
 	mounted := slices.DeleteFunc(append(top, sourceDirs...), func(path string) bool { return !b.canMount(path) })
 
 	// The assembler searches the working folder for included files.
 	if workingDir, err := hostpath.Real("."); err == nil && b.outermost(workingDir) != "" {
 		mounted = append(mounted, b.outermost(workingDir))
 	}
+
 	for _, path := range named {
 		resolved, err := hostpath.Real(path)
 		if err != nil {
@@ -73,6 +75,7 @@ func (b Toolbox) canMount(path string) bool {
 	if slices.Contains(systemDirs, path) || strings.HasPrefix(path, CacheMount+"/") {
 		return false
 	}
+
 	entries, err := os.ReadDir(b.Dir + path)
 	inUse := len(entries) > 0 || err != nil && !errors.Is(err, fs.ErrNotExist)
 	if inUse && !slices.Contains(sourceDirs, path) {

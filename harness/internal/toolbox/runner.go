@@ -49,6 +49,7 @@ func startSandbox(box Toolbox, c *cache.Cache) (connection, error) {
 		Root: box.Dir, TempDir: box.tempDir(), Binds: box.binds(c.Root()),
 		Devices: box.Devices, Args: shellCommand, Env: box.environment(),
 	}
+
 	cmd, err := config.Command()
 	if err != nil {
 		return connection{}, err

@@ -1,8 +1,3 @@
-// Package toolbox runs commands inside a root filesystem of Debian packages.
-//
-// Every runner starts a shell as the toolbox's first process, with its input and output connected to abilab. Each
-// command is a background job of that shell, so it costs only a fork. When abilab's end of the connection closes,
-// even after kill -9, the shell exits and the kernel kills every other process in its PID namespace.
 package toolbox
 
 import (
@@ -20,50 +15,6 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/shellword"
 	"github.com/abilab-dev/abilab/harness/internal/toolbox/sandbox"
 )
-
-// Toolbox is a root filesystem in the cache. The host runner needs none.
-type Toolbox struct {
-	Dir string
-	Key string // a hash of its content
-	// Mounts are the host folders that are mounted in addition to the cache.
-	Mounts []Mount
-	// HostFiles is set by WithHostFiles.
-	HostFiles []string
-	// Devices are the host devices that commands may open, such as /dev/kvm.
-	Devices []string
-}
-
-// Mount is a host folder to mount.
-type Mount struct {
-	Dir      string
-	Writable bool
-}
-
-// CacheMount is the cache's path inside a toolbox. Mount points are fixed paths, because kbuild fails on a path with
-// spaces.
-const CacheMount = "/cache"
-
-func (b Toolbox) mountPoint(index int) string { return fmt.Sprint(b.tempDir(), "/host/", index) }
-
-func (b Toolbox) binds(cacheRoot string) []sandbox.Bind {
-	binds := []sandbox.Bind{{Dir: cacheRoot, At: CacheMount, Writable: true, NonRecursive: true}}
-	for i, mount := range b.Mounts {
-		binds = append(binds, sandbox.Bind{Dir: mount.Dir, At: b.mountPoint(i), Writable: mount.Writable})
-	}
-	for _, path := range b.HostFiles {
-		binds = append(binds, sandbox.Bind{Dir: path, At: path})
-	}
-	return binds
-}
-
-func (b Toolbox) environment() []string {
-	env := []string{"PATH=/usr/bin:/usr/sbin", "LC_ALL=C", "HOME=" + b.tempDir()}
-	// Set TMPDIR only when it is needed, because Debian's wineserver aborts if it is set.
-	if b.HostFiles != nil {
-		env = append(env, "TMPDIR="+b.tempDir())
-	}
-	return env
-}
 
 // Opener returns a toolbox's shell, and starts it on first use.
 type Opener func(context.Context) (*Shell, error)
@@ -109,6 +60,7 @@ func Open(ctx context.Context, runner Runner, box Toolbox, c *cache.Cache) (*She
 	if runner != Host {
 		s.mounts = box.binds(c.Root())[:1+len(box.Mounts)]
 	}
+
 	go s.readEvents()
 
 	const greeting = "hello"
@@ -179,6 +131,7 @@ func (s *Shell) Start(command Command) *Process {
 		shell: s, id: id, log: filepath.Join(s.logDir, fmt.Sprint(id)),
 		started: make(chan struct{}), ended: make(chan struct{}), stats: make(chan []string, 1),
 	}
+
 	s.jobs[id] = p
 	s.mu.Unlock()
 
@@ -238,6 +191,7 @@ func (s *Shell) readEvents() {
 		case s.messages.Len() < maxMessageBytes:
 			s.messages.WriteString(": " + lines.Text())
 		}
+
 		s.mu.Unlock()
 	}
 }

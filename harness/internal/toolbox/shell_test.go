@@ -73,6 +73,7 @@ func TestNiceAndAffinityAreInherited(t *testing.T) {
 		for !allowed.IsSet(cpu) {
 			cpu++
 		}
+
 		one.Set(cpu)
 		g.Expect(unix.SchedSetaffinity(0, &one)).To(Succeed())
 

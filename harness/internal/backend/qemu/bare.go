@@ -12,17 +12,19 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/toolbox"
 )
 
-// BareBoot returns a function that boots the kernel on one CPU, with no agent, device or
-// snapshot, to a static program that exits with 0. Speed is measured in these boots.
+// BareBoot returns a function that boots the kernel on one CPU, without agent, devices or snapshot. init must be a
+// static program that exits with 0. The benchmark uses the duration of this boot as its unit.
 func (m Machine) BareBoot(ctx context.Context, init []byte) (func() error, error) {
 	shell, err := m.Emulator.Shell(ctx)
 	if err != nil {
 		return nil, err
 	}
+
 	dir, err := m.Cache.TempDir()
 	if err != nil {
 		return nil, err
 	}
+
 	info := m.Kernel.Arch.Info()
 	args := []string{
 		info.QEMU, "-nodefaults", "-no-user-config", "-display", "none", "-no-reboot", "-accel", "tcg",
@@ -30,12 +32,15 @@ func (m Machine) BareBoot(ctx context.Context, init []byte) (func() error, error
 		"-kernel", shell.Path(m.Kernel.Image), "-initrd", "initramfs",
 		"-append", strings.Join(slices.Concat(info.KernelArgs, []string{"panic=-1", "quiet"}), " "),
 	}
+
 	return func() error {
-		ctx, cancel := context.WithTimeout(ctx, m.scaled(bootLimit))
+		ctx, cancel := context.WithTimeout(ctx, m.scaled(bootTimeout))
 		defer cancel()
+
 		console, err := shell.Run(ctx, toolbox.Command{Dir: shell.Path(dir), Args: args})
 		if err != nil || !strings.Contains(console, "Attempted to kill init! exitcode=0x00000000") {
-			return errors.Join(err, fmt.Errorf("a bare boot of %s did not reach the end of its init:\n%s", m.Kernel.Name, console))
+			return errors.Join(err,
+				fmt.Errorf("a bare boot of %s did not reach the end of its init:\n%s", m.Kernel.Name, console))
 		}
 		return nil
 	}, os.WriteFile(filepath.Join(dir, "initramfs"), initramfs(init, nil), 0o644)

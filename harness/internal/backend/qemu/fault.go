@@ -16,80 +16,82 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/clock"
 )
 
-// settle turns an answered request into an error, if the kernel or the agent objected.
-func (vm *VM) settle(d done, doing string) error {
-	logged, alarms, passed := vm.takeLog()
-	if len(alarms) > 0 {
-		alarm := worstAlarm(alarms)
+// resultError returns an error if the kernel logged one during a finished request, or if the agent returned an errno.
+func (vm *VM) resultError(res result, action string) error {
+	logged, reports, elapsed := vm.takeLog()
+	if len(reports) > 0 {
+		worst := worstReport(reports)
 		return &backend.Fault{
-			Stalled: stall.MatchString(alarm), Finished: true, HostDisturbed: passed.Disturbed(),
-			Summary: fmt.Sprintf("the kernel reported trouble during %s: %s", doing, alarm), Console: logged,
+			Stalled: stall.MatchString(worst), Finished: true, HostDisturbed: elapsed.Disturbed(),
+			Summary: fmt.Sprintf("the kernel reported a problem during %s: %s", action, worst), Console: logged,
 		}
 	}
 
-	if d.Error != 0 {
-		return fmt.Errorf("%s: %w%s", doing, syscall.Errno(d.Error), strings.TrimRight("\n"+logged, "\n"))
+	if res.Error != 0 {
+		return fmt.Errorf("%s: %w%s", action, syscall.Errno(res.Error), strings.TrimRight("\n"+logged, "\n"))
 	}
 	return nil
 }
 
-// takeLog returns what the kernel has logged since the last call, and the time that has passed.
-func (vm *VM) takeLog() (logged string, alarms []string, passed clock.Reading) {
+// takeLog returns what the kernel has logged since the last call, and the time that has elapsed since then.
+func (vm *VM) takeLog() (logged string, reports []string, elapsed clock.Reading) {
 	now := vm.Time()
-	passed, vm.logTaken = now.Sub(vm.logTaken), now
+	elapsed, vm.logTaken = now.Sub(vm.logTaken), now
 
-	lines, alarms := vm.kernelLog.take()
+	lines, reports := vm.kernelLog.take()
 	if len(lines) > 0 {
 		logged = strings.Join(lines, "\n") + "\n"
 	}
-	// The log is a courtesy: what decides a verdict also travels in the Fault.
+
+	// A write error is ignored, because the Fault also carries everything that decides a verdict.
 	_, _ = io.WriteString(vm.log, logged)
 
-	return logged, withoutHostStalls(alarms, passed), passed
+	return logged, withoutHostStalls(reports, elapsed), elapsed
 }
 
 // withoutHostStalls drops the stall reports after a suspension. A guest's watchdogs use the wall clock, so they fire
 // when it resumes.
-func withoutHostStalls(alarms []string, passed clock.Reading) []string {
+func withoutHostStalls(reports []string, elapsed clock.Reading) []string {
 	const shortestWatchdog = 10 * time.Second // the hard lockup detector's default
 
-	if passed.Paused >= shortestWatchdog {
-		return slices.DeleteFunc(alarms, stall.MatchString)
+	if elapsed.Paused >= shortestWatchdog {
+		return slices.DeleteFunc(reports, stall.MatchString)
 	}
-	return alarms
+	return reports
 }
 
-// diagnose says why the channel broke, and whose fault that is.
-func (vm *VM) diagnose(ctx context.Context, broke error, limit time.Duration, doing string, programRuns bool) error {
+// diagnose finds out why I/O on the agent's channel failed. It returns a *backend.Fault if the guest is the cause.
+func (vm *VM) diagnose(ctx context.Context, ioErr error, limit time.Duration, action string, running bool) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
 
-	passed := vm.Time().Sub(vm.logTaken)
-	fault := &backend.Fault{HostDisturbed: passed.Disturbed()}
+	elapsed := vm.Time().Sub(vm.logTaken)
+	fault := &backend.Fault{HostDisturbed: elapsed.Disturbed()}
 	switch {
-	case errors.Is(broke, os.ErrDeadlineExceeded):
-		fault.TimedOut, fault.Summary = true, fmt.Sprintf("%s did not finish within %s", doing, limit)
-		if programRuns {
-			fault.Summary += vm.peek(ctx)
+	case errors.Is(ioErr, os.ErrDeadlineExceeded):
+		fault.TimedOut, fault.Summary = true, fmt.Sprintf("%s did not finish within %s", action, limit)
+		if running {
+			fault.Summary += vm.programState(ctx)
 		}
-	case errors.Is(broke, errGarbled):
-		fault.Summary = fmt.Sprintf("during %s %s", doing, broke)
+	case errors.Is(ioErr, errProtocol):
+		fault.Summary = fmt.Sprintf("during %s %s", action, ioErr)
 	default:
 		if !vm.qemu.endedByGuest() {
-			return vm.qemu.exitError("the guest was lost during " + doing)
+			return vm.qemu.exitError("lost the connection to the guest during " + action)
 		}
-		fault.Summary = "the kernel went down during " + doing
+		fault.Summary = "the kernel went down during " + action
 	}
 
 	fault.Console = vm.qemu.console()
-	alarms := consoleAlarms(fault.Console)
+	reports := consoleReports(fault.Console)
 	if fault.TimedOut {
-		// The console goes back to the guest's start.
-		alarms = withoutHostStalls(alarms, vm.Time())
+		// The console covers the whole life of the guest, so use the clock's total.
+		reports = withoutHostStalls(reports, vm.Time())
 	}
-	if len(alarms) > 0 {
-		cause := causeOfDeath(alarms)
+
+	if len(reports) > 0 {
+		cause := crashCause(reports)
 		fault.TimedOut, fault.Stalled = false, stall.MatchString(cause)
 		fault.Summary += ": " + cause
 	}
@@ -98,7 +100,7 @@ func (vm *VM) diagnose(ctx context.Context, broke error, limit time.Duration, do
 	return fault
 }
 
-// causeOfDeath is worstAlarm, except that a kernel can be configured to panic after a stall.
-func causeOfDeath(alarms []string) string {
-	return cmp.Or(worstAlarm(slices.DeleteFunc(slices.Clone(alarms), stallPanic.MatchString)), alarms[0])
+// crashCause is like worstReport, but skips the panic that a kernel can be configured to raise after a stall.
+func crashCause(reports []string) string {
+	return cmp.Or(worstReport(slices.DeleteFunc(slices.Clone(reports), stallPanic.MatchString)), reports[0])
 }

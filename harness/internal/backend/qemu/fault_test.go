@@ -12,27 +12,28 @@ import (
 )
 
 func TestOnlyStallsThatTheHostCausedAreDropped(t *testing.T) {
-	const rcuStall, warning = "rcu: INFO: rcu_sched self-detected stall on CPU", "WARNING: CPU: 0 PID: 1 at fs/ioctl.c:1"
+	const rcuStall = "rcu: INFO: rcu_sched self-detected stall on CPU"
+	const warning = "WARNING: CPU: 0 PID: 1 at fs/ioctl.c:1"
 	both, onlyWarning := []string{rcuStall, warning}, []string{warning}
 
 	for name, c := range map[string]struct {
-		passed clock.Reading
-		want   []string
+		elapsed clock.Reading
+		want    []string
 	}{
 		"idle host": {clock.Reading{Got: time.Second}, both},
-		"frozen":    {clock.Reading{Got: time.Minute, Paused: 33 * time.Second}, onlyWarning},
+		"suspended": {clock.Reading{Got: time.Minute, Paused: 33 * time.Second}, onlyWarning},
 		"busy host": {clock.Reading{Got: 3 * time.Second, Starved: 20 * time.Second}, both},
 	} {
-		NewWithT(t).Expect(withoutHostStalls(slices.Clone(both), c.passed)).To(Equal(c.want), name)
+		NewWithT(t).Expect(withoutHostStalls(slices.Clone(both), c.elapsed)).To(Equal(c.want), name)
 	}
 }
 
 func TestAStallHidesNoOtherTaint(t *testing.T) {
-	log := kernelLog{alarms: []string{"watchdog: BUG: soft lockup - CPU#0 stuck for 31s!"}}
+	log := kernelLog{reports: []string{"watchdog: BUG: soft lockup - CPU#0 stuck for 31s!"}}
 	log.setTaint(softLockupTaint | 1<<9)
 
-	_, alarms := log.take()
-	NewWithT(t).Expect(withoutHostStalls(alarms, clock.Reading{Paused: time.Minute})).To(
+	_, reports := log.take()
+	NewWithT(t).Expect(withoutHostStalls(reports, clock.Reading{Paused: time.Minute})).To(
 		Equal([]string{"it became tainted by a warning"}))
 }
 
@@ -40,13 +41,13 @@ func TestAnEarlierStallHidesNoCrash(t *testing.T) {
 	const stalled, oops = "rcu: INFO: rcu_sched self-detected stall on CPU", "Internal error: Oops: 96000004"
 	const panicked = "Kernel panic - not syncing: "
 
-	for want, alarms := range map[string][]string{
+	for want, reports := range map[string][]string{
 		oops:                   {stalled, oops, panicked + "Oops: Fatal exception"},
 		panicked + "a bug":     {stalled, panicked + "a bug"},
 		stalled:                {stalled, panicked + "RCU Stall"},
 		panicked + "RCU Stall": {panicked + "RCU Stall"},
 	} {
-		NewWithT(t).Expect(causeOfDeath(alarms)).To(Equal(want))
+		NewWithT(t).Expect(crashCause(reports)).To(Equal(want))
 	}
 }
 
@@ -60,5 +61,6 @@ func TestALockdepReportIsNamedByItsFirstLock(t *testing.T) {
 	} {
 		g.Expect(log.add(fmt.Sprintf("4,%d,0,-;%s", i, line))).To(Succeed())
 	}
-	g.Expect(log.alarms).To(Equal([]string{"WARNING: possible recursive locking detected (lock &dev->mutex, at my_probe)"}))
+	g.Expect(log.reports).To(
+		Equal([]string{"WARNING: possible recursive locking detected (lock &dev->mutex, at my_probe)"}))
 }

@@ -12,17 +12,17 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/backend"
 )
 
-// fixtures remembers the built files in a guest, by their keys, so that a later check can take
-// them over. That spares sending them, and spares QEMU translating their code again.
-type fixtures struct{ inUse, retired map[string]placed }
+// fixtures tracks the built files in a guest by key, so that a later check can reuse them. Reuse avoids copying a file
+// again, and QEMU keeps its translated code.
+type fixtures struct{ inUse, reusable map[string]installedFile }
 
-// placed is a file in the guest, as it was sent. A check may have changed it since.
-type placed struct {
+// installedFile describes a file as it was copied into the guest. A check may have changed it since.
+type installedFile struct {
 	path        string
 	length, sum uint32
 }
 
-// checksum is the same as in fixtures/agent/files.c.
+// checksum must match checksum in fixtures/agent/files.c.
 func checksum(content []byte) (sum uint32) {
 	for rest := range slices.Chunk(content, 4) {
 		var word [4]byte
@@ -38,22 +38,30 @@ const fixtureMode = 0o755
 func (vm *VM) Install(ctx context.Context, file backend.File) error {
 	f := &vm.fixtures
 
-	if old, ok := f.retired[file.Key]; ok {
-		delete(f.retired, file.Key)
-		f.inUse[file.Key] = placed{file.Path, old.length, old.sum}
-		move := request{kind: frameMove, first: fixtureMode, second: old.length, third: old.sum, texts: []string{file.Path, old.path}}
-		if err := vm.ask(ctx, move, "copying "+file.Path); !errors.As(err, new(syscall.Errno)) {
+	if old, ok := f.reusable[file.Key]; ok {
+		delete(f.reusable, file.Key)
+		f.inUse[file.Key] = installedFile{file.Path, old.length, old.sum}
+		move := request{
+			kind: frameMove, strings: []string{file.Path, old.path},
+			args: requestArgs{mode: fixtureMode, length: old.length, checksum: old.sum},
+		}
+
+		// An errno means that the old file has changed or is gone, so it is copied again.
+		if err := vm.call(ctx, move, "copying "+file.Path); !errors.As(err, new(syscall.Errno)) {
 			return err
 		}
 	}
+
 	if err := file.InstallLibraries(ctx, vm); err != nil {
 		return err
 	}
+
 	content, err := os.ReadFile(file.HostPath)
 	if err != nil {
 		return err
 	}
-	f.inUse[file.Key] = placed{file.Path, uint32(len(content)), checksum(content)}
+
+	f.inUse[file.Key] = installedFile{file.Path, uint32(len(content)), checksum(content)}
 	return vm.Put(ctx, file.Path, fixtureMode, content)
 }
 
@@ -69,7 +77,7 @@ func (vm *VM) Copy(ctx context.Context, guestPath, hostPath string) error {
 // Has reports whether CopyOnce has written a path.
 func (vm *VM) Has(guestPath string) bool { return vm.installed[guestPath] }
 
-// CopyOnce is Copy for a file that stays, as a library does.
+// CopyOnce is like Copy, but skips a path that it has already written. It is for libraries, which stay installed.
 func (vm *VM) CopyOnce(ctx context.Context, guestPath, hostPath string) error {
 	if vm.installed[guestPath] {
 		return nil

@@ -9,12 +9,12 @@ import (
 	"strings"
 )
 
-// frameKind and the layouts below mirror fixtures/agent/agent.h.
+// frameKind and the layouts below must match fixtures/agent/agent.h, which documents each kind.
 type frameKind uint32
 
 const (
 	frameSync frameKind = iota + 1
-	frameWake
+	frameResume
 	framePut
 	frameLink
 	frameRun
@@ -26,7 +26,7 @@ const (
 	frameKill
 	frameStdin
 	frameResize
-	framePeek
+	frameGetState
 )
 
 const (
@@ -34,44 +34,57 @@ const (
 	frameStderr
 	frameKmsg
 	frameStdinReady
-	frameStdinTaken
-	frameKilling
+	frameStdinConsumed
+	frameKillAck
 	frameState
 	frameDone
 )
 
 const (
-	maxRequestBytes = 1 << 18
-	maxRequestTexts = 4096
-	maxChunkBytes   = 1 << 15
-	maxInputBytes   = 1 << 16
-	headerBytes     = 8
-	maxReportBytes  = headerBytes + maxChunkBytes
+	maxRequestBytes   = 1 << 18
+	maxRequestStrings = 4096
+	maxChunkBytes     = 1 << 15
+	maxInputBytes     = 1 << 16
+	headerBytes       = 8
+	maxReplyBytes     = headerBytes + maxChunkBytes
 )
 
-var errGarbled = errors.New("the agent's channel carried garbage")
+var errProtocol = errors.New("the agent sent invalid data")
 
-// request is what the host asks of the agent. The meaning of its fields depends on its kind.
+// request is a message from the host to the agent.
 type request struct {
-	kind                 frameKind
-	first, second, third uint32
-	texts                []string
-	content              []byte // follows the frame
+	kind    frameKind
+	args    requestArgs
+	strings []string
+	content []byte // framePut: the file's content, which is sent after the frame
+}
+
+// requestArgs is struct request_args of agent.h. A request sets only the fields of its kind.
+type requestArgs struct {
+	minFreeBytes           uint32 // frameSync
+	unixTime               uint32 // frameResume
+	mode                   uint32 // framePut, frameMove, frameMkdir
+	length                 uint32 // framePut, frameMove
+	checksum               uint32 // frameMove
+	uid, argc, streamFlags uint32 // frameRun
 }
 
 func (r request) encode() ([]byte, error) {
-	var texts []byte
-	for _, text := range r.texts {
-		if strings.ContainsRune(text, 0) {
-			return nil, fmt.Errorf("%q holds a zero byte, which no argument or path can", text)
+	var table []byte
+	for _, s := range r.strings {
+		if strings.ContainsRune(s, 0) {
+			return nil, fmt.Errorf("%q contains a NUL byte, which is not allowed in an argument or path", s)
 		}
-		texts = append(append(texts, text...), 0)
+		table = append(append(table, s...), 0)
 	}
-	if len(texts) > maxRequestBytes || len(r.texts) > maxRequestTexts {
-		return nil, fmt.Errorf("arguments and environment may be %d words and %d KiB at most", maxRequestTexts-2, maxRequestBytes>>10)
+
+	if len(table) > maxRequestBytes || len(r.strings) > maxRequestStrings {
+		return nil, fmt.Errorf("arguments and environment may have at most %d entries and %d KiB",
+			maxRequestStrings-2, maxRequestBytes>>10)
 	}
-	numbers, err := binary.Append(nil, binary.LittleEndian, [...]uint32{r.first, r.second, r.third})
-	return frame(r.kind, append(numbers, texts...)), err
+
+	args, err := binary.Append(nil, binary.LittleEndian, r.args)
+	return frame(r.kind, append(args, table...)), err
 }
 
 func frame(kind frameKind, payload []byte) []byte {
@@ -79,38 +92,41 @@ func frame(kind frameKind, payload []byte) []byte {
 	return append(binary.LittleEndian.AppendUint32(header, uint32(len(payload))), payload...)
 }
 
-// done closes the answer to a request.
-type done struct {
+// result is the payload of frameDone, the last reply to a request.
+type result struct {
 	Error      uint32
 	WaitStatus uint32
 	Taint      uint32
 }
 
-// readReport takes a whole frame or nothing, so that reading can go on after a deadline.
-// The channel's buffer must hold maxReportBytes.
-func readReport(channel *bufio.Reader) (frameKind, []byte, error) {
+// readReply consumes a whole frame or nothing, so that reading can continue after a timeout. The channel's buffer must
+// have room for maxReplyBytes.
+func readReply(channel *bufio.Reader) (frameKind, []byte, error) {
 	header, err := channel.Peek(headerBytes)
 	if err != nil {
 		return 0, nil, err
 	}
+
 	kind, length := frameKind(binary.LittleEndian.Uint32(header)), binary.LittleEndian.Uint32(header[4:])
 	if kind < frameStdout || kind > frameDone || length > maxChunkBytes {
-		return 0, nil, fmt.Errorf("%w: a frame of kind %#x and %d bytes", errGarbled, kind, length)
+		return 0, nil, fmt.Errorf("%w: a frame of kind %#x and %d bytes", errProtocol, kind, length)
 	}
 
 	whole, err := channel.Peek(headerBytes + int(length))
 	if err != nil {
 		return 0, nil, err
 	}
+
 	payload := bytes.Clone(whole[headerBytes:])
 	_, err = channel.Discard(len(whole))
 	return kind, payload, err
 }
 
-func decodeDone(payload []byte) (d done, err error) {
-	if len(payload) != binary.Size(d) {
-		return d, fmt.Errorf("%w: a closing frame of %d bytes", errGarbled, len(payload))
+// decode parses the payload of a reply that has a fixed size.
+func decode[T result | uint32](payload []byte) (value T, err error) {
+	if len(payload) != binary.Size(value) {
+		return value, fmt.Errorf("%w: a reply with the wrong size, %d bytes", errProtocol, len(payload))
 	}
-	_, err = binary.Decode(payload, binary.LittleEndian, &d)
-	return d, err
+	_, err = binary.Decode(payload, binary.LittleEndian, &value)
+	return value, err
 }

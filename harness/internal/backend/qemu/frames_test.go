@@ -32,10 +32,12 @@ func TestOnlyWholeFramesAreRead(t *testing.T) {
 			stream = append(stream, frame(frameStdout, payload)...)
 			ends = append(ends, len(stream))
 		}
+
 		cut := rapid.IntRange(0, len(stream)).Draw(t, "cut")
-		channel := bufio.NewReaderSize(iotest.OneByteReader(bytes.NewReader(stream[:cut])), maxReportBytes)
+		channel := bufio.NewReaderSize(iotest.OneByteReader(bytes.NewReader(stream[:cut])), maxReplyBytes)
+
 		for i, payload := range payloads {
-			kind, got, err := readReport(channel)
+			kind, got, err := readReply(channel)
 			if ends[i] > cut {
 				g.Expect(err).To(Or(MatchError(io.EOF), MatchError(io.ErrUnexpectedEOF)))
 				return
@@ -47,39 +49,41 @@ func TestOnlyWholeFramesAreRead(t *testing.T) {
 	})
 }
 
-func TestReadingGoesOnAfterADeadlineWithinAFrame(t *testing.T) {
+func TestReadingContinuesAfterATimeoutWithinAFrame(t *testing.T) {
 	g, sent := NewWithT(t), bytes.Repeat([]byte("x"), maxChunkBytes)
 	stream := iotest.TimeoutReader(iotest.HalfReader(bytes.NewReader(frame(frameStdout, sent))))
-	channel := bufio.NewReaderSize(stream, maxReportBytes)
+	channel := bufio.NewReaderSize(stream, maxReplyBytes)
 
-	g.Expect(readReport(channel)).Error().To(MatchError(iotest.ErrTimeout))
-	_, payload, err := readReport(channel)
+	g.Expect(readReply(channel)).Error().To(MatchError(iotest.ErrTimeout))
+	_, payload, err := readReply(channel)
 	g.Expect(payload, err).To(Equal(sent))
 }
 
-func TestRequestsKeepTheirTextsOrAreRefused(t *testing.T) {
+func TestRequestsKeepTheirStringsOrAreRefused(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		g, texts := NewWithT(t), rapid.SliceOfN(rapid.String(), 1, 8).Draw(t, "texts")
-		encoded, err := request{kind: frameRun, texts: texts}.encode()
-		if strings.Contains(strings.Join(texts, ""), "\x00") {
+		g, strs := NewWithT(t), rapid.SliceOfN(rapid.String(), 1, 8).Draw(t, "strs")
+		encoded, err := request{kind: frameRun, strings: strs}.encode()
+		if strings.Contains(strings.Join(strs, ""), "\x00") {
 			g.Expect(err).To(HaveOccurred())
 			return
 		}
-		const header, numbers = 8, 12
+
+		const header, args = 8, 32
 		g.Expect(binary.LittleEndian.Uint32(encoded[4:])).To(BeEquivalentTo(len(encoded) - header))
-		g.Expect(strings.Split(string(encoded[header+numbers:]), "\x00")).To(Equal(append(texts, "")))
+		g.Expect(strings.Split(string(encoded[header+args:]), "\x00")).To(Equal(append(strs, "")))
 	})
-	for _, texts := range [][]string{make([]string, maxRequestTexts+1), {strings.Repeat("x", maxRequestBytes)}} {
-		_, err := request{texts: texts}.encode()
+
+	for _, strs := range [][]string{make([]string, maxRequestStrings+1), {strings.Repeat("x", maxRequestBytes)}} {
+		_, err := request{strings: strs}.encode()
 		NewWithT(t).Expect(err).To(MatchError(ContainSubstring("at most")))
 	}
 }
 
-func FuzzReadReport(f *testing.F) {
+func FuzzReadReply(f *testing.F) {
 	f.Add(frame(frameDone, make([]byte, 12)))
 	f.Add([]byte("\x41\x00\x00\x00\xff\xff\xff\xff"))
 	f.Fuzz(func(t *testing.T, stream []byte) {
-		kind, payload, err := readReport(bufio.NewReaderSize(bytes.NewReader(stream), maxReportBytes))
+		kind, payload, err := readReply(bufio.NewReaderSize(bytes.NewReader(stream), maxReplyBytes))
 		if err == nil && (len(payload) > maxChunkBytes || !bytes.HasPrefix(stream, frame(kind, payload))) {
 			t.Errorf("read a frame of kind %#x and %d bytes that was not sent", kind, len(payload))
 		}

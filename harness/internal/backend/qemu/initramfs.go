@@ -8,22 +8,25 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/usrmerge"
 )
 
-// initramfs returns a root with the agent and the drivers of its port. No libc
-// is in it, so every target of a kernel shares one snapshot.
+// initramfs returns a root filesystem with the agent and the virtio modules that the agent needs. It contains no libc,
+// so all targets with the same kernel share one snapshot.
 func initramfs(agent []byte, modules []kernel.Module) []byte {
 	var archive cpio
 	for _, folder := range []string{"boot", "dev", "etc", "proc", "sys", "usr"} {
 		archive.add(folder, syscall.S_IFDIR|0o755, nil)
 	}
+
 	archive.add("tmp", syscall.S_IFDIR|syscall.S_ISVTX|0o777, nil)
 	for _, folder := range usrmerge.Folders {
 		archive.add("usr/"+folder, syscall.S_IFDIR|0o755, nil)
 		archive.add(folder, syscall.S_IFLNK|0o777, []byte("usr/"+folder))
 	}
+
 	archive.add("init", syscall.S_IFREG|0o755, agent)
 	for i, module := range modules {
 		archive.add(fmt.Sprintf("boot/%c.ko", 'a'+i), syscall.S_IFREG|0o644, module.Data)
 	}
+
 	archive.add("TRAILER!!!", 0, nil)
 	return archive
 }
@@ -38,6 +41,7 @@ func (c *cpio) add(name string, mode int, content []byte) {
 	for _, field := range []int{0, mode, 0, 0, links, 0, len(content), 0, 0, 0, 0, len(name) + 1, 0} {
 		*c = fmt.Appendf(*c, "%08x", field)
 	}
+
 	for _, part := range [][]byte{append([]byte(name), 0), content} {
 		*c = append(*c, part...)
 		*c = append(*c, make([]byte, -len(*c)&3)...)

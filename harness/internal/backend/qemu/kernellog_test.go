@@ -9,9 +9,11 @@ import (
 	. "github.com/onsi/gomega"
 )
 
-// The logs are /dev/kmsg of Debian's kernels as harness/testdata/trouble.c loads, warns and oopses.
+// Each log is /dev/kmsg of a Debian kernel in which the harness's test driver was loaded, warned and oopsed.
 func TestCapturedLogs(t *testing.T) {
-	const oldWarning, newWarning = `^WARNING: CPU: \d PID: \d+ at .*trouble.c:\d+ cause`, `^WARNING: .*trouble.c:\d+ at cause.*, CPU#\d`
+	const oldWarning = `^WARNING: CPU: \d PID: \d+ at .*trouble.c:\d+ cause`
+	const newWarning = `^WARNING: .*trouble.c:\d+ at cause.*, CPU#\d`
+
 	for name, want := range map[string][]string{
 		"6.12-amd64": {oldWarning, "^BUG: kernel NULL pointer", "^Oops"},
 		"6.12-arm64": {oldWarning, "^Unable to handle kernel NULL pointer", "^Internal error: Oops"},
@@ -24,23 +26,26 @@ func TestCapturedLogs(t *testing.T) {
 			g := NewWithT(t)
 			text, err := os.ReadFile("testdata/" + name + ".kmsg")
 			g.Expect(err).NotTo(HaveOccurred())
+
 			var log kernelLog
 			g.Expect(fmt.Sscanf(string(text), "%d,%d,", new(int), &log.Next)).To(Equal(2))
 			for record := range strings.Lines(string(text)) {
 				g.Expect(log.add(record)).To(Succeed())
 			}
-			lines, alarms := log.take()
-			g.Expect(alarms).To(HaveLen(len(want)))
-			for i, alarm := range alarms {
-				g.Expect(alarm).To(MatchRegexp(want[i]))
+
+			lines, reports := log.take()
+			g.Expect(reports).To(HaveLen(len(want)))
+			for i, report := range reports {
+				g.Expect(report).To(MatchRegexp(want[i]))
 			}
-			g.Expect(consoleAlarms(strings.Join(lines, "\r\n"))[0]).To(Equal(alarms[0]), "as the console shows it")
+
+			g.Expect(consoleReports(strings.Join(lines, "\r\n"))[0]).To(Equal(reports[0]), "as the console shows it")
 		})
 	}
 }
 
-func TestAlarms(t *testing.T) {
-	for text, alarming := range map[string]bool{
+func TestBugReportsAreRecognized(t *testing.T) {
+	for text, isReport := range map[string]bool{
 		"WARNING: CPU: 1 PID: 80 at drivers/a.c:19 cause+0x9c/0x120 [a]":    true,
 		"WARNING: drivers/a.c:19 at cause+0x9c/0x120 [a], CPU#1: probe/80":  true,
 		"BUG: KASAN: slab-out-of-bounds in cause+0x1c/0x90":                 true,
@@ -55,26 +60,27 @@ func TestAlarms(t *testing.T) {
 		var log kernelLog
 		g := NewWithT(t)
 		g.Expect(log.add("4,0,1500000,-;" + text + "\n SUBSYSTEM=misc\n")).To(Succeed())
-		lines, alarms := log.take()
-		g.Expect(len(alarms) > 0).To(Equal(alarming), text)
+		lines, reports := log.take()
+		g.Expect(len(reports) > 0).To(Equal(isReport), text)
 		g.Expect(lines).To(HaveEach(HavePrefix("[    1.500000] ")))
-		g.Expect(len(consoleAlarms(strings.Join(lines, "\n"))) > 0).To(Equal(alarming), text)
+		g.Expect(len(consoleReports(strings.Join(lines, "\n"))) > 0).To(Equal(isReport), text)
 	}
 }
 
 func TestSecondWarningCountsThoughTaintIsSticky(t *testing.T) {
 	const warned, outOfTree, unsigned = 512, 4096, 8192
 	g, log := NewWithT(t), kernelLog{}
-	alarmsAfter := func(taint uint32) []string {
+	reportsAfter := func(taint uint32) []string {
 		log.setTaint(taint)
-		_, alarms := log.take()
-		return alarms
+		_, reports := log.take()
+		return reports
 	}
-	g.Expect(alarmsAfter(outOfTree | unsigned)).To(BeEmpty())
-	g.Expect(alarmsAfter(warned)).To(ConsistOf("it became tainted by a warning"))
-	g.Expect(alarmsAfter(warned)).To(BeEmpty())
+
+	g.Expect(reportsAfter(outOfTree | unsigned)).To(BeEmpty())
+	g.Expect(reportsAfter(warned)).To(ConsistOf("it became tainted by a warning"))
+	g.Expect(reportsAfter(warned)).To(BeEmpty())
 	g.Expect(log.add("4,0,1,-;WARNING: again\n")).To(Succeed())
-	g.Expect(alarmsAfter(warned)).To(ConsistOf("WARNING: again"))
+	g.Expect(reportsAfter(warned)).To(ConsistOf("WARNING: again"))
 }
 
 func FuzzKernelLog(f *testing.F) {
@@ -82,8 +88,8 @@ func FuzzKernelLog(f *testing.F) {
 	f.Add("4,7,1,-;after a gap\n")
 	f.Fuzz(func(t *testing.T, record string) {
 		var log kernelLog
-		if log.add(record) == nil && (len(log.lines) == 0 || log.Next != 1 && len(log.alarms) == 0) {
-			t.Errorf("%q was dropped, or followed a gap in silence", record)
+		if log.add(record) == nil && (len(log.lines) == 0 || log.Next != 1 && len(log.reports) == 0) {
+			t.Errorf("%q was dropped, or a gap before it was not reported", record)
 		}
 	})
 }

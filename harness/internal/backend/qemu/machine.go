@@ -25,8 +25,8 @@ import (
 const (
 	memorySize = "256M"
 
-	bootLimit    = 2 * time.Minute
-	requestLimit = 30 * time.Second
+	bootTimeout    = 2 * time.Minute
+	requestTimeout = 30 * time.Second
 )
 
 // Emulator is a build of QEMU.
@@ -35,29 +35,32 @@ type Emulator struct {
 	Shell        toolbox.Opener
 }
 
-// Machine is a kernel on emulated hardware. It boots once; every guest is a restore of that boot.
+// Machine is a kernel on virtual hardware. It is booted once and saved as a snapshot. Every guest is restored from that
+// snapshot.
 type Machine struct {
 	Kernel     *kernel.Kernel
-	Board      string // QEMU's machine, if not the architecture's
+	Board      string // QEMU's -machine; empty for the architecture's default
 	CPU        string
 	KernelArgs []string
-	// Parallel gives each CPU a host thread. Otherwise they take turns, which costs about half as much.
+	// Parallel gives each CPU its own host thread. Otherwise all CPUs share one thread, which costs about half as much.
 	Parallel bool
-	// KVM is empty for emulation. Otherwise it names this boot of the host, to which the snapshot is then bound.
+	// KVM is empty for emulation. Otherwise it is a hash of the host's boot ID, and the snapshot is valid only until
+	// the host reboots.
 	KVM string
 	// AgentPath is the guest's init, and AgentKey a hash of it.
 	AgentPath, AgentKey string
 
 	Emulator Emulator
-	// Shares get a 9p device each, whose tag is ShareTag of its index.
+	// Each share gets a 9p device, whose mount tag is ShareTag(index).
 	Shares []toolbox.Mount
-	// BeforeSnapshot, if set, adds to the guest before the snapshot. BeforeSnapshotKey is a hash of what it adds.
+	// BeforeSnapshot, if set, prepares the guest before the snapshot is saved. BeforeSnapshotKey is a hash of
+	// everything that it installs.
 	BeforeSnapshot    func(context.Context, *VM) error
 	BeforeSnapshotKey string
 
 	Cache    *cache.Cache
 	Progress progress.Display
-	// TimeoutFactor scales every limit.
+	// TimeoutFactor multiplies every timeout.
 	TimeoutFactor float64
 }
 
@@ -65,57 +68,68 @@ func (m Machine) scaled(limit time.Duration) time.Duration {
 	return time.Duration(math.Ceil(float64(limit) * m.TimeoutFactor))
 }
 
-// Start returns a fresh guest. What its kernel logs from then on goes to log.
+// Start restores a new guest from the snapshot. Kernel messages from after the restore are written to log.
 func (m Machine) Start(ctx context.Context, log io.Writer) (*VM, error) {
 	shell, err := m.Emulator.Shell(ctx)
 	if err != nil {
 		return nil, err
 	}
+
 	snapshot, boot, err := m.snapshot(ctx, shell)
 	if err != nil {
 		return nil, err
 	}
 
 	// The memory file is mapped copy-on-write, so a restore reads only the pages that it touches.
-	q, err := m.startQEMU(ctx, shell, "-object", memoryBackend(shell.Path(snapshot), "share=off"), "-incoming", "defer")
+	q, err := m.startQEMU(ctx, shell,
+		"-object", memoryBackend(shell.Path(snapshot), "share=off"), "-incoming", "defer")
 	if err != nil {
 		return nil, err
 	}
-	if err := q.loadDevices(ctx, migrationURI(shell, snapshot, "<"), m.scaled(requestLimit)); err != nil {
+
+	if err := q.loadDevices(ctx, migrationURI(shell, snapshot, "<"), m.scaled(requestTimeout)); err != nil {
 		q.stop()
 		return nil, q.exitError(fmt.Sprintf("restoring %s: %s", m.Kernel.Name, err))
 	}
+
 	vm := m.attach(q, boot, log)
-	wake := request{kind: frameWake, first: uint32(time.Now().Unix()), texts: []string{rand.Text() + rand.Text()}}
-	if err := vm.ask(ctx, wake, "waking"); err != nil {
+	entropy := rand.Text() + rand.Text()
+	resume := request{
+		kind: frameResume, args: requestArgs{unixTime: uint32(time.Now().Unix())}, strings: []string{entropy},
+	}
+	if err := vm.call(ctx, resume, "setting the clock"); err != nil {
 		vm.Close()
 		return nil, startFailure("restoring "+m.Kernel.Name, err)
 	}
 	return vm, nil
 }
 
-func (m Machine) attach(q *qemu, boot snapshotRecord, log io.Writer) *VM {
+func (m Machine) attach(q *qemuProcess, boot snapshotRecord, log io.Writer) *VM {
 	channel := q.sockets[agentSocket]
 	return &VM{
-		boot: boot.BootLog, machine: m, qemu: q, channel: channel, reports: bufio.NewReaderSize(channel, maxReportBytes),
+		boot: boot.BootLog, machine: m, qemu: q, channel: channel,
+		replies:   bufio.NewReaderSize(channel, maxReplyBytes),
 		kernelLog: boot.State, log: log, installed: boot.Installed,
-		fixtures: fixtures{inUse: map[string]placed{}, retired: map[string]placed{}},
+		fixtures: fixtures{inUse: map[string]installedFile{}, reusable: map[string]installedFile{}},
 	}
 }
 
-// startFailure hides a Fault's type: no program was running, so none can be blamed.
-func startFailure(doing string, err error) error {
+// startFailure wraps err so that it is no longer a *backend.Fault. No program was running, so no check must fail for
+// it.
+func startFailure(action string, err error) error {
 	if fault, ok := errors.AsType[*backend.Fault](err); ok {
 		err = errors.New(fault.Error())
 	}
-	return fmt.Errorf("%s: %w", doing, err)
+	return fmt.Errorf("%s: %w", action, err)
 }
 
 func memoryBackend(snapshot, mode string) string {
-	return fmt.Sprintf("memory-backend-file,id=ram,size=%s,mem-path=%s/%s,%s", memorySize, optionValue(snapshot), memoryFile, mode)
+	return fmt.Sprintf("memory-backend-file,id=ram,size=%s,mem-path=%s/%s,%s",
+		memorySize, escapeOption(snapshot), memoryFile, mode)
 }
 
-// migrationURI goes through cat on the host, whose QEMU may be older than 8.2 and lack file:.
+// migrationURI returns the URI of a snapshot's device state. With the host runner it uses cat, because the host's QEMU
+// may be older than 8.2, which added "file:".
 func migrationURI(shell *toolbox.Shell, snapshot, redirect string) string {
 	file := shell.Path(filepath.Join(snapshot, devicesFile))
 	if shell.OnHost() {
@@ -125,8 +139,8 @@ func migrationURI(shell *toolbox.Shell, snapshot, redirect string) string {
 }
 
 func (m Machine) commandLine() string {
-	// A panic reboots at once, which ends QEMU. The console shows warnings and worse.
-	// Expedited RCU spares the idle wait at each close of a device.
+	// With panic=-1 a panic reboots at once, which makes QEMU exit. loglevel=5 prints warnings and errors on the
+	// console. Expedited RCU avoids waiting for a grace period each time that a device is closed.
 	common := []string{"panic=-1", "loglevel=5", "log_buf_len=1M", "rcupdate.rcu_expedited=1"}
 	return strings.Join(slices.Concat(m.Kernel.Arch.Info().KernelArgs, common, m.KernelArgs), " ")
 }

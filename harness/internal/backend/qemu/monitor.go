@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-// The little of QEMU's machine protocol that a snapshot needs.
+// The subset of the QEMU Machine Protocol (QMP) that snapshots need.
 type (
 	monitorCommand struct {
 		Execute   string           `json:"execute"`
@@ -39,43 +39,48 @@ type monitor struct {
 	replies  *json.Decoder
 }
 
-// execute returns the answer to the last command.
+// execute runs commands in order, and returns the reply to the last one.
 func (m monitor) execute(commands ...monitorCommand) (answer migration, err error) {
 	for _, command := range commands {
 		var reply monitorReply // the greeting and events have neither field
 		for err = m.commands.Encode(command); err == nil && reply.Return == nil && reply.Error == nil; {
 			err = m.replies.Decode(&reply)
 		}
+
 		if err != nil {
 			return answer, err
 		} else if reply.Error != nil {
 			return answer, errors.New(reply.Error.Description)
 		}
+
 		answer = *reply.Return
 	}
 	return answer, nil
 }
 
-// migrate starts a migration of the devices alone. Memory stays in its own file.
+// migrate starts a migration of the device state only. The guest's memory stays in its own file.
 func migrate(socket net.Conn, direction, uri string) (monitor, error) {
 	m := monitor{json.NewEncoder(socket), json.NewDecoder(socket)}
+	skipMemory := []capability{{"x-ignore-shared", true}}
+
 	_, err := m.execute(
 		monitorCommand{Execute: "qmp_capabilities"},
-		monitorCommand{"migrate-set-capabilities", monitorArguments{Capabilities: []capability{{"x-ignore-shared", true}}}},
+		monitorCommand{"migrate-set-capabilities", monitorArguments{Capabilities: skipMemory}},
 		monitorCommand{direction, monitorArguments{URI: uri}})
 	return m, err
 }
 
-// loadDevices starts a restore. The agent's first answer shows that it is over.
-func (q *qemu) loadDevices(ctx context.Context, uri string, limit time.Duration) error {
-	defer q.limit(ctx, q.sockets[monitorSocket], limit)()
+// loadDevices starts a restore and does not wait for it. The agent's first reply shows that the restore has finished.
+func (q *qemuProcess) loadDevices(ctx context.Context, uri string, limit time.Duration) error {
+	defer q.setTimeout(ctx, q.sockets[monitorSocket], limit)()
 	_, err := migrate(q.sockets[monitorSocket], "migrate-incoming", uri)
 	return err
 }
 
-// saveDevices sends no "stop" first: the restore would start paused.
-func (q *qemu) saveDevices(ctx context.Context, uri string, limit time.Duration) error {
-	defer q.limit(ctx, q.sockets[monitorSocket], limit)()
+// saveDevices saves the device state. It does not send "stop" first, because the restored guest would then be paused.
+func (q *qemuProcess) saveDevices(ctx context.Context, uri string, limit time.Duration) error {
+	defer q.setTimeout(ctx, q.sockets[monitorSocket], limit)()
+
 	m, err := migrate(q.sockets[monitorSocket], "migrate", uri)
 	for state := (migration{}); err == nil && state.Status != "completed"; time.Sleep(2 * time.Millisecond) {
 		if state, err = m.execute(monitorCommand{Execute: "query-migrate"}); state.Status == "failed" {

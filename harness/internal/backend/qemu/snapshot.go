@@ -35,8 +35,8 @@ type snapshotRecord struct {
 
 var processStarted = time.Now()
 
-// snapshot returns the folder of the machine's snapshot, and boots it if need be. A boot that an earlier
-// run left in doubt is made again.
+// snapshot returns the folder of the machine's snapshot, and boots the machine if there is none. It boots again if an
+// earlier run cached a boot with a stall that the host may have caused.
 func (m Machine) snapshot(ctx context.Context, shell *toolbox.Shell) (dir string, boot snapshotRecord, err error) {
 	machine := cache.Key(m.Emulator.Key, m.Kernel.Key, m.AgentKey, m.BeforeSnapshotKey, m.KVM,
 		cache.Key(m.hardware()...), m.commandLine())
@@ -45,7 +45,9 @@ func (m Machine) snapshot(ctx context.Context, shell *toolbox.Shell) (dir string
 		key := cache.Key(machine, fmt.Sprint(attempt))
 		fill := func(dir string) error { return m.boot(ctx, shell, dir) }
 		dir, err = m.Cache.Dir(ctx, cache.Snapshots, key, fill)
-		// With a thread for each CPU, QEMU can lose a race while the guest sets up MSI-X, and fail an assertion.
+
+		// Retry once after SIGABRT. With one thread per CPU, a race in QEMU can fail an assertion while the guest sets
+		// up MSI-X.
 		if errors.Is(err, toolbox.ExitError{Status: 128 + int(syscall.SIGABRT)}) {
 			dir, err = m.Cache.Dir(ctx, cache.Snapshots, key, fill)
 		}
@@ -53,17 +55,18 @@ func (m Machine) snapshot(ctx context.Context, shell *toolbox.Shell) (dir string
 			boot, err = readBoot(dir)
 		}
 
-		// The cache must keep neither a stall that the host caused, nor the excuse for a real one.
-		inDoubt := boot.Stalled && (boot.HostDisturbed || attempt == 1)
-		if err != nil || !inDoubt || !madeBefore(dir, processStarted) {
+		// Do not reuse a stalled boot from an earlier run until a second boot, on an idle host, has stalled too.
+		// Otherwise the cache would keep a stall that the host caused, or keep blaming the host for a real one.
+		unconfirmed := boot.Stalled && (boot.HostDisturbed || attempt == 1)
+		if err != nil || !unconfirmed || !fromEarlierRun(dir) {
 			return dir, boot, err
 		}
 	}
 }
 
-func madeBefore(snapshot string, moment time.Time) bool {
+func fromEarlierRun(snapshot string) bool {
 	info, err := os.Stat(filepath.Join(snapshot, bootFile))
-	return err == nil && info.ModTime().Before(moment)
+	return err == nil && info.ModTime().Before(processStarted)
 }
 
 func readBoot(snapshot string) (boot snapshotRecord, err error) {
@@ -77,28 +80,31 @@ func readBoot(snapshot string) (boot snapshotRecord, err error) {
 // boot starts the kernel, waits for its agent, and saves the snapshot in dir.
 func (m Machine) boot(ctx context.Context, shell *toolbox.Shell, dir string) error {
 	defer m.Progress.Begin("booting "+m.Kernel.Name, 1).End()
-	root, err := m.writeInitramfs(dir)
+	initrd, err := m.writeInitramfs(dir)
 	if err != nil {
 		return err
 	}
-	defer os.Remove(root)
+	defer os.Remove(initrd)
+
 	q, err := m.startQEMU(ctx, shell, "-object", memoryBackend(shell.Path(dir), "share=on"),
-		"-kernel", shell.Path(m.Kernel.Image), "-initrd", shell.Path(root), "-append", m.commandLine())
+		"-kernel", shell.Path(m.Kernel.Image), "-initrd", shell.Path(initrd), "-append", m.commandLine())
 	if err != nil {
 		return err
 	}
+
 	var log bytes.Buffer
 	vm := m.attach(q, snapshotRecord{Installed: map[string]bool{}}, &log)
 	defer vm.Close()
-	if _, err := vm.exchange(ctx, request{kind: frameSync}, m.scaled(bootLimit), "the boot", nil); err != nil {
+
+	if _, err := vm.exchange(ctx, request{kind: frameSync}, m.scaled(bootTimeout), "the boot", nil); err != nil {
 		return startFailure("booting "+m.Kernel.Name, err)
 	}
 
 	var boot snapshotRecord
-	boot.Stalled = slices.ContainsFunc(vm.kernelLog.alarms, stall.MatchString)
-	var passed clock.Reading
-	_, boot.Warnings, passed = vm.takeLog()
-	boot.HostDisturbed = passed.Disturbed()
+	boot.Stalled = slices.ContainsFunc(vm.kernelLog.reports, stall.MatchString)
+	var elapsed clock.Reading
+	_, boot.Warnings, elapsed = vm.takeLog()
+	boot.HostDisturbed = elapsed.Disturbed()
 	if i := slices.IndexFunc(boot.Warnings, stall.MatchString); i >= 0 && boot.HostDisturbed {
 		boot.DoubtfulStall = boot.Warnings[i]
 		boot.Warnings = slices.DeleteFunc(boot.Warnings, stall.MatchString)
@@ -109,16 +115,17 @@ func (m Machine) boot(ctx context.Context, shell *toolbox.Shell, dir string) err
 			return startFailure("setting up "+m.Kernel.Name, err)
 		}
 	}
-	if err := q.saveDevices(ctx, migrationURI(shell, dir, ">"), m.scaled(requestLimit)); err != nil {
+
+	if err := q.saveDevices(ctx, migrationURI(shell, dir, ">"), m.scaled(requestTimeout)); err != nil {
 		return fmt.Errorf("saving a snapshot of %s: %w", m.Kernel.Name, err)
 	}
-	// The guest has stood still since it was saved.
-	if err := dropZeros(filepath.Join(dir, memoryFile)); err != nil {
+	// The guest has been paused since the save, so its memory file no longer changes.
+	if err := punchZeroPages(filepath.Join(dir, memoryFile)); err != nil {
 		return err
 	}
 
 	vm.Close()
-	if err := q.provesCPU(m.CPU); err != nil {
+	if err := q.checkCPUFeatures(m.CPU); err != nil {
 		return err
 	}
 
@@ -135,10 +142,12 @@ func (m Machine) writeInitramfs(dir string) (string, error) {
 	if err != nil {
 		return "", err
 	}
+
 	modules, err := m.Kernel.LoadOrder(m.Kernel.Arch.Info().BootModules())
 	if err != nil {
 		return "", err
 	}
+
 	path := filepath.Join(dir, "initramfs")
 	return path, os.WriteFile(path, initramfs(agent, modules), 0o644)
 }

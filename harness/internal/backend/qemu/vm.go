@@ -21,13 +21,13 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/kernel"
 )
 
-// VM is a running guest. After any error but a plain errno it must be closed, or be given a Kill.
+// VM is a running guest. After any error other than an errno, call Close or Kill before anything else.
 type VM struct {
 	boot      backend.BootLog
 	machine   Machine
-	qemu      *qemu
+	qemu      *qemuProcess
 	channel   net.Conn
-	reports   *bufio.Reader
+	replies   *bufio.Reader
 	kernelLog kernelLog
 	log       io.Writer
 	logTaken  clock.Reading   // when kernelLog was last emptied
@@ -35,79 +35,89 @@ type VM struct {
 	fixtures  fixtures
 }
 
-// Run runs a program, and kills whatever it leaves behind. If the kernel would
-// not execute it, the error is a *NotExecutedError.
+// Run runs a program, and then kills any processes that it left running. If the kernel could not execute the program,
+// the error is a *backend.NotExecutedError.
 func (vm *VM) Run(ctx context.Context, p backend.Program) (backend.Status, error) {
 	run := request{
-		kind: frameRun, first: p.User, second: uint32(len(p.Args)), third: wiring(&p),
-		texts: slices.Concat([]string{p.Dir}, p.Args, []string{""}, p.Env),
+		kind: frameRun, args: requestArgs{uid: p.User, argc: uint32(len(p.Args)), streamFlags: streamFlags(&p)},
+		strings: slices.Concat([]string{p.Dir}, p.Args, []string{""}, p.Env),
 	}
-	d, err := vm.exchange(ctx, run, vm.machine.scaled(p.Limit), p.Args[0], &p)
+
+	res, err := vm.exchange(ctx, run, vm.machine.scaled(p.Limit), p.Args[0], &p)
 	if err != nil {
 		return 0, err
 	}
-	err = vm.settle(d, p.Args[0])
-	if errno, refused := errors.AsType[syscall.Errno](err); refused {
+
+	err = vm.resultError(res, p.Args[0])
+	if errno, failed := errors.AsType[syscall.Errno](err); failed {
 		err = &backend.NotExecutedError{Errno: errno, Cause: err}
 	}
-	return backend.Status(d.WaitStatus), err
+	return backend.Status(res.WaitStatus), err
 }
 
-// Put writes a file, and makes the folders above it.
+// Put writes a file, and creates its parent folders.
 func (vm *VM) Put(ctx context.Context, path string, mode fs.FileMode, content []byte) error {
-	return vm.ask(ctx, request{kind: framePut, first: uint32(mode.Perm()), second: uint32(len(content)), texts: []string{path}, content: content}, "copying "+path)
+	return vm.call(ctx, request{
+		kind: framePut, strings: []string{path}, content: content,
+		args: requestArgs{mode: uint32(mode.Perm()), length: uint32(len(content))},
+	}, "copying "+path)
 }
 
-// Link makes a symbolic link, and the folders above it.
+// Link creates a symlink and its parent folders.
 func (vm *VM) Link(ctx context.Context, path, to string) error {
-	return vm.ask(ctx, request{kind: frameLink, texts: []string{path, to}}, "linking "+path)
+	return vm.call(ctx, request{kind: frameLink, strings: []string{path, to}}, "linking "+path)
 }
 
-// Mkdir makes a folder that anyone may write to, and the folders above it. One that exists is left as it is.
+// Mkdir creates a world-writable folder and its parents. It does not change a folder that exists.
 func (vm *VM) Mkdir(ctx context.Context, path string) error {
-	return vm.ask(ctx, request{kind: frameMkdir, first: syscall.S_ISVTX | 0o777, texts: []string{path}}, "making "+path)
+	return vm.call(ctx, request{
+		kind: frameMkdir, args: requestArgs{mode: syscall.S_ISVTX | 0o777}, strings: []string{path},
+	}, "creating "+path)
 }
 
-// Syncfs writes back the filesystem that holds path. It also reports earlier writebacks that failed.
+// Syncfs calls syncfs(2) on the filesystem that contains path. It also reports earlier writeback errors.
 func (vm *VM) Syncfs(ctx context.Context, path string) error {
-	return vm.ask(ctx, request{kind: frameSyncfs, texts: []string{path}}, "writing back "+path)
+	return vm.call(ctx, request{kind: frameSyncfs, strings: []string{path}}, "writing back "+path)
 }
 
-// FilterAppends keeps O_APPEND atomic on the given 9p mounts: see fixtures/agent/append.c.
-// A kernel without seccomp filters gives an errno, even for no mounts.
+// FilterAppends keeps O_APPEND atomic on the given 9p mounts: see fixtures/agent/append.c. If the kernel has no seccomp
+// filters, it returns an errno even when no mounts are given.
 func (vm *VM) FilterAppends(ctx context.Context, mounts ...string) error {
-	return vm.ask(ctx, request{kind: frameFilterAppends, texts: mounts}, "installing a seccomp filter")
+	return vm.call(ctx, request{kind: frameFilterAppends, strings: mounts}, "installing a seccomp filter")
 }
 
-// Kill ends a program that Run has left running, so that the guest takes requests again. Its further output is dropped.
+// Kill kills a program that is still running after Run has failed, so that the guest accepts requests again. The
+// program's remaining output is discarded.
 func (vm *VM) Kill(ctx context.Context) error {
-	// A guest that no longer answers is given up soon. To end a program may take longer.
-	if err := vm.await(ctx, frame(frameKill, nil), frameKilling, peekLimit); err != nil {
+	// The agent acknowledges at once, so a hung guest is detected quickly. Killing the program may take longer.
+	if err := vm.await(ctx, frame(frameKill, nil), frameKillAck, quickReplyTimeout); err != nil {
 		return fmt.Errorf("the guest no longer answers: %w", err)
 	}
-	return vm.await(ctx, nil, frameDone, requestLimit)
+	return vm.await(ctx, nil, frameDone, requestTimeout)
 }
 
-// await sends some frames, and drops reports up to one of the wanted kind.
+// await sends frames, and skips replies until one of the wanted kind arrives. It keeps kernel log records.
 func (vm *VM) await(ctx context.Context, frames []byte, wanted frameKind, limit time.Duration) error {
-	defer vm.qemu.limit(ctx, vm.channel, vm.machine.scaled(limit))()
+	defer vm.qemu.setTimeout(ctx, vm.channel, vm.machine.scaled(limit))()
 
 	_, err := vm.channel.Write(frames)
 	for kind := frameKind(0); err == nil && kind != wanted; {
 		var payload []byte
-		if kind, payload, err = readReport(vm.reports); kind == frameKmsg {
+		if kind, payload, err = readReply(vm.replies); kind == frameKmsg {
 			err = vm.kernelLog.add(string(payload))
 		}
 	}
 	return err
 }
 
-// Load loads modules in order, except for those very ones that are loaded.
-func (vm *VM) Load(ctx context.Context, modules ...kernel.Module) (err error) {
-	for i := 0; i < len(modules) && err == nil; i++ {
-		err = vm.load(ctx, modules[i])
+// Load loads modules in order. It skips a module if one with the same name and content is already loaded.
+func (vm *VM) Load(ctx context.Context, modules ...kernel.Module) error {
+	for _, module := range modules {
+		if err := vm.load(ctx, module); err != nil {
+			return err
+		}
 	}
-	return err
+	return nil
 }
 
 func (vm *VM) load(ctx context.Context, module kernel.Module) error {
@@ -115,19 +125,23 @@ func (vm *VM) load(ctx context.Context, module kernel.Module) error {
 	if vm.installed[identity] {
 		return nil
 	}
+
 	path := "/boot/" + module.Name + ".ko"
 	if err := vm.Put(ctx, path, 0o644, module.Data); err != nil {
 		return err
 	}
-	err := vm.ask(ctx, request{kind: frameLoad, texts: []string{path, ""}}, "loading the module "+module.Name)
+
+	err := vm.call(ctx, request{kind: frameLoad, strings: []string{path, ""}}, "loading the module "+module.Name)
 	if errors.Is(err, syscall.EEXIST) && vm.loadedAtBoot(module) {
 		err = nil
 	}
+
 	vm.installed[identity] = err == nil
 	return err
 }
 
-// loadedAtBoot is true of the drivers of the agent's port, on which other virtio modules depend too.
+// loadedAtBoot reports whether the initramfs loaded the module for the agent's port. Other virtio modules depend on
+// those modules too.
 func (vm *VM) loadedAtBoot(module kernel.Module) bool {
 	k := vm.machine.Kernel
 	loaded, err := k.LoadOrder(k.Arch.Info().BootModules())
@@ -135,14 +149,16 @@ func (vm *VM) loadedAtBoot(module kernel.Module) bool {
 	return err == nil && slices.ContainsFunc(loaded, same)
 }
 
-// EndCheck also lets the next check reuse this one's fixtures. A guest that is nearly full is not reusable.
+// EndCheck implements backend.Instance. It also makes this check's fixtures available for reuse. A guest whose root
+// filesystem is nearly full is not reusable.
 func (vm *VM) EndCheck(ctx context.Context) (reusable bool, err error) {
-	const roomForACheck = 24 << 20
+	const bytesPerCheck = 24 << 20
 
-	maps.Copy(vm.fixtures.retired, vm.fixtures.inUse)
+	maps.Copy(vm.fixtures.reusable, vm.fixtures.inUse)
 	clear(vm.fixtures.inUse)
 
-	err = vm.ask(ctx, request{kind: frameSync, first: roomForACheck}, "the last look at the kernel")
+	err = vm.call(ctx, request{kind: frameSync, args: requestArgs{minFreeBytes: bytesPerCheck}},
+		"the final read of the kernel log")
 	if errors.Is(err, syscall.ENOSPC) {
 		return false, nil
 	}
@@ -155,80 +171,90 @@ func (vm *VM) Root() string { return "/" }
 // BootLog returns what the kernel printed before the snapshot.
 func (vm *VM) BootLog() backend.BootLog { return vm.boot }
 
-// Time reads the clock by which the guest's limits are measured.
+// Time reads the clock that measures the guest's timeouts.
 func (vm *VM) Time() clock.Reading { return vm.qemu.clock.Now() }
 
 // Close ends the guest.
 func (vm *VM) Close() { vm.qemu.stop() }
 
-func (vm *VM) ask(ctx context.Context, r request, doing string) error {
-	d, err := vm.exchange(ctx, r, vm.machine.scaled(requestLimit), doing, nil)
+// call sends a request that runs no program, and waits for its result. Error messages include action.
+func (vm *VM) call(ctx context.Context, r request, action string) error {
+	res, err := vm.exchange(ctx, r, vm.machine.scaled(requestTimeout), action, nil)
 	if err != nil {
 		return err
 	}
-	return vm.settle(d, doing)
+	return vm.resultError(res, action)
 }
 
-// exchange sends a request and reads reports up to the closing frame. The
-// deadline is ours, because a kernel that spins with interrupts off is silent.
-func (vm *VM) exchange(ctx context.Context, r request, limit time.Duration, doing string, output *backend.Program) (done, error) {
+// exchange sends a request and handles replies until frameDone. program is nil unless the request runs one. The host
+// enforces the timeout, because a kernel that spins with interrupts disabled cannot report anything.
+func (vm *VM) exchange(
+	ctx context.Context, r request, limit time.Duration, action string, program *backend.Program,
+) (result, error) {
 	encoded, err := r.encode()
 	if err != nil {
-		return done{}, err
+		return result{}, err
 	}
 
 	limited, cancel := vm.qemu.clock.WithTimeout(ctx, limit, nil)
 	defer cancel()
-	lift := vm.qemu.limit(limited, vm.channel, 0)
-	defer lift()
+	clearTimeout := vm.qemu.setTimeout(limited, vm.channel, 0)
+	defer clearTimeout()
 
 	if _, err := (&net.Buffers{encoded, r.content}).WriteTo(vm.channel); err != nil {
-		return done{}, vm.diagnose(ctx, err, limit, doing, false)
+		return result{}, vm.diagnose(ctx, err, limit, action, false)
 	}
-	var input *feeder
-	if output != nil && output.Stdin != nil {
-		input = startFeeder(limited, vm.channel, output)
+
+	var input *stdinSender
+	if program != nil && program.Stdin != nil {
+		input = startStdinSender(limited, vm.channel, program)
 	}
 
 	for {
-		kind, payload, err := readReport(vm.reports)
+		kind, payload, err := readReply(vm.replies)
 		if err == nil && kind == frameDone {
-			d, err := decodeDone(payload)
-			vm.kernelLog.setTaint(d.Taint)
-			return d, err
+			res, err := decode[result](payload)
+			vm.kernelLog.setTaint(res.Taint)
+			return res, err
 		}
+
 		if err == nil {
-			if err = vm.deliver(limited, kind, payload, output, input); err != nil && !timedOut(err) {
-				return done{}, err
+			err = vm.handleReply(limited, kind, payload, program, input)
+			if err != nil && !errors.Is(err, os.ErrDeadlineExceeded) {
+				return result{}, err
 			}
 		}
+
 		if err != nil {
-			lift()
-			return done{}, vm.diagnose(ctx, err, limit, doing, output != nil)
+			clearTimeout()
+			return result{}, vm.diagnose(ctx, err, limit, action, program != nil)
 		}
 	}
 }
 
-func timedOut(err error) bool { return errors.Is(err, os.ErrDeadlineExceeded) }
-
-func (vm *VM) deliver(ctx context.Context, kind frameKind, payload []byte, output *backend.Program, input *feeder) error {
+func (vm *VM) handleReply(
+	ctx context.Context, kind frameKind, payload []byte, program *backend.Program, input *stdinSender,
+) error {
 	switch {
 	case kind == frameKmsg:
 		return vm.kernelLog.add(string(payload))
 	case kind == frameStdinReady && input != nil:
-		input.ask()
-	case kind == frameStdinTaken && input != nil:
-		return input.taken(payload)
-	case kind == frameStdout && output != nil:
-		return Write(ctx, output.Stdout, payload)
-	case kind == frameStderr && output != nil && output.Stderr != nil:
-		return Write(ctx, output.Stderr, payload)
+		input.onReady()
+	case kind == frameStdinConsumed && input != nil:
+		count, err := decode[uint32](payload)
+		input.Consumed(int(count))
+		return err
+	case kind == frameStdout && program != nil:
+		return Write(ctx, program.Stdout, payload)
+	case kind == frameStderr && program != nil && program.Stderr != nil:
+		return Write(ctx, program.Stderr, payload)
 	}
 	return nil
 }
 
-// Write gives up on a file, such as a pipe that nobody reads, when ctx ends. The write itself stays blocked: to make
-// the file non-blocking would affect every process that shares it.
+// Write writes data, but returns when ctx is cancelled even if the write blocks, as on a pipe that nobody reads. The
+// write then stays blocked in the background, because setting O_NONBLOCK would affect every process that shares the
+// file.
 func Write(ctx context.Context, to io.Writer, data []byte) error {
 	if _, canBlock := to.(*os.File); !canBlock {
 		_, err := to.Write(data)

@@ -44,6 +44,7 @@ func (inv invocation) onHost(ctx context.Context, wrapError func(error) error) (
 	if err := cmd.Start(); err != nil && ctx.Err() == nil {
 		return 0, wrapError(err)
 	}
+
 	err := cmd.Wait()
 	if ctx.Err() != nil {
 		return 0, context.Cause(ctx)
@@ -82,13 +83,15 @@ func (inv invocation) inToolbox(ctx context.Context, shell *toolbox.Shell, scrat
 	shellOutput, err := shell.Run(ctx, toolbox.Command{
 		Dir: inv.dir, Args: slices.Concat([]string{"sh", "-c", redirect, shell.Path(dir), "env"}, inv.env, inv.args),
 	})
+
 	exit, exited := errors.AsType[toolbox.ExitError](err)
 	if exited {
 		err = nil
 	}
 
 	_, _ = io.WriteString(inv.stderr, shellOutput) // if this write fails, copyFile below fails too
-	return backend.Status(exit.Status << 8), errors.Join(err, copyFile(dir+"/1", inv.stdout), copyFile(dir+"/2", inv.stderr))
+	return backend.Status(exit.Status << 8), errors.Join(err,
+		copyFile(dir+"/1", inv.stdout), copyFile(dir+"/2", inv.stderr))
 }
 
 func copyFile(path string, to io.Writer) error {

@@ -118,13 +118,14 @@ func (in *Instance) Install(ctx context.Context, file backend.File) error {
 
 	if in.config.Folder != "" {
 		// Remove the old file first, because a program with that name may still be running.
-		script := fmt.Sprintf("mkdir -in %s && rm -f %[2]s && cat >%[2]s && chmod 755 %[2]s",
+		script := fmt.Sprintf("mkdir -p %s && rm -f %[2]s && cat >%[2]s && chmod 755 %[2]s",
 			shellword.Quote(path.Dir(to)), shellword.Quote(to))
 		return in.runScript(ctx, "copying "+path.Base(to), script, bytes.NewReader(content))
 	}
 
 	local := filepath.Join(in.config.Scratch, strings.TrimPrefix(to, in.root))
-	return errors.Join(os.MkdirAll(filepath.Dir(local), 0o755), os.RemoveAll(local), os.WriteFile(local, content, 0o755))
+	return errors.Join(os.MkdirAll(filepath.Dir(local), 0o755), os.RemoveAll(local),
+		os.WriteFile(local, content, 0o755))
 }
 
 // killOnDisconnect runs a program, and kills it when standard input closes. abilab keeps that input open during the
@@ -210,11 +211,12 @@ func (in *Instance) runWithTimeout(
 	ctx context.Context, limit time.Duration, action string, inv invocation,
 ) (backend.Status, error) {
 	limit = time.Duration(float64(limit) * in.config.TimeoutFactor)
-	timedOut := &backend.Fault{TimedOut: true, Summary: fmt.Sprintf("%s did not finish runWithTimeout %s", action, limit)}
+	timedOut := &backend.Fault{TimedOut: true, Summary: fmt.Sprintf("%s did not finish within %s", action, limit)}
 
 	host := clock.Start(clock.HostShare)
 	defer host.Stop()
 	defer func() { timedOut.HostDisturbed = host.Now().Disturbed() }()
+
 	ctx, cancel := host.WithTimeout(ctx, limit, timedOut)
 	defer cancel()
 

@@ -31,6 +31,7 @@ func open(t *testing.T, command []string, folder string) *remote.Instance {
 		Command: command, Folder: folder, Scratch: t.TempDir(), TimeoutFactor: 1, Canary: canary,
 		WrapError: func(cause error) error { return errors.Join(errCommand, cause) },
 	})
+
 	NewWithT(t).Expect(err).NotTo(HaveOccurred())
 	return instance
 }
@@ -72,6 +73,7 @@ func TestPathsAndArgumentsAreQuoted(t *testing.T) {
 		g.Expect(status.String()).To(Equal("exit 3"), name)
 		g.Expect(instance.Remove()).To(Succeed())
 	}
+
 	NewWithT(t).Expect(os.ReadDir(folder)).To(BeEmpty())
 }
 

@@ -89,9 +89,11 @@ func (replaced *mountPoints) make(path string, isDir bool) error {
 	for unix.Access(parent, unix.F_OK) != nil {
 		parent = filepath.Dir(parent)
 	}
+
 	if err := replaceWithTmpfs(parent); err != nil {
 		return err
 	}
+
 	*replaced = append(*replaced, parent)
 	return create(path, isDir)
 }

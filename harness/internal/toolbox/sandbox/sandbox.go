@@ -44,7 +44,7 @@ type Config struct {
 type Bind struct {
 	Dir, At  string
 	Writable bool
-	// NonRecursive omits the submounts of Dir. The cache needs this, because the sandbox's root is mounted below it.
+	// NonRecursive omits the submounts of Dir. The cache needs this: the sandbox's root may be mounted below it.
 	NonRecursive bool
 }
 
@@ -88,6 +88,7 @@ func (c Config) enter() error {
 			return fmt.Errorf("dropping capabilities: %w", err)
 		}
 	}
+
 	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
 		return fmt.Errorf("setting no_new_privs: %w", err)
 	}

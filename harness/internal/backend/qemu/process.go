@@ -1,0 +1,225 @@
+package qemu
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/abilab-dev/abilab/harness/internal/clock"
+	"github.com/abilab-dev/abilab/harness/internal/toolbox"
+)
+
+// The files in the private folder of a QEMU process. The console is separate from the agent's channel, so kernel output
+// cannot corrupt frames.
+const (
+	consoleFile    = "console"
+	agentSocket    = "agent"
+	monitorSocket  = "monitor"
+	debuggerSocket = "debugger"
+)
+
+// qemuProcess is a running QEMU.
+type qemuProcess struct {
+	dir     string
+	process *toolbox.Process
+	sockets map[string]net.Conn
+	clock   *clock.Clock
+
+	ended   chan struct{}
+	output  string // output and waitErr are set once ended is closed
+	waitErr error
+}
+
+// startQEMU runs QEMU in a new private folder, and waits for it to connect to the agent and monitor sockets there.
+func (m Machine) startQEMU(ctx context.Context, shell *toolbox.Shell, args ...string) (*qemuProcess, error) {
+	dir, err := m.Cache.TempDir()
+	if err != nil {
+		return nil, err
+	}
+
+	folder, err := os.Open(dir)
+	if err != nil {
+		return nil, err
+	}
+	defer folder.Close()
+
+	args = slices.Concat(m.hardware(), args, []string{"-gdb", "unix:" + debuggerSocket + ",server=on,wait=off"})
+	for i, share := range m.Shares {
+		mode := map[bool]string{true: "off", false: "on"}[share.Writable]
+		args = append(args, "-fsdev", fmt.Sprintf("local,id=%s,path=%s,readonly=%s,security_model=none,multidevs=remap",
+			ShareTag(i), escapeOption(shell.Path(share.Dir)), mode))
+	}
+
+	listeners := map[string]*net.UnixListener{}
+	for _, name := range []string{agentSocket, monitorSocket} {
+		listener, err := net.ListenUnix("unix", socketIn(folder, name))
+		if err != nil {
+			return nil, fmt.Errorf("making a socket in %s: %w", dir, err)
+		}
+		defer listener.Close()
+		listeners[name] = listener
+		args = append(args, "-chardev", fmt.Sprintf("socket,id=%s,path=%[1]s", name))
+	}
+
+	q := &qemuProcess{dir: dir, sockets: map[string]net.Conn{}, ended: make(chan struct{})}
+	q.process = shell.Start(toolbox.Command{Dir: shell.Path(dir), Args: args})
+	q.clock = clock.Start(clock.ProcessShare(q.process.ThreadStats))
+
+	starting, cancel := q.clock.WithTimeout(ctx, m.scaled(bootTimeout), nil)
+	defer cancel()
+	go func() {
+		q.output, q.waitErr = q.process.Wait()
+		q.clock.Stop()
+		close(q.ended)
+		cancel()
+	}()
+
+	for name, listener := range listeners {
+		context.AfterFunc(starting, func() { _ = listener.SetDeadline(time.Now()) })
+		conn, err := listener.Accept()
+		if err != nil {
+			q.stop()
+			return nil, errors.Join(context.Cause(ctx), q.exitError("QEMU did not start"))
+		}
+		q.sockets[name] = conn
+	}
+	return q, nil
+}
+
+// hardware returns the QEMU arguments that must be the same when a snapshot is saved and restored.
+func (m Machine) hardware() []string {
+	info := m.Kernel.Arch.Info()
+	accel := "tcg,thread=single"
+	if m.KVM != "" {
+		accel = "kvm"
+	} else if m.Parallel {
+		accel = "tcg"
+	}
+
+	args := []string{
+		info.QEMU, "-nodefaults", "-no-user-config", "-display", "none", "-no-reboot",
+		"-accel", accel, "-machine", cmp.Or(m.Board, info.Machine) + ",memory-backend=ram",
+		"-cpu", m.CPU, "-m", memorySize, "-smp", fmt.Sprint(info.CPUs()),
+		"-serial", "file:" + consoleFile,
+		// Use virtserialport, because virtconsole silently drops output.
+		"-device", "virtio-serial-" + info.VirtioBus + ",max_ports=2",
+		"-device", "virtserialport,chardev=" + agentSocket,
+		"-mon", "chardev=" + monitorSocket + ",mode=control",
+	}
+
+	args = append(args, info.QEMUArgs...)
+	for i := range m.Shares {
+		args = append(args, "-device",
+			fmt.Sprintf("virtio-9p-%s,fsdev=%s,mount_tag=%[2]s", info.VirtioBus, ShareTag(i)))
+	}
+	return args
+}
+
+// MaxShares is the most shares that a guest can have. The agent searches only eight virtio devices for its port.
+const MaxShares = 7
+
+// ShareTag returns the 9p mount tag of the share with the given index.
+func ShareTag(index int) string { return fmt.Sprint("share", index) }
+
+// escapeOption escapes commas, which QEMU would treat as separators between options.
+func escapeOption(text string) string { return strings.ReplaceAll(text, ",", ",,") }
+
+// socketIn returns a socket's address through /proc/self/fd. A socket path is limited to 107 bytes, and the cache's
+// path may be longer.
+func socketIn(folder *os.File, name string) *net.UnixAddr {
+	return &net.UnixAddr{Name: fmt.Sprintf("/proc/self/fd/%d/%s", folder.Fd(), name)}
+}
+
+// console returns the end of what the guest wrote to its serial port.
+func (q *qemuProcess) console() string {
+	const keep = 64 << 10
+	file, err := os.Open(filepath.Join(q.dir, consoleFile))
+	if err != nil {
+		return ""
+	}
+	defer file.Close()
+
+	_, _ = file.Seek(-keep, io.SeekEnd) // fails for a shorter file, which is then read from its start
+	text, _ := io.ReadAll(io.LimitReader(file, keep))
+	return strings.ReplaceAll(string(text), "\r", "")
+}
+
+// setTimeout makes reads and writes on a socket fail once the guest has run for limit, or ctx is cancelled. A limit of
+// 0 means no timeout. The returned function removes the timeout.
+func (q *qemuProcess) setTimeout(ctx context.Context, socket net.Conn, limit time.Duration) (clearTimeout func()) {
+	ctx, cancel := q.clock.WithTimeout(ctx, limit, nil)
+
+	// Errors from SetDeadline are ignored: on a closed socket, reads and writes fail anyway.
+	expired := make(chan struct{})
+	_ = socket.SetDeadline(time.Time{})
+	stop := context.AfterFunc(ctx, func() {
+		_ = socket.SetDeadline(time.Now())
+		close(expired)
+	})
+
+	return sync.OnceFunc(func() {
+		if !stop() {
+			<-expired // otherwise the callback could set a deadline during the next request
+		}
+		cancel()
+	})
+}
+
+// killedMessage matches QEMU's output after SIGTERM, SIGINT, SIGHUP or gdb's kill. The exit status does not show these
+// cases: it is 0, as after a guest panic.
+var killedMessage = regexp.MustCompile(`terminating on signal \d+|Terminated via GDBstub`)
+
+// checkCPUFeatures returns an error if QEMU omitted a CPU feature that was requested by name. QEMU only prints a
+// warning for that, so call this after QEMU has exited.
+func (q *qemuProcess) checkCPUFeatures(cpu string) error {
+	for _, property := range strings.Split(cpu, ",")[1:] {
+		feature := strings.TrimSuffix(strings.TrimPrefix(property, "+"), "=on")
+		if strings.Contains(q.output, "."+feature+" [bit ") {
+			return fmt.Errorf("the CPU %s did not take effect: QEMU cannot provide %s", cpu, feature)
+		}
+	}
+	return nil
+}
+
+// endedByGuest waits for QEMU to exit after its socket has closed. It reports whether the guest panicked, reset or
+// powered off.
+func (q *qemuProcess) endedByGuest() bool {
+	waiting, cancel := q.clock.WithTimeout(context.Background(), requestTimeout, nil)
+	defer cancel()
+	defer context.AfterFunc(waiting, q.process.Kill)()
+
+	<-q.ended
+	return q.waitErr == nil && !killedMessage.MatchString(q.output)
+}
+
+// exitError describes how QEMU exited. Call it only after the exit.
+func (q *qemuProcess) exitError(what string) error {
+	const killed = 128 + 9
+	cause := q.waitErr
+	if errors.Is(cause, toolbox.ExitError{Status: killed}) || killedMessage.MatchString(q.output) {
+		cause = errors.New("QEMU was killed")
+	} else if cause == nil {
+		cause = toolbox.ExitError{}
+	}
+	return fmt.Errorf("%s: %w%s", what, cause, strings.TrimRight("\n"+q.output, "\n"))
+}
+
+func (q *qemuProcess) stop() {
+	q.process.Kill()
+	<-q.ended
+	for _, socket := range q.sockets {
+		_ = socket.Close()
+	}
+	// If this fails, the cache removes the folder later.
+	_ = os.RemoveAll(q.dir)
+}
