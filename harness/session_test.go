@@ -156,7 +156,7 @@ func TestOutcomesOfChecks(t *testing.T) {
 		"a library from the toolbox": {body: func(g *Guest) {
 			g.Probe("misbehave.c",
 				Flags("-L/usr/lib/gcc-cross/aarch64-linux-gnu/14", "-L/usr/lib/gcc/aarch64-linux-gnu/14"))
-		}, want: report.Error, message: "no part of the libc under test"},
+		}, want: report.Error, message: "not part of the libc under test"},
 		"stock kernel lacks option": {
 			scope: Everywhere.Needs("CONFIG_MISSING"), body: misbehave(""), want: report.Error,
 			message: "without CONFIG_MISSING",

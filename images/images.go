@@ -14,7 +14,7 @@ var Packages string
 //go:embed keys/*.asc
 var Keys embed.FS
 
-// KernelConfigs holds the options that a kernel's source tree is built with: kernel/common.config, and one file for each arch.
+// KernelConfigs holds the options for building a kernel source tree: common.config, and one file for each arch.
 //
 //go:embed kernel/*.config
 var KernelConfigs embed.FS

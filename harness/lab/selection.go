@@ -27,59 +27,69 @@ func (s Selection) libcIsPath() bool {
 	return strings.Contains(s.Libc, "/") || s.Libc == "." || s.Libc == ".."
 }
 
-// Resolve returns the targets, narrowed to what the user's own parts can run. It builds nothing.
-func (s Selection) Resolve() (targets []target.Target, own Overrides, err error) {
-	systems, err := s.adoptSystems()
+// Resolve returns the selected targets that the user's kernel and libc can run. It builds nothing.
+func (s Selection) Resolve() (targets []target.Target, user Overrides, err error) {
+	systems, err := s.resolveSystems()
 	if err != nil {
-		return nil, own, err
+		return nil, user, err
 	}
+
 	var release target.Release
 	if len(s.Kernel) == 1 {
 		release, _ = target.ParseRelease(s.Kernel[0])
 	}
+
 	if len(s.Kernel) > 0 && release == "" {
-		if own, err = s.locateKernel(); err != nil {
-			return nil, own, err
+		if user, err = s.locateKernel(); err != nil {
+			return nil, user, err
 		}
 	}
-	if len(s.Kconfig) > 0 && (own.Kernel == nil || own.Kernel.SourceTree == "") {
-		return nil, own, errors.New("--kconfig needs a source tree as --kernel, with no .config of its own")
+	if len(s.Kconfig) > 0 && (user.Kernel == nil || user.Kernel.SourceTree == "") {
+		return nil, user, errors.New("--kconfig needs a source tree as --kernel, with no .config of its own")
 	}
+
 	if s.libcIsPath() {
-		if err = s.locateLibc(&own); err != nil {
-			return nil, own, err
+		if err = s.locateLibc(&user); err != nil {
+			return nil, user, err
 		}
 	}
-	if own.Systems = systems; systems != nil {
-		targets, err = s.systemTargets(own, release)
+
+	if user.Systems = systems; systems != nil {
+		targets, err = s.systemTargets(user, release)
 	} else {
 		targets, err = s.Targets()
 	}
 	if err != nil {
-		return nil, own, err
+		return nil, user, err
 	}
-	targets, err = s.withOwn(targets, own, release)
-	return targets, own, err
+
+	targets, err = s.applyOverrides(targets, user, release)
+	return targets, user, err
 }
 
-func (s Selection) withOwn(targets []target.Target, own Overrides, release target.Release) (_ []target.Target, err error) {
+func (s Selection) applyOverrides(
+	targets []target.Target, user Overrides, release target.Release,
+) (_ []target.Target, err error) {
 	for i := range targets {
-		targets[i].Kernel, targets[i].OwnKernel, targets[i].OwnLibc = release, own.Kernel != nil, own.Libc != nil
+		targets[i].Kernel, targets[i].OwnKernel, targets[i].OwnLibc = release, user.Kernel != nil, user.Libc != nil
 	}
-	if own.Kernel != nil && own.Kernel.Arch != "" {
-		if targets, err = s.keep(targets, func(t target.Target) bool { return t.Arch == own.Kernel.Arch }); err != nil {
-			return nil, fmt.Errorf("the kernel in %s is for %s, %w", own.Kernel.Path, own.Kernel.Arch, err)
+
+	if user.Kernel != nil && user.Kernel.Arch != "" {
+		targets, err = s.keep(targets, func(t target.Target) bool { return t.Arch == user.Kernel.Arch })
+		if err != nil {
+			return nil, fmt.Errorf("the kernel in %s is for %s, %w", user.Kernel.Path, user.Kernel.Arch, err)
 		}
 	}
-	if own.Libc != nil && own.Libc.ABI != "" {
-		if targets, err = s.keep(targets, func(t target.Target) bool { return t.ABI == own.Libc.ABI }); err != nil {
-			return nil, fmt.Errorf("the libc in %s is for %s, %w", own.Libc.Path, own.Libc.ABI, err)
+
+	if user.Libc != nil && user.Libc.ABI != "" {
+		if targets, err = s.keep(targets, func(t target.Target) bool { return t.ABI == user.Libc.ABI }); err != nil {
+			return nil, fmt.Errorf("the libc in %s is for %s, %w", user.Libc.Path, user.Libc.ABI, err)
 		}
 	}
 	return targets, nil
 }
 
-// keep narrows the targets, unless that would drop an arch or ABI that the user named.
+// keep returns the targets that fit. It fails if that would drop an arch or ABI that the user named.
 func (s Selection) keep(targets []target.Target, fits func(target.Target) bool) ([]target.Target, error) {
 	kept := slices.DeleteFunc(slices.Clone(targets), func(t target.Target) bool { return !fits(t) })
 	for _, t := range targets {
@@ -92,19 +102,20 @@ func (s Selection) keep(targets []target.Target, fits func(target.Target) bool) 
 	return kept, nil
 }
 
-func (s *Selection) locateKernel() (own Overrides, err error) {
-	own.CrossCompile, own.LLVM = build.CommandFromEnvironment("CROSS_COMPILE"), build.CommandFromEnvironment("LLVM")
-	if own.Kernel, err = kernel.Locate(s.Kernel); err != nil {
-		return own, err
+func (s *Selection) locateKernel() (user Overrides, err error) {
+	user.CrossCompile, user.LLVM = build.CommandFromEnvironment("CROSS_COMPILE"), build.CommandFromEnvironment("LLVM")
+	if user.Kernel, err = kernel.Locate(s.Kernel); err != nil {
+		return user, err
 	}
-	// kbuild does not read CFLAGS, which are for programs.
-	own.KernelFlags = build.FlagsFromEnvironment("KCPPFLAGS", "KAFLAGS", "KCFLAGS")
-	if own.Kernel.SourceTree != "" {
-		own.CC = build.CommandFromEnvironment("CC")
+
+	// kbuild does not read CFLAGS.
+	user.KernelFlags = build.FlagsFromEnvironment("KCPPFLAGS", "KAFLAGS", "KCFLAGS")
+	if user.Kernel.SourceTree != "" {
+		user.CC = build.CommandFromEnvironment("CC")
 		if s.Arch == "" && s.ABI == "" && s.Systems == nil {
-			s.Arch = string(archFromKbuild(os.Getenv("ARCH"), filepath.Base(own.CrossCompile)))
-			if s.Arch == "" && own.CC != "" {
-				s.Arch = string(hosttools.ABIOf(own.CC).Info().Compiler)
+			s.Arch = string(archFromKbuild(os.Getenv("ARCH"), filepath.Base(user.CrossCompile)))
+			if s.Arch == "" && user.CC != "" {
+				s.Arch = string(hosttools.ABIOf(user.CC).Info().Compiler)
 			}
 		}
 	}
@@ -112,29 +123,29 @@ func (s *Selection) locateKernel() (own Overrides, err error) {
 	for _, given := range s.Kconfig {
 		lines, err := kernel.ParseFragment(given)
 		if err != nil {
-			return own, err
+			return user, err
 		}
-		own.Kconfig = append(own.Kconfig, lines...)
+		user.Kconfig = append(user.Kconfig, lines...)
 	}
-	return own, nil
+	return user, nil
 }
 
-func (s *Selection) locateLibc(own *Overrides) (err error) {
-	if own.Libc, err = sysroot.Locate(s.Libc); err != nil {
+func (s *Selection) locateLibc(user *Overrides) (err error) {
+	if user.Libc, err = sysroot.Locate(s.Libc); err != nil {
 		return err
 	}
-	if s.Libc = string(own.Libc.Name); own.Libc.Form != sysroot.SourceTree {
+	if s.Libc = string(user.Libc.Name); user.Libc.Form != sysroot.SourceTree {
 		return nil
 	}
 
-	own.CC, own.LibcFlags = build.CommandFromEnvironment("CC"), build.FlagsFromEnvironment(sysroot.FlagVariables...)
-	if own.CC != "" && s.Arch == "" && s.ABI == "" && s.Systems == nil {
-		own.Libc.ABI = hosttools.ABIOf(own.CC, strings.Fields(own.LibcFlags.Value("CFLAGS"))...)
+	user.CC, user.LibcFlags = build.CommandFromEnvironment("CC"), build.FlagsFromEnvironment(sysroot.FlagVariables...)
+	if user.CC != "" && s.Arch == "" && s.ABI == "" && s.Systems == nil {
+		user.Libc.ABI = hosttools.ABIOf(user.CC, strings.Fields(user.LibcFlags.Value("CFLAGS"))...)
 	}
 	return nil
 }
 
-// archFromKbuild returns "" if kbuild's variables name no architecture of ours.
+// archFromKbuild returns the architecture that ARCH or CROSS_COMPILE names, or "" if it is not supported.
 func archFromKbuild(arch, crossCompile string) target.Arch {
 	cpu, _, _ := strings.Cut(crossCompile, "-")
 	for _, a := range target.Arches {

@@ -33,7 +33,8 @@ func TestSourceTreeTakesItsArchFromKbuildsVariables(t *testing.T) {
 	} {
 		t.Setenv("ARCH", c.arch)
 		t.Setenv("CROSS_COMPILE", c.cross)
-		targets, _, err := lab.Selection{Selection: target.Selection{Arch: c.flag, Libc: "musl"}, Kernel: []string{sourceTree(t)}}.Resolve()
+		targets, _, err := lab.Selection{Selection: target.Selection{Arch: c.flag, Libc: "musl"},
+			Kernel: []string{sourceTree(t)}}.Resolve()
 		if err != nil || fmt.Sprint(targets) != c.want || !targets[0].OwnKernel {
 			t.Errorf("%+v gives %v, %v", c, targets, err)
 		}
@@ -42,18 +43,22 @@ func TestSourceTreeTakesItsArchFromKbuildsVariables(t *testing.T) {
 
 func TestAnotherReleasesKernelKeepsTheID(t *testing.T) {
 	g := NewWithT(t)
-	targets, own, err := lab.Selection{Kernel: []string{"Bullseye"}}.Resolve()
+	targets, user, err := lab.Selection{Kernel: []string{"Bullseye"}}.Resolve()
 	g.Expect(err).NotTo(HaveOccurred())
-	g.Expect(own.Kernel).To(BeNil())
-	g.Expect(targets).To(HaveEach(And(HaveField("String()", HavePrefix("trixie/")), HaveField("KernelRelease()", target.Bullseye))))
+	g.Expect(user.Kernel).To(BeNil())
+	g.Expect(targets).To(HaveEach(And(HaveField("String()", HavePrefix("trixie/")),
+		HaveField("KernelRelease()", target.Bullseye))))
 }
 
 func TestKconfigAsPeopleTypeIt(t *testing.T) {
 	g, file := NewWithT(t), filepath.Join(t.TempDir(), "debug.config")
-	g.Expect(os.WriteFile(file, []byte("\xef\xbb\xbf# debugging\r\nCONFIG_KASAN=y # why\r\n\r\n# CONFIG_PPP is not set\r\n#CONFIG_PPS  is not set # why\r\n"), 0o644)).To(Succeed())
-	_, own, err := lab.Selection{Kernel: []string{sourceTree(t)}, Kconfig: []string{"kasan", "config_tun=M", `LOCALVERSION="-Mine"`, file}}.Resolve()
+	g.Expect(os.WriteFile(file, []byte("\xef\xbb\xbf# debugging\r\nCONFIG_KASAN=y # why\r\n\r\n# CONFIG_PPP is not "+
+		"set\r\n#CONFIG_PPS  is not set # why\r\n"), 0o644)).To(Succeed())
+	_, user, err := lab.Selection{Kernel: []string{sourceTree(t)},
+		Kconfig: []string{"kasan", "config_tun=M", `LOCALVERSION="-Mine"`, file}}.Resolve()
 	g.Expect(err).NotTo(HaveOccurred())
-	g.Expect(own.Kconfig).To(Equal([]string{"CONFIG_KASAN=y", "CONFIG_TUN=m", `CONFIG_LOCALVERSION="-Mine"`, "CONFIG_KASAN=y", "CONFIG_PPP=n", "CONFIG_PPS=n"}))
+	g.Expect(user.Kconfig).To(Equal([]string{"CONFIG_KASAN=y", "CONFIG_TUN=m", `CONFIG_LOCALVERSION="-Mine"`,
+		"CONFIG_KASAN=y", "CONFIG_PPP=n", "CONFIG_PPS=n"}))
 }
 
 func TestKconfigFragmentLosesNoLine(t *testing.T) {
@@ -67,8 +72,8 @@ func TestKconfigFragmentLosesNoLine(t *testing.T) {
 	} {
 		g := NewWithT(t)
 		g.Expect(os.WriteFile(file, []byte(text), 0o644)).To(Succeed())
-		_, own, err := lab.Selection{Kernel: []string{sourceTree(t)}, Kconfig: []string{file}}.Resolve()
-		g.Expect(own.Kconfig, err).To(Equal([]string{"CONFIG_A=n", "CONFIG_B=y"}), "%q", text)
+		_, user, err := lab.Selection{Kernel: []string{sourceTree(t)}, Kconfig: []string{file}}.Resolve()
+		g.Expect(user.Kconfig, err).To(Equal([]string{"CONFIG_A=n", "CONFIG_B=y"}), "%q", text)
 	}
 }
 
@@ -78,12 +83,16 @@ func TestDotDotAfterALink(t *testing.T) {
 	for _, name := range []string{"ldso/dynlink.c", "driver.c", "init/other.c", "debug.config"} {
 		g.Expect(os.WriteFile(filepath.Join(tree, name), []byte("KASAN"), 0o644)).To(Succeed())
 	}
+
 	g.Expect(os.Symlink(tree+"/init", link)).To(Succeed())
 	t.Chdir(link)
 
-	_, own, err := lab.Selection{Selection: target.Selection{Libc: ".."}, Kernel: []string{".."}, Kconfig: []string{"../debug.config"}}.Resolve()
-	g.Expect(own, err).To(And(HaveField("Kernel.Path", tree), HaveField("Libc.Path", tree), HaveField("Kconfig", ConsistOf("CONFIG_KASAN=y"))))
-	g.Expect(provision.LocateModules([]string{"../driver.c", "other.c"})).To(Equal([]string{tree + "/driver.c", tree + "/init/other.c"}))
+	_, user, err := lab.Selection{Selection: target.Selection{Libc: ".."}, Kernel: []string{".."},
+		Kconfig: []string{"../debug.config"}}.Resolve()
+	g.Expect(user, err).To(And(HaveField("Kernel.Path", tree), HaveField("Libc.Path", tree),
+		HaveField("Kconfig", ConsistOf("CONFIG_KASAN=y"))))
+	g.Expect(provision.LocateModules([]string{"../driver.c", "other.c"})).
+		To(Equal([]string{tree + "/driver.c", tree + "/init/other.c"}))
 }
 
 func TestConfiguredKernelTreeKeepsItsArch(t *testing.T) {

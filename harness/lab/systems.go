@@ -12,53 +12,58 @@ import (
 )
 
 func loadSystems(given []string) (systems []*system.Description, err error) {
-	var each []string
+	var names []string
 	for _, value := range given {
 		switch {
 		case system.IsFile(value):
-			each = append(each, value) // a path may hold a comma
+			names = append(names, value) // a path may contain a comma
 		case value != "" && target.IsAll(value):
-			each = append(each, system.BuiltIn()...)
+			names = append(names, system.BuiltIn()...)
 		default:
-			each = append(each, strings.Split(value, ",")...)
+			names = append(names, strings.Split(value, ",")...)
 		}
 	}
-	for _, one := range each {
-		s, err := system.Load(one)
+
+	for _, name := range names {
+		s, err := system.Load(name)
 		if err != nil {
 			return nil, err
 		}
 		if i := slices.IndexFunc(systems, func(other *system.Description) bool { return other.Name == s.Name }); i < 0 {
 			systems = append(systems, s)
 		} else if systems[i].File != s.File {
-			return nil, s.Errorf("name", "%s is named %s too, and their results could not be told apart", systems[i].File, s.Name)
+			return nil, s.Errorf("name", "%s is named %s too, and their results could not be told apart",
+				systems[i].File, s.Name)
 		}
 	}
 	return systems, nil
 }
 
-// adoptSystems reads the systems, and takes a kernel that one of them names as if --kernel had.
-func (s *Selection) adoptSystems() (systems []*system.Description, err error) {
+// resolveSystems loads the system files. If one sets run.kernel, that is used as if it were given with --kernel.
+func (s *Selection) resolveSystems() (systems []*system.Description, err error) {
 	if systems, err = loadSystems(s.Systems); err != nil || len(systems) == 0 {
 		return nil, err
 	}
+
 	if s.Release != "" || s.libcIsPath() {
-		return nil, errors.New("--system does not go with --release or a path as --libc: its file says where its parts come from")
+		return nil, errors.New("--system does not go with --release or a path as --libc: " +
+			"its file says where its parts come from")
 	}
-	for _, one := range systems {
-		_, notRelease := target.ParseRelease(one.Run.Kernel)
+
+	for _, sys := range systems {
+		_, releaseErr := target.ParseRelease(sys.Run.Kernel)
 		switch {
-		case len(s.Kernel) > 0 && !one.InGuest():
-			return nil, one.Errorf("run.command", "--kernel needs a guest, and this system runs through a command")
-		case one.Run.Kernel == "" || len(s.Kernel) > 0:
+		case len(s.Kernel) > 0 && !sys.InGuest():
+			return nil, sys.Errorf("run.command", "--kernel needs a guest, and this system runs through a command")
+		case sys.Run.Kernel == "" || len(s.Kernel) > 0:
 		case len(systems) > 1:
-			return nil, one.Errorf("run.kernel", "a system that names its kernel must be run alone")
-		case notRelease == nil:
-			s.Kernel = []string{one.Run.Kernel}
+			return nil, sys.Errorf("run.kernel", "a system that names its kernel must be run alone")
+		case releaseErr == nil:
+			s.Kernel = []string{sys.Run.Kernel}
 		default:
-			s.Kernel = []string{one.HostPath(one.Run.Kernel)}
+			s.Kernel = []string{sys.HostPath(sys.Run.Kernel)}
 			if _, err := kernel.Locate(s.Kernel); err != nil {
-				return nil, one.Errorf("run.kernel", "%w", err)
+				return nil, sys.Errorf("run.kernel", "%w", err)
 			}
 		}
 	}
@@ -66,19 +71,26 @@ func (s *Selection) adoptSystems() (systems []*system.Description, err error) {
 }
 
 // systemTargets narrows the systems' targets by arch, ABI and libc.
-func (s Selection) systemTargets(own Overrides, kernelRelease target.Release) (targets []target.Target, err error) {
-	for _, one := range own.Systems {
-		if kernelRelease != "" && one.Arch.Info().Flavour == "" {
-			return nil, fmt.Errorf("%s has no kernel for %s's machine: give --kernel a path, or leave it out", kernelRelease, one.Name)
+func (s Selection) systemTargets(user Overrides, kernelRelease target.Release) (targets []target.Target, err error) {
+	k := user.Kernel
+	for _, sys := range user.Systems {
+		if kernelRelease != "" && sys.Arch.Info().Flavour == "" {
+			return nil, fmt.Errorf("%s has no kernel for %s's machine: give --kernel a path, or leave it out",
+				kernelRelease, sys.Name)
 		}
-		// A bare zImage does not tell which ARM it is for.
-		if k := own.Kernel; k != nil && k.Prebuilt != nil && k.Prebuilt.Config == "" && k.Arch == target.ArchARMv7 && one.Arch == target.ArchARMv5 {
-			k.Arch, k.Prebuilt.Arch = one.Arch, one.Arch
+
+		// A zImage without a config does not show whether it is for ARMv5 or ARMv7, so trust the system file.
+		if k != nil && k.Prebuilt != nil && k.Prebuilt.Config == "" &&
+			k.Arch == target.ArchARMv7 && sys.Arch == target.ArchARMv5 {
+			k.Arch, k.Prebuilt.Arch = sys.Arch, sys.Arch
 		}
-		if k := own.Kernel; k != nil && k.Arch != "" && k.Arch != one.Arch {
-			return nil, fmt.Errorf("the kernel in %s is for %s, and the system %s is for %s", k.Path, k.Arch, one.Name, one.Arch)
+
+		if k != nil && k.Arch != "" && k.Arch != sys.Arch {
+			return nil, fmt.Errorf("the kernel in %s is for %s, and the system %s is for %s", k.Path, k.Arch, sys.Name,
+				sys.Arch)
 		}
-		targets = append(targets, one.Targets()...)
+
+		targets = append(targets, sys.Targets()...)
 	}
 	return s.Among(targets)
 }

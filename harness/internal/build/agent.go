@@ -10,24 +10,26 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// Agent builds the guest's init for a kernel. uapi is a tree with the kernel's headers in usr/include.
+// Agent builds the agent, which runs as init in a guest. uapi has the kernel's headers in usr/include.
 func (c Compiler) Agent(ctx context.Context, arch target.Arch, uapi Headers) (Artifact, error) {
 	files, err := fs.Glob(fixtures.Harness, "agent/*.c")
 	if err != nil {
 		return Artifact{}, err
 	}
+
 	text, err := readSources(fixtures.Harness, files...)
 	if err != nil {
 		return Artifact{}, err
 	}
+
 	const output = "init"
 	return c.run(ctx, step{name: output, sources: text, outputs: output, inputs: []string{uapi.Key},
 		command: func(inside func(string) string, _ string) []string {
 			include := filepath.Join(uapi.Dir, "usr/include")
 			return slices.Concat([]string{c.Command}, warnings, files, []string{
 				"-std=gnu11", "-O2", "-ffreestanding", "-fno-stack-protector", "-fno-pie", "-fno-use-linker-plugin",
-				"-nostdinc", "-isystem", inside(filepath.Join(include, arch.Native().Info().Multiarch)), "-isystem", inside(include),
-				"-nostdlib", "-static", "-o", output,
+				"-nostdinc", "-isystem", inside(filepath.Join(include, arch.Native().Info().Multiarch)),
+				"-isystem", inside(include), "-nostdlib", "-static", "-o", output,
 			})
 		}})
 }

@@ -22,11 +22,13 @@ type Kbuild struct {
 	Key      string // a hash of the headers
 }
 
-// The kernel's own headers set these off, so its W=1 leaves them out too.
-var kernelNoise = []string{"-Wno-unused-parameter", "-Wno-sign-compare", "-Wno-missing-field-initializers", "-Wno-type-limits"}
+// The kernel's own headers trigger these warnings, so its W=1 disables them too.
+var kernelHeaderWarnings = []string{
+	"-Wno-unused-parameter", "-Wno-sign-compare", "-Wno-missing-field-initializers", "-Wno-type-limits",
+}
 
-// Driver builds one source file into a module that is named after it. Warnings are
-// errors only with Debian's kernels: another's headers may have their own.
+// Driver builds one source file into a module of the same name. Warnings are errors only with Debian's kernels, because
+// the headers of other kernels may cause warnings.
 func (k Kbuild) Driver(ctx context.Context, fixtures fs.FS, source string) ([]kernel.Module, error) {
 	return k.single(ctx, fixtures, source, k.Kernel.Stock)
 }
@@ -40,8 +42,9 @@ func (k Kbuild) single(ctx context.Context, files fs.FS, source string, strict b
 	folder, name := path.Dir(source), path.Base(source)
 	rules := fmt.Sprintf("obj-m := %s.o\n", strings.TrimSuffix(name, ".c"))
 	if strict {
-		rules += fmt.Sprintf("ccflags-y := %s\n", strings.Join(slices.Concat(warnings, kernelNoise), " "))
+		rules += fmt.Sprintf("ccflags-y := %s\n", strings.Join(slices.Concat(warnings, kernelHeaderWarnings), " "))
 	}
+
 	const forIncbin = "ccflags-y += -Wa,-I$(src)\n"
 
 	complete, root := text.complete(files, nil), hostDir(files)
@@ -56,10 +59,12 @@ func (k Kbuild) single(ctx context.Context, files fs.FS, source string, strict b
 		text[path.Join(folder, "Kbuild")] = []byte(rules)
 		return k.build(ctx, step{name: name, sources: text}, folder)
 	}
+
 	inPlace := func() ([]kernel.Module, error) {
 		own := sources{name: text[source], "Kbuild": []byte(rules + forIncbin)}
 		return k.buildInPlace(ctx, own, root+"/"+folder, name)
 	}
+
 	switch {
 	case root == "":
 		return copies()
@@ -69,7 +74,7 @@ func (k Kbuild) single(ctx context.Context, files fs.FS, source string, strict b
 	return inPlace()
 }
 
-// Left by an earlier build, for what may have been another kernel.
+// buildProduct matches the output of an earlier build, which may have been for another kernel.
 var buildProduct = regexp.MustCompile(`^\.|\.(o|ko|mod|mod\.c|order|symvers)$`)
 
 // UserModules builds a user's C file, or folder with a Kbuild or Makefile. It writes nothing there.
@@ -89,11 +94,12 @@ func (k Kbuild) UserModules(ctx context.Context, hostPath string) ([]kernel.Modu
 	if !selfContained(text, folder) {
 		return inPlace()
 	}
+
 	copies := func() ([]kernel.Module, error) { return k.build(ctx, step{name: name, sources: text}, ".") }
 	return retryInPlace(copies, inPlace)
 }
 
-// outsidePath matches a makefile's way out of its folder.
+// outsidePath matches a path in a makefile that leads out of its folder.
 var outsidePath = regexp.MustCompile(`\.\.(?:/|\s|$)|(?:-I|include|wildcard)\s*/`)
 
 // selfContained reports whether a module's folder seems to need no file that was not copied.
@@ -113,7 +119,7 @@ func selfContained(text sources, folder fs.FS) bool {
 	return true
 }
 
-// buildInPlace builds copies of some files of a host folder, with all the host's other files around them.
+// buildInPlace builds copies of some files of a host folder. Symlinks make the host's other files visible.
 func (k Kbuild) buildInPlace(ctx context.Context, text sources, dir, name string) ([]kernel.Module, error) {
 	dir, err := hostpath.Real(dir)
 	if err != nil {
@@ -125,6 +131,7 @@ func (k Kbuild) buildInPlace(ctx context.Context, text sources, dir, name string
 	for file, content := range text {
 		s.sources[path.Join(folder, file)] = content
 	}
+
 	s.prepare = func(work string) error { return linkAround(filepath.Join(work, folder), dir) }
 	s.audit = func(printed string, _ func(string) string) (string, error) {
 		return mirrorPrefix.ReplaceAllLiteralString(printed, dir+"/"), nil
@@ -140,10 +147,10 @@ func (k Kbuild) build(ctx context.Context, s step, folder string) ([]kernel.Modu
 		args := []string{
 			"make", "-s", "-C", inside(k.Kernel.Objects), "-f", inside(filepath.Join(k.Kernel.Source, "Makefile")),
 			"M=" + inside(filepath.Join(work, folder)), "ARCH=" + k.Kernel.Arch.Info().Kbuild,
-			"KBUILD_OUTPUT=" + inside(k.Kernel.Objects), // from 6.13 on, -C alone no longer says where the objects are
+			"KBUILD_OUTPUT=" + inside(k.Kernel.Objects), // since Linux 6.13, -C alone does not select the object folder
 		}
 		if k.Compiler.uncached {
-			// Equal sources must give an equal module, or each build would get a snapshot of its own.
+			// The build must be reproducible, or each build would need a new snapshot.
 			args = append(args, "KCFLAGS=-ffile-prefix-map="+inside(filepath.Join(work, folder))+"=.")
 		}
 		return slices.Concat(args, k.Compiler.KbuildVars, []string{"modules"})
@@ -153,6 +160,7 @@ func (k Kbuild) build(ctx context.Context, s step, folder string) ([]kernel.Modu
 	if err != nil {
 		return nil, err
 	}
+
 	files, err := os.ReadDir(filepath.Dir(built.Path))
 	modules := make([]kernel.Module, len(files))
 	for i := 0; i < len(files) && err == nil; i++ {

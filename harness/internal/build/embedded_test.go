@@ -10,7 +10,7 @@ import (
 	"github.com/abilab-dev/abilab/fixtures"
 )
 
-// Any other fixture is rebuilt after each edit of any file, and with --fixtures in each run.
+// A fixture with any other kind of include is rebuilt whenever any file changes, and in every run with --fixtures.
 func TestOurFixturesHaveOnlyPlainIncludes(t *testing.T) {
 	g := NewWithT(t)
 	g.Expect(fs.WalkDir(fixtures.Suites, ".", func(name string, _ fs.DirEntry, err error) error {

@@ -6,8 +6,8 @@ import (
 	"strings"
 )
 
-// enclosingFolder returns the innermost folder that holds a C file and all that it includes,
-// as a driver does its "../include/uapi.h". The folders above it may have spaces, on which kbuild breaks.
+// enclosingFolder returns the innermost folder that contains a C file and everything it includes, such as
+// "../include/uapi.h". It goes no higher, because kbuild fails on folder names with spaces.
 func enclosingFolder(absolutePath string) string {
 	root := filepath.Dir(absolutePath)
 	all, _ := readSources(os.DirFS("/"), absolutePath[1:]) // the build reports a file that cannot be read

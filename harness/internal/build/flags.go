@@ -44,7 +44,7 @@ func absoluteOptions(flags string) string {
 	})
 }
 
-// absolute leaves alone what is not there: the compiler may find it on its own search path.
+// absolute leaves a path that does not exist unchanged, because the compiler may find it on its search path.
 func absolute(path string) string {
 	if !exists(path) {
 		return path

@@ -12,21 +12,21 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/progress"
 )
 
-// Foreign is a system's own command line, in place of the one that is worked out for glibc and musl.
+// Foreign is the compiler command line from a system file. It replaces the one that is derived for glibc and musl.
 type Foreign struct {
 	Command, Flags, Link []string
-	// OtherCRT replaces Flags where a Spec asks for it.
+	// OtherCRT replaces Flags if Spec.OtherCRT is set, to select a second C runtime.
 	OtherCRT     []string
 	Placeholders Placeholders
 	Windows      bool
-	// Strict makes warnings errors. A compiler that we have never seen has warnings of its own.
+	// Strict makes warnings errors. It is off for a user's compiler, which may have warnings that we have not seen.
 	Strict bool
 }
 
-// Placeholders gives the host's folder for each word in braces.
+// Placeholders maps each placeholder of a system file, such as {sysroot}, to a host folder.
 type Placeholders map[string]string
 
-// Expand puts the folders, as inside names them, in place of their words.
+// Expand replaces the placeholders in words. inside translates each folder to its path in the toolbox.
 func (p Placeholders) Expand(inside func(string) string, words ...string) []string {
 	var pairs []string
 	for word, dir := range p {
@@ -44,6 +44,7 @@ func (f *Foreign) args(spec Spec, linked []Artifact, inside func(string) string)
 	if spec.OtherCRT {
 		flags = f.OtherCRT
 	}
+
 	args := slices.Concat(f.Placeholders.Expand(inside, f.Command...), []string{"-O2"}, spec.quoteFlags())
 	if !spec.Plain {
 		args = append(args, "-std=gnu11", "-D_GNU_SOURCE")
@@ -51,6 +52,7 @@ func (f *Foreign) args(spec Spec, linked []Artifact, inside func(string) string)
 	if !spec.Plain && f.Strict {
 		args = append(args, warnings...)
 	}
+
 	args = slices.Concat(args, f.Placeholders.Expand(inside, flags...), spec.Flags, []string{spec.Source})
 	switch {
 	case spec.Kind == Object:
@@ -62,22 +64,24 @@ func (f *Foreign) args(spec Spec, linked []Artifact, inside func(string) string)
 	case spec.Kind == Library:
 		args = append(args, "-shared", "-Wl,-soname,"+spec.Name)
 	}
+
 	if len(spec.Libraries) > 0 && !f.Windows {
 		args = append(args, "-Wl,-rpath,$ORIGIN", "-Wl,--allow-shlib-undefined", "-Wl,--no-as-needed")
 	}
+
 	for _, artifact := range linked {
 		args = append(args, inside(artifact.Path))
 	}
 	return append(args, f.Placeholders.Expand(inside, f.Link...)...)
 }
 
-// Script is a system's set-up: a shell script that builds from a tree of packages, $SYSROOT, into $BUILT.
+// Script is the debian.setup script of a system file. It builds from the packages in $SYSROOT into $BUILT.
 type Script struct {
 	Label, Text string
 	Sysroot     Headers
 }
 
-// Setup runs a script once, and returns what it made.
+// Setup runs a script unless its result is cached, and returns the folder $BUILT.
 func (c Compiler) Setup(ctx context.Context, script Script, display progress.Display) (Headers, error) {
 	key := cache.Key(c.Key, script.Text, script.Sysroot.Key)
 	dir, err := c.Cache.Dir(ctx, cache.Builds, key, func(dir string) error {
@@ -87,13 +91,16 @@ func (c Compiler) Setup(ctx context.Context, script Script, display progress.Dis
 			return err
 		}
 		defer os.RemoveAll(work)
+
 		w := Workspace{Dir: work, Label: script.Label, Compiler: c}
 		if err := os.Mkdir(w.objects(), 0o755); err != nil {
 			return err
 		}
+
 		return w.commands(ctx, func(inside func(string) string) [][]string {
 			return [][]string{{
-				"env", "SYSROOT=" + inside(script.Sysroot.Dir), "BUILT=" + inside(dir), fmt.Sprint("JOBS=", runtime.NumCPU()),
+				"env", "SYSROOT=" + inside(script.Sysroot.Dir), "BUILT=" + inside(dir),
+				fmt.Sprint("JOBS=", runtime.NumCPU()),
 				"GCC=" + c.Command, "HOST_GCC=" + c.HostCommand, "BINUTILS=" + c.Prefix, "sh", "-ec", script.Text,
 			}}
 		})

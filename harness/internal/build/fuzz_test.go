@@ -15,7 +15,8 @@ func FuzzLinkTrace(f *testing.F) {
 			_, err := auditLink(trace, sysroot.Libc{Root: "/libc"}, nil, func(path string) string { return path })
 			return err
 		}
-		if audit(printed) == nil && !strings.Contains(printed, "libc.") || audit("/usr/lib/libc.so.6\n"+printed) == nil {
+		if audit(printed) == nil && !strings.Contains(printed, "libc.") ||
+			audit("/usr/lib/libc.so.6\n"+printed) == nil {
 			t.Errorf("%q hid the wrong libc, or none", printed)
 		}
 	})
@@ -31,6 +32,7 @@ func FuzzIncludes(f *testing.F) {
 				t.Errorf("%q led to %s", text, name)
 			}
 		}
+
 		if err != nil {
 			t.Error(err)
 		}

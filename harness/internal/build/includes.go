@@ -9,8 +9,8 @@ import (
 	"strings"
 )
 
-// A build whose files can be listed from its text is compiled from copies and cached under their hash.
-// Any other is left to a compiler that sees all the files. When in doubt, the answer here is "any other".
+// If all the files of a build can be listed from its source text, it is compiled from copies and cached under their
+// hash. Otherwise, and in case of doubt, it is compiled with all files visible.
 
 // Include is an #include with a literal name.
 type Include struct {
@@ -26,8 +26,8 @@ var (
 	otherFileUses = []string{"__has_include", "__has_embed", ".incbin", ".include", "GCC dependency"}
 )
 
-// Includes lists the #include lines of some C, whatever #if they are under.
-// complete is false if the compiler or the assembler may look for a file in any other way.
+// Includes lists the #include lines of C source, ignoring any #if around them. complete is false if the compiler or the
+// assembler may look for a file in any other way.
 func Includes(text string) (found []Include, complete bool) {
 	text = lineSplice.ReplaceAllString(text, "")
 	complete = !slices.ContainsFunc(otherFileUses, func(word string) bool { return strings.Contains(text, word) })
@@ -44,7 +44,8 @@ func Includes(text string) (found []Include, complete bool) {
 	return found, complete
 }
 
-// CanJoinLexically reports whether joining a name to a host folder finds what the kernel finds. "link/.." does not.
+// CanJoinLexically reports whether path.Join(dir, name) is the file that the kernel resolves dir/name to. That is not
+// so for ".." after a symlink.
 func CanJoinLexically(dir, name string) bool {
 	if !strings.Contains(name, "..") {
 		return true
@@ -55,7 +56,7 @@ func CanJoinLexically(dir, name string) bool {
 	return missing != nil && alsoMissing != nil || os.SameFile(byKernel, byText)
 }
 
-// complete reports whether the sources hold every file of from that a compiler could look for.
+// complete reports whether s contains every file in from that a compiler could look for.
 func (s sources) complete(from fs.FS, flags []string) bool {
 	if slices.ContainsFunc(flags, fileFlag.MatchString) {
 		return false
@@ -69,10 +70,12 @@ func (s sources) complete(from fs.FS, flags []string) bool {
 	return true
 }
 
-// listsAll is complete for one of the files.
+// listsAll reports whether s contains every file that one source file could include.
 func (s sources) listsAll(from fs.FS, name string) bool {
 	includes, complete := Includes(string(s[name]))
-	return complete && !slices.ContainsFunc(includes, func(i Include) bool { return i.Quoted && s.lacks(from, name, i) })
+	return complete && !slices.ContainsFunc(includes, func(i Include) bool {
+		return i.Quoted && s.lacks(from, name, i)
+	})
 }
 
 // fileFlag matches -I, -include, -iquote, @file and the like.
@@ -84,7 +87,7 @@ func (s sources) lacks(from fs.FS, includer string, include Include) bool {
 		return true
 	}
 
-	// The compiler looks beside the file, and then at the top.
+	// The compiler searches the folder of the including file, and then the top folder.
 	for _, name := range []string{path.Join(dir, include.Name), path.Clean(include.Name)} {
 		if _, has := s[name]; has {
 			return false

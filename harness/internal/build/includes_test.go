@@ -26,6 +26,7 @@ func userTree(t *testing.T, files map[string]string) string {
 	for _, folder := range []string{"home", "disk/src"} {
 		g.Expect(os.MkdirAll(filepath.Join(dir, folder), 0o755)).To(Succeed())
 	}
+
 	g.Expect(os.Symlink(dir+"/disk/src", dir+"/home/src")).To(Succeed())
 
 	t.Chdir(dir)
@@ -92,6 +93,7 @@ func testUsersFiles(t *testing.T, runner toolbox.Runner) {
 		"disk/word.h": `#define WORD "on disk"`, "home/word.h": `#define WORD "at home"`,
 		"data": "raw bytes", "extra.h": "",
 	})
+
 	spec := build.Spec{Fixtures: os.DirFS("/"), Source: dir[1:] + "/home/src/t.c", Plain: true}
 
 	for source, want := range map[string]string{
@@ -148,7 +150,8 @@ func TestKbuildSeesTheUsersFiles(t *testing.T) {
 	g.Expect(err).NotTo(HaveOccurred())
 	dir := userTree(t, map[string]string{
 		"disk/word.h": `#define WORD "on disk"`, "disk/src/Kbuild": "obj-m := m.o\n",
-		"disk/src/m.c": "#include <linux/module.h>\n#if __has_include(\"../word.h\")\n#include \"../word.h\"\n#endif\n" +
+		"disk/src/m.c": "#include <linux/module.h>\n" +
+			"#if __has_include(\"../word.h\")\n#include \"../word.h\"\n#endif\n" +
 			"MODULE_DESCRIPTION(WORD);\nMODULE_LICENSE(\"GPL\");\n",
 	})
 
@@ -157,6 +160,7 @@ func TestKbuildSeesTheUsersFiles(t *testing.T) {
 		g.Expect(modules, err).To(HaveLen(1))
 		expectText(t, string(modules[0].Data), "description=on disk", given)
 	}
+
 	g.Expect(os.ReadDir("disk/src")).To(HaveLen(2), "nothing is written there")
 
 	write(t, "disk/src/m.c", "#error mine\n")
@@ -164,7 +168,7 @@ func TestKbuildSeesTheUsersFiles(t *testing.T) {
 	g.Expect(err).To(MatchError(ContainSubstring(dir + "/disk/src/m.c:1:2: error: #error mine")))
 }
 
-func TestAToolInTroubleHasRefusedNothing(t *testing.T) {
+func TestKilledToolIsNotACompileError(t *testing.T) {
 	toolchain := hostToolchain(t, toolbox.Auto)
 	spec := build.Spec{Fixtures: fstest.MapFS{"t.c": {}}, Source: "t.c", Name: "t", MayBeRefused: true}
 	const linkerFailed = "; echo collect2: error: ld returned 1 exit status; exit 1"

@@ -17,18 +17,18 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/toolbox"
 )
 
-// Workspace is where a user's tree is built, again and again, outside itself.
+// Workspace is a folder in the cache for incremental, out-of-tree builds of a user's source tree.
 type Workspace struct {
 	Dir       string
-	CacheRoot string // which may lie inside the tree
+	CacheRoot string // not watched for changes, even if it is inside the tree
 	Label     string // such as "linux for arm64"
 	Compiler  Compiler
 	Progress  progress.Display
 }
 
-// record is what the workspace was last built from.
+// record describes the inputs of the workspace's last build.
 type record struct {
-	// Files has an empty stamp for one that has gone, since its objects have not.
+	// Files has a zero stamp for a deleted file, because objects built from it may remain.
 	Files    map[string]stamp
 	Settings string
 	Ended    int64
@@ -38,10 +38,12 @@ type record struct {
 // changes are the paths that differ from the last build's.
 type changes struct {
 	edited, addedOrRemoved []string
-	fresh                  bool // the workspace is empty
-	settings               bool // or the last build failed
+	fresh                  bool // the build starts from an empty workspace
+	settings               bool // the settings changed, or the last build failed
 	reconfigured           bool
 }
+
+func (c changes) all() []string { return slices.Concat(c.edited, c.addedOrRemoved) }
 
 // recipe is how one kind of tree is brought up to date.
 type recipe struct {
@@ -52,35 +54,46 @@ type recipe struct {
 	run        func(changes) error
 }
 
-func (w Workspace) objects() string { return filepath.Join(w.Dir, "objects") }
+// objects returns the folder that the build runs in, or a path below it.
+func (w Workspace) objects(below ...string) string {
+	return filepath.Join(w.Dir, "objects", filepath.Join(below...))
+}
+
+// write creates a file in the objects folder.
+func (w Workspace) write(name, text string) error {
+	return os.WriteFile(w.objects(name), []byte(text), 0o644)
+}
 
 func (w Workspace) clearObjects() error {
 	return errors.Join(os.RemoveAll(w.objects()), os.Mkdir(w.objects(), 0o755))
 }
 
-// update runs a recipe if anything changed. Make goes by modification times, and
-// a stale object would be a false green, so whatever would fool it starts the build afresh.
+// update runs a recipe if anything changed. A stale object could make a check pass wrongly, so any change that make's
+// timestamp comparison would miss causes a clean build.
 func (w Workspace) update(ctx context.Context, r recipe) error {
 	files, err := stampFiles(r.watched, w.CacheRoot)
 	if err != nil {
 		return err
 	}
+
 	recordFile := filepath.Join(w.Dir, "record")
 	last := readRecord(recordFile)
 	c := last.compare(files, r.settings)
-	if last.Built && !c.settings && len(c.edited)+len(c.addedOrRemoved) == 0 {
+	if last.Built && !c.settings && len(c.all()) == 0 {
 		return nil
 	}
-	// A link that comes, goes or moves puts other files, with times of their own, under the old names.
-	c.fresh = last.Files == nil ||
-		slices.ContainsFunc(c.edited, func(name string) bool { return files[name].Modified <= last.Ended }) ||
-		slices.ContainsFunc(slices.Concat(c.edited, c.addedOrRemoved), func(name string) bool { return files[name].Leads != last.Files[name].Leads }) ||
+
+	// When a symlink is added, removed or retargeted, the same paths name other files with unrelated timestamps.
+	relinked := func(name string) bool { return files[name].Leads != last.Files[name].Leads }
+	backdated := func(name string) bool { return files[name].Modified <= last.Ended }
+	c.fresh = last.Files == nil || slices.ContainsFunc(c.edited, backdated) || slices.ContainsFunc(c.all(), relinked) ||
 		r.overlooked != nil && r.overlooked(c)
 
-	// With no record, a build that is cut short and may leave half an object is not built upon.
+	// Remove the record first. An interrupted build may leave a truncated object, so the next must be a clean build.
 	if err := os.RemoveAll(recordFile); err != nil {
 		return err
 	}
+
 	verb := "rebuilding"
 	if c.fresh {
 		verb = "building"
@@ -88,12 +101,16 @@ func (w Workspace) update(ctx context.Context, r recipe) error {
 			return err
 		}
 	}
+
 	task := w.Progress.Begin(verb+" "+w.Label, 1)
 	err = r.run(c)
 	task.End()
-	if refusal, ok := errors.AsType[*RefusedError](err); ctx.Err() != nil || err != nil && (!ok || strings.Contains(refusal.Output, "No space left")) {
+
+	refusal, ok := errors.AsType[*RefusedError](err)
+	if ctx.Err() != nil || err != nil && (!ok || strings.Contains(refusal.Output, "No space left")) {
 		return err
 	}
+
 	for name := range last.Files {
 		if _, ok := files[name]; !ok && !c.fresh {
 			files[name] = stamp{}
@@ -113,6 +130,7 @@ func (r record) compare(files map[string]stamp, settings string) changes {
 			c.edited = append(c.edited, name)
 		}
 	}
+
 	for name, before := range r.Files {
 		if _, ok := files[name]; !ok && before != (stamp{}) {
 			c.addedOrRemoved = append(c.addedOrRemoved, name)
@@ -141,16 +159,17 @@ func (r record) write(path string) error {
 	return errors.Join(gob.NewEncoder(file).Encode(r), file.Close())
 }
 
-// commands runs each in the objects folder. inside maps a host path for them.
+// commands runs the listed commands in the objects folder. inside translates a host path to its toolbox path.
 func (w Workspace) commands(ctx context.Context, list func(inside func(string) string) [][]string) error {
 	shell, err := w.Compiler.Shell(ctx)
 	if err != nil {
 		return err
 	}
+
 	for _, args := range list(shell.Path) {
 		printed, err := shell.Run(ctx, toolbox.Command{Dir: shell.Path(w.objects()), Args: args})
 		if errors.As(err, &toolbox.ExitError{}) {
-			return &RefusedError{w.Label, gist(shell.HostText(printed))}
+			return &RefusedError{w.Label, errorExcerpt(shell.HostText(printed))}
 		} else if err != nil {
 			return fmt.Errorf("building %s: %w", w.Label, err)
 		}
@@ -164,8 +183,8 @@ func parallelMake(args ...string) []string {
 
 var firstError = regexp.MustCompile(`(?i)\berror\b|\*\*\*|undefined reference`)
 
-// gist cuts a long log down to the lines around its first error.
-func gist(log string) string {
+// errorExcerpt returns the lines around the first error in a build log.
+func errorExcerpt(log string) string {
 	const before, shown = 4, 30
 	lines := slices.Collect(strings.Lines(log))
 	start := slices.IndexFunc(lines, firstError.MatchString) - before

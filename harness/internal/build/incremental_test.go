@@ -15,7 +15,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-func TestWhatFoolsMakeStartsAfresh(t *testing.T) {
+func TestChangesThatMakeMissesCauseACleanBuild(t *testing.T) {
 	g, source := NewWithT(t), t.TempDir()
 	w := Workspace{Dir: t.TempDir(), Progress: progress.Writer(io.Discard)}
 	write := func(name string, age time.Duration) {
@@ -24,20 +24,24 @@ func TestWhatFoolsMakeStartsAfresh(t *testing.T) {
 		g.Expect(os.WriteFile(path, []byte("same size"), 0o644)).To(Succeed())
 		g.Expect(os.Chtimes(path, time.Time{}, time.Now().Add(-age))).To(Succeed())
 	}
-	// build says what became of the last build's object.
+
+	// build runs an update, and returns whether it did nothing, an incremental build or a clean build.
 	build := func(settings string, result error) (did string) {
 		did = "nothing"
-		err := w.update(t.Context(), recipe{watched: []string{source}, settings: settings, overlooked: overlookedBy(target.Musl), run: func(changes) error {
-			object := filepath.Join(w.objects(), "a.o")
-			did = map[bool]string{true: "incremental", false: "afresh"}[exists(object)]
+		r := recipe{watched: []string{source}, settings: settings, overlooked: overlookedBy(target.Musl)}
+		r.run = func(changes) error {
+			object := w.objects("a.o")
+			did = map[bool]string{true: "incremental", false: "clean"}[exists(object)]
 			return errors.Join(os.WriteFile(object, nil, 0o644), result)
-		}})
+		}
+
+		err := w.update(t.Context(), r)
 		g.Expect(err != nil).To(Equal(result != nil))
 		return did
 	}
 
 	write("a.c", time.Hour)
-	g.Expect(build("", nil)).To(Equal("afresh"))
+	g.Expect(build("", nil)).To(Equal("clean"))
 	g.Expect(build("", nil)).To(Equal("nothing"))
 	write(".git/index", 0)
 	write(".a.c.swp", time.Hour)
@@ -50,34 +54,36 @@ func TestWhatFoolsMakeStartsAfresh(t *testing.T) {
 	g.Expect(build("other", nil)).To(Equal("incremental"))
 
 	write("a.c", time.Hour)
-	g.Expect(build("", nil)).To(Equal("afresh"), "an edit with an old time, as cp -p gives")
+	g.Expect(build("", nil)).To(Equal("clean"), "an edit with an old time, as cp -p gives")
 	write("arm/a.c", 0)
-	g.Expect(build("", nil)).To(Equal("afresh"), "a file that may override another")
+	g.Expect(build("", nil)).To(Equal("clean"), "a file that may override another")
 	write("Makefile", 0)
-	g.Expect(build("", nil)).To(Equal("afresh"), "new rules")
+	g.Expect(build("", nil)).To(Equal("clean"), "new rules")
 	outside := filepath.Join(t.TempDir(), "b")
-	g.Expect(errors.Join(os.WriteFile(outside, nil, 0o644), os.Symlink(filepath.Dir(outside), filepath.Join(source, "linked")))).To(Succeed())
-	g.Expect(build("", nil)).To(Equal("afresh"), "a link that may stand where a folder did")
+	g.Expect(errors.Join(os.WriteFile(outside, nil, 0o644),
+		os.Symlink(filepath.Dir(outside), filepath.Join(source, "linked")))).To(Succeed())
+	g.Expect(build("", nil)).To(Equal("clean"), "a link that may stand where a folder did")
 	write("linked/b", 0)
 	g.Expect(build("", nil)).To(Equal("incremental"), "an edit behind a link")
 	current := filepath.Join(t.TempDir(), "current")
 	link, now := filepath.Join(source, "linked"), unix.NsecToTimeval(time.Now().UnixNano())
-	g.Expect(errors.Join(os.Remove(link), os.Symlink(t.TempDir(), current), os.Symlink(current, link), unix.Lutimes(link, []unix.Timeval{now, now}))).To(Succeed())
-	g.Expect(build("", nil)).To(Equal("afresh"), "a link that leads elsewhere")
+	g.Expect(errors.Join(os.Remove(link), os.Symlink(t.TempDir(), current), os.Symlink(current, link),
+		unix.Lutimes(link, []unix.Timeval{now, now}))).To(Succeed())
+	g.Expect(build("", nil)).To(Equal("clean"), "a link that leads elsewhere")
 	g.Expect(errors.Join(os.Remove(current), os.Symlink(t.TempDir(), current))).To(Succeed())
-	g.Expect(build("", nil)).To(Equal("afresh"), "a link further along that leads elsewhere")
+	g.Expect(build("", nil)).To(Equal("clean"), "a link further along that leads elsewhere")
 	g.Expect(os.Remove(link)).To(Succeed())
 	write("linked/b", time.Hour)
-	g.Expect(build("", nil)).To(Equal("afresh"), "a folder where a link was")
+	g.Expect(build("", nil)).To(Equal("clean"), "a folder where a link was")
 	write("rules.ld", time.Hour)
 	g.Expect(build("", nil)).To(Equal("incremental"), "an old file that no object was made from")
 	g.Expect(os.Remove(filepath.Join(source, "rules.ld"))).To(Succeed())
 	g.Expect(build("", nil)).To(Equal("incremental"))
 	g.Expect(build("", nil)).To(Equal("nothing"))
 	write("rules.ld", time.Hour)
-	g.Expect(build("", nil)).To(Equal("afresh"), "a file that comes back with an old time")
+	g.Expect(build("", nil)).To(Equal("clean"), "a file that comes back with an old time")
 	write("NEWS", 0)
 	g.Expect(build("", &RefusedError{})).To(Equal("incremental"))
 	g.Expect(build("", errors.New("the toolbox ended"))).To(Equal("incremental"), "a failed build is tried again")
-	g.Expect(build("", nil)).To(Equal("afresh"), "a build that was cut short")
+	g.Expect(build("", nil)).To(Equal("clean"), "a build that was cut short")
 }

@@ -14,8 +14,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/toolbox"
 )
 
-// WithHostFiles returns a compiler that sees the host's files at their own paths, as toolbox.WithHostFiles says.
-// It compiles every time, since nothing tells us which files it looked for and did not find.
+// WithHostFiles returns a compiler that sees the host's files at their own paths; see toolbox.WithHostFiles. Its builds
+// are not cached, because the files that it looked for and did not find are unknown.
 func (c Compiler) WithHostFiles(named ...string) Compiler {
 	if c.uncached = true; c.HostShell != nil {
 		c.Shell = func(ctx context.Context) (*toolbox.Shell, error) { return c.HostShell(ctx, named) }
@@ -23,13 +23,14 @@ func (c Compiler) WithHostFiles(named ...string) Compiler {
 	return c
 }
 
-// runUncached runs a step, and keeps what it made under a hash of that.
+// runUncached always runs a step, and stores the outputs under a hash of their content.
 func (c Compiler) runUncached(ctx context.Context, s step) (Artifact, error) {
 	work, err := c.Cache.TempDir()
 	if err != nil {
 		return Artifact{}, err
 	}
 	defer os.RemoveAll(work)
+
 	if err := c.runIn(ctx, work, s); err != nil {
 		return Artifact{}, err
 	}
@@ -38,6 +39,7 @@ func (c Compiler) runUncached(ctx context.Context, s step) (Artifact, error) {
 	if err != nil {
 		return Artifact{}, err
 	}
+
 	parts := []string{cache.Key(s.inputs...)}
 	for _, output := range outputs {
 		hash, err := cache.HashFile(output)
@@ -62,7 +64,7 @@ func hostDir(files fs.FS) string {
 
 const maxCopiedBytes = 64 << 20
 
-// readAll reads the regular files of a file system, but for the files and folders whose names are skipped.
+// readAll reads the regular files of a file system, except the files and folders for which skipped is true.
 func readAll(files fs.FS, skipped func(name string) bool) (sources, error) {
 	all, size := sources{}, int64(0)
 	return all, fs.WalkDir(files, ".", func(name string, entry fs.DirEntry, err error) error {
@@ -70,7 +72,7 @@ func readAll(files fs.FS, skipped func(name string) bool) (sources, error) {
 			return err
 		}
 
-		info, _ := fs.Stat(files, name) // a link that dangles is no source
+		info, _ := fs.Stat(files, name) // dangling symlinks are skipped
 		switch skip := skipped(entry.Name()); {
 		case skip && entry.IsDir():
 			return fs.SkipDir
@@ -79,8 +81,9 @@ func readAll(files fs.FS, skipped func(name string) bool) (sources, error) {
 		}
 
 		if size += info.Size(); size > maxCopiedBytes {
-			return fmt.Errorf("a folder of sources may hold %d MiB at most", maxCopiedBytes>>20)
+			return fmt.Errorf("a source folder must not be larger than %d MiB", maxCopiedBytes>>20)
 		}
+
 		all[name], err = fs.ReadFile(files, name)
 		return err
 	})
@@ -101,8 +104,8 @@ func (s sources) withHostNames(root string) sources {
 	return named
 }
 
-// retryInPlace builds again when the compiler has refused copies: it may have missed a file,
-// and its messages should quote the user's own.
+// retryInPlace builds the original files if their copies failed to compile. The copies may lack a file, and error
+// messages should name the user's paths.
 func retryInPlace[T any](copies, inPlace func() (T, error)) (T, error) {
 	built, err := copies()
 	if refusal, ok := errors.AsType[*RefusedError](err); !ok || refusal.ByLinker() {

@@ -28,28 +28,32 @@ func KernelFragment(arch target.Arch) (string, error) {
 }
 
 // Kernel builds a source tree. options are more lines such as CONFIG_KASAN=y, which must take effect.
-func (w Workspace) Kernel(ctx context.Context, source string, arch target.Arch, options []string) (*kernel.Kernel, error) {
+func (w Workspace) Kernel(
+	ctx context.Context, source string, arch target.Arch, options []string,
+) (*kernel.Kernel, error) {
 	fragment, err := KernelFragment(arch)
 	if err != nil {
 		return nil, err
 	}
+
 	fragment += strings.Join(options, "\n") + "\n"
 	if err := allDefined(source, options); err != nil {
 		return nil, err
 	}
 
-	config := filepath.Join(w.objects(), ".config")
+	config := w.objects(".config")
 	err = w.update(ctx, recipe{watched: []string{source}, settings: fragment, run: func(c changes) error {
 		isKconfig := func(path string) bool { return strings.Contains(filepath.Base(path), "Kconfig") }
-		if c.fresh || c.settings || slices.ContainsFunc(slices.Concat(c.edited, c.addedOrRemoved), isKconfig) {
+		if c.fresh || c.settings || slices.ContainsFunc(c.all(), isKconfig) {
 			const name = "abilab.config"
-			if err := os.WriteFile(filepath.Join(w.objects(), name), []byte(fragment), 0o644); err != nil {
+			if err := w.write(name, fragment); err != nil {
 				return err
 			}
 			if err := w.kbuild(ctx, source, arch, "KCONFIG_ALLCONFIG="+name, "allnoconfig"); err != nil {
 				return err
 			}
 		}
+
 		text, err := os.ReadFile(config)
 		if err != nil {
 			return err
@@ -67,17 +71,17 @@ func (w Workspace) Kernel(ctx context.Context, source string, arch target.Arch, 
 
 func (w Workspace) kbuild(ctx context.Context, source string, arch target.Arch, args ...string) error {
 	return w.commands(ctx, func(inside func(string) string) [][]string {
-		place := []string{"-C", inside(source), "ARCH=" + arch.Info().Kbuild}
+		location := []string{"-C", inside(source), "ARCH=" + arch.Info().Kbuild}
 		if source != w.objects() {
-			place = append(place, "O="+inside(w.objects()))
+			location = append(location, "O="+inside(w.objects()))
 		}
-		return [][]string{parallelMake(slices.Concat(place, w.Compiler.KbuildVars, args)...)}
+		return [][]string{parallelMake(slices.Concat(location, w.Compiler.KbuildVars, args)...)}
 	})
 }
 
 func (w Workspace) buildKernel(ctx context.Context, source string, arch target.Arch, variables ...string) error {
 	args := append(variables, filepath.Base(arch.Info().KernelImage))
-	if kernel.Config(readText(filepath.Join(w.objects(), ".config"))).Has("CONFIG_MODULES") {
+	if kernel.Config(readText(w.objects(".config"))).Has("CONFIG_MODULES") {
 		args = append(args, "modules")
 	}
 	if arch.Info().DeviceTree != "" {
@@ -96,7 +100,7 @@ func (w Workspace) builtKernel(source string, arch target.Arch) (*kernel.Kernel,
 
 const withDeviceTree = "-dtb"
 
-// appendDeviceTree writes a copy of an image that carries its device tree, and returns the copy's path.
+// appendDeviceTree writes a copy of an image with a device tree appended, and returns the copy's path.
 func appendDeviceTree(image, name string) (string, error) {
 	folder := filepath.Dir(image)
 	found, _ := fs.Glob(os.DirFS(folder), "dts/*/"+name) // since Linux 6.5 each vendor has a folder
@@ -104,6 +108,7 @@ func appendDeviceTree(image, name string) (string, error) {
 	if err != nil {
 		return "", err
 	}
+
 	plain, err := os.ReadFile(image)
 	if err != nil {
 		return "", err
@@ -111,7 +116,7 @@ func appendDeviceTree(image, name string) (string, error) {
 	return image + withDeviceTree, os.WriteFile(image+withDeviceTree, append(plain, tree...), 0o644)
 }
 
-// allDefined finds a misspelt option that is to be off or empty, which the built config cannot show.
+// allDefined detects a misspelt option that is set to n or "". The resulting .config cannot reveal that.
 func allDefined(source string, options []string) error {
 	var names []string
 	for _, option := range options {
@@ -127,12 +132,13 @@ func allDefined(source string, options []string) error {
 	return err
 }
 
-// tookEffect is needed because Kconfig drops an option in silence.
+// tookEffect checks that config has the options, because Kconfig silently drops one with unmet dependencies.
 func tookEffect(config kernel.Config, options []string) error {
 	for _, option := range options {
 		name, want, _ := strings.Cut(option, "=")
 		if got := config.Value(name); got != strings.Trim(want, `"`) && (want != "n" || got != "") {
-			return fmt.Errorf("--kconfig %s did not take effect: the option does not exist in this tree, or depends on others that must be given too", option)
+			return fmt.Errorf("--kconfig %s did not take effect: the option does not exist in this tree, "+
+				"or depends on others that must be given too", option)
 		}
 	}
 	return nil

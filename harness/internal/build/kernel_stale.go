@@ -11,13 +11,12 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/kernel"
 )
 
-// NewerThanKernel returns a file that has changed since it went into a built kernel or its modules, or "".
-// It goes by kbuild's own lists, so an edit that make would not act on does not count.
+// NewerThanKernel returns a file that changed after a kernel or its modules were built from it, or "". It uses kbuild's
+// dependency lists, so a file that is not part of the build does not count.
 func NewerThanKernel(k *kernel.Kernel, objects, source string) (newer string, err error) {
 	b := builtKernel{objects: objects, image: stampOf(k.Image), stamps: map[string]stamp{}}
-	modules, _ := os.ReadFile(filepath.Join(objects, "modules.order")) // there may be none
-	b.modules = "\n" + string(modules)
-	b.linked = map[string]bool{}
+	modules := readText(objects + "/modules.order") // empty if there are no modules
+	b.modules, b.linked = "\n"+modules, map[string]bool{}
 	for line := range strings.Lines(readText(objects + "/vmlinux.a")) { // a thin archive, since Linux 6.1
 		b.linked[filepath.Join(objects, strings.TrimSpace(line))] = true
 	}
@@ -27,7 +26,7 @@ func NewerThanKernel(k *kernel.Kernel, objects, source string) (newer string, er
 		switch name := entry.Name(); {
 		case err != nil:
 			return err
-		case entry.IsDir() && path != objects && isForeignFolder(path, objects):
+		case entry.IsDir() && path != objects && isOutsideBuild(path, objects):
 			return fs.SkipDir
 		case name == "auto.conf.cmd" || strings.HasPrefix(name, ".") && strings.HasSuffix(name, ".cmd"):
 			text, err := os.ReadFile(path)
@@ -48,22 +47,23 @@ func NewerThanKernel(k *kernel.Kernel, objects, source string) (newer string, er
 	for folder := range folders {
 		rules = append(rules, folder+"/Makefile", folder+"/Kbuild")
 	}
+
 	slices.Sort(rules)
 
 	// A make that failed looks the same as one that had nothing to do. So only a newer image proves that these files
 	// took effect, and for modules a newer Module.symvers, which is written once all of them have compiled.
 	symvers := stampOf(objects, "Module.symvers")
 	for _, path := range rules {
-		if s := stampOf(path); s.newerThan(b.image) || len(modules) > 0 && s.newerThan(symvers) {
+		if s := stampOf(path); s.newerThan(b.image) || modules != "" && s.newerThan(symvers) {
 			return path, nil
 		}
 	}
 	return "", nil
 }
 
-// isForeignFolder matches what is no part of the kernel's build, as another build below it.
-func isForeignFolder(path, objects string) bool {
-	return path == objects+"/tools" || path == objects+"/debian" || bystander.MatchString(filepath.Base(path)) ||
+// isOutsideBuild reports whether a folder is not part of this kernel build, such as a nested O= folder.
+func isOutsideBuild(path, objects string) bool {
+	return path == objects+"/tools" || path == objects+"/debian" || ignoredFile.MatchString(filepath.Base(path)) ||
 		exists(path+"/.config")
 }
 
@@ -72,7 +72,7 @@ func topMakefiles(source string, k *kernel.Kernel) []string {
 	names := []string{"Makefile", "Kbuild", "scripts/Kbuild.include", "scripts/link-vmlinux.sh"}
 	for _, folder := range []string{"scripts", "lib/vdso", "arch/" + k.Arch.Info().Kbuild} {
 		found, _ := fs.Glob(os.DirFS(source), folder+"/Makefile*") // the pattern is well formed
-		names = append(names, slices.DeleteFunc(found, bystander.MatchString)...)
+		names = append(names, slices.DeleteFunc(found, ignoredFile.MatchString)...)
 	}
 	return prefixed(source, names)
 }
@@ -89,18 +89,21 @@ func prefixed(dir string, names []string) []string {
 type builtKernel struct {
 	objects string
 	image   stamp
-	modules string // modules.order
+	modules string // the text of modules.order
 	stamps  map[string]stamp
 	linked  map[string]bool // the objects in vmlinux
 }
 
+func (b builtKernel) pathOf(name string) string { return prefixed(b.objects, []string{name})[0] }
+
 var generatedSource = regexp.MustCompile(`\.[chS]$`)
 
-// newerGeneratorInput reads the command that generated a source file, as from a syscall table.
+// newerGeneratorInput returns a changed input, such as a syscall table, of the command that generated a source file.
 func (b builtKernel) newerGeneratorInput(output, command string) string {
 	for _, input := range prefixed(b.objects, strings.Fields(command)) {
 		s := stampOf(input)
-		if !generatedSource.MatchString(input) && s.newerThan(stampOf(output)) && s.newerThan(b.image) && isRegular(input) {
+		if !generatedSource.MatchString(input) && s.newerThan(stampOf(output)) && s.newerThan(b.image) &&
+			isRegular(input) {
 			return input
 		}
 	}
@@ -112,7 +115,8 @@ func isRegular(path string) bool {
 	return err == nil && info.Mode().IsRegular()
 }
 
-// removed reports whether a file that is not there may have gone since the image was built. Those of options come and go.
+// removed reports whether a missing file may have been deleted after the image was built. Files in include/config do
+// not count, because they exist only for enabled options.
 func (b builtKernel) removed(path string) bool {
 	if strings.HasPrefix(path, b.objects+"/include/config/") {
 		return false
@@ -126,9 +130,9 @@ func (b builtKernel) removed(path string) bool {
 
 var moduleOfObject = regexp.MustCompile(`-DKBUILD_MODFILE='"([^" ]+)`)
 
-// newerDependency reads one .cmd file. Its dependencies are held against the image or the module, since the object
-// may be left from another config or from a make that failed later.
-// An object in vmlinux also shows an edit that was made while make ran.
+// newerDependency returns a changed dependency from one .cmd file. It compares with the image or the module, because
+// the object may be left from another config or from a make that failed later. An object in vmlinux is compared too,
+// which detects an edit that was made while make ran.
 func (b builtKernel) newerDependency(path, text string) string {
 	command, _, _ := strings.Cut(text, "\n")
 	folder, name := filepath.Split(path)
@@ -153,12 +157,12 @@ func (b builtKernel) newerDependency(path, text string) string {
 	for _, dependency := range dependencies(text) {
 		s, seen := b.stamps[dependency]
 		if !seen {
-			s = stampOf(prefixed(b.objects, []string{dependency})[0])
+			s = stampOf(b.pathOf(dependency))
 			b.stamps[strings.Clone(dependency)] = s
 		}
-		gone := !seen && s == (stamp{}) && b.removed(prefixed(b.objects, []string{dependency})[0])
+		gone := !seen && s == (stamp{}) && b.removed(b.pathOf(dependency))
 		if gone || s.newerThan(product) || linked && s.Modified > object.Modified {
-			return prefixed(b.objects, []string{dependency})[0]
+			return b.pathOf(dependency)
 		}
 	}
 	return ""
@@ -180,6 +184,7 @@ func dependencies(text string) (files []string) {
 		if !strings.HasPrefix(line, " ") && !strings.HasPrefix(line, "\t") {
 			continue
 		}
+
 		file := strings.TrimPrefix(strings.Trim(line, " \t\n\\)"), "$(wildcard ")
 		if file != "" {
 			files = append(files, file)

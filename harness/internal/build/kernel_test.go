@@ -28,14 +28,16 @@ func builtTree(t *testing.T) (string, *kernel.Kernel) {
 	dir := t.TempDir()
 	cmd := func(name, flags string) string {
 		return "savedcmd_" + name + ".o := gcc -D__KERNEL__ " + flags + " -DKBUILD_MODFILE='\"" + name + "\"' -c\n\n" +
-			"source_" + name + ".o := " + name + ".c\n\ndeps_" + name + ".o := \\\n    $(wildcard include/config/SMP) \\\n" +
-			"  include/a.h \\\n\n"
+			"source_" + name + ".o := " + name + ".c\n\ndeps_" + name + ".o := \\\n" +
+			"    $(wildcard include/config/SMP) \\\n  include/a.h \\\n\n"
 	}
+
 	writeAged(t, dir, 3*time.Hour, map[string]string{
 		".config": "", "Makefile": "", "init/Makefile": "", "init/Kconfig": "", "init/main.c": "", "include/a.h": "",
 		"include/config/SMP": "", "include/config/auto.conf.cmd": "deps_config := \\\n\tinit/Kconfig \\\n",
 		"drivers/loop.c": "", "drivers/gone.c": "", "drivers/off.c": "",
 	})
+
 	writeAged(t, dir, 2*time.Hour, map[string]string{
 		"init/.main.o.cmd": cmd("init/main", ""), "init/.built-in.a.cmd": "", "Image": "",
 		"drivers/.loop.o.cmd": cmd("drivers/loop", "-DMODULE"), "drivers/.gone.o.cmd": cmd("drivers/gone", "-DMODULE"),
@@ -96,7 +98,7 @@ func TestEditThatKeepsAnOldTime(t *testing.T) {
 	g.Expect(old.newerThan(stamp{Modified: 2, Changed: int64(time.Minute)})).To(BeFalse(), "both were copied")
 }
 
-func TestKCFLAGSAreToldFromChangedMakefiles(t *testing.T) {
+func TestKCFLAGSAreDistinguishedFromMakefileChanges(t *testing.T) {
 	const ours = "-Os -Wall -Wno-main -fno-data-sections"
 	for theirs, want := range map[string]string{
 		ours: "",
@@ -109,7 +111,7 @@ func TestKCFLAGSAreToldFromChangedMakefiles(t *testing.T) {
 	}
 }
 
-func TestCopyOfATreeLeadsNowhereIntoTheOriginal(t *testing.T) {
+func TestCopyOfATreeHasNoLinkToTheOriginal(t *testing.T) {
 	g, tree, outside, w := NewWithT(t), t.TempDir(), t.TempDir(), Workspace{Dir: t.TempDir()}
 	writeAged(t, tree, time.Hour, map[string]string{".config": "A", "init/main.c": "", "old.c": "", ".git/index": ""})
 	writeAged(t, outside, time.Hour, map[string]string{"driver.c": "one"})
@@ -123,17 +125,20 @@ func TestCopyOfATreeLeadsNowhereIntoTheOriginal(t *testing.T) {
 
 	writeAged(t, outside, 0, map[string]string{"driver.c": "two"})
 	g.Expect(os.Remove(tree + "/old.c")).To(Succeed())
-	g.Expect(w.copyTree(tree, changes{edited: []string{outside + "/driver.c"}, addedOrRemoved: []string{tree + "/old.c"}})).To(Succeed())
+	g.Expect(w.copyTree(tree, changes{edited: []string{outside + "/driver.c"},
+		addedOrRemoved: []string{tree + "/old.c"}})).To(Succeed())
 	g.Expect(readText(w.objects() + "/linked/driver.c")).To(Equal("two"))
 	g.Expect(w.objects() + "/old.c").NotTo(BeAnExistingFile())
 }
 
-func TestKconfigNameThatNoKconfigHas(t *testing.T) {
+func TestUndefinedKconfigOption(t *testing.T) {
 	g, dir := NewWithT(t), t.TempDir()
-	writeAged(t, dir, 0, map[string]string{"Kconfig": "menuconfig NET\n", "lib/Kconfig.debug": "if NET\n\tconfig KASAN\r\n"})
+	writeAged(t, dir, 0, map[string]string{"Kconfig": "menuconfig NET\n",
+		"lib/Kconfig.debug": "if NET\n\tconfig KASAN\r\n"})
 	g.Expect(allDefined(dir, []string{"CONFIG_NET=n", "CONFIG_KASAN=n"})).To(Succeed())
 
-	_, err := Workspace{}.Kernel(t.Context(), dir, target.ArchARM64, []string{"CONFIG_NET=n", "CONFIG_KASA=n", `CONFIG_NAME=""`})
+	_, err := Workspace{}.Kernel(t.Context(), dir, target.ArchARM64,
+		[]string{"CONFIG_NET=n", "CONFIG_KASA=n", `CONFIG_NAME=""`})
 	g.Expect(err).To(MatchError(HaveSuffix("has CONFIG_KASA, CONFIG_NAME")))
 }
 
@@ -177,6 +182,7 @@ func TestChangesThatFixdepDoesNotShow(t *testing.T) {
 			"init/main.o": "", "vmlinux.a": "!<thin>\n//\ninit/main.o/\n", "include/generated/table.h": "",
 			"include/generated/.table.h.cmd": "savedcmd_include/generated/table.h := sh ./gen.sh " + table + "\n",
 		})
+
 		NewWithT(t).Expect(NewerThanKernel(k, dir, dir)).To(BeEmpty())
 
 		change(dir)

@@ -16,12 +16,13 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// blindSpots are the changes that a libc's makefiles do not act on: a new file that
-// overrides another of the same name, and an edit to the rules themselves.
-var blindSpots = map[target.Libc]struct{ overriding, rules *regexp.Regexp }{
+// untrackedChanges match the changes that a libc's makefiles do not rebuild for: a new file that overrides another of
+// the same name, and an edit to the build rules.
+var untrackedChanges = map[target.Libc]struct{ overriding, rules *regexp.Regexp }{
 	target.Glibc: {
 		regexp.MustCompile(`/(sysdeps|include)/.*\.[chS]$`),
-		regexp.MustCompile(`/(Makeconfig|Makerules|Rules|rtld-Rules|Implies[^/]*|[^/]*configure|[^/]*\.mk|sysdeps/.*Makefile|config\.(make|h)\.in)$`),
+		regexp.MustCompile(`/(Makeconfig|Makerules|Rules|rtld-Rules|Implies[^/]*|[^/]*configure|` +
+			`[^/]*\.mk|sysdeps/.*Makefile|config\.(make|h)\.in)$`),
 	},
 	target.Musl: {
 		regexp.MustCompile(`\.[chsS]$`),
@@ -31,18 +32,18 @@ var blindSpots = map[target.Libc]struct{ overriding, rules *regexp.Regexp }{
 
 func overlookedBy(libc target.Libc) func(changes) bool {
 	return func(c changes) bool {
-		spots := blindSpots[libc]
-		return slices.ContainsFunc(c.addedOrRemoved, spots.overriding.MatchString) ||
-			slices.ContainsFunc(slices.Concat(c.edited, c.addedOrRemoved), spots.rules.MatchString)
+		patterns := untrackedChanges[libc]
+		return slices.ContainsFunc(c.addedOrRemoved, patterns.overriding.MatchString) ||
+			slices.ContainsFunc(c.all(), patterns.rules.MatchString)
 	}
 }
 
-// dropSubdirObjects answers an edit to one of glibc's SUBDIR/Makefile, which sets flags
-// for that folder alone. Most patches have one, to add a test, and need no whole rebuild.
+// dropSubdirObjects deletes the objects of each glibc folder whose Makefile was edited. Such a Makefile sets flags only
+// for its folder. Most patches edit one to add a test, and should not cause a full rebuild.
 func (w Workspace) dropSubdirObjects(source string, c changes) (err error) {
 	for _, path := range c.edited {
 		if folder, ok := strings.CutSuffix(strings.TrimPrefix(path, source), "/Makefile"); ok {
-			objects := filepath.Join(w.objects(), folder)
+			objects := w.objects(folder)
 			built, globErr := fs.Glob(os.DirFS(objects), "*.o*")
 			err = errors.Join(err, globErr)
 			for _, name := range built {
@@ -53,26 +54,28 @@ func (w Workspace) dropSubdirObjects(source string, c changes) (err error) {
 	return err
 }
 
-func (w Workspace) destDir() string { return filepath.Join(w.objects(), "abilab-destdir") }
+func (w Workspace) destDir() string { return w.objects("abilab-destdir") }
 
 // LibcFromSource configures and builds a source tree for an ABI, and returns its DESTDIR.
 func (w Workspace) LibcFromSource(
 	ctx context.Context, in sysroot.Input, abi target.ABI, support sysroot.Support, flags Flags,
 ) (string, error) {
-	return w.destDir(), w.update(ctx, recipe{watched: []string{in.Source}, overlooked: overlookedBy(in.Name), run: func(c changes) error {
+	r := recipe{watched: []string{in.Source}, overlooked: overlookedBy(in.Name)}
+	r.run = func(c changes) error {
 		if err := w.dropSubdirObjects(in.Source, c); err != nil {
 			return err
 		}
-		// Lstat, because musl's is a link that leads somewhere only inside the toolbox.
-		_, unconfigured := os.Lstat(filepath.Join(w.objects(), "Makefile"))
-		configure := unconfigured != nil
+
+		// Use Lstat, because musl's Makefile is a symlink that resolves only inside the toolbox.
+		_, statErr := os.Lstat(w.objects("Makefile"))
+		configure := statErr != nil
 		if configure {
-			err := errors.Join(w.clearObjects(), w.linkKernelHeaders(support),
-				os.WriteFile(filepath.Join(w.objects(), muslRulesFile), []byte(muslRules), 0o644))
+			err := errors.Join(w.clearObjects(), w.linkKernelHeaders(support), w.write(muslRulesFile, muslRules))
 			if err != nil {
 				return err
 			}
 		}
+
 		return w.commands(ctx, func(inside func(string) string) (list [][]string) {
 			if configure {
 				list = append(list, w.configureArgs(in, abi, support, flags, inside))
@@ -83,12 +86,13 @@ func (w Workspace) LibcFromSource(
 			}
 			return append(list, parallelMake(), parallelMake(install, "install"))
 		})
-	}})
+	}
+	return w.destDir(), w.update(ctx, r)
 }
 
-func (w Workspace) kernelHeaders() string { return filepath.Join(w.objects(), "abilab-kernel-headers") }
+func (w Workspace) kernelHeaders() string { return w.objects("abilab-kernel-headers") }
 
-// linkKernelHeaders joins Debian's two folders into the one that glibc's configure takes.
+// linkKernelHeaders merges Debian's two header folders into one, for glibc's --with-headers.
 func (w Workspace) linkKernelHeaders(support sysroot.Support) error {
 	err := os.Mkdir(w.kernelHeaders(), 0o755)
 	own, shared := support.SystemHeaders[0], support.SystemHeaders[1]
@@ -106,28 +110,33 @@ func (w Workspace) configureArgs(
 	for _, dir := range support.GCCLibraries {
 		cc = append(cc, "-B"+inside(dir))
 	}
-	args := []string{"sh", inside(in.Source) + "/configure", "--prefix=/usr", "--host=" + abi.Info().Configure, "CC=" + strings.Join(cc, " ")}
-	args = append(args, flags...)
+
+	args := append([]string{
+		"sh", inside(in.Source) + "/configure", "--prefix=/usr", "--host=" + abi.Info().Configure,
+		"CC=" + strings.Join(cc, " "),
+	}, flags...)
 	if in.Name == target.Musl {
 		return append(args, "CROSS_COMPILE="+w.Compiler.Prefix, "--disable-wrapper")
 	}
+
 	return append(args,
 		// Always a cross build, so that the libc under test never runs on the host.
 		"--build=none-build-linux-gnu", "BUILD_CC="+w.Compiler.HostCommand,
-		// Or configure takes the host's C++ compiler, and the build fails at its very end.
+		// Otherwise configure picks the host's C++ compiler, and the last step of the build fails.
 		"CXX=false",
 		// glibc does not compile without optimisation.
 		strings.TrimSpace("CFLAGS=-O2 "+flags.Value("CFLAGS")), "--with-headers="+inside(w.kernelHeaders()),
 		"--disable-werror", "--disable-mathvec", "--disable-build-nscd", "--without-selinux")
 }
 
-// GlibcFromBuildFolder returns a DESTDIR.
-// It installs from a copy, since make install writes in the folder that it runs in.
+// GlibcFromBuildFolder installs an existing glibc build, and returns the DESTDIR. It works on a copy, because make
+// install writes to the build folder.
 func (w Workspace) GlibcFromBuildFolder(ctx context.Context, in sysroot.Input) (string, error) {
 	return w.destDir(), w.update(ctx, recipe{watched: []string{in.Path, in.Source}, run: func(changes) error {
 		if err := w.clearObjects(); err != nil {
 			return err
 		}
+
 		install := parallelMake("-r", "-C", in.Source, "objdir="+w.objects(), "install_root="+w.destDir())
 		err := w.commands(ctx, func(func(string) string) [][]string {
 			return [][]string{{"cp", "-a", in.Path + "/.", "."}, append(install, "DESTDIR="+w.destDir(), "install")}
@@ -139,18 +148,21 @@ func (w Workspace) GlibcFromBuildFolder(ctx context.Context, in sysroot.Input) (
 	}})
 }
 
-// unchangedByInstall keeps an old build folder from standing for today's source, which make install would have compiled.
+// unchangedByInstall fails if make install rebuilt the libraries, which means that the build folder was stale.
 func (w Workspace) unchangedByInstall(in sysroot.Input) error {
 	for _, name := range []string{"libc.so", "elf/ld.so"} {
 		if !exists(filepath.Join(in.Path, name)) {
 			continue
 		}
+
 		given, err := cache.HashFile(filepath.Join(in.Path, name))
 		if err != nil {
 			return err
 		}
-		if installed, err := cache.HashFile(filepath.Join(w.objects(), name)); err != nil || installed != given {
-			return errors.Join(err, fmt.Errorf("%s has changed since %s was built: run make there, or keep an earlier build as a DESTDIR", in.Source, in.Path))
+
+		if installed, err := cache.HashFile(w.objects(name)); err != nil || installed != given {
+			return errors.Join(err, fmt.Errorf("%s has changed since %s was built: run make there, "+
+				"or keep an earlier build as a DESTDIR", in.Source, in.Path))
 		}
 	}
 	return nil

@@ -16,38 +16,40 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// musl's Makefile knows of only a few of its headers, so an edit to another would rebuild nothing.
+// musl's Makefile tracks only a few headers. These rules add dependencies on all of them.
 const (
 	muslRulesFile = "abilab.mk"
 	muslRules     = "CFLAGS_ALL += -MMD -MP -MF $@.d\n-include $(shell find obj -name '*.d' 2>/dev/null)\n"
 )
 
-// MuslIsCurrent reports whether the build in a configured folder is of the source as it is now.
-// A separate build folder that was left behind is an error, since it may be meant as the one before a patch.
+// MuslIsCurrent reports whether the build in a configured folder is up to date with its source. A stale out-of-tree
+// build is an error, because the user may have kept it as the build before a patch.
 func MuslIsCurrent(ctx context.Context, host toolbox.Opener, in sysroot.Input) (bool, error) {
 	shell, err := host(ctx)
 	if err != nil {
 		return false, err
 	}
 
-	// version.h follows .git, which any git command touches.
+	// Ignore version.h. It depends on .git, which any git command touches.
 	_, err = shell.Run(ctx, toolbox.Command{Dir: in.Path, Args: []string{
 		"make", "-q", "-f", in.Source + "/Makefile", "-o", "obj/src/internal/version.h", "all",
 	}})
 	if err != nil && !errors.As(err, &toolbox.ExitError{}) {
 		return false, err
 	}
-	makeHasWork := err != nil
+
+	outOfDate := err != nil
 
 	overlooked, err := overlookedInMusl(in)
 	if err != nil || in.InTree() {
-		return !makeHasWork && len(overlooked) == 0, err
+		return !outOfDate && len(overlooked) == 0, err
 	}
 
 	const remedy = "there, or keep an earlier build as a DESTDIR"
-	if makeHasWork {
+	if outOfDate {
 		return false, fmt.Errorf("%s has changed since %s was built: run make %s", in.Source, in.Path, remedy)
 	}
+
 	library := stampOf(in.Path, "lib/libc.so")
 	for _, path := range overlooked {
 		if stampOf(path).newerThan(library) {
@@ -71,7 +73,7 @@ func overlookedInMusl(in sysroot.Input) (overlooked []string, err error) {
 		return nil, err
 	}
 
-	// A file with no object of its own, as a header, is held against the oldest that was compiled from C.
+	// A file with no object of its own, such as a header, is compared with the oldest object compiled from C.
 	var oldest stamp
 	shared := []string{filepath.Join(in.Path, "config.mak")}
 	for _, path := range slices.Sorted(maps.Keys(sources)) {
@@ -79,10 +81,12 @@ func overlookedInMusl(in sysroot.Input) (overlooked []string, err error) {
 		if !muslInput.MatchString(name) || forOtherArch(in, name) {
 			continue
 		}
+
 		objects := muslObjects(in.Path, name)
 		if len(objects) == 0 {
 			shared = append(shared, path)
 		}
+
 		for _, object := range objects {
 			if stampOf(path).newerThan(object) {
 				overlooked = append(overlooked, path)
@@ -98,6 +102,7 @@ func overlookedInMusl(in sysroot.Input) (overlooked []string, err error) {
 			overlooked = append(overlooked, path)
 		}
 	}
+
 	removed, err := removedFromMusl(in)
 	return append(overlooked, removed...), err
 }
@@ -113,6 +118,7 @@ func muslObjects(buildDir, source string) (objects []stamp) {
 	if !slices.Contains([]string{".c", ".s", ".S"}, extension) {
 		return nil
 	}
+
 	for _, suffix := range []string{".o", ".lo"} {
 		if object := stampOf(buildDir, "obj", strings.TrimSuffix(source, extension)+suffix); object != (stamp{}) {
 			objects = append(objects, object)
@@ -127,6 +133,7 @@ func removedFromMusl(in sysroot.Input) (folders []string, err error) {
 	if !exists(obj) {
 		return nil, nil
 	}
+
 	objects, err := stampFiles([]string{obj}, "")
 
 	library := stampOf(in.Path, "lib/libc.so")
@@ -135,10 +142,12 @@ func removedFromMusl(in sysroot.Input) (folders []string, err error) {
 		if !isObject || exists(stem+".c") || exists(stem+".s") || exists(stem+".S") {
 			continue
 		}
+
 		folder := filepath.Dir(stem)
 		for !exists(folder) {
 			folder = filepath.Dir(folder)
 		}
+
 		if stampOf(folder).newerThan(library) {
 			folders = append(folders, folder)
 		}
@@ -146,7 +155,7 @@ func removedFromMusl(in sysroot.Input) (folders []string, err error) {
 	return folders, err
 }
 
-// MuslAsBuilt returns a DESTDIR with the very files of a build. make install could compile.
+// MuslAsBuilt copies the files of a build to a DESTDIR, and returns it. It avoids make install, which may compile.
 func (w Workspace) MuslAsBuilt(ctx context.Context, in sysroot.Input) (string, error) {
 	if err := errors.Join(w.clearObjects(), os.Mkdir(w.destDir(), 0o755)); err != nil {
 		return "", err
@@ -168,14 +177,14 @@ func (w Workspace) MuslAsConfigured(ctx context.Context, in sysroot.Input) (stri
 	if err != nil {
 		return "", err
 	}
+
 	config = regexp.MustCompile(`([\s=,]|\s-[ILB])\.\./`).ReplaceAll(config, []byte("${1}"+in.Path+"/../"))
 
 	r := recipe{watched: []string{in.Source}, settings: string(config)}
 	r.overlooked = func(c changes) bool { return c.reconfigured || overlookedBy(target.Musl)(c) }
 	r.run = func(changes) error {
 		err := errors.Join(w.linkEntries(in.Source), w.linkEntries(in.Path),
-			os.WriteFile(filepath.Join(w.objects(), "config.mak"), config, 0o644),
-			os.WriteFile(filepath.Join(w.objects(), muslRulesFile), []byte(muslRules), 0o644))
+			w.write("config.mak", r.settings), w.write(muslRulesFile, muslRules))
 		if err != nil {
 			return err
 		}
@@ -190,7 +199,8 @@ func (w Workspace) MuslAsConfigured(ctx context.Context, in sysroot.Input) (stri
 	return w.destDir(), w.sameCompiler(in)
 }
 
-// linkEntries lets relative paths mean what they do in dir. musl's build writes only to obj and lib.
+// linkEntries symlinks dir's entries into the workspace, so that relative paths resolve as in dir. This is safe because
+// musl's build writes only to obj and lib.
 func (w Workspace) linkEntries(dir string) error {
 	entries, err := os.ReadDir(dir)
 	for _, entry := range entries {
@@ -198,21 +208,21 @@ func (w Workspace) linkEntries(dir string) error {
 		if slices.Contains([]string{"obj", "lib", "config.mak", muslRulesFile, filepath.Base(w.destDir())}, name) {
 			continue
 		}
-		if linkErr := os.Symlink(filepath.Join(dir, name), filepath.Join(w.objects(), name)); !os.IsExist(linkErr) {
+		if linkErr := os.Symlink(filepath.Join(dir, name), w.objects(name)); !os.IsExist(linkErr) {
 			err = errors.Join(err, linkErr)
 		}
 	}
 	return err
 }
 
-// sameCompiler finds a build that was made with make CC=..., of which config.mak knows nothing.
+// sameCompiler fails if the user's build was made with make CC=..., which config.mak does not record.
 func (w Workspace) sameCompiler(in sysroot.Input) error {
 	if stampOf(in.Path, "config.mak").newerThan(stampOf(in.Path, "lib/libc.so")) {
 		return nil
 	}
 
 	theirs := sysroot.CompilerOf(filepath.Join(in.Path, "lib/libc.so"))
-	ours := sysroot.CompilerOf(filepath.Join(w.objects(), "lib/libc.so"))
+	ours := sysroot.CompilerOf(w.objects("lib/libc.so"))
 	if theirs != "" && ours != "" && theirs != ours {
 		return fmt.Errorf("the build in %s is older than its source, and was made by %q where config.mak gives %q: "+
 			"run make clean and make there, or give CC to configure", in.Path, theirs, ours)

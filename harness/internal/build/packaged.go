@@ -17,15 +17,18 @@ import (
 // Tarball is a compressed source tree in the cache, and a hash of it.
 type Tarball struct{ Path, Key string }
 
-// A new comment in a config is not worth a new kernel.
+// configOption selects the lines of a config that go into the cache key, so that a comment causes no rebuild.
 var configOption = regexp.MustCompile(`(?m)^(# )?CONFIG_.*`)
 
-// PackagedKernel builds a kernel from a tarball, once. Of the source it keeps what modules are built against.
-func (c Compiler) PackagedKernel(ctx context.Context, from Tarball, arch target.Arch, display progress.Display) (*kernel.Kernel, error) {
+// PackagedKernel builds a kernel from a tarball and caches it. It keeps only the source that module builds need.
+func (c Compiler) PackagedKernel(
+	ctx context.Context, from Tarball, arch target.Arch, display progress.Display,
+) (*kernel.Kernel, error) {
 	fragment, err := KernelFragment(arch)
 	if err != nil {
 		return nil, err
 	}
+
 	key := cache.Key(c.Key, from.Key, cache.Key(configOption.FindAllString(fragment, -1)...))
 	dir, err := c.Cache.Dir(ctx, cache.Builds, key, func(dir string) error {
 		w := Workspace{Dir: dir, Label: "linux for " + string(arch), Compiler: c, Progress: display}
@@ -36,14 +39,18 @@ func (c Compiler) PackagedKernel(ctx context.Context, from Tarball, arch target.
 		if _, err := w.Kernel(ctx, source, arch, nil); err != nil {
 			return err
 		}
+
 		return errors.Join(
-			keepOnly(source, "Makefile", "arch", "include", "scripts"), keepOnly(filepath.Join(source, "arch"), arch.Info().Kbuild),
-			keepOnly(w.objects(), ".config", "Makefile", "Module.symvers", "arch", "include", "modules.builtin", "modules.order", "scripts", "vmlinux"),
+			keepOnly(source, "Makefile", "arch", "include", "scripts"),
+			keepOnly(filepath.Join(source, "arch"), arch.Info().Kbuild),
+			keepOnly(w.objects(), ".config", "Makefile", "Module.symvers", "arch", "include", "modules.builtin",
+				"modules.order", "scripts", "vmlinux"),
 			keepOnly(dir, "source", "objects"))
 	})
 	if err != nil {
 		return nil, err
 	}
+
 	k, err := kernel.Built(Workspace{Dir: dir}.objects(), filepath.Join(dir, "source"))
 	if err != nil {
 		return nil, err
@@ -60,8 +67,11 @@ func (w Workspace) unpack(ctx context.Context, from Tarball, to string) error {
 		return err
 	}
 	return w.commands(ctx, func(inside func(string) string) [][]string {
-		// A third of the tree is the headers of one family of graphics cards.
-		return [][]string{{"tar", "-xf", inside(from.Path), "-C", inside(to), "--strip-components=1", "--no-same-owner", "--exclude=asic_reg"}}
+		// Skip asic_reg: these AMD GPU headers are a third of the tree.
+		return [][]string{{
+			"tar", "-xf", inside(from.Path), "-C", inside(to), "--strip-components=1", "--no-same-owner",
+			"--exclude=asic_reg",
+		}}
 	})
 }
 

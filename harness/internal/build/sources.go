@@ -30,16 +30,19 @@ func readSources(from fs.FS, names ...string) (sources, error) {
 		if _, seen := all[name]; seen {
 			continue
 		}
+
 		folder := from
 		if name == probeHeader {
 			folder = fixtures.Harness
 		}
+
 		text, err := fs.ReadFile(folder, name)
 		if err != nil && slices.Contains(names, name) {
 			return nil, fmt.Errorf("reading a C file: %w", err)
 		} else if err != nil {
-			continue // it may be a system header, or behind an #if; otherwise the compiler will say
+			continue // it may be a system header or under an #if; otherwise the compiler reports it
 		}
+
 		all[name] = text
 		for _, match := range quotedInclude.FindAllSubmatch(text, -1) {
 			beside := path.Join(path.Dir(name), string(match[1]))
@@ -73,7 +76,7 @@ func (s sources) writeTo(dir string) error {
 	return nil
 }
 
-// StoreHeaders puts files, given as their texts by path, into a folder of the cache.
+// StoreHeaders writes files, given as a map from path to content, to a folder in the cache.
 func StoreHeaders(ctx context.Context, c *cache.Cache, files map[string][]byte) (Headers, error) {
 	key := sources(files).key()
 	dir, err := c.Dir(ctx, cache.Builds, key, sources(files).writeTo)

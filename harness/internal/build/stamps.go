@@ -14,10 +14,10 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/cache"
 )
 
-// stamp tells that a file has changed without reading it.
+// stamp is the metadata that shows whether a file has changed. The field names are stored in workspace records.
 type stamp struct {
 	Size, Modified, Changed int64
-	Leads                   string `json:",omitempty"` // where a link ends, through any others
+	Leads                   string `json:",omitempty"` // a symlink's fully resolved target
 }
 
 func stampFrom(info fs.FileInfo) stamp {
@@ -25,7 +25,7 @@ func stampFrom(info fs.FileInfo) stamp {
 	return stamp{Size: info.Size(), Modified: info.ModTime().UnixNano(), Changed: changed.Nano()}
 }
 
-// stampOf follows links. A file that is not there has the zero stamp, which is older than any other.
+// stampOf follows symlinks. A missing file has the zero stamp, which is older than any other.
 func stampOf(parts ...string) stamp {
 	info, err := os.Stat(strings.Join(parts, "/"))
 	if err != nil {
@@ -41,27 +41,32 @@ func (s stamp) newerThan(product stamp) bool {
 	return s.Modified > product.Modified || builtInPlace && s.Changed > product.Changed
 }
 
-// bystander matches what changes in a tree and is no part of its build: git's files, an editor's, the backups of patch and quilt, and our results.
-var bystander = regexp.MustCompile(`^(\.git|\.pc|.*\.orig|abilab-results|\..*\.sw.|\.?#.*|.*~)$`)
+// ignoredFile matches files that are not build inputs: those of git, editors, patch and quilt, and abilab's results.
+var ignoredFile = regexp.MustCompile(`^(\.git|\.pc|.*\.orig|abilab-results|\..*\.sw.|\.?#.*|.*~)$`)
 
-// stampFiles follows links that lead out of the folders, as a compiler would.
+// stampFiles returns the stamps of all files below dirs. Like a compiler, it follows symlinks that lead outside.
 func stampFiles(dirs []string, cacheRoot string) (map[string]stamp, error) {
 	files, roots := map[string]stamp{}, slices.Clone(dirs)
 	visit := func(path string, entry fs.DirEntry, err error) error {
 		if err != nil {
 			return err
 		}
-		if skipped := bystander.MatchString(entry.Name()) && !slices.Contains(roots, path) || path == cacheRoot; skipped && entry.IsDir() {
+
+		skipped := ignoredFile.MatchString(entry.Name()) && !slices.Contains(roots, path) || path == cacheRoot
+		if skipped && entry.IsDir() {
 			return fs.SkipDir
 		} else if skipped || entry.IsDir() {
 			return nil
 		}
+
 		var to string
 		if entry.Type()&fs.ModeSymlink != 0 {
-			if to, err = filepath.EvalSymlinks(path); err == nil && !slices.ContainsFunc(roots, func(root string) bool { return strings.HasPrefix(to+"/", root+"/") }) {
+			containsTarget := func(root string) bool { return strings.HasPrefix(to+"/", root+"/") }
+			if to, err = filepath.EvalSymlinks(path); err == nil && !slices.ContainsFunc(roots, containsTarget) {
 				roots = append(roots, to)
 			}
 		}
+
 		info, err := entry.Info()
 		if err == nil {
 			s := stampFrom(info)
@@ -70,6 +75,7 @@ func stampFiles(dirs []string, cacheRoot string) (map[string]stamp, error) {
 		}
 		return err
 	}
+
 	for i := 0; i < len(roots); i++ {
 		if err := filepath.WalkDir(roots[i], visit); err != nil {
 			return nil, fmt.Errorf("reading your tree: %w", err)
@@ -78,7 +84,7 @@ func stampFiles(dirs []string, cacheRoot string) (map[string]stamp, error) {
 	return files, nil
 }
 
-// StampKey returns a key that changes whenever a file does in those of the folders that exist.
+// StampKey returns a key that changes whenever a file below dirs changes. Missing folders are ignored.
 func StampKey(dirs ...string) (string, error) {
 	files, err := stampFiles(slices.DeleteFunc(dirs, func(dir string) bool { return !exists(dir) }), "")
 	return cache.Key(fmt.Sprint(files)), err

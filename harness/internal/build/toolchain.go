@@ -3,7 +3,6 @@ package build
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"path"
 	"path/filepath"
@@ -24,7 +23,7 @@ type Toolchain struct {
 	Foreign  *Foreign // set for a system's own libc
 }
 
-// FileName is what a program or library is usually called.
+// FileName returns the conventional file name of a program or library.
 func (t Toolchain) FileName(stem string, kind Kind) string {
 	windows := t.Foreign != nil && t.Foreign.Windows
 	switch {
@@ -42,7 +41,7 @@ func (t Toolchain) FileName(stem string, kind Kind) string {
 // Kind is what a source file is built into.
 type Kind int
 
-// The kinds. A program that includes probe.h gets the runtime behind it.
+// The kinds of output. A program that includes probe.h is linked with the probe runtime.
 const (
 	Program Kind = iota
 	StaticProgram
@@ -57,18 +56,18 @@ type Headers struct{ Dir, Key string }
 type Spec struct {
 	Fixtures fs.FS
 	Source   string
-	Name     string // of the built file, and a library's soname
+	Name     string // the name of the built file, and a library's soname
 	Kind     Kind
 	Flags    []string
 	Headers  []Headers
-	// Plain builds a user's C as cc would: with the compiler's own dialect, and no warnings made errors.
+	// Plain builds a user's C file as cc would: in the compiler's default dialect, and without -Werror.
 	Plain bool
-	// MayBeRefused keeps a refusal by the linker in the cache too.
+	// MayBeRefused caches a link error too.
 	MayBeRefused bool
 	Libraries    []Artifact // become DT_NEEDED, and are looked for beside the built file
-	OtherCRT     bool       // see Foreign
+	OtherCRT     bool       // build with Foreign.OtherCRT
 
-	inPlace bool // the working folder is the user's
+	inPlace bool // compile in the user's working folder
 }
 
 // quoteFlags let #include "..." find probe.h, and fixtures by their whole paths.
@@ -87,20 +86,20 @@ func (t Toolchain) Build(ctx context.Context, spec Spec) (Artifact, error) {
 	}
 
 	root := hostDir(spec.Fixtures)
-	seeingAll := func() (Artifact, error) { return t.buildSeeingAll(ctx, spec, text[probeHeader]) }
+	withAllFiles := func() (Artifact, error) { return t.buildWithAllFiles(ctx, spec, text[probeHeader]) }
 	switch {
 	case !text.complete(spec.Fixtures, spec.Flags):
-		return seeingAll()
+		return withAllFiles()
 	case root == "":
 		return t.compile(ctx, spec, text, "")
 	case spec.Plain:
 		text = text.withHostNames(root)
 	}
-	return retryInPlace(func() (Artifact, error) { return t.compile(ctx, spec, text, "") }, seeingAll)
+	return retryInPlace(func() (Artifact, error) { return t.compile(ctx, spec, text, "") }, withAllFiles)
 }
 
-// buildSeeingAll compiles the host's files where they are, and any others from a copy of all the fixtures.
-func (t Toolchain) buildSeeingAll(ctx context.Context, spec Spec, probe []byte) (built Artifact, err error) {
+// buildWithAllFiles compiles host files in place, and embedded ones from a copy of all the fixtures.
+func (t Toolchain) buildWithAllFiles(ctx context.Context, spec Spec, probe []byte) (built Artifact, err error) {
 	text, root := sources{}, hostDir(spec.Fixtures)
 	if root == "" {
 		text, err = readAll(spec.Fixtures, isGitDir)
@@ -114,13 +113,14 @@ func (t Toolchain) buildSeeingAll(ctx context.Context, spec Spec, probe []byte) 
 	if probe != nil {
 		text[probeHeader] = probe
 	}
+
 	built, err = t.compile(ctx, spec, text, root)
 
-	// Only the compiler can tell that a macro leads to probe.h.
+	// If probe.h is included through a macro, only the compiler's error shows that it is needed.
 	refusal, ok := errors.AsType[*RefusedError](err)
 	if ok && probe == nil && strings.Contains(refusal.Output, probeHeader) {
 		if probe, err = fs.ReadFile(fixtures.Harness, probeHeader); err == nil {
-			return t.buildSeeingAll(ctx, spec, probe)
+			return t.buildWithAllFiles(ctx, spec, probe)
 		}
 	}
 	return built, err
@@ -130,16 +130,20 @@ func (t Toolchain) buildSeeingAll(ctx context.Context, spec Spec, probe []byte) 
 func (t Toolchain) compile(ctx context.Context, spec Spec, text sources, root string) (Artifact, error) {
 	linked := slices.Clone(spec.Libraries)
 	if text[probeHeader] != nil && (spec.Kind == Program || spec.Kind == StaticProgram) {
-		runtime, err := t.Build(ctx, Spec{Fixtures: fixtures.Harness, Source: "probe/probe.c", Name: "probe.o", Kind: Object})
+		runtime, err := t.Build(ctx, Spec{
+			Fixtures: fixtures.Harness, Source: "probe/probe.c", Name: "probe.o", Kind: Object,
+		})
 		if err != nil {
 			return Artifact{}, err
 		}
 		linked = append(linked, runtime)
 	}
+
 	inputs := []string{t.Libc.Key}
 	for _, artifact := range linked {
 		inputs = append(inputs, artifact.Key)
 	}
+
 	for _, headers := range spec.Headers {
 		inputs = append(inputs, headers.Key)
 	}
@@ -149,7 +153,7 @@ func (t Toolchain) compile(ctx context.Context, spec Spec, text sources, root st
 		source := filepath.Join(root, spec.Source)
 		t.Compiler, s.hostDir = t.Compiler.WithHostFiles(root, filepath.Dir(source), source), root
 		if spec.Plain {
-			// As cc would, in the user's working folder.
+			// Run in the user's working folder, as cc would.
 			spec.Source, spec.inPlace = source, true
 			if workingDir, err := hostpath.Real("."); err == nil {
 				s.hostDir = workingDir
@@ -158,7 +162,7 @@ func (t Toolchain) compile(ctx context.Context, spec Spec, text sources, root st
 	}
 
 	s.command = func(inside func(string) string, work string) []string {
-		// Beside the source, the output's name could be a fixture folder's, as errno is.
+		// Write the output beside the source. In the top folder its name could clash with a folder, such as errno.
 		last := []string{"-o", path.Join(path.Dir(spec.Source), spec.Name)}
 		if root != "" {
 			last = []string{"-iquote", inside(work), "-o", inside(filepath.Join(work, spec.Name))}
@@ -176,7 +180,7 @@ func (t Toolchain) compile(ctx context.Context, spec Spec, text sources, root st
 	return t.Compiler.run(ctx, s)
 }
 
-// compileArgs spells out every folder, because Debian's cross gcc prefers its own to --sysroot.
+// compileArgs lists every include folder, because Debian's cross gcc prefers its own folders to --sysroot.
 func (t Toolchain) compileArgs(spec Spec, inside func(string) string) []string {
 	args := slices.Concat([]string{t.Compiler.Command}, t.ABI.Info().Flags,
 		[]string{"-O2", "-pipe", "-pthread", "-nostdinc"}, spec.quoteFlags())
@@ -186,9 +190,11 @@ func (t Toolchain) compileArgs(spec Spec, inside func(string) string) []string {
 	if t.Libc.Name == target.Musl {
 		args = append(args, t.ABI.Info().MuslFlags...)
 	}
+
 	for _, headers := range spec.Headers {
 		args = append(args, "-isystem", inside(headers.Dir))
 	}
+
 	for _, dir := range t.Libc.IncludeDirs {
 		args = append(args, "-isystem", inside(dir))
 	}
@@ -207,47 +213,21 @@ func (t Toolchain) linkArgs(spec Spec, linked []Artifact, inside func(string) st
 	case Library:
 		args = append(args, "-shared", "-Wl,-soname,"+spec.Name)
 	}
+
 	for _, dir := range t.Libc.LinkDirs {
 		args = append(args, "-B", inside(dir), "-L", inside(dir))
 	}
+
 	if t.Libc.Name == target.Musl {
 		args = append(args, "-static-libgcc") // libgcc_s is linked against glibc
 	}
 	if len(spec.Libraries) > 0 {
 		args = append(args, "-Wl,-rpath,$ORIGIN", "-Wl,--allow-shlib-undefined")
 	}
+
 	args = append(args, "-Wl,--no-as-needed")
 	for _, artifact := range linked {
 		args = append(args, inside(artifact.Path))
 	}
 	return append(args, "-Wl,--as-needed", "-ldl", "-lm")
-}
-
-// auditLink proves from the linker's trace that it took the libc under test and
-// nothing from the toolbox. It returns the lines that are not trace.
-func auditLink(printed string, libc sysroot.Libc, linked []Artifact, inside func(string) string) (shown string, err error) {
-	allowed := []string{"/tmp/cc"} // the compiler's own object file
-	for _, dir := range append([]string{libc.Root}, libc.LinkDirs...) {
-		allowed = append(allowed, inside(dir)+"/")
-	}
-	for _, artifact := range linked {
-		allowed = append(allowed, inside(artifact.Path))
-	}
-	var messages strings.Builder
-	sawLibc := false
-	for line := range strings.Lines(printed) {
-		if !strings.HasPrefix(line, "/") || strings.Contains(line, ": ") {
-			messages.WriteString(line)
-			continue
-		}
-		file := filepath.Clean(strings.TrimSpace(line))
-		if !slices.ContainsFunc(allowed, func(prefix string) bool { return strings.HasPrefix(file, prefix) }) {
-			err = fmt.Errorf("the linker took %s, which is no part of the libc under test", file)
-		}
-		sawLibc = sawLibc || strings.HasPrefix(filepath.Base(file), "libc.")
-	}
-	if err == nil && !sawLibc {
-		err = fmt.Errorf("the linker's trace does not show the libc under test:\n%s", printed)
-	}
-	return messages.String(), err
 }

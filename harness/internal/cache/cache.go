@@ -65,7 +65,7 @@ func DefaultDir() (string, error) {
 func Open(ctx context.Context, root string) (*Cache, error) {
 	c := &Cache{root: root, inUse: inUseLock(root), verified: map[string]bool{}, workspaces: map[string]*flock.Flock{}}
 	if err := c.open(ctx); err != nil {
-		return nil, errors.Join(fmt.Errorf("opening the cache: %w", c.blameDisk(err)), c.inUse.Close())
+		return nil, errors.Join(fmt.Errorf("opening the cache: %w", c.explainDiskFull(err)), c.inUse.Close())
 	}
 	return c, nil
 }
@@ -83,16 +83,18 @@ func (c *Cache) open(ctx context.Context) (err error) {
 
 func inUseLock(root string) *flock.Flock { return flock.New(filepath.Join(root, "in-use.lock")) }
 
-// Close removes this process's temporary folders and lets go of the cache.
+// Close removes this process's temporary folders and releases its locks.
 func (c *Cache) Close() error {
-	release(c.workspaces)
+	for _, lock := range c.workspaces {
+		_ = lock.Close() // nothing was written, so an error does not matter
+	}
 	return errors.Join(os.RemoveAll(c.scratch), c.scratchLock.Close(), c.inUse.Close())
 }
 
 // Root is the cache's folder.
 func (c *Cache) Root() string { return c.root }
 
-// TempDir makes a folder inside the cache that lasts until Close at most.
+// TempDir creates a temporary folder in the cache. Close removes it, if the caller has not.
 func (c *Cache) TempDir() (string, error) { return os.MkdirTemp(c.scratch, "") }
 
 // Key hashes everything that an entry depends on.
@@ -112,26 +114,30 @@ func (c *Cache) Dir(ctx context.Context, kind Kind, key string, fill func(dir st
 	if c.usable(entry) {
 		return content, nil
 	}
+
 	unlock, err := c.Lock(ctx, string(kind)+"-"+key)
 	if err != nil {
-		return "", c.blameDisk(err)
+		return "", c.explainDiskFull(err)
 	}
 	defer unlock()
+
 	if c.usable(entry) {
 		return content, nil
 	}
+
 	work, err := c.TempDir()
 	if err != nil {
-		return "", c.blameDisk(err)
+		return "", c.explainDiskFull(err)
 	}
 	defer os.RemoveAll(work)
+
 	if err := replace(entry, work, fill); err != nil {
-		return "", c.blameDisk(err)
+		return "", c.explainDiskFull(err)
 	}
 	return content, nil
 }
 
-// replace fills a new entry under work, and moves a damaged one there.
+// replace builds a new entry under work and renames it into place. A damaged old entry is moved to work.
 func replace(entry, work string, fill func(dir string) error) error {
 	fresh := filepath.Join(work, "new")
 	if err := os.MkdirAll(filepath.Join(fresh, contentFolder), 0o755); err != nil {
@@ -143,6 +149,7 @@ func replace(entry, work string, fill func(dir string) error) error {
 	if err := seal(fresh); err != nil {
 		return err
 	}
+
 	if err := os.MkdirAll(filepath.Dir(entry), 0o755); err != nil {
 		return err
 	}
@@ -152,7 +159,7 @@ func replace(entry, work string, fill func(dir string) error) error {
 	return os.Rename(fresh, entry)
 }
 
-// Lock takes a lock that every process of this cache shares by name.
+// Lock takes a named lock that is shared by all processes that use this cache.
 func (c *Cache) Lock(ctx context.Context, name string) (unlock func(), err error) {
 	dir := filepath.Join(c.root, locksFolder)
 	if err := os.MkdirAll(dir, 0o755); err != nil {
@@ -176,11 +183,10 @@ func (c *Cache) usable(entry string) bool {
 	if !intact(entry) {
 		return false
 	}
-	// The time only orders pruning, so a failure to set it costs nothing now.
+
+	// Only pruning reads this time, so a failure to set it is harmless.
 	_ = os.Chtimes(entry, time.Time{}, time.Now())
-	c.mu.Lock()
-	c.verified[entry] = true
-	c.mu.Unlock()
+	c.Trust([]string{entry})
 	return true
 }
 
@@ -191,7 +197,7 @@ func (c *Cache) Verified() []string {
 	return slices.Collect(maps.Keys(c.verified))
 }
 
-// Trust spares a second look at entries that another process of the same run has verified.
+// Trust marks entries as verified. A worker calls it for the entries that its parent has verified.
 func (c *Cache) Trust(entries []string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -207,7 +213,7 @@ func (c *Cache) ReadPin(name string) ([]byte, error) {
 
 // WritePin replaces a small named file.
 func (c *Cache) WritePin(name string, data []byte) error {
-	return c.blameDisk(c.writePin(name, data))
+	return c.explainDiskFull(c.writePin(name, data))
 }
 
 func (c *Cache) writePin(name string, data []byte) error {
@@ -216,6 +222,7 @@ func (c *Cache) writePin(name string, data []byte) error {
 		return err
 	}
 	defer os.RemoveAll(work)
+
 	if err := os.WriteFile(filepath.Join(work, name), data, 0o644); err != nil {
 		return err
 	}

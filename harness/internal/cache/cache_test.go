@@ -27,6 +27,7 @@ func get(t *testing.T, root string) (file string, filled bool) {
 		filled = true
 		return os.WriteFile(filepath.Join(dir, "file"), []byte("content"), 0o644)
 	})
+
 	g.Expect(errors.Join(err, c.Close())).To(Succeed())
 	file = filepath.Join(dir, "file")
 	g.Expect(os.ReadFile(file)).To(BeEquivalentTo("content"))
@@ -37,11 +38,14 @@ func TestKeysKeepTheirPartsApart(t *testing.T) {
 	NewWithT(t).Expect(cache.Key("ab", "c")).NotTo(Equal(cache.Key("a", "bc")))
 }
 
-func TestAFullDiskIsNamedThoughItHasRoomAgain(t *testing.T) {
+func TestFullDiskIsReportedEvenIfSpaceWasFreed(t *testing.T) {
 	g := NewWithT(t)
 	c, err := cache.Open(t.Context(), t.TempDir())
 	g.Expect(err).NotTo(HaveOccurred())
-	_, err = c.Dir(t.Context(), cache.Builds, key, func(string) error { return os.WriteFile("/dev/full", []byte("x"), 0o644) })
+	_, err = c.Dir(t.Context(), cache.Builds, key, func(string) error {
+		return os.WriteFile("/dev/full", []byte("x"), 0o644)
+	})
+
 	g.Expect(err).To(MatchError(HavePrefix("the disk of the cache is full")))
 	_, err = c.Dir(t.Context(), cache.Builds, key, func(string) error { return syscall.ENOSPC })
 	g.Expect(err).To(MatchError(syscall.ENOSPC), "a guest that is full says nothing about the cache")
@@ -59,6 +63,7 @@ func TestManyUsersFillOnce(t *testing.T) {
 			}
 		})
 	}
+
 	users.Wait()
 	NewWithT(t).Expect(fills.Load()).To(BeEquivalentTo(1))
 }
@@ -70,13 +75,14 @@ func TestFailedFillLeavesNothing(t *testing.T) {
 	_, err = c.Dir(t.Context(), cache.Builds, key, func(dir string) error {
 		return errors.Join(os.WriteFile(filepath.Join(dir, "half"), nil, 0o644), os.ErrClosed)
 	})
+
 	g.Expect(err).To(MatchError(os.ErrClosed))
 	g.Expect(cache.Has(root, cache.Builds, key)).To(BeFalse())
 	g.Expect(filepath.Glob(filepath.Join(root, "in-progress/*/*"))).To(BeEmpty())
 	g.Expect(c.Close()).To(Succeed())
 }
 
-// alterInALaterTick keeps the size. Before Linux 6.13, a file's times move only with the clock's tick.
+// alterInALaterTick changes a file but not its size. It waits, because timestamps are coarse before Linux 6.13.
 func alterInALaterTick(file string) error {
 	time.Sleep(20 * time.Millisecond)
 	return os.WriteFile(file, []byte("CONTENT"), 0o644)
@@ -88,7 +94,7 @@ func TestDamageIsRebuilt(t *testing.T) {
 		"altered":   alterInALaterTick,
 		"removed":   os.Remove,
 		"added to":  func(file string) error { return os.WriteFile(file+".more", nil, 0o644) },
-		"unsealed":  func(file string) error { return os.Remove(filepath.Join(file, "../../seal.json")) },
+		"sealErr":   func(file string) error { return os.Remove(filepath.Join(file, "../../seal.json")) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			g, root := NewWithT(t), t.TempDir()
@@ -108,7 +114,7 @@ func TestCopiedCacheStaysWarm(t *testing.T) {
 	g.Expect(filled).To(BeFalse())
 }
 
-func TestAbandonedScratchIsSwept(t *testing.T) {
+func TestAbandonedScratchIsRemoved(t *testing.T) {
 	g, root := NewWithT(t), t.TempDir()
 	live, err := cache.Open(t.Context(), root)
 	g.Expect(err).NotTo(HaveOccurred())
@@ -122,11 +128,11 @@ func TestAbandonedScratchIsSwept(t *testing.T) {
 	g.Expect(live.Close()).To(Succeed())
 }
 
-func TestPruneWaitsForRunsAndTakesOnlyItsOwn(t *testing.T) {
+func TestPruneWaitsForRunsAndRemovesOnlyEntries(t *testing.T) {
 	g, root := NewWithT(t), t.TempDir()
 	file, _ := get(t, root)
-	strangers := filepath.Join(root, string(cache.Builds), "notes.txt")
-	g.Expect(os.WriteFile(strangers, nil, 0o644)).To(Succeed())
+	usersFile := filepath.Join(root, string(cache.Builds), "notes.txt")
+	g.Expect(os.WriteFile(usersFile, nil, 0o644)).To(Succeed())
 
 	_, err := cache.Prune(t.Context(), root, time.Now().Add(-time.Hour), func() { t.Error("nothing uses the cache") })
 	g.Expect(err).NotTo(HaveOccurred())
@@ -140,11 +146,12 @@ func TestPruneWaitsForRunsAndTakesOnlyItsOwn(t *testing.T) {
 		g.Expect(file).To(BeARegularFile())
 		g.Expect(run.Close()).To(Succeed())
 	})
+
 	g.Expect(err).NotTo(HaveOccurred())
 	g.Expect(waited).To(BeTrue())
 	g.Expect(freed).To(ContainElement(And(HaveField("Kind", cache.Builds), HaveField("Entries", 1))))
 	g.Expect(file).NotTo(BeAnExistingFile())
-	g.Expect(strangers).To(BeARegularFile())
+	g.Expect(usersFile).To(BeARegularFile())
 }
 
 func TestAUsersFilesInTheCachesFolderAreLeftAlone(t *testing.T) {
@@ -154,6 +161,7 @@ func TestAUsersFilesInTheCachesFolderAreLeftAlone(t *testing.T) {
 		"in-progress/notes", "in-progress/2024/notes", "entry-locks/notes",
 		"downloads/" + hash, "builds/" + hash + "/notes", "workspaces/" + hash + "/notes",
 	}
+
 	for i, name := range theirs {
 		theirs[i] = filepath.Join(root, name)
 		g.Expect(os.MkdirAll(filepath.Dir(theirs[i]), 0o755)).To(Succeed())

@@ -26,7 +26,9 @@ func HashFile(path string) (string, error) {
 
 // Import copies a user's files into an entry that is keyed on their content.
 // files gives the host path for each name. finish, if set, may then edit the copies.
-func (c *Cache) Import(ctx context.Context, files map[string]string, finish func(dir string) error) (dir, key string, err error) {
+func (c *Cache) Import(
+	ctx context.Context, files map[string]string, finish func(dir string) error,
+) (dir, key string, err error) {
 	names := slices.Sorted(maps.Keys(files))
 	hashes := make([]string, len(names))
 	for i, name := range names {
@@ -34,6 +36,7 @@ func (c *Cache) Import(ctx context.Context, files map[string]string, finish func
 			return "", "", err
 		}
 	}
+
 	key = Key(slices.Concat(names, hashes)...)
 	dir, err = c.Dir(ctx, Builds, key, func(dir string) error {
 		for i, name := range names {

@@ -11,7 +11,7 @@ import (
 	"time"
 )
 
-// Usage is the room that some entries of one kind take.
+// Usage is the disk space that the entries of one kind use.
 type Usage struct {
 	Kind    Kind
 	Entries int
@@ -26,25 +26,26 @@ func Measure(root string) ([]Usage, error) {
 // Prune removes the entries that were last used before cutoff, and returns what
 // it freed. If the cache is open anywhere it calls waiting, and waits.
 func Prune(ctx context.Context, root string, cutoff time.Time, waiting func()) ([]Usage, error) {
-	if _, err := os.Stat(inUseLock(root).Path()); errors.Is(err, fs.ErrNotExist) {
+	lock := inUseLock(root)
+	if _, err := os.Stat(lock.Path()); errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
-	lock := inUseLock(root)
 	defer lock.Close()
-	if free, _ := lock.TryLock(); !free {
-		waiting()
-		if _, err := lock.TryLockContext(ctx, lockPoll); err != nil {
-			return nil, err
-		}
+
+	if err := lockOrWait(ctx, lock, waiting); err != nil {
+		return nil, err
 	}
+
 	if err := errors.Join(removeLocks(root), os.MkdirAll(filepath.Join(root, scratchFolder), 0o755)); err != nil {
 		return nil, err
 	}
+
 	scratch, owner, err := claimScratch(ctx, root)
 	if err != nil {
 		return nil, err
 	}
 	defer owner.Close()
+
 	freed, err := visit(root, func(entry string, used time.Time) (bool, error) {
 		if !used.Before(cutoff) {
 			return false, nil
@@ -66,11 +67,11 @@ var (
 	lockName  = regexp.MustCompile(`^[a-z]+-[0-9a-f]{32}$`)
 )
 
-// isEntry tells our folders from a user's, who may have pointed the cache at any folder.
+// isEntry reports whether abilab created a folder. ABILAB_CACHE may name a folder that also has a user's files.
 func isEntry(path string) bool {
-	_, unsealed := os.Stat(filepath.Join(path, sealFile))
-	_, unmarked := os.Stat(path + workspaceMark)
-	return entryName.MatchString(filepath.Base(path)) && (unsealed == nil || unmarked == nil)
+	_, sealErr := os.Stat(filepath.Join(path, sealFile))
+	_, markErr := os.Stat(path + workspaceMark)
+	return entryName.MatchString(filepath.Base(path)) && (sealErr == nil || markErr == nil)
 }
 
 func removeLocks(root string) (err error) {
@@ -92,32 +93,36 @@ func visit(root string, count func(entry string, used time.Time) (bool, error)) 
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, err
 		}
+
 		for _, entry := range entries {
 			info, err := entry.Info()
 			path := filepath.Join(root, string(kind), entry.Name())
 			if err != nil || !isEntry(path) {
 				continue
 			}
+
 			size := sizeOf(path)
 			counted, err := count(path, info.ModTime())
 			if err != nil {
 				return nil, err
 			}
+
 			if counted {
 				usage.Entries++
 				usage.Bytes += size
 			}
 		}
+
 		usages = append(usages, usage)
 	}
 	return usages, nil
 }
 
-// sizeOf passes over files that vanish, since a run may be replacing the entry.
+// sizeOf ignores files that disappear, because a run may be replacing the entry.
 func sizeOf(dir string) (size int64) {
 	_ = filepath.Walk(dir, func(_ string, info fs.FileInfo, err error) error {
 		if err == nil && !info.IsDir() {
-			size += info.Sys().(*syscall.Stat_t).Blocks * 512 // a snapshot is mostly holes
+			size += info.Sys().(*syscall.Stat_t).Blocks * 512 // snapshots are sparse files
 		}
 		return nil
 	})

@@ -9,42 +9,44 @@ import (
 	"github.com/gofrs/flock"
 )
 
-// The cache's folders beside its entries. The names are unusual because the
-// cache may be pointed at a folder that holds a user's own tmp.
+// These folders are in the cache beside its entries. Their names are unusual, so that they do
+// not clash with a user's own folder, such as tmp.
 const (
 	scratchFolder = "in-progress"
 	locksFolder   = "entry-locks"
 	pinsFolder    = "pinned"
 
-	// Only folders with this prefix are swept.
+	// Only folders with this prefix are ever cleaned up.
 	scratchPrefix = "abilab-process-"
 )
 
-// claimScratch makes a folder that belongs to this process for as long as it
-// holds the lock, and removes those of processes that were killed.
+// claimScratch creates and locks this process's temporary folder. It also removes those of killed processes.
 func claimScratch(ctx context.Context, root string) (string, *flock.Flock, error) {
 	parent := filepath.Join(root, scratchFolder)
-	// Without this, a folder could be swept between being made and being locked.
-	sweeping := flock.New(parent + ".lock")
-	if _, err := sweeping.TryLockContext(ctx, lockPoll); err != nil {
+	// This lock stops another process from removing the new folder before it is locked.
+	cleanupLock := flock.New(parent + ".lock")
+	if _, err := cleanupLock.TryLockContext(ctx, lockPoll); err != nil {
 		return "", nil, err
 	}
-	defer sweeping.Close()
+	defer cleanupLock.Close()
 
 	others, err := os.ReadDir(parent)
 	if err != nil {
 		return "", nil, err
 	}
+
 	for _, other := range others {
 		if !strings.HasPrefix(other.Name(), scratchPrefix) {
 			continue
 		}
+
 		dir := filepath.Join(parent, other.Name())
 		owner := ownerLock(dir)
 		if abandoned, _ := owner.TryLock(); abandoned {
-			// What cannot go now goes with a later sweep.
+			// If this fails, a later process tries again.
 			_ = os.RemoveAll(dir)
 		}
+
 		_ = owner.Close()
 	}
 
@@ -52,6 +54,7 @@ func claimScratch(ctx context.Context, root string) (string, *flock.Flock, error
 	if err != nil {
 		return "", nil, err
 	}
+
 	owner := ownerLock(dir)
 	return dir, owner, owner.Lock()
 }

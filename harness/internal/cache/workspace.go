@@ -9,11 +9,11 @@ import (
 	"github.com/gofrs/flock"
 )
 
-// workspaceMark ends the name of a file beside each workspace. It tells Prune that the folder is ours.
+// workspaceMark is the suffix of a marker file beside each workspace. It tells Prune that abilab created the folder.
 const workspaceMark = ".abilab"
 
-// Workspace returns a folder that is changed in place, as an incremental build's
-// is. It belongs to this process until Close. If another has it, waiting is called.
+// Workspace returns a folder that may be changed in place, for an incremental build. It is locked until Close. If
+// another process has the lock, Workspace calls waiting and then blocks.
 func (c *Cache) Workspace(ctx context.Context, key string, waiting func()) (string, error) {
 	dir := filepath.Join(c.root, string(workspaces), key)
 	if err := os.MkdirAll(dir, 0o755); err != nil {
@@ -29,21 +29,23 @@ func (c *Cache) Workspace(ctx context.Context, key string, waiting func()) (stri
 	if held {
 		return dir, nil
 	}
+
 	lock := ownerLock(dir)
-	if free, _ := lock.TryLock(); !free {
-		waiting()
-		if _, err := lock.TryLockContext(ctx, lockPoll); err != nil {
-			return "", err
-		}
+	if err := lockOrWait(ctx, lock, waiting); err != nil {
+		return "", err
 	}
+
 	c.mu.Lock()
 	c.workspaces[dir] = lock
 	c.mu.Unlock()
 	return dir, os.Chtimes(dir, time.Time{}, time.Now())
 }
 
-func release(locks map[string]*flock.Flock) {
-	for _, lock := range locks {
-		_ = lock.Close() // closing a descriptor that was only locked loses nothing
+// lockOrWait takes a lock. If another process has it, lockOrWait calls waiting and then blocks.
+func lockOrWait(ctx context.Context, lock *flock.Flock, waiting func()) (err error) {
+	if free, _ := lock.TryLock(); !free {
+		waiting()
+		_, err = lock.TryLockContext(ctx, lockPoll)
 	}
+	return err
 }

@@ -1,5 +1,5 @@
-// Package debian turns lists of Debian packages into trees of files. Nothing is
-// unpacked unless a chain of hashes ties it to a signature by Debian.
+// Package debian downloads and unpacks lists of Debian packages. It unpacks only packages
+// whose hashes are in an index that Debian has signed.
 package debian
 
 import (
@@ -33,7 +33,7 @@ type Archive struct {
 	Mirror func() (*url.URL, error)
 	// Keys holds the keys that may sign a release, as keys/*.asc.
 	Keys fs.FS
-	// ReadTimeout is how long a mirror may stay silent.
+	// ReadTimeout is how long a mirror may send no data.
 	ReadTimeout time.Duration
 
 	cache     *cache.Cache
@@ -103,7 +103,7 @@ func (t Tree) Version(name string) string {
 	return ""
 }
 
-// staleError marks a failure that a newer index may cure.
+// staleError marks a failure that refreshing the index may fix.
 type staleError struct{ error }
 
 func (e staleError) Unwrap() error { return e.error }
@@ -114,8 +114,9 @@ func (a *Archive) Tree(ctx context.Context, label string, recipe Recipe) (Tree, 
 	if err != nil {
 		return Tree{}, err
 	}
+
 	tree, err := a.tree(ctx, label, recipe, pin)
-	if !errors.Is(err, errGone) && !errors.As(err, &staleError{}) {
+	if !errors.Is(err, errNotFound) && !errors.As(err, &staleError{}) {
 		return tree, err
 	}
 	if err := a.refresh(ctx, recipe.Release); err != nil {
@@ -132,13 +133,15 @@ func (a *Archive) tree(ctx context.Context, label string, recipe Recipe, pin rel
 	if err != nil {
 		return Tree{}, err
 	}
-	// The release is no part of the key: packages that a point release left alone stay unpacked.
+
+	// The key leaves out the release, so that a tree that a point release did not change is not unpacked again.
 	parts := []string{fmt.Sprint(recipe.Omit, recipe.Folders, recipe.Links)}
 	var bytes int64
 	for _, p := range packages {
 		parts = append(parts, p.File.SHA256)
 		bytes += p.File.Size
 	}
+
 	tree := Tree{Key: cache.Key(parts...), Packages: packages}
 	tree.Dir, err = a.cache.Dir(ctx, cache.Trees, tree.Key, func(dir string) error {
 		task := a.progress.Begin(fmt.Sprintf("fetching %s (%d MB)", label, (bytes+999_999)/1_000_000), 2*bytes)
@@ -148,15 +151,17 @@ func (a *Archive) tree(ctx context.Context, label string, recipe Recipe, pin rel
 	return tree, err
 }
 
-// resolve caches the closure, so that a warm run opens no index.
+// resolve returns a recipe's packages with their dependencies. The list is cached, so that later runs read no index.
 func (a *Archive) resolve(ctx context.Context, recipe Recipe, pin releaseFile) (packages []Package, err error) {
 	const name = "packages.json"
-	dir, err := a.cache.Dir(ctx, cache.Indexes, cache.Key(name, string(pin), fmt.Sprint(recipe)), func(dir string) error {
+	key := cache.Key(name, string(pin), fmt.Sprint(recipe))
+	dir, err := a.cache.Dir(ctx, cache.Indexes, key, func(dir string) error {
 		// Indexes are large: this also bounds how many are in memory.
 		if err := a.cores.Acquire(ctx, 1); err != nil {
 			return err
 		}
 		defer a.cores.Release(1)
+
 		indexes := map[string]index{}
 		packages, err := closure(recipe, func(arch string) (_ index, err error) {
 			if indexes[arch] == "" {
@@ -167,6 +172,7 @@ func (a *Archive) resolve(ctx context.Context, recipe Recipe, pin releaseFile) (
 		if err != nil {
 			return err
 		}
+
 		data, err := json.Marshal(packages)
 		if err != nil {
 			return err
@@ -176,10 +182,12 @@ func (a *Archive) resolve(ctx context.Context, recipe Recipe, pin releaseFile) (
 	if err != nil {
 		return nil, err
 	}
+
 	data, err := os.ReadFile(filepath.Join(dir, name))
 	if err != nil {
 		return nil, err
 	}
+
 	err = json.Unmarshal(data, &packages)
 	return packages, err
 }
@@ -190,10 +198,15 @@ func (a *Archive) fill(ctx context.Context, dir string, recipe Recipe, packages 
 		return err
 	}
 	defer root.Close()
-	if err := layOut(root, recipe); err != nil {
+
+	if err := createSkeleton(root, recipe); err != nil {
 		return err
 	}
-	largestFirst := slices.SortedFunc(slices.Values(packages), func(a, b Package) int { return cmp.Compare(b.File.Size, a.File.Size) })
+
+	largestFirst := slices.SortedFunc(slices.Values(packages), func(a, b Package) int {
+		return cmp.Compare(b.File.Size, a.File.Size)
+	})
+
 	group, ctx := errgroup.WithContext(ctx)
 	for _, p := range largestFirst {
 		group.Go(func() error {
@@ -201,14 +214,17 @@ func (a *Archive) fill(ctx context.Context, dir string, recipe Recipe, packages 
 			if err != nil {
 				return err
 			}
+
 			task.Advance(p.File.Size)
 			if err := a.cores.Acquire(ctx, 1); err != nil {
 				return err
 			}
 			defer a.cores.Release(1)
+
 			if err := unpack(ctx, file, root, recipe.Omit); err != nil {
 				return fmt.Errorf("unpacking %s: %w", p.Name, err)
 			}
+
 			task.Advance(p.File.Size)
 			return nil
 		})

@@ -19,20 +19,24 @@ import (
 
 var tool = fakePackage{name: "tool", version: "1", entries: []tar.Header{file("./bin/tool")}}
 
-func TestTreeHoldsTheClosureWithUsrMerged(t *testing.T) {
+func TestTreeHasAllDependenciesAndMergedUsr(t *testing.T) {
 	g := NewWithT(t)
 	m := newMirror(t,
 		fakePackage{"tool", "1", "Depends: libvirtual (>= 1) | other, unwanted\nPre-Depends: early:any", []tar.Header{
-			file("./bin/tool"), symlink("./usr/lib/libreal.so", "/lib/libreal.so.1"), symlink("./usr/bin/tool", "/bin/tool"), file("./usr/bin/large"),
+			file("./bin/tool"), symlink("./usr/lib/libreal.so", "/lib/libreal.so.1"),
+			symlink("./usr/bin/tool", "/bin/tool"), file("./usr/bin/large"),
 		}},
-		fakePackage{"libreal", "1", "Provides: libvirtual (= 1)\nDepends: tool", []tar.Header{file("./lib/libreal.so.1")}},
+		fakePackage{"libreal", "1", "Provides: libvirtual (= 1)\nDepends: tool",
+			[]tar.Header{file("./lib/libreal.so.1")}},
 		fakePackage{name: "early", version: "1.9"}, fakePackage{name: "early", version: "1.10"},
 		fakePackage{name: "other", version: "1"}, fakePackage{name: "unwanted", version: "1"})
+
 	wanted := recipe("tool")
 	wanted.Except, wanted.Omit = []string{"unw*"}, []string{"usr/*/large"}
 	tree, err := m.archive().Tree(t.Context(), "test", wanted)
 	g.Expect(err).NotTo(HaveOccurred())
-	g.Expect(tree.Packages).To(HaveExactElements(HaveField("Name", "early"), HaveField("Name", "libreal"), HaveField("Name", "tool")))
+	g.Expect(tree.Packages).To(HaveExactElements(HaveField("Name", "early"), HaveField("Name", "libreal"),
+		HaveField("Name", "tool")))
 	g.Expect(tree.Version("early")).To(Equal("1.10"))
 	g.Expect(os.ReadFile(filepath.Join(tree.Dir, "usr/bin/tool"))).To(BeEquivalentTo("1"))
 	g.Expect(os.Readlink(filepath.Join(tree.Dir, "lib/libreal.so"))).To(Equal("libreal.so.1"))
@@ -51,38 +55,46 @@ func TestBadMirrorsAreRefusedAndLeaveNothing(t *testing.T) {
 	flip := func(m *fakeMirror, path string) { m.files[path][len(m.files[path])/2] ^= 1 }
 	entries := func(m *fakeMirror, headers ...tar.Header) { m.publish(fakePackage{"tool", "1", "", headers}) }
 	for name, c := range map[string]struct {
-		spoil func(*fakeMirror)
-		cause string
+		corrupt func(*fakeMirror)
+		cause   string
 	}{
-		"unsigned":    {func(m *fakeMirror) { m.files[releasePath] = []byte("Codename: trixie\n") }, "not signed"},
-		"another key": {func(m *fakeMirror) { m.files[releasePath] = m.signed(newKey(m.t), "Codename: trixie") }, "no valid signature"},
+		"unsigned": {func(m *fakeMirror) { m.files[releasePath] = []byte("Codename: trixie\n") }, "not signed"},
+		"another key": {func(m *fakeMirror) { m.files[releasePath] = m.signed(newKey(m.t), "Codename: trixie") },
+			"no valid signature"},
 		"edited release": {func(m *fakeMirror) {
-			m.files[releasePath] = bytes.Replace(m.files[releasePath], []byte("SHA256:\n"), []byte("Added: yes\nSHA256:\n"), 1)
+			m.files[releasePath] = bytes.Replace(m.files[releasePath], []byte("SHA256:\n"),
+				[]byte("Added: yes\nSHA256:\n"), 1)
 		}, "no valid signature"},
-		"another release": {func(m *fakeMirror) { m.files[releasePath] = m.signed(m.key, "Codename: buster") }, `index of "buster"`},
+		"another release": {func(m *fakeMirror) { m.files[releasePath] = m.signed(m.key, "Codename: buster") },
+			`index of "buster"`},
 		"expired": {func(m *fakeMirror) {
 			m.files[releasePath] = m.signed(m.key, "Codename: trixie\nValid-Until: Sat, 01 Jan 2000 00:00:00 UTC")
 		}, "expired on 2000-01-01"},
 		"edited index":   {func(m *fakeMirror) { flip(m, indexPath) }, "not what the signed index says"},
 		"edited package": {func(m *fakeMirror) { flip(m, tool.path()) }, "not what the signed index says"},
 		"short package":  {func(m *fakeMirror) { m.files[tool.path()] = m.files[tool.path()][:100] }, "100 bytes"},
-		"cut off":        {func(m *fakeMirror) { m.handlers[tool.path()] = half(m.files[tool.path()], false) }, "the transfer failed"},
-		"stalled":        {func(m *fakeMirror) { m.handlers[tool.path()] = half(m.files[tool.path()], true) }, "sent nothing for"},
-		"gone":           {func(m *fakeMirror) { delete(m.files, tool.path()) }, "not on the mirror"},
-		"path escapes":   {func(m *fakeMirror) { entries(m, file("./../../../../escaped")) }, "escapes its folder"},
-		"absolute path":  {func(m *fakeMirror) { entries(m, file(filepath.Join(m.cache, "escaped"))) }, "escapes its folder"},
-		"link escapes":   {func(m *fakeMirror) { entries(m, symlink("./out", "../../../.."), file("./out/escaped")) }, "escapes its folder"},
+		"cut off": {func(m *fakeMirror) { m.handlers[tool.path()] = sendHalf(m.files[tool.path()], false) },
+			"the transfer failed"},
+		"stalled": {func(m *fakeMirror) { m.handlers[tool.path()] = sendHalf(m.files[tool.path()], true) },
+			"sent nothing for"},
+		"gone":         {func(m *fakeMirror) { delete(m.files, tool.path()) }, "not on the mirror"},
+		"path escapes": {func(m *fakeMirror) { entries(m, file("./../../../../escaped")) }, "escapes its folder"},
+		"absolute path": {func(m *fakeMirror) { entries(m, file(filepath.Join(m.cache, "escaped"))) },
+			"escapes its folder"},
+		"link escapes": {func(m *fakeMirror) { entries(m, symlink("./out", "../../../.."), file("./out/escaped")) },
+			"escapes its folder"},
 		"hard link escapes": {func(m *fakeMirror) {
 			entries(m, tar.Header{Name: "./in", Typeflag: tar.TypeLink, Linkname: "../../../../../in-use.lock"})
 		}, "escapes"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			g, m := NewWithT(t), newMirror(t, tool)
-			c.spoil(m)
+			c.corrupt(m)
 			archive := m.archive()
 			if name == "stalled" {
 				archive.ReadTimeout = time.Second
 			}
+
 			_, err := archive.Tree(t.Context(), "test", recipe("tool"))
 			g.Expect(err).To(MatchError(ContainSubstring(c.cause)))
 			g.Expect(err.Error()).NotTo(ContainSubstring("\n"))
@@ -99,7 +111,7 @@ func TestBadMirrorsAreRefusedAndLeaveNothing(t *testing.T) {
 	}
 }
 
-func half(content []byte, stall bool) http.HandlerFunc {
+func sendHalf(content []byte, stall bool) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Length", fmt.Sprint(len(content)))
 		_, _ = w.Write(content[:len(content)/2])
@@ -112,11 +124,12 @@ func half(content []byte, stall bool) http.HandlerFunc {
 
 func TestTextOutsideTheSignatureIsIgnored(t *testing.T) {
 	m := newMirror(t, tool)
-	m.files[releasePath] = slices.Concat([]byte("Codename: buster\nSHA256:\n 00 1 main/binary-amd64/Packages.xz\n\n"), m.files[releasePath])
+	m.files[releasePath] = slices.Concat([]byte("Codename: buster\nSHA256:\n 00 1 main/binary-amd64/Packages.xz\n\n"),
+		m.files[releasePath])
 	NewWithT(t).Expect(m.tree("tool")).To(HaveField("Packages", HaveLen(1)))
 }
 
-func TestPackageThatLeftTriggersOneRefresh(t *testing.T) {
+func TestRemovedPackageTriggersOneRefresh(t *testing.T) {
 	first, second := fakePackage{name: "first", version: "1"}, fakePackage{name: "second", version: "1"}
 	g, m := NewWithT(t), newMirror(t, tool, first, second)
 	g.Expect(m.tree("tool")).To(HaveField("Packages", HaveLen(1)))
@@ -138,5 +151,6 @@ func TestErrorsHideTheMirrorsPassword(t *testing.T) {
 	m.server.URL = strings.Replace(m.server.URL, "//", "//token:secret@", 1)
 	m.server.Close()
 	_, err := m.tree("tool")
-	NewWithT(t).Expect(err).To(MatchError(And(ContainSubstring("cannot reach the mirror"), Not(MatchRegexp("token|secret")))))
+	NewWithT(t).Expect(err).To(MatchError(And(ContainSubstring("cannot reach the mirror"),
+		Not(MatchRegexp("token|secret")))))
 }

@@ -9,8 +9,8 @@ import (
 	"pault.ag/go/debian/dependency"
 )
 
-// closure returns the recipe's packages and the dependencies that it follows,
-// sorted by name. A release is consistent, so version constraints go unread.
+// closure returns the recipe's packages and the dependencies that it follows, sorted by name. Version constraints are
+// ignored, because the packages of one release are consistent.
 func closure(recipe Recipe, indexOf func(arch string) (index, error)) ([]Package, error) {
 	var packages []Package
 	seen := map[string]bool{}
@@ -19,18 +19,22 @@ func closure(recipe Recipe, indexOf func(arch string) (index, error)) ([]Package
 		if seen[name] {
 			continue
 		}
+
 		arch := recipe.Arch
 		if matchesAny(recipe.FromHost, name) {
 			arch = recipe.HostArch
 		}
+
 		x, err := indexOf(arch)
 		if err != nil {
 			return nil, err
 		}
+
 		p, ok := x.find(name)
 		if !ok {
 			return nil, fmt.Errorf("%s has no package %s for %s", recipe.Release, name, arch)
 		}
+
 		if !seen[p.Name] {
 			packages = append(packages, p)
 			followed, err := recipe.followed(p)
@@ -39,21 +43,25 @@ func closure(recipe Recipe, indexOf func(arch string) (index, error)) ([]Package
 			}
 			queue = append(queue, followed...)
 		}
+
 		seen[name], seen[p.Name] = true, true
 	}
+
 	slices.SortFunc(packages, func(a, b Package) int { return strings.Compare(a.Name, b.Name) })
 	return packages, nil
 }
 
-// followed names the dependencies of p that the recipe takes. Of alternatives, the first counts.
+// followed returns the dependencies of p that the recipe follows. It takes the first of any alternatives.
 func (r Recipe) followed(p Package) ([]string, error) {
 	if slices.Contains(r.Bare, p.Name) {
 		return nil, nil
 	}
+
 	depends, err := dependency.Parse(p.depends)
 	if err != nil {
 		return nil, fmt.Errorf("reading the dependencies of %s: %w", p.Name, err)
 	}
+
 	var names []string
 	for _, relation := range depends.Relations {
 		for _, first := range relation.Possibilities[:min(1, len(relation.Possibilities))] {

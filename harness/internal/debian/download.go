@@ -18,14 +18,14 @@ import (
 )
 
 var (
-	errGone        = errors.New("not on the mirror")
+	errNotFound    = errors.New("not on the mirror")
 	errWrongHash   = errors.New("its content is not what the signed index says")
-	errCutOff      = errors.New("the transfer failed")
+	errTransfer    = errors.New("the transfer failed")
 	errStalled     = errors.New("the mirror sent nothing")
 	errUnreachable = errors.New("cannot reach the mirror")
 )
 
-// maxAttempts also counts those that a suspension broke.
+// downloadAttempts limits the failures. maxAttempts also counts attempts interrupted by suspending the process.
 const downloadAttempts, maxAttempts = 3, 10
 
 // remoteFile is a file of the archive, as a signed index describes it.
@@ -52,18 +52,21 @@ func saveVerified(path string, body io.Reader, file remoteFile) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, out.Close()) }()
+
 	hash := sha256.New()
 	size, err := io.Copy(io.MultiWriter(out, hash), io.LimitReader(body, file.Size+1))
 	if err != nil {
 		return err
 	}
+
 	if got := hex.EncodeToString(hash.Sum(nil)); got != file.SHA256 {
-		return fmt.Errorf("%w: %d bytes with SHA-256 %.12s, not %d with %.12s", errWrongHash, size, got, file.Size, file.SHA256)
+		return fmt.Errorf("%w: %d bytes with SHA-256 %.12s, not %d with %.12s", errWrongHash, size, got, file.Size,
+			file.SHA256)
 	}
 	return nil
 }
 
-// get hands the body of a file on the mirror to read, again if the transfer breaks.
+// get passes the body of a file on the mirror to read. It retries if the transfer fails.
 func (a *Archive) get(ctx context.Context, path string, read func(io.Reader) error) error {
 	mirror, err := a.Mirror()
 	if err != nil {
@@ -73,27 +76,31 @@ func (a *Archive) get(ctx context.Context, path string, read func(io.Reader) err
 		return err
 	}
 	defer a.transfers.Release(1)
+
 	address := mirror.JoinPath(path)
 
-	// Load does not stop bytes from arriving, so this clock stands still only while we do not run at all.
+	// Host load does not stop data from arriving, so this clock pauses only while the process is suspended.
 	timer := clock.Start(func() float64 { return 1 })
 	defer timer.Stop()
 	for attempts, failures := 0, 0; failures < downloadAttempts && attempts < maxAttempts; attempts++ {
 		before := timer.Now()
 		err = a.getOnce(ctx, timer, address, read)
 
-		// A connection seldom survives a suspension, and that is not the mirror's fault.
+		// A connection seldom survives a suspension, so that does not count as a failure of the mirror.
 		if timer.Now().Sub(before).Paused > time.Second && ctx.Err() == nil && isNetworkError(err) {
 			continue
 		}
-		if retry := errors.Is(err, errCutOff) || errors.Is(err, errStalled) && !a.activity.giveUp(a.ReadTimeout); !retry {
+
+		retry := errors.Is(err, errTransfer) || errors.Is(err, errStalled) && !a.activity.giveUp(a.ReadTimeout)
+		if !retry {
 			break
 		}
+
 		failures++
 	}
 
 	if err != nil {
-		// A user name is often a token, so it goes with the password.
+		// Hide the user name as well as the password, because it is often a token.
 		address.User = nil
 		return fmt.Errorf("fetching %s: %w", address, err)
 	}
@@ -101,7 +108,7 @@ func (a *Archive) get(ctx context.Context, path string, read func(io.Reader) err
 }
 
 func isNetworkError(err error) bool {
-	return errors.Is(err, errCutOff) || errors.Is(err, errStalled) || errors.Is(err, errUnreachable)
+	return errors.Is(err, errTransfer) || errors.Is(err, errStalled) || errors.Is(err, errUnreachable)
 }
 
 func (a *Archive) getOnce(ctx context.Context, timer *clock.Clock, address *url.URL, read func(io.Reader) error) error {
@@ -109,6 +116,7 @@ func (a *Archive) getOnce(ctx context.Context, timer *clock.Clock, address *url.
 	if a.activity.gaveUp(a.ReadTimeout) {
 		return stalled
 	}
+
 	ctx, alive, stop := withIdleLimit(ctx, timer, a.ReadTimeout, stalled)
 	defer stop()
 
@@ -122,7 +130,7 @@ func (a *Archive) getOnce(ctx context.Context, timer *clock.Clock, address *url.
 	return err
 }
 
-// httpClient has no time limits of its own, which would run on while the host is busy.
+// httpClient has no timeouts, because they would keep running while the host is busy.
 var httpClient = &http.Client{Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, ForceAttemptHTTP2: true}}
 
 func fetch(ctx context.Context, address *url.URL, read func(io.Reader) error, alive func()) error {
@@ -130,23 +138,25 @@ func fetch(ctx context.Context, address *url.URL, read func(io.Reader) error, al
 	if err != nil {
 		return err
 	}
+
 	response, err := httpClient.Do(request)
 	if err != nil {
 		return fmt.Errorf("%w (choose another with --mirror): %w", errUnreachable, errors.Unwrap(err))
 	}
 	defer response.Body.Close()
+
 	switch status := response.StatusCode; {
 	case status == http.StatusNotFound || status == http.StatusGone:
-		return errGone
+		return errNotFound
 	case status >= http.StatusInternalServerError:
-		return fmt.Errorf("%w: the mirror answered %s", errCutOff, response.Status)
+		return fmt.Errorf("%w: the mirror answered %s", errTransfer, response.Status)
 	case status != http.StatusOK:
 		return fmt.Errorf("the mirror answered %s", response.Status)
 	}
 	return read(watchedBody{response.Body, alive})
 }
 
-// watchedBody reports each sign of life, and marks errors as the network's and not the disk's.
+// watchedBody calls alive whenever data arrives. It marks read errors, to tell them from disk errors.
 type watchedBody struct {
 	body  io.Reader
 	alive func()
@@ -158,7 +168,7 @@ func (w watchedBody) Read(p []byte) (int, error) {
 		w.alive()
 	}
 	if err != nil && !errors.Is(err, io.EOF) {
-		err = fmt.Errorf("%w: %w", errCutOff, err)
+		err = fmt.Errorf("%w: %w", errTransfer, err)
 	}
 	return n, err
 }

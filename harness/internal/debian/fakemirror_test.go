@@ -58,7 +58,9 @@ func symlink(name, to string) tar.Header {
 
 func newMirror(t *testing.T, packages ...fakePackage) *fakeMirror {
 	t.Helper()
-	m := &fakeMirror{t: t, key: newKey(t), cache: t.TempDir(), handlers: map[string]http.HandlerFunc{}, requests: map[string]int{}}
+	m := &fakeMirror{
+		t: t, key: newKey(t), cache: t.TempDir(), handlers: map[string]http.HandlerFunc{}, requests: map[string]int{},
+	}
 	m.publish(packages...)
 	m.server = httptest.NewServer(m)
 	t.Cleanup(m.server.Close)
@@ -104,18 +106,20 @@ func (m *fakeMirror) publish(packages ...fakePackage) {
 		fmt.Fprintf(&stanzas, "Package: %s\nVersion: %s\nFilename: %s\nSize: %d\nSHA256: %x\n%s\n\n",
 			p.name, p.version, p.path()[1:], len(deb), sha256.Sum256(deb), p.fields)
 	}
-	index := m.written(stanzas.Bytes(), func(w io.Writer) (io.WriteCloser, error) { return xz.NewWriter(w) })
+
+	index := m.encode(stanzas.Bytes(), func(w io.Writer) (io.WriteCloser, error) { return xz.NewWriter(w) })
 	m.files[indexPath] = index
 	m.files[releasePath] = m.signed(m.key, "Codename: trixie")
 }
 
 func (m *fakeMirror) signed(key *openpgp.Entity, fields string) []byte {
 	index := m.files[indexPath]
-	text := fmt.Appendf(nil, "%s\nSHA256:\n %x %d main/binary-amd64/Packages.xz\n", fields, sha256.Sum256(index), len(index))
-	return m.written(text, func(w io.Writer) (io.WriteCloser, error) { return clearsign.Encode(w, key.PrivateKey, nil) })
+	text := fmt.Appendf(nil, "%s\nSHA256:\n %x %d main/binary-amd64/Packages.xz\n", fields, sha256.Sum256(index),
+		len(index))
+	return m.encode(text, func(w io.Writer) (io.WriteCloser, error) { return clearsign.Encode(w, key.PrivateKey, nil) })
 }
 
-func (m *fakeMirror) written(content []byte, through func(io.Writer) (io.WriteCloser, error)) []byte {
+func (m *fakeMirror) encode(content []byte, through func(io.Writer) (io.WriteCloser, error)) []byte {
 	var out bytes.Buffer
 	w, err := through(&out)
 	check(m.t, err)
@@ -126,14 +130,16 @@ func (m *fakeMirror) written(content []byte, through func(io.Writer) (io.WriteCl
 }
 
 func (m *fakeMirror) deb(p fakePackage) []byte {
-	control := fmt.Sprintf("Package: %s\nVersion: %s\nArchitecture: amd64\nMaintainer: none\nDescription: none\n", p.name, p.version)
+	control := fmt.Sprintf("Package: %s\nVersion: %s\nArchitecture: amd64\nMaintainer: none\nDescription: none\n",
+		p.name, p.version)
 	deb := []byte("!<arch>\n")
 	for _, member := range []struct{ name, content string }{
 		{"debian-binary", "2.0\n"},
 		{"control.tar", m.tarball(control, file("./control"))},
 		{"data.tar", m.tarball(p.version, p.entries...)},
 	} {
-		deb = fmt.Appendf(deb, "%-16s%-12d%-6d%-6d%-8d%-10d`\n%s", member.name, 0, 0, 0, 644, len(member.content), member.content)
+		deb = fmt.Appendf(deb, "%-16s%-12d%-6d%-6d%-8d%-10d`\n%s",
+			member.name, 0, 0, 0, 644, len(member.content), member.content)
 	}
 	return deb
 }
@@ -149,6 +155,7 @@ func (m *fakeMirror) tarball(content string, entries ...tar.Header) string {
 		_, err := io.WriteString(w, content[:header.Size])
 		check(m.t, err)
 	}
+
 	check(m.t, w.Close())
 	return out.String()
 }
@@ -160,7 +167,10 @@ func (m *fakeMirror) archive() *debian.Archive {
 	m.t.Cleanup(func() { check(m.t, c.Close()) })
 	var public bytes.Buffer
 	check(m.t, m.key.Serialize(&public))
-	armoured := m.written(public.Bytes(), func(w io.Writer) (io.WriteCloser, error) { return armor.Encode(w, openpgp.PublicKeyType, nil) })
+	armoured := m.encode(public.Bytes(), func(w io.Writer) (io.WriteCloser, error) {
+		return armor.Encode(w, openpgp.PublicKeyType, nil)
+	})
+
 	archive := debian.NewArchive(c, m.server.URL, progress.Writer(io.Discard))
 	archive.Keys = fstest.MapFS{"keys/test.asc": {Data: armoured}}
 	return archive

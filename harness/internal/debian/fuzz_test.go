@@ -12,7 +12,8 @@ func FuzzAptSources(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string) {
 		file := &fstest.MapFile{Data: []byte(text)}
 		mirror, err := HostMirror(fstest.MapFS{"etc/apt/sources.list": file, "etc/apt/sources.list.d/a.sources": file})
-		if err == nil && (mirror.Host == "" || !strings.HasPrefix(mirror.Scheme, "http") || !strings.Contains(text, "main")) {
+		if err == nil && (mirror.Host == "" || !strings.HasPrefix(mirror.Scheme, "http") ||
+			!strings.Contains(text, "main")) {
 			t.Errorf("%q gave the mirror %s", text, mirror)
 		}
 	})
@@ -21,8 +22,11 @@ func FuzzAptSources(f *testing.F) {
 func FuzzIndex(f *testing.F) {
 	f.Add("\na\t1\tpool/a.deb\t10\tff\tb (= 1), c\td | e, a\nd\t2\tpool/d.deb\t1\tee\t\t", "c")
 	f.Fuzz(func(t *testing.T, text, name string) {
-		packages, err := closure(Recipe{Packages: []string{name}, Follow: []string{"*"}}, func(string) (index, error) { return index(text), nil })
-		if err == nil && (len(packages) == 0 || len(packages) > strings.Count(text, "\n")+1 || !strings.Contains(text, name)) {
+		packages, err := closure(Recipe{Packages: []string{name}, Follow: []string{"*"}}, func(string) (index, error) {
+			return index(text), nil
+		})
+		if err == nil && (len(packages) == 0 || len(packages) > strings.Count(text, "\n")+1 ||
+			!strings.Contains(text, name)) {
 			t.Errorf("%q in %q gave %v", name, text, packages)
 		}
 	})

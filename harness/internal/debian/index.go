@@ -47,33 +47,37 @@ func (a *Archive) index(ctx context.Context, pin releaseFile, release target.Rel
 	if err != nil {
 		return "", err
 	}
+
 	const name = "packages.tsv"
 	dir, err := a.cache.Dir(ctx, cache.Indexes, cache.Key(name, file.SHA256), func(dir string) error {
 		task := a.progress.Begin(fmt.Sprintf("reading the index of %s/%s", release, arch), 2)
 		defer task.End()
 		compressed, err := a.download(ctx, file)
 		if errors.Is(err, errWrongHash) {
-			// Indexes keep their names from one point release to the next.
+			// The index has probably been replaced: its file name is the same in every point release.
 			return staleError{err}
 		} else if err != nil {
 			return err
 		}
+
 		task.Advance(1)
-		return condense(compressed, filepath.Join(dir, name))
+		return writeIndex(compressed, filepath.Join(dir, name))
 	})
 	if err != nil {
 		return "", err
 	}
+
 	text, err := os.ReadFile(filepath.Join(dir, name))
-	// Nothing else holds the bytes, and a copy would be the largest part of a run's memory.
+	// Nothing else refers to these bytes, and copying them would be the largest allocation of a run.
 	return index(unsafe.String(unsafe.SliceData(text), len(text))), err
 }
 
-func condense(from, to string) error {
+func writeIndex(from, to string) error {
 	out, err := os.Create(to)
 	if err != nil {
 		return err
 	}
+
 	lines := bufio.NewWriter(out)
 	oneLine := strings.NewReplacer("\n", " ", "\t", " ")
 	err = eachStanza(from, func(stanza *control.Paragraph) error {
@@ -112,11 +116,13 @@ func (x index) provider(name string) (Package, bool) {
 		if !strings.Contains(line, name) {
 			continue
 		}
+
 		row := strings.Split(line, "\t")
 		p, valid := parseRow(row)
 		if !valid {
 			continue
 		}
+
 		for provided := range strings.SplitSeq(row[columnProvides], ", ") {
 			if word, _, _ := strings.Cut(provided, " "); word == name {
 				return p, true

@@ -19,7 +19,7 @@ func Identify(path string) (name, arch string, err error) {
 	return archive.Control.Package, archive.Control.Architecture.String(), closeArchive()
 }
 
-// LocalTree unpacks .deb files that the user vouches for, with the same care for paths as any other.
+// LocalTree unpacks a user's .deb files. It checks no signature, but still rejects paths that leave the tree.
 func (a *Archive) LocalTree(ctx context.Context, paths []string) (tree Tree, err error) {
 	hashes := make([]string, len(paths))
 	for i, path := range paths {
@@ -27,7 +27,8 @@ func (a *Archive) LocalTree(ctx context.Context, paths []string) (tree Tree, err
 			return tree, err
 		}
 	}
-	// Given a vmlinux, kbuild wants pahole for every module.
+
+	// If vmlinux is present, kbuild needs pahole for every module.
 	omit := []string{"usr/src/*/vmlinux"}
 	tree.Key = cache.Key(hashes...)
 	tree.Dir, err = a.cache.Dir(ctx, cache.Trees, tree.Key, func(dir string) error {
@@ -38,9 +39,11 @@ func (a *Archive) LocalTree(ctx context.Context, paths []string) (tree Tree, err
 			return err
 		}
 		defer root.Close()
-		if err := layOut(root, Recipe{}); err != nil {
+
+		if err := createSkeleton(root, Recipe{}); err != nil {
 			return err
 		}
+
 		for _, path := range paths {
 			if err := unpack(ctx, path, root, omit); err != nil {
 				return fmt.Errorf("unpacking %s: %w", path, err)

@@ -35,11 +35,12 @@ func HostMirror(host fs.FS) (*url.URL, error) {
 	var candidates []*url.URL
 	for _, source := range aptSources(host) {
 		isRelease := slices.ContainsFunc(source.suites, func(s string) bool { return slices.Contains(debianSuites, s) })
-		// Third parties reuse Debian's suite names, and bring a key of their own.
+		// Third-party repositories reuse Debian's suite names, but have their own signing key.
 		debianSigns := source.signedBy == "" || strings.Contains(source.signedBy, "debian-archive-")
 		if !isRelease || !debianSigns || !slices.Contains(source.components, "main") {
 			continue
 		}
+
 		for _, uri := range source.uris {
 			if list, ok := strings.CutPrefix(uri, "mirror+file:"); ok {
 				uri = firstWord(host, strings.TrimLeft(list, "/"))
@@ -49,14 +50,16 @@ func HostMirror(host fs.FS) (*url.URL, error) {
 			}
 		}
 	}
+
 	if len(candidates) == 0 {
 		return nil, errors.New("this host's apt sources name no Debian mirror: give one with --mirror or ABILAB_MIRROR")
 	}
+
 	usual := slices.IndexFunc(candidates, func(u *url.URL) bool { return strings.Trim(u.Path, "/") == "debian" })
 	return candidates[max(usual, 0)], nil
 }
 
-// aptSources passes over what it cannot read: a host need not have apt at all.
+// aptSources ignores files that it cannot read, because the host may not have apt.
 func aptSources(host fs.FS) []aptSource {
 	lists, _ := fs.Glob(host, "etc/apt/sources.list.d/*.list")
 	stanzas, _ := fs.Glob(host, "etc/apt/sources.list.d/*.sources")
@@ -68,6 +71,7 @@ func aptSources(host fs.FS) []aptSource {
 			}
 		}
 	}
+
 	for _, name := range stanzas {
 		sources = append(sources, parseSourceStanzas(strings.Join(uncommented(host, name), "\n")+"\n")...)
 	}
@@ -81,10 +85,12 @@ func parseSourceLine(line string) (source aptSource, ok bool) {
 		_, source.signedBy, _ = strings.Cut(options, "signed-by=")
 		line = before + " " + after
 	}
+
 	words := strings.Fields(line)
 	if len(words) < 4 || words[0] != "deb" {
 		return source, false
 	}
+
 	source.uris, source.suites, source.components = words[1:2], words[2:3], words[3:]
 	return source, true
 }
@@ -99,6 +105,7 @@ func parseSourceStanzas(text string) (sources []aptSource) {
 		if err != nil {
 			return sources
 		}
+
 		field := func(name string) string {
 			for key, value := range stanza.Values {
 				if strings.EqualFold(key, name) {
@@ -109,7 +116,8 @@ func parseSourceStanzas(text string) (sources []aptSource) {
 		}
 		if !strings.EqualFold(field("Enabled"), "no") && slices.Contains(strings.Fields(field("Types")), "deb") {
 			sources = append(sources, aptSource{
-				strings.Fields(field("URIs")), strings.Fields(field("Suites")), strings.Fields(field("Components")), field("Signed-By"),
+				strings.Fields(field("URIs")), strings.Fields(field("Suites")), strings.Fields(field("Components")),
+				field("Signed-By"),
 			})
 		}
 	}

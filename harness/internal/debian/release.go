@@ -28,11 +28,13 @@ func (a *Archive) pinned(ctx context.Context, release target.Release) (releaseFi
 	if text, ok := a.readPin(release); ok {
 		return text, nil
 	}
+
 	unlock, err := a.cache.Lock(ctx, "pin-"+string(release))
 	if err != nil {
 		return nil, err
 	}
 	defer unlock()
+
 	if text, ok := a.readPin(release); ok {
 		return text, nil
 	}
@@ -42,10 +44,10 @@ func (a *Archive) pinned(ctx context.Context, release target.Release) (releaseFi
 	if text, ok := a.readPin(release); ok {
 		return text, nil
 	}
-	return nil, fmt.Errorf("the cache did not keep %s's index", release)
+	return nil, fmt.Errorf("%s's index cannot be read back from the cache", release)
 }
 
-// A pin starts with its own hash, so that a damaged one is fetched again.
+// readPin returns a release's pinned InRelease. The file starts with its own hash, so that damage is detected.
 func (a *Archive) readPin(release target.Release) (releaseFile, bool) {
 	pin, err := a.cache.ReadPin(string(release))
 	key, text, _ := bytes.Cut(pin, []byte("\n"))
@@ -72,14 +74,16 @@ func (a *Archive) Update(ctx context.Context, release target.Release) (changed b
 	if err != nil {
 		return false, err
 	}
+
 	old, _ := a.readPin(release)
-	return !bytes.Equal(old, text), a.cache.WritePin(string(release), append([]byte(cache.Key(string(text))+"\n"), text...))
+	pin := append([]byte(cache.Key(string(text))+"\n"), text...)
+	return !bytes.Equal(old, text), a.cache.WritePin(string(release), pin)
 }
 
 // refresh updates a release at most once in a process.
 func (a *Archive) refresh(ctx context.Context, release target.Release) error {
 	_, err := a.refreshes.Get(string(release), func() (bool, error) {
-		a.progress.Say(fmt.Sprintf("the mirror has moved on: refreshing %s's index", release))
+		a.progress.Say(fmt.Sprintf("the mirror has newer packages: refreshing %s's index", release))
 		return a.Update(ctx, release)
 	})
 	return err
@@ -91,6 +95,7 @@ func verifyRelease(signed []byte, keys fs.FS, release target.Release) (releaseFi
 	if err != nil {
 		return nil, err
 	}
+
 	block, _ := clearsign.Decode(signed)
 	if block == nil {
 		return nil, errors.New("it is not signed")
@@ -98,6 +103,7 @@ func verifyRelease(signed []byte, keys fs.FS, release target.Release) (releaseFi
 	if _, err := block.VerifySignature(keyring, nil); err != nil {
 		return nil, fmt.Errorf("it has no valid signature by Debian: %w", err)
 	}
+
 	text := releaseFile(block.Plaintext)
 	fields, err := text.fields()
 	if err != nil {
@@ -106,6 +112,7 @@ func verifyRelease(signed []byte, keys fs.FS, release target.Release) (releaseFi
 	if codename := fields.Values["Codename"]; codename != string(release) {
 		return nil, fmt.Errorf("it is the index of %q, not of %s", codename, release)
 	}
+
 	if until, err := time.Parse(time.RFC1123, fields.Values["Valid-Until"]); err == nil && until.Before(time.Now()) {
 		return nil, fmt.Errorf("it expired on %s", until.Format(time.DateOnly))
 	}
@@ -117,6 +124,7 @@ func readKeys(keys fs.FS) (openpgp.EntityList, error) {
 	if err != nil {
 		return nil, err
 	}
+
 	var keyring openpgp.EntityList
 	for _, name := range names {
 		armoured, err := fs.ReadFile(keys, name)
@@ -146,6 +154,7 @@ func (r releaseFile) file(release target.Release, name string) (remoteFile, erro
 	if err != nil {
 		return remoteFile{}, err
 	}
+
 	folder := "dists/" + string(release)
 	for _, file := range listedFiles(folder, fields.Values["SHA256"]) {
 		if file.Path == folder+"/"+name {
@@ -155,7 +164,7 @@ func (r releaseFile) file(release target.Release, name string) (remoteFile, erro
 	return remoteFile{}, fmt.Errorf("%s has no %s", release, name)
 }
 
-// listedFiles reads lines of a hash, a size and a name.
+// listedFiles parses lines that each have a hash, a size and a file name.
 func listedFiles(folder, lines string) (files []remoteFile) {
 	for line := range strings.Lines(lines) {
 		var file remoteFile

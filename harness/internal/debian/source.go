@@ -20,14 +20,17 @@ func (a *Archive) UpstreamTarball(ctx context.Context, release target.Release, n
 	if err != nil {
 		return "", err
 	}
+
 	list, err := pin.file(release, "main/source/Sources.xz")
 	if err != nil {
 		return "", err
 	}
+
 	compressed, err := a.download(ctx, list)
 	if err != nil {
 		return "", err
 	}
+
 	var tarball remoteFile
 	err = eachStanza(compressed, func(stanza *control.Paragraph) error {
 		if stanza.Values["Package"] != name {
@@ -53,10 +56,12 @@ func eachStanza(path string, visit func(*control.Paragraph) error) error {
 		return err
 	}
 	defer file.Close()
+
 	text, err := xz.NewReader(file, 0)
 	if err != nil {
 		return err
 	}
+
 	reader, err := control.NewParagraphReader(text, nil)
 	for err == nil {
 		var stanza *control.Paragraph

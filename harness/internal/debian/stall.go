@@ -31,7 +31,7 @@ func withIdleLimit(
 	return ctx, alive, func() { cancel(nil) }
 }
 
-// activity tells one stalled connection from a stalled mirror, for which the queued downloads must not wait in turn.
+// activity detects that the whole mirror has stalled, so that queued downloads do not each wait for the timeout.
 type activity struct {
 	mu                   sync.Mutex
 	lastByte, lastGiveUp time.Time
@@ -43,7 +43,7 @@ func (a *activity) received() {
 	a.lastByte = time.Now()
 }
 
-// giveUp is called when a connection has stalled. It reports whether the others are silent too.
+// giveUp is called when a connection has stalled. It reports whether all other connections have stalled too.
 func (a *activity) giveUp(limit time.Duration) bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -55,7 +55,7 @@ func (a *activity) giveUp(limit time.Duration) bool {
 	return true
 }
 
-// gaveUp reports whether the mirror was given up on a moment ago, and has sent nothing since.
+// gaveUp reports whether giveUp recently returned true, and no data has arrived since.
 func (a *activity) gaveUp(limit time.Duration) bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()

@@ -14,15 +14,17 @@ func TestAStalledMirrorIsWaitedForOnce(t *testing.T) {
 	var requests atomic.Int32
 	m.handlers[tool.path()] = func(w http.ResponseWriter, r *http.Request) {
 		requests.Add(1)
-		half(m.files[tool.path()], true)(w, r)
+		sendHalf(m.files[tool.path()], true)(w, r)
 	}
+
 	archive := m.archive()
 	archive.ReadTimeout = time.Second
 
-	// A run asks for several trees, and each would have its own wait.
+	// A run fetches several trees, and must not wait for the timeout once for each.
 	for range 2 {
 		_, err := archive.Tree(t.Context(), "test", recipe("tool"))
 		g.Expect(err).To(MatchError(ContainSubstring("sent nothing for 1s")))
 	}
+
 	g.Expect(requests.Load()).To(BeEquivalentTo(1))
 }

@@ -19,18 +19,20 @@ import (
 
 var manuals = []string{"usr/share/doc", "usr/share/man", "usr/share/info", "usr/share/locale", "usr/share/lintian"}
 
-// layOut makes what an installed system has and no package ships.
-func layOut(root *os.Root, recipe Recipe) error {
+// createSkeleton creates the folders and symlinks that an installed system has, but that no package contains.
+func createSkeleton(root *os.Root, recipe Recipe) error {
 	for _, name := range usrmerge.Folders {
 		if err := errors.Join(root.MkdirAll("usr/"+name, 0o755), root.Symlink("usr/"+name, name)); err != nil {
 			return err
 		}
 	}
+
 	for _, name := range recipe.Folders {
 		if err := root.MkdirAll(name, 0o755); err != nil {
 			return err
 		}
 	}
+
 	for _, link := range recipe.Links {
 		if err := root.Symlink(link.To, link.Path); err != nil {
 			return err
@@ -46,6 +48,7 @@ func unpack(ctx context.Context, file string, root *os.Root, omit []string) erro
 		return err
 	}
 	defer func() { _ = closeArchive() }()
+
 	omit = slices.Concat(omit, manuals)
 	for ctx.Err() == nil {
 		header, err := archive.Data.Next()
@@ -57,6 +60,7 @@ func unpack(ctx context.Context, file string, root *os.Root, omit []string) erro
 		if !filepath.IsLocal(header.Name) {
 			return fmt.Errorf("the path %q escapes its folder", header.Name)
 		}
+
 		if name := usrmerge.Path(header.Name); !omitted(omit, name) {
 			if err := unpackEntry(root, name, header, archive.Data); err != nil {
 				return err
@@ -104,8 +108,9 @@ func unpackSymlink(root *os.Root, name string, header *tar.Header) error {
 		}
 	}
 	if to = usrmerge.Path(to); to == name {
-		return nil // a link between /bin and /usr/bin, which are now one
+		return nil // a link between /bin and /usr/bin, which are merged
 	}
+
 	relative, err := filepath.Rel("/"+path.Dir(name), "/"+to)
 	if err != nil {
 		return err

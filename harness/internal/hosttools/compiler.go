@@ -13,14 +13,14 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// Compiler returns the compiler that a command starts. prefix is that of its binutils.
+// Compiler returns the host compiler that a command runs. prefix is the prefix of its binutils.
 func (h *Tools) Compiler(ctx context.Context, command, prefix string, kbuildVars ...string) (build.Compiler, error) {
-	version, err := h.hostVersion(ctx, command)
+	version, err := h.versionLine(ctx, command)
 	if err != nil {
 		return build.Compiler{}, err
 	}
 
-	// kbuild and the libcs' makefiles run these by name, and not through the compiler.
+	// kbuild and the libcs' makefiles run these tools directly, so the key must cover them too.
 	tools := []string{"gcc"}
 	for _, tool := range []string{"ar", "as", "ld", "nm", "objcopy", "ranlib", "strip"} {
 		tools = append(tools, prefix+tool)
@@ -28,28 +28,30 @@ func (h *Tools) Compiler(ctx context.Context, command, prefix string, kbuildVars
 			tools = append(tools, llvmTool(llvm, "llvm-"+tool), llvmTool(llvm, "ld.lld"))
 		}
 	}
+
 	key, err := h.compilerKey(ctx, command, tools...)
 	return build.Compiler{
-		LinkerVersion: h.hostLinkerVersion(ctx, prefix),
+		LinkerVersion: h.linkerVersion(ctx, prefix),
 		Command:       command, HostCommand: "gcc", Prefix: prefix, KbuildVars: kbuildVars,
 		Version: version, Key: cache.Key(version, command, key), Cache: h.Cache, Shell: h.Shell,
 	}, err
 }
 
-// hostLinkerVersion returns "" unless the linker is GNU ld.
-func (h *Tools) hostLinkerVersion(ctx context.Context, prefix string) string {
-	version, err := h.hostVersion(ctx, prefix+"ld")
+// linkerVersion returns the version of GNU ld, or "" for any other linker.
+func (h *Tools) linkerVersion(ctx context.Context, prefix string) string {
+	version, err := h.versionLine(ctx, prefix+"ld")
 	if err != nil || !strings.HasPrefix(version, "GNU ld") {
 		return ""
 	}
 	return version[strings.LastIndex(version, " ")+1:]
 }
 
-// WithFlags keys a compiler on the files that a user's flags name, and on the tools that they pick, as -fuse-ld does.
+// WithFlags adds to a compiler's key the files that a user's flags name, and the tools that they select (-fuse-ld).
 func (h *Tools) WithFlags(ctx context.Context, c build.Compiler, flags build.Flags) (build.Compiler, error) {
 	if len(flags) == 0 {
 		return c, nil
 	}
+
 	shell, err := c.Shell(ctx)
 	if err != nil || !shell.OnHost() {
 		return c, err
@@ -60,16 +62,18 @@ func (h *Tools) WithFlags(ctx context.Context, c build.Compiler, flags build.Fla
 		_, value, _ := strings.Cut(variable, "=")
 		command += " " + value
 	}
+
 	tools, err := h.compilerKey(ctx, command)
 	if err != nil {
 		return c, err
 	}
+
 	files, err := build.StampKey(flags.Paths()...)
 	c.Key = cache.Key(c.Key, tools, files)
 	return c, err
 }
 
-// ABIOf returns "" if the compiler builds for none of ours, or does not run.
+// ABIOf returns the ABI that a compiler builds for, or "" if that ABI is unsupported or the compiler does not run.
 func ABIOf(command string, flags ...string) target.ABI {
 	args := slices.Concat(strings.Fields(command), flags, []string{"-dM", "-E", "-x", "c", os.DevNull})
 	macros, _ := exec.CommandContext(context.Background(), args[0], args[1:]...).Output()
@@ -94,13 +98,14 @@ func CheckABI(cc string, abi target.ABI) error {
 	return nil
 }
 
-// ReleaseCompiler prefers the release's own version of gcc.
+// ReleaseCompiler returns the host's gcc for arch. It prefers the gcc version of the given release.
 func (h *Tools) ReleaseCompiler(ctx context.Context, release target.Release, arch target.Arch) (build.Compiler, error) {
 	prefix, name := arch.Info().Triple+"-", "gcc"+h.CrossSuffix(arch)
 	commands := []string{prefix + "gcc-" + release.GCC(), prefix + "gcc"}
 	if arch == h.Arch {
 		commands, prefix = append(commands, "gcc"), ""
 	}
+
 	command, err := onPath(name, commands...)
 	if err != nil {
 		return build.Compiler{}, err

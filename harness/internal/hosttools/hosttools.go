@@ -15,25 +15,25 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// Tools is safe for concurrent use.
+// Tools finds the compilers and QEMU that are installed on the host. It is safe for concurrent use.
 type Tools struct {
 	Arch          target.Arch
 	UserToolchain UserToolchain
 	Cache         *cache.Cache
 	Shell         toolbox.Opener
 
-	texts memo.Map[string]
+	versions, keys memo.Map[string]
 }
 
-// UserToolchain is the toolchain that the user's environment names.
+// UserToolchain is the toolchain that the user's environment variables select.
 type UserToolchain struct {
-	// CrossCompile and LLVM are kbuild's variables. Either means that the host's compilers build the kernel.
+	// CrossCompile and LLVM are kbuild's variables. If either is set, the host's compilers build the kernel.
 	CrossCompile, LLVM string
 	// CC is the host's compiler for the source trees that are not configured.
 	CC string
 }
 
-// onPath returns the first of some commands that the host has, or names the Debian package to install.
+// onPath returns the first of the commands that is on PATH. Its error names the Debian package to install.
 func onPath(debianPackage string, commands ...string) (string, error) {
 	for _, command := range commands {
 		if _, err := exec.LookPath(command); err == nil {
@@ -43,21 +43,22 @@ func onPath(debianPackage string, commands ...string) (string, error) {
 	return "", fmt.Errorf("%s is not on the host's PATH: install the package %s", commands[0], debianPackage)
 }
 
-// Require checks for commands whose packages have their names, and names all that are missing at once.
+// Require returns an error that lists the commands that are not on PATH. Each must be named like its package.
 func Require(purpose string, commands ...string) error {
 	missing := slices.DeleteFunc(slices.Clone(commands), func(command string) bool {
 		_, err := exec.LookPath(command)
 		return err == nil
 	})
 	if len(missing) > 0 {
-		return fmt.Errorf("%s with the host's tools needs these packages installed: %s", purpose, strings.Join(missing, " "))
+		return fmt.Errorf("%s with the host's tools needs these packages installed: %s", purpose,
+			strings.Join(missing, " "))
 	}
 	return nil
 }
 
-// hostVersion is the first line of a command's --version.
-func (h *Tools) hostVersion(ctx context.Context, command string) (string, error) {
-	return h.texts.Get("version of "+command, func() (string, error) {
+// versionLine returns the first line of a command's --version output.
+func (h *Tools) versionLine(ctx context.Context, command string) (string, error) {
+	return h.versions.Get(command, func() (string, error) {
 		words := append(strings.Fields(command), "--version")
 		cmd := exec.CommandContext(ctx, words[0], words[1:]...)
 		cmd.Env = append(cmd.Environ(), "LC_ALL=C")
@@ -70,7 +71,7 @@ func (h *Tools) hostVersion(ctx context.Context, command string) (string, error)
 	})
 }
 
-// CrossSuffix ends the name of Debian's compiler package for an architecture.
+// CrossSuffix returns the suffix of Debian's cross compiler package for arch, or "" for the host's architecture.
 func (h *Tools) CrossSuffix(arch target.Arch) string {
 	if arch == h.Arch {
 		return ""
@@ -84,7 +85,8 @@ func (h *Tools) Emulator(ctx context.Context, arch target.Arch) (qemu.Emulator, 
 	if err != nil {
 		return qemu.Emulator{}, err
 	}
-	version, err := h.hostVersion(ctx, command)
+
+	version, err := h.versionLine(ctx, command)
 	if err != nil {
 		return qemu.Emulator{}, err
 	}

@@ -14,7 +14,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// llvmTool applies kbuild's LLVM, which is 1, a folder or a version suffix.
+// llvmTool returns the command for an LLVM tool. llvm is kbuild's LLVM variable: 1, a folder or a version suffix.
 func llvmTool(llvm, name string) string {
 	switch {
 	case strings.HasSuffix(llvm, "/"):
@@ -25,8 +25,9 @@ func llvmTool(llvm, name string) string {
 	return name
 }
 
-// rememberedCC is the CC of a kernel's build: the saved command if that runs here, or else the name in its config.
-func rememberedCC(config kernel.Config, objects string) string {
+// recordedCC returns the CC of a kernel build: the command in its .cmd file if that is on
+// PATH, or else the compiler name in its config.
+func recordedCC(config kernel.Config, objects string) string {
 	if cc, _ := kernel.SavedCommand(objects); objects != "" && cc != "" {
 		if _, err := exec.LookPath(strings.Fields(cc)[0]); err == nil {
 			return cc
@@ -37,15 +38,16 @@ func rememberedCC(config kernel.Config, objects string) string {
 	if strings.Contains(text, "clang") {
 		return "clang"
 	}
+
 	name, _, _ := strings.Cut(text, " ")
 	return name
 }
 
-// The name of a gcc or a clang, as in "ccache /opt/bin/aarch64-linux-gcc-14".
+// compilerName splits a gcc or clang command, such as "ccache /opt/bin/aarch64-linux-gcc-14".
 var compilerName = regexp.MustCompile(`^(.*\s)?([^\s-]\S*)?(gcc|clang)([^\s/]*)(\s+-.*)?$`)
 
-// KbuildCompiler is the one that CC, CROSS_COMPILE and LLVM pick for kbuild.
-// Where they are unset, a kernel's config and build folder, if given, tell what they were.
+// KbuildCompiler returns the compiler that CC, CROSS_COMPILE and LLVM select. Unset variables are recovered from a
+// kernel's config and build folder, if those are given.
 func (h *Tools) KbuildCompiler(
 	ctx context.Context, arch target.Arch, config kernel.Config, objects string,
 ) (build.Compiler, error) {
@@ -59,8 +61,9 @@ func (h *Tools) KbuildCompiler(
 	if llvm != "" {
 		variables = append(variables, "LLVM="+llvm)
 	}
+
 	compiler, err := h.Compiler(ctx, cc, prefix, variables...)
-	// kbuild tells clang its target.
+	// clang needs no ABI check, because kbuild passes it --target.
 	if err == nil && cc == h.UserToolchain.CC && !strings.Contains(compiler.Version, "clang") {
 		err = CheckABI(cc, arch.Native())
 	}
@@ -68,59 +71,64 @@ func (h *Tools) KbuildCompiler(
 }
 
 func (h *Tools) kbuildTools(arch target.Arch, config kernel.Config, objects string) (cc, prefix, llvm string) {
-	own, cross := h.UserToolchain, ""
+	user, cross := h.UserToolchain, ""
 	if arch != h.Arch {
 		cross = arch.Info().Triple + "-"
 	}
-	if cc = own.CC; config != "" {
-		cc = rememberedCC(config, objects)
+	if cc = user.CC; config != "" {
+		cc = recordedCC(config, objects)
 	}
-	if own.LLVM != "" {
+
+	if user.LLVM != "" {
 		if config != "" || cc == "" {
-			cc = llvmTool(own.LLVM, "clang")
+			cc = llvmTool(user.LLVM, "clang")
 		}
-		return cc, own.CrossCompile, own.LLVM
+		return cc, user.CrossCompile, user.LLVM
 	}
 
 	match := compilerName.FindStringSubmatch(cmp.Or(cc, "gcc"))
 	if match == nil {
-		return cc, cmp.Or(own.CrossCompile, cross), ""
+		return cc, cmp.Or(user.CrossCompile, cross), ""
 	}
+
 	launcher, before, name, suffix, options := match[1], match[2], match[3], match[4], match[5]
 	switch {
 	case name == "clang" && config.Has("CONFIG_LD_IS_LLD"):
 		dir, _ := filepath.Split(before)
-		return cc, own.CrossCompile, cmp.Or(dir, suffix, "1")
+		return cc, user.CrossCompile, cmp.Or(dir, suffix, "1")
 	case name == "clang", cc != "" && config == "":
-		// A wrapper has no binutils beside it.
+		// Use the command's prefix only if binutils have it too. That is not so for a wrapper script.
 		if _, err := exec.LookPath(before + "ld"); err != nil || name == "clang" {
 			before = ""
 		}
-		return cc, cmp.Or(own.CrossCompile, before, cross), ""
+		return cc, cmp.Or(user.CrossCompile, before, cross), ""
 	}
 
-	// With no prefix, it may have been built on a machine of its own kind.
-	before = cmp.Or(own.CrossCompile, before, cross)
+	// A recorded compiler with no prefix may come from a native build on another machine, so add the cross prefix.
+	before = cmp.Or(user.CrossCompile, before, cross)
 	if _, err := exec.LookPath(before + "ld"); err == nil {
 		cross = before
 	}
-	return launcher + before + name + suffix + options, cmp.Or(own.CrossCompile, cross), ""
+	return launcher + before + name + suffix + options, cmp.Or(user.CrossCompile, cross), ""
 }
 
-// CompilerThatBuilt finds a kernel's compiler on the host. Another might lay out its structures otherwise.
+// CompilerThatBuilt finds the compiler that built a kernel. Another compiler might lay out structures differently.
 func (h *Tools) CompilerThatBuilt(ctx context.Context, k *kernel.Kernel) (build.Compiler, error) {
 	builtWith := k.Config.Value(kernel.CompilerOption)
 	compiler, err := h.KbuildCompiler(ctx, k.Arch, k.Config, k.Objects)
 	if err == nil {
 		err = Require("building a module", "make")
 	}
-	// The first word is the name that it was called by.
+
+	// Skip the first word, which is only the name that the compiler was invoked by.
 	version := func(text string) string { return text[strings.Index(text, " ")+1:] }
 	if err == nil && builtWith != "" && version(compiler.Version) != version(builtWith) {
 		err = fmt.Errorf("the host has %q: set CROSS_COMPILE or LLVM as for the kernel's build", compiler.Version)
 	}
+
 	if err != nil {
-		return compiler, fmt.Errorf("modules for kernel %s need the compiler that built it, %q, and %w", k.Name, builtWith, err)
+		return compiler, fmt.Errorf("modules for kernel %s need the compiler that built it, %q, and %w", k.Name,
+			builtWith, err)
 	}
 	return compiler, nil
 }

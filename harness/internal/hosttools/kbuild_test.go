@@ -17,7 +17,7 @@ func TestKbuildTools(t *testing.T) {
 
 	const cross, text = "aarch64-linux-gnu-", kernel.CompilerOption + "="
 	for _, c := range []struct {
-		own    UserToolchain
+		user   UserToolchain
 		config kernel.Config
 		want   [3]string // CC, CROSS_COMPILE and LLVM
 	}{
@@ -32,7 +32,7 @@ func TestKbuildTools(t *testing.T) {
 		{UserToolchain{}, text + "Debian clang version 14", [3]string{"clang", cross, ""}},
 		{UserToolchain{}, text + "Debian clang version 14\nCONFIG_LD_IS_LLD=y", [3]string{"clang", "", "1"}},
 	} {
-		h := Tools{Arch: target.ArchAMD64, UserToolchain: c.own}
+		h := Tools{Arch: target.ArchAMD64, UserToolchain: c.user}
 		cc, prefix, llvm := h.kbuildTools(target.ArchARM64, c.config, "")
 		NewWithT(t).Expect([3]string{cc, prefix, llvm}).To(Equal(c.want))
 	}

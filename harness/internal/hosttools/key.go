@@ -20,8 +20,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/toolbox"
 )
 
-// traceOnHost runs a command with ld.so naming every program and library that it loads, behind any wrapper.
-// It may fail: what it printed until then still names files.
+// traceOnHost runs a command with LD_DEBUG=files, which lists every program and library loaded, even by a wrapper. The
+// exit status is ignored, because the output of a failed command still names files.
 func (h *Tools) traceOnHost(ctx context.Context, args ...string) (string, error) {
 	shell, err := h.Shell(ctx)
 	if err != nil {
@@ -35,10 +35,10 @@ func (h *Tools) traceOnHost(ctx context.Context, args ...string) (string, error)
 	return printed, err
 }
 
-// compilerKey stands in for a toolbox's hash. A patch to the driver, cc1, the specs, as, ld, libbfd or a wrapper
-// script changes it, though no version does. tools are more programs that a build runs.
+// compilerKey returns the cache key of a host compiler. The key changes when the driver, cc1, the specs, as, ld, libbfd
+// or a wrapper script changes, even if no version number does. tools are other programs that a build runs.
 func (h *Tools) compilerKey(ctx context.Context, command string, tools ...string) (string, error) {
-	return h.texts.Get(fmt.Sprint("key of ", command, tools), func() (string, error) {
+	return h.keys.Get(fmt.Sprint(command, tools), func() (string, error) {
 		dir, err := h.Cache.TempDir()
 		if err != nil {
 			return "", err
@@ -47,15 +47,15 @@ func (h *Tools) compilerKey(ctx context.Context, command string, tools ...string
 		files := newToolFiles()
 		printed, err := h.traceOnHost(ctx, append(strings.Fields(command),
 			"-v", "-Wl,-v,--verbose", "-nostdlib", "-shared", "-x", "c", os.DevNull, "-lgcc", "-o", dir+"/empty.so")...)
-		err = errors.Join(err, os.RemoveAll(dir)) // first, as the trace names the output too
+		err = errors.Join(err, os.RemoveAll(dir)) // remove the output first, because the trace names it too
 		files.addNamedIn(strings.Join(append(tools, command, printed), " "), "")
 		return files.key(), err
 	})
 }
 
-// emulatorKey covers QEMU, its libraries and its firmware, since a snapshot fits only the build that made it.
+// emulatorKey covers QEMU, its libraries and its firmware, because only the same build can restore a snapshot.
 func (h *Tools) emulatorKey(ctx context.Context, command string) (string, error) {
-	return h.texts.Get("key of "+command, func() (string, error) {
+	return h.keys.Get(command, func() (string, error) {
 		files := newToolFiles()
 		printed, err := h.traceOnHost(ctx, command, "-L", "help")
 		files.addNamedIn(command+" "+printed, "")
@@ -79,13 +79,13 @@ type toolFiles struct {
 }
 
 func newToolFiles() toolFiles {
-	const clockTick = 10 * time.Millisecond // by which a file's times may lag
+	const clockTick = 10 * time.Millisecond // file timestamps may lag the clock by this much
 	return toolFiles{map[string]string{}, time.Now().Add(-clockTick)}
 }
 
 var pathOrCommand = regexp.MustCompile(`/[^\s"'=,:;()\[\]<>|&$]+|\w[\w./+-]*`)
 
-// addNamedIn adds every file and command that a trace or a script names. A script may name them from its own folder.
+// addNamedIn adds every file and command that a trace or script names, also relative to scriptDir if that is set.
 func (f toolFiles) addNamedIn(text, scriptDir string) {
 	words := pathOrCommand.FindAllString(text, -1)
 	slices.Sort(words)
@@ -106,13 +106,15 @@ func (f toolFiles) add(name string) {
 	if err != nil || f.stamps[path] != "" {
 		return
 	}
+
 	info, err := os.Stat(path)
 	if err != nil || !info.Mode().IsRegular() || info.Size() == 0 {
 		return
 	}
+
 	executable, changed := info.Mode()&0o111 != 0, info.Sys().(*syscall.Stat_t).Ctim.Nano()
 	if !executable && changed > f.started.UnixNano() {
-		return // a wrapper's log
+		return // the traced command just wrote this file, so it is output such as a log
 	}
 
 	f.stamps[path] = fmt.Sprint(path, info.Size(), info.ModTime().UnixNano(), changed)
@@ -125,7 +127,7 @@ func (f toolFiles) add(name string) {
 
 var scriptComment = regexp.MustCompile(`(?m)^\s*#.*`)
 
-// readScript returns "" for a file that is none.
+// readScript returns the start of a script without its comments, or "" for a binary or unreadable file.
 func readScript(path string) string {
 	const maxBytes = 16 << 10
 	file, err := os.Open(path)

@@ -40,7 +40,7 @@ func (c Config) Lacks(options ...string) []string {
 
 var modular = regexp.MustCompile(`(?m)^CONFIG_\w+=m\r?$`)
 
-// builtInOnly is the config of an image whose modules did not come with it.
+// builtInOnly removes the options set to m, for an image that came without its modules.
 func (c Config) builtInOnly() Config { return Config(modular.ReplaceAllString(string(c), "")) }
 
 func (c Config) arch() (target.Arch, bool) {
@@ -50,13 +50,13 @@ func (c Config) arch() (target.Arch, bool) {
 	return arches[max(i, 0)], i >= 0
 }
 
-// RequiredOptions are the options without which no check can be judged on an architecture.
-// Without CONFIG_BUG a guest would run, and every warning would pass in silence.
+// RequiredOptions returns the options that every check needs. Without CONFIG_BUG a guest would
+// run, but kernel warnings would go unnoticed.
 func RequiredOptions(arch target.Arch) []string {
 	options := []string{
-		"CONFIG_BLK_DEV_INITRD", "CONFIG_BINFMT_ELF", "CONFIG_DEVTMPFS", "CONFIG_SYSCTL", "CONFIG_SYSFS", "CONFIG_PRINTK", "CONFIG_BUG",
-		"CONFIG_SMP", "CONFIG_FUTEX", "CONFIG_SIGNALFD", "CONFIG_MULTIUSER", "CONFIG_POSIX_TIMERS",
-		"CONFIG_VIRTIO_CONSOLE", "CONFIG_" + strings.ToUpper(arch.Info().Transport),
+		"CONFIG_BLK_DEV_INITRD", "CONFIG_BINFMT_ELF", "CONFIG_DEVTMPFS", "CONFIG_SYSCTL", "CONFIG_SYSFS",
+		"CONFIG_PRINTK", "CONFIG_BUG", "CONFIG_SMP", "CONFIG_FUTEX", "CONFIG_SIGNALFD", "CONFIG_MULTIUSER",
+		"CONFIG_POSIX_TIMERS", "CONFIG_VIRTIO_CONSOLE", "CONFIG_" + strings.ToUpper(arch.Info().Transport),
 	}
 	return slices.DeleteFunc(options, func(option string) bool { return option == "CONFIG_SMP" && arch.Info().OneCPU })
 }

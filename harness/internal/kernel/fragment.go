@@ -13,18 +13,18 @@ import (
 
 var (
 	kconfigOption = regexp.MustCompile(`^(?i:CONFIG_)?(\w+)(?: *= *("(?:[^"\\]|\\.)*"|[^\s"]+))?(?: +#.*)?$`)
-	// Anything may stand for a space here, as a no-break space in any encoding does: a comment would be no error.
+	// Accept any non-word bytes as spaces, such as a no-break space. Otherwise the line would be ignored as a comment.
 	kconfigUnset = regexp.MustCompile(`(?i)^#[^\w#]*(CONFIG_\w+)\W+is\W+not\W+set\b.*$`)
 )
 
 func endsLine(r rune) bool { return strings.ContainsRune("\n\r\v\f\u0085\u2028\u2029", r) }
 
-// plainSpace undoes what mail and web pages do to text.
+// plainSpace normalises the Unicode spaces that mail clients and web pages put in text.
 func plainSpace(r rune) rune {
 	switch {
 	case unicode.IsSpace(r):
 		return ' '
-	case unicode.Is(unicode.Cf, r): // zero-width, as is a byte-order mark in files that were joined
+	case unicode.Is(unicode.Cf, r): // zero-width characters, such as a byte-order mark in concatenated files
 		return -1
 	}
 	return r
@@ -38,15 +38,18 @@ func ParseFragment(given string) (lines []string, err error) {
 			return nil, err
 		}
 	}
+
 	for line := range strings.FieldsFuncSeq(text, endsLine) {
 		line = kconfigUnset.ReplaceAllString(strings.TrimSpace(strings.Map(plainSpace, line)), "$1=n")
 		if line == "" || strings.HasPrefix(line, "#") {
 			continue
 		}
+
 		match := kconfigOption.FindStringSubmatch(line)
 		if match == nil {
 			return nil, fmt.Errorf("--kconfig takes a file, or an option such as CONFIG_KASAN=y; %q is neither", line)
 		}
+
 		name, value := match[1], cmp.Or(match[2], "y")
 		if name == strings.ToLower(name) {
 			name = strings.ToUpper(name) // a few real options are in mixed case
@@ -54,8 +57,10 @@ func ParseFragment(given string) (lines []string, err error) {
 		if len(value) == 1 {
 			value = strings.ToLower(value)
 		}
+
 		lines = append(lines, "CONFIG_"+name+"="+value)
 	}
+
 	if len(lines) == 0 {
 		return nil, fmt.Errorf("--kconfig %s sets no option", given)
 	}

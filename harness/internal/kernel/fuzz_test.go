@@ -13,8 +13,9 @@ func FuzzImage(f *testing.F) {
 	f.Add([]byte("\x1f\x8b\x08 cut short \xfd7zXZ\x00 \x28\xb5\x2f\xfd"))
 	f.Fuzz(func(t *testing.T, image []byte) {
 		arch, known := imageArch(image)
-		proper, name, version := unwrap(image)
-		if known == (arch == "") || (name == "") != (version == "") || name != "" && !bytes.Contains(proper, []byte("Linux version "+name)) {
+		uncompressed, name, version := unwrap(image)
+		if known == (arch == "") || (name == "") != (version == "") ||
+			name != "" && !bytes.Contains(uncompressed, []byte("Linux version "+name)) {
 			t.Errorf("%q gave %q, %q and %q", image, arch, name, version)
 		}
 	})
@@ -46,7 +47,7 @@ func FuzzModule(f *testing.F) {
 func FuzzKconfig(f *testing.F) {
 	f.Add("kasan\r\n# CONFIG_A is not set\nCONFIG_B=\"x y\"\n")
 	f.Fuzz(func(t *testing.T, text string) {
-		lines, _ := ParseFragment("\n" + text) // which names no file
+		lines, _ := ParseFragment("\n" + text) // the newline keeps it from naming a file
 		for _, line := range lines {
 			if !strings.HasPrefix(line, "CONFIG_") || !strings.Contains(line, "=") || strings.Contains(line, "\n") {
 				t.Errorf("%q gave the line %q", text, line)

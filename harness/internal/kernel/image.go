@@ -27,11 +27,13 @@ var compressions = []struct {
 }{
 	{"\x1f\x8b\x08", ".gz", func(r io.Reader) (io.Reader, error) { return gzip.NewReader(r) }},
 	{"\xfd7zXZ\x00", ".xz", func(r io.Reader) (io.Reader, error) { return xz.NewReader(r, 1<<28) }},
-	{"\x28\xb5\x2f\xfd", ".zst", func(r io.Reader) (io.Reader, error) { return zstd.NewReader(r, zstd.WithDecoderConcurrency(1)) }},
+	{"\x28\xb5\x2f\xfd", ".zst", func(r io.Reader) (io.Reader, error) {
+		return zstd.NewReader(r, zstd.WithDecoderConcurrency(1))
+	}},
 }
 
-// decompress returns as much as decodes of the stream that data begins with, or
-// data itself if it begins with none. Inside an image other bytes follow the stream.
+// decompress decodes as much as it can of the compressed stream at the start of data, which other bytes may follow. It
+// returns uncompressed data unchanged.
 func decompress(data []byte) ([]byte, error) {
 	for _, c := range compressions {
 		if bytes.HasPrefix(data, []byte(c.magic)) {
@@ -49,6 +51,7 @@ func imageArch(image []byte) (target.Arch, bool) {
 	has := func(offset int, magic string) bool {
 		return len(image) > offset && bytes.HasPrefix(image[offset:], []byte(magic))
 	}
+
 	const bzImageFlags, is64Bit = 0x236, 1
 	switch {
 	case has(0x38, "ARM\x64"), has(4, "zimg"):
@@ -68,7 +71,7 @@ var (
 	debianBanner   = regexp.MustCompile(` Debian (\d+\.\d+\S+) \(\d{4}-`)
 )
 
-// unwrap finds the kernel proper inside a self-extracting image, by its banner.
+// unwrap finds the uncompressed kernel in a self-extracting image, by searching for its "Linux version" banner.
 func unwrap(image []byte) (kernel []byte, name, version string) {
 	candidates := func(yield func([]byte) bool) {
 		if !yield(image) {
@@ -101,39 +104,43 @@ func readBanner(kernel []byte) (name, version string) {
 		if at < 0 {
 			return name, version
 		}
+
 		if match := banner.FindSubmatch(kernel[at:]); match != nil {
 			name, version = string(match[1]), string(match[1])
 			if debian := debianBanner.FindSubmatch(match[0]); debian != nil {
 				return name, string(debian[1])
 			}
 		}
+
 		kernel = kernel[at+1:]
 	}
 }
 
-// ReadVersion takes the version from the image, if it shows one, in place of the name.
+// ReadVersion sets Version from the image's banner, or to Name if there is none. It also sets Compiler.
 func (k *Kernel) ReadVersion() error {
 	image, err := os.ReadFile(k.Image)
-	proper, _, version := unwrap(image)
+	uncompressed, _, version := unwrap(image)
 	k.Version = cmp.Or(version, k.Name)
-	k.readCompiler(proper)
+	k.readCompiler(uncompressed)
 	return err
 }
 
-func (k *Kernel) readCompiler(proper []byte) {
+func (k *Kernel) readCompiler(uncompressed []byte) {
 	if k.Compiler = k.Config.Value(CompilerOption); k.Compiler != "" {
 		return
 	}
-	if match := bannerCompiler.FindSubmatch(proper); match != nil {
+	if match := bannerCompiler.FindSubmatch(uncompressed); match != nil {
 		k.Compiler = string(match[1])
 	}
 }
 
-// bareImage learns what it can from the image and the files that are usually beside one.
+// bareImage reads a kernel image that has no build folder, and any config and modules installed beside it.
 func bareImage(path string) (*Kernel, error) {
 	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || info.Size() > maxImageBytes {
-		return nil, fmt.Errorf("%s is not a kernel image of %d MiB at most; vmlinux cannot be booted, so give Image, zImage or bzImage", path, maxImageBytes>>20)
+		return nil, fmt.Errorf("%s is not a kernel image of %d MiB at most; vmlinux cannot be booted, "+
+			"so give Image, zImage or bzImage", path, maxImageBytes>>20)
 	}
+
 	image, err := os.ReadFile(path)
 	if err != nil {
 		return nil, err
@@ -141,31 +148,39 @@ func bareImage(path string) (*Kernel, error) {
 	if image, err = decompress(image); err != nil {
 		return nil, fmt.Errorf("decompressing %s: %w", path, err)
 	}
+
 	if bytes.HasPrefix(image, []byte("\x7fELF")) {
-		return nil, fmt.Errorf("%s is an ELF file, as vmlinux is, and QEMU would never boot it: give its build folder, or the Image, zImage or bzImage under arch/*/boot", path)
+		return nil, fmt.Errorf("%s is an ELF file, as vmlinux is, and QEMU would never boot it: "+
+			"give its build folder, or the Image, zImage or bzImage under arch/*/boot", path)
 	}
+
 	arch, ok := imageArch(image)
 	if !ok {
 		return nil, fmt.Errorf("%s is not an amd64 bzImage, an armv7 zImage or an arm64 Image", path)
 	}
+
 	k := &Kernel{Arch: arch, Image: path}
-	proper, name, version := unwrap(image)
+	uncompressed, name, version := unwrap(image)
 	if k.Name, k.Version = name, version; name == "" {
-		return nil, fmt.Errorf("%s shows no version: it is cut short, or not compressed with gzip, xz or zstd. Give its build folder", path)
+		return nil, fmt.Errorf("%s has no version banner: it is truncated, or not compressed with gzip, "+
+			"xz or zstd. Give its build folder", path)
 	}
 
 	dir := filepath.Dir(path)
-	if _, packed, found := bytes.Cut(proper, []byte("IKCFG_ST\x1f\x8b")); found {
+	if _, packed, found := bytes.Cut(uncompressed, []byte("IKCFG_ST\x1f\x8b")); found {
 		config, _ := decompress(append([]byte("\x1f\x8b"), packed...))
 		k.Config = Config(config)
 	} else if config, err := os.ReadFile(filepath.Join(dir, "config-"+name)); err == nil {
 		k.Config = Config(config)
 	}
-	k.readCompiler(proper)
+
+	k.readCompiler(uncompressed)
 	if k.Config.Has(target.ArchARMv5.Info().KernelOption) {
 		k.Arch = target.ArchARMv5 // the header is the same as armv7's
 	}
-	if modules := filepath.Join(dir, "../lib/modules", name); strings.HasPrefix(filepath.Base(path), installedPrefix) && exists(modules, "modules.order") {
+
+	modules := filepath.Join(dir, "../lib/modules", name)
+	if strings.HasPrefix(filepath.Base(path), installedPrefix) && exists(modules, "modules.order") {
 		k.Modules = modules
 	} else {
 		k.Config = k.Config.builtInOnly()
@@ -173,21 +188,26 @@ func bareImage(path string) (*Kernel, error) {
 	return k, nil
 }
 
-// CheckDeviceTree refuses a zImage that would be silent for ever, because its machine gives it no device tree and it carries none.
+// CheckDeviceTree fails if the machine needs an appended device tree and the zImage has none.
+// Such a kernel would hang without any output.
 func (k *Kernel) CheckDeviceTree() error {
 	const lengthAt, treeMagic = 0x2c, "\xd0\x0d\xfe\xed"
 	name := k.Arch.Info().DeviceTree
 	if name == "" {
 		return nil
 	}
+
 	image, err := os.ReadFile(k.Image)
 	if err != nil {
 		return err
 	}
+
 	if len(image) >= lengthAt+4 {
-		if length := int64(binary.LittleEndian.Uint32(image[lengthAt:])); length < int64(len(image)) && bytes.HasPrefix(image[length:], []byte(treeMagic)) {
+		length := int64(binary.LittleEndian.Uint32(image[lengthAt:]))
+		if length < int64(len(image)) && bytes.HasPrefix(image[length:], []byte(treeMagic)) {
 			return nil
 		}
 	}
-	return fmt.Errorf("%s carries no device tree: build it with CONFIG_ARM_APPENDED_DTB and CONFIG_ARM_ATAG_DTB_COMPAT and give a copy with %s appended, or give its source tree", k.Image, name)
+	return fmt.Errorf("%s has no appended device tree: build it with CONFIG_ARM_APPENDED_DTB and "+
+		"CONFIG_ARM_ATAG_DTB_COMPAT and give a copy with %s appended, or give its source tree", k.Image, name)
 }

@@ -15,15 +15,15 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// Input is a user's own kernel. One of SourceTree, Packages, Prebuilt and Objects is set, or the last two.
+// Input is a kernel that a user gave. One of SourceTree, Packages, Prebuilt and Objects is set, or the last two.
 type Input struct {
 	Path string      // as the results show it
 	Arch target.Arch `json:",omitempty"` // empty for a source tree, which can be built for any
 
-	SourceTree string // with no .config
+	SourceTree string // a tree with no .config
 	Packages   []string
 	Prebuilt   *Kernel // a build folder or an image
-	// Objects is the folder that kbuild builds in, and Source the tree that it builds from. They may be one.
+	// Objects is kbuild's output folder, and Source is its source tree. They may be the same folder.
 	Objects, Source string
 }
 
@@ -40,6 +40,7 @@ func Locate(paths []string) (*Input, error) {
 				given, target.Join(target.Releases), err)
 		}
 	}
+
 	path := paths[0]
 	switch {
 	case !slices.ContainsFunc(paths, func(p string) bool { return !strings.EqualFold(filepath.Ext(p), ".deb") }):
@@ -49,17 +50,21 @@ func Locate(paths []string) (*Input, error) {
 	case isSourceTree(path):
 		return locateSource(path)
 	}
+
 	if objects, ok := buildFolderOf(path); ok {
 		return locateBuild(path, objects)
 	}
+
 	if info, _ := os.Stat(path); info != nil && info.IsDir() {
-		return nil, fmt.Errorf("%s is neither the top of a kernel's source tree nor a build folder with a .config", path)
+		return nil, fmt.Errorf("%s is neither the top of a kernel's source tree nor a build folder with a .config",
+			path)
 	}
-	ready, err := bareImage(path)
+
+	prebuilt, err := bareImage(path)
 	if err != nil {
 		return nil, err
 	}
-	return &Input{Path: path, Arch: ready.Arch, Prebuilt: ready}, nil
+	return &Input{Path: path, Arch: prebuilt.Arch, Prebuilt: prebuilt}, nil
 }
 
 func isSourceTree(dir string) bool { return exists(dir, "Kconfig") && exists(dir, "init/main.c") }
@@ -76,11 +81,12 @@ func locateSource(dir string) (*Input, error) {
 	if err := configured.readConfig(filepath.Join(dir, ".config")); err != nil {
 		return nil, fmt.Errorf("%w: configure it again, or run make mrproper there", err)
 	}
-	ready, _ := Built(dir, dir) // if not, it is built in a copy
-	return &Input{Path: dir, Arch: configured.Arch, Prebuilt: ready, Objects: dir, Source: dir}, nil
+
+	prebuilt, _ := Built(dir, dir) // if there is no build yet, a copy is built later
+	return &Input{Path: dir, Arch: configured.Arch, Prebuilt: prebuilt, Objects: dir, Source: dir}, nil
 }
 
-// buildFolderOf also takes the image in a build folder, where more can be known about it.
+// buildFolderOf returns the build folder that path is, or that contains the image at path.
 func buildFolderOf(path string) (string, bool) {
 	for _, arch := range target.Arches {
 		if objects, ok := strings.CutSuffix(path, "/"+arch.Info().KernelImage); ok {
@@ -97,26 +103,31 @@ func locateBuild(path, objects string) (*Input, error) {
 	if makefile, _ := os.ReadFile(filepath.Join(objects, "Makefile")); !isSourceTree(objects) {
 		match := sourceInclude.FindSubmatch(makefile)
 		if match == nil {
-			return nil, fmt.Errorf("%s has a .config, and no Makefile that names its source: build the kernel there with O=", objects)
+			return nil, fmt.Errorf("%s has a .config, and no Makefile that names its source: "+
+				"build the kernel there with O=", objects)
 		}
 		if source = string(match[1]); !filepath.IsAbs(source) {
 			source = objects + "/" + source
 		}
+
 		resolved, err := hostpath.Real(source)
 		if err != nil || !isSourceTree(resolved) {
-			return nil, fmt.Errorf("%s was built from %s, which is no longer there: move the source back, or run make O=%[1]s from where it is now", objects, source)
+			return nil, fmt.Errorf("%s was built from %s, which is no longer there: move the source back, "+
+				"or run make O=%[1]s from where it is now", objects, source)
 		}
+
 		source = resolved
 	}
 
-	ready, err := Built(objects, source)
+	prebuilt, err := Built(objects, source)
 	if err != nil {
 		return nil, err
 	}
-	return &Input{Path: path, Arch: ready.Arch, Prebuilt: ready, Objects: objects, Source: source}, nil
+	return &Input{Path: path, Arch: prebuilt.Arch, Prebuilt: prebuilt, Objects: objects, Source: source}, nil
 }
 
-// locatePackages takes the headers that lie beside a lone linux-image package, as make bindeb-pkg leaves them.
+// locatePackages identifies .deb files. For a single linux-image package it adds the linux-headers package beside it,
+// as make bindeb-pkg produces.
 func locatePackages(paths []string) (*Input, error) {
 	input := &Input{Packages: paths}
 	for _, path := range paths {
@@ -127,16 +138,20 @@ func locatePackages(paths []string) (*Input, error) {
 		if !strings.HasPrefix(name, "linux-image-") && !strings.HasPrefix(name, "linux-binary-") {
 			continue
 		}
+
 		i := slices.IndexFunc(target.Arches, func(a target.Arch) bool { return a.Info().Debian == debianArch })
 		if i < 0 {
 			return nil, fmt.Errorf("%s is for %s, and abilab boots only kernels for %s",
 				path, debianArch, target.Join(target.Arches))
 		}
+
 		input.Path, input.Arch = path, target.Arches[i]
 	}
+
 	if input.Path == "" {
 		return nil, errors.New("none of the .debs given to --kernel is a linux-image or linux-binary package")
 	}
+
 	if dir, name := filepath.Split(input.Path); len(paths) == 1 {
 		headers := strings.Replace(name, "linux-image-", "linux-headers-", 1)
 		if _, err := fs.Stat(os.DirFS(dir), headers); err == nil && headers != name {

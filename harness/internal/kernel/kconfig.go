@@ -11,10 +11,10 @@ import (
 
 var kconfigEntry = regexp.MustCompile(`(?m)^[ \t]*(?:menu)?config[ \t]+(\w+)`)
 
-// These hold only copies, examples and tests.
+// The Kconfig files in these folders are only copies, examples and tests.
 var noKconfigs = []string{"/.git", "/.pc", "/Documentation", "/scripts/kconfig"}
 
-// Undefined returns those of the options, such as CONFIG_KASAN, that no Kconfig of a source tree has.
+// Undefined returns the options, such as CONFIG_KASAN, that no Kconfig file in a source tree defines.
 func Undefined(source string, options []string) ([]string, error) {
 	options = slices.Clone(options)
 	err := filepath.WalkDir(source, func(path string, entry fs.DirEntry, err error) error {

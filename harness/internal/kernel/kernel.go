@@ -30,7 +30,7 @@ type Kernel struct {
 	Objects, Source string
 	// Stale is set for an image that is older than its source.
 	Stale bool
-	// Stock is set for Debian's own builds, where a missing feature means that something is wrong.
+	// Stock is set for Debian's own kernels, in which a missing feature is an error.
 	Stock bool
 }
 
@@ -38,7 +38,7 @@ const installedPrefix = "vmlinuz-"
 
 // Installed reads the kernel that is installed below root, as a linux-image package lays it out.
 func Installed(root string) (*Kernel, error) {
-	// Debian's newer packages keep the image with its modules, and leave /boot to a script.
+	// Debian's newer packages put the image beside its modules, and a maintainer script copies it to /boot.
 	if images, _ := fs.Glob(os.DirFS(root), "lib/modules/*/vmlinuz"); len(images) == 1 {
 		image := filepath.Join(root, images[0])
 		k := &Kernel{Image: image, Modules: filepath.Dir(image), Name: filepath.Base(filepath.Dir(image))}
@@ -46,10 +46,13 @@ func Installed(root string) (*Kernel, error) {
 			return k, k.readConfig(filepath.Join(k.Modules, "config"))
 		}
 	}
+
 	images, err := fs.Glob(os.DirFS(root), "boot/"+installedPrefix+"*")
 	if err != nil || len(images) != 1 {
-		return nil, errors.Join(err, fmt.Errorf("the packages hold %d files named boot/%s*, and should hold one; a linux-binary package needs its linux-base and linux-modules", len(images), installedPrefix))
+		return nil, errors.Join(err, fmt.Errorf("the packages hold %d files named boot/%s*, and should hold one; "+
+			"a linux-binary package needs its linux-base and linux-modules", len(images), installedPrefix))
 	}
+
 	k := &Kernel{Image: filepath.Join(root, images[0]), Name: strings.TrimPrefix(images[0], "boot/"+installedPrefix)}
 	k.Modules = filepath.Join(root, "lib/modules", k.Name)
 	return k, k.readConfig(filepath.Join(root, "boot", "config-"+k.Name))
@@ -62,7 +65,7 @@ func (k *Kernel) FindHeaders(root string) {
 		return
 	}
 	k.Objects, k.Source = objects, objects
-	// Debian splits off the common part, and includes its Makefile by a path that holds only once installed.
+	// Debian has a separate -common package, and includes its Makefile by a path that is valid only when installed.
 	if common, _ := fs.Glob(os.DirFS(root), "usr/src/linux-headers-*-common"); len(common) == 1 {
 		k.Source = filepath.Join(root, common[0])
 	}
@@ -74,11 +77,13 @@ func Built(objects, source string) (*Kernel, error) {
 	if err := k.readConfig(filepath.Join(objects, ".config")); err != nil {
 		return nil, err
 	}
+
 	k.Image = filepath.Join(objects, k.Arch.Info().KernelImage)
 	name, err := os.ReadFile(filepath.Join(objects, "include/config/kernel.release"))
 	if err != nil || !exists(k.Image) {
 		return nil, fmt.Errorf("%s has no %s: build the kernel there first", objects, k.Arch.Info().KernelImage)
 	}
+
 	k.Name = strings.TrimSpace(string(name))
 	k.Version = k.Name
 	if header, _ := os.ReadFile(filepath.Join(objects, "include/generated/compile.h")); k.Compiler == "" {
@@ -88,6 +93,7 @@ func Built(objects, source string) (*Kernel, error) {
 	if !exists(objects, "modules.order") {
 		k.Modules, k.Config = "", k.Config.builtInOnly()
 	}
+
 	if exists(objects, "Module.symvers") {
 		k.Objects, k.Source = objects, source
 	}
@@ -112,6 +118,7 @@ func (k *Kernel) readConfig(path string) error {
 	if err != nil {
 		return err
 	}
+
 	var ok bool
 	k.Config = Config(text)
 	k.Compiler = k.Config.Value(CompilerOption)

@@ -28,8 +28,8 @@ func ModulesKey(modules []Module) string {
 	return cache.Key(parts...)
 }
 
-// LoadOrder returns the named modules of the kernel's own, and then the given ones,
-// each after those that it depends on. Built-in ones need no loading.
+// LoadOrder returns the named in-tree modules and then the given modules, each after its
+// dependencies. Built-in modules are left out.
 func (k *Kernel) LoadOrder(names []string, given ...Module) ([]Module, error) {
 	listed := sync.OnceValues(k.modulePaths)
 	var ordered []Module
@@ -39,6 +39,7 @@ func (k *Kernel) LoadOrder(names []string, given ...Module) ([]Module, error) {
 		if name = moduleName(name); slices.Contains(seen, name) {
 			return nil
 		}
+
 		seen = append(seen, name)
 		var module Module
 		if i := slices.IndexFunc(given, func(m Module) bool { return m.Name == name }); i >= 0 {
@@ -52,17 +53,21 @@ func (k *Kernel) LoadOrder(names []string, given ...Module) ([]Module, error) {
 		} else if module, err = readListed(path); err != nil {
 			return err
 		}
+
 		for _, dependency := range strings.FieldsFunc(module.info("depends"), func(r rune) bool { return r == ',' }) {
 			if err := add(dependency); err != nil {
 				return err
 			}
 		}
+
 		ordered = append(ordered, module)
 		return nil
 	}
+
 	for _, module := range given {
 		names = append(slices.Clip(names), module.Name)
 	}
+
 	for _, name := range names {
 		if err := add(name); err != nil {
 			return nil, err
@@ -71,7 +76,7 @@ func (k *Kernel) LoadOrder(names []string, given ...Module) ([]Module, error) {
 	return ordered, nil
 }
 
-// builtIn also stands for every module of an image that came alone: it has them or it does not.
+// builtIn is the path of a module that needs no loading. It is also assumed for an image that came with no modules.
 const builtIn = ""
 
 // modulePaths reads kbuild's own lists, since depmod never ran.
@@ -80,6 +85,7 @@ func (k *Kernel) modulePaths() (map[string]string, error) {
 	if k.Modules == "" {
 		return paths, nil
 	}
+
 	for _, list := range []string{"modules.order", "modules.builtin"} {
 		text, err := os.ReadFile(filepath.Join(k.Modules, list))
 		if err != nil {
@@ -122,7 +128,7 @@ func ReadModule(path string) (Module, error) {
 	return Module{moduleName(path), data}, nil
 }
 
-// CheckModule says why a module that was built elsewhere is not for this kernel, or returns nil.
+// CheckModule returns an error if a prebuilt module was not built for this kernel.
 func (k *Kernel) CheckModule(m Module) error {
 	const remedy = "give its source file or folder to have it built, or its kernel with --kernel"
 	file, err := elf.NewFile(bytes.NewReader(m.Data))
@@ -131,7 +137,8 @@ func (k *Kernel) CheckModule(m Module) error {
 	case err != nil || builtFor == "":
 		return fmt.Errorf("%s is not a kernel module", m.Name)
 	case file.Machine != k.Arch.Native().Info().Machine:
-		return fmt.Errorf("the module %s was built for %s, and the kernel is %s: %s", m.Name, file.Machine, k.Arch, remedy)
+		return fmt.Errorf("the module %s was built for %s, and the kernel is %s: %s", m.Name, file.Machine, k.Arch,
+			remedy)
 	case builtFor != k.Name:
 		return fmt.Errorf("the module %s was built for kernel %s, and this is %s: %s", m.Name, builtFor, k.Name, remedy)
 	}
@@ -144,6 +151,7 @@ func (m Module) info(field string) string {
 	if err != nil || file.Section(".modinfo") == nil {
 		return ""
 	}
+
 	fields, _ := file.Section(".modinfo").Data()
 	for entry := range strings.SplitSeq(string(fields), "\x00") {
 		if value, ok := strings.CutPrefix(entry, field+"="); ok {

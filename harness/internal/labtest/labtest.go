@@ -11,7 +11,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// Open returns a lab that closes with the test.
+// Open returns a Provisioner that is closed when the test ends.
 func Open(tb testing.TB, runner toolbox.Runner) *provision.Provisioner {
 	tb.Helper()
 	options, err := provision.NewOptions("", "", "")
@@ -21,10 +21,12 @@ func Open(tb testing.TB, runner toolbox.Runner) *provision.Provisioner {
 	if runner != toolbox.Auto {
 		options.Runner = runner
 	}
+
 	opened, err := provision.Open(tb.Context(), options, progress.Writer(tb.Output()))
 	if err != nil {
 		tb.Fatal(err)
 	}
+
 	tb.Cleanup(func() {
 		if err := opened.Close(); err != nil {
 			tb.Error(err)

@@ -13,48 +13,51 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// accelerate moves an emulated machine to KVM, if that is wanted and works.
+// accelerate switches an emulated machine to KVM, if the options allow that and KVM works.
 func (p *Provisioner) accelerate(ctx context.Context, emulated qemu.Machine) (qemu.Machine, error) {
-	arch, insist := emulated.Kernel.Arch, p.options.Accel == accel.KVM
-	// A check that names a CPU needs that very one.
+	arch, forced := emulated.Kernel.Arch, p.options.Accel == accel.KVM
+	// A check that names a CPU model needs that model emulated.
 	if p.options.Accel == accel.TCG || arch != target.ArchAMD64 || emulated.CPU != arch.Info().CPU {
 		return emulated, nil
 	}
+
 	hostBoot, err := p.kvm.Probe()
-	if err != nil && insist {
-		return emulated, fmt.Errorf("KVM is not safe here, so choose --accel tcg: %w", err)
+	if err != nil && forced {
+		return emulated, fmt.Errorf("KVM cannot be used on this host, so choose --accel tcg: %w", err)
 	} else if hostBoot == "" {
 		return emulated, nil
 	}
-	fast := emulated
-	fast.KVM = hostBoot
-	if fast.Emulator, err = p.emulator(ctx, arch, emulated.Shares, p.kvm.Device); err != nil || insist {
-		return fast, err
+
+	withKVM := emulated
+	withKVM.KVM = hostBoot
+	if withKVM.Emulator, err = p.emulator(ctx, arch, emulated.Shares, p.kvm.Device); err != nil || forced {
+		return withKVM, err
 	}
-	if p.kvmAnswers(ctx, fast, emulated) {
-		return fast, nil
+	if p.kvmWorks(ctx, withKVM, emulated) {
+		return withKVM, nil
 	}
 	return emulated, nil
 }
 
-// kvmAnswers tries KVM once for each boot of the host, kernel and runner.
-func (p *Provisioner) kvmAnswers(ctx context.Context, fast, emulated qemu.Machine) bool {
+// kvmWorks reports whether a guest boots with KVM. The result is cached for each host boot, kernel and runner.
+func (p *Provisioner) kvmWorks(ctx context.Context, withKVM, emulated qemu.Machine) bool {
 	const name = "accel"
-	runner, _ := p.runner(ctx, fast.Kernel.Arch) // the emulator was found with it
-	key := cache.Key(name, fast.KVM, fast.Emulator.Key, fast.Kernel.Key, string(runner))
-	verdict, _ := p.texts.Get(key, func() (string, error) {
+	runner, _ := p.runner(ctx, withKVM.Kernel.Arch) // this already succeeded when the emulator was looked up
+	key := cache.Key(name, withKVM.KVM, withKVM.Emulator.Key, withKVM.Kernel.Key, string(runner))
+	mode, _ := p.kvmModes.Get(key, func() (string, error) {
 		dir, err := p.cache.Dir(ctx, cache.Snapshots, key, func(dir string) error {
-			// A boot on KVM takes a second or two, and need not be given an emulated one's minutes.
-			fast.TimeoutFactor /= 8
-			silence := startAndClose(ctx, fast)
-			if silence == nil {
+			// A boot with KVM takes a second or two, so use a shorter timeout than for emulation.
+			withKVM.TimeoutFactor /= 8
+			kvmErr := startAndClose(ctx, withKVM)
+			if kvmErr == nil {
 				return os.Symlink(string(accel.KVM), dir+"/"+name)
 			}
-			// A kernel that boots in neither way says nothing about KVM.
+			// If the kernel does not boot under emulation either, the failure is not caused by KVM.
 			if err := startAndClose(ctx, emulated); err != nil {
 				return err
 			}
-			why, _, _ := strings.Cut(silence.Error(), "\n")
+
+			why, _, _ := strings.Cut(kvmErr.Error(), "\n")
 			p.progress.Say("falling back from KVM to emulation: " + why)
 			return os.Symlink(string(accel.TCG), dir+"/"+name)
 		})
@@ -63,7 +66,7 @@ func (p *Provisioner) kvmAnswers(ctx context.Context, fast, emulated qemu.Machin
 		}
 		return os.Readlink(dir + "/" + name)
 	})
-	return verdict == string(accel.KVM)
+	return mode == string(accel.KVM)
 }
 
 func startAndClose(ctx context.Context, m qemu.Machine) error {

@@ -17,8 +17,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// pretendHost has an ordinary file for its device, and a boot that no cache has seen.
-func pretendHost(t *testing.T, flags string) accel.Host {
+// fakeHost has a regular file as /dev/kvm, and a boot id that is not in any cache.
+func fakeHost(t *testing.T, flags string) accel.Host {
 	t.Helper()
 	dir := t.TempDir()
 	host := accel.Host{CPUInfo: dir + "/cpuinfo", BootID: dir + "/boot_id", Device: dir + "/kvm"}
@@ -29,50 +29,54 @@ func pretendHost(t *testing.T, flags string) accel.Host {
 	return host
 }
 
-func TestKVMIsOfferedOnlyWhenTheCPUSaysSo(t *testing.T) {
+func TestKVMNeedsTheVMXOrSVMFlag(t *testing.T) {
 	g := NewWithT(t)
-	g.Expect(pretendHost(t, "fpu vmx sse").Probe()).NotTo(BeEmpty())
-	g.Expect(pretendHost(t, "fpu svm").Probe()).NotTo(BeEmpty())
-	g.Expect(pretendHost(t, "fpu hypervisor svm_lock").Probe()).Error().To(MatchError(ContainSubstring("neither vmx nor svm")))
-	closed := pretendHost(t, "vmx")
+	g.Expect(fakeHost(t, "fpu vmx sse").Probe()).NotTo(BeEmpty())
+	g.Expect(fakeHost(t, "fpu svm").Probe()).NotTo(BeEmpty())
+	g.Expect(fakeHost(t, "fpu hypervisor svm_lock").Probe()).Error().
+		To(MatchError(ContainSubstring("neither vmx nor svm")))
+	closed := fakeHost(t, "vmx")
 	g.Expect(os.Remove(closed.Device)).To(Succeed())
 	g.Expect(closed.Probe()).Error().To(MatchError(os.ErrNotExist))
 }
 
-// pretendKVM puts a QEMU on PATH that takes a request for KVM as some other arguments.
-func pretendKVM(t *testing.T, instead string) {
+// fakeKVM puts a QEMU wrapper on PATH that replaces the argument "kvm" with other arguments.
+func fakeKVM(t *testing.T, instead string) {
 	t.Helper()
 	name := target.ArchAMD64.Info().QEMU
 	qemu, err := exec.LookPath(name)
 	if host, _ := target.Host(); err != nil || host != target.ArchAMD64 {
 		t.Skip("this needs an amd64 host with " + name)
 	}
+
 	dir := t.TempDir()
 	script := `#!/bin/sh
 for word; do shift; if [ "$word" = kvm ]; then set -- "$@" ` + instead + `; else set -- "$@" "$word"; fi; done
 exec ` + shellword.Quote(qemu) + ` "$@"`
+
 	NewWithT(t).Expect(os.WriteFile(filepath.Join(dir, name), []byte(script), 0o755)).To(Succeed())
 	t.Setenv("PATH", dir+":"+os.Getenv("PATH"))
 }
 
 func TestChoiceOfAccelerator(t *testing.T) {
 	amd64 := target.Target{Release: target.Trixie, Arch: target.ArchAMD64, ABI: target.AMD64, Libc: target.Glibc}
-	open := func(t *testing.T, mode accel.Mode, host accel.Host, said io.Writer) *Provisioner {
+	open := func(t *testing.T, mode accel.Mode, host accel.Host, output io.Writer) *Provisioner {
 		t.Helper()
 		options, err := NewOptions("", "", "")
 		NewWithT(t).Expect(err).NotTo(HaveOccurred())
 		options.Runner, options.Accel = toolbox.Host, mode
-		p, err := Open(t.Context(), options, progress.Writer(said))
+		p, err := Open(t.Context(), options, progress.Writer(output))
 		NewWithT(t).Expect(err).NotTo(HaveOccurred())
 		t.Cleanup(func() { NewWithT(t).Expect(p.Close()).To(Succeed()) })
 		p.kvm = host
 		return p
 	}
+
 	emulated, onKVM := HaveField("KVM", BeEmpty()), HaveField("KVM", Not(BeEmpty()))
 
-	t.Run("a guest that answers", func(t *testing.T) {
-		pretendKVM(t, "tcg")
-		g, host := NewWithT(t), pretendHost(t, "vmx")
+	t.Run("KVM works", func(t *testing.T) {
+		fakeKVM(t, "tcg")
+		g, host := NewWithT(t), fakeHost(t, "vmx")
 		p := open(t, accel.Auto, host, io.Discard)
 		p.options.TimeoutFactor = 8 // this KVM is no quicker than emulation
 		g.Expect(p.Prepare(t.Context(), amd64)).To(HaveField("Inputs.QEMU", HaveSuffix(" with KVM")))
@@ -80,19 +84,24 @@ func TestChoiceOfAccelerator(t *testing.T) {
 		g.Expect(p.Machine(t.Context(), amd64, Boot{CPU: "max"})).To(emulated)
 		g.Expect(open(t, accel.TCG, host, io.Discard).Machine(t.Context(), amd64, Boot{})).To(emulated)
 	})
-	t.Run("a guest that stays silent", func(t *testing.T) {
-		pretendKVM(t, "tcg -S")
-		var said strings.Builder
-		g, host := NewWithT(t), pretendHost(t, "svm")
+
+	t.Run("a guest hangs with KVM", func(t *testing.T) {
+		fakeKVM(t, "tcg -S")
+		var output strings.Builder
+		g, host := NewWithT(t), fakeHost(t, "svm")
 		for range 2 {
-			g.Expect(open(t, accel.Auto, host, &said).Machine(t.Context(), amd64, Boot{})).To(emulated)
+			g.Expect(open(t, accel.Auto, host, &output).Machine(t.Context(), amd64, Boot{})).To(emulated)
 		}
-		g.Expect(strings.Count(said.String(), "falling back from KVM to emulation: booting")).To(Equal(1), said.String())
-		g.Expect(open(t, accel.KVM, host, io.Discard).Machine(t.Context(), amd64, Boot{})).To(onKVM, "what was asked for is not replaced")
+
+		g.Expect(strings.Count(output.String(), "falling back from KVM to emulation: booting")).
+			To(Equal(1), output.String())
+		g.Expect(open(t, accel.KVM, host, io.Discard).Machine(t.Context(), amd64, Boot{})).
+			To(onKVM, "--accel kvm never falls back")
 	})
-	t.Run("a CPU that does not say so", func(t *testing.T) {
-		pretendKVM(t, "-must-not-be-asked")
-		g, host := NewWithT(t), pretendHost(t, "hypervisor")
+
+	t.Run("the CPU has no vmx or svm flag", func(t *testing.T) {
+		fakeKVM(t, "-must-not-be-asked")
+		g, host := NewWithT(t), fakeHost(t, "hypervisor")
 		g.Expect(open(t, accel.Auto, host, io.Discard).Machine(t.Context(), amd64, Boot{})).To(emulated)
 		_, err := open(t, accel.KVM, host, io.Discard).Machine(t.Context(), amd64, Boot{})
 		g.Expect(err).To(MatchError(ContainSubstring("neither vmx nor svm")))

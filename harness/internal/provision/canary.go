@@ -14,38 +14,51 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// prepareForeign finds the mistakes in a system's file that every check would otherwise report as a failure of its own.
-func (p *Provisioner) prepareForeign(ctx context.Context, t target.Target, libc sysroot.Libc, prepared *Prepared) error {
+// prepareForeign validates a system's compiler once, so that a mistake in the system file does not fail every check.
+func (p *Provisioner) prepareForeign(
+	ctx context.Context, t target.Target, libc sysroot.Libc, prepared *Prepared,
+) error {
 	s := p.SystemDescription(t)
 	if from := s.Debian.VersionOf; from != "" {
 		prepared.Inputs.Libc += " from " + from
 	}
+
 	prepared.Inputs.Libc = strings.TrimSuffix(prepared.Inputs.Libc, " "+version.Unknown)
 	canary, err := p.canary(ctx, t)
 	if err != nil {
 		return err
 	}
-	return inspectCanary(s, canary.Path, libc)
+	return s.CheckProgram(canary.Path, libc.Libraries)
 }
 
-// canary builds a program that does nothing but echo, with the probe runtime, and proves whose headers the compiler takes.
+// canary builds a minimal test program with the probe runtime, and checks that the compiler uses the right headers.
 func (p *Provisioner) canary(ctx context.Context, t target.Target) (build.Artifact, error) {
 	s := p.SystemDescription(t)
 	toolchain, err := p.Toolchain(ctx, t)
 	if err != nil {
 		return build.Artifact{}, err
 	}
-	spec := build.Spec{Fixtures: fixtures.Harness, Source: "probe/canary.c", Name: toolchain.FileName("canary", build.Program)}
+
+	spec := build.Spec{
+		Fixtures: fixtures.Harness, Source: "probe/canary.c", Name: toolchain.FileName("canary", build.Program),
+	}
+
 	canary, err := toolchain.Build(ctx, spec)
 	if err != nil {
 		return canary, s.Errorf("compile.command", "the compiler does not build a first program: %w", err)
 	}
+
 	if s.Compile.Macro != "" {
 		text := fmt.Sprintf("#include <stdio.h>\n#ifndef %s\n#error not defined\n#endif\n", s.Compile.Macro)
-		_, err = toolchain.Build(ctx, build.Spec{Fixtures: fstest.MapFS{"macro.c": {Data: []byte(text)}}, Source: "macro.c", Name: "macro.o", Kind: build.Object})
+		files := fstest.MapFS{"macro.c": {Data: []byte(text)}}
+		_, err = toolchain.Build(ctx, build.Spec{
+			Fixtures: files, Source: "macro.c", Name: "macro.o", Kind: build.Object,
+		})
 	}
+
 	if errors.As(err, new(*build.RefusedError)) {
-		err = s.Errorf("compile.macro", "%s is not defined after <stdio.h>, so the compiler takes another libc's headers", s.Compile.Macro)
+		err = s.Errorf("compile.macro",
+			"%s is not defined after <stdio.h>, so the compiler uses another libc's headers", s.Compile.Macro)
 	}
 	return canary, err
 }

@@ -16,9 +16,9 @@ import (
 
 func (p *Provisioner) kernelTree(ctx context.Context, recipe string, t target.Target, boot Boot) (debian.Tree, error) {
 	flavour := boot.flavour(t.Arch)
-	return p.tree(ctx, order{
-		recipe: recipe, label: flavour + " " + strings.ReplaceAll(recipe, "-", " "), release: t.KernelRelease(), arch: t.Arch.Info().Debian,
-		words: []string{"{flavour}", flavour},
+	return p.tree(ctx, treeRequest{
+		recipe: recipe, label: flavour + " " + strings.ReplaceAll(recipe, "-", " "), release: t.KernelRelease(),
+		arch: t.Arch.Info().Debian, placeholders: []string{"{flavour}", flavour},
 	})
 }
 
@@ -27,50 +27,63 @@ func (p *Provisioner) Kernel(ctx context.Context, t target.Target, boot Boot) (*
 	if !t.Offers(target.InGuest) {
 		return nil, p.SystemDescription(t).Errorf("run.command", "this system runs through a command, and has no guest")
 	}
-	return p.kernels.Get(fmt.Sprint(t.KernelRelease(), t.Arch, boot.Flavour, t.System.Name), func() (*kernel.Kernel, error) {
+
+	key := fmt.Sprint(t.KernelRelease(), t.Arch, boot.Flavour, t.System.Name)
+	return p.kernels.Get(key, func() (*kernel.Kernel, error) {
 		switch {
 		case (t.OwnKernel || p.buildsKernel(t)) && boot.Flavour != "":
 			return nil, fmt.Errorf("only Debian's kernels come in the flavour %s", boot.Flavour)
 		case t.OwnKernel:
-			return p.ownKernel(ctx, t)
+			return p.userKernel(ctx, t)
 		case p.buildsKernel(t):
 			return p.packagedKernel(ctx, t)
 		}
+
 		tree, err := p.kernelTree(ctx, "kernel", t, boot)
 		if err != nil {
 			return nil, err
 		}
+
 		k, err := kernel.Installed(tree.Dir)
 		if err != nil {
 			return nil, err
 		}
+
 		k.Version, k.Key, k.Stock = tree.Version("linux-image-"+boot.flavour(t.Arch)), tree.Key, true
 		return k, nil
 	})
 }
 
-// packagedKernel builds the kernel of a system that names a package of source.
+// packagedKernel builds the kernel of a system whose file sets debian.kernel_source.
 func (p *Provisioner) packagedKernel(ctx context.Context, t target.Target) (*kernel.Kernel, error) {
 	s := p.SystemDescription(t)
 	name := s.Debian.KernelSource
-	tree, err := p.tree(ctx, order{recipe: "system-sysroot", label: name, release: t.Release, arch: p.hostTools.Arch.Info().Debian, extra: []string{name}})
+	tree, err := p.tree(ctx, treeRequest{
+		recipe: "system-sysroot", label: name, release: t.Release, extra: []string{name},
+	})
 	if err != nil {
 		return nil, s.Errorf("debian.kernel_source", "%w", err)
 	}
+
 	tarballs, _ := fs.Glob(os.DirFS(tree.Dir), "usr/src/linux-source-*.tar.*") // the pattern is well formed
 	if len(tarballs) != 1 {
-		return nil, s.Errorf("debian.kernel_source", "%s is not a package such as linux-source-%s", name, t.Release.Linux())
+		return nil, s.Errorf("debian.kernel_source", "%s is not a package such as linux-source-%s", name,
+			t.Release.Linux())
 	}
+
 	builder, err := p.builder(ctx, t, t.Arch)
 	if err != nil {
 		return nil, err
 	}
+
 	p.bigBuildMu.Lock()
 	defer p.bigBuildMu.Unlock()
-	k, err := builder.PackagedKernel(ctx, build.Tarball{Path: filepath.Join(tree.Dir, tarballs[0]), Key: tree.Key}, t.Arch, p.progress)
+	tarball := build.Tarball{Path: filepath.Join(tree.Dir, tarballs[0]), Key: tree.Key}
+	k, err := builder.PackagedKernel(ctx, tarball, t.Arch, p.progress)
 	if err != nil {
 		return nil, s.Errorf("debian.kernel_source", "%w", err)
 	}
+
 	k.Version = tree.Version(name)
 	return k, nil
 }

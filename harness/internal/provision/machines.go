@@ -16,13 +16,13 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// Boot is a departure from how a target's kernel usually boots. The zero value is none.
+// Boot holds a check's changes to how a target boots. The zero value is the default boot.
 type Boot struct {
-	// Flavour is appended to the name of Debian's kernel, as "16k" is.
+	// Flavour is a suffix for the name of Debian's kernel package, such as "16k".
 	Flavour    string
 	CPU        string
 	KernelArgs string
-	// Parallel makes the two CPUs run at the same instant, and not in turns.
+	// Parallel runs the two virtual CPUs on separate host threads, instead of in turns on one.
 	Parallel bool
 }
 
@@ -30,13 +30,17 @@ func (b Boot) flavour(arch target.Arch) string {
 	return strings.TrimSuffix(arch.Info().Flavour+"-"+b.Flavour, "-")
 }
 
-// Every guest runs on trixie's QEMU, so that a difference between releases is never the emulator's.
+// emulatorTree returns trixie's QEMU for every release, so that QEMU cannot cause a difference between releases.
 func (p *Provisioner) emulatorTree(ctx context.Context, arch target.Arch) (debian.Tree, error) {
 	name := arch.Info().QEMUPackage
-	return p.tree(ctx, order{recipe: "emulator", label: name, release: target.Trixie, arch: p.hostTools.Arch.Info().Debian, words: []string{"{qemu}", name}})
+	return p.tree(ctx, treeRequest{
+		recipe: "emulator", label: name, release: target.Trixie, placeholders: []string{"{qemu}", name},
+	})
 }
 
-func (p *Provisioner) emulator(ctx context.Context, arch target.Arch, shares []toolbox.Mount, devices ...string) (qemu.Emulator, error) {
+func (p *Provisioner) emulator(
+	ctx context.Context, arch target.Arch, shares []toolbox.Mount, devices ...string,
+) (qemu.Emulator, error) {
 	runner, err := p.runner(ctx, arch)
 	if err != nil {
 		return qemu.Emulator{}, err
@@ -52,11 +56,13 @@ func (p *Provisioner) emulator(ctx context.Context, arch target.Arch, shares []t
 	}, err
 }
 
-// Start returns a fresh guest, or for a system that runs through a command, its folder there.
-// The guest's kernel log goes to console.
-func (p *Provisioner) Start(ctx context.Context, t target.Target, boot Boot, console io.Writer) (backend.Instance, error) {
+// Start boots a new guest, whose kernel log goes to console. For a system with a run.command
+// it returns the remote instance instead.
+func (p *Provisioner) Start(
+	ctx context.Context, t target.Target, boot Boot, console io.Writer,
+) (backend.Instance, error) {
 	if !t.Offers(target.InGuest) {
-		return p.place(ctx, t)
+		return p.remoteInstance(ctx, t)
 	}
 
 	machine, err := p.Machine(ctx, t, boot)
@@ -74,27 +80,34 @@ func (p *Provisioner) Start(ctx context.Context, t target.Target, boot Boot, con
 	return vm, err
 }
 
-// Machine returns a target's kernel on its emulated hardware. Only the shares, of all host folders, are within its reach.
-func (p *Provisioner) Machine(ctx context.Context, t target.Target, boot Boot, shares ...toolbox.Mount) (qemu.Machine, error) {
+// Machine returns the QEMU machine for a target. The guest can access no host folder except the shares.
+func (p *Provisioner) Machine(
+	ctx context.Context, t target.Target, boot Boot, shares ...toolbox.Mount,
+) (qemu.Machine, error) {
+	run := p.SystemDescription(t).Run
 	m := qemu.Machine{
-		Board: p.SystemDescription(t).Run.Machine, CPU: cmp.Or(boot.CPU, p.SystemDescription(t).Run.CPU, t.Arch.Info().CPU),
+		Board: run.Machine, CPU: cmp.Or(boot.CPU, run.CPU, t.Arch.Info().CPU),
 		KernelArgs: strings.Fields(boot.KernelArgs), Parallel: boot.Parallel || t.Arch.Info().Parallel, Shares: shares,
 		Cache: p.cache, Progress: p.progress, TimeoutFactor: p.options.TimeoutFactor,
 	}
+
 	var parts errgroup.Group
 	parts.Go(func() (err error) {
 		m.Kernel, err = p.Kernel(ctx, t, boot)
 		return err
 	})
+
 	parts.Go(func() (err error) {
 		m.Emulator, err = p.emulator(ctx, t.Arch, shares)
 		return err
 	})
+
 	parts.Go(func() (err error) {
 		agent, err := p.agent(ctx, t)
 		m.AgentPath, m.AgentKey = agent.Path, agent.Key
 		return err
 	})
+
 	if err := parts.Wait(); err != nil {
 		return m, err
 	}
@@ -103,10 +116,14 @@ func (p *Provisioner) Machine(ctx context.Context, t target.Target, boot Boot, s
 
 func (p *Provisioner) agent(ctx context.Context, t target.Target) (build.Artifact, error) {
 	release := t.KernelRelease()
-	uapi, err := p.tree(ctx, order{recipe: "uapi", label: "system call headers for " + string(t.Arch), release: release, arch: t.Arch.Info().Debian})
+	uapi, err := p.tree(ctx, treeRequest{
+		recipe: "uapi", label: "system call headers for " + string(t.Arch), release: release,
+		arch: t.Arch.Info().Debian,
+	})
 	if err != nil {
 		return build.Artifact{}, err
 	}
+
 	compiler, err := p.compiler(ctx, t, release, t.Arch)
 	if err != nil {
 		return build.Artifact{}, err

@@ -15,60 +15,74 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// ErrNoHeaders means that the user's kernel came without what modules are built against.
-var ErrNoHeaders = errors.New("came without the headers and Module.symvers that a module is built against: give its linux-headers package, or its build folder after make modules")
+// ErrNoHeaders means that the user's kernel came without the files that a module build needs.
+var ErrNoHeaders = errors.New("came without the headers and Module.symvers that a module is built against: " +
+	"give its linux-headers package, or its build folder after make modules")
 
-// Kbuild returns the means to build modules for a target's kernel.
+// Kbuild returns a module builder for a target's kernel.
 func (p *Provisioner) Kbuild(ctx context.Context, t target.Target, boot Boot) (kbuild build.Kbuild, err error) {
 	k, err := p.Kernel(ctx, t, boot)
 	if err != nil {
 		return kbuild, err
 	}
+
 	if t.OwnKernel {
-		return p.ownKbuild(ctx, t, k)
+		return p.userKbuild(ctx, t, k)
 	} else if p.buildsKernel(t) {
 		compiler, err := p.builder(ctx, t, t.Arch)
 		return build.Kbuild{Kernel: k, Compiler: compiler, Key: k.Key}, err
 	}
+
 	headers, err := p.kernelTree(ctx, "kernel-headers", t, boot)
 	if err != nil {
 		return kbuild, err
 	}
+
 	withHeaders := *k
 	if withHeaders.FindHeaders(headers.Dir); withHeaders.Objects == "" {
-		return kbuild, fmt.Errorf("the mirror has moved on from kernel %s during this run: run again", k.Name)
+		return kbuild, fmt.Errorf("the mirror replaced kernel %s during this run: run again", k.Name)
 	}
+
 	compiler, err := p.compiler(ctx, t, t.KernelRelease(), t.Arch)
 	if wanted := "gcc-" + t.KernelRelease().GCC(); err == nil && !strings.HasSuffix(compiler.Command, wanted) {
-		err = fmt.Errorf("modules for %s's kernel need the package %s%s on the host; or choose the --release that has your compiler",
+		err = fmt.Errorf("modules for %s's kernel need the package %s%s on the host; "+
+			"or choose the --release that has your compiler",
 			t.KernelRelease(), wanted, p.hostTools.CrossSuffix(t.Arch))
 	}
 	return build.Kbuild{Kernel: &withHeaders, Compiler: compiler, Key: headers.Key}, err
 }
 
-func (p *Provisioner) ownKbuild(ctx context.Context, t target.Target, k *kernel.Kernel) (kbuild build.Kbuild, err error) {
+func (p *Provisioner) userKbuild(
+	ctx context.Context, t target.Target, k *kernel.Kernel,
+) (kbuild build.Kbuild, err error) {
 	if k.Objects == "" {
 		return kbuild, fmt.Errorf("kernel %s %w", k.Name, ErrNoHeaders)
 	}
+
 	kbuild.Kernel = k
-	// A header can change, and a module with it, while the image does not.
-	kbuild.Key, err = p.texts.Get("headers of "+k.Objects, func() (string, error) {
+	// The key includes the headers, because a header change can affect a module and leave the image unchanged.
+	kbuild.Key, err = p.headerKeys.Get(k.Objects, func() (string, error) {
 		archInclude := filepath.Join("arch", k.Arch.Info().Kbuild, "include")
-		headers, err := build.StampKey(filepath.Join(k.Source, "include"), filepath.Join(k.Source, archInclude), filepath.Join(k.Objects, "Module.symvers"))
+		headers, err := build.StampKey(filepath.Join(k.Source, "include"), filepath.Join(k.Source, archInclude),
+			filepath.Join(k.Objects, "Module.symvers"))
 		return cache.Key(k.Key, headers), err
 	})
 	if err != nil {
 		return kbuild, err
 	}
+
 	input := p.options.Overrides.Kernel
 	if input.SourceTree != "" {
 		kbuild.Compiler, err = p.kernelBuilder(ctx, t)
 		return kbuild, err
 	}
-	// A build folder holds binaries for the host. Packages that Debian's own gcc built can do without it.
+
+	// Prefer the host's compiler, because a build folder contains host binaries. Packages that were built with Debian's
+	// gcc can use the toolbox instead.
 	kbuild.Compiler, err = p.hostTools.CompilerThatBuilt(ctx, k)
 	for _, release := range target.Releases {
-		if err != nil && input.Packages != nil && strings.Contains(k.Config.Value(kernel.CompilerOption), "(Debian "+release.GCC()+".") {
+		if err != nil && input.Packages != nil &&
+			strings.Contains(k.Config.Value(kernel.CompilerOption), "(Debian "+release.GCC()+".") {
 			kbuild.Compiler, err = p.compiler(ctx, t, release, t.Arch)
 			break
 		}
@@ -76,15 +90,17 @@ func (p *Provisioner) ownKbuild(ctx context.Context, t target.Target, k *kernel.
 	return kbuild, err
 }
 
-// UserModules returns what --module asks for, built if need be, in an order in which it loads.
+// UserModules returns the modules given with --module, in load order. It builds those given as source.
 func (p *Provisioner) UserModules(ctx context.Context, t target.Target, boot Boot) ([]kernel.Module, error) {
 	if len(p.options.Modules) == 0 {
 		return nil, nil
 	}
+
 	k, err := p.Kernel(ctx, t, boot)
 	if err != nil {
 		return nil, err
 	}
+
 	var names []string
 	var given []kernel.Module
 	for _, wanted := range p.options.Modules {
@@ -117,7 +133,7 @@ func (p *Provisioner) UserModules(ctx context.Context, t target.Target, boot Boo
 	return k.LoadOrder(names, given...)
 }
 
-// LocateModules makes the paths among some --module values absolute, and leaves the names.
+// LocateModules makes the paths among --module values absolute. Module names are left unchanged.
 func LocateModules(given []string) (modules []string, err error) {
 	for _, module := range given {
 		if strings.ContainsAny(module, "/.") {
@@ -133,7 +149,8 @@ func LocateModules(given []string) (modules []string, err error) {
 	return modules, nil
 }
 
-// resolveModule keeps the name, which is the module's. Its folder is resolved for the sake of #include "../x.h".
+// resolveModule resolves symlinks in the folder, so that #include "../x.h" works. It keeps the
+// file name, which becomes the module's name.
 func resolveModule(given string) (string, error) {
 	path, err := hostpath.Abs(given)
 	if err != nil {

@@ -12,7 +12,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/report"
 )
 
-// The variables that stand in for flags.
+// These environment variables give the defaults for --mirror, --runner and --accel.
 const (
 	MirrorVariable = "ABILAB_MIRROR"
 	RunnerVariable = "ABILAB_RUNNER"
@@ -25,15 +25,15 @@ type Options struct {
 	Mirror   string // empty for the one in the host's apt sources
 	Runner   toolbox.Runner
 	Accel    accel.Mode
-	// TimeoutFactor scales every limit.
+	// TimeoutFactor multiplies every timeout.
 	TimeoutFactor float64
 
 	Overrides lab.Overrides
-	// Modules are loaded into every guest: names of the kernel's own, or absolute paths.
+	// Modules are loaded into every guest. Each is the name of an in-tree module, or an absolute path.
 	Modules []string
 }
 
-// NewOptions takes the cache from the environment, and each argument too if it is empty.
+// NewOptions validates its arguments. Empty ones, and the cache folder, are read from the environment.
 func NewOptions(mirror, runner, accelerator string) (o Options, err error) {
 	if o.Mirror = cmp.Or(mirror, os.Getenv(MirrorVariable)); o.Mirror != "" {
 		if _, err := debian.ParseMirror(o.Mirror); err != nil {
@@ -43,6 +43,7 @@ func NewOptions(mirror, runner, accelerator string) (o Options, err error) {
 	if o.Runner, err = toolbox.ParseRunner(cmp.Or(runner, os.Getenv(RunnerVariable))); err != nil {
 		return o, err
 	}
+
 	if o.Accel, err = accel.Parse(cmp.Or(accelerator, os.Getenv(AccelVariable))); err != nil {
 		return o, err
 	}

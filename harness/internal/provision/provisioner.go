@@ -1,5 +1,5 @@
-// Package provision turns a target into the things that test it: a toolchain, a kernel
-// and a machine. It fetches or builds each on first use, and keeps toolboxes open.
+// Package provision provides what is needed to test a target: a toolchain, a kernel and a machine. It fetches or builds
+// each on first use, and keeps toolboxes open.
 package provision
 
 import (
@@ -25,19 +25,19 @@ import (
 // Handoff is a parent's message to a worker process: what it has already decided, built and verified.
 // It is valid while the parent's Provisioner stays open.
 type Handoff struct {
-	// Options name the runner that was chosen.
+	// Options has the runner that the parent chose.
 	Options Options
-	// Kernel and Libc are the user's own, if there are any.
+	// Kernel and Libc are set if the user gave a kernel or a libc.
 	Kernel *kernel.Kernel
 	Libc   *sysroot.Libc
 	// Verified lists the cache entries that were found intact.
 	Verified []string
 }
 
-// Provisioner is safe for concurrent use.
+// Provisioner fetches, builds and caches the parts of targets. It is safe for concurrent use.
 type Provisioner struct {
 	options   Options
-	built     Handoff
+	parent    Handoff
 	hostTools *hosttools.Tools
 	kvm       accel.Host
 	cache     *cache.Cache
@@ -49,13 +49,14 @@ type Provisioner struct {
 	trees      memo.Map[debian.Tree]
 	kernels    memo.Map[*kernel.Kernel]
 	libcs      memo.Map[sysroot.Libc]
-	texts      memo.Map[string]
-	bigBuildMu sync.Mutex // each takes every core
+	kvmModes   memo.Map[string]
+	headerKeys memo.Map[string]
+	bigBuildMu sync.Mutex // serializes kernel and libc builds, because each uses every core
 
-	toolchains memo.Map[build.Toolchain]
-	places     memo.Map[*remote.Instance]
-	placesMu   sync.Mutex
-	openPlaces []*remote.Instance
+	toolchains  memo.Map[build.Toolchain]
+	remotes     memo.Map[*remote.Instance]
+	remotesMu   sync.Mutex
+	openRemotes []*remote.Instance
 }
 
 // Open opens the cache. It fetches and starts nothing.
@@ -63,7 +64,7 @@ func Open(ctx context.Context, options Options, display progress.Display) (*Prov
 	return Handoff{Options: options}.Open(ctx, display)
 }
 
-// Open opens the cache in a worker, which then builds and verifies nothing twice.
+// Open opens the cache in a worker process, which reuses what the parent built and verified.
 func (h Handoff) Open(ctx context.Context, display progress.Display) (*Provisioner, error) {
 	host, err := target.Host()
 	if err != nil {
@@ -74,26 +75,32 @@ func (h Handoff) Open(ctx context.Context, display progress.Display) (*Provision
 	if err != nil {
 		return nil, err
 	}
+
 	c.Trust(h.Verified)
 
 	p := &Provisioner{
-		options: h.Options, built: h, kvm: accel.ThisHost, cache: c, progress: display,
-		archive: debian.NewArchive(c, h.Options.Mirror, display), shells: shells{cache: c, open: map[string]*toolbox.Shell{}},
+		options: h.Options, parent: h, kvm: accel.ThisHost, cache: c, progress: display,
+		archive: debian.NewArchive(c, h.Options.Mirror, display),
+		shells:  shells{cache: c, open: map[string]*toolbox.Shell{}},
 	}
+
 	p.hostTools = &hosttools.Tools{
-		Arch: host, UserToolchain: h.Options.Overrides.UserToolchain, Cache: c, Shell: p.shells.opener(toolbox.Host, toolbox.Toolbox{}),
+		Arch: host, UserToolchain: h.Options.Overrides.UserToolchain, Cache: c,
+		Shell: p.shells.opener(toolbox.Host, toolbox.Toolbox{}),
 	}
 	return p, nil
 }
 
-// Close ends every toolbox, and so every guest.
+// Close stops every toolbox and its guests, and closes the cache.
 func (p *Provisioner) Close() error { return errors.Join(p.CloseToolboxes(), p.cache.Close()) }
 
-// CloseToolboxes is Close but for the cache, whose entries stay safe from pruning. Only Close may follow.
-func (p *Provisioner) CloseToolboxes() error { return errors.Join(p.closePlaces(), p.shells.close()) }
+// CloseToolboxes stops every toolbox. The cache stays open, so it cannot be pruned. Only Close may be called next.
+func (p *Provisioner) CloseToolboxes() error { return errors.Join(p.closeRemotes(), p.shells.close()) }
 
-// With runs a command's work with a Provisioner, and then closes that and the display.
-func With(ctx context.Context, options Options, display progress.Display, work func(*Provisioner) (report.Status, error)) report.Exit {
+// With opens a Provisioner, calls work, and then closes the Provisioner and the display.
+func With(
+	ctx context.Context, options Options, display progress.Display, work func(*Provisioner) (report.Status, error),
+) report.Exit {
 	defer display.Close()
 
 	p, err := Open(ctx, options, display)

@@ -19,12 +19,12 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// SystemDescription returns the file behind a target.
+// SystemDescription returns the system file of a target. It is empty for Debian's targets.
 func (p *Provisioner) SystemDescription(t target.Target) *system.Description {
 	return p.options.Overrides.SystemDescription(t)
 }
 
-// systemToolchain is the compiler and libc of a system that has a [compile] table.
+// systemToolchain returns the compiler and libc of a system that has a [compile] table.
 func (p *Provisioner) systemToolchain(ctx context.Context, t target.Target) (build.Toolchain, error) {
 	return p.toolchains.Get(t.String(), func() (toolchain build.Toolchain, err error) {
 		s := p.SystemDescription(t)
@@ -33,6 +33,7 @@ func (p *Provisioner) systemToolchain(ctx context.Context, t target.Target) (bui
 		if toolchain.Libc, err = p.systemLibc(ctx, t, foreign.Placeholders); err != nil {
 			return toolchain, err
 		}
+
 		if s.Compile.Sysroot != "" {
 			dir, err := hostpath.Abs(foreign.Placeholders.Expand(filepath.Clean, s.HostPath(s.Compile.Sysroot))[0])
 			if err == nil {
@@ -43,6 +44,7 @@ func (p *Provisioner) systemToolchain(ctx context.Context, t target.Target) (bui
 			}
 			foreign.Flags = append(foreign.Flags, "--sysroot="+dir)
 		}
+
 		toolchain.Compiler, err = p.systemCompiler(ctx, t, foreign)
 		return toolchain, err
 	})
@@ -57,19 +59,23 @@ func describeForeign(s *system.Description) *build.Foreign {
 	if c.Errno != "" {
 		defines = append(defines, "-DPROBE_ERRNO_ACCESSOR="+c.Errno)
 	}
+
 	return &build.Foreign{
 		Flags: slices.Concat(defines, c.Flags), OtherCRT: slices.Concat(defines, c.OtherCRT), Link: c.Link,
-		Placeholders: build.Placeholders{"{here}": s.Dir}, Windows: c.Threads == system.Win32Threads, Strict: s.Dir == "",
+		Placeholders: build.Placeholders{"{here}": s.Dir}, Windows: c.Threads == system.Win32Threads,
+		Strict: s.Dir == "",
 	}
 }
 
-// systemCompiler also sets the foreign command.
-func (p *Provisioner) systemCompiler(ctx context.Context, t target.Target, foreign *build.Foreign) (c build.Compiler, err error) {
+// systemCompiler returns a system's compiler, and sets foreign.Command.
+func (p *Provisioner) systemCompiler(
+	ctx context.Context, t target.Target, foreign *build.Foreign,
+) (c build.Compiler, err error) {
 	s := p.SystemDescription(t)
 	if s.Compile.Command == nil {
 		c, err = p.compiler(ctx, t, t.Release, t.ABI.Info().Compiler)
 		foreign.Command = append([]string{c.Command}, t.ABI.Info().Flags...)
-		// The host's compiler can read any file that a user's flags name.
+		// Do not cache builds, because the host's compiler can read any file that the user's flags name.
 		if err == nil && s.Dir != "" {
 			if runner, _ := p.runner(ctx, t.Arch); runner == toolbox.Host {
 				c.Scratch, err = p.cache.TempDir()
@@ -77,37 +83,44 @@ func (p *Provisioner) systemCompiler(ctx context.Context, t target.Target, forei
 		}
 		return c, err
 	}
+
 	foreign.Command = s.HostCommand(s.Compile.Command)
 	c = build.Compiler{Command: s.Compile.Command[0], Cache: p.cache, Shell: p.hostTools.Shell}
 	if len(s.Debian.Tools) > 0 {
 		err = p.useSystemTools(ctx, t, &c)
-	} else if _, err := exec.LookPath(foreign.Placeholders.Expand(filepath.Clean, foreign.Command[0])[0]); err != nil {
-		return c, s.Errorf("compile.command", "the compiler is missing: %w", err)
-	} else if c.Scratch, err = p.cache.TempDir(); err != nil {
-		return c, err
+	} else if _, err = exec.LookPath(foreign.Placeholders.Expand(filepath.Clean, foreign.Command[0])[0]); err != nil {
+		err = s.Errorf("compile.command", "the compiler is missing: %w", err)
+	} else {
+		c.Scratch, err = p.cache.TempDir()
 	}
+
 	if err != nil {
 		return c, err
 	}
+
 	shell, err := c.Shell(ctx)
 	if err != nil {
 		return c, err
 	}
-	// A wrapper may have no --version. Whether it compiles is found out next.
-	said, _ := shell.Run(ctx, toolbox.Command{Args: append(foreign.Placeholders.Expand(shell.Path, foreign.Command...), "--version")})
-	c.Version, _, _ = strings.Cut(said, "\n")
+
+	// Ignore errors, because a wrapper may not support --version. The canary build tests the compiler.
+	args := append(foreign.Placeholders.Expand(shell.Path, foreign.Command...), "--version")
+	output, _ := shell.Run(ctx, toolbox.Command{Args: args})
+	c.Version, _, _ = strings.Cut(output, "\n")
 	return c, nil
 }
 
-// useSystemTools puts a compiler in the toolbox of a system that names its own.
+// useSystemTools makes a compiler run in the toolbox that is built from a system's debian.tools.
 func (p *Provisioner) useSystemTools(ctx context.Context, t target.Target, c *build.Compiler) error {
 	s := p.SystemDescription(t)
 	runner, err := p.runner(ctx, t.Arch)
 	if err != nil {
 		return err
 	} else if runner == toolbox.Host {
-		return s.Errorf("debian.tools", "these tools need the container or the sandbox runner; for the host's own, copy the file and leave them out")
+		return s.Errorf("debian.tools", "these tools need the container or the sandbox runner; "+
+			"to use the host's tools, copy the file and leave them out")
 	}
+
 	tree, err := p.toolsTree(ctx, t)
 	box := toolbox.Toolbox{Dir: tree.Dir, Key: tree.Key}
 	c.Shell, c.HostShell, c.Key = p.shells.opener(runner, box), p.withHostFiles(runner, box), tree.Key
@@ -117,7 +130,9 @@ func (p *Provisioner) useSystemTools(ctx context.Context, t target.Target, c *bu
 func (p *Provisioner) toolsTree(ctx context.Context, t target.Target) (tree debian.Tree, err error) {
 	s := p.SystemDescription(t)
 	if d := s.Debian; len(d.Tools) > 0 {
-		tree, err = p.tree(ctx, order{recipe: "system-tools", label: "tools for " + s.Name, release: t.Release, arch: p.hostTools.Arch.Info().Debian, extra: d.Tools, bare: d.BareTools})
+		tree, err = p.tree(ctx, treeRequest{
+			recipe: "system-tools", label: "tools for " + s.Name, release: t.Release, extra: d.Tools, bare: d.BareTools,
+		})
 	}
 	if err != nil {
 		err = s.Errorf("debian.tools", "%w", err)
@@ -125,37 +140,54 @@ func (p *Provisioner) toolsTree(ctx context.Context, t target.Target) (tree debi
 	return tree, err
 }
 
-// systemLibc fetches and builds what the file asks for, and adds those folders to placeholders.
-func (p *Provisioner) systemLibc(ctx context.Context, t target.Target, placeholders build.Placeholders) (libc sysroot.Libc, err error) {
+// systemLibc fetches and builds the libc that a system file describes, and adds its folders to placeholders.
+func (p *Provisioner) systemLibc(
+	ctx context.Context, t target.Target, placeholders build.Placeholders,
+) (libc sysroot.Libc, err error) {
 	s := p.SystemDescription(t)
 	var packages debian.Tree
 	if len(s.Debian.Sysroot) > 0 {
-		packages, err = p.tree(ctx, order{recipe: "system-sysroot", label: s.Debian.Sysroot[0], release: t.Release, arch: t.ABI.Info().Debian, extra: s.Debian.Sysroot})
+		packages, err = p.tree(ctx, treeRequest{
+			recipe: "system-sysroot", label: s.Debian.Sysroot[0], release: t.Release, arch: t.ABI.Info().Debian,
+			extra: s.Debian.Sysroot,
+		})
 		if err != nil {
 			return libc, s.Errorf("debian.sysroot", "%w", err)
 		}
 		placeholders["{sysroot}"] = packages.Dir
 	}
+
 	tools, err := p.toolsTree(ctx, t)
 	if err != nil {
 		return libc, err
 	}
-	// As the newest, a libc of no known version is excused no bug that has been fixed.
-	libcVersion := cmp.Or(packages.Version(s.Debian.VersionOf), tools.Version(s.Debian.VersionOf), s.LibcVersion, version.Unknown)
-	libc = sysroot.Libc{Name: t.Libc, ABI: t.ABI, Version: libcVersion, Key: packages.Key, GuestDir: "/usr/lib", Foreign: true}
+
+	// An unknown version counts as the newest, so deviations for fixed bugs do not apply to it.
+	from := s.Debian.VersionOf
+	libc = sysroot.Libc{
+		Name: t.Libc, ABI: t.ABI, Key: packages.Key, GuestDir: "/usr/lib", Foreign: true,
+		Version: cmp.Or(packages.Version(from), tools.Version(from), s.LibcVersion, version.Unknown),
+	}
+
 	if s.Debian.Setup != "" {
 		builder, err := p.builder(ctx, t, t.ABI.Info().Compiler)
 		if err != nil {
 			return libc, err
 		}
+
 		p.bigBuildMu.Lock()
-		built, err := builder.Setup(ctx, build.Script{Label: s.Name, Text: s.Debian.Setup, Sysroot: build.Headers{Dir: packages.Dir, Key: packages.Key}}, p.progress)
+		built, err := builder.Setup(ctx, build.Script{
+			Label: s.Name, Text: s.Debian.Setup, Sysroot: build.Headers{Dir: packages.Dir, Key: packages.Key},
+		}, p.progress)
+
 		p.bigBuildMu.Unlock()
 		if err != nil {
 			return libc, s.Errorf("debian.setup", "%w", err)
 		}
+
 		placeholders["{built}"], libc.Key = built.Dir, built.Key
 	}
+
 	if s.Run.Libraries != "" {
 		dir, err := hostpath.Abs(placeholders.Expand(filepath.Clean, s.HostPath(s.Run.Libraries))[0])
 		if err == nil {

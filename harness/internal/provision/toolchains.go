@@ -24,29 +24,38 @@ func (p *Provisioner) Toolchain(ctx context.Context, t target.Target) (build.Too
 	return build.Toolchain{ABI: t.ABI, Compiler: compiler, Libc: libc}, err
 }
 
-// compiler returns a release's gcc for arch, on behalf of a target.
-func (p *Provisioner) compiler(ctx context.Context, t target.Target, release target.Release, arch target.Arch) (build.Compiler, error) {
+// compiler returns a release's gcc for arch. t is used only to choose the runner.
+func (p *Provisioner) compiler(
+	ctx context.Context, t target.Target, release target.Release, arch target.Arch,
+) (build.Compiler, error) {
 	return p.compilerIn(ctx, t, release, arch, "compiler")
 }
 
-// builder returns the target's gcc for arch in a toolbox that can build a kernel or a libc, and sees the given trees.
-func (p *Provisioner) builder(ctx context.Context, t target.Target, arch target.Arch, trees ...toolbox.Mount) (build.Compiler, error) {
+// builder returns the target's gcc for arch, in a toolbox that can build a kernel or a libc from the given trees.
+func (p *Provisioner) builder(
+	ctx context.Context, t target.Target, arch target.Arch, trees ...toolbox.Mount,
+) (build.Compiler, error) {
 	return p.compilerIn(ctx, t, t.Release, arch, "builder", trees...)
 }
 
-func (p *Provisioner) compilerIn(ctx context.Context, t target.Target, release target.Release, arch target.Arch, recipe string, mounts ...toolbox.Mount) (build.Compiler, error) {
+func (p *Provisioner) compilerIn(
+	ctx context.Context, t target.Target, release target.Release, arch target.Arch, recipe string,
+	mounts ...toolbox.Mount,
+) (build.Compiler, error) {
 	runner, err := p.runner(ctx, t.Arch)
 	if err != nil {
 		return build.Compiler{}, err
 	} else if runner == toolbox.Host {
 		return p.hostTools.ReleaseCompiler(ctx, release, arch)
 	}
+
 	gcc, prefix := "gcc-"+release.GCC(), arch.Info().Triple+"-"
 	name := gcc + p.hostTools.CrossSuffix(arch)
-	tree, err := p.tree(ctx, order{
-		recipe: recipe, label: fmt.Sprintf("%s for %s", recipe, arch), release: release, arch: p.hostTools.Arch.Info().Debian,
-		words: []string{"{compiler}", name},
+	tree, err := p.tree(ctx, treeRequest{
+		recipe: recipe, label: fmt.Sprintf("%s for %s", recipe, arch), release: release,
+		placeholders: []string{"{compiler}", name},
 	})
+
 	box := toolbox.Toolbox{Dir: tree.Dir, Key: tree.Key, Mounts: mounts}
 	return build.Compiler{
 		Command: prefix + gcc, HostCommand: gcc, Prefix: prefix,
@@ -76,12 +85,14 @@ func (p *Provisioner) Libc(ctx context.Context, t target.Target) (sysroot.Libc, 
 	}
 	return p.libcs.Get(fmt.Sprint(t.Release, t.ABI, t.Libc, t.OwnLibc), func() (sysroot.Libc, error) {
 		if t.OwnLibc {
-			return p.ownLibc(ctx, t)
+			return p.userLibc(ctx, t)
 		}
+
 		tree, err := p.abiTree(ctx, string(t.Libc), t)
 		if err != nil {
 			return sysroot.Libc{}, err
 		}
+
 		versioned := "libc6-dev"
 		if t.Libc == target.Musl {
 			versioned = "musl"
@@ -91,11 +102,13 @@ func (p *Provisioner) Libc(ctx context.Context, t target.Target) (sysroot.Libc, 
 }
 
 func (p *Provisioner) abiTree(ctx context.Context, recipe string, t target.Target) (debian.Tree, error) {
-	o := order{recipe: recipe, label: fmt.Sprintf("%s for %s", recipe, t.ABI), release: t.Release, arch: t.ABI.Info().Debian}
-	if multilib := t.ABI.Info().Multilib; multilib != "" {
-		o.recipe += "-" + multilib
+	request := treeRequest{
+		recipe: recipe, label: fmt.Sprintf("%s for %s", recipe, t.ABI), release: t.Release, arch: t.ABI.Info().Debian,
 	}
-	return p.tree(ctx, o)
+	if multilib := t.ABI.Info().Multilib; multilib != "" {
+		request.recipe += "-" + multilib
+	}
+	return p.tree(ctx, request)
 }
 
 // Software returns Debian's own build of some packages for a target, with the libraries that they need.
@@ -103,13 +116,14 @@ func (p *Provisioner) Software(ctx context.Context, t target.Target, packages ..
 	if !t.HasPackages() {
 		return debian.Tree{}, fmt.Errorf("there are no Debian packages for %s with this %s", t.ABI, t.Libc)
 	}
-	return p.tree(ctx, order{
-		recipe: "software", label: fmt.Sprintf("%s for %s", packages[0], t.ABI), release: t.Release, arch: t.ABI.Info().Debian, extra: packages,
+	return p.tree(ctx, treeRequest{
+		recipe: "software", label: fmt.Sprintf("%s for %s", packages[0], t.ABI), release: t.Release,
+		arch: t.ABI.Info().Debian, extra: packages,
 	})
 }
 
 // Busybox returns a tree with a static /usr/bin/busybox that runs on a target.
 func (p *Provisioner) Busybox(ctx context.Context, t target.Target) (debian.Tree, error) {
 	arch := t.ABI.Info().Debian
-	return p.tree(ctx, order{recipe: "busybox", label: "busybox for " + arch, release: t.Release, arch: arch})
+	return p.tree(ctx, treeRequest{recipe: "busybox", label: "busybox for " + arch, release: t.Release, arch: arch})
 }

@@ -26,17 +26,18 @@ type installation struct {
 	name    target.Libc
 	abi     target.ABI
 	headers string
-	// files and links are by base name: glibc spreads its libraries over lib, lib64 and usr/lib64.
+	// files and links are indexed by base name, because glibc installs libraries in lib, lib64 and usr/lib64.
 	files map[string][]string
 	links map[string]string
 }
 
-func survey(dir string) (*installation, error) {
+func scanDestDir(dir string) (*installation, error) {
 	in := &installation{files: map[string][]string{}, links: map[string]string{}}
 	seen := 0
 	err := filepath.WalkDir(dir, func(file string, entry fs.DirEntry, err error) error {
 		if seen++; err != nil || seen > maxInstalledFiles {
-			return errors.Join(err, fmt.Errorf("%s is no libc's source tree or build folder, and a DESTDIR holds %d readable files at most", dir, maxInstalledFiles))
+			return errors.Join(err, fmt.Errorf("%s is not a libc's source tree or build folder, "+
+				"nor a DESTDIR of at most %d readable files", dir, maxInstalledFiles))
 		}
 		if entry.Type().IsRegular() {
 			in.files[entry.Name()] = append(in.files[entry.Name()], file)
@@ -48,26 +49,32 @@ func survey(dir string) (*installation, error) {
 	if err != nil {
 		return nil, err
 	}
+
 	for _, header := range in.files["pthread.h"] {
 		in.headers = filepath.Dir(header)
 	}
+
 	library := glibcFile
 	if in.name = target.Glibc; in.find(library) == "" {
 		in.name, library = target.Musl, muslFile
 	}
+
 	switch {
 	case in.find(library) == "":
-		return nil, fmt.Errorf("%s is no source tree or build folder of glibc or musl, and no DESTDIR with a libc.so in it", dir)
+		return nil, fmt.Errorf("%s is not a source tree or build folder of glibc or musl, "+
+			"nor a DESTDIR with a libc.so in it", dir)
 	case len(in.files["libc.a"]) > 1:
 		return nil, fmt.Errorf("%s holds more than one libc: install each into a DESTDIR of its own", dir)
 	case in.headers == "" || in.find("crt1.o") == "" || in.find("libc.a") == "":
-		return nil, fmt.Errorf("%s lacks the headers, crt1.o or libc.a that probes are linked with: run make install DESTDIR=%[1]s", dir)
+		return nil, fmt.Errorf("%s lacks the headers, crt1.o or libc.a that probes are linked with: "+
+			"run make install DESTDIR=%[1]s", dir)
 	}
+
 	in.abi, err = target.ABIOfFile(in.find(library))
 	return in, err
 }
 
-// find follows links by name alone, since a DESTDIR's links are meant for after installation and may dangle now.
+// find returns the path of a file. It follows symlinks by base name, because they may dangle in a DESTDIR.
 func (in *installation) find(name string) string {
 	for hops := 0; len(in.files[name]) == 0 && hops < 8; hops++ {
 		name = in.links[name]
@@ -88,12 +95,15 @@ func (in *installation) manifest() (map[string]string, error) {
 			files["lib/"+name] = found
 		}
 	}
+
 	for name := range in.files {
 		add(name)
 	}
+
 	for name := range in.links {
 		add(name)
 	}
+
 	return files, fs.WalkDir(os.DirFS(in.headers), ".", func(name string, entry fs.DirEntry, err error) error {
 		if err == nil && entry.Type().IsRegular() {
 			files["include/"+name] = filepath.Join(in.headers, name)
@@ -108,37 +118,46 @@ var (
 	glibcVersion = regexp.MustCompile(`release version (\d+\.\d+(?:\.\d+)?)`)
 )
 
-// Import copies the libc in a DESTDIR into the cache, so that a rebuild during the run cannot reach it.
-// source is the tree that it was built from, or "".
+// Import copies the libc in a DESTDIR into the cache, so that a rebuild during the run does not affect it. source is
+// the tree that it was built from, or "".
 func Import(ctx context.Context, c *cache.Cache, destDir, source string, support Support) (Libc, error) {
-	in, err := survey(destDir)
+	in, err := scanDestDir(destDir)
 	if err != nil {
 		return Libc{}, err
 	}
+
 	files, err := in.manifest()
 	if err != nil {
 		return Libc{}, err
 	}
-	root, key, err := c.Import(ctx, files, func(dir string) error { return unrootScripts(filepath.Join(dir, "lib")) })
+
+	root, key, err := c.Import(ctx, files, func(dir string) error {
+		return stripScriptFolders(filepath.Join(dir, "lib"))
+	})
 	if err != nil {
 		return Libc{}, err
 	}
+
 	headers, libraries := filepath.Join(root, "include"), filepath.Join(root, "lib")
 	libc := Libc{Name: in.name, ABI: in.abi, Key: cache.Key(key, support.Key), Root: root}
 	if in.name == target.Musl {
-		libc.arrangeMusl(headers, libraries, support)
+		libc.setMuslPaths(headers, libraries, support)
 		libc.Version = versionOfMusl(libc.LibraryFile, source)
 		return libc, nil
 	}
+
 	libc.Interpreter = in.abi.Info().GlibcLoader
 	libc.IncludeDirs = slices.Concat([]string{support.GCCHeaders, headers}, support.SystemHeaders)
 	libc.LinkDirs = append([]string{libraries}, support.GCCLibraries...)
-	libc.LoaderFile, libc.LibraryFile = filepath.Join(libraries, path.Base(libc.Interpreter)), filepath.Join(libraries, glibcFile)
+	libc.LoaderFile = filepath.Join(libraries, path.Base(libc.Interpreter))
+	libc.LibraryFile = filepath.Join(libraries, glibcFile)
+
 	// The linker script names the folder that the loader was built to search.
 	folder, err := extract(in.find("libc.so"), glibcFolder)
 	if err != nil {
 		return Libc{}, err
 	}
+
 	libc.GuestDir = "/" + usrmerge.Path(folder)
 	libc.Version, err = extract(libc.LibraryFile, glibcVersion)
 	return libc, err
@@ -151,13 +170,13 @@ func extract(file string, pattern *regexp.Regexp) (string, error) {
 	}
 	match := pattern.FindSubmatch(content)
 	if match == nil {
-		return "", fmt.Errorf("%s holds nothing like %s, so it is not the libc that it seemed", file, pattern)
+		return "", fmt.Errorf("%s is not a file of glibc: nothing in it matches %s", file, pattern)
 	}
 	return string(match[1]), nil
 }
 
-// unrootScripts makes linker scripts name their files without a folder, as all now lie in one.
-func unrootScripts(dir string) error {
+// stripScriptFolders removes the folders from the paths in linker scripts, because all libraries are now in dir.
+func stripScriptFolders(dir string) error {
 	entries, err := os.ReadDir(dir)
 	for _, entry := range entries {
 		file := filepath.Join(dir, entry.Name())

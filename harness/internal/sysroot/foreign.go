@@ -9,16 +9,17 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/cache"
 )
 
-const maxLibrariesBytes = 96 << 20 // a guest's files live in its memory
+const maxLibrariesBytes = 96 << 20 // a guest's files are stored in its RAM
 
 var sharedObject = regexp.MustCompile(`\.so(\.\d+)*$`)
 
-// AddLibraries has a foreign libc bring every shared object in a folder into its guest.
+// AddLibraries adds every shared object in dir to the files that a foreign libc installs in a guest.
 func (l *Libc) AddLibraries(dir string) error {
 	entries, err := os.ReadDir(dir)
 	if err != nil {
 		return err
 	}
+
 	var bytes int64
 	for _, entry := range entries {
 		file := filepath.Join(dir, entry.Name())
@@ -26,19 +27,24 @@ func (l *Libc) AddLibraries(dir string) error {
 		if err != nil || !info.Mode().IsRegular() || !sharedObject.MatchString(file) {
 			continue
 		}
-		// In a copy of another machine's root, such a link would bring the host's libc under the right name.
+
+		// In a copy of another machine's root file system, an absolute symlink would resolve to the host's libc.
 		if to, err := os.Readlink(file); err == nil && filepath.IsAbs(to) && filepath.Dir(to) != filepath.Clean(dir) {
-			return fmt.Errorf("%s is an absolute link, which here leads to the host's %s: make it relative, or a copy", file, to)
+			return fmt.Errorf("%s is an absolute link, which here leads to the host's %s: make it relative, or a copy",
+				file, to)
 		}
 		if bytes += info.Size(); bytes > maxLibrariesBytes {
 			return fmt.Errorf("the libraries in %s may be %d MiB at most", dir, maxLibrariesBytes>>20)
 		}
+
 		hash, err := cache.HashFile(file)
 		if err != nil {
 			return err
 		}
+
 		l.Libraries, l.Key = append(l.Libraries, file), cache.Key(l.Key, entry.Name(), hash)
 	}
+
 	if len(l.Libraries) == 0 {
 		return fmt.Errorf("%s holds no shared library", dir)
 	}

@@ -13,14 +13,14 @@ import (
 )
 
 var (
-	// The version is an array and no string literal, so any byte may come before it.
-	// The major version tells it from the vDSO's LINUX_2.6.39. A later one would be unknown, and so the newest.
+	// musl stores its version in an array, so any byte may come before it. Requiring major version 1 excludes the
+	// vDSO's LINUX_2.6.39. A later major version would be unknown, which counts as the newest.
 	muslVersion   = regexp.MustCompile(`(1\.\d+\.\d+)(?:[-+~_a-z][\w.+~-]*)?\r?\x00`)
 	glibcCompiler = regexp.MustCompile(`Compiled by ([^\n]+)\.\n`)
 )
 
-// versionOfMusl prefers the source's VERSION file: in a git checkout the library has what git describe said, which
-// is nothing in a shallow clone. An unknown version counts as the newest.
+// versionOfMusl prefers the source's VERSION file. In a git checkout the library contains the output of git describe,
+// which is empty in a shallow clone. An unknown version counts as the newest.
 func versionOfMusl(library, source string) string {
 	var text []byte
 	if source != "" {
@@ -30,7 +30,7 @@ func versionOfMusl(library, source string) string {
 		return match[1]
 	}
 
-	// Other sections hold the versions of compilers.
+	// Search only .rodata, because other sections contain compiler versions.
 	if text = section(library, ".rodata"); text == nil {
 		text, _ = os.ReadFile(library)
 	}
@@ -40,7 +40,7 @@ func versionOfMusl(library, source string) string {
 	return version.Unknown
 }
 
-// section returns nil if there is none.
+// section returns the content of an ELF section, or nil if there is none.
 func section(path, name string) []byte {
 	file, err := elf.Open(path)
 	if err != nil {
@@ -51,6 +51,7 @@ func section(path, name string) []byte {
 	if file.Section(name) == nil {
 		return nil
 	}
+
 	data, _ := file.Section(name).Data()
 	return data
 }
@@ -68,6 +69,7 @@ func (l Libc) BuiltWith() string {
 	if compiler == "" {
 		compiler = CompilerOf(filepath.Join(filepath.Dir(l.LibraryFile), "crt1.o"))
 	}
+
 	if compiler == "" {
 		if match := glibcCompiler.FindSubmatch(section(l.LibraryFile, ".rodata")); match != nil {
 			compiler = string(match[1])

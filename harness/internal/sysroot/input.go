@@ -12,10 +12,10 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// Form is the state that a user's libc is in.
+// Form says whether a user's libc is a source tree, a build folder or installed.
 type Form string
 
-// The forms.
+// The forms that --libc accepts.
 const (
 	SourceTree  Form = "source tree"
 	BuildFolder Form = "build folder"
@@ -28,15 +28,15 @@ type Input struct {
 	Form     Form
 	Name     target.Libc
 	ABI      target.ABI `json:",omitempty"` // empty for a source tree, which can be built for any
-	Source   string     // of a source tree or a build folder
-	Settings Settings   `json:",omitempty"` // of a build folder
+	Source   string     // the source tree; empty for a DESTDIR
+	Settings Settings   `json:",omitempty"` // set only for a build folder
 }
 
 // InTree reports whether a build folder is its own source tree, as musl's usually is.
 func (in Input) InTree() bool { return in.Form == BuildFolder && in.Path == in.Source }
 
-// landmarks tell the two libcs' trees apart.
-var landmarks = []struct {
+// libcLayouts lists the files that identify each libc's source tree and build folder.
+var libcLayouts = []struct {
 	name                      target.Libc
 	source, settings, library string
 }{
@@ -50,27 +50,31 @@ func Locate(given string) (*Input, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--libc %s: %w", given, err)
 	}
-	for _, mark := range landmarks {
-		isSource := exists(dir, mark.source)
-		if isSource && mark.name == target.Musl && (exists(dir, mark.settings) || exists(dir, mark.library)) {
+
+	for _, layout := range libcLayouts {
+		isSource := exists(dir, layout.source)
+		if isSource && layout.name == target.Musl && (exists(dir, layout.settings) || exists(dir, layout.library)) {
 			return locateConfiguredMusl(dir)
 		} else if isSource {
-			return &Input{Path: dir, Form: SourceTree, Name: mark.name, Source: dir}, nil
+			return &Input{Path: dir, Form: SourceTree, Name: layout.name, Source: dir}, nil
 		}
-		if !exists(dir, mark.settings) {
+		if !exists(dir, layout.settings) {
 			continue
 		}
-		input := &Input{Path: dir, Form: BuildFolder, Name: mark.name, Settings: readSettings(dir, mark.settings)}
+
+		input := &Input{Path: dir, Form: BuildFolder, Name: layout.name, Settings: readSettings(dir, layout.settings)}
 		input.Source = sourceOf(dir)
-		if !exists(input.Source, mark.source) {
-			return nil, fmt.Errorf("%s was configured from %s, which is no longer there: move the source back, or configure again", dir, input.Source)
+		if !exists(input.Source, layout.source) {
+			return nil, fmt.Errorf("%s was configured from %s, which is no longer there: move the source back, "+
+				"or configure again", dir, input.Source)
 		}
-		if input.ABI, err = target.ABIOfFile(filepath.Join(dir, mark.library)); errors.Is(err, os.ErrNotExist) {
-			err = fmt.Errorf("%s has no %s: run make there first", dir, mark.library)
+		if input.ABI, err = target.ABIOfFile(filepath.Join(dir, layout.library)); errors.Is(err, os.ErrNotExist) {
+			err = fmt.Errorf("%s has no %s: run make there first", dir, layout.library)
 		}
 		return input, err
 	}
-	installed, err := survey(dir)
+
+	installed, err := scanDestDir(dir)
 	if err != nil {
 		return nil, err
 	}
@@ -83,6 +87,7 @@ func locateConfiguredMusl(dir string) (*Input, error) {
 	if arch == "" {
 		return nil, fmt.Errorf("%s has no config.mak that sets ARCH: run ./configure there, or make distclean", dir)
 	}
+
 	if strings.Contains(string(settings), "\nSHARED_LIBS =\n") ||
 		strings.Contains(string(settings), "\nSTATIC_LIBS =\n") {
 		return nil, fmt.Errorf("%s has --disable-shared or --disable-static, and the checks need both libraries", dir)
@@ -103,7 +108,7 @@ func readSettings(dir, name string) Settings {
 	return Settings(text)
 }
 
-// sourceOf reads where configure was run from: musl notes that in config.mak, and glibc in the Makefile.
+// sourceOf returns a build folder's srcdir, which musl records in config.mak and glibc in the Makefile.
 func sourceOf(build string) string {
 	source := cmp.Or(readSettings(build, "config.mak").Value("srcdir"), readSettings(build, "Makefile").Value("srcdir"))
 	if source == "" {
@@ -112,7 +117,7 @@ func sourceOf(build string) string {
 	if !filepath.IsAbs(source) {
 		source = build + "/" + source
 	}
-	resolved, _ := hostpath.Real(source) // the caller reports one that is gone
+	resolved, _ := hostpath.Real(source) // the caller reports a missing folder
 	return cmp.Or(resolved, source)
 }
 

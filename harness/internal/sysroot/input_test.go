@@ -18,7 +18,8 @@ func folderWith(t *testing.T, files map[string]string) string {
 	dir := t.TempDir()
 	for name, text := range files {
 		path := filepath.Join(dir, name)
-		NewWithT(t).Expect(errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte(text), 0o644))).To(Succeed())
+		NewWithT(t).Expect(errors.Join(os.MkdirAll(filepath.Dir(path), 0o755),
+			os.WriteFile(path, []byte(text), 0o644))).To(Succeed())
 	}
 	return dir
 }
@@ -27,9 +28,11 @@ func TestVersionOfMusl(t *testing.T) {
 	for text, want := range map[string]string{
 		"\x001.2.5\x00": "1.2.5", "127.0.0.1\x00\xff\x3f1.2.3\x00": "1.2.3", "ABCDEF91.2.3\x00": "1.2.3",
 		"LINUX_2.6.39\x00\x011.2.3\x00": "1.2.3",
-		"\x001.2.4-git-20-g1234abc\x00": "1.2.4", "\x001.2.4_git20230717\x00": "1.2.4", "\x00127.0.0.1\x00": version.Unknown,
+		"\x001.2.4-git-20-g1234abc\x00": "1.2.4", "\x001.2.4_git20230717\x00": "1.2.4",
+		"\x00127.0.0.1\x00": version.Unknown,
 	} {
-		NewWithT(t).Expect(versionOfMusl(folderWith(t, map[string]string{"libc.so": text})+"/libc.so", "")).To(Equal(want), "%q", text)
+		NewWithT(t).Expect(versionOfMusl(folderWith(t, map[string]string{"libc.so": text})+"/libc.so", "")).
+			To(Equal(want), "%q", text)
 	}
 
 	shallowClone := folderWith(t, map[string]string{"VERSION": "1.2.3\r\n", "libc.so": ""})
@@ -38,8 +41,11 @@ func TestVersionOfMusl(t *testing.T) {
 
 func TestConfiguredMuslIsItsOwnBuildFolder(t *testing.T) {
 	g := NewWithT(t)
-	input, err := Locate(folderWith(t, map[string]string{"ldso/dynlink.c": "", "config.mak": "ARCH = arm\nSUBARCH = hf\n" +
-		"CC = $(CROSS_COMPILE)gcc\nCROSS_COMPILE = arm-\nCFLAGS = -O1 # why\nCFLAGS += \\\n -g\r\nCFLAGS_AUTO = -Os\nLDFLAGS = \n"}))
+	input, err := Locate(folderWith(t,
+		map[string]string{"ldso/dynlink.c": "", "config.mak": "ARCH = arm\nSUBARCH = hf\n" +
+			"CC = $(CROSS_COMPILE)gcc\nCROSS_COMPILE = arm-\nCFLAGS = -O1 # why\nCFLAGS += \\\n -g\r\nCFLAGS_AUTO = " +
+			"-Os\nLDFLAGS = \n"}))
+
 	g.Expect(err).NotTo(HaveOccurred())
 	g.Expect(input).To(And(HaveField("InTree()", true), HaveField("ABI", target.ARMv7)))
 	g.Expect(input.Settings.Value("CC")).To(Equal("arm-gcc"))

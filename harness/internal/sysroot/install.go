@@ -14,39 +14,41 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// installLibc puts a libc where its programs look for it. Libcs of other ABIs can stand beside it.
-func (libc Libc) installLibc(ctx context.Context, root backend.Filesystem) error {
-	if libc.Foreign {
-		return libc.installForeign(ctx, root)
+// installLibc installs a libc where its programs look for it. Libcs of other ABIs can be installed as well.
+func (l Libc) installLibc(ctx context.Context, root backend.Filesystem) error {
+	if l.Foreign {
+		return l.installForeign(ctx, root)
 	}
-	if root.Has(libc.GuestLoader()) {
+	if root.Has(l.GuestLoader()) {
 		return nil
 	}
-	err := root.CopyOnce(ctx, libc.GuestLoader(), libc.LoaderFile)
+
+	err := root.CopyOnce(ctx, l.GuestLoader(), l.LoaderFile)
 	if err == nil {
-		err = root.CopyOnce(ctx, libc.GuestLibrary(), libc.LibraryFile)
+		err = root.CopyOnce(ctx, l.GuestLibrary(), l.LibraryFile)
 	}
-	if err == nil && usrmerge.Path(libc.Interpreter) != usrmerge.Path(libc.GuestLoader()) {
-		err = root.Link(ctx, libc.Interpreter, libc.GuestLoader())
+	if err == nil && usrmerge.Path(l.Interpreter) != usrmerge.Path(l.GuestLoader()) {
+		err = root.Link(ctx, l.Interpreter, l.GuestLoader())
 	}
-	if err == nil && libc.Name == target.Glibc {
+
+	if err == nil && l.Name == target.Glibc {
 		// glibc dlopens this to cancel a thread, so no DT_NEEDED names it.
-		err = libc.InstallLibrary(ctx, root, "libgcc_s.so.1")
+		err = l.InstallLibrary(ctx, root, "libgcc_s.so.1")
 	}
 	return err
 }
 
-// installForeign fills both folders in which loaders are usually named.
-func (libc Libc) installForeign(ctx context.Context, root backend.Filesystem) error {
-	for _, file := range libc.Libraries {
+// installForeign installs a system's libraries in both /usr/lib and /usr/lib64, as the loader may be in either.
+func (l Libc) installForeign(ctx context.Context, root backend.Filesystem) error {
+	for _, file := range l.Libraries {
 		name := filepath.Base(file)
-		if root.Has(path.Join(libc.GuestDir, name)) {
+		if root.Has(path.Join(l.GuestDir, name)) {
 			continue
 		}
-		if err := root.CopyOnce(ctx, path.Join(libc.GuestDir, name), file); err != nil {
+		if err := root.CopyOnce(ctx, path.Join(l.GuestDir, name), file); err != nil {
 			return err
 		}
-		if err := root.Link(ctx, path.Join("/usr/lib64", name), path.Join(libc.GuestDir, name)); err != nil {
+		if err := root.Link(ctx, path.Join("/usr/lib64", name), path.Join(l.GuestDir, name)); err != nil {
 			return err
 		}
 	}
@@ -54,27 +56,30 @@ func (libc Libc) installForeign(ctx context.Context, root backend.Filesystem) er
 }
 
 // InstallFor installs the libc and the other libraries that an ELF file on the host needs.
-func (libc Libc) InstallFor(ctx context.Context, root backend.Filesystem, hostPath string, moreDirs ...string) error {
-	if err := libc.installLibc(ctx, root); err != nil {
+func (l Libc) InstallFor(ctx context.Context, root backend.Filesystem, hostPath string, moreDirs ...string) error {
+	if err := l.installLibc(ctx, root); err != nil {
 		return err
 	}
-	return libc.installNeeded(ctx, root, hostPath, moreDirs...)
+	return l.installNeeded(ctx, root, hostPath, moreDirs...)
 }
 
-// installNeeded installs the libraries that an ELF file on the host names, and
-// theirs in turn, from the libc or else from moreDirs. It passes over those that
-// neither has: the loader will say whether they are missed.
-func (libc Libc) installNeeded(ctx context.Context, root backend.Filesystem, hostPath string, moreDirs ...string) error {
+// installNeeded recursively installs the DT_NEEDED libraries of an ELF file on the host, from the libc or else from
+// moreDirs. It skips those that it cannot find, and leaves it to the loader to report them.
+func (l Libc) installNeeded(
+	ctx context.Context, root backend.Filesystem, hostPath string, moreDirs ...string,
+) error {
 	file, err := elf.Open(hostPath)
 	if err != nil {
 		return fmt.Errorf("reading %s: %w", hostPath, err)
 	}
+
 	needed, err := file.ImportedLibraries()
 	if err := errors.Join(err, file.Close()); err != nil {
 		return fmt.Errorf("reading %s: %w", hostPath, err)
 	}
+
 	for _, name := range needed {
-		if err := libc.InstallLibrary(ctx, root, name, moreDirs...); err != nil {
+		if err := l.InstallLibrary(ctx, root, name, moreDirs...); err != nil {
 			return err
 		}
 	}
@@ -82,22 +87,23 @@ func (libc Libc) installNeeded(ctx context.Context, root backend.Filesystem, hos
 }
 
 // InstallLibrary installs a library by its name, and those that it needs.
-func (libc Libc) InstallLibrary(ctx context.Context, root backend.Filesystem, name string, moreDirs ...string) error {
-	guestPath := path.Join(libc.GuestDir, name)
+func (l Libc) InstallLibrary(ctx context.Context, root backend.Filesystem, name string, moreDirs ...string) error {
+	guestPath := path.Join(l.GuestDir, name)
 	// A musl program names its loader as libc.so.
 	if root.Has(guestPath) || name == "libc.so" {
 		return nil
 	}
-	for _, dir := range slices.Concat(libc.LinkDirs, moreDirs) {
+
+	for _, dir := range slices.Concat(l.LinkDirs, moreDirs) {
 		hostPath := filepath.Join(dir, name)
-		// As the loader does, pass over a file of the right name and another ABI.
-		if abi, err := target.ABIOfFile(hostPath); err != nil || !libc.ABI.Accepts(abi) {
+		// Like the loader, skip a file that has the right name but another ABI.
+		if abi, err := target.ABIOfFile(hostPath); err != nil || !l.ABI.Accepts(abi) {
 			continue
 		}
 		if err := root.CopyOnce(ctx, guestPath, hostPath); err != nil {
 			return err
 		}
-		return libc.installNeeded(ctx, root, hostPath, moreDirs...)
+		return l.installNeeded(ctx, root, hostPath, moreDirs...)
 	}
 	return nil
 }

@@ -20,7 +20,7 @@ type Libc struct {
 	// Flags are the variables, such as CFLAGS=-O3, that a user's libc was built with.
 	Flags []string
 
-	// Root is what the absolute paths in its linker scripts start from.
+	// Root is the --sysroot, which absolute paths in its linker scripts are relative to.
 	Root        string
 	IncludeDirs []string // on the host, in search order
 	LinkDirs    []string // on the host
@@ -32,12 +32,13 @@ type Libc struct {
 	// LoaderFile and LibraryFile are on the host. For musl they are one file.
 	LoaderFile, LibraryFile string
 
-	// Foreign is set for a system's own libc, which its compiler finds. All that it puts in GuestDir is Libraries.
+	// Foreign is set for the libc of a system file, which that system's compiler finds by
+	// itself. Only Libraries are installed in the guest.
 	Foreign   bool
 	Libraries []string
 }
 
-// Support is what every libc needs around it: gcc's headers and libraries, and the kernel's headers.
+// Support is what a build needs besides the libc: gcc's headers and libraries, and the kernel's headers.
 type Support struct {
 	Key           string
 	GCCHeaders    string
@@ -45,16 +46,19 @@ type Support struct {
 	SystemHeaders []string // the ABI's own folder, then the shared one
 }
 
-// DebianSupport finds them in a tree of Debian's packages.
+// DebianSupport finds the Support files in a tree of Debian packages.
 func DebianSupport(root, key string, abi target.ABI) (Support, error) {
 	info := abi.Info()
 	found, _ := fs.Glob(os.DirFS(root), "usr/lib/gcc/*/*/include")
 	if len(found) != 1 {
-		return Support{}, fmt.Errorf("%s should hold one folder of gcc's, and holds %d", root, len(found))
+		return Support{}, fmt.Errorf("%s should have one gcc include folder, but has %d", root, len(found))
 	}
+
 	return Support{
 		Key: key, GCCHeaders: filepath.Join(root, found[0]),
-		GCCLibraries:  []string{filepath.Join(root, path.Dir(found[0]), info.Multilib), filepath.Join(root, info.GlibcDir)},
+		GCCLibraries: []string{
+			filepath.Join(root, path.Dir(found[0]), info.Multilib), filepath.Join(root, info.GlibcDir),
+		},
 		SystemHeaders: []string{filepath.Join(root, "usr/include", info.Multiarch), filepath.Join(root, "usr/include")},
 	}, nil
 }
@@ -65,15 +69,19 @@ func Debian(root, key string, name target.Libc, abi target.ABI, version string) 
 	if err != nil {
 		return Libc{}, err
 	}
+
 	info := abi.Info()
 	libc := Libc{Name: name, ABI: abi, Version: version, Key: key, Root: root}
 	if name == target.Musl {
-		libc.arrangeMusl(filepath.Join(root, "usr/include", info.MuslTriple), filepath.Join(root, "usr/lib", info.MuslTriple), support)
+		libc.setMuslPaths(filepath.Join(root, "usr/include", info.MuslTriple),
+			filepath.Join(root, "usr/lib", info.MuslTriple), support)
 		return libc, nil
 	}
+
 	libc.IncludeDirs = append([]string{support.GCCHeaders}, support.SystemHeaders...)
 	libc.Interpreter, libc.GuestDir, libc.LinkDirs = info.GlibcLoader, info.GlibcDir, support.GCCLibraries
-	libc.LoaderFile, libc.LibraryFile = filepath.Join(root, info.GlibcLoader), filepath.Join(root, info.GlibcDir, glibcFile)
+	libc.LoaderFile = filepath.Join(root, info.GlibcLoader)
+	libc.LibraryFile = filepath.Join(root, info.GlibcDir, glibcFile)
 	return libc, nil
 }
 
@@ -82,7 +90,7 @@ const (
 	muslFile  = "libc.so"
 )
 
-func (l *Libc) arrangeMusl(headers, libraries string, support Support) {
+func (l *Libc) setMuslPaths(headers, libraries string, support Support) {
 	l.IncludeDirs = append([]string{headers, support.GCCHeaders}, support.SystemHeaders...)
 	l.Interpreter, l.GuestDir = l.ABI.Info().MuslLoader, "/usr/lib"
 	l.LinkDirs = []string{libraries, support.GCCLibraries[0]}

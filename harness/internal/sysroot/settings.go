@@ -39,7 +39,7 @@ func (s Settings) unexpanded(name string) (value string) {
 // Flags returns those of FlagVariables that are set, as NAME=VALUE.
 func (s Settings) Flags() (flags []string) {
 	for _, name := range FlagVariables {
-		// glibc's config.make has some under these names.
+		// glibc's config.make stores some flags under names such as CFLAGS-config.
 		for _, value := range []string{s.Value(name), s.Value(name + "-config")} {
 			if value != "" {
 				flags = append(flags, name+"="+value)

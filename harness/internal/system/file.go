@@ -32,7 +32,7 @@ func BuiltIn() (names []string) {
 	return names
 }
 
-// IsFile tells a file, which holds a slash or ends in .toml, from a name.
+// IsFile reports whether a --system value is a path, which has a slash or ends in .toml, and not a built-in name.
 func IsFile(given string) bool {
 	return strings.Contains(given, "/") || strings.EqualFold(filepath.Ext(given), extension)
 }
@@ -40,17 +40,20 @@ func IsFile(given string) bool {
 // Load reads a built-in system by its name, or the user's own by its path.
 func Load(given string) (*Description, error) {
 	if !IsFile(given) {
-		file := "systems/" + word(given) + extension
+		file := "systems/" + normalize(given) + extension
 		text, err := fs.ReadFile(images.Systems, file)
 		if err != nil {
-			return nil, fmt.Errorf("unknown system %q: choose from %s, or give the path of a %s file", given, strings.Join(BuiltIn(), ", "), extension)
+			return nil, fmt.Errorf("unknown system %q: choose from %s, or give the path of a %s file", given,
+				strings.Join(BuiltIn(), ", "), extension)
 		}
 		return Parse(string(text), "images/"+file, "")
 	}
+
 	text, err := textfile.ReadFile(given)
 	if err != nil {
 		return nil, err
 	}
+
 	file, err := hostpath.Abs(given)
 	if err != nil {
 		return nil, err
@@ -66,43 +69,50 @@ func Parse(text, file, dir string) (*Description, error) {
 		return nil, err
 	}
 
-	s.fillIn()
+	s.applyDefaults()
 	if err := s.validate(); err != nil {
 		return nil, err
 	}
 	return s, nil
 }
 
-// Errorf blames a key of the file, such as "compile.command".
+// Errorf returns an error that gives the file and line of a key, such as "compile.command".
 func (s *Description) Errorf(key, format string, args ...any) error {
 	return s.Source.Errorf(key, format, args...)
 }
 
-func word(text string) string { return strings.ToLower(strings.TrimSpace(text)) }
+func normalize(text string) string { return strings.ToLower(strings.TrimSpace(text)) }
 
-// fillIn applies the defaults, and forgives letter case where it means nothing.
-func (s *Description) fillIn() {
-	s.Name = word(cmp.Or(s.Name, strings.TrimSuffix(filepath.Base(s.File), filepath.Ext(s.File))))
+// applyDefaults sets the default values, and converts case-insensitive values to lower case.
+func (s *Description) applyDefaults() {
+	s.Name = normalize(cmp.Or(s.Name, strings.TrimSuffix(filepath.Base(s.File), filepath.Ext(s.File))))
 	if s.Arch != "" {
 		s.ABI = cmp.Or(s.ABI, s.Arch.Native())
 	}
+
 	for i, libc := range s.Libcs {
-		s.Libcs[i] = target.Libc(word(string(libc)))
+		s.Libcs[i] = target.Libc(normalize(string(libc)))
 	}
+
 	for i, feature := range s.Offers {
-		s.Offers[i] = word(feature)
+		s.Offers[i] = normalize(feature)
 	}
+
 	if s.DebianLibc() {
-		s.Offers = slices.DeleteFunc(slices.Sorted(maps.Keys(features)), func(name string) bool { return !(target.Target{}).Offers(features[name]) })
+		notInDebian := func(name string) bool { return !(target.Target{}).Offers(features[name]) }
+		s.Offers = slices.DeleteFunc(slices.Sorted(maps.Keys(features)), notInDebian)
 	} else if slices.Contains(s.Libcs, target.Glibc) {
-		s.Compile.Macro = cmp.Or(s.Compile.Macro, GlibcMacro)
+		s.Compile.Macro = cmp.Or(s.Compile.Macro, glibcMacro)
 	}
+
 	s.Debian.Release = cmp.Or(s.Debian.Release, target.Trixie)
-	s.Compile.Threads, s.Expect.ErrnoHome = word(cmp.Or(s.Compile.Threads, Pthreads)), word(s.Expect.ErrnoHome)
+	s.Compile.Threads = normalize(cmp.Or(s.Compile.Threads, pthreads))
+	s.Expect.ErrnoHome = normalize(s.Expect.ErrnoHome)
 	s.Run.Folder = cmp.Or(s.Run.Folder, "/tmp")
 }
 
-// HostPath makes a path of the file's absolute. One that begins with another place in braces than {here} is left to whoever fills that in.
+// HostPath makes a path from the system file absolute. A path that starts with a placeholder other than {here} is
+// returned unchanged, for the caller to expand.
 func (s *Description) HostPath(given string) string {
 	if rest, atHome := strings.CutPrefix(given, "~/"); atHome {
 		return join(os.Getenv("HOME"), rest)
@@ -115,7 +125,7 @@ func (s *Description) HostPath(given string) string {
 	return join(s.Dir, given)
 }
 
-// join leaves a path that does not resolve for whatever opens it to complain of.
+// join returns an unresolvable path as it is, so that the error is reported when the path is opened.
 func join(dir, relative string) string {
 	path := dir + "/" + relative
 	if resolved, err := hostpath.Abs(path); err == nil {
@@ -124,7 +134,7 @@ func join(dir, relative string) string {
 	return path
 }
 
-// HostCommand is HostPath for the first word of a command, if that is not one to find on PATH.
+// HostCommand applies HostPath to the first word of a command, unless that is a name to look up on PATH.
 func (s *Description) HostCommand(command []string) []string {
 	if !strings.Contains(command[0], "/") {
 		return command

@@ -20,16 +20,21 @@ func TestFormat1StillReads(t *testing.T) {
 		libcs = ["bionic"]
 		libc_version = "14"
 		offers = ["posix", "cancel", "static", "dlopen", "tls", "tlsdesc", "constructors"]
-		compile = { command = ["cc"], sysroot = "root", flags = ["-I{here}"], link = ["-lm"], threads = "pthread", errno = "__errno", macro = "__BIONIC__" }
+		compile = { command = ["cc"], sysroot = "root", flags = ["-I{here}"], link = ["-lm"], ` +
+			`threads = "pthread", errno = "__errno", macro = "__BIONIC__" }
 		run = { command = ["reach"], remote = true, folder = "/data", env = ["A=b"], prepare = "true" }
 		expect = { libc_file = "libc.*", errno_home = "thread-descriptor", reserve_bytes = 8, refusal = "no room" }`: {
-			Name: "phone", Arch: target.ArchARM64, ABI: target.ARMv7, Libcs: []target.Libc{"bionic"}, LibcVersion: "14", Debian: debian,
+			Name: "phone", Arch: target.ArchARM64, ABI: target.ARMv7, Libcs: []target.Libc{"bionic"}, LibcVersion: "14",
+			Debian: debian,
 			Offers: []string{"posix", "cancel", "static", "dlopen", "tls", "tlsdesc", "constructors"},
 			Compile: system.Compile{
-				Command: []string{"cc"}, Sysroot: "root", Flags: []string{"-I{here}"}, Link: []string{"-lm"}, Threads: "pthread", Errno: "__errno", Macro: "__BIONIC__",
+				Command: []string{"cc"}, Sysroot: "root", Flags: []string{"-I{here}"}, Link: []string{"-lm"},
+				Threads: "pthread", Errno: "__errno", Macro: "__BIONIC__",
 			},
-			Run:    system.Run{Command: []string{"reach"}, Remote: true, Folder: "/data", Env: []string{"A=b"}, Prepare: "true"},
-			Expect: system.Expect{LibcFile: "libc.*", ErrnoHome: "thread-descriptor", ReserveBytes: 8, Refusal: "no room"},
+			Run: system.Run{Command: []string{"reach"}, Remote: true, Folder: "/data", Env: []string{"A=b"},
+				Prepare: "true"},
+			Expect: system.Expect{LibcFile: "libc.*", ErrnoHome: "thread-descriptor", ReserveBytes: 8,
+				Refusal: "no room"},
 		},
 		`format = 1
 		arch = "amd64"
@@ -39,10 +44,13 @@ func TestFormat1StillReads(t *testing.T) {
 		compile = { command = ["cc"], other_crt = ["-mcrtdll=ucrt"], threads = "win32" }
 		run.command = ["wine"]
 		expect.errno_home = "tls-slot"`: {
-			Name: "kept", Arch: target.ArchAMD64, ABI: target.AMD64, Libcs: []target.Libc{"ucrt"}, Offers: []string{"other-crt"},
-			Debian:  system.Debian{Release: target.Trixie, Tools: []string{"mingw"}, BareTools: []string{"wine"}, VersionOf: "wine"},
+			Name: "kept", Arch: target.ArchAMD64, ABI: target.AMD64, Libcs: []target.Libc{"ucrt"},
+			Offers: []string{"other-crt"},
+			Debian: system.Debian{Release: target.Trixie, Tools: []string{"mingw"}, BareTools: []string{"wine"},
+				VersionOf: "wine"},
 			Compile: system.Compile{Command: []string{"cc"}, OtherCRT: []string{"-mcrtdll=ucrt"}, Threads: "win32"},
-			Run:     system.Run{Command: []string{"wine"}, Folder: "/tmp"}, Expect: system.Expect{ErrnoHome: "tls-slot"},
+			Run:     system.Run{Command: []string{"wine"}, Folder: "/tmp"},
+			Expect:  system.Expect{ErrnoHome: "tls-slot"},
 		},
 		`format = 1
 		arch = "armv5"
@@ -52,10 +60,13 @@ func TestFormat1StillReads(t *testing.T) {
 		compile.flags = ["-I{sysroot}"]
 		run = { machine = "versatilepb", cpu = "arm926", libraries = "{built}/lib" }
 		expect.errno_home = "static-tls"`: {
-			Name: "kept", Arch: target.ArchARMv5, ABI: target.ARMv5, Libcs: []target.Libc{"tiny"}, Offers: []string{"linux"},
-			Debian:  system.Debian{Release: target.Bookworm, Sysroot: []string{"source"}, Setup: "make", KernelSource: "linux-source-6.1"},
+			Name: "kept", Arch: target.ArchARMv5, ABI: target.ARMv5, Libcs: []target.Libc{"tiny"},
+			Offers: []string{"linux"},
+			Debian: system.Debian{Release: target.Bookworm, Sysroot: []string{"source"}, Setup: "make",
+				KernelSource: "linux-source-6.1"},
 			Compile: system.Compile{Flags: []string{"-I{sysroot}"}, Threads: "pthread"},
-			Run:     system.Run{Machine: "versatilepb", CPU: "arm926", Libraries: "{built}/lib", Folder: "/tmp"}, Expect: system.Expect{ErrnoHome: "static-tls"},
+			Run:     system.Run{Machine: "versatilepb", CPU: "arm926", Libraries: "{built}/lib", Folder: "/tmp"},
+			Expect:  system.Expect{ErrnoHome: "static-tls"},
 		},
 		`format = 1
 		arch = "amd64"
@@ -64,7 +75,8 @@ func TestFormat1StillReads(t *testing.T) {
 		run.kernel = "bzImage"
 		expect.errno_home = "global"`: {
 			Name: "kept", Arch: target.ArchAMD64, ABI: target.AMD64, Libcs: []target.Libc{"tiny"}, Debian: debian,
-			Compile: system.Compile{Threads: "clone"}, Run: system.Run{Kernel: "bzImage", Folder: "/tmp"}, Expect: system.Expect{ErrnoHome: "global"},
+			Compile: system.Compile{Threads: "clone"}, Run: system.Run{Kernel: "bzImage", Folder: "/tmp"},
+			Expect: system.Expect{ErrnoHome: "global"},
 		},
 	} {
 		g := NewWithT(t)

@@ -1,4 +1,5 @@
-// Package system reads the files that describe a system other than Debian's targets: how to compile for it, and how to run there.
+// Package system reads system files, which say how to compile and run programs for a system
+// other than Debian's targets.
 package system
 
 import (
@@ -10,7 +11,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// Description is one file. docs/systems.md explains each key.
+// Description is the content of one system file. docs/systems.md explains each key.
 type Description struct {
 	Format      int           `toml:"format"`
 	Name        string        `toml:"name"`
@@ -25,10 +26,10 @@ type Description struct {
 	Run     Run     `toml:"run"`
 	Expect  Expect  `toml:"expect"`
 
-	// File is the file as messages name it, and Dir its folder if it is the user's.
+	// File is the file's name for messages. Dir is its folder, and is empty for a built-in system.
 	File string `toml:"-"`
 	Dir  string `toml:"-"`
-	// Source finds the keys and their lines.
+	// Source records which keys are set, and on which lines.
 	Source tomlfile.File `toml:"-"`
 }
 
@@ -69,7 +70,7 @@ type Run struct {
 	Libraries string `toml:"libraries"`
 }
 
-// Expect is what the system's own documents or source say of it.
+// Expect is the behaviour that the system's documentation or source specifies.
 type Expect struct {
 	LibcFile     string `toml:"libc_file"`
 	ErrnoHome    string `toml:"errno_home"`
@@ -79,23 +80,24 @@ type Expect struct {
 
 // The thread APIs.
 const (
-	Pthreads     = "pthread"
+	pthreads     = "pthread"
 	Win32Threads = "win32"
-	CloneThreads = "clone"
+	cloneThreads = "clone"
 )
 
-// GlibcMacro is the compile.macro by which a file says that its libc is glibc, whatever it calls it.
-const GlibcMacro = "__GLIBC__"
+// glibcMacro is the value of compile.macro that declares the libc to be glibc, whatever its name in libcs.
+const glibcMacro = "__GLIBC__"
 
 var (
-	threadAPIs = []string{Pthreads, Win32Threads, CloneThreads}
+	threadAPIs = []string{pthreads, Win32Threads, cloneThreads}
 	errnoHomes = []string{"global", "static-tls", "thread-descriptor", "tls-slot"}
-	// These hand their last argument to a shell on another machine.
+	// These commands pass their last argument to a shell on another machine.
 	remoteShells = []string{"ssh", "adb"}
 
 	features = map[string]target.Feature{
 		"posix": target.POSIX, "cancel": target.Cancel, "linux": target.Linux, "static": target.StaticLinking,
-		"dlopen": target.Dlopen, "tls": target.TLS, "tlsdesc": target.TLSDESC, "constructors": target.Constructors, "other-crt": target.OtherCRT,
+		"dlopen": target.Dlopen, "tls": target.TLS, "tlsdesc": target.TLSDESC, "constructors": target.Constructors,
+		"other-crt": target.OtherCRT,
 	}
 )
 
@@ -105,29 +107,31 @@ func (s *Description) InGuest() bool { return !s.has("run.command") }
 // DebianLibc reports whether the libcs are Debian's glibc and musl, as on its targets.
 func (s *Description) DebianLibc() bool { return !s.has("compile") }
 
-// RemoteShell reports whether the run command takes one line for another machine's shell, and not a program.
+// RemoteShell reports whether run.command takes a command line for a remote shell, instead of a program to run.
 func (s *Description) RemoteShell() bool {
 	if s.has("run.remote") {
 		return s.Run.Remote
 	}
-	// Any word, because sshpass, timeout or env may come first.
+	// Check every word, because sshpass, timeout or env may come first.
 	return slices.ContainsFunc(s.Run.Command, isRemoteShell)
 }
 
 func isRemoteShell(command string) bool {
-	return slices.Contains(remoteShells, strings.TrimSuffix(word(path.Base(command)), ".exe"))
+	return slices.Contains(remoteShells, strings.TrimSuffix(normalize(path.Base(command)), ".exe"))
 }
 
 func (s *Description) has(key string) bool { return s.Source.Keys[key] }
 
-// Targets returns one for each libc.
+// Targets returns one target for each libc.
 func (s *Description) Targets() (targets []target.Target) {
 	traits := target.System{
 		Name: s.Name, Features: s.features(), ErrnoAccessor: s.Compile.Errno,
 		ErrnoHome: s.Expect.ErrnoHome, ReserveBytes: s.Expect.ReserveBytes, Refusal: s.Expect.Refusal,
 	}
 	for _, libc := range s.Libcs {
-		targets = append(targets, target.Target{Release: s.Debian.Release, Arch: s.Arch, ABI: s.ABI, Libc: libc, System: traits})
+		targets = append(targets, target.Target{
+			Release: s.Debian.Release, Arch: s.Arch, ABI: s.ABI, Libc: libc, System: traits,
+		})
 	}
 	return targets
 }

@@ -51,9 +51,12 @@ func TestEachMistakeNamesItsLine(t *testing.T) {
 		{"[run]", "[expect]\nerrno_home = ''\n[run]", "board.toml:11: expect.errno_home must be"},
 		{"[run]", "[run]\nfolder = 'tmp'", "board.toml:11: run.folder must be an absolute path"},
 		{"[run]", "[expect]\nrefusal = 'no'\n[run]", "board.toml:11: expect.refusal would never be checked"},
-		{`["posix"]`, "['dlopen', 'tls']\nexpect = { refusal = 'no', reserve_bytes = 0 }", "board.toml:5: expect.refusal would never be checked"},
-		{`["posix"]`, "['posix', 'dlopen', 'tls']\nexpect.refusal = 'no'", "board.toml:5: expect.refusal needs reserve_bytes"},
-		{`command = ["bin/cc"]`, `flags = ["-I{here}/include"]`, "board.toml:6: compile.command must be given, as {here} is used"},
+		{`["posix"]`, "['dlopen', 'tls']\nexpect = { refusal = 'no', reserve_bytes = 0 }",
+			"board.toml:5: expect.refusal would never be checked"},
+		{`["posix"]`, "['posix', 'dlopen', 'tls']\nexpect.refusal = 'no'",
+			"board.toml:5: expect.refusal needs reserve_bytes"},
+		{`command = ["bin/cc"]`, `flags = ["-I{here}/include"]`,
+			"board.toml:6: compile.command must be given, as {here} is used"},
 		{"format = 1", "format = 1\nname = 'Trixie'", "board.toml:2: name is a Debian release's"},
 	} {
 		_, err := system.Parse(strings.Replace(board, c.old, c.typed, 1), "board.toml", "/here")
@@ -63,16 +66,18 @@ func TestEachMistakeNamesItsLine(t *testing.T) {
 	}
 }
 
-func TestAsPeopleSaveIt(t *testing.T) {
+func TestCRLFByteOrderMarkAndLetterCase(t *testing.T) {
 	g, file := NewWithT(t), filepath.Join(t.TempDir(), "Board.TOML")
-	saved := strings.NewReplacer("\n", "\r\n", "arm64", "AArch64", "posix", "POSIX", "mine", "Mine", "[run]", "[Run]").Replace(board)
+	saved := strings.NewReplacer("\n", "\r\n", "arm64", "AArch64", "posix", "POSIX", "mine", "Mine", "[run]",
+		"[Run]").Replace(board)
 	g.Expect(os.WriteFile(file, []byte("\xef\xbb\xbf"+saved), 0o644)).To(Succeed())
 	s, err := system.Load(file)
 	g.Expect(err).NotTo(HaveOccurred())
 	g.Expect(s.Run.Prepare).To(Equal("true\n"))
 	g.Expect(s.RemoteShell()).To(BeTrue())
 	g.Expect(s.HostCommand(s.Compile.Command)).To(Equal([]string{filepath.Join(filepath.Dir(file), "bin/cc")}))
-	g.Expect(s.Targets()).To(HaveExactElements(And(HaveField("String()", "board/arm64/arm64/mine"), HaveField("System.Features", target.POSIX))))
+	g.Expect(s.Targets()).To(HaveExactElements(And(HaveField("String()", "board/arm64/arm64/mine"),
+		HaveField("System.Features", target.POSIX))))
 }
 
 func TestSSHAndADBAreKnownBehindAWrapper(t *testing.T) {
@@ -80,7 +85,8 @@ func TestSSHAndADBAreKnownBehindAWrapper(t *testing.T) {
 		`["sshpass", "-e", "/usr/bin/ssh", "board"]`: true, `["/mnt/c/sdk/ADB.exe", "shell"]`: true,
 		`["qemu-aarch64"]`: false, "['runner', '--over', 'ssh']\nremote = false": false,
 	} {
-		NewWithT(t).Expect(system.Parse(strings.Replace(board, `["ssh", "board"]`, command, 1), "board.toml", "/here")).To(HaveField("RemoteShell()", want), command)
+		NewWithT(t).Expect(system.Parse(strings.Replace(board, `["ssh", "board"]`, command, 1), "board.toml", "/here")).
+			To(HaveField("RemoteShell()", want), command)
 	}
 }
 
@@ -92,7 +98,8 @@ func TestDebiansLibcsLoseNoCheck(t *testing.T) {
 	for feature := target.POSIX; feature <= target.Windows; feature <<= 1 {
 		g.Expect(s.Targets()[0].Offers(feature)).To(Equal(target.Target{}.Offers(feature)), "feature %#x", feature)
 	}
-	g.Expect(system.Parse(text+"offers = ['posix']", "cpu.toml", "/here")).Error().To(MatchError(HavePrefix("cpu.toml:4: offers needs a [compile] table")))
+	g.Expect(system.Parse(text+"offers = ['posix']", "cpu.toml", "/here")).Error().
+		To(MatchError(HavePrefix("cpu.toml:4: offers needs a [compile] table")))
 }
 
 func TestBuiltInAndExampleFilesLoad(t *testing.T) {

@@ -19,16 +19,18 @@ var (
 	version        = regexp.MustCompile(`^(\d[\w.+~-]*)?$`)
 )
 
-// rule is a way in which a file can be wrong.
+// rule is one validation of a system file. If broken is true, the message is reported for the key.
 type rule struct {
-	broken         bool
-	key, complaint string
+	broken       bool
+	key, message string
 }
 
 func (s *Description) validate() error {
-	for _, r := range slices.Concat(s.identityRules(), s.libcRules(), s.debianRules(), s.compileRules(), s.runRules(), s.offerRules()) {
+	for _, r := range slices.Concat(
+		s.identityRules(), s.libcRules(), s.debianRules(), s.compileRules(), s.runRules(), s.offerRules(),
+	) {
 		if r.broken {
-			return s.Errorf(r.key, "%s %s", r.key, r.complaint)
+			return s.Errorf(r.key, "%s %s", r.key, r.message)
 		}
 	}
 	return nil
@@ -37,49 +39,69 @@ func (s *Description) validate() error {
 func oneOf(choices []string) string { return "one of " + strings.Join(choices, ", ") }
 
 func (s *Description) identityRules() []rule {
-	const nameShape = "up to 40 letters, digits, dots, hyphens and underscores"
+	const nameSyntax = "up to 40 letters, digits, dots, hyphens and underscores"
 	illFormed := func(libc target.Libc) bool { return !wellFormedName.MatchString(string(libc)) || libc == "kernel" }
 	return []rule{
 		{s.Format != fileFormat, "format", "must be given, as 1"},
-		{!wellFormedName.MatchString(s.Name), "name", "must be " + nameShape + "; it is the file's name unless it is given"},
-		{slices.Contains(target.Releases, target.Release(s.Name)), "name", "is a Debian release's, so the results would pass for Debian's"},
+		{!wellFormedName.MatchString(s.Name), "name",
+			"must be " + nameSyntax + "; it is the file's name unless it is given"},
+		{slices.Contains(target.Releases, target.Release(s.Name)), "name",
+			"is a Debian release's, so the results could be mistaken for Debian's"},
 		{s.Arch == "", "arch", "must be given: one of " + target.Join(target.AllArches)},
 		{!slices.Contains(s.Arch.Info().ABIs, s.ABI), "abi", "is not one that an " + string(s.Arch) + " kernel runs"},
-		{len(s.Libcs) == 0 || slices.ContainsFunc(s.Libcs, illFormed), "libcs", `must name the C library, as in ["bionic"], with ` + nameShape},
-		{len(slices.Compact(slices.Sorted(slices.Values(s.Libcs)))) < len(s.Libcs), "libcs", "names one twice"},
+		{len(s.Libcs) == 0 || slices.ContainsFunc(s.Libcs, illFormed), "libcs",
+			`must name the C library, as in ["bionic"], with ` + nameSyntax},
+		{len(slices.Compact(slices.Sorted(slices.Values(s.Libcs)))) < len(s.Libcs), "libcs", "names a libc twice"},
 		{!version.MatchString(s.LibcVersion), "libc_version", `must be like "1.2.5"`},
 	}
 }
 
 func (s *Description) libcRules() []rule {
+	if !s.DebianLibc() {
+		return []rule{{len(s.Libcs) > 1, "libcs", "must name only one libc, because [compile] describes only one"}}
+	}
+
 	d := s.Debian
-	notDebians := func(libc target.Libc) bool {
+	notInDebian := func(libc target.Libc) bool {
 		return !slices.Contains(target.Libcs, libc) || libc == target.Musl && s.ABI.Info().MuslTriple == ""
 	}
+
 	return []rule{
-		{s.DebianLibc() && slices.ContainsFunc(s.Libcs, notDebians), "libcs", "names one that Debian does not have for this ABI, so the file needs a [compile] table"},
-		{s.DebianLibc() && !s.InGuest(), "run.command", "needs a [compile] table: Debian's libcs run only in guests"},
-		{s.DebianLibc() && (len(d.Sysroot)+len(d.Tools) > 0 || d.Setup != "" || s.has("run.libraries")), "debian", "has packages or libraries that nothing uses without a [compile] table"},
-		{s.DebianLibc() && s.has("offers"), "offers", "needs a [compile] table: Debian's libcs offer what they do on its targets"},
-		{s.DebianLibc() && s.has("libc_version"), "libc_version", "needs a [compile] table: Debian's libcs have the version of their packages"},
-		{s.DebianLibc() && s.has("expect.libc_file"), "expect.libc_file", "needs a [compile] table: the files of Debian's libcs are known"},
-		{!s.DebianLibc() && len(s.Libcs) > 1, "libcs", "must name one, as [compile] describes one"},
+		{slices.ContainsFunc(s.Libcs, notInDebian), "libcs",
+			"names a libc that Debian does not have for this ABI, so the file needs a [compile] table"},
+		{!s.InGuest(), "run.command", "needs a [compile] table: Debian's libcs run only in guests"},
+		{len(d.Sysroot)+len(d.Tools) > 0 || d.Setup != "" || s.has("run.libraries"), "debian",
+			"has packages or libraries that nothing uses without a [compile] table"},
+		{s.has("offers"), "offers",
+			"needs a [compile] table: Debian's libcs offer what they do on its targets"},
+		{s.has("libc_version"), "libc_version",
+			"needs a [compile] table: Debian's libcs have the version of their packages"},
+		{s.has("expect.libc_file"), "expect.libc_file",
+			"needs a [compile] table: the files of Debian's libcs are known"},
 	}
 }
 
 func (s *Description) debianRules() []rule {
-	d := s.Debian
-	words := strings.Join(slices.Concat(s.Compile.Command, s.Compile.Flags, s.Compile.Link, s.Compile.OtherCRT, s.Run.Command, s.Run.Env,
-		[]string{s.Compile.Sysroot, s.Run.Libraries}), " ")
+	d, c := s.Debian, s.Compile
+	hasTools := len(d.Tools) > 0
+	words := strings.Join(slices.Concat(
+		c.Command, c.Flags, c.Link, c.OtherCRT, s.Run.Command, s.Run.Env, []string{c.Sysroot, s.Run.Libraries},
+	), " ")
+
 	return []rule{
-		{d.VersionOf != "" && !slices.Contains(slices.Concat(d.Sysroot, d.Tools, d.BareTools), d.VersionOf), "debian.version_of", "must be one of the packages that the file names"},
-		{len(d.BareTools) > 0 && len(d.Tools) == 0, "debian.bare_tools", "needs debian.tools"},
-		{len(d.Sysroot) == 0 && strings.Contains(words, "{sysroot}"), "debian.sysroot", "must be given, as {sysroot} is used"},
+		{d.VersionOf != "" && !slices.Contains(slices.Concat(d.Sysroot, d.Tools, d.BareTools), d.VersionOf),
+			"debian.version_of", "must be one of the packages that the file names"},
+		{len(d.BareTools) > 0 && !hasTools, "debian.bare_tools", "needs debian.tools"},
+		{len(d.Sysroot) == 0 && strings.Contains(words, "{sysroot}"), "debian.sysroot",
+			"must be given, as {sysroot} is used"},
 		{d.Setup == "" && strings.Contains(words, "{built}"), "debian.setup", "must be given, as {built} is used"},
-		{d.Setup != "" && s.has("compile.command"), "debian.setup", "builds with Debian's gcc, and does not go with compile.command"},
-		{len(d.Tools) > 0 && !s.has("compile.command"), "debian.tools", "needs compile.command, to say which of them compiles"},
-		{len(d.Tools) > 0 && s.RemoteShell(), "debian.tools", "have no network, so they do not go with a remote shell"},
-		{len(d.Tools) > 0 && (strings.Contains(words, "{here}") || s.Compile.Sysroot != ""), "debian.tools", "cannot see the host's files, so they do not go with {here} or compile.sysroot"},
+		{d.Setup != "" && s.has("compile.command"), "debian.setup",
+			"builds with Debian's gcc, and does not go with compile.command"},
+		{hasTools && !s.has("compile.command"), "debian.tools",
+			"needs compile.command, to say which of them compiles"},
+		{hasTools && s.RemoteShell(), "debian.tools", "have no network, so they do not go with a remote shell"},
+		{hasTools && (strings.Contains(words, "{here}") || c.Sysroot != ""), "debian.tools",
+			"cannot see the host's files, so they do not go with {here} or compile.sysroot"},
 	}
 }
 
@@ -89,18 +111,23 @@ func (s *Description) compileRules() []rule {
 	flags := strings.Join(slices.Concat(c.Flags, c.Link, c.OtherCRT), " ")
 	return []rule{
 		{s.has("compile.command") && blank(c.Command), "compile.command", "is empty"},
-		{!s.has("compile.command") && c.Sysroot != "", "compile.sysroot", "needs compile.command: Debian's gcc cannot see the host's files"},
-		{!s.has("compile.command") && strings.Contains(flags, "{here}"), "compile.command", "must be given, as {here} is used: Debian's gcc cannot see the host's files"},
+		{!s.has("compile.command") && c.Sysroot != "", "compile.sysroot",
+			"needs compile.command: Debian's gcc cannot see the host's files"},
+		{!s.has("compile.command") && strings.Contains(flags, "{here}"), "compile.command",
+			"must be given, as {here} is used: Debian's gcc cannot see the host's files"},
 		{!slices.Contains(threadAPIs, c.Threads), "compile.threads", "must be " + oneOf(threadAPIs)},
-		{c.Threads == CloneThreads && s.ABI != target.AMD64, "compile.threads", "can be clone only on amd64"},
+		{c.Threads == cloneThreads && s.ABI != target.AMD64, "compile.threads", "can be clone only on amd64"},
 		{!identifier.MatchString(c.Errno), "compile.errno", "must be the name of a function, such as __errno_location"},
 		{!identifier.MatchString(c.Macro), "compile.macro", "must be the name of a macro, such as __BIONIC__"},
 		{badPattern != nil, "expect.libc_file", "is not a pattern such as libc.so.*"},
-		{s.has("expect.errno_home") && !slices.Contains(errnoHomes, e.ErrnoHome), "expect.errno_home", "must be " + oneOf(errnoHomes)},
+		{s.has("expect.errno_home") && !slices.Contains(errnoHomes, e.ErrnoHome), "expect.errno_home",
+			"must be " + oneOf(errnoHomes)},
 		{e.ReserveBytes < 0 || e.ReserveBytes > maxReserveBytes, "expect.reserve_bytes", "must be from 0 to 4096"},
 		{s.has("expect.reserve_bytes") && e.Refusal == "", "expect.refusal", "must be given with reserve_bytes"},
-		{e.Refusal != "" && !s.offers("posix", "dlopen", "tls"), "expect.refusal", "would never be checked, as offers lacks posix, dlopen or tls"},
-		{e.Refusal != "" && !s.has("expect.reserve_bytes"), "expect.refusal", "needs reserve_bytes, which is 0 if dlopen takes no initial-exec TLS"},
+		{e.Refusal != "" && !s.offers("posix", "dlopen", "tls"), "expect.refusal",
+			"would never be checked, as offers lacks posix, dlopen or tls"},
+		{e.Refusal != "" && !s.has("expect.reserve_bytes"), "expect.refusal",
+			"needs reserve_bytes, which is 0 if dlopen takes no initial-exec TLS"},
 	}
 }
 
@@ -113,16 +140,21 @@ func (s *Description) runRules() []rule {
 	rules := []rule{
 		{!s.InGuest() && blank(r.Command), "run.command", "is empty"},
 		{s.InGuest() && s.Compile.Threads == Win32Threads, "run.command", "must be given: our guests run Linux"},
-		{s.InGuest() && s.Arch.Info().Flavour == "" && cmp.Or(r.Kernel, s.Debian.KernelSource) == "", "run.kernel", "or debian.kernel_source must be given: Debian has no kernel for this machine"},
+		{s.InGuest() && s.Arch.Info().Flavour == "" && cmp.Or(r.Kernel, s.Debian.KernelSource) == "", "run.kernel",
+			"or debian.kernel_source must be given: Debian has no kernel for this machine"},
 		{r.Kernel != "" && s.Debian.KernelSource != "", "run.kernel", "does not go with debian.kernel_source"},
-		{s.has("run.remote") && !r.Remote && !blank(r.Command) && isRemoteShell(r.Command[0]), "run.remote", "cannot be false: this command hands its arguments to a shell"},
+		{s.has("run.remote") && !r.Remote && !blank(r.Command) && isRemoteShell(r.Command[0]), "run.remote",
+			"cannot be false: this command hands its arguments to a shell"},
 		{s.has("run.folder") && !s.RemoteShell(), "run.folder", "is only for a remote shell"},
 		{!path.IsAbs(r.Folder), "run.folder", "must be an absolute path"},
-		{slices.ContainsFunc(r.Env, func(entry string) bool { return !assignment.MatchString(entry) }), "run.env", `must be a list of "NAME=VALUE"`},
+		{slices.ContainsFunc(r.Env, func(entry string) bool { return !assignment.MatchString(entry) }), "run.env",
+			`must be a list of "NAME=VALUE"`},
 	}
+
 	for _, key := range []string{"run.remote", "run.env", "run.prepare"} {
 		rules = append(rules, rule{s.InGuest() && s.has(key), key, "needs run.command"})
 	}
+
 	for _, key := range []string{"run.kernel", "run.machine", "run.cpu", "run.libraries", "debian.kernel_source"} {
 		rules = append(rules, rule{!s.InGuest() && s.has(key), key, "is for a guest, and does not go with run.command"})
 	}
@@ -135,10 +167,14 @@ func (s *Description) offers(names ...string) bool {
 
 func (s *Description) offerRules() []rule {
 	return []rule{
-		{slices.ContainsFunc(s.Offers, func(name string) bool { return features[name] == 0 }), "offers", "takes only " + strings.Join(slices.Sorted(maps.Keys(features)), ", ")},
-		{s.offers("linux") && !s.InGuest(), "offers", "can have linux only in a guest: those checks need root, and change the machine"},
-		{s.offers("posix") && s.Compile.Threads != Pthreads, "offers", "can have posix only with pthread threads"},
-		{s.offers("other-crt") != (len(s.Compile.OtherCRT) > 0), "compile.other_crt", "and other-crt in offers go together"},
-		{s.offers("dlopen") && !s.DebianLibc() && s.Expect.LibcFile == "", "expect.libc_file", "must be given with dlopen, to prove which libc the probes load"},
+		{slices.ContainsFunc(s.Offers, func(name string) bool { return features[name] == 0 }), "offers",
+			"takes only " + strings.Join(slices.Sorted(maps.Keys(features)), ", ")},
+		{s.offers("linux") && !s.InGuest(), "offers",
+			"can have linux only in a guest: those checks need root, and change the machine"},
+		{s.offers("posix") && s.Compile.Threads != pthreads, "offers", "can have posix only with pthread threads"},
+		{s.offers("other-crt") != (len(s.Compile.OtherCRT) > 0), "compile.other_crt",
+			"and other-crt in offers go together"},
+		{s.offers("dlopen") && !s.DebianLibc() && s.Expect.LibcFile == "", "expect.libc_file",
+			"must be given with dlopen, to prove which libc the probes load"},
 	}
 }

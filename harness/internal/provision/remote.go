@@ -13,40 +13,43 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// place returns where the programs of a system with a run command go. The route there has been proved.
-func (p *Provisioner) place(ctx context.Context, t target.Target) (*remote.Instance, error) {
-	return p.places.Get(t.String(), func() (*remote.Instance, error) {
-		route, err := p.route(ctx, t)
+// remoteInstance returns the backend for a system with a run.command, after checking that the command works.
+func (p *Provisioner) remoteInstance(ctx context.Context, t target.Target) (*remote.Instance, error) {
+	return p.remotes.Get(t.String(), func() (*remote.Instance, error) {
+		config, err := p.remoteConfig(ctx, t)
 		if err != nil {
 			return nil, err
 		}
-		place, err := remote.Open(ctx, route)
+
+		instance, err := remote.Open(ctx, config)
 		if err != nil {
 			return nil, err
 		}
-		p.placesMu.Lock()
-		p.openPlaces = append(p.openPlaces, place)
-		p.placesMu.Unlock()
-		return place, nil
+
+		p.remotesMu.Lock()
+		p.openRemotes = append(p.openRemotes, instance)
+		p.remotesMu.Unlock()
+		return instance, nil
 	})
 }
 
-func (p *Provisioner) closePlaces() (err error) {
-	p.placesMu.Lock()
-	defer p.placesMu.Unlock()
-	for _, place := range p.openPlaces {
-		err = errors.Join(err, place.Remove())
+func (p *Provisioner) closeRemotes() (err error) {
+	p.remotesMu.Lock()
+	defer p.remotesMu.Unlock()
+	for _, instance := range p.openRemotes {
+		err = errors.Join(err, instance.Remove())
 	}
-	p.openPlaces = nil
+	p.openRemotes = nil
 	return err
 }
 
-func (p *Provisioner) route(ctx context.Context, t target.Target) (r remote.Config, err error) {
+func (p *Provisioner) remoteConfig(ctx context.Context, t target.Target) (r remote.Config, err error) {
 	s := p.SystemDescription(t)
 	toolchain, err := p.Toolchain(ctx, t)
 	if err != nil {
 		return r, err
 	}
+
 	inside := filepath.Clean
 	if len(s.Debian.Tools) > 0 {
 		if r.Toolbox, err = toolchain.Compiler.Shell(ctx); err != nil {
@@ -54,8 +57,10 @@ func (p *Provisioner) route(ctx context.Context, t target.Target) (r remote.Conf
 		}
 		inside = r.Toolbox.Path
 	}
+
 	placeholders := toolchain.Foreign.Placeholders
-	r.Command, r.Env = placeholders.Expand(inside, s.HostCommand(s.Run.Command)...), placeholders.Expand(inside, s.Run.Env...)
+	r.Command = placeholders.Expand(inside, s.HostCommand(s.Run.Command)...)
+	r.Env = placeholders.Expand(inside, s.Run.Env...)
 	r.Prepare, r.TimeoutFactor = s.Run.Prepare, p.options.TimeoutFactor
 	r.WrapError = func(cause error) error {
 		return s.Errorf("run.command", "%s does not run programs: %w", path.Base(r.Command[0]), cause)
@@ -63,6 +68,7 @@ func (p *Provisioner) route(ctx context.Context, t target.Target) (r remote.Conf
 	if s.RemoteShell() {
 		r.Folder = s.Run.Folder
 	}
+
 	if _, err := exec.LookPath(r.Command[0]); err != nil && r.Toolbox == nil {
 		return r, s.Errorf("run.command", "the command is missing: %w", err)
 	}
@@ -71,27 +77,30 @@ func (p *Provisioner) route(ctx context.Context, t target.Target) (r remote.Conf
 	if err != nil {
 		return r, err
 	}
+
 	r.Canary = canary.Path
 	r.Scratch, err = p.cache.TempDir()
 	return r, err
 }
 
-// prepareRoute stands in for prepareMachine where there is no guest.
-func (p *Provisioner) prepareRoute(ctx context.Context, t target.Target, prepared *Prepared) (err error) {
+// prepareRemote replaces prepareMachine for a system that has a run.command instead of a guest.
+func (p *Provisioner) prepareRemote(ctx context.Context, t target.Target, prepared *Prepared) (err error) {
 	s := p.SystemDescription(t)
 	if len(p.options.Modules) > 0 {
 		return s.Errorf("run.command", "--module needs a guest, and this system runs through a command")
 	}
-	if _, err := p.place(ctx, t); err != nil {
+	if _, err := p.remoteInstance(ctx, t); err != nil {
 		return err
 	}
+
 	runner := toolbox.Host
 	if s.Compile.Command == nil || len(s.Debian.Tools) > 0 {
 		runner, err = p.runner(ctx, t.Arch)
 		prepared.Handoff.Options.Runner = runner
 	}
-	// The command's other words stay out: they may name a user and a host.
-	prepared.Kernel, prepared.Inputs.Kernel, prepared.Inputs.Runner = &kernel.Kernel{}, "unknown, behind "+path.Base(s.Run.Command[0]), string(runner)
-	prepared.Inputs.QEMU = "none"
+
+	// Leave the command's arguments out of the results, because they may contain a user name and a host name.
+	prepared.Inputs.Kernel = "unknown, behind " + path.Base(s.Run.Command[0])
+	prepared.Kernel, prepared.Inputs.Runner, prepared.Inputs.QEMU = &kernel.Kernel{}, string(runner), "none"
 	return err
 }

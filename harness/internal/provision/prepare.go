@@ -14,7 +14,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// Prepared is a target whose parts are all at hand.
+// Prepared describes a target whose kernel, libc and tools have been fetched or built.
 type Prepared struct {
 	Inputs  report.Inputs
 	Kernel  *kernel.Kernel
@@ -34,35 +34,43 @@ func (p *Provisioner) Prepare(ctx context.Context, t target.Target) (Prepared, e
 
 func (p *Provisioner) prepareMachine(ctx context.Context, t target.Target, prepared *Prepared) error {
 	if !t.Offers(target.InGuest) {
-		return p.prepareRoute(ctx, t, prepared)
+		return p.prepareRemote(ctx, t, prepared)
 	}
+
 	machine, err := p.Machine(ctx, t, Boot{})
 	if err != nil {
 		return err
 	}
-	// A runner that does not work, or a module that does not build, is then one error and not one for each check.
+	// Open the toolbox and build the modules now, so that a failure is reported once and not for each check.
 	if _, err := machine.Emulator.Shell(ctx); err != nil {
 		return err
 	}
+
 	if _, err := p.UserModules(ctx, t, Boot{}); err != nil {
 		return err
 	}
-	if prepared.Handoff.Options.Runner, err = p.runner(ctx, t.Arch); err != nil {
+
+	runner, err := p.runner(ctx, t.Arch)
+	if err != nil {
 		return err
 	}
-	k := machine.Kernel
-	prepared.Kernel, prepared.Inputs.QEMU, prepared.Inputs.Runner, prepared.Inputs.Modules = k, machine.Emulator.Version, string(prepared.Handoff.Options.Runner), p.options.Modules
+
+	k, inputs := machine.Kernel, &prepared.Inputs
+	prepared.Kernel, prepared.Handoff.Options.Runner = k, runner
+	inputs.QEMU, inputs.Runner, inputs.Modules = machine.Emulator.Version, string(runner), p.options.Modules
 	if machine.KVM != "" {
-		prepared.Inputs.QEMU += " with KVM"
+		inputs.QEMU += " with KVM"
 	}
-	prepared.Inputs.Kernel = fmt.Sprintf("linux %s (%s)", k.Version, k.Name)
-	prepared.Inputs.KernelCompiler = strings.Join(append([]string{k.Compiler}, k.Flags...), ", ")
+
+	inputs.Kernel = fmt.Sprintf("linux %s (%s)", k.Version, k.Name)
+	inputs.KernelCompiler = strings.Join(append([]string{k.Compiler}, k.Flags...), ", ")
 	if t.OwnKernel {
-		prepared.Handoff.Kernel, prepared.Inputs.Kernel = k, fmt.Sprintf("linux %s from %s", k.Name, p.options.Overrides.Kernel.Path)
+		prepared.Handoff.Kernel = k
+		inputs.Kernel = fmt.Sprintf("linux %s from %s", k.Name, p.options.Overrides.Kernel.Path)
 		if k.Stale {
-			prepared.Inputs.Kernel += " (older than its source)"
+			inputs.Kernel += " (older than its source)"
 		}
-		prepared.Inputs.KernelSHA256, err = cache.HashFile(k.Image)
+		inputs.KernelSHA256, err = cache.HashFile(k.Image)
 	}
 	return err
 }
@@ -72,28 +80,32 @@ func (p *Provisioner) prepareToolchain(ctx context.Context, t target.Target, pre
 	if err != nil {
 		return err
 	}
-	libc := toolchain.Libc
-	prepared.Inputs.Libc, prepared.Inputs.Compiler = fmt.Sprintf("%s %s", t.Libc, libc.Version), toolchain.Compiler.Version
+
+	libc, inputs := toolchain.Libc, &prepared.Inputs
+	inputs.Libc, inputs.Compiler = fmt.Sprintf("%s %s", t.Libc, libc.Version), toolchain.Compiler.Version
 	if libc.Foreign {
 		return p.prepareForeign(ctx, t, libc, prepared)
 	}
-	prepared.Inputs.LibcCompiler = libc.BuiltWith()
+
+	inputs.LibcCompiler = libc.BuiltWith()
 	if t.OwnLibc {
 		prepared.Handoff.Libc = &libc
-		prepared.Inputs.Libc += " from " + p.options.Overrides.Libc.Path
+		inputs.Libc += " from " + p.options.Overrides.Libc.Path
 	}
-	if prepared.Inputs.LoaderSHA256, err = cache.HashFile(libc.LoaderFile); err != nil {
+	if inputs.LoaderSHA256, err = cache.HashFile(libc.LoaderFile); err != nil {
 		return err
 	}
-	prepared.Inputs.LibcSHA256, err = cache.HashFile(libc.LibraryFile)
+
+	inputs.LibcSHA256, err = cache.HashFile(libc.LibraryFile)
 	return err
 }
 
-// Versions returns the versions that a target really runs, which decide the deviations that apply.
+// Versions returns the versions that a target runs. They decide which known deviations apply.
 func (p *Provisioner) Versions(ctx context.Context, t target.Target, boot Boot) (known.Environment, error) {
 	tools, err := p.Toolchain(ctx, t)
 	versions := known.Environment{
-		Arch: t.Arch, ABI: t.ABI, Libc: t.Libc, LibcVersion: tools.Libc.Version, LinkerVersion: tools.Compiler.LinkerVersion,
+		Arch: t.Arch, ABI: t.ABI, Libc: t.Libc, LibcVersion: tools.Libc.Version,
+		LinkerVersion: tools.Compiler.LinkerVersion,
 	}
 	if err != nil || !t.Offers(target.InGuest) {
 		return versions, err

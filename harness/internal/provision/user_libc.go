@@ -14,35 +14,40 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-func (p *Provisioner) ownLibc(ctx context.Context, t target.Target) (sysroot.Libc, error) {
-	own := p.options.Overrides
-	if p.built.Libc != nil {
-		return *p.built.Libc, nil
+func (p *Provisioner) userLibc(ctx context.Context, t target.Target) (sysroot.Libc, error) {
+	user := p.options.Overrides
+	if p.parent.Libc != nil {
+		return *p.parent.Libc, nil
 	}
 
 	tree, err := p.abiTree(ctx, "support", t)
 	if err != nil {
 		return sysroot.Libc{}, err
 	}
+
 	support, err := sysroot.DebianSupport(tree.Dir, tree.Key, t.ABI)
 	if err != nil {
 		return sysroot.Libc{}, err
 	}
+
 	destDir, err := p.installLibc(ctx, t, support)
 	if err != nil {
 		return sysroot.Libc{}, err
 	}
 
-	libc, err := sysroot.Import(ctx, p.cache, destDir, own.Libc.Source, support)
+	libc, err := sysroot.Import(ctx, p.cache, destDir, user.Libc.Source, support)
 	if err == nil && libc.ABI != t.ABI && t.ABI != target.ARMv5 {
-		err = fmt.Errorf("the libc that was built from %s is for %s, and not for %s", own.Libc.Path, libc.ABI, t.ABI)
+		err = fmt.Errorf("the libc that was built from %s is for %s, and not for %s", user.Libc.Path, libc.ABI, t.ABI)
 	}
-	libc.Flags = append(own.Libc.Settings.Flags(), own.LibcFlags...)
+
+	libc.Flags = append(user.Libc.Settings.Flags(), user.LibcFlags...)
 	return libc, err
 }
 
-func (p *Provisioner) installLibc(ctx context.Context, t target.Target, support sysroot.Support) (destDir string, err error) {
-	own, input := p.options.Overrides, *p.options.Overrides.Libc
+func (p *Provisioner) installLibc(
+	ctx context.Context, t target.Target, support sysroot.Support,
+) (destDir string, err error) {
+	user, input := p.options.Overrides, *p.options.Overrides.Libc
 	// A build folder's makefiles name the host's compilers.
 	compiler, key := build.Compiler{Shell: p.hostTools.Shell}, input.Path
 	var install func(build.Workspace, context.Context, sysroot.Input) (string, error)
@@ -51,11 +56,11 @@ func (p *Provisioner) installLibc(ctx context.Context, t target.Target, support 
 	case input.Form == sysroot.DestDir:
 		return input.Path, nil
 	case input.Form == sysroot.SourceTree:
-		// The support tree's path ends up in the makefiles.
-		key = fmt.Sprint(input.Path, " with ", support.Key, own.LibcFlags)
+		// The key includes the support tree, because configure writes its path into the makefiles.
+		key = fmt.Sprint(input.Path, " with ", support.Key, user.LibcFlags)
 		compiler, err = p.libcBuilder(ctx, t)
 		install = func(w build.Workspace, ctx context.Context, in sysroot.Input) (string, error) {
-			return w.LibcFromSource(ctx, in, t.ABI, support, own.LibcFlags)
+			return w.LibcFromSource(ctx, in, t.ABI, support, user.LibcFlags)
 		}
 	case input.Name == target.Glibc:
 		install = build.Workspace.GlibcFromBuildFolder
@@ -69,6 +74,7 @@ func (p *Provisioner) installLibc(ctx context.Context, t target.Target, support 
 			compiler, err = p.configuredCompiler(ctx, input)
 		}
 	}
+
 	if err != nil {
 		return "", err
 	}
@@ -81,7 +87,7 @@ func (p *Provisioner) installLibc(ctx context.Context, t target.Target, support 
 	return destDir, err
 }
 
-// configuredCompiler is the one in musl's config.mak.
+// configuredCompiler returns the compiler that musl's config.mak names.
 func (p *Provisioner) configuredCompiler(ctx context.Context, in sysroot.Input) (build.Compiler, error) {
 	cc, flags := cmp.Or(in.Settings.Value("CC"), "cc"), in.Settings.Flags()
 	p.progress.Say(fmt.Sprintf("%s has no up-to-date build: using one in the cache, made with its config.mak (%s)",
@@ -90,6 +96,7 @@ func (p *Provisioner) configuredCompiler(ctx context.Context, in sysroot.Input) 
 	if program := strings.Fields(cc)[0]; strings.Contains(program, "/") && !strings.HasPrefix(program, "/") {
 		cc = in.Path + "/" + cc
 	}
+
 	compiler, err := p.hostTools.Compiler(ctx, cc, in.Settings.Value("CROSS_COMPILE"))
 	if err != nil {
 		return compiler, fmt.Errorf("the CC of %s/config.mak: %w", in.Path, err)
@@ -97,18 +104,19 @@ func (p *Provisioner) configuredCompiler(ctx context.Context, in sysroot.Input) 
 	return p.hostTools.WithFlags(ctx, compiler, flags)
 }
 
-// libcBuilder is the compiler for a source tree that is not configured.
+// libcBuilder returns the compiler for a libc source tree that is not configured.
 func (p *Provisioner) libcBuilder(ctx context.Context, t target.Target) (compiler build.Compiler, err error) {
-	own, arch := p.options.Overrides, t.ABI.Info().Compiler
+	user, arch := p.options.Overrides, t.ABI.Info().Compiler
 	switch {
-	case own.CC != "":
-		cc, prefix := own.CC, arch.Info().Triple+"-"
+	case user.CC != "":
+		cc, prefix := user.CC, arch.Info().Triple+"-"
 		if _, err := exec.LookPath(prefix + "ar"); err != nil {
-			prefix = "" // the host's ar takes any ELF file
+			prefix = "" // the host's ar accepts ELF files of any architecture
 		}
 		if compiler, err = p.hostTools.Compiler(ctx, cc, prefix); err != nil {
 			return compiler, fmt.Errorf("CC: %w", err)
 		}
+
 		if hosttools.ABIOf(cc, t.ABI.Info().Flags...) != t.ABI && strings.Contains(compiler.Version, "clang") &&
 			!strings.Contains(cc, "-target") {
 			compiler, err = p.hostTools.Compiler(ctx, cc+" --target="+arch.Info().Triple, prefix)
@@ -116,13 +124,14 @@ func (p *Provisioner) libcBuilder(ctx context.Context, t target.Target) (compile
 		if err == nil {
 			err = hosttools.CheckABI(compiler.Command, t.ABI)
 		}
-	case own.LibcFlags.Paths() != nil: // which a toolbox cannot see
+	case user.LibcFlags.Paths() != nil: // a toolbox cannot see these host paths
 		compiler, err = p.hostTools.ReleaseCompiler(ctx, t.Release, arch)
 	default:
-		compiler, err = p.builder(ctx, t, arch, toolbox.Mount{Dir: own.Libc.Source})
+		compiler, err = p.builder(ctx, t, arch, toolbox.Mount{Dir: user.Libc.Source})
 	}
+
 	if err != nil {
 		return compiler, err
 	}
-	return p.hostTools.WithFlags(ctx, compiler, own.LibcFlags)
+	return p.hostTools.WithFlags(ctx, compiler, user.LibcFlags)
 }

@@ -9,23 +9,24 @@ import (
 	"strings"
 )
 
-// Kbuild writes beside its sources, so it works on copies. Links around them lead to the host's other files.
+// Kbuild writes beside its sources, so modules are built from copies. Symlinks around the
+// copies lead to the host's other files.
 
-// mirrorLevel stands for each folder on the way to the sources, whose names may have spaces.
+// mirrorLevel replaces the name of each parent folder of the sources, because the real names may have spaces.
 const mirrorLevel = "_abilab"
 
 var (
 	mirrorPrefix = regexp.MustCompile(`[^\s'"]*(?:` + mirrorLevel + `/)+`)
-	// kbuildOutput matches what kbuild would write through a link.
+	// kbuildOutput matches kbuild's output files. They get no symlink, so that the originals are not overwritten.
 	kbuildOutput = regexp.MustCompile(`^\.tmp|\.(o|a|d|ko|cmd|mod|mod\.c|order|symvers)$`)
 )
 
-// mirrorFolder is where the copy of a host folder goes. It is as deep, so that ".." can lead anywhere.
+// mirrorFolder returns the path for the copy of a host folder. It has the same depth, so that ".." still works.
 func mirrorFolder(dir string) string {
 	return filepath.Clean(strings.Repeat(mirrorLevel+"/", strings.Count(dir, "/")))
 }
 
-// linkAround adds a link for each entry of a host folder and of those above it that their mirrors lack.
+// linkAround symlinks the missing entries of dir into mirror, and does the same for each pair of parent folders.
 func linkAround(mirror, dir string) error {
 	for {
 		if err := linkMissing(mirror, dir); err != nil || dir == "/" {
@@ -36,7 +37,7 @@ func linkAround(mirror, dir string) error {
 }
 
 func linkMissing(mirror, dir string) error {
-	entries, _ := os.ReadDir(dir) // a folder above may be closed to us
+	entries, _ := os.ReadDir(dir) // a parent folder may be unreadable
 	for _, entry := range entries {
 		if kbuildOutput.MatchString(entry.Name()) || entry.Name() == mirrorLevel {
 			continue

@@ -26,8 +26,10 @@ func fakeTools(t *testing.T, scripts map[string]string) (patch func(name string)
 		path := filepath.Join(dir, name)
 		scripts[name] += "\n"
 		NewWithT(t).Expect(errors.Join(os.MkdirAll(filepath.Dir(path), 0o755),
-			os.WriteFile(path, []byte("#!/bin/sh\n"+scripts[name]), 0o755), os.Chtimes(path, time.Time{}, time.Unix(1, 0)))).To(Succeed())
+			os.WriteFile(path, []byte("#!/bin/sh\n"+scripts[name]), 0o755),
+			os.Chtimes(path, time.Time{}, time.Unix(1, 0)))).To(Succeed())
 	}
+
 	for name := range scripts {
 		patch(name)
 	}
@@ -69,7 +71,8 @@ func TestPatchedHostCompilerHasAnotherKey(t *testing.T) {
 }
 
 func TestPatchedHostQEMUHasAnotherKey(t *testing.T) {
-	patch := fakeTools(t, map[string]string{"bin/qemu-system-arm": `echo QEMU 10; echo "$HOME/share"`, "share/bios.bin": ""})
+	patch := fakeTools(t, map[string]string{"bin/qemu-system-arm": `echo QEMU 10; echo "$HOME/share"`,
+		"share/bios.bin": ""})
 	expectKeyFollows(t, patch, []string{"bin/qemu-system-arm", "share/bios.bin"}, func(p *Provisioner) (string, error) {
 		emulator, err := p.emulator(t.Context(), target.ArchARMv7, nil)
 		return emulator.Key, err

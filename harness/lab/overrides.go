@@ -10,19 +10,19 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// Overrides is what a user has in place of Debian's kernel, libc or targets.
+// Overrides holds the kernel, libc or systems that a user gives in place of Debian's.
 type Overrides struct {
 	Kernel  *kernel.Input
-	Kconfig []string // more lines for a source tree's config
+	Kconfig []string // additional config lines for a kernel source tree
 	Libc    *sysroot.Input
 	hosttools.UserToolchain
 	// KernelFlags and LibcFlags are for the builds that abilab makes.
 	KernelFlags, LibcFlags build.Flags
-	// Systems stand in for Debian's targets altogether.
+	// Systems, if set, replace all of Debian's targets.
 	Systems []*system.Description
 }
 
-// SystemDescription returns the file behind a target. For one of Debian's it is empty.
+// SystemDescription returns the system file of a target. It is empty for Debian's targets.
 func (o Overrides) SystemDescription(t target.Target) *system.Description {
 	for _, s := range o.Systems {
 		if s.Name == t.System.Name {
@@ -32,13 +32,14 @@ func (o Overrides) SystemDescription(t target.Target) *system.Description {
 	return &system.Description{}
 }
 
-// Flags returns those that select one target again.
+// Flags returns the command-line flags that select exactly the target t.
 func (o Overrides) Flags(t target.Target) []string {
 	if s := o.SystemDescription(t); s.Dir != "" {
 		return []string{"--system", s.File, "--libc", string(t.Libc)}
 	} else if s.Name != "" {
 		return []string{"--system", s.Name, "--libc", string(t.Libc)}
 	}
+
 	libc := string(t.Libc)
 	if o.Libc != nil {
 		libc = o.Libc.Path
@@ -46,7 +47,7 @@ func (o Overrides) Flags(t target.Target) []string {
 	return []string{"--release", string(t.Release), "--arch", string(t.Arch), "--abi", string(t.ABI), "--libc", libc}
 }
 
-// Libcs returns the names of the systems' libcs, which known deviations may blame.
+// Libcs returns the names of the systems' libcs, which known deviations may refer to.
 func (o Overrides) Libcs() (libcs []target.Libc) {
 	for _, s := range o.Systems {
 		libcs = append(libcs, s.Libcs...)

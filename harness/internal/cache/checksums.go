@@ -11,15 +11,14 @@ import (
 	"syscall"
 )
 
-// An entry is its content and a seal that tells whether the content has changed.
+// An entry has a content folder, and a file with the checksums of that content.
 const (
 	contentFolder = "content"
 	sealFile      = "seal.json"
 )
 
-// checksums has a cheap sum and a thorough one. Every write moves a file's
-// change time, so equal metadata spares reading the bytes. A cache that was
-// copied, as CI does, has other metadata and is read through once.
+// checksums has one sum of the files' metadata and one of their bytes. Every write changes a file's ctime, so the bytes
+// are read only if the metadata differs. That happens once after a cache is copied, as in CI.
 type checksums struct {
 	Metadata uint32 `json:"metadata"`
 	Bytes    uint32 `json:"bytes"`
@@ -57,6 +56,7 @@ func intact(entry string) bool {
 	if err != nil || json.Unmarshal(data, &sealed) != nil {
 		return false
 	}
+
 	metadata, err := sum(entry, addMetadata)
 	if err != nil {
 		return false
@@ -67,7 +67,8 @@ func intact(entry string) bool {
 	if bytes, err := sum(entry, addBytes); err != nil || bytes != sealed.Bytes {
 		return false
 	}
-	// Without the new seal the next run is slower, and still right.
+
+	// If this write fails, the next run is slower but still correct.
 	_ = checksums{metadata, sealed.Bytes}.write(entry)
 	return true
 }
@@ -79,10 +80,12 @@ func sum(entry string, add func(io.Writer, string, fs.FileInfo) error) (uint32, 
 		if err != nil {
 			return err
 		}
+
 		hash.Write([]byte(path[len(content):]))
 		if file.IsDir() {
 			return nil
 		}
+
 		info, err := file.Info()
 		if err != nil {
 			return err
@@ -106,14 +109,17 @@ func addBytes(hash io.Writer, path string, info fs.FileInfo) error {
 		_, err = io.WriteString(hash, link)
 		return err
 	}
+
 	file, err := os.Open(path)
 	if err != nil {
 		return err
 	}
 	defer file.Close()
+
 	if _, err := fmt.Fprint(hash, info.Mode()&0o100); err != nil {
 		return err
 	}
+
 	_, err = io.Copy(hash, file)
 	return err
 }

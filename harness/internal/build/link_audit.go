@@ -1,0 +1,44 @@
+package build
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/abilab-dev/abilab/harness/internal/sysroot"
+)
+
+// auditLink checks in the linker's --trace output that it used the libc under test and no file of the toolbox. It
+// returns the rest of the output.
+func auditLink(
+	printed string, libc sysroot.Libc, linked []Artifact, inside func(string) string,
+) (shown string, err error) {
+	allowed := []string{"/tmp/cc"} // the compiler's own object file
+	for _, dir := range append([]string{libc.Root}, libc.LinkDirs...) {
+		allowed = append(allowed, inside(dir)+"/")
+	}
+
+	for _, artifact := range linked {
+		allowed = append(allowed, inside(artifact.Path))
+	}
+
+	var messages strings.Builder
+	sawLibc := false
+	for line := range strings.Lines(printed) {
+		if !strings.HasPrefix(line, "/") || strings.Contains(line, ": ") {
+			messages.WriteString(line)
+			continue
+		}
+		file := filepath.Clean(strings.TrimSpace(line))
+		if !slices.ContainsFunc(allowed, func(prefix string) bool { return strings.HasPrefix(file, prefix) }) {
+			err = fmt.Errorf("the linker used %s, which is not part of the libc under test", file)
+		}
+		sawLibc = sawLibc || strings.HasPrefix(filepath.Base(file), "libc.")
+	}
+
+	if err == nil && !sawLibc {
+		err = fmt.Errorf("the linker's trace does not show the libc under test:\n%s", printed)
+	}
+	return messages.String(), err
+}

@@ -1,0 +1,44 @@
+package build
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/abilab-dev/abilab/harness/internal/toolbox"
+)
+
+// RefusedError means that the tools ran and rejected their input.
+type RefusedError struct {
+	Name   string
+	Output string
+}
+
+func (e *RefusedError) Error() string {
+	return fmt.Sprintf("building %s failed:\n%s", e.Name, strings.TrimSpace(e.Output))
+}
+
+// ByLinker reports whether the source compiled and the link failed.
+func (e *RefusedError) ByLinker() bool {
+	return strings.Contains(e.Output, "ld returned 1 exit status")
+}
+
+// cacheable reports whether the link failed because of its input, and not for lack of disk space, memory or a file.
+func (e *RefusedError) cacheable() bool {
+	return e.ByLinker() && !hostProblem.MatchString(e.Output)
+}
+
+var hostProblem = regexp.MustCompile(`(?i)no space left|quota exceeded|memory|too many open files|` +
+	`input/output error|permission denied|no such file`)
+
+// toolFailure matches what gcc, clang, binutils and make print when a tool was killed or ran out of a resource.
+var toolFailure = regexp.MustCompile(`(?m)signal terminated program|terminated with signal|failed due to signal|` +
+	`internal compiler error|out of memory allocating|memory exhausted|^make.*\] (Killed|Terminated|Error 1[3-9]\d)|` +
+	`: '?(No space left on device|Disk quota exceeded|File too large|Cannot allocate memory|Too many open files|` +
+	`Input/output error|Resource temporarily unavailable)`)
+
+// rejectedInput reports whether a failed tool rejected its input, as opposed to being unable to run.
+func rejectedInput(exit toolbox.ExitError, printed string) bool {
+	const cannotExecute = 126 // the shell's status; 127 is "not found", and higher ones are signals
+	return exit.Status < cannotExecute && !toolFailure.MatchString(printed)
+}

@@ -1,0 +1,33 @@
+package cache
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"syscall"
+)
+
+var errDiskFull = errors.New("the disk of the cache is full")
+
+// explainDiskFull replaces err with a "disk is full" error if that is the cause. It does not wrap err, so that callers
+// do not mistake it for a tool rejecting its input.
+func (c *Cache) explainDiskFull(err error) error {
+	if err == nil || errors.Is(err, errDiskFull) || !isNoSpace(err) && !c.nearlyFull() {
+		return err
+	}
+	return fmt.Errorf("%w; free some space in %s or set ABILAB_CACHE: %s", errDiskFull, c.root, err.Error())
+}
+
+// isNoSpace detects a full disk from the error, which works even if space has been freed since. It ignores ENOSPC from
+// a guest, which is not a PathError.
+func isNoSpace(err error) bool {
+	write, ok := errors.AsType[*fs.PathError](err)
+	return ok && (errors.Is(write, syscall.ENOSPC) || errors.Is(write, syscall.EDQUOT))
+}
+
+// nearlyFull checks the free space, because tools hide ENOSPC: QEMU gets SIGBUS, and a linker reports a link error.
+func (c *Cache) nearlyFull() bool {
+	const minFreeBytes = 1 << 20
+	var disk syscall.Statfs_t
+	return syscall.Statfs(c.root, &disk) == nil && disk.Bavail*uint64(disk.Bsize) <= minFreeBytes
+}

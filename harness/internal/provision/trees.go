@@ -1,0 +1,53 @@
+package provision
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/BurntSushi/toml"
+
+	"github.com/abilab-dev/abilab/harness/internal/debian"
+	"github.com/abilab-dev/abilab/harness/target"
+	"github.com/abilab-dev/abilab/images"
+)
+
+var recipes = sync.OnceValues(func() (all map[string]debian.Recipe, err error) {
+	meta, err := toml.Decode(images.Packages, &all)
+	if err == nil && len(meta.Undecoded()) > 0 {
+		err = fmt.Errorf("images/packages.toml has the unknown key %s", meta.Undecoded()[0])
+	}
+	return all, err
+})
+
+// treeRequest selects one of the trees in images/packages.toml, and gives its parameters.
+type treeRequest struct {
+	recipe       string
+	label        string
+	release      target.Release
+	arch         string   // Debian's name for the architecture; empty for the host's
+	placeholders []string // pairs of a placeholder, such as {qemu}, and its value
+	extra        []string // additional packages
+	bare         []string // additional packages, without their dependencies
+}
+
+func (p *Provisioner) tree(ctx context.Context, r treeRequest) (debian.Tree, error) {
+	all, err := recipes()
+	if err != nil {
+		return debian.Tree{}, err
+	}
+
+	recipe := all[r.recipe]
+	recipe.HostArch = p.hostTools.Arch.Info().Debian
+	recipe.Release, recipe.Arch = r.release, cmp.Or(r.arch, recipe.HostArch)
+	fill := strings.NewReplacer(append(r.placeholders, "{gcc}", r.release.GCC())...)
+	recipe.Packages = slices.Concat(strings.Fields(fill.Replace(strings.Join(recipe.Packages, " "))), r.extra, r.bare)
+	recipe.Bare = r.bare
+
+	return p.trees.Get(fmt.Sprint(recipe), func() (debian.Tree, error) {
+		return p.archive.Tree(ctx, fmt.Sprintf("%s's %s", r.release, r.label), recipe)
+	})
+}
