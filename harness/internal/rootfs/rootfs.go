@@ -80,8 +80,8 @@ func Open(dir string) (*Root, error) {
 // IsHost reports whether the root is the host's own.
 func (r *Root) IsHost() bool { return r.dir == "" }
 
-// FromUserPath converts a path that the user typed to a path in the root, by removing the root's folder from its start. A
-// path with that prefix, or a relative path, is a host path, so ".." in it can leave the root.
+// FromUserPath converts a path that the user typed to a path in the root, by removing the root's folder from its start.
+// A path with that prefix, or a relative path, is a host path, so ".." in it can leave the root.
 func (r *Root) FromUserPath(name string) string {
 	if r.IsHost() {
 		return name
