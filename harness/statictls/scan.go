@@ -55,8 +55,12 @@ func (root *RootFS) Scan(dir string, base Scenario) (r Ranking, err error) {
 
 	// A symbolic link is scanned only if it is the first link to a file outside the folder.
 	linked := map[string]bool{}
-	pointsOutside := func(link string) bool {
-		to, err := root.resolver.Find(link)
+	isFile := func(name string, entry fs.DirEntry) bool {
+		if entry.Type() != fs.ModeSymlink {
+			return entry.Type().IsRegular()
+		}
+
+		to, err := root.resolver.Find(name)
 		if err != nil || !to.Info.Mode().IsRegular() || linked[to.Path] {
 			return false
 		}
@@ -68,11 +72,7 @@ func (root *RootFS) Scan(dir string, base Scenario) (r Ranking, err error) {
 		name = strings.TrimSuffix(dir, "/") + "/" + name
 		if unreadable != nil {
 			r.Libraries = append(r.Libraries, Ranked{Library: name, Verdict: NotJudged, Error: unreadable.Error()})
-			return nil
-		}
-
-		isFile := entry.Type().IsRegular() || entry.Type() == fs.ModeSymlink && pointsOutside(name)
-		if isFile && root.isLibrary(name) {
+		} else if isFile(name, entry) && root.isLibrary(name) {
 			r.Libraries = append(r.Libraries, root.rank(name, base))
 		}
 		return nil

@@ -103,7 +103,7 @@ var addressRelocation = map[elf.Machine]uint32{
 	elf.EM_AARCH64: uint32(elf.R_AARCH64_GLOB_DAT), elf.EM_ARM: uint32(elf.R_ARM_GLOB_DAT),
 }
 
-// writeRelocations puts TLSDESC relocations in DT_JMPREL, as linkers do, and the others in DT_REL or DT_RELA.
+// writeRelocations puts TLSDESC relocations in DT_JMPREL, as linkers do, and the others in the main table.
 func (f File) writeRelocations(m *image, slots uint64) {
 	machine := f.ABI.Info().Machine
 	table, size, entry, words := elf.DT_RELA, elf.DT_RELASZ, elf.DT_RELAENT, 3 //nolint:misspell // ELF's own name
