@@ -96,7 +96,7 @@ func (s Selection) keep(targets []target.Target, fits func(target.Target) bool) 
 		hasArch := slices.ContainsFunc(kept, func(k target.Target) bool { return k.Arch == t.Arch })
 		hasABI := slices.ContainsFunc(kept, func(k target.Target) bool { return k.ABI == t.ABI })
 		if len(kept) == 0 || !target.IsAll(s.Arch) && !hasArch || !target.IsAll(s.ABI) && !hasABI {
-			return nil, fmt.Errorf("and cannot serve %s: leave out --arch and --abi, or give a build for that", t)
+			return nil, fmt.Errorf("and cannot be used for %s: leave out --arch and --abi, or give another build", t)
 		}
 	}
 	return kept, nil

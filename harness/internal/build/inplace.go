@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"slices"
 
 	"github.com/abilab-dev/abilab/harness/internal/cache"
 	"github.com/abilab-dev/abilab/harness/internal/toolbox"
@@ -97,7 +98,7 @@ func (s sources) withHostNames(root string) sources {
 	for name, text := range s {
 		if name != probeHeader {
 			line := fmt.Appendf(nil, "#line 1 %q\n", filepath.Join(root, name))
-			text = append(line, bytes.TrimPrefix(text, []byte("\ufeff"))...)
+			text = slices.Concat(line, bytes.TrimPrefix(text, []byte("\ufeff")))
 		}
 		named[name] = text
 	}

@@ -79,8 +79,8 @@ func (w Workspace) kbuild(ctx context.Context, source string, arch target.Arch, 
 	})
 }
 
-func (w Workspace) buildKernel(ctx context.Context, source string, arch target.Arch, variables ...string) error {
-	args := append(variables, filepath.Base(arch.Info().KernelImage))
+func (w Workspace) buildKernel(ctx context.Context, source string, arch target.Arch, args ...string) error {
+	args = append(args, filepath.Base(arch.Info().KernelImage))
 	if kernel.Config(readText(w.objects(".config"))).Has("CONFIG_MODULES") {
 		args = append(args, "modules")
 	}

@@ -45,7 +45,7 @@ func (p *Provisioner) canary(ctx context.Context, t target.Target) (build.Artifa
 
 	canary, err := toolchain.Build(ctx, spec)
 	if err != nil {
-		return canary, s.Errorf("compile.command", "the compiler does not build a first program: %w", err)
+		return canary, s.Errorf("compile.command", "the compiler cannot build a minimal program: %w", err)
 	}
 
 	if s.Compile.Macro != "" {

@@ -46,7 +46,7 @@ func section(path, name string) []byte {
 	if err != nil {
 		return nil
 	}
-	defer file.Close()
+	defer func() { _ = file.Close() }()
 
 	if file.Section(name) == nil {
 		return nil
