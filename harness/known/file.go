@@ -130,6 +130,7 @@ func (r reader) entry(key string, e entry) (List, error) {
 	bug := Deviation{
 		Component: trimLower(e.Component), Reason: collapseSpace(e.Reason), Source: collapseSpace(e.Source),
 	}
+
 	switch {
 	case bug.Component != Kernel && bug.Component != Binutils && !slices.Contains(r.libcs, target.Libc(bug.Component)):
 		return nil, r.Errorf(key+".component",
@@ -161,10 +162,12 @@ func (r reader) entry(key string, e entry) (List, error) {
 		if err != nil {
 			return nil, err
 		}
+
 		deviations, err := r.perCheck(caseKey, d, ownChecks)
 		if err != nil {
 			return nil, err
 		}
+
 		list = append(list, deviations...)
 	}
 	return list, nil
@@ -194,6 +197,7 @@ func (r reader) versions(key string, e entry) ([]Range, error) {
 		if slices.ContainsFunc(ranges, next.overlaps) {
 			return nil, r.Errorf(keyOf(i), "this range overlaps an earlier one")
 		}
+
 		ranges = append(ranges, next)
 	}
 	return ranges, nil
@@ -212,6 +216,7 @@ func (r reader) symptom(key string, s symptom, d Deviation, checks []string) (De
 	if named != nil {
 		checks = nil
 	}
+
 	for i, check := range named {
 		if !slices.Contains(r.checks, trimLower(check)) {
 			return d, nil, r.Errorf(keyOf(i), "there is no check %q; abilab list shows them all", trimLower(check))
@@ -225,6 +230,7 @@ func (r reader) symptom(key string, s symptom, d Deviation, checks []string) (De
 	if s.ABIs != nil {
 		d.ABIs = s.ABIs
 	}
+
 	if s.Facts != nil {
 		d.Facts = report.Facts{}
 		for name, value := range s.Facts {
@@ -249,6 +255,7 @@ func (r reader) deaths(key string, given []Death) ([]Death, error) {
 		if verb, rest, found := strings.Cut(status, " "); found {
 			status = strings.ToLower(verb) + " " + rest
 		}
+
 		d = Death{strings.TrimSpace(d.Probe), strings.TrimSpace(d.Label), status, strings.TrimSpace(d.After)}
 
 		switch {
@@ -258,6 +265,7 @@ func (r reader) deaths(key string, given []Death) ([]Death, error) {
 			return nil, r.Errorf(fmt.Sprint(key, ".", i, ".status"),
 				`status must be a signal or a failing exit status, such as "SIGSEGV" or "exit 1"`)
 		}
+
 		deaths = append(deaths, d)
 	}
 	return deaths, nil

@@ -160,6 +160,7 @@ func TestCasesShareABug(t *testing.T) {
 		Check: "a/one", Component: known.Binutils, Versions: []known.Range{{Before: "2.30"}, {From: "2.40"}},
 		ABIs: []target.ABI{target.X32}, Facts: report.Facts{"WARNING: at a.c": report.Int(1)}, Reason: "r", Source: "s",
 	}
+
 	boot, two := one, one
 	boot.Check = "kernel/boot"
 	two.Check, two.ABIs, two.Facts = "a/two", []target.ABI{target.I386}, nil

@@ -23,6 +23,7 @@ func MakeFolder(given string) (Folder, error) {
 	if err := os.MkdirAll(given, 0o755); err != nil {
 		return "", fmt.Errorf("making the output folder: %w", err)
 	}
+
 	dir, err := hostpath.Abs(given)
 	if err != nil {
 		return "", err
@@ -61,6 +62,7 @@ func (f Folder) clear(plan Plan) error {
 	for _, planned := range plan.Targets {
 		outputs = append(outputs, f.Console(planned.Target))
 	}
+
 	for _, path := range outputs {
 		if _, missing := os.Lstat(path); missing == nil && !writtenByAbilab(path) {
 			return fmt.Errorf("abilab did not write %s, and will not replace it: move it, or give another --out", path)
@@ -70,6 +72,7 @@ func (f Folder) clear(plan Plan) error {
 	if err := os.MkdirAll(f.path(consoleFolder), 0o755); err != nil {
 		return fmt.Errorf("making the output folder: %w", err)
 	}
+
 	logs, err := os.ReadDir(f.path(consoleFolder))
 	if err != nil {
 		return err

@@ -35,6 +35,7 @@ func TestMergeKeepsTheWorstBootResult(t *testing.T) {
 			Targets: []report.PlannedTarget{{Target: "one", Checks: []string{check}}},
 			Shard:   &report.Shard{Index: i + 1, Count: 2, Whole: whole},
 		}
+
 		shard.Complete(nil)
 
 		folders = append(folders, t.TempDir())

@@ -47,6 +47,7 @@ func (r Report) barChart() *barChart {
 		if old, measured := baseline[result.cell()].Facts[r.Chart.Fact]; measured && old != value {
 			b.Was = fmt.Sprint("was ", old)
 		}
+
 		all = append(all, b)
 	}
 

@@ -53,6 +53,7 @@ func TestANewKernelReportIsARegression(t *testing.T) {
 	boots := func(warning string) map[string]report.Inputs {
 		return map[string]report.Inputs{"one": {BootWarnings: []string{warning}}}
 	}
+
 	before.Inputs, after.Inputs = boots("WARNING: CPU: 0 PID: 1 at a.c:5 f+0x1c/0x90"),
 		boots("WARNING: CPU: 1 PID: 9 at a.c:7 f+0x2c/0xa0")
 	g.Expect(report.Compare(before, after).Status()).To(Equal(report.Passed))
@@ -82,6 +83,7 @@ func TestComparisonIsWrappedForMail(t *testing.T) {
 		before.Results[i].Facts["limit_bytes"] = report.Int(1712)
 		after.Results[i].Facts["limit_bytes"] = report.Int(1664)
 	}
+
 	after.Results[2].Outcome, after.Results[2].Message = report.Fail, strings.Repeat("a long story ", 20)+hostile
 
 	before.Inputs, after.Inputs = map[string]report.Inputs{"one": {Libc: "glibc 2.36"}},
@@ -92,6 +94,7 @@ func TestComparisonIsWrappedForMail(t *testing.T) {
 		ContainSubstring("  libc: glibc 2.36 -> glibc 2.41\n"),
 		ContainSubstring("Regressions:\n  tls/b: pass -> fail\n    a long story"),
 		HaveSuffix("Changed facts:\n  tls/limit: pass\n    limit_bytes: 1712 -> 1664\n    on one, two\n")))
+
 	g.Expect(text).NotTo(MatchRegexp(`.{73}|\x1b`))
 }
 

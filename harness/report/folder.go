@@ -38,6 +38,7 @@ func (f Folder) WriteReport(r Report) error {
 	if err != nil {
 		return err
 	}
+
 	junit, err := r.junit()
 	if err != nil {
 		return err

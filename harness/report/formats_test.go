@@ -123,6 +123,7 @@ func FuzzGuestOutputIsEscaped(f *testing.F) {
 		for _, format := range []string{"text", "markdown", "junit", "ktap"} {
 			g.Expect(render(t, format, fuzzed)).NotTo(MatchRegexp(`[\x00\x1b\r\x{9b}\x{2028}\x{202e}]`), format)
 		}
+
 		g.Expect(render(t, "ktap", fuzzed)).NotTo(MatchRegexp(`not syncing: VFS:|reboot: System halted`))
 	})
 }

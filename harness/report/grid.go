@@ -75,6 +75,7 @@ func layOut(cells []*pageCell, checks map[string]Check) (g grid) {
 	for _, s := range groupBy(rows, row.section) {
 		g.Sections = append(g.Sections, section{s.key, s.items})
 	}
+
 	g.Checks = len(rows)
 	return g
 }

@@ -106,6 +106,7 @@ func (r Report) html() ([]byte, error) {
 	if r.Changes != nil {
 		p.Baseline = r.Changes.String()
 	}
+
 	for _, cell := range cells {
 		if cell.Change != "" {
 			p.Changed++
@@ -145,9 +146,11 @@ func (r Report) pageCells() (cells []*pageCell) {
 		if log, logged := r.Results.logs[result.cell()]; logged || result.Console != "" {
 			c.Console = new(Printable(cmp.Or(result.Console, log)))
 		}
+
 		for _, name := range slices.Sorted(maps.Keys(result.Facts)) {
 			c.Facts = append(c.Facts, [2]string{Printable(name), result.Facts[name].String()})
 		}
+
 		cells = append(cells, c)
 	}
 	return cells
@@ -188,9 +191,11 @@ func (r Report) notices(cells []*pageCell) (notices []notice) {
 	for _, skipped := range r.Results.blockingSkips() {
 		add(Error, "not judged", skipped, nil)
 	}
+
 	if r.Changes != nil && r.Changes.Status() != Passed {
 		add(r.Changes.Status().outcome(), "since the baseline", r.Changes.summary(), nil)
 	}
+
 	for _, warning := range r.Results.bootWarnings() {
 		add(Known, "the boot", warning, nil)
 	}

@@ -30,6 +30,7 @@ func (r Report) ktap() ([]byte, error) {
 		if counts[Fail]+counts[Error] > 0 {
 			verdict = "not ok"
 		}
+
 		fmt.Fprintf(&page, "# %s\n%s %d %s\n", counts, verdict, i+1, name)
 	}
 	return []byte(endOfOutput.Replace(page.String())), nil

@@ -28,6 +28,7 @@ func (r Report) markdown() ([]byte, error) {
 	if r.Changes != nil {
 		section("Since the baseline", fenced(markdownBlockBytes, r.Changes.String()))
 	}
+
 	section("Boot warnings", fenced(markdownBlockBytes, r.Results.bootWarnings()...))
 	if rows := r.Results.table(); rows != nil {
 		section("Results", markdownTable(rows))

@@ -39,6 +39,7 @@ func Merge(runs ...*Results) (*Results, error) {
 		if index < 0 {
 			index, sets = len(sets), append(sets, nil)
 		}
+
 		sets[index] = append(sets[index], run)
 	}
 
@@ -58,6 +59,7 @@ func concatenate(runs []*Results) (*Results, error) {
 		Format: Format, Inputs: map[string]Inputs{}, Checks: map[string]Check{},
 		Rerun: map[string]string{}, logs: map[cell]string{},
 	}
+
 	origins := map[cell]string{}
 	var results []Result
 
@@ -74,6 +76,7 @@ func concatenate(runs []*Results) (*Results, error) {
 		if err := all.addInputs(run); err != nil {
 			return nil, err
 		}
+
 		results = append(results, run.Results...)
 		all.Abilab, all.Plan.Named = joinLists(all.Abilab, run.Abilab), appendNew(all.Plan.Named, run.Plan.Named...)
 		maps.Copy(all.Checks, run.Checks)

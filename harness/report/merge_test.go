@@ -46,6 +46,7 @@ func TestAMissingShardIsAnErrorForEachOfItsChecks(t *testing.T) {
 		And(HaveField("Status()", report.CouldNotTest), HaveField("Results", ContainElement(And(
 			HaveField("Check", "tls/b"), HaveField("Outcome", report.Error),
 			HaveField("Message", "missing shard: 2/3"))))))
+
 	g.Expect(report.Merge(s[1], resultsOf("errno/a on other: pass"))).To(
 		HaveField("Text()", ContainSubstring("missing shard: 1/3, 3/3")))
 

@@ -30,6 +30,7 @@ func Read(path string) (*Results, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
+
 	results.Origin = path
 	return results, nil
 }
@@ -50,6 +51,7 @@ func decode(text []byte) (*Results, error) {
 	if err := results.validate(); err != nil {
 		return nil, err
 	}
+
 	results.Complete(func(string) string { return "the check was planned, and the file has no result for it" })
 	return &results, nil
 }

@@ -82,6 +82,7 @@ func TestTextShowsAFailureInFull(t *testing.T) {
 		ContainSubstring("FAIL tls/a on one\n    saw 1, expected 2\n"), ContainSubstring("rerun:  abilab run tls/a"),
 		MatchRegexp(`target +tls +errno\none +1 fail +1 pass\ntwo +- +1 known\n`),
 		HaveSuffix("FAILED: 1 pass, 1 fail, 1 known\n")))
+
 	g.Expect(text).NotTo(ContainSubstring("\x1b"))
 }
 
@@ -95,6 +96,7 @@ func TestJUnitShowsEveryCauseOfTheStatus(t *testing.T) {
 		Skipped  int      `xml:"skipped,attr"`
 		Failures []string `xml:"testsuite>testcase>failure"`
 	}
+
 	g.Expect(xml.Unmarshal(text, &document)).To(Succeed())
 	g.Expect(document.Failures).To(HaveExactElements(HavePrefix("]]></failure><x>&")))
 	g.Expect(document.Skipped).To(Equal(2))

@@ -87,6 +87,7 @@ func joinShards(shards []*Results) (*Results, error) {
 			missing = append(missing, fmt.Sprint(i+1, "/", len(given)))
 		}
 	}
+
 	why := "no shard has a result for it"
 	if len(missing) > 0 {
 		why = "missing shard: " + strings.Join(missing, ", ")

@@ -21,6 +21,7 @@ func (r *Results) Text() string {
 			fmt.Fprintf(&page, "%s\n%s\n", entry.heading, entry.body)
 		}
 	}
+
 	for _, warning := range r.bootWarnings() {
 		fmt.Fprintf(&page, "%s\n\n", warning)
 	}
@@ -32,9 +33,11 @@ func (r *Results) Text() string {
 	for _, skipped := range r.blockingSkips() {
 		fmt.Fprintf(&page, "not judged: %s\n", skipped)
 	}
+
 	if shard := r.Plan.Shard; shard != nil {
 		fmt.Fprintf(&page, "this is shard %s alone; abilab report merges all %d\n", shard, shard.Count)
 	}
+
 	fmt.Fprintf(&page, "%s: %s\n", r.Status().verdict(), Count(r.Results))
 	return Printable(page.String())
 }

@@ -103,6 +103,7 @@ func timeRun(ctx context.Context, env *benchEnv) ([]row, error) {
 	if err != nil {
 		return nil, err
 	}
+
 	plan, err := suites.Catalog().Plan(targets, nil, "")
 	if err != nil {
 		return nil, err
@@ -130,7 +131,7 @@ func (env *benchEnv) containerCost(ctx context.Context, rounds, targets int, goa
 	cost := row{work: ", more in a container", unit: "s a target", goal: goal}
 	if err := toolbox.DockerAvailable(ctx); err != nil {
 		cost.untimed, cost.note = true, "not timed: "+err.Error()
-		return cost, nil
+		return cost, nil //nolint:nilerr // the row reports the error
 	}
 
 	options := env.options

@@ -40,6 +40,7 @@ func timeColdRun(ctx context.Context, env *benchEnv) ([]row, error) {
 	if err == nil && peak == 0 {
 		err = fmt.Errorf("no process of %s was seen", *abilab)
 	}
+
 	return []row{
 		bootsRow((before[0]+after[0])/2, seconds[0], busy/float64(runtime.NumCPU()), 60),
 		{work: ", the cache", unit: "GB", value: float64(size) / 1e9, goal: 1.5},

@@ -33,6 +33,7 @@ func main() {
 	} else {
 		err = benchmark(ctx)
 	}
+
 	stop()
 
 	if err != nil {
@@ -57,12 +58,14 @@ func benchmark(ctx context.Context) error {
 		if err != nil {
 			return fmt.Errorf("%s: %w", arch, err)
 		}
+
 		results = append(results, rows...)
 	}
 
 	if len(results) == 0 {
 		return fmt.Errorf("no row's name contains %q", *only)
 	}
+
 	fmt.Print("\n", formatTable(results), "\n")
 	if slices.ContainsFunc(results, row.missed) {
 		return errors.New("a goal was missed")

@@ -85,6 +85,7 @@ func selectedParts() (parts []string, err error) {
 	if !regexp.MustCompile(`^[1-9]\d{0,2}$`).MatchString(shards) {
 		return nil, fmt.Errorf("SHARDS must be a number from 1 to 999, not '%s'", shards)
 	}
+
 	count, _ := strconv.Atoi(shards) // checked above
 
 	for name := range strings.FieldsSeq(env("PARTS", allParts)) {

@@ -40,6 +40,7 @@ func runPart(ctx context.Context, part, build string) (report.Status, error) {
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return 0, err
 	}
+
 	log, err := os.Create(dir + "/log")
 	if err != nil {
 		return 0, err
@@ -73,6 +74,7 @@ func runCommands(ctx context.Context, part string, out io.Writer) report.Status 
 	if call(abilab, "cache", "update") != report.Passed {
 		return report.CouldNotTest
 	}
+
 	if args := selection(part); args != "" {
 		// MATRIX and ARGS are shell text, as they would be in a make recipe.
 		return call("bash", "-uc", `"$0" run `+args+" "+os.Getenv("ARGS")+` --out "$1"`, abilab, partDir(part))
@@ -82,6 +84,7 @@ func runCommands(ctx context.Context, part string, out io.Writer) report.Status 
 	if part == "mutants" {
 		args += os.Getenv("MUTANTS_ARGS")
 	}
+
 	// "-o build" stops make from rebuilding abilab, so that every part tests the same binary.
 	return min(call(env("MAKE", "make"), part, args, "-o", "build"), report.Failed)
 }

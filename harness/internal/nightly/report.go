@@ -39,6 +39,7 @@ func writeReport(parts []string, build string) (report.Status, error) {
 	if err := errors.Join(err, os.MkdirAll(tonight, 0o755), save("parts.json", text)); err != nil {
 		return 0, err
 	}
+
 	if page.Results, err = report.ReadMerged(append(paths, tonight+"parts.json")...); err != nil {
 		summary := "# abilab nightly: COULD NOT TEST\n\n    " + report.Printable(err.Error()) + "\n"
 		return 0, errors.Join(err, save("summary.md", []byte(summary)))

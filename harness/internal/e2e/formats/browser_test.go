@@ -48,6 +48,7 @@ func openBrowser(t *testing.T) *browser {
 	cmd := exec.Command(*chromium, "--headless", "--no-sandbox", "--disable-gpu", "--remote-debugging-pipe",
 		"--user-data-dir="+t.TempDir(),
 		"--disable-background-networking", "--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND", "about:blank")
+
 	cmd.ExtraFiles = []*os.File{childInput, childOutput}
 	g.Expect(cmd.Start()).To(Succeed(), "install chromium, or name it with -chromium")
 	g.Expect([]error{childInput.Close(), childOutput.Close()}).To(HaveEach(Succeed()))
@@ -63,6 +64,7 @@ func openBrowser(t *testing.T) *browser {
 	for _, domain := range []string{"Page", "Runtime", "Log", "Network"} {
 		b.call(domain+".enable", "{}")
 	}
+
 	b.call("Emulation.setFocusEmulationEnabled", `{"enabled": true}`)
 	return b
 }
@@ -76,6 +78,7 @@ func (b *browser) call(method, params string) reply {
 		Method  string          `json:"method"`
 		Params  json.RawMessage `json:"params"`
 	}{b.sent, b.session, method, json.RawMessage(params)})
+
 	NewWithT(b.t).Expect(err).NotTo(HaveOccurred())
 	NewWithT(b.t).Expect(b.commands.Write(append(request, 0))).Error().NotTo(HaveOccurred())
 

@@ -74,6 +74,7 @@ func TestKunitPyReadsEveryVerdict(t *testing.T) {
 		for i, result := range results.Results {
 			g.Expect(read[i]).To(Equal(result.Target + " " + result.Check + " " + statuses[result.Outcome]))
 		}
+
 		t.Logf("kunit.py read all %d: %s", len(read), report.Count(results.Results))
 	}
 }

@@ -46,6 +46,7 @@ func TestThePageInChromium(t *testing.T) {
 	} {
 		g.Expect(b.text("#details")).To(ContainSubstring(part))
 	}
+
 	g.Expect(b.text("#chart")).To(MatchRegexp(failingOn + `\s+832 \(was 1664\)`))
 	g.Expect(b.eval(`[...new Set([...document.querySelectorAll("#chart rect")]
 		.map(bar => bar.getAttribute("width")))]`)).To(Equal("100.0%,0.0%,50.0%"))
@@ -68,6 +69,7 @@ func TestThePageInChromium(t *testing.T) {
 		g.Expect(tabs).To(BeNumerically("<", 20))
 		b.press("Tab")
 	}
+
 	for _, step := range [][2]string{
 		{"ArrowLeft", failing + "@trixie/armv7/armv7/glibc"},
 		{"Home", failing + "@bullseye/amd64/amd64/glibc"},
@@ -83,6 +85,7 @@ func TestThePageInChromium(t *testing.T) {
 		g.Expect(b.text("#details")).To(And(HavePrefix(check), ContainSubstring(" on "+on)))
 		g.Expect(b.eval(focus + ".ariaSelected")).To(Equal("true"))
 	}
+
 	b.press("Enter")
 	g.Expect(b.eval(focus + ".id")).To(Equal("details"))
 
@@ -136,5 +139,6 @@ func TestResultsOfTheNightlyTargetAreCells(t *testing.T) {
 		g.Expect(b.text("#details")).To(ContainSubstring("the end of its log"))
 		g.Expect(b.events["Runtime.exceptionThrown"]).To(BeEmpty())
 	}
+
 	b.screenshot("parts")
 }

@@ -62,6 +62,7 @@ func (s source) unpack(t *testing.T) tree {
 			debian.Recipe{Release: s.release, Arch: "amd64", Packages: []string{s.pkg}})
 		tarball = filepath.Join(unpackedPackage.Dir, s.tarball)
 	}
+
 	g.Expect(err).NotTo(HaveOccurred())
 
 	parent := *sourcesDir
