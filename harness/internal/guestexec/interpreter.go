@@ -67,8 +67,8 @@ func (c Command) missingInterpreter(file string, depth int) error {
 
 func missingLoader(file string, t target.Target) error {
 	p := Program{File: file}
-	if p.readDynamic() != nil || p.loader == "" {
-		return nil
+	if p.readDynamic() == nil && p.loader != "" {
+		return fmt.Errorf("%s needs the loader %s, which the guest for %s does not have", file, p.loader, t)
 	}
-	return fmt.Errorf("%s needs the loader %s, which the guest for %s does not have", file, p.loader, t)
+	return nil
 }

@@ -32,9 +32,10 @@ func (in *installer) dependencies(file string) ([]elffile.Dependency, error) {
 	}
 
 	info := in.libc.ABI.Info()
-	if in.Target.Libc == target.Musl {
+	switch in.Target.Libc {
+	case target.Musl:
 		other.Name = target.Musl
-	} else if in.Target.Libc == target.Glibc {
+	case target.Glibc:
 		// The first entry is also the value of $LIB.
 		other.AfterCache = []string{
 			strings.TrimPrefix(info.GlibcDir, "/usr"), info.GlibcDir, path.Join("/usr", info.Configure, "lib"),

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"os/signal"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -161,7 +162,7 @@ func (k *keyboard) putBack() error {
 	noEcho := *mode
 	noEcho.Lflag &^= unix.ECHO | unix.ECHONL | unix.ISIG
 	err = unix.IoctlSetTermios(k.fd, unix.TCSETS, &noEcho)
-	for keys := append(k.unread, later...); len(keys) > 0 && err == nil; keys = keys[1:] {
+	for keys := slices.Concat(k.unread, later); len(keys) > 0 && err == nil; keys = keys[1:] {
 		err = unix.IoctlSetPointerInt(k.fd, unix.TIOCSTI, int(keys[0]))
 	}
 	return errors.Join(err, unix.IoctlSetTermios(k.fd, unix.TCSETS, mode))
