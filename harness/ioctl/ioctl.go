@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 
+	"github.com/abilab-dev/abilab/harness/internal/backend"
 	"github.com/abilab-dev/abilab/harness/internal/progress"
 	"github.com/abilab-dev/abilab/harness/internal/provision"
 	"github.com/abilab-dev/abilab/harness/ioctl/internal/driver"
@@ -45,7 +46,7 @@ func (r *Request) Run(ctx context.Context, options provision.Options) (found *ua
 
 	exit := provision.With(ctx, options, display, func(provisioner *provision.Provisioner) (report.Status, error) {
 		chosen, status, err := r.examine(ctx, provisioner, display)
-		boot, uncleanBoot := errors.AsType[*driver.BootError](err)
+		boot, uncleanBoot := errors.AsType[*backend.BootError](err)
 		if err != nil && !uncleanBoot {
 			return status, err
 		}

@@ -3,18 +3,17 @@
 package driver
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"runtime"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/abilab-dev/abilab/harness/internal/backend"
 	"github.com/abilab-dev/abilab/harness/internal/progress"
 	"github.com/abilab-dev/abilab/harness/internal/provision"
 	"github.com/abilab-dev/abilab/harness/ioctl/internal/uapi"
@@ -38,21 +37,9 @@ type Prover struct {
 	hasSetup bool
 }
 
-// BootError means that the proofs are complete, but the user's own kernel did not boot cleanly.
-type BootError struct {
-	Kernel string
-	backend.BootLog
-}
-
-func (e *BootError) Error() string {
-	if len(e.Warnings) == 0 {
-		return fmt.Sprintf("kernel %s stalled while it booted on a busy host; run again: %s", e.Kernel, e.DoubtfulStall)
-	}
-	return fmt.Sprintf("kernel %s warned while it booted:\n%s", e.Kernel, strings.Join(e.Warnings, "\n"))
-}
-
 // Prove adds a proof to each 32-bit view of the chosen ioctls. It may call any ioctl of the header to
 // read the driver's state.
+// A *backend.BootError means that the proofs are complete, but the user's own kernel did not boot cleanly.
 func (p Prover) Prove(
 	ctx context.Context, provisioner *provision.Provisioner,
 	display progress.Display, header uapi.Report, chosen []uapi.Ioctl,
@@ -80,9 +67,8 @@ func (p Prover) Prove(
 			return err
 		}
 
-		boot := rn.boot.Load()
-		if boot != nil && rn.target.OwnKernel && (len(boot.Warnings) > 0 || boot.DoubtfulStall != "") {
-			bootErr = &BootError{rn.machine.Kernel.Name, *boot}
+		if boot := rn.boot.Load(); boot != nil && rn.target.OwnKernel {
+			bootErr = cmp.Or(boot.Err("kernel "+rn.machine.Kernel.Name), bootErr)
 		}
 	}
 
