@@ -3,7 +3,7 @@ run:
   build-tags: [acceptance, formats, lint, mutants, survey, systems, tlsmodel]
 linters:
   default: standard
-  enable: [bodyclose, errorlint, exhaustive, gocritic, gocyclo, misspell, nilerr, nolintlint, revive, unconvert, unparam, usetesting]
+  enable: [bodyclose, errorlint, exhaustive, gocritic, gocyclo, lll, misspell, nilerr, nolintlint, revive, unconvert, unparam, usetesting]
   settings:
     errcheck:
       # Deferred clean-up of what was only read, or of scratch that the cache sweeps.
@@ -22,6 +22,9 @@ linters:
       default-signifies-exhaustive: true
     gocyclo:
       min-complexity: 20
+    lll:
+      line-length: 120
+      tab-width: 4
     staticcheck:
       dot-import-whitelist: [github.com/onsi/gomega, github.com/abilab-dev/abilab/harness]
   exclusions:
