@@ -26,7 +26,7 @@ func (g *Guest) Reboot(boot Boot) {
 	if !g.target.Offers(target.InGuest) {
 		must(
 			errors.New(
-			"the check calls Reboot, and this system has no guest: give it the scope Offers(target.InGuest)", ),
+				"the check calls Reboot, and this system has no guest: give it the scope Offers(target.InGuest)"),
 		)
 	}
 

@@ -24,9 +24,9 @@ func newSession(t *testing.T, runner toolbox.Runner, arch target.Arch) *session.
 	t.Helper()
 	s := &session.Session{
 		Provisioner: labtest.Open(t, runner),
-		Target:  labtest.Target(arch),
-		Rules:   session.Rules{Timeout: session.DefaultTimeout},
-		Console: io.Discard,
+		Target:      labtest.Target(arch),
+		Rules:       session.Rules{Timeout: session.DefaultTimeout},
+		Console:     io.Discard,
 	}
 
 	t.Cleanup(s.Close)

@@ -78,7 +78,7 @@ func validFactor(factor float64) bool { return factor > 0 && factor <= maxTimeou
 // rules reads the deviation files, and collects the settings that affect a verdict.
 func (s Setup) rules(catalog Catalog, own lab.Overrides) (session.Rules, error) {
 	rules := session.Rules{
-		Timeout: cmp.Or(s.Timeout, session.DefaultTimeout),
+		Timeout:  cmp.Or(s.Timeout, session.DefaultTimeout),
 		Known:    catalog.Known,
 		Strict:   s.Strict,
 		Fixtures: s.Fixtures,

@@ -32,9 +32,9 @@ func klibcThrough(t *testing.T, script string, edits ...string) (file string, li
 	NewWithT(t).Expect(err).NotTo(HaveOccurred())
 	text := strings.NewReplacer(edits...).Replace(string(builtIn)) + "[run]\n"
 	return writeSystem(t, text+fmt.Sprintf("command = ['sh', '-c', '%s', 'runner']\n", script)), strings.Count(
-			text,
-			"\n",
-		) + 1
+		text,
+		"\n",
+	) + 1
 }
 
 func TestAFailingRunnerIsNeverAPass(t *testing.T) {
