@@ -17,7 +17,8 @@ type decision struct {
 // allocation is the result of a process's requests for static TLS, up to the first one that makes a load fail.
 type allocation struct {
 	*process
-	// optional and rebuilt are the values that were used, which may differ from the scenario's.
+	// optional is the value of optional_static_tls, and rebuilt has the edits to libraries. Both may differ from the
+	// scenario's.
 	optional int64
 	rebuilt  map[string]elffile.Edit
 
@@ -52,7 +53,7 @@ func (p *process) allocate(optional int64, rebuilt map[string]elffile.Edit) allo
 			if model := rebuilt[r.by.resolved.Path].Model; model != "" && r.access.Model == elffile.InitialExec {
 				r.access.Model = model
 			}
-			if static[r.definer] || r.access.Model == elffile.Classic {
+			if static[r.definer] || r.access.Model == elffile.Traditional {
 				continue
 			}
 

@@ -18,19 +18,20 @@ func (l *linker) requestsOf(n *namespace, lib *library, scope []*library, lazily
 		if lazily && access.Deferrable && l.libc.defersDescriptors() {
 			continue
 		}
-		l.addSteps(len(scope) * (lookupSteps + len(access.Symbol.Name)/8))
-		if l.overStepLimit() {
+		l.addWork(len(scope) * (lookupWork + len(access.Symbol.Name)/8))
+		if l.overWorkLimit() {
 			return nil, errTooComplex
 		}
 
-		// A __tls_get_addr access needs no static TLS, but its lookup can fix the definition of a unique symbol.
+		// A __tls_get_addr access needs no static TLS, but its lookup can decide which library defines an
+		// STB_GNU_UNIQUE symbol.
 		definer := l.definerOf(n, lib, access.Symbol, scope)
 		if definer == nil && access.Symbol.Binding != elf.STB_WEAK {
 			return nil, incomplete("%s uses the thread-local variable %s, which nothing that is loaded with it defines",
 				lib.name, access.Symbol.Name)
 		}
 
-		if definer != nil && definer.Block.Size > 0 && access.Model != elffile.Classic {
+		if definer != nil && definer.Block.Size > 0 && access.Model != elffile.Traditional {
 			requests = append(requests, request{lib, definer, access})
 		}
 	}
@@ -47,7 +48,7 @@ func (l *linker) definerOf(n *namespace, user *library, wanted elffile.Symbol, s
 
 	for _, lib := range scope {
 		defined := lib.Definitions[wanted.Name]
-		l.addSteps(len(defined) * (1 + len(wanted.Version)/8))
+		l.addWork(len(defined) * (1 + len(wanted.Version)/8))
 		i := slices.IndexFunc(defined, func(s elffile.Symbol) bool { return satisfies(s, wanted, isGlibc) })
 		if i < 0 {
 			continue

@@ -77,13 +77,13 @@ func (root *RootFS) linkerWith(scenario Scenario, other elffile.OtherLibc) (l *l
 		libc.ABI = program.ABI
 	}
 
-	l = &linker{process: &process{libc: libc}, rootFS: root, steps: new(int), searchOnly: true}
+	l = &linker{process: &process{libc: libc}, rootFS: root, workDone: new(int), searchOnly: true}
 	l.setProgram(program)
 	l.setLibraryPath(scenario.LibraryPath)
 	return l, nil
 }
 
-// dependency returns nothing for a name that was already handled, or that is not found.
+// dependency looks up one library. It returns nothing for a name that was already handled, or that is not found.
 func (l *linker) dependency(
 	n *namespace, name string, by *library, other elffile.OtherLibc,
 ) ([]elffile.Dependency, error) {

@@ -10,8 +10,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// maxRounds limits how many libraries one fix may involve.
-const maxRounds = 16
+// maxLibrariesPerFix limits how many libraries one fix may involve.
+const maxLibrariesPerFix = 16
 
 // tunableFix returns the smallest optional_static_tls that works, or the reason why none does. It tries every value at
 // which a decision changes. A binary search would be wrong: a larger value also lets TLSDESC take more, so it can fail
@@ -23,11 +23,11 @@ func (an *analysis) tunableFix() ([]Fix, string) {
 		return nil, "this glibc has none; they were added in 2.32"
 	}
 
-	const requestSteps = 20
+	const requestWork = 20
 	var last allocation
-	for optional, steps := int64(0), 0; optional <= maxOptional; optional = last.nextOptional {
-		steps += requestSteps * an.requestCount()
-		if steps > maxSteps {
+	for optional, workDone := int64(0), 0; optional <= maxOptional; optional = last.nextOptional {
+		workDone += requestWork * an.requestCount()
+		if workDone > maxWork {
 			return nil, fmt.Sprintf("no value below %d works, and the search stopped there", optional)
 		}
 		last = an.allocate(optional, nil)
@@ -64,7 +64,7 @@ func (an *analysis) preloadFix() []Fix {
 	if fix := an.preloadUntilFits(maxDefiners, definer); fix != nil {
 		return fix
 	}
-	return an.preloadUntilFits(maxRounds, func(a allocation) string { return a.stages[a.refused.stage].name })
+	return an.preloadUntilFits(maxLibrariesPerFix, func(a allocation) string { return a.stages[a.refused.stage].name })
 }
 
 // preloadUntilFits adds one chosen library at a time to LD_PRELOAD, until every load fits.
@@ -72,7 +72,7 @@ func (an *analysis) preloadUntilFits(maximum int, choose func(allocation) string
 	a := an.allocation
 	for range maximum {
 		changed, name := a.scenario, choose(a)
-		if strings.ContainsAny(name, ": ") { // LD_PRELOAD has no way to quote
+		if strings.ContainsAny(name, ": ") { // LD_PRELOAD cannot quote its separators
 			return nil
 		}
 
@@ -90,7 +90,7 @@ func (an *analysis) preloadUntilFits(maximum int, choose func(allocation) string
 
 // reorderFix moves each load that fails to the front, until every load fits.
 func (an *analysis) reorderFix() []Fix {
-	for a, round := an.allocation, 0; round < min(len(an.scenario.Loads), maxRounds); round++ {
+	for a, round := an.allocation, 0; round < min(len(an.scenario.Loads), maxLibrariesPerFix); round++ {
 		i, loads := a.loadOf(*a.refused), a.scenario.Loads
 		if i <= 0 {
 			return nil

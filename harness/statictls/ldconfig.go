@@ -11,7 +11,7 @@ import (
 	"strings"
 )
 
-// readCache returns nil if the root has no ld.so.cache.
+// readCache parses ld.so.cache. It returns nil if the root has no ld.so.cache.
 func (root *RootFS) readCache() (map[string][]string, error) {
 	content, err := root.resolver.ReadFile("/etc/ld.so.cache")
 	if errors.Is(err, fs.ErrNotExist) {
@@ -23,7 +23,7 @@ func (root *RootFS) readCache() (map[string][]string, error) {
 // parseCache maps sonames to paths, for every ABI. It returns nil for a file that the loader would ignore.
 func parseCache(content []byte) map[string][]string {
 	const magic, headerBytes, entryBytes, maxPath = "glibc-ld.so.cache1.1", 48, 24, 4096
-	// A table in an older format may come first.
+	// In ld.so.cache, a table in an older format may come before this one.
 	start := bytes.Index(content, []byte(magic))
 	if start < 0 || len(content)-start < headerBytes {
 		return nil
@@ -56,7 +56,7 @@ func parseCache(content []byte) map[string][]string {
 func (root *RootFS) readConfig(name string, seen map[string]bool) (folders []string, err error) {
 	resolved, err := root.resolver.Find(name)
 	if err != nil || seen[resolved.Path] {
-		return nil, nil // ldconfig also skips a missing file
+		return nil, nil // like ldconfig, skip a missing file
 	}
 
 	seen[resolved.Path] = true

@@ -156,7 +156,7 @@ func (c *Libc) growsDown() bool {
 	return c.ABI.Info().TLSVariant == 2
 }
 
-// namespaceBytes is what each namespace adds to the reserve: room for a libc, and for other libraries.
+// namespaceBytes is what each link-map namespace adds to the reserve: room for a libc, and for other libraries.
 func (c *Libc) namespaceBytes() int64 {
 	if c.minor == 31 {
 		// The tunables were backported to 2.31 from a draft, which reserved more for libc than any release does.

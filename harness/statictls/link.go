@@ -14,7 +14,7 @@ import (
 type library struct {
 	file
 	origin  string
-	folders []string // of its RPATH or RUNPATH
+	folders []string // the folders in its RPATH or RUNPATH
 	parent  *library // the library whose DT_NEEDED entry first loaded it
 	needs   []*library
 	// sortDeps are the dependencies that the sort uses: needs, or after a dlopen of this library, its whole scope.
@@ -37,7 +37,7 @@ type request struct {
 	access      elffile.Access
 }
 
-// stage is a batch of libraries that is mapped and then relocated.
+// stage is the libraries that start-up, one auditor or one dlopen maps and then relocates.
 type stage struct {
 	kind     LoadKind
 	name     string
@@ -64,22 +64,22 @@ type linker struct {
 	program, loader *library
 	libraryPath     []string
 	mapped          []*library
-	steps           *int
+	workDone        *int
 	// searchOnly is set if only the files are wanted, for use with another loader, and TLS is ignored.
 	searchOnly bool
 }
 
-// maxSteps limits the work of one prediction. A step is about one comparison. The lookup of a path or a
-// symbol counts as several steps.
-const maxSteps, pathSteps, lookupSteps = 400_000_000, 400, 4
+// maxWork limits the work of one prediction, so that no input can make it run for ever. One unit is about one
+// comparison. The lookup of a path counts as pathWork units, and that of a symbol as lookupWork.
+const maxWork, pathWork, lookupWork = 400_000_000, 400, 4
 
 var errTooComplex = IncompleteError{errors.New("the libraries and their search paths are too complex to follow")}
 
-func (l *linker) addSteps(steps int)  { *l.steps += steps }
-func (l *linker) overStepLimit() bool { return *l.steps > maxSteps }
+func (l *linker) addWork(units int)   { *l.workDone += units }
+func (l *linker) overWorkLimit() bool { return *l.workDone > maxWork }
 
-func (root *RootFS) link(scenario Scenario, steps *int) (*process, error) {
-	l := &linker{process: &process{scenario: scenario}, rootFS: root, steps: steps}
+func (root *RootFS) link(scenario Scenario, workDone *int) (*process, error) {
+	l := &linker{process: &process{scenario: scenario}, rootFS: root, workDone: workDone}
 	err := l.findProgram()
 	if err != nil {
 		return nil, err
@@ -111,7 +111,7 @@ func (root *RootFS) link(scenario Scenario, steps *int) (*process, error) {
 		}
 	}
 
-	if l.overStepLimit() {
+	if l.overWorkLimit() {
 		return nil, errTooComplex
 	}
 	return l.process, nil

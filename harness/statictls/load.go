@@ -137,7 +137,7 @@ func (l *linker) mapDependencies(n *namespace, roots []*library) ([]*library, er
 			lib.needs = append(lib.needs, needed)
 		}
 
-		l.addSteps(len(lib.needs))
+		l.addWork(len(lib.needs))
 		for _, needed := range lib.needs {
 			if !listed[needed] {
 				list, listed[needed] = append(list, needed), true

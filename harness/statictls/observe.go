@@ -17,9 +17,9 @@ import (
 
 // Observation is what the real loader did.
 type Observation struct {
-	Verdict Verdict `json:"verdict"`
-	Load    string  `json:"load,omitempty"`
-	Named   string  `json:"named,omitempty"`
+	Verdict        Verdict `json:"verdict"`
+	Load           string  `json:"load,omitempty"`
+	LibraryInError string  `json:"named,omitempty"`
 	// FreeBytes is nil if the loader failed before main, or if it failed in a program that defines its own malloc.
 	FreeBytes *int64 `json:"free_bytes,omitempty"`
 }
@@ -27,7 +27,7 @@ type Observation struct {
 func (o Observation) String() string {
 	text := "loads everything"
 	if o.Verdict == Fails {
-		text = fmt.Sprintf("refuses %s and names %s", o.Load, o.Named)
+		text = fmt.Sprintf("refuses %s and names %s", o.Load, o.LibraryInError)
 	}
 	if o.FreeBytes == nil {
 		return text + "; the free bytes could not be measured"
@@ -40,11 +40,11 @@ func (o Observation) matches(p Prediction) bool {
 	if o.Verdict != p.Verdict || o.FreeBytes != nil && *o.FreeBytes != p.FreeBytes {
 		return false
 	}
-	return p.Failure == nil || o.Named == p.Failure.Named && o.Load == p.Failure.Load
+	return p.Failure == nil || o.LibraryInError == p.Failure.LibraryInError && o.Load == p.Failure.Load
 }
 
 // Observe runs a prediction's scenario with the real loader. The predicted result is used only to choose the sizes of
-// the filler libraries.
+// the filler libraries, which measure the free static TLS: see putFillers.
 func (v *Verifier) Observe(ctx context.Context, p Prediction) (Observation, error) {
 	s := p.Scenario
 	if !p.Libc.hasDlopen() {
@@ -92,7 +92,7 @@ func environment(s Scenario, libc *Libc, fillers int) []string {
 		// The guest has no ldconfig to build a cache, so the folders of ld.so.conf go at the end of this list.
 		"LD_LIBRARY_PATH=" + strings.Trim(s.LibraryPath+":"+strings.Join(libc.configured, ":"), ":"),
 		"GLIBC_TUNABLES=" + s.Tunables,
-		"ASAN_OPTIONS=verify_asan_link_order=0", // otherwise ASan refuses to be loaded after the observer
+		"ASAN_OPTIONS=verify_asan_link_order=0", // otherwise ASan refuses to be loaded after observer.so
 		fmt.Sprint("OBSERVER_FILLER_BYTES=", 1<<(fillers-1)),
 	}
 
@@ -117,7 +117,7 @@ var (
 		`initial-exec TLS resolves to dynamic definition in (.*)$`)
 	atStartUp = regexp.MustCompile(
 		`error while loading shared libraries: (.*): cannot allocate memory in static TLS block`)
-	// The loader prints this and continues when it cannot load a preload or an auditor.
+	// The loader prints this message and continues when it cannot load a preload or an auditor.
 	ignored = regexp.MustCompile(`ERROR: ld\.so: object .*`)
 )
 
@@ -133,14 +133,14 @@ func parseObservation(s Scenario, status, stdout, stderr string) (o Observation,
 	case ignored.MatchString(stderr):
 		return o, fmt.Errorf("the real loader said: %s", ignored.FindString(stderr))
 	case early != nil:
-		o.Verdict, o.Load, o.Named = Fails, cmp.Or(s.Program, minimalProgram), rootfs.Display(early[1])
+		o.Verdict, o.Load, o.LibraryInError = Fails, cmp.Or(s.Program, minimalProgram), rootfs.Display(early[1])
 	case refused != nil:
 		i, _ := strconv.Atoi(refused[1])
 		named := refusal.FindStringSubmatch(refused[2])
 		if named == nil || i >= len(s.Loads) {
 			return o, fmt.Errorf("a load failed for another reason than static TLS: %s", rootfs.Display(refused[2]))
 		}
-		o.Verdict, o.Load, o.Named = Fails, s.Loads[i].Name, rootfs.Display(named[1]+named[2])
+		o.Verdict, o.Load, o.LibraryInError = Fails, s.Loads[i].Name, rootfs.Display(named[1]+named[2])
 	case o.FreeBytes != nil && strings.HasSuffix(stdout, "\nobserver loaded\n"):
 		o.Verdict = Fits
 	default:

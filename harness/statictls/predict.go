@@ -10,7 +10,7 @@ import (
 type analysis struct {
 	*RootFS
 	allocation
-	steps int
+	workDone int
 }
 
 // Predict returns what the loader will do. For a failure it also gives the cause and the fixes.
@@ -20,10 +20,10 @@ func (root *RootFS) Predict(scenario Scenario) (p Prediction, err error) {
 		return p, err
 	}
 
-	p = an.budget()
+	p = an.basePrediction()
 	p.Risks = append(an.risks(), an.orderRisks()...)
 	if an.refused != nil {
-		if other, condition := an.onOtherKernel(); other.refused == nil {
+		if other, condition := an.withOtherRseqSize(); other.refused == nil {
 			p.Failure.FitsIf = condition
 		}
 		p.Fixes, p.Failure.NoTunable = an.tunableFix()
@@ -34,7 +34,7 @@ func (root *RootFS) Predict(scenario Scenario) (p Prediction, err error) {
 }
 
 func (an *analysis) try(scenario Scenario) (allocation, error) {
-	p, err := an.link(scenario, &an.steps)
+	p, err := an.link(scenario, &an.workDone)
 	if err != nil {
 		return allocation{}, err
 	}
@@ -45,20 +45,20 @@ func (lib *library) displayName() string { return rootfs.Display(lib.name) }
 
 func (lib *library) block() Block { return Block{lib.displayName(), lib.Block.Size, lib.Block.Align} }
 
-func (d decision) charge() Charge {
-	return Charge{
+func (d decision) staticBlock() StaticBlock {
+	return StaticBlock{
 		Block{d.definer.displayName(), d.block.Size, d.block.Align},
 		d.cost, d.access.Model, d.by.displayName(), demangled(d.access.Symbol.Name),
 	}
 }
 
-// budget returns a prediction without risks, source locations or fixes.
-func (a allocation) budget() Prediction {
+// basePrediction returns a prediction without risks, source locations or fixes.
+func (a allocation) basePrediction() Prediction {
 	p := Prediction{
 		Verdict: Fits, FreeBytes: a.end.free(), Libc: a.libc, Scenario: a.scenario, Fixes: []Fix{},
 		Reserve: Reserve{
 			Bytes: a.start.free(), Optional: min(a.start.optional, a.start.free()),
-			Rounding: a.start.rounding, MaxAlign: a.start.align, Outside: []Block{},
+			Rounding: a.start.rounding, MaxAlign: a.start.align, StartupBlocks: []Block{},
 		},
 	}
 
@@ -66,23 +66,23 @@ func (a allocation) budget() Prediction {
 	for _, lib := range a.initial {
 		static[lib] = true
 		if lib.Block.Size > 0 {
-			p.Reserve.Outside = append(p.Reserve.Outside, lib.block())
+			p.Reserve.StartupBlocks = append(p.Reserve.StartupBlocks, lib.block())
 		}
 	}
 
 	if d := a.refused; d != nil {
 		p.Verdict, p.Failure = Fails, &Failure{
-			Load: rootfs.Display(stages[d.stage].name), Named: d.definer.displayName(),
-			Cause: d.refusal, Charge: d.charge(),
+			Load: rootfs.Display(stages[d.stage].name), LibraryInError: d.definer.displayName(),
+			Cause: d.refusal, StaticBlock: d.staticBlock(),
 		}
 		stages = stages[:d.stage+1]
 	}
 
 	free, granted := a.start.free(), a.granted
 	for i, s := range stages {
-		load := Load{Kind: s.kind, Name: rootfs.Display(s.name), Charges: []Charge{}, Dynamic: []Block{}}
+		load := Load{Kind: s.kind, Name: rootfs.Display(s.name), StaticBlocks: []StaticBlock{}, Dynamic: []Block{}}
 		for ; len(granted) > 0 && granted[0].stage == i; granted = granted[1:] {
-			load.Charges, static[granted[0].definer] = append(load.Charges, granted[0].charge()), true
+			load.StaticBlocks, static[granted[0].definer] = append(load.StaticBlocks, granted[0].staticBlock()), true
 			free -= granted[0].cost
 		}
 

@@ -15,7 +15,7 @@ import (
 func TestReportNamesTheDefinerTheAccessorAndOtherUsers(t *testing.T) {
 	r := newTestRoot(t, glibc236)
 	r.add("/lib/greedy.so", block(elffile.Descriptor, 500))
-	r.add("/lib/definer.so", block(elffile.Classic, 1300))
+	r.add("/lib/definer.so", block(elffile.Traditional, 1300))
 	r.add("/lib/user.so", user("definer.so"))
 	r.Expect(r.predict(loading("greedy.so", "user.so")).String()).To(Equal(`/program, with glibc 2.36 for amd64
 
@@ -122,7 +122,7 @@ func TestPreloadsTheLoadWhenItsDefinersAreMany(t *testing.T) {
 
 func TestRisks(t *testing.T) {
 	r := newTestRoot(t, glibc236)
-	r.add("/lib/definer.so", block(elffile.Classic, 1300))
+	r.add("/lib/definer.so", block(elffile.Traditional, 1300))
 	r.add("/lib/user.so", user("definer.so"))
 	r.add("/lib/greedy.so", block(elffile.Descriptor, 500))
 	r.Expect(r.predict(loading("user.so", "definer.so")).Risks).To(BeEmpty())
@@ -139,7 +139,7 @@ func TestRisks(t *testing.T) {
 
 func TestScanRanksLibrariesAndListsUnreadableOnes(t *testing.T) {
 	r := newTestRoot(t, glibc236)
-	r.add("/d/idle.so", block(elffile.Classic, 9000))
+	r.add("/d/idle.so", block(elffile.Traditional, 9000))
 	r.add("/d/optional.so", block(elffile.Descriptor, 40))
 	r.add("/d/deep/small.so.1", block(elffile.InitialExec, 100))
 	r.add("/d/user.so", block(elffile.InitialExec, 7, "large.so"))

@@ -14,7 +14,7 @@ const (
 // Cause is why the loader refuses a block.
 type Cause string
 
-// The causes. causeUnsupported is for musl, which has no reserve.
+// The causes. causeUnsupported is for musl, which has no static TLS surplus.
 const (
 	causeSpace       Cause = "space"
 	causeAlignment   Cause = "alignment"
@@ -24,7 +24,7 @@ const (
 // LoadKind says how a library is loaded.
 type LoadKind string
 
-// The kinds.
+// The kinds of load.
 const (
 	AsAuditor LoadKind = "audit"
 	AtStartUp LoadKind = "start-up"
@@ -42,29 +42,29 @@ type Prediction struct {
 
 	Libc    *Libc   `json:"libc"`
 	Reserve Reserve `json:"reserve"`
-	// Loads end with the one that fails.
+	// Loads are in the order of loading. If one fails, it is the last in the list.
 	Loads []Load `json:"loads"`
 
 	// Scenario has the user's paths translated to those that the loader receives.
 	Scenario Scenario `json:"-"`
 }
 
-// Reserve is the static TLS that is free after start-up. glibc calls it the surplus.
+// Reserve is glibc's static TLS surplus: the static TLS that is free after start-up.
 type Reserve struct {
 	Bytes int64 `json:"bytes"`
 	// Optional is the part that TLSDESC may take. Rounding is the part that alignment added.
 	Optional int64 `json:"optional_bytes"`
 	Rounding int64 `json:"rounding_bytes"`
 	MaxAlign int64 `json:"max_align"`
-	// Outside are the start-up blocks, which use none of the reserve.
-	Outside []Block `json:"outside"`
+	// StartupBlocks are the blocks that are laid out before the reserve is added, and so use none of it.
+	StartupBlocks []Block `json:"outside"`
 }
 
 // Load is a call of dlopen, the loading of an auditor, or the program's start-up.
 type Load struct {
-	Kind    LoadKind `json:"kind"`
-	Name    string   `json:"name"`
-	Charges []Charge `json:"charges"`
+	Kind         LoadKind      `json:"kind"`
+	Name         string        `json:"name"`
+	StaticBlocks []StaticBlock `json:"charges"`
 	// Dynamic are the newly loaded blocks that use dynamic TLS, and so none of the reserve.
 	Dynamic   []Block `json:"dynamic"`
 	FreeBytes int64   `json:"free_bytes"`
@@ -77,10 +77,10 @@ type Block struct {
 	Align   int64  `json:"align"`
 }
 
-// Charge is a block that goes into the reserve, and the relocation that puts it there.
-type Charge struct {
+// StaticBlock is a block that goes into the reserve, and the relocation that puts it there.
+type StaticBlock struct {
 	Block
-	// Cost includes the padding.
+	// Cost is the block's size plus its alignment padding.
 	Cost     int64         `json:"cost_bytes"`
 	Model    elffile.Model `json:"model"`
 	ForcedBy string        `json:"forced_by"`
@@ -90,11 +90,11 @@ type Charge struct {
 // Failure is the first load that is refused.
 type Failure struct {
 	Load string `json:"load"`
-	// Named is the library that the loader's message names: the one that defines the variable.
-	Named string `json:"named"`
-	Cause Cause  `json:"cause"`
-	Charge
-	// Accesses are the first few relocations of which each alone would force the block into static TLS.
+	// LibraryInError is the library that the loader's message names: the one that defines the variable.
+	LibraryInError string `json:"named"`
+	Cause          Cause  `json:"cause"`
+	StaticBlock
+	// Accesses are the first few relocations that force the block into static TLS.
 	Accesses []Access `json:"accesses"`
 	// Largest are the largest variables of the block.
 	Largest []elffile.Variable `json:"largest_variables"`
@@ -121,7 +121,7 @@ type Risk struct {
 // FixKind says what a fix changes.
 type FixKind string
 
-// The kinds.
+// The kinds of fix.
 const (
 	Tune    FixKind = "tunable"
 	Preload FixKind = "preload"
@@ -130,7 +130,7 @@ const (
 	Shrink  FixKind = "shrink"
 )
 
-// Fix is a change with which every load fits in the model.
+// Fix is a change with which every load is predicted to fit.
 type Fix struct {
 	Kind   FixKind `json:"kind"`
 	Advice string  `json:"advice"`

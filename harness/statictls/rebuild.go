@@ -20,7 +20,7 @@ func (an *analysis) fixWithEdits(kind FixKind, advice string, rebuilt map[string
 	return []Fix{{kind, advice, an.allocate(an.optional, rebuilt).risks(), changed}}
 }
 
-// isLibc identifies glibc, which no fix should tell the user to rebuild.
+// isLibc identifies glibc, because no fix should tell the user to rebuild it.
 func (lib *library) isLibc() bool { return lib.Soname == glibcSoname }
 
 // rebuildFix removes initial-exec access from each library whose relocation is refused.
@@ -28,10 +28,10 @@ func (an *analysis) rebuildFix() []Fix {
 	rebuilt, names := map[string]elffile.Edit{}, []string{}
 	for a := an.allocation; a.refused != nil; a = an.allocate(an.optional, rebuilt) {
 		by := a.refused.by
-		if by.isLibc() || by.Program || len(names) == maxRounds {
+		if by.isLibc() || by.Program || len(names) == maxLibrariesPerFix {
 			return nil
 		}
-		rebuilt[by.resolved.Path], names = elffile.Edit{Model: elffile.Classic}, append(names, by.displayName())
+		rebuilt[by.resolved.Path], names = elffile.Edit{Model: elffile.Traditional}, append(names, by.displayName())
 	}
 
 	advice := "rebuild " + strings.Join(names, " and ") + " with no initial-exec access: " +

@@ -18,12 +18,12 @@ func (l *linker) relocationOrder(kind LoadKind, scope []*library) []*library {
 	if l.libc.depthFirst && l.tunables.sort == defaultTunables.sort {
 		sorted = l.sortDepthFirst(scope)
 	} else {
-		sorted = slices.Concat(scope[:1], l.sortByMoving(scope[1:]))
+		sorted = slices.Concat(scope[:1], l.sortOriginal(scope[1:]))
 	}
 
 	root.opened, root.sortDeps = true, slices.Clone(sorted)
 	if kind != AtStartUp && l.libc.minor < 32 {
-		sorted = l.sortByMoving(l.mapped)
+		sorted = l.sortOriginal(l.mapped)
 	}
 
 	slices.Reverse(sorted)
@@ -39,7 +39,7 @@ func (l *linker) sortDepthFirst(list []*library) (sorted []*library) {
 			return
 		}
 		visited[lib] = true
-		l.addSteps(len(lib.sortDeps))
+		l.addWork(len(lib.sortDeps))
 		for _, needed := range lib.sortDeps {
 			visit(needed)
 		}
@@ -57,9 +57,10 @@ func (l *linker) sortDepthFirst(list []*library) (sorted []*library) {
 	return sorted
 }
 
-// sortByMoving is glibc's sort before 2.35. It moves the front library behind the last library that depends on it. It
-// repeats that until no library does, or until the number of turns shows a dependency cycle.
-func (l *linker) sortByMoving(libraries []*library) []*library {
+// sortOriginal is glibc's _dl_sort_maps_original, its only sort before 2.35. It moves the front library behind the last
+// library that depends on it. It repeats that until no library does, or until the number of times that one library has
+// been at the front shows a dependency cycle.
+func (l *linker) sortOriginal(libraries []*library) []*library {
 	type waiting struct {
 		*library
 		turns int
@@ -71,16 +72,16 @@ func (l *linker) sortByMoving(libraries []*library) []*library {
 		rest[i].library = lib
 	}
 
-	for len(rest) > 0 && !l.overStepLimit() {
+	for len(rest) > 0 && !l.overWorkLimit() {
 		rest[0].turns++
 		front, last := rest[0], len(rest)-1
 		for ; last > 0 && !slices.Contains(rest[last].sortDeps, front.library); last-- {
-			l.addSteps(1 + len(rest[last].sortDeps))
+			l.addWork(1 + len(rest[last].sortDeps))
 		}
 
 		copy(rest, rest[1:last+1])
 		rest[last] = front
-		l.addSteps(len(rest))
+		l.addWork(len(rest))
 		if last == 0 || rest[0].turns > len(rest) {
 			sorted, rest = append(sorted, rest[0].library), rest[1:]
 			for i := range rest {

@@ -5,9 +5,9 @@ import "github.com/abilab-dev/abilab/harness/internal/elffile"
 // Model is a way to access a TLS variable from another module.
 type Model = elffile.Model
 
-// The models that need a dynamic relocation.
+// The TLS access models that need a dynamic relocation.
 const (
-	Classic     = elffile.Classic
+	Traditional = elffile.Traditional
 	Descriptor  = elffile.Descriptor
 	InitialExec = elffile.InitialExec
 )

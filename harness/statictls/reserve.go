@@ -7,16 +7,16 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// defaultSurplus is what glibc reserves with default tunables, or if it has no tunables.
+// defaultSurplus is glibc's static TLS surplus with default tunables, or if it has no tunables.
 const defaultSurplus = 1664
 
-// area is a thread's static TLS. Offsets count away from the thread pointer.
+// area is a thread's static TLS. An offset is a distance from the thread pointer, upwards or downwards.
 type area struct {
 	libc        *Libc
 	used, limit int64
 	// align is the largest alignment that a block may have.
 	align int64
-	// optional is what TLSDESC may still take.
+	// optional is the number of bytes that TLSDESC accesses may still take.
 	optional int64
 	// rounding is the space that was added by rounding the limit up to a multiple of granule.
 	rounding, granule int64
@@ -84,7 +84,7 @@ func (a *area) free() int64 { return a.limit - a.used }
 
 // outcome is the result of trying to put one block in the reserve.
 type outcome struct {
-	// cost is the block with its padding.
+	// cost is the block's size plus its alignment padding.
 	cost int64
 	// refusal is empty if the block was placed.
 	refusal Cause

@@ -8,7 +8,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/rootfs"
 )
 
-func (a allocation) risks() []Risk { return append(a.lateStaticRisks(), a.kernelRisks()...) }
+func (a allocation) risks() []Risk { return append(a.lateStaticRisks(), a.rseqSizeRisks()...) }
 
 // lateStaticRisks finds blocks that move to static TLS in a later stage than the one that loaded them. That move fails
 // if a thread has already used the block.
@@ -60,7 +60,7 @@ func (an *analysis) orderRisks() (risks []Risk) {
 	}
 
 	initialExecLoads = slices.Compact(initialExecLoads)
-	for _, i := range initialExecLoads[:min(len(initialExecLoads), maxRounds)] {
+	for _, i := range initialExecLoads[:min(len(initialExecLoads), maxLibrariesPerFix)] {
 		a, err := an.try(an.withLoads(slices.Concat(loads[:i], loads[i+1:], loads[i:i+1])))
 		if err == nil && a.refused != nil {
 			when := rootfs.Display(loads[i].Name) + " is loaded after the others"

@@ -13,7 +13,7 @@ import (
 
 func TestEachFixListsItsRisks(t *testing.T) {
 	r := newTestRoot(t, glibc236)
-	r.add("/lib/definer.so", block(elffile.Classic, 9000))
+	r.add("/lib/definer.so", block(elffile.Traditional, 9000))
 	r.add("/lib/user.so", user("definer.so"))
 
 	p, risky := r.predict(loading("definer.so", "user.so")), map[statictls.FixKind]int{}

@@ -21,8 +21,8 @@ func (p *process) rseqBytes() int64 {
 	}
 }
 
-// onOtherKernel repeats an allocation with the other size of rseq area, and describes the kernel that has that size.
-func (a allocation) onOtherKernel() (other allocation, condition string) {
+// withOtherRseqSize repeats an allocation with the other size of rseq area, and describes a kernel with that size.
+func (a allocation) withOtherRseqSize() (other allocation, condition string) {
 	p, linux := *a.process, "7.2"
 	p.scenario.RseqBytes = LargeRseqBytes
 	if a.scenario.RseqBytes > SmallRseqBytes {
@@ -33,9 +33,9 @@ func (a allocation) onOtherKernel() (other allocation, condition string) {
 			p.scenario.RseqBytes, linux)
 }
 
-// kernelRisks finds a load that fits only with this size of rseq area.
-func (a allocation) kernelRisks() []Risk {
-	if other, condition := a.onOtherKernel(); a.refused == nil && other.refused != nil {
+// rseqSizeRisks finds a load that fits only with this size of rseq area.
+func (a allocation) rseqSizeRisks() []Risk {
+	if other, condition := a.withOtherRseqSize(); a.refused == nil && other.refused != nil {
 		return []Risk{{other.refused.definer.displayName(), condition}}
 	}
 	return nil

@@ -17,8 +17,8 @@ import (
 // NotJudged is the verdict for a scanned library that could not be analysed.
 const NotJudged Verdict = "not judged"
 
-// Ranked is the static TLS that one library and its dependencies use.
-type Ranked struct {
+// LibraryUsage is the static TLS that one library and its dependencies use.
+type LibraryUsage struct {
 	Library string  `json:"library"`
 	Verdict Verdict `json:"verdict"`
 	// NeedsBytes is what initial-exec accesses require. OptionalBytes is what TLSDESC takes if it is available.
@@ -32,7 +32,7 @@ type Ranked struct {
 
 // Ranking lists the libraries that fail first, and then those that use the most static TLS.
 type Ranking struct {
-	Libraries []Ranked `json:"libraries"`
+	Libraries []LibraryUsage `json:"libraries"`
 }
 
 // Scan predicts the loading of each library under a folder, as the last load of a scenario. The
@@ -71,7 +71,8 @@ func (root *RootFS) Scan(dir string, base Scenario) (r Ranking, err error) {
 	err = fs.WalkDir(os.DirFS(folder.Host), ".", func(name string, entry fs.DirEntry, unreadable error) error {
 		name = strings.TrimSuffix(dir, "/") + "/" + name
 		if unreadable != nil {
-			r.Libraries = append(r.Libraries, Ranked{Library: name, Verdict: NotJudged, Error: unreadable.Error()})
+			r.Libraries = append(r.Libraries,
+				LibraryUsage{Library: name, Verdict: NotJudged, Error: unreadable.Error()})
 		} else if isFile(name, entry) && root.isLibrary(name) {
 			r.Libraries = append(r.Libraries, root.rank(name, base))
 		}
@@ -87,20 +88,21 @@ func (root *RootFS) Scan(dir string, base Scenario) (r Ranking, err error) {
 	}
 
 	rank := map[Verdict]int{Fails: 0, Fits: 1, NotJudged: 2}
-	slices.SortStableFunc(r.Libraries, func(a, b Ranked) int {
+	slices.SortStableFunc(r.Libraries, func(a, b LibraryUsage) int {
 		return cmp.Or(rank[a.Verdict]-rank[b.Verdict],
 			cmp.Compare(b.NeedsBytes+b.OptionalBytes, a.NeedsBytes+a.OptionalBytes))
 	})
 	return r, err
 }
 
-// isLibrary also returns true for an ELF file that is too damaged to classify.
+// isLibrary reports whether a file is a shared library. It also returns true for an ELF file that is too damaged to
+// classify.
 func (root *RootFS) isLibrary(name string) bool {
 	f, err := root.read(name)
 	return !errors.Is(err, elffile.ErrNotELF) && !errors.Is(err, elffile.ErrNotLoadable) && (err != nil || !f.Program)
 }
 
-func (root *RootFS) rank(name string, scenario Scenario) Ranked {
+func (root *RootFS) rank(name string, scenario Scenario) LibraryUsage {
 	if scenario.Program == "" {
 		scenario.Program = name
 	} else {
@@ -109,10 +111,10 @@ func (root *RootFS) rank(name string, scenario Scenario) Ranked {
 
 	p, err := root.link(scenario, new(int))
 	if err != nil {
-		return Ranked{Library: name, Verdict: NotJudged, Error: rootfs.Display(err.Error())}
+		return LibraryUsage{Library: name, Verdict: NotJudged, Error: rootfs.Display(err.Error())}
 	}
 
-	r, a, last := Ranked{Library: name, Verdict: Fits}, p.allocate(p.tunables.optional, nil), len(p.stages)-1
+	r, a, last := LibraryUsage{Library: name, Verdict: Fits}, p.allocate(p.tunables.optional, nil), len(p.stages)-1
 	if a.refused != nil {
 		r.Verdict, r.Cause = Fails, a.refused.refusal
 	}
@@ -135,7 +137,7 @@ func (root *RootFS) rank(name string, scenario Scenario) Ranked {
 
 // sumBlocks adds up a load's blocks. A block that is not in costs was never allocated. It counts with its size if an
 // initial-exec access requires it.
-func (r *Ranked) sumBlocks(requests []request, costs map[*library]int64) {
+func (r *LibraryUsage) sumBlocks(requests []request, costs map[*library]int64) {
 	for _, model := range []elffile.Model{elffile.InitialExec, elffile.Descriptor} {
 		for _, request := range requests {
 			cost, placed := costs[request.definer]
@@ -158,7 +160,7 @@ func (r *Ranked) sumBlocks(requests []request, costs map[*library]int64) {
 
 // Count returns how many libraries have the given verdict.
 func (r Ranking) Count(verdict Verdict) int {
-	return len(slices.DeleteFunc(slices.Clone(r.Libraries), func(l Ranked) bool { return l.Verdict != verdict }))
+	return len(slices.DeleteFunc(slices.Clone(r.Libraries), func(l LibraryUsage) bool { return l.Verdict != verdict }))
 }
 
 // String formats the ranking as a table, without the libraries that use no static TLS.

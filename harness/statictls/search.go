@@ -50,7 +50,7 @@ func (l *linker) findOrMap(n *namespace, name string, by *library) (*library, er
 		return os.SameFile(other.resolved.Info, found.resolved.Info)
 	})
 
-	l.addSteps(len(n.all))
+	l.addWork(len(n.all))
 	if i < 0 {
 		i, n.all = len(n.all), append(n.all, l.newLibrary(found, by))
 		l.mapped = append(l.mapped, n.all[i])
@@ -81,8 +81,8 @@ func (l *linker) search(name string, by *library) (file, error) {
 
 	var skipped error
 	for candidate := range l.candidates(name, by) {
-		l.addSteps(pathSteps + lookupSteps*len(candidate))
-		if l.overStepLimit() {
+		l.addWork(pathWork + lookupWork*len(candidate))
+		if l.overWorkLimit() {
 			return file{}, errTooComplex
 		}
 
@@ -116,7 +116,7 @@ func (l *linker) readSameABI(name string) (file, error) {
 func (l *linker) candidates(name string, by *library) iter.Seq[string] {
 	var inherited []string
 	for ancestor := by; ancestor != nil; ancestor = ancestor.parent {
-		l.addSteps(1 + lookupSteps*len(ancestor.folders))
+		l.addWork(1 + lookupWork*len(ancestor.folders))
 		if l.libc.Name == target.Musl || !ancestor.HasRunPath {
 			inherited = append(inherited, ancestor.folders...)
 		}
@@ -180,8 +180,8 @@ func (l *linker) searchPath(list string, owner *library) (folders []string) {
 
 // expand substitutes $ORIGIN and $LIB.
 func (l *linker) expand(text string, owner *library) string {
-	l.addSteps(strings.Count(text, "$") * len(owner.origin))
-	if l.overStepLimit() {
+	l.addWork(strings.Count(text, "$") * len(owner.origin))
+	if l.overWorkLimit() {
 		return ""
 	}
 

@@ -17,8 +17,9 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// found returns the path that a name resolves to. The library must be too large to load.
-func (r testRoot) found(name string) string { return r.predict(loading(name)).Failure.Named }
+// found returns the path that a name resolves to. The library's TLS block must be too large to load, because the path
+// is taken from the error.
+func (r testRoot) found(name string) string { return r.predict(loading(name)).Failure.LibraryInError }
 
 func cacheOf(soname, path string) string {
 	const tableEnd = 48 + 24
@@ -76,7 +77,7 @@ func TestPathsAndTheRoot(t *testing.T) {
 		To(MatchError(ContainSubstring("an absolute path is inside --root")))
 }
 
-func TestOneFileUnderTwoNamesIsChargedOnce(t *testing.T) {
+func TestOneFileUnderTwoNamesGetsOneStaticBlock(t *testing.T) {
 	r := newTestRoot(t, glibc236)
 	r.add("/lib/a.so", block(elffile.InitialExec, 1000))
 	r.Expect(os.Link(r.root+"/lib/a.so", r.root+"/lib/b.so")).To(Succeed())
@@ -89,7 +90,8 @@ func TestOriginInANeededNameIsExpandedPerLibrary(t *testing.T) {
 		r.add(folder+"/inner.so", block(elffile.InitialExec, size))
 		r.add(folder+"/outer.so", elfwriter.File{Needed: []string{"$ORIGIN/inner.so"}})
 	}
-	r.Expect(r.predict(loading("/small/outer.so", "/large/outer.so")).Failure).To(HaveField("Named", "/large/inner.so"))
+	r.Expect(r.predict(loading("/small/outer.so", "/large/outer.so")).Failure).
+		To(HaveField("LibraryInError", "/large/inner.so"))
 }
 
 func TestScanFollowsLinksThatLeadOutOfItsFolder(t *testing.T) {
@@ -162,7 +164,7 @@ func FuzzLoaderSettings(f *testing.F) {
 		s := loading("a.so")
 		s.Tunables, s.LibraryPath = tunables, libraryPath
 		p, err := r.rootFS().Predict(s)
-		if err == nil && len(p.Loads[1].Charges) > 0 && p.Loads[1].Charges[0].Cost > p.Reserve.Bytes {
+		if err == nil && len(p.Loads[1].StaticBlocks) > 0 && p.Loads[1].StaticBlocks[0].Cost > p.Reserve.Bytes {
 			t.Errorf("more was granted than there is:\n%s", p)
 		}
 	})
@@ -187,7 +189,7 @@ func TestUserPathsResolveAsOnTheHost(t *testing.T) {
 		scenario := loading(name)
 		scenario.LibraryPath = r.root + "/opt"
 		p, err := rootFS.Predict(scenario)
-		r.Expect(p.Failure, err).To(HaveField("Named", want), name)
+		r.Expect(p.Failure, err).To(HaveField("LibraryInError", want), name)
 		r.Expect(p.String()).NotTo(ContainSubstring("outside-the-root"))
 	}
 

@@ -67,8 +67,8 @@ func (p Prediction) writeReserve(out *lineWriter) {
 			r.Bytes, r.Bytes-r.Rounding, r.Rounding)
 	}
 
-	if len(r.Outside) > 0 {
-		out.line("%8s  start-up TLS lies outside it: %s", "", listBlocks(r.Outside))
+	if len(r.StartupBlocks) > 0 {
+		out.line("%8s  start-up TLS lies outside it: %s", "", listBlocks(r.StartupBlocks))
 	}
 }
 
@@ -86,13 +86,13 @@ func listBlocks(blocks []Block) string {
 }
 
 func (p Prediction) writeLoad(out *lineWriter, load Load, fails bool) {
-	if load.Kind == AtStartUp && !fails && len(load.Charges)+len(load.Dynamic) == 0 {
+	if load.Kind == AtStartUp && !fails && len(load.StaticBlocks)+len(load.Dynamic) == 0 {
 		return
 	}
 
 	out.line("")
 	out.line("%s %s", load.Kind, load.Name)
-	for _, c := range load.Charges {
+	for _, c := range load.StaticBlocks {
 		out.line("%8d  %s", -c.Cost, c)
 	}
 
@@ -102,11 +102,11 @@ func (p Prediction) writeLoad(out *lineWriter, load Load, fails bool) {
 
 	out.line("%8d  left %s", load.FreeBytes, bar(load.FreeBytes, p.Reserve.Bytes))
 	if fails {
-		out.line("%8s  %s", "REFUSED", p.Failure.Charge)
+		out.line("%8s  %s", "REFUSED", p.Failure.StaticBlock)
 	}
 }
 
-func (c Charge) String() string {
+func (c StaticBlock) String() string {
 	text := fmt.Sprintf("%s: %d bytes aligned to %d, ", c.Library, c.Bytes, c.Align)
 	if c.Model == elffile.Descriptor {
 		text += "optional, for a TLSDESC access"
@@ -146,9 +146,9 @@ func (p Prediction) writeFailure(out *lineWriter) {
 	}
 
 	if f.Cause == causeUnsupported {
-		out.line("  message    initial-exec TLS resolves to dynamic definition in %s", f.Named)
+		out.line("  message    initial-exec TLS resolves to dynamic definition in %s", f.LibraryInError)
 	} else {
-		out.line("  message    %s: cannot allocate memory in static TLS block", f.Named)
+		out.line("  message    %s: cannot allocate memory in static TLS block", f.LibraryInError)
 	}
 
 	var largest []string
@@ -156,7 +156,7 @@ func (p Prediction) writeFailure(out *lineWriter) {
 		largest = append(largest, fmt.Sprint(v.Name, " ", v.Bytes))
 	}
 
-	definer := fmt.Sprintf("%s, which defines the block: %s", f.Named, strings.Join(largest, ", "))
+	definer := fmt.Sprintf("%s, which defines the block: %s", f.LibraryInError, strings.Join(largest, ", "))
 	out.line("  named      %s", strings.TrimSuffix(definer, ": "))
 	for _, access := range f.Accesses {
 		out.line("  forced by  %s, with an initial-exec access to %s",
@@ -171,7 +171,7 @@ func (p Prediction) writeFailure(out *lineWriter) {
 
 	var users []Block
 	for _, load := range p.Loads {
-		for _, c := range load.Charges {
+		for _, c := range load.StaticBlocks {
 			users = append(users, Block{Library: c.Library, Bytes: c.Cost})
 		}
 	}

@@ -162,8 +162,8 @@ func (v *Verifier) putMinimal(ctx context.Context, libc *Libc) error {
 
 func fillerPath(power int) string { return fmt.Sprintf("/.abilab/filler%d.so", power) }
 
-// putFillers installs libraries with 1, 2, 4, ... bytes of initial-exec TLS. The observer measures the free static TLS
-// by loading as many of them as fit.
+// putFillers installs libraries with 1, 2, 4, ... bytes of initial-exec TLS. The preloaded fixtures/loader/observer.c
+// measures the free static TLS by loading as many of them as fit.
 func (v *Verifier) putFillers(ctx context.Context, count int) (err error) {
 	for ; v.fillers < count && err == nil; v.fillers++ {
 		filler := elfwriter.File{

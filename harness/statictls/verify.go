@@ -81,7 +81,8 @@ func (v *Verifier) Verify(ctx context.Context, p Prediction) (runs LoaderRuns, e
 	return runs, nil
 }
 
-// Status is Failed if the real loader refuses the scenario, and otherwise CouldNotTest if it disagrees with the model.
+// Status is Failed if the real loader refuses the scenario, and otherwise CouldNotTest if it disagrees with the
+// prediction.
 func (runs LoaderRuns) Status() report.Status {
 	switch {
 	case len(runs) > 0 && runs[0].Observed.Verdict == Fails:

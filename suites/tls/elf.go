@@ -13,7 +13,7 @@ import (
 )
 
 var accessOfModel = map[statictls.Model]access{
-	statictls.Classic: byClassic, statictls.Descriptor: byDescriptor, statictls.InitialExec: byInitialExec,
+	statictls.Traditional: byClassic, statictls.Descriptor: byDescriptor, statictls.InitialExec: byInitialExec,
 }
 
 // relocationsOf reports the kinds of TLS relocation in a file, so that a check cannot pass on the wrong model when a

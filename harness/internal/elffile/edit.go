@@ -8,7 +8,7 @@ import (
 
 // Edit describes how a rebuild would change a library, as the loader sees it. A zero field changes nothing.
 type Edit struct {
-	// Model replaces initial-exec.
+	// Model is the TLS access model that replaces initial-exec.
 	Model       Model
 	Size, Align int64
 }
@@ -24,8 +24,9 @@ func (e Edit) Block(b Block) Block {
 	return b
 }
 
-// Apply returns a copy of a library that a loader treats like the rebuilt one. Any Model is written as Classic. The
-// code no longer matches the relocations, so the copy's constructors are disabled.
+// Apply returns a copy of a library that a loader treats like the rebuilt one. If Model is set, whatever its value,
+// initial-exec relocations become Traditional ones. The code no longer matches the relocations, so the copy's
+// constructors are disabled.
 func (e Edit) Apply(library []byte) ([]byte, error) {
 	r, err := open(bytes.NewReader(library), int64(len(library)))
 	if err != nil {
@@ -49,7 +50,7 @@ func (e Edit) Apply(library []byte) ([]byte, error) {
 	for _, access := range r.readAccesses() {
 		if e.Model != "" && access.Model == InitialExec {
 			typeBytes := map[uint64]uint64{4: 1, 8: 4}[r.wordBytes]
-			put(access.entry+r.wordBytes, typeBytes, uint64(RelocationTypes(r.abi.Info().Machine, Classic)[0]))
+			put(access.entry+r.wordBytes, typeBytes, uint64(RelocationTypes(r.abi.Info().Machine, Traditional)[0]))
 		}
 	}
 

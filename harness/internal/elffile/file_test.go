@@ -85,7 +85,7 @@ func FuzzRead(f *testing.F) {
 			source.Sites(access, 2)
 		}
 
-		edited, err := elffile.Edit{Model: elffile.Classic, Size: 1}.Apply(content)
+		edited, err := elffile.Edit{Model: elffile.Traditional, Size: 1}.Apply(content)
 		if err == nil && len(edited) != len(content) {
 			t.Error("an edit changed the file's length")
 		}

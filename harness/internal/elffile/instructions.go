@@ -24,8 +24,8 @@ func (c code) end() uint64 { return c.start + uint64(len(c.bytes)) }
 
 // findGOTLoads finds the instructions that read a GOT slot. The ABIs prescribe their forms, so that linkers can relax
 // them. If a variable has an initial-exec access, the linker also relaxes its dynamic accesses to initial-exec. Those
-// did not cause the problem, so they are returned separately, as rewritten.
-func (r *reader) findGOTLoads(slot, got uint64) (written, rewritten []uint64) {
+// did not cause the problem, so they are returned separately, as relaxed.
+func (r *reader) findGOTLoads(slot, got uint64) (written, relaxed []uint64) {
 	unread := r.size // limits the work if segments overlap
 	for _, s := range r.segments {
 		if s.kind != elf.PT_LOAD || s.flags&elf.PF_X == 0 || s.fileSize > unread {
@@ -39,27 +39,27 @@ func (r *reader) findGOTLoads(slot, got uint64) (written, rewritten []uint64) {
 		case slot >= c.start && slot < c.end() && s.flags&elf.PF_W == 0:
 			addresses = []uint64{slot} // local-exec code, which the loader patches in place
 		case machine == elf.EM_AARCH64:
-			addresses = c.arm64Readers(slot)
+			addresses = c.arm64GOTLoads(slot)
 		case machine == elf.EM_ARM:
-			addresses = c.armReaders(slot)
+			addresses = c.armGOTLoads(slot)
 		default:
-			addresses = c.x86Readers(slot, got, machine == elf.EM_X86_64)
+			addresses = c.x86GOTLoads(slot, got, machine == elf.EM_X86_64)
 		}
 
 		for _, address := range addresses {
-			if c.looksRewritten(address, r.abi) {
-				rewritten = append(rewritten, address)
+			if c.looksRelaxed(address, r.abi) {
+				relaxed = append(relaxed, address)
 			} else {
 				written = append(written, address)
 			}
 		}
 	}
 
-	return written, rewritten
+	return written, relaxed
 }
 
-// rewrites has the bytes that linkers put around the load when they relax a __tls_get_addr or TLSDESC call.
-var rewrites = map[target.ABI][]struct {
+// relaxations has the bytes that linkers put around the load when they relax a __tls_get_addr or TLSDESC call.
+var relaxations = map[target.ABI][]struct {
 	distance int
 	bytes    string
 }{
@@ -69,8 +69,8 @@ var rewrites = map[target.ABI][]struct {
 	target.ARM64: {{4, "\x1f\x20\x03\xd5"}, {4, "\x41\xd0\x3b\xd5\x20\x00\x00\x8b"}},
 }
 
-func (c code) looksRewritten(address uint64, abi target.ABI) bool {
-	for _, rewrite := range rewrites[abi] {
+func (c code) looksRelaxed(address uint64, abi target.ABI) bool {
+	for _, rewrite := range relaxations[abi] {
 		from := int(address-c.start) + rewrite.distance
 		if from >= 0 && from < len(c.bytes) && bytes.HasPrefix(c.bytes[from:], []byte(rewrite.bytes)) {
 			return true
@@ -79,8 +79,8 @@ func (c code) looksRewritten(address uint64, abi target.ABI) bool {
 	return false
 }
 
-// x86Readers finds a mov, add or sub whose operand is relative to the next instruction, or on i386 to the GOT.
-func (c code) x86Readers(slot, got uint64, ripRelative bool) (addresses []uint64) {
+// x86GOTLoads finds a mov, add or sub whose operand is relative to the next instruction, or on i386 to the GOT.
+func (c code) x86GOTLoads(slot, got uint64, ripRelative bool) (addresses []uint64) {
 	const length = 6 // opcode, ModRM, displacement
 	for i := 0; i+length <= len(c.bytes); i++ {
 		if opcode := c.bytes[i]; opcode != 0x8b && opcode != 0x03 && opcode != 0x2b {
@@ -101,8 +101,8 @@ func (c code) x86Readers(slot, got uint64, ripRelative bool) (addresses []uint64
 // lookBack is how many bytes a compiler may have scheduled between the two halves of an access.
 const lookBack = 256
 
-// arm64Readers finds an ldr from the slot's offset in its page, after an adrp of that page.
-func (c code) arm64Readers(slot uint64) (addresses []uint64) {
+// arm64GOTLoads finds an ldr from the slot's offset in its page, after an adrp of that page.
+func (c code) arm64GOTLoads(slot uint64) (addresses []uint64) {
 	const page = 4096
 	for address := c.start; address < c.end(); address += 4 {
 		load := c.at(address, 4)
@@ -124,9 +124,9 @@ func (c code) arm64Readers(slot uint64) (addresses []uint64) {
 	return addresses
 }
 
-// armReaders finds a literal with the distance to the slot. The distance is from the literal itself,
+// armGOTLoads finds a literal with the distance to the slot. The distance is from the literal itself,
 // or from an instruction that adds pc to it.
-func (c code) armReaders(slot uint64) (addresses []uint64) {
+func (c code) armGOTLoads(slot uint64) (addresses []uint64) {
 	const reach = 4096 + lookBack
 	for literal := c.start; literal < c.end(); literal += 4 {
 		pc := uint64(uint32(slot - c.at(literal, 4)))

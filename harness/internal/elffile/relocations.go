@@ -8,9 +8,10 @@ import (
 // Model is a TLS access model, as far as the loader can distinguish them.
 type Model string
 
-// The models. Global-dynamic and local-dynamic code is Classic or Descriptor, depending on -mtls-dialect.
+// The TLS access models. Traditional is the dialect that calls __tls_get_addr, and Descriptor is TLSDESC.
+// Global-dynamic and local-dynamic code is Traditional or Descriptor, depending on -mtls-dialect.
 const (
-	Classic     Model = "__tls_get_addr"
+	Traditional Model = "__tls_get_addr"
 	Descriptor  Model = "TLSDESC"
 	InitialExec Model = "initial-exec"
 )
@@ -35,22 +36,22 @@ func RelocationTypes(machine elf.Machine, model Model) []uint32 {
 
 var relocationTypes = map[elf.Machine]map[Model][]uint32{
 	elf.EM_X86_64: {
-		Classic:     {uint32(elf.R_X86_64_DTPMOD64)},
+		Traditional: {uint32(elf.R_X86_64_DTPMOD64)},
 		Descriptor:  {uint32(elf.R_X86_64_TLSDESC)},
 		InitialExec: {uint32(elf.R_X86_64_TPOFF64)},
 	},
 	elf.EM_386: {
-		Classic:     {uint32(elf.R_386_TLS_DTPMOD32)},
+		Traditional: {uint32(elf.R_386_TLS_DTPMOD32)},
 		Descriptor:  {uint32(elf.R_386_TLS_DESC)},
 		InitialExec: {uint32(elf.R_386_TLS_TPOFF), uint32(elf.R_386_TLS_TPOFF32)},
 	},
 	elf.EM_AARCH64: {
-		Classic:     {uint32(elf.R_AARCH64_TLS_DTPMOD64)},
+		Traditional: {uint32(elf.R_AARCH64_TLS_DTPMOD64)},
 		Descriptor:  {uint32(elf.R_AARCH64_TLSDESC)},
 		InitialExec: {uint32(elf.R_AARCH64_TLS_TPREL64)},
 	},
 	elf.EM_ARM: {
-		Classic:     {uint32(elf.R_ARM_TLS_DTPMOD32)},
+		Traditional: {uint32(elf.R_ARM_TLS_DTPMOD32)},
 		Descriptor:  {uint32(elf.R_ARM_SWI24)}, // debug/elf has only this old name for R_ARM_TLS_DESC
 		InitialExec: {uint32(elf.R_ARM_TLS_TPOFF32)},
 	},

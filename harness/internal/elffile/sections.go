@@ -78,7 +78,7 @@ func findSection(sections []section, name string) section {
 	return section{}
 }
 
-// debugInfo returns nil if the file has no usable DWARF data.
+// debugInfo loads the DWARF data. It returns nil if the file has no usable DWARF data.
 func (r *reader) debugInfo(sections []section) *dwarf.Data {
 	debug := func(name string) []byte { return r.content(findSection(sections, ".debug_"+name)) }
 	data, _ := dwarf.New(debug("abbrev"), nil, nil, debug("info"), debug("line"), nil, debug("ranges"), debug("str"))

@@ -91,7 +91,7 @@ func (s *Source) symbolAt(kind elf.SymType, address uint64) string {
 	for _, symbol := range s.symbols {
 		start := symbol.value
 		if kind == elf.STT_FUNC && s.code.abi.Info().Machine == elf.EM_ARM {
-			start &^= 1 // marks Thumb code
+			start &^= 1 // bit 0 of a symbol's value marks Thumb code
 		}
 		if elf.ST_TYPE(symbol.info) == kind && address >= start && address-start < symbol.size {
 			return symbol.text
@@ -133,10 +133,10 @@ func (s *Source) Sites(a Access, limit int) (sites []Site, count int) {
 		got = s.symbols[i].value
 	}
 
-	addresses, rewritten := s.code.findGOTLoads(a.slot, got)
-	count = len(addresses) + len(rewritten)
+	addresses, relaxed := s.code.findGOTLoads(a.slot, got)
+	count = len(addresses) + len(relaxed)
 	if len(addresses) == 0 {
-		addresses = rewritten // a compiler can emit the same instructions as a linker's relaxation
+		addresses = relaxed // a compiler can emit the same instructions as a linker's relaxation
 	}
 
 	for _, address := range addresses[:min(limit, len(addresses))] {

@@ -125,7 +125,7 @@ func (r *reader) hashedSymbols() uint64 {
 		return 0
 	}
 
-	// The last chain ends with an odd hash.
+	// In the GNU hash table, bit 0 of a hash marks the last symbol of a chain.
 	address += 4 * (buckets + last - first)
 	_, rest := r.locate(address)
 	const maxChain = 1 << 16

@@ -25,14 +25,15 @@ const auditor, muslProgram, startLibrary = "libauditor.so", "program", "libstart
 
 // compileTemplates builds a library with gcc for each model and dialect.
 func (r testRoot) compileTemplates() map[string][]byte {
-	classic, descriptor := "-mtls-dialect=gnu", "-mtls-dialect=gnu2"
+	traditional, descriptor := "-mtls-dialect=gnu", "-mtls-dialect=gnu2"
 	if r.target.ABI == target.ARM64 {
-		classic, descriptor = "-mtls-dialect=trad", "-mtls-dialect=desc"
+		traditional, descriptor = "-mtls-dialect=trad", "-mtls-dialect=desc"
 	}
 
 	compiled := map[string][]byte{}
 	for name, flags := range map[string][]string{
-		"libclassic.so": {classic}, "libdescriptor.so": {descriptor}, "libinitial.so": {"-ftls-model=initial-exec"},
+		"libclassic.so": {traditional}, "libdescriptor.so": {descriptor},
+		"libinitial.so": {"-ftls-model=initial-exec"},
 		"liblocal.so":   {descriptor, "-DLINKAGE=static"},
 		"libprivate.so": {"-ftls-model=initial-exec", "-DLINKAGE=static"},
 	} {
@@ -53,7 +54,8 @@ func (r testRoot) compileTemplates() map[string][]byte {
 	return compiled
 }
 
-// try generates and runs a case, and returns its categories. They include "agree" if the real loader matches the model.
+// try generates and runs a case, and returns its categories. They include "agree" if the real loader matches the
+// prediction.
 func (r testRoot) try(
 	rootFS *statictls.RootFS, verifier *statictls.Verifier, compiled map[string][]byte, number int,
 ) []string {
@@ -63,7 +65,7 @@ func (r testRoot) try(
 	}
 
 	g.generate()
-	// The guest gets every file, and not just those that the model finds.
+	// The guest gets every file, and not just those that the prediction reads.
 	var entries []rootfs.Entry
 	for name, content := range g.files {
 		entries = append(entries, r.write(name, content))
@@ -119,7 +121,7 @@ func categoriesOf(p statictls.Prediction) []string {
 	categories := []string{"agree", string(p.Verdict)}
 	if f := p.Failure; f != nil {
 		categories = append(categories, "fails for "+string(f.Cause), "fails at "+string(p.Loads[len(p.Loads)-1].Kind))
-		if f.Named != f.ForcedBy {
+		if f.LibraryInError != f.ForcedBy {
 			categories = append(categories, "forced by another library")
 		}
 	}

@@ -49,7 +49,8 @@ func TestFailureNamesTheLineOfTheAccess(t *testing.T) {
 				HaveField("Function", "assembly_agrees"),
 				HaveField("Line", HaveSuffix(lineOf("tls/inline_asm.c", "__asm__", instructions[on.ABI])))))
 
-			// A static variable has no symbol in its relocation. On ARM the code has two encodings.
+			// A static variable has no symbol in its relocation. On ARM the code may be in the ARM or the Thumb
+			// encoding.
 			for _, flag := range slices.Concat([]string{"-O2"},
 				map[target.ABI][]string{target.ARMv7: {"-marm"}}[on.ABI]) {
 				compiled := failureOf("tls/block.c", flag, "-ftls-model=initial-exec", "-DLINKAGE=static")
@@ -75,7 +76,7 @@ func TestVerifyDetectsAWrongPrediction(t *testing.T) {
 
 	for name, corrupt := range map[string]func(*statictls.Prediction){
 		"free bytes": func(p *statictls.Prediction) { p.FreeBytes, p.Fixes = p.FreeBytes+1, nil },
-		"named":      func(p *statictls.Prediction) { p.Failure.Named, p.Fixes = "/other.so", nil },
+		"named":      func(p *statictls.Prediction) { p.Failure.LibraryInError, p.Fixes = "/other.so", nil },
 		"verdict":    func(p *statictls.Prediction) { p.Verdict, p.Failure, p.Fixes = statictls.Fits, nil, nil },
 		"fix": func(p *statictls.Prediction) {
 			p.Fixes = []statictls.Fix{{Kind: statictls.Tune, Scenario: p.Scenario}}

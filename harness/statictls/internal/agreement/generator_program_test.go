@@ -22,7 +22,7 @@ func (g *generator) program() *elfwriter.File {
 		}
 	}
 
-	// One of the two is inherited by every library, so that each can be found.
+	// Every library inherits either the program's RPATH or LD_LIBRARY_PATH, so that all dependencies can be found.
 	if folders := pick(g, "$ORIGIN/../lib", "$ORIGIN/../other:$ORIGIN/../lib"); g.chance(50) {
 		program.RPath, g.scenario.LibraryPath = folders, pick(g, "", "", g.dir+"/other")
 	} else {
@@ -48,7 +48,8 @@ func (g *generator) program() *elfwriter.File {
 		g.scenario.LibraryPath += ":" + g.dir + "/lib" // in musl a preload inherits no RPATH
 	}
 
-	// Start-up blocks that nothing refers to leave holes of many sizes, and fill them.
+	// Add start-up TLS blocks that nothing refers to. Their alignment leaves gaps of many sizes in static TLS, which
+	// later blocks may fill.
 	for i := range g.IntN(5) {
 		filler := &elfwriter.File{
 			ABI: g.libc.ABI, Soname: fmt.Sprintf("libfiller%d.so", i), Block: g.block(), Needed: []string{"libc.so.6"},

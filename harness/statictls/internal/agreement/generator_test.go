@@ -13,8 +13,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// generator makes one case: a program, a graph of libraries, and the loads. It does not use the model. Most files come
-// from elfwriter. Some are built by gcc, and then edited to another size and alignment.
+// generator makes one case: a program, a graph of libraries, and the loads. It does not use the prediction code. Most
+// files come from elfwriter. Some are built by gcc, and then edited to another size and alignment.
 type generator struct {
 	*rand.Rand
 	libc     sysroot.Libc
@@ -32,7 +32,8 @@ func pick[T any](g *generator, choices ...T) T { return choices[g.IntN(len(choic
 
 func (g *generator) isGlibc() bool { return g.libc.Name == target.Glibc }
 
-// block draws sizes so that a few blocks together come near the reserve, or near the part that TLSDESC may take.
+// block draws sizes so that a few blocks together come near the size of the static TLS surplus, or near the part that
+// TLSDESC may take.
 func (g *generator) block() elffile.Block {
 	b := elffile.Block{
 		Size: 1 + g.Int64N(pick[int64](g, 8, 64, 64, 300, 300, 600, 600, 1200, 5000)), Align: 1 << g.IntN(5),
@@ -52,9 +53,10 @@ func (g *generator) block() elffile.Block {
 
 func (g *generator) model() elffile.Model {
 	if !g.isGlibc() && g.chance(50) {
-		return elffile.Classic // or musl would refuse nearly every case
+		return elffile.Traditional // otherwise musl would refuse nearly every case, as it has no static TLS surplus
 	}
-	return pick(g, elffile.InitialExec, elffile.InitialExec, elffile.Descriptor, elffile.Descriptor, elffile.Classic)
+	return pick(g,
+		elffile.InitialExec, elffile.InitialExec, elffile.Descriptor, elffile.Descriptor, elffile.Traditional)
 }
 
 func (g *generator) generate() {
@@ -100,7 +102,7 @@ func (g *generator) library(i int) *elfwriter.File {
 	if g.chance(85) {
 		lib.Block, lib.Version = g.block(), pick(g, "", "", "V1", "V2")
 		lib.Variables = []elfwriter.Variable{{Name: fmt.Sprint("own", i), Binding: elf.STB_GLOBAL}}
-		// Several libraries define these, so that one interposes on another.
+		// Several libraries define the variables "common" and "unique", so that one interposes on another.
 		if g.chance(50) {
 			lib.Variables = append(lib.Variables, elfwriter.Variable{
 				Name: "common", Binding: pick(g, elf.STB_GLOBAL, elf.STB_WEAK),
@@ -148,7 +150,8 @@ func (g *generator) addAccesses(lib, program *elfwriter.File) {
 				wanted.Version, wanted.From = pick(g, other.Version, other.Version, ""), other.Soname
 				refer(wanted)
 			case g.isGlibc() && g.chance(4):
-				// This one is found only if its definer happens to be in scope. musl crashes if it is not.
+				// This weak reference resolves only if the defining library happens to be in the lookup scope. It is
+				// generated only for glibc, because musl crashes if it does not resolve.
 				wanted.Binding = elf.STB_WEAK
 				refer(wanted)
 			}
@@ -158,7 +161,8 @@ func (g *generator) addAccesses(lib, program *elfwriter.File) {
 	g.Shuffle(len(lib.Accesses), func(a, b int) { lib.Accesses[a], lib.Accesses[b] = lib.Accesses[b], lib.Accesses[a] })
 }
 
-// write adds a library. It may put a different copy in another folder, so that a wrong search changes the free bytes.
+// write adds a library. It may also put a copy with another TLS block size in a second folder. If the prediction then
+// finds a different copy than the real loader does, the two disagree about the free static TLS, and the test fails.
 func (g *generator) write(lib *elfwriter.File) {
 	g.files[g.dir+"/lib/"+lib.Soname] = lib.Bytes()
 	other := *lib
