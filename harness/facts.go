@@ -10,6 +10,7 @@ import (
 	"github.com/onsi/gomega/types"
 
 	"github.com/abilab-dev/abilab/harness/internal/session"
+	"github.com/abilab-dev/abilab/harness/internal/strutil"
 	"github.com/abilab-dev/abilab/harness/report"
 )
 
@@ -173,5 +174,5 @@ func expectation(matcher types.GomegaMatcher, value report.Value) string {
 	if lines := strings.SplitN(message, "\n", 3); len(lines) == 3 && lines[0] == "Expected" {
 		message = lines[2]
 	}
-	return strings.NewReplacer("<int>: ", "", "<string>: ", "").Replace(strings.Join(strings.Fields(message), " "))
+	return strings.NewReplacer("<int>: ", "", "<string>: ", "").Replace(strutil.CollapseSpace(message))
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/abilab-dev/abilab/harness/internal/backend"
 	"github.com/abilab-dev/abilab/harness/internal/build"
+	"github.com/abilab-dev/abilab/harness/internal/strutil"
 )
 
 // File is a program or library in the guest.
@@ -34,25 +35,18 @@ func (f *File) apply(j *job) {
 
 // ELF parses the file, for facts about what the linker made.
 func (f *File) ELF() *elf.File {
-	content, err := os.ReadFile(f.artifact.Path)
-	must(err)
-	parsed, err := elf.NewFile(bytes.NewReader(content))
-	must(err)
-	return parsed
+	content := mustGet(os.ReadFile(f.artifact.Path))
+	return mustGet(elf.NewFile(bytes.NewReader(content)))
 }
 
 // Library builds a C file into a shared library and puts it in the guest.
 func (g *Guest) Library(source string, options ...Option) *File {
-	file, err := g.buildToKeep(source, build.Library, g.job(options))
-	must(err)
-	return file
+	return mustGet(g.buildToKeep(source, build.Library, g.job(options)))
 }
 
 // Program builds a C file into a program and puts it in the guest, for a probe to execute or for Run.
 func (g *Guest) Program(source string, options ...Option) *File {
-	file, err := g.buildToKeep(source, build.Program, g.job(options))
-	must(err)
-	return file
+	return mustGet(g.buildToKeep(source, build.Program, g.job(options)))
 }
 
 // TryLibrary is Library for when the linker may refuse. The facts are "linked"
@@ -79,7 +73,7 @@ func (g *Guest) try(source string, kind build.Kind, options []Option) (*File, Fa
 	message := ""
 	if refusal, ok := errors.AsType[*build.RefusedError](err); ok && refusal.ByLinker() {
 		message = folderName.ReplaceAllString(objectName.ReplaceAllString(refusal.Output, "fixture.o"), "$1")
-		message = strings.Join(strings.Fields(message), " ")
+		message = strutil.CollapseSpace(message)
 	} else {
 		must(err)
 	}

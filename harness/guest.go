@@ -110,7 +110,11 @@ func (g *Guest) record(facts report.Facts) Facts {
 }
 
 func (g *Guest) toolchain() build.Toolchain {
-	toolchain, err := g.attempt.Provisioner.Toolchain(g.attempt.Context, g.target)
+	return mustGet(g.attempt.Provisioner.Toolchain(g.attempt.Context, g.target))
+}
+
+// mustGet returns value, unless err ends the check.
+func mustGet[T any](value T, err error) T {
 	must(err)
-	return toolchain
+	return value
 }

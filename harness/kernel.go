@@ -89,17 +89,14 @@ func (g *Guest) Driver(source string) {
 	}
 
 	must(err)
-	built, err := kbuild.Driver(a.Context, a.Fixtures, source)
-	must(err)
-	g.load(nil, built)
+	g.load(nil, mustGet(kbuild.Driver(a.Context, a.Fixtures, source)))
 }
 
 // Modules loads in-tree kernel modules and their dependencies.
 func (g *Guest) Modules(names ...string) { g.load(names, nil) }
 
 func (g *Guest) load(names []string, built []kernel.Module) {
-	modules, err := g.attempt.Kernel().LoadOrder(names, built...)
-	must(err)
+	modules := mustGet(g.attempt.Kernel().LoadOrder(names, built...))
 	g.attempt.Do(func(ctx context.Context, instance backend.Instance) error { return instance.Load(ctx, modules...) })
 }
 

@@ -21,8 +21,7 @@ import (
 // probe's death the check goes on, and judges the facts that it had printed.
 func (g *Guest) Probe(source string, options ...Option) Facts {
 	j := g.job(options)
-	file, err := g.build(source, build.Program, j)
-	must(err)
+	file := mustGet(g.build(source, build.Program, j))
 
 	g.install(file)
 	ended, runErr := g.run(file, j)
@@ -110,9 +109,7 @@ func (g *Guest) Run(program *File, options ...Option) Ended {
 		must(fmt.Errorf("%s is already built: Run takes only Args, Env, User and files", path.Base(program.Path)))
 	}
 
-	ended, err := g.run(program, j)
-	must(err)
-	return ended
+	return mustGet(g.run(program, j))
 }
 
 func (g *Guest) run(program *File, j job) (Ended, error) {

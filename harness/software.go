@@ -16,9 +16,7 @@ type Software struct {
 
 // Software fetches Debian packages and the libraries that they depend on. It needs On(DebianPackages).
 func (g *Guest) Software(packages ...string) Software {
-	tree, err := g.attempt.Provisioner.Software(g.attempt.Context, g.target, packages...)
-	must(err)
-	return Software{g, tree}
+	return Software{g, mustGet(g.attempt.Provisioner.Software(g.attempt.Context, g.target, packages...))}
 }
 
 // Program puts a file of the packages, such as "/usr/sbin/nginx", beside the check's fixtures.

@@ -37,9 +37,9 @@ Exit status: 0 passed, 1 a check failed, 125 could not test, 129 bad usage.`,
 		PersistentPreRunE: refuseEmptyNames,
 	}
 
-	root.Flags().Bool("version", false, "name this build")
+	wantsVersion := root.Flags().Bool("version", false, "name this build")
 	root.RunE = func(cmd *cobra.Command, args []string) error {
-		if asked, _ := cmd.Flags().GetBool("version"); asked {
+		if *wantsVersion {
 			printVersion(cmd, args)
 			return nil
 		}

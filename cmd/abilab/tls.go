@@ -146,16 +146,17 @@ disagrees with the prediction.`,
 
 func (f *tlsFlags) rank(cmd *cobra.Command, rootFS *statictls.RootFS) error {
 	ranking, err := rootFS.Scan(f.scan, f.scenario)
-	switch {
-	case err != nil:
+	if err != nil {
 		return err
-	case ranking.Count(statictls.Fails) > 0:
-		return f.print(cmd, ranking, report.Failed, nil)
-	case ranking.Count(statictls.NotJudged) > 0:
-		return f.print(cmd, ranking, report.CouldNotTest, nil)
-	default:
-		return f.print(cmd, ranking, report.Passed, nil)
 	}
+
+	status := report.Passed
+	if ranking.Count(statictls.Fails) > 0 {
+		status = report.Failed
+	} else if ranking.Count(statictls.NotJudged) > 0 {
+		status = report.CouldNotTest
+	}
+	return f.print(cmd, ranking, status, nil)
 }
 
 type tlsAnswer struct {

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 	"pault.ag/go/debian/version"
 
+	"github.com/abilab-dev/abilab/harness/internal/strutil"
 	"github.com/abilab-dev/abilab/harness/internal/textfile"
 	"github.com/abilab-dev/abilab/harness/internal/tomlfile"
 	"github.com/abilab-dev/abilab/harness/report"
@@ -122,13 +123,12 @@ func parse(name, text string, checks []string, libcs []target.Libc) (List, error
 	return list, nil
 }
 
-func trimLower(text string) string     { return strings.ToLower(strings.TrimSpace(text)) }
-func collapseSpace(text string) string { return strings.Join(strings.Fields(text), " ") }
+func trimLower(text string) string { return strings.ToLower(strings.TrimSpace(text)) }
 
 // entry returns one deviation for each check of each case.
 func (r reader) entry(key string, e entry) (List, error) {
 	bug := Deviation{
-		Component: trimLower(e.Component), Reason: collapseSpace(e.Reason), Source: collapseSpace(e.Source),
+		Component: trimLower(e.Component), Reason: strutil.CollapseSpace(e.Reason), Source: strutil.CollapseSpace(e.Source),
 	}
 
 	switch {
@@ -251,7 +251,7 @@ func (r reader) deaths(key string, given []Death) ([]Death, error) {
 	var deaths []Death
 	for i, d := range given {
 		// Normalise to the form of harness.Ended.Status: "SIGSEGV", "exit 1" or "exec ENOEXEC".
-		status := strings.ToUpper(collapseSpace(d.Status))
+		status := strings.ToUpper(strutil.CollapseSpace(d.Status))
 		if verb, rest, found := strings.Cut(status, " "); found {
 			status = strings.ToLower(verb) + " " + rest
 		}

@@ -3,7 +3,6 @@ package report
 import (
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -13,6 +12,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/abilab-dev/abilab/harness/internal/hostpath"
+	"github.com/abilab-dev/abilab/harness/internal/textfile"
 )
 
 // DefaultFolder is where output goes unless the user says otherwise.
@@ -109,12 +109,6 @@ func writtenByAbilab(path string) bool {
 		return false
 	}
 
-	file, err := os.Open(path)
-	if err != nil {
-		return false
-	}
-	defer file.Close()
-
-	start, err := io.ReadAll(io.LimitReader(file, 256))
+	start, err := textfile.FirstBytes(path, 256)
 	return err == nil && signatures[filepath.Ext(path)].Match(start)
 }

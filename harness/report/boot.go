@@ -3,7 +3,8 @@ package report
 import (
 	"regexp"
 	"slices"
-	"strings"
+
+	"github.com/abilab-dev/abilab/harness/internal/strutil"
 )
 
 // BootCheck is the id of the check that a user-supplied kernel boots without new warnings. It cannot be selected:
@@ -31,8 +32,7 @@ func CountWarnings(warnings []string) map[string]int {
 	seen, counts := map[site]bool{}, map[string]int{}
 
 	for _, warning := range warnings {
-		name := warningNumber.ReplaceAllString(warningTask.ReplaceAllString(warning, ""), "")
-		name = strings.Join(strings.Fields(name), " ")
+		name := strutil.CollapseSpace(warningNumber.ReplaceAllString(warningTask.ReplaceAllString(warning, ""), ""))
 
 		if s := (site{name, warningLine.FindString(warning)}); !seen[s] {
 			seen[s] = true

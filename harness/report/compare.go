@@ -6,6 +6,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/abilab-dev/abilab/harness/internal/strutil"
 )
 
 // ChangeKind is how one check on one target differs between two runs.
@@ -115,7 +117,7 @@ func (c *Comparison) add(old, now Result) {
 		// Show only the message, to keep the text short. The other changed facts are in the results.
 		change.Details = strings.Split(now.Message, "\n")
 	case old.Outcome.Judged() && !now.Outcome.Judged(), now.Outcome == Error:
-		headline, _, _ := strings.Cut(now.Message, "\n")
+		headline := strutil.FirstLine(now.Message)
 		change.Kind, change.Details = NotJudged, slices.Collect(strings.Lines(headline))
 	case !old.Outcome.Judged() && now.Outcome.Judged():
 		change.Kind = NewlyJudged

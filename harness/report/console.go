@@ -2,14 +2,13 @@ package report
 
 import (
 	"errors"
-	"io"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/abilab-dev/abilab/harness/internal/hostpath"
+	"github.com/abilab-dev/abilab/harness/internal/textfile"
 )
 
 const (
@@ -30,15 +29,10 @@ func (r *Results) readLogs() error {
 	}
 
 	for _, planned := range r.Plan.Targets {
-		file, err := os.Open(Folder(filepath.Dir(origin)).Console(planned.Target))
+		console, err := textfile.FirstBytes(Folder(filepath.Dir(origin)).Console(planned.Target), maxConsoleBytes)
 		if errors.Is(err, fs.ErrNotExist) {
 			continue
 		} else if err != nil {
-			return err
-		}
-
-		console, err := io.ReadAll(io.LimitReader(file, maxConsoleBytes))
-		if err := errors.Join(err, file.Close()); err != nil {
 			return err
 		}
 

@@ -4,6 +4,8 @@ import (
 	"encoding/xml"
 	"fmt"
 	"strings"
+
+	"github.com/abilab-dev/abilab/harness/internal/strutil"
 )
 
 type (
@@ -72,8 +74,7 @@ func totals(results []Result) junitTotals {
 
 func (r Result) junit() junitCase {
 	c := junitCase{Name: r.Check, Class: r.Target, Time: fmt.Sprintf("%.3f", r.Seconds), Output: r.Facts.text()}
-	headline, _, _ := strings.Cut(r.Message, "\n")
-	evidence := &junitNote{headline, strings.TrimSpace(r.Message + "\n" + r.Console + "\n" + r.Rerun)}
+	evidence := &junitNote{strutil.FirstLine(r.Message), strings.TrimSpace(r.Message + "\n" + r.Console + "\n" + r.Rerun)}
 
 	switch r.Outcome {
 	case Fail:

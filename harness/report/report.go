@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/abilab-dev/abilab/harness/internal/strutil"
 )
 
 // Report is what a Renderer renders: complete results, with a title, a comparison and a chart.
@@ -72,7 +74,7 @@ func (r *Results) rerunOf(result Result) string {
 }
 
 // oneLine returns text as one printable line.
-func oneLine(text string) string { return strings.Join(strings.Fields(Printable(text)), " ") }
+func oneLine(text string) string { return strutil.CollapseSpace(Printable(text)) }
 
 // clip truncates text to about limit bytes, and appends how much was removed.
 func clip(text string, limit int) string {

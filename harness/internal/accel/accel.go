@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/abilab-dev/abilab/harness/internal/cache"
+	"github.com/abilab-dev/abilab/harness/internal/strutil"
 )
 
 // Mode selects the accelerator that executes a guest's instructions.
@@ -48,8 +49,8 @@ func (h Host) Probe() (string, error) {
 	}
 
 	_, flags, _ := strings.Cut(string(cpuinfo), "\nflags")
-	flags, _, _ = strings.Cut(flags, "\n")
-	if names := strings.Fields(flags); !slices.Contains(names, "vmx") && !slices.Contains(names, "svm") {
+	names := strings.Fields(strutil.FirstLine(flags))
+	if !slices.Contains(names, "vmx") && !slices.Contains(names, "svm") {
 		return "", errors.New("the host's CPU flags include neither vmx nor svm")
 	}
 

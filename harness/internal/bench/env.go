@@ -15,6 +15,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/backend"
 	"github.com/abilab-dev/abilab/harness/internal/backend/qemu"
 	"github.com/abilab-dev/abilab/harness/internal/build"
+	"github.com/abilab-dev/abilab/harness/internal/labtest"
 	"github.com/abilab-dev/abilab/harness/internal/progress"
 	"github.com/abilab-dev/abilab/harness/internal/provision"
 	"github.com/abilab-dev/abilab/harness/internal/toolbox"
@@ -34,7 +35,7 @@ type benchEnv struct {
 }
 
 func openEnv(ctx context.Context, arch target.Arch) (env *benchEnv, err error) {
-	env = &benchEnv{target: target.Target{Release: target.Trixie, Arch: arch, ABI: arch.Native(), Libc: target.Glibc}}
+	env = &benchEnv{target: labtest.Target(arch)}
 	if env.options, err = provision.NewOptions("", "", ""); err != nil {
 		return nil, err
 	}

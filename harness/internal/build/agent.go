@@ -24,7 +24,7 @@ func (c Compiler) Agent(ctx context.Context, arch target.Arch, uapi Headers) (Ar
 
 	const output = "init"
 	return c.run(ctx, step{name: output, sources: text, outputs: output, inputs: []string{uapi.Key},
-		command: func(inside func(string) string, _ string) []string {
+		command: func(inside pathMapper, _ string) []string {
 			include := filepath.Join(uapi.Dir, "usr/include")
 			return slices.Concat([]string{c.Command}, warnings, files, []string{
 				"-std=gnu11", "-O2", "-ffreestanding", "-fno-stack-protector", "-fno-pie", "-fno-use-linker-plugin",

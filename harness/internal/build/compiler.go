@@ -55,6 +55,9 @@ func (a Artifact) Name() string { return filepath.Base(a.Path) }
 
 const refusalFile = ".refusal"
 
+// A pathMapper returns the path that a host file has inside a toolbox.
+type pathMapper func(hostPath string) string
+
 // step is one command that turns sources into built files.
 type step struct {
 	name    string // the name of the built file
@@ -66,13 +69,13 @@ type step struct {
 	// outputs is a glob for the names of the files that the command writes in the work folder.
 	outputs string
 	// command returns the arguments. inside translates a host path to its path in the toolbox.
-	command func(inside func(hostPath string) string, workDir string) []string
+	command func(inside pathMapper, workDir string) []string
 	// inputs are the keys of whatever else the command reads.
 	inputs []string
 	// keepRefusal caches a link error too, for checks that expect the link to fail.
 	keepRefusal bool
 	// audit, if set, checks the command's output. It returns the part that a user should see.
-	audit func(printed string, inside func(string) string) (shown string, err error)
+	audit func(printed string, inside pathMapper) (shown string, err error)
 }
 
 func (c Compiler) run(ctx context.Context, s step) (Artifact, error) {

@@ -133,7 +133,7 @@ func (k Kbuild) buildInPlace(ctx context.Context, text sources, dir, name string
 	}
 
 	s.prepare = func(work string) error { return linkAround(filepath.Join(work, folder), dir) }
-	s.audit = func(printed string, _ func(string) string) (string, error) {
+	s.audit = func(printed string, _ pathMapper) (string, error) {
 		return mirrorPrefix.ReplaceAllLiteralString(printed, dir+"/"), nil
 	}
 
@@ -143,7 +143,7 @@ func (k Kbuild) buildInPlace(ctx context.Context, text sources, dir, name string
 
 func (k Kbuild) build(ctx context.Context, s step, folder string) ([]kernel.Module, error) {
 	s.outputs, s.inputs = "*.ko", []string{k.Key}
-	s.command = func(inside func(string) string, work string) []string {
+	s.command = func(inside pathMapper, work string) []string {
 		args := []string{
 			"make", "-s", "-C", inside(k.Kernel.Objects), "-f", inside(filepath.Join(k.Kernel.Source, "Makefile")),
 			"M=" + inside(filepath.Join(work, folder)), "ARCH=" + k.Kernel.Arch.Info().Kbuild,

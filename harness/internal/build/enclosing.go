@@ -3,7 +3,8 @@ package build
 import (
 	"os"
 	"path/filepath"
-	"strings"
+
+	"github.com/abilab-dev/abilab/harness/internal/hostpath"
 )
 
 // enclosingFolder returns the innermost folder that contains a C file and everything it includes, such as
@@ -12,7 +13,7 @@ func enclosingFolder(absolutePath string) string {
 	root := filepath.Dir(absolutePath)
 	all, _ := readSources(os.DirFS("/"), absolutePath[1:]) // the build reports a file that cannot be read
 	for name := range all {
-		for name != probeHeader && root != "/" && !strings.HasPrefix("/"+name, root+"/") {
+		for name != probeHeader && !hostpath.Within("/"+name, root) {
 			root = filepath.Dir(root)
 		}
 	}

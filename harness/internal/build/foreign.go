@@ -27,7 +27,7 @@ type Foreign struct {
 type Placeholders map[string]string
 
 // Expand replaces the placeholders in words. inside translates each folder to its path in the toolbox.
-func (p Placeholders) Expand(inside func(string) string, words ...string) []string {
+func (p Placeholders) Expand(inside pathMapper, words ...string) []string {
 	var pairs []string
 	for word, dir := range p {
 		pairs = append(pairs, word, inside(dir))
@@ -39,7 +39,7 @@ func (p Placeholders) Expand(inside func(string) string, words ...string) []stri
 	return filled
 }
 
-func (f *Foreign) args(spec Spec, linked []Artifact, inside func(string) string) []string {
+func (f *Foreign) args(spec Spec, linked []Artifact, inside pathMapper) []string {
 	flags := f.Flags
 	if spec.OtherCRT {
 		flags = f.OtherCRT
@@ -97,7 +97,7 @@ func (c Compiler) Setup(ctx context.Context, script Script, display progress.Dis
 			return err
 		}
 
-		return w.commands(ctx, func(inside func(string) string) [][]string {
+		return w.commands(ctx, func(inside pathMapper) [][]string {
 			return [][]string{{
 				"env", "SYSROOT=" + inside(script.Sysroot.Dir), "BUILT=" + inside(dir),
 				fmt.Sprint("JOBS=", runtime.NumCPU()),

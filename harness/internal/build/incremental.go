@@ -160,7 +160,7 @@ func (r record) write(path string) error {
 }
 
 // commands runs the listed commands in the objects folder. inside translates a host path to its toolbox path.
-func (w Workspace) commands(ctx context.Context, list func(inside func(string) string) [][]string) error {
+func (w Workspace) commands(ctx context.Context, list func(inside pathMapper) [][]string) error {
 	shell, err := w.Compiler.Shell(ctx)
 	if err != nil {
 		return err

@@ -17,7 +17,7 @@ func (t Toolchain) Inspect(ctx context.Context, text string, headers []Headers, 
 	defer os.RemoveAll(work)
 
 	s := step{name: source, sources: sources{source: []byte(text)}}
-	s.command = func(inside func(string) string, _ string) []string {
+	s.command = func(inside pathMapper, _ string) []string {
 		spec := Spec{Source: source, Plain: true, Headers: headers, Flags: flags}
 		return append(t.compileArgs(spec, inside), "-o", output)
 	}

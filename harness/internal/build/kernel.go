@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/abilab-dev/abilab/harness/internal/hostpath"
 	"github.com/abilab-dev/abilab/harness/internal/kernel"
 	"github.com/abilab-dev/abilab/harness/target"
 	"github.com/abilab-dev/abilab/images"
@@ -70,7 +71,7 @@ func (w Workspace) Kernel(
 }
 
 func (w Workspace) kbuild(ctx context.Context, source string, arch target.Arch, args ...string) error {
-	return w.commands(ctx, func(inside func(string) string) [][]string {
+	return w.commands(ctx, func(inside pathMapper) [][]string {
 		location := []string{"-C", inside(source), "ARCH=" + arch.Info().Kbuild}
 		if source != w.objects() {
 			location = append(location, "O="+inside(w.objects()))
@@ -103,7 +104,7 @@ const withDeviceTree = "-dtb"
 // appendDeviceTree writes a copy of an image with a device tree appended, and returns the copy's path.
 func appendDeviceTree(image, name string) (string, error) {
 	folder := filepath.Dir(image)
-	found, _ := fs.Glob(os.DirFS(folder), "dts/*/"+name) // since Linux 6.5 each vendor has a folder
+	found := hostpath.Glob(folder, "dts/*/"+name) // since Linux 6.5 each vendor has a folder
 	tree, err := os.ReadFile(filepath.Join(folder, append(found, "dts/"+name)[0]))
 	if err != nil {
 		return "", err

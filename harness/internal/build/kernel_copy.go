@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/abilab-dev/abilab/harness/internal/kernel"
+	"github.com/abilab-dev/abilab/harness/internal/strutil"
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
@@ -44,17 +45,15 @@ func (w Workspace) KernelAsConfigured(
 				return err
 			}
 		}
-		return w.buildKernel(ctx, w.objects(), arch, strings.FieldsFunc(readText(flagsFile), isNewline)...)
+		return w.buildKernel(ctx, w.objects(), arch, strutil.Split(readText(flagsFile), "\n")...)
 	}
 	if err := w.update(ctx, r); err != nil {
 		return nil, nil, err
 	}
 
 	k, err := w.builtKernel(w.objects(), arch)
-	return k, strings.FieldsFunc(readText(flagsFile), isNewline), err
+	return k, strutil.Split(readText(flagsFile), "\n"), err
 }
-
-func isNewline(r rune) bool { return r == '\n' }
 
 // readText returns "" for a file that cannot be read.
 func readText(path string) string {

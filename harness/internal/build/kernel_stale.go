@@ -8,7 +8,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/abilab-dev/abilab/harness/internal/hostpath"
 	"github.com/abilab-dev/abilab/harness/internal/kernel"
+	"github.com/abilab-dev/abilab/harness/internal/strutil"
 )
 
 // NewerThanKernel returns a file that changed after a kernel or its modules were built from it, or "". It uses kbuild's
@@ -71,7 +73,7 @@ func isOutsideBuild(path, objects string) bool {
 func topMakefiles(source string, k *kernel.Kernel) []string {
 	names := []string{"Makefile", "Kbuild", "scripts/Kbuild.include", "scripts/link-vmlinux.sh"}
 	for _, folder := range []string{"scripts", "lib/vdso", "arch/" + k.Arch.Info().Kbuild} {
-		found, _ := fs.Glob(os.DirFS(source), folder+"/Makefile*") // the pattern is well formed
+		found := hostpath.Glob(source, folder+"/Makefile*")
 		names = append(names, slices.DeleteFunc(found, ignoredFile.MatchString)...)
 	}
 	return prefixed(source, names)
@@ -103,16 +105,11 @@ func (b builtKernel) newerGeneratorInput(output, command string) string {
 	for _, input := range prefixed(b.objects, strings.Fields(command)) {
 		s := stampOf(input)
 		if !generatedSource.MatchString(input) && s.newerThan(stampOf(output)) && s.newerThan(b.image) &&
-			isRegular(input) {
+			hostpath.IsRegular(input) {
 			return input
 		}
 	}
 	return ""
-}
-
-func isRegular(path string) bool {
-	info, err := os.Stat(path)
-	return err == nil && info.Mode().IsRegular()
 }
 
 // removed reports whether a missing file may have been deleted after the image was built. Files in include/config do
@@ -134,7 +131,7 @@ var moduleOfObject = regexp.MustCompile(`-DKBUILD_MODFILE='"([^" ]+)`)
 // the object may be left from another config or from a make that failed later. An object in vmlinux is compared too,
 // which detects an edit that was made while make ran.
 func (b builtKernel) newerDependency(path, text string) string {
-	command, _, _ := strings.Cut(text, "\n")
+	command := strutil.FirstLine(text)
 	folder, name := filepath.Split(path)
 	output := folder + strings.TrimSuffix(name[1:], ".cmd")
 	if generatedSource.MatchString(output) && !strings.Contains(text, "\nsource_") {

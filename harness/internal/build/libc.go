@@ -76,7 +76,7 @@ func (w Workspace) LibcFromSource(
 			}
 		}
 
-		return w.commands(ctx, func(inside func(string) string) (list [][]string) {
+		return w.commands(ctx, func(inside pathMapper) (list [][]string) {
 			if configure {
 				list = append(list, w.configureArgs(in, abi, support, flags, inside))
 			}
@@ -104,7 +104,7 @@ func (w Workspace) linkKernelHeaders(support sysroot.Support) error {
 }
 
 func (w Workspace) configureArgs(
-	in sysroot.Input, abi target.ABI, support sysroot.Support, flags Flags, inside func(string) string,
+	in sysroot.Input, abi target.ABI, support sysroot.Support, flags Flags, inside pathMapper,
 ) []string {
 	cc := append([]string{w.Compiler.Command}, abi.Info().Flags...)
 	for _, dir := range support.GCCLibraries {
@@ -138,7 +138,7 @@ func (w Workspace) GlibcFromBuildFolder(ctx context.Context, in sysroot.Input) (
 		}
 
 		install := parallelMake("-r", "-C", in.Source, "objdir="+w.objects(), "install_root="+w.destDir())
-		err := w.commands(ctx, func(func(string) string) [][]string {
+		err := w.commands(ctx, func(pathMapper) [][]string {
 			return [][]string{{"cp", "-a", in.Path + "/.", "."}, append(install, "DESTDIR="+w.destDir(), "install")}
 		})
 		if err != nil {

@@ -12,7 +12,7 @@ import (
 // auditLink checks in the linker's --trace output that it used the libc under test and no file of the toolbox. It
 // returns the rest of the output.
 func auditLink(
-	printed string, libc sysroot.Libc, linked []Artifact, inside func(string) string,
+	printed string, libc sysroot.Libc, linked []Artifact, inside pathMapper,
 ) (shown string, err error) {
 	allowed := []string{"/tmp/cc"} // the compiler's own object file
 	for _, dir := range append([]string{libc.Root}, libc.LinkDirs...) {

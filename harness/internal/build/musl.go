@@ -161,7 +161,7 @@ func (w Workspace) MuslAsBuilt(ctx context.Context, in sysroot.Input) (string, e
 		return "", err
 	}
 
-	return w.destDir(), w.commands(ctx, func(func(string) string) [][]string {
+	return w.destDir(), w.commands(ctx, func(pathMapper) [][]string {
 		list := [][]string{{"cp", "-RL", "--no-preserve=mode", in.Path + "/lib", in.Source + "/include", w.destDir()}}
 		arch := in.Source + "/arch/"
 		for _, dir := range []string{arch + "generic", arch + in.Settings.Value("ARCH"), in.Path + "/obj/include"} {
@@ -188,7 +188,7 @@ func (w Workspace) MuslAsConfigured(ctx context.Context, in sysroot.Input) (stri
 		if err != nil {
 			return err
 		}
-		return w.commands(ctx, func(func(string) string) [][]string {
+		return w.commands(ctx, func(pathMapper) [][]string {
 			return [][]string{parallelMake("-f", "Makefile", "-f", muslRulesFile, "srcdir=.",
 				"DESTDIR="+w.destDir(), "libdir=/lib", "includedir=/include", "install-libs", "install-headers")}
 		})

@@ -66,7 +66,7 @@ func (w Workspace) unpack(ctx context.Context, from Tarball, to string) error {
 	if err := errors.Join(os.Mkdir(to, 0o755), os.Mkdir(w.objects(), 0o755)); err != nil {
 		return err
 	}
-	return w.commands(ctx, func(inside func(string) string) [][]string {
+	return w.commands(ctx, func(inside pathMapper) [][]string {
 		// Skip asic_reg: these AMD GPU headers are a third of the tree.
 		return [][]string{{
 			"tar", "-xf", inside(from.Path), "-C", inside(to), "--strip-components=1", "--no-same-owner",

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/abilab-dev/abilab/harness/internal/cache"
+	"github.com/abilab-dev/abilab/harness/internal/hostpath"
 )
 
 // stamp is the metadata that shows whether a file has changed. The field names are stored in workspace records.
@@ -61,7 +62,7 @@ func stampFiles(dirs []string, cacheRoot string) (map[string]stamp, error) {
 
 		var to string
 		if entry.Type()&fs.ModeSymlink != 0 {
-			containsTarget := func(root string) bool { return strings.HasPrefix(to+"/", root+"/") }
+			containsTarget := func(root string) bool { return hostpath.Within(to, root) }
 			if to, err = filepath.EvalSymlinks(path); err == nil && !slices.ContainsFunc(roots, containsTarget) {
 				roots = append(roots, to)
 			}

@@ -161,7 +161,7 @@ func (t Toolchain) compile(ctx context.Context, spec Spec, text sources, root st
 		}
 	}
 
-	s.command = func(inside func(string) string, work string) []string {
+	s.command = func(inside pathMapper, work string) []string {
 		// Write the output beside the source. In the top folder its name could clash with a folder, such as errno.
 		last := []string{"-o", path.Join(path.Dir(spec.Source), spec.Name)}
 		if root != "" {
@@ -173,7 +173,7 @@ func (t Toolchain) compile(ctx context.Context, spec Spec, text sources, root st
 		return slices.Concat(t.compileArgs(spec, inside), t.linkArgs(spec, linked, inside), last)
 	}
 	if spec.Kind != Object && t.Foreign == nil {
-		s.audit = func(printed string, inside func(string) string) (string, error) {
+		s.audit = func(printed string, inside pathMapper) (string, error) {
 			return auditLink(printed, t.Libc, linked, inside)
 		}
 	}
@@ -181,7 +181,7 @@ func (t Toolchain) compile(ctx context.Context, spec Spec, text sources, root st
 }
 
 // compileArgs lists every include folder, because Debian's cross gcc prefers its own folders to --sysroot.
-func (t Toolchain) compileArgs(spec Spec, inside func(string) string) []string {
+func (t Toolchain) compileArgs(spec Spec, inside pathMapper) []string {
 	args := slices.Concat([]string{t.Compiler.Command}, t.ABI.Info().Flags,
 		[]string{"-O2", "-pipe", "-pthread", "-nostdinc"}, spec.quoteFlags())
 	if !spec.Plain {
@@ -201,7 +201,7 @@ func (t Toolchain) compileArgs(spec Spec, inside func(string) string) []string {
 	return slices.Concat(args, spec.Flags, []string{spec.Source})
 }
 
-func (t Toolchain) linkArgs(spec Spec, linked []Artifact, inside func(string) string) []string {
+func (t Toolchain) linkArgs(spec Spec, linked []Artifact, inside pathMapper) []string {
 	args := []string{"--sysroot=" + inside(t.Libc.Root), "-fno-use-linker-plugin", "-Wl,--trace"}
 	switch spec.Kind {
 	case Object:

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/abilab-dev/abilab/harness/internal/hostpath"
 )
 
 // copyTree copies the changed files and keeps their timestamps, so that make reuses the tree's objects.
@@ -75,7 +77,7 @@ func (c treeCopier) copyLink(path, copied string, followed []string) error {
 	switch {
 	case to == "" || slices.Contains(followed, to) || strings.HasPrefix(c.tree, strings.TrimSuffix(to, "/")+"/"):
 		return nil
-	case !strings.HasPrefix(to+"/", c.tree+"/") || len(followed) > 0:
+	case !hostpath.Within(to, c.tree) || len(followed) > 0:
 		return c.copy(to, copied, append(followed, to))
 	}
 

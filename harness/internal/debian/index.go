@@ -14,6 +14,7 @@ import (
 	"pault.ag/go/debian/control"
 
 	"github.com/abilab-dev/abilab/harness/internal/cache"
+	"github.com/abilab-dev/abilab/harness/internal/strutil"
 	"github.com/abilab-dev/abilab/harness/internal/version"
 	"github.com/abilab-dev/abilab/harness/target"
 )
@@ -100,7 +101,7 @@ func (x index) find(name string) (newest Package, ok bool) {
 			break
 		}
 		rest = rest[at+1:]
-		line, _, _ := strings.Cut(rest, "\n")
+		line := strutil.FirstLine(rest)
 		if p, valid := parseRow(strings.Split(line, "\t")); valid && (!ok || version.Older(newest.Version, p.Version)) {
 			newest, ok = p, true
 		}

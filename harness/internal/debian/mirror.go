@@ -1,6 +1,7 @@
 package debian
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"net/url"
@@ -131,8 +132,5 @@ func uncommented(host fs.FS, name string) []string {
 }
 
 func firstWord(host fs.FS, name string) string {
-	for word := range strings.FieldsSeq(strings.Join(uncommented(host, name), " ")) {
-		return word
-	}
-	return ""
+	return cmp.Or(strings.Fields(strings.Join(uncommented(host, name), " "))...)
 }

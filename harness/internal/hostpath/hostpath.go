@@ -1,7 +1,8 @@
-// Package hostpath resolves the paths that users type, as the kernel does.
+// Package hostpath resolves the paths that users type, as the kernel does, and answers questions about host paths.
 package hostpath
 
 import (
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -38,4 +39,28 @@ func Real(path string) (string, error) {
 		return "", err
 	}
 	return filepath.EvalSymlinks(absolute)
+}
+
+// Within reports whether path is dir or is below it. It compares only the text of the two clean paths.
+func Within(path, dir string) bool {
+	return strings.HasPrefix(path+"/", strings.TrimSuffix(dir, "/")+"/")
+}
+
+// IsDir reports whether path leads to a folder.
+func IsDir(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
+}
+
+// IsRegular reports whether path leads to a regular file.
+func IsRegular(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.Mode().IsRegular()
+}
+
+// Glob returns the names, relative to dir, that match pattern. A malformed pattern matches nothing.
+// Unlike in filepath.Glob, characters such as [ in dir have no special meaning.
+func Glob(dir, pattern string) []string {
+	names, _ := fs.Glob(os.DirFS(dir), pattern)
+	return names
 }

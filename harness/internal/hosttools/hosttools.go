@@ -11,6 +11,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/backend/qemu"
 	"github.com/abilab-dev/abilab/harness/internal/cache"
 	"github.com/abilab-dev/abilab/harness/internal/memo"
+	"github.com/abilab-dev/abilab/harness/internal/strutil"
 	"github.com/abilab-dev/abilab/harness/internal/toolbox"
 	"github.com/abilab-dev/abilab/harness/target"
 )
@@ -33,22 +34,23 @@ type UserToolchain struct {
 	CC string
 }
 
+// Installed reports whether the host has a command.
+func Installed(command string) bool {
+	_, err := exec.LookPath(command)
+	return err == nil
+}
+
 // onPath returns the first of the commands that is on PATH. Its error names the Debian package to install.
 func onPath(debianPackage string, commands ...string) (string, error) {
-	for _, command := range commands {
-		if _, err := exec.LookPath(command); err == nil {
-			return command, nil
-		}
+	if i := slices.IndexFunc(commands, Installed); i >= 0 {
+		return commands[i], nil
 	}
 	return "", fmt.Errorf("%s is not on the host's PATH: install the package %s", commands[0], debianPackage)
 }
 
 // Require returns an error that lists the commands that are not on PATH. Each must be named like its package.
 func Require(purpose string, commands ...string) error {
-	missing := slices.DeleteFunc(slices.Clone(commands), func(command string) bool {
-		_, err := exec.LookPath(command)
-		return err == nil
-	})
+	missing := slices.DeleteFunc(slices.Clone(commands), Installed)
 	if len(missing) > 0 {
 		return fmt.Errorf("%s with the host's tools needs these packages installed: %s", purpose,
 			strings.Join(missing, " "))
@@ -66,8 +68,7 @@ func (h *Tools) versionLine(ctx context.Context, command string) (string, error)
 		if err != nil {
 			return "", fmt.Errorf("running the host's %s: %w", command, err)
 		}
-		line, _, _ := strings.Cut(string(output), "\n")
-		return line, nil
+		return strutil.FirstLine(string(output)), nil
 	})
 }
 

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -29,7 +28,7 @@ func llvmTool(llvm, name string) string {
 // PATH, or else the compiler name in its config.
 func recordedCC(config kernel.Config, objects string) string {
 	if cc, _ := kernel.SavedCommand(objects); objects != "" && cc != "" {
-		if _, err := exec.LookPath(strings.Fields(cc)[0]); err == nil {
+		if Installed(strings.Fields(cc)[0]) {
 			return cc
 		}
 	}
@@ -52,7 +51,7 @@ func (h *Tools) KbuildCompiler(
 	ctx context.Context, arch target.Arch, config kernel.Config, objects string,
 ) (build.Compiler, error) {
 	cc, prefix, llvm := h.kbuildTools(arch, config, objects)
-	if _, err := exec.LookPath(strings.Fields(cc)[0]); err != nil {
+	if !Installed(strings.Fields(cc)[0]) {
 		return build.Compiler{}, fmt.Errorf(
 			"%s is not on the host's PATH: install it, or set CROSS_COMPILE or LLVM as for the kernel's build", cc)
 	}
@@ -98,7 +97,7 @@ func (h *Tools) kbuildTools(arch target.Arch, config kernel.Config, objects stri
 		return cc, user.CrossCompile, cmp.Or(dir, suffix, "1")
 	case name == "clang", cc != "" && config == "":
 		// Use the command's prefix only if binutils have it too. That is not so for a wrapper script.
-		if _, err := exec.LookPath(before + "ld"); err != nil || name == "clang" {
+		if !Installed(before+"ld") || name == "clang" {
 			before = ""
 		}
 		return cc, cmp.Or(user.CrossCompile, before, cross), ""
@@ -106,7 +105,7 @@ func (h *Tools) kbuildTools(arch target.Arch, config kernel.Config, objects stri
 
 	// A recorded compiler with no prefix may come from a native build on another machine, so add the cross prefix.
 	before = cmp.Or(user.CrossCompile, before, cross)
-	if _, err := exec.LookPath(before + "ld"); err == nil {
+	if Installed(before + "ld") {
 		cross = before
 	}
 	return launcher + before + name + suffix + options, cmp.Or(user.CrossCompile, cross), ""

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"os"
 	"os/exec"
@@ -17,6 +16,7 @@ import (
 	"time"
 
 	"github.com/abilab-dev/abilab/harness/internal/cache"
+	"github.com/abilab-dev/abilab/harness/internal/textfile"
 	"github.com/abilab-dev/abilab/harness/internal/toolbox"
 )
 
@@ -130,13 +130,7 @@ var scriptComment = regexp.MustCompile(`(?m)^\s*#.*`)
 // readScript returns the start of a script without its comments, or "" for a binary or unreadable file.
 func readScript(path string) string {
 	const maxBytes = 16 << 10
-	file, err := os.Open(path)
-	if err != nil {
-		return ""
-	}
-	defer file.Close()
-
-	text, err := io.ReadAll(io.LimitReader(file, maxBytes))
+	text, err := textfile.FirstBytes(path, maxBytes)
 	if err != nil || bytes.IndexByte(text, 0) >= 0 {
 		return ""
 	}

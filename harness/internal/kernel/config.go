@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/abilab-dev/abilab/harness/internal/strutil"
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
@@ -20,8 +21,7 @@ func (c Config) Value(option string) string {
 	if !first {
 		_, rest, _ = strings.Cut(string(c), "\n"+option+"=")
 	}
-	value, _, _ := strings.Cut(rest, "\n")
-	return strings.Trim(value, "\"\r")
+	return strings.Trim(strutil.FirstLine(rest), "\"\r")
 }
 
 // Has reports whether an option, such as CONFIG_COMPAT, is built in or is a

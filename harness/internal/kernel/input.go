@@ -3,7 +3,6 @@ package kernel
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -55,7 +54,7 @@ func Locate(paths []string) (*Input, error) {
 		return locateBuild(path, objects)
 	}
 
-	if info, _ := os.Stat(path); info != nil && info.IsDir() {
+	if hostpath.IsDir(path) {
 		return nil, fmt.Errorf("%s is neither the top of a kernel's source tree nor a build folder with a .config",
 			path)
 	}
@@ -154,7 +153,7 @@ func locatePackages(paths []string) (*Input, error) {
 
 	if dir, name := filepath.Split(input.Path); len(paths) == 1 {
 		headers := strings.Replace(name, "linux-image-", "linux-headers-", 1)
-		if _, err := fs.Stat(os.DirFS(dir), headers); err == nil && headers != name {
+		if exists(dir, headers) && headers != name {
 			input.Packages = append(input.Packages, dir+headers)
 		}
 	}

@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/abilab-dev/abilab/harness/internal/hostpath"
+	"github.com/abilab-dev/abilab/harness/internal/strutil"
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
@@ -39,7 +41,7 @@ const installedPrefix = "vmlinuz-"
 // Installed reads the kernel that is installed below root, as a linux-image package lays it out.
 func Installed(root string) (*Kernel, error) {
 	// Debian's newer packages put the image beside its modules, and a maintainer script copies it to /boot.
-	if images, _ := fs.Glob(os.DirFS(root), "lib/modules/*/vmlinuz"); len(images) == 1 {
+	if images := hostpath.Glob(root, "lib/modules/*/vmlinuz"); len(images) == 1 {
 		image := filepath.Join(root, images[0])
 		k := &Kernel{Image: image, Modules: filepath.Dir(image), Name: filepath.Base(filepath.Dir(image))}
 		if exists(k.Modules, "config") {
@@ -66,7 +68,7 @@ func (k *Kernel) FindHeaders(root string) {
 	}
 	k.Objects, k.Source = objects, objects
 	// Debian has a separate -common package, and includes its Makefile by a path that is valid only when installed.
-	if common, _ := fs.Glob(os.DirFS(root), "usr/src/linux-headers-*-common"); len(common) == 1 {
+	if common := hostpath.Glob(root, "usr/src/linux-headers-*-common"); len(common) == 1 {
 		k.Source = filepath.Join(root, common[0])
 	}
 }
@@ -103,8 +105,7 @@ func Built(objects, source string) (*Kernel, error) {
 // SavedCommand returns the CC and the flags that a build folder's init/main.o was compiled with, if it was.
 func SavedCommand(objects string) (cc string, flags []string) {
 	text, _ := os.ReadFile(filepath.Join(objects, "init/.main.o.cmd"))
-	line, _, _ := strings.Cut(string(text), "\n")
-	_, command, _ := strings.Cut(line, " := ")
+	_, command, _ := strings.Cut(strutil.FirstLine(string(text)), " := ")
 	cc, rest, ok := strings.Cut(command, " -Wp,-M")
 	if !ok {
 		return "", nil

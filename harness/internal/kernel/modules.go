@@ -11,6 +11,7 @@ import (
 	"sync"
 
 	"github.com/abilab-dev/abilab/harness/internal/cache"
+	"github.com/abilab-dev/abilab/harness/internal/strutil"
 )
 
 // Module is a loadable module, uncompressed.
@@ -54,7 +55,7 @@ func (k *Kernel) LoadOrder(names []string, given ...Module) ([]Module, error) {
 			return err
 		}
 
-		for _, dependency := range strings.FieldsFunc(module.info("depends"), func(r rune) bool { return r == ',' }) {
+		for _, dependency := range strutil.Split(module.info("depends"), ",") {
 			if err := add(dependency); err != nil {
 				return err
 			}

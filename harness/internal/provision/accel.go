@@ -5,11 +5,11 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"strings"
 
 	"github.com/abilab-dev/abilab/harness/internal/accel"
 	"github.com/abilab-dev/abilab/harness/internal/backend/qemu"
 	"github.com/abilab-dev/abilab/harness/internal/cache"
+	"github.com/abilab-dev/abilab/harness/internal/strutil"
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
@@ -57,8 +57,7 @@ func (p *Provisioner) kvmWorks(ctx context.Context, withKVM, emulated qemu.Machi
 				return err
 			}
 
-			why, _, _ := strings.Cut(kvmErr.Error(), "\n")
-			p.progress.Say("falling back from KVM to emulation: " + why)
+			p.progress.Say("falling back from KVM to emulation: " + strutil.FirstLine(kvmErr.Error()))
 			return os.Symlink(string(accel.TCG), dir+"/"+name)
 		})
 		if err != nil {

@@ -9,36 +9,26 @@ import (
 
 	"github.com/abilab-dev/abilab/fixtures"
 	"github.com/abilab-dev/abilab/harness/internal/build"
-	"github.com/abilab-dev/abilab/harness/internal/sysroot"
+	"github.com/abilab-dev/abilab/harness/internal/system"
 	"github.com/abilab-dev/abilab/harness/internal/version"
-	"github.com/abilab-dev/abilab/harness/target"
 )
 
 // prepareForeign validates a system's compiler once, so that a mistake in the system file does not fail every check.
-func (p *Provisioner) prepareForeign(
-	ctx context.Context, t target.Target, libc sysroot.Libc, prepared *Prepared,
-) error {
-	s := p.SystemDescription(t)
+func prepareForeign(ctx context.Context, s *system.Description, toolchain build.Toolchain, prepared *Prepared) error {
 	if from := s.Debian.VersionOf; from != "" {
 		prepared.Inputs.Libc += " from " + from
 	}
 
 	prepared.Inputs.Libc = strings.TrimSuffix(prepared.Inputs.Libc, " "+version.Unknown)
-	canary, err := p.canary(ctx, t)
+	canary, err := buildCanary(ctx, s, toolchain)
 	if err != nil {
 		return err
 	}
-	return s.CheckProgram(canary.Path, libc.Libraries)
+	return s.CheckProgram(canary.Path, toolchain.Libc.Libraries)
 }
 
-// canary builds a minimal test program with the probe runtime, and checks that the compiler uses the right headers.
-func (p *Provisioner) canary(ctx context.Context, t target.Target) (build.Artifact, error) {
-	s := p.SystemDescription(t)
-	toolchain, err := p.Toolchain(ctx, t)
-	if err != nil {
-		return build.Artifact{}, err
-	}
-
+// buildCanary builds a minimal test program with the probe runtime, and checks that the compiler uses the right headers.
+func buildCanary(ctx context.Context, s *system.Description, toolchain build.Toolchain) (build.Artifact, error) {
 	spec := build.Spec{
 		Fixtures: fixtures.Harness, Source: "probe/canary.c", Name: toolchain.FileName("canary", build.Program),
 	}

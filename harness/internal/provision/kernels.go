@@ -3,13 +3,12 @@ package provision
 import (
 	"context"
 	"fmt"
-	"io/fs"
-	"os"
 	"path/filepath"
 	"strings"
 
 	"github.com/abilab-dev/abilab/harness/internal/build"
 	"github.com/abilab-dev/abilab/harness/internal/debian"
+	"github.com/abilab-dev/abilab/harness/internal/hostpath"
 	"github.com/abilab-dev/abilab/harness/internal/kernel"
 	"github.com/abilab-dev/abilab/harness/target"
 )
@@ -65,7 +64,7 @@ func (p *Provisioner) packagedKernel(ctx context.Context, t target.Target) (*ker
 		return nil, s.Errorf("debian.kernel_source", "%w", err)
 	}
 
-	tarballs, _ := fs.Glob(os.DirFS(tree.Dir), "usr/src/linux-source-*.tar.*") // the pattern is well formed
+	tarballs := hostpath.Glob(tree.Dir, "usr/src/linux-source-*.tar.*")
 	if len(tarballs) != 1 {
 		return nil, s.Errorf("debian.kernel_source", "%s is not a package such as linux-source-%s", name,
 			t.Release.Linux())

@@ -84,7 +84,7 @@ func (p *Provisioner) prepareToolchain(ctx context.Context, t target.Target, pre
 	libc, inputs := toolchain.Libc, &prepared.Inputs
 	inputs.Libc, inputs.Compiler = fmt.Sprintf("%s %s", t.Libc, libc.Version), toolchain.Compiler.Version
 	if libc.Foreign {
-		return p.prepareForeign(ctx, t, libc, prepared)
+		return prepareForeign(ctx, p.SystemDescription(t), toolchain, prepared)
 	}
 
 	inputs.LibcCompiler = libc.BuiltWith()

@@ -73,7 +73,7 @@ func (p *Provisioner) remoteConfig(ctx context.Context, t target.Target) (r remo
 		return r, s.Errorf("run.command", "the command is missing: %w", err)
 	}
 
-	canary, err := p.canary(ctx, t)
+	canary, err := buildCanary(ctx, s, toolchain)
 	if err != nil {
 		return r, err
 	}

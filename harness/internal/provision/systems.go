@@ -12,6 +12,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/build"
 	"github.com/abilab-dev/abilab/harness/internal/debian"
 	"github.com/abilab-dev/abilab/harness/internal/hostpath"
+	"github.com/abilab-dev/abilab/harness/internal/strutil"
 	"github.com/abilab-dev/abilab/harness/internal/sysroot"
 	"github.com/abilab-dev/abilab/harness/internal/system"
 	"github.com/abilab-dev/abilab/harness/internal/toolbox"
@@ -106,7 +107,7 @@ func (p *Provisioner) systemCompiler(
 	// Ignore errors, because a wrapper may not support --version. The canary build tests the compiler.
 	args := append(foreign.Placeholders.Expand(shell.Path, foreign.Command...), "--version")
 	output, _ := shell.Run(ctx, toolbox.Command{Args: args})
-	c.Version, _, _ = strings.Cut(output, "\n")
+	c.Version = strutil.FirstLine(output)
 	return c, nil
 }
 

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"os/exec"
 	"strings"
 
 	"github.com/abilab-dev/abilab/harness/internal/build"
@@ -110,7 +109,7 @@ func (p *Provisioner) libcBuilder(ctx context.Context, t target.Target) (compile
 	switch {
 	case user.CC != "":
 		cc, prefix := user.CC, arch.Info().Triple+"-"
-		if _, err := exec.LookPath(prefix + "ar"); err != nil {
+		if !hosttools.Installed(prefix + "ar") {
 			prefix = "" // the host's ar accepts ELF files of any architecture
 		}
 		if compiler, err = p.hostTools.Compiler(ctx, cc, prefix); err != nil {

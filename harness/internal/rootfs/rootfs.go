@@ -62,7 +62,7 @@ func Open(dir string) (*Root, error) {
 		}
 		if r.dir, err = filepath.EvalSymlinks(r.alias); err != nil {
 			return nil, err
-		} else if info, err := os.Stat(r.dir); err != nil || !info.IsDir() {
+		} else if !hostpath.IsDir(r.dir) {
 			return nil, fmt.Errorf("%s is not a folder", dir)
 		}
 		r.dir = strings.TrimSuffix(r.dir, "/")
@@ -109,7 +109,7 @@ func (r *Root) FromUserPath(name string) string {
 // Display removes the virtual folder for host files from the paths in a text, so that it can be shown to the user.
 func Display(text string) string { return strings.ReplaceAll(text, outside, "") }
 
-func isOutside(name string) bool { return strings.HasPrefix(name+"/", outside+"/") }
+func isOutside(name string) bool { return hostpath.Within(name, outside) }
 
 func (r *Root) host(name string) string {
 	if r.dir != "" && isOutside(name) {

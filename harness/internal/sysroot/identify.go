@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/abilab-dev/abilab/harness/internal/strutil"
 	"github.com/abilab-dev/abilab/harness/internal/version"
 )
 
@@ -58,7 +59,7 @@ func section(path, name string) []byte {
 
 // CompilerOf returns the tools that an ELF file's .comment names, or "" if it was stripped of that.
 func CompilerOf(path string) string {
-	tools := strings.FieldsFunc(string(section(path, ".comment")), func(r rune) bool { return r == 0 })
+	tools := strutil.Split(string(section(path, ".comment")), "\x00")
 	slices.Sort(tools)
 	return strings.Join(slices.Compact(tools), "; ")
 }

@@ -3,11 +3,10 @@ package sysroot
 
 import (
 	"fmt"
-	"io/fs"
-	"os"
 	"path"
 	"path/filepath"
 
+	"github.com/abilab-dev/abilab/harness/internal/hostpath"
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
@@ -49,7 +48,7 @@ type Support struct {
 // DebianSupport finds the Support files in a tree of Debian packages.
 func DebianSupport(root, key string, abi target.ABI) (Support, error) {
 	info := abi.Info()
-	found, _ := fs.Glob(os.DirFS(root), "usr/lib/gcc/*/*/include")
+	found := hostpath.Glob(root, "usr/lib/gcc/*/*/include")
 	if len(found) != 1 {
 		return Support{}, fmt.Errorf("%s should have one gcc include folder, but has %d", root, len(found))
 	}

@@ -3,6 +3,8 @@ package sysroot
 import (
 	"regexp"
 	"strings"
+
+	"github.com/abilab-dev/abilab/harness/internal/strutil"
 )
 
 // FlagVariables are the variables in which a user gives flags to a libc's build.
@@ -33,7 +35,7 @@ func (s Settings) unexpanded(name string) (value string) {
 			value = match[3]
 		}
 	}
-	return strings.Join(strings.Fields(value), " ")
+	return strutil.CollapseSpace(value)
 }
 
 // Flags returns those of FlagVariables that are set, as NAME=VALUE.

@@ -2,6 +2,7 @@
 package textfile
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -30,4 +31,15 @@ func ReadAtMost(path string, limit int) ([]byte, error) {
 		err = fmt.Errorf("%s: the file may be %d MiB at most", path, limit>>20)
 	}
 	return text, err
+}
+
+// FirstBytes returns at most count bytes from the start of a file, without decoding them.
+func FirstBytes(path string, count int64) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+
+	start, err := io.ReadAll(io.LimitReader(file, count))
+	return start, errors.Join(err, file.Close())
 }
