@@ -128,7 +128,9 @@ func trimLower(text string) string { return strings.ToLower(strings.TrimSpace(te
 // entry returns one deviation for each check of each case.
 func (r reader) entry(key string, e entry) (List, error) {
 	bug := Deviation{
-		Component: trimLower(e.Component), Reason: strutil.CollapseSpace(e.Reason), Source: strutil.CollapseSpace(e.Source),
+		Component: trimLower(e.Component),
+		Reason:    strutil.CollapseSpace(e.Reason),
+		Source:    strutil.CollapseSpace(e.Source),
 	}
 
 	switch {
@@ -282,7 +284,7 @@ func (r reader) perCheck(key string, d Deviation, checks []string) (List, error)
 	}
 
 	var list List
-	for _, d.Check = range slices.Compact(slices.Sorted(slices.Values(checks))) {
+	for _, d.Check = range strutil.SortedSet(checks) {
 		list = append(list, d)
 	}
 	return list, nil

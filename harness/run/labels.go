@@ -9,6 +9,7 @@ import (
 	"github.com/onsi/ginkgo/v2/types"
 
 	"github.com/abilab-dev/abilab/harness"
+	"github.com/abilab-dev/abilab/harness/internal/strutil"
 	"github.com/abilab-dev/abilab/harness/internal/system"
 	"github.com/abilab-dev/abilab/harness/report"
 	"github.com/abilab-dev/abilab/harness/target"
@@ -70,7 +71,7 @@ func (c Catalog) parseLabelFilter(filter string, targets []target.Target) (types
 		labels = append(labels, checkLabels(check)...)
 	}
 
-	labels = slices.Compact(slices.Sorted(slices.Values(labels)))
+	labels = strutil.SortedSet(labels)
 	for _, word := range labelTerms(filter) {
 		if matches, err := types.ParseLabelFilter(word); err != nil || !matches(labels) {
 			return nil, fmt.Errorf("no check has the label %q: choose from %s", word, strings.Join(labels, ", "))

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/abilab-dev/abilab/harness/internal/textfile"
 )
 
 // timeColdRun times one run from an empty cache, with bare boots before and after it.
@@ -53,8 +55,7 @@ func busySeconds() float64 {
 	const ticksPerSecond = 100
 	var user, nice, system float64
 
-	stat, _ := os.ReadFile("/proc/stat")
-	_, _ = fmt.Sscanf(string(stat), "cpu %f %f %f", &user, &nice, &system)
+	_, _ = fmt.Sscanf(textfile.ReadOrEmpty("/proc/stat"), "cpu %f %f %f", &user, &nice, &system)
 	return (user + nice + system) / ticksPerSecond
 }
 
@@ -90,8 +91,7 @@ func watchMemory(binary string) (stop func() int64) {
 
 // highWaterMark returns a process's VmHWM in bytes, or 0 if the process has exited.
 func highWaterMark(process string) int64 {
-	status, _ := os.ReadFile(process + "/status")
-	_, rest, _ := strings.Cut(string(status), "VmHWM:")
+	_, rest, _ := strings.Cut(textfile.ReadOrEmpty(process+"/status"), "VmHWM:")
 
 	var kibibytes int64
 	_, _ = fmt.Sscan(rest, &kibibytes)

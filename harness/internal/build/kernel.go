@@ -11,6 +11,7 @@ import (
 
 	"github.com/abilab-dev/abilab/harness/internal/hostpath"
 	"github.com/abilab-dev/abilab/harness/internal/kernel"
+	"github.com/abilab-dev/abilab/harness/internal/textfile"
 	"github.com/abilab-dev/abilab/harness/target"
 	"github.com/abilab-dev/abilab/images"
 )
@@ -82,7 +83,7 @@ func (w Workspace) kbuild(ctx context.Context, source string, arch target.Arch, 
 
 func (w Workspace) buildKernel(ctx context.Context, source string, arch target.Arch, args ...string) error {
 	args = append(args, filepath.Base(arch.Info().KernelImage))
-	if kernel.Config(readText(w.objects(".config"))).Has("CONFIG_MODULES") {
+	if kernel.Config(textfile.ReadOrEmpty(w.objects(".config"))).Has("CONFIG_MODULES") {
 		args = append(args, "modules")
 	}
 	if arch.Info().DeviceTree != "" {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/abilab-dev/abilab/harness/internal/kernel"
 	"github.com/abilab-dev/abilab/harness/internal/strutil"
+	"github.com/abilab-dev/abilab/harness/internal/textfile"
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
@@ -45,20 +46,14 @@ func (w Workspace) KernelAsConfigured(
 				return err
 			}
 		}
-		return w.buildKernel(ctx, w.objects(), arch, strutil.Split(readText(flagsFile), "\n")...)
+		return w.buildKernel(ctx, w.objects(), arch, strutil.Split(textfile.ReadOrEmpty(flagsFile), "\n")...)
 	}
 	if err := w.update(ctx, r); err != nil {
 		return nil, nil, err
 	}
 
 	k, err := w.builtKernel(w.objects(), arch)
-	return k, strutil.Split(readText(flagsFile), "\n"), err
-}
-
-// readText returns "" for a file that cannot be read.
-func readText(path string) string {
-	text, _ := os.ReadFile(path)
-	return string(text)
+	return k, strutil.Split(textfile.ReadOrEmpty(flagsFile), "\n"), err
 }
 
 // recoverKCFLAGS writes the KCFLAGS of the tree's build to file. They are recorded only in kbuild's .cmd files.

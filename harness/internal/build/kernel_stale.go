@@ -11,15 +11,16 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/hostpath"
 	"github.com/abilab-dev/abilab/harness/internal/kernel"
 	"github.com/abilab-dev/abilab/harness/internal/strutil"
+	"github.com/abilab-dev/abilab/harness/internal/textfile"
 )
 
 // NewerThanKernel returns a file that changed after a kernel or its modules were built from it, or "". It uses kbuild's
 // dependency lists, so a file that is not part of the build does not count.
 func NewerThanKernel(k *kernel.Kernel, objects, source string) (newer string, err error) {
 	b := builtKernel{objects: objects, image: stampOf(k.Image), stamps: map[string]stamp{}}
-	modules := readText(objects + "/modules.order") // empty if there are no modules
+	modules := textfile.ReadOrEmpty(objects + "/modules.order") // empty if there are no modules
 	b.modules, b.linked = "\n"+modules, map[string]bool{}
-	for line := range strings.Lines(readText(objects + "/vmlinux.a")) { // a thin archive, since Linux 6.1
+	for line := range strings.Lines(textfile.ReadOrEmpty(objects + "/vmlinux.a")) { // a thin archive, since Linux 6.1
 		b.linked[filepath.Join(objects, strings.TrimSpace(line))] = true
 	}
 

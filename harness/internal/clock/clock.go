@@ -80,7 +80,7 @@ func Start(sample Sampler) *Clock {
 	c := &Clock{Stop: stop, last: state{at: time.Now(), share: 1, average: 1}}
 
 	go func() {
-		for sleep(ctx, samplePeriod) {
+		for Sleep(ctx, samplePeriod) {
 			share := sample()
 
 			c.mu.Lock()
@@ -105,7 +105,7 @@ func (c *Clock) WithTimeout(parent context.Context, limit time.Duration, cause e
 	if deadline := c.Now().Got + limit; limit > 0 {
 		go func() {
 			// This clock is never faster than the wall clock, so it is safe to sleep for all the remaining time.
-			for left := limit; sleep(ctx, left); left = max(left, samplePeriod/10) {
+			for left := limit; Sleep(ctx, left); left = max(left, samplePeriod/10) {
 				if left = deadline - c.Now().Got; left <= 0 {
 					cancel(cause)
 				}
@@ -115,8 +115,8 @@ func (c *Clock) WithTimeout(parent context.Context, limit time.Duration, cause e
 	return ctx, func() { cancel(nil) }
 }
 
-// sleep returns false if the context ends first.
-func sleep(ctx context.Context, duration time.Duration) bool {
+// Sleep waits for duration on the wall clock. It returns false if ctx ends first.
+func Sleep(ctx context.Context, duration time.Duration) bool {
 	select {
 	case <-ctx.Done():
 		return false

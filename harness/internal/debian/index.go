@@ -101,8 +101,8 @@ func (x index) find(name string) (newest Package, ok bool) {
 			break
 		}
 		rest = rest[at+1:]
-		line := strutil.FirstLine(rest)
-		if p, valid := parseRow(strings.Split(line, "\t")); valid && (!ok || version.Older(newest.Version, p.Version)) {
+		row := strings.Split(strutil.FirstLine(rest), "\t")
+		if p, valid := parseRow(row); valid && (!ok || version.Older(newest.Version, p.Version)) {
 			newest, ok = p, true
 		}
 	}

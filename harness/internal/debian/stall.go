@@ -20,10 +20,8 @@ func withIdleLimit(
 
 	go func() {
 		for left := limit; left > 0; left = time.Duration(deadline.Load()) - timer.Now().Got {
-			select {
-			case <-ctx.Done():
+			if !clock.Sleep(ctx, max(left, limit/100)) {
 				return
-			case <-time.After(max(left, limit/100)):
 			}
 		}
 		cancel(cause)

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/abilab-dev/abilab/harness/internal/cache"
+	"github.com/abilab-dev/abilab/harness/internal/strutil"
 	"github.com/abilab-dev/abilab/harness/internal/textfile"
 	"github.com/abilab-dev/abilab/harness/internal/toolbox"
 )
@@ -88,8 +89,7 @@ var pathOrCommand = regexp.MustCompile(`/[^\s"'=,:;()\[\]<>|&$]+|\w[\w./+-]*`)
 // addNamedIn adds every file and command that a trace or script names, also relative to scriptDir if that is set.
 func (f toolFiles) addNamedIn(text, scriptDir string) {
 	words := pathOrCommand.FindAllString(text, -1)
-	slices.Sort(words)
-	for _, word := range slices.Compact(words) {
+	for _, word := range strutil.SortedSet(words) {
 		if filepath.IsAbs(word) {
 			f.add(word)
 		} else if path, err := exec.LookPath(word); err == nil && !strings.Contains(word, "/") {

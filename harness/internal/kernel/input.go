@@ -3,7 +3,6 @@ package kernel
 import (
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -11,6 +10,7 @@ import (
 
 	"github.com/abilab-dev/abilab/harness/internal/debian"
 	"github.com/abilab-dev/abilab/harness/internal/hostpath"
+	"github.com/abilab-dev/abilab/harness/internal/textfile"
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
@@ -99,13 +99,13 @@ var sourceInclude = regexp.MustCompile(`(?m)^include (.*)/Makefile$`)
 
 func locateBuild(path, objects string) (*Input, error) {
 	source := objects
-	if makefile, _ := os.ReadFile(filepath.Join(objects, "Makefile")); !isSourceTree(objects) {
-		match := sourceInclude.FindSubmatch(makefile)
+	if !isSourceTree(objects) {
+		match := sourceInclude.FindStringSubmatch(textfile.ReadOrEmpty(filepath.Join(objects, "Makefile")))
 		if match == nil {
 			return nil, fmt.Errorf("%s has a .config, and no Makefile that names its source: "+
 				"build the kernel there with O=", objects)
 		}
-		if source = string(match[1]); !filepath.IsAbs(source) {
+		if source = match[1]; !filepath.IsAbs(source) {
 			source = objects + "/" + source
 		}
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/abilab-dev/abilab/harness/internal/hostpath"
 	"github.com/abilab-dev/abilab/harness/internal/strutil"
+	"github.com/abilab-dev/abilab/harness/internal/textfile"
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
@@ -88,8 +89,9 @@ func Built(objects, source string) (*Kernel, error) {
 
 	k.Name = strings.TrimSpace(string(name))
 	k.Version = k.Name
-	if header, _ := os.ReadFile(filepath.Join(objects, "include/generated/compile.h")); k.Compiler == "" {
-		_, k.Compiler, _ = strings.Cut(string(header), "LINUX_COMPILER")
+	if k.Compiler == "" {
+		header := textfile.ReadOrEmpty(filepath.Join(objects, "include/generated/compile.h"))
+		_, k.Compiler, _ = strings.Cut(header, "LINUX_COMPILER")
 		k.Compiler = strings.Trim(k.Compiler, " \t\n\"")
 	}
 	if !exists(objects, "modules.order") {
@@ -104,8 +106,8 @@ func Built(objects, source string) (*Kernel, error) {
 
 // SavedCommand returns the CC and the flags that a build folder's init/main.o was compiled with, if it was.
 func SavedCommand(objects string) (cc string, flags []string) {
-	text, _ := os.ReadFile(filepath.Join(objects, "init/.main.o.cmd"))
-	_, command, _ := strings.Cut(strutil.FirstLine(string(text)), " := ")
+	line := strutil.FirstLine(textfile.ReadOrEmpty(filepath.Join(objects, "init/.main.o.cmd")))
+	_, command, _ := strings.Cut(line, " := ")
 	cc, rest, ok := strings.Cut(command, " -Wp,-M")
 	if !ok {
 		return "", nil

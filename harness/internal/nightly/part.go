@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/abilab-dev/abilab/harness/internal/textfile"
 	"github.com/abilab-dev/abilab/harness/report"
 )
 
@@ -103,8 +104,8 @@ func partResult(part, build string) (result report.Result, current bool) {
 
 	var status, ended int64
 	var ranWith string
-	line, _ := os.ReadFile(partDir(part) + "/status") // an unreadable file fails the scan
-	_, err := fmt.Sscanf(string(line), "%d %f %d %s", &status, &result.Seconds, &ended, &ranWith)
+	line := textfile.ReadOrEmpty(partDir(part) + "/status") // an unreadable file fails the scan
+	_, err := fmt.Sscanf(line, "%d %f %d %s", &status, &result.Seconds, &ended, &ranWith)
 
 	switch {
 	case err != nil:
@@ -133,8 +134,8 @@ var unprintable = regexp.MustCompile(`[^ -~]`)
 
 // logTail returns the last 40 lines of a part's log as printable ASCII, each cut to 300 columns.
 func logTail(part string) (tail string) {
-	log, _ := os.ReadFile(partDir(part) + "/log") // the outcome does not depend on the log
-	lines := slices.Collect(strings.Lines(string(log)))
+	log := textfile.ReadOrEmpty(partDir(part) + "/log") // the outcome does not depend on the log
+	lines := slices.Collect(strings.Lines(log))
 
 	for _, line := range lines[max(len(lines)-40, 0):] {
 		tail += fmt.Sprintf("%.300s\n", unprintable.ReplaceAllString(strings.TrimSuffix(line, "\n"), " "))

@@ -27,7 +27,7 @@ func prepareForeign(ctx context.Context, s *system.Description, toolchain build.
 	return s.CheckProgram(canary.Path, toolchain.Libc.Libraries)
 }
 
-// buildCanary builds a minimal test program with the probe runtime, and checks that the compiler uses the right headers.
+// buildCanary builds a minimal program with the probe runtime, and checks that the compiler uses the right headers.
 func buildCanary(ctx context.Context, s *system.Description, toolchain build.Toolchain) (build.Artifact, error) {
 	spec := build.Spec{
 		Fixtures: fixtures.Harness, Source: "probe/canary.c", Name: toolchain.FileName("canary", build.Program),

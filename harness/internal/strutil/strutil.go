@@ -1,7 +1,10 @@
 // Package strutil has the string operations that several packages need and the strings package lacks.
 package strutil
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 // FirstLine returns the text before the first newline.
 func FirstLine(text string) string {
@@ -15,4 +18,11 @@ func CollapseSpace(text string) string { return strings.Join(strings.Fields(text
 // Split splits list at each of the characters in separators, and leaves out empty items.
 func Split(list, separators string) []string {
 	return strings.FieldsFunc(list, func(c rune) bool { return strings.ContainsRune(separators, c) })
+}
+
+// SortedSet returns a sorted copy of list without its duplicates.
+func SortedSet[T ~string](list []T) []T {
+	list = slices.Clone(list)
+	slices.Sort(list)
+	return slices.Compact(list)
 }

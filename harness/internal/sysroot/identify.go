@@ -6,7 +6,6 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/abilab-dev/abilab/harness/internal/strutil"
@@ -60,8 +59,7 @@ func section(path, name string) []byte {
 // CompilerOf returns the tools that an ELF file's .comment names, or "" if it was stripped of that.
 func CompilerOf(path string) string {
 	tools := strutil.Split(string(section(path, ".comment")), "\x00")
-	slices.Sort(tools)
-	return strings.Join(slices.Compact(tools), "; ")
+	return strings.Join(strutil.SortedSet(tools), "; ")
 }
 
 // BuiltWith returns the compiler and the user's flags, as far as they are known.

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/abilab-dev/abilab/harness/internal/hostpath"
+	"github.com/abilab-dev/abilab/harness/internal/textfile"
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
@@ -104,8 +105,7 @@ func locateConfiguredMusl(dir string) (*Input, error) {
 }
 
 func readSettings(dir, name string) Settings {
-	text, _ := os.ReadFile(filepath.Join(dir, name))
-	return Settings(text)
+	return Settings(textfile.ReadOrEmpty(filepath.Join(dir, name)))
 }
 
 // sourceOf returns a build folder's srcdir, which musl records in config.mak and glibc in the Makefile.

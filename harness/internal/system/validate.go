@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/abilab-dev/abilab/harness/internal/strutil"
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
@@ -51,7 +52,7 @@ func (s *Description) identityRules() []rule {
 		{!slices.Contains(s.Arch.Info().ABIs, s.ABI), "abi", "is not one that an " + string(s.Arch) + " kernel runs"},
 		{len(s.Libcs) == 0 || slices.ContainsFunc(s.Libcs, illFormed), "libcs",
 			`must name the C library, as in ["bionic"], with ` + nameSyntax},
-		{len(slices.Compact(slices.Sorted(slices.Values(s.Libcs)))) < len(s.Libcs), "libcs", "names a libc twice"},
+		{len(strutil.SortedSet(s.Libcs)) < len(s.Libcs), "libcs", "names a libc twice"},
 		{!version.MatchString(s.LibcVersion), "libc_version", `must be like "1.2.5"`},
 	}
 }

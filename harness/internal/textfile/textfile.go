@@ -43,3 +43,9 @@ func FirstBytes(path string, count int64) ([]byte, error) {
 	start, err := io.ReadAll(io.LimitReader(file, count))
 	return start, errors.Join(err, file.Close())
 }
+
+// ReadOrEmpty returns the text of an optional file, without decoding it. It returns "" if the file cannot be read.
+func ReadOrEmpty(path string) string {
+	text, _ := os.ReadFile(path)
+	return string(text)
+}
