@@ -5,13 +5,13 @@ import (
 	"context"
 	"fmt"
 	"runtime"
-	"slices"
 	"strings"
 	"sync"
 	"time"
 
 	"github.com/abilab-dev/abilab/harness/internal/progress"
 	"github.com/abilab-dev/abilab/harness/internal/provision"
+	"github.com/abilab-dev/abilab/harness/internal/strutil"
 	"github.com/abilab-dev/abilab/harness/report"
 	"github.com/abilab-dev/abilab/harness/target"
 )
@@ -147,9 +147,7 @@ func (s *scheduler) announce(planned TargetPlan, prepared provision.Prepared) {
 		needed = append(needed, check.Scope.Options(planned.Target)...)
 	}
 
-	slices.Sort(needed)
-
-	if lacking := prepared.Kernel.Config.Lacks(slices.Compact(needed)...); len(lacking) > 0 {
+	if lacking := prepared.Kernel.Config.Lacks(strutil.SortedSet(needed)...); len(lacking) > 0 {
 		s.display.Say(fmt.Sprintf("%s: some checks cannot be judged, as the kernel lacks %s",
 			planned.Target, strings.Join(lacking, ", ")))
 	}

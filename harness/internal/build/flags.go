@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/abilab-dev/abilab/harness/internal/hostpath"
+	"github.com/abilab-dev/abilab/harness/internal/strutil"
 )
 
 // Flags are a user's variables for a build, such as CFLAGS=-O3 -g, each as one argument of make or configure.
@@ -65,10 +66,5 @@ func (f Flags) Paths() (paths []string) {
 
 // Value returns one variable, or "".
 func (f Flags) Value(name string) string {
-	for _, variable := range f {
-		if value, ok := strings.CutPrefix(variable, name+"="); ok {
-			return value
-		}
-	}
-	return ""
+	return strutil.Lookup(f, name)
 }

@@ -1,7 +1,6 @@
 package cache
 
 import (
-	"encoding/json"
 	"fmt"
 	"hash/crc32"
 	"io"
@@ -39,21 +38,16 @@ func seal(entry string) error {
 }
 
 func (c checksums) write(entry string) error {
-	data, err := json.Marshal(c)
-	if err != nil {
-		return err
-	}
 	next := filepath.Join(entry, fmt.Sprintf("%s.%d", sealFile, syscall.Gettid()))
-	if err := os.WriteFile(next, data, 0o644); err != nil {
+	if err := WriteJSON(next, c); err != nil {
 		return err
 	}
 	return os.Rename(next, filepath.Join(entry, sealFile))
 }
 
 func intact(entry string) bool {
-	var sealed checksums
-	data, err := os.ReadFile(filepath.Join(entry, sealFile))
-	if err != nil || json.Unmarshal(data, &sealed) != nil {
+	sealed, err := ReadJSON[checksums](filepath.Join(entry, sealFile))
+	if err != nil {
 		return false
 	}
 

@@ -9,6 +9,8 @@ import (
 	"regexp"
 	"syscall"
 	"time"
+
+	"github.com/abilab-dev/abilab/harness/internal/hostpath"
 )
 
 // Usage is the disk space that the entries of one kind use.
@@ -58,8 +60,7 @@ func Prune(ctx context.Context, root string, cutoff time.Time, waiting func()) (
 
 // Has reports whether the cache at root holds an entry.
 func Has(root string, kind Kind, key string) bool {
-	_, err := os.Stat(filepath.Join(root, string(kind), key))
-	return err == nil
+	return hostpath.Exists(root, string(kind), key)
 }
 
 var (
@@ -69,9 +70,8 @@ var (
 
 // isEntry reports whether abilab created a folder. ABILAB_CACHE may name a folder that also has a user's files.
 func isEntry(path string) bool {
-	_, sealErr := os.Stat(filepath.Join(path, sealFile))
-	_, markErr := os.Stat(path + workspaceMark)
-	return entryName.MatchString(filepath.Base(path)) && (sealErr == nil || markErr == nil)
+	marked := hostpath.Exists(path, sealFile) || hostpath.Exists(path+workspaceMark)
+	return marked && entryName.MatchString(filepath.Base(path))
 }
 
 func removeLocks(root string) (err error) {

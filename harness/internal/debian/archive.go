@@ -5,7 +5,6 @@ package debian
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -152,7 +151,7 @@ func (a *Archive) tree(ctx context.Context, label string, recipe Recipe, pin rel
 }
 
 // resolve returns a recipe's packages with their dependencies. The list is cached, so that later runs read no index.
-func (a *Archive) resolve(ctx context.Context, recipe Recipe, pin releaseFile) (packages []Package, err error) {
+func (a *Archive) resolve(ctx context.Context, recipe Recipe, pin releaseFile) ([]Package, error) {
 	const name = "packages.json"
 	key := cache.Key(name, string(pin), fmt.Sprint(recipe))
 	dir, err := a.cache.Dir(ctx, cache.Indexes, key, func(dir string) error {
@@ -173,23 +172,13 @@ func (a *Archive) resolve(ctx context.Context, recipe Recipe, pin releaseFile) (
 			return err
 		}
 
-		data, err := json.Marshal(packages)
-		if err != nil {
-			return err
-		}
-		return os.WriteFile(filepath.Join(dir, name), data, 0o644)
+		return cache.WriteJSON(filepath.Join(dir, name), packages)
 	})
 	if err != nil {
 		return nil, err
 	}
 
-	data, err := os.ReadFile(filepath.Join(dir, name))
-	if err != nil {
-		return nil, err
-	}
-
-	err = json.Unmarshal(data, &packages)
-	return packages, err
+	return cache.ReadJSON[[]Package](filepath.Join(dir, name))
 }
 
 func (a *Archive) fill(ctx context.Context, dir string, recipe Recipe, packages []Package, task progress.Task) error {

@@ -64,3 +64,9 @@ func Glob(dir, pattern string) []string {
 	names, _ := fs.Glob(os.DirFS(dir), pattern)
 	return names
 }
+
+// Exists reports whether the path that filepath.Join makes of parts leads to a file or folder.
+func Exists(parts ...string) bool {
+	_, err := os.Stat(filepath.Join(parts...))
+	return err == nil
+}

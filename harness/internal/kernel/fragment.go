@@ -8,6 +8,7 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/abilab-dev/abilab/harness/internal/strutil"
 	"github.com/abilab-dev/abilab/harness/internal/textfile"
 )
 
@@ -16,8 +17,6 @@ var (
 	// Accept any non-word bytes as spaces, such as a no-break space. Otherwise the line would be ignored as a comment.
 	kconfigUnset = regexp.MustCompile(`(?i)^#[^\w#]*(CONFIG_\w+)\W+is\W+not\W+set\b.*$`)
 )
-
-func endsLine(r rune) bool { return strings.ContainsRune("\n\r\v\f\u0085\u2028\u2029", r) }
 
 // plainSpace normalises the Unicode spaces that mail clients and web pages put in text.
 func plainSpace(r rune) rune {
@@ -39,7 +38,7 @@ func ParseFragment(given string) (lines []string, err error) {
 		}
 	}
 
-	for line := range strings.FieldsFuncSeq(text, endsLine) {
+	for _, line := range strutil.Split(text, "\n\r\v\f\u0085\u2028\u2029") {
 		line = kconfigUnset.ReplaceAllString(strings.TrimSpace(strings.Map(plainSpace, line)), "$1=n")
 		if line == "" || strings.HasPrefix(line, "#") {
 			continue

@@ -131,7 +131,4 @@ func (k *Kernel) readConfig(path string) error {
 	return nil
 }
 
-func exists(parts ...string) bool {
-	_, err := os.Stat(filepath.Join(parts...))
-	return err == nil
-}
+var exists = hostpath.Exists

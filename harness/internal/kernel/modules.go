@@ -154,10 +154,5 @@ func (m Module) info(field string) string {
 	}
 
 	fields, _ := file.Section(".modinfo").Data()
-	for entry := range strings.SplitSeq(string(fields), "\x00") {
-		if value, ok := strings.CutPrefix(entry, field+"="); ok {
-			return value
-		}
-	}
-	return ""
+	return strutil.Lookup(strings.Split(string(fields), "\x00"), field)
 }

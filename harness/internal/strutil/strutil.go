@@ -26,3 +26,13 @@ func SortedSet[T ~string](list []T) []T {
 	slices.Sort(list)
 	return slices.Compact(list)
 }
+
+// Lookup returns the value of the first entry that has the form name=value, or "" if there is none.
+func Lookup(entries []string, name string) string {
+	for _, entry := range entries {
+		if value, ok := strings.CutPrefix(entry, name+"="); ok {
+			return value
+		}
+	}
+	return ""
+}

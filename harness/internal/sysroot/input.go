@@ -121,7 +121,4 @@ func sourceOf(build string) string {
 	return cmp.Or(resolved, source)
 }
 
-func exists(parts ...string) bool {
-	_, err := os.Stat(filepath.Join(parts...))
-	return err == nil
-}
+var exists = hostpath.Exists
