@@ -1,7 +1,6 @@
 package harness
 
 import (
-	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -20,14 +19,11 @@ type Boot = provision.Boot
 func (g *Guest) Reboot(boot Boot) {
 	setup := &g.attempt.Setup
 	if len(setup.Steps) > 0 && boot != setup.Boot {
-		must(errors.New("the check calls Reboot after it has put fixtures or modules in the guest"))
+		abortf("the check calls Reboot after it has put fixtures or modules in the guest")
 	}
 
 	if !g.target.Offers(target.InGuest) {
-		must(
-			errors.New(
-				"the check calls Reboot, and this system has no guest: give it the scope Offers(target.InGuest)"),
-		)
+		abortf("the check calls Reboot, and this system has no guest: give it the scope Offers(target.InGuest)")
 	}
 
 	setup.Boot = boot
@@ -65,13 +61,13 @@ func proveKernelArgs(bootLog string, args []string) error {
 // which Reboot asked for is in effect.
 func (g *Guest) ProveBootLog(text string) {
 	if !strings.Contains(g.attempt.Instance().BootLog().Log, text) {
-		must(fmt.Errorf("the boot mode did not take effect: the kernel did not log %q", text))
+		abortf("the boot mode did not take effect: the kernel did not log %q", text)
 	}
 }
 
 // ProveNotInBootLog is ProveBootLog for a mode that must be off.
 func (g *Guest) ProveNotInBootLog(text string) {
 	if strings.Contains(g.attempt.Instance().BootLog().Log, text) {
-		must(fmt.Errorf("the boot mode did not take effect: the kernel logged %q", text))
+		abortf("the boot mode did not take effect: the kernel logged %q", text)
 	}
 }

@@ -147,7 +147,7 @@ func (g *Guest) install(file *File, libraryDirs ...string) {
 		return
 	}
 	if g.wouldReplace(file) {
-		must(fmt.Errorf("the check has two files named %s: tell them apart with Named", path.Base(file.Path)))
+		abortf("the check has two files named %s: tell them apart with Named", path.Base(file.Path))
 	}
 
 	libc := g.toolchain().Libc

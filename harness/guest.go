@@ -102,7 +102,7 @@ func (g *Guest) ObserveBool(name string, value bool) Facts {
 func (g *Guest) record(facts report.Facts) Facts {
 	for name, value := range facts {
 		if _, taken := g.attempt.Facts[g.prefix+name]; taken {
-			must(fmt.Errorf("the check has two facts named %s: tell them apart with As", g.prefix+name))
+			abortf("the check has two facts named %s: tell them apart with As", g.prefix+name)
 		}
 		g.attempt.Facts[g.prefix+name] = value
 	}
@@ -118,3 +118,9 @@ func mustGet[T any](value T, err error) T {
 	must(err)
 	return value
 }
+
+// abortf ends the check with the outcome "error".
+func abortf(format string, args ...any) { must(fmt.Errorf(format, args...)) }
+
+// skip ends the check with the outcome "skip".
+func skip(reason string) { panic(&session.Abort{Outcome: report.Skip, Message: reason}) }

@@ -11,7 +11,6 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/provision"
 	"github.com/abilab-dev/abilab/harness/internal/session"
 	"github.com/abilab-dev/abilab/harness/internal/version"
-	"github.com/abilab-dev/abilab/harness/report"
 )
 
 // KernelAtLeast reports whether the kernel under test has that version or a later one.
@@ -23,7 +22,7 @@ func (g *Guest) KernelAtLeast(wanted string) bool {
 func (g *Guest) KernelHas(option string) bool {
 	k := g.attempt.Kernel()
 	if k.Config == "" {
-		must(fmt.Errorf("the expectation depends on %s, and %s", option, g.attempt.NoConfig()))
+		abortf("the expectation depends on %s, and %s", option, g.attempt.NoConfig())
 	}
 	return k.Config.Has(option)
 }
@@ -48,10 +47,10 @@ func (g *Guest) Needs(options ...string) {
 		"kernel %s was built without %s", k.Name, strings.ReplaceAll(strings.Join(lacking, ", "), "|", " or "),
 	)
 	if k.Stock {
-		must(errors.New(missing + ", which Debian is expected to ship"))
+		abortf("%s, which Debian is expected to ship", missing)
 	}
 
-	panic(&session.Abort{Outcome: report.Skip, Message: missing})
+	skip(missing)
 }
 
 // Wants is Needs for a check that is still worth running without the options, and reports whether the kernel has them.
@@ -67,12 +66,7 @@ func (g *Guest) Wants(options ...string) bool {
 // requireScope ends the check unless the kernel has what its scope asks for.
 func (g *Guest) requireScope() {
 	if since := g.scope.kernelSince; since != "" && !g.KernelAtLeast(since.Linux()) {
-		panic(
-			&session.Abort{
-				Outcome: report.Skip,
-				Message: fmt.Sprintf("kernel %s is older than %s", g.attempt.Kernel().Name, since.Linux()),
-			},
-		)
+		skip(fmt.Sprintf("kernel %s is older than %s", g.attempt.Kernel().Name, since.Linux()))
 	}
 	g.Needs(g.scope.Options(g.target)...)
 }
@@ -85,7 +79,7 @@ func (g *Guest) Driver(source string) {
 	a := g.attempt
 	kbuild, err := a.Provisioner.Kbuild(a.Context, g.target, a.Setup.Boot)
 	if errors.Is(err, provision.ErrNoHeaders) {
-		panic(&session.Abort{Outcome: report.Skip, Message: err.Error()})
+		skip(err.Error())
 	}
 
 	must(err)

@@ -106,7 +106,7 @@ type Ended struct {
 func (g *Guest) Run(program *File, options ...Option) Ended {
 	j := g.job(options)
 	if j.hasBuildOptions() {
-		must(fmt.Errorf("%s is already built: Run takes only Args, Env, User and files", path.Base(program.Path)))
+		abortf("%s is already built: Run takes only Args, Env, User and files", path.Base(program.Path))
 	}
 
 	return mustGet(g.run(program, j))

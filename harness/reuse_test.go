@@ -32,7 +32,7 @@ func TestAFixtureIsSentAgainOnlyIfACheckChangedIt(t *testing.T) {
 
 	var inodes []report.Value
 	for i, check := range suite.Checks() {
-		result := s.Judge(t.Context(), check.Runnable)
+		result, _ := s.Judge(t.Context(), check.Runnable)
 		g.Expect(result.Outcome).To(Equal(report.Pass), "after %v: %s", changes[:i], result.Message)
 		inodes = append(inodes, result.Facts["inode"])
 	}

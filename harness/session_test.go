@@ -37,7 +37,8 @@ func judge(t *testing.T, s *session.Session, scope Scope, body func(*Guest)) rep
 	t.Helper()
 	suite := NewSuite("test", os.DirFS("testdata"))
 	suite.Check("check", "a claim", Required, scope, Cites("a source"), body)
-	return s.Judge(t.Context(), suite.Checks()[0].Runnable)
+	result, _ := s.Judge(t.Context(), suite.Checks()[0].Runnable)
+	return result
 }
 
 // misbehave returns a check that passes unless its probe fails in the named way.

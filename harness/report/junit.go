@@ -74,7 +74,8 @@ func totals(results []Result) junitTotals {
 
 func (r Result) junit() junitCase {
 	c := junitCase{Name: r.Check, Class: r.Target, Time: fmt.Sprintf("%.3f", r.Seconds), Output: r.Facts.text()}
-	evidence := &junitNote{strutil.FirstLine(r.Message), strings.TrimSpace(r.Message + "\n" + r.Console + "\n" + r.Rerun)}
+	headline := strutil.FirstLine(r.Message)
+	evidence := &junitNote{headline, strings.TrimSpace(r.Message + "\n" + r.Console + "\n" + r.Rerun)}
 
 	switch r.Outcome {
 	case Fail:

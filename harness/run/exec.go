@@ -116,7 +116,7 @@ func (e Exec) Shell(ctx context.Context, catalog Catalog, names []string) error 
 			for _, check := range checks {
 				rules := session.Rules{Timeout: session.DefaultTimeout, Fixtures: e.Fixtures}
 				s := session.Session{Provisioner: p, Target: c.Target, Rules: rules, Console: io.Discard}
-				result, setup := s.RunAndRecord(ctx, check.Runnable)
+				result, setup := s.Judge(ctx, check.Runnable)
 				s.Close()
 
 				c.Setup = &setup

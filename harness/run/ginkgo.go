@@ -51,7 +51,7 @@ func describe(
 				defer cancel()
 				defer context.AfterFunc(spec, cancel)()
 
-				result := s.Judge(both, check.Runnable)
+				result, _ := s.Judge(both, check.Runnable)
 				judged(event{Result: &result, BootWarnings: s.BootWarnings(), Boot: s.JudgeBoot(both)})
 				reportToGinkgo(result, work.Console)
 			})

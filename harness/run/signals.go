@@ -18,6 +18,8 @@ import (
 
 var errInterrupted = errors.New("the run was interrupted")
 
+var interrupted = report.Exit{Status: report.CouldNotTest, Cause: errInterrupted}
+
 const (
 	// cleanupLimit ends a command that is stuck after a signal. A later run removes its temporary files.
 	cleanupLimit = 10 * time.Second
@@ -66,7 +68,7 @@ func Interruptible(command func(context.Context) report.Exit) report.Exit {
 
 	// A command that has not used its context needs no cleanup. It may be blocked on a FIFO, so do not wait.
 	if !ctx.watched.Load() {
-		return report.Exit{Status: report.CouldNotTest, Cause: errInterrupted}
+		return interrupted
 	}
 
 	timer := clock.Start(clock.HostShare)
@@ -77,11 +79,11 @@ func Interruptible(command func(context.Context) report.Exit) report.Exit {
 	select {
 	case ended := <-result:
 		if ended.Status == report.Passed && discarded.Load() {
-			return report.Exit{Status: report.CouldNotTest, Cause: errInterrupted}
+			return interrupted
 		}
 		return ended
 	case <-cleanup.Done():
-		return report.Exit{Status: report.CouldNotTest, Cause: errInterrupted}
+		return interrupted
 	}
 }
 

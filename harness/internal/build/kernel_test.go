@@ -11,6 +11,7 @@ import (
 	. "github.com/onsi/gomega"
 
 	"github.com/abilab-dev/abilab/harness/internal/kernel"
+	"github.com/abilab-dev/abilab/harness/internal/textfile"
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
@@ -127,7 +128,7 @@ func TestCopyOfATreeHasNoLinkToTheOriginal(t *testing.T) {
 	g.Expect(os.Remove(tree + "/old.c")).To(Succeed())
 	g.Expect(w.copyTree(tree, changes{edited: []string{outside + "/driver.c"},
 		addedOrRemoved: []string{tree + "/old.c"}})).To(Succeed())
-	g.Expect(readText(w.objects() + "/linked/driver.c")).To(Equal("two"))
+	g.Expect(textfile.ReadOrEmpty(w.objects() + "/linked/driver.c")).To(Equal("two"))
 	g.Expect(w.objects() + "/old.c").NotTo(BeAnExistingFile())
 }
 

@@ -212,11 +212,9 @@ func (c *Cache) ReadPin(name string) ([]byte, error) {
 }
 
 // WritePin replaces a small named file.
-func (c *Cache) WritePin(name string, data []byte) error {
-	return c.explainDiskFull(c.writePin(name, data))
-}
+func (c *Cache) WritePin(name string, data []byte) (err error) {
+	defer func() { err = c.explainDiskFull(err) }()
 
-func (c *Cache) writePin(name string, data []byte) error {
 	work, err := c.TempDir()
 	if err != nil {
 		return err

@@ -199,7 +199,7 @@ func (a *Archive) fill(ctx context.Context, dir string, recipe Recipe, packages 
 	group, ctx := errgroup.WithContext(ctx)
 	for _, p := range largestFirst {
 		group.Go(func() error {
-			file, err := a.download(ctx, p.File)
+			file, err := a.Download(ctx, p.File)
 			if err != nil {
 				return err
 			}

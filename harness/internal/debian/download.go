@@ -28,15 +28,15 @@ var (
 // downloadAttempts limits the failures. maxAttempts also counts attempts interrupted by suspending the process.
 const downloadAttempts, maxAttempts = 3, 10
 
-// remoteFile is a file of the archive, as a signed index describes it.
-type remoteFile struct {
+// RemoteFile is a file of the archive, as a signed index describes it.
+type RemoteFile struct {
 	Path   string `json:"path"`
 	Size   int64  `json:"size"`
 	SHA256 string `json:"sha256"`
 }
 
-// download returns the path of a verified copy of file.
-func (a *Archive) download(ctx context.Context, file remoteFile) (string, error) {
+// Download returns the path of a verified copy of file.
+func (a *Archive) Download(ctx context.Context, file RemoteFile) (string, error) {
 	const name = "file"
 	dir, err := a.cache.Dir(ctx, cache.Downloads, cache.Key(file.SHA256), func(dir string) error {
 		return a.get(ctx, file.Path, func(body io.Reader) error {
@@ -46,7 +46,7 @@ func (a *Archive) download(ctx context.Context, file remoteFile) (string, error)
 	return filepath.Join(dir, name), err
 }
 
-func saveVerified(path string, body io.Reader, file remoteFile) (err error) {
+func saveVerified(path string, body io.Reader, file RemoteFile) (err error) {
 	out, err := os.Create(path)
 	if err != nil {
 		return err

@@ -35,7 +35,7 @@ func FuzzIndex(f *testing.F) {
 func FuzzListedFiles(f *testing.F) {
 	f.Add(" ff 10 main/binary-amd64/Packages.xz\n ee x broken\n")
 	f.Fuzz(func(t *testing.T, lines string) {
-		for _, file := range listedFiles("dists/trixie", lines) {
+		for _, file := range ListedFiles("dists/trixie", lines) {
 			if file.SHA256 == "" || len(file.Path) <= len("dists/trixie/") {
 				t.Errorf("%q gave %v", lines, file)
 			}

@@ -23,7 +23,7 @@ import (
 type Package struct {
 	Name    string     `json:"name"`
 	Version string     `json:"version"`
-	File    remoteFile `json:"file"`
+	File    RemoteFile `json:"file"`
 
 	depends string
 }
@@ -53,7 +53,7 @@ func (a *Archive) index(ctx context.Context, pin releaseFile, release target.Rel
 	dir, err := a.cache.Dir(ctx, cache.Indexes, cache.Key(name, file.SHA256), func(dir string) error {
 		task := a.progress.Begin(fmt.Sprintf("reading the index of %s/%s", release, arch), 2)
 		defer task.End()
-		compressed, err := a.download(ctx, file)
+		compressed, err := a.Download(ctx, file)
 		if errors.Is(err, errWrongHash) {
 			// The index has probably been replaced: its file name is the same in every point release.
 			return staleError{err}
@@ -81,7 +81,7 @@ func writeIndex(from, to string) error {
 
 	lines := bufio.NewWriter(out)
 	oneLine := strings.NewReplacer("\n", " ", "\t", " ")
-	err = eachStanza(from, func(stanza *control.Paragraph) error {
+	err = EachStanza(from, func(stanza *control.Paragraph) error {
 		field := func(name string) string { return oneLine.Replace(stanza.Values[name]) }
 		row := [columns]string{
 			field("Package"), field("Version"), field("Filename"), field("Size"), field("SHA256"), field("Provides"),
@@ -138,6 +138,6 @@ func parseRow(row []string) (Package, bool) {
 		return Package{}, false
 	}
 	size, err := strconv.ParseInt(row[columnSize], 10, 64)
-	file := remoteFile{row[columnPath], size, row[columnSHA256]}
+	file := RemoteFile{row[columnPath], size, row[columnSHA256]}
 	return Package{row[columnName], row[columnVersion], file, row[columnDepends]}, err == nil
 }

@@ -149,25 +149,25 @@ func (r releaseFile) fields() (*control.Paragraph, error) {
 }
 
 // file finds one of the release's indexes.
-func (r releaseFile) file(release target.Release, name string) (remoteFile, error) {
+func (r releaseFile) file(release target.Release, name string) (RemoteFile, error) {
 	fields, err := r.fields()
 	if err != nil {
-		return remoteFile{}, err
+		return RemoteFile{}, err
 	}
 
 	folder := "dists/" + string(release)
-	for _, file := range listedFiles(folder, fields.Values["SHA256"]) {
+	for _, file := range ListedFiles(folder, fields.Values["SHA256"]) {
 		if file.Path == folder+"/"+name {
 			return file, nil
 		}
 	}
-	return remoteFile{}, fmt.Errorf("%s has no %s", release, name)
+	return RemoteFile{}, fmt.Errorf("%s has no %s", release, name)
 }
 
-// listedFiles parses lines that each have a hash, a size and a file name.
-func listedFiles(folder, lines string) (files []remoteFile) {
+// ListedFiles parses lines that each have a hash, a size and a file name.
+func ListedFiles(folder, lines string) (files []RemoteFile) {
 	for line := range strings.Lines(lines) {
-		var file remoteFile
+		var file RemoteFile
 		if _, err := fmt.Sscan(line, &file.SHA256, &file.Size, &file.Path); err == nil {
 			file.Path = folder + "/" + file.Path
 			files = append(files, file)

@@ -3,10 +3,8 @@ package debian
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"os"
-	"strings"
 
 	"github.com/xi2/xz"
 	"pault.ag/go/debian/control"
@@ -14,8 +12,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// UpstreamTarball returns the path of the verified .orig tarball of a source package.
-func (a *Archive) UpstreamTarball(ctx context.Context, release target.Release, name string) (string, error) {
+// SourceIndex returns the path of a verified copy of a release's Sources.xz.
+func (a *Archive) SourceIndex(ctx context.Context, release target.Release) (string, error) {
 	pin, err := a.pinned(ctx, release)
 	if err != nil {
 		return "", err
@@ -26,31 +24,11 @@ func (a *Archive) UpstreamTarball(ctx context.Context, release target.Release, n
 		return "", err
 	}
 
-	compressed, err := a.download(ctx, list)
-	if err != nil {
-		return "", err
-	}
-
-	var tarball remoteFile
-	err = eachStanza(compressed, func(stanza *control.Paragraph) error {
-		if stanza.Values["Package"] != name {
-			return nil
-		}
-		for _, file := range listedFiles(stanza.Values["Directory"], stanza.Values["Checksums-Sha256"]) {
-			if strings.Contains(file.Path, ".orig.tar.") && !strings.HasSuffix(file.Path, ".asc") {
-				tarball = file
-			}
-		}
-		return nil
-	})
-	if err != nil || tarball.Path == "" {
-		return "", errors.Join(err, fmt.Errorf("%s has no source package %s", release, name))
-	}
-	return a.download(ctx, tarball)
+	return a.Download(ctx, list)
 }
 
-// eachStanza reads an xz-compressed index.
-func eachStanza(path string, visit func(*control.Paragraph) error) error {
+// EachStanza reads an xz-compressed index.
+func EachStanza(path string, visit func(*control.Paragraph) error) error {
 	file, err := os.Open(path)
 	if err != nil {
 		return err

@@ -124,7 +124,7 @@ func (p *Provisioner) agent(ctx context.Context, t target.Target) (build.Artifac
 		return build.Artifact{}, err
 	}
 
-	compiler, err := p.compiler(ctx, t, release, t.Arch)
+	compiler, err := p.compiler(ctx, t, release, t.Arch, "compiler")
 	if err != nil {
 		return build.Artifact{}, err
 	}

@@ -43,7 +43,7 @@ func (p *Provisioner) Kbuild(ctx context.Context, t target.Target, boot Boot) (k
 		return kbuild, fmt.Errorf("the mirror replaced kernel %s during this run: run again", k.Name)
 	}
 
-	compiler, err := p.compiler(ctx, t, t.KernelRelease(), t.Arch)
+	compiler, err := p.compiler(ctx, t, t.KernelRelease(), t.Arch, "compiler")
 	if wanted := "gcc-" + t.KernelRelease().GCC(); err == nil && !strings.HasSuffix(compiler.Command, wanted) {
 		err = fmt.Errorf("modules for %s's kernel need the package %s%s on the host; "+
 			"or choose the --release that has your compiler",
@@ -83,7 +83,7 @@ func (p *Provisioner) userKbuild(
 	for _, release := range target.Releases {
 		if err != nil && input.Packages != nil &&
 			strings.Contains(k.Config.Value(kernel.CompilerOption), "(Debian "+release.GCC()+".") {
-			kbuild.Compiler, err = p.compiler(ctx, t, release, t.Arch)
+			kbuild.Compiler, err = p.compiler(ctx, t, release, t.Arch, "compiler")
 			break
 		}
 	}

@@ -74,7 +74,7 @@ func (p *Provisioner) systemCompiler(
 ) (c build.Compiler, err error) {
 	s := p.SystemDescription(t)
 	if s.Compile.Command == nil {
-		c, err = p.compiler(ctx, t, t.Release, t.ABI.Info().Compiler)
+		c, err = p.compiler(ctx, t, t.Release, t.ABI.Info().Compiler, "compiler")
 		foreign.Command = append([]string{c.Command}, t.ABI.Info().Flags...)
 		// Do not cache builds, because the host's compiler can read any file that the user's flags name.
 		if err == nil && s.Dir != "" {

@@ -20,25 +20,19 @@ func (p *Provisioner) Toolchain(ctx context.Context, t target.Target) (build.Too
 	if err != nil {
 		return build.Toolchain{}, err
 	}
-	compiler, err := p.compiler(ctx, t, t.Release, t.ABI.Info().Compiler)
+	compiler, err := p.compiler(ctx, t, t.Release, t.ABI.Info().Compiler, "compiler")
 	return build.Toolchain{ABI: t.ABI, Compiler: compiler, Libc: libc}, err
-}
-
-// compiler returns a release's gcc for arch. t is used only to choose the runner.
-func (p *Provisioner) compiler(
-	ctx context.Context, t target.Target, release target.Release, arch target.Arch,
-) (build.Compiler, error) {
-	return p.compilerIn(ctx, t, release, arch, "compiler")
 }
 
 // builder returns the target's gcc for arch, in a toolbox that can build a kernel or a libc from the given trees.
 func (p *Provisioner) builder(
 	ctx context.Context, t target.Target, arch target.Arch, trees ...toolbox.Mount,
 ) (build.Compiler, error) {
-	return p.compilerIn(ctx, t, t.Release, arch, "builder", trees...)
+	return p.compiler(ctx, t, t.Release, arch, "builder", trees...)
 }
 
-func (p *Provisioner) compilerIn(
+// compiler returns a release's gcc for arch, in the toolbox of the named recipe. t is used only to choose the runner.
+func (p *Provisioner) compiler(
 	ctx context.Context, t target.Target, release target.Release, arch target.Arch, recipe string,
 	mounts ...toolbox.Mount,
 ) (build.Compiler, error) {

@@ -71,13 +71,8 @@ func (s *Session) discard(boot provision.Boot) {
 }
 
 // Judge runs one check.
-func (s *Session) Judge(ctx context.Context, check Runnable) report.Result {
-	result, _ := s.RunAndRecord(ctx, check)
-	return result
-}
-
-// RunAndRecord is Judge that also returns what the check did to its guest.
-func (s *Session) RunAndRecord(ctx context.Context, check Runnable) (report.Result, Setup) {
+// It also returns what the check put in its guest, so that a shell can have the same.
+func (s *Session) Judge(ctx context.Context, check Runnable) (report.Result, Setup) {
 	started := time.Now()
 	s.log("=== " + check.ID + "\n")
 	if s.Rules.Fixtures != "" {

@@ -3,14 +3,19 @@
 package mutants_test
 
 import (
+	"context"
+	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"strings"
 	"testing"
 
 	. "github.com/onsi/gomega"
+	"pault.ag/go/debian/control"
 
 	"github.com/abilab-dev/abilab/harness/internal/cache"
 	"github.com/abilab-dev/abilab/harness/internal/debian"
@@ -55,7 +60,7 @@ func (s source) unpack(t *testing.T) tree {
 	archive := debian.NewArchive(c, options.Mirror, progress.Writer(t.Output()))
 	var tarball string
 	if s.tarball == "" {
-		tarball, err = archive.UpstreamTarball(t.Context(), s.release, s.pkg)
+		tarball, err = s.upstreamTarball(t.Context(), archive)
 	} else {
 		var unpackedPackage debian.Tree
 		unpackedPackage, err = archive.Tree(t.Context(), s.pkg,
@@ -117,4 +122,29 @@ func mustRun(t *testing.T, name string, args ...string) {
 	t.Helper()
 	output, err := exec.CommandContext(t.Context(), name, args...).CombinedOutput()
 	NewWithT(t).Expect(err).NotTo(HaveOccurred(), string(output))
+}
+
+// upstreamTarball returns the path of the verified .orig tarball of a source package.
+func (s source) upstreamTarball(ctx context.Context, archive *debian.Archive) (string, error) {
+	index, err := archive.SourceIndex(ctx, s.release)
+	if err != nil {
+		return "", err
+	}
+
+	var tarball debian.RemoteFile
+	err = debian.EachStanza(index, func(stanza *control.Paragraph) error {
+		if stanza.Values["Package"] != s.pkg {
+			return nil
+		}
+		for _, file := range debian.ListedFiles(stanza.Values["Directory"], stanza.Values["Checksums-Sha256"]) {
+			if strings.Contains(file.Path, ".orig.tar.") && !strings.HasSuffix(file.Path, ".asc") {
+				tarball = file
+			}
+		}
+		return nil
+	})
+	if err != nil || tarball.Path == "" {
+		return "", errors.Join(err, fmt.Errorf("%s has no source package %s", s.release, s.pkg))
+	}
+	return archive.Download(ctx, tarball)
 }

@@ -45,7 +45,7 @@ func TestProbesAllowSuccessfulCallsToChangeErrno(t *testing.T) {
 			continue
 		}
 
-		result := s.Judge(t.Context(), check.Runnable)
+		result, _ := s.Judge(t.Context(), check.Runnable)
 		if check.ID == "errno/success-preserves" {
 			// This check claims that successful calls preserve errno, so it shows that the clobbering works.
 			g.Expect(result.Facts).To(HaveKeyWithValue("dup", report.Text("EXDEV")), result.Message)
