@@ -4,10 +4,11 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"strings"
 
+	"github.com/abilab-dev/abilab/harness/internal/hostpath"
+	"github.com/abilab-dev/abilab/harness/internal/textfile"
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
@@ -20,17 +21,11 @@ func shebang(file string) (line string, isScript bool) {
 }
 
 func firstBytes(file string, count int64) []byte {
-	if info, err := os.Stat(file); err != nil || !info.Mode().IsRegular() {
+	if !hostpath.IsRegular(file) {
 		return nil
 	}
 
-	opened, err := os.Open(file)
-	if err != nil {
-		return nil
-	}
-	defer opened.Close()
-
-	start, _ := io.ReadAll(io.LimitReader(opened, count))
+	start, _ := textfile.FirstBytes(file, count) // an unreadable file has no first bytes
 	return start
 }
 

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/abilab-dev/abilab/harness/internal/elffile"
+	"github.com/abilab-dev/abilab/harness/internal/strutil"
 	"github.com/abilab-dev/abilab/harness/internal/usrmerge"
 	"github.com/abilab-dev/abilab/harness/target"
 )
@@ -19,7 +20,7 @@ func (in *installer) dependencies(file string) ([]elffile.Dependency, error) {
 	search := elffile.Search{
 		Program: file, LibraryPath: in.getenv("LD_LIBRARY_PATH"),
 		Preload: strings.Fields(strings.ReplaceAll(in.getenv("LD_PRELOAD"), ":", " ")),
-		Audit:   strings.FieldsFunc(in.getenv("LD_AUDIT"), func(c rune) bool { return c == ':' }),
+		Audit:   strutil.Split(in.getenv("LD_AUDIT"), ":"),
 	}
 	if file == "" && len(search.Preload)+len(search.Audit) == 0 {
 		return nil, nil
@@ -50,12 +51,7 @@ func (in *installer) dependencies(file string) ([]elffile.Dependency, error) {
 }
 
 func (c Command) getenv(name string) string {
-	for _, entry := range slices.Backward(c.Env) {
-		if value, ok := strings.CutPrefix(entry, name+"="); ok {
-			return value
-		}
-	}
-	return ""
+	return strutil.Lookup(environment(c.Env), name)
 }
 
 // partOfLibc reports whether a library must come from the target's libc. A sysroot also has libgcc_s, but a program may

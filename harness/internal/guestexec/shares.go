@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -47,10 +46,10 @@ func ParseShares(given []string) (shares []Share, err error) {
 			share.aliases = append(share.aliases, dir)
 		}
 
-		if info, err := os.Stat(share.Dir); err != nil || !info.IsDir() || dir == "" {
+		if !hostpath.IsDir(share.Dir) || dir == "" {
 			return nil, fmt.Errorf("--share %q is not a folder", dir)
 		}
-		if i := slices.IndexFunc(reservedDirs, func(d string) bool { return within(d, share.Dir) }); i >= 0 {
+		if i := slices.IndexFunc(reservedDirs, func(d string) bool { return hostpath.Within(d, share.Dir) }); i >= 0 {
 			return nil, fmt.Errorf("--share %s would hide the guest's own %s", dir, reservedDirs[i])
 		}
 		if slices.ContainsFunc(shares, func(other Share) bool { return other.Dir == share.Dir }) {
@@ -79,15 +78,11 @@ func (c Command) mounts() (mounts []toolbox.Mount) {
 	return mounts
 }
 
-func within(path, dir string) bool {
-	return strings.HasPrefix(path+"/", strings.TrimSuffix(dir, "/")+"/")
-}
-
 // shared reports whether path is in a share after its symlinks are resolved. inShare does not resolve them.
 func (c Command) shared(path string) bool { return c.inShare(realPath(path)) }
 
 func (c Command) inShare(path string) bool {
-	return slices.ContainsFunc(c.Shares, func(share Share) bool { return within(path, share.Dir) })
+	return slices.ContainsFunc(c.Shares, func(share Share) bool { return hostpath.Within(path, share.Dir) })
 }
 
 func (c Command) writableDirs() (dirs []string) {

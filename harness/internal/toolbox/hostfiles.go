@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/abilab-dev/abilab/harness/internal/hostpath"
+	"github.com/abilab-dev/abilab/harness/internal/strutil"
 )
 
 // PrivateDir contains the toolbox's own /tmp when the host's /tmp is mounted over /tmp.
@@ -55,8 +56,7 @@ func (b Toolbox) WithHostFiles(named ...string) (Toolbox, error) {
 		}
 	}
 
-	slices.Sort(mounted)
-	b.HostFiles = slices.Compact(mounted)
+	b.HostFiles = strutil.SortedSet(mounted)
 	return b, nil
 }
 

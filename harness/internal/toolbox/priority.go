@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/abilab-dev/abilab/harness/internal/textfile"
 )
 
 // cpuShares converts this process's nice value to a cgroup CPU weight, or returns 0 for the default weight. A nice
@@ -32,7 +34,7 @@ func cpuShares() int64 {
 func inheritScheduling(pid int, containerID string) {
 	// If the daemon runs in another PID namespace, pid refers to an unrelated process in this one.
 	proc := fmt.Sprint("/proc/", pid)
-	if mounts, _ := os.ReadFile(proc + "/mountinfo"); !strings.Contains(string(mounts), containerID) {
+	if !strings.Contains(textfile.ReadOrEmpty(proc+"/mountinfo"), containerID) {
 		return
 	}
 

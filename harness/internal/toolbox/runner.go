@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/abilab-dev/abilab/harness/internal/cache"
+	"github.com/abilab-dev/abilab/harness/internal/strutil"
 	"github.com/abilab-dev/abilab/harness/internal/toolbox/sandbox"
 )
 
@@ -67,5 +68,5 @@ func (r Runner) unusable(cause error) error {
 	if errors.Is(cause, ErrDockerTimeout) {
 		return fmt.Errorf("the %s runner does not work here: %w", r, ErrDockerTimeout)
 	}
-	return fmt.Errorf("the %s runner does not work here: %s", r, strings.Join(strings.Fields(cause.Error()), " "))
+	return fmt.Errorf("the %s runner does not work here: %s", r, strutil.CollapseSpace(cause.Error()))
 }

@@ -6,6 +6,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/abilab-dev/abilab/harness/internal/strutil"
 )
 
 // reportStart matches the first line of a kernel bug report, such as a warning, an oops or a stall.
@@ -53,7 +55,7 @@ func (l *kernelLog) add(record string) error {
 		return fmt.Errorf("%w: the kernel log record %.60q", errProtocol, record)
 	}
 
-	text, _, _ = strings.Cut(text, "\n")
+	text = strutil.FirstLine(text)
 
 	if sequence != l.Next {
 		l.reports = append(l.reports,

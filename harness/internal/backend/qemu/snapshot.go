@@ -3,7 +3,6 @@ package qemu
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -52,7 +51,7 @@ func (m Machine) snapshot(ctx context.Context, shell *toolbox.Shell) (dir string
 			dir, err = m.Cache.Dir(ctx, cache.Snapshots, key, fill)
 		}
 		if err == nil {
-			boot, err = readBoot(dir)
+			boot, err = cache.ReadJSON[snapshotRecord](filepath.Join(dir, bootFile))
 		}
 
 		// Do not reuse a stalled boot from an earlier run until a second boot, on an idle host, has stalled too.
@@ -67,14 +66,6 @@ func (m Machine) snapshot(ctx context.Context, shell *toolbox.Shell) (dir string
 func fromEarlierRun(snapshot string) bool {
 	info, err := os.Stat(filepath.Join(snapshot, bootFile))
 	return err == nil && info.ModTime().Before(processStarted)
-}
-
-func readBoot(snapshot string) (boot snapshotRecord, err error) {
-	data, err := os.ReadFile(filepath.Join(snapshot, bootFile))
-	if err == nil {
-		err = json.Unmarshal(data, &boot)
-	}
-	return boot, err
 }
 
 // boot starts the kernel, waits for its agent, and saves the snapshot in dir.
@@ -130,11 +121,7 @@ func (m Machine) boot(ctx context.Context, shell *toolbox.Shell, dir string) err
 	}
 
 	boot.Log, boot.State, boot.Installed = log.String(), vm.kernelLog, vm.installed
-	record, err := json.Marshal(boot)
-	if err != nil {
-		return err
-	}
-	return os.WriteFile(filepath.Join(dir, bootFile), record, 0o644)
+	return cache.WriteJSON(filepath.Join(dir, bootFile), boot)
 }
 
 func (m Machine) writeInitramfs(dir string) (string, error) {

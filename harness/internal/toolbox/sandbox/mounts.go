@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/abilab-dev/abilab/harness/internal/hostpath"
 )
 
 // Mount is a line of /proc/self/mounts.
@@ -26,8 +28,7 @@ func WritableMounts(path string) (mounts []Mount, err error) {
 		m := Mount{unescapeMountpoint.Replace(fields[1]), fields[2], fields[3]}
 
 		mounts = slices.DeleteFunc(mounts, func(earlier Mount) bool { return earlier.Mountpoint == m.Mountpoint })
-		inside := strings.HasPrefix(m.Mountpoint+"/", strings.TrimSuffix(path, "/")+"/")
-		if inside && strings.HasPrefix(m.Options, "rw") {
+		if hostpath.Within(m.Mountpoint, path) && strings.HasPrefix(m.Options, "rw") {
 			mounts = append(mounts, m)
 		}
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/kernel"
 	"github.com/abilab-dev/abilab/harness/internal/memo"
 	"github.com/abilab-dev/abilab/harness/internal/provision"
+	"github.com/abilab-dev/abilab/harness/internal/strutil"
 	"github.com/abilab-dev/abilab/harness/ioctl/internal/uapi"
 	"github.com/abilab-dev/abilab/harness/target"
 )
@@ -168,10 +169,10 @@ func (rn *runner) attempt(ctx context.Context, p plan, on side, limit time.Durat
 
 	out.output, out.stolen = stdout.String(), time.Since(started)-(vm.Time().Got-got)
 	if fault, isFault := errors.AsType[*backend.Fault](err); isFault {
-		out.failure, _, _ = strings.Cut(strings.ReplaceAll(fault.Summary, program, "the test"), "\n")
+		out.failure = strutil.FirstLine(strings.ReplaceAll(fault.Summary, program, "the test"))
 		out.faulted, err = true, nil
 	} else if err == nil && status.Code() != 0 {
-		message := strings.Join(strings.Fields(stderr.String()), " ")
+		message := strutil.CollapseSpace(stderr.String())
 		out.failure = strings.TrimSuffix(fmt.Sprintf("the caller ended with %s: %s", status, message), ": ")
 	}
 	return out, err

@@ -3,6 +3,8 @@ package uapi
 import (
 	"maps"
 	"slices"
+
+	"github.com/abilab-dev/abilab/harness/internal/strutil"
 )
 
 // assemble merges the results for all callers into one report.
@@ -39,7 +41,6 @@ func assemble(header string, results []compileResult) Report {
 		}
 	}
 
-	slices.Sort(report.Supplied)
-	report.Supplied = slices.Compact(report.Supplied)
+	report.Supplied = strutil.SortedSet(report.Supplied)
 	return report
 }

@@ -4,6 +4,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/abilab-dev/abilab/harness/internal/strutil"
 )
 
 // candidate is a name that seems to be an ioctl.
@@ -47,7 +49,7 @@ func sizedTypes(expansion string, firstOnly bool) (types []string) {
 		case "abilab_type_end":
 			depth--
 			if depth == 0 && sizes > 0 {
-				types = append(types, strings.Join(strings.Fields(restore.Replace(expansion[start:at[0]])), " "))
+				types = append(types, strutil.CollapseSpace(restore.Replace(expansion[start:at[0]])))
 			}
 		case "abilab_number_end":
 			if firstOnly {

@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+
+	"github.com/abilab-dev/abilab/harness/internal/hostpath"
 )
 
 // Header is a header file and the options for reading it.
@@ -43,7 +45,7 @@ func (h Header) Validate() error {
 	}
 
 	for _, dir := range h.IncludeDirs {
-		if info, err := os.Stat(dir); err != nil || !info.IsDir() {
+		if !hostpath.IsDir(dir) {
 			problems = append(problems, fmt.Errorf("-I %s: no such folder", dir))
 		}
 	}

@@ -37,7 +37,7 @@ func readC(path string) (string, error) {
 
 func findIn(dirs []string, name string) string {
 	for _, dir := range dirs {
-		if info, err := os.Stat(dir + "/" + name); err == nil && info.Mode().IsRegular() {
+		if hostpath.IsRegular(dir + "/" + name) {
 			found, _ := hostpath.Abs(dir + "/" + name) // cannot fail: the file exists
 			return found
 		}

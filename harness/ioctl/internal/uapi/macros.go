@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/abilab-dev/abilab/harness/internal/strutil"
 )
 
 // markers make the preprocessor's output show each ioctl number, and the type whose size it encodes. An unknown name is
@@ -100,8 +102,7 @@ func parsePreprocessed(output string, isOwn func(path string, includedByOwn bool
 		}
 	}
 
-	slices.Sort(p.files)
-	p.files, p.code = slices.Compact(p.files), code.String()
+	p.files, p.code = strutil.SortedSet(p.files), code.String()
 	for _, match := range queryResult.FindAllStringSubmatch(queryResults.String(), -1) {
 		p.expansions[match[1]] = strings.TrimSpace(match[2])
 	}
@@ -124,7 +125,7 @@ func (p *preprocessed) define(line string) {
 
 	m := macro{name: match[1], parameters: -1, body: match[3]}
 	if strings.HasPrefix(line, "#define "+m.name+"(") {
-		m.parameters = len(strings.FieldsFunc(match[2], func(r rune) bool { return r == ',' }))
+		m.parameters = len(strutil.Split(match[2], ","))
 	}
 
 	p.macros = append(p.macros, m)

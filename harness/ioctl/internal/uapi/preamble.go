@@ -2,11 +2,13 @@ package uapi
 
 import (
 	"fmt"
-	"io/fs"
-	"os"
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/abilab-dev/abilab/harness/internal/hostpath"
+	"github.com/abilab-dev/abilab/harness/internal/strutil"
+	"github.com/abilab-dev/abilab/harness/internal/textfile"
 )
 
 // prerequisites are declarations that headers often use without including them. Each is added only if the earlier ones
@@ -97,10 +99,9 @@ func indexNames(systemDirs []string) map[string][]File {
 	index := map[string][]File{}
 	for _, dir := range systemDirs {
 		for _, pattern := range []string{"linux/*.h", "linux/*/*.h", "asm-generic/*.h"} {
-			names, _ := fs.Glob(os.DirFS(dir), pattern)
-			for _, name := range names {
-				text, _ := fs.ReadFile(os.DirFS(dir), name) // an unreadable header is left out of the index
-				for _, match := range definedName.FindAllStringSubmatch(string(text), -1) {
+			for _, name := range hostpath.Glob(dir, pattern) {
+				text := textfile.ReadOrEmpty(dir + "/" + name) // an unreadable header is left out of the index
+				for _, match := range definedName.FindAllStringSubmatch(text, -1) {
 					defined := match[1] + match[2]
 					index[defined] = append(index[defined], File(strings.Replace(name, "asm-generic/", "asm/", 1)))
 				}
@@ -121,7 +122,6 @@ func (p Preamble) withExtraHeaders(failures map[string]string, index func() map[
 		}
 	}
 
-	slices.Sort(p.extraHeaders)
-	p.extraHeaders = slices.Compact(p.extraHeaders)
+	p.extraHeaders = strutil.SortedSet(p.extraHeaders)
 	return p
 }

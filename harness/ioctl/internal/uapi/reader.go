@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"os"
 	"runtime"
 	"slices"
 	"strings"
@@ -13,6 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/abilab-dev/abilab/harness/internal/build"
+	"github.com/abilab-dev/abilab/harness/internal/textfile"
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
@@ -170,8 +170,7 @@ func (r *Reader) ownText(of compilation) string {
 
 	for _, file := range of.files {
 		if !of.preamble.Header.isUserFile() && of.preamble.isOwn(file) {
-			text, _ := os.ReadFile(findIn(r.systemDirs, HostPaths(file)))
-			all.Write(text)
+			all.WriteString(textfile.ReadOrEmpty(findIn(r.systemDirs, HostPaths(file))))
 		}
 	}
 	return all.String()
