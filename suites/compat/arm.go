@@ -15,7 +15,7 @@ func init() {
 		Required, On(ABI(target.ARMv7, target.ARMv5)).Needs("CONFIG_KUSER_HELPERS"),
 		Cites("Linux, Documentation/arch/arm/kernel_user_helpers.rst"),
 		func(g *Guest) {
-			Expect(armProbe.run(g, "user_helpers")).To(HaveFacts(merged(
+			armProbe.expect(g, "user_helpers",
 				Under([]string{"word_matches", "pair_matches"}, Want{"returns_zero": Yes, "sets_carry": Yes}),
 				Under([]string{"word_differs", "high_differs", "low_differs"}, Want{
 					"returns_zero": No, "sets_carry": No,
@@ -24,7 +24,7 @@ func init() {
 					"version": BeNumerically(">=", 5), "word_differs.value": Equal(1), "word_matches.value": Equal(2),
 					"low_differs.value": Equal(0x1_00000002), "pair_matches.value": Equal(0x3_00000004),
 				},
-			)))
+			)
 		})
 
 	suite.Check("arm-private-calls",
@@ -32,10 +32,10 @@ func init() {
 		ImplementationDefined, On(ABI(target.ARMv7, target.ARMv5)),
 		Cites("Linux, arch/arm/kernel/traps.c, arm_syscall; arch/arm64/kernel/sys_compat.c, compat_arm_syscall"),
 		func(g *Guest) {
-			Expect(armProbe.run(g, "private_calls")).To(HaveFacts(Want{
+			armProbe.expect(g, "private_calls", Want{
 				"flush": NoError, "flush_backwards": Equal("EINVAL"), "flush_with_flags": Equal("EINVAL"),
 				"unknown_ordinary": Equal("ENOSYS"), "unknown_private": Equal("ENOSYS"),
 				"beyond_private_raises_sigill": Yes,
-			}))
+			})
 		})
 }

@@ -16,7 +16,7 @@ const (
 var blockProbe = probe{source: "compat/block.c"}.with("loop")
 
 func init() {
-	withLoop := withMemoryFiles(abi32).Needs("CONFIG_BLK_DEV_LOOP")
+	withLoop := withMemoryFiles.Needs("CONFIG_BLK_DEV_LOOP")
 
 	suite.Check("loop-status",
 		"struct loop_info is translated both ways and agrees with loop_info64; a large offset gives EOVERFLOW",
@@ -40,11 +40,10 @@ func init() {
 		"from 2 TiB on BLKGETSIZE gives a 32-bit caller EFBIG, and not a truncated count",
 		ImplementationDefined, withLoop, Cites(blockIoctls+", compat_blkdev_ioctl"),
 		func(g *Guest) {
-			Expect(blockProbe.run(g, "huge_capacity")).To(
-				HaveFacts(Want{"sectors.errno": Equal("EFBIG"), "bytes": Equal(2048 * gib)}))
+			blockProbe.expect(g, "huge_capacity", Want{"sectors.errno": Equal("EFBIG"), "bytes": Equal(2048 * gib)})
 			if g.Is(Compat) {
-				Expect(blockProbe.run(g.Native(), "huge_capacity")).To(
-					HaveFacts(Want{"sectors": Equal(1 << 32), "bytes": Equal(2048 * gib)}))
+				blockProbe.expect(g.Native(), "huge_capacity",
+					Want{"sectors": Equal(1 << 32), "bytes": Equal(2048 * gib)})
 			}
 		})
 

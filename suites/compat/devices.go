@@ -9,7 +9,7 @@ import (
 var deviceProbe = probe{source: "compat/devices.c"}
 
 func init() {
-	withRTC := On(abi32).Needs("CONFIG_RTC_INTF_DEV", "CONFIG_RTC_DRV_CMOS|CONFIG_RTC_DRV_PL031")
+	withRTC := on32Bit.Needs("CONFIG_RTC_INTF_DEV", "CONFIG_RTC_DRV_CMOS|CONFIG_RTC_DRV_PL031")
 
 	suite.Check("rtc-rate",
 		"RTC_IRQP_SET and RTC_IRQP_READ, whose numbers encode the size of a long, set and read the interrupt rate",
@@ -23,7 +23,7 @@ func init() {
 
 	suite.Check("tty-layers",
 		"the tty core, the pty driver and the line discipline each handle a 32-bit caller's ioctls",
-		Required, On(abi32).Needs("CONFIG_UNIX98_PTYS"),
+		Required, on32Bit.Needs("CONFIG_UNIX98_PTYS"),
 		Cites("ioctl_tty(2); POSIX.1-2017, tcflush, ERRORS; "+compatMode),
 		deviceProbe.sameAsNative("pty", succeed("set_size", "get_size", "set_packet_mode", "get_packet_mode",
 			"set_speed", "get_speed", "flush"), Want{
@@ -32,7 +32,7 @@ func init() {
 		}))
 
 	suite.Check("tty-serial-port", "TIOCGSERIAL fills the caller's shorter struct serial_struct",
-		ImplementationDefined, On(abi32).Needs("CONFIG_SERIAL_CORE_CONSOLE"),
+		ImplementationDefined, on32Bit.Needs("CONFIG_SERIAL_CORE_CONSOLE"),
 		Cites("Linux, drivers/tty/tty_io.c, compat_tty_tiocgserial; drivers/tty/tty_port.c, tty_port_init"),
 		// The defaults are 0.5 s and 30 s, in hundredths of a second.
 		deviceProbe.sameAsNative("serial_port", Want{
@@ -41,14 +41,14 @@ func init() {
 
 	suite.Check("pps-fetch-timeout",
 		"PPS_FETCH returns at once with a zero timeout, and otherwise waits and gives ETIMEDOUT",
-		Required, On(abi32).Needs("CONFIG_PPS_CLIENT_LDISC", "CONFIG_UNIX98_PTYS"),
+		Required, on32Bit.Needs("CONFIG_PPS_CLIENT_LDISC", "CONFIG_UNIX98_PTYS"),
 		Cites("RFC 2783, 3.4.3, time_pps_fetch; Linux, Documentation/driver-api/pps.rst"),
 		deviceProbe.with("pps-ldisc").sameAsNative("pps", Want{
 			"get_abilities": NoError, "can_wait": Yes, "poll": NoError, "wait": Equal("ETIMEDOUT"),
 		}))
 
 	suite.Check("perf-event", "the perf ioctls whose numbers encode the size of a pointer work as for a native caller",
-		ImplementationDefined, On(abi32).Needs("CONFIG_PERF_EVENTS"),
+		ImplementationDefined, on32Bit.Needs("CONFIG_PERF_EVENTS"),
 		Cites("perf_event_open(2), perf_event ioctl calls; "+
 			"Linux, kernel/events/core.c, perf_compat_ioctl and _perf_ioctl"),
 		deviceProbe.sameAsNative("perf", Want{

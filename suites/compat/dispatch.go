@@ -27,17 +27,16 @@ func init() {
 		func(g *Guest) {
 			refused := Under(withCompatHandler, Want{"errno": Equal("ENOTTY")})
 			nativeRoute := Equal("unlocked_ioctl, 1 calls, 0xffff57ff")
-			Expect(dispatchProbe.run(g.Native(), "unknown_command")).To(
-				HaveFacts(merged(refused, Under(withCompatHandler, Want{
-					"route": nativeRoute,
-				}))))
-			Expect(dispatchProbe.run(g, "unknown_command")).To(HaveFacts(merged(refused, Want{
+			dispatchProbe.expect(g.Native(), "unknown_command", refused, Under(withCompatHandler, Want{
+				"route": nativeRoute,
+			}))
+			dispatchProbe.expect(g, "unknown_command", refused, Want{
 				"own.route": Equal("compat_ioctl, 1 calls, 0xffff57ff"), "pointer.route": nativeRoute,
-			})))
+			})
 		})
 
 	suite.Check("unusable-descriptors", "a closed or O_PATH descriptor gives EBADF, and a file with no ioctls ENOTTY",
-		Required, On(abi32), Cites("ioctl(2), ERRORS; open(2), O_PATH"),
+		Required, on32Bit, Cites("ioctl(2), ERRORS; open(2), O_PATH"),
 		dispatchProbe.sameAsNative("unusable_descriptors", Want{
 			"closed": Equal("EBADF"), "negative": Equal("EBADF"), "path_only": Equal("EBADF"),
 			"without_ioctls": Equal("ENOTTY"),
@@ -45,7 +44,7 @@ func init() {
 
 	suite.Check("generic-commands",
 		"FIOCLEX, FIONCLEX, FIONBIO, FIOASYNC and FIGETBSZ never reach the driver, whatever .compat_ioctl is",
-		ImplementationDefined, On(abi32), Cites(ioctlPath+", do_vfs_ioctl"),
+		ImplementationDefined, on32Bit, Cites(ioctlPath+", do_vfs_ioctl"),
 		dispatchProbe.sameAsNative("generic_commands", Under(allHandlers, Want{
 			"fioclex_sets": Yes, "fionclex_clears": Yes, "fionbio_sets": Yes, "fionbio_clears": Yes,
 			"figetbsz_is_a_page": Yes,
@@ -54,32 +53,32 @@ func init() {
 
 	suite.Check("fionread-takes-native-handler",
 		"FIONREAD on a device goes to .unlocked_ioctl even for a 32-bit caller, whatever .compat_ioctl is",
-		ImplementationDefined, On(abi32), Cites(ioctlPath+", do_vfs_ioctl"),
+		ImplementationDefined, on32Bit, Cites(ioctlPath+", do_vfs_ioctl"),
 		dispatchProbe.sameAsNative("readable_bytes", Under(allHandlers, Want{
 			"errno": NoError, "bytes": Equal(42), "entry": Equal("unlocked_ioctl"),
 		})))
 
 	suite.Check("scalars-zero-extended", "a scalar argument with bit 31 set reaches the driver zero-extended",
-		ImplementationDefined, On(abi32), Cites(ioctlPath+", compat_sys_ioctl takes a compat_ulong_t"),
+		ImplementationDefined, on32Bit, Cites(ioctlPath+", compat_sys_ioctl takes a compat_ulong_t"),
 		dispatchProbe.sameAsNative("scalars", Under(withCompatHandler, Want{
 			"7fffffff": Equal(0x7fffffff), "80000000": Equal(0x80000000), "ffffffff": Equal(0xffffffff),
 		})))
 
 	suite.Check("high-pointers", "a driver can read and write through a pointer above 2 GiB",
-		Required, On(abi32), Cites(ioctlDesign+", compat_ptr()"),
+		Required, on32Bit, Cites(ioctlDesign+", compat_ptr()"),
 		dispatchProbe.sameAsNative("high_pointers", Under(withCompatHandler, Want{
 			"errno": NoError, "word": Equal(42), "same_address": Yes,
 		})))
 
 	suite.Check("bad-pointers", "a null, unmapped, half-mapped, read-only or topmost pointer gives EFAULT",
-		Required, On(abi32), Cites("ioctl(2), ERRORS"),
+		Required, on32Bit, Cites("ioctl(2), ERRORS"),
 		dispatchProbe.sameAsNative("bad_pointers",
 			Under([]string{"null", "hole", "straddling", "read_only", "last_word"}, Want{
 				"own": Equal("EFAULT"), "pointer": Equal("EFAULT"), "generic": Equal("EFAULT"),
 			})))
 
 	suite.Check("return-values", "a handler's result reaches the caller unchanged, and only -4095 to -1 become errno",
-		ImplementationDefined, On(abi32), Cites(ioctlDesign+", Return code; include/linux/err.h, MAX_ERRNO"),
+		ImplementationDefined, on32Bit, Cites(ioctlDesign+", Return code; include/linux/err.h, MAX_ERRNO"),
 		dispatchProbe.sameAsNative("return_values", Under(withCompatHandler, Want{
 			"0": Equal("0, errno 0"), "1": Equal("1, errno 0"), "515": Equal("515, errno 0"),
 			"2147483647": Equal("2147483647, errno 0"), "-2147483648": Equal("-2147483648, errno 0"),
@@ -89,7 +88,7 @@ func init() {
 
 	suite.Check("interrupted-ioctl",
 		"an interrupted ioctl is restarted with the same argument under SA_RESTART, and gives EINTR otherwise",
-		Required, On(abi32), Cites("signal(7), Interruption of system calls and library functions by signal handlers"),
+		Required, on32Bit, Cites("signal(7), Interruption of system calls and library functions by signal handlers"),
 		dispatchProbe.sameAsNative("restart", Want{
 			"restarting.errno": NoError, "restarting.signals": Equal(1), "restarting.calls": Equal(2),
 			"restarting.argument": Equal(0x80000001),
@@ -98,7 +97,7 @@ func init() {
 
 	suite.Check("restart-syscall",
 		"an ioctl that sets a restart block is resumed by the restart_syscall of the caller's ABI",
-		ImplementationDefined, On(abi32),
+		ImplementationDefined, on32Bit,
 		Cites("Linux, arch/x86/kernel/signal.c, get_nr_restart_syscall; "+
 			"arch/arm64/kernel/signal.c, setup_restart_syscall"),
 		dispatchProbe.sameAsNative("restart_block", Want{"result": Equal(77), "calls": Equal(1)}))
@@ -107,8 +106,8 @@ func init() {
 		"in_compat_syscall() is true in read() as in ioctl(), and only for a 32-bit caller",
 		ImplementationDefined, On(Compat), Cites(inCompatSyscall),
 		func(g *Guest) {
-			Expect(dispatchProbe.run(g, "compat_flag")).To(HaveFacts(Want{"in_ioctl": Yes, "in_read": Yes}))
-			Expect(dispatchProbe.run(g.Native(), "compat_flag")).To(HaveFacts(Want{"in_ioctl": No, "in_read": No}))
+			dispatchProbe.expect(g, "compat_flag", Want{"in_ioctl": Yes, "in_read": Yes})
+			dispatchProbe.expect(g.Native(), "compat_flag", Want{"in_ioctl": No, "in_read": No})
 		})
 
 	suite.Check("x86-entry-decides",

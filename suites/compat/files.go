@@ -14,27 +14,25 @@ const (
 )
 
 // withMemoryFiles is the scope of probes that use compat/memory_file.h.
-func withMemoryFiles(conditions ...Condition) Scope {
-	return On(conditions...).Needs("CONFIG_TMPFS", "CONFIG_MEMFD_CREATE")
-}
+var withMemoryFiles = on32Bit.Needs("CONFIG_TMPFS", "CONFIG_MEMFD_CREATE")
 
 var fileProbe = probe{source: "compat/files.c"}
 
 func init() {
 	suite.Check("file-unread-bytes",
 		"FIONREAD counts the unread bytes of a file, and of a pipe, which has no .compat_ioctl",
-		ImplementationDefined, withMemoryFiles(abi32), Cites("pipe(7), FIONREAD; "+ioctlPath+", do_vfs_ioctl"),
+		ImplementationDefined, withMemoryFiles, Cites("pipe(7), FIONREAD; "+ioctlPath+", do_vfs_ioctl"),
 		fileProbe.sameAsNative("unread_bytes", Want{
 			"file.errno": NoError, "file.bytes": Equal(70), "pipe.errno": NoError, "pipe.bytes": Equal(5),
 		}))
 
 	suite.Check("file-space-used", "FIOQSIZE gives the space that a file takes as 64 bits",
-		ImplementationDefined, withMemoryFiles(abi32), Cites(ioctlPath+", do_vfs_ioctl"),
+		ImplementationDefined, withMemoryFiles, Cites(ioctlPath+", do_vfs_ioctl"),
 		fileProbe.sameAsNative("space_used", Want{"errno": NoError, "bytes": Equal(65536)}))
 
 	suite.Check("file-preallocation",
 		"the FS_IOC_RESVSP family reserves and frees ranges past 4 GiB, also in i386's shorter struct",
-		ImplementationDefined, withMemoryFiles(abi32),
+		ImplementationDefined, withMemoryFiles,
 		Cites(ioctlPath+", ioctl_preallocate and compat_ioctl_preallocate"),
 		fileProbe.sameAsNative("preallocation",
 			succeed("resvsp.errno", "resvsp64.errno", "unresvsp.errno", "unresvsp64.errno"), Want{
@@ -46,7 +44,7 @@ func init() {
 			}))
 
 	suite.Check("file-cloning", "FICLONE takes its source as a scalar, and FICLONERANGE in a struct",
-		ImplementationDefined, withMemoryFiles(abi32),
+		ImplementationDefined, withMemoryFiles,
 		Cites("FICLONE(2const), ERRORS; "+ioctlPath+", compat_sys_ioctl and do_vfs_ioctl; "+
 			"fs/remap_range.c, vfs_clone_file_range"),
 		fileProbe.sameAsNative("cloning", Want{
@@ -56,7 +54,7 @@ func init() {
 		}))
 
 	// tmpfs has inode flags from Linux 6.0.
-	withInodeFlags := withMemoryFiles(abi32).KernelSince(target.Bookworm).Needs("CONFIG_TMPFS_XATTR")
+	withInodeFlags := withMemoryFiles.KernelSince(target.Bookworm).Needs("CONFIG_TMPFS_XATTR")
 
 	suite.Check("file-inode-flags", "FS_IOC_SETFLAGS and FS_IOC_GETFLAGS work under their 32-bit numbers",
 		Required, withInodeFlags, Cites("FS_IOC_SETFLAGS(2const); "+compatMode),
@@ -67,11 +65,11 @@ func init() {
 		fileProbe.sameAsNative("inode_flags", Want{"get_extended": NoError, "extended_flags": Equal(fsXFlagNoDump)}))
 
 	suite.Check("timerfd-set-ticks", "TFD_IOC_SET_TICKS sets the count that a timerfd reads",
-		Required, On(abi32).Needs("CONFIG_TIMERFD", "CONFIG_CHECKPOINT_RESTORE"),
+		Required, on32Bit.Needs("CONFIG_TIMERFD", "CONFIG_CHECKPOINT_RESTORE"),
 		Cites("timerfd_create(2), TFD_IOC_SET_TICKS; "+compatMode),
 		fileProbe.sameAsNative("timer_ticks", Want{"errno": NoError, "ticks": Equal(0x1_00000002)}))
 
 	suite.Check("namespace-type", "NS_GET_NSTYPE gives the type of a namespace",
-		Required, On(abi32), Cites("NS_GET_NSTYPE(2const); "+compatMode),
+		Required, on32Bit, Cites("NS_GET_NSTYPE(2const); "+compatMode),
 		fileProbe.sameAsNative("namespace_type", Want{"errno": NoError, "type": Equal(cloneNewNS)}))
 }

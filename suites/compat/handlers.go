@@ -1,8 +1,6 @@
 package compat
 
 import (
-	"maps"
-
 	. "github.com/onsi/gomega"
 
 	. "github.com/abilab-dev/abilab/harness"
@@ -47,12 +45,15 @@ func call(g *Guest, driver string, argument argumentType) Facts {
 	return g.As(string(argument)).Probe("compat/caller.c", Args("/dev/abilab_"+driver, string(argument)))
 }
 
+func expectCall(g *Guest, driver string, argument argumentType, want Want) {
+	Expect(call(g, driver, argument)).To(HaveFacts(want))
+}
+
 // expectDelivery asserts that a call succeeds, and that the driver receives what was sent through the given entry.
 func expectDelivery(g *Guest, driver string, argument argumentType, entry string) {
 	facts := call(g, driver, argument)
 	want := Want{"errno": NoError, "driver.entry": Equal(entry), "driver.command": Equal(facts.Text("command"))}
-	maps.Copy(want, sent[argument])
-	Expect(facts).To(HaveFacts(want))
+	Expect(facts).To(HaveFacts(merged(want, sent[argument])))
 }
 
 func init() {
@@ -78,7 +79,7 @@ func init() {
 			}
 
 			for _, driver := range drivers {
-				Expect(call(g.As(driver), driver, withPacking)).To(HaveFact("driver.in_compat_syscall", want))
+				expectCall(g.As(driver), driver, withPacking, Want{"driver.in_compat_syscall": want})
 			}
 		})
 
@@ -87,7 +88,7 @@ func init() {
 		Required, Everywhere, Cites("Linux, Documentation/userspace-api/ioctl/ioctl-decoding.rst"),
 		func(g *Guest) {
 			number := Equal(map[int]string{4: "0x40044800", 8: "0x40084800"}[g.LongBytes()])
-			Expect(call(g, "translating", plainLong)).To(HaveFacts(Want{"command": number, "driver.command": number}))
+			expectCall(g, "translating", plainLong, Want{"command": number, "driver.command": number})
 		})
 
 	suite.Check("no-handler",
@@ -96,17 +97,17 @@ func init() {
 		func(g *Guest) {
 			for _, argument := range []argumentType{plainLong, plainU32} {
 				expectDelivery(g.Native(), "no_handler", argument, "unlocked_ioctl")
-				Expect(call(g, "no_handler", argument)).To(HaveFacts(Want{
+				expectCall(g, "no_handler", argument, Want{
 					"errno": Equal("ENOTTY"), "driver.entry": Equal("none"),
-				}))
+				})
 			}
 
-			Expect(dispatchProbe.run(g.Native().As("unknown"), "unknown_command")).To(HaveFacts(Want{
+			dispatchProbe.expect(g.Native().As("unknown"), "unknown_command", Want{
 				"none.errno": Equal("ENOTTY"), "none.route": Equal("unlocked_ioctl, 1 calls, 0xffff57ff"),
-			}))
-			Expect(dispatchProbe.run(g.As("unknown"), "unknown_command")).To(HaveFacts(Want{
+			})
+			dispatchProbe.expect(g.As("unknown"), "unknown_command", Want{
 				"none.errno": Equal("ENOTTY"), "none.route": Equal("none, 0 calls, 0"),
-			}))
+			})
 		})
 
 	suite.Check("pointer-only-serves-fixed-layouts",
@@ -136,9 +137,9 @@ func init() {
 		Required, On(Compat), Cites(ioctlDesign+", Structure layout"),
 		func(g *Guest) {
 			if g.ABI() == target.I386 {
-				Expect(call(g, "pointer_only", withU64)).To(HaveFacts(Want{
+				expectCall(g, "pointer_only", withU64, Want{
 					"command": Equal("0x400c4804"), "errno": Equal("ENOTTY"),
-				}))
+				})
 			} else {
 				expectDelivery(g, "pointer_only", withU64, "unlocked_ioctl")
 			}
@@ -150,17 +151,17 @@ func init() {
 		func(g *Guest) {
 			expectDelivery(g.Native(), "size_masking", plainLong, "unlocked_ioctl")
 			// The caller fills what lies beyond its argument with 0x55.
-			Expect(call(g, "size_masking", plainLong)).To(HaveFacts(Want{
+			expectCall(g, "size_masking", plainLong, Want{
 				"errno": NoError, "driver.entry": Equal("compat_ioctl"), "driver.value": Equal(0x55555555_fffffffe),
-			}))
+			})
 
-			Expect(call(g, "size_masking", withLong)).To(HaveFacts(Want{
+			expectCall(g, "size_masking", withLong, Want{
 				"errno": NoError, "driver.tag": Equal(7), "driver.value": Equal(0x55555555_55555555),
-			}))
+			})
 
-			Expect(call(g, "size_masking", withPointer)).To(HaveFacts(Want{
+			expectCall(g, "size_masking", withPointer, Want{
 				"errno": Equal("EFAULT"), "driver.text": Equal(""),
-			}))
+			})
 
 			expectDelivery(g, "size_masking", withPacking, "compat_ioctl")
 		})

@@ -9,7 +9,7 @@ import (
 var inputProbe = probe{source: "compat/input.c"}.with("uinput", "evdev")
 
 func init() {
-	withInput := On(abi32).Needs("CONFIG_INPUT_UINPUT", "CONFIG_INPUT_EVDEV")
+	withInput := on32Bit.Needs("CONFIG_INPUT_UINPUT", "CONFIG_INPUT_EVDEV")
 
 	suite.Check("uinput-physical-path",
 		"UI_SET_PHYS, whose number encodes the size of a pointer, sets what EVIOCGPHYS reads",
@@ -36,10 +36,10 @@ func init() {
 				callers = append(callers, g.Native())
 			}
 			for _, caller := range callers {
-				Expect(inputProbe.run(caller, "bitmaps")).To(HaveFacts(Want{
+				inputProbe.expect(caller, "bitmaps", Want{
 					"keys.bytes": Equal(96), "keys.bits": Equal("0x101 0x122"), "axes.bytes": Equal(caller.LongBytes()),
 					"axes.bits": Equal("0x7"),
-				}))
+				})
 			}
 		})
 

@@ -25,7 +25,7 @@ func decoded(call string, values ...int) Want {
 func init() {
 	suite.Check("nested-pointers",
 		"import_iovec reads the caller's struct iovec, and rejects a bad pointer or a negative length",
-		ImplementationDefined, On(abi32), Cites("Linux, lib/iov_iter.c, import_iovec and copy_compat_iovec_from_user"),
+		ImplementationDefined, on32Bit, Cites("Linux, lib/iov_iter.c, import_iovec and copy_compat_iovec_from_user"),
 		layoutProbe.sameAsNative("nested_pointers", Want{
 			"sound.errno": NoError, "sound.text": Equal("two levels"),
 			"bad_leaf.errno": Equal("EFAULT"), "bad_branch.errno": Equal("EFAULT"),
@@ -33,12 +33,12 @@ func init() {
 		}))
 
 	suite.Check("arrays", "compat_long_t gives an array of structs the caller's stride, and each long its sign",
-		Required, On(abi32), Cites(compatTypes),
+		Required, on32Bit, Cites(compatTypes),
 		layoutProbe.sameAsNative("arrays", decoded("items", 1, -1, 2, 1<<31-1, 3, -1<<31)))
 
 	suite.Check("unions",
 		"compat_uptr_t in a union puts both members, and the field after them, where the caller has them",
-		Required, On(abi32), Cites(compatTypes),
+		Required, on32Bit, Cites(compatTypes),
 		layoutProbe.sameAsNative("unions", decoded("number", -2, 8), decoded("text", 0, 9), Want{
 			"text.text": Equal("hello"),
 		}))
@@ -49,26 +49,26 @@ func init() {
 		func(g *Guest) {
 			const first, second, third = 0x12345, 0x6789a, -3
 			translated := decoded("translated", first, second, third)
-			Expect(layoutProbe.run(g.Native(), "bit_fields")).To(HaveFacts(merged(translated,
-				decoded("untranslated", first, second, third))))
+			layoutProbe.expect(g.Native(), "bit_fields", translated,
+				decoded("untranslated", first, second, third))
 			// The caller starts the second field at bit 32. The native handler looks at bit 20, and for the third at
 			// bit 40.
-			Expect(layoutProbe.run(g, "bit_fields")).To(HaveFacts(merged(translated,
-				decoded("untranslated", first, second<<12&0xfffff, second>>8&0x1f-0x20))))
+			layoutProbe.expect(g, "bit_fields", translated,
+				decoded("untranslated", first, second<<12&0xfffff, second>>8&0x1f-0x20))
 		})
 
 	suite.Check("padding-leak",
 		"compat_u64 has the caller's alignment, so a driver's uncleared padding is copied out, except on i386",
-		ImplementationDefined, On(abi32), Cites("Linux, include/asm-generic/compat.h, compat_u64"),
+		ImplementationDefined, on32Bit, Cites("Linux, include/asm-generic/compat.h, compat_u64"),
 		func(g *Guest) {
 			padding := 4
 			if g.ABI() == target.I386 {
 				padding = 0
 			}
-			Expect(layoutProbe.run(g, "padding")).To(HaveFacts(merged(
+			layoutProbe.expect(g, "padding",
 				Under([]string{"uncleared", "cleared"}, Want{"errno": NoError, "value": Equal(0x0102030405060708)}),
 				Want{"uncleared.stale_bytes": Equal(padding), "cleared.stale_bytes": Equal(0)},
-			)))
+			)
 		})
 
 	suite.Check("time32", "get_old_timespec32 sign-extends tv_sec, from 1901 to 2038",
@@ -78,26 +78,25 @@ func init() {
 
 	suite.Check("time64",
 		"get_timespec64 keeps seconds past 2038, and ignores the padding beside a 32-bit caller's tv_nsec",
-		Required, On(abi32), Cites(ioctlDesign+", Timestamps; kernel/time/time.c, get_timespec64"),
+		Required, on32Bit, Cites(ioctlDesign+", Timestamps; kernel/time/time.c, get_timespec64"),
 		func(g *Guest) {
-			Expect(layoutProbe.run(g, "time64")).To(HaveFacts(decoded("time", 0x123456789, 999999999)))
+			layoutProbe.expect(g, "time64", decoded("time", 0x123456789, 999999999))
 			if g.Is(Compat) {
-				Expect(layoutProbe.run(g.Native(), "time64")).To(
-					HaveFacts(decoded("time", 0x123456789, 0x55555555<<32|999999999)))
+				layoutProbe.expect(g.Native(), "time64", decoded("time", 0x123456789, 0x55555555<<32|999999999))
 			}
 		})
 
 	suite.Check("time-t-picks-the-number",
 		"the libc's default time_t decides which number a command with a timespec has",
-		ImplementationDefined, On(abi32),
+		ImplementationDefined, on32Bit,
 		Cites("musl, WHATSNEW, 1.2.0; Debian 13 release notes, 64-bit time_t ABI transition"),
 		func(g *Guest) {
 			size := 16
 			if g.Is(Glibc) && g.Is(legacyABI) && (g.ABI() == target.I386 || !g.Is(Since(target.Trixie))) {
 				size = 8
 			}
-			Expect(layoutProbe.run(g, "libc_time")).To(HaveFacts(merged(decoded("time", -5, 6), Want{
+			layoutProbe.expect(g, "libc_time", decoded("time", -5, 6), Want{
 				"size_in_number": Equal(size),
-			})))
+			})
 		})
 }

@@ -9,7 +9,7 @@ import (
 var networkProbe = probe{source: "compat/network.c"}
 
 func init() {
-	withNetwork := On(abi32).Needs("CONFIG_INET", "CONFIG_NET_NS")
+	withNetwork := on32Bit.Needs("CONFIG_INET", "CONFIG_NET_NS")
 
 	suite.Check("socket-interface-list", "SIOCGIFCONF sizes and fills an array of the caller's struct ifreq",
 		Required, withNetwork, Cites("netdevice(7), SIOCGIFCONF"),

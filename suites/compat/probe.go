@@ -30,13 +30,18 @@ func (p probe) run(g *Guest, scenario string) Facts {
 	return g.Probe(p.source, Args(scenario))
 }
 
+// expect runs a scenario and expects the facts in wants.
+func (p probe) expect(g *Guest, scenario string, wants ...Want) {
+	Expect(p.run(g, scenario)).To(HaveFacts(merged(wants...)))
+}
+
 // sameAsNative returns the body of a check. It asserts what a native caller sees and, under compat, that the 32-bit
 // caller reports exactly the same facts. So the two must also agree on undocumented facts that want leaves out.
 func (p probe) sameAsNative(scenario string, wants ...Want) func(*Guest) {
 	return func(g *Guest) {
 		want := merged(wants...)
 		if !g.Is(Compat) {
-			Expect(p.run(g, scenario)).To(HaveFacts(want))
+			p.expect(g, scenario, want)
 			return
 		}
 

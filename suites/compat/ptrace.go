@@ -37,7 +37,7 @@ func expectOfTracers(g *Guest, name string, want Want) {
 func init() {
 	suite.Check("ptrace-call-info",
 		"a 32-bit or 64-bit tracer gets a 32-bit call's architecture, number, arguments and error",
-		Required, On(abi32), Cites("ptrace(2), PTRACE_GET_SYSCALL_INFO; seccomp(2), on arch and __X32_SYSCALL_BIT"),
+		Required, on32Bit, Cites("ptrace(2), PTRACE_GET_SYSCALL_INFO; seccomp(2), on arch and __X32_SYSCALL_BIT"),
 		func(g *Guest) {
 			const badDescriptor = -9
 			tracee := tracees.Row(g.ABI())
@@ -49,7 +49,7 @@ func init() {
 		})
 
 	suite.Check("ptrace-register-set", "a 32-bit or 64-bit tracer reads and writes NT_PRSTATUS in the tracee's layout",
-		ImplementationDefined, On(abi32),
+		ImplementationDefined, on32Bit,
 		Cites("ptrace(2), PTRACE_GETREGSET; Linux, include/linux/regset.h, task_user_regset_view"),
 		func(g *Guest) {
 			expectOfTracers(g, "register_set", Want{

@@ -26,17 +26,17 @@ func init() {
 		Required, On(legacyABI), Cites("sigaction(2), C library/kernel differences; sigreturn(2)"),
 		func(g *Guest) {
 			// SIGINT and signal 40 are blocked throughout. The handler adds SIGHUP, signal 32, and its own SIGUSR1.
-			Expect(legacyProbe.run(g, "old_sigaction")).To(HaveFacts(Want{
+			legacyProbe.expect(g, "old_sigaction", Want{
 				"set": NoError, "get": NoError, "reads_back": Yes, "signal": Equal(10),
 				"blocked_in_handler": Equal("0x8080000203"), "blocked_afterwards": Equal("0x8000000002"),
-			}))
+			})
 		})
 
 	const accessError = 2 // SEGV_ACCERR
 	exited := Equal("code 1, uid 70000, status 42")
 
 	suite.Check("signal-info", "siginfo_t is translated for a queued signal, a fault above 2 GiB and a child's exit",
-		Required, On(abi32), Cites("sigaction(2), The siginfo_t argument to a SA_SIGINFO handler"),
+		Required, on32Bit, Cites("sigaction(2), The siginfo_t argument to a SA_SIGINFO handler"),
 		syscallProbe.sameAsNative("signal_info", Want{
 			"queued": Equal("code -1, uid 70000, value -2"), "queued.names_sender": Yes,
 			"fault.code": Equal(accessError), "fault.names_address": Yes, "child": exited,
@@ -45,14 +45,14 @@ func init() {
 
 	suite.Check("signal-stack",
 		"a handler runs on an alternate stack above 2 GiB, and sigaltstack reads that stack back",
-		Required, On(abi32), Cites("POSIX.1-2017, sigaltstack"),
+		Required, on32Bit, Cites("POSIX.1-2017, sigaltstack"),
 		syscallProbe.sameAsNative("alternate_stack", Want{
 			"set": NoError, "handler_ran_on_it": Yes, "handler_was_told": Yes, "reads_back": Yes,
 		}))
 
 	suite.Check("signal-frame-rt",
 		"an SA_SIGINFO handler finds the registers in its context, and they are restored from there",
-		Required, On(abi32), Cites("sigreturn(2), DESCRIPTION; sigaction(2), ucontext"),
+		Required, on32Bit, Cites("sigreturn(2), DESCRIPTION; sigaction(2), ucontext"),
 		func(g *Guest) { expectRegistersAcrossSignal(g, "rt") })
 
 	suite.Check("signal-frame-plain",
@@ -69,10 +69,10 @@ func init() {
 			"arch/arm64/kernel/signal32.c, compat_preserve_vfp_context and compat_restore_vfp_context"),
 		func(g *Guest) {
 			fpscr := Equal("0xa3c00015")
-			Expect(armProbe.run(g, "vfp_across_signal")).To(HaveFacts(Want{
+			armProbe.expect(g, "vfp_across_signal", Want{
 				"frame.magic": Equal("0x56465001"), "frame.bytes": Equal(288), "frame.wrong_registers": Equal(0),
 				"frame.fpscr":           fpscr,
 				"after.edited_register": Equal(77), "after.changed_registers": Equal(1), "after.fpscr": fpscr,
-			}))
+			})
 		})
 }

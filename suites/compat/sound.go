@@ -7,7 +7,7 @@ import (
 var soundProbe = probe{source: "compat/sound_timer.c"}.with("snd-timer")
 
 func init() {
-	withTimers := On(abi32).Needs("CONFIG_SND_TIMER")
+	withTimers := on32Bit.Needs("CONFIG_SND_TIMER")
 
 	suite.Check("sound-timer-description",
 		"SNDRV_TIMER_IOCTL_GINFO and GSTATUS, whose structs hold longs, give a timer's resolution",

@@ -18,21 +18,21 @@ func init() {
 		Cites("Linux, Documentation/admin-guide/sysctl/kernel.rst, overflowgid & overflowuid"),
 		func(g *Guest) {
 			const overflow = 65534
-			Expect(legacyProbe.run(g, "read_ids16")).To(HaveFacts(Want{
+			legacyProbe.expect(g, "read_ids16", Want{
 				"uid": Equal(overflow), "euid": Equal(40002), "gid": Equal(40001), "egid": Equal(overflow),
 				"uid32":  Equal(70000),
 				"resuid": Equal("65534 40002 3"), "groups": Equal("40000 65534"),
-			}))
+			})
 		})
 
 	suite.Check("uid16-write", "the 16-bit calls treat 0xffff as -1, and ignore the upper half of an id",
 		ImplementationDefined, On(legacyABI).Needs("CONFIG_UID16"),
 		Cites("chown(2) and setresuid(2), on -1; Linux, include/linux/highuid.h, low2highuid"),
 		func(g *Guest) {
-			Expect(legacyProbe.run(g, "write_ids16")).To(HaveFacts(Want{
+			legacyProbe.expect(g, "write_ids16", Want{
 				"fchown": NoError, "owner": Equal("70000:40000"), "setresuid": NoError,
 				"resuid": Equal("70000 0 40000"),
-			}))
+			})
 		})
 
 	suite.Check("uname-machine",
@@ -42,7 +42,7 @@ func init() {
 		func(g *Guest) {
 			kernel := compatKernels.Row(g.Native().ABI())
 			syscallProbe.sameAsNative("machine", Want{"machine": Equal(kernel.machine), "personality": Equal(0)})(g)
-			Expect(syscallProbe.run(g.As("linux32"), "linux32")).To(HaveFact("machine", Equal(kernel.machine32)))
+			syscallProbe.expect(g.As("linux32"), "linux32", Want{"machine": Equal(kernel.machine32)})
 		})
 
 	suite.Check("personality-linux32",
@@ -56,7 +56,7 @@ func init() {
 		})
 
 	suite.Check("wide-offsets", "64-bit offsets and sizes that are split over two registers keep both halves",
-		Required, withMemoryFiles(abi32),
+		Required, withMemoryFiles,
 		Cites("syscall(2), Architecture-specific requirements; lseek(2), SEEK_DATA; statfs(2)"),
 		syscallProbe.sameAsNative("wide_offsets", Want{
 			"size_after_ftruncate": Equal(0x3_80000000), "size_after_truncate": Equal(0x4_80000001),

@@ -15,7 +15,7 @@ func TestTablesHaveARowForEveryABI(t *testing.T) {
 		g.Expect(compatKernels).To(HaveKey(arch.Native()))
 	}
 	for _, abi := range target.AllABIs {
-		if abi32(target.Target{ABI: abi}) {
+		if on32Bit.Includes(target.Target{ABI: abi}) {
 			g.Expect(tracees).To(HaveKey(abi))
 		}
 	}

@@ -10,36 +10,32 @@ func init() {
 	suite.Check("fork-copies", "a forked child starts with a copy of the forking thread's errno",
 		ImplementationDefined, onLinux,
 		Cites("POSIX.1-2017, fork: a replica of the calling thread and its address space"),
-		func(g *Guest) { expectAfterChildFails(g, "fork", "EDOM") })
+		afterChildFails("fork", "EDOM"))
 
 	suite.Check("raw-clone-copies", "a child from a raw clone, which bypasses libc, also has a working copy of errno",
 		ImplementationDefined, onLinux, Cites("clone(2), C library/kernel differences"),
-		func(g *Guest) { expectAfterChildFails(g, "clone", "EDOM") })
+		afterChildFails("clone", "EDOM"))
 
 	suite.Check("vfork-shares", "vfork's child overwrites the errno of the thread that waits for it",
 		ImplementationDefined, onLinux, Cites("vfork(2): the child shares all memory with its parent"),
-		func(g *Guest) { expectAfterChildFails(g, "vfork", "EBADF") })
+		afterChildFails("vfork", "EBADF"))
 
 	// This check is a control: it shows that the probes detect a shared errno when there is one.
 	suite.Check("clone-vm-shares", "a CLONE_VM child with no thread pointer of its own shares its parent's errno",
 		ImplementationDefined, onLinux, Cites("clone(2), CLONE_VM and CLONE_SETTLS"),
-		func(g *Guest) {
-			Expect(g.Probe("errno/clone_vm.c")).To(HaveFacts(Want{"same_address": Yes, "parent_sees": Equal("EBADF")}))
-		})
+		probeShows("errno/clone_vm.c", Want{"same_address": Yes, "parent_sees": Equal("EBADF")}))
 
 	suite.Check("follows-thread-pointer", "the thread pointer alone determines which errno a task uses",
 		ImplementationDefined, onLinux,
 		Cites("clone(2), CLONE_SETTLS; glibc, csu/errno.c; musl, src/errno/__errno_location.c"),
-		func(g *Guest) {
-			Expect(g.Probe("errno/borrowed_pointer.c")).To(HaveFacts(Want{
-				"child_has_lenders_address": Yes, "child_sees": Equal("ERANGE"), "parent_sees": Equal("EDOM"),
-			}))
-		})
+		probeShows("errno/borrowed_pointer.c", Want{
+			"child_has_lenders_address": Yes, "child_sees": Equal("ERANGE"), "parent_sees": Equal("EDOM"),
+		}))
 }
 
-func expectAfterChildFails(g *Guest, call, parentSees string) {
-	Expect(g.Probe("errno/children.c", Args(call))).To(HaveFacts(Want{
+func afterChildFails(call, parentSees string) func(*Guest) {
+	return probeShows("errno/children.c", Want{
 		"same_address": Yes, "child_starts_with": Equal("EDOM"), "child_sees": Equal("EBADF"),
 		"parent_sees": Equal(parentSees),
-	}))
+	}, Args(call))
 }

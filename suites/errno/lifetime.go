@@ -10,13 +10,13 @@ import (
 func init() {
 	suite.Check("zero-at-startup", "errno is zero when main begins",
 		Required, AnySystem, Cites("C11 7.5: errno in the initial thread is zero at program startup"),
-		func(g *Guest) { Expect(g.Probe("errno/startup.c")).To(HaveFact("in_main", NoError)) })
+		probeShows("errno/startup.c", Want{"in_main": NoError}))
 
 	suite.Check("zero-at-static-startup",
 		"errno is zero when main begins in a static program, whose libc sets up TLS by itself",
 		Required, Wherever(target.StaticLinking),
 		Cites("C11 7.5: errno in the initial thread is zero at program startup"),
-		func(g *Guest) { Expect(g.Probe("errno/startup.c", Static)).To(HaveFact("in_main", NoError)) })
+		probeShows("errno/startup.c", Want{"in_main": NoError}, Static))
 
 	suite.Check("zero-in-constructor", "errno is already zero when a program's constructors run",
 		ImplementationDefined, Wherever(target.Constructors),
@@ -32,44 +32,36 @@ func init() {
 		"a new thread's errno is zero, whatever its creator's errno and the old contents of its stack",
 		ImplementationDefined, onLinux,
 		Cites("glibc, _dl_allocate_tls_init in elf/dl-tls.c; musl, src/thread/pthread_create.c"),
-		func(g *Guest) {
-			Expect(g.Probe("errno/new_thread.c")).To(HaveFacts(Want{
-				"fresh":  NoError,
-				"reused": NoError, "memory_was_reused": Yes,
-				"dirty_stack": NoError, "lay_in_dirty_stack": Yes,
-			}))
-		})
+		probeShows("errno/new_thread.c", Want{
+			"fresh":  NoError,
+			"reused": NoError, "memory_was_reused": Yes,
+			"dirty_stack": NoError, "lay_in_dirty_stack": Yes,
+		}))
 
 	// The calls that end a thread may change its errno, but never to the value in the thread that joins it.
 	notJoinerValue := Not(Equal("ERANGE"))
 
 	suite.Check("alive-in-tsd-destructor", "a destructor of thread-specific data still has its thread's errno",
 		Required, onPOSIX, Cites("POSIX.1-2017, pthread_key_create, and 2.3, Error Numbers"),
-		func(g *Guest) {
-			Expect(g.Probe("errno/thread_exit.c", Args("return"))).To(HaveFacts(Want{
-				"cancelled": No, "joiner_sees": Equal("ERANGE"),
-				"destructor.finds": notJoinerValue, "destructor.same_address": Yes,
-				"destructor.after_failing": Equal("EBADF"),
-			}))
-		})
+		probeShows("errno/thread_exit.c", Want{
+			"cancelled": No, "joiner_sees": Equal("ERANGE"),
+			"destructor.finds": notJoinerValue, "destructor.same_address": Yes,
+			"destructor.after_failing": Equal("EBADF"),
+		}, Args("return")))
 
 	suite.Check("alive-in-cancellation",
 		"a cancelled thread's cleanup handler and destructor have its errno, not the canceller's",
 		Required, Wherever(target.POSIX|target.Cancel), Cites("POSIX.1-2017, pthread_cancel, and 2.3, Error Numbers"),
-		func(g *Guest) {
-			Expect(g.Probe("errno/thread_exit.c", Args("cancel"))).To(HaveFacts(Want{
-				"cancelled": Yes, "joiner_sees": Equal("ERANGE"),
-				"cleanup.finds": notJoinerValue, "cleanup.same_address": Yes, "cleanup.after_failing": Equal("EBADF"),
-				"destructor.finds": notJoinerValue, "destructor.same_address": Yes,
-				"destructor.after_failing": Equal("EBADF"),
-			}))
-		})
+		probeShows("errno/thread_exit.c", Want{
+			"cancelled": Yes, "joiner_sees": Equal("ERANGE"),
+			"cleanup.finds": notJoinerValue, "cleanup.same_address": Yes, "cleanup.after_failing": Equal("EBADF"),
+			"destructor.finds": notJoinerValue, "destructor.same_address": Yes,
+			"destructor.after_failing": Equal("EBADF"),
+		}, Args("cancel")))
 
 	suite.Check("thread-return-preserves",
 		"when a thread returns, its first destructor finds the errno that the thread left",
 		ImplementationDefined, onPOSIX,
 		Cites("glibc, start_thread in nptl/pthread_create.c; musl, __pthread_exit in src/thread/pthread_create.c"),
-		func(g *Guest) {
-			Expect(g.Probe("errno/thread_return.c")).To(HaveFact("destructor_finds", Equal("EDOM")))
-		})
+		probeShows("errno/thread_return.c", Want{"destructor_finds": Equal("EDOM")}))
 }

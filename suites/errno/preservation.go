@@ -24,20 +24,16 @@ func init() {
 
 	suite.Check("free-preserves", "free preserves errno, even when its munmap fails",
 		Required, Everywhere.Needs("CONFIG_SYSCTL"), Cites("malloc(3), RETURN VALUE; POSIX.1-2024, free"),
-		func(g *Guest) {
-			Expect(g.Probe("errno/free.c")).To(HaveFacts(Want{
-				"unmapped.still_mapped": No, "unmapped.errno": Equal("EDOM"),
-				"stuck.still_mapped": Yes, "stuck.errno": Equal("EDOM"),
-			}))
-		})
+		probeShows("errno/free.c", Want{
+			"unmapped.still_mapped": No, "unmapped.errno": Equal("EDOM"),
+			"stuck.still_mapped": Yes, "stuck.errno": Equal("EDOM"),
+		}))
 
 	suite.Check("failed-fork-keeps-error", "a failed fork reports its own error, not what an atfork handler left",
 		Required, onLinux, Cites("POSIX.1-2017, fork, RETURN VALUE and ERRORS"),
-		func(g *Guest) {
-			Expect(g.Probe("errno/failed_fork.c", nobody)).To(HaveFacts(Want{
-				"without_handler": Equal("EAGAIN"), "left_by_handler": Equal("EBADF"), "with_handler": Equal("EAGAIN"),
-			}))
-		})
+		probeShows("errno/failed_fork.c", Want{
+			"without_handler": Equal("EAGAIN"), "left_by_handler": Equal("EBADF"), "with_handler": Equal("EAGAIN"),
+		}, nobody))
 
 	suite.Check("first-tls-access-preserves",
 		"the first access to a dlopened library's thread-local variable preserves errno",

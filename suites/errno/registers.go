@@ -21,21 +21,17 @@ func init() {
 	suite.Check("registers-survive-blocking",
 		"threads that sleep in turn on one CPU each keep their thread-pointer registers",
 		Required, onLinux, Cites(threadPointerSources),
-		func(g *Guest) {
-			forEachMethod(g, func(g *Guest, m method) { expectDocumentedPreserved(g, m, "block") })
-		})
+		withEachMethod(expectDocumentedPreserved, "block"))
 
 	suite.Check("registers-survive-preemption",
 		"threads that preempt each other on one CPU each keep their thread-pointer registers",
 		Required, onLinux, Cites(threadPointerSources),
-		func(g *Guest) { forEachMethod(g, func(g *Guest, m method) { expectDocumentedPreserved(g, m, "spin") }) })
+		withEachMethod(expectDocumentedPreserved, "spin"))
 
 	suite.Check("registers-survive-migration",
 		"a thread keeps its thread-pointer registers when it migrates to another CPU",
 		Required, onTwoCPUs, Cites(threadPointerSources),
-		func(g *Guest) {
-			forEachMethod(g, func(g *Guest, m method) { expectDocumentedPreserved(g, m, "migrate") })
-		})
+		withEachMethod(expectDocumentedPreserved, "migrate"))
 
 	suite.Check("other-registers-survive",
 		"even the undocumented thread-pointer registers survive blocking, preemption and migration",
@@ -83,11 +79,18 @@ func init() {
 
 	suite.Check("clone-settls", "CLONE_SETTLS sets the child's thread pointer, and leaves the parent's unchanged",
 		Required, onLinux, Cites("clone(2), CLONE_SETTLS"),
-		func(g *Guest) { forEachMethod(g, func(g *Guest, m method) { expectSetByClone(g, m, "clone") }) })
+		withEachMethod(expectSetByClone, "clone"))
 
 	suite.Check("clone3-settls", "clone3 takes the child's thread pointer from its structure",
 		Required, onLinux, Cites("clone(2), clone3 and the tls field of struct clone_args"),
-		func(g *Guest) { forEachMethod(g, func(g *Guest, m method) { expectSetByClone(g, m, "clone3") }) })
+		withEachMethod(expectSetByClone, "clone3"))
+}
+
+// withEachMethod returns the body of a check that calls expect with each method and the same argument.
+func withEachMethod(expect func(*Guest, method, string), argument string) func(*Guest) {
+	return func(g *Guest) {
+		forEachMethod(g, func(g *Guest, m method) { expect(g, m, argument) })
+	}
 }
 
 func expectAllPreserved(g *Guest, m method, mode string) Facts {
@@ -107,11 +110,11 @@ func allPreserved(g *Guest, m method) Want {
 func expectAfterSwitches(g *Guest, m method, mode string, want Want) Facts {
 	facts := g.Probe("errno/registers/switches.c", Args(string(m), mode))
 	Expect(facts).To(HaveFacts(want))
+	onCPU0, onCPU1 := 6, 0
 	if mode == "migrate" {
-		Expect(facts).To(HaveFacts(Want{"turns_on_cpu_0": Equal(3), "turns_on_cpu_1": Equal(3)}))
-	} else {
-		Expect(facts).To(HaveFacts(Want{"turns_on_cpu_0": Equal(6), "turns_on_cpu_1": Equal(0)}))
+		onCPU0, onCPU1 = 3, 3
 	}
+	Expect(facts).To(HaveFacts(Want{"turns_on_cpu_0": Equal(onCPU0), "turns_on_cpu_1": Equal(onCPU1)}))
 	return facts
 }
 

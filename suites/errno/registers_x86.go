@@ -56,14 +56,12 @@ func init() {
 		"set_thread_area allocates GDT entries 12 to 14 and no other, and libc has the first",
 		ImplementationDefined, On(ABI(target.I386)),
 		Cites("set_thread_area(2); Linux, GDT_ENTRY_TLS_MIN in arch/x86/include/asm/segment.h"),
-		func(g *Guest) {
-			Expect(g.Probe("errno/registers/thread_area.c")).To(HaveFacts(Want{
-				"first_is_thread_pointer": Yes,
-				"second.error":            NoError, "second.entry": Equal(13),
-				"third.error": NoError, "third.entry": Equal(14),
-				"fourth.error":        Equal("ESRCH"),
-				"after_release.error": NoError, "after_release.entry": Equal(13),
-				"below_range": Equal("EINVAL"), "above_range": Equal("EINVAL"),
-			}))
-		})
+		probeShows("errno/registers/thread_area.c", Want{
+			"first_is_thread_pointer": Yes,
+			"second.error":            NoError, "second.entry": Equal(13),
+			"third.error": NoError, "third.entry": Equal(14),
+			"fourth.error":        Equal("ESRCH"),
+			"after_release.error": NoError, "after_release.entry": Equal(13),
+			"below_range": Equal("EINVAL"), "above_range": Equal("EINVAL"),
+		}))
 }

@@ -44,15 +44,13 @@ func init() {
 	suite.Check("every-wrapper-stores",
 		"plain, cancellable, vDSO and assembly wrappers and library code all set the calling thread's errno",
 		Required, onLinux, Cites("POSIX.1-2017, 2.3, Error Numbers; the ERRORS of each function's manual page"),
-		func(g *Guest) {
-			Expect(g.Probe("errno/failures.c", nobody)).To(HaveFacts(Want{
-				"dup": Equal("EBADF"), "read": Equal("EBADF"), "ioctl": Equal("EBADF"), "syscall": Equal("ENOENT"),
-				"mmap": Equal("EINVAL"), "clock_gettime": Equal("EINVAL"), "vfork": Equal("EAGAIN"),
-				"clone":       Equal("EAGAIN"),
-				"sem_trywait": Equal("EAGAIN"), "malloc": Equal("ENOMEM"), "strtoul": Equal("ERANGE"),
-				"main_thread_sees": Equal("EDOM"),
-			}))
-		})
+		probeShows("errno/failures.c", Want{
+			"dup": Equal("EBADF"), "read": Equal("EBADF"), "ioctl": Equal("EBADF"), "syscall": Equal("ENOENT"),
+			"mmap": Equal("EINVAL"), "clock_gettime": Equal("EINVAL"), "vfork": Equal("EAGAIN"),
+			"clone":       Equal("EAGAIN"),
+			"sem_trywait": Equal("EAGAIN"), "malloc": Equal("ENOMEM"), "strtoul": Equal("ERANGE"),
+			"main_thread_sees": Equal("EDOM"),
+		}, nobody))
 
 	suite.Check("pthread-returns-error", "pthread functions and clock_nanosleep return the error number itself",
 		Required, onPOSIX, Cites("POSIX.1-2017, the ERRORS of each function; pthread_setschedparam(3), ERRORS"),
@@ -69,9 +67,7 @@ func init() {
 
 	suite.Check("unknown-policy-rejected", "pthread_setschedparam returns EINVAL for an unknown scheduling policy",
 		ImplementationDefined, onPOSIX, Cites("POSIX.1-2017, pthread_getschedparam, ERRORS, where it is optional"),
-		func(g *Guest) {
-			Expect(g.Probe("errno/returned_errors.c")).To(HaveFact("pthread_setschedparam.returns", Equal("EINVAL")))
-		})
+		probeShows("errno/returned_errors.c", Want{"pthread_setschedparam.returns": Equal("EINVAL")}))
 
 	suite.Check("pthread-leaves-errno",
 		"functions that return an error number do not set errno",

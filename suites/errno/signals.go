@@ -12,12 +12,12 @@ func init() {
 		"a signal handler reads and overwrites the errno of the thread that it interrupts, and no other",
 		Required, onPOSIX,
 		Cites("signal-safety(7), errno; POSIX.1-2017, sigaction, APPLICATION USAGE, and 2.3, Error Numbers"),
-		func(g *Guest) { expectHandlerShares(g, "own", No) })
+		handlerShares("own", No))
 
 	suite.Check("handler-on-alternate-stack",
 		"a handler on an alternate signal stack also uses the errno of the thread that it interrupts",
 		Required, onPOSIX, Cites("POSIX.1-2017, sigaltstack; signal-safety(7), errno"),
-		func(g *Guest) { expectHandlerShares(g, "alternate", Yes) })
+		handlerShares("alternate", Yes))
 
 	suite.Check("eintr-outlasts-handler",
 		"an interrupted call sets EINTR after the handler has run, whatever that left in errno",
@@ -34,17 +34,15 @@ func init() {
 	suite.Check("setgid-spares-other-threads",
 		"the signal that libc sends to apply setgid to all threads preserves their errno, even on failure",
 		Required, Everywhere, Cites("nptl(7), NPTL and process credential changes; POSIX.1-2017, 2.3, Error Numbers"),
-		func(g *Guest) {
-			Expect(g.Probe("errno/setgid_broadcast.c")).To(HaveFacts(Want{
-				"as_root": NoError, "as_user": Equal("EPERM"), "bystanders_gid": Equal(7),
-				"bystander_sees": Equal("EDOM"),
-			}))
-		})
+		probeShows("errno/setgid_broadcast.c", Want{
+			"as_root": NoError, "as_user": Equal("EPERM"), "bystanders_gid": Equal(7),
+			"bystander_sees": Equal("EDOM"),
+		}))
 }
 
-func expectHandlerShares(g *Guest, stack string, onAlternateStack types.GomegaMatcher) {
-	Expect(g.Probe("errno/signal_handler.c", Args(stack))).To(HaveFacts(Want{
+func handlerShares(stack string, onAlternateStack types.GomegaMatcher) func(*Guest) {
+	return probeShows("errno/signal_handler.c", Want{
 		"on_alternate_stack": onAlternateStack, "same_address": Yes,
 		"handler_sees": Equal("EDOM"), "thread_sees_after": Equal("EBADF"), "sender_sees": Equal("ERANGE"),
-	}))
+	}, Args(stack))
 }

@@ -34,52 +34,44 @@ func init() {
 
 	suite.Check("survives-migration", "sixteen threads that migrate between two CPUs each keep their errno",
 		Required, onTwoCPUs, Cites("POSIX.1-2017, System Interfaces 2.3, Error Numbers"),
-		func(g *Guest) {
-			Expect(g.Probe("errno/scheduling.c", Args("migrate"))).To(
-				HaveFacts(Want{"migrations": Equal(64), "values_changed": Equal(0), "addresses_moved": Equal(0)}))
-		})
+		probeShows("errno/scheduling.c", Want{
+			"migrations": Equal(64), "values_changed": Equal(0), "addresses_moved": Equal(0),
+		}, Args("migrate")))
 
 	suite.Check("survives-preemption", "threads that preempt each other on one CPU each keep their errno",
 		Required, onLinux, Cites("POSIX.1-2017, System Interfaces 2.3, Error Numbers"),
-		func(g *Guest) {
-			Expect(g.Probe("errno/scheduling.c", Args("spin"))).To(
-				HaveFacts(Want{"spun_on_one_cpu": Equal(3), "values_changed": Equal(0), "addresses_moved": Equal(0)}))
-		})
+		probeShows("errno/scheduling.c", Want{
+			"spun_on_one_cpu": Equal(3), "values_changed": Equal(0), "addresses_moved": Equal(0),
+		}, Args("spin")))
 
 	suite.Check("swapcontext-leaves-it-behind",
 		"errno belongs to the thread that runs a context, and is not saved with the context",
 		ImplementationDefined, On(Glibc), Cites("getcontext(3): a context is registers, a signal mask and a stack"),
-		func(g *Guest) {
-			Expect(g.Probe("errno/swapcontext.c")).To(HaveFacts(Want{
-				"started.finds": Equal("EDOM"), "started.has_callers_address": Yes, "first_thread_sees": Equal("EBADF"),
-				"resumed.finds": Equal("ERANGE"), "resumed.has_callers_address": Yes,
-				"second_thread_sees":       Equal("EBADF"),
-				"first_thread_sees_at_end": Equal("EILSEQ"),
-			}))
-		})
+		probeShows("errno/swapcontext.c", Want{
+			"started.finds": Equal("EDOM"), "started.has_callers_address": Yes, "first_thread_sees": Equal("EBADF"),
+			"resumed.finds": Equal("ERANGE"), "resumed.has_callers_address": Yes,
+			"second_thread_sees":       Equal("EBADF"),
+			"first_thread_sees_at_end": Equal("EILSEQ"),
+		}))
 
 	suite.Check("h-errno-per-thread", "each thread has an h_errno of its own, apart from its errno",
 		ImplementationDefined, onPOSIX,
 		Cites("glibc, inet/herrno.c; musl, src/network/h_errno.c"),
-		func(g *Guest) {
-			Expect(g.Probe("errno/h_errno.c")).To(HaveFacts(Want{
-				"thread_1.h_errno": Equal(1), "thread_2.h_errno": Equal(2), "thread_3.h_errno": Equal(3),
-				"thread_1.errno": Equal("EDOM"), "thread_2.errno": Equal("EDOM"), "thread_3.errno": Equal("EDOM"),
-			}))
-		})
+		probeShows("errno/h_errno.c", Want{
+			"thread_1.h_errno": Equal(1), "thread_2.h_errno": Equal(2), "thread_3.h_errno": Equal(3),
+			"thread_1.errno": Equal("EDOM"), "thread_2.errno": Equal("EDOM"), "thread_3.errno": Equal("EDOM"),
+		}))
 
 	suite.Check("arm-thread-pointer-agrees",
 		"cp15's TPIDRURO, the kuser helper and libc give each thread the same thread pointer",
 		Required, On(ABI(target.ARMv7)).Needs("CONFIG_KUSER_HELPERS"),
 		Cites("Linux, Documentation/arch/arm/kernel_user_helpers.rst, kuser_get_tls; "+
 			"Run-time ABI for the Arm Architecture, __aeabi_read_tp"),
-		func(g *Guest) {
-			Expect(g.Probe("errno/arm_thread_pointer.c")).To(HaveFacts(Want{
-				"main.kuser_helper_agrees": Yes, "main.libc_agrees": Yes,
-				"other.kuser_helper_agrees": Yes, "other.libc_agrees": Yes,
-				"threads_differ": Yes,
-			}))
-		})
+		probeShows("errno/arm_thread_pointer.c", Want{
+			"main.kuser_helper_agrees": Yes, "main.libc_agrees": Yes,
+			"other.kuser_helper_agrees": Yes, "other.libc_agrees": Yes,
+			"threads_differ": Yes,
+		}))
 
 	suite.Check("arm-thread-pointer-follows-descriptor",
 		"TPIDRURO is at most 4 KiB above pthread_self(), at the same distance in every thread",

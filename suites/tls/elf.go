@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	. "github.com/onsi/gomega"
+	"github.com/onsi/gomega/types"
 
 	. "github.com/abilab-dev/abilab/harness"
 	"github.com/abilab-dev/abilab/harness/statictls"
@@ -16,9 +17,9 @@ var accessOfModel = map[statictls.Model]access{
 	statictls.Traditional: byClassic, statictls.Descriptor: byDescriptor, statictls.InitialExec: byInitialExec,
 }
 
-// relocationsOf reports the kinds of TLS relocation in a file, so that a check cannot pass on the wrong model when a
-// compiler or linker chooses another one.
-func relocationsOf(g *Guest, file *File) Facts {
+// expectRelocations judges the kinds of TLS relocation in a file, so that a check cannot pass on the wrong model when
+// a compiler or linker chooses another one.
+func expectRelocations(g *Guest, file *File, want types.GomegaMatcher) {
 	parsed, found := file.ELF(), map[string]bool{}
 	for _, section := range parsed.Sections {
 		if section.Type != elf.SHT_REL && section.Type != elf.SHT_RELA { //nolint:misspell // ELF's own name
@@ -39,7 +40,9 @@ func relocationsOf(g *Guest, file *File) Facts {
 			}
 		}
 	}
-	return g.ObserveText("relocations", strings.Join(slices.Sorted(maps.Keys(found)), " "))
+
+	models := strings.Join(slices.Sorted(maps.Keys(found)), " ")
+	Expect(g.ObserveText("relocations", models)).To(HaveFact("relocations", want))
 }
 
 // tlsSegment returns the size and alignment of a file's PT_TLS segment.
@@ -50,8 +53,10 @@ func tlsSegment(file *File) (size, align int) {
 }
 
 // staticTLSFlag observes whether the linker set DF_STATIC_TLS.
-func staticTLSFlag(g *Guest, library *File) Facts {
+func expectStaticTLSFlag(g *Guest, library *File, want types.GomegaMatcher) {
 	flags, err := library.ELF().DynValue(elf.DT_FLAGS)
 	Expect(err).NotTo(HaveOccurred())
-	return g.ObserveBool("static_tls_flag", len(flags) > 0 && elf.DynFlag(flags[0])&elf.DF_STATIC_TLS != 0)
+
+	set := len(flags) > 0 && elf.DynFlag(flags[0])&elf.DF_STATIC_TLS != 0
+	Expect(g.ObserveBool("static_tls_flag", set)).To(HaveFact("static_tls_flag", want))
 }

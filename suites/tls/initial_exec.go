@@ -30,13 +30,13 @@ func init() {
 		Required, withLibraries, Cites(drepper+", 4.1 General Dynamic TLS Model"),
 		func(g *Guest) {
 			library := g.Library("tls/inline_asm.c", withBytes(large), globalDynamic, Define("WITHOUT_ASSEMBLY", 1))
-			Expect(g.Probe("tls/dlopen.c", library)).To(loadAndWork())
+			expectLoads(g, library)
 		})
 
 	suite.Check("initial-exec-within-surplus", "dlopen accepts a small block with the initial-exec attribute",
 		ImplementationDefined, On(Glibc), Cites(tryAllocate),
 		func(g *Guest) {
-			Expect(g.Probe("tls/dlopen.c", initialExecLibrary(g, small))).To(loadAndWork())
+			expectLoads(g, initialExecLibrary(g, small))
 		})
 
 	suite.Check("initial-exec-over-surplus",
@@ -53,7 +53,7 @@ func init() {
 			for _, size := range []int{1, large, 1 << 20} {
 				library := g.Library("tls/block.c", withBytes(size), globalDynamic,
 					Named(fmt.Sprintf("lib%d.so", size)))
-				Expect(g.As(fmt.Sprint(size)).Probe("tls/dlopen.c", library)).To(loadAndWork())
+				expectLoads(g.As(fmt.Sprint(size)), library)
 			}
 		})
 

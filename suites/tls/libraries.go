@@ -47,3 +47,8 @@ func rejectionOf(g *Guest, library string) types.GomegaMatcher {
 	}
 	return noRoomIn(library)
 }
+
+// expectLoads expects that dlopen accepts the library among the options, and that its block works.
+func expectLoads(g *Guest, options ...Option) {
+	Expect(g.Probe("tls/dlopen.c", options...)).To(loadAndWork())
+}

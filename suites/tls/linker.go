@@ -22,8 +22,8 @@ func expectLocalExecCaught(g *Guest, flags ...string) {
 		return
 	}
 
-	Expect(relocationsOf(g, library)).To(HaveFact("relocations", Equal(string(byInitialExec))))
-	Expect(staticTLSFlag(g, library)).To(HaveFact("static_tls_flag", Yes))
+	expectRelocations(g, library, Equal(string(byInitialExec)))
+	expectStaticTLSFlag(g, library, Yes)
 	Expect(g.Probe("tls/dlopen_only.c", library)).To(HaveFact("dlerror", rejectionOf(g, "libblock.so")))
 }
 
@@ -47,9 +47,9 @@ func init() {
 		ImplementationDefined, Everywhere, Cites("System V gABI, Dynamic Section, DF_STATIC_TLS"),
 		func(g *Guest) {
 			attribute := initialExecLibrary(g, small, Named("libattribute.so"))
-			Expect(staticTLSFlag(g.As("attribute"), attribute)).To(HaveFact("static_tls_flag", Yes))
-			Expect(staticTLSFlag(g.As("assembly"), g.Library("tls/inline_asm.c"))).To(HaveFact("static_tls_flag", Yes))
-			Expect(staticTLSFlag(g.As("global_dynamic"), g.Library("tls/block.c"))).To(HaveFact("static_tls_flag", No))
+			expectStaticTLSFlag(g.As("attribute"), attribute, Yes)
+			expectStaticTLSFlag(g.As("assembly"), g.Library("tls/inline_asm.c"), Yes)
+			expectStaticTLSFlag(g.As("global_dynamic"), g.Library("tls/block.c"), No)
 		})
 
 	suite.Check("static-tls-flag-predicts-nothing",

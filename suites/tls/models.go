@@ -13,7 +13,7 @@ func init() {
 	worksLoadedOrPreloaded := func(build func(*Guest, access) *File, kind access) func(*Guest) {
 		return func(g *Guest) {
 			library := build(g, kind)
-			Expect(relocationsOf(g, library)).To(HaveFact("relocations", Equal(string(kind))))
+			expectRelocations(g, library, Equal(string(kind)))
 			Expect(g.As("dlopened").Probe(probe, Args("made_after"), library, dirtyHeap)).To(haveOwnLibraryCopies())
 			Expect(g.As("preloaded").Probe(probe, Args("made_after"), library, Env("LD_PRELOAD", library.Path))).To(
 				haveOwnLibraryCopies())
@@ -43,7 +43,7 @@ func init() {
 		func(g *Guest) {
 			exported, private := variables(g, byInitialExec), privateVariables(g, byInitialExec)
 			for label, library := range map[string]*File{"exported": exported, "private": private} {
-				Expect(relocationsOf(g.As(label), library)).To(HaveFact("relocations", Equal(string(byInitialExec))))
+				expectRelocations(g.As(label), library, Equal(string(byInitialExec)))
 				Expect(g.As(label).Probe(probe, Args("made_after"), library, Env("LD_PRELOAD", library.Path))).To(
 					haveOwnLibraryCopies())
 			}
@@ -52,7 +52,7 @@ func init() {
 	suite.Check("model-local-exec", "local-exec access in a program needs no relocation, and"+ownCopy,
 		Required, withTLS, Cites(drepper+", 4.4 Local Exec TLS Model"),
 		func(g *Guest) {
-			Expect(relocationsOf(g, g.Program(probe))).To(HaveFact("relocations", BeEmpty()))
+			expectRelocations(g, g.Program(probe), BeEmpty())
 			Expect(g.Probe(probe, Args("made_after"))).To(haveOwnCopies())
 		})
 
@@ -89,6 +89,6 @@ func init() {
 		Cites(drepper+", 4.1, and 3.3, which lets a libc refuse such a library; "+
 			"glibc, elf/rtld_static_init.c, which sets up the library's ld.so"),
 		func(g *Guest) {
-			Expect(g.Probe("tls/dlopen.c", Static, template(g, byClassic))).To(loadAndWork())
+			expectLoads(g, Static, template(g, byClassic))
 		})
 }

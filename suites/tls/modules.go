@@ -22,12 +22,7 @@ func init() {
 	suite.Check("dtv-growth",
 		"with 80 modules each thread has its own copies, whether its DTV grew in steps, at once or in a cached stack",
 		Required, withLibraries, Cites(drepper+", 3.2 Dynamic Loading; glibc, elf/dl-tls.c, _dl_resize_dtv"),
-		func(g *Guest) {
-			for _, store := range dynamicStorage(g) {
-				facts := store.run(g, probe, "many")
-				Expect(facts).To(inEach(threads, Want{"initial": Equal(80), "marked": Equal(80)}))
-			}
-		})
+		eachShows(dynamicStorage, probe, "many", Under(threads, Want{"initial": Equal(80), "marked": Equal(80)})))
 
 	suite.Check("dlclose-and-reopen",
 		"dlclose and dlopen reset a library's variables in every thread with glibc, and keep them with musl",
@@ -61,12 +56,7 @@ func init() {
 	suite.Check("module-id-reused-after-thread",
 		"a thread that started while a module id was free can use the library that then takes it",
 		ImplementationDefined, reusesIDs, Cites(drepper+", 3 Run-Time Handling of TLS; glibc, bug 29039"),
-		func(g *Guest) {
-			for _, store := range dynamicStorage(g) {
-				Expect(store.run(g, probe, "thread_made_in_gap")).To(
-					HaveFacts(Want{"id_reused": Yes, "newcomer": initial}))
-			}
-		})
+		eachShows(dynamicStorage, probe, "thread_made_in_gap", Want{"id_reused": Yes, "newcomer": initial}))
 
 	expectUsableAfterFailure := func(g *Guest, broken *File, refusal types.GomegaMatcher) {
 		for _, store := range dynamicStorage(g) {
@@ -98,12 +88,8 @@ func init() {
 
 	suite.Check("dlmopen-separate-variables", "one library in two namespaces has two sets of variables in each thread",
 		Required, On(Glibc), Cites("dlopen(3), dlmopen() and namespaces"),
-		func(g *Guest) {
-			for _, store := range dynamicStorage(g) {
-				Expect(store.run(g, probe, "namespaces")).To(
-					inEach(threads, Want{"first": initial, "newcomer": initial, "older": marked}))
-			}
-		})
+		eachShows(dynamicStorage, probe, "namespaces",
+			Under(threads, Want{"first": initial, "newcomer": initial, "older": marked})))
 
 	nested := func(g *Guest, outer, inner *File) Facts {
 		return g.Probe("tls/nested.c", Flags("-rdynamic"), outer, inner, dirtyHeap)

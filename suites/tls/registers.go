@@ -19,8 +19,8 @@ func init() {
 	// expect the GOT in %ebx, so that is not listed as a bug.
 	bindNow := Env("LD_BIND_NOW", "1")
 
-	expectPreserved := func(g *Guest, registers string, caller *File) {
-		facts := g.Probe(probe, caller)
+	expectPreserved := func(g *Guest, registers string) {
+		facts := g.Probe(probe, g.Library(library))
 		Expect(facts).To(inEach(calls, Want{registers: none}))
 		if g.Is(Glibc) {
 			// musl allocates every thread's block before dlopen returns, so only glibc calls malloc.
@@ -30,7 +30,7 @@ func init() {
 
 	suite.Check("tlsdesc-finds-block",
 		"in a library linked for lazy binding, the first and later TLSDESC calls find the same block as dlsym",
-		Required, On(withVectors), Cites(descriptors),
+		Required, withVectors, Cites(descriptors),
 		func(g *Guest) {
 			caller := g.Library(library)
 			Expect(g.As("dlopened").Probe(probe, caller)).To(inEach(calls, Want{"found_block": Yes}))
@@ -40,13 +40,13 @@ func init() {
 
 	suite.Check("tlsdesc-keeps-integer-registers",
 		"a TLSDESC call keeps the integer registers, even the first, which may call malloc",
-		Required, On(withVectors), Cites(convention),
-		func(g *Guest) { expectPreserved(g, "integer_changed", g.Library(library)) })
+		Required, withVectors, Cites(convention),
+		func(g *Guest) { expectPreserved(g, "integer_changed") })
 
 	suite.Check("tlsdesc-keeps-vector-registers",
 		"a TLSDESC call keeps the floating-point and vector registers, even the first",
-		Required, On(withVectors), Cites(convention),
-		func(g *Guest) { expectPreserved(g, "vector_changed", g.Library(library)) })
+		Required, withVectors, Cites(convention),
+		func(g *Guest) { expectPreserved(g, "vector_changed") })
 
 	suite.Check("tlsdesc-keeps-avx-registers",
 		"on a CPU with AVX, a TLSDESC call keeps the whole ymm registers and the integer registers",
@@ -61,7 +61,7 @@ func init() {
 
 	suite.Check("tlsdesc-static-keeps-registers",
 		"a TLSDESC call for a start-up library's block keeps every register, and with glibc does not call malloc",
-		Required, On(withVectors), Cites(convention),
+		Required, withVectors, Cites(convention),
 		func(g *Guest) {
 			caller := g.Library(library)
 			facts := g.Probe(probe, caller, Env("LD_PRELOAD", caller.Path), bindNow)

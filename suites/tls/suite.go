@@ -9,4 +9,4 @@ import (
 var suite = harness.NewSuite("tls", fixtures.Suites)
 
 // Checks returns the suite's checks.
-func Checks() []*harness.Check { return suite.Checks() }
+var Checks = suite.Checks

@@ -23,7 +23,7 @@ var (
 	withClassic     = Wherever(loadsTLS, hasClassic)
 	withDescriptors = Wherever(loadsTLS, hasDescriptors)
 	// tls/descriptor_call.c fills the floating-point registers, which an ARM926 need not have.
-	withVectors = Except(ABI(target.ARMv5))
+	withVectors = On(Except(ABI(target.ARMv5)))
 )
 
 func init() {
@@ -39,7 +39,7 @@ func init() {
 		ImplementationDefined, documented, Cites(source),
 		func(g *Guest) {
 			if size := g.System().ReserveBytes; size > 0 {
-				Expect(g.Probe("tls/dlopen.c", initialExecLibrary(g, size))).To(loadAndWork())
+				expectLoads(g, initialExecLibrary(g, size))
 			} else {
 				refuses(g, 1)
 			}

@@ -16,9 +16,9 @@ func haveOwnCopies() types.GomegaMatcher {
 }
 
 // haveOwnLibraryCopies is like haveOwnCopies, and also expects the program's variables to be unchanged.
-func haveOwnLibraryCopies() types.GomegaMatcher {
-	return inEach(threeThreads, Want{"first": initial, "later": marked, "program": initial})
-}
+func haveOwnLibraryCopies() types.GomegaMatcher { return HaveFacts(ownLibraryCopies) }
+
+var ownLibraryCopies = Under(threeThreads, Want{"first": initial, "later": marked, "program": initial})
 
 func init() {
 	const probe = "tls/threads.c"
@@ -33,11 +33,7 @@ func init() {
 	suite.Check("threads-before-dlopen-dynamic",
 		"threads that are older than a dlopen each get their own initialised copy of its dynamic TLS",
 		Required, withLibraries, Cites(drepper+", 3 Run-Time Handling of TLS"),
-		func(g *Guest) {
-			for _, store := range dynamicStorage(g) {
-				Expect(store.run(g, probe, "made_before")).To(haveOwnLibraryCopies())
-			}
-		})
+		eachShows(dynamicStorage, probe, "made_before", ownLibraryCopies))
 
 	suite.Check("threads-before-dlopen-static",
 		"dlopen initialises a block in the reserve of every thread that is already running",
@@ -52,11 +48,7 @@ func init() {
 	suite.Check("threads-outlive-loader",
 		"a library that a thread loaded works in the main thread and the others after that thread is gone",
 		ImplementationDefined, withLibraries, Cites(threadStorage+"; POSIX.1-2017, dlopen"),
-		func(g *Guest) {
-			for _, store := range anyStorage(g) {
-				Expect(store.run(g, probe, "loader_exited")).To(haveOwnLibraryCopies())
-			}
-		})
+		eachShows(anyStorage, probe, "loader_exited", ownLibraryCopies))
 
 	suite.Check("threads-reused-stack", "a thread that reuses an earlier thread's stack finds initial values",
 		ImplementationDefined, withLibraries, Cites(threadStorage+"; glibc, nptl/allocatestack.c, get_cached_stack"),
@@ -88,11 +80,7 @@ func init() {
 
 	suite.Check("lookup-by-dlsym", "dlsym gives the calling thread's copy of a variable",
 		ImplementationDefined, withLibraries, Cites("glibc, elf/dl-sym.c, do_sym; musl, ldso/dynlink.c, do_dlsym"),
-		func(g *Guest) {
-			for _, store := range anyStorage(g) {
-				Expect(store.run(g, probe, "by_dlsym")).To(HaveFacts(everyThreadAgrees))
-			}
-		})
+		eachShows(anyStorage, probe, "by_dlsym", everyThreadAgrees))
 
 	suite.Check("lookup-by-dl-iterate-phdr",
 		"dlpi_tls_data is the calling thread's block, once that thread has used it",

@@ -64,3 +64,12 @@ func (s storage) run(g *Guest, probe, scenario string, more ...Option) Facts {
 }
 
 func inEach(labels []string, want Want) types.GomegaMatcher { return HaveFacts(Under(labels, want)) }
+
+// eachShows returns the body of a check that runs a scenario with each storage and expects the facts in want.
+func eachShows(storages func(*Guest) []storage, probe, scenario string, want Want) func(*Guest) {
+	return func(g *Guest) {
+		for _, store := range storages(g) {
+			Expect(store.run(g, probe, scenario)).To(HaveFacts(want))
+		}
+	}
+}
