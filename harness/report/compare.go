@@ -117,8 +117,7 @@ func (c *Comparison) add(old, now Result) {
 		// Show only the message, to keep the text short. The other changed facts are in the results.
 		change.Details = strings.Split(now.Message, "\n")
 	case old.Outcome.Judged() && !now.Outcome.Judged(), now.Outcome == Error:
-		headline := strutil.FirstLine(now.Message)
-		change.Kind, change.Details = NotJudged, slices.Collect(strings.Lines(headline))
+		change.Kind, change.Details = NotJudged, slices.Collect(strings.Lines(strutil.FirstLine(now.Message)))
 	case !old.Outcome.Judged() && now.Outcome.Judged():
 		change.Kind = NewlyJudged
 	case both && severity[now.Outcome] == 0 && severity[old.Outcome] > 0:

@@ -78,32 +78,27 @@ func forEachMethod(g *Guest, body func(*Guest, method)) {
 	}
 }
 
-// registersEqual expects each of the registers to be reported as value under the label.
-func registersEqual(value, label string, registers ...string) Want {
+// registersEqual expects each of the registers to be reported as value under each of the labels.
+func registersEqual(value string, labels []string, registers ...string) Want {
 	want := Want{}
 	for _, register := range registers {
-		want[label+"."+register] = Equal(value)
+		want[register] = Equal(value)
 	}
-	return want
+	return Under(labels, want)
 }
 
 // allZero expects every register to read 0 under each of the labels.
 func allZero(g *Guest, labels ...string) Want {
-	set, want := registerSets.Row(g.ABI()), Want{}
-	for _, label := range labels {
-		maps.Copy(want, registersEqual("zero", label, slices.Concat(set.writable, set.readOnly)...))
-	}
-	return want
+	set := registerSets.Row(g.ABI())
+	return registersEqual("zero", labels, slices.Concat(set.writable, set.readOnly)...)
 }
 
 // allOwn expects the writable registers to contain what the thread wrote, and the others 0.
 func allOwn(g *Guest, m method, labels ...string) Want {
 	want := allZero(g, labels...)
-	for _, label := range labels {
-		maps.Copy(want, registersEqual("own", label, registerSets.Row(g.ABI()).writable...))
-		if m == withSelectors {
-			maps.Copy(want, registersEqual("own", label, "fs_selector", "gs_selector"))
-		}
+	maps.Copy(want, registersEqual("own", labels, registerSets.Row(g.ABI()).writable...))
+	if m == withSelectors {
+		maps.Copy(want, registersEqual("own", labels, "fs_selector", "gs_selector"))
 	}
 	return want
 }

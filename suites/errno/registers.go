@@ -125,7 +125,7 @@ func expectInherited(g *Guest, m method) {
 
 // expectSetByClone asserts that CLONE_SETTLS sets the child's thread pointer, and not the parent's.
 func expectSetByClone(g *Guest, m method, call string) {
-	expectAfterSettls(g, m, call, registersEqual("own", "parent", registerSets.Row(g.ABI()).settls...))
+	expectAfterSettls(g, m, call, registersEqual("own", []string{"parent"}, registerSets.Row(g.ABI()).settls...))
 }
 
 // expectRestInherited asserts that CLONE_SETTLS changes no register except the child's thread pointer.
@@ -134,6 +134,6 @@ func expectRestInherited(g *Guest, m method, call string) {
 }
 
 func expectAfterSettls(g *Guest, m method, call string, want Want) {
-	maps.Copy(want, registersEqual("given", "child", registerSets.Row(g.ABI()).settls...))
+	maps.Copy(want, registersEqual("given", []string{"child"}, registerSets.Row(g.ABI()).settls...))
 	Expect(g.Probe("errno/registers/inheritance.c", Args(string(m), call, "settls"))).To(HaveFacts(want))
 }

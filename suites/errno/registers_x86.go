@@ -20,8 +20,8 @@ func init() {
 		Required, On(inLongMode), Cites("arch_prctl(2), EPERM"),
 		func(g *Guest) {
 			facts := g.Probe("errno/registers/arch_prctl.c")
-			Expect(facts).To(HaveFacts(registersEqual("EPERM", "kernel", "fs", "gs")))
-			Expect(facts).To(HaveFacts(registersEqual("EPERM", "non_canonical", "fs", "gs")))
+			Expect(facts).To(HaveFacts(registersEqual("EPERM", []string{"kernel"}, "fs", "gs")))
+			Expect(facts).To(HaveFacts(registersEqual("EPERM", []string{"non_canonical"}, "fs", "gs")))
 			Expect(facts).To(HaveFacts(onlyDocumented(g, allOwn(g, byDefault, "after_refusals"))))
 		})
 

@@ -23,7 +23,7 @@ func init() {
 		ImplementationDefined, Everywhere, Cites(tryAllocate+"; musl, ldso/dynlink.c, do_relocs"),
 		func(g *Guest) {
 			library := g.Library("tls/inline_asm.c", withBytes(large), globalDynamic)
-			Expect(g.Probe("tls/dlopen.c", library)).To(HaveFact("dlerror", rejectionOf(g, "libinline_asm.so")))
+			expectRefused(g, library, rejectionOf(g, "libinline_asm.so"))
 		})
 
 	suite.Check("assembly-removed", "a large library loads once its initial-exec access in assembly is removed",
@@ -44,7 +44,7 @@ func init() {
 		ImplementationDefined, On(Glibc), Cites(tryAllocate+"; gcc manual, Common Variable Attributes, tls_model"),
 		func(g *Guest) {
 			library := initialExecLibrary(g, large, globalDynamic)
-			Expect(g.Probe("tls/dlopen.c", library)).To(HaveFact("dlerror", noRoomIn("libblock.so")))
+			expectRefused(g, library, noRoomIn("libblock.so"))
 		})
 
 	suite.Check("global-dynamic-any-size", "a global-dynamic block loads and works at any size",
@@ -63,8 +63,8 @@ func init() {
 		func(g *Guest) {
 			Expect(g.Probe("tls/limit.c", g.Library("tls/block.c", initialExec))).To(
 				HaveFacts(Want{"limit_bytes": Equal(0), "dlerror_one_byte_more": muslRefuses("libresized.so")}))
-			Expect(g.As("assembly").Probe("tls/dlopen.c", g.Library("tls/inline_asm.c", withBytes(1)))).To(
-				HaveFact("dlerror", muslRefuses("libinline_asm.so")))
+			expectRefused(g.As("assembly"), g.Library("tls/inline_asm.c", withBytes(1)),
+				muslRefuses("libinline_asm.so"))
 		})
 
 	suite.Check("exact-limit",

@@ -52,3 +52,8 @@ func rejectionOf(g *Guest, library string) types.GomegaMatcher {
 func expectLoads(g *Guest, options ...Option) {
 	Expect(g.Probe("tls/dlopen.c", options...)).To(loadAndWork())
 }
+
+// expectRefused expects that dlopen refuses a library with the given message.
+func expectRefused(g *Guest, library *File, message types.GomegaMatcher) {
+	Expect(g.Probe("tls/dlopen.c", library)).To(HaveFact("dlerror", message))
+}

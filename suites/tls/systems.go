@@ -31,7 +31,7 @@ func init() {
 	const source = "the system's file, expect.reserve_bytes and expect.refusal"
 	refuses := func(g *Guest, size int) {
 		library := initialExecLibrary(g, size)
-		Expect(g.Probe("tls/dlopen.c", library)).To(HaveFact("dlerror", ContainSubstring(g.System().Refusal)))
+		expectRefused(g, library, ContainSubstring(g.System().Refusal))
 	}
 
 	suite.Check("reserve-as-documented",

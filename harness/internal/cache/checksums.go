@@ -104,16 +104,9 @@ func addBytes(hash io.Writer, path string, info fs.FileInfo) error {
 		return err
 	}
 
-	file, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-
 	if _, err := fmt.Fprint(hash, info.Mode()&0o100); err != nil {
 		return err
 	}
 
-	_, err = io.Copy(hash, file)
-	return err
+	return CopyTo(hash, path)
 }

@@ -15,14 +15,11 @@ import (
 
 // HashFile returns the SHA-256 of a file, in hexadecimal.
 func HashFile(path string) (string, error) {
-	file, err := os.Open(path)
-	if err != nil {
+	hash := sha256.New()
+	if err := CopyTo(hash, path); err != nil {
 		return "", err
 	}
-	defer file.Close()
-	hash := sha256.New()
-	_, err = io.Copy(hash, file)
-	return fmt.Sprintf("%x", hash.Sum(nil)), err
+	return fmt.Sprintf("%x", hash.Sum(nil)), nil
 }
 
 // Import copies a user's files into an entry that is keyed on their content.
@@ -80,4 +77,16 @@ func ReadJSON[T any](path string) (value T, err error) {
 		err = json.Unmarshal(data, &value)
 	}
 	return value, err
+}
+
+// CopyTo writes the content of a file to w.
+func CopyTo(w io.Writer, path string) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+
+	_, err = io.Copy(w, file)
+	return err
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/abilab-dev/abilab/harness/internal/backend"
+	"github.com/abilab-dev/abilab/harness/internal/cache"
 	"github.com/abilab-dev/abilab/harness/internal/toolbox"
 )
 
@@ -95,14 +96,9 @@ func (inv invocation) inToolbox(ctx context.Context, shell *toolbox.Shell, scrat
 }
 
 func copyFile(path string, to io.Writer) error {
-	file, err := os.Open(path)
+	err := cache.CopyTo(to, path)
 	if errors.Is(err, os.ErrNotExist) {
 		return nil // the command did not start, which its exit status shows
-	} else if err != nil {
-		return err
 	}
-	defer file.Close()
-
-	_, err = io.Copy(to, file)
 	return err
 }
