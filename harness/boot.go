@@ -65,7 +65,7 @@ func (g *Guest) ProveBootLog(text string) {
 	}
 }
 
-// ProveNotInBootLog is ProveBootLog for a mode that must be off.
+// ProveNotInBootLog ends the check with an error if the kernel logged a text as it booted. It shows that a mode is off.
 func (g *Guest) ProveNotInBootLog(text string) {
 	if strings.Contains(g.attempt.Instance().BootLog().Log, text) {
 		abortf("the boot mode did not take effect: the kernel logged %q", text)

@@ -1,5 +1,9 @@
 // Package harness is what the author of a suite uses: checks, the guest that they
 // drive, and matchers for facts. It is meant to be dot-imported beside Gomega.
+//
+// A probe is a C test program that prints facts, which are named values. A fixture is a program, library or driver that
+// a check builds from C. A system file is a TOML file, given with --system, that describes another libc or operating
+// system.
 package harness
 
 import (

@@ -14,7 +14,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/report"
 )
 
-// Facts is what one probe or observation found. The results keep all of it.
+// Facts is what one probe or observation found. Every fact is saved in the results, even if no assertion uses it.
 type Facts struct {
 	prefix string // added to each name in the results
 	values report.Facts
@@ -51,7 +51,7 @@ func (f Facts) Text(name string) string {
 	return text
 }
 
-// Matchers for what fact_bool and fact_errno report.
+// These matchers are for the values that fact_bool and fact_errno report.
 var (
 	Yes     = gomega.Equal("yes")
 	No      = gomega.Equal("no")

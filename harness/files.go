@@ -49,18 +49,19 @@ func (g *Guest) Program(source string, options ...Option) *File {
 	return mustGet(g.buildToKeep(source, build.Program, g.job(options)))
 }
 
-// TryLibrary is Library for when the linker may refuse. The facts are "linked"
-// and "linker_said". The file is nil after a refusal.
+// TryLibrary is like Library, but a link error does not end the check. The facts are "linked" and "linker_said". The
+// file is nil after a link error.
 func (g *Guest) TryLibrary(source string, options ...Option) (*File, Facts) {
 	return g.try(source, build.Library, options)
 }
 
-// TryProgram is TryLibrary for a program.
+// TryProgram is like TryLibrary, but builds a program.
 func (g *Guest) TryProgram(source string, options ...Option) (*File, Facts) {
 	return g.try(source, build.Program, options)
 }
 
-// These match the temporary paths in a linker's message. Facts must be the same in every run.
+// These match the temporary paths in a linker's message. The paths are removed, because facts must be the same in every
+// run.
 var (
 	objectName = regexp.MustCompile(`/tmp/cc\w+\.o`)
 	folderName = regexp.MustCompile(`(^|[\s('])/(?:[^\s/]+/)+`)
@@ -83,7 +84,7 @@ func (g *Guest) try(source string, kind build.Kind, options []Option) (*File, Fa
 	return file, facts
 }
 
-// buildToKeep builds a file that the check will use later, so that no other may replace it.
+// buildToKeep builds a file that the check will use later, and stops later builds from replacing it.
 func (g *Guest) buildToKeep(source string, kind build.Kind, j job) (*File, error) {
 	if len(j.args) > 0 || len(j.env) > 0 || j.user != 0 {
 		return nil, fmt.Errorf("%s is only built here: give Args, Env, User and files to Run or Probe, "+
@@ -131,7 +132,7 @@ func (g *Guest) build(source string, kind build.Kind, j job) (*File, error) {
 // installed is a fixture in the guest.
 type installed struct {
 	key  string
-	kept bool // the check has a *File for it
+	kept bool // set if the check has a *File for it, so it must not be replaced
 }
 
 func (g *Guest) keep(file *File) { g.files[file.Path] = installed{file.artifact.Key, true} }
@@ -141,7 +142,7 @@ func (g *Guest) wouldReplace(file *File) bool {
 	return earlier.kept && earlier.key != file.artifact.Key
 }
 
-// install also installs the libraries that the file needs, from the libc or from libraryDirs.
+// install copies a file into the guest, with the libraries that it needs, from the libc or from libraryDirs.
 func (g *Guest) install(file *File, libraryDirs ...string) {
 	if g.files[file.Path].key == file.artifact.Key {
 		return

@@ -19,7 +19,7 @@ type Guest struct {
 	scope   Scope
 	files   map[string]installed // by path in the guest
 
-	// These differ between views.
+	// The fields below differ between views of one guest.
 	target target.Target
 	subdir string
 	prefix string // added to the name of each fact
@@ -52,27 +52,27 @@ func (g *Guest) LibcAtLeast(wanted string) bool {
 	return !version.Older(g.toolchain().Libc.Version, wanted)
 }
 
-// As returns a view whose facts are recorded as "label.name". A check's fact names
-// are unique, so it needs this to run a probe twice. Matchers use the bare names.
+// As returns a view whose facts are recorded as "label.name". A check's fact names are unique, so a check needs As to
+// run a probe twice. Matchers use the names without the label.
 func (g *Guest) As(label string) *Guest {
 	view := *g
 	view.prefix += label + "."
 	return &view
 }
 
-// WithABI returns a view of the same guest that builds for another of its kernel's ABIs.
-// Its facts are labelled with the ABI's name. It has the target's libc, or glibc if the ABI has no other.
+// WithABI returns a view of the same guest that builds for another of its kernel's ABIs. Its facts are labelled with
+// the ABI's name. It uses the target's libc, or glibc if that is the only libc for the ABI.
 func (g *Guest) WithABI(abi target.ABI) *Guest {
 	return g.viewFor(abi).As(string(abi))
 }
 
-// Native is WithABI for the kernel's tested ABI. Its facts are labelled "native".
+// Native is like WithABI, for the kernel's native ABI. Its facts are labelled "native".
 func (g *Guest) Native() *Guest { return g.viewFor(g.target.Arch.Native()).As("native") }
 
 func (g *Guest) viewFor(abi target.ABI) *Guest {
 	view := *g
 	view.target.ABI, view.subdir = abi, path.Join(g.subdir, string(abi))
-	// A user's libc is built for the target's ABI alone.
+	// Another ABI cannot use the user's libc, which is built only for the target's ABI.
 	tested := g.attempt.Target
 	view.target.OwnLibc = tested.OwnLibc && abi == tested.ABI
 	if view.target.Validate() != nil {
@@ -89,12 +89,12 @@ func (g *Guest) ObserveInt(name string, value int) Facts {
 	return g.record(report.Facts{name: report.Int(value)})
 }
 
-// ObserveText is ObserveInt for a text.
+// ObserveText is like ObserveInt, but records a text.
 func (g *Guest) ObserveText(name, value string) Facts {
 	return g.record(report.Facts{name: report.Text(value)})
 }
 
-// ObserveBool is ObserveInt for "yes" or "no".
+// ObserveBool is like ObserveInt, but records "yes" or "no".
 func (g *Guest) ObserveBool(name string, value bool) Facts {
 	return g.record(report.Facts{name: report.Bool(value)})
 }

@@ -27,7 +27,7 @@ func (g *Guest) KernelHas(option string) bool {
 	return k.Config.Has(option)
 }
 
-// Needs is Scope.Needs for options that differ by target.
+// Needs is like Scope.Needs, but is called in a check's body, for options that differ by target.
 func (g *Guest) Needs(options ...string) {
 	if len(options) == 0 {
 		return
@@ -53,8 +53,8 @@ func (g *Guest) Needs(options ...string) {
 	skip(missing)
 }
 
-// Wants is Needs for a check that is still worth running without the options, and reports whether the kernel has them.
-// If not, the check goes on and may fail, but it ends with a skip in place of a pass.
+// Wants is like Needs, for a check that is still worth running without the options. It reports whether the kernel has
+// them. If it does not, the check goes on and may fail, but it ends with a skip in place of a pass.
 func (g *Guest) Wants(options ...string) bool {
 	missing := session.Catch(func() { g.Needs(options...) })
 	if missing != nil {
@@ -63,7 +63,7 @@ func (g *Guest) Wants(options ...string) bool {
 	return missing == nil
 }
 
-// requireScope ends the check unless the kernel has what its scope asks for.
+// requireScope ends the check unless the kernel has the version and options that the check's scope requires.
 func (g *Guest) requireScope() {
 	if since := g.scope.kernelSince; since != "" && !g.KernelAtLeast(since.Linux()) {
 		skip(fmt.Sprintf("kernel %s is older than %s", g.attempt.Kernel().Name, since.Linux()))
@@ -97,5 +97,5 @@ func (g *Guest) load(names []string, built []kernel.Module) {
 // MarkDirty says that the check changes the guest, as a sysctl or a mount does. The next check gets a fresh one.
 func (g *Guest) MarkDirty() { g.attempt.Dirty = true }
 
-// Spoil is MarkDirty under the name that the first release documents.
+// Spoil is an older name for MarkDirty. It is kept because the first release documents it.
 func (g *Guest) Spoil() { g.MarkDirty() }

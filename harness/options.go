@@ -8,7 +8,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/build"
 )
 
-// Option changes how a fixture is built or run. A *File is one too: it becomes the next argument.
+// Option changes how a fixture is built or run. A *File is also an Option: its path becomes the program's next
+// argument.
 type Option interface{ apply(*job) }
 
 // job collects the options of one call.
@@ -38,7 +39,7 @@ func Flags(flags ...string) Option {
 // library.
 func Named(name string) Option { return option(func(j *job) { j.spec.Name = name }) }
 
-// LinkedTo makes libraries dependencies, in that order, whether or not they are used.
+// LinkedTo adds a DT_NEEDED entry for each library, in the given order, whether or not they are used.
 func LinkedTo(libraries ...*File) Option {
 	return option(func(j *job) {
 		for _, library := range libraries {

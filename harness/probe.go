@@ -61,7 +61,7 @@ func (g *Guest) proveLibc(output probeOutput, probe *File, kind build.Kind) erro
 
 	loader, library := libc.GuestLoader(), libc.GuestLibrary()
 	if kind == build.StaticProgram {
-		// It has no loader, and the linker's trace has shown which libc went into it.
+		// A static program has no loader, and the linker's --trace output has already shown which libc went into it.
 		loader, library = "", probe.Path
 	}
 
@@ -72,7 +72,7 @@ func (g *Guest) proveLibc(output probeOutput, probe *File, kind build.Kind) erro
 	return nil
 }
 
-// proveForeignLibc is proveLibc for a --system, where only the file name of the libc is known.
+// proveForeignLibc is like proveLibc, but for a --system, where only the file name of the libc is known.
 func (g *Guest) proveForeignLibc(output probeOutput, probe *File, kind build.Kind) error {
 	s := g.attempt.Provisioner.SystemDescription(g.target)
 	ran, name := path.Base(output.libc), path.Base(probe.Path)

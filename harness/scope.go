@@ -73,8 +73,8 @@ type Scope struct {
 // On is the scope of the targets that meet every condition, among those with Debian's glibc or musl in a guest.
 func On(conditions ...Condition) Scope { return Wherever(target.DebianLibc, conditions...) }
 
-// Wherever is On for a check that needs less, and so applies to other systems too.
-// Every system has threads and ISO C.
+// Wherever is like On, but includes every system that has the features, even if its libc is not Debian's glibc or musl.
+// Threads and ISO C need no feature, because every system has them.
 func Wherever(features target.Feature, conditions ...Condition) Scope {
 	return Scope{conditions: append(slices.Clip(conditions), Offers(features))}
 }
@@ -85,8 +85,8 @@ var AnySystem = Wherever(0)
 // Everywhere is the scope of all targets with Debian's glibc or musl.
 var Everywhere = On()
 
-// Needs adds kernel options, such as "CONFIG_PPS", or "A|B" for either. A kernel
-// without one gets a skip that names it; if that kernel is Debian's, an error.
+// Needs adds kernel options, such as "CONFIG_PPS", or "A|B" for either. If the kernel lacks an option, the check is
+// skipped with the option's name. If that kernel is Debian's, the outcome is an error instead.
 func (s Scope) Needs(options ...string) Scope {
 	s.options = slices.Concat(s.options, options)
 	s.conditions = append(slices.Clip(s.conditions), Offers(target.InGuest))

@@ -30,7 +30,7 @@ func (s Software) Program(name string) *File {
 	return file
 }
 
-// Library is Program for a library, by its soname.
+// Library is like Program, but installs a library that is given by its soname.
 func (s Software) Library(soname string) *File {
 	return s.Program(path.Join(s.guest.ABI().Info().GlibcDir, soname))
 }

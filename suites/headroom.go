@@ -2,7 +2,7 @@ package suites
 
 import "github.com/abilab-dev/abilab/harness/report"
 
-// Headroom is the chart in the HTML report.
+// Headroom is the HTML report's chart of how much static TLS a dlopened library can use on each target.
 var Headroom = report.Chart{
 	Title:   "Static TLS headroom",
 	Caption: "The largest initial-exec block, in bytes, that a minimal program could dlopen. musl keeps no reserve.",

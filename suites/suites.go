@@ -1,4 +1,6 @@
 // Package suites gathers abilab's own checks and the deviations that are known for them.
+//
+// A known deviation is a listed bug in a kernel, libc or linker that makes a check fail.
 package suites
 
 import (

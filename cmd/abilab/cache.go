@@ -62,7 +62,8 @@ func cachePruneCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			cutoff := time.Now().AddDate(0, 0, -int(days))
 			if all {
-				cutoff = time.Now().AddDate(100, 0, 0) // also what a run in progress will still use
+				// The cutoff is in the future, to include entries that a run uses while the prune waits for it to end.
+				cutoff = time.Now().AddDate(100, 0, 0)
 			}
 
 			text, err := run.PruneCache(cmd.Context(), cutoff)

@@ -11,7 +11,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// Groups of the flags that run.Setup defines.
+// These are groups of the flags that run.Setup defines.
 var (
 	targetFlags = []string{"release", "arch", "abi", "libc", "kernel", "kconfig", "system"}
 	hostFlags   = []string{"module", "mirror", "runner", "accel", "timeout-factor"}

@@ -1,4 +1,8 @@
 // Command abilab tests the ABI between program, loader, libc and kernel on real kernels under QEMU.
+//
+// The runner is how abilab runs compilers and QEMU: in a user-namespace sandbox, in a container, or on the host. A
+// fixture is a program, library or driver that a check builds from C. A known deviation is a listed bug in a kernel,
+// libc or linker that makes a check fail.
 package main
 
 import (
@@ -37,7 +41,7 @@ Exit status: 0 passed, 1 a check failed, 125 could not test, 129 bad usage.`,
 		PersistentPreRunE: refuseEmptyNames,
 	}
 
-	wantsVersion := root.Flags().Bool("version", false, "name this build")
+	wantsVersion := root.Flags().Bool("version", false, "print abilab's version")
 	root.RunE = func(cmd *cobra.Command, args []string) error {
 		if *wantsVersion {
 			printVersion(cmd, args)
@@ -46,7 +50,7 @@ Exit status: 0 passed, 1 a check failed, 125 could not test, 129 bad usage.`,
 		return needsSubcommand(cmd, args)
 	}
 
-	root.SetOut(stdout) // first, because the completion commands copy the writer
+	root.SetOut(stdout) // set this first, because the completion commands copy the writer
 	root.AddCommand(
 		runCommand(),
 		listCommand(),

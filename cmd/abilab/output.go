@@ -39,7 +39,7 @@ func (o *output) finish(result report.Exit) report.Exit {
 	return report.Exit{Status: result.Status.Worst(report.CouldNotTest), Cause: result.Cause}
 }
 
-// printJSON returns only errors of encoding. Those of writing are left to output.
+// printJSON returns only errors of encoding. Write errors are recorded by the output type.
 func printJSON[T any](cmd *cobra.Command, value T) error {
 	text, err := json.MarshalIndent(value, "", "  ")
 	if err == nil {

@@ -62,6 +62,6 @@ that overlap, or shards of different runs, are refused with 129.`,
 	cmd.Flags().StringVar(&page.Title, "title", "abilab", "`heading` for markdown and html")
 	_ = cmd.RegisterFlagCompletionFunc(
 		"format", cobra.FixedCompletions(formats, cobra.ShellCompDirectiveNoFileComp),
-	) // the flag exists
+	) // this can fail only for an undefined flag
 	return cmd
 }

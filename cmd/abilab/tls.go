@@ -140,7 +140,7 @@ disagrees with the prediction.`,
 
 	f.add(cmd.Flags())
 	cmd.MarkFlagsMutuallyExclusive("scan", "verify")
-	cmd.MarkFlagsMutuallyExclusive("rseq-bytes", "verify") // the guest's kernel decides
+	cmd.MarkFlagsMutuallyExclusive("rseq-bytes", "verify") // with --verify, the guest's kernel sets the rseq size
 	return cmd
 }
 

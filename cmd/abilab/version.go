@@ -10,7 +10,7 @@ import (
 
 func versionCommand() *cobra.Command {
 	return &cobra.Command{
-		Use: "version", Short: "Name this build", Example: "  abilab version", Args: cobra.NoArgs,
+		Use: "version", Short: "Print abilab's version", Example: "  abilab version", Args: cobra.NoArgs,
 		Run: printVersion,
 	}
 }

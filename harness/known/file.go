@@ -91,7 +91,7 @@ func ReadFile(path string, checks []string, libcs ...target.Libc) (List, error) 
 	return parse(path, text, checks, libcs)
 }
 
-// Parse is ReadFile for a file's text.
+// Parse is like ReadFile, but takes the file's text.
 func Parse(text string, checks []string, libcs ...target.Libc) (List, error) {
 	return parse("", text, checks, libcs)
 }
@@ -195,7 +195,8 @@ func (r reader) versions(key string, e entry) ([]Range, error) {
 		}
 
 		next := Range{string(v.From), string(v.Before)}
-		// A forgotten "from" would make a stable series' range cover the fixed releases of the older ones.
+		// Reject overlapping ranges. If "from" is forgotten, the range of one stable series also covers the fixed
+		// releases of older series.
 		if slices.ContainsFunc(ranges, next.overlaps) {
 			return nil, r.Errorf(keyOf(i), "this range overlaps an earlier one")
 		}

@@ -1,5 +1,8 @@
 // Package known reads lists of real bugs in kernels, libcs and linkers, and tells whether
 // a failure is exactly one of them.
+//
+// A known deviation is a listed bug in a kernel, libc or linker that makes a check fail. A probe is a C test program
+// that prints facts, which are named values.
 package known
 
 import (
@@ -14,7 +17,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// The components other than libcs.
+// These are the components, other than libcs, that a deviation can name.
 const (
 	Kernel   = "kernel"
 	Binutils = "binutils"

@@ -1,4 +1,6 @@
 // Package lab selects targets, and finds the kernel, libc or system that a user gives in place of Debian's.
+//
+// A system file is a TOML file, given with --system, that describes another libc or operating system.
 package lab
 
 import (

@@ -89,7 +89,7 @@ func (s Selection) applyOverrides(
 	return targets, nil
 }
 
-// keep returns the targets that fit. It fails if that would drop an arch or ABI that the user named.
+// keep returns the targets that pass a test. It fails if that would drop an arch or ABI that the user named.
 func (s Selection) keep(targets []target.Target, fits func(target.Target) bool) ([]target.Target, error) {
 	kept := slices.DeleteFunc(slices.Clone(targets), func(t target.Target) bool { return !fits(t) })
 	for _, t := range targets {
@@ -108,7 +108,7 @@ func (s *Selection) locateKernel() (user Overrides, err error) {
 		return user, err
 	}
 
-	// kbuild does not read CFLAGS.
+	// A kernel build takes these variables, because kbuild does not read CFLAGS.
 	user.KernelFlags = build.FlagsFromEnvironment("KCPPFLAGS", "KAFLAGS", "KCFLAGS")
 	if user.Kernel.SourceTree != "" {
 		user.CC = build.CommandFromEnvironment("CC")

@@ -96,7 +96,8 @@ func (f Folder) clear(plan Plan) error {
 var (
 	consoleName = regexp.MustCompile(`^.+(-[^-.]+){3}\.console\.log$`)
 
-	// The start of each file that abilab writes, by extension. A run that was killed may leave an empty log.
+	// signatures match the start of each file that abilab writes, by extension. A run that was killed may leave an
+	// empty log.
 	signatures = map[string]*regexp.Regexp{
 		".json": regexp.MustCompile(`^\{\s*"format": ?\d+,\s*"(abilab|inputs)":`),
 		".xml":  regexp.MustCompile(`^<\?xml[^>]*>\s*<testsuites name="abilab"`),

@@ -18,10 +18,10 @@ var bootClaim = Check{
 }
 
 var (
-	// The task that a warning names, in the formats before and since Linux 6.19.
+	// warningTask matches the task that a warning names, in the formats before and since Linux 6.19.
 	warningTask = regexp.MustCompile(`(CPU|UID|PID): \d+|, CPU#.*`)
 	warningLine = regexp.MustCompile(`\.[chS]:\d+`)
-	// The numbers that change with every edit or boot: offsets, line numbers and addresses.
+	// warningNumber matches the numbers that change with every edit or boot: offsets, line numbers and addresses.
 	warningNumber = regexp.MustCompile(`\+0x\w+/0x\w+|\b0x[0-9a-f]+\b|\b[0-9a-f]{8,}\b|:?\b\d+\b`)
 )
 
@@ -42,7 +42,7 @@ func CountWarnings(warnings []string) map[string]int {
 	return counts
 }
 
-// newWarnings returns the warnings of a boot that an earlier one did not have, or had less often.
+// newWarnings returns the warnings of a boot that an earlier boot did not have, or had less often.
 func newWarnings(before, after []string) []string {
 	oldCounts, newCounts := CountWarnings(before), CountWarnings(after)
 

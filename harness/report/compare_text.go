@@ -67,7 +67,7 @@ func (c Comparison) inputLines() (lines []string) {
 			old, ok := c.before.Inputs[target]
 			before, after := part.of(old), part.of(c.after.Inputs[target])
 			if strings.HasSuffix(part.name, " compiler") && (before == "" || after == "") {
-				continue // one run did not record it
+				continue // one of the runs did not record this component
 			}
 
 			if ok && before != after {

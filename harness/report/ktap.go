@@ -46,7 +46,7 @@ func (r Result) ktap(page *strings.Builder, number int) {
 		if r.Outcome == Error {
 			directive = " # ERROR"
 		}
-	case Known: // kunit.py would count an XFAIL as a pass
+	case Known: // report a skip, because kunit.py would count an XFAIL as a pass
 		directive = " # SKIP known deviation"
 	case Skip:
 		directive = " # SKIP " + ktapName(r.Message)
@@ -54,7 +54,7 @@ func (r Result) ktap(page *strings.Builder, number int) {
 	}
 
 	for line := range strings.Lines(Printable(evidence)) {
-		// The bar keeps a line from being read as "# Subtest:".
+		// The "|" prefix keeps a line from being read as "# Subtest:".
 		if line = strings.TrimRight(line, "\n"); line != "" {
 			fmt.Fprintf(page, "    # | %s\n", line)
 		}

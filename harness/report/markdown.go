@@ -8,7 +8,7 @@ import (
 
 // These limits keep a summary under the 1 MiB that a GitHub job may have.
 const (
-	markdownEntries    = 25 // of each outcome
+	markdownEntries    = 25 // the most entries shown for each outcome
 	markdownEntryBytes = 4 << 10
 	markdownBlockBytes = 64 << 10
 )

@@ -1,4 +1,8 @@
 // Package report defines the results of a run, decides its status, and renders it.
+//
+// A fact is a named value that a check observed. A known deviation is a listed bug in a kernel, libc or linker that
+// makes a check fail. The runner is how abilab runs compilers and QEMU: in a user-namespace sandbox, in a container, or
+// on the host.
 package report
 
 import (

@@ -37,7 +37,7 @@ func UpdateCache(ctx context.Context, options provision.Options, printLine func(
 
 	archive := debian.NewArchive(c, options.Mirror, progress.Writer(os.Stderr))
 	for _, release := range target.Releases {
-		// Every run needs trixie, for QEMU.
+		// Always update trixie, because every run takes QEMU from it. Update other releases only if they are cached.
 		if release != target.Trixie && !archive.Pinned(release) {
 			continue
 		}

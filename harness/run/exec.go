@@ -20,9 +20,9 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// Exec is abilab exec or abilab shell.
+// Exec has the options of abilab exec and abilab shell.
 type Exec struct {
-	// Setup's Timeout is the program's, and 0 is none.
+	// Setup.Timeout limits the program here, and 0 means no timeout.
 	Setup
 	Env, Shares []string
 	User        uint32
@@ -65,7 +65,7 @@ func (e Exec) resolve(args []string) (c guestexec.Command, options provision.Opt
 		if c.Debugger, err = net.Listen("tcp", net.JoinHostPort("127.0.0.1", e.GDB)); err != nil {
 			return c, options, fmt.Errorf("--gdb: %w", err)
 		}
-		options.TimeoutFactor = maxTimeoutFactor // a breakpoint may hold the kernel for as long as it likes
+		options.TimeoutFactor = maxTimeoutFactor // the kernel may stay stopped at a breakpoint for any length of time
 	}
 	return c, options, nil
 }

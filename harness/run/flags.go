@@ -139,8 +139,8 @@ func (s *Setup) setTimeout(value string, _ bool) (err error) {
 	return err
 }
 
-// Flags lets a test binary's flags, which are named as those of abilab run, override a setup.
-// A flag that the test has already defined stays its own.
+// Flags lets a test binary's flags, which are named as those of abilab run, override a setup. If the test has already
+// defined a flag of the same name, that definition is kept.
 func Flags(setup Setup) *Setup {
 	for _, f := range setup.AllFlags() {
 		if flag.Lookup(f.Name) == nil && !slices.Contains(binaryOnly, f.Name) {
@@ -150,5 +150,6 @@ func Flags(setup Setup) *Setup {
 	return &setup
 }
 
-// Under go test, Ginkgo selects the specs, and the environment says how they run.
+// These flags are not offered under go test. There Ginkgo selects the specs, and environment variables say how they
+// run.
 var binaryOnly = []string{"label", "shard", "baseline", "fixtures", "mirror", "runner", "accel"}

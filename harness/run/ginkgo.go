@@ -15,7 +15,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/report"
 )
 
-// describe adds a target's container to Ginkgo's tree. The binary and go test both run their checks with it.
+// describe adds a Ginkgo container node with a target's checks. The binary and go test both run their checks with it.
 func describe(
 	ctx context.Context,
 	provisioner *provision.Provisioner,
@@ -25,7 +25,7 @@ func describe(
 ) {
 	s := &session.Session{Provisioner: provisioner, Target: work.Target, Rules: work.Rules}
 
-	// Ordered keeps a target, and so its guest, in one process under ginkgo -p.
+	// ginkgo.Ordered keeps a target, and so its guest, in one process under ginkgo -p.
 	labels := ginkgo.Label(targetLabels(s.Target)...)
 	ginkgo.Describe(s.Target.String(), ginkgo.Ordered, ginkgo.ContinueOnFailure, labels, func() {
 		ginkgo.BeforeAll(func() {

@@ -15,7 +15,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// targetLabels uses prefixes because amd64 is both an arch and an ABI. Ginkgo allows no slash in a label.
+// targetLabels returns a target's Ginkgo labels. They have prefixes, because amd64 is both an arch and an ABI. Ginkgo
+// allows no slash in a label.
 func targetLabels(t target.Target) []string {
 	return []string{t.Origin(), "arch:" + string(t.Arch), "abi:" + string(t.ABI), string(t.Libc)}
 }

@@ -1,5 +1,10 @@
 // Package run plans checks on targets, runs them with Ginkgo, and collects the results.
 // It also has the entry points of the binary's other commands.
+//
+// A toolbox is a root filesystem of Debian packages in which abilab runs compilers, QEMU and other tools. The runner is
+// how those tools are run: in a user-namespace sandbox, in a container, or directly on the host. A fixture is a
+// program, library or driver that a check builds from C. A known deviation is a listed bug in a kernel, libc or linker
+// that makes a check fail.
 package run
 
 import (

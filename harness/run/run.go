@@ -96,7 +96,8 @@ func (j *job) finish(whyMissing func(target string) string) (report.Report, erro
 	return page, j.out.WriteReport(page)
 }
 
-// Run is abilab run. It judges the named checks, prints the report to out, and returns the exit status as an error.
+// Run implements abilab run. It judges the named checks, prints the report to out, and returns the exit status as an
+// error.
 func Run(ctx context.Context, catalog Catalog, setup Setup, names []string, out io.Writer) error {
 	j, release, err := newJob(catalog, setup, names)
 	if err != nil {
@@ -126,6 +127,6 @@ func Run(ctx context.Context, catalog Catalog, setup Setup, names []string, out 
 		status = status.Worst(report.CouldNotTest)
 	}
 
-	_, _ = io.WriteString(out, text+page.SinceBaseline()) // the caller's writer keeps its error
+	_, _ = io.WriteString(out, text+page.SinceBaseline()) // the caller's writer records any write error
 	return report.Exit{Status: status, Cause: unsaved}
 }

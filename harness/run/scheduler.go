@@ -26,7 +26,7 @@ type scheduler struct {
 	preparing   sync.WaitGroup
 }
 
-// judgeInWorkers returns an error only if it could not start.
+// judgeInWorkers runs the plan in worker processes. It returns an error only if it could not start.
 func (j *job) judgeInWorkers(ctx context.Context, display progress.Display) error {
 	j.results.Rerun = map[string]string{}
 	for _, planned := range j.plan.Targets {
@@ -55,7 +55,7 @@ func (j *job) judgeInWorkers(ctx context.Context, display progress.Display) erro
 	var targets sync.WaitGroup
 	s.preparing.Add(len(j.plan.Targets))
 	targets.Go(func() {
-		// Workers open their own toolboxes. Close ours early, because removing a container is slow.
+		// Workers open their own toolboxes. Close this process's toolboxes early, because removing a container is slow.
 		s.preparing.Wait()
 		cleanUp(provisioner.CloseToolboxes)
 	})
@@ -112,7 +112,7 @@ func (s *scheduler) runTarget(ctx context.Context, planned TargetPlan) error {
 
 		if result.Outcome == report.Fail || result.Outcome == report.Error {
 			result.Rerun, result.Shell = s.command("run", result.Check, t), s.command("shell", result.Check, t)
-			// A guest that cannot start gives every check the same error.
+			// Print a repeated error only once, because a guest that cannot start gives every check the same error.
 			if result.Outcome == report.Fail || len(results) == 0 || results[len(results)-1].Message != result.Message {
 				s.display.Say(fmt.Sprintf("%s %s on %s", strings.ToUpper(string(result.Outcome)), result.Check, t))
 			}
@@ -125,7 +125,8 @@ func (s *scheduler) runTarget(ctx context.Context, planned TargetPlan) error {
 		results = append(results, *result)
 		task.Advance(1)
 
-		// Free the core near the end, so that the next target's toolbox starts while this one finishes.
+		// Free the core when 95% of the checks are done, so that the next target's toolbox starts while this one
+		// finishes.
 		if len(results) >= len(work.Checks)*19/20 {
 			leave()
 		}

@@ -39,7 +39,7 @@ type Setup struct {
 
 	// Label is a Ginkgo label filter, and Shard is I/N.
 	Label, Shard string
-	// Known are files of more deviations. Strict fails them all.
+	// Known are files that list more known deviations. Strict makes every known deviation a failure.
 	Known  []string
 	Strict bool
 	// Fixtures is a folder that replaces the fixtures of every suite.

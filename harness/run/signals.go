@@ -42,7 +42,7 @@ func (c *watchedContext) Done() <-chan struct{} {
 func Interruptible(command func(context.Context) report.Exit) report.Exit {
 	signals := make(chan os.Signal, 1)
 	for _, number := range []os.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP} {
-		// Notify would undo nohup, for our children too.
+		// Do not catch an ignored signal: signal.Notify would undo nohup, also for child processes.
 		if !signal.Ignored(number) {
 			signal.Notify(signals, number)
 		}
@@ -55,7 +55,7 @@ func Interruptible(command func(context.Context) report.Exit) report.Exit {
 
 	select {
 	case ended := <-result:
-		signal.Stop(signals) // the last message may block
+		signal.Stop(signals) // let signals end the process again, because printing the last message may block
 		return ended
 	case <-signals:
 	}
@@ -103,11 +103,12 @@ func discardWhenBlocked(fd int, discarded *atomic.Bool) {
 		os.Exit(int(report.CouldNotTest))
 	}
 
-	// A signal restarts a blocked write(2), which then finds the new file. Go takes a stray SIGURG as harmless.
+	// A signal restarts a blocked write(2), which then finds the new file. SIGURG is used because the Go runtime treats
+	// an unexpected one as harmless.
 	threads, _ := os.ReadDir("/proc/self/task")
 	for _, thread := range threads {
 		if id, err := strconv.Atoi(thread.Name()); err == nil {
-			_ = unix.Tgkill(os.Getpid(), id, unix.SIGURG) // it may have ended
+			_ = unix.Tgkill(os.Getpid(), id, unix.SIGURG) // the thread may have ended
 		}
 	}
 }

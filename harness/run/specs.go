@@ -57,18 +57,20 @@ func Specs(t *testing.T, catalog Catalog, setup Setup) {
 		})
 	}
 
-	// Ginkgo would pass a suite that was skipped whole, and knows nothing of the boots.
+	// Ginkgo's result alone is not enough: it passes a suite in which every check was skipped, and it does not see boot
+	// warnings.
 	passed := ginkgo.RunSpecs(t, "abilab", suite, reporter)
 	if passed && len(j.results.Results) > 0 && j.results.Status() != report.Passed {
 		t.Error(j.results.Text())
 	}
 
-	// A spec that a focus left out is an error in the file: it was planned, and not judged.
+	// A spec that Ginkgo's focus left out is recorded as an error in results.json, because it was planned but not run.
 	_, err = j.finish(func(string) string { return "Ginkgo did not run this spec" })
 	must(err)
 }
 
-// tempFolder is kept if the test fails, since each failure names a log in it.
+// tempFolder returns a temporary output folder. The folder is kept if the test fails, since each failure names a log in
+// it.
 func tempFolder(t *testing.T) report.Folder {
 	t.Helper()
 	dir, err := os.MkdirTemp("", "abilab-results-") //nolint:usetesting // t.TempDir is always removed

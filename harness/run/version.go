@@ -10,7 +10,7 @@ import (
 // release is set by make dist.
 var release string
 
-// Version names the build: the release from make dist, else Go's module version, else a hash of the binary.
+// Version returns abilab's version: the release from make dist, else Go's module version, else a hash of the binary.
 func Version() string {
 	if release != "" {
 		return release

@@ -25,11 +25,11 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// WorkerCommand is the argument with which Run starts this program again. The
-// program must then call Work. Ginkgo runs once in a process, so each target gets its own.
+// WorkerCommand is the argument with which Run starts this program again. The program must then call Work. Ginkgo can
+// run only once in a process, so each target gets its own worker process.
 const WorkerCommand = "judge-target"
 
-// assignment arrives on a worker's standard input. When that closes, the worker stops.
+// assignment is the work that a worker reads from its standard input. When that input closes, the worker stops.
 type assignment struct {
 	Handoff provision.Handoff
 	Rules   session.Rules
@@ -43,7 +43,8 @@ func (j *job) assign(planned TargetPlan) assignment {
 	return assignment{Rules: j.rules, Target: t, Checks: IDs(planned.Checks), Console: j.out.Console(t.String())}
 }
 
-// event is a line of JSON from a worker. It has its own descriptor, because Ginkgo or a check may print.
+// event is a line of JSON from a worker. Events use their own file descriptor, because Ginkgo or a check may print to
+// standard output.
 type event struct {
 	Progress string         `json:",omitempty"`
 	Result   *report.Result `json:",omitempty"`
@@ -88,7 +89,7 @@ func Work(ctx context.Context, catalog Catalog) (err error) {
 
 	describe(ctx, provisioner, work, catalog.Checks, send)
 	suite := types.NewDefaultSuiteConfig()
-	suite.Timeout = math.MaxInt64 / 2 // every step has a limit of its own
+	suite.Timeout = math.MaxInt64 / 2 // disable Ginkgo's timeout, because every step has its own
 	ginkgo.RunSpecs(ignoreFailures{}, "abilab", suite, types.NewDefaultReporterConfig())
 	return nil
 }
@@ -111,7 +112,8 @@ func runWorker(ctx context.Context, work assignment, handle func(event)) error {
 	worker := exec.CommandContext(ctx, "/proc/self/exe")
 	worker.Args, worker.Stderr, worker.ExtraFiles = []string{os.Args[0], WorkerCommand}, &stderr, []*os.File{workerEnd}
 
-	// Ctrl-C reaches only us. A worker stops, and cleans up, when its input closes.
+	// Start the worker in a new session, so that Ctrl-C reaches only the parent. A worker stops, and cleans up, when
+	// its input closes.
 	worker.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	input, err := worker.StdinPipe()
 	if err != nil {

@@ -1,4 +1,8 @@
 // Package target contains the table of releases, architectures and ABIs, and converts a user's selection into targets.
+//
+// The agent is abilab's init process in a QEMU guest, which runs programs for the host. A system file is a TOML file,
+// given with --system, that describes another libc or operating system. A refusal is the loader's error for a library
+// that it will not load.
 package target
 
 import (
@@ -82,7 +86,7 @@ func (r Release) Linux() string { return releaseTable[r].linux }
 
 // ArchInfo describes how to fetch, build and boot an architecture's kernel.
 type ArchInfo struct {
-	ABIs    []ABI  // the native one first
+	ABIs    []ABI  // the native ABI comes first
 	Debian  string // Debian's name for it
 	Flavour string // Debian's kernel flavour
 	Kbuild  string // kbuild's ARCH
@@ -97,7 +101,7 @@ type ArchInfo struct {
 	VirtioBus   string // the suffix of QEMU's virtio devices
 	Transport   string // the guest's driver for that bus
 	KernelArgs  []string
-	// Parallel gives each CPU its own QEMU thread, where running them in turn on one thread is too slow.
+	// Parallel gives each CPU its own QEMU thread. It is set where running them in turn on one thread is too slow.
 	Parallel bool
 	// OneCPU is set if the machine supports only one CPU.
 	OneCPU bool
@@ -114,14 +118,16 @@ var archTable = map[Arch]ArchInfo{
 		// With fsgsbase a program can set its own thread pointer, and the kernel uses another context switch path.
 		CPU:       "qemu64,+fsgsbase",
 		VirtioBus: "pci", Transport: "virtio_pci",
-		// Debian's kernels have x32 but disable it by default. The timer check fails spuriously on a busy host.
+		// syscall.x32=y enables x32, which Debian's kernels disable by default. no_timer_check skips a boot test that
+		// fails spuriously on a busy host.
 		KernelArgs: []string{"console=ttyS0", "syscall.x32=y", "no_timer_check"},
 	},
 	ArchARMv7: {
 		ABIs: []ABI{ARMv7}, Debian: "armhf", Flavour: "armmp", Kbuild: "arm", Triple: "arm-linux-gnueabihf",
 		KernelOption: "CONFIG_ARM", KernelImage: "arch/arm/boot/zImage",
 		QEMU: "qemu-system-arm", QEMUPackage: "qemu-system-arm", Machine: "virt", CPU: "cortex-a15",
-		// The kernel spins without yielding, so on one QEMU thread each wait would last a whole time slice.
+		// This kernel busy-waits for the other CPU without yielding, so with both CPUs on one QEMU thread each wait
+		// would last a whole time slice.
 		Parallel:  true,
 		VirtioBus: "device", Transport: "virtio_mmio", KernelArgs: []string{"console=ttyAMA0"},
 	},
@@ -219,7 +225,7 @@ var abiTable = map[ABI]ABIInfo{
 		LongBytes: 4, Machine: elf.EM_X86_64, Macros: []string{"__x86_64__", "__ILP32__"},
 		Compiler: ArchAMD64, Flags: []string{"-mx32"}, Configure: "x86_64-linux-gnux32",
 		Debian: "amd64", Multiarch: "x86_64-linux-gnu", Multilib: "x32",
-		CompatOption: "CONFIG_X86_X32_ABI|CONFIG_X86_X32", // renamed in 5.18
+		CompatOption: "CONFIG_X86_X32_ABI|CONFIG_X86_X32", // the option was renamed in Linux 5.18
 		TLSVariant:   2, ClassicDialect: "gnu", DescriptorDialect: "gnu2",
 		GlibcDir: "/usr/libx32", GlibcLoader: "/libx32/ld-linux-x32.so.2",
 	},
@@ -239,7 +245,7 @@ var abiTable = map[ABI]ABIInfo{
 		TLSVariant: 1, ClassicDialect: "trad", DescriptorDialect: "desc",
 		GlibcDir: "/usr/lib/aarch64-linux-gnu", GlibcLoader: "/lib/ld-linux-aarch64.so.1",
 		MuslTriple: "aarch64-linux-musl", MuslLoader: "/lib/ld-musl-aarch64.so.1",
-		MuslFlags: []string{"-mno-outline-atomics"}, // libgcc's atomics call into glibc
+		MuslFlags: []string{"-mno-outline-atomics"}, // libgcc's outline atomics call into glibc
 	},
 	ARMv5: {
 		LongBytes: 4, Machine: elf.EM_ARM, Macros: []string{"__arm__"},

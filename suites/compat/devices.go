@@ -34,7 +34,7 @@ func init() {
 	suite.Check("tty-serial-port", "TIOCGSERIAL fills the caller's shorter struct serial_struct",
 		ImplementationDefined, on32Bit.Needs("CONFIG_SERIAL_CORE_CONSOLE"),
 		Cites("Linux, drivers/tty/tty_io.c, compat_tty_tiocgserial; drivers/tty/tty_port.c, tty_port_init"),
-		// The defaults are 0.5 s and 30 s, in hundredths of a second.
+		// close_delay and closing_wait default to 0.5 s and 30 s, and are given in hundredths of a second.
 		deviceProbe.sameAsNative("serial_port", Want{
 			"get": NoError, "close_delay": Equal(50), "closing_wait": Equal(3000), "port_high": Equal(0),
 		}))

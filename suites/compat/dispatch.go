@@ -12,7 +12,7 @@ const (
 	ioctlPath      = "Linux, fs/ioctl.c"
 )
 
-// The devices of drivers/recorder.c, named after their .compat_ioctl.
+// These are the devices of drivers/recorder.c. Each is named after its .compat_ioctl handler.
 var (
 	allHandlers       = []string{"own", "pointer", "none"}
 	withCompatHandler = allHandlers[:2]

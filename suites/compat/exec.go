@@ -50,7 +50,8 @@ func init() {
 			misaligned := g.As("misaligned")
 			Expect(misaligned.ObserveBool("fits", fitsPages(program, pageSize))).To(HaveFact("fits", No))
 
-			// The old image is gone by the time the mapping fails, so exec cannot return.
+			// The old process image is gone by the time the mapping fails, so execve cannot return an error, and the
+			// kernel kills the process.
 			Expect(misaligned.ObserveText("status", g.Run(program).Status)).To(HaveFact("status", Equal("SIGSEGV")))
 		})
 }

@@ -38,7 +38,7 @@ func init() {
 			succeed("resvsp.errno", "resvsp64.errno", "unresvsp.errno", "unresvsp64.errno"), Want{
 				"resvsp.chunks": Equal(3), "resvsp64.chunks": Equal(4), "unresvsp.chunks": Equal(3),
 				"unresvsp64.chunks": Equal(1),
-				// tmpfs cannot zero a range.
+				// tmpfs does not support FALLOC_FL_ZERO_RANGE.
 				"zero_range.errno": Equal("EOPNOTSUPP"), "bad_whence.errno": Equal("EINVAL"),
 				"bad_whence.chunks": Equal(1),
 			}))
@@ -53,7 +53,7 @@ func init() {
 			"range_from_other_filesystem": Equal("EXDEV"),
 		}))
 
-	// tmpfs has inode flags from Linux 6.0.
+	// tmpfs supports inode flags only since Linux 6.0.
 	withInodeFlags := withMemoryFiles.KernelSince(target.Bookworm).Needs("CONFIG_TMPFS_XATTR")
 
 	suite.Check("file-inode-flags", "FS_IOC_SETFLAGS and FS_IOC_GETFLAGS work under their 32-bit numbers",

@@ -150,7 +150,7 @@ func init() {
 		ImplementationDefined, On(Compat), Cites(ioctlPath+", compat_sys_ioctl"),
 		func(g *Guest) {
 			expectDelivery(g.Native(), "size_masking", plainLong, "unlocked_ioctl")
-			// The caller fills what lies beyond its argument with 0x55.
+			// The calling program fills the memory after its argument with 0x55.
 			expectCall(g, "size_masking", plainLong, Want{
 				"errno": NoError, "driver.entry": Equal("compat_ioctl"), "driver.value": Equal(0x55555555_fffffffe),
 			})

@@ -18,7 +18,7 @@ func runBothKinds(g *Guest, name32, name64 string) {
 	folders := []string{path.Dir(library32.Path), path.Dir(library64.Path), g.LibraryDir(), native.LibraryDir()}
 	swapped := []string{folders[1], folders[0], folders[3], folders[2]}
 
-	// LD_LIBRARY_PATH comes before the RUNPATH that LinkedTo gives.
+	// The loader searches LD_LIBRARY_PATH before the RUNPATH that LinkedTo adds.
 	for order, list := range map[string][]string{"narrow_first": folders, "wide_first": swapped} {
 		both := Env("LD_LIBRARY_PATH", strings.Join(list, ":"))
 		Expect(g.As(order).Probe("compat/needs_library.c", LinkedTo(library32), both)).To(

@@ -35,7 +35,7 @@ func init() {
 		"SIOCADDRT and SIOCDELRT translate struct rtentry, with its longs and its pointer to a device's name",
 		ImplementationDefined, withNetwork,
 		Cites("Linux, net/ipv4/af_inet.c, inet_compat_routing_ioctl; net/ipv4/fib_frontend.c, rtentry_to_fib_config"),
-		// rt_metric counts from 1.
+		// The kernel stores rt_metric minus 1 as the route's metric.
 		networkProbe.sameAsNative("routes", Want{
 			"add": NoError, "route": Equal("c0000200/ffffff00 on lo"), "metric": Equal(7), "window": Equal(5000),
 			"round_trip": Equal(9), "delete": NoError,

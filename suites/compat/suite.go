@@ -1,4 +1,6 @@
 // Package compat checks 32-bit programs on 64-bit kernels, especially their ioctls.
+//
+// A probe is a C test program that prints facts, which are named values.
 package compat
 
 import (

@@ -7,7 +7,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// nobody runs a probe as an ordinary user, because RLIMIT_NPROC does not apply to root.
+// nobody is the option that runs a probe as an ordinary user, because RLIMIT_NPROC does not apply to root.
 var nobody = User(65534)
 
 func init() {

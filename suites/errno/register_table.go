@@ -66,7 +66,8 @@ const kptiIsOn = "detected: Kernel page table isolation (KPTI)"
 
 // forEachMethod calls body for each method by which the ABI can set the registers, and labels the facts with it.
 func forEachMethod(g *Guest, body func(*Guest, method)) {
-	// KPTI is the harder case, because its entry code uses TPIDRRO_EL0. arm64-without-kpti tests the other case.
+	// Boot with KPTI, which is more likely to fail because its entry code uses TPIDRRO_EL0. The check
+	// arm64-without-kpti tests a kernel without it.
 	if g.Is(Arch(target.ArchARM64)) && g.Is(Offers(target.InGuest)) && g.Wants("CONFIG_UNMAP_KERNEL_AT_EL0") {
 		g.Reboot(Boot{KernelArgs: "kpti=1"})
 		g.ProveBootLog(kptiIsOn)

@@ -1,4 +1,6 @@
 // Package errno checks that errno and the thread-pointer registers are private to each thread.
+//
+// A probe is a C test program that prints facts, which are named values.
 package errno
 
 import (

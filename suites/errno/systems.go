@@ -8,7 +8,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// The first three checks are for other systems. Debian's targets have stricter checks of the same behaviour.
+// The first three checks are for systems given with --system. Debian's targets have stricter checks of the same
+// behaviour.
 func init() {
 	anyOtherSystem := Wherever(0, OtherSystem)
 
@@ -43,7 +44,7 @@ func init() {
 
 func init() {
 	const acrossDLLs = "C run-time library reference, Potential errors passing CRT objects across DLL boundaries"
-	// The other checks make their threads with _beginthreadex.
+	// This option selects CreateThread. Without it, a probe creates its threads with _beginthreadex.
 	byCreateThread := Define("WITH_CREATE_THREAD", 1)
 
 	suite.Check("windows-createthread-isolated",

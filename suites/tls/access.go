@@ -9,15 +9,15 @@ import (
 type access string
 
 const (
-	byClassic     access = "classic"      // __tls_get_addr
+	byTraditional access = "classic"      // __tls_get_addr
 	byDescriptor  access = "descriptor"   // TLSDESC
 	byInitialExec access = "initial_exec" // a fixed offset from the thread pointer
 )
 
 // dialects returns the kinds of dynamic access that the target supports.
 func dialects(g *Guest) (all []access) {
-	if g.Is(hasClassic) {
-		all = append(all, byClassic)
+	if g.Is(hasTraditional) {
+		all = append(all, byTraditional)
 	}
 	if g.Is(hasDescriptors) {
 		all = append(all, byDescriptor)
@@ -27,7 +27,7 @@ func dialects(g *Guest) (all []access) {
 
 // flags returns the compiler flags that select this kind of access.
 func (a access) flags(g *Guest) Option {
-	if !g.Is(bothDialects) && (a == byClassic || a == byDescriptor && g.Is(hasDescriptors)) {
+	if !g.Is(bothDialects) && (a == byTraditional || a == byDescriptor && g.Is(hasDescriptors)) {
 		return Flags() // with one dialect, the compiler may not know the flag
 	}
 
@@ -39,7 +39,7 @@ func (a access) flags(g *Guest) Option {
 	}
 
 	return Flags(map[access]string{
-		byClassic:     "-mtls-dialect=" + abi.ClassicDialect,
+		byTraditional: "-mtls-dialect=" + abi.ClassicDialect,
 		byDescriptor:  "-mtls-dialect=" + abi.DescriptorDialect,
 		byInitialExec: "-ftls-model=initial-exec",
 	}[a])

@@ -1,6 +1,6 @@
 package tls
 
-// Sources that many checks cite.
+// These are the documents that many checks cite.
 const (
 	drepper       = "Drepper, ELF Handling For Thread-Local Storage"
 	descriptors   = "Oliva, Thread-Local Storage Descriptors for IA32 and AMD64/EM64T, and for the ARM platform"

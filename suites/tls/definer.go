@@ -11,7 +11,7 @@ import (
 func init() {
 	withUser := func(g *Guest, size int, steps ...Option) Facts {
 		g.Library("tls/user.c")
-		return runSteps(g, append([]Option{block(g, "definer", byClassic, size)}, steps...)...)
+		return runSteps(g, append([]Option{block(g, "definer", byTraditional, size)}, steps...)...)
 	}
 
 	oneBlock := Want{"user": NoError, "same_block.main": Yes, "same_block.early": Yes, "same_block.late": Yes}

@@ -14,7 +14,7 @@ import (
 )
 
 var accessOfModel = map[statictls.Model]access{
-	statictls.Traditional: byClassic, statictls.Descriptor: byDescriptor, statictls.InitialExec: byInitialExec,
+	statictls.Traditional: byTraditional, statictls.Descriptor: byDescriptor, statictls.InitialExec: byInitialExec,
 }
 
 // expectRelocations judges the kinds of TLS relocation in a file, so that a check cannot pass on the wrong model when

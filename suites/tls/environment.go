@@ -21,7 +21,8 @@ func init() {
 		ImplementationDefined, On(Glibc), Cites("glibc manual, glibc.rtld.optional_static_tls; "+surplusInit),
 		func(g *Guest) {
 			const fixed = defaultReserve - defaultOptional
-			// Padding hides a change of one byte, unless the reserve ends on an alignment boundary.
+			// Alignment padding would hide a one-byte change of the tunable, unless the reserve ends on an alignment
+			// boundary.
 			used := runSteps(g, measure("start")).Int("start.used")
 			onBoundary := freeBytes(g, used, 5000) - fixed
 

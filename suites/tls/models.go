@@ -23,16 +23,16 @@ func init() {
 	const ownCopy = " gives each thread its own initialised, aligned copy"
 
 	suite.Check("model-global-dynamic", "global-dynamic access through __tls_get_addr"+ownCopy,
-		Required, withClassic, Cites(drepper+", 4.1 General Dynamic TLS Model"),
-		worksLoadedOrPreloaded(variables, byClassic))
+		Required, withTraditional, Cites(drepper+", 4.1 General Dynamic TLS Model"),
+		worksLoadedOrPreloaded(variables, byTraditional))
 
 	suite.Check("model-global-dynamic-tlsdesc", "global-dynamic access through TLSDESC"+ownCopy,
 		Required, withDescriptors, Cites(descriptors),
 		worksLoadedOrPreloaded(variables, byDescriptor))
 
 	suite.Check("model-local-dynamic", "access to a library's static variables through __tls_get_addr"+ownCopy,
-		Required, withClassic, Cites(drepper+", 4.2 Local Dynamic TLS Model"),
-		worksLoadedOrPreloaded(privateVariables, byClassic))
+		Required, withTraditional, Cites(drepper+", 4.2 Local Dynamic TLS Model"),
+		worksLoadedOrPreloaded(privateVariables, byTraditional))
 
 	suite.Check("model-local-dynamic-tlsdesc", "access to a library's static variables through TLSDESC"+ownCopy,
 		Required, withDescriptors, Cites(descriptors),
@@ -89,6 +89,6 @@ func init() {
 		Cites(drepper+", 4.1, and 3.3, which lets a libc refuse such a library; "+
 			"glibc, elf/rtld_static_init.c, which sets up the library's ld.so"),
 		func(g *Guest) {
-			expectLoads(g, Static, template(g, byClassic))
+			expectLoads(g, Static, template(g, byTraditional))
 		})
 }

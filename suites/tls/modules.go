@@ -15,7 +15,7 @@ func constructorOf(g *Guest, kind access) *File {
 
 func init() {
 	const probe = "tls/modules.c"
-	// "early" is created before the first library is loaded, and "late" after.
+	// The thread "early" is created before the first library is loaded, and the thread "late" after that.
 	threads := []string{"main", "early", "late"}
 	reusesIDs := On(Glibc) // musl never unloads a library
 
@@ -81,9 +81,9 @@ func init() {
 		func(g *Guest) {
 			refusal := ContainSubstring("while_loading")
 			if !g.Is(Offers(target.DebianLibc)) {
-				refusal = MatchRegexp(`(?i)symbol`) // no standard has the message name it
+				refusal = MatchRegexp(`(?i)symbol`) // no standard requires the message to name the symbol
 			}
-			expectUsableAfterFailure(g, constructorOf(g, byClassic), refusal)
+			expectUsableAfterFailure(g, constructorOf(g, byTraditional), refusal)
 		})
 
 	suite.Check("dlmopen-separate-variables", "one library in two namespaces has two sets of variables in each thread",
@@ -99,7 +99,7 @@ func init() {
 		ImplementationDefined, withLibraries,
 		Cites(threadStorage+"; System V gABI, Initialization and Termination Functions"),
 		func(g *Guest) {
-			accesses := []access{byClassic}
+			accesses := []access{byTraditional}
 			if g.Is(Glibc) {
 				accesses = append(accesses, byInitialExec)
 			}
@@ -114,8 +114,8 @@ func init() {
 		"a constructor's dlopen of a loaded but uninitialised library preserves that library's variables",
 		Required, Everywhere, Cites(threadStorage+"; glibc, bug 31717"),
 		func(g *Guest) {
-			// glibc constructs unrelated dependencies from the last to the first.
-			pending := variables(g, byClassic)
+			// glibc runs the constructors of unrelated dependencies in reverse DT_NEEDED order.
+			pending := variables(g, byTraditional)
 			root := g.Library("tls/block.c", LinkedTo(pending, g.Library("tls/constructor.c")), Named("libroot.so"))
 			Expect(nested(g, root, pending)).To(
 				HaveFacts(Want{"outer.in_constructor": initial, "outer.main": marked, "outer.early": initial}))

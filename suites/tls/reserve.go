@@ -45,7 +45,7 @@ func init() {
 		"a library that uses __tls_get_addr takes nothing from the reserve, however small it is",
 		ImplementationDefined, On(Glibc), Cites("glibc, elf/dl-tls.c, tls_get_addr_tail"),
 		func(g *Guest) {
-			facts := runSteps(g, block(g, "a", byClassic, small), measure("start"), load("a"), touch("a"),
+			facts := runSteps(g, block(g, "a", byTraditional, small), measure("start"), load("a"), touch("a"),
 				measure("end"))
 			Expect(facts).To(HaveFacts(Want{"a": NoError, "end.free": lessThanAtStart(facts, 0)}))
 		})

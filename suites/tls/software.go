@@ -30,7 +30,7 @@ func expectNginx(g *Guest, want Want, options ...Option) {
 		Define("SIGNATURE", fmt.Sprintf("%q", nginxSignature.Find(constants))))...)
 
 	g.Probe("tls/nginx/write_config.c")
-	// As root nginx would look up the user for its workers.
+	// Run nginx as an ordinary user, because as root it would look up the user for its worker processes.
 	ended := g.Run(nginx, User(1),
 		Args("-t", "-e", "stderr", "-p", ".", "-c", "nginx.conf", "-g", "load_module "+module.Path+";"))
 

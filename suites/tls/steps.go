@@ -19,7 +19,8 @@ const pageAlign = 4096
 func template(g *Guest, kind access) *File {
 	options := []Option{Define("ALIGN", pageAlign), kind.flags(g), Named("lib" + string(kind) + ".so")}
 	if kind == byInitialExec {
-		// Each copy must use its own block, even where another is shared or preloaded.
+		// Make the variable static, so that each copy of the library uses its own block even if another copy is
+		// RTLD_GLOBAL or preloaded.
 		options = append(options, Define("LINKAGE", "static"))
 	}
 	return g.Library("tls/block.c", options...)
@@ -44,7 +45,7 @@ func loadAgain(name string) Option { return loadFile("./lib"+name+".so", name+"_
 
 func loadFile(file, fact string) Option { return Args("load " + file + " " + fact) }
 
-// shareDefiner is load("definer") with RTLD_GLOBAL.
+// shareDefiner is like load("definer"), but with RTLD_GLOBAL.
 var shareDefiner = Args("share definer definer")
 
 // loadInNewNamespace is like loadFile, but uses dlmopen.

@@ -13,16 +13,16 @@ const loadsTLS = target.POSIX | target.TLS | target.Dlopen
 // A system without both dialects has its compiler's default, which on arm64 is TLSDESC.
 var (
 	bothDialects   = Offers(target.TLSDESC)
-	hasClassic     = Either(bothDialects, Except(ABI(target.ARM64)))
+	hasTraditional = Either(bothDialects, Except(ABI(target.ARM64)))
 	hasDescriptors = Either(bothDialects, ABI(target.ARM64))
 )
 
 var (
 	withTLS         = Wherever(target.POSIX | target.TLS)
 	withLibraries   = Wherever(loadsTLS)
-	withClassic     = Wherever(loadsTLS, hasClassic)
+	withTraditional = Wherever(loadsTLS, hasTraditional)
 	withDescriptors = Wherever(loadsTLS, hasDescriptors)
-	// tls/descriptor_call.c fills the floating-point registers, which an ARM926 need not have.
+	// tls/descriptor_call.c fills the floating-point registers, which an ARMv5 CPU such as the ARM926 may lack.
 	withVectors = On(Except(ABI(target.ARMv5)))
 )
 

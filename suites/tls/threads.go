@@ -86,6 +86,7 @@ func init() {
 		"dlpi_tls_data is the calling thread's block, once that thread has used it",
 		Required, Everywhere, Cites("dl_iterate_phdr(3), dlpi_tls_data"),
 		func(g *Guest) {
-			Expect(g.Probe(probe, Args("by_dl_iterate_phdr"), variables(g, byClassic))).To(HaveFacts(everyThreadAgrees))
+			Expect(g.Probe(probe, Args("by_dl_iterate_phdr"), variables(g, byTraditional))).
+				To(HaveFacts(everyThreadAgrees))
 		})
 }

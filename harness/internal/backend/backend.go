@@ -54,7 +54,8 @@ type BootLog struct {
 	HostDisturbed bool `json:"host_disturbed"`
 }
 
-// Err returns a *BootError if the kernel warned or stalled while it booted. The message calls the kernel by name.
+// Err returns a *BootError if the kernel warned or stalled while it booted. The error's message includes the kernel's
+// name.
 func (b BootLog) Err(name string) error {
 	if len(b.Warnings) == 0 && b.DoubtfulStall == "" {
 		return nil

@@ -14,8 +14,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/textfile"
 )
 
-// timeColdRun times one run from an empty cache, with bare boots before and after it.
-// Its floor is the CPU time divided by the number of cores.
+// timeColdRun times one run from an empty cache, with bare boots before and after it. The run's floor, or shortest
+// possible time, is the CPU time divided by the number of cores.
 func timeColdRun(ctx context.Context, env *benchEnv) ([]row, error) {
 	before, err := timeInterleaved(3, env.bareBoot)
 	if err != nil {

@@ -1,5 +1,8 @@
 // Command bench times abilab relative to a bare boot, which is a kernel boot in QEMU without abilab.
 // It exits with 1 if arm64 in the sandbox misses a goal. docs/performance.md has the method.
+//
+// A toolbox is a root filesystem of Debian packages in which abilab runs compilers, QEMU and other tools. The runner is
+// how those tools are run: in a user-namespace sandbox, in a container, or directly on the host.
 package main
 
 import (

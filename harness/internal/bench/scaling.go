@@ -12,7 +12,8 @@ import (
 	"github.com/abilab-dev/abilab/suites"
 )
 
-// tenfoldCatalog has every check ten times, each with its own id and so its own files in the guest.
+// tenfoldCatalog returns a catalog with ten copies of every check. Each copy has its own id, and so its own files in
+// the guest.
 func tenfoldCatalog() run.Catalog {
 	once, tenfold := suites.Catalog(), suites.Catalog()
 
@@ -67,7 +68,7 @@ func timeEveryRelease(ctx context.Context, env *benchEnv) ([]row, error) {
 		return err
 	}
 
-	seconds, err := timeInterleaved(1, together, apart, together) // the first warms the cache
+	seconds, err := timeInterleaved(1, together, apart, together) // the first run warms the cache
 	if err != nil {
 		return nil, err
 	}

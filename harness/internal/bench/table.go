@@ -14,7 +14,7 @@ type row struct {
 	arch               target.Arch
 	work, unit, note   string
 	value, floor, goal float64
-	untimed            bool // it could not be measured, which counts as a missed goal
+	untimed            bool // set if the time could not be measured, which counts as a missed goal
 }
 
 func (r row) hasGoal() bool { return r.arch == target.ArchARM64 && r.goal > 0 }

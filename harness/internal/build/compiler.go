@@ -1,4 +1,11 @@
 // Package build compiles what runs in guests: probes, libraries, drivers and the agent.
+//
+// A toolbox is a root filesystem of Debian packages in which abilab runs compilers, QEMU and other tools. The agent is
+// abilab's init process in a QEMU guest, which runs programs for the host. A workspace is a cache folder for
+// incremental builds of a user's kernel or libc tree. A refusal is a compiler or linker error that the input caused, as
+// opposed to a failure of the tool. A probe is a C test program that prints facts, which are named values. A fixture is
+// a program, library or driver that a check builds from C. A system file is a TOML file, given with --system, that
+// describes another libc or operating system.
 package build
 
 import (
@@ -30,12 +37,13 @@ type Compiler struct {
 	LinkerVersion string
 	Key           string // a hash of the toolbox
 	Cache         *cache.Cache
-	// Shell opens the toolbox. It is called only when something must be built.
+	// Shell returns a shell in the toolbox that contains the compiler, and starts it if needed. It is called only when
+	// something must be built.
 	Shell toolbox.Opener
-	// HostShell opens the toolbox with the host's files visible. It is nil if Shell runs on the host.
+	// HostShell is like Shell, but the host's files are visible in the toolbox. It is nil if Shell runs on the host.
 	HostShell HostOpener
-	// Scratch, if set, is used instead of the cache for this run, because changes to a user's
-	// toolchain cannot be detected.
+	// Scratch, if set, is a temporary folder that stores this run's builds instead of the cache, because changes to a
+	// user's toolchain cannot be detected.
 	Scratch string
 
 	uncached bool
@@ -53,7 +61,7 @@ type Artifact struct {
 // Name is the file's name.
 func (a Artifact) Name() string { return filepath.Base(a.Path) }
 
-const refusalFile = ".refusal"
+const linkErrorFile = ".refusal"
 
 // A pathMapper returns the path that a host file has inside a toolbox.
 type pathMapper func(hostPath string) string
@@ -72,8 +80,8 @@ type step struct {
 	command func(inside pathMapper, workDir string) []string
 	// inputs are the keys of whatever else the command reads.
 	inputs []string
-	// keepRefusal caches a link error too, for checks that expect the link to fail.
-	keepRefusal bool
+	// cacheLinkError caches a link error too, for checks that expect the link to fail.
+	cacheLinkError bool
 	// audit, if set, checks the command's output. It returns the part that a user should see.
 	audit func(printed string, inside pathMapper) (shown string, err error)
 }
@@ -86,8 +94,9 @@ func (c Compiler) run(ctx context.Context, s step) (Artifact, error) {
 	// The key has paths relative to the cache, so that entries stay valid when the cache is moved.
 	relative := func(path string) string { return strings.TrimPrefix(path, c.Cache.Root()) }
 	key := cache.Key(c.Key, s.sources.key(), cache.Key(s.inputs...), cache.Key(s.command(relative, "")...))
-	if s.keepRefusal {
-		key = cache.Key(key, refusalFile) // such an entry may have no output, so it needs its own key
+	if s.cacheLinkError {
+		// An entry with a cached link error has no output file, so it needs its own key.
+		key = cache.Key(key, linkErrorFile)
 	}
 
 	dir, err := c.entry(ctx, key, func(dir string) error {
@@ -98,15 +107,15 @@ func (c Compiler) run(ctx context.Context, s step) (Artifact, error) {
 		defer os.RemoveAll(work)
 
 		err = c.runIn(ctx, work, s)
-		if refusal, ok := errors.AsType[*RefusedError](err); ok && s.keepRefusal && refusal.cacheable() {
-			return os.WriteFile(filepath.Join(dir, refusalFile), []byte(refusal.Output), 0o644)
+		if refusal, ok := errors.AsType[*RefusedError](err); ok && s.cacheLinkError && refusal.cacheable() {
+			return os.WriteFile(filepath.Join(dir, linkErrorFile), []byte(refusal.Output), 0o644)
 		} else if err != nil {
 			return err
 		}
 		return s.collect(work, dir)
 	})
-	if err == nil && s.keepRefusal {
-		if output, readErr := os.ReadFile(filepath.Join(dir, refusalFile)); readErr == nil {
+	if err == nil && s.cacheLinkError {
+		if output, readErr := os.ReadFile(filepath.Join(dir, linkErrorFile)); readErr == nil {
 			err = &RefusedError{s.name, string(output)}
 		}
 	}

@@ -27,8 +27,8 @@ var kernelHeaderWarnings = []string{
 	"-Wno-unused-parameter", "-Wno-sign-compare", "-Wno-missing-field-initializers", "-Wno-type-limits",
 }
 
-// Driver builds one source file into a module of the same name. Warnings are errors only with Debian's kernels, because
-// the headers of other kernels may cause warnings.
+// Driver builds one source file into a kernel module of the same name. Warnings are errors only with Debian's kernels,
+// because the headers of other kernels may cause warnings.
 func (k Kbuild) Driver(ctx context.Context, fixtures fs.FS, source string) ([]kernel.Module, error) {
 	return k.single(ctx, fixtures, source, k.Kernel.Stock)
 }
@@ -77,7 +77,7 @@ func (k Kbuild) single(ctx context.Context, files fs.FS, source string, strict b
 // buildProduct matches the output of an earlier build, which may have been for another kernel.
 var buildProduct = regexp.MustCompile(`^\.|\.(o|ko|mod|mod\.c|order|symvers)$`)
 
-// UserModules builds a user's C file, or folder with a Kbuild or Makefile. It writes nothing there.
+// UserModules builds a user's C file, or folder with a Kbuild or Makefile. It writes nothing in the user's folder.
 func (k Kbuild) UserModules(ctx context.Context, hostPath string) ([]kernel.Module, error) {
 	if path.Ext(hostPath) == ".c" {
 		root := enclosingFolder(hostPath)
@@ -150,7 +150,7 @@ func (k Kbuild) build(ctx context.Context, s step, folder string) ([]kernel.Modu
 			"KBUILD_OUTPUT=" + inside(k.Kernel.Objects), // since Linux 6.13, -C alone does not select the object folder
 		}
 		if k.Compiler.uncached {
-			// The build must be reproducible, or each build would need a new snapshot.
+			// The build must be reproducible, or each build of a module would need a new guest snapshot.
 			args = append(args, "KCFLAGS=-ffile-prefix-map="+inside(filepath.Join(work, folder))+"=.")
 		}
 		return slices.Concat(args, k.Compiler.KbuildVars, []string{"modules"})

@@ -12,7 +12,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/progress"
 )
 
-// Foreign is the compiler command line from a system file. It replaces the one that is derived for glibc and musl.
+// Foreign is the compiler command line from a system file. It replaces the command line that abilab derives for glibc
+// and musl.
 type Foreign struct {
 	Command, Flags, Link []string
 	// OtherCRT replaces Flags if Spec.OtherCRT is set, to select a second C runtime.

@@ -20,7 +20,7 @@ import (
 // Workspace is a folder in the cache for incremental, out-of-tree builds of a user's source tree.
 type Workspace struct {
 	Dir       string
-	CacheRoot string // not watched for changes, even if it is inside the tree
+	CacheRoot string // the cache's folder, in which changes are ignored even if it is inside the tree
 	Label     string // such as "linux for arm64"
 	Compiler  Compiler
 	Progress  progress.Display

@@ -76,8 +76,9 @@ func (w Workspace) recoverKCFLAGS(ctx context.Context, tree string, arch target.
 	return os.WriteFile(file, []byte(variable), 0o644)
 }
 
-// appendedFlags returns the extra flags that theirs has where kbuild puts KCFLAGS: after its warning flags, and before
-// the flags for one folder or file. An earlier difference comes from a change to the makefiles.
+// appendedFlags returns the extra flags that the user's compile command (theirs) has where kbuild puts KCFLAGS: after
+// its warning flags, and before the flags for one folder or file. An earlier difference comes from a change to the
+// makefiles.
 func appendedFlags(theirs, ours []string) []string {
 	isWarning := func(flag string) bool { return strings.HasPrefix(flag, "-W") }
 	for len(theirs) > 0 && len(ours) > 0 && theirs[len(theirs)-1] == ours[len(ours)-1] {

@@ -20,7 +20,8 @@ func NewerThanKernel(k *kernel.Kernel, objects, source string) (newer string, er
 	b := builtKernel{objects: objects, image: stampOf(k.Image), stamps: map[string]stamp{}}
 	modules := textfile.ReadOrEmpty(objects + "/modules.order") // empty if there are no modules
 	b.modules, b.linked = "\n"+modules, map[string]bool{}
-	for line := range strings.Lines(textfile.ReadOrEmpty(objects + "/vmlinux.a")) { // a thin archive, since Linux 6.1
+	// since Linux 6.1 vmlinux.a is a thin archive.
+	for line := range strings.Lines(textfile.ReadOrEmpty(objects + "/vmlinux.a")) {
 		b.linked[filepath.Join(objects, strings.TrimSpace(line))] = true
 	}
 
@@ -141,7 +142,7 @@ func (b builtKernel) newerDependency(path, text string) string {
 
 	product, object := b.image, stampOf(output)
 	if !strings.Contains(command, " -D__KERNEL__") {
-		product = later(object, b.image) // a tool for the host
+		product = later(object, b.image) // this object belongs to a host tool
 	} else if strings.Contains(command, " -DMODULE") {
 		match := moduleOfObject.FindStringSubmatch(command)
 		if match == nil {

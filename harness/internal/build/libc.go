@@ -120,11 +120,11 @@ func (w Workspace) configureArgs(
 	}
 
 	return append(args,
-		// Always a cross build, so that the libc under test never runs on the host.
+		// Always configure a cross build, so that the libc under test never runs on the host.
 		"--build=none-build-linux-gnu", "BUILD_CC="+w.Compiler.HostCommand,
-		// Otherwise configure picks the host's C++ compiler, and the last step of the build fails.
+		// Without CXX=false, configure picks the host's C++ compiler, and the last step of the build fails.
 		"CXX=false",
-		// glibc does not compile without optimisation.
+		// Put -O2 first, because glibc does not compile without optimisation.
 		strings.TrimSpace("CFLAGS=-O2 "+flags.Value("CFLAGS")), "--with-headers="+inside(w.kernelHeaders()),
 		"--disable-werror", "--disable-mathvec", "--disable-build-nscd", "--without-selinux")
 }

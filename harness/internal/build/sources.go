@@ -17,8 +17,8 @@ import (
 
 const probeHeader = "probe.h"
 
-// sources is the text of some C files and of all that they include, by path.
-// Only these go into a build's key, so an edit rebuilds only what it touches.
+// sources is the text of some C files and of all that they include, by path. No other source file goes into a build's
+// cache key, so an edit rebuilds only what uses the edited file.
 type sources map[string][]byte
 
 var quotedInclude = regexp.MustCompile(`#\s*include\s*"([^"]+)"`)
@@ -40,7 +40,7 @@ func readSources(from fs.FS, names ...string) (sources, error) {
 		if err != nil && slices.Contains(names, name) {
 			return nil, fmt.Errorf("reading a C file: %w", err)
 		} else if err != nil {
-			continue // it may be a system header or under an #if; otherwise the compiler reports it
+			continue // a missing file may be a system header or under an #if; if not, the compiler reports it
 		}
 
 		all[name] = text

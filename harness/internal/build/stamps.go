@@ -26,7 +26,7 @@ func stampFrom(info fs.FileInfo) stamp {
 	return stamp{Size: info.Size(), Modified: info.ModTime().UnixNano(), Changed: changed.Nano()}
 }
 
-// stampOf follows symlinks. A missing file has the zero stamp, which is older than any other.
+// stampOf returns a file's stamp, following symlinks. A missing file has the zero stamp, which is older than any other.
 func stampOf(parts ...string) stamp {
 	info, err := os.Stat(strings.Join(parts, "/"))
 	if err != nil {

@@ -20,7 +20,7 @@ type Toolchain struct {
 	ABI      target.ABI
 	Compiler Compiler
 	Libc     sysroot.Libc
-	Foreign  *Foreign // set for a system's own libc
+	Foreign  *Foreign // set if a system file describes the libc
 }
 
 // FileName returns the conventional file name of a program or library.
@@ -62,9 +62,9 @@ type Spec struct {
 	Headers  []Headers
 	// Plain builds a user's C file as cc would: in the compiler's default dialect, and without -Werror.
 	Plain bool
-	// MayBeRefused caches a link error too.
+	// MayBeRefused is set if a check expects that the link may fail. A link error is then cached too.
 	MayBeRefused bool
-	Libraries    []Artifact // become DT_NEEDED, and are looked for beside the built file
+	Libraries    []Artifact // these become DT_NEEDED entries, and are looked for beside the built file
 	OtherCRT     bool       // build with Foreign.OtherCRT
 
 	inPlace bool // compile in the user's working folder
@@ -148,7 +148,7 @@ func (t Toolchain) compile(ctx context.Context, spec Spec, text sources, root st
 		inputs = append(inputs, headers.Key)
 	}
 
-	s := step{name: spec.Name, sources: text, outputs: spec.Name, inputs: inputs, keepRefusal: spec.MayBeRefused}
+	s := step{name: spec.Name, sources: text, outputs: spec.Name, inputs: inputs, cacheLinkError: spec.MayBeRefused}
 	if root != "" {
 		source := filepath.Join(root, spec.Source)
 		t.Compiler, s.hostDir = t.Compiler.WithHostFiles(root, filepath.Dir(source), source), root
@@ -180,7 +180,8 @@ func (t Toolchain) compile(ctx context.Context, spec Spec, text sources, root st
 	return t.Compiler.run(ctx, s)
 }
 
-// compileArgs lists every include folder, because Debian's cross gcc prefers its own folders to --sysroot.
+// compileArgs returns the compiler's arguments. They list every include folder, because Debian's cross gcc prefers its
+// own folders to --sysroot.
 func (t Toolchain) compileArgs(spec Spec, inside pathMapper) []string {
 	args := slices.Concat([]string{t.Compiler.Command}, t.ABI.Info().Flags,
 		[]string{"-O2", "-pipe", "-pthread", "-nostdinc"}, spec.quoteFlags())
@@ -219,7 +220,7 @@ func (t Toolchain) linkArgs(spec Spec, linked []Artifact, inside pathMapper) []s
 	}
 
 	if t.Libc.Name == target.Musl {
-		args = append(args, "-static-libgcc") // libgcc_s is linked against glibc
+		args = append(args, "-static-libgcc") // musl cannot use libgcc_s, which is linked against glibc
 	}
 	if len(spec.Libraries) > 0 {
 		args = append(args, "-Wl,-rpath,$ORIGIN", "-Wl,--allow-shlib-undefined")

@@ -1,5 +1,7 @@
 // Package cache keeps folders that are a pure function of their key. Any number
 // of processes may share it, and none ever sees a half-written entry.
+//
+// A workspace is a cache folder for incremental builds of a user's kernel or libc tree.
 package cache
 
 import (

@@ -118,11 +118,11 @@ func visit(root string, count func(entry string, used time.Time) (bool, error)) 
 	return usages, nil
 }
 
-// sizeOf ignores files that disappear, because a run may be replacing the entry.
+// sizeOf returns an entry's disk usage. It ignores files that disappear, because a run may be replacing the entry.
 func sizeOf(dir string) (size int64) {
 	_ = filepath.Walk(dir, func(_ string, info fs.FileInfo, err error) error {
 		if err == nil && !info.IsDir() {
-			size += info.Sys().(*syscall.Stat_t).Blocks * 512 // snapshots are sparse files
+			size += info.Sys().(*syscall.Stat_t).Blocks * 512 // count blocks, because snapshots are sparse files
 		}
 		return nil
 	})

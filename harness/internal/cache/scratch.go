@@ -43,7 +43,7 @@ func claimScratch(ctx context.Context, root string) (string, *flock.Flock, error
 		dir := filepath.Join(parent, other.Name())
 		owner := ownerLock(dir)
 		if abandoned, _ := owner.TryLock(); abandoned {
-			// If this fails, a later process tries again.
+			// If this removal fails, a later process tries again.
 			_ = os.RemoveAll(dir)
 		}
 

@@ -28,7 +28,7 @@ import (
 
 // Archive is Debian's archive, seen through a mirror and the cache.
 type Archive struct {
-	// Mirror is called only when something must be fetched, so a warm cache needs none.
+	// Mirror is called only when something must be fetched, so a run with a warm cache needs no mirror.
 	Mirror func() (*url.URL, error)
 	// Keys holds the keys that may sign a release, as keys/*.asc.
 	Keys fs.FS
@@ -155,7 +155,7 @@ func (a *Archive) resolve(ctx context.Context, recipe Recipe, pin releaseFile) (
 	const name = "packages.json"
 	key := cache.Key(name, string(pin), fmt.Sprint(recipe))
 	dir, err := a.cache.Dir(ctx, cache.Indexes, key, func(dir string) error {
-		// Indexes are large: this also bounds how many are in memory.
+		// Package indexes are large, so this semaphore also limits how many are in memory at once.
 		if err := a.cores.Acquire(ctx, 1); err != nil {
 			return err
 		}

@@ -55,7 +55,7 @@ func (a *Archive) index(ctx context.Context, pin releaseFile, release target.Rel
 		defer task.End()
 		compressed, err := a.Download(ctx, file)
 		if errors.Is(err, errWrongHash) {
-			// The index has probably been replaced: its file name is the same in every point release.
+			// The mirror has probably replaced the index, because its file name is the same in every point release.
 			return staleError{err}
 		} else if err != nil {
 			return err

@@ -36,7 +36,8 @@ func HostMirror(host fs.FS) (*url.URL, error) {
 	var candidates []*url.URL
 	for _, source := range aptSources(host) {
 		isRelease := slices.ContainsFunc(source.suites, func(s string) bool { return slices.Contains(debianSuites, s) })
-		// Third-party repositories reuse Debian's suite names, but have their own signing key.
+		// Check the signing key, because third-party repositories reuse Debian's suite names but have their own signing
+		// key.
 		debianSigns := source.signedBy == "" || strings.Contains(source.signedBy, "debian-archive-")
 		if !isRelease || !debianSigns || !slices.Contains(source.components, "main") {
 			continue
@@ -60,7 +61,7 @@ func HostMirror(host fs.FS) (*url.URL, error) {
 	return candidates[max(usual, 0)], nil
 }
 
-// aptSources ignores files that it cannot read, because the host may not have apt.
+// aptSources reads the host's apt sources. It ignores files that it cannot read, because the host may not have apt.
 func aptSources(host fs.FS) []aptSource {
 	lists, _ := fs.Glob(host, "etc/apt/sources.list.d/*.list")
 	stanzas, _ := fs.Glob(host, "etc/apt/sources.list.d/*.sources")

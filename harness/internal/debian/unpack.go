@@ -108,7 +108,7 @@ func unpackSymlink(root *os.Root, name string, header *tar.Header) error {
 		}
 	}
 	if to = usrmerge.Path(to); to == name {
-		return nil // a link between /bin and /usr/bin, which are merged
+		return nil // skip a link between /bin and /usr/bin, which are one folder here
 	}
 
 	relative, err := filepath.Rel("/"+path.Dir(name), "/"+to)

@@ -1,4 +1,7 @@
 // Package guestexec runs one program or a shell in a guest, with the caller's own standard streams.
+//
+// The agent is abilab's init process in a QEMU guest, which runs programs for the host. A toolbox is a root filesystem
+// of Debian packages in which abilab runs compilers, QEMU and other tools.
 package guestexec
 
 import (
@@ -103,7 +106,7 @@ func (c Command) statusOf(err error) (report.Status, error) {
 	case isFault:
 		return kernelFailed, err
 	case errors.Is(err, syscall.EPIPE) && errors.As(err, new(*fs.PathError)):
-		return brokenPipe, nil // like a program that is killed by SIGPIPE
+		return brokenPipe, nil // exit silently, like a program that is killed by SIGPIPE
 	default:
 		return couldNotRun, err
 	}

@@ -60,7 +60,7 @@ func (c Command) install(ctx context.Context, vm *qemu.VM, file string, libc sys
 	p.Args = slices.Concat([]string{command}, c.Program.Args[1:])
 
 	if c.Program.ABI == "" && file == c.Program.File {
-		file = "" // a script, or a busybox command
+		file = "" // a script or a busybox command has no libraries to look up
 	}
 
 	libraries, err := in.dependencies(file)

@@ -37,7 +37,7 @@ func (in *installer) dependencies(file string) ([]elffile.Dependency, error) {
 	case target.Musl:
 		other.Name = target.Musl
 	case target.Glibc:
-		// The first entry is also the value of $LIB.
+		// The first folder of this list is also the value of the loader's $LIB.
 		other.AfterCache = []string{
 			strings.TrimPrefix(info.GlibcDir, "/usr"), info.GlibcDir, path.Join("/usr", info.Configure, "lib"),
 			"/usr/lib64", "/usr/lib", "/usr/lib32",

@@ -29,7 +29,8 @@ const ttyBytes = 4096
 // not read is pushed back afterwards.
 type keyboard struct {
 	fd int
-	// typed is set in raw mode. In that mode keys are read even if the guest reads none, to detect escapeKey.
+	// typed delivers keys, and is set only when the terminal is in raw mode. In that mode keys are read even if the
+	// guest reads none, to detect escapeKey.
 	typed chan []byte
 
 	mu     sync.Mutex

@@ -79,7 +79,7 @@ func ABIOf(command string, flags ...string) target.ABI {
 	macros, _ := exec.CommandContext(context.Background(), args[0], args[1:]...).Output()
 	undefined := func(macro string) bool { return !strings.Contains(string(macros), "#define "+macro+" ") }
 
-	// An x32 compiler also defines amd64's macro, so the ABI with the most macros wins.
+	// Choose the ABI with the most matching macros, because an x32 compiler also defines amd64's macro.
 	var best target.ABI
 	for _, abi := range target.AllABIs {
 		wanted := abi.Info().Macros

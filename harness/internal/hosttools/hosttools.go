@@ -1,4 +1,6 @@
 // Package hosttools finds the host's own compilers and QEMU, and hashes their files for the cache's keys.
+//
+// A toolbox is a root filesystem of Debian packages in which abilab runs compilers, QEMU and other tools.
 package hosttools
 
 import (
@@ -30,7 +32,7 @@ type Tools struct {
 type UserToolchain struct {
 	// CrossCompile and LLVM are kbuild's variables. If either is set, the host's compilers build the kernel.
 	CrossCompile, LLVM string
-	// CC is the host's compiler for the source trees that are not configured.
+	// CC is the host compiler for a user's kernel or libc source tree that is not yet configured.
 	CC string
 }
 

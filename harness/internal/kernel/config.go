@@ -40,11 +40,11 @@ func (c Config) Lacks(options ...string) []string {
 
 var modular = regexp.MustCompile(`(?m)^CONFIG_\w+=m\r?$`)
 
-// builtInOnly removes the options set to m, for an image that came without its modules.
+// builtInOnly removes the options set to m. It is used for an image that came without its modules.
 func (c Config) builtInOnly() Config { return Config(modular.ReplaceAllString(string(c), "")) }
 
 func (c Config) arch() (target.Arch, bool) {
-	// An ARMv5 kernel has armv7's option too.
+	// Test for ARMv5 first: armv7 is detected by CONFIG_ARM, which ARMv5 kernels also set.
 	arches := append([]target.Arch{target.ArchARMv5}, target.Arches...)
 	i := slices.IndexFunc(arches, func(a target.Arch) bool { return c.Has(a.Info().KernelOption) })
 	return arches[max(i, 0)], i >= 0

@@ -20,7 +20,7 @@ import (
 
 const maxImageBytes = 512 << 20
 
-// compressions are those of kernel images and modules, by magic number and by suffix.
+// compressions lists the compression formats of kernel images and modules, by magic number and by suffix.
 var compressions = []struct {
 	magic, suffix string
 	open          func(io.Reader) (io.Reader, error)
@@ -176,7 +176,7 @@ func bareImage(path string) (*Kernel, error) {
 
 	k.readCompiler(uncompressed)
 	if k.Config.Has(target.ArchARMv5.Info().KernelOption) {
-		k.Arch = target.ArchARMv5 // the header is the same as armv7's
+		k.Arch = target.ArchARMv5 // the zImage header alone cannot tell ARMv5 from armv7
 	}
 
 	modules := filepath.Join(dir, "../lib/modules", name)

@@ -16,7 +16,7 @@ import (
 
 // Input is a kernel that a user gave. One of SourceTree, Packages, Prebuilt and Objects is set, or the last two.
 type Input struct {
-	Path string      // as the results show it
+	Path string      // the path as the results show it
 	Arch target.Arch `json:",omitempty"` // empty for a source tree, which can be built for any
 
 	SourceTree string // a tree with no .config

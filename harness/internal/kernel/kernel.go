@@ -1,4 +1,6 @@
 // Package kernel describes a built kernel, and recognises the forms in which a user has one.
+//
+// A known deviation is a listed bug in a kernel, libc or linker that makes a check fail.
 package kernel
 
 import (
@@ -19,11 +21,12 @@ import (
 type Kernel struct {
 	Arch    target.Arch
 	Name    string // as uname -r prints it
-	Version string // what known deviations are matched against
+	Version string // the version that known deviations are matched against
 	Key     string // a hash of the image and modules
 	Image   string
 	Config  Config
-	// Compiler is what compiled it, if that is known, and Flags are the user's variables such as KCFLAGS.
+	// Compiler is the compiler that built the kernel, if that is known, and Flags are the user's variables such as
+	// KCFLAGS.
 	Compiler string
 	Flags    []string
 	// Modules is the folder with modules.order, if modules came with the image.
@@ -33,7 +36,8 @@ type Kernel struct {
 	Objects, Source string
 	// Stale is set for an image that is older than its source.
 	Stale bool
-	// Stock is set for Debian's own kernels, in which a missing feature is an error.
+	// Stock is set for Debian's own kernels. If one lacks a feature that a check needs, that is an error and not a
+	// skip.
 	Stock bool
 }
 
@@ -104,7 +108,8 @@ func Built(objects, source string) (*Kernel, error) {
 	return k, nil
 }
 
-// SavedCommand returns the CC and the flags that a build folder's init/main.o was compiled with, if it was.
+// SavedCommand returns the CC and the flags that a build folder's init/main.o was compiled with, if that file has been
+// compiled.
 func SavedCommand(objects string) (cc string, flags []string) {
 	line := strutil.FirstLine(textfile.ReadOrEmpty(filepath.Join(objects, "init/.main.o.cmd")))
 	_, command, _ := strings.Cut(line, " := ")

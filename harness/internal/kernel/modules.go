@@ -20,7 +20,7 @@ type Module struct {
 	Data []byte
 }
 
-// ModulesKey is a hash of modules, which can change while their kernel's image does not.
+// ModulesKey returns a hash of kernel modules, which can change while their kernel's image does not.
 func ModulesKey(modules []Module) string {
 	var parts []string
 	for _, module := range modules {
@@ -80,7 +80,7 @@ func (k *Kernel) LoadOrder(names []string, given ...Module) ([]Module, error) {
 // builtIn is the path of a module that needs no loading. It is also assumed for an image that came with no modules.
 const builtIn = ""
 
-// modulePaths reads kbuild's own lists, since depmod never ran.
+// modulePaths reads kbuild's own lists, because depmod has not been run on these modules.
 func (k *Kernel) modulePaths() (map[string]string, error) {
 	paths := map[string]string{}
 	if k.Modules == "" {
@@ -93,7 +93,7 @@ func (k *Kernel) modulePaths() (map[string]string, error) {
 			return nil, err
 		}
 		for entry := range strings.FieldsSeq(string(text)) {
-			// Since 6.2 a build folder's list names the object and not the module.
+			// Since Linux 6.2, modules.order in a build folder names the .o file and not the .ko file.
 			path := filepath.Join(k.Modules, strings.TrimSuffix(entry, filepath.Ext(entry))+".ko")
 			if paths[moduleName(path)] = path; list == "modules.builtin" {
 				paths[moduleName(path)] = builtIn

@@ -1,4 +1,7 @@
 // Package labtest gives abilab's own tests real toolboxes and kernels, from the user's cache.
+//
+// A toolbox is a root filesystem of Debian packages in which abilab runs compilers, QEMU and other tools. The runner is
+// how those tools are run: in a user-namespace sandbox, in a container, or directly on the host.
 package labtest
 
 import (

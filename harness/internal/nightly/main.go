@@ -86,7 +86,7 @@ func selectedParts() (parts []string, err error) {
 		return nil, fmt.Errorf("SHARDS must be a number from 1 to 999, not '%s'", shards)
 	}
 
-	count, _ := strconv.Atoi(shards) // checked above
+	count, _ := strconv.Atoi(shards) // the syntax was checked above
 
 	for name := range strings.FieldsSeq(env("PARTS", allParts)) {
 		switch {
@@ -107,7 +107,8 @@ func selectedParts() (parts []string, err error) {
 	return parts, nil
 }
 
-// rotate moves a finished night, which has a results.json, to previous, so that no part counts for two nights.
+// rotate moves the output of a finished nightly run, which has a results.json, to the folder "previous", so that no
+// part's result is reported in two runs.
 func rotate() error {
 	if !hasResults(tonight) {
 		return nil
@@ -124,7 +125,7 @@ func hasResults(dir string) bool {
 	return err == nil && info.Size() > 0
 }
 
-// runAll continues after a part that fails or cannot start. The report shows either.
+// runAll runs the parts. It continues after a part that fails or cannot start, and the report shows both cases.
 func runAll(ctx context.Context, parts []string, build string) (report.Status, error) {
 	if err := os.RemoveAll(tonight); err != nil {
 		return 0, err

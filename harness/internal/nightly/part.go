@@ -104,7 +104,7 @@ func partResult(part, build string) (result report.Result, current bool) {
 
 	var status, ended int64
 	var ranWith string
-	line := textfile.ReadOrEmpty(partDir(part) + "/status") // an unreadable file fails the scan
+	line := textfile.ReadOrEmpty(partDir(part) + "/status") // if the file is unreadable, parsing the empty line fails
 	_, err := fmt.Sscanf(line, "%d %f %d %s", &status, &result.Seconds, &ended, &ranWith)
 
 	switch {

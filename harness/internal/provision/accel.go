@@ -16,7 +16,7 @@ import (
 // accelerate switches an emulated machine to KVM, if the options allow that and KVM works.
 func (p *Provisioner) accelerate(ctx context.Context, emulated qemu.Machine) (qemu.Machine, error) {
 	arch, forced := emulated.Kernel.Arch, p.options.Accel == accel.KVM
-	// A check that names a CPU model needs that model emulated.
+	// Do not use KVM if a check names a CPU model, because that model must be emulated.
 	if p.options.Accel == accel.TCG || arch != target.ArchAMD64 || emulated.CPU != arch.Info().CPU {
 		return emulated, nil
 	}

@@ -75,8 +75,8 @@ func (p *Provisioner) packagedKernel(ctx context.Context, t target.Target) (*ker
 		return nil, err
 	}
 
-	p.bigBuildMu.Lock()
-	defer p.bigBuildMu.Unlock()
+	p.kernelOrLibcBuildMu.Lock()
+	defer p.kernelOrLibcBuildMu.Unlock()
 	tarball := build.Tarball{Path: filepath.Join(tree.Dir, tarballs[0]), Key: tree.Key}
 	k, err := builder.PackagedKernel(ctx, tarball, t.Arch, p.progress)
 	if err != nil {

@@ -1,5 +1,11 @@
 // Package provision provides what is needed to test a target: a toolchain, a kernel and a machine. It fetches or builds
 // each on first use, and keeps toolboxes open.
+//
+// A toolbox is a root filesystem of Debian packages in which abilab runs compilers, QEMU and other tools. The runner is
+// how those tools are run: in a user-namespace sandbox, in a container, or directly on the host. The agent is abilab's
+// init process in a QEMU guest, which runs programs for the host. A workspace is a cache folder for incremental builds
+// of a user's kernel or libc tree. A system file is a TOML file, given with --system, that describes another libc or
+// operating system.
 package provision
 
 import (
@@ -25,7 +31,7 @@ import (
 // Handoff is a parent's message to a worker process: what it has already decided, built and verified.
 // It is valid while the parent's Provisioner stays open.
 type Handoff struct {
-	// Options has the runner that the parent chose.
+	// Options are the parent's options, with the runner that it chose in place of Auto.
 	Options Options
 	// Kernel and Libc are set if the user gave a kernel or a libc.
 	Kernel *kernel.Kernel
@@ -45,13 +51,13 @@ type Provisioner struct {
 	progress  progress.Display
 	shells    shells
 
-	autoRunner memo.Map[toolbox.Runner]
-	trees      memo.Map[debian.Tree]
-	kernels    memo.Map[*kernel.Kernel]
-	libcs      memo.Map[sysroot.Libc]
-	kvmModes   memo.Map[string]
-	headerKeys memo.Map[string]
-	bigBuildMu sync.Mutex // serializes kernel and libc builds, because each uses every core
+	autoRunner          memo.Map[toolbox.Runner]
+	trees               memo.Map[debian.Tree]
+	kernels             memo.Map[*kernel.Kernel]
+	libcs               memo.Map[sysroot.Libc]
+	kvmModes            memo.Map[string]
+	headerKeys          memo.Map[string]
+	kernelOrLibcBuildMu sync.Mutex // serializes kernel and libc builds, because each uses every core
 
 	toolchains  memo.Map[build.Toolchain]
 	remotes     memo.Map[*remote.Instance]

@@ -163,7 +163,7 @@ func (p *Provisioner) systemLibc(
 		return libc, err
 	}
 
-	// An unknown version counts as the newest, so deviations for fixed bugs do not apply to it.
+	// An unknown libc version counts as the newest, so deviations for fixed bugs do not apply to it.
 	from := s.Debian.VersionOf
 	libc = sysroot.Libc{
 		Name: t.Libc, ABI: t.ABI, Key: packages.Key, GuestDir: "/usr/lib", Foreign: true,
@@ -176,12 +176,12 @@ func (p *Provisioner) systemLibc(
 			return libc, err
 		}
 
-		p.bigBuildMu.Lock()
+		p.kernelOrLibcBuildMu.Lock()
 		built, err := builder.Setup(ctx, build.Script{
 			Label: s.Name, Text: s.Debian.Setup, Sysroot: build.Headers{Dir: packages.Dir, Key: packages.Key},
 		}, p.progress)
 
-		p.bigBuildMu.Unlock()
+		p.kernelOrLibcBuildMu.Unlock()
 		if err != nil {
 			return libc, s.Errorf("debian.setup", "%w", err)
 		}

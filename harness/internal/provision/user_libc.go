@@ -47,7 +47,7 @@ func (p *Provisioner) installLibc(
 	ctx context.Context, t target.Target, support sysroot.Support,
 ) (destDir string, err error) {
 	user, input := p.options.Overrides, *p.options.Overrides.Libc
-	// A build folder's makefiles name the host's compilers.
+	// By default run on the host, because the makefiles of a user's build folder name the host's compilers.
 	compiler, key := build.Compiler{Shell: p.hostTools.Shell}, input.Path
 	var install func(build.Workspace, context.Context, sysroot.Input) (string, error)
 
@@ -55,7 +55,8 @@ func (p *Provisioner) installLibc(
 	case input.Form == sysroot.DestDir:
 		return input.Path, nil
 	case input.Form == sysroot.SourceTree:
-		// The key includes the support tree, because configure writes its path into the makefiles.
+		// The key includes the tree with gcc's and the kernel's headers (support), because configure writes its path
+		// into the makefiles.
 		key = fmt.Sprint(input.Path, " with ", support.Key, user.LibcFlags)
 		compiler, err = p.libcBuilder(ctx, t)
 		install = func(w build.Workspace, ctx context.Context, in sysroot.Input) (string, error) {

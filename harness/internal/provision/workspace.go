@@ -11,8 +11,8 @@ import (
 func (p *Provisioner) inWorkspace(
 	ctx context.Context, label, path string, compiler build.Compiler, work func(build.Workspace) error,
 ) error {
-	p.bigBuildMu.Lock()
-	defer p.bigBuildMu.Unlock()
+	p.kernelOrLibcBuildMu.Lock()
+	defer p.kernelOrLibcBuildMu.Unlock()
 	lock := func(key string) (string, error) {
 		return p.cache.Workspace(ctx, key, func() { p.progress.Say("waiting for another run that uses the same tree") })
 	}

@@ -25,12 +25,13 @@ type Attempt struct {
 
 	// Dirty means that the check has changed the guest, so the next one needs a fresh guest.
 	Dirty bool
-	// Unconfirmed are the options that the check needs of a kernel whose config is unknown.
+	// Unconfirmed are the config options that the check needs, but that cannot be confirmed because the kernel's config
+	// is unknown.
 	Unconfirmed []string
-	// Incomplete is how the check ends if nothing else goes wrong.
+	// Incomplete, if set, replaces a pass, because the check could test only part of its claim.
 	Incomplete *Abort
 
-	fault *backend.Fault // if one ended the check
+	fault *backend.Fault // the fault that ended the check, if any
 	// failedEarlier is set if an assertion had failed before the fault.
 	failedEarlier bool
 }
@@ -39,14 +40,14 @@ type Attempt struct {
 type Setup struct {
 	Boot     provision.Boot
 	Dir      string
-	Commands []string // as a shell would take them
+	Commands []string // the commands that the check ran, quoted for a shell
 	Steps    []Step
 }
 
 // Step installs a file or loads modules.
 type Step func(context.Context, backend.Instance) error
 
-// Do takes a step in the check's instance, and records it.
+// Do performs a Step in the check's guest or remote system, and records it.
 func (a *Attempt) Do(step Step) {
 	a.Setup.Steps = append(a.Setup.Steps, step)
 	Must(step(a.Context, a.Instance()))
@@ -112,7 +113,8 @@ func (a *Attempt) judge(id string, body func()) report.Result {
 			listed = a.Rules.Known.For(id, versions)
 		}
 
-		// A deviation may list the death that ended the body.
+		// A probe's death ends the check's body but does not decide the verdict, because a known deviation may list
+		// that death.
 		if abort == nil || abort.ByDeath {
 			Must(err)
 			abort = cmp.Or(a.Incomplete, abort)

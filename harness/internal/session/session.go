@@ -1,4 +1,7 @@
 // Package session runs checks on one target, and turns their assertions and the kernel's log into verdicts.
+//
+// A probe is a C test program that prints facts, which are named values. A fixture is a program, library or driver that
+// a check builds from C. A known deviation is a listed bug in a kernel, libc or linker that makes a check fail.
 package session
 
 import (
@@ -22,7 +25,7 @@ const DefaultTimeout = 30 * time.Second
 
 var defaultBoot provision.Boot
 
-// Runnable is what a session needs of a check.
+// Runnable has the parts of a check that a session needs to run it.
 type Runnable struct {
 	ID       string // suite/name
 	Fixtures fs.FS
@@ -33,10 +36,10 @@ type Runnable struct {
 type Rules struct {
 	Timeout time.Duration // for one program
 	Known   known.List
-	Strict  bool // a known deviation fails
+	Strict  bool // if set, a known deviation counts as a failure
 	// Fixtures, if set, is a folder that replaces the fixtures of every suite.
 	Fixtures string
-	// BaselineBootWarnings, by target, do not fail a boot.
+	// BaselineBootWarnings has, by target, the boot warnings of the baseline run. These warnings do not fail a boot.
 	BaselineBootWarnings map[string][]string
 }
 
@@ -51,7 +54,7 @@ type Session struct {
 	// instances has the default guest, and at most one with other boot settings.
 	instances map[provision.Boot]backend.Instance
 	booted    []provision.Boot
-	bootLogs  []backend.BootLog // one for each of booted
+	bootLogs  []backend.BootLog // one log for each entry of booted
 	// cannotStart is the error of the first boot. Later checks get it at once, and do not boot again.
 	cannotStart error
 }
@@ -102,7 +105,7 @@ func verdictAfterHang(hung, again report.Result, first, second *backend.Fault) r
 		return again
 	}
 
-	// On a quiet host it may be a rare deadlock, so it must not pass.
+	// The host was not busy, so the hang may be a rare deadlock, and the check must not pass.
 	hung.Outcome = report.Error
 	hung.Message += "\nthat did not happen again in a fresh guest, and the host was not busy"
 	return hung
@@ -129,5 +132,6 @@ func (s *Session) attempt(ctx context.Context, check Runnable) (report.Result, *
 	return result, a
 }
 
-// log ignores write errors, because everything that decides a verdict is also in the result.
+// log writes to the console log. It ignores write errors, because everything that decides a verdict is also in the
+// result.
 func (s *Session) log(text string) { _, _ = io.WriteString(s.Console, text) }

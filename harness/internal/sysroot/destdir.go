@@ -152,7 +152,7 @@ func Import(ctx context.Context, c *cache.Cache, destDir, source string, support
 	libc.LoaderFile = filepath.Join(libraries, path.Base(libc.Interpreter))
 	libc.LibraryFile = filepath.Join(libraries, glibcFile)
 
-	// The linker script names the folder that the loader was built to search.
+	// The linker script libc.so names the folder that the loader was built to search.
 	folder, err := extract(in.find("libc.so"), glibcFolder)
 	if err != nil {
 		return Libc{}, err

@@ -13,8 +13,8 @@ import (
 )
 
 var (
-	// musl stores its version in an array, so any byte may come before it. Requiring major version 1 excludes the
-	// vDSO's LINUX_2.6.39. A later major version would be unknown, which counts as the newest.
+	// musl stores its version in an array, so any byte may come before it. The pattern requires major version 1, to
+	// exclude the vDSO's LINUX_2.6.39. A later major version would be unknown, which counts as the newest.
 	muslVersion   = regexp.MustCompile(`(1\.\d+\.\d+)(?:[-+~_a-z][\w.+~-]*)?\r?\x00`)
 	glibcCompiler = regexp.MustCompile(`Compiled by ([^\n]+)\.\n`)
 )

@@ -32,7 +32,7 @@ func (l Libc) installLibc(ctx context.Context, root backend.Filesystem) error {
 	}
 
 	if err == nil && l.Name == target.Glibc {
-		// glibc dlopens this to cancel a thread, so no DT_NEEDED names it.
+		// glibc dlopens libgcc_s to cancel a thread, so no DT_NEEDED names it.
 		err = l.InstallLibrary(ctx, root, "libgcc_s.so.1")
 	}
 	return err
@@ -89,7 +89,7 @@ func (l Libc) installNeeded(
 // InstallLibrary installs a library by its name, and those that it needs.
 func (l Libc) InstallLibrary(ctx context.Context, root backend.Filesystem, name string, moreDirs ...string) error {
 	guestPath := path.Join(l.GuestDir, name)
-	// A musl program names its loader as libc.so.
+	// Skip libc.so: a musl program's DT_NEEDED gives that name to the loader, which is already installed.
 	if root.Has(guestPath) || name == "libc.so" {
 		return nil
 	}

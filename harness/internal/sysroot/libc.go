@@ -1,4 +1,6 @@
 // Package sysroot describes a C library for one ABI, and recognises the forms in which a user has one.
+//
+// A system file is a TOML file, given with --system, that describes another libc or operating system.
 package sysroot
 
 import (

@@ -35,7 +35,7 @@ func (s *Description) CheckProgram(file string, libraries []string) error {
 		return err
 	}
 
-	// A misconfigured gcc silently falls back to glibc.
+	// Look for glibc in the program, because a misconfigured gcc silently falls back to it.
 	if glibcMarker.Match(program) && s.Compile.Macro != glibcMacro {
 		return s.Errorf("compile.command", "the compiler links glibc, and the file says %s: if that is a glibc, "+
 			"give %s as compile.macro", s.Libcs[0], glibcMacro)

@@ -1,5 +1,7 @@
 // Package system reads system files, which say how to compile and run programs for a system
 // other than Debian's targets.
+//
+// A refusal is the loader's error for a library that it will not load.
 package system
 
 import (
@@ -112,7 +114,7 @@ func (s *Description) RemoteShell() bool {
 	if s.has("run.remote") {
 		return s.Run.Remote
 	}
-	// Check every word, because sshpass, timeout or env may come first.
+	// Check every word of the command, because sshpass, timeout or env may come before ssh or adb.
 	return slices.ContainsFunc(s.Run.Command, isRemoteShell)
 }
 

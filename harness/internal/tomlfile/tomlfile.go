@@ -23,7 +23,7 @@ type File struct {
 
 // Decode fills value from text. It refuses unknown keys, and a "format" key that differs from format.
 func Decode[T any](name, text string, format int, value *T) (File, error) {
-	// A CRLF would otherwise end up in multi-line strings.
+	// Convert CRLF to LF, or multi-line strings would contain carriage returns.
 	f := File{Name: name, Text: strings.ReplaceAll(text, "\r\n", "\n")}
 
 	var err error
@@ -107,7 +107,7 @@ func splitError(err error) (line int, message string) {
 		return 1, err.Error()
 	}
 
-	line, _ = strconv.Atoi(match[1]) // digits, or nothing
+	line, _ = strconv.Atoi(match[1]) // the match is digits, or empty for line 0
 	return max(line, 1), strings.TrimPrefix(match[2]+": "+err.Error()[len(match[0]):], ": ")
 }
 

@@ -114,7 +114,7 @@ func containerOptions(cacheRoot string, box Toolbox, mounts []mount.Mount) []tes
 				host.Devices = append(host.Devices, container.DeviceMapping{
 					PathOnHost: device, PathInContainer: device, CgroupPermissions: "rw",
 				})
-				// Docker creates a new device node that has the same group but no ACL.
+				// Add the device's group, because Docker creates a new device node that has the same group but no ACL.
 				if stat := new(syscall.Stat_t); syscall.Stat(device, stat) == nil {
 					host.GroupAdd = append(host.GroupAdd, fmt.Sprint(stat.Gid))
 				}
@@ -195,7 +195,8 @@ func removeUnstarted(ctx context.Context, docker client.APIClient) {
 	list, _ := docker.ContainerList(ctx, client.ContainerListOptions{All: true, Filters: filters})
 
 	for _, unstarted := range list.Items {
-		// A newer container may belong to a run that is slow, or was suspended overnight.
+		// Remove only containers that are over a day old. A newer one may belong to a run that is slow, or was
+		// suspended overnight.
 		if time.Since(time.Unix(unstarted.Created, 0)) > 24*time.Hour {
 			_, _ = docker.ContainerRemove(ctx, unstarted.ID, client.ContainerRemoveOptions{})
 		}

@@ -39,7 +39,7 @@ func (b Toolbox) WithHostFiles(named ...string) (Toolbox, error) {
 
 	mounted := slices.DeleteFunc(append(top, sourceDirs...), func(path string) bool { return !b.canMount(path) })
 
-	// The assembler searches the working folder for included files.
+	// Mount the working folder too, because the assembler searches it for included files.
 	if workingDir, err := hostpath.Real("."); err == nil && b.outermost(workingDir) != "" {
 		mounted = append(mounted, b.outermost(workingDir))
 	}

@@ -3,6 +3,9 @@
 // Every runner starts a shell as the toolbox's first process, with its input and output connected to abilab. Each
 // command is a background job of that shell, so it costs only a fork. When abilab's end of the connection closes,
 // even after kill -9, the shell exits and the kernel kills every other process in its PID namespace.
+//
+// A toolbox is a root filesystem of Debian packages in which abilab runs compilers, QEMU and other tools. The runner is
+// how those tools are run: in a user-namespace sandbox, in a container, or directly on the host.
 package toolbox
 
 import (
@@ -11,7 +14,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/toolbox/sandbox"
 )
 
-// Toolbox is a root filesystem in the cache. The host runner needs none.
+// Toolbox is a root filesystem in the cache. The host runner uses the host's own tools instead.
 type Toolbox struct {
 	Dir string
 	Key string // a hash of its content

@@ -1,4 +1,6 @@
 // Package usrmerge describes a root filesystem with a merged /usr, as toolboxes and guests have.
+//
+// A toolbox is a root filesystem of Debian packages in which abilab runs compilers, QEMU and other tools.
 package usrmerge
 
 import (

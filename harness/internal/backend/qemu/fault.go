@@ -86,7 +86,7 @@ func (vm *VM) diagnose(ctx context.Context, ioErr error, limit time.Duration, ac
 	fault.Console = vm.qemu.console()
 	reports := consoleReports(fault.Console)
 	if fault.TimedOut {
-		// The console covers the whole life of the guest, so use the clock's total.
+		// The console covers the whole life of the guest, so look for host suspensions in all of that time.
 		reports = withoutHostStalls(reports, vm.Time())
 	}
 

@@ -99,8 +99,8 @@ type result struct {
 	Taint      uint32
 }
 
-// readReply consumes a whole frame or nothing, so that reading can continue after a timeout. The channel's buffer must
-// have room for maxReplyBytes.
+// readReply consumes a whole frame or nothing, so that reading can continue after a timeout. The buffer of the agent's
+// channel must have room for maxReplyBytes.
 func readReply(channel *bufio.Reader) (frameKind, []byte, error) {
 	header, err := channel.Peek(headerBytes)
 	if err != nil {

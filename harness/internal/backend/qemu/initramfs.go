@@ -37,7 +37,7 @@ type cpio []byte
 func (c *cpio) add(name string, mode int, content []byte) {
 	const magic, links = "070701", 1
 	*c = append(*c, magic...)
-	// inode, mode, owner, group, links, time, size, four device numbers, name size, checksum
+	// The header's fields are inode, mode, owner, group, links, time, size, four device numbers, name size, checksum
 	for _, field := range []int{0, mode, 0, 0, links, 0, len(content), 0, 0, 0, 0, len(name) + 1, 0} {
 		*c = fmt.Appendf(*c, "%08x", field)
 	}

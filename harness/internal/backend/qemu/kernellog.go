@@ -70,7 +70,7 @@ func (l *kernelLog) add(record string) error {
 		if fromKernel := priority < 8; fromKernel && reportStart.MatchString(line) {
 			l.reports = append(l.reports, line)
 		} else if lock := lockdepLock.FindStringSubmatch(line); lock != nil && len(l.reports) > 0 {
-			// A lockdep report's first line is the same for every bug of its kind.
+			// Add the lock's name to a lockdep report, because its first line is the same for every bug of its kind.
 			if last := &l.reports[len(l.reports)-1]; !strings.Contains(*last, " (lock ") {
 				*last += fmt.Sprintf(" (lock %s, at %s)", lock[1], lock[2])
 			}
@@ -81,7 +81,8 @@ func (l *kernelLog) add(record string) error {
 
 func (l *kernelLog) setTaint(taint uint32) {
 	for _, t := range errorTaints {
-		// A stall report may be dropped later as the host's fault, so it accounts only for the soft lockup flag.
+		// A stall report may be dropped later as the host's fault, so the only taint flag that it can explain is the
+		// soft lockup flag.
 		worst := worstReport(l.reports)
 		explained := worst != "" && (t.bit == softLockupTaint || !stall.MatchString(worst))
 		if taint&^l.Taint&t.bit != 0 && !explained {

@@ -1,4 +1,9 @@
 // Package qemu boots kernels under QEMU and talks to the agent in them.
+//
+// The agent is abilab's init process in a QEMU guest, which runs programs for the host. A toolbox is a root filesystem
+// of Debian packages in which abilab runs compilers, QEMU and other tools. The runner is how those tools are run: in a
+// user-namespace sandbox, in a container, or directly on the host. A fixture is a program, library or driver that a
+// check builds from C.
 package qemu
 
 import (

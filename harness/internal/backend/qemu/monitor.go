@@ -42,7 +42,7 @@ type monitor struct {
 // execute runs commands in order, and returns the reply to the last one.
 func (m monitor) execute(commands ...monitorCommand) (answer migration, err error) {
 	for _, command := range commands {
-		var reply monitorReply // the greeting and events have neither field
+		var reply monitorReply // skip QMP's greeting and events, which have neither field
 		for err = m.commands.Encode(command); err == nil && reply.Return == nil && reply.Error == nil; {
 			err = m.replies.Decode(&reply)
 		}

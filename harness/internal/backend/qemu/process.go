@@ -220,6 +220,6 @@ func (q *qemuProcess) stop() {
 	for _, socket := range q.sockets {
 		_ = socket.Close()
 	}
-	// If this fails, the cache removes the folder later.
+	// If this removal fails, the folder is removed later with the cache's temporary files.
 	_ = os.RemoveAll(q.dir)
 }

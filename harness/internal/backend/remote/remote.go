@@ -1,4 +1,6 @@
 // Package remote runs programs through a command, such as wine, ssh or adb, instead of in a QEMU guest.
+//
+// A toolbox is a root filesystem of Debian packages in which abilab runs compilers, QEMU and other tools.
 package remote
 
 import (

@@ -17,7 +17,8 @@ import (
 // sandboxName is the argv[0] that makes this program set up a sandbox instead of running main.
 const sandboxName = "abilab-sandbox"
 
-// An init hook works in any program that links this package, test binaries included.
+// The sandbox is entered from an init function, so that it works in any program that links this package, test binaries
+// included.
 func init() {
 	if len(os.Args) == 2 && os.Args[0] == sandboxName {
 		var config Config

@@ -87,7 +87,7 @@ func extend(value, bits int64, kind uapi.Kind) int64 {
 	return int64(uint64(value) << (64 - bits) >> (64 - bits))
 }
 
-// image is the content of each block.
+// image is a copy of the caller's memory: the content of each block.
 type image [][]byte
 
 // get reads the field from an image. All five ABIs are little-endian.

@@ -22,7 +22,7 @@ func (rn *runner) nativeRun(ctx context.Context, p plan) (plan, run, error) {
 		case err != nil:
 			return p, r, err
 		case !r.ready && r.faulted:
-			keep = min(keep-1, 1) // a crash loses buffered output
+			keep = min(keep-1, 1) // a crash loses buffered output, so the trial that crashed is unknown
 		case !r.ready && rn.hasSetup:
 			return p, r, inconclusiveError("the setup failed natively: " + r.failure)
 		case !r.ready:
@@ -66,7 +66,7 @@ func (rn *runner) choosePlan(ctx context.Context, p plan) (plan, run, error) {
 		return slices.ContainsFunc(r.calls, func(c call) bool { return c.errno == syscall.EFAULT })
 	}
 
-	// Try the more likely case first, which saves starting a guest.
+	// Try the more likely of the two cases first, which often saves starting a guest.
 	if !p.mayTakeValue() || p.views[native].Number.Reads() {
 		cut, r, err := rn.nativeRun(ctx, byPointer)
 		if err != nil || !p.mayTakeValue() || faults(r) || cut.writesBack(r, native) || r.isUnknownCommand() {
@@ -109,7 +109,8 @@ func (rn *runner) getters(ctx context.Context, ioctls []uapi.Ioctl) (found []get
 		}
 
 		p := plan{name: ioctl.Name, argument: newArgument(v, v)}
-		p.trials = p.pointerTrials(rn.hasSetup) // the same trials as in its own proof, so the run is cached
+		// use the same trials as the getter's own test, so that the run is cached.
+		p.trials = p.pointerTrials(rn.hasSetup)
 		r, err := rn.runCached(ctx, p, native)
 		if err != nil {
 			return nil, err

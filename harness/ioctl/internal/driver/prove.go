@@ -1,5 +1,8 @@
 // Package driver tests in a guest whether a driver handles 32-bit callers correctly. A 32-bit and a native program make
 // the same calls from the same fresh state, and the results are compared field by field.
+//
+// A runner here is the type that makes those calls in guests. A trial is one call, and a getter is an ioctl that only
+// returns data. A refusal is an ioctl call that returns an error, or a compiler or linker error.
 package driver
 
 import (

@@ -86,7 +86,7 @@ func (a argument) pointerTrials(hasSetup bool) []trial {
 		return []trial{fromSetup} // any other bytes would mean different things to the two sides
 	}
 
-	// Start at 3, because 1 and 2 often appear by chance.
+	// Number the fields from 3, because 1 and 2 often appear by chance.
 	counting := a.filled("small numbers", func(rank int64, _ field) int64 { return rank + 3 })
 	trials := []trial{fromSetup}
 	for _, t := range []trial{

@@ -25,7 +25,7 @@ type compilation struct {
 	argTypes  map[string]string // argument types, by ioctl
 
 	preprocessed
-	names    []string // of the ioctls, in order
+	names    []string // the names of the ioctls, in order
 	views    map[string]View
 	failures map[string]string
 }
@@ -153,7 +153,7 @@ func (cp *compilation) compile(ctx context.Context, candidates []candidate) erro
 
 	flags := []string{"-gdwarf-5", "-gz=none", "-c"}
 	if len(items) == 0 {
-		flags = []string{"-S"} // only to learn whether the header compiles
+		flags = []string{"-S"} // compile only to learn whether the header has errors
 	} else if cp.toolchain.ABI == target.X32 {
 		// debug/elf cannot apply x32's relocations, so link the object.
 		flags = []string{"-gdwarf-5", "-gz=none", "-shared", "-fPIC", "-nostdlib", "-fno-use-linker-plugin"}

@@ -60,7 +60,7 @@ func (m macro) expansionQuery() string {
 
 // preprocessed is the parsed output of cc -E -dD for a header.
 type preprocessed struct {
-	files      []string // all that were read
+	files      []string // all the files that the preprocessor read
 	macros     []macro  // the header's own
 	code       string   // the header's own C, with macros expanded
 	expansions map[string]string
@@ -85,7 +85,7 @@ func parsePreprocessed(output string, isOwn func(path string, includedByOwn bool
 		switch {
 		case strings.HasPrefix(line, "# "):
 			if match := lineMarker.FindStringSubmatch(line); match != nil {
-				// A 1 marks the start of an included file.
+				// In a preprocessor line marker, the flag 1 marks the start of an included file.
 				own = isOwn(unescape(match[1]), own && match[2] != "")
 				inQuery = strings.HasPrefix(match[1], itemFile)
 				included = filepath.IsAbs(match[1]) && !File(match[1]).is("asm-generic/ioctl.h")
