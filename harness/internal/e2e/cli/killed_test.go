@@ -162,7 +162,7 @@ func TestKillingQEMUIsAnErrorForOneCheck(t *testing.T) {
 			}
 			g.Expect(p.signal(c.signal)).To(Succeed())
 			results := r.results(t)
-			g.Expect(results).To(ContainElement(errorWith("the guest was lost .*" + c.message)))
+			g.Expect(results).To(ContainElement(errorWith("lost the connection to the guest .*" + c.message)))
 			g.Expect(report.Count(results)[report.Pass]).To(Equal(len(results) - 1))
 		}
 	})
