@@ -37,14 +37,15 @@ func addExecFlags(flags *pflag.FlagSet, e *run.Exec) {
 	addFlags(flags, &e.Setup, hostFlags...)
 }
 
-// refuseLateFlags refuses "exec test.c --arch arm64", which would silently run on the host's arch.
+// refuseLateFlags rejects abilab flags after the program name. Otherwise "exec test.c --arch arm64" would pass --arch
+// to the program, and silently run on the host's arch.
 func refuseLateFlags(cmd *cobra.Command, args []string) error {
 	if cmd.ArgsLenAtDash() >= 0 {
 		return nil
 	}
 	for _, arg := range args[1:] {
 		flag, _, _ := strings.Cut(arg, "=")
-		if name, long := strings.CutPrefix(flag, "--"); long && name != "help" && cmd.Flags().Lookup(name) != nil {
+		if name, isLongFlag := strings.CutPrefix(flag, "--"); isLongFlag && name != "help" && cmd.Flags().Lookup(name) != nil {
 			return fmt.Errorf(
 				"%s stands after the program: put it before, or if it is the program's own, write -- before %s",
 				flag,

@@ -19,14 +19,14 @@ var (
 
 var oneReleaseUsage = "the Debian `release`: " + target.Join(target.Releases) + " (default trixie)"
 
-// addFlags adds the named flags of a setup, or all of them.
+// addFlags adds the named flags of a setup. With no names, it adds all flags.
 func addFlags(flags *pflag.FlagSet, setup *run.Setup, names ...string) {
 	flags.SortFlags = false
 
 	for _, f := range setup.AllFlags() {
 		if len(names) == 0 || slices.Contains(names, f.Name) {
-			if added := flags.VarPF(f, f.Name, "", f.Usage); f.IsBoolFlag() {
-				added.NoOptDefVal, added.DefValue = "true", "false"
+			if addedFlag := flags.VarPF(f, f.Name, "", f.Usage); f.IsBoolFlag() {
+				addedFlag.NoOptDefVal, addedFlag.DefValue = "true", "false"
 			}
 		}
 	}
@@ -38,8 +38,8 @@ func refuseEmptyNames(cmd *cobra.Command, _ []string) (err error) {
 
 	cmd.Flags().Visit(func(f *pflag.Flag) {
 		empty := f.Value.String() == ""
-		if shared, ok := f.Value.(run.Flag); ok {
-			empty = shared.GivenEmpty()
+		if setupFlag, ok := f.Value.(run.Flag); ok {
+			empty = setupFlag.GivenEmpty()
 		}
 		if empty && slices.Contains(names, f.Name) {
 			err = fmt.Errorf("--%s is empty", f.Name)

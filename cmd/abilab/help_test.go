@@ -25,11 +25,11 @@ func TestEveryHelpHasAnExampleThatParses(t *testing.T) {
 			g := NewWithT(t)
 			g.Expect(cmd.UsageString()).To(MatchRegexp(`(?s)\nExamples:\n.*%s`, cmd.CommandPath()))
 			for _, example := range invocation.FindAllStringSubmatch(cmd.Example, -1) {
-				named, args, err := rootCommand(io.Discard).Find(strings.Fields(example[1]))
+				exampleCmd, args, err := rootCommand(io.Discard).Find(strings.Fields(example[1]))
 				g.Expect(err).NotTo(HaveOccurred())
-				g.Expect(named.CommandPath()).To(HavePrefix("abilab "), example[0])
-				g.Expect(named.ParseFlags(args)).To(Succeed(), example[0])
-				g.Expect(named.ValidateArgs(named.Flags().Args())).To(Succeed(), example[0])
+				g.Expect(exampleCmd.CommandPath()).To(HavePrefix("abilab "), example[0])
+				g.Expect(exampleCmd.ParseFlags(args)).To(Succeed(), example[0])
+				g.Expect(exampleCmd.ValidateArgs(exampleCmd.Flags().Args())).To(Succeed(), example[0])
 			}
 		})
 		for _, sub := range cmd.Commands() {

@@ -75,11 +75,11 @@ func (f *ioctlFlags) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 
-	found, exit := f.Run(cmd.Context(), options)
-	if found != nil && !f.asJSON {
-		cmd.Print(report.Printable(found.String()))
-	} else if found != nil {
-		if err := printJSON(cmd, found); err != nil {
+	ioctlReport, exit := f.Run(cmd.Context(), options)
+	if ioctlReport != nil && !f.asJSON {
+		cmd.Print(report.Printable(ioctlReport.String()))
+	} else if ioctlReport != nil {
+		if err := printJSON(cmd, ioctlReport); err != nil {
 			return report.Untested(err)
 		}
 	}

@@ -80,9 +80,9 @@ func execute(ctx context.Context) report.Exit {
 }
 
 // withUsage adds the command's usage line to cobra's error about the number of arguments.
-func withUsage(count cobra.PositionalArgs) cobra.PositionalArgs {
+func withUsage(checkArgCount cobra.PositionalArgs) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
-		if err := count(cmd, args); err != nil {
+		if err := checkArgCount(cmd, args); err != nil {
 			return fmt.Errorf("%w; usage: %s", err, cmd.UseLine())
 		}
 		return nil

@@ -12,29 +12,30 @@ import (
 
 // output is where cmd.Print and cmd.OutOrStdout write. It keeps the first error, so no command has to check.
 type output struct {
-	file   *os.File
-	used   bool
-	failed error
+	file     *os.File
+	used     bool
+	writeErr error
 }
 
 func (o *output) Write(text []byte) (n int, err error) {
-	if o.used = true; o.failed == nil {
-		n, o.failed = o.file.Write(text)
+	if o.used = true; o.writeErr == nil {
+		n, o.writeErr = o.file.Write(text)
 	}
-	return n, o.failed
+	return n, o.writeErr
 }
 
-// finish closes the file, since NFS may report a failed write only then, and adds any failure to a command's result.
+// finish closes the file, and adds any write error to the command's result. NFS may report a failed write only at
+// close.
 func (o *output) finish(result report.Exit) report.Exit {
-	if o.used && o.failed == nil {
-		o.failed = o.file.Close()
+	if o.used && o.writeErr == nil {
+		o.writeErr = o.file.Close()
 	}
-	if o.failed == nil {
+	if o.writeErr == nil {
 		return result
 	}
 
-	if !errors.Is(result.Cause, o.failed) {
-		result.Cause = errors.Join(result.Cause, o.failed)
+	if !errors.Is(result.Cause, o.writeErr) {
+		result.Cause = errors.Join(result.Cause, o.writeErr)
 	}
 	return report.Exit{Status: result.Status.Worst(report.CouldNotTest), Cause: result.Cause}
 }

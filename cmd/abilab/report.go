@@ -30,8 +30,8 @@ that overlap, or shards of different runs, are refused with 129.`,
   abilab report shard-1 shard-2 shard-3 --baseline last-night --format markdown`,
 		Args: withUsage(cobra.MinimumNArgs(1)),
 		RunE: func(cmd *cobra.Command, paths []string) (err error) {
-			chosen := slices.Index(formats, strings.ToLower(format))
-			if chosen < 0 {
+			formatIndex := slices.Index(formats, strings.ToLower(format))
+			if formatIndex < 0 {
 				return fmt.Errorf("unknown format %q: choose from %s", format, strings.Join(formats, ", "))
 			}
 			if page.Results, err = report.ReadMerged(paths...); err != nil {
@@ -46,7 +46,7 @@ that overlap, or shards of different runs, are refused with 129.`,
 				page.Changes = new(report.Compare(before, page.Results))
 			}
 
-			text, err := report.Renderers[chosen].Render(page)
+			text, err := report.Renderers[formatIndex].Render(page)
 			if err == nil {
 				_, err = cmd.OutOrStdout().Write(text)
 			}

@@ -91,8 +91,8 @@ func (f *tlsFlags) complete(flags *pflag.FlagSet, args []string) error {
 // hostRseqBytes returns 0 on a kernel that is too old to have AT_RSEQ_ALIGN.
 func hostRseqBytes() int64 {
 	const atRseqAlign = 28
-	vector, _ := unix.Auxv()
-	for _, entry := range vector {
+	auxv, _ := unix.Auxv()
+	for _, entry := range auxv {
 		if entry[0] == atRseqAlign {
 			return int64(entry[1])
 		}

@@ -50,7 +50,8 @@ func UpdateCache(ctx context.Context, options provision.Options, printLine func(
 	return nil
 }
 
-// PruneCache removes what was last used before cutoff, and its container images. It returns what it removed.
+// PruneCache removes the cache entries that were last used before cutoff, and their container images. It returns a
+// table of what it removed.
 func PruneCache(ctx context.Context, cutoff time.Time) (string, error) {
 	dir, err := cache.DefaultDir()
 	if err != nil {

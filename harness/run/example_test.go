@@ -12,14 +12,14 @@ import (
 	"github.com/abilab-dev/abilab/harness/report"
 )
 
-// The example is a module of its own, so it can use only what another repository could.
+// The example is a separate Go module, so it can use only the packages that another repository could import.
 func TestTheLibraryExample(t *testing.T) {
 	const example = "../../docs/example"
 	g, binary, checkout := NewWithT(t), filepath.Join(t.TempDir(), "tally.test"), t.TempDir()
 	output, err := exec.CommandContext(t.Context(), "go", "test", "-C", example, "-c", "-o", binary).CombinedOutput()
 	g.Expect(err).NotTo(HaveOccurred(), "%s\nafter a change to go.mod, run go mod tidy in docs/example too", output)
 	g.Expect(os.CopyFS(checkout, os.DirFS(example))).To(Succeed())
-	judge := func(status int, args ...string) *report.Results {
+	runExample := func(status int, args ...string) *report.Results {
 		cmd := exec.CommandContext(
 			t.Context(),
 			binary,
@@ -33,9 +33,10 @@ func TestTheLibraryExample(t *testing.T) {
 		return results
 	}
 
-	// go test passes this flag when it would cache the verdict, and does so only if it finds the file.
+	// go test passes -test.testlogfile when it may cache the result. It caches the result only if that file exists
+	// after the run.
 	inputsLog := filepath.Join(checkout, "testlog.txt")
-	results := judge(0, "-test.testlogfile", inputsLog)
+	results := runExample(0, "-test.testlogfile", inputsLog)
 	g.Expect(inputsLog).NotTo(BeAnExistingFile())
 	g.Expect(report.Count(results.Results)).To(Equal(report.Counts{report.Pass: 4}))
 	g.Expect(results.Inputs).
@@ -46,7 +47,7 @@ func TestTheLibraryExample(t *testing.T) {
 	g.Expect(err).NotTo(HaveOccurred())
 	g.Expect(os.WriteFile(driver, []byte(strings.Replace(string(text), "compat_ptr_ioctl", "NULL", 1)), 0o644)).
 		To(Succeed())
-	g.Expect(judge(1, "-ginkgo.focus", "adds-64-bits").Results).To(HaveExactElements(
+	g.Expect(runExample(1, "-ginkgo.focus", "adds-64-bits").Results).To(HaveExactElements(
 		HaveField("Outcome", report.Pass),
 		HaveField("Outcome", report.Error),
 		And(

@@ -53,8 +53,8 @@ func (e Exec) resolve(args []string) (c guestexec.Command, options provision.Opt
 		return c, options, err
 	}
 
-	for _, given := range e.Env {
-		entry, err := guestexec.ParseEnv(given)
+	for _, envArg := range e.Env {
+		entry, err := guestexec.ParseEnv(envArg)
 		if err != nil {
 			return c, options, err
 		}
@@ -77,7 +77,7 @@ func (e Exec) Program(ctx context.Context, args []string) error {
 		return err
 	}
 
-	// Print no progress into a redirected standard error, which belongs to the program.
+	// Do not print progress if standard error is redirected, because the file or pipe is for the program's output.
 	var display progress.Display = progress.Lines(func(string) {})
 	if c.Debugger != nil || progress.IsTerminal(os.Stderr) {
 		display = progress.On(os.Stderr)
@@ -136,16 +136,16 @@ func (e Exec) printCause(ctx context.Context, exit report.Exit) report.Exit {
 		return exit
 	}
 
-	writing, giveUp := context.WithCancel(context.WithoutCancel(ctx))
-	defer giveUp()
-	defer context.AfterFunc(ctx, func() { time.AfterFunc(grace, giveUp) })()
+	writeCtx, cancelWrite := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancelWrite()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(grace, cancelWrite) })()
 
 	if e.Timeout > 0 {
-		time.AfterFunc(grace, giveUp)
+		time.AfterFunc(grace, cancelWrite)
 	}
 
 	_ = qemu.Write(
-		writing, os.Stderr, fmt.Appendln(nil, "abilab:", report.Printable(exit.Error())),
-	) // the status still reports the error
+		writeCtx, os.Stderr, fmt.Appendln(nil, "abilab:", report.Printable(exit.Error())),
+	) // if the write fails, the exit status still reports the error
 	return report.Exit{Status: exit.Status}
 }

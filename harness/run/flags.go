@@ -19,8 +19,9 @@ type Flag struct {
 
 	setup *Setup
 	kind  string
-	// set is told whether the flag was given before, as the first use of a list replaces its default.
-	set func(value string, again bool) error
+	// set stores a value. isRepeat is true if the flag was given before: the first value of a list replaces the
+	// default, and later values are appended.
+	set func(value string, isRepeat bool) error
 }
 
 func (f Flag) String() string { return "" }
@@ -33,18 +34,18 @@ func (f Flag) IsBoolFlag() bool { return f.kind == "bool" }
 
 // Set parses a value.
 func (f Flag) Set(value string) error {
-	again := len(f.setup.Given(f.Name)) > 0
-	f.setup.given = append(f.setup.given, "--"+f.Name+"="+value)
-	return f.set(value, again)
+	isRepeat := len(f.setup.Given(f.Name)) > 0
+	f.setup.givenFlags = append(f.setup.givenFlags, "--"+f.Name+"="+value)
+	return f.set(value, isRepeat)
 }
 
 // GivenEmpty reports whether any value of the flag was empty.
-func (f Flag) GivenEmpty() bool { return slices.Contains(f.setup.given, "--"+f.Name+"=") }
+func (f Flag) GivenEmpty() bool { return slices.Contains(f.setup.givenFlags, "--"+f.Name+"=") }
 
 // Given returns those of the named flags that the user gave, as --name=value and sorted by name.
 func (s Setup) Given(names ...string) (words []string) {
 	for _, name := range slices.Sorted(slices.Values(names)) {
-		for _, word := range s.given {
+		for _, word := range s.givenFlags {
 			if strings.HasPrefix(word, "--"+name+"=") {
 				words = append(words, word)
 			}
@@ -53,7 +54,7 @@ func (s Setup) Given(names ...string) (words []string) {
 	return words
 }
 
-// AllFlags defines each flag of a run once, for the binary and for go test.
+// AllFlags returns all flags of a run. The abilab binary and go test share these definitions.
 func (s *Setup) AllFlags() []Flag {
 	define := func(name, kind, usage string, set func(string, bool) error) Flag {
 		return Flag{Name: name, Usage: usage, setup: s, kind: kind, set: set}
@@ -64,8 +65,8 @@ func (s *Setup) AllFlags() []Flag {
 	}
 
 	repeated := func(name string, field *[]string, usage string) Flag {
-		return define(name, "stringArray", usage, func(value string, again bool) error {
-			if !again {
+		return define(name, "stringArray", usage, func(value string, isRepeat bool) error {
+			if !isRepeat {
 				*field = nil
 			}
 			*field = append(*field, value)
@@ -75,10 +76,10 @@ func (s *Setup) AllFlags() []Flag {
 
 	// A comma list may also be given by repeating the flag, so that no value is dropped.
 	commaList := func(name string, field *string, usage string) Flag {
-		return define(name, "list", usage, func(value string, again bool) error {
+		return define(name, "list", usage, func(value string, isRepeat bool) error {
 			if value == "" {
 				return errors.New("it is empty")
-			} else if again {
+			} else if isRepeat {
 				value = *field + "," + value
 			}
 			*field = value
@@ -139,17 +140,17 @@ func (s *Setup) setTimeout(value string, _ bool) (err error) {
 	return err
 }
 
-// Flags lets a test binary's flags, which are named as those of abilab run, override a setup. If the test has already
-// defined a flag of the same name, that definition is kept.
+// Flags registers the flags of abilab run in a test binary, and returns a copy of setup that they modify. If the test
+// has already defined a flag of the same name, that definition is kept.
 func Flags(setup Setup) *Setup {
 	for _, f := range setup.AllFlags() {
-		if flag.Lookup(f.Name) == nil && !slices.Contains(binaryOnly, f.Name) {
+		if flag.Lookup(f.Name) == nil && !slices.Contains(binaryOnlyFlags, f.Name) {
 			flag.Var(f, f.Name, f.Usage)
 		}
 	}
 	return &setup
 }
 
-// These flags are not offered under go test. There Ginkgo selects the specs, and environment variables say how they
-// run.
-var binaryOnly = []string{"label", "shard", "baseline", "fixtures", "mirror", "runner", "accel"}
+// These flags are not available under go test. There, Ginkgo's flags select the specs, and environment variables set
+// the mirror, the runner and the accelerator.
+var binaryOnlyFlags = []string{"label", "shard", "baseline", "fixtures", "mirror", "runner", "accel"}

@@ -20,8 +20,8 @@ func describe(
 	ctx context.Context,
 	provisioner *provision.Provisioner,
 	work assignment,
-	all []*harness.Check,
-	judged func(event),
+	allChecks []*harness.Check,
+	sendEvent func(event),
 ) {
 	s := &session.Session{Provisioner: provisioner, Target: work.Target, Rules: work.Rules}
 
@@ -31,14 +31,14 @@ func describe(
 		ginkgo.BeforeAll(func() {
 			console, err := os.Create(work.Console)
 			if err != nil {
-				judged(event{Progress: err.Error()})
+				sendEvent(event{Progress: err.Error()})
 				ginkgo.AbortSuite(err.Error())
 			}
-			s.Console = printable{console}
+			s.Console = printableWriter{console}
 			ginkgo.DeferCleanup(func() { s.Close(); _ = console.Close() }) // verdicts do not depend on the log
 		})
 
-		for _, check := range all {
+		for _, check := range allChecks {
 			if !slices.Contains(work.Checks, check.ID) {
 				continue
 			}
@@ -47,12 +47,12 @@ func describe(
 					ginkgo.AbortSuite(context.Cause(ctx).Error())
 				}
 
-				both, cancel := context.WithCancel(ctx)
+				checkCtx, cancel := context.WithCancel(ctx)
 				defer cancel()
 				defer context.AfterFunc(spec, cancel)()
 
-				result, _ := s.Judge(both, check.Runnable)
-				judged(event{Result: &result, BootWarnings: s.BootWarnings(), Boot: s.JudgeBoot(both)})
+				result, _ := s.Judge(checkCtx, check.Runnable)
+				sendEvent(event{Result: &result, BootWarnings: s.BootWarnings(), Boot: s.JudgeBoot(checkCtx)})
 				reportToGinkgo(result, work.Console)
 			})
 		}
@@ -72,10 +72,10 @@ func reportToGinkgo(result report.Result, console string) {
 	}
 }
 
-// printable replaces the guest's control characters, so that the log is safe to show on a terminal.
-type printable struct{ io.Writer }
+// printableWriter replaces the guest's control characters, so that the log is safe to show on a terminal.
+type printableWriter struct{ io.Writer }
 
-func (p printable) Write(text []byte) (int, error) {
+func (p printableWriter) Write(text []byte) (int, error) {
 	_, err := io.WriteString(p.Writer, report.Printable(string(text)))
 	return len(text), err
 }

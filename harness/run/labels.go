@@ -33,7 +33,7 @@ var labelTerm = regexp.MustCompile(
 		`[^&|!(),/\s][^&|!(),/]*`,
 )
 
-// labelTerms returns filters that each ask for one of the labels that a filter names.
+// labelTerms splits a filter into simple filters, one for each label that it mentions.
 func labelTerms(filter string) (terms []string) {
 	for _, match := range labelTerm.FindAllStringSubmatch(filter, -1) {
 		if match[1] == "" {

@@ -35,13 +35,13 @@ func IDs(checks []*harness.Check) []string {
 	return ids
 }
 
-// Plan is the checks to judge on each target. A target with none is left out.
+// Plan lists the checks to run on each target. A target with no checks is left out.
 type Plan struct {
-	Targets []TargetPlan
-	named   []string
-	// These are set if the plan is one shard of a larger one.
-	shard *report.Shard
-	whole *Plan
+	Targets       []TargetPlan
+	namedCheckIDs []string
+	// shard and fullPlan are set only if this plan is one shard of fullPlan.
+	shard    *report.Shard
+	fullPlan *Plan
 }
 
 // TargetPlan is a target and the checks that apply to it.
@@ -53,7 +53,7 @@ type TargetPlan struct {
 // Plan selects checks by name and by Ginkgo's label filter. A name is a suite, a
 // check's id or a pattern of ids; no names mean all. Each name must select something.
 func (c Catalog) Plan(targets []target.Target, names []string, labelFilter string) (Plan, error) {
-	passes, err := c.parseLabelFilter(labelFilter, targets)
+	matchesLabels, err := c.parseLabelFilter(labelFilter, targets)
 	if err != nil {
 		return Plan{}, err
 	}
@@ -69,9 +69,9 @@ func (c Catalog) Plan(targets []target.Target, names []string, labelFilter strin
 	var plan Plan
 	for _, t := range targets {
 		checks := slices.DeleteFunc(slices.Clone(c.Checks), func(check *harness.Check) bool {
-			wanted := len(names) == 0 ||
+			matchesName := len(names) == 0 ||
 				slices.ContainsFunc(names, func(name string) bool { return selectedBy(name)(check) })
-			return !wanted || !check.Scope.Includes(t) || !passes(slices.Concat(targetLabels(t), checkLabels(check)))
+			return !matchesName || !check.Scope.Includes(t) || !matchesLabels(slices.Concat(targetLabels(t), checkLabels(check)))
 		})
 		if len(checks) > 0 {
 			plan.Targets = append(plan.Targets, TargetPlan{t, checks})
@@ -82,21 +82,21 @@ func (c Catalog) Plan(targets []target.Target, names []string, labelFilter strin
 		return Plan{}, fmt.Errorf("no selected check has labels that match %q", labelFilter)
 	}
 
-	planned := plan.Checks()
+	plannedChecks := plan.Checks()
 	for _, name := range names {
-		if !slices.ContainsFunc(planned, selectedBy(name)) {
+		if !slices.ContainsFunc(plannedChecks, selectedBy(name)) {
 			return Plan{}, fmt.Errorf(
 				"%s applies to none of the selected targets and labels; "+
 					"abilab list --release all %[1]s shows its targets",
 				name,
 			)
 		}
-		if slices.Contains(IDs(planned), name) {
-			plan.named = append(plan.named, name)
+		if slices.Contains(IDs(plannedChecks), name) {
+			plan.namedCheckIDs = append(plan.namedCheckIDs, name)
 		}
 	}
 
-	if len(planned) == 0 {
+	if len(plannedChecks) == 0 {
 		return Plan{}, errors.New("no check applies to the selected targets")
 	}
 	return plan, nil
@@ -125,7 +125,7 @@ func (p Plan) Blank() *report.Results {
 		Format: report.Format,
 		Inputs: map[string]report.Inputs{},
 		Checks: map[string]report.Check{},
-		Plan:   report.Plan{Named: p.named},
+		Plan:   report.Plan{Named: p.namedCheckIDs},
 	}
 
 	for _, check := range p.Checks() {
@@ -143,9 +143,9 @@ func (p Plan) Blank() *report.Results {
 	}
 
 	if p.shard != nil {
-		whole, shard := p.whole.Blank(), *p.shard
-		shard.Whole = whole.Plan.Targets
-		results.Checks, results.Plan.Shard = whole.Checks, &shard
+		fullResults, shard := p.fullPlan.Blank(), *p.shard
+		shard.Whole = fullResults.Plan.Targets
+		results.Checks, results.Plan.Shard = fullResults.Checks, &shard
 	}
 	return results
 }

@@ -9,15 +9,16 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// queue gives cores to the targets with the most checks first, so that the cores finish together.
+// queue assigns CPU cores to targets. The targets with the most checks go first, so that all cores finish at about the
+// same time.
 type queue struct {
 	// grace is how long a core is kept free for a larger target that is still being fetched or built.
 	grace time.Duration
 
-	mu      sync.Mutex
-	changed *sync.Cond
-	free    int
-	entries []*queueEntry // the largest first
+	mu        sync.Mutex
+	changed   *sync.Cond
+	freeCores int
+	entries   []*queueEntry // the largest first
 }
 
 type queueEntry struct {
@@ -26,7 +27,7 @@ type queueEntry struct {
 }
 
 func newQueue(targets []TargetPlan, cores int) *queue {
-	q := &queue{grace: 500 * time.Millisecond, free: cores}
+	q := &queue{grace: 500 * time.Millisecond, freeCores: cores}
 	q.changed = sync.NewCond(&q.mu)
 
 	largestFirst := func(a, b TargetPlan) int { return len(b.Checks) - len(a.Checks) }
@@ -40,7 +41,7 @@ func (q *queue) index(t target.Target) int {
 	return slices.IndexFunc(q.entries, func(other *queueEntry) bool { return other.target == t })
 }
 
-// awaitTurn returns when the target has a core, which it keeps until leave.
+// awaitTurn waits until the target gets a core. The target keeps the core until leave is called.
 func (q *queue) awaitTurn(ctx context.Context, t target.Target) error {
 	gracePeriod, cancel := context.WithTimeout(ctx, q.grace)
 	defer cancel()
@@ -51,15 +52,15 @@ func (q *queue) awaitTurn(ctx context.Context, t target.Target) error {
 	defer q.mu.Unlock()
 	entry := q.entries[q.index(t)]
 	for entry.ready = true; ctx.Err() == nil; q.changed.Wait() {
-		ahead := 0
+		targetsAhead := 0
 		for _, other := range q.entries[:q.index(t)] {
 			if !other.running && (other.ready || gracePeriod.Err() == nil) {
-				ahead++
+				targetsAhead++
 			}
 		}
-		if ahead < q.free {
+		if targetsAhead < q.freeCores {
 			entry.running = true
-			q.free--
+			q.freeCores--
 			return nil
 		}
 	}
@@ -70,11 +71,11 @@ func (q *queue) awaitTurn(ctx context.Context, t target.Target) error {
 func (q *queue) leave(t target.Target) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	at := q.index(t)
-	if q.entries[at].running {
-		q.free++
+	position := q.index(t)
+	if q.entries[position].running {
+		q.freeCores++
 	}
-	q.entries = slices.Delete(q.entries, at, at+1)
+	q.entries = slices.Delete(q.entries, position, position+1)
 	q.changed.Broadcast()
 }
 

@@ -13,8 +13,9 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// starts plays a run on two cores, on a clock that is not real. A target has as many checks as it takes seconds.
-func starts(ctx context.Context, readyAfter map[int]time.Duration) map[int]time.Duration {
+// simulateStartTimes simulates a run on two cores with a fake clock, and returns when each target started. The key of
+// both maps is the number of checks in a target. Each check takes one second.
+func simulateStartTimes(ctx context.Context, readyAfter map[int]time.Duration) map[int]time.Duration {
 	var plans []TargetPlan
 	for size := range readyAfter {
 		plans = append(
@@ -22,7 +23,7 @@ func starts(ctx context.Context, readyAfter map[int]time.Duration) map[int]time.
 		)
 	}
 
-	q, began, started := newQueue(plans, 2), time.Now(), map[int]time.Duration{}
+	q, runStart, startTimes := newQueue(plans, 2), time.Now(), map[int]time.Duration{}
 	var mu sync.Mutex
 	var targets sync.WaitGroup
 	for _, planned := range plans {
@@ -31,7 +32,7 @@ func starts(ctx context.Context, readyAfter map[int]time.Duration) map[int]time.
 			defer q.leave(planned.Target)
 			if time.Sleep(readyAfter[size]); q.awaitTurn(ctx, planned.Target) == nil {
 				mu.Lock()
-				started[size] = time.Since(began)
+				startTimes[size] = time.Since(runStart)
 				mu.Unlock()
 				time.Sleep(time.Duration(size) * time.Second)
 			}
@@ -39,7 +40,7 @@ func starts(ctx context.Context, readyAfter map[int]time.Duration) map[int]time.
 	}
 
 	targets.Wait()
-	return started
+	return startTimes
 }
 
 func TestQueue(t *testing.T) {
@@ -47,13 +48,13 @@ func TestQueue(t *testing.T) {
 	type times = map[int]time.Duration
 	synctest.Test(t, func(t *testing.T) {
 		g := NewWithT(t)
-		g.Expect(starts(t.Context(), times{1: 0, 2: 0, 3: 0, 4: soon})).To(
+		g.Expect(simulateStartTimes(t.Context(), times{1: 0, 2: 0, 3: 0, 4: soon})).To(
 			Equal(times{3: 0, 4: soon, 2: 3 * second, 1: 4*second + soon}), "the largest go first")
-		g.Expect(starts(t.Context(), times{1: 0, 2: 0, 4: time.Minute})).To(
+		g.Expect(simulateStartTimes(t.Context(), times{1: 0, 2: 0, 4: time.Minute})).To(
 			Equal(times{2: 0, 1: second / 2, 4: time.Minute}), "no core waits long for a download")
-		interrupted, cancel := context.WithTimeout(t.Context(), second)
+		interruptedCtx, cancel := context.WithTimeout(t.Context(), second)
 		defer cancel()
-		g.Expect(starts(interrupted, times{2: 0, 3: 0, 4: 0})).
+		g.Expect(simulateStartTimes(interruptedCtx, times{2: 0, 3: 0, 4: 0})).
 			To(Equal(times{3: 0, 4: 0}), "none starts after an interruption")
 	})
 }

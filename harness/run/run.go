@@ -28,11 +28,11 @@ type job struct {
 
 	mu      sync.Mutex
 	results *report.Results
-	// failures says, by target, why its results are missing.
+	// failures maps a target to the error that explains its missing results.
 	failures map[string]error
 }
 
-// newJob validates a setup, and claims its output folder until release is called.
+// newJob validates a setup, and locks its output folder until release is called.
 func newJob(catalog Catalog, setup Setup, names []string) (j *job, release func(), err error) {
 	j = &job{setup: setup, failures: map[string]error{}}
 	if j.plan, j.options, err = setup.Plan(catalog, names); err != nil {
@@ -68,7 +68,7 @@ func (j *job) readBaseline() (err error) {
 	return nil
 }
 
-// record adds a check's result, and the verdict on the boots so far, which replaces an earlier one.
+// record adds a check's result. If the event has a result for the target's boots, it replaces the earlier boot result.
 func (j *job) record(t target.Target, inputs report.Inputs, e event) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
@@ -115,18 +115,18 @@ func Run(ctx context.Context, catalog Catalog, setup Setup, names []string, out 
 		)
 	}
 
-	page, unsaved := j.finish(func(target string) string { return whyMissing(target).Error() })
+	page, saveErr := j.finish(func(target string) string { return whyMissing(target).Error() })
 	if len(j.results.Inputs) == 0 {
-		return report.Untested(errors.Join(whyMissing(j.plan.Targets[0].Target.String()), unsaved))
+		return report.Untested(errors.Join(whyMissing(j.plan.Targets[0].Target.String()), saveErr))
 	}
 
 	text, status := "\n"+j.results.Text(), page.Status()
-	if unsaved == nil {
+	if saveErr == nil {
 		text += fmt.Sprintln("results are in", setup.Out)
 	} else {
 		status = status.Worst(report.CouldNotTest)
 	}
 
 	_, _ = io.WriteString(out, text+page.SinceBaseline()) // the caller's writer records any write error
-	return report.Exit{Status: status, Cause: unsaved}
+	return report.Exit{Status: status, Cause: saveErr}
 }

@@ -19,11 +19,11 @@ import (
 // scheduler prepares each target, and gives it to a worker process when a core is free.
 type scheduler struct {
 	*job
-	provisioner *provision.Provisioner
-	display     progress.Display
-	queue       *queue
-	printRunner sync.Once
-	preparing   sync.WaitGroup
+	provisioner     *provision.Provisioner
+	display         progress.Display
+	queue           *queue
+	printRunnerOnce sync.Once
+	preparing       sync.WaitGroup
 }
 
 // judgeInWorkers runs the plan in worker processes. It returns an error only if it could not start.
@@ -141,15 +141,15 @@ func (s *scheduler) runTarget(ctx context.Context, planned TargetPlan) error {
 
 // announce says which runner is used, and which config options the kernel lacks.
 func (s *scheduler) announce(planned TargetPlan, prepared provision.Prepared) {
-	s.printRunner.Do(func() { s.display.Say("runner: " + prepared.Inputs.Runner) })
+	s.printRunnerOnce.Do(func() { s.display.Say("runner: " + prepared.Inputs.Runner) })
 
-	var needed []string
+	var neededOptions []string
 	for _, check := range planned.Checks {
-		needed = append(needed, check.Scope.Options(planned.Target)...)
+		neededOptions = append(neededOptions, check.Scope.Options(planned.Target)...)
 	}
 
-	if lacking := prepared.Kernel.Config.Lacks(strutil.SortedSet(needed)...); len(lacking) > 0 {
+	if missingOptions := prepared.Kernel.Config.Lacks(strutil.SortedSet(neededOptions)...); len(missingOptions) > 0 {
 		s.display.Say(fmt.Sprintf("%s: some checks cannot be judged, as the kernel lacks %s",
-			planned.Target, strings.Join(lacking, ", ")))
+			planned.Target, strings.Join(missingOptions, ", ")))
 	}
 }

@@ -27,13 +27,13 @@ const (
 // Setup is what a user chooses for a run. The zero value means trixie's targets as Debian ships them.
 type Setup struct {
 	lab.Selection
-	// Modules are loaded into every guest: the kernel's by name, or your own by path.
+	// Modules are loaded into every guest. Each is the name of one of the kernel's modules, or the path of your own.
 	Modules []string
 
 	// If one of these is empty, ABILAB_MIRROR, ABILAB_RUNNER or ABILAB_ACCEL is used.
 	Mirror, Runner, Accel string
 
-	// Timeout limits one program, and TimeoutFactor scales every limit. 0 is the default.
+	// Timeout is the time limit for one program. TimeoutFactor multiplies every time limit. 0 selects the default.
 	Timeout       time.Duration
 	TimeoutFactor float64
 
@@ -49,12 +49,13 @@ type Setup struct {
 	// Out, if set, receives results.json, junit.xml and the console logs.
 	Out report.Folder
 
-	given []string // the flags that were set, as --name=value
+	givenFlags []string // the flags that were set, as --name=value
 }
 
-// Resolve validates the choice of targets and of how they are provided. It fetches and builds nothing.
+// Resolve validates the setup, and returns the targets and the options for providing their kernels, libcs and tools. It
+// fetches and builds nothing.
 func (s Setup) Resolve() (targets []target.Target, options provision.Options, err error) {
-	targets, own, err := s.Selection.Resolve()
+	targets, overrides, err := s.Selection.Resolve()
 	if err != nil {
 		return nil, options, err
 	}
@@ -66,7 +67,7 @@ func (s Setup) Resolve() (targets []target.Target, options provision.Options, er
 		return nil, options, errFactor
 	}
 
-	options.Overrides = own
+	options.Overrides = overrides
 	options.Modules, err = provision.LocateModules(s.Modules)
 	return targets, options, err
 }
@@ -76,7 +77,7 @@ var errFactor = errors.New("--timeout-factor must be above 0 and at most 1000")
 func validFactor(factor float64) bool { return factor > 0 && factor <= maxTimeoutFactor }
 
 // rules reads the deviation files, and collects the settings that affect a verdict.
-func (s Setup) rules(catalog Catalog, own lab.Overrides) (session.Rules, error) {
+func (s Setup) rules(catalog Catalog, overrides lab.Overrides) (session.Rules, error) {
 	rules := session.Rules{
 		Timeout:  cmp.Or(s.Timeout, session.DefaultTimeout),
 		Known:    catalog.Known,
@@ -85,11 +86,11 @@ func (s Setup) rules(catalog Catalog, own lab.Overrides) (session.Rules, error) 
 	}
 
 	for _, file := range s.Known {
-		more, err := known.ReadFile(file, IDs(catalog.Checks), own.Libcs()...)
+		deviations, err := known.ReadFile(file, IDs(catalog.Checks), overrides.Libcs()...)
 		if err != nil {
 			return rules, err
 		}
-		rules.Known = slices.Concat(rules.Known, more)
+		rules.Known = slices.Concat(rules.Known, deviations)
 	}
 	return rules, nil
 }
@@ -115,7 +116,7 @@ func (s Setup) Plan(catalog Catalog, names []string) (plan Plan, options provisi
 	}
 	// Uncommitted changes do not change the version, so add the binary's hash.
 	if strings.HasSuffix(Version(), "dirty") {
-		shard.Settings = append(shard.Settings, "abilab "+ownHash())
+		shard.Settings = append(shard.Settings, "abilab "+executableHash())
 	}
 
 	slices.Sort(shard.Settings)
@@ -126,12 +127,12 @@ func (s Setup) Plan(catalog Catalog, names []string) (plan Plan, options provisi
 
 // commandLine returns the abilab run or shell command for one check on one target. It keeps the flags that
 // affect a verdict. --mirror is left out, because its URL may contain a password.
-func (s Setup) commandLine(verb, check string, t target.Target, own lab.Overrides) string {
-	kept := s.Given("kernel", "kconfig", "module", "runner", "accel", "fixtures", "timeout-factor")
+func (s Setup) commandLine(verb, check string, t target.Target, overrides lab.Overrides) string {
+	verdictFlags := s.Given("kernel", "kconfig", "module", "runner", "accel", "fixtures", "timeout-factor")
 	if verb == "run" {
-		kept = append(kept, s.Given("timeout", "known", "strict")...)
+		verdictFlags = append(verdictFlags, s.Given("timeout", "known", "strict")...)
 	} else if !t.Offers(target.InGuest) {
 		return ""
 	}
-	return shellword.Quote(slices.Concat([]string{os.Args[0], verb, check}, own.Flags(t), kept)...)
+	return shellword.Quote(slices.Concat([]string{os.Args[0], verb, check}, overrides.Flags(t), verdictFlags)...)
 }

@@ -12,9 +12,9 @@ import (
 // ParseShard reads I/N.
 func ParseShard(text string) (report.Shard, error) {
 	i, n, _ := strings.Cut(text, "/")
-	index, badIndex := strconv.Atoi(strings.TrimSpace(i))
-	count, badCount := strconv.Atoi(strings.TrimSpace(n))
-	if badIndex != nil || badCount != nil {
+	index, indexErr := strconv.Atoi(strings.TrimSpace(i))
+	count, countErr := strconv.Atoi(strings.TrimSpace(n))
+	if indexErr != nil || countErr != nil {
 		return report.Shard{}, fmt.Errorf("%q is not a shard: write I/N, as in 1/3", text)
 	}
 	shard := report.Shard{Index: index, Count: count}
@@ -34,8 +34,8 @@ func (p Plan) Shard(shard report.Shard) (Plan, error) {
 	}
 
 	cut := func(index int) int {
-		even, slack := index*total/shard.Count, total/shard.Count/slackDivisor
-		distance := func(end int) int { return max(end-even, even-end) }
+		evenCut, slack := index*total/shard.Count, total/shard.Count/slackDivisor
+		distance := func(end int) int { return max(end-evenCut, evenCut-end) }
 		for _, ends := range [][]int{kernelEnds, targetEnds} {
 			if nearest := slices.MinFunc(ends, func(a, b int) int { return distance(a) - distance(b) }); distance(
 				nearest,
@@ -43,23 +43,24 @@ func (p Plan) Shard(shard report.Shard) (Plan, error) {
 				return nearest
 			}
 		}
-		return even
+		return evenCut
 	}
 
 	from, to := cut(shard.Index-1), cut(shard.Index)
-	share := p
-	share.Targets, share.shard, share.whole = nil, &shard, &p
+	shardPlan := p
+	shardPlan.Targets, shardPlan.shard, shardPlan.fullPlan = nil, &shard, &p
 	for i, t := range p.Targets {
 		start, end := targetEnds[i], targetEnds[i+1]
 		if first, last := max(from, start), min(to, end); first < last {
 			t.Checks = t.Checks[first-start : last-start]
-			share.Targets = append(share.Targets, t)
+			shardPlan.Targets = append(shardPlan.Targets, t)
 		}
 	}
-	return share, nil
+	return shardPlan, nil
 }
 
-// boundaries returns the number of verdicts, and the indexes (with 0) at which a kernel or a target ends.
+// boundaries counts the checks of all targets in order. It returns the total, and the positions at which the checks of
+// each kernel and of each target end. Both lists start with 0.
 func (p Plan) boundaries() (total int, kernelEnds, targetEnds []int) {
 	for i, t := range p.Targets {
 		if i == 0 || t.Target.Origin() != p.Targets[i-1].Target.Origin() ||

@@ -32,49 +32,50 @@ func planOf(t *testing.T, selection target.Selection, size func() int) (plan run
 	return plan
 }
 
-func cells(plan run.Plan) (cells []string) {
+func targetCheckPairs(plan run.Plan) (pairs []string) {
 	for _, planned := range plan.Targets {
 		for _, check := range planned.Checks {
-			cells = append(cells, planned.Target.String()+" "+check.ID)
+			pairs = append(pairs, planned.Target.String()+" "+check.ID)
 		}
 	}
-	return cells
+	return pairs
 }
 
-func shards(t *testing.T, plan run.Plan, count int) (shares []run.Plan) {
+func shards(t *testing.T, plan run.Plan, count int) (shardPlans []run.Plan) {
 	t.Helper()
 	for index := 1; index <= count; index++ {
-		share, err := plan.Shard(report.Shard{Index: index, Count: count})
+		shardPlan, err := plan.Shard(report.Shard{Index: index, Count: count})
 		NewWithT(t).Expect(err).NotTo(HaveOccurred())
-		shares = append(shares, share)
+		shardPlans = append(shardPlans, shardPlan)
 	}
-	return shares
+	return shardPlans
 }
 
 func TestShardsCoverThePlanOnceAndEvenly(t *testing.T) {
 	random := rand.New(rand.NewPCG(9, 9))
 	for range 100 {
-		largest := 1 + random.IntN(100)
-		plan := planOf(t, target.Selection{Release: "all"}, func() int { return 1 + random.IntN(largest) })
-		whole := cells(plan)
-		count := 1 + random.IntN(min(len(whole), 50))
-		var joined []string
-		for _, share := range shards(t, plan, count) {
-			own, even := cells(share), float64(len(whole))/float64(count)
-			NewWithT(t).Expect(len(own)).To(And(BeNumerically(">", 0), BeNumerically("~", even, even/4+1)))
-			joined = append(joined, own...)
+		maxChecks := 1 + random.IntN(100)
+		plan := planOf(t, target.Selection{Release: "all"}, func() int { return 1 + random.IntN(maxChecks) })
+		allPairs := targetCheckPairs(plan)
+		count := 1 + random.IntN(min(len(allPairs), 50))
+		var joinedPairs []string
+		for _, shardPlan := range shards(t, plan, count) {
+			shardPairs, meanSize := targetCheckPairs(shardPlan), float64(len(allPairs))/float64(count)
+			NewWithT(t).Expect(len(shardPairs)).
+				To(And(BeNumerically(">", 0), BeNumerically("~", meanSize, meanSize/4+1)))
+			joinedPairs = append(joinedPairs, shardPairs...)
 		}
 
-		if !slices.Equal(joined, whole) {
-			t.Fatalf("%d shards of %d verdicts hold %d, or others", count, len(whole), len(joined))
+		if !slices.Equal(joinedPairs, allPairs) {
+			t.Fatalf("%d shards of %d verdicts hold %d, or others", count, len(allPairs), len(joinedPairs))
 		}
 	}
 }
 
-func TestShardsKeepKernelsAndTargetsWholeWhereTheyCan(t *testing.T) {
+func TestShardsAvoidSplittingKernelsAndTargets(t *testing.T) {
 	for _, c := range []struct {
 		selection target.Selection
-		targets   []int // in each shard
+		targets   []int // the number of targets in each shard
 	}{
 		{target.Selection{Release: "all"}, []int{11, 11, 11}},
 		{target.Selection{Release: "all"}, []int{16, 17}},
@@ -83,8 +84,8 @@ func TestShardsKeepKernelsAndTargetsWholeWhereTheyCan(t *testing.T) {
 		{target.Selection{Arch: "armv7", Libc: "musl"}, []int{1, 1, 1}},
 	} {
 		var sizes []int
-		for _, share := range shards(t, planOf(t, c.selection, func() int { return 120 }), len(c.targets)) {
-			sizes = append(sizes, len(share.Targets))
+		for _, shardPlan := range shards(t, planOf(t, c.selection, func() int { return 120 }), len(c.targets)) {
+			sizes = append(sizes, len(shardPlan.Targets))
 		}
 		NewWithT(t).Expect(sizes).To(Equal(c.targets))
 	}

@@ -18,16 +18,17 @@ import (
 
 var errInterrupted = errors.New("the run was interrupted")
 
-var interrupted = report.Exit{Status: report.CouldNotTest, Cause: errInterrupted}
+var interruptedExit = report.Exit{Status: report.CouldNotTest, Cause: errInterrupted}
 
 const (
-	// cleanupLimit ends a command that is stuck after a signal. A later run removes its temporary files.
+	// cleanupLimit is how long a command may clean up after a signal. If it takes longer, abilab exits, and a later run
+	// removes the temporary files.
 	cleanupLimit = 10 * time.Second
 	// blockedLimit is how long standard output or error may stay blocked after a signal.
 	blockedLimit = time.Second
 )
 
-// watchedContext records whether anything has waited on it, and so will notice that it is cancelled.
+// watchedContext records whether Done was called. If it was not, no code will notice a cancellation.
 type watchedContext struct {
 	context.Context
 	watched atomic.Bool
@@ -41,10 +42,10 @@ func (c *watchedContext) Done() <-chan struct{} {
 // Interruptible runs a command until it returns, or until SIGINT, SIGTERM or SIGHUP has ended it.
 func Interruptible(command func(context.Context) report.Exit) report.Exit {
 	signals := make(chan os.Signal, 1)
-	for _, number := range []os.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP} {
+	for _, sig := range []os.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP} {
 		// Do not catch an ignored signal: signal.Notify would undo nohup, also for child processes.
-		if !signal.Ignored(number) {
-			signal.Notify(signals, number)
+		if !signal.Ignored(sig) {
+			signal.Notify(signals, sig)
 		}
 	}
 
@@ -54,41 +55,41 @@ func Interruptible(command func(context.Context) report.Exit) report.Exit {
 	go func() { result <- command(ctx) }()
 
 	select {
-	case ended := <-result:
+	case exit := <-result:
 		signal.Stop(signals) // let signals end the process again, because printing the last message may block
-		return ended
+		return exit
 	case <-signals:
 	}
 
-	signal.Reset(syscall.SIGINT) // a second Ctrl-C ends us at once; timeout(1) sends its SIGTERM twice
+	signal.Reset(syscall.SIGINT) // a second Ctrl-C kills abilab at once; timeout(1) sends its SIGTERM twice
 	cancel(errInterrupted)
-	var discarded atomic.Bool
-	go discardWhenBlocked(unix.Stdout, &discarded)
+	var outputDiscarded atomic.Bool
+	go discardWhenBlocked(unix.Stdout, &outputDiscarded)
 	go discardWhenBlocked(unix.Stderr, new(atomic.Bool))
 
 	// A command that has not used its context needs no cleanup. It may be blocked on a FIFO, so do not wait.
 	if !ctx.watched.Load() {
-		return interrupted
+		return interruptedExit
 	}
 
 	timer := clock.Start(clock.HostShare)
 	defer timer.Stop()
-	cleanup, stop := timer.WithTimeout(context.Background(), cleanupLimit, nil)
+	cleanupCtx, stop := timer.WithTimeout(context.Background(), cleanupLimit, nil)
 	defer stop()
 
 	select {
-	case ended := <-result:
-		if ended.Status == report.Passed && discarded.Load() {
-			return interrupted
+	case exit := <-result:
+		if exit.Status == report.Passed && outputDiscarded.Load() {
+			return interruptedExit
 		}
-		return ended
-	case <-cleanup.Done():
-		return interrupted
+		return exit
+	case <-cleanupCtx.Done():
+		return interruptedExit
 	}
 }
 
 // discardWhenBlocked points a descriptor at /dev/null once its reader stops reading, so that cleanup can go on.
-func discardWhenBlocked(fd int, discarded *atomic.Bool) {
+func discardWhenBlocked(fd int, outputDiscarded *atomic.Bool) {
 	for {
 		ready, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLOUT}}, int(blockedLimit.Milliseconds()))
 		if ready == 0 && err == nil {
@@ -97,7 +98,7 @@ func discardWhenBlocked(fd int, discarded *atomic.Bool) {
 		time.Sleep(blockedLimit / 10)
 	}
 
-	discarded.Store(true)
+	outputDiscarded.Store(true)
 	null, err := unix.Open(os.DevNull, unix.O_WRONLY|unix.O_CLOEXEC, 0)
 	if err != nil || unix.Dup3(null, fd, 0) != nil {
 		os.Exit(int(report.CouldNotTest))

@@ -46,13 +46,15 @@ func Specs(t *testing.T, catalog Catalog, setup Setup) {
 	defer func() { must(provisioner.Close()) }()
 
 	for _, planned := range j.plan.Targets {
-		on := planned.Target
+		plannedTarget := planned.Target
 		// The error is ignored here, because each check's result reports it too.
-		prepare := sync.OnceValues(func() (provision.Prepared, error) { return provisioner.Prepare(ctx, on) })
+		prepare := sync.OnceValues(func() (provision.Prepared, error) {
+			return provisioner.Prepare(ctx, plannedTarget)
+		})
 
 		describe(ctx, provisioner, j.assign(planned), catalog.Checks, func(e event) {
 			if prepared, _ := prepare(); e.Result != nil {
-				j.record(on, prepared.Inputs, e)
+				j.record(plannedTarget, prepared.Inputs, e)
 			}
 		})
 	}
@@ -96,7 +98,8 @@ func forbidCaching() error {
 	return os.RemoveAll(inputsLog.Value.String())
 }
 
-// beforeDeadline returns a context that ends just before go test's -timeout, which would only dump goroutines.
+// beforeDeadline returns a context that ends shortly before go test's -timeout. The run can then stop with a clear
+// message, where go test would panic and dump the goroutines.
 func beforeDeadline(t *testing.T) (context.Context, context.CancelFunc) {
 	t.Helper()
 	deadline, ok := t.Deadline()

@@ -18,10 +18,10 @@ func Version() string {
 	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" && info.Main.Version != "(devel)" {
 		return info.Main.Version
 	}
-	return ownHash()
+	return executableHash()
 }
 
-func ownHash() string {
+func executableHash() string {
 	hash, err := cache.HashFile("/proc/self/exe")
 	if err != nil {
 		return "devel"

@@ -69,12 +69,12 @@ func Work(ctx context.Context, catalog Catalog) (err error) {
 		cancel()
 	}()
 
-	var sending sync.Mutex
+	var sendMu sync.Mutex
 	syscall.CloseOnExec(eventsFD)
 	events := json.NewEncoder(os.NewFile(eventsFD, "events"))
 	send := func(e event) {
-		sending.Lock()
-		defer sending.Unlock()
+		sendMu.Lock()
+		defer sendMu.Unlock()
 		// After an interrupt, results are dropped. The parent gives each missing result the outcome error.
 		if ctx.Err() == nil {
 			_ = events.Encode(e)
@@ -94,7 +94,8 @@ func Work(ctx context.Context, catalog Catalog) (err error) {
 	return nil
 }
 
-// ignoreFailures is Ginkgo's testing.T in a worker, whose verdicts go to the parent as events.
+// ignoreFailures replaces testing.T for Ginkgo in a worker. It can ignore failures, because the worker sends its
+// results to the parent process as events.
 type ignoreFailures struct{}
 
 func (ignoreFailures) Fail() {}
