@@ -45,7 +45,7 @@ func refuseLateFlags(cmd *cobra.Command, args []string) error {
 	}
 	for _, arg := range args[1:] {
 		flag, _, _ := strings.Cut(arg, "=")
-		if name, isLongFlag := strings.CutPrefix(flag, "--"); isLongFlag && name != "help" && cmd.Flags().Lookup(name) != nil {
+		if name, ok := strings.CutPrefix(flag, "--"); ok && name != "help" && cmd.Flags().Lookup(name) != nil {
 			return fmt.Errorf(
 				"%s stands after the program: put it before, or if it is the program's own, write -- before %s",
 				flag,

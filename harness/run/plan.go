@@ -71,7 +71,8 @@ func (c Catalog) Plan(targets []target.Target, names []string, labelFilter strin
 		checks := slices.DeleteFunc(slices.Clone(c.Checks), func(check *harness.Check) bool {
 			matchesName := len(names) == 0 ||
 				slices.ContainsFunc(names, func(name string) bool { return selectedBy(name)(check) })
-			return !matchesName || !check.Scope.Includes(t) || !matchesLabels(slices.Concat(targetLabels(t), checkLabels(check)))
+			return !matchesName || !check.Scope.Includes(t) ||
+				!matchesLabels(slices.Concat(targetLabels(t), checkLabels(check)))
 		})
 		if len(checks) > 0 {
 			plan.Targets = append(plan.Targets, TargetPlan{t, checks})
