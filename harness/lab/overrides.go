@@ -49,7 +49,7 @@ func (o Overrides) Flags(t target.Target) []string {
 	return []string{"--release", string(t.Release), "--arch", string(t.Arch), "--abi", string(t.ABI), "--libc", libc}
 }
 
-// Libcs returns the names of the systems' libcs, which known deviations may refer to.
+// Libcs returns the names of the systems' libcs, which a list of known bugs may refer to.
 func (o Overrides) Libcs() (libcs []target.Libc) {
 	for _, s := range o.Systems {
 		libcs = append(libcs, s.Libcs...)

@@ -15,12 +15,12 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// Selection is what a user typed to pick targets and their parts. Its Libc may be a path.
+// Selection is what a user typed to select targets, a kernel and a libc. Its Libc may be a path.
 type Selection struct {
 	target.Selection
 	Kernel  []string // a release, a path, or the paths of several .debs
-	Kconfig []string // options, or files of them
-	Systems []string // lists of names, or files
+	Kconfig []string // config options, or files that list them
+	Systems []string // comma-separated names of built-in systems, or paths of system files
 }
 
 func (s Selection) libcIsPath() bool {
@@ -75,31 +75,32 @@ func (s Selection) applyOverrides(
 	}
 
 	if user.Kernel != nil && user.Kernel.Arch != "" {
-		targets, err = s.keep(targets, func(t target.Target) bool { return t.Arch == user.Kernel.Arch })
+		targets, err = s.filter(targets, func(t target.Target) bool { return t.Arch == user.Kernel.Arch })
 		if err != nil {
 			return nil, fmt.Errorf("the kernel in %s is for %s, %w", user.Kernel.Path, user.Kernel.Arch, err)
 		}
 	}
 
 	if user.Libc != nil && user.Libc.ABI != "" {
-		if targets, err = s.keep(targets, func(t target.Target) bool { return t.ABI == user.Libc.ABI }); err != nil {
+		if targets, err = s.filter(targets, func(t target.Target) bool { return t.ABI == user.Libc.ABI }); err != nil {
 			return nil, fmt.Errorf("the libc in %s is for %s, %w", user.Libc.Path, user.Libc.ABI, err)
 		}
 	}
 	return targets, nil
 }
 
-// keep returns the targets that pass a test. It fails if that would drop an arch or ABI that the user named.
-func (s Selection) keep(targets []target.Target, fits func(target.Target) bool) ([]target.Target, error) {
-	kept := slices.DeleteFunc(slices.Clone(targets), func(t target.Target) bool { return !fits(t) })
+// filter returns the targets for which isUsable is true. It fails if that would drop an arch or ABI that the
+// user named.
+func (s Selection) filter(targets []target.Target, isUsable func(target.Target) bool) ([]target.Target, error) {
+	usableTargets := slices.DeleteFunc(slices.Clone(targets), func(t target.Target) bool { return !isUsable(t) })
 	for _, t := range targets {
-		hasArch := slices.ContainsFunc(kept, func(k target.Target) bool { return k.Arch == t.Arch })
-		hasABI := slices.ContainsFunc(kept, func(k target.Target) bool { return k.ABI == t.ABI })
-		if len(kept) == 0 || !target.IsAll(s.Arch) && !hasArch || !target.IsAll(s.ABI) && !hasABI {
+		hasArch := slices.ContainsFunc(usableTargets, func(k target.Target) bool { return k.Arch == t.Arch })
+		hasABI := slices.ContainsFunc(usableTargets, func(k target.Target) bool { return k.ABI == t.ABI })
+		if len(usableTargets) == 0 || !target.IsAll(s.Arch) && !hasArch || !target.IsAll(s.ABI) && !hasABI {
 			return nil, fmt.Errorf("and cannot be used for %s: leave out --arch and --abi, or give another build", t)
 		}
 	}
-	return kept, nil
+	return usableTargets, nil
 }
 
 func (s *Selection) locateKernel() (user Overrides, err error) {
@@ -108,7 +109,7 @@ func (s *Selection) locateKernel() (user Overrides, err error) {
 		return user, err
 	}
 
-	// A kernel build takes these variables, because kbuild does not read CFLAGS.
+	// Read these variables for a kernel build, because kbuild does not read CFLAGS.
 	user.KernelFlags = build.FlagsFromEnvironment("KCPPFLAGS", "KAFLAGS", "KCFLAGS")
 	if user.Kernel.SourceTree != "" {
 		user.CC = build.CommandFromEnvironment("CC")
@@ -120,8 +121,8 @@ func (s *Selection) locateKernel() (user Overrides, err error) {
 		}
 	}
 
-	for _, given := range s.Kconfig {
-		lines, err := kernel.ParseFragment(given)
+	for _, optionOrFile := range s.Kconfig {
+		lines, err := kernel.ParseFragment(optionOrFile)
 		if err != nil {
 			return user, err
 		}

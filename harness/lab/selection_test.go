@@ -41,7 +41,7 @@ func TestSourceTreeTakesItsArchFromKbuildsVariables(t *testing.T) {
 	}
 }
 
-func TestAnotherReleasesKernelKeepsTheID(t *testing.T) {
+func TestKernelFromAnotherReleaseDoesNotChangeTargetID(t *testing.T) {
 	g := NewWithT(t)
 	targets, user, err := lab.Selection{Kernel: []string{"Bullseye"}}.Resolve()
 	g.Expect(err).NotTo(HaveOccurred())
@@ -50,7 +50,7 @@ func TestAnotherReleasesKernelKeepsTheID(t *testing.T) {
 		HaveField("KernelRelease()", target.Bullseye))))
 }
 
-func TestKconfigAsPeopleTypeIt(t *testing.T) {
+func TestKconfigAcceptsShortFormsAnyCaseAndFiles(t *testing.T) {
 	g, file := NewWithT(t), filepath.Join(t.TempDir(), "debug.config")
 	g.Expect(os.WriteFile(file, []byte("\xef\xbb\xbf# debugging\r\nCONFIG_KASAN=y # why\r\n\r\n# CONFIG_PPP is not "+
 		"set\r\n#CONFIG_PPS  is not set # why\r\n"), 0o644)).To(Succeed())
@@ -61,7 +61,7 @@ func TestKconfigAsPeopleTypeIt(t *testing.T) {
 		"CONFIG_KASAN=y", "CONFIG_PPP=n", "CONFIG_PPS=n"}))
 }
 
-func TestKconfigFragmentLosesNoLine(t *testing.T) {
+func TestKconfigFragmentAcceptsUnusualSpacesAndLineEndings(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "debug.config")
 	for _, text := range []string{
 		"# why\r# CONFIG_A is not set\rCONFIG_B=y\r",
@@ -77,7 +77,7 @@ func TestKconfigFragmentLosesNoLine(t *testing.T) {
 	}
 }
 
-func TestDotDotAfterALink(t *testing.T) {
+func TestDotDotIsResolvedAfterFollowingSymlinks(t *testing.T) {
 	g, tree, link := NewWithT(t), sourceTree(t), filepath.Join(t.TempDir(), "link")
 	g.Expect(os.Mkdir(tree+"/ldso", 0o755)).To(Succeed())
 	for _, name := range []string{"ldso/dynlink.c", "driver.c", "init/other.c", "debug.config"} {

@@ -11,9 +11,9 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-func loadSystems(given []string) (systems []*system.Description, err error) {
+func loadSystems(flagValues []string) (systems []*system.Description, err error) {
 	var names []string
-	for _, value := range given {
+	for _, value := range flagValues {
 		switch {
 		case system.IsFile(value):
 			names = append(names, value) // a path may contain a comma

@@ -33,7 +33,7 @@ type Compiler struct {
 	// KbuildVars are the make variables that select this compiler in kbuild.
 	KbuildVars []string
 	Version    string
-	// LinkerVersion is the binutils version, which known deviations are matched against. It is empty if unknown.
+	// LinkerVersion is the binutils version, or "" if unknown. It decides which known linker bugs apply.
 	LinkerVersion string
 	Key           string // a hash of the toolbox
 	Cache         *cache.Cache
@@ -42,15 +42,15 @@ type Compiler struct {
 	Shell toolbox.Opener
 	// HostShell is like Shell, but the host's files are visible in the toolbox. It is nil if Shell runs on the host.
 	HostShell HostOpener
-	// Scratch, if set, is a temporary folder that stores this run's builds instead of the cache, because changes to a
-	// user's toolchain cannot be detected.
+	// Scratch, if set, is a temporary folder that stores this run's builds instead of the cache. It is used with a
+	// user's toolchain, because abilab cannot detect changes to that toolchain.
 	Scratch string
 
-	uncached bool
+	uncached bool // set by WithHostFiles
 }
 
-// HostOpener opens a toolbox that can read the named host paths, and the files that they may refer to.
-type HostOpener func(ctx context.Context, named []string) (*toolbox.Shell, error)
+// HostOpener opens a toolbox that can read hostPaths, and the files that they may refer to.
+type HostOpener func(ctx context.Context, hostPaths []string) (*toolbox.Shell, error)
 
 // Artifact is a built file in the cache.
 type Artifact struct {
@@ -61,6 +61,7 @@ type Artifact struct {
 // Name is the file's name.
 func (a Artifact) Name() string { return filepath.Base(a.Path) }
 
+// linkErrorFile holds the linker's output in the cache entry of a failed link.
 const linkErrorFile = ".refusal"
 
 // A pathMapper returns the path that a host file has inside a toolbox.
@@ -76,14 +77,14 @@ type step struct {
 	hostDir string
 	// outputs is a glob for the names of the files that the command writes in the work folder.
 	outputs string
-	// command returns the arguments. inside translates a host path to its path in the toolbox.
-	command func(inside pathMapper, workDir string) []string
-	// inputs are the keys of whatever else the command reads.
+	// command returns the arguments. boxPath translates a host path to its path in the toolbox.
+	command func(boxPath pathMapper, workDir string) []string
+	// inputs are the cache keys of all other files that the command reads.
 	inputs []string
 	// cacheLinkError caches a link error too, for checks that expect the link to fail.
 	cacheLinkError bool
 	// audit, if set, checks the command's output. It returns the part that a user should see.
-	audit func(printed string, inside pathMapper) (shown string, err error)
+	audit func(output string, boxPath pathMapper) (messages string, err error)
 }
 
 func (c Compiler) run(ctx context.Context, s step) (Artifact, error) {
@@ -92,8 +93,8 @@ func (c Compiler) run(ctx context.Context, s step) (Artifact, error) {
 	}
 
 	// The key has paths relative to the cache, so that entries stay valid when the cache is moved.
-	relative := func(path string) string { return strings.TrimPrefix(path, c.Cache.Root()) }
-	key := cache.Key(c.Key, s.sources.key(), cache.Key(s.inputs...), cache.Key(s.command(relative, "")...))
+	relativeToCache := func(path string) string { return strings.TrimPrefix(path, c.Cache.Root()) }
+	key := cache.Key(c.Key, s.sources.key(), cache.Key(s.inputs...), cache.Key(s.command(relativeToCache, "")...))
 	if s.cacheLinkError {
 		// An entry with a cached link error has no output file, so it needs its own key.
 		key = cache.Key(key, linkErrorFile)
@@ -122,6 +123,7 @@ func (c Compiler) run(ctx context.Context, s step) (Artifact, error) {
 	return Artifact{filepath.Join(dir, s.name), key}, err
 }
 
+// entry returns the folder for a cache key, and calls fill to create its content if it does not exist.
 func (c Compiler) entry(ctx context.Context, key string, fill func(dir string) error) (string, error) {
 	if c.Scratch == "" {
 		return c.Cache.Dir(ctx, cache.Builds, key, fill)
@@ -132,12 +134,12 @@ func (c Compiler) entry(ctx context.Context, key string, fill func(dir string) e
 		return dir, nil
 	}
 
-	fresh, err := os.MkdirTemp(c.Scratch, "")
+	tempDir, err := os.MkdirTemp(c.Scratch, "")
 	if err == nil {
-		err = fill(fresh)
+		err = fill(tempDir)
 	}
 	if err == nil {
-		err = os.Rename(fresh, dir)
+		err = os.Rename(tempDir, dir)
 	}
 	if errors.Is(err, fs.ErrExist) {
 		err = nil // a concurrent build of the same key finished first
@@ -145,20 +147,20 @@ func (c Compiler) entry(ctx context.Context, key string, fill func(dir string) e
 	return dir, err
 }
 
-func (s step) findOutputs(work string) (found []string, err error) {
+func (s step) findOutputs(work string) (paths []string, err error) {
 	err = filepath.WalkDir(work, func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || !entry.Type().IsRegular() {
 			return err
 		}
 		if matched, _ := filepath.Match(s.outputs, entry.Name()); matched || entry.Name() == s.outputs {
-			found = append(found, path)
+			paths = append(paths, path)
 		}
 		return nil
 	})
-	if err == nil && len(found) == 0 {
+	if err == nil && len(paths) == 0 {
 		err = fmt.Errorf("building %s produced no %s", s.name, s.outputs)
 	}
-	return found, err
+	return paths, err
 }
 
 func (s step) collect(work, dir string) error {
@@ -182,18 +184,18 @@ func (c Compiler) runIn(ctx context.Context, work string, s step) error {
 	}
 
 	command := toolbox.Command{Dir: shell.Path(cmp.Or(s.hostDir, work)), Args: s.command(shell.Path, work)}
-	printed, err := shell.Run(ctx, command)
-	printed = strings.ReplaceAll(printed, toolbox.PrivateDir+"/tmp/cc", "/tmp/cc")
+	output, err := shell.Run(ctx, command)
+	output = strings.ReplaceAll(output, toolbox.PrivateDir+"/tmp/cc", "/tmp/cc")
 	var auditErr error
 	if s.audit != nil {
-		printed, auditErr = s.audit(printed, shell.Path)
+		output, auditErr = s.audit(output, shell.Path)
 	}
 
-	if exit, failed := errors.AsType[toolbox.ExitError](err); failed && rejectedInput(exit, printed) {
-		return &RefusedError{s.name, printed}
+	if exit, failed := errors.AsType[toolbox.ExitError](err); failed && rejectedInput(exit, output) {
+		return &RefusedError{s.name, output}
 	} else if failed {
 		return fmt.Errorf("building %s: the compiler could not finish (%w)\n%s", s.name, err,
-			strings.TrimSpace(printed))
+			strings.TrimSpace(output))
 	}
 	if err = errors.Join(err, auditErr); err != nil {
 		return fmt.Errorf("building %s: %w", s.name, err)

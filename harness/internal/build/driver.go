@@ -22,7 +22,7 @@ type Kbuild struct {
 	Key      string // a hash of the headers
 }
 
-// The kernel's own headers trigger these warnings, so its W=1 disables them too.
+// The kernel's own headers trigger these warnings, so kbuild disables them too, even with W=1.
 var kernelHeaderWarnings = []string{
 	"-Wno-unused-parameter", "-Wno-sign-compare", "-Wno-missing-field-initializers", "-Wno-type-limits",
 }
@@ -30,10 +30,12 @@ var kernelHeaderWarnings = []string{
 // Driver builds one source file into a kernel module of the same name. Warnings are errors only with Debian's kernels,
 // because the headers of other kernels may cause warnings.
 func (k Kbuild) Driver(ctx context.Context, fixtures fs.FS, source string) ([]kernel.Module, error) {
-	return k.single(ctx, fixtures, source, k.Kernel.Stock)
+	return k.buildOneFile(ctx, fixtures, source, k.Kernel.Stock)
 }
 
-func (k Kbuild) single(ctx context.Context, files fs.FS, source string, strict bool) ([]kernel.Module, error) {
+func (k Kbuild) buildOneFile(
+	ctx context.Context, files fs.FS, source string, warningsAreErrors bool,
+) ([]kernel.Module, error) {
 	text, err := readSources(files, source)
 	if err != nil {
 		return nil, err
@@ -41,37 +43,37 @@ func (k Kbuild) single(ctx context.Context, files fs.FS, source string, strict b
 
 	folder, name := path.Dir(source), path.Base(source)
 	rules := fmt.Sprintf("obj-m := %s.o\n", strings.TrimSuffix(name, ".c"))
-	if strict {
+	if warningsAreErrors {
 		rules += fmt.Sprintf("ccflags-y := %s\n", strings.Join(slices.Concat(warnings, kernelHeaderWarnings), " "))
 	}
 
-	const forIncbin = "ccflags-y += -Wa,-I$(src)\n"
+	const incbinSearchRule = "ccflags-y += -Wa,-I$(src)\n"
 
-	complete, root := text.complete(files, nil), hostDir(files)
-	if root == "" && !complete {
+	hasAllIncludes, root := text.hasAllInputs(files, nil), hostDir(files)
+	if root == "" && !hasAllIncludes {
 		if text, err = readAll(files, isGitDir); err != nil {
 			return nil, err
 		}
-		rules += forIncbin
+		rules += incbinSearchRule
 	}
 
-	copies := func() ([]kernel.Module, error) {
+	buildFromCopies := func() ([]kernel.Module, error) {
 		text[path.Join(folder, "Kbuild")] = []byte(rules)
 		return k.build(ctx, step{name: name, sources: text}, folder)
 	}
 
-	inPlace := func() ([]kernel.Module, error) {
-		own := sources{name: text[source], "Kbuild": []byte(rules + forIncbin)}
-		return k.buildInPlace(ctx, own, root+"/"+folder, name)
+	buildFromOriginals := func() ([]kernel.Module, error) {
+		moduleFiles := sources{name: text[source], "Kbuild": []byte(rules + incbinSearchRule)}
+		return k.buildInPlace(ctx, moduleFiles, root+"/"+folder, name)
 	}
 
 	switch {
 	case root == "":
-		return copies()
-	case complete:
-		return retryInPlace(copies, inPlace)
+		return buildFromCopies()
+	case hasAllIncludes:
+		return retryInPlace(buildFromCopies, buildFromOriginals)
 	}
-	return inPlace()
+	return buildFromOriginals()
 }
 
 // buildProduct matches the output of an earlier build, which may have been for another kernel.
@@ -81,7 +83,7 @@ var buildProduct = regexp.MustCompile(`^\.|\.(o|ko|mod|mod\.c|order|symvers)$`)
 func (k Kbuild) UserModules(ctx context.Context, hostPath string) ([]kernel.Module, error) {
 	if path.Ext(hostPath) == ".c" {
 		root := enclosingFolder(hostPath)
-		return k.single(ctx, os.DirFS(root), strings.TrimPrefix(hostPath[len(root):], "/"), false)
+		return k.buildOneFile(ctx, os.DirFS(root), strings.TrimPrefix(hostPath[len(root):], "/"), false)
 	}
 
 	folder, name := os.DirFS(hostPath), filepath.Base(hostPath)
@@ -90,13 +92,13 @@ func (k Kbuild) UserModules(ctx context.Context, hostPath string) ([]kernel.Modu
 		return nil, fmt.Errorf("reading %s: %w", hostPath, err)
 	}
 
-	inPlace := func() ([]kernel.Module, error) { return k.buildInPlace(ctx, text, hostPath, name) }
+	buildFromOriginals := func() ([]kernel.Module, error) { return k.buildInPlace(ctx, text, hostPath, name) }
 	if !selfContained(text, folder) {
-		return inPlace()
+		return buildFromOriginals()
 	}
 
-	copies := func() ([]kernel.Module, error) { return k.build(ctx, step{name: name, sources: text}, ".") }
-	return retryInPlace(copies, inPlace)
+	buildFromCopies := func() ([]kernel.Module, error) { return k.build(ctx, step{name: name, sources: text}, ".") }
+	return retryInPlace(buildFromCopies, buildFromOriginals)
 }
 
 // outsidePath matches a path in a makefile that leads out of its folder.
@@ -111,7 +113,7 @@ func selfContained(text sources, folder fs.FS) bool {
 				return false
 			}
 		case path.Ext(name) == ".c" || path.Ext(name) == ".h" || path.Ext(name) == ".S":
-			if !text.listsAll(folder, name) {
+			if !text.hasAllIncludesOf(folder, name) {
 				return false
 			}
 		}
@@ -133,8 +135,8 @@ func (k Kbuild) buildInPlace(ctx context.Context, text sources, dir, name string
 	}
 
 	s.prepare = func(work string) error { return linkAround(filepath.Join(work, folder), dir) }
-	s.audit = func(printed string, _ pathMapper) (string, error) {
-		return mirrorPrefix.ReplaceAllLiteralString(printed, dir+"/"), nil
+	s.audit = func(output string, _ pathMapper) (string, error) {
+		return mirrorPrefix.ReplaceAllLiteralString(output, dir+"/"), nil
 	}
 
 	k.Compiler = k.Compiler.WithHostFiles(dir)
@@ -143,28 +145,28 @@ func (k Kbuild) buildInPlace(ctx context.Context, text sources, dir, name string
 
 func (k Kbuild) build(ctx context.Context, s step, folder string) ([]kernel.Module, error) {
 	s.outputs, s.inputs = "*.ko", []string{k.Key}
-	s.command = func(inside pathMapper, work string) []string {
+	s.command = func(boxPath pathMapper, work string) []string {
 		args := []string{
-			"make", "-s", "-C", inside(k.Kernel.Objects), "-f", inside(filepath.Join(k.Kernel.Source, "Makefile")),
-			"M=" + inside(filepath.Join(work, folder)), "ARCH=" + k.Kernel.Arch.Info().Kbuild,
-			"KBUILD_OUTPUT=" + inside(k.Kernel.Objects), // since Linux 6.13, -C alone does not select the object folder
+			"make", "-s", "-C", boxPath(k.Kernel.Objects), "-f", boxPath(filepath.Join(k.Kernel.Source, "Makefile")),
+			"M=" + boxPath(filepath.Join(work, folder)), "ARCH=" + k.Kernel.Arch.Info().Kbuild,
+			"KBUILD_OUTPUT=" + boxPath(k.Kernel.Objects), // since Linux 6.13, -C alone does not select the build folder
 		}
 		if k.Compiler.uncached {
 			// The build must be reproducible, or each build of a module would need a new guest snapshot.
-			args = append(args, "KCFLAGS=-ffile-prefix-map="+inside(filepath.Join(work, folder))+"=.")
+			args = append(args, "KCFLAGS=-ffile-prefix-map="+boxPath(filepath.Join(work, folder))+"=.")
 		}
 		return slices.Concat(args, k.Compiler.KbuildVars, []string{"modules"})
 	}
 
-	built, err := k.Compiler.run(ctx, s)
+	artifact, err := k.Compiler.run(ctx, s)
 	if err != nil {
 		return nil, err
 	}
 
-	files, err := os.ReadDir(filepath.Dir(built.Path))
+	files, err := os.ReadDir(filepath.Dir(artifact.Path))
 	modules := make([]kernel.Module, len(files))
 	for i := 0; i < len(files) && err == nil; i++ {
-		modules[i], err = kernel.ReadModule(filepath.Join(filepath.Dir(built.Path), files[i].Name()))
+		modules[i], err = kernel.ReadModule(filepath.Join(filepath.Dir(artifact.Path), files[i].Name()))
 	}
 	return modules, err
 }

@@ -10,8 +10,9 @@ import (
 	"github.com/abilab-dev/abilab/fixtures"
 )
 
-// A fixture with any other kind of include is rebuilt whenever any file changes, and in every run with --fixtures.
-func TestOurFixturesHaveOnlyPlainIncludes(t *testing.T) {
+// A plain include has a literal, relative file name. A fixture with any other kind of include is rebuilt whenever any
+// fixture file changes, and in every run with --fixtures.
+func TestEmbeddedFixturesHaveOnlyPlainIncludes(t *testing.T) {
 	g := NewWithT(t)
 	g.Expect(fs.WalkDir(fixtures.Suites, ".", func(name string, _ fs.DirEntry, err error) error {
 		if err != nil || path.Ext(name) != ".c" {
@@ -19,7 +20,7 @@ func TestOurFixturesHaveOnlyPlainIncludes(t *testing.T) {
 		}
 
 		text, err := readSources(fixtures.Suites, name)
-		g.Expect(text.complete(fixtures.Suites, nil)).To(BeTrue(), name)
+		g.Expect(text.hasAllInputs(fixtures.Suites, nil)).To(BeTrue(), name)
 		return err
 	})).To(Succeed())
 }

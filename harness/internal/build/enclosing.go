@@ -11,8 +11,8 @@ import (
 // "../include/uapi.h". It goes no higher, because kbuild fails on folder names with spaces.
 func enclosingFolder(absolutePath string) string {
 	root := filepath.Dir(absolutePath)
-	all, _ := readSources(os.DirFS("/"), absolutePath[1:]) // the build reports a file that cannot be read
-	for name := range all {
+	files, _ := readSources(os.DirFS("/"), absolutePath[1:]) // the build reports a file that cannot be read
+	for name := range files {
 		for name != probeHeader && !hostpath.Within("/"+name, root) {
 			root = filepath.Dir(root)
 		}

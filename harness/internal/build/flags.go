@@ -16,7 +16,7 @@ type Flags []string
 var pathOption = regexp.MustCompile(`((?:^|[\s,=])(?:-[ILBT]|-i(?:system|quote|dirafter|nclude|macros)|--?specs|` +
 	`--sysroot|--ld-path|--config|--version-script|--dynamic-list|-fplugin|@)[ ,=]?)([^\s,"']+)`)
 
-// FlagsFromEnvironment returns those of the variables that are set.
+// FlagsFromEnvironment returns NAME=VALUE for each named environment variable that is set.
 func FlagsFromEnvironment(names ...string) (flags Flags) {
 	for _, name := range names {
 		if value := strings.TrimSpace(os.Getenv(name)); value != "" {
@@ -45,7 +45,8 @@ func absoluteOptions(flags string) string {
 	})
 }
 
-// absolute leaves a path that does not exist unchanged, because the compiler may find it on its search path.
+// absolute makes a path absolute. A path that does not exist is returned unchanged, because the compiler may find it
+// on its search path.
 func absolute(path string) string {
 	if !exists(path) {
 		return path
@@ -64,7 +65,7 @@ func (f Flags) Paths() (paths []string) {
 	return paths
 }
 
-// Value returns one variable, or "".
+// Value returns the value of one variable, or "" if it is not set.
 func (f Flags) Value(name string) string {
 	return strutil.Lookup(f, name)
 }

@@ -20,33 +20,34 @@ type Foreign struct {
 	OtherCRT     []string
 	Placeholders Placeholders
 	Windows      bool
-	// Strict makes warnings errors. It is off for a user's compiler, which may have warnings that we have not seen.
+	// Strict turns warnings into errors. It is off for a user's compiler, which may warn where the tested compilers do
+	// not.
 	Strict bool
 }
 
 // Placeholders maps each placeholder of a system file, such as {sysroot}, to a host folder.
 type Placeholders map[string]string
 
-// Expand replaces the placeholders in words. inside translates each folder to its path in the toolbox.
-func (p Placeholders) Expand(inside pathMapper, words ...string) []string {
+// Expand replaces the placeholders in words. boxPath translates each folder to its path in the toolbox.
+func (p Placeholders) Expand(boxPath pathMapper, words ...string) []string {
 	var pairs []string
 	for word, dir := range p {
-		pairs = append(pairs, word, inside(dir))
+		pairs = append(pairs, word, boxPath(dir))
 	}
-	filled, replacer := make([]string, len(words)), strings.NewReplacer(pairs...)
+	expandedWords, replacer := make([]string, len(words)), strings.NewReplacer(pairs...)
 	for i, word := range words {
-		filled[i] = replacer.Replace(word)
+		expandedWords[i] = replacer.Replace(word)
 	}
-	return filled
+	return expandedWords
 }
 
-func (f *Foreign) args(spec Spec, linked []Artifact, inside pathMapper) []string {
+func (f *Foreign) args(spec Spec, linkInputs []Artifact, boxPath pathMapper) []string {
 	flags := f.Flags
 	if spec.OtherCRT {
 		flags = f.OtherCRT
 	}
 
-	args := slices.Concat(f.Placeholders.Expand(inside, f.Command...), []string{"-O2"}, spec.quoteFlags())
+	args := slices.Concat(f.Placeholders.Expand(boxPath, f.Command...), []string{"-O2"}, spec.quoteFlags())
 	if !spec.Plain {
 		args = append(args, "-std=gnu11", "-D_GNU_SOURCE")
 	}
@@ -54,7 +55,7 @@ func (f *Foreign) args(spec Spec, linked []Artifact, inside pathMapper) []string
 		args = append(args, warnings...)
 	}
 
-	args = slices.Concat(args, f.Placeholders.Expand(inside, flags...), spec.Flags, []string{spec.Source})
+	args = slices.Concat(args, f.Placeholders.Expand(boxPath, flags...), spec.Flags, []string{spec.Source})
 	switch {
 	case spec.Kind == Object:
 		return append(args, "-c")
@@ -70,10 +71,10 @@ func (f *Foreign) args(spec Spec, linked []Artifact, inside pathMapper) []string
 		args = append(args, "-Wl,-rpath,$ORIGIN", "-Wl,--allow-shlib-undefined", "-Wl,--no-as-needed")
 	}
 
-	for _, artifact := range linked {
-		args = append(args, inside(artifact.Path))
+	for _, artifact := range linkInputs {
+		args = append(args, boxPath(artifact.Path))
 	}
-	return append(args, f.Placeholders.Expand(inside, f.Link...)...)
+	return append(args, f.Placeholders.Expand(boxPath, f.Link...)...)
 }
 
 // Script is the debian.setup script of a system file. It builds from the packages in $SYSROOT into $BUILT.
@@ -98,9 +99,9 @@ func (c Compiler) Setup(ctx context.Context, script Script, display progress.Dis
 			return err
 		}
 
-		return w.commands(ctx, func(inside pathMapper) [][]string {
+		return w.commands(ctx, func(boxPath pathMapper) [][]string {
 			return [][]string{{
-				"env", "SYSROOT=" + inside(script.Sysroot.Dir), "BUILT=" + inside(dir),
+				"env", "SYSROOT=" + boxPath(script.Sysroot.Dir), "BUILT=" + boxPath(dir),
 				fmt.Sprint("JOBS=", runtime.NumCPU()),
 				"GCC=" + c.Command, "HOST_GCC=" + c.HostCommand, "BINUTILS=" + c.Prefix, "sh", "-ec", script.Text,
 			}}

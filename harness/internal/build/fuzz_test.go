@@ -10,14 +10,14 @@ import (
 
 func FuzzLinkTrace(f *testing.F) {
 	f.Add("/libc/lib/crt1.o\n/tmp/ccAb.o\n/libc/lib/libc.so.6\n/usr/bin/ld: warning: x\n")
-	f.Fuzz(func(t *testing.T, printed string) {
+	f.Fuzz(func(t *testing.T, output string) {
 		audit := func(trace string) error {
 			_, err := auditLink(trace, sysroot.Libc{Root: "/libc"}, nil, func(path string) string { return path })
 			return err
 		}
-		if audit(printed) == nil && !strings.Contains(printed, "libc.") ||
-			audit("/usr/lib/libc.so.6\n"+printed) == nil {
-			t.Errorf("%q hid the wrong libc, or none", printed)
+		if audit(output) == nil && !strings.Contains(output, "libc.") ||
+			audit("/usr/lib/libc.so.6\n"+output) == nil {
+			t.Errorf("%q hid the wrong libc, or none", output)
 		}
 	})
 }

@@ -9,8 +9,8 @@ import (
 	"strings"
 )
 
-// If all the files of a build can be listed from its source text, it is compiled from copies and cached under their
-// hash. Otherwise, and in case of doubt, it is compiled with all files visible.
+// If a scan of the source text finds all the input files of a build, abilab compiles copies of those files and caches
+// the result under their hash. Otherwise, or if the scan is not certain, the compiler is given access to all files.
 
 // Include is an #include with a literal name.
 type Include struct {
@@ -44,46 +44,47 @@ func Includes(text string) (found []Include, complete bool) {
 	return found, complete
 }
 
-// CanJoinLexically reports whether path.Join(dir, name) is the file that the kernel resolves dir/name to. That is not
-// so for ".." after a symlink.
+// CanJoinLexically reports whether path.Join(dir, name) is the file that the kernel resolves dir/name to. They can
+// differ if ".." follows a symlink.
 func CanJoinLexically(dir, name string) bool {
 	if !strings.Contains(name, "..") {
 		return true
 	}
 
-	byKernel, missing := os.Stat(dir + "/" + name)
-	byText, alsoMissing := os.Stat(path.Join(dir, name))
-	return missing != nil && alsoMissing != nil || os.SameFile(byKernel, byText)
+	resolvedInfo, resolvedErr := os.Stat(dir + "/" + name)
+	joinedInfo, joinedErr := os.Stat(path.Join(dir, name))
+	return resolvedErr != nil && joinedErr != nil || os.SameFile(resolvedInfo, joinedInfo)
 }
 
-// complete reports whether s contains every file in from that a compiler could look for.
-func (s sources) complete(from fs.FS, flags []string) bool {
+// hasAllInputs reports whether s contains every file of fsys that a compiler could look for.
+func (s sources) hasAllInputs(fsys fs.FS, flags []string) bool {
 	if slices.ContainsFunc(flags, fileFlag.MatchString) {
 		return false
 	}
 
 	for name := range s {
-		if !s.listsAll(from, name) {
+		if !s.hasAllIncludesOf(fsys, name) {
 			return false
 		}
 	}
 	return true
 }
 
-// listsAll reports whether s contains every file that one source file could include.
-func (s sources) listsAll(from fs.FS, name string) bool {
+// hasAllIncludesOf reports whether s contains every file that one source file could include.
+func (s sources) hasAllIncludesOf(fsys fs.FS, name string) bool {
 	includes, complete := Includes(string(s[name]))
 	return complete && !slices.ContainsFunc(includes, func(i Include) bool {
-		return i.Quoted && s.lacks(from, name, i)
+		return i.Quoted && s.lacks(fsys, name, i)
 	})
 }
 
 // fileFlag matches -I, -include, -iquote, @file and the like.
 var fileFlag = regexp.MustCompile(`^(?:-I|-i|--include|-W[ap],|-X(?:assembler|preprocessor)|@)`)
 
-func (s sources) lacks(from fs.FS, includer string, include Include) bool {
+// lacks reports whether the compiler may resolve an #include to a file that is not in s.
+func (s sources) lacks(fsys fs.FS, includer string, include Include) bool {
 	dir := path.Dir(includer)
-	if root := hostDir(from); root != "" && !CanJoinLexically(root+"/"+dir, include.Name) {
+	if root := hostDir(fsys); root != "" && !CanJoinLexically(root+"/"+dir, include.Name) {
 		return true
 	}
 
@@ -92,7 +93,7 @@ func (s sources) lacks(from fs.FS, includer string, include Include) bool {
 		if _, has := s[name]; has {
 			return false
 		}
-		if _, err := fs.Stat(from, name); err == nil || !fs.ValidPath(name) {
+		if _, err := fs.Stat(fsys, name); err == nil || !fs.ValidPath(name) {
 			return true
 		}
 	}

@@ -51,8 +51,8 @@ func hostToolchain(t *testing.T, runner toolbox.Runner) build.Toolchain {
 	return toolchain
 }
 
-// built returns the bytes of what a spec builds.
-func built(t *testing.T, toolchain build.Toolchain, spec build.Spec) string {
+// buildAndRead builds a spec, and returns the content of the built file.
+func buildAndRead(t *testing.T, toolchain build.Toolchain, spec build.Spec) string {
 	t.Helper()
 	g := NewWithT(t)
 	spec.Name = "built"
@@ -105,19 +105,19 @@ func testUsersFiles(t *testing.T, runner toolbox.Runner) {
 		"\ufeff#define WORD __FILE__":                       dir + "/home/src/t.c",
 	} {
 		write(t, "home/src/t.c", source+useWord)
-		expectText(t, built(t, toolchain, spec), want, source)
+		expectText(t, buildAndRead(t, toolchain, spec), want, source)
 	}
 
 	write(t, "home/src/t.c", hasInclude+useWord)
-	expectText(t, built(t, toolchain, spec), "it is missing", "the working folder is not searched")
+	expectText(t, buildAndRead(t, toolchain, spec), "it is missing", "the working folder is not searched")
 	write(t, "home/src/extra.h", "")
-	expectText(t, built(t, toolchain, spec), "it is there", "a header appears")
+	expectText(t, buildAndRead(t, toolchain, spec), "it is there", "a header appears")
 	NewWithT(t).Expect(os.Remove("home/src/extra.h")).To(Succeed())
-	expectText(t, built(t, toolchain, spec), "it is missing", "a header goes")
+	expectText(t, buildAndRead(t, toolchain, spec), "it is missing", "a header goes")
 
 	write(t, "home/src/t.c", "#define NAME \"../word.h\"\n#include NAME"+useWord)
 	write(t, "disk/word.h", `#define WORD "edited"`)
-	expectText(t, built(t, toolchain, spec), "edited", "a header changes")
+	expectText(t, buildAndRead(t, toolchain, spec), "edited", "a header changes")
 }
 
 func TestPlainIncludesNeedNoCompilerTheSecondTime(t *testing.T) {
@@ -126,10 +126,10 @@ func TestPlainIncludesNeedNoCompilerTheSecondTime(t *testing.T) {
 		"disk/word.h": `#define WORD "plain"`, "disk/src/t.c": `#include "../word.h"` + useWord,
 	})
 	spec := build.Spec{Fixtures: os.DirFS(dir), Source: "disk/src/t.c"}
-	built(t, toolchain, spec)
+	buildAndRead(t, toolchain, spec)
 
 	toolchain.Compiler.Shell, toolchain.Compiler.HostShell = nil, nil
-	expectText(t, built(t, toolchain, spec), "plain", "from the cache")
+	expectText(t, buildAndRead(t, toolchain, spec), "plain", "from the cache")
 }
 
 func TestCompilerSeesAllFixtures(t *testing.T) {
@@ -140,7 +140,7 @@ func TestCompilerSeesAllFixtures(t *testing.T) {
 
 	for _, fixtures := range []fs.FS{embedded, os.DirFS(".")} {
 		spec := build.Spec{Fixtures: fixtures, Source: "disk/t.c"}
-		expectText(t, built(t, toolchain, spec), "it is there", "a fixture")
+		expectText(t, buildAndRead(t, toolchain, spec), "it is there", "a fixture")
 	}
 }
 
@@ -155,10 +155,10 @@ func TestKbuildSeesTheUsersFiles(t *testing.T) {
 			"MODULE_DESCRIPTION(WORD);\nMODULE_LICENSE(\"GPL\");\n",
 	})
 
-	for _, given := range []string{"/home/src/m.c", "/home/src"} {
-		modules, err := kbuild.UserModules(t.Context(), dir+given)
+	for _, modulePath := range []string{"/home/src/m.c", "/home/src"} {
+		modules, err := kbuild.UserModules(t.Context(), dir+modulePath)
 		g.Expect(modules, err).To(HaveLen(1))
-		expectText(t, string(modules[0].Data), "description=on disk", given)
+		expectText(t, string(modules[0].Data), "description=on disk", modulePath)
 	}
 
 	g.Expect(os.ReadDir("disk/src")).To(HaveLen(2), "nothing is written there")

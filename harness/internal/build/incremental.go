@@ -20,7 +20,7 @@ import (
 // Workspace is a folder in the cache for incremental, out-of-tree builds of a user's source tree.
 type Workspace struct {
 	Dir       string
-	CacheRoot string // the cache's folder, in which changes are ignored even if it is inside the tree
+	CacheRoot string // the cache's folder; changes in it are ignored even if it is inside the source tree
 	Label     string // such as "linux for arm64"
 	Compiler  Compiler
 	Progress  progress.Display
@@ -31,27 +31,27 @@ type record struct {
 	// Files has a zero stamp for a deleted file, because objects built from it may remain.
 	Files    map[string]stamp
 	Settings string
-	Ended    int64
-	Built    bool
+	Ended    int64 // when the build ended, in Unix nanoseconds
+	Built    bool  // the build succeeded
 }
 
 // changes are the paths that differ from the last build's.
 type changes struct {
 	edited, addedOrRemoved []string
-	fresh                  bool // the build starts from an empty workspace
-	settings               bool // the settings changed, or the last build failed
-	reconfigured           bool
+	cleanBuild             bool // the build starts from an empty workspace
+	needsConfigure         bool // the settings changed, or the last build failed
+	settingsChanged        bool
 }
 
 func (c changes) all() []string { return slices.Concat(c.edited, c.addedOrRemoved) }
 
-// recipe is how one kind of tree is brought up to date.
+// recipe describes how to rebuild one kind of source tree.
 type recipe struct {
-	watched  []string
-	settings string
-	// overlooked, if set, reports whether the makefiles would miss some of the changes.
-	overlooked func(changes) bool
-	run        func(changes) error
+	watchedDirs []string
+	settings    string
+	// makeWouldMiss, if set, reports whether the makefiles would miss some of the changes.
+	makeWouldMiss func(changes) bool
+	run           func(changes) error
 }
 
 // objects returns the folder that the build runs in, or a path below it.
@@ -68,26 +68,26 @@ func (w Workspace) clearObjects() error {
 	return errors.Join(os.RemoveAll(w.objects()), os.Mkdir(w.objects(), 0o755))
 }
 
-// update runs a recipe if anything changed. A stale object could make a check pass wrongly, so any change that make's
-// timestamp comparison would miss causes a clean build.
+// update runs a recipe if its files or settings changed. A stale object could make a check pass wrongly, so any change
+// that make's timestamp comparison would miss causes a clean build.
 func (w Workspace) update(ctx context.Context, r recipe) error {
-	files, err := stampFiles(r.watched, w.CacheRoot)
+	files, err := stampFiles(r.watchedDirs, w.CacheRoot)
 	if err != nil {
 		return err
 	}
 
 	recordFile := filepath.Join(w.Dir, "record")
-	last := readRecord(recordFile)
-	c := last.compare(files, r.settings)
-	if last.Built && !c.settings && len(c.all()) == 0 {
+	lastBuild := readRecord(recordFile)
+	c := lastBuild.compare(files, r.settings)
+	if lastBuild.Built && !c.needsConfigure && len(c.all()) == 0 {
 		return nil
 	}
 
 	// When a symlink is added, removed or retargeted, the same paths name other files with unrelated timestamps.
-	relinked := func(name string) bool { return files[name].Leads != last.Files[name].Leads }
-	backdated := func(name string) bool { return files[name].Modified <= last.Ended }
-	c.fresh = last.Files == nil || slices.ContainsFunc(c.edited, backdated) || slices.ContainsFunc(c.all(), relinked) ||
-		r.overlooked != nil && r.overlooked(c)
+	symlinkChanged := func(name string) bool { return files[name].Leads != lastBuild.Files[name].Leads }
+	hasOldMtime := func(name string) bool { return files[name].Modified <= lastBuild.Ended }
+	c.cleanBuild = lastBuild.Files == nil || slices.ContainsFunc(c.edited, hasOldMtime) ||
+		slices.ContainsFunc(c.all(), symlinkChanged) || r.makeWouldMiss != nil && r.makeWouldMiss(c)
 
 	// Remove the record first. An interrupted build may leave a truncated object, so the next must be a clean build.
 	if err := os.RemoveAll(recordFile); err != nil {
@@ -95,7 +95,7 @@ func (w Workspace) update(ctx context.Context, r recipe) error {
 	}
 
 	verb := "rebuilding"
-	if c.fresh {
+	if c.cleanBuild {
 		verb = "building"
 		if err := w.clearObjects(); err != nil {
 			return err
@@ -111,8 +111,8 @@ func (w Workspace) update(ctx context.Context, r recipe) error {
 		return err
 	}
 
-	for name := range last.Files {
-		if _, ok := files[name]; !ok && !c.fresh {
+	for name := range lastBuild.Files {
+		if _, ok := files[name]; !ok && !c.cleanBuild {
 			files[name] = stamp{}
 		}
 	}
@@ -120,19 +120,19 @@ func (w Workspace) update(ctx context.Context, r recipe) error {
 }
 
 func (r record) compare(files map[string]stamp, settings string) changes {
-	c := changes{settings: settings != r.Settings || !r.Built, reconfigured: settings != r.Settings}
-	for name, now := range files {
-		before, seen := r.Files[name]
-		if before == (stamp{}) {
+	c := changes{needsConfigure: settings != r.Settings || !r.Built, settingsChanged: settings != r.Settings}
+	for name, newStamp := range files {
+		oldStamp, wasRecorded := r.Files[name]
+		if oldStamp == (stamp{}) {
 			c.addedOrRemoved = append(c.addedOrRemoved, name)
 		}
-		if seen && before != now {
+		if wasRecorded && oldStamp != newStamp {
 			c.edited = append(c.edited, name)
 		}
 	}
 
-	for name, before := range r.Files {
-		if _, ok := files[name]; !ok && before != (stamp{}) {
+	for name, oldStamp := range r.Files {
+		if _, ok := files[name]; !ok && oldStamp != (stamp{}) {
 			c.addedOrRemoved = append(c.addedOrRemoved, name)
 		}
 	}
@@ -159,17 +159,17 @@ func (r record) write(path string) error {
 	return errors.Join(gob.NewEncoder(file).Encode(r), file.Close())
 }
 
-// commands runs the listed commands in the objects folder. inside translates a host path to its toolbox path.
-func (w Workspace) commands(ctx context.Context, list func(inside pathMapper) [][]string) error {
+// commands runs the listed commands in the objects folder. boxPath translates a host path to its toolbox path.
+func (w Workspace) commands(ctx context.Context, list func(boxPath pathMapper) [][]string) error {
 	shell, err := w.Compiler.Shell(ctx)
 	if err != nil {
 		return err
 	}
 
 	for _, args := range list(shell.Path) {
-		printed, err := shell.Run(ctx, toolbox.Command{Dir: shell.Path(w.objects()), Args: args})
+		output, err := shell.Run(ctx, toolbox.Command{Dir: shell.Path(w.objects()), Args: args})
 		if errors.As(err, &toolbox.ExitError{}) {
-			return &RefusedError{w.Label, errorExcerpt(shell.HostText(printed))}
+			return &RefusedError{w.Label, errorExcerpt(shell.HostText(output))}
 		} else if err != nil {
 			return fmt.Errorf("building %s: %w", w.Label, err)
 		}
@@ -185,12 +185,12 @@ var firstError = regexp.MustCompile(`(?i)\berror\b|\*\*\*|undefined reference`)
 
 // errorExcerpt returns the lines around the first error in a build log.
 func errorExcerpt(log string) string {
-	const before, shown = 4, 30
+	const contextLines, maxLines = 4, 30
 	lines := slices.Collect(strings.Lines(log))
-	start := slices.IndexFunc(lines, firstError.MatchString) - before
-	if start < -before {
-		start = len(lines) - shown
+	start := slices.IndexFunc(lines, firstError.MatchString) - contextLines
+	if start < -contextLines {
+		start = len(lines) - maxLines
 	}
 	start = max(start, 0)
-	return strings.Join(lines[start:min(start+shown, len(lines))], "")
+	return strings.Join(lines[start:min(start+maxLines, len(lines))], "")
 }

@@ -26,18 +26,18 @@ func TestChangesThatMakeMissesCauseACleanBuild(t *testing.T) {
 	}
 
 	// build runs an update, and returns whether it did nothing, an incremental build or a clean build.
-	build := func(settings string, result error) (did string) {
-		did = "nothing"
-		r := recipe{watched: []string{source}, settings: settings, overlooked: overlookedBy(target.Musl)}
+	build := func(settings string, buildErr error) (buildKind string) {
+		buildKind = "nothing"
+		r := recipe{watchedDirs: []string{source}, settings: settings, makeWouldMiss: libcMakeWouldMiss(target.Musl)}
 		r.run = func(changes) error {
 			object := w.objects("a.o")
-			did = map[bool]string{true: "incremental", false: "clean"}[exists(object)]
-			return errors.Join(os.WriteFile(object, nil, 0o644), result)
+			buildKind = map[bool]string{true: "incremental", false: "clean"}[exists(object)]
+			return errors.Join(os.WriteFile(object, nil, 0o644), buildErr)
 		}
 
 		err := w.update(t.Context(), r)
-		g.Expect(err != nil).To(Equal(result != nil))
-		return did
+		g.Expect(err != nil).To(Equal(buildErr != nil))
+		return buildKind
 	}
 
 	write("a.c", time.Hour)
@@ -59,18 +59,18 @@ func TestChangesThatMakeMissesCauseACleanBuild(t *testing.T) {
 	g.Expect(build("", nil)).To(Equal("clean"), "a file that may override another")
 	write("Makefile", 0)
 	g.Expect(build("", nil)).To(Equal("clean"), "new rules")
-	outside := filepath.Join(t.TempDir(), "b")
-	g.Expect(errors.Join(os.WriteFile(outside, nil, 0o644),
-		os.Symlink(filepath.Dir(outside), filepath.Join(source, "linked")))).To(Succeed())
+	fileOutsideTree := filepath.Join(t.TempDir(), "b")
+	g.Expect(errors.Join(os.WriteFile(fileOutsideTree, nil, 0o644),
+		os.Symlink(filepath.Dir(fileOutsideTree), filepath.Join(source, "linked")))).To(Succeed())
 	g.Expect(build("", nil)).To(Equal("clean"), "a link that may stand where a folder did")
 	write("linked/b", 0)
 	g.Expect(build("", nil)).To(Equal("incremental"), "an edit behind a link")
-	current := filepath.Join(t.TempDir(), "current")
+	secondLink := filepath.Join(t.TempDir(), "current")
 	link, now := filepath.Join(source, "linked"), unix.NsecToTimeval(time.Now().UnixNano())
-	g.Expect(errors.Join(os.Remove(link), os.Symlink(t.TempDir(), current), os.Symlink(current, link),
+	g.Expect(errors.Join(os.Remove(link), os.Symlink(t.TempDir(), secondLink), os.Symlink(secondLink, link),
 		unix.Lutimes(link, []unix.Timeval{now, now}))).To(Succeed())
 	g.Expect(build("", nil)).To(Equal("clean"), "a link that leads elsewhere")
-	g.Expect(errors.Join(os.Remove(current), os.Symlink(t.TempDir(), current))).To(Succeed())
+	g.Expect(errors.Join(os.Remove(secondLink), os.Symlink(t.TempDir(), secondLink))).To(Succeed())
 	g.Expect(build("", nil)).To(Equal("clean"), "a link further along that leads elsewhere")
 	g.Expect(os.Remove(link)).To(Succeed())
 	write("linked/b", time.Hour)

@@ -16,10 +16,10 @@ import (
 )
 
 // WithHostFiles returns a compiler that sees the host's files at their own paths; see toolbox.WithHostFiles. Its builds
-// are not cached, because the files that it looked for and did not find are unknown.
-func (c Compiler) WithHostFiles(named ...string) Compiler {
+// are not cached, because a cache key would have to cover every path that the compiler searched.
+func (c Compiler) WithHostFiles(hostPaths ...string) Compiler {
 	if c.uncached = true; c.HostShell != nil {
-		c.Shell = func(ctx context.Context) (*toolbox.Shell, error) { return c.HostShell(ctx, named) }
+		c.Shell = func(ctx context.Context) (*toolbox.Shell, error) { return c.HostShell(ctx, hostPaths) }
 	}
 	return c
 }
@@ -65,16 +65,16 @@ func hostDir(files fs.FS) string {
 
 const maxCopiedBytes = 64 << 20
 
-// readAll reads the regular files of a file system, except the files and folders for which skipped is true.
-func readAll(files fs.FS, skipped func(name string) bool) (sources, error) {
-	all, size := sources{}, int64(0)
-	return all, fs.WalkDir(files, ".", func(name string, entry fs.DirEntry, err error) error {
+// readAll reads the regular files of a file system, except the files and folders for which shouldSkip is true.
+func readAll(files fs.FS, shouldSkip func(name string) bool) (sources, error) {
+	texts, size := sources{}, int64(0)
+	return texts, fs.WalkDir(files, ".", func(name string, entry fs.DirEntry, err error) error {
 		if err != nil || name == "." {
 			return err
 		}
 
 		info, _ := fs.Stat(files, name) // dangling symlinks are skipped
-		switch skip := skipped(entry.Name()); {
+		switch skip := shouldSkip(entry.Name()); {
 		case skip && entry.IsDir():
 			return fs.SkipDir
 		case skip || info == nil || !info.Mode().IsRegular():
@@ -85,37 +85,37 @@ func readAll(files fs.FS, skipped func(name string) bool) (sources, error) {
 			return fmt.Errorf("a source folder must not be larger than %d MiB", maxCopiedBytes>>20)
 		}
 
-		all[name], err = fs.ReadFile(files, name)
+		texts[name], err = fs.ReadFile(files, name)
 		return err
 	})
 }
 
 func isGitDir(name string) bool { return name == ".git" }
 
-// withHostNames makes __FILE__ and the compiler's messages name the originals, which are below root.
+// withHostNames makes __FILE__ and the compiler's messages name the original files below root, not the copies.
 func (s sources) withHostNames(root string) sources {
-	named := sources{}
+	withLineDirectives := sources{}
 	for name, text := range s {
 		if name != probeHeader {
 			line := fmt.Appendf(nil, "#line 1 %q\n", filepath.Join(root, name))
 			text = slices.Concat(line, bytes.TrimPrefix(text, []byte("\ufeff")))
 		}
-		named[name] = text
+		withLineDirectives[name] = text
 	}
-	return named
+	return withLineDirectives
 }
 
 // retryInPlace builds the original files if their copies failed to compile. The copies may lack a file, and error
 // messages should name the user's paths.
-func retryInPlace[T any](copies, inPlace func() (T, error)) (T, error) {
-	built, err := copies()
+func retryInPlace[T any](buildFromCopies, buildFromOriginals func() (T, error)) (T, error) {
+	result, err := buildFromCopies()
 	if refusal, ok := errors.AsType[*RefusedError](err); !ok || refusal.ByLinker() {
-		return built, err
+		return result, err
 	}
 
-	built, again := inPlace()
-	if again != nil && !errors.As(again, new(*RefusedError)) {
-		again = errors.Join(err, again)
+	result, retryErr := buildFromOriginals()
+	if retryErr != nil && !errors.As(retryErr, new(*RefusedError)) {
+		retryErr = errors.Join(err, retryErr)
 	}
-	return built, again
+	return result, retryErr
 }

@@ -17,9 +17,9 @@ func (t Toolchain) Inspect(ctx context.Context, text string, headers []Headers, 
 	defer os.RemoveAll(work)
 
 	s := step{name: source, sources: sources{source: []byte(text)}}
-	s.command = func(inside pathMapper, _ string) []string {
+	s.command = func(boxPath pathMapper, _ string) []string {
 		spec := Spec{Source: source, Plain: true, Headers: headers, Flags: flags}
-		return append(t.compileArgs(spec, inside), "-o", output)
+		return append(t.compileArgs(spec, boxPath), "-o", output)
 	}
 	if err := t.Compiler.runIn(ctx, work, s); err != nil {
 		return nil, err

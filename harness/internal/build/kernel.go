@@ -29,7 +29,8 @@ func KernelFragment(arch target.Arch) (string, error) {
 	return string(fragment), nil
 }
 
-// Kernel builds a source tree. options are more lines such as CONFIG_KASAN=y, which must take effect.
+// Kernel builds a source tree. options are additional config lines, such as CONFIG_KASAN=y. It is an error if
+// one of them does not take effect.
 func (w Workspace) Kernel(
 	ctx context.Context, source string, arch target.Arch, options []string,
 ) (*kernel.Kernel, error) {
@@ -39,14 +40,14 @@ func (w Workspace) Kernel(
 	}
 
 	fragment += strings.Join(options, "\n") + "\n"
-	if err := allDefined(source, options); err != nil {
+	if err := checkOptionsDefined(source, options); err != nil {
 		return nil, err
 	}
 
 	config := w.objects(".config")
-	err = w.update(ctx, recipe{watched: []string{source}, settings: fragment, run: func(c changes) error {
+	err = w.update(ctx, recipe{watchedDirs: []string{source}, settings: fragment, run: func(c changes) error {
 		isKconfig := func(path string) bool { return strings.Contains(filepath.Base(path), "Kconfig") }
-		if c.fresh || c.settings || slices.ContainsFunc(c.all(), isKconfig) {
+		if c.cleanBuild || c.needsConfigure || slices.ContainsFunc(c.all(), isKconfig) {
 			const name = "abilab.config"
 			if err := w.write(name, fragment); err != nil {
 				return err
@@ -60,7 +61,7 @@ func (w Workspace) Kernel(
 		if err != nil {
 			return err
 		}
-		if err := tookEffect(kernel.Config(text), options); err != nil {
+		if err := checkOptionsApplied(kernel.Config(text), options); err != nil {
 			return &RefusedError{w.Label, err.Error()}
 		}
 		return w.buildKernel(ctx, source, arch)
@@ -72,10 +73,10 @@ func (w Workspace) Kernel(
 }
 
 func (w Workspace) kbuild(ctx context.Context, source string, arch target.Arch, args ...string) error {
-	return w.commands(ctx, func(inside pathMapper) [][]string {
-		location := []string{"-C", inside(source), "ARCH=" + arch.Info().Kbuild}
+	return w.commands(ctx, func(boxPath pathMapper) [][]string {
+		location := []string{"-C", boxPath(source), "ARCH=" + arch.Info().Kbuild}
 		if source != w.objects() {
-			location = append(location, "O="+inside(w.objects()))
+			location = append(location, "O="+boxPath(w.objects()))
 		}
 		return [][]string{parallelMake(slices.Concat(location, w.Compiler.KbuildVars, args)...)}
 	})
@@ -100,26 +101,26 @@ func (w Workspace) builtKernel(source string, arch target.Arch) (*kernel.Kernel,
 	return k, err
 }
 
-const withDeviceTree = "-dtb"
+const deviceTreeSuffix = "-dtb"
 
 // appendDeviceTree writes a copy of an image with a device tree appended, and returns the copy's path.
 func appendDeviceTree(image, name string) (string, error) {
 	folder := filepath.Dir(image)
-	found := hostpath.Glob(folder, "dts/*/"+name) // since Linux 6.5 each vendor has a folder
-	tree, err := os.ReadFile(filepath.Join(folder, append(found, "dts/"+name)[0]))
+	matches := hostpath.Glob(folder, "dts/*/"+name) // since Linux 6.5 each vendor has a folder
+	dtb, err := os.ReadFile(filepath.Join(folder, append(matches, "dts/"+name)[0]))
 	if err != nil {
 		return "", err
 	}
 
-	plain, err := os.ReadFile(image)
+	imageData, err := os.ReadFile(image)
 	if err != nil {
 		return "", err
 	}
-	return image + withDeviceTree, os.WriteFile(image+withDeviceTree, append(plain, tree...), 0o644)
+	return image + deviceTreeSuffix, os.WriteFile(image+deviceTreeSuffix, append(imageData, dtb...), 0o644)
 }
 
-// allDefined detects a misspelt option that is set to n or "". The resulting .config cannot reveal that.
-func allDefined(source string, options []string) error {
+// checkOptionsDefined detects a misspelt option that is set to n or "". The resulting .config cannot reveal that.
+func checkOptionsDefined(source string, options []string) error {
 	var names []string
 	for _, option := range options {
 		if name, value, _ := strings.Cut(option, "="); value == "n" || value == `""` {
@@ -134,8 +135,8 @@ func allDefined(source string, options []string) error {
 	return err
 }
 
-// tookEffect checks that config has the options, because Kconfig silently drops one with unmet dependencies.
-func tookEffect(config kernel.Config, options []string) error {
+// checkOptionsApplied checks that config has the options, because Kconfig silently drops one with unmet dependencies.
+func checkOptionsApplied(config kernel.Config, options []string) error {
 	for _, option := range options {
 		name, want, _ := strings.Cut(option, "=")
 		if got := config.Value(name); got != strings.Trim(want, `"`) && (want != "n" || got != "") {

@@ -14,13 +14,13 @@ import (
 )
 
 // KernelAsConfigured builds a copy of a tree that has a .config, because kbuild refuses O= for such a tree. It also
-// returns the flags that it recovered from the tree's own build.
+// returns the KCFLAGS that the user's own build of the tree used.
 func (w Workspace) KernelAsConfigured(
 	ctx context.Context, tree string, arch target.Arch,
 ) (*kernel.Kernel, Flags, error) {
 	flagsFile := filepath.Join(w.Dir, "kcflags")
-	r := recipe{watched: []string{tree}}
-	r.overlooked = func(c changes) bool {
+	r := recipe{watchedDirs: []string{tree}}
+	r.makeWouldMiss = func(c changes) bool {
 		// If make has run in the user's tree, its objects must not be mixed with those of the copy.
 		return slices.ContainsFunc(c.all(), func(path string) bool {
 			return strings.HasSuffix(path, ".cmd") || !strings.HasPrefix(path, tree+"/") && !exists(path)
@@ -28,7 +28,7 @@ func (w Workspace) KernelAsConfigured(
 	}
 
 	r.run = func(c changes) error {
-		if c.fresh {
+		if c.cleanBuild {
 			if err := os.RemoveAll(flagsFile); err != nil {
 				return err
 			}
@@ -41,7 +41,7 @@ func (w Workspace) KernelAsConfigured(
 			return err
 		}
 
-		if c.fresh {
+		if c.cleanBuild {
 			if err := w.recoverKCFLAGS(ctx, tree, arch, flagsFile); err != nil {
 				return err
 			}
@@ -58,9 +58,9 @@ func (w Workspace) KernelAsConfigured(
 
 // recoverKCFLAGS writes the KCFLAGS of the tree's build to file. They are recorded only in kbuild's .cmd files.
 func (w Workspace) recoverKCFLAGS(ctx context.Context, tree string, arch target.Arch, file string) error {
-	_, theirs := kernel.SavedCommand(tree)
-	reconfigured := stampOf(tree, ".config").newerThan(stampOf(tree, "include/config/auto.conf"))
-	if theirs == nil || reconfigured || Flags(w.Compiler.KbuildVars).Value("KCFLAGS") != "" {
+	_, userArgs := kernel.SavedCommand(tree)
+	configEditedSinceBuild := stampOf(tree, ".config").newerThan(stampOf(tree, "include/config/auto.conf"))
+	if userArgs == nil || configEditedSinceBuild || Flags(w.Compiler.KbuildVars).Value("KCFLAGS") != "" {
 		return os.WriteFile(file, nil, 0o644)
 	}
 
@@ -69,28 +69,28 @@ func (w Workspace) recoverKCFLAGS(ctx context.Context, tree string, arch target.
 	}
 
 	var variable string
-	_, ours := kernel.SavedCommand(w.objects())
-	if flags := appendedFlags(theirs, ours); len(flags) > 0 {
+	_, defaultArgs := kernel.SavedCommand(w.objects())
+	if flags := appendedFlags(userArgs, defaultArgs); len(flags) > 0 {
 		variable = "KCFLAGS=" + strings.Join(flags, " ")
 	}
 	return os.WriteFile(file, []byte(variable), 0o644)
 }
 
-// appendedFlags returns the extra flags that the user's compile command (theirs) has where kbuild puts KCFLAGS: after
-// its warning flags, and before the flags for one folder or file. An earlier difference comes from a change to the
-// makefiles.
-func appendedFlags(theirs, ours []string) []string {
+// appendedFlags returns the KCFLAGS in userArgs, the compile command of the user's build. defaultArgs is the same
+// command without KCFLAGS. kbuild puts KCFLAGS after its warning flags, and before the flags for one folder or file. A
+// difference earlier in the command comes from a change to the makefiles, and is ignored.
+func appendedFlags(userArgs, defaultArgs []string) []string {
 	isWarning := func(flag string) bool { return strings.HasPrefix(flag, "-W") }
-	for len(theirs) > 0 && len(ours) > 0 && theirs[len(theirs)-1] == ours[len(ours)-1] {
-		if isWarning(ours[len(ours)-1]) {
+	for len(userArgs) > 0 && len(defaultArgs) > 0 && userArgs[len(userArgs)-1] == defaultArgs[len(defaultArgs)-1] {
+		if isWarning(defaultArgs[len(defaultArgs)-1]) {
 			return nil
 		}
-		theirs, ours = theirs[:len(theirs)-1], ours[:len(ours)-1]
+		userArgs, defaultArgs = userArgs[:len(userArgs)-1], defaultArgs[:len(defaultArgs)-1]
 	}
 
-	for i := len(theirs) - 1; i >= 0 && len(ours) > 0; i-- {
-		if theirs[i] == ours[len(ours)-1] {
-			return theirs[i+1:]
+	for i := len(userArgs) - 1; i >= 0 && len(defaultArgs) > 0; i-- {
+		if userArgs[i] == defaultArgs[len(defaultArgs)-1] {
+			return userArgs[i+1:]
 		}
 	}
 	return nil

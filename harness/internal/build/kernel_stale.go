@@ -16,49 +16,50 @@ import (
 
 // NewerThanKernel returns a file that changed after a kernel or its modules were built from it, or "". It uses kbuild's
 // dependency lists, so a file that is not part of the build does not count.
-func NewerThanKernel(k *kernel.Kernel, objects, source string) (newer string, err error) {
-	b := builtKernel{objects: objects, image: stampOf(k.Image), stamps: map[string]stamp{}}
-	modules := textfile.ReadOrEmpty(objects + "/modules.order") // empty if there are no modules
-	b.modules, b.linked = "\n"+modules, map[string]bool{}
-	// since Linux 6.1 vmlinux.a is a thin archive.
-	for line := range strings.Lines(textfile.ReadOrEmpty(objects + "/vmlinux.a")) {
-		b.linked[filepath.Join(objects, strings.TrimSpace(line))] = true
+func NewerThanKernel(k *kernel.Kernel, buildDir, source string) (newerFile string, err error) {
+	b := builtKernel{buildDir: buildDir, image: stampOf(k.Image), stamps: map[string]stamp{}}
+	modulesOrder := textfile.ReadOrEmpty(buildDir + "/modules.order") // empty if there are no modules
+	b.modulesOrder, b.inVmlinux = "\n"+modulesOrder, map[string]bool{}
+	// Since Linux 6.1, vmlinux.a is a thin archive, so it lists the paths of the objects in vmlinux.
+	for line := range strings.Lines(textfile.ReadOrEmpty(buildDir + "/vmlinux.a")) {
+		b.inVmlinux[filepath.Join(buildDir, strings.TrimSpace(line))] = true
 	}
 
-	rules, folders := append(topMakefiles(source, k), filepath.Join(objects, ".config")), map[string]bool{}
-	err = filepath.WalkDir(objects, func(path string, entry fs.DirEntry, err error) error {
+	buildRuleFiles, folders := append(topMakefiles(source, k), filepath.Join(buildDir, ".config")), map[string]bool{}
+	err = filepath.WalkDir(buildDir, func(path string, entry fs.DirEntry, err error) error {
 		switch name := entry.Name(); {
 		case err != nil:
 			return err
-		case entry.IsDir() && path != objects && isOutsideBuild(path, objects):
+		case entry.IsDir() && path != buildDir && isOutsideBuild(path, buildDir):
 			return fs.SkipDir
 		case name == "auto.conf.cmd" || strings.HasPrefix(name, ".") && strings.HasSuffix(name, ".cmd"):
 			text, err := os.ReadFile(path)
 			if name == "auto.conf.cmd" {
-				rules = append(rules, prefixed(source, dependencies(string(text)))...)
-			} else if newer = b.newerDependency(path, string(text)); newer != "" {
+				buildRuleFiles = append(buildRuleFiles, makeAbsolute(source, dependencies(string(text)))...)
+			} else if newerFile = b.newerDependency(path, string(text)); newerFile != "" {
 				return fs.SkipAll
 			}
-			folders[source+strings.TrimPrefix(filepath.Dir(path), objects)] = true
+			folders[source+strings.TrimPrefix(filepath.Dir(path), buildDir)] = true
 			return err
 		}
 		return nil
 	})
-	if newer != "" || err != nil {
-		return newer, err
+	if newerFile != "" || err != nil {
+		return newerFile, err
 	}
 
 	for folder := range folders {
-		rules = append(rules, folder+"/Makefile", folder+"/Kbuild")
+		buildRuleFiles = append(buildRuleFiles, folder+"/Makefile", folder+"/Kbuild")
 	}
 
-	slices.Sort(rules)
+	slices.Sort(buildRuleFiles)
 
-	// A make that failed looks the same as one that had nothing to do. So only a newer image proves that these files
-	// took effect, and for modules a newer Module.symvers, which is written once all of them have compiled.
-	symvers := stampOf(objects, "Module.symvers")
-	for _, path := range rules {
-		if s := stampOf(path); s.newerThan(b.image) || modules != "" && s.newerThan(symvers) {
+	// The timestamps after a failed make look the same as after a make that had nothing to do. So a makefile or config
+	// file is known to have taken effect only if the image is newer. If there are modules, Module.symvers must be newer
+	// too, because kbuild writes it after all modules have compiled.
+	symvers := stampOf(buildDir, "Module.symvers")
+	for _, path := range buildRuleFiles {
+		if s := stampOf(path); s.newerThan(b.image) || modulesOrder != "" && s.newerThan(symvers) {
 			return path, nil
 		}
 	}
@@ -66,8 +67,8 @@ func NewerThanKernel(k *kernel.Kernel, objects, source string) (newer string, er
 }
 
 // isOutsideBuild reports whether a folder is not part of this kernel build, such as a nested O= folder.
-func isOutsideBuild(path, objects string) bool {
-	return path == objects+"/tools" || path == objects+"/debian" || ignoredFile.MatchString(filepath.Base(path)) ||
+func isOutsideBuild(path, buildDir string) bool {
+	return path == buildDir+"/tools" || path == buildDir+"/debian" || ignoredFile.MatchString(filepath.Base(path)) ||
 		exists(path+"/.config")
 }
 
@@ -78,10 +79,10 @@ func topMakefiles(source string, k *kernel.Kernel) []string {
 		found := hostpath.Glob(source, folder+"/Makefile*")
 		names = append(names, slices.DeleteFunc(found, ignoredFile.MatchString)...)
 	}
-	return prefixed(source, names)
+	return makeAbsolute(source, names)
 }
 
-func prefixed(dir string, names []string) []string {
+func makeAbsolute(dir string, names []string) []string {
 	for i, name := range names {
 		if !filepath.IsAbs(name) {
 			names[i] = dir + "/" + name
@@ -91,20 +92,20 @@ func prefixed(dir string, names []string) []string {
 }
 
 type builtKernel struct {
-	objects string
-	image   stamp
-	modules string // the text of modules.order
-	stamps  map[string]stamp
-	linked  map[string]bool // the objects in vmlinux
+	buildDir     string
+	image        stamp
+	modulesOrder string // the text of modules.order
+	stamps       map[string]stamp
+	inVmlinux    map[string]bool // the objects in vmlinux
 }
 
-func (b builtKernel) pathOf(name string) string { return prefixed(b.objects, []string{name})[0] }
+func (b builtKernel) pathOf(name string) string { return makeAbsolute(b.buildDir, []string{name})[0] }
 
 var generatedSource = regexp.MustCompile(`\.[chS]$`)
 
 // newerGeneratorInput returns a changed input, such as a syscall table, of the command that generated a source file.
 func (b builtKernel) newerGeneratorInput(output, command string) string {
-	for _, input := range prefixed(b.objects, strings.Fields(command)) {
+	for _, input := range makeAbsolute(b.buildDir, strings.Fields(command)) {
 		s := stampOf(input)
 		if !generatedSource.MatchString(input) && s.newerThan(stampOf(output)) && s.newerThan(b.image) &&
 			hostpath.IsRegular(input) {
@@ -114,10 +115,10 @@ func (b builtKernel) newerGeneratorInput(output, command string) string {
 	return ""
 }
 
-// removed reports whether a missing file may have been deleted after the image was built. Files in include/config do
-// not count, because they exist only for enabled options.
-func (b builtKernel) removed(path string) bool {
-	if strings.HasPrefix(path, b.objects+"/include/config/") {
+// deletedAfterBuild reports whether a missing file may have been deleted after the image was built. Files in
+// include/config do not count, because they exist only for enabled options.
+func (b builtKernel) deletedAfterBuild(path string) bool {
+	if strings.HasPrefix(path, b.buildDir+"/include/config/") {
 		return false
 	}
 
@@ -129,9 +130,10 @@ func (b builtKernel) removed(path string) bool {
 
 var moduleOfObject = regexp.MustCompile(`-DKBUILD_MODFILE='"([^" ]+)`)
 
-// newerDependency returns a changed dependency from one .cmd file. It compares with the image or the module, because
-// the object may be left from another config or from a make that failed later. An object in vmlinux is compared too,
-// which detects an edit that was made while make ran.
+// newerDependency returns a dependency in one .cmd file that is newer than the image or the module, or "". The object's
+// timestamp is not enough, because the object may be left from another config, or from a make that failed later. If the
+// object is in vmlinux, a dependency that is newer than the object counts too. That detects an edit made while make was
+// running.
 func (b builtKernel) newerDependency(path, text string) string {
 	command := strutil.FirstLine(text)
 	folder, name := filepath.Split(path)
@@ -142,32 +144,32 @@ func (b builtKernel) newerDependency(path, text string) string {
 
 	product, object := b.image, stampOf(output)
 	if !strings.Contains(command, " -D__KERNEL__") {
-		product = later(object, b.image) // this object belongs to a host tool
+		product = newerStamp(object, b.image) // this object belongs to a host tool
 	} else if strings.Contains(command, " -DMODULE") {
 		match := moduleOfObject.FindStringSubmatch(command)
 		if match == nil {
-			product = later(object, b.image)
-		} else if product = stampOf(b.objects, match[1]+".ko"); !strings.Contains(b.modules, "\n"+match[1]+".") {
+			product = newerStamp(object, b.image)
+		} else if product = stampOf(b.buildDir, match[1]+".ko"); !strings.Contains(b.modulesOrder, "\n"+match[1]+".") {
 			return ""
 		}
 	}
 
-	linked := b.linked[output] && object != (stamp{})
+	inVmlinux := b.inVmlinux[output] && object != (stamp{})
 	for _, dependency := range dependencies(text) {
-		s, seen := b.stamps[dependency]
-		if !seen {
+		s, stampIsCached := b.stamps[dependency]
+		if !stampIsCached {
 			s = stampOf(b.pathOf(dependency))
 			b.stamps[strings.Clone(dependency)] = s
 		}
-		gone := !seen && s == (stamp{}) && b.removed(b.pathOf(dependency))
-		if gone || s.newerThan(product) || linked && s.Modified > object.Modified {
+		wasDeleted := !stampIsCached && s == (stamp{}) && b.deletedAfterBuild(b.pathOf(dependency))
+		if wasDeleted || s.newerThan(product) || inVmlinux && s.Modified > object.Modified {
 			return b.pathOf(dependency)
 		}
 	}
 	return ""
 }
 
-func later(a, b stamp) stamp {
+func newerStamp(a, b stamp) stamp {
 	if a.Modified > b.Modified {
 		return a
 	}

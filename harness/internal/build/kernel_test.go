@@ -70,7 +70,7 @@ func TestRebuiltModuleNeedsNoNewImage(t *testing.T) {
 	NewWithT(t).Expect(NewerThanKernel(k, dir, dir)).To(BeEmpty())
 }
 
-func TestMakefileEditIsStaleUntilAMakeFinishes(t *testing.T) {
+func TestKernelIsStaleAfterMakefileEditUntilMakeFinishes(t *testing.T) {
 	for _, edited := range []string{
 		".config", "Makefile", "init/Makefile", "init/Kbuild", "drivers/Makefile", "arch/arm64/kernel/vdso/Makefile",
 		"lib/vdso/Makefile", "scripts/link-vmlinux.sh", "scripts/Kbuild.include", "arch/arm64/Makefile.postlink",
@@ -93,40 +93,41 @@ func TestMakefileEditIsStaleUntilAMakeFinishes(t *testing.T) {
 	}
 }
 
-func TestEditThatKeepsAnOldTime(t *testing.T) {
+func TestNewerThanDetectsEditThatKeepsOldMtime(t *testing.T) {
 	g, old := NewWithT(t), stamp{Modified: 1, Changed: int64(time.Hour)}
 	g.Expect(old.newerThan(stamp{Modified: 2, Changed: 2})).To(BeTrue())
 	g.Expect(old.newerThan(stamp{Modified: 2, Changed: int64(time.Minute)})).To(BeFalse(), "both were copied")
 }
 
 func TestKCFLAGSAreDistinguishedFromMakefileChanges(t *testing.T) {
-	const ours = "-Os -Wall -Wno-main -fno-data-sections"
-	for theirs, want := range map[string]string{
-		ours: "",
+	const defaultArgs = "-Os -Wall -Wno-main -fno-data-sections"
+	for userArgs, want := range map[string]string{
+		defaultArgs: "",
 		"-Os -Wall -Wno-main -O2 -DBUG -fno-data-sections":     "-O2 -DBUG",
 		"-Os -fdropped -Wall -Wno-main -fno-data-sections":     "",
 		"-Os -fdropped -Wall -Wno-main -Os -fno-data-sections": "-Os",
 	} {
-		got := appendedFlags(strings.Fields(theirs), strings.Fields(ours))
-		NewWithT(t).Expect(strings.Join(got, " ")).To(Equal(want), theirs)
+		got := appendedFlags(strings.Fields(userArgs), strings.Fields(defaultArgs))
+		NewWithT(t).Expect(strings.Join(got, " ")).To(Equal(want), userArgs)
 	}
 }
 
 func TestCopyOfATreeHasNoLinkToTheOriginal(t *testing.T) {
-	g, tree, outside, w := NewWithT(t), t.TempDir(), t.TempDir(), Workspace{Dir: t.TempDir()}
+	g, tree, dirOutsideTree, w := NewWithT(t), t.TempDir(), t.TempDir(), Workspace{Dir: t.TempDir()}
 	writeAged(t, tree, time.Hour, map[string]string{".config": "A", "init/main.c": "", "old.c": "", ".git/index": ""})
-	writeAged(t, outside, time.Hour, map[string]string{"driver.c": "one"})
-	g.Expect(errors.Join(os.Symlink(outside, tree+"/linked"), os.Symlink(tree+"/init", tree+"/absolute"))).To(Succeed())
+	writeAged(t, dirOutsideTree, time.Hour, map[string]string{"driver.c": "one"})
+	g.Expect(errors.Join(os.Symlink(dirOutsideTree, tree+"/linked"),
+		os.Symlink(tree+"/init", tree+"/absolute"))).To(Succeed())
 
-	g.Expect(w.copyTree(tree, changes{fresh: true})).To(Succeed())
+	g.Expect(w.copyTree(tree, changes{cleanBuild: true})).To(Succeed())
 	g.Expect(filepath.EvalSymlinks(w.objects() + "/linked/driver.c")).To(HavePrefix(w.objects()))
 	g.Expect(filepath.EvalSymlinks(w.objects() + "/absolute")).To(Equal(w.objects() + "/init"))
 	g.Expect(stampOf(w.objects(), "old.c").Modified).To(Equal(stampOf(tree, "old.c").Modified))
 	g.Expect(w.objects() + "/.git").NotTo(BeAnExistingFile())
 
-	writeAged(t, outside, 0, map[string]string{"driver.c": "two"})
+	writeAged(t, dirOutsideTree, 0, map[string]string{"driver.c": "two"})
 	g.Expect(os.Remove(tree + "/old.c")).To(Succeed())
-	g.Expect(w.copyTree(tree, changes{edited: []string{outside + "/driver.c"},
+	g.Expect(w.copyTree(tree, changes{edited: []string{dirOutsideTree + "/driver.c"},
 		addedOrRemoved: []string{tree + "/old.c"}})).To(Succeed())
 	g.Expect(textfile.ReadOrEmpty(w.objects() + "/linked/driver.c")).To(Equal("two"))
 	g.Expect(w.objects() + "/old.c").NotTo(BeAnExistingFile())
@@ -136,7 +137,7 @@ func TestUndefinedKconfigOption(t *testing.T) {
 	g, dir := NewWithT(t), t.TempDir()
 	writeAged(t, dir, 0, map[string]string{"Kconfig": "menuconfig NET\n",
 		"lib/Kconfig.debug": "if NET\n\tconfig KASAN\r\n"})
-	g.Expect(allDefined(dir, []string{"CONFIG_NET=n", "CONFIG_KASAN=n"})).To(Succeed())
+	g.Expect(checkOptionsDefined(dir, []string{"CONFIG_NET=n", "CONFIG_KASAN=n"})).To(Succeed())
 
 	_, err := Workspace{}.Kernel(t.Context(), dir, target.ArchARM64,
 		[]string{"CONFIG_NET=n", "CONFIG_KASA=n", `CONFIG_NAME=""`})
@@ -167,10 +168,10 @@ func FuzzDependencies(f *testing.F) {
 	})
 }
 
-func TestChangesThatFixdepDoesNotShow(t *testing.T) {
+func TestNewerThanKernelDetectsChangesThatFixdepMisses(t *testing.T) {
 	const table = "arch/arm64/tools/syscall_32.tbl"
 
-	for changed, change := range map[string]func(dir string){
+	for changedFile, change := range map[string]func(dir string){
 		table: func(dir string) { writeAged(t, dir, time.Hour, map[string]string{table: "edited"}) },
 		"init/main.c": func(dir string) { // while make ran
 			writeAged(t, dir, 140*time.Minute, map[string]string{"init/main.c": "edited"})
@@ -188,8 +189,8 @@ func TestChangesThatFixdepDoesNotShow(t *testing.T) {
 
 		change(dir)
 		writeAged(t, dir, -time.Second, map[string]string{"include/config/.tmp_kernel.release": ""}) // a failed make
-		if got, err := NewerThanKernel(k, dir, dir); got != dir+"/"+changed {
-			t.Errorf("%s: got %q, %v", changed, got, err)
+		if got, err := NewerThanKernel(k, dir, dir); got != dir+"/"+changedFile {
+			t.Errorf("%s: got %q, %v", changedFile, got, err)
 		}
 	}
 }

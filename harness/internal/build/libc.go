@@ -18,7 +18,7 @@ import (
 
 // untrackedChanges match the changes that a libc's makefiles do not rebuild for: a new file that overrides another of
 // the same name, and an edit to the build rules.
-var untrackedChanges = map[target.Libc]struct{ overriding, rules *regexp.Regexp }{
+var untrackedChanges = map[target.Libc]struct{ overridingFile, ruleFile *regexp.Regexp }{
 	target.Glibc: {
 		regexp.MustCompile(`/(sysdeps|include)/.*\.[chS]$`),
 		regexp.MustCompile(`/(Makeconfig|Makerules|Rules|rtld-Rules|Implies[^/]*|[^/]*configure|` +
@@ -30,23 +30,23 @@ var untrackedChanges = map[target.Libc]struct{ overriding, rules *regexp.Regexp 
 	},
 }
 
-func overlookedBy(libc target.Libc) func(changes) bool {
+func libcMakeWouldMiss(libc target.Libc) func(changes) bool {
 	return func(c changes) bool {
 		patterns := untrackedChanges[libc]
-		return slices.ContainsFunc(c.addedOrRemoved, patterns.overriding.MatchString) ||
-			slices.ContainsFunc(c.all(), patterns.rules.MatchString)
+		return slices.ContainsFunc(c.addedOrRemoved, patterns.overridingFile.MatchString) ||
+			slices.ContainsFunc(c.all(), patterns.ruleFile.MatchString)
 	}
 }
 
 // dropSubdirObjects deletes the objects of each glibc folder whose Makefile was edited. Such a Makefile sets flags only
-// for its folder. Most patches edit one to add a test, and should not cause a full rebuild.
+// for its folder. Most patches edit a Makefile to add a test, and that should not cause a full rebuild.
 func (w Workspace) dropSubdirObjects(source string, c changes) (err error) {
 	for _, path := range c.edited {
 		if folder, ok := strings.CutSuffix(strings.TrimPrefix(path, source), "/Makefile"); ok {
 			objects := w.objects(folder)
-			built, globErr := fs.Glob(os.DirFS(objects), "*.o*")
+			objectFiles, globErr := fs.Glob(os.DirFS(objects), "*.o*")
 			err = errors.Join(err, globErr)
-			for _, name := range built {
+			for _, name := range objectFiles {
 				err = errors.Join(err, os.Remove(filepath.Join(objects, name)))
 			}
 		}
@@ -60,7 +60,7 @@ func (w Workspace) destDir() string { return w.objects("abilab-destdir") }
 func (w Workspace) LibcFromSource(
 	ctx context.Context, in sysroot.Input, abi target.ABI, support sysroot.Support, flags Flags,
 ) (string, error) {
-	r := recipe{watched: []string{in.Source}, overlooked: overlookedBy(in.Name)}
+	r := recipe{watchedDirs: []string{in.Source}, makeWouldMiss: libcMakeWouldMiss(in.Name)}
 	r.run = func(c changes) error {
 		if err := w.dropSubdirObjects(in.Source, c); err != nil {
 			return err
@@ -68,19 +68,19 @@ func (w Workspace) LibcFromSource(
 
 		// Use Lstat, because musl's Makefile is a symlink that resolves only inside the toolbox.
 		_, statErr := os.Lstat(w.objects("Makefile"))
-		configure := statErr != nil
-		if configure {
+		needsConfigure := statErr != nil
+		if needsConfigure {
 			err := errors.Join(w.clearObjects(), w.linkKernelHeaders(support), w.write(muslRulesFile, muslRules))
 			if err != nil {
 				return err
 			}
 		}
 
-		return w.commands(ctx, func(inside pathMapper) (list [][]string) {
-			if configure {
-				list = append(list, w.configureArgs(in, abi, support, flags, inside))
+		return w.commands(ctx, func(boxPath pathMapper) (list [][]string) {
+			if needsConfigure {
+				list = append(list, w.configureArgs(in, abi, support, flags, boxPath))
 			}
-			install := "DESTDIR=" + inside(w.destDir())
+			install := "DESTDIR=" + boxPath(w.destDir())
 			if in.Name == target.Musl {
 				return append(list, parallelMake("-f", "Makefile", "-f", muslRulesFile, install, "install"))
 			}
@@ -95,8 +95,8 @@ func (w Workspace) kernelHeaders() string { return w.objects("abilab-kernel-head
 // linkKernelHeaders merges Debian's two header folders into one, for glibc's --with-headers.
 func (w Workspace) linkKernelHeaders(support sysroot.Support) error {
 	err := os.Mkdir(w.kernelHeaders(), 0o755)
-	own, shared := support.SystemHeaders[0], support.SystemHeaders[1]
-	for _, folder := range []string{own + "/asm", shared + "/asm-generic", shared + "/linux"} {
+	abiHeaders, sharedHeaders := support.SystemHeaders[0], support.SystemHeaders[1]
+	for _, folder := range []string{abiHeaders + "/asm", sharedHeaders + "/asm-generic", sharedHeaders + "/linux"} {
 		relative, relErr := filepath.Rel(w.kernelHeaders(), folder)
 		err = errors.Join(err, relErr, os.Symlink(relative, filepath.Join(w.kernelHeaders(), filepath.Base(folder))))
 	}
@@ -104,15 +104,15 @@ func (w Workspace) linkKernelHeaders(support sysroot.Support) error {
 }
 
 func (w Workspace) configureArgs(
-	in sysroot.Input, abi target.ABI, support sysroot.Support, flags Flags, inside pathMapper,
+	in sysroot.Input, abi target.ABI, support sysroot.Support, flags Flags, boxPath pathMapper,
 ) []string {
 	cc := append([]string{w.Compiler.Command}, abi.Info().Flags...)
 	for _, dir := range support.GCCLibraries {
-		cc = append(cc, "-B"+inside(dir))
+		cc = append(cc, "-B"+boxPath(dir))
 	}
 
 	args := append([]string{
-		"sh", inside(in.Source) + "/configure", "--prefix=/usr", "--host=" + abi.Info().Configure,
+		"sh", boxPath(in.Source) + "/configure", "--prefix=/usr", "--host=" + abi.Info().Configure,
 		"CC=" + strings.Join(cc, " "),
 	}, flags...)
 	if in.Name == target.Musl {
@@ -125,14 +125,14 @@ func (w Workspace) configureArgs(
 		// Without CXX=false, configure picks the host's C++ compiler, and the last step of the build fails.
 		"CXX=false",
 		// Put -O2 first, because glibc does not compile without optimisation.
-		strings.TrimSpace("CFLAGS=-O2 "+flags.Value("CFLAGS")), "--with-headers="+inside(w.kernelHeaders()),
+		strings.TrimSpace("CFLAGS=-O2 "+flags.Value("CFLAGS")), "--with-headers="+boxPath(w.kernelHeaders()),
 		"--disable-werror", "--disable-mathvec", "--disable-build-nscd", "--without-selinux")
 }
 
 // GlibcFromBuildFolder installs an existing glibc build, and returns the DESTDIR. It works on a copy, because make
 // install writes to the build folder.
 func (w Workspace) GlibcFromBuildFolder(ctx context.Context, in sysroot.Input) (string, error) {
-	return w.destDir(), w.update(ctx, recipe{watched: []string{in.Path, in.Source}, run: func(changes) error {
+	return w.destDir(), w.update(ctx, recipe{watchedDirs: []string{in.Path, in.Source}, run: func(changes) error {
 		if err := w.clearObjects(); err != nil {
 			return err
 		}
@@ -144,23 +144,23 @@ func (w Workspace) GlibcFromBuildFolder(ctx context.Context, in sysroot.Input) (
 		if err != nil {
 			return err
 		}
-		return w.unchangedByInstall(in)
+		return w.checkNotRebuilt(in)
 	}})
 }
 
-// unchangedByInstall fails if make install rebuilt the libraries, which means that the build folder was stale.
-func (w Workspace) unchangedByInstall(in sysroot.Input) error {
+// checkNotRebuilt fails if make install rebuilt the libraries, which means that the build folder was stale.
+func (w Workspace) checkNotRebuilt(in sysroot.Input) error {
 	for _, name := range []string{"libc.so", "elf/ld.so"} {
 		if !exists(filepath.Join(in.Path, name)) {
 			continue
 		}
 
-		given, err := cache.HashFile(filepath.Join(in.Path, name))
+		originalHash, err := cache.HashFile(filepath.Join(in.Path, name))
 		if err != nil {
 			return err
 		}
 
-		if installed, err := cache.HashFile(w.objects(name)); err != nil || installed != given {
+		if installedHash, err := cache.HashFile(w.objects(name)); err != nil || installedHash != originalHash {
 			return errors.Join(err, fmt.Errorf("%s has changed since %s was built: run make there, "+
 				"or keep an earlier build as a DESTDIR", in.Source, in.Path))
 		}

@@ -12,33 +12,33 @@ import (
 // auditLink checks in the linker's --trace output that it used the libc under test and no file of the toolbox. It
 // returns the rest of the output.
 func auditLink(
-	printed string, libc sysroot.Libc, linked []Artifact, inside pathMapper,
-) (shown string, err error) {
-	allowed := []string{"/tmp/cc"} // the compiler's own object file
+	output string, libc sysroot.Libc, linkInputs []Artifact, boxPath pathMapper,
+) (otherOutput string, err error) {
+	allowedPrefixes := []string{"/tmp/cc"} // the compiler's own object file
 	for _, dir := range append([]string{libc.Root}, libc.LinkDirs...) {
-		allowed = append(allowed, inside(dir)+"/")
+		allowedPrefixes = append(allowedPrefixes, boxPath(dir)+"/")
 	}
 
-	for _, artifact := range linked {
-		allowed = append(allowed, inside(artifact.Path))
+	for _, artifact := range linkInputs {
+		allowedPrefixes = append(allowedPrefixes, boxPath(artifact.Path))
 	}
 
 	var messages strings.Builder
 	sawLibc := false
-	for line := range strings.Lines(printed) {
+	for line := range strings.Lines(output) {
 		if !strings.HasPrefix(line, "/") || strings.Contains(line, ": ") {
 			messages.WriteString(line)
 			continue
 		}
 		file := filepath.Clean(strings.TrimSpace(line))
-		if !slices.ContainsFunc(allowed, func(prefix string) bool { return strings.HasPrefix(file, prefix) }) {
+		if !slices.ContainsFunc(allowedPrefixes, func(prefix string) bool { return strings.HasPrefix(file, prefix) }) {
 			err = fmt.Errorf("the linker used %s, which is not part of the libc under test", file)
 		}
 		sawLibc = sawLibc || strings.HasPrefix(filepath.Base(file), "libc.")
 	}
 
 	if err == nil && !sawLibc {
-		err = fmt.Errorf("the linker's trace does not show the libc under test:\n%s", printed)
+		err = fmt.Errorf("the linker's trace does not show the libc under test:\n%s", output)
 	}
 	return messages.String(), err
 }

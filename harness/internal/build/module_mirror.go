@@ -9,8 +9,8 @@ import (
 	"strings"
 )
 
-// Kbuild writes beside its sources, so modules are built from copies. Symlinks around the
-// copies lead to the host's other files.
+// kbuild writes its output beside the sources, so modules are built from copies. The copies are in a mirror: a folder
+// tree in which all remaining entries are symlinks to the host's files, so that relative includes still work.
 
 // mirrorLevel replaces the name of each parent folder of the sources, because the real names may have spaces.
 const mirrorLevel = "_abilab"

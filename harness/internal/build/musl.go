@@ -16,7 +16,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// musl's Makefile tracks only a few headers. These rules add dependencies on all of them.
+// musl's Makefile tracks only a few headers. These rules add dependencies on all headers.
 const (
 	muslRulesFile = "abilab.mk"
 	muslRules     = "CFLAGS_ALL += -MMD -MP -MF $@.d\n-include $(shell find obj -name '*.d' 2>/dev/null)\n"
@@ -40,9 +40,9 @@ func MuslIsCurrent(ctx context.Context, host toolbox.Opener, in sysroot.Input) (
 
 	outOfDate := err != nil
 
-	overlooked, err := overlookedInMusl(in)
+	missedFiles, err := changesMissedByMuslMake(in)
 	if err != nil || in.InTree() {
-		return !outOfDate && len(overlooked) == 0, err
+		return !outOfDate && len(missedFiles) == 0, err
 	}
 
 	const remedy = "there, or keep an earlier build as a DESTDIR"
@@ -50,14 +50,14 @@ func MuslIsCurrent(ctx context.Context, host toolbox.Opener, in sysroot.Input) (
 		return false, fmt.Errorf("%s has changed since %s was built: run make %s", in.Source, in.Path, remedy)
 	}
 
-	library := stampOf(in.Path, "lib/libc.so")
-	for _, path := range overlooked {
-		if stampOf(path).newerThan(library) {
+	libcStamp := stampOf(in.Path, "lib/libc.so")
+	for _, path := range missedFiles {
+		if stampOf(path).newerThan(libcStamp) {
 			return false, fmt.Errorf("%s has changed since %s was built, which musl's Makefile overlooks: "+
 				"run make clean and make %s", path, in.Path, remedy)
 		}
 	}
-	return len(overlooked) == 0, nil
+	return len(missedFiles) == 0, nil
 }
 
 var (
@@ -66,16 +66,17 @@ var (
 	muslArchFolder = regexp.MustCompile(`^(?:arch|crt|ldso|src/[^/]+)/([^/]+)/`)
 )
 
-// overlookedInMusl returns the files that are newer than an object which they may have gone into.
-func overlookedInMusl(in sysroot.Input) (overlooked []string, err error) {
+// changesMissedByMuslMake returns the source files that are newer than an object that may have been built from them,
+// and the folders from which a source file was removed.
+func changesMissedByMuslMake(in sysroot.Input) (missedFiles []string, err error) {
 	sources, err := stampFiles([]string{in.Source}, "")
 	if err != nil {
 		return nil, err
 	}
 
 	// A file with no object of its own, such as a header, is compared with the oldest object compiled from C.
-	var oldest stamp
-	shared := []string{filepath.Join(in.Path, "config.mak")}
+	var oldestObject stamp
+	commonInputs := []string{filepath.Join(in.Path, "config.mak")}
 	for _, path := range slices.Sorted(maps.Keys(sources)) {
 		name := strings.TrimPrefix(path, in.Source+"/")
 		if !muslInput.MatchString(name) || forOtherArch(in, name) {
@@ -84,27 +85,27 @@ func overlookedInMusl(in sysroot.Input) (overlooked []string, err error) {
 
 		objects := muslObjects(in.Path, name)
 		if len(objects) == 0 {
-			shared = append(shared, path)
+			commonInputs = append(commonInputs, path)
 		}
 
 		for _, object := range objects {
 			if stampOf(path).newerThan(object) {
-				overlooked = append(overlooked, path)
+				missedFiles = append(missedFiles, path)
 			}
-			if strings.HasSuffix(name, ".c") && (oldest == stamp{} || object.Modified < oldest.Modified) {
-				oldest = object
+			if strings.HasSuffix(name, ".c") && (oldestObject == stamp{} || object.Modified < oldestObject.Modified) {
+				oldestObject = object
 			}
 		}
 	}
 
-	for _, path := range shared {
-		if stampOf(path).newerThan(oldest) {
-			overlooked = append(overlooked, path)
+	for _, path := range commonInputs {
+		if stampOf(path).newerThan(oldestObject) {
+			missedFiles = append(missedFiles, path)
 		}
 	}
 
-	removed, err := removedFromMusl(in)
-	return append(overlooked, removed...), err
+	foldersWithRemovals, err := removedFromMusl(in)
+	return append(missedFiles, foldersWithRemovals...), err
 }
 
 func forOtherArch(in sysroot.Input, name string) bool {
@@ -136,7 +137,7 @@ func removedFromMusl(in sysroot.Input) (folders []string, err error) {
 
 	objects, err := stampFiles([]string{obj}, "")
 
-	library := stampOf(in.Path, "lib/libc.so")
+	libcStamp := stampOf(in.Path, "lib/libc.so")
 	for path := range objects {
 		stem, isObject := strings.CutSuffix(in.Source+strings.TrimPrefix(path, obj), ".lo")
 		if !isObject || exists(stem+".c") || exists(stem+".s") || exists(stem+".S") {
@@ -148,7 +149,7 @@ func removedFromMusl(in sysroot.Input) (folders []string, err error) {
 			folder = filepath.Dir(folder)
 		}
 
-		if stampOf(folder).newerThan(library) {
+		if stampOf(folder).newerThan(libcStamp) {
 			folders = append(folders, folder)
 		}
 	}
@@ -180,8 +181,8 @@ func (w Workspace) MuslAsConfigured(ctx context.Context, in sysroot.Input) (stri
 
 	config = regexp.MustCompile(`([\s=,]|\s-[ILB])\.\./`).ReplaceAll(config, []byte("${1}"+in.Path+"/../"))
 
-	r := recipe{watched: []string{in.Source}, settings: string(config)}
-	r.overlooked = func(c changes) bool { return c.reconfigured || overlookedBy(target.Musl)(c) }
+	r := recipe{watchedDirs: []string{in.Source}, settings: string(config)}
+	r.makeWouldMiss = func(c changes) bool { return c.settingsChanged || libcMakeWouldMiss(target.Musl)(c) }
 	r.run = func(changes) error {
 		err := errors.Join(w.linkEntries(in.Source), w.linkEntries(in.Path),
 			w.write("config.mak", r.settings), w.write(muslRulesFile, muslRules))
@@ -196,7 +197,7 @@ func (w Workspace) MuslAsConfigured(ctx context.Context, in sysroot.Input) (stri
 	if err := w.update(ctx, r); err != nil {
 		return "", err
 	}
-	return w.destDir(), w.sameCompiler(in)
+	return w.destDir(), w.checkSameCompiler(in)
 }
 
 // linkEntries symlinks dir's entries into the workspace, so that relative paths resolve as in dir. This is safe because
@@ -215,17 +216,17 @@ func (w Workspace) linkEntries(dir string) error {
 	return err
 }
 
-// sameCompiler fails if the user's build was made with make CC=..., which config.mak does not record.
-func (w Workspace) sameCompiler(in sysroot.Input) error {
+// checkSameCompiler fails if the user's build was made with make CC=..., which config.mak does not record.
+func (w Workspace) checkSameCompiler(in sysroot.Input) error {
 	if stampOf(in.Path, "config.mak").newerThan(stampOf(in.Path, "lib/libc.so")) {
 		return nil
 	}
 
-	theirs := sysroot.CompilerOf(filepath.Join(in.Path, "lib/libc.so"))
-	ours := sysroot.CompilerOf(w.objects("lib/libc.so"))
-	if theirs != "" && ours != "" && theirs != ours {
+	originalCompiler := sysroot.CompilerOf(filepath.Join(in.Path, "lib/libc.so"))
+	rebuildCompiler := sysroot.CompilerOf(w.objects("lib/libc.so"))
+	if originalCompiler != "" && rebuildCompiler != "" && originalCompiler != rebuildCompiler {
 		return fmt.Errorf("the build in %s is older than its source, and was made by %q where config.mak gives %q: "+
-			"run make clean and make there, or give CC to configure", in.Path, theirs, ours)
+			"run make clean and make there, or give CC to configure", in.Path, originalCompiler, rebuildCompiler)
 	}
 	return nil
 }

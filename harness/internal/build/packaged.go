@@ -17,23 +17,24 @@ import (
 // Tarball is a compressed source tree in the cache, and a hash of it.
 type Tarball struct{ Path, Key string }
 
-// configOption selects the lines of a config that go into the cache key, so that a comment causes no rebuild.
+// configOption selects the lines of a config that go into the cache key, so that editing a comment causes no
+// rebuild.
 var configOption = regexp.MustCompile(`(?m)^(# )?CONFIG_.*`)
 
 // PackagedKernel builds a kernel from a tarball and caches it. It keeps only the source that module builds need.
 func (c Compiler) PackagedKernel(
-	ctx context.Context, from Tarball, arch target.Arch, display progress.Display,
+	ctx context.Context, tarball Tarball, arch target.Arch, display progress.Display,
 ) (*kernel.Kernel, error) {
 	fragment, err := KernelFragment(arch)
 	if err != nil {
 		return nil, err
 	}
 
-	key := cache.Key(c.Key, from.Key, cache.Key(configOption.FindAllString(fragment, -1)...))
+	key := cache.Key(c.Key, tarball.Key, cache.Key(configOption.FindAllString(fragment, -1)...))
 	dir, err := c.Cache.Dir(ctx, cache.Builds, key, func(dir string) error {
 		w := Workspace{Dir: dir, Label: "linux for " + string(arch), Compiler: c, Progress: display}
 		source := filepath.Join(dir, "source")
-		if err := w.unpack(ctx, from, source); err != nil {
+		if err := w.unpack(ctx, tarball, source); err != nil {
 			return err
 		}
 		if _, err := w.Kernel(ctx, source, arch, nil); err != nil {
@@ -56,20 +57,20 @@ func (c Compiler) PackagedKernel(
 		return nil, err
 	}
 	if k.Key = key; arch.Info().DeviceTree != "" {
-		k.Image += withDeviceTree
+		k.Image += deviceTreeSuffix
 	}
 	return k, nil
 }
 
-func (w Workspace) unpack(ctx context.Context, from Tarball, to string) error {
+func (w Workspace) unpack(ctx context.Context, tarball Tarball, destDir string) error {
 	defer w.Progress.Begin("unpacking the source of "+w.Label, 1).End()
-	if err := errors.Join(os.Mkdir(to, 0o755), os.Mkdir(w.objects(), 0o755)); err != nil {
+	if err := errors.Join(os.Mkdir(destDir, 0o755), os.Mkdir(w.objects(), 0o755)); err != nil {
 		return err
 	}
-	return w.commands(ctx, func(inside pathMapper) [][]string {
+	return w.commands(ctx, func(boxPath pathMapper) [][]string {
 		// Skip asic_reg: these AMD GPU headers are a third of the tree.
 		return [][]string{{
-			"tar", "-xf", inside(from.Path), "-C", inside(to), "--strip-components=1", "--no-same-owner",
+			"tar", "-xf", boxPath(tarball.Path), "-C", boxPath(destDir), "--strip-components=1", "--no-same-owner",
 			"--exclude=asic_reg",
 		}}
 	})

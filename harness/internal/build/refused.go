@@ -38,7 +38,7 @@ var toolFailure = regexp.MustCompile(`(?m)signal terminated program|terminated w
 	`Input/output error|Resource temporarily unavailable)`)
 
 // rejectedInput reports whether a failed tool rejected its input, as opposed to being unable to run.
-func rejectedInput(exit toolbox.ExitError, printed string) bool {
+func rejectedInput(exit toolbox.ExitError, output string) bool {
 	const cannotExecute = 126 // the shell's status; 127 is "not found", and higher ones are signals
-	return exit.Status < cannotExecute && !toolFailure.MatchString(printed)
+	return exit.Status < cannotExecute && !toolFailure.MatchString(output)
 }

@@ -23,15 +23,15 @@ type sources map[string][]byte
 
 var quotedInclude = regexp.MustCompile(`#\s*include\s*"([^"]+)"`)
 
-func readSources(from fs.FS, names ...string) (sources, error) {
-	all := sources{}
+func readSources(fsys fs.FS, names ...string) (sources, error) {
+	texts := sources{}
 	for queue := slices.Clone(names); len(queue) > 0; queue = queue[1:] {
 		name := queue[0]
-		if _, seen := all[name]; seen {
+		if _, seen := texts[name]; seen {
 			continue
 		}
 
-		folder := from
+		folder := fsys
 		if name == probeHeader {
 			folder = fixtures.Harness
 		}
@@ -43,16 +43,16 @@ func readSources(from fs.FS, names ...string) (sources, error) {
 			continue // a missing file may be a system header or under an #if; if not, the compiler reports it
 		}
 
-		all[name] = text
+		texts[name] = text
 		for _, match := range quotedInclude.FindAllSubmatch(text, -1) {
-			beside := path.Join(path.Dir(name), string(match[1]))
-			if _, err := fs.Stat(from, beside); err != nil && string(match[1]) == probeHeader {
-				beside = probeHeader
+			includedPath := path.Join(path.Dir(name), string(match[1]))
+			if _, err := fs.Stat(fsys, includedPath); err != nil && string(match[1]) == probeHeader {
+				includedPath = probeHeader
 			}
-			queue = append(queue, beside)
+			queue = append(queue, includedPath)
 		}
 	}
-	return all, nil
+	return texts, nil
 }
 
 func (s sources) key() string {

@@ -35,8 +35,8 @@ func stampOf(parts ...string) stamp {
 	return stampFrom(info)
 }
 
-// newerThan reports whether a file changed after a product was built. The ctime shows an edit that kept an old
-// mtime, as cp -p does, but means nothing if the product was itself copied.
+// newerThan reports whether a file changed after a build product was written. It also compares ctimes, to detect an
+// edit that kept an old mtime, as cp -p does. It ignores the ctimes if the product was copied after it was built.
 func (s stamp) newerThan(product stamp) bool {
 	builtInPlace := product.Changed-product.Modified < int64(time.Second)
 	return s.Modified > product.Modified || builtInPlace && s.Changed > product.Changed
@@ -45,7 +45,7 @@ func (s stamp) newerThan(product stamp) bool {
 // ignoredFile matches files that are not build inputs: those of git, editors, patch and quilt, and abilab's results.
 var ignoredFile = regexp.MustCompile(`^(\.git|\.pc|.*\.orig|abilab-results|\..*\.sw.|\.?#.*|.*~)$`)
 
-// stampFiles returns the stamps of all files below dirs. Like a compiler, it follows symlinks that lead outside.
+// stampFiles returns the stamps of all files below dirs. Like a compiler, it follows symlinks out of dirs.
 func stampFiles(dirs []string, cacheRoot string) (map[string]stamp, error) {
 	files, roots := map[string]stamp{}, slices.Clone(dirs)
 	visit := func(path string, entry fs.DirEntry, err error) error {
@@ -60,18 +60,18 @@ func stampFiles(dirs []string, cacheRoot string) (map[string]stamp, error) {
 			return nil
 		}
 
-		var to string
+		var linkTarget string
 		if entry.Type()&fs.ModeSymlink != 0 {
-			containsTarget := func(root string) bool { return hostpath.Within(to, root) }
-			if to, err = filepath.EvalSymlinks(path); err == nil && !slices.ContainsFunc(roots, containsTarget) {
-				roots = append(roots, to)
+			hasTarget := func(root string) bool { return hostpath.Within(linkTarget, root) }
+			if linkTarget, err = filepath.EvalSymlinks(path); err == nil && !slices.ContainsFunc(roots, hasTarget) {
+				roots = append(roots, linkTarget)
 			}
 		}
 
 		info, err := entry.Info()
 		if err == nil {
 			s := stampFrom(info)
-			s.Leads = to
+			s.Leads = linkTarget
 			files[path] = s
 		}
 		return err

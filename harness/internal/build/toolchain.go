@@ -49,7 +49,7 @@ const (
 	Object
 )
 
-// Headers is a folder in the cache with more headers, and a hash of its content.
+// Headers is a folder in the cache with additional headers, and a hash of its content.
 type Headers struct{ Dir, Key string }
 
 // Spec says what to build.
@@ -70,7 +70,7 @@ type Spec struct {
 	inPlace bool // compile in the user's working folder
 }
 
-// quoteFlags let #include "..." find probe.h, and fixtures by their whole paths.
+// quoteFlags let #include "..." find probe.h, and fixtures by their paths from the top fixture folder.
 func (s Spec) quoteFlags() []string {
 	if s.inPlace {
 		return nil
@@ -88,7 +88,7 @@ func (t Toolchain) Build(ctx context.Context, spec Spec) (Artifact, error) {
 	root := hostDir(spec.Fixtures)
 	withAllFiles := func() (Artifact, error) { return t.buildWithAllFiles(ctx, spec, text[probeHeader]) }
 	switch {
-	case !text.complete(spec.Fixtures, spec.Flags):
+	case !text.hasAllInputs(spec.Fixtures, spec.Flags):
 		return withAllFiles()
 	case root == "":
 		return t.compile(ctx, spec, text, "")
@@ -99,7 +99,9 @@ func (t Toolchain) Build(ctx context.Context, spec Spec) (Artifact, error) {
 }
 
 // buildWithAllFiles compiles host files in place, and embedded ones from a copy of all the fixtures.
-func (t Toolchain) buildWithAllFiles(ctx context.Context, spec Spec, probe []byte) (built Artifact, err error) {
+func (t Toolchain) buildWithAllFiles(
+	ctx context.Context, spec Spec, probeHeaderText []byte,
+) (artifact Artifact, err error) {
 	text, root := sources{}, hostDir(spec.Fixtures)
 	if root == "" {
 		text, err = readAll(spec.Fixtures, isGitDir)
@@ -107,28 +109,28 @@ func (t Toolchain) buildWithAllFiles(ctx context.Context, spec Spec, probe []byt
 		root, err = hostpath.Real(root)
 	}
 	if err != nil {
-		return built, err
+		return artifact, err
 	}
 
-	if probe != nil {
-		text[probeHeader] = probe
+	if probeHeaderText != nil {
+		text[probeHeader] = probeHeaderText
 	}
 
-	built, err = t.compile(ctx, spec, text, root)
+	artifact, err = t.compile(ctx, spec, text, root)
 
 	// If probe.h is included through a macro, only the compiler's error shows that it is needed.
 	refusal, ok := errors.AsType[*RefusedError](err)
-	if ok && probe == nil && strings.Contains(refusal.Output, probeHeader) {
-		if probe, err = fs.ReadFile(fixtures.Harness, probeHeader); err == nil {
-			return t.buildWithAllFiles(ctx, spec, probe)
+	if ok && probeHeaderText == nil && strings.Contains(refusal.Output, probeHeader) {
+		if probeHeaderText, err = fs.ReadFile(fixtures.Harness, probeHeader); err == nil {
+			return t.buildWithAllFiles(ctx, spec, probeHeaderText)
 		}
 	}
-	return built, err
+	return artifact, err
 }
 
 // compile builds from copies. If root is set, the source and what it includes are read from that host folder instead.
 func (t Toolchain) compile(ctx context.Context, spec Spec, text sources, root string) (Artifact, error) {
-	linked := slices.Clone(spec.Libraries)
+	linkInputs := slices.Clone(spec.Libraries)
 	if text[probeHeader] != nil && (spec.Kind == Program || spec.Kind == StaticProgram) {
 		runtime, err := t.Build(ctx, Spec{
 			Fixtures: fixtures.Harness, Source: "probe/probe.c", Name: "probe.o", Kind: Object,
@@ -136,11 +138,11 @@ func (t Toolchain) compile(ctx context.Context, spec Spec, text sources, root st
 		if err != nil {
 			return Artifact{}, err
 		}
-		linked = append(linked, runtime)
+		linkInputs = append(linkInputs, runtime)
 	}
 
 	inputs := []string{t.Libc.Key}
-	for _, artifact := range linked {
+	for _, artifact := range linkInputs {
 		inputs = append(inputs, artifact.Key)
 	}
 
@@ -161,20 +163,20 @@ func (t Toolchain) compile(ctx context.Context, spec Spec, text sources, root st
 		}
 	}
 
-	s.command = func(inside pathMapper, work string) []string {
+	s.command = func(boxPath pathMapper, work string) []string {
 		// Write the output beside the source. In the top folder its name could clash with a folder, such as errno.
-		last := []string{"-o", path.Join(path.Dir(spec.Source), spec.Name)}
+		outputArgs := []string{"-o", path.Join(path.Dir(spec.Source), spec.Name)}
 		if root != "" {
-			last = []string{"-iquote", inside(work), "-o", inside(filepath.Join(work, spec.Name))}
+			outputArgs = []string{"-iquote", boxPath(work), "-o", boxPath(filepath.Join(work, spec.Name))}
 		}
 		if t.Foreign != nil {
-			return append(t.Foreign.args(spec, linked, inside), last...)
+			return append(t.Foreign.args(spec, linkInputs, boxPath), outputArgs...)
 		}
-		return slices.Concat(t.compileArgs(spec, inside), t.linkArgs(spec, linked, inside), last)
+		return slices.Concat(t.compileArgs(spec, boxPath), t.linkArgs(spec, linkInputs, boxPath), outputArgs)
 	}
 	if spec.Kind != Object && t.Foreign == nil {
-		s.audit = func(printed string, inside pathMapper) (string, error) {
-			return auditLink(printed, t.Libc, linked, inside)
+		s.audit = func(output string, boxPath pathMapper) (string, error) {
+			return auditLink(output, t.Libc, linkInputs, boxPath)
 		}
 	}
 	return t.Compiler.run(ctx, s)
@@ -182,7 +184,7 @@ func (t Toolchain) compile(ctx context.Context, spec Spec, text sources, root st
 
 // compileArgs returns the compiler's arguments. They list every include folder, because Debian's cross gcc prefers its
 // own folders to --sysroot.
-func (t Toolchain) compileArgs(spec Spec, inside pathMapper) []string {
+func (t Toolchain) compileArgs(spec Spec, boxPath pathMapper) []string {
 	args := slices.Concat([]string{t.Compiler.Command}, t.ABI.Info().Flags,
 		[]string{"-O2", "-pipe", "-pthread", "-nostdinc"}, spec.quoteFlags())
 	if !spec.Plain {
@@ -193,17 +195,17 @@ func (t Toolchain) compileArgs(spec Spec, inside pathMapper) []string {
 	}
 
 	for _, headers := range spec.Headers {
-		args = append(args, "-isystem", inside(headers.Dir))
+		args = append(args, "-isystem", boxPath(headers.Dir))
 	}
 
 	for _, dir := range t.Libc.IncludeDirs {
-		args = append(args, "-isystem", inside(dir))
+		args = append(args, "-isystem", boxPath(dir))
 	}
 	return slices.Concat(args, spec.Flags, []string{spec.Source})
 }
 
-func (t Toolchain) linkArgs(spec Spec, linked []Artifact, inside pathMapper) []string {
-	args := []string{"--sysroot=" + inside(t.Libc.Root), "-fno-use-linker-plugin", "-Wl,--trace"}
+func (t Toolchain) linkArgs(spec Spec, linkInputs []Artifact, boxPath pathMapper) []string {
+	args := []string{"--sysroot=" + boxPath(t.Libc.Root), "-fno-use-linker-plugin", "-Wl,--trace"}
 	switch spec.Kind {
 	case Object:
 		return []string{"-c"}
@@ -216,7 +218,7 @@ func (t Toolchain) linkArgs(spec Spec, linked []Artifact, inside pathMapper) []s
 	}
 
 	for _, dir := range t.Libc.LinkDirs {
-		args = append(args, "-B", inside(dir), "-L", inside(dir))
+		args = append(args, "-B", boxPath(dir), "-L", boxPath(dir))
 	}
 
 	if t.Libc.Name == target.Musl {
@@ -227,8 +229,8 @@ func (t Toolchain) linkArgs(spec Spec, linked []Artifact, inside pathMapper) []s
 	}
 
 	args = append(args, "-Wl,--no-as-needed")
-	for _, artifact := range linked {
-		args = append(args, inside(artifact.Path))
+	for _, artifact := range linkInputs {
+		args = append(args, boxPath(artifact.Path))
 	}
 	return append(args, "-Wl,--as-needed", "-ldl", "-lm")
 }

@@ -15,11 +15,11 @@ import (
 
 // copyTree copies the changed files and keeps their timestamps, so that make reuses the tree's objects.
 func (w Workspace) copyTree(tree string, c changes) error {
-	copier := treeCopier{tree: tree, skip: w.CacheRoot, built: stampOf(tree, "init/main.o")}
-	if !c.fresh {
-		copier.only = map[string]bool{}
+	copier := treeCopier{tree: tree, cacheRoot: w.CacheRoot, objectStamp: stampOf(tree, "init/main.o")}
+	if !c.cleanBuild {
+		copier.changedPaths = map[string]bool{}
 		for _, path := range c.all() {
-			copier.only[path] = true
+			copier.changedPaths[path] = true
 			if name, inTree := strings.CutPrefix(path, tree+"/"); inTree && !exists(path) {
 				if err := os.RemoveAll(w.objects(name)); err != nil {
 					return err
@@ -32,82 +32,84 @@ func (w Workspace) copyTree(tree string, c changes) error {
 		return err
 	}
 
-	// Copy .config every time. Otherwise an option that one commit lacks would stay off for the next commit.
+	// Copy .config every time, because olddefconfig removes the options that the current commit does not define. They
+	// would otherwise stay off when the user checks out a commit that defines them.
 	config, err := os.ReadFile(filepath.Join(tree, ".config"))
 	if err != nil {
 		return err
 	}
 
-	copied := w.objects(".config")
-	return errors.Join(os.RemoveAll(copied), os.WriteFile(copied, config, 0o644))
+	destPath := w.objects(".config")
+	return errors.Join(os.RemoveAll(destPath), os.WriteFile(destPath, config, 0o644))
 }
 
 type treeCopier struct {
-	tree, skip string
-	built      stamp           // the stamp of one object in the tree
-	only       map[string]bool // nil for all files
+	tree, cacheRoot string
+	objectStamp     stamp           // the stamp of one object in the tree
+	changedPaths    map[string]bool // nil for all files
 }
 
 // copy dereferences symlinks that lead out of the tree, so that the build cannot write through one.
-func (c treeCopier) copy(from, to string, followed []string) error {
-	return filepath.WalkDir(from, func(path string, entry fs.DirEntry, err error) error {
+func (c treeCopier) copy(srcDir, destDir string, followedLinks []string) error {
+	return filepath.WalkDir(srcDir, func(path string, entry fs.DirEntry, err error) error {
 		if err != nil {
 			return err
 		}
 
-		copied := to + strings.TrimPrefix(path, from)
-		switch skipped := path != from && ignoredFile.MatchString(entry.Name()) || path == c.skip; {
+		destPath := destDir + strings.TrimPrefix(path, srcDir)
+		switch skipped := path != srcDir && ignoredFile.MatchString(entry.Name()) || path == c.cacheRoot; {
 		case skipped && entry.IsDir():
 			return fs.SkipDir
 		case skipped:
 			return nil
 		case entry.IsDir():
-			return os.MkdirAll(copied, 0o755)
+			return os.MkdirAll(destPath, 0o755)
 		case entry.Type()&fs.ModeSymlink != 0:
-			return c.copyLink(path, copied, followed)
-		case entry.Type().IsRegular() && (c.only == nil || c.only[path]):
-			return c.copyFile(path, copied)
+			return c.copyLink(path, destPath, followedLinks)
+		case entry.Type().IsRegular() && (c.changedPaths == nil || c.changedPaths[path]):
+			return c.copyFile(path, destPath)
 		}
 		return nil
 	})
 }
 
-func (c treeCopier) copyLink(path, copied string, followed []string) error {
-	to, _ := filepath.EvalSymlinks(path) // dangling symlinks are skipped
+func (c treeCopier) copyLink(path, destPath string, followedLinks []string) error {
+	linkTarget, _ := filepath.EvalSymlinks(path) // dangling symlinks are skipped
 	switch {
-	case to == "" || slices.Contains(followed, to) || strings.HasPrefix(c.tree, strings.TrimSuffix(to, "/")+"/"):
+	case linkTarget == "" || slices.Contains(followedLinks, linkTarget) ||
+		strings.HasPrefix(c.tree, strings.TrimSuffix(linkTarget, "/")+"/"):
 		return nil
-	case !hostpath.Within(to, c.tree) || len(followed) > 0:
-		return c.copy(to, copied, append(followed, to))
+	case !hostpath.Within(linkTarget, c.tree) || len(followedLinks) > 0:
+		return c.copy(linkTarget, destPath, append(followedLinks, linkTarget))
 	}
 
-	relative, err := filepath.Rel(filepath.Dir(path), to)
-	return errors.Join(err, os.RemoveAll(copied), os.Symlink(relative, copied))
+	relative, err := filepath.Rel(filepath.Dir(path), linkTarget)
+	return errors.Join(err, os.RemoveAll(destPath), os.Symlink(relative, destPath))
 }
 
-func (c treeCopier) copyFile(path, copied string) error {
-	from, err := os.Open(path)
+func (c treeCopier) copyFile(path, destPath string) error {
+	src, err := os.Open(path)
 	if err != nil {
 		return err
 	}
-	defer from.Close()
+	defer src.Close()
 
-	info, err := from.Stat()
-	if err = errors.Join(err, os.RemoveAll(copied)); err != nil {
+	info, err := src.Stat()
+	if err = errors.Join(err, os.RemoveAll(destPath)); err != nil {
 		return err
 	}
 
-	to, err := os.OpenFile(copied, os.O_WRONLY|os.O_CREATE|os.O_EXCL, info.Mode().Perm()|0o600)
+	dst, err := os.OpenFile(destPath, os.O_WRONLY|os.O_CREATE|os.O_EXCL, info.Mode().Perm()|0o600)
 	if err != nil {
 		return err
 	}
 
-	_, err = io.Copy(to, from)
+	_, err = io.Copy(dst, src)
 
 	// An edit that kept an old mtime, as cp -p does, must still cause a rebuild.
 	s := stampFrom(info)
-	if s.newerThan(c.built) && c.built != (stamp{}) {
+	if s.newerThan(c.objectStamp) && c.objectStamp != (stamp{}) {
 		s.Modified = max(s.Modified, s.Changed)
 	}
-	return errors.Join(err, to.Close(), os.Chtimes(copied, time.Time{}, time.Unix(0, s.Modified)))
+	return errors.Join(err, dst.Close(), os.Chtimes(destPath, time.Time{}, time.Unix(0, s.Modified)))
 }

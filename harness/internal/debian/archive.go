@@ -26,7 +26,7 @@ import (
 	"github.com/abilab-dev/abilab/images"
 )
 
-// Archive is Debian's archive, seen through a mirror and the cache.
+// Archive fetches files of Debian's archive from a mirror, and caches them.
 type Archive struct {
 	// Mirror is called only when something must be fetched, so a run with a warm cache needs no mirror.
 	Mirror func() (*url.URL, error)
@@ -35,16 +35,17 @@ type Archive struct {
 	// ReadTimeout is how long a mirror may send no data.
 	ReadTimeout time.Duration
 
-	cache     *cache.Cache
-	progress  progress.Display
-	transfers *semaphore.Weighted
-	cores     *semaphore.Weighted
+	cache         *cache.Cache
+	progress      progress.Display
+	transferSlots *semaphore.Weighted
+	cpuSlots      *semaphore.Weighted
 
 	activity  activity
 	refreshes memo.Map[bool]
 }
 
-// NewArchive returns the archive behind a mirror. An empty address means the one in the host's apt sources.
+// NewArchive returns an Archive that uses the mirror at address. If address is empty, it uses the mirror in the host's
+// apt sources.
 func NewArchive(c *cache.Cache, address string, display progress.Display) *Archive {
 	const parallelTransfers = 6
 	return &Archive{
@@ -54,12 +55,12 @@ func NewArchive(c *cache.Cache, address string, display progress.Display) *Archi
 			}
 			return ParseMirror(address)
 		}),
-		Keys:        images.Keys,
-		ReadTimeout: 30 * time.Second,
-		cache:       c,
-		progress:    display,
-		transfers:   semaphore.NewWeighted(parallelTransfers),
-		cores:       semaphore.NewWeighted(int64(runtime.NumCPU())),
+		Keys:          images.Keys,
+		ReadTimeout:   30 * time.Second,
+		cache:         c,
+		progress:      display,
+		transferSlots: semaphore.NewWeighted(parallelTransfers),
+		cpuSlots:      semaphore.NewWeighted(int64(runtime.NumCPU())),
 	}
 }
 
@@ -107,9 +108,9 @@ type staleError struct{ error }
 
 func (e staleError) Unwrap() error { return e.error }
 
-// Tree returns the tree that a recipe describes. label names it to the user.
+// Tree returns the tree that a recipe describes. label is its name in progress messages.
 func (a *Archive) Tree(ctx context.Context, label string, recipe Recipe) (Tree, error) {
-	pin, err := a.pinned(ctx, recipe.Release)
+	pin, err := a.pinnedRelease(ctx, recipe.Release)
 	if err != nil {
 		return Tree{}, err
 	}
@@ -121,7 +122,7 @@ func (a *Archive) Tree(ctx context.Context, label string, recipe Recipe) (Tree, 
 	if err := a.refresh(ctx, recipe.Release); err != nil {
 		return Tree{}, err
 	}
-	if pin, err = a.pinned(ctx, recipe.Release); err != nil {
+	if pin, err = a.pinnedRelease(ctx, recipe.Release); err != nil {
 		return Tree{}, err
 	}
 	return a.tree(ctx, label, recipe, pin)
@@ -133,17 +134,19 @@ func (a *Archive) tree(ctx context.Context, label string, recipe Recipe, pin rel
 		return Tree{}, err
 	}
 
-	// The key leaves out the release, so that a tree that a point release did not change is not unpacked again.
+	// The key does not include the release file, so a point release does not cause a tree with the same packages to be
+	// unpacked again.
 	parts := []string{fmt.Sprint(recipe.Omit, recipe.Folders, recipe.Links)}
-	var bytes int64
+	var totalBytes int64
 	for _, p := range packages {
 		parts = append(parts, p.File.SHA256)
-		bytes += p.File.Size
+		totalBytes += p.File.Size
 	}
 
 	tree := Tree{Key: cache.Key(parts...), Packages: packages}
 	tree.Dir, err = a.cache.Dir(ctx, cache.Trees, tree.Key, func(dir string) error {
-		task := a.progress.Begin(fmt.Sprintf("fetching %s (%d MB)", label, (bytes+999_999)/1_000_000), 2*bytes)
+		task := a.progress.Begin(fmt.Sprintf("fetching %s (%d MB)", label, (totalBytes+999_999)/1_000_000),
+			2*totalBytes)
 		defer task.End()
 		return a.fill(ctx, dir, recipe, packages, task)
 	})
@@ -156,10 +159,10 @@ func (a *Archive) resolve(ctx context.Context, recipe Recipe, pin releaseFile) (
 	key := cache.Key(name, string(pin), fmt.Sprint(recipe))
 	dir, err := a.cache.Dir(ctx, cache.Indexes, key, func(dir string) error {
 		// Package indexes are large, so this semaphore also limits how many are in memory at once.
-		if err := a.cores.Acquire(ctx, 1); err != nil {
+		if err := a.cpuSlots.Acquire(ctx, 1); err != nil {
 			return err
 		}
-		defer a.cores.Release(1)
+		defer a.cpuSlots.Release(1)
 
 		indexes := map[string]index{}
 		packages, err := closure(recipe, func(arch string) (_ index, err error) {
@@ -205,10 +208,10 @@ func (a *Archive) fill(ctx context.Context, dir string, recipe Recipe, packages 
 			}
 
 			task.Advance(p.File.Size)
-			if err := a.cores.Acquire(ctx, 1); err != nil {
+			if err := a.cpuSlots.Acquire(ctx, 1); err != nil {
 				return err
 			}
-			defer a.cores.Release(1)
+			defer a.cpuSlots.Release(1)
 
 			if err := unpack(ctx, file, root, recipe.Omit); err != nil {
 				return fmt.Errorf("unpacking %s: %w", p.Name, err)

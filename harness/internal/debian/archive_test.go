@@ -31,9 +31,9 @@ func TestTreeHasAllDependenciesAndMergedUsr(t *testing.T) {
 		fakePackage{name: "early", version: "1.9"}, fakePackage{name: "early", version: "1.10"},
 		fakePackage{name: "other", version: "1"}, fakePackage{name: "unwanted", version: "1"})
 
-	wanted := recipe("tool")
-	wanted.Except, wanted.Omit = []string{"unw*"}, []string{"usr/*/large"}
-	tree, err := m.archive().Tree(t.Context(), "test", wanted)
+	toolRecipe := recipe("tool")
+	toolRecipe.Except, toolRecipe.Omit = []string{"unw*"}, []string{"usr/*/large"}
+	tree, err := m.archive().Tree(t.Context(), "test", toolRecipe)
 	g.Expect(err).NotTo(HaveOccurred())
 	g.Expect(tree.Packages).To(HaveExactElements(HaveField("Name", "early"), HaveField("Name", "libreal"),
 		HaveField("Name", "tool")))
@@ -51,7 +51,7 @@ func TestWarmCacheWorksOffline(t *testing.T) {
 	g.Expect(m.tree("tool")).To(Equal(first))
 }
 
-func TestBadMirrorsAreRefusedAndLeaveNothing(t *testing.T) {
+func TestBadMirrorsAreRefusedAndLeaveNoFilesInCache(t *testing.T) {
 	flip := func(m *fakeMirror, path string) { m.files[path][len(m.files[path])/2] ^= 1 }
 	entries := func(m *fakeMirror, headers ...tar.Header) { m.publish(fakePackage{"tool", "1", "", headers}) }
 	for name, c := range map[string]struct {

@@ -37,11 +37,11 @@ func closure(recipe Recipe, indexOf func(arch string) (index, error)) ([]Package
 
 		if !seen[p.Name] {
 			packages = append(packages, p)
-			followed, err := recipe.followed(p)
+			dependencies, err := recipe.dependenciesToFollow(p)
 			if err != nil {
 				return nil, err
 			}
-			queue = append(queue, followed...)
+			queue = append(queue, dependencies...)
 		}
 
 		seen[name], seen[p.Name] = true, true
@@ -51,8 +51,8 @@ func closure(recipe Recipe, indexOf func(arch string) (index, error)) ([]Package
 	return packages, nil
 }
 
-// followed returns the dependencies of p that the recipe follows. It takes the first of any alternatives.
-func (r Recipe) followed(p Package) ([]string, error) {
+// dependenciesToFollow returns the dependencies of p that the recipe selects. Of alternatives, it takes the first.
+func (r Recipe) dependenciesToFollow(p Package) ([]string, error) {
 	if slices.Contains(r.Bare, p.Name) {
 		return nil, nil
 	}

@@ -25,8 +25,9 @@ var (
 	errUnreachable = errors.New("cannot reach the mirror")
 )
 
-// downloadAttempts limits the failures. maxAttempts also counts attempts interrupted by suspending the process.
-const downloadAttempts, maxAttempts = 3, 10
+// maxFailures limits the failed attempts at one download. maxAttempts limits all attempts, including those that were
+// interrupted because the process was suspended.
+const maxFailures, maxAttempts = 3, 10
 
 // RemoteFile is a file of the archive, as a signed index describes it.
 type RemoteFile struct {
@@ -72,17 +73,17 @@ func (a *Archive) get(ctx context.Context, path string, read func(io.Reader) err
 	if err != nil {
 		return err
 	}
-	if err := a.transfers.Acquire(ctx, 1); err != nil {
+	if err := a.transferSlots.Acquire(ctx, 1); err != nil {
 		return err
 	}
-	defer a.transfers.Release(1)
+	defer a.transferSlots.Release(1)
 
 	address := mirror.JoinPath(path)
 
 	// Host load does not stop data from arriving, so this clock pauses only while the process is suspended.
 	timer := clock.Start(func() float64 { return 1 })
 	defer timer.Stop()
-	for attempts, failures := 0, 0; failures < downloadAttempts && attempts < maxAttempts; attempts++ {
+	for attempts, failures := 0, 0; failures < maxFailures && attempts < maxAttempts; attempts++ {
 		before := timer.Now()
 		err = a.getOnce(ctx, timer, address, read)
 
@@ -112,16 +113,16 @@ func isNetworkError(err error) bool {
 }
 
 func (a *Archive) getOnce(ctx context.Context, timer *clock.Clock, address *url.URL, read func(io.Reader) error) error {
-	stalled := fmt.Errorf("%w for %s (choose another with --mirror)", errStalled, a.ReadTimeout)
+	stallErr := fmt.Errorf("%w for %s (choose another with --mirror)", errStalled, a.ReadTimeout)
 	if a.activity.gaveUp(a.ReadTimeout) {
-		return stalled
+		return stallErr
 	}
 
-	ctx, alive, stop := withIdleLimit(ctx, timer, a.ReadTimeout, stalled)
+	ctx, onData, stop := withIdleLimit(ctx, timer, a.ReadTimeout, stallErr)
 	defer stop()
 
 	err := fetch(ctx, address, read, func() {
-		alive()
+		onData()
 		a.activity.received()
 	})
 	if err != nil && ctx.Err() != nil {
@@ -133,7 +134,7 @@ func (a *Archive) getOnce(ctx context.Context, timer *clock.Clock, address *url.
 // httpClient has no timeouts, because they would keep running while the host is busy.
 var httpClient = &http.Client{Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, ForceAttemptHTTP2: true}}
 
-func fetch(ctx context.Context, address *url.URL, read func(io.Reader) error, alive func()) error {
+func fetch(ctx context.Context, address *url.URL, read func(io.Reader) error, onData func()) error {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address.String(), nil)
 	if err != nil {
 		return err
@@ -153,19 +154,19 @@ func fetch(ctx context.Context, address *url.URL, read func(io.Reader) error, al
 	case status != http.StatusOK:
 		return fmt.Errorf("the mirror answered %s", response.Status)
 	}
-	return read(watchedBody{response.Body, alive})
+	return read(watchedBody{response.Body, onData})
 }
 
-// watchedBody calls alive whenever data arrives. It marks read errors, to tell them from disk errors.
+// watchedBody calls onData whenever data arrives. It wraps read errors in errTransfer, to tell them from disk errors.
 type watchedBody struct {
-	body  io.Reader
-	alive func()
+	body   io.Reader
+	onData func()
 }
 
 func (w watchedBody) Read(p []byte) (int, error) {
 	n, err := w.body.Read(p)
 	if n > 0 {
-		w.alive()
+		w.onData()
 	}
 	if err != nil && !errors.Is(err, io.EOF) {
 		err = fmt.Errorf("%w: %w", errTransfer, err)

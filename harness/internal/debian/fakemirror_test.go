@@ -119,9 +119,9 @@ func (m *fakeMirror) signed(key *openpgp.Entity, fields string) []byte {
 	return m.encode(text, func(w io.Writer) (io.WriteCloser, error) { return clearsign.Encode(w, key.PrivateKey, nil) })
 }
 
-func (m *fakeMirror) encode(content []byte, through func(io.Writer) (io.WriteCloser, error)) []byte {
+func (m *fakeMirror) encode(content []byte, newEncoder func(io.Writer) (io.WriteCloser, error)) []byte {
 	var out bytes.Buffer
-	w, err := through(&out)
+	w, err := newEncoder(&out)
 	check(m.t, err)
 	_, err = w.Write(content)
 	check(m.t, err)
@@ -165,9 +165,9 @@ func (m *fakeMirror) archive() *debian.Archive {
 	c, err := cache.Open(m.t.Context(), m.cache)
 	check(m.t, err)
 	m.t.Cleanup(func() { check(m.t, c.Close()) })
-	var public bytes.Buffer
-	check(m.t, m.key.Serialize(&public))
-	armoured := m.encode(public.Bytes(), func(w io.Writer) (io.WriteCloser, error) {
+	var publicKey bytes.Buffer
+	check(m.t, m.key.Serialize(&publicKey))
+	armoured := m.encode(publicKey.Bytes(), func(w io.Writer) (io.WriteCloser, error) {
 		return armor.Encode(w, openpgp.PublicKeyType, nil)
 	})
 

@@ -36,10 +36,9 @@ func HostMirror(host fs.FS) (*url.URL, error) {
 	var candidates []*url.URL
 	for _, source := range aptSources(host) {
 		isRelease := slices.ContainsFunc(source.suites, func(s string) bool { return slices.Contains(debianSuites, s) })
-		// Check the signing key, because third-party repositories reuse Debian's suite names but have their own signing
-		// key.
-		debianSigns := source.signedBy == "" || strings.Contains(source.signedBy, "debian-archive-")
-		if !isRelease || !debianSigns || !slices.Contains(source.components, "main") {
+		// Check the signing key, because third-party repositories reuse Debian's suite names.
+		signedByDebian := source.signedBy == "" || strings.Contains(source.signedBy, "debian-archive-")
+		if !isRelease || !signedByDebian || !slices.Contains(source.components, "main") {
 			continue
 		}
 
@@ -57,8 +56,8 @@ func HostMirror(host fs.FS) (*url.URL, error) {
 		return nil, errors.New("this host's apt sources name no Debian mirror: give one with --mirror or ABILAB_MIRROR")
 	}
 
-	usual := slices.IndexFunc(candidates, func(u *url.URL) bool { return strings.Trim(u.Path, "/") == "debian" })
-	return candidates[max(usual, 0)], nil
+	bestIndex := slices.IndexFunc(candidates, func(u *url.URL) bool { return strings.Trim(u.Path, "/") == "debian" })
+	return candidates[max(bestIndex, 0)], nil
 }
 
 // aptSources reads the host's apt sources. It ignores files that it cannot read, because the host may not have apt.
@@ -67,7 +66,7 @@ func aptSources(host fs.FS) []aptSource {
 	stanzas, _ := fs.Glob(host, "etc/apt/sources.list.d/*.sources")
 	var sources []aptSource
 	for _, name := range append([]string{"etc/apt/sources.list"}, lists...) {
-		for _, line := range uncommented(host, name) {
+		for _, line := range linesWithoutComments(host, name) {
 			if source, ok := parseSourceLine(line); ok {
 				sources = append(sources, source)
 			}
@@ -75,7 +74,7 @@ func aptSources(host fs.FS) []aptSource {
 	}
 
 	for _, name := range stanzas {
-		sources = append(sources, parseSourceStanzas(strings.Join(uncommented(host, name), "\n")+"\n")...)
+		sources = append(sources, parseSourceStanzas(strings.Join(linesWithoutComments(host, name), "\n")+"\n")...)
 	}
 	return sources
 }
@@ -125,7 +124,7 @@ func parseSourceStanzas(text string) (sources []aptSource) {
 	}
 }
 
-func uncommented(host fs.FS, name string) []string {
+func linesWithoutComments(host fs.FS, name string) []string {
 	text, _ := fs.ReadFile(host, name)
 	return slices.DeleteFunc(strings.Split(string(text), "\n"), func(line string) bool {
 		return strings.HasPrefix(strings.TrimSpace(line), "#")
@@ -133,5 +132,5 @@ func uncommented(host fs.FS, name string) []string {
 }
 
 func firstWord(host fs.FS, name string) string {
-	return cmp.Or(strings.Fields(strings.Join(uncommented(host, name), " "))...)
+	return cmp.Or(strings.Fields(strings.Join(linesWithoutComments(host, name), " "))...)
 }

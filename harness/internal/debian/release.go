@@ -20,11 +20,11 @@ import (
 
 const maxReleaseBytes = 16 << 20
 
-// releaseFile is the verified text of a release's InRelease. The cache pins one
-// for each release, and that pin decides every package version.
+// releaseFile is the verified text of a release's InRelease. The cache keeps one for each release, called the pin. The
+// pin decides every package version until Update replaces it.
 type releaseFile []byte
 
-func (a *Archive) pinned(ctx context.Context, release target.Release) (releaseFile, error) {
+func (a *Archive) pinnedRelease(ctx context.Context, release target.Release) (releaseFile, error) {
 	if text, ok := a.readPin(release); ok {
 		return text, nil
 	}
@@ -60,7 +60,7 @@ func (a *Archive) Pinned(release target.Release) bool {
 	return ok
 }
 
-// Update pins the mirror's current index of a release, and reports whether that changed anything.
+// Update pins the mirror's current index of a release, and reports whether it differs from the previous pin.
 func (a *Archive) Update(ctx context.Context, release target.Release) (changed bool, err error) {
 	var text releaseFile
 	err = a.get(ctx, "dists/"+string(release)+"/InRelease", func(body io.Reader) error {

@@ -14,7 +14,7 @@ import (
 
 // SourceIndex returns the path of a verified copy of a release's Sources.xz.
 func (a *Archive) SourceIndex(ctx context.Context, release target.Release) (string, error) {
-	pin, err := a.pinned(ctx, release)
+	pin, err := a.pinnedRelease(ctx, release)
 	if err != nil {
 		return "", err
 	}

@@ -9,24 +9,24 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/clock"
 )
 
-// withIdleLimit returns a context that is cancelled once alive has not been called for the limit.
+// withIdleLimit returns a context that is cancelled if resetDeadline is not called for the duration limit.
 func withIdleLimit(
 	parent context.Context, timer *clock.Clock, limit time.Duration, cause error,
-) (ctx context.Context, alive, stop func()) {
+) (ctx context.Context, resetDeadline, stop func()) {
 	ctx, cancel := context.WithCancelCause(parent)
 	var deadline atomic.Int64
-	alive = func() { deadline.Store(int64(timer.Now().Got + limit)) }
-	alive()
+	resetDeadline = func() { deadline.Store(int64(timer.Now().Got + limit)) }
+	resetDeadline()
 
 	go func() {
-		for left := limit; left > 0; left = time.Duration(deadline.Load()) - timer.Now().Got {
-			if !clock.Sleep(ctx, max(left, limit/100)) {
+		for timeLeft := limit; timeLeft > 0; timeLeft = time.Duration(deadline.Load()) - timer.Now().Got {
+			if !clock.Sleep(ctx, max(timeLeft, limit/100)) {
 				return
 			}
 		}
 		cancel(cause)
 	}()
-	return ctx, alive, func() { cancel(nil) }
+	return ctx, resetDeadline, func() { cancel(nil) }
 }
 
 // activity detects that the whole mirror has stalled, so that queued downloads do not each wait for the timeout.

@@ -9,7 +9,7 @@ import (
 	. "github.com/onsi/gomega"
 )
 
-func TestAStalledMirrorIsWaitedForOnce(t *testing.T) {
+func TestStalledMirrorTimesOutOnlyOnce(t *testing.T) {
 	g, m := NewWithT(t), newMirror(t, tool)
 	var requests atomic.Int32
 	m.handlers[tool.path()] = func(w http.ResponseWriter, r *http.Request) {

@@ -17,7 +17,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/usrmerge"
 )
 
-var manuals = []string{"usr/share/doc", "usr/share/man", "usr/share/info", "usr/share/locale", "usr/share/lintian"}
+var docDirs = []string{"usr/share/doc", "usr/share/man", "usr/share/info", "usr/share/locale", "usr/share/lintian"}
 
 // createSkeleton creates the folders and symlinks that an installed system has, but that no package contains.
 func createSkeleton(root *os.Root, recipe Recipe) error {
@@ -49,7 +49,7 @@ func unpack(ctx context.Context, file string, root *os.Root, omit []string) erro
 	}
 	defer func() { _ = closeArchive() }()
 
-	omit = slices.Concat(omit, manuals)
+	omit = slices.Concat(omit, docDirs)
 	for ctx.Err() == nil {
 		header, err := archive.Data.Next()
 		if errors.Is(err, io.EOF) {
@@ -61,7 +61,7 @@ func unpack(ctx context.Context, file string, root *os.Root, omit []string) erro
 			return fmt.Errorf("the path %q escapes its folder", header.Name)
 		}
 
-		if name := usrmerge.Path(header.Name); !omitted(omit, name) {
+		if name := usrmerge.Path(header.Name); !isOmitted(omit, name) {
 			if err := unpackEntry(root, name, header, archive.Data); err != nil {
 				return err
 			}
@@ -70,7 +70,7 @@ func unpack(ctx context.Context, file string, root *os.Root, omit []string) erro
 	return ctx.Err()
 }
 
-func omitted(omit []string, name string) bool {
+func isOmitted(omit []string, name string) bool {
 	for ; name != "."; name = path.Dir(name) {
 		if matchesAny(omit, name) {
 			return true
@@ -101,17 +101,17 @@ func unpackEntry(root *os.Root, name string, header *tar.Header, content io.Read
 
 // unpackSymlink makes every link relative, so that it resolves inside the tree wherever that is.
 func unpackSymlink(root *os.Root, name string, header *tar.Header) error {
-	to := header.Linkname
-	if !path.IsAbs(to) {
-		if to = path.Join(path.Dir(header.Name), to); !filepath.IsLocal(to) {
+	linkTarget := header.Linkname
+	if !path.IsAbs(linkTarget) {
+		if linkTarget = path.Join(path.Dir(header.Name), linkTarget); !filepath.IsLocal(linkTarget) {
 			return fmt.Errorf("the link %q escapes its folder", header.Name)
 		}
 	}
-	if to = usrmerge.Path(to); to == name {
+	if linkTarget = usrmerge.Path(linkTarget); linkTarget == name {
 		return nil // skip a link between /bin and /usr/bin, which are one folder here
 	}
 
-	relative, err := filepath.Rel("/"+path.Dir(name), "/"+to)
+	relative, err := filepath.Rel("/"+path.Dir(name), "/"+linkTarget)
 	if err != nil {
 		return err
 	}

@@ -63,13 +63,13 @@ func (h *Tools) WithFlags(ctx context.Context, c build.Compiler, flags build.Fla
 		command += " " + value
 	}
 
-	tools, err := h.compilerKey(ctx, command)
+	toolsKey, err := h.compilerKey(ctx, command)
 	if err != nil {
 		return c, err
 	}
 
-	files, err := build.StampKey(flags.Paths()...)
-	c.Key = cache.Key(c.Key, tools, files)
+	filesKey, err := build.StampKey(flags.Paths()...)
+	c.Key = cache.Key(c.Key, toolsKey, filesKey)
 	return c, err
 }
 
@@ -77,13 +77,13 @@ func (h *Tools) WithFlags(ctx context.Context, c build.Compiler, flags build.Fla
 func ABIOf(command string, flags ...string) target.ABI {
 	args := slices.Concat(strings.Fields(command), flags, []string{"-dM", "-E", "-x", "c", os.DevNull})
 	macros, _ := exec.CommandContext(context.Background(), args[0], args[1:]...).Output()
-	undefined := func(macro string) bool { return !strings.Contains(string(macros), "#define "+macro+" ") }
+	isUndefined := func(macro string) bool { return !strings.Contains(string(macros), "#define "+macro+" ") }
 
 	// Choose the ABI with the most matching macros, because an x32 compiler also defines amd64's macro.
 	var best target.ABI
 	for _, abi := range target.AllABIs {
-		wanted := abi.Info().Macros
-		if len(wanted) > len(best.Info().Macros) && !slices.ContainsFunc(wanted, undefined) {
+		abiMacros := abi.Info().Macros
+		if len(abiMacros) > len(best.Info().Macros) && !slices.ContainsFunc(abiMacros, isUndefined) {
 			best = abi
 		}
 	}

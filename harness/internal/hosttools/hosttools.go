@@ -50,7 +50,8 @@ func onPath(debianPackage string, commands ...string) (string, error) {
 	return "", fmt.Errorf("%s is not on the host's PATH: install the package %s", commands[0], debianPackage)
 }
 
-// Require returns an error that lists the commands that are not on PATH. Each must be named like its package.
+// Require returns an error that lists the commands that are not on PATH. Each command must have the same name as its
+// Debian package.
 func Require(purpose string, commands ...string) error {
 	missing := slices.DeleteFunc(slices.Clone(commands), Installed)
 	if len(missing) > 0 {

@@ -26,8 +26,8 @@ func llvmTool(llvm, name string) string {
 
 // recordedCC returns the CC of a kernel build: the command in its .cmd file if that is on
 // PATH, or else the compiler name in its config.
-func recordedCC(config kernel.Config, objects string) string {
-	if cc, _ := kernel.SavedCommand(objects); objects != "" && cc != "" {
+func recordedCC(config kernel.Config, buildDir string) string {
+	if cc, _ := kernel.SavedCommand(buildDir); buildDir != "" && cc != "" {
 		if Installed(strings.Fields(cc)[0]) {
 			return cc
 		}
@@ -48,9 +48,9 @@ var compilerName = regexp.MustCompile(`^(.*\s)?([^\s-]\S*)?(gcc|clang)([^\s/]*)(
 // KbuildCompiler returns the compiler that CC, CROSS_COMPILE and LLVM select. Unset variables are recovered from a
 // kernel's config and build folder, if those are given.
 func (h *Tools) KbuildCompiler(
-	ctx context.Context, arch target.Arch, config kernel.Config, objects string,
+	ctx context.Context, arch target.Arch, config kernel.Config, buildDir string,
 ) (build.Compiler, error) {
-	cc, prefix, llvm := h.kbuildTools(arch, config, objects)
+	cc, prefix, llvm := h.kbuildTools(arch, config, buildDir)
 	if !Installed(strings.Fields(cc)[0]) {
 		return build.Compiler{}, fmt.Errorf(
 			"%s is not on the host's PATH: install it, or set CROSS_COMPILE or LLVM as for the kernel's build", cc)
@@ -69,13 +69,13 @@ func (h *Tools) KbuildCompiler(
 	return compiler, err
 }
 
-func (h *Tools) kbuildTools(arch target.Arch, config kernel.Config, objects string) (cc, prefix, llvm string) {
-	user, cross := h.UserToolchain, ""
+func (h *Tools) kbuildTools(arch target.Arch, config kernel.Config, buildDir string) (cc, prefix, llvm string) {
+	user, crossPrefix := h.UserToolchain, ""
 	if arch != h.Arch {
-		cross = arch.Info().Triple + "-"
+		crossPrefix = arch.Info().Triple + "-"
 	}
 	if cc = user.CC; config != "" {
-		cc = recordedCC(config, objects)
+		cc = recordedCC(config, buildDir)
 	}
 
 	if user.LLVM != "" {
@@ -87,28 +87,28 @@ func (h *Tools) kbuildTools(arch target.Arch, config kernel.Config, objects stri
 
 	match := compilerName.FindStringSubmatch(cmp.Or(cc, "gcc"))
 	if match == nil {
-		return cc, cmp.Or(user.CrossCompile, cross), ""
+		return cc, cmp.Or(user.CrossCompile, crossPrefix), ""
 	}
 
-	launcher, before, name, suffix, options := match[1], match[2], match[3], match[4], match[5]
+	launcher, commandPrefix, name, suffix, options := match[1], match[2], match[3], match[4], match[5]
 	switch {
 	case name == "clang" && config.Has("CONFIG_LD_IS_LLD"):
-		dir, _ := filepath.Split(before)
+		dir, _ := filepath.Split(commandPrefix)
 		return cc, user.CrossCompile, cmp.Or(dir, suffix, "1")
 	case name == "clang", cc != "" && config == "":
-		// Use the command's prefix only if binutils have it too. That is not so for a wrapper script.
-		if !Installed(before+"ld") || name == "clang" {
-			before = ""
+		// Use the command's prefix only if binutils have it too. A wrapper script has no matching binutils.
+		if !Installed(commandPrefix+"ld") || name == "clang" {
+			commandPrefix = ""
 		}
-		return cc, cmp.Or(user.CrossCompile, before, cross), ""
+		return cc, cmp.Or(user.CrossCompile, commandPrefix, crossPrefix), ""
 	}
 
 	// A recorded compiler with no prefix may come from a native build on another machine, so add the cross prefix.
-	before = cmp.Or(user.CrossCompile, before, cross)
-	if Installed(before + "ld") {
-		cross = before
+	commandPrefix = cmp.Or(user.CrossCompile, commandPrefix, crossPrefix)
+	if Installed(commandPrefix + "ld") {
+		crossPrefix = commandPrefix
 	}
-	return launcher + before + name + suffix + options, cmp.Or(user.CrossCompile, cross), ""
+	return launcher + commandPrefix + name + suffix + options, cmp.Or(user.CrossCompile, crossPrefix), ""
 }
 
 // CompilerThatBuilt finds the compiler that built a kernel. Another compiler might lay out structures differently.

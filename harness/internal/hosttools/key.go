@@ -29,11 +29,11 @@ func (h *Tools) traceOnHost(ctx context.Context, args ...string) (string, error)
 		return "", err
 	}
 
-	printed, err := shell.Run(ctx, toolbox.Command{Dir: "/", Args: append([]string{"env", "LD_DEBUG=files"}, args...)})
+	output, err := shell.Run(ctx, toolbox.Command{Dir: "/", Args: append([]string{"env", "LD_DEBUG=files"}, args...)})
 	if errors.As(err, &toolbox.ExitError{}) {
 		err = nil
 	}
-	return printed, err
+	return output, err
 }
 
 // compilerKey returns the cache key of a host compiler. The key changes when the driver, cc1, the specs, as, ld, libbfd
@@ -46,22 +46,23 @@ func (h *Tools) compilerKey(ctx context.Context, command string, tools ...string
 		}
 
 		files := newToolFiles()
-		printed, err := h.traceOnHost(ctx, append(strings.Fields(command),
+		output, err := h.traceOnHost(ctx, append(strings.Fields(command),
 			"-v", "-Wl,-v,--verbose", "-nostdlib", "-shared", "-x", "c", os.DevNull, "-lgcc", "-o", dir+"/empty.so")...)
 		err = errors.Join(err, os.RemoveAll(dir)) // remove the output first, because the trace names it too
-		files.addNamedIn(strings.Join(append(tools, command, printed), " "), "")
+		files.addNamedIn(strings.Join(append(tools, command, output), " "), "")
 		return files.key(), err
 	})
 }
 
-// emulatorKey covers QEMU, its libraries and its firmware, because only the same build can restore a snapshot.
+// emulatorKey returns a cache key for QEMU, its libraries and its firmware. A snapshot can be restored only by the
+// QEMU build that saved it.
 func (h *Tools) emulatorKey(ctx context.Context, command string) (string, error) {
 	return h.keys.Get(command, func() (string, error) {
 		files := newToolFiles()
-		printed, err := h.traceOnHost(ctx, command, "-L", "help")
-		files.addNamedIn(command+" "+printed, "")
+		output, err := h.traceOnHost(ctx, command, "-L", "help")
+		files.addNamedIn(command+" "+output, "")
 
-		for line := range strings.Lines(printed) {
+		for line := range strings.Lines(output) {
 			if dir := strings.TrimSpace(line); filepath.IsAbs(dir) {
 				firmware, _ := os.ReadDir(dir) // QEMU also lists folders that are not there
 				for _, entry := range firmware {
@@ -73,10 +74,11 @@ func (h *Tools) emulatorKey(ctx context.Context, command string) (string, error)
 	})
 }
 
-// toolFiles collects the sizes and times of a tool's files. Hashing cc1 or LLVM would slow every run.
+// toolFiles collects the sizes and timestamps of a tool's files. Hashing the content of cc1 or LLVM would slow every
+// run.
 type toolFiles struct {
-	stamps  map[string]string
-	started time.Time
+	stamps     map[string]string
+	traceStart time.Time
 }
 
 func newToolFiles() toolFiles {
@@ -112,12 +114,12 @@ func (f toolFiles) add(name string) {
 		return
 	}
 
-	executable, changed := info.Mode()&0o111 != 0, info.Sys().(*syscall.Stat_t).Ctim.Nano()
-	if !executable && changed > f.started.UnixNano() {
+	executable, ctime := info.Mode()&0o111 != 0, info.Sys().(*syscall.Stat_t).Ctim.Nano()
+	if !executable && ctime > f.traceStart.UnixNano() {
 		return // the traced command just wrote this file, so it is output such as a log
 	}
 
-	f.stamps[path] = fmt.Sprint(path, info.Size(), info.ModTime().UnixNano(), changed)
+	f.stamps[path] = fmt.Sprint(path, info.Size(), info.ModTime().UnixNano(), ctime)
 	if executable {
 		script := readScript(path)
 		f.addNamedIn(script, filepath.Dir(path))

@@ -17,15 +17,15 @@ const CompilerOption = "CONFIG_CC_VERSION_TEXT"
 
 // Value returns an option's value without quotes, or "" if it is not set.
 func (c Config) Value(option string) string {
-	rest, first := strings.CutPrefix(string(c), option+"=")
-	if !first {
+	rest, onFirstLine := strings.CutPrefix(string(c), option+"=")
+	if !onFirstLine {
 		_, rest, _ = strings.Cut(string(c), "\n"+option+"=")
 	}
 	return strings.Trim(strutil.FirstLine(rest), "\"\r")
 }
 
-// Has reports whether an option, such as CONFIG_COMPAT, is built in or is a
-// module. "A|B" asks for either, for an option that was renamed.
+// Has reports whether an option, such as CONFIG_COMPAT, is built in or is a module. For an option that was renamed,
+// "A|B" is true if either name is set.
 func (c Config) Has(option string) bool {
 	return slices.ContainsFunc(strings.Split(option, "|"), func(name string) bool {
 		value := c.Value(name)
@@ -33,15 +33,15 @@ func (c Config) Has(option string) bool {
 	})
 }
 
-// Lacks returns those of the options that the kernel is known not to have.
+// Lacks returns the given options that are not set. It returns none if the config is unknown.
 func (c Config) Lacks(options ...string) []string {
 	return slices.DeleteFunc(slices.Clone(options), func(option string) bool { return c == "" || c.Has(option) })
 }
 
-var modular = regexp.MustCompile(`(?m)^CONFIG_\w+=m\r?$`)
+var moduleOptionLine = regexp.MustCompile(`(?m)^CONFIG_\w+=m\r?$`)
 
 // builtInOnly removes the options set to m. It is used for an image that came without its modules.
-func (c Config) builtInOnly() Config { return Config(modular.ReplaceAllString(string(c), "")) }
+func (c Config) builtInOnly() Config { return Config(moduleOptionLine.ReplaceAllString(string(c), "")) }
 
 func (c Config) arch() (target.Arch, bool) {
 	// Test for ARMv5 first: armv7 is detected by CONFIG_ARM, which ARMv5 kernels also set.

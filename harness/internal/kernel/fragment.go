@@ -29,11 +29,11 @@ func plainSpace(r rune) rune {
 	return r
 }
 
-// ParseFragment reads KASAN, CONFIG_KASAN=y, or a file of such lines.
-func ParseFragment(given string) (lines []string, err error) {
-	text := given
-	if info, statErr := os.Stat(given); statErr == nil && !info.IsDir() {
-		if text, err = textfile.ReadFile(given); err != nil {
+// ParseFragment parses a --kconfig value: an option such as KASAN or CONFIG_KASAN=y, or a file of such lines.
+func ParseFragment(optionOrFile string) (lines []string, err error) {
+	text := optionOrFile
+	if info, statErr := os.Stat(optionOrFile); statErr == nil && !info.IsDir() {
+		if text, err = textfile.ReadFile(optionOrFile); err != nil {
 			return nil, err
 		}
 	}
@@ -51,7 +51,7 @@ func ParseFragment(given string) (lines []string, err error) {
 
 		name, value := match[1], cmp.Or(match[2], "y")
 		if name == strings.ToLower(name) {
-			name = strings.ToUpper(name) // a few real options are in mixed case
+			name = strings.ToUpper(name) // only if all lower case, because a few real options are in mixed case
 		}
 		if len(value) == 1 {
 			value = strings.ToLower(value)
@@ -61,7 +61,7 @@ func ParseFragment(given string) (lines []string, err error) {
 	}
 
 	if len(lines) == 0 {
-		return nil, fmt.Errorf("--kconfig %s sets no option", given)
+		return nil, fmt.Errorf("--kconfig %s sets no option", optionOrFile)
 	}
 	return lines, nil
 }

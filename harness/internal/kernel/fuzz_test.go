@@ -13,7 +13,7 @@ func FuzzImage(f *testing.F) {
 	f.Add([]byte("\x1f\x8b\x08 cut short \xfd7zXZ\x00 \x28\xb5\x2f\xfd"))
 	f.Fuzz(func(t *testing.T, image []byte) {
 		arch, known := imageArch(image)
-		uncompressed, name, version := unwrap(image)
+		uncompressed, name, version := extractKernel(image)
 		if known == (arch == "") || (name == "") != (version == "") ||
 			name != "" && !bytes.Contains(uncompressed, []byte("Linux version "+name)) {
 			t.Errorf("%q gave %q, %q and %q", image, arch, name, version)

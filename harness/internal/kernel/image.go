@@ -37,11 +37,11 @@ var compressions = []struct {
 func decompress(data []byte) ([]byte, error) {
 	for _, c := range compressions {
 		if bytes.HasPrefix(data, []byte(c.magic)) {
-			plain, err := c.open(bytes.NewReader(data))
+			decompressed, err := c.open(bytes.NewReader(data))
 			if err != nil {
 				return nil, err
 			}
-			return io.ReadAll(io.LimitReader(plain, maxImageBytes))
+			return io.ReadAll(io.LimitReader(decompressed, maxImageBytes))
 		}
 	}
 	return data, nil
@@ -71,20 +71,20 @@ var (
 	debianBanner   = regexp.MustCompile(` Debian (\d+\.\d+\S+) \(\d{4}-`)
 )
 
-// unwrap finds the uncompressed kernel in a self-extracting image, by searching for its "Linux version" banner.
-func unwrap(image []byte) (kernel []byte, name, version string) {
+// extractKernel finds the uncompressed kernel in a self-extracting image, by searching for its "Linux version" banner.
+func extractKernel(image []byte) (kernel []byte, name, version string) {
 	candidates := func(yield func([]byte) bool) {
 		if !yield(image) {
 			return
 		}
 		for _, c := range compressions {
 			for rest, tries := image, 0; tries < 16; rest, tries = rest[1:], tries+1 {
-				at := bytes.Index(rest, []byte(c.magic))
-				if at < 0 {
+				offset := bytes.Index(rest, []byte(c.magic))
+				if offset < 0 {
 					break
 				}
-				rest = rest[at:]
-				if plain, _ := decompress(rest); !yield(plain) {
+				rest = rest[offset:]
+				if decompressed, _ := decompress(rest); !yield(decompressed) {
 					return
 				}
 			}
@@ -100,26 +100,26 @@ func unwrap(image []byte) (kernel []byte, name, version string) {
 
 func readBanner(kernel []byte) (name, version string) {
 	for {
-		at := bytes.Index(kernel, []byte("Linux version "))
-		if at < 0 {
+		offset := bytes.Index(kernel, []byte("Linux version "))
+		if offset < 0 {
 			return name, version
 		}
 
-		if match := banner.FindSubmatch(kernel[at:]); match != nil {
+		if match := banner.FindSubmatch(kernel[offset:]); match != nil {
 			name, version = string(match[1]), string(match[1])
 			if debian := debianBanner.FindSubmatch(match[0]); debian != nil {
 				return name, string(debian[1])
 			}
 		}
 
-		kernel = kernel[at+1:]
+		kernel = kernel[offset+1:]
 	}
 }
 
 // ReadVersion sets Version from the image's banner, or to Name if there is none. It also sets Compiler.
 func (k *Kernel) ReadVersion() error {
 	image, err := os.ReadFile(k.Image)
-	uncompressed, _, version := unwrap(image)
+	uncompressed, _, version := extractKernel(image)
 	k.Version = cmp.Or(version, k.Name)
 	k.readCompiler(uncompressed)
 	return err
@@ -134,8 +134,8 @@ func (k *Kernel) readCompiler(uncompressed []byte) {
 	}
 }
 
-// bareImage reads a kernel image that has no build folder, and any config and modules installed beside it.
-func bareImage(path string) (*Kernel, error) {
+// readBareImage reads a kernel image that has no build folder, and any config and modules installed beside it.
+func readBareImage(path string) (*Kernel, error) {
 	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || info.Size() > maxImageBytes {
 		return nil, fmt.Errorf("%s is not a kernel image of %d MiB at most; vmlinux cannot be booted, "+
 			"so give Image, zImage or bzImage", path, maxImageBytes>>20)
@@ -160,15 +160,15 @@ func bareImage(path string) (*Kernel, error) {
 	}
 
 	k := &Kernel{Arch: arch, Image: path}
-	uncompressed, name, version := unwrap(image)
+	uncompressed, name, version := extractKernel(image)
 	if k.Name, k.Version = name, version; name == "" {
 		return nil, fmt.Errorf("%s has no version banner: it is truncated, or not compressed with gzip, "+
 			"xz or zstd. Give its build folder", path)
 	}
 
 	dir := filepath.Dir(path)
-	if _, packed, found := bytes.Cut(uncompressed, []byte("IKCFG_ST\x1f\x8b")); found {
-		config, _ := decompress(append([]byte("\x1f\x8b"), packed...))
+	if _, compressedConfig, found := bytes.Cut(uncompressed, []byte("IKCFG_ST\x1f\x8b")); found {
+		config, _ := decompress(append([]byte("\x1f\x8b"), compressedConfig...))
 		k.Config = Config(config)
 	} else if config, err := os.ReadFile(filepath.Join(dir, "config-"+name)); err == nil {
 		k.Config = Config(config)
@@ -191,7 +191,7 @@ func bareImage(path string) (*Kernel, error) {
 // CheckDeviceTree fails if the machine needs an appended device tree and the zImage has none.
 // Such a kernel would hang without any output.
 func (k *Kernel) CheckDeviceTree() error {
-	const lengthAt, treeMagic = 0x2c, "\xd0\x0d\xfe\xed"
+	const lengthOffset, treeMagic = 0x2c, "\xd0\x0d\xfe\xed"
 	name := k.Arch.Info().DeviceTree
 	if name == "" {
 		return nil
@@ -202,8 +202,8 @@ func (k *Kernel) CheckDeviceTree() error {
 		return err
 	}
 
-	if len(image) >= lengthAt+4 {
-		length := int64(binary.LittleEndian.Uint32(image[lengthAt:]))
+	if len(image) >= lengthOffset+4 {
+		length := int64(binary.LittleEndian.Uint32(image[lengthOffset:]))
 		if length < int64(len(image)) && bytes.HasPrefix(image[length:], []byte(treeMagic)) {
 			return nil
 		}

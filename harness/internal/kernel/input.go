@@ -14,10 +14,11 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// Input is a kernel that a user gave. One of SourceTree, Packages, Prebuilt and Objects is set, or the last two.
+// Input is a kernel that a user gave. Only one of SourceTree, Packages, Prebuilt and Objects is set, except that a
+// build folder with an image sets both Prebuilt and Objects.
 type Input struct {
 	Path string      // the path as the results show it
-	Arch target.Arch `json:",omitempty"` // empty for a source tree, which can be built for any
+	Arch target.Arch `json:",omitempty"` // empty for a source tree, which can be built for any architecture
 
 	SourceTree string // a tree with no .config
 	Packages   []string
@@ -32,11 +33,11 @@ func (in *Input) InTree() bool { return in.Path == in.Source }
 // Locate recognises a source tree, a build folder, an image, or any number of .debs. It builds nothing.
 func Locate(paths []string) (*Input, error) {
 	paths = slices.Clone(paths)
-	for i, given := range paths {
+	for i, userPath := range paths {
 		var err error
-		if paths[i], err = hostpath.Real(given); err != nil {
+		if paths[i], err = hostpath.Real(userPath); err != nil {
 			return nil, fmt.Errorf("--kernel %s is neither a release (%s) nor a path: %w",
-				given, target.Join(target.Releases), err)
+				userPath, target.Join(target.Releases), err)
 		}
 	}
 
@@ -50,8 +51,8 @@ func Locate(paths []string) (*Input, error) {
 		return locateSource(path)
 	}
 
-	if objects, ok := buildFolderOf(path); ok {
-		return locateBuild(path, objects)
+	if buildDir, ok := buildFolderOf(path); ok {
+		return locateBuild(path, buildDir)
 	}
 
 	if hostpath.IsDir(path) {
@@ -59,7 +60,7 @@ func Locate(paths []string) (*Input, error) {
 			path)
 	}
 
-	prebuilt, err := bareImage(path)
+	prebuilt, err := readBareImage(path)
 	if err != nil {
 		return nil, err
 	}
@@ -76,20 +77,20 @@ func locateSource(dir string) (*Input, error) {
 		return &Input{Path: dir, SourceTree: dir}, nil
 	}
 
-	var configured Kernel
-	if err := configured.readConfig(filepath.Join(dir, ".config")); err != nil {
+	var configuredKernel Kernel
+	if err := configuredKernel.readConfig(filepath.Join(dir, ".config")); err != nil {
 		return nil, fmt.Errorf("%w: configure it again, or run make mrproper there", err)
 	}
 
 	prebuilt, _ := Built(dir, dir) // if there is no build yet, a copy is built later
-	return &Input{Path: dir, Arch: configured.Arch, Prebuilt: prebuilt, Objects: dir, Source: dir}, nil
+	return &Input{Path: dir, Arch: configuredKernel.Arch, Prebuilt: prebuilt, Objects: dir, Source: dir}, nil
 }
 
 // buildFolderOf returns the build folder that path is, or that contains the image at path.
 func buildFolderOf(path string) (string, bool) {
 	for _, arch := range target.Arches {
-		if objects, ok := strings.CutSuffix(path, "/"+arch.Info().KernelImage); ok {
-			return objects, exists(objects, ".config") && exists(objects, "include/config/kernel.release")
+		if buildDir, ok := strings.CutSuffix(path, "/"+arch.Info().KernelImage); ok {
+			return buildDir, exists(buildDir, ".config") && exists(buildDir, "include/config/kernel.release")
 		}
 	}
 	return path, exists(path, ".config")
@@ -97,32 +98,32 @@ func buildFolderOf(path string) (string, bool) {
 
 var sourceInclude = regexp.MustCompile(`(?m)^include (.*)/Makefile$`)
 
-func locateBuild(path, objects string) (*Input, error) {
-	source := objects
-	if !isSourceTree(objects) {
-		match := sourceInclude.FindStringSubmatch(textfile.ReadOrEmpty(filepath.Join(objects, "Makefile")))
+func locateBuild(path, buildDir string) (*Input, error) {
+	source := buildDir
+	if !isSourceTree(buildDir) {
+		match := sourceInclude.FindStringSubmatch(textfile.ReadOrEmpty(filepath.Join(buildDir, "Makefile")))
 		if match == nil {
 			return nil, fmt.Errorf("%s has a .config, and no Makefile that names its source: "+
-				"build the kernel there with O=", objects)
+				"build the kernel there with O=", buildDir)
 		}
 		if source = match[1]; !filepath.IsAbs(source) {
-			source = objects + "/" + source
+			source = buildDir + "/" + source
 		}
 
 		resolved, err := hostpath.Real(source)
 		if err != nil || !isSourceTree(resolved) {
 			return nil, fmt.Errorf("%s was built from %s, which is no longer there: move the source back, "+
-				"or run make O=%[1]s from where it is now", objects, source)
+				"or run make O=%[1]s from where it is now", buildDir, source)
 		}
 
 		source = resolved
 	}
 
-	prebuilt, err := Built(objects, source)
+	prebuilt, err := Built(buildDir, source)
 	if err != nil {
 		return nil, err
 	}
-	return &Input{Path: path, Arch: prebuilt.Arch, Prebuilt: prebuilt, Objects: objects, Source: source}, nil
+	return &Input{Path: path, Arch: prebuilt.Arch, Prebuilt: prebuilt, Objects: buildDir, Source: source}, nil
 }
 
 // locatePackages identifies .deb files. For a single linux-image package it adds the linux-headers package beside it,

@@ -12,7 +12,7 @@ import (
 var kconfigEntry = regexp.MustCompile(`(?m)^[ \t]*(?:menu)?config[ \t]+(\w+)`)
 
 // The Kconfig files in these folders are only copies, examples and tests.
-var noKconfigs = []string{"/.git", "/.pc", "/Documentation", "/scripts/kconfig"}
+var ignoredKconfigDirs = []string{"/.git", "/.pc", "/Documentation", "/scripts/kconfig"}
 
 // Undefined returns the options, such as CONFIG_KASAN, that no Kconfig file in a source tree defines.
 func Undefined(source string, options []string) ([]string, error) {
@@ -23,7 +23,7 @@ func Undefined(source string, options []string) ([]string, error) {
 			return err
 		case len(options) == 0:
 			return fs.SkipAll
-		case entry.IsDir() && slices.Contains(noKconfigs, path[len(source):]):
+		case entry.IsDir() && slices.Contains(ignoredKconfigDirs, path[len(source):]):
 			return fs.SkipDir
 		case entry.IsDir() || !strings.HasPrefix(entry.Name(), "Kconfig"):
 			return nil
@@ -31,8 +31,8 @@ func Undefined(source string, options []string) ([]string, error) {
 
 		text, err := os.ReadFile(path)
 		for _, match := range kconfigEntry.FindAllSubmatch(text, -1) {
-			defined := "CONFIG_" + string(match[1])
-			options = slices.DeleteFunc(options, func(option string) bool { return option == defined })
+			definedOption := "CONFIG_" + string(match[1])
+			options = slices.DeleteFunc(options, func(option string) bool { return option == definedOption })
 		}
 		return err
 	})

@@ -36,8 +36,8 @@ type Kernel struct {
 	Objects, Source string
 	// Stale is set for an image that is older than its source.
 	Stale bool
-	// Stock is set for Debian's own kernels. If one lacks a feature that a check needs, that is an error and not a
-	// skip.
+	// Stock is set for Debian's own kernels. If such a kernel lacks a feature that a check needs, the result is an
+	// error and not a skip.
 	Stock bool
 }
 
@@ -67,11 +67,11 @@ func Installed(root string) (*Kernel, error) {
 
 // FindHeaders sets Objects and Source if linux-headers packages for the kernel are unpacked below root.
 func (k *Kernel) FindHeaders(root string) {
-	objects := filepath.Join(root, "usr/src", "linux-headers-"+k.Name)
-	if !exists(objects, "Module.symvers") {
+	buildDir := filepath.Join(root, "usr/src", "linux-headers-"+k.Name)
+	if !exists(buildDir, "Module.symvers") {
 		return
 	}
-	k.Objects, k.Source = objects, objects
+	k.Objects, k.Source = buildDir, buildDir
 	// Debian has a separate -common package, and includes its Makefile by a path that is valid only when installed.
 	if common := hostpath.Glob(root, "usr/src/linux-headers-*-common"); len(common) == 1 {
 		k.Source = filepath.Join(root, common[0])
@@ -79,39 +79,39 @@ func (k *Kernel) FindHeaders(root string) {
 }
 
 // Built reads the kernel in a folder that kbuild has built into from source.
-func Built(objects, source string) (*Kernel, error) {
-	k := &Kernel{Modules: objects}
-	if err := k.readConfig(filepath.Join(objects, ".config")); err != nil {
+func Built(buildDir, source string) (*Kernel, error) {
+	k := &Kernel{Modules: buildDir}
+	if err := k.readConfig(filepath.Join(buildDir, ".config")); err != nil {
 		return nil, err
 	}
 
-	k.Image = filepath.Join(objects, k.Arch.Info().KernelImage)
-	name, err := os.ReadFile(filepath.Join(objects, "include/config/kernel.release"))
+	k.Image = filepath.Join(buildDir, k.Arch.Info().KernelImage)
+	name, err := os.ReadFile(filepath.Join(buildDir, "include/config/kernel.release"))
 	if err != nil || !exists(k.Image) {
-		return nil, fmt.Errorf("%s has no %s: build the kernel there first", objects, k.Arch.Info().KernelImage)
+		return nil, fmt.Errorf("%s has no %s: build the kernel there first", buildDir, k.Arch.Info().KernelImage)
 	}
 
 	k.Name = strings.TrimSpace(string(name))
 	k.Version = k.Name
 	if k.Compiler == "" {
-		header := textfile.ReadOrEmpty(filepath.Join(objects, "include/generated/compile.h"))
+		header := textfile.ReadOrEmpty(filepath.Join(buildDir, "include/generated/compile.h"))
 		_, k.Compiler, _ = strings.Cut(header, "LINUX_COMPILER")
 		k.Compiler = strings.Trim(k.Compiler, " \t\n\"")
 	}
-	if !exists(objects, "modules.order") {
+	if !exists(buildDir, "modules.order") {
 		k.Modules, k.Config = "", k.Config.builtInOnly()
 	}
 
-	if exists(objects, "Module.symvers") {
-		k.Objects, k.Source = objects, source
+	if exists(buildDir, "Module.symvers") {
+		k.Objects, k.Source = buildDir, source
 	}
 	return k, nil
 }
 
 // SavedCommand returns the CC and the flags that a build folder's init/main.o was compiled with, if that file has been
 // compiled.
-func SavedCommand(objects string) (cc string, flags []string) {
-	line := strutil.FirstLine(textfile.ReadOrEmpty(filepath.Join(objects, "init/.main.o.cmd")))
+func SavedCommand(buildDir string) (cc string, flags []string) {
+	line := strutil.FirstLine(textfile.ReadOrEmpty(filepath.Join(buildDir, "init/.main.o.cmd")))
 	_, command, _ := strings.Cut(line, " := ")
 	cc, rest, ok := strings.Cut(command, " -Wp,-M")
 	if !ok {

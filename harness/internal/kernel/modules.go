@@ -29,29 +29,29 @@ func ModulesKey(modules []Module) string {
 	return cache.Key(parts...)
 }
 
-// LoadOrder returns the named in-tree modules and then the given modules, each after its
+// LoadOrder returns the named in-tree modules and then extraModules, each after its
 // dependencies. Built-in modules are left out.
-func (k *Kernel) LoadOrder(names []string, given ...Module) ([]Module, error) {
-	listed := sync.OnceValues(k.modulePaths)
-	var ordered []Module
-	var seen []string
+func (k *Kernel) LoadOrder(names []string, extraModules ...Module) ([]Module, error) {
+	inTreePaths := sync.OnceValues(k.modulePaths)
+	var loadOrder []Module
+	var visitedNames []string
 	var add func(name string) error
 	add = func(name string) (err error) {
-		if name = moduleName(name); slices.Contains(seen, name) {
+		if name = moduleName(name); slices.Contains(visitedNames, name) {
 			return nil
 		}
 
-		seen = append(seen, name)
+		visitedNames = append(visitedNames, name)
 		var module Module
-		if i := slices.IndexFunc(given, func(m Module) bool { return m.Name == name }); i >= 0 {
-			module = given[i]
-		} else if paths, err := listed(); err != nil {
+		if i := slices.IndexFunc(extraModules, func(m Module) bool { return m.Name == name }); i >= 0 {
+			module = extraModules[i]
+		} else if paths, err := inTreePaths(); err != nil {
 			return err
 		} else if path, ok := paths[name]; !ok && k.Modules != "" {
 			return fmt.Errorf("kernel %s has no module %s", k.Name, name)
 		} else if path == builtIn {
 			return nil
-		} else if module, err = readListed(path); err != nil {
+		} else if module, err = readMaybeCompressed(path); err != nil {
 			return err
 		}
 
@@ -61,11 +61,11 @@ func (k *Kernel) LoadOrder(names []string, given ...Module) ([]Module, error) {
 			}
 		}
 
-		ordered = append(ordered, module)
+		loadOrder = append(loadOrder, module)
 		return nil
 	}
 
-	for _, module := range given {
+	for _, module := range extraModules {
 		names = append(slices.Clip(names), module.Name)
 	}
 
@@ -74,7 +74,7 @@ func (k *Kernel) LoadOrder(names []string, given ...Module) ([]Module, error) {
 			return nil, err
 		}
 	}
-	return ordered, nil
+	return loadOrder, nil
 }
 
 // builtIn is the path of a module that needs no loading. It is also assumed for an image that came with no modules.
@@ -103,7 +103,7 @@ func (k *Kernel) modulePaths() (map[string]string, error) {
 	return paths, nil
 }
 
-func readListed(path string) (Module, error) {
+func readMaybeCompressed(path string) (Module, error) {
 	for _, c := range compressions {
 		if exists(path + c.suffix) {
 			return ReadModule(path + c.suffix)

@@ -14,33 +14,33 @@ import (
 )
 
 // accelerate switches an emulated machine to KVM, if the options allow that and KVM works.
-func (p *Provisioner) accelerate(ctx context.Context, emulated qemu.Machine) (qemu.Machine, error) {
-	arch, forced := emulated.Kernel.Arch, p.options.Accel == accel.KVM
-	// Do not use KVM if a check names a CPU model, because that model must be emulated.
-	if p.options.Accel == accel.TCG || arch != target.ArchAMD64 || emulated.CPU != arch.Info().CPU {
-		return emulated, nil
+func (p *Provisioner) accelerate(ctx context.Context, withTCG qemu.Machine) (qemu.Machine, error) {
+	arch, kvmRequired := withTCG.Kernel.Arch, p.options.Accel == accel.KVM
+	// Do not use KVM if a check names a CPU model, because that CPU must be emulated.
+	if p.options.Accel == accel.TCG || arch != target.ArchAMD64 || withTCG.CPU != arch.Info().CPU {
+		return withTCG, nil
 	}
 
-	hostBoot, err := p.kvm.Probe()
-	if err != nil && forced {
-		return emulated, fmt.Errorf("KVM cannot be used on this host, so choose --accel tcg: %w", err)
-	} else if hostBoot == "" {
-		return emulated, nil
+	hostBootID, err := p.kvm.Probe()
+	if err != nil && kvmRequired {
+		return withTCG, fmt.Errorf("KVM cannot be used on this host, so choose --accel tcg: %w", err)
+	} else if hostBootID == "" {
+		return withTCG, nil
 	}
 
-	withKVM := emulated
-	withKVM.KVM = hostBoot
-	if withKVM.Emulator, err = p.emulator(ctx, arch, emulated.Shares, p.kvm.Device); err != nil || forced {
+	withKVM := withTCG
+	withKVM.KVM = hostBootID
+	if withKVM.Emulator, err = p.emulator(ctx, arch, withTCG.Shares, p.kvm.Device); err != nil || kvmRequired {
 		return withKVM, err
 	}
-	if p.kvmWorks(ctx, withKVM, emulated) {
+	if p.kvmWorks(ctx, withKVM, withTCG) {
 		return withKVM, nil
 	}
-	return emulated, nil
+	return withTCG, nil
 }
 
 // kvmWorks reports whether a guest boots with KVM. The result is cached for each host boot, kernel and runner.
-func (p *Provisioner) kvmWorks(ctx context.Context, withKVM, emulated qemu.Machine) bool {
+func (p *Provisioner) kvmWorks(ctx context.Context, withKVM, withTCG qemu.Machine) bool {
 	const name = "accel"
 	runner, _ := p.runner(ctx, withKVM.Kernel.Arch) // this already succeeded when the emulator was looked up
 	key := cache.Key(name, withKVM.KVM, withKVM.Emulator.Key, withKVM.Kernel.Key, string(runner))
@@ -53,7 +53,7 @@ func (p *Provisioner) kvmWorks(ctx context.Context, withKVM, emulated qemu.Machi
 				return os.Symlink(string(accel.KVM), dir+"/"+name)
 			}
 			// If the kernel does not boot under emulation either, the failure is not caused by KVM.
-			if err := startAndClose(ctx, emulated); err != nil {
+			if err := startAndClose(ctx, withTCG); err != nil {
 				return err
 			}
 

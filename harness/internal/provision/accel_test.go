@@ -35,13 +35,13 @@ func TestKVMNeedsTheVMXOrSVMFlag(t *testing.T) {
 	g.Expect(fakeHost(t, "fpu svm").Probe()).NotTo(BeEmpty())
 	g.Expect(fakeHost(t, "fpu hypervisor svm_lock").Probe()).Error().
 		To(MatchError(ContainSubstring("neither vmx nor svm")))
-	closed := fakeHost(t, "vmx")
-	g.Expect(os.Remove(closed.Device)).To(Succeed())
-	g.Expect(closed.Probe()).Error().To(MatchError(os.ErrNotExist))
+	hostWithoutDevice := fakeHost(t, "vmx")
+	g.Expect(os.Remove(hostWithoutDevice.Device)).To(Succeed())
+	g.Expect(hostWithoutDevice.Probe()).Error().To(MatchError(os.ErrNotExist))
 }
 
 // fakeKVM puts a QEMU wrapper on PATH that replaces the argument "kvm" with other arguments.
-func fakeKVM(t *testing.T, instead string) {
+func fakeKVM(t *testing.T, replacementArgs string) {
 	t.Helper()
 	name := target.ArchAMD64.Info().QEMU
 	qemu, err := exec.LookPath(name)
@@ -51,7 +51,7 @@ func fakeKVM(t *testing.T, instead string) {
 
 	dir := t.TempDir()
 	script := `#!/bin/sh
-for word; do shift; if [ "$word" = kvm ]; then set -- "$@" ` + instead + `; else set -- "$@" "$word"; fi; done
+for word; do shift; if [ "$word" = kvm ]; then set -- "$@" ` + replacementArgs + `; else set -- "$@" "$word"; fi; done
 exec ` + shellword.Quote(qemu) + ` "$@"`
 
 	NewWithT(t).Expect(os.WriteFile(filepath.Join(dir, name), []byte(script), 0o755)).To(Succeed())
@@ -72,7 +72,7 @@ func TestChoiceOfAccelerator(t *testing.T) {
 		return p
 	}
 
-	emulated, onKVM := HaveField("KVM", BeEmpty()), HaveField("KVM", Not(BeEmpty()))
+	usesTCG, usesKVM := HaveField("KVM", BeEmpty()), HaveField("KVM", Not(BeEmpty()))
 
 	t.Run("KVM works", func(t *testing.T) {
 		fakeKVM(t, "tcg")
@@ -80,9 +80,9 @@ func TestChoiceOfAccelerator(t *testing.T) {
 		p := open(t, accel.Auto, host, io.Discard)
 		p.options.TimeoutFactor = 8 // this KVM is no quicker than emulation
 		g.Expect(p.Prepare(t.Context(), amd64)).To(HaveField("Inputs.QEMU", HaveSuffix(" with KVM")))
-		g.Expect(p.Machine(t.Context(), amd64, Boot{KernelArgs: "nofsgsbase"})).To(onKVM)
-		g.Expect(p.Machine(t.Context(), amd64, Boot{CPU: "max"})).To(emulated)
-		g.Expect(open(t, accel.TCG, host, io.Discard).Machine(t.Context(), amd64, Boot{})).To(emulated)
+		g.Expect(p.Machine(t.Context(), amd64, Boot{KernelArgs: "nofsgsbase"})).To(usesKVM)
+		g.Expect(p.Machine(t.Context(), amd64, Boot{CPU: "max"})).To(usesTCG)
+		g.Expect(open(t, accel.TCG, host, io.Discard).Machine(t.Context(), amd64, Boot{})).To(usesTCG)
 	})
 
 	t.Run("a guest hangs with KVM", func(t *testing.T) {
@@ -90,19 +90,19 @@ func TestChoiceOfAccelerator(t *testing.T) {
 		var output strings.Builder
 		g, host := NewWithT(t), fakeHost(t, "svm")
 		for range 2 {
-			g.Expect(open(t, accel.Auto, host, &output).Machine(t.Context(), amd64, Boot{})).To(emulated)
+			g.Expect(open(t, accel.Auto, host, &output).Machine(t.Context(), amd64, Boot{})).To(usesTCG)
 		}
 
 		g.Expect(strings.Count(output.String(), "falling back from KVM to emulation: booting")).
 			To(Equal(1), output.String())
 		g.Expect(open(t, accel.KVM, host, io.Discard).Machine(t.Context(), amd64, Boot{})).
-			To(onKVM, "--accel kvm never falls back")
+			To(usesKVM, "--accel kvm never falls back")
 	})
 
 	t.Run("the CPU has no vmx or svm flag", func(t *testing.T) {
 		fakeKVM(t, "-must-not-be-asked")
 		g, host := NewWithT(t), fakeHost(t, "hypervisor")
-		g.Expect(open(t, accel.Auto, host, io.Discard).Machine(t.Context(), amd64, Boot{})).To(emulated)
+		g.Expect(open(t, accel.Auto, host, io.Discard).Machine(t.Context(), amd64, Boot{})).To(usesTCG)
 		_, err := open(t, accel.KVM, host, io.Discard).Machine(t.Context(), amd64, Boot{})
 		g.Expect(err).To(MatchError(ContainSubstring("neither vmx nor svm")))
 	})

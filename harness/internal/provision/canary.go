@@ -15,8 +15,8 @@ import (
 
 // prepareForeign validates a system's compiler once, so that a mistake in the system file does not fail every check.
 func prepareForeign(ctx context.Context, s *system.Description, toolchain build.Toolchain, prepared *Prepared) error {
-	if from := s.Debian.VersionOf; from != "" {
-		prepared.Inputs.Libc += " from " + from
+	if versionPackage := s.Debian.VersionOf; versionPackage != "" {
+		prepared.Inputs.Libc += " from " + versionPackage
 	}
 
 	prepared.Inputs.Libc = strings.TrimSuffix(prepared.Inputs.Libc, " "+version.Unknown)
@@ -27,7 +27,8 @@ func prepareForeign(ctx context.Context, s *system.Description, toolchain build.
 	return s.CheckProgram(canary.Path, toolchain.Libc.Libraries)
 }
 
-// buildCanary builds a minimal program with the probe runtime, and checks that the compiler uses the right headers.
+// buildCanary builds the canary: a minimal program, linked with the probe runtime, that shows that the toolchain works.
+// It also checks that the compiler uses the headers of the system's libc.
 func buildCanary(ctx context.Context, s *system.Description, toolchain build.Toolchain) (build.Artifact, error) {
 	spec := build.Spec{
 		Fixtures: fixtures.Harness, Source: "probe/canary.c", Name: toolchain.FileName("canary", build.Program),

@@ -36,7 +36,9 @@ func fakeTools(t *testing.T, scripts map[string]string) (patch func(name string)
 	return patch
 }
 
-func expectKeyFollows(t *testing.T, patch func(string), files []string, keyOf func(*Provisioner) (string, error)) {
+func expectEachPatchChangesKey(
+	t *testing.T, patch func(string), files []string, keyOf func(*Provisioner) (string, error),
+) {
 	t.Helper()
 	g, cacheDir := NewWithT(t), t.TempDir()
 	key := func() string {
@@ -47,34 +49,35 @@ func expectKeyFollows(t *testing.T, patch func(string), files []string, keyOf fu
 		return key
 	}
 
-	last := key()
-	g.Expect(key()).To(Equal(last), "nothing changed")
+	currentKey := key()
+	g.Expect(key()).To(Equal(currentKey), "nothing changed")
 	for _, name := range files {
 		patch(name)
-		before := last
-		last = key()
-		g.Expect(last).NotTo(Equal(before), name)
+		previousKey := currentKey
+		currentKey = key()
+		g.Expect(currentKey).NotTo(Equal(previousKey), name)
 	}
 }
 
-func TestPatchedHostCompilerHasAnotherKey(t *testing.T) {
+func TestPatchingHostCompilerChangesCacheKey(t *testing.T) {
 	patch := fakeTools(t, map[string]string{
 		"bin/my-gcc":     `echo "$@" >> "$(dirname "$0")/log"; exec "$(dirname "$0")/../libexec/driver" "$@"`,
 		"libexec/driver": `echo gcc 14; echo "Reading specs from $HOME/lib/specs"; echo " $HOME/lib/cc1 -quiet"`,
 		"lib/specs":      "", "lib/cc1": "", "bin/my-as": "", "bin/my-ld": `exec real-ld "$@"`, "bin/real-ld": "",
 	})
 	files := []string{"bin/my-gcc", "libexec/driver", "lib/specs", "lib/cc1", "bin/my-as", "bin/my-ld", "bin/real-ld"}
-	expectKeyFollows(t, patch, files, func(p *Provisioner) (string, error) {
+	expectEachPatchChangesKey(t, patch, files, func(p *Provisioner) (string, error) {
 		compiler, err := p.hostTools.Compiler(t.Context(), "my-gcc", "my-")
 		return compiler.Key, err
 	})
 }
 
-func TestPatchedHostQEMUHasAnotherKey(t *testing.T) {
+func TestPatchingHostQEMUChangesCacheKey(t *testing.T) {
 	patch := fakeTools(t, map[string]string{"bin/qemu-system-arm": `echo QEMU 10; echo "$HOME/share"`,
 		"share/bios.bin": ""})
-	expectKeyFollows(t, patch, []string{"bin/qemu-system-arm", "share/bios.bin"}, func(p *Provisioner) (string, error) {
-		emulator, err := p.emulator(t.Context(), target.ArchARMv7, nil)
-		return emulator.Key, err
-	})
+	expectEachPatchChangesKey(t, patch, []string{"bin/qemu-system-arm", "share/bios.bin"},
+		func(p *Provisioner) (string, error) {
+			emulator, err := p.emulator(t.Context(), target.ArchARMv7, nil)
+			return emulator.Key, err
+		})
 }

@@ -91,24 +91,24 @@ func (p *Provisioner) Machine(
 		Cache: p.cache, Progress: p.progress, TimeoutFactor: p.options.TimeoutFactor,
 	}
 
-	var parts errgroup.Group
-	parts.Go(func() (err error) {
+	var group errgroup.Group
+	group.Go(func() (err error) {
 		m.Kernel, err = p.Kernel(ctx, t, boot)
 		return err
 	})
 
-	parts.Go(func() (err error) {
+	group.Go(func() (err error) {
 		m.Emulator, err = p.emulator(ctx, t.Arch, shares)
 		return err
 	})
 
-	parts.Go(func() (err error) {
+	group.Go(func() (err error) {
 		agent, err := p.agent(ctx, t)
 		m.AgentPath, m.AgentKey = agent.Path, agent.Key
 		return err
 	})
 
-	if err := parts.Wait(); err != nil {
+	if err := group.Wait(); err != nil {
 		return m, err
 	}
 	return p.accelerate(ctx, m)

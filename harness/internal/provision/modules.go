@@ -38,18 +38,18 @@ func (p *Provisioner) Kbuild(ctx context.Context, t target.Target, boot Boot) (k
 		return kbuild, err
 	}
 
-	withHeaders := *k
-	if withHeaders.FindHeaders(headers.Dir); withHeaders.Objects == "" {
+	kernelWithHeaders := *k
+	if kernelWithHeaders.FindHeaders(headers.Dir); kernelWithHeaders.Objects == "" {
 		return kbuild, fmt.Errorf("the mirror replaced kernel %s during this run: run again", k.Name)
 	}
 
 	compiler, err := p.compiler(ctx, t, t.KernelRelease(), t.Arch, "compiler")
-	if wanted := "gcc-" + t.KernelRelease().GCC(); err == nil && !strings.HasSuffix(compiler.Command, wanted) {
+	if gccName := "gcc-" + t.KernelRelease().GCC(); err == nil && !strings.HasSuffix(compiler.Command, gccName) {
 		err = fmt.Errorf("modules for %s's kernel need the package %s%s on the host; "+
 			"or choose the --release that has your compiler",
-			t.KernelRelease(), wanted, p.hostTools.CrossSuffix(t.Arch))
+			t.KernelRelease(), gccName, p.hostTools.CrossSuffix(t.Arch))
 	}
-	return build.Kbuild{Kernel: &withHeaders, Compiler: compiler, Key: headers.Key}, err
+	return build.Kbuild{Kernel: &kernelWithHeaders, Compiler: compiler, Key: headers.Key}, err
 }
 
 func (p *Provisioner) userKbuild(
@@ -101,41 +101,41 @@ func (p *Provisioner) UserModules(ctx context.Context, t target.Target, boot Boo
 		return nil, err
 	}
 
-	var names []string
-	var given []kernel.Module
-	for _, wanted := range p.options.Modules {
+	var inTreeNames []string
+	var modulesFromPaths []kernel.Module
+	for _, nameOrPath := range p.options.Modules {
 		switch {
-		case !filepath.IsAbs(wanted) && k.Modules == "":
-			return nil, fmt.Errorf("--module %s: no modules came with kernel %s", wanted, k.Name)
-		case !filepath.IsAbs(wanted):
-			names = append(names, wanted)
-		case strings.Contains(filepath.Base(wanted)+".", ".ko."):
-			module, err := kernel.ReadModule(wanted)
+		case !filepath.IsAbs(nameOrPath) && k.Modules == "":
+			return nil, fmt.Errorf("--module %s: no modules came with kernel %s", nameOrPath, k.Name)
+		case !filepath.IsAbs(nameOrPath):
+			inTreeNames = append(inTreeNames, nameOrPath)
+		case strings.Contains(filepath.Base(nameOrPath)+".", ".ko."):
+			module, err := kernel.ReadModule(nameOrPath)
 			if err == nil {
 				err = k.CheckModule(module)
 			}
 			if err != nil {
 				return nil, err
 			}
-			given = append(given, module)
+			modulesFromPaths = append(modulesFromPaths, module)
 		default:
 			kbuild, err := p.Kbuild(ctx, t, boot)
 			if err != nil {
 				return nil, err
 			}
-			built, err := kbuild.UserModules(ctx, wanted)
+			builtModules, err := kbuild.UserModules(ctx, nameOrPath)
 			if err != nil {
 				return nil, err
 			}
-			given = append(given, built...)
+			modulesFromPaths = append(modulesFromPaths, builtModules...)
 		}
 	}
-	return k.LoadOrder(names, given...)
+	return k.LoadOrder(inTreeNames, modulesFromPaths...)
 }
 
 // LocateModules makes the paths among --module values absolute. Module names are left unchanged.
-func LocateModules(given []string) (modules []string, err error) {
-	for _, module := range given {
+func LocateModules(flagValues []string) (modules []string, err error) {
+	for _, module := range flagValues {
 		if strings.ContainsAny(module, "/.") {
 			if _, err := os.Stat(module); err != nil {
 				return nil, fmt.Errorf("--module: %w", err)
@@ -151,8 +151,8 @@ func LocateModules(given []string) (modules []string, err error) {
 
 // resolveModule resolves symlinks in the folder, so that #include "../x.h" works. It keeps the
 // file name, which becomes the module's name.
-func resolveModule(given string) (string, error) {
-	path, err := hostpath.Abs(given)
+func resolveModule(userPath string) (string, error) {
+	path, err := hostpath.Abs(userPath)
 	if err != nil {
 		return "", err
 	}

@@ -22,7 +22,7 @@ const (
 // Options are the user's choices, validated.
 type Options struct {
 	CacheDir string
-	Mirror   string // empty for the one in the host's apt sources
+	Mirror   string // empty for the mirror in the host's apt sources
 	Runner   toolbox.Runner
 	Accel    accel.Mode
 	// TimeoutFactor multiplies every timeout.
@@ -33,7 +33,7 @@ type Options struct {
 	Modules []string
 }
 
-// NewOptions validates its arguments. Empty ones, and the cache folder, are read from the environment.
+// NewOptions validates its arguments. It reads empty arguments and the cache folder from the environment.
 func NewOptions(mirror, runner, accelerator string) (o Options, err error) {
 	if o.Mirror = cmp.Or(mirror, os.Getenv(MirrorVariable)); o.Mirror != "" {
 		if _, err := debian.ParseMirror(o.Mirror); err != nil {

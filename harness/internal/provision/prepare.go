@@ -24,10 +24,10 @@ type Prepared struct {
 // Prepare fetches and builds what every check of a target needs.
 func (p *Provisioner) Prepare(ctx context.Context, t target.Target) (Prepared, error) {
 	prepared := Prepared{Handoff: Handoff{Options: p.options}}
-	var parts errgroup.Group
-	parts.Go(func() error { return p.prepareMachine(ctx, t, &prepared) })
-	parts.Go(func() error { return p.prepareToolchain(ctx, t, &prepared) })
-	err := parts.Wait()
+	var group errgroup.Group
+	group.Go(func() error { return p.prepareMachine(ctx, t, &prepared) })
+	group.Go(func() error { return p.prepareToolchain(ctx, t, &prepared) })
+	err := group.Wait()
 	prepared.Handoff.Verified = p.cache.Verified()
 	return prepared, err
 }
@@ -100,7 +100,7 @@ func (p *Provisioner) prepareToolchain(ctx context.Context, t target.Target, pre
 	return err
 }
 
-// Versions returns the versions that a target runs. They decide which known deviations apply.
+// Versions returns the versions of a target's kernel, libc and linker. They decide which known bugs apply.
 func (p *Provisioner) Versions(ctx context.Context, t target.Target, boot Boot) (known.Environment, error) {
 	tools, err := p.Toolchain(ctx, t)
 	versions := known.Environment{

@@ -28,8 +28,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// Handoff is a parent's message to a worker process: what it has already decided, built and verified.
-// It is valid while the parent's Provisioner stays open.
+// Handoff is a message from the main abilab process (the parent) to a worker process that runs checks. It says what the
+// parent has already decided, built and verified. It is valid while the parent's Provisioner stays open.
 type Handoff struct {
 	// Options are the parent's options, with the runner that it chose in place of Auto.
 	Options Options
@@ -42,14 +42,14 @@ type Handoff struct {
 
 // Provisioner fetches, builds and caches the parts of targets. It is safe for concurrent use.
 type Provisioner struct {
-	options   Options
-	parent    Handoff
-	hostTools *hosttools.Tools
-	kvm       accel.Host
-	cache     *cache.Cache
-	archive   *debian.Archive
-	progress  progress.Display
-	shells    shells
+	options    Options
+	fromParent Handoff // in a worker process, what the main process has already prepared
+	hostTools  *hosttools.Tools
+	kvm        accel.Host
+	cache      *cache.Cache
+	archive    *debian.Archive
+	progress   progress.Display
+	shells     shells
 
 	autoRunner          memo.Map[toolbox.Runner]
 	trees               memo.Map[debian.Tree]
@@ -85,7 +85,7 @@ func (h Handoff) Open(ctx context.Context, display progress.Display) (*Provision
 	c.Trust(h.Verified)
 
 	p := &Provisioner{
-		options: h.Options, parent: h, kvm: accel.ThisHost, cache: c, progress: display,
+		options: h.Options, fromParent: h, kvm: accel.ThisHost, cache: c, progress: display,
 		archive: debian.NewArchive(c, h.Options.Mirror, display),
 		shells:  shells{cache: c, open: map[string]*toolbox.Shell{}},
 	}

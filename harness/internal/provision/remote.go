@@ -50,17 +50,17 @@ func (p *Provisioner) remoteConfig(ctx context.Context, t target.Target) (r remo
 		return r, err
 	}
 
-	inside := filepath.Clean
+	boxPath := filepath.Clean
 	if len(s.Debian.Tools) > 0 {
 		if r.Toolbox, err = toolchain.Compiler.Shell(ctx); err != nil {
 			return r, err
 		}
-		inside = r.Toolbox.Path
+		boxPath = r.Toolbox.Path
 	}
 
 	placeholders := toolchain.Foreign.Placeholders
-	r.Command = placeholders.Expand(inside, s.HostCommand(s.Run.Command)...)
-	r.Env = placeholders.Expand(inside, s.Run.Env...)
+	r.Command = placeholders.Expand(boxPath, s.HostCommand(s.Run.Command)...)
+	r.Env = placeholders.Expand(boxPath, s.Run.Env...)
 	r.Prepare, r.TimeoutFactor = s.Run.Prepare, p.options.TimeoutFactor
 	r.WrapError = func(cause error) error {
 		return s.Errorf("run.command", "%s does not run programs: %w", path.Base(r.Command[0]), cause)

@@ -44,13 +44,13 @@ func (s *shells) opener(runner toolbox.Runner, box toolbox.Toolbox) toolbox.Open
 func (s *shells) close() (err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	closed := make(chan error)
+	closeErrors := make(chan error)
 	for _, shell := range s.open {
-		go func() { closed <- shell.Close() }()
+		go func() { closeErrors <- shell.Close() }()
 	}
 
 	for range s.open {
-		err = errors.Join(err, <-closed)
+		err = errors.Join(err, <-closeErrors)
 	}
 
 	clear(s.open)

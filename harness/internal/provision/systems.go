@@ -163,11 +163,12 @@ func (p *Provisioner) systemLibc(
 		return libc, err
 	}
 
-	// An unknown libc version counts as the newest, so deviations for fixed bugs do not apply to it.
-	from := s.Debian.VersionOf
+	// An unknown libc version counts as the newest, so known bugs that have been fixed do not apply to it.
+	versionPackage := s.Debian.VersionOf
 	libc = sysroot.Libc{
 		Name: t.Libc, ABI: t.ABI, Key: packages.Key, GuestDir: "/usr/lib", Foreign: true,
-		Version: cmp.Or(packages.Version(from), tools.Version(from), s.LibcVersion, version.Unknown),
+		Version: cmp.Or(packages.Version(versionPackage), tools.Version(versionPackage),
+			s.LibcVersion, version.Unknown),
 	}
 
 	if s.Debian.Setup != "" {
@@ -177,7 +178,7 @@ func (p *Provisioner) systemLibc(
 		}
 
 		p.kernelOrLibcBuildMu.Lock()
-		built, err := builder.Setup(ctx, build.Script{
+		setupOutput, err := builder.Setup(ctx, build.Script{
 			Label: s.Name, Text: s.Debian.Setup, Sysroot: build.Headers{Dir: packages.Dir, Key: packages.Key},
 		}, p.progress)
 
@@ -186,7 +187,7 @@ func (p *Provisioner) systemLibc(
 			return libc, s.Errorf("debian.setup", "%w", err)
 		}
 
-		placeholders["{built}"], libc.Key = built.Dir, built.Key
+		placeholders["{built}"], libc.Key = setupOutput.Dir, setupOutput.Key
 	}
 
 	if s.Run.Libraries != "" {

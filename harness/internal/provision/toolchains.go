@@ -62,12 +62,12 @@ func (p *Provisioner) compiler(
 
 // withHostFiles opens a toolbox that sees the host's files too.
 func (p *Provisioner) withHostFiles(runner toolbox.Runner, box toolbox.Toolbox) build.HostOpener {
-	return func(ctx context.Context, named []string) (*toolbox.Shell, error) {
-		wider, err := box.WithHostFiles(named...)
+	return func(ctx context.Context, hostPaths []string) (*toolbox.Shell, error) {
+		boxWithHostFiles, err := box.WithHostFiles(hostPaths...)
 		if err != nil {
 			return nil, err
 		}
-		return p.shells.opener(runner, wider)(ctx)
+		return p.shells.opener(runner, boxWithHostFiles)(ctx)
 	}
 }
 
@@ -87,11 +87,11 @@ func (p *Provisioner) Libc(ctx context.Context, t target.Target) (sysroot.Libc, 
 			return sysroot.Libc{}, err
 		}
 
-		versioned := "libc6-dev"
+		versionPackage := "libc6-dev"
 		if t.Libc == target.Musl {
-			versioned = "musl"
+			versionPackage = "musl"
 		}
-		return sysroot.Debian(tree.Dir, tree.Key, t.Libc, t.ABI, tree.Version(versioned))
+		return sysroot.Debian(tree.Dir, tree.Key, t.Libc, t.ABI, tree.Version(versionPackage))
 	})
 }
 

@@ -17,10 +17,12 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// userKernel returns the user's kernel. Its image is copied to the cache, and its key is a hash of what was built.
+// userKernel returns the user's kernel, and copies its image to the cache. Its cache key is a hash of the image, the
+// config and the boot modules.
 func (p *Provisioner) userKernel(ctx context.Context, t target.Target) (*kernel.Kernel, error) {
-	if built := p.parent.Kernel; built != nil {
-		return built, nil
+	// A worker process reuses the kernel that the main process prepared.
+	if parentKernel := p.fromParent.Kernel; parentKernel != nil {
+		return parentKernel, nil
 	}
 
 	k, err := p.loadOrBuildKernel(ctx, t)
@@ -28,11 +30,11 @@ func (p *Provisioner) userKernel(ctx context.Context, t target.Target) (*kernel.
 		return nil, err
 	}
 
-	if missing := k.Config.Lacks(kernel.RequiredOptions(k.Arch)...); len(missing) > 0 {
+	if missingOptions := k.Config.Lacks(kernel.RequiredOptions(k.Arch)...); len(missingOptions) > 0 {
 		if k.Modules == "" {
-			missing[len(missing)-1] += " (built in, as no modules came with the image)"
+			missingOptions[len(missingOptions)-1] += " (built in, as no modules came with the image)"
 		}
-		return nil, fmt.Errorf("kernel %s cannot run a guest without %s", k.Name, strings.Join(missing, ", "))
+		return nil, fmt.Errorf("kernel %s cannot run a guest without %s", k.Name, strings.Join(missingOptions, ", "))
 	}
 	if err := k.CheckDeviceTree(); err != nil {
 		return nil, err
@@ -44,8 +46,8 @@ func (p *Provisioner) userKernel(ctx context.Context, t target.Target) (*kernel.
 		return nil, err
 	}
 
-	inSnapshot, err := k.LoadOrder(k.Arch.Info().BootModules())
-	k.Image, k.Key = filepath.Join(dir, name), cache.Key(key, string(k.Config), kernel.ModulesKey(inSnapshot))
+	bootModules, err := k.LoadOrder(k.Arch.Info().BootModules())
+	k.Image, k.Key = filepath.Join(dir, name), cache.Key(key, string(k.Config), kernel.ModulesKey(bootModules))
 	return k, err
 }
 
@@ -83,7 +85,8 @@ func (p *Provisioner) loadOrBuildKernel(ctx context.Context, t target.Target) (k
 	}
 }
 
-// kernelOfBuildFolder returns the kernel in a build folder. A stale build is rebuilt, refused or marked as stale.
+// kernelOfBuildFolder returns the kernel in a build folder. If the build is older than its source, an in-tree build is
+// rebuilt in the cache, an image given by its own path is marked as stale, and an O= folder is an error.
 func (p *Provisioner) kernelOfBuildFolder(ctx context.Context, t target.Target) (k *kernel.Kernel, err error) {
 	input := p.options.Overrides.Kernel
 	if input.Prebuilt == nil {
@@ -91,31 +94,31 @@ func (p *Provisioner) kernelOfBuildFolder(ctx context.Context, t target.Target) 
 	}
 
 	prebuilt := *input.Prebuilt
-	newer, err := build.NewerThanKernel(&prebuilt, input.Objects, input.Source)
-	if err != nil || newer == "" {
+	newerFile, err := build.NewerThanKernel(&prebuilt, input.Objects, input.Source)
+	if err != nil || newerFile == "" {
 		return &prebuilt, err
 	}
 
-	stale := fmt.Sprintf("%s has changed since the kernel in %s was built", newer, input.Objects)
+	staleMessage := fmt.Sprintf("%s has changed since the kernel in %s was built", newerFile, input.Objects)
 	switch {
 	case input.InTree():
-		return p.rebuildKernel(ctx, t, stale)
+		return p.rebuildKernel(ctx, t, staleMessage)
 	case input.Path != input.Objects: // the user named the image itself, perhaps as the kernel before a patch
-		p.progress.Say(stale + ": testing the image as it is")
+		p.progress.Say(staleMessage + ": testing the image as it is")
 		prebuilt.Stale = true
 		return &prebuilt, nil
 	}
 	return nil, fmt.Errorf("%s: run make there, or give %s to test that build as it is. "+
 		"If you still see this after make has finished, delete that image and Module.symvers and run make again",
-		stale, prebuilt.Image)
+		staleMessage, prebuilt.Image)
 }
 
 // rebuildKernel builds a copy of a tree with the tree's own .config and compiler.
-func (p *Provisioner) rebuildKernel(ctx context.Context, t target.Target, why string) (k *kernel.Kernel, err error) {
+func (p *Provisioner) rebuildKernel(ctx context.Context, t target.Target, reason string) (k *kernel.Kernel, err error) {
 	user, tree := p.options.Overrides, p.options.Overrides.Kernel.Path
 	config, err := os.ReadFile(filepath.Join(tree, ".config"))
 	if err = errors.Join(err, hosttools.Require("building a kernel", kernelTools...)); err != nil {
-		return nil, fmt.Errorf("%s, and %w", why, err)
+		return nil, fmt.Errorf("%s, and %w", reason, err)
 	}
 
 	compiler, err := p.hostTools.KbuildCompiler(ctx, t.Arch, kernel.Config(config), tree)
@@ -123,14 +126,15 @@ func (p *Provisioner) rebuildKernel(ctx context.Context, t target.Target, why st
 		compiler, err = p.withKernelFlags(ctx, compiler)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%s, and %w", why, err)
+		return nil, fmt.Errorf("%s, and %w", reason, err)
 	}
 
-	p.progress.Say(fmt.Sprintf("%s: using a copy in the cache, built with its .config and %s", why, compiler.Command))
+	p.progress.Say(fmt.Sprintf("%s: using a copy in the cache, built with its .config and %s",
+		reason, compiler.Command))
 	err = p.inWorkspace(ctx, "linux for "+string(t.Arch), "copy of "+tree, compiler, func(w build.Workspace) error {
-		var recovered build.Flags
-		if k, recovered, err = w.KernelAsConfigured(ctx, tree, t.Arch); err == nil {
-			k.Flags = slices.Concat(user.KernelFlags, recovered)
+		var flagsOfOriginalBuild build.Flags
+		if k, flagsOfOriginalBuild, err = w.KernelAsConfigured(ctx, tree, t.Arch); err == nil {
+			k.Flags = slices.Concat(user.KernelFlags, flagsOfOriginalBuild)
 		}
 		return err
 	})
@@ -152,16 +156,16 @@ func (p *Provisioner) kernelBuilder(ctx context.Context, t target.Target) (build
 		return build.Compiler{}, err
 	}
 
-	// A toolbox cannot see host files, so flags that name any need the host's compiler.
-	named := user.CrossCompile != "" || user.LLVM != "" || user.CC != "" || user.KernelFlags.Paths() != nil
-	if named || runner == toolbox.Host {
+	// A toolbox cannot see host files, so flags that name a host file need the host's compiler.
+	needsHostCompiler := user.CrossCompile != "" || user.LLVM != "" || user.CC != "" || user.KernelFlags.Paths() != nil
+	if needsHostCompiler || runner == toolbox.Host {
 		if err := hosttools.Require("building a kernel", kernelTools...); err != nil {
 			return build.Compiler{}, err
 		}
 	}
 
 	var compiler build.Compiler
-	if named {
+	if needsHostCompiler {
 		compiler, err = p.hostTools.KbuildCompiler(ctx, t.Arch, "", "")
 	} else {
 		compiler, err = p.builder(ctx, t, t.Arch, toolbox.Mount{Dir: user.Kernel.SourceTree})

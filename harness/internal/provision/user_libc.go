@@ -15,8 +15,9 @@ import (
 
 func (p *Provisioner) userLibc(ctx context.Context, t target.Target) (sysroot.Libc, error) {
 	user := p.options.Overrides
-	if p.parent.Libc != nil {
-		return *p.parent.Libc, nil
+	// A worker process reuses the libc that the main process prepared.
+	if p.fromParent.Libc != nil {
+		return *p.fromParent.Libc, nil
 	}
 
 	tree, err := p.abiTree(ctx, "support", t)
@@ -65,11 +66,11 @@ func (p *Provisioner) installLibc(
 	case input.Name == target.Glibc:
 		install = build.Workspace.GlibcFromBuildFolder
 	default:
-		var current bool
+		var upToDate bool
 		if err = hosttools.Require("reading a build of musl", "make"); err == nil {
-			current, err = build.MuslIsCurrent(ctx, p.hostTools.Shell, input)
+			upToDate, err = build.MuslIsCurrent(ctx, p.hostTools.Shell, input)
 		}
-		if install = build.Workspace.MuslAsBuilt; err == nil && !current {
+		if install = build.Workspace.MuslAsBuilt; err == nil && !upToDate {
 			install = build.Workspace.MuslAsConfigured
 			compiler, err = p.configuredCompiler(ctx, input)
 		}

@@ -33,16 +33,16 @@ type installation struct {
 
 func scanDestDir(dir string) (*installation, error) {
 	in := &installation{files: map[string][]string{}, links: map[string]string{}}
-	seen := 0
+	entryCount := 0
 	err := filepath.WalkDir(dir, func(file string, entry fs.DirEntry, err error) error {
-		if seen++; err != nil || seen > maxInstalledFiles {
+		if entryCount++; err != nil || entryCount > maxInstalledFiles {
 			return errors.Join(err, fmt.Errorf("%s is not a libc's source tree or build folder, "+
 				"nor a DESTDIR of at most %d readable files", dir, maxInstalledFiles))
 		}
 		if entry.Type().IsRegular() {
 			in.files[entry.Name()] = append(in.files[entry.Name()], file)
-		} else if to, err := os.Readlink(file); err == nil && path.Base(to) != entry.Name() {
-			in.links[entry.Name()] = path.Base(to)
+		} else if linkTarget, err := os.Readlink(file); err == nil && path.Base(linkTarget) != entry.Name() {
+			in.links[entry.Name()] = path.Base(linkTarget)
 		}
 		return nil
 	})
@@ -87,12 +87,13 @@ func (in *installation) find(name string) string {
 
 var libraryName = regexp.MustCompile(`^(ld-.*|lib.*\.(a|so[.0-9]*)|\w*crt.\.o)$`)
 
-// manifest gives the host path of each file that is needed, by its name in the copy.
+// manifest lists the libraries and headers to copy. It maps each file's path in the copy to its path on the host.
 func (in *installation) manifest() (map[string]string, error) {
 	files := map[string]string{}
 	add := func(name string) {
-		if found := in.find(name); found != "" && libraryName.MatchString(name) && !strings.Contains(found, "/gconv/") {
-			files["lib/"+name] = found
+		if hostPath := in.find(name); hostPath != "" && libraryName.MatchString(name) &&
+			!strings.Contains(hostPath, "/gconv/") {
+			files["lib/"+name] = hostPath
 		}
 	}
 
@@ -153,17 +154,17 @@ func Import(ctx context.Context, c *cache.Cache, destDir, source string, support
 	libc.LibraryFile = filepath.Join(libraries, glibcFile)
 
 	// The linker script libc.so names the folder that the loader was built to search.
-	folder, err := extract(in.find("libc.so"), glibcFolder)
+	folder, err := findInFile(in.find("libc.so"), glibcFolder)
 	if err != nil {
 		return Libc{}, err
 	}
 
 	libc.GuestDir = "/" + usrmerge.Path(folder)
-	libc.Version, err = extract(libc.LibraryFile, glibcVersion)
+	libc.Version, err = findInFile(libc.LibraryFile, glibcVersion)
 	return libc, err
 }
 
-func extract(file string, pattern *regexp.Regexp) (string, error) {
+func findInFile(file string, pattern *regexp.Regexp) (string, error) {
 	content, err := os.ReadFile(file)
 	if err != nil {
 		return "", err

@@ -13,14 +13,14 @@ const maxLibrariesBytes = 96 << 20 // a guest's files are stored in its RAM
 
 var sharedObject = regexp.MustCompile(`\.so(\.\d+)*$`)
 
-// AddLibraries adds every shared object in dir to the files that a foreign libc installs in a guest.
+// AddLibraries adds every shared object in dir to the files that are installed in a guest for a system file's libc.
 func (l *Libc) AddLibraries(dir string) error {
 	entries, err := os.ReadDir(dir)
 	if err != nil {
 		return err
 	}
 
-	var bytes int64
+	var totalBytes int64
 	for _, entry := range entries {
 		file := filepath.Join(dir, entry.Name())
 		info, err := os.Stat(file)
@@ -29,11 +29,12 @@ func (l *Libc) AddLibraries(dir string) error {
 		}
 
 		// In a copy of another machine's root file system, an absolute symlink would resolve to the host's libc.
-		if to, err := os.Readlink(file); err == nil && filepath.IsAbs(to) && filepath.Dir(to) != filepath.Clean(dir) {
+		if linkTarget, err := os.Readlink(file); err == nil && filepath.IsAbs(linkTarget) &&
+			filepath.Dir(linkTarget) != filepath.Clean(dir) {
 			return fmt.Errorf("%s is an absolute link, which here leads to the host's %s: make it relative, or a copy",
-				file, to)
+				file, linkTarget)
 		}
-		if bytes += info.Size(); bytes > maxLibrariesBytes {
+		if totalBytes += info.Size(); totalBytes > maxLibrariesBytes {
 			return fmt.Errorf("the libraries in %s may be %d MiB at most", dir, maxLibrariesBytes>>20)
 		}
 

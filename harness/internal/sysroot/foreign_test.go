@@ -10,7 +10,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/sysroot"
 )
 
-func TestAnAbsoluteLinkDoesNotBringTheHostsLibc(t *testing.T) {
+func TestAddLibrariesRejectsAbsoluteSymlinkToHostLibc(t *testing.T) {
 	g, dir, hostLibc := NewWithT(t), t.TempDir(), filepath.Join(t.TempDir(), "libc.so")
 	g.Expect(os.WriteFile(hostLibc, nil, 0o644)).To(Succeed())
 	g.Expect(os.WriteFile(filepath.Join(dir, "libc.so"), nil, 0o644)).To(Succeed())

@@ -56,7 +56,7 @@ func section(path, name string) []byte {
 	return data
 }
 
-// CompilerOf returns the tools that an ELF file's .comment names, or "" if it was stripped of that.
+// CompilerOf returns the tools that an ELF file's .comment names, or "" if it has no such section.
 func CompilerOf(path string) string {
 	tools := strutil.Split(string(section(path, ".comment")), "\x00")
 	return strings.Join(strutil.SortedSet(tools), "; ")

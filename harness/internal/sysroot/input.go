@@ -28,7 +28,7 @@ type Input struct {
 	Path     string
 	Form     Form
 	Name     target.Libc
-	ABI      target.ABI `json:",omitempty"` // empty for a source tree, which can be built for any
+	ABI      target.ABI `json:",omitempty"` // empty for a source tree, which can be built for any ABI
 	Source   string     // the source tree; empty for a DESTDIR
 	Settings Settings   `json:",omitempty"` // set only for a build folder
 }
@@ -46,10 +46,10 @@ var libcLayouts = []struct {
 }
 
 // Locate recognises a source tree, a build folder or a DESTDIR of glibc or musl. It builds nothing.
-func Locate(given string) (*Input, error) {
-	dir, err := hostpath.Real(given)
+func Locate(userPath string) (*Input, error) {
+	dir, err := hostpath.Real(userPath)
 	if err != nil {
-		return nil, fmt.Errorf("--libc %s: %w", given, err)
+		return nil, fmt.Errorf("--libc %s: %w", userPath, err)
 	}
 
 	for _, layout := range libcLayouts {
@@ -109,13 +109,14 @@ func readSettings(dir, name string) Settings {
 }
 
 // sourceOf returns a build folder's srcdir, which musl records in config.mak and glibc in the Makefile.
-func sourceOf(build string) string {
-	source := cmp.Or(readSettings(build, "config.mak").Value("srcdir"), readSettings(build, "Makefile").Value("srcdir"))
+func sourceOf(buildDir string) string {
+	source := cmp.Or(readSettings(buildDir, "config.mak").Value("srcdir"),
+		readSettings(buildDir, "Makefile").Value("srcdir"))
 	if source == "" {
 		return "an unknown folder"
 	}
 	if !filepath.IsAbs(source) {
-		source = build + "/" + source
+		source = buildDir + "/" + source
 	}
 	resolved, _ := hostpath.Real(source) // the caller reports a missing folder
 	return cmp.Or(resolved, source)

@@ -14,7 +14,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// installLibc installs a libc where its programs look for it. Libcs of other ABIs can be installed as well.
+// installLibc installs a libc where its programs look for it. It does not conflict with the libcs of other ABIs.
 func (l Libc) installLibc(ctx context.Context, root backend.Filesystem) error {
 	if l.Foreign {
 		return l.installForeign(ctx, root)
@@ -56,30 +56,30 @@ func (l Libc) installForeign(ctx context.Context, root backend.Filesystem) error
 }
 
 // InstallFor installs the libc and the other libraries that an ELF file on the host needs.
-func (l Libc) InstallFor(ctx context.Context, root backend.Filesystem, hostPath string, moreDirs ...string) error {
+func (l Libc) InstallFor(ctx context.Context, root backend.Filesystem, hostPath string, extraDirs ...string) error {
 	if err := l.installLibc(ctx, root); err != nil {
 		return err
 	}
-	return l.installNeeded(ctx, root, hostPath, moreDirs...)
+	return l.installNeeded(ctx, root, hostPath, extraDirs...)
 }
 
 // installNeeded recursively installs the DT_NEEDED libraries of an ELF file on the host, from the libc or else from
-// moreDirs. It skips those that it cannot find, and leaves it to the loader to report them.
+// extraDirs. It skips those that it cannot find, and leaves it to the loader to report them.
 func (l Libc) installNeeded(
-	ctx context.Context, root backend.Filesystem, hostPath string, moreDirs ...string,
+	ctx context.Context, root backend.Filesystem, hostPath string, extraDirs ...string,
 ) error {
 	file, err := elf.Open(hostPath)
 	if err != nil {
 		return fmt.Errorf("reading %s: %w", hostPath, err)
 	}
 
-	needed, err := file.ImportedLibraries()
+	neededNames, err := file.ImportedLibraries()
 	if err := errors.Join(err, file.Close()); err != nil {
 		return fmt.Errorf("reading %s: %w", hostPath, err)
 	}
 
-	for _, name := range needed {
-		if err := l.InstallLibrary(ctx, root, name, moreDirs...); err != nil {
+	for _, name := range neededNames {
+		if err := l.InstallLibrary(ctx, root, name, extraDirs...); err != nil {
 			return err
 		}
 	}
@@ -87,14 +87,14 @@ func (l Libc) installNeeded(
 }
 
 // InstallLibrary installs a library by its name, and those that it needs.
-func (l Libc) InstallLibrary(ctx context.Context, root backend.Filesystem, name string, moreDirs ...string) error {
+func (l Libc) InstallLibrary(ctx context.Context, root backend.Filesystem, name string, extraDirs ...string) error {
 	guestPath := path.Join(l.GuestDir, name)
 	// Skip libc.so: a musl program's DT_NEEDED gives that name to the loader, which is already installed.
 	if root.Has(guestPath) || name == "libc.so" {
 		return nil
 	}
 
-	for _, dir := range slices.Concat(l.LinkDirs, moreDirs) {
+	for _, dir := range slices.Concat(l.LinkDirs, extraDirs) {
 		hostPath := filepath.Join(dir, name)
 		// Like the loader, skip a file that has the right name but another ABI.
 		if abi, err := target.ABIOfFile(hostPath); err != nil || !l.ABI.Accepts(abi) {
@@ -103,7 +103,7 @@ func (l Libc) InstallLibrary(ctx context.Context, root backend.Filesystem, name 
 		if err := root.CopyOnce(ctx, guestPath, hostPath); err != nil {
 			return err
 		}
-		return l.installNeeded(ctx, root, hostPath, moreDirs...)
+		return l.installNeeded(ctx, root, hostPath, extraDirs...)
 	}
 	return nil
 }

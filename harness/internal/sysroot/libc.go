@@ -44,7 +44,7 @@ type Support struct {
 	Key           string
 	GCCHeaders    string
 	GCCLibraries  []string // libgcc.a's folder, then libgcc_s's
-	SystemHeaders []string // the ABI's own folder, then the shared one
+	SystemHeaders []string // the ABI's own folder, then the folder that all ABIs share
 }
 
 // DebianSupport finds the Support files in a tree of Debian packages.

@@ -18,7 +18,7 @@ var (
 	reference  = regexp.MustCompile(`\$[({](\w+)[)}]`)
 )
 
-// Value returns a variable, or "" if it is not set. It does not read conditionals.
+// Value returns a variable, or "" if it is not set. It ignores make's conditionals, such as ifeq.
 func (s Settings) Value(name string) string {
 	return reference.ReplaceAllStringFunc(s.unexpanded(name), func(word string) string {
 		return s.unexpanded(word[2 : len(word)-1])

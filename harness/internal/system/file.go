@@ -33,35 +33,35 @@ func BuiltIn() (names []string) {
 }
 
 // IsFile reports whether a --system value is a path, which has a slash or ends in .toml, and not a built-in name.
-func IsFile(given string) bool {
-	return strings.Contains(given, "/") || strings.EqualFold(filepath.Ext(given), extension)
+func IsFile(nameOrPath string) bool {
+	return strings.Contains(nameOrPath, "/") || strings.EqualFold(filepath.Ext(nameOrPath), extension)
 }
 
 // Load reads a built-in system by its name, or the user's own by its path.
-func Load(given string) (*Description, error) {
-	if !IsFile(given) {
-		file := "systems/" + normalize(given) + extension
+func Load(nameOrPath string) (*Description, error) {
+	if !IsFile(nameOrPath) {
+		file := "systems/" + normalize(nameOrPath) + extension
 		text, err := fs.ReadFile(images.Systems, file)
 		if err != nil {
-			return nil, fmt.Errorf("unknown system %q: choose from %s, or give the path of a %s file", given,
+			return nil, fmt.Errorf("unknown system %q: choose from %s, or give the path of a %s file", nameOrPath,
 				strings.Join(BuiltIn(), ", "), extension)
 		}
 		return Parse(string(text), "images/"+file, "")
 	}
 
-	text, err := textfile.ReadFile(given)
+	text, err := textfile.ReadFile(nameOrPath)
 	if err != nil {
 		return nil, err
 	}
 
-	file, err := hostpath.Abs(given)
+	file, err := hostpath.Abs(nameOrPath)
 	if err != nil {
 		return nil, err
 	}
-	return Parse(text, given, filepath.Dir(file))
+	return Parse(text, nameOrPath, filepath.Dir(file))
 }
 
-// Parse reads a file's text. Its relative paths start from dir.
+// Parse parses the text of a system file. Relative paths in it are relative to dir.
 func Parse(text, file, dir string) (*Description, error) {
 	s := &Description{File: file, Dir: dir}
 	var err error
@@ -113,20 +113,21 @@ func (s *Description) applyDefaults() {
 
 // HostPath makes a path from the system file absolute. A path that starts with a placeholder other than {here} is
 // returned unchanged, for the caller to expand.
-func (s *Description) HostPath(given string) string {
-	if rest, atHome := strings.CutPrefix(given, "~/"); atHome {
-		return join(os.Getenv("HOME"), rest)
-	} else if rest, here := strings.CutPrefix(given, "{here}/"); here {
-		return join(s.Dir, rest)
+func (s *Description) HostPath(filePath string) string {
+	if rest, underHome := strings.CutPrefix(filePath, "~/"); underHome {
+		return joinAndResolve(os.Getenv("HOME"), rest)
+	} else if rest, underHere := strings.CutPrefix(filePath, "{here}/"); underHere {
+		return joinAndResolve(s.Dir, rest)
 	}
-	if given == "" || filepath.IsAbs(given) || strings.HasPrefix(given, "{") {
-		return given
+	if filePath == "" || filepath.IsAbs(filePath) || strings.HasPrefix(filePath, "{") {
+		return filePath
 	}
-	return join(s.Dir, given)
+	return joinAndResolve(s.Dir, filePath)
 }
 
-// join returns an unresolvable path as it is, so that the error is reported when the path is opened.
-func join(dir, relative string) string {
+// joinAndResolve returns the absolute path of dir/relative. It returns an unresolvable path as it is, so that the error
+// is reported when the path is opened.
+func joinAndResolve(dir, relative string) string {
 	path := dir + "/" + relative
 	if resolved, err := hostpath.Abs(path); err == nil {
 		return resolved

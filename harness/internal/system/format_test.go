@@ -9,8 +9,9 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// Users keep files like these, which between them have every key and offer of format 1. Add to them, and change none.
-func TestFormat1StillReads(t *testing.T) {
+// Users have system files like these, so the files must stay readable. Together they use every key and every value of
+// offers in format 1. You may add files, but do not change the existing ones.
+func TestFormat1FilesStillParse(t *testing.T) {
 	debian := system.Debian{Release: target.Trixie}
 	for text, want := range map[string]system.Description{
 		`format = 1

@@ -62,10 +62,10 @@ func (s *Description) CheckProgram(file string, libraries []string) error {
 
 func (s *Description) checkABI(file string, program []byte) error {
 	if !s.InGuest() && !bytes.HasPrefix(program, []byte(elf.ELFMAG)) {
-		windows, _ := pe.NewFile(bytes.NewReader(program))
-		if windows != nil && windows.Machine != windowsMachines[s.ABI] {
+		peFile, _ := pe.NewFile(bytes.NewReader(program))
+		if peFile != nil && peFile.Machine != windowsMachines[s.ABI] {
 			return s.Errorf("compile.command",
-				"the compiler makes Windows programs for the machine %#x, and the file says %s", windows.Machine, s.ABI)
+				"the compiler makes Windows programs for the machine %#x, and the file says %s", peFile.Machine, s.ABI)
 		}
 		return nil // run.command may run any executable format
 	}

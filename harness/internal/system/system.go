@@ -80,7 +80,7 @@ type Expect struct {
 	Refusal      string `toml:"refusal"`
 }
 
-// The thread APIs.
+// The values of compile.threads.
 const (
 	pthreads     = "pthread"
 	Win32Threads = "win32"
@@ -103,10 +103,10 @@ var (
 	}
 )
 
-// InGuest reports whether programs run in one of our guests.
+// InGuest reports whether programs run in a QEMU guest that abilab starts.
 func (s *Description) InGuest() bool { return !s.has("run.command") }
 
-// DebianLibc reports whether the libcs are Debian's glibc and musl, as on its targets.
+// DebianLibc reports whether the libcs are Debian's glibc and musl, as on the default targets.
 func (s *Description) DebianLibc() bool { return !s.has("compile") }
 
 // RemoteShell reports whether run.command takes a command line for a remote shell, instead of a program to run.

@@ -28,8 +28,8 @@ true
 '''
 `
 
-func TestEachMistakeNamesItsLine(t *testing.T) {
-	for _, c := range []struct{ old, typed, want string }{
+func TestParseErrorsGiveTheLineNumber(t *testing.T) {
+	for _, c := range []struct{ old, replacement, want string }{
 		{"errno =", "erno =", "board.toml:8: unknown key compile.erno"},
 		{"[run]", "[ran]", "board.toml:10: unknown key ran"},
 		{"format = 1", "format = 2\nnovelty = 3", "board.toml:1: it has format 2"},
@@ -59,18 +59,18 @@ func TestEachMistakeNamesItsLine(t *testing.T) {
 			"board.toml:6: compile.command must be given, as {here} is used"},
 		{"format = 1", "format = 1\nname = 'Trixie'", "board.toml:2: name is a Debian release's"},
 	} {
-		_, err := system.Parse(strings.Replace(board, c.old, c.typed, 1), "board.toml", "/here")
+		_, err := system.Parse(strings.Replace(board, c.old, c.replacement, 1), "board.toml", "/here")
 		if err == nil || !strings.Contains(err.Error(), c.want) {
-			t.Errorf("%q gives %v, want %q", c.typed, err, c.want)
+			t.Errorf("%q gives %v, want %q", c.replacement, err, c.want)
 		}
 	}
 }
 
 func TestCRLFByteOrderMarkAndLetterCase(t *testing.T) {
 	g, file := NewWithT(t), filepath.Join(t.TempDir(), "Board.TOML")
-	saved := strings.NewReplacer("\n", "\r\n", "arm64", "AArch64", "posix", "POSIX", "mine", "Mine", "[run]",
+	windowsText := strings.NewReplacer("\n", "\r\n", "arm64", "AArch64", "posix", "POSIX", "mine", "Mine", "[run]",
 		"[Run]").Replace(board)
-	g.Expect(os.WriteFile(file, []byte("\xef\xbb\xbf"+saved), 0o644)).To(Succeed())
+	g.Expect(os.WriteFile(file, []byte("\xef\xbb\xbf"+windowsText), 0o644)).To(Succeed())
 	s, err := system.Load(file)
 	g.Expect(err).NotTo(HaveOccurred())
 	g.Expect(s.Run.Prepare).To(Equal("true\n"))
@@ -80,7 +80,7 @@ func TestCRLFByteOrderMarkAndLetterCase(t *testing.T) {
 		HaveField("System.Features", target.POSIX))))
 }
 
-func TestSSHAndADBAreKnownBehindAWrapper(t *testing.T) {
+func TestRemoteShellDetectsSSHAndADBAfterAWrapperCommand(t *testing.T) {
 	for command, want := range map[string]bool{
 		`["sshpass", "-e", "/usr/bin/ssh", "board"]`: true, `["/mnt/c/sdk/ADB.exe", "shell"]`: true,
 		`["qemu-aarch64"]`: false, "['runner', '--over', 'ssh']\nremote = false": false,
@@ -90,7 +90,7 @@ func TestSSHAndADBAreKnownBehindAWrapper(t *testing.T) {
 	}
 }
 
-func TestDebiansLibcsLoseNoCheck(t *testing.T) {
+func TestSystemWithDebianLibcOffersAllDefaultFeatures(t *testing.T) {
 	const text = "format = 1\narch = 'arm64'\nlibcs = ['glibc']\n"
 	g := NewWithT(t)
 	s, err := system.Parse(text, "cpu.toml", "/here")
@@ -107,8 +107,8 @@ func TestBuiltInAndExampleFilesLoad(t *testing.T) {
 	examples, err := filepath.Glob("../../../docs/systems/*.toml")
 	g.Expect(examples, err).To(HaveLen(4))
 	g.Expect(system.BuiltIn()).To(Equal([]string{"armv5", "klibc", "uclibc-ng", "wine-msvcrt", "wine-ucrt"}))
-	for _, given := range append(examples, system.BuiltIn()...) {
-		g.Expect(system.Load(given)).To(HaveField("Targets()", Not(BeEmpty())))
+	for _, nameOrPath := range append(examples, system.BuiltIn()...) {
+		g.Expect(system.Load(nameOrPath)).To(HaveField("Targets()", Not(BeEmpty())))
 	}
 }
 
@@ -122,9 +122,9 @@ func FuzzParse(f *testing.F) {
 		} else if err != nil {
 			return
 		}
-		for _, each := range s.Targets() {
-			if strings.Count(each.String(), "/") != 3 {
-				t.Fatalf("%q is no target id", each)
+		for _, systemTarget := range s.Targets() {
+			if strings.Count(systemTarget.String(), "/") != 3 {
+				t.Fatalf("%q is no target id", systemTarget)
 			}
 		}
 	})

@@ -111,7 +111,7 @@ func (s *Description) compileRules() []rule {
 	_, badPattern := path.Match(e.LibcFile, "")
 	flags := strings.Join(slices.Concat(c.Flags, c.Link, c.OtherCRT), " ")
 	return []rule{
-		{s.has("compile.command") && blank(c.Command), "compile.command", "is empty"},
+		{s.has("compile.command") && isBlankCommand(c.Command), "compile.command", "is empty"},
 		{!s.has("compile.command") && c.Sysroot != "", "compile.sysroot",
 			"needs compile.command: Debian's gcc cannot see the host's files"},
 		{!s.has("compile.command") && strings.Contains(flags, "{here}"), "compile.command",
@@ -134,17 +134,19 @@ func (s *Description) compileRules() []rule {
 
 const maxReserveBytes = 4096
 
-func blank(command []string) bool { return len(command) == 0 || strings.TrimSpace(command[0]) == "" }
+func isBlankCommand(command []string) bool {
+	return len(command) == 0 || strings.TrimSpace(command[0]) == ""
+}
 
 func (s *Description) runRules() []rule {
 	r := s.Run
 	rules := []rule{
-		{!s.InGuest() && blank(r.Command), "run.command", "is empty"},
+		{!s.InGuest() && isBlankCommand(r.Command), "run.command", "is empty"},
 		{s.InGuest() && s.Compile.Threads == Win32Threads, "run.command", "must be given: our guests run Linux"},
 		{s.InGuest() && s.Arch.Info().Flavour == "" && cmp.Or(r.Kernel, s.Debian.KernelSource) == "", "run.kernel",
 			"or debian.kernel_source must be given: Debian has no kernel for this machine"},
 		{r.Kernel != "" && s.Debian.KernelSource != "", "run.kernel", "does not go with debian.kernel_source"},
-		{s.has("run.remote") && !r.Remote && !blank(r.Command) && isRemoteShell(r.Command[0]), "run.remote",
+		{s.has("run.remote") && !r.Remote && !isBlankCommand(r.Command) && isRemoteShell(r.Command[0]), "run.remote",
 			"cannot be false: this command hands its arguments to a shell"},
 		{s.has("run.folder") && !s.RemoteShell(), "run.folder", "is only for a remote shell"},
 		{!path.IsAbs(r.Folder), "run.folder", "must be an absolute path"},
