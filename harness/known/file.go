@@ -24,7 +24,8 @@ type file struct {
 	Deviations []entry `toml:"deviation"`
 }
 
-// entry is one bug. Its own symptom is the default for each of its cases.
+// entry is one [[deviation]] table, which describes one bug. Its embedded symptom has the default values for each of
+// its [[deviation.case]] tables.
 type entry struct {
 	versionRange
 	symptom
@@ -81,8 +82,8 @@ func (f *factValue) UnmarshalTOML(value any) error {
 	return nil
 }
 
-// ReadFile reads a file of deviations. Each may name only ids in checks, and its component must be the kernel,
-// binutils, glibc, musl or one of libcs.
+// ReadFile reads a file of deviations. Each deviation may name only the check ids that are in checks, and its component
+// must be the kernel, binutils, glibc, musl or one of libcs.
 func ReadFile(path string, checks []string, libcs ...target.Libc) (List, error) {
 	text, err := textfile.ReadFile(path)
 	if err != nil {
@@ -149,23 +150,23 @@ func (r reader) entry(key string, e entry) (List, error) {
 		return nil, err
 	}
 
-	shared, checks, err := r.symptom(key, e.symptom, bug, nil)
+	defaults, checks, err := r.symptom(key, e.symptom, bug, nil)
 	if err != nil {
 		return nil, err
 	}
 	if len(e.Cases) == 0 {
-		return r.perCheck(key, shared, checks)
+		return r.perCheck(key, defaults, checks)
 	}
 
 	var list List
 	for i, c := range e.Cases {
 		caseKey := fmt.Sprint(key, ".case.", i)
-		d, ownChecks, err := r.symptom(caseKey, c, shared, checks)
+		d, caseChecks, err := r.symptom(caseKey, c, defaults, checks)
 		if err != nil {
 			return nil, err
 		}
 
-		deviations, err := r.perCheck(caseKey, d, ownChecks)
+		deviations, err := r.perCheck(caseKey, d, caseChecks)
 		if err != nil {
 			return nil, err
 		}
@@ -176,17 +177,17 @@ func (r reader) entry(key string, e entry) (List, error) {
 }
 
 func (r reader) versions(key string, e entry) ([]Range, error) {
-	given, keyOf := e.Versions, func(i int) string { return fmt.Sprint(key, ".versions.", i) }
-	switch single := e.versionRange != (versionRange{}); {
-	case r.Keys[key+".versions"] && (single || len(given) == 0):
+	rangeEntries, keyOf := e.Versions, func(i int) string { return fmt.Sprint(key, ".versions.", i) }
+	switch hasFromOrBefore := e.versionRange != (versionRange{}); {
+	case r.Keys[key+".versions"] && (hasFromOrBefore || len(rangeEntries) == 0):
 		return nil, r.Errorf(key+".versions",
 			"versions needs one range or more, and takes the place of from and before")
-	case single:
-		given, keyOf = []versionRange{e.versionRange}, func(int) string { return key + ".before" }
+	case hasFromOrBefore:
+		rangeEntries, keyOf = []versionRange{e.versionRange}, func(int) string { return key + ".before" }
 	}
 
 	var ranges []Range
-	for i, v := range given {
+	for i, v := range rangeEntries {
 		switch {
 		case v == versionRange{}:
 			return nil, r.Errorf(keyOf(i), "a range needs from, before or both")
@@ -194,33 +195,33 @@ func (r reader) versions(key string, e entry) ([]Range, error) {
 			return nil, r.Errorf(keyOf(i), "no version is from %s and before %s", v.From, v.Before)
 		}
 
-		next := Range{string(v.From), string(v.Before)}
+		newRange := Range{string(v.From), string(v.Before)}
 		// Reject overlapping ranges. If "from" is forgotten, the range of one stable series also covers the fixed
 		// releases of older series.
-		if slices.ContainsFunc(ranges, next.overlaps) {
+		if slices.ContainsFunc(ranges, newRange.overlaps) {
 			return nil, r.Errorf(keyOf(i), "this range overlaps an earlier one")
 		}
 
-		ranges = append(ranges, next)
+		ranges = append(ranges, newRange)
 	}
 	return ranges, nil
 }
 
 // symptom returns d and checks, with each field that s sets replaced by its value in s.
 func (r reader) symptom(key string, s symptom, d Deviation, checks []string) (Deviation, []string, error) {
-	named, keyOf := s.Checks, func(i int) string { return fmt.Sprint(key, ".checks.", i) }
+	checkIDs, keyOf := s.Checks, func(i int) string { return fmt.Sprint(key, ".checks.", i) }
 	switch {
 	case s.Check != "" && s.Checks != nil:
 		return d, nil, r.Errorf(key+".checks", "checks takes the place of check")
 	case s.Check != "":
-		named, keyOf = []string{s.Check}, func(int) string { return key + ".check" }
+		checkIDs, keyOf = []string{s.Check}, func(int) string { return key + ".check" }
 	}
 
-	if named != nil {
+	if checkIDs != nil {
 		checks = nil
 	}
 
-	for i, check := range named {
+	for i, check := range checkIDs {
 		if !slices.Contains(r.checks, trimLower(check)) {
 			return d, nil, r.Errorf(keyOf(i), "there is no check %q; abilab list shows them all", trimLower(check))
 		}
@@ -250,9 +251,9 @@ func (r reader) symptom(key string, s symptom, d Deviation, checks []string) (De
 
 var failingStatus = regexp.MustCompile(`^(exit ([1-9]\d?|1\d\d|2[0-4]\d|25[0-5])|exec E[A-Z0-9]+)$`)
 
-func (r reader) deaths(key string, given []Death) ([]Death, error) {
+func (r reader) deaths(key string, deathEntries []Death) ([]Death, error) {
 	var deaths []Death
-	for i, d := range given {
+	for i, d := range deathEntries {
 		// Normalise to the form of harness.Ended.Status: "SIGSEGV", "exit 1" or "exec ENOEXEC".
 		status := strings.ToUpper(strutil.CollapseSpace(d.Status))
 		if verb, rest, found := strings.Cut(status, " "); found {

@@ -36,11 +36,11 @@ type Deviation struct {
 	Source    string
 }
 
-// Range has the first version with a bug and the first without. Either may be empty.
+// Range has the first version with a bug (From) and the first version with its fix (Before). Either may be empty.
 type Range struct{ From, Before string }
 
-func (r Range) contains(running string) bool {
-	return (r.From == "" || !older(running, r.From)) && (r.Before == "" || older(running, r.Before))
+func (r Range) contains(runningVersion string) bool {
+	return (r.From == "" || !older(runningVersion, r.From)) && (r.Before == "" || older(runningVersion, r.Before))
 }
 
 func (r Range) overlaps(other Range) bool {
@@ -85,37 +85,37 @@ type Environment struct {
 type List []Deviation
 
 // For returns the deviations that apply to a check in an environment.
-func (l List) For(check string, s Environment) List {
-	return slices.DeleteFunc(slices.Clone(l), func(d Deviation) bool { return d.Check != check || !d.affects(s) })
+func (l List) For(check string, env Environment) List {
+	return slices.DeleteFunc(slices.Clone(l), func(d Deviation) bool { return d.Check != check || !d.affects(env) })
 }
 
-func (d Deviation) affects(s Environment) bool {
-	var running string
+func (d Deviation) affects(env Environment) bool {
+	var runningVersion string
 	switch {
-	case d.Component == Kernel && s.KernelVersion != "": // a system without a guest has no known kernel version
-		running = s.KernelVersion
+	case d.Component == Kernel && env.KernelVersion != "": // a system without a guest has no known kernel version
+		runningVersion = env.KernelVersion
 	case d.Component == Binutils:
-		running = cmp.Or(s.LinkerVersion, version.Unknown)
-	case d.Component == string(s.Libc):
-		running = s.LibcVersion
+		runningVersion = cmp.Or(env.LinkerVersion, version.Unknown)
+	case d.Component == string(env.Libc):
+		runningVersion = env.LibcVersion
 	default:
 		return false
 	}
 
 	inRange := len(d.Versions) == 0 ||
-		slices.ContainsFunc(d.Versions, func(r Range) bool { return r.contains(running) })
-	return inRange && (len(d.Arches) == 0 || slices.Contains(d.Arches, s.Arch)) &&
-		(len(d.ABIs) == 0 || slices.Contains(d.ABIs, s.ABI))
+		slices.ContainsFunc(d.Versions, func(r Range) bool { return r.contains(runningVersion) })
+	return inRange && (len(d.Arches) == 0 || slices.Contains(d.Arches, env.Arch)) &&
+		(len(d.ABIs) == 0 || slices.Contains(d.ABIs, env.ABI))
 }
 
 // Explain returns the deviations whose facts and deaths all occurred, if together they account for
 // every wrong fact and every death. Otherwise it returns none.
-func (l List) Explain(wrong report.Facts, deaths ...Death) List {
+func (l List) Explain(wrongFacts report.Facts, deaths ...Death) List {
 	var matched List
 	explained, unexplained := map[string]bool{}, deaths
 
 	for _, d := range l {
-		if d = d.statusAsDeath(wrong, deaths); d.occursIn(wrong, deaths) {
+		if d = d.statusAsDeath(wrongFacts, deaths); d.occursIn(wrongFacts, deaths) {
 			matched = append(matched, d)
 			unexplained = without(unexplained, d.Deaths)
 			for name := range d.Facts {
@@ -124,15 +124,15 @@ func (l List) Explain(wrong report.Facts, deaths ...Death) List {
 		}
 	}
 
-	if len(explained) < len(wrong) || len(unexplained) > 0 {
+	if len(explained) < len(wrongFacts) || len(unexplained) > 0 {
 		return nil
 	}
 	return matched
 }
 
 // statusAsDeath supports the older syntax without "dies", which lists a check's only death as the fact "status".
-func (d Deviation) statusAsDeath(wrong report.Facts, deaths []Death) Deviation {
-	_, isFact := wrong["status"]
+func (d Deviation) statusAsDeath(wrongFacts report.Facts, deaths []Death) Deviation {
+	_, isFact := wrongFacts["status"]
 	status, listed := d.Facts["status"]
 
 	if listed && !isFact && len(deaths) == 1 && status == report.Text(deaths[0].Status) {
@@ -142,19 +142,20 @@ func (d Deviation) statusAsDeath(wrong report.Facts, deaths []Death) Deviation {
 	return d
 }
 
-func (d Deviation) occursIn(wrong report.Facts, deaths []Death) bool {
+func (d Deviation) occursIn(wrongFacts report.Facts, deaths []Death) bool {
 	for name, value := range d.Facts {
-		if seen, ok := wrong[name]; !ok || seen != value {
+		if observedValue, ok := wrongFacts[name]; !ok || observedValue != value {
 			return false
 		}
 	}
 	return len(without(d.Deaths, deaths)) == 0
 }
 
-// without removes one occurrence of each death in some from all, so that a probe that dies twice must be listed twice.
-func without(all, some []Death) []Death {
-	rest := slices.Clone(all)
-	for _, death := range some {
+// without removes one occurrence of each element of toRemove from deaths, so that a probe that dies twice must be
+// listed twice.
+func without(deaths, toRemove []Death) []Death {
+	rest := slices.Clone(deaths)
+	for _, death := range toRemove {
 		if i := slices.Index(rest, death); i >= 0 {
 			rest = slices.Delete(rest, i, i+1)
 		}

@@ -38,9 +38,9 @@ func read(t *testing.T, text string) (known.List, error) {
 
 func TestLineEndingsEncodingAndCaseAreIgnored(t *testing.T) {
 	g := NewWithT(t)
-	clean, err := read(t, sample)
+	plainList, err := read(t, sample)
 	g.Expect(err).NotTo(HaveOccurred())
-	g.Expect(clean).To(HaveExactElements(HaveField("Facts",
+	g.Expect(plainList).To(HaveExactElements(HaveField("Facts",
 		report.Facts{"errno": report.Text("ENOTTY"), "second.count": report.Int(0)})))
 
 	for _, text := range []string{
@@ -51,11 +51,11 @@ func TestLineEndingsEncodingAndCaseAreIgnored(t *testing.T) {
 			"ARMHF").Replace(sample),
 		strings.TrimPrefix(sample, "format = 1"),
 	} {
-		g.Expect(read(t, text)).To(Equal(clean))
+		g.Expect(read(t, text)).To(Equal(plainList))
 	}
 }
 
-func TestBadFilesNameTheCause(t *testing.T) {
+func TestErrorsGiveTheLineAndTheCause(t *testing.T) {
 	for _, c := range []struct{ old, new, cause string }{
 		{"compat/a", "compat/b", `4: there is no check "compat/b"`},
 		{"reason", "raeson", "11: unknown key deviation.raeson"},
@@ -139,7 +139,7 @@ func TestVersionsCompareAsUpstreamDoes(t *testing.T) {
 	}
 }
 
-func TestCasesShareABug(t *testing.T) {
+func TestCasesInheritTheFieldsOfTheirDeviation(t *testing.T) {
 	list, err := known.Parse(`[[deviation]]
 		component = "binutils"
 		versions = [{ before = "2.30" }, { from = "2.40" }]
@@ -174,7 +174,7 @@ func TestCasesShareABug(t *testing.T) {
 	}
 }
 
-// The file has every key of the first release, and each way of writing facts.
+// The file has every key that abilab's first release accepted, and each way of writing facts.
 func TestReleasedFormatReadsUnchanged(t *testing.T) {
 	list, err := known.ReadFile("testdata/released.toml", []string{"errno/threads-isolated", "tls/a"}, "klibc")
 	NewWithT(t).Expect(list, err).To(Equal(known.List{{
@@ -192,7 +192,7 @@ func TestReleasedFormatReadsUnchanged(t *testing.T) {
 	}}))
 }
 
-func TestPathThroughALinkedFolder(t *testing.T) {
+func TestReadFileResolvesDotDotAfterASymlink(t *testing.T) {
 	g, dir := NewWithT(t), t.TempDir()
 	g.Expect(os.MkdirAll(dir+"/real/sub", 0o755)).To(Succeed())
 	g.Expect(os.Symlink("real/sub", dir+"/link")).To(Succeed())

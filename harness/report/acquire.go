@@ -19,36 +19,36 @@ import (
 const DefaultFolder = "abilab-results"
 
 // MakeFolder creates an output folder. The default folder gets a .gitignore, because it may be in a user's checkout.
-func MakeFolder(given string) (Folder, error) {
-	if err := os.MkdirAll(given, 0o755); err != nil {
+func MakeFolder(userPath string) (Folder, error) {
+	if err := os.MkdirAll(userPath, 0o755); err != nil {
 		return "", fmt.Errorf("making the output folder: %w", err)
 	}
 
-	dir, err := hostpath.Abs(given)
+	dir, err := hostpath.Abs(userPath)
 	if err != nil {
 		return "", err
 	}
 
-	ignore := filepath.Join(dir, ".gitignore")
-	if _, missing := os.Lstat(ignore); missing != nil && filepath.Base(dir) == DefaultFolder {
-		err = os.WriteFile(ignore, []byte("*\n"), 0o644)
+	gitignore := filepath.Join(dir, ".gitignore")
+	if _, statErr := os.Lstat(gitignore); statErr != nil && filepath.Base(dir) == DefaultFolder {
+		err = os.WriteFile(gitignore, []byte("*\n"), 0o644)
 	}
 	return Folder(dir), err
 }
 
-// AcquireFolder creates the folder for the results of a plan, and locks it until release is called.
-// It removes an earlier run's files, so that a run that is killed cannot leave an old pass behind.
-// It refuses a folder in which the run would replace a file that abilab did not write.
-func AcquireFolder(given string, plan Plan) (f Folder, release func(), err error) {
-	if f, err = MakeFolder(given); err != nil {
+// AcquireFolder creates the folder for the results of a plan, and locks it until release is called. It removes an
+// earlier run's files, so that a run that is killed cannot leave an earlier run's passing results behind. It refuses a
+// folder in which the run would replace a file that abilab did not write.
+func AcquireFolder(userPath string, plan Plan) (f Folder, release func(), err error) {
+	if f, err = MakeFolder(userPath); err != nil {
 		return "", nil, err
 	}
 
 	lock := flock.New(string(f), flock.SetFlag(os.O_RDONLY))
-	if free, err := lock.TryLock(); err != nil {
+	if acquired, err := lock.TryLock(); err != nil {
 		return "", nil, fmt.Errorf("locking the output folder: %w", err)
-	} else if !free {
-		return "", nil, fmt.Errorf("another run is writing its results to %s: give each run its own --out", given)
+	} else if !acquired {
+		return "", nil, fmt.Errorf("another run is writing its results to %s: give each run its own --out", userPath)
 	}
 
 	if err := f.clear(plan); err != nil {
@@ -59,12 +59,12 @@ func AcquireFolder(given string, plan Plan) (f Folder, release func(), err error
 
 func (f Folder) clear(plan Plan) error {
 	outputs := []string{f.path(resultsFile), f.path(junitFile)}
-	for _, planned := range plan.Targets {
-		outputs = append(outputs, f.Console(planned.Target))
+	for _, targetPlan := range plan.Targets {
+		outputs = append(outputs, f.Console(targetPlan.Target))
 	}
 
 	for _, path := range outputs {
-		if _, missing := os.Lstat(path); missing == nil && !writtenByAbilab(path) {
+		if _, statErr := os.Lstat(path); statErr == nil && !writtenByAbilab(path) {
 			return fmt.Errorf("abilab did not write %s, and will not replace it: move it, or give another --out", path)
 		}
 	}
@@ -78,14 +78,14 @@ func (f Folder) clear(plan Plan) error {
 		return err
 	}
 
-	stale := slices.Clip(outputs)
+	stalePaths := slices.Clip(outputs)
 	for _, log := range logs {
 		if path := f.path(consoleFolder, log.Name()); consoleName.MatchString(log.Name()) && writtenByAbilab(path) {
-			stale = append(stale, path)
+			stalePaths = append(stalePaths, path)
 		}
 	}
 
-	for _, path := range stale {
+	for _, path := range stalePaths {
 		if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return fmt.Errorf("clearing the output folder: %w", err)
 		}

@@ -25,8 +25,9 @@ var (
 	warningNumber = regexp.MustCompile(`\+0x\w+/0x\w+|\b0x[0-9a-f]+\b|\b[0-9a-f]{8,}\b|:?\b\d+\b`)
 )
 
-// CountWarnings names each kernel warning by the part of its text that stays the same across boots and edits.
-// The count is the number of distinct source lines that printed the warning.
+// CountWarnings counts kernel warnings. The map's key is the text of a warning without the CPU, PID, line numbers and
+// addresses, which change between boots and edits. The count is the number of distinct source lines that printed the
+// warning.
 func CountWarnings(warnings []string) map[string]int {
 	type site struct{ name, line string }
 	seen, counts := map[site]bool{}, map[string]int{}
@@ -57,11 +58,11 @@ func newWarnings(before, after []string) []string {
 }
 
 // planBoots adds BootCheck to the plan of each target that has a result for it.
-func (r *Results) planBoots(have map[cell]Result) {
+func (r *Results) planBoots(results map[cell]Result) {
 	r.Plan.Targets = slices.Clone(r.Plan.Targets)
 
 	for i, planned := range r.Plan.Targets {
-		if _, judged := have[cell{BootCheck, planned.Target}]; judged && !slices.Contains(planned.Checks, BootCheck) {
+		if _, ok := results[cell{BootCheck, planned.Target}]; ok && !slices.Contains(planned.Checks, BootCheck) {
 			r.Plan.Targets[i].Checks = append(slices.Clip(planned.Checks), BootCheck)
 			if r.Checks != nil {
 				r.Checks[BootCheck] = bootClaim
@@ -70,19 +71,20 @@ func (r *Results) planBoots(have map[cell]Result) {
 	}
 }
 
-// oneBootPerTarget keeps only the worst BootCheck result of each target. Every shard has its own.
-func oneBootPerTarget(results []Result) (kept []Result) {
+// oneBootPerTarget keeps only the worst BootCheck result of each target. Every shard boots the kernel, so each can have
+// such a result.
+func oneBootPerTarget(results []Result) (filtered []Result) {
 	rank := func(r Result) int { return slices.Index([]Outcome{Fixed, Pass, Known, Error, Fail}, r.Outcome) }
 	indexOf := map[cell]int{}
 
 	for _, result := range results {
 		i, seen := indexOf[result.cell()]
 		if !seen || result.Check != BootCheck {
-			indexOf[result.cell()] = len(kept)
-			kept = append(kept, result)
-		} else if rank(result) > rank(kept[i]) {
-			kept[i] = result
+			indexOf[result.cell()] = len(filtered)
+			filtered = append(filtered, result)
+		} else if rank(result) > rank(filtered[i]) {
+			filtered[i] = result
 		}
 	}
-	return kept
+	return filtered
 }

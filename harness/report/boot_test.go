@@ -9,7 +9,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/report"
 )
 
-func TestWarningNamesIgnoreNumbers(t *testing.T) {
+func TestCountWarningsIgnoresCPUPIDLineAndOffset(t *testing.T) {
 	NewWithT(t).Expect(report.CountWarnings([]string{
 		"WARNING: CPU: 0 PID: 1 at arch/arm64/mm/init.c:5 mem_init+0x1c/0x90",
 		"WARNING: CPU: 1 PID: 7 at arch/arm64/mm/init.c:5 mem_init+0x1c/0x90",
@@ -25,15 +25,15 @@ func TestWarningNamesIgnoreNumbers(t *testing.T) {
 
 func TestMergeKeepsTheWorstBootResult(t *testing.T) {
 	g := NewWithT(t)
-	whole := []report.PlannedTarget{{Target: "one", Checks: []string{"tls/a", "tls/b"}}}
+	fullPlan := []report.PlannedTarget{{Target: "one", Checks: []string{"tls/a", "tls/b"}}}
 
 	var folders []string
 	for i, boot := range []string{"kernel/boot on one: known", "kernel/boot on one: fail"} {
-		check := whole[0].Checks[i]
+		check := fullPlan[0].Checks[i]
 		shard := resultsOf(check+" on one: pass", boot)
 		shard.Plan = report.Plan{
 			Targets: []report.PlannedTarget{{Target: "one", Checks: []string{check}}},
-			Shard:   &report.Shard{Index: i + 1, Count: 2, Whole: whole},
+			Shard:   &report.Shard{Index: i + 1, Count: 2, Whole: fullPlan},
 		}
 
 		shard.Complete(nil)

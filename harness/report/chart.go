@@ -32,8 +32,8 @@ func (r Report) barChart() *barChart {
 		baseline = r.Changes.before.byCell()
 	}
 
-	var all []bar
-	longest := 1
+	var bars []bar
+	maxValue := 1
 	for _, result := range r.Results.Results {
 		if !slices.Contains(r.Chart.Checks, result.Check) {
 			continue
@@ -42,28 +42,28 @@ func (r Report) barChart() *barChart {
 		b := bar{Target: result.Target, Label: "not measured"}
 		value := result.Facts[r.Chart.Fact]
 		if number, measured := value.AsInt(); measured {
-			b.Value, b.Label, longest = max(number, 0), value.String(), max(longest, number)
+			b.Value, b.Label, maxValue = max(number, 0), value.String(), max(maxValue, number)
 		}
-		if old, measured := baseline[result.cell()].Facts[r.Chart.Fact]; measured && old != value {
-			b.Was = fmt.Sprint("was ", old)
+		if oldValue, measured := baseline[result.cell()].Facts[r.Chart.Fact]; measured && oldValue != value {
+			b.Was = fmt.Sprint("was ", oldValue)
 		}
 
-		all = append(all, b)
+		bars = append(bars, b)
 	}
 
-	if len(all) == 0 {
+	if len(bars) == 0 {
 		return nil
 	}
 
-	chart, last := &barChart{Chart: r.Chart}, ""
-	for i, b := range all {
-		if release, _, _ := splitTarget(b.Target); i == 0 || release != last {
-			chart.Groups, last = append(chart.Groups, nil), release
+	chart, lastRelease := &barChart{Chart: r.Chart}, ""
+	for i, b := range bars {
+		if release, _, _ := splitTarget(b.Target); i == 0 || release != lastRelease {
+			chart.Groups, lastRelease = append(chart.Groups, nil), release
 		}
 
-		b.Percent = 100 * float64(b.Value) / float64(longest)
-		current := &chart.Groups[len(chart.Groups)-1]
-		*current = append(*current, b)
+		b.Percent = 100 * float64(b.Value) / float64(maxValue)
+		lastGroup := &chart.Groups[len(chart.Groups)-1]
+		*lastGroup = append(*lastGroup, b)
 	}
 	return chart
 }

@@ -39,7 +39,7 @@ type Change struct {
 // Comparison is what changed between two runs.
 type Comparison struct {
 	Changes []Change
-	// Compared counts the checks on targets that have a verdict in both runs.
+	// Compared counts the pairs of check and target that have a verdict in both runs.
 	Compared int
 
 	before, after *Results
@@ -60,7 +60,7 @@ func Compare(before, after *Results) Comparison {
 	}
 
 	for _, old := range before.Results {
-		if _, left := unmatched[old.cell()]; left {
+		if _, onlyInBefore := unmatched[old.cell()]; onlyInBefore {
 			c.add(old, Result{Check: old.Check, Target: old.Target, Outcome: absent})
 		}
 	}
@@ -80,12 +80,12 @@ func withoutNumbers(text string) string { return numbers.ReplaceAllString(text, 
 
 // Within returns the results that other also has, so that a full run can be the baseline of a partial one.
 func (r *Results) Within(other *Results) *Results {
-	planned, narrowed := other.byCell(), *r
-	narrowed.Results = slices.DeleteFunc(slices.Clone(r.Results), func(result Result) bool {
-		_, ok := planned[result.cell()]
+	otherResults, subset := other.byCell(), *r
+	subset.Results = slices.DeleteFunc(slices.Clone(r.Results), func(result Result) bool {
+		_, ok := otherResults[result.cell()]
 		return !ok
 	})
-	return &narrowed
+	return &subset
 }
 
 // severity ranks verdicts. A known deviation is worse than a pass, and better than a failure.
@@ -98,15 +98,15 @@ func regressed(old, now Result) bool {
 }
 
 func (c *Comparison) add(old, now Result) {
-	// Boots are compared by their warnings instead. The boot's verdict depends on the baseline that its run had,
-	// and Debian's kernels get no such verdict.
+	// Skip BootCheck, because Compare compares the boot warnings directly. The outcome of BootCheck depends on which
+	// baseline its run was given, and Debian's kernels have no BootCheck result.
 	if now.Check == BootCheck && now.Outcome != Error {
 		return
 	}
 
 	change := Change{Check: now.Check, Target: now.Target, Old: old.Outcome, New: now.Outcome}
-	both := old.Outcome.Judged() && now.Outcome.Judged()
-	if both {
+	bothJudged := old.Outcome.Judged() && now.Outcome.Judged()
+	if bothJudged {
 		c.Compared++
 		change.Details = changedFacts(old.Facts, now.Facts)
 	}
@@ -120,14 +120,14 @@ func (c *Comparison) add(old, now Result) {
 		change.Kind, change.Details = NotJudged, slices.Collect(strings.Lines(strutil.FirstLine(now.Message)))
 	case !old.Outcome.Judged() && now.Outcome.Judged():
 		change.Kind = NewlyJudged
-	case both && severity[now.Outcome] == 0 && severity[old.Outcome] > 0:
+	case bothJudged && severity[now.Outcome] == 0 && severity[old.Outcome] > 0:
 		change.Kind = Fix
 	case now.Outcome == Fail:
 		change.Kind = StillFails
 		if len(change.Details) == 0 && withoutNumbers(old.Message) != withoutNumbers(now.Message) {
 			change.Details = strings.Split("now: "+now.Message, "\n")
 		}
-	case len(change.Details) > 0 || both && old.Outcome == Fail:
+	case len(change.Details) > 0 || bothJudged && old.Outcome == Fail:
 		change.Kind = FactChange
 	default:
 		return
@@ -144,11 +144,11 @@ func changedFacts(old, now Facts) (lines []string) {
 		return "(none)"
 	}
 
-	all := Facts{}
-	maps.Copy(all, old)
-	maps.Copy(all, now)
+	allFacts := Facts{}
+	maps.Copy(allFacts, old)
+	maps.Copy(allFacts, now)
 
-	for _, name := range slices.Sorted(maps.Keys(all)) {
+	for _, name := range slices.Sorted(maps.Keys(allFacts)) {
 		if before, after := show(old, name), show(now, name); before != after {
 			lines = append(lines, fmt.Sprintf("%s: %s -> %s", name, before, after))
 		}
@@ -162,8 +162,8 @@ func (c Comparison) ofKind(kind ChangeKind) []Change {
 
 func (c Comparison) count(kind ChangeKind) int { return len(c.ofKind(kind)) }
 
-// Status is Failed after a regression. A check that is no longer judged may hide a regression,
-// so it gives CouldNotTest.
+// Status is Failed after a regression. It is CouldNotTest if a check has an error, or had a verdict only in the earlier
+// run, because that may hide a regression.
 func (c Comparison) Status() Status {
 	switch {
 	case c.count(Regression) > 0:

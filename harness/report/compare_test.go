@@ -13,16 +13,16 @@ import (
 
 func TestEveryChangeOfOutcome(t *testing.T) {
 	const none report.ChangeKind = ""
-	regression, lost, fix, gained := report.Regression, report.NotJudged, report.Fix, report.NewlyJudged
+	regression, noVerdict, fix, newVerdict := report.Regression, report.NotJudged, report.Fix, report.NewlyJudged
 	outcomes := []string{"pass", "fixed", "known", "fail", "skip", "error", ""}
 	kinds := [][]report.ChangeKind{ // a row for each old outcome, a column for each new one
-		{none, none, regression, regression, lost, lost, lost},
-		{none, none, regression, regression, lost, lost, lost},
-		{fix, fix, none, regression, lost, lost, lost},
-		{fix, fix, report.FactChange, report.StillFails, lost, lost, lost},
-		{gained, gained, gained, regression, none, lost, none},
-		{gained, gained, gained, regression, none, lost, none},
-		{gained, gained, gained, regression, none, lost, none},
+		{none, none, regression, regression, noVerdict, noVerdict, noVerdict},
+		{none, none, regression, regression, noVerdict, noVerdict, noVerdict},
+		{fix, fix, none, regression, noVerdict, noVerdict, noVerdict},
+		{fix, fix, report.FactChange, report.StillFails, noVerdict, noVerdict, noVerdict},
+		{newVerdict, newVerdict, newVerdict, regression, none, noVerdict, none},
+		{newVerdict, newVerdict, newVerdict, regression, none, noVerdict, none},
+		{newVerdict, newVerdict, newVerdict, regression, none, noVerdict, none},
 	}
 
 	run := func(outcome string) *report.Results {
@@ -39,7 +39,7 @@ func TestEveryChangeOfOutcome(t *testing.T) {
 				got += change.Kind
 			}
 
-			status := map[report.ChangeKind]report.Status{regression: 1, lost: 125}[kinds[i][j]]
+			status := map[report.ChangeKind]report.Status{regression: 1, noVerdict: 125}[kinds[i][j]]
 			if got != kinds[i][j] || comparison.Status() != status {
 				t.Errorf("%q to %q is %q with status %d, want %q with %d", old, now, got, comparison.Status(),
 					kinds[i][j], status)
@@ -48,7 +48,7 @@ func TestEveryChangeOfOutcome(t *testing.T) {
 	}
 }
 
-func TestANewKernelReportIsARegression(t *testing.T) {
+func TestNewKernelPanicOrBootWarningIsARegression(t *testing.T) {
 	g, before, after := NewWithT(t), resultsOf("tls/a on one: fail"), resultsOf("tls/a on one: fail")
 	boots := func(warning string) map[string]report.Inputs {
 		return map[string]report.Inputs{"one": {BootWarnings: []string{warning}}}

@@ -64,8 +64,8 @@ func (c Comparison) inputLines() (lines []string) {
 
 	for _, part := range append(slices.Clip(testedComponents), qemu) {
 		for _, target := range slices.Sorted(maps.Keys(c.after.Inputs)) {
-			old, ok := c.before.Inputs[target]
-			before, after := part.of(old), part.of(c.after.Inputs[target])
+			oldInputs, ok := c.before.Inputs[target]
+			before, after := part.of(oldInputs), part.of(c.after.Inputs[target])
 			if strings.HasSuffix(part.name, " compiler") && (before == "" || after == "") {
 				continue // one of the runs did not record this component
 			}
@@ -85,7 +85,7 @@ func (c Comparison) inputLines() (lines []string) {
 // section writes the changes of one kind. A change that several targets share is written once, and a target that
 // only one of the runs has takes one line.
 func (c Comparison) section(page *strings.Builder, kind ChangeKind) {
-	var listed []Change
+	var changesToList []Change
 	inOneRun := map[string]int{}
 	for _, change := range c.ofKind(kind) {
 		_, ranBefore := c.before.Inputs[change.Target]
@@ -93,16 +93,16 @@ func (c Comparison) section(page *strings.Builder, kind ChangeKind) {
 		if kind == NewlyJudged && !ranBefore || change.New == absent && !ranAfter {
 			inOneRun[change.Target]++
 		} else {
-			listed = append(listed, change)
+			changesToList = append(changesToList, change)
 		}
 	}
 
-	for _, same := range groupBy(listed, Change.entry) {
+	for _, sameChanges := range groupBy(changesToList, Change.entry) {
 		var targets []string
-		for _, change := range same.items {
+		for _, change := range sameChanges.items {
 			targets = append(targets, change.Target)
 		}
-		page.WriteString(same.key + wrap("    ", "on "+strings.Join(targets, ", ")))
+		page.WriteString(sameChanges.key + wrap("    ", "on "+strings.Join(targets, ", ")))
 	}
 
 	for _, target := range slices.Sorted(maps.Keys(inOneRun)) {

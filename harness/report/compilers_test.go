@@ -9,13 +9,13 @@ import (
 )
 
 func TestComparisonShowsKernelAndLibcCompilers(t *testing.T) {
-	with := func(kernel, libc string) *report.Results {
+	resultsWith := func(kernel, libc string) *report.Results {
 		return &report.Results{Inputs: map[string]report.Inputs{"one": {KernelCompiler: kernel, LibcCompiler: libc}}}
 	}
 
 	g := NewWithT(t)
-	g.Expect(report.Compare(with("gcc", "gcc"), with("clang", "gcc, CFLAGS=-O3")).String()).To(And(
+	g.Expect(report.Compare(resultsWith("gcc", "gcc"), resultsWith("clang", "gcc, CFLAGS=-O3")).String()).To(And(
 		ContainSubstring("kernel compiler: gcc -> clang"), ContainSubstring("libc compiler: gcc -> gcc, CFLAGS=-O3")))
-	g.Expect(report.Compare(with("", ""), with("gcc", "gcc")).String()).NotTo(
+	g.Expect(report.Compare(resultsWith("", ""), resultsWith("gcc", "gcc")).String()).NotTo(
 		ContainSubstring("->"), "older results have neither")
 }

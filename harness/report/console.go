@@ -28,16 +28,16 @@ func (r *Results) readLogs() error {
 		return err
 	}
 
-	for _, planned := range r.Plan.Targets {
-		console, err := textfile.FirstBytes(Folder(filepath.Dir(origin)).Console(planned.Target), maxConsoleBytes)
+	for _, targetPlan := range r.Plan.Targets {
+		console, err := textfile.FirstBytes(Folder(filepath.Dir(origin)).Console(targetPlan.Target), maxConsoleBytes)
 		if errors.Is(err, fs.ErrNotExist) {
 			continue
 		} else if err != nil {
 			return err
 		}
 
-		for check, log := range splitConsole(string(console), planned.Checks) {
-			r.logs[cell{check, planned.Target}] = clip(log.String(), maxLogBytes)
+		for check, log := range splitConsole(string(console), targetPlan.Checks) {
+			r.logs[cell{check, targetPlan.Target}] = clip(log.String(), maxLogBytes)
 		}
 	}
 	return nil
@@ -45,17 +45,17 @@ func (r *Results) readLogs() error {
 
 // splitConsole splits a log at the "=== CHECK" line that starts each check, and drops the boot messages.
 func splitConsole(console string, checks []string) map[string]*strings.Builder {
-	logs, current := map[string]*strings.Builder{}, &strings.Builder{}
+	logs, currentLog := map[string]*strings.Builder{}, &strings.Builder{}
 
 	for line := range strings.Lines(console) {
-		switch name, marked := strings.CutPrefix(strings.TrimRight(line, "\r\n"), "=== "); {
-		case marked && name == "booted":
-			current.Reset()
-		case marked && slices.Contains(checks, name):
-			current = &strings.Builder{}
-			logs[name] = current
+		switch name, isMarker := strings.CutPrefix(strings.TrimRight(line, "\r\n"), "=== "); {
+		case isMarker && name == "booted":
+			currentLog.Reset()
+		case isMarker && slices.Contains(checks, name):
+			currentLog = &strings.Builder{}
+			logs[name] = currentLog
 		default:
-			current.WriteString(line)
+			currentLog.WriteString(line)
 		}
 	}
 	return logs

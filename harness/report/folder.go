@@ -21,10 +21,10 @@ const (
 
 // SameAs reports whether a path is the folder or its results.json.
 func (f Folder) SameAs(path string) bool {
-	given, _ := os.Stat(path)
+	pathInfo, _ := os.Stat(path)
 	folder, _ := os.Stat(string(f))
 	results, _ := os.Stat(string(f) + "/" + resultsFile)
-	return os.SameFile(given, folder) || os.SameFile(given, results)
+	return os.SameFile(pathInfo, folder) || os.SameFile(pathInfo, results)
 }
 
 // Console is the path of a target's kernel log.
@@ -34,7 +34,7 @@ func (f Folder) Console(target string) string {
 
 // WriteReport saves results.json and junit.xml, each atomically. A comparison becomes a test case in junit.xml.
 func (f Folder) WriteReport(r Report) error {
-	model, err := r.Results.json()
+	resultsJSON, err := r.Results.json()
 	if err != nil {
 		return err
 	}
@@ -44,7 +44,7 @@ func (f Folder) WriteReport(r Report) error {
 		return err
 	}
 
-	return errors.Join(f.replace(resultsFile, model), f.replace(junitFile, junit))
+	return errors.Join(f.replace(resultsFile, resultsJSON), f.replace(junitFile, junit))
 }
 
 // json returns the text of results.json.
@@ -54,13 +54,13 @@ func (r *Results) json() ([]byte, error) {
 }
 
 func (f Folder) replace(name string, content []byte) error {
-	partial := f.path(fmt.Sprintf(".%s.%d", name, os.Getpid()))
-	defer os.Remove(partial)
+	tempPath := f.path(fmt.Sprintf(".%s.%d", name, os.Getpid()))
+	defer os.Remove(tempPath)
 
-	if err := os.WriteFile(partial, content, 0o644); err != nil {
+	if err := os.WriteFile(tempPath, content, 0o644); err != nil {
 		return err
 	}
-	return os.Rename(partial, f.path(name))
+	return os.Rename(tempPath, f.path(name))
 }
 
 func (f Folder) path(names ...string) string {

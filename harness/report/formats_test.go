@@ -35,8 +35,8 @@ var notPassed = map[string]*regexp.Regexp{
 
 func expectVerdicts(t *testing.T, r report.Report) {
 	t.Helper()
-	for format, bad := range notPassed {
-		if text := render(t, format, r); bad.MatchString(text) != (r.Status() != report.Passed) {
+	for format, notPassedPattern := range notPassed {
+		if text := render(t, format, r); notPassedPattern.MatchString(text) != (r.Status() != report.Passed) {
 			t.Errorf("the status is %d, and %s says:\n%.2000s", r.Status(), format, text)
 		}
 	}
@@ -142,7 +142,7 @@ func FuzzMergedResultsRender(f *testing.F) {
 	})
 }
 
-func TestAPageHasEachChecksOwnConsoleAndCommand(t *testing.T) {
+func TestHTMLHasEachChecksConsoleLogAndRerunCommand(t *testing.T) {
 	g := NewWithT(t)
 	results, err := readMerged(t, `{"format": 1, "plan": {"targets": `+plannedA+`}, "results": [`+passedA+`],
 		"rerun": {"one": "abilab run CHECK --arch arm64"}}`,
@@ -170,7 +170,7 @@ func TestATargetOfAnyNameIsRendered(t *testing.T) {
 	}
 }
 
-func TestMarkdownFitsAJobSummary(t *testing.T) {
+func TestMarkdownStaysUnderGitHubsSummaryLimit(t *testing.T) {
 	results := resultsOf()
 	for i := range 500 {
 		results.Results = append(results.Results, report.Result{Check: "tls/" + strings.Repeat("a", i), Target: "one",

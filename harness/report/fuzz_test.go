@@ -15,13 +15,13 @@ func FuzzResults(f *testing.F) {
 			return
 		}
 
-		saved, err := json.Marshal(results)
+		savedJSON, err := json.Marshal(results)
 		if err != nil {
 			t.Fatal(err)
 		}
 
-		again, err := decode(saved)
-		if err != nil || again.Status() != results.Status() || again.Text() != results.Text() {
+		reread, err := decode(savedJSON)
+		if err != nil || reread.Status() != results.Status() || reread.Text() != results.Text() {
 			t.Errorf("%q is not the same once saved: %v", text, err)
 		}
 	})

@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-// grid is the page's table of checks by targets.
+// grid is the HTML page's table, with a row for each check and a column for each target.
 type grid struct {
 	Releases, Arches []span
 	Columns          []column
@@ -83,16 +83,16 @@ func layOut(cells []*pageCell, checks map[string]Check) (g grid) {
 // addColumns adds a column for each target. A release or system that has only one target is too narrow for a heading,
 // so its name becomes the column's label.
 func (g *grid) addColumns(targets []string) {
-	sizes := map[string]int{}
+	targetCounts := map[string]int{}
 	for _, target := range targets {
 		release, _, _ := splitTarget(target)
-		sizes[release]++
+		targetCounts[release]++
 	}
 
 	for _, target := range targets {
-		release, arch, rest := splitTarget(target)
-		c := column{Target: target, Label: strings.ReplaceAll(rest, "/", " ")}
-		if sizes[release] == 1 && len(targets) > 1 || rest == "" {
+		release, arch, abiAndLibc := splitTarget(target)
+		c := column{Target: target, Label: strings.ReplaceAll(abiAndLibc, "/", " ")}
+		if targetCounts[release] == 1 && len(targets) > 1 || abiAndLibc == "" {
 			release, arch, c.Label = "", "", release
 		}
 

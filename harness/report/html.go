@@ -143,7 +143,7 @@ func (r Report) pageCells() (cells []*pageCell) {
 			Shell: Printable(result.Shell), Change: Printable(changes[result.cell()]),
 		}
 
-		if log, logged := r.Results.logs[result.cell()]; logged || result.Console != "" {
+		if log, hasLog := r.Results.logs[result.cell()]; hasLog || result.Console != "" {
 			c.Console = new(Printable(cmp.Or(result.Console, log)))
 		}
 
@@ -182,14 +182,14 @@ func (r Report) notices(cells []*pageCell) (notices []notice) {
 			key = byMessage
 		}
 
-		for _, alike := range groupBy(r.Results.with(outcome), key) {
-			i := slices.IndexFunc(r.Results.Results, func(r Result) bool { return r.cell() == alike.items[0].cell() })
-			add(outcome, describeScope(alike.items), clip(cells[i].Message, 300), cells[i])
+		for _, group := range groupBy(r.Results.with(outcome), key) {
+			i := slices.IndexFunc(r.Results.Results, func(r Result) bool { return r.cell() == group.items[0].cell() })
+			add(outcome, describeScope(group.items), clip(cells[i].Message, 300), cells[i])
 		}
 	}
 
-	for _, skipped := range r.Results.blockingSkips() {
-		add(Error, "not judged", skipped, nil)
+	for _, skipReason := range r.Results.blockingSkips() {
+		add(Error, "not judged", skipReason, nil)
 	}
 
 	if r.Changes != nil && r.Changes.Status() != Passed {

@@ -48,9 +48,9 @@ func (r Report) junit() ([]byte, error) {
 	results := r.testCases()
 	document := junitReport{Name: "abilab", junitTotals: totals(results)}
 
-	for _, onTarget := range groupBy(results, byTarget) {
-		suite := junitSuite{Name: onTarget.key, junitTotals: totals(onTarget.items)}
-		for _, result := range onTarget.items {
+	for _, targetGroup := range groupBy(results, byTarget) {
+		suite := junitSuite{Name: targetGroup.key, junitTotals: totals(targetGroup.items)}
+		for _, result := range targetGroup.items {
 			suite.Cases = append(suite.Cases, result.junit())
 		}
 		document.Suites = append(document.Suites, suite)
@@ -75,13 +75,13 @@ func totals(results []Result) junitTotals {
 func (r Result) junit() junitCase {
 	c := junitCase{Name: r.Check, Class: r.Target, Time: fmt.Sprintf("%.3f", r.Seconds), Output: r.Facts.text()}
 	headline := strutil.FirstLine(r.Message)
-	evidence := &junitNote{headline, strings.TrimSpace(r.Message + "\n" + r.Console + "\n" + r.Rerun)}
+	details := &junitNote{headline, strings.TrimSpace(r.Message + "\n" + r.Console + "\n" + r.Rerun)}
 
 	switch r.Outcome {
 	case Fail:
-		c.Failure = evidence
+		c.Failure = details
 	case Error:
-		c.Error = evidence
+		c.Error = details
 	case Skip:
 		c.Skipped = &junitNote{Message: r.Message}
 	case Known:

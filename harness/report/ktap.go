@@ -18,14 +18,14 @@ func (r Report) ktap() ([]byte, error) {
 	targets := groupBy(r.testCases(), byTarget)
 	fmt.Fprintf(&page, "KTAP version 1\n1..%d\n", len(targets))
 
-	for i, onTarget := range targets {
-		name := ktapName(onTarget.key)
-		fmt.Fprintf(&page, "    KTAP version 1\n    # Subtest: %s\n    1..%d\n", name, len(onTarget.items))
-		for j, result := range onTarget.items {
+	for i, targetGroup := range targets {
+		name := ktapName(targetGroup.key)
+		fmt.Fprintf(&page, "    KTAP version 1\n    # Subtest: %s\n    1..%d\n", name, len(targetGroup.items))
+		for j, result := range targetGroup.items {
 			result.ktap(&page, j+1)
 		}
 
-		counts := Count(onTarget.items)
+		counts := Count(targetGroup.items)
 		verdict := "ok"
 		if counts[Fail]+counts[Error] > 0 {
 			verdict = "not ok"
@@ -39,10 +39,10 @@ func (r Report) ktap() ([]byte, error) {
 // ktap writes one result. A failure's message is kept off the result line, where a "# SKIP" in it would hide the
 // failure.
 func (r Result) ktap(page *strings.Builder, number int) {
-	evidence, verdict, directive := r.Message, "ok", ""
+	details, verdict, directive := r.Message, "ok", ""
 	switch r.Outcome {
 	case Fail, Error:
-		evidence, verdict = strings.Join([]string{r.Message, r.Facts.text(), r.Console, r.Rerun}, "\n"), "not ok"
+		details, verdict = strings.Join([]string{r.Message, r.Facts.text(), r.Console, r.Rerun}, "\n"), "not ok"
 		if r.Outcome == Error {
 			directive = " # ERROR"
 		}
@@ -53,7 +53,7 @@ func (r Result) ktap(page *strings.Builder, number int) {
 	default:
 	}
 
-	for line := range strings.Lines(Printable(evidence)) {
+	for line := range strings.Lines(Printable(details)) {
 		// The "|" prefix keeps a line from being read as "# Subtest:".
 		if line = strings.TrimRight(line, "\n"); line != "" {
 			fmt.Fprintf(page, "    # | %s\n", line)

@@ -24,10 +24,10 @@ type ListedCheck struct {
 func (r *Results) Listing() Listing {
 	var listing Listing
 	targetsOf := map[string][]string{}
-	for _, planned := range r.Plan.Targets {
-		listing.Targets = append(listing.Targets, planned.Target)
-		for _, id := range planned.Checks {
-			targetsOf[id] = append(targetsOf[id], planned.Target)
+	for _, targetPlan := range r.Plan.Targets {
+		listing.Targets = append(listing.Targets, targetPlan.Target)
+		for _, id := range targetPlan.Checks {
+			targetsOf[id] = append(targetsOf[id], targetPlan.Target)
 		}
 	}
 

@@ -34,8 +34,8 @@ func (r Report) markdown() ([]byte, error) {
 		section("Results", markdownTable(rows))
 	}
 
-	if rest := r.markdownEntries(Fixed) + r.markdownEntries(Skip) + r.markdownEntries(Known); rest != "" {
-		fmt.Fprintf(&page, "<details><summary>Fixed, skipped and known deviations</summary>\n\n%s</details>\n", rest)
+	if details := r.markdownEntries(Fixed) + r.markdownEntries(Skip) + r.markdownEntries(Known); details != "" {
+		fmt.Fprintf(&page, "<details><summary>Fixed, skipped and known deviations</summary>\n\n%s</details>\n", details)
 	}
 	return []byte(page.String()), nil
 }
@@ -48,8 +48,8 @@ func (r Report) markdownEntries(outcome Outcome) string {
 		fmt.Fprintf(&text, "**%s**\n\n%s", inline(entry.heading), fenced(markdownEntryBytes, body))
 	}
 
-	if more := len(entries) - markdownEntries; more > 0 {
-		fmt.Fprintf(&text, "And %d more with the outcome %s, which the other formats show.\n\n", more, outcome)
+	if omittedCount := len(entries) - markdownEntries; omittedCount > 0 {
+		fmt.Fprintf(&text, "And %d more with the outcome %s, which the other formats show.\n\n", omittedCount, outcome)
 	}
 	return text.String()
 }

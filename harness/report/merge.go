@@ -43,17 +43,17 @@ func Merge(runs ...*Results) (*Results, error) {
 		sets[index] = append(sets[index], run)
 	}
 
-	complete := make([]*Results, len(sets))
+	joinedRuns := make([]*Results, len(sets))
 	for i, set := range sets {
 		var err error
-		if complete[i], err = joinShards(set); err != nil {
+		if joinedRuns[i], err = joinShards(set); err != nil {
 			return nil, err
 		}
 	}
-	return concatenate(complete)
+	return concatenate(joinedRuns)
 }
 
-// concatenate joins complete runs that have no cell in common.
+// concatenate joins complete runs that have no pair of check and target in common.
 func concatenate(runs []*Results) (*Results, error) {
 	all := &Results{
 		Format: Format, Inputs: map[string]Inputs{}, Checks: map[string]Check{},
@@ -65,10 +65,10 @@ func concatenate(runs []*Results) (*Results, error) {
 
 	for _, run := range runs {
 		for _, result := range run.Results {
-			if other, taken := origins[result.cell()]; taken && result.Check != BootCheck {
+			if otherOrigin, isDuplicate := origins[result.cell()]; isDuplicate && result.Check != BootCheck {
 				return nil, fmt.Errorf(
 					"%s on %s is in both %s and %s: merge runs that do not overlap, or shards of one selection",
-					result.Check, result.Target, other, run.Origin)
+					result.Check, result.Target, otherOrigin, run.Origin)
 			}
 			origins[result.cell()] = run.Origin
 		}
@@ -84,9 +84,9 @@ func concatenate(runs []*Results) (*Results, error) {
 		maps.Copy(all.logs, run.logs)
 	}
 
-	for _, onTarget := range groupBy(oneBootPerTarget(results), byTarget) {
-		all.Plan.Targets = append(all.Plan.Targets, PlannedTarget{onTarget.key, keys(onTarget.items, byCheck)})
-		all.Results = append(all.Results, onTarget.items...)
+	for _, targetGroup := range groupBy(oneBootPerTarget(results), byTarget) {
+		all.Plan.Targets = append(all.Plan.Targets, PlannedTarget{targetGroup.key, keys(targetGroup.items, byCheck)})
+		all.Results = append(all.Results, targetGroup.items...)
 	}
 	return all, nil
 }
@@ -94,13 +94,13 @@ func concatenate(runs []*Results) (*Results, error) {
 func (r *Results) addInputs(run *Results) error {
 	for _, target := range slices.Sorted(maps.Keys(run.Inputs)) {
 		inputs := run.Inputs[target]
-		if earlier, ok := r.Inputs[target]; ok {
+		if old, ok := r.Inputs[target]; ok {
 			// The runner, QEMU and boot warnings may differ from run to run. The other inputs must be equal.
-			inputs.Runner, inputs.QEMU = joinLists(earlier.Runner, inputs.Runner), joinLists(earlier.QEMU, inputs.QEMU)
-			inputs.BootWarnings = appendNew(earlier.BootWarnings, inputs.BootWarnings...)
+			inputs.Runner, inputs.QEMU = joinLists(old.Runner, inputs.Runner), joinLists(old.QEMU, inputs.QEMU)
+			inputs.BootWarnings = appendNew(old.BootWarnings, inputs.BootWarnings...)
 
-			earlier.Runner, earlier.QEMU, earlier.BootWarnings = inputs.Runner, inputs.QEMU, inputs.BootWarnings
-			if !reflect.DeepEqual(earlier, inputs) {
+			old.Runner, old.QEMU, old.BootWarnings = inputs.Runner, inputs.QEMU, inputs.BootWarnings
+			if !reflect.DeepEqual(old, inputs) {
 				return fmt.Errorf("%s ran %s with another kernel, libc, compiler or module "+
 					"than the results before it; abilab compare shows how two runs differ", run.Origin, target)
 			}
@@ -111,8 +111,8 @@ func (r *Results) addInputs(run *Results) error {
 }
 
 // appendNew appends the items that are not empty and not yet in the list.
-func appendNew(list []string, more ...string) []string {
-	for _, item := range more {
+func appendNew(list []string, items ...string) []string {
+	for _, item := range items {
 		if item != "" && !slices.Contains(list, item) {
 			list = append(slices.Clip(list), item)
 		}

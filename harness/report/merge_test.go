@@ -12,30 +12,31 @@ import (
 	"github.com/abilab-dev/abilab/harness/report"
 )
 
-// threeShards returns a run that passed, and its shards. The first two share a target, and all three a kernel.
-func threeShards() (whole *report.Results, shards []*report.Results) {
+// threeShards returns a run that passed, and its shards. The first two shards share a target, and all three share a
+// kernel.
+func threeShards() (fullRun *report.Results, shards []*report.Results) {
 	const glibc, musl = "r/a/a/glibc", "r/a/a/musl"
 	rows := []string{"tls/a on " + glibc + ": pass", "tls/b on " + glibc + ": pass", "tls/a on " + musl + ": pass"}
-	whole = resultsOf(rows...)
-	whole.Plan.Targets = []report.PlannedTarget{{Target: glibc, Checks: []string{"tls/a", "tls/b"}},
+	fullRun = resultsOf(rows...)
+	fullRun.Plan.Targets = []report.PlannedTarget{{Target: glibc, Checks: []string{"tls/a", "tls/b"}},
 		{Target: musl, Checks: []string{"tls/a"}}}
-	whole.Inputs = map[string]report.Inputs{glibc: {Kernel: "6.12", Runner: "sandbox"},
+	fullRun.Inputs = map[string]report.Inputs{glibc: {Kernel: "6.12", Runner: "sandbox"},
 		musl: {Kernel: "6.12", Runner: "sandbox"}}
 
 	for i, row := range rows {
 		shard := resultsOf(row)
 		shard.Origin, shard.Plan.Shard = fmt.Sprint("file", i+1),
-			&report.Shard{Index: i + 1, Count: 3, Whole: whole.Plan.Targets}
+			&report.Shard{Index: i + 1, Count: 3, Whole: fullRun.Plan.Targets}
 		shard.Inputs = map[string]report.Inputs{shard.Results[0].Target: {Kernel: "6.12", Runner: "sandbox"}}
 		shards = append(shards, shard)
 	}
-	return whole, shards
+	return fullRun, shards
 }
 
-func TestShardsInAnyOrderMergeToTheWhole(t *testing.T) {
-	whole, s := threeShards()
+func TestShardsInAnyOrderMergeToTheFullRun(t *testing.T) {
+	fullRun, s := threeShards()
 	NewWithT(t).Expect(report.Merge(s[2], s[0], s[1])).To(And(
-		HaveField("Results", whole.Results), HaveField("Plan", whole.Plan), HaveField("Inputs", whole.Inputs),
+		HaveField("Results", fullRun.Results), HaveField("Plan", fullRun.Plan), HaveField("Inputs", fullRun.Inputs),
 		HaveField("Status()", report.Passed)))
 }
 
@@ -78,23 +79,23 @@ func TestMergeRefusesShardsOfDifferentRuns(t *testing.T) {
 }
 
 func TestAShardFromBeforeARebuildIsRefused(t *testing.T) {
-	for cause, rebuilt := range map[string]report.Inputs{
+	for cause, changedInputs := range map[string]report.Inputs{
 		"kernel": {KernelSHA256: "f"}, "libc": {LibcSHA256: "f"}, "loader": {LoaderSHA256: "f"},
 		"compiler": {Compiler: "gcc 15"},
 	} {
-		// The first and the last share a libc, and the last two a kernel.
-		whole := []report.PlannedTarget{{Target: "r/armv7/armv7/glibc"}, {Target: "r/arm64/arm64/glibc"},
+		// The first and the last target share a libc, and the last two targets share a kernel.
+		fullPlan := []report.PlannedTarget{{Target: "r/armv7/armv7/glibc"}, {Target: "r/arm64/arm64/glibc"},
 			{Target: "r/arm64/armv7/glibc"}}
 		var shards []*report.Results
-		for i := range whole {
-			whole[i].Checks = []string{"tls/a"}
-			shard := resultsOf("tls/a on " + whole[i].Target + ": pass")
-			shard.Plan.Shard, shard.Inputs = &report.Shard{Index: i + 1, Count: 3, Whole: whole},
-				map[string]report.Inputs{whole[i].Target: {}}
+		for i := range fullPlan {
+			fullPlan[i].Checks = []string{"tls/a"}
+			shard := resultsOf("tls/a on " + fullPlan[i].Target + ": pass")
+			shard.Plan.Shard, shard.Inputs = &report.Shard{Index: i + 1, Count: 3, Whole: fullPlan},
+				map[string]report.Inputs{fullPlan[i].Target: {}}
 			shards = append(shards, shard)
 		}
 
-		shards[2].Inputs[whole[2].Target] = rebuilt
+		shards[2].Inputs[fullPlan[2].Target] = changedInputs
 		_, err := report.Merge(shards...)
 		NewWithT(t).Expect(err).To(MatchError(ContainSubstring("not of one run: the " + cause)))
 	}
@@ -103,13 +104,13 @@ func TestAShardFromBeforeARebuildIsRefused(t *testing.T) {
 func TestARenamedResultsFileIgnoresConsoleLogs(t *testing.T) {
 	g := NewWithT(t)
 	folder := report.Folder(t.TempDir())
-	kept := filepath.Join(string(folder), "before.json")
+	copyPath := filepath.Join(string(folder), "before.json")
 	g.Expect(os.Mkdir(string(folder)+"/console", 0o755)).To(Succeed())
-	g.Expect(os.WriteFile(kept, []byte(`{"format": 1, "plan": {"targets": `+plannedA+`}, "results": [`+passedA+`]}`),
-		0o644)).To(Succeed())
+	g.Expect(os.WriteFile(copyPath,
+		[]byte(`{"format": 1, "plan": {"targets": `+plannedA+`}, "results": [`+passedA+`]}`), 0o644)).To(Succeed())
 	g.Expect(os.WriteFile(folder.Console("one"), []byte("=== tls/a\nof a later run\n"), 0o644)).To(Succeed())
 
-	results, err := report.ReadMerged(kept)
+	results, err := report.ReadMerged(copyPath)
 	g.Expect(err).NotTo(HaveOccurred())
 	g.Expect(strings.Count(render(t, "html", report.Report{Results: results}), "of a later run")).To(BeZero())
 }

@@ -57,23 +57,23 @@ func decode(text []byte) (*Results, error) {
 }
 
 func (r *Results) validate() error {
-	planned, err := cellsOf(r.Plan.Targets)
+	plannedCells, err := cellsOf(r.Plan.Targets)
 	if err != nil {
 		return err
 	}
 
-	seen := map[cell]bool{}
+	cellsWithResult := map[cell]bool{}
 	for _, result := range r.Results {
 		switch {
 		case !slices.Contains(outcomes, result.Outcome):
 			return fmt.Errorf("%s on %s has the unknown outcome %q", result.Check, result.Target, result.Outcome)
-		case seen[result.cell()]:
+		case cellsWithResult[result.cell()]:
 			return fmt.Errorf("%s on %s has two results", result.Check, result.Target)
-		case len(r.Plan.Targets) > 0 && !planned[result.cell()]:
+		case len(r.Plan.Targets) > 0 && !plannedCells[result.cell()]:
 			return fmt.Errorf("%s on %s has a result and is not in the plan; abilab report merges results",
 				result.Check, result.Target)
 		}
-		seen[result.cell()] = true
+		cellsWithResult[result.cell()] = true
 	}
 
 	if r.Plan.Shard != nil {
@@ -84,12 +84,12 @@ func (r *Results) validate() error {
 
 func cellsOf(targets []PlannedTarget) (map[cell]bool, error) {
 	cells := map[cell]bool{}
-	for _, planned := range targets {
-		for _, check := range planned.Checks {
-			if cells[cell{check, planned.Target}] {
-				return nil, fmt.Errorf("%s on %s is planned twice", check, planned.Target)
+	for _, targetPlan := range targets {
+		for _, check := range targetPlan.Checks {
+			if cells[cell{check, targetPlan.Target}] {
+				return nil, fmt.Errorf("%s on %s is planned twice", check, targetPlan.Target)
 			}
-			cells[cell{check, planned.Target}] = true
+			cells[cell{check, targetPlan.Target}] = true
 		}
 	}
 	return cells, nil

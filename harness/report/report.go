@@ -48,12 +48,12 @@ func (r Report) SinceBaseline() string {
 	return fmt.Sprintf("\n%s\n%s with the baseline\n", r.Changes, r.Status().verdict())
 }
 
-// testCases returns the results for JUnit and KTAP. Their readers see no exit status, so every other cause of
-// status 1 or 125 is added as a test case.
+// testCases returns the results for JUnit and KTAP. Programs that read those formats do not see abilab's exit status,
+// so every other cause of status 1 or 125 is added as a test case.
 func (r Report) testCases() []Result {
 	cases := slices.Clone(r.Results.Results)
-	for _, skipped := range r.Results.blockingSkips() {
-		cases = append(cases, Result{Check: skipped, Target: "plan", Outcome: Error, Message: skipped})
+	for _, skipReason := range r.Results.blockingSkips() {
+		cases = append(cases, Result{Check: skipReason, Target: "plan", Outcome: Error, Message: skipReason})
 	}
 
 	if r.Changes != nil {

@@ -72,7 +72,8 @@ type Inputs struct {
 	LibcCompiler   string `json:"libc_compiler,omitempty"`
 }
 
-// Check is what a check claims, and the source of that claim.
+// Check describes a check. Claim is the behaviour that the check asserts, and Source is the standard or source code
+// that it cites.
 type Check struct {
 	Claim  string `json:"claim"`
 	Source string `json:"source"`
@@ -82,7 +83,7 @@ type Check struct {
 // Plan lists the checks that the run was meant to run.
 type Plan struct {
 	Targets []PlannedTarget `json:"targets"`
-	// Named lists the checks that were selected by id. If one is skipped, the run could not test.
+	// Named lists the checks that were selected by id. If one of them is skipped, the run's status is CouldNotTest.
 	Named []string `json:"named,omitempty"`
 	// Shard is set if Targets is only one shard of a larger plan.
 	Shard *Shard `json:"shard,omitempty"`
@@ -133,23 +134,23 @@ func SuiteOf(check string) string {
 	return suite
 }
 
-// Complete puts the results in the plan's order, with an error for each planned
-// check that has none. whyMissing gives the reason for a target.
+// Complete puts the results in the plan's order, with an error for each planned check that has no result. whyMissing
+// returns the message of those errors for a target.
 func (r *Results) Complete(whyMissing func(target string) string) {
 	if len(r.Plan.Targets) == 0 {
 		return
 	}
 
-	have := r.byCell()
-	r.planBoots(have)
+	resultsByCell := r.byCell()
+	r.planBoots(resultsByCell)
 
 	r.Results = nil
-	for _, planned := range r.Plan.Targets {
-		for _, check := range planned.Checks {
-			result, ok := have[cell{check, planned.Target}]
+	for _, targetPlan := range r.Plan.Targets {
+		for _, check := range targetPlan.Checks {
+			result, ok := resultsByCell[cell{check, targetPlan.Target}]
 			if !ok {
-				result = Result{Check: check, Target: planned.Target, Outcome: Error, Facts: Facts{}}
-				result.Message = whyMissing(planned.Target)
+				result = Result{Check: check, Target: targetPlan.Target, Outcome: Error, Facts: Facts{}}
+				result.Message = whyMissing(targetPlan.Target)
 			}
 			r.Results = append(r.Results, result)
 		}

@@ -24,9 +24,9 @@ func resultsOf(rows ...string) *report.Results {
 
 func TestStatus(t *testing.T) {
 	for _, c := range []struct {
-		rows  []string
-		named []string
-		want  report.Status
+		rows        []string
+		namedChecks []string
+		want        report.Status
 	}{
 		{nil, nil, 125},
 		{[]string{"tls/a on one: pass", "tls/b on one: skip", "tls/c on one: known", "tls/d on one: fixed"}, nil, 0},
@@ -38,9 +38,9 @@ func TestStatus(t *testing.T) {
 			125},
 	} {
 		results := resultsOf(c.rows...)
-		results.Plan.Named = c.named
+		results.Plan.Named = c.namedChecks
 		if got := results.Status(); got != c.want {
-			t.Errorf("%q with %q named gives %d, want %d", c.rows, c.named, got, c.want)
+			t.Errorf("%q with %q named gives %d, want %d", c.rows, c.namedChecks, got, c.want)
 		}
 	}
 }
@@ -64,9 +64,9 @@ func TestFactsKeepTheirTypeAndEveryDigit(t *testing.T) {
 	g.Expect(err).NotTo(HaveOccurred())
 	g.Expect(string(text)).To(Equal(`{"big":72623859790382856,"digits":"12","empty":"","zero":0}`))
 
-	var again report.Facts
-	g.Expect(json.Unmarshal(text, &again)).To(Succeed())
-	g.Expect(again).To(Equal(facts))
+	var decodedFacts report.Facts
+	g.Expect(json.Unmarshal(text, &decodedFacts)).To(Succeed())
+	g.Expect(decodedFacts).To(Equal(facts))
 }
 
 // hostile tries to close XML elements and to send terminal escape sequences.

@@ -33,13 +33,13 @@ func (s Shard) CheckNumbers() error {
 }
 
 func (s Shard) validate(results []Result) error {
-	planned, err := cellsOf(s.Whole)
+	plannedCells, err := cellsOf(s.Whole)
 	if err != nil {
 		return err
 	}
 
 	for _, result := range results {
-		if !planned[result.cell()] && result.Check != BootCheck {
+		if !plannedCells[result.cell()] && result.Check != BootCheck {
 			return fmt.Errorf("%s on %s is not in the plan that shard %s belongs to", result.Check, result.Target, s)
 		}
 	}
@@ -60,17 +60,17 @@ func joinShards(shards []*Results) (*Results, error) {
 		return first, nil
 	}
 
-	given := make([]*Results, first.Plan.Shard.Count)
+	runByIndex := make([]*Results, first.Plan.Shard.Count)
 	for _, run := range shards {
 		if difference := shardsDiffer(first, run); difference != "" {
 			return nil, fmt.Errorf("%s and %s are not shards of one run: %s", first.Origin, run.Origin, difference)
 		}
 
 		index := run.Plan.Shard.Index - 1
-		if other := given[index]; other != nil {
+		if other := runByIndex[index]; other != nil {
 			return nil, fmt.Errorf("shard %s is given twice: %s and %s", run.Plan.Shard, other.Origin, run.Origin)
 		}
-		given[index] = run
+		runByIndex[index] = run
 	}
 
 	merged, err := concatenate(shards)
@@ -81,20 +81,20 @@ func joinShards(shards []*Results) (*Results, error) {
 		return nil, err
 	}
 
-	var missing []string
-	for i, run := range given {
+	var missingShards []string
+	for i, run := range runByIndex {
 		if run == nil {
-			missing = append(missing, fmt.Sprint(i+1, "/", len(given)))
+			missingShards = append(missingShards, fmt.Sprint(i+1, "/", len(runByIndex)))
 		}
 	}
 
-	why := "no shard has a result for it"
-	if len(missing) > 0 {
-		why = "missing shard: " + strings.Join(missing, ", ")
+	missingReason := "no shard has a result for it"
+	if len(missingShards) > 0 {
+		missingReason = "missing shard: " + strings.Join(missingShards, ", ")
 	}
 
 	merged.Origin, merged.Plan.Targets = "the sharded run of "+first.Origin, first.Plan.Shard.Whole
-	merged.Complete(func(string) string { return why })
+	merged.Complete(func(string) string { return missingReason })
 	return merged, nil
 }
 
@@ -114,22 +114,22 @@ func shardsDiffer(a, b *Results) string {
 // checkSameComponents detects a shard that is left over from before a kernel or libc changed.
 // Within one run, a release has one kernel for each architecture, and one build of a libc for each ABI.
 func checkSameComponents(merged *Results) error {
-	type scope struct{ component, release, within string }
-	first := map[scope]string{} // the first target in each scope
+	type scope struct{ component, release, archOrABI string }
+	firstTarget := map[scope]string{} // the first target in each scope
 
 	for _, target := range slices.Sorted(maps.Keys(merged.Inputs)) {
 		release, arch, abiAndLibc := splitTarget(target)
 		for _, part := range testedComponents {
-			at := scope{part.name, release, abiAndLibc}
+			key := scope{part.name, release, abiAndLibc}
 			if strings.HasPrefix(part.name, "kernel") {
-				at.within = arch
+				key.archOrABI = arch
 			}
 
-			first[at] = cmp.Or(first[at], target)
-			want, got := part.of(merged.Inputs[first[at]]), part.of(merged.Inputs[target])
+			firstTarget[key] = cmp.Or(firstTarget[key], target)
+			want, got := part.of(merged.Inputs[firstTarget[key]]), part.of(merged.Inputs[target])
 			if want != got {
 				return fmt.Errorf("the shards are not of one run: the %s differs: %s had %s, and %s had %s",
-					part.name, first[at], want, target, got)
+					part.name, firstTarget[key], want, target, got)
 			}
 		}
 	}

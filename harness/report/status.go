@@ -26,7 +26,7 @@ func (s Status) outcome() Outcome {
 	return map[Status]Outcome{Passed: Pass, Failed: Fail, CouldNotTest: Error}[s]
 }
 
-// Worst combines two statuses. A failure outranks could-not-test.
+// Worst combines two statuses. Failed is worse than CouldNotTest, which is worse than Passed.
 func (s Status) Worst(other Status) Status {
 	if s == Failed || other == Passed {
 		return s
@@ -58,18 +58,18 @@ func (r *Results) blockingSkips() (skips []string) {
 		}
 	}
 
-	for _, onTarget := range groupBy(r.Results, byTarget) {
-		for _, suite := range groupBy(onTarget.items, bySuite) {
+	for _, targetGroup := range groupBy(r.Results, byTarget) {
+		for _, suite := range groupBy(targetGroup.items, bySuite) {
 			if Count(suite.items)[Skip] == len(suite.items) {
 				skips = append(skips, fmt.Sprintf("every planned check of %s was skipped on %s; "+
-					"--abi leaves out what a kernel is not meant to run", suite.key, onTarget.key))
+					"--abi leaves out what a kernel is not meant to run", suite.key, targetGroup.key))
 			}
 		}
 	}
 	return skips
 }
 
-// Exit is an error that sets a command's exit status. Any other error from a command is bad usage.
+// Exit is an error that sets a command's exit status. Any other error from a command gives the status BadUsage.
 type Exit struct {
 	Status Status
 	Cause  error // nil if there is nothing more to print

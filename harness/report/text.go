@@ -30,8 +30,8 @@ func (r *Results) Text() string {
 		page.WriteString(Table(rows) + "\n")
 	}
 
-	for _, skipped := range r.blockingSkips() {
-		fmt.Fprintf(&page, "not judged: %s\n", skipped)
+	for _, skipReason := range r.blockingSkips() {
+		fmt.Fprintf(&page, "not judged: %s\n", skipReason)
 	}
 
 	if shard := r.Plan.Shard; shard != nil {
@@ -60,8 +60,8 @@ func (r *Results) entries(outcome Outcome) (entries []entry) {
 		key = func(r Result) string { return r.Check + r.Target }
 	}
 
-	for _, alike := range groupBy(r.with(outcome), key) {
-		first, body := alike.items[0], &strings.Builder{}
+	for _, resultGroup := range groupBy(r.with(outcome), key) {
+		first, body := resultGroup.items[0], &strings.Builder{}
 		if outcome == Fail {
 			indent(body, "claim:  ", r.Checks[first.Check].Claim)
 			indent(body, "source: ", r.Checks[first.Check].Source)
@@ -75,7 +75,7 @@ func (r *Results) entries(outcome Outcome) (entries []entry) {
 			indent(body, "shell:  ", first.Shell)
 		}
 
-		heading := strings.ToUpper(string(outcome)) + " " + describeScope(alike.items)
+		heading := strings.ToUpper(string(outcome)) + " " + describeScope(resultGroup.items)
 		entries = append(entries, entry{heading, body.String()})
 	}
 	return entries
@@ -117,9 +117,9 @@ func (r *Results) table() [][]string {
 
 	suites := keys(r.Results, bySuite)
 	rows := [][]string{append([]string{"target"}, suites...)}
-	for _, onTarget := range groupBy(r.Results, byTarget) {
-		row := append([]string{onTarget.key}, slices.Repeat([]string{"-"}, len(suites))...)
-		for _, suite := range groupBy(onTarget.items, bySuite) {
+	for _, targetGroup := range groupBy(r.Results, byTarget) {
+		row := append([]string{targetGroup.key}, slices.Repeat([]string{"-"}, len(suites))...)
+		for _, suite := range groupBy(targetGroup.items, bySuite) {
 			row[1+slices.Index(suites, suite.key)] = Count(suite.items).String()
 		}
 		rows = append(rows, row)

@@ -7,9 +7,9 @@ import (
 	"io/fs"
 )
 
-// Accepts reports whether a file can belong to this ABI, given what ABIOfFile found. The two differ only for ARMv5,
-// because ABIOfFile returns ARMv7 for all 32-bit ARM files.
-func (a ABI) Accepts(found ABI) bool { return found == a || a == ARMv5 && found == ARMv7 }
+// Accepts reports whether a file can belong to this ABI, given the fileABI that ABIOfFile returned for it. The two
+// differ only for ARMv5, because ABIOfFile returns ARMv7 for all 32-bit ARM files.
+func (a ABI) Accepts(fileABI ABI) bool { return fileABI == a || a == ARMv5 && fileABI == ARMv7 }
 
 // ABIOfFile reads which ABI an ELF file is for.
 func ABIOfFile(path string) (ABI, error) {

@@ -43,10 +43,10 @@ func canonical(name string) string {
 	return cmp.Or(string(aliases[word]), word)
 }
 
-func parse[T ~string](kind, name string, known []T) (T, error) {
+func parse[T ~string](kind, name string, validNames []T) (T, error) {
 	word := canonical(name)
-	if !slices.Contains(known, T(word)) {
-		return "", fmt.Errorf("unknown %s %q: choose from %s", kind, name, Join(known))
+	if !slices.Contains(validNames, T(word)) {
+		return "", fmt.Errorf("unknown %s %q: choose from %s", kind, name, Join(validNames))
 	}
 	return T(word), nil
 }

@@ -9,7 +9,7 @@ import (
 // Feature is a bit mask of capabilities that a check needs from a system.
 type Feature uint
 
-// The features. A system file lists those up to OtherCRT, and the rest are derived from its other keys.
+// The features. A system file lists the features from POSIX to OtherCRT, and the rest are derived from its other keys.
 const (
 	// POSIX means POSIX.1-2008 threads with barriers and semaphores, signals and fork.
 	POSIX Feature = 1 << iota
@@ -63,7 +63,7 @@ func (t Target) Offers(features Feature) bool {
 }
 
 // Among filters the targets of systems by arch, ABI and libc. As in Targets, a value that matches none is an error.
-func (s Selection) Among(all []Target) ([]Target, error) {
+func (s Selection) Among(candidates []Target) ([]Target, error) {
 	fields := []struct {
 		flag, list string
 		of         func(Target) string
@@ -73,7 +73,7 @@ func (s Selection) Among(all []Target) ([]Target, error) {
 		{"--libc", s.Libc, func(t Target) string { return string(t.Libc) }},
 	}
 
-	named := func(list string) (words []string) {
+	requestedNames := func(list string) (words []string) {
 		if IsAll(list) {
 			return nil
 		}
@@ -83,20 +83,20 @@ func (s Selection) Among(all []Target) ([]Target, error) {
 		return words
 	}
 
-	kept := slices.Clone(all)
+	matches := slices.Clone(candidates)
 	for _, field := range fields {
-		if words := named(field.list); words != nil {
-			kept = slices.DeleteFunc(kept, func(t Target) bool { return !slices.Contains(words, field.of(t)) })
+		if words := requestedNames(field.list); words != nil {
+			matches = slices.DeleteFunc(matches, func(t Target) bool { return !slices.Contains(words, field.of(t)) })
 		}
 	}
 
 	for _, field := range fields {
-		for _, word := range named(field.list) {
-			if unused(word, []string{word}, kept, field.of) {
+		for _, word := range requestedNames(field.list) {
+			if unused(word, []string{word}, matches, field.of) {
 				return nil, fmt.Errorf("%s %q, with the other flags, picks none of %s",
-					field.flag, word, strings.Trim(fmt.Sprint(all), "[]"))
+					field.flag, word, strings.Trim(fmt.Sprint(candidates), "[]"))
 			}
 		}
 	}
-	return kept, nil
+	return matches, nil
 }

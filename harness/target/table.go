@@ -101,11 +101,12 @@ type ArchInfo struct {
 	VirtioBus   string // the suffix of QEMU's virtio devices
 	Transport   string // the guest's driver for that bus
 	KernelArgs  []string
-	// Parallel gives each CPU its own QEMU thread. It is set where running them in turn on one thread is too slow.
+	// Parallel gives each CPU its own QEMU thread. It is set for an architecture where running the CPUs in turn on one
+	// thread is too slow.
 	Parallel bool
 	// OneCPU is set if the machine supports only one CPU.
 	OneCPU bool
-	// DeviceTree is appended to a kernel that abilab builds, if QEMU does not generate one.
+	// DeviceTree is appended to a kernel that abilab builds, if QEMU does not generate a device tree for the machine.
 	DeviceTree string
 	QEMUArgs   []string
 }
@@ -188,7 +189,8 @@ type ABIInfo struct {
 	Configure string // its triple for a configure script
 	// CompatOption is the config option that a 64-bit kernel needs to run this ABI.
 	CompatOption string
-	// Macros are predefined by a compiler for this ABI. If several ABIs match, the longest list wins.
+	// Macros are predefined by a compiler for this ABI. If a compiler defines the macros of several ABIs, the ABI with
+	// the longest list is chosen.
 	Macros []string
 
 	// TLSVariant is 1 if TLS blocks are above the thread pointer, and 2 if they are below it.

@@ -66,7 +66,7 @@ func TestEveryABIHasACompleteRow(t *testing.T) {
 	}
 }
 
-func TestMissingRowIsAnError(t *testing.T) {
+func TestPerABIRowPanicsForAMissingABI(t *testing.T) {
 	g, table := NewWithT(t), PerABI[int]{AMD64: 0}
 
 	g.Expect(table.Row(AMD64)).To(BeZero())

@@ -66,8 +66,8 @@ type Selection struct {
 	Release, Arch, ABI, Libc string
 }
 
-// Targets returns the selected targets. A named value that is part of no target is an error, because ignoring it would
-// report success for something that was never tested.
+// Targets returns the selected targets. A value that the user gave but that no selected target has is an error, because
+// ignoring it would report success for something that was never tested.
 func (s Selection) Targets() ([]Target, error) {
 	if s.Release == "" {
 		s.Release = string(Trixie)
@@ -81,29 +81,29 @@ func (s Selection) Targets() ([]Target, error) {
 		return nil, err
 	}
 
-	var possible, impossible []Target
+	var validTargets, invalidTargets []Target
 	for _, release := range selected(Releases, releases) {
 		for _, arch := range selected(Arches, arches) {
 			for _, abi := range selected(nativeFirst(arch), abis) {
 				for _, libc := range selected(Libcs, libcs) {
 					if t := (Target{Release: release, Arch: arch, ABI: abi, Libc: libc}); t.Validate() == nil {
-						possible = append(possible, t)
+						validTargets = append(validTargets, t)
 					} else {
-						impossible = append(impossible, t)
+						invalidTargets = append(invalidTargets, t)
 					}
 				}
 			}
 		}
 	}
 
-	for _, t := range impossible {
-		if unused(t.Arch, arches, possible, func(t Target) Arch { return t.Arch }) ||
-			unused(t.ABI, abis, possible, func(t Target) ABI { return t.ABI }) ||
-			unused(t.Libc, libcs, possible, func(t Target) Libc { return t.Libc }) {
+	for _, t := range invalidTargets {
+		if unused(t.Arch, arches, validTargets, func(t Target) Arch { return t.Arch }) ||
+			unused(t.ABI, abis, validTargets, func(t Target) ABI { return t.ABI }) ||
+			unused(t.Libc, libcs, validTargets, func(t Target) Libc { return t.Libc }) {
 			return nil, fmt.Errorf("impossible target %s: %w", t, t.Validate())
 		}
 	}
-	return possible, nil
+	return validTargets, nil
 }
 
 // nativeFirst lists every ABI, beginning with those that arch runs.
@@ -118,28 +118,29 @@ func nativeFirst(arch Arch) []ABI {
 }
 
 // unused reports whether the user named a value that none of the targets has.
-func unused[T comparable](value T, named []T, targets []Target, field func(Target) T) bool {
-	return slices.Contains(named, value) &&
+func unused[T comparable](value T, requested []T, targets []Target, field func(Target) T) bool {
+	return slices.Contains(requested, value) &&
 		!slices.ContainsFunc(targets, func(t Target) bool { return field(t) == value })
 }
 
-// selected returns the named values in the order of all. If named is nil, it returns all.
-func selected[T comparable](all, named []T) []T {
-	return slices.DeleteFunc(slices.Clone(all), func(v T) bool { return named != nil && !slices.Contains(named, v) })
+// selected returns the values in requested, in the order that they have in all. If requested is nil, it returns all.
+func selected[T comparable](all, requested []T) []T {
+	return slices.DeleteFunc(slices.Clone(all),
+		func(v T) bool { return requested != nil && !slices.Contains(requested, v) })
 }
 
 // IsAll reports whether a list of arches, ABIs or libcs is empty or "all".
 func IsAll(list string) bool { return list == "" || strings.EqualFold(strings.TrimSpace(list), "all") }
 
 // parseList parses a comma-separated list of known values. It returns nil for "all".
-func parseList[T ~string](kind, text string, known []T) ([]T, error) {
+func parseList[T ~string](kind, text string, validNames []T) ([]T, error) {
 	if IsAll(text) {
 		return nil, nil
 	}
 
 	var values []T
 	for word := range strings.SplitSeq(text, ",") {
-		value, err := parse(kind, word, known)
+		value, err := parse(kind, word, validNames)
 		if err != nil {
 			return nil, err
 		}

@@ -32,7 +32,7 @@ func TestAliasesInAnyCase(t *testing.T) {
 	}
 }
 
-func TestBadSelectionsNameTheCause(t *testing.T) {
+func TestInvalidSelectionErrorsGiveTheCause(t *testing.T) {
 	for selection, want := range map[target.Selection]string{
 		{Arch: "arm64", ABI: "x32"}:         "an arm64 kernel does not run x32 programs",
 		{Arch: "arm64", ABI: "armv7,x32"}:   "does not run x32 programs",

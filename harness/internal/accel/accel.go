@@ -22,7 +22,7 @@ const (
 	TCG  Mode = "tcg"
 )
 
-// Parse reads an accelerator's name, in any letter case. An empty one is Auto.
+// Parse reads an accelerator's name, in any letter case. An empty name means Auto.
 func Parse(name string) (Mode, error) {
 	switch mode := Mode(strings.ToLower(strings.TrimSpace(name))); mode {
 	case "":
@@ -49,8 +49,8 @@ func (h Host) Probe() (string, error) {
 	}
 
 	_, flags, _ := strings.Cut(string(cpuinfo), "\nflags")
-	names := strings.Fields(strutil.FirstLine(flags))
-	if !slices.Contains(names, "vmx") && !slices.Contains(names, "svm") {
+	flagNames := strings.Fields(strutil.FirstLine(flags))
+	if !slices.Contains(flagNames, "vmx") && !slices.Contains(flagNames, "svm") {
 		return "", errors.New("the host's CPU flags include neither vmx nor svm")
 	}
 
@@ -60,9 +60,9 @@ func (h Host) Probe() (string, error) {
 	}
 	defer device.Close()
 
-	boot, err := os.ReadFile(h.BootID)
+	bootID, err := os.ReadFile(h.BootID)
 	if err != nil {
 		return "", err
 	}
-	return cache.Key(string(boot)), nil
+	return cache.Key(string(bootID)), nil
 }

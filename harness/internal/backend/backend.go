@@ -8,7 +8,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/kernel"
 )
 
-// Instance is a running system.
+// Instance is a running system on which programs can be installed and run: a QEMU guest, or a system that is reached
+// through a command.
 type Instance interface {
 	// Root is the folder under which files can be installed.
 	Root() string
@@ -28,7 +29,7 @@ type Instance interface {
 // File is a program or library to install.
 type File struct {
 	Path, HostPath string
-	// Key is a hash of the content.
+	// Key is a hash of the file's content.
 	Key string
 	// InstallLibraries installs the libraries that the file needs. It is called only if the instance has no libc of its
 	// own, as in a QEMU guest.
@@ -47,9 +48,11 @@ type Filesystem interface {
 type BootLog struct {
 	Log      string   `json:"log"`
 	Warnings []string `json:"warnings"`
-	// DoubtfulStall is a stall report from a boot on a busy host. Either the kernel or the host may have caused it.
+	// DoubtfulStall is a stall report (a soft lockup, an RCU stall or a hung task) from a boot on a busy host. Either
+	// the kernel or the host may have caused it.
 	DoubtfulStall string `json:"doubtful_stall"`
-	// Stalled is set if there was any stall report, even one that was dropped because the host caused it.
+	// Stalled is set if there was any stall report, even a report that was left out of Warnings because the host was
+	// suspended.
 	Stalled       bool `json:"stalled"`
 	HostDisturbed bool `json:"host_disturbed"`
 }
@@ -63,7 +66,8 @@ func (b BootLog) Err(name string) error {
 	return &BootError{name, b}
 }
 
-// BootError describes a boot that was not clean. If it has no Warnings, a busy host may be the cause.
+// BootError describes a boot during which the kernel warned or stalled. If it has no Warnings, a busy host may be the
+// cause.
 type BootError struct {
 	name string
 	BootLog
@@ -82,7 +86,7 @@ type Fault struct {
 	TimedOut bool
 	// Stalled is set if the kernel reported only stalls, such as a soft lockup, an RCU stall or a hung task.
 	Stalled bool
-	// Finished is set if the program ended despite the kernel's report.
+	// Finished is set if the program ran to its end although the kernel reported a problem.
 	Finished bool
 	// HostDisturbed is set if the host was busy or suspended during the run.
 	HostDisturbed bool

@@ -27,8 +27,8 @@ type Program struct {
 	Stdout, Stderr io.Writer
 }
 
-// Input is a program's standard input. It is told how much the program has read, so that it can leave the rest for the
-// next reader.
+// Input is a program's standard input. It is told how much the program has read, so that it can leave the unread bytes
+// for the next process that reads the same file.
 type Input interface {
 	// Next waits for more input, and returns 0 at end of file. Unless the program has a terminal, Next is called only
 	// after the program has read all earlier input.

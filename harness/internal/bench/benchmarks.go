@@ -56,9 +56,9 @@ func timeVirtme(ctx context.Context, env *benchEnv) ([]row, error) {
 		return []row{{unit: "boots", note: "not timed: virtme-ng is not installed"}}, nil
 	}
 
-	// virtme-ng runs depmod next to the image, so it gets a copy and the cache stays unchanged.
-	image, installed := env.machine.Kernel.Image, filepath.Join(env.dir, "kernel")
-	if err := os.CopyFS(installed, os.DirFS(filepath.Dir(filepath.Dir(image)))); err != nil {
+	// virtme-ng runs depmod next to the image, so give it a copy of the kernel, to keep the cache unchanged.
+	image, kernelCopy := env.machine.Kernel.Image, filepath.Join(env.dir, "kernel")
+	if err := os.CopyFS(kernelCopy, os.DirFS(filepath.Dir(filepath.Dir(image)))); err != nil {
 		return nil, err
 	}
 
@@ -66,7 +66,7 @@ func timeVirtme(ctx context.Context, env *benchEnv) ([]row, error) {
 		ctx, cancel := context.WithTimeout(ctx, 3*time.Minute)
 		defer cancel()
 		return runCommand(exec.CommandContext(ctx, "vng", "--run",
-			filepath.Join(installed, "boot", filepath.Base(image)), "--disable-kvm", "--", "uname", "-m"))
+			filepath.Join(kernelCopy, "boot", filepath.Base(image)), "--disable-kvm", "--", "uname", "-m"))
 	}
 	if err := vng(); err != nil {
 		return nil, err
@@ -90,8 +90,8 @@ func timeRerun(ctx context.Context, env *benchEnv) ([]row, error) {
 	rerun := env.job(ctx, "run", check, "--abi", string(env.target.ABI), "--libc", string(env.target.Libc),
 		"--fixtures", dir)
 	return env.timeInBoots(shortRounds(), 0.6, func() error {
-		edited := append([]byte(uniqueComment()), source...)
-		return errors.Join(os.WriteFile(filepath.Join(dir, fixture), edited, 0o644), rerun())
+		editedSource := append([]byte(uniqueComment()), source...)
+		return errors.Join(os.WriteFile(filepath.Join(dir, fixture), editedSource, 0o644), rerun())
 	}, func() error {
 		_, err := env.compile(ctx, build.Program, uniqueComment())
 		return errors.Join(err, env.runTrivial(ctx, 1))
@@ -112,8 +112,8 @@ func timeRun(ctx context.Context, env *benchEnv) ([]row, error) {
 	rows, err := env.timeInBoots(*rounds, 8, env.job(ctx, "run"), func() error {
 		var guests errgroup.Group
 		guests.SetLimit(runtime.NumCPU())
-		for _, planned := range plan.Targets {
-			guests.Go(func() error { return env.runTrivial(ctx, len(planned.Checks)) })
+		for _, targetPlan := range plan.Targets {
+			guests.Go(func() error { return env.runTrivial(ctx, len(targetPlan.Checks)) })
 		}
 		return guests.Wait()
 	})

@@ -17,34 +17,34 @@ import (
 // timeColdRun times one run from an empty cache, with bare boots before and after it. The run's floor, or shortest
 // possible time, is the CPU time divided by the number of cores.
 func timeColdRun(ctx context.Context, env *benchEnv) ([]row, error) {
-	before, err := timeInterleaved(3, env.bareBoot)
+	bootsBefore, err := timeInterleaved(3, env.bareBoot)
 	if err != nil {
 		return nil, err
 	}
 
-	empty := filepath.Join(env.dir, "empty cache")
+	emptyCache := filepath.Join(env.dir, "empty cache")
 	cmd := env.command(ctx, "run")
-	cmd.Env = append(cmd.Environ(), "ABILAB_CACHE="+empty)
+	cmd.Env = append(cmd.Environ(), "ABILAB_CACHE="+emptyCache)
 
 	busyBefore, stopWatching := busySeconds(), watchMemory(*abilab)
 	seconds, err := timeInterleaved(1, func() error { return runCommand(cmd) })
-	busy, peak := busySeconds()-busyBefore, stopWatching()
+	cpuSeconds, peak := busySeconds()-busyBefore, stopWatching()
 	if err != nil {
 		return nil, err
 	}
 
-	after, err := timeInterleaved(3, env.bareBoot)
+	bootsAfter, err := timeInterleaved(3, env.bareBoot)
 	if err != nil {
 		return nil, err
 	}
 
-	size, err := diskUse(empty)
+	size, err := diskUse(emptyCache)
 	if err == nil && peak == 0 {
 		err = fmt.Errorf("no process of %s was seen", *abilab)
 	}
 
 	return []row{
-		bootsRow((before[0]+after[0])/2, seconds[0], busy/float64(runtime.NumCPU()), 60),
+		bootsRow((bootsBefore[0]+bootsAfter[0])/2, seconds[0], cpuSeconds/float64(runtime.NumCPU()), 60),
 		{work: ", the cache", unit: "GB", value: float64(size) / 1e9, goal: 1.5},
 		{work: ", the largest process", unit: "MB", value: float64(peak) / 1e6, goal: 150},
 	}, err
@@ -61,7 +61,7 @@ func busySeconds() float64 {
 
 // watchMemory polls the processes that run a binary. stop returns the largest peak RSS among them, in bytes.
 func watchMemory(binary string) (stop func() int64) {
-	wanted, _ := os.Stat(binary)
+	binaryInfo, _ := os.Stat(binary)
 	done, result := make(chan struct{}), make(chan int64)
 
 	go func() {
@@ -69,7 +69,7 @@ func watchMemory(binary string) (stop func() int64) {
 		for {
 			processes, _ := filepath.Glob("/proc/[0-9]*")
 			for _, process := range processes {
-				if exe, err := os.Stat(process + "/exe"); err == nil && os.SameFile(exe, wanted) {
+				if exe, err := os.Stat(process + "/exe"); err == nil && os.SameFile(exe, binaryInfo) {
 					peak = max(peak, highWaterMark(process))
 				}
 			}

@@ -62,11 +62,11 @@ func (env *benchEnv) prepare(ctx context.Context) (err error) {
 		return err
 	}
 
-	built, err := env.compile(ctx, build.StaticProgram, "")
+	artifact, err := env.compile(ctx, build.StaticProgram, "")
 	if err != nil {
 		return err
 	}
-	if env.trivial, err = os.ReadFile(built.Path); err != nil {
+	if env.trivial, err = os.ReadFile(artifact.Path); err != nil {
 		return err
 	}
 
@@ -99,11 +99,11 @@ func (env *benchEnv) runTrivial(ctx context.Context, times int) error {
 
 // command returns an abilab command for this architecture. A --runner in args overrides the default.
 func (env *benchEnv) command(ctx context.Context, verb string, args ...string) *exec.Cmd {
-	common := []string{verb, "--arch", string(env.target.Arch), "--runner", "sandbox", "--accel", "tcg"}
+	commonArgs := []string{verb, "--arch", string(env.target.Arch), "--runner", "sandbox", "--accel", "tcg"}
 	if verb == "run" {
-		common = append(common, "--out", env.dir+"/results")
+		commonArgs = append(commonArgs, "--out", env.dir+"/results")
 	}
-	return exec.CommandContext(ctx, *abilab, slices.Concat(common, args)...)
+	return exec.CommandContext(ctx, *abilab, slices.Concat(commonArgs, args)...)
 }
 
 // job returns a function that runs abilab. It fails unless abilab passes, because a failed run's time is meaningless.
@@ -118,7 +118,8 @@ func runCommand(cmd *exec.Cmd) error {
 	return nil
 }
 
-// timeInBoots times work and its floor relative to a bare boot, after one run that warms the cache.
+// timeInBoots times work and floor as multiples of a bare boot, after one run of work that warms the cache. floor does
+// only the steps that work cannot avoid.
 func (env *benchEnv) timeInBoots(rounds int, goal float64, work, floor func() error) ([]row, error) {
 	if err := work(); err != nil {
 		return nil, err

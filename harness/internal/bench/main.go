@@ -1,5 +1,5 @@
-// Command bench times abilab relative to a bare boot, which is a kernel boot in QEMU without abilab.
-// It exits with 1 if arm64 in the sandbox misses a goal. docs/performance.md has the method.
+// Command bench times abilab relative to a bare boot, which is a kernel boot in QEMU without abilab. It exits with 1 if
+// a measurement for arm64 with the sandbox runner exceeds its goal. docs/performance.md has the method.
 //
 // A toolbox is a root filesystem of Debian packages in which abilab runs compilers, QEMU and other tools. The runner is
 // how those tools are run: in a user-namespace sandbox, in a container, or directly on the host.
@@ -94,10 +94,10 @@ func timeArch(ctx context.Context, arch target.Arch) (results []row, err error) 
 			return nil, fmt.Errorf("%s: %w", w.name, err)
 		}
 
-		for _, measured := range rows {
-			measured.arch, measured.work = arch, w.name+measured.work
-			results = append(results, measured)
-			fmt.Fprintf(os.Stderr, "  %s: %.3g %s %s\n", measured.work, measured.value, measured.unit, measured.note)
+		for _, result := range rows {
+			result.arch, result.work = arch, w.name+result.work
+			results = append(results, result)
+			fmt.Fprintf(os.Stderr, "  %s: %.3g %s %s\n", result.work, result.value, result.unit, result.note)
 		}
 	}
 	return results, nil

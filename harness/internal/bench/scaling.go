@@ -15,17 +15,17 @@ import (
 // tenfoldCatalog returns a catalog with ten copies of every check. Each copy has its own id, and so its own files in
 // the guest.
 func tenfoldCatalog() run.Catalog {
-	once, tenfold := suites.Catalog(), suites.Catalog()
+	normal, tenfold := suites.Catalog(), suites.Catalog()
 
 	for round := 2; round <= 10; round++ {
 		suffix := fmt.Sprint("-", round)
-		for _, check := range once.Checks {
+		for _, check := range normal.Checks {
 			duplicate := *check
 			duplicate.ID += suffix
 			tenfold.Checks = append(tenfold.Checks, &duplicate)
 		}
 
-		for _, deviation := range once.Known {
+		for _, deviation := range normal.Known {
 			deviation.Check += suffix
 			tenfold.Known = append(tenfold.Known, deviation)
 		}
@@ -39,36 +39,36 @@ func timeTenfold(ctx context.Context, env *benchEnv) ([]row, error) {
 			setup := run.Setup{Runner: "sandbox", Accel: "tcg", Out: report.Folder(env.dir + "/results")}
 			setup.Arch = string(env.target.Arch)
 
-			var printed strings.Builder
-			err := run.Run(ctx, catalog, setup, nil, &printed)
+			var output strings.Builder
+			err := run.Run(ctx, catalog, setup, nil, &output)
 			if errors.Is(err, report.Exit{Status: report.Passed}) {
 				return nil
 			}
-			return fmt.Errorf("%w\n%s", err, &printed)
+			return fmt.Errorf("%w\n%s", err, &output)
 		}
 	}
 
-	once := runChecks(suites.Catalog())
+	baseRun := runChecks(suites.Catalog())
 	// The first run warms the cache. The others come before and after the long run, because the machine's speed drifts.
-	seconds, err := timeInterleaved(1, once, once, once, runChecks(tenfoldCatalog()), once, once)
+	seconds, err := timeInterleaved(1, baseRun, baseRun, baseRun, runChecks(tenfoldCatalog()), baseRun, baseRun)
 	if err != nil {
 		return nil, err
 	}
 	return []row{scalingRow(seconds[3], (seconds[1]+seconds[2]+seconds[4]+seconds[5])/4, 10)}, nil
 }
 
-// timeEveryRelease compares one run of all releases with the mean of separate runs.
-// It uses the mean because the kernels differ in speed.
+// timeEveryRelease compares one run of all releases with the mean time of a run of one release. It uses the mean
+// because the kernels differ in speed.
 func timeEveryRelease(ctx context.Context, env *benchEnv) ([]row, error) {
-	together := env.job(ctx, "run", "--release", "all")
-	apart := func() (err error) {
+	combinedRun := env.job(ctx, "run", "--release", "all")
+	separateRuns := func() (err error) {
 		for _, release := range target.Releases {
 			err = errors.Join(err, env.job(ctx, "run", "--release", string(release))())
 		}
 		return err
 	}
 
-	seconds, err := timeInterleaved(1, together, apart, together) // the first run warms the cache
+	seconds, err := timeInterleaved(1, combinedRun, separateRuns, combinedRun) // the first run warms the cache
 	if err != nil {
 		return nil, err
 	}
@@ -77,10 +77,11 @@ func timeEveryRelease(ctx context.Context, env *benchEnv) ([]row, error) {
 	return []row{scalingRow(seconds[2], seconds[1]/releases, releases)}, nil
 }
 
-// scalingRow allows 20% for noise. Work that scales exactly linearly would otherwise miss its goal half the time.
-func scalingRow(scaled, base, times float64) row {
+// scalingRow sets the goal 20% above linear scaling, to allow for noise. Work that scales exactly linearly would
+// otherwise miss its goal half the time.
+func scalingRow(scaledSeconds, baseSeconds, factor float64) row {
 	return row{
-		unit: "runs", value: scaled / base, goal: times * 1.2,
-		note: fmt.Sprintf("%.3g s against %.3g s", scaled, base),
+		unit: "runs", value: scaledSeconds / baseSeconds, goal: factor * 1.2,
+		note: fmt.Sprintf("%.3g s against %.3g s", scaledSeconds, baseSeconds),
 	}
 }

@@ -1,5 +1,5 @@
-// Package cache keeps folders that are a pure function of their key. Any number
-// of processes may share it, and none ever sees a half-written entry.
+// Package cache stores entries. An entry is a folder whose content depends only on its key, which is a hash of its
+// inputs. Any number of processes may share the cache, and none ever sees a half-written entry.
 //
 // A workspace is a cache folder for incremental builds of a user's kernel or libc tree.
 package cache
@@ -127,38 +127,38 @@ func (c *Cache) Dir(ctx context.Context, kind Kind, key string, fill func(dir st
 		return content, nil
 	}
 
-	work, err := c.TempDir()
+	workDir, err := c.TempDir()
 	if err != nil {
 		return "", c.explainDiskFull(err)
 	}
-	defer os.RemoveAll(work)
+	defer os.RemoveAll(workDir)
 
-	if err := replace(entry, work, fill); err != nil {
+	if err := replace(entry, workDir, fill); err != nil {
 		return "", c.explainDiskFull(err)
 	}
 	return content, nil
 }
 
-// replace builds a new entry under work and renames it into place. A damaged old entry is moved to work.
-func replace(entry, work string, fill func(dir string) error) error {
-	fresh := filepath.Join(work, "new")
-	if err := os.MkdirAll(filepath.Join(fresh, contentFolder), 0o755); err != nil {
+// replace builds a new entry under workDir and renames it into place. A damaged old entry is moved to workDir.
+func replace(entry, workDir string, fill func(dir string) error) error {
+	newEntry := filepath.Join(workDir, "new")
+	if err := os.MkdirAll(filepath.Join(newEntry, contentFolder), 0o755); err != nil {
 		return err
 	}
-	if err := fill(filepath.Join(fresh, contentFolder)); err != nil {
+	if err := fill(filepath.Join(newEntry, contentFolder)); err != nil {
 		return err
 	}
-	if err := seal(fresh); err != nil {
+	if err := seal(newEntry); err != nil {
 		return err
 	}
 
 	if err := os.MkdirAll(filepath.Dir(entry), 0o755); err != nil {
 		return err
 	}
-	if err := os.Rename(entry, filepath.Join(work, "damaged")); err != nil && !errors.Is(err, os.ErrNotExist) {
+	if err := os.Rename(entry, filepath.Join(workDir, "damaged")); err != nil && !errors.Is(err, os.ErrNotExist) {
 		return err
 	}
-	return os.Rename(fresh, entry)
+	return os.Rename(newEntry, entry)
 }
 
 // Lock takes a named lock that is shared by all processes that use this cache.
@@ -174,7 +174,8 @@ func (c *Cache) Lock(ctx context.Context, name string) (unlock func(), err error
 	return func() { _ = lock.Close() }, nil
 }
 
-// usable verifies an entry, once for each process, and marks it as used.
+// usable reports whether an entry exists and matches its checksums, and records the time of use. Each process verifies
+// an entry only once.
 func (c *Cache) usable(entry string) bool {
 	c.mu.Lock()
 	verified := c.verified[entry]
@@ -199,7 +200,8 @@ func (c *Cache) Verified() []string {
 	return slices.Collect(maps.Keys(c.verified))
 }
 
-// Trust marks entries as verified. A worker calls it for the entries that its parent has verified.
+// Trust marks entries as verified. A worker process, which runs checks, calls it for the entries that the main abilab
+// process has already verified.
 func (c *Cache) Trust(entries []string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -213,21 +215,21 @@ func (c *Cache) ReadPin(name string) ([]byte, error) {
 	return os.ReadFile(filepath.Join(c.root, pinsFolder, name))
 }
 
-// WritePin replaces a small named file.
+// WritePin atomically writes a pin: a small file that is looked up by name instead of by key, and is never pruned.
 func (c *Cache) WritePin(name string, data []byte) (err error) {
 	defer func() { err = c.explainDiskFull(err) }()
 
-	work, err := c.TempDir()
+	workDir, err := c.TempDir()
 	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(work)
+	defer os.RemoveAll(workDir)
 
-	if err := os.WriteFile(filepath.Join(work, name), data, 0o644); err != nil {
+	if err := os.WriteFile(filepath.Join(workDir, name), data, 0o644); err != nil {
 		return err
 	}
 	if err := os.MkdirAll(filepath.Join(c.root, pinsFolder), 0o755); err != nil {
 		return err
 	}
-	return os.Rename(filepath.Join(work, name), filepath.Join(c.root, pinsFolder, name))
+	return os.Rename(filepath.Join(workDir, name), filepath.Join(c.root, pinsFolder, name))
 }

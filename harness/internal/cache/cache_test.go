@@ -34,7 +34,7 @@ func get(t *testing.T, root string) (file string, filled bool) {
 	return file, filled
 }
 
-func TestKeysKeepTheirPartsApart(t *testing.T) {
+func TestKeyDependsOnTheBoundariesBetweenParts(t *testing.T) {
 	NewWithT(t).Expect(cache.Key("ab", "c")).NotTo(Equal(cache.Key("a", "bc")))
 }
 
@@ -52,19 +52,19 @@ func TestFullDiskIsReportedEvenIfSpaceWasFreed(t *testing.T) {
 	g.Expect(c.Close()).To(Succeed())
 }
 
-func TestManyUsersFillOnce(t *testing.T) {
+func TestConcurrentClientsFillAnEntryOnce(t *testing.T) {
 	root := t.TempDir()
 	var fills atomic.Int32
-	var users sync.WaitGroup
+	var clients sync.WaitGroup
 	for range 8 {
-		users.Go(func() {
+		clients.Go(func() {
 			if _, filled := get(t, root); filled {
 				fills.Add(1)
 			}
 		})
 	}
 
-	users.Wait()
+	clients.Wait()
 	NewWithT(t).Expect(fills.Load()).To(BeEquivalentTo(1))
 }
 
@@ -88,7 +88,7 @@ func alterInALaterTick(file string) error {
 	return os.WriteFile(file, []byte("CONTENT"), 0o644)
 }
 
-func TestDamageIsRebuilt(t *testing.T) {
+func TestDamagedEntryIsRebuilt(t *testing.T) {
 	for name, damage := range map[string]func(file string) error{
 		"truncated": func(file string) error { return os.Truncate(file, 3) },
 		"altered":   alterInALaterTick,
@@ -106,26 +106,26 @@ func TestDamageIsRebuilt(t *testing.T) {
 	}
 }
 
-func TestCopiedCacheStaysWarm(t *testing.T) {
-	g, root, copied := NewWithT(t), t.TempDir(), t.TempDir()
+func TestEntryInACopiedCacheIsNotRebuilt(t *testing.T) {
+	g, root, copiedRoot := NewWithT(t), t.TempDir(), t.TempDir()
 	get(t, root)
-	g.Expect(os.CopyFS(copied, os.DirFS(root))).To(Succeed())
-	_, filled := get(t, copied)
+	g.Expect(os.CopyFS(copiedRoot, os.DirFS(root))).To(Succeed())
+	_, filled := get(t, copiedRoot)
 	g.Expect(filled).To(BeFalse())
 }
 
-func TestAbandonedScratchIsRemoved(t *testing.T) {
+func TestTempDirOfAKilledProcessIsRemoved(t *testing.T) {
 	g, root := NewWithT(t), t.TempDir()
-	live, err := cache.Open(t.Context(), root)
+	openCache, err := cache.Open(t.Context(), root)
 	g.Expect(err).NotTo(HaveOccurred())
-	inUse, err := live.TempDir()
+	dirInUse, err := openCache.TempDir()
 	g.Expect(err).NotTo(HaveOccurred())
-	abandoned := filepath.Join(root, "in-progress", "abilab-process-killed")
-	g.Expect(os.Mkdir(abandoned, 0o755)).To(Succeed())
+	abandonedDir := filepath.Join(root, "in-progress", "abilab-process-killed")
+	g.Expect(os.Mkdir(abandonedDir, 0o755)).To(Succeed())
 	get(t, root)
-	g.Expect(abandoned).NotTo(BeADirectory())
-	g.Expect(inUse).To(BeADirectory())
-	g.Expect(live.Close()).To(Succeed())
+	g.Expect(abandonedDir).NotTo(BeADirectory())
+	g.Expect(dirInUse).To(BeADirectory())
+	g.Expect(openCache.Close()).To(Succeed())
 }
 
 func TestPruneWaitsForRunsAndRemovesOnlyEntries(t *testing.T) {
@@ -157,24 +157,24 @@ func TestPruneWaitsForRunsAndRemovesOnlyEntries(t *testing.T) {
 func TestAUsersFilesInTheCachesFolderAreLeftAlone(t *testing.T) {
 	g, root := NewWithT(t), t.TempDir()
 	const hash = "d41d8cd98f00b204e9800998ecf8427e"
-	theirs := []string{
+	userFiles := []string{
 		"in-progress/notes", "in-progress/2024/notes", "entry-locks/notes",
 		"downloads/" + hash, "builds/" + hash + "/notes", "workspaces/" + hash + "/notes",
 	}
 
-	for i, name := range theirs {
-		theirs[i] = filepath.Join(root, name)
-		g.Expect(os.MkdirAll(filepath.Dir(theirs[i]), 0o755)).To(Succeed())
-		g.Expect(os.WriteFile(theirs[i], nil, 0o644)).To(Succeed())
+	for i, name := range userFiles {
+		userFiles[i] = filepath.Join(root, name)
+		g.Expect(os.MkdirAll(filepath.Dir(userFiles[i]), 0o755)).To(Succeed())
+		g.Expect(os.WriteFile(userFiles[i], nil, 0o644)).To(Succeed())
 	}
 
 	c, err := cache.Open(t.Context(), root)
 	g.Expect(err).NotTo(HaveOccurred())
-	ours, err := c.Workspace(t.Context(), cache.Key("ours"), func() {})
+	workspace, err := c.Workspace(t.Context(), cache.Key("ours"), func() {})
 	g.Expect(errors.Join(err, c.Close())).To(Succeed())
 
 	_, err = cache.Prune(t.Context(), root, time.Now().Add(time.Hour), func() {})
 	g.Expect(err).NotTo(HaveOccurred())
-	g.Expect(theirs).To(HaveEach(BeARegularFile()))
-	g.Expect(ours).NotTo(BeADirectory())
+	g.Expect(userFiles).To(HaveEach(BeARegularFile()))
+	g.Expect(workspace).NotTo(BeADirectory())
 }

@@ -25,6 +25,7 @@ type checksums struct {
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
+// seal saves the checksums of an entry's content in its sealFile.
 func seal(entry string) error {
 	metadata, err := sum(entry, addMetadata)
 	if err != nil {
@@ -38,15 +39,15 @@ func seal(entry string) error {
 }
 
 func (c checksums) write(entry string) error {
-	next := filepath.Join(entry, fmt.Sprintf("%s.%d", sealFile, syscall.Gettid()))
-	if err := WriteJSON(next, c); err != nil {
+	tempPath := filepath.Join(entry, fmt.Sprintf("%s.%d", sealFile, syscall.Gettid()))
+	if err := WriteJSON(tempPath, c); err != nil {
 		return err
 	}
-	return os.Rename(next, filepath.Join(entry, sealFile))
+	return os.Rename(tempPath, filepath.Join(entry, sealFile))
 }
 
 func intact(entry string) bool {
-	sealed, err := ReadJSON[checksums](filepath.Join(entry, sealFile))
+	savedSums, err := ReadJSON[checksums](filepath.Join(entry, sealFile))
 	if err != nil {
 		return false
 	}
@@ -55,15 +56,15 @@ func intact(entry string) bool {
 	if err != nil {
 		return false
 	}
-	if metadata == sealed.Metadata {
+	if metadata == savedSums.Metadata {
 		return true
 	}
-	if bytes, err := sum(entry, addBytes); err != nil || bytes != sealed.Bytes {
+	if bytes, err := sum(entry, addBytes); err != nil || bytes != savedSums.Bytes {
 		return false
 	}
 
 	// If this write fails, the next run is slower but still correct.
-	_ = checksums{metadata, sealed.Bytes}.write(entry)
+	_ = checksums{metadata, savedSums.Bytes}.write(entry)
 	return true
 }
 

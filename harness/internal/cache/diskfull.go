@@ -10,7 +10,7 @@ import (
 var errDiskFull = errors.New("the disk of the cache is full")
 
 // explainDiskFull replaces err with a "disk is full" error if that is the cause. It does not wrap err, so that callers
-// do not mistake it for a tool rejecting its input.
+// do not mistake a full disk for a tool that rejected its input.
 func (c *Cache) explainDiskFull(err error) error {
 	if err == nil || errors.Is(err, errDiskFull) || !isNoSpace(err) && !c.nearlyFull() {
 		return err
@@ -21,8 +21,8 @@ func (c *Cache) explainDiskFull(err error) error {
 // isNoSpace detects a full disk from the error, which works even if space has been freed since. It ignores ENOSPC from
 // a guest, which is not a PathError.
 func isNoSpace(err error) bool {
-	write, ok := errors.AsType[*fs.PathError](err)
-	return ok && (errors.Is(write, syscall.ENOSPC) || errors.Is(write, syscall.EDQUOT))
+	pathErr, ok := errors.AsType[*fs.PathError](err)
+	return ok && (errors.Is(pathErr, syscall.ENOSPC) || errors.Is(pathErr, syscall.EDQUOT))
 }
 
 // nearlyFull checks the free space, because tools hide ENOSPC: QEMU gets SIGBUS, and a linker reports a link error.

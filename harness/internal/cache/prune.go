@@ -25,16 +25,16 @@ func Measure(root string) ([]Usage, error) {
 	return visit(root, func(string, time.Time) (bool, error) { return true, nil })
 }
 
-// Prune removes the entries that were last used before cutoff, and returns what
-// it freed. If the cache is open anywhere it calls waiting, and waits.
-func Prune(ctx context.Context, root string, cutoff time.Time, waiting func()) ([]Usage, error) {
+// Prune removes the entries that were last used before cutoff, and returns what it freed. If any process has the cache
+// open, Prune calls onWait and blocks until the cache is closed.
+func Prune(ctx context.Context, root string, cutoff time.Time, onWait func()) ([]Usage, error) {
 	lock := inUseLock(root)
 	if _, err := os.Stat(lock.Path()); errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
 	defer lock.Close()
 
-	if err := lockOrWait(ctx, lock, waiting); err != nil {
+	if err := lockOrWait(ctx, lock, onWait); err != nil {
 		return nil, err
 	}
 
@@ -42,14 +42,14 @@ func Prune(ctx context.Context, root string, cutoff time.Time, waiting func()) (
 		return nil, err
 	}
 
-	scratch, owner, err := claimScratch(ctx, root)
+	scratch, scratchLock, err := claimScratch(ctx, root)
 	if err != nil {
 		return nil, err
 	}
-	defer owner.Close()
+	defer scratchLock.Close()
 
-	freed, err := visit(root, func(entry string, used time.Time) (bool, error) {
-		if !used.Before(cutoff) {
+	freed, err := visit(root, func(entry string, lastUsed time.Time) (bool, error) {
+		if !lastUsed.Before(cutoff) {
 			return false, nil
 		}
 		defer os.Remove(entry + workspaceMark)
@@ -70,8 +70,8 @@ var (
 
 // isEntry reports whether abilab created a folder. ABILAB_CACHE may name a folder that also has a user's files.
 func isEntry(path string) bool {
-	marked := hostpath.Exists(path, sealFile) || hostpath.Exists(path+workspaceMark)
-	return marked && entryName.MatchString(filepath.Base(path))
+	hasMarker := hostpath.Exists(path, sealFile) || hostpath.Exists(path+workspaceMark)
+	return hasMarker && entryName.MatchString(filepath.Base(path))
 }
 
 func removeLocks(root string) (err error) {
@@ -84,8 +84,8 @@ func removeLocks(root string) (err error) {
 	return err
 }
 
-// visit adds up the entries for which count returns true.
-func visit(root string, count func(entry string, used time.Time) (bool, error)) ([]Usage, error) {
+// visit returns the number and total size, by kind, of the entries for which include returns true.
+func visit(root string, include func(entry string, lastUsed time.Time) (bool, error)) ([]Usage, error) {
 	var usages []Usage
 	for _, kind := range kinds {
 		usage := Usage{Kind: kind}
@@ -102,12 +102,12 @@ func visit(root string, count func(entry string, used time.Time) (bool, error)) 
 			}
 
 			size := sizeOf(path)
-			counted, err := count(path, info.ModTime())
+			included, err := include(path, info.ModTime())
 			if err != nil {
 				return nil, err
 			}
 
-			if counted {
+			if included {
 				usage.Entries++
 				usage.Bytes += size
 			}

@@ -20,7 +20,8 @@ const (
 	scratchPrefix = "abilab-process-"
 )
 
-// claimScratch creates and locks this process's temporary folder. It also removes those of killed processes.
+// claimScratch creates and locks this process's temporary folder. It also removes the temporary folders of processes
+// that were killed.
 func claimScratch(ctx context.Context, root string) (string, *flock.Flock, error) {
 	parent := filepath.Join(root, scratchFolder)
 	// This lock stops another process from removing the new folder before it is locked.
@@ -30,24 +31,24 @@ func claimScratch(ctx context.Context, root string) (string, *flock.Flock, error
 	}
 	defer cleanupLock.Close()
 
-	others, err := os.ReadDir(parent)
+	processDirs, err := os.ReadDir(parent)
 	if err != nil {
 		return "", nil, err
 	}
 
-	for _, other := range others {
-		if !strings.HasPrefix(other.Name(), scratchPrefix) {
+	for _, processDir := range processDirs {
+		if !strings.HasPrefix(processDir.Name(), scratchPrefix) {
 			continue
 		}
 
-		dir := filepath.Join(parent, other.Name())
-		owner := ownerLock(dir)
-		if abandoned, _ := owner.TryLock(); abandoned {
+		dir := filepath.Join(parent, processDir.Name())
+		dirLock := ownerLock(dir)
+		if abandoned, _ := dirLock.TryLock(); abandoned {
 			// If this removal fails, a later process tries again.
 			_ = os.RemoveAll(dir)
 		}
 
-		_ = owner.Close()
+		_ = dirLock.Close()
 	}
 
 	dir, err := os.MkdirTemp(parent, scratchPrefix)
@@ -55,8 +56,8 @@ func claimScratch(ctx context.Context, root string) (string, *flock.Flock, error
 		return "", nil, err
 	}
 
-	owner := ownerLock(dir)
-	return dir, owner, owner.Lock()
+	dirLock := ownerLock(dir)
+	return dir, dirLock, dirLock.Lock()
 }
 
 func ownerLock(dir string) *flock.Flock { return flock.New(dir, flock.SetFlag(os.O_RDONLY)) }

@@ -13,8 +13,8 @@ import (
 const workspaceMark = ".abilab"
 
 // Workspace returns a folder that may be changed in place, for an incremental build. It is locked until Close. If
-// another process has the lock, Workspace calls waiting and then blocks.
-func (c *Cache) Workspace(ctx context.Context, key string, waiting func()) (string, error) {
+// another process has the lock, Workspace calls onWait and then blocks.
+func (c *Cache) Workspace(ctx context.Context, key string, onWait func()) (string, error) {
 	dir := filepath.Join(c.root, string(workspaces), key)
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return "", err
@@ -24,14 +24,14 @@ func (c *Cache) Workspace(ctx context.Context, key string, waiting func()) (stri
 	}
 
 	c.mu.Lock()
-	held := c.workspaces[dir] != nil
+	alreadyLocked := c.workspaces[dir] != nil
 	c.mu.Unlock()
-	if held {
+	if alreadyLocked {
 		return dir, nil
 	}
 
 	lock := ownerLock(dir)
-	if err := lockOrWait(ctx, lock, waiting); err != nil {
+	if err := lockOrWait(ctx, lock, onWait); err != nil {
 		return "", err
 	}
 
@@ -41,10 +41,10 @@ func (c *Cache) Workspace(ctx context.Context, key string, waiting func()) (stri
 	return dir, os.Chtimes(dir, time.Time{}, time.Now())
 }
 
-// lockOrWait takes a lock. If another process has it, lockOrWait calls waiting and then blocks.
-func lockOrWait(ctx context.Context, lock *flock.Flock, waiting func()) (err error) {
-	if free, _ := lock.TryLock(); !free {
-		waiting()
+// lockOrWait takes a lock. If another process has it, lockOrWait calls onWait and then blocks.
+func lockOrWait(ctx context.Context, lock *flock.Flock, onWait func()) (err error) {
+	if acquired, _ := lock.TryLock(); !acquired {
+		onWait()
 		_, err = lock.TryLockContext(ctx, lockPoll)
 	}
 	return err

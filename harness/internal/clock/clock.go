@@ -11,11 +11,11 @@ import (
 
 const (
 	samplePeriod = 250 * time.Millisecond
-	// A longer gap between two samples means that this process was suspended too.
+	// A longer gap between two samples means that abilab itself, which takes the samples, was suspended.
 	longestGap = 4 * samplePeriod
 
-	// A process is starved while its average CPU share is below starvedBelow. The average is taken over about the
-	// timeout of a kernel's watchdogs.
+	// A process is starved while its average CPU share is below starvedBelow. The average is taken over averagingTime,
+	// which is close to the timeout of a kernel's watchdogs.
 	starvedBelow  = 0.6
 	averagingTime = 20 * time.Second
 )
@@ -28,7 +28,8 @@ type Sampler func() float64
 type Reading struct {
 	// Got is the time in which the process ran or slept voluntarily.
 	Got time.Duration
-	// Starved is the wall time in which the average CPU share was low. Paused is the wall time in which it was zero.
+	// Starved is the wall time in which the average CPU share was below starvedBelow. Paused is the wall time in which
+	// the CPU share was zero.
 	Starved, Paused time.Duration
 }
 
@@ -65,7 +66,7 @@ func (s state) advance(now time.Time, share float64) state {
 	return s
 }
 
-// Clock is safe for concurrent use.
+// Clock measures the time in which a process was not kept waiting by the host. It is safe for concurrent use.
 type Clock struct {
 	// Stop ends the sampling. The clock no longer advances after that.
 	Stop func()
@@ -105,8 +106,8 @@ func (c *Clock) WithTimeout(parent context.Context, limit time.Duration, cause e
 	if deadline := c.Now().Got + limit; limit > 0 {
 		go func() {
 			// This clock is never faster than the wall clock, so it is safe to sleep for all the remaining time.
-			for left := limit; Sleep(ctx, left); left = max(left, samplePeriod/10) {
-				if left = deadline - c.Now().Got; left <= 0 {
+			for remaining := limit; Sleep(ctx, remaining); remaining = max(remaining, samplePeriod/10) {
+				if remaining = deadline - c.Now().Got; remaining <= 0 {
 					cancel(cause)
 				}
 			}

@@ -24,7 +24,7 @@ func fakeStats(state string, count int, share float64) func() []string {
 }
 
 // This test runs on synctest's fake clock, so the host's load does not affect it.
-func TestALimitCountsTheTimeThatTheProcessGot(t *testing.T) {
+func TestTimeoutIsExtendedWhileTheHostIsBusyOrSuspended(t *testing.T) {
 	const limit, suspension = 30 * time.Second, 33 * time.Second
 
 	for name, c := range map[string]struct {

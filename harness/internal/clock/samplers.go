@@ -9,8 +9,8 @@ import (
 	"time"
 )
 
-// HostShare is the Sampler to use when the process is unknown. It returns the CPU share that each runnable task on the
-// host gets.
+// HostShare is the Sampler to use when there is no single process to measure. It returns the CPU share that each
+// runnable task on the host gets.
 func HostShare() float64 {
 	var load float64
 	var runnable int
@@ -19,8 +19,8 @@ func HostShare() float64 {
 	text, _ := os.ReadFile("/proc/loadavg")
 	_, _ = fmt.Sscanf(string(text), "%f %f %f %d/", &load, &load, &load, &runnable)
 
-	others := runnable - 1 // not counting this process
-	return min(1, float64(runtime.NumCPU())/float64(max(others, 1)))
+	otherTasks := runnable - 1 // not counting this process
+	return min(1, float64(runtime.NumCPU())/float64(max(otherTasks, 1)))
 }
 
 // ProcessShare returns a Sampler for one process. threadStats must return the lines of its /proc/PID/task/*/stat.
@@ -29,7 +29,7 @@ func ProcessShare(threadStats func() []string) Sampler {
 
 	return func() float64 {
 		threads := parseThreads(threadStats())
-		elapsed, used := time.Since(lastTime), max(threads.cpu-lastCPU, 0)
+		elapsed, cpuUsed := time.Since(lastTime), max(threads.cpu-lastCPU, 0)
 		lastTime, lastCPU = time.Now(), threads.cpu
 
 		switch {
@@ -39,7 +39,7 @@ func ProcessShare(threadStats func() []string) Sampler {
 			return 1
 		default:
 			// A runnable process does not count as paused, even if it ran for less than one tick.
-			return min(1, float64(max(used, time.Millisecond))/float64(elapsed)/float64(threads.active))
+			return min(1, float64(max(cpuUsed, time.Millisecond))/float64(elapsed)/float64(threads.active))
 		}
 	}
 }

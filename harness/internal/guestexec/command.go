@@ -53,7 +53,8 @@ type Command struct {
 	FindLibraries LibraryFinder
 	// Debugger, if set, is where a kernel debugger must connect before the program starts.
 	Debugger net.Listener
-	// Setup, if set, is a check's recorded setup. It is applied first, and the program starts in its folder.
+	// Setup, if set, has the steps with which a check prepared its guest. They are repeated before the program runs,
+	// and the program starts in Setup.Dir.
 	Setup *session.Setup
 }
 
@@ -126,25 +127,24 @@ func bootStatus(t target.Target, boot backend.BootLog) (report.Status, error) {
 	}
 }
 
-// environment returns the default variables and the given ones. A later variable replaces an earlier one of the same
-// name.
-func environment(given []string) []string {
-	var all []string
-	for _, entry := range slices.Concat([]string{"PATH=/usr/bin:/usr/sbin", "HOME=/root"}, given) {
+// environment returns the default variables followed by extraVars. If a name occurs twice, the last value is kept.
+func environment(extraVars []string) []string {
+	var env []string
+	for _, entry := range slices.Concat([]string{"PATH=/usr/bin:/usr/sbin", "HOME=/root"}, extraVars) {
 		name, _, _ := strings.Cut(entry, "=")
-		all = slices.DeleteFunc(all, func(earlier string) bool { return strings.HasPrefix(earlier, name+"=") })
-		all = append(all, entry)
+		env = slices.DeleteFunc(env, func(earlier string) bool { return strings.HasPrefix(earlier, name+"=") })
+		env = append(env, entry)
 	}
-	return all
+	return env
 }
 
 // ParseEnv parses a value of --env: NAME=VALUE, or NAME to copy the host's value.
-func ParseEnv(given string) (string, error) {
-	name, _, hasValue := strings.Cut(given, "=")
-	if value, set := os.LookupEnv(name); !hasValue && set {
+func ParseEnv(flagValue string) (string, error) {
+	name, _, hasValue := strings.Cut(flagValue, "=")
+	if value, isSet := os.LookupEnv(name); !hasValue && isSet {
 		return name + "=" + value, nil
 	} else if !hasValue || name == "" {
-		return "", fmt.Errorf("--env takes NAME=VALUE, or the name of a variable that is set; %q is neither", given)
+		return "", fmt.Errorf("--env takes NAME=VALUE, or the name of a variable that is set; %q is neither", flagValue)
 	}
-	return given, nil
+	return flagValue, nil
 }

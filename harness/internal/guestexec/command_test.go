@@ -8,13 +8,13 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-func TestOnlyAnOwnKernelIsBlamedForItsBoot(t *testing.T) {
+func TestBootWarningsChangeTheStatusOnlyForTheUsersKernel(t *testing.T) {
 	const warning, stall = "WARNING: CPU: 0 PID: 1 at init/main.c:1", "rcu: INFO: rcu_sched self-detected stall on CPU"
 
 	for _, c := range []struct {
-		own  bool
-		boot backend.BootLog
-		want report.Status
+		ownKernel bool
+		boot      backend.BootLog
+		want      report.Status
 	}{
 		{true, backend.BootLog{}, 0},
 		{false, backend.BootLog{Warnings: []string{warning}}, 0},
@@ -22,14 +22,14 @@ func TestOnlyAnOwnKernelIsBlamedForItsBoot(t *testing.T) {
 		{true, backend.BootLog{DoubtfulStall: stall}, 125},
 		{true, backend.BootLog{Warnings: []string{warning}, DoubtfulStall: stall}, 123},
 	} {
-		got, err := bootStatus(target.Target{OwnKernel: c.own}, c.boot)
+		got, err := bootStatus(target.Target{OwnKernel: c.ownKernel}, c.boot)
 		if got != c.want || (err != nil) != (got != 0) {
 			t.Errorf("%+v gave status %d, %v", c, got, err)
 		}
 	}
 }
 
-func TestAStallOnABusyHostIsNotBlamedOnTheKernel(t *testing.T) {
+func TestStallOnABusyHostExitsWith125(t *testing.T) {
 	for fault, want := range map[backend.Fault]report.Status{
 		{Stalled: true}: 123, {HostDisturbed: true}: 123, {Stalled: true, HostDisturbed: true}: 125,
 	} {

@@ -31,8 +31,8 @@ type installer struct {
 	host *rootfs.Root
 	// mirrored is the set of host paths that have been recreated in the guest.
 	mirrored map[string]bool
-	// relative is set once a library has been found through a path relative to the working folder.
-	relative bool
+	// usesWorkDir is set once a library has been found through a path relative to the working folder.
+	usesWorkDir bool
 }
 
 // install copies the program and its libraries into the guest, and sets p.Args and p.Dir.
@@ -68,7 +68,7 @@ func (c Command) install(ctx context.Context, vm *qemu.VM, file string, libc sys
 		err = in.installLibrary(ctx, libraries[i])
 	}
 
-	if in.relative || c.shared(host.WorkDir) {
+	if in.usesWorkDir || c.shared(host.WorkDir) {
 		p.Dir = host.WorkDir
 	}
 	return err
@@ -84,8 +84,8 @@ func (in *installer) installProgram(ctx context.Context, file string) (string, e
 		_, err := in.mirror(ctx, file)
 		return file, err
 	default:
-		inGuest := path.Join(programDir, path.Base(file))
-		return inGuest, in.copy(ctx, inGuest, file)
+		guestPath := path.Join(programDir, path.Base(file))
+		return guestPath, in.copy(ctx, guestPath, file)
 	}
 }
 
@@ -104,20 +104,20 @@ func (in *installer) copy(ctx context.Context, guestPath, hostPath string) error
 // mirror recreates a host file or folder at the same path in the guest, with the symlinks that lead to it. It returns
 // the path with symlinks resolved.
 func (in *installer) mirror(ctx context.Context, name string) (string, error) {
-	found, err := in.host.Find(name)
+	hostEntry, err := in.host.Find(name)
 	if err != nil {
 		return "", fmt.Errorf("%s: %w", name, err)
 	}
 
-	in.relative = in.relative || !path.IsAbs(name)
+	in.usesWorkDir = in.usesWorkDir || !path.IsAbs(name)
 
-	last := rootfs.Entry{Path: found.Path}
-	if !found.Info.IsDir() {
-		last.HostFile = found.Host
+	lastStep := rootfs.Entry{Path: hostEntry.Path}
+	if !hostEntry.Info.IsDir() {
+		lastStep.HostFile = hostEntry.Host
 	}
 
-	for _, step := range append(in.host.Visited(), last) {
-		needed := step.Path != in.host.WorkDir || step == last || in.relative || strings.Contains(name, "..")
+	for _, step := range append(in.host.Visited(), lastStep) {
+		needed := step.Path != in.host.WorkDir || step == lastStep || in.usesWorkDir || strings.Contains(name, "..")
 		if !needed || in.mirrored[step.Path] || in.inShare(step.Path) {
 			continue
 		}
@@ -135,7 +135,7 @@ func (in *installer) mirror(ctx context.Context, name string) (string, error) {
 			return "", err
 		}
 	}
-	return found.Path, nil
+	return hostEntry.Path, nil
 }
 
 // link creates a symlink in the guest, unless name is in a share or is one of the guest's merged-/usr folders, such as

@@ -26,27 +26,27 @@ func (in *installer) dependencies(file string) ([]elffile.Dependency, error) {
 		return nil, nil
 	}
 
-	other := elffile.OtherLibc{Name: target.Glibc, ABI: in.libc.ABI, Has: in.partOfLibc}
-	other.BeforeCache = slices.Clone(in.libc.LinkDirs)
+	guestLibc := elffile.OtherLibc{Name: target.Glibc, ABI: in.libc.ABI, Has: in.partOfLibc}
+	guestLibc.BeforeCache = slices.Clone(in.libc.LinkDirs)
 	if program := in.Program.File; program != "" {
-		other.BeforeCache = append(other.BeforeCache, filepath.Dir(realPath(program)), filepath.Dir(program))
+		guestLibc.BeforeCache = append(guestLibc.BeforeCache, filepath.Dir(realPath(program)), filepath.Dir(program))
 	}
 
 	info := in.libc.ABI.Info()
 	switch in.Target.Libc {
 	case target.Musl:
-		other.Name = target.Musl
+		guestLibc.Name = target.Musl
 	case target.Glibc:
 		// The first folder of this list is also the value of the loader's $LIB.
-		other.AfterCache = []string{
+		guestLibc.AfterCache = []string{
 			strings.TrimPrefix(info.GlibcDir, "/usr"), info.GlibcDir, path.Join("/usr", info.Configure, "lib"),
 			"/usr/lib64", "/usr/lib", "/usr/lib32",
 		}
 	}
 
-	other.AfterCache = append(other.AfterCache, in.Program.runpath...)
+	guestLibc.AfterCache = append(guestLibc.AfterCache, in.Program.runpath...)
 
-	search.Libc = other
+	search.Libc = guestLibc
 	return in.FindLibraries(search)
 }
 
@@ -71,15 +71,15 @@ func (in *installer) inSysroot(name string) bool {
 // installLibrary installs a library so that the guest's loader finds the same file as the host's loader would.
 func (in *installer) installLibrary(ctx context.Context, lib elffile.Dependency) error {
 	name := path.Base(lib.Name)
-	standard := path.Join(in.libc.GuestDir, name)
-	isStandard := func(file string) bool { return usrmerge.Path(file) == usrmerge.Path(standard) }
+	standardPath := path.Join(in.libc.GuestDir, name)
+	isStandard := func(file string) bool { return usrmerge.Path(file) == usrmerge.Path(standardPath) }
 
 	if lib.Path == "" || slices.Contains(in.libc.LinkDirs, path.Dir(lib.Path)) ||
 		isStandard(realPath(lib.Path)) && in.inSysroot(name) {
 		if err := in.libc.InstallLibrary(ctx, in.vm, name); err != nil || name == lib.Name {
 			return err
 		}
-		return in.redirect(ctx, lib.Name, standard)
+		return in.redirect(ctx, lib.Name, standardPath)
 	}
 
 	file, err := in.mirror(ctx, lib.Path)
@@ -89,7 +89,7 @@ func (in *installer) installLibrary(ctx context.Context, lib elffile.Dependency)
 
 	// Link the library into the standard folder. The guest has no ld.so.cache, and its loader searches neither the
 	// program's folder nor the host's library folders.
-	return in.link(ctx, standard, file)
+	return in.link(ctx, standardPath, file)
 }
 
 // redirect handles a program that names a libc library by path. It links that path to the target's library.

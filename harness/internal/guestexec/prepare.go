@@ -98,7 +98,7 @@ func (c Command) prepare(
 func (c Command) machine(
 	ctx context.Context, provisioner *provision.Provisioner, boot provision.Boot,
 ) (m qemu.Machine, libc sysroot.Libc, err error) {
-	var tools debian.Tree
+	var busyboxTree debian.Tree
 	var group errgroup.Group
 	group.Go(func() (err error) {
 		if m, err = provisioner.Machine(ctx, c.Target, boot, c.mounts()...); err == nil {
@@ -109,7 +109,7 @@ func (c Command) machine(
 
 	group.Go(func() (err error) {
 		if libc, err = provisioner.Libc(ctx, c.Target); err == nil {
-			tools, err = provisioner.Busybox(ctx, c.Target)
+			busyboxTree, err = provisioner.Busybox(ctx, c.Target)
 		}
 		return err
 	})
@@ -118,26 +118,26 @@ func (c Command) machine(
 		return m, libc, err
 	}
 
-	needed, modules := c.Target.KernelOptions(), []string{}
+	options, modules := c.Target.KernelOptions(), []string{}
 	if len(c.Shares) > 0 {
-		needed, modules = append(needed, "CONFIG_9P_FS", "CONFIG_NET_9P_VIRTIO"), []string{"9pnet_virtio", "9p"}
+		options, modules = append(options, "CONFIG_9P_FS", "CONFIG_NET_9P_VIRTIO"), []string{"9pnet_virtio", "9p"}
 	}
-	if missing := m.Kernel.Config.Lacks(needed...); len(missing) > 0 {
-		return m, libc, fmt.Errorf("kernel %s was built without %s", m.Kernel.Name, strings.Join(missing, ", "))
+	if missingOptions := m.Kernel.Config.Lacks(options...); len(missingOptions) > 0 {
+		return m, libc, fmt.Errorf("kernel %s was built without %s", m.Kernel.Name, strings.Join(missingOptions, ", "))
 	}
 
-	loadable, err := m.Kernel.LoadOrder(modules)
+	shareModules, err := m.Kernel.LoadOrder(modules)
 	if err != nil {
 		return m, libc, err
 	}
 
-	m.BeforeSnapshotKey = cache.Key(tools.Key, libc.Key, setupScript(libc), kernel.ModulesKey(loadable))
+	m.BeforeSnapshotKey = cache.Key(busyboxTree.Key, libc.Key, setupScript(libc), kernel.ModulesKey(shareModules))
 	m.BeforeSnapshot = func(ctx context.Context, vm *qemu.VM) error {
-		if err := vm.Load(ctx, loadable...); err != nil {
+		if err := vm.Load(ctx, shareModules...); err != nil {
 			return err
 		}
 
-		file := filepath.Join(tools.Dir, "bin/busybox")
+		file := filepath.Join(busyboxTree.Dir, "bin/busybox")
 		if err := libc.InstallFor(ctx, vm, file); err != nil {
 			return err
 		}
@@ -157,9 +157,9 @@ func setupScript(libc sysroot.Libc) string {
 
 	// glibc's tests run the loader from its build folder. That loader looks for libgcc_s in upstream's default library
 	// folder, not in Debian's.
-	upstream := map[int]string{4: "/usr/lib", 8: "/usr/lib64"}[libc.ABI.Info().LongBytes]
-	if libc.Name == target.Glibc && !libc.Foreign && libc.GuestDir != upstream {
-		script += " && " + shellword.Quote("ln", "-s", path.Join(libc.GuestDir, "libgcc_s.so.1"), upstream)
+	upstreamLibDir := map[int]string{4: "/usr/lib", 8: "/usr/lib64"}[libc.ABI.Info().LongBytes]
+	if libc.Name == target.Glibc && !libc.Foreign && libc.GuestDir != upstreamLibDir {
+		script += " && " + shellword.Quote("ln", "-s", path.Join(libc.GuestDir, "libgcc_s.so.1"), upstreamLibDir)
 	}
 	return script
 }

@@ -65,18 +65,18 @@ func ParseProgram(args []string) (p Program, err error) {
 }
 
 func (p *Program) readDynamic() error {
-	opened, err := os.Open(p.File)
+	osFile, err := os.Open(p.File)
 	if err != nil {
 		return err
 	}
-	defer opened.Close()
+	defer osFile.Close()
 
-	info, err := opened.Stat()
+	info, err := osFile.Stat()
 	if err != nil {
 		return err
 	}
 
-	file, err := elffile.Read(opened, info.Size())
+	file, err := elffile.Read(osFile, info.Size())
 	if err != nil {
 		return fmt.Errorf("%s %w", p.File, err)
 	}
@@ -114,11 +114,11 @@ func (p Program) ChooseTarget(targets []target.Target, selection target.Selectio
 		}
 	}
 
-	matching := slices.DeleteFunc(slices.Clone(targets), func(t target.Target) bool {
+	candidates := slices.DeleteFunc(slices.Clone(targets), func(t target.Target) bool {
 		return !t.ABI.Accepts(cmp.Or(p.ABI, t.ABI)) ||
 			t.Offers(target.DebianLibc) && t.Libc != cmp.Or(p.Libc, t.Libc)
 	})
-	if len(matching) == 0 {
+	if len(candidates) == 0 {
 		return target.Target{}, fmt.Errorf("%s is a program for %s, which %s cannot run: "+
 			"leave out --arch, --abi and --libc, or name a busybox command without a slash",
 			p.Args[0], strings.TrimSpace(fmt.Sprint(p.ABI, " ", p.Libc)), targets[0])
@@ -128,5 +128,5 @@ func (p Program) ChooseTarget(targets []target.Target, selection target.Selectio
 	rank := func(t target.Target) string {
 		return fmt.Sprint(t.Compat(), t.Arch != host, t.Libc != target.Glibc)
 	}
-	return slices.MinFunc(matching, func(a, b target.Target) int { return strings.Compare(rank(a), rank(b)) }), nil
+	return slices.MinFunc(candidates, func(a, b target.Target) int { return strings.Compare(rank(a), rank(b)) }), nil
 }

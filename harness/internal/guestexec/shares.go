@@ -27,12 +27,12 @@ type Share struct {
 }
 
 // ParseShares parses values of the form DIR, DIR:ro or DIR:rw. It sorts parent folders before their subfolders.
-func ParseShares(given []string) (shares []Share, err error) {
-	if len(given) > qemu.MaxShares {
+func ParseShares(flagValues []string) (shares []Share, err error) {
+	if len(flagValues) > qemu.MaxShares {
 		return nil, fmt.Errorf("--share may be given %d times at most", qemu.MaxShares)
 	}
 
-	for _, dir := range given {
+	for _, dir := range flagValues {
 		var share Share
 		if suffix := strings.ToLower(dir[max(len(dir)-3, 0):]); suffix == ":rw" || suffix == ":ro" {
 			dir, share.Writable = dir[:len(dir)-3], suffix == ":rw"
@@ -99,7 +99,7 @@ func (c Command) mountShares(ctx context.Context, vm *qemu.VM, k *kernel.Kernel)
 		return nil
 	}
 
-	writable, err := c.writableOptions(ctx, vm, k)
+	rwOptions, err := c.writableOptions(ctx, vm, k)
 	if err != nil {
 		return err
 	}
@@ -108,13 +108,13 @@ func (c Command) mountShares(ctx context.Context, vm *qemu.VM, k *kernel.Kernel)
 	for i, share := range c.Shares {
 		options := "ro,cache=mmap"
 		if share.Writable {
-			options = writable
+			options = rwOptions
 		}
 		script = append(script, shellword.Quote("mkdir", "-p", share.Dir), shellword.Quote("mount", "-t", "9p",
 			"-o", "trans=virtio,version=9p2000.L,msize=262144,"+options, qemu.ShareTag(i), share.Dir))
 	}
 
-	if err := runScript(ctx, vm, strings.Join(script, " && ")); err != nil || writable != directOptions {
+	if err := runScript(ctx, vm, strings.Join(script, " && ")); err != nil || rwOptions != directOptions {
 		return err
 	}
 	return vm.FilterAppends(ctx, c.writableDirs()...)

@@ -26,7 +26,7 @@ type stdin struct {
 	// consumed is how many of the peeked bytes the program has read. They are skipped in one call, because a datagram
 	// cannot be read in parts.
 	peeked, consumed int
-	started          bool
+	anyReadSucceeded bool
 	err              error
 }
 
@@ -54,14 +54,14 @@ func openStdin(fd int) (*stdin, error) {
 
 func (in *stdin) Next(ctx context.Context, buffer []byte) int {
 	for {
-		if n, again := in.peek(ctx, buffer); !again {
+		if n, retry := in.peek(ctx, buffer); !retry {
 			return n
 		}
 		readable(in.fd, pollMilliseconds)
 	}
 }
 
-func (in *stdin) peek(ctx context.Context, buffer []byte) (n int, again bool) {
+func (in *stdin) peek(ctx context.Context, buffer []byte) (n int, retry bool) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 
@@ -74,9 +74,9 @@ func (in *stdin) peek(ctx context.Context, buffer []byte) (n int, again bool) {
 	case errors.Is(err, unix.EAGAIN), errors.Is(err, unix.EINTR):
 		return 0, true
 	case err == nil:
-		in.peeked, in.started = n, true
+		in.peeked, in.anyReadSucceeded = n, true
 		return n, false
-	case in.started:
+	case in.anyReadSucceeded:
 		in.err = err
 	}
 

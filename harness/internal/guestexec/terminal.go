@@ -29,14 +29,14 @@ const ttyBytes = 4096
 // not read is pushed back afterwards.
 type keyboard struct {
 	fd int
-	// typed delivers keys, and is set only when the terminal is in raw mode. In that mode keys are read even if the
-	// guest reads none, to detect escapeKey.
-	typed chan []byte
+	// rawKeys delivers the typed keys, and is set only when the terminal is in raw mode. In that mode keys are read
+	// even if the guest reads none, to detect escapeKey.
+	rawKeys chan []byte
 
-	mu     sync.Mutex
-	saved  *term.State // set once raw mode is in effect
-	unread []byte
-	closed bool
+	mu        sync.Mutex
+	savedMode *term.State // set once raw mode is in effect
+	unread    []byte
+	closed    bool
 }
 
 // foreground reports whether abilab is in the foreground, or the terminal is not its controlling terminal.
@@ -48,27 +48,27 @@ func (k *keyboard) foreground() bool {
 // makeRaw switches to raw mode, either now or when abilab comes to the foreground.
 func (k *keyboard) makeRaw(ctx context.Context, onEscape func()) (err error) {
 	if k.foreground() {
-		if k.saved, err = term.MakeRaw(k.fd); err != nil {
+		if k.savedMode, err = term.MakeRaw(k.fd); err != nil {
 			return err
 		}
 	}
 
-	k.typed = make(chan []byte, ttyBytes)
+	k.rawKeys = make(chan []byte, ttyBytes)
 	go func() {
-		defer close(k.typed)
+		defer close(k.rawKeys)
 		for keys := k.read(ctx); len(keys) > 0; keys = k.read(ctx) {
 			if bytes.IndexByte(keys, escapeKey) >= 0 {
 				onEscape()
 			}
-			k.typed <- keys
+			k.rawKeys <- keys
 		}
 	}()
 	return nil
 }
 
 func (k *keyboard) Next(ctx context.Context, buffer []byte) int {
-	if k.typed != nil {
-		return copy(buffer, <-k.typed)
+	if k.rawKeys != nil {
+		return copy(buffer, <-k.rawKeys)
 	}
 	return copy(buffer, k.read(ctx))
 }
@@ -104,8 +104,8 @@ func (k *keyboard) readNow() (keys []byte, err error) {
 		return nil, os.ErrClosed
 	case !k.foreground():
 		return nil, unix.EAGAIN
-	case k.typed != nil && k.saved == nil:
-		if k.saved, err = term.MakeRaw(k.fd); err != nil {
+	case k.rawKeys != nil && k.savedMode == nil:
+		if k.savedMode, err = term.MakeRaw(k.fd); err != nil {
 			return nil, err
 		}
 	}
@@ -130,8 +130,8 @@ func (k *keyboard) close(putBack bool) error {
 		return nil
 	}
 
-	if k.saved != nil {
-		if err := term.Restore(k.fd, k.saved); err != nil {
+	if k.savedMode != nil {
+		if err := term.Restore(k.fd, k.savedMode); err != nil {
 			return err
 		}
 		// The guest counts unread bytes after line editing. If editing keys were typed, that count does not match
@@ -158,12 +158,12 @@ func (k *keyboard) putBack() error {
 		return err
 	}
 
-	later, _ := k.queued() // there may be none
+	laterKeys, _ := k.queued() // there may be none
 
 	noEcho := *mode
 	noEcho.Lflag &^= unix.ECHO | unix.ECHONL | unix.ISIG
 	err = unix.IoctlSetTermios(k.fd, unix.TCSETS, &noEcho)
-	for keys := slices.Concat(k.unread, later); len(keys) > 0 && err == nil; keys = keys[1:] {
+	for keys := slices.Concat(k.unread, laterKeys); len(keys) > 0 && err == nil; keys = keys[1:] {
 		err = unix.IoctlSetPointerInt(k.fd, unix.TIOCSTI, int(keys[0]))
 	}
 	return errors.Join(err, unix.IoctlSetTermios(k.fd, unix.TCSETS, mode))

@@ -1,4 +1,5 @@
-// Package hostpath resolves the paths that users type, as the kernel does, and answers questions about host paths.
+// Package hostpath resolves the paths that users type, as the kernel does, and tests the type and existence of host
+// files.
 package hostpath
 
 import (
@@ -19,12 +20,12 @@ func Abs(path string) (string, error) {
 		path = workingDir + "/" + path
 	}
 
-	last := strings.LastIndex(path+"/", "/../")
-	if last < 0 {
+	lastDotDot := strings.LastIndex(path+"/", "/../")
+	if lastDotDot < 0 {
 		return filepath.Clean(path), nil
 	}
 
-	end := last + len("/..")
+	end := lastDotDot + len("/..")
 	parent, err := filepath.EvalSymlinks(path[:end])
 	if err != nil {
 		return "", err

@@ -8,7 +8,7 @@ import (
 	"testing"
 )
 
-func TestDotDotLeavesTheRealFolder(t *testing.T) {
+func TestDotDotAfterASymlinkGoesToTheTargetsParent(t *testing.T) {
 	top, err := filepath.EvalSymlinks(t.TempDir())
 	if err != nil {
 		t.Fatal(err)
@@ -22,15 +22,15 @@ func TestDotDotLeavesTheRealFolder(t *testing.T) {
 
 	t.Chdir(top + "/home/build")
 
-	for given, want := range map[string]string{
+	for input, want := range map[string]string{
 		"..":                        "/disk",
 		"../t.c":                    "/disk/t.c",
 		"../../home/build/../t.c":   "/disk/t.c",
 		top + "/home/build/..//t.c": "/disk/t.c",
 		"./..x/":                    "/home/build/..x",
 	} {
-		if got, err := Abs(given); err != nil || got != top+want {
-			t.Errorf("Abs(%q) = %q, %v; want %q", given, got, err, top+want)
+		if got, err := Abs(input); err != nil || got != top+want {
+			t.Errorf("Abs(%q) = %q, %v; want %q", input, got, err, top+want)
 		}
 	}
 

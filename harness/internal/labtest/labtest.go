@@ -25,17 +25,17 @@ func Open(tb testing.TB, runner toolbox.Runner) *provision.Provisioner {
 		options.Runner = runner
 	}
 
-	opened, err := provision.Open(tb.Context(), options, progress.Writer(tb.Output()))
+	provisioner, err := provision.Open(tb.Context(), options, progress.Writer(tb.Output()))
 	if err != nil {
 		tb.Fatal(err)
 	}
 
 	tb.Cleanup(func() {
-		if err := opened.Close(); err != nil {
+		if err := provisioner.Close(); err != nil {
 			tb.Error(err)
 		}
 	})
-	return opened
+	return provisioner
 }
 
 // Target is trixie's native glibc target for an architecture.

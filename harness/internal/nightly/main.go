@@ -1,4 +1,5 @@
-// Command nightly implements make nightly. docs/nightly.md describes the variables that it reads.
+// Command nightly implements make nightly. docs/nightly.md describes the variables that it reads. A part is one job of
+// the nightly run: either an "abilab run" command or a make target.
 //
 //	nightly         run every part, then write the report
 //	nightly PART    run one part; "report" only writes the report, and "list" prints the parts as JSON
@@ -24,11 +25,11 @@ import (
 const allParts = "matrix systems system-routes mutants tls-model ioctl-survey formats"
 
 var (
-	abilab   = env("ABILAB", ".bin/abilab")
-	shards   = env("SHARDS", "3")
-	nights   = env("NIGHTS", "abilab-results/nightly")
-	tonight  = nights + "/tonight/"
-	previous = nights + "/previous/"
+	abilab    = env("ABILAB", ".bin/abilab")
+	shards    = env("SHARDS", "3")
+	nightsDir = env("NIGHTS", "abilab-results/nightly")
+	tonight   = nightsDir + "/tonight/"
+	previous  = nightsDir + "/previous/"
 )
 
 func env(name, fallback string) string { return cmp.Or(os.Getenv(name), fallback) }
@@ -61,10 +62,10 @@ func execute(ctx context.Context, command string) (report.Status, error) {
 			command, strings.Join(parts, " "))
 	}
 
-	var build string
-	version, err := exec.CommandContext(ctx, abilab, "version").Output()
-	if _, unreadable := fmt.Sscanf(string(version), "abilab %s", &build); err != nil || unreadable != nil {
-		return 0, fmt.Errorf("running %s version: %w", abilab, cmp.Or(err, unreadable))
+	var abilabVersion string
+	versionOutput, err := exec.CommandContext(ctx, abilab, "version").Output()
+	if _, parseErr := fmt.Sscanf(string(versionOutput), "abilab %s", &abilabVersion); err != nil || parseErr != nil {
+		return 0, fmt.Errorf("running %s version: %w", abilab, cmp.Or(err, parseErr))
 	}
 	if err := rotate(); err != nil {
 		return 0, err
@@ -72,11 +73,11 @@ func execute(ctx context.Context, command string) (report.Status, error) {
 
 	switch command {
 	case "report":
-		return writeReport(parts, build)
+		return writeReport(parts, abilabVersion)
 	case "":
-		return runAll(ctx, parts, build)
+		return runAll(ctx, parts, abilabVersion)
 	default:
-		return runPart(ctx, command, build)
+		return runPart(ctx, command, abilabVersion)
 	}
 }
 
@@ -126,17 +127,17 @@ func hasResults(dir string) bool {
 }
 
 // runAll runs the parts. It continues after a part that fails or cannot start, and the report shows both cases.
-func runAll(ctx context.Context, parts []string, build string) (report.Status, error) {
+func runAll(ctx context.Context, parts []string, abilabVersion string) (report.Status, error) {
 	if err := os.RemoveAll(tonight); err != nil {
 		return 0, err
 	}
 
 	for _, part := range parts {
-		if _, err := runPart(ctx, part, build); ctx.Err() != nil {
+		if _, err := runPart(ctx, part, abilabVersion); ctx.Err() != nil {
 			return 0, err
 		} else if err != nil {
 			fmt.Fprintln(os.Stderr, "nightly:", err)
 		}
 	}
-	return writeReport(parts, build)
+	return writeReport(parts, abilabVersion)
 }

@@ -16,7 +16,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/report"
 )
 
-// maxAgeHours is less than a day, so that yesterday's part cannot count for one that did not run tonight.
+// maxAgeHours is less than a day, so that yesterday's result of a part is not used if that part did not run tonight.
 const maxAgeHours = 20
 
 func partDir(part string) string { return tonight + "parts/" + part }
@@ -33,7 +33,7 @@ func selection(part string) string {
 }
 
 // runPart writes the status file last, so that the report shows a killed or interrupted part as missing.
-func runPart(ctx context.Context, part, build string) (report.Status, error) {
+func runPart(ctx context.Context, part, abilabVersion string) (report.Status, error) {
 	dir, started := partDir(part), time.Now()
 	if err := os.RemoveAll(dir); err != nil {
 		return 0, err
@@ -55,7 +55,7 @@ func runPart(ctx context.Context, part, build string) (report.Status, error) {
 	}
 
 	// The fields are the exit status, the duration in seconds, the end as Unix time, and abilab's version.
-	line := fmt.Appendf(nil, "%d %d %d %s\n", status, time.Since(started)/time.Second, time.Now().Unix(), build)
+	line := fmt.Appendf(nil, "%d %d %d %s\n", status, time.Since(started)/time.Second, time.Now().Unix(), abilabVersion)
 	return status, os.WriteFile(dir+"/status", line, 0o644)
 }
 
@@ -97,28 +97,29 @@ func errorResult(part, message string) report.Result {
 	}
 }
 
-// partResult describes how a part ended. current is whether the part's own results belong in tonight's report.
-func partResult(part, build string) (result report.Result, current bool) {
+// partResult describes how a part ended. includeResults is whether the part's own results belong in tonight's report.
+func partResult(part, abilabVersion string) (result report.Result, includeResults bool) {
 	result = errorResult(part, part+" ")
 	result.Rerun = "make nightly PART=" + part
 
-	var status, ended int64
-	var ranWith string
+	var status, endTime int64
+	var partVersion string
 	line := textfile.ReadOrEmpty(partDir(part) + "/status") // if the file is unreadable, parsing the empty line fails
-	_, err := fmt.Sscanf(line, "%d %f %d %s", &status, &result.Seconds, &ended, &ranWith)
+	_, err := fmt.Sscanf(line, "%d %f %d %s", &status, &result.Seconds, &endTime, &partVersion)
 
 	switch {
 	case err != nil:
 		result.Message += "is missing: it did not run, or did not finish"
-	case ranWith != build:
-		result.Message += "is stale: it ran with another build of abilab, " + ranWith + ", and this is " + build
-	case time.Since(time.Unix(ended, 0)) > maxAgeHours*time.Hour:
+	case partVersion != abilabVersion:
+		result.Message += "is stale: it ran with another build of abilab, " + partVersion +
+			", and this is " + abilabVersion
+	case time.Since(time.Unix(endTime, 0)) > maxAgeHours*time.Hour:
 		result.Message += fmt.Sprintf("is stale: it ended more than %d hours ago", maxAgeHours)
 	case status == 0 && selection(part) != "" && !hasResults(partDir(part)):
 		result.Message += "left no results"
 	default:
 		result.Message += fmt.Sprintf("ended with status %d. The end of parts/%s/log:\n", status, part) + logTail(part)
-		current = hasResults(partDir(part))
+		includeResults = hasResults(partDir(part))
 		switch status {
 		case 0:
 			result.Outcome = report.Pass
@@ -127,7 +128,7 @@ func partResult(part, build string) (result report.Result, current bool) {
 		}
 	}
 
-	return result, current
+	return result, includeResults
 }
 
 var unprintable = regexp.MustCompile(`[^ -~]`)

@@ -13,15 +13,15 @@ import (
 )
 
 // writeReport merges the parts, compares them with the previous night, and returns the night's exit status.
-func writeReport(parts []string, build string) (report.Status, error) {
+func writeReport(parts []string, abilabVersion string) (report.Status, error) {
 	var results []report.Result
 	var paths []string
 	table := [][]string{{"part of the night", "outcome", "seconds"}}
 	for _, part := range parts {
-		result, current := partResult(part, build)
+		result, includeResults := partResult(part, abilabVersion)
 		results = append(results, result)
 		table = append(table, []string{result.Check, string(result.Outcome), fmt.Sprint(result.Seconds)})
-		if current {
+		if includeResults {
 			paths = append(paths, partDir(part))
 		}
 	}

@@ -1,4 +1,4 @@
-// Package tomlfile decodes the TOML files that users write, and gives every error its line.
+// Package tomlfile decodes the TOML files that users write, and adds a line number to every error.
 package tomlfile
 
 import (
@@ -67,7 +67,7 @@ func (f File) errorAt(line int, err error) error {
 	return fmt.Errorf("%s:%d: %w", f.Name, line, err)
 }
 
-// closers end the arrays, inline tables and strings that are open where a file is truncated.
+// closers are the suffixes that can make a truncated file valid, by closing its open arrays, inline tables and strings.
 var closers = []string{"", "]", "}", `"""`, "'''", "}]", "]}", "]}]", "}}]"}
 
 // firstLine bisects for the shortest prefix of the file that matches. The decoder cannot report the line:
@@ -76,10 +76,10 @@ func (f File) firstLine(matches func(head string) bool) (line int, head string) 
 	lines := slices.Collect(strings.Lines(f.Text))
 	validPrefix := func(last int) string {
 		for ; last < len(lines); last++ {
-			cut := strings.Join(lines[:last+1], "")
+			truncatedText := strings.Join(lines[:last+1], "")
 			for _, closer := range closers {
-				if _, err := toml.Decode(cut+closer, &struct{}{}); err == nil {
-					return cut + closer
+				if _, err := toml.Decode(truncatedText+closer, &struct{}{}); err == nil {
+					return truncatedText + closer
 				}
 			}
 		}
@@ -121,23 +121,23 @@ func keysOf(text string) (map[string]bool, error) {
 }
 
 func addKeys(keys map[string]bool, prefix string, value any) {
-	add := func(name string, inner any) {
+	add := func(name string, child any) {
 		keys[prefix+name] = true
-		addKeys(keys, prefix+name+".", inner)
+		addKeys(keys, prefix+name+".", child)
 	}
 
 	switch value := value.(type) {
 	case map[string]any:
-		for name, inner := range value {
-			add(strings.ToLower(name), inner)
+		for name, child := range value {
+			add(strings.ToLower(name), child)
 		}
 	case []map[string]any:
-		for i, inner := range value {
-			add(strconv.Itoa(i), inner)
+		for i, child := range value {
+			add(strconv.Itoa(i), child)
 		}
 	case []any:
-		for i, inner := range value {
-			add(strconv.Itoa(i), inner)
+		for i, child := range value {
+			add(strconv.Itoa(i), child)
 		}
 	}
 }

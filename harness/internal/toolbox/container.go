@@ -49,39 +49,39 @@ func startContainer(ctx context.Context, box Toolbox, c *cache.Cache) (_ connect
 		return connection{}, err
 	}
 
-	created, err := testcontainers.Run(ctx, image, containerOptions(c.Root(), box, mounts)...)
+	newContainer, err := testcontainers.Run(ctx, image, containerOptions(c.Root(), box, mounts)...)
 	if err != nil {
 		return connection{}, err
 	}
 
-	id := created.GetContainerID()
-	uncancelled := context.WithoutCancel(ctx)
-	stream, err := docker.ContainerAttach(uncancelled, id,
+	id := newContainer.GetContainerID()
+	noCancelCtx := context.WithoutCancel(ctx)
+	stream, err := docker.ContainerAttach(noCancelCtx, id,
 		client.ContainerAttachOptions{Stream: true, Stdin: true, Stdout: true, Stderr: true})
 	if err == nil {
-		if err = created.Start(ctx); err != nil {
+		if err = newContainer.Start(ctx); err != nil {
 			stream.Close()
 		}
 	}
 
 	if err != nil {
-		_, _ = docker.ContainerRemove(uncancelled, id, client.ContainerRemoveOptions{Force: true})
+		_, _ = docker.ContainerRemove(noCancelCtx, id, client.ContainerRemoveOptions{Force: true})
 		return connection{}, err
 	}
 
-	if started, err := docker.ContainerInspect(ctx, id, client.ContainerInspectOptions{}); err == nil {
-		inheritScheduling(started.Container.State.Pid, id)
+	if inspection, err := docker.ContainerInspect(ctx, id, client.ContainerInspectOptions{}); err == nil {
+		inheritScheduling(inspection.Container.State.Pid, id)
 	}
 
-	output, demultiplexed := io.Pipe()
+	output, outputWriter := io.Pipe()
 	go func() {
-		_, err := stdcopy.StdCopy(demultiplexed, demultiplexed, stream.Reader)
-		demultiplexed.CloseWithError(err)
+		_, err := stdcopy.StdCopy(outputWriter, outputWriter, stream.Reader)
+		outputWriter.CloseWithError(err)
 	}()
 
 	return connection{stream.Conn, output, func() error {
 		stream.Close()
-		return errors.Join(awaitRemoval(uncancelled, docker, id), docker.Close())
+		return errors.Join(awaitRemoval(noCancelCtx, docker, id), docker.Close())
 	}}, nil
 }
 
@@ -167,8 +167,8 @@ func dockerMounts(ctx context.Context, docker client.APIClient, binds []sandbox.
 // daemonCanBind is false for a private FUSE mount, which even root cannot access, for an automount point, and for a
 // path that this user cannot reach.
 func daemonCanBind(m sandbox.Mount) bool {
-	private := strings.HasPrefix(m.FSType, "fuse") && !strings.Contains(m.Options, "allow_other")
-	return !private && m.FSType != "autofs" && unix.Access(m.Mountpoint, unix.F_OK) == nil
+	isPrivateFUSE := strings.HasPrefix(m.FSType, "fuse") && !strings.Contains(m.Options, "allow_other")
+	return !isPrivateFUSE && m.FSType != "autofs" && unix.Access(m.Mountpoint, unix.F_OK) == nil
 }
 
 // awaitRemoval waits until the container is removed. It is used instead of Terminate, which races with AutoRemove.
@@ -194,11 +194,11 @@ func removeUnstarted(ctx context.Context, docker client.APIClient) {
 	filters := client.Filters{}.Add("label", cacheLabel).Add("status", "created")
 	list, _ := docker.ContainerList(ctx, client.ContainerListOptions{All: true, Filters: filters})
 
-	for _, unstarted := range list.Items {
+	for _, candidate := range list.Items {
 		// Remove only containers that are over a day old. A newer one may belong to a run that is slow, or was
 		// suspended overnight.
-		if time.Since(time.Unix(unstarted.Created, 0)) > 24*time.Hour {
-			_, _ = docker.ContainerRemove(ctx, unstarted.ID, client.ContainerRemoveOptions{})
+		if time.Since(time.Unix(candidate.Created, 0)) > 24*time.Hour {
+			_, _ = docker.ContainerRemove(ctx, candidate.ID, client.ContainerRemoveOptions{})
 		}
 	}
 }

@@ -19,7 +19,7 @@ import (
 
 const daemonTimeout = 10 * time.Second
 
-// ErrDockerTimeout means that a Docker daemon exists but did not answer in time.
+// ErrDockerTimeout means that a Docker daemon exists but did not respond in time.
 var ErrDockerTimeout = fmt.Errorf("the Docker daemon did not answer within %s", daemonTimeout)
 
 // withDaemonTimeout applies daemonTimeout, extended while the host is busy or suspended.
@@ -39,7 +39,7 @@ var configureTestcontainers = sync.OnceValue(func() error {
 	return os.Setenv("TESTCONTAINERS_RYUK_DISABLED", "true")
 })
 
-// DockerAvailable returns nil if a Docker daemon answers, and otherwise the reason why none does.
+// DockerAvailable returns nil if it can connect to a Docker daemon, and otherwise the connection error.
 func DockerAvailable(ctx context.Context) error {
 	docker, err := connectDocker(ctx)
 	if err != nil {
@@ -58,12 +58,12 @@ func connectDocker(ctx context.Context) (*testcontainers.DockerClient, error) {
 
 	// Check DOCKER_HOST first. If it is unreachable, testcontainers would silently use a different daemon.
 	if os.Getenv(client.EnvOverrideHost) != "" {
-		named, err := client.New(client.FromEnv)
+		envClient, err := client.New(client.FromEnv)
 		if err != nil {
 			return nil, err
 		}
-		defer named.Close()
-		if _, err := named.Ping(ctx, client.PingOptions{}); err != nil {
+		defer envClient.Close()
+		if _, err := envClient.Ping(ctx, client.PingOptions{}); err != nil {
 			return nil, cmp.Or(context.Cause(ctx), err)
 		}
 	}

@@ -10,7 +10,8 @@ import (
 // startHost runs the shell on the host, with the host's own tools.
 func startHost() (connection, error) {
 	cmd := exec.Command(shellCommand[0], shellCommand[1:]...)
-	// The environment is minimal: make would obey the user's ARCH, CFLAGS or MAKEFLAGS, which are in no cache key.
+	// The environment is minimal: make would use the user's ARCH, CFLAGS or MAKEFLAGS, and no cache key includes those
+	// variables.
 	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + os.Getenv("HOME"), "LC_ALL=C"}
 	cmd.SysProcAttr = &syscall.SysProcAttr{}
 

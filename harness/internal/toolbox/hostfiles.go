@@ -30,33 +30,34 @@ var sourceDirs = []string{"/usr/include", "/usr/local", "/usr/src", "/var/tmp"}
 
 // WithHostFiles returns a toolbox in which the host's files are mounted read-only at their host paths, so that symlinks
 // and ".." resolve as on the host. Below systemDirs, it mounts only sourceDirs and the folders that contain the working
-// folder or a named path.
-func (b Toolbox) WithHostFiles(named ...string) (Toolbox, error) {
-	top, err := filepath.Glob("/[^.]*")
+// folder or one of requiredPaths.
+func (b Toolbox) WithHostFiles(requiredPaths ...string) (Toolbox, error) {
+	topLevelPaths, err := filepath.Glob("/[^.]*")
 	if err != nil {
 		return b, err
 	}
 
-	mounted := slices.DeleteFunc(append(top, sourceDirs...), func(path string) bool { return !b.canMount(path) })
+	mountPaths := slices.DeleteFunc(append(topLevelPaths, sourceDirs...),
+		func(path string) bool { return !b.canMount(path) })
 
 	// Mount the working folder too, because the assembler searches it for included files.
 	if workingDir, err := hostpath.Real("."); err == nil && b.outermost(workingDir) != "" {
-		mounted = append(mounted, b.outermost(workingDir))
+		mountPaths = append(mountPaths, b.outermost(workingDir))
 	}
 
-	for _, path := range named {
+	for _, path := range requiredPaths {
 		resolved, err := hostpath.Real(path)
 		if err != nil {
 			return b, err
 		}
-		if outer := b.outermost(resolved); outer != "" {
-			mounted = append(mounted, outer)
+		if ancestor := b.outermost(resolved); ancestor != "" {
+			mountPaths = append(mountPaths, ancestor)
 		} else if !slices.Contains(systemDirs, resolved) {
 			return b, fmt.Errorf("the compiler cannot see the host's %s: copy it, or use --runner host", resolved)
 		}
 	}
 
-	b.HostFiles = strutil.SortedSet(mounted)
+	b.HostFiles = strutil.SortedSet(mountPaths)
 	return b, nil
 }
 
@@ -77,8 +78,8 @@ func (b Toolbox) canMount(path string) bool {
 	}
 
 	entries, err := os.ReadDir(b.Dir + path)
-	inUse := len(entries) > 0 || err != nil && !errors.Is(err, fs.ErrNotExist)
-	if inUse && !slices.Contains(sourceDirs, path) {
+	toolboxHasFiles := len(entries) > 0 || err != nil && !errors.Is(err, fs.ErrNotExist)
+	if toolboxHasFiles && !slices.Contains(sourceDirs, path) {
 		return false
 	}
 

@@ -63,8 +63,8 @@ func importImage(ctx context.Context, docker client.APIClient, box Toolbox, c *c
 // PruneImages removes the images of toolboxes that are no longer in the cache, and returns how many it removed. It does
 // nothing if Docker is not available.
 func PruneImages(ctx context.Context, cacheRoot string) (removed int, err error) {
-	docker, unavailable := connectDocker(ctx)
-	if unavailable != nil {
+	docker, connectErr := connectDocker(ctx)
+	if connectErr != nil {
 		return 0, nil
 	}
 	defer docker.Close()
@@ -77,8 +77,8 @@ func PruneImages(ctx context.Context, cacheRoot string) (removed int, err error)
 
 	for _, image := range images.Items {
 		for _, name := range image.RepoTags {
-			key, ours := strings.CutPrefix(name, imageName(cacheRoot, ""))
-			if !ours || cache.Has(cacheRoot, cache.Trees, key) {
+			key, fromThisCache := strings.CutPrefix(name, imageName(cacheRoot, ""))
+			if !fromThisCache || cache.Has(cacheRoot, cache.Trees, key) {
 				continue
 			}
 			if _, err := docker.ImageRemove(ctx, name, client.ImageRemoveOptions{}); err != nil {

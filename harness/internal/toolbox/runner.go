@@ -22,7 +22,7 @@ const (
 	Host      Runner = "host"
 )
 
-// ParseRunner reads a runner's name, in any letter case. An empty one is Auto.
+// ParseRunner reads a runner's name, in any letter case. An empty name means Auto.
 func ParseRunner(name string) (Runner, error) {
 	switch runner := Runner(strings.ToLower(strings.TrimSpace(name))); runner {
 	case "":

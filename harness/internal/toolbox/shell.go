@@ -43,7 +43,7 @@ type Shell struct {
 	jobs    map[int]*Process
 }
 
-// Open starts a toolbox's shell, and checks that the cache can be read and written from inside.
+// Open starts a toolbox's shell, and checks that the cache can be read and written from inside the toolbox.
 func Open(ctx context.Context, runner Runner, box Toolbox, c *cache.Cache) (*Shell, error) {
 	logDir, err := c.TempDir()
 	if err != nil {
@@ -82,13 +82,13 @@ func (s *Shell) OnHost() bool { return s.mounts == nil }
 
 // Path converts the host path of a file in the cache or in a mount to its path inside the toolbox.
 func (s *Shell) Path(hostPath string) string {
-	var best sandbox.Bind
+	var longestMatch sandbox.Bind
 	for _, m := range s.mounts {
-		if strings.HasPrefix(hostPath+"/", m.Dir+"/") && len(m.Dir) >= len(best.Dir) {
-			best = m
+		if strings.HasPrefix(hostPath+"/", m.Dir+"/") && len(m.Dir) >= len(longestMatch.Dir) {
+			longestMatch = m
 		}
 	}
-	return best.At + hostPath[len(best.Dir):]
+	return longestMatch.At + hostPath[len(longestMatch.Dir):]
 }
 
 // HostText replaces the mount points in a command's output with their host paths, which the user can open.
@@ -171,17 +171,17 @@ func (s *Shell) readEvents() {
 
 	for lines := bufio.NewScanner(s.output); lines.Scan(); {
 		var event string
-		var id, number int
-		_, err := fmt.Sscanf(lines.Text(), "%s %d %d", &event, &id, &number)
+		var id, pidOrStatus int
+		_, err := fmt.Sscanf(lines.Text(), "%s %d %d", &event, &id, &pidOrStatus)
 
 		s.mu.Lock()
 		p := s.jobs[id]
 		switch {
 		case err == nil && p != nil && event == "started":
-			p.pid = number
+			p.pid = pidOrStatus
 			close(p.started)
 		case err == nil && p != nil && event == "ended":
-			p.status = number
+			p.status = pidOrStatus
 			close(p.ended)
 			delete(s.jobs, id)
 		case err == nil && event == "stats":

@@ -39,7 +39,7 @@ func succeedsIn(t *testing.T, runner toolbox.Runner, box toolbox.Toolbox, args .
 	return err == nil
 }
 
-func TestOnlyDevicesThatWereAskedForAreThere(t *testing.T) {
+func TestOnlyRequestedDevicesExistInTheToolbox(t *testing.T) {
 	const device = "/dev/kmsg" // a substitute for /dev/kvm; it is never opened
 	labtest.EachRunner(t, func(t *testing.T, runner toolbox.Runner) {
 		t.Helper()
@@ -50,7 +50,7 @@ func TestOnlyDevicesThatWereAskedForAreThere(t *testing.T) {
 	})
 }
 
-func TestWhatIsMountedBelowAReadOnlyFolderIsReadOnly(t *testing.T) {
+func TestSubmountsOfAReadOnlyMountAreReadOnly(t *testing.T) {
 	labtest.EachRunner(t, func(t *testing.T, runner toolbox.Runner) {
 		t.Helper()
 		// Any host has a mount at /dev/shm. Nothing is written there.
@@ -67,19 +67,19 @@ func TestNiceAndAffinityAreInherited(t *testing.T) {
 		// Nice and affinity are per thread. This thread is never unlocked, so it exits with the test.
 		runtime.LockOSThread()
 		g := NewWithT(t)
-		var allowed, one unix.CPUSet
-		g.Expect(unix.SchedGetaffinity(0, &allowed)).To(Succeed())
+		var allowedCPUs, singleCPU unix.CPUSet
+		g.Expect(unix.SchedGetaffinity(0, &allowedCPUs)).To(Succeed())
 		cpu := 0
-		for !allowed.IsSet(cpu) {
+		for !allowedCPUs.IsSet(cpu) {
 			cpu++
 		}
 
-		one.Set(cpu)
-		g.Expect(unix.SchedSetaffinity(0, &one)).To(Succeed())
+		singleCPU.Set(cpu)
+		g.Expect(unix.SchedSetaffinity(0, &singleCPU)).To(Succeed())
 
-		raw, err := unix.Getpriority(unix.PRIO_PROCESS, 0)
+		rawPriority, err := unix.Getpriority(unix.PRIO_PROCESS, 0)
 		g.Expect(err).NotTo(HaveOccurred())
-		nice := min(20-raw+1, 19)
+		nice := min(20-rawPriority+1, 19)
 		g.Expect(unix.Setpriority(unix.PRIO_PROCESS, 0, nice)).To(Succeed())
 
 		script := fmt.Sprintf(`[ "$(nice)" = %d ] && grep -q '^Cpus_allowed_list:.%d$' /proc/self/status`, nice, cpu)
@@ -110,14 +110,14 @@ func testShell(t *testing.T, runner toolbox.Runner) {
 	output, _ = run("touch", "/usr/new")
 	g.Expect(output).To(ContainSubstring("Read-only file system"))
 
-	private := filepath.Join(t.TempDir(), "private")
-	g.Expect(os.WriteFile(private, nil, 0o644)).To(Succeed())
-	_, err = run("test", "-e", private)
+	hostFile := filepath.Join(t.TempDir(), "private")
+	g.Expect(os.WriteFile(hostFile, nil, 0o644)).To(Succeed())
+	_, err = run("test", "-e", hostFile)
 	g.Expect(err).To(Equal(toolbox.ExitError{Status: 1}), "the host's files must not be visible")
 
-	cancelled, cancel := context.WithCancel(t.Context())
+	cancelledCtx, cancel := context.WithCancel(t.Context())
 	cancel()
-	_, err = shell.Run(cancelled, toolbox.Command{Args: []string{"sleep", "1000"}})
+	_, err = shell.Run(cancelledCtx, toolbox.Command{Args: []string{"sleep", "1000"}})
 	g.Expect(err).To(MatchError(context.Canceled))
 
 	sleeper := shell.Start(toolbox.Command{Args: []string{"sleep", "1000"}})

@@ -3,9 +3,9 @@ const data = JSON.parse(document.getElementById("data").textContent);
 const details = document.getElementById("details");
 
 function element(tag, ...children) {
-  const made = document.createElement(tag);
-  made.append(...children);
-  return made;
+  const node = document.createElement(tag);
+  node.append(...children);
+  return node;
 }
 
 function section(heading, content) {
@@ -41,12 +41,13 @@ function factRows(cell) {
   return (cell.facts ?? []).map(([name, value]) => {
     const elsewhere = new Map();
     for (const other of others) {
-      const theirs = other.facts?.find(fact => fact[0] === name)?.[1];
-      if (theirs !== undefined && theirs !== value) elsewhere.set(theirs, (elsewhere.get(theirs) ?? 0) + 1);
+      const otherValue = other.facts?.find(fact => fact[0] === name)?.[1];
+      if (otherValue !== undefined && otherValue !== value)
+        elsewhere.set(otherValue, (elsewhere.get(otherValue) ?? 0) + 1);
     }
 
     const remark = [...elsewhere].slice(0, 3)
-      .map(([theirs, count]) => `${theirs} on ${count} ${count === 1 ? "target" : "targets"}`).join(", ");
+      .map(([otherValue, count]) => `${otherValue} on ${count} ${count === 1 ? "target" : "targets"}`).join(", ");
     return [name, value, remark && element("small", `elsewhere: ${remark}${elsewhere.size > 3 ? ", …" : ""}`)];
   });
 }

@@ -48,7 +48,7 @@ const searchable = new Map(rows.map(row => {
 function filter() {
   const { show, words, targets, count } = filters.elements;
   const matchesWords = (text, field) => field.value.toLowerCase().split(/\s+/).every(word => text.includes(word));
-  const wanted = td => !show.value || td.classList.contains(show.value);
+  const matchesOutcome = td => !show.value || td.classList.contains(show.value);
 
   for (const th of heads) th.hidden = !matchesWords(th.title.toLowerCase(), targets);
   for (const { th, columns } of spans) {
@@ -60,23 +60,24 @@ function filter() {
   for (const row of rows) {
     heads.forEach((th, i) => row.cells[i + 1].toggleAttribute("hidden", th.hidden));
     row.hidden = false;
-    row.hidden = !matchesWords(searchable.get(row), words) || !shownIn(row).some(wanted);
+    row.hidden = !matchesWords(searchable.get(row), words) || !shownIn(row).some(matchesOutcome);
   }
   for (const body of grid.tBodies) body.hidden = !body.querySelector("tr.check:not([hidden])");
 
   count.value = `${rows.filter(row => !row.hidden).length} of ${rows.length} checks, ` +
     `${heads.filter(th => !th.hidden).length} of ${heads.length} targets`;
 
-  const left = rows.flatMap(shownIn).filter(wanted);
-  if (!left.includes(selected)) {
-    const first = kind => left.find(td => td.matches(kind));
-    select(first(".fail") ?? first(".error") ?? first(".changed") ?? left[0]);
+  const shownCells = rows.flatMap(shownIn).filter(matchesOutcome);
+  if (!shownCells.includes(selected)) {
+    const first = kind => shownCells.find(td => td.matches(kind));
+    select(first(".fail") ?? first(".error") ?? first(".changed") ?? shownCells[0]);
   }
 }
 
 // vertical moves within the column, and skips its blank cells.
 function vertical(steps) {
-  const column = rows.filter(row => !row.hidden).map(row => row.cells[selected.cellIndex]).filter(td => td.dataset.cell);
+  const column = rows.filter(row => !row.hidden).map(row => row.cells[selected.cellIndex])
+    .filter(td => td.dataset.cell);
   return column[Math.max(0, Math.min(column.length - 1, column.indexOf(selected) + steps))];
 }
 

@@ -13,7 +13,7 @@ import (
 )
 
 // BareBoot returns a function that boots the kernel on one CPU, without agent, devices or snapshot. init must be a
-// static program that exits with 0. The benchmark uses the duration of this boot as its unit.
+// static program that exits with 0. The benchmark reports its times as multiples of the duration of this boot.
 func (m Machine) BareBoot(ctx context.Context, init []byte) (func() error, error) {
 	shell, err := m.Emulator.Shell(ctx)
 	if err != nil {

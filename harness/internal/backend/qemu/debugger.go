@@ -35,7 +35,7 @@ func (vm *VM) AwaitDebugger(ctx context.Context, listener net.Listener) error {
 
 	go forward(stub, debugger)
 
-	// Wait for the gdb stub's first byte: QEMU stops the guest before it answers gdb.
+	// Wait for the gdb stub's first byte: QEMU stops the guest before it sends gdb a reply.
 	if _, err := io.CopyN(debugger, stub, 1); err != nil {
 		return fmt.Errorf("the debugger disconnected before it had attached: %w", err)
 	}

@@ -18,39 +18,39 @@ import (
 
 // resultError returns an error if the kernel logged one during a finished request, or if the agent returned an errno.
 func (vm *VM) resultError(res result, action string) error {
-	logged, reports, elapsed := vm.takeLog()
+	logText, reports, elapsed := vm.takeLog()
 	if len(reports) > 0 {
-		worst := worstReport(reports)
+		mainReport := worstReport(reports)
 		return &backend.Fault{
-			Stalled: stall.MatchString(worst), Finished: true, HostDisturbed: elapsed.Disturbed(),
-			Summary: fmt.Sprintf("the kernel reported a problem during %s: %s", action, worst), Console: logged,
+			Stalled: stall.MatchString(mainReport), Finished: true, HostDisturbed: elapsed.Disturbed(),
+			Summary: fmt.Sprintf("the kernel reported a problem during %s: %s", action, mainReport), Console: logText,
 		}
 	}
 
 	if res.Error != 0 {
-		return fmt.Errorf("%s: %w%s", action, syscall.Errno(res.Error), strings.TrimRight("\n"+logged, "\n"))
+		return fmt.Errorf("%s: %w%s", action, syscall.Errno(res.Error), strings.TrimRight("\n"+logText, "\n"))
 	}
 	return nil
 }
 
 // takeLog returns what the kernel has logged since the last call, and the time that has elapsed since then.
-func (vm *VM) takeLog() (logged string, reports []string, elapsed clock.Reading) {
+func (vm *VM) takeLog() (logText string, reports []string, elapsed clock.Reading) {
 	now := vm.Time()
 	elapsed, vm.logTaken = now.Sub(vm.logTaken), now
 
 	lines, reports := vm.kernelLog.take()
 	if len(lines) > 0 {
-		logged = strings.Join(lines, "\n") + "\n"
+		logText = strings.Join(lines, "\n") + "\n"
 	}
 
-	// A write error is ignored, because the Fault also carries everything that decides a verdict.
-	_, _ = io.WriteString(vm.log, logged)
+	// A write error is ignored, because the Fault also contains all the log text that a check's outcome depends on.
+	_, _ = io.WriteString(vm.log, logText)
 
-	return logged, withoutHostStalls(reports, elapsed), elapsed
+	return logText, withoutHostStalls(reports, elapsed), elapsed
 }
 
-// withoutHostStalls drops the stall reports after a suspension. A guest's watchdogs use the wall clock, so they fire
-// when it resumes.
+// withoutHostStalls drops the stall reports if the host suspended QEMU for long enough to cause them. A guest's
+// watchdogs use the wall clock, so they report a stall when the guest resumes.
 func withoutHostStalls(reports []string, elapsed clock.Reading) []string {
 	const shortestWatchdog = 10 * time.Second // the hard lockup detector's default
 
@@ -61,7 +61,7 @@ func withoutHostStalls(reports []string, elapsed clock.Reading) []string {
 }
 
 // diagnose finds out why I/O on the agent's channel failed. It returns a *backend.Fault if the guest is the cause.
-func (vm *VM) diagnose(ctx context.Context, ioErr error, limit time.Duration, action string, running bool) error {
+func (vm *VM) diagnose(ctx context.Context, ioErr error, limit time.Duration, action string, hasProgram bool) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
@@ -71,7 +71,7 @@ func (vm *VM) diagnose(ctx context.Context, ioErr error, limit time.Duration, ac
 	switch {
 	case errors.Is(ioErr, os.ErrDeadlineExceeded):
 		fault.TimedOut, fault.Summary = true, fmt.Sprintf("%s did not finish within %s", action, limit)
-		if running {
+		if hasProgram {
 			fault.Summary += vm.programState(ctx)
 		}
 	case errors.Is(ioErr, errProtocol):

@@ -14,21 +14,21 @@ import (
 func TestOnlyStallsThatTheHostCausedAreDropped(t *testing.T) {
 	const rcuStall = "rcu: INFO: rcu_sched self-detected stall on CPU"
 	const warning = "WARNING: CPU: 0 PID: 1 at fs/ioctl.c:1"
-	both, onlyWarning := []string{rcuStall, warning}, []string{warning}
+	stallAndWarning, onlyWarning := []string{rcuStall, warning}, []string{warning}
 
 	for name, c := range map[string]struct {
 		elapsed clock.Reading
 		want    []string
 	}{
-		"idle host": {clock.Reading{Got: time.Second}, both},
+		"idle host": {clock.Reading{Got: time.Second}, stallAndWarning},
 		"suspended": {clock.Reading{Got: time.Minute, Paused: 33 * time.Second}, onlyWarning},
-		"busy host": {clock.Reading{Got: 3 * time.Second, Starved: 20 * time.Second}, both},
+		"busy host": {clock.Reading{Got: 3 * time.Second, Starved: 20 * time.Second}, stallAndWarning},
 	} {
-		NewWithT(t).Expect(withoutHostStalls(slices.Clone(both), c.elapsed)).To(Equal(c.want), name)
+		NewWithT(t).Expect(withoutHostStalls(slices.Clone(stallAndWarning), c.elapsed)).To(Equal(c.want), name)
 	}
 }
 
-func TestAStallHidesNoOtherTaint(t *testing.T) {
+func TestWarningTaintIsReportedWhenAStallReportIsDropped(t *testing.T) {
 	log := kernelLog{reports: []string{"watchdog: BUG: soft lockup - CPU#0 stuck for 31s!"}}
 	log.setTaint(softLockupTaint | 1<<9)
 
@@ -37,21 +37,21 @@ func TestAStallHidesNoOtherTaint(t *testing.T) {
 		Equal([]string{"it became tainted by a warning"}))
 }
 
-func TestAnEarlierStallHidesNoCrash(t *testing.T) {
-	const stalled, oops = "rcu: INFO: rcu_sched self-detected stall on CPU", "Internal error: Oops: 96000004"
-	const panicked = "Kernel panic - not syncing: "
+func TestCrashCausePrefersAnOopsOrPanicToAnEarlierStall(t *testing.T) {
+	const rcuStallLine, oops = "rcu: INFO: rcu_sched self-detected stall on CPU", "Internal error: Oops: 96000004"
+	const panicPrefix = "Kernel panic - not syncing: "
 
 	for want, reports := range map[string][]string{
-		oops:                   {stalled, oops, panicked + "Oops: Fatal exception"},
-		panicked + "a bug":     {stalled, panicked + "a bug"},
-		stalled:                {stalled, panicked + "RCU Stall"},
-		panicked + "RCU Stall": {panicked + "RCU Stall"},
+		oops:                      {rcuStallLine, oops, panicPrefix + "Oops: Fatal exception"},
+		panicPrefix + "a bug":     {rcuStallLine, panicPrefix + "a bug"},
+		rcuStallLine:              {rcuStallLine, panicPrefix + "RCU Stall"},
+		panicPrefix + "RCU Stall": {panicPrefix + "RCU Stall"},
 	} {
 		NewWithT(t).Expect(crashCause(reports)).To(Equal(want))
 	}
 }
 
-func TestALockdepReportIsNamedByItsFirstLock(t *testing.T) {
+func TestLockdepReportIncludesItsFirstLock(t *testing.T) {
 	g, log := NewWithT(t), kernelLog{}
 	for i, line := range []string{
 		"WARNING: possible recursive locking detected",

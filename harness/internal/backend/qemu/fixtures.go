@@ -12,8 +12,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/backend"
 )
 
-// fixtures tracks the built files in a guest by key, so that a later check can reuse them. Reuse avoids copying a file
-// again, and QEMU keeps its translated code.
+// fixtures tracks the built files in a guest by the hash of their content, so that a later check can reuse them. Reuse
+// avoids copying a file again, and lets QEMU keep the code that it has already translated from that file.
 type fixtures struct{ inUse, reusable map[string]installedFile }
 
 // installedFile describes a file as it was copied into the guest. A check may have changed it since.
@@ -38,12 +38,12 @@ const fixtureMode = 0o755
 func (vm *VM) Install(ctx context.Context, file backend.File) error {
 	f := &vm.fixtures
 
-	if old, ok := f.reusable[file.Key]; ok {
+	if oldFile, ok := f.reusable[file.Key]; ok {
 		delete(f.reusable, file.Key)
-		f.inUse[file.Key] = installedFile{file.Path, old.length, old.sum}
+		f.inUse[file.Key] = installedFile{file.Path, oldFile.length, oldFile.sum}
 		move := request{
-			kind: frameMove, strings: []string{file.Path, old.path},
-			args: requestArgs{mode: fixtureMode, length: old.length, checksum: old.sum},
+			kind: frameMove, strings: []string{file.Path, oldFile.path},
+			args: requestArgs{mode: fixtureMode, length: oldFile.length, checksum: oldFile.sum},
 		}
 
 		// An errno means that the old file has changed or is gone, so it is copied again.

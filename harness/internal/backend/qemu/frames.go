@@ -70,21 +70,21 @@ type requestArgs struct {
 }
 
 func (r request) encode() ([]byte, error) {
-	var table []byte
+	var stringTable []byte
 	for _, s := range r.strings {
 		if strings.ContainsRune(s, 0) {
 			return nil, fmt.Errorf("%q contains a NUL byte, which is not allowed in an argument or path", s)
 		}
-		table = append(append(table, s...), 0)
+		stringTable = append(append(stringTable, s...), 0)
 	}
 
-	if len(table) > maxRequestBytes || len(r.strings) > maxRequestStrings {
+	if len(stringTable) > maxRequestBytes || len(r.strings) > maxRequestStrings {
 		return nil, fmt.Errorf("arguments and environment may have at most %d entries and %d KiB",
 			maxRequestStrings-2, maxRequestBytes>>10)
 	}
 
 	args, err := binary.Append(nil, binary.LittleEndian, r.args)
-	return frame(r.kind, append(args, table...)), err
+	return frame(r.kind, append(args, stringTable...)), err
 }
 
 func frame(kind frameKind, payload []byte) []byte {
@@ -112,13 +112,13 @@ func readReply(channel *bufio.Reader) (frameKind, []byte, error) {
 		return 0, nil, fmt.Errorf("%w: a frame of kind %#x and %d bytes", errProtocol, kind, length)
 	}
 
-	whole, err := channel.Peek(headerBytes + int(length))
+	frameBytes, err := channel.Peek(headerBytes + int(length))
 	if err != nil {
 		return 0, nil, err
 	}
 
-	payload := bytes.Clone(whole[headerBytes:])
-	_, err = channel.Discard(len(whole))
+	payload := bytes.Clone(frameBytes[headerBytes:])
+	_, err = channel.Discard(len(frameBytes))
 	return kind, payload, err
 }
 

@@ -27,18 +27,18 @@ func TestOnlyWholeFramesAreRead(t *testing.T) {
 		g := NewWithT(t)
 		payloads := rapid.SliceOfN(rapid.SliceOf(rapid.Byte()), 1, 8).Draw(t, "payloads")
 		var stream []byte
-		var ends []int
+		var frameEnds []int
 		for _, payload := range payloads {
 			stream = append(stream, frame(frameStdout, payload)...)
-			ends = append(ends, len(stream))
+			frameEnds = append(frameEnds, len(stream))
 		}
 
-		cut := rapid.IntRange(0, len(stream)).Draw(t, "cut")
-		channel := bufio.NewReaderSize(iotest.OneByteReader(bytes.NewReader(stream[:cut])), maxReplyBytes)
+		truncateAt := rapid.IntRange(0, len(stream)).Draw(t, "cut")
+		channel := bufio.NewReaderSize(iotest.OneByteReader(bytes.NewReader(stream[:truncateAt])), maxReplyBytes)
 
 		for i, payload := range payloads {
 			kind, got, err := readReply(channel)
-			if ends[i] > cut {
+			if frameEnds[i] > truncateAt {
 				g.Expect(err).To(Or(MatchError(io.EOF), MatchError(io.ErrUnexpectedEOF)))
 				return
 			}
@@ -50,16 +50,16 @@ func TestOnlyWholeFramesAreRead(t *testing.T) {
 }
 
 func TestReadingContinuesAfterATimeoutWithinAFrame(t *testing.T) {
-	g, sent := NewWithT(t), bytes.Repeat([]byte("x"), maxChunkBytes)
-	stream := iotest.TimeoutReader(iotest.HalfReader(bytes.NewReader(frame(frameStdout, sent))))
+	g, sentPayload := NewWithT(t), bytes.Repeat([]byte("x"), maxChunkBytes)
+	stream := iotest.TimeoutReader(iotest.HalfReader(bytes.NewReader(frame(frameStdout, sentPayload))))
 	channel := bufio.NewReaderSize(stream, maxReplyBytes)
 
 	g.Expect(readReply(channel)).Error().To(MatchError(iotest.ErrTimeout))
 	_, payload, err := readReply(channel)
-	g.Expect(payload, err).To(Equal(sent))
+	g.Expect(payload, err).To(Equal(sentPayload))
 }
 
-func TestRequestsKeepTheirStringsOrAreRefused(t *testing.T) {
+func TestEncodePreservesStringsAndRejectsNULOrOversize(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		g, strs := NewWithT(t), rapid.SliceOfN(rapid.String(), 1, 8).Draw(t, "strs")
 		encoded, err := request{kind: frameRun, strings: strs}.encode()

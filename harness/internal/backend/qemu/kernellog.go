@@ -81,11 +81,11 @@ func (l *kernelLog) add(record string) error {
 
 func (l *kernelLog) setTaint(taint uint32) {
 	for _, t := range errorTaints {
-		// A stall report may be dropped later as the host's fault, so the only taint flag that it can explain is the
-		// soft lockup flag.
+		// A stall report may be dropped later if the host caused it. So it accounts only for the soft lockup flag, and
+		// any other new flag gets its own report.
 		worst := worstReport(l.reports)
-		explained := worst != "" && (t.bit == softLockupTaint || !stall.MatchString(worst))
-		if taint&^l.Taint&t.bit != 0 && !explained {
+		alreadyReported := worst != "" && (t.bit == softLockupTaint || !stall.MatchString(worst))
+		if taint&^l.Taint&t.bit != 0 && !alreadyReported {
 			l.reports = append(l.reports, "it became tainted by "+t.meaning)
 		}
 	}

@@ -10,17 +10,17 @@ import (
 )
 
 // Each log is /dev/kmsg of a Debian kernel in which the harness's test driver was loaded, warned and oopsed.
-func TestCapturedLogs(t *testing.T) {
-	const oldWarning = `^WARNING: CPU: \d PID: \d+ at .*trouble.c:\d+ cause`
-	const newWarning = `^WARNING: .*trouble.c:\d+ at cause.*, CPU#\d`
+func TestWarningAndOopsAreFoundInRealKernelLogs(t *testing.T) {
+	const oldWarningFormat = `^WARNING: CPU: \d PID: \d+ at .*trouble.c:\d+ cause`
+	const newWarningFormat = `^WARNING: .*trouble.c:\d+ at cause.*, CPU#\d`
 
 	for name, want := range map[string][]string{
-		"6.12-amd64": {oldWarning, "^BUG: kernel NULL pointer", "^Oops"},
-		"6.12-arm64": {oldWarning, "^Unable to handle kernel NULL pointer", "^Internal error: Oops"},
-		"6.12-armv7": {oldWarning, "^Internal error"},
-		"7.3-amd64":  {newWarning, "^BUG: kernel NULL pointer", "^Oops"},
-		"7.3-arm64":  {newWarning, "^Unable to handle kernel NULL pointer", "^Internal error: Oops"},
-		"7.2-armv7":  {newWarning, "^Internal error"},
+		"6.12-amd64": {oldWarningFormat, "^BUG: kernel NULL pointer", "^Oops"},
+		"6.12-arm64": {oldWarningFormat, "^Unable to handle kernel NULL pointer", "^Internal error: Oops"},
+		"6.12-armv7": {oldWarningFormat, "^Internal error"},
+		"7.3-amd64":  {newWarningFormat, "^BUG: kernel NULL pointer", "^Oops"},
+		"7.3-arm64":  {newWarningFormat, "^Unable to handle kernel NULL pointer", "^Internal error: Oops"},
+		"7.2-armv7":  {newWarningFormat, "^Internal error"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			g := NewWithT(t)
@@ -68,7 +68,7 @@ func TestBugReportsAreRecognized(t *testing.T) {
 }
 
 func TestSecondWarningCountsThoughTaintIsSticky(t *testing.T) {
-	const warned, outOfTree, unsigned = 512, 4096, 8192
+	const warnTaint, outOfTree, unsigned = 512, 4096, 8192
 	g, log := NewWithT(t), kernelLog{}
 	reportsAfter := func(taint uint32) []string {
 		log.setTaint(taint)
@@ -77,10 +77,10 @@ func TestSecondWarningCountsThoughTaintIsSticky(t *testing.T) {
 	}
 
 	g.Expect(reportsAfter(outOfTree | unsigned)).To(BeEmpty())
-	g.Expect(reportsAfter(warned)).To(ConsistOf("it became tainted by a warning"))
-	g.Expect(reportsAfter(warned)).To(BeEmpty())
+	g.Expect(reportsAfter(warnTaint)).To(ConsistOf("it became tainted by a warning"))
+	g.Expect(reportsAfter(warnTaint)).To(BeEmpty())
 	g.Expect(log.add("4,0,1,-;WARNING: again\n")).To(Succeed())
-	g.Expect(reportsAfter(warned)).To(ConsistOf("WARNING: again"))
+	g.Expect(reportsAfter(warnTaint)).To(ConsistOf("WARNING: again"))
 }
 
 func FuzzKernelLog(f *testing.F) {

@@ -47,16 +47,17 @@ type Machine struct {
 	Board      string // QEMU's -machine; empty for the architecture's default
 	CPU        string
 	KernelArgs []string
-	// Parallel gives each CPU its own host thread. Otherwise all CPUs share one thread, which costs about half as much.
+	// Parallel gives each CPU its own host thread. Otherwise all CPUs share one thread, which uses about half as much
+	// CPU time.
 	Parallel bool
 	// KVM is empty for emulation. Otherwise it is a hash of the host's boot ID, and the snapshot is valid only until
 	// the host reboots.
 	KVM string
-	// AgentPath is the guest's init, and AgentKey a hash of it.
+	// AgentPath is the host path of the agent's binary, and AgentKey is a hash of that binary.
 	AgentPath, AgentKey string
 
 	Emulator Emulator
-	// Each share gets a 9p device, whose mount tag is ShareTag(index).
+	// Shares are the host folders that the guest can mount. Each gets a 9p device, whose mount tag is ShareTag(index).
 	Shares []toolbox.Mount
 	// BeforeSnapshot, if set, prepares the guest before the snapshot is saved. BeforeSnapshotKey is a hash of
 	// everything that it installs.
@@ -119,8 +120,8 @@ func (m Machine) attach(q *qemuProcess, boot snapshotRecord, log io.Writer) *VM 
 	}
 }
 
-// startFailure wraps err so that it is no longer a *backend.Fault. No program was running, so no check must fail for
-// it.
+// startFailure wraps err so that it is no longer a *backend.Fault. No program was running, so the error must not count
+// as a failure of a check.
 func startFailure(action string, err error) error {
 	if fault, ok := errors.AsType[*backend.Fault](err); ok {
 		err = errors.New(fault.Error())
@@ -146,6 +147,6 @@ func migrationURI(shell *toolbox.Shell, snapshot, redirect string) string {
 func (m Machine) commandLine() string {
 	// With panic=-1 a panic reboots at once, which makes QEMU exit. loglevel=5 prints warnings and errors on the
 	// console. Expedited RCU avoids waiting for a grace period each time that a device is closed.
-	common := []string{"panic=-1", "loglevel=5", "log_buf_len=1M", "rcupdate.rcu_expedited=1"}
-	return strings.Join(slices.Concat(m.Kernel.Arch.Info().KernelArgs, common, m.KernelArgs), " ")
+	commonArgs := []string{"panic=-1", "loglevel=5", "log_buf_len=1M", "rcupdate.rcu_expedited=1"}
+	return strings.Join(slices.Concat(m.Kernel.Arch.Info().KernelArgs, commonArgs, m.KernelArgs), " ")
 }

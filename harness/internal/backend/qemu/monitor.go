@@ -40,22 +40,22 @@ type monitor struct {
 }
 
 // execute runs commands in order, and returns the reply to the last one.
-func (m monitor) execute(commands ...monitorCommand) (answer migration, err error) {
+func (m monitor) execute(commands ...monitorCommand) (lastReply migration, err error) {
 	for _, command := range commands {
-		var reply monitorReply // skip QMP's greeting and events, which have neither field
+		var reply monitorReply // skip QMP's greeting and events, which set neither Return nor Error
 		for err = m.commands.Encode(command); err == nil && reply.Return == nil && reply.Error == nil; {
 			err = m.replies.Decode(&reply)
 		}
 
 		if err != nil {
-			return answer, err
+			return lastReply, err
 		} else if reply.Error != nil {
-			return answer, errors.New(reply.Error.Description)
+			return lastReply, errors.New(reply.Error.Description)
 		}
 
-		answer = *reply.Return
+		lastReply = *reply.Return
 	}
-	return answer, nil
+	return lastReply, nil
 }
 
 // migrate starts a migration of the device state only. The guest's memory stays in its own file.

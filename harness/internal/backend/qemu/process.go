@@ -75,7 +75,7 @@ func (m Machine) startQEMU(ctx context.Context, shell *toolbox.Shell, args ...st
 	q.process = shell.Start(toolbox.Command{Dir: shell.Path(dir), Args: args})
 	q.clock = clock.Start(clock.ProcessShare(q.process.ThreadStats))
 
-	starting, cancel := q.clock.WithTimeout(ctx, m.scaled(bootTimeout), nil)
+	startCtx, cancel := q.clock.WithTimeout(ctx, m.scaled(bootTimeout), nil)
 	defer cancel()
 	go func() {
 		q.output, q.waitErr = q.process.Wait()
@@ -85,7 +85,7 @@ func (m Machine) startQEMU(ctx context.Context, shell *toolbox.Shell, args ...st
 	}()
 
 	for name, listener := range listeners {
-		context.AfterFunc(starting, func() { _ = listener.SetDeadline(time.Now()) })
+		context.AfterFunc(startCtx, func() { _ = listener.SetDeadline(time.Now()) })
 		conn, err := listener.Accept()
 		if err != nil {
 			q.stop()
@@ -142,15 +142,15 @@ func socketIn(folder *os.File, name string) *net.UnixAddr {
 
 // console returns the end of what the guest wrote to its serial port.
 func (q *qemuProcess) console() string {
-	const keep = 64 << 10
+	const maxConsoleBytes = 64 << 10
 	file, err := os.Open(filepath.Join(q.dir, consoleFile))
 	if err != nil {
 		return ""
 	}
 	defer file.Close()
 
-	_, _ = file.Seek(-keep, io.SeekEnd) // fails for a shorter file, which is then read from its start
-	text, _ := io.ReadAll(io.LimitReader(file, keep))
+	_, _ = file.Seek(-maxConsoleBytes, io.SeekEnd) // fails for a shorter file, which is then read from its start
+	text, _ := io.ReadAll(io.LimitReader(file, maxConsoleBytes))
 	return strings.ReplaceAll(string(text), "\r", "")
 }
 
@@ -194,24 +194,24 @@ func (q *qemuProcess) checkCPUFeatures(cpu string) error {
 // endedByGuest waits for QEMU to exit after its socket has closed. It reports whether the guest panicked, reset or
 // powered off.
 func (q *qemuProcess) endedByGuest() bool {
-	waiting, cancel := q.clock.WithTimeout(context.Background(), requestTimeout, nil)
+	waitCtx, cancel := q.clock.WithTimeout(context.Background(), requestTimeout, nil)
 	defer cancel()
-	defer context.AfterFunc(waiting, q.process.Kill)()
+	defer context.AfterFunc(waitCtx, q.process.Kill)()
 
 	<-q.ended
 	return q.waitErr == nil && !killedMessage.MatchString(q.output)
 }
 
 // exitError describes how QEMU exited. Call it only after the exit.
-func (q *qemuProcess) exitError(what string) error {
-	const killed = 128 + 9
+func (q *qemuProcess) exitError(action string) error {
+	const sigkillStatus = 128 + 9
 	cause := q.waitErr
-	if errors.Is(cause, toolbox.ExitError{Status: killed}) || killedMessage.MatchString(q.output) {
+	if errors.Is(cause, toolbox.ExitError{Status: sigkillStatus}) || killedMessage.MatchString(q.output) {
 		cause = errors.New("QEMU was killed")
 	} else if cause == nil {
 		cause = toolbox.ExitError{}
 	}
-	return fmt.Errorf("%s: %w%s", what, cause, strings.TrimRight("\n"+q.output, "\n"))
+	return fmt.Errorf("%s: %w%s", action, cause, strings.TrimRight("\n"+q.output, "\n"))
 }
 
 func (q *qemuProcess) stop() {

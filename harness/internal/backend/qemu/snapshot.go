@@ -37,11 +37,11 @@ var processStarted = time.Now()
 // snapshot returns the folder of the machine's snapshot, and boots the machine if there is none. It boots again if an
 // earlier run cached a boot with a stall that the host may have caused.
 func (m Machine) snapshot(ctx context.Context, shell *toolbox.Shell) (dir string, boot snapshotRecord, err error) {
-	machine := cache.Key(m.Emulator.Key, m.Kernel.Key, m.AgentKey, m.BeforeSnapshotKey, m.KVM,
+	machineKey := cache.Key(m.Emulator.Key, m.Kernel.Key, m.AgentKey, m.BeforeSnapshotKey, m.KVM,
 		cache.Key(m.hardware()...), m.commandLine())
 
 	for attempt := 1; ; attempt++ {
-		key := cache.Key(machine, fmt.Sprint(attempt))
+		key := cache.Key(machineKey, fmt.Sprint(attempt))
 		fill := func(dir string) error { return m.boot(ctx, shell, dir) }
 		dir, err = m.Cache.Dir(ctx, cache.Snapshots, key, fill)
 
@@ -55,9 +55,10 @@ func (m Machine) snapshot(ctx context.Context, shell *toolbox.Shell) (dir string
 		}
 
 		// Do not reuse a stalled boot from an earlier run until a second boot, on an idle host, has stalled too.
-		// Otherwise the cache would keep a stall that the host caused, or keep blaming the host for a real one.
-		unconfirmed := boot.Stalled && (boot.HostDisturbed || attempt == 1)
-		if err != nil || !unconfirmed || !fromEarlierRun(dir) {
+		// Otherwise the cache would keep a stall that the host caused, or would always attribute a real kernel stall to
+		// the host.
+		stallUnconfirmed := boot.Stalled && (boot.HostDisturbed || attempt == 1)
+		if err != nil || !stallUnconfirmed || !fromEarlierRun(dir) {
 			return dir, boot, err
 		}
 	}

@@ -13,16 +13,16 @@ import (
 func TestPunchingZeroPagesKeepsTheContent(t *testing.T) {
 	g, path := NewWithT(t), filepath.Join(t.TempDir(), memoryFile)
 	content := make([]byte, 3<<20+5)
-	for _, at := range []int{0, 8191, 8192, 1<<20 - 1, 2 << 20, len(content) - 1} {
-		content[at] = 1
+	for _, offset := range []int{0, 8191, 8192, 1<<20 - 1, 2 << 20, len(content) - 1} {
+		content[offset] = 1
 	}
 
 	g.Expect(os.WriteFile(path, content, 0o644)).To(Succeed())
 
 	g.Expect(punchZeroPages(path)).To(Succeed())
-	after, err := os.ReadFile(path)
+	contentAfter, err := os.ReadFile(path)
 	g.Expect(err).NotTo(HaveOccurred())
-	g.Expect(bytes.Equal(after, content)).To(BeTrue())
+	g.Expect(bytes.Equal(contentAfter, content)).To(BeTrue())
 
 	var stat syscall.Stat_t
 	g.Expect(syscall.Stat(path, &stat)).To(Succeed())

@@ -96,12 +96,13 @@ func (vm *VM) Kill(ctx context.Context) error {
 	return vm.await(ctx, nil, frameDone, requestTimeout)
 }
 
-// await sends frames, and skips replies until one of the wanted kind arrives. It keeps kernel log records.
-func (vm *VM) await(ctx context.Context, frames []byte, wanted frameKind, limit time.Duration) error {
+// await sends frames, and skips replies until one of wantKind arrives. Kernel log records that arrive meanwhile are
+// added to vm.kernelLog.
+func (vm *VM) await(ctx context.Context, frames []byte, wantKind frameKind, limit time.Duration) error {
 	defer vm.qemu.setTimeout(ctx, vm.channel, vm.machine.scaled(limit))()
 
 	_, err := vm.channel.Write(frames)
-	for kind := frameKind(0); err == nil && kind != wanted; {
+	for kind := frameKind(0); err == nil && kind != wantKind; {
 		var payload []byte
 		if kind, payload, err = readReply(vm.replies); kind == frameKmsg {
 			err = vm.kernelLog.add(string(payload))
@@ -140,13 +141,13 @@ func (vm *VM) load(ctx context.Context, module kernel.Module) error {
 	return err
 }
 
-// loadedAtBoot reports whether the initramfs loaded the module for the agent's port. Other virtio modules depend on
-// those modules too.
+// loadedAtBoot reports whether the initramfs has already loaded the module, as a driver for the agent's virtio port.
+// Load can be given such a module again, as a dependency of another virtio module.
 func (vm *VM) loadedAtBoot(module kernel.Module) bool {
 	k := vm.machine.Kernel
-	loaded, err := k.LoadOrder(k.Arch.Info().BootModules())
-	same := func(m kernel.Module) bool { return bytes.Equal(m.Data, module.Data) }
-	return err == nil && slices.ContainsFunc(loaded, same)
+	bootModules, err := k.LoadOrder(k.Arch.Info().BootModules())
+	sameContent := func(m kernel.Module) bool { return bytes.Equal(m.Data, module.Data) }
+	return err == nil && slices.ContainsFunc(bootModules, sameContent)
 }
 
 // EndCheck implements backend.Instance. It also makes this check's fixtures available for reuse. A guest whose root
@@ -196,9 +197,9 @@ func (vm *VM) exchange(
 		return result{}, err
 	}
 
-	limited, cancel := vm.qemu.clock.WithTimeout(ctx, limit, nil)
+	timeoutCtx, cancel := vm.qemu.clock.WithTimeout(ctx, limit, nil)
 	defer cancel()
-	clearTimeout := vm.qemu.setTimeout(limited, vm.channel, 0)
+	clearTimeout := vm.qemu.setTimeout(timeoutCtx, vm.channel, 0)
 	defer clearTimeout()
 
 	if _, err := (&net.Buffers{encoded, r.content}).WriteTo(vm.channel); err != nil {
@@ -207,7 +208,7 @@ func (vm *VM) exchange(
 
 	var input *stdinSender
 	if program != nil && program.Stdin != nil {
-		input = startStdinSender(limited, vm.channel, program)
+		input = startStdinSender(timeoutCtx, vm.channel, program)
 	}
 
 	for {
@@ -219,7 +220,7 @@ func (vm *VM) exchange(
 		}
 
 		if err == nil {
-			err = vm.handleReply(limited, kind, payload, program, input)
+			err = vm.handleReply(timeoutCtx, kind, payload, program, input)
 			if err != nil && !errors.Is(err, os.ErrDeadlineExceeded) {
 				return result{}, err
 			}
@@ -261,14 +262,14 @@ func Write(ctx context.Context, to io.Writer, data []byte) error {
 		return err
 	}
 
-	written := make(chan error, 1)
+	writeErr := make(chan error, 1)
 	go func() {
 		_, err := to.Write(data)
-		written <- err
+		writeErr <- err
 	}()
 
 	select {
-	case err := <-written:
+	case err := <-writeErr:
 		return err
 	case <-ctx.Done():
 		return os.ErrDeadlineExceeded

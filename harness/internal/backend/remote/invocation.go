@@ -23,8 +23,8 @@ type invocation struct {
 	stdout, stderr io.Writer
 }
 
-// onHost runs the command on the host. It keeps the user's environment, which ssh needs to find its agent and adb to
-// find its device.
+// onHost runs the command on the host. It keeps the user's environment, which ssh needs to find ssh-agent, and adb
+// needs to find its device.
 func (inv invocation) onHost(ctx context.Context, wrapError func(error) error) (backend.Status, error) {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)

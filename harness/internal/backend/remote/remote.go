@@ -43,7 +43,7 @@ type Config struct {
 	TimeoutFactor float64
 	// Canary is the path of the self-test program: fixtures/probe/canary.c, built for this system.
 	Canary string
-	// WrapError adds to an error of the command the place where the user configured the command.
+	// WrapError extends an error from Command, so that it says where the user configured Command.
 	WrapError func(error) error
 }
 
@@ -99,7 +99,7 @@ func (in *Instance) Load(_ context.Context, modules ...kernel.Module) error {
 // EndCheck does nothing, because there is no kernel log to read.
 func (in *Instance) EndCheck(context.Context) (reusable bool, err error) { return true, nil }
 
-// Close keeps the folder for the next check, since preparing it is slow. See Remove.
+// Close does nothing. The folder is kept for the next check, because preparing it is slow. Remove deletes it.
 func (in *Instance) Close() {}
 
 // Remove deletes the folder if it is on another machine. A local folder is deleted with the cache's temporary files.
@@ -112,7 +112,7 @@ func (in *Instance) Remove() error {
 
 // Install copies a host file to a path below Root.
 func (in *Instance) Install(ctx context.Context, file backend.File) error {
-	to := file.Path
+	destPath := file.Path
 	content, err := os.ReadFile(file.HostPath)
 	if err != nil {
 		return err
@@ -121,13 +121,13 @@ func (in *Instance) Install(ctx context.Context, file backend.File) error {
 	if in.config.Folder != "" {
 		// Remove the old file first, because a program with that name may still be running.
 		script := fmt.Sprintf("mkdir -p %s && rm -f %[2]s && cat >%[2]s && chmod 755 %[2]s",
-			shellword.Quote(path.Dir(to)), shellword.Quote(to))
-		return in.runScript(ctx, "copying "+path.Base(to), script, bytes.NewReader(content))
+			shellword.Quote(path.Dir(destPath)), shellword.Quote(destPath))
+		return in.runScript(ctx, "copying "+path.Base(destPath), script, bytes.NewReader(content))
 	}
 
-	local := filepath.Join(in.config.Scratch, strings.TrimPrefix(to, in.root))
-	return errors.Join(os.MkdirAll(filepath.Dir(local), 0o755), os.RemoveAll(local),
-		os.WriteFile(local, content, 0o755))
+	localPath := filepath.Join(in.config.Scratch, strings.TrimPrefix(destPath, in.root))
+	return errors.Join(os.MkdirAll(filepath.Dir(localPath), 0o755), os.RemoveAll(localPath),
+		os.WriteFile(localPath, content, 0o755))
 }
 
 // killOnDisconnect runs a program, and kills it when standard input closes. abilab keeps that input open during the
@@ -163,8 +163,8 @@ func (in *Instance) run(ctx context.Context, program backend.Program) (backend.S
 		defer keepOpen.Close()
 
 		// Use a relative path, because env treats an argument that contains "=" as a variable.
-		relative := "./" + strings.TrimPrefix(program.Args[0], program.Dir+"/")
-		line := shellword.Quote(slices.Concat([]string{"env", "-i"}, env, []string{relative}, program.Args[1:])...)
+		relativePath := "./" + strings.TrimPrefix(program.Args[0], program.Dir+"/")
+		line := shellword.Quote(slices.Concat([]string{"env", "-i"}, env, []string{relativePath}, program.Args[1:])...)
 		inv.args = in.shellCommand(fmt.Sprintf(killOnDisconnect, shellword.Quote(program.Dir), line))
 		inv.dir, inv.env, inv.stdin = "", nil, input
 	}
@@ -196,7 +196,8 @@ func (in *Instance) runScript(ctx context.Context, action, script string, input 
 	return in.setupError(err)
 }
 
-// setupError turns a *backend.Fault into an error of the command, because the program under test did not cause it.
+// setupError turns a *backend.Fault into an error that names Config.Command as the cause, because the program under
+// test did not cause it.
 func (in *Instance) setupError(err error) error {
 	if fault, ok := errors.AsType[*backend.Fault](err); ok {
 		return in.config.WrapError(errors.New(fault.Summary))
@@ -213,13 +214,13 @@ func (in *Instance) runWithTimeout(
 	ctx context.Context, limit time.Duration, action string, inv invocation,
 ) (backend.Status, error) {
 	limit = time.Duration(float64(limit) * in.config.TimeoutFactor)
-	timedOut := &backend.Fault{TimedOut: true, Summary: fmt.Sprintf("%s did not finish within %s", action, limit)}
+	timeoutFault := &backend.Fault{TimedOut: true, Summary: fmt.Sprintf("%s did not finish within %s", action, limit)}
 
-	host := clock.Start(clock.HostShare)
-	defer host.Stop()
-	defer func() { timedOut.HostDisturbed = host.Now().Disturbed() }()
+	hostClock := clock.Start(clock.HostShare)
+	defer hostClock.Stop()
+	defer func() { timeoutFault.HostDisturbed = hostClock.Now().Disturbed() }()
 
-	ctx, cancel := host.WithTimeout(ctx, limit, timedOut)
+	ctx, cancel := hostClock.WithTimeout(ctx, limit, timeoutFault)
 	defer cancel()
 
 	if in.config.Toolbox != nil {

@@ -55,8 +55,8 @@ func run(
 }
 
 func TestPathsAndArgumentsAreQuoted(t *testing.T) {
-	const special = "it's \"a=b\" $HOME `echo x`; * \\ #"
-	folder := filepath.Join(t.TempDir(), special)
+	const specialChars = "it's \"a=b\" $HOME `echo x`; * \\ #"
+	folder := filepath.Join(t.TempDir(), specialChars)
 	NewWithT(t).Expect(os.Mkdir(folder, 0o755)).To(Succeed())
 
 	for name, instance := range map[string]*remote.Instance{
@@ -64,11 +64,11 @@ func TestPathsAndArgumentsAreQuoted(t *testing.T) {
 	} {
 		g := NewWithT(t)
 		status, stdout, stderr, err := run(t, instance, `printf '[%s]' "$@" "$WORD" "$PWD"; printf message >&2; exit 3`,
-			backend.Program{Args: []string{special, "", "two\nlines"}, Env: []string{"WORD=" + special}})
+			backend.Program{Args: []string{specialChars, "", "two\nlines"}, Env: []string{"WORD=" + specialChars}})
 
 		g.Expect(err).NotTo(HaveOccurred(), name)
 		g.Expect(stdout).To(
-			Equal(fmt.Sprintf("[%s][][two\nlines][%[1]s][%s/check]", special, instance.Root())), name)
+			Equal(fmt.Sprintf("[%s][][two\nlines][%[1]s][%s/check]", specialChars, instance.Root())), name)
 		g.Expect(stderr).To(Equal("message"), name)
 		g.Expect(status.String()).To(Equal("exit 3"), name)
 		g.Expect(instance.Remove()).To(Succeed())
@@ -90,16 +90,16 @@ func TestAHungRemoteProgramIsKilled(t *testing.T) {
 	}, time.Minute).Should(BeEmpty())
 }
 
-func TestALostConnectionIsNotTheProgramsFault(t *testing.T) {
+func TestLostConnectionIsReportedAsACommandError(t *testing.T) {
 	g := NewWithT(t)
-	disconnecting := []string{
+	disconnectingSSH := []string{
 		"sh", "-c", `case "$*" in *./program*) echo connection reset >&2; exit 255;; esac; sh -c "$*"`, "disconnecting",
 	}
-	_, _, _, err := run(t, open(t, disconnecting, t.TempDir()), "true", backend.Program{})
+	_, _, _, err := run(t, open(t, disconnectingSSH, t.TempDir()), "true", backend.Program{})
 	g.Expect(err).To(And(MatchError(errCommand), MatchError(ContainSubstring("connection reset"))))
 }
 
-func TestAnotherUserIsRefused(t *testing.T) {
+func TestRunningAsAnotherUserIsRefused(t *testing.T) {
 	_, _, _, err := run(t, open(t, []string{"env"}, ""), "true", backend.Program{User: 65534})
 	NewWithT(t).Expect(err).To(MatchError(errCommand))
 }

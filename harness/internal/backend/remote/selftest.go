@@ -25,10 +25,11 @@ func (in *Instance) Run(ctx context.Context, program backend.Program) (backend.S
 	return status, err
 }
 
-// selfTest runs the canary program, to check that the command passes arguments, output and exit status unchanged.
+// selfTest runs the program Config.Canary, to check that the command passes arguments, output and exit status
+// unchanged.
 func (in *Instance) selfTest(ctx context.Context) error {
 	// If a shell wrongly interprets this argument, the argument changes, but no command in it is run.
-	const argument, status = `one "word's" * $worth;`, 7
+	const argument, wantCode = `one "word's" * $worth;`, 7
 
 	file := path.Join(in.root, filepath.Base(in.config.Canary))
 	if err := in.Install(ctx, backend.File{Path: file, HostPath: in.config.Canary}); err != nil {
@@ -36,10 +37,10 @@ func (in *Instance) selfTest(ctx context.Context) error {
 	}
 
 	var stdout, stderr backend.FirstBytes
-	ended, err := in.run(ctx, backend.Program{
+	gotStatus, err := in.run(ctx, backend.Program{
 		Args: []string{file, argument}, Dir: in.root, Limit: requestTimeout, Stdout: &stdout, Stderr: &stderr,
 	})
-	if err != nil || ended.Code() == status && stdout.String() == argument {
+	if err != nil || gotStatus.Code() == wantCode && stdout.String() == argument {
 		return in.setupError(err)
 	}
 
@@ -49,5 +50,5 @@ func (in *Instance) selfTest(ctx context.Context) error {
 	}
 	return in.config.WrapError(fmt.Errorf(
 		"a test program should print %q and exit with %d, but it printed %.200q and ended with %s%s",
-		argument, status, stdout.String(), ended, hint))
+		argument, wantCode, stdout.String(), gotStatus, hint))
 }

@@ -45,15 +45,15 @@ func makeTreeReadOnly(mountPoint string) error {
 	}
 
 	for _, m := range mounts {
-		var locked uintptr
+		var keepFlags uintptr
 		for _, option := range strings.Split(m.Options, ",") {
-			locked |= lockedFlags[option]
+			keepFlags |= lockedFlags[option]
 		}
 
 		// Ignore a submount that is inaccessible or hidden by another mount: the shell cannot reach it either.
-		err := remountReadOnly(m.Mountpoint, locked)
-		hidden := errors.Is(err, unix.EACCES) || errors.Is(err, unix.ENOENT) || errors.Is(err, unix.EINVAL)
-		if err != nil && (!hidden || m.Mountpoint == mountPoint) {
+		err := remountReadOnly(m.Mountpoint, keepFlags)
+		unreachable := errors.Is(err, unix.EACCES) || errors.Is(err, unix.ENOENT) || errors.Is(err, unix.EINVAL)
+		if err != nil && (!unreachable || m.Mountpoint == mountPoint) {
 			return err
 		}
 	}
@@ -68,9 +68,10 @@ func makeReadOnly(mountPoint string) error {
 	return remountReadOnly(mountPoint, uintptr(stat.Flags)&(unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOEXEC))
 }
 
-// remountReadOnly keeps the mount's locked flags, because a user namespace is not allowed to clear them.
-func remountReadOnly(mountPoint string, locked uintptr) error {
-	if err := unix.Mount("", mountPoint, "", unix.MS_REMOUNT|unix.MS_BIND|unix.MS_RDONLY|locked, ""); err != nil {
+// remountReadOnly sets keepFlags again, which are the mount's nosuid, nodev and noexec flags, because a user namespace
+// is not allowed to clear them.
+func remountReadOnly(mountPoint string, keepFlags uintptr) error {
+	if err := unix.Mount("", mountPoint, "", unix.MS_REMOUNT|unix.MS_BIND|unix.MS_RDONLY|keepFlags, ""); err != nil {
 		return fmt.Errorf("making %s read-only: %w", mountPoint, err)
 	}
 	return nil
@@ -80,7 +81,7 @@ func remountReadOnly(mountPoint string, locked uintptr) error {
 // so.
 type mountPoints []string
 
-func (replaced *mountPoints) make(path string, isDir bool) error {
+func (tmpfsDirs *mountPoints) make(path string, isDir bool) error {
 	err := create(path, isDir)
 	if !errors.Is(err, unix.EROFS) {
 		return err
@@ -95,7 +96,7 @@ func (replaced *mountPoints) make(path string, isDir bool) error {
 		return err
 	}
 
-	*replaced = append(*replaced, parent)
+	*tmpfsDirs = append(*tmpfsDirs, parent)
 	return create(path, isDir)
 }
 

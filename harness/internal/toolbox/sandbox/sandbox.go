@@ -115,8 +115,8 @@ func mountRoot(root string, devices []string) error {
 	}
 
 	for _, device := range append([]string{"/dev/null", "/dev/zero", "/dev/urandom"}, devices...) {
-		inside := filepath.Join(root, device)
-		err := errors.Join(os.WriteFile(inside, nil, 0o644), unix.Mount(device, inside, "", unix.MS_BIND, ""))
+		mountPoint := filepath.Join(root, device)
+		err := errors.Join(os.WriteFile(mountPoint, nil, 0o644), unix.Mount(device, mountPoint, "", unix.MS_BIND, ""))
 		if err != nil {
 			return fmt.Errorf("mounting %s: %w", device, err)
 		}
@@ -147,12 +147,12 @@ func (c Config) mountBinds() error {
 	return nil
 }
 
-func (b Bind) mount(at string, points *mountPoints) error {
+func (b Bind) mount(mountPoint string, points *mountPoints) error {
 	info, err := os.Stat(b.Dir)
 	if err != nil {
 		return err
 	}
-	if err := points.make(at, info.IsDir()); err != nil {
+	if err := points.make(mountPoint, info.IsDir()); err != nil {
 		return err
 	}
 
@@ -160,13 +160,13 @@ func (b Bind) mount(at string, points *mountPoints) error {
 	if b.NonRecursive {
 		flags = unix.MS_BIND
 	}
-	if err := unix.Mount(b.Dir, at, "", flags, ""); err != nil || b.Writable {
+	if err := unix.Mount(b.Dir, mountPoint, "", flags, ""); err != nil || b.Writable {
 		return err
 	}
 
 	// The path may go through a symlink in the root, such as /lib.
-	if at, err = filepath.EvalSymlinks(at); err != nil {
+	if mountPoint, err = filepath.EvalSymlinks(mountPoint); err != nil {
 		return err
 	}
-	return makeTreeReadOnly(at)
+	return makeTreeReadOnly(mountPoint)
 }
