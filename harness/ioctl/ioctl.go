@@ -41,18 +41,18 @@ func (r *Request) Select(selection target.Selection, selected []target.Target) (
 }
 
 // Run reads the header and calls the driver, if there is one. It returns no report if either step failed.
-func (r *Request) Run(ctx context.Context, options provision.Options) (found *uapi.Report, _ report.Exit) {
+func (r *Request) Run(ctx context.Context, options provision.Options) (result *uapi.Report, _ report.Exit) {
 	display := progress.On(os.Stderr)
 
 	exit := provision.With(ctx, options, display, func(provisioner *provision.Provisioner) (report.Status, error) {
-		chosen, status, err := r.examine(ctx, provisioner, display)
+		selectedReport, status, err := r.examine(ctx, provisioner, display)
 		boot, uncleanBoot := errors.AsType[*backend.BootError](err)
 		if err != nil && !uncleanBoot {
 			return status, err
 		}
 
-		found = &chosen
-		faulty, untested := chosen.Outcome(r.CallsDriver())
+		result = &selectedReport
+		faulty, untested := selectedReport.Outcome(r.CallsDriver())
 		if faulty || uncleanBoot && len(boot.Warnings) > 0 {
 			return report.Failed, err
 		}
@@ -62,7 +62,7 @@ func (r *Request) Run(ctx context.Context, options provision.Options) (found *ua
 		return report.Passed, nil
 	})
 
-	return found, exit
+	return result, exit
 }
 
 func (r *Request) examine(
@@ -73,19 +73,19 @@ func (r *Request) examine(
 		return uapi.Report{}, report.CouldNotTest, err
 	}
 
-	whole, err := reader.Read(ctx, r.Header)
+	fullReport, err := reader.Read(ctx, r.Header)
 	if errors.Is(err, uapi.ErrNoSuchHeader) {
-		return whole, report.BadUsage, err
+		return fullReport, report.BadUsage, err
 	} else if err != nil {
-		return whole, report.CouldNotTest, err
+		return fullReport, report.CouldNotTest, err
 	}
 
-	chosen, err := whole.Select(r.Only)
+	selectedReport, err := fullReport.Select(r.Only)
 	if err != nil {
-		return chosen, report.BadUsage, err
+		return selectedReport, report.BadUsage, err
 	}
 	if r.CallsDriver() {
-		err = r.Prover.Prove(ctx, provisioner, display, whole, chosen.Ioctls)
+		err = r.Prover.Prove(ctx, provisioner, display, fullReport, selectedReport.Ioctls)
 	}
-	return chosen, report.CouldNotTest, err
+	return selectedReport, report.CouldNotTest, err
 }

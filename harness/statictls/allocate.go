@@ -6,7 +6,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/elffile"
 )
 
-// decision is the loader's answer to one request for static TLS, and the stage in which it was made.
+// decision is the result of one request for static TLS, and the index of the stage that made the request.
 type decision struct {
 	request
 	outcome
@@ -17,26 +17,26 @@ type decision struct {
 // allocation is the result of a process's requests for static TLS, up to the first one that makes a load fail.
 type allocation struct {
 	*process
-	// optional is the value of optional_static_tls, and rebuilt has the edits to libraries. Both may differ from the
-	// scenario's.
+	// optional is the value of optional_static_tls, and edits has the changes that a fix makes to libraries. Both may
+	// differ from the scenario's.
 	optional int64
-	rebuilt  map[string]elffile.Edit
+	edits    map[string]elffile.Edit
 
-	start, end area
+	start, end area // static TLS before the first request, and after the last
 	granted    []decision
 	refused    *decision
 	// nextOptional is the next larger value of optional_static_tls that could change a decision.
 	nextOptional int64
 }
 
-// allocate lays out static TLS, and then answers each request in the loader's order.
-func (p *process) allocate(optional int64, rebuilt map[string]elffile.Edit) allocation {
+// allocate lays out static TLS, and then grants or refuses each request in the loader's order.
+func (p *process) allocate(optional int64, edits map[string]elffile.Edit) allocation {
 	var blocks []elffile.Block
-	static := map[*library]bool{}
-	for _, lib := range p.initial {
-		static[lib] = true
+	inStaticTLS := map[*library]bool{}
+	for _, lib := range p.initialLibs {
+		inStaticTLS[lib] = true
 		if lib.Block.Size > 0 {
-			blocks = append(blocks, rebuilt[lib.resolved.Path].Block(lib.Block))
+			blocks = append(blocks, edits[lib.resolved.Path].Block(lib.Block))
 		}
 	}
 
@@ -44,27 +44,27 @@ func (p *process) allocate(optional int64, rebuilt map[string]elffile.Edit) allo
 	t.optional = optional
 	start := layOut(p.libc, blocks, t, p.auditors, p.rseqBytes())
 	a := allocation{
-		process: p, optional: optional, rebuilt: rebuilt,
+		process: p, optional: optional, edits: edits,
 		start: start, end: start, nextOptional: math.MaxInt64,
 	}
 
 	for i, s := range p.stages {
 		for _, r := range s.requests {
-			if model := rebuilt[r.by.resolved.Path].Model; model != "" && r.access.Model == elffile.InitialExec {
+			if model := edits[r.requester.resolved.Path].Model; model != "" && r.access.Model == elffile.InitialExec {
 				r.access.Model = model
 			}
-			if static[r.definer] || r.access.Model == elffile.Traditional {
+			if inStaticTLS[r.definer] || r.access.Model == elffile.Traditional {
 				continue
 			}
 
-			d := decision{request: r, stage: i, block: rebuilt[r.definer.resolved.Path].Block(r.definer.Block)}
+			d := decision{request: r, stage: i, block: edits[r.definer.resolved.Path].Block(r.definer.Block)}
 			d.outcome = a.end.allocateBlock(d.block, r.access.Model == elffile.Descriptor)
 			if d.refusal == causeSpace {
 				a.nextOptional = min(a.nextOptional, optional+d.shortfall)
 			}
 
 			if d.refusal == "" {
-				static[r.definer], a.granted = true, append(a.granted, d)
+				inStaticTLS[r.definer], a.granted = true, append(a.granted, d)
 			} else if r.access.Model == elffile.InitialExec {
 				a.refused = &d
 				return a
@@ -80,5 +80,5 @@ func (p *process) requestCount() (count int) {
 	for _, s := range p.stages {
 		count += 1 + len(s.requests)
 	}
-	return count + len(p.initial)
+	return count + len(p.initialLibs)
 }

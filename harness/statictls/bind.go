@@ -8,7 +8,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// requestsOf binds a library's TLS relocations, and returns those that ask for static TLS.
+// requestsOf binds a library's TLS relocations, and returns those that need static TLS.
 func (l *linker) requestsOf(n *namespace, lib *library, scope []*library, lazily bool) (requests []request, err error) {
 	if lib.Symbolic && l.libc.Name == target.Glibc {
 		scope = slices.Concat([]*library{lib}, scope)
@@ -40,31 +40,31 @@ func (l *linker) requestsOf(n *namespace, lib *library, scope []*library, lazily
 }
 
 // definerOf returns the library whose definition a symbol binds to, or nil.
-func (l *linker) definerOf(n *namespace, user *library, wanted elffile.Symbol, scope []*library) *library {
+func (l *linker) definerOf(n *namespace, requester *library, reference elffile.Symbol, scope []*library) *library {
 	isGlibc := l.libc.Name == target.Glibc
-	if wanted.Name == "" || wanted.Private() {
-		return user
+	if reference.Name == "" || reference.Private() {
+		return requester
 	}
 
 	for _, lib := range scope {
-		defined := lib.Definitions[wanted.Name]
-		l.addWork(len(defined) * (1 + len(wanted.Version)/8))
-		i := slices.IndexFunc(defined, func(s elffile.Symbol) bool { return satisfies(s, wanted, isGlibc) })
+		definitions := lib.Definitions[reference.Name]
+		l.addWork(len(definitions) * (1 + len(reference.Version)/8))
+		i := slices.IndexFunc(definitions, func(s elffile.Symbol) bool { return satisfies(s, reference, isGlibc) })
 		if i < 0 {
 			continue
 		} else if !isGlibc {
 			return lib
 		}
 
-		if defined[i].Binding == elffile.Unique {
-			if n.unique[wanted.Name] == nil {
-				n.unique[wanted.Name] = lib
+		if definitions[i].Binding == elffile.Unique {
+			if n.unique[reference.Name] == nil {
+				n.unique[reference.Name] = lib
 			}
-			lib = n.unique[wanted.Name]
+			lib = n.unique[reference.Name]
 		}
 
-		if wanted.Defined && wanted.Visibility == elf.STV_PROTECTED {
-			return user
+		if reference.Defined && reference.Visibility == elf.STV_PROTECTED {
+			return requester
 		}
 		return lib
 	}
@@ -72,14 +72,15 @@ func (l *linker) definerOf(n *namespace, user *library, wanted elffile.Symbol, s
 	return nil
 }
 
-// satisfies matches symbol versions. musl only distinguishes the default version from the others.
-func satisfies(defined, wanted elffile.Symbol, isGlibc bool) bool {
+// satisfies reports whether a definition has the symbol version that a reference requires. musl only distinguishes the
+// default version from the others.
+func satisfies(definition, reference elffile.Symbol, isGlibc bool) bool {
 	switch {
 	case !isGlibc:
-		return !defined.Hidden
-	case wanted.Version == "":
-		return defined.Oldest || !defined.Hidden
+		return !definition.HiddenVersion
+	case reference.Version == "":
+		return definition.OldestVersion || !definition.HiddenVersion
 	default:
-		return defined.Version == wanted.Version || defined.Version == "" && !defined.Hidden
+		return definition.Version == reference.Version || definition.Version == "" && !definition.HiddenVersion
 	}
 }

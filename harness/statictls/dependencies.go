@@ -23,48 +23,48 @@ func Dependencies(search elffile.Search) (found []elffile.Dependency, err error)
 		Program: search.Program, LibraryPath: search.LibraryPath, Preload: search.Preload, Audit: search.Audit,
 	}
 
-	other := search.Libc
-	l, err := s.linkerWith(scenario, other)
+	otherLibc := search.Libc
+	l, err := s.linkerWith(scenario, otherLibc)
 	if err != nil {
 		return nil, err
 	}
 
 	n := l.newNamespace(l.program)
-	need := func(by *library, names ...string) {
+	addDependencies := func(requester *library, names ...string) {
 		for i := 0; i < len(names) && err == nil; i++ {
-			var more []elffile.Dependency
-			more, err = l.dependency(n, names[i], by, other)
-			found = append(found, more...)
+			var dependencies []elffile.Dependency
+			dependencies, err = l.dependency(n, names[i], requester, otherLibc)
+			found = append(found, dependencies...)
 		}
 	}
 
-	if other.Name == target.Musl {
-		need(nil, scenario.Preload...)
+	if otherLibc.Name == target.Musl {
+		addDependencies(nil, scenario.Preload...)
 	} else {
-		need(l.program, slices.Concat(scenario.Audit, l.program.Auditors, scenario.Preload)...)
+		addDependencies(l.program, slices.Concat(scenario.Audit, l.program.Auditors, scenario.Preload)...)
 	}
 
-	need(l.program, l.program.Needed...)
+	addDependencies(l.program, l.program.Needed...)
 	for i := 0; i < len(l.mapped); i++ {
-		need(l.mapped[i], l.mapped[i].Needed...)
+		addDependencies(l.mapped[i], l.mapped[i].Needed...)
 		if filtee := l.mapped[i].Filtee; filtee != "" {
-			need(l.mapped[i], filtee)
+			addDependencies(l.mapped[i], filtee)
 		}
 	}
 
-	if other.Name == target.Glibc && scenario.Program != "" {
+	if otherLibc.Name == target.Glibc && scenario.Program != "" {
 		// glibc dlopens libgcc_s to cancel a thread, so no DT_NEEDED entry names it.
-		need(&library{file: file{File: &elffile.File{}}, parent: l.program}, "libgcc_s.so.1")
+		addDependencies(&library{file: file{File: &elffile.File{}}, parent: l.program}, "libgcc_s.so.1")
 	}
 	return found, err
 }
 
 // linkerWith returns a linker that only searches for files, with another libc in place of the program's.
-func (root *RootFS) linkerWith(scenario Scenario, other elffile.OtherLibc) (l *linker, err error) {
-	libc := &Libc{Name: other.Name, ABI: other.ABI, loader: file{File: &elffile.File{}}}
-	libc.beforeCache, libc.folders = other.BeforeCache, other.AfterCache
-	if other.Name == target.Glibc {
-		if libc.cached, err = root.readCache(); err != nil {
+func (root *RootFS) linkerWith(scenario Scenario, otherLibc elffile.OtherLibc) (l *linker, err error) {
+	libc := &Libc{Name: otherLibc.Name, ABI: otherLibc.ABI, loader: file{File: &elffile.File{}}}
+	libc.beforeCache, libc.folders = otherLibc.BeforeCache, otherLibc.AfterCache
+	if otherLibc.Name == target.Glibc {
+		if libc.cachedPaths, err = root.readCache(); err != nil {
 			return nil, err
 		}
 	}
@@ -85,21 +85,21 @@ func (root *RootFS) linkerWith(scenario Scenario, other elffile.OtherLibc) (l *l
 
 // dependency looks up one library. It returns nothing for a name that was already handled, or that is not found.
 func (l *linker) dependency(
-	n *namespace, name string, by *library, other elffile.OtherLibc,
+	n *namespace, name string, requester *library, otherLibc elffile.OtherLibc,
 ) ([]elffile.Dependency, error) {
-	if other.Name == target.Glibc && strings.Contains(name, "/") {
-		name = l.expand(name, by)
+	if otherLibc.Name == target.Glibc && strings.Contains(name, "/") {
+		name = l.expand(name, requester)
 	}
 	if n.names[name] != nil {
 		return nil, nil
 	}
 
-	if other.Has(name[strings.LastIndex(name, "/")+1:]) {
+	if otherLibc.Has(name[strings.LastIndex(name, "/")+1:]) {
 		n.names[name] = l.loader
 		return []elffile.Dependency{{Name: name}}, nil
 	}
 
-	lib, err := l.findOrMap(n, name, by)
+	lib, err := l.findOrMap(n, name, requester)
 	switch {
 	case errors.Is(err, errNotFound), errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ENOTDIR),
 		lib == l.loader:

@@ -11,9 +11,9 @@ import (
 
 // sourceCache opens the symbols and debug information of each library once.
 type sourceCache struct {
-	rootFS  *RootFS
-	sources map[*library]*elffile.Source
-	opened  []*os.File
+	rootFS    *RootFS
+	sources   map[*library]*elffile.Source
+	openFiles []*os.File
 }
 
 // describeFailure adds the variables and instructions that caused the failure.
@@ -21,7 +21,7 @@ func (an *analysis) describeFailure(failure *Failure) (err error) {
 	const maxAccesses, maxSites, maxVariables = 4, 2, 3
 	c := sourceCache{rootFS: an.RootFS, sources: map[*library]*elffile.Source{}}
 	defer func() {
-		for _, file := range c.opened {
+		for _, file := range c.openFiles {
 			err = errors.Join(err, file.Close())
 		}
 	}()
@@ -32,12 +32,12 @@ func (an *analysis) describeFailure(failure *Failure) (err error) {
 			continue
 		}
 
-		source, err := c.sourceOf(r.by)
+		source, err := c.sourceOf(r.requester)
 		if err != nil {
 			return err
 		}
 
-		access := Access{Library: r.by.displayName(), Variable: demangled(source.Variable(r.access))}
+		access := Access{Library: r.requester.displayName(), Variable: demangled(source.Variable(r.access))}
 		access.Sites, access.SiteCount = source.Sites(r.access, maxSites)
 		for i, site := range access.Sites {
 			access.Sites[i].Function = demangled(site.Function)
@@ -78,7 +78,7 @@ func (c *sourceCache) sourceOf(lib *library) (*elffile.Source, error) {
 		return nil, err
 	}
 
-	c.opened = append(c.opened, file)
+	c.openFiles = append(c.openFiles, file)
 	source, err := elffile.ReadSource(file, lib.resolved.Info.Size())
 	if err != nil {
 		return nil, err
@@ -86,7 +86,7 @@ func (c *sourceCache) sourceOf(lib *library) (*elffile.Source, error) {
 
 	if debug, err := c.rootFS.resolver.Find(source.DebugFile()); err == nil && debug.Info.Mode().IsRegular() {
 		if file, err := os.Open(debug.Host); err == nil {
-			c.opened = append(c.opened, file)
+			c.openFiles = append(c.openFiles, file)
 			source.LoadSymbols(file, debug.Info.Size())
 		}
 	}

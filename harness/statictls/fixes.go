@@ -14,8 +14,8 @@ import (
 const maxLibrariesPerFix = 16
 
 // tunableFix returns the smallest optional_static_tls that works, or the reason why none does. It tries every value at
-// which a decision changes. A binary search would be wrong: a larger value also lets TLSDESC take more, so it can fail
-// where a smaller one works.
+// which a decision changes. A binary search would be wrong: a larger value also lets TLSDESC accesses take more of the
+// reserve, so a load can fail with it and succeed with a smaller value.
 func (an *analysis) tunableFix() ([]Fix, string) {
 	if an.libc.Name == target.Musl {
 		return nil, "musl keeps no reserve"
@@ -35,14 +35,14 @@ func (an *analysis) tunableFix() ([]Fix, string) {
 			continue
 		}
 
-		changed := an.scenario
-		changed.Tunables = withOptional(changed.Tunables, optional)
+		fixedScenario := an.scenario
+		fixedScenario.Tunables = withOptional(fixedScenario.Tunables, optional)
 		advice := "start the program with GLIBC_TUNABLES=" +
-			shellword.Quote(changed.Tunables) + " (the smallest value that works"
+			shellword.Quote(fixedScenario.Tunables) + " (the smallest value that works"
 		if optional < an.tunables.optional {
 			advice += "; it keeps TLSDESC out of the reserve"
 		}
-		return []Fix{{Tune, advice + ")", last.risks(), changed}}, ""
+		return []Fix{{Tune, advice + ")", last.risks(), fixedScenario}}, ""
 	}
 
 	if d := last.refused; d.refusal == causeAlignment {
@@ -71,14 +71,14 @@ func (an *analysis) preloadFix() []Fix {
 func (an *analysis) preloadUntilFits(maximum int, choose func(allocation) string) []Fix {
 	a := an.allocation
 	for range maximum {
-		changed, name := a.scenario, choose(a)
+		fixedScenario, name := a.scenario, choose(a)
 		if strings.ContainsAny(name, ": ") { // LD_PRELOAD cannot quote its separators
 			return nil
 		}
 
-		changed.Preload = append(slices.Clone(changed.Preload), name)
+		fixedScenario.Preload = append(slices.Clone(fixedScenario.Preload), name)
 		var err error
-		if a, err = an.try(changed); err != nil {
+		if a, err = an.try(fixedScenario); err != nil {
 			return nil
 		} else if a.refused == nil {
 			list := rootfs.Display(shellword.Quote(strings.Join(a.scenario.Preload, ":")))

@@ -42,24 +42,24 @@ func parseCache(content []byte) map[string][]string {
 		return name
 	}
 
-	cached := map[string][]string{}
+	cachedPaths := map[string][]string{}
 	for entry := range slices.Chunk(content[headerBytes:headerBytes+tableBytes], entryBytes) {
 		if forEveryCPU := binary.LittleEndian.Uint64(entry[16:]) == 0; forEveryCPU {
 			soname := text(entry[4:])
-			cached[soname] = append(cached[soname], text(entry[8:]))
+			cachedPaths[soname] = append(cachedPaths[soname], text(entry[8:]))
 		}
 	}
-	return cached
+	return cachedPaths
 }
 
 // readConfig returns the folders that ldconfig would put in the cache.
-func (root *RootFS) readConfig(name string, seen map[string]bool) (folders []string, err error) {
+func (root *RootFS) readConfig(name string, visitedFiles map[string]bool) (folders []string, err error) {
 	resolved, err := root.resolver.Find(name)
-	if err != nil || seen[resolved.Path] {
+	if err != nil || visitedFiles[resolved.Path] {
 		return nil, nil // like ldconfig, skip a missing file
 	}
 
-	seen[resolved.Path] = true
+	visitedFiles[resolved.Path] = true
 	content, err := root.resolver.ReadFile(name)
 	if err != nil {
 		return nil, err
@@ -76,11 +76,11 @@ func (root *RootFS) readConfig(name string, seen map[string]bool) (folders []str
 		}
 
 		for _, included := range root.glob(path.Dir(name), words[1:]) {
-			more, err := root.readConfig(included, seen)
+			includedFolders, err := root.readConfig(included, visitedFiles)
 			if err != nil {
 				return nil, err
 			}
-			folders = append(folders, more...)
+			folders = append(folders, includedFolders...)
 		}
 	}
 
@@ -106,19 +106,19 @@ func (root *RootFS) glob(dir string, patterns []string) (names []string) {
 }
 
 // systemPaths lists the paths that the loader tries after RPATH, LD_LIBRARY_PATH and RUNPATH.
-func (c *Libc) systemPaths(name string, noDefaultFolders bool) []string {
+func (c *Libc) systemPaths(name string, noDefaultLibPaths bool) []string {
 	var paths []string
 	for _, folder := range c.beforeCache {
 		paths = append(paths, c.join(folder, name))
 	}
 
-	paths = append(paths, c.cached[name]...)
-	for _, folder := range slices.Concat(c.configured, c.folders) {
+	paths = append(paths, c.cachedPaths[name]...)
+	for _, folder := range slices.Concat(c.confFolders, c.folders) {
 		paths = append(paths, c.join(folder, name))
 	}
 
 	return slices.DeleteFunc(paths, func(candidate string) bool {
 		inFolder := func(folder string) bool { return strings.HasPrefix(candidate, folder) }
-		return noDefaultFolders && slices.ContainsFunc(c.folders, inFolder)
+		return noDefaultLibPaths && slices.ContainsFunc(c.folders, inFolder)
 	})
 }

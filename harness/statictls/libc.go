@@ -22,10 +22,10 @@ type Libc struct {
 	Tunable bool `json:"tunable"`
 
 	loader file
-	// The search order is beforeCache, cached, configured, folders. cached comes from ld.so.cache. configured comes
-	// from ld.so.conf, and is used only if there is no cache.
-	beforeCache, folders, configured []string
-	cached                           map[string][]string
+	// The search order is beforeCache, cachedPaths, confFolders, folders. cachedPaths comes from ld.so.cache.
+	// confFolders comes from ld.so.conf, and is used only if there is no cache.
+	beforeCache, folders, confFolders []string
+	cachedPaths                       map[string][]string
 
 	minor      int // the N of glibc 2.N
 	depthFirst bool
@@ -110,16 +110,16 @@ func (root *RootFS) inspectGlibc(c *Libc, loader []byte) (err error) {
 	}
 
 	c.folders = builtInFolders(loader)
-	if c.cached, err = root.readCache(); err == nil && c.cached == nil {
-		c.configured, err = root.readConfig("/etc/ld.so.conf", map[string]bool{})
+	if c.cachedPaths, err = root.readCache(); err == nil && c.cachedPaths == nil {
+		c.confFolders, err = root.readConfig("/etc/ld.so.conf", map[string]bool{})
 	}
 	if err != nil {
 		return IncompleteError{err}
 	}
 
 	// Before glibc 2.33 the version string is only in libc.so.6, and not in the loader.
-	besideLoader := path.Join(path.Dir(c.loader.resolved.Path), glibcSoname)
-	for _, name := range append([]string{c.Loader, besideLoader}, c.systemPaths(glibcSoname, false)...) {
+	libcBesideLoader := path.Join(path.Dir(c.loader.resolved.Path), glibcSoname)
+	for _, name := range append([]string{c.Loader, libcBesideLoader}, c.systemPaths(glibcSoname, false)...) {
 		if f, err := root.read(name); err == nil && f.ABI == c.ABI && root.readVersion(c, name) {
 			return nil
 		}
@@ -143,9 +143,9 @@ func builtInFolders(loader []byte) (folders []string) {
 		if loader[i] != '/' || loader[i-1] != 0 {
 			continue
 		}
-		run := split(string(glibcFolders.Find(loader[i:min(i+1024, len(loader))])), "\x00")
-		if len(run) > len(folders) {
-			folders = run
+		candidates := split(string(glibcFolders.Find(loader[i:min(i+1024, len(loader))])), "\x00")
+		if len(candidates) > len(folders) {
+			folders = candidates
 		}
 	}
 	return folders
@@ -159,14 +159,15 @@ func (c *Libc) growsDown() bool {
 // namespaceBytes is what each link-map namespace adds to the reserve: room for a libc, and for other libraries.
 func (c *Libc) namespaceBytes() int64 {
 	if c.minor == 31 {
-		// The tunables were backported to 2.31 from a draft, which reserved more for libc than any release does.
+		// The tunables were backported to 2.31 from a draft of the patch, which reserved more for libc than any release
+		// does.
 		return 192 + 144
 	}
 	return 144 + 144
 }
 
 // defersDescriptors reports whether lazy binding defers TLSDESC relocations. This matters only with an auditor, and in
-// that case these versions bind lazily even a library that was linked with -z now.
+// that case glibc before 2.34 binds lazily even a library that was linked with -z now.
 func (c *Libc) defersDescriptors() bool { return c.growsDown() && c.minor < 34 }
 
 // hasDlopen reports whether dlopen is in libc itself, and not in libdl.
@@ -185,7 +186,7 @@ func (root *RootFS) libcFor(library file) (*Libc, error) {
 
 	c, err := root.libcAt(info.GlibcLoader, library.ABI)
 	if err != nil && info.MuslLoader != "" && !needs(glibcSoname) {
-		if musl, other := root.libcAt(info.MuslLoader, library.ABI); other == nil {
+		if musl, muslErr := root.libcAt(info.MuslLoader, library.ABI); muslErr == nil {
 			return musl, nil
 		}
 	}

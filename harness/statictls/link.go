@@ -10,17 +10,18 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/elffile"
 )
 
-// library is a shared library, or the program, as loaded in one namespace. It models glibc's link_map.
+// library is a shared library, or the program, as loaded in one namespace. It corresponds to glibc's link_map.
 type library struct {
 	file
 	origin  string
 	folders []string // the folders in its RPATH or RUNPATH
 	parent  *library // the library whose DT_NEEDED entry first loaded it
 	needs   []*library
-	// sortDeps are the dependencies that the sort uses: needs, or after a dlopen of this library, its whole scope.
-	sortDeps  []*library
-	opened    bool
-	relocated bool
+	// sortDeps are the dependencies that relocationOrder sorts by: needs, or after a dlopen of this library, its whole
+	// scope.
+	sortDeps    []*library
+	scopeSorted bool
+	relocated   bool
 }
 
 type namespace struct {
@@ -31,13 +32,14 @@ type namespace struct {
 	unique map[string]*library
 }
 
-// request is a relocation that asks for static TLS for the block of the library that defines the variable.
+// request is a relocation in requester that needs static TLS for the block of definer, the library that defines the
+// variable.
 type request struct {
-	by, definer *library
-	access      elffile.Access
+	requester, definer *library
+	access             elffile.Access
 }
 
-// stage is the libraries that start-up, one auditor or one dlopen maps and then relocates.
+// stage is one step of loading: start-up, one auditor or one dlopen. It maps some libraries and then relocates them.
 type stage struct {
 	kind     LoadKind
 	name     string
@@ -52,9 +54,9 @@ type process struct {
 	scenario Scenario
 	tunables tunables
 	auditors int64
-	// initial are the libraries that are already mapped when static TLS is laid out.
-	initial []*library
-	stages  []stage
+	// initialLibs are the libraries that are already mapped when static TLS is laid out.
+	initialLibs []*library
+	stages      []stage
 }
 
 // linker builds a process by following the loader's search and binding rules.
@@ -119,7 +121,7 @@ func (root *RootFS) link(scenario Scenario, workDone *int) (*process, error) {
 
 // findProgram reads the scenario's program. If that is a library, a minimal program loads it first.
 func (l *linker) findProgram() error {
-	l.libc = l.scenario.minimal
+	l.libc = l.scenario.minimalLibc
 	if l.libc != nil {
 		l.setProgram(file{File: &elffile.File{Program: true, Needed: []string{glibcSoname}}, name: minimalProgram})
 		return nil
@@ -142,7 +144,7 @@ func (l *linker) findProgram() error {
 	}
 
 	l.scenario.Program, l.scenario.Loads = "", slices.Concat([]Dlopen{{Name: asPath(name)}}, l.scenario.Loads)
-	if l.scenario.minimal, err = l.rootFS.libcFor(program); err != nil {
+	if l.scenario.minimalLibc, err = l.rootFS.libcFor(program); err != nil {
 		return fmt.Errorf("%s is for %s, and %w", name, program.ABI, err)
 	}
 	return l.findProgram()
@@ -175,12 +177,12 @@ func (l *linker) newNamespace(members ...*library) *namespace {
 
 // findOrMapArgument is findOrMap for a name that the user typed. If the search does not find a name without a slash, it
 // tries the working folder.
-func (l *linker) findOrMapArgument(n *namespace, name *string, by *library) (*library, error) {
+func (l *linker) findOrMapArgument(n *namespace, name *string, requester *library) (*library, error) {
 	*name = l.rootFS.resolver.FromUserPath(*name)
-	lib, err := l.findOrMap(n, *name, by)
-	if _, missing := l.rootFS.resolver.Find(*name); errors.Is(err, errNotFound) && missing == nil {
+	lib, err := l.findOrMap(n, *name, requester)
+	if _, findErr := l.rootFS.resolver.Find(*name); errors.Is(err, errNotFound) && findErr == nil {
 		*name = asPath(*name)
-		return l.findOrMap(n, *name, by)
+		return l.findOrMap(n, *name, requester)
 	} else if err != nil {
 		return nil, l.rootFS.withRootHint(*name, err)
 	}

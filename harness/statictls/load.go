@@ -8,9 +8,9 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-var comment = regexp.MustCompile(`#.*`)
+var commentPattern = regexp.MustCompile(`#.*`)
 
-// start models the loader's work before main.
+// start simulates the loader's work before main.
 func (l *linker) start(n *namespace) error {
 	if err := l.loadAuditors(); err != nil {
 		return err
@@ -25,10 +25,10 @@ func (l *linker) start(n *namespace) error {
 		return err
 	}
 
-	l.initial = l.mapped
+	l.initialLibs = l.mapped
 	if l.auditors > 0 {
-		// Auditors need TLS of their own, so it is laid out before any other library is mapped.
-		l.initial = l.mapped[:1]
+		// Auditors need TLS of their own, so static TLS is laid out before any other library is mapped.
+		l.initialLibs = l.mapped[:1]
 	}
 	return l.relocate(n, stage{kind: AtStartUp, name: l.program.name}, n.global)
 }
@@ -62,14 +62,14 @@ func (l *linker) loadAuditors() error {
 
 // preload returns the program and the preloaded libraries, which come before its dependencies.
 func (l *linker) preload(n *namespace) ([]*library, error) {
-	roots, by := []*library{l.program}, l.program
+	roots, requester := []*library{l.program}, l.program
 	if l.libc.Name == target.Musl {
-		by = nil // musl does not use the program's RPATH for a preload or its dependencies
+		requester = nil // musl does not use the program's RPATH for a preload or its dependencies
 	}
 
 	l.scenario.Preload = slices.Clone(l.scenario.Preload)
 	for i := range l.scenario.Preload {
-		lib, err := l.findOrMapArgument(n, &l.scenario.Preload[i], by)
+		lib, err := l.findOrMapArgument(n, &l.scenario.Preload[i], requester)
 		if err != nil {
 			return nil, err
 		}
@@ -77,7 +77,7 @@ func (l *linker) preload(n *namespace) ([]*library, error) {
 	}
 
 	if list, err := l.rootFS.resolver.ReadFile("/etc/ld.so.preload"); err == nil && l.libc.Name == target.Glibc {
-		for _, name := range split(comment.ReplaceAllString(string(list), ""), ": \t\n") {
+		for _, name := range split(commentPattern.ReplaceAllString(string(list), ""), ": \t\n") {
 			// The loader skips an entry that it cannot load.
 			if lib, err := l.findOrMap(n, name, l.program); err == nil {
 				roots = append(roots, lib)

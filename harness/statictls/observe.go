@@ -73,8 +73,8 @@ func (v *Verifier) Observe(ctx context.Context, p Prediction) (Observation, erro
 }
 
 func (v *Verifier) prepare(ctx context.Context, s Scenario, fillers int) error {
-	if s.minimal != nil {
-		if err := v.putMinimal(ctx, s.minimal); err != nil {
+	if s.minimalLibc != nil {
+		if err := v.putMinimal(ctx, s.minimalLibc); err != nil {
 			return err
 		}
 	}
@@ -90,7 +90,7 @@ func environment(s Scenario, libc *Libc, fillers int) []string {
 		"LD_PRELOAD=" + strings.Join(append([]string{observerPath}, s.Preload...), ":"),
 		"LD_AUDIT=" + strings.Join(s.Audit, ":"),
 		// The guest has no ldconfig to build a cache, so the folders of ld.so.conf go at the end of this list.
-		"LD_LIBRARY_PATH=" + strings.Trim(s.LibraryPath+":"+strings.Join(libc.configured, ":"), ":"),
+		"LD_LIBRARY_PATH=" + strings.Trim(s.LibraryPath+":"+strings.Join(libc.confFolders, ":"), ":"),
 		"GLIBC_TUNABLES=" + s.Tunables,
 		"ASAN_OPTIONS=verify_asan_link_order=0", // otherwise ASan refuses to be loaded after observer.so
 		fmt.Sprint("OBSERVER_FILLER_BYTES=", 1<<(fillers-1)),
@@ -111,14 +111,14 @@ func environment(s Scenario, libc *Libc, fillers int) []string {
 }
 
 var (
-	freeLine    = regexp.MustCompile(`(?m)^observer free (\d{1,18})$`)
-	refusedLine = regexp.MustCompile(`(?m)^observer refused (\d{1,9}) (.*)$`)
-	refusal     = regexp.MustCompile(`^(.*): cannot allocate memory in static TLS block$|` +
+	freeLine       = regexp.MustCompile(`(?m)^observer free (\d{1,18})$`)
+	refusedLine    = regexp.MustCompile(`(?m)^observer refused (\d{1,9}) (.*)$`)
+	refusalMessage = regexp.MustCompile(`^(.*): cannot allocate memory in static TLS block$|` +
 		`initial-exec TLS resolves to dynamic definition in (.*)$`)
-	atStartUp = regexp.MustCompile(
+	startUpError = regexp.MustCompile(
 		`error while loading shared libraries: (.*): cannot allocate memory in static TLS block`)
 	// The loader prints this message and continues when it cannot load a preload or an auditor.
-	ignored = regexp.MustCompile(`ERROR: ld\.so: object .*`)
+	ignoredObjectError = regexp.MustCompile(`ERROR: ld\.so: object .*`)
 )
 
 // parseObservation reads the output of fixtures/loader/observer.c and the loader's messages.
@@ -128,19 +128,19 @@ func parseObservation(s Scenario, status, stdout, stderr string) (o Observation,
 		o.FreeBytes = &free
 	}
 
-	refused, early := refusedLine.FindStringSubmatch(stdout), atStartUp.FindStringSubmatch(stderr)
+	dlopenMatch, startUpMatch := refusedLine.FindStringSubmatch(stdout), startUpError.FindStringSubmatch(stderr)
 	switch {
-	case ignored.MatchString(stderr):
-		return o, fmt.Errorf("the real loader said: %s", ignored.FindString(stderr))
-	case early != nil:
-		o.Verdict, o.Load, o.LibraryInError = Fails, cmp.Or(s.Program, minimalProgram), rootfs.Display(early[1])
-	case refused != nil:
-		i, _ := strconv.Atoi(refused[1])
-		named := refusal.FindStringSubmatch(refused[2])
-		if named == nil || i >= len(s.Loads) {
-			return o, fmt.Errorf("a load failed for another reason than static TLS: %s", rootfs.Display(refused[2]))
+	case ignoredObjectError.MatchString(stderr):
+		return o, fmt.Errorf("the real loader said: %s", ignoredObjectError.FindString(stderr))
+	case startUpMatch != nil:
+		o.Verdict, o.Load, o.LibraryInError = Fails, cmp.Or(s.Program, minimalProgram), rootfs.Display(startUpMatch[1])
+	case dlopenMatch != nil:
+		i, _ := strconv.Atoi(dlopenMatch[1])
+		libraryMatch := refusalMessage.FindStringSubmatch(dlopenMatch[2])
+		if libraryMatch == nil || i >= len(s.Loads) {
+			return o, fmt.Errorf("a load failed for another reason than static TLS: %s", rootfs.Display(dlopenMatch[2]))
 		}
-		o.Verdict, o.Load, o.LibraryInError = Fails, s.Loads[i].Name, rootfs.Display(named[1]+named[2])
+		o.Verdict, o.Load, o.LibraryInError = Fails, s.Loads[i].Name, rootfs.Display(libraryMatch[1]+libraryMatch[2])
 	case o.FreeBytes != nil && strings.HasSuffix(stdout, "\nobserver loaded\n"):
 		o.Verdict = Fits
 	default:
@@ -155,8 +155,8 @@ func parseObservation(s Scenario, status, stdout, stderr string) (o Observation,
 type tail []byte
 
 func (t *tail) Write(p []byte) (int, error) {
-	const keep = 16 << 10
+	const maxBytes = 16 << 10
 	*t = append(*t, p...)
-	*t = (*t)[max(len(*t)-keep, 0):]
+	*t = (*t)[max(len(*t)-maxBytes, 0):]
 	return len(p), nil
 }

@@ -48,7 +48,7 @@ func (lib *library) block() Block { return Block{lib.displayName(), lib.Block.Si
 func (d decision) staticBlock() StaticBlock {
 	return StaticBlock{
 		Block{d.definer.displayName(), d.block.Size, d.block.Align},
-		d.cost, d.access.Model, d.by.displayName(), demangled(d.access.Symbol.Name),
+		d.cost, d.access.Model, d.requester.displayName(), demangled(d.access.Symbol.Name),
 	}
 }
 
@@ -62,9 +62,9 @@ func (a allocation) basePrediction() Prediction {
 		},
 	}
 
-	static, stages := map[*library]bool{}, a.stages
-	for _, lib := range a.initial {
-		static[lib] = true
+	inStaticTLS, stages := map[*library]bool{}, a.stages
+	for _, lib := range a.initialLibs {
+		inStaticTLS[lib] = true
 		if lib.Block.Size > 0 {
 			p.Reserve.StartupBlocks = append(p.Reserve.StartupBlocks, lib.block())
 		}
@@ -82,13 +82,14 @@ func (a allocation) basePrediction() Prediction {
 	for i, s := range stages {
 		load := Load{Kind: s.kind, Name: rootfs.Display(s.name), StaticBlocks: []StaticBlock{}, Dynamic: []Block{}}
 		for ; len(granted) > 0 && granted[0].stage == i; granted = granted[1:] {
-			load.StaticBlocks, static[granted[0].definer] = append(load.StaticBlocks, granted[0].staticBlock()), true
+			load.StaticBlocks = append(load.StaticBlocks, granted[0].staticBlock())
+			inStaticTLS[granted[0].definer] = true
 			free -= granted[0].cost
 		}
 
 		for _, lib := range s.mapped {
-			completes := a.refused == nil || a.refused.stage > i
-			if completes && !static[lib] && lib.Block.Size > 0 {
+			loadSucceeds := a.refused == nil || a.refused.stage > i
+			if loadSucceeds && !inStaticTLS[lib] && lib.Block.Size > 0 {
 				load.Dynamic = append(load.Dynamic, lib.block())
 			}
 		}

@@ -12,7 +12,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/statictls"
 )
 
-func TestReportNamesTheDefinerTheAccessorAndOtherUsers(t *testing.T) {
+func TestReportNamesTheLibrariesThatDefineAccessAndFillStaticTLS(t *testing.T) {
 	r := newTestRoot(t, glibc236)
 	r.add("/lib/greedy.so", block(elffile.Descriptor, 500))
 	r.add("/lib/definer.so", block(elffile.Traditional, 1300))
@@ -58,11 +58,11 @@ func TestNoSmallerTunableWorks(t *testing.T) {
 
 		rootFS, s := r.rootFS(), loading(names...)
 		s.Tunables = "glibc.rtld.nns=1"
-		tuned := advice(r.predict(s))[statictls.Tune]
+		tunableAdvice := advice(r.predict(s))[statictls.Tune]
 		for optional := 0; ; optional++ {
 			s.Tunables = fmt.Sprint("glibc.rtld.nns=1:glibc.rtld.optional_static_tls=", optional)
 			if verdictOf(r, rootFS, s) == statictls.Fits {
-				r.Expect(tuned).To(ContainSubstring(s.Tunables + " "))
+				r.Expect(tunableAdvice).To(ContainSubstring(s.Tunables + " "))
 				break
 			}
 		}
@@ -108,7 +108,7 @@ func TestOffersNoPreloadThatCannotWork(t *testing.T) {
 	}
 }
 
-func TestPreloadsTheLoadWhenItsDefinersAreMany(t *testing.T) {
+func TestPreloadsTheDlopenedLibraryIfManyDependenciesNeedStaticTLS(t *testing.T) {
 	r, top := newTestRoot(t, musl), elfwriter.File{}
 	for i := range 9 {
 		top.Needed = append(top.Needed, fmt.Sprint(i, ".so"))
@@ -127,9 +127,9 @@ func TestRisks(t *testing.T) {
 	r.add("/lib/greedy.so", block(elffile.Descriptor, 500))
 	r.Expect(r.predict(loading("user.so", "definer.so")).Risks).To(BeEmpty())
 
-	touched := r.predict(loading("definer.so", "user.so"))
-	r.Expect(touched.Verdict).To(Equal(statictls.Fits))
-	r.Expect(touched.Risks).To(ConsistOf(And(HaveField("Definer", "/lib/definer.so"),
+	definerFirst := r.predict(loading("definer.so", "user.so"))
+	r.Expect(definerFirst.Verdict).To(Equal(statictls.Fits))
+	r.Expect(definerFirst.Risks).To(ConsistOf(And(HaveField("Definer", "/lib/definer.so"),
 		HaveField("FailsIf", ContainSubstring("before user.so is loaded")))))
 
 	r.Expect(r.predict(loading("user.so", "greedy.so")).Risks).To(ConsistOf(statictls.Risk{

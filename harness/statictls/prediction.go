@@ -31,7 +31,8 @@ const (
 	ByDlopen  LoadKind = "dlopen"
 )
 
-// Prediction is what the loader will do. It assumes that the program touches no dlopened TLS between loads.
+// Prediction is what the loader will do. It assumes that the program accesses no thread-local variable of a dlopened
+// library between loads.
 type Prediction struct {
 	Verdict Verdict `json:"verdict"`
 	// FreeBytes is what is left of the reserve after the last load, or when a load is refused.
@@ -100,7 +101,7 @@ type Failure struct {
 	Largest []elffile.Variable `json:"largest_variables"`
 	// NoTunable says why no value of the tunable helps, if none does.
 	NoTunable string `json:"no_tunable,omitempty"`
-	// FitsIf describes another kernel on which every load fits without a change, if there is one.
+	// FitsIf describes a kernel with another size of rseq area, if every load would fit on that kernel without a fix.
 	FitsIf string `json:"fits_if,omitempty"`
 }
 

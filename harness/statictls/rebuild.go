@@ -10,14 +10,14 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-func (an *analysis) fitsRebuilt(rebuilt map[string]elffile.Edit) bool {
-	return an.allocate(an.optional, rebuilt).refused == nil
+func (an *analysis) fitsWithEdits(edits map[string]elffile.Edit) bool {
+	return an.allocate(an.optional, edits).refused == nil
 }
 
-func (an *analysis) fixWithEdits(kind FixKind, advice string, rebuilt map[string]elffile.Edit) []Fix {
-	changed := an.scenario
-	changed.edits = rebuilt
-	return []Fix{{kind, advice, an.allocate(an.optional, rebuilt).risks(), changed}}
+func (an *analysis) fixWithEdits(kind FixKind, advice string, edits map[string]elffile.Edit) []Fix {
+	fixedScenario := an.scenario
+	fixedScenario.edits = edits
+	return []Fix{{kind, advice, an.allocate(an.optional, edits).risks(), fixedScenario}}
 }
 
 // isLibc identifies glibc, because no fix should tell the user to rebuild it.
@@ -25,29 +25,30 @@ func (lib *library) isLibc() bool { return lib.Soname == glibcSoname }
 
 // rebuildFix removes initial-exec access from each library whose relocation is refused.
 func (an *analysis) rebuildFix() []Fix {
-	rebuilt, names := map[string]elffile.Edit{}, []string{}
-	for a := an.allocation; a.refused != nil; a = an.allocate(an.optional, rebuilt) {
-		by := a.refused.by
-		if by.isLibc() || by.Program || len(names) == maxLibrariesPerFix {
+	edits, names := map[string]elffile.Edit{}, []string{}
+	for a := an.allocation; a.refused != nil; a = an.allocate(an.optional, edits) {
+		requester := a.refused.requester
+		if requester.isLibc() || requester.Program || len(names) == maxLibrariesPerFix {
 			return nil
 		}
-		rebuilt[by.resolved.Path], names = elffile.Edit{Model: elffile.Traditional}, append(names, by.displayName())
+		edits[requester.resolved.Path] = elffile.Edit{Model: elffile.Traditional}
+		names = append(names, requester.displayName())
 	}
 
 	advice := "rebuild " + strings.Join(names, " and ") + " with no initial-exec access: " +
 		"remove -ftls-model=initial-exec, tls_model attributes and initial-exec assembly, and use -fPIC"
 	if an.libc.ABI == target.ARM64 {
 		// On arm64 the compiler's default is TLSDESC, which may take space that another library needs.
-		byDefault := maps.Clone(rebuilt)
-		for name := range byDefault {
-			byDefault[name] = elffile.Edit{Model: elffile.Descriptor}
+		tlsdescEdits := maps.Clone(edits)
+		for name := range tlsdescEdits {
+			tlsdescEdits[name] = elffile.Edit{Model: elffile.Descriptor}
 		}
-		if !an.fitsRebuilt(byDefault) {
+		if !an.fitsWithEdits(tlsdescEdits) {
 			advice += " -mtls-dialect=trad"
 		}
 	}
 
-	return an.fixWithEdits(Rebuild, advice, rebuilt)
+	return an.fixWithEdits(Rebuild, advice, edits)
 }
 
 // shrinkFix finds the largest size and alignment with which the refused block would fit.
@@ -57,15 +58,15 @@ func (an *analysis) shrinkFix() []Fix {
 		return nil
 	}
 
-	sized := func(size int64) map[string]elffile.Edit {
+	editsForSize := func(size int64) map[string]elffile.Edit {
 		return map[string]elffile.Edit{d.definer.resolved.Path: {Size: size, Align: min(d.block.Align, an.start.align)}}
 	}
 
 	size := int64(sort.Search(int(min(d.block.Size, an.start.free())), func(i int) bool {
-		return !an.fitsRebuilt(sized(int64(i) + 1))
+		return !an.fitsWithEdits(editsForSize(int64(i) + 1))
 	}))
 
-	if size == 0 || !an.fitsRebuilt(sized(size)) {
+	if size == 0 || !an.fitsWithEdits(editsForSize(size)) {
 		return nil
 	}
 
@@ -78,5 +79,5 @@ func (an *analysis) shrinkFix() []Fix {
 	}
 
 	advice := "rebuild " + d.definer.displayName() + " with " + strings.Join(limits, ", and ")
-	return an.fixWithEdits(Shrink, advice, sized(size))
+	return an.fixWithEdits(Shrink, advice, editsForSize(size))
 }

@@ -10,7 +10,7 @@ import (
 // in load order, and glibc relocates dependencies first.
 func (l *linker) relocationOrder(kind LoadKind, scope []*library) []*library {
 	root := scope[0]
-	if l.libc.Name == target.Musl || root.opened {
+	if l.libc.Name == target.Musl || root.scopeSorted {
 		return l.mapped
 	}
 
@@ -21,7 +21,7 @@ func (l *linker) relocationOrder(kind LoadKind, scope []*library) []*library {
 		sorted = slices.Concat(scope[:1], l.sortOriginal(scope[1:]))
 	}
 
-	root.opened, root.sortDeps = true, slices.Clone(sorted)
+	root.scopeSorted, root.sortDeps = true, slices.Clone(sorted)
 	if kind != AtStartUp && l.libc.minor < 32 {
 		sorted = l.sortOriginal(l.mapped)
 	}
@@ -61,19 +61,19 @@ func (l *linker) sortDepthFirst(list []*library) (sorted []*library) {
 // library that depends on it. It repeats that until no library does, or until the number of times that one library has
 // been at the front shows a dependency cycle.
 func (l *linker) sortOriginal(libraries []*library) []*library {
-	type waiting struct {
+	type unsortedLibrary struct {
 		*library
-		turns int
+		timesAtFront int
 	}
 
 	var sorted []*library
-	rest := make([]waiting, len(libraries))
+	rest := make([]unsortedLibrary, len(libraries))
 	for i, lib := range libraries {
 		rest[i].library = lib
 	}
 
 	for len(rest) > 0 && !l.overWorkLimit() {
-		rest[0].turns++
+		rest[0].timesAtFront++
 		front, last := rest[0], len(rest)-1
 		for ; last > 0 && !slices.Contains(rest[last].sortDeps, front.library); last-- {
 			l.addWork(1 + len(rest[last].sortDeps))
@@ -82,10 +82,10 @@ func (l *linker) sortOriginal(libraries []*library) []*library {
 		copy(rest, rest[1:last+1])
 		rest[last] = front
 		l.addWork(len(rest))
-		if last == 0 || rest[0].turns > len(rest) {
+		if last == 0 || rest[0].timesAtFront > len(rest) {
 			sorted, rest = append(sorted, rest[0].library), rest[1:]
 			for i := range rest {
-				rest[i].turns = 0
+				rest[i].timesAtFront = 0
 			}
 		}
 	}

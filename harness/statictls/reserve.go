@@ -18,20 +18,21 @@ type area struct {
 	align int64
 	// optional is the number of bytes that TLSDESC accesses may still take.
 	optional int64
-	// rounding is the space that was added by rounding the limit up to a multiple of granule.
-	rounding, granule int64
+	// rounding is the space that was added by rounding the limit up to a multiple of limitAlign.
+	rounding, limitAlign int64
 }
 
 func roundUp(n, align int64) int64 { return (n + align - 1) &^ (align - 1) }
 
-// span returns the offsets of both ends of a block that is placed after offset.
-func (a *area) span(offset int64, b elffile.Block) (near, far int64) {
+// span returns the offsets of both ends of a block that is placed after offset. nearEnd is the end that is closer to
+// the thread pointer.
+func (a *area) span(offset int64, b elffile.Block) (nearEnd, farEnd int64) {
 	if a.libc.growsDown() {
-		far = roundUp(offset+b.Size+b.AlignOffset, b.Align) - b.AlignOffset
-		return far - b.Size, far
+		farEnd = roundUp(offset+b.Size+b.AlignOffset, b.Align) - b.AlignOffset
+		return farEnd - b.Size, farEnd
 	}
-	near = roundUp(offset-b.AlignOffset, b.Align) + b.AlignOffset
-	return near, near + b.Size
+	nearEnd = roundUp(offset-b.AlignOffset, b.Align) + b.AlignOffset
+	return nearEnd, nearEnd + b.Size
 }
 
 // layOut assigns offsets to the start-up blocks, and adds the reserve.
@@ -47,15 +48,15 @@ func layOut(c *Libc, blocks []elffile.Block, t tunables, auditors, rseq int64) a
 	var holeStart, holeEnd int64
 	for _, b := range blocks {
 		a.align = max(a.align, b.Align)
-		if _, far := a.span(holeStart, b); far <= holeEnd {
-			holeStart = far
+		if _, farEnd := a.span(holeStart, b); farEnd <= holeEnd {
+			holeStart = farEnd
 			continue
 		}
-		near, far := a.span(a.used, b)
-		if near-a.used > holeEnd-holeStart {
-			holeStart, holeEnd = a.used, near
+		nearEnd, farEnd := a.span(a.used, b)
+		if nearEnd-a.used > holeEnd-holeStart {
+			holeStart, holeEnd = a.used, nearEnd
 		}
-		a.used = far
+		a.used = farEnd
 	}
 
 	if rseq > 0 {
@@ -70,12 +71,12 @@ func layOut(c *Libc, blocks []elffile.Block, t tunables, auditors, rseq int64) a
 		a.optional = math.MaxInt64
 	}
 
-	a.granule = c.threadAlign
+	a.limitAlign = c.threadAlign
 	if c.growsDown() {
-		a.granule = a.align
+		a.limitAlign = a.align
 	}
 
-	a.limit = roundUp(a.used+surplus, a.granule)
+	a.limit = roundUp(a.used+surplus, a.limitAlign)
 	a.rounding = a.limit - a.used - surplus
 	return a
 }
@@ -94,19 +95,19 @@ type outcome struct {
 
 // allocateBlock tries to put a block in the reserve. optional is set for a TLSDESC request.
 func (a *area) allocateBlock(b elffile.Block, optional bool) outcome {
-	_, far := a.span(a.used, b)
-	o := outcome{cost: far - a.used}
+	_, farEnd := a.span(a.used, b)
+	o := outcome{cost: farEnd - a.used}
 	switch {
 	case a.libc.Name == target.Musl:
 		o.cost, o.refusal = b.Size, causeUnsupported
 	case b.Align > a.align:
 		o.cost, o.refusal = b.Size, causeAlignment
-	case far > a.limit:
-		o.refusal, o.shortfall = causeSpace, roundUp(far-a.limit, a.granule)-a.granule+a.rounding+1
+	case farEnd > a.limit:
+		o.refusal, o.shortfall = causeSpace, roundUp(farEnd-a.limit, a.limitAlign)-a.limitAlign+a.rounding+1
 	case optional && o.cost > a.optional:
 		o.refusal, o.shortfall = causeSpace, o.cost-a.optional
 	default:
-		a.used = far
+		a.used = farEnd
 		if optional {
 			a.optional -= o.cost
 		}

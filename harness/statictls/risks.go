@@ -20,16 +20,17 @@ func (a allocation) lateStaticRisks() []Risk {
 		}
 	}
 
-	late := map[*library]bool{}
+	becomesStaticLater := map[*library]bool{}
 	for _, d := range a.granted {
-		late[d.definer] = d.stage > stageOf[d.definer]
+		becomesStaticLater[d.definer] = d.stage > stageOf[d.definer]
 	}
 
 	for i, s := range a.stages {
 		listed := map[*library]bool{}
 		for _, r := range s.requests {
-			isInitialExec := r.access.Model == elffile.InitialExec && a.rebuilt[r.by.resolved.Path].Model == ""
-			if !isInitialExec || !late[r.definer] || listed[r.definer] || a.refused != nil && i >= a.refused.stage {
+			isInitialExec := r.access.Model == elffile.InitialExec && a.edits[r.requester.resolved.Path].Model == ""
+			if !isInitialExec || !becomesStaticLater[r.definer] || listed[r.definer] ||
+				a.refused != nil && i >= a.refused.stage {
 				continue
 			}
 			listed[r.definer] = true
@@ -38,7 +39,7 @@ func (a allocation) lateStaticRisks() []Risk {
 				"any thread uses its TLS, even through dlsym, before %s is loaded: "+
 					"%s then cannot load, as %s reaches %s by initial-exec",
 				rootfs.Display(a.stages[first.stage].name), rootfs.Display(s.name),
-				r.by.displayName(), demangled(r.access.Symbol.Name))})
+				r.requester.displayName(), demangled(r.access.Symbol.Name))})
 		}
 	}
 
@@ -63,8 +64,8 @@ func (an *analysis) orderRisks() (risks []Risk) {
 	for _, i := range initialExecLoads[:min(len(initialExecLoads), maxLibrariesPerFix)] {
 		a, err := an.try(an.withLoads(slices.Concat(loads[:i], loads[i+1:], loads[i:i+1])))
 		if err == nil && a.refused != nil {
-			when := rootfs.Display(loads[i].Name) + " is loaded after the others"
-			risks = append(risks, Risk{a.refused.definer.displayName(), when})
+			condition := rootfs.Display(loads[i].Name) + " is loaded after the others"
+			risks = append(risks, Risk{a.refused.definer.displayName(), condition})
 		}
 	}
 	return risks

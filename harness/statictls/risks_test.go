@@ -16,12 +16,12 @@ func TestEachFixListsItsRisks(t *testing.T) {
 	r.add("/lib/definer.so", block(elffile.Traditional, 9000))
 	r.add("/lib/user.so", user("definer.so"))
 
-	p, risky := r.predict(loading("definer.so", "user.so")), map[statictls.FixKind]int{}
+	p, riskCounts := r.predict(loading("definer.so", "user.so")), map[statictls.FixKind]int{}
 	for _, fix := range p.Fixes {
-		risky[fix.Kind] = len(fix.Risks)
+		riskCounts[fix.Kind] = len(fix.Risks)
 	}
 
-	r.Expect(risky).To(Equal(map[statictls.FixKind]int{
+	r.Expect(riskCounts).To(Equal(map[statictls.FixKind]int{
 		statictls.Tune: 1, statictls.Shrink: 1, statictls.Preload: 0, statictls.Rebuild: 0,
 	}))
 
@@ -33,20 +33,20 @@ func TestLargerRseqAreaCanShrinkTheReserve(t *testing.T) {
 	r, s := newTestRoot(t, glibc241), loading("a.so")
 	r.program(elfwriter.File{Block: elffile.Block{Size: 32, Align: 8}})
 	r.add("/lib/a.so", block(elffile.InitialExec, 1696))
-	small := r.predict(s)
-	r.Expect(small.Verdict).To(Equal(statictls.Fits))
-	r.Expect(small.Risks).To(ConsistOf(HaveField("FailsIf", ContainSubstring("rseq area has 64 bytes"))))
+	withSmallRseq := r.predict(s)
+	r.Expect(withSmallRseq.Verdict).To(Equal(statictls.Fits))
+	r.Expect(withSmallRseq.Risks).To(ConsistOf(HaveField("FailsIf", ContainSubstring("rseq area has 64 bytes"))))
 
 	s.RseqBytes = statictls.LargeRseqBytes
-	large := r.predict(s)
-	r.Expect(large.FreeBytes).To(BeEquivalentTo(1664))
-	r.Expect(large.Failure).To(HaveField("FitsIf", ContainSubstring("rseq area has 32 bytes")))
+	withLargeRseq := r.predict(s)
+	r.Expect(withLargeRseq.FreeBytes).To(BeEquivalentTo(1664))
+	r.Expect(withLargeRseq.Failure).To(HaveField("FitsIf", ContainSubstring("rseq area has 32 bytes")))
 
 	s.Tunables = "glibc.pthread.rseq=0"
 	r.Expect(r.predict(s)).To(And(HaveField("Verdict", statictls.Fits), HaveField("Risks", BeEmpty())))
 }
 
-func TestALargerRseqAreaRaisesARMsAlignmentButNotItsRounding(t *testing.T) {
+func TestLargerRseqAreaOnARM64RaisesMaxAlignButNotTheReserve(t *testing.T) {
 	r, s, aligned := newTestRoot(t, glibc241), loading("a.so"), block(elffile.InitialExec, 8)
 	aligned.ABI, aligned.Block.Align = target.ARM64, 64
 	r.write(loaderPath, string(elfwriter.File{ABI: target.ARM64}.Bytes())+glibc241)

@@ -14,19 +14,19 @@ import (
 type RootFS struct {
 	resolver *rootfs.Root
 
-	files map[string]parsed
+	files map[string]parseResult
 	libcs map[string]*Libc
 }
 
-type parsed struct {
+type parseResult struct {
 	*elffile.File
 	err error
 }
 
 // OpenRootFS opens the root filesystem in a folder. An empty name means the host's root.
 func OpenRootFS(root string) (*RootFS, error) {
-	opened, err := rootfs.Open(root)
-	return &RootFS{resolver: opened, files: map[string]parsed{}, libcs: map[string]*Libc{}}, err
+	resolver, err := rootfs.Open(root)
+	return &RootFS{resolver: resolver, files: map[string]parseResult{}, libcs: map[string]*Libc{}}, err
 }
 
 // IncompleteError means that the files that the user named are valid, but a dependency is missing or unusable.
@@ -49,8 +49,8 @@ func (root *RootFS) read(name string) (file, error) {
 		return file{}, fmt.Errorf("%s: %w", name, err)
 	}
 
-	p, seen := root.files[resolved.Path]
-	if !seen {
+	p, isCached := root.files[resolved.Path]
+	if !isCached {
 		p.File, p.err = root.parse(resolved)
 		root.files[resolved.Path] = p
 	}
@@ -62,19 +62,19 @@ func (root *RootFS) read(name string) (file, error) {
 }
 
 func (root *RootFS) parse(resolved rootfs.File) (*elffile.File, error) {
-	opened, err := root.resolver.Open(resolved)
+	handle, err := root.resolver.Open(resolved)
 	if errors.Is(err, rootfs.ErrNotRegular) {
 		return nil, err
 	} else if err != nil {
 		return nil, fmt.Errorf("cannot be read: %w", errors.Unwrap(err))
 	}
-	defer opened.Close()
-	return elffile.Read(opened, resolved.Info.Size())
+	defer handle.Close()
+	return elffile.Read(handle, resolved.Info.Size())
 }
 
 // withRootHint explains --root in the error for an absolute path that was not found.
 func (root *RootFS) withRootHint(name string, err error) error {
-	if _, missing := root.resolver.Find(name); missing != nil && path.IsAbs(name) && !root.resolver.IsHost() {
+	if _, findErr := root.resolver.Find(name); findErr != nil && path.IsAbs(name) && !root.resolver.IsHost() {
 		return fmt.Errorf("%w; an absolute path is inside --root, and a relative one can name a file outside it", err)
 	}
 	return err

@@ -23,14 +23,14 @@ func (p *process) rseqBytes() int64 {
 
 // withOtherRseqSize repeats an allocation with the other size of rseq area, and describes a kernel with that size.
 func (a allocation) withOtherRseqSize() (other allocation, condition string) {
-	p, linux := *a.process, "7.2"
+	p, linuxVersion := *a.process, "7.2"
 	p.scenario.RseqBytes = LargeRseqBytes
 	if a.scenario.RseqBytes > SmallRseqBytes {
-		p.scenario.RseqBytes, linux = SmallRseqBytes, "6.12"
+		p.scenario.RseqBytes, linuxVersion = SmallRseqBytes, "6.12"
 	}
-	return p.allocate(a.optional, a.rebuilt),
+	return p.allocate(a.optional, a.edits),
 		fmt.Sprintf("the kernel's rseq area has %d bytes, as on Linux %s (see --rseq-bytes)",
-			p.scenario.RseqBytes, linux)
+			p.scenario.RseqBytes, linuxVersion)
 }
 
 // rseqSizeRisks finds a load that fits only with this size of rseq area.

@@ -30,14 +30,15 @@ type LibraryUsage struct {
 	Error  string  `json:"error,omitempty"`
 }
 
-// Ranking lists the libraries that fail first, and then those that use the most static TLS.
+// Ranking is the result of Scan. The libraries that fail come first, then those that fit, then those that were not
+// judged. Each group is sorted by its use of static TLS, the largest first.
 type Ranking struct {
 	Libraries []LibraryUsage `json:"libraries"`
 }
 
 // Scan predicts the loading of each library under a folder, as the last load of a scenario. The
 // scenario may have no program.
-func (root *RootFS) Scan(dir string, base Scenario) (r Ranking, err error) {
+func (root *RootFS) Scan(dir string, baseScenario Scenario) (r Ranking, err error) {
 	dir = root.resolver.FromUserPath(dir)
 	folder, err := root.resolver.Find(dir)
 	if err != nil {
@@ -46,35 +47,35 @@ func (root *RootFS) Scan(dir string, base Scenario) (r Ranking, err error) {
 		return r, fmt.Errorf("%s is not a folder", dir)
 	}
 
-	if _, err = parseTunables(base.Tunables); err == nil && base.Program != "" {
-		_, err = root.link(base, new(int))
+	if _, err = parseTunables(baseScenario.Tunables); err == nil && baseScenario.Program != "" {
+		_, err = root.link(baseScenario, new(int))
 	}
 	if err != nil {
 		return r, err
 	}
 
 	// A symbolic link is scanned only if it is the first link to a file outside the folder.
-	linked := map[string]bool{}
+	linkTargets := map[string]bool{}
 	isFile := func(name string, entry fs.DirEntry) bool {
 		if entry.Type() != fs.ModeSymlink {
 			return entry.Type().IsRegular()
 		}
 
-		to, err := root.resolver.Find(name)
-		if err != nil || !to.Info.Mode().IsRegular() || linked[to.Path] {
+		linkTarget, err := root.resolver.Find(name)
+		if err != nil || !linkTarget.Info.Mode().IsRegular() || linkTargets[linkTarget.Path] {
 			return false
 		}
-		linked[to.Path] = true
-		return !strings.HasPrefix(to.Path, strings.TrimSuffix(folder.Path, "/")+"/")
+		linkTargets[linkTarget.Path] = true
+		return !strings.HasPrefix(linkTarget.Path, strings.TrimSuffix(folder.Path, "/")+"/")
 	}
 
-	err = fs.WalkDir(os.DirFS(folder.Host), ".", func(name string, entry fs.DirEntry, unreadable error) error {
+	err = fs.WalkDir(os.DirFS(folder.Host), ".", func(name string, entry fs.DirEntry, walkErr error) error {
 		name = strings.TrimSuffix(dir, "/") + "/" + name
-		if unreadable != nil {
+		if walkErr != nil {
 			r.Libraries = append(r.Libraries,
-				LibraryUsage{Library: name, Verdict: NotJudged, Error: unreadable.Error()})
+				LibraryUsage{Library: name, Verdict: NotJudged, Error: walkErr.Error()})
 		} else if isFile(name, entry) && root.isLibrary(name) {
-			r.Libraries = append(r.Libraries, root.rank(name, base))
+			r.Libraries = append(r.Libraries, root.usageOf(name, baseScenario))
 		}
 		return nil
 	})
@@ -102,7 +103,7 @@ func (root *RootFS) isLibrary(name string) bool {
 	return !errors.Is(err, elffile.ErrNotELF) && !errors.Is(err, elffile.ErrNotLoadable) && (err != nil || !f.Program)
 }
 
-func (root *RootFS) rank(name string, scenario Scenario) LibraryUsage {
+func (root *RootFS) usageOf(name string, scenario Scenario) LibraryUsage {
 	if scenario.Program == "" {
 		scenario.Program = name
 	} else {
@@ -127,7 +128,7 @@ func (root *RootFS) rank(name string, scenario Scenario) LibraryUsage {
 		}
 	}
 
-	for _, lib := range p.initial {
+	for _, lib := range p.initialLibs {
 		costs[lib] = 0
 	}
 

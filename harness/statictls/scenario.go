@@ -16,8 +16,8 @@ type Scenario struct {
 	// Program may be a library, which a minimal program then loads first.
 	Program string
 	Loads   []Dlopen
-	// minimal is the libc of that minimal program. Program is then empty.
-	minimal *Libc
+	// minimalLibc is the libc of that minimal program. Program is then empty.
+	minimalLibc *Libc
 
 	Preload, Audit        []string
 	LibraryPath, Tunables string

@@ -19,24 +19,24 @@ import (
 var (
 	errNotFound = errors.New("is in none of the folders that the loader searches")
 	// musl's loader provides all of these libraries itself.
-	partOfMusl = regexp.MustCompile(`^lib(c|pthread|rt|m|dl|util|xnet)\.`)
-	token      = regexp.MustCompile(`\$(?:\{(ORIGIN|LIB|PLATFORM)\}|(ORIGIN|LIB|PLATFORM)\b)`)
+	partOfMusl         = regexp.MustCompile(`^lib(c|pthread|rt|m|dl|util|xnet)\.`)
+	dynamicStringToken = regexp.MustCompile(`\$(?:\{(ORIGIN|LIB|PLATFORM)\}|(ORIGIN|LIB|PLATFORM)\b)`)
 )
 
 // findOrMap returns the library for a name, and maps it if it is not yet in the namespace.
-func (l *linker) findOrMap(n *namespace, name string, by *library) (*library, error) {
+func (l *linker) findOrMap(n *namespace, name string, requester *library) (*library, error) {
 	if l.libc.Name == target.Musl && partOfMusl.MatchString(name) {
 		return l.loader, nil
 	} else if l.libc.Name == target.Glibc && strings.Contains(name, "/") {
 		// Expand before the lookup, because $ORIGIN/a.so is a different file for each library that needs it.
-		name = l.expand(name, by)
+		name = l.expand(name, requester)
 	}
 
 	if known := n.names[name]; known != nil {
 		return known, nil
 	}
 
-	found, err := l.search(name, by)
+	found, err := l.search(name, requester)
 	switch {
 	case err != nil:
 		return nil, err
@@ -52,7 +52,7 @@ func (l *linker) findOrMap(n *namespace, name string, by *library) (*library, er
 
 	l.addWork(len(n.all))
 	if i < 0 {
-		i, n.all = len(n.all), append(n.all, l.newLibrary(found, by))
+		i, n.all = len(n.all), append(n.all, l.newLibrary(found, requester))
 		l.mapped = append(l.mapped, n.all[i])
 		l.registerNames(n, n.all[i])
 	}
@@ -73,14 +73,14 @@ func (l *linker) registerNames(n *namespace, lib *library) {
 	}
 }
 
-func (l *linker) search(name string, by *library) (file, error) {
+func (l *linker) search(name string, requester *library) (file, error) {
 	const maxName = 255
 	if strings.Contains(name, "/") || len(name) > maxName {
 		return l.readSameABI(name)
 	}
 
-	var skipped error
-	for candidate := range l.candidates(name, by) {
+	var skippedErr error
+	for candidate := range l.candidates(name, requester) {
 		l.addWork(pathWork + lookupWork*len(candidate))
 		if l.overWorkLimit() {
 			return file{}, errTooComplex
@@ -91,14 +91,14 @@ func (l *linker) search(name string, by *library) (file, error) {
 		case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ENOTDIR), errors.Is(err, syscall.ENAMETOOLONG):
 		case errors.Is(err, elffile.ErrForeign) && (l.libc.Name == target.Glibc || l.searchOnly),
 			errors.Is(err, fs.ErrPermission) && l.searchOnly:
-			skipped = err
+			skippedErr = err
 		default:
 			return found, err
 		}
 	}
 
-	if skipped != nil {
-		return file{}, fmt.Errorf("%s %w, and %s", name, errNotFound, skipped.Error())
+	if skippedErr != nil {
+		return file{}, fmt.Errorf("%s %w, and %s", name, errNotFound, skippedErr.Error())
 	}
 	return file{}, fmt.Errorf("%s %w", name, errNotFound)
 }
@@ -113,23 +113,26 @@ func (l *linker) readSameABI(name string) (file, error) {
 }
 
 // candidates lists the paths that the loader tries for a name, in order.
-func (l *linker) candidates(name string, by *library) iter.Seq[string] {
-	var inherited []string
-	for ancestor := by; ancestor != nil; ancestor = ancestor.parent {
+func (l *linker) candidates(name string, requester *library) iter.Seq[string] {
+	// A library inherits the folders of its parent, which is the library that first loaded it, and so on upwards.
+	var inheritedFolders []string
+	for ancestor := requester; ancestor != nil; ancestor = ancestor.parent {
 		l.addWork(1 + lookupWork*len(ancestor.folders))
 		if l.libc.Name == target.Musl || !ancestor.HasRunPath {
-			inherited = append(inherited, ancestor.folders...)
+			inheritedFolders = append(inheritedFolders, ancestor.folders...)
 		}
 	}
 
 	var folders, systemPaths []string
 	switch {
 	case l.libc.Name == target.Musl:
-		folders = slices.Concat(l.libraryPath, inherited, l.libc.beforeCache, l.libc.folders)
-	case by.HasRunPath:
-		folders, systemPaths = slices.Concat(l.libraryPath, by.folders), l.libc.systemPaths(name, by.NoDefaultFolders)
+		folders = slices.Concat(l.libraryPath, inheritedFolders, l.libc.beforeCache, l.libc.folders)
+	case requester.HasRunPath:
+		folders, systemPaths = slices.Concat(l.libraryPath, requester.folders),
+			l.libc.systemPaths(name, requester.NoDefaultLibPaths)
 	default:
-		folders, systemPaths = slices.Concat(inherited, l.libraryPath), l.libc.systemPaths(name, by.NoDefaultFolders)
+		folders, systemPaths = slices.Concat(inheritedFolders, l.libraryPath),
+			l.libc.systemPaths(name, requester.NoDefaultLibPaths)
 	}
 
 	return func(yield func(string) bool) {
@@ -185,7 +188,7 @@ func (l *linker) expand(text string, owner *library) string {
 		return ""
 	}
 
-	return token.ReplaceAllStringFunc(text, func(match string) string {
+	return dynamicStringToken.ReplaceAllStringFunc(text, func(match string) string {
 		switch name := strings.Trim(match, "${}"); {
 		case name == "ORIGIN":
 			return owner.origin

@@ -17,9 +17,11 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// found returns the path that a name resolves to. The library's TLS block must be too large to load, because the path
-// is taken from the error.
-func (r testRoot) found(name string) string { return r.predict(loading(name)).Failure.LibraryInError }
+// resolvedPath returns the path that a name resolves to. The library's TLS block must be too large to load, because the
+// path is taken from the error.
+func (r testRoot) resolvedPath(name string) string {
+	return r.predict(loading(name)).Failure.LibraryInError
+}
 
 func cacheOf(soname, path string) string {
 	const tableEnd = 48 + 24
@@ -35,12 +37,12 @@ func TestSystemFolders(t *testing.T) {
 		r.add(folder+"/a.so", block(elffile.InitialExec, 9000))
 	}
 
-	r.Expect(r.found("a.so")).To(Equal("/usr/lib/a.so"))
+	r.Expect(r.resolvedPath("a.so")).To(Equal("/usr/lib/a.so"))
 	r.write("/etc/ld.so.conf", "\uFEFFinclude ld.so.conf.d/*.conf /etc/ld.so.conf\r\n")
 	r.write("/etc/ld.so.conf.d/a.conf", "# /cached\r\n  /configured/ # ours\r\n")
-	r.Expect(r.found("a.so")).To(Equal("/configured/a.so"))
+	r.Expect(r.resolvedPath("a.so")).To(Equal("/configured/a.so"))
 	r.write("/etc/ld.so.cache", cacheOf("a.so", "/cached/a.so"))
-	r.Expect(r.found("a.so")).To(Equal("/cached/a.so"))
+	r.Expect(r.resolvedPath("a.so")).To(Equal("/cached/a.so"))
 	r.write("/etc/ld.so.preload", "absent.so a.so\n")
 	r.Expect(r.predict(loading("a.so")).Verdict).To(Equal(statictls.Fits))
 }
@@ -49,31 +51,31 @@ func TestMuslPathFileReplacesItsFolders(t *testing.T) {
 	r := newTestRoot(t, musl)
 	r.add("/lib/a.so", block(elffile.InitialExec, 1))
 	r.add("/opt/a.so", block(elffile.InitialExec, 1))
-	r.Expect(r.found("a.so")).To(Equal("/lib/a.so"))
+	r.Expect(r.resolvedPath("a.so")).To(Equal("/lib/a.so"))
 	r.write("/etc/ld-musl-x86_64.path", "/opt\n")
-	r.Expect(r.found("a.so")).To(Equal("/opt/a.so"))
+	r.Expect(r.resolvedPath("a.so")).To(Equal("/opt/a.so"))
 }
 
-func TestPathsAndTheRoot(t *testing.T) {
-	r, outside := newTestRoot(t, glibc236), testRoot{NewWithT(t), t.TempDir()}
+func TestAbsolutePathsAndSymlinksStayInsideTheRoot(t *testing.T) {
+	r, hostDir := newTestRoot(t, glibc236), testRoot{NewWithT(t), t.TempDir()}
 	r.add("/real/a.so", block(elffile.InitialExec, 9000))
-	outside.add("/dependency.so", block(elffile.InitialExec, 9000))
+	hostDir.add("/dependency.so", block(elffile.InitialExec, 9000))
 
-	outside.add("/mine.so", elfwriter.File{Needed: []string{"dependency.so"}, RunPath: "$ORIGIN"})
+	hostDir.add("/mine.so", elfwriter.File{Needed: []string{"dependency.so"}, RunPath: "$ORIGIN"})
 	for link, to := range map[string]string{
 		"absolute.so": "/real/a.so", "climbing.so": "../../../../real/a.so",
-		"host.so": outside.root + "/dependency.so",
+		"host.so": hostDir.root + "/dependency.so",
 	} {
 		r.Expect(os.Symlink(to, r.root+"/lib/"+link)).To(Succeed())
 	}
 
-	t.Chdir(outside.root)
-	r.Expect(r.found("absolute.so")).To(Equal("/lib/absolute.so"))
-	r.Expect(r.found("climbing.so")).To(Equal("/lib/climbing.so"))
-	r.Expect(r.found(r.root + "/real/a.so")).To(Equal("/real/a.so"))
-	r.Expect(r.found("mine.so")).To(Equal(outside.root + "/./dependency.so"))
+	t.Chdir(hostDir.root)
+	r.Expect(r.resolvedPath("absolute.so")).To(Equal("/lib/absolute.so"))
+	r.Expect(r.resolvedPath("climbing.so")).To(Equal("/lib/climbing.so"))
+	r.Expect(r.resolvedPath(r.root + "/real/a.so")).To(Equal("/real/a.so"))
+	r.Expect(r.resolvedPath("mine.so")).To(Equal(hostDir.root + "/./dependency.so"))
 	r.Expect(r.rootFS().Predict(loading("host.so"))).Error().To(MatchError(ContainSubstring("none of the folders")))
-	r.Expect(r.rootFS().Predict(loading(outside.root + "/mine.so"))).Error().
+	r.Expect(r.rootFS().Predict(loading(hostDir.root + "/mine.so"))).Error().
 		To(MatchError(ContainSubstring("an absolute path is inside --root")))
 }
 
@@ -110,12 +112,12 @@ func TestScanFollowsLinksThatLeadOutOfItsFolder(t *testing.T) {
 		HaveField("Library", "/d/small.so.1"))))
 }
 
-func TestBadInputIsNamed(t *testing.T) {
+func TestErrorsNameTheBadFileAndTheReason(t *testing.T) {
 	r := newTestRoot(t, glibc236)
-	whole := string(elfwriter.File{ABI: target.AMD64}.Bytes())
+	validELF := string(elfwriter.File{ABI: target.AMD64}.Bytes())
 	r.write("/text.so", "INPUT(-lc)")
-	r.write("/cut.so", whole[:len(whole)-1])
-	r.write("/riscv.so", whole[:18]+"\xf3"+whole[19:])
+	r.write("/cut.so", validELF[:len(validELF)-1])
+	r.write("/riscv.so", validELF[:18]+"\xf3"+validELF[19:])
 	r.add("/lib/arm.so", elfwriter.File{ABI: target.ARM64})
 	r.add("/huge.so", block(elffile.InitialExec, 1<<62))
 	r.add("/orphan.so", elfwriter.File{Needed: []string{"arm.so"}})
@@ -172,18 +174,18 @@ func FuzzLoaderSettings(f *testing.F) {
 
 func TestUserPathsResolveAsOnTheHost(t *testing.T) {
 	r := newTestRoot(t, glibc236)
-	above, link := testRoot{r.WithT, filepath.Dir(r.root)}, t.TempDir()+"/link"
+	parentDir, link := testRoot{r.WithT, filepath.Dir(r.root)}, t.TempDir()+"/link"
 	r.add("/a.so", block(elffile.InitialExec, 8))
 	r.add("/opt/b.so", block(elffile.InitialExec, 9000))
-	above.add("/a.so", block(elffile.InitialExec, 9000))
+	parentDir.add("/a.so", block(elffile.InitialExec, 9000))
 	r.Expect(os.Symlink(r.root, link)).To(Succeed())
 
 	t.Chdir(link)
 	rootFS, err := statictls.OpenRootFS(".")
 	r.Expect(err).NotTo(HaveOccurred())
 	for name, want := range map[string]string{
-		"../a.so": above.root + "/a.so", "lib/../../a.so": above.root + "/a.so",
-		link + "/../a.so":  above.root + "/a.so",
+		"../a.so": parentDir.root + "/a.so", "lib/../../a.so": parentDir.root + "/a.so",
+		link + "/../a.so":  parentDir.root + "/a.so",
 		link + "/opt/b.so": "/opt/b.so", "b.so": "/opt/b.so",
 	} {
 		scenario := loading(name)

@@ -124,12 +124,12 @@ func (c StaticBlock) String() string {
 }
 
 // bar draws the used part of the reserve as # and the free part as dots.
-func bar(free, whole int64) string {
+func bar(free, total int64) string {
 	const width = 40
-	if whole == 0 {
+	if total == 0 {
 		return ""
 	}
-	left := int(free * width / whole)
+	left := int(free * width / total)
 	return "[" + strings.Repeat("#", width-left) + strings.Repeat(".", left) + "]"
 }
 
@@ -164,8 +164,8 @@ func (p Prediction) writeFailure(out *lineWriter) {
 		for _, site := range access.Sites {
 			out.line("               %s", formatSite(site))
 		}
-		if more := access.SiteCount - len(access.Sites); more > 0 {
-			out.line("               and %d more", more)
+		if omittedSites := access.SiteCount - len(access.Sites); omittedSites > 0 {
+			out.line("               and %d more", omittedSites)
 		}
 	}
 

@@ -32,7 +32,7 @@ var defaultTunables = tunables{namespaces: 4, optional: 512, sort: 2, rseq: 1}
 // parseTunables parses GLIBC_TUNABLES. It rejects settings that the loader would silently ignore.
 func parseTunables(text string) (tunables, error) {
 	t := defaultTunables
-	known := map[string]struct {
+	tlsTunables := map[string]struct {
 		value            *int64
 		minimum, maximum int64
 	}{
@@ -42,16 +42,16 @@ func parseTunables(text string) (tunables, error) {
 
 	for _, setting := range split(text, ":") {
 		name, value, hasValue := strings.Cut(setting, "=")
-		tunable, relevant := known[name]
-		unrelated := strings.HasPrefix(name, "glibc.") && !strings.HasPrefix(name, "glibc.rtld.") ||
+		tunable, affectsTLS := tlsTunables[name]
+		isOtherTunable := strings.HasPrefix(name, "glibc.") && !strings.HasPrefix(name, "glibc.rtld.") ||
 			slices.Contains([]string{"glibc.rtld.enable_secure", "glibc.rtld.execstack"}, name)
 		if name == "glibc.rtld.enable_secure" && value != "0" {
 			return t, fmt.Errorf("%s makes the loader ignore preloads and tunables, which is not modelled", name)
 		}
 
-		if !hasValue || !relevant && !unrelated {
+		if !hasValue || !affectsTLS && !isOtherTunable {
 			return t, fmt.Errorf("%q sets no tunable of glibc's; write, for example, %s=2048", setting, optionalTunable)
-		} else if !relevant {
+		} else if !affectsTLS {
 			continue
 		}
 

@@ -33,8 +33,8 @@ type Verifier struct {
 	vm        *qemu.VM
 	rootFS    *RootFS
 	toolchain build.Toolchain
-	// copied has the size of each file that was copied to the guest unedited.
-	copied      map[string]int
+	// copiedSizes has the size of each file that was copied to the guest unedited.
+	copiedSizes map[string]int
 	copiedBytes int
 	fillers     int
 }
@@ -69,7 +69,7 @@ func StartVerifier(
 		return nil, err
 	}
 
-	v := &Verifier{rootFS: rootFS, toolchain: toolchain, copied: map[string]int{}}
+	v := &Verifier{rootFS: rootFS, toolchain: toolchain, copiedSizes: map[string]int{}}
 	if v.vm, err = machine.Start(ctx, io.Discard); err != nil {
 		return nil, err
 	}
@@ -90,18 +90,18 @@ func (v *Verifier) put(ctx context.Context, name string, content []byte) error {
 }
 
 // Copy copies files, links and folders into the guest's root, unless they are already there.
-func (v *Verifier) Copy(ctx context.Context, entries []rootfs.Entry, rebuilt map[string]elffile.Edit) (err error) {
+func (v *Verifier) Copy(ctx context.Context, entries []rootfs.Entry, edits map[string]elffile.Edit) (err error) {
 	for _, entry := range entries {
-		edit, edited := rebuilt[entry.Path]
-		if _, copied := v.copied[entry.Path]; copied && !edited {
+		edit, edited := edits[entry.Path]
+		if _, copied := v.copiedSizes[entry.Path]; copied && !edited {
 			continue
 		}
 
 		switch {
 		case entry.LinkTo != "":
-			v.copied[entry.Path], err = 0, v.vm.Link(ctx, rootPath+entry.Path, entry.LinkTo)
+			v.copiedSizes[entry.Path], err = 0, v.vm.Link(ctx, rootPath+entry.Path, entry.LinkTo)
 		case entry.HostFile == "":
-			v.copied[entry.Path], err = 0, v.put(ctx, path.Join(entry.Path, ".abilab-folder"), nil)
+			v.copiedSizes[entry.Path], err = 0, v.put(ctx, path.Join(entry.Path, ".abilab-folder"), nil)
 		case edited:
 			err = v.copyEdited(ctx, entry, edit)
 		default:
@@ -127,13 +127,13 @@ func (v *Verifier) copyFile(ctx context.Context, entry rootfs.Entry) error {
 			entry.HostFile, maxCopiedBytes>>20)
 	}
 
-	v.copied[entry.Path] = int(info.Size())
+	v.copiedSizes[entry.Path] = int(info.Size())
 	return v.vm.Copy(ctx, rootPath+entry.Path, entry.HostFile)
 }
 
 func (v *Verifier) copyEdited(ctx context.Context, entry rootfs.Entry, edit elffile.Edit) error {
-	v.copiedBytes -= v.copied[entry.Path]
-	delete(v.copied, entry.Path)
+	v.copiedBytes -= v.copiedSizes[entry.Path]
+	delete(v.copiedSizes, entry.Path)
 	content, err := os.ReadFile(entry.HostFile)
 	if err != nil {
 		return err
@@ -147,17 +147,17 @@ func (v *Verifier) copyEdited(ctx context.Context, entry rootfs.Entry, edit elff
 func (v *Verifier) putMinimal(ctx context.Context, libc *Libc) error {
 	if libc.Name == target.Glibc {
 		// Generate the program, because a compiled one would need the symbol versions of the toolchain's glibc.
-		minimal := elfwriter.File{ABI: libc.ABI, Interpreter: libc.Loader, Needed: []string{glibcSoname}}
-		return v.put(ctx, minimalPath, minimal.Bytes())
+		program := elfwriter.File{ABI: libc.ABI, Interpreter: libc.Loader, Needed: []string{glibcSoname}}
+		return v.put(ctx, minimalPath, program.Bytes())
 	}
 
-	built, err := v.toolchain.Build(ctx, build.Spec{
+	artifact, err := v.toolchain.Build(ctx, build.Spec{
 		Fixtures: fixtures.Loader, Source: "loader/minimal.c", Name: "minimal",
 	})
 	if err != nil {
 		return err
 	}
-	return v.vm.Copy(ctx, rootPath+minimalPath, built.Path)
+	return v.vm.Copy(ctx, rootPath+minimalPath, artifact.Path)
 }
 
 func fillerPath(power int) string { return fmt.Sprintf("/.abilab/filler%d.so", power) }

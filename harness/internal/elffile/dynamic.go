@@ -28,7 +28,7 @@ func (r *reader) readDynamic() {
 	r.strings = string(r.mapped(r.value(elf.DT_STRTAB), r.value(elf.DT_STRSZ)))
 }
 
-// value returns the value of a dynamic tag, or 0. If the tag is repeated, the last one counts, as in the loader.
+// value returns the value of a dynamic tag, or 0. If the tag is repeated, the last entry is used, as in the loader.
 func (r *reader) value(tag elf.DynTag) uint64 {
 	for _, entry := range slices.Backward(r.dynamic) {
 		if entry.tag == tag {
@@ -39,9 +39,9 @@ func (r *reader) value(tag elf.DynTag) uint64 {
 }
 
 func (r *reader) readDynamicTags(f *File) {
-	flags, more := elf.DynFlag(r.value(elf.DT_FLAGS)), elf.DynFlag1(r.value(elf.DT_FLAGS_1))
+	flags, flags1 := elf.DynFlag(r.value(elf.DT_FLAGS)), elf.DynFlag1(r.value(elf.DT_FLAGS_1))
 	f.Symbolic = flags&elf.DF_SYMBOLIC != 0
-	f.NoDefaultFolders, f.NoDlopen = more&elf.DF_1_NODEFLIB != 0, more&elf.DF_1_NOOPEN != 0
+	f.NoDefaultLibPaths, f.NoDlopen = flags1&elf.DF_1_NODEFLIB != 0, flags1&elf.DF_1_NOOPEN != 0
 
 	for _, entry := range r.dynamic {
 		switch entry.tag {
@@ -71,5 +71,5 @@ func (r *reader) readDynamicTags(f *File) {
 		f.RPath = ""
 	}
 
-	f.Program = f.Program || more&elf.DF_1_PIE != 0
+	f.Program = f.Program || flags1&elf.DF_1_PIE != 0
 }

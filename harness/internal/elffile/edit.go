@@ -24,9 +24,9 @@ func (e Edit) Block(b Block) Block {
 	return b
 }
 
-// Apply returns a copy of a library that a loader treats like the rebuilt one. If Model is set, whatever its value,
-// initial-exec relocations become Traditional ones. The code no longer matches the relocations, so the copy's
-// constructors are disabled.
+// Apply returns a copy of a library that a loader treats as it would treat the rebuilt library. If Model is set,
+// whatever its value, initial-exec relocations become Traditional ones. The code no longer matches the relocations, so
+// the copy's constructors are disabled.
 func (e Edit) Apply(library []byte) ([]byte, error) {
 	r, err := open(bytes.NewReader(library), int64(len(library)))
 	if err != nil {
@@ -56,7 +56,7 @@ func (e Edit) Apply(library []byte) ([]byte, error) {
 
 	if s, ok := r.segment(elf.PT_TLS); ok {
 		block := e.Block(Block{Size: int64(s.memorySize), Align: int64(s.align)})
-		// In both classes p_filesz and p_memsz are the fifth and sixth words, and p_align is the last.
+		// In both ELF32 and ELF64, p_filesz and p_memsz are the fifth and sixth words, and p_align is the last.
 		put(s.header+4*r.wordBytes, r.wordBytes, min(s.fileSize, uint64(block.Size)))
 		put(s.header+5*r.wordBytes, r.wordBytes, uint64(block.Size))
 		put(s.header+5*r.wordBytes+8, r.wordBytes, uint64(block.Align))

@@ -35,15 +35,16 @@ type File struct {
 	RPath, RunPath string
 	HasRunPath     bool
 	Auditors       []string
-	// Filtee is a library that glibc loads with this one, and searches before it.
+	// Filtee is the library in DT_FILTER or DT_AUXILIARY. glibc loads it with this file, and looks for symbols in it
+	// first.
 	Filtee string
 
-	Symbolic, NoDefaultFolders, NoDlopen bool
+	Symbolic, NoDefaultLibPaths, NoDlopen bool
 
 	Block Block
-	// Definitions are the thread-local variables that it exports, by name.
+	// Definitions are the thread-local variables that the file exports, by name.
 	Definitions map[string][]Symbol
-	// Accesses are its TLS relocations, in the order in which they are applied.
+	// Accesses are the file's TLS relocations, in the order in which they are applied.
 	Accesses []Access
 }
 
@@ -95,19 +96,19 @@ type segment struct {
 }
 
 func open(from io.ReaderAt, size int64) (*reader, error) {
-	r := &reader{from: from, size: uint64(size), nameBytes: 4*size + 4096}
+	r := &reader{from: from, size: uint64(size), nameBytesLeft: 4*size + 4096}
 	if !bytes.HasPrefix(r.bytesAt(0, min(r.size, 4)), []byte(elf.ELFMAG)) {
 		return nil, errors.Join(ErrNotELF, r.err)
 	}
 
-	start := r.bytesAt(0, 20)
+	headerStart := r.bytesAt(0, 20)
 	if r.err != nil {
 		return nil, r.err
 	}
 
-	class, machine := elf.Class(start[elf.EI_CLASS]), elf.Machine(byteOrder.Uint16(start[18:]))
-	r.kind, r.wordBytes = elf.Type(byteOrder.Uint16(start[16:])), 4*uint64(class)
-	if elf.Data(start[elf.EI_DATA]) != elf.ELFDATA2LSB {
+	class, machine := elf.Class(headerStart[elf.EI_CLASS]), elf.Machine(byteOrder.Uint16(headerStart[18:]))
+	r.kind, r.wordBytes = elf.Type(byteOrder.Uint16(headerStart[16:])), 4*uint64(class)
+	if elf.Data(headerStart[elf.EI_DATA]) != elf.ELFDATA2LSB {
 		return nil, fmt.Errorf("%w: it is not little-endian", ErrForeign)
 	} else if r.kind != elf.ET_EXEC && r.kind != elf.ET_DYN {
 		return nil, ErrNotLoadable
@@ -125,11 +126,11 @@ func open(from io.ReaderAt, size int64) (*reader, error) {
 
 func (r *reader) readHeaders() {
 	header := r.fields(r.bytesAt(24, 3*r.wordBytes+16))
-	_, segmentsAt, sectionsAt := header.word(), header.word(), header.word()
+	_, segmentsOffset, sectionsOffset := header.word(), header.word(), header.word()
 	header.skip(6)
 	segmentBytes, segments := header.uint(2), header.uint(2)
 	r.sectionTable = sectionTable{
-		offset: sectionsAt, entryBytes: header.uint(2), count: header.uint(2), names: header.uint(2),
+		offset: sectionsOffset, entryBytes: header.uint(2), count: header.uint(2), namesIndex: header.uint(2),
 	}
 
 	const maxSegments = 1024
@@ -138,9 +139,9 @@ func (r *reader) readHeaders() {
 		return
 	}
 
-	for entry := range slices.Chunk(r.bytesAt(segmentsAt, segments*segmentBytes), int(segmentBytes)) {
+	for entry := range slices.Chunk(r.bytesAt(segmentsOffset, segments*segmentBytes), int(segmentBytes)) {
 		f := r.fields(entry)
-		s := segment{kind: elf.ProgType(f.uint(4)), header: segmentsAt + uint64(len(r.segments))*segmentBytes}
+		s := segment{kind: elf.ProgType(f.uint(4)), header: segmentsOffset + uint64(len(r.segments))*segmentBytes}
 		if r.wordBytes == 8 {
 			s.flags = elf.ProgFlag(f.uint(4))
 		}
@@ -157,7 +158,7 @@ func (r *reader) readHeaders() {
 		}
 	}
 
-	r.checkBounds(sectionsAt, r.sectionTable.count*r.sectionTable.entryBytes)
+	r.checkBounds(sectionsOffset, r.sectionTable.count*r.sectionTable.entryBytes)
 }
 
 func (r *reader) segment(kind elf.ProgType) (segment, bool) {

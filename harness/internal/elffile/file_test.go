@@ -61,8 +61,8 @@ func FuzzRead(f *testing.F) {
 	}
 
 	// Unlike the samples, a real linker's output has sections and a GNU hash table.
-	if linked, err := os.ReadFile("/usr/bin/true"); err == nil && len(linked) < 1<<17 {
-		f.Add(linked)
+	if realProgram, err := os.ReadFile("/usr/bin/true"); err == nil && len(realProgram) < 1<<17 {
+		f.Add(realProgram)
 	}
 
 	f.Fuzz(func(t *testing.T, content []byte) {

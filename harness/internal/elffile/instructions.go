@@ -24,15 +24,15 @@ func (c code) end() uint64 { return c.start + uint64(len(c.bytes)) }
 
 // findGOTLoads finds the instructions that read a GOT slot. The ABIs prescribe their forms, so that linkers can relax
 // them. If a variable has an initial-exec access, the linker also relaxes its dynamic accesses to initial-exec. Those
-// did not cause the problem, so they are returned separately, as relaxed.
-func (r *reader) findGOTLoads(slot, got uint64) (written, relaxed []uint64) {
-	unread := r.size // limits the work if segments overlap
+// accesses did not force the variable into static TLS, so they are returned separately, in relaxed.
+func (r *reader) findGOTLoads(slot, got uint64) (fromCompiler, relaxed []uint64) {
+	bytesLeft := r.size // limits the work if segments overlap
 	for _, s := range r.segments {
-		if s.kind != elf.PT_LOAD || s.flags&elf.PF_X == 0 || s.fileSize > unread {
+		if s.kind != elf.PT_LOAD || s.flags&elf.PF_X == 0 || s.fileSize > bytesLeft {
 			continue
 		}
 
-		unread -= s.fileSize
+		bytesLeft -= s.fileSize
 		c := code{s.address, r.bytesAt(s.offset, s.fileSize)}
 		var addresses []uint64
 		switch machine := r.abi.Info().Machine; {
@@ -50,12 +50,12 @@ func (r *reader) findGOTLoads(slot, got uint64) (written, relaxed []uint64) {
 			if c.looksRelaxed(address, r.abi) {
 				relaxed = append(relaxed, address)
 			} else {
-				written = append(written, address)
+				fromCompiler = append(fromCompiler, address)
 			}
 		}
 	}
 
-	return written, relaxed
+	return fromCompiler, relaxed
 }
 
 // relaxations has the bytes that linkers put around the load when they relax a __tls_get_addr or TLSDESC call.
@@ -98,8 +98,8 @@ func (c code) x86GOTLoads(slot, got uint64, ripRelative bool) (addresses []uint6
 	return addresses
 }
 
-// lookBack is how many bytes a compiler may have scheduled between the two halves of an access.
-const lookBack = 256
+// maxGapBytes is how many bytes of other code a compiler may put between the two instructions of one access.
+const maxGapBytes = 256
 
 // arm64GOTLoads finds an ldr from the slot's offset in its page, after an adrp of that page.
 func (c code) arm64GOTLoads(slot uint64) (addresses []uint64) {
@@ -110,7 +110,7 @@ func (c code) arm64GOTLoads(slot uint64) (addresses []uint64) {
 			continue
 		}
 
-		for back := uint64(4); back <= lookBack; back += 4 {
+		for back := uint64(4); back <= maxGapBytes; back += 4 {
 			if adrp := c.at(address-back, 4); adrp&0x9f00001f == 0x90000000|load>>5&31 {
 				pages := int64(adrp>>5&0x7ffff<<2|adrp>>29&3) << 43 >> 43
 				if (address-back)/page+uint64(pages) == slot/page {
@@ -127,10 +127,10 @@ func (c code) arm64GOTLoads(slot uint64) (addresses []uint64) {
 // armGOTLoads finds a literal with the distance to the slot. The distance is from the literal itself,
 // or from an instruction that adds pc to it.
 func (c code) armGOTLoads(slot uint64) (addresses []uint64) {
-	const reach = 4096 + lookBack
+	const maxDistance = 4096 + maxGapBytes
 	for literal := c.start; literal < c.end(); literal += 4 {
 		pc := uint64(uint32(slot - c.at(literal, 4)))
-		if pc+reach < literal || pc > literal+reach {
+		if pc+maxDistance < literal || pc > literal+maxDistance {
 			continue
 		}
 
@@ -150,7 +150,7 @@ func (c code) armGOTLoads(slot uint64) (addresses []uint64) {
 
 // takesAddress reports whether an adr instruction (two Thumb encodings, one ARM) takes the literal's address.
 func (c code) takesAddress(literal uint64) bool {
-	for back := uint64(4); back < lookBack; back += 2 {
+	for back := uint64(4); back < maxGapBytes; back += 2 {
 		instruction, distance := c.at(literal-back, 4), literal-(literal-back+4)&^3
 		if instruction&0xf8ff == 0xa000|distance/4 ||
 			instruction&0xf0ffffff == 0xf20f|distance<<16 ||
@@ -161,10 +161,10 @@ func (c code) takesAddress(literal uint64) bool {
 	return false
 }
 
-// thumbLoads reports whether the last literal load into the register, before an address, reads this literal.
-func (c code) thumbLoads(before, register, literal uint64) bool {
-	for back := uint64(2); back <= lookBack; back += 2 {
-		instruction, pc := c.at(before-back, 4), (before-back+4)&^3
+// thumbLoads reports whether the last pc-relative load into the register before useAddress reads the given literal.
+func (c code) thumbLoads(useAddress, register, literal uint64) bool {
+	for back := uint64(2); back <= maxGapBytes; back += 2 {
+		instruction, pc := c.at(useAddress-back, 4), (useAddress-back+4)&^3
 		if register < 8 && instruction&0xff00 == 0x4800|register<<8 {
 			return pc+4*(instruction&0xff) == literal
 		} else if instruction&0xf000ffff == 0xf8df|register<<28 {
@@ -175,10 +175,10 @@ func (c code) thumbLoads(before, register, literal uint64) bool {
 }
 
 // armLoads is thumbLoads for ARM instructions.
-func (c code) armLoads(before, register, literal uint64) bool {
-	for back := uint64(4); back <= lookBack; back += 4 {
-		if instruction := c.at(before-back, 4); instruction&0x0ffff000 == 0x059f0000|register<<12 {
-			return before-back+8+instruction&0xfff == literal
+func (c code) armLoads(useAddress, register, literal uint64) bool {
+	for back := uint64(4); back <= maxGapBytes; back += 4 {
+		if instruction := c.at(useAddress-back, 4); instruction&0x0ffff000 == 0x059f0000|register<<12 {
+			return useAddress-back+8+instruction&0xfff == literal
 		}
 	}
 	return false

@@ -17,9 +17,9 @@ type reader struct {
 	from io.ReaderAt
 	size uint64
 	err  error
-	// nameBytes is the remaining limit on the total length of names. Names can overlap, so without a limit they could
-	// take memory quadratic in the file's size.
-	nameBytes int64
+	// nameBytesLeft is the remaining limit on the total length of names. Names can overlap, so without a limit they
+	// could take memory quadratic in the file's size.
+	nameBytesLeft int64
 
 	abi          target.ABI
 	kind         elf.Type
@@ -58,10 +58,10 @@ func (r *reader) bytesAt(offset, length uint64) []byte {
 }
 
 // locate returns the file offset of an address, and the number of bytes from there to the end of its segment.
-func (r *reader) locate(address uint64) (offset, rest uint64) {
+func (r *reader) locate(address uint64) (offset, bytesLeft uint64) {
 	for _, s := range r.segments {
-		if within := address - s.address; s.kind == elf.PT_LOAD && address >= s.address && within < s.fileSize {
-			return s.offset + within, s.fileSize - within
+		if inSegment := address - s.address; s.kind == elf.PT_LOAD && address >= s.address && inSegment < s.fileSize {
+			return s.offset + inSegment, s.fileSize - inSegment
 		}
 	}
 	return 0, 0
@@ -85,14 +85,14 @@ func (r *reader) name(table string, offset uint64) string {
 	}
 
 	name, _, _ := strings.Cut(table[offset:], "\x00")
-	r.nameBytes -= int64(len(name))
-	if r.nameBytes < 0 {
+	r.nameBytesLeft -= int64(len(name))
+	if r.nameBytesLeft < 0 {
 		r.damaged("its names add up to far more than its size")
 	}
 	return strings.Clone(name) // a substring would keep the whole table in memory
 }
 
-// fields decodes the numbers of a record in order. Reading past the end gives 0.
+// fields decodes the integer fields of a record in order. Reading past the end gives 0.
 type fields struct {
 	rest      []byte
 	wordBytes uint64

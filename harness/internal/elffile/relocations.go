@@ -29,7 +29,7 @@ type Access struct {
 	entry        uint64 // file offset of the relocation
 }
 
-// RelocationTypes lists a machine's relocations for a model, the usual one first.
+// RelocationTypes lists a machine's relocation types for a TLS access model. The most common type is first.
 func RelocationTypes(machine elf.Machine, model Model) []uint32 {
 	return relocationTypes[machine][model]
 }
@@ -66,7 +66,7 @@ func (r *reader) readAccesses() []Access {
 
 // accessesIn returns the TLS relocations of one table. It skips the relative relocations at the start of the table,
 // which are the majority in a large library.
-func (r *reader) accessesIn(table, size elf.DynTag, relative uint64, hasAddends bool) (accesses []Access) {
+func (r *reader) accessesIn(table, size elf.DynTag, relativeCount uint64, hasAddends bool) (accesses []Access) {
 	entryBytes, typeBits := 2*r.wordBytes, 8
 	if hasAddends {
 		entryBytes += r.wordBytes
@@ -82,9 +82,9 @@ func (r *reader) accessesIn(table, size elf.DynTag, relative uint64, hasAddends 
 		}
 	}
 
-	skipped := min(relative, r.value(size)/entryBytes) * entryBytes
-	offset, _ := r.locate(r.value(table) + skipped)
-	for entry := range slices.Chunk(r.mapped(r.value(table)+skipped, r.value(size)-skipped), int(entryBytes)) {
+	skipBytes := min(relativeCount, r.value(size)/entryBytes) * entryBytes
+	offset, _ := r.locate(r.value(table) + skipBytes)
+	for entry := range slices.Chunk(r.mapped(r.value(table)+skipBytes, r.value(size)-skipBytes), int(entryBytes)) {
 		f := r.fields(entry)
 		slot, info := f.word(), f.word()
 		if model, isTLS := models[uint32(info&(1<<typeBits-1))]; isTLS {

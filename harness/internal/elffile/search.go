@@ -2,9 +2,10 @@ package elffile
 
 import "github.com/abilab-dev/abilab/harness/target"
 
-// Search asks which libraries a loader maps for a program on the host.
+// Search is the input of statictls.Dependencies, which lists the libraries that a loader maps for a program on the
+// host.
 type Search struct {
-	// Program is empty to ask only about Preload and Audit.
+	// If Program is empty, only Preload, Audit and their dependencies are searched for.
 	Program, LibraryPath string
 	Preload, Audit       []string
 	Libc                 OtherLibc

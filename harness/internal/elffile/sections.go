@@ -10,7 +10,7 @@ import (
 	"slices"
 )
 
-type sectionTable struct{ offset, entryBytes, count, names uint64 }
+type sectionTable struct{ offset, entryBytes, count, namesIndex uint64 }
 
 type section struct {
 	name               string
@@ -21,7 +21,7 @@ type section struct {
 
 func (r *reader) sections() (all []section) {
 	t := r.sectionTable
-	if t.entryBytes != 6*r.wordBytes+16 || t.names >= t.count {
+	if t.entryBytes != 6*r.wordBytes+16 || t.namesIndex >= t.count {
 		return nil
 	}
 
@@ -37,7 +37,7 @@ func (r *reader) sections() (all []section) {
 		return nil
 	}
 
-	names := string(r.content(all[t.names]))
+	names := string(r.content(all[t.namesIndex]))
 	for i := range all {
 		all[i].name = r.name(names, nameOffsets[i])
 	}
@@ -51,12 +51,12 @@ func (r *reader) content(s section) []byte {
 		return nil
 	}
 
-	stored := r.bytesAt(s.offset, s.size)
+	raw := r.bytesAt(s.offset, s.size)
 	if s.flags&elf.SHF_COMPRESSED == 0 {
-		return stored
+		return raw
 	}
 
-	f := r.fields(stored)
+	f := r.fields(raw)
 	f.skip(3 * r.wordBytes)
 	unpacker, err := zlib.NewReader(bytes.NewReader(f.rest))
 	if err != nil {

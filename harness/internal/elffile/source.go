@@ -64,10 +64,10 @@ func (s *Source) LoadSymbols(from io.ReaderAt, size int64) {
 		return
 	}
 
-	texts := string(r.content(s.sections[table.link]))
+	stringTable := string(r.content(s.sections[table.link]))
 	for record := range slices.Chunk(r.content(table), int(r.symbolBytes())) {
 		if entry := r.symbolEntry(record); entry.defined {
-			s.symbols = append(s.symbols, namedSymbol{entry, r.name(texts, entry.name)})
+			s.symbols = append(s.symbols, namedSymbol{entry, r.name(stringTable, entry.name)})
 		}
 	}
 }

@@ -16,9 +16,9 @@ type Symbol struct {
 	Defined    bool
 
 	Version string // empty for none
-	// Oldest is set if the symbol has no version, or the file's first version. Hidden is set if its
+	// OldestVersion is set if the symbol has no version, or the file's first version. HiddenVersion is set if its
 	// version is not the default one.
-	Oldest, Hidden bool
+	OldestVersion, HiddenVersion bool
 }
 
 type symbolEntry struct {
@@ -49,8 +49,8 @@ func (r *reader) readTLS(f *File) {
 		return
 	}
 
-	exported := r.hashedSymbols()
-	count := exported
+	hashedCount := r.hashedSymbols()
+	count := hashedCount
 	for _, access := range f.Accesses {
 		count = max(count, access.symbolIndex+1)
 	}
@@ -73,19 +73,19 @@ func (r *reader) readTLS(f *File) {
 		}
 
 		s := Symbol{
-			Name: r.name(r.strings, entry.name), Defined: entry.defined, Oldest: true,
+			Name: r.name(r.strings, entry.name), Defined: entry.defined, OldestVersion: true,
 			Binding: elf.ST_BIND(entry.info), Visibility: elf.ST_VISIBILITY(entry.other),
 		}
 
 		if versions != nil {
-			const hidden, firstNamed = 0x8000, 2
+			const hidden, firstNamedVersion = 0x8000, 2
 			version := uint64(byteOrder.Uint16(versions[2*i:]))
 			s.Version = versionNames[version&^hidden]
-			s.Oldest, s.Hidden = version&^hidden <= firstNamed, version&hidden != 0
+			s.OldestVersion, s.HiddenVersion = version&^hidden <= firstNamedVersion, version&hidden != 0
 		}
 
 		symbols[i] = s
-		if s.Defined && i < exported && !s.Private() {
+		if s.Defined && i < hashedCount && !s.Private() {
 			f.Definitions[s.Name] = append(f.Definitions[s.Name], s)
 		}
 	}
@@ -100,7 +100,8 @@ func (s Symbol) Private() bool {
 	return s.Binding == elf.STB_LOCAL || s.Visibility == elf.STV_HIDDEN || s.Visibility == elf.STV_INTERNAL
 }
 
-// hashedSymbols counts the symbols up to the last one in the hash table. No dynamic tag gives that number.
+// hashedSymbols counts the symbols up to the last one in the hash table. No dynamic tag gives the size of the symbol
+// table.
 func (r *reader) hashedSymbols() uint64 {
 	address := r.value(elf.DT_GNU_HASH)
 	if address == 0 {
@@ -143,11 +144,11 @@ func (r *reader) hashedSymbols() uint64 {
 
 // versionNames maps the indexes of the versions that the file defines or needs to their names.
 func (r *reader) versionNames() map[uint64]string {
-	const base, maxRecords = 1, 1 << 15
+	const baseFlag, maxRecords = 1, 1 << 15
 	names, records := map[uint64]string{}, 0
 
 	// Each record of a list ends with the distance to the next.
-	each := func(address, size uint64, visit func(uint64, fields)) {
+	walkList := func(address, size uint64, visit func(uint64, fields)) {
 		for step := address; step != 0; address += step {
 			records++
 			if records > maxRecords {
@@ -162,16 +163,16 @@ func (r *reader) versionNames() map[uint64]string {
 		}
 	}
 
-	each(r.value(elf.DT_VERDEF), 20, func(address uint64, f fields) {
-		_, flags, index, _, _, detail := f.uint(2), f.uint(2), f.uint(2), f.uint(2), f.uint(4), f.uint(4)
-		if name := r.fields(r.mapped(address+detail, 4)); flags&base == 0 {
+	walkList(r.value(elf.DT_VERDEF), 20, func(address uint64, f fields) {
+		_, flags, index, _, _, auxOffset := f.uint(2), f.uint(2), f.uint(2), f.uint(2), f.uint(4), f.uint(4)
+		if name := r.fields(r.mapped(address+auxOffset, 4)); flags&baseFlag == 0 {
 			names[index] = r.name(r.strings, name.uint(4))
 		}
 	})
 
-	each(r.value(elf.DT_VERNEED), 16, func(address uint64, f fields) {
+	walkList(r.value(elf.DT_VERNEED), 16, func(address uint64, f fields) {
 		f.skip(8)
-		each(address+f.uint(4), 16, func(_ uint64, f fields) {
+		walkList(address+f.uint(4), 16, func(_ uint64, f fields) {
 			f.skip(6)
 			index := f.uint(2) & 0x7fff
 			names[index] = r.name(r.strings, f.uint(4))

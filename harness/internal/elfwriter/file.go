@@ -32,7 +32,8 @@ type Variable struct {
 	Binding    elf.SymBind
 	Visibility elf.SymVis
 	Undefined  bool
-	// An undefined variable may ask for a Version, which the library From must have.
+	// For an undefined variable, Version is the symbol version that it requires, and From is the library that must
+	// define that version.
 	Version, From string
 }
 

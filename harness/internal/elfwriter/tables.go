@@ -55,22 +55,22 @@ func elfHash(name string) (hash uint64) {
 }
 
 func (f File) writeVersions(m *image) {
-	const unversioned, own = 1, 2
+	const unversioned, ownVersion = 1, 2
 	indexes := []uint64{0, unversioned}
-	var needs []Variable
+	var versionedImports []Variable
 
 	for _, v := range f.Variables {
 		index := uint64(unversioned)
 		if v.Version != "" {
-			needs = append(needs, v)
-			index = uint64(own + len(needs))
+			versionedImports = append(versionedImports, v)
+			index = uint64(ownVersion + len(versionedImports))
 		} else if !v.Undefined && f.Version != "" {
-			index = own
+			index = ownVersion
 		}
 		indexes = append(indexes, index)
 	}
 
-	if f.Version == "" && len(needs) == 0 {
+	if f.Version == "" && len(versionedImports) == 0 {
 		return
 	}
 
@@ -81,19 +81,19 @@ func (f File) writeVersions(m *image) {
 		m.tag(elf.DT_VERDEFNUM, 2)
 		m.put(2, 1, uint64(elf.VER_FLG_BASE), unversioned, 1)
 		m.put(4, elfHash(f.Soname), 20, 28, m.addString(f.Soname), 0)
-		m.put(2, 1, 0, own, 1)
+		m.put(2, 1, 0, ownVersion, 1)
 		m.put(4, elfHash(f.Version), 20, 0, m.addString(f.Version), 0)
 	}
 
-	if len(needs) > 0 {
+	if len(versionedImports) > 0 {
 		m.tag(elf.DT_VERNEED, m.align())
-		m.tag(elf.DT_VERNEEDNUM, uint64(len(needs)))
+		m.tag(elf.DT_VERNEEDNUM, uint64(len(versionedImports)))
 	}
 
-	for i, v := range needs {
+	for i, v := range versionedImports {
 		m.put(2, 1, 1)
-		m.put(4, m.addString(v.From), 16, uint64(32*min(len(needs)-1-i, 1)), elfHash(v.Version))
-		m.put(2, 0, uint64(own+1+i))
+		m.put(4, m.addString(v.From), 16, uint64(32*min(len(versionedImports)-1-i, 1)), elfHash(v.Version))
+		m.put(2, 0, uint64(ownVersion+1+i))
 		m.put(4, m.addString(v.Version), 0)
 	}
 }
@@ -130,8 +130,8 @@ func (f File) writeRelocations(m *image, slots uint64) {
 			}
 			var symbol uint64
 			if access.Variable != "" {
-				named := func(v Variable) bool { return v.Name == access.Variable }
-				symbol = uint64(firstVariable + slices.IndexFunc(f.Variables, named))
+				isAccessed := func(v Variable) bool { return v.Name == access.Variable }
+				symbol = uint64(firstVariable + slices.IndexFunc(f.Variables, isAccessed))
 			}
 			relocate(i, symbol, elffile.RelocationTypes(machine, access.Model)[0])
 		}

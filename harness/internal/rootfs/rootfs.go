@@ -16,9 +16,9 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/hostpath"
 )
 
-// outside is the virtual folder in which the host's files appear inside a root. It lets a relative path
-// name a file outside the root.
-const outside = "/.outside-the-root"
+// hostMount is the virtual folder in which the host's files appear inside a root. It lets a relative path name a file
+// outside the root.
+const hostMount = "/.outside-the-root"
 
 // Root resolves paths, and records the files that it has visited. It is not safe for concurrent use.
 type Root struct {
@@ -26,7 +26,7 @@ type Root struct {
 	WorkDir string
 
 	dir        string // empty for the host's own root
-	alias      string // dir as the user typed it, which may contain a symbolic link
+	typedDir   string // dir as the user typed it, which may contain a symbolic link
 	lstatCache map[string]lstatResult
 	visited    map[string]Entry
 }
@@ -48,7 +48,7 @@ type File struct {
 	Info fs.FileInfo
 }
 
-// Open returns the root in a folder. An empty name means the host's root.
+// Open returns a Root whose "/" is the given folder. An empty name means the host's root.
 func Open(dir string) (*Root, error) {
 	r := &Root{lstatCache: map[string]lstatResult{}, visited: map[string]Entry{}}
 	workDir, err := syscall.Getwd()
@@ -57,10 +57,10 @@ func Open(dir string) (*Root, error) {
 	}
 
 	if dir != "" {
-		if r.alias, err = hostpath.Abs(dir); err != nil {
+		if r.typedDir, err = hostpath.Abs(dir); err != nil {
 			return nil, err
 		}
-		if r.dir, err = filepath.EvalSymlinks(r.alias); err != nil {
+		if r.dir, err = filepath.EvalSymlinks(r.typedDir); err != nil {
 			return nil, err
 		} else if !hostpath.IsDir(r.dir) {
 			return nil, fmt.Errorf("%s is not a folder", dir)
@@ -70,7 +70,7 @@ func Open(dir string) (*Root, error) {
 
 	r.WorkDir = r.FromUserPath(workDir)
 	if r.dir != "" && r.WorkDir == workDir {
-		r.WorkDir = path.Join(outside, workDir)
+		r.WorkDir = path.Join(hostMount, workDir)
 	}
 
 	r.visited[r.WorkDir] = Entry{Path: r.WorkDir}
@@ -88,7 +88,7 @@ func (r *Root) FromUserPath(name string) string {
 	}
 
 	isHostPath := !path.IsAbs(name)
-	for _, dir := range []string{r.dir, r.alias} {
+	for _, dir := range []string{r.dir, r.typedDir} {
 		if rest, ok := strings.CutPrefix(name+"/", dir+"/"); ok && !isHostPath {
 			name, isHostPath = "/"+strings.TrimSuffix(rest, "/"), true
 		}
@@ -99,38 +99,38 @@ func (r *Root) FromUserPath(name string) string {
 		if parts[i] != ".." {
 			continue
 		}
-		if before, err := r.Find(strings.Join(append(parts[:i:i], "."), "/")); err == nil && before.Path == "/" {
-			return strings.Join(append([]string{path.Join(outside, path.Dir(r.dir))}, parts[i+1:]...), "/")
+		if prefix, err := r.Find(strings.Join(append(parts[:i:i], "."), "/")); err == nil && prefix.Path == "/" {
+			return strings.Join(append([]string{path.Join(hostMount, path.Dir(r.dir))}, parts[i+1:]...), "/")
 		}
 	}
 	return name
 }
 
 // Display removes the virtual folder for host files from the paths in a text, so that it can be shown to the user.
-func Display(text string) string { return strings.ReplaceAll(text, outside, "") }
+func Display(text string) string { return strings.ReplaceAll(text, hostMount, "") }
 
-func isOutside(name string) bool { return hostpath.Within(name, outside) }
+func isOutside(name string) bool { return hostpath.Within(name, hostMount) }
 
 func (r *Root) host(name string) string {
 	if r.dir != "" && isOutside(name) {
-		return path.Join("/", name[len(outside):])
+		return path.Join("/", name[len(hostMount):])
 	}
 	return r.dir + name
 }
 
 func (r *Root) lstat(name string) lstatResult {
-	e, seen := r.lstatCache[name]
-	if seen {
+	e, isCached := r.lstatCache[name]
+	if isCached {
 		return e
 	}
 
 	if e.info, e.err = os.Lstat(r.host(name)); e.err != nil {
 		e.err = errors.Unwrap(e.err)
-	} else if name == outside+r.dir {
+	} else if name == hostMount+r.dir {
 		e.linkTo = "/"
 	} else if e.info.Mode()&fs.ModeSymlink != 0 {
 		if e.linkTo, e.err = os.Readlink(r.host(name)); isOutside(name) && path.IsAbs(e.linkTo) {
-			e.linkTo = outside + e.linkTo
+			e.linkTo = hostMount + e.linkTo
 		}
 	}
 
@@ -145,17 +145,17 @@ func (r *Root) Find(name string) (File, error) {
 		return File{}, syscall.ENAMETOOLONG
 	}
 
-	at, links := r.WorkDir, 0
+	current, links := r.WorkDir, 0
 	if path.IsAbs(name) {
-		at = "/"
+		current = "/"
 	}
 
 	for rest := strings.Split(name, "/"); len(rest) > 0; {
 		if rest[0] == ".." {
-			r.visited[at] = Entry{Path: at}
+			r.visited[current] = Entry{Path: current}
 		}
 
-		next := path.Join(at, rest[0])
+		next := path.Join(current, rest[0])
 		e := r.lstat(next)
 		switch rest = rest[1:]; {
 		case e.err != nil:
@@ -163,19 +163,19 @@ func (r *Root) Find(name string) (File, error) {
 		case e.linkTo == "" && len(rest) > 0 && !e.info.IsDir():
 			return File{}, syscall.ENOTDIR
 		case e.linkTo == "":
-			at = next
+			current = next
 		case links == maxLinks:
 			return File{}, syscall.ELOOP
 		default:
 			r.visited[next] = Entry{Path: next, LinkTo: e.linkTo}
 			links, rest = links+1, append(strings.Split(e.linkTo, "/"), rest...)
 			if path.IsAbs(e.linkTo) {
-				at = "/"
+				current = "/"
 			}
 		}
 	}
 
-	return File{at, r.host(at), r.lstat(at).info}, nil
+	return File{current, r.host(current), r.lstat(current).info}, nil
 }
 
 // ErrNotRegular is for a folder, a pipe or a device.

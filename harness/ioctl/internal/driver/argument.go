@@ -35,8 +35,8 @@ const (
 	maxArgumentBytes = 256 << 10
 	bufferBytes      = 32 << 10
 	maxBuffers       = 16
-	// openEndBytes is the extra space after an argument whose size is not known.
-	openEndBytes = 4096
+	// unknownSizeBytes is the extra space after an argument whose size is not known.
+	unknownSizeBytes = 4096
 	// Only filledElements elements of an array are filled. Only textBytes bytes behind a char pointer are compared.
 	filledElements, textBytes = 4, 64
 )
@@ -57,13 +57,14 @@ type field struct {
 	target       int // the block that a pointer points at, or 0
 	// keepZero is set for a reserved field, and for an array element after the first filledElements.
 	keepZero bool
-	// union describes the outermost enclosing union whose layout differs. member is the index of its member.
+	// union describes the outermost enclosing union whose layout differs. member is the index of the union member that
+	// contains this field.
 	union  string
 	member int
 }
 
-// moved reports whether the field's offset or width differs between the two sides.
-func (f field) moved() bool {
+// layoutDiffers reports whether the field's offset or width differs between the two sides.
+func (f field) layoutDiffers() bool {
 	return f.offset[native] != f.offset[compat] || f.bits[native] != f.bits[compat]
 }
 
@@ -93,16 +94,16 @@ type image [][]byte
 // get reads the field from an image. All five ABIs are little-endian.
 func (f field) get(s side, from image) (value int64) {
 	for bit := range f.bits[s] {
-		at := f.offset[s] + bit
-		value |= int64(from[f.block][at/8]>>(at%8)&1) << bit
+		pos := f.offset[s] + bit
+		value |= int64(from[f.block][pos/8]>>(pos%8)&1) << bit
 	}
 	return extend(value, f.bits[s], f.kind)
 }
 
 func (f field) set(s side, in image, value int64) {
 	for bit := range f.bits[s] {
-		at := f.offset[s] + bit
-		in[f.block][at/8] = in[f.block][at/8]&^(1<<(at%8)) | byte(value>>bit&1)<<(at%8)
+		pos := f.offset[s] + bit
+		in[f.block][pos/8] = in[f.block][pos/8]&^(1<<(pos%8)) | byte(value>>bit&1)<<(pos%8)
 	}
 }
 
@@ -115,21 +116,21 @@ type argument struct {
 	guarded bool
 }
 
-// typed reports whether the argument's type is known for both sides.
-func (a argument) typed() bool {
+// hasKnownType reports whether the argument's type is known for both sides.
+func (a argument) hasKnownType() bool {
 	return a.views[native].Argument != nil && a.views[compat].Argument != nil
 }
 
 func newArgument(nativeView, compatView uapi.View) argument {
 	a := argument{views: [2]uapi.View{nativeView, compatView}, blocks: []block{{path: "(*arg)"}}}
 	types := typePair{nativeView.Argument, compatView.Argument}
-	a.guarded = a.typed() && !types[native].IsOpenEnded()
-	if !a.typed() {
+	a.guarded = a.hasKnownType() && !types[native].IsOpenEnded()
+	if !a.hasKnownType() {
 		a.guarded = nativeView.Size() > 0
 		for _, s := range sides {
 			types[s] = bytesType(a.views[s].Size())
 			if !a.guarded {
-				types[s] = bytesType(openEndBytes / 8)
+				types[s] = bytesType(unknownSizeBytes / 8)
 			}
 		}
 	}
@@ -137,7 +138,7 @@ func newArgument(nativeView, compatView uapi.View) argument {
 	for _, s := range sides {
 		a.blocks[0].size[s], a.blocks[0].address[s] = types[s].Size, memoryStart+memorySize-types[s].Size
 		if !a.guarded {
-			a.blocks[0].address[s] = memoryStart + memorySize - maxArgumentBytes - openEndBytes
+			a.blocks[0].address[s] = memoryStart + memorySize - maxArgumentBytes - unknownSizeBytes
 		}
 	}
 
@@ -154,60 +155,60 @@ func bytesType(count int64) *uapi.Type {
 var reservedName = regexp.MustCompile(
 	`(?i)reserved|unused|spare|mbz|obsolete|deprecated|^indirect$|^_*(pad|res[v_\d]|rsv)|_pad`)
 
-// walk adds the fields of a type. at gives the type's position.
-func (a *argument) walk(t typePair, at field) {
+// walk adds the fields of a type. pos has the path, block and offsets at which the type starts.
+func (a *argument) walk(t typePair, pos field) {
 	if (t[native].Kind >= uapi.Array || t[compat].Kind >= uapi.Array) && t[native].Kind != t[compat].Kind {
 		return
 	}
 
-	switch at.kind = t[native].Kind; at.kind {
+	switch pos.kind = t[native].Kind; pos.kind {
 	case uapi.Struct, uapi.Union:
-		a.walkMembers(t, at)
+		a.walkMembers(t, pos)
 	case uapi.Array:
-		a.walkElements(t, at)
+		a.walkElements(t, pos)
 	default:
-		if !at.bitField {
-			at.bits = intPair{t[native].Size * 8, t[compat].Size * 8}
+		if !pos.bitField {
+			pos.bits = intPair{t[native].Size * 8, t[compat].Size * 8}
 		}
-		if min(at.bits[native], at.bits[compat]) == 0 || max(at.bits[native], at.bits[compat]) > 64 {
+		if min(pos.bits[native], pos.bits[compat]) == 0 || max(pos.bits[native], pos.bits[compat]) > 64 {
 			return
 		}
-		if at.kind == uapi.Pointer && t[compat].Kind == uapi.Pointer && at.union == "" && !at.keepZero &&
+		if pos.kind == uapi.Pointer && t[compat].Kind == uapi.Pointer && pos.union == "" && !pos.keepZero &&
 			len(a.blocks) <= maxBuffers {
-			at.target = len(a.blocks)
+			pos.target = len(a.blocks)
 		}
-		a.fields = append(a.fields, at)
-		if at.target != 0 {
-			a.walkPointee(typePair{t[native].Element, t[compat].Element}, at)
+		a.fields = append(a.fields, pos)
+		if pos.target != 0 {
+			a.walkPointee(typePair{t[native].Element, t[compat].Element}, pos)
 		}
 	}
 }
 
-func (a *argument) walkMembers(t typePair, at field) {
-	startsUnion := at.kind == uapi.Union && at.union == "" && !uapi.SameLayout(t[native], t[compat])
-	others := slices.Clone(t[compat].Members)
+func (a *argument) walkMembers(t typePair, pos field) {
+	startsUnion := pos.kind == uapi.Union && pos.union == "" && !uapi.SameLayout(t[native], t[compat])
+	compatMembers := slices.Clone(t[compat].Members)
 	for i, nativeMember := range t[native].Members {
 		// Anonymous members are matched in order.
-		found := slices.IndexFunc(others, func(m uapi.Member) bool { return m.Name == nativeMember.Name })
-		if found < 0 {
+		index := slices.IndexFunc(compatMembers, func(m uapi.Member) bool { return m.Name == nativeMember.Name })
+		if index < 0 {
 			continue
 		}
 
-		compatMember, inner := others[found], at
-		others = slices.Delete(others, found, found+1)
-		pointer, isWhole := strings.CutPrefix(at.path, "(*")
-		if nativeMember.Name != "" && isWhole && strings.HasSuffix(pointer, ")") {
+		compatMember, inner := compatMembers[index], pos
+		compatMembers = slices.Delete(compatMembers, index, index+1)
+		pointer, isDereference := strings.CutPrefix(pos.path, "(*")
+		if nativeMember.Name != "" && isDereference && strings.HasSuffix(pointer, ")") {
 			inner.path = strings.TrimSuffix(pointer, ")") + "->" + nativeMember.Name
 		} else if nativeMember.Name != "" {
 			inner.path += "." + nativeMember.Name
 		}
 
-		inner.offset = intPair{at.offset[native] + nativeMember.Offset, at.offset[compat] + compatMember.Offset}
+		inner.offset = intPair{pos.offset[native] + nativeMember.Offset, pos.offset[compat] + compatMember.Offset}
 		inner.bits, inner.bitField = intPair{nativeMember.Bits(), compatMember.Bits()}, nativeMember.Width > 0
-		inner.keepZero = at.keepZero || reservedName.MatchString(nativeMember.Name)
+		inner.keepZero = pos.keepZero || reservedName.MatchString(nativeMember.Name)
 		if startsUnion {
 			inner.union = fmt.Sprintf("the union at byte %d of %s",
-				at.offset[native]/8, displayPath(a.blocks[at.block].path))
+				pos.offset[native]/8, displayPath(a.blocks[pos.block].path))
 			inner.member = i
 		}
 
@@ -215,26 +216,26 @@ func (a *argument) walkMembers(t typePair, at field) {
 	}
 }
 
-func (a *argument) walkElements(t typePair, at field) {
+func (a *argument) walkElements(t typePair, pos field) {
 	if t[native].Count != t[compat].Count && t[native].Element.Size != t[compat].Element.Size {
 		// This is a bitmap of longs, so its bytes mean the same to both sides.
 		t = typePair{bytesType(t[native].Size), bytesType(t[compat].Size)}
-		at.path = "((unsigned char *)" + at.path + ")"
+		pos.path = "((unsigned char *)" + pos.path + ")"
 	}
 
 	count := min(t[native].Count, t[compat].Count)
-	isLast := at.block == 0 && at.offset[native]+64 > a.blocks[0].size[native]*8
-	if count == 0 && isLast && !a.guarded && t[native].Element.Size <= maxArgumentBytes-at.offset[native]/8 {
+	isLast := pos.block == 0 && pos.offset[native]+64 > a.blocks[0].size[native]*8
+	if count == 0 && isLast && !a.guarded && t[native].Element.Size <= maxArgumentBytes-pos.offset[native]/8 {
 		// Give a flexible array at the end of the argument one element.
 		count = 1
 		for _, s := range sides {
-			a.blocks[0].size[s] = max(a.blocks[0].size[s], at.offset[s]/8+t[s].Element.Size)
+			a.blocks[0].size[s] = max(a.blocks[0].size[s], pos.offset[s]/8+t[s].Element.Size)
 		}
 	}
 
 	for i := range count {
-		inner := at
-		inner.path, inner.keepZero = fmt.Sprintf("%s[%d]", at.path, i), at.keepZero || i >= filledElements
+		inner := pos
+		inner.path, inner.keepZero = fmt.Sprintf("%s[%d]", pos.path, i), pos.keepZero || i >= filledElements
 		for _, s := range sides {
 			inner.offset[s] += i * t[s].Element.Size * 8
 		}

@@ -43,12 +43,12 @@ func buildCaller(
 	}
 
 	program, err := toolchain.Build(ctx, spec)
-	if refusal, refused := errors.AsType[*build.RefusedError](err); refused && preamble.SetupFile != "" {
-		if strings.Contains(refusal.Output, "undefined reference to `setup'") {
+	if buildErr, buildFailed := errors.AsType[*build.RefusedError](err); buildFailed && preamble.SetupFile != "" {
+		if strings.Contains(buildErr.Output, "undefined reference to `setup'") {
 			return nil, fmt.Errorf("%s must define void setup(struct ioctl_call *call)", preamble.SetupFile)
 		}
 		return nil, fmt.Errorf("%s does not build for %s:\n%s",
-			preamble.SetupFile, t.ABI, strings.TrimSpace(uapi.HostPaths(refusal.Output)))
+			preamble.SetupFile, t.ABI, strings.TrimSpace(uapi.HostPaths(buildErr.Output)))
 	} else if err != nil {
 		return nil, err
 	}

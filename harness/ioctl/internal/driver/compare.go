@@ -11,7 +11,8 @@ type difference struct {
 	trial int
 	// subject identifies what differs, and is the same in every run. text describes the values in this run.
 	subject, text string
-	// For a difference in a value, these are the field, and the getter that returned it, if any.
+	// For a difference in a value, field is the field that differs. getter is the ioctl that returned that field, or
+	// nil if the tested ioctl did.
 	field  *field
 	getter *getter
 	// unwritten is set if the driver left the field unchanged, which random variation cannot explain.
@@ -27,36 +28,37 @@ const (
 // comparison compares one 32-bit run with all the native runs.
 type comparison struct {
 	plan
-	natives []run
-	got     run
-	// unknown is each side's errno for a command that the driver does not have, or zero if it is not yet known.
-	unknown errnoPair
+	nativeRuns []run
+	compatRun  run
+	// unknownCmdErrnos has each side's errno for a command that the driver does not have, or zero if it is not yet
+	// known.
+	unknownCmdErrnos errnoPair
 
 	differences []difference
-	// uncertain has the reasons why the comparison is inconclusive.
-	uncertain []string
-	// ignored are the values that vary between native runs.
-	ignored map[string]bool
-	// noisy are the subjects that vary between native runs in some trial. If they are stable in another
+	// inconclusiveReasons has the reasons why the comparison is inconclusive.
+	inconclusiveReasons []string
+	// ignoredValues are the values that are not compared, because they vary between native runs.
+	ignoredValues map[string]bool
+	// varyingSubjects are the subjects that vary between native runs in some trial. If they are stable in another
 	// trial, that may be chance.
-	noisy map[string]bool
-	// accepted are the trials that succeeded on both sides. returned are the fields that the driver set to the same
-	// non-zero value on both sides.
-	accepted []int
-	returned map[int]bool
-	// touchesEnd is set if both sides get EFAULT when the last field extends into the guard page.
-	touchesEnd bool
+	varyingSubjects map[string]bool
+	// successfulTrials are the trials that succeeded on both sides. returnedFields are the fields that the driver set
+	// to the same non-zero value on both sides.
+	successfulTrials []int
+	returnedFields   map[int]bool
+	// accessesLastByte is set if both sides get EFAULT when the last field extends into the guard page.
+	accessesLastByte bool
 }
 
-func compare(p plan, natives []run, got run, unknown errnoPair) *comparison {
+func compare(p plan, nativeRuns []run, got run, unknownCmdErrnos errnoPair) *comparison {
 	c := &comparison{
-		plan: p, natives: natives, got: got, unknown: unknown,
-		ignored: map[string]bool{}, noisy: map[string]bool{}, returned: map[int]bool{},
+		plan: p, nativeRuns: nativeRuns, compatRun: got, unknownCmdErrnos: unknownCmdErrnos,
+		ignoredValues: map[string]bool{}, varyingSubjects: map[string]bool{}, returnedFields: map[int]bool{},
 	}
 
 	for i := range p.trials {
-		if slices.ContainsFunc(natives, func(r run) bool { return i >= len(r.calls) }) {
-			c.uncertain = append(c.uncertain, "a native rerun ended early")
+		if slices.ContainsFunc(nativeRuns, func(r run) bool { return i >= len(r.calls) }) {
+			c.inconclusiveReasons = append(c.inconclusiveReasons, "a native rerun ended early")
 			return c
 		} else if i < len(got.calls) {
 			c.compareTrial(i)
@@ -64,12 +66,12 @@ func compare(p plan, natives []run, got run, unknown errnoPair) *comparison {
 	}
 
 	c.differences = slices.DeleteFunc(c.differences, func(d difference) bool {
-		if c.noisy[d.subject] && !d.unwritten && d.getter == nil {
-			c.ignored[displayPath(d.subject)] = true
+		if c.varyingSubjects[d.subject] && !d.unwritten && d.getter == nil {
+			c.ignoredValues[displayPath(d.subject)] = true
 		}
 		// ENOTTY always counts as a difference, even if the outcome of the native calls varies.
-		return c.noisy[d.subject] && !d.unwritten &&
-			(d.subject != outcomeSubject || c.got.calls[d.trial].errno != syscall.ENOTTY)
+		return c.varyingSubjects[d.subject] && !d.unwritten &&
+			(d.subject != outcomeSubject || c.compatRun.calls[d.trial].errno != syscall.ENOTTY)
 	})
 
 	if got.failure != "" {
@@ -87,34 +89,35 @@ func (c *comparison) addDifference(trial int, subject, text string) *difference 
 	return &c.differences[len(c.differences)-1]
 }
 
-// nativeValues returns one value of a trial from each native run. If they differ, it marks the subject as noisy.
+// nativeValues returns one value of a trial from each native run. If they differ, it adds the subject to
+// varyingSubjects.
 func nativeValues[T comparable](c *comparison, trial int, subject string, pick func(call) T) (values []T, stable bool) {
-	for _, r := range c.natives {
+	for _, r := range c.nativeRuns {
 		values = append(values, pick(r.calls[trial]))
 	}
 	stable = len(slices.Compact(slices.Clone(values))) == 1
 	if !stable {
-		c.noisy[subject] = true
+		c.varyingSubjects[subject] = true
 	}
 	return values, stable
 }
 
 func (c *comparison) compareTrial(i int) {
-	t, want, got := c.trials[i], c.natives[0].calls[i], c.got.calls[i]
+	t, want, got := c.trials[i], c.nativeRuns[0].calls[i], c.compatRun.calls[i]
 	_, stable := nativeValues(c, i, outcomeSubject, call.outcome)
 	switch {
 	case !stable:
 	case t.crossesGuard:
 		last, _ := c.lastField()
-		c.touchesEnd = c.touchesEnd || want.errno == syscall.EFAULT && got.errno == syscall.EFAULT
+		c.accessesLastByte = c.accessesLastByte || want.errno == syscall.EFAULT && got.errno == syscall.EFAULT
 		if want.errno == syscall.EFAULT && got.ok() {
-			c.uncertain = append(c.uncertain, "the driver touches "+last.name()+
+			c.inconclusiveReasons = append(c.inconclusiveReasons, "the driver touches "+last.name()+
 				" for a native caller and not all of it for this one, so it may assume another layout")
 		}
 	case want.outcome() != got.outcome():
 		c.compareOutcomes(i, want, got)
 	case want.ok():
-		c.accepted = append(c.accepted, i)
+		c.successfulTrials = append(c.successfulTrials, i)
 		c.compareResult(i)
 		c.compareFields(i)
 		c.compareReadback(i)
@@ -128,28 +131,28 @@ func (c *comparison) compareOutcomes(i int, want, got call) {
 		// A compat handler may read through a bad pointer before it reaches the check that the native
 		// handler does first.
 	case allowedReason != "":
-		c.uncertain = append(c.uncertain, text+allowedReason)
+		c.inconclusiveReasons = append(c.inconclusiveReasons, text+allowedReason)
 	case got.errno == syscall.EFAULT && c.guarded && !t.byValue:
 		c.addDifference(i, outcomeSubject, fmt.Sprintf(
 			"%s: the driver reaches beyond its %d bytes, or misreads a pointer", text, c.blocks[0].size[compat]))
-	case !got.ok() && got.errno == c.unknown[compat]:
+	case !got.ok() && got.errno == c.unknownCmdErrnos[compat]:
 		c.addDifference(i, outcomeSubject, text+", as for a command that does not exist")
 	default:
 		c.addDifference(i, outcomeSubject, text)
 	}
 }
 
-// allowedReason says why a correct driver might answer the two sides differently, or returns "".
+// allowedReason says why a correct driver might return different results to the two sides, or returns "".
 func (c *comparison) allowedReason(t trial, want, got call) string {
-	refused, faults := !want.ok() && !got.ok(), want.errno == syscall.EFAULT || got.errno == syscall.EFAULT
+	bothFail, faults := !want.ok() && !got.ok(), want.errno == syscall.EFAULT || got.errno == syscall.EFAULT
 	switch {
-	case refused && errnoPair{want.errno, got.errno} == c.unknown &&
-		!slices.ContainsFunc(c.natives[0].calls, call.ok):
+	case bothFail && errnoPair{want.errno, got.errno} == c.unknownCmdErrnos &&
+		!slices.ContainsFunc(c.nativeRuns[0].calls, call.ok):
 		return ", as each does for a command that does not exist"
 	case want.ok() && (got.errno == syscall.EOVERFLOW || got.errno == syscall.EFBIG) &&
-		(!c.typed() || c.overflows(want.after)):
+		(!c.hasKnownType() || c.overflows(want.after)):
 		return ", which is correct if the result does not fit in 32 bits"
-	case refused && faults && !t.fromSetup && slices.ContainsFunc(c.got.calls, call.ok):
+	case bothFail && faults && !t.fromSetup && slices.ContainsFunc(c.compatRun.calls, call.ok):
 		// For example, EVIOCSMASK checks that a size is a multiple of the caller's long before it uses the address.
 		return " for " + t.name + ", one of which the driver seems to use as an address; other calls succeed"
 	case t.garbage && got.errno == syscall.EINVAL:
@@ -159,9 +162,9 @@ func (c *comparison) allowedReason(t trial, want, got call) string {
 }
 
 // overflows reports whether a native result has a value that does not fit in its 32-bit field.
-func (c *comparison) overflows(answer image) bool {
+func (c *comparison) overflows(nativeMemory image) bool {
 	return slices.ContainsFunc(c.fields, func(f field) bool {
-		return f.truncate(f.get(native, answer)) != f.get(native, answer)
+		return f.truncate(f.get(native, nativeMemory)) != f.get(native, nativeMemory)
 	})
 }
 

@@ -27,15 +27,16 @@ func spanPlan() plan {
 	return p
 }
 
-// answer describes a fake driver. Each call fails, or sets some fields and leaves the others.
-type answer struct {
+// fakeDriver simulates a driver. Each call fails, or sets some fields and leaves the others.
+type fakeDriver struct {
 	errno, crossesGuard syscall.Errno
-	// generated is the error for every trial but the first. garbage is the error for the trial that fills the padding.
-	generated, garbage syscall.Errno
-	fields             map[int]int64
+	// generatedErrno is the error for every trial but the first. garbage is the error for the trial that fills the
+	// padding.
+	generatedErrno, garbage syscall.Errno
+	fields                  map[int]int64
 }
 
-func (a answer) run(p plan, on side) run {
+func (a fakeDriver) run(p plan, on side) run {
 	r := run{ready: true, fromSetup: p.image(on, trial{})}
 	for _, t := range p.trials {
 		c, values := call{errno: a.errno}, map[int]int64{}
@@ -47,7 +48,7 @@ func (a answer) run(p plan, on side) run {
 			c.errno = cmp.Or(c.errno, a.garbage)
 		}
 		if !t.fromSetup {
-			c.errno = cmp.Or(c.errno, a.generated)
+			c.errno = cmp.Or(c.errno, a.generatedErrno)
 		}
 
 		maps.Copy(values, a.fields)
@@ -59,101 +60,101 @@ func (a answer) run(p plan, on side) run {
 }
 
 func TestVerdicts(t *testing.T) {
-	sets := func(start, length int64) answer { return answer{fields: map[int]int64{0: start, 1: length}} }
-	fails := func(errno syscall.Errno) answer { return answer{errno: errno, crossesGuard: errno} }
+	sets := func(start, length int64) fakeDriver { return fakeDriver{fields: map[int]int64{0: start, 1: length}} }
+	fails := func(errno syscall.Errno) fakeDriver { return fakeDriver{errno: errno, crossesGuard: errno} }
 	for name, c := range map[string]struct {
-		natives, compats []answer // used in turn, and repeated
-		want             string
+		nativeRuns, compatRuns []fakeDriver // used in turn, and repeated
+		want                   string
 	}{
 		"alike": {
-			[]answer{sets(5, -6)}, []answer{sets(5, -6)},
+			[]fakeDriver{sets(5, -6)}, []fakeDriver{sets(5, -6)},
 			"translated: length moves",
 		},
 		"another value": {
-			[]answer{sets(5, 6)}, []answer{sets(5, 7)},
+			[]fakeDriver{sets(5, 6)}, []fakeDriver{sets(5, 7)},
 			"broken: length comes back as 6 natively and 7",
 		},
 		"a field left out": {
-			[]answer{sets(5, 0)}, []answer{{fields: map[int]int64{0: 5}}},
+			[]fakeDriver{sets(5, 0)}, []fakeDriver{{fields: map[int]int64{0: 5}}},
 			"broken: is left at",
 		},
 		"another field varies": {
-			[]answer{sets(10, 6), sets(30, 6)}, []answer{sets(99, 6)},
+			[]fakeDriver{sets(10, 6), sets(30, 6)}, []fakeDriver{sets(99, 6)},
 			"translated: varies between native runs: start",
 		},
 		"a field varies late": {
-			[]answer{sets(0, 6), sets(0, 6), sets(0, 6), sets(1, 6)}, []answer{sets(1, 6)},
+			[]fakeDriver{sets(0, 6), sets(0, 6), sets(0, 6), sets(1, 6)}, []fakeDriver{sets(1, 6)},
 			"translated: length moves",
 		},
 		"moved field varies": {
-			[]answer{sets(5, 100), sets(5, 300)}, []answer{sets(5, 9999)},
+			[]fakeDriver{sets(5, 100), sets(5, 300)}, []fakeDriver{sets(5, 9999)},
 			"inconclusive: no field that moves",
 		},
 		"wrong now and then": {
-			[]answer{sets(5, 6)}, []answer{sets(5, 7), sets(5, 6)},
+			[]fakeDriver{sets(5, 6)}, []fakeDriver{sets(5, 7), sets(5, 6)},
 			"inconclusive: in some runs",
 		},
 		"too large to tell": {
-			[]answer{sets(5, 1<<40)}, []answer{sets(5, 1<<31-1)},
+			[]fakeDriver{sets(5, 1<<40)}, []fakeDriver{sets(5, 1<<31-1)},
 			"inconclusive: does not fit",
 		},
 		"silently truncated": {
-			[]answer{sets(5, 1<<40|6)}, []answer{sets(5, 6)},
+			[]fakeDriver{sets(5, 1<<40|6)}, []fakeDriver{sets(5, 6)},
 			"inconclusive: does not fit",
 		},
 		"rightly overflowing": {
-			[]answer{sets(5, 1<<40)}, []answer{fails(syscall.EOVERFLOW)},
+			[]fakeDriver{sets(5, 1<<40)}, []fakeDriver{fails(syscall.EOVERFLOW)},
 			"inconclusive: correct if",
 		},
 		"wrongly overflowing": {
-			[]answer{sets(5, 6)}, []answer{fails(syscall.EOVERFLOW)},
+			[]fakeDriver{sets(5, 6)}, []fakeDriver{fails(syscall.EOVERFLOW)},
 			"broken: EOVERFLOW",
 		},
 		"nothing to see": {
-			[]answer{{crossesGuard: syscall.EFAULT}}, []answer{{crossesGuard: syscall.EFAULT}},
+			[]fakeDriver{{crossesGuard: syscall.EFAULT}}, []fakeDriver{{crossesGuard: syscall.EFAULT}},
 			"inconclusive: a misreading would not show",
 		},
 		"stops short": {
-			[]answer{{crossesGuard: syscall.EFAULT}}, []answer{{}},
+			[]fakeDriver{{crossesGuard: syscall.EFAULT}}, []fakeDriver{{}},
 			"inconclusive: touches length for a native caller",
 		},
 		"refused alike": {
-			[]answer{fails(syscall.EPERM)}, []answer{fails(syscall.EPERM)},
+			[]fakeDriver{fails(syscall.EPERM)}, []fakeDriver{fails(syscall.EPERM)},
 			"inconclusive: both sides get EPERM",
 		},
 		"refused otherwise": {
-			[]answer{fails(syscall.EPERM)}, []answer{fails(syscall.ENOTTY)},
+			[]fakeDriver{fails(syscall.EPERM)}, []fakeDriver{fails(syscall.ENOTTY)},
 			"broken: EPERM and this one ENOTTY",
 		},
 		"a number for an address": {
-			[]answer{{generated: syscall.EINVAL}}, []answer{{generated: syscall.EFAULT}},
+			[]fakeDriver{{generatedErrno: syscall.EINVAL}}, []fakeDriver{{generatedErrno: syscall.EFAULT}},
 			"inconclusive: as an address",
 		},
 		"a fault for no reason": {
-			[]answer{{}}, []answer{{generated: syscall.EFAULT}},
+			[]fakeDriver{{}}, []fakeDriver{{generatedErrno: syscall.EFAULT}},
 			"broken: reaches beyond",
 		},
 		"wants clean padding": {
-			[]answer{{}}, []answer{{garbage: syscall.EINVAL}},
+			[]fakeDriver{{}}, []fakeDriver{{garbage: syscall.EINVAL}},
 			"inconclusive: padding",
 		},
 		"unknown to both handlers": {
-			[]answer{fails(syscall.EINVAL)}, []answer{fails(syscall.ENOTTY)},
+			[]fakeDriver{fails(syscall.EINVAL)}, []fakeDriver{fails(syscall.ENOTTY)},
 			"inconclusive: does not exist",
 		},
 	} {
 		p := spanPlan()
-		natives, compats := []run{c.natives[0].run(p, native)}, []run{}
+		nativeRuns, compatRuns := []run{c.nativeRuns[0].run(p, native)}, []run{}
 		var f finding
 
 		for decided := false; !decided; {
-			compats = append(compats, c.compats[len(compats)%len(c.compats)].run(p, compat))
-			natives = append(natives, c.natives[len(natives)%len(c.natives)].run(p, native))
-			f, decided = decide(p, natives, compats, errnoPair{syscall.EINVAL, syscall.ENOTTY})
+			compatRuns = append(compatRuns, c.compatRuns[len(compatRuns)%len(c.compatRuns)].run(p, compat))
+			nativeRuns = append(nativeRuns, c.nativeRuns[len(nativeRuns)%len(c.nativeRuns)].run(p, native))
+			f, decided = decide(p, nativeRuns, compatRuns, errnoPair{syscall.EINVAL, syscall.ENOTTY})
 		}
 
-		verdict, words, _ := strings.Cut(c.want, ": ")
-		if string(f.Verdict) != verdict || !strings.Contains(f.Evidence, words) {
+		verdict, wantEvidence, _ := strings.Cut(c.want, ": ")
+		if string(f.Verdict) != verdict || !strings.Contains(f.Evidence, wantEvidence) {
 			t.Errorf("%s: got %s: %s; want %s", name, f.Verdict, f.Evidence, c.want)
 		}
 	}
@@ -163,7 +164,7 @@ func TestVerdicts(t *testing.T) {
 func TestRandomValueIsNotReportedAsABug(t *testing.T) {
 	p, random := spanPlan(), rand.New(rand.NewPCG(1, 2))
 	randomRun := func(on side) run {
-		r := answer{fields: map[int]int64{1: 6}}.run(p, on)
+		r := fakeDriver{fields: map[int]int64{1: 6}}.run(p, on)
 		for _, c := range r.calls {
 			p.fields[0].set(on, c.after, 100+random.Int64N(2))
 		}
@@ -171,11 +172,11 @@ func TestRandomValueIsNotReportedAsABug(t *testing.T) {
 	}
 
 	for range 1000 {
-		natives, compats := []run{randomRun(native)}, []run{}
+		nativeRuns, compatRuns := []run{randomRun(native)}, []run{}
 		var f finding
 		for decided := false; !decided; {
-			compats, natives = append(compats, randomRun(compat)), append(natives, randomRun(native))
-			f, decided = decide(p, natives, compats, errnoPair{})
+			compatRuns, nativeRuns = append(compatRuns, randomRun(compat)), append(nativeRuns, randomRun(native))
+			f, decided = decide(p, nativeRuns, compatRuns, errnoPair{})
 		}
 		if f.Verdict != uapi.Translated {
 			t.Fatal(f.Proof)
@@ -194,12 +195,12 @@ func FuzzCallersReport(f *testing.F) {
 			t.Error("a truncated report was accepted as complete")
 		}
 		if r.ready {
-			compare(p, []run{answer{}.run(p, native)}, r, errnoPair{}).conclude()
+			compare(p, []run{fakeDriver{}.run(p, native)}, r, errnoPair{}).conclude()
 		}
 	})
 }
 
-func TestNestedStructNeedsEvidenceOfItsOwn(t *testing.T) {
+func TestStructBehindAPointerIsInconclusiveUnlessItsFieldsAreReturned(t *testing.T) {
 	view := func(inner uapi.View, pointer int64) uapi.View {
 		return uapi.View{Number: 0x40004c01 | uapi.Number(pointer<<16),
 			Argument: &uapi.Type{Kind: uapi.Struct, Size: pointer, Members: []uapi.Member{
@@ -210,7 +211,7 @@ func TestNestedStructNeedsEvidenceOfItsOwn(t *testing.T) {
 	span := spanPlan().views
 	p := plan{argument: newArgument(view(span[native], 8), view(span[compat], 4))}
 	p.trials = p.pointerTrials(false)
-	for want, a := range map[uapi.Verdict]answer{
+	for want, a := range map[uapi.Verdict]fakeDriver{
 		uapi.Inconclusive: {crossesGuard: syscall.EFAULT},
 		uapi.Translated:   {crossesGuard: syscall.EFAULT, fields: map[int]int64{2: 77}},
 	} {

@@ -12,33 +12,33 @@ import (
 
 const maxGetters = 32
 
-// nativeRun makes the first native run of a plan. It removes the trials from the first one that
-// crashes, warns or blocks.
+// nativeRun makes the first native run of a plan. If a trial crashes, causes a kernel warning or blocks, the returned
+// plan is shortened to end there.
 func (rn *runner) nativeRun(ctx context.Context, p plan) (plan, run, error) {
 	for {
 		r, err := rn.runCached(ctx, p, native)
-		keep := len(p.trials)
+		trialCount := len(p.trials)
 		switch {
 		case err != nil:
 			return p, r, err
-		case !r.ready && r.faulted:
-			keep = min(keep-1, 1) // a crash loses buffered output, so the trial that crashed is unknown
+		case !r.ready && r.kernelFaulted:
+			trialCount = min(trialCount-1, 1) // a crash loses buffered output, so the trial that crashed is unknown
 		case !r.ready && rn.hasSetup:
 			return p, r, inconclusiveError("the setup failed natively: " + r.failure)
 		case !r.ready:
 			return p, r, fmt.Errorf("opening the device on %s: %s; is its --module loaded?", rn.target.Arch, r.failure)
-		case r.failure != "" && len(r.calls) < keep:
-			keep = len(r.calls)
+		case r.failure != "" && len(r.calls) < trialCount:
+			trialCount = len(r.calls)
 		case r.failure != "":
-			keep /= 2 // a kernel warning does not say which call caused it
+			trialCount /= 2 // a kernel warning does not say which call caused it
 		default:
 			p.trials = p.trials[:len(r.calls)]
 			return p, r, nil
 		}
 
-		if keep == 0 && len(p.getters) > 0 {
+		if trialCount == 0 && len(p.getters) > 0 {
 			p.getters = nil
-		} else if p.trials = p.trials[:keep]; keep == 0 {
+		} else if p.trials = p.trials[:trialCount]; trialCount == 0 {
 			return p, r, inconclusiveError("even for a native caller " + r.failure)
 		}
 	}
@@ -47,18 +47,18 @@ func (rn *runner) nativeRun(ctx context.Context, p plan) (plan, run, error) {
 // compatRun runs the 32-bit side. A failure before the first ioctl makes the result inconclusive.
 func (rn *runner) compatRun(ctx context.Context, p plan) (run, error) {
 	r, err := rn.run(ctx, p, compat)
-	prepared := r
+	setupRun := r
 	p.trials = nil
-	if err == nil && !r.ready && r.faulted {
-		prepared, err = rn.runCached(ctx, p, compat)
+	if err == nil && !r.ready && r.kernelFaulted {
+		setupRun, err = rn.runCached(ctx, p, compat)
 	}
-	if err == nil && !prepared.ready {
-		err = inconclusiveError("the caller did not get as far as the ioctl: " + prepared.failure)
+	if err == nil && !setupRun.ready {
+		err = inconclusiveError("the caller did not get as far as the ioctl: " + setupRun.failure)
 	}
 	return r, err
 }
 
-// choosePlan finds out natively whether an ioctl takes a value or a pointer, and returns the matching plan.
+// choosePlan uses native calls to find out whether an ioctl takes a value or a pointer, and returns the matching plan.
 func (rn *runner) choosePlan(ctx context.Context, p plan) (plan, run, error) {
 	byPointer, byValue := p, p
 	byPointer.trials, byValue.trials = p.pointerTrials(rn.hasSetup), valueTrials(rn.hasSetup)
@@ -68,16 +68,16 @@ func (rn *runner) choosePlan(ctx context.Context, p plan) (plan, run, error) {
 
 	// Try the more likely of the two cases first, which often saves starting a guest.
 	if !p.mayTakeValue() || p.views[native].Number.Reads() {
-		cut, r, err := rn.nativeRun(ctx, byPointer)
-		if err != nil || !p.mayTakeValue() || faults(r) || cut.writesBack(r, native) || r.isUnknownCommand() {
-			return cut, r, err
+		trimmedPlan, r, err := rn.nativeRun(ctx, byPointer)
+		if err != nil || !p.mayTakeValue() || faults(r) || trimmedPlan.writesBack(r, native) || r.isUnknownCommand() {
+			return trimmedPlan, r, err
 		}
 	}
 
 	const lowestAddress = 1 << 16
-	cut, r, err := rn.nativeRun(ctx, byValue)
-	if err != nil || !faults(r) && (!r.replaced || r.setupValue < lowestAddress) {
-		return cut, r, err
+	trimmedPlan, r, err := rn.nativeRun(ctx, byValue)
+	if err != nil || !faults(r) && (!r.setupReplacedArg || r.setupValue < lowestAddress) {
+		return trimmedPlan, r, err
 	}
 	return rn.nativeRun(ctx, byPointer)
 }
@@ -109,7 +109,7 @@ func (rn *runner) getters(ctx context.Context, ioctls []uapi.Ioctl) (found []get
 		}
 
 		p := plan{name: ioctl.Name, argument: newArgument(v, v)}
-		// use the same trials as the getter's own test, so that the run is cached.
+		// Use the same trials as the getter's own test, so that the run is cached.
 		p.trials = p.pointerTrials(rn.hasSetup)
 		r, err := rn.runCached(ctx, p, native)
 		if err != nil {
@@ -125,26 +125,26 @@ func (rn *runner) getters(ctx context.Context, ioctls []uapi.Ioctl) (found []get
 
 // callBogus makes one side issue a command that does not exist.
 func (rn *runner) callBogus(ctx context.Context, p plan, bogus uapi.Number, on side) (run, error) {
-	probe := plan{name: p.name, argument: p.argument, trials: []trial{{numberOverride: bogus}}}
+	bogusPlan := plan{name: p.name, argument: p.argument, trials: []trial{{numberOverride: bogus}}}
 	// A setup may open a different file for each ioctl. Without a setup, all ioctls can share one cached run.
 	if !rn.hasSetup {
-		probe.name = "bogus"
-		probe.argument = newArgument(
+		bogusPlan.name = "bogus"
+		bogusPlan.argument = newArgument(
 			uapi.View{Caller: p.views[native].Caller}, uapi.View{Caller: p.views[compat].Caller})
 	}
-	return rn.runCached(ctx, probe, on)
+	return rn.runCached(ctx, bogusPlan, on)
 }
 
 // unknownErrnos returns the errno that each side gets for a command that does not exist.
-func (rn *runner) unknownErrnos(ctx context.Context, p plan, bogus uapi.Number) (unknown errnoPair, err error) {
+func (rn *runner) unknownErrnos(ctx context.Context, p plan, bogus uapi.Number) (errnos errnoPair, err error) {
 	for _, s := range sides {
 		r, err := rn.callBogus(ctx, p, bogus, s)
 		if err != nil {
-			return unknown, err
+			return errnos, err
 		}
 		if len(r.calls) > 0 {
-			unknown[s] = r.calls[0].errno
+			errnos[s] = r.calls[0].errno
 		}
 	}
-	return unknown, nil
+	return errnos, nil
 }

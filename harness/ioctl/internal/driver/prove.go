@@ -2,7 +2,7 @@
 // the same calls from the same fresh state, and the results are compared field by field.
 //
 // A runner here is the type that makes those calls in guests. A trial is one call, and a getter is an ioctl that only
-// returns data. A refusal is an ioctl call that returns an error, or a compiler or linker error.
+// returns data. The setup is the user's C function from --setup, which runs before the trials.
 package driver
 
 import (
@@ -40,12 +40,12 @@ type Prover struct {
 	hasSetup bool
 }
 
-// Prove adds a proof to each 32-bit view of the chosen ioctls. It may call any ioctl of the header to
-// read the driver's state.
-// A *backend.BootError means that the proofs are complete, but the user's own kernel did not boot cleanly.
+// Prove calls the selected ioctls, and stores a uapi.Proof (a verdict and its evidence) in each of their 32-bit views.
+// It may call any ioctl of the header to read the driver's state. A *backend.BootError means that the proofs are
+// complete, but the user's own kernel did not boot cleanly.
 func (p Prover) Prove(
 	ctx context.Context, provisioner *provision.Provisioner,
-	display progress.Display, header uapi.Report, chosen []uapi.Ioctl,
+	display progress.Display, header uapi.Report, selected []uapi.Ioctl,
 ) error {
 	for _, preamble := range header.Preambles {
 		p.hasSetup = preamble.SetupFile != ""
@@ -54,7 +54,7 @@ func (p Prover) Prove(
 	var bootErr error
 	for _, arch := range target.Arches {
 		targets := slices.DeleteFunc(slices.Clone(p.Targets), func(t target.Target) bool { return t.Arch != arch })
-		if len(targets) == 0 || len(chosen) == 0 {
+		if len(targets) == 0 || len(selected) == 0 {
 			continue
 		}
 
@@ -63,8 +63,8 @@ func (p Prover) Prove(
 			return err
 		}
 
-		task := display.Begin(fmt.Sprint("calling the driver on ", arch), int64(len(chosen)))
-		err = rn.proveAll(ctx, task, header, chosen)
+		task := display.Begin(fmt.Sprint("calling the driver on ", arch), int64(len(selected)))
+		err = rn.proveAll(ctx, task, header, selected)
 		task.End()
 		if err != nil {
 			return err
@@ -78,12 +78,12 @@ func (p Prover) Prove(
 	return bootErr
 }
 
-func (rn *runner) proveAll(ctx context.Context, task progress.Task, header uapi.Report, chosen []uapi.Ioctl) error {
+func (rn *runner) proveAll(ctx context.Context, task progress.Task, header uapi.Report, selected []uapi.Ioctl) error {
 	work, ctx := errgroup.WithContext(ctx)
 	work.SetLimit(runtime.GOMAXPROCS(0))
 	getters := sync.OnceValues(func() ([]getter, error) { return rn.getters(ctx, header.Ioctls) })
 
-	for _, ioctl := range chosen {
+	for _, ioctl := range selected {
 		work.Go(func() (err error) {
 			defer task.Advance(1)
 			for i := 0; i < len(ioctl.Views) && err == nil; i++ {
@@ -127,8 +127,8 @@ func (rn *runner) prove(
 
 // bogusNumber returns a command number that the header does not define, with the same type byte as a real one. It
 // searches down from 0xed, because drivers often use the highest numbers.
-func bogusNumber(ioctls []uapi.Ioctl, like uapi.Number) uapi.Number {
-	bogus := like&0xff00 | 0xed
+func bogusNumber(ioctls []uapi.Ioctl, realNumber uapi.Number) uapi.Number {
+	bogus := realNumber&0xff00 | 0xed
 	isUsed := func(i uapi.Ioctl) bool { return i.Views[0].Number&0xffff == bogus }
 	for bogus&0xff > 0 && slices.ContainsFunc(ioctls, isUsed) {
 		bogus--

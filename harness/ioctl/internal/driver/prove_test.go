@@ -19,19 +19,19 @@ import (
 
 const (
 	fixtures = "../../../../fixtures/compat/"
-	// These tests share the machine with others.
+	// These tests share the host with other tests, so their timeouts are longer.
 	timeoutFactor = 3
 )
 
-// subject is the input of one run of abilab ioctl. Its lists are comma-separated.
-type subject struct {
+// ioctlCommand is the input of one run of abilab ioctl. Its lists are comma-separated.
+type ioctlCommand struct {
 	header, modules, device, setup, only string
 	arguments                            []string
 	release, abis                        string
 }
 
-// proved is a finished run.
-type proved struct {
+// ioctlResult is a finished run.
+type ioctlResult struct {
 	uapi.Report
 	provisioner *provision.Provisioner
 	targets     []target.Target
@@ -51,7 +51,7 @@ func list(text string) []string {
 	return strings.FieldsFunc(text, func(r rune) bool { return r == ',' })
 }
 
-func (s subject) prove(t *testing.T) proved {
+func (s ioctlCommand) prove(t *testing.T) ioctlResult {
 	t.Helper()
 	options, display := must(provision.NewOptions("", "", ""))(t), progress.Writer(io.Discard)
 	options.Modules, options.TimeoutFactor = must(provision.LocateModules(list(s.modules)))(t), timeoutFactor
@@ -64,17 +64,18 @@ func (s subject) prove(t *testing.T) proved {
 
 	targets := must(uapi.TargetsToCompare(must(target.Selection{Release: s.release, ABI: s.abis}.Targets())(t)))(t)
 	reader := must(uapi.NewReader(t.Context(), targets, provisioner.Toolchain))(t)
-	whole := must(reader.Read(t.Context(), uapi.Header{Name: s.header, SetupFile: s.setup, Arguments: s.arguments}))(t)
-	chosen := must(whole.Select(list(s.only)))(t)
+	fullReport := must(reader.Read(t.Context(),
+		uapi.Header{Name: s.header, SetupFile: s.setup, Arguments: s.arguments}))(t)
+	selected := must(fullReport.Select(list(s.only)))(t)
 	prover := driver.Prover{Targets: targets, Device: s.device, Timeout: driver.DefaultTimeout / 2, Out: t.TempDir()}
-	if err := prover.Prove(t.Context(), provisioner, display, whole, chosen.Ioctls); err != nil {
+	if err := prover.Prove(t.Context(), provisioner, display, fullReport, selected.Ioctls); err != nil {
 		t.Fatal(err)
 	}
-	return proved{chosen, provisioner, targets}
+	return ioctlResult{selected, provisioner, targets}
 }
 
 // each calls a function for every proof.
-func (p proved) each(visit func(name string, v uapi.View)) {
+func (p ioctlResult) each(visit func(name string, v uapi.View)) {
 	for _, ioctl := range p.Ioctls {
 		for _, v := range ioctl.Views {
 			if v.Proof != nil {
@@ -88,21 +89,21 @@ func (p proved) each(visit func(name string, v uapi.View)) {
 type verdicts map[string]string
 
 // expect also confirms each broken ioctl with its reproducer.
-func (p proved) expect(t *testing.T, want verdicts) {
+func (p ioctlResult) expect(t *testing.T, want verdicts) {
 	t.Helper()
-	used := map[string]bool{}
+	usedKeys := map[string]bool{}
 	p.each(func(name string, v uapi.View) {
 		got, key := string(v.Proof.Verdict)+": "+v.Proof.Evidence, "*"
-		for _, closer := range []string{name, name + " " + v.Caller.String()} {
-			if want[closer] != "" {
-				key = closer
+		for _, specificKey := range []string{name, name + " " + v.Caller.String()} {
+			if want[specificKey] != "" {
+				key = specificKey
 			}
 		}
 
 		t.Logf("%s %s: %s", name, v.Caller, got)
-		verdict, words, _ := strings.Cut(want[key], ": ")
-		used[key] = true
-		if !strings.Contains(verdict, string(v.Proof.Verdict)) || !strings.Contains(got, words) {
+		verdict, wantEvidence, _ := strings.Cut(want[key], ": ")
+		usedKeys[key] = true
+		if !strings.Contains(verdict, string(v.Proof.Verdict)) || !strings.Contains(got, wantEvidence) {
 			t.Errorf("%s %s should be %s", name, v.Caller, want[key])
 		}
 		if v.Proof.Verdict == uapi.Broken {
@@ -111,24 +112,24 @@ func (p proved) expect(t *testing.T, want verdicts) {
 	})
 
 	for key := range want {
-		if !used[key] {
+		if !usedKeys[key] {
 			t.Errorf("%s has no proof", key)
 		}
 	}
 }
 
-func (p proved) confirm(t *testing.T, v uapi.View) {
+func (p ioctlResult) confirm(t *testing.T, v uapi.View) {
 	t.Helper()
-	natively, here := p.reproduce(t, v, v.Caller.Native().ABI), p.reproduce(t, v, v.Caller.ABI)
-	t.Logf("its reproducer prints %q natively, and %q", natively, here)
-	if natively == here || natively == "" {
+	nativeOutput, compatOutput := p.reproduce(t, v, v.Caller.Native().ABI), p.reproduce(t, v, v.Caller.ABI)
+	t.Logf("its reproducer prints %q natively, and %q", nativeOutput, compatOutput)
+	if nativeOutput == compatOutput || nativeOutput == "" {
 		source, _ := os.ReadFile(v.Proof.Reproducer)
 		t.Errorf("the reproducer shows no difference:\n%s", source)
 	}
 }
 
 // reproduce runs a reproducer as abilab exec does.
-func (p proved) reproduce(t *testing.T, v uapi.View, abi target.ABI) string {
+func (p ioctlResult) reproduce(t *testing.T, v uapi.View, abi target.ABI) string {
 	t.Helper()
 	ctx, on := t.Context(), p.targets[0]
 	on.Arch, on.ABI = v.Caller.Kernel(), abi
@@ -154,20 +155,20 @@ func (p proved) reproduce(t *testing.T, v uapi.View, abi target.ABI) string {
 	defer vm.Close()
 
 	check(vm.Copy(ctx, "/reproducer", program.Path))
-	var printed bytes.Buffer
+	var output bytes.Buffer
 	status, _ := vm.Run(ctx, backend.Program{
 		Args: []string{"/reproducer"}, Dir: "/tmp",
-		Limit: 10 * driver.DefaultTimeout, Stdout: &printed, Stderr: &printed,
+		Limit: 10 * driver.DefaultTimeout, Stdout: &output, Stderr: &output,
 	})
 
 	if status.Code() != 0 {
-		printed.WriteString(status.String())
+		output.WriteString(status.String())
 	}
-	return printed.String()
+	return output.String()
 }
 
-func ledger(device, only, abis string) subject {
-	return subject{
+func ledger(device, only, abis string) ioctlCommand {
+	return ioctlCommand{
 		header: fixtures + "ledger.h", modules: fixtures + "drivers/ledger.c",
 		device: "/dev/ledger_" + device, only: only, abis: abis,
 	}
@@ -184,7 +185,7 @@ func TestSameNumberWithAnotherLayoutIsBroken(t *testing.T) {
 	ledger("passes_through", "*_SET_SPAN", "armv7").prove(t).expect(t, verdicts{"*": "broken: receives different data"})
 }
 
-func TestSuccessAloneIsNoProof(t *testing.T) {
+func TestDriverThatAlwaysSucceedsIsNotReportedAsTranslated(t *testing.T) {
 	ledger("careless", "*_GET_RATE,*_SYNC", "armv7").prove(t).expect(t, verdicts{
 		"LEDGER_GET_RATE": "broken: comes back as 1000 natively", "LEDGER_SYNC": "inconclusive: does not exist",
 	})

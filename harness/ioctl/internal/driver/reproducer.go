@@ -16,7 +16,7 @@ import (
 
 // saveReproducer removes an earlier run's reproducer, and writes a new one if the ioctl is broken.
 func (rn *runner) saveReproducer(name string, caller uapi.Caller, f finding, preamble uapi.Preamble) (string, error) {
-	// Each form of a macro with parameters has a file of its own.
+	// The name of a macro with parameters includes its arguments, so each set of arguments gets its own file.
 	name = strings.NewReplacer("(", "-", ",", "-", ")", "").Replace(name)
 	folder := rn.Out + "/ioctl"
 	if !strings.Contains(folder, "..") {
@@ -70,7 +70,7 @@ func (rn *runner) instructions(path string, f finding) string {
 	return " *\n * " + strings.NewReplacer("*/", "* /", " \n", "\n").Replace(strings.Join(lines, "\n * ")) + "\n */"
 }
 
-func declarations(preamble uapi.Preamble, include func(uapi.File) string, opens bool) string {
+func declarations(preamble uapi.Preamble, include func(uapi.File) string, opensDevice bool) string {
 	text := "#define _GNU_SOURCE\n" + preamble.Settings() + preamble.Prerequisites(include)
 	if preamble.SetupFile != "" {
 		text = setupSource(preamble, include)
@@ -84,7 +84,7 @@ func declarations(preamble uapi.Preamble, include func(uapi.File) string, opens 
 		"errno.h", "fcntl.h", "stdio.h", "string.h", "sys/mman.h", "sys/syscall.h", "unistd.h",
 	} {
 		// Some of the kernel's headers clash with fcntl.h.
-		if name != "fcntl.h" || opens {
+		if name != "fcntl.h" || opensDevice {
 			text += "#include <" + name + ">\n"
 		}
 	}
@@ -140,7 +140,7 @@ func (c *code) open(device string) {
 // cType returns a C expression for the argument's type, which each ABI compiles to its own layout.
 func cType(a argument) string {
 	switch v := a.views[native]; {
-	case !a.typed():
+	case !a.hasKnownType():
 		return fmt.Sprintf("__typeof__(char[%d])", a.blocks[0].size[native])
 	case v.SizeOfPointer:
 		return "__typeof__(*(" + v.Declared + ")0)"
@@ -167,14 +167,14 @@ func (c *code) assign(a argument, values map[int]int64) {
 
 func (c *code) trial(p plan, t trial, hasSetup bool, seconds int) {
 	c.line("")
-	passed := "arg"
+	argExpr := "arg"
 	switch {
 	case t.byValue && t.fromSetup && hasSetup:
-		passed = "call.argument == arg ? NULL : call.argument"
+		argExpr = "call.argument == arg ? NULL : call.argument"
 	case t.byValue:
-		passed = fmt.Sprintf("%dL", t.value)
+		argExpr = fmt.Sprintf("%dL", t.value)
 	case t.fromSetup && hasSetup:
-		passed = "call.argument"
+		argExpr = "call.argument"
 	case !t.fromSetup:
 		c.line("memset(memory, 0, SIZE);")
 		c.assign(p.argument, t.values)
@@ -188,15 +188,15 @@ func (c *code) trial(p plan, t trial, hasSetup bool, seconds int) {
 	}
 
 	if t.crossesGuard {
-		passed = fmt.Sprintf("memmove((char *)arg + %d, arg, sizeof(*arg) - %[1]d)", p.overhang(compat))
+		argExpr = fmt.Sprintf("memmove((char *)arg + %d, arg, sizeof(*arg) - %[1]d)", p.shiftIntoGuard(compat))
 	}
 
 	c.line("alarm(%d);", seconds)
-	c.call(p.name, passed)
+	c.call(p.name, argExpr)
 }
 
-func (c *code) call(name, passed string) {
-	c.line("result = syscall(SYS_ioctl, fd, %s, %s);", name, passed)
+func (c *code) call(name, argExpr string) {
+	c.line("result = syscall(SYS_ioctl, fd, %s, %s);", name, argExpr)
 	c.line(`printf("%s: %%ld %%s\n", result, result == -1 ? strerror(errno) : "");`, name)
 }
 

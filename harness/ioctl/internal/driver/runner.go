@@ -27,13 +27,13 @@ const guestGraceTime = 10 * time.Second
 // runner runs plans on one kernel, each in a fresh guest. It is safe for concurrent use.
 type runner struct {
 	Prover
-	target   target.Target // the native one
+	target   target.Target // the native target
 	machine  qemu.Machine
 	programs map[uapi.Caller][]byte
 	limit    time.Duration // for one call, scaled by the timeout factor
 
-	seen memo.Map[guestOutput]
-	boot atomic.Pointer[backend.BootLog]
+	outputCache memo.Map[guestOutput]
+	boot        atomic.Pointer[backend.BootLog]
 }
 
 func (p Prover) newRunner(
@@ -48,9 +48,9 @@ func (p Prover) newRunner(
 
 	rn.limit = time.Duration(float64(p.Timeout) * rn.machine.TimeoutFactor)
 	for _, t := range targets {
-		if lacking := rn.machine.Kernel.Config.Lacks(t.KernelOptions()...); len(lacking) > 0 {
+		if missingOptions := rn.machine.Kernel.Config.Lacks(t.KernelOptions()...); len(missingOptions) > 0 {
 			return nil, fmt.Errorf("kernel %s cannot run %s programs: it was built without %s",
-				rn.machine.Kernel.Name, t.ABI, strings.Join(lacking, ", "))
+				rn.machine.Kernel.Name, t.ABI, strings.Join(missingOptions, ", "))
 		}
 
 		for caller, preamble := range preambles {
@@ -86,9 +86,9 @@ func Machine(ctx context.Context, provisioner *provision.Provisioner, t target.T
 // guestOutput is the unparsed result of running the caller in a guest.
 type guestOutput struct {
 	output, failure string
-	faulted         bool
-	// stolen is the wall time during which the host did not run the guest.
-	stolen time.Duration
+	kernelFaulted   bool
+	// stolenTime is the wall time during which the host did not run the guest.
+	stolenTime time.Duration
 }
 
 // run runs a plan for one side, in a fresh guest.
@@ -100,13 +100,13 @@ func (rn *runner) run(ctx context.Context, p plan, on side) (run, error) {
 // runCached is like run, but reuses the output of an earlier run of the same calls.
 func (rn *runner) runCached(ctx context.Context, p plan, on side) (run, error) {
 	key := p.views[on].Caller.String() + p.script(on, rn.limit) + p.readback(rn.limit)
-	out, err := rn.seen.Get(key, func() (guestOutput, error) { return rn.execute(ctx, p, on) })
+	out, err := rn.outputCache.Get(key, func() (guestOutput, error) { return rn.execute(ctx, p, on) })
 	return p.toRun(on, out), err
 }
 
 func (p plan) toRun(on side, out guestOutput) run {
 	r := p.parse(on, out.output)
-	r.failure, r.faulted = out.failure, out.faulted
+	r.failure, r.kernelFaulted = out.failure, out.kernelFaulted
 	if !r.ready || len(r.calls) < len(p.trials) && !r.blocked() {
 		r.failure = cmp.Or(r.failure, "the caller ended early")
 	}
@@ -124,17 +124,19 @@ var blockedCall = regexp.MustCompile(`(?m)^call \S+ \S+ 1$`)
 
 // retryIfStarved repeats a run with a longer limit if a call timed out while the host was not running the guest. That
 // can happen because the guest's timer uses wall-clock time.
-func retryIfStarved(wanted time.Duration, attempt func(limit time.Duration) (guestOutput, error)) (guestOutput, error) {
-	const attempts, growth, unmeasurable = 5, 4, 250 * time.Millisecond
+func retryIfStarved(
+	requestedLimit time.Duration, attempt func(limit time.Duration) (guestOutput, error),
+) (guestOutput, error) {
+	const attempts, growth, minMeasurable = 5, 4, 250 * time.Millisecond
 
-	limit := wanted
+	limit := requestedLimit
 	for range attempts {
 		out, err := attempt(limit)
-		hadEnoughTime := limit-out.stolen >= wanted/2 || out.stolen < unmeasurable
+		hadEnoughTime := limit-out.stolenTime >= requestedLimit/2 || out.stolenTime < minMeasurable
 		if err != nil || hadEnoughTime || !blockedCall.MatchString(out.output) {
 			return out, err
 		}
-		limit = min(wanted+2*out.stolen, growth*max(limit, unmeasurable))
+		limit = min(requestedLimit+2*out.stolenTime, growth*max(limit, minMeasurable))
 	}
 	return guestOutput{}, errors.New("the host is too busy to tell whether an ioctl blocks: run again")
 }
@@ -161,16 +163,16 @@ func (rn *runner) attempt(ctx context.Context, p plan, on side, limit time.Durat
 	}
 
 	stdout, stderr := &backend.FirstBytes{Limit: maxReportBytes}, &backend.FirstBytes{Limit: maxStderrBytes}
-	started, got := time.Now(), vm.Time().Got
+	started, guestTimeAtStart := time.Now(), vm.Time().Got
 	status, err := vm.Run(ctx, backend.Program{
 		Args: []string{program, scriptFile, rn.Device}, Dir: "/tmp", Stdout: stdout, Stderr: stderr,
 		Limit: time.Duration(len(p.trials))*time.Duration(float64(limit)/rn.machine.TimeoutFactor) + guestGraceTime,
 	})
 
-	out.output, out.stolen = stdout.String(), time.Since(started)-(vm.Time().Got-got)
+	out.output, out.stolenTime = stdout.String(), time.Since(started)-(vm.Time().Got-guestTimeAtStart)
 	if fault, isFault := errors.AsType[*backend.Fault](err); isFault {
 		out.failure = strutil.FirstLine(strings.ReplaceAll(fault.Summary, program, "the test"))
-		out.faulted, err = true, nil
+		out.kernelFaulted, err = true, nil
 	} else if err == nil && status.Code() != 0 {
 		message := strutil.CollapseSpace(stderr.String())
 		out.failure = strings.TrimSuffix(fmt.Sprintf("the caller ended with %s: %s", status, message), ": ")

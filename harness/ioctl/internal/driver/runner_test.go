@@ -10,14 +10,14 @@ import (
 )
 
 func TestStolenTimeDoesNotCountAsBlocking(t *testing.T) {
-	const blocked, answered = "call -1 4 1\n", "call 0 0 0\n"
+	const blocked, succeeded = "call -1 4 1\n", "call 0 0 0\n"
 	// The guest runs for a share of the wall time, and the call needs a given amount of guest time.
-	outcome := func(share float64, needs time.Duration) (string, error) {
+	outcome := func(share float64, callTime time.Duration) (string, error) {
 		out, err := retryIfStarved(2*time.Second, func(limit time.Duration) (guestOutput, error) {
-			if got := time.Duration(share * float64(limit)); got < needs {
-				return guestOutput{output: blocked, stolen: limit - got}, nil
+			if guestTime := time.Duration(share * float64(limit)); guestTime < callTime {
+				return guestOutput{output: blocked, stolenTime: limit - guestTime}, nil
 			}
-			return guestOutput{output: answered}, nil
+			return guestOutput{output: succeeded}, nil
 		})
 		return out.output, err
 	}
@@ -25,7 +25,7 @@ func TestStolenTimeDoesNotCountAsBlocking(t *testing.T) {
 	g := NewWithT(t)
 	g.Expect(outcome(1, time.Hour)).To(Equal(blocked))
 	g.Expect(outcome(0.1, time.Hour)).To(Equal(blocked))
-	g.Expect(outcome(0.1, 500*time.Millisecond)).To(Equal(answered))
+	g.Expect(outcome(0.1, 500*time.Millisecond)).To(Equal(succeeded))
 	g.Expect(outcome(0, time.Second)).Error().To(MatchError(ContainSubstring("too busy")))
 }
 

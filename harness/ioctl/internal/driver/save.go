@@ -17,8 +17,8 @@ func hashLine(rest string) string {
 	return fmt.Sprintf("/* abilab ioctl replaces this file, unless you edit it (%.12s).\n", cache.Key(rest))
 }
 
-// withoutHashLine matches a reproducer that abilab's first release wrote.
-var withoutHashLine = regexp.MustCompile(
+// oldReproducerStart matches a reproducer that abilab's first release wrote, which has no hash line.
+var oldReproducerStart = regexp.MustCompile(
 	`^/\*\n \* \S+ from \S+: .*\n \*\n \* Compare what these print:\n \*     abilab exec `)
 
 func isUnedited(path string) bool {
@@ -28,11 +28,12 @@ func isUnedited(path string) bool {
 
 	text, err := textfile.ReadFile(path)
 	first, rest, _ := strings.Cut(text, "\n")
-	return err == nil && (first+"\n" == hashLine(rest) || withoutHashLine.MatchString(text))
+	return err == nil && (first+"\n" == hashLine(rest) || oldReproducerStart.MatchString(text))
 }
 
-// numbered returns STEM.c, STEM.2.c and so on. The later names are used if the user's own file has an earlier one.
-func numbered(stem string, number int) string {
+// numberedPath returns STEM.c, STEM.2.c and so on. A higher number is used if a file that the user wrote or edited
+// already has the name.
+func numberedPath(stem string, number int) string {
 	if number == 1 {
 		return stem + ".c"
 	}
@@ -42,7 +43,7 @@ func numbered(stem string, number int) string {
 // removeReproducers removes what earlier runs wrote under a stem.
 func removeReproducers(stem string) error {
 	for number := 1; ; number++ {
-		path := numbered(stem, number)
+		path := numberedPath(stem, number)
 		if _, err := os.Lstat(path); err != nil && number > 1 {
 			return nil
 		}
@@ -58,7 +59,7 @@ func removeReproducers(stem string) error {
 // writeReproducer writes to the first free name. The text depends on that name, and starts inside a C comment.
 func writeReproducer(stem string, text func(path string) string) (string, error) {
 	for number := 1; ; number++ {
-		path := numbered(stem, number)
+		path := numberedPath(stem, number)
 		file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
 		if errors.Is(err, fs.ErrExist) {
 			continue

@@ -57,8 +57,8 @@ func (s *script) command(format string, operands ...int64) {
 func (s *script) store(a argument, on side, memory image) {
 	s.command("clear")
 	for i, b := range a.blocks {
-		if used := bytes.TrimRight(memory[i], "\x00"); len(used) > 0 {
-			s.command(fmt.Sprintf("store %d %x", b.address[on], used))
+		if content := bytes.TrimRight(memory[i], "\x00"); len(content) > 0 {
+			s.command(fmt.Sprintf("store %d %x", b.address[on], content))
 		}
 	}
 }
@@ -90,8 +90,8 @@ func (p plan) script(on side, limit time.Duration) string {
 		case t.byValue:
 			s.command("call", number, t.value, useSetup)
 		case t.crossesGuard:
-			s.command("push", address, p.overhang(on))
-			s.command("call", number, address+p.overhang(on), 0)
+			s.command("push", address, p.shiftIntoGuard(on))
+			s.command("call", number, address+p.shiftIntoGuard(on), 0)
 		default:
 			s.command("call", number, address, useSetup)
 		}
@@ -145,14 +145,15 @@ func (c call) outcome() string {
 // run is the result of running a plan for one side.
 type run struct {
 	ready bool
-	// replaced is set if the setup passes setupValue instead of our memory. fromSetup is our memory after the setup.
-	replaced   bool
-	setupValue uint64
-	fromSetup  image
-	calls      []call // one for each trial that finished
+	// setupReplacedArg is set if the setup chose to pass setupValue, instead of the address of abilab's argument.
+	// fromSetup is the content of abilab's argument and buffers after the setup.
+	setupReplacedArg bool
+	setupValue       uint64
+	fromSetup        image
+	calls            []call // one for each trial that finished
 	// failure says how the program or the kernel failed, or is empty.
-	failure string
-	faulted bool // the failure was in the kernel
+	failure       string
+	kernelFaulted bool // the failure was in the kernel
 }
 
 func (r run) blocked() bool { return len(r.calls) > 0 && r.calls[len(r.calls)-1].blocked }
@@ -193,7 +194,7 @@ func (p plan) parse(on side, output string) (r run) {
 	}
 
 	line, _ := next("ready ")
-	if _, err := fmt.Sscan(line, &r.replaced, &r.setupValue); err != nil {
+	if _, err := fmt.Sscan(line, &r.setupReplacedArg, &r.setupValue); err != nil {
 		return r
 	}
 
@@ -201,9 +202,9 @@ func (p plan) parse(on side, output string) (r run) {
 	for i := 0; i < len(p.trials) && r.ready; i++ {
 		c, complete := oneCall(p.argument, on)
 		for g := 0; g < len(p.getters) && complete && c.ok() && !p.trials[i].crossesGuard; g++ {
-			var answer call
-			answer, complete = oneCall(p.getters[g].argument, native)
-			c.readback = append(c.readback, answer)
+			var getterCall call
+			getterCall, complete = oneCall(p.getters[g].argument, native)
+			c.readback = append(c.readback, getterCall)
 		}
 		if _, ended := next("end"); !complete || !ended {
 			break

@@ -13,13 +13,13 @@ import (
 
 const notBroken = "translated or inconclusive"
 
-type surveyed struct {
+type surveyCase struct {
 	name string
-	subject
+	ioctlCommand
 	want verdicts
 }
 
-func survey(t *testing.T, all []surveyed) {
+func survey(t *testing.T, all []surveyCase) {
 	t.Helper()
 	for _, s := range all {
 		t.Run(s.name, func(t *testing.T) {
@@ -32,19 +32,19 @@ func survey(t *testing.T, all []surveyed) {
 }
 
 func TestSurveyOfFixtures(t *testing.T) {
-	withNote := func(s subject) subject {
+	withNote := func(s ioctlCommand) ioctlCommand {
 		s.setup = "ledger.c"
 		return s
 	}
 
-	handler := func(name, abis string) subject {
-		return subject{
+	handler := func(name, abis string) ioctlCommand {
+		return ioctlCommand{
 			header: fixtures + "interface.h", modules: fixtures + "drivers/" + name + ".c",
 			device: "/dev/abilab_" + name, abis: abis,
 		}
 	}
 
-	survey(t, []surveyed{
+	survey(t, []surveyCase{
 		{"correct", withNote(ledger("correct", "", "")), verdicts{
 			"*": "translated", "LEDGER_WAIT": "inconclusive: no answer in time",
 			"LEDGER_CRASH":    "inconclusive: even for a native caller",
@@ -85,38 +85,38 @@ func TestSurveyOfFixtures(t *testing.T) {
 }
 
 // All cases load the same modules, so that they share one snapshot.
-const stock = "pps-ldisc,tun,ppp_generic,loop,nbd,uinput,evdev,joydev,snd-timer,snd-seq," +
+const stockModules = "pps-ldisc,tun,ppp_generic,loop,nbd,uinput,evdev,joydev,snd-timer,snd-seq," +
 	"snd-aloop,softdog,vhost_net,rfkill,fuse,binder_linux"
 
 func TestSurveyOfStockDrivers(t *testing.T) {
-	none := verdicts{"*": notBroken}
-	survey(t, []surveyed{
-		{"timerfd", subject{header: "linux/timerfd.h", setup: "timerfd.c"}, verdicts{"*": "broken: ENOTTY"}},
+	noneBroken := verdicts{"*": notBroken}
+	survey(t, []surveyCase{
+		{"timerfd", ioctlCommand{header: "linux/timerfd.h", setup: "timerfd.c"}, verdicts{"*": "broken: ENOTTY"}},
 		{
 			"nsfs-bookworm",
-			subject{
+			ioctlCommand{
 				header: "linux/nsfs.h", device: "/proc/self/ns/mnt",
 				only: "NS_GET_NSTYPE", release: "bookworm", abis: "i386",
 			},
 			verdicts{"*": "broken: ENOTTY"},
 		},
-		{"pps", subject{header: "linux/pps.h", modules: stock, device: "/dev/pps0", setup: "pps.c"},
+		{"pps", ioctlCommand{header: "linux/pps.h", modules: stockModules, device: "/dev/pps0", setup: "pps.c"},
 			verdicts{"PPS_FETCH": "broken: ETIMEDOUT", "PPS_FETCH i386": notBroken, "*": notBroken}},
 		{
-			"rtc", subject{header: "linux/rtc.h", device: "/dev/rtc0"},
+			"rtc", ioctlCommand{header: "linux/rtc.h", device: "/dev/rtc0"},
 			verdicts{"RTC_RD_TIME": "translated", "*": notBroken},
 		},
-		{"nsfs", subject{header: "linux/nsfs.h", device: "/proc/self/ns/mnt", abis: "i386"}, none},
+		{"nsfs", ioctlCommand{header: "linux/nsfs.h", device: "/proc/self/ns/mnt", abis: "i386"}, noneBroken},
 		{
 			"joydev",
-			subject{
-				header: "linux/joystick.h", modules: stock, device: "/dev/input/js0",
+			ioctlCommand{
+				header: "linux/joystick.h", modules: stockModules, device: "/dev/input/js0",
 				setup: "joystick.c", abis: "i386",
 			},
-			none,
+			noneBroken,
 		},
-		{"snd-timer", subject{
-			header: "sound/asound.h", modules: stock, device: "/dev/snd/timer",
+		{"snd-timer", ioctlCommand{
+			header: "sound/asound.h", modules: stockModules, device: "/dev/snd/timer",
 			setup: "sound_timer.c", only: "SNDRV_TIMER_*", abis: "i386",
 		}, verdicts{
 			"SNDRV_TIMER_IOCTL_GINFO": "broken: ENOTTY", "SNDRV_TIMER_IOCTL_GSTATUS": "broken: ENOTTY",
@@ -124,14 +124,14 @@ func TestSurveyOfStockDrivers(t *testing.T) {
 		}},
 		{
 			"snd-control",
-			subject{
-				header: "sound/asound.h", modules: stock, device: "/dev/snd/controlC0",
+			ioctlCommand{
+				header: "sound/asound.h", modules: stockModules, device: "/dev/snd/controlC0",
 				only: "SNDRV_CTL_*", abis: "i386",
 			},
-			none,
+			noneBroken,
 		},
-		{"tun", subject{
-			header: "linux/if_tun.h", modules: stock, device: "/dev/net/tun", setup: "tun.c",
+		{"tun", ioctlCommand{
+			header: "linux/if_tun.h", modules: stockModules, device: "/dev/net/tun", setup: "tun.c",
 			only: "*FILTER,*OFFLOAD,*SNDBUF,*FEATURES", abis: "i386",
 		},
 			verdicts{
@@ -139,73 +139,83 @@ func TestSurveyOfStockDrivers(t *testing.T) {
 			}},
 		{
 			"ppp",
-			subject{
-				header: "linux/ppp-ioctl.h", modules: stock, device: "/dev/ppp", setup: "ppp.c",
+			ioctlCommand{
+				header: "linux/ppp-ioctl.h", modules: stockModules, device: "/dev/ppp", setup: "ppp.c",
 				only: "*IDLE*,*PASS,*ACTIVE,*COMPRESS,*NPMODE,*UNIT", abis: "i386",
 			},
-			none,
+			noneBroken,
 		},
-		{"loop", subject{
-			header: "linux/loop.h", modules: stock, device: "/dev/loop0",
+		{"loop", ioctlCommand{
+			header: "linux/loop.h", modules: stockModules, device: "/dev/loop0",
 			setup: "loop.c", only: "*STATUS*,*BLOCK_SIZE", abis: "i386",
 			arguments: []string{
 				"LOOP_GET_STATUS=struct loop_info", "LOOP_SET_STATUS=struct loop_info",
 				"LOOP_GET_STATUS64=struct loop_info64",
 			},
-		}, none},
-		{"block", subject{
-			header: "linux/fs.h", modules: stock, device: "/dev/loop0", setup: "loop.c",
+		}, noneBroken},
+		{"block", ioctlCommand{
+			header: "linux/fs.h", modules: stockModules, device: "/dev/loop0", setup: "loop.c",
 			only: "BLKBSZ*,BLKGETSIZE64,BLKTRACE*,BLKGETDISKSEQ", abis: "i386,x32",
 		},
 			verdicts{"BLKBSZGET": "broken", "BLKTRACESETUP x32": "broken: ENOTTY", "*": notBroken}},
 		{
 			"nbd",
-			subject{header: "linux/nbd.h", modules: stock, device: "/dev/nbd0", only: "NBD_SET_*", abis: "i386"},
-			none,
+			ioctlCommand{
+				header: "linux/nbd.h", modules: stockModules, device: "/dev/nbd0", only: "NBD_SET_*", abis: "i386",
+			},
+			noneBroken,
 		},
 		{
 			"uinput",
-			subject{
-				header: "linux/uinput.h", modules: stock, device: "/dev/uinput",
+			ioctlCommand{
+				header: "linux/uinput.h", modules: stockModules, device: "/dev/uinput",
 				only: "*PHYS,*SETUP,*VERSION,*UPLOAD,*EVBIT", abis: "i386",
 			},
-			none,
+			noneBroken,
 		},
 		{
 			"evdev",
-			subject{
-				header: "linux/input.h", modules: stock, device: "/dev/input/event0",
+			ioctlCommand{
+				header: "linux/input.h", modules: stockModules, device: "/dev/input/event0",
 				only: "*MASK,*ID,*NAME,*LED,*SFF", abis: "i386",
 			},
-			none,
+			noneBroken,
 		},
-		{"watchdog", subject{header: "linux/watchdog.h", modules: stock, device: "/dev/watchdog", abis: "i386"}, none},
+		{
+			"watchdog",
+			ioctlCommand{header: "linux/watchdog.h", modules: stockModules, device: "/dev/watchdog", abis: "i386"},
+			noneBroken,
+		},
 		{
 			"vhost-net",
-			subject{
-				header: "linux/vhost.h", modules: stock, device: "/dev/vhost-net",
+			ioctlCommand{
+				header: "linux/vhost.h", modules: stockModules, device: "/dev/vhost-net",
 				only: "*FEATURES,*OWNER", abis: "i386",
 			},
-			none,
+			noneBroken,
 		},
 		{
 			"mtd",
-			subject{header: "mtd/mtd-abi.h", modules: "mtdram", device: "/dev/mtd0", abis: "i386"},
+			ioctlCommand{header: "mtd/mtd-abi.h", modules: "mtdram", device: "/dev/mtd0", abis: "i386"},
 			verdicts{"MEMREAD": "broken: ENOTTY", "*": notBroken},
 		},
-		{"random", subject{header: "linux/random.h", device: "/dev/random", abis: "armv7"}, none},
-		{"rfkill", subject{header: "linux/rfkill.h", modules: stock, device: "/dev/rfkill", abis: "armv7"}, none},
+		{"random", ioctlCommand{header: "linux/random.h", device: "/dev/random", abis: "armv7"}, noneBroken},
+		{
+			"rfkill",
+			ioctlCommand{header: "linux/rfkill.h", modules: stockModules, device: "/dev/rfkill", abis: "armv7"},
+			noneBroken,
+		},
 		{
 			"userfaultfd",
-			subject{header: "linux/userfaultfd.h", setup: "userfaultfd.c", only: "UFFDIO_API", abis: "armv7"},
-			none,
+			ioctlCommand{header: "linux/userfaultfd.h", setup: "userfaultfd.c", only: "UFFDIO_API", abis: "armv7"},
+			noneBroken,
 		},
-		{"inotify", subject{header: "linux/inotify.h", setup: "inotify.c", abis: "armv7"}, none},
-		{"hpet", subject{header: "linux/hpet.h", device: "/dev/hpet", abis: "i386"}, none},
+		{"inotify", ioctlCommand{header: "linux/inotify.h", setup: "inotify.c", abis: "armv7"}, noneBroken},
+		{"hpet", ioctlCommand{header: "linux/hpet.h", device: "/dev/hpet", abis: "i386"}, noneBroken},
 		{
 			"snapshot",
-			subject{header: "linux/suspend_ioctls.h", device: "/dev/snapshot", only: "*SIZE,*SWAP*", abis: "i386"},
-			none,
+			ioctlCommand{header: "linux/suspend_ioctls.h", device: "/dev/snapshot", only: "*SIZE,*SWAP*", abis: "i386"},
+			noneBroken,
 		},
 	})
 }
@@ -222,13 +232,13 @@ func TestSurveyOfV4l2loopback(t *testing.T) {
 		t.Fatalf("the package has the sources %v", sources)
 	}
 
-	survey(t, []surveyed{
+	survey(t, []surveyCase{
 		{
 			"control",
-			subject{header: sources[0] + "/v4l2loopback.h", modules: sources[0], device: "/dev/v4l2loopback"},
+			ioctlCommand{header: sources[0] + "/v4l2loopback.h", modules: sources[0], device: "/dev/v4l2loopback"},
 			verdicts{"*": "translated"},
 		},
-		{"video", subject{
+		{"video", ioctlCommand{
 			header: "linux/videodev2.h", modules: sources[0], device: "/dev/video0", setup: "v4l2.c", abis: "i386",
 		},
 			verdicts{"VIDIOC_QUERYCAP": "translated", "*": notBroken}},

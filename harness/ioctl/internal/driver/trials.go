@@ -44,7 +44,7 @@ func valueTrials(hasSetup bool) []trial {
 
 // mayTakeValue returns false for a struct, union or array. Many macros name int or long but pass it by value.
 func (a argument) mayTakeValue() bool {
-	return !a.typed() || a.views[native].Argument.Kind < uapi.Array
+	return !a.hasKnownType() || a.views[native].Argument.Kind < uapi.Array
 }
 
 // pointerValues returns the values that point each nested pointer at its buffer.
@@ -58,20 +58,20 @@ func (a argument) pointerValues() map[int]int64 {
 	return values
 }
 
-// filled gives each settable field a value computed from its position. A union whose layout differs stays zero, because
-// the driver might read another member.
-func (a argument) filled(name string, value func(rank int64, f field) int64) trial {
-	t, rank := trial{name: name, values: a.pointerValues()}, int64(0)
+// filledTrial returns a trial that gives each settable field a value computed from its position. A union whose layout
+// differs stays zero, because the driver might read another member.
+func (a argument) filledTrial(name string, value func(ordinal int64, f field) int64) trial {
+	t, ordinal := trial{name: name, values: a.pointerValues()}, int64(0)
 	for i, f := range a.fields {
 		if f.keepZero || f.union != "" || f.kind == uapi.Pointer || f.kind == uapi.Opaque {
 			continue
 		}
-		if wanted := value(rank, f); wanted != 0 && (f.kind == uapi.Boolean || f.truncate(wanted) == 0) {
+		if fieldValue := value(ordinal, f); fieldValue != 0 && (f.kind == uapi.Boolean || f.truncate(fieldValue) == 0) {
 			t.values[i] = f.truncate(1)
-		} else if wanted != 0 {
-			t.values[i] = f.truncate(wanted)
+		} else if fieldValue != 0 {
+			t.values[i] = f.truncate(fieldValue)
 		}
-		rank++
+		ordinal++
 	}
 	return t
 }
@@ -82,28 +82,28 @@ func (a argument) pointerTrials(hasSetup bool) []trial {
 	if hasSetup {
 		fromSetup.name = "what the setup left"
 	}
-	if !a.typed() {
+	if !a.hasKnownType() {
 		return []trial{fromSetup} // any other bytes would mean different things to the two sides
 	}
 
 	// Number the fields from 3, because 1 and 2 often appear by chance.
-	counting := a.filled("small numbers", func(rank int64, _ field) int64 { return rank + 3 })
+	smallNumbers := a.filledTrial("small numbers", func(ordinal int64, _ field) int64 { return ordinal + 3 })
 	trials := []trial{fromSetup}
 	for _, t := range []trial{
 		{name: "zeros and null pointers"},
-		a.filled("small numbers in the fields that move", func(rank int64, f field) int64 {
-			if !f.moved() {
+		a.filledTrial("small numbers in the fields that move", func(ordinal int64, f field) int64 {
+			if !f.layoutDiffers() {
 				return 0
 			}
-			return rank + 3
+			return ordinal + 3
 		}),
-		counting,
-		a.filled("ones", func(int64, field) int64 { return 1 }),
-		a.filled("negative and large numbers", func(rank int64, f field) int64 {
+		smallNumbers,
+		a.filledTrial("ones", func(int64, field) int64 { return 1 }),
+		a.filledTrial("negative and large numbers", func(ordinal int64, f field) int64 {
 			if f.kind == uapi.Signed {
-				return -rank - 3
+				return -ordinal - 3
 			}
-			return 1<<(min(f.bits[native], f.bits[compat])-1) | (rank + 3)
+			return 1<<(min(f.bits[native], f.bits[compat])-1) | (ordinal + 3)
 		}),
 	} {
 		same := func(other trial) bool { return maps.Equal(other.values, t.values) && (!other.fromSetup || !hasSetup) }
@@ -114,13 +114,13 @@ func (a argument) pointerTrials(hasSetup bool) []trial {
 
 	if len(a.views[compat].Argument.Holes()) > 0 && !a.views[native].SameLayout(a.views[compat]) {
 		trials = append(trials, trial{
-			name: "small numbers, and garbage in the padding", values: counting.values, garbage: true,
+			name: "small numbers, and garbage in the padding", values: smallNumbers.values, garbage: true,
 		})
 	}
 
 	if _, ok := a.lastField(); ok && a.guarded {
-		fromSetup.crossesGuard, counting.crossesGuard = true, true
-		trials = append(trials, fromSetup, counting)
+		fromSetup.crossesGuard, smallNumbers.crossesGuard = true, true
+		trials = append(trials, fromSetup, smallNumbers)
 	}
 	return trials
 }
@@ -135,8 +135,9 @@ func (a argument) lastField() (last field, ok bool) {
 	return last, ok
 }
 
-// overhang returns how far the argument must move to put the last byte of its last field in the guard page.
-func (a argument) overhang(s side) int64 {
+// shiftIntoGuard returns how many bytes must be added to the argument's address to put the last byte of its last field
+// in the guard page.
+func (a argument) shiftIntoGuard(s side) int64 {
 	last, _ := a.lastField()
 	return a.blocks[0].size[s] - (last.offset[s]+last.bits[s]-1)/8
 }

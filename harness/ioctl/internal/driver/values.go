@@ -17,7 +17,7 @@ func (p plan) sentIn(r run, on side, t trial) image {
 }
 
 func (c *comparison) sent(s side, trial int) image {
-	return c.sentIn([2]run{c.natives[0], c.got}[s], s, c.trials[trial])
+	return c.sentIn([2]run{c.nativeRuns[0], c.compatRun}[s], s, c.trials[trial])
 }
 
 // differOnlyByABI reports whether two values are each side's own argument size, address, request number or value from
@@ -27,21 +27,21 @@ func (c *comparison) differOnlyByABI(want, got int64) bool {
 	return pair == intPair{c.views[native].Size(), c.views[compat].Size()} ||
 		pair == c.blocks[0].address ||
 		pair == intPair{int64(c.views[native].Number), int64(c.views[compat].Number)} ||
-		pair == intPair{int64(c.natives[0].setupValue), int64(c.got.setupValue)} ||
+		pair == intPair{int64(c.nativeRuns[0].setupValue), int64(c.compatRun.setupValue)} ||
 		slices.ContainsFunc(c.fields, func(f field) bool {
 			return f.union == "" &&
-				pair == intPair{f.get(native, c.natives[0].fromSetup), f.get(compat, c.got.fromSetup)}
+				pair == intPair{f.get(native, c.nativeRuns[0].fromSetup), f.get(compat, c.compatRun.fromSetup)}
 		})
 }
 
 func (c *comparison) compareResult(i int) {
 	want, stable := nativeValues(c, i, resultSubject, func(n call) int64 { return n.result })
-	switch got := c.got.calls[i].result; {
+	switch got := c.compatRun.calls[i].result; {
 	case int32(want[0]) == int32(got) || c.differOnlyByABI(want[0], got):
 	case !stable:
-		c.ignored[resultSubject] = true
-	case !c.typed() && !c.trials[i].byValue:
-		c.uncertain = append(c.uncertain, "the results differ, which they may if they count bytes")
+		c.ignoredValues[resultSubject] = true
+	case !c.hasKnownType() && !c.trials[i].byValue:
+		c.inconclusiveReasons = append(c.inconclusiveReasons, "the results differ, which they may if they count bytes")
 	default:
 		c.addDifference(i, resultSubject,
 			fmt.Sprintf("the call returns %s natively and %s here", formatValue(want[0]), formatValue(got)))
@@ -60,8 +60,8 @@ func (c *comparison) compareFields(i int) {
 	// unions records, for each member of each union, whether any of its fields differs.
 	unions := map[string]map[int]bool{}
 
-	for at, f := range c.fields {
-		problem := c.compareField(i, at, sent)
+	for index, f := range c.fields {
+		problem := c.compareField(i, index, sent)
 		if f.union != "" && unions[f.union] == nil {
 			unions[f.union] = map[int]bool{}
 		}
@@ -69,46 +69,47 @@ func (c *comparison) compareFields(i int) {
 		switch {
 		case f.union != "":
 			unions[f.union][f.member] = unions[f.union][f.member] || problem != ""
-		case problem != "" && !c.typed():
-			c.uncertain = append(c.uncertain, "the two sides get different bytes, "+
+		case problem != "" && !c.hasKnownType():
+			c.inconclusiveReasons = append(c.inconclusiveReasons, "the two sides get different bytes, "+
 				"which is right if their layouts differ; give the argument's type with --arg")
 			return
 		case problem != "":
 			d := c.addDifference(i, f.path, problem)
 			before := f.get(compat, sent[compat])
-			d.field, d.unwritten = &c.fields[at], before != 0 && before == f.get(compat, c.got.calls[i].after)
+			d.field, d.unwritten = &c.fields[index], before != 0 && before == f.get(compat, c.compatRun.calls[i].after)
 		}
 	}
 
 	for _, union := range slices.Sorted(maps.Keys(unions)) {
-		if disagree := slices.Collect(maps.Values(unions[union])); !slices.Contains(disagree, false) {
+		if memberDiffers := slices.Collect(maps.Values(unions[union])); !slices.Contains(memberDiffers, false) {
 			c.addDifference(i, union, fmt.Sprintf("no member of %s comes back as it does natively", union))
-		} else if slices.Contains(disagree, true) {
-			c.uncertain = append(c.uncertain, "some members of "+union+
+		} else if slices.Contains(memberDiffers, true) {
+			c.inconclusiveReasons = append(c.inconclusiveReasons, "some members of "+union+
 				" come back the same and others do not, and the header does not say which is in use")
 		}
 	}
 }
 
 // compareField says what is wrong with a field after a call, or returns "".
-func (c *comparison) compareField(i, at int, sent [2]image) string {
-	f := c.fields[at]
-	wants, stable := nativeValues(c, i, f.path, func(n call) int64 { return f.get(native, n.after) })
-	want, got := wants[0], f.get(compat, c.got.calls[i].after)
+func (c *comparison) compareField(i, index int, sent [2]image) string {
+	f := c.fields[index]
+	nativeResults, stable := nativeValues(c, i, f.path, func(n call) int64 { return f.get(native, n.after) })
+	want, got := nativeResults[0], f.get(compat, c.compatRun.calls[i].after)
 
-	nativeWrote, wrote := !slices.Contains(wants, f.get(native, sent[native])), got != f.get(compat, sent[compat])
+	nativeWrote := !slices.Contains(nativeResults, f.get(native, sent[native]))
+	compatWrote := got != f.get(compat, sent[compat])
 	switch {
-	case stable && !nativeWrote && !wrote:
+	case stable && !nativeWrote && !compatWrote:
 	case stable && c.agree(c.trials[i], f, want, got),
-		!stable && slices.Min(wants) <= got && got <= slices.Max(wants):
-		c.returned[at] = c.returned[at] || wrote && got != 0
-	case nativeWrote && !wrote && (stable || got != 0) && f.truncate(want) != got:
+		!stable && slices.Min(nativeResults) <= got && got <= slices.Max(nativeResults):
+		c.returnedFields[index] = c.returnedFields[index] || compatWrote && got != 0
+	case nativeWrote && !compatWrote && (stable || got != 0) && f.truncate(want) != got:
 		return fmt.Sprintf("%s comes back as %s natively, and here is left at %s",
 			f.name(), formatValue(want), formatValue(got))
 	case !stable:
-		c.ignored[f.name()] = true
+		c.ignoredValues[f.name()] = true
 	case f.truncate(want) != want && f.union == "":
-		c.uncertain = append(c.uncertain,
+		c.inconclusiveReasons = append(c.inconclusiveReasons,
 			fmt.Sprintf("%s is %s natively, which does not fit in this caller's field", f.name(), formatValue(want)))
 	default:
 		return fmt.Sprintf("%s comes back as %s natively and %s here", f.name(), formatValue(want), formatValue(got))
@@ -123,14 +124,14 @@ func (c *comparison) agree(t trial, f field, want, got int64) bool {
 	if f.kind == uapi.Pointer && want>>32 != 0 {
 		return got != 0
 	}
-	mayBeCut := f.truncate(want) == want || want>>32 == -1 || !t.fromSetup || f.union != ""
-	return mayBeCut && f.truncate(want) == f.truncate(got) || c.differOnlyByABI(want, got)
+	mayBeTruncated := f.truncate(want) == want || want>>32 == -1 || !t.fromSetup || f.union != ""
+	return mayBeTruncated && f.truncate(want) == f.truncate(got) || c.differOnlyByABI(want, got)
 }
 
 func (c *comparison) compareReadback(i int) {
-	for at, got := range c.got.calls[i].readback {
-		g := &c.getters[at]
-		outcomes, stable := nativeValues(c, i, g.name, func(n call) string { return n.readback[at].outcome() })
+	for index, got := range c.compatRun.calls[i].readback {
+		g := &c.getters[index]
+		outcomes, stable := nativeValues(c, i, g.name, func(n call) string { return n.readback[index].outcome() })
 		if stable && outcomes[0] != got.outcome() {
 			text := fmt.Sprintf("%s afterwards gives %s, and %s after a native call",
 				g.name, got.outcome(), outcomes[0])
@@ -139,13 +140,14 @@ func (c *comparison) compareReadback(i int) {
 
 		for n := 0; n < len(g.fields) && stable && outcomes[0] == got.outcome() && got.ok(); n++ {
 			f := &g.fields[n]
-			wants, stable := nativeValues(c, i, g.name+f.path, func(n call) int64 {
-				return f.get(native, n.readback[at].after)
+			nativeResults, stable := nativeValues(c, i, g.name+f.path, func(n call) int64 {
+				return f.get(native, n.readback[index].after)
 			})
-			if value := f.get(native, got.after); stable && value != wants[0] && !c.differOnlyByABI(wants[0], value) {
+			if value := f.get(native, got.after); stable && value != nativeResults[0] &&
+				!c.differOnlyByABI(nativeResults[0], value) {
 				d := c.addDifference(i, g.name+f.path, fmt.Sprintf(
 					"the driver receives different data: %s then gives %s for %s, and %s after a native call",
-					g.name, formatValue(value), f.name(), formatValue(wants[0])))
+					g.name, formatValue(value), f.name(), formatValue(nativeResults[0])))
 				d.field, d.getter = f, g
 			}
 		}

@@ -7,8 +7,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/ioctl/internal/uapi"
 )
 
-// A difference must appear in this many 32-bit runs, each between two native runs. A value that flips at random passes
-// four rounds once in 256 times.
+// A difference must appear in this many 32-bit runs, each between two native runs. A bit that changes at random looks
+// like a difference in all four rounds with a probability of 1 in 256.
 const outcomeRounds, valueRounds = 2, 4
 
 // finding is a proof and, for a broken ioctl, the plan and the difference that demonstrate it.
@@ -33,27 +33,28 @@ func (rn *runner) compareCallers(ctx context.Context, p plan, bogus uapi.Number)
 		return finding{}, inconclusiveError("the driver does not implement it even for a native caller: ENOTTY")
 	}
 
-	natives, compats, unknown := []run{first}, []run{}, errnoPair{}
+	nativeRuns, compatRuns, unknownCmdErrnos := []run{first}, []run{}, errnoPair{}
 	for round := 1; ; round++ {
 		got, err := rn.compatRun(ctx, p)
 		if err != nil {
 			return finding{}, err
 		}
-		if c := compare(p, natives, got, unknown); round == 1 && len(c.differences)+len(c.uncertain) == 0 {
+		if c := compare(p, nativeRuns, got, unknownCmdErrnos); round == 1 &&
+			len(c.differences)+len(c.inconclusiveReasons) == 0 {
 			return rn.rejectIfIgnored(ctx, p, c.conclude(), got, bogus)
 		}
 
-		again, err := rn.run(ctx, p, native)
+		nativeRerun, err := rn.run(ctx, p, native)
 		if err == nil {
-			unknown, err = rn.unknownErrnos(ctx, p, bogus)
+			unknownCmdErrnos, err = rn.unknownErrnos(ctx, p, bogus)
 		}
 		if err != nil {
 			return finding{}, err
 		}
 
-		natives, compats = append(natives, again), append(compats, got)
-		if f, decided := decide(p, natives, compats, unknown); decided && f.Verdict == uapi.Broken {
-			return rn.minimize(ctx, f, unknown)
+		nativeRuns, compatRuns = append(nativeRuns, nativeRerun), append(compatRuns, got)
+		if f, decided := decide(p, nativeRuns, compatRuns, unknownCmdErrnos); decided && f.Verdict == uapi.Broken {
+			return rn.minimize(ctx, f, unknownCmdErrnos)
 		} else if decided {
 			return rn.rejectIfIgnored(ctx, p, f.Proof, got, bogus)
 		}
@@ -78,10 +79,10 @@ func (rn *runner) rejectIfIgnored(
 }
 
 // decide returns the verdict for the runs so far, and false if another round is needed.
-func decide(p plan, natives, compats []run, unknown errnoPair) (finding, bool) {
+func decide(p plan, nativeRuns, compatRuns []run, unknownCmdErrnos errnoPair) (finding, bool) {
 	var all, differing []*comparison
-	for _, got := range compats {
-		c := compare(p, natives, got, unknown)
+	for _, got := range compatRuns {
+		c := compare(p, nativeRuns, got, unknownCmdErrnos)
 		all = append(all, c)
 		if len(c.differences) > 0 {
 			differing = append(differing, c)
@@ -97,25 +98,26 @@ func decide(p plan, natives, compats []run, unknown errnoPair) (finding, bool) {
 	})
 	if len(persistent) == 0 {
 		reason := "in some runs and not in others, " + differing[0].differences[0].text
-		return finding{Proof: inconclusive(reason)}, len(compats) >= valueRounds
+		return finding{Proof: inconclusive(reason)}, len(compatRuns) >= valueRounds
 	}
 
 	// Prefer the first difference in a trial that succeeds natively, because it is the most convincing.
-	succeedsNatively := func(d difference) bool { return natives[0].calls[d.trial].ok() }
-	clearest, rounds := persistent[max(0, slices.IndexFunc(persistent, succeedsNatively))], valueRounds
-	if clearest.subject == failureSubject ||
-		clearest.subject == outcomeSubject && !slices.ContainsFunc(compats[0].calls, call.ok) {
+	succeedsNatively := func(d difference) bool { return nativeRuns[0].calls[d.trial].ok() }
+	bestDifference, rounds := persistent[max(0, slices.IndexFunc(persistent, succeedsNatively))], valueRounds
+	if bestDifference.subject == failureSubject ||
+		bestDifference.subject == outcomeSubject && !slices.ContainsFunc(compatRuns[0].calls, call.ok) {
 		rounds = outcomeRounds
 	}
-	return finding{uapi.Proof{Verdict: uapi.Broken, Evidence: clearest.text}, p, clearest}, len(compats) >= rounds
+	return finding{uapi.Proof{Verdict: uapi.Broken, Evidence: bestDifference.text}, p, bestDifference},
+		len(compatRuns) >= rounds
 }
 
 // minimize keeps only the trial that shows the difference, if it does so without the earlier trials.
-func (rn *runner) minimize(ctx context.Context, f finding, unknown errnoPair) (finding, error) {
-	at, single, wanted := f.difference.trial, f.plan, f.difference
-	single.trials, wanted.trial = f.plan.trials[at:at+1], 0
-	if wanted.subject != failureSubject {
-		f.plan.trials = f.plan.trials[:at+1]
+func (rn *runner) minimize(ctx context.Context, f finding, unknownCmdErrnos errnoPair) (finding, error) {
+	trialIndex, singleTrialPlan, wantedDifference := f.difference.trial, f.plan, f.difference
+	singleTrialPlan.trials, wantedDifference.trial = f.plan.trials[trialIndex:trialIndex+1], 0
+	if wantedDifference.subject != failureSubject {
+		f.plan.trials = f.plan.trials[:trialIndex+1]
 	}
 	if len(f.plan.trials) == 1 {
 		return f, nil
@@ -124,13 +126,13 @@ func (rn *runner) minimize(ctx context.Context, f finding, unknown errnoPair) (f
 	var runs [2]run
 	for _, s := range sides {
 		var err error
-		if runs[s], err = rn.runCached(ctx, single, s); err != nil {
+		if runs[s], err = rn.runCached(ctx, singleTrialPlan, s); err != nil {
 			return f, err
 		}
 	}
 
-	if compare(single, runs[:compat], runs[compat], unknown).hasDifference(wanted) {
-		f.plan = single
+	if compare(singleTrialPlan, runs[:compat], runs[compat], unknownCmdErrnos).hasDifference(wantedDifference) {
+		f.plan = singleTrialPlan
 	}
 	return f, nil
 }

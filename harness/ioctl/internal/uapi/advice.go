@@ -77,9 +77,9 @@ type Note struct {
 
 // Notes lists the hazards, the worst first.
 func (i Ioctl) Notes() (notes []Note) {
-	add := func(topic Topic, format string, about ...string) {
-		if len(about) > 0 {
-			notes = append(notes, Note{topic, fmt.Sprintf(format, strings.Join(about, ", "))})
+	add := func(topic Topic, format string, details ...string) {
+		if len(details) > 0 {
+			notes = append(notes, Note{topic, fmt.Sprintf(format, strings.Join(details, ", "))})
 		}
 	}
 
@@ -100,11 +100,11 @@ func (i Ioctl) Notes() (notes []Note) {
 		"use __aligned_u64, or compat_u64 in the driver", i.misalignedOnI386()...)
 
 	for _, group := range groupBy(i.Views, func(a, b View) bool { return slices.Equal(a.padding(), b.padding()) }) {
-		where := " on " + callersOf(group)
+		onCallers := " on " + callersOf(group)
 		if len(group) == len(i.Views) {
-			where = ""
+			onCallers = ""
 		}
-		add(Padding, "implicit padding"+where+": %s", group[0].padding()...)
+		add(Padding, "implicit padding"+onCallers+": %s", group[0].padding()...)
 	}
 
 	if len(i.UndefinedFor) > 0 {
@@ -125,8 +125,8 @@ func (i Ioctl) ambiguousCallers() (pairs []string) {
 	return pairs
 }
 
-// misalignedOnI386 returns the 64-bit fields that i386's 4-byte alignment moves. If it moves none but makes the struct
-// shorter, it returns all 64-bit fields.
+// misalignedOnI386 returns the 64-bit fields that are 8-byte aligned on amd64 but not on i386. If there are none, but
+// i386's 4-byte alignment makes the struct shorter, it returns all 64-bit fields.
 func (i Ioctl) misalignedOnI386() []string {
 	i386, _ := i.View(Caller{ABI: target.I386})
 	native, _ := i.View(Caller{ABI: target.AMD64})
@@ -134,18 +134,18 @@ func (i Ioctl) misalignedOnI386() []string {
 		return nil
 	}
 
-	wide := func(m Member) bool {
+	is64Bit := func(m Member) bool {
 		return m.Type.Size == 8 && (m.Type.Kind == Signed || m.Type.Kind == Unsigned || m.Type.Kind == Opaque)
 	}
 
-	aligned := native.Argument.find(func(m Member) bool { return wide(m) && m.Offset%64 == 0 })
-	loose := i386.Argument.find(func(m Member) bool {
-		return wide(m) && m.Offset%64 != 0 && slices.Contains(aligned, m.Name)
+	alignedOnAMD64 := native.Argument.find(func(m Member) bool { return is64Bit(m) && m.Offset%64 == 0 })
+	misaligned := i386.Argument.find(func(m Member) bool {
+		return is64Bit(m) && m.Offset%64 != 0 && slices.Contains(alignedOnAMD64, m.Name)
 	})
-	if len(loose) == 0 && i386.Size()%8 != 0 && native.Size()%8 == 0 {
-		return i386.Argument.find(wide)
+	if len(misaligned) == 0 && i386.Size()%8 != 0 && native.Size()%8 == 0 {
+		return i386.Argument.find(is64Bit)
 	}
-	return loose
+	return misaligned
 }
 
 func (v View) padding() (holes []string) {

@@ -28,28 +28,28 @@ var (
 	// A wrapper macro is still there after expansion only if it is not defined.
 	unknownWrapper = regexp.MustCompile(`^[\s(]*([A-Z\d_]*_IO(?:CTL|[CRWcrw]{0,2})(?:_[A-Z\d_]+)?)\s*\(`)
 	subscript      = regexp.MustCompile(`\[.*\]`)
-	restore        = strings.NewReplacer("abilab_type_end", ")", "abilab_type", "sizeof(")
+	restoreSizeof  = strings.NewReplacer("abilab_type_end", ")", "abilab_type", "sizeof(")
 )
 
 // sizedTypes returns the outermost sizeof operands in the size part of each ioctl number in an expansion. With
 // firstOnly, it stops after the first number.
 func sizedTypes(expansion string, firstOnly bool) (types []string) {
-	sizes, depth, start := 0, 0, 0
+	sizeDepth, typeDepth, start := 0, 0, 0
 	for _, at := range markerWord.FindAllStringIndex(expansion, -1) {
 		switch expansion[at[0]:at[1]] {
 		case "abilab_size":
-			sizes++
+			sizeDepth++
 		case "abilab_size_end":
-			sizes--
+			sizeDepth--
 		case "abilab_type":
-			depth++
-			if depth == 1 {
+			typeDepth++
+			if typeDepth == 1 {
 				start = at[1]
 			}
 		case "abilab_type_end":
-			depth--
-			if depth == 0 && sizes > 0 {
-				types = append(types, strutil.CollapseSpace(restore.Replace(expansion[start:at[0]])))
+			typeDepth--
+			if typeDepth == 0 && sizeDepth > 0 {
+				types = append(types, strutil.CollapseSpace(restoreSizeof.Replace(expansion[start:at[0]])))
 			}
 		case "abilab_number_end":
 			if firstOnly {
@@ -65,10 +65,10 @@ func sizedTypes(expansion string, firstOnly bool) (types []string) {
 func (p preprocessed) candidates(isPlain func(body string) bool) (found []candidate) {
 	for _, m := range p.macros {
 		expansion := p.expansions[m.name]
-		before, _, isNumber := strings.Cut(expansion, "abilab_number")
+		prefix, _, isNumber := strings.Cut(expansion, "abilab_number")
 
 		// A macro for a table or a statement may use an ioctl number without being one.
-		isNumber = isNumber && !usesIoctl.MatchString(before)
+		isNumber = isNumber && !usesIoctl.MatchString(prefix)
 		if !isNumber && !isPlain(m.body) {
 			continue
 		}

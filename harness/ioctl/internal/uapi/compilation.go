@@ -42,7 +42,7 @@ func (s Sources) isOwn(file string) bool {
 
 // ownFileTest returns isOwn for one run of the preprocessor. It also handles files reached by #include MACRO.
 func (cp *compilation) ownFileTest() func(file string, includedByOwn bool) bool {
-	s, inCache := cp.preamble.Sources, cp.toolchain.Compiler.Cache.Root()+"/"
+	s, cachePrefix := cp.preamble.Sources, cp.toolchain.Compiler.Cache.Root()+"/"
 	if s.inPlace == nil || !s.Header.isUserFile() {
 		return func(file string, _ bool) bool { return s.isOwn(file) }
 	}
@@ -55,7 +55,8 @@ func (cp *compilation) ownFileTest() func(file string, includedByOwn bool) bool 
 	}
 
 	return func(file string, includedByOwn bool) bool {
-		if !path.IsAbs(file) || strings.HasPrefix(file, inCache) || strings.HasPrefix(file, toolbox.CacheMount+"/") {
+		if !path.IsAbs(file) || strings.HasPrefix(file, cachePrefix) ||
+			strings.HasPrefix(file, toolbox.CacheMount+"/") {
 			return false
 		}
 		resolved, err := hostpath.Real(file)
@@ -71,8 +72,8 @@ func (cp *compilation) ownFileTest() func(file string, includedByOwn bool) bool 
 func (s Sources) shadowsSystemHeader(file string) bool {
 	return slices.ContainsFunc(s.userDirs, func(dir string) bool {
 		dir, _ = hostpath.Real(dir)
-		name, within := strings.CutPrefix(file, dir+"/")
-		return within && findIn(s.systemDirs, name) != ""
+		name, isInDir := strings.CutPrefix(file, dir+"/")
+		return isInDir && findIn(s.systemDirs, name) != ""
 	})
 }
 
@@ -81,16 +82,16 @@ func (cp *compilation) inspect(ctx context.Context, source string, flags ...stri
 		Inspect(ctx, source, cp.preamble.Headers, slices.Concat(diagnosticFlags, flags)...)
 }
 
-// read preprocesses and compiles the header. expected are the macros that another ABI had. If this ABI has no others,
-// one run of the preprocessor is enough.
+// read preprocesses and compiles the header. expected are the macros that the header defined for another ABI. If it
+// defines no more macros for this ABI, one run of the preprocessor is enough.
 func (cp compilation) read(ctx context.Context, expected []macro) (compilation, error) {
-	asked := map[string]bool{}
+	queried := map[string]bool{}
 	for _, m := range expected {
-		asked[m.use("")] = true
+		queried[m.use("")] = true
 	}
 
 	err := cp.expand(ctx, expected)
-	if err == nil && cp.usesIO && slices.ContainsFunc(cp.macros, func(m macro) bool { return !asked[m.use("")] }) {
+	if err == nil && cp.usesIO && slices.ContainsFunc(cp.macros, func(m macro) bool { return !queried[m.use("")] }) {
 		err = cp.expand(ctx, cp.macros)
 	}
 	if err != nil {
@@ -119,7 +120,7 @@ func (cp *compilation) expand(ctx context.Context, macros []macro) (err error) {
 	})
 
 	cp.expansions = expansions
-	// Report a macro that failed to expand only if it may be an ioctl. Any macro without parameters may be one.
+	// Report a macro that failed to expand only if it may be an ioctl. Any macro without parameters may be an ioctl.
 	for _, m := range macros {
 		if m.parameters >= 0 && !strings.Contains(m.body, "_IO") || strings.Contains(m.body, "_Pragma") {
 			delete(cp.failures, m.name)
@@ -193,11 +194,11 @@ func (cp *compilation) compile(ctx context.Context, candidates []candidate) erro
 // view builds a candidate's view, using the type whose size is encoded in the number, if there is one.
 func (c candidate) view(r record) (v View, err error) {
 	v.Number, v.PlainNumber = Number(r.number), c.plain
-	for i, described := range r.types {
-		if !c.explicit && described.Size()&maxSize != v.Number.Size() {
+	for i, dwarfType := range r.types {
+		if !c.explicit && dwarfType.Size()&maxSize != v.Number.Size() {
 			continue
 		}
-		if v.Argument, err = convert(described); err != nil {
+		if v.Argument, err = convert(dwarfType); err != nil {
 			return v, fmt.Errorf("%s: %w", c.types[i], err)
 		}
 

@@ -55,17 +55,17 @@ func readRecords(object []byte, records map[int]record) error {
 		}
 
 		offset, _ := entry.Val(dwarf.AttrType).(dwarf.Offset)
-		described, err := data.Type(offset)
+		dwarfType, err := data.Type(offset)
 		if err != nil {
 			return err
 		}
 
-		records[index] = asRecord(described)
+		records[index] = asRecord(dwarfType)
 	}
 }
 
-func asRecord(described dwarf.Type) (r record) {
-	if members, ok := described.(*dwarf.StructType); ok {
+func asRecord(dwarfType dwarf.Type) (r record) {
+	if members, ok := dwarfType.(*dwarf.StructType); ok {
 		for _, member := range members.Field {
 			switch t := member.Type.(type) {
 			case *dwarf.EnumType:
@@ -80,7 +80,8 @@ func asRecord(described dwarf.Type) (r record) {
 
 const (
 	maxMembers = 100_000
-	// pointerDepth allows for a macro that names a pointer type, and two more levels of pointers inside its struct.
+	// pointerDepth is how many levels of pointers are followed: one for a macro that names a pointer type, and two for
+	// pointers inside its struct.
 	pointerDepth = 3
 )
 

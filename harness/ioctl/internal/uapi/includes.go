@@ -20,7 +20,7 @@ import (
 type includeScanner struct {
 	userDirs, systemDirs []string
 	texts                map[File]string
-	followed             map[string]bool
+	scannedSystemHeaders map[string]bool
 	// incomplete is set if the compiler may look for files that the scan did not find.
 	incomplete bool
 }
@@ -47,11 +47,11 @@ func findIn(dirs []string, name string) string {
 
 // locate looks for a name as cc does for -include.
 func (sc *includeScanner) locate(name string) (File, error) {
-	here := "."
+	startDir := "."
 	if filepath.IsAbs(name) {
-		here = "/"
+		startDir = "/"
 	}
-	if found := findIn(append([]string{here}, sc.userDirs...), name); found != "" {
+	if found := findIn(append([]string{startDir}, sc.userDirs...), name); found != "" {
 		return File(found), nil
 	}
 	if !filepath.IsLocal(name) || findIn(sc.systemDirs, name) == "" {
@@ -60,14 +60,14 @@ func (sc *includeScanner) locate(name string) (File, error) {
 	return File(filepath.Clean(name)), nil
 }
 
-// scan reads a file and all that it includes. It adds them to reached, except those that shadow a system header.
-func (sc *includeScanner) scan(file File, reached map[File]bool) error {
+// scan reads a file and all that it includes. It adds them to reachedFiles, except those that shadow a system header.
+func (sc *includeScanner) scan(file File, reachedFiles map[File]bool) error {
 	if !file.isUserFile() {
 		return sc.scanSystemHeader(string(file))
 	}
 
 	_, known := sc.texts[file]
-	if reached[file] || known && reached == nil {
+	if reachedFiles[file] || known && reachedFiles == nil {
 		return nil
 	}
 
@@ -79,24 +79,24 @@ func (sc *includeScanner) scan(file File, reached map[File]bool) error {
 		return fmt.Errorf("a header may include %d files at most", maxFiles)
 	}
 
-	if reached != nil {
-		reached[file] = true
+	if reachedFiles != nil {
+		reachedFiles[file] = true
 	}
-	return sc.follow(text, filepath.Dir(string(file)), reached)
+	return sc.follow(text, filepath.Dir(string(file)), reachedFiles)
 }
 
 // scanSystemHeader reads a system header, because it may include a file from one of the user's folders.
 func (sc *includeScanner) scanSystemHeader(name string) error {
 	found := findIn(sc.systemDirs, name)
-	if found == "" || len(sc.userDirs) == 0 || sc.followed[found] {
+	if found == "" || len(sc.userDirs) == 0 || sc.scannedSystemHeaders[found] {
 		return nil
 	}
-	sc.followed[found] = true
+	sc.scannedSystemHeaders[found] = true
 	text, err := os.ReadFile(found)
 	return errors.Join(err, sc.follow(string(text), "", nil))
 }
 
-func (sc *includeScanner) follow(text, includerDir string, reached map[File]bool) (err error) {
+func (sc *includeScanner) follow(text, includerDir string, reachedFiles map[File]bool) (err error) {
 	lines := includeLine.FindAllStringSubmatch(text, -1)
 	if includerDir != "" {
 		all, complete := build.Includes(text)
@@ -117,7 +117,7 @@ func (sc *includeScanner) follow(text, includerDir string, reached map[File]bool
 		case match[1] == "<" && findIn(sc.systemDirs, name) != "":
 			err = sc.scan(found, nil)
 		default:
-			err = sc.scan(found, reached)
+			err = sc.scan(found, reachedFiles)
 		}
 		if err != nil {
 			return err
@@ -138,7 +138,7 @@ func copiesAgree(dirs []string, includerDir, name string) bool {
 }
 
 func collectSources(ctx context.Context, h Header, c *cache.Cache, systemDirs []string) (s Sources, err error) {
-	sc := includeScanner{systemDirs: systemDirs, texts: map[File]string{}, followed: map[string]bool{}}
+	sc := includeScanner{systemDirs: systemDirs, texts: map[File]string{}, scannedSystemHeaders: map[string]bool{}}
 	for _, dir := range h.IncludeDirs {
 		if dir, err = hostpath.Abs(dir); err != nil {
 			return s, err
@@ -146,10 +146,10 @@ func collectSources(ctx context.Context, h Header, c *cache.Cache, systemDirs []
 		sc.userDirs = append(sc.userDirs, dir)
 	}
 
-	add := func(name string, reached map[File]bool) File {
+	add := func(name string, reachedFiles map[File]bool) File {
 		file, problem := sc.locate(name)
 		if problem == nil {
-			problem = sc.scan(file, reached)
+			problem = sc.scan(file, reachedFiles)
 		}
 		err = errors.Join(err, problem)
 		return file
@@ -162,9 +162,9 @@ func collectSources(ctx context.Context, h Header, c *cache.Cache, systemDirs []
 	}
 
 	if h.SetupFile != "" {
-		reached := map[File]bool{}
-		s.SetupFile = add(h.SetupFile, reached)
-		s.SetupIncludesHeader = reached[s.Header]
+		reachedFiles := map[File]bool{}
+		s.SetupFile = add(h.SetupFile, reachedFiles)
+		s.SetupIncludesHeader = reachedFiles[s.Header]
 	}
 
 	if err = errors.Join(err, sc.follow(strings.Join(prerequisites, ""), "", nil)); err != nil {
@@ -186,13 +186,13 @@ func strippedHeaders() map[string][]byte {
 
 // useInPlace returns the host paths that the compiler must be able to read, and the folders to search.
 func (sc *includeScanner) useInPlace(ctx context.Context, c *cache.Cache) ([]string, []build.Headers, error) {
-	named := slices.Clone(sc.userDirs)
+	hostPaths := slices.Clone(sc.userDirs)
 	for file := range sc.texts {
 		// readC has accepted the file, so a NUL byte means that it is UTF-16.
 		if raw, _ := os.ReadFile(string(file)); slices.Contains(raw, 0) {
 			return nil, nil, fmt.Errorf("%s is UTF-16, which the compiler cannot read: save it as UTF-8", file)
 		}
-		named = append(named, string(file), filepath.Dir(string(file)))
+		hostPaths = append(hostPaths, string(file), filepath.Dir(string(file)))
 	}
 
 	var headers []build.Headers
@@ -201,7 +201,7 @@ func (sc *includeScanner) useInPlace(ctx context.Context, c *cache.Cache) ([]str
 	}
 
 	stripped, err := build.StoreHeaders(ctx, c, strippedHeaders())
-	return named, append(headers, stripped), err
+	return hostPaths, append(headers, stripped), err
 }
 
 func (sc *includeScanner) copyTo(ctx context.Context, c *cache.Cache) ([]build.Headers, error) {

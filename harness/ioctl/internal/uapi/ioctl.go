@@ -48,7 +48,7 @@ func (c Caller) Kernel() target.Arch {
 	return ""
 }
 
-// Native returns the native caller of the kernel that runs this one.
+// Native returns the 64-bit caller on the same kernel as c.
 func (c Caller) Native() Caller { return Caller{ABI: c.Kernel().Native()} }
 
 // View is an ioctl as one caller sees it.
@@ -119,7 +119,7 @@ func (i Ioctl) View(caller Caller) (View, bool) {
 }
 
 func (i *Ioctl) add(caller Caller, v View) {
-	if usual, ok := i.View(Caller{ABI: caller.ABI}); !ok || !usual.same(v) {
+	if defaultView, ok := i.View(Caller{ABI: caller.ABI}); !ok || !defaultView.same(v) {
 		v.Caller = caller
 		i.Views = append(i.Views, v)
 	}

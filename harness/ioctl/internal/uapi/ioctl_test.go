@@ -9,8 +9,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-func TestUnprovedABIIsNotAPass(t *testing.T) {
-	proved := func(i386, x32 uapi.Verdict) uapi.Ioctl {
+func TestPassNeedsATranslatedIoctlForEachABI(t *testing.T) {
+	ioctlWith := func(i386, x32 uapi.Verdict) uapi.Ioctl {
 		return uapi.Ioctl{Views: []uapi.View{
 			{Caller: uapi.Caller{ABI: target.AMD64}},
 			{Caller: uapi.Caller{ABI: target.I386}, Proof: &uapi.Proof{Verdict: i386}},
@@ -18,22 +18,23 @@ func TestUnprovedABIIsNotAPass(t *testing.T) {
 		}}
 	}
 
-	whole, half := proved(uapi.Translated, uapi.Translated), proved(uapi.Translated, uapi.Inconclusive)
-	notForX32 := uapi.Ioctl{Views: whole.Views[:2], UndefinedFor: []uapi.Caller{{ABI: target.X32}}}
+	bothTranslated := ioctlWith(uapi.Translated, uapi.Translated)
+	i386Only := ioctlWith(uapi.Translated, uapi.Inconclusive)
+	notForX32 := uapi.Ioctl{Views: bothTranslated.Views[:2], UndefinedFor: []uapi.Caller{{ABI: target.X32}}}
 	typo := []uapi.Problem{{Name: "TYPO"}}
 	for name, c := range map[string]struct {
 		report uapi.Report
 		want   string
 	}{
-		"something for each ABI": {uapi.Report{Ioctls: []uapi.Ioctl{half, whole}}, "false <nil>"},
+		"something for each ABI": {uapi.Report{Ioctls: []uapi.Ioctl{i386Only, bothTranslated}}, "false <nil>"},
 		"nothing for one ABI": {
-			uapi.Report{Ioctls: []uapi.Ioctl{half}}, "false every proof for x32 was inconclusive",
+			uapi.Report{Ioctls: []uapi.Ioctl{i386Only}}, "false every proof for x32 was inconclusive",
 		},
 		"no call for one ABI":  {uapi.Report{Ioctls: []uapi.Ioctl{notForX32}}, "false no call was made from x32"},
-		"another call for it":  {uapi.Report{Ioctls: []uapi.Ioctl{notForX32, whole}}, "false <nil>"},
-		"a macro was not read": {uapi.Report{Ioctls: []uapi.Ioctl{whole}, Problems: typo}, "false not all of"},
+		"another call for it":  {uapi.Report{Ioctls: []uapi.Ioctl{notForX32, bothTranslated}}, "false <nil>"},
+		"a macro was not read": {uapi.Report{Ioctls: []uapi.Ioctl{bothTranslated}, Problems: typo}, "false not all of"},
 		"a fault outranks both": {
-			uapi.Report{Ioctls: []uapi.Ioctl{proved(uapi.Broken, uapi.Inconclusive)}, Problems: typo}, "true <nil>",
+			uapi.Report{Ioctls: []uapi.Ioctl{ioctlWith(uapi.Broken, uapi.Inconclusive)}, Problems: typo}, "true <nil>",
 		},
 	} {
 		if got := fmt.Sprintln(c.report.Outcome(true)); !strings.HasPrefix(got, c.want) {

@@ -11,7 +11,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/build"
 )
 
-// itemFile starts the file name that a #line directive gives each item, so that an error names the item.
+// itemFile is the prefix of the file name that a #line directive gives each item, so that an error names the item.
 const itemFile = "abilab-item-"
 
 // item is a piece of C code that compiles or fails as a unit.
@@ -62,10 +62,10 @@ func compileItems(
 		}
 
 		err := try(source.String())
-		compileErr, refused := errors.AsType[*build.RefusedError](err)
-		if !refused && err != nil {
+		compileErr, isCompileErr := errors.AsType[*build.RefusedError](err)
+		if !isCompileErr && err != nil {
 			return nil, err
-		} else if !refused {
+		} else if !isCompileErr {
 			continue
 		}
 
@@ -76,7 +76,8 @@ func compileItems(
 		case len(group) == 0 || !strings.HasPrefix(diagnostics[0][1], itemFile):
 			return nil, newHeaderError(diagnostics[0][1], diagnostics[0][2])
 		case len(group) == 1:
-			// A header that ends in the middle of a declaration fails only on what follows it.
+			// A header that ends in the middle of a declaration causes an error only in the code after it, so compile
+			// the header alone.
 			if len(failures) == 0 {
 				if _, err := compileItems(preamble, nil, try); err != nil {
 					return nil, err

@@ -116,24 +116,24 @@ func SameLayout(a, b *Type) bool {
 		return a == b
 	}
 
-	ours, theirs := a.Fields(), b.Fields()
-	onlyOurs, agree := unmatched(ours, theirs)
-	onlyTheirs, _ := unmatched(theirs, ours)
-	return a.Size == b.Size && agree &&
-		(len(onlyOurs) == 0 || len(onlyTheirs) == 0 || slices.Equal(onlyOurs, onlyTheirs))
+	fieldsA, fieldsB := a.Fields(), b.Fields()
+	onlyInA, commonFieldsMatch := unmatched(fieldsA, fieldsB)
+	onlyInB, _ := unmatched(fieldsB, fieldsA)
+	return a.Size == b.Size && commonFieldsMatch &&
+		(len(onlyInA) == 0 || len(onlyInB) == 0 || slices.Equal(onlyInA, onlyInB))
 }
 
 // unmatched returns the extents of the fields that are not in others, and whether all remaining fields match.
-func unmatched(fields, others []Member) (extents []extent, agree bool) {
+func unmatched(fields, others []Member) (extents []extent, commonFieldsMatch bool) {
 	byName := map[string]extent{}
 	for _, other := range others {
 		byName[other.Name] = other.extent()
 	}
 
 	for _, field := range fields {
-		if there, found := byName[field.Name]; !found && field.Bits() > 0 {
+		if otherExtent, found := byName[field.Name]; !found && field.Bits() > 0 {
 			extents = append(extents, field.extent())
-		} else if found && there != field.extent() {
+		} else if found && otherExtent != field.extent() {
 			return nil, false
 		}
 	}
@@ -162,8 +162,8 @@ func (t *Type) Holes() (holes []Hole) {
 			if gap := inner.Offset/8 - end; gap > 0 {
 				holes = append(holes, Hole{last, m.Offset/8 + end, gap})
 			}
-			if reach := (inner.Offset + inner.Bits() + 7) / 8; reach >= end {
-				end, last = reach, inner.pathIn(m.Name)
+			if memberEnd := (inner.Offset + inner.Bits() + 7) / 8; memberEnd >= end {
+				end, last = memberEnd, inner.pathIn(m.Name)
 				if inner.Name == "" {
 					last = strings.TrimPrefix(last+".("+inner.Type.Name+")", ".")
 				}

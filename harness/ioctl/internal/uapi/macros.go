@@ -61,7 +61,7 @@ func (m macro) expansionQuery() string {
 // preprocessed is the parsed output of cc -E -dD for a header.
 type preprocessed struct {
 	files      []string // all the files that the preprocessor read
-	macros     []macro  // the header's own
+	macros     []macro  // the macros that the header itself defines
 	code       string   // the header's own C, with macros expanded
 	expansions map[string]string
 	time64     bool
@@ -78,24 +78,24 @@ var (
 func parsePreprocessed(output string, isOwn func(path string, includedByOwn bool) bool) preprocessed {
 	p := preprocessed{expansions: map[string]string{}}
 	var code, queryResults strings.Builder
-	own, inQuery, included := false, false, false
+	inOwnFile, inQuery, inIncludedFile := false, false, false
 
 	for line := range strings.Lines(output) {
-		p.usesIO = p.usesIO || included && strings.Contains(line, "_IO")
+		p.usesIO = p.usesIO || inIncludedFile && strings.Contains(line, "_IO")
 		switch {
 		case strings.HasPrefix(line, "# "):
 			if match := lineMarker.FindStringSubmatch(line); match != nil {
 				// In a preprocessor line marker, the flag 1 marks the start of an included file.
-				own = isOwn(unescape(match[1]), own && match[2] != "")
+				inOwnFile = isOwn(unescape(match[1]), inOwnFile && match[2] != "")
 				inQuery = strings.HasPrefix(match[1], itemFile)
-				included = filepath.IsAbs(match[1]) && !File(match[1]).is("asm-generic/ioctl.h")
+				inIncludedFile = filepath.IsAbs(match[1]) && !File(match[1]).is("asm-generic/ioctl.h")
 				p.files = append(p.files, match[1])
 			}
 		case strings.HasPrefix(line, "#define _TIME_BITS "), strings.HasPrefix(line, "#undef _TIME_BITS\n"):
 			p.time64 = strings.HasSuffix(line, " 64\n")
-		case own && strings.HasPrefix(line, "#"):
+		case inOwnFile && strings.HasPrefix(line, "#"):
 			p.define(line)
-		case own:
+		case inOwnFile:
 			code.WriteString(line)
 		case inQuery:
 			queryResults.WriteString(line)
@@ -111,8 +111,8 @@ func parsePreprocessed(output string, isOwn func(path string, includedByOwn bool
 
 // unescape removes the quoting of a line marker. Older compilers write non-ASCII bytes there in octal.
 func unescape(name string) string {
-	if plain, err := strconv.Unquote(`"` + name + `"`); err == nil {
-		return plain
+	if unquoted, err := strconv.Unquote(`"` + name + `"`); err == nil {
+		return unquoted
 	}
 	return name
 }

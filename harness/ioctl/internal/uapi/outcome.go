@@ -34,16 +34,16 @@ func (r Report) Unportable() (count int) {
 
 // Outcome reports whether a fault was found: a broken ioctl if the driver was called, and otherwise an unportable one.
 // If there is no fault, untested is the reason why the result is still not a pass, or nil.
-func (r Report) Outcome(proved bool) (faulty bool, untested error) {
+func (r Report) Outcome(calledDriver bool) (faulty bool, untested error) {
 	switch {
-	case proved && r.Count(Broken) > 0, !proved && r.Unportable() > 0:
+	case calledDriver && r.Count(Broken) > 0, !calledDriver && r.Unportable() > 0:
 		return true, nil
 	case len(r.Problems) > 0:
 		return false, fmt.Errorf("not all of %s compiles; -I, -D or --include may supply what it lacks, "+
 			"and --only can leave a macro out", r.Header)
 	case len(r.Ioctls) == 0:
 		return false, fmt.Errorf("%s defines no ioctl; name one that is a plain number with --arg", r.Header)
-	case proved:
+	case calledDriver:
 		return false, r.unprovedError()
 	}
 	return false, r.untypedError()
@@ -55,9 +55,9 @@ func (r Report) unprovedError() error {
 		return errors.New("every proof was inconclusive")
 	}
 
-	translated, lacking := map[target.ABI]bool{}, []Caller{}
+	translated, undefinedFor := map[target.ABI]bool{}, []Caller{}
 	for _, ioctl := range r.Ioctls {
-		lacking = append(lacking, ioctl.UndefinedFor...)
+		undefinedFor = append(undefinedFor, ioctl.UndefinedFor...)
 		for _, v := range ioctl.Views {
 			if v.Proof != nil {
 				translated[v.Caller.ABI] = translated[v.Caller.ABI] || v.Proof.Verdict == Translated
@@ -65,19 +65,19 @@ func (r Report) unprovedError() error {
 		}
 	}
 
-	var unproven []string
-	for abi, some := range translated {
-		if !some {
-			unproven = append(unproven, string(abi))
+	var unprovedABIs []string
+	for abi, anyTranslated := range translated {
+		if !anyTranslated {
+			unprovedABIs = append(unprovedABIs, string(abi))
 		}
 	}
 
-	slices.Sort(unproven)
-	if len(unproven) > 0 {
-		return fmt.Errorf("every proof for %s was inconclusive", strings.Join(unproven, " and "))
+	slices.Sort(unprovedABIs)
+	if len(unprovedABIs) > 0 {
+		return fmt.Errorf("every proof for %s was inconclusive", strings.Join(unprovedABIs, " and "))
 	}
 
-	for _, caller := range lacking {
+	for _, caller := range undefinedFor {
 		if caller != caller.Native() && !translated[caller.ABI] {
 			return fmt.Errorf("no call was made from %s, for which the header defines none of these ioctls; "+
 				"--abi can leave it out", caller)
@@ -86,7 +86,7 @@ func (r Report) unprovedError() error {
 	return nil
 }
 
-// untypedError returns an error if only the number of some ioctl is known.
+// untypedError returns an error if some ioctl is a plain number, whose argument type is unknown.
 func (r Report) untypedError() error {
 	if at := slices.IndexFunc(r.Ioctls, func(i Ioctl) bool { return i.Views[0].PlainNumber }); at >= 0 {
 		return fmt.Errorf("plain numbers such as %s do not say what they take; "+
@@ -101,14 +101,14 @@ func (r Report) Select(patterns []string) (Report, error) {
 		return r, nil
 	}
 
-	used := map[string]bool{}
+	matchedPatterns := map[string]bool{}
 	unwanted := func(name string) bool {
 		wanted := false
 		macroName, _, _ := strings.Cut(name, "(")
 		for _, pattern := range patterns {
 			matched, _ := path.Match(strings.ToUpper(strings.TrimSpace(pattern)), strings.ToUpper(macroName))
 			if matched {
-				wanted, used[pattern] = true, true
+				wanted, matchedPatterns[pattern] = true, true
 			}
 		}
 		return !wanted
@@ -120,7 +120,7 @@ func (r Report) Select(patterns []string) (Report, error) {
 	})
 
 	for _, pattern := range patterns {
-		if !used[pattern] {
+		if !matchedPatterns[pattern] {
 			return r, fmt.Errorf("--only %s matches no ioctl of %s", pattern, r.Header)
 		}
 	}

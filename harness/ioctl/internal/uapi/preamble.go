@@ -29,9 +29,10 @@ const annotations = "#define __user\n#define __force\n#define __packed __attribu
 type Preamble struct {
 	Sources
 	timeBits int // 0 for the compiler's default
-	// level is the index of the last prerequisite in use. extraHeaders define the names that the header's macros use.
-	level        int
-	extraHeaders []File
+	// lastPrerequisite is the index of the last entry of prerequisites that is in use. extraHeaders define the names
+	// that the header's macros use.
+	lastPrerequisite int
+	extraHeaders     []File
 }
 
 // Settings returns the macros that must precede every #include.
@@ -64,7 +65,7 @@ func (p Preamble) Prerequisites(include func(File) string) string {
 	for _, file := range p.includes {
 		text += include(file)
 	}
-	return text + strings.Join(prerequisites[1:p.level+1], "")
+	return text + strings.Join(prerequisites[1:p.lastPrerequisite+1], "")
 }
 
 // ExtraIncludes returns the #include lines that must follow the header.
@@ -75,14 +76,14 @@ func (p Preamble) ExtraIncludes() (text string) {
 	return text
 }
 
-// source includes the header, with a hook that comes after linux/ioctl.h and before any use of it.
+// source returns C code that includes the header. hook is code to insert after linux/ioctl.h and before the header.
 func (p Preamble) source(hook string) string {
 	return p.Settings() + p.Prerequisites(p.Include) + hook + p.Include(p.Header) + p.ExtraIncludes()
 }
 
 // supplied names the headers that were added because something did not compile without them.
 func (p Preamble) supplied() (names []string) {
-	added := strings.Join(prerequisites[1:p.level+1], "") + p.ExtraIncludes()
+	added := strings.Join(prerequisites[1:p.lastPrerequisite+1], "") + p.ExtraIncludes()
 	for _, match := range includeLine.FindAllStringSubmatch(added, -1) {
 		names = append(names, match[2])
 	}
@@ -102,8 +103,8 @@ func indexNames(systemDirs []string) map[string][]File {
 			for _, name := range hostpath.Glob(dir, pattern) {
 				text := textfile.ReadOrEmpty(dir + "/" + name) // an unreadable header is left out of the index
 				for _, match := range definedName.FindAllStringSubmatch(text, -1) {
-					defined := match[1] + match[2]
-					index[defined] = append(index[defined], File(strings.Replace(name, "asm-generic/", "asm/", 1)))
+					cName := match[1] + match[2]
+					index[cName] = append(index[cName], File(strings.Replace(name, "asm-generic/", "asm/", 1)))
 				}
 			}
 		}

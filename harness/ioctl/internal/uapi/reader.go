@@ -70,14 +70,14 @@ func (r *Reader) Read(ctx context.Context, h Header) (Report, error) {
 	work.SetLimit(runtime.GOMAXPROCS(0))
 	for i, toolchain := range r.toolchains {
 		work.Go(func() (err error) {
-			usual, next := first, base
+			defaultResult, next := first, base
 			next.toolchain, next.preamble = toolchain, first.preamble
 			if i > 0 {
-				if usual, err = r.readWithPrerequisites(ctx, next, first.compilation); err != nil {
+				if defaultResult, err = r.readWithPrerequisites(ctx, next, first.compilation); err != nil {
 					return err
 				}
 			}
-			results[i], err = r.withOtherTimeBits(ctx, usual)
+			results[i], err = r.withOtherTimeBits(ctx, defaultResult)
 			return err
 		})
 	}
@@ -99,8 +99,10 @@ func (result compileResult) betterThan(other compileResult) bool {
 
 // readWithPrerequisites adds prerequisites one at a time, until the only macros that fail are those that also failed
 // for the previous ABI.
-func (r *Reader) readWithPrerequisites(ctx context.Context, base, before compilation) (best compileResult, err error) {
-	macros := before.macros
+func (r *Reader) readWithPrerequisites(
+	ctx context.Context, base, previous compilation,
+) (best compileResult, err error) {
+	macros := previous.macros
 	try := func(p Preamble) (result compileResult) {
 		base.preamble = p
 		if err == nil {
@@ -114,17 +116,17 @@ func (r *Reader) readWithPrerequisites(ctx context.Context, base, before compila
 	}
 
 	done := func() bool {
-		isNew := func(name string) bool { return before.failures[name] == "" }
+		isNew := func(name string) bool { return previous.failures[name] == "" }
 		return err != nil ||
 			best.headerErr == "" && !slices.ContainsFunc(slices.Collect(maps.Keys(best.failures)), isNew)
 	}
 
 	best = try(base.preamble)
-	for p := best.preamble; !done() && p.level+1 < len(prerequisites); {
+	for p := best.preamble; !done() && p.lastPrerequisite+1 < len(prerequisites); {
 		if strings.Contains(string(best.headerErr), "No such file") {
 			break // no prerequisite can replace a missing file
 		}
-		p.level++
+		p.lastPrerequisite++
 		if next := try(p); next.betterThan(best) {
 			best = next
 		}
@@ -141,35 +143,36 @@ func (r *Reader) readWithPrerequisites(ctx context.Context, base, before compila
 
 // withOtherTimeBits adds a compilation with the other width of time_t, if the ABI has two and the
 // header may depend on it.
-func (r *Reader) withOtherTimeBits(ctx context.Context, usual compileResult) ([]compileResult, error) {
-	abi, compiles := usual.toolchain.ABI, usual.headerErr == ""
-	usesLibcTypes := slices.ContainsFunc(usual.files, func(file string) bool { return File(file).is("bits/types.h") })
-	mayUseTime := usesLibcTypes || usual.preamble.inPlace != nil ||
-		strings.Contains(r.ownText(usual.compilation), "_BITS")
+func (r *Reader) withOtherTimeBits(ctx context.Context, defaultResult compileResult) ([]compileResult, error) {
+	abi, compiles := defaultResult.toolchain.ABI, defaultResult.headerErr == ""
+	usesLibcTypes := slices.ContainsFunc(defaultResult.files,
+		func(file string) bool { return File(file).is("bits/types.h") })
+	mayUseTime := usesLibcTypes || defaultResult.preamble.inPlace != nil ||
+		strings.Contains(r.ownText(defaultResult.compilation), "_BITS")
 	if abi != target.I386 && abi != target.ARMv7 || !compiles || !mayUseTime {
-		return []compileResult{usual}, nil
+		return []compileResult{defaultResult}, nil
 	}
 
-	base := usual.compilation
+	base := defaultResult.compilation
 	base.preamble.timeBits = 64
-	if usual.time64 {
+	if defaultResult.time64 {
 		base.preamble.timeBits = 32
 	}
 
-	other, err := r.readWithPrerequisites(ctx, base, usual.compilation)
-	return []compileResult{usual, other}, err
+	other, err := r.readWithPrerequisites(ctx, base, defaultResult.compilation)
+	return []compileResult{defaultResult, other}, err
 }
 
 // ownText returns the text of the header's own files. It skips a file that was removed after the compiler read it.
-func (r *Reader) ownText(of compilation) string {
+func (r *Reader) ownText(cp compilation) string {
 	var all strings.Builder
-	for file := range of.preamble.own {
+	for file := range cp.preamble.own {
 		text, _ := readC(string(file))
 		all.WriteString(text)
 	}
 
-	for _, file := range of.files {
-		if !of.preamble.Header.isUserFile() && of.preamble.isOwn(file) {
+	for _, file := range cp.files {
+		if !cp.preamble.Header.isUserFile() && cp.preamble.isOwn(file) {
 			all.WriteString(textfile.ReadOrEmpty(findIn(r.systemDirs, HostPaths(file))))
 		}
 	}

@@ -107,7 +107,7 @@ problem VARIABLE [amd64 i386 x32 arm64 armv7]
 	}
 }
 
-func TestNumbersAgreeWithGo(t *testing.T) {
+func TestIoctlNumbersMatchGoSysUnix(t *testing.T) {
 	host, err := target.Host()
 	if err != nil {
 		t.Fatal(err)
@@ -132,13 +132,13 @@ func TestNumbersAgreeWithGo(t *testing.T) {
 
 func TestCRLFAndUTF16Files(t *testing.T) {
 	reader, dir := newReader(t, labtest.Open(t, toolbox.Auto), "i386"), filepath.Join(t.TempDir(), "my headers")
-	wide := func(text string) string {
+	toUTF16 := func(text string) string {
 		encoded, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(text)
 		return encoded
 	}
 
-	windows := func(text string) string { return "\ufeff" + strings.ReplaceAll(text, "\n", "\r\n") }
-	for _, save := range []func(string) string{strings.Clone, windows, wide} {
+	toBOMAndCRLF := func(text string) string { return "\ufeff" + strings.ReplaceAll(text, "\n", "\r\n") }
+	for _, encode := range []func(string) string{strings.Clone, toBOMAndCRLF, toUTF16} {
 		for name, text := range map[string]string{
 			"top.h": "#include \"parts/types.h\"\n#include <more.h>\n" +
 				"#define FIRST \\\n\t_IOR(MAGIC, 1, struct pair)\n",
@@ -149,7 +149,7 @@ func TestCRLFAndUTF16Files(t *testing.T) {
 			if err := os.MkdirAll(filepath.Dir(filepath.Join(dir, name)), 0o755); err != nil {
 				t.Fatal(err)
 			}
-			if err := os.WriteFile(filepath.Join(dir, name), []byte(save(text)), 0o644); err != nil {
+			if err := os.WriteFile(filepath.Join(dir, name), []byte(encode(text)), 0o644); err != nil {
 				t.Fatal(err)
 			}
 		}
@@ -164,7 +164,7 @@ FIRST [number layout] amd64=16 i386=8 nested-pointer padding padding
 	}
 }
 
-func TestTheCompilerFindsTheIncludes(t *testing.T) {
+func TestIncludeByMacroAndHasIncludeFindTheUsersFiles(t *testing.T) {
 	dir := t.TempDir()
 	for name, text := range map[string]string{
 		"top.h": "#define PART <part.h>\n#include PART\n#include <linux/rtc.h>\n" +

@@ -50,23 +50,23 @@ func TestSweepOfTheKernelsHeaders(t *testing.T) {
 
 	_ = work.Wait() // each goroutine reports its own error
 
-	var withIoctls, ioctls, unportable, refused, macros int
+	var withIoctls, ioctls, unportable, brokenHeaders, brokenMacros int
 	for _, r := range reports {
 		withIoctls += min(len(r.Ioctls), 1)
 		ioctls += len(r.Ioctls)
 		unportable += r.Unportable()
 		if slices.ContainsFunc(r.Problems, func(p uapi.Problem) bool { return p.Name == "" }) {
-			refused++
+			brokenHeaders++
 		}
 		for _, p := range r.Problems {
-			macros += min(len(p.Name), 1)
+			brokenMacros += min(len(p.Name), 1)
 			t.Logf("%s does not compile for %v: %s", strings.TrimSpace(r.Header+" "+p.Name), p.Callers, p.Reason)
 		}
 	}
 
 	t.Logf("%d headers, of which %d have ioctls: %d ioctls, %d not portable. "+
 		"%d headers and %d macros do not compile for some ABI",
-		len(names), withIoctls, ioctls, unportable, refused, macros)
+		len(names), withIoctls, ioctls, unportable, brokenHeaders, brokenMacros)
 
 	compareWithGo(t, reports)
 }
@@ -94,22 +94,22 @@ var goArches = map[string]uapi.Caller{
 
 func compareWithGo(t *testing.T, reports []uapi.Report) {
 	t.Helper()
-	agreed := 0
+	matchCount := 0
 	for arch, caller := range goArches {
-		theirs := goConstants(t, "zerrors_linux.go", "zerrors_linux_"+arch+".go",
+		goNumbers := goConstants(t, "zerrors_linux.go", "zerrors_linux_"+arch+".go",
 			"ztypes_linux.go", "ztypes_linux_"+arch+".go")
 		for _, r := range reports {
 			for _, ioctl := range r.Ioctls {
-				v, has := ioctl.View(caller)
-				if !has {
-					v, has = ioctl.View(uapi.Caller{ABI: caller.ABI})
+				v, isDefined := ioctl.View(caller)
+				if !isDefined {
+					v, isDefined = ioctl.View(uapi.Caller{ABI: caller.ABI})
 				}
 
-				number, known := theirs[ioctl.Name]
+				number, isInGo := goNumbers[ioctl.Name]
 				switch {
-				case !has || !known:
+				case !isDefined || !isInGo:
 				case number == v.Number:
-					agreed++
+					matchCount++
 				default:
 					t.Errorf("%s of %s is %s for %s, and %s in Go", ioctl.Name, r.Header, v.Number, caller, number)
 				}
@@ -118,13 +118,13 @@ func compareWithGo(t *testing.T, reports []uapi.Report) {
 	}
 
 	// Without a minimum, a reader that found almost no ioctls would pass.
-	t.Logf("%d numbers agree with golang.org/x/sys/unix", agreed)
-	if agreed < 1500 {
+	t.Logf("%d numbers agree with golang.org/x/sys/unix", matchCount)
+	if matchCount < 1500 {
 		t.Error("too few numbers were compared")
 	}
 }
 
-// goConstants reads the source, since a build has the constants of one architecture only.
+// goConstants parses the source of golang.org/x/sys/unix, since a build has the constants of one architecture only.
 func goConstants(t *testing.T, files ...string) map[string]uapi.Number {
 	t.Helper()
 	dir, err := exec.CommandContext(t.Context(), "go", "list", "-f", "{{.Dir}}", "golang.org/x/sys/unix").Output()

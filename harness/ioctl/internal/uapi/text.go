@@ -13,12 +13,12 @@ import (
 // ioctl, and a summary.
 func (r Report) String() string {
 	var headings, sections []string
-	shown, alike := map[string]string{}, map[string][][]string{}
+	firstListedUnder, rowsByHeading := map[string]string{}, map[string][][]string{}
 	for _, ioctl := range r.Ioctls {
 		first := ioctl.Views[0]
 		hasProof := slices.ContainsFunc(ioctl.Views, func(v View) bool { return v.Proof != nil })
 		if len(ioctl.Differs()) > 0 || len(ioctl.Notes()) > 0 || hasProof {
-			sections = append(sections, ioctl.section(shown))
+			sections = append(sections, ioctl.section(firstListedUnder))
 			continue
 		}
 
@@ -28,17 +28,17 @@ func (r Report) String() string {
 				", and no type to compare; if one takes a pointer, give its type with --arg"
 		}
 
-		if alike[heading] == nil {
+		if rowsByHeading[heading] == nil {
 			headings = append(headings, heading)
 		}
 
-		alike[heading] = append(alike[heading],
+		rowsByHeading[heading] = append(rowsByHeading[heading],
 			[]string{ioctl.Name, first.Number.String(), fmt.Sprint(first.Size()), first.Declared})
 	}
 
 	var tables []string
 	for _, heading := range headings {
-		tables = append(tables, heading+":\n"+table(alike[heading]))
+		tables = append(tables, heading+":\n"+table(rowsByHeading[heading]))
 	}
 	return strings.Join(slices.Concat(tables, sections, []string{r.summary()}), "\n")
 }
@@ -55,16 +55,16 @@ func (r Report) summary() string {
 	}
 
 	fmt.Fprintf(&text, "%s: %s, %d not portable.", r.Header, report.Plural(len(r.Ioctls), "ioctl"), r.Unportable())
-	worst := -1
+	largestNeed := -1
 	for _, ioctl := range r.Ioctls {
 		for _, v := range ioctl.Views {
-			worst = max(worst, slices.Index(needs, ioctl.Need(v)))
+			largestNeed = max(largestNeed, slices.Index(needs, ioctl.Need(v)))
 		}
 	}
 
-	// Claim that compat_ptr_ioctl is enough only if every ioctl and its type could be read.
-	if worst > 0 || worst == 0 && len(r.Problems) == 0 && r.untypedError() == nil {
-		fmt.Fprintf(&text, " The driver needs %s.", needs[worst].phrase())
+	// Say that compat_ptr_ioctl is enough only if every ioctl and its type could be read.
+	if largestNeed > 0 || largestNeed == 0 && len(r.Problems) == 0 && r.untypedError() == nil {
+		fmt.Fprintf(&text, " The driver needs %s.", needs[largestNeed].phrase())
 	}
 
 	translated, broken, inconclusive := r.Count(Translated), r.Count(Broken), r.Count(Inconclusive)
@@ -82,8 +82,8 @@ func (n Need) phrase() string {
 	return "a " + string(n)
 }
 
-// section describes one ioctl. shown records the ioctl under which each struct's fields were first listed.
-func (i Ioctl) section(shown map[string]string) string {
+// section describes one ioctl. firstListedUnder records the ioctl under which each struct's fields were first listed.
+func (i Ioctl) section(firstListedUnder map[string]string) string {
 	var text strings.Builder
 	heading := map[string]string{
 		"[]":              "portable",
@@ -114,10 +114,10 @@ func (i Ioctl) section(shown map[string]string) string {
 	case len(columns) == 1:
 	case !slices.Contains(i.Differs(), InLayout) || len(fields) == 0:
 		text.WriteString(table(rows))
-	case shown[key] != "":
-		text.WriteString(table(rows) + "  fields as for " + shown[key] + "\n")
+	case firstListedUnder[key] != "":
+		text.WriteString(table(rows) + "  fields as for " + firstListedUnder[key] + "\n")
 	default:
-		shown[key] = i.Name
+		firstListedUnder[key] = i.Name
 		text.WriteString(table(append(rows, fields...)))
 	}
 
@@ -134,8 +134,8 @@ func (i Ioctl) section(shown map[string]string) string {
 }
 
 func (i Ioctl) proofLines() (text string) {
-	proved := slices.DeleteFunc(slices.Clone(i.Views), func(v View) bool { return v.Proof == nil })
-	for _, group := range groupBy(proved, func(a, b View) bool { return *a.Proof == *b.Proof }) {
+	viewsWithProof := slices.DeleteFunc(slices.Clone(i.Views), func(v View) bool { return v.Proof == nil })
+	for _, group := range groupBy(viewsWithProof, func(a, b View) bool { return *a.Proof == *b.Proof }) {
 		proof := group[0].Proof
 		text += fmt.Sprintf("  %s: %s: %s\n", callersOf(group), proof.Verdict, proof.Evidence)
 		if proof.Reproducer != "" {

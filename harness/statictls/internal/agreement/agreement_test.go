@@ -23,7 +23,7 @@ var seed = flag.Uint64("seed", 1, "of the generated cases")
 
 const auditor, muslProgram, startLibrary = "libauditor.so", "program", "libstart.so"
 
-// compileTemplates builds a library with gcc for each model and dialect.
+// compileTemplates builds a library with gcc for each TLS access model and dialect.
 func (r testRoot) compileTemplates() map[string][]byte {
 	traditional, descriptor := "-mtls-dialect=gnu", "-mtls-dialect=gnu2"
 	if r.target.ABI == target.ARM64 {
@@ -57,11 +57,11 @@ func (r testRoot) compileTemplates() map[string][]byte {
 // try generates and runs a case, and returns its categories. They include "agree" if the real loader matches the
 // prediction.
 func (r testRoot) try(
-	rootFS *statictls.RootFS, verifier *statictls.Verifier, compiled map[string][]byte, number int,
+	rootFS *statictls.RootFS, verifier *statictls.Verifier, compiled map[string][]byte, caseNumber int,
 ) []string {
 	g := generator{
-		Rand: rand.New(rand.NewPCG(*seed, uint64(number))), libc: r.toolchain.Libc, compiled: compiled,
-		dir: fmt.Sprint("/case", number), files: map[string][]byte{},
+		Rand: rand.New(rand.NewPCG(*seed, uint64(caseNumber))), libc: r.toolchain.Libc, compiled: compiled,
+		dir: fmt.Sprint("/case", caseNumber), files: map[string][]byte{},
 	}
 
 	g.generate()
@@ -77,27 +77,28 @@ func (r testRoot) try(
 
 	p, err := rootFS.Predict(g.scenario)
 	if err != nil {
-		r.t.Errorf("case %d: %v", number, err)
+		r.t.Errorf("case %d: %v", caseNumber, err)
 	} else if r.expectAgreement(verifier, p) {
 		return append(categoriesOf(p), "cases")
 	}
 	return []string{"cases"}
 }
 
-// agree distributes cases over the targets, and returns the number of cases in each category.
-func agree(t *testing.T, selection target.Selection, cases int) map[string]int {
+// runCases distributes generated cases over the targets, and returns the number of cases in each category.
+func runCases(t *testing.T, selection target.Selection, cases int) map[string]int {
 	t.Helper()
 	provisioner, targets := labtest.Open(t, toolbox.Auto), must(selection.Targets())
 	categories := make([][]string, len(targets))
 	t.Run("on", func(t *testing.T) {
-		for first, on := range targets {
+		for targetIndex, on := range targets {
 			t.Run(on.String(), func(t *testing.T) {
 				t.Parallel()
 				r := newTestRoot(t, provisioner, on)
 				compiled := r.compileTemplates()
 				rootFS, verifier := r.boot()
-				for number := first; number < cases; number += len(targets) {
-					categories[first] = append(categories[first], r.try(rootFS, verifier, compiled, number)...)
+				for caseNumber := targetIndex; caseNumber < cases; caseNumber += len(targets) {
+					categories[targetIndex] = append(categories[targetIndex],
+						r.try(rootFS, verifier, compiled, caseNumber)...)
 				}
 			})
 		}
@@ -137,7 +138,7 @@ func categoriesOf(p statictls.Prediction) []string {
 }
 
 func TestModelAgreesWithTheLoaderOnASample(t *testing.T) {
-	if tally := agree(t, target.Selection{}, 44); tally["fits"] == 0 || tally["fails"] == 0 {
+	if tally := runCases(t, target.Selection{}, 44); tally["fits"] == 0 || tally["fails"] == 0 {
 		t.Error("the sample must have both verdicts")
 	}
 }

@@ -87,9 +87,9 @@ func TestVerifyDetectsAWrongPrediction(t *testing.T) {
 		r.Expect(runs.Status()).To(Equal(report.Failed), name)
 	}
 
-	fitting := on.ABI.Info().GlibcDir + "/libm.so.6"
-	r.Expect(must(try(fitting, func(*statictls.Prediction) {})).Status()).To(Equal(report.Passed))
-	r.Expect(must(try(fitting, func(p *statictls.Prediction) { p.FreeBytes-- })).Status()).
+	libraryThatFits := on.ABI.Info().GlibcDir + "/libm.so.6"
+	r.Expect(must(try(libraryThatFits, func(*statictls.Prediction) {})).Status()).To(Equal(report.Passed))
+	r.Expect(must(try(libraryThatFits, func(p *statictls.Prediction) { p.FreeBytes-- })).Status()).
 		To(Equal(report.CouldNotTest))
 	r.Expect(try("/broken.so", func(*statictls.Prediction) {})).Error().
 		To(MatchError(ContainSubstring("another reason than static TLS")))

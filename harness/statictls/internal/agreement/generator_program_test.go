@@ -32,8 +32,8 @@ func (g *generator) program() *elfwriter.File {
 
 	for _, i := range g.Perm(len(g.libraries)) {
 		name := g.libraries[i].Soname
-		switch late := i > len(g.libraries)/2; {
-		case late && g.chance(35) || g.chance(5):
+		switch inSecondHalf := i > len(g.libraries)/2; {
+		case inSecondHalf && g.chance(35) || g.chance(5):
 			program.Needed = append(program.Needed, name)
 		case g.chance(7):
 			g.scenario.Preload = append(g.scenario.Preload, g.dir+"/lib/"+name)

@@ -32,8 +32,8 @@ func pick[T any](g *generator, choices ...T) T { return choices[g.IntN(len(choic
 
 func (g *generator) isGlibc() bool { return g.libc.Name == target.Glibc }
 
-// block draws sizes so that a few blocks together come near the size of the static TLS surplus, or near the part that
-// TLSDESC may take.
+// block returns a random TLS block. The sizes are chosen so that a few blocks together come near the size of the static
+// TLS surplus, or near the part that TLSDESC may take.
 func (g *generator) block() elffile.Block {
 	b := elffile.Block{
 		Size: 1 + g.Int64N(pick[int64](g, 8, 64, 64, 300, 300, 600, 600, 1200, 5000)), Align: 1 << g.IntN(5),
@@ -124,7 +124,7 @@ func (g *generator) library(i int) *elfwriter.File {
 }
 
 func (g *generator) addAccesses(lib, program *elfwriter.File) {
-	refer := func(v elfwriter.Variable) {
+	addAccess := func(v elfwriter.Variable) {
 		if !slices.ContainsFunc(lib.Variables, func(other elfwriter.Variable) bool { return other.Name == v.Name }) {
 			lib.Variables = append(lib.Variables, v)
 		}
@@ -137,23 +137,23 @@ func (g *generator) addAccesses(lib, program *elfwriter.File) {
 
 	for _, v := range lib.Variables {
 		if g.chance(50) {
-			refer(v)
+			addAccess(v)
 		}
 	}
 
 	for _, other := range append(slices.Clone(g.libraries), program) {
 		for _, v := range other.Variables {
-			wanted := elfwriter.Variable{Name: v.Name, Binding: elf.STB_GLOBAL, Undefined: true}
+			reference := elfwriter.Variable{Name: v.Name, Binding: elf.STB_GLOBAL, Undefined: true}
 			switch {
 			case v.Undefined:
 			case slices.Contains(lib.Needed, other.Soname) && g.chance(30):
-				wanted.Version, wanted.From = pick(g, other.Version, other.Version, ""), other.Soname
-				refer(wanted)
+				reference.Version, reference.From = pick(g, other.Version, other.Version, ""), other.Soname
+				addAccess(reference)
 			case g.isGlibc() && g.chance(4):
 				// This weak reference resolves only if the defining library happens to be in the lookup scope. It is
 				// generated only for glibc, because musl crashes if it does not resolve.
-				wanted.Binding = elf.STB_WEAK
-				refer(wanted)
+				reference.Binding = elf.STB_WEAK
+				addAccess(reference)
 			}
 		}
 	}

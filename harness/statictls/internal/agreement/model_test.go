@@ -12,7 +12,7 @@ import (
 var cases = flag.Int("cases", 1000, "how many to generate")
 
 func TestModelAgreesWithTheLoaderEverywhere(t *testing.T) {
-	tally := agree(t, target.Selection{Release: "all"}, *cases)
+	tally := runCases(t, target.Selection{Release: "all"}, *cases)
 	for _, category := range []string{
 		"fits", "fails for space", "fails for alignment", "fails for unsupported",
 		"fails at start-up", "forced by another library", "audited",

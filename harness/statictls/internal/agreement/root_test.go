@@ -71,11 +71,11 @@ func (r testRoot) link(name, to string) {
 func (r testRoot) install(packages ...string) {
 	tree := must(r.provisioner.Software(r.t.Context(), r.target, packages...))
 	r.Expect(fs.WalkDir(os.DirFS(tree.Dir), "usr", func(name string, entry fs.DirEntry, err error) error {
-		_, absent := os.Lstat(filepath.Join(r.root, name))
+		_, lstatErr := os.Lstat(filepath.Join(r.root, name))
 		switch from := filepath.Join(tree.Dir, name); {
 		case name == "usr/share" || name == "usr/include":
 			return fs.SkipDir
-		case err != nil || entry.IsDir() || absent == nil:
+		case err != nil || entry.IsDir() || lstatErr == nil:
 		case entry.Type().IsRegular():
 			r.write("/"+name, must(os.ReadFile(from)))
 		default:
