@@ -10,12 +10,12 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// Boot says how a guest differs from the default: its kernel Flavour, CPU, KernelArgs, and whether its CPUs
-// run in Parallel.
+// Boot says how a guest differs from the default guest: in its kernel flavour, CPU model or kernel arguments, or by
+// running its CPUs in parallel.
 type Boot = provision.Boot
 
-// Reboot moves the check to a guest with other boot settings. Call it before any fixture or module.
-// It is an error if an argument is missing from the kernel's command line, or is logged as unknown.
+// Reboot continues the check in a guest with other boot settings. Call it before you install any fixture or module. The
+// check ends with an error if a kernel argument is missing from the command line, or is logged as unknown.
 func (g *Guest) Reboot(boot Boot) {
 	setup := &g.attempt.Setup
 	if len(setup.Steps) > 0 && boot != setup.Boot {
@@ -28,7 +28,7 @@ func (g *Guest) Reboot(boot Boot) {
 
 	setup.Boot = boot
 	g.requireScope()
-	must(proveKernelArgs(g.attempt.Instance().BootLog().Log, strings.Fields(boot.KernelArgs)))
+	must(verifyKernelArgs(g.attempt.Instance().BootLog().Log, strings.Fields(boot.KernelArgs)))
 }
 
 var (
@@ -36,8 +36,8 @@ var (
 	unknownParameters = regexp.MustCompile(`\] Unknown (?:kernel )?command line parameters:? "?([^"\n]*)`)
 )
 
-func proveKernelArgs(bootLog string, args []string) error {
-	logged := func(line *regexp.Regexp) (words []string) {
+func verifyKernelArgs(bootLog string, args []string) error {
+	loggedWords := func(line *regexp.Regexp) (words []string) {
 		for _, match := range line.FindAllStringSubmatch(bootLog, -1) {
 			words = append(words, strings.Fields(match[1])...)
 		}
@@ -45,27 +45,28 @@ func proveKernelArgs(bootLog string, args []string) error {
 	}
 
 	for _, arg := range args {
-		if !slices.Contains(logged(commandLine), arg) {
+		if !slices.Contains(loggedWords(commandLine), arg) {
 			return fmt.Errorf(
 				"%s did not take effect: it is not on the kernel's command line; is CONFIG_CMDLINE_FORCE set?", arg,
 			)
 		}
-		if slices.Contains(logged(unknownParameters), arg) {
+		if slices.Contains(loggedWords(unknownParameters), arg) {
 			return fmt.Errorf("%s did not take effect: the kernel does not know this parameter", arg)
 		}
 	}
 	return nil
 }
 
-// ProveBootLog ends the check with an error unless the kernel logged a text as it booted. It shows that the mode
-// which Reboot asked for is in effect.
+// ProveBootLog ends the check with an error unless the boot log contains text. Use it to confirm that a setting passed
+// to Reboot took effect.
 func (g *Guest) ProveBootLog(text string) {
 	if !strings.Contains(g.attempt.Instance().BootLog().Log, text) {
 		abortf("the boot mode did not take effect: the kernel did not log %q", text)
 	}
 }
 
-// ProveNotInBootLog ends the check with an error if the kernel logged a text as it booted. It shows that a mode is off.
+// ProveNotInBootLog ends the check with an error if the boot log contains text. Use it to confirm that a kernel feature
+// is off.
 func (g *Guest) ProveNotInBootLog(text string) {
 	if strings.Contains(g.attempt.Instance().BootLog().Log, text) {
 		abortf("the boot mode did not take effect: the kernel logged %q", text)

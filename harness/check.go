@@ -1,5 +1,5 @@
-// Package harness is what the author of a suite uses: checks, the guest that they
-// drive, and matchers for facts. It is meant to be dot-imported beside Gomega.
+// Package harness is the API for writing a suite: checks, the guest that they run programs in, and matchers for facts.
+// It is meant to be dot-imported together with Gomega.
 //
 // A probe is a C test program that prints facts, which are named values. A fixture is a program, library or driver that
 // a check builds from C. A system file is a TOML file, given with --system, that describes another libc or operating
@@ -42,13 +42,13 @@ const (
 	ImplementationDefined Level = "implementation-defined"
 )
 
-// Source is the reference for a check's claim.
+// Source is the reference for the behaviour that a check tests.
 type Source string
 
-// Cites names the standard, manual or source code that states a check's claim.
+// Cites names the standard, manual or source code that states the behaviour that a check tests.
 func Cites(source string) Source { return Source(source) }
 
-// Check is one claim about the ABI, judged once on each target in its scope.
+// Check tests one statement about the ABI, called its claim. It runs once on each target in its scope.
 type Check struct {
 	session.Runnable // ID is suite/name
 
@@ -72,7 +72,7 @@ func (s *Suite) Check(name, claim string, level Level, scope Scope, source Sourc
 	}
 
 	runnable := session.Runnable{ID: id, Fixtures: s.fixtures, Body: func(a *session.Attempt) {
-		g := &Guest{attempt: a, scope: scope, target: a.Target, files: map[string]installed{}}
+		g := &Guest{attempt: a, scope: scope, target: a.Target, files: map[string]installedFile{}}
 		g.requireScope()
 		body(g)
 	}}

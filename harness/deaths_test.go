@@ -13,13 +13,13 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-func TestListedDeaths(t *testing.T) {
-	const listed = `dies = [{ probe = "misbehave.c", label = "first", status = "SIGSEGV", after = "started" }]`
-	edited := func(old, typed string) string { return strings.Replace(listed, old, typed, 1) }
+func TestKnownDeviationsMatchProbeCrashes(t *testing.T) {
+	const entry = `dies = [{ probe = "misbehave.c", label = "first", status = "SIGSEGV", after = "started" }]`
+	editEntry := func(old, replacement string) string { return strings.Replace(entry, old, replacement, 1) }
 	crash := func(g *Guest) Facts { return g.As("first").Probe("misbehave.c", Args("segfault")) }
 	crashes := func(g *Guest) { Expect(crash(g)).To(HaveFacts(Want{"started": Equal(1), "later": Yes})) }
-	then := func(rest func(*Guest)) func(*Guest) { return func(g *Guest) { crashes(g); rest(g) } }
-	wrongBefore := func(g *Guest) { Expect(crash(g)).To(HaveFacts(Want{"later": Yes, "started": Equal(2)})) }
+	afterCrash := func(rest func(*Guest)) func(*Guest) { return func(g *Guest) { crashes(g); rest(g) } }
+	wrongFact := func(g *Guest) { Expect(crash(g)).To(HaveFacts(Want{"later": Yes, "started": Equal(2)})) }
 
 	s := newSession(t, toolbox.Auto, target.ArchARM64)
 	for name, c := range map[string]struct {
@@ -28,30 +28,32 @@ func TestListedDeaths(t *testing.T) {
 		want    report.Outcome
 		message string
 	}{
-		"as listed":       {listed, crashes, report.Known, "not judged, as the probe died: first.later"},
-		"another signal":  {edited("SIGSEGV", "SIGBUS"), crashes, report.Fail, listed},
-		"another label":   {edited("first", "second"), crashes, report.Fail, "ended with SIGSEGV"},
-		"another probe":   {edited("misbehave", "random"), crashes, report.Fail, "ended with SIGSEGV"},
-		"another place":   {edited("started", "later"), crashes, report.Fail, "ended with SIGSEGV"},
-		"no death":        {listed, misbehave("not at all"), report.Fixed, ""},
+		"as listed":       {entry, crashes, report.Known, "not judged, as the probe died: first.later"},
+		"another signal":  {editEntry("SIGSEGV", "SIGBUS"), crashes, report.Fail, entry},
+		"another label":   {editEntry("first", "second"), crashes, report.Fail, "ended with SIGSEGV"},
+		"another probe":   {editEntry("misbehave", "random"), crashes, report.Fail, "ended with SIGSEGV"},
+		"another place":   {editEntry("started", "later"), crashes, report.Fail, "ended with SIGSEGV"},
+		"no death":        {entry, misbehave("not at all"), report.Fixed, ""},
 		"as a status":     {`facts.status = "SIGSEGV"`, crashes, report.Known, ""},
 		"as a bad status": {`facts.status = "exit 3"`, crashes, report.Fail, ""},
-		"a wrong fact":    {listed, wrongBefore, report.Fail, "first.started: saw 1"},
-		"a listed fact":   {listed + "\nfacts.'first.started' = 1", wrongBefore, report.Known, ""},
-		"a second death":  {listed, then(misbehave("status")), report.Fail, "ended with exit 3"},
+		"a wrong fact":    {entry, wrongFact, report.Fail, "first.started: saw 1"},
+		"a listed fact":   {entry + "\nfacts.'first.started' = 1", wrongFact, report.Known, ""},
+		"a second death":  {entry, afterCrash(misbehave("status")), report.Fail, "ended with exit 3"},
 		"a later fact": {
-			listed, then(func(g *Guest) { Expect(g.ObserveInt("n", 1)).To(HaveFact("n", Equal(2))) }), report.Fail,
+			entry, afterCrash(func(g *Guest) { Expect(g.ObserveInt("n", 1)).To(HaveFact("n", Equal(2))) }), report.Fail,
 			"n: saw 1",
 		},
 		"a later misspelt": {
-			listed, then(func(g *Guest) { g.ObserveInt("n", 1).Int("m") }), report.Fail, "no integer fact m",
+			entry, afterCrash(func(g *Guest) { g.ObserveInt("n", 1).Int("m") }), report.Fail, "no integer fact m",
 		},
 		"a needed fact": {
-			listed, func(g *Guest) { crash(g).Int("later") }, report.Known, "the rest of the check did not run",
+			entry, func(g *Guest) { crash(g).Int("later") }, report.Known, "the rest of the check did not run",
 		},
-		"a later error": {listed, then(func(g *Guest) { g.Modules("missing") }), report.Error, "no module missing"},
+		"a later error": {
+			entry, afterCrash(func(g *Guest) { g.Modules("missing") }), report.Error, "no module missing",
+		},
 		"as the reference": {
-			listed, func(g *Guest) { Expect(g.Probe("misbehave.c")).To(SameFactsAs(crash(g))) }, report.Known, "",
+			entry, func(g *Guest) { Expect(g.Probe("misbehave.c")).To(SameFactsAs(crash(g))) }, report.Known, "",
 		},
 	} {
 		var err error

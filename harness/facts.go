@@ -18,15 +18,15 @@ import (
 type Facts struct {
 	prefix string // added to each name in the results
 	values report.Facts
-	// partial is set if the probe died. A fact that it never printed then does not count as another failure.
-	partial bool
+	// incomplete is set if the probe died. A fact that it never printed then does not count as another failure.
+	incomplete bool
 }
 
 // abortForMissing returns the Abort for a check that needs the value of a missing fact.
 func (f Facts) abortForMissing(kind, name string) *session.Abort {
-	if _, found := f.values[name]; !found && f.partial {
+	if _, found := f.values[name]; !found && f.incomplete {
 		abort := session.Failf("the rest of the check did not run: it needs the fact %s%s", f.prefix, name)
-		abort.ByDeath = true
+		abort.ProbeDied = true
 		return abort
 	}
 	return session.Failf("there is no %s fact %s%s", kind, f.prefix, name)
@@ -51,14 +51,14 @@ func (f Facts) Text(name string) string {
 	return text
 }
 
-// These matchers are for the values that fact_bool and fact_errno report.
+// These matchers are for the values that probe.h's fact_bool and fact_errno print.
 var (
 	Yes     = gomega.Equal("yes")
 	No      = gomega.Equal("no")
 	NoError = gomega.Equal("none")
 )
 
-// Want gives a matcher for each fact's name. A matcher sees an int or a string.
+// Want maps the name of a fact to a matcher. The matcher receives the value as an int or a string.
 type Want map[string]types.GomegaMatcher
 
 // Under applies the same matchers to several threads or calls, whose facts are named LABEL.NAME.
@@ -80,84 +80,85 @@ func HaveFact(name string, matcher types.GomegaMatcher) types.GomegaMatcher {
 // HaveFacts is HaveFact for several facts. Unlike Gomega's And, it reports every
 // one that is wrong. A missing fact fails even a negated assertion.
 func HaveFacts(want Want) types.GomegaMatcher {
-	session.Current.Unapplied++
+	session.Current.UnusedMatchers++
 	return &factsMatcher{want: want}
 }
 
-// SameFactsAs succeeds if Facts are exactly those of a reference, such as a
-// native caller's. Assert on the reference too: two identical failures would match.
+// SameFactsAs succeeds if the facts equal the reference facts, such as those of a native caller. Assert on the
+// reference too, because two identical failures would also match.
 func SameFactsAs(reference Facts) types.GomegaMatcher {
 	want := Want{}
 	for name, value := range reference.values {
 		want[name] = gomega.Equal(goValue(value))
 	}
-	session.Current.Unapplied++
-	return &factsMatcher{want: want, exactly: true, partialWant: reference.partial}
+	session.Current.UnusedMatchers++
+	return &factsMatcher{want: want, exactly: true, wantIncomplete: reference.incomplete}
 }
 
 type factsMatcher struct {
-	want    Want
+	want Want
+	// exactly means that a fact which is not in want is also a failure.
 	exactly bool
-	// partialWant means that want comes from a probe that died.
-	partialWant bool
+	// wantIncomplete means that want comes from a probe that died.
+	wantIncomplete bool
 
-	applied    bool
-	all, wrong report.Facts
-	messages   []string
+	used                      bool
+	comparedFacts, wrongFacts report.Facts
+	messages                  []string
 }
 
 func (m *factsMatcher) Match(actual any) (bool, error) {
 	facts, ok := actual.(Facts)
-	if !ok || len(m.want) == 0 && !m.partialWant {
+	if !ok || len(m.want) == 0 && !m.wantIncomplete {
 		return false, fmt.Errorf(
 			"HaveFacts needs a Facts value and at least one expected fact; it got %T and %d names", actual, len(m.want),
 		)
 	}
 
 	session.Current.Assertions++
-	if !m.applied {
-		m.applied = true
-		session.Current.Unapplied--
+	if !m.used {
+		m.used = true
+		session.Current.UnusedMatchers--
 	}
 
-	m.all, m.wrong, m.messages = report.Facts{}, report.Facts{}, nil
+	m.comparedFacts, m.wrongFacts, m.messages = report.Facts{}, report.Facts{}, nil
 	for _, name := range slices.Sorted(maps.Keys(m.want)) {
-		full := facts.prefix + name
+		fullName := facts.prefix + name
 		value, found := facts.values[name]
-		if !found && facts.partial {
-			session.Current.Unjudged[full] = true
+		if !found && facts.incomplete {
+			session.Current.UnjudgedFacts[fullName] = true
 			continue
 		} else if !found {
-			return false, fmt.Errorf("there is no fact %s", full)
+			return false, fmt.Errorf("there is no fact %s", fullName)
 		}
 
 		matched, err := m.want[name].Match(goValue(value))
 		if err != nil {
-			return false, fmt.Errorf("%s: %w", full, err)
+			return false, fmt.Errorf("%s: %w", fullName, err)
 		}
 
-		if m.all[full] = value; !matched {
-			m.wrong[full] = value
+		if m.comparedFacts[fullName] = value; !matched {
+			m.wrongFacts[fullName] = value
 			m.messages = append(
-				m.messages, fmt.Sprintf("%s: saw %s, expected %s", full, value, expectation(m.want[name], value)),
+				m.messages, fmt.Sprintf("%s: saw %s, expected %s", fullName, value, expectation(m.want[name], value)),
 			)
 		}
 	}
 
-	if m.exactly && !m.partialWant && len(facts.values) > len(m.all) {
+	if m.exactly && !m.wantIncomplete && len(facts.values) > len(m.comparedFacts) {
 		return false, fmt.Errorf("%d facts were seen, and the reference has %d", len(facts.values), len(m.want))
 	}
-	return len(m.wrong) == 0, nil
+	return len(m.wrongFacts) == 0, nil
 }
 
 func (m *factsMatcher) FailureMessage(any) string {
-	session.Current.RecordWrong(m.wrong)
+	session.Current.RecordWrong(m.wrongFacts)
 	return strings.Join(m.messages, "\n")
 }
 
 func (m *factsMatcher) NegatedFailureMessage(any) string {
-	session.Current.RecordWrong(m.all)
-	return "saw values that were expected to differ: " + strings.Join(m.all.Lines(), ", ")
+	session.Current.RecordWrong(m.comparedFacts)
+	return "saw values that were expected to differ: " + strings.Join(m.comparedFacts.Lines(), ", ")
 }
 
 func goValue(value report.Value) any {

@@ -33,7 +33,7 @@ func (f *File) apply(j *job) {
 	}
 }
 
-// ELF parses the file, for facts about what the linker made.
+// ELF parses the file, so that a check can inspect the linker's output.
 func (f *File) ELF() *elf.File {
 	content := mustGet(os.ReadFile(f.artifact.Path))
 	return mustGet(elf.NewFile(bytes.NewReader(content)))
@@ -72,8 +72,8 @@ func (g *Guest) try(source string, kind build.Kind, options []Option) (*File, Fa
 	j.spec.MayBeRefused = true
 	file, err := g.buildToKeep(source, kind, j)
 	message := ""
-	if refusal, ok := errors.AsType[*build.RefusedError](err); ok && refusal.ByLinker() {
-		message = folderName.ReplaceAllString(objectName.ReplaceAllString(refusal.Output, "fixture.o"), "$1")
+	if buildErr, ok := errors.AsType[*build.RefusedError](err); ok && buildErr.ByLinker() {
+		message = folderName.ReplaceAllString(objectName.ReplaceAllString(buildErr.Output, "fixture.o"), "$1")
 		message = strutil.CollapseSpace(message)
 	} else {
 		must(err)
@@ -129,20 +129,21 @@ func (g *Guest) build(source string, kind build.Kind, j job) (*File, error) {
 	return file, nil
 }
 
-// installed is a fixture in the guest.
-type installed struct {
-	key  string
-	kept bool // set if the check has a *File for it, so it must not be replaced
+// installedFile is a fixture in the guest.
+type installedFile struct {
+	key   string
+	inUse bool // set if the check has a *File for it, so it must not be replaced
 }
 
-func (g *Guest) keep(file *File) { g.files[file.Path] = installed{file.artifact.Key, true} }
+func (g *Guest) keep(file *File) { g.files[file.Path] = installedFile{file.artifact.Key, true} }
 
 func (g *Guest) wouldReplace(file *File) bool {
-	earlier := g.files[file.Path]
-	return earlier.kept && earlier.key != file.artifact.Key
+	existing := g.files[file.Path]
+	return existing.inUse && existing.key != file.artifact.Key
 }
 
-// install copies a file into the guest, with the libraries that it needs, from the libc or from libraryDirs.
+// install copies a file and the libraries that it needs into the guest. The libraries come from the libc under test or
+// from libraryDirs.
 func (g *Guest) install(file *File, libraryDirs ...string) {
 	if g.files[file.Path].key == file.artifact.Key {
 		return
@@ -161,5 +162,5 @@ func (g *Guest) install(file *File, libraryDirs ...string) {
 		})
 	})
 
-	g.files[file.Path] = installed{key: file.artifact.Key}
+	g.files[file.Path] = installedFile{key: file.artifact.Key}
 }

@@ -17,7 +17,7 @@ import (
 type Guest struct {
 	attempt *session.Attempt
 	scope   Scope
-	files   map[string]installed // by path in the guest
+	files   map[string]installedFile // by path in the guest
 
 	// The fields below differ between views of one guest.
 	target target.Target
@@ -47,9 +47,9 @@ func (g *Guest) LongBytes() int { return g.target.ABI.Info().LongBytes }
 // LibraryDir is the folder in the guest that holds this view's libc.
 func (g *Guest) LibraryDir() string { return g.toolchain().Libc.GuestDir }
 
-// LibcAtLeast reports whether the libc under test has that version or a later one, compared as dpkg does.
-func (g *Guest) LibcAtLeast(wanted string) bool {
-	return !version.Older(g.toolchain().Libc.Version, wanted)
+// LibcAtLeast reports whether the libc under test is minVersion or later. Versions are compared as dpkg does.
+func (g *Guest) LibcAtLeast(minVersion string) bool {
+	return !version.Older(g.toolchain().Libc.Version, minVersion)
 }
 
 // As returns a view whose facts are recorded as "label.name". A check's fact names are unique, so a check needs As to
@@ -73,8 +73,8 @@ func (g *Guest) viewFor(abi target.ABI) *Guest {
 	view := *g
 	view.target.ABI, view.subdir = abi, path.Join(g.subdir, string(abi))
 	// Another ABI cannot use the user's libc, which is built only for the target's ABI.
-	tested := g.attempt.Target
-	view.target.OwnLibc = tested.OwnLibc && abi == tested.ABI
+	checkTarget := g.attempt.Target
+	view.target.OwnLibc = checkTarget.OwnLibc && abi == checkTarget.ABI
 	if view.target.Validate() != nil {
 		view.target.Libc = target.Glibc
 	}
@@ -101,7 +101,7 @@ func (g *Guest) ObserveBool(name string, value bool) Facts {
 
 func (g *Guest) record(facts report.Facts) Facts {
 	for name, value := range facts {
-		if _, taken := g.attempt.Facts[g.prefix+name]; taken {
+		if _, exists := g.attempt.Facts[g.prefix+name]; exists {
 			abortf("the check has two facts named %s: tell them apart with As", g.prefix+name)
 		}
 		g.attempt.Facts[g.prefix+name] = value

@@ -13,16 +13,16 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/version"
 )
 
-// KernelAtLeast reports whether the kernel under test has that version or a later one.
-func (g *Guest) KernelAtLeast(wanted string) bool {
-	return !version.Older(g.attempt.Kernel().Version, wanted)
+// KernelAtLeast reports whether the kernel under test is minVersion or later.
+func (g *Guest) KernelAtLeast(minVersion string) bool {
+	return !version.Older(g.attempt.Kernel().Version, minVersion)
 }
 
 // KernelHas reports whether the kernel was built with an option, for an expectation that depends on it.
 func (g *Guest) KernelHas(option string) bool {
 	k := g.attempt.Kernel()
 	if k.Config == "" {
-		abortf("the expectation depends on %s, and %s", option, g.attempt.NoConfig())
+		abortf("the expectation depends on %s, and %s", option, g.attempt.NoConfigMessage())
 	}
 	return k.Config.Has(option)
 }
@@ -35,44 +35,44 @@ func (g *Guest) Needs(options ...string) {
 
 	k := g.attempt.Kernel()
 	if k.Config == "" {
-		g.attempt.Unconfirmed = append(g.attempt.Unconfirmed, options...)
+		g.attempt.UnconfirmedOptions = append(g.attempt.UnconfirmedOptions, options...)
 	}
 
-	lacking := k.Config.Lacks(options...)
-	if len(lacking) == 0 {
+	missingOptions := k.Config.Lacks(options...)
+	if len(missingOptions) == 0 {
 		return
 	}
 
-	missing := fmt.Sprintf(
-		"kernel %s was built without %s", k.Name, strings.ReplaceAll(strings.Join(lacking, ", "), "|", " or "),
+	message := fmt.Sprintf(
+		"kernel %s was built without %s", k.Name, strings.ReplaceAll(strings.Join(missingOptions, ", "), "|", " or "),
 	)
 	if k.Stock {
-		abortf("%s, which Debian is expected to ship", missing)
+		abortf("%s, which Debian is expected to ship", message)
 	}
 
-	skip(missing)
+	skip(message)
 }
 
 // Wants is like Needs, for a check that is still worth running without the options. It reports whether the kernel has
 // them. If it does not, the check goes on and may fail, but it ends with a skip in place of a pass.
 func (g *Guest) Wants(options ...string) bool {
-	missing := session.Catch(func() { g.Needs(options...) })
-	if missing != nil {
-		g.attempt.Incomplete = missing
+	abort := session.Catch(func() { g.Needs(options...) })
+	if abort != nil {
+		g.attempt.Incomplete = abort
 	}
-	return missing == nil
+	return abort == nil
 }
 
 // requireScope ends the check unless the kernel has the version and options that the check's scope requires.
 func (g *Guest) requireScope() {
-	if since := g.scope.kernelSince; since != "" && !g.KernelAtLeast(since.Linux()) {
-		skip(fmt.Sprintf("kernel %s is older than %s", g.attempt.Kernel().Name, since.Linux()))
+	if release := g.scope.kernelSince; release != "" && !g.KernelAtLeast(release.Linux()) {
+		skip(fmt.Sprintf("kernel %s is older than %s", g.attempt.Kernel().Name, release.Linux()))
 	}
 	g.Needs(g.scope.Options(g.target)...)
 }
 
-// Driver builds a C file into a module for the running kernel, and loads it. It
-// stays loaded for later checks, so it should keep its state for each open file.
+// Driver builds a C file into a module for the running kernel, and loads it. The module stays loaded for later checks,
+// so it should keep its state per open file, not in globals.
 func (g *Guest) Driver(source string) {
 	g.Needs("CONFIG_MODULES")
 
@@ -89,12 +89,13 @@ func (g *Guest) Driver(source string) {
 // Modules loads in-tree kernel modules and their dependencies.
 func (g *Guest) Modules(names ...string) { g.load(names, nil) }
 
-func (g *Guest) load(names []string, built []kernel.Module) {
-	modules := mustGet(g.attempt.Kernel().LoadOrder(names, built...))
+func (g *Guest) load(names []string, builtModules []kernel.Module) {
+	modules := mustGet(g.attempt.Kernel().LoadOrder(names, builtModules...))
 	g.attempt.Do(func(ctx context.Context, instance backend.Instance) error { return instance.Load(ctx, modules...) })
 }
 
-// MarkDirty says that the check changes the guest, as a sysctl or a mount does. The next check gets a fresh one.
+// MarkDirty declares that the check changes the guest, for example with a sysctl or a mount. The next check then gets a
+// fresh guest.
 func (g *Guest) MarkDirty() { g.attempt.Dirty = true }
 
 // Spoil is an older name for MarkDirty. It is kept because the first release documents it.

@@ -33,25 +33,25 @@ var layers = []string{
 	"cmd/abilab bench nightly",
 }
 
-// forbidden lists the imports that the order of the layers would allow, and that would still tie two jobs together.
-var forbidden = map[string][]string{
+// forbiddenImports lists imports that the layer order allows, but that would couple unrelated packages.
+var forbiddenImports = map[string][]string{
 	"backend/qemu": {"debian"},
-	"run":          {"statictls"}, // each library user's go.mod would need its dependencies
+	"run":          {"statictls"}, // every user of run would need the dependencies of statictls in go.mod
 }
 
-// importsOf returns our own imports of each package that is more than tests.
+// importsOf maps each package to the packages of this module that it imports. Test-only packages are left out.
 func importsOf(t *testing.T) map[string][]string {
 	t.Helper()
 	const format = `{{if .GoFiles}}{{.ImportPath}} {{join .Imports " "}}{{end}}`
-	listed, err := exec.CommandContext(t.Context(), "go", "list", "-f", format, module+"...").Output()
+	output, err := exec.CommandContext(t.Context(), "go", "list", "-f", format, module+"...").Output()
 	NewWithT(t).Expect(err).NotTo(HaveOccurred())
 
 	imports := map[string][]string{}
-	for line := range strings.Lines(string(listed)) {
-		ours := slices.DeleteFunc(
+	for line := range strings.Lines(string(output)) {
+		modulePaths := slices.DeleteFunc(
 			strings.Fields(line), func(path string) bool { return !strings.HasPrefix(path, module) },
 		)
-		imports[ours[0]] = ours[1:]
+		imports[modulePaths[0]] = modulePaths[1:]
 	}
 	return imports
 }
@@ -73,7 +73,7 @@ func TestImportsRunDownwards(t *testing.T) {
 			if other := shortName(
 				imported,
 			); layerOf(other) >= layerOf(name) ||
-				slices.Contains(forbidden[name], other) {
+				slices.Contains(forbiddenImports[name], other) {
 				t.Errorf("%s may not import %s", name, other)
 			}
 		}

@@ -35,8 +35,8 @@ func Flags(flags ...string) Option {
 	return option(func(j *job) { j.spec.Flags = append(j.spec.Flags, flags...) })
 }
 
-// Named gives the built file its name, and a library its soname. The default is the source's, as libNAME.so for a
-// library.
+// Named sets the name of the built file, and the soname of a library. The default is the source file's base name, or
+// libNAME.so for a library.
 func Named(name string) Option { return option(func(j *job) { j.spec.Name = name }) }
 
 // LinkedTo adds a DT_NEEDED entry for each library, in the given order, whether or not they are used.

@@ -16,9 +16,9 @@ import (
 	"github.com/abilab-dev/abilab/harness/known"
 )
 
-// Probe builds a C file, runs it, and returns the facts that it printed. The
-// check fails unless the probe reaches probe_done and exits with 0. After a
-// probe's death the check goes on, and judges the facts that it had printed.
+// Probe builds a C file, runs it, and returns the facts that it printed. The check fails unless the probe calls
+// probe_done and exits with 0. If the probe crashes or exits with another status, the check continues with the facts
+// that were printed so far.
 func (g *Guest) Probe(source string, options ...Option) Facts {
 	j := g.job(options)
 	file := mustGet(g.build(source, build.Program, j))
@@ -26,37 +26,39 @@ func (g *Guest) Probe(source string, options ...Option) Facts {
 	g.install(file)
 	ended, runErr := g.run(file, j)
 
-	output, malformed := parseProbeOutput(ended.Stdout)
+	output, parseErr := parseProbeOutput(ended.Stdout)
 	// Record the facts first, so that they are kept even if the probe died or hung.
 	facts := g.record(output.facts)
 	must(runErr)
 
 	stderr := strings.TrimRight(fmt.Sprintf("\n%.2000s", ended.Stderr), "\n")
 	switch {
-	case malformed != nil && ended.Status != exitSuccess:
-		panic(session.Failf("%s ended with %s, and %s%s", source, ended.Status, malformed, stderr))
-	case malformed != nil:
-		panic(session.Failf("%s %s%s", source, malformed, stderr))
+	case parseErr != nil && ended.Status != exitSuccess:
+		panic(session.Failf("%s ended with %s, and %s%s", source, ended.Status, parseErr, stderr))
+	case parseErr != nil:
+		panic(session.Failf("%s %s%s", source, parseErr, stderr))
 	case ended.Status != exitSuccess:
 		label := strings.TrimSuffix(g.prefix, ".")
-		session.Current.Died(known.Death{Probe: source, Label: label, Status: ended.Status, After: output.last}, stderr)
+		session.Current.Died(
+			known.Death{Probe: source, Label: label, Status: ended.Status, After: output.lastFact}, stderr,
+		)
 		g.MarkDirty() // the probe did not clean up
-		if facts.partial = !output.done; facts.partial {
+		if facts.incomplete = !output.done; facts.incomplete {
 			return facts
 		}
 	case !output.done:
 		panic(session.Failf("%s ended without its end marker%s", source, stderr))
 	}
 
-	must(g.proveLibc(output, file, j.spec.Kind))
+	must(g.verifyLibc(output, file, j.spec.Kind))
 	return facts
 }
 
-// proveLibc compares the files that the probe had mapped with the loader and libc under test.
-func (g *Guest) proveLibc(output probeOutput, probe *File, kind build.Kind) error {
+// verifyLibc compares the files that the probe had mapped with the loader and libc under test.
+func (g *Guest) verifyLibc(output probeOutput, probe *File, kind build.Kind) error {
 	libc := g.toolchain().Libc
 	if libc.Foreign {
-		return g.proveForeignLibc(output, probe, kind)
+		return g.verifyForeignLibc(output, probe, kind)
 	}
 
 	loader, library := libc.GuestLoader(), libc.GuestLibrary()
@@ -72,16 +74,16 @@ func (g *Guest) proveLibc(output probeOutput, probe *File, kind build.Kind) erro
 	return nil
 }
 
-// proveForeignLibc is like proveLibc, but for a --system, where only the file name of the libc is known.
-func (g *Guest) proveForeignLibc(output probeOutput, probe *File, kind build.Kind) error {
+// verifyForeignLibc is like verifyLibc, but for a --system, where only the file name of the libc is known.
+func (g *Guest) verifyForeignLibc(output probeOutput, probe *File, kind build.Kind) error {
 	s := g.attempt.Provisioner.SystemDescription(g.target)
-	ran, name := path.Base(output.libc), path.Base(probe.Path)
+	mappedLibc, name := path.Base(output.libc), path.Base(probe.Path)
 	if kind == build.StaticProgram || s.Expect.LibcFile == "" {
-		if ran != name {
+		if mappedLibc != name {
 			return s.Errorf("expect.libc_file", "%s should be statically linked, but ran with %q: "+
 				"link it statically, or name that file as expect.libc_file", name, output.libc)
 		}
-	} else if matched, _ := path.Match(s.Expect.LibcFile, ran); !matched {
+	} else if matched, _ := path.Match(s.Expect.LibcFile, mappedLibc); !matched {
 		return s.Errorf(
 			"expect.libc_file",
 			"%s ran with the libc %q, and the one under test is %s",
@@ -125,8 +127,8 @@ func (g *Guest) run(program *File, j job) (Ended, error) {
 	})
 
 	ended := Ended{status.String(), stdout.text.String(), stderr.text.String()}
-	if refusal, refused := errors.AsType[*backend.NotExecutedError](err); refused {
-		ended.Status, err = "exec "+unix.ErrnoName(refusal.Errno), nil
+	if execErr, ok := errors.AsType[*backend.NotExecutedError](err); ok {
+		ended.Status, err = "exec "+unix.ErrnoName(execErr.Errno), nil
 	}
 	return ended, err
 }

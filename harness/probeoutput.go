@@ -12,16 +12,16 @@ import (
 
 // probeOutput is what a probe printed through probe.h.
 type probeOutput struct {
-	facts report.Facts
-	last  string // the name of the last fact
-	// loader and libc are the files that the guest's kernel had mapped.
+	facts    report.Facts
+	lastFact string // the name of the fact that was printed last
+	// loader and libc are the paths of the files that were mapped in the probe's process.
 	loader, libc string
 	done         bool
 }
 
 var factName = regexp.MustCompile(`^[A-Za-z0-9_.-]+$`)
 
-// parseProbeOutput also returns what it had read before an error.
+// parseProbeOutput parses a probe's standard output. On an error, it also returns what it had parsed so far.
 func parseProbeOutput(text string) (probeOutput, error) {
 	out := probeOutput{facts: report.Facts{}}
 	for line := range strings.Lines(text) {
@@ -33,14 +33,14 @@ func parseProbeOutput(text string) (probeOutput, error) {
 }
 
 func (out *probeOutput) add(line string) error {
-	line, whole := strings.CutSuffix(line, "\n")
+	line, hasNewline := strings.CutSuffix(line, "\n")
 	kind, rest, _ := strings.Cut(line, " ")
 	name, text, hasValue := strings.Cut(rest, "=")
-	number, notNumber := strconv.Atoi(text)
-	_, repeated := out.facts[name]
-	isFact := hasValue && factName.MatchString(name) && (kind == "@text" || kind == "@int" && notNumber == nil)
+	number, atoiErr := strconv.Atoi(text)
+	_, isDuplicate := out.facts[name]
+	isFact := hasValue && factName.MatchString(name) && (kind == "@text" || kind == "@int" && atoiErr == nil)
 	switch {
-	case !whole:
+	case !hasNewline:
 		return errors.New("printed half a line")
 	case out.done:
 		return errors.New("printed a line after its end marker")
@@ -52,12 +52,12 @@ func (out *probeOutput) add(line string) error {
 		out.libc = text
 	case !isFact:
 		return errors.New("printed a line that is not a fact")
-	case repeated:
+	case isDuplicate:
 		return errors.New("printed a fact twice")
 	case kind == "@int":
-		out.facts[name], out.last = report.Int(number), name
+		out.facts[name], out.lastFact = report.Int(number), name
 	default:
-		out.facts[name], out.last = report.Text(text), name
+		out.facts[name], out.lastFact = report.Text(text), name
 	}
 	return nil
 }

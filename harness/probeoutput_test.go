@@ -18,9 +18,9 @@ func TestFactsRoundTripAndTruncatedOutputIsNotDone(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		g, facts := NewWithT(t), report.Facts(rapid.MapOf(rapid.StringMatching(`[a-z_.0-9]+`), values).Draw(t, "facts"))
 		var printed strings.Builder
-		var last string
+		var lastFact string
 		for name, value := range facts {
-			last = name
+			lastFact = name
 			if text, ok := value.AsText(); ok {
 				fmt.Fprintf(&printed, "@text %s=%s\n", name, text)
 			} else {
@@ -28,10 +28,11 @@ func TestFactsRoundTripAndTruncatedOutputIsNotDone(t *testing.T) {
 			}
 		}
 
-		whole := printed.String() + "@ran libc=/a b\n@done =\n"
-		g.Expect(parseProbeOutput(whole)).To(Equal(probeOutput{facts: facts, last: last, libc: "/a b", done: true}))
-		cut, _ := parseProbeOutput(whole[:rapid.IntRange(0, len(whole)-1).Draw(t, "cut")])
-		g.Expect(cut.done).To(BeFalse())
+		fullText := printed.String() + "@ran libc=/a b\n@done =\n"
+		g.Expect(parseProbeOutput(fullText)).
+			To(Equal(probeOutput{facts: facts, lastFact: lastFact, libc: "/a b", done: true}))
+		truncatedOutput, _ := parseProbeOutput(fullText[:rapid.IntRange(0, len(fullText)-1).Draw(t, "cut")])
+		g.Expect(truncatedOutput.done).To(BeFalse())
 	})
 }
 

@@ -51,22 +51,22 @@ func guestFor(t *testing.T, s *session.Session, boot Boot) report.Value {
 	return result.Facts["random"]
 }
 
-func TestChecksThatBootAlikeShareAGuest(t *testing.T) {
+func TestChecksWithTheSameBootSettingsShareAGuest(t *testing.T) {
 	g, s := NewWithT(t), newSession(t, toolbox.Auto, target.ArchARM64)
-	usual, other := guestFor(t, s, Boot{}), guestFor(t, s, Boot{Parallel: true})
-	g.Expect(other).NotTo(Equal(usual))
-	g.Expect(guestFor(t, s, Boot{})).To(Equal(usual))
-	g.Expect(guestFor(t, s, Boot{Parallel: true})).To(Equal(other))
+	defaultGuest, parallelGuest := guestFor(t, s, Boot{}), guestFor(t, s, Boot{Parallel: true})
+	g.Expect(parallelGuest).NotTo(Equal(defaultGuest))
+	g.Expect(guestFor(t, s, Boot{})).To(Equal(defaultGuest))
+	g.Expect(guestFor(t, s, Boot{Parallel: true})).To(Equal(parallelGuest))
 }
 
 func TestAGuestThatIsNearlyFullIsReplaced(t *testing.T) {
 	g, s := NewWithT(t), newSession(t, toolbox.Auto, target.ArchARM64)
-	filled := guestFor(t, s, Boot{})
+	firstGuest := guestFor(t, s, Boot{})
 	g.Expect(judge(t, s, Everywhere, misbehave("fill-the-root"))).To(HaveField("Outcome", report.Pass))
-	g.Expect(guestFor(t, s, Boot{})).NotTo(Equal(filled))
+	g.Expect(guestFor(t, s, Boot{})).NotTo(Equal(firstGuest))
 }
 
-func TestABootThatStalledIsReportedAndLaterMadeAgain(t *testing.T) {
+func TestAStalledBootIsReportedAndItsSnapshotExpires(t *testing.T) {
 	g, s := NewWithT(t), newSession(t, toolbox.Auto, target.ArchARM64)
 	machine, err := s.Provisioner.Machine(t.Context(), s.Target, provision.Boot{})
 	g.Expect(err).NotTo(HaveOccurred())
@@ -74,7 +74,7 @@ func TestABootThatStalledIsReportedAndLaterMadeAgain(t *testing.T) {
 	// The kernel logs its command line, and a unique argument bypasses the cache.
 	salt := fmt.Sprint("salt=", time.Now().UnixNano())
 	machine.KernelArgs = append(machine.KernelArgs, salt, "said=\"\nrcu: INFO: stall\"")
-	// start returns the record of each boot so far.
+	// start starts a guest, and returns the boot.json path of each snapshot that this test has made.
 	start := func() []string {
 		vm, err := machine.Start(t.Context(), io.Discard)
 		g.Expect(err).NotTo(HaveOccurred())
@@ -101,7 +101,7 @@ func TestABootThatStalledIsReportedAndLaterMadeAgain(t *testing.T) {
 	}
 }
 
-func TestALinkersRefusalIsBuiltOnce(t *testing.T) {
+func TestALinkErrorIsCached(t *testing.T) {
 	g, s := NewWithT(t), newSession(t, toolbox.Auto, target.ArchARM64)
 	toolchain, err := s.Provisioner.Toolchain(t.Context(), s.Target)
 	g.Expect(err).NotTo(HaveOccurred())
@@ -113,9 +113,9 @@ func TestALinkersRefusalIsBuiltOnce(t *testing.T) {
 		MayBeRefused: true,
 	}
 
-	_, first := toolchain.Build(t.Context(), spec)
-	g.Expect(first).To(MatchError(ContainSubstring("undefined reference to `main'")))
+	_, firstErr := toolchain.Build(t.Context(), spec)
+	g.Expect(firstErr).To(MatchError(ContainSubstring("undefined reference to `main'")))
 	toolchain.Compiler.Shell = nil
-	_, second := toolchain.Build(t.Context(), spec)
-	g.Expect(second).To(Equal(first))
+	_, secondErr := toolchain.Build(t.Context(), spec)
+	g.Expect(secondErr).To(Equal(firstErr))
 }

@@ -27,7 +27,7 @@ var (
 	OtherSystem Condition = func(t target.Target) bool { return t.System.Name != "" }
 )
 
-// Offers picks the targets that have all the features, which are joined with |.
+// Offers picks the targets that have all the given features. Combine features with the | operator.
 func Offers(features target.Feature) Condition {
 	return func(t target.Target) bool { return t.Offers(features) }
 }
@@ -93,7 +93,8 @@ func (s Scope) Needs(options ...string) Scope {
 	return s
 }
 
-// KernelSince leaves out the kernels of earlier Debian releases. On an older kernel of the user's, the check skips.
+// KernelSince leaves out the kernels of earlier Debian releases. If the user's own kernel is older than that release's
+// kernel, the check is skipped.
 func (s Scope) KernelSince(release target.Release) Scope {
 	s.kernelSince = release
 	s.conditions = append(

@@ -58,7 +58,7 @@ type fault struct {
 	hangs   bool
 }
 
-// expectFailures also shows that the run goes on after each.
+// expectFailures expects each fault to fail its check, and the next check in the same session to pass.
 func expectFailures(t *testing.T, s *session.Session, faults ...fault) {
 	t.Helper()
 	for _, f := range faults {
@@ -78,7 +78,7 @@ func expectFailures(t *testing.T, s *session.Session, faults ...fault) {
 	}
 }
 
-func TestProgramsThatGoWrongFail(t *testing.T) {
+func TestMisbehavingProbesFailTheCheck(t *testing.T) {
 	expectFailures(
 		t,
 		newSession(t, toolbox.Auto, target.ArchARM64),
@@ -105,7 +105,7 @@ func TestProgramsThatGoWrongFail(t *testing.T) {
 	)
 }
 
-func TestKernelTroubleFailsOnEveryArch(t *testing.T) {
+func TestKernelWarningOopsAndPanicFailOnEveryArch(t *testing.T) {
 	for _, arch := range target.Arches {
 		t.Run(string(arch), func(t *testing.T) {
 			expectFailures(t, newSession(t, toolbox.Auto, arch),
@@ -118,7 +118,7 @@ func TestKernelTroubleFailsOnEveryArch(t *testing.T) {
 
 func TestOutcomesOfChecks(t *testing.T) {
 	s := newSession(t, toolbox.Auto, target.ArchARM64)
-	started := func(facts Facts) { Expect(facts).To(HaveFact("started", Equal(1))) }
+	expectStarted := func(facts Facts) { Expect(facts).To(HaveFact("started", Equal(1))) }
 	for name, c := range map[string]struct {
 		scope   Scope
 		body    func(*Guest)
@@ -130,17 +130,19 @@ func TestOutcomesOfChecks(t *testing.T) {
 			misbehave("orphans")(g.As("again"))
 		}, want: report.Pass},
 		"a warning's words": {body: misbehave("quote-a-warning"), want: report.Pass},
-		"static":            {body: func(g *Guest) { started(g.Probe("misbehave.c", Static)) }, want: report.Pass},
+		"static": {
+			body: func(g *Guest) { expectStarted(g.Probe("misbehave.c", Static)) }, want: report.Pass,
+		},
 		"warning on load": {body: func(g *Guest) {
-			started(g.Probe("misbehave.c"))
+			expectStarted(g.Probe("misbehave.c"))
 			g.Driver("warns_on_load.c")
 		}, want: report.Fail, message: "during loading the module warns_on_load: WARNING"},
 		"another libc": {body: func(g *Guest) {
-			started(g.Probe("other_libc.c", Args(g.LibraryDir()+"/libc.so.6")))
+			expectStarted(g.Probe("other_libc.c", Args(g.LibraryDir()+"/libc.so.6")))
 		}, want: report.Error, message: `the libc "/tmp/libc.so.6"`},
 		"a name twice": {body: func(g *Guest) {
-			started(g.Probe("misbehave.c"))
-			started(g.Probe("misbehave.c"))
+			expectStarted(g.Probe("misbehave.c"))
+			expectStarted(g.Probe("misbehave.c"))
 		}, want: report.Error, message: "two facts named started"},
 		"compiler warning": {
 			body: func(g *Guest) { g.Probe("warning.c") }, want: report.Error, message: "-Werror=unused-variable",
@@ -168,7 +170,7 @@ func TestOutcomesOfChecks(t *testing.T) {
 				HaveFact("statuses", Equal("exit 1, exit 2")))
 		}, want: report.Pass},
 		"another ABI, and a config option": {body: func(g *Guest) {
-			started(g.WithABI(target.ARMv7).Probe("misbehave.c"))
+			expectStarted(g.WithABI(target.ARMv7).Probe("misbehave.c"))
 			has := g.KernelHas("CONFIG_COMPAT") && !g.KernelHas("CONFIG_MISSING")
 			Expect(g.ObserveBool("has", has && g.WithABI(target.ARMv7).LongBytes() == 4)).To(HaveFact("has", Yes))
 		}, want: report.Pass},
@@ -188,15 +190,15 @@ func TestOutcomesOfChecks(t *testing.T) {
 		}, want: report.Error, message: "already built"},
 		"an unknown kernel parameter": {body: func(g *Guest) {
 			g.Reboot(Boot{KernelArgs: "kptx=1"})
-			started(g.Probe("misbehave.c"))
+			expectStarted(g.Probe("misbehave.c"))
 		}, want: report.Error, message: "kptx=1 did not take effect"},
 		"a mode that is not in effect": {body: func(g *Guest) {
 			g.ProveBootLog("Kernel page table isolation (KPTI)")
-			started(g.Probe("misbehave.c"))
+			expectStarted(g.Probe("misbehave.c"))
 		}, want: report.Error, message: "did not take effect"},
 		"kernel that does not boot": {body: func(g *Guest) {
 			g.Reboot(Boot{KernelArgs: "rdinit=/missing"})
-			started(g.Probe("misbehave.c"))
+			expectStarted(g.Probe("misbehave.c"))
 		}, want: report.Error, message: "Kernel panic"},
 	} {
 		if result := judge(t, s, c.scope, c.body); result.Outcome != c.want ||
@@ -215,8 +217,8 @@ func TestACPUFeatureThatQEMULacksIsAnError(t *testing.T) {
 		HaveField("Outcome", report.Error), HaveField("Message", ContainSubstring("cannot provide avx512f"))))
 }
 
-// Whether it is an error or a pass depends on how busy this host is.
-func TestAHangThatDoesNotHappenAgainIsNoFail(t *testing.T) {
+// The outcome is a pass if the host was busy during the hang, and an error otherwise.
+func TestAHangThatDoesNotRepeatIsNotAFailure(t *testing.T) {
 	g, s, attempts := NewWithT(t), newSession(t, toolbox.Auto, target.ArchARM64), 0
 	s.Rules.Timeout = 2 * time.Second
 
@@ -228,7 +230,7 @@ func TestAHangThatDoesNotHappenAgainIsNoFail(t *testing.T) {
 	g.Expect(result.Outcome).To(BeElementOf(report.Error, report.Pass), result.Message)
 }
 
-func TestAHangThatDoesNotHappenAgainExcusesNoWrongFact(t *testing.T) {
+func TestAWrongFactBeforeAHangStillFails(t *testing.T) {
 	s, attempts := newSession(t, toolbox.Auto, target.ArchARM64), 0
 	s.Rules.Timeout = 2 * time.Second
 
@@ -240,7 +242,7 @@ func TestAHangThatDoesNotHappenAgainExcusesNoWrongFact(t *testing.T) {
 	NewWithT(t).Expect(result.Outcome).To(Equal(report.Fail), result.Message)
 }
 
-func TestAKernelThatStaysSilentIsAnError(t *testing.T) {
+func TestABootTimeoutIsAnError(t *testing.T) {
 	g, s := NewWithT(t), newSession(t, toolbox.Auto, target.ArchARM64)
 	machine, err := s.Provisioner.Machine(
 		t.Context(), s.Target, provision.Boot{KernelArgs: "rdinit=/missing rootdelay=1000"},
@@ -253,9 +255,9 @@ func TestAKernelThatStaysSilentIsAnError(t *testing.T) {
 	g.Expect(errors.As(err, new(*backend.Fault))).To(BeFalse(), "no check is to blame")
 }
 
-func TestRestoresHaveTheTimeAndTheirOwnRandomBytes(t *testing.T) {
+func TestRestoredGuestsHaveTheCurrentTimeAndDistinctRandomBytes(t *testing.T) {
 	s := newSession(t, toolbox.Auto, target.ArchARM64)
-	look := func() report.Result {
+	runCheck := func() report.Result {
 		before := int(time.Now().Unix())
 		return judge(t, s, Everywhere, func(g *Guest) {
 			g.MarkDirty()
@@ -263,7 +265,7 @@ func TestRestoresHaveTheTimeAndTheirOwnRandomBytes(t *testing.T) {
 		})
 	}
 
-	g, first, second := NewWithT(t), look(), look()
+	g, first, second := NewWithT(t), runCheck(), runCheck()
 	g.Expect([]report.Result{first, second}).To(HaveEach(HaveField("Outcome", report.Pass)))
 	g.Expect(first.Facts["random"]).NotTo(Equal(second.Facts["random"]))
 }

@@ -19,7 +19,7 @@ func (g *Guest) Software(packages ...string) Software {
 	return Software{g, mustGet(g.attempt.Provisioner.Software(g.attempt.Context, g.target, packages...))}
 }
 
-// Program puts a file of the packages, such as "/usr/sbin/nginx", beside the check's fixtures.
+// Program installs a file from the packages, such as "/usr/sbin/nginx", in the folder of the check's fixtures.
 func (s Software) Program(name string) *File {
 	file := &File{
 		path.Join(s.guest.dir(), path.Base(name)),

@@ -19,11 +19,11 @@ func TestVerdicts(t *testing.T) {
 	wrong := func() { Expect(facts).To(HaveFact("errno", NoError)) }
 
 	for name, c := range map[string]struct {
-		body    func()
-		listed  known.List
-		strict  bool
-		want    report.Outcome
-		message string
+		body       func()
+		deviations known.List
+		strict     bool
+		want       report.Outcome
+		message    string
 	}{
 		"right": {body: right, want: report.Pass},
 		"wrong": {
@@ -48,45 +48,47 @@ func TestVerdicts(t *testing.T) {
 		},
 
 		"known": {
-			body: func() { wrong(); right() }, listed: enotty, want: report.Known, message: "a bug",
+			body: func() { wrong(); right() }, deviations: enotty, want: report.Known, message: "a bug",
 		},
-		"strict": {body: wrong, listed: enotty, strict: true, want: report.Fail, message: "--strict"},
-		"fixed":  {body: right, listed: enotty, want: report.Fixed},
+		"strict": {body: wrong, deviations: enotty, strict: true, want: report.Fail, message: "--strict"},
+		"fixed":  {body: right, deviations: enotty, want: report.Fixed},
 		"another wrong value": {
-			body: wrong, listed: bug(report.Facts{"probe.errno": report.Text("EINVAL")}), want: report.Fail,
+			body: wrong, deviations: bug(report.Facts{"probe.errno": report.Text("EINVAL")}), want: report.Fail,
 		},
 		"half of a deviation": {
-			body: wrong, listed: bug(report.Facts{"probe.errno": report.Text("ENOTTY"), "probe.count": report.Int(3)}),
-			want: report.Fail,
+			body:       wrong,
+			deviations: bug(report.Facts{"probe.errno": report.Text("ENOTTY"), "probe.count": report.Int(3)}),
+			want:       report.Fail,
 		},
 		"strict, and then a skip": {
-			body: func() { wrong(); panic(&session.Abort{Outcome: report.Skip}) }, listed: enotty, strict: true,
+			body: func() { wrong(); panic(&session.Abort{Outcome: report.Skip}) }, deviations: enotty, strict: true,
 			want: report.Fail,
 		},
 		"an unlisted fact, and then an error": {
-			body:   func() { wrong(); panic(&session.Abort{Outcome: report.Error}) },
-			listed: bug(report.Facts{"probe.count": report.Int(4)}), want: report.Fail,
+			body:       func() { wrong(); panic(&session.Abort{Outcome: report.Error}) },
+			deviations: bug(report.Facts{"probe.count": report.Int(4)}), want: report.Fail,
 		},
 		"half of a deviation, and then an error": {
-			body:   func() { wrong(); panic(&session.Abort{Outcome: report.Error}) },
-			listed: bug(report.Facts{"probe.errno": report.Text("ENOTTY"), "probe.count": report.Int(4)}),
-			want:   report.Error,
+			body:       func() { wrong(); panic(&session.Abort{Outcome: report.Error}) },
+			deviations: bug(report.Facts{"probe.errno": report.Text("ENOTTY"), "probe.count": report.Int(4)}),
+			want:       report.Error,
 		},
 		"known and a later wrong fact": {
-			body: func() { wrong(); Expect(facts).To(HaveFact("count", Equal(4))) }, listed: enotty, want: report.Fail,
+			body:       func() { wrong(); Expect(facts).To(HaveFact("count", Equal(4))) },
+			deviations: enotty, want: report.Fail,
 		},
 		"known and another failure": {
-			body: func() { wrong(); Expect(1).To(Equal(2)) }, listed: enotty, want: report.Fail,
+			body: func() { wrong(); Expect(1).To(Equal(2)) }, deviations: enotty, want: report.Fail,
 		},
 		"known and a crash": {
-			body: func() { wrong(); panic(session.Failf("died")) }, listed: enotty, want: report.Fail,
+			body: func() { wrong(); panic(session.Failf("died")) }, deviations: enotty, want: report.Fail,
 		},
 		"known hides the rest of And": {body: func() {
 			Expect(facts).To(And(HaveFact("errno", NoError), HaveFact("count", Equal(4))))
-		}, listed: enotty, want: report.Fail},
+		}, deviations: enotty, want: report.Fail},
 	} {
 		if got, message := session.TallyOf(c.body).
-			Verdict(c.listed, c.strict); got != c.want ||
+			Verdict(c.deviations, c.strict); got != c.want ||
 			!strings.Contains(message, c.message) {
 			t.Errorf("%s: got %s with %q, want %s with %q", name, got, message, c.want, c.message)
 		}

@@ -11,9 +11,9 @@ import (
 	"github.com/abilab-dev/abilab/suites"
 )
 
-// document matches a citation that starts with a standard, an ABI document or a manual.
-// A header, even a UAPI one, and Kconfig help are source code.
-var document = regexp.MustCompile("^(" + strings.Join([]string{
+// documentCitation matches a citation that starts with a standard, an ABI document or a manual.
+// Headers, including UAPI headers, and Kconfig help count as source code, not as documents.
+var documentCitation = regexp.MustCompile("^(" + strings.Join([]string{
 	`C11\b`, `POSIX\.1-\d{4}, `, `RFC \d+`, `Linux Standard Base `,
 	`System V `, `Drepper, `, `Oliva, `,
 	`[\w.-]+\([1-8](const)?\)`, `(glibc|gcc) manual, `, `Linux( [\d.]+)?, Documentation/\S+\.(rst|txt)`,
@@ -21,7 +21,7 @@ var document = regexp.MustCompile("^(" + strings.Join([]string{
 
 func TestRequiredChecksCiteADocumentFirst(t *testing.T) {
 	for _, check := range suites.Catalog().Checks {
-		if check.Level == harness.Required && !document.MatchString(string(check.Source)) {
+		if check.Level == harness.Required && !documentCitation.MatchString(string(check.Source)) {
 			t.Errorf("%s is required, but does not start by citing a standard, an ABI document or a manual: %s",
 				check.ID, check.Source)
 		}
@@ -30,7 +30,7 @@ func TestRequiredChecksCiteADocumentFirst(t *testing.T) {
 
 // These checks are easy to mislabel: a document covers their subject, but may not promise what they assert.
 func TestLevelsFollowTheSources(t *testing.T) {
-	const required, defined = harness.Required, harness.ImplementationDefined
+	const required, implDefined = harness.Required, harness.ImplementationDefined
 
 	checks := map[string]*harness.Check{}
 	for _, check := range suites.Catalog().Checks {
@@ -43,17 +43,17 @@ func TestLevelsFollowTheSources(t *testing.T) {
 		source string
 	}{
 		{"compat/uid16-read", required, "sysctl/kernel.rst"},
-		{"compat/restart-syscall", defined, "get_nr_restart_syscall"},
-		{"compat/padding-leak", defined, "compat_u64"},
-		{"compat/bit-fields", defined, "compat_ulong_t"},
-		{"compat/no-handler", defined, "fs/ioctl.c"},
-		{"compat/loop-status", defined, "loop_info64_to_compat"},
-		{"compat/sound-timer-status", defined, "sound/core/timer.c"},
-		{"errno/registers-inherited-by-fork", defined, "copy_thread"},
-		{"errno/x86-without-fsgsbase", defined, "load_seg_legacy"},
+		{"compat/restart-syscall", implDefined, "get_nr_restart_syscall"},
+		{"compat/padding-leak", implDefined, "compat_u64"},
+		{"compat/bit-fields", implDefined, "compat_ulong_t"},
+		{"compat/no-handler", implDefined, "fs/ioctl.c"},
+		{"compat/loop-status", implDefined, "loop_info64_to_compat"},
+		{"compat/sound-timer-status", implDefined, "sound/core/timer.c"},
+		{"errno/registers-inherited-by-fork", implDefined, "copy_thread"},
+		{"errno/x86-without-fsgsbase", implDefined, "load_seg_legacy"},
 		{"errno/x86-selector-and-base", required, "fsgs.rst"},
-		{"errno/error-boundary", defined, "MAX_ERRNO"},
-		{"tls/static-program-dynamic-tls", defined, "rtld_static_init.c"},
+		{"errno/error-boundary", implDefined, "MAX_ERRNO"},
+		{"tls/static-program-dynamic-tls", implDefined, "rtld_static_init.c"},
 	} {
 		t.Run(want.id, func(t *testing.T) {
 			g := NewWithT(t)

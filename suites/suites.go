@@ -28,9 +28,9 @@ func Catalog() run.Catalog {
 		panic("suites/known.toml: " + err.Error())
 	}
 
-	more, err := known.Parse(systemsDeviations, run.IDs(checks), "klibc", "uclibc-ng")
+	systemsList, err := known.Parse(systemsDeviations, run.IDs(checks), "klibc", "uclibc-ng")
 	if err != nil {
 		panic("suites/systems.toml: " + err.Error())
 	}
-	return run.Catalog{Checks: checks, Known: append(list, more...)}
+	return run.Catalog{Checks: checks, Known: append(list, systemsList...)}
 }

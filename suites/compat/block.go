@@ -33,7 +33,7 @@ func init() {
 	suite.Check("block-capacity",
 		"BLKGETSIZE fills an unsigned long, and BLKGETSIZE64 eight bytes although its number says four",
 		ImplementationDefined, withLoop, Cites(blockIoctls+", compat_blkdev_ioctl"),
-		blockProbe.sameAsNative("capacity", succeed("sectors.errno", "bytes.errno"),
+		blockProbe.sameAsNative("capacity", noErrors("sectors.errno", "bytes.errno"),
 			Want{"sectors": Equal(1536 * gib / sector), "bytes": Equal(1536 * gib)}))
 
 	suite.Check("block-capacity-overflow",

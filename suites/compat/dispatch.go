@@ -12,7 +12,8 @@ const (
 	ioctlPath      = "Linux, fs/ioctl.c"
 )
 
-// These are the devices of drivers/recorder.c. Each is named after its .compat_ioctl handler.
+// These are the devices of drivers/recorder.c. Each is named after its .compat_ioctl: "own" has its own handler,
+// "pointer" uses compat_ptr_ioctl, and "none" has no handler.
 var (
 	allHandlers       = []string{"own", "pointer", "none"}
 	withCompatHandler = allHandlers[:2]
@@ -25,12 +26,12 @@ func init() {
 		"a handler's ENOIOCTLCMD reaches the caller as ENOTTY, and no other handler is tried",
 		Required, On(Compat), Cites(ioctlDesign+", Return code"),
 		func(g *Guest) {
-			refused := Under(withCompatHandler, Want{"errno": Equal("ENOTTY")})
+			wantENOTTY := Under(withCompatHandler, Want{"errno": Equal("ENOTTY")})
 			nativeRoute := Equal("unlocked_ioctl, 1 calls, 0xffff57ff")
-			dispatchProbe.expect(g.Native(), "unknown_command", refused, Under(withCompatHandler, Want{
+			dispatchProbe.expect(g.Native(), "unknown_command", wantENOTTY, Under(withCompatHandler, Want{
 				"route": nativeRoute,
 			}))
-			dispatchProbe.expect(g, "unknown_command", refused, Want{
+			dispatchProbe.expect(g, "unknown_command", wantENOTTY, Want{
 				"own.route": Equal("compat_ioctl, 1 calls, 0xffff57ff"), "pointer.route": nativeRoute,
 			})
 		})

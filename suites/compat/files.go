@@ -35,7 +35,7 @@ func init() {
 		ImplementationDefined, withMemoryFiles,
 		Cites(ioctlPath+", ioctl_preallocate and compat_ioctl_preallocate"),
 		fileProbe.sameAsNative("preallocation",
-			succeed("resvsp.errno", "resvsp64.errno", "unresvsp.errno", "unresvsp64.errno"), Want{
+			noErrors("resvsp.errno", "resvsp64.errno", "unresvsp.errno", "unresvsp64.errno"), Want{
 				"resvsp.chunks": Equal(3), "resvsp64.chunks": Equal(4), "unresvsp.chunks": Equal(3),
 				"unresvsp64.chunks": Equal(1),
 				// tmpfs does not support FALLOC_FL_ZERO_RANGE.

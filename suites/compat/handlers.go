@@ -27,8 +27,8 @@ const (
 	withPacking argumentType = "with_packing"
 )
 
-// sent is the values that the caller puts in each type of argument, which the driver should receive.
-var sent = map[argumentType]Want{
+// sentValues has the values that the caller puts in each type of argument. The driver should receive the same values.
+var sentValues = map[argumentType]Want{
 	plainLong:   {"driver.value": Equal(-2)},
 	plainU32:    {"driver.value": Equal(0x80000001)},
 	withLong:    {"driver.tag": Equal(7), "driver.value": Equal(-2)},
@@ -49,11 +49,12 @@ func expectCall(g *Guest, driver string, argument argumentType, want Want) {
 	Expect(call(g, driver, argument)).To(HaveFacts(want))
 }
 
-// expectDelivery asserts that a call succeeds, and that the driver receives what was sent through the given entry.
+// expectDelivery asserts that a call succeeds, and that the driver receives the sent values. entry names the handler
+// that must be called: "unlocked_ioctl" or "compat_ioctl".
 func expectDelivery(g *Guest, driver string, argument argumentType, entry string) {
 	facts := call(g, driver, argument)
 	want := Want{"errno": NoError, "driver.entry": Equal(entry), "driver.command": Equal(facts.Text("command"))}
-	Expect(facts).To(HaveFacts(merged(want, sent[argument])))
+	Expect(facts).To(HaveFacts(mergeWants(want, sentValues[argument])))
 }
 
 func init() {

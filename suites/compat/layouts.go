@@ -13,8 +13,8 @@ const compatTypes = "Linux, Documentation/process/adding-syscalls.rst, Compatibi
 
 var layoutProbe = probe{source: "compat/layouts.c", driver: recorderDriver}
 
-// decoded expects a call to succeed, and the driver to have decoded these numbers from its argument.
-func decoded(call string, values ...int) Want {
+// wantDecoded expects a call to succeed, and the driver to have decoded these numbers from its argument.
+func wantDecoded(call string, values ...int) Want {
 	want := Want{call + ".errno": NoError}
 	for i, value := range values {
 		want[call+"."+strconv.Itoa(i)] = Equal(value)
@@ -34,12 +34,12 @@ func init() {
 
 	suite.Check("arrays", "compat_long_t gives an array of structs the caller's stride, and each long its sign",
 		Required, on32Bit, Cites(compatTypes),
-		layoutProbe.sameAsNative("arrays", decoded("items", 1, -1, 2, 1<<31-1, 3, -1<<31)))
+		layoutProbe.sameAsNative("arrays", wantDecoded("items", 1, -1, 2, 1<<31-1, 3, -1<<31)))
 
 	suite.Check("unions",
 		"compat_uptr_t in a union puts both members, and the field after them, where the caller has them",
 		Required, on32Bit, Cites(compatTypes),
-		layoutProbe.sameAsNative("unions", decoded("number", -2, 8), decoded("text", 0, 9), Want{
+		layoutProbe.sameAsNative("unions", wantDecoded("number", -2, 8), wantDecoded("text", 0, 9), Want{
 			"text.text": Equal("hello"),
 		}))
 
@@ -48,13 +48,13 @@ func init() {
 		Cites("Linux, include/asm-generic/compat.h, compat_ulong_t; "+ioctlDesign+", Structure layout"),
 		func(g *Guest) {
 			const first, second, third = 0x12345, 0x6789a, -3
-			translated := decoded("translated", first, second, third)
+			translated := wantDecoded("translated", first, second, third)
 			layoutProbe.expect(g.Native(), "bit_fields", translated,
-				decoded("untranslated", first, second, third))
+				wantDecoded("untranslated", first, second, third))
 			// The caller starts the second field at bit 32. The native handler looks at bit 20, and for the third at
 			// bit 40.
 			layoutProbe.expect(g, "bit_fields", translated,
-				decoded("untranslated", first, second<<12&0xfffff, second>>8&0x1f-0x20))
+				wantDecoded("untranslated", first, second<<12&0xfffff, second>>8&0x1f-0x20))
 		})
 
 	suite.Check("padding-leak",
@@ -74,15 +74,15 @@ func init() {
 	suite.Check("time32", "get_old_timespec32 sign-extends tv_sec, from 1901 to 2038",
 		ImplementationDefined, On(legacyABI), Cites("Linux, kernel/time/time.c, get_old_timespec32"),
 		layoutProbe.sameAsNative("time32",
-			decoded("earliest", -1<<31, 1), decoded("latest", 1<<31-1, 999999999)))
+			wantDecoded("earliest", -1<<31, 1), wantDecoded("latest", 1<<31-1, 999999999)))
 
 	suite.Check("time64",
 		"get_timespec64 keeps seconds past 2038, and ignores the padding beside a 32-bit caller's tv_nsec",
 		Required, on32Bit, Cites(ioctlDesign+", Timestamps; kernel/time/time.c, get_timespec64"),
 		func(g *Guest) {
-			layoutProbe.expect(g, "time64", decoded("time", 0x123456789, 999999999))
+			layoutProbe.expect(g, "time64", wantDecoded("time", 0x123456789, 999999999))
 			if g.Is(Compat) {
-				layoutProbe.expect(g.Native(), "time64", decoded("time", 0x123456789, 0x55555555<<32|999999999))
+				layoutProbe.expect(g.Native(), "time64", wantDecoded("time", 0x123456789, 0x55555555<<32|999999999))
 			}
 		})
 
@@ -95,7 +95,7 @@ func init() {
 			if g.Is(Glibc) && g.Is(legacyABI) && (g.ABI() == target.I386 || !g.Is(Since(target.Trixie))) {
 				size = 8
 			}
-			layoutProbe.expect(g, "libc_time", decoded("time", -5, 6), Want{
+			layoutProbe.expect(g, "libc_time", wantDecoded("time", -5, 6), Want{
 				"size_in_number": Equal(size),
 			})
 		})

@@ -9,21 +9,21 @@ import (
 	. "github.com/abilab-dev/abilab/harness"
 )
 
-// runBothKinds runs a 32-bit and a 64-bit program with the same LD_LIBRARY_PATH, which lists the folders of a 32-bit
+// run32And64Bit runs a 32-bit and a 64-bit program with the same LD_LIBRARY_PATH, which lists the folders of a 32-bit
 // and a 64-bit library in either order.
-func runBothKinds(g *Guest, name32, name64 string) {
+func run32And64Bit(g *Guest, name32, name64 string) {
 	native := g.Native()
 	library32 := g.Library("compat/word_size.c", Named(name32))
 	library64 := native.Library("compat/word_size.c", Named(name64))
 	folders := []string{path.Dir(library32.Path), path.Dir(library64.Path), g.LibraryDir(), native.LibraryDir()}
-	swapped := []string{folders[1], folders[0], folders[3], folders[2]}
+	foldersWideFirst := []string{folders[1], folders[0], folders[3], folders[2]}
 
 	// The loader searches LD_LIBRARY_PATH before the RUNPATH that LinkedTo adds.
-	for order, list := range map[string][]string{"narrow_first": folders, "wide_first": swapped} {
-		both := Env("LD_LIBRARY_PATH", strings.Join(list, ":"))
-		Expect(g.As(order).Probe("compat/needs_library.c", LinkedTo(library32), both)).To(
+	for order, list := range map[string][]string{"narrow_first": folders, "wide_first": foldersWideFirst} {
+		libraryPath := Env("LD_LIBRARY_PATH", strings.Join(list, ":"))
+		Expect(g.As(order).Probe("compat/needs_library.c", LinkedTo(library32), libraryPath)).To(
 			HaveFacts(Want{"program_long_bytes": Equal(4), "library_long_bytes": Equal(4)}))
-		Expect(native.As(order).Probe("compat/needs_library.c", LinkedTo(library64), both)).To(
+		Expect(native.As(order).Probe("compat/needs_library.c", LinkedTo(library64), libraryPath)).To(
 			HaveFacts(Want{"program_long_bytes": Equal(8), "library_long_bytes": Equal(8)}))
 	}
 }
@@ -32,10 +32,10 @@ func init() {
 	suite.Check("both-loaders-one-root",
 		"a root with both loaders and one LD_LIBRARY_PATH runs 32-bit and 64-bit programs",
 		Required, On(Compat), Cites("System V gABI, Shared Object Dependencies; ld.so(8), LD_LIBRARY_PATH"),
-		func(g *Guest) { runBothKinds(g, "libnarrow.so", "libwide.so") })
+		func(g *Guest) { run32And64Bit(g, "libnarrow.so", "libwide.so") })
 
 	suite.Check("loader-passes-over-other-class",
 		"each loader skips a library with the right name and the wrong ELF class",
 		Required, On(Compat), Cites("System V gABI, Shared Object Dependencies"),
-		func(g *Guest) { runBothKinds(g, "libword_size.so", "libword_size.so") })
+		func(g *Guest) { run32And64Bit(g, "libword_size.so", "libword_size.so") })
 }

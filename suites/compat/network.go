@@ -21,7 +21,7 @@ func init() {
 	suite.Check("socket-interface-requests",
 		"requests for an interface's MTU, name and map stay within the caller's shorter struct ifreq",
 		Required, withNetwork, Cites("netdevice(7), SIOCGIFMTU, SIOCGIFNAME and SIOCGIFMAP"),
-		networkProbe.sameAsNative("interface_requests", succeed("set_mtu", "get_mtu", "get_name", "get_map"),
+		networkProbe.sameAsNative("interface_requests", noErrors("set_mtu", "get_mtu", "get_name", "get_map"),
 			Want{"mtu": Equal(1400), "name": Equal("lo"), "map": Equal("0 0 0 0 0 0")}))
 
 	suite.Check("socket-ethtool", "SIOCETHTOOL follows the pointer in struct ifreq",
@@ -65,19 +65,19 @@ func init() {
 		ImplementationDefined, withNetwork.Needs("CONFIG_TUN"),
 		Cites("Linux, Documentation/networking/tuntap.rst, 3.1; "+
 			"drivers/net/tun.c, tun_chr_compat_ioctl and __tun_chr_ioctl"),
-		networkProbe.with("tun").sameAsNative("tap", succeed("create", "get", "set_link_type"),
+		networkProbe.with("tun").sameAsNative("tap", noErrors("create", "get", "set_link_type"),
 			Want{"name": Equal("probe0"), "is_tap": Yes, "link_type": Equal(512)}))
 
 	suite.Check("tun-filter", "TUNATTACHFILTER attaches a filter to a tap device",
 		ImplementationDefined, withNetwork.Needs("CONFIG_TUN"),
 		Cites("Linux, include/uapi/linux/if_tun.h, TUNATTACHFILTER; drivers/net/tun.c, __tun_chr_ioctl"),
-		networkProbe.with("tun").sameAsNative("tap_filter", succeed("create", "attach")))
+		networkProbe.with("tun").sameAsNative("tap_filter", noErrors("create", "attach")))
 
 	suite.Check("tun-no-filter", "TUNGETFILTER and TUNDETACHFILTER work on a tap device that has no filter",
 		ImplementationDefined, withNetwork.Needs("CONFIG_TUN"),
 		Cites("Linux, include/uapi/linux/if_tun.h, TUNGETFILTER and TUNDETACHFILTER; "+
 			"drivers/net/tun.c, __tun_chr_ioctl"),
-		networkProbe.with("tun").sameAsNative("tap_without_filter", succeed("create", "get", "detach"), Want{
+		networkProbe.with("tun").sameAsNative("tap_without_filter", noErrors("create", "get", "detach"), Want{
 			"is_empty": Yes,
 		}))
 
@@ -87,7 +87,7 @@ func init() {
 		Cites("Linux, Documentation/networking/ppp_generic.rst, Interface to pppd; "+
 			"drivers/net/ppp/ppp_generic.c, ppp_compat_ioctl"),
 		networkProbe.with("ppp_generic").sameAsNative("ppp",
-			succeed("create", "get_unit", "idle32", "idle64"),
+			noErrors("create", "get_unit", "idle32", "idle64"),
 			Under([]string{"pass", "active"}, Want{"valid": NoError, "invalid": Equal("EINVAL")}),
 			Want{
 				"unit": Equal(5), "empty_option": Equal("EINVAL"), "unmapped_option": Equal("EFAULT"),

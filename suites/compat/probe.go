@@ -32,14 +32,14 @@ func (p probe) run(g *Guest, scenario string) Facts {
 
 // expect runs a scenario and expects the facts in wants.
 func (p probe) expect(g *Guest, scenario string, wants ...Want) {
-	Expect(p.run(g, scenario)).To(HaveFacts(merged(wants...)))
+	Expect(p.run(g, scenario)).To(HaveFacts(mergeWants(wants...)))
 }
 
-// sameAsNative returns the body of a check. It asserts what a native caller sees and, under compat, that the 32-bit
-// caller reports exactly the same facts. So the two must also agree on undocumented facts that want leaves out.
+// sameAsNative returns the body of a check. It asserts that a native caller reports the facts in wants. On a 64-bit
+// kernel, it also asserts that the 32-bit caller reports exactly the same facts, including those that wants leaves out.
 func (p probe) sameAsNative(scenario string, wants ...Want) func(*Guest) {
 	return func(g *Guest) {
-		want := merged(wants...)
+		want := mergeWants(wants...)
 		if !g.Is(Compat) {
 			p.expect(g, scenario, want)
 			return
@@ -51,7 +51,7 @@ func (p probe) sameAsNative(scenario string, wants ...Want) func(*Guest) {
 	}
 }
 
-func merged(wants ...Want) Want {
+func mergeWants(wants ...Want) Want {
 	all := Want{}
 	for _, want := range wants {
 		maps.Copy(all, want)
@@ -59,8 +59,8 @@ func merged(wants ...Want) Want {
 	return all
 }
 
-// succeed expects each of the named calls to report no error.
-func succeed(calls ...string) Want {
+// noErrors expects each of the named calls to report no error.
+func noErrors(calls ...string) Want {
 	want := Want{}
 	for _, call := range calls {
 		want[call] = NoError

@@ -26,11 +26,11 @@ var tracees = target.PerABI[struct {
 }
 
 // expectOfTracers traces the 32-bit program from a 32-bit tracer and, under compat, from a 64-bit tracer too.
-func expectOfTracers(g *Guest, name string, want Want) {
+func expectOfTracers(g *Guest, scenario string, want Want) {
 	tracee := g.Program(tracerProbe)
-	Expect(g.Probe(tracerProbe, tracee, Args(name))).To(HaveFacts(want))
+	Expect(g.Probe(tracerProbe, tracee, Args(scenario))).To(HaveFacts(want))
 	if g.Is(Compat) {
-		Expect(g.Native().Probe(tracerProbe, tracee, Args(name))).To(HaveFacts(want))
+		Expect(g.Native().Probe(tracerProbe, tracee, Args(scenario))).To(HaveFacts(want))
 	}
 }
 

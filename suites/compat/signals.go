@@ -33,14 +33,14 @@ func init() {
 		})
 
 	const accessError = 2 // SEGV_ACCERR
-	exited := Equal("code 1, uid 70000, status 42")
+	childExitInfo := Equal("code 1, uid 70000, status 42")
 
 	suite.Check("signal-info", "siginfo_t is translated for a queued signal, a fault above 2 GiB and a child's exit",
 		Required, on32Bit, Cites("sigaction(2), The siginfo_t argument to a SA_SIGINFO handler"),
 		syscallProbe.sameAsNative("signal_info", Want{
 			"queued": Equal("code -1, uid 70000, value -2"), "queued.names_sender": Yes,
-			"fault.code": Equal(accessError), "fault.names_address": Yes, "child": exited,
-			"child.names_sender": Yes, "waitid": exited,
+			"fault.code": Equal(accessError), "fault.names_address": Yes, "child": childExitInfo,
+			"child.names_sender": Yes, "waitid": childExitInfo,
 		}))
 
 	suite.Check("signal-stack",

@@ -38,7 +38,7 @@ func init() {
 			"dirty_stack": NoError, "lay_in_dirty_stack": Yes,
 		}))
 
-	// The calls that end a thread may change its errno, but never to the value in the thread that joins it.
+	// The calls that end a thread may change its errno, but never to ERANGE, which is the errno of the joining thread.
 	notJoinerValue := Not(Equal("ERANGE"))
 
 	suite.Check("alive-in-tsd-destructor", "a destructor of thread-specific data still has its thread's errno",

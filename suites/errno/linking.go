@@ -55,15 +55,15 @@ func init() {
 		ImplementationDefined, On(Glibc),
 		Cites("glibc, csu/errno.c; ELF Handling For Thread-Local Storage, 3, variants I and II"),
 		func(g *Guest) {
-			side := ">"
+			comparator := ">"
 			if g.ABI().Info().TLSVariant == 2 {
-				side = "<"
+				comparator = "<"
 			}
 
 			facts := g.Probe("errno/location.c")
 			Expect(facts).To(HaveFacts(Want{
 				"main.tls_block": Equal("libc.so.6"), "other.tls_block": Equal("libc.so.6"),
-				"main.from_thread_pointer":  BeNumerically(side, 0),
+				"main.from_thread_pointer":  BeNumerically(comparator, 0),
 				"other.from_thread_pointer": Equal(facts.Int("main.from_thread_pointer")),
 			}))
 		})
@@ -74,16 +74,16 @@ func init() {
 		func(g *Guest) {
 			offset := muslErrnoOffsets.Row(g.ABI())
 			// The thread pointer is at the descriptor's start in TLS variant II, and at its end in variant I.
-			fromPointer := BeNumerically("<", 0)
+			fromThreadPointer := BeNumerically("<", 0)
 			if g.ABI().Info().TLSVariant == 2 {
-				fromPointer = Equal(offset)
+				fromThreadPointer = Equal(offset)
 			}
 
 			facts := g.Probe("errno/location.c")
 			Expect(facts).To(HaveFacts(Want{
 				"main.tls_block": Equal("none"), "other.tls_block": Equal("none"),
 				"main.from_pthread_self": Equal(offset), "other.from_pthread_self": Equal(offset),
-				"main.from_thread_pointer":  fromPointer,
+				"main.from_thread_pointer":  fromThreadPointer,
 				"other.from_thread_pointer": Equal(facts.Int("main.from_thread_pointer")),
 			}))
 		})

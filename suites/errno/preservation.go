@@ -7,8 +7,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// nobody is the option that runs a probe as an ordinary user, because RLIMIT_NPROC does not apply to root.
-var nobody = User(65534)
+// asNobody is the option that runs a probe as an ordinary user, because RLIMIT_NPROC does not apply to root.
+var asNobody = User(65534)
 
 func init() {
 	suite.Check("success-preserves", "successful calls preserve errno, even those whose result looks like a failure",
@@ -33,7 +33,7 @@ func init() {
 		Required, onLinux, Cites("POSIX.1-2017, fork, RETURN VALUE and ERRORS"),
 		probeShows("errno/failed_fork.c", Want{
 			"without_handler": Equal("EAGAIN"), "left_by_handler": Equal("EBADF"), "with_handler": Equal("EAGAIN"),
-		}, nobody))
+		}, asNobody))
 
 	suite.Check("first-tls-access-preserves",
 		"the first access to a dlopened library's thread-local variable preserves errno",

@@ -57,7 +57,7 @@ func expectClearedByExec(writer, reader *Guest) {
 	forEachMethod(writer, func(g *Guest, m method) {
 		facts := g.Probe("errno/registers/leaks.c", Args(string(m), "exec"), buildReader(reader))
 		Expect(facts).To(HaveFact("samples", Equal(6)))
-		Expect(facts).To(HaveFacts(allOwn(g, m, "writer")))
+		Expect(facts).To(HaveFacts(allAsWritten(g, m, "writer")))
 		Expect(facts).To(HaveFacts(allZero(reader, "ever", "after_switch")))
 	})
 }
@@ -69,6 +69,6 @@ func expectHiddenFromNeighbour(writer, reader *Guest) {
 func expectHidden(writer *Guest, m method, reader *Guest) {
 	facts := writer.Probe("errno/registers/leaks.c", Args(string(m), "neighbour"), buildReader(reader))
 	Expect(facts).To(HaveFact("samples", Equal(5)))
-	Expect(facts).To(HaveFacts(allOwn(writer, m, "writer")))
+	Expect(facts).To(HaveFacts(allAsWritten(writer, m, "writer")))
 	Expect(facts).To(HaveFacts(allZero(reader, "after_switch")))
 }

@@ -66,8 +66,8 @@ const kptiIsOn = "detected: Kernel page table isolation (KPTI)"
 
 // forEachMethod calls body for each method by which the ABI can set the registers, and labels the facts with it.
 func forEachMethod(g *Guest, body func(*Guest, method)) {
-	// Boot with KPTI, which is more likely to fail because its entry code uses TPIDRRO_EL0. The check
-	// arm64-without-kpti tests a kernel without it.
+	// Boot with KPTI. A bug is more likely there, because the KPTI entry code uses TPIDRRO_EL0. The check
+	// arm64-without-kpti tests a kernel without KPTI.
 	if g.Is(Arch(target.ArchARM64)) && g.Is(Offers(target.InGuest)) && g.Wants("CONFIG_UNMAP_KERNEL_AT_EL0") {
 		g.Reboot(Boot{KernelArgs: "kpti=1"})
 		g.ProveBootLog(kptiIsOn)
@@ -79,7 +79,7 @@ func forEachMethod(g *Guest, body func(*Guest, method)) {
 	}
 }
 
-// registersEqual expects each of the registers to be reported as value under each of the labels.
+// registersEqual expects the fact LABEL.REGISTER to equal value, for each of the labels and registers.
 func registersEqual(value string, labels []string, registers ...string) Want {
 	want := Want{}
 	for _, register := range registers {
@@ -94,8 +94,8 @@ func allZero(g *Guest, labels ...string) Want {
 	return registersEqual("zero", labels, slices.Concat(set.writable, set.readOnly)...)
 }
 
-// allOwn expects the writable registers to contain what the thread wrote, and the others 0.
-func allOwn(g *Guest, m method, labels ...string) Want {
+// allAsWritten expects the writable registers to contain what the thread wrote, and the read-only registers to be 0.
+func allAsWritten(g *Guest, m method, labels ...string) Want {
 	want := allZero(g, labels...)
 	maps.Copy(want, registersEqual("own", labels, registerSets.Row(g.ABI()).writable...))
 	if m == withSelectors {

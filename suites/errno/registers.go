@@ -57,7 +57,7 @@ func init() {
 		func(g *Guest) {
 			forEachMethod(g, func(g *Guest, m method) {
 				Expect(g.Probe("errno/registers/signals.c", Args(string(m)))).To(
-					HaveFacts(allOwn(g, m, "in_handler", "after_return", "after_handler_wrote")))
+					HaveFacts(allAsWritten(g, m, "in_handler", "after_return", "after_handler_wrote")))
 			})
 		})
 
@@ -102,7 +102,7 @@ func expectDocumentedPreserved(g *Guest, m method, mode string) {
 }
 
 func allPreserved(g *Guest, m method) Want {
-	want := allOwn(g, m, "first", "second")
+	want := allAsWritten(g, m, "first", "second")
 	maps.Copy(want, allZero(g, "blank"))
 	return want
 }
@@ -120,7 +120,7 @@ func expectAfterSwitches(g *Guest, m method, mode string, want Want) Facts {
 
 func expectInherited(g *Guest, m method) {
 	Expect(g.Probe("errno/registers/inheritance.c",
-		Args(string(m), "clone", "inherit"))).To(HaveFacts(allOwn(g, m, "parent", "child")))
+		Args(string(m), "clone", "inherit"))).To(HaveFacts(allAsWritten(g, m, "parent", "child")))
 }
 
 // expectSetByClone asserts that CLONE_SETTLS sets the child's thread pointer, and not the parent's.
@@ -130,7 +130,7 @@ func expectSetByClone(g *Guest, m method, call string) {
 
 // expectRestInherited asserts that CLONE_SETTLS changes no register except the child's thread pointer.
 func expectRestInherited(g *Guest, m method, call string) {
-	expectAfterSettls(g, m, call, allOwn(g, m, "parent", "child"))
+	expectAfterSettls(g, m, call, allAsWritten(g, m, "parent", "child"))
 }
 
 func expectAfterSettls(g *Guest, m method, call string, want Want) {

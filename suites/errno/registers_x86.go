@@ -12,7 +12,7 @@ func init() {
 		Required, On(inLongMode),
 		Cites("Linux, Documentation/arch/x86/x86_64/fsgs.rst, Reading and writing the FS/GS base address"),
 		func(g *Guest) {
-			want := onlyDocumented(g, allOwn(g, byDefault, "read_by_instruction", "read_by_call"))
+			want := onlyDocumented(g, allAsWritten(g, byDefault, "read_by_instruction", "read_by_call"))
 			Expect(g.Probe("errno/registers/arch_prctl.c")).To(HaveFacts(want))
 		})
 
@@ -22,14 +22,14 @@ func init() {
 			facts := g.Probe("errno/registers/arch_prctl.c")
 			Expect(facts).To(HaveFacts(registersEqual("EPERM", []string{"kernel"}, "fs", "gs")))
 			Expect(facts).To(HaveFacts(registersEqual("EPERM", []string{"non_canonical"}, "fs", "gs")))
-			Expect(facts).To(HaveFacts(onlyDocumented(g, allOwn(g, byDefault, "after_refusals"))))
+			Expect(facts).To(HaveFacts(onlyDocumented(g, allAsWritten(g, byDefault, "after_refusals"))))
 		})
 
 	suite.Check("x86-arch-prctl-spares-gdt", "arch_prctl leaves the GDT's TLS entries empty, even when it fails",
 		ImplementationDefined, On(inLongMode), Cites("Linux, do_arch_prctl_64 in arch/x86/kernel/process_64.c"),
 		func(g *Guest) {
 			Expect(g.Probe("errno/registers/arch_prctl.c")).To(
-				HaveFacts(allOwn(g, byDefault, "read_by_instruction", "read_by_call", "after_refusals")))
+				HaveFacts(allAsWritten(g, byDefault, "read_by_instruction", "read_by_call", "after_refusals")))
 		})
 
 	suite.Check("x86-selector-and-base",

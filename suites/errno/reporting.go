@@ -50,7 +50,7 @@ func init() {
 			"clone":       Equal("EAGAIN"),
 			"sem_trywait": Equal("EAGAIN"), "malloc": Equal("ENOMEM"), "strtoul": Equal("ERANGE"),
 			"main_thread_sees": Equal("EDOM"),
-		}, nobody))
+		}, asNobody))
 
 	suite.Check("pthread-returns-error", "pthread functions and clock_nanosleep return the error number itself",
 		Required, onPOSIX, Cites("POSIX.1-2017, the ERRORS of each function; pthread_setschedparam(3), ERRORS"),

@@ -79,8 +79,8 @@ func init() {
 		func(g *Guest) { expectAfterDLLFails(g, No, "EDOM", OnOtherCRT) })
 }
 
-func expectAfterDLLFails(g *Guest, same types.GomegaMatcher, programSees string, options ...Option) {
+func expectAfterDLLFails(g *Guest, sameCRT types.GomegaMatcher, programSees string, options ...Option) {
 	facts := g.Probe("errno/windows/loader.c", g.Library("errno/windows/library.c", options...))
-	Expect(facts).To(HaveFact("same_crt", same))
-	expectInThreeThreads(facts, same, "ENOENT", programSees)
+	Expect(facts).To(HaveFact("same_crt", sameCRT))
+	expectInThreeThreads(facts, sameCRT, "ENOENT", programSees)
 }

@@ -94,12 +94,13 @@ func expectDistinctAndStable(g *Guest, options ...Option) {
 }
 
 func expectIsolated(g *Guest, options ...Option) {
-	third, fourth := "ENOTDIR", "EISDIR"
+	thread2Errno, thread3Errno := "ENOTDIR", "EISDIR"
 	if g.Is(Offers(target.Windows)) {
-		third, fourth = "ERANGE", "EEXIST"
+		thread2Errno, thread3Errno = "ERANGE", "EEXIST"
 	}
 	Expect(g.Probe("errno/isolation.c", options...)).To(HaveFacts(Want{
-		"thread_0": Equal("EBADF"), "thread_1": Equal("ENOENT"), "thread_2": Equal(third), "thread_3": Equal(fourth),
+		"thread_0": Equal("EBADF"), "thread_1": Equal("ENOENT"),
+		"thread_2": Equal(thread2Errno), "thread_3": Equal(thread3Errno),
 		"changed_by_others": Equal(0),
 	}))
 }

@@ -10,7 +10,7 @@ import (
 	. "github.com/abilab-dev/abilab/harness"
 )
 
-// beAligned matches the facts of a misalignment step in which the block is aligned in every thread.
+// beAligned matches the facts of the misalignment step (see steps.go) if the block is aligned in every thread.
 func beAligned(name string) types.GomegaMatcher {
 	return HaveFacts(Want{name + ".main": Equal(0), name + ".early": Equal(0), name + ".late": Equal(0)})
 }
@@ -89,11 +89,12 @@ func init() {
 		"a start-up library with a larger alignment raises the alignment limit for dlopen",
 		ImplementationDefined, On(Glibc), Cites("glibc, elf/dl-tls.c, _dl_determine_tlsoffset"),
 		func(g *Guest) {
-			const raised = 256
-			runSteps(g, alignedBlock(g, "early", byInitialExec, 8, raised),
-				alignedBlock(g, "at", byInitialExec, 8, raised), alignedBlock(g, "over", byInitialExec, 8, 2*raised))
+			const raisedAlign = 256
+			runSteps(g, alignedBlock(g, "early", byInitialExec, 8, raisedAlign),
+				alignedBlock(g, "at", byInitialExec, 8, raisedAlign),
+				alignedBlock(g, "over", byInitialExec, 8, 2*raisedAlign))
 			facts := runSteps(g, Env("LD_PRELOAD", "./libearly.so"), load("over"), load("at"),
-				misalignment("at", raised))
+				misalignment("at", raisedAlign))
 			Expect(facts).To(HaveFacts(Want{"at": NoError, "over": noRoomIn("libover.so")}))
 			Expect(facts).To(beAligned("at"))
 		})

@@ -9,28 +9,28 @@ import (
 // These checks use two libraries. "definer" defines a block and accesses it only dynamically. "user" has no TLS, and
 // one initial-exec access to that block.
 func init() {
-	withUser := func(g *Guest, size int, steps ...Option) Facts {
+	runWithUserLib := func(g *Guest, size int, steps ...Option) Facts {
 		g.Library("tls/user.c")
 		return runSteps(g, append([]Option{block(g, "definer", byTraditional, size)}, steps...)...)
 	}
 
-	oneBlock := Want{"user": NoError, "same_block.main": Yes, "same_block.early": Yes, "same_block.late": Yes}
+	sameBlock := Want{"user": NoError, "same_block.main": Yes, "same_block.early": Yes, "same_block.late": Yes}
 
 	suite.Check("definer-charged",
 		"an initial-exec access from another library moves the defining library's whole block into the reserve",
 		ImplementationDefined, On(Glibc), Cites("glibc, elf/dl-static-tls.h, CHECK_STATIC_TLS"),
 		func(g *Guest) {
-			facts := withUser(g, 1000, shareDefiner, measure("start"), load("user"), measure("end"),
+			facts := runWithUserLib(g, 1000, shareDefiner, measure("start"), load("user"), measure("end"),
 				compare("definer", "user"))
 			Expect(facts).To(HaveFact("end.free", lessThanAtStart(facts, 1000)))
-			Expect(facts).To(HaveFacts(oneBlock))
+			Expect(facts).To(HaveFacts(sameBlock))
 		})
 
 	suite.Check("definer-named", "the error names the library that defines the variable, although that library loaded",
 		ImplementationDefined, Everywhere,
 		Cites("glibc, elf/dl-reloc.c, _dl_allocate_static_tls; musl, ldso/dynlink.c, do_relocs"),
 		func(g *Guest) {
-			Expect(withUser(g, large, shareDefiner, load("user"))).To(
+			Expect(runWithUserLib(g, large, shareDefiner, load("user"))).To(
 				HaveFacts(Want{"definer": NoError, "user": rejectionOf(g, "libdefiner.so")}))
 		})
 
@@ -38,9 +38,9 @@ func init() {
 		"a small block can no longer become static once its code or dlsym has used it",
 		ImplementationDefined, On(Glibc), Cites("glibc, elf/dl-tls.c, tls_get_addr_tail, FORCED_DYNAMIC_TLS_OFFSET"),
 		func(g *Guest) {
-			Expect(withUser(g.As("unused"), small, shareDefiner, load("user"))).To(HaveFact("user", NoError))
+			Expect(runWithUserLib(g.As("unused"), small, shareDefiner, load("user"))).To(HaveFact("user", NoError))
 			for label, use := range map[string]Option{"code": touch("definer"), "dlsym": lookUp("definer")} {
-				Expect(withUser(g.As(label), small, shareDefiner, use, load("user"))).To(
+				Expect(runWithUserLib(g.As(label), small, shareDefiner, use, load("user"))).To(
 					HaveFact("user", noRoomIn("libdefiner.so")))
 			}
 		})
@@ -50,8 +50,8 @@ func init() {
 		ImplementationDefined, withLibraries,
 		Cites("glibc, elf/dl-static-tls.h, CHECK_STATIC_TLS; musl, ldso/dynlink.c, do_relocs"),
 		func(g *Guest) {
-			withUser(g, large)
+			runWithUserLib(g, large)
 			Expect(runSteps(g, Env("LD_PRELOAD", "./libdefiner.so"), load("user"), compare("definer", "user"))).To(
-				HaveFacts(oneBlock))
+				HaveFacts(sameBlock))
 		})
 }

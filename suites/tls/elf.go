@@ -17,11 +17,11 @@ var accessOfModel = map[statictls.Model]access{
 	statictls.Traditional: byTraditional, statictls.Descriptor: byDescriptor, statictls.InitialExec: byInitialExec,
 }
 
-// expectRelocations judges the kinds of TLS relocation in a file, so that a check cannot pass on the wrong model when
-// a compiler or linker chooses another one.
+// expectRelocations asserts which kinds of TLS relocation a file has. Without it, a check could pass although the
+// compiler or linker chose another TLS model than the one under test.
 func expectRelocations(g *Guest, file *File, want types.GomegaMatcher) {
-	parsed, found := file.ELF(), map[string]bool{}
-	for _, section := range parsed.Sections {
+	elfFile, accessKinds := file.ELF(), map[string]bool{}
+	for _, section := range elfFile.Sections {
 		if section.Type != elf.SHT_REL && section.Type != elf.SHT_RELA { //nolint:misspell // ELF's own name
 			continue
 		}
@@ -29,19 +29,19 @@ func expectRelocations(g *Guest, file *File, want types.GomegaMatcher) {
 		table, err := section.Data()
 		Expect(err).NotTo(HaveOccurred())
 		for entry := range slices.Chunk(table, int(section.Entsize)) {
-			relocation := elf.R_TYPE32(parsed.ByteOrder.Uint32(entry[4:]))
-			if parsed.Class == elf.ELFCLASS64 {
-				relocation = elf.R_TYPE64(parsed.ByteOrder.Uint64(entry[8:]))
+			relocation := elf.R_TYPE32(elfFile.ByteOrder.Uint32(entry[4:]))
+			if elfFile.Class == elf.ELFCLASS64 {
+				relocation = elf.R_TYPE64(elfFile.ByteOrder.Uint64(entry[8:]))
 			}
 			for model, kind := range accessOfModel {
-				if slices.Contains(statictls.RelocationTypes(parsed.Machine, model), relocation) {
-					found[string(kind)] = true
+				if slices.Contains(statictls.RelocationTypes(elfFile.Machine, model), relocation) {
+					accessKinds[string(kind)] = true
 				}
 			}
 		}
 	}
 
-	models := strings.Join(slices.Sorted(maps.Keys(found)), " ")
+	models := strings.Join(slices.Sorted(maps.Keys(accessKinds)), " ")
 	Expect(g.ObserveText("relocations", models)).To(HaveFact("relocations", want))
 }
 
@@ -52,7 +52,7 @@ func tlsSegment(file *File) (size, align int) {
 	return int(segment.Memsz), int(segment.Align)
 }
 
-// staticTLSFlag observes whether the linker set DF_STATIC_TLS.
+// expectStaticTLSFlag asserts whether the linker set DF_STATIC_TLS.
 func expectStaticTLSFlag(g *Guest, library *File, want types.GomegaMatcher) {
 	flags, err := library.ELF().DynValue(elf.DT_FLAGS)
 	Expect(err).NotTo(HaveOccurred())

@@ -20,15 +20,15 @@ func init() {
 	suite.Check("tunable-optional-static-tls", "glibc.rtld.optional_static_tls changes the reserve byte for byte",
 		ImplementationDefined, On(Glibc), Cites("glibc manual, glibc.rtld.optional_static_tls; "+surplusInit),
 		func(g *Guest) {
-			const fixed = defaultReserve - defaultOptional
+			const fixedReserve = defaultReserve - defaultOptional
 			// Alignment padding would hide a one-byte change of the tunable, unless the reserve ends on an alignment
 			// boundary.
 			used := runSteps(g, measure("start")).Int("start.used")
-			onBoundary := freeBytes(g, used, 5000) - fixed
+			onBoundary := freeBytes(g, used, 5000) - fixedReserve
 
 			values := map[string]int{"zero": 0, "on_boundary": onBoundary, "past_boundary": onBoundary + 1}
 			for label, optional := range values {
-				expectReserve(g.As(label), fixed+optional, optionalStaticTLS(optional))
+				expectReserve(g.As(label), fixedReserve+optional, optionalStaticTLS(optional))
 			}
 		})
 
@@ -78,7 +78,7 @@ func init() {
 			}))
 		})
 
-	audited := func(g *Guest, auditors int) Option {
+	withAuditors := func(g *Guest, auditors int) Option {
 		return Env("LD_AUDIT", strings.Join(slices.Repeat([]string{g.Library("tls/auditor.c").Path}, auditors), ":"))
 	}
 
@@ -87,9 +87,9 @@ func init() {
 		func(g *Guest) {
 			// The first auditor also moves libc into the reserve, so compare one auditor with five. Four more add a
 			// multiple of the alignment, so the padding does not change.
-			one := runSteps(g.As("one"), audited(g, 1), measure("start"))
-			five := runSteps(g.As("five"), audited(g, 5), measure("start"))
-			Expect(five).To(HaveFact("start.free", Equal(one.Int("start.free")+4*perNamespace(g))))
+			oneAuditor := runSteps(g.As("one"), withAuditors(g, 1), measure("start"))
+			fiveAuditors := runSteps(g.As("five"), withAuditors(g, 5), measure("start"))
+			Expect(fiveAuditors).To(HaveFact("start.free", Equal(oneAuditor.Int("start.free")+4*perNamespace(g))))
 		})
 
 	suite.Check("audit-defeats-preload",
@@ -100,7 +100,7 @@ func init() {
 			program := g.Program("tls/steps.c")
 			Expect(g.ObserveText("unaudited", g.Run(program, preloadLarge).Status)).To(
 				HaveFact("unaudited", Equal("exit 0")))
-			ended := g.Run(program, preloadLarge, audited(g, 1))
+			ended := g.Run(program, preloadLarge, withAuditors(g, 1))
 			Expect(g.ObserveText("status", ended.Status)).To(HaveFact("status", Equal("exit 127")))
 			Expect(g.ObserveText("stderr", strings.TrimSpace(ended.Stderr))).To(
 				HaveFact("stderr", noRoomIn("liblarge.so")))

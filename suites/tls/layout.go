@@ -39,13 +39,13 @@ func threadAlign(g *Guest) int {
 	if !g.LibcAtLeast("2.41") || !g.KernelAtLeast("6.13") {
 		return descriptorAlign(g)
 	}
-	rseq, err := strconv.Atoi(g.Run(g.Program("tls/rseq_align.c")).Stdout)
+	rseqAlign, err := strconv.Atoi(g.Run(g.Program("tls/rseq_align.c")).Stdout)
 	Expect(err).NotTo(HaveOccurred())
-	return max(rseq, descriptorAlign(g))
+	return max(rseqAlign, descriptorAlign(g))
 }
 
 // descriptorAligns is the alignment of glibc's thread descriptor on each ABI, before 2.35 and from 2.35 on.
-var descriptorAligns = target.PerABI[struct{ before, since int }]{
+var descriptorAligns = target.PerABI[struct{ before235, since235 int }]{
 	target.AMD64: {64, 64}, target.I386: {64, 64}, target.X32: {64, 64},
 	target.ARM64: {16, 32}, target.ARMv7: {16, 32}, target.ARMv5: {16, 32},
 }
@@ -53,9 +53,9 @@ var descriptorAligns = target.PerABI[struct{ before, since int }]{
 func descriptorAlign(g *Guest) int {
 	align := descriptorAligns.Row(g.ABI())
 	if g.LibcAtLeast("2.35") {
-		return align.since
+		return align.since235
 	}
-	return align.before
+	return align.before235
 }
 
 // endAlign is the alignment of the end of static TLS. In variant II the thread descriptor is at that end.

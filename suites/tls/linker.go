@@ -15,10 +15,10 @@ var localExecRelocation = regexp.MustCompile(`R_X86_64_TPOFF32|R_386_TLS_LE|R_AR
 // must reject it or convert it to initial-exec.
 func expectLocalExecCaught(g *Guest, flags ...string) {
 	// Both ways of leaving out -fPIC give local-exec code: Debian's gcc defaults to -fPIE.
-	library, link := g.TryLibrary("tls/block.c", withBytes(large), WithoutPIC, Flags(flags...))
+	library, linkFacts := g.TryLibrary("tls/block.c", withBytes(large), WithoutPIC, Flags(flags...))
 	if library == nil {
-		named := localExecRelocation.MatchString(link.Text("linker_said"))
-		Expect(g.ObserveBool("names_relocation", named)).To(HaveFact("names_relocation", Yes))
+		namesRelocation := localExecRelocation.MatchString(linkFacts.Text("linker_said"))
+		Expect(g.ObserveBool("names_relocation", namesRelocation)).To(HaveFact("names_relocation", Yes))
 		return
 	}
 
@@ -30,16 +30,16 @@ func expectLocalExecCaught(g *Guest, flags ...string) {
 func init() {
 	const (
 		claimSuffix = " has local-exec code, which the linker refuses by the relocation's name or turns into static TLS"
-		inBFD       = "binutils, R_X86_64_TPOFF32 in bfd/elf64-x86-64.c, R_ARM_TLS_LE32 in elf32-arm.c, " +
+		bfdSources  = "binutils, R_X86_64_TPOFF32 in bfd/elf64-x86-64.c, R_ARM_TLS_LE32 in elf32-arm.c, " +
 			"R_386_TLS_LE in elf32-i386.c"
 	)
 
 	suite.Check("library-without-fpic", "a library built with no -fPIC"+claimSuffix,
-		ImplementationDefined, Everywhere, Cites(inBFD),
+		ImplementationDefined, Everywhere, Cites(bfdSources),
 		func(g *Guest) { expectLocalExecCaught(g) })
 
 	suite.Check("library-with-fno-pic", "a library built with -fno-pic"+claimSuffix,
-		ImplementationDefined, Everywhere, Cites(inBFD),
+		ImplementationDefined, Everywhere, Cites(bfdSources),
 		func(g *Guest) { expectLocalExecCaught(g, "-fno-pic") })
 
 	suite.Check("static-tls-flag-set",
@@ -58,10 +58,10 @@ func init() {
 		Cites("glibc, elf/dl-static-tls.h, CHECK_STATIC_TLS; musl, ldso/dynlink.c, do_relocs"),
 		func(g *Guest) {
 			// -z now makes the linker emit the DT_FLAGS entry that the probe edits.
-			dynamic := g.Library("tls/block.c", withBytes(large), Flags("-Wl,-z,now"), Named("libdynamic.so"))
-			Expect(g.As("set").Probe("tls/edit_flag.c", dynamic, Args("set"))).To(HaveFact("dlerror", NoError))
-			static := initialExecLibrary(g, large, Flags("-Wl,-z,now"), Named("libstatic.so"))
-			Expect(g.As("cleared").Probe("tls/edit_flag.c", static, Args("clear"))).To(
+			dynamicLibrary := g.Library("tls/block.c", withBytes(large), Flags("-Wl,-z,now"), Named("libdynamic.so"))
+			Expect(g.As("set").Probe("tls/edit_flag.c", dynamicLibrary, Args("set"))).To(HaveFact("dlerror", NoError))
+			initialExecLib := initialExecLibrary(g, large, Flags("-Wl,-z,now"), Named("libstatic.so"))
+			Expect(g.As("cleared").Probe("tls/edit_flag.c", initialExecLib, Args("clear"))).To(
 				HaveFact("dlerror", rejectionOf(g, "libedited.so")))
 		})
 }

@@ -72,13 +72,13 @@ func init() {
 			// On arm64, glibc 2.31 looks up a symbol of ld.so in any library that a static program loads. So this
 			// library links to libc, as real libraries do.
 			library := initialExecLibrary(g, small, Flags("-Wl,--no-as-needed", "-lc"), Named("libsmall.so"))
-			fitting := g.As("small").Probe("tls/dlopen.c", Static, library)
+			smallFacts := g.As("small").Probe("tls/dlopen.c", Static, library)
 			if g.Is(Musl) {
-				Expect(fitting).To(HaveFact("dlerror", Equal("Dynamic loading not supported")))
+				Expect(smallFacts).To(HaveFact("dlerror", Equal("Dynamic loading not supported")))
 				return
 			}
 
-			Expect(fitting).To(loadAndWork())
+			Expect(smallFacts).To(loadAndWork())
 			tooLarge := initialExecLibrary(g, large, globalDynamic)
 			Expect(g.As("large").Probe("tls/dlopen.c", Static, tooLarge)).To(
 				HaveFact("dlerror", noRoomIn("libblock.so")))

@@ -28,13 +28,13 @@ func init() {
 		"dlclose and dlopen reset a library's variables in every thread with glibc, and keep them with musl",
 		ImplementationDefined, Everywhere, Cites("glibc, elf/dl-tls.c, _dl_update_slotinfo; musl, src/ldso/dlclose.c"),
 		func(g *Guest) {
-			reopened := initial
+			afterReopen := initial
 			if g.Is(Musl) {
-				reopened = marked
+				afterReopen = marked
 			}
 			for _, store := range anyStorage(g) {
 				Expect(store.run(g, probe, "reopened")).To(
-					inEach(threads, Want{"first": initial, "reopened": reopened}))
+					inEach(threads, Want{"first": initial, "reopened": afterReopen}))
 			}
 		})
 
@@ -58,9 +58,9 @@ func init() {
 		ImplementationDefined, reusesIDs, Cites(drepper+", 3 Run-Time Handling of TLS; glibc, bug 29039"),
 		eachShows(dynamicStorage, probe, "thread_made_in_gap", Want{"id_reused": Yes, "newcomer": initial}))
 
-	expectUsableAfterFailure := func(g *Guest, broken *File, refusal types.GomegaMatcher) {
+	expectUsableAfterFailure := func(g *Guest, badLibrary *File, refusal types.GomegaMatcher) {
 		for _, store := range dynamicStorage(g) {
-			facts := store.run(g, probe, "after_failure", broken)
+			facts := store.run(g, probe, "after_failure", badLibrary)
 			Expect(facts).To(HaveFacts(Want{"dlerror": refusal, "dlerror_again": refusal, "left_loaded": No}))
 			Expect(facts).To(inEach(threads, Want{"first": initial, "newcomer": initial, "older": marked}))
 		}
@@ -91,7 +91,7 @@ func init() {
 		eachShows(dynamicStorage, probe, "namespaces",
 			Under(threads, Want{"first": initial, "newcomer": initial, "older": marked})))
 
-	nested := func(g *Guest, outer, inner *File) Facts {
+	runNested := func(g *Guest, outer, inner *File) Facts {
 		return g.Probe("tls/nested.c", Flags("-rdynamic"), outer, inner, dirtyHeap)
 	}
 
@@ -104,7 +104,7 @@ func init() {
 				accesses = append(accesses, byInitialExec)
 			}
 			for _, kind := range accesses {
-				Expect(nested(g.As(string(kind)), constructorOf(g, kind), privateVariables(g, kind))).To(
+				Expect(runNested(g.As(string(kind)), constructorOf(g, kind), privateVariables(g, kind))).To(
 					inEach([]string{"outer", "inner"},
 						Want{"in_constructor": initial, "main": marked, "early": initial}))
 			}
@@ -115,9 +115,10 @@ func init() {
 		Required, Everywhere, Cites(threadStorage+"; glibc, bug 31717"),
 		func(g *Guest) {
 			// glibc runs the constructors of unrelated dependencies in reverse DT_NEEDED order.
-			pending := variables(g, byTraditional)
-			root := g.Library("tls/block.c", LinkedTo(pending, g.Library("tls/constructor.c")), Named("libroot.so"))
-			Expect(nested(g, root, pending)).To(
+			pendingLibrary := variables(g, byTraditional)
+			root := g.Library("tls/block.c", LinkedTo(pendingLibrary, g.Library("tls/constructor.c")),
+				Named("libroot.so"))
+			Expect(runNested(g, root, pendingLibrary)).To(
 				HaveFacts(Want{"outer.in_constructor": initial, "outer.main": marked, "outer.early": initial}))
 		})
 }

@@ -9,13 +9,13 @@ import (
 	. "github.com/abilab-dev/abilab/harness"
 )
 
-// lessThanAtStart matches the free bytes that measure("start") reported, less the given number.
-func lessThanAtStart(facts Facts, taken int) types.GomegaMatcher {
-	return Equal(facts.Int("start.free") - taken)
+// lessThanAtStart matches a number of free bytes that is exactly takenBytes less than measure("start") reported.
+func lessThanAtStart(facts Facts, takenBytes int) types.GomegaMatcher {
+	return Equal(facts.Int("start.free") - takenBytes)
 }
 
 func init() {
-	const closeWorker = "glibc, elf/dl-close.c, _dl_close_worker"
+	const closeWorkerSource = "glibc, elf/dl-close.c, _dl_close_worker"
 
 	suite.Check("reserve-shared", "initial-exec libraries share one reserve, and each takes exactly its size",
 		ImplementationDefined, On(Glibc), Cites(tryAllocate),
@@ -85,7 +85,7 @@ func init() {
 	}
 
 	suite.Check("dlclose-newest-first", "closing libraries from the newest gives all their static TLS back",
-		ImplementationDefined, On(Glibc), Cites(closeWorker),
+		ImplementationDefined, On(Glibc), Cites(closeWorkerSource),
 		func(g *Guest) {
 			facts := closeInOrder(g, "newer", "older")
 			Expect(facts).To(
@@ -94,7 +94,7 @@ func init() {
 
 	suite.Check("dlclose-oldest-first",
 		"static TLS is freed only from the end, so a block that is closed before a newer one is never reused",
-		ImplementationDefined, On(Glibc), Cites(closeWorker),
+		ImplementationDefined, On(Glibc), Cites(closeWorkerSource),
 		func(g *Guest) {
 			facts := closeInOrder(g, "older", "newer")
 			Expect(facts).To(
@@ -106,13 +106,13 @@ func init() {
 		ImplementationDefined, On(Glibc), Cites("glibc, elf/dl-open.c, _dl_open; elf/dl-close.c, _dl_close_worker"),
 		func(g *Guest) {
 			constructorOf(g, byInitialExec)
-			const broken = "constructor_initial_exec"
-			facts := runSteps(g, measure("start"), load(broken), measure("end"))
+			const badLibrary = "constructor_initial_exec"
+			facts := runSteps(g, measure("start"), load(badLibrary), measure("end"))
 
 			// In TLS variant II the padding that aligned the block is not freed.
 			_, align := tlsSegment(variables(g, byInitialExec))
 			Expect(facts).To(HaveFacts(Want{
-				broken: HaveSuffix("undefined symbol: while_loading"),
+				badLibrary: HaveSuffix("undefined symbol: while_loading"),
 				"end.free": And(BeNumerically("<=", facts.Int("start.free")),
 					BeNumerically(">", facts.Int("start.free")-align)),
 			}))

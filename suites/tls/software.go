@@ -20,27 +20,29 @@ var (
 func expectNginx(g *Guest, want Want, options ...Option) {
 	packages := g.Software("nginx", "nginx-dev", "libcrypt-dev")
 	nginx := packages.Program("/usr/sbin/nginx")
-	constants, err := nginx.ELF().Section(".rodata").Data()
+	rodata, err := nginx.ELF().Section(".rodata").Data()
 	Expect(err).NotTo(HaveOccurred())
 
 	const source = "/usr/share/nginx/src/src/"
 	module := g.Library("tls/nginx/module.c", append(options,
 		packages.Headers(source+"core", source+"event", source+"os/unix", "/usr/include"), Flags("-Itls/nginx"),
 		globalDynamic,
-		Define("SIGNATURE", fmt.Sprintf("%q", nginxSignature.Find(constants))))...)
+		Define("SIGNATURE", fmt.Sprintf("%q", nginxSignature.Find(rodata))))...)
 
 	g.Probe("tls/nginx/write_config.c")
 	// Run nginx as an ordinary user, because as root it would look up the user for its worker processes.
 	ended := g.Run(nginx, User(1),
 		Args("-t", "-e", "stderr", "-p", ".", "-c", "nginx.conf", "-g", "load_module "+module.Path+";"))
 
-	refusal := "none"
+	dlopenError := "none"
 	if match := nginxDlopenError.FindStringSubmatch(ended.Stderr); match != nil {
-		refusal = match[1]
+		dlopenError = match[1]
 	}
 
-	for name, seen := range map[string]string{"status": ended.Status, "module_said": ended.Stdout, "dlerror": refusal} {
-		Expect(g.ObserveText(name, seen)).To(HaveFact(name, want[name]))
+	for name, value := range map[string]string{
+		"status": ended.Status, "module_said": ended.Stdout, "dlerror": dlopenError,
+	} {
+		Expect(g.ObserveText(name, value)).To(HaveFact(name, want[name]))
 	}
 }
 
@@ -96,7 +98,7 @@ func init() {
 			size, align := tlsSegment(libgomp)
 			facts := runSteps(g, measure("start"), loadFile(libgomp.Path, "dlerror"), measure("end"))
 
-			taken := bytesWithPadding(g, facts.Int("start.used"), size, align)
-			Expect(facts).To(HaveFacts(Want{"dlerror": NoError, "end.free": lessThanAtStart(facts, taken)}))
+			takenBytes := bytesWithPadding(g, facts.Int("start.used"), size, align)
+			Expect(facts).To(HaveFacts(Want{"dlerror": NoError, "end.free": lessThanAtStart(facts, takenBytes)}))
 		})
 }

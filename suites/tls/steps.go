@@ -62,7 +62,7 @@ func misalignment(name string, align int) Option {
 	return Args(fmt.Sprintf("align %s %d", name, align))
 }
 
-// compare reports whether two libraries find one block, as same_block.main, same_block.early and same_block.late.
+// compare reports whether two libraries find the same block, as same_block.main, same_block.early and same_block.late.
 func compare(name, other string) Option { return Args("compare " + name + " " + other) }
 
 // measure reports the bytes of static TLS as LABEL.used and LABEL.free.

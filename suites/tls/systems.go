@@ -10,7 +10,8 @@ import (
 // loadsTLS is the features that a check of TLS in libraries needs from a system.
 const loadsTLS = target.POSIX | target.TLS | target.Dlopen
 
-// A system without both dialects has its compiler's default, which on arm64 is TLSDESC.
+// A TLS dialect is a way to access dynamic TLS: the traditional __tls_get_addr, or TLSDESC. A system without both
+// dialects has only its compiler's default, which on arm64 is TLSDESC.
 var (
 	bothDialects   = Offers(target.TLSDESC)
 	hasTraditional = Either(bothDialects, Except(ABI(target.ARM64)))
@@ -27,26 +28,26 @@ var (
 )
 
 func init() {
-	documented := Wherever(loadsTLS, func(t target.Target) bool { return t.System.Refusal != "" })
+	withDocumentedLimit := Wherever(loadsTLS, func(t target.Target) bool { return t.System.Refusal != "" })
 	const source = "the system's file, expect.reserve_bytes and expect.refusal"
-	refuses := func(g *Guest, size int) {
+	expectRefusedAt := func(g *Guest, size int) {
 		library := initialExecLibrary(g, size)
 		expectRefused(g, library, ContainSubstring(g.System().Refusal))
 	}
 
 	suite.Check("reserve-as-documented",
 		"dlopen accepts as much initial-exec TLS as the system's file says, and refuses one byte if that is none",
-		ImplementationDefined, documented, Cites(source),
+		ImplementationDefined, withDocumentedLimit, Cites(source),
 		func(g *Guest) {
 			if size := g.System().ReserveBytes; size > 0 {
 				expectLoads(g, initialExecLibrary(g, size))
 			} else {
-				refuses(g, 1)
+				expectRefusedAt(g, 1)
 			}
 		})
 
 	suite.Check("refusal-as-documented",
 		"dlopen of a large initial-exec block returns, with the error that the system's file gives",
-		ImplementationDefined, documented, Cites(source+"; POSIX.1-2017, dlopen, RETURN VALUE"),
-		func(g *Guest) { refuses(g, 1<<16) })
+		ImplementationDefined, withDocumentedLimit, Cites(source+"; POSIX.1-2017, dlopen, RETURN VALUE"),
+		func(g *Guest) { expectRefusedAt(g, 1<<16) })
 }

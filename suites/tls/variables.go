@@ -9,7 +9,8 @@ import (
 	. "github.com/abilab-dev/abilab/harness"
 )
 
-// The states that tls/inspect.h reports for a thread's variables.
+// These are the states that tls/inspect.h reports for a thread's variables: they still have their initial values, or
+// they contain the marker that the thread wrote.
 var (
 	initial = Equal("initial")
 	marked  = Equal("marked")
@@ -58,9 +59,9 @@ func anyStorage(g *Guest) []storage {
 }
 
 // run runs a probe's scenario with a library whose variables are stored as s says.
-func (s storage) run(g *Guest, probe, scenario string, more ...Option) Facts {
+func (s storage) run(g *Guest, probe, scenario string, extraOptions ...Option) Facts {
 	options := []Option{Args(scenario), variables(g, s.kind), dirtyHeap}
-	return g.As(s.name).Probe(probe, slices.Concat(options, s.env, more)...)
+	return g.As(s.name).Probe(probe, slices.Concat(options, s.env, extraOptions)...)
 }
 
 func inEach(labels []string, want Want) types.GomegaMatcher { return HaveFacts(Under(labels, want)) }

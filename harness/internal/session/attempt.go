@@ -25,15 +25,15 @@ type Attempt struct {
 
 	// Dirty means that the check has changed the guest, so the next one needs a fresh guest.
 	Dirty bool
-	// Unconfirmed are the config options that the check needs, but that cannot be confirmed because the kernel's config
-	// is unknown.
-	Unconfirmed []string
-	// Incomplete, if set, replaces a pass, because the check could test only part of its claim.
+	// UnconfirmedOptions are the config options that the check needs, but that cannot be confirmed because the kernel's
+	// config is unknown.
+	UnconfirmedOptions []string
+	// Incomplete is set if the check could test only part of its behaviour. Its outcome then replaces a pass.
 	Incomplete *Abort
 
 	fault *backend.Fault // the fault that ended the check, if any
-	// failedEarlier is set if an assertion had failed before the fault.
-	failedEarlier bool
+	// failedBeforeFault is set if an assertion had failed before the fault.
+	failedBeforeFault bool
 }
 
 // Setup is what a check did to its guest, so that abilab shell can repeat it in another.
@@ -60,16 +60,16 @@ func (a *Attempt) Instance() backend.Instance {
 		return instance
 	}
 
-	Must(s.cannotStart)
-	for other := range s.instances {
-		if boot != defaultBoot && other != defaultBoot {
-			s.discard(other)
+	Must(s.startErr)
+	for otherBoot := range s.instances {
+		if boot != defaultBoot && otherBoot != defaultBoot {
+			s.discard(otherBoot)
 		}
 	}
 
 	instance, err := s.Provisioner.Start(a.Context, s.Target, boot, s.Console)
-	if err != nil && boot == defaultBoot && len(s.booted) == 0 {
-		s.cannotStart = err
+	if err != nil && boot == defaultBoot && len(s.bootsStarted) == 0 {
+		s.startErr = err
 	}
 
 	Must(err)
@@ -79,8 +79,8 @@ func (a *Attempt) Instance() backend.Instance {
 	}
 
 	s.instances[boot] = instance
-	if !slices.Contains(s.booted, boot) {
-		s.booted, s.bootLogs = append(s.booted, boot), append(s.bootLogs, instance.BootLog())
+	if !slices.Contains(s.bootsStarted, boot) {
+		s.bootsStarted, s.bootLogs = append(s.bootsStarted, boot), append(s.bootLogs, instance.BootLog())
 		s.log(instance.BootLog().Log + "=== booted\n")
 	}
 
@@ -97,25 +97,25 @@ func (a *Attempt) Kernel() *kernel.Kernel {
 	return k
 }
 
-// NoConfig says that the kernel's config is unknown, and how to supply it.
-func (a *Attempt) NoConfig() string {
+// NoConfigMessage says that the kernel's config is unknown, and how to supply it.
+func (a *Attempt) NoConfigMessage() string {
 	return fmt.Sprintf("kernel %s came without its config: put that beside the image as config-%[1]s", a.Kernel().Name)
 }
 
 // judge runs a check's body, and gives the verdict on what it asserted.
 func (a *Attempt) judge(id string, body func()) report.Result {
-	var listed known.List
+	var deviations known.List
 	tally := TallyOf(func() {
 		abort := Catch(body)
 
 		versions, err := a.Provisioner.Versions(a.Context, a.Target, a.Setup.Boot)
 		if err == nil {
-			listed = a.Rules.Known.For(id, versions)
+			deviations = a.Rules.Known.For(id, versions)
 		}
 
-		// A probe's death ends the check's body but does not decide the verdict, because a known deviation may list
-		// that death.
-		if abort == nil || abort.ByDeath {
+		// If a probe died, the check's body may have stopped early. That does not decide the verdict, because a known
+		// deviation may list the probe's death.
+		if abort == nil || abort.ProbeDied {
 			Must(err)
 			abort = cmp.Or(a.Incomplete, abort)
 		}
@@ -125,16 +125,17 @@ func (a *Attempt) judge(id string, body func()) report.Result {
 	})
 
 	result := report.Result{Check: id, Target: a.Target.String(), Facts: a.Facts}
-	result.Outcome, result.Message = tally.Verdict(listed, a.Rules.Strict)
+	result.Outcome, result.Message = tally.Verdict(deviations, a.Rules.Strict)
 
 	if abort := tally.abort; abort != nil && abort.fault != nil {
 		a.fault, result.Console = abort.fault, abort.fault.Console
-		a.failedEarlier = tally.hasUnlistedFailure(listed)
+		a.failedBeforeFault = tally.hasUnlistedFailure(deviations)
 	}
 
-	if result.Outcome == report.Fail && len(a.Unconfirmed) > 0 && result.Console == "" {
+	if result.Outcome == report.Fail && len(a.UnconfirmedOptions) > 0 && result.Console == "" {
 		result.Outcome = report.Error
-		result.Message += fmt.Sprintf("\nthe kernel may lack %s: %s", strings.Join(a.Unconfirmed, ", "), a.NoConfig())
+		result.Message += fmt.Sprintf("\nthe kernel may lack %s: %s",
+			strings.Join(a.UnconfirmedOptions, ", "), a.NoConfigMessage())
 	}
 	return result
 }

@@ -27,16 +27,16 @@ func (s *Session) JudgeBoot(ctx context.Context) *report.Result {
 	}
 
 	a := &Attempt{Session: s, Context: ctx, Facts: report.Facts{"booted": report.Bool(true)}}
-	seen := report.CountWarnings(s.BootWarnings())
-	allowed := report.CountWarnings(s.Rules.BaselineBootWarnings[s.Target.String()])
+	counts := report.CountWarnings(s.BootWarnings())
+	baselineCounts := report.CountWarnings(s.Rules.BaselineBootWarnings[s.Target.String()])
 
 	result := a.judge(report.BootCheck, func() {
 		Current.Assertions++ // the absence of warnings is the assertion
-		for _, name := range slices.Sorted(maps.Keys(seen)) {
-			if a.Facts[name] = report.Int(seen[name]); seen[name] > allowed[name] {
+		for _, name := range slices.Sorted(maps.Keys(counts)) {
+			if a.Facts[name] = report.Int(counts[name]); counts[name] > baselineCounts[name] {
 				Current.RecordWrong(report.Facts{name: a.Facts[name]})
 				Current.failures = append(Current.failures,
-					fmt.Sprintf("%s: saw %d, expected to be <= %d", name, seen[name], allowed[name]))
+					fmt.Sprintf("%s: saw %d, expected to be <= %d", name, counts[name], baselineCounts[name]))
 			}
 		}
 
@@ -47,14 +47,14 @@ func (s *Session) JudgeBoot(ctx context.Context) *report.Result {
 		}
 	})
 
-	if result.Outcome == report.Pass && len(seen) == 0 {
+	if result.Outcome == report.Pass && len(counts) == 0 {
 		return nil
 	}
 
 	if i := slices.IndexFunc(s.bootLogs, func(boot backend.BootLog) bool { return len(boot.Warnings) > 0 }); i >= 0 {
 		log := s.bootLogs[i].Log
-		first := max(strings.Index(log, s.bootLogs[i].Warnings[0]), 0)
-		result.Console = fmt.Sprintf("%.16000s", log[strings.LastIndex(log[:first], "\n")+1:])
+		warningOffset := max(strings.Index(log, s.bootLogs[i].Warnings[0]), 0)
+		result.Console = fmt.Sprintf("%.16000s", log[strings.LastIndex(log[:warningOffset], "\n")+1:])
 	}
 	return &result
 }

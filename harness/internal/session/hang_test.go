@@ -7,18 +7,18 @@ import (
 	"github.com/abilab-dev/abilab/harness/report"
 )
 
-func TestOnlyABusyHostExcusesAHang(t *testing.T) {
+func TestAHangIsIgnoredOnlyIfTheHostWasBusyAndTheRetryPasses(t *testing.T) {
 	for _, c := range []struct {
-		again     report.Outcome
-		disturbed bool
-		want      report.Outcome
+		retryOutcome report.Outcome
+		hostBusy     bool
+		want         report.Outcome
 	}{
 		{report.Fail, true, report.Fail}, {report.Fail, false, report.Fail},
 		{report.Pass, true, report.Pass}, {report.Pass, false, report.Error},
 		{report.Known, true, report.Known}, {report.Known, false, report.Error},
 	} {
-		got := verdictAfterHang(report.Result{Outcome: report.Fail}, report.Result{Outcome: c.again},
-			&backend.Fault{HostDisturbed: c.disturbed}, nil)
+		got := verdictAfterHang(report.Result{Outcome: report.Fail}, report.Result{Outcome: c.retryOutcome},
+			&backend.Fault{HostDisturbed: c.hostBusy}, nil)
 		if got.Outcome != c.want {
 			t.Errorf("%+v: got %s", c, got.Outcome)
 		}
@@ -29,7 +29,7 @@ func TestARepeatedStallOnABusyHostIsNeitherPassNorFail(t *testing.T) {
 	for fault, want := range map[backend.Fault]report.Outcome{
 		{Stalled: true, Finished: true, HostDisturbed: true}: report.Error,
 		{Stalled: true, Finished: true}:                      report.Fail,
-		{Stalled: true, HostDisturbed: true}:                 report.Fail, // it also used up the guest's own time
+		{Stalled: true, HostDisturbed: true}:                 report.Fail, // the program also timed out
 	} {
 		failed := report.Result{Outcome: report.Fail}
 		if got := verdictAfterHang(failed, failed, &fault, &fault); got.Outcome != want {

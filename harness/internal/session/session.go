@@ -52,11 +52,11 @@ type Session struct {
 	Console io.Writer
 
 	// instances has the default guest, and at most one with other boot settings.
-	instances map[provision.Boot]backend.Instance
-	booted    []provision.Boot
-	bootLogs  []backend.BootLog // one log for each entry of booted
-	// cannotStart is the error of the first boot. Later checks get it at once, and do not boot again.
-	cannotStart error
+	instances    map[provision.Boot]backend.Instance
+	bootsStarted []provision.Boot
+	bootLogs     []backend.BootLog // one log for each entry of bootsStarted
+	// startErr is the error of the first boot. Later checks get it at once, and do not boot again.
+	startErr error
 }
 
 // Close ends the session's guests. A later check starts a fresh one.
@@ -74,7 +74,7 @@ func (s *Session) discard(boot provision.Boot) {
 }
 
 // Judge runs one check.
-// It also returns what the check put in its guest, so that a shell can have the same.
+// It also returns what the check put in its guest, so that abilab shell can set up another guest in the same way.
 func (s *Session) Judge(ctx context.Context, check Runnable) (report.Result, Setup) {
 	started := time.Now()
 	s.log("=== " + check.ID + "\n")
@@ -83,11 +83,11 @@ func (s *Session) Judge(ctx context.Context, check Runnable) (report.Result, Set
 	}
 
 	result, a := s.attempt(ctx, check)
-	if hang := a.fault; hang != nil && !a.failedEarlier && (hang.TimedOut || hang.Stalled) {
+	if hang := a.fault; hang != nil && !a.failedBeforeFault && (hang.TimedOut || hang.Stalled) {
 		s.log("confirming in a fresh guest: " + hang.Summary + "\n")
-		var again report.Result
-		again, a = s.attempt(ctx, check)
-		result = verdictAfterHang(result, again, hang, a.fault)
+		var retryResult report.Result
+		retryResult, a = s.attempt(ctx, check)
+		result = verdictAfterHang(result, retryResult, hang, a.fault)
 	}
 
 	result.Seconds = math.Round(time.Since(started).Seconds()*1000) / 1000
@@ -95,20 +95,20 @@ func (s *Session) Judge(ctx context.Context, check Runnable) (report.Result, Set
 }
 
 // verdictAfterHang chooses between the verdict of an attempt that hung and the verdict from a fresh guest.
-// second is the fault in that guest, or nil.
-func verdictAfterHang(hung, again report.Result, first, second *backend.Fault) report.Result {
-	if second != nil && second.Stalled && second.Finished && second.HostDisturbed {
-		again.Outcome = report.Error
-		again.Message += "\nthe host was too busy to tell whether the kernel caused that"
+// retryFault is the fault in that guest, or nil.
+func verdictAfterHang(hungResult, retryResult report.Result, firstFault, retryFault *backend.Fault) report.Result {
+	if retryFault != nil && retryFault.Stalled && retryFault.Finished && retryFault.HostDisturbed {
+		retryResult.Outcome = report.Error
+		retryResult.Message += "\nthe host was too busy to tell whether the kernel caused that"
 	}
-	if again.Outcome == report.Fail || again.Outcome == report.Error || first.HostDisturbed {
-		return again
+	if retryResult.Outcome == report.Fail || retryResult.Outcome == report.Error || firstFault.HostDisturbed {
+		return retryResult
 	}
 
 	// The host was not busy, so the hang may be a rare deadlock, and the check must not pass.
-	hung.Outcome = report.Error
-	hung.Message += "\nthat did not happen again in a fresh guest, and the host was not busy"
-	return hung
+	hungResult.Outcome = report.Error
+	hungResult.Message += "\nthat did not happen again in a fresh guest, and the host was not busy"
+	return hungResult
 }
 
 // attempt runs a check once, and discards the guest unless the next check can use it.

@@ -20,8 +20,8 @@ import (
 type Abort struct {
 	Outcome report.Outcome
 	Message string
-	// ByDeath means that the check cannot go on without a fact from a probe that died.
-	ByDeath bool
+	// ProbeDied means that the check cannot go on without a fact from a probe that died.
+	ProbeDied bool
 
 	fault *backend.Fault
 }
@@ -31,7 +31,7 @@ func Failf(format string, args ...any) *Abort {
 	return &Abort{Outcome: report.Fail, Message: fmt.Sprintf(format, args...)}
 }
 
-// Must aborts the check after an error: with a fail for a fault in the guest, and otherwise with an error.
+// Must aborts the check if err is not nil. The outcome is fail if err is a fault in the guest, and error otherwise.
 func Must(err error) {
 	if fault, ok := errors.AsType[*backend.Fault](err); ok {
 		panic(&Abort{Outcome: report.Fail, Message: fault.Summary, fault: fault})
@@ -42,25 +42,26 @@ func Must(err error) {
 
 // Tally records the assertions of one check.
 type Tally struct {
-	Assertions   int // the number of fact matchers that ran
-	Unapplied    int // the number that were created but never ran, as after a failure inside And
-	failures     []string
-	factFailures int // the number of failures that a wrong fact or a probe's death caused
-	wrong        report.Facts
-	deaths       []known.Death
-	Unjudged     map[string]bool // facts that a dead probe never printed
-	abort        *Abort
+	Assertions     int // the number of fact matchers that ran
+	UnusedMatchers int // matchers that were created but never ran, as after a failure inside And
+	failures       []string
+	factFailures   int // the number of failures that a wrong fact or a probe's death caused
+	wrongFacts     report.Facts
+	deaths         []known.Death
+	UnjudgedFacts  map[string]bool // facts that a dead probe never printed
+	abort          *Abort
 }
 
-// Current is global because Gomega's Expect is. So a process judges one check at a time.
+// Current is the tally of the running check. It is global because Gomega's Expect is global, so a process can run only
+// one check at a time.
 var (
-	Current    = newTally()
-	oneAtATime sync.Mutex
+	Current   = newTally()
+	currentMu sync.Mutex
 )
 
-func newTally() *Tally { return &Tally{wrong: report.Facts{}, Unjudged: map[string]bool{}} }
+func newTally() *Tally { return &Tally{wrongFacts: report.Facts{}, UnjudgedFacts: map[string]bool{}} }
 
-// Died records the death of a probe.
+// Died records that a probe was killed by a signal or exited with a nonzero status.
 func (t *Tally) Died(death known.Death, stderr string) {
 	t.factFailures++
 	t.deaths = append(t.deaths, death)
@@ -69,19 +70,19 @@ func (t *Tally) Died(death known.Death, stderr string) {
 }
 
 // RecordWrong records the wrong facts behind one failed assertion.
-func (t *Tally) RecordWrong(wrong report.Facts) {
+func (t *Tally) RecordWrong(wrongFacts report.Facts) {
 	t.factFailures++
-	maps.Copy(t.wrong, wrong)
+	maps.Copy(t.wrongFacts, wrongFacts)
 }
 
-// TallyOf runs a check's body. A failed assertion does not end it, because a
-// known deviation must account for all of them.
+// TallyOf runs a check's body and records its assertions. A failed assertion does not stop the body, because a known
+// deviation applies only if it explains every failure.
 func TallyOf(body func()) *Tally {
-	oneAtATime.Lock()
-	defer oneAtATime.Unlock()
+	currentMu.Lock()
+	defer currentMu.Unlock()
 	t := newTally()
-	outer := gomega.Default
-	defer func() { gomega.Default = outer }()
+	savedGomega := gomega.Default
+	defer func() { gomega.Default = savedGomega }()
 	Current = t
 	gomega.Default = gomega.NewGomega(func(message string, _ ...int) { t.failures = append(t.failures, message) })
 	t.abort = Catch(body)
@@ -107,52 +108,52 @@ func Catch(body func()) (abort *Abort) {
 }
 
 // Verdict decides the outcome, given the deviations that are listed for this check and system.
-func (t *Tally) Verdict(listed known.List, strict bool) (report.Outcome, string) {
+func (t *Tally) Verdict(deviations known.List, strict bool) (report.Outcome, string) {
 	failures := strings.Join(t.failures, "\n")
 	var matched known.List
-	stopped := t.abort != nil && t.abort.ByDeath
-	if t.factFailures == len(t.failures) && t.Unapplied <= 0 {
-		matched = listed.Explain(t.wrong, t.deaths...)
+	probeDied := t.abort != nil && t.abort.ProbeDied
+	if t.factFailures == len(t.failures) && t.UnusedMatchers <= 0 {
+		matched = deviations.Explain(t.wrongFacts, t.deaths...)
 	}
 
 	unexplained := len(t.failures) > 0 && len(matched) == 0
 	switch {
-	case t.abort != nil && unexplained && (t.abort.Outcome != report.Error || t.hasUnlistedFailure(listed)):
+	case t.abort != nil && unexplained && (t.abort.Outcome != report.Error || t.hasUnlistedFailure(deviations)):
 		return report.Fail, failures + "\n" + t.abort.Message
-	case len(matched) > 0 && strict && (t.abort == nil || stopped || t.abort.Outcome == report.Skip):
+	case len(matched) > 0 && strict && (t.abort == nil || probeDied || t.abort.Outcome == report.Skip):
 		return report.Fail, fmt.Sprintf("%s\nthis is known, and --strict fails it: %s", failures, matched)
-	case t.abort != nil && !stopped:
+	case t.abort != nil && !probeDied:
 		return t.abort.Outcome, t.abort.Message
 	case unexplained:
 		return report.Fail, failures
 	case len(matched) > 0:
-		return report.Known, matched.String() + t.untested()
+		return report.Known, matched.String() + t.unjudgedNote()
 	case t.Assertions == 0:
 		return report.Error, "the check asserted nothing about a fact"
-	case len(listed) > 0:
-		return report.Fixed, "a listed deviation did not show: " + listed.String()
+	case len(deviations) > 0:
+		return report.Fixed, "a listed deviation did not show: " + deviations.String()
 	default:
 		return report.Pass, ""
 	}
 }
 
 // hasUnlistedFailure reports whether a check that was cut short had already failed in a way that no deviation lists.
-func (t *Tally) hasUnlistedFailure(listed known.List) bool {
-	for name, value := range t.wrong {
-		if !slices.ContainsFunc(listed, func(d known.Deviation) bool {
+func (t *Tally) hasUnlistedFailure(deviations known.List) bool {
+	for name, value := range t.wrongFacts {
+		if !slices.ContainsFunc(deviations, func(d known.Deviation) bool {
 			expected, ok := d.Facts[name]
 			return ok && expected == value
 		}) {
 			return true
 		}
 	}
-	return t.factFailures < len(t.failures) || len(t.deaths) > 0 && len(listed) == 0
+	return t.factFailures < len(t.failures) || len(t.deaths) > 0 && len(deviations) == 0
 }
 
-// untested lists the facts that were not judged because a probe died.
-func (t *Tally) untested() (text string) {
-	if len(t.Unjudged) > 0 {
-		text = "\nnot judged, as the probe died: " + strings.Join(slices.Sorted(maps.Keys(t.Unjudged)), ", ")
+// unjudgedNote lists the facts that were not judged because a probe died.
+func (t *Tally) unjudgedNote() (text string) {
+	if len(t.UnjudgedFacts) > 0 {
+		text = "\nnot judged, as the probe died: " + strings.Join(slices.Sorted(maps.Keys(t.UnjudgedFacts)), ", ")
 	}
 	if t.abort != nil {
 		text += "\n" + t.abort.Message

@@ -19,7 +19,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/report"
 )
 
-func succeed(t *testing.T, name string, args ...string) {
+func mustRun(t *testing.T, name string, args ...string) {
 	t.Helper()
 	cmd := exec.CommandContext(t.Context(), name, args...)
 	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
@@ -41,18 +41,18 @@ func TestAcceptance(t *testing.T) {
 		t.Helper()
 		// The results are kept, to help debug a failure.
 		g, out := NewWithT(t), filepath.Join(checkout+"/abilab-results", string(runner))
-		succeed(t, "abilab", "run", "--runner", string(runner), "--out", out)
+		mustRun(t, "abilab", "run", "--runner", string(runner), "--out", out)
 		results := readJSON[report.Results](t, filepath.Join(out, "results.json"))
 		g.Expect(results.Inputs).To(And(HaveLen(11), HaveEach(HaveField("Runner", string(runner)))))
-		passing := map[string]bool{}
+		passingSuites := map[string]bool{}
 		for i, result := range results.Results {
 			if result.Outcome == report.Pass {
-				passing[result.Target+" "+report.SuiteOf(result.Check)] = true
+				passingSuites[result.Target+" "+report.SuiteOf(result.Check)] = true
 			}
 			results.Results[i].Seconds = 0
 		}
 
-		g.Expect(passing).To(HaveLen(11*3), "every target passes checks of all three suites")
+		g.Expect(passingSuites).To(HaveLen(11*3), "every target passes checks of all three suites")
 		g.Expect(results.Results).NotTo(ContainElement(HaveField("Outcome", report.Fixed)), "known.toml is up to date")
 		runs = append(runs, results.Results)
 	})
@@ -73,7 +73,7 @@ func TestAcceptance(t *testing.T) {
 	t.Run("go test has the same specs", func(t *testing.T) {
 		file := filepath.Join(t.TempDir(), "specs.json")
 		goTest := []string{"test", "-count=1", "-run", "TestSuites", checkout + "/suites", "-args"}
-		succeed(t, "go", append(goTest, "-ginkgo.dry-run", "-ginkgo.json-report", file)...)
+		mustRun(t, "go", append(goTest, "-ginkgo.dry-run", "-ginkgo.json-report", file)...)
 		specs, want := map[string]bool{}, map[string]bool{}
 		for _, spec := range readJSON[[]types.Report](t, file)[0].SpecReports {
 			id, _, _ := strings.Cut(spec.LeafNodeText, ": ")
@@ -85,6 +85,6 @@ func TestAcceptance(t *testing.T) {
 		}
 
 		NewWithT(t).Expect(specs).To(Equal(want))
-		succeed(t, "go", append(goTest, "-arch", "arm64", "-abi", "armv7")...)
+		mustRun(t, "go", append(goTest, "-arch", "arm64", "-abi", "armv7")...)
 	})
 }

@@ -11,10 +11,10 @@ import (
 	"github.com/abilab-dev/abilab/harness/report"
 )
 
-// warningAtBoot returns a kernel of the user's own in which a message of the boot reads as a warning.
-func warningAtBoot(t *testing.T) string {
+// kernelWithBootWarning returns a kernel image in which one boot message is edited to look like a warning.
+func kernelWithBootWarning(t *testing.T) string {
 	t.Helper()
-	g, image := NewWithT(t), installed(t)
+	g, image := NewWithT(t), installKernelCopy(t)
 
 	content, err := os.ReadFile(image)
 	g.Expect(err).NotTo(HaveOccurred())
@@ -24,37 +24,37 @@ func warningAtBoot(t *testing.T) string {
 	return image
 }
 
-func TestAWarningWhileAnOwnKernelBootsFails(t *testing.T) {
-	g, image := NewWithT(t), warningAtBoot(t)
-	run := func(want report.Status, boot report.Outcome, more ...string) *report.Results {
+func TestABootWarningFromAUsersKernelFails(t *testing.T) {
+	g, image := NewWithT(t), kernelWithBootWarning(t)
+	run := func(want report.Status, boot report.Outcome, extraArgs ...string) *report.Results {
 		status, printed, results := abilabRun(
 			t,
 			append(
 				[]string{"errno/threads-isolated", "--kernel", image, "--abi", "arm64", "--libc", "musl"},
-				more...)...)
+				extraArgs...)...)
 		g.Expect(status).To(Equal(want), printed)
 		g.Expect(results.Results).To(HaveExactElements(
 			HaveField("Outcome", report.Pass), And(HaveField("Check", report.BootCheck), HaveField("Outcome", boot))))
 		return results
 	}
 
-	failed := run(report.Failed, report.Fail)
-	g.Expect(failed.Results[1].Console).To(ContainSubstring("WARNING: at a.c:1 foo"))
-	run(report.Passed, report.Pass, "--baseline", failed.Origin)
+	failedResults := run(report.Failed, report.Fail)
+	g.Expect(failedResults.Results[1].Console).To(ContainSubstring("WARNING: at a.c:1 foo"))
+	run(report.Passed, report.Pass, "--baseline", failedResults.Origin)
 
-	listed := filepath.Join(t.TempDir(), "known.toml")
-	g.Expect(os.WriteFile(listed, []byte(`[[deviation]]
+	knownFile := filepath.Join(t.TempDir(), "known.toml")
+	g.Expect(os.WriteFile(knownFile, []byte(`[[deviation]]
 check = "kernel/boot"
 component = "kernel"
 facts = { "WARNING: at a.c foo" = 1 }
 reason = "We know."
 source = "a.c"`), 0o644)).To(Succeed())
 
-	run(report.Passed, report.Known, "--known", listed)
+	run(report.Passed, report.Known, "--known", knownFile)
 }
 
 func TestChecksOfKPTIDoNotPassWithoutIt(t *testing.T) {
-	image := installed(t, "CONFIG_UNMAP_KERNEL_AT_EL0=y", "")
+	image := installKernelCopy(t, "CONFIG_UNMAP_KERNEL_AT_EL0=y", "")
 	status, printed, results := abilabRun(t, "errno/registers-private-across-abis", "--kernel", image, "--libc", "musl")
 
 	g := NewWithT(t)

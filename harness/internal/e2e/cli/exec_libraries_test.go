@@ -13,16 +13,16 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// Each case lays out empty libraries, and the guest's loader lists those that it has mapped.
+// Each case creates empty libraries, and the guest's loader lists the libraries that it has mapped.
 func TestExecFindsLibrariesAsTheLoaderDoes(t *testing.T) {
 	type files = map[string]elfwriter.File
 	needs := func(names ...string) []string { return names }
 
 	for name, c := range map[string]struct {
-		files      files
-		links      map[string]string
-		flags      []string
-		want, none string
+		files         files
+		links         map[string]string
+		flags         []string
+		want, notWant string
 	}{
 		"a library's RUNPATH": {want: "/lib/private/z.so", files: files{
 			"prog":       {Needed: needs("mid.so"), RunPath: "$ORIGIN/lib"},
@@ -45,7 +45,7 @@ func TestExecFindsLibrariesAsTheLoaderDoes(t *testing.T) {
 		"LD_PRELOAD": {want: "./pre.so", flags: needs("--env", "LD_PRELOAD=./pre.so"), files: files{
 			"prog": {}, "pre.so": {Needed: needs("z.so")}, "z.so": {},
 		}},
-		"its own libgcc_s, and the target's libc": {want: "/lib/libgcc_s.so.1", none: "/lib/libm.so.6", files: files{
+		"its own libgcc_s, and the target's libc": {want: "/lib/libgcc_s.so.1", notWant: "/lib/libm.so.6", files: files{
 			"prog":              {Needed: needs("libgcc_s.so.1", "libm.so.6"), RunPath: "$ORIGIN/lib"},
 			"lib/libgcc_s.so.1": {}, "lib/libm.so.6": {},
 		}},
@@ -59,16 +59,16 @@ func TestExecFindsLibrariesAsTheLoaderDoes(t *testing.T) {
 				writeELF(g, filepath.Join(dir, name), file)
 			}
 
-			for link, to := range c.links {
-				g.Expect(os.Symlink(to, filepath.Join(dir, link))).To(Succeed())
+			for link, linkTarget := range c.links {
+				g.Expect(os.Symlink(linkTarget, filepath.Join(dir, link))).To(Succeed())
 			}
 
 			cmd := execOnArm64(t, append(c.flags, "--env", "LD_TRACE_LOADED_OBJECTS=1", "--", "./prog")...)
 			cmd.Dir = dir
-			listed, err := cmd.CombinedOutput()
-			g.Expect(err).NotTo(HaveOccurred(), string(listed))
-			g.Expect(string(listed)).To(ContainSubstring(c.want + " (0x"))
-			g.Expect(string(listed)).NotTo(Or(ContainSubstring("not found"), ContainSubstring(dir+c.none+" ")))
+			output, err := cmd.CombinedOutput()
+			g.Expect(err).NotTo(HaveOccurred(), string(output))
+			g.Expect(string(output)).To(ContainSubstring(c.want + " (0x"))
+			g.Expect(string(output)).NotTo(Or(ContainSubstring("not found"), ContainSubstring(dir+c.notWant+" ")))
 		})
 	}
 }
@@ -87,7 +87,7 @@ func TestExecNamesAMissingLoader(t *testing.T) {
 	g, program := NewWithT(t), filepath.Join(t.TempDir(), "prog")
 	writeELF(g, program, elfwriter.File{Interpreter: "/opt/other/ld.so"})
 
-	said, err := execOnArm64(t, "--", program).CombinedOutput()
+	output, err := execOnArm64(t, "--", program).CombinedOutput()
 	g.Expect(err).To(MatchError("exit status 127"))
-	g.Expect(string(said)).To(ContainSubstring("needs the loader /opt/other/ld.so"))
+	g.Expect(string(output)).To(ContainSubstring("needs the loader /opt/other/ld.so"))
 }

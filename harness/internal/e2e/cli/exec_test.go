@@ -16,7 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// hangLimit ends a test that hangs; nothing is timed by it.
+// hangLimit only ends a test that hangs. No test measures time against it.
 const hangLimit = 10 * time.Minute
 
 func execOnArm64(t *testing.T, args ...string) *exec.Cmd {
@@ -24,7 +24,7 @@ func execOnArm64(t *testing.T, args ...string) *exec.Cmd {
 	return exec.CommandContext(t.Context(), "abilab", append([]string{"exec", "--arch", "arm64"}, args...)...)
 }
 
-// must fails the test by a panic.
+// must panics if err is not nil, which fails the test.
 func must[T any](value T, err error) T {
 	if err != nil {
 		panic(err)
@@ -33,14 +33,14 @@ func must[T any](value T, err error) T {
 }
 
 func statusOf(g Gomega, cmd *exec.Cmd) int {
-	ended := make(chan error, 1)
-	go func() { ended <- cmd.Wait() }()
-	g.Eventually(ended, hangLimit).Should(Receive())
+	waitResult := make(chan error, 1)
+	go func() { waitResult <- cmd.Wait() }()
+	g.Eventually(waitResult, hangLimit).Should(Receive())
 	return cmd.ProcessState.ExitCode()
 }
 
 func TestExecLeavesUnreadInput(t *testing.T) {
-	// What is read spans several chunks, and ends within one.
+	// The program reads several chunks of input, and stops in the middle of a chunk.
 	const readBytes = 150_000
 	var text strings.Builder
 	for i := range 40_000 {
@@ -49,7 +49,7 @@ func TestExecLeavesUnreadInput(t *testing.T) {
 
 	feed := func(to *os.File) {
 		defer to.Close()
-		_, _ = to.WriteString(text.String()) // the reader will miss it
+		_, _ = to.WriteString(text.String()) // after a write error, the comparison below fails
 	}
 
 	for kind, open := range map[string]func() *os.File{
@@ -74,15 +74,15 @@ func TestExecLeavesUnreadInput(t *testing.T) {
 			g, input := NewWithT(t), open()
 			defer input.Close()
 
-			var read []byte
+			var consumed []byte
 			for _, script := range []string{"true", fmt.Sprintf("dd bs=%d count=1 iflag=fullblock", readBytes)} {
 				cmd := execOnArm64(t, "--", "sh", "-c", script)
 				cmd.Stdin = input
-				read = append(read, must(cmd.Output())...)
+				consumed = append(consumed, must(cmd.Output())...)
 			}
 
-			g.Expect(len(read)).To(Equal(readBytes))
-			g.Expect(string(read)+string(must(io.ReadAll(input))) == text.String()).To(BeTrue(), "input was lost")
+			g.Expect(len(consumed)).To(Equal(readBytes))
+			g.Expect(string(consumed)+string(must(io.ReadAll(input))) == text.String()).To(BeTrue(), "input was lost")
 		})
 	}
 }
@@ -94,16 +94,16 @@ func TestExecKeepsTheOrderOfItsOutput(t *testing.T) {
 
 func TestExecFailsIfItsOutputIsLost(t *testing.T) {
 	g := NewWithT(t)
-	full := must(os.OpenFile("/dev/full", os.O_WRONLY, 0))
-	defer full.Close()
+	devFull := must(os.OpenFile("/dev/full", os.O_WRONLY, 0))
+	defer devFull.Close()
 
-	reader, broken, err := os.Pipe()
+	reader, brokenPipe, err := os.Pipe()
 	g.Expect(err).NotTo(HaveOccurred())
-	defer broken.Close()
+	defer brokenPipe.Close()
 
 	g.Expect(reader.Close()).To(Succeed())
 
-	for output, status := range map[*os.File]int{full: 125, broken: 141} {
+	for output, status := range map[*os.File]int{devFull: 125, brokenPipe: 141} {
 		cmd := execOnArm64(t, "--", "echo", "lost")
 		cmd.Stdout = output
 		g.Expect(cmd.Start()).To(Succeed())
@@ -123,8 +123,8 @@ func TestExecEndsOnABlockedPipe(t *testing.T) {
 		cmd.Stdout, cmd.Stderr = writer, writer
 		g.Expect(cmd.Start()).To(Succeed())
 		if timeout == "0" {
-			room := []unix.PollFd{{Fd: int32(writer.Fd()), Events: unix.POLLOUT}}
-			g.Eventually(func() (int, error) { return unix.Poll(room, 0) }, hangLimit).Should(BeZero())
+			pollFDs := []unix.PollFd{{Fd: int32(writer.Fd()), Events: unix.POLLOUT}}
+			g.Eventually(func() (int, error) { return unix.Poll(pollFDs, 0) }, hangLimit).Should(BeZero())
 			g.Expect(cmd.Process.Signal(syscall.SIGTERM)).To(Succeed())
 		}
 
@@ -133,7 +133,7 @@ func TestExecEndsOnABlockedPipe(t *testing.T) {
 }
 
 // onTerminal runs a script with job control on a new terminal, on which some keys have been typed.
-func onTerminal(t *testing.T, typed, script string) string {
+func onTerminal(t *testing.T, keys, script string) string {
 	t.Helper()
 	g, master := NewWithT(t), must(os.OpenFile("/dev/ptmx", os.O_RDWR|unix.O_NOCTTY, 0))
 	defer master.Close()
@@ -141,7 +141,7 @@ func onTerminal(t *testing.T, typed, script string) string {
 	g.Expect(unix.IoctlSetPointerInt(int(master.Fd()), unix.TIOCSPTLCK, 0)).To(Succeed())
 	name := fmt.Sprint("/dev/pts/", must(unix.IoctlGetUint32(int(master.Fd()), unix.TIOCGPTN)))
 	terminal := must(os.OpenFile(name, os.O_RDWR|unix.O_NOCTTY, 0))
-	must(master.WriteString(typed))
+	must(master.WriteString(keys))
 
 	cmd := exec.CommandContext(t.Context(), "bash", "-mc", script)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = terminal, terminal, terminal
@@ -149,32 +149,33 @@ func onTerminal(t *testing.T, typed, script string) string {
 	g.Expect(cmd.Start()).To(Succeed())
 	g.Expect(terminal.Close()).To(Succeed())
 
-	shown, _ := io.ReadAll(master) // ends with EIO
-	g.Expect(statusOf(g, cmd)).To(BeZero(), string(shown))
-	return string(shown)
+	output, _ := io.ReadAll(master) // ends with EIO
+	g.Expect(statusOf(g, cmd)).To(BeZero(), string(output))
+	return string(output)
 }
 
 func TestExecRunsInTheBackground(t *testing.T) {
 	for _, redirect := range []string{"", ">/dev/null"} {
-		shown := onTerminal(t, "next\n", "abilab exec --arch arm64 -- sh -c 'sleep 0.2; exit 7' "+redirect+
+		output := onTerminal(t, "next\n", "abilab exec --arch arm64 -- sh -c 'sleep 0.2; exit 7' "+redirect+
 			` & wait $!; echo "status $?"; read -t 1 line; echo "left $line"`)
-		NewWithT(t).Expect(shown).To(And(ContainSubstring("status 7"), ContainSubstring("left next")))
+		NewWithT(t).Expect(output).To(And(ContainSubstring("status 7"), ContainSubstring("left next")))
 	}
 }
 
 func TestExecLeavesUnreadKeys(t *testing.T) {
-	if allowed, err := os.ReadFile("/proc/sys/dev/tty/legacy_tiocsti"); err == nil && allowed[0] == '0' {
+	if sysctl, err := os.ReadFile("/proc/sys/dev/tty/legacy_tiocsti"); err == nil && sysctl[0] == '0' {
 		t.Skip("this kernel does not allow TIOCSTI")
 	}
 
 	for _, redirect := range []string{"", "| cat"} {
-		shown := onTerminal(t, "a\nb\nc\n", `abilab exec --arch arm64 -- sh -c 'read x; echo "read $x"; sleep 0.2' `+
+		output := onTerminal(t, "a\nb\nc\n", `abilab exec --arch arm64 -- sh -c 'read x; echo "read $x"; sleep 0.2' `+
 			redirect+`; read -t 1 y; read -t 1 z; echo "left $y $z"`)
-		NewWithT(t).Expect(shown).To(And(ContainSubstring("read a"), ContainSubstring("left b c")))
+		NewWithT(t).Expect(output).To(And(ContainSubstring("read a"), ContainSubstring("left b c")))
 	}
 }
 
-// shareWriter writes in every way, and then waits to be ended. The host appends when it says "opened".
+// shareWriter writes to a shared folder with O_APPEND, plain writes and mmap, and then waits to be killed. When it
+// prints "opened", the test appends to the same log file from the host.
 const shareWriter = `
 #include <fcntl.h>
 #include <stdio.h>
@@ -201,7 +202,7 @@ int main(void)
 }
 `
 
-func TestWritesToAShareArrive(t *testing.T) {
+func TestWritesToASharedFolderReachTheHost(t *testing.T) {
 	// 9p has one design in Linux 5.10 and 6.1, and another in 6.12.
 	for name, flags := range map[string][]string{
 		"6.12": nil, "6.12, compat": {"--abi", "armv7"}, "5.10": {"--release", "bullseye"},
@@ -233,7 +234,7 @@ func TestWritesToAShareArrive(t *testing.T) {
 	}
 }
 
-func TestAFullShareIsReported(t *testing.T) {
+func TestAFullSharedFolderIsReported(t *testing.T) {
 	if err := exec.CommandContext(t.Context(), "unshare", "-rm", "true").Run(); err != nil {
 		t.Skipf("a small filesystem needs a user namespace: %v", err)
 	}
@@ -262,10 +263,10 @@ int main(void)
 		MatchRegexp(`(?s)No space left.*status 1\n.*may be lost.*status 125\n`))
 }
 
-func TestExecFailsAfterAWarningWhileAnOwnKernelBoots(t *testing.T) {
-	said, err := execOnArm64(t, "--kernel", warningAtBoot(t), "--", "echo", "it ran").CombinedOutput()
+func TestExecFailsAfterABootWarningFromAUsersKernel(t *testing.T) {
+	output, err := execOnArm64(t, "--kernel", kernelWithBootWarning(t), "--", "echo", "it ran").CombinedOutput()
 
 	g := NewWithT(t)
-	g.Expect(err).To(MatchError("exit status 123"), string(said))
-	g.Expect(string(said)).To(And(ContainSubstring("it ran"), ContainSubstring("WARNING: at a.c:1 foo")))
+	g.Expect(err).To(MatchError("exit status 123"), string(output))
+	g.Expect(string(output)).To(And(ContainSubstring("it ran"), ContainSubstring("WARNING: at a.c:1 foo")))
 }

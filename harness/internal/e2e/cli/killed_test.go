@@ -24,7 +24,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/report"
 )
 
-// process is a pid. Other tests run guests too, so ours are found by descent and never by name alone.
+// process is a pid. Other tests run guests too, so this test's processes are found through their parent or their
+// working folder, never by name alone.
 type process int
 
 func (p process) read(file string) string {
@@ -62,26 +63,27 @@ func findProcess(matches func(process) bool) process {
 	return 0
 }
 
-// midRun is a run of the errno suite that has judged one check and is held up in a later one.
-type midRun struct {
+// blockedRun is a run of the errno suite that has finished one check and is blocked in a later check.
+type blockedRun struct {
 	cmd          *exec.Cmd
 	out          string
-	printed      bytes.Buffer
+	output       bytes.Buffer
 	worker, qemu process
 }
 
-func startRun(t *testing.T, runner toolbox.Runner) *midRun {
+func startRun(t *testing.T, runner toolbox.Runner) *blockedRun {
 	t.Helper()
-	return startRunOf(t, runner, "#include <unistd.h>\nint main(void) { return pause(); }\n", "10m")
+	return startRunWithProbe(t, runner, "#include <unistd.h>\nint main(void) { return pause(); }\n", "10m")
 }
 
-// startRunOf has the probe that holds the run up, and its time limit.
-func startRunOf(t *testing.T, runner toolbox.Runner, probe, timeout string) *midRun {
+// startRunWithProbe starts a run in which probe replaces the C source of errno/zero-in-new-thread. It returns once that
+// check has begun.
+func startRunWithProbe(t *testing.T, runner toolbox.Runner, probe, timeout string) *blockedRun {
 	t.Helper()
-	g, r := NewWithT(t), &midRun{out: t.TempDir()}
-	edited := t.TempDir()
-	g.Expect(os.CopyFS(edited, fixtures.Suites)).To(Succeed())
-	g.Expect(os.WriteFile(filepath.Join(edited, "errno/new_thread.c"), []byte(probe), 0o644)).To(Succeed())
+	g, r := NewWithT(t), &blockedRun{out: t.TempDir()}
+	fixturesDir := t.TempDir()
+	g.Expect(os.CopyFS(fixturesDir, fixtures.Suites)).To(Succeed())
+	g.Expect(os.WriteFile(filepath.Join(fixturesDir, "errno/new_thread.c"), []byte(probe), 0o644)).To(Succeed())
 	r.cmd = exec.CommandContext(
 		t.Context(),
 		"abilab",
@@ -89,7 +91,7 @@ func startRunOf(t *testing.T, runner toolbox.Runner, probe, timeout string) *mid
 		"errno/zero-*",
 		"errno/threads-isolated",
 		"--fixtures",
-		edited,
+		fixturesDir,
 		"--timeout",
 		timeout,
 		"--arch",
@@ -104,7 +106,7 @@ func startRunOf(t *testing.T, runner toolbox.Runner, probe, timeout string) *mid
 		r.out,
 	)
 
-	r.cmd.Stdout, r.cmd.Stderr = &r.printed, &r.printed
+	r.cmd.Stdout, r.cmd.Stderr = &r.output, &r.output
 	g.Expect(r.cmd.Start()).To(Succeed())
 	console := report.Folder(r.out).Console("trixie/arm64/arm64/musl")
 	g.Eventually(func() ([]byte, error) { return os.ReadFile(console) }, 10*time.Minute, 10*time.Millisecond).
@@ -118,10 +120,10 @@ func startRunOf(t *testing.T, runner toolbox.Runner, probe, timeout string) *mid
 	// The worker holds its scratch folder open, and its QEMU runs below that.
 	descriptors, _ := os.ReadDir(fmt.Sprintf("/proc/%d/fd", r.worker))
 	for _, fd := range descriptors {
-		if held := r.worker.link("fd/" + fd.Name()); filepath.Base(filepath.Dir(held)) == "in-progress" {
+		if openPath := r.worker.link("fd/" + fd.Name()); filepath.Base(filepath.Dir(openPath)) == "in-progress" {
 			r.qemu = findProcess(func(p process) bool {
 				return strings.HasPrefix(p.read("cmdline"), "qemu") &&
-					strings.Contains(p.link("cwd"), "/in-progress/"+filepath.Base(held)+"/")
+					strings.Contains(p.link("cwd"), "/in-progress/"+filepath.Base(openPath)+"/")
 			})
 		}
 	}
@@ -130,10 +132,10 @@ func startRunOf(t *testing.T, runner toolbox.Runner, probe, timeout string) *mid
 	return r
 }
 
-func (r *midRun) results(t *testing.T) []report.Result {
+func (r *blockedRun) results(t *testing.T) []report.Result {
 	t.Helper()
 	g := NewWithT(t)
-	g.Expect(r.cmd.Wait()).To(MatchError("exit status 125"), r.printed.String())
+	g.Expect(r.cmd.Wait()).To(MatchError("exit status 125"), r.output.String())
 	results, err := report.Read(r.out)
 	g.Expect(err).NotTo(HaveOccurred())
 	g.Expect(results.Results).To(ContainElement(HaveField("Outcome", report.Pass)))
@@ -168,7 +170,7 @@ func TestKillingQEMUIsAnErrorForOneCheck(t *testing.T) {
 	})
 }
 
-func TestAFrozenGuestIsNotOutOfTime(t *testing.T) {
+func TestTimeWhileQEMUIsStoppedDoesNotCountTowardsTheTimeout(t *testing.T) {
 	labtest.EachRunner(t, func(t *testing.T, runner toolbox.Runner) {
 		t.Helper()
 		probe, err := fs.ReadFile(fixtures.Suites, "errno/new_thread.c")
@@ -177,12 +179,12 @@ func TestAFrozenGuestIsNotOutOfTime(t *testing.T) {
 		const slowStart = "#include <unistd.h>\n" +
 			"__attribute__((constructor)) static void wait_first(void) { sleep(1); }\n"
 
-		r := startRunOf(t, runner, string(probe)+slowStart, "3s")
+		r := startRunWithProbe(t, runner, string(probe)+slowStart, "3s")
 		g.Expect(r.qemu.signal(syscall.SIGSTOP)).To(Succeed())
 		time.Sleep(6 * time.Second)
 		g.Expect(r.qemu.signal(syscall.SIGCONT)).To(Succeed())
 
-		g.Expect(r.cmd.Wait()).To(Succeed(), r.printed.String())
+		g.Expect(r.cmd.Wait()).To(Succeed(), r.output.String())
 		g.Expect(os.ReadFile(report.Folder(r.out).Console("trixie/arm64/arm64/musl"))).
 			NotTo(ContainSubstring("confirming"))
 	})
@@ -222,7 +224,7 @@ func TestKillLeavesNothingRunning(t *testing.T) {
 	})
 }
 
-// expectRemoved waits long, because the daemon shares the machine with the other tests.
+// expectRemoved waits for Docker to remove the container. The timeout is long, because other tests load the machine.
 func expectRemoved(t *testing.T, container string) {
 	t.Helper()
 	g := NewWithT(t)

@@ -28,7 +28,8 @@ func TestMain(m *testing.M) {
 	}
 	defer os.RemoveAll(bin)
 
-	// Without a stamp from git, the tests do not depend on the state of the checkout.
+	// -buildvcs=false keeps the git revision out of the binary, so the tests do not depend on the state of the
+	// checkout.
 	output, err := exec.Command("go", "build", "-buildvcs=false", "-o", bin, checkout+"/cmd/abilab").CombinedOutput()
 	if err = errors.Join(err, os.Setenv("PATH", bin+":"+os.Getenv("PATH"))); err != nil {
 		panic(fmt.Sprintf("building abilab: %v\n%s", err, output))
@@ -37,19 +38,19 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-// Scripts start with an empty cache of their own. $WARM_CACHE is the user's.
+// Each script starts with its own empty cache. $WARM_CACHE is the path of the user's cache.
 func TestScripts(t *testing.T) {
-	warm, err := cache.DefaultDir()
+	userCacheDir, err := cache.DefaultDir()
 	if err != nil {
 		t.Fatal(err)
 	}
 
-	self, err := os.Executable()
+	testBinary, err := os.Executable()
 	if err != nil {
 		t.Fatal(err)
 	}
 
-	top, err := filepath.Abs(checkout)
+	checkoutDir, err := filepath.Abs(checkout)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -59,26 +60,26 @@ func TestScripts(t *testing.T) {
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){"exits": exits},
 		Setup: func(env *testscript.Env) error {
 			env.Setenv("ABILAB_CACHE", env.WorkDir+"/cache")
-			env.Setenv("CHECKOUT", top)
-			env.Setenv("WARM_CACHE", warm)
-			env.Setenv("AN_ELF_FILE", self)
+			env.Setenv("CHECKOUT", checkoutDir)
+			env.Setenv("WARM_CACHE", userCacheDir)
+			env.Setenv("AN_ELF_FILE", testBinary)
 			for _, name := range []string{provision.MirrorVariable, provision.RunnerVariable, provision.AccelVariable,
 				"DOCKER_HOST", "http_proxy", "https_proxy", "no_proxy"} {
 				env.Setenv(name, os.Getenv(name))
 			}
 
-			closed, err := net.Listen("tcp", "127.0.0.1:0")
+			listener, err := net.Listen("tcp", "127.0.0.1:0")
 			if err != nil {
 				return err
 			}
 
-			env.Setenv("DEAD_MIRROR", "http://"+closed.Addr().String()+"/debian")
-			return closed.Close()
+			env.Setenv("DEAD_MIRROR", "http://"+listener.Addr().String()+"/debian")
+			return listener.Close()
 		},
 	})
 }
 
-// exits is exec with the status that is expected: exits 129 abilab run nothing
+// exits is a script command like exec, with the expected exit status first: exits 129 abilab run nothing
 func exits(ts *testscript.TestScript, _ bool, args []string) {
 	status, err := 0, ts.Exec(args[1], args[2:]...)
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok {

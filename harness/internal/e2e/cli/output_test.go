@@ -19,11 +19,11 @@ func writeResults(t *testing.T, outcome string) string {
 	return path
 }
 
-func TestOutputThatCannotBeWrittenIsNoPass(t *testing.T) {
+func TestAWriteErrorOnStdoutGivesANonzeroStatus(t *testing.T) {
 	passed, failed := writeResults(t, "pass"), writeResults(t, "fail")
-	full, err := os.OpenFile("/dev/full", os.O_WRONLY, 0)
+	devFull, err := os.OpenFile("/dev/full", os.O_WRONLY, 0)
 	NewWithT(t).Expect(err).NotTo(HaveOccurred())
-	defer full.Close()
+	defer devFull.Close()
 
 	for line, status := range map[string]int{
 		"list": 125, "list --json": 125, "version": 125, "help run": 125, "run --help": 125, "completion bash": 125,
@@ -33,7 +33,7 @@ func TestOutputThatCannotBeWrittenIsNoPass(t *testing.T) {
 	} {
 		var stderr bytes.Buffer
 		cmd := exec.CommandContext(t.Context(), "abilab", strings.Fields(line)...)
-		cmd.Stdout, cmd.Stderr = full, &stderr
+		cmd.Stdout, cmd.Stderr = devFull, &stderr
 
 		err := cmd.Run()
 		if cmd.ProcessState.ExitCode() != status || !strings.Contains(stderr.String(), "no space left") {

@@ -19,7 +19,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// Source trees take too long for here: the mutants build them.
+// Building a source tree takes too long for these tests. The tests in ../mutants cover source trees.
 
 // abilabRun returns a run's status, what it printed, and its results.
 func abilabRun(t *testing.T, args ...string) (report.Status, string, *report.Results) {
@@ -39,7 +39,7 @@ func debianKernel(t *testing.T, arch target.Arch) *kernel.Kernel {
 	return k
 }
 
-func TestImagesAreRecognised(t *testing.T) {
+func TestKernelImagesAreRecognised(t *testing.T) {
 	for _, arch := range target.Arches {
 		g, stock := NewWithT(t), debianKernel(t, arch)
 		input, err := kernel.Locate([]string{stock.Image})
@@ -56,13 +56,14 @@ func TestModuleForAnotherKernel(t *testing.T) {
 	g.Expect(arm64.CheckModule(modules[0])).To(Succeed())
 	g.Expect(debianKernel(t, target.ArchAMD64).CheckModule(modules[0])).
 		To(MatchError(ContainSubstring("built for EM_AARCH64, and the kernel is amd64")))
-	newer := *arm64
-	newer.Name = "7.0.0"
-	g.Expect(newer.CheckModule(modules[0])).To(MatchError(ContainSubstring("and this is 7.0.0: give its source")))
+	newerKernel := *arm64
+	newerKernel.Name = "7.0.0"
+	g.Expect(newerKernel.CheckModule(modules[0])).To(MatchError(ContainSubstring("and this is 7.0.0: give its source")))
 }
 
-// installed lays out Debian's arm64 kernel as a user's own, with its config edited.
-func installed(t *testing.T, edits ...string) string {
+// installKernelCopy copies Debian's arm64 kernel to a folder, as if it were the user's own kernel, and returns the
+// image's path. edits are pairs of old and new text for its config.
+func installKernelCopy(t *testing.T, edits ...string) string {
 	t.Helper()
 	g, stock, root := NewWithT(t), debianKernel(t, target.ArchARM64), t.TempDir()
 	content, err := os.ReadFile(stock.Image)
@@ -78,11 +79,11 @@ func installed(t *testing.T, edits ...string) string {
 
 func TestMissingConfigOptionsAreReported(t *testing.T) {
 	g := NewWithT(t)
-	status, printed, _ := abilabRun(t, "errno", "--kernel", installed(t, "CONFIG_BUG=y", ""))
+	status, printed, _ := abilabRun(t, "errno", "--kernel", installKernelCopy(t, "CONFIG_BUG=y", ""))
 	g.Expect(status).To(Equal(report.CouldNotTest))
 	g.Expect(printed).To(MatchRegexp(`cannot run a guest without CONFIG_BUG\n$`))
 
-	image := installed(t, "CONFIG_COMPAT=y", "")
+	image := installKernelCopy(t, "CONFIG_COMPAT=y", "")
 	status, printed, results := abilabRun(
 		t, "errno/threads-isolated", "compat/number-*", "--kernel", image, "--libc", "musl",
 	)
@@ -105,10 +106,10 @@ func TestMissingConfigOptionsAreReported(t *testing.T) {
 	g.Expect(cache.HashFile(image)).To(Equal(results.Inputs["trixie/arm64/arm64/musl"].KernelSHA256))
 }
 
-func TestADestDirIsWhatRuns(t *testing.T) {
+func TestTheLibcInADestDirIsTheOneTested(t *testing.T) {
 	g, destDir := NewWithT(t), t.TempDir()
-	on := target.Target{Release: target.Trixie, Arch: target.ArchARM64, ABI: target.ARM64, Libc: target.Musl}
-	stock, err := labtest.Open(t, toolbox.Auto).Libc(t.Context(), on)
+	muslTarget := target.Target{Release: target.Trixie, Arch: target.ArchARM64, ABI: target.ARM64, Libc: target.Musl}
+	stock, err := labtest.Open(t, toolbox.Auto).Libc(t.Context(), muslTarget)
 	g.Expect(err).NotTo(HaveOccurred())
 	g.Expect(os.CopyFS(filepath.Join(destDir, "opt/include"), os.DirFS(stock.IncludeDirs[0]))).To(Succeed())
 	g.Expect(os.CopyFS(filepath.Join(destDir, "opt/lib"), os.DirFS(stock.LinkDirs[0]))).To(Succeed())
@@ -129,8 +130,8 @@ func TestADestDirIsWhatRuns(t *testing.T) {
 		)
 
 		g.Expect(status).To(Equal(c.want), printed)
-		g.Expect(results.Inputs).To(And(HaveLen(1), HaveKey(on.String())))
-		g.Expect(cache.HashFile(library)).To(Equal(results.Inputs[on.String()].LoaderSHA256))
+		g.Expect(results.Inputs).To(And(HaveLen(1), HaveKey(muslTarget.String())))
+		g.Expect(cache.HashFile(library)).To(Equal(results.Inputs[muslTarget.String()].LoaderSHA256))
 	}
 }
 

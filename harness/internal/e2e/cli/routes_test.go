@@ -18,10 +18,10 @@ import (
 	"github.com/abilab-dev/abilab/harness/report"
 )
 
-// These are the routes that the examples for Bionic and FreeBSD take. They need
+// These tests cover the ways of running programs that the example system files for Bionic and FreeBSD use. They need
 // the packages gcc, libc6-dev, dietlibc-dev, openssh-client and openssh-server.
 
-func TestRouteOfAStaticToolchainInAGuest(t *testing.T) {
+func TestSystemWithAStaticToolchainRunsInAGuest(t *testing.T) {
 	g := NewWithT(t)
 	status, printed, results := abilabRun(t, "--system", checkout+"/docs/systems/dietlibc.toml")
 	t.Log(printed)
@@ -29,8 +29,8 @@ func TestRouteOfAStaticToolchainInAGuest(t *testing.T) {
 	g.Expect(report.Count(results.Results)[report.Pass]).To(BeNumerically(">=", 5))
 }
 
-func TestRouteToAGuestThatCouldNotRunTheProgram(t *testing.T) {
-	for arch, complaint := range map[string]string{
+func TestSystemWhoseProgramsCannotRunInTheGuestIsRejected(t *testing.T) {
+	for arch, wantMessage := range map[string]string{
 		runtime.GOARCH: ":1: programs need /lib",
 		"armv7":        ":4: the compiler makes " + runtime.GOARCH + " programs, and the file says armv7",
 	} {
@@ -40,11 +40,11 @@ func TestRouteToAGuestThatCouldNotRunTheProgram(t *testing.T) {
 		)
 		status, printed, _ := abilabRun(t, "--system", file)
 		g.Expect(status).To(Equal(report.CouldNotTest))
-		g.Expect(printed).To(ContainSubstring(file + complaint))
+		g.Expect(printed).To(ContainSubstring(file + wantMessage))
 	}
 }
 
-func TestRouteOfACompilerThatFallsBackOnGlibc(t *testing.T) {
+func TestSystemWhoseCompilerLinksGlibcIsRejected(t *testing.T) {
 	for _, link := range []string{"-static", "-pie"} {
 		g := NewWithT(t)
 		file := writeSystem(
@@ -58,7 +58,8 @@ func TestRouteOfACompilerThatFallsBackOnGlibc(t *testing.T) {
 	}
 }
 
-// startSSHD serves a loopback port of its own, to a key of its own, and returns an ssh config that names it "far".
+// startSSHD starts an SSH server on a free loopback port, with newly generated keys. It returns the path of an ssh
+// config file in which the server is named "far".
 func startSSHD(t *testing.T) string {
 	t.Helper()
 	g, dir := NewWithT(t), t.TempDir()
@@ -82,7 +83,7 @@ func startSSHD(t *testing.T) string {
 		"known_hosts": "far " + string(hostKey),
 		"sshd_config": "HostKey DIR/host\nAuthorizedKeysFile DIR/user.pub\nAuthenticationMethods publickey\n" +
 			"StrictModes no\nPermitUserRC no\n" +
-			"SetEnv HOME=DIR\n", // away from the start-up files of whoever runs the test
+			"SetEnv HOME=DIR\n", // so that the user's shell start-up files are not read
 		"ssh_config": fmt.Sprintf("HostName 127.0.0.1\nPort %d\nHostKeyAlias far\n"+
 			"UserKnownHostsFile DIR/known_hosts\nStrictHostKeyChecking yes\n"+
 			"IdentityFile DIR/user\nIdentitiesOnly yes\nIdentityAgent none\nKexAlgorithms curve25519-sha256\n",
@@ -96,7 +97,7 @@ func startSSHD(t *testing.T) string {
 	serving.Go(func() {
 		for conn, err := listener.AcceptTCP(); err == nil; conn, err = listener.AcceptTCP() {
 			serving.Go(func() {
-				// A failure here shows as one of the client's.
+				// An error here makes the ssh client fail, and the test reports that.
 				socket, _ := conn.File()
 				server := exec.CommandContext(t.Context(), sshd, "-i", "-f", filepath.Join(dir, "sshd_config"))
 				server.Stdin, server.Stdout = socket, socket
@@ -113,7 +114,7 @@ func startSSHD(t *testing.T) string {
 	return filepath.Join(dir, "ssh_config")
 }
 
-func TestRouteOfSSH(t *testing.T) {
+func TestSystemRunsOverSSH(t *testing.T) {
 	g := NewWithT(t)
 	config := startSSHD(t)
 	folder := filepath.Join(t.TempDir(), `it's;$HOME`)
@@ -145,7 +146,7 @@ refusal = "cannot allocate memory in static TLS block"
 	g.Expect(report.Count(results.Results)[report.Pass]).To(BeNumerically(">=", 20))
 	g.Expect(os.ReadDir(folder)).To(BeEmpty())
 
-	// glibc is no Bionic, and its message is not FreeBSD's.
+	// The checks must fail if the file expects Bionic's reserve of 0 bytes and FreeBSD's error message from glibc.
 	status, printed, results = abilabRun(
 		t,
 		"tls/*-as-documented",
@@ -159,10 +160,10 @@ refusal = "cannot allocate memory in static TLS block"
 	g.Expect(status).To(Equal(report.Failed), printed)
 	g.Expect(results.Results).To(HaveEach(HaveField("Outcome", report.Fail)))
 
-	// With no key to offer, ssh is turned away.
-	refused := writeSystem(t, strings.Replace(text, `"-T"`, `"-T", "-o", "PubkeyAuthentication=no"`, 1))
-	status, printed, _ = abilabRun(t, "errno", "--system", refused)
+	// Without public key authentication, the server rejects the login.
+	noKeyFile := writeSystem(t, strings.Replace(text, `"-T"`, `"-T", "-o", "PubkeyAuthentication=no"`, 1))
+	status, printed, _ = abilabRun(t, "errno", "--system", noKeyFile)
 	g.Expect(status).To(Equal(report.CouldNotTest))
 	g.Expect(printed).
-		To(And(ContainSubstring(refused+":5: ssh does not run programs"), ContainSubstring("Permission denied")))
+		To(And(ContainSubstring(noKeyFile+":5: ssh does not run programs"), ContainSubstring("Permission denied")))
 }

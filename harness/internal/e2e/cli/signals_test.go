@@ -19,21 +19,21 @@ import (
 // expectInterrupted signals a command that has started, and expects status 125.
 func expectInterrupted(t *testing.T, cmd *exec.Cmd, signal os.Signal) {
 	t.Helper()
-	g, ended := NewWithT(t), make(chan error, 1)
+	g, waitResult := NewWithT(t), make(chan error, 1)
 	g.Expect(cmd.Process.Signal(signal)).To(Succeed())
 
-	go func() { ended <- cmd.Wait() }()
-	g.Eventually(ended, time.Minute).Should(Receive(MatchError("exit status 125")), cmd.String())
+	go func() { waitResult <- cmd.Wait() }()
+	g.Eventually(waitResult, time.Minute).Should(Receive(MatchError("exit status 125")), cmd.String())
 }
 
-func TestASilentFIFODoesNotDelayASignal(t *testing.T) {
+func TestABlockedFIFOReadDoesNotDelayASignal(t *testing.T) {
 	for _, line := range []string{"run --known", "run --baseline", "list --system", "report"} {
 		g, fifo := NewWithT(t), filepath.Join(t.TempDir(), "silent.toml")
 		g.Expect(unix.Mkfifo(fifo, 0o600)).To(Succeed())
 		cmd := exec.CommandContext(t.Context(), "abilab", append(strings.Fields(line), fifo)...)
 		g.Expect(cmd.Start()).To(Succeed())
 
-		// This succeeds only once the command has the other end.
+		// A non-blocking open for writing succeeds only after the command has opened the FIFO for reading.
 		var writer *os.File
 		g.Eventually(func() (err error) {
 			writer, err = os.OpenFile(fifo, os.O_WRONLY|unix.O_NONBLOCK, 0)
@@ -53,9 +53,9 @@ func TestResultsCanComeThroughAPipe(t *testing.T) {
 // startFetching returns once a command waits for a mirror that never answers.
 func startFetching(t *testing.T, output *os.File, args ...string) *exec.Cmd {
 	t.Helper()
-	g, asked := NewWithT(t), make(chan bool, 100)
+	g, requests := NewWithT(t), make(chan bool, 100)
 	mirror := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
-		asked <- true
+		requests <- true
 		<-r.Context().Done()
 	}))
 
@@ -68,7 +68,7 @@ func startFetching(t *testing.T, output *os.File, args ...string) *exec.Cmd {
 	}
 
 	g.Expect(cmd.Start()).To(Succeed())
-	g.Eventually(asked, time.Minute).Should(Receive())
+	g.Eventually(requests, time.Minute).Should(Receive())
 	return cmd
 }
 
@@ -76,8 +76,8 @@ func TestIgnoredSignalsStayIgnored(t *testing.T) {
 	g, cmd := NewWithT(t), startFetching(t, nil, "sh", "-c", "trap '' HUP INT; exec abilab cache update")
 
 	const hupAndInt = 1<<(syscall.SIGHUP-1) | 1<<(syscall.SIGINT-1)
-	ignored, err := strconv.ParseUint(process(cmd.Process.Pid).status("SigIgn"), 16, 64)
-	g.Expect(ignored&hupAndInt, err).To(BeEquivalentTo(hupAndInt))
+	ignoredMask, err := strconv.ParseUint(process(cmd.Process.Pid).status("SigIgn"), 16, 64)
+	g.Expect(ignoredMask&hupAndInt, err).To(BeEquivalentTo(hupAndInt))
 	expectInterrupted(t, cmd, syscall.SIGTERM)
 }
 
@@ -90,7 +90,7 @@ func TestABlockedOutputDoesNotDelayASignal(t *testing.T) {
 
 	cmd := startFetching(t, writer, "abilab", "run", "errno/threads-isolated", "--arch", "arm64", "--out", out)
 
-	// A second, non-blocking description of the pipe leaves the command's own blocking.
+	// Open the pipe again to fill it, so that O_NONBLOCK is not set on the command's open file description.
 	filler, err := unix.Open("/proc/self/fd/"+strconv.Itoa(int(writer.Fd())), unix.O_WRONLY|unix.O_NONBLOCK, 0)
 	g.Expect(err).NotTo(HaveOccurred())
 	for err == nil {

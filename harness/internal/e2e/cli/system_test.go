@@ -20,9 +20,10 @@ func writeSystem(t *testing.T, text string) string {
 	return file
 }
 
-// klibcThrough is the built-in klibc, whose static programs need nothing of a host, run by a script in place of a
-// guest.
-func klibcThrough(t *testing.T, script string, edits ...string) (file string, line int) {
+// klibcWithRunScript writes a copy of the built-in klibc system file, in which a shell script runs the programs on the
+// host and not in a guest. klibc's programs are static, so they need no libraries from the host. It returns the file's
+// path and the line number of its [run] table.
+func klibcWithRunScript(t *testing.T, script string, edits ...string) (file string, line int) {
 	t.Helper()
 	if runtime.GOARCH != "amd64" {
 		t.Skip("the programs are for amd64, and run on the host")
@@ -48,7 +49,7 @@ func TestAFailingRunnerIsNeverAPass(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			g := NewWithT(t)
-			file, line := klibcThrough(t, script)
+			file, line := klibcWithRunScript(t, script)
 			status, printed, results := abilabRun(t, "errno/kept-where-documented", "--system", file)
 			g.Expect(status).To(Equal(report.CouldNotTest), printed)
 			g.Expect(results.Results).
@@ -57,10 +58,10 @@ func TestAFailingRunnerIsNeverAPass(t *testing.T) {
 	}
 }
 
-func TestARunnerThatIsAShellFindsNoCommandInOurArguments(t *testing.T) {
+func TestARunCommandThatUsesAShellDoesNotExecuteArguments(t *testing.T) {
 	g, home := NewWithT(t), t.TempDir()
 	g.Expect(os.WriteFile(filepath.Join(home, "bystander"), []byte("#!/bin/sh\n: >ran"), 0o755)).To(Succeed())
-	file, _ := klibcThrough(t, fmt.Sprintf(`cd %s; PATH=. /bin/sh -c "$*"`, home))
+	file, _ := klibcWithRunScript(t, fmt.Sprintf(`cd %s; PATH=. /bin/sh -c "$*"`, home))
 	status, printed, _ := abilabRun(t, "errno/kept-where-documented", "--system", file)
 	g.Expect(status).To(Equal(report.CouldNotTest), printed)
 	g.Expect(printed).To(ContainSubstring("set run.remote to true"))
@@ -69,9 +70,9 @@ func TestARunnerThatIsAShellFindsNoCommandInOurArguments(t *testing.T) {
 
 func TestASystemFileIsVerified(t *testing.T) {
 	for _, c := range []struct {
-		old, typed string
-		status     report.Status
-		printed    string
+		old, replacement string
+		status           report.Status
+		printed          string
 	}{
 		{"format", "format", report.Passed, "1 pass"},
 		{`"global"`, `"static-tls"`, report.Failed, `home: saw "global"`},
@@ -79,7 +80,7 @@ func TestASystemFileIsVerified(t *testing.T) {
 		{"[expect]", "[expect]\nlibc_file = 'libc.so.6'", report.CouldNotTest, "the one under test is libc.so.6"},
 	} {
 		g := NewWithT(t)
-		file, _ := klibcThrough(t, `exec "$@"`, c.old, c.typed)
+		file, _ := klibcWithRunScript(t, `exec "$@"`, c.old, c.replacement)
 		status, printed, _ := abilabRun(t, "errno/kept-where-documented", "--system", file)
 		g.Expect(status).To(Equal(c.status), printed)
 		g.Expect(printed).To(ContainSubstring(c.printed))

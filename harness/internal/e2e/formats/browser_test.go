@@ -21,13 +21,13 @@ type browser struct {
 	t        *testing.T
 	commands *os.File
 	replies  *bufio.Reader
-	sent     int
+	lastID   int
 	session  string
 	// events holds the text of each event so far, by method.
 	events map[string][]string
 }
 
-// reply has the fields of every answer that the tests read.
+// reply has the fields of every DevTools reply that the tests read.
 type reply struct {
 	TargetID, SessionID string
 	Data                []byte
@@ -71,19 +71,19 @@ func openBrowser(t *testing.T) *browser {
 
 func (b *browser) call(method, params string) reply {
 	b.t.Helper()
-	b.sent++
+	b.lastID++
 	request, err := json.Marshal(struct {
 		ID      int             `json:"id"`
 		Session string          `json:"sessionId,omitempty"`
 		Method  string          `json:"method"`
 		Params  json.RawMessage `json:"params"`
-	}{b.sent, b.session, method, json.RawMessage(params)})
+	}{b.lastID, b.session, method, json.RawMessage(params)})
 
 	NewWithT(b.t).Expect(err).NotTo(HaveOccurred())
 	NewWithT(b.t).Expect(b.commands.Write(append(request, 0))).Error().NotTo(HaveOccurred())
 
 	for {
-		if id, result := b.receive(); id == b.sent {
+		if id, result := b.receive(); id == b.lastID {
 			return result
 		}
 	}
@@ -127,8 +127,8 @@ func (b *browser) text(selector string) string {
 	return b.eval(fmt.Sprintf("document.querySelector(%q).innerText", selector))
 }
 
-// shown counts the elements that match and can be seen.
-func (b *browser) shown(selector string) int {
+// countVisible counts the elements that match and can be seen.
+func (b *browser) countVisible(selector string) int {
 	b.t.Helper()
 	script := fmt.Sprintf("[...document.querySelectorAll(%q)].filter(e => e.checkVisibility()).length", selector)
 	count, err := strconv.Atoi(b.eval(script))
@@ -156,7 +156,7 @@ func (b *browser) press(keys ...string) {
 	}
 }
 
-func (b *browser) show(scheme string, width, height int) {
+func (b *browser) setDisplay(scheme string, width, height int) {
 	b.t.Helper()
 	b.call("Emulation.setDeviceMetricsOverride",
 		fmt.Sprintf(`{"width": %d, "height": %d, "deviceScaleFactor": 1, "mobile": false}`, width, height))

@@ -63,18 +63,18 @@ func TestKunitPyReadsEveryVerdict(t *testing.T) {
 		g.Expect(err).NotTo(HaveOccurred())
 		g.Expect(json.Unmarshal(text, &parsed)).To(Succeed())
 
-		var read []string
+		var parsedCases []string
 		for _, group := range parsed.Groups {
 			for _, c := range group.Cases {
-				read = append(read, group.Name+" "+c.Name+" "+c.Status)
+				parsedCases = append(parsedCases, group.Name+" "+c.Name+" "+c.Status)
 			}
 		}
 
-		g.Expect(len(read)).To(Equal(len(results.Results)))
+		g.Expect(len(parsedCases)).To(Equal(len(results.Results)))
 		for i, result := range results.Results {
-			g.Expect(read[i]).To(Equal(result.Target + " " + result.Check + " " + statuses[result.Outcome]))
+			g.Expect(parsedCases[i]).To(Equal(result.Target + " " + result.Check + " " + statuses[result.Outcome]))
 		}
 
-		t.Logf("kunit.py read all %d: %s", len(read), report.Count(results.Results))
+		t.Logf("kunit.py read all %d: %s", len(parsedCases), report.Count(results.Results))
 	}
 }

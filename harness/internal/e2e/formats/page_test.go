@@ -28,26 +28,26 @@ const minContrast = `(() => {
 func TestThePageInChromium(t *testing.T) {
 	g, results, b := NewWithT(t), fakeResults(t, true), openBrowser(t)
 	url := "file://" + render(t, report.Failed, "html", save(t, results), "--baseline", save(t, fakeResults(t, false)))
-	b.show("light", 1500, 950)
+	b.setDisplay("light", 1500, 950)
 	b.load(url)
 	const focus = "document.activeElement"
 
 	t.Log("failures and changes come first, and the first failure is open")
 	g.Expect(b.text("h1")).To(ContainSubstring("FAILED"))
-	g.Expect(b.shown("#grid td[data-cell]")).To(Equal(len(results.Results)))
+	g.Expect(b.countVisible("#grid td[data-cell]")).To(Equal(len(results.Results)))
 	g.Expect(b.eval("scroller.scrollWidth <= scroller.clientWidth")).To(
 		Equal("true"), "all 33 targets fit side by side")
 	g.Expect(b.eval(`[...document.querySelector("#grid tbody").rows].map(row => row.cells[0].innerText)`)).To(
-		Equal("Failures and changes," + failing + ",errno/threads-isolated,compat/no-handler"))
+		Equal("Failures and changes," + failingCheck + ",errno/threads-isolated,compat/no-handler"))
 	for _, part := range []string{
-		failingOn, results.Checks[failing].Claim, results.Checks[failing].Source, "pass -> fail", "72623859790382857",
-		"elsewhere: 1664 on 17 targets",
-		"</script><img src=x onerror=alert(1)>", "abilab run " + failing + " --arch arm64",
+		failingTarget, results.Checks[failingCheck].Claim, results.Checks[failingCheck].Source,
+		"pass -> fail", "72623859790382857", "elsewhere: 1664 on 17 targets",
+		"</script><img src=x onerror=alert(1)>", "abilab run " + failingCheck + " --arch arm64",
 	} {
 		g.Expect(b.text("#details")).To(ContainSubstring(part))
 	}
 
-	g.Expect(b.text("#chart")).To(MatchRegexp(failingOn + `\s+832 \(was 1664\)`))
+	g.Expect(b.text("#chart")).To(MatchRegexp(failingTarget + `\s+832 \(was 1664\)`))
 	g.Expect(b.eval(`[...new Set([...document.querySelectorAll("#chart rect")]
 		.map(bar => bar.getAttribute("width")))]`)).To(Equal("100.0%,0.0%,50.0%"))
 
@@ -55,7 +55,7 @@ func TestThePageInChromium(t *testing.T) {
 	g.Expect(b.eval(`new Set([...document.querySelectorAll("#grid td[data-cell]")].map(td => td.innerText)).size`)).To(
 		Equal("6"))
 	for scheme, background := range map[string]string{"light": "rgb(255, 255, 255)", "dark": "rgb(17, 20, 24)"} {
-		b.show(scheme, 1500, 950)
+		b.setDisplay(scheme, 1500, 950)
 		g.Expect(b.eval("getComputedStyle(document.body).backgroundColor")).To(Equal(background))
 		g.Expect(b.eval(minContrast)).To(MatchRegexp(`^(4[5-9]|[5-9]\d)$`), "ten times the contrast, in "+scheme)
 		b.eval("chart.scrollIntoView()")
@@ -71,18 +71,18 @@ func TestThePageInChromium(t *testing.T) {
 	}
 
 	for _, step := range [][2]string{
-		{"ArrowLeft", failing + "@trixie/armv7/armv7/glibc"},
-		{"Home", failing + "@bullseye/amd64/amd64/glibc"},
+		{"ArrowLeft", failingCheck + "@trixie/armv7/armv7/glibc"},
+		{"Home", failingCheck + "@bullseye/amd64/amd64/glibc"},
 		{"ArrowDown ArrowRight", "errno/threads-isolated@bullseye/amd64/amd64/musl"},
 		{"n", "errno/threads-isolated@bullseye/amd64/i386/musl"},
 		{"n", "compat/no-handler@bookworm/amd64/x32/glibc"},
-		{"p p", failing + "@" + failingOn},
-		{"Enter Escape End", failing + "@trixie/arm64/armv7/glibc"},
+		{"p p", failingCheck + "@" + failingTarget},
+		{"Enter Escape End", failingCheck + "@trixie/arm64/armv7/glibc"},
 	} {
 		b.press(strings.Fields(step[0])...)
-		check, on, _ := strings.Cut(step[1], "@")
+		check, targetName, _ := strings.Cut(step[1], "@")
 		g.Expect(b.eval("location.hash")).To(Equal("#"+step[1]), step[0])
-		g.Expect(b.text("#details")).To(And(HavePrefix(check), ContainSubstring(" on "+on)))
+		g.Expect(b.text("#details")).To(And(HavePrefix(check), ContainSubstring(" on "+targetName)))
 		g.Expect(b.eval(focus + ".ariaSelected")).To(Equal("true"))
 	}
 
@@ -93,23 +93,23 @@ func TestThePageInChromium(t *testing.T) {
 	b.press(strings.Split("/no-handler", "")...)
 	b.press("Tab")
 	b.press(strings.Split("X32 book", "")...)
-	g.Expect(b.shown("#targets th")).To(Equal(1))
-	g.Expect(b.shown("#grid td[data-cell]")).To(And(Equal(b.shown("tr.check")), BeNumerically("<", 5)))
+	g.Expect(b.countVisible("#targets th")).To(Equal(1))
+	g.Expect(b.countVisible("#grid td[data-cell]")).To(And(Equal(b.countVisible("tr.check")), BeNumerically("<", 5)))
 	g.Expect(b.text("#details")).To(ContainSubstring("known on bookworm/amd64/x32/glibc"))
 	b.screenshot("filtered")
 	b.press("z")
 	g.Expect(b.text("#details")).To(Equal("No check matches the filters."))
 	b.eval(`document.querySelector("#notices button").focus()`)
 	b.press("Enter")
-	g.Expect(b.shown("#grid td[data-cell]")).To(Equal(len(results.Results)))
+	g.Expect(b.countVisible("#grid td[data-cell]")).To(Equal(len(results.Results)))
 	b.eval(`document.querySelector("[name=show]").focus()`)
 	b.press("ArrowRight")
-	g.Expect(b.shown("tr.check")).To(Equal(3), "changed")
+	g.Expect(b.countVisible("tr.check")).To(Equal(3), "changed")
 	b.press("ArrowRight")
 	g.Expect(b.text("output")).To(Equal(fmt.Sprintf("1 of %d checks, 33 of 33 targets", len(results.Checks))))
 
 	t.Log("a link opens its cell, and a phone needs no sideways scrolling outside the grid")
-	b.show("light", 400, 800)
+	b.setDisplay("light", 400, 800)
 	b.load("about:blank")
 	b.load(url + "#compat/no-handler@trixie/amd64/i386/musl")
 	g.Expect(b.text("#details")).To(ContainSubstring("fixed on trixie/amd64/i386/musl"))
@@ -131,7 +131,7 @@ func TestResultsOfTheNightlyTargetAreCells(t *testing.T) {
 
 	// The first case is a night in which no check ran.
 	for _, folders := range [][]string{{parts}, {save(t, fakeResults(t, false)), parts}} {
-		b.show("light", 1500, 950)
+		b.setDisplay("light", 1500, 950)
 		b.load("file://" + render(t, report.CouldNotTest, "html", folders...))
 		g.Expect(b.text("#notices")).To(ContainSubstring("mutants is missing"))
 		b.eval(`[...document.querySelectorAll("tr.check")].find(row => row.cells[0].innerText === "part/shard-1")

@@ -26,13 +26,14 @@ var (
 )
 
 const (
-	failing, failingOn = "tls/exact-limit", "trixie/arm64/arm64/glibc"
-	// hostile tries to close a script element, inject KTAP lines, and make kunit.py stop reading.
-	hostile = "</script><img src=x onerror=alert(1)>\nok 1 injected # SKIP\u2028not ok 2 injected\n" +
+	failingCheck, failingTarget = "tls/exact-limit", "trixie/arm64/arm64/glibc"
+	// hostileText tries to close a script element, inject KTAP lines, and make kunit.py stop reading.
+	hostileText = "</script><img src=x onerror=alert(1)>\nok 1 injected # SKIP\u2028not ok 2 injected\n" +
 		"# Subtest: injected\nKernel panic - not syncing: VFS: no root\x1b[2J"
 )
 
-// fakeResults returns the real plan of all targets with invented verdicts: all passes, or with mixed, every outcome.
+// fakeResults returns invented results for the real plan of all targets. If mixed is set, they include every outcome.
+// Otherwise all checks pass.
 func fakeResults(t *testing.T, mixed bool) *report.Results {
 	t.Helper()
 	g := NewWithT(t)
@@ -49,20 +50,20 @@ func fakeResults(t *testing.T, mixed bool) *report.Results {
 		r := &results.Results[i]
 		r.Outcome, results.Rerun[r.Target] = report.Pass, "abilab run "+report.AnyCheck+" --arch arm64"
 		if slices.Contains(suites.Headroom.Checks, r.Check) {
-			r.Facts[suites.Headroom.Fact] = report.Int(map[bool]int{true: 1664}[r.Check == failing])
+			r.Facts[suites.Headroom.Fact] = report.Int(map[bool]int{true: 1664}[r.Check == failingCheck])
 		}
 
 		switch cell := r.Check + " " + r.Target; {
 		case !mixed:
-		case cell == failing+" "+failingOn:
-			r.Outcome, r.Message, r.Console = report.Fail, "limit_bytes is 832, and should be 1664", hostile
+		case cell == failingCheck+" "+failingTarget:
+			r.Outcome, r.Message, r.Console = report.Fail, "limit_bytes is 832, and should be 1664", hostileText
 			r.Facts = report.Facts{suites.Headroom.Fact: report.Int(832), "wide": report.Int(0x0102030405060709)}
 		case cell == "errno/threads-isolated bullseye/amd64/i386/musl":
-			r.Outcome, r.Message = report.Error, hostile
+			r.Outcome, r.Message = report.Error, hostileText
 		case cell == "compat/no-handler bookworm/amd64/x32/glibc":
 			r.Outcome, r.Message = report.Known, "a listed bug"
 		case cell == "compat/no-handler trixie/amd64/i386/glibc":
-			r.Outcome, r.Message = report.Skip, hostile
+			r.Outcome, r.Message = report.Skip, hostileText
 		case cell == "compat/no-handler trixie/amd64/i386/musl":
 			r.Outcome, r.Message = report.Fixed, "a listed deviation did not show"
 		}

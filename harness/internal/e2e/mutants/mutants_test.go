@@ -1,7 +1,7 @@
 //go:build mutants
 
-// Package mutants_test measures which bugs the suites detect. Each patch is a small
-// bug, and its name begins with the suite that must detect it.
+// Package mutants_test measures which bugs the suites detect. A mutant is a kernel or libc with a patch that adds one
+// small bug. The name of the patch begins with the suite that must detect the bug.
 package mutants_test
 
 import (
@@ -44,7 +44,7 @@ func TestMutants(t *testing.T) {
 			sources := group.source.unpack(t)
 			args := append([]string{group.flag, sources.dir}, strings.Fields(group.selection)...)
 
-			// If this fails, a mutant's failure would mean nothing.
+			// The unpatched tree must pass. Otherwise a failure with a patch would not show that the bug was detected.
 			if !t.Run("unpatched", func(t *testing.T) { runUnpatched(t, args) }) {
 				return
 			}
@@ -68,7 +68,7 @@ func TestMutants(t *testing.T) {
 	fmt.Print("\n", report.Table(table), "\n")
 }
 
-// runUnpatched allows no skip: a check that does not run on our own build catches nothing.
+// runUnpatched also fails on a skipped check, because a check that is skipped on this build cannot detect a mutant.
 func runUnpatched(t *testing.T, args []string) {
 	t.Helper()
 	for _, result := range run(t, report.Passed, args).Results {
@@ -102,9 +102,9 @@ func failedChecks(results *report.Results) (checks []string) {
 }
 
 func shortList(checks []string) string {
-	const shown = 3
-	if len(checks) <= shown {
+	const maxShown = 3
+	if len(checks) <= maxShown {
 		return strings.Join(checks, ", ")
 	}
-	return fmt.Sprintf("%s and %d more", strings.Join(checks[:shown], ", "), len(checks)-shown)
+	return fmt.Sprintf("%s and %d more", strings.Join(checks[:maxShown], ", "), len(checks)-maxShown)
 }

@@ -45,8 +45,8 @@ type tree struct {
 	hash string // of its tarball
 }
 
-// pristine is the path of a file with the tarball's hash. The file is absent while a patch is applied.
-func (t tree) pristine() string { return t.dir + ".pristine" }
+// pristineMarker is the path of a file with the tarball's hash. The file is absent while a patch is applied.
+func (t tree) pristineMarker() string { return t.dir + ".pristine" }
 
 func (s source) unpack(t *testing.T) tree {
 	t.Helper()
@@ -81,10 +81,10 @@ func (s source) unpack(t *testing.T) tree {
 	unpacked.hash, err = cache.HashFile(tarball)
 	g.Expect(err).NotTo(HaveOccurred())
 
-	if marked, _ := os.ReadFile(unpacked.pristine()); string(marked) != unpacked.hash {
+	if savedHash, _ := os.ReadFile(unpacked.pristineMarker()); string(savedHash) != unpacked.hash {
 		g.Expect(os.RemoveAll(unpacked.dir)).To(Succeed())
 		mustRun(t, "tar", "-C", parent, "-xf", tarball)
-		g.Expect(os.WriteFile(unpacked.pristine(), []byte(unpacked.hash), 0o644)).To(Succeed())
+		g.Expect(os.WriteFile(unpacked.pristineMarker(), []byte(unpacked.hash), 0o644)).To(Succeed())
 	}
 	return unpacked
 }
@@ -97,7 +97,7 @@ func (t tree) apply(test *testing.T, patch string) {
 	g := NewWithT(test)
 	text, err := os.ReadFile(patch)
 	g.Expect(err).NotTo(HaveOccurred())
-	g.Expect(os.Remove(t.pristine())).To(Succeed())
+	g.Expect(os.Remove(t.pristineMarker())).To(Succeed())
 
 	originals := map[string][]byte{}
 	for _, match := range patchedFile.FindAllSubmatch(text, -1) {
@@ -109,13 +109,13 @@ func (t tree) apply(test *testing.T, patch string) {
 		for name, content := range originals {
 			g.Expect(os.WriteFile(filepath.Join(t.dir, name), content, 0o644)).To(Succeed())
 		}
-		g.Expect(os.WriteFile(t.pristine(), []byte(t.hash), 0o644)).To(Succeed())
+		g.Expect(os.WriteFile(t.pristineMarker(), []byte(t.hash), 0o644)).To(Succeed())
 	})
 
-	absolute, err := filepath.Abs(patch)
+	patchPath, err := filepath.Abs(patch)
 	g.Expect(err).NotTo(HaveOccurred())
 	mustRun(test, "patch", "-d", t.dir, "-p1", "--forward", "--fuzz=0", "--no-backup-if-mismatch", "--reject-file=-",
-		"-i", absolute)
+		"-i", patchPath)
 }
 
 func mustRun(t *testing.T, name string, args ...string) {

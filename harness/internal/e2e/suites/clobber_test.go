@@ -20,8 +20,9 @@ import (
 	"github.com/abilab-dev/abilab/suites"
 )
 
-// subjects lists the calls that are not clobbered, because the probe observes their own effect on errno.
-var subjects = map[string]string{
+// unclobberedCalls lists, by probe, the calls before which errno is not overwritten, because the probe tests what those
+// calls do to errno.
+var unclobberedCalls = map[string]string{
 	"errno/children.c":    "fork vfork",
 	"errno/swapcontext.c": "swapcontext",
 	"errno/returned_errors.c": "pthread_mutex_unlock pthread_mutex_lock pthread_mutex_trylock pthread_cond_timedwait " +
@@ -47,7 +48,8 @@ func TestProbesAllowSuccessfulCallsToChangeErrno(t *testing.T) {
 
 		result, _ := s.Judge(t.Context(), check.Runnable)
 		if check.ID == "errno/success-preserves" {
-			// This check claims that successful calls preserve errno, so it shows that the clobbering works.
+			// This check asserts that successful calls preserve errno. Its wrong fact confirms that errno is
+			// overwritten.
 			g.Expect(result.Facts).To(HaveKeyWithValue("dup", report.Text("EXDEV")), result.Message)
 		} else if result.Outcome != report.Pass && result.Outcome != report.Known {
 			t.Errorf("%s: %s: %s", check.ID, result.Outcome, result.Message)
@@ -73,7 +75,7 @@ func clobberingFixtures(t *testing.T) string {
 			return err
 		}
 
-		source = fmt.Appendf(source, "#define KEPT %q\n%s", subjects[name], clobber)
+		source = fmt.Appendf(source, "#define KEPT %q\n%s", unclobberedCalls[name], clobber)
 		return os.WriteFile(filepath.Join(dir, name), source, 0o644)
 	})).To(Succeed())
 	return dir

@@ -59,8 +59,8 @@ func lint(t *testing.T, provisioner *provision.Provisioner, files fs.FS, source 
 	}
 
 	targets, err := target.Selection{}.Targets()
-	for _, on := range targets {
-		err = compile(t, provisioner, on, files, source)
+	for _, tgt := range targets {
+		err = compile(t, provisioner, tgt, files, source)
 		if refusal, ok := errors.AsType[*build.RefusedError](err); !ok || !strings.Contains(refusal.Output, "#error") {
 			break
 		}
@@ -71,17 +71,17 @@ func lint(t *testing.T, provisioner *provision.Provisioner, files fs.FS, source 
 	}
 }
 
-func compile(t *testing.T, provisioner *provision.Provisioner, on target.Target, files fs.FS, source string) error {
+func compile(t *testing.T, provisioner *provision.Provisioner, tgt target.Target, files fs.FS, source string) error {
 	t.Helper()
 	if path.Base(path.Dir(source)) == "drivers" {
-		kbuild, err := provisioner.Kbuild(t.Context(), on, provision.Boot{})
+		kbuild, err := provisioner.Kbuild(t.Context(), tgt, provision.Boot{})
 		if err == nil {
 			_, err = kbuild.Driver(t.Context(), files, source)
 		}
 		return err
 	}
 
-	toolchain, err := provisioner.Toolchain(t.Context(), on)
+	toolchain, err := provisioner.Toolchain(t.Context(), tgt)
 	if err == nil {
 		_, err = toolchain.Build(t.Context(), build.Spec{
 			Fixtures: files, Source: source, Name: "lint.o", Kind: build.Object, Flags: []string{"-fPIC"},
