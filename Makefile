@@ -23,7 +23,7 @@ systems: build ## run every check that applies on each built-in system: Wine, AR
 	$(ABILAB) run --system all $(ARGS)
 
 system-routes: ## test --system FILE with the host's dietlibc in a guest, and with an sshd on loopback
-	CGO_ENABLED=0 go test -count=1 -timeout 30m -tags systems -run Route -v ./harness/internal/e2e/cli
+	CGO_ENABLED=0 go test -count=1 -timeout 30m -tags systems -run ^TestSystem -v ./harness/internal/e2e/cli
 
 mutants: build ## patch small bugs into Debian's kernel, glibc and musl, and show which checks catch each
 	CGO_ENABLED=0 go test -count=1 -timeout 0 -tags mutants -v ./harness/internal/e2e/mutants -args -abilab $(abspath $(ABILAB)) $(ARGS)

@@ -15,7 +15,7 @@ func runCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "run [SUITE|CHECK]...",
 		Short: "Judge checks on real kernels",
-		Long: `Judge checks on real kernels: all of them, on trixie's 11 targets, unless told otherwise.
+		Long: `Judge checks on real kernels: all of them, on all of trixie's targets, unless told otherwise.
 The suites are tls, errno and compat, and abilab list shows their checks.
 
 Exit status: 0 all passed or are known deviations or skips, 1 a check failed, 125 could not test,

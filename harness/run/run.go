@@ -13,6 +13,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/progress"
 	"github.com/abilab-dev/abilab/harness/internal/provision"
 	"github.com/abilab-dev/abilab/harness/internal/session"
+	"github.com/abilab-dev/abilab/harness/lab"
 	"github.com/abilab-dev/abilab/harness/report"
 	"github.com/abilab-dev/abilab/harness/target"
 )
@@ -35,10 +36,14 @@ type job struct {
 // newJob validates a setup, and locks its output folder until release is called.
 func newJob(catalog Catalog, setup Setup, names []string) (j *job, release func(), err error) {
 	j = &job{setup: setup, failures: map[string]error{}}
-	if j.plan, j.options, err = setup.Plan(catalog, names); err != nil {
+	var overrides lab.Overrides
+	if j.plan, overrides, err = setup.Plan(catalog, names); err != nil {
 		return nil, nil, err
 	}
-	if j.rules, err = setup.rules(catalog, j.options.Overrides); err != nil {
+	if j.options, err = setup.options(overrides); err != nil {
+		return nil, nil, err
+	}
+	if j.rules, err = setup.rules(catalog, overrides); err != nil {
 		return nil, nil, err
 	}
 	if err := j.readBaseline(); err != nil {

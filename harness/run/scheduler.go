@@ -99,7 +99,7 @@ func (s *scheduler) runTarget(ctx context.Context, planned TargetPlan) error {
 	s.results.Inputs[t.String()] = prepared.Inputs
 	s.mu.Unlock()
 
-	var results []report.Result
+	var results, boot []report.Result
 	work, started := s.assign(planned), time.Now()
 	work.Handoff = prepared.Handoff
 	task := s.display.Begin("judging "+t.String(), int64(len(work.Checks)))
@@ -119,6 +119,7 @@ func (s *scheduler) runTarget(ctx context.Context, planned TargetPlan) error {
 		}
 		if e.Boot != nil {
 			e.Boot.Rerun = s.command("run", work.Checks[0], t)
+			boot = []report.Result{*e.Boot}
 		}
 
 		s.record(t, prepared.Inputs, e)
@@ -134,7 +135,7 @@ func (s *scheduler) runTarget(ctx context.Context, planned TargetPlan) error {
 
 	task.End()
 
-	counts := cmp.Or(report.Count(results).String(), "no result")
+	counts := cmp.Or(report.Count(append(results, boot...)).String(), "no result")
 	s.display.Say(fmt.Sprintf("%s: %s (%.1f s)", t, counts, time.Since(started).Seconds()))
 	return err
 }

@@ -44,7 +44,7 @@ type Setup struct {
 	Strict bool
 	// Fixtures is a folder that replaces the fixtures of every suite.
 	Fixtures string
-	// Baseline is the path of earlier results.
+	// Baseline is the path of earlier results. Specs does not fail a test for a difference from them.
 	Baseline string
 	// Out, if set, receives results.json, junit.xml and the console logs.
 	Out report.Folder
@@ -56,20 +56,23 @@ type Setup struct {
 // fetches and builds nothing.
 func (s Setup) Resolve() (targets []target.Target, options provision.Options, err error) {
 	targets, overrides, err := s.Selection.Resolve()
-	if err != nil {
-		return nil, options, err
+	if err == nil {
+		options, err = s.options(overrides)
 	}
+	return targets, options, err
+}
 
+func (s Setup) options(overrides lab.Overrides) (options provision.Options, err error) {
 	if options, err = provision.NewOptions(s.Mirror, s.Runner, s.Accel); err != nil {
-		return nil, options, err
+		return options, err
 	}
 	if options.TimeoutFactor = cmp.Or(s.TimeoutFactor, 1); !validFactor(options.TimeoutFactor) {
-		return nil, options, errFactor
+		return options, errFactor
 	}
 
 	options.Overrides = overrides
 	options.Modules, err = provision.LocateModules(s.Modules)
-	return targets, options, err
+	return options, err
 }
 
 var errFactor = errors.New("--timeout-factor must be above 0 and at most 1000")
@@ -96,22 +99,22 @@ func (s Setup) rules(catalog Catalog, overrides lab.Overrides) (session.Rules, e
 }
 
 // Plan selects the checks for each target. See Catalog.Plan for the names.
-func (s Setup) Plan(catalog Catalog, names []string) (plan Plan, options provision.Options, err error) {
-	targets, options, err := s.Resolve()
+func (s Setup) Plan(catalog Catalog, names []string) (plan Plan, overrides lab.Overrides, err error) {
+	targets, overrides, err := s.Selection.Resolve()
 	if err != nil {
-		return plan, options, err
+		return plan, overrides, err
 	}
 	if plan, err = catalog.Plan(targets, names, s.Label); err != nil || s.Shard == "" {
-		return plan, options, err
+		return plan, overrides, err
 	}
 
 	shard, err := ParseShard(s.Shard)
 	if err != nil {
-		return plan, options, fmt.Errorf("--shard: %w", err)
+		return plan, overrides, fmt.Errorf("--shard: %w", err)
 	}
 
 	shard.Settings = s.Given("kernel", "kconfig", "module", "system", "known", "strict", "fixtures")
-	if options.Overrides.Libc != nil {
+	if overrides.Libc != nil {
 		shard.Settings = append(shard.Settings, s.Given("libc")...)
 	}
 	// Uncommitted changes do not change the version, so add the binary's hash.
@@ -122,7 +125,7 @@ func (s Setup) Plan(catalog Catalog, names []string) (plan Plan, options provisi
 	slices.Sort(shard.Settings)
 
 	plan, err = plan.Shard(shard)
-	return plan, options, err
+	return plan, overrides, err
 }
 
 // commandLine returns the abilab run or shell command for one check on one target. It keeps the flags that

@@ -46,16 +46,21 @@ func Specs(t *testing.T, catalog Catalog, setup Setup) {
 	defer func() { must(provisioner.Close()) }()
 
 	for _, planned := range j.plan.Targets {
-		plannedTarget := planned.Target
-		// The error is ignored here, because each check's result reports it too.
 		prepare := sync.OnceValues(func() (provision.Prepared, error) {
-			return provisioner.Prepare(ctx, plannedTarget)
+			return provisioner.Prepare(ctx, planned.Target)
 		})
 
 		describe(ctx, provisioner, j.assign(planned), catalog.Checks, func(e event) {
-			if prepared, _ := prepare(); e.Result != nil {
-				j.record(plannedTarget, prepared.Inputs, e)
+			if e.Result == nil {
+				return
 			}
+
+			// Only Prepare finds out that a system's compiler links the wrong libc. Ginkgo sees the changed result.
+			prepared, err := prepare()
+			if err != nil && e.Result.Outcome.Judged() {
+				e.Result.Outcome, e.Result.Message = report.Error, err.Error()
+			}
+			j.record(planned.Target, prepared.Inputs, e)
 		})
 	}
 

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/abilab-dev/abilab/harness/internal/strutil"
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
@@ -92,7 +93,7 @@ func (root *RootFS) inspectMusl(c *Libc, loader []byte) error {
 	name := strings.TrimSuffix(path.Base(c.ABI.Info().MuslLoader), ".so.1") + ".path"
 	list := path.Join(path.Dir(path.Dir(c.Loader)), "etc", name)
 	if text, err := root.resolver.ReadFile(list); err == nil {
-		c.folders = split(string(text), ":\n")
+		c.folders = strutil.Split(string(text), ":\n")
 	}
 	return nil
 }
@@ -143,7 +144,7 @@ func builtInFolders(loader []byte) (folders []string) {
 		if loader[i] != '/' || loader[i-1] != 0 {
 			continue
 		}
-		candidates := split(string(glibcFolders.Find(loader[i:min(i+1024, len(loader))])), "\x00")
+		candidates := strutil.Split(string(glibcFolders.Find(loader[i:min(i+1024, len(loader))])), "\x00")
 		if len(candidates) > len(folders) {
 			folders = candidates
 		}

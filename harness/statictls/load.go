@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"slices"
 
+	"github.com/abilab-dev/abilab/harness/internal/strutil"
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
@@ -77,7 +78,7 @@ func (l *linker) preload(n *namespace) ([]*library, error) {
 	}
 
 	if list, err := l.rootFS.resolver.ReadFile("/etc/ld.so.preload"); err == nil && l.libc.Name == target.Glibc {
-		for _, name := range split(commentPattern.ReplaceAllString(string(list), ""), ": \t\n") {
+		for _, name := range strutil.Split(commentPattern.ReplaceAllString(string(list), ""), ": \t\n") {
 			// The loader skips an entry that it cannot load.
 			if lib, err := l.findOrMap(n, name, l.program); err == nil {
 				roots = append(roots, lib)

@@ -6,8 +6,6 @@
 package statictls
 
 import (
-	"strings"
-
 	"github.com/abilab-dev/abilab/harness/internal/elffile"
 )
 
@@ -35,9 +33,4 @@ const minimalProgram = "a minimal program"
 type Dlopen struct {
 	Name   string
 	Global bool
-}
-
-// split splits a list at any of the separators, and drops empty parts.
-func split(list, separators string) []string {
-	return strings.FieldsFunc(list, func(c rune) bool { return strings.ContainsRune(separators, c) })
 }

@@ -13,6 +13,7 @@ import (
 	"syscall"
 
 	"github.com/abilab-dev/abilab/harness/internal/elffile"
+	"github.com/abilab-dev/abilab/harness/internal/strutil"
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
@@ -157,7 +158,7 @@ func (c *Libc) join(folder, name string) string {
 }
 
 func (l *linker) setLibraryPath(list string) {
-	l.libraryPath = split(list, ":\n")
+	l.libraryPath = strutil.Split(list, ":\n")
 	if l.libc.Name == target.Glibc {
 		l.libraryPath = l.searchPath(strings.ReplaceAll(list, ";", ":"), l.program)
 	}
@@ -170,7 +171,7 @@ func (l *linker) searchPath(list string, owner *library) (folders []string) {
 		if strings.Contains(strings.NewReplacer("$ORIGIN", "", "${ORIGIN}", "").Replace(list), "$") {
 			return nil
 		}
-		return split(l.expand(list, owner), ":\n")
+		return strutil.Split(l.expand(list, owner), ":\n")
 	} else if list == "" {
 		return nil
 	}

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/abilab-dev/abilab/harness/internal/strutil"
 )
 
 // tunables are the glibc tunables that affect static TLS.
@@ -40,7 +42,7 @@ func parseTunables(text string) (tunables, error) {
 		sortTunable: {&t.sort, 1, 2}, rseqTunable: {&t.rseq, 0, 1},
 	}
 
-	for _, setting := range split(text, ":") {
+	for _, setting := range strutil.Split(text, ":") {
 		name, value, hasValue := strings.Cut(setting, "=")
 		tunable, affectsTLS := tlsTunables[name]
 		isOtherTunable := strings.HasPrefix(name, "glibc.") && !strings.HasPrefix(name, "glibc.rtld.") ||
@@ -70,7 +72,7 @@ func parseTunables(text string) (tunables, error) {
 
 // withOptional returns GLIBC_TUNABLES with a new value for optional_static_tls.
 func withOptional(text string, optional int64) string {
-	others := slices.DeleteFunc(split(text, ":"), func(setting string) bool {
+	others := slices.DeleteFunc(strutil.Split(text, ":"), func(setting string) bool {
 		return strings.HasPrefix(setting, optionalTunable+"=")
 	})
 	return strings.Join(append(others, fmt.Sprint(optionalTunable, "=", optional)), ":")

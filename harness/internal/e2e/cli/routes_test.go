@@ -55,6 +55,11 @@ func TestSystemWhoseCompilerLinksGlibcIsRejected(t *testing.T) {
 		status, printed, _ := abilabRun(t, "errno/threads-isolated", "--system", file)
 		g.Expect(status).To(Equal(report.CouldNotTest), printed)
 		g.Expect(printed).To(ContainSubstring(file + ":4: the compiler links glibc, and the file says musl"))
+
+		output, err := exec.CommandContext(t.Context(), "go", "test", "-run", "TestSuites", checkout+"/suites",
+			"-args", "-system", file, "-ginkgo.focus", "errno/threads-isolated").CombinedOutput()
+		g.Expect(err).To(HaveOccurred())
+		g.Expect(string(output)).To(ContainSubstring("the compiler links glibc"))
 	}
 }
 

@@ -50,11 +50,11 @@ func TestMutants(t *testing.T) {
 			}
 
 			patches, err := filepath.Glob("../../../../suites/mutants/" + group.name + "/*.patch")
-			NewWithT(t).Expect(err).NotTo(HaveOccurred())
+			NewWithT(t).Expect(patches, err).NotTo(BeEmpty())
 			for _, patch := range patches {
 				name := strings.TrimSuffix(patch, ".patch")
 				t.Run(filepath.Base(name), func(t *testing.T) {
-					table = append(table, []string{name, "NOTHING"})
+					table = append(table, []string{group.name + "/" + filepath.Base(name), "NOTHING"})
 					sources.apply(t, patch)
 
 					suite, _, _ := strings.Cut(filepath.Base(name), "-")
