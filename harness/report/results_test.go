@@ -24,9 +24,9 @@ func resultsOf(rows ...string) *report.Results {
 
 func TestStatus(t *testing.T) {
 	for _, c := range []struct {
-		rows        []string
-		namedChecks []string
-		want        report.Status
+		rows         []string
+		selectedByID []string
+		want         report.Status
 	}{
 		{nil, nil, 125},
 		{[]string{"tls/a on one: pass", "tls/b on one: skip", "tls/c on one: known", "tls/d on one: fixed"}, nil, 0},
@@ -38,9 +38,9 @@ func TestStatus(t *testing.T) {
 			125},
 	} {
 		results := resultsOf(c.rows...)
-		results.Plan.Named = c.namedChecks
+		results.Plan.Named = c.selectedByID
 		if got := results.Status(); got != c.want {
-			t.Errorf("%q with %q named gives %d, want %d", c.rows, c.namedChecks, got, c.want)
+			t.Errorf("results %q, with %q selected by id: status %d, want %d", c.rows, c.selectedByID, got, c.want)
 		}
 	}
 }
@@ -100,5 +100,5 @@ func TestJUnitShowsEveryCauseOfTheStatus(t *testing.T) {
 	g.Expect(xml.Unmarshal(text, &document)).To(Succeed())
 	g.Expect(document.Failures).To(HaveExactElements(HavePrefix("]]></failure><x>&")))
 	g.Expect(document.Skipped).To(Equal(2))
-	g.Expect(document.Errors).To(Equal(1), "errno has only skips")
+	g.Expect(document.Errors).To(Equal(1), "a suite in which every check was skipped counts as one error")
 }

@@ -62,7 +62,8 @@ func (t Target) Offers(features Feature) bool {
 	return t.System.Features&features == features
 }
 
-// Among filters the targets of systems by arch, ABI and libc. As in Targets, a value that matches none is an error.
+// Among returns the candidates, which --system files define, that match --arch, --abi and --libc.
+// It returns an error if a requested value matches none of them.
 func (s Selection) Among(candidates []Target) ([]Target, error) {
 	fields := []struct {
 		flag, list string
@@ -92,7 +93,7 @@ func (s Selection) Among(candidates []Target) ([]Target, error) {
 
 	for _, field := range fields {
 		for _, word := range requestedNames(field.list) {
-			if unused(word, []string{word}, matches, field.of) {
+			if requestedButUnmatched(word, []string{word}, matches, field.of) {
 				return nil, fmt.Errorf("%s %q, with the other flags, picks none of %s",
 					field.flag, word, strings.Trim(fmt.Sprint(candidates), "[]"))
 			}

@@ -97,9 +97,9 @@ func (s Selection) Targets() ([]Target, error) {
 	}
 
 	for _, t := range invalidTargets {
-		if unused(t.Arch, arches, validTargets, func(t Target) Arch { return t.Arch }) ||
-			unused(t.ABI, abis, validTargets, func(t Target) ABI { return t.ABI }) ||
-			unused(t.Libc, libcs, validTargets, func(t Target) Libc { return t.Libc }) {
+		if requestedButUnmatched(t.Arch, arches, validTargets, func(t Target) Arch { return t.Arch }) ||
+			requestedButUnmatched(t.ABI, abis, validTargets, func(t Target) ABI { return t.ABI }) ||
+			requestedButUnmatched(t.Libc, libcs, validTargets, func(t Target) Libc { return t.Libc }) {
 			return nil, fmt.Errorf("impossible target %s: %w", t, t.Validate())
 		}
 	}
@@ -117,8 +117,8 @@ func nativeFirst(arch Arch) []ABI {
 	return abis
 }
 
-// unused reports whether the user named a value that none of the targets has.
-func unused[T comparable](value T, requested []T, targets []Target, field func(Target) T) bool {
+// requestedButUnmatched reports whether the user named a value that none of the targets has.
+func requestedButUnmatched[T comparable](value T, requested []T, targets []Target, field func(Target) T) bool {
 	return slices.Contains(requested, value) &&
 		!slices.ContainsFunc(targets, func(t Target) bool { return field(t) == value })
 }
