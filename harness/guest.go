@@ -11,9 +11,10 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// Guest is a check's view of a running kernel. Its methods return no errors: when
+// Guest is a check's handle on a running kernel. Its methods return no errors: when
 // one cannot do its work it ends the check, with the outcome fail or error.
-// As, Native and WithABI return other views of the same guest.
+// As, Native and WithABI return views: handles on the same guest that label facts differently, or build for another
+// ABI.
 type Guest struct {
 	attempt *session.Attempt
 	scope   Scope

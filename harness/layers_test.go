@@ -58,7 +58,7 @@ func importsOf(t *testing.T) map[string][]string {
 
 var shortName = strings.NewReplacer(module+"harness/", "", module, "", "internal/", "").Replace
 
-func TestImportsRunDownwards(t *testing.T) {
+func TestPackagesImportOnlyLowerLayers(t *testing.T) {
 	layerOf := func(name string) int {
 		return slices.IndexFunc(layers, func(row string) bool { return slices.Contains(strings.Fields(row), name) })
 	}
@@ -80,7 +80,7 @@ func TestImportsRunDownwards(t *testing.T) {
 	}
 }
 
-func TestThePublicPackages(t *testing.T) {
+func TestOnlyTheListedPackagesArePublic(t *testing.T) {
 	var public []string
 	for path := range importsOf(t) {
 		if strings.HasPrefix(path, module+"harness") && !strings.Contains(path, "/internal/") {

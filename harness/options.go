@@ -55,7 +55,8 @@ var (
 	WithoutPIC Option = option(func(j *job) { j.withoutPIC = true })
 )
 
-// OnOtherCRT builds a Windows library on the C run-time library that programs do not use. It needs target.OtherCRT.
+// OnOtherCRT links a Windows library to a different C run-time library (CRT) than the program's. It needs
+// target.OtherCRT.
 var OnOtherCRT Option = option(func(j *job) { j.spec.OtherCRT = true })
 
 // Args adds arguments for the program.

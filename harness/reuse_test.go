@@ -62,7 +62,7 @@ func TestChecksWithTheSameBootSettingsShareAGuest(t *testing.T) {
 func TestAGuestThatIsNearlyFullIsReplaced(t *testing.T) {
 	g, s := NewWithT(t), newSession(t, toolbox.Auto, target.ArchARM64)
 	firstGuest := guestFor(t, s, Boot{})
-	g.Expect(judge(t, s, Everywhere, misbehave("fill-the-root"))).To(HaveField("Outcome", report.Pass))
+	g.Expect(judge(t, s, Everywhere, misbehave("fill-rootfs"))).To(HaveField("Outcome", report.Pass))
 	g.Expect(guestFor(t, s, Boot{})).NotTo(Equal(firstGuest))
 }
 
@@ -71,9 +71,9 @@ func TestAStalledBootIsReportedAndItsSnapshotExpires(t *testing.T) {
 	machine, err := s.Provisioner.Machine(t.Context(), s.Target, provision.Boot{})
 	g.Expect(err).NotTo(HaveOccurred())
 
-	// The kernel logs its command line, and a unique argument bypasses the cache.
+	// The kernel logs its command line, so an argument can fake a stall message. A unique argument bypasses the cache.
 	salt := fmt.Sprint("salt=", time.Now().UnixNano())
-	machine.KernelArgs = append(machine.KernelArgs, salt, "said=\"\nrcu: INFO: stall\"")
+	machine.KernelArgs = append(machine.KernelArgs, salt, "message=\"\nrcu: INFO: stall\"")
 	// start starts a guest, and returns the boot.json path of each snapshot that this test has made.
 	start := func() []string {
 		vm, err := machine.Start(t.Context(), io.Discard)

@@ -6,43 +6,43 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// Condition picks targets. A check has no result on a target outside its scope.
+// Condition selects targets. A check has no result on a target outside its scope.
 type Condition func(target.Target) bool
 
 // The usual conditions.
 var (
 	Glibc Condition = func(t target.Target) bool { return t.Libc == target.Glibc }
 	Musl  Condition = func(t target.Target) bool { return t.Libc == target.Musl }
-	// Compat picks 32-bit programs on 64-bit kernels.
+	// Compat selects 32-bit programs on 64-bit kernels.
 	Compat Condition = target.Target.Compat
-	// Native picks programs of the kernel's own ABI.
+	// Native selects programs of the kernel's own ABI.
 	Native = Except(Compat)
-	// X86 picks amd64, i386 and x32 programs.
+	// X86 selects amd64, i386 and x32 programs.
 	X86 = Arch(target.ArchAMD64)
-	// DebianPackages picks the targets for which Guest.Software has packages.
+	// DebianPackages selects the targets for which Guest.Software has packages.
 	DebianPackages Condition = target.Target.HasPackages
-	// DebianKernel picks the targets with a Debian kernel, for which Guest.Reboot can choose a flavour.
+	// DebianKernel selects the targets with a Debian kernel, for which Guest.Reboot can choose a flavour.
 	DebianKernel Condition = func(t target.Target) bool { return !t.OwnKernel && t.System.Name == "" }
-	// OtherSystem picks the targets that --system gives.
+	// OtherSystem selects the targets that --system gives.
 	OtherSystem Condition = func(t target.Target) bool { return t.System.Name != "" }
 )
 
-// Offers picks the targets that have all the given features. Combine features with the | operator.
+// Offers selects the targets that have all the given features. Combine features with the | operator.
 func Offers(features target.Feature) Condition {
 	return func(t target.Target) bool { return t.Offers(features) }
 }
 
-// ABI picks programs of any of the given ABIs.
+// ABI selects programs of any of the given ABIs.
 func ABI(abis ...target.ABI) Condition {
 	return func(t target.Target) bool { return slices.Contains(abis, t.ABI) }
 }
 
-// Arch picks kernels of any of the given architectures.
+// Arch selects kernels of any of the given architectures.
 func Arch(arches ...target.Arch) Condition {
 	return func(t target.Target) bool { return slices.Contains(arches, t.Arch) }
 }
 
-// Since picks the targets of a Debian release and of all later ones.
+// Since selects the targets of a Debian release and of all later ones.
 func Since(release target.Release) Condition {
 	return func(t target.Target) bool { return notBefore(t.Release, release) }
 }
@@ -51,12 +51,12 @@ func notBefore(a, b target.Release) bool {
 	return slices.Index(target.Releases, a) >= slices.Index(target.Releases, b)
 }
 
-// Except picks the targets that a condition does not.
+// Except selects the targets that a condition does not.
 func Except(condition Condition) Condition {
 	return func(t target.Target) bool { return !condition(t) }
 }
 
-// Either picks the targets that meet at least one condition.
+// Either selects the targets that meet at least one condition.
 func Either(conditions ...Condition) Condition {
 	return func(t target.Target) bool {
 		return slices.ContainsFunc(conditions, func(c Condition) bool { return c(t) })

@@ -73,7 +73,7 @@ func expectFailures(t *testing.T, s *session.Session, faults ...fault) {
 			g.Expect(result.Outcome).To(Equal(report.Fail), result.Message)
 			g.Expect(result.Message).To(MatchRegexp(f.message))
 			g.Expect(result.Console).To(ContainSubstring(f.console))
-			g.Expect(judge(t, s, Everywhere, misbehave("not at all"))).To(HaveField("Outcome", report.Pass))
+			g.Expect(judge(t, s, Everywhere, misbehave("no-fault"))).To(HaveField("Outcome", report.Pass))
 		})
 	}
 }
@@ -85,7 +85,7 @@ func TestMisbehavingProbesFailTheCheck(t *testing.T) {
 		fault{how: "segfault", message: "ended with SIGSEGV"},
 		fault{how: "no-marker", message: "without its end marker"},
 		fault{how: "status", message: "ended with exit 3"},
-		fault{how: "abandon", message: `misbehave.c:\d+: open.* is false .errno: No such file`},
+		fault{how: "failed-require", message: `misbehave.c:\d+: open.* is false .errno: No such file`},
 		fault{
 			how:     "hang",
 			message: "did not finish within 2s: it is asleep, in the kernel's .*(pause|poll|sigsuspend)",
@@ -129,7 +129,7 @@ func TestOutcomesOfChecks(t *testing.T) {
 			misbehave("orphans")(g)
 			misbehave("orphans")(g.As("again"))
 		}, want: report.Pass},
-		"a warning's words": {body: misbehave("quote-a-warning"), want: report.Pass},
+		"warning text logged by a program": {body: misbehave("log-fake-warning"), want: report.Pass},
 		"static": {
 			body: func(g *Guest) { expectStarted(g.Probe("misbehave.c", Static)) }, want: report.Pass,
 		},
@@ -140,14 +140,14 @@ func TestOutcomesOfChecks(t *testing.T) {
 		"another libc": {body: func(g *Guest) {
 			expectStarted(g.Probe("other_libc.c", Args(g.LibraryDir()+"/libc.so.6")))
 		}, want: report.Error, message: `the libc "/tmp/libc.so.6"`},
-		"a name twice": {body: func(g *Guest) {
+		"a duplicate fact name": {body: func(g *Guest) {
 			expectStarted(g.Probe("misbehave.c"))
 			expectStarted(g.Probe("misbehave.c"))
 		}, want: report.Error, message: "two facts named started"},
 		"compiler warning": {
 			body: func(g *Guest) { g.Probe("warning.c") }, want: report.Error, message: "-Werror=unused-variable",
 		},
-		"no linker's refusal": {
+		"TryProgram with a compiler error": {
 			body: func(g *Guest) { g.TryProgram("warning.c") }, want: report.Error, message: "-Werror=unused-variable",
 		},
 		"missing fixture": {
@@ -164,7 +164,7 @@ func TestOutcomesOfChecks(t *testing.T) {
 			scope: Everywhere.Needs("CONFIG_MISSING"), body: misbehave(""), want: report.Error,
 			message: "without CONFIG_MISSING",
 		},
-		"two programs of one source": {body: func(g *Guest) {
+		"two programs from the same source": {body: func(g *Guest) {
 			first, second := g.Program("status.c", Define("STATUS", 1)), g.Program("status.c", Define("STATUS", 2))
 			Expect(g.ObserveText("statuses", g.Run(first).Status+", "+g.Run(second).Status)).To(
 				HaveFact("statuses", Equal("exit 1, exit 2")))
@@ -174,18 +174,18 @@ func TestOutcomesOfChecks(t *testing.T) {
 			has := g.KernelHas("CONFIG_COMPAT") && !g.KernelHas("CONFIG_MISSING")
 			Expect(g.ObserveBool("has", has && g.WithABI(target.ARMv7).LongBytes() == 4)).To(HaveFact("has", Yes))
 		}, want: report.Pass},
-		"two programs of one name": {body: func(g *Guest) {
+		"two programs with the same name": {body: func(g *Guest) {
 			g.Program("status.c", Define("STATUS", 1), Named("same"))
 			g.Program("status.c", Define("STATUS", 2), Named("same"))
 		}, want: report.Error, message: "two files named same"},
 		"a static library": {
 			body: func(g *Guest) { g.Library("status.c", Static) }, want: report.Error, message: "cannot be Static",
 		},
-		"a library's Env": {
+		"Env given to Library": {
 			body: func(g *Guest) { g.Library("status.c", Env("A", "b")) }, want: report.Error,
 			message: "only built here",
 		},
-		"a built program's Define": {body: func(g *Guest) {
+		"Define given to Run": {body: func(g *Guest) {
 			g.Run(g.Program("status.c"), Define("STATUS", 1))
 		}, want: report.Error, message: "already built"},
 		"an unknown kernel parameter": {body: func(g *Guest) {
@@ -211,7 +211,7 @@ func TestOutcomesOfChecks(t *testing.T) {
 func TestACPUFeatureThatQEMULacksIsAnError(t *testing.T) {
 	result := judge(t, newSession(t, toolbox.Auto, target.ArchAMD64), Everywhere, func(g *Guest) {
 		g.Reboot(Boot{CPU: "qemu64,+avx512f"})
-		misbehave("not at all")(g)
+		misbehave("no-fault")(g)
 	})
 	NewWithT(t).Expect(result).To(And(
 		HaveField("Outcome", report.Error), HaveField("Message", ContainSubstring("cannot provide avx512f"))))
@@ -224,7 +224,7 @@ func TestAHangThatDoesNotRepeatIsNotAFailure(t *testing.T) {
 
 	result := judge(t, s, Everywhere, func(g *Guest) {
 		attempts++
-		misbehave(map[int]string{1: "hang", 2: "not at all"}[attempts])(g)
+		misbehave(map[int]string{1: "hang", 2: "no-fault"}[attempts])(g)
 	})
 	g.Expect(attempts).To(Equal(2))
 	g.Expect(result.Outcome).To(BeElementOf(report.Error, report.Pass), result.Message)
@@ -237,7 +237,7 @@ func TestAWrongFactBeforeAHangStillFails(t *testing.T) {
 	result := judge(t, s, Everywhere, func(g *Guest) {
 		attempts++
 		Expect(g.ObserveInt("attempt", attempts)).To(HaveFact("attempt", Equal(2)))
-		misbehave(map[int]string{1: "hang", 2: "not at all"}[attempts])(g)
+		misbehave(map[int]string{1: "hang", 2: "no-fault"}[attempts])(g)
 	})
 	NewWithT(t).Expect(result.Outcome).To(Equal(report.Fail), result.Message)
 }
@@ -252,7 +252,7 @@ func TestABootTimeoutIsAnError(t *testing.T) {
 	machine.TimeoutFactor = 0.025
 	_, err = machine.Start(t.Context(), io.Discard)
 	g.Expect(err).To(MatchError(ContainSubstring("the boot did not finish within 3s")))
-	g.Expect(errors.As(err, new(*backend.Fault))).To(BeFalse(), "no check is to blame")
+	g.Expect(errors.As(err, new(*backend.Fault))).To(BeFalse(), "a boot timeout is not a failure of the check")
 }
 
 func TestRestoredGuestsHaveTheCurrentTimeAndDistinctRandomBytes(t *testing.T) {

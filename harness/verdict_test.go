@@ -31,7 +31,7 @@ func TestVerdicts(t *testing.T) {
 		},
 		"no assertion":              {body: func() {}, want: report.Error, message: "asserted nothing"},
 		"no assertion about a fact": {body: func() { Expect(1).To(Equal(1)) }, want: report.Error},
-		"nothing wanted":            {body: func() { Expect(facts).To(HaveFacts(Want{})) }, want: report.Fail},
+		"empty Want":                {body: func() { Expect(facts).To(HaveFacts(Want{})) }, want: report.Fail},
 		"missing fact": {
 			body: func() { Expect(facts).NotTo(HaveFact("typo", Yes)) }, want: report.Fail,
 			message: "no fact probe.typo",
@@ -55,7 +55,7 @@ func TestVerdicts(t *testing.T) {
 		"another wrong value": {
 			body: wrong, deviations: bug(report.Facts{"probe.errno": report.Text("EINVAL")}), want: report.Fail,
 		},
-		"half of a deviation": {
+		"partly matching deviation": {
 			body:       wrong,
 			deviations: bug(report.Facts{"probe.errno": report.Text("ENOTTY"), "probe.count": report.Int(3)}),
 			want:       report.Fail,
@@ -68,7 +68,7 @@ func TestVerdicts(t *testing.T) {
 			body:       func() { wrong(); panic(&session.Abort{Outcome: report.Error}) },
 			deviations: bug(report.Facts{"probe.count": report.Int(4)}), want: report.Fail,
 		},
-		"half of a deviation, and then an error": {
+		"partly matching deviation, and then an error": {
 			body:       func() { wrong(); panic(&session.Abort{Outcome: report.Error}) },
 			deviations: bug(report.Facts{"probe.errno": report.Text("ENOTTY"), "probe.count": report.Int(4)}),
 			want:       report.Error,
@@ -83,7 +83,7 @@ func TestVerdicts(t *testing.T) {
 		"known and a crash": {
 			body: func() { wrong(); panic(session.Failf("died")) }, deviations: enotty, want: report.Fail,
 		},
-		"known hides the rest of And": {body: func() {
+		"And stops at a known wrong fact": {body: func() {
 			Expect(facts).To(And(HaveFact("errno", NoError), HaveFact("count", Equal(4))))
 		}, deviations: enotty, want: report.Fail},
 	} {

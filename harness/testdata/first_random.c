@@ -1,4 +1,4 @@
-/* Reports a random number that the guest keeps, so that one guest can be told from another. */
+/* Prints a random number that identifies the guest. The first run stores it in a file. */
 #include "probe.h"
 
 #include <fcntl.h>
@@ -7,11 +7,11 @@
 
 int main(void)
 {
-	int kept = open("/tmp/first_random", O_RDWR | O_CREAT, 0644);
+	int fd = open("/tmp/first_random", O_RDWR | O_CREAT, 0644);
 	unsigned long long number;
 
-	if (read(kept, &number, sizeof(number)) == 0)
-		REQUIRE(getrandom(&number, sizeof(number), 0) == sizeof(number) && write(kept, &number, sizeof(number)) == sizeof(number));
+	if (read(fd, &number, sizeof(number)) == 0)
+		REQUIRE(getrandom(&number, sizeof(number), 0) == sizeof(number) && write(fd, &number, sizeof(number)) == sizeof(number));
 	fact_text("random", text_of("%llx", number));
 	return probe_done();
 }

@@ -1,4 +1,4 @@
-/* Goes wrong in the way that its argument names. */
+/* Fails in the way that its argument selects. */
 #include "probe.h"
 
 #include <fcntl.h>
@@ -23,7 +23,7 @@ int main(int argc, char **argv)
 		return 0;
 	if (IS("status"))
 		return probe_done() + 3;
-	if (IS("abandon"))
+	if (IS("failed-require"))
 		REQUIRE(open("/missing", O_RDONLY) >= 0);
 	if (IS("hang"))
 		pause();
@@ -37,7 +37,7 @@ int main(int argc, char **argv)
 		for (int i = 0; i < 100 << 10; i++)
 			printf("%1023d\n", i);
 	if (IS("orphans")) {
-		/* Those of an earlier run would still hold this. */
+		/* Orphans that survived an earlier run would still hold this lock. */
 		REQUIRE(flock(creat("/tmp/orphans", 0644), LOCK_EX | LOCK_NB) == 0);
 		for (int i = 0; i < 5; i++)
 			if (fork() == 0)
@@ -50,16 +50,16 @@ int main(int argc, char **argv)
 	if (IS("out-of-memory"))
 		for (char *volatile page; (page = malloc(1 << 20));)
 			memset(page, 1, 1 << 20);
-	if (IS("fill-the-root")) {
+	if (IS("fill-rootfs")) {
 		struct statvfs root;
 
 		REQUIRE(statvfs("/", &root) == 0);
-		REQUIRE(posix_fallocate(creat("/litter", 0644), 0, root.f_bavail * root.f_frsize - (1 << 20)) == 0);
+		REQUIRE(posix_fallocate(creat("/filler", 0644), 0, root.f_bavail * root.f_frsize - (1 << 20)) == 0);
 	}
 	if (IS("power-off"))
 		reboot(RB_POWER_OFF);
-	if (IS("quote-a-warning"))
-		dprintf(open("/dev/kmsg", O_WRONLY), "WARNING: a program said this, not the kernel\n");
+	if (IS("log-fake-warning"))
+		dprintf(open("/dev/kmsg", O_WRONLY), "WARNING: logged by a program, not by the kernel\n");
 	if (IS("kernel"))
 		dprintf(open("/dev/trouble", O_WRONLY), "%s", argv[2]);
 	return probe_done();

@@ -1,4 +1,4 @@
-/* What a restored guest starts from. */
+/* Prints the time and a random number, which must be fresh in a guest that was restored from a snapshot. */
 #include "probe.h"
 
 #include <sys/random.h>

@@ -1,4 +1,4 @@
-/* Describes a file, and then changes it in the way that its second argument names. */
+/* Reports whether a file is unchanged, and then changes it in the way that the second argument selects. */
 #include "probe.h"
 
 #include <fcntl.h>
@@ -24,7 +24,7 @@ int main(int argc, char **argv)
 		REQUIRE(unlink(argv[1]) == 0);
 	if (strcmp(argv[2], "map") == 0) {
 		REQUIRE((mapped = mmap(NULL, 1, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0)) != MAP_FAILED);
-		/* After a read the page is writable, and the write takes no fault that the kernel could date. */
+		/* The read maps the page writable, so the write causes no page fault and does not update mtime. */
 		*mapped = *(volatile char *)mapped + 1;
 	}
 	return probe_done();

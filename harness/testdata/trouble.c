@@ -5,9 +5,9 @@
 #include <linux/sched.h>
 #include <linux/uaccess.h>
 
-static int *volatile nowhere;
+static int *volatile null_pointer;
 
-/* Goes wrong in the way that is written to /dev/trouble. */
+/* Causes the kernel fault whose name is written to /dev/trouble. */
 static ssize_t cause(struct file *file, const char __user *from, size_t length, loff_t *position)
 {
 	char how[16] = "";
@@ -17,7 +17,7 @@ static ssize_t cause(struct file *file, const char __user *from, size_t length, 
 		return -EINVAL;
 	WARN_ON(!strcmp(how, "warn"));
 	if (!strcmp(how, "oops"))
-		*nowhere = 1;
+		*null_pointer = 1;
 	if (!strcmp(how, "panic"))
 		panic("asked to");
 	if (!strcmp(how, "lockdep"))
@@ -35,5 +35,5 @@ static ssize_t cause(struct file *file, const char __user *from, size_t length, 
 static const struct file_operations operations = { .owner = THIS_MODULE, .write = cause };
 static struct miscdevice device = { .minor = MISC_DYNAMIC_MINOR, .name = "trouble", .fops = &operations };
 module_misc_device(device);
-MODULE_DESCRIPTION("A driver that goes wrong on request");
+MODULE_DESCRIPTION("A driver that causes kernel faults on request");
 MODULE_LICENSE("Dual MIT/GPL");

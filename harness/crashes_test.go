@@ -28,31 +28,31 @@ func TestKnownDeviationsMatchProbeCrashes(t *testing.T) {
 		want    report.Outcome
 		message string
 	}{
-		"as listed":       {entry, crashes, report.Known, "not judged, as the probe died: first.later"},
-		"another signal":  {editEntry("SIGSEGV", "SIGBUS"), crashes, report.Fail, entry},
-		"another label":   {editEntry("first", "second"), crashes, report.Fail, "ended with SIGSEGV"},
-		"another probe":   {editEntry("misbehave", "random"), crashes, report.Fail, "ended with SIGSEGV"},
-		"another place":   {editEntry("started", "later"), crashes, report.Fail, "ended with SIGSEGV"},
-		"no death":        {entry, misbehave("not at all"), report.Fixed, ""},
-		"as a status":     {`facts.status = "SIGSEGV"`, crashes, report.Known, ""},
-		"as a bad status": {`facts.status = "exit 3"`, crashes, report.Fail, ""},
-		"a wrong fact":    {entry, wrongFact, report.Fail, "first.started: saw 1"},
-		"a listed fact":   {entry + "\nfacts.'first.started' = 1", wrongFact, report.Known, ""},
-		"a second death":  {entry, afterCrash(misbehave("status")), report.Fail, "ended with exit 3"},
-		"a later fact": {
+		"as listed":              {entry, crashes, report.Known, "not judged, as the probe died: first.later"},
+		"another signal":         {editEntry("SIGSEGV", "SIGBUS"), crashes, report.Fail, entry},
+		"another label":          {editEntry("first", "second"), crashes, report.Fail, "ended with SIGSEGV"},
+		"another probe":          {editEntry("misbehave", "random"), crashes, report.Fail, "ended with SIGSEGV"},
+		"another last fact":      {editEntry("started", "later"), crashes, report.Fail, "ended with SIGSEGV"},
+		"no crash":               {entry, misbehave("no-fault"), report.Fixed, ""},
+		"listed as facts.status": {`facts.status = "SIGSEGV"`, crashes, report.Known, ""},
+		"another facts.status":   {`facts.status = "exit 3"`, crashes, report.Fail, ""},
+		"a wrong fact":           {entry, wrongFact, report.Fail, "first.started: saw 1"},
+		"a listed fact":          {entry + "\nfacts.'first.started' = 1", wrongFact, report.Known, ""},
+		"a second crash":         {entry, afterCrash(misbehave("status")), report.Fail, "ended with exit 3"},
+		"a wrong fact after the crash": {
 			entry, afterCrash(func(g *Guest) { Expect(g.ObserveInt("n", 1)).To(HaveFact("n", Equal(2))) }), report.Fail,
 			"n: saw 1",
 		},
-		"a later misspelt": {
+		"a misspelt fact name after the crash": {
 			entry, afterCrash(func(g *Guest) { g.ObserveInt("n", 1).Int("m") }), report.Fail, "no integer fact m",
 		},
-		"a needed fact": {
+		"the check needs a fact that was not printed": {
 			entry, func(g *Guest) { crash(g).Int("later") }, report.Known, "the rest of the check did not run",
 		},
-		"a later error": {
+		"an error after the crash": {
 			entry, afterCrash(func(g *Guest) { g.Modules("missing") }), report.Error, "no module missing",
 		},
-		"as the reference": {
+		"the reference probe crashes": {
 			entry, func(g *Guest) { Expect(g.Probe("misbehave.c")).To(SameFactsAs(crash(g))) }, report.Known, "",
 		},
 	} {
