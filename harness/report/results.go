@@ -44,6 +44,8 @@ type Results struct {
 	Results []Result          `json:"results"`
 	// Rerun is, by target, the command that reruns one check, with AnyCheck in place of the check's id.
 	Rerun map[string]string `json:"rerun,omitempty"`
+	// Patch is set for a run with --base.
+	Patch *Patch `json:"patch,omitempty"`
 
 	// Origin is the file that the results were read from.
 	Origin string `json:"-"`

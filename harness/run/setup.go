@@ -46,6 +46,10 @@ type Setup struct {
 	Fixtures string
 	// Baseline is the path of earlier results. Specs does not fail a test for a difference from them.
 	Baseline string
+	// Base is a git revision of the user's tree. The run then judges the patch: the difference from that revision.
+	Base string
+	// Coverage writes the line coverage of the kernels and libcs to Out.
+	Coverage bool
 	// Out, if set, receives results.json, junit.xml and the console logs.
 	Out report.Folder
 

@@ -17,6 +17,9 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/toolbox"
 )
 
+// RecipeVersion is part of each workspace's key. Raise it when the same tree would be built with other flags.
+const RecipeVersion = "2"
+
 // Workspace is a folder in the cache for incremental, out-of-tree builds of a user's source tree.
 type Workspace struct {
 	Dir       string

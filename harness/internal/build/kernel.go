@@ -44,6 +44,7 @@ func (w Workspace) Kernel(
 		return nil, err
 	}
 
+	w.Compiler.KbuildVars = w.Compiler.withLineTables(w.Compiler.KbuildVars, "KCFLAGS", "KAFLAGS")
 	config := w.objects(".config")
 	err = w.update(ctx, recipe{watchedDirs: []string{source}, settings: fragment, run: func(c changes) error {
 		isKconfig := func(path string) bool { return strings.Contains(filepath.Base(path), "Kconfig") }

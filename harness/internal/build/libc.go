@@ -70,7 +70,7 @@ func (w Workspace) LibcFromSource(
 		_, statErr := os.Lstat(w.objects("Makefile"))
 		needsConfigure := statErr != nil
 		if needsConfigure {
-			err := errors.Join(w.clearObjects(), w.linkKernelHeaders(support), w.write(muslRulesFile, muslRules))
+			err := errors.Join(w.clearObjects(), w.linkKernelHeaders(support), w.write(muslRulesFile, w.muslRules()))
 			if err != nil {
 				return err
 			}
@@ -125,7 +125,8 @@ func (w Workspace) configureArgs(
 		// Without CXX=false, configure picks the host's C++ compiler, and the last step of the build fails.
 		"CXX=false",
 		// Put -O2 first, because glibc does not compile without optimisation.
-		strings.TrimSpace("CFLAGS=-O2 "+flags.Value("CFLAGS")), "--with-headers="+boxPath(w.kernelHeaders()),
+		"CFLAGS=-O2 "+w.Compiler.withLineTables(flags, "CFLAGS").Value("CFLAGS"),
+		"--with-headers="+boxPath(w.kernelHeaders()),
 		"--disable-werror", "--disable-mathvec", "--disable-build-nscd", "--without-selinux")
 }
 

@@ -16,11 +16,14 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// musl's Makefile tracks only a few headers. These rules add dependencies on all headers.
-const (
-	muslRulesFile = "abilab.mk"
-	muslRules     = "CFLAGS_ALL += -MMD -MP -MF $@.d\n-include $(shell find obj -name '*.d' 2>/dev/null)\n"
-)
+const muslRulesFile = "abilab.mk"
+
+// muslRules add dependencies on all headers, because musl's Makefile tracks only a few. They also add line tables.
+// Those flags cannot go to configure, which keeps frame pointers when it sees -g.
+func (w Workspace) muslRules() string {
+	return "CFLAGS_AUTO := " + w.Compiler.lineTableFlags() + " $(CFLAGS_AUTO)\n" +
+		"CFLAGS_ALL += -MMD -MP -MF $@.d\n-include $(shell find obj -name '*.d' 2>/dev/null)\n"
+}
 
 // MuslIsCurrent reports whether the build in a configured folder is up to date with its source. A stale out-of-tree
 // build is an error, because the user may have kept it as the build before a patch.
@@ -185,7 +188,7 @@ func (w Workspace) MuslAsConfigured(ctx context.Context, in sysroot.Input) (stri
 	r.makeWouldMiss = func(c changes) bool { return c.settingsChanged || libcMakeWouldMiss(target.Musl)(c) }
 	r.run = func(changes) error {
 		err := errors.Join(w.linkEntries(in.Source), w.linkEntries(in.Path),
-			w.write("config.mak", r.settings), w.write(muslRulesFile, muslRules))
+			w.write("config.mak", r.settings), w.write(muslRulesFile, w.muslRules()))
 		if err != nil {
 			return err
 		}

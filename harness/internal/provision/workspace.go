@@ -24,7 +24,7 @@ func (p *Provisioner) inWorkspace(
 		}
 	}
 
-	dir, err := lock(cache.Key(label, path, compiler.Key, cache.Key(compiler.KbuildVars...)))
+	dir, err := lock(cache.Key(label, path, build.RecipeVersion, compiler.Key, cache.Key(compiler.KbuildVars...)))
 	if err != nil {
 		return err
 	}

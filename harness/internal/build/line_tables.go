@@ -1,0 +1,26 @@
+package build
+
+import (
+	"slices"
+	"strings"
+)
+
+// lineTableFlags returns the flags that add line tables, for coverage. They do not change the machine code, and cost
+// far less than -g. gcc marks the start of each statement at -g1 only if it is asked to.
+func (c Compiler) lineTableFlags() string {
+	if strings.Contains(c.Version, "clang") {
+		return "-gline-tables-only"
+	}
+	return "-g1 -gstatement-frontiers"
+}
+
+// withLineTables returns flags with lineTableFlags at the front of each named variable, where the user's flags can
+// override them.
+func (c Compiler) withLineTables(flags Flags, variables ...string) Flags {
+	for _, name := range variables {
+		value := strings.TrimSpace(c.lineTableFlags() + " " + flags.Value(name))
+		others := slices.DeleteFunc(slices.Clone(flags), func(flag string) bool { return strings.HasPrefix(flag, name+"=") })
+		flags = append(others, name+"="+value)
+	}
+	return flags
+}

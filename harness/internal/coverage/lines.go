@@ -1,0 +1,22 @@
+// Package coverage finds the source lines that checks executed. Nothing is instrumented: a QEMU plugin records the
+// executed instructions, and the line tables in the debug info map them to source lines.
+package coverage
+
+// Files is the coverage of a kernel or a libc on one target. Its keys are paths relative to the top of the source tree,
+// and then line numbers. A line that is absent has no machine code.
+type Files map[string]map[int]Line
+
+// Line is what the line tables say about one source line, and which checks reached it. Checks are sorted ids.
+type Line struct {
+	// Statement is set if the compiler marked a place in the machine code where a statement on this line begins (DWARF's
+	// is_stmt). A function's opening brace has such a mark, and so has each line of assembly. The optimiser may drop it.
+	Statement bool
+	// Started lists the checks that passed such a place. This is proof that they reached the statement.
+	Started []string
+
+	// Instructions is set if any instruction belongs to this line.
+	Instructions bool
+	// Executed lists the checks that executed one of them. This is no proof: the optimiser moves instructions out of
+	// branches, and shares them between lines.
+	Executed []string
+}

@@ -1,0 +1,30 @@
+// Package patch finds the lines that differ between a base revision and a user's tree, and decides which of them ran.
+package patch
+
+import (
+	"github.com/abilab-dev/abilab/harness/internal/coverage"
+	"github.com/abilab-dev/abilab/harness/internal/kernel"
+	"github.com/abilab-dev/abilab/harness/report"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+// Change is one changed file.
+type Change struct {
+	report.ChangedFile
+
+	// Old and New are the file's content at the base and now. They are nil for a new and for a deleted file.
+	Old, New []byte
+}
+
+// Build is the patched tree as one target built and ran it.
+type Build struct {
+	Target target.Target
+	// Source is a folder with the patched source.
+	Source string
+	// Config is the kernel's config. It is empty if the patch is for a libc.
+	Config kernel.Config
+	// Inputs has each file of the tree that the compiler, assembler or linker read for the kernel or libc, headers
+	// included. Paths are relative to Source.
+	Inputs   map[string]bool
+	Coverage coverage.Files
+}

@@ -1,0 +1,57 @@
+package report
+
+// Patch says which changed lines of a user's tree the checks executed.
+type Patch struct {
+	// Base is the commit that the tree was compared with, and Revision is the user's name for it.
+	Base     string `json:"base"`
+	Revision string `json:"revision"`
+	// Lines are the changed lines that have code, sorted by file and line.
+	Lines []ChangedLine `json:"lines"`
+	Files []ChangedFile `json:"files"`
+	// Before has the results of the same checks at Base.
+	Before *Results `json:"before"`
+}
+
+// LineState says whether a check executed a changed line.
+type LineState string
+
+// The states of a changed line.
+const (
+	Ran      LineState = "ran"
+	NotRun   LineState = "not-run"   // it was compiled, and no check reached it
+	NotBuilt LineState = "not-built" // no selected target compiled it
+	Unknown  LineState = "unknown"   // the machine code does not show whether a check reached it
+)
+
+// ChangedLine is a line that a patch added or changed, or the neighbour of lines that it deleted.
+type ChangedLine struct {
+	File  string    `json:"file"`
+	Line  int       `json:"line"`
+	State LineState `json:"state"`
+	// Checks are the sorted ids of the checks that executed the line.
+	Checks []string `json:"checks"`
+	// Reason explains the state, such as "needs CONFIG_PPP" or "counts as its uses, such as fs/ioctl.c:912".
+	Reason string `json:"reason,omitempty"`
+	// Symbol is the function, macro, table or type that the line belongs to.
+	Symbol string `json:"symbol,omitempty"`
+	// Untested is set if no check entered or used Symbol, or if the file was not built.
+	Untested bool `json:"untested,omitempty"`
+}
+
+// ChangedFile is the diff of one file. Paths are relative to the top of the source tree.
+type ChangedFile struct {
+	// Path is empty for a deleted file, and OldPath for a new one.
+	Path    string `json:"path,omitempty"`
+	OldPath string `json:"old_path,omitempty"`
+	// Hunks is empty for a binary file, and for a file that was only renamed.
+	Hunks []Hunk `json:"hunks,omitempty"`
+}
+
+// Hunk is one hunk of a unified diff.
+type Hunk struct {
+	// OldStart and NewStart are the numbers of the hunk's first line in the old and in the new file.
+	OldStart int `json:"old_start"`
+	NewStart int `json:"new_start"`
+	// Lines each begin with a space, + or -, and have no line ending.
+	Lines []string `json:"lines"`
+}
