@@ -76,6 +76,7 @@ type Recipe struct {
 	Bare     []string `toml:"-"` // packages whose dependencies are not followed
 	FromHost []string `toml:"from_host"`
 	Omit     []string `toml:"omit"`
+	Only     []string `toml:"-"` // if set, unpacking takes these files of each package, and stops when it has them
 	Folders  []string `toml:"folders"`
 	Links    []Link   `toml:"links"`
 }
@@ -116,7 +117,9 @@ func (a *Archive) Tree(ctx context.Context, label string, recipe Recipe) (Tree, 
 	}
 
 	tree, err := a.tree(ctx, label, recipe, pin)
-	if !errors.Is(err, errNotFound) && !errors.As(err, &staleError{}) {
+	// The debug archive's index is pinned apart from the main one, so it may be older than the packages in use.
+	debugIndexIsOld := isDebugSuite(recipe.Release) && errors.Is(err, errNoPackage)
+	if !errors.Is(err, errNotFound) && !errors.As(err, &staleError{}) && !debugIndexIsOld {
 		return tree, err
 	}
 	if err := a.refresh(ctx, recipe.Release); err != nil {
@@ -137,6 +140,7 @@ func (a *Archive) tree(ctx context.Context, label string, recipe Recipe, pin rel
 	// The key does not include the release file, so a point release does not cause a tree with the same packages to be
 	// unpacked again.
 	parts := []string{fmt.Sprint(recipe.Omit, recipe.Folders, recipe.Links)}
+	parts = append(parts, recipe.Only...)
 	var totalBytes int64
 	for _, p := range packages {
 		parts = append(parts, p.File.SHA256)
@@ -213,7 +217,7 @@ func (a *Archive) fill(ctx context.Context, dir string, recipe Recipe, packages 
 			}
 			defer a.cpuSlots.Release(1)
 
-			if err := unpack(ctx, file, root, recipe.Omit); err != nil {
+			if err := unpack(ctx, file, root, recipe); err != nil {
 				return fmt.Errorf("unpacking %s: %w", p.Name, err)
 			}
 

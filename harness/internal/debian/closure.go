@@ -1,6 +1,7 @@
 package debian
 
 import (
+	"errors"
 	"fmt"
 	"path"
 	"slices"
@@ -8,6 +9,8 @@ import (
 
 	"pault.ag/go/debian/dependency"
 )
+
+var errNoPackage = errors.New("no package")
 
 // closure returns the recipe's packages and the dependencies that it follows, sorted by name. Version constraints are
 // ignored, because the packages of one release are consistent.
@@ -32,7 +35,7 @@ func closure(recipe Recipe, indexOf func(arch string) (index, error)) ([]Package
 
 		p, ok := x.find(name)
 		if !ok {
-			return nil, fmt.Errorf("%s has no package %s for %s", recipe.Release, name, arch)
+			return nil, fmt.Errorf("%s has %w %s for %s", recipe.Release, errNoPackage, name, arch)
 		}
 
 		if !seen[p.Name] {

@@ -93,10 +93,12 @@ func writeIndex(from, to string) error {
 	return errors.Join(err, lines.Flush(), out.Close())
 }
 
-// find returns the newest package of that name, or else the first that provides it.
+// find returns the newest package of that name, or else the first that provides it. As for apt, name=version asks for
+// exactly that version.
 func (x index) find(name string) (newest Package, ok bool) {
+	rowStart := "\n" + strings.Replace(name, "=", "\t", 1) + "\t"
 	for rest := string(x); ; {
-		at := strings.Index(rest, "\n"+name+"\t")
+		at := strings.Index(rest, rowStart)
 		if at < 0 {
 			break
 		}

@@ -45,7 +45,7 @@ func (a *Archive) LocalTree(ctx context.Context, paths []string) (tree Tree, err
 		}
 
 		for _, path := range paths {
-			if err := unpack(ctx, path, root, omit); err != nil {
+			if err := unpack(ctx, path, root, Recipe{Omit: omit}); err != nil {
 				return fmt.Errorf("unpacking %s: %w", path, err)
 			}
 			task.Advance(1)

@@ -42,15 +42,15 @@ func createSkeleton(root *os.Root, recipe Recipe) error {
 }
 
 // unpack writes the files of a .deb below root. It runs no maintainer script.
-func unpack(ctx context.Context, file string, root *os.Root, omit []string) error {
+func unpack(ctx context.Context, file string, root *os.Root, recipe Recipe) error {
 	archive, closeArchive, err := deb.LoadFile(file)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = closeArchive() }()
 
-	omit = slices.Concat(omit, docDirs)
-	for ctx.Err() == nil {
+	omit, wanted := slices.Concat(recipe.Omit, docDirs), slices.Clone(recipe.Only)
+	for ctx.Err() == nil && (recipe.Only == nil || len(wanted) > 0) {
 		header, err := archive.Data.Next()
 		if errors.Is(err, io.EOF) {
 			return nil
@@ -61,10 +61,18 @@ func unpack(ctx context.Context, file string, root *os.Root, omit []string) erro
 			return fmt.Errorf("the path %q escapes its folder", header.Name)
 		}
 
-		if name := usrmerge.Path(header.Name); !isOmitted(omit, name) {
-			if err := unpackEntry(root, name, header, archive.Data); err != nil {
+		name := usrmerge.Path(header.Name)
+		if i := slices.Index(wanted, name); i >= 0 {
+			wanted = slices.Delete(wanted, i, i+1)
+			if err := root.MkdirAll(path.Dir(name), 0o755); err != nil {
 				return err
 			}
+		} else if recipe.Only != nil || isOmitted(omit, name) {
+			continue
+		}
+
+		if err := unpackEntry(root, name, header, archive.Data); err != nil {
+			return err
 		}
 	}
 	return ctx.Err()
