@@ -34,6 +34,11 @@ type Kernel struct {
 	// Objects is the folder with Module.symvers, and Source the one with the top
 	// Makefile. They are set for a user's kernel that modules can be built for.
 	Objects, Source string
+	// Vmlinux is the ELF file with the kernel's debug info, if the kernel came with its build folder.
+	Vmlinux string
+	// SourceRoots are the paths under which the compiler may have seen the top of the source tree. The first is on the
+	// host.
+	SourceRoots []string
 	// Stale is set for an image that is older than its source.
 	Stale bool
 	// Stock is set for Debian's own kernels. If such a kernel lacks a feature that a check needs, the result is an
@@ -80,7 +85,7 @@ func (k *Kernel) FindHeaders(root string) {
 
 // Built reads the kernel in a folder that kbuild has built into from source.
 func Built(buildDir, source string) (*Kernel, error) {
-	k := &Kernel{Modules: buildDir}
+	k := &Kernel{Modules: buildDir, SourceRoots: []string{source}}
 	if err := k.readConfig(filepath.Join(buildDir, ".config")); err != nil {
 		return nil, err
 	}
@@ -104,6 +109,9 @@ func Built(buildDir, source string) (*Kernel, error) {
 
 	if exists(buildDir, "Module.symvers") {
 		k.Objects, k.Source = buildDir, source
+	}
+	if exists(buildDir, "vmlinux") {
+		k.Vmlinux = filepath.Join(buildDir, "vmlinux")
 	}
 	return k, nil
 }

@@ -80,6 +80,7 @@ func (p *Provisioner) loadOrBuildKernel(ctx context.Context, t target.Target) (k
 		})
 		if err == nil {
 			k.Flags = p.options.Overrides.KernelFlags
+			k.SourceRoots = append(k.SourceRoots, toolbox.FirstMountPoint())
 		}
 		return k, err
 	}

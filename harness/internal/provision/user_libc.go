@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"path/filepath"
 	"strings"
 
 	"github.com/abilab-dev/abilab/harness/internal/build"
@@ -41,7 +42,21 @@ func (p *Provisioner) userLibc(ctx context.Context, t target.Target) (sysroot.Li
 	}
 
 	libc.Flags = append(user.Libc.Settings.Flags(), user.LibcFlags...)
+	libc.SourceRoots = libcSourceRoots(*user.Libc, destDir)
 	return libc, err
+}
+
+func libcSourceRoots(in sysroot.Input, destDir string) []string {
+	switch {
+	case in.Form == sysroot.DestDir:
+		return nil
+	case in.Form == sysroot.SourceTree:
+		return []string{in.Source, toolbox.FirstMountPoint()}
+	case in.Name == target.Musl:
+		// A configured musl is rebuilt through symlinks, in the folder that contains the DESTDIR.
+		return []string{in.Source, filepath.Dir(destDir)}
+	}
+	return []string{in.Source}
 }
 
 func (p *Provisioner) installLibc(

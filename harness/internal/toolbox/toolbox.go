@@ -36,6 +36,9 @@ type Mount struct {
 // spaces.
 const CacheMount = "/cache"
 
+// FirstMountPoint returns the path of Mounts[0] inside a toolbox that does not see the host's files.
+func FirstMountPoint() string { return Toolbox{}.mountPoint(0) }
+
 func (b Toolbox) mountPoint(index int) string { return fmt.Sprint(b.tempDir(), "/host/", index) }
 
 func (b Toolbox) binds(cacheRoot string) []sandbox.Bind {
