@@ -38,8 +38,9 @@ func MakeFolder(userPath string) (Folder, error) {
 
 // AcquireFolder creates the folder for the results of a plan, and locks it until release is called. It removes an
 // earlier run's files, so that a run that is killed cannot leave an earlier run's passing results behind. It refuses a
-// folder in which the run would replace a file that abilab did not write.
-func AcquireFolder(userPath string, plan Plan) (f Folder, release func(), err error) {
+// folder in which the run would replace a file that abilab did not write. extraFiles has PatchFiles and CoverageFiles
+// if the run will write them.
+func AcquireFolder(userPath string, plan Plan, extraFiles ...string) (f Folder, release func(), err error) {
 	if f, err = MakeFolder(userPath); err != nil {
 		return "", nil, err
 	}
@@ -51,21 +52,26 @@ func AcquireFolder(userPath string, plan Plan) (f Folder, release func(), err er
 		return "", nil, fmt.Errorf("another run is writing its results to %s: give each run its own --out", userPath)
 	}
 
-	if err := f.clear(plan); err != nil {
+	if err := f.clear(plan, extraFiles); err != nil {
 		return "", nil, errors.Join(err, lock.Close())
 	}
 	return f, func() { _ = lock.Close() }, nil
 }
 
-func (f Folder) clear(plan Plan) error {
+func (f Folder) clear(plan Plan, extraFiles []string) error {
 	outputs := []string{f.path(resultsFile), f.path(junitFile)}
+	for _, name := range slices.Concat(PatchFiles, CoverageFiles) {
+		if slices.Contains(extraFiles, name) || writtenByAbilab(f.path(name)) {
+			outputs = append(outputs, f.path(name))
+		}
+	}
 	for _, targetPlan := range plan.Targets {
 		outputs = append(outputs, f.Console(targetPlan.Target))
 	}
 
 	for _, path := range outputs {
-		if _, statErr := os.Lstat(path); statErr == nil && !writtenByAbilab(path) {
-			return fmt.Errorf("abilab did not write %s, and will not replace it: move it, or give another --out", path)
+		if err := checkReplaceable(path); err != nil {
+			return err
 		}
 	}
 
@@ -102,8 +108,18 @@ var (
 		".json": regexp.MustCompile(`^\{\s*"format": ?\d+,\s*"(abilab|inputs)":`),
 		".xml":  regexp.MustCompile(`^<\?xml[^>]*>\s*<testsuites name="abilab"`),
 		".log":  regexp.MustCompile(`^(=== [a-z0-9-]+/|$)`),
+		".html": regexp.MustCompile(`<meta name="generator" content="abilab">`),
+		".md":   regexp.MustCompile(`^` + markdownSignature),
+		".info": regexp.MustCompile(`^` + lcovSignature),
 	}
 )
+
+func checkReplaceable(path string) error {
+	if _, statErr := os.Lstat(path); statErr == nil && !writtenByAbilab(path) {
+		return fmt.Errorf("abilab did not write %s, and will not replace it: move it, or give another --out", path)
+	}
+	return nil
+}
 
 func writtenByAbilab(path string) bool {
 	if info, err := os.Lstat(path); err != nil || !info.Mode().IsRegular() {

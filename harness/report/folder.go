@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -17,6 +18,21 @@ const (
 	junitFile     = "junit.xml"
 	consoleFolder = "console"
 	consoleSuffix = ".console.log"
+
+	patchPageFile     = "patch.html"
+	patchMarkdownFile = "patch.md"
+	lcovFile          = "coverage.info"
+	coveragePageFile  = "coverage.html"
+
+	// The first line of a file, by which a later run knows that abilab wrote it.
+	markdownSignature = "<!-- abilab -->\n"
+	lcovSignature     = "TN:abilab\n"
+)
+
+// The names of the files that only a run with --base, or with --coverage, writes.
+var (
+	PatchFiles    = []string{patchPageFile, patchMarkdownFile}
+	CoverageFiles = []string{lcovFile, coveragePageFile}
 )
 
 // SameAs reports whether a path is the folder or its results.json.
@@ -33,6 +49,7 @@ func (f Folder) Console(target string) string {
 }
 
 // WriteReport saves results.json and junit.xml, each atomically. A comparison becomes a test case in junit.xml.
+// For results with a patch, it also saves patch.html and patch.md.
 func (f Folder) WriteReport(r Report) error {
 	resultsJSON, err := r.Results.json()
 	if err != nil {
@@ -44,7 +61,37 @@ func (f Folder) WriteReport(r Report) error {
 		return err
 	}
 
-	return errors.Join(f.replace(resultsFile, resultsJSON), f.replace(junitFile, junit))
+	err = errors.Join(f.replace(resultsFile, resultsJSON), f.replace(junitFile, junit))
+	if err != nil || r.Results.Patch == nil {
+		return err
+	}
+
+	r.Title = cmp.Or(r.Title, "abilab")
+	page, htmlErr := r.html()
+	markdown, markdownErr := r.markdown()
+	if err := errors.Join(htmlErr, markdownErr); err != nil {
+		return err
+	}
+
+	return errors.Join(f.replaceOwn(patchPageFile, page),
+		f.replaceOwn(patchMarkdownFile, append([]byte(markdownSignature), markdown...)))
+}
+
+// WriteCoverage saves coverage.info, an lcov tracefile, and the page coverage.html.
+func (f Folder) WriteCoverage(c Coverage) error {
+	page, err := c.html()
+	if err != nil {
+		return err
+	}
+	return errors.Join(f.replaceOwn(lcovFile, c.lcov()), f.replaceOwn(coveragePageFile, page))
+}
+
+// replaceOwn is like replace, but refuses to replace a file that abilab did not write.
+func (f Folder) replaceOwn(name string, content []byte) error {
+	if err := checkReplaceable(f.path(name)); err != nil {
+		return err
+	}
+	return f.replace(name, content)
 }
 
 // json returns the text of results.json.

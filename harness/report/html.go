@@ -18,6 +18,8 @@ var (
 	pageTemplate string
 	//go:embed page/page.css
 	pageStyle string
+	//go:embed page/source.css
+	sourceStyle string
 	//go:embed page/details.js
 	detailsScript string
 	//go:embed page/grid.js
@@ -38,10 +40,19 @@ type page struct {
 	Grid                   grid
 	Chart                  *barChart
 	Data                   pageData
+	Assets                 assets
+}
 
+// assets are a page's style and script, and the content security policy that allows nothing else.
+type assets struct {
 	Policy string
 	Style  template.CSS
 	Script template.JS
+}
+
+func newAssets(style, script string) assets {
+	policy := fmt.Sprintf("default-src 'none'; style-src %s; script-src %s", policyHash(style), policyHash(script))
+	return assets{policy, template.CSS(style), template.JS(script)}
 }
 
 type tally struct {
@@ -91,9 +102,7 @@ func (r Report) html() ([]byte, error) {
 		Title: oneLine(r.Title), Verdict: r.Status().verdict(), Outcome: r.Status().outcome(),
 		Abilab: r.Results.Abilab, Notices: r.notices(cells), Grid: layOut(cells, r.Results.Checks),
 		Chart: r.barChart(), Data: pageData{cells, r.Results.Checks, r.Results.Inputs},
-		Policy: fmt.Sprintf("default-src 'none'; style-src %s; script-src %s",
-			policyHash(pageStyle), policyHash(script)),
-		Style: template.CSS(pageStyle), Script: template.JS(script),
+		Assets: newAssets(pageStyle+sourceStyle, script),
 	}
 
 	counts := Count(r.Results.Results)

@@ -60,6 +60,11 @@ func concatenate(runs []*Results) (*Results, error) {
 		Rerun: map[string]string{}, logs: map[cell]string{},
 	}
 
+	// This comes first, because different patches also have different builds, which is a less helpful error.
+	if err := checkSamePatch(runs); err != nil {
+		return nil, err
+	}
+
 	origins := map[cell]string{}
 	var results []Result
 
@@ -82,6 +87,11 @@ func concatenate(runs []*Results) (*Results, error) {
 		maps.Copy(all.Checks, run.Checks)
 		maps.Copy(all.Rerun, run.Rerun)
 		maps.Copy(all.logs, run.logs)
+	}
+
+	var err error
+	if all.Patch, err = mergePatches(runs); err != nil {
+		return nil, err
 	}
 
 	for _, targetGroup := range groupBy(oneBootPerTarget(results), byTarget) {

@@ -1,5 +1,10 @@
 package report
 
+import (
+	"cmp"
+	"strings"
+)
+
 // Patch says which changed lines of a user's tree the checks executed.
 type Patch struct {
 	// Base is the commit that the tree was compared with, and Revision is the user's name for it.
@@ -10,7 +15,12 @@ type Patch struct {
 	Files []ChangedFile `json:"files"`
 	// Before has the results of the same checks at Base.
 	Before *Results `json:"before"`
+	// Errors say why Lines is incomplete, such as a target whose coverage could not be read. They prevent a pass.
+	Errors []string `json:"errors,omitempty"`
 }
+
+// before returns the results at the base, which are empty if the run did not get that far.
+func (p *Patch) before() *Results { return cmp.Or(p.Before, &Results{Format: Format}) }
 
 // LineState says whether a check executed a changed line.
 type LineState string
@@ -23,9 +33,13 @@ const (
 	Unknown  LineState = "unknown"   // the machine code does not show whether a check reached it
 )
 
+// lineStates has the best state first.
+var lineStates = []LineState{Ran, Unknown, NotRun, NotBuilt}
+
 // ChangedLine is a line that a patch added or changed, or the neighbour of lines that it deleted.
 type ChangedLine struct {
-	File  string    `json:"file"`
+	File string `json:"file"`
+	// Line is 0 for a change that has no line, such as a deleted file.
 	Line  int       `json:"line"`
 	State LineState `json:"state"`
 	// Checks are the sorted ids of the checks that executed the line.
@@ -38,6 +52,18 @@ type ChangedLine struct {
 	Untested bool `json:"untested,omitempty"`
 }
 
+// position identifies a line of a source tree.
+type position struct {
+	file string
+	line int
+}
+
+func (l ChangedLine) position() position { return position{l.File, l.Line} }
+
+func (p position) compare(other position) int {
+	return cmp.Or(strings.Compare(p.file, other.file), cmp.Compare(p.line, other.line))
+}
+
 // ChangedFile is the diff of one file. Paths are relative to the top of the source tree.
 type ChangedFile struct {
 	// Path is empty for a deleted file, and OldPath for a new one.
@@ -46,6 +72,8 @@ type ChangedFile struct {
 	// Hunks is empty for a binary file, and for a file that was only renamed.
 	Hunks []Hunk `json:"hunks,omitempty"`
 }
+
+func (f ChangedFile) name() string { return cmp.Or(f.Path, f.OldPath) }
 
 // Hunk is one hunk of a unified diff.
 type Hunk struct {

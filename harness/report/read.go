@@ -52,7 +52,11 @@ func decode(text []byte) (*Results, error) {
 		return nil, err
 	}
 
-	results.Complete(func(string) string { return "the check was planned, and the file has no result for it" })
+	whyMissing := func(string) string { return "the check was planned, and the file has no result for it" }
+	results.Complete(whyMissing)
+	if results.Patch != nil && results.Patch.Before != nil {
+		results.Patch.Before.Complete(whyMissing)
+	}
 	return &results, nil
 }
 
@@ -74,6 +78,12 @@ func (r *Results) validate() error {
 				result.Check, result.Target)
 		}
 		cellsWithResult[result.cell()] = true
+	}
+
+	if r.Patch != nil {
+		if err := r.Patch.validate(); err != nil {
+			return err
+		}
 	}
 
 	if r.Plan.Shard != nil {

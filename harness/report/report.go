@@ -38,7 +38,12 @@ var Renderers = []Renderer{
 	{"json", func(r Report) ([]byte, error) { return r.Results.json() }},
 }
 
-func (r Report) text() ([]byte, error) { return []byte(r.Results.Text() + r.SinceBaseline()), nil }
+func (r Report) text() ([]byte, error) { return []byte(r.Text("")), nil }
+
+// Text returns the whole text of a run. The note, such as where the results are, follows the results' verdict.
+func (r Report) Text(note string) string {
+	return r.Results.Text() + note + r.SinceBaseline()
+}
 
 // SinceBaseline returns the changes and the verdict that includes them, or nothing without a baseline.
 func (r Report) SinceBaseline() string {

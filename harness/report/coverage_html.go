@@ -1,0 +1,156 @@
+package report
+
+import (
+	"bytes"
+	_ "embed"
+	"html/template"
+	"io/fs"
+	"os"
+	"slices"
+	"strings"
+)
+
+var (
+	//go:embed page/coverage.html
+	coverageTemplate string
+	//go:embed page/coverage.js
+	coverageScript string
+)
+
+// These limits keep the page quick to write and to open, even for several kernels.
+const (
+	pageSourceBytes = 8 << 20 // of all source text
+	pageFileBytes   = 1 << 20 // of one file's text
+	pageLines       = 1_000_000
+	pageCheckNames  = 20 // for each line
+)
+
+type coveragePage struct {
+	Subjects []subjectSummary
+	// WithoutSource and WithoutLines count the files that the limits affected.
+	WithoutSource, WithoutLines int
+	Data                        coverageData
+	Assets                      assets
+}
+
+type subjectSummary struct{ Name, Summary string }
+
+// coverageData is the data from which the script draws the list of files and the selected file.
+type coverageData struct {
+	Subjects []string    `json:"subjects"`
+	Files    []*pageFile `json:"files"`
+	Checks   []string    `json:"checks"`
+	// Each set is a number of checks, and then the indexes in Checks of the first few. Set 0 is empty.
+	Sets [][]int `json:"sets"`
+
+	setIndex, checkIndex map[string]int
+}
+
+type pageFile struct {
+	Subject int    `json:"subject"`
+	Path    string `json:"path"`
+	Ran     int    `json:"ran"`
+	Total   int    `json:"total"`
+	// Lines are pairs of a line's number and the index of its set of checks.
+	Lines []int  `json:"lines,omitempty"`
+	Text  string `json:"text,omitempty"`
+
+	covered CoveredFile
+}
+
+// html renders a self-contained page with a list of files, and the lines of the selected one.
+func (c Coverage) html() ([]byte, error) {
+	layout, err := template.New("coverage").Parse(coverageTemplate)
+	if err != nil {
+		return nil, err
+	}
+
+	p := coveragePage{Assets: newAssets(pageStyle+sourceStyle, coverageScript), Data: coverageData{
+		Files: []*pageFile{}, Sets: [][]int{{0}}, setIndex: map[string]int{"": 0}, checkIndex: map[string]int{},
+	}}
+
+	for i, subject := range c {
+		p.Subjects = append(p.Subjects, subjectSummary{oneLine(subject.Name), subject.summary()})
+		p.Data.Subjects = append(p.Data.Subjects, oneLine(subject.Name))
+		for _, file := range subject.Files {
+			p.Data.Files = append(p.Data.Files, &pageFile{
+				Subject: i, Path: oneLine(file.Path), Ran: file.linesRan(), Total: len(file.Lines), covered: file,
+			})
+		}
+	}
+
+	slices.SortStableFunc(p.Data.Files, func(a, b *pageFile) int { return b.Ran - a.Ran })
+	p.addDetails(c)
+
+	var out bytes.Buffer
+	err = layout.Execute(&out, p)
+	return out.Bytes(), err
+}
+
+// addDetails gives the files their lines and their text, in order, for as long as the limits allow.
+func (p *coveragePage) addDetails(c Coverage) {
+	linesLeft, bytesLeft := pageLines, pageSourceBytes
+
+	for _, file := range p.Data.Files {
+		if file.Total > linesLeft {
+			p.WithoutLines++
+			continue
+		}
+
+		linesLeft -= file.Total
+		for _, line := range file.covered.Lines {
+			file.Lines = append(file.Lines, line.Line, p.Data.setOf(line.Checks))
+		}
+
+		if source := c[file.Subject].Source; source != "" {
+			file.Text = readSource(source, file.covered.Path, min(bytesLeft, pageFileBytes))
+			if bytesLeft -= len(file.Text); file.Text == "" {
+				p.WithoutSource++
+			}
+		}
+	}
+}
+
+// setOf returns the index in Sets of a list of checks. Most lines share their list with many others.
+func (d *coverageData) setOf(checks []string) int {
+	key := strings.Join(checks, "\n")
+	if index, ok := d.setIndex[key]; ok {
+		return index
+	}
+
+	set := []int{len(checks)}
+	for _, check := range checks[:min(len(checks), pageCheckNames)] {
+		if _, ok := d.checkIndex[check]; !ok {
+			d.checkIndex[check], d.Checks = len(d.Checks), append(d.Checks, oneLine(check))
+		}
+		set = append(set, d.checkIndex[check])
+	}
+
+	d.setIndex[key], d.Sets = len(d.Sets), append(d.Sets, set)
+	return d.setIndex[key]
+}
+
+// readSource returns a file's text, or "" if it is unreadable, too large, or outside the folder. The path comes from
+// debug info, and the page may be published.
+func readSource(folder, path string, limit int) string {
+	root, err := os.OpenRoot(folder)
+	if err != nil {
+		return ""
+	}
+	defer root.Close()
+
+	if info, err := fs.Stat(root.FS(), path); err != nil || !info.Mode().IsRegular() || info.Size() > int64(limit) {
+		return ""
+	}
+
+	text, err := root.ReadFile(path)
+	if err != nil {
+		return ""
+	}
+	return sourceText(string(text))
+}
+
+var invisibleInSource = strings.NewReplacer("\r\n", "\n", "\f", " ", "\uFEFF", "")
+
+// sourceText makes source code printable, and keeps its line numbers.
+func sourceText(text string) string { return Printable(invisibleInSource.Replace(text)) }

@@ -1,0 +1,62 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/abilab-dev/abilab/harness/internal/strutil"
+)
+
+// lcov renders an lcov tracefile. A line's hit count is the number of checks that executed it.
+func (c Coverage) lcov() []byte {
+	// Builds of one source folder, as for two architectures, share a record.
+	linesOf := map[string][]CoveredLine{}
+	for _, subject := range c {
+		folder := subject.lcovFolder()
+		for _, file := range subject.Files {
+			name := strings.ReplaceAll(Printable(path.Join(folder, path.Clean("/"+file.Path))), "\n", " ")
+			linesOf[name] = uniteLines(linesOf[name], file.Lines)
+		}
+	}
+
+	text := []byte(lcovSignature)
+	for _, name := range slices.Sorted(maps.Keys(linesOf)) {
+		file := CoveredFile{name, linesOf[name]}
+		if len(file.Lines) == 0 {
+			continue // genhtml refuses an empty record
+		}
+
+		text = fmt.Appendf(text, "SF:%s\n", name)
+		for _, line := range file.Lines {
+			text = fmt.Appendf(text, "DA:%d,%d\n", line.Line, len(line.Checks))
+		}
+		text = fmt.Appendf(text, "LF:%d\nLH:%d\nend_of_record\n", len(file.Lines), file.linesRan())
+	}
+	return text
+}
+
+var notInFolderName = regexp.MustCompile(`[^\w.+~-]+`)
+
+// lcovFolder is the source folder. Without one it is made from the name, so that two versions of a file stay apart.
+func (s CoverageSubject) lcovFolder() string {
+	return cmp.Or(s.Source, notInFolderName.ReplaceAllString(s.Name, "-"))
+}
+
+func uniteLines(a, b []CoveredLine) (united []CoveredLine) {
+	all := slices.Concat(a, b)
+	slices.SortFunc(all, func(x, y CoveredLine) int { return x.Line - y.Line })
+
+	for _, line := range all {
+		if last := len(united) - 1; last >= 0 && united[last].Line == line.Line {
+			united[last].Checks = strutil.SortedSet(slices.Concat(united[last].Checks, line.Checks))
+		} else if line.Line > 0 { // DWARF gives line 0 to code that has no source line
+			united = append(united, line)
+		}
+	}
+	return united
+}

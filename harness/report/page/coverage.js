@@ -1,0 +1,92 @@
+// The list of files and the selected file. Paths and source reach the page only as text nodes.
+const data = JSON.parse(document.getElementById("data").textContent);
+const filters = document.getElementById("filters");
+const panel = document.getElementById("file");
+const popover = document.getElementById("checks");
+const maxRows = 300;
+
+function element(tag, properties, ...children) {
+  const node = Object.assign(document.createElement(tag), properties);
+  node.append(...children);
+  return node;
+}
+
+const linkOf = file => `#${encodeURI(file.path)}@${encodeURI(data.subjects[file.subject])}`;
+const orders = {
+  ran: (a, b) => b.ran - a.ran,
+  missed: (a, b) => (b.total - b.ran) - (a.total - a.ran),
+  path: (a, b) => (a.path > b.path) - (a.path < b.path),
+};
+
+function fileRow(file) {
+  const subject = data.subjects.length > 1 ? element("small", { className: "quiet" }, data.subjects[file.subject]) : "";
+  return element("tr", {},
+    element("td", {}, element("a", { href: linkOf(file) }, file.path), subject),
+    element("td", {}, `${file.ran} of ${file.total}`),
+    element("td", {}, `${Math.floor(100 * file.ran / (file.total || 1))}%`));
+}
+
+function filter() {
+  const { words, order, count } = filters.elements;
+  const wanted = words.value.toLowerCase().split(/\s+/);
+  const files = data.files.filter(file => {
+    const text = `${file.path} ${data.subjects[file.subject]}`.toLowerCase();
+    return wanted.every(word => text.includes(word));
+  }).sort(orders[order.value]);
+
+  const sum = field => files.reduce((total, file) => total + file[field], 0);
+  document.querySelector("#files tbody").replaceChildren(...files.slice(0, maxRows).map(fileRow));
+  count.value = `${files.length} of ${data.files.length} files, ${sum("ran")} of ${sum("total")} lines ran` +
+    (files.length > maxRows ? `; the first ${maxRows} are listed` : "");
+}
+
+function checksButton([count, ...names]) {
+  const onclick = () => popover.replaceChildren(
+    element("h2", {}, "Checks that ran the line"),
+    element("ul", {}, ...names.map(name => element("li", {}, data.checks[name]))),
+    count > names.length ? `and ${count - names.length} more` : "");
+  return element("button", { onclick, popoverTargetElement: popover }, count === 1 ? "1 check" : `${count} checks`);
+}
+
+// set is the index of the line's set of checks. It is undefined for a line without machine code.
+function lineRow(number, set, text) {
+  const state = set === undefined ? [] : set ? ["✓ ran in ", checksButton(data.sets[set])] : ["✕ not-run"];
+  return element("tr", { className: set === undefined ? "" : set ? "ran" : "not-run" },
+    element("td", { className: "number" }, number), element("td", { className: "state" }, ...state),
+    element("td", { className: "code" }, text));
+}
+
+// A range ends where the checks change. It may span lines that have no machine code.
+function rangeRows(sets) {
+  const ranges = [];
+  for (const [line, set] of sets) {
+    if (ranges.at(-1)?.set === set) ranges.at(-1).last = line;
+    else ranges.push({ first: line, last: line, set });
+  }
+  return ranges.map(({ first, last, set }) => lineRow(first === last ? first : `${first}-${last}`, set, ""));
+}
+
+function show(file) {
+  const sets = new Map();
+  for (let i = 0; i < file.lines?.length; i += 2) sets.set(file.lines[i], file.lines[i + 1]);
+
+  const table = element("table", { className: "source" });
+  const rows = file.text?.replace(/\n$/, "").split("\n").map((text, i) => lineRow(i + 1, sets.get(i + 1), text));
+  for (const row of rows ?? rangeRows(sets)) table.append(row);
+
+  const remark = file.text ? "" : file.lines ? " This page does not have the source." : " coverage.info has the lines.";
+  panel.replaceChildren(element("h2", {}, file.path), element("p", { className: "quiet" },
+    `${data.subjects[file.subject]}: ${file.ran} of ${file.total} lines ran.${remark}`), table);
+  panel.scrollTop = 0;
+}
+
+function followLink() {
+  const file = data.files.find(file => linkOf(file) === location.hash) ?? data.files[0];
+  if (file) show(file);
+}
+
+filters.addEventListener("input", filter);
+filters.addEventListener("submit", event => event.preventDefault());
+addEventListener("hashchange", followLink);
+filter();
+followLink();

@@ -1,0 +1,110 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/abilab-dev/abilab/harness/internal/strutil"
+)
+
+// MergeLines merges what several targets or shards say about the lines of one patch, and sorts the result. A line gets
+// the best of its states, in the order ran, unknown, not-run, not-built, and all of its checks. It is untested only if
+// it is untested everywhere that it was built.
+func MergeLines(lists ...[]ChangedLine) []ChangedLine {
+	versions := map[position][]ChangedLine{}
+	for _, line := range slices.Concat(lists...) {
+		versions[line.position()] = append(versions[line.position()], line)
+	}
+
+	merged := make([]ChangedLine, 0, len(versions))
+	for _, at := range slices.SortedFunc(maps.Keys(versions), position.compare) {
+		merged = append(merged, mergeLine(versions[at]))
+	}
+	return merged
+}
+
+func mergeLine(versions []ChangedLine) ChangedLine {
+	// The reason and the symbol break ties, so that the order of the shards does not matter.
+	slices.SortFunc(versions, func(a, b ChangedLine) int {
+		return cmp.Or(slices.Index(lineStates, a.State)-slices.Index(lineStates, b.State),
+			strings.Compare(a.Reason, b.Reason), strings.Compare(a.Symbol, b.Symbol))
+	})
+
+	merged, checks := versions[0], []string{}
+	var reasons []string
+	for _, line := range versions {
+		checks = append(checks, line.Checks...)
+		merged.Symbol = cmp.Or(merged.Symbol, line.Symbol)
+		reasons = appendNew(reasons, strings.Split(line.Reason, "; ")...)
+
+		if line.State != NotBuilt || merged.State == NotBuilt {
+			merged.Untested = merged.Untested && line.Untested
+		}
+	}
+
+	// Each target may have its own reason not to build a line.
+	if merged.State == NotBuilt && slices.ContainsFunc(versions, func(l ChangedLine) bool {
+		return l.Reason != merged.Reason
+	}) {
+		merged.Reason = strings.Join(strutil.SortedSet(reasons), "; ")
+	}
+
+	merged.Checks = strutil.SortedSet(checks)
+	return merged
+}
+
+func checkSamePatch(runs []*Results) error {
+	for _, run := range runs {
+		if difference := patchesDiffer(runs[0].Patch, run.Patch); difference != "" {
+			return fmt.Errorf("%s and %s did not test the same patch: %s", runs[0].Origin, run.Origin, difference)
+		}
+	}
+	return nil
+}
+
+func patchesDiffer(a, b *Patch) string {
+	switch {
+	case a == b:
+		return ""
+	case a == nil || b == nil:
+		return "only one of them ran with --base"
+	case a.Base != b.Base:
+		return fmt.Sprintf("their bases are %.12s and %.12s", a.Base, b.Base)
+	case !slices.EqualFunc(a.Files, b.Files, ChangedFile.equal):
+		return "their diffs differ"
+	default:
+		return ""
+	}
+}
+
+func (f ChangedFile) equal(other ChangedFile) bool {
+	return f.Path == other.Path && f.OldPath == other.OldPath &&
+		slices.EqualFunc(f.Hunks, other.Hunks, func(a, b Hunk) bool {
+			return a.OldStart == b.OldStart && a.NewStart == b.NewStart && slices.Equal(a.Lines, b.Lines)
+		})
+}
+
+// mergePatches merges what runs of one patch found. It returns nil if they have no patch.
+func mergePatches(runs []*Results) (_ *Patch, err error) {
+	if len(runs) == 0 || runs[0].Patch == nil {
+		return nil, nil
+	}
+
+	merged := *runs[0].Patch
+	var lines [][]ChangedLine
+	var befores []*Results
+
+	for _, run := range runs {
+		before := *run.Patch.before()
+		before.Origin = "the base of " + run.Origin
+		lines, befores = append(lines, run.Patch.Lines), append(befores, &before)
+		merged.Errors = appendNew(merged.Errors, run.Patch.Errors...)
+	}
+
+	merged.Lines = MergeLines(lines...)
+	merged.Before, err = concatenate(befores)
+	return &merged, err
+}
