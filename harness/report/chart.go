@@ -28,8 +28,8 @@ type bar struct {
 // barChart returns nil if no check that measures the fact was planned.
 func (r Report) barChart() *barChart {
 	var baseline map[cell]Result
-	if r.Changes != nil {
-		baseline = r.Changes.before.byCell()
+	if comparison := r.comparison(); comparison != nil {
+		baseline = comparison.before.byCell()
 	}
 
 	var bars []bar

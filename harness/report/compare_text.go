@@ -112,16 +112,19 @@ func (c Comparison) section(page *strings.Builder, kind ChangeKind) {
 
 // entry describes a change without its target.
 func (c Change) entry() string {
-	outcomes := c.New
-	if c.Old != c.New {
-		outcomes = c.Old + " -> " + c.New
-	}
-
-	text := wrap("  ", c.Check+": "+string(outcomes))
+	text := wrap("  ", c.Check+": "+c.outcomes())
 	for _, detail := range c.Details {
 		text += wrap("    ", detail)
 	}
 	return text
+}
+
+// outcomes returns, for example, "known -> fixed".
+func (c Change) outcomes() string {
+	if c.Old == c.New {
+		return string(c.New)
+	}
+	return fmt.Sprintf("%s -> %s", c.Old, c.New)
 }
 
 // wrap breaks text into lines of mailWidth. If there is a margin, continuation lines are indented further.

@@ -81,9 +81,11 @@ func reportWithGuestText(text string) report.Report {
 
 var (
 	ktapDiagnostic = regexp.MustCompile(`(?m)^    # \| .*\n| # SKIP.*`)
-	markdownFence  = regexp.MustCompile("^(`{3,})text\n")
+	markdownFence  = regexp.MustCompile("^(`{3,})(text|diff)\n")
 	htmlTag        = regexp.MustCompile(`<[^<>]*>?`)
 )
+
+func tagsOf(html string) string { return strings.Join(htmlTag.FindAllString(html, -1), "") }
 
 // outsideFences returns the text outside code blocks. A block ends at the first line that could close it.
 func outsideFences(markdown string) (rest string) {
@@ -114,7 +116,7 @@ func FuzzGuestOutputIsEscaped(f *testing.F) {
 		for format, structure := range map[string]func(string) string{
 			"ktap":     func(out string) string { return ktapDiagnostic.ReplaceAllString(out, "") },
 			"markdown": outsideFences,
-			"html":     func(out string) string { return strings.Join(htmlTag.FindAllString(out, -1), "") },
+			"html":     tagsOf,
 			"junit":    func(out string) string { return strings.Repeat("<", strings.Count(out, "<")) },
 		} {
 			g.Expect(structure(render(t, format, fuzzed))).To(Equal(structure(render(t, format, plain))), format)
@@ -134,6 +136,10 @@ func FuzzMergedResultsRender(f *testing.F) {
 	}
 	f.Add(`{"format": 1, "plan": {"targets": `+plannedA+`, "shard": {"index": 1, "count": 1, "whole": `+plannedA+`}},
 		"results": [`+passedA+`]}`, "=== tls/a\nx\n=== booted\n")
+
+	f.Add(`{"format": 1, "results": [`+passedA+`], "patch": {"before": {"results": [`+passedA+`]},
+		"lines": [{"file": "a.c", "line": 1, "state": "ran", "checks": ["tls/a"]}],
+		"files": [{"path": "a.c", "hunks": [{"new_start": 1, "lines": ["+a"]}]}]}}`, "")
 
 	f.Fuzz(func(t *testing.T, text, console string) {
 		if results, err := readMerged(t, text, console); err == nil {

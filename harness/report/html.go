@@ -37,6 +37,7 @@ type page struct {
 	Changed                int
 	Baseline               string
 	Notices                []notice
+	Patch                  *patchPage
 	Grid                   grid
 	Chart                  *barChart
 	Data                   pageData
@@ -116,6 +117,10 @@ func (r Report) html() ([]byte, error) {
 		p.Baseline = r.Changes.String()
 	}
 
+	if r.Results.Patch != nil {
+		p.Patch, p.Notices = r.Results.judgePatch().page(cells), nil // the patch's text says what needs attention
+	}
+
 	for _, cell := range cells {
 		if cell.Change != "" {
 			p.Changed++
@@ -136,12 +141,12 @@ func policyHash(text string) string {
 func (r Report) pageCells() (cells []*pageCell) {
 	results, changes := slices.Clone(r.Results.Results), map[cell]string{}
 
-	if r.Changes != nil {
-		for _, change := range r.Changes.Changes {
+	if comparison := r.comparison(); comparison != nil {
+		for _, change := range comparison.Changes {
 			if change.New == absent {
 				results = append(results, Result{Check: change.Check, Target: change.Target, Outcome: absent})
 			}
-			changes[cell{change.Check, change.Target}] = change.summary()
+			changes[change.cell()] = change.summary()
 		}
 	}
 
@@ -169,9 +174,9 @@ func (r Report) pageCells() (cells []*pageCell) {
 func (c Change) summary() string {
 	var lines []string
 	if c.Old != c.New {
-		lines = append(lines, fmt.Sprintf("%s -> %s", c.Old, c.New))
+		lines = append(lines, c.outcomes())
 	} else if c.Kind == Regression {
-		lines = append(lines, "the kernel now reports a problem too")
+		lines = append(lines, "it now fails in a new way, or the kernel reports a problem too")
 	}
 	if c.Kind != Regression && c.Kind != NotJudged { // their details repeat the result's message
 		lines = append(lines, c.Details...)

@@ -86,9 +86,8 @@ func (r Result) junit() junitCase {
 		c.Skipped = &junitNote{Message: r.Message}
 	case Known:
 		c.Skipped = &junitNote{Message: "known deviation: " + r.Message}
-	case Fixed:
-		c.Output = r.Message + "\n" + c.Output
 	default:
+		c.Output = strings.Join(appendNew(nil, r.Message, c.Output), "\n")
 	}
 	return c
 }

@@ -15,6 +15,10 @@ const (
 
 // markdown renders a summary for a CI job or a pull request. Guest output appears only in code blocks.
 func (r Report) markdown() ([]byte, error) {
+	if r.Results.Patch != nil {
+		return r.patchMarkdown(), nil
+	}
+
 	var page strings.Builder
 	fmt.Fprintf(&page, "# %s: %s\n\n%s\n\n", inline(r.Title), r.Status().verdict(), Count(r.Results.Results))
 	section := func(heading, text string) {
@@ -82,7 +86,11 @@ func inline(text string) string { return markup.ReplaceAllString(oneLine(text), 
 
 // fenced returns a code block of about limit bytes at most. Its fence is longer than any backticks in the text.
 func fenced(limit int, lines ...string) string {
-	text := strings.Trim(clip(Printable(strings.Join(lines, "\n")), limit), "\n")
+	return fencedAs("text", limit, strings.Join(lines, "\n"))
+}
+
+func fencedAs(language string, limit int, text string) string {
+	text = strings.Trim(clip(Printable(text), limit), "\n")
 	if text == "" {
 		return ""
 	}
@@ -93,5 +101,5 @@ func fenced(limit int, lines ...string) string {
 			fence = run + "`"
 		}
 	}
-	return fmt.Sprintf("%stext\n%s\n%[1]s\n\n", fence, text)
+	return fmt.Sprintf("%s%s\n%s\n%[1]s\n\n", fence, language, text)
 }

@@ -25,6 +25,14 @@ func (r Report) Status() Status {
 	return r.Results.Status().Worst(r.Changes.Status())
 }
 
+// comparison is what the HTML page marks changes against: the base of a patch, or else the baseline. It may be nil.
+func (r Report) comparison() *Comparison {
+	if r.Results.Patch != nil {
+		return new(r.Results.compareWithBase())
+	}
+	return r.Changes
+}
+
 // Renderer writes a report in one format.
 type Renderer struct {
 	Name   string
@@ -42,7 +50,14 @@ func (r Report) text() ([]byte, error) { return []byte(r.Text("")), nil }
 
 // Text returns the whole text of a run. The note, such as where the results are, follows the results' verdict.
 func (r Report) Text(note string) string {
-	return r.Results.Text() + note + r.SinceBaseline()
+	if r.Results.Patch == nil || r.Changes == nil {
+		return r.Results.Text() + note + r.SinceBaseline()
+	}
+
+	// Print one status only, because the baseline can turn the patch's pass into a failure.
+	v := r.Results.judgePatch()
+	_, reason := v.decide()
+	return fmt.Sprintf("%s\nAgainst the base: %s\n%s%s", v.body(), reason, note, r.SinceBaseline())
 }
 
 // SinceBaseline returns the changes and the verdict that includes them, or nothing without a baseline.
@@ -57,6 +72,10 @@ func (r Report) SinceBaseline() string {
 // so every other cause of status 1 or 125 is added as a test case.
 func (r Report) testCases() []Result {
 	cases := slices.Clone(r.Results.Results)
+	if r.Results.Patch != nil {
+		cases = r.Results.judgePatch().testCases()
+	}
+
 	for _, skipReason := range r.Results.blockingSkips() {
 		cases = append(cases, Result{Check: skipReason, Target: "plan", Outcome: Error, Message: skipReason})
 	}

@@ -24,6 +24,10 @@ type Shard struct {
 // String returns I/N.
 func (s Shard) String() string { return fmt.Sprintf("%d/%d", s.Index, s.Count) }
 
+func (s Shard) note() string {
+	return fmt.Sprintf("this is shard %s alone; abilab report merges all %d", s, s.Count)
+}
+
 // CheckNumbers returns an error if Index or Count is out of range.
 func (s Shard) CheckNumbers() error {
 	if s.Index < 1 || s.Index > s.Count || s.Count > MaxShards {

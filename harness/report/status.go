@@ -34,8 +34,12 @@ func (s Status) Worst(other Status) Status {
 	return other
 }
 
-// Status returns the exit status of complete results.
+// Status returns the exit status of complete results. If they have a patch, it is the verdict on the patch.
 func (r *Results) Status() Status {
+	if r.Patch != nil {
+		return r.judgePatch().status()
+	}
+
 	switch counts := Count(r.Results); {
 	case counts[Fail] > 0:
 		return Failed

@@ -13,8 +13,13 @@ import (
 const consoleLines = 40
 
 // Text renders complete results for a terminal: what needs attention, a table
-// of suites by targets, and the verdict.
+// of suites by targets, and the verdict. Results with a patch are rendered as a reply to that patch.
 func (r *Results) Text() string {
+	if r.Patch != nil {
+		v := r.judgePatch()
+		return v.body() + "\n" + v.verdictLine()
+	}
+
 	var page strings.Builder
 	for _, outcome := range []Outcome{Known, Skip, Fixed, Error, Fail} {
 		for _, entry := range r.entries(outcome) {
@@ -35,7 +40,7 @@ func (r *Results) Text() string {
 	}
 
 	if shard := r.Plan.Shard; shard != nil {
-		fmt.Fprintf(&page, "this is shard %s alone; abilab report merges all %d\n", shard, shard.Count)
+		fmt.Fprintln(&page, shard.note())
 	}
 
 	fmt.Fprintf(&page, "%s: %s\n", r.Status().verdict(), Count(r.Results))

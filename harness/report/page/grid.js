@@ -112,7 +112,16 @@ document.addEventListener("keydown", event => {
   else return;
   event.preventDefault();
 });
-document.addEventListener("click", event => goTo(nodeOf(event.target.closest("[data-cell]")?.dataset.cell)));
+document.addEventListener("click", event => {
+  const link = event.target.closest("[data-cell]");
+  if (!link) return;
+
+  event.preventDefault();
+  const popover = link.closest("[popover]");
+  popover?.hidePopover();
+  if (popover) filters.scrollIntoView();
+  goTo(nodeOf(link.dataset.cell));
+});
 filters.addEventListener("input", filter);
 filters.addEventListener("submit", event => event.preventDefault());
 

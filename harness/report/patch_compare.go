@@ -1,0 +1,89 @@
+package report
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// compareWithBase compares results with those at their patch's base. It differs from Compare in what counts against
+// the patch: a failure needs a verdict at the base, and a check that failed there regresses if it fails in a new way.
+func (r *Results) compareWithBase() Comparison {
+	c := Compare(r.Patch.before(), r)
+	before, after := c.before.byCell(), r.byCell()
+
+	for i, change := range c.Changes {
+		_, baseBooted := c.before.Inputs[change.Target]
+		isFailure := severity[change.New] > 0
+		if isFailure && (!change.Old.Judged() || change.Check == BootCheck && !baseBooted) {
+			c.Changes[i] = withoutBaseVerdict(change, before[change.cell()], after[change.cell()])
+		}
+	}
+
+	for _, now := range r.Results {
+		old := before[now.cell()]
+		if now.Check == BootCheck || severity[now.Outcome] == 0 || old.Outcome != now.Outcome || regressed(old, now) {
+			continue
+		}
+
+		if failures := newFailures(old.Message, now.Message); len(failures) > 0 {
+			details := append([]string{"it failed at the base too, but this is new:"}, failures...)
+			c.Changes = slices.DeleteFunc(c.Changes, func(change Change) bool { return change.cell() == now.cell() })
+			c.Changes = append(c.Changes, Change{Regression, now.Check, now.Target, old.Outcome, now.Outcome, details})
+		}
+	}
+	return c
+}
+
+func (c Change) cell() cell { return cell{c.Check, c.Target} }
+
+func withoutBaseVerdict(change Change, old, now Result) Change {
+	reason := "the base has no verdict, so the patch may not be the cause"
+	if old.Message != "" {
+		reason += ": " + clip(oneLine(old.Message), 200)
+	}
+
+	if change.Check == BootCheck {
+		change.Old = absent
+	} else {
+		change.Details = strings.Split(now.Message, "\n")
+	}
+
+	change.Kind, change.Details = NotJudged, append([]string{reason}, change.Details...)
+	return change
+}
+
+// newFailures returns the lines of a failure's message that an earlier message does not have, or has less often.
+func newFailures(old, now string) (lines []string) {
+	counts := map[string]int{}
+	for _, line := range failureLines(old) {
+		counts[failureKey(line)]++
+	}
+
+	for _, line := range failureLines(now) {
+		if counts[failureKey(line)]--; counts[failureKey(line)] < 0 {
+			lines = append(lines, line)
+		}
+	}
+	return lines
+}
+
+// failureLines leaves out what follows a timeout, because a program that hangs is not always caught in the same place.
+func failureLines(message string) []string {
+	const timeout = " did not finish"
+	if start, _, timedOut := strings.Cut(message, timeout); timedOut {
+		message = start + timeout
+	}
+	return slices.DeleteFunc(strings.Split(message, "\n"), func(line string) bool { return line == "" })
+}
+
+var address = regexp.MustCompile(`-?\b(0x[0-9a-f]{5,}|\d{6,})\b`)
+
+// failureKey removes what changes from run to run. A wrong fact or an exit status keeps its value, unless that is as
+// large as an address. Other lines, such as the kernel's, lose all their numbers.
+func failureKey(line string) string {
+	if strings.Contains(line, ": saw ") || strings.HasPrefix(line, "dies = ") {
+		return address.ReplaceAllString(line, "")
+	}
+	return withoutNumbers(line)
+}

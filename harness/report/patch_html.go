@@ -1,0 +1,105 @@
+package report
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// These limits keep the page quick to open.
+const (
+	pageDiffRows   = 30_000
+	pageCheckLinks = 50_000
+)
+
+// lineMarks distinguish the states without relying on colour.
+var lineMarks = map[LineState]string{Ran: "✓", NotRun: "✕", NotBuilt: "−", Unknown: "?"}
+
+// patchPage is the part of the HTML page that shows a patch.
+type patchPage struct {
+	Reason, Text string
+	Files        []pageDiff
+	Sets         []*checkSet
+	OmittedRows  int
+}
+
+type pageDiff struct {
+	Name, Summary string
+	Rows          []pageRow
+}
+
+type pageRow struct {
+	diffRow
+	Class, State string
+	// Reason is empty if it is the same as on the changed line above.
+	Reason string
+	Checks *checkSet
+}
+
+// checkSet is a list of checks, which the lines that ran in them share.
+type checkSet struct {
+	ID, Label string
+	Cells     []*pageCell
+	Omitted   int
+}
+
+func (v patchVerdict) page(cells []*pageCell) *patchPage {
+	p := &patchPage{Text: v.body()}
+	_, p.Reason = v.decide()
+
+	sets, rowsLeft := p.addSets(v.lines, cells), pageDiffRows
+	for _, diff := range v.diffs() {
+		shown := diff.Rows[:min(len(diff.Rows), rowsLeft)]
+		rowsLeft, p.OmittedRows = rowsLeft-len(shown), p.OmittedRows+len(diff.Rows)-len(shown)
+		p.Files = append(p.Files, pageDiff{diff.Name, diff.Summary, pageRows(shown, sets)})
+	}
+	return p
+}
+
+// addSets adds the distinct lists of checks, and returns the list of each line that ran. A check links to its most
+// notable cell.
+func (p *patchPage) addSets(lines []ChangedLine, cells []*pageCell) map[position]*checkSet {
+	cellOf := map[string]*pageCell{}
+	for _, c := range cells {
+		if other := cellOf[c.Check]; other == nil || c.priority() > other.priority() {
+			cellOf[c.Check] = c
+		}
+	}
+
+	setOf := map[position]*checkSet{}
+	groups := groupBy(linesWhere(lines, hasRun), func(l ChangedLine) string { return strings.Join(l.Checks, "\n") })
+	for i, same := range groups {
+		checks := same.items[0].Checks
+		set := &checkSet{ID: fmt.Sprint("checks-", i), Label: Plural(len(checks), "check")}
+		for _, check := range checks {
+			set.Cells = append(set.Cells, cellOf[check])
+		}
+
+		slices.SortStableFunc(set.Cells, func(a, b *pageCell) int { return b.priority() - a.priority() })
+		set.Cells = set.Cells[:min(len(checks), max(pageCheckLinks/len(groups), 1))]
+		set.Omitted, p.Sets = len(checks)-len(set.Cells), append(p.Sets, set)
+
+		for _, line := range same.items {
+			setOf[line.position()] = set
+		}
+	}
+	return setOf
+}
+
+func pageRows(diffRows []diffRow, sets map[position]*checkSet) (rows []pageRow) {
+	classOfSign, lastReason := map[string]string{"@": "hunk", "-": "removed"}, ""
+
+	for _, d := range diffRows {
+		row := pageRow{diffRow: d, Class: classOfSign[d.Sign]}
+		if line := d.Line; line != nil {
+			row.Class, row.State = string(line.State), lineMarks[line.State]+" "+string(line.State)
+			row.Checks = sets[line.position()]
+
+			if reason := oneLine(line.reason()); reason != lastReason {
+				row.Reason, lastReason = reason, reason
+			}
+		}
+		rows = append(rows, row)
+	}
+	return rows
+}

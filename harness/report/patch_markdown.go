@@ -1,0 +1,78 @@
+package report
+
+import (
+	"fmt"
+	"html"
+	"strconv"
+	"strings"
+)
+
+// These limits keep the text under the 65,536 characters that a comment on a pull request may have.
+const (
+	commentBytes        = 60_000
+	commentSectionBytes = 4 << 10
+	commentDiffBytes    = 12 << 10 // for each file
+)
+
+// patchMarkdown renders a comment for a pull request. Source code and guest output appear only in code blocks.
+func (r Report) patchMarkdown() []byte {
+	v := r.Results.judgePatch()
+	_, reason := v.decide()
+
+	blocks := []string{fenced(commentSectionBytes, v.overview())}
+	sections := v.sections()
+	if r.Changes != nil {
+		sections = append(sections, textSection{"Since the baseline", r.Changes.String()})
+	}
+
+	for _, section := range sections {
+		blocks = append(blocks, "## "+section.heading+"\n\n"+fenced(commentSectionBytes, section.text))
+	}
+
+	if rows := r.Results.table(); rows != nil {
+		blocks = append(blocks, "<details><summary>Results</summary>\n\n"+markdownTable(rows)+"</details>\n\n")
+	}
+
+	for _, diff := range v.diffs() {
+		if len(diff.lines) > 0 {
+			blocks = append(blocks, diff.markdown())
+		}
+	}
+
+	page, omittedCount := fmt.Appendf(nil, "# %s: %s\n\n**%s**\n\n", inline(r.Title), r.Status().verdict(), reason), 0
+	for _, block := range blocks {
+		if len(page)+len(block) > commentBytes {
+			omittedCount++
+		} else {
+			page = append(page, block...)
+		}
+	}
+
+	if omittedCount > 0 {
+		page = fmt.Appendf(page, "And %s, which the HTML page shows.\n", Plural(omittedCount, "more part"))
+	}
+	return page
+}
+
+// markdown renders the diff with a column for the state. The sign stays first, because GitHub colours a line by it.
+func (d fileDiff) markdown() string {
+	var text strings.Builder
+	for _, row := range d.Rows {
+		var number, state string
+		if row.Number > 0 {
+			number = strconv.Itoa(row.Number)
+		}
+		if row.Line != nil {
+			state = string(row.Line.State)
+		}
+
+		if row.Sign == "@" {
+			fmt.Fprintln(&text, row.Text)
+		} else {
+			fmt.Fprintf(&text, "%s%5s %-9s %s\n", row.Sign, number, state, row.Text)
+		}
+	}
+
+	return fmt.Sprintf("<details><summary>%s: %s</summary>\n\n%s</details>\n\n",
+		html.EscapeString(d.Name), html.EscapeString(d.Summary), fencedAs("diff", commentDiffBytes, text.String()))
+}

@@ -1,0 +1,178 @@
+package report
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// These limits keep the text about a long series, or about a patch that breaks every check, short enough for a mail.
+const (
+	mailChanges      = 8 // for each kind of change
+	mailDetailLines  = 6 // for each change
+	mailConsoleLines = 12
+	mailLineBytes    = 300
+	mailEntries      = 20 // for each list of changed lines
+	mailNames        = 8  // targets, functions or line ranges in one list
+	mailCheckNames   = 3
+)
+
+// textSection is a part of the text about a patch. Its text is indented and wrapped.
+type textSection struct{ heading, text string }
+
+// verdictLine returns, for example, "PASSED: no regression; 4 of 5 changed lines ran\n".
+func (v patchVerdict) verdictLine() string {
+	status, reason := v.decide()
+	return status.verdict() + ": " + reason + "\n"
+}
+
+// body returns all of the text but the verdict.
+func (v patchVerdict) body() string {
+	var page strings.Builder
+	page.WriteString(v.overview())
+	for _, section := range v.sections() {
+		fmt.Fprintf(&page, "\n%s:\n%s", section.heading, section.text)
+	}
+	return Printable(page.String())
+}
+
+// overview says what was tested, and where.
+func (v patchVerdict) overview() string {
+	base := fmt.Sprintf("%.12s", v.Base)
+	if !strings.HasPrefix(v.Base, v.Revision) {
+		base = fmt.Sprintf("%s (%s)", v.Revision, base)
+	}
+
+	text := wrap("", fmt.Sprintf("abilab: %s changed since %s", Plural(len(v.Files), "file"), base))
+	if len(v.results.Results) > 0 {
+		text += wrap("  ", "targets: "+someOf(keys(v.results.Results, byTarget), mailNames)) +
+			wrap("  ", "at the base: "+outcomesOf(v.before())) + wrap("  ", "with the patch: "+outcomesOf(v.results))
+	}
+
+	if shard := v.results.Plan.Shard; shard != nil {
+		text += wrap("  ", shard.note())
+	}
+	return text
+}
+
+func outcomesOf(r *Results) string {
+	if len(r.Results) == 0 {
+		return "no result"
+	}
+	return Count(r.Results).String()
+}
+
+// sections returns the sections that are not empty, with the most important first.
+func (v patchVerdict) sections() []textSection {
+	var problems []string
+	for _, problem := range v.problems {
+		problems = append(problems, detailText("  ", strings.Split(problem, "\n"), mailDetailLines))
+	}
+
+	sections := []textSection{
+		{string(Regression), v.changesText(Regression) + v.firstRegression()},
+		{"Could not be judged", firstEntries(problems, mailChanges, "problem") + v.changesText(NotJudged)},
+		{"Not tested", linesText(linesWhere(v.lines, isUntested))},
+		{string(Fix), v.changesText(Fix)},
+		{"Failing at the base too", v.changesText(StillFails)},
+		{string(FactChange), v.changesText(FactChange)},
+		{"No verdict at the base", v.changesText(NewlyJudged)},
+		{"Changed lines that did not run, or may not have", linesText(linesWhere(v.lines, func(l ChangedLine) bool {
+			return !hasRun(l) && !l.Untested
+		}))},
+		{"Changed lines that ran", linesText(linesWhere(v.lines, func(l ChangedLine) bool {
+			return hasRun(l) && !l.Untested
+		}))},
+	}
+	return slices.DeleteFunc(sections, func(s textSection) bool { return s.text == "" })
+}
+
+// changesText lists the changes of one kind. Those that have the same outcomes and details share an entry.
+func (v patchVerdict) changesText(kind ChangeKind) string {
+	changes := v.changes.ofKind(kind)
+	if kind == StillFails { // its details have only what changed
+		results := v.results.byCell()
+		for i, change := range changes {
+			changes[i].Details = strings.Split(results[change.cell()].Message, "\n")
+		}
+	}
+
+	var entries []string
+	for _, same := range groupBy(changes, func(c Change) string {
+		return c.outcomes() + "\n" + strings.Join(c.Details, "\n")
+	}) {
+		checks := keys(same.items, func(c Change) string { return c.Check })
+		targets := keys(same.items, func(c Change) string { return c.Target })
+
+		entry := wrap("  ", someOf(checks, mailNames)+": "+same.items[0].outcomes()) +
+			detailText("    ", same.items[0].Details, mailDetailLines)
+		if len(v.results.Inputs) != 1 {
+			entry += wrap("    ", "on "+someOf(targets, mailNames))
+		}
+		entries = append(entries, entry)
+	}
+	return firstEntries(entries, mailChanges, "change")
+}
+
+// firstRegression returns the kernel's output during the first regression, and the command that repeats it.
+func (v patchVerdict) firstRegression() (text string) {
+	regressions := v.changes.ofKind(Regression)
+	if len(regressions) == 0 {
+		return ""
+	}
+
+	result := v.results.byCell()[regressions[0].cell()]
+	if result.Console != "" {
+		text += wrap("  ", "kernel log of "+result.Check+":") +
+			detailText("    ", strings.Split(result.Console, "\n"), mailConsoleLines)
+	}
+
+	if command := v.results.rerunOf(result); command != "" {
+		text += "  to run the first again:\n" + wrapCommand("    ", command)
+	}
+	return text
+}
+
+// wrapCommand breaks a shell command before its flags, outside quotes, so that it can still be pasted.
+func wrapCommand(margin, command string) (text string) {
+	parts := strings.Split(command, " --")
+	line, isQuoted := margin+parts[0], false
+
+	for i, part := range parts[1:] {
+		isQuoted = isQuoted != (strings.Count(strings.ReplaceAll(parts[i], `'\''`, ""), "'")%2 == 1)
+		if !isQuoted && len(line)+len(` -- \`)+len(part) > mailWidth {
+			text, line = text+line+" \\\n", margin+" "
+		}
+		line += " --" + part
+	}
+	return text + line + "\n"
+}
+
+func detailText(margin string, lines []string, limit int) (text string) {
+	lines = slices.DeleteFunc(slices.Clone(lines), func(line string) bool { return strings.TrimSpace(line) == "" })
+	for _, line := range lines[:min(len(lines), limit)] {
+		text += wrap(margin, clip(line, mailLineBytes))
+	}
+
+	if len(lines) > limit {
+		text += wrap(margin, "("+Plural(len(lines)-limit, "more line")+")")
+	}
+	return text
+}
+
+// firstEntries joins at most limit entries, and says how many are left out.
+func firstEntries(entries []string, limit int, noun string) string {
+	if len(entries) <= limit {
+		return strings.Join(entries, "")
+	}
+	return strings.Join(entries[:limit], "") +
+		wrap("  ", "and "+Plural(len(entries)-limit, "more "+noun)+", which results.json has")
+}
+
+// someOf returns, for example, "a, b and 3 more".
+func someOf(names []string, limit int) string {
+	if len(names) <= limit {
+		return strings.Join(names, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(names[:limit], ", "), len(names)-limit)
+}

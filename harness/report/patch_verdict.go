@@ -1,0 +1,112 @@
+package report
+
+import (
+	"slices"
+)
+
+// patchVerdict is what results with a patch say about that patch. Every format is rendered from it.
+type patchVerdict struct {
+	*Patch
+	results *Results
+	changes Comparison
+	// lines are the patch's lines, of which only those that ran in a check with a verdict count as Ran.
+	lines []ChangedLine
+	// problems are the causes of CouldNotTest that neither changes nor lines show.
+	problems []string
+}
+
+// judgePatch must be called only for results that have a patch.
+func (r *Results) judgePatch() patchVerdict {
+	v := patchVerdict{Patch: r.Patch, results: r, changes: r.compareWithBase(), lines: MergeLines(r.Patch.Lines)}
+
+	judged := map[string]bool{}
+	for _, result := range r.Results {
+		judged[result.Check] = judged[result.Check] || result.Outcome.Judged()
+	}
+
+	for i := range v.lines {
+		line := &v.lines[i]
+		line.Checks = slices.DeleteFunc(line.Checks, func(check string) bool { return !judged[check] })
+		if line.State == Ran && len(line.Checks) == 0 {
+			line.State, line.Reason = Unknown, "it ran only in checks that gave no verdict"
+		}
+	}
+
+	if len(r.Results) > 0 || len(v.Files) > 0 { // an empty patch needs no check to run
+		v.problems = slices.Concat(v.Errors, r.blockingSkips())
+		if v.changes.Compared == 0 {
+			v.problems = append(v.problems, "no check has a verdict both at the base and with the patch")
+			v.problems = append(v.problems, baseErrors(v.before())...)
+		}
+	}
+	return v
+}
+
+func baseErrors(before *Results) (lines []string) {
+	for _, message := range keys(before.with(Error), byMessage) {
+		lines = append(lines, "at the base: "+message)
+	}
+	return lines
+}
+
+func linesWhere(lines []ChangedLine, keep func(ChangedLine) bool) []ChangedLine {
+	return slices.DeleteFunc(slices.Clone(lines), func(line ChangedLine) bool { return !keep(line) })
+}
+
+func hasRun(line ChangedLine) bool     { return line.State == Ran }
+func isUntested(line ChangedLine) bool { return line.Untested }
+
+func (v patchVerdict) status() Status {
+	status, _ := v.decide()
+	return status
+}
+
+// decide returns the status and its reason, which is short enough to share a line with the status.
+func (v patchVerdict) decide() (Status, string) {
+	score := linesRanText(v.lines)
+
+	switch regressions, notJudged := v.changes.count(Regression), v.changes.count(NotJudged); {
+	case regressions > 0 && len(v.lines) == 0:
+		return Failed, Plural(regressions, "regression")
+	case regressions > 0:
+		return Failed, Plural(regressions, "regression") + "; " + score
+	case len(v.Files) == 0 && len(v.lines) == 0 && len(v.Errors) == 0:
+		return CouldNotTest, "patch not tested: the patch is empty"
+	case notJudged > 0:
+		return CouldNotTest, Plural(notJudged, "result") + " could not be judged"
+	case len(v.problems) > 0:
+		return CouldNotTest, "the patch could not be judged"
+	case len(v.lines) == 0:
+		return Passed, "no regression; only comments or documents changed"
+	case !slices.ContainsFunc(v.lines, hasRun) || slices.ContainsFunc(v.lines, isUntested):
+		return CouldNotTest, "patch not tested: " + score
+	default:
+		return Passed, "no regression; " + score
+	}
+}
+
+// testCases returns the results as JUnit and KTAP show them, and a case for the verdict. Only a regression is a
+// failure there, so that a program that reads them agrees with the exit status.
+func (v patchVerdict) testCases() []Result {
+	kinds := map[cell]ChangeKind{}
+	for _, change := range v.changes.Changes {
+		kinds[change.cell()] = change.Kind
+	}
+
+	cases := slices.Clone(v.results.Results)
+	for i, result := range cases {
+		switch kind := kinds[result.cell()]; {
+		case kind == Regression:
+			cases[i].Outcome = Fail
+		case kind == NotJudged:
+			cases[i].Outcome = Error
+		case result.Outcome == Fail:
+			cases[i].Outcome, cases[i].Message = Skip, "it fails at the base too: "+result.Message
+		}
+	}
+
+	return append(cases, Result{
+		Check: "nothing regressed, and the patch was tested", Target: "patch",
+		Outcome: v.status().outcome(), Message: v.verdictLine() + "\n" + v.body(),
+	})
+}
