@@ -77,7 +77,7 @@ func compare(p plan, nativeRuns []run, got run, unknownCmdErrnos errnoPair) *com
 	if got.failure != "" {
 		c.differences = append(c.differences, difference{
 			trial: min(len(got.calls), len(p.trials)-1), subject: failureSubject,
-			text: "the native run has no problem, but in this one " + got.failure,
+			text: "the native run has no problem, but in the 32-bit run " + got.failure,
 		})
 	}
 	return c
@@ -111,8 +111,8 @@ func (c *comparison) compareTrial(i int) {
 		last, _ := c.lastField()
 		c.accessesLastByte = c.accessesLastByte || want.errno == syscall.EFAULT && got.errno == syscall.EFAULT
 		if want.errno == syscall.EFAULT && got.ok() {
-			c.inconclusiveReasons = append(c.inconclusiveReasons, "the driver touches "+last.name()+
-				" for a native caller and not all of it for this one, so it may assume another layout")
+			c.inconclusiveReasons = append(c.inconclusiveReasons, "the driver accesses all of "+last.name()+
+				" for a native caller but not for the 32-bit caller, so it may assume another layout")
 		}
 	case want.outcome() != got.outcome():
 		c.compareOutcomes(i, want, got)
@@ -125,7 +125,8 @@ func (c *comparison) compareTrial(i int) {
 }
 
 func (c *comparison) compareOutcomes(i int, want, got call) {
-	t, text := c.trials[i], fmt.Sprintf("a native caller gets %s and this one %s", want.outcome(), got.outcome())
+	t := c.trials[i]
+	text := fmt.Sprintf("a native caller gets %s and the 32-bit caller gets %s", want.outcome(), got.outcome())
 	switch allowedReason := c.allowedReason(t, want, got); {
 	case t.byValue && !want.ok() && (want.errno == syscall.EFAULT || got.errno == syscall.EFAULT):
 		// A compat handler may read through a bad pointer before it reaches the check that the native
@@ -134,9 +135,9 @@ func (c *comparison) compareOutcomes(i int, want, got call) {
 		c.inconclusiveReasons = append(c.inconclusiveReasons, text+allowedReason)
 	case got.errno == syscall.EFAULT && c.guarded && !t.byValue:
 		c.addDifference(i, outcomeSubject, fmt.Sprintf(
-			"%s: the driver reaches beyond its %d bytes, or misreads a pointer", text, c.blocks[0].size[compat]))
+			"%s: the driver overruns the %d-byte argument, or misreads a pointer", text, c.blocks[0].size[compat]))
 	case !got.ok() && got.errno == c.unknownCmdErrnos[compat]:
-		c.addDifference(i, outcomeSubject, text+", as for a command that does not exist")
+		c.addDifference(i, outcomeSubject, text+", the error for a command that does not exist")
 	default:
 		c.addDifference(i, outcomeSubject, text)
 	}
@@ -148,15 +149,15 @@ func (c *comparison) allowedReason(t trial, want, got call) string {
 	switch {
 	case bothFail && errnoPair{want.errno, got.errno} == c.unknownCmdErrnos &&
 		!slices.ContainsFunc(c.nativeRuns[0].calls, call.ok):
-		return ", as each does for a command that does not exist"
+		return ", which are their errors for a command that does not exist"
 	case want.ok() && (got.errno == syscall.EOVERFLOW || got.errno == syscall.EFBIG) &&
 		(!c.hasKnownType() || c.overflows(want.after)):
 		return ", which is correct if the result does not fit in 32 bits"
 	case bothFail && faults && !t.fromSetup && slices.ContainsFunc(c.compatRun.calls, call.ok):
 		// For example, EVIOCSMASK checks that a size is a multiple of the caller's long before it uses the address.
-		return " for " + t.name + ", one of which the driver seems to use as an address; other calls succeed"
+		return " with " + t.name + "; the driver seems to use one of the values as an address, and other calls succeed"
 	case t.garbage && got.errno == syscall.EINVAL:
-		return " once its padding holds garbage, which a driver may refuse"
+		return " when its padding is not zero, which a driver may reject"
 	}
 	return ""
 }

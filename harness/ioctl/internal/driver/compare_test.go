@@ -66,35 +66,35 @@ func TestVerdicts(t *testing.T) {
 		nativeRuns, compatRuns []fakeDriver // used in turn, and repeated
 		want                   string
 	}{
-		"alike": {
+		"same values": {
 			[]fakeDriver{sets(5, -6)}, []fakeDriver{sets(5, -6)},
-			"translated: length moves",
+			"translated: length differs in offset or size",
 		},
 		"another value": {
 			[]fakeDriver{sets(5, 6)}, []fakeDriver{sets(5, 7)},
-			"broken: length comes back as 6 natively and 7",
+			"broken: length is 6 for a native caller and 7",
 		},
-		"a field left out": {
+		"a field is not written": {
 			[]fakeDriver{sets(5, 0)}, []fakeDriver{{fields: map[int]int64{0: 5}}},
-			"broken: is left at",
+			"broken: is left unchanged at",
 		},
 		"another field varies": {
 			[]fakeDriver{sets(10, 6), sets(30, 6)}, []fakeDriver{sets(99, 6)},
 			"translated: varies between native runs: start",
 		},
-		"a field varies late": {
+		"a field varies only in a later run": {
 			[]fakeDriver{sets(0, 6), sets(0, 6), sets(0, 6), sets(1, 6)}, []fakeDriver{sets(1, 6)},
-			"translated: length moves",
+			"translated: length differs in offset or size",
 		},
-		"moved field varies": {
+		"the field with another layout varies": {
 			[]fakeDriver{sets(5, 100), sets(5, 300)}, []fakeDriver{sets(5, 9999)},
-			"inconclusive: no field that moves",
+			"inconclusive: no field that differs in offset or size",
 		},
-		"wrong now and then": {
+		"wrong in some runs": {
 			[]fakeDriver{sets(5, 6)}, []fakeDriver{sets(5, 7), sets(5, 6)},
 			"inconclusive: in some runs",
 		},
-		"too large to tell": {
+		"a large value is clamped": {
 			[]fakeDriver{sets(5, 1<<40)}, []fakeDriver{sets(5, 1<<31-1)},
 			"inconclusive: does not fit",
 		},
@@ -102,39 +102,39 @@ func TestVerdicts(t *testing.T) {
 			[]fakeDriver{sets(5, 1<<40|6)}, []fakeDriver{sets(5, 6)},
 			"inconclusive: does not fit",
 		},
-		"rightly overflowing": {
+		"EOVERFLOW for a large value": {
 			[]fakeDriver{sets(5, 1<<40)}, []fakeDriver{fails(syscall.EOVERFLOW)},
 			"inconclusive: correct if",
 		},
-		"wrongly overflowing": {
+		"EOVERFLOW for a small value": {
 			[]fakeDriver{sets(5, 6)}, []fakeDriver{fails(syscall.EOVERFLOW)},
 			"broken: EOVERFLOW",
 		},
-		"nothing to see": {
+		"no field is returned": {
 			[]fakeDriver{{crossesGuard: syscall.EFAULT}}, []fakeDriver{{crossesGuard: syscall.EFAULT}},
-			"inconclusive: a misreading would not show",
+			"inconclusive: a wrong read could not be detected",
 		},
-		"stops short": {
+		"the last byte is not accessed": {
 			[]fakeDriver{{crossesGuard: syscall.EFAULT}}, []fakeDriver{{}},
-			"inconclusive: touches length for a native caller",
+			"inconclusive: accesses all of length for a native caller",
 		},
-		"refused alike": {
+		"the same error": {
 			[]fakeDriver{fails(syscall.EPERM)}, []fakeDriver{fails(syscall.EPERM)},
-			"inconclusive: both sides get EPERM",
+			"inconclusive: both callers get EPERM",
 		},
-		"refused otherwise": {
+		"different errors": {
 			[]fakeDriver{fails(syscall.EPERM)}, []fakeDriver{fails(syscall.ENOTTY)},
-			"broken: EPERM and this one ENOTTY",
+			"broken: EPERM and the 32-bit caller gets ENOTTY",
 		},
-		"a number for an address": {
+		"a generated number is used as an address": {
 			[]fakeDriver{{generatedErrno: syscall.EINVAL}}, []fakeDriver{{generatedErrno: syscall.EFAULT}},
 			"inconclusive: as an address",
 		},
-		"a fault for no reason": {
+		"EFAULT only for the 32-bit caller": {
 			[]fakeDriver{{}}, []fakeDriver{{generatedErrno: syscall.EFAULT}},
-			"broken: reaches beyond",
+			"broken: overruns",
 		},
-		"wants clean padding": {
+		"non-zero padding is rejected": {
 			[]fakeDriver{{}}, []fakeDriver{{garbage: syscall.EINVAL}},
 			"inconclusive: padding",
 		},
@@ -184,7 +184,7 @@ func TestRandomValueIsNotReportedAsABug(t *testing.T) {
 	}
 }
 
-func FuzzCallersReport(f *testing.F) {
+func FuzzParseCallerOutput(f *testing.F) {
 	memory := "memory " + strings.Repeat("00", 16) + "\n"
 	f.Add("ready 0 0\n" + memory + "call 0 0 0\n" + memory + "end\n")
 	f.Add("ready 1 5\n" + memory + "call -1 4 1\nmemory 00")

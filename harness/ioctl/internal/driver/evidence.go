@@ -20,12 +20,12 @@ func (c *comparison) conclude() uapi.Proof {
 	}
 
 	if len(c.successfulTrials) == 0 {
-		return inconclusive("both sides get " + c.failureOutcomes() +
+		return inconclusive("both callers get " + c.failureOutcomes() +
 			", which proves nothing about the layout; --setup can prepare a call that works")
 	}
 
 	if c.varyingSubjects[outcomeSubject] {
-		return inconclusive("even native calls succeed or fail differently from run to run")
+		return inconclusive("even for a native caller, success or failure varies between runs")
 	}
 
 	evidence, proves := c.evidence()
@@ -52,22 +52,22 @@ func (c *comparison) failureOutcomes() string {
 }
 
 // evidence looks for a sign that the driver uses the 32-bit layout for the fields whose offset or width differs.
-// (Messages say that such a field "moves".) A successful call alone does not show that.
+// A successful call alone does not show that.
 func (c *comparison) evidence() (text string, proves bool) {
 	nativeView, compatView := c.views[native], c.views[compat]
 	switch {
 	case c.trials[0].byValue:
-		return "it takes a plain value or nothing, and answers as it does natively", true
+		return "it takes a scalar or no argument, and both callers get the same results", true
 	case !c.hasKnownType() && !c.guarded && !strings.Contains(nativeView.Declared, "char"),
 		!c.hasKnownType() && !nativeView.SameLayout(compatView):
-		return "both sides succeed, but it takes a pointer to something that the header does not name; " +
+		return "both callers succeed, but the header does not give the type that the argument points to; " +
 			"give the type with --arg", false
 	case c.compatRun.setupReplacedArg && slices.Equal(c.successfulTrials, []int{0}) &&
 		!nativeView.SameLayout(compatView):
-		return "both sides succeed, but with the setup's own memory, " +
-			"which is neither guarded nor compared; fill call->argument", false
+		return "both callers succeed, but only with memory that the setup allocated, " +
+			"which has no guard page and is not compared; fill in call->argument instead", false
 	case !slices.ContainsFunc(c.fields, field.layoutDiffers) && (c.guarded || nativeView.SameLayout(compatView)):
-		return "no field moves, and it answers as it does natively", true
+		return "every field has the native offset and size, and both callers get the same results", true
 	}
 
 	if part := c.unexercisedPart(); part != "" {
@@ -76,25 +76,25 @@ func (c *comparison) evidence() (text string, proves bool) {
 	}
 
 	if pointer := c.unverifiedPointee(); pointer != "" {
-		return "both sides succeed, but no field that moves behind " + pointer +
-			" comes back or can be read back, so a misreading would not show", false
+		return "both callers succeed, but the driver returns no field of *" + pointer +
+			" that differs in offset or size, so a wrong read could not be detected", false
 	}
 
-	if index := c.findDifferingField(func(index int) bool { return c.returnedFields[index] }); index != "" {
-		return index + " moves, and comes back as it does natively", true
+	if name := c.findDifferingField(func(index int) bool { return c.returnedFields[index] }); name != "" {
+		return name + " differs in offset or size, and both callers get the same value in it", true
 	}
-	if index := c.findDifferingField(c.wasReadBack); index != "" {
-		return index + " moves, and the driver reads back what was sent in it", true
+	if name := c.findDifferingField(c.wasReadBack); name != "" {
+		return name + " differs in offset or size, and reading it back gives the value that was sent", true
 	}
 
 	if c.accessesLastByte && compatView.Size() < nativeView.Size() &&
 		(compatView.Number.Writes() || len(c.fields) == 1) {
-		return fmt.Sprintf("it answers as it does natively, and touches this caller's %d bytes and no more; "+
-			"no ioctl reads the fields back", compatView.Size()), true
+		return fmt.Sprintf("both callers get the same results, and the driver accesses exactly the %d bytes "+
+			"of the 32-bit layout; no ioctl reads the fields back", compatView.Size()), true
 	}
 
-	return "both sides succeed, but no field that moves comes back or can be read back, " +
-		"so a misreading would not show", false
+	return "both callers succeed, but the driver returns no field that differs in offset or size, " +
+		"so a wrong read could not be detected", false
 }
 
 // findDifferingField returns the name of the first field that passes a test and whose layout differs between the sides,

@@ -24,7 +24,7 @@ func (rn *runner) nativeRun(ctx context.Context, p plan) (plan, run, error) {
 		case !r.ready && r.kernelFaulted:
 			trialCount = min(trialCount-1, 1) // a crash loses buffered output, so the trial that crashed is unknown
 		case !r.ready && rn.hasSetup:
-			return p, r, inconclusiveError("the setup failed natively: " + r.failure)
+			return p, r, inconclusiveError("the setup failed for the native caller: " + r.failure)
 		case !r.ready:
 			return p, r, fmt.Errorf("opening the device on %s: %s; is its --module loaded?", rn.target.Arch, r.failure)
 		case r.failure != "" && len(r.calls) < trialCount:
@@ -53,7 +53,7 @@ func (rn *runner) compatRun(ctx context.Context, p plan) (run, error) {
 		setupRun, err = rn.runCached(ctx, p, compat)
 	}
 	if err == nil && !setupRun.ready {
-		err = inconclusiveError("the caller did not get as far as the ioctl: " + setupRun.failure)
+		err = inconclusiveError("the 32-bit caller failed before the ioctl: " + setupRun.failure)
 	}
 	return r, err
 }

@@ -176,17 +176,17 @@ func ledger(device, only, abis string) ioctlCommand {
 
 func TestCorrectDriverIsTranslated(t *testing.T) {
 	ledger("correct", "*_SET_SPAN,*_GET_ENTRY,*_CLOCK,*_SYNC,*_CRASH", "armv7").prove(t).expect(t, verdicts{
-		"LEDGER_SET_SPAN": "translated: reads back",
+		"LEDGER_SET_SPAN": "translated: reading it back",
 		"LEDGER_CRASH":    "inconclusive: even for a native caller", "*": "translated",
 	})
 }
 
 func TestSameNumberWithAnotherLayoutIsBroken(t *testing.T) {
-	ledger("passes_through", "*_SET_SPAN", "armv7").prove(t).expect(t, verdicts{"*": "broken: receives different data"})
+	ledger("not_translated", "*_SET_SPAN", "armv7").prove(t).expect(t, verdicts{"*": "broken: receives different data"})
 }
 
 func TestDriverThatAlwaysSucceedsIsNotReportedAsTranslated(t *testing.T) {
-	ledger("careless", "*_GET_RATE,*_SYNC", "armv7").prove(t).expect(t, verdicts{
-		"LEDGER_GET_RATE": "broken: comes back as 1000 natively", "LEDGER_SYNC": "inconclusive: does not exist",
+	ledger("always_succeeds", "*_GET_RATE,*_SYNC", "armv7").prove(t).expect(t, verdicts{
+		"LEDGER_GET_RATE": "broken: is 1000 for a native caller", "LEDGER_SYNC": "inconclusive: does not exist",
 	})
 }

@@ -204,7 +204,7 @@ func (c *code) call(name, argExpr string) {
 func (c *code) printDifference(d difference) {
 	if d.getter != nil {
 		c.line("")
-		c.line("/* abilab made this call natively. If its layout differs too, it can hide the bug from 32-bit code. */")
+		c.line("/* abilab made this call from a native program. In 32-bit code, a second bug may hide the first. */")
 		c.line("%s *answer = memset(memory, 0, SIZE);", cType(d.getter.argument))
 		c.call(d.getter.name, "answer")
 	}

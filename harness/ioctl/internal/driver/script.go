@@ -39,7 +39,7 @@ type plan struct {
 //	prepare NAME REQUEST AT SIZE     open the device and run the setup; reports ready REPLACED ARGUMENT
 //	clear, store AT HEX              zero all memory, or write to it
 //	restore SIZE                     put back the argument that the setup left
-//	push AT BY                       move the argument towards the guard page
+//	shift AT BY                      move the argument towards the guard page
 //	call REQUEST ARGUMENT USE_SETUP  call the ioctl, with the setup's value if it set one and USE_SETUP is 1;
 //	                                 reports call RESULT ERRNO BLOCKED
 //	show AT SIZE                     reports memory HEX
@@ -90,7 +90,7 @@ func (p plan) script(on side, limit time.Duration) string {
 		case t.byValue:
 			s.command("call", number, t.value, useSetup)
 		case t.crossesGuard:
-			s.command("push", address, p.shiftIntoGuard(on))
+			s.command("shift", address, p.shiftIntoGuard(on))
 			s.command("call", number, address+p.shiftIntoGuard(on), 0)
 		default:
 			s.command("call", number, address, useSetup)
@@ -133,7 +133,7 @@ func (c call) ok() bool { return c.errno == 0 }
 func (c call) outcome() string {
 	switch {
 	case c.blocked:
-		return "no answer in time"
+		return "a timeout"
 	case c.ok():
 		return "success"
 	case unix.ErrnoName(c.errno) == "":

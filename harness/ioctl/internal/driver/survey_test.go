@@ -32,7 +32,7 @@ func survey(t *testing.T, all []surveyCase) {
 }
 
 func TestSurveyOfFixtures(t *testing.T) {
-	withNote := func(s ioctlCommand) ioctlCommand {
+	withSetup := func(s ioctlCommand) ioctlCommand {
 		s.setup = "ledger.c"
 		return s
 	}
@@ -45,26 +45,32 @@ func TestSurveyOfFixtures(t *testing.T) {
 	}
 
 	survey(t, []surveyCase{
-		{"correct", withNote(ledger("correct", "", "")), verdicts{
-			"*": "translated", "LEDGER_WAIT": "inconclusive: no answer in time",
-			"LEDGER_CRASH":    "inconclusive: even for a native caller",
-			"LEDGER_UNSERVED": "inconclusive: a command that does not exist",
+		{"correct", withSetup(ledger("correct", "", "")), verdicts{
+			"*": "translated", "LEDGER_WAIT": "inconclusive: a timeout",
+			"LEDGER_CRASH":         "inconclusive: even for a native caller",
+			"LEDGER_UNIMPLEMENTED": "inconclusive: a command that does not exist",
 		}},
 		{
-			"refusing-alike", ledger("shallow", "*_SET_NOTE", "armv7"),
-			verdicts{"*": "inconclusive: both sides get EACCES"},
+			"same-error", ledger("nested_not_translated", "*_SET_NOTE", "armv7"),
+			verdicts{"*": "inconclusive: both callers get EACCES"},
 		},
-		{"overruns", ledger("overruns", "*_GET_ENTRY", "armv7"), verdicts{"*": "broken: reaches beyond its 8 bytes"}},
+		{"overruns", ledger("overruns", "*_GET_ENTRY", "armv7"), verdicts{"*": "broken: overruns the 8-byte"}},
 		{"loses-sign", ledger("loses_sign", "*_SET_ENTRY", "armv7"), verdicts{"*": "broken: negative"}},
-		{"swaps", ledger("swaps", "*_GET_ENTRY", "armv7"), verdicts{"*": "broken: tag comes back as 9 natively"}},
-		{"skips-field", ledger("skips_field", "*_GET_ENTRY", "armv7"), verdicts{"*": "broken: is left at"}},
+		{
+			"swaps-fields", ledger("swaps_fields", "*_GET_ENTRY", "armv7"),
+			verdicts{"*": "broken: tag is 9 for a native caller"},
+		},
+		{"skips-field", ledger("skips_field", "*_GET_ENTRY", "armv7"), verdicts{"*": "broken: is left unchanged at"}},
 		{
 			"wrong-error", ledger("wrong_error", "*_SET_ENTRY", "armv7"),
-			verdicts{"*": "broken: ERANGE and this one EDOM"},
+			verdicts{"*": "broken: ERANGE and the 32-bit caller gets EDOM"},
 		},
-		{"ignores", ledger("ignores", "*_SET_ENTRY", "armv7"), verdicts{"*": "broken: receives different data"}},
 		{
-			"shallow", withNote(ledger("shallow", "*_SET_NOTE", "armv7")),
+			"ignores-input", ledger("ignores_input", "*_SET_ENTRY", "armv7"),
+			verdicts{"*": "broken: receives different data"},
+		},
+		{
+			"nested-not-translated", withSetup(ledger("nested_not_translated", "*_SET_NOTE", "armv7")),
 			verdicts{"*": "broken: receives different data"},
 		},
 		{
@@ -79,7 +85,7 @@ func TestSurveyOfFixtures(t *testing.T) {
 		},
 		{
 			"size-masking", handler("size_masking", "i386"),
-			verdicts{"*": "broken: reaches beyond", "SET_U32": "translated", "SET_WITH_PACKING": "translated"},
+			verdicts{"*": "broken: overruns", "SET_U32": "translated", "SET_WITH_PACKING": "translated"},
 		},
 	})
 }

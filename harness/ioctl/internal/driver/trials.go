@@ -33,7 +33,7 @@ const garbageByte = 0xa5
 func valueTrials(hasSetup bool) []trial {
 	trials := []trial{{name: "the value 0", fromSetup: true, byValue: true}}
 	if hasSetup {
-		trials[0].name = "the setup's value, or else 0"
+		trials[0].name = "the setup's value (0 if it sets none)"
 	}
 
 	for _, value := range []int64{1, 2, 64} {
@@ -80,7 +80,7 @@ func (a argument) filledTrial(name string, value func(ordinal int64, f field) in
 func (a argument) pointerTrials(hasSetup bool) []trial {
 	fromSetup := trial{name: "zeros", fromSetup: true, values: a.pointerValues()}
 	if hasSetup {
-		fromSetup.name = "what the setup left"
+		fromSetup.name = "the setup's values"
 	}
 	if !a.hasKnownType() {
 		return []trial{fromSetup} // any other bytes would mean different things to the two sides
@@ -91,14 +91,14 @@ func (a argument) pointerTrials(hasSetup bool) []trial {
 	trials := []trial{fromSetup}
 	for _, t := range []trial{
 		{name: "zeros and null pointers"},
-		a.filledTrial("small numbers in the fields that move", func(ordinal int64, f field) int64 {
+		a.filledTrial("small numbers where the layouts differ", func(ordinal int64, f field) int64 {
 			if !f.layoutDiffers() {
 				return 0
 			}
 			return ordinal + 3
 		}),
 		smallNumbers,
-		a.filledTrial("ones", func(int64, field) int64 { return 1 }),
+		a.filledTrial("1 in every field", func(int64, field) int64 { return 1 }),
 		a.filledTrial("negative and large numbers", func(ordinal int64, f field) int64 {
 			if f.kind == uapi.Signed {
 				return -ordinal - 3

@@ -41,10 +41,12 @@ func (c *comparison) compareResult(i int) {
 	case !stable:
 		c.ignoredValues[resultSubject] = true
 	case !c.hasKnownType() && !c.trials[i].byValue:
-		c.inconclusiveReasons = append(c.inconclusiveReasons, "the results differ, which they may if they count bytes")
+		c.inconclusiveReasons = append(c.inconclusiveReasons,
+			"the return values differ, which is correct if they are byte counts")
 	default:
 		c.addDifference(i, resultSubject,
-			fmt.Sprintf("the call returns %s natively and %s here", formatValue(want[0]), formatValue(got)))
+			fmt.Sprintf("the call returns %s to a native caller and %s to the 32-bit caller",
+				formatValue(want[0]), formatValue(got)))
 	}
 }
 
@@ -70,8 +72,8 @@ func (c *comparison) compareFields(i int) {
 		case f.union != "":
 			unions[f.union][f.member] = unions[f.union][f.member] || problem != ""
 		case problem != "" && !c.hasKnownType():
-			c.inconclusiveReasons = append(c.inconclusiveReasons, "the two sides get different bytes, "+
-				"which is right if their layouts differ; give the argument's type with --arg")
+			c.inconclusiveReasons = append(c.inconclusiveReasons, "the two callers get different bytes, "+
+				"which is correct if their layouts differ; give the argument's type with --arg")
 			return
 		case problem != "":
 			d := c.addDifference(i, f.path, problem)
@@ -82,10 +84,10 @@ func (c *comparison) compareFields(i int) {
 
 	for _, union := range slices.Sorted(maps.Keys(unions)) {
 		if memberDiffers := slices.Collect(maps.Values(unions[union])); !slices.Contains(memberDiffers, false) {
-			c.addDifference(i, union, fmt.Sprintf("no member of %s comes back as it does natively", union))
+			c.addDifference(i, union, fmt.Sprintf("the callers get different values in every member of %s", union))
 		} else if slices.Contains(memberDiffers, true) {
 			c.inconclusiveReasons = append(c.inconclusiveReasons, "some members of "+union+
-				" come back the same and others do not, and the header does not say which is in use")
+				" are the same for both callers and others differ, and the header does not say which is in use")
 		}
 	}
 }
@@ -100,27 +102,29 @@ func (c *comparison) compareField(i, index int, sent [2]image) string {
 	compatWrote := got != f.get(compat, sent[compat])
 	switch {
 	case stable && !nativeWrote && !compatWrote:
-	case stable && c.agree(c.trials[i], f, want, got),
+	case stable && c.valuesMatch(c.trials[i], f, want, got),
 		!stable && slices.Min(nativeResults) <= got && got <= slices.Max(nativeResults):
 		c.returnedFields[index] = c.returnedFields[index] || compatWrote && got != 0
 	case nativeWrote && !compatWrote && (stable || got != 0) && f.truncate(want) != got:
-		return fmt.Sprintf("%s comes back as %s natively, and here is left at %s",
+		return fmt.Sprintf("%s is %s for a native caller, and is left unchanged at %s for the 32-bit caller",
 			f.name(), formatValue(want), formatValue(got))
 	case !stable:
 		c.ignoredValues[f.name()] = true
 	case f.truncate(want) != want && f.union == "":
 		c.inconclusiveReasons = append(c.inconclusiveReasons,
-			fmt.Sprintf("%s is %s natively, which does not fit in this caller's field", f.name(), formatValue(want)))
+			fmt.Sprintf("%s is %s for a native caller, which does not fit in the 32-bit caller's field",
+				f.name(), formatValue(want)))
 	default:
-		return fmt.Sprintf("%s comes back as %s natively and %s here", f.name(), formatValue(want), formatValue(got))
+		return fmt.Sprintf("%s is %s for a native caller and %s for the 32-bit caller",
+			f.name(), formatValue(want), formatValue(got))
 	}
 
 	return ""
 }
 
-// agree compares two values of a field. It accepts the loss of the upper half only where that is harmless: the upper
-// half is all ones, the value is an address, or the trial itself sent the large number.
-func (c *comparison) agree(t trial, f field, want, got int64) bool {
+// valuesMatch compares two values of a field. It accepts the loss of the upper half only where that is harmless: the
+// upper half is all ones, the value is an address, or the trial itself sent the large number.
+func (c *comparison) valuesMatch(t trial, f field, want, got int64) bool {
 	if f.kind == uapi.Pointer && want>>32 != 0 {
 		return got != 0
 	}
@@ -133,7 +137,7 @@ func (c *comparison) compareReadback(i int) {
 		g := &c.getters[index]
 		outcomes, stable := nativeValues(c, i, g.name, func(n call) string { return n.readback[index].outcome() })
 		if stable && outcomes[0] != got.outcome() {
-			text := fmt.Sprintf("%s afterwards gives %s, and %s after a native call",
+			text := fmt.Sprintf("%s gives %s after the 32-bit call, and %s after a native call",
 				g.name, got.outcome(), outcomes[0])
 			c.addDifference(i, g.name, text).getter = g
 		}
@@ -146,8 +150,9 @@ func (c *comparison) compareReadback(i int) {
 			if value := f.get(native, got.after); stable && value != nativeResults[0] &&
 				!c.differOnlyByABI(nativeResults[0], value) {
 				d := c.addDifference(i, g.name+f.path, fmt.Sprintf(
-					"the driver receives different data: %s then gives %s for %s, and %s after a native call",
-					g.name, formatValue(value), f.name(), formatValue(nativeResults[0])))
+					"the driver receives different data: %s reads %s as %s after the 32-bit call, "+
+						"and as %s after a native call",
+					g.name, f.name(), formatValue(value), formatValue(nativeResults[0])))
 				d.field, d.getter = f, g
 			}
 		}

@@ -97,7 +97,7 @@ func decide(p plan, nativeRuns, compatRuns []run, unknownCmdErrnos errnoPair) (f
 		return slices.ContainsFunc(all, func(c *comparison) bool { return !c.hasDifference(d) })
 	})
 	if len(persistent) == 0 {
-		reason := "in some runs and not in others, " + differing[0].differences[0].text
+		reason := "only in some runs: " + differing[0].differences[0].text
 		return finding{Proof: inconclusive(reason)}, len(compatRuns) >= valueRounds
 	}
 

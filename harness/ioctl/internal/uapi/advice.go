@@ -83,14 +83,14 @@ func (i Ioctl) Notes() (notes []Note) {
 		}
 	}
 
-	add(SameNumber, "DANGER: same number, another layout, "+
+	add(SameNumber, "DANGER: the same number has different layouts, "+
 		"so a driver that does not translate silently misreads it: %s", i.ambiguousCallers()...)
 	first := i.Views[0]
 	if first.SizeOfPointer && first.Argument == nil {
-		add(PointerAsSize, "the number holds the size of the pointer %s, and the layout behind it is unknown; "+
+		add(PointerAsSize, "the number encodes the size of the pointer %s, and the pointed-to type is unknown; "+
 			"give its type with --arg", first.Declared)
 	} else if first.SizeOfPointer {
-		add(PointerAsSize, "the number holds the size of the pointer %s, which hides the layout behind it",
+		add(PointerAsSize, "the number encodes the size of the pointer %s, not of the pointed-to type",
 			first.Declared)
 	}
 
@@ -119,7 +119,7 @@ func (i Ioctl) ambiguousCallers() (pairs []string) {
 		if earlier := slices.IndexFunc(i.Views[:at], func(other View) bool {
 			return other.Caller.Kernel() == v.Caller.Kernel() && other.Number == v.Number && !other.SameLayout(v)
 		}); earlier >= 0 {
-			pairs = append(pairs, fmt.Sprintf("%s against %s", v.Caller, i.Views[earlier].Caller))
+			pairs = append(pairs, fmt.Sprintf("%s versus %s", v.Caller, i.Views[earlier].Caller))
 		}
 	}
 	return pairs

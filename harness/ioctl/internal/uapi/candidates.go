@@ -13,7 +13,7 @@ type candidate struct {
 	name string
 	// types are the types whose size is encoded in the number. A conditional expression has several.
 	types []string
-	// explicit is set if the type comes from --arg or from the misdeclared table, and not from the macro.
+	// explicit is set if the type comes from --arg or from misdeclaredTypes, and not from the macro.
 	explicit bool
 	// maybeVariable is set for a name that is assigned a number. It may be an enumerator or a local variable.
 	maybeVariable bool

@@ -138,7 +138,7 @@ func (cp *compilation) ioctls() []candidate {
 	}
 
 	for i, c := range found {
-		if explicit := cmp.Or(cp.argTypes[c.name], cp.preamble.Header.conventionalType(c.name)); explicit != "" {
+		if explicit := cmp.Or(cp.argTypes[c.name], cp.preamble.Header.realArgumentType(c.name)); explicit != "" {
 			found[i] = candidate{name: c.name, types: []string{explicit}, explicit: true}
 		}
 	}
@@ -180,7 +180,7 @@ func (cp *compilation) compile(ctx context.Context, candidates []candidate) erro
 			cp.failures[c.name] = "it is not an integer constant"
 		case !compiled && c.maybeVariable:
 		case !compiled:
-			cp.failures[c.name] = cmp.Or(failures[c.name], "the compiler did not describe it")
+			cp.failures[c.name] = cmp.Or(failures[c.name], "the compiler emitted no DWARF for it")
 		case err != nil:
 			cp.failures[c.name] = err.Error()
 		default:

@@ -14,8 +14,8 @@ var plainNumbers = map[string]byte{
 	"linux/sockios.h": 0x89, "asm/sockios.h": 0x89, "linux/wireless.h": 0x8b,
 }
 
-// misdeclared has the real argument types of kernel ioctls whose macros name another type.
-var misdeclared = map[string]map[string]string{
+// misdeclaredTypes has the real argument types of kernel ioctls whose macros name another type.
+var misdeclaredTypes = map[string]map[string]string{
 	"linux/fs.h": {
 		"BLKGETSIZE64": "__u64", "BLKBSZGET": "int", "BLKBSZSET": "int",
 	},
@@ -35,8 +35,8 @@ func (f File) isPlainIoctl(body string) bool {
 	return false
 }
 
-func (f File) conventionalType(ioctl string) string {
-	for name, types := range misdeclared {
+func (f File) realArgumentType(ioctl string) string {
+	for name, types := range misdeclaredTypes {
 		if f.is(name) {
 			return types[ioctl]
 		}

@@ -28,7 +28,7 @@ type Header struct {
 }
 
 // ErrNoSuchHeader means that a name is neither a file nor among the kernel's headers.
-var ErrNoSuchHeader = errors.New("no such file, and no such header among the kernel's")
+var ErrNoSuchHeader = errors.New("no such file, and no such kernel header")
 
 var (
 	defineFlag   = regexp.MustCompile(`^([A-Za-z_]\w*(?:\([\w, .]*\))?)(?:=(.*))?$`)

@@ -26,14 +26,18 @@ func TestPassNeedsATranslatedIoctlForEachABI(t *testing.T) {
 		report uapi.Report
 		want   string
 	}{
-		"something for each ABI": {uapi.Report{Ioctls: []uapi.Ioctl{i386Only, bothTranslated}}, "false <nil>"},
-		"nothing for one ABI": {
+		"each ABI has a translated ioctl": {
+			uapi.Report{Ioctls: []uapi.Ioctl{i386Only, bothTranslated}}, "false <nil>",
+		},
+		"one ABI has only inconclusive proofs": {
 			uapi.Report{Ioctls: []uapi.Ioctl{i386Only}}, "false every proof for x32 was inconclusive",
 		},
-		"no call for one ABI":  {uapi.Report{Ioctls: []uapi.Ioctl{notForX32}}, "false no call was made from x32"},
-		"another call for it":  {uapi.Report{Ioctls: []uapi.Ioctl{notForX32, bothTranslated}}, "false <nil>"},
-		"a macro was not read": {uapi.Report{Ioctls: []uapi.Ioctl{bothTranslated}, Problems: typo}, "false not all of"},
-		"a fault outranks both": {
+		"no call for one ABI":      {uapi.Report{Ioctls: []uapi.Ioctl{notForX32}}, "false no call was made from x32"},
+		"another ioctl covers x32": {uapi.Report{Ioctls: []uapi.Ioctl{notForX32, bothTranslated}}, "false <nil>"},
+		"a macro does not compile": {
+			uapi.Report{Ioctls: []uapi.Ioctl{bothTranslated}, Problems: typo}, "false not all of",
+		},
+		"a broken ioctl takes priority over both errors": {
 			uapi.Report{Ioctls: []uapi.Ioctl{ioctlWith(uapi.Broken, uapi.Inconclusive)}, Problems: typo}, "true <nil>",
 		},
 	} {

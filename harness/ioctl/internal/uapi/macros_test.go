@@ -5,7 +5,7 @@ import (
 	"testing"
 )
 
-func FuzzPreprocessorsOutput(f *testing.F) {
+func FuzzParsePreprocessed(f *testing.F) {
 	f.Add("# 1 \"/a.h\"\n#define A(x) _IO(1, x)\n" +
 		"enum { B = (abilab_number + abilab_size abilab_type int " +
 		"abilab_type_end abilab_size_end abilab_number_end) };\n" +
@@ -16,7 +16,7 @@ func FuzzPreprocessorsOutput(f *testing.F) {
 		isOwn := func(path string, _ bool) bool { return strings.HasSuffix(path, ".h") }
 		for _, c := range parsePreprocessed(output, isOwn).candidates(File("linux/loop.h").isPlainIoctl) {
 			if c.name == "" || seen[c.name] {
-				t.Errorf("the name %q is empty, or there twice", c.name)
+				t.Errorf("the name %q is empty or duplicated", c.name)
 			}
 			seen[c.name] = true
 		}

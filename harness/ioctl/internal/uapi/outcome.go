@@ -42,7 +42,8 @@ func (r Report) Outcome(calledDriver bool) (faulty bool, untested error) {
 		return false, fmt.Errorf("not all of %s compiles; -I, -D or --include may supply what it lacks, "+
 			"and --only can leave a macro out", r.Header)
 	case len(r.Ioctls) == 0:
-		return false, fmt.Errorf("%s defines no ioctl; name one that is a plain number with --arg", r.Header)
+		return false, fmt.Errorf("%s defines no ioctl; "+
+			"for an ioctl that is defined without _IO, use --arg", r.Header)
 	case calledDriver:
 		return false, r.unprovedError()
 	}
@@ -89,8 +90,8 @@ func (r Report) unprovedError() error {
 // untypedError returns an error if some ioctl is a plain number, whose argument type is unknown.
 func (r Report) untypedError() error {
 	if at := slices.IndexFunc(r.Ioctls, func(i Ioctl) bool { return i.Views[0].PlainNumber }); at >= 0 {
-		return fmt.Errorf("plain numbers such as %s do not say what they take; "+
-			"give each one's type with --arg, and pick them with --only", r.Ioctls[at].Name)
+		return fmt.Errorf("ioctls such as %s are defined without _IO, so their argument types are unknown; "+
+			"give each one's type with --arg, and select them with --only", r.Ioctls[at].Name)
 	}
 	return nil
 }

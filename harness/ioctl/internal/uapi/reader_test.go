@@ -45,8 +45,8 @@ func read(t *testing.T, reader *uapi.Reader, h uapi.Header) uapi.Report {
 	return r
 }
 
-// digest has a line for each ioctl and problem: what differs, each caller's size, and the notes' topics.
-func digest(r uapi.Report) string {
+// summarize returns a line for each ioctl and problem: what differs, each caller's size, and the notes' topics.
+func summarize(r uapi.Report) string {
 	var text strings.Builder
 	for _, ioctl := range r.Ioctls {
 		fmt.Fprint(&text, ioctl.Name, " ", ioctl.Differs())
@@ -65,9 +65,9 @@ func digest(r uapi.Report) string {
 	return text.String()
 }
 
-func expectDigest(t *testing.T, r uapi.Report, want string) {
+func expectSummary(t *testing.T, r uapi.Report, want string) {
 	t.Helper()
-	if got := digest(r); got != strings.TrimPrefix(want, "\n") {
+	if got := summarize(r); got != strings.TrimPrefix(want, "\n") {
 		t.Errorf("got:\n%s\nwant:%s\nthe report:\n%s", got, want, r)
 	}
 }
@@ -77,20 +77,20 @@ func TestEachKindOfDefinition(t *testing.T) {
 		Name: "testdata/kinds.h", Arguments: []string{"PLAIN=long"},
 	})
 
-	expectDigest(t, r, `
-NOTHING [] amd64=0 i386=0 x32=0 arm64=0 armv7=0
+	expectSummary(t, r, `
+NO_ARGUMENT [] amd64=0 i386=0 x32=0 arm64=0 armv7=0
 WRAPPED [number layout] amd64=8 i386=4 x32=4 arm64=8 armv7=4
 ALIAS [number layout] amd64=8 i386=4 x32=4 arm64=8 armv7=4
-LOOSE [number layout] amd64=16 i386=12 x32=16 arm64=16 armv7=16 u64-alignment padding
-MENDED [] amd64=16 i386=16 x32=16 arm64=16 armv7=16 padding
+UNALIGNED [number layout] amd64=16 i386=12 x32=16 arm64=16 armv7=16 u64-alignment padding
+ALIGNED [] amd64=16 i386=16 x32=16 arm64=16 armv7=16 padding
 BITS [layout] amd64=8 i386=8 x32=8 arm64=8 armv7=8 same-number padding padding
-HIDDEN [number layout] amd64=16 i386=12 x32=16 arm64=16 armv7=16 same-number pointer-as-size u64-alignment padding
+POINTER [number layout] amd64=16 i386=12 x32=16 arm64=16 armv7=16 same-number pointer-as-size u64-alignment padding
 NESTED [number layout] amd64=8 i386=4 x32=4 arm64=8 armv7=4 nested-pointer
-TIMED [number layout] amd64=16 i386=8 i386-time64=16 x32=16 arm64=16 armv7=16 armv7-time32=8
-BY_HAND [number layout] amd64=8 i386=4 x32=4 arm64=8 armv7=4
+TIMEVAL [number layout] amd64=16 i386=8 i386-time64=16 x32=16 arm64=16 armv7=16 armv7-time32=8
+RAW_IOC [number layout] amd64=8 i386=4 x32=4 arm64=8 armv7=4
 TEXT(8) [] amd64=8 i386=8 x32=8 arm64=8 armv7=8
-ELSEWHERE [] amd64=32 i386=32 x32=32 arm64=32 armv7=32
-BORROWED [] amd64=0 i386=0 x32=0 arm64=0 armv7=0
+OTHER_STRUCT [] amd64=32 i386=32 x32=32 arm64=32 armv7=32
+OTHER_MAGIC [] amd64=0 i386=0 x32=0 arm64=0 armv7=0
 CAST [] amd64=2 i386=2 x32=2 arm64=2 armv7=2
 ENUMERATED [] amd64=2 i386=2 x32=2 arm64=2 armv7=2
 ENUMERATED_CAST [] amd64=2 i386=2 x32=2 arm64=2 armv7=2
@@ -154,7 +154,7 @@ func TestCRLFAndUTF16Files(t *testing.T) {
 			}
 		}
 
-		expectDigest(t, read(t, reader, uapi.Header{
+		expectSummary(t, read(t, reader, uapi.Header{
 			Name: filepath.Join(dir, "top.h"), IncludeDirs: []string{filepath.Join(dir, "elsewhere")},
 			Defines: []string{"MAGIC", "WIDE=long"}, Includes: []string{"first.h"},
 		}), `
@@ -181,7 +181,7 @@ func TestIncludeByMacroAndHasIncludeFindTheUsersFiles(t *testing.T) {
 	}
 
 	reader := newReader(t, labtest.Open(t, toolbox.Auto), "i386")
-	expectDigest(t, read(t, reader, uapi.Header{Name: dir + "/top.h", IncludeDirs: []string{dir + "/include"}}), `
+	expectSummary(t, read(t, reader, uapi.Header{Name: dir + "/top.h", IncludeDirs: []string{dir + "/include"}}), `
 PART_OF_IT [] amd64=0 i386=0
 WIDE [number layout] amd64=8 i386=4
 `)

@@ -51,7 +51,7 @@ func (r Report) summary() string {
 	}
 
 	if len(r.Supplied) > 0 {
-		fmt.Fprintf(&text, "Read with headers that it does not include: %s\n", strings.Join(r.Supplied, " "))
+		fmt.Fprintf(&text, "Headers that were added to make it compile: %s\n", strings.Join(r.Supplied, " "))
 	}
 
 	fmt.Fprintf(&text, "%s: %s, %d not portable.", r.Header, report.Plural(len(r.Ioctls), "ioctl"), r.Unportable())
@@ -69,7 +69,7 @@ func (r Report) summary() string {
 
 	translated, broken, inconclusive := r.Count(Translated), r.Count(Broken), r.Count(Inconclusive)
 	if translated+broken+inconclusive > 0 {
-		fmt.Fprintf(&text, "\nOf their 32-bit forms: %d translated, %d broken, %d inconclusive.",
+		fmt.Fprintf(&text, "\nResults for 32-bit callers: %d translated, %d broken, %d inconclusive.",
 			translated, broken, inconclusive)
 	}
 	return text.String() + "\n"
@@ -115,7 +115,7 @@ func (i Ioctl) section(firstListedUnder map[string]string) string {
 	case !slices.Contains(i.Differs(), InLayout) || len(fields) == 0:
 		text.WriteString(table(rows))
 	case firstListedUnder[key] != "":
-		text.WriteString(table(rows) + "  fields as for " + firstListedUnder[key] + "\n")
+		text.WriteString(table(rows) + "  the same fields as " + firstListedUnder[key] + "\n")
 	default:
 		firstListedUnder[key] = i.Name
 		text.WriteString(table(append(rows, fields...)))

@@ -1,4 +1,4 @@
-/* Makes a joystick, which gets an event device too. */
+/* Creates a joystick with uinput. The kernel creates an event device for it too. */
 #include <fcntl.h>
 #include <linux/uinput.h>
 #include <sys/ioctl.h>

@@ -1,4 +1,4 @@
-/* A pty with the PPS line discipline is a source that never pulses. */
+/* A pty with the PPS line discipline is a PPS source that never produces a pulse. */
 #include <fcntl.h>
 #include <linux/pps.h>
 #include <linux/tty.h>

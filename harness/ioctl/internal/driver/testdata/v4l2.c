@@ -1,4 +1,4 @@
-/* Gives v4l2loopback's device a format and buffers, and names a queue in each argument that has one. */
+/* Gives v4l2loopback's device a format and buffers, and sets the buffer type in each argument that has that field. */
 #include <sys/time.h>
 #include <linux/videodev2.h>
 #include <sys/ioctl.h>

@@ -1,10 +1,10 @@
 /* One ioctl of each kind, and macros that only look like ioctls. The #include lines are left out on purpose. */
-struct loose {
+struct unaligned {
 	__u32 tag;
 	__u64 value;
 };
 
-struct mended {
+struct aligned {
 	__u32 tag;
 	__aligned_u64 value;
 };
@@ -21,26 +21,26 @@ struct nested {
 #define OUR_IOR(number, type) _IOR(MAGIC, number, type)
 #define UNUSED_WRAPPER(number, name) _IOW(MAGIC, number, struct name)
 
-#define NOTHING _IO(MAGIC, 0)
+#define NO_ARGUMENT _IO(MAGIC, 0)
 #define WRAPPED OUR_IOR(1, long)
 #define ALIAS WRAPPED
-#define MISSPELT _IOR(MAGIC, 2, struct lose)
-#define LOOSE _IOR(MAGIC, 2, struct loose)
+#define MISSPELT _IOR(MAGIC, 2, struct unalinged)
+#define UNALIGNED _IOR(MAGIC, 2, struct unaligned)
 #define UNCLOSED _IOR(MAGIC, 3, int
-#define MENDED _IOR(MAGIC, 3, struct mended)
+#define ALIGNED _IOR(MAGIC, 3, struct aligned)
 #define BITS _IOW(MAGIC, 4, struct bits)
-#define HIDDEN _IOW(MAGIC, 5, struct loose *)
+#define POINTER _IOW(MAGIC, 5, struct unaligned *)
 #define NESTED _IOW(MAGIC, 6, struct nested)
-#define TIMED _IOW(MAGIC, 7, struct timeval)
-#define BY_HAND _IOC(_IOC_READ, MAGIC, 8, sizeof(size_t))
+#define TIMEVAL _IOW(MAGIC, 7, struct timeval)
+#define RAW_IOC _IOC(_IOC_READ, MAGIC, 8, sizeof(size_t))
 #define TEXT(length) _IOC(_IOC_READ, MAGIC, 9, length)
-#define ELSEWHERE _IOWR(MAGIC, 10, struct fiemap)
-#define BORROWED _IO(MD_MAJOR, 1)
+#define OTHER_STRUCT _IOWR(MAGIC, 10, struct fiemap)
+#define OTHER_MAGIC _IO(MD_MAJOR, 1)
 #define PLAIN 0x6b0b
 #ifdef __arm__
 #define ARM_ONLY _IO(MAGIC, 12)
 #endif
-#if NOTHING != 0x6b00
+#if NO_ARGUMENT != 0x6b00
 #error "a header may test its numbers"
 #endif
 
@@ -53,7 +53,7 @@ static const unsigned int VARIABLE = OUR_IOR(17, long);
 
 #define LAST_NUMBER _IOC_NR(ENUMERATED)
 #define WRAPPED_SIZE _IOC_SIZE(WRAPPED)
-#define TABLE { NOTHING, WRAPPED }
+#define TABLE { NO_ARGUMENT, WRAPPED }
 #define SEND(fd) send_ioctl(WRAPPED)
 #define FLAG 0x6b0c
 
