@@ -181,7 +181,7 @@ func (r reader) versions(key string, e entry) ([]Range, error) {
 	switch hasFromOrBefore := e.versionRange != (versionRange{}); {
 	case r.Keys[key+".versions"] && (hasFromOrBefore || len(rangeEntries) == 0):
 		return nil, r.Errorf(key+".versions",
-			"versions needs one range or more, and takes the place of from and before")
+			"versions needs at least one range, and cannot be used with from or before")
 	case hasFromOrBefore:
 		rangeEntries, keyOf = []versionRange{e.versionRange}, func(int) string { return key + ".before" }
 	}
@@ -192,7 +192,7 @@ func (r reader) versions(key string, e entry) ([]Range, error) {
 		case v == versionRange{}:
 			return nil, r.Errorf(keyOf(i), "a range needs from, before or both")
 		case v.From != "" && v.Before != "" && !older(string(v.From), string(v.Before)):
-			return nil, r.Errorf(keyOf(i), "no version is from %s and before %s", v.From, v.Before)
+			return nil, r.Errorf(keyOf(i), "the range from %s and before %s is empty", v.From, v.Before)
 		}
 
 		newRange := Range{string(v.From), string(v.Before)}
@@ -212,7 +212,7 @@ func (r reader) symptom(key string, s symptom, d Deviation, checks []string) (De
 	checkIDs, keyOf := s.Checks, func(i int) string { return fmt.Sprint(key, ".checks.", i) }
 	switch {
 	case s.Check != "" && s.Checks != nil:
-		return d, nil, r.Errorf(key+".checks", "checks takes the place of check")
+		return d, nil, r.Errorf(key+".checks", "use either check or checks, not both")
 	case s.Check != "":
 		checkIDs, keyOf = []string{s.Check}, func(int) string { return key + ".check" }
 	}
@@ -282,7 +282,7 @@ func (r reader) perCheck(key string, d Deviation, checks []string) (List, error)
 		return nil, r.Errorf(key+".checks", "it needs a check")
 	case len(d.Facts) == 0 && len(d.Deaths) == 0:
 		return nil, r.Errorf(key+".facts",
-			"it needs facts, the wrong ones with their wrong values, or a probe that dies")
+			"it needs facts (the wrong facts and their values) or dies (the probes that die)")
 	}
 
 	var list List

@@ -61,7 +61,7 @@ func TestErrorsGiveTheLineAndTheCause(t *testing.T) {
 		{"reason", "raeson", "11: unknown key deviation.raeson"},
 		{`"kernel"`, `"linux"`, `5: the component is "linux"`},
 		{`"5.10"`, "5.10", "6: deviation.from: a version is text"},
-		{`"5.10"`, `"6.12"`, "7: no version is from 6.12 and before 6.12"},
+		{`"5.10"`, `"6.12"`, "7: the range from 6.12 and before 6.12 is empty"},
 		{"armv7", "mips", `9: deviation.abis: unknown ABI "mips"`},
 		{`"second.count"`, "second.count", "10: deviation.facts.second: a fact is"},
 		{"facts", "# facts", "3: it needs facts"},
@@ -69,10 +69,10 @@ func TestErrorsGiveTheLineAndTheCause(t *testing.T) {
 		{`check = "compat/a"`, "", "3: it needs a check"},
 		{`"no handler"`, `"no handler`, "11: "},
 		{`["arm64"]`, `"arm64"`, "8: deviation.arches: incompatible types"},
-		{"check =", "checks = ['compat/a']\ncheck =", "4: checks takes the place of check"},
+		{"check =", "checks = ['compat/a']\ncheck =", "4: use either check or checks"},
 		{`check = "compat/a"`, "checks = [\n'compat/a',\n'compat/b',\n'compat/a']", "6: there is no check"},
-		{"reason", "versions = [{from = '7.0'}]\nreason", "11: versions needs one range or more, and takes the place"},
-		{bounds, "versions = []", "6: versions needs one range"},
+		{"reason", "versions = [{from = '7.0'}]\nreason", "11: versions needs at least one range, and cannot be used"},
+		{bounds, "versions = []", "6: versions needs at least one range"},
 		{bounds, "versions = [\n{before = '5.4.9'},\n{before = '6.1.9'},\n{from = '7.0'},\n]",
 			"8: this range overlaps"},
 		{bounds, "versions = [\n{before = 5.4},\n{before = '6.1.9'},\n]", "7: deviation.versions.before: a version is"},
@@ -175,7 +175,7 @@ func TestCasesInheritTheFieldsOfTheirDeviation(t *testing.T) {
 }
 
 // The file has every key that abilab's first release accepted, and each way of writing facts.
-func TestReleasedFormatReadsUnchanged(t *testing.T) {
+func TestFileFromTheFirstReleaseStillParses(t *testing.T) {
 	list, err := known.ReadFile("testdata/released.toml", []string{"errno/threads-isolated", "tls/a"}, "klibc")
 	NewWithT(t).Expect(list, err).To(Equal(known.List{{
 		Check: "errno/threads-isolated", Component: "musl", Versions: []known.Range{{"1.2.4", "1.2.6"}},

@@ -27,7 +27,7 @@ func (l *linker) requestsOf(n *namespace, lib *library, scope []*library, lazily
 		// STB_GNU_UNIQUE symbol.
 		definer := l.definerOf(n, lib, access.Symbol, scope)
 		if definer == nil && access.Symbol.Binding != elf.STB_WEAK {
-			return nil, incomplete("%s uses the thread-local variable %s, which nothing that is loaded with it defines",
+			return nil, incomplete("%s uses the thread-local variable %s, which no library in its scope defines",
 				lib.name, access.Symbol.Name)
 		}
 

@@ -18,9 +18,9 @@ const maxLibrariesPerFix = 16
 // reserve, so a load can fail with it and succeed with a smaller value.
 func (an *analysis) tunableFix() ([]Fix, string) {
 	if an.libc.Name == target.Musl {
-		return nil, "musl keeps no reserve"
+		return nil, "musl has no reserve"
 	} else if !an.libc.Tunable {
-		return nil, "this glibc has none; they were added in 2.32"
+		return nil, "this glibc has no TLS tunables; they were added in 2.32"
 	}
 
 	const requestWork = 20
@@ -40,7 +40,7 @@ func (an *analysis) tunableFix() ([]Fix, string) {
 		advice := "start the program with GLIBC_TUNABLES=" +
 			shellword.Quote(fixedScenario.Tunables) + " (the smallest value that works"
 		if optional < an.tunables.optional {
-			advice += "; it keeps TLSDESC out of the reserve"
+			advice += "; it leaves less of the reserve to TLSDESC accesses"
 		}
 		return []Fix{{Tune, advice + ")", last.risks(), fixedScenario}}, ""
 	}
@@ -49,7 +49,7 @@ func (an *analysis) tunableFix() ([]Fix, string) {
 		return nil, fmt.Sprintf("%s needs an alignment of %d, and no tunable raises the limit of %d",
 			d.definer.displayName(), d.block.Align, last.start.align)
 	}
-	return nil, fmt.Sprintf("it would have to be over %d", maxOptional)
+	return nil, fmt.Sprintf("the value would have to be over %d", maxOptional)
 }
 
 // preloadFix preloads the libraries whose blocks are refused. If they are too many, or cannot be loaded alone, it

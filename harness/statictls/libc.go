@@ -82,8 +82,8 @@ func (root *RootFS) libcAt(interpreter string, abi target.ABI) (*Libc, error) {
 func (root *RootFS) inspectMusl(c *Libc, loader []byte) error {
 	c.Name, c.folders = target.Musl, []string{"/lib", "/usr/local/lib", "/usr/lib"}
 	if !bytes.Contains(loader, []byte("initial-exec TLS resolves to dynamic definition")) {
-		return incomplete("%s is a musl so old that it accepts initial-exec TLS in a dlopened library, "+
-			"and corrupts memory", c.Loader)
+		return incomplete("%s is an old musl, which accepts initial-exec TLS in a dlopened library "+
+			"and then corrupts memory", c.Loader)
 	}
 
 	if match := muslVersion.FindSubmatch(loader); match != nil {

@@ -27,7 +27,7 @@ type Observation struct {
 func (o Observation) String() string {
 	text := "loads everything"
 	if o.Verdict == Fails {
-		text = fmt.Sprintf("refuses %s and names %s", o.Load, o.LibraryInError)
+		text = fmt.Sprintf("refuses %s with an error that names %s", o.Load, o.LibraryInError)
 	}
 	if o.FreeBytes == nil {
 		return text + "; the free bytes could not be measured"

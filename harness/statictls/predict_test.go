@@ -12,18 +12,18 @@ import (
 	"github.com/abilab-dev/abilab/harness/statictls"
 )
 
-func TestReportNamesTheLibrariesThatDefineAccessAndFillStaticTLS(t *testing.T) {
+func TestReportNamesEachLibraryThatCausesTheFailure(t *testing.T) {
 	r := newTestRoot(t, glibc236)
-	r.add("/lib/greedy.so", block(elffile.Descriptor, 500))
-	r.add("/lib/definer.so", block(elffile.Traditional, 1300))
-	r.add("/lib/user.so", user("definer.so"))
-	r.Expect(r.predict(loading("greedy.so", "user.so")).String()).To(Equal(`/program, with glibc 2.36 for amd64
+	r.add("/lib/tlsdesc.so", libraryWithTLS(elffile.Descriptor, 500))
+	r.add("/lib/definer.so", libraryWithTLS(elffile.Traditional, 1300))
+	r.add("/lib/user.so", initialExecUser("definer.so"))
+	r.Expect(r.predict(scenarioLoading("tlsdesc.so", "user.so")).String()).To(Equal(`/program, with glibc 2.36 for amd64
 
-    1712  reserve: 1152 for namespaces, 512 optional, 48 from rounding
-          start-up TLS lies outside it: libc.so.6 144
+    1712  reserve: 1152 for namespaces, 512 optional, 48 from alignment
+          start-up TLS, which does not use the reserve: libc.so.6 (144 bytes)
 
-dlopen greedy.so
-    -500  /lib/greedy.so: 500 bytes aligned to 1, optional, for a TLSDESC access
+dlopen tlsdesc.so
+    -500  /lib/tlsdesc.so: 500 bytes aligned to 1, from the optional part, for a TLSDESC access
     1212  left [############............................]
 
 dlopen user.so
@@ -32,15 +32,15 @@ dlopen user.so
 
 Fails: user.so needs 1300 bytes, and 1212 are left.
   message    /lib/definer.so: cannot allocate memory in static TLS block
-  named      /lib/definer.so, which defines the block
+  named      /lib/definer.so, which owns the TLS
   forced by  /lib/user.so, with an initial-exec access to v
-  used by    greedy.so 500
+  used by    tlsdesc.so (500 bytes)
 
 Each of these makes every load fit:
   tunable    start the program with GLIBC_TUNABLES=glibc.rtld.optional_static_tls=113` +
-		` (the smallest value that works; it keeps TLSDESC out of the reserve)
+		` (the smallest value that works; it leaves less of the reserve to TLSDESC accesses)
   preload    start the program with LD_PRELOAD=/lib/definer.so
-  order      load in this order: user.so, greedy.so
+  order      load in this order: user.so, tlsdesc.so
   rebuild    rebuild /lib/user.so with no initial-exec access: remove ` +
 		`-ftls-model=initial-exec, tls_model attributes and initial-exec assembly, and use -fPIC
   shrink     rebuild /lib/definer.so with at most 1212 bytes of TLS (it has 1300)
@@ -53,10 +53,11 @@ func TestNoSmallerTunableWorks(t *testing.T) {
 		var names []string
 		for i, size := range rapid.SliceOfN(rapid.Int64Range(300, 900), 5, 5).Example(seed) {
 			names = append(names, fmt.Sprint(i, ".so"))
-			r.add("/lib/"+names[i], block([]elffile.Model{elffile.InitialExec, elffile.Descriptor}[(seed+i)%2], size))
+			r.add("/lib/"+names[i],
+				libraryWithTLS([]elffile.Model{elffile.InitialExec, elffile.Descriptor}[(seed+i)%2], size))
 		}
 
-		rootFS, s := r.rootFS(), loading(names...)
+		rootFS, s := r.rootFS(), scenarioLoading(names...)
 		s.Tunables = "glibc.rtld.nns=1"
 		tunableAdvice := advice(r.predict(s))[statictls.Tune]
 		for optional := 0; ; optional++ {
@@ -75,35 +76,35 @@ func verdictOf(r testRoot, rootFS *statictls.RootFS, s statictls.Scenario) stati
 	return p.Verdict
 }
 
-func TestSaysWhenNoTunableHelps(t *testing.T) {
+func TestReportSaysWhyNoTunableHelps(t *testing.T) {
 	for loader, want := range map[string]string{
-		glibc236: "alignment of 128", glibc228: "has none", musl: "no reserve",
+		glibc236: "alignment of 128", glibc228: "has no TLS tunables", musl: "no reserve",
 	} {
-		r, aligned := newTestRoot(t, loader), block(elffile.InitialExec, 8)
+		r, aligned := newTestRoot(t, loader), libraryWithTLS(elffile.InitialExec, 8)
 		aligned.Block.Align = 128
 		r.add("/lib/a.so", aligned)
-		p := r.predict(loading("a.so"))
+		p := r.predict(scenarioLoading("a.so"))
 		r.Expect(p.Failure.NoTunable).To(ContainSubstring(want))
 		r.Expect(advice(p)).To(And(HaveKey(statictls.Preload), Not(HaveKey(statictls.Tune))))
 	}
 }
 
 func TestGlibcWithoutTunablesIgnoresThemAndDoesNotLimitTLSDESC(t *testing.T) {
-	r, s := newTestRoot(t, glibc228), loading("a.so")
-	r.add("/lib/a.so", block(elffile.Descriptor, 1700))
+	r, s := newTestRoot(t, glibc228), scenarioLoading("a.so")
+	r.add("/lib/a.so", libraryWithTLS(elffile.Descriptor, 1700))
 	s.Tunables = "glibc.rtld.optional_static_tls=9000"
 	r.Expect(r.predict(s).FreeBytes).To(BeEquivalentTo(12))
 }
 
-func TestOffersNoPreloadThatCannotWork(t *testing.T) {
+func TestPreloadIsNotProposedIfItCannotWork(t *testing.T) {
 	r := newTestRoot(t, glibc236)
-	r.add("/lib/large.so", block(elffile.InitialExec, 9000))
-	r.add("/my lib/large.so", block(elffile.InitialExec, 9000))
+	r.add("/lib/large.so", libraryWithTLS(elffile.InitialExec, 9000))
+	r.add("/my lib/large.so", libraryWithTLS(elffile.InitialExec, 9000))
 	r.add("/lib/auditor.so", elfwriter.File{})
-	audited := loading("large.so")
+	audited := scenarioLoading("large.so")
 
 	audited.Audit = []string{"auditor.so"}
-	for _, s := range []statictls.Scenario{audited, loading("/my lib/large.so")} {
+	for _, s := range []statictls.Scenario{audited, scenarioLoading("/my lib/large.so")} {
 		r.Expect(advice(r.predict(s))).To(And(HaveKey(statictls.Tune), Not(HaveKey(statictls.Preload))))
 	}
 }
@@ -112,52 +113,52 @@ func TestPreloadsTheDlopenedLibraryIfManyDependenciesNeedStaticTLS(t *testing.T)
 	r, top := newTestRoot(t, musl), elfwriter.File{}
 	for i := range 9 {
 		top.Needed = append(top.Needed, fmt.Sprint(i, ".so"))
-		r.add("/lib/"+top.Needed[i], block(elffile.InitialExec, 1))
+		r.add("/lib/"+top.Needed[i], libraryWithTLS(elffile.InitialExec, 1))
 	}
 
 	r.add("/lib/top.so", top)
-	r.Expect(advice(r.predict(loading("top.so")))).
+	r.Expect(advice(r.predict(scenarioLoading("top.so")))).
 		To(HaveKeyWithValue(statictls.Preload, HaveSuffix("LD_PRELOAD=top.so")))
 }
 
 func TestRisks(t *testing.T) {
 	r := newTestRoot(t, glibc236)
-	r.add("/lib/definer.so", block(elffile.Traditional, 1300))
-	r.add("/lib/user.so", user("definer.so"))
-	r.add("/lib/greedy.so", block(elffile.Descriptor, 500))
-	r.Expect(r.predict(loading("user.so", "definer.so")).Risks).To(BeEmpty())
+	r.add("/lib/definer.so", libraryWithTLS(elffile.Traditional, 1300))
+	r.add("/lib/user.so", initialExecUser("definer.so"))
+	r.add("/lib/tlsdesc.so", libraryWithTLS(elffile.Descriptor, 500))
+	r.Expect(r.predict(scenarioLoading("user.so", "definer.so")).Risks).To(BeEmpty())
 
-	definerFirst := r.predict(loading("definer.so", "user.so"))
+	definerFirst := r.predict(scenarioLoading("definer.so", "user.so"))
 	r.Expect(definerFirst.Verdict).To(Equal(statictls.Fits))
 	r.Expect(definerFirst.Risks).To(ConsistOf(And(HaveField("Definer", "/lib/definer.so"),
 		HaveField("FailsIf", ContainSubstring("before user.so is loaded")))))
 
-	r.Expect(r.predict(loading("user.so", "greedy.so")).Risks).To(ConsistOf(statictls.Risk{
+	r.Expect(r.predict(scenarioLoading("user.so", "tlsdesc.so")).Risks).To(ConsistOf(statictls.Risk{
 		Definer: "/lib/definer.so", FailsIf: "user.so is loaded after the others",
 	}))
 }
 
 func TestScanRanksLibrariesAndListsUnreadableOnes(t *testing.T) {
 	r := newTestRoot(t, glibc236)
-	r.add("/d/idle.so", block(elffile.Traditional, 9000))
-	r.add("/d/optional.so", block(elffile.Descriptor, 40))
-	r.add("/d/deep/small.so.1", block(elffile.InitialExec, 100))
-	r.add("/d/user.so", block(elffile.InitialExec, 7, "large.so"))
-	r.add("/lib/large.so", block(elffile.InitialExec, 5000))
-	r.add("/d/orphan.so", user("absent.so"))
-	r.write("/d/cut.so", "\x7fELF")
+	r.add("/d/dynamic.so", libraryWithTLS(elffile.Traditional, 9000))
+	r.add("/d/optional.so", libraryWithTLS(elffile.Descriptor, 40))
+	r.add("/d/deep/small.so.1", libraryWithTLS(elffile.InitialExec, 100))
+	r.add("/d/user.so", libraryWithTLS(elffile.InitialExec, 7, "large.so"))
+	r.add("/lib/large.so", libraryWithTLS(elffile.InitialExec, 5000))
+	r.add("/d/unresolved.so", initialExecUser("absent.so"))
+	r.write("/d/truncated.so", "\x7fELF")
 	r.write("/d/script.so", "GROUP ( libc.so.6 )")
 	ranking, err := r.rootFS().Scan("/d", statictls.Scenario{})
 	r.Expect(err).NotTo(HaveOccurred())
 	r.Expect(ranking.String()).To(Equal(`   needs optional  verdict            library
-    5007        0  fails: space       /d/user.so (large.so 5000, user.so 7)
+    5007        0  fails: space       /d/user.so; TLS blocks: large.so (5000 bytes), user.so (7 bytes)
      100        0  fits               /d/deep/small.so.1
        0       40  fits               /d/optional.so
-                   not judged         /d/cut.so: is truncated: it has 4 bytes, and describes 20 more from byte 0
-                   not judged         /d/orphan.so: lacks a dependency: ` +
+                   not judged         /d/truncated.so: is truncated: it has 4 bytes, but refers to 20 bytes at offset 0
+                   not judged         /d/unresolved.so: lacks a dependency: ` +
 		`absent.so is in none of the folders that the loader searches
 
-Libraries: 1 fail, 3 fit (1 of them take nothing), 2 not judged.
+Libraries: 1 fail, 3 fit (1 of them use no static TLS), 2 not judged.
 `))
 }
 
@@ -167,7 +168,7 @@ func BenchmarkTwoHundredLibraries(b *testing.B) {
 	for name, loader := range map[string]string{"depth-first": glibc236, "earlier sort": glibc228} {
 		r := newTestRoot(b, loader)
 		for i := range count {
-			lib := block(elffile.InitialExec, 16)
+			lib := libraryWithTLS(elffile.InitialExec, 16)
 			for j := range 10 {
 				lib.Needed = append(lib.Needed, fmt.Sprint((i+j+1)%count, ".so"))
 			}
@@ -176,7 +177,7 @@ func BenchmarkTwoHundredLibraries(b *testing.B) {
 
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {
-				r.predict(loading("0.so"))
+				r.predict(scenarioLoading("0.so"))
 			}
 		})
 	}

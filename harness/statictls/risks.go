@@ -37,7 +37,7 @@ func (a allocation) lateStaticRisks() []Risk {
 			first := a.granted[slices.IndexFunc(a.granted, func(d decision) bool { return d.definer == r.definer })]
 			risks = append(risks, Risk{r.definer.displayName(), fmt.Sprintf(
 				"any thread uses its TLS, even through dlsym, before %s is loaded: "+
-					"%s then cannot load, as %s reaches %s by initial-exec",
+					"%s then cannot load, because %s has an initial-exec access to %s",
 				rootfs.Display(a.stages[first.stage].name), rootfs.Display(s.name),
 				r.requester.displayName(), demangled(r.access.Symbol.Name))})
 		}

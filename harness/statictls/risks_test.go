@@ -13,10 +13,10 @@ import (
 
 func TestEachFixListsItsRisks(t *testing.T) {
 	r := newTestRoot(t, glibc236)
-	r.add("/lib/definer.so", block(elffile.Traditional, 9000))
-	r.add("/lib/user.so", user("definer.so"))
+	r.add("/lib/definer.so", libraryWithTLS(elffile.Traditional, 9000))
+	r.add("/lib/user.so", initialExecUser("definer.so"))
 
-	p, riskCounts := r.predict(loading("definer.so", "user.so")), map[statictls.FixKind]int{}
+	p, riskCounts := r.predict(scenarioLoading("definer.so", "user.so")), map[statictls.FixKind]int{}
 	for _, fix := range p.Fixes {
 		riskCounts[fix.Kind] = len(fix.Risks)
 	}
@@ -30,9 +30,9 @@ func TestEachFixListsItsRisks(t *testing.T) {
 }
 
 func TestLargerRseqAreaCanShrinkTheReserve(t *testing.T) {
-	r, s := newTestRoot(t, glibc241), loading("a.so")
+	r, s := newTestRoot(t, glibc241), scenarioLoading("a.so")
 	r.program(elfwriter.File{Block: elffile.Block{Size: 32, Align: 8}})
-	r.add("/lib/a.so", block(elffile.InitialExec, 1696))
+	r.add("/lib/a.so", libraryWithTLS(elffile.InitialExec, 1696))
 	withSmallRseq := r.predict(s)
 	r.Expect(withSmallRseq.Verdict).To(Equal(statictls.Fits))
 	r.Expect(withSmallRseq.Risks).To(ConsistOf(HaveField("FailsIf", ContainSubstring("rseq area has 64 bytes"))))
@@ -47,7 +47,7 @@ func TestLargerRseqAreaCanShrinkTheReserve(t *testing.T) {
 }
 
 func TestLargerRseqAreaOnARM64RaisesMaxAlignButNotTheReserve(t *testing.T) {
-	r, s, aligned := newTestRoot(t, glibc241), loading("a.so"), block(elffile.InitialExec, 8)
+	r, s, aligned := newTestRoot(t, glibc241), scenarioLoading("a.so"), libraryWithTLS(elffile.InitialExec, 8)
 	aligned.ABI, aligned.Block.Align = target.ARM64, 64
 	r.write(loaderPath, string(elfwriter.File{ABI: target.ARM64}.Bytes())+glibc241)
 	r.add("/lib/libc.so.6", elfwriter.File{ABI: target.ARM64})
@@ -55,7 +55,7 @@ func TestLargerRseqAreaOnARM64RaisesMaxAlignButNotTheReserve(t *testing.T) {
 	r.add("/lib/a.so", aligned)
 	s.Tunables = "glibc.rtld.optional_static_tls=513"
 	r.Expect(r.predict(s).String()).To(And(ContainSubstring("was aligned to 32"),
-		ContainSubstring("fits as it is if the kernel's rseq area has 64 bytes")))
+		ContainSubstring("fits without a fix if the kernel's rseq area has 64 bytes")))
 
 	s.RseqBytes = statictls.LargeRseqBytes
 	r.Expect(r.predict(s)).

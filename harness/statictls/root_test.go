@@ -60,8 +60,8 @@ func (r testRoot) program(f elfwriter.File) {
 	r.add("/program", f)
 }
 
-// block is a library that defines the variable v, and accesses its own block with the given model.
-func block(model elffile.Model, size int64, needed ...string) elfwriter.File {
+// libraryWithTLS is a library that defines the variable v, and accesses its own block with the given model.
+func libraryWithTLS(model elffile.Model, size int64, needed ...string) elfwriter.File {
 	return elfwriter.File{
 		Needed: needed, Block: elffile.Block{Size: size, Align: 1},
 		Variables: []elfwriter.Variable{{Name: "v", Binding: elf.STB_GLOBAL}},
@@ -69,8 +69,8 @@ func block(model elffile.Model, size int64, needed ...string) elfwriter.File {
 	}
 }
 
-// user is a library with no TLS, and an initial-exec access to v.
-func user(needed ...string) elfwriter.File {
+// initialExecUser is a library with no TLS, and an initial-exec access to v.
+func initialExecUser(needed ...string) elfwriter.File {
 	return elfwriter.File{
 		Needed:    needed,
 		Variables: []elfwriter.Variable{{Name: "v", Binding: elf.STB_GLOBAL, Undefined: true}},
@@ -78,7 +78,7 @@ func user(needed ...string) elfwriter.File {
 	}
 }
 
-func loading(names ...string) statictls.Scenario {
+func scenarioLoading(names ...string) statictls.Scenario {
 	s := statictls.Scenario{Program: "/program"}
 	for _, name := range names {
 		s.Loads = append(s.Loads, statictls.Dlopen{Name: name})

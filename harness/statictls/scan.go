@@ -180,7 +180,7 @@ func (r Ranking) String() string {
 		default:
 			name := l.Library
 			if len(l.Blocks) > 1 || len(l.Blocks) == 1 && path.Clean(l.Blocks[0].Library) != path.Clean(name) {
-				name += " (" + listBlocks(l.Blocks) + ")"
+				name += "; TLS blocks: " + listBlocks(l.Blocks)
 			}
 			verdict := strings.TrimSuffix(fmt.Sprint(l.Verdict, ": ", l.Cause), ": ")
 			out.line("%8d %8d  %-18s %s", l.NeedsBytes, l.OptionalBytes, verdict, name)
@@ -188,7 +188,7 @@ func (r Ranking) String() string {
 	}
 
 	out.line("")
-	out.line("Libraries: %d fail, %d fit (%d of them take nothing), %d not judged.",
+	out.line("Libraries: %d fail, %d fit (%d of them use no static TLS), %d not judged.",
 		r.Count(Fails), r.Count(Fits), withoutStaticTLS, r.Count(NotJudged))
 	return out.String()
 }

@@ -58,17 +58,17 @@ func (p Prediction) writeReserve(out *lineWriter) {
 	r := p.Reserve
 	switch {
 	case p.Libc.Name == target.Musl:
-		out.line("%8d  reserve: musl keeps none", r.Bytes)
+		out.line("%8d  reserve: musl reserves no static TLS", r.Bytes)
 	case p.Libc.Tunable:
-		out.line("%8d  reserve: %d for namespaces, %d optional, %d from rounding",
+		out.line("%8d  reserve: %d for namespaces, %d optional, %d from alignment",
 			r.Bytes, r.Bytes-r.Optional-r.Rounding, r.Optional, r.Rounding)
 	default:
-		out.line("%8d  reserve: %d fixed, as this glibc has no tunables, and %d from rounding",
+		out.line("%8d  reserve: %d fixed, as this glibc has no tunables, and %d from alignment",
 			r.Bytes, r.Bytes-r.Rounding, r.Rounding)
 	}
 
 	if len(r.StartupBlocks) > 0 {
-		out.line("%8s  start-up TLS lies outside it: %s", "", listBlocks(r.StartupBlocks))
+		out.line("%8s  start-up TLS, which does not use the reserve: %s", "", listBlocks(r.StartupBlocks))
 	}
 }
 
@@ -76,7 +76,7 @@ func listBlocks(blocks []Block) string {
 	const maximum = 6
 	var parts []string
 	for _, b := range blocks[:min(len(blocks), maximum)] {
-		parts = append(parts, fmt.Sprint(path.Base(b.Library), " ", b.Bytes))
+		parts = append(parts, fmt.Sprintf("%s (%d bytes)", path.Base(b.Library), b.Bytes))
 	}
 
 	if len(blocks) > maximum {
@@ -109,7 +109,7 @@ func (p Prediction) writeLoad(out *lineWriter, load Load, fails bool) {
 func (c StaticBlock) String() string {
 	text := fmt.Sprintf("%s: %d bytes aligned to %d, ", c.Library, c.Bytes, c.Align)
 	if c.Model == elffile.Descriptor {
-		text += "optional, for a TLSDESC access"
+		text += "from the optional part, for a TLSDESC access"
 	} else {
 		text += "for an initial-exec access"
 	}
@@ -142,7 +142,7 @@ func (p Prediction) writeFailure(out *lineWriter) {
 		out.line("Fails: %s needs a block aligned to %d, and static TLS was aligned to %d at start-up.",
 			f.Load, f.Align, p.Reserve.MaxAlign)
 	case causeUnsupported:
-		out.line("Fails: %s needs static TLS, which musl gives only to libraries that are there at start-up.", f.Load)
+		out.line("Fails: %s needs static TLS, which musl gives only to libraries loaded at start-up.", f.Load)
 	}
 
 	if f.Cause == causeUnsupported {
@@ -153,11 +153,12 @@ func (p Prediction) writeFailure(out *lineWriter) {
 
 	var largest []string
 	for _, v := range f.Largest {
-		largest = append(largest, fmt.Sprint(v.Name, " ", v.Bytes))
+		largest = append(largest, fmt.Sprintf("%s (%d bytes)", v.Name, v.Bytes))
 	}
 
-	definer := fmt.Sprintf("%s, which defines the block: %s", f.LibraryInError, strings.Join(largest, ", "))
-	out.line("  named      %s", strings.TrimSuffix(definer, ": "))
+	definer := fmt.Sprintf("%s, which owns the TLS; largest variables: %s",
+		f.LibraryInError, strings.Join(largest, ", "))
+	out.line("  named      %s", strings.TrimSuffix(definer, "; largest variables: "))
 	for _, access := range f.Accesses {
 		out.line("  forced by  %s, with an initial-exec access to %s",
 			access.Library, cmp.Or(access.Variable, "a variable that has no symbol"))
@@ -206,6 +207,6 @@ func (p Prediction) writeFixes(out *lineWriter) {
 		out.line("No tunable can help: %s.", p.Failure.NoTunable)
 	}
 	if p.Failure.FitsIf != "" {
-		out.line("Every load fits as it is if %s.", p.Failure.FitsIf)
+		out.line("Every load fits without a fix if %s.", p.Failure.FitsIf)
 	}
 }

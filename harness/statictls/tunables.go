@@ -52,7 +52,7 @@ func parseTunables(text string) (tunables, error) {
 		}
 
 		if !hasValue || !affectsTLS && !isOtherTunable {
-			return t, fmt.Errorf("%q sets no tunable of glibc's; write, for example, %s=2048", setting, optionalTunable)
+			return t, fmt.Errorf("%q is not a glibc tunable setting such as %s=2048", setting, optionalTunable)
 		} else if !affectsTLS {
 			continue
 		}

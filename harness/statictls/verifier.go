@@ -123,7 +123,7 @@ func (v *Verifier) copyFile(ctx context.Context, entry rootfs.Entry) error {
 
 	v.copiedBytes += int(info.Size())
 	if v.copiedBytes > maxCopiedBytes {
-		return fmt.Errorf("with %s the files come to over %d MiB, which is more than a guest can hold",
+		return fmt.Errorf("with %s the files total over %d MiB, the most that can be copied to a guest",
 			entry.HostFile, maxCopiedBytes>>20)
 	}
 

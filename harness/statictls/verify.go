@@ -107,7 +107,7 @@ func (runs LoaderRuns) String() string {
 		case !run.Agrees:
 			fmt.Fprintf(&out, "  %-9s  NOT AS PREDICTED: it %s\n", run.Fix, run.Observed)
 		case run.Fix == Rebuild || run.Fix == Shrink:
-			fmt.Fprintf(&out, "  %-9s  works on a copy that was edited to match: it %s\n", run.Fix, run.Observed)
+			fmt.Fprintf(&out, "  %-9s  works, simulated with an edited copy: it %s\n", run.Fix, run.Observed)
 		default:
 			fmt.Fprintf(&out, "  %-9s  works: it %s\n", run.Fix, run.Observed)
 		}

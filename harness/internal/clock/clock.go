@@ -1,5 +1,5 @@
-// Package clock measures how much time the host really gave to a process. A timeout on such a clock takes longer while
-// the host is busy, and does not advance while the host or the process is suspended.
+// Package clock measures elapsed time without the time in which the host kept a process waiting. A timeout on such a
+// clock takes longer while the host is busy, and does not advance while the host or the process is suspended.
 package clock
 
 import (

@@ -41,7 +41,7 @@ func TestTimeoutIsExtendedWhileTheHostIsBusyOrSuspended(t *testing.T) {
 				return fakeStats(map[bool]string{true: "T", false: "S"}[time.Now().Before(resumeAt)], 1, 0)()
 			})
 		}, limit + suspension, true},
-		"frozen with its sampler": {func() Sampler {
+		"suspended together with abilab": {func() Sampler {
 			resumeAt := time.Now().Add(suspension)
 			return func() float64 { time.Sleep(time.Until(resumeAt)); return 1 }
 		}, limit + suspension, true},

@@ -52,7 +52,7 @@ func TestWarmCacheWorksOffline(t *testing.T) {
 }
 
 func TestBadMirrorsAreRefusedAndLeaveNoFilesInCache(t *testing.T) {
-	flip := func(m *fakeMirror, path string) { m.files[path][len(m.files[path])/2] ^= 1 }
+	flipBit := func(m *fakeMirror, path string) { m.files[path][len(m.files[path])/2] ^= 1 }
 	entries := func(m *fakeMirror, headers ...tar.Header) { m.publish(fakePackage{"tool", "1", "", headers}) }
 	for name, c := range map[string]struct {
 		corrupt func(*fakeMirror)
@@ -70,15 +70,15 @@ func TestBadMirrorsAreRefusedAndLeaveNoFilesInCache(t *testing.T) {
 		"expired": {func(m *fakeMirror) {
 			m.files[releasePath] = m.signed(m.key, "Codename: trixie\nValid-Until: Sat, 01 Jan 2000 00:00:00 UTC")
 		}, "expired on 2000-01-01"},
-		"edited index":   {func(m *fakeMirror) { flip(m, indexPath) }, "not what the signed index says"},
-		"edited package": {func(m *fakeMirror) { flip(m, tool.path()) }, "not what the signed index says"},
+		"edited index":   {func(m *fakeMirror) { flipBit(m, indexPath) }, "not what the signed index says"},
+		"edited package": {func(m *fakeMirror) { flipBit(m, tool.path()) }, "not what the signed index says"},
 		"short package":  {func(m *fakeMirror) { m.files[tool.path()] = m.files[tool.path()][:100] }, "100 bytes"},
-		"cut off": {func(m *fakeMirror) { m.handlers[tool.path()] = sendHalf(m.files[tool.path()], false) },
+		"connection closed": {func(m *fakeMirror) { m.handlers[tool.path()] = sendHalf(m.files[tool.path()], false) },
 			"the transfer failed"},
 		"stalled": {func(m *fakeMirror) { m.handlers[tool.path()] = sendHalf(m.files[tool.path()], true) },
 			"sent nothing for"},
-		"gone":         {func(m *fakeMirror) { delete(m.files, tool.path()) }, "not on the mirror"},
-		"path escapes": {func(m *fakeMirror) { entries(m, file("./../../../../escaped")) }, "escapes its folder"},
+		"missing package": {func(m *fakeMirror) { delete(m.files, tool.path()) }, "not on the mirror"},
+		"path escapes":    {func(m *fakeMirror) { entries(m, file("./../../../../escaped")) }, "escapes its folder"},
 		"absolute path": {func(m *fakeMirror) { entries(m, file(filepath.Join(m.cache, "escaped"))) },
 			"escapes its folder"},
 		"link escapes": {func(m *fakeMirror) { entries(m, symlink("./out", "../../../.."), file("./out/escaped")) },

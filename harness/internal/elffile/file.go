@@ -70,7 +70,7 @@ func Read(from io.ReaderAt, size int64) (*File, error) {
 	if s, ok := r.segment(elf.PT_TLS); ok && s.memorySize > 0 {
 		align := max(s.align, 1)
 		if s.memorySize > MaxBlockBytes || align > MaxBlockBytes || align&(align-1) != 0 {
-			return nil, fmt.Errorf("is damaged: it claims %d bytes of TLS aligned to %d", s.memorySize, s.align)
+			return nil, fmt.Errorf("is damaged: it declares %d bytes of TLS aligned to %d", s.memorySize, s.align)
 		}
 		f.Block = Block{int64(s.memorySize), int64(align), int64(s.address & (align - 1))}
 	}
@@ -135,7 +135,7 @@ func (r *reader) readHeaders() {
 
 	const maxSegments = 1024
 	if segmentBytes != 6*r.wordBytes+8 || segments > maxSegments {
-		r.damaged("it claims %d program headers of %d bytes", segments, segmentBytes)
+		r.damaged("it declares %d program headers of %d bytes", segments, segmentBytes)
 		return
 	}
 

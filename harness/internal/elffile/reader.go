@@ -39,7 +39,7 @@ func (r *reader) damaged(format string, values ...any) {
 // checkBounds reports whether a range is inside the file, and records an error if it is not.
 func (r *reader) checkBounds(offset, length uint64) bool {
 	if r.err == nil && (offset > r.size || length > r.size-offset) {
-		r.err = fmt.Errorf("is truncated: it has %d bytes, and describes %d more from byte %d", r.size, length, offset)
+		r.err = fmt.Errorf("is truncated: it has %d bytes, but refers to %d bytes at offset %d", r.size, length, offset)
 	}
 	return r.err == nil
 }
@@ -71,7 +71,7 @@ func (r *reader) locate(address uint64) (offset, bytesLeft uint64) {
 func (r *reader) mapped(address, length uint64) []byte {
 	offset, rest := r.locate(address)
 	if length > rest {
-		r.damaged("a table of %d bytes at %#x lies outside its segments", length, address)
+		r.damaged("a table of %d bytes at %#x is outside its segments", length, address)
 	}
 	return r.bytesAt(offset, length)
 }
@@ -80,7 +80,7 @@ func (r *reader) name(table string, offset uint64) string {
 	if r.err != nil {
 		return ""
 	} else if offset >= uint64(len(table)) {
-		r.damaged("a name lies outside its string table")
+		r.damaged("a name is outside its string table")
 		return ""
 	}
 

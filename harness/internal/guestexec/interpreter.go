@@ -57,7 +57,7 @@ func (c Command) missingInterpreter(file string, depth int) error {
 		return crlfError(file)
 	}
 	return errors.Join(fmt.Errorf("%s needs the interpreter %s, which is not in the guest: "+
-		"use busybox's /bin/sh, or --share one", file, interpreter), crlfError(file))
+		"use busybox's /bin/sh, or --share its folder", file, interpreter), crlfError(file))
 }
 
 func missingLoader(file string, t target.Target) error {

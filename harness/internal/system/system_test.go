@@ -57,7 +57,7 @@ func TestParseErrorsGiveTheLineNumber(t *testing.T) {
 			"board.toml:5: expect.refusal needs reserve_bytes"},
 		{`command = ["bin/cc"]`, `flags = ["-I{here}/include"]`,
 			"board.toml:6: compile.command must be given, as {here} is used"},
-		{"format = 1", "format = 1\nname = 'Trixie'", "board.toml:2: name is a Debian release's"},
+		{"format = 1", "format = 1\nname = 'Trixie'", "board.toml:2: name is the name of a Debian release"},
 	} {
 		_, err := system.Parse(strings.Replace(board, c.old, c.replacement, 1), "board.toml", "/here")
 		if err == nil || !strings.Contains(err.Error(), c.want) {
@@ -124,7 +124,7 @@ func FuzzParse(f *testing.F) {
 		}
 		for _, systemTarget := range s.Targets() {
 			if strings.Count(systemTarget.String(), "/") != 3 {
-				t.Fatalf("%q is no target id", systemTarget)
+				t.Fatalf("%q is not a valid target id", systemTarget)
 			}
 		}
 	})

@@ -47,7 +47,7 @@ func (s *Description) identityRules() []rule {
 		{!wellFormedName.MatchString(s.Name), "name",
 			"must be " + nameSyntax + "; it is the file's name unless it is given"},
 		{slices.Contains(target.Releases, target.Release(s.Name)), "name",
-			"is a Debian release's, so the results could be mistaken for Debian's"},
+			"is the name of a Debian release, so the results could be mistaken for Debian's"},
 		{s.Arch == "", "arch", "must be given: one of " + target.Join(target.AllArches)},
 		{!slices.Contains(s.Arch.Info().ABIs, s.ABI), "abi", "is not one that an " + string(s.Arch) + " kernel runs"},
 		{len(s.Libcs) == 0 || slices.ContainsFunc(s.Libcs, illFormed), "libcs",
@@ -74,7 +74,7 @@ func (s *Description) libcRules() []rule {
 		{len(d.Sysroot)+len(d.Tools) > 0 || d.Setup != "" || s.has("run.libraries"), "debian",
 			"has packages or libraries that nothing uses without a [compile] table"},
 		{s.has("offers"), "offers",
-			"needs a [compile] table: Debian's libcs offer what they do on its targets"},
+			"needs a [compile] table: the features of Debian's libcs are fixed"},
 		{s.has("libc_version"), "libc_version",
 			"needs a [compile] table: Debian's libcs have the version of their packages"},
 		{s.has("expect.libc_file"), "expect.libc_file",
@@ -97,12 +97,13 @@ func (s *Description) debianRules() []rule {
 			"must be given, as {sysroot} is used"},
 		{d.Setup == "" && strings.Contains(words, "{built}"), "debian.setup", "must be given, as {built} is used"},
 		{d.Setup != "" && s.has("compile.command"), "debian.setup",
-			"builds with Debian's gcc, and does not go with compile.command"},
+			"builds with Debian's gcc, and cannot be used with compile.command"},
 		{hasTools && !s.has("compile.command"), "debian.tools",
-			"needs compile.command, to say which of them compiles"},
-		{hasTools && s.RemoteShell(), "debian.tools", "have no network, so they do not go with a remote shell"},
+			"needs compile.command, to select the compiler among them"},
+		{hasTools && s.RemoteShell(), "debian.tools",
+			"have no network, so they cannot be used with a remote shell"},
 		{hasTools && (strings.Contains(words, "{here}") || c.Sysroot != ""), "debian.tools",
-			"cannot see the host's files, so they do not go with {here} or compile.sysroot"},
+			"cannot see the host's files, so they cannot be used with {here} or compile.sysroot"},
 	}
 }
 
@@ -128,7 +129,7 @@ func (s *Description) compileRules() []rule {
 		{e.Refusal != "" && !s.offers("posix", "dlopen", "tls"), "expect.refusal",
 			"would never be checked, as offers lacks posix, dlopen or tls"},
 		{e.Refusal != "" && !s.has("expect.reserve_bytes"), "expect.refusal",
-			"needs reserve_bytes, which is 0 if dlopen takes no initial-exec TLS"},
+			"needs reserve_bytes, which is 0 if dlopen accepts no initial-exec TLS"},
 	}
 }
 
@@ -142,12 +143,13 @@ func (s *Description) runRules() []rule {
 	r := s.Run
 	rules := []rule{
 		{!s.InGuest() && isBlankCommand(r.Command), "run.command", "is empty"},
-		{s.InGuest() && s.Compile.Threads == Win32Threads, "run.command", "must be given: our guests run Linux"},
+		{s.InGuest() && s.Compile.Threads == Win32Threads, "run.command",
+			"must be given: a guest runs only Linux programs"},
 		{s.InGuest() && s.Arch.Info().Flavour == "" && cmp.Or(r.Kernel, s.Debian.KernelSource) == "", "run.kernel",
 			"or debian.kernel_source must be given: Debian has no kernel for this machine"},
-		{r.Kernel != "" && s.Debian.KernelSource != "", "run.kernel", "does not go with debian.kernel_source"},
+		{r.Kernel != "" && s.Debian.KernelSource != "", "run.kernel", "cannot be used with debian.kernel_source"},
 		{s.has("run.remote") && !r.Remote && !isBlankCommand(r.Command) && isRemoteShell(r.Command[0]), "run.remote",
-			"cannot be false: this command hands its arguments to a shell"},
+			"cannot be false: this command passes its arguments to a shell"},
 		{s.has("run.folder") && !s.RemoteShell(), "run.folder", "is only for a remote shell"},
 		{!path.IsAbs(r.Folder), "run.folder", "must be an absolute path"},
 		{slices.ContainsFunc(r.Env, func(entry string) bool { return !assignment.MatchString(entry) }), "run.env",
@@ -159,7 +161,8 @@ func (s *Description) runRules() []rule {
 	}
 
 	for _, key := range []string{"run.kernel", "run.machine", "run.cpu", "run.libraries", "debian.kernel_source"} {
-		rules = append(rules, rule{!s.InGuest() && s.has(key), key, "is for a guest, and does not go with run.command"})
+		rules = append(rules, rule{!s.InGuest() && s.has(key), key,
+			"is for a guest, and cannot be used with run.command"})
 	}
 	return rules
 }
@@ -176,8 +179,8 @@ func (s *Description) offerRules() []rule {
 			"can have linux only in a guest: those checks need root, and change the machine"},
 		{s.offers("posix") && s.Compile.Threads != pthreads, "offers", "can have posix only with pthread threads"},
 		{s.offers("other-crt") != (len(s.Compile.OtherCRT) > 0), "compile.other_crt",
-			"and other-crt in offers go together"},
+			"must be given if, and only if, offers has other-crt"},
 		{s.offers("dlopen") && !s.DebianLibc() && s.Expect.LibcFile == "", "expect.libc_file",
-			"must be given with dlopen, to prove which libc the probes load"},
+			"must be given with dlopen, to verify which libc the probes load"},
 	}
 }

@@ -53,7 +53,7 @@ source = "a.c"`), 0o644)).To(Succeed())
 	run(report.Passed, report.Known, "--known", knownFile)
 }
 
-func TestChecksOfKPTIDoNotPassWithoutIt(t *testing.T) {
+func TestKPTIChecksAreSkippedOnAKernelWithoutKPTI(t *testing.T) {
 	image := installKernelCopy(t, "CONFIG_UNMAP_KERNEL_AT_EL0=y", "")
 	status, printed, results := abilabRun(t, "errno/registers-private-across-abis", "--kernel", image, "--libc", "musl")
 

@@ -28,19 +28,19 @@ func TestExecFindsLibrariesAsTheLoaderDoes(t *testing.T) {
 			"prog":       {Needed: needs("mid.so"), RunPath: "$ORIGIN/lib"},
 			"lib/mid.so": {Needed: needs("z.so"), RunPath: "$ORIGIN/private"}, "lib/private/z.so": {}, "lib/z.so": {},
 		}},
-		"RPATH is inherited, and before LD_LIBRARY_PATH": {
+		"RPATH is inherited, and searched before LD_LIBRARY_PATH": {
 			want: "/rpath/z.so", flags: needs("--env", "LD_LIBRARY_PATH=env"), files: files{
 				"prog":       {Needed: needs("mid.so"), RPath: "$ORIGIN/rpath"},
 				"env/mid.so": {Needed: needs("z.so")}, "rpath/z.so": {}, "env/z.so": {},
 			}},
-		"RUNPATH is after LD_LIBRARY_PATH, with its links": {
+		"LD_LIBRARY_PATH, with symlinks, is searched before RUNPATH": {
 			want: "link/../env/z.so", flags: needs("--env", "LD_LIBRARY_PATH=link/../env"),
-			links: map[string]string{"link": "far/sub"}, files: files{
+			links: map[string]string{"link": "real/sub"}, files: files{
 				"prog":     {Needed: needs("z.so"), RunPath: "$ORIGIN/lib"},
-				"lib/z.so": {}, "far/env/z.so": {}, "far/sub/other.so": {},
+				"lib/z.so": {}, "real/env/z.so": {}, "real/sub/other.so": {},
 			}},
-		"a program named by a link": {want: "/far/bin/../lib/z.so", links: map[string]string{"prog": "far/bin/real"},
-			files: files{"far/bin/real": {Needed: needs("z.so"), RunPath: "$ORIGIN/../lib"}, "far/lib/z.so": {}}},
+		"a program named by a link": {want: "/real/bin/../lib/z.so", links: map[string]string{"prog": "real/bin/real"},
+			files: files{"real/bin/real": {Needed: needs("z.so"), RunPath: "$ORIGIN/../lib"}, "real/lib/z.so": {}}},
 		"a name with a slash": {want: "lib/z.so", files: files{"prog": {Needed: needs("lib/z.so")}, "lib/z.so": {}}},
 		"LD_PRELOAD": {want: "./pre.so", flags: needs("--env", "LD_PRELOAD=./pre.so"), files: files{
 			"prog": {}, "pre.so": {Needed: needs("z.so")}, "z.so": {},
@@ -49,7 +49,7 @@ func TestExecFindsLibrariesAsTheLoaderDoes(t *testing.T) {
 			"prog":              {Needed: needs("libgcc_s.so.1", "libm.so.6"), RunPath: "$ORIGIN/lib"},
 			"lib/libgcc_s.so.1": {}, "lib/libm.so.6": {},
 		}},
-		"a shared program": {want: "/lib/z.so", flags: needs("--share", "bin:rw"),
+		"a program in a shared folder": {want: "/lib/z.so", flags: needs("--share", "bin:rw"),
 			links: map[string]string{"prog": "bin/real"},
 			files: files{"bin/real": {Needed: needs("z.so"), RunPath: "$ORIGIN/../lib"}, "lib/z.so": {}}},
 	} {

@@ -111,7 +111,7 @@ func TestExecFailsIfItsOutputIsLost(t *testing.T) {
 	}
 }
 
-func TestExecEndsOnABlockedPipe(t *testing.T) {
+func TestExecCanBeStoppedWhileItsOutputBlocks(t *testing.T) {
 	for timeout, status := range map[string]int{"1s": 124, "0": 125} {
 		g := NewWithT(t)
 		reader, writer, err := os.Pipe()
@@ -162,7 +162,7 @@ func TestExecRunsInTheBackground(t *testing.T) {
 	}
 }
 
-func TestExecLeavesUnreadKeys(t *testing.T) {
+func TestExecLeavesUnreadTerminalInput(t *testing.T) {
 	if sysctl, err := os.ReadFile("/proc/sys/dev/tty/legacy_tiocsti"); err == nil && sysctl[0] == '0' {
 		t.Skip("this kernel does not allow TIOCSTI")
 	}
@@ -203,7 +203,7 @@ int main(void)
 `
 
 func TestWritesToASharedFolderReachTheHost(t *testing.T) {
-	// 9p has one design in Linux 5.10 and 6.1, and another in 6.12.
+	// 9p's cache modes in Linux 6.12 differ from those in 5.10 and 6.1.
 	for name, flags := range map[string][]string{
 		"6.12": nil, "6.12, compat": {"--abi", "armv7"}, "5.10": {"--release", "bullseye"},
 	} {

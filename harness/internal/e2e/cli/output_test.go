@@ -37,7 +37,7 @@ func TestAWriteErrorOnStdoutGivesANonzeroStatus(t *testing.T) {
 
 		err := cmd.Run()
 		if cmd.ProcessState.ExitCode() != status || !strings.Contains(stderr.String(), "no space left") {
-			t.Errorf("%s: %v, want status %d; it said %q", line, err, status, &stderr)
+			t.Errorf("%s: %v, want status %d; stderr: %q", line, err, status, &stderr)
 		}
 	}
 }

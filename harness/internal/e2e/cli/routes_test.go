@@ -64,7 +64,7 @@ func TestSystemWhoseCompilerLinksGlibcIsRejected(t *testing.T) {
 }
 
 // startSSHD starts an SSH server on a free loopback port, with newly generated keys. It returns the path of an ssh
-// config file in which the server is named "far".
+// config file in which the server is named "testhost".
 func startSSHD(t *testing.T) string {
 	t.Helper()
 	g, dir := NewWithT(t), t.TempDir()
@@ -85,11 +85,11 @@ func startSSHD(t *testing.T) string {
 	hostKey, err := os.ReadFile(filepath.Join(dir, "host.pub"))
 	g.Expect(err).NotTo(HaveOccurred())
 	for name, text := range map[string]string{
-		"known_hosts": "far " + string(hostKey),
+		"known_hosts": "testhost " + string(hostKey),
 		"sshd_config": "HostKey DIR/host\nAuthorizedKeysFile DIR/user.pub\nAuthenticationMethods publickey\n" +
 			"StrictModes no\nPermitUserRC no\n" +
 			"SetEnv HOME=DIR\n", // so that the user's shell start-up files are not read
-		"ssh_config": fmt.Sprintf("HostName 127.0.0.1\nPort %d\nHostKeyAlias far\n"+
+		"ssh_config": fmt.Sprintf("HostName 127.0.0.1\nPort %d\nHostKeyAlias testhost\n"+
 			"UserKnownHostsFile DIR/known_hosts\nStrictHostKeyChecking yes\n"+
 			"IdentityFile DIR/user\nIdentitiesOnly yes\nIdentityAgent none\nKexAlgorithms curve25519-sha256\n",
 			listener.Addr().(*net.TCPAddr).Port),
@@ -128,7 +128,7 @@ func TestSystemRunsOverSSH(t *testing.T) {
 arch = %q
 libcs = ["host"]
 offers = ["posix", "cancel", "static", "dlopen", "tls", "constructors"]
-run.command = ["ssh", "-T", "-F", %q, "far"]
+run.command = ["ssh", "-T", "-F", %q, "testhost"]
 run.folder = %q
 [compile]
 command = ["gcc"]
@@ -151,7 +151,7 @@ refusal = "cannot allocate memory in static TLS block"
 	g.Expect(report.Count(results.Results)[report.Pass]).To(BeNumerically(">=", 20))
 	g.Expect(os.ReadDir(folder)).To(BeEmpty())
 
-	// The checks must fail if the file expects Bionic's reserve of 0 bytes and FreeBSD's error message from glibc.
+	// The checks must fail on glibc if the file expects Bionic's reserve of 0 bytes and FreeBSD's error message.
 	status, printed, results = abilabRun(
 		t,
 		"tls/*-as-documented",

@@ -19,7 +19,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-var seed = flag.Uint64("seed", 1, "of the generated cases")
+var seed = flag.Uint64("seed", 1, "random seed for the generated cases")
 
 const auditor, muslProgram, startLibrary = "libauditor.so", "program", "libstart.so"
 

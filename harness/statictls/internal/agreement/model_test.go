@@ -9,7 +9,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-var cases = flag.Int("cases", 1000, "how many to generate")
+var cases = flag.Int("cases", 1000, "number of cases to generate")
 
 func TestModelAgreesWithTheLoaderEverywhere(t *testing.T) {
 	tally := runCases(t, target.Selection{Release: "all"}, *cases)

@@ -17,7 +17,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-func TestDebiansSoftware(t *testing.T) {
+func TestModelAgreesWithTheLoaderOnDebianSoftware(t *testing.T) {
 	provisioner := labtest.Open(t, toolbox.Auto)
 	for _, row := range []struct {
 		release                    target.Release
@@ -38,13 +38,14 @@ func TestDebiansSoftware(t *testing.T) {
 			r.write("/module.so", r.compile("tls/inline_asm.c", "module.so",
 				"-DBYTES=8192", "-ftls-model=global-dynamic"))
 
-			r.write("/nearly.so", r.compile("tls/block.c", "nearly.so", "-DBYTES=1600", "-ftls-model=initial-exec"))
+			r.write("/1600-bytes.so", r.compile("tls/block.c", "1600-bytes.so",
+				"-DBYTES=1600", "-ftls-model=initial-exec"))
 			for _, program := range []string{"/usr/sbin/nginx", "/usr/bin/" + row.python} {
 				r.expectVerdicts(program, map[string]statictls.Verdict{
 					"libjemalloc.so.2": statictls.Fails, "libtsan.so.2": statictls.Fails, "/module.so": statictls.Fails,
 					"libtcmalloc_minimal.so.4": statictls.Fits,
 					row.mimallocSoname:         statictls.Fits, "libgomp.so.1": statictls.Fits,
-					"/nearly.so": statictls.Fits, "/nearly.so libgomp.so.1": statictls.Fails,
+					"/1600-bytes.so": statictls.Fits, "/1600-bytes.so libgomp.so.1": statictls.Fails,
 				})
 			}
 		})
