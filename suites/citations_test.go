@@ -29,7 +29,7 @@ func TestRequiredChecksCiteADocumentFirst(t *testing.T) {
 }
 
 // These checks are easy to mislabel: a document covers their subject, but may not promise what they assert.
-func TestLevelsFollowTheSources(t *testing.T) {
+func TestLevelsMatchTheCitedSources(t *testing.T) {
 	const required, implDefined = harness.Required, harness.ImplementationDefined
 
 	checks := map[string]*harness.Check{}

@@ -28,7 +28,7 @@ func init() {
 		})
 
 	suite.Check("arm-private-calls",
-		"cacheflush checks its arguments, and an unknown call gives ENOSYS up to 0xf07ff and SIGILL beyond",
+		"cacheflush checks its arguments, and an unknown call gives ENOSYS up to 0xf07ff and SIGILL above that",
 		ImplementationDefined, On(ABI(target.ARMv7, target.ARMv5)),
 		Cites("Linux, arch/arm/kernel/traps.c, arm_syscall; arch/arm64/kernel/sys_compat.c, compat_arm_syscall"),
 		func(g *Guest) {

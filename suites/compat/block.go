@@ -13,7 +13,7 @@ const (
 	autoclear   = 4 // LO_FLAGS_AUTOCLEAR
 )
 
-var blockProbe = probe{source: "compat/block.c"}.with("loop")
+var blockProbe = probe{source: "compat/block.c"}.withModules("loop")
 
 func init() {
 	withLoop := withMemoryFiles.Needs("CONFIG_BLK_DEV_LOOP")
@@ -31,13 +31,13 @@ func init() {
 		))
 
 	suite.Check("block-capacity",
-		"BLKGETSIZE fills an unsigned long, and BLKGETSIZE64 eight bytes although its number says four",
+		"BLKGETSIZE writes an unsigned long, and BLKGETSIZE64 writes 8 bytes although its number encodes 4",
 		ImplementationDefined, withLoop, Cites(blockIoctls+", compat_blkdev_ioctl"),
 		blockProbe.sameAsNative("capacity", noErrors("sectors.errno", "bytes.errno"),
 			Want{"sectors": Equal(1536 * gib / sector), "bytes": Equal(1536 * gib)}))
 
 	suite.Check("block-capacity-overflow",
-		"from 2 TiB on BLKGETSIZE gives a 32-bit caller EFBIG, and not a truncated count",
+		"for 2 TiB or more, BLKGETSIZE gives a 32-bit caller EFBIG, and not a truncated count",
 		ImplementationDefined, withLoop, Cites(blockIoctls+", compat_blkdev_ioctl"),
 		func(g *Guest) {
 			blockProbe.expect(g, "huge_capacity", Want{"sectors.errno": Equal("EFBIG"), "bytes": Equal(2048 * gib)})
@@ -47,7 +47,7 @@ func init() {
 			}
 		})
 
-	suite.Check("block-read-ahead", "BLKRAGET returns in a long what BLKRASET was given as a scalar",
+	suite.Check("block-read-ahead", "BLKRAGET returns, in a long, the value that BLKRASET set",
 		ImplementationDefined, withLoop, Cites(blockIoctls+", compat_blkdev_ioctl and blkdev_common_ioctl"),
 		blockProbe.sameAsNative("read_ahead", Want{"set": NoError, "get": NoError, "sectors": Equal(1024)}))
 
@@ -58,7 +58,7 @@ func init() {
 		}))
 
 	suite.Check("block-partitions",
-		"BLKPG follows the pointer in its argument to a partition, and reads no more than that",
+		"BLKPG follows the pointer in its argument to a struct blkpg_partition, and does not read past that struct",
 		ImplementationDefined, withLoop, Cites(blockIoctls+", compat_blkpg_ioctl and blkpg_do_ioctl"),
 		blockProbe.sameAsNative("partitions", Want{
 			"add": NoError, "first_sector": Equal(5 * gib / sector), "sectors": Equal(gib / sector),
@@ -66,7 +66,7 @@ func init() {
 		}))
 
 	suite.Check("block-trace",
-		"BLKTRACESETUP, whose struct is shorter only on i386, sets up a trace and names the device",
+		"BLKTRACESETUP, whose struct is shorter only on i386, sets up a trace and returns the device's name",
 		ImplementationDefined, withLoop.Needs("CONFIG_BLK_DEV_IO_TRACE"),
 		Cites(blockIoctls+"; kernel/trace/blktrace.c, blk_trace_ioctl"),
 		blockProbe.sameAsNative("trace", Want{"set_up": NoError, "names_the_device": Yes}))

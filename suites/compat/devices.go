@@ -43,7 +43,7 @@ func init() {
 		"PPS_FETCH returns at once with a zero timeout, and otherwise waits and gives ETIMEDOUT",
 		Required, on32Bit.Needs("CONFIG_PPS_CLIENT_LDISC", "CONFIG_UNIX98_PTYS"),
 		Cites("RFC 2783, 3.4.3, time_pps_fetch; Linux, Documentation/driver-api/pps.rst"),
-		deviceProbe.with("pps-ldisc").sameAsNative("pps", Want{
+		deviceProbe.withModules("pps-ldisc").sameAsNative("pps", Want{
 			"get_abilities": NoError, "can_wait": Yes, "poll": NoError, "wait": Equal("ETIMEDOUT"),
 		}))
 

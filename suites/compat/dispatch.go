@@ -71,7 +71,8 @@ func init() {
 			"errno": NoError, "word": Equal(42), "same_address": Yes,
 		})))
 
-	suite.Check("bad-pointers", "a null, unmapped, half-mapped, read-only or topmost pointer gives EFAULT",
+	suite.Check("bad-pointers",
+		"a null, unmapped, partly mapped or read-only pointer, or one to the last address, gives EFAULT",
 		Required, on32Bit, Cites("ioctl(2), ERRORS"),
 		dispatchProbe.sameAsNative("bad_pointers",
 			Under([]string{"null", "hole", "straddling", "read_only", "last_word"}, Want{

@@ -33,7 +33,7 @@ func init() {
 		})
 
 	suite.Check("segments-on-16k-pages",
-		"with 16K pages an ARMv7 program runs if its segments are aligned to 16K, and gets SIGSEGV if only to 4K",
+		"with 16K pages an ARMv7 program runs if its segments are aligned to 16K, but gets SIGSEGV with 4K alignment",
 		ImplementationDefined, On(Compat, ABI(target.ARMv7), DebianKernel).KernelSince(target.Trixie),
 		Cites("Linux, arch/arm64/Kconfig, COMPAT; fs/binfmt_elf.c, load_elf_binary; "+
 			"execve(2), on the point of no return"),

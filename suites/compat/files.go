@@ -26,12 +26,12 @@ func init() {
 			"file.errno": NoError, "file.bytes": Equal(70), "pipe.errno": NoError, "pipe.bytes": Equal(5),
 		}))
 
-	suite.Check("file-space-used", "FIOQSIZE gives the space that a file takes as 64 bits",
+	suite.Check("file-space-used", "FIOQSIZE returns a file's allocated bytes as a 64-bit value",
 		ImplementationDefined, withMemoryFiles, Cites(ioctlPath+", do_vfs_ioctl"),
 		fileProbe.sameAsNative("space_used", Want{"errno": NoError, "bytes": Equal(65536)}))
 
 	suite.Check("file-preallocation",
-		"the FS_IOC_RESVSP family reserves and frees ranges past 4 GiB, also in i386's shorter struct",
+		"the FS_IOC_RESVSP family reserves and frees ranges past 4 GiB, also with i386's shorter struct",
 		ImplementationDefined, withMemoryFiles,
 		Cites(ioctlPath+", ioctl_preallocate and compat_ioctl_preallocate"),
 		fileProbe.sameAsNative("preallocation",

@@ -7,7 +7,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-var flashProbe = probe{source: "compat/flash.c"}.with("mtdram")
+var flashProbe = probe{source: "compat/flash.c"}.withModules("mtdram")
 
 func init() {
 	// Of Debian's 64-bit kernels only amd64's has mtdram.

@@ -49,9 +49,9 @@ func expectCall(g *Guest, driver string, argument argumentType, want Want) {
 	Expect(call(g, driver, argument)).To(HaveFacts(want))
 }
 
-// expectDelivery asserts that a call succeeds, and that the driver receives the sent values. entry names the handler
-// that must be called: "unlocked_ioctl" or "compat_ioctl".
-func expectDelivery(g *Guest, driver string, argument argumentType, entry string) {
+// expectDriverReceives asserts that a call succeeds, and that the driver receives the sent values. entry names the
+// handler that must be called: "unlocked_ioctl" or "compat_ioctl".
+func expectDriverReceives(g *Guest, driver string, argument argumentType, entry string) {
 	facts := call(g, driver, argument)
 	want := Want{"errno": NoError, "driver.entry": Equal(entry), "driver.command": Equal(facts.Text("command"))}
 	Expect(facts).To(HaveFacts(mergeWants(want, sentValues[argument])))
@@ -63,10 +63,10 @@ func init() {
 		Required, On(Native), Cites("Linux, Documentation/filesystems/vfs.rst, unlocked_ioctl"),
 		func(g *Guest) {
 			for _, argument := range allArgumentTypes {
-				expectDelivery(g.As("no_handler"), "no_handler", argument, "unlocked_ioctl")
+				expectDriverReceives(g.As("no_handler"), "no_handler", argument, "unlocked_ioctl")
 			}
 			for _, driver := range []string{"pointer_only", "size_masking", "translating"} {
-				expectDelivery(g.As(driver), driver, withLong, "unlocked_ioctl")
+				expectDriverReceives(g.As(driver), driver, withLong, "unlocked_ioctl")
 			}
 		})
 
@@ -97,7 +97,7 @@ func init() {
 		ImplementationDefined, On(Compat), Cites(ioctlPath+", compat_sys_ioctl"),
 		func(g *Guest) {
 			for _, argument := range []argumentType{plainLong, plainU32} {
-				expectDelivery(g.Native(), "no_handler", argument, "unlocked_ioctl")
+				expectDriverReceives(g.Native(), "no_handler", argument, "unlocked_ioctl")
 				expectCall(g, "no_handler", argument, Want{
 					"errno": Equal("ENOTTY"), "driver.entry": Equal("none"),
 				})
@@ -115,8 +115,8 @@ func init() {
 		"compat_ptr_ioctl delivers fixed-width and packed arguments to the native handler",
 		Required, On(Compat), Cites(ioctlDesign+", compat_ptr()"),
 		func(g *Guest) {
-			expectDelivery(g, "pointer_only", plainU32, "unlocked_ioctl")
-			expectDelivery(g, "pointer_only", withPacking, "unlocked_ioctl")
+			expectDriverReceives(g, "pointer_only", plainU32, "unlocked_ioctl")
+			expectDriverReceives(g, "pointer_only", withPacking, "unlocked_ioctl")
 		})
 
 	suite.Check("pointer-only-misses-longs",
@@ -124,7 +124,7 @@ func init() {
 		ImplementationDefined, On(Compat), Cites(ioctlPath+", compat_ptr_ioctl"),
 		func(g *Guest) {
 			for _, argument := range []argumentType{plainLong, withLong, withPointer} {
-				expectDelivery(g.Native(), "pointer_only", argument, "unlocked_ioctl")
+				expectDriverReceives(g.Native(), "pointer_only", argument, "unlocked_ioctl")
 				facts := call(g, "pointer_only", argument)
 				Expect(facts).To(HaveFacts(Want{
 					"errno": Equal("ENOTTY"), "driver.entry": Equal("unlocked_ioctl"),
@@ -142,7 +142,7 @@ func init() {
 					"command": Equal("0x400c4804"), "errno": Equal("ENOTTY"),
 				})
 			} else {
-				expectDelivery(g, "pointer_only", withU64, "unlocked_ioctl")
+				expectDriverReceives(g, "pointer_only", withU64, "unlocked_ioctl")
 			}
 		})
 
@@ -150,7 +150,7 @@ func init() {
 		"the kernel does not resize an argument, so a handler that only masks the size reads past its end",
 		ImplementationDefined, On(Compat), Cites(ioctlPath+", compat_sys_ioctl"),
 		func(g *Guest) {
-			expectDelivery(g.Native(), "size_masking", plainLong, "unlocked_ioctl")
+			expectDriverReceives(g.Native(), "size_masking", plainLong, "unlocked_ioctl")
 			// The calling program fills the memory after its argument with 0x55.
 			expectCall(g, "size_masking", plainLong, Want{
 				"errno": NoError, "driver.entry": Equal("compat_ioctl"), "driver.value": Equal(0x55555555_fffffffe),
@@ -164,7 +164,7 @@ func init() {
 				"errno": Equal("EFAULT"), "driver.text": Equal(""),
 			})
 
-			expectDelivery(g, "size_masking", withPacking, "compat_ioctl")
+			expectDriverReceives(g, "size_masking", withPacking, "compat_ioctl")
 		})
 
 	suite.Check("full-translation",
@@ -172,8 +172,8 @@ func init() {
 		Required, On(Compat), Cites(compatMode+"; Documentation/filesystems/vfs.rst, compat_ioctl"),
 		func(g *Guest) {
 			for _, argument := range allArgumentTypes {
-				expectDelivery(g.Native(), "translating", argument, "unlocked_ioctl")
-				expectDelivery(g, "translating", argument, "compat_ioctl")
+				expectDriverReceives(g.Native(), "translating", argument, "unlocked_ioctl")
+				expectDriverReceives(g, "translating", argument, "compat_ioctl")
 			}
 		})
 }

@@ -6,7 +6,7 @@ import (
 	. "github.com/abilab-dev/abilab/harness"
 )
 
-var inputProbe = probe{source: "compat/input.c"}.with("uinput", "evdev")
+var inputProbe = probe{source: "compat/input.c"}.withModules("uinput", "evdev")
 
 func init() {
 	withInput := on32Bit.Needs("CONFIG_INPUT_UINPUT", "CONFIG_INPUT_EVDEV")

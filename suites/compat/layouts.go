@@ -32,18 +32,20 @@ func init() {
 			"negative_length.errno": Equal("EINVAL"),
 		}))
 
-	suite.Check("arrays", "compat_long_t gives an array of structs the caller's stride, and each long its sign",
+	suite.Check("arrays",
+		"with compat_long_t, an array of structs has the caller's element size, and each long keeps its sign",
 		Required, on32Bit, Cites(compatTypes),
 		layoutProbe.sameAsNative("arrays", wantDecoded("items", 1, -1, 2, 1<<31-1, 3, -1<<31)))
 
 	suite.Check("unions",
-		"compat_uptr_t in a union puts both members, and the field after them, where the caller has them",
+		"with compat_uptr_t in a union, both members and the next field have the caller's offsets",
 		Required, on32Bit, Cites(compatTypes),
 		layoutProbe.sameAsNative("unions", wantDecoded("number", -2, 8), wantDecoded("text", 0, 9), Want{
 			"text.text": Equal("hello"),
 		}))
 
-	suite.Check("bit-fields", "bit fields of longs have another layout at the same size, which compat_ulong_t matches",
+	suite.Check("bit-fields",
+		"bit fields of longs have the same size but another layout in 32-bit code, and compat_ulong_t matches it",
 		ImplementationDefined, On(Compat),
 		Cites("Linux, include/asm-generic/compat.h, compat_ulong_t; "+ioctlDesign+", Structure layout"),
 		func(g *Guest) {
@@ -87,7 +89,7 @@ func init() {
 		})
 
 	suite.Check("time-t-picks-the-number",
-		"the libc's default time_t decides which number a command with a timespec has",
+		"the libc's default time_t decides the number of a command that takes a timespec",
 		ImplementationDefined, on32Bit,
 		Cites("musl, WHATSNEW, 1.2.0; Debian 13 release notes, 64-bit time_t ABI transition"),
 		func(g *Guest) {

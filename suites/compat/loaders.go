@@ -16,10 +16,10 @@ func run32And64Bit(g *Guest, name32, name64 string) {
 	library32 := g.Library("compat/word_size.c", Named(name32))
 	library64 := native.Library("compat/word_size.c", Named(name64))
 	folders := []string{path.Dir(library32.Path), path.Dir(library64.Path), g.LibraryDir(), native.LibraryDir()}
-	foldersWideFirst := []string{folders[1], folders[0], folders[3], folders[2]}
+	folders64First := []string{folders[1], folders[0], folders[3], folders[2]}
 
 	// The loader searches LD_LIBRARY_PATH before the RUNPATH that LinkedTo adds.
-	for order, list := range map[string][]string{"narrow_first": folders, "wide_first": foldersWideFirst} {
+	for order, list := range map[string][]string{"narrow_first": folders, "wide_first": folders64First} {
 		libraryPath := Env("LD_LIBRARY_PATH", strings.Join(list, ":"))
 		Expect(g.As(order).Probe("compat/needs_library.c", LinkedTo(library32), libraryPath)).To(
 			HaveFacts(Want{"program_long_bytes": Equal(4), "library_long_bytes": Equal(4)}))

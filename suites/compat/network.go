@@ -11,7 +11,8 @@ var networkProbe = probe{source: "compat/network.c"}
 func init() {
 	withNetwork := on32Bit.Needs("CONFIG_INET", "CONFIG_NET_NS")
 
-	suite.Check("socket-interface-list", "SIOCGIFCONF sizes and fills an array of the caller's struct ifreq",
+	suite.Check("socket-interface-list",
+		"SIOCGIFCONF reports the size of, and fills in, an array of the caller's struct ifreq",
 		Required, withNetwork, Cites("netdevice(7), SIOCGIFCONF"),
 		networkProbe.sameAsNative("interface_list",
 			Under([]string{"sizing", "list"}, Want{"errno": NoError, "two_entries": Yes}),
@@ -65,28 +66,28 @@ func init() {
 		ImplementationDefined, withNetwork.Needs("CONFIG_TUN"),
 		Cites("Linux, Documentation/networking/tuntap.rst, 3.1; "+
 			"drivers/net/tun.c, tun_chr_compat_ioctl and __tun_chr_ioctl"),
-		networkProbe.with("tun").sameAsNative("tap", noErrors("create", "get", "set_link_type"),
+		networkProbe.withModules("tun").sameAsNative("tap", noErrors("create", "get", "set_link_type"),
 			Want{"name": Equal("probe0"), "is_tap": Yes, "link_type": Equal(512)}))
 
 	suite.Check("tun-filter", "TUNATTACHFILTER attaches a filter to a tap device",
 		ImplementationDefined, withNetwork.Needs("CONFIG_TUN"),
 		Cites("Linux, include/uapi/linux/if_tun.h, TUNATTACHFILTER; drivers/net/tun.c, __tun_chr_ioctl"),
-		networkProbe.with("tun").sameAsNative("tap_filter", noErrors("create", "attach")))
+		networkProbe.withModules("tun").sameAsNative("tap_filter", noErrors("create", "attach")))
 
 	suite.Check("tun-no-filter", "TUNGETFILTER and TUNDETACHFILTER work on a tap device that has no filter",
 		ImplementationDefined, withNetwork.Needs("CONFIG_TUN"),
 		Cites("Linux, include/uapi/linux/if_tun.h, TUNGETFILTER and TUNDETACHFILTER; "+
 			"drivers/net/tun.c, __tun_chr_ioctl"),
-		networkProbe.with("tun").sameAsNative("tap_without_filter", noErrors("create", "get", "detach"), Want{
+		networkProbe.withModules("tun").sameAsNative("tap_without_filter", noErrors("create", "get", "detach"), Want{
 			"is_empty": Yes,
 		}))
 
 	suite.Check("ppp-unit",
-		"a PPP unit follows the pointers in filters and compression options, and gives idle times in both widths",
+		"a PPP unit follows the pointers in filters and compression options, and gives 32-bit and 64-bit idle times",
 		ImplementationDefined, withNetwork.Needs("CONFIG_PPP", "CONFIG_PPP_FILTER"),
 		Cites("Linux, Documentation/networking/ppp_generic.rst, Interface to pppd; "+
 			"drivers/net/ppp/ppp_generic.c, ppp_compat_ioctl"),
-		networkProbe.with("ppp_generic").sameAsNative("ppp",
+		networkProbe.withModules("ppp_generic").sameAsNative("ppp",
 			noErrors("create", "get_unit", "idle32", "idle64"),
 			Under([]string{"pass", "active"}, Want{"valid": NoError, "invalid": Equal("EINVAL")}),
 			Want{

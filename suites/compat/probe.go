@@ -14,8 +14,8 @@ type probe struct {
 	modules        []string
 }
 
-// with returns the probe with a list of kernel modules to load first.
-func (p probe) with(modules ...string) probe {
+// withModules returns the probe with a list of kernel modules to load first.
+func (p probe) withModules(modules ...string) probe {
 	p.modules = modules
 	return p
 }

@@ -25,8 +25,8 @@ var tracees = target.PerABI[struct {
 	target.X32:   {"0xc000003e", 0x40000000 | 3, 27 * 8},
 }
 
-// expectOfTracers traces the 32-bit program from a 32-bit tracer and, under compat, from a 64-bit tracer too.
-func expectOfTracers(g *Guest, scenario string, want Want) {
+// expectFromEachTracer traces the 32-bit program from a 32-bit tracer and, under compat, from a 64-bit tracer too.
+func expectFromEachTracer(g *Guest, scenario string, want Want) {
 	tracee := g.Program(tracerProbe)
 	Expect(g.Probe(tracerProbe, tracee, Args(scenario))).To(HaveFacts(want))
 	if g.Is(Compat) {
@@ -39,12 +39,12 @@ func init() {
 		"a 32-bit or 64-bit tracer gets a 32-bit call's architecture, number, arguments and error",
 		Required, on32Bit, Cites("ptrace(2), PTRACE_GET_SYSCALL_INFO; seccomp(2), on arch and __X32_SYSCALL_BIT"),
 		func(g *Guest) {
-			const badDescriptor = -9
+			const minusEBADF = -9
 			tracee := tracees.Row(g.ABI())
-			expectOfTracers(g, "call_info", Want{
+			expectFromEachTracer(g, "call_info", Want{
 				"audit_arch": Equal(tracee.auditArch), "number": Equal(tracee.closeNumber),
 				"arguments": Equal(markedArguments),
-				"is_error":  Yes, "result": Equal(badDescriptor),
+				"is_error":  Yes, "result": Equal(minusEBADF),
 			})
 		})
 
@@ -52,7 +52,7 @@ func init() {
 		ImplementationDefined, on32Bit,
 		Cites("ptrace(2), PTRACE_GETREGSET; Linux, include/linux/regset.h, task_user_regset_view"),
 		func(g *Guest) {
-			expectOfTracers(g, "register_set", Want{
+			expectFromEachTracer(g, "register_set", Want{
 				"bytes": Equal(tracees.Row(g.ABI()).registerBytes), "arguments": Equal(markedArguments), "set": NoError,
 				"tracee_saw": Equal(injectedResult),
 			})

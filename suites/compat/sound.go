@@ -4,7 +4,7 @@ import (
 	. "github.com/abilab-dev/abilab/harness"
 )
 
-var soundProbe = probe{source: "compat/sound_timer.c"}.with("snd-timer")
+var soundProbe = probe{source: "compat/sound_timer.c"}.withModules("snd-timer")
 
 func init() {
 	withTimers := on32Bit.Needs("CONFIG_SND_TIMER")

@@ -23,18 +23,18 @@ func init() {
 	// This check is a control: it shows that the probes detect a shared errno when there is one.
 	suite.Check("clone-vm-shares", "a CLONE_VM child with no thread pointer of its own shares its parent's errno",
 		ImplementationDefined, onLinux, Cites("clone(2), CLONE_VM and CLONE_SETTLS"),
-		probeShows("errno/clone_vm.c", Want{"same_address": Yes, "parent_sees": Equal("EBADF")}))
+		probeReports("errno/clone_vm.c", Want{"same_address": Yes, "parent_sees": Equal("EBADF")}))
 
 	suite.Check("follows-thread-pointer", "the thread pointer alone determines which errno a task uses",
 		ImplementationDefined, onLinux,
 		Cites("clone(2), CLONE_SETTLS; glibc, csu/errno.c; musl, src/errno/__errno_location.c"),
-		probeShows("errno/borrowed_pointer.c", Want{
+		probeReports("errno/borrowed_pointer.c", Want{
 			"child_has_lenders_address": Yes, "child_sees": Equal("ERANGE"), "parent_sees": Equal("EDOM"),
 		}))
 }
 
 func afterChildFails(call, parentSees string) func(*Guest) {
-	return probeShows("errno/children.c", Want{
+	return probeReports("errno/children.c", Want{
 		"same_address": Yes, "child_starts_with": Equal("EDOM"), "child_sees": Equal("EBADF"),
 		"parent_sees": Equal(parentSees),
 	}, Args(call))

@@ -10,13 +10,13 @@ import (
 func init() {
 	suite.Check("zero-at-startup", "errno is zero when main begins",
 		Required, AnySystem, Cites("C11 7.5: errno in the initial thread is zero at program startup"),
-		probeShows("errno/startup.c", Want{"in_main": NoError}))
+		probeReports("errno/startup.c", Want{"in_main": NoError}))
 
 	suite.Check("zero-at-static-startup",
 		"errno is zero when main begins in a static program, whose libc sets up TLS by itself",
 		Required, Wherever(target.StaticLinking),
 		Cites("C11 7.5: errno in the initial thread is zero at program startup"),
-		probeShows("errno/startup.c", Want{"in_main": NoError}, Static))
+		probeReports("errno/startup.c", Want{"in_main": NoError}, Static))
 
 	suite.Check("zero-in-constructor", "errno is already zero when a program's constructors run",
 		ImplementationDefined, Wherever(target.Constructors),
@@ -32,7 +32,7 @@ func init() {
 		"a new thread's errno is zero, whatever its creator's errno and the old contents of its stack",
 		ImplementationDefined, onLinux,
 		Cites("glibc, _dl_allocate_tls_init in elf/dl-tls.c; musl, src/thread/pthread_create.c"),
-		probeShows("errno/new_thread.c", Want{
+		probeReports("errno/new_thread.c", Want{
 			"fresh":  NoError,
 			"reused": NoError, "memory_was_reused": Yes,
 			"dirty_stack": NoError, "lay_in_dirty_stack": Yes,
@@ -43,7 +43,7 @@ func init() {
 
 	suite.Check("alive-in-tsd-destructor", "a destructor of thread-specific data still has its thread's errno",
 		Required, onPOSIX, Cites("POSIX.1-2017, pthread_key_create, and 2.3, Error Numbers"),
-		probeShows("errno/thread_exit.c", Want{
+		probeReports("errno/thread_exit.c", Want{
 			"cancelled": No, "joiner_sees": Equal("ERANGE"),
 			"destructor.finds": notJoinerValue, "destructor.same_address": Yes,
 			"destructor.after_failing": Equal("EBADF"),
@@ -52,7 +52,7 @@ func init() {
 	suite.Check("alive-in-cancellation",
 		"a cancelled thread's cleanup handler and destructor have its errno, not the canceller's",
 		Required, Wherever(target.POSIX|target.Cancel), Cites("POSIX.1-2017, pthread_cancel, and 2.3, Error Numbers"),
-		probeShows("errno/thread_exit.c", Want{
+		probeReports("errno/thread_exit.c", Want{
 			"cancelled": Yes, "joiner_sees": Equal("ERANGE"),
 			"cleanup.finds": notJoinerValue, "cleanup.same_address": Yes, "cleanup.after_failing": Equal("EBADF"),
 			"destructor.finds": notJoinerValue, "destructor.same_address": Yes,
@@ -60,8 +60,8 @@ func init() {
 		}, Args("cancel")))
 
 	suite.Check("thread-return-preserves",
-		"when a thread returns, its first destructor finds the errno that the thread left",
+		"when a thread returns, its first destructor sees the thread's last errno",
 		ImplementationDefined, onPOSIX,
 		Cites("glibc, start_thread in nptl/pthread_create.c; musl, __pthread_exit in src/thread/pthread_create.c"),
-		probeShows("errno/thread_return.c", Want{"destructor_finds": Equal("EDOM")}))
+		probeReports("errno/thread_return.c", Want{"destructor_finds": Equal("EDOM")}))
 }

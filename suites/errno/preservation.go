@@ -24,14 +24,14 @@ func init() {
 
 	suite.Check("free-preserves", "free preserves errno, even when its munmap fails",
 		Required, Everywhere.Needs("CONFIG_SYSCTL"), Cites("malloc(3), RETURN VALUE; POSIX.1-2024, free"),
-		probeShows("errno/free.c", Want{
+		probeReports("errno/free.c", Want{
 			"unmapped.still_mapped": No, "unmapped.errno": Equal("EDOM"),
 			"stuck.still_mapped": Yes, "stuck.errno": Equal("EDOM"),
 		}))
 
-	suite.Check("failed-fork-keeps-error", "a failed fork reports its own error, not what an atfork handler left",
+	suite.Check("failed-fork-keeps-error", "a failed fork reports its own error, not an atfork handler's errno",
 		Required, onLinux, Cites("POSIX.1-2017, fork, RETURN VALUE and ERRORS"),
-		probeShows("errno/failed_fork.c", Want{
+		probeReports("errno/failed_fork.c", Want{
 			"without_handler": Equal("EAGAIN"), "left_by_handler": Equal("EBADF"), "with_handler": Equal("EAGAIN"),
 		}, asNobody))
 

@@ -6,7 +6,7 @@ import (
 	. "github.com/abilab-dev/abilab/harness"
 )
 
-// probeShows returns the body of a check that runs one probe and expects the facts in want.
-func probeShows(source string, want Want, options ...Option) func(*Guest) {
+// probeReports returns the body of a check that runs one probe and expects the facts in want.
+func probeReports(source string, want Want, options ...Option) func(*Guest) {
 	return func(g *Guest) { Expect(g.Probe(source, options...)).To(HaveFacts(want)) }
 }

@@ -12,13 +12,13 @@ const execSources = "Linux, flush_thread in arch/{x86,arm,arm64}/kernel/process.
 
 func init() {
 	suite.Check("arm64-without-kpti",
-		"without KPTI, the context switch alone keeps the registers for each thread and hides them from others",
+		"without KPTI, the context switch preserves each thread's registers and leaks none to other processes",
 		ImplementationDefined, On(Arch(target.ArchARM64)),
 		Cites("Linux, tls_thread_switch in arch/arm64/kernel/process.c"),
 		func(g *Guest) {
 			g.ProveNotInBootLog(kptiIsOn)
 			expectAllPreserved(g.As("switch"), byDefault, "block")
-			expectHidden(g.As("neighbour"), byDefault, g.Native())
+			expectNoLeak(g.As("neighbour"), byDefault, g.Native())
 		})
 
 	suite.Check("exec-clears-registers", "exec clears the old program's values from the thread-pointer registers",
@@ -38,14 +38,14 @@ func init() {
 	suite.Check("registers-private-to-process",
 		"a process never sees the thread pointers of another that shares its CPU",
 		ImplementationDefined, Everywhere, Cites(contextSwitchSources),
-		func(g *Guest) { expectHiddenFromNeighbour(g, g) })
+		func(g *Guest) { expectNoLeakWithEachMethod(g, g) })
 
 	suite.Check("registers-private-across-abis",
 		"a 32-bit and a 64-bit process that share a CPU never see each other's thread pointers",
 		ImplementationDefined, On(Compat), Cites(contextSwitchSources),
 		func(g *Guest) {
-			expectHiddenFromNeighbour(g, g.Native())
-			expectHiddenFromNeighbour(g.Native(), g)
+			expectNoLeakWithEachMethod(g, g.Native())
+			expectNoLeakWithEachMethod(g.Native(), g)
 		})
 }
 
@@ -57,18 +57,18 @@ func expectClearedByExec(writer, reader *Guest) {
 	forEachMethod(writer, func(g *Guest, m method) {
 		facts := g.Probe("errno/registers/leaks.c", Args(string(m), "exec"), buildReader(reader))
 		Expect(facts).To(HaveFact("samples", Equal(6)))
-		Expect(facts).To(HaveFacts(allAsWritten(g, m, "writer")))
+		Expect(facts).To(HaveFacts(allHoldWrittenValues(g, m, "writer")))
 		Expect(facts).To(HaveFacts(allZero(reader, "ever", "after_switch")))
 	})
 }
 
-func expectHiddenFromNeighbour(writer, reader *Guest) {
-	forEachMethod(writer, func(g *Guest, m method) { expectHidden(g, m, reader) })
+func expectNoLeakWithEachMethod(writer, reader *Guest) {
+	forEachMethod(writer, func(g *Guest, m method) { expectNoLeak(g, m, reader) })
 }
 
-func expectHidden(writer *Guest, m method, reader *Guest) {
+func expectNoLeak(writer *Guest, m method, reader *Guest) {
 	facts := writer.Probe("errno/registers/leaks.c", Args(string(m), "neighbour"), buildReader(reader))
 	Expect(facts).To(HaveFact("samples", Equal(5)))
-	Expect(facts).To(HaveFacts(allAsWritten(writer, m, "writer")))
+	Expect(facts).To(HaveFacts(allHoldWrittenValues(writer, m, "writer")))
 	Expect(facts).To(HaveFacts(allZero(reader, "after_switch")))
 }

@@ -94,8 +94,9 @@ func allZero(g *Guest, labels ...string) Want {
 	return registersEqual("zero", labels, slices.Concat(set.writable, set.readOnly)...)
 }
 
-// allAsWritten expects the writable registers to contain what the thread wrote, and the read-only registers to be 0.
-func allAsWritten(g *Guest, m method, labels ...string) Want {
+// allHoldWrittenValues expects the writable registers to contain what the thread wrote, and the read-only registers to
+// be 0.
+func allHoldWrittenValues(g *Guest, m method, labels ...string) Want {
 	want := allZero(g, labels...)
 	maps.Copy(want, registersEqual("own", labels, registerSets.Row(g.ABI()).writable...))
 	if m == withSelectors {

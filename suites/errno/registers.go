@@ -19,7 +19,7 @@ const (
 
 func init() {
 	suite.Check("registers-survive-blocking",
-		"threads that sleep in turn on one CPU each keep their thread-pointer registers",
+		"threads that block and wake each other on one CPU each keep their thread-pointer registers",
 		Required, onLinux, Cites(threadPointerSources),
 		withEachMethod(expectDocumentedPreserved, "block"))
 
@@ -57,7 +57,7 @@ func init() {
 		func(g *Guest) {
 			forEachMethod(g, func(g *Guest, m method) {
 				Expect(g.Probe("errno/registers/signals.c", Args(string(m)))).To(
-					HaveFacts(allAsWritten(g, m, "in_handler", "after_return", "after_handler_wrote")))
+					HaveFacts(allHoldWrittenValues(g, m, "in_handler", "after_return", "after_handler_wrote")))
 			})
 		})
 
@@ -68,7 +68,7 @@ func init() {
 			forEachMethod(g, func(g *Guest, m method) {
 				expectInherited(g, m)
 				for _, call := range []string{"clone", "clone3"} {
-					expectRestInherited(g.As(call+"_settls"), m, call)
+					expectOtherRegistersInherited(g.As(call+"_settls"), m, call)
 				}
 			})
 
@@ -102,7 +102,7 @@ func expectDocumentedPreserved(g *Guest, m method, mode string) {
 }
 
 func allPreserved(g *Guest, m method) Want {
-	want := allAsWritten(g, m, "first", "second")
+	want := allHoldWrittenValues(g, m, "first", "second")
 	maps.Copy(want, allZero(g, "blank"))
 	return want
 }
@@ -120,7 +120,7 @@ func expectAfterSwitches(g *Guest, m method, mode string, want Want) Facts {
 
 func expectInherited(g *Guest, m method) {
 	Expect(g.Probe("errno/registers/inheritance.c",
-		Args(string(m), "clone", "inherit"))).To(HaveFacts(allAsWritten(g, m, "parent", "child")))
+		Args(string(m), "clone", "inherit"))).To(HaveFacts(allHoldWrittenValues(g, m, "parent", "child")))
 }
 
 // expectSetByClone asserts that CLONE_SETTLS sets the child's thread pointer, and not the parent's.
@@ -128,9 +128,9 @@ func expectSetByClone(g *Guest, m method, call string) {
 	expectAfterSettls(g, m, call, registersEqual("own", []string{"parent"}, registerSets.Row(g.ABI()).settls...))
 }
 
-// expectRestInherited asserts that CLONE_SETTLS changes no register except the child's thread pointer.
-func expectRestInherited(g *Guest, m method, call string) {
-	expectAfterSettls(g, m, call, allAsWritten(g, m, "parent", "child"))
+// expectOtherRegistersInherited asserts that CLONE_SETTLS changes no register except the child's thread pointer.
+func expectOtherRegistersInherited(g *Guest, m method, call string) {
+	expectAfterSettls(g, m, call, allHoldWrittenValues(g, m, "parent", "child"))
 }
 
 func expectAfterSettls(g *Guest, m method, call string, want Want) {

@@ -12,24 +12,24 @@ func init() {
 		Required, On(inLongMode),
 		Cites("Linux, Documentation/arch/x86/x86_64/fsgs.rst, Reading and writing the FS/GS base address"),
 		func(g *Guest) {
-			want := onlyDocumented(g, allAsWritten(g, byDefault, "read_by_instruction", "read_by_call"))
+			want := onlyDocumented(g, allHoldWrittenValues(g, byDefault, "read_by_instruction", "read_by_call"))
 			Expect(g.Probe("errno/registers/arch_prctl.c")).To(HaveFacts(want))
 		})
 
-	suite.Check("x86-arch-prctl-refuses", "arch_prctl refuses a base outside user space, and leaves the old one",
+	suite.Check("x86-arch-prctl-refuses", "arch_prctl refuses a base outside user space, and keeps the old base",
 		Required, On(inLongMode), Cites("arch_prctl(2), EPERM"),
 		func(g *Guest) {
 			facts := g.Probe("errno/registers/arch_prctl.c")
 			Expect(facts).To(HaveFacts(registersEqual("EPERM", []string{"kernel"}, "fs", "gs")))
 			Expect(facts).To(HaveFacts(registersEqual("EPERM", []string{"non_canonical"}, "fs", "gs")))
-			Expect(facts).To(HaveFacts(onlyDocumented(g, allAsWritten(g, byDefault, "after_refusals"))))
+			Expect(facts).To(HaveFacts(onlyDocumented(g, allHoldWrittenValues(g, byDefault, "after_refusals"))))
 		})
 
 	suite.Check("x86-arch-prctl-spares-gdt", "arch_prctl leaves the GDT's TLS entries empty, even when it fails",
 		ImplementationDefined, On(inLongMode), Cites("Linux, do_arch_prctl_64 in arch/x86/kernel/process_64.c"),
 		func(g *Guest) {
 			Expect(g.Probe("errno/registers/arch_prctl.c")).To(
-				HaveFacts(allAsWritten(g, byDefault, "read_by_instruction", "read_by_call", "after_refusals")))
+				HaveFacts(allHoldWrittenValues(g, byDefault, "read_by_instruction", "read_by_call", "after_refusals")))
 		})
 
 	suite.Check("x86-selector-and-base",
@@ -49,14 +49,14 @@ func init() {
 			Expect(expectAllPreserved(g.As("switch"), byDefault, "block")).To(HaveFact("kernel_uses_fsgsbase", No))
 			expectAllPreserved(g.As("migration"), byDefault, "migrate")
 			expectInherited(g.As("fork"), byDefault)
-			expectRestInherited(g.As("settls"), byDefault, "clone")
+			expectOtherRegistersInherited(g.As("settls"), byDefault, "clone")
 		})
 
 	suite.Check("i386-three-tls-entries",
-		"set_thread_area allocates GDT entries 12 to 14 and no other, and libc has the first",
+		"set_thread_area allocates GDT entries 12 to 14 and no other, and libc uses the first",
 		ImplementationDefined, On(ABI(target.I386)),
 		Cites("set_thread_area(2); Linux, GDT_ENTRY_TLS_MIN in arch/x86/include/asm/segment.h"),
-		probeShows("errno/registers/thread_area.c", Want{
+		probeReports("errno/registers/thread_area.c", Want{
 			"first_is_thread_pointer": Yes,
 			"second.error":            NoError, "second.entry": Equal(13),
 			"third.error": NoError, "third.entry": Equal(14),

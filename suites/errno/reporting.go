@@ -17,7 +17,8 @@ var returnedErrors = map[string]string{
 }
 
 func init() {
-	suite.Check("error-boundary", "libc treats a system call's result as an error from -4095 to -1, and nowhere else",
+	suite.Check("error-boundary",
+		"libc treats a system call's result as an error from -4095 to -1, and at no other value",
 		ImplementationDefined, onLinux,
 		Cites("Linux, MAX_ERRNO in include/linux/err.h; System V ABI, AMD64 supplement, A.2.1 (informative)"),
 		func(g *Guest) {
@@ -44,7 +45,7 @@ func init() {
 	suite.Check("every-wrapper-stores",
 		"plain, cancellable, vDSO and assembly wrappers and library code all set the calling thread's errno",
 		Required, onLinux, Cites("POSIX.1-2017, 2.3, Error Numbers; the ERRORS of each function's manual page"),
-		probeShows("errno/failures.c", Want{
+		probeReports("errno/failures.c", Want{
 			"dup": Equal("EBADF"), "read": Equal("EBADF"), "ioctl": Equal("EBADF"), "syscall": Equal("ENOENT"),
 			"mmap": Equal("EINVAL"), "clock_gettime": Equal("EINVAL"), "vfork": Equal("EAGAIN"),
 			"clone":       Equal("EAGAIN"),
@@ -67,7 +68,7 @@ func init() {
 
 	suite.Check("unknown-policy-rejected", "pthread_setschedparam returns EINVAL for an unknown scheduling policy",
 		ImplementationDefined, onPOSIX, Cites("POSIX.1-2017, pthread_getschedparam, ERRORS, where it is optional"),
-		probeShows("errno/returned_errors.c", Want{"pthread_setschedparam.returns": Equal("EINVAL")}))
+		probeReports("errno/returned_errors.c", Want{"pthread_setschedparam.returns": Equal("EINVAL")}))
 
 	suite.Check("pthread-leaves-errno",
 		"functions that return an error number do not set errno",

@@ -12,15 +12,15 @@ func init() {
 		"a signal handler reads and overwrites the errno of the thread that it interrupts, and no other",
 		Required, onPOSIX,
 		Cites("signal-safety(7), errno; POSIX.1-2017, sigaction, APPLICATION USAGE, and 2.3, Error Numbers"),
-		handlerShares("own", No))
+		handlerSharesErrno("own", No))
 
 	suite.Check("handler-on-alternate-stack",
 		"a handler on an alternate signal stack also uses the errno of the thread that it interrupts",
 		Required, onPOSIX, Cites("POSIX.1-2017, sigaltstack; signal-safety(7), errno"),
-		handlerShares("alternate", Yes))
+		handlerSharesErrno("alternate", Yes))
 
 	suite.Check("eintr-outlasts-handler",
-		"an interrupted call sets EINTR after the handler has run, whatever that left in errno",
+		"an interrupted call sets EINTR after the handler has run, even if the handler changed errno",
 		Required, onPOSIX, Cites("POSIX.1-2017, sigsuspend and pselect; ppoll(2)"),
 		func(g *Guest) {
 			facts := g.Probe("errno/interrupted_call.c")
@@ -34,14 +34,14 @@ func init() {
 	suite.Check("setgid-spares-other-threads",
 		"the signal that libc sends to apply setgid to all threads preserves their errno, even on failure",
 		Required, Everywhere, Cites("nptl(7), NPTL and process credential changes; POSIX.1-2017, 2.3, Error Numbers"),
-		probeShows("errno/setgid_broadcast.c", Want{
+		probeReports("errno/setgid_broadcast.c", Want{
 			"as_root": NoError, "as_user": Equal("EPERM"), "bystanders_gid": Equal(7),
 			"bystander_sees": Equal("EDOM"),
 		}))
 }
 
-func handlerShares(stack string, onAlternateStack types.GomegaMatcher) func(*Guest) {
-	return probeShows("errno/signal_handler.c", Want{
+func handlerSharesErrno(stack string, onAlternateStack types.GomegaMatcher) func(*Guest) {
+	return probeReports("errno/signal_handler.c", Want{
 		"on_alternate_stack": onAlternateStack, "same_address": Yes,
 		"handler_sees": Equal("EDOM"), "thread_sees_after": Equal("EBADF"), "sender_sees": Equal("ERANGE"),
 	}, Args(stack))

@@ -21,20 +21,20 @@ func init() {
 
 	suite.Check("iso-c-stores-for-caller", "ISO C's functions that fail set the calling thread's errno, and no other's",
 		Required, anyOtherSystem, Cites("C11 7.5; POSIX.1-2017, fopen and rename"),
-		probeShows("errno/iso_c.c", Want{
+		probeReports("errno/iso_c.c", Want{
 			"fopen": Equal("ENOENT"), "rename": Equal("ENOENT"), "creator_sees": Equal("EDOM"),
 		}))
 
 	suite.Check("not-inherited-by-thread", "a new thread does not start with its creator's errno",
 		ImplementationDefined, anyOtherSystem,
 		Cites("C11 7.5, which leaves the initial value in other threads indeterminate"),
-		probeShows("errno/iso_c.c", Want{"new_thread_finds": Not(Equal("EDOM"))}))
+		probeReports("errno/iso_c.c", Want{"new_thread_finds": Not(Equal("EDOM"))}))
 
 	suite.Check("armv5-word-holds-thread-pointer",
 		"with no TLS register, each context switch stores the thread pointer at 0xffff0ff0, and cp15 traps",
 		ImplementationDefined, On(ABI(target.ARMv5)).Needs("CONFIG_KUSER_HELPERS"),
 		Cites("Linux, switch_tls_software in arch/arm/include/asm/tls.h; glibc, tcbhead_t in sysdeps/arm/nptl/tls.h"),
-		probeShows("errno/armv5_thread_pointer.c", Want{
+		probeReports("errno/armv5_thread_pointer.c", Want{
 			"main.variable_from_word": Equal(8), "other.variable_from_word": Equal(8), "threads_differ": Yes,
 			"turns": Equal(100), "main.turns_with_another_value": Equal(0),
 			"other.turns_with_another_value": Equal(0),

@@ -8,7 +8,8 @@ import (
 )
 
 func init() {
-	suite.Check("threads-isolated", "threads that fail in turn never see each other's errno",
+	suite.Check("threads-isolated",
+		"threads that fail a call, one after another, never see each other's errno",
 		Required, AnySystem, Cites("POSIX.1-2017, System Interfaces 2.3, Error Numbers"),
 		func(g *Guest) { expectIsolated(g) })
 
@@ -34,30 +35,30 @@ func init() {
 
 	suite.Check("survives-migration", "sixteen threads that migrate between two CPUs each keep their errno",
 		Required, onTwoCPUs, Cites("POSIX.1-2017, System Interfaces 2.3, Error Numbers"),
-		probeShows("errno/scheduling.c", Want{
+		probeReports("errno/scheduling.c", Want{
 			"migrations": Equal(64), "values_changed": Equal(0), "addresses_moved": Equal(0),
 		}, Args("migrate")))
 
 	suite.Check("survives-preemption", "threads that preempt each other on one CPU each keep their errno",
 		Required, onLinux, Cites("POSIX.1-2017, System Interfaces 2.3, Error Numbers"),
-		probeShows("errno/scheduling.c", Want{
+		probeReports("errno/scheduling.c", Want{
 			"spun_on_one_cpu": Equal(3), "values_changed": Equal(0), "addresses_moved": Equal(0),
 		}, Args("spin")))
 
 	suite.Check("swapcontext-leaves-it-behind",
 		"errno belongs to the thread that runs a context, and is not saved with the context",
 		ImplementationDefined, On(Glibc), Cites("getcontext(3): a context is registers, a signal mask and a stack"),
-		probeShows("errno/swapcontext.c", Want{
+		probeReports("errno/swapcontext.c", Want{
 			"started.finds": Equal("EDOM"), "started.has_callers_address": Yes, "first_thread_sees": Equal("EBADF"),
 			"resumed.finds": Equal("ERANGE"), "resumed.has_callers_address": Yes,
 			"second_thread_sees":       Equal("EBADF"),
 			"first_thread_sees_at_end": Equal("EILSEQ"),
 		}))
 
-	suite.Check("h-errno-per-thread", "each thread has an h_errno of its own, apart from its errno",
+	suite.Check("h-errno-per-thread", "each thread has an h_errno of its own, separate from its errno",
 		ImplementationDefined, onPOSIX,
 		Cites("glibc, inet/herrno.c; musl, src/network/h_errno.c"),
-		probeShows("errno/h_errno.c", Want{
+		probeReports("errno/h_errno.c", Want{
 			"thread_1.h_errno": Equal(1), "thread_2.h_errno": Equal(2), "thread_3.h_errno": Equal(3),
 			"thread_1.errno": Equal("EDOM"), "thread_2.errno": Equal("EDOM"), "thread_3.errno": Equal("EDOM"),
 		}))
@@ -67,7 +68,7 @@ func init() {
 		Required, On(ABI(target.ARMv7)).Needs("CONFIG_KUSER_HELPERS"),
 		Cites("Linux, Documentation/arch/arm/kernel_user_helpers.rst, kuser_get_tls; "+
 			"Run-time ABI for the Arm Architecture, __aeabi_read_tp"),
-		probeShows("errno/arm_thread_pointer.c", Want{
+		probeReports("errno/arm_thread_pointer.c", Want{
 			"main.kuser_helper_agrees": Yes, "main.libc_agrees": Yes,
 			"other.kuser_helper_agrees": Yes, "other.libc_agrees": Yes,
 			"threads_differ": Yes,

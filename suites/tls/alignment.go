@@ -22,7 +22,7 @@ func init() {
 	alignments := []int{2, 8, 16, 32, 64, 256, pageAlign}
 
 	suite.Check("alignment-dynamic",
-		"a dlopened block has its p_align in old and new threads, even far above malloc's alignment",
+		"a dlopened block is aligned to p_align in old and new threads, even far above malloc's alignment",
 		Required, withLibraries, Cites(programHeader),
 		func(g *Guest) {
 			for _, kind := range dialects(g) {
@@ -40,7 +40,7 @@ func init() {
 			}
 		})
 
-	suite.Check("alignment-at-start-up", "the blocks of start-up libraries have their p_align in every thread",
+	suite.Check("alignment-at-start-up", "start-up libraries' blocks are aligned to p_align in every thread",
 		Required, withLibraries, Cites(programHeader+"; "+drepper+", 3.4 Architecture Specific Definitions"),
 		func(g *Guest) {
 			// In this order the smaller blocks can go into the holes that the larger alignments leave.
@@ -76,13 +76,13 @@ func init() {
 		})
 
 	suite.Check("alignment-over-ceiling",
-		"8 bytes that need more alignment than static TLS had at start-up are refused, whatever the reserve",
+		"an 8-byte block is refused if it needs more alignment than static TLS had at start-up, whatever the reserve",
 		ImplementationDefined, On(Glibc), Cites(tryAllocate),
 		func(g *Guest) {
 			Expect(runSteps(g, optionalStaticTLS(large),
 				alignedBlock(g, "at", byInitialExec, 8, threadAlign(g)),
 				alignedBlock(g, "over", byInitialExec, 8, 2*threadAlign(g)),
-				load("over"), load("at"))).To(HaveFacts(Want{"at": NoError, "over": noRoomIn("libover.so")}))
+				load("over"), load("at"))).To(HaveFacts(Want{"at": NoError, "over": staticTLSErrorFor("libover.so")}))
 		})
 
 	suite.Check("alignment-ceiling-raised",
@@ -95,7 +95,7 @@ func init() {
 				alignedBlock(g, "over", byInitialExec, 8, 2*raisedAlign))
 			facts := runSteps(g, Env("LD_PRELOAD", "./libearly.so"), load("over"), load("at"),
 				misalignment("at", raisedAlign))
-			Expect(facts).To(HaveFacts(Want{"at": NoError, "over": noRoomIn("libover.so")}))
+			Expect(facts).To(HaveFacts(Want{"at": NoError, "over": staticTLSErrorFor("libover.so")}))
 			Expect(facts).To(beAligned("at"))
 		})
 }

@@ -20,7 +20,7 @@ func init() {
 		"an initial-exec access from another library moves the defining library's whole block into the reserve",
 		ImplementationDefined, On(Glibc), Cites("glibc, elf/dl-static-tls.h, CHECK_STATIC_TLS"),
 		func(g *Guest) {
-			facts := runWithUserLib(g, 1000, shareDefiner, measure("start"), load("user"), measure("end"),
+			facts := runWithUserLib(g, 1000, loadDefinerGlobal, measure("start"), load("user"), measure("end"),
 				compare("definer", "user"))
 			Expect(facts).To(HaveFact("end.free", lessThanAtStart(facts, 1000)))
 			Expect(facts).To(HaveFacts(sameBlock))
@@ -30,18 +30,18 @@ func init() {
 		ImplementationDefined, Everywhere,
 		Cites("glibc, elf/dl-reloc.c, _dl_allocate_static_tls; musl, ldso/dynlink.c, do_relocs"),
 		func(g *Guest) {
-			Expect(runWithUserLib(g, large, shareDefiner, load("user"))).To(
-				HaveFacts(Want{"definer": NoError, "user": rejectionOf(g, "libdefiner.so")}))
+			Expect(runWithUserLib(g, large, loadDefinerGlobal, load("user"))).To(
+				HaveFacts(Want{"definer": NoError, "user": dlopenErrorFor(g, "libdefiner.so")}))
 		})
 
 	suite.Check("definer-already-dynamic",
 		"a small block can no longer become static once its code or dlsym has used it",
 		ImplementationDefined, On(Glibc), Cites("glibc, elf/dl-tls.c, tls_get_addr_tail, FORCED_DYNAMIC_TLS_OFFSET"),
 		func(g *Guest) {
-			Expect(runWithUserLib(g.As("unused"), small, shareDefiner, load("user"))).To(HaveFact("user", NoError))
+			Expect(runWithUserLib(g.As("unused"), small, loadDefinerGlobal, load("user"))).To(HaveFact("user", NoError))
 			for label, use := range map[string]Option{"code": touch("definer"), "dlsym": lookUp("definer")} {
-				Expect(runWithUserLib(g.As(label), small, shareDefiner, use, load("user"))).To(
-					HaveFact("user", noRoomIn("libdefiner.so")))
+				Expect(runWithUserLib(g.As(label), small, loadDefinerGlobal, use, load("user"))).To(
+					HaveFact("user", staticTLSErrorFor("libdefiner.so")))
 			}
 		})
 

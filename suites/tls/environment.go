@@ -17,7 +17,8 @@ func init() {
 		Expect(facts).To(HaveFact("start.free", Equal(freeBytes(g, facts.Int("start.used"), reserve))))
 	}
 
-	suite.Check("tunable-optional-static-tls", "glibc.rtld.optional_static_tls changes the reserve byte for byte",
+	suite.Check("tunable-optional-static-tls",
+		"glibc.rtld.optional_static_tls changes the reserve by exactly its value",
 		ImplementationDefined, On(Glibc), Cites("glibc manual, glibc.rtld.optional_static_tls; "+surplusInit),
 		func(g *Guest) {
 			const fixedReserve = defaultReserve - defaultOptional
@@ -33,7 +34,7 @@ func init() {
 		})
 
 	suite.Check("tunable-caps-tlsdesc",
-		"glibc.rtld.optional_static_tls is, to the byte, the most that TLSDESC may take",
+		"glibc.rtld.optional_static_tls is exactly the number of bytes that TLSDESC may take",
 		ImplementationDefined, On(Glibc), Cites("glibc manual, glibc.rtld.optional_static_tls; "+tryAllocate),
 		func(g *Guest) {
 			for _, row := range []struct{ optional, size, taken int }{{0, 1, 0}, {1000, 1000, 1000}, {1000, 1001, 0}} {
@@ -62,7 +63,7 @@ func init() {
 		Cites(drepper+", 4.3 Initial Exec TLS Model; "+tryAllocate+"; musl, ldso/dynlink.c, do_relocs"),
 		func(g *Guest) {
 			Expect(runSteps(g.As("dlopened"), block(g, "large", byInitialExec, large), load("large"))).To(
-				HaveFact("large", rejectionOf(g, "liblarge.so")))
+				HaveFact("large", dlopenErrorFor(g, "liblarge.so")))
 			Expect(runSteps(g.As("preloaded"), preloadLarge, load("large"), touch("large"))).To(
 				HaveFact("large", NoError))
 		})
@@ -93,7 +94,7 @@ func init() {
 		})
 
 	suite.Check("audit-defeats-preload",
-		"LD_AUDIT fixes the TLS layout before libraries load, so a large preloaded block stops the program",
+		"with LD_AUDIT, static TLS is laid out before libraries load, so a large preloaded block fails at start-up",
 		ImplementationDefined, On(Glibc), Cites("glibc, elf/rtld.c, dl_main"),
 		func(g *Guest) {
 			runSteps(g, block(g, "large", byInitialExec, large))
@@ -103,6 +104,6 @@ func init() {
 			ended := g.Run(program, preloadLarge, withAuditors(g, 1))
 			Expect(g.ObserveText("status", ended.Status)).To(HaveFact("status", Equal("exit 127")))
 			Expect(g.ObserveText("stderr", strings.TrimSpace(ended.Stderr))).To(
-				HaveFact("stderr", noRoomIn("liblarge.so")))
+				HaveFact("stderr", staticTLSErrorFor("liblarge.so")))
 		})
 }

@@ -23,7 +23,7 @@ func init() {
 		ImplementationDefined, Everywhere, Cites(tryAllocate+"; musl, ldso/dynlink.c, do_relocs"),
 		func(g *Guest) {
 			library := g.Library("tls/inline_asm.c", withBytes(large), globalDynamic)
-			expectRefused(g, library, rejectionOf(g, "libinline_asm.so"))
+			expectRefused(g, library, dlopenErrorFor(g, "libinline_asm.so"))
 		})
 
 	suite.Check("assembly-removed", "a large library loads once its initial-exec access in assembly is removed",
@@ -44,7 +44,7 @@ func init() {
 		ImplementationDefined, On(Glibc), Cites(tryAllocate+"; gcc manual, Common Variable Attributes, tls_model"),
 		func(g *Guest) {
 			library := initialExecLibrary(g, large, globalDynamic)
-			expectRefused(g, library, noRoomIn("libblock.so"))
+			expectRefused(g, library, staticTLSErrorFor("libblock.so"))
 		})
 
 	suite.Check("global-dynamic-any-size", "a global-dynamic block loads and works at any size",
@@ -58,13 +58,13 @@ func init() {
 		})
 
 	suite.Check("musl-refuses-initial-exec",
-		"musl keeps no reserve, and refuses initial-exec in a dlopened library at any size",
+		"musl reserves no static TLS, and refuses initial-exec in a dlopened library at any size",
 		ImplementationDefined, On(Musl), Cites("musl, ldso/dynlink.c, do_relocs"),
 		func(g *Guest) {
 			Expect(g.Probe("tls/limit.c", g.Library("tls/block.c", initialExec))).To(
-				HaveFacts(Want{"limit_bytes": Equal(0), "dlerror_one_byte_more": muslRefuses("libresized.so")}))
+				HaveFacts(Want{"limit_bytes": Equal(0), "dlerror_one_byte_more": muslErrorFor("libresized.so")}))
 			expectRefused(g.As("assembly"), g.Library("tls/inline_asm.c", withBytes(1)),
-				muslRefuses("libinline_asm.so"))
+				muslErrorFor("libinline_asm.so"))
 		})
 
 	suite.Check("exact-limit",
@@ -81,7 +81,7 @@ func init() {
 
 			Expect(g.Probe("tls/limit.c", g.Library("tls/block.c", initialExec))).To(HaveFacts(Want{
 				"limit_bytes":           Equal(limit),
-				"dlerror_one_byte_more": noRoomIn("libresized.so"),
+				"dlerror_one_byte_more": staticTLSErrorFor("libresized.so"),
 			}))
 		})
 }

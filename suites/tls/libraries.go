@@ -30,22 +30,22 @@ func loadAndWork() types.GomegaMatcher {
 	return HaveFacts(Want{"dlerror": NoError, "block_works": Yes})
 }
 
-// noRoomIn matches glibc's error for a library that does not fit in static TLS.
-func noRoomIn(library string) types.GomegaMatcher {
+// staticTLSErrorFor matches glibc's error for a library that does not fit in static TLS.
+func staticTLSErrorFor(library string) types.GomegaMatcher {
 	return HaveSuffix(library + ": cannot allocate memory in static TLS block")
 }
 
-// muslRefuses matches musl's error for initial-exec TLS. Probes remove the symbol name from it.
-func muslRefuses(library string) types.GomegaMatcher {
+// muslErrorFor matches musl's error for initial-exec TLS. Probes remove the symbol name from it.
+func muslErrorFor(library string) types.GomegaMatcher {
 	return MatchRegexp(`initial-exec TLS resolves to dynamic definition in \S*%s$`, library)
 }
 
-// rejectionOf matches the error that the target's libc gives for a large initial-exec block.
-func rejectionOf(g *Guest, library string) types.GomegaMatcher {
+// dlopenErrorFor matches the error that the target's libc gives for a large initial-exec block.
+func dlopenErrorFor(g *Guest, library string) types.GomegaMatcher {
 	if g.Is(Musl) {
-		return muslRefuses(library)
+		return muslErrorFor(library)
 	}
-	return noRoomIn(library)
+	return staticTLSErrorFor(library)
 }
 
 // expectLoads expects that dlopen accepts the library among the options, and that its block works.

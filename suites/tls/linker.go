@@ -11,9 +11,9 @@ import (
 // localExecRelocation matches the names of local-exec relocations on x86 and ARM.
 var localExecRelocation = regexp.MustCompile(`R_X86_64_TPOFF32|R_386_TLS_LE|R_ARM_TLS_LE32|R_AARCH64_(P32_)?TLSLE_`)
 
-// expectLocalExecCaught builds a library with local-exec code, which would write into the program's own TLS. The linker
-// must reject it or convert it to initial-exec.
-func expectLocalExecCaught(g *Guest, flags ...string) {
+// expectLocalExecRejectedOrConverted builds a library with local-exec code, which would write into the program's own
+// TLS. The linker must reject it or convert it to initial-exec.
+func expectLocalExecRejectedOrConverted(g *Guest, flags ...string) {
 	// Both ways of leaving out -fPIC give local-exec code: Debian's gcc defaults to -fPIE.
 	library, linkFacts := g.TryLibrary("tls/block.c", withBytes(large), WithoutPIC, Flags(flags...))
 	if library == nil {
@@ -24,23 +24,23 @@ func expectLocalExecCaught(g *Guest, flags ...string) {
 
 	expectRelocations(g, library, Equal(string(byInitialExec)))
 	expectStaticTLSFlag(g, library, Yes)
-	Expect(g.Probe("tls/dlopen_only.c", library)).To(HaveFact("dlerror", rejectionOf(g, "libblock.so")))
+	Expect(g.Probe("tls/dlopen_only.c", library)).To(HaveFact("dlerror", dlopenErrorFor(g, "libblock.so")))
 }
 
 func init() {
 	const (
-		claimSuffix = " has local-exec code, which the linker refuses by the relocation's name or turns into static TLS"
+		claimSuffix = " has local-exec code, which the linker rejects, naming the relocation, or makes initial-exec"
 		bfdSources  = "binutils, R_X86_64_TPOFF32 in bfd/elf64-x86-64.c, R_ARM_TLS_LE32 in elf32-arm.c, " +
 			"R_386_TLS_LE in elf32-i386.c"
 	)
 
 	suite.Check("library-without-fpic", "a library built with no -fPIC"+claimSuffix,
 		ImplementationDefined, Everywhere, Cites(bfdSources),
-		func(g *Guest) { expectLocalExecCaught(g) })
+		func(g *Guest) { expectLocalExecRejectedOrConverted(g) })
 
 	suite.Check("library-with-fno-pic", "a library built with -fno-pic"+claimSuffix,
 		ImplementationDefined, Everywhere, Cites(bfdSources),
-		func(g *Guest) { expectLocalExecCaught(g, "-fno-pic") })
+		func(g *Guest) { expectLocalExecRejectedOrConverted(g, "-fno-pic") })
 
 	suite.Check("static-tls-flag-set",
 		"the linker sets STATIC_TLS for initial-exec, by attribute or in assembly, and never for global-dynamic",
@@ -62,6 +62,6 @@ func init() {
 			Expect(g.As("set").Probe("tls/edit_flag.c", dynamicLibrary, Args("set"))).To(HaveFact("dlerror", NoError))
 			initialExecLib := initialExecLibrary(g, large, Flags("-Wl,-z,now"), Named("libstatic.so"))
 			Expect(g.As("cleared").Probe("tls/edit_flag.c", initialExecLib, Args("clear"))).To(
-				HaveFact("dlerror", rejectionOf(g, "libedited.so")))
+				HaveFact("dlerror", dlopenErrorFor(g, "libedited.so")))
 		})
 }

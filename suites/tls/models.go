@@ -14,7 +14,7 @@ func init() {
 		return func(g *Guest) {
 			library := build(g, kind)
 			expectRelocations(g, library, Equal(string(kind)))
-			Expect(g.As("dlopened").Probe(probe, Args("made_after"), library, dirtyHeap)).To(haveOwnLibraryCopies())
+			Expect(g.As("dlopened").Probe(probe, Args("made_after"), library, perturbMalloc)).To(haveOwnLibraryCopies())
 			Expect(g.As("preloaded").Probe(probe, Args("made_after"), library, Env("LD_PRELOAD", library.Path))).To(
 				haveOwnLibraryCopies())
 		}
@@ -81,7 +81,7 @@ func init() {
 			Expect(smallFacts).To(loadAndWork())
 			tooLarge := initialExecLibrary(g, large, globalDynamic)
 			Expect(g.As("large").Probe("tls/dlopen.c", Static, tooLarge)).To(
-				HaveFact("dlerror", noRoomIn("libblock.so")))
+				HaveFact("dlerror", staticTLSErrorFor("libblock.so")))
 		})
 
 	suite.Check("static-program-dynamic-tls", "a library that a static program has loaded can use __tls_get_addr",

@@ -20,9 +20,10 @@ func init() {
 	reusesIDs := On(Glibc) // musl never unloads a library
 
 	suite.Check("dtv-growth",
-		"with 80 modules each thread has its own copies, whether its DTV grew in steps, at once or in a cached stack",
+		"with 80 modules each thread has its own variables, whether its DTV grew gradually, at once, or was reused",
 		Required, withLibraries, Cites(drepper+", 3.2 Dynamic Loading; glibc, elf/dl-tls.c, _dl_resize_dtv"),
-		eachShows(dynamicStorage, probe, "many", Under(threads, Want{"initial": Equal(80), "marked": Equal(80)})))
+		eachStorageReports(dynamicStorage, probe, "many",
+			Under(threads, Want{"initial": Equal(80), "marked": Equal(80)})))
 
 	suite.Check("dlclose-and-reopen",
 		"dlclose and dlopen reset a library's variables in every thread with glibc, and keep them with musl",
@@ -56,7 +57,7 @@ func init() {
 	suite.Check("module-id-reused-after-thread",
 		"a thread that started while a module id was free can use the library that then takes it",
 		ImplementationDefined, reusesIDs, Cites(drepper+", 3 Run-Time Handling of TLS; glibc, bug 29039"),
-		eachShows(dynamicStorage, probe, "thread_made_in_gap", Want{"id_reused": Yes, "newcomer": initial}))
+		eachStorageReports(dynamicStorage, probe, "thread_made_in_gap", Want{"id_reused": Yes, "newcomer": initial}))
 
 	expectUsableAfterFailure := func(g *Guest, badLibrary *File, refusal types.GomegaMatcher) {
 		for _, store := range dynamicStorage(g) {
@@ -67,11 +68,11 @@ func init() {
 	}
 
 	suite.Check("failed-dlopen-static-tls",
-		"after a dlopen is refused static TLS, old and new threads and libraries all work",
+		"after a dlopen fails for lack of static TLS, old and new threads and libraries all work",
 		ImplementationDefined, Everywhere, Cites("glibc, elf/dl-open.c, _dl_open; musl, ldso/dynlink.c, dlopen"),
 		func(g *Guest) {
 			tooLarge := initialExecLibrary(g, large, globalDynamic)
-			expectUsableAfterFailure(g, tooLarge, rejectionOf(g, "libblock.so"))
+			expectUsableAfterFailure(g, tooLarge, dlopenErrorFor(g, "libblock.so"))
 		})
 
 	suite.Check("failed-dlopen-missing-symbol",
@@ -88,14 +89,15 @@ func init() {
 
 	suite.Check("dlmopen-separate-variables", "one library in two namespaces has two sets of variables in each thread",
 		Required, On(Glibc), Cites("dlopen(3), dlmopen() and namespaces"),
-		eachShows(dynamicStorage, probe, "namespaces",
+		eachStorageReports(dynamicStorage, probe, "namespaces",
 			Under(threads, Want{"first": initial, "newcomer": initial, "older": marked})))
 
 	runNested := func(g *Guest, outer, inner *File) Facts {
-		return g.Probe("tls/nested.c", Flags("-rdynamic"), outer, inner, dirtyHeap)
+		return g.Probe("tls/nested.c", Flags("-rdynamic"), outer, inner, perturbMalloc)
 	}
 
-	suite.Check("nested-dlopen", "a constructor can use TLS and dlopen more, and its stores persist after both dlopens",
+	suite.Check("nested-dlopen",
+		"a constructor can use TLS and call dlopen, and the values that it wrote remain after both dlopens",
 		ImplementationDefined, withLibraries,
 		Cites(threadStorage+"; System V gABI, Initialization and Termination Functions"),
 		func(g *Guest) {

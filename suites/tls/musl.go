@@ -15,6 +15,6 @@ func init() {
 		ImplementationDefined, On(Musl, ABI(target.I386)), Cites("musl, ldso/dynlink.c, do_relocs"),
 		func(g *Guest) {
 			library := g.Library("tls/block.c", initialExec, Define("LINKAGE", "static"))
-			Expect(g.Probe("tls/refused_often.c", library)).To(HaveFact("dlerror", muslRefuses("libblock.so")))
+			Expect(g.Probe("tls/refused_often.c", library)).To(HaveFact("dlerror", muslErrorFor("libblock.so")))
 		})
 }

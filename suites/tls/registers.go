@@ -39,12 +39,12 @@ func init() {
 		})
 
 	suite.Check("tlsdesc-keeps-integer-registers",
-		"a TLSDESC call keeps the integer registers, even the first, which may call malloc",
+		"a TLSDESC call preserves the integer registers, even the first call, which may call malloc",
 		Required, withVectors, Cites(convention),
 		func(g *Guest) { expectPreserved(g, "integer_changed") })
 
 	suite.Check("tlsdesc-keeps-vector-registers",
-		"a TLSDESC call keeps the floating-point and vector registers, even the first",
+		"a TLSDESC call preserves the floating-point and vector registers, even the first call",
 		Required, withVectors, Cites(convention),
 		func(g *Guest) { expectPreserved(g, "vector_changed") })
 

@@ -37,7 +37,7 @@ func init() {
 				first, second := order[0], order[1]
 				facts := runSteps(g.As(first+"_first"), block(g, "small", byInitialExec, 400),
 					block(g, "big", byInitialExec, 1500), load(first), load(second))
-				Expect(facts).To(HaveFacts(Want{first: NoError, second: noRoomIn("lib" + second + ".so")}))
+				Expect(facts).To(HaveFacts(Want{first: NoError, second: staticTLSErrorFor("lib" + second + ".so")}))
 			}
 		})
 
@@ -60,7 +60,7 @@ func init() {
 				measure("start"), load("a"), load("one_over"), measure("part"), load("rest"), measure("drained"),
 				load("needy"))
 			Expect(facts).To(HaveFacts(Want{
-				"a": NoError, "one_over": NoError, "rest": NoError, "needy": noRoomIn("libneedy.so"),
+				"a": NoError, "one_over": NoError, "rest": NoError, "needy": staticTLSErrorFor("libneedy.so"),
 				"part.free": lessThanAtStart(facts, 300), "drained.free": lessThanAtStart(facts, defaultOptional),
 			}))
 		})
@@ -84,7 +84,7 @@ func init() {
 			load("older"), load("newer"), unload(first), measure("one"), unload(second), measure("both"))
 	}
 
-	suite.Check("dlclose-newest-first", "closing libraries from the newest gives all their static TLS back",
+	suite.Check("dlclose-newest-first", "closing libraries in reverse load order frees all their static TLS",
 		ImplementationDefined, On(Glibc), Cites(closeWorkerSource),
 		func(g *Guest) {
 			facts := closeInOrder(g, "newer", "older")
@@ -135,6 +135,6 @@ func init() {
 			free := runSteps(g, measure("start")).Int("start.free")
 			facts := runSteps(g.As("full"), block(g, "filler", byInitialExec, free), load("filler"),
 				loadInNewNamespace("libc.so.6", "namespace1"))
-			Expect(facts).To(HaveFacts(Want{"filler": NoError, "namespace1": noRoomIn("libc.so.6")}))
+			Expect(facts).To(HaveFacts(Want{"filler": NoError, "namespace1": staticTLSErrorFor("libc.so.6")}))
 		})
 }

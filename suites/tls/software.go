@@ -50,11 +50,11 @@ func init() {
 	withNginxDev := On(DebianPackages, Since(target.Bookworm))
 
 	suite.Check("nginx-refuses-module",
-		"nginx cannot load a global-dynamic module with much TLS and one initial-exec access in assembly",
+		"nginx cannot load a global-dynamic module with a large TLS block and one initial-exec access in assembly",
 		ImplementationDefined, withNginxDev, Cites(tryAllocate+"; nginx, src/core/nginx.c, ngx_load_module"),
 		func(g *Guest) {
 			expectNginx(g, Want{"status": Equal("exit 1"), "module_said": BeEmpty(),
-				"dlerror": noRoomIn("libmodule.so")}, withBytes(large))
+				"dlerror": staticTLSErrorFor("libmodule.so")}, withBytes(large))
 		})
 
 	suite.Check("nginx-loads-without-assembly",
@@ -84,7 +84,7 @@ func init() {
 			size, _ := tlsSegment(jemalloc)
 			g.ObserveInt("tls_bytes", size)
 			Expect(g.As("default").Probe("tls/dlopen_only.c", jemalloc)).To(
-				HaveFact("dlerror", noRoomIn("libjemalloc.so.2")))
+				HaveFact("dlerror", staticTLSErrorFor("libjemalloc.so.2")))
 			Expect(g.As("tuned").Probe("tls/dlopen_only.c", jemalloc, optionalStaticTLS(size))).To(
 				HaveFact("dlerror", NoError))
 		})

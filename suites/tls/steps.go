@@ -9,7 +9,7 @@ import (
 // runSteps runs tls/steps.c with the given steps. In a step, NAME refers to the file libNAME.so.
 func runSteps(g *Guest, steps ...Option) Facts {
 	template(g, byInitialExec)
-	return g.Probe("tls/steps.c", append(steps, dirtyHeap)...)
+	return g.Probe("tls/steps.c", append(steps, perturbMalloc)...)
 }
 
 // pageAlign is the largest alignment that a resized block may have.
@@ -45,8 +45,8 @@ func loadAgain(name string) Option { return loadFile("./lib"+name+".so", name+"_
 
 func loadFile(file, fact string) Option { return Args("load " + file + " " + fact) }
 
-// shareDefiner is like load("definer"), but with RTLD_GLOBAL.
-var shareDefiner = Args("share definer definer")
+// loadDefinerGlobal is like load("definer"), but with RTLD_GLOBAL.
+var loadDefinerGlobal = Args("share definer definer")
 
 // loadInNewNamespace is like loadFile, but uses dlmopen.
 func loadInNewNamespace(file, fact string) Option { return Args("isolate " + file + " " + fact) }

@@ -36,7 +36,7 @@ func init() {
 	}
 
 	suite.Check("reserve-as-documented",
-		"dlopen accepts as much initial-exec TLS as the system's file says, and refuses one byte if that is none",
+		"dlopen accepts as much initial-exec TLS as the system's file says; if it says 0, even one byte is refused",
 		ImplementationDefined, withDocumentedLimit, Cites(source),
 		func(g *Guest) {
 			if size := g.System().ReserveBytes; size > 0 {
@@ -47,7 +47,7 @@ func init() {
 		})
 
 	suite.Check("refusal-as-documented",
-		"dlopen of a large initial-exec block returns, with the error that the system's file gives",
+		"dlopen of a large initial-exec block fails without exiting, with the error that the system's file gives",
 		ImplementationDefined, withDocumentedLimit, Cites(source+"; POSIX.1-2017, dlopen, RETURN VALUE"),
 		func(g *Guest) { expectRefusedAt(g, 1<<16) })
 }

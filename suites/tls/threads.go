@@ -31,9 +31,9 @@ func init() {
 	}
 
 	suite.Check("threads-before-dlopen-dynamic",
-		"threads that are older than a dlopen each get their own initialised copy of its dynamic TLS",
+		"threads that exist before a dlopen each get their own initialised copy of the library's dynamic TLS",
 		Required, withLibraries, Cites(drepper+", 3 Run-Time Handling of TLS"),
-		eachShows(dynamicStorage, probe, "made_before", ownLibraryCopies))
+		eachStorageReports(dynamicStorage, probe, "made_before", ownLibraryCopies))
 
 	suite.Check("threads-before-dlopen-static",
 		"dlopen initialises a block in the reserve of every thread that is already running",
@@ -46,9 +46,9 @@ func init() {
 		func(g *Guest) { expectCopiesInReserve(g, "made_after") })
 
 	suite.Check("threads-outlive-loader",
-		"a library that a thread loaded works in the main thread and the others after that thread is gone",
+		"a library that a thread loaded works in the main thread and the others after that thread exits",
 		ImplementationDefined, withLibraries, Cites(threadStorage+"; POSIX.1-2017, dlopen"),
-		eachShows(anyStorage, probe, "loader_exited", ownLibraryCopies))
+		eachStorageReports(anyStorage, probe, "loader_exited", ownLibraryCopies))
 
 	suite.Check("threads-reused-stack", "a thread that reuses an earlier thread's stack finds initial values",
 		ImplementationDefined, withLibraries, Cites(threadStorage+"; glibc, nptl/allocatestack.c, get_cached_stack"),
@@ -80,7 +80,7 @@ func init() {
 
 	suite.Check("lookup-by-dlsym", "dlsym gives the calling thread's copy of a variable",
 		ImplementationDefined, withLibraries, Cites("glibc, elf/dl-sym.c, do_sym; musl, ldso/dynlink.c, do_dlsym"),
-		eachShows(anyStorage, probe, "by_dlsym", everyThreadAgrees))
+		eachStorageReports(anyStorage, probe, "by_dlsym", everyThreadAgrees))
 
 	suite.Check("lookup-by-dl-iterate-phdr",
 		"dlpi_tls_data is the calling thread's block, once that thread has used it",

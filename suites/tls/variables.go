@@ -16,9 +16,9 @@ var (
 	marked  = Equal("marked")
 )
 
-// dirtyHeap makes glibc's malloc return garbage, to detect a block that the loader does not zero. On x32 it also keeps
-// TLSDESC calls off their fast path, which has a bug that tlsdesc-finds-block tests for.
-var dirtyHeap = Env("MALLOC_PERTURB_", "90")
+// perturbMalloc makes glibc's malloc return garbage, to detect a block that the loader does not zero. On x32 it also
+// keeps TLSDESC calls off their fast path, which has a bug that tlsdesc-finds-block tests for.
+var perturbMalloc = Env("MALLOC_PERTURB_", "90")
 
 // variables builds tls/variables.c with exported variables.
 func variables(g *Guest, kind access) *File {
@@ -60,14 +60,14 @@ func anyStorage(g *Guest) []storage {
 
 // run runs a probe's scenario with a library whose variables are stored as s says.
 func (s storage) run(g *Guest, probe, scenario string, extraOptions ...Option) Facts {
-	options := []Option{Args(scenario), variables(g, s.kind), dirtyHeap}
+	options := []Option{Args(scenario), variables(g, s.kind), perturbMalloc}
 	return g.As(s.name).Probe(probe, slices.Concat(options, s.env, extraOptions)...)
 }
 
 func inEach(labels []string, want Want) types.GomegaMatcher { return HaveFacts(Under(labels, want)) }
 
-// eachShows returns the body of a check that runs a scenario with each storage and expects the facts in want.
-func eachShows(storages func(*Guest) []storage, probe, scenario string, want Want) func(*Guest) {
+// eachStorageReports returns the body of a check that runs a scenario with each storage and expects the facts in want.
+func eachStorageReports(storages func(*Guest) []storage, probe, scenario string, want Want) func(*Guest) {
 	return func(g *Guest) {
 		for _, store := range storages(g) {
 			Expect(store.run(g, probe, scenario)).To(HaveFacts(want))
