@@ -1,0 +1,210 @@
+//go:build kconfig
+
+package kbuild
+
+import (
+	"flag"
+	"io/fs"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"path"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	. "github.com/onsi/gomega"
+
+	"github.com/abilab-dev/abilab/harness/internal/kernel"
+	"github.com/abilab-dev/abilab/harness/internal/textfile"
+	"github.com/abilab-dev/abilab/harness/target"
+	"github.com/abilab-dev/abilab/images"
+)
+
+var (
+	sourceFlag  = flag.String("source", "", "a clean source tree of Linux 6.1 or later")
+	archFlag    = flag.String("arch", "arm64", "the architecture; its cross gcc must be installed")
+	samplesFlag = flag.Int("samples", 200, "how many .c files to try")
+	seedFlag    = flag.Uint64("seed", 1, "the seed of the sample")
+	matchFlag   = flag.String("match", "", "sample only the files whose text has this string, such as .compat_ioctl")
+)
+
+// TestOptionsAgreeWithKbuild gives the options for each file of a sample to the kernel's own kconfig, and asks make
+// whether the Makefiles then list the file's object. It compiles no kernel code.
+//
+// A file for which no options are found is a miss if allmodconfig or allyesconfig builds it.
+func TestOptionsAgreeWithKbuild(t *testing.T) {
+	g, arch := NewWithT(t), target.Arch(*archFlag)
+	g.Expect(*sourceFlag).To(BeADirectory(), "give a Linux source tree with -source")
+	tree, err := Open(*sourceFlag, arch)
+	g.Expect(err).NotTo(HaveOccurred())
+
+	fragment, j := baseFragment(t, arch), newJudge(t, arch)
+	base, allModules, allBuiltIn := j.configure("allnoconfig", fragment), j.configure("allmodconfig", ""),
+		j.configure("allyesconfig", "")
+
+	empty := tree.completeConfig("")
+	var already, reached, included, wrong, missed, unbuildable int
+	for _, file := range sample(t, tree) {
+		options := tree.OptionsFor(fragment, []File{{Path: file}})
+		result := j.configure("allnoconfig", strings.Join(append([]string{fragment}, options...), "\n"))
+		for line := range strings.Lines(fragment) {
+			if option, _, isSetting := strings.Cut(line, "="); isSetting && base.config.Has(option) {
+				g.Expect(result.config.Value(option)).To(Equal(base.config.Value(option)), "%s for %s", option, file)
+			}
+		}
+
+		switch built := result.builds(file); {
+		case built && len(options) == 0:
+			already++
+		case built:
+			reached++
+		case tree.objects[strings.TrimSuffix(file, ".c")] == nil && tree.includersCondition(empty, file) != nil:
+			included++
+			t.Logf("included by another file, so make cannot tell: %s with %v", file, options)
+		case len(options) > 0:
+			wrong++
+			t.Errorf("wrong: %s is not built with %v", file, options)
+		case allModules.builds(file) || allBuiltIn.builds(file):
+			missed++
+			t.Logf("missed: %s: %s", file, tree.WhyNotBuilt(base.config, file))
+		default:
+			unbuildable++
+			t.Logf("not in allmodconfig or allyesconfig either: %s: %s", file, tree.WhyNotBuilt(base.config, file))
+		}
+	}
+
+	t.Logf("%d built already, %d reached, %d wrong, %d missed; %d included by another file, %d not for %s",
+		already, reached, wrong, missed, included, unbuildable, arch)
+	g.Expect(missed*20).To(BeNumerically("<", reached), "fewer than 5% are missed")
+}
+
+func baseFragment(t *testing.T, arch target.Arch) (fragment string) {
+	t.Helper()
+	for _, name := range []string{"common", string(arch)} {
+		text, err := fs.ReadFile(images.KernelConfigs, "kernel/"+name+".config")
+		NewWithT(t).Expect(err).NotTo(HaveOccurred())
+		fragment += string(text)
+	}
+	return fragment
+}
+
+// sample picks .c files from the whole tree, except tools and other architectures' folders.
+func sample(t *testing.T, tree *Tree) (files []string) {
+	t.Helper()
+	NewWithT(t).Expect(fs.WalkDir(tree.files, ".", func(file string, _ fs.DirEntry, err error) error {
+		if path.Ext(file) == ".c" && tree.whyOutsideKernel(file) == "" &&
+			(*matchFlag == "" || strings.Contains(textfile.ReadOrEmpty(filepath.Join(*sourceFlag, file)), *matchFlag)) {
+			files = append(files, file)
+		}
+		return err
+	})).To(Succeed())
+
+	rand.New(rand.NewPCG(*seedFlag, 0)).Shuffle(len(files), func(i, j int) { files[i], files[j] = files[j], files[i] })
+	return files[:min(len(files), *samplesFlag)]
+}
+
+// judge runs the kernel's own tools.
+type judge struct {
+	t       *testing.T
+	conf    string
+	env     []string
+	configs map[string]*configured
+}
+
+func newJudge(t *testing.T, arch target.Arch) *judge {
+	t.Helper()
+	info, dir := arch.Info(), t.TempDir()
+	j := &judge{t: t, conf: filepath.Join(dir, "scripts/kconfig/conf"), configs: map[string]*configured{}}
+	j.run(dir, "make", "-C", *sourceFlag, "O="+dir, "ARCH="+info.Kbuild, "CROSS_COMPILE="+info.Triple+"-", "allnoconfig")
+
+	j.env = []string{
+		"srctree=" + *sourceFlag, "VPATH=" + *sourceFlag, "objtree=.", "ARCH=" + info.Kbuild, "SRCARCH=" + info.Kbuild,
+		"CC=" + info.Triple + "-gcc", "LD=" + info.Triple + "-ld", "NM=" + info.Triple + "-nm", "RUSTC=false",
+		"OBJCOPY=" + info.Triple + "-objcopy", "PAHOLE=false", "BINDGEN=false", "KERNELVERSION=0",
+	}
+	return j
+}
+
+func (j *judge) run(dir, program string, args ...string) string {
+	j.t.Helper()
+	var messages strings.Builder
+	command := exec.CommandContext(j.t.Context(), program, args...)
+	command.Dir, command.Env, command.Stderr = dir, append(os.Environ(), j.env...), &messages
+	output, err := command.Output()
+	NewWithT(j.t).Expect(err).NotTo(HaveOccurred(), messages.String())
+	return string(output)
+}
+
+// configured is a build folder with a .config.
+type configured struct {
+	*judge
+
+	dir    string
+	config kernel.Config
+	lists  map[string][]string // what make printed, by its arguments
+}
+
+func (j *judge) configure(goal, fragment string) *configured {
+	if c := j.configs[goal+fragment]; c != nil {
+		return c
+	}
+
+	c := &configured{judge: j, dir: j.t.TempDir(), lists: map[string][]string{}}
+	j.configs[goal+fragment] = c
+	NewWithT(j.t).Expect(os.WriteFile(filepath.Join(c.dir, "all.config"), []byte(fragment), 0o644)).To(Succeed())
+	j.run(c.dir, "env", "KCONFIG_ALLCONFIG=1", j.conf, "--"+goal, "Kconfig")
+	if textfile.ReadOrEmpty(filepath.Join(c.dir, "include/config/auto.conf")) == "" {
+		j.run(c.dir, j.conf, "--syncconfig", "Kconfig")
+	}
+
+	c.config = kernel.Config(textfile.ReadOrEmpty(filepath.Join(c.dir, ".config")))
+	return c
+}
+
+// print returns the words of a make expression, after make has read some Makefiles.
+func (c *configured) print(expression string, args ...string) []string {
+	key := strings.Join(args, " ") + expression
+	if _, known := c.lists[key]; !known {
+		args = append(args, "-s", "-r", "--eval", "abilab-print: ; @:$(info "+expression+")", "abilab-print")
+		c.lists[key] = strings.Fields(c.run(c.dir, "make", args...))
+	}
+	return c.lists[key]
+}
+
+var folderTarget = regexp.MustCompile(`/(?:built-in\.a|modules\.order|lib\.a)?$`)
+
+// builds follows kbuild's descent from the top of the tree, and reports whether it comes to the file's object.
+func (c *configured) builds(file string) bool {
+	archMakefile := filepath.Join(*sourceFlag, "arch", target.Arch(*archFlag).Info().Kbuild, "Makefile")
+	roots := c.print(". lib/ $(core-y) $(drivers-y) $(libs-y)", "-f", "include/config/auto.conf", "-f", archMakefile)
+	return slices.ContainsFunc(roots, func(root string) bool {
+		return c.folderBuilds(path.Clean(folderTarget.ReplaceAllString(root, "")), true, file)
+	})
+}
+
+func (c *configured) folderBuilds(dir string, builtIn bool, file string) bool {
+	// An object may be named from a folder nearby, but to read every Makefile for each file would take too long.
+	if dir != "." && !strings.HasPrefix(file, dir+"/") && !sameSubsystem(dir+"/", file) {
+		return false
+	}
+
+	args := []string{"-f", *sourceFlag + "/scripts/Makefile.build", "obj=" + dir, "need-modorder=1", "BITS=64"}
+	lists := "$(real-obj-m) $(lib-y) $(addsuffix /,$(subdir-ym))"
+	if builtIn {
+		args, lists = append(args, "need-builtin=1"), lists+" $(real-obj-y)"
+	}
+
+	words := c.print(lists, args...)
+	object := regexp.MustCompile("^" + regexp.QuoteMeta(strings.TrimSuffix(file, ".c")) + `(\.stub|\.pi)?\.o$`)
+	if slices.ContainsFunc(words, func(word string) bool { return object.MatchString(path.Clean(word)) }) {
+		return true
+	}
+
+	return slices.ContainsFunc(words, func(word string) bool {
+		return strings.HasSuffix(word, "/") &&
+			c.folderBuilds(path.Clean(word), slices.Contains(words, word+"built-in.a"), file)
+	})
+}

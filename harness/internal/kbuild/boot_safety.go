@@ -1,0 +1,32 @@
+package kbuild
+
+import (
+	"regexp"
+	"strings"
+)
+
+// riskyOptions match the options that, when built in, may stop a guest from booting or make it much slower.
+var riskyOptions = []string{
+	// Tests and benchmarks run during boot, and some cause warnings on purpose.
+	`(.*_)?(KUNIT|TESTS?|SELFTESTS?|UNITTEST|TORTURE|BENCHMARK)(_.*)?`, `SAMPLE_.*`,
+	// Instrumentation of the whole kernel slows an emulated guest several times, and changes the code under test.
+	`K[ACM]SAN`, `UBSAN`, `KCOV`, `GCOV_KERNEL`, `PROVE_LOCKING`, `LOCK_STAT`, `DEBUG_(KMEMLEAK|LOCK_ALLOC|OBJECTS)`,
+	`PROFILE_(ALL|ANNOTATED)_BRANCHES`, `DEBUG_PAGEALLOC_ENABLE_DEFAULT`, `SLUB_DEBUG_ON`,
+	// These take the console, write to hardware that the guest lacks, or replace the command line.
+	`HVC_DCC`, `DEBUG_LL`, `DEBUG_ICEDCC`, `NULL_TTY_DEFAULT_CONSOLE`, `CMDLINE_(FORCE|OVERRIDE)`, `INITRAMFS_FORCE`,
+	// These give an image that QEMU cannot start, or that cannot run the test programs.
+	`CPU_BIG_ENDIAN`, `XIP_KERNEL`, `EFI_ZBOOT`, `ARM64_(16|64)K_PAGES`, `ARM_LPAE`, `VMSPLIT_.*`,
+	// These refuse what checks do.
+	`MODULE_SIG_(FORCE|ALL)`, `LOCK_DOWN_KERNEL_FORCE_(INTEGRITY|CONFIDENTIALITY)`, `SECURITY_LOADPIN_ENFORCE`,
+	`TRIM_UNUSED_KSYMS`, `PANIC_ON_OOPS`,
+}
+
+var riskyOption = regexp.MustCompile(`^(?:` + strings.Join(riskyOptions, "|") + `)$`)
+
+// safeToBoot reports whether a line may be added without the user asking for it. A module is always safe, because no
+// guest loads it by itself.
+func safeToBoot(line setting) bool {
+	s := line.symbol
+	isModule := line.value == module && s.kind == tristateType
+	return isModule || s.visible == never || s.name == "COMPILE_TEST" || !riskyOption.MatchString(s.name)
+}

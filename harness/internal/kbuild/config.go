@@ -1,0 +1,189 @@
+package kbuild
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// settings are the values of config lines, without quotes.
+type settings map[*symbol]string
+
+// parseSettings reads the CONFIG_X=value lines of a fragment or a .config. Of two lines for an option, the last counts.
+func (t symbolTable) parseSettings(text string) settings {
+	lines := settings{}
+	for line := range strings.Lines(text) {
+		option, value, found := strings.Cut(strings.TrimSpace(line), "=")
+		if name, isOption := strings.CutPrefix(option, optionPrefix); found && isOption {
+			lines[t.get(name)] = unquote(value)
+		}
+	}
+	return lines
+}
+
+// config computes the .config that "make allnoconfig" gives for a fragment. It computes only what it is asked for.
+type config struct {
+	symbols  symbolTable
+	fragment settings
+	// complete is set if the fragment is a whole .config, so that nothing needs to be computed.
+	complete bool
+	values   settings
+}
+
+func newConfig(symbols symbolTable, fragment settings) *config {
+	return &config{symbols: symbols, fragment: fragment, values: settings{}}
+}
+
+// with returns the config for a fragment with more lines.
+func (c *config) with(lines []setting) *config {
+	fragment := maps.Clone(c.fragment)
+	for _, line := range lines {
+		fragment[line.symbol] = line.value.String()
+	}
+	return newConfig(c.symbols, fragment)
+}
+
+// decides reports whether the fragment sets an option, or picks another member of its choice.
+func (c *config) decides(s *symbol) bool {
+	if _, isGiven := c.fragment[s]; isGiven || s.choice == nil || c.complete {
+		return isGiven
+	}
+	return slices.ContainsFunc(s.choice.members, func(member *symbol) bool { return c.fragment[member] == "y" })
+}
+
+func (c *config) holds(e *expr) bool { return c.evaluate(e) != no }
+
+func (c *config) evaluate(e *expr) tristate {
+	switch {
+	case e.op == opConstant:
+		return parseTristate(e.text)
+	case e.op == opSymbol:
+		return parseTristate(c.valueOf(e.symbol))
+	case e.cachedFor != c:
+		e.cached, e.cachedFor = c.evaluateOperator(e), c
+	}
+	return e.cached
+}
+
+func (c *config) evaluateOperator(e *expr) tristate {
+	switch e.op {
+	case opNot:
+		return yes - c.evaluate(e.left)
+	case opAnd:
+		if left := c.evaluate(e.left); left != no {
+			return min(left, c.evaluate(e.right))
+		}
+	case opOr:
+		return max(c.evaluate(e.left), c.evaluate(e.right))
+	default:
+		if order := compareValues(c.text(e.left), c.text(e.right)); e.op == opEqual && order == 0 ||
+			e.op == opLess && order < 0 {
+			return yes
+		}
+	}
+	return no
+}
+
+func compareValues(a, b string) int {
+	x, errA := strconv.ParseInt(a, 0, 64)
+	y, errB := strconv.ParseInt(b, 0, 64)
+	if errA != nil || errB != nil {
+		return strings.Compare(a, b)
+	}
+	return cmp.Compare(x, y)
+}
+
+func (c *config) text(e *expr) string {
+	switch e.op {
+	case opConstant:
+		return e.text
+	case opSymbol:
+		return c.valueOf(e.symbol)
+	default:
+		return c.evaluate(e).String()
+	}
+}
+
+func (c *config) valueOf(s *symbol) string {
+	if s.kind == undefined {
+		return s.name
+	}
+
+	value, known := c.values[s]
+	if !known {
+		c.values[s] = no.String() // ends a cycle, which only a broken Kconfig has
+		value = c.compute(s)
+		c.values[s] = value
+	}
+	return value
+}
+
+func (c *config) compute(s *symbol) string {
+	given, isGiven := c.fragment[s]
+	switch {
+	case s.kind == textType && (c.complete || isGiven && c.holds(s.visible)):
+		return given
+	case s.kind == textType:
+		return c.text(c.firstDefault(s).value)
+	case c.complete:
+		return parseTristate(given).String()
+	case s.choice != nil && c.holds(s.visible):
+		if c.chosen(s.choice) == s {
+			return yes.String()
+		}
+		return no.String()
+	case !isGiven && s.onInAllnoconfig:
+		given = yes.String()
+	}
+
+	value := min(parseTristate(given), c.evaluate(s.visible))
+	if !c.holds(s.visible) {
+		d := c.firstDefault(s)
+		implied := min(c.evaluate(s.impliedBy), c.evaluate(s.dependsOn))
+		value = max(min(c.evaluate(d.value), c.evaluate(d.condition)), implied)
+	}
+
+	if value = max(value, c.evaluate(s.selectedBy)); value == module && !c.canBeModule(s) {
+		value = yes
+	}
+	return value.String()
+}
+
+func (c *config) canBeModule(s *symbol) bool {
+	return s.kind == tristateType && c.holds(c.symbols.get("MODULES").expr)
+}
+
+func (c *config) firstDefault(s *symbol) conditional {
+	for _, d := range s.defaults {
+		if c.holds(d.condition) {
+			return d
+		}
+	}
+	return conditional{constant(""), never}
+}
+
+// chosen returns the member of a choice that is on, or nil.
+func (c *config) chosen(group *choice) *symbol {
+	for _, member := range group.members {
+		if parseTristate(c.fragment[member]) != no && c.holds(member.visible) {
+			return member
+		}
+	}
+	if group.optional {
+		return nil
+	}
+
+	for _, d := range group.defaults {
+		if member := d.value.symbol; member != nil && c.holds(d.condition) && c.holds(member.visible) {
+			return member
+		}
+	}
+	for _, member := range group.members {
+		if c.holds(member.visible) {
+			return member
+		}
+	}
+	return nil
+}

@@ -1,0 +1,108 @@
+package kbuild
+
+import (
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/abilab-dev/abilab/harness/internal/kernel"
+)
+
+// WhyNotBuilt says why a kernel with this .config does not build a file, as in "needs CONFIG_FUSE_FS" or "it is for
+// x86". It returns "" if it finds no reason.
+func (t *Tree) WhyNotBuilt(dotConfig kernel.Config, file string) string {
+	c := t.completeConfig(dotConfig)
+	if condition := t.buildCondition(c, file); condition != nil {
+		return t.explain(c, condition)
+	} else if reason := t.whyOutsideKernel(file); reason != "" {
+		return reason
+	}
+
+	switch path.Ext(file) {
+	case ".c", ".S":
+		return fmt.Sprintf("no Makefile lists it for %s", t.arch)
+	case ".h":
+		return fmt.Sprintf("no file that is built for %s was found to include it", t.arch)
+	}
+	return ""
+}
+
+// WhyNotSet is like WhyNotBuilt for code under #ifdef of an option, such as CONFIG_COMPAT. It returns "" if the option
+// is set.
+func (t *Tree) WhyNotSet(dotConfig kernel.Config, option string) string {
+	return t.explain(t.completeConfig(dotConfig), t.optionCondition(option))
+}
+
+func (t *Tree) completeConfig(dotConfig kernel.Config) *config {
+	c := newConfig(t.symbols, t.symbols.parseSettings(string(dotConfig)))
+	c.complete = true
+	return c
+}
+
+// whyOutsideKernel explains a file whose folder is not part of this architecture's kernel, or returns "".
+func (t *Tree) whyOutsideKernel(file string) string {
+	switch folders := strings.Split(path.Dir(file), "/"); {
+	case slices.Contains([]string{"Documentation", "scripts", "tools"}, folders[0]):
+		return fmt.Sprintf("%s/ is not part of the kernel image", folders[0])
+	case folders[0] == "arch" && len(folders) > 1 && !strings.HasPrefix(file, t.archFolder()):
+		return "it is for " + folders[1]
+	}
+	return ""
+}
+
+func (t *Tree) explain(c *config, condition *expr) string {
+	if c.holds(condition) {
+		return ""
+	}
+
+	p := newPlanner(c, safeToBoot).plan(atLeast(condition, module))
+	warning := ""
+	if !p.possible() {
+		p = newPlanner(c, func(setting) bool { return true }).plan(atLeast(condition, module))
+		warning = "; that may break or slow the boot, so it is set only if you give it with --kconfig"
+	}
+
+	switch {
+	case !p.possible():
+		return t.describeObstacle(c, p.obstacle)
+	case len(p.settings) == 0:
+		return ""
+	}
+
+	var options []string
+	for _, line := range slices.Backward(p.settings) {
+		options = append(options, line.symbol.option())
+	}
+	return "needs " + strings.Join(options, ", ") + warning
+}
+
+func (t *Tree) describeObstacle(c *config, chain []goal) string {
+	if len(chain) == 0 {
+		return "its Makefile leaves it out of this config"
+	}
+
+	// An option that must be off is on for the user's own reasons, which need no explanation.
+	if i := slices.IndexFunc(chain, func(g goal) bool { return g.atMost }); i >= 0 {
+		chain = chain[:i+1]
+	}
+
+	wanted, last := chain[0].expr.symbol, chain[len(chain)-1]
+	cause := last.expr.symbol
+	subject := "needs " + cause.option()
+	if len(chain) > 1 {
+		subject = wanted.option() + " depends on " + cause.name
+	}
+
+	switch {
+	case last.atMost:
+		return subject + " being off, and it is on"
+	case cause.probesToolchain:
+		return subject + ", which this toolchain does not support"
+	case c.holds(cause.expr):
+		return subject + " being built in"
+	case cause.kind == undefined || cause.visible == never && cause.selectedBy == never:
+		return fmt.Sprintf("%s, which %s cannot have", subject, t.arch)
+	}
+	return fmt.Sprintf("%s, which nothing can turn on for %s with this config", subject, t.arch)
+}

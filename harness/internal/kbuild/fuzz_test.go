@@ -1,0 +1,40 @@
+package kbuild
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+func FuzzKconfig(f *testing.F) { fuzzFile(f, "Kconfig") }
+
+func FuzzMakefile(f *testing.F) { fuzzFile(f, "drivers/Makefile") }
+
+func FuzzIncludes(f *testing.F) { fuzzFile(f, "drivers/always.c") }
+
+// fuzzFile replaces one file of the test tree. Whatever it holds, no option may undo the fragment.
+func fuzzFile(f *testing.F, name string) {
+	f.Helper()
+	f.Add(testFiles()[name].Data)
+	f.Fuzz(func(t *testing.T, text []byte) {
+		files := testFiles()
+		files[name].Data = text
+		tree, err := open(files, target.ArchARM64)
+		if err != nil {
+			return
+		}
+
+		var wanted []File
+		for _, file := range []string{"bus/feature.c", "first.c", "friend.c", "hidden.c", "inner.c", "library.c", "up.c"} {
+			wanted = append(wanted, File{Path: "drivers/" + file})
+			tree.WhyNotBuilt(testDotConfig, "drivers/"+file)
+		}
+
+		for _, line := range tree.OptionsFor(testFragment, wanted) {
+			if option, _, _ := strings.Cut(line, "="); strings.Contains(testFragment, option+"=") {
+				t.Errorf("%s sets an option of the fragment again", line)
+			}
+		}
+	})
+}

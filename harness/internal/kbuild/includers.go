@@ -1,0 +1,170 @@
+package kbuild
+
+import (
+	"cmp"
+	"io/fs"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+)
+
+// Reading every source file would take many seconds, so the search for a file's includers has limits.
+const (
+	maxSourcesSearched = 4000
+	maxBytesSearched   = 256 << 10 // of each file
+	// After the first includer, the search tries this many more sources, in case one of them needs fewer options.
+	extraSourcesSearched = 40
+)
+
+// includersCondition returns the condition on which an object is built whose source includes file, directly or through
+// other files. It is nil if the search finds none.
+func (t *Tree) includersCondition(c *config, file string) *expr {
+	if t.whyOutsideKernel(file) != "" {
+		return nil
+	}
+
+	search := includeSearch{Tree: t, config: c, wanted: file, leadsThere: map[string]*expr{}, exists: map[string]bool{}}
+	var found *expr
+	remaining := maxSourcesSearched
+	for _, object := range t.likelyIncluders(c, file) {
+		if remaining--; remaining < 0 {
+			break
+		}
+
+		includes := or(search.reaches(object+".c"), search.reaches(object+".S"))
+		if includes == never {
+			continue
+		}
+
+		if found = or(cmp.Or(found, never), and(t.objects[object], includes)); c.holds(found) {
+			break
+		}
+		if !t.isGlobalHeader(file) || !c.holds(t.objects[object]) { // any built source may use a global header
+			remaining = min(remaining, extraSourcesSearched)
+		}
+	}
+	return found
+}
+
+// likelyIncluders returns all objects, with those first whose path is most like that of file.
+func (t *Tree) likelyIncluders(c *config, file string) []string {
+	const builtBonus, folderBonus = 1000, 10
+	isGlobal := t.isGlobalHeader(file)
+	names := strings.FieldsFunc(strings.TrimSuffix(file, path.Ext(file)), func(r rune) bool {
+		return strings.ContainsRune("/-_", r)
+	})
+
+	scores := make(map[string]int, len(t.objects))
+	for object, condition := range t.objects {
+		score := 0
+		for dir := path.Dir(file); dir != "."; dir = path.Dir(dir) {
+			if strings.HasPrefix(object, dir) && strings.HasPrefix(object[len(dir):], "/") {
+				score += folderBonus
+			}
+		}
+		for _, name := range names {
+			if strings.Contains(object, name) {
+				score += min(len(name), folderBonus-1)
+			}
+		}
+		if (isGlobal || path.Dir(object) == path.Dir(file)) && c.holds(condition) {
+			score += builtBonus
+		}
+		scores[object] = score
+	}
+
+	return slices.SortedFunc(maps.Keys(scores), func(a, b string) int {
+		return cmp.Or(scores[b]-scores[a], strings.Compare(a, b))
+	})
+}
+
+func (t *Tree) isGlobalHeader(file string) bool {
+	return strings.HasPrefix(file, "include/") || strings.HasPrefix(file, t.archFolder()+"include/")
+}
+
+func (t *Tree) archFolder() string { return "arch/" + t.arch.Info().Kbuild + "/" }
+
+type includeSearch struct {
+	*Tree
+
+	config     *config
+	wanted     string
+	leadsThere map[string]*expr
+	exists     map[string]bool
+}
+
+// reaches returns the condition on which a file includes the wanted one.
+func (s *includeSearch) reaches(file string) *expr {
+	if file == s.wanted {
+		return always
+	} else if result := s.leadsThere[file]; result != nil {
+		return result
+	}
+
+	result := never
+	s.leadsThere[file] = never // headers may include each other
+	for _, include := range s.includesOf(file) {
+		if included := s.resolve(file, include.text); included != "" && !s.config.holds(result) {
+			result = or(result, and(include.when, s.reaches(included)))
+		}
+	}
+
+	s.leadsThere[file] = result
+	return result
+}
+
+// resolve returns the file that an #include in another file names, or "". name starts with its < or ".
+func (s *includeSearch) resolve(from, name string) string {
+	quoted, name := name[0] == '"', name[1:]
+	if quoted && s.isFile(path.Join(path.Dir(from), name)) {
+		return path.Join(path.Dir(from), name)
+	}
+
+	arch := s.archFolder()
+	for _, dir := range []string{arch + "include/", "include/", arch + "include/uapi/", "include/uapi/"} {
+		if s.isFile(dir + name) {
+			return dir + name
+		}
+	}
+	if header, isAsm := strings.CutPrefix(name, "asm/"); isAsm {
+		return s.resolve(from, "<asm-generic/"+header) // kbuild generates a wrapper for it
+	}
+
+	// A driver's Makefile may add its own folders with -I.
+	for _, dir := range []string{path.Dir(from), path.Dir(s.wanted)} {
+		if strings.HasSuffix(s.wanted, "/"+name) && sameSubsystem(from, s.wanted) {
+			return s.wanted
+		} else if s.isFile(path.Join(dir, name)) && sameSubsystem(from, dir+"/") {
+			return path.Join(dir, name)
+		}
+	}
+	return ""
+}
+
+// sameSubsystem reports whether two paths start with the same two folders.
+func sameSubsystem(a, b string) bool {
+	const folders = 2
+	x, y := strings.SplitN(a, "/", folders+1), strings.SplitN(b, "/", folders+1)
+	return len(x) > folders && len(y) > folders && slices.Equal(x[:folders], y[:folders])
+}
+
+func (s *includeSearch) isFile(name string) bool {
+	exists, known := s.exists[name]
+	if !known {
+		info, err := fs.Stat(s.files, name)
+		exists = err == nil && info.Mode().IsRegular()
+		s.exists[name] = exists
+	}
+	return exists
+}
+
+func (t *Tree) includesOf(file string) []word {
+	includes, known := t.includes[file]
+	if !known {
+		text, _ := readStart(t.files, file, maxBytesSearched) // an object has only one of foo.c and foo.S
+		includes = parseIncludes(string(text), t.symbols)
+		t.includes[file] = includes
+	}
+	return includes
+}

@@ -1,0 +1,58 @@
+package kbuild
+
+import (
+	"regexp"
+	"strings"
+)
+
+var (
+	configTest = regexp.MustCompile(`\b(?:defined|IS_ENABLED|IS_BUILTIN|IS_REACHABLE)\b|\bCONFIG_`)
+	// configTests matches a condition of the preprocessor that tests nothing but config options.
+	configTests = regexp.MustCompile(`^(?:[\s()!&|]|defined|IS_ENABLED|IS_BUILTIN|IS_REACHABLE|CONFIG_\w+)+$`)
+)
+
+// parseIncludes returns the names in the #include lines of C or assembly text, each with its opening < or ". A name's
+// condition comes from the #if lines around it. An #if that tests anything but config options counts as either way.
+func parseIncludes(text string, symbols symbolTable) (includes []word) {
+	open := []branch{{always, never}}
+	for found := true; found; {
+		_, text, found = strings.Cut(text, "#")
+
+		var line string
+		line, text = cutStatement(text)
+		line = strings.TrimLeft(line, " \t")
+		rest := strings.TrimLeft(line, "abcdefghijklmnopqrstuvwxyz")
+
+		switch directive, current := line[:len(line)-len(rest)], &open[len(open)-1]; directive {
+		case "include":
+			rest = strings.TrimSpace(rest)
+			if strings.HasPrefix(rest, "<") || strings.HasPrefix(rest, `"`) {
+				if length := strings.IndexAny(rest[1:], `>"`); length > 0 {
+					includes = append(includes, word{strings.Clone(rest[:length+1]), current.when})
+				}
+			}
+		case "if", "ifdef", "ifndef":
+			open = append(open, preprocessorBranch(current.when, directive, rest, symbols))
+		case "elif", "else":
+			*current = preprocessorBranch(current.rest, directive, rest, symbols)
+		case "endif":
+			open = open[:max(len(open)-1, 1)]
+		}
+	}
+	return includes
+}
+
+func preprocessorBranch(outer *expr, directive, condition string, symbols symbolTable) branch {
+	condition, _, _ = strings.Cut(condition, "/") // a comment
+	if directive == "else" || !strings.Contains(condition, optionPrefix) || !configTests.MatchString(condition) {
+		return branch{outer, outer}
+	}
+
+	// Without these words, the condition is also one of Kconfig's language.
+	line := kconfigLine{rest: configTest.ReplaceAllString(strings.TrimSpace(condition), ""), symbols: symbols}
+	test := line.expression()
+	if directive == "ifndef" {
+		test = not(test)
+	}
+	return branch{and(outer, test), and(outer, not(test))}
+}

@@ -1,0 +1,208 @@
+package kbuild
+
+import (
+	"cmp"
+	"errors"
+	"io/fs"
+	"path"
+	"slices"
+	"strings"
+)
+
+// word is a word of a make variable, with the condition on which the variable has it.
+type word struct {
+	text string
+	when *expr
+}
+
+// makefile evaluates a Makefile for all configs at once. It knows variables, conditionals, include and the text
+// functions, and skips rules.
+type makefile struct {
+	files     fs.FS
+	symbols   symbolTable
+	variables map[string][]word
+	// inherited has the variables that the architecture's Makefile exports.
+	inherited map[string][]word
+	exported  []string
+
+	branches []branch
+	included []string
+	depth    int // of nested references
+	words    int // how many words were expanded, to limit the work
+}
+
+// branch is an open ifdef or ifeq.
+type branch struct {
+	when *expr // the condition of the current branch, with those of the enclosing ones
+	rest *expr // the condition of its else
+}
+
+func (m *makefile) condition() *expr {
+	if len(m.branches) == 0 {
+		return always
+	}
+	return m.branches[len(m.branches)-1].when
+}
+
+func (m *makefile) readFile(name string) error {
+	if slices.Contains(m.included, name) {
+		return nil
+	}
+
+	m.included = append(m.included, name)
+	text, err := readText(m.files, name)
+	if err != nil {
+		return err
+	}
+	return m.read(text)
+}
+
+func (m *makefile) read(text string) error {
+	for inDefine := false; text != ""; {
+		var line string
+		line, text = cutStatement(text)
+		line, _, _ = strings.Cut(line, "#")
+
+		keyword, rest := cutWord(line)
+		switch {
+		case keyword == "define" || keyword == "endef":
+			inDefine = keyword == "define"
+		case inDefine || keyword == "" || m.readConditional(keyword, rest):
+		case keyword == "include" || keyword == "-include":
+			if err := m.include(rest); err != nil {
+				return err
+			}
+		case keyword == "export":
+			names, _, _ := strings.Cut(rest, "=")
+			m.exported = append(m.exported, strings.Fields(strings.TrimRight(names, ":+?"))...)
+			m.assign(rest)
+		default:
+			m.assign(line)
+		}
+	}
+	return nil
+}
+
+func cutWord(text string) (first, rest string) {
+	text = strings.TrimSpace(text)
+	if i := strings.IndexAny(text, " \t"); i >= 0 {
+		return text[:i], strings.TrimSpace(text[i:])
+	}
+	return text, ""
+}
+
+func (m *makefile) include(names string) error {
+	outer := m.branches
+	defer func() { m.branches = outer }()
+
+	when := m.condition()
+	for _, name := range m.expand(names) {
+		m.branches = []branch{{and(when, name.when), never}}
+		// A missing file is one that the build generates, or one that is outside the tree.
+		err := m.readFile(path.Clean(name.text))
+		if err != nil && !errors.As(err, new(*fs.PathError)) {
+			return err
+		}
+	}
+	return nil
+}
+
+// readConditional handles ifdef, ifeq, else and the like, and reports whether the line was one.
+func (m *makefile) readConditional(keyword, rest string) bool {
+	last := len(m.branches) - 1
+	if test := m.test(keyword, rest); test != nil {
+		m.branches = append(m.branches, branch{and(m.condition(), test), and(m.condition(), not(test))})
+		return true
+	} else if last < 0 {
+		return false
+	}
+
+	switch keyword {
+	case "else":
+		otherwise := m.branches[last].rest
+		test := cmp.Or(m.test(cutWord(rest)), always)
+		m.branches[last] = branch{and(otherwise, test), and(otherwise, not(test))}
+	case "endif":
+		m.branches = m.branches[:last]
+	default:
+		return false
+	}
+	return true
+}
+
+// test returns the condition of an ifdef, ifndef, ifeq or ifneq, and nil for any other line.
+func (m *makefile) test(keyword, rest string) *expr {
+	switch keyword {
+	case "ifdef":
+		return notEmpty(m.expand("$(" + rest + ")"))
+	case "ifndef":
+		return not(m.test("ifdef", rest))
+	case "ifneq":
+		return not(m.test("ifeq", rest))
+	case "ifeq":
+		sides := strings.Fields(strings.NewReplacer(`"`, "", "'", "").Replace(rest))
+		if inner, found := strings.CutPrefix(rest, "("); found {
+			sides = splitOutsideReferences(strings.TrimSuffix(inner, ")"), ",")
+		}
+
+		sides = append(sides, "", "")
+		return same(m.expand(sides[0]), m.expand(sides[1]))
+	}
+	return nil
+}
+
+// same returns the condition on which two values, each of at most one word, are equal.
+func same(left, right []word) *expr {
+	result := and(not(notEmpty(left)), not(notEmpty(right)))
+	for _, a := range left {
+		result = or(result, and(a.when, matching(right, func(text string) bool { return text == a.text })))
+	}
+	return result
+}
+
+func notEmpty(words []word) *expr { return matching(words, func(string) bool { return true }) }
+
+// matching returns the condition on which a list has a word that matches.
+func matching(words []word, matches func(string) bool) *expr {
+	result := never
+	for _, w := range words {
+		if matches(w.text) {
+			result = or(result, w.when)
+		}
+	}
+	return result
+}
+
+// assign handles NAME = VALUE, and the same with :=, += and ?=. It expands the value at once in each case.
+func (m *makefile) assign(line string) {
+	left := splitOutsideReferences(line, "=")[0]
+	if left == line {
+		return
+	}
+
+	name := strings.TrimSpace(strings.TrimRight(left, ":+?"))
+	if len(splitOutsideReferences(name, ": \t")) > 1 {
+		return // a rule, a command, or a variable for one target
+	}
+
+	value := m.expand(line[len(left)+1:])
+	for _, variable := range m.expand(name) {
+		when, old := and(m.condition(), variable.when), m.variables[variable.text]
+		if strings.HasSuffix(left, "?") {
+			when = and(when, not(notEmpty(old)))
+		} else if !strings.HasSuffix(left, "+") {
+			old = onlyIf(not(when), old)
+		}
+		m.variables[variable.text] = append(old, onlyIf(when, value)...)
+	}
+}
+
+// onlyIf returns a copy of words with one more condition.
+func onlyIf(condition *expr, words []word) (result []word) {
+	for _, w := range words {
+		if w.when = and(condition, w.when); w.when != never {
+			result = append(result, w)
+		}
+	}
+	return result
+}

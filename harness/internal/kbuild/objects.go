@@ -1,0 +1,187 @@
+package kbuild
+
+import (
+	"cmp"
+	"errors"
+	"io/fs"
+	"maps"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// descent says when kbuild enters a folder, and when it also links the folder's obj-y into vmlinux.
+type descent struct{ entered, builtIn *expr }
+
+// objectFinder follows kbuild from the top of the tree through every folder that some config builds.
+type objectFinder struct {
+	files    fs.FS
+	symbols  symbolTable
+	exported map[string][]word
+
+	pending map[string]descent
+	visits  map[string]int
+	objects map[string]*expr
+	// mentioned has the objects in lists that are not kbuild's own, which a Makefile builds by its own rules.
+	mentioned map[string]*expr
+}
+
+// topLevelList matches the lines of the top Makefile that name folders. The rest of it is about how make was called.
+var topLevelList = regexp.MustCompile(`(?m)^(?:core|drivers|libs)-\S+\s*[:+]=.*\n`)
+
+// readObjects returns the condition on which each object is built, by its path without ".o".
+func readObjects(files fs.FS, arch string, symbols symbolTable) (map[string]*expr, error) {
+	f := &objectFinder{
+		files: files, symbols: symbols, pending: map[string]descent{}, visits: map[string]int{},
+		objects: map[string]*expr{}, mentioned: map[string]*expr{}, exported: map[string][]word{
+			"srctree": {{".", always}}, "objtree": {{".", always}}, "ARCH": {{arch, always}}, "SRCARCH": {{arch, always}},
+		},
+	}
+	if err := f.readTopLevel(arch); err != nil {
+		return nil, err
+	}
+
+	// Sorting puts a folder after the folders above it, which are the ones that usually name it.
+	for len(f.pending) > 0 {
+		for _, dir := range slices.Sorted(maps.Keys(f.pending)) {
+			d := f.pending[dir]
+			delete(f.pending, dir)
+			if err := f.readFolder(dir, d); err != nil {
+				return nil, err
+			}
+		}
+	}
+
+	maps.Copy(f.mentioned, f.objects)
+	return f.mentioned, nil
+}
+
+func (f *objectFinder) newMakefile(dir string) *makefile {
+	here := []word{{dir, always}}
+	return &makefile{
+		files: f.files, symbols: f.symbols, inherited: f.exported, variables: map[string][]word{"src": here, "obj": here},
+	}
+}
+
+func (f *objectFinder) readTopLevel(arch string) error {
+	top, err := readText(f.files, "Makefile")
+	if err != nil {
+		return err
+	}
+
+	m := f.newMakefile(".")
+	lists := strings.Join(topLevelList.FindAllString(top, -1), "")
+	if err := errors.Join(m.read(lists), m.readFile("arch/"+arch+"/Makefile")); err != nil {
+		return err
+	}
+	for _, name := range m.exported {
+		if words := m.variables[name]; words != nil {
+			f.exported[name] = words
+		}
+	}
+
+	everything := descent{always, always}
+	f.pending["."] = everything
+	for _, list := range []string{"head", "core", "drivers", "libs"} {
+		for _, w := range m.variables[list+"-y"] {
+			if folder, isLibrary := strings.CutSuffix(w.text, "lib.a"); isLibrary {
+				w.text = folder
+			}
+			f.add(m, ".", w, everything)
+		}
+		for _, w := range m.variables[list+"-m"] {
+			f.add(m, ".", w, descent{always, never})
+		}
+	}
+	return nil
+}
+
+func (f *objectFinder) readFolder(dir string, d descent) error {
+	// Several Makefiles may name a folder. The limit ends a cycle.
+	const maxVisits = 8
+	if f.visits[dir]++; f.visits[dir] > maxVisits {
+		return nil
+	}
+
+	m := f.newMakefile(dir)
+	err := m.readFile(path.Join(dir, "Kbuild"))
+	if errors.Is(err, fs.ErrNotExist) && dir != "." {
+		err = m.readFile(path.Join(dir, "Makefile"))
+	}
+	if errors.As(err, new(*fs.PathError)) {
+		return nil // kbuild fails too, but only if the config builds this folder
+	} else if err != nil {
+		return err
+	}
+
+	for _, w := range m.variables["obj-y"] {
+		f.add(m, dir, w, d)
+	}
+	for _, w := range m.variables["obj-m"] {
+		f.add(m, dir, w, descent{d.entered, never}, "-m")
+	}
+	for _, w := range slices.Concat(m.variables["lib-y"], m.variables["lib-m"]) {
+		f.add(m, dir, w, descent{d.entered, d.entered})
+	}
+	for _, w := range slices.Concat(m.variables["subdir-y"], m.variables["subdir-m"]) {
+		f.add(m, dir, word{w.text + "/", w.when}, descent{d.entered, never})
+	}
+
+	f.addMentioned(m, dir, d)
+	return nil
+}
+
+// add records a folder or an object of a list such as obj-y. For obj-m, moduleSuffix is "-m".
+func (f *objectFinder) add(m *makefile, dir string, w word, d descent, moduleSuffix ...string) {
+	if strings.HasSuffix(w.text, "/") {
+		folder := path.Join(dir, w.text)
+		old := cmp.Or(f.pending[folder], descent{never, never})
+		f.pending[folder] = descent{or(old.entered, and(d.entered, w.when)), or(old.builtIn, and(d.builtIn, w.when))}
+		return
+	}
+
+	when := and(d.builtIn, w.when)
+	if moduleSuffix != nil {
+		when = and(d.entered, w.when)
+	}
+
+	// A composite object is linked from the parts in foo-y and foo-objs.
+	var parts []word
+	for _, suffix := range append([]string{"-objs", "-y"}, moduleSuffix...) {
+		parts = append(parts, m.variables[strings.TrimSuffix(w.text, ".o")+suffix]...)
+	}
+
+	// It is compiled from foo.c itself only if it has no parts.
+	record(f.objects, dir, word{w.text, and(when, not(notEmpty(parts)))})
+	for _, part := range onlyIf(when, parts) {
+		record(f.objects, dir, part)
+	}
+}
+
+func (f *objectFinder) addMentioned(m *makefile, dir string, d descent) {
+	for _, name := range slices.Sorted(maps.Keys(m.variables)) {
+		// foo- and foo-m are what foo-$(CONFIG_X) becomes when the option is not built in.
+		if strings.HasSuffix(name, "-") || strings.HasSuffix(name, "-m") || name == "obj-y" {
+			continue
+		}
+
+		for _, w := range m.variables[name] {
+			if !strings.HasPrefix(w.text, dir+"/") {
+				record(f.mentioned, dir, word{w.text, and(d.builtIn, w.when)})
+			}
+		}
+	}
+}
+
+func record(objects map[string]*expr, dir string, w word) {
+	if !strings.HasSuffix(w.text, ".o") || w.when == never {
+		return
+	}
+
+	// A Makefile's own rule may give an object a second suffix, as in foo.nvhe.o from foo.c.
+	stem := path.Join(dir, strings.TrimSuffix(w.text, ".o"))
+	for _, name := range slices.Compact([]string{stem, strings.TrimSuffix(stem, path.Ext(stem))}) {
+		objects[name] = or(cmp.Or(objects[name], never), w.when)
+	}
+}

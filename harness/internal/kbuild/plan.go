@@ -1,0 +1,249 @@
+package kbuild
+
+import "slices"
+
+// setting is one line to add to a fragment.
+type setting struct {
+	symbol *symbol
+	value  tristate
+}
+
+// plan is a way to give an expression a value, or the reason why there is none.
+type plan struct {
+	settings []setting // an option comes after those that it depends on
+	// obstacle is set if there is no way. It starts at the option that was asked for, and ends at the cause.
+	obstacle []goal
+}
+
+// goal asks for an expression to be at least, or at most, a value.
+type goal struct {
+	expr   *expr
+	value  tristate
+	atMost bool
+}
+
+func atLeast(e *expr, value tristate) goal { return goal{e, value, false} }
+
+func atMost(e *expr, value tristate) goal { return goal{e, value, true} }
+
+func (g goal) of(e *expr) goal { return goal{e, g.value, g.atMost} }
+
+var impossible = plan{obstacle: []goal{}}
+
+func (p plan) possible() bool { return p.obstacle == nil }
+
+// cost estimates how much a plan changes the kernel.
+func (p plan) cost() (total int) {
+	const optionCost, moduleCost, choiceCost, lastResortCost = 8, 32, 64, 4096
+	for _, line := range p.settings {
+		total += optionCost + line.symbol.selects
+		switch {
+		case line.symbol.name == "COMPILE_TEST":
+			total += lastResortCost
+		case line.symbol.choice != nil:
+			total += choiceCost // it switches another member off
+		case line.value == module:
+			total += moduleCost
+		}
+	}
+	return total
+}
+
+// both joins two plans. They may contradict each other, so the caller must check the result.
+func both(a, b plan) plan {
+	if !a.possible() {
+		return a
+	} else if !b.possible() || len(a.settings) == 0 {
+		return b
+	}
+
+	settings := slices.Clip(a.settings)
+	for _, line := range b.settings {
+		if !slices.Contains(a.settings, line) {
+			settings = append(settings, line)
+		}
+	}
+	return plan{settings: settings}
+}
+
+func cheaper(a, b plan) plan {
+	if a.possible() && (!b.possible() || a.cost() <= b.cost()) || !b.possible() && len(a.obstacle) > 0 {
+		return a
+	}
+	return b
+}
+
+// planner looks for lines to add to a config's fragment. It never changes a line that the fragment has.
+type planner struct {
+	*config
+
+	// allowed reports whether a plan may have a line.
+	allowed func(setting) bool
+	plans   map[goal]plan
+}
+
+func newPlanner(c *config, allowed func(setting) bool) *planner {
+	return &planner{c, allowed, map[goal]plan{}}
+}
+
+func (p *planner) plan(g goal) plan {
+	if value := p.evaluate(g.expr); g.atMost && value <= g.value || !g.atMost && value >= g.value {
+		return plan{}
+	}
+
+	result, known := p.plans[g]
+	if !known {
+		p.plans[g] = impossible // ends a cycle
+		result = p.planUnmet(g)
+		p.plans[g] = result
+	}
+	return result
+}
+
+func (p *planner) planUnmet(g goal) plan {
+	switch e := g.expr; e.op {
+	case opNot:
+		return p.plan(goal{e.left, yes - g.value, !g.atMost})
+	case opAnd, opOr:
+		left := p.plan(g.of(e.left))
+		if needsBoth := (e.op == opAnd) != g.atMost; !needsBoth {
+			return cheaper(left, p.plan(g.of(e.right)))
+		} else if !left.possible() {
+			return left
+		}
+		return both(left, p.plan(g.of(e.right)))
+	case opEqual:
+		return p.planComparison(e, !g.atMost)
+	case opSymbol:
+		result := p.planSymbol(e.symbol, g)
+		if !result.possible() {
+			result.obstacle = append([]goal{g}, result.obstacle...)
+		}
+		return result
+	default:
+		return impossible
+	}
+}
+
+// planComparison makes the two sides of an = equal, or different. It does not change numbers and strings.
+func (p *planner) planComparison(e *expr, wantEqual bool) plan {
+	result := impossible
+	for _, left := range p.possibleValues(e.left) {
+		for _, right := range p.possibleValues(e.right) {
+			if (left == right) == wantEqual {
+				result = cheaper(result, both(p.planExactly(e.left, left), p.planExactly(e.right, right)))
+			}
+		}
+	}
+	return result
+}
+
+func (p *planner) possibleValues(e *expr) []tristate {
+	switch {
+	case e == always || e == never || e == onlyModule:
+		return []tristate{p.evaluate(e)}
+	case e.op == opConstant || e.op == opSymbol && e.symbol.kind == textType:
+		return nil
+	}
+	return []tristate{yes, module, no}
+}
+
+func (p *planner) planExactly(e *expr, value tristate) plan {
+	if p.evaluate(e) >= value {
+		return p.plan(atMost(e, value))
+	} else if value == yes || e.op != opSymbol {
+		return p.plan(atLeast(e, value))
+	}
+
+	if !p.canBeModule(e.symbol) {
+		return impossible
+	} else if e.symbol.visible != never {
+		return p.planPrompt(setting{e.symbol, module})
+	}
+	return p.plan(atLeast(e, module))
+}
+
+func (p *planner) planSymbol(s *symbol, g goal) plan {
+	switch {
+	case s.kind != boolType && s.kind != tristateType:
+		return impossible
+	case g.atMost:
+		return p.planOff(s, g)
+	case s.kind == boolType:
+		g.value = module // a bool rounds m up to y
+	}
+
+	result := p.planPrompt(setting{s, yes})
+	if g.value == module && p.canBeModule(s) {
+		result = cheaper(result, p.planPrompt(setting{s, module}))
+	}
+	// allnoconfig answers n to a prompt, so a default counts only while the prompt is hidden.
+	if result.possible() && s.visible == s.dependsOn || !p.allowed(setting{s, g.value}) {
+		return result
+	}
+
+	// select ignores dependencies, but the code does not build without them.
+	dependencies := p.plan(atLeast(s.dependsOn, module))
+	if !dependencies.possible() {
+		return dependencies
+	}
+
+	hidden := p.plan(atMost(s.visible, no))
+	result = cheaper(result, both(hidden, p.planDefault(s, g)))
+	result = cheaper(result, both(hidden, both(dependencies, p.plan(g.of(s.impliedBy)))))
+	if result = cheaper(result, both(dependencies, p.plan(g.of(s.selectedBy)))); !result.possible() {
+		return impossible // to name one of the options that select it would mislead
+	}
+	return result
+}
+
+// planPrompt sets an option through its prompt.
+func (p *planner) planPrompt(line setting) plan {
+	s, needed := line.symbol, line.value
+	if s.kind == boolType {
+		needed = module
+	}
+
+	prompt := p.plan(atLeast(s.visible, needed))
+	switch {
+	case !prompt.possible() || p.fragment[s] == line.value.String():
+		return prompt
+	case p.decides(s) || !p.allowed(line):
+		return impossible
+	}
+	return both(prompt, plan{settings: []setting{line}})
+}
+
+// planDefault raises an option through one of its defaults. The first default whose condition holds is the one used.
+func (p *planner) planDefault(s *symbol, g goal) plan {
+	result, earlierUnused := impossible, plan{}
+	for _, d := range s.defaults {
+		result = cheaper(result, both(earlierUnused, both(p.plan(g.of(d.condition)), p.plan(g.of(d.value)))))
+		earlierUnused = both(earlierUnused, p.plan(atMost(d.condition, no)))
+	}
+	return result
+}
+
+// planOff lowers an option that the fragment does not name.
+func (p *planner) planOff(s *symbol, g goal) plan {
+	if s.choice != nil {
+		result := impossible
+		for _, other := range s.choice.members {
+			if other != s {
+				result = cheaper(result, p.planPrompt(setting{other, yes}))
+			}
+		}
+		return result
+	}
+
+	if _, isGiven := p.fragment[s]; isGiven && p.holds(s.visible) {
+		return impossible
+	}
+
+	result := p.plan(g.of(s.selectedBy))
+	if !p.holds(s.visible) {
+		d := p.firstDefault(s)
+		result = both(result, cheaper(p.plan(g.of(d.value)), p.plan(g.of(d.condition))))
+	}
+	return result
+}

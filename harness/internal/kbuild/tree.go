@@ -1,0 +1,94 @@
+// Package kbuild reads a Linux tree's Kconfig files and Makefiles, to tell which config options get a file built.
+//
+// It runs nothing from the tree. A fragment is a list of config lines that is applied on top of allnoconfig.
+package kbuild
+
+import (
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"strings"
+
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+const (
+	optionPrefix = "CONFIG_"
+	// maxFileBytes limits a Kconfig file or a Makefile. The largest in Linux has about 100 KB.
+	maxFileBytes = 4 << 20
+	// maxNesting limits parentheses, macro calls and files that include each other.
+	maxNesting = 64
+)
+
+// Tree is a kernel source tree, as one architecture sees it. It is not safe for concurrent use.
+type Tree struct {
+	files   fs.FS
+	arch    target.Arch
+	symbols symbolTable
+	// objects has the condition on which each object is built, by its path without ".o".
+	objects  map[string]*expr
+	includes map[string][]word // the #include lines of the files that were read
+}
+
+// Open reads the Kconfig files and Makefiles of a source tree.
+func Open(source string, arch target.Arch) (*Tree, error) {
+	t, err := open(os.DirFS(source), arch)
+	if err != nil {
+		return nil, fmt.Errorf("reading the Kconfig files and Makefiles in %s: %w", source, err)
+	}
+	return t, nil
+}
+
+func open(files fs.FS, arch target.Arch) (t *Tree, err error) {
+	t = &Tree{files: files, arch: arch, includes: map[string][]word{}}
+	if t.symbols, err = readKconfig(files, arch.Info().Kbuild); err != nil {
+		return nil, err
+	}
+
+	t.objects, err = readObjects(files, arch.Info().Kbuild, t.symbols)
+	return t, err
+}
+
+// buildCondition returns the condition on which the compiler reads a file, or nil if nothing is known to use the file.
+// Of the many users that a header may have, it prefers one that c builds.
+func (t *Tree) buildCondition(c *config, file string) *expr {
+	switch extension := path.Ext(file); extension {
+	case ".c", ".S", ".rs":
+		if condition := t.objects[file[:len(file)-len(extension)]]; condition != nil {
+			return condition
+		}
+		return t.includersCondition(c, file)
+	case ".h":
+		return t.includersCondition(c, file)
+	}
+	return nil
+}
+
+// readStart returns at most limit bytes of a file.
+func readStart(files fs.FS, name string, limit int64) ([]byte, error) {
+	file, err := files.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+
+	info, err := file.Stat()
+	if err != nil {
+		return nil, err
+	}
+
+	content := make([]byte, min(info.Size(), limit))
+	_, err = io.ReadFull(file, content)
+	return content, err
+}
+
+// readText returns a Kconfig file or a Makefile, with continued lines still apart.
+func readText(files fs.FS, name string) (string, error) {
+	content, err := readStart(files, name, maxFileBytes+1)
+	if len(content) > maxFileBytes {
+		return "", fmt.Errorf("%s is larger than %d MiB", name, maxFileBytes>>20)
+	}
+	return strings.ReplaceAll(strings.TrimPrefix(string(content), "\uFEFF"), "\r\n", "\n"), err
+}
