@@ -118,7 +118,8 @@ func newJudge(t *testing.T, arch target.Arch) *judge {
 	t.Helper()
 	info, dir := arch.Info(), t.TempDir()
 	j := &judge{t: t, conf: filepath.Join(dir, "scripts/kconfig/conf"), configs: map[string]*configured{}}
-	j.run(dir, "make", "-C", *sourceFlag, "O="+dir, "ARCH="+info.Kbuild, "CROSS_COMPILE="+info.Triple+"-", "allnoconfig")
+	j.run(dir, "make", "-C", *sourceFlag, "O="+dir, "ARCH="+info.Kbuild,
+		"CROSS_COMPILE="+info.Triple+"-", "allnoconfig")
 
 	j.env = []string{
 		"srctree=" + *sourceFlag, "VPATH=" + *sourceFlag, "objtree=.", "ARCH=" + info.Kbuild, "SRCARCH=" + info.Kbuild,

@@ -235,8 +235,8 @@ func TestOptionsForSeveralFilesAndIfdefs(t *testing.T) {
 	g, tree := NewWithT(t), openTestTree(t, testFiles())
 	g.Expect(optionsFor(tree, File{Path: "drivers/first.c"}, File{Path: "drivers/second.c"})).To(BeEmpty(),
 		"a file that is built stays built")
-	g.Expect(optionsFor(tree, File{Path: "drivers/up.c"}, File{Path: "drivers/twice.c"}, File{Path: "drivers/library.c"})).
-		To(Equal("BUS=y TWICE=y DRIVER=y"))
+	g.Expect(optionsFor(tree, File{Path: "drivers/up.c"}, File{Path: "drivers/twice.c"},
+		File{Path: "drivers/library.c"})).To(Equal("BUS=y TWICE=y DRIVER=y"))
 	g.Expect(optionsFor(tree, File{"drivers/always.c", []string{"CONFIG_X86", "CONFIG_DRIVER_MODULE"}})).
 		To(Equal("BUS=y DRIVER=y"))
 	g.Expect(optionsFor(tree, File{"drivers/for_x86.c", []string{"CONFIG_BUS"}})).To(BeEmpty())

@@ -35,7 +35,8 @@ func readObjects(files fs.FS, arch string, symbols symbolTable) (map[string]*exp
 	f := &objectFinder{
 		files: files, symbols: symbols, pending: map[string]descent{}, visits: map[string]int{},
 		objects: map[string]*expr{}, mentioned: map[string]*expr{}, exported: map[string][]word{
-			"srctree": {{".", always}}, "objtree": {{".", always}}, "ARCH": {{arch, always}}, "SRCARCH": {{arch, always}},
+			"srctree": {{".", always}}, "objtree": {{".", always}},
+			"ARCH": {{arch, always}}, "SRCARCH": {{arch, always}},
 		},
 	}
 	if err := f.readTopLevel(arch); err != nil {
@@ -60,7 +61,8 @@ func readObjects(files fs.FS, arch string, symbols symbolTable) (map[string]*exp
 func (f *objectFinder) newMakefile(dir string) *makefile {
 	here := []word{{dir, always}}
 	return &makefile{
-		files: f.files, symbols: f.symbols, inherited: f.exported, variables: map[string][]word{"src": here, "obj": here},
+		files: f.files, symbols: f.symbols, inherited: f.exported,
+		variables: map[string][]word{"src": here, "obj": here},
 	}
 }
 

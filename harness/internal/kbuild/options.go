@@ -95,7 +95,7 @@ func newSolution(base *config) *solution {
 
 // reach adds lines that make a condition true, and reports whether it found some.
 //
-// A plan does not foresee all that its lines cause, so each is tried out. The next plan may not use a line that did harm.
+// A plan does not foresee all that its lines cause, so each is tried out. Later plans avoid a line that did harm.
 func (s *solution) reach(condition *expr) bool {
 	const maxPlans = 24
 
@@ -131,8 +131,8 @@ func (s *solution) reach(condition *expr) bool {
 	return false
 }
 
-// keepDefaults adds a line for each option that was on by default, and that the new lines would switch off. That happens
-// when they make its prompt visible, because allnoconfig answers n.
+// keepDefaults adds a line for each option that was on by default, and that the new lines would switch off. That
+// happens when they make its prompt visible, because allnoconfig answers n.
 func (s *solution) keepDefaults(lines []setting) []setting {
 	c := s.base.with(lines)
 	for _, option := range s.onInBase {

@@ -28,8 +28,8 @@ func (e *NoDebugInfoError) Error() string {
 	if e.Package == "" {
 		return fmt.Sprintf("no debug information: %v. Give a source tree with %s", e.Cause, e.Flag)
 	}
-	return fmt.Sprintf("cannot get the debug package %s: %v. Choose a --mirror that has it, or give a source tree with %s",
-		e.Package, e.Cause, e.Flag)
+	return fmt.Sprintf("cannot get the debug package %s: %v. "+
+		"Choose a --mirror that has it, or give a source tree with %s", e.Package, e.Cause, e.Flag)
 }
 
 func (e *NoDebugInfoError) Unwrap() error { return e.Cause }

@@ -17,9 +17,10 @@ func TestMissingDebugPackageIsNamedWithWhatToDo(t *testing.T) {
 	g, mirror := NewWithT(t), httptest.NewServer(http.NotFoundHandler())
 	defer mirror.Close()
 
-	p, err := Open(t.Context(), Options{CacheDir: t.TempDir(), Mirror: mirror.URL + "/debian"}, progress.Writer(io.Discard))
+	options := Options{CacheDir: t.TempDir(), Mirror: mirror.URL + "/debian"}
+	p, err := Open(t.Context(), options, progress.Writer(io.Discard))
 	g.Expect(err).NotTo(HaveOccurred())
-	defer p.Close()
+	defer func() { g.Expect(p.Close()).To(Succeed()) }()
 
 	_, err = p.debugPackage(t.Context(), p.archive.Debug(), "--libc", debian.Recipe{
 		Release: debian.DebugSuite("trixie"), Arch: "arm64", Packages: []string{"musl-dbgsym=1"},
