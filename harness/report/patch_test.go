@@ -350,7 +350,7 @@ func TestALaterRunRemovesTheOptionalFilesButNotAUsersOwn(t *testing.T) {
 }
 
 func FuzzSourceTextIsEscaped(f *testing.F) {
-	for _, text := range []string{hostile, "</script></table><img src=x>", "```\n# heading\n````", "x\nok 1 a\r\u202e"} {
+	for _, text := range []string{hostile, "</script></table><img src=x>", "```\n# a\n````", "x\nok 1 a\r\u202e"} {
 		f.Add(text)
 	}
 

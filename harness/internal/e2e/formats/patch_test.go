@@ -131,7 +131,8 @@ func TestGenhtmlReadsTheTracefile(t *testing.T) {
 	g, folder, source := NewWithT(t), t.TempDir(), t.TempDir()
 	g.Expect(os.WriteFile(filepath.Join(source, "a.c"), []byte("ran();\nmissed();\n"), 0o644)).To(Succeed())
 
-	files := []report.CoveredFile{{Path: "a.c", Lines: []report.CoveredLine{{Line: 1, Checks: []string{"a"}}, {Line: 2}}}}
+	lines := []report.CoveredLine{{Line: 1, Checks: []string{"a"}}, {Line: 2}}
+	files := []report.CoveredFile{{Path: "a.c", Lines: lines}}
 	g.Expect(report.Folder(folder).WriteCoverage(report.Coverage{
 		{Name: "linux for arm64", Source: source, Files: files}, {Name: "glibc 2.41 for arm64", Files: files},
 	})).To(Succeed())
