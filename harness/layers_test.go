@@ -14,7 +14,7 @@ const module = "github.com/abilab-dev/abilab/"
 // layers lists every package, from the bottom up, by its path without harness/ and internal/.
 // A package may import only those in an earlier row.
 var layers = []string{
-	"fixtures images target clock hostpath memo progress shellword strutil textfile tomlfile usrmerge version",
+	"fixtures images target csource clock hostpath memo progress shellword strutil textfile tomlfile usrmerge version",
 	"cache report elffile rootfs system toolbox/sandbox",
 	"debian toolbox known elfwriter accel",
 	"kernel",

@@ -1,0 +1,176 @@
+package csource
+
+import (
+	"regexp"
+	"strings"
+)
+
+// AssemblyKind says what a line of assembly does.
+type AssemblyKind int
+
+// The kinds of lines of assembly.
+const (
+	Instruction AssemblyKind = iota // also the use of a macro
+	Marker                          // only labels, or the start of a function
+	Annotation                      // a directive that produces nothing to execute
+	Data
+	Conditional // .if, .else, .endif, a repeat, or a change of section
+	FunctionEnd
+)
+
+// AssemblyLine is one line of assembly.
+type AssemblyLine struct {
+	Kind AssemblyKind
+	// Symbol is the function or the named label that the line begins. Labelled is also set by a local label.
+	Symbol   string
+	Labelled bool
+	// Operation is the mnemonic, macro or directive after the labels.
+	Operation string
+	// Branches is set if an instruction on the line may not go on to the next line.
+	Branches bool
+}
+
+var (
+	functionStart = regexp.MustCompile(`^(SYM_\w+_START\w*|SYM_DATA\w*|\w*ENTRY(_[A-Z0-9_]+)?|PSEUDO(_NOERRNO|_ERRVAL)?)$`)
+	functionEnd   = regexp.MustCompile(`^(SYM_\w+_END\w*|END(PROC|_\w+)?|PSEUDO_END\w*|\.size|\.endm)$`)
+	annotation    = regexp.MustCompile(`^(\.|cfi_|CFI_|UNWIND|ANNOTATE_|EXPORT_|SYM_FUNC_ALIAS|\w*hidden_\w+$|\w+_alias$)`)
+	data          = regexp.MustCompile(`^\.(byte|short|hword|word|long|int|quad|xword|[248]byte|ascii|asciz|string|` +
+		`space|zero|skip|fill|octa|float|double|incbin)$`)
+	conditional = regexp.MustCompile(`^\.(if\w*|else\w*|endif|rept|irpc?|endr|exitm|\w*section|previous|text|data)$`)
+	branch      = regexp.MustCompile(`(?i)^(j\w+|loop\w*|[il]?ret\w*|sys(ret|exit)\w*|ud2|hlt|eret\w*|[ct]bn?z|tb[bh]|` +
+		`(b|bx|br)(eq|ne|cs|hs|cc|lo|mi|pl|vs|vc|hi|ls|ge|lt|gt|le|al)?|brk|udf|rfe\w*|alternative\w*)$`)
+)
+
+// ReadAssemblyLine classifies the tokens of one line.
+func ReadAssemblyLine(tokens Tokens) AssemblyLine {
+	var line AssemblyLine
+	for end := labelEnd(tokens); end > 0; end = labelEnd(tokens) {
+		if end == 2 && tokens.IsWord(0) {
+			line.Symbol = tokens[0].Text
+		}
+		line.Labelled, tokens = true, tokens[end:]
+	}
+
+	line.Operation = tokens.Text(0)
+	if line.Operation == "." {
+		line.Operation += tokens.Text(1)
+	}
+
+	switch operation := line.Operation; {
+	case operation == "":
+		line.Kind = Marker
+	case functionEnd.MatchString(operation):
+		line.Kind = FunctionEnd
+	case functionStart.MatchString(operation) && tokens.IsCall(0):
+		line.Kind, line.Symbol, line.Labelled = Marker, tokens.Text(2), true
+	case strings.HasPrefix(operation, "SYM_INNER_LABEL"):
+		line.Kind, line.Labelled = Marker, true
+	case data.MatchString(operation):
+		line.Kind = Data
+	case conditional.MatchString(operation):
+		line.Kind = Conditional
+	case annotation.MatchString(operation) && operation != ".inst" || tokens.Text(1) == "=" || tokens.Text(2) == "req":
+		line.Kind = Annotation
+	default:
+		line.Branches = branches(tokens)
+	}
+	return line
+}
+
+func branches(tokens Tokens) bool {
+	for i, token := range tokens {
+		isMnemonic := i == 0 || tokens[i-1].Text == ";" || tokens[i-1].Text == "("
+		isLabel := token.Kind == Number && strings.HasSuffix(token.Text, "f") && !strings.HasPrefix(token.Text, "0x") ||
+			tokens.Text(i-1) == "." && strings.HasPrefix(token.Text, "L")
+		if isMnemonic && branch.MatchString(token.Text) || isLabel || token.Text == "pc" {
+			return true
+		}
+	}
+	return false
+}
+
+// labelEnd returns the position after the label that tokens begin with, or 0. A label is such as f:, 1:, .L1: or L(x):.
+func labelEnd(tokens Tokens) int {
+	if tokens.IsCall(0) && tokens.Text(tokens.Skip(1)) == ":" {
+		return tokens.Skip(1) + 1
+	}
+	for i := 1; i < len(tokens); i++ {
+		if tokens[i].Text == ":" {
+			return i + 1
+		}
+		if tokens[i].Column != tokens[i-1].Column+len(tokens[i-1].Text) {
+			break
+		}
+	}
+	return 0
+}
+
+func startsAssemblerDirective(tokens Tokens, i int) bool {
+	return tokens.Text(i) == "." && tokens.StartsLine(i) && tokens.IsWord(i+1)
+}
+
+// LineEnd returns the position after the last token that is on the line of token i.
+func (t Tokens) LineEnd(i int) int {
+	for i++; !t.StartsLine(i); {
+		i++
+	}
+	return i
+}
+
+// parseAssembly reads a .macro, a function, or the lines up to the next of these. In a header it reads a .macro or a line.
+func parseAssembly(tokens Tokens, first int, language Language) *Definition {
+	d := &Definition{Kind: AssemblyCode, Span: Span{first, tokens.LineEnd(first)}}
+	head := ReadAssemblyLine(tokens.In(d.Span))
+	if head.Operation == ".macro" {
+		return parseAssemblyMacro(tokens, d)
+	}
+	if head.Symbol != "" {
+		d.Names = []string{head.Symbol}
+	}
+
+	// A function that ENTRY() begins can have named labels inside. Labels with nothing between them are aliases.
+	delimited, hasContent := functionStart.MatchString(head.Operation), head.Kind != Marker
+	for language != C && d.End < len(tokens) {
+		end := tokens.LineEnd(d.End)
+		line := ReadAssemblyLine(tokens[d.End:end])
+		begins := line.Symbol != "" && (!delimited || functionStart.MatchString(line.Operation))
+		if line.Operation == ".macro" || begins && hasContent {
+			break
+		}
+
+		if begins {
+			d.Names = append(d.Names, line.Symbol)
+		}
+		d.End, hasContent = end, hasContent || line.Kind == Instruction || line.Kind == Data
+		if line.Kind == FunctionEnd && hasContent && d.Names != nil {
+			break
+		}
+	}
+	return d
+}
+
+func parseAssemblyMacro(tokens Tokens, d *Definition) *Definition {
+	d.Kind, d.Names = AssemblyMacro, []string{tokens.Text(d.First + 2)}
+	for depth := 1; depth > 0 && d.End < len(tokens); d.End = tokens.LineEnd(d.End) {
+		switch tokens.Text(d.End) + tokens.Text(d.End+1) {
+		case ".macro":
+			depth++
+		case ".endm":
+			depth--
+		}
+	}
+	return d
+}
+
+var assemblySeparators = strings.NewReplacer(`\n`, "\n", `\t`, " ", ";", "\n", `"`, "")
+
+// StringMayBranch reports whether the assembly in a C string has a branch, a condition or a change of section.
+func StringMayBranch(literal string) bool {
+	tokens := Scan(assemblySeparators.Replace(literal), Assembly).Tokens
+	for i := 0; i < len(tokens); i = tokens.LineEnd(i) {
+		if line := ReadAssemblyLine(tokens[i:tokens.LineEnd(i)]); line.Branches || line.Kind == Conditional {
+			return true
+		}
+	}
+	return false
+}

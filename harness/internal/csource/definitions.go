@@ -1,0 +1,207 @@
+package csource
+
+import (
+	"slices"
+	"sort"
+)
+
+// DefinitionKind is the class of a definition.
+type DefinitionKind int
+
+// The kinds of definitions.
+const (
+	Variable DefinitionKind = iota
+	Function
+	Prototype
+	Type       // a struct, union, enum or typedef
+	Invocation // a macro's use, such as EXPORT_SYMBOL(f)
+	AssemblyCode
+	AssemblyMacro
+)
+
+// Definition is a piece of a file at its top level.
+type Definition struct {
+	Kind DefinitionKind
+	Span
+	// Names are what it declares. For a type these are the tag and the typedefs.
+	Names []string
+	// Tag is the name after struct, union or enum, if the definition has the members too.
+	Tag            string
+	Static, Extern bool
+	// Body is a function's block or a variable's initialiser.
+	Body    Span
+	Members []Member
+}
+
+// Name returns the first name, or "".
+func (d *Definition) Name() string {
+	if len(d.Names) == 0 {
+		return ""
+	}
+	return d.Names[0]
+}
+
+// Member is a member of a struct or union, or a constant of an enum.
+type Member struct {
+	Span
+	Names    []string
+	Constant bool
+}
+
+// MemberAt returns the innermost member that holds token i, or nil.
+func (d *Definition) MemberAt(i int) *Member {
+	if found := slices.IndexFunc(d.Members, func(m Member) bool { return m.Holds(i) }); found >= 0 {
+		return &d.Members[found]
+	}
+	return nil
+}
+
+// Outline is a file without its directives, and with at most one branch of each #if.
+type Outline struct {
+	Tokens      Tokens
+	Definitions []*Definition
+}
+
+// Parse finds the definitions. Of each #if it reads only the first branch that wanted accepts, because brackets often
+// balance only if the other branches are left out.
+func (f *File) Parse(wanted func(*Branch) bool) *Outline {
+	outline := &Outline{Tokens: f.code(wanted)}
+	for at := 0; at < len(outline.Tokens); {
+		var definition *Definition
+		if f.Language != C || startsAssemblerDirective(outline.Tokens, at) {
+			definition = parseAssembly(outline.Tokens, at, f.Language)
+		} else {
+			definition = parseDefinition(outline.Tokens, at)
+		}
+		outline.Definitions = append(outline.Definitions, definition)
+		at = definition.End
+	}
+	return outline
+}
+
+func (f *File) code(wanted func(*Branch) bool) Tokens {
+	chosen := map[*Branch]bool{nil: true}
+	decided := map[*Branch]bool{}
+	for _, b := range f.Branches {
+		chosen[b] = chosen[b.Parent] && !decided[b.Previous] && wanted(b)
+		decided[b] = chosen[b] || decided[b.Previous]
+	}
+
+	code := make(Tokens, 0, len(f.Tokens))
+	keep := func(tokens Tokens) {
+		if len(tokens) > 0 && chosen[f.BranchAt(tokens[0].Line)] {
+			code = append(code, tokens...)
+		}
+	}
+
+	at := 0
+	for _, d := range f.Directives {
+		keep(f.Tokens[at:d.span.First])
+		at = d.span.End
+	}
+	keep(f.Tokens[at:])
+	return code
+}
+
+// DefinitionAt returns the definition that holds token i, or nil.
+func (o *Outline) DefinitionAt(i int) *Definition {
+	found := sort.Search(len(o.Definitions), func(n int) bool { return o.Definitions[n].End > i })
+	if i < 0 || found == len(o.Definitions) {
+		return nil
+	}
+	return o.Definitions[found]
+}
+
+func parseDefinition(tokens Tokens, first int) *Definition {
+	if end := bareInvocationEnd(tokens, first); end > first {
+		return &Definition{Kind: Invocation, Span: Span{first, end}}
+	}
+
+	initialised := false
+	for i := first; i < len(tokens); i = tokens.Skip(i) {
+		switch tokens[i].Text {
+		case ";", "}":
+			return parseDeclaration(tokens, Span{first, i + 1})
+		case "=":
+			initialised = true
+		case "(":
+			if body := oldStyleBody(tokens, i); body > 0 && !initialised {
+				return newFunction(tokens, Span{first, tokens.Skip(i)}, body)
+			}
+		case "{":
+			if !initialised && aggregateKeyword(tokens, first, i) < 0 {
+				return newFunction(tokens, Span{first, i}, i)
+			}
+		case ".":
+			if !initialised && i > first && startsAssemblerDirective(tokens, i) {
+				return &Definition{Kind: AssemblyCode, Span: Span{first, i}}
+			}
+		}
+	}
+	return parseDeclaration(tokens, Span{first, len(tokens)})
+}
+
+// bareInvocationEnd returns the end of a macro's use that has no semicolon, such as libc_hidden_def (f), or else first.
+func bareInvocationEnd(tokens Tokens, first int) int {
+	end := first + 1
+	switch {
+	case tokens[first].Text == "extern" && tokens.Text(first+2) == "{": // extern "C" {
+		return first + 3
+	case tokens.IsCall(first):
+		end = tokens.Skip(first + 1)
+	case !tokens.IsWord(first) || keywords[tokens[first].Text]:
+		return first
+	}
+
+	if end == len(tokens) {
+		return end
+	}
+	if !tokens.StartsLine(end) || !tokens.IsWord(end) {
+		return first
+	}
+
+	// A return type or an attribute can be on the line before a function's name.
+	belongsToNext := end == first+1 || isAttribute(tokens[first].Text) || isAttribute(tokens[end].Text) ||
+		oldStyleBody(tokens, first+1) > 0
+	if belongsToNext && tokens[end].Line == tokens[end-1].Line+1 {
+		return first
+	}
+	return end
+}
+
+// maxOldStyleTokens limits the search for the body of a K&R definition.
+const maxOldStyleTokens = 200
+
+// oldStyleBody returns where the body begins if the bracket at open holds the parameters of a K&R definition, or else 0.
+func oldStyleBody(tokens Tokens, open int) int {
+	after := tokens.Skip(open)
+	if !tokens.IsWord(open+1) || !tokens.IsWord(after) {
+		return 0
+	}
+
+	rest := tokens[after:min(len(tokens), after+maxOldStyleTokens)]
+	body := rest.Index("{")
+	if body < 0 || rest.Text(body-1) != ";" {
+		return 0
+	}
+
+	declared := declaredNames(rest, Span{0, rest.Index(";")})
+	if len(declared) == 0 || !tokens[open:after].Has(declared[0]) {
+		return 0
+	}
+	return after + body
+}
+
+func newFunction(tokens Tokens, head Span, body int) *Definition {
+	end := tokens.Skip(body)
+	if tokens.Text(end) == ";" && !tokens.StartsLine(end) {
+		end++
+	}
+
+	d := &Definition{Kind: Function, Span: Span{head.First, end}, Body: Span{body, tokens.Skip(body)}}
+	d.Static = tokens.In(head).Has("static")
+	if name := declaratorName(tokens, head); name >= 0 {
+		d.Names = []string{functionName(tokens, name)}
+	}
+	return d
+}

@@ -1,0 +1,194 @@
+package csource
+
+import (
+	"regexp"
+	"strings"
+)
+
+// StatementKind is the class of a statement.
+type StatementKind int
+
+// The kinds of statements.
+const (
+	Simple StatementKind = iota // an expression or a declaration
+	Jump                        // return, goto, break or continue
+	Label                       // it stands before a statement, and does not hold it
+	Case                        // also default
+	Block
+	If
+	Switch
+	While
+	For
+	Do
+	MacroLoop // a macro with a body, such as list_for_each(), or a nested function
+)
+
+// Statement is a node of a function's statement tree.
+type Statement struct {
+	Kind StatementKind
+	Span
+	// Condition is what the brackets after if, switch, while or for hold.
+	Condition Span
+	// Body is set from If to MacroLoop.
+	Body, Else *Statement
+	// Children are the statements of a Block.
+	Children []*Statement
+}
+
+// maxNesting limits recursion. Anything that is nested deeper is one simple statement.
+const maxNesting = 500
+
+// ParseStatements reads a span as a list of statements, such as a macro's body or a statement expression.
+func ParseStatements(tokens Tokens, span Span) *Statement {
+	p := statementParser{tokens: tokens[:span.End], at: span.First}
+	block := &Statement{Kind: Block, Span: span}
+	for p.at < span.End {
+		if p.next() == "}" {
+			p.at++
+		} else {
+			block.Children = append(block.Children, p.statement())
+		}
+	}
+	return block
+}
+
+type statementParser struct {
+	tokens    Tokens
+	at, depth int
+}
+
+func (p *statementParser) next() string { return p.tokens.Text(p.at) }
+
+func (p *statementParser) accept(text string) bool {
+	found := p.next() == text
+	if found {
+		p.at++
+	}
+	return found
+}
+
+var controlKinds = map[string]StatementKind{"if": If, "switch": Switch, "while": While, "for": For}
+
+func (p *statementParser) statement() *Statement {
+	s := &Statement{Span: Span{First: p.at}}
+	p.depth++
+
+	switch word := p.next(); {
+	case p.depth > maxNesting:
+		p.at = len(p.tokens)
+	case p.accept("{"):
+		p.block(s)
+	case controlKinds[word] != Simple:
+		p.at++
+		s.Kind, s.Condition = controlKinds[word], p.condition()
+		s.Body = p.body()
+		if s.Kind == If && p.accept("else") {
+			s.Else = p.body()
+		}
+	case p.accept("do"):
+		s.Kind, s.Body = Do, p.body()
+		p.accept("while")
+		s.Condition = p.condition()
+		p.accept(";")
+	case word == "case" || p.tokens.IsWord(p.at) && p.tokens.Text(p.at+1) == ":":
+		p.label(s)
+	default:
+		p.simple(s)
+	}
+
+	p.depth--
+	s.End = p.at
+	return s
+}
+
+func (p *statementParser) block(s *Statement) {
+	s.Kind = Block
+	for p.at < len(p.tokens) && !p.accept("}") {
+		s.Children = append(s.Children, p.statement())
+	}
+}
+
+func (p *statementParser) condition() Span {
+	first := p.at
+	if p.tokens.IsCall(p.at) { // if unlikely(x)
+		p.at = p.tokens.Skip(p.at + 1)
+	} else if p.next() == "(" {
+		p.at = p.tokens.Skip(p.at)
+		return Span{first + 1, max(first+1, p.at-1)}
+	}
+	return Span{first, p.at}
+}
+
+// body reads a statement together with its labels.
+func (p *statementParser) body() *Statement {
+	block := &Statement{Kind: Block, Span: Span{First: p.at}}
+	for {
+		s := p.statement()
+		isLabel := s.Kind == Label || s.Kind == Case
+		if !isLabel && block.Children == nil {
+			return s
+		}
+
+		block.Children, block.End = append(block.Children, s), s.End
+		if !isLabel {
+			return block
+		}
+	}
+}
+
+func (p *statementParser) label(s *Statement) {
+	s.Kind = Label
+	if p.next() == "case" || p.next() == "default" {
+		s.Kind = Case
+	}
+	for p.at < len(p.tokens) && p.next() != "}" && !p.accept(":") {
+		p.at = p.tokens.Skip(p.at)
+	}
+}
+
+var jumps = wordSet("return goto break continue")
+
+func (p *statementParser) simple(s *Statement) {
+	if jumps[p.next()] {
+		s.Kind = Jump
+	}
+	if p.tokens.IsCall(p.at) && p.macroStatement(s) {
+		return
+	}
+
+	for p.at < len(p.tokens) && p.next() != "}" && !p.accept(";") {
+		word := p.next()
+		if p.at > s.First && (controlKinds[word] != Simple || word == "return" || word == "else" || word == "case") {
+			return // a macro had no semicolon after it
+		}
+		if word == "{" && !p.tokens[s.First:p.at].Has("=", "return", "struct", "union", "enum") {
+			s.Kind, s.Body = MacroLoop, p.statement()
+			return
+		}
+		p.at = p.tokens.Skip(p.at)
+	}
+}
+
+var loopName = regexp.MustCompile(`(?i)for_?each|for_all|scoped_`)
+
+// macroStatement reads name(...) if no semicolon follows it: it is then a loop, or a whole statement.
+func (p *statementParser) macroStatement(s *Statement) bool {
+	name, after := p.tokens[p.at], p.tokens.Skip(p.at+1)
+	next := p.tokens.Text(after)
+	if next == "" || isAttribute(name.Text) {
+		return false
+	}
+
+	startsStatement := p.tokens.IsWord(after) && p.tokens.StartsLine(after)
+	indented := startsStatement && p.tokens[after].Column > name.Column
+	switch {
+	case next == "{" || indented || !strings.Contains(";}.->=[", next) && loopName.MatchString(name.Text):
+		p.at = after
+		s.Kind, s.Body = MacroLoop, p.body()
+	case startsStatement:
+		p.at = after
+	default:
+		return false
+	}
+	return true
+}

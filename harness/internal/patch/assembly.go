@@ -1,0 +1,163 @@
+package patch
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/abilab-dev/abilab/harness/internal/csource"
+)
+
+// assemblyLine is a line of an assembly function or macro, with its coverage.
+type assemblyLine struct {
+	csource.AssemblyLine
+	lineCoverage
+
+	number int
+	// depth is the number of open .if and .rept directives, and of switches to another section.
+	depth int
+	// patched is set where the kernel can replace the instructions during boot.
+	patched bool
+}
+
+// assemblyLines returns the lines of the definition that c is in, and the position of c's own.
+func assemblyLines(c code) (lines []assemblyLine, at int) {
+	tokens, depth, patched := c.tokens(), 0, false
+	for i := c.definition.First; i < c.definition.End; i = tokens.LineEnd(i) {
+		number := tokens[i].Line
+		line := assemblyLine{csource.ReadAssemblyLine(tokens[i:tokens.LineEnd(i)]), c.file.covered(number, number), number, depth, patched}
+
+		switch operation := line.Operation; {
+		case strings.HasPrefix(operation, "alternative_if") || operation == "alternative_cb":
+			patched = true
+		case strings.HasPrefix(operation, "alternative_") && strings.Contains(operation, "end"):
+			patched = false
+		case slices.Contains([]string{".endif", ".endr", ".popsection", ".previous"}, operation):
+			depth = max(0, depth-1)
+		case line.Kind == csource.Conditional && !strings.HasPrefix(operation, ".else"):
+			depth++
+		}
+
+		if number == c.line {
+			at = len(lines)
+		}
+		lines = append(lines, line)
+	}
+	return lines, at
+}
+
+func (j *judge) inAssembly(c code) result {
+	lines, at := assemblyLines(c)
+	name, whole := c.definition.Name(), c.file.covered(c.lines())
+	has := func(kind csource.AssemblyKind) bool {
+		return slices.ContainsFunc(lines, func(l assemblyLine) bool { return l.Kind == kind })
+	}
+
+	switch {
+	case name != "" && !whole.marked && has(csource.Data) && !has(csource.Instruction):
+		uses := j.usesOf(symbolOf(c, name))
+		return uses.of(name, !uses.mayHaveRun())
+	case !whole.marked && (name == "" || !has(csource.Instruction)):
+		return j.assemblyPreamble(c, lines[at])
+	case !whole.marked && c.file.covered(1, lastLine(c.file.File)).marked && c.file.branchBelow(compiled, c.line) == nil:
+		return unknown("no machine code belongs to its lines").of(name, false)
+	case whole.started.empty():
+		return notRun("no check entered the function").of(name, true)
+	}
+	return instructionResult(c.file, lines, at, whole.started).of(name, false)
+}
+
+// assemblyPreamble judges a line outside any function. One such as ".globl f" counts as the function that it names.
+func (j *judge) assemblyPreamble(c code, line assemblyLine) result {
+	tokens := c.file.OnLine(c.line)
+	for _, d := range c.outline.Definitions {
+		if d.Kind == csource.AssemblyCode && d != c.definition && line.Kind != csource.Data && tokens.Has(d.Names...) &&
+			d.Names != nil && !c.exact {
+			target := c
+			target.definition, target.exact = d, true
+			return j.inAssembly(target.at(d.First))
+		}
+	}
+	return unknown("no machine code belongs to it")
+}
+
+// instructionResult judges one line of a function or macro that has marks.
+func instructionResult(file *source, lines []assemblyLine, at int, entered checkSet) result {
+	line := lines[at]
+	switch {
+	case line.patched:
+		return unknown("the kernel may have replaced these instructions during boot")
+	case line.marked:
+		return ranIfAny(line.started)
+	case line.Kind == csource.FunctionEnd:
+		return ran(entered)
+	case line.Kind == csource.Data:
+		return unknown("it is data")
+	case !file.branchBelow(compiled, line.number).Holds(lines[0].number):
+		return notBuilt("there is no machine code under " + file.branchBelow(compiled, line.number).Group()[0].Directive.String())
+	}
+
+	// A label or directive counts as the instruction that it is for.
+	if line.Kind != csource.Instruction {
+		isCode := func(l assemblyLine) bool { return l.Kind == csource.Instruction || l.marked }
+		if next := slices.IndexFunc(lines[at:], isCode); next > 0 && (line.Labelled || !followsCode(lines, at)) {
+			return instructionResult(file, lines, at+next, entered)
+		}
+		for before := at - 1; before >= 0; before-- {
+			if isCode(lines[before]) {
+				return instructionResult(file, lines, before, entered)
+			}
+		}
+	}
+	return betweenInstructions(lines, at)
+}
+
+// followsCode reports whether control falls into a line from an instruction.
+func followsCode(lines []assemblyLine, at int) bool {
+	for at--; at >= 0 && lines[at].Kind == csource.Annotation && !lines[at].Labelled; {
+		at--
+	}
+	return at >= 0 && lines[at].Kind == csource.Instruction && !lines[at].Branches
+}
+
+// betweenInstructions judges the use of a macro that has no mark, by the instructions that must come before or after.
+func betweenInstructions(lines []assemblyLine, at int) result {
+	for next := at + 1; next < len(lines) && !lines[next].Labelled && lines[next].Kind != csource.Conditional; next++ {
+		if !lines[next].started.empty() {
+			return ran(lines[next].started)
+		}
+	}
+
+	for before := at - 1; before >= 0 && !lines[before+1].Labelled; before-- {
+		if line := lines[before]; line.Kind == csource.Conditional {
+			break
+		} else if line.marked && line.started.empty() {
+			return notRun("")
+		} else if line.Branches {
+			break
+		} else if line.marked {
+			return ran(line.started)
+		}
+	}
+	return unknown("no machine code belongs to it")
+}
+
+// inAssemblyMacro judges a line of a .macro. Some versions of gas give its instructions to the body, and others to the
+// line that uses the macro.
+func (j *judge) inAssemblyMacro(c code) result {
+	lines, at := assemblyLines(c)
+	name := c.definition.Name()
+	if whole := c.file.covered(c.lines()); whole.marked {
+		if whole.started.empty() {
+			return notRun("none of its uses ran").of(name, true)
+		}
+		return instructionResult(c.file, lines, at, whole.started).of(name, false)
+	}
+
+	uses := j.usesOf(symbolOf(c, name))
+	conditional := lines[at].depth > 0 || lines[at].patched || !c.file.branchBelow(active, c.line).Holds(lines[0].number) ||
+		slices.ContainsFunc(lines[:at], func(l assemblyLine) bool { return l.Branches || l.Operation == ".exitm" })
+	if conditional && lines[at].Kind != csource.FunctionEnd {
+		uses = uses.doubted("the macro ran, but this part of it is conditional")
+	}
+	return uses.of(name, !uses.mayHaveRun())
+}

@@ -1,0 +1,257 @@
+package patch
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/abilab-dev/abilab/harness/internal/csource"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+// activity says whether the compiler read a branch of an #if.
+type activity int
+
+const (
+	undecided activity = iota
+	inactive
+	// compiled means that the branch has machine code. A file can be compiled several times, as for glibc's ld.so, so
+	// the code around the branch may have run in a copy that does not have it.
+	compiled
+	active // whenever the code around it is compiled
+)
+
+// activity decides one branch, as if the branches around it were active.
+func (s *source) activity(b *csource.Branch) activity {
+	if known, found := s.activities[b]; found {
+		return known
+	}
+	s.activities[b] = undecided // conditions can depend on each other
+
+	hasCode := func(b *csource.Branch) bool { return s.hasCode(b.FirstLine, b.LastLine) }
+	otherHasCode := slices.ContainsFunc(b.Group(), func(other *csource.Branch) bool { return other != b && hasCode(other) })
+	value := s.condition(b)
+
+	switch {
+	case hasCode(b) && (otherHasCode || !value.True()):
+		s.activities[b] = compiled
+	case testsLanguage(b):
+		s.activities[b] = active
+	case otherHasCode || value.False():
+		s.activities[b] = inactive
+	case value.True():
+		s.activities[b] = active
+	}
+	return s.activities[b]
+}
+
+// testsLanguage reports whether an #if only separates a header's C from its assembly. Both parts are then used.
+func testsLanguage(b *csource.Branch) bool {
+	test := b.Group()[0].Directive
+	return test.Name != "if" && test.Arguments.Has("__ASSEMBLY__", "__ASSEMBLER__")
+}
+
+// condition evaluates a branch's test, together with the tests of the branches before it.
+func (s *source) condition(b *csource.Branch) csource.Value {
+	lookup := func(function, name string) csource.Value {
+		if value := s.judge.predefined(function, name); value.Known || function != "" && function != "defined" {
+			return value
+		}
+		return s.macroValue(name, b.Directive.FirstLine, function == "defined")
+	}
+
+	value := b.Condition(lookup)
+	for earlier := b.Previous; earlier != nil && !value.False(); earlier = earlier.Previous {
+		value = value.And(earlier.Condition(lookup).Not())
+	}
+	return value
+}
+
+// inactiveBranchAt returns the outermost inactive branch around a line, or nil.
+func (s *source) inactiveBranchAt(line int) *csource.Branch {
+	var around []*csource.Branch
+	for b := s.BranchAt(line); b != nil; b = b.Parent {
+		around = append(around, b)
+	}
+	for _, b := range slices.Backward(around) {
+		if s.activity(b) == inactive {
+			return b
+		}
+	}
+	return nil
+}
+
+// branchBelow returns the innermost branch around a line whose activity is less than level, or nil.
+func (s *source) branchBelow(level activity, line int) *csource.Branch {
+	b := s.BranchAt(line)
+	for b != nil && s.activity(b) >= level {
+		b = b.Parent
+	}
+	return b
+}
+
+// option returns the value of a kernel option, or "" if it is not set.
+func (j *judge) option(name string) string {
+	if _, known := j.options[name]; !known {
+		j.options[name] = j.Config.Value(name)
+	}
+	return j.options[name]
+}
+
+// configValue evaluates a kernel option as C sees it, by itself or in a macro such as IS_ENABLED().
+func (j *judge) configValue(function, name string) csource.Value {
+	if !j.isKernel() || !strings.HasPrefix(name, "CONFIG_") {
+		return csource.Value{}
+	}
+
+	value := j.option(name)
+	if base, found := strings.CutSuffix(name, "_MODULE"); found && j.option(base) == "m" {
+		value = "y"
+	}
+
+	switch {
+	case function == "IS_ENABLED" || function == "IS_REACHABLE" && value != "m":
+		return csource.Truth(value != "")
+	case function == "IS_MODULE":
+		return csource.Truth(value == "m")
+	case function == "IS_BUILTIN" || function == "defined" || function == "" && slices.Contains([]string{"", "y", "m"}, value):
+		return csource.Truth(value != "" && value != "m")
+	case function == "":
+		return csource.Evaluate(csource.Scan(value, csource.C).Tokens, func(_, _ string) csource.Value { return csource.Value{} })
+	}
+	return csource.Value{}
+}
+
+var neverDefined = regexp.MustCompile(`^(__cplusplus|__CHECKER__|__GENKSYMS__|__BINDGEN__|__(ARM|AARCH64)EB__|` +
+	`__(alpha|hppa|ia64|loongarch|m68k|mips|powerpc|powerpc64|s390|s390x|sh|sparc)__|__riscv)$`)
+
+// predefined evaluates a macro that the config or the compiler defines.
+func (j *judge) predefined(function, name string) csource.Value {
+	if value := j.configValue(function, name); value.Known || function != "" && function != "defined" {
+		return value
+	}
+
+	abi := j.Target.ABI
+	if j.isKernel() {
+		abi = j.Target.Arch.Native()
+	}
+	predefines := func(abi target.ABI) bool { return slices.Contains(abi.Info().Macros, name) }
+
+	switch {
+	case neverDefined.MatchString(name):
+		return csource.Truth(false)
+	case name == "__KERNEL__":
+		return csource.Truth(j.isKernel())
+	case name == "_LIBC":
+		return csource.Truth(!j.isKernel())
+	case name == "__GNUC__" && function == "defined":
+		return csource.Truth(true)
+	case name == "__LP64__":
+		return csource.Truth(abi.Info().LongBytes == 8)
+	case name != "__ILP32__" && name != "__ARM_PCS_VFP" && slices.ContainsFunc(target.AllABIs, predefines):
+		return csource.Truth(predefines(abi))
+	}
+	return csource.Value{}
+}
+
+var (
+	// fromOutside matches the macros that can come from the compiler, its command line or a generated header.
+	fromOutside = regexp.MustCompile(`^(_|HAVE_|USE_|ENABLE_|SYS_|CONFIG_|BUILD_|KBUILD_|CC_|MODULE)|^(SHARED|PIC|PROF|NDEBUG)$`)
+	// fromHeaders matches those among them that only headers of the tree define.
+	fromHeaders = regexp.MustCompile(`^__(ARCH_|HAVE_|ASSUME_)`)
+)
+
+// macroValue works out what a macro is at a line, from the #defines of the whole build.
+func (s *source) macroValue(name string, line int, onlyDefined bool) csource.Value {
+	var values []csource.Value
+	for _, d := range s.judge.defines(name, place{file: s, line: line}) {
+		inputs, own := s.judge.inputs(), d.file == s
+		reaches := own || inputs.includes(s.path, d.file.path)
+		switch {
+		case !reaches && !isHeader(d.file.path) && !inputs.includes(d.file.path, s.path):
+			continue
+		case d.Name == "undef" || !reaches && !(isHeader(s.path) && isHeader(d.file.path)):
+			return csource.Value{}
+		}
+
+		value := csource.Truth(true)
+		if !onlyDefined {
+			value = csource.Evaluate(d.Macro().Body, s.judge.predefined)
+		}
+		if around := d.file.branchBelow(active, d.FirstLine); around != nil && (!own || !around.Holds(line)) {
+			value = csource.Value{}
+		}
+		values = append(values, value)
+	}
+
+	switch {
+	case len(values) == 0 && (!fromOutside.MatchString(name) || fromHeaders.MatchString(name)):
+		return csource.Truth(false)
+	case onlyDefined && slices.Contains(values, csource.Truth(true)) || len(slices.Compact(values)) == 1:
+		return values[max(0, slices.Index(values, csource.Truth(true)))]
+	}
+	return csource.Value{}
+}
+
+// define is a #define or an #undef.
+type define struct {
+	*csource.Directive
+
+	file *source
+}
+
+// defines returns the #defines and #undefs of a name that the compiler may have read. In the file of before, it leaves
+// out those after that place.
+func (j *judge) defines(name string, before place) []define {
+	var found []define
+	for _, path := range j.inputs().filesWith(name, defined) {
+		file := j.source(path)
+		for _, d := range file.Directives {
+			matches := d.Arguments.Text(0) == name && (d.Name == "define" || d.Name == "undef")
+			if matches && (file != before.file || d.FirstLine < before.line) && file.inactiveBranchAt(d.FirstLine) == nil {
+				found = append(found, define{d, file})
+			}
+		}
+	}
+	return found
+}
+
+// inactive is the state of a line in an inactive branch. It is untested only if its whole definition is in there.
+func (j *judge) inactive(p place, branch *csource.Branch) result {
+	r := notBuilt(j.whyInactive(p.file, branch))
+	if directive := p.file.DirectiveAt(p.line); directive != nil {
+		name := directive.Macro().Name
+		return r.of(name, name != "")
+	}
+
+	c, found := p.code()
+	if !found {
+		return r
+	}
+	first, last := c.lines()
+	return r.of(c.definition.Name(), branch.Holds(first) && branch.Holds(last) && c.definition.Name() != "")
+}
+
+func (j *judge) whyInactive(file *source, b *csource.Branch) string {
+	if b.Condition(j.predefined).False() {
+		if needed := j.Config.Lacks(optionsToEnable(b.Directive)...); len(needed) > 0 {
+			return j.whyNotSet(needed)
+		}
+	}
+
+	for earlier := b.Previous; earlier != nil; earlier = earlier.Previous {
+		if earlier.Previous == nil || file.activity(earlier) > inactive {
+			return "the other branch of " + earlier.Directive.String() + " is compiled"
+		}
+	}
+	return b.Directive.String() + " is false"
+}
+
+func (j *judge) whyNotSet(options []string) string {
+	if tree := j.kbuildTree(); tree != nil && len(options) == 1 {
+		if reason := tree.WhyNotSet(j.Config, options[0]); reason != "" {
+			return reason
+		}
+	}
+	return "needs " + strings.Join(options, ", ")
+}

@@ -1,0 +1,115 @@
+package patch
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/abilab-dev/abilab/harness/internal/csource"
+)
+
+// callee is what is known about a name that is called.
+type callee struct {
+	// leaves is set if the call may not come back, or if it is a macro that can return or jump.
+	leaves bool
+	macro  bool
+}
+
+// neverReturns matches the names of the functions that end a thread, replace a program or unwind the stack.
+var neverReturns = regexp.MustCompile(`(?i)(^|_)(exit|abort|panic|fatal|die|crash|trap|unreachable|unwind|fail|throw|` +
+	`(sig)?longjmp|set_?context|sigreturn|exec[lv]\w*|do_cancel|signal_(c?error|c?exception)|task_dead|crtjmp)(_|$)|^BUG$`)
+
+func (j *judge) callee(name string) *callee {
+	if known := j.callees[name]; known != nil {
+		return known
+	}
+
+	c := &callee{leaves: neverReturns.MatchString(name)}
+	j.callees[name] = c
+	for _, d := range j.defines(name, place{}) {
+		body := d.Macro().Body
+		hasLoop := body.Has("for", "switch") || body.Has("while") && !strings.HasSuffix(body.Key(), "while ( 0 ) ")
+		c.macro = true
+		c.leaves = c.leaves || body.Has("return", "goto") || body.Has("break", "continue") && !hasLoop && !body.Has("do") ||
+			body.IsCall(0) && j.callee(body.Text(0)).leaves
+	}
+	return c
+}
+
+func (j *judge) leaves(name string) bool { return j.callee(name).leaves }
+
+// isOutOfLine reports whether a call from a file must be a call instruction. The optimiser does not move those out of
+// a branch.
+func (j *judge) isOutOfLine(from *source, name string) bool {
+	if strings.HasPrefix(name, "__builtin") || csource.IsUpperCase(name) || j.callee(name).macro {
+		return false
+	}
+
+	declared := false
+	headers := slices.DeleteFunc(slices.Clone(j.inputs().filesWith(name, mentioned)), func(path string) bool {
+		return !isHeader(path)
+	})
+	if len(headers) > maxRivalFiles {
+		return false
+	}
+	for _, path := range append(headers, from.path) {
+		for _, d := range j.source(path).outline().Definitions {
+			if d.Name() == name && d.Kind == csource.Function {
+				return false
+			}
+			declared = declared || d.Name() == name && d.Kind == csource.Prototype
+		}
+	}
+	return declared
+}
+
+// cheapCalls are macros and inline functions that only compute a value.
+var cheapCalls = append([]string{"IS_ERR", "IS_ERR_OR_NULL", "PTR_ERR", "ERR_PTR", "IS_ENABLED", "BIT", "ElfW",
+	"__builtin_expect", "min", "max", "MIN", "MAX"}, hints...)
+
+// calls returns the functions and macros that the tokens call. A call through a pointer has the member's name.
+func calls(tokens csource.Tokens) []string {
+	var names []string
+	for i, token := range tokens {
+		if tokens.IsCall(i) && !slices.Contains(cheapCalls, token.Text) {
+			names = append(names, token.Text)
+		}
+	}
+	return names
+}
+
+// isSpeculable reports whether the optimiser may evaluate the tokens before it knows that they are needed.
+func isSpeculable(tokens csource.Tokens) bool {
+	for i, token := range tokens {
+		dereferences := token.Text == "*" && !tokens.IsWord(i-1) && tokens.Text(i-1) != ")" && tokens.Text(i+1) != ")"
+		if dereferences || token.Text == "->" || token.Text == "[" || token.Text == "volatile" {
+			return false
+		}
+	}
+	return len(calls(tokens)) == 0
+}
+
+// completes reports whether control must come out at the end of a node.
+func (f *flow) completes(n *node) bool {
+	tokens := f.tokens.In(n.span)
+	if n.kind == structure && len(n.next) == 1 && n.follows == n.next[0] {
+		return true
+	}
+
+	// The jump that a statement begins with is one of the graph's edges.
+	rest := tokens[min(1, len(tokens)):]
+	hasJump := rest.Has("return", "goto") || n.kind != structure && rest.Has("break", "continue") && len(n.inner) > 0
+	return !hasJump && !slices.ContainsFunc(calls(tokens), f.leaves)
+}
+
+// sureSuccessors returns the nodes that control must come to after n.
+func (f *flow) sureSuccessors(n *node) []*node {
+	var sure []*node
+	if n.kind == structure && len(n.next) == 1 && n.follows != n.next[0] {
+		sure = append(sure, n.next[0])
+	}
+	if n.follows != nil && f.completes(n) {
+		sure = append(sure, n.follows)
+	}
+	return sure
+}

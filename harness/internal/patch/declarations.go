@@ -1,0 +1,171 @@
+package patch
+
+import (
+	"cmp"
+	"regexp"
+	"slices"
+
+	"github.com/abilab-dev/abilab/harness/internal/csource"
+)
+
+// inDeclaration judges a place in a variable, a table, a type or a prototype as the code that uses it.
+func (j *judge) inDeclaration(c code) result {
+	d := c.definition
+	name := d.Name()
+
+	var part result
+	switch member := d.MemberAt(c.token); {
+	case member != nil:
+		part, name = j.memberUses(c, member), cmp.Or(name, member.Names[0])
+	case d.Body.Holds(c.token):
+		part = j.row(c)
+	}
+	if part.mayHaveRun() || c.exact && part.state != "" {
+		return part.of(name, false)
+	}
+
+	whole := j.definitionUses(c)
+	if part.state != "" {
+		return part.of(name, !whole.mayHaveRun())
+	}
+	return whole.of(name, !whole.mayHaveRun())
+}
+
+func (j *judge) definitionUses(c code) result {
+	d := c.definition
+	best := notRun(unused)
+	if len(d.Names) == 0 && len(d.Members) == 0 {
+		return unknown("it declares nothing that code uses")
+	}
+
+	for _, name := range d.Names {
+		best = j.usesOf(symbolOf(c, name)).or(best)
+	}
+	for i := 0; i < len(d.Members) && !best.ran(); i++ {
+		best = best.or(j.memberUses(c, &d.Members[i]))
+	}
+
+	// A table of functions is often registered during boot. It is in use when they are called.
+	for i := d.Body.First; i < d.Body.End && !best.ran() && !c.exact; i++ {
+		best = best.or(j.functionInRow(c.at(i)))
+	}
+	return best
+}
+
+func (j *judge) memberUses(c code, member *csource.Member) result {
+	var best result
+	for _, name := range member.Names {
+		s := symbolOf(c, name)
+		s.kind, s.static = objectSymbol, true
+		if !member.Constant {
+			s.kind, s.memberLine = memberSymbol, c.tokens()[member.First].Line
+		}
+		best = best.or(j.usesOf(s))
+	}
+	return best
+}
+
+// row judges a line of an initialiser that names functions. For any other line it returns no state.
+func (j *judge) row(c code) result {
+	if c.exact {
+		return result{}
+	}
+
+	var worst result
+	line := c.tokens().Lines(c.line, c.line)
+	for i := c.token; i < min(line.End, c.definition.Body.End); i++ {
+		if r := j.functionInRow(c.at(i)); r.state != "" && (worst.state == "" || !r.ran()) {
+			worst = r
+		}
+	}
+	return worst
+}
+
+// functionInRow judges a token of an initialiser as the function that it names. It returns no state if it names none.
+func (j *judge) functionInRow(c code) result {
+	tokens, name := c.tokens(), c.tokens().Text(c.token)
+	if !tokens.IsWord(c.token) || tokens.IsCall(c.token) || csource.IsUpperCase(name) || csource.IsKeyword(name) ||
+		isMemberAccess(tokens, c.token) {
+		return result{}
+	}
+	target, found := j.findFunction(c.file, name)
+	if !found {
+		return result{}
+	}
+
+	entry := j.function(target).entry
+	if !entry.ran() {
+		return entry.because("counts as " + name + ", which it names")
+	}
+
+	// The function can also be called directly, or through another table.
+	if !j.hasOtherUses(symbolOf(target, name), c) {
+		return entry.because("counts as " + name + ", which it names")
+	}
+	return unknown(name + " ran, but perhaps not through this table")
+}
+
+// findFunction returns the definition of the function that a file means by a name.
+func (j *judge) findFunction(from *source, name string) (code, bool) {
+	files := j.inputs().filesWith(name, mentioned)
+	var found []code
+	for _, path := range slices.Concat([]string{from.path}, files[:min(len(files), maxFilesPerSearch)]) {
+		file := j.source(path)
+		outline := file.outline()
+		for _, d := range outline.Definitions {
+			visible := !d.Static || j.inputs().includes(from.path, path)
+			if d.Name() != name || !visible || d.Kind != csource.Function && (d.Kind != csource.Variable || d.Extern) {
+				continue
+			}
+
+			c := code{place: place{file: file}, outline: outline, definition: d}.at(d.First)
+			if d.Kind == csource.Variable || file == from || file.hasCode(c.lines()) {
+				return c, d.Kind == csource.Function
+			}
+			found = append(found, c)
+		}
+	}
+
+	if len(found) == 0 {
+		return code{}, false
+	}
+	return found[0], true
+}
+
+var (
+	// exports matches the macros that only say who may link to a symbol, and aliases those that give it another name.
+	exports = regexp.MustCompile(`^EXPORT_|hidden_(def|proto|weak|data_def|ver)$|^NOKPROBE_SYMBOL$|^ALLOW_ERROR_INJECTION$`)
+	aliases = regexp.MustCompile(`_alias$|^(versioned|compat)_symbol$`)
+	// assertions matches what is checked or recorded at build time.
+	assertions = regexp.MustCompile(`(?i)static_assert$|^MODULE_`)
+)
+
+// inInvocation judges the use of a macro at the top level of a file.
+func (j *judge) inInvocation(c code) result {
+	tokens := c.tokens().In(c.definition.Span)
+	macro := tokens.Text(0)
+
+	if lines := c.file.covered(c.lines()); lines.marked {
+		r := ranIfAny(lines.started)
+		if first, _ := c.lines(); c.line != first || c.exact && c.token != c.definition.First {
+			r = r.doubted("code that " + macro + " defines ran, but perhaps not this argument")
+		}
+		return r.of(macro, lines.started.empty())
+	}
+
+	if exports.MatchString(macro) || aliases.MatchString(macro) {
+		for _, argument := range tokens[1:] {
+			if argument.Kind != csource.Word {
+				continue
+			}
+			if target, found := j.findFunction(c.file, argument.Text); found {
+				r := j.function(target).entry.because("counts as " + argument.Text)
+				if aliases.MatchString(macro) {
+					r = r.doubted(argument.Text + " ran, but perhaps not by this name")
+				}
+				return r.of(argument.Text, false)
+			}
+		}
+	}
+	return unknown("no machine code belongs to it").of(macro, false)
+}

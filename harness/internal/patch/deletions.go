@@ -1,0 +1,100 @@
+package patch
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/abilab-dev/abilab/harness/internal/csource"
+)
+
+// deletionEdit finds the line that stands for deleted lines. They were just before line next of the new file.
+func deletionEdit(before, after *csource.File, deleted []csource.Tokens, next int) edit {
+	following := after.Tokens.Lines(next, next).First
+	previousLine, nextLine := 0, 0
+	if following > 0 {
+		previousLine = after.Tokens[following-1].Line
+	}
+	if following < len(after.Tokens) {
+		nextLine = after.Tokens[following].Line
+	}
+
+	lines := lineRange{deleted[0][0].Line, deleted[len(deleted)-1][0].Line + 1}
+	if name, whole := deletedDefinition(before, lines); whole || len(after.Tokens) == 0 {
+		return edit{line: cmp.Or(nextLine, previousLine), deleted: cmp.Or(name, "code")}
+	}
+
+	// The lines were part of something that is still there. It may have ended with them.
+	usePrevious := nextLine == 0 || endsDefinition(before, lines.end-1) ||
+		previousLine > 0 && fitsBetter(after, previousLine, nextLine, deleted[0])
+	if usePrevious {
+		return edit{line: previousLine, neighbour: true}
+	}
+	return edit{line: nextLine, neighbour: true}
+}
+
+// fitsBetter reports whether the line before a deletion is in the deleted code's block, and the line after is not.
+func fitsBetter(after *csource.File, previousLine, nextLine int, firstDeleted csource.Tokens) bool {
+	previous, next := after.OnLine(previousLine), after.OnLine(nextLine)
+	if after.DirectiveAt(previousLine) != nil && after.DirectiveAt(previousLine) != after.DirectiveAt(nextLine) {
+		return false
+	}
+	if after.Language != csource.C {
+		before, behind := csource.ReadAssemblyLine(previous), csource.ReadAssemblyLine(next)
+		return !before.Branches && (behind.Labelled || behind.Kind != csource.Instruction)
+	}
+
+	endsBlock := next[0].Text == "}" || isLabel(next) || next[0].Text == "#"
+	sameBlock := previous[0].Column == firstDeleted[0].Column && previous[0].Text != "}" && !isLabel(previous)
+	return endsBlock && sameBlock
+}
+
+func isLabel(line csource.Tokens) bool { return line.Text(0) == "case" || line.Text(1) == ":" }
+
+// outlineAround parses a file with the branches that hold a line, and with the first branch of each other #if.
+func outlineAround(file *csource.File, line int) *csource.Outline {
+	return file.Parse(func(b *csource.Branch) bool {
+		return b.Holds(line) || !slices.ContainsFunc(b.Group(), func(other *csource.Branch) bool { return other.Holds(line) })
+	})
+}
+
+// deletedDefinition reports whether the deleted lines are whole definitions or directives, and names the first.
+func deletedDefinition(before *csource.File, lines lineRange) (name string, whole bool) {
+	outline := outlineAround(before, lines.first)
+	span := outline.Tokens.Lines(lines.first, lines.end-1)
+	if around := outline.DefinitionAt(span.First); around != nil && around.First < span.First {
+		// git may begin the deletion at the closing lines of the function before, if they are the same.
+		inner := outline.DefinitionAt(around.End)
+		if inner == nil || !span.Holds(inner.First) || inner.Kind != around.Kind {
+			return "", false
+		}
+		return inner.Name(), true
+	}
+
+	if directive := before.DirectiveAt(lines.first); directive != nil {
+		if directive.FirstLine < lines.first {
+			return "", false
+		}
+		name = directive.Macro().Name
+		if span.First == span.End {
+			return cmp.Or(name, directive.String()), directive.LastLine < lines.end
+		}
+	}
+
+	first := outline.DefinitionAt(span.First)
+	if first == nil {
+		return name, true
+	}
+	return cmp.Or(first.Name(), name, outline.Tokens.Text(first.First)), first.End <= span.End || first.Body.Holds(span.End-1)
+}
+
+// endsDefinition reports whether a line is the last one of a macro, or of anything else at the top level.
+func endsDefinition(file *csource.File, line int) bool {
+	if directive := file.DirectiveAt(line); directive != nil {
+		return directive.LastLine == line && directive.FirstLine < line
+	}
+
+	outline := outlineAround(file, line)
+	end := outline.Tokens.Lines(line, line).End
+	definition := outline.DefinitionAt(end - 1)
+	return definition != nil && definition.End == end
+}

@@ -1,0 +1,93 @@
+package patch
+
+import (
+	"strings"
+
+	"github.com/abilab-dev/abilab/harness/internal/csource"
+)
+
+func (j *judge) directive(p place, d *csource.Directive) result {
+	switch {
+	case d.Macro().Name != "":
+		return j.inMacro(p, d)
+	case d.Branch != nil:
+		return j.conditional(p.file, d)
+	case strings.HasPrefix(d.Name, "include"):
+		return unknown("an #include has no code of its own")
+	}
+	return unknown("this directive has no code of its own")
+}
+
+// conditional judges an #if, #else or #endif as the code that it lets through.
+func (j *judge) conditional(file *source, d *csource.Directive) result {
+	var best result
+	for _, b := range d.Branch.Group() {
+		if file.activity(b) == inactive {
+			best = best.or(notBuilt(j.whyInactive(file, b)))
+			continue
+		}
+
+		if !file.hasCode(b.FirstLine, b.LastLine) {
+			best = best.or(unknown("the lines under it have no machine code"))
+		}
+		for line := b.FirstLine; line <= b.LastLine && !best.ran(); line++ {
+			if file.hasCode(line, line) && file.DirectiveAt(line) == nil {
+				best = best.or(j.place(place{file: file, line: line}).because("counts as the code under it"))
+			}
+		}
+	}
+	return best.of("", false)
+}
+
+// inMacro judges a place in a #define as the uses of the macro.
+func (j *judge) inMacro(p place, d *csource.Directive) result {
+	macro := d.Macro()
+	if around := p.file.BranchAt(d.FirstLine); around != nil && around.Guard && around.Directive.Arguments.Has(macro.Name) {
+		return unknown("an include guard has no code of its own")
+	}
+
+	uses := j.usesOf(symbol{name: macro.Name, kind: macroSymbol, file: p.file, line: d.FirstLine})
+	uses = uses.of(macro.Name, !uses.mayHaveRun())
+	if uses.ran() && !j.alwaysRunsInMacro(p, macro.Body) {
+		return uses.doubted("the macro ran, but this part of it is conditional")
+	}
+	return uses
+}
+
+// alwaysRunsInMacro reports whether each use of a macro executes a place in its body.
+func (j *judge) alwaysRunsInMacro(p place, body csource.Tokens) bool {
+	line := body.Lines(p.line, p.line)
+	if line.First == line.End || p.column > 0 && p.column < body[line.First].Column {
+		return true
+	}
+	token := line.First + tokenAt(body.In(line), p.column)
+
+	// A body that is one statement expression runs from its start.
+	whole := csource.Span{End: len(body)}
+	span, _ := unwrapCondition(body, whole)
+	if body.Text(0) == "__extension__" {
+		span, _ = unwrapCondition(body, csource.Span{First: 1, End: len(body)})
+	}
+	if body.Text(span.First) != "{" {
+		span = whole
+	}
+
+	f := newFlow(body, whole, span, j.constantInCode, j.leaves)
+	n := f.at(token)
+	if n == f.exit || skipsInAssembly(body, csource.Span{First: n.span.First, End: token}) {
+		return n == f.exit
+	}
+	return f.alwaysReaches(n)
+}
+
+// alwaysReaches reports whether control must come to a node once it has passed the entry.
+func (f *flow) alwaysReaches(wanted *node) bool {
+	seen := map[*node]bool{}
+	for queue := []*node{f.entry}; len(queue) > 0; queue = queue[1:] {
+		n := queue[0]
+		if !seen[n] {
+			seen[n], queue = true, append(queue, f.sureSuccessors(n)...)
+		}
+	}
+	return seen[wanted]
+}

@@ -1,0 +1,164 @@
+package patch
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/abilab-dev/abilab/harness/internal/csource"
+	"github.com/abilab-dev/abilab/harness/report"
+)
+
+// edit is a line of the new file that stands for a change to the code.
+type edit struct {
+	line int
+	// column is where the line begins to differ from the one that it replaces, or 0 if all of it is new.
+	column int
+	// neighbour is set if the line did not change, and stands for deleted lines.
+	neighbour bool
+	// deleted names a whole definition that was deleted here.
+	deleted string
+}
+
+type lineRange struct{ first, end int }
+
+// changeBlock is a run of deleted lines and the lines that were added in their place. Either can be empty.
+type changeBlock struct{ deleted, added lineRange }
+
+func changeBlocks(hunks []report.Hunk) []changeBlock {
+	var blocks []changeBlock
+	for _, hunk := range hunks {
+		before, after := firstLines(hunk)
+		inBlock := false
+		for _, line := range hunk.Lines {
+			sign := (line + " ")[0]
+			changed := sign == '+' || sign == '-'
+			if changed && !inBlock {
+				blocks = append(blocks, changeBlock{lineRange{before, before}, lineRange{after, after}})
+			}
+
+			if sign == '-' || sign == ' ' {
+				before++
+			}
+			if sign == '+' || sign == ' ' {
+				after++
+			}
+			if inBlock = changed; changed {
+				last := &blocks[len(blocks)-1]
+				last.deleted.end, last.added.end = before, after
+			}
+		}
+	}
+	return blocks
+}
+
+// firstLines returns a hunk's first line in each file. For a side with no lines, a diff gives the line before.
+func firstLines(hunk report.Hunk) (before, after int) {
+	all := func(sign byte) bool {
+		return !slices.ContainsFunc(hunk.Lines, func(line string) bool { return line == "" || line[0] != sign })
+	}
+
+	before, after = hunk.OldStart, hunk.NewStart
+	if all('+') {
+		before++
+	}
+	if all('-') {
+		after++
+	}
+	return before, after
+}
+
+// withCommentedLines adds the lines that the diff calls unchanged, but that a comment now covers or no longer covers.
+func withCommentedLines(blocks []changeBlock, before, after *csource.File) []changeBlock {
+	var all []changeBlock
+	for i, b := range blocks {
+		if last := len(all) - 1; last >= 0 && all[last].added.end == b.added.first {
+			all[last].deleted.end, all[last].added.end = b.deleted.end, b.added.end
+		} else {
+			all = append(all, b)
+		}
+
+		end := max(lastLine(after), lastLine(before)+b.added.end-b.deleted.end) + 1
+		if i+1 < len(blocks) {
+			end = blocks[i+1].added.first
+		}
+		for line := b.added.end; line < end; line++ {
+			old := line - b.added.end + b.deleted.end
+			if len(before.OnLine(old)) != len(after.OnLine(line)) {
+				all[len(all)-1].deleted.end, all[len(all)-1].added.end = old+1, line+1
+			}
+		}
+	}
+	return all
+}
+
+func lastLine(file *csource.File) int {
+	if len(file.Tokens) == 0 {
+		return 0
+	}
+	return file.Tokens[len(file.Tokens)-1].Line
+}
+
+// findEdits returns the lines of the new file that stand for the changes to its code, in order.
+func findEdits(c Change, before, after *csource.File) []edit {
+	var edits, deletions []edit
+	for _, b := range withCommentedLines(changeBlocks(c.Hunks), before, after) {
+		deleted, added := codeLines(before, b.deleted), codeLines(after, b.added)
+		deleted, added = withoutCommentEdits(deleted, added)
+		for _, line := range added {
+			edits = append(edits, edit{line: line[0].Line, column: firstDifference(line, deleted)})
+		}
+
+		if len(added) == 0 && len(deleted) > 0 {
+			deletions = append(deletions, deletionEdit(before, after, deleted, b.added.first))
+		}
+	}
+
+	edits = append(edits, deletions...)
+	slices.SortStableFunc(edits, func(a, b edit) int { return cmp.Compare(a.line, b.line) })
+	return slices.CompactFunc(edits, func(a, b edit) bool { return a.line == b.line })
+}
+
+func codeLines(file *csource.File, lines lineRange) []csource.Tokens {
+	var code []csource.Tokens
+	for line := lines.first; line < lines.end; line++ {
+		if tokens := file.OnLine(line); len(tokens) > 0 {
+			code = append(code, tokens)
+		}
+	}
+	return code
+}
+
+// withoutCommentEdits drops the pairs of lines that have the same code in the same columns. If the order of the lines
+// changed, only those that kept their order are dropped.
+func withoutCommentEdits(deleted, added []csource.Tokens) (stillDeleted, stillAdded []csource.Tokens) {
+	for _, line := range added {
+		same := slices.IndexFunc(deleted, func(old csource.Tokens) bool {
+			return slices.EqualFunc(old, line, func(a, b csource.Token) bool { return a.Text == b.Text }) &&
+				old[0].Column == line[0].Column
+		})
+		if same < 0 {
+			stillAdded = append(stillAdded, line)
+		} else {
+			stillDeleted, deleted = append(stillDeleted, deleted[:same]...), deleted[same+1:]
+		}
+	}
+	return append(stillDeleted, deleted...), stillAdded
+}
+
+// firstDifference returns the column of the first token after the longest start that a line shares with a deleted one.
+// It tells "if (x) return y;" with a new body from the same line with a new condition.
+func firstDifference(line csource.Tokens, deleted []csource.Tokens) int {
+	longest := 0
+	for _, old := range deleted {
+		shared := 0
+		for shared < min(len(old), len(line)) && old[shared].Text == line[shared].Text {
+			shared++
+		}
+		longest = max(longest, shared)
+	}
+
+	if longest == 0 || longest == len(line) {
+		return 0
+	}
+	return line[longest].Column
+}

@@ -1,0 +1,194 @@
+package patch
+
+import (
+	"slices"
+
+	"github.com/abilab-dev/abilab/harness/internal/csource"
+)
+
+// evidence is what is known about which checks reached a node.
+type evidence struct {
+	// marked is set if the node has a statement mark, and passed lists the checks that passed it.
+	marked bool
+	passed checkSet
+	// lines is the coverage of the lines that the node is on.
+	lines lineCoverage
+
+	// Each check in sure reached the node, and no check outside possible did.
+	sure, possible checkSet
+	// doubt says why a mark that was passed is not believed.
+	doubt string
+}
+
+// solver works out the evidence for each node of a function from its marks.
+//
+// A mark is only an address. The optimiser can make it one that other paths pass too, so a mark is believed only if
+// nothing suggests that. The nodes without a believed mark get their checks from those that have one.
+type solver struct {
+	*flow
+
+	file    *source
+	entered checkSet
+	// predicated is set for 32-bit ARM, where a short arm becomes conditional instructions that every path executes.
+	predicated bool
+	similar    map[string][]*node
+}
+
+func (s *solver) solve() {
+	s.similar = map[string][]*node{}
+	for _, n := range s.nodes {
+		for _, key := range s.similarityKeys(n) {
+			s.similar[key] = append(s.similar[key], n)
+		}
+	}
+	s.findPossible()
+
+	s.reach(s.entry, s.entered)
+	s.reach(s.exit, s.exit.lines.executed)
+	for _, n := range s.nodes {
+		s.reach(n, s.believed(n))
+	}
+	for _, n := range s.nodes {
+		s.reach(n, s.byElimination(n))
+	}
+}
+
+// reach records that checks reached a node, and so the nodes that must come before it and after it.
+func (s *solver) reach(n *node, checks checkSet) {
+	checks = checks.and(n.possible).without(n.sure)
+	if checks.empty() {
+		return
+	}
+	n.sure = n.sure.or(checks)
+
+	s.reach(n.dominator, checks)
+	for _, next := range s.sureSuccessors(n) {
+		s.reach(next, checks)
+	}
+	if len(n.next) == 1 && n.next[0].marked { // its mark shows that a call came back
+		s.reach(n.next[0], checks)
+	}
+}
+
+// findPossible lets the checks flow from the entry, and stops each at a mark that it did not pass.
+func (s *solver) findPossible() {
+	s.entry.possible = s.entered
+	for changed := true; changed; {
+		changed = false
+		for _, n := range s.nodes[1:] {
+			possible := s.arriving(n)
+			changed = changed || len(possible) != len(n.possible)
+			n.possible = possible
+		}
+	}
+
+	// A node that cannot stop was not reached by a check that did not reach its successors.
+	for _, n := range slices.Backward(s.nodes[1:]) {
+		if len(n.next) == 0 || n.marked || n.kind != structure && (len(n.inner) > 0 || !s.isQuiet(n)) {
+			continue
+		}
+
+		var onward checkSet
+		for _, next := range n.next {
+			onward = onward.or(next.possible)
+			if s.isConditional(next) {
+				onward = n.possible
+			}
+		}
+		n.possible = n.possible.and(onward)
+	}
+}
+
+func (s *solver) arriving(n *node) checkSet {
+	var arriving checkSet
+	for _, p := range n.previous {
+		arriving = arriving.or(p.possible)
+		if s.isConditional(p) {
+			arriving = arriving.or(p.dominator.possible).or(s.before(p).possible)
+		}
+	}
+
+	switch {
+	case n.marked && s.standsAlone(n):
+		return n.passed
+	case n.marked:
+		return n.passed.and(arriving)
+	case n.kind != structure && n.lines.instructions && n.lines.executed.empty() && n.lines.started.empty() &&
+		!s.hasTwin(n):
+		return nil
+	}
+	return arriving
+}
+
+// standsAlone reports whether a mark counts even in a check that did not pass the marks before it. A thread can be in a
+// loop or asleep in a call when the check begins, and an inlined copy can have lost the earlier marks.
+func (s *solver) standsAlone(n *node) bool {
+	return !s.hasTwin(n) && !n.lines.executed.empty() && (n.reentered || !s.isQuiet(n) && s.isOnlyCall(n))
+}
+
+func (s *solver) isOnlyCall(n *node) bool {
+	keys := s.similarityKeys(n)
+	return len(keys) > 1 && len(s.similar[keys[1]]) == 1
+}
+
+func (s *solver) hasTwin(n *node) bool {
+	keys := s.similarityKeys(n)
+	return len(keys) > 0 && len(s.similar[keys[0]]) > 1
+}
+
+func (s *solver) isQuiet(n *node) bool { return len(calls(s.tokens.In(n.span))) == 0 }
+
+// uncertainBranch returns the #if branch inside the function that holds a node, if not every copy has that branch.
+func (s *solver) uncertainBranch(n *node) *csource.Branch {
+	if n.span.First >= n.span.End {
+		return nil
+	}
+	branch := s.file.branchBelow(active, s.tokens[n.span.First].Line)
+	if branch.Holds(s.tokens[s.span.First].Line) {
+		return nil
+	}
+	return branch
+}
+
+func (s *solver) isConditional(n *node) bool { return s.uncertainBranch(n) != nil }
+
+// before returns the last node before the #if branch that n is in. A copy without the branch goes on from there.
+func (s *solver) before(n *node) *node {
+	branch := s.uncertainBranch(n)
+	for n != s.entry && (n.span.First >= n.span.End || branch.Holds(s.tokens[n.span.First].Line)) {
+		n = n.dominator
+	}
+	return n
+}
+
+// similarityKeys returns a statement's text, and then the name that it calls if there is one.
+func (s *solver) similarityKeys(n *node) []string {
+	tokens := s.tokens.In(n.span)
+	if n.kind == structure || len(tokens) == 0 {
+		return nil
+	}
+
+	keys := []string{tokens.Key()}
+	if called := calls(tokens); len(called) > 0 {
+		keys = append(keys, called[0])
+	}
+	return keys
+}
+
+// byElimination returns the checks that made a choice and did not take the other arm.
+func (s *solver) byElimination(arm *node) checkSet {
+	if arm.otherArm == nil || !s.isQuiet(arm.guard) || !slices.Contains(arm.guard.next, arm.otherArm) ||
+		!slices.Contains(arm.guard.next, arm) || len(arm.otherArm.previous) > 1 {
+		return nil
+	}
+
+	// Only the mark of a call is sure to be in every copy of the other arm.
+	other := arm.otherArm
+	for other.kind == structure && len(other.next) == 1 && other.next[0].order > other.order {
+		other = other.next[0]
+	}
+	if !other.marked || !other.lines.instructions || s.isQuiet(other) || s.hasTwin(other) || s.isConditional(other) {
+		return nil
+	}
+	return arm.guard.sure.without(other.passed).without(other.lines.executed)
+}

@@ -1,0 +1,338 @@
+package patch
+
+import (
+	"slices"
+
+	"github.com/abilab-dev/abilab/harness/internal/csource"
+)
+
+// nodeKind says what a node of a flow graph stands for.
+type nodeKind int
+
+const (
+	structure nodeKind = iota // a brace, a label, else, or the start of an arm of a branch
+	statement                 // also the head of an if, a switch or a loop
+	operand                   // a part of a statement that is not always evaluated
+)
+
+// node is a piece of a function that runs as a whole.
+type node struct {
+	kind nodeKind
+	span csource.Span
+	// head is the statement that an operand is part of.
+	head *node
+
+	next, previous []*node
+	// inner are the operands and statement expressions in this node. They run after it starts, if at all.
+	inner []*node
+	// follows is a node that must be reached after this one, unless the tokens of span leave the function.
+	follows *node
+	// guard is set on the start of an arm. It is the statement that chooses between this arm and otherArm.
+	guard, otherArm *node
+	// reentered is set where a loop or a goto comes back to.
+	reentered bool
+
+	dominator *node
+	order     int // from 1 in reverse postorder, or 0 if nothing leads here
+
+	evidence
+}
+
+func (n *node) reachable() bool { return n.order > 0 }
+
+// flow is the control flow graph of a function or of a macro's body.
+type flow struct {
+	tokens      csource.Tokens
+	entry, exit *node
+	// nodes are the reachable nodes, in reverse postorder.
+	nodes []*node
+
+	span   csource.Span
+	owners []*node
+	labels map[string]*node
+	all    []*node
+
+	constant csource.Lookup
+	// leaves reports whether a call of a function or macro may not come back.
+	leaves func(name string) bool
+}
+
+// targets are where break, continue and case lead in a statement.
+type targets struct {
+	breakTo, continueTo *node
+	inSwitch            *node
+}
+
+// newFlow builds the graph of body. The tokens of span that are outside body belong to the entry.
+func newFlow(tokens csource.Tokens, span, body csource.Span, constant csource.Lookup, leaves func(string) bool) *flow {
+	f := &flow{
+		tokens: tokens, span: span, owners: make([]*node, span.End-span.First), labels: map[string]*node{},
+		constant: constant, leaves: leaves,
+	}
+	f.entry = f.add(structure, span)
+	f.exit = f.add(structure, csource.Span{First: body.End, End: span.End})
+	f.entry.span.End = body.First
+
+	f.then(f.entry, f.statement(csource.ParseStatements(tokens, body), f.exit, targets{}))
+	f.linkLabels()
+	f.findDominators()
+	return f
+}
+
+// at returns the node that a token belongs to.
+func (f *flow) at(token int) *node { return f.owners[token-f.span.First] }
+
+// add makes a node that owns the tokens of span, until an inner node takes them.
+func (f *flow) add(kind nodeKind, span csource.Span) *node {
+	n := &node{kind: kind, span: span}
+	n.head = n
+	f.own(n, span)
+	f.all = append(f.all, n)
+	return n
+}
+
+func (f *flow) own(n *node, span csource.Span) {
+	for i := span.First; i < span.End; i++ {
+		f.owners[i-f.span.First] = n
+	}
+}
+
+// then makes next the only successor of n.
+func (f *flow) then(n, next *node) *node {
+	n.next, n.follows = []*node{next}, next
+	return n
+}
+
+// statement adds the nodes of s, and returns the first. Control goes on to next.
+func (f *flow) statement(s *csource.Statement, next *node, to targets) *node {
+	switch s.Kind {
+	case csource.Block:
+		return f.block(s, next, to)
+	case csource.If:
+		return f.ifStatement(s, next, to)
+	case csource.Switch:
+		return f.switchStatement(s, next, to)
+	case csource.While, csource.For, csource.Do, csource.MacroLoop:
+		return f.loop(s, next, to)
+	case csource.Label:
+		label := f.then(f.add(structure, s.Span), next)
+		f.labels[f.tokens.Text(s.First)], label.reentered = label, true
+		return label
+	case csource.Case:
+		// Falling through passes a case by, because that does not show that its value was tested.
+		label := f.then(f.add(structure, s.Span), next)
+		if to.inSwitch != nil {
+			to.inSwitch.next, label.guard = append(to.inSwitch.next, label), to.inSwitch
+		}
+		return next
+	default:
+		return f.simple(s, next, to)
+	}
+}
+
+func (f *flow) simple(s *csource.Statement, next *node, to targets) *node {
+	n := f.add(statement, s.Span)
+	if s.Kind == csource.Jump {
+		next = map[string]*node{"return": f.exit, "break": to.breakTo, "continue": to.continueTo}[f.tokens.Text(s.First)]
+	}
+	if next != nil {
+		f.then(n, next)
+	}
+	f.addInner(n, s.Span, to)
+	return n
+}
+
+func (f *flow) block(s *csource.Statement, next *node, to targets) *node {
+	open := f.add(structure, s.Span)
+	open.span.End = open.span.First
+
+	if count := len(s.Children); s.End > s.First && f.tokens.Text(s.End-1) == "}" && f.tokens.Text(s.First) == "{" &&
+		(count == 0 || s.Children[count-1].End < s.End) {
+		closing := csource.Span{First: s.End - 1, End: s.End}
+		next = f.then(f.add(structure, closing), next)
+	}
+	for _, child := range slices.Backward(s.Children) {
+		next = f.statement(child, next, to)
+	}
+	return f.then(open, next)
+}
+
+// arms returns the starts of the two ways on from a statement.
+func (f *flow) arms(guard, yes, no *node) (*node, *node) {
+	a, b := f.then(f.add(structure, csource.Span{}), yes), f.then(f.add(structure, csource.Span{}), no)
+	a.guard, a.otherArm, b.guard, b.otherArm = guard, b, guard, a
+	return a, b
+}
+
+func (f *flow) ifStatement(s *csource.Statement, next *node, to targets) *node {
+	head := f.add(statement, csource.Span{First: s.First, End: s.Body.First})
+	otherwise := next
+	if s.Else != nil {
+		keyword := f.add(structure, csource.Span{First: s.Body.End, End: s.Else.First})
+		otherwise = f.then(keyword, f.statement(s.Else, next, to))
+	}
+
+	yes, no := f.arms(head, f.statement(s.Body, next, to), otherwise)
+	f.condition(head, s.Condition, yes, no, to)
+	return f.around(s, head, next, "break", "continue")
+}
+
+// around returns a node before a compound statement. It knows that next is reached if nothing in s jumps away.
+func (f *flow) around(s *csource.Statement, first, next *node, jumps ...string) *node {
+	n := f.add(structure, csource.Span{})
+	n.next, n.span = []*node{first}, s.Span
+	if !f.tokens.In(s.Span).Has(jumps...) {
+		n.follows = next
+	}
+	return n
+}
+
+func (f *flow) switchStatement(s *csource.Statement, next *node, to targets) *node {
+	head := f.add(statement, csource.Span{First: s.First, End: s.Body.First})
+	f.statement(s.Body, next, targets{breakTo: next, continueTo: to.continueTo, inSwitch: head})
+	if !slices.ContainsFunc(head.next, func(n *node) bool { return f.tokens.Text(n.span.First) == "default" }) {
+		head.next = append(head.next, next)
+	}
+	f.addInner(head, s.Condition, to)
+
+	// The braces, and declarations before the first case, count as the switch.
+	for i := s.Body.First; i < s.Body.End && !slices.Contains([]string{"case", "default"}, f.tokens.Text(i)); i++ {
+		f.own(head, csource.Span{First: i, End: i + 1})
+	}
+	if f.tokens.Text(s.Body.End-1) == "}" {
+		f.own(head, csource.Span{First: s.Body.End - 1, End: s.Body.End})
+	}
+	return f.around(s, head, next, "continue")
+}
+
+func (f *flow) loop(s *csource.Statement, next *node, to targets) *node {
+	span, condition := csource.Span{First: s.First, End: s.Body.First}, s.Condition
+	if s.Kind == csource.Do {
+		span = csource.Span{First: s.Body.End, End: s.End}
+	}
+
+	var start *node
+	parts := f.tokens.Split(s.Condition, ";")
+	if s.Kind == csource.For && len(parts) == 3 {
+		start = f.add(statement, span)
+		start.span.End, span, condition = parts[0].End, parts[1], parts[1]
+	}
+
+	head := f.add(statement, span)
+	again := head
+	if start != nil {
+		again = f.then(f.add(statement, parts[2]), head)
+		f.addInner(f.then(start, head), parts[0], to)
+		f.addInner(again, parts[2], to)
+	}
+
+	body := f.statement(s.Body, again, targets{breakTo: next, continueTo: again, inSwitch: to.inSwitch})
+	yes, no := f.arms(head, body, next)
+	head.reentered = s.Kind != csource.Do
+
+	switch {
+	case s.Kind == csource.MacroLoop:
+		head.next, yes.otherArm, no.otherArm = []*node{yes, no}, nil, nil
+	case s.Kind == csource.Do:
+		start = f.then(f.add(structure, csource.Span{First: s.First, End: s.First + 1}), body)
+		fallthrough
+	default:
+		f.condition(head, condition, yes, no, to)
+	}
+
+	if start == nil {
+		start = head
+	}
+	if !slices.Contains(head.next, no) && len(head.next) == 1 { // it may never end
+		return start
+	}
+	return f.around(s, start, next)
+}
+
+// linkLabels adds an edge to a label from each statement that names it, because a macro can hide the goto.
+func (f *flow) linkLabels() {
+	linked := map[*node]bool{}
+	for i := f.span.First; i < f.span.End; i++ {
+		label, from := f.labels[f.tokens[i].Text], f.at(i)
+		if label == nil || from == label {
+			continue
+		}
+
+		switch before := f.tokens.Text(i - 1); {
+		case before == "goto" && from.span.First == i-1:
+			f.then(from, label)
+		case before == "&&" && !f.tokens.IsWord(i-2) && f.tokens.Text(i-2) != ")": // the label's address
+			f.entry.inner = append(f.entry.inner, label)
+		case (before == "," || before == "(" || before == ":") && f.namesLabel(i):
+			from.next, from.follows = append(from.next, label), nil
+		default:
+			continue
+		}
+		linked[label] = true
+	}
+
+	for _, n := range f.all {
+		if f.labels[f.tokens.Text(n.span.First)] == n && !linked[n] {
+			f.entry.inner = append(f.entry.inner, n)
+		}
+	}
+}
+
+// namesLabel tells a label that is passed to a macro or to asm goto from a variable of the same name, such as err.
+func (f *flow) namesLabel(token int) bool {
+	for i := f.span.First; i < f.span.End; i++ {
+		if f.tokens[i].Text == f.tokens[token].Text && f.tokens.Declares(i) && f.tokens.Text(i-1) != "__label__" {
+			return false
+		}
+	}
+	return true
+}
+
+// findDominators uses the algorithm of Cooper, Harvey and Kennedy.
+func (f *flow) findDominators() {
+	f.visit(f.entry)
+	slices.Reverse(f.nodes)
+	for i, n := range f.nodes {
+		n.order = i + 1
+	}
+
+	f.entry.dominator = f.entry
+	for changed := true; changed; {
+		changed = false
+		for _, n := range f.nodes[1:] {
+			var dominator *node
+			for _, p := range n.previous {
+				if p.dominator != nil {
+					dominator = commonDominator(dominator, p)
+				}
+			}
+			changed = changed || dominator != n.dominator
+			n.dominator = dominator
+		}
+	}
+}
+
+func (f *flow) visit(n *node) {
+	n.order = -1
+	for _, next := range slices.Concat(n.next, n.inner) {
+		next.previous = append(next.previous, n)
+		if next.order == 0 {
+			f.visit(next)
+		}
+	}
+	f.nodes = append(f.nodes, n)
+}
+
+func commonDominator(a, b *node) *node {
+	for a != nil && a != b {
+		if a.order > b.order {
+			a = a.dominator
+		} else {
+			b = b.dominator
+		}
+	}
+	return b
+}
+
+// dominates reports whether every path to other goes through n.
+func (n *node) dominates(other *node) bool { return commonDominator(n, other) == n }

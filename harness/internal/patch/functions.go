@@ -1,0 +1,292 @@
+package patch
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/abilab-dev/abilab/harness/internal/csource"
+	"github.com/abilab-dev/abilab/harness/internal/strutil"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+// function is a C function with its coverage.
+type function struct {
+	// entry is the state of the function as a whole.
+	entry  result
+	solver *solver
+}
+
+func (j *judge) function(c code) *function {
+	f := c.file.functions[c.definition]
+	if f == nil {
+		f = &function{entry: unknown("it calls itself")}
+		c.file.functions[c.definition] = f
+		f.entry = j.functionEntry(c)
+	}
+	return f
+}
+
+func (j *judge) functionEntry(c code) result {
+	first, last := c.lines()
+	lines, body := c.file.covered(first, last), c.tokens().In(c.definition.Body)
+
+	switch twin := identicalFunction(c); {
+	case twin != "":
+		return j.byCallers(c, "the compiler may have merged it with "+twin)
+	case !c.file.hasCode(first, last):
+		return j.functionWithoutCode(c)
+	case !lines.marked && !lines.executed.empty():
+		return unknown("it was compiled without statement marks")
+	case lines.started.empty():
+		return notRun("no check entered the function")
+	case !c.definition.Static || !lines.executed.empty() && !isSpeculable(body) || len(calls(body)) > 0:
+		return ran(lines.started)
+	}
+
+	// So small a function is inlined. Its marks can then be at an address that other paths of the caller pass too.
+	const doubt = "it was inlined, and has too little code to show that it ran"
+	callers := j.usesOf(symbolOf(c, c.definition.Name()))
+	if checks := lines.started.and(callers.checks); !checks.empty() {
+		return ran(checks)
+	}
+	if c.file.coverage[c.tokens()[c.definition.Body.First].Line].Instructions && !callers.ran() && !isHeader(c.file.path) {
+		return ran(lines.started) // it has a copy of its own, and is called through a pointer
+	}
+	return unknown(doubt)
+}
+
+// identicalFunction names a function of the file with the same body, if only one of the two has code and that ran.
+func identicalFunction(c code) string {
+	body := c.tokens().In(c.definition.Body)
+	for _, other := range c.outline.Definitions {
+		same := other != c.definition && other.Kind == csource.Function &&
+			slices.EqualFunc(body, c.tokens().In(other.Body), func(a, b csource.Token) bool { return a.Text == b.Text })
+		if !same || isHeader(c.file.path) {
+			continue
+		}
+
+		ours := c.file.covered(c.lines())
+		theirs := c.file.covered(c.tokens()[other.Body.First].Line+1, c.tokens()[other.End-1].Line)
+		if ours.marked != theirs.marked && !ours.started.or(theirs.started).empty() {
+			return other.Name()
+		}
+	}
+	return ""
+}
+
+// byCallers is for a function whose own marks say nothing. It did not run if nothing that names it ran.
+func (j *judge) byCallers(c code, doubt string) result {
+	if c.definition.Static && !j.usesOf(symbolOf(c, c.definition.Name())).mayHaveRun() {
+		return notRun("no check entered the function")
+	}
+	return unknown(doubt)
+}
+
+func (j *judge) functionWithoutCode(c code) result {
+	first, _ := c.lines()
+	head := c.tokens()[c.definition.First:c.definition.Body.First]
+	inline := isHeader(c.file.path) || head.Has("inline", "__always_inline", "__inline")
+
+	if branch := c.file.branchBelow(compiled, first); branch != nil && !inline {
+		return notBuilt("there is no machine code under " + branch.Group()[0].Directive.String())
+	}
+	if c.definition.Static && len(calls(c.tokens().In(c.definition.Body))) == 0 {
+		return j.byCallers(c, "it was inlined, and left no machine code")
+	}
+	return notRun("it has no machine code: nothing uses it, or the linker dropped it")
+}
+
+func (j *judge) inFunction(c code) result {
+	f, name := j.function(c), c.definition.Name()
+	if !f.entry.ran() {
+		return f.entry.of(name, !f.entry.mayHaveRun())
+	}
+	if f.solver == nil {
+		f.solver = j.solveFunction(c, f.entry.checks)
+	}
+	return j.inStatement(c, f.solver).of(name, false)
+}
+
+func (j *judge) solveFunction(c code, entered checkSet) *solver {
+	d, tokens := c.definition, c.tokens()
+	inside := csource.Span{First: d.Body.First + 1, End: max(d.Body.First+1, d.Body.End-1)}
+	abi := j.Target.ABI
+	if j.isKernel() {
+		abi = j.Target.Arch.Native()
+	}
+
+	s := &solver{
+		flow: newFlow(tokens, d.Span, inside, j.constantInCode, j.leaves), file: c.file, entered: entered,
+		predicated: abi == target.ARMv7 || abi == target.ARMv5,
+	}
+	for _, n := range s.all {
+		if n.span.First < n.span.End && (n.kind != structure || n == s.exit && tokens.StartsLine(n.span.First)) {
+			n.lines = c.file.covered(tokens[n.span.First].Line, tokens[n.span.End-1].Line)
+		}
+	}
+	for i := d.First; i < d.End; i = tokens.LineEnd(i) {
+		s.assignMarks(i, min(d.End, tokens.LineEnd(i)))
+	}
+	s.solve()
+	return s
+}
+
+// constantInCode evaluates what is constant in a C condition.
+func (j *judge) constantInCode(function, name string) csource.Value {
+	if function == "" && (name == "true" || name == "false") {
+		return csource.Truth(name == "true")
+	}
+	return j.configValue(function, name)
+}
+
+// assignMarks gives each mark of the line from token first to end to the node at its column.
+func (s *solver) assignMarks(first, end int) {
+	line := s.file.coverage[s.tokens[first].Line]
+	var marks map[int][]string
+	if len(marks) == 0 && line.Statement {
+		marks = map[int][]string{0: line.Started}
+	}
+
+	for column, checks := range marks {
+		token := first + tokenAt(s.tokens[first:end], column)
+		for column == 0 && token+1 < end && s.at(token).kind == structure && s.at(token) != s.entry {
+			token++
+		}
+
+		// A mark in an operand is the operand's own only if it comes from a macro that is used there.
+		n := s.at(token)
+		if column == 0 || !s.tokens.IsCall(token) {
+			n = n.head
+		}
+		if n.kind != structure && s.tokens.Text(token) != "{" && s.tokens.Text(token) != "}" {
+			n.marked, n.passed = true, n.passed.or(checks)
+		}
+	}
+}
+
+func (j *judge) inStatement(c code, s *solver) result {
+	n := s.at(c.token)
+	if n.kind == operand && !s.startsOnLineOf(n, c) {
+		n = s.firstOnLine(n, c)
+	}
+	if c.tokens().Text(c.token) == "}" && n.kind == structure {
+		return j.closingBrace(c, s, n)
+	}
+	if r, decided := j.underUncertainBranch(c, s, n); decided {
+		return r
+	}
+
+	r := j.nodeResult(c, s, n)
+	if skipsInAssembly(c.tokens(), csource.Span{First: n.span.First, End: c.token}) {
+		return r.doubted("the asm statement ran, but it may branch before this line")
+	}
+	return r
+}
+
+// startsOnLineOf reports whether an operand has to be judged by itself: it is the start of its line, or it is a macro
+// or call that a search asks about. A change inside one line of a condition counts as the line.
+func (s *solver) startsOnLineOf(n *node, c code) bool {
+	return c.exact || s.firstOnLine(n, c) == n
+}
+
+// firstOnLine returns the first part of an operand's statement that is on the line of c.
+func (s *solver) firstOnLine(n *node, c code) *node {
+	line := s.tokens.Lines(c.line, c.line)
+	for i := max(s.span.First, line.First+tokenAt(s.tokens.In(line), 0)); i < c.token; i++ {
+		if s.at(i).head == n.head {
+			return s.at(i)
+		}
+	}
+	return n
+}
+
+func (j *judge) nodeResult(c code, s *solver, n *node) result {
+	switch {
+	case !n.sure.empty():
+		return ran(n.sure)
+	case !n.reachable() && !n.passed.empty():
+		return unknown("a macro may jump here")
+	case !n.reachable():
+		if needed := j.Config.Lacks(strutil.SortedSet(optionsOfStatement(c.outline, c.line))...); len(needed) > 0 {
+			return notBuilt(j.whyNotSet(needed))
+		}
+		if c.tokens().In(c.definition.Body).Has("IS_ENABLED") {
+			return notBuilt("an IS_ENABLED() test leaves it out")
+		}
+		return notRun("nothing leads to it")
+	case n.possible.empty():
+		return notRun("")
+	case n.kind == operand && n.head.sure.empty():
+		return j.nodeResult(c, s, n.head)
+	case n.kind == operand:
+		return unknown(skippable)
+	case n.guard != nil && n.span.First < n.span.End && !n.follows.sure.empty():
+		return unknown("its code ran, but other cases lead there too")
+	}
+	return unknown(cmp.Or(n.doubt, withoutMark))
+}
+
+// closingBrace ran if the end of its block was reached, or if the block's last statement jumped out of it.
+func (j *judge) closingBrace(c code, s *solver, n *node) result {
+	if n == s.exit && n.sure.empty() {
+		return ran(s.entered)
+	}
+	if before := s.at(c.token - 1); !n.reachable() && before != s.entry {
+		return j.inStatement(c.at(c.token-1), s)
+	}
+	if r, decided := j.underUncertainBranch(c, s, n); decided {
+		return r
+	}
+	return j.nodeResult(c, s, n)
+}
+
+// underUncertainBranch judges a line under an #if that not every copy of the function has. The code around the branch
+// proves nothing about it.
+func (j *judge) underUncertainBranch(c code, s *solver, n *node) (r result, decided bool) {
+	branch := c.file.branchBelow(active, c.line)
+	if first, _ := c.lines(); branch.Holds(first) {
+		return result{}, false
+	}
+
+	condition := branch.Group()[0].Directive.String()
+	if !c.file.hasCode(branch.FirstLine, branch.LastLine) {
+		if tokens := c.tokens().In(c.tokens().Lines(branch.FirstLine, branch.LastLine)); len(calls(tokens)) > 0 {
+			return notBuilt("there is no machine code under " + condition), true
+		}
+		return j.nodeResult(c, s, n).doubted("cannot tell whether it was compiled, under " + condition), true
+	}
+
+	r = j.nodeResult(c, s, n)
+	inside := c.file.covered(branch.FirstLine, branch.LastLine)
+	reached := inside.started
+	if !inside.marked {
+		reached = inside.executed
+	}
+
+	switch {
+	case reached.empty():
+		return notRun(""), true
+	case r.ran() && r.checks.and(reached).empty():
+		return r.doubted("it may have run only in a copy without " + condition), true
+	}
+	r.checks = r.checks.and(reached)
+	return r, true
+}
+
+// skipsInAssembly reports whether the start of an asm statement has a branch or a directive, which later lines may be
+// behind.
+func skipsInAssembly(tokens csource.Tokens, before csource.Span) bool {
+	if !tokens.In(before).Has("asm", "__asm", "__asm__", "asm_inline") || tokens[before.End].Kind != csource.String {
+		return false
+	}
+
+	for _, token := range tokens.In(before) {
+		if token.Text == ":" {
+			return false // the operands begin
+		}
+	}
+	return slices.ContainsFunc(tokens.In(before), func(token csource.Token) bool {
+		return token.Kind == csource.String && csource.StringMayBranch(token.Text) ||
+			token.Kind == csource.Word && csource.IsUpperCase(token.Text)
+	})
+}

@@ -1,0 +1,261 @@
+package patch
+
+import (
+	"cmp"
+	"errors"
+	"io/fs"
+	"math/bits"
+	"os"
+	"path"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/abilab-dev/abilab/harness/internal/csource"
+)
+
+// index says quickly which inputs of the build have a word, and which include which. It reads each file once.
+type index struct {
+	// files has those in which something ran first, because a search can often stop after them.
+	files     []*indexedFile
+	includers map[string][]string
+	reaching  map[string]map[string]bool
+	found     map[query][]string
+}
+
+type indexedFile struct {
+	path string
+	text string
+	// words is a Bloom filter of the file's words, each with its role.
+	words    []uint64
+	includes []string
+}
+
+// role is how a file uses a word.
+type role uint64
+
+const (
+	mentioned role = iota
+	defined        // after #define or #undef
+	pasted         // next to ##
+)
+
+type query struct {
+	word string
+	role role
+}
+
+// readSource returns "" for a file that does not exist: the build lists generated files too.
+func readSource(tree, file string) (string, error) {
+	text, err := os.ReadFile(filepath.Join(tree, file))
+	if errors.Is(err, fs.ErrNotExist) {
+		return "", nil
+	}
+	return string(text), err
+}
+
+func (j *judge) inputs() *index {
+	if j.index != nil {
+		return j.index
+	}
+
+	j.index = &index{reaching: map[string]map[string]bool{}, found: map[query][]string{}}
+	var readers errgroup.Group
+	readers.SetLimit(runtime.GOMAXPROCS(0))
+	for _, name := range j.inputsInSearchOrder() {
+		file := &indexedFile{path: name}
+		j.index.files = append(j.index.files, file)
+		readers.Go(func() (err error) {
+			file.text, err = readSource(j.Source, name)
+			file.readWords()
+			return err
+		})
+	}
+	j.err = cmp.Or(j.err, readers.Wait())
+	return j.index
+}
+
+func (j *judge) inputsInSearchOrder() []string {
+	var withChecks, others []string
+	for name := range j.Inputs {
+		switch {
+		case !isSource(name):
+		case j.anythingRanIn(name):
+			withChecks = append(withChecks, name)
+		default:
+			others = append(others, name)
+		}
+	}
+	slices.Sort(withChecks)
+	slices.Sort(others)
+	return append(withChecks, others...)
+}
+
+func (j *judge) anythingRanIn(file string) bool {
+	for _, line := range j.Coverage[file] {
+		if len(line.Started) > 0 {
+			return true
+		}
+	}
+	return false
+}
+
+// The hash of a word is FNV-1a, computed inline because it runs over every byte of a kernel.
+const hashStart, hashFactor = 14695981039346656037, 1099511628211
+
+var wordBytes = func() (table [256]bool) {
+	for c := range table {
+		table[c] = csource.IsWordByte(byte(c))
+	}
+	return table
+}()
+
+func readWord(text string, at int) (hash uint64, end int) {
+	for hash = hashStart; at < len(text) && wordBytes[text[at]]; at++ {
+		hash = (hash ^ uint64(text[at])) * hashFactor
+	}
+	return hash, at
+}
+
+// slot returns the element of the filter and the bits in it that stand for a word.
+func (f *indexedFile) slot(hash uint64, r role) (*uint64, uint64) {
+	hash = (hash ^ hash>>29 + uint64(r)) * 0x9e3779b97f4a7c15
+	return &f.words[int(hash>>40)&(len(f.words)-1)], 1<<(hash>>22&63) | 1<<(hash>>28&63) | 1<<(hash>>34&63)
+}
+
+func (f *indexedFile) add(hash uint64, r role) {
+	element, mask := f.slot(hash, r)
+	*element |= mask
+}
+
+func (f *indexedFile) readWords() {
+	text := f.text
+	f.words = make([]uint64, 1<<bits.Len(uint(len(text)/128)))
+
+	var previous uint64
+	for at := 0; at < len(text); {
+		switch c := text[at]; {
+		case wordBytes[c]:
+			previous, at = readWord(text, at)
+			f.add(previous, mentioned)
+		case c == '#':
+			at = f.readAfterHash(at+1, previous)
+		default:
+			at++
+		}
+	}
+}
+
+// readAfterHash notes what a # is for, and returns where to go on reading.
+func (f *indexedFile) readAfterHash(at int, previousWord uint64) int {
+	skipSpace := func(at int) int { return len(f.text) - len(strings.TrimLeft(f.text[at:], " \t")) }
+
+	if strings.HasPrefix(f.text[at:], "#") {
+		next, _ := readWord(f.text, skipSpace(at+1))
+		f.add(previousWord, pasted)
+		f.add(next, pasted)
+		return at + 1
+	}
+
+	start := skipSpace(at)
+	_, end := readWord(f.text, start)
+	switch argument := skipSpace(end); f.text[start:end] {
+	case "define", "undef":
+		name, _ := readWord(f.text, argument)
+		f.add(name, defined)
+	case "include", "include_next":
+		rest := f.text[min(argument+1, len(f.text)):]
+		if length := strings.IndexAny(rest, "\">\n"); length > 0 {
+			f.includes = append(f.includes, rest[:length])
+		}
+	}
+	return at
+}
+
+// filesWith returns the inputs that may use a word in a role. A few of them do not.
+func (x *index) filesWith(word string, r role) []string {
+	files, known := x.found[query{word, r}]
+	if known {
+		return files
+	}
+
+	hash, _ := readWord(word, 0)
+	for _, file := range x.files {
+		if element, mask := file.slot(hash, r); *element&mask == mask && file.has(word, r) {
+			files = append(files, file.path)
+		}
+	}
+	x.found[query{word, r}] = files
+	return files
+}
+
+// has confirms what the filter says, which is cheaper than parsing the file.
+func (f *indexedFile) has(word string, r role) bool {
+	for at := 0; ; {
+		found := strings.Index(f.text[at:], word)
+		if found < 0 || word == "" {
+			return false
+		}
+		before, after := f.text[:at+found], f.text[at+found+len(word):]
+		at += found + len(word)
+		if before != "" && wordBytes[before[len(before)-1]] || after != "" && wordBytes[after[0]] {
+			continue
+		}
+
+		before, after = strings.TrimRight(before, " \t"), strings.TrimLeft(after, " \t")
+		if r == mentioned || r == defined && (strings.HasSuffix(before, "define") || strings.HasSuffix(before, "undef")) ||
+			r == pasted && (strings.HasSuffix(before, "##") || strings.HasPrefix(after, "##")) {
+			return true
+		}
+	}
+}
+
+// includes reports whether a file is the other one, or may include it through any number of headers.
+func (x *index) includes(file, other string) bool {
+	if x.includers == nil {
+		x.findIncluders()
+	}
+
+	if x.reaching[other] == nil {
+		reaching := map[string]bool{other: true}
+		for queue := []string{other}; len(queue) > 0; queue = queue[1:] {
+			for _, includer := range x.includers[queue[0]] {
+				if !reaching[includer] {
+					reaching[includer], queue = true, append(queue, includer)
+				}
+			}
+		}
+		x.reaching[other] = reaching
+	}
+	return x.reaching[other][file]
+}
+
+// findIncluders resolves each #include by the end of the path, because the compiler's search path is not known.
+func (x *index) findIncluders() {
+	bySuffix := map[string][]string{}
+	for _, file := range x.files {
+		name := strings.TrimSuffix(file.path, ".in") // musl generates bits/syscall.h from syscall.h.in
+		for more := true; more; _, name, more = strings.Cut(name, "/") {
+			bySuffix[name] = append(bySuffix[name], file.path)
+		}
+	}
+
+	x.includers = map[string][]string{}
+	for _, file := range x.files {
+		for _, name := range file.includes {
+			targets := bySuffix[name]
+			if beside := path.Join(path.Dir(file.path), name); beside != file.path && bySuffix[beside] != nil {
+				targets = bySuffix[beside]
+			} else if targets == nil { // kbuild generates asm/x.h for an arch that uses asm-generic/x.h
+				targets = bySuffix[strings.Replace(strings.TrimLeft(name, "./"), "asm/", "asm-generic/", 1)]
+			}
+
+			for _, target := range targets {
+				x.includers[target] = append(x.includers[target], file.path)
+			}
+		}
+	}
+}

@@ -1,0 +1,146 @@
+package patch
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/abilab-dev/abilab/harness/internal/csource"
+	"github.com/abilab-dev/abilab/harness/internal/kbuild"
+	"github.com/abilab-dev/abilab/harness/report"
+)
+
+// Judge returns the state of each changed line that has code, on one target. The lines are sorted by file and number.
+// Line 0 stands for a whole file that has no line to show, such as a deleted one.
+func Judge(changes []Change, b Build) ([]report.ChangedLine, error) {
+	j := newJudge(b)
+	for _, change := range changes {
+		if change.Path != "" && isSource(change.Path) {
+			j.sources[change.Path] = j.newSource(change.Path, string(change.New))
+		}
+	}
+
+	var lines []report.ChangedLine
+	for _, change := range changes {
+		lines = append(lines, j.change(change)...)
+	}
+	if j.err != nil {
+		return nil, fmt.Errorf("finding which changed lines ran: %w", j.err)
+	}
+
+	slices.SortStableFunc(lines, func(a, b report.ChangedLine) int {
+		return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line))
+	})
+	return lines, nil
+}
+
+// judge holds what has been read and worked out for one build.
+type judge struct {
+	Build
+
+	sources map[string]*source
+	index   *index
+	kbuild  *kbuild.Tree
+	options map[string]string
+	uses    map[symbol]result
+	callees map[string]*callee
+	search  searchBudget
+	// err is the first failure to read the tree.
+	err error
+}
+
+func newJudge(b Build) *judge {
+	return &judge{
+		Build: b, sources: map[string]*source{}, options: map[string]string{}, uses: map[symbol]result{},
+		callees: map[string]*callee{},
+	}
+}
+
+func (j *judge) isKernel() bool { return j.Config != "" }
+
+func (j *judge) change(c Change) []report.ChangedLine {
+	path := cmp.Or(c.Path, c.OldPath)
+	switch {
+	case isDocumentation(path):
+		return nil
+	case c.Path == "":
+		return []report.ChangedLine{j.fileWithoutCode(path, "the file was deleted").at(path, 0)}
+	case !isSource(path):
+		return j.buildInput(c)
+	}
+
+	file := j.sources[path]
+	edits := findEdits(c, csource.Scan(string(c.Old), file.Language), file.File)
+	if len(edits) == 0 && c.OldPath != c.Path && c.OldPath != "" {
+		return []report.ChangedLine{j.renamed(file).at(path, 0)}
+	}
+
+	lines := make([]report.ChangedLine, 0, len(edits))
+	for _, e := range edits {
+		j.search = searchBudget{}
+		lines = append(lines, j.edit(file, e).at(path, e.line))
+	}
+	return lines
+}
+
+func (j *judge) renamed(file *source) result {
+	if !j.built(file.path) {
+		return notBuilt(j.whyNotBuilt(file.path)).of("", true)
+	}
+	return unknown("the file was only renamed, which can change what is built")
+}
+
+func (j *judge) built(path string) bool { return j.Inputs[path] || len(j.Coverage[path]) > 0 }
+
+func (j *judge) edit(file *source, e edit) result {
+	switch {
+	case !j.built(file.path):
+		return notBuilt(file.whyNotBuilt()).of(cmp.Or(e.deleted, file.symbolAt(e.line)), true)
+	case e.deleted != "":
+		return unknown("it was deleted, so it has no code that could run").of(e.deleted, false)
+	}
+
+	r := j.place(place{file: file, line: e.line, column: e.column})
+	if e.neighbour && r.reason == "" {
+		r.reason = "next to deleted lines"
+	}
+	return r
+}
+
+// place is the token at a line and column. Column 0 stands for the line as a whole.
+type place struct {
+	file         *source
+	line, column int
+	// exact is set to ask about this token alone, even if it is in a later operand on its line.
+	exact bool
+}
+
+func (p place) String() string { return fmt.Sprintf("%s:%d", p.file.path, p.line) }
+
+// place returns the state of any token in a file that was built.
+func (j *judge) place(p place) result {
+	if branch := p.file.inactiveBranchAt(p.line); branch != nil {
+		return j.inactive(p, branch)
+	}
+	if directive := p.file.DirectiveAt(p.line); directive != nil {
+		return j.directive(p, directive)
+	}
+
+	c, found := p.code()
+	if !found {
+		return unknown("it has no code")
+	}
+
+	switch c.definition.Kind {
+	case csource.Function:
+		return j.inFunction(c)
+	case csource.AssemblyCode:
+		return j.inAssembly(c)
+	case csource.AssemblyMacro:
+		return j.inAssemblyMacro(c)
+	case csource.Invocation:
+		return j.inInvocation(c)
+	default:
+		return j.inDeclaration(c)
+	}
+}

@@ -1,0 +1,186 @@
+package patch
+
+import "slices"
+
+// The reasons not to believe a mark.
+const (
+	merged      = "the compiler may have merged it with the same code elsewhere in the function"
+	speculated  = "the compiler may evaluate it without a branch"
+	atJoin      = "it has no instructions of its own, and other paths pass the same address"
+	withoutMark = "the optimiser left no statement mark for it"
+	skippable   = "its statement ran, but this operand may have been skipped"
+)
+
+// maxPredicated is the most statements that gcc turns into conditional instructions on 32-bit ARM.
+const maxPredicated = 4
+
+// believed returns the checks that a node's own mark or instructions prove.
+func (s *solver) believed(n *node) checkSet {
+	checks := n.passed
+	if !n.marked {
+		checks = s.byInstructions(n)
+	}
+	if checks.empty() || n == s.entry {
+		return checks
+	}
+
+	exclude := func(others checkSet, doubt string) {
+		if left := checks.without(others); len(left) < len(checks) {
+			checks, n.doubt = left, doubt
+		}
+	}
+
+	// A check that surely took the other path without passing this mark shows that the two do not share it.
+	passed := checks
+	for _, twin := range s.mergeCandidates(n) {
+		if twin.passed.and(twin.possible).within(passed) {
+			exclude(twin.possible, merged)
+		}
+	}
+
+	run, end := s.straightRun(n)
+	if guard := s.guardOf(n); guard != nil && guard.passed.within(passed) && s.mayLoseBranch(run, end) {
+		exclude(guard.possible, speculated)
+	}
+	if end != nil && !slices.ContainsFunc(run, s.hasOwnCode) && s.nextPassed(end).within(passed) {
+		for _, other := range end.previous {
+			if other != run[len(run)-1] {
+				exclude(other.possible, atJoin)
+			}
+		}
+	}
+	return checks
+}
+
+// byInstructions returns the checks that executed a node's instructions, where those cannot have been moved.
+func (s *solver) byInstructions(n *node) checkSet {
+	if n.kind == structure || n.lines.executed.empty() || s.predicated && n.kind == statement || !s.hasOwnLines(n) {
+		return nil
+	}
+
+	if called := calls(s.tokens.In(n.span)); len(called) > 0 && s.file.judge.isOutOfLine(s.file, called[0]) {
+		return n.lines.executed
+	}
+
+	// If a check executed the operand before and not this one, then there is a branch between them.
+	if before := n.dominator; n.kind == operand && slices.Contains(before.next, n) && s.hasOwnLines(before) &&
+		n.lines.executed.within(before.lines.executed) && len(n.lines.executed) < len(before.lines.executed) {
+		return n.lines.executed
+	}
+	return nil
+}
+
+// hasOwnLines reports whether no other statement or operand is on a node's lines.
+func (s *solver) hasOwnLines(n *node) bool {
+	if n.span.First >= n.span.End {
+		return false
+	}
+
+	lines := s.tokens.Lines(s.tokens[n.span.First].Line, s.tokens[n.span.End-1].Line)
+	for i := max(lines.First, s.span.First); i < min(lines.End, s.span.End); i++ {
+		if owner := s.at(i); owner != n && owner.kind != structure && s.tokens.IsWord(i) {
+			return false
+		}
+	}
+	return true
+}
+
+func (s *solver) hasOwnCode(n *node) bool {
+	return n.kind != structure && (!s.isQuiet(n) || !n.lines.executed.empty() && s.hasOwnLines(n))
+}
+
+// mergeCandidates returns the nodes that could have been merged into n: the same statement elsewhere, or a call of the
+// same function if nothing comes before it in n's arm.
+func (s *solver) mergeCandidates(n *node) []*node {
+	var twins []*node
+	for i, key := range s.similarityKeys(n) {
+		for _, other := range s.similar[key] {
+			keptItsCode := other.marked && other.lines.instructions && s.hasOwnLines(other)
+			switch {
+			case n.dominates(other) && s.isQuiet(n) == (i == 0) && len(n.next) == 1, other == n:
+			case i == 0 && !keptItsCode && !(other.dominates(n) && other.marked):
+				twins = append(twins, other)
+			case i == 1 && s.guardOf(n) != nil && !other.dominates(n) && !n.dominates(other) && s.mayShareCall(n, other):
+				twins = append(twins, other)
+			}
+		}
+	}
+	return twins
+}
+
+// mayShareCall reports whether two calls are followed by the same code. Only then can they be one instruction.
+func (s *solver) mayShareCall(a, b *node) bool {
+	for range len(s.nodes) {
+		if len(a.next) != 1 || len(b.next) != 1 {
+			return len(a.next) == len(b.next)
+		}
+
+		a, b = s.nextWork(a), s.nextWork(b)
+		if a == b || a == s.exit || b == s.exit {
+			return a == b || s.isQuiet(a) && s.isQuiet(b)
+		}
+		if !slices.Equal(calls(s.tokens.In(a.span)), calls(s.tokens.In(b.span))) {
+			return false
+		}
+	}
+	return true
+}
+
+// nextWork returns the first node after n that is more than a brace, a label or a plain jump.
+func (s *solver) nextWork(n *node) *node {
+	for range len(s.nodes) {
+		n = n.next[0]
+		isJump := slices.Contains([]string{"goto", "break", "continue"}, s.tokens.Text(n.span.First))
+		if len(n.next) != 1 || n.kind != structure && !isJump {
+			break
+		}
+	}
+	return n
+}
+
+// guardOf returns the statement that decides whether n runs, if nothing with code is between the two.
+func (s *solver) guardOf(n *node) *node {
+	for n.guard == nil && len(n.previous) == 1 {
+		n = n.previous[0]
+		if n.guard == nil && n.kind != structure && !s.predicated && !isSpeculable(s.tokens.In(n.span)) || len(n.next) > 1 {
+			return nil
+		}
+	}
+	return n.guard
+}
+
+// straightRun returns n and the nodes that only it leads to. end is the node where other paths join them, or nil if the
+// run ends with a branch.
+func (s *solver) straightRun(n *node) (run []*node, end *node) {
+	for {
+		run = append(run, n)
+		if len(n.next) != 1 {
+			return run, nil
+		}
+		if n = n.next[0]; len(n.previous) > 1 {
+			return run, n
+		}
+	}
+}
+
+// mayLoseBranch reports whether the optimiser can run these nodes whatever their guard decides. It does so to combine
+// two conditions into one, and to use conditional instructions.
+func (s *solver) mayLoseBranch(run []*node, end *node) bool {
+	endsWithBranch := len(run[len(run)-1].next) > 1
+	run = slices.DeleteFunc(slices.Clone(run), func(n *node) bool { return n.kind == structure })
+	if s.predicated && end != nil {
+		return len(run) <= maxPredicated && !slices.ContainsFunc(run, func(n *node) bool { return !s.isQuiet(n) })
+	}
+	return endsWithBranch && !slices.ContainsFunc(run, func(n *node) bool { return !isSpeculable(s.tokens.In(n.span)) })
+}
+
+// nextPassed returns the checks that passed the first mark at or after a join.
+func (s *solver) nextPassed(n *node) checkSet {
+	for !n.marked && len(n.next) == 1 && n.next[0].order > n.order {
+		n = n.next[0]
+	}
+	if n == s.exit {
+		return n.lines.executed
+	}
+	return n.passed
+}

@@ -1,0 +1,127 @@
+package patch
+
+import (
+	"slices"
+
+	"github.com/abilab-dev/abilab/harness/internal/csource"
+)
+
+// acceptMember reports whether token i may be the scope's member. The function or macro that it is in is within.
+func (sc *scope) acceptMember(u *use, tokens csource.Tokens, i int, within csource.Span) bool {
+	if !isMemberAccess(tokens, i) { // offsetof(struct s, member), container_of(p, struct s, member)
+		return sc.isOwnType(tokens.Text(i-2), u.file)
+	}
+
+	switch holder := sc.holderType(tokens, i, within); {
+	case sc.isOwnType(holder, u.file):
+		u.doubt = sc.conditionalMember()
+		return true
+	case holder != "" && sc.isOtherOwner(holder, u.file):
+		return false
+	case sc.mayHaveOtherOwners(u.file):
+		u.doubt = "other types have a member of this name too"
+	default:
+		u.doubt = sc.conditionalMember()
+	}
+	return true
+}
+
+// conditionalMember returns a doubt if another branch of an undecided #if declares the member too.
+func (sc *scope) conditionalMember() string {
+	if branch := sc.file.branchBelow(active, sc.memberLine); branch != nil && sc.hasAlternative(branch) {
+		return "cannot tell which of its definitions was compiled"
+	}
+	return ""
+}
+
+func (sc *scope) isOwnType(name string, user *source) bool {
+	return name != "" && (name == sc.definition.Tag || sc.definition.Kind == csource.Type && slices.Contains(sc.definition.Names, name)) &&
+		!sc.isOtherOwner(name, user)
+}
+
+// holderType returns the name of the type that the member at token i is taken from, or "" if that is not plain to see.
+func (sc *scope) holderType(tokens csource.Tokens, i int, within csource.Span) string {
+	holder := i - 2
+	if !tokens.IsWord(holder) {
+		if text := tokens.Text(holder); (text == "{" || text == ",") && isTagAt(tokens, tagAfter(tokens, within)) &&
+			!tokens[within.First:i].Has("(", ";") && countOf(tokens[within.First:i], "{")-countOf(tokens[within.First:i], "}") == 1 {
+			return tokens.Text(tagAfter(tokens, within)) // a designated initialiser
+		}
+		return ""
+	}
+	if isMemberAccess(tokens, holder) {
+		return ""
+	}
+
+	for at := holder - 1; at >= within.First; at-- {
+		if tokens[at].Text == tokens[holder].Text && tokens.Declares(at) {
+			for at--; tokens.Text(at) == "*" || csource.IsKeyword(tokens.Text(at)) || tokens.Text(at) == "__user"; {
+				at--
+			}
+			return tokens.Text(at)
+		}
+	}
+	return ""
+}
+
+func tagAfter(tokens csource.Tokens, span csource.Span) int {
+	return span.First + tokens.In(span).Index("struct", "union") + 1
+}
+
+func countOf(tokens csource.Tokens, text string) int {
+	count := 0
+	for _, token := range tokens {
+		if token.Text == text {
+			count++
+		}
+	}
+	return count
+}
+
+// owner is another type with a member of the same name.
+type owner struct {
+	file  string
+	names []string
+}
+
+// otherOwners returns the other types with such a member. complete is false if there are too many files to be sure.
+func (sc *scope) otherOwners() (owners []owner, complete bool) {
+	files := sc.judge.inputs().filesWith(sc.name, mentioned)
+	if sc.owners == nil && len(files) <= maxRivalFiles {
+		sc.owners = []owner{}
+		for _, path := range files {
+			sc.owners = append(sc.owners, sc.ownersIn(sc.judge.source(path))...)
+		}
+	}
+	return sc.owners, len(files) <= maxRivalFiles
+}
+
+func (sc *scope) ownersIn(file *source) []owner {
+	var owners []owner
+	outline := file.outline()
+	for _, d := range outline.Definitions {
+		own := file == sc.file && outline.Tokens[d.First].Line == sc.line
+		if !own && slices.ContainsFunc(d.Members, func(m csource.Member) bool { return slices.Contains(m.Names, sc.name) }) {
+			owners = append(owners, owner{file.path, append([]string{d.Tag}, d.Names...)})
+		}
+	}
+	return owners
+}
+
+func (sc *scope) isOtherOwner(typeName string, user *source) bool {
+	owners, complete := sc.otherOwners()
+	if !complete { // any other struct that has the member must be another owner
+		return typeName != sc.definition.Tag && !slices.Contains(sc.definition.Names, typeName)
+	}
+	return slices.ContainsFunc(owners, func(o owner) bool { return slices.Contains(o.names, typeName) && sc.competes(o, user) })
+}
+
+func (sc *scope) mayHaveOtherOwners(file *source) bool {
+	owners, complete := sc.otherOwners()
+	return !complete || slices.ContainsFunc(owners, func(o owner) bool { return sc.competes(o, file) })
+}
+
+// competes reports whether a file may see another owner.
+func (sc *scope) competes(o owner, file *source) bool {
+	return sc.judge.inputs().includes(file.path, o.file) || isHeader(file.path) && isHeader(o.file)
+}

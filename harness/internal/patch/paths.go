@@ -1,0 +1,200 @@
+package patch
+
+import (
+	"bytes"
+	"os"
+	"path"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/abilab-dev/abilab/harness/internal/csource"
+	"github.com/abilab-dev/abilab/harness/internal/kbuild"
+	"github.com/abilab-dev/abilab/harness/report"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+var (
+	documentation = regexp.MustCompile(`^(Documentation|manual|LICENSES|advisories|ChangeLog\.old)/|` +
+		`\.(rst|md|txt|texi|texinfo|html)$|(^|/)(NEWS|WHATSNEW|MAINTAINERS|CREDITS|README|INSTALL|COPYING|COPYRIGHT|` +
+		`LICENSES|TODO|ChangeLog|CONTRIBUTED-BY|SHARED-FILES|\.mailmap|\.gitignore|\.gitattributes|\.clang-format)` +
+		`([.-][^/]*)?$`)
+	sourceFile = regexp.MustCompile(`\.(c|h|S|s|cc|cpp|inc|h\.in)$`)
+	linkScript = regexp.MustCompile(`\.lds\.[Sh]$`)
+	testFile   = regexp.MustCompile(`^(tools/testing|support|benchtests)/|(^|/)(tst|test|bug)-[^/]*$|[_-](test|kunit)\.c$`)
+)
+
+func isDocumentation(file string) bool { return documentation.MatchString(file) }
+
+// isSource reports whether a file is C or assembly.
+func isSource(file string) bool { return sourceFile.MatchString(file) && !linkScript.MatchString(file) }
+
+func isHeader(file string) bool {
+	return strings.HasSuffix(file, ".h") || strings.HasSuffix(file, ".h.in")
+}
+
+func languageOf(file string) csource.Language {
+	switch folders := strings.Split(file, "/"); {
+	case !strings.EqualFold(path.Ext(file), ".s"):
+		return csource.C
+	case slices.Contains(folders, "arm"):
+		return csource.AssemblyARM
+	case slices.ContainsFunc(folders, func(name string) bool { return slices.Contains(x86Folders, name) }):
+		return csource.AssemblyX86
+	}
+	return csource.Assembly
+}
+
+var (
+	x86Folders = []string{"x86", "x86_64", "x32", "i386"}
+	// archFolders are the folder names that Linux, glibc and musl use for each ABI. musl's come first.
+	archFolders = map[target.ABI][]string{
+		target.AMD64: {"x86_64", "x86"},
+		target.I386:  {"i386", "x86"},
+		target.X32:   {"x32", "x86_64", "x86"},
+		target.ARMv7: {"arm"},
+		target.ARMv5: {"arm"},
+		target.ARM64: {"aarch64", "arm64"},
+	}
+	archFolder = regexp.MustCompile(`^(aarch64|alpha|arc|arm|arm64|csky|hexagon|hppa|hurd|i386|ia64|loongarch(64)?|m68k|` +
+		`mach|microblaze|mips(64|n32)?|nios2|openrisc|or1k|parisc|powerpc(64)?|riscv(32|64)?|s390x?|sh|sparc|um|x32|x86|` +
+		`x86_64|xtensa)$`)
+)
+
+// otherArch returns the name of the architecture that a file is for, or "" if it is for this target or for all.
+func (j *judge) otherArch(file string) string {
+	abi := j.Target.ABI
+	if j.isKernel() {
+		abi = j.Target.Arch.Native()
+	}
+
+	folders := strings.Split(path.Dir(file), "/")
+	if j.isKernel() && folders[0] != "arch" {
+		return ""
+	}
+	own := archFolders[abi]
+	if j.Target.Libc == target.Musl && !j.isKernel() {
+		own = own[:min(1, len(own))]
+	}
+
+	for _, folder := range folders {
+		if archFolder.MatchString(folder) && !slices.Contains(own, folder) {
+			return folder
+		}
+	}
+	return ""
+}
+
+func (j *judge) whyNotBuilt(file string) string {
+	if arch := j.otherArch(file); arch != "" {
+		return "it is for " + arch
+	}
+	if tree := j.kbuildTree(); tree != nil {
+		if reason := tree.WhyNotBuilt(j.Config, file); reason != "" {
+			return reason
+		}
+	}
+
+	switch other := j.replacement(file); {
+	case testFile.MatchString(file):
+		return "it is a test, which abilab does not build"
+	case other != "":
+		return other + " is built in its place"
+	case isHeader(file):
+		return "no file that was built includes it"
+	}
+	return "this build does not compile it"
+}
+
+// kbuildTree returns nil for a libc, and if Kconfig cannot be read: the reasons are then less exact.
+func (j *judge) kbuildTree() *kbuild.Tree {
+	if j.kbuild == nil && j.isKernel() {
+		if _, err := os.Stat(filepath.Join(j.Source, "Kconfig")); err == nil {
+			j.kbuild, _ = kbuild.Open(j.Source, j.Target.Arch)
+		}
+	}
+	return j.kbuild
+}
+
+// replacement returns the file of the same name that the build chose instead, such as an arch's own memcpy.S, or "".
+func (j *judge) replacement(file string) string {
+	stem := func(name string) string { return strings.TrimSuffix(path.Base(name), path.Ext(name)) }
+
+	found := ""
+	for input := range j.Inputs {
+		if stem(input) != stem(file) || isHeader(input) != isHeader(file) || !isSource(input) {
+			continue
+		}
+
+		overrides := strings.HasPrefix(input, "sysdeps/") || strings.HasPrefix(input, "arch/") && isHeader(file) ||
+			path.Dir(path.Dir(input)) == path.Dir(file)
+		if j.isKernel() {
+			overrides = strings.HasPrefix(file, "include/asm-generic/") && strings.HasPrefix(input, "arch/")
+		}
+		if overrides && (found == "" || input > found) {
+			found = input
+		}
+	}
+	return found
+}
+
+// fileWithoutCode is the state of a change to a file that is not compiled, or that is gone.
+func (j *judge) fileWithoutCode(file, reason string) result {
+	if arch := j.otherArch(file); arch != "" {
+		return notBuilt("it is for " + arch)
+	}
+	return unknown(reason)
+}
+
+// buildInput judges a file that is not C or assembly, such as a Makefile, Kconfig, a script or a linker script.
+func (j *judge) buildInput(c Change) []report.ChangedLine {
+	r := j.fileWithoutCode(c.Path, "it is not C or assembly, so no machine code belongs to it")
+	if len(c.Hunks) == 0 || bytes.IndexByte(c.New, 0) >= 0 {
+		return []report.ChangedLine{r.at(c.Path, 0)}
+	}
+
+	before, after := meaningfulLines(c.Path, c.Old), meaningfulLines(c.Path, c.New)
+	var lines []report.ChangedLine
+	for _, b := range changeBlocks(c.Hunks) {
+		count := len(lines)
+		for line := b.added.first; line < b.added.end; line++ {
+			if after[line] {
+				lines = append(lines, r.at(c.Path, line))
+			}
+		}
+		for line := b.deleted.first; line < b.deleted.end && len(lines) == count; line++ {
+			if before[line] {
+				lines = append(lines, r.at(c.Path, max(1, b.added.first-1)))
+			}
+		}
+	}
+	return slices.CompactFunc(lines, func(a, b report.ChangedLine) bool { return a.Line == b.Line })
+}
+
+// meaningfulLines returns the numbers of the lines that are not blank, comments or Kconfig's help text.
+func meaningfulLines(file string, content []byte) map[int]bool {
+	lines := map[int]bool{}
+	if linkScript.MatchString(file) || slices.Contains([]string{".lds", ".ld", ".dts", ".dtsi", ".rs"}, path.Ext(file)) {
+		for _, token := range csource.Scan(string(content), csource.C).Tokens {
+			lines[token.Line] = true
+		}
+		return lines
+	}
+
+	helpIndent := -1
+	for i, line := range strings.Split(strings.ReplaceAll(string(content), "\t", "        "), "\n") {
+		text := strings.TrimSpace(line)
+		indent := strings.Index(line, text)
+		if text == "" || helpIndent >= 0 && indent > helpIndent {
+			continue
+		}
+
+		helpIndent = -1
+		if text == "help" && strings.HasPrefix(path.Base(file), "Kconfig") {
+			helpIndent = indent
+		}
+		lines[i+1] = helpIndent < 0 && (text[0] != '#' || strings.HasPrefix(text, "#!"))
+	}
+	return lines
+}

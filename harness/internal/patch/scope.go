@@ -1,0 +1,292 @@
+package patch
+
+import (
+	"slices"
+
+	"github.com/abilab-dev/abilab/harness/internal/csource"
+)
+
+// symbolKind is a name space of C, or of the assembler.
+type symbolKind int
+
+const (
+	objectSymbol symbolKind = iota // a variable, a function, a typedef or an enum's constant
+	tagSymbol
+	memberSymbol
+	macroSymbol
+	assemblyMacroSymbol
+)
+
+// symbol is one definition of a name.
+type symbol struct {
+	name string
+	kind symbolKind
+	file *source
+	line int
+	// memberLine is the line of a member. line is then where its type begins.
+	memberLine int
+	// definition is nil for a macro.
+	definition *csource.Definition
+	// static is set unless the linker can resolve the name for a file that does not include the definition.
+	static bool
+}
+
+func symbolOf(c code, name string) symbol {
+	d := c.definition
+	s := symbol{name: name, file: c.file, definition: d, static: isLocal(d, name)}
+	s.line, _ = c.lines()
+	switch {
+	case d.Kind == csource.AssemblyMacro:
+		s.kind = assemblyMacroSymbol
+	case name == d.Tag:
+		s.kind = tagSymbol
+	}
+	return s
+}
+
+func isLocal(d *csource.Definition, name string) bool {
+	return d.Static || d.Kind == csource.Type || d.Kind == csource.AssemblyMacro || !slices.Contains(d.Names, name)
+}
+
+// maxRivalFiles limits how many files are parsed to find other definitions of a name.
+const maxRivalFiles = 60
+
+// scope decides which mentions of a name mean one symbol.
+type scope struct {
+	symbol
+
+	judge *judge
+	macro csource.Macro
+	// rivals are the files with another definition of the name.
+	rivals []string
+	// owners are the other types with a member of the name.
+	owners []owner
+	// lastLine is the line where the symbol's file undefines the macro, or 0.
+	lastLine int
+	// doubt is set if the compiler may have read another definition instead.
+	doubt string
+}
+
+func (j *judge) scopeOf(s symbol) *scope {
+	sc := &scope{symbol: s, judge: j}
+	if s.kind == macroSymbol {
+		sc.macro, sc.static = s.file.DirectiveAt(s.line).Macro(), true
+	}
+	if s.kind != memberSymbol {
+		sc.findRivals()
+	}
+	return sc
+}
+
+func (sc *scope) findRivals() {
+	const ambiguous = "cannot tell which of its definitions was compiled"
+	uncertain := sc.file.branchBelow(active, sc.line)
+
+	for _, d := range sc.judge.defines(sc.name, place{}) {
+		switch own := d.file == sc.file; {
+		case own && d.FirstLine == sc.line || d.Macro().Body.Key() == sc.name+" ":
+		case own && uncertain != nil && !uncertain.Holds(d.FirstLine) && d.Name == "define":
+			sc.doubt = ambiguous
+		case own && d.FirstLine > sc.line && sc.lastLine == 0:
+			sc.lastLine = d.FirstLine
+		case !own && d.Name == "define":
+			sc.rivals = append(sc.rivals, d.file.path)
+		}
+	}
+
+	if files := sc.files(); len(files) <= maxRivalFiles {
+		for _, path := range files {
+			if path != sc.file.path && sc.isDefinedIn(sc.judge.source(path)) {
+				sc.rivals = append(sc.rivals, path)
+			}
+		}
+	}
+
+	// An #if that cannot be decided may have left the definition out. Its uses then mean something else.
+	if uncertain != nil && (len(sc.rivals) > 0 || sc.hasAlternative(uncertain)) {
+		sc.doubt = ambiguous
+	}
+}
+
+// hasAlternative reports whether another branch of an #if, which may have been compiled, mentions the name.
+func (sc *scope) hasAlternative(branch *csource.Branch) bool {
+	return slices.ContainsFunc(branch.Group(), func(b *csource.Branch) bool {
+		tokens := sc.file.Tokens.In(sc.file.Tokens.Lines(b.FirstLine, b.LastLine))
+		return b != branch && sc.file.activity(b) != inactive && tokens.Has(sc.name)
+	})
+}
+
+// isDefinedIn reports whether a file has a definition of its own that hides the symbol.
+func (sc *scope) isDefinedIn(file *source) bool {
+	if sc.macro.Body.Key() == sc.name+" " { // #define f f only says that f exists
+		return false
+	}
+
+	return slices.ContainsFunc(file.outline().Definitions, func(d *csource.Definition) bool {
+		isConstant := func(m csource.Member) bool { return m.Constant && m.Names[0] == sc.name }
+		switch {
+		case d == sc.definition || d.Extern:
+			return false
+		case sc.kind == tagSymbol:
+			return d.Tag == sc.name
+		case slices.Contains(d.Names, sc.name) && d.Tag != sc.name:
+			return sc.kind == macroSymbol && d.Kind != csource.Prototype || isLocal(d, sc.name)
+		}
+		return slices.ContainsFunc(d.Members, isConstant)
+	})
+}
+
+// files returns the inputs that mention the name and could see the symbol. Its own file is first.
+func (sc *scope) files() []string {
+	inputs, own := sc.judge.inputs(), sc.file.path
+	files := []string{own}
+	for _, path := range inputs.filesWith(sc.name, mentioned) {
+		if path != own && (!sc.static || isHeader(own) || inputs.includes(path, own) || inputs.includes(own, path)) {
+			files = append(files, path)
+		}
+	}
+	return files
+}
+
+// visibility reports whether a file can mean the symbol by its name, and gives a doubt if it may mean another.
+func (sc *scope) visibility(file *source) (visible bool, doubt string) {
+	const ambiguous = "its uses may see another definition of the same name"
+	inputs, own := sc.judge.inputs(), sc.file.path
+	if file != sc.file && sc.kind != memberSymbol && (sc.isDefinedIn(file) || sc.lastLine > 0 && isHeader(own) && !sc.redefined()) {
+		return false, ""
+	}
+
+	sees := !sc.static || inputs.includes(file.path, own)
+	seesRival := slices.ContainsFunc(sc.rivals, func(rival string) bool {
+		return inputs.includes(file.path, rival) || !isHeader(rival) && inputs.includes(rival, file.path)
+	})
+
+	switch {
+	case file == sc.file && !isHeader(own) && !slices.ContainsFunc(sc.rivals, sc.isIncludedBy):
+		return true, sc.doubt
+	case !sees && !isHeader(own): // a template that the symbol's file includes, as others may
+		return true, "it is used in " + file.path + ", which can be compiled with other definitions too"
+	case !sees && seesRival:
+		return false, ""
+	case seesRival || !sees && slices.ContainsFunc(sc.rivals, isHeader) || file != sc.file && sc.lastLine > 0:
+		return true, ambiguous
+	}
+	return true, sc.doubt
+}
+
+func (sc *scope) redefined() bool { return sc.file.DirectiveAt(sc.lastLine).Name == "define" }
+
+func (sc *scope) isIncludedBy(file string) bool {
+	return sc.judge.inputs().includes(file, sc.file.path)
+}
+
+// usesIn returns the places in a file that use the symbol.
+func (sc *scope) usesIn(file *source) []use {
+	visible, doubt := sc.visibility(file)
+	if !visible {
+		return nil
+	}
+
+	var uses []use
+	for i, token := range file.Tokens {
+		if token.Text != sc.name || !sc.fitsNameSpace(file, i) || file.inactiveBranchAt(token.Line) != nil {
+			continue
+		}
+
+		// A macro or function with code of its own runs only if its operand is evaluated.
+		u := use{place: place{file: file, line: token.Line, column: token.Column, exact: true}, doubt: doubt}
+		if sc.accept(&u, i) {
+			u.exact = !u.direct || file.Tokens.IsCall(i)
+			uses = append(uses, u)
+		}
+	}
+	return uses
+}
+
+func (sc *scope) fitsNameSpace(file *source, i int) bool {
+	tokens := file.Tokens
+	switch sc.kind {
+	case macroSymbol:
+		return len(sc.macro.Parameters) == 0 || slices.Contains([]string{"(", ",", ")"}, tokens.Text(i+1)) ||
+			file.DirectiveAt(tokens[i].Line) != nil
+	case memberSymbol:
+		return isMemberAccess(tokens, i) || tokens.Text(i-1) == "," && tokens.Text(i+1) == ")"
+	case tagSymbol:
+		return isTagAt(tokens, i)
+	case assemblyMacroSymbol:
+		return tokens.StartsLine(i) || tokens.Text(i-1) == ":" || tokens.Text(i-1) == ";"
+	default:
+		return !isMemberAccess(tokens, i) && !isTagAt(tokens, i)
+	}
+}
+
+// accept reports whether the mention at token i of the file is a use, and fills in what kind of use it is.
+func (sc *scope) accept(u *use, i int) bool {
+	if d := u.file.DirectiveAt(u.line); d != nil {
+		return sc.acceptInDirective(u, d, i)
+	}
+
+	outOfRange := u.line < sc.line || sc.lastLine > 0 && u.line > sc.lastLine
+	c, found := u.code()
+	if !found || sc.kind == macroSymbol && u.file == sc.file && outOfRange {
+		return false
+	}
+
+	d := c.definition
+	u.direct = d.Kind == csource.Function || d.Kind == csource.AssemblyCode
+	switch macro := c.tokens().Text(d.First); {
+	case sc.isOwnDefinition(c) || d.Kind == csource.Prototype || d.Extern && slices.Contains(d.Names, sc.name):
+		return false
+	case d.Kind == csource.Invocation && macro != sc.name && (exports.MatchString(macro) || assertions.MatchString(macro)):
+		return false
+	case sc.kind == memberSymbol:
+		return sc.acceptMember(u, c.tokens(), c.token, d.Span)
+	case sc.kind == objectSymbol:
+		return !isHidden(c)
+	}
+	return true
+}
+
+func (sc *scope) isOwnDefinition(c code) bool {
+	if c.file != sc.file || sc.definition == nil {
+		return false
+	}
+	first, _ := c.lines()
+	return first == sc.line && c.definition.Kind == sc.definition.Kind && c.definition.Kind != csource.AssemblyCode
+}
+
+// isHidden reports whether a name is a local variable, a parameter or a member that is declared.
+func isHidden(c code) bool {
+	tokens, d := c.tokens(), c.definition
+	if member := d.MemberAt(c.token); member != nil {
+		return slices.Contains(member.Names, tokens[c.token].Text)
+	}
+	if d.Kind != csource.Function {
+		return d.Kind == csource.AssemblyCode && tokens.Text(c.token+1) == ":"
+	}
+
+	for i := d.First; i <= c.token; i++ {
+		if tokens[i].Text == tokens[c.token].Text && tokens.Declares(i) && !tokens[max(d.First, i-4):i].Has("extern") {
+			return true
+		}
+	}
+	return false
+}
+
+func (sc *scope) acceptInDirective(u *use, d *csource.Directive, i int) bool {
+	if d.Branch != nil { // a test of whether a macro exists does not use its body
+		isValue := d.Name == "if" || d.Name == "elif"
+		isValue = isValue && !u.file.Tokens[max(0, i-2):i].Has("defined")
+		return sc.kind == macroSymbol && (isValue || len(sc.macro.Body)+len(sc.macro.Parameters) == 0)
+	}
+
+	macro := d.Macro()
+	if macro.Name == "" || macro.Name == sc.name && sc.kind != memberSymbol || macro.Parameters.Has(sc.name) ||
+		u.line == d.Arguments[0].Line && u.column == d.Arguments[0].Column {
+		return false
+	}
+	if u.file.Tokens.Text(i-1) == "##" || u.file.Tokens.Text(i+1) == "##" {
+		return false
+	}
+	return sc.kind != memberSymbol || sc.acceptMember(u, u.file.Tokens, i, u.file.Tokens.Lines(d.FirstLine, d.LastLine))
+}

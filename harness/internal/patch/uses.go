@@ -1,0 +1,146 @@
+package patch
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/abilab-dev/abilab/harness/internal/csource"
+)
+
+// The limits of one search for uses.
+const (
+	maxFilesPerSearch = 250
+	maxSearchDepth    = 8
+	// enoughFiles is how many files with a use that ran are read, to name the checks.
+	enoughFiles = 4
+)
+
+const unused = "nothing that was built uses it"
+
+type searchBudget struct{ files, depth int }
+
+// usesOf returns the best state of the code that uses a symbol, directly or through macros, tables and types.
+func (j *judge) usesOf(s symbol) result {
+	if known, found := j.uses[s]; found {
+		return known
+	}
+	if j.search.depth >= maxSearchDepth {
+		return unknown("its uses are nested too deeply to follow")
+	}
+
+	j.uses[s] = notRun(unused) // definitions can use each other
+	j.search.depth++
+	r := j.searchUses(s)
+	j.search.depth--
+
+	switch {
+	case r.state == "" && j.mayBePasted(s.name):
+		r = unknown("nothing names it, but a macro may build its name with ##")
+	case r.state == "":
+		r = notRun(unused)
+	case !r.mayHaveRun():
+		r = notRun("none of its uses ran")
+	}
+	j.uses[s] = r.of("", false)
+	return j.uses[s]
+}
+
+func (j *judge) searchUses(s symbol) result {
+	var best result
+	var indirect []use
+	scope, filesThatRan := j.scopeOf(s), 0
+
+	for _, path := range scope.files() {
+		if j.sources[path] == nil {
+			if j.search.files++; j.search.files > maxFilesPerSearch {
+				best = best.or(unknown("it has too many uses to follow"))
+				break
+			}
+		}
+
+		var inFile result
+		for _, u := range scope.usesIn(j.source(path)) {
+			if u.direct {
+				inFile = inFile.or(j.use(s, u))
+			} else {
+				indirect = append(indirect, u)
+			}
+		}
+
+		if best = best.or(inFile); inFile.ran() {
+			filesThatRan++
+		}
+		if filesThatRan == enoughFiles || best.ran() && !j.anythingRanIn(path) {
+			break
+		}
+	}
+
+	for i := 0; i < len(indirect) && !best.ran(); i++ {
+		best = best.or(j.use(s, indirect[i]))
+	}
+	return best
+}
+
+// use is a place that names a symbol.
+type use struct {
+	place
+
+	// direct is set in a function, and not in another macro, table or type.
+	direct bool
+	// doubt says why the name may mean something else here.
+	doubt string
+}
+
+func (j *judge) use(s symbol, u use) result {
+	r := j.place(u.place)
+	switch {
+	case u.doubt != "":
+		r = r.doubted(u.doubt)
+	case r.ran() && (u.direct || !strings.HasPrefix(r.reason, "counts as its uses")):
+		r.reason = "counts as its uses, such as " + u.String()
+	}
+
+	if r.mayHaveRun() && !r.ran() && s.kind != memberSymbol && u.doubt == "" {
+		r.reason = "cannot tell whether its use at " + u.String() + " ran"
+	}
+	return r
+}
+
+// hasOtherUses reports whether anything outside one table can call a function.
+func (j *judge) hasOtherUses(s symbol, table code) bool {
+	scope := j.scopeOf(s)
+	files := scope.files()
+	if len(files) > maxRivalFiles || !s.static && !j.isKernel() { // a program can call into the libc
+		return true
+	}
+
+	return slices.ContainsFunc(files, func(path string) bool {
+		return slices.ContainsFunc(scope.usesIn(j.source(path)), func(u use) bool {
+			sameRow := u.file == table.file && u.line == table.line
+			return !sameRow && (!u.direct || j.place(u.place).mayHaveRun())
+		})
+	})
+}
+
+// mayBePasted reports whether a macro of the build pastes the start or the end of a name to something.
+func (j *judge) mayBePasted(name string) bool {
+	const shortest = 3
+	for i := shortest; i < len(name)-1; i++ {
+		if name[i-1] == '_' && len(j.inputs().filesWith(name[:i], pasted)) > 0 ||
+			name[i] == '_' && len(name)-i >= shortest && len(j.inputs().filesWith(name[i:], pasted)) > 0 ||
+			name[i] >= '0' && name[i] <= '9' && len(j.inputs().filesWith(name[:i], pasted)) > 0 {
+			return true
+		}
+	}
+
+	stem := strings.TrimRight(name, "0123456789")
+	return stem != name && len(j.inputs().filesWith(stem, pasted)) > 0
+}
+
+func isMemberAccess(tokens csource.Tokens, i int) bool {
+	return tokens.Text(i-1) == "." || tokens.Text(i-1) == "->"
+}
+
+func isTagAt(tokens csource.Tokens, i int) bool {
+	return slices.Contains([]string{"struct", "union", "enum"}, tokens.Text(i-1))
+}
