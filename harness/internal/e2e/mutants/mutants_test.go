@@ -15,6 +15,7 @@ import (
 
 	. "github.com/onsi/gomega"
 
+	"github.com/abilab-dev/abilab/harness/internal/labtest"
 	"github.com/abilab-dev/abilab/harness/report"
 )
 
@@ -26,23 +27,23 @@ var (
 // A group's name is the folder of its patches.
 var groups = []struct {
 	name      string
-	source    source
+	source    labtest.Source
 	flag      string
 	selection string
 }{
-	{"musl-arm64", musl, "--libc", "--abi arm64"},
-	{"glibc-arm64", glibc, "--libc", "--abi arm64"},
-	{"linux-arm64", linux612, "--kernel", "--arch arm64 --libc glibc"},
-	{"linux-armv7", linux61, "--kernel", "--arch armv7 --libc glibc"},
-	{"linux-amd64", linux612, "--kernel", "--arch amd64 --libc glibc"},
+	{"musl-arm64", labtest.Musl, "--libc", "--abi arm64"},
+	{"glibc-arm64", labtest.Glibc, "--libc", "--abi arm64"},
+	{"linux-arm64", labtest.Linux612, "--kernel", "--arch arm64 --libc glibc"},
+	{"linux-armv7", labtest.Linux61, "--kernel", "--arch armv7 --libc glibc"},
+	{"linux-amd64", labtest.Linux612, "--kernel", "--arch amd64 --libc glibc"},
 }
 
 func TestMutants(t *testing.T) {
 	table := [][]string{{"mutant", "caught by"}}
 	for _, group := range groups {
 		t.Run(group.name, func(t *testing.T) {
-			sources := group.source.unpack(t)
-			args := append([]string{group.flag, sources.dir}, strings.Fields(group.selection)...)
+			sources := group.source.Unpack(t, "mutants", *sourcesDir)
+			args := append([]string{group.flag, sources.Dir}, strings.Fields(group.selection)...)
 
 			// The unpatched tree must pass. Otherwise a failure with a patch would not show that the bug was detected.
 			if !t.Run("unpatched", func(t *testing.T) { runUnpatched(t, args) }) {
@@ -55,7 +56,7 @@ func TestMutants(t *testing.T) {
 				name := strings.TrimSuffix(patch, ".patch")
 				t.Run(filepath.Base(name), func(t *testing.T) {
 					table = append(table, []string{group.name + "/" + filepath.Base(name), "NOTHING"})
-					sources.apply(t, patch)
+					apply(t, sources, patch)
 
 					suite, _, _ := strings.Cut(filepath.Base(name), "-")
 					table[len(table)-1][1] = shortList(failedChecks(run(t, report.Failed,

@@ -12,6 +12,7 @@ import (
 
 	"github.com/abilab-dev/abilab/harness/internal/build"
 	"github.com/abilab-dev/abilab/harness/internal/cache"
+	"github.com/abilab-dev/abilab/harness/internal/labtest"
 	"github.com/abilab-dev/abilab/harness/report"
 )
 
@@ -35,7 +36,7 @@ weak_alias(__errno_location, ___errno_location);
 func muslWithBug(t *testing.T) string {
 	t.Helper()
 	dir := filepath.Join(t.TempDir(), "musl")
-	mustRun(t, "cp", "-a", musl.unpack(t).dir, dir)
+	labtest.MustRun(t, "cp", "-a", labtest.Musl.Unpack(t, "mutants", *sourcesDir).Dir, dir)
 	NewWithT(t).Expect(os.WriteFile(dir+"/src/errno/__errno_location.c", []byte(errnoWithBug), 0o644)).To(Succeed())
 	return dir
 }
@@ -54,7 +55,7 @@ func checkTree(t *testing.T, dir string, want report.Status) report.Inputs {
 
 func TestMuslConfiguredInItsTree(t *testing.T) {
 	g, dir := NewWithT(t), muslWithBug(t)
-	inTree := func(script string) { mustRun(t, "sh", "-ec", `cd "$0"; `+script, dir) }
+	inTree := func(script string) { labtest.MustRun(t, "sh", "-ec", `cd "$0"; `+script, dir) }
 
 	inTree(`./configure CC=gcc CFLAGS='-O0 -DBUG'`)
 	g.Expect(checkTree(t, dir, report.Failed).LibcCompiler).To(MatchRegexp(`^GCC.*, CFLAGS=-O0 -DBUG$`))

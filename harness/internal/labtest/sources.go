@@ -1,0 +1,147 @@
+package labtest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	. "github.com/onsi/gomega"
+	"pault.ag/go/debian/control"
+
+	"github.com/abilab-dev/abilab/harness/internal/cache"
+	"github.com/abilab-dev/abilab/harness/internal/debian"
+	"github.com/abilab-dev/abilab/harness/internal/hostpath"
+	"github.com/abilab-dev/abilab/harness/internal/progress"
+	"github.com/abilab-dev/abilab/harness/internal/provision"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+// Source is one of Debian's source trees.
+type Source struct {
+	release target.Release
+	// pkg is a binary package that contains a tarball, if tarball is set. Otherwise it is a source package.
+	pkg, tarball string
+	folder       string // inside the tarball
+}
+
+// The sources that tests build.
+var (
+	Linux612 = Source{target.Trixie, "linux-source-6.12", "usr/src/linux-source-6.12.tar.xz", "linux-source-6.12"}
+	Linux61  = Source{target.Bookworm, "linux-source-6.1", "usr/src/linux-source-6.1.tar.xz", "linux-source-6.1"}
+	Glibc    = Source{target.Trixie, "glibc-source", "usr/src/glibc/glibc-2.41.tar.xz", "glibc-2.41"}
+	Musl     = Source{target.Trixie, "musl", "", "musl-1.2.5"}
+)
+
+// Tree is an unpacked source that is kept between runs, so that its builds stay incremental.
+type Tree struct {
+	Dir  string
+	Hash string // of its tarball
+}
+
+// PristineMarker is the path of a file with the tarball's hash. The file is absent while a patch is applied.
+func (t Tree) PristineMarker() string { return t.Dir + ".pristine" }
+
+// Unpack unpacks the source in parent, unless it is there already. If parent is empty, it uses a folder in the cache
+// for the named purpose, which is locked until the test ends.
+func (s Source) Unpack(t *testing.T, purpose, parent string) Tree {
+	t.Helper()
+	g := NewWithT(t)
+	options, err := provision.NewOptions("", "", "")
+	g.Expect(err).NotTo(HaveOccurred())
+	c, err := cache.Open(t.Context(), options.CacheDir)
+	g.Expect(err).NotTo(HaveOccurred())
+	t.Cleanup(func() { g.Expect(c.Close()).To(Succeed()) })
+
+	archive := debian.NewArchive(c, options.Mirror, progress.Writer(t.Output()))
+	var tarball string
+	if s.tarball == "" {
+		tarball, err = s.upstreamTarball(t.Context(), archive)
+	} else {
+		var unpackedPackage debian.Tree
+		unpackedPackage, err = archive.Tree(t.Context(), s.pkg,
+			debian.Recipe{Release: s.release, Arch: "amd64", Packages: []string{s.pkg}})
+		tarball = filepath.Join(unpackedPackage.Dir, s.tarball)
+	}
+
+	g.Expect(err).NotTo(HaveOccurred())
+
+	if parent == "" {
+		parent, err = c.Workspace(t.Context(), cache.Key(purpose, s.folder),
+			func() { t.Log("waiting for another test that uses the same source") })
+		g.Expect(err).NotTo(HaveOccurred())
+	}
+
+	unpacked := Tree{Dir: filepath.Join(parent, s.folder)}
+	unpacked.Hash, err = cache.HashFile(tarball)
+	g.Expect(err).NotTo(HaveOccurred())
+
+	if savedHash, _ := os.ReadFile(unpacked.PristineMarker()); string(savedHash) != unpacked.Hash {
+		g.Expect(os.RemoveAll(unpacked.Dir)).To(Succeed())
+		MustRun(t, "tar", "-C", parent, "-xf", tarball)
+		g.Expect(os.WriteFile(unpacked.PristineMarker(), []byte(unpacked.Hash), 0o644)).To(Succeed())
+	}
+	return unpacked
+}
+
+// Checkout returns a clean git checkout of the source, with one commit. See Unpack for parent.
+func (s Source) Checkout(t *testing.T, parent string) (dir string) {
+	t.Helper()
+	dir = s.Unpack(t, "checkouts", parent).Dir
+	if len(hostpath.Glob(dir, ".git/refs/heads/*")) == 0 {
+		NewWithT(t).Expect(os.RemoveAll(dir + "/.git")).To(Succeed())
+		Git(t, dir, "init")
+		Git(t, dir, "add", "--force", "--all")
+		Git(t, dir, "commit", "--quiet", "--message", "base")
+	}
+
+	Git(t, dir, "reset", "--hard")
+	Git(t, dir, "clean", "-dfx")
+	return dir
+}
+
+// Git runs git in a folder, without the user's config, and returns its output.
+func Git(t *testing.T, dir string, args ...string) string {
+	t.Helper()
+	return MustRun(t, "env", append([]string{
+		"GIT_CONFIG_GLOBAL=" + os.DevNull, "git", "-C", dir,
+		"-c", "user.name=test", "-c", "user.email=test@example.org", "-c", "gc.auto=0",
+	}, args...)...)
+}
+
+// MustRun runs a command that must succeed, and returns its output.
+func MustRun(t *testing.T, name string, args ...string) string {
+	t.Helper()
+	output, err := exec.CommandContext(t.Context(), name, args...).CombinedOutput()
+	NewWithT(t).Expect(err).NotTo(HaveOccurred(), string(output))
+	return strings.TrimSpace(string(output))
+}
+
+// upstreamTarball returns the path of the verified .orig tarball of a source package.
+func (s Source) upstreamTarball(ctx context.Context, archive *debian.Archive) (string, error) {
+	index, err := archive.SourceIndex(ctx, s.release)
+	if err != nil {
+		return "", err
+	}
+
+	var tarball debian.RemoteFile
+	err = debian.EachStanza(index, func(stanza *control.Paragraph) error {
+		if stanza.Values["Package"] != s.pkg {
+			return nil
+		}
+		for _, file := range debian.ListedFiles(stanza.Values["Directory"], stanza.Values["Checksums-Sha256"]) {
+			if strings.Contains(file.Path, ".orig.tar.") && !strings.HasSuffix(file.Path, ".asc") {
+				tarball = file
+			}
+		}
+		return nil
+	})
+	if err != nil || tarball.Path == "" {
+		return "", errors.Join(err, fmt.Errorf("%s has no source package %s", s.release, s.pkg))
+	}
+	return archive.Download(ctx, tarball)
+}
