@@ -1,0 +1,137 @@
+package patch
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+	"sync"
+	"time"
+)
+
+// Copy returns the folder of the private copy. Its path is the same for both sides and in every run, so that one build
+// can continue from another.
+func (t *Tree) Copy() string { return filepath.Join(t.workDir, "source") }
+
+// CheckOutBase makes the copy equal to the base.
+func (t *Tree) CheckOutBase(ctx context.Context) error { return t.checkOut(ctx, t.base) }
+
+// CheckOutPatched makes the copy equal to the tree as it was when it was read.
+func (t *Tree) CheckOutPatched(ctx context.Context) error { return t.checkOut(ctx, t.patched) }
+
+// checkOut writes only the files whose content differs, so make rebuilds only what depends on them. It verifies the
+// stamp of every other file, so an interrupted or damaged copy is repaired.
+func (t *Tree) checkOut(ctx context.Context, wanted listing) error {
+	recordFile := filepath.Join(t.workDir, "copied")
+	record, err := t.removeOtherFiles(wanted, readStampedFiles(recordFile))
+	if err != nil {
+		return fmt.Errorf("copying your tree: %w", err)
+	}
+
+	var missing []string
+	for name := range wanted {
+		if _, ok := record[name]; !ok {
+			missing = append(missing, name)
+		}
+	}
+	if len(missing) == 0 {
+		return nil
+	}
+
+	// All get the same time, so that make does not regenerate a checked-in file because its input was copied later.
+	now := time.Now()
+	var mu sync.Mutex
+	err = forEachFile(ctx, missing, func(name string) error {
+		info, err := t.copyFile(name, wanted[name], now)
+		if err == nil {
+			mu.Lock()
+			defer mu.Unlock()
+			record[name] = stampedFile{wanted[name], fileStampOf(info)}
+		}
+		return err
+	})
+	if err = errors.Join(err, record.write(recordFile)); err != nil {
+		return fmt.Errorf("copying your tree: %w", err)
+	}
+	return nil
+}
+
+// removeOtherFiles removes all that is not wanted from the copy, and returns the files that are left.
+func (t *Tree) removeOtherFiles(wanted listing, record stampedFiles) (stampedFiles, error) {
+	top, kept, wantedFolders := t.Copy(), make(stampedFiles, len(wanted)), map[string]bool{".": true}
+	for name := range wanted {
+		for dir := path.Dir(name); !wantedFolders[dir]; dir = path.Dir(dir) {
+			if _, isFile := wanted[dir]; isFile {
+				return nil, fmt.Errorf("%s is a file at the base, and now a folder with ignored files", dir)
+			}
+			wantedFolders[dir] = true
+		}
+	}
+
+	return kept, filepath.WalkDir(top, func(hostPath string, entry fs.DirEntry, err error) error {
+		name := strings.TrimPrefix(hostPath, top+"/")
+		switch {
+		case err != nil || hostPath == top || entry.IsDir() && wantedFolders[name]:
+			return err
+		case entry.IsDir():
+			if err := os.RemoveAll(hostPath); err != nil {
+				return err
+			}
+			return fs.SkipDir
+		}
+
+		info, err := entry.Info()
+		if err != nil {
+			return err
+		}
+		if file, ok := wanted[name]; !ok || record[name] != (stampedFile{file, fileStampOf(info)}) {
+			return os.Remove(hostPath)
+		}
+
+		kept[name] = record[name]
+		return nil
+	})
+}
+
+func (t *Tree) copyFile(name string, file blob, modified time.Time) (fs.FileInfo, error) {
+	destPath := filepath.Join(t.Copy(), name)
+	content, err := t.content(name, file)
+	if err == nil {
+		err = os.MkdirAll(filepath.Dir(destPath), 0o755)
+	}
+	if err != nil {
+		return nil, err
+	}
+
+	if file.Mode == modeSymlink {
+		err = os.Symlink(t.linkTargetInCopy(name, string(content)), destPath)
+	} else {
+		permissions := fs.FileMode(0o644)
+		if file.Mode == modeExecutable {
+			permissions = 0o755
+		}
+		err = errors.Join(os.WriteFile(destPath, content, permissions), os.Chtimes(destPath, time.Time{}, modified))
+	}
+	if err != nil {
+		return nil, err
+	}
+	return os.Lstat(destPath)
+}
+
+// linkTargetInCopy keeps a link into the tree inside the copy, and a link out of the tree on the same host file.
+func (t *Tree) linkTargetInCopy(name, target string) string {
+	destination, isOutside := t.linkDestination(name, target)
+	if isOutside {
+		return destination
+	}
+
+	if relative, err := filepath.Rel(filepath.Join(t.Dir, path.Dir(name)), destination); err == nil &&
+		filepath.IsAbs(target) {
+		return relative
+	}
+	return target
+}

@@ -1,0 +1,146 @@
+package patch
+
+import (
+	"context"
+	"crypto/sha1" //nolint:gosec // git names its objects with it
+	"crypto/sha256"
+	"encoding/gob"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+)
+
+// fileStamp is the metadata that changes with every write to a file. No user can set the ctime back.
+type fileStamp struct {
+	Size, Modified, Changed int64
+	Inode                   uint64
+}
+
+func fileStampOf(info fs.FileInfo) fileStamp {
+	stat := info.Sys().(*syscall.Stat_t)
+	return fileStamp{info.Size(), info.ModTime().UnixNano(), stat.Ctim.Nano(), stat.Ino}
+}
+
+// stampedFile says what a file contains, for as long as it has the stamp.
+type stampedFile struct {
+	Blob  blob
+	Stamp fileStamp
+}
+
+// stampedFiles saves reading a whole tree in every run.
+type stampedFiles map[string]stampedFile
+
+// readStampedFiles returns nothing if the record is missing or damaged.
+func readStampedFiles(path string) (files stampedFiles) {
+	file, err := os.Open(path)
+	if err != nil {
+		return stampedFiles{}
+	}
+	defer file.Close()
+
+	if gob.NewDecoder(file).Decode(&files) != nil {
+		return stampedFiles{}
+	}
+	return files
+}
+
+func (s stampedFiles) write(path string) error {
+	file, err := os.Create(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(gob.NewEncoder(file).Encode(s), file.Close())
+}
+
+// coarsestTimestamp is the longest time within which two writes may give a file the same stamp.
+const coarsestTimestamp = 2 * time.Second
+
+// hashFiles returns git's id of each file in the user's tree. It reuses and updates the ids in recordFile.
+func (b Base) hashFiles(ctx context.Context, infos map[string]fs.FileInfo, recordFile string) (listing, error) {
+	earlier, settled := readStampedFiles(recordFile), time.Now().Add(-coarsestTimestamp).UnixNano()
+	files, record := make(listing, len(infos)), make(stampedFiles, len(infos))
+
+	var unknown []string
+	for name, info := range infos {
+		if known := earlier[name]; known.Stamp == fileStampOf(info) && len(known.Blob.ID) == len(b.Commit) {
+			files[name], record[name] = known.Blob, known
+		} else {
+			unknown = append(unknown, name)
+		}
+	}
+
+	var mu sync.Mutex
+	err := forEachFile(ctx, unknown, func(name string) error {
+		mode, stamp := gitModeOf(infos[name]), fileStampOf(infos[name])
+		if stamp.Size > maxPatchBytes {
+			return fmt.Errorf("%s is larger than %d MiB: move it out of the source tree", name, maxPatchBytes>>20)
+		}
+
+		content, err := readFileOrLink(filepath.Join(b.Dir, name), mode)
+		file := blob{b.blobID(content), mode}
+
+		mu.Lock()
+		defer mu.Unlock()
+		if files[name] = file; stamp.Changed < settled {
+			record[name] = stampedFile{file, stamp}
+		}
+		return err
+	})
+	if err != nil {
+		return nil, fmt.Errorf("reading your tree: %w", err)
+	}
+	return files, record.write(recordFile)
+}
+
+// forEachFile runs work on all cores, and stops at the first error.
+func forEachFile(ctx context.Context, names []string, work func(name string) error) error {
+	group, groupCtx := errgroup.WithContext(ctx)
+	group.SetLimit(runtime.GOMAXPROCS(0))
+	for _, name := range names {
+		if groupCtx.Err() != nil {
+			break
+		}
+		group.Go(func() error { return work(name) })
+	}
+	return errors.Join(group.Wait(), context.Cause(ctx))
+}
+
+func gitModeOf(info fs.FileInfo) gitMode {
+	switch {
+	case info.Mode()&fs.ModeSymlink != 0:
+		return modeSymlink
+	case info.Mode()&0o100 != 0:
+		return modeExecutable
+	}
+	return modeRegular
+}
+
+// readFileOrLink returns what git stores for a file. For a symlink that is its target.
+func readFileOrLink(path string, mode gitMode) ([]byte, error) {
+	if mode != modeSymlink {
+		return os.ReadFile(path)
+	}
+	target, err := os.Readlink(path)
+	return []byte(target), err
+}
+
+// blobID returns the id that the repository would give to content.
+func (b Base) blobID(content []byte) string {
+	hash := sha1.New() //nolint:gosec // see the import
+	if len(b.Commit) == hex.EncodedLen(sha256.Size) {
+		hash = sha256.New()
+	}
+
+	hash.Write(fmt.Appendf(nil, "blob %d\x00", len(content)))
+	hash.Write(content)
+	return hex.EncodeToString(hash.Sum(nil))
+}
