@@ -34,7 +34,9 @@ func addFlags(flags *pflag.FlagSet, setup *run.Setup, names ...string) {
 
 // refuseEmptyNames refuses an empty value, which usually comes from an unset shell variable.
 func refuseEmptyNames(cmd *cobra.Command, _ []string) (err error) {
-	names := []string{"kernel", "kconfig", "module", "known", "baseline", "shard", "device", "setup", "root", "scan"}
+	names := []string{
+		"kernel", "kconfig", "module", "known", "base", "baseline", "shard", "device", "setup", "root", "scan",
+	}
 
 	cmd.Flags().Visit(func(f *pflag.Flag) {
 		empty := f.Value.String() == ""

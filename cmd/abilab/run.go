@@ -18,9 +18,13 @@ func runCommand() *cobra.Command {
 		Long: `Judge checks on real kernels: all of them, on all of trixie's targets, unless told otherwise.
 The suites are tls, errno and compat, and abilab list shows their checks.
 
+With --base, abilab judges your tree at that revision and as it is now, and shows which changed lines ran.
+
 Exit status: 0 all passed or are known deviations or skips, 1 a check failed, 125 could not test,
-129 bad usage.`,
+129 bad usage. With --base: 1 only if the patch made something worse, and 125 also if the patch
+was not tested.`,
 		Example: `  abilab run --arch arm64
+  abilab run --kernel . --arch arm64 --base HEAD
   abilab run errno 'tls/initial-exec-*' --release all --libc glibc`,
 		RunE: func(cmd *cobra.Command, names []string) error {
 			if setup.Out == "" {

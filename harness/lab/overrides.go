@@ -57,6 +57,36 @@ func (o Overrides) Libcs() (libcs []target.Libc) {
 	return libcs
 }
 
+// KernelSource returns the source tree of the user's kernel, or "" if the kernel was given as an image or packages.
+func (o Overrides) KernelSource() string {
+	if o.Kernel == nil {
+		return ""
+	} else if o.Kernel.Path == o.Kernel.Objects {
+		return o.Kernel.Source
+	}
+	return o.Kernel.SourceTree
+}
+
+// LibcSource returns the source tree of the user's libc, or "" if it was given as a DESTDIR.
+func (o Overrides) LibcSource() string {
+	if o.Libc == nil {
+		return ""
+	}
+	return o.Libc.Source
+}
+
+// WithCopy returns overrides that build a copy of the user's source tree. Results still name the user's paths.
+func (o Overrides) WithCopy(dir string) Overrides {
+	if o.KernelSource() == "" {
+		o.Libc = new(*o.Libc)
+		o.Libc.Source, o.Libc.CopyOf = dir, o.Libc.Source
+	} else if o.Kernel.SourceTree != "" {
+		o.Kernel = new(*o.Kernel)
+		o.Kernel.SourceTree = dir
+	}
+	return o
+}
+
 // Trees returns the paths that abilab may have to build from.
 func (o Overrides) Trees() (paths []string) {
 	if o.Kernel != nil && (o.Kernel.SourceTree != "" || o.Kernel.InTree()) {

@@ -87,6 +87,13 @@ func (s *Setup) AllFlags() []Flag {
 		})
 	}
 
+	boolean := func(name string, field *bool, usage string) Flag {
+		return define(name, "bool", usage, func(value string, _ bool) (err error) {
+			*field, err = strconv.ParseBool(value)
+			return err
+		})
+	}
+
 	return []Flag{
 		commaList("release", &s.Release, "Debian releases: "+target.Join(target.Releases)+" or all (default trixie)"),
 		commaList("arch", &s.Arch, "kernel architectures: "+target.Join(target.Arches)),
@@ -111,16 +118,15 @@ func (s *Setup) AllFlags() []Flag {
 		text("shard", &s.Shard, "take only share `I/N` of the work; abilab report merges the N results"),
 		define("timeout", "duration", "time limit for one program (default 30s)", s.setTimeout),
 		repeated("known", &s.Known, "TOML `file` of more known deviations; repeatable"),
-		define("strict", "bool", "fail on known deviations too", func(value string, _ bool) (err error) {
-			s.Strict, err = strconv.ParseBool(value)
-			return err
-		}),
+		boolean("strict", &s.Strict, "fail on known deviations too"),
 		define("fixtures", "folder", "take the suites' C from a checkout's fixtures folder, and not from the binary",
 			func(path string, _ bool) error {
 				s.Fixtures = path
 				_, err := os.ReadDir(path)
 				return err
 			}),
+		text("base", &s.Base, "judge your patch: compare the tree with this git `revision`, and show which lines ran"),
+		boolean("coverage", &s.Coverage, "write the line coverage of the kernel and the libc, as lcov and as a page"),
 		text("baseline", &s.Baseline, "earlier `results` to compare with"),
 		text("out", (*string)(&s.Out), "`folder` for results.json, junit.xml and console logs"),
 	}
@@ -153,4 +159,6 @@ func Flags(setup Setup) *Setup {
 
 // These flags are not available under go test. There, Ginkgo's flags select the specs, and environment variables set
 // the mirror, the runner and the accelerator.
-var binaryOnlyFlags = []string{"label", "shard", "baseline", "fixtures", "mirror", "runner", "accel"}
+var binaryOnlyFlags = []string{
+	"label", "shard", "base", "baseline", "coverage", "fixtures", "mirror", "runner", "accel",
+}

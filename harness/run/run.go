@@ -10,6 +10,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/abilab-dev/abilab/harness/internal/patch"
 	"github.com/abilab-dev/abilab/harness/internal/progress"
 	"github.com/abilab-dev/abilab/harness/internal/provision"
 	"github.com/abilab-dev/abilab/harness/internal/session"
@@ -25,6 +26,7 @@ type job struct {
 	options  provision.Options
 	rules    session.Rules
 	baseline *report.Results
+	base     patch.Base
 	out      report.Folder
 
 	mu      sync.Mutex
@@ -34,7 +36,7 @@ type job struct {
 }
 
 // newJob validates a setup, and locks its output folder until release is called.
-func newJob(catalog Catalog, setup Setup, names []string) (j *job, release func(), err error) {
+func newJob(ctx context.Context, catalog Catalog, setup Setup, names []string) (j *job, release func(), err error) {
 	j = &job{setup: setup, failures: map[string]error{}}
 	var overrides lab.Overrides
 	if j.plan, overrides, err = setup.Plan(catalog, names); err != nil {
@@ -46,12 +48,23 @@ func newJob(catalog Catalog, setup Setup, names []string) (j *job, release func(
 	if j.rules, err = setup.rules(catalog, overrides); err != nil {
 		return nil, nil, err
 	}
+	if err := j.findBase(ctx); err != nil {
+		return nil, nil, err
+	}
 	if err := j.readBaseline(); err != nil {
 		return nil, nil, err
 	}
 
+	var otherFiles []string
+	if setup.Base != "" {
+		otherFiles = append(otherFiles, report.PatchFiles...)
+	}
+	if setup.Coverage {
+		otherFiles = append(otherFiles, report.CoverageFiles...)
+	}
+
 	j.results = j.plan.Blank()
-	j.out, release, err = report.AcquireFolder(string(setup.Out), j.results.Plan)
+	j.out, release, err = report.AcquireFolder(string(setup.Out), j.results.Plan, otherFiles...)
 	return j, release, report.Untested(err)
 }
 
@@ -101,37 +114,43 @@ func (j *job) finish(whyMissing func(target string) string) (report.Report, erro
 	return page, j.out.WriteReport(page)
 }
 
+// whyMissing explains a target's missing results. runErr is the error that ended the run, if any.
+func (j *job) whyMissing(ctx context.Context, runErr error, target string) error {
+	return cmp.Or(
+		context.Cause(ctx), runErr, j.failures[target], errors.New("the check was planned and gave no result"),
+	)
+}
+
 // Run implements abilab run. It judges the named checks, prints the report to out, and returns the exit status as an
 // error.
 func Run(ctx context.Context, catalog Catalog, setup Setup, names []string, out io.Writer) error {
-	j, release, err := newJob(catalog, setup, names)
+	j, release, err := newJob(ctx, catalog, setup, names)
 	if err != nil {
 		return err
 	}
 	defer release()
 
 	display := progress.On(os.Stderr)
-	err = j.judgeInWorkers(ctx, display)
+	if setup.Base != "" {
+		err = j.judgePatch(ctx, display)
+	} else {
+		err = j.judgeInWorkers(ctx, display)
+	}
 	display.Close()
 
-	whyMissing := func(target string) error {
-		return cmp.Or(
-			context.Cause(ctx), err, j.failures[target], errors.New("the check was planned and gave no result"),
-		)
+	page, saveErr := j.finish(func(target string) string { return j.whyMissing(ctx, err, target).Error() })
+	if len(j.results.Inputs) == 0 && page.Status() != report.Failed {
+		return report.Untested(errors.Join(j.whyMissing(ctx, err, j.plan.Targets[0].Target.String()), saveErr))
 	}
 
-	page, saveErr := j.finish(func(target string) string { return whyMissing(target).Error() })
-	if len(j.results.Inputs) == 0 {
-		return report.Untested(errors.Join(whyMissing(j.plan.Targets[0].Target.String()), saveErr))
+	status, whereSaved := page.Status(), fmt.Sprintln("results are in", setup.Out)
+	if saveErr != nil {
+		whereSaved = ""
 	}
-
-	text, status := "\n"+j.results.Text(), page.Status()
-	if saveErr == nil {
-		text += fmt.Sprintln("results are in", setup.Out)
-	} else {
+	if err = errors.Join(err, saveErr); err != nil {
 		status = status.Worst(report.CouldNotTest)
 	}
 
-	_, _ = io.WriteString(out, text+page.SinceBaseline()) // the caller's writer records any write error
-	return report.Exit{Status: status, Cause: saveErr}
+	_, _ = io.WriteString(out, "\n"+page.Text(whereSaved)) // the caller's writer records any write error
+	return report.Exit{Status: status, Cause: err}
 }

@@ -26,6 +26,9 @@ func Specs(t *testing.T, catalog Catalog, setup Setup) {
 	}
 
 	must(forbidCaching())
+	if setup.Base != "" {
+		t.Fatal("Setup.Base needs abilab run, because a test can run its specs only once")
+	}
 
 	suite, reporter := ginkgo.GinkgoConfiguration()
 	suite.FailOnEmpty = true
@@ -35,7 +38,7 @@ func Specs(t *testing.T, catalog Catalog, setup Setup) {
 		t.Fatal("-out needs one process: leave out ginkgo's -p")
 	}
 
-	j, release, err := newJob(catalog, setup, nil)
+	j, release, err := newJob(t.Context(), catalog, setup, nil)
 	must(err)
 	defer release()
 

@@ -171,8 +171,12 @@ func (w Workspace) commands(ctx context.Context, list func(boxPath pathMapper) [
 
 	for _, args := range list(shell.Path) {
 		output, err := shell.Run(ctx, toolbox.Command{Dir: shell.Path(w.objects()), Args: args})
-		if errors.As(err, &toolbox.ExitError{}) {
-			return &RefusedError{w.Label, errorExcerpt(shell.HostText(output))}
+		if exit, failed := errors.AsType[toolbox.ExitError](err); failed {
+			refusal := &RefusedError{w.Label, errorExcerpt(shell.HostText(output))}
+			if rejectedInput(exit, output) && !missingTool.MatchString(output) {
+				return SourceError{refusal}
+			}
+			return refusal
 		} else if err != nil {
 			return fmt.Errorf("building %s: %w", w.Label, err)
 		}

@@ -28,7 +28,8 @@ func TestChangesThatMakeMissesCauseACleanBuild(t *testing.T) {
 	// build runs an update, and returns whether it did nothing, an incremental build or a clean build.
 	build := func(settings string, buildErr error) (buildKind string) {
 		buildKind = "nothing"
-		r := recipe{watchedDirs: []string{source}, settings: settings, makeWouldMiss: libcMakeWouldMiss(target.Musl)}
+		r := recipe{watchedDirs: []string{source}, settings: settings}
+		r.makeWouldMiss = func(c changes) bool { return w.libcMakeWouldMiss(target.Musl, source, c) }
 		r.run = func(changes) error {
 			object := w.objects("a.o")
 			buildKind = map[bool]string{true: "incremental", false: "clean"}[exists(object)]
@@ -55,7 +56,7 @@ func TestChangesThatMakeMissesCauseACleanBuild(t *testing.T) {
 
 	write("a.c", time.Hour)
 	g.Expect(build("", nil)).To(Equal("clean"), "an edit with an old time, as cp -p gives")
-	write("arm/a.c", 0)
+	write("a.s", 0)
 	g.Expect(build("", nil)).To(Equal("clean"), "a file that may override another")
 	write("Makefile", 0)
 	g.Expect(build("", nil)).To(Equal("clean"), "new rules")

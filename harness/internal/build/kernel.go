@@ -30,23 +30,24 @@ func KernelFragment(arch target.Arch) (string, error) {
 }
 
 // Kernel builds a source tree. options are additional config lines, such as CONFIG_KASAN=y. It is an error if
-// one of them does not take effect.
+// one of them does not take effect. optional are config lines that need not take effect.
 func (w Workspace) Kernel(
-	ctx context.Context, source string, arch target.Arch, options []string,
+	ctx context.Context, source string, arch target.Arch, options []string, optional ...string,
 ) (*kernel.Kernel, error) {
 	fragment, err := KernelFragment(arch)
 	if err != nil {
 		return nil, err
 	}
 
-	fragment += strings.Join(options, "\n") + "\n"
+	fragment += strings.Join(slices.Concat(optional, options), "\n") + "\n"
 	if err := checkOptionsDefined(source, options); err != nil {
 		return nil, err
 	}
 
-	w.Compiler.KbuildVars = w.Compiler.withLineTables(w.Compiler.KbuildVars, "KCFLAGS", "KAFLAGS")
 	config := w.objects(".config")
-	err = w.update(ctx, recipe{watchedDirs: []string{source}, settings: fragment, run: func(c changes) error {
+	r := recipe{watchedDirs: []string{source}, settings: fragment}
+	r.makeWouldMiss = func(c changes) bool { return w.kbuildWouldMiss(source, arch, c) }
+	r.run = func(c changes) error {
 		isKconfig := func(path string) bool { return strings.Contains(filepath.Base(path), "Kconfig") }
 		if c.cleanBuild || c.needsConfigure || slices.ContainsFunc(c.all(), isKconfig) {
 			const name = "abilab.config"
@@ -65,9 +66,11 @@ func (w Workspace) Kernel(
 		if err := checkOptionsApplied(kernel.Config(text), options); err != nil {
 			return &RefusedError{w.Label, err.Error()}
 		}
-		return w.buildKernel(ctx, source, arch)
-	}})
-	if err != nil {
+
+		flags := w.Compiler.withKernelLineTables(w.Compiler.KbuildVars, kernel.Config(text))
+		return w.buildKernel(ctx, source, arch, flags...)
+	}
+	if err := w.update(ctx, r); err != nil {
 		return nil, err
 	}
 	return w.builtKernel(source, arch)

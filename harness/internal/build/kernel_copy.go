@@ -18,13 +18,13 @@ import (
 func (w Workspace) KernelAsConfigured(
 	ctx context.Context, tree string, arch target.Arch,
 ) (*kernel.Kernel, Flags, error) {
-	flagsFile := filepath.Join(w.Dir, "kcflags")
+	flagsFile := w.flagsFile()
 	r := recipe{watchedDirs: []string{tree}}
 	r.makeWouldMiss = func(c changes) bool {
 		// If make has run in the user's tree, its objects must not be mixed with those of the copy.
 		return slices.ContainsFunc(c.all(), func(path string) bool {
 			return strings.HasSuffix(path, ".cmd") || !strings.HasPrefix(path, tree+"/") && !exists(path)
-		}) || !exists(flagsFile)
+		}) || !exists(flagsFile) || w.kbuildWouldMiss(tree, arch, c)
 	}
 
 	r.run = func(c changes) error {
@@ -42,38 +42,54 @@ func (w Workspace) KernelAsConfigured(
 		}
 
 		if c.cleanBuild {
-			if err := w.recoverKCFLAGS(ctx, tree, arch, flagsFile); err != nil {
+			if err := w.recoverKCFLAGS(ctx, w.objects(), tree, arch); err != nil {
 				return err
 			}
 		}
-		return w.buildKernel(ctx, w.objects(), arch, strutil.Split(textfile.ReadOrEmpty(flagsFile), "\n")...)
+
+		// Add line tables only to a tree with no objects, because other flags would make kbuild compile them all again.
+		flags := slices.Concat(w.Compiler.KbuildVars, w.recoveredFlags())
+		if cc, _ := kernel.SavedCommand(tree); cc == "" {
+			flags = w.Compiler.withKernelLineTables(flags, kernel.Config(textfile.ReadOrEmpty(w.objects(".config"))))
+		}
+		return w.buildKernel(ctx, w.objects(), arch, flags...)
 	}
 	if err := w.update(ctx, r); err != nil {
 		return nil, nil, err
 	}
 
 	k, err := w.builtKernel(w.objects(), arch)
-	return k, strutil.Split(textfile.ReadOrEmpty(flagsFile), "\n"), err
+	return k, w.recoveredFlags(), err
 }
 
-// recoverKCFLAGS writes the KCFLAGS of the tree's build to file. They are recorded only in kbuild's .cmd files.
-func (w Workspace) recoverKCFLAGS(ctx context.Context, tree string, arch target.Arch, file string) error {
-	_, userArgs := kernel.SavedCommand(tree)
-	configEditedSinceBuild := stampOf(tree, ".config").newerThan(stampOf(tree, "include/config/auto.conf"))
+func (w Workspace) flagsFile() string { return filepath.Join(w.Dir, "kcflags") }
+
+// recoveredFlags returns what recoverKCFLAGS found.
+func (w Workspace) recoveredFlags() Flags {
+	return strutil.Split(textfile.ReadOrEmpty(w.flagsFile()), "\n")
+}
+
+// recoverKCFLAGS saves the KCFLAGS of the user's build in buildDir. They are recorded only in kbuild's .cmd files.
+func (w Workspace) recoverKCFLAGS(ctx context.Context, source, buildDir string, arch target.Arch) error {
+	_, userArgs := kernel.SavedCommand(buildDir)
+	configEditedSinceBuild := stampOf(buildDir, ".config").newerThan(stampOf(buildDir, "include/config/auto.conf"))
 	if userArgs == nil || configEditedSinceBuild || Flags(w.Compiler.KbuildVars).Value("KCFLAGS") != "" {
-		return os.WriteFile(file, nil, 0o644)
+		return os.WriteFile(w.flagsFile(), nil, 0o644)
 	}
 
-	if err := w.kbuild(ctx, w.objects(), arch, "init/main.o"); err != nil {
+	if err := w.kbuild(ctx, source, arch, "init/main.o"); err != nil {
 		return err
 	}
 
 	var variable string
 	_, defaultArgs := kernel.SavedCommand(w.objects())
+	if source != w.objects() {
+		userArgs, defaultArgs = withoutIncludeFolders(userArgs), withoutIncludeFolders(defaultArgs)
+	}
 	if flags := appendedFlags(userArgs, defaultArgs); len(flags) > 0 {
 		variable = "KCFLAGS=" + strings.Join(flags, " ")
 	}
-	return os.WriteFile(file, []byte(variable), 0o644)
+	return os.WriteFile(w.flagsFile(), []byte(variable), 0o644)
 }
 
 // appendedFlags returns the KCFLAGS in userArgs, the compile command of the user's build. defaultArgs is the same

@@ -7,36 +7,12 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/abilab-dev/abilab/harness/internal/cache"
 	"github.com/abilab-dev/abilab/harness/internal/sysroot"
 	"github.com/abilab-dev/abilab/harness/target"
 )
-
-// untrackedChanges match the changes that a libc's makefiles do not rebuild for: a new file that overrides another of
-// the same name, and an edit to the build rules.
-var untrackedChanges = map[target.Libc]struct{ overridingFile, ruleFile *regexp.Regexp }{
-	target.Glibc: {
-		regexp.MustCompile(`/(sysdeps|include)/.*\.[chS]$`),
-		regexp.MustCompile(`/(Makeconfig|Makerules|Rules|rtld-Rules|Implies[^/]*|[^/]*configure|` +
-			`[^/]*\.mk|sysdeps/.*Makefile|config\.(make|h)\.in)$`),
-	},
-	target.Musl: {
-		regexp.MustCompile(`\.[chsS]$`),
-		regexp.MustCompile(`/(Makefile|configure|dynamic\.list|arch\.mak)$`),
-	},
-}
-
-func libcMakeWouldMiss(libc target.Libc) func(changes) bool {
-	return func(c changes) bool {
-		patterns := untrackedChanges[libc]
-		return slices.ContainsFunc(c.addedOrRemoved, patterns.overridingFile.MatchString) ||
-			slices.ContainsFunc(c.all(), patterns.ruleFile.MatchString)
-	}
-}
 
 // dropSubdirObjects deletes the objects of each glibc folder whose Makefile was edited. Such a Makefile sets flags only
 // for its folder. Most patches edit a Makefile to add a test, and that should not cause a full rebuild.
@@ -60,7 +36,8 @@ func (w Workspace) destDir() string { return w.objects("abilab-destdir") }
 func (w Workspace) LibcFromSource(
 	ctx context.Context, in sysroot.Input, abi target.ABI, support sysroot.Support, flags Flags,
 ) (string, error) {
-	r := recipe{watchedDirs: []string{in.Source}, makeWouldMiss: libcMakeWouldMiss(in.Name)}
+	r := recipe{watchedDirs: []string{in.Source}}
+	r.makeWouldMiss = func(c changes) bool { return w.libcMakeWouldMiss(in.Name, in.Source, c) }
 	r.run = func(c changes) error {
 		if err := w.dropSubdirObjects(in.Source, c); err != nil {
 			return err

@@ -3,6 +3,8 @@ package build
 import (
 	"slices"
 	"strings"
+
+	"github.com/abilab-dev/abilab/harness/internal/kernel"
 )
 
 // lineTableFlags returns the flags that add line tables, for coverage. They do not change the machine code, and cost
@@ -23,4 +25,12 @@ func (c Compiler) withLineTables(flags Flags, variables ...string) Flags {
 		flags = append(others, name+"="+value)
 	}
 	return flags
+}
+
+// withKernelLineTables adds line tables to kbuild's variables, unless the config already asks for full debug info.
+func (c Compiler) withKernelLineTables(flags Flags, config kernel.Config) Flags {
+	if config.Has("CONFIG_DEBUG_INFO") {
+		return flags
+	}
+	return c.withLineTables(flags, "KCFLAGS", "KAFLAGS")
 }

@@ -182,13 +182,22 @@ func (w Workspace) MuslAsConfigured(ctx context.Context, in sysroot.Input) (stri
 		return "", err
 	}
 
+	if in.CopyOf != "" {
+		config = regexp.MustCompile(`=\S*/dynamic\.list\b`).ReplaceAll(config, []byte("=./dynamic.list"))
+	}
 	config = regexp.MustCompile(`([\s=,]|\s-[ILB])\.\./`).ReplaceAll(config, []byte("${1}"+in.Path+"/../"))
 
 	r := recipe{watchedDirs: []string{in.Source}, settings: string(config)}
-	r.makeWouldMiss = func(c changes) bool { return c.settingsChanged || libcMakeWouldMiss(target.Musl)(c) }
+	r.makeWouldMiss = func(c changes) bool {
+		return c.settingsChanged || w.libcMakeWouldMiss(target.Musl, in.Source, c)
+	}
 	r.run = func(changes) error {
-		err := errors.Join(w.linkEntries(in.Source), w.linkEntries(in.Path),
-			w.write("config.mak", r.settings), w.write(muslRulesFile, w.muslRules()))
+		err := w.linkEntries(in.Source)
+		if in.Path != in.CopyOf { // a copy must not see the files of its original
+			err = errors.Join(err, w.linkEntries(in.Path))
+		}
+
+		err = errors.Join(err, w.write("config.mak", r.settings), w.write(muslRulesFile, w.muslRules()))
 		if err != nil {
 			return err
 		}

@@ -18,6 +18,14 @@ func (e *RefusedError) Error() string {
 	return fmt.Sprintf("building %s failed:\n%s", e.Name, strings.TrimSpace(e.Output))
 }
 
+// SourceError is a failed build of a source tree, in which nothing points to the host as the cause.
+type SourceError struct{ *RefusedError }
+
+func (e SourceError) Unwrap() error { return e.RefusedError }
+
+// missingTool matches what make prints when the shell could not start a command.
+var missingTool = regexp.MustCompile(`(?m)^make.*\] Error 127`)
+
 // ByLinker reports whether the source compiled and the link failed.
 func (e *RefusedError) ByLinker() bool {
 	return strings.Contains(e.Output, "ld returned 1 exit status")

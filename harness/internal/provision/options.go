@@ -10,6 +10,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/toolbox"
 	"github.com/abilab-dev/abilab/harness/lab"
 	"github.com/abilab-dev/abilab/harness/report"
+	"github.com/abilab-dev/abilab/harness/target"
 )
 
 // These environment variables give the defaults for --mirror, --runner and --accel.
@@ -31,6 +32,8 @@ type Options struct {
 	Overrides lab.Overrides
 	// Modules are loaded into every guest. Each is the name of an in-tree module, or an absolute path.
 	Modules []string
+	// Built, if set, has the user's kernel or libc for each target, as a PatchBuilder built it.
+	Built map[target.Target]Built `json:"-"`
 }
 
 // NewOptions validates its arguments. It reads empty arguments and the cache folder from the environment.

@@ -17,19 +17,26 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// userKernel returns the user's kernel, and copies its image to the cache. Its cache key is a hash of the image, the
-// config and the boot modules.
+// userKernel returns the user's kernel.
 func (p *Provisioner) userKernel(ctx context.Context, t target.Target) (*kernel.Kernel, error) {
 	// A worker process reuses the kernel that the main process prepared.
 	if parentKernel := p.fromParent.Kernel; parentKernel != nil {
 		return parentKernel, nil
+	}
+	if built, ok := p.options.Built[t]; ok && p.options.Overrides.KernelSource() != "" {
+		return built.Kernel, built.Err
 	}
 
 	k, err := p.loadOrBuildKernel(ctx, t)
 	if err != nil {
 		return nil, err
 	}
+	return p.importKernel(ctx, k)
+}
 
+// importKernel checks that a kernel can run a guest, and copies its image to the cache. Its cache key is a hash of the
+// image, the config and the boot modules.
+func (p *Provisioner) importKernel(ctx context.Context, k *kernel.Kernel) (*kernel.Kernel, error) {
 	if missingOptions := k.Config.Lacks(kernel.RequiredOptions(k.Arch)...); len(missingOptions) > 0 {
 		if k.Modules == "" {
 			missingOptions[len(missingOptions)-1] += " (built in, as no modules came with the image)"
@@ -73,8 +80,8 @@ func (p *Provisioner) loadOrBuildKernel(ctx context.Context, t target.Target) (k
 			return nil, err
 		}
 
-		label := "linux for " + string(t.Arch)
-		err = p.inWorkspace(ctx, label, input.SourceTree, compiler, func(w build.Workspace) (err error) {
+		spec := workspaceSpec{"linux for " + string(t.Arch), input.SourceTree, compiler}
+		err = p.inWorkspace(ctx, spec, func(w build.Workspace) (err error) {
 			k, err = w.Kernel(ctx, input.SourceTree, t.Arch, p.options.Overrides.Kconfig)
 			return err
 		})
@@ -117,22 +124,15 @@ func (p *Provisioner) kernelOfBuildFolder(ctx context.Context, t target.Target) 
 // rebuildKernel builds a copy of a tree with the tree's own .config and compiler.
 func (p *Provisioner) rebuildKernel(ctx context.Context, t target.Target, reason string) (k *kernel.Kernel, err error) {
 	user, tree := p.options.Overrides, p.options.Overrides.Kernel.Path
-	config, err := os.ReadFile(filepath.Join(tree, ".config"))
-	if err = errors.Join(err, hosttools.Require("building a kernel", kernelTools...)); err != nil {
-		return nil, fmt.Errorf("%s, and %w", reason, err)
-	}
-
-	compiler, err := p.hostTools.KbuildCompiler(ctx, t.Arch, kernel.Config(config), tree)
-	if err == nil {
-		compiler, err = p.withKernelFlags(ctx, compiler)
-	}
+	compiler, err := p.configuredKernelCompiler(ctx, t.Arch, tree)
 	if err != nil {
 		return nil, fmt.Errorf("%s, and %w", reason, err)
 	}
 
 	p.progress.Say(fmt.Sprintf("%s: using a copy in the cache, built with its .config and %s",
 		reason, compiler.Command))
-	err = p.inWorkspace(ctx, "linux for "+string(t.Arch), "copy of "+tree, compiler, func(w build.Workspace) error {
+	spec := workspaceSpec{"linux for " + string(t.Arch), "copy of " + tree, compiler}
+	err = p.inWorkspace(ctx, spec, func(w build.Workspace) error {
 		var flagsOfOriginalBuild build.Flags
 		if k, flagsOfOriginalBuild, err = w.KernelAsConfigured(ctx, tree, t.Arch); err == nil {
 			k.Flags = slices.Concat(user.KernelFlags, flagsOfOriginalBuild)
@@ -140,6 +140,22 @@ func (p *Provisioner) rebuildKernel(ctx context.Context, t target.Target, reason
 		return err
 	})
 	return k, err
+}
+
+// configuredKernelCompiler returns the host's compiler that a build folder was configured or built with.
+func (p *Provisioner) configuredKernelCompiler(
+	ctx context.Context, arch target.Arch, buildDir string,
+) (build.Compiler, error) {
+	config, err := os.ReadFile(filepath.Join(buildDir, ".config"))
+	if err = errors.Join(err, hosttools.Require("building a kernel", kernelTools...)); err != nil {
+		return build.Compiler{}, err
+	}
+
+	compiler, err := p.hostTools.KbuildCompiler(ctx, arch, kernel.Config(config), buildDir)
+	if err != nil {
+		return compiler, err
+	}
+	return p.withKernelFlags(ctx, compiler)
 }
 
 var kernelTools = []string{"make", "gcc", "flex", "bison", "bc"}

@@ -15,28 +15,35 @@ import (
 )
 
 func (p *Provisioner) userLibc(ctx context.Context, t target.Target) (sysroot.Libc, error) {
-	user := p.options.Overrides
 	// A worker process reuses the libc that the main process prepared.
 	if p.fromParent.Libc != nil {
 		return *p.fromParent.Libc, nil
 	}
+	if built, ok := p.options.Built[t]; ok && p.options.Overrides.LibcSource() != "" {
+		return *cmp.Or(built.Libc, &sysroot.Libc{}), built.Err
+	}
 
-	tree, err := p.abiTree(ctx, "support", t)
+	plan, err := p.planLibc(ctx, t)
+	input := *p.options.Overrides.Libc
+	destDir := input.Path
+	if err == nil && input.Form != sysroot.DestDir {
+		err = p.inWorkspace(ctx, plan.workspaceSpec, func(w build.Workspace) (err error) {
+			destDir, err = plan.install(w, ctx, input)
+			return err
+		})
+	}
 	if err != nil {
 		return sysroot.Libc{}, err
 	}
+	return p.importLibc(ctx, t, destDir, input.Source, plan.support)
+}
 
-	support, err := sysroot.DebianSupport(tree.Dir, tree.Key, t.ABI)
-	if err != nil {
-		return sysroot.Libc{}, err
-	}
-
-	destDir, err := p.installLibc(ctx, t, support)
-	if err != nil {
-		return sysroot.Libc{}, err
-	}
-
-	libc, err := sysroot.Import(ctx, p.cache, destDir, user.Libc.Source, support)
+// importLibc copies an installed libc to the cache. source is a folder with musl's VERSION file, or "".
+func (p *Provisioner) importLibc(
+	ctx context.Context, t target.Target, destDir, source string, support sysroot.Support,
+) (sysroot.Libc, error) {
+	user := p.options.Overrides
+	libc, err := sysroot.Import(ctx, p.cache, destDir, source, support)
 	if err == nil && libc.ABI != t.ABI && t.ABI != target.ARMv5 {
 		err = fmt.Errorf("the libc that was built from %s is for %s, and not for %s", user.Libc.Path, libc.ABI, t.ABI)
 	}
@@ -59,63 +66,81 @@ func libcSourceRoots(in sysroot.Input, destDir string) []string {
 	return []string{in.Source}
 }
 
-func (p *Provisioner) installLibc(
-	ctx context.Context, t target.Target, support sysroot.Support,
-) (destDir string, err error) {
-	user, input := p.options.Overrides, *p.options.Overrides.Libc
+// libcPlan says how to get a DESTDIR from the user's libc. For a DESTDIR it has only support.
+type libcPlan struct {
+	workspaceSpec
+	support sysroot.Support
+	install func(build.Workspace, context.Context, sysroot.Input) (destDir string, err error)
+}
+
+func (p *Provisioner) planLibc(ctx context.Context, t target.Target) (plan libcPlan, err error) {
+	tree, err := p.abiTree(ctx, "support", t)
+	if err != nil {
+		return plan, err
+	}
+	if plan.support, err = sysroot.DebianSupport(tree.Dir, tree.Key, t.ABI); err != nil {
+		return plan, err
+	}
+
 	// By default run on the host, because the makefiles of a user's build folder name the host's compilers.
-	compiler, key := build.Compiler{Shell: p.hostTools.Shell}, input.Path
-	var install func(build.Workspace, context.Context, sysroot.Input) (string, error)
+	user, input := p.options.Overrides, *p.options.Overrides.Libc
+	plan.workspaceSpec = workspaceSpec{
+		fmt.Sprintf("%s for %s", input.Name, t.ABI), input.Path, build.Compiler{Shell: p.hostTools.Shell},
+	}
 
 	switch {
 	case input.Form == sysroot.DestDir:
-		return input.Path, nil
 	case input.Form == sysroot.SourceTree:
 		// The key includes the tree with gcc's and the kernel's headers (support), because configure writes its path
 		// into the makefiles.
-		key = fmt.Sprint(input.Path, " with ", support.Key, user.LibcFlags)
-		compiler, err = p.libcBuilder(ctx, t)
-		install = func(w build.Workspace, ctx context.Context, in sysroot.Input) (string, error) {
-			return w.LibcFromSource(ctx, in, t.ABI, support, user.LibcFlags)
+		plan.tree = fmt.Sprint(input.Source, " with ", plan.support.Key, user.LibcFlags)
+		plan.compiler, err = p.libcBuilder(ctx, t)
+		plan.install = func(w build.Workspace, ctx context.Context, in sysroot.Input) (string, error) {
+			return w.LibcFromSource(ctx, in, t.ABI, plan.support, user.LibcFlags)
 		}
+	case input.CopyOf != "":
+		plan.tree = input.Source + " configured like " + input.Path
+		if plan.install = build.Workspace.MuslAsConfigured; input.Name == target.Glibc {
+			plan.install = build.Workspace.GlibcLike
+		}
+		plan.compiler, err = p.configuredCompiler(ctx, input)
 	case input.Name == target.Glibc:
-		install = build.Workspace.GlibcFromBuildFolder
+		plan.install = build.Workspace.GlibcFromBuildFolder
 	default:
-		var upToDate bool
-		if err = hosttools.Require("reading a build of musl", "make"); err == nil {
-			upToDate, err = build.MuslIsCurrent(ctx, p.hostTools.Shell, input)
-		}
-		if install = build.Workspace.MuslAsBuilt; err == nil && !upToDate {
-			install = build.Workspace.MuslAsConfigured
-			compiler, err = p.configuredCompiler(ctx, input)
-		}
+		err = p.planConfiguredMusl(ctx, input, &plan)
 	}
-
-	if err != nil {
-		return "", err
-	}
-
-	label := fmt.Sprintf("%s for %s", input.Name, t.ABI)
-	err = p.inWorkspace(ctx, label, key, compiler, func(w build.Workspace) (err error) {
-		destDir, err = install(w, ctx, input)
-		return err
-	})
-	return destDir, err
+	return plan, err
 }
 
-// configuredCompiler returns the compiler that musl's config.mak names.
+func (p *Provisioner) planConfiguredMusl(ctx context.Context, in sysroot.Input, plan *libcPlan) error {
+	if err := hosttools.Require("reading a build of musl", "make"); err != nil {
+		return err
+	}
+
+	upToDate, err := build.MuslIsCurrent(ctx, p.hostTools.Shell, in)
+	if plan.install = build.Workspace.MuslAsBuilt; err != nil || upToDate {
+		return err
+	}
+
+	settings := append([]string{"CC=" + cmp.Or(in.Settings.Value("CC"), "cc")}, in.Settings.Flags()...)
+	p.progress.Say(fmt.Sprintf("%s has no up-to-date build: using one in the cache, made with its config.mak (%s)",
+		in.Path, strings.Join(settings, ", ")))
+
+	plan.install = build.Workspace.MuslAsConfigured
+	plan.compiler, err = p.configuredCompiler(ctx, in)
+	return err
+}
+
+// configuredCompiler returns the compiler that a build folder was configured with.
 func (p *Provisioner) configuredCompiler(ctx context.Context, in sysroot.Input) (build.Compiler, error) {
 	cc, flags := cmp.Or(in.Settings.Value("CC"), "cc"), in.Settings.Flags()
-	p.progress.Say(fmt.Sprintf("%s has no up-to-date build: using one in the cache, made with its config.mak (%s)",
-		in.Path, strings.Join(append([]string{"CC=" + cc}, flags...), ", ")))
-
 	if program := strings.Fields(cc)[0]; strings.Contains(program, "/") && !strings.HasPrefix(program, "/") {
 		cc = in.Path + "/" + cc
 	}
 
 	compiler, err := p.hostTools.Compiler(ctx, cc, in.Settings.Value("CROSS_COMPILE"))
 	if err != nil {
-		return compiler, fmt.Errorf("the CC of %s/config.mak: %w", in.Path, err)
+		return compiler, fmt.Errorf("the CC that %s was configured with: %w", in.Path, err)
 	}
 	return p.hostTools.WithFlags(ctx, compiler, flags)
 }

@@ -31,6 +31,8 @@ type Input struct {
 	ABI      target.ABI `json:",omitempty"` // empty for a source tree, which can be built for any ABI
 	Source   string     // the source tree; empty for a DESTDIR
 	Settings Settings   `json:",omitempty"` // set only for a build folder
+	// CopyOf is the user's source tree, if Source is abilab's copy of it. The copy is then built as Path is configured.
+	CopyOf string `json:",omitempty"`
 }
 
 // InTree reports whether a build folder is its own source tree, as musl's usually is.

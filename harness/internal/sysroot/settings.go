@@ -14,7 +14,7 @@ var FlagVariables = []string{"CPPFLAGS", "CFLAGS", "LDFLAGS"}
 type Settings string
 
 var (
-	assignment = regexp.MustCompile(`(?m)^(?:override +)?(\w+)[ \t]*([:+?]?)=([^#\n]*)`)
+	assignment = regexp.MustCompile(`(?m)^(?:override +)?([\w-]+)[ \t]*([:+?]?)=([^#\n]*)`)
 	reference  = regexp.MustCompile(`\$[({](\w+)[)}]`)
 )
 

@@ -1,0 +1,197 @@
+package build
+
+import (
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/abilab-dev/abilab/harness/internal/hostpath"
+	"github.com/abilab-dev/abilab/harness/internal/strutil"
+	"github.com/abilab-dev/abilab/harness/internal/sysroot"
+	"github.com/abilab-dev/abilab/harness/internal/textfile"
+	"github.com/abilab-dev/abilab/harness/internal/toolbox"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+// Inputs has the files of a source tree that a build read, by their paths from the top of the tree.
+type Inputs map[string]bool
+
+// inputSet collects the paths in dependency files.
+type inputSet struct {
+	source string
+	paths  map[string]bool
+}
+
+// add records a path that is absolute, or relative to a folder of the source tree.
+func (s inputSet) add(folder, path string) {
+	if !strings.HasPrefix(path, "/") && folder != "" {
+		path = folder + "/" + path
+	}
+	if !s.paths[path] {
+		s.paths[strings.Clone(path)] = true
+	}
+}
+
+// nameInTree returns a recorded path from the top of the source tree. A path outside the tree stays as it is.
+func (s inputSet) nameInTree(path string) string {
+	return filepath.Clean(strings.TrimPrefix(strings.TrimPrefix(path, toolbox.FirstMountPoint()+"/"), s.source+"/"))
+}
+
+// inputs returns the recorded paths that are files of the source tree, with the files that symlinks among them lead to.
+func (s inputSet) inputs() Inputs {
+	inputs := Inputs{}
+	source, _ := filepath.EvalSymlinks(s.source) // if it is missing, so are its files
+	for path := range s.paths {
+		name := s.nameInTree(path)
+		if !filepath.IsLocal(name) || !hostpath.IsRegular(s.source+"/"+name) {
+			continue
+		}
+
+		inputs[name] = true
+		resolved, _ := filepath.EvalSymlinks(s.source + "/" + name)
+		if name, inTree := strings.CutPrefix(resolved, source+"/"); inTree {
+			inputs[name] = true
+		}
+	}
+	return inputs
+}
+
+// eachFile calls visit with the path of each file below dir, relative to dir.
+func eachFile(dir string, visit func(name string) error) error {
+	return filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return err
+		}
+		return visit(strings.TrimPrefix(path, dir+"/"))
+	})
+}
+
+// linkedSeparately matches the objects that reach the kernel's image through a link of their own, such as the vDSO.
+var linkedSeparately = regexp.MustCompile(
+	`vdso|/(boot|pi|hyp|realmode|purgatory|libstub)/|^init/version-timestamp\.o$|(^|/)\.|\.mod\.o$`)
+
+// KernelInputs returns the files that the workspace's kernel and modules were built from. Host tools do not count, and
+// nor do the objects that are left from another config.
+func (w Workspace) KernelInputs(source string) (Inputs, error) {
+	set, linked := inputSet{source, map[string]bool{}}, w.linkedObjects()
+	err := eachFile(w.objects(), func(name string) error {
+		folder, base := filepath.Split(name)
+		if !strings.HasPrefix(base, ".") || !strings.HasSuffix(base, ".cmd") || strings.HasPrefix(name, "tools/") {
+			return nil
+		}
+
+		text, err := os.ReadFile(w.objects(name))
+		output, command := folder+strings.TrimSuffix(base[1:], ".cmd"), strutil.FirstLine(string(text))
+		isLeftOver := strings.HasSuffix(output, ".o") && linked != nil && !linked[output] &&
+			!linkedSeparately.MatchString(output)
+
+		isVDSO := strings.Contains(output, "vdso") && filepath.Ext(output) == ".o"
+
+		var paths []string
+		switch {
+		case strings.HasPrefix(output, "scripts/") && output != "scripts/module.lds", isLeftOver:
+		case strings.Contains(command, " -D__KERNEL__"), isVDSO:
+			paths = dependencies(string(text))
+		case generatedSource.MatchString(output):
+			paths = strings.Fields(command) // such as a table of system calls
+		}
+
+		for _, path := range paths {
+			set.add("", path)
+		}
+		return err
+	})
+	return set.inputs(), err
+}
+
+// linkedObjects returns the objects in vmlinux and in the modules. It is nil before Linux 6.1, which has no vmlinux.a.
+func (w Workspace) linkedObjects() map[string]bool {
+	if !exists(w.objects("vmlinux.a")) {
+		return nil
+	}
+
+	// These are thin archives, so they list their members' paths.
+	linked := map[string]bool{}
+	for _, archive := range append(hostpath.Glob(w.objects(), "arch/*/*/lib.a"), "vmlinux.a", "lib/lib.a") {
+		for line := range strings.Lines(textfile.ReadOrEmpty(w.objects(archive))) {
+			linked[filepath.Join(filepath.Dir(archive), strings.TrimSpace(line))] = true
+		}
+	}
+
+	for _, module := range w.moduleStems() {
+		for object := range strings.FieldsSeq(textfile.ReadOrEmpty(w.objects(module + ".mod"))) {
+			linked[filepath.Clean(object)] = true
+		}
+	}
+	return linked
+}
+
+// moduleStems returns the path of each built module, without its extension.
+func (w Workspace) moduleStems() (stems []string) {
+	for entry := range strings.FieldsSeq(textfile.ReadOrEmpty(w.objects("modules.order"))) {
+		stems = append(stems, withoutExtension(entry))
+	}
+	return stems
+}
+
+// LibcInputs returns the files that the workspace's libc was built from.
+func (w Workspace) LibcInputs(libc target.Libc, source string) (Inputs, error) {
+	set, err := w.libcDependencies(libc, source)
+	return set.inputs(), err
+}
+
+func (w Workspace) libcDependencies(libc target.Libc, source string) (inputSet, error) {
+	set := inputSet{source, map[string]bool{}}
+	err := eachFile(w.objects(), func(name string) error {
+		switch extension := filepath.Ext(name); {
+		case libc == target.Musl && (extension == ".o" || extension == ".lo"):
+			// A .s file is not preprocessed, so it has no dependency file.
+			set.add("", strings.TrimPrefix(withoutExtension(name), "obj/")+".s")
+		case extension == ".d" || extension == ".dt":
+			return set.addDependencyFile(w.objects(name), libcWorkingFolder(libc, source, name))
+		}
+		return nil
+	})
+
+	if libc == target.Musl {
+		bits := "arch/" + w.libcSettings(libc).Value("ARCH") + "/bits/"
+		for _, name := range []string{
+			"dynamic.list", "include/alltypes.h.in", bits + "alltypes.h.in", bits + "syscall.h.in",
+		} {
+			set.add("", name)
+		}
+	}
+	return set, err
+}
+
+// libcWorkingFolder returns the folder of the source tree that the paths in a dependency file are relative to.
+func libcWorkingFolder(libc target.Libc, source, dependencyFile string) string {
+	folder, _, _ := strings.Cut(dependencyFile, "/")
+	if libc == target.Glibc && exists(filepath.Join(source, folder, "Makefile")) {
+		return folder
+	}
+	return ""
+}
+
+func (s inputSet) addDependencyFile(path, folder string) error {
+	text, err := os.ReadFile(path)
+	for word := range strings.FieldsSeq(string(text)) {
+		if fromTop, ok := strings.CutPrefix(word, "$(..)"); ok { // glibc's name for the top of its tree
+			s.add("", fromTop)
+		} else if !strings.HasSuffix(word, ":") && !slices.Contains([]byte(`$\`), word[0]) {
+			s.add(folder, word)
+		}
+	}
+	return err
+}
+
+// libcSettings returns what configure wrote in the workspace.
+func (w Workspace) libcSettings(libc target.Libc) sysroot.Settings {
+	if libc == target.Musl {
+		return sysroot.Settings(textfile.ReadOrEmpty(w.objects("config.mak")))
+	}
+	return sysroot.Settings(textfile.ReadOrEmpty(w.objects("config.make")))
+}

@@ -1,0 +1,138 @@
+package build
+
+import (
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+// ruleFiles match a libc's build rules. Its makefiles do not rebuild after an edit to one.
+var ruleFiles = map[target.Libc]*regexp.Regexp{
+	target.Glibc: regexp.MustCompile(`/(Makeconfig|Makerules|Rules|rtld-Rules|Implies[^/]*|[^/]*configure|` +
+		`[^/]*\.mk|sysdeps/.*Makefile|config\.(make|h)\.in)$`),
+	target.Musl: regexp.MustCompile(`/(Makefile|configure|dynamic\.list|arch\.mak)$`),
+}
+
+var sourceFile = regexp.MustCompile(`\.[chsS]$`)
+
+// libcMakeWouldMiss reports whether a libc needs a clean build: its rules changed, or a file was added or removed that
+// the build may choose in place of another. make misses that, because no file that it read is newer.
+func (w Workspace) libcMakeWouldMiss(libc target.Libc, source string, c changes) bool {
+	sysdeps := strings.Fields(w.libcSettings(libc).Value("config-sysdirs"))
+	if slices.ContainsFunc(c.all(), func(path string) bool {
+		folder, base := filepath.Split(strings.TrimPrefix(path, source+"/"))
+		isUnread := base == "Makefile" && len(sysdeps) > 0 && !slices.Contains(sysdeps, filepath.Clean(folder))
+		return ruleFiles[libc].MatchString(path) && !isUnread
+	}) {
+		return true
+	}
+
+	paths := slices.DeleteFunc(slices.Clone(c.addedOrRemoved), func(path string) bool {
+		return !sourceFile.MatchString(path)
+	})
+	if len(paths) == 0 {
+		return false
+	}
+
+	search, err := w.libcSearch(libc, source, sysdeps)
+	return err != nil || slices.ContainsFunc(paths, func(path string) bool {
+		name, inTree := strings.CutPrefix(path, source+"/")
+		// glibc's configure must see a new folder of sysdeps.
+		inNewSysdeps := strings.HasPrefix(name, "sysdeps/") && isNewFolder(filepath.Dir(path), c)
+		return !inTree || inNewSysdeps || search.mayFind(name)
+	})
+}
+
+// isNewFolder reports whether the last build had none of the files that are in a folder.
+func isNewFolder(dir string, c changes) bool {
+	entries, err := os.ReadDir(dir)
+	return err == nil && !slices.ContainsFunc(entries, func(entry os.DirEntry) bool {
+		return !entry.IsDir() && !slices.Contains(c.addedOrRemoved, filepath.Join(dir, entry.Name()))
+	})
+}
+
+// fileSearch describes what the last build of a libc may have looked for, and where.
+type fileSearch struct {
+	// names has every tail of each path that the build read, wrote or installed, without its extension.
+	names   map[string]bool
+	folders map[string]bool
+	// archFolder is the name of the folders whose files replace musl's generic ones.
+	archFolder string
+}
+
+func (w Workspace) libcSearch(libc target.Libc, source string, sysdeps []string) (fileSearch, error) {
+	s := fileSearch{
+		names: map[string]bool{}, folders: map[string]bool{".": true, "include": true, "arch/generic": true},
+	}
+	if libc == target.Musl {
+		s.archFolder = w.libcSettings(libc).Value("ARCH")
+	}
+	for _, folder := range sysdeps {
+		s.folders[folder], s.folders[folder+"/include"] = true, true
+	}
+
+	// Use the paths as they were recorded, because a removed file is no longer in the tree.
+	read, err := w.libcDependencies(libc, source)
+	if err != nil {
+		return s, err
+	}
+	for path := range read.paths {
+		name := read.nameInTree(path)
+		s.folders[filepath.Dir(name)] = true
+		s.addName(name)
+	}
+
+	return s, eachFile(w.objects(), func(name string) error {
+		s.addName(name)
+		return nil
+	})
+}
+
+func withoutExtension(name string) string { return strings.TrimSuffix(name, filepath.Ext(name)) }
+
+func (s fileSearch) addName(path string) {
+	for tail, more := withoutExtension(path), true; more; _, tail, more = strings.Cut(tail, "/") {
+		s.names[tail] = true
+	}
+}
+
+// mayFind reports whether a file, seen from any folder that is searched, has a name that the build looked for.
+func (s fileSearch) mayFind(name string) bool {
+	for folder := filepath.Dir(name); ; folder = filepath.Dir(folder) {
+		isSearched := s.folders[folder] || filepath.Base(folder) == s.archFolder
+		if isSearched && s.names[withoutExtension(strings.TrimPrefix(name, folder+"/"))] {
+			return true
+		} else if folder == "." {
+			return false
+		}
+	}
+}
+
+var kernelHeader = regexp.MustCompile(`^(?:arch/([^/]+)/)?include/(?:uapi/)?(.*\.h)$`)
+
+// kbuildWouldMiss reports whether a new header hides one that the last build read, as include/linux/x.h hides
+// include/uapi/linux/x.h.
+func (w Workspace) kbuildWouldMiss(source string, arch target.Arch, c changes) bool {
+	var newHeaders []string
+	for _, path := range c.addedOrRemoved {
+		match := kernelHeader.FindStringSubmatch(strings.TrimPrefix(path, source+"/"))
+		if match != nil && (match[1] == "" || match[1] == arch.Info().Kbuild) && exists(path) {
+			newHeaders = append(newHeaders, match[2])
+		}
+	}
+	if len(newHeaders) == 0 {
+		return false
+	}
+
+	inputs, err := w.KernelInputs(source)
+	for name := range inputs {
+		if match := kernelHeader.FindStringSubmatch(name); match != nil && slices.Contains(newHeaders, match[2]) {
+			return true
+		}
+	}
+	return err != nil
+}

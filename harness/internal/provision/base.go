@@ -1,0 +1,175 @@
+package provision
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/abilab-dev/abilab/harness/internal/build"
+	"github.com/abilab-dev/abilab/harness/internal/cache"
+	"github.com/abilab-dev/abilab/harness/internal/kernel"
+	"github.com/abilab-dev/abilab/harness/internal/patch"
+	"github.com/abilab-dev/abilab/harness/internal/sysroot"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+// Built is one side of a patch, built for one target. It has a kernel, a libc or an error.
+type Built struct {
+	Kernel *kernel.Kernel
+	Libc   *sysroot.Libc
+	Inputs build.Inputs
+	Err    error
+}
+
+// PatchBuilder builds both sides of a patch from one private copy of the user's tree. Call BuildBase, and then
+// BuildPatched. The builds stay valid until the Provisioner is closed.
+type PatchBuilder struct {
+	Tree *patch.Tree
+
+	p       *Provisioner
+	baseKey string
+	// extraOptions has the config lines that make a kernel build the changed files. Both sides get them.
+	extraOptions map[target.Arch][]string
+}
+
+// ReadPatch locks the private copy of a tree, and finds what differs from the base. From then on, the Provisioner
+// builds the copy in place of the user's tree. Untracked files in the excluded folders are left out.
+func (p *Provisioner) ReadPatch(ctx context.Context, base patch.Base, excluded ...string) (*PatchBuilder, error) {
+	workDir, err := p.lockWorkspace(ctx, cache.Key("both sides of", base.Dir))
+	if err != nil {
+		return nil, err
+	}
+
+	tree, err := base.ReadTree(ctx, workDir, append(excluded, p.cache.Root())...)
+	if err != nil {
+		return nil, err
+	}
+
+	linkedFiles, err := build.StampKey(tree.LinkedPaths()...)
+	p.options.Overrides = p.options.Overrides.WithCopy(tree.Copy())
+	return &PatchBuilder{
+		Tree: tree, p: p, baseKey: cache.Key(tree.BaseKey(), linkedFiles), extraOptions: map[target.Arch][]string{},
+	}, err
+}
+
+// Options returns the options for a run that tests the given builds.
+func (b *PatchBuilder) Options(builds map[target.Target]Built) Options {
+	options := b.p.options
+	options.Built = builds
+	return options
+}
+
+func (b *PatchBuilder) isKernel() bool { return b.p.options.Overrides.KernelSource() != "" }
+
+// BuildBase returns the base for each target. A base that an earlier run built is taken from the cache.
+func (b *PatchBuilder) BuildBase(ctx context.Context, targets []target.Target) map[target.Target]Built {
+	if b.isKernel() {
+		return b.forEachBuild(targets, func(t target.Target) Built { return b.baseKernel(ctx, t) })
+	}
+	return b.forEachBuild(targets, func(t target.Target) Built { return b.baseLibc(ctx, t) })
+}
+
+// BuildPatched returns the patched tree for each target. Each build continues from the workspace's last one.
+func (b *PatchBuilder) BuildPatched(ctx context.Context, targets []target.Target) map[target.Target]Built {
+	checkOutErr := b.Tree.CheckOutPatched(ctx)
+	return b.forEachBuild(targets, func(t target.Target) Built {
+		switch {
+		case checkOutErr != nil:
+			return Built{Err: checkOutErr}
+		case b.isKernel():
+			return b.patchedKernel(ctx, t)
+		}
+		return b.patchedLibc(ctx, t)
+	})
+}
+
+// forEachBuild calls build once for each kernel or libc that the targets need.
+func (b *PatchBuilder) forEachBuild(targets []target.Target, build func(target.Target) Built) map[target.Target]Built {
+	builds, shared := map[target.Target]Built{}, map[string]Built{}
+	for _, t := range targets {
+		key := fmt.Sprint(t.Release, t.ABI)
+		if b.isKernel() {
+			key = fmt.Sprint(t.Release, t.Arch)
+		}
+
+		built, ok := shared[key]
+		if !ok {
+			if built = build(t); built.Err != nil {
+				built.Err = errorInTree{built.Err, b.Tree.Copy()}
+			}
+		}
+		builds[t], shared[key] = built, built
+	}
+	return builds
+}
+
+// errorInTree names the files in a compiler's error from the top of the tree, because the copy means nothing to a user.
+type errorInTree struct {
+	error
+	copy string
+}
+
+func (e errorInTree) Error() string { return strings.ReplaceAll(e.error.Error(), e.copy+"/", "") }
+func (e errorInTree) Unwrap() error { return e.error }
+
+const savedInputsFile = "inputs.json"
+
+// savedBase returns the cache entry with a build of the base. If there is none, buildInto must make it. settings is all
+// that decides the build besides the source and the workspace.
+func (b *PatchBuilder) savedBase(
+	ctx context.Context, spec workspaceSpec, settings string,
+	buildInto func(w build.Workspace, dir string) (build.Inputs, error),
+) (dir string, inputs build.Inputs, err error) {
+	dir, err = b.p.cache.Dir(ctx, cache.Builds, cache.Key("base", b.baseKey, spec.key(), settings), func(dir string) error {
+		if err := b.Tree.CheckOutBase(ctx); err != nil {
+			return err
+		}
+		return b.p.inWorkspace(ctx, spec, func(w build.Workspace) error {
+			w.Label += " at " + b.Tree.Revision
+			inputs, err := buildInto(w, dir)
+			return errors.Join(err, cache.WriteJSON(filepath.Join(dir, savedInputsFile), inputs))
+		})
+	})
+	if err == nil {
+		inputs, err = cache.ReadJSON[build.Inputs](filepath.Join(dir, savedInputsFile))
+	}
+	return dir, inputs, err
+}
+
+func (b *PatchBuilder) withPatch(ctx context.Context, spec workspaceSpec, work func(build.Workspace) error) error {
+	return b.p.inWorkspace(ctx, spec, func(w build.Workspace) error {
+		w.Label += " with the patch"
+		return work(w)
+	})
+}
+
+// TryBoot starts and stops a guest of a target, with a kernel that was built for it.
+func (b *PatchBuilder) TryBoot(ctx context.Context, t target.Target, built Built) error {
+	// Use another Provisioner, because each remembers one kernel for a target.
+	p, err := Open(ctx, b.Options(map[target.Target]Built{t: built}), b.p.progress)
+	if err != nil {
+		return err
+	}
+
+	guest, err := p.Start(ctx, t, Boot{}, io.Discard)
+	if err == nil {
+		guest.Close()
+	}
+	return errors.Join(err, p.Close())
+}
+
+// IgnoredInputs returns the files that git ignores and that only the patched tree builds. They belong to the patch, but
+// their lines are not in it.
+func (b *PatchBuilder) IgnoredInputs(base, patched Built) []string {
+	if base.Err != nil || len(b.Tree.Ignored) == 0 {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(patched.Inputs)), func(name string) bool {
+		return base.Inputs[name] || !slices.Contains(b.Tree.Ignored, name)
+	})
+}

@@ -1,0 +1,175 @@
+package provision
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/abilab-dev/abilab/harness/internal/build"
+	"github.com/abilab-dev/abilab/harness/internal/cache"
+	"github.com/abilab-dev/abilab/harness/internal/kbuild"
+	"github.com/abilab-dev/abilab/harness/internal/kernel"
+	"github.com/abilab-dev/abilab/harness/internal/patch"
+	"github.com/abilab-dev/abilab/harness/internal/strutil"
+	"github.com/abilab-dev/abilab/harness/internal/toolbox"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+// baseKernel builds the base with the options that the changed files need. If it does not build or boot with them, both
+// sides do without them.
+func (b *PatchBuilder) baseKernel(ctx context.Context, t target.Target) Built {
+	extra, isDecided := b.extraOptions[t.Arch]
+	if !isDecided {
+		var err error
+		if extra, err = b.optionsForChanges(t.Arch); err != nil {
+			b.p.progress.Say("cannot tell which config options the changed files need: " + err.Error())
+		}
+	}
+
+	if b.extraOptions[t.Arch] = extra; len(extra) == 0 {
+		return b.savedKernel(ctx, t)
+	}
+
+	b.p.progress.Say(fmt.Sprintf("to build the changed files for %s, both sides get %s", t.Arch,
+		strings.Join(extra, " ")))
+	built := b.savedKernel(ctx, t)
+	problem := built.Err
+	if problem == nil {
+		problem = b.TryBoot(ctx, t, built)
+	}
+	if !errors.As(problem, new(*build.RefusedError)) && !IsBootFailure(problem) {
+		return built
+	}
+
+	b.p.progress.Say("the base does not work with those options, so both sides do without them: " + problem.Error())
+	b.extraOptions[t.Arch] = nil
+	return b.savedKernel(ctx, t)
+}
+
+// IsBootFailure reports whether a guest did not start because of its kernel, and not because of the host.
+func IsBootFailure(err error) bool {
+	return err != nil && strings.Contains(err.Error(), "went down during the boot")
+}
+
+// optionsForChanges returns the config lines that build the changed files. A user's own .config is left as it is.
+func (b *PatchBuilder) optionsForChanges(arch target.Arch) ([]string, error) {
+	user := b.p.options.Overrides
+	if user.Kernel.Objects != "" {
+		return nil, nil
+	}
+
+	fragment, err := build.KernelFragment(arch)
+	if err != nil {
+		return nil, err
+	}
+
+	// Read the user's tree, because the copy may hold the base.
+	tree, err := kbuild.Open(b.Tree.Dir, arch)
+	if err != nil {
+		return nil, err
+	}
+	return tree.OptionsFor(fragment+strings.Join(user.Kconfig, "\n")+"\n", patch.WantedFiles(b.Tree.Changes)), nil
+}
+
+func (b *PatchBuilder) savedKernel(ctx context.Context, t target.Target) Built {
+	spec, err := b.kernelWorkspace(ctx, t)
+	if err != nil {
+		return Built{Err: err}
+	}
+
+	fragment, err := build.KernelFragment(t.Arch)
+	if err != nil {
+		return Built{Err: err}
+	}
+
+	user := b.p.options.Overrides
+	settings := cache.Key(fragment, cache.Key(user.Kconfig...), cache.Key(b.extraOptions[t.Arch]...))
+	if user.Kernel.Objects != "" {
+		settings = build.ConfigurationKey(user.Kernel.Objects)
+	}
+
+	dir, inputs, err := b.savedBase(ctx, spec, settings, func(w build.Workspace, dir string) (build.Inputs, error) {
+		options, err := definedOptions(b.Tree.Copy(), user.Kconfig)
+		if err != nil {
+			return nil, err
+		}
+
+		k, inputs, err := b.buildKernel(ctx, w, t.Arch, options)
+		if err != nil {
+			return nil, err
+		}
+		return inputs, w.SaveKernel(k, b.Tree.Copy(), dir)
+	})
+	if err != nil {
+		return Built{Err: err}
+	}
+
+	k, err := build.SavedKernel(dir)
+	if err == nil {
+		k, err = b.p.importKernel(ctx, k)
+	}
+	return Built{Kernel: k, Inputs: inputs, Err: err}
+}
+
+// definedOptions leaves out the config lines that a tree does not define, because the patch may add them.
+func definedOptions(source string, lines []string) ([]string, error) {
+	nameOf := func(line string) string { return strutil.Split(line, "=")[0] }
+	var names []string
+	for _, line := range lines {
+		names = append(names, nameOf(line))
+	}
+
+	undefined, err := kernel.Undefined(source, names)
+	return slices.DeleteFunc(slices.Clone(lines), func(line string) bool {
+		return slices.Contains(undefined, nameOf(line))
+	}), err
+}
+
+func (b *PatchBuilder) patchedKernel(ctx context.Context, t target.Target) (built Built) {
+	spec, err := b.kernelWorkspace(ctx, t)
+	if err != nil {
+		return Built{Err: err}
+	}
+
+	built.Err = b.withPatch(ctx, spec, func(w build.Workspace) (err error) {
+		if built.Kernel, built.Inputs, err = b.buildKernel(ctx, w, t.Arch, b.p.options.Overrides.Kconfig); err == nil {
+			built.Kernel, err = b.p.importKernel(ctx, built.Kernel)
+		}
+		return err
+	})
+	return built
+}
+
+func (b *PatchBuilder) kernelWorkspace(ctx context.Context, t target.Target) (spec workspaceSpec, err error) {
+	input := b.p.options.Overrides.Kernel
+	spec = workspaceSpec{label: "linux for " + string(t.Arch), tree: b.Tree.Copy() + input.Objects}
+	if input.Objects != "" {
+		spec.compiler, err = b.p.configuredKernelCompiler(ctx, t.Arch, input.Objects)
+	} else {
+		spec.compiler, err = b.p.kernelBuilder(ctx, t)
+	}
+	return spec, err
+}
+
+// buildKernel builds the side that is in the copy. options must take effect.
+func (b *PatchBuilder) buildKernel(
+	ctx context.Context, w build.Workspace, arch target.Arch, options []string,
+) (k *kernel.Kernel, inputs build.Inputs, err error) {
+	user, source := b.p.options.Overrides, b.Tree.Copy()
+	var flagsOfOriginalBuild build.Flags
+	if user.Kernel.Objects != "" {
+		k, flagsOfOriginalBuild, err = w.KernelLike(ctx, source, user.Kernel.Objects, arch)
+	} else {
+		k, err = w.Kernel(ctx, source, arch, options, b.extraOptions[arch]...)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+
+	k.Flags = slices.Concat(user.KernelFlags, flagsOfOriginalBuild)
+	k.SourceRoots = append(k.SourceRoots, toolbox.FirstMountPoint())
+	inputs, err = w.KernelInputs(source)
+	return k, inputs, err
+}

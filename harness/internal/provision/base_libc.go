@@ -1,0 +1,72 @@
+package provision
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+
+	"github.com/abilab-dev/abilab/harness/internal/build"
+	"github.com/abilab-dev/abilab/harness/internal/sysroot"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+func (b *PatchBuilder) baseLibc(ctx context.Context, t target.Target) Built {
+	plan, err := b.p.planLibc(ctx, t)
+	if err != nil {
+		return Built{Err: err}
+	}
+
+	input := *b.p.options.Overrides.Libc
+	var settings string
+	if input.Form == sysroot.BuildFolder {
+		settings = build.ConfigurationKey(input.Path)
+	}
+
+	dir, inputs, err := b.savedBase(ctx, plan.workspaceSpec, settings,
+		func(w build.Workspace, dir string) (build.Inputs, error) {
+			destDir, err := plan.install(w, ctx, input)
+			if err == nil {
+				err = os.CopyFS(filepath.Join(dir, "destdir"), os.DirFS(destDir))
+			}
+			if err != nil {
+				return nil, err
+			}
+
+			// musl's version decides which known deviations apply, and is read from its source.
+			if version, err := os.ReadFile(filepath.Join(input.Source, "VERSION")); err == nil {
+				if err := os.WriteFile(filepath.Join(dir, "VERSION"), version, 0o644); err != nil {
+					return nil, err
+				}
+			}
+			return w.LibcInputs(input.Name, input.Source)
+		})
+	if err != nil {
+		return Built{Err: err}
+	}
+
+	libc, err := b.p.importLibc(ctx, t, filepath.Join(dir, "destdir"), dir, plan.support)
+	return Built{Libc: &libc, Inputs: inputs, Err: err}
+}
+
+func (b *PatchBuilder) patchedLibc(ctx context.Context, t target.Target) (built Built) {
+	plan, err := b.p.planLibc(ctx, t)
+	if err != nil {
+		return Built{Err: err}
+	}
+
+	input := *b.p.options.Overrides.Libc
+	built.Err = b.withPatch(ctx, plan.workspaceSpec, func(w build.Workspace) error {
+		destDir, err := plan.install(w, ctx, input)
+		if err != nil {
+			return err
+		}
+		if built.Inputs, err = w.LibcInputs(input.Name, input.Source); err != nil {
+			return err
+		}
+
+		libc, err := b.p.importLibc(ctx, t, destDir, input.Source, plan.support)
+		built.Libc = &libc
+		return err
+	})
+	return built
+}

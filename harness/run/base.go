@@ -1,0 +1,235 @@
+package run
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"sync"
+
+	"github.com/abilab-dev/abilab/harness/internal/build"
+	"github.com/abilab-dev/abilab/harness/internal/coverage"
+	"github.com/abilab-dev/abilab/harness/internal/hostpath"
+	"github.com/abilab-dev/abilab/harness/internal/patch"
+	"github.com/abilab-dev/abilab/harness/internal/progress"
+	"github.com/abilab-dev/abilab/harness/internal/provision"
+	"github.com/abilab-dev/abilab/harness/internal/strutil"
+	"github.com/abilab-dev/abilab/harness/report"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+// baseFolder is the folder in --out for the run at the base.
+const baseFolder = "base"
+
+var errEmptyPatch = errors.New("patch not tested: the patch is empty")
+
+// findBase resolves --base in the user's tree.
+func (j *job) findBase(ctx context.Context) (err error) {
+	user := j.options.Overrides
+	source := user.KernelSource() + user.LibcSource()
+	switch {
+	case j.setup.Base == "":
+		return nil
+	case j.setup.Baseline != "":
+		return errors.New("--base makes its own baseline: leave out --baseline")
+	case user.KernelSource() != "" && user.LibcSource() != "":
+		return errors.New("--base judges one tree, and both --kernel and --libc name one: " +
+			"give the other as an image or a DESTDIR")
+	case source == "" && user.Libc != nil:
+		return fmt.Errorf("--base needs source, and %s is a DESTDIR: give its source tree or build folder",
+			user.Libc.Path)
+	case source == "" && user.Kernel != nil:
+		return fmt.Errorf("--base needs source, and %s is a built kernel: give its source tree or build folder",
+			user.Kernel.Path)
+	case source == "":
+		return errors.New("--base needs your source tree or build folder, as in --kernel . or --libc .")
+	}
+
+	j.base, err = patch.FindBase(ctx, source, j.setup.Base)
+	return err
+}
+
+// judgePatch runs the plan at the base and with the patch, and fills in Results.Patch.
+func (j *job) judgePatch(ctx context.Context, display progress.Display) (err error) {
+	j.results.Patch = &report.Patch{Base: j.base.Commit, Revision: j.base.Revision}
+	defer func() {
+		if err != nil && !errors.Is(err, errEmptyPatch) {
+			j.results.Patch.Errors = append(j.results.Patch.Errors, err.Error())
+		}
+	}()
+
+	before, release, err := j.jobAtBase()
+	if err != nil {
+		return err
+	}
+	defer release()
+
+	// This provisioner only builds. It stays open to keep the copy and its builds locked while the checks use them.
+	provisioner, err := provision.Open(ctx, j.options, display)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, provisioner.Close()) }()
+
+	out, err := hostpath.Real(string(j.out))
+	if err != nil {
+		return err
+	}
+
+	builder, err := provisioner.ReadPatch(ctx, j.base, out, filepath.Join(out, baseFolder))
+	if err != nil {
+		return err
+	}
+
+	for _, note := range builder.Tree.Notes {
+		display.Say(note)
+	}
+	for _, change := range builder.Tree.Changes {
+		j.results.Patch.Files = append(j.results.Patch.Files, change.ChangedFile)
+	}
+	if len(builder.Tree.Changes) == 0 {
+		return fmt.Errorf("%w, because %s does not differ from %s", errEmptyPatch, j.base.Dir, j.base.Revision)
+	}
+	return j.judgeBothSides(ctx, before, builder, display)
+}
+
+// jobAtBase returns a job with the same plan and rules, and its own output folder.
+func (j *job) jobAtBase() (before *job, release func(), err error) {
+	before = &job{setup: j.setup, plan: j.plan, rules: j.rules, results: j.plan.Blank(), failures: map[string]error{}}
+	before.setup.Base, before.setup.Coverage = "", false
+	before.out, release, err = report.AcquireFolder(filepath.Join(string(j.out), baseFolder), before.results.Plan)
+	return before, release, err
+}
+
+// judgeBothSides runs the base's checks while the patched tree is built and checked.
+func (j *job) judgeBothSides(
+	ctx context.Context, before *job, builder *provision.PatchBuilder, display progress.Display,
+) error {
+	var targets []target.Target
+	for _, planned := range j.plan.Targets {
+		targets = append(targets, planned.Target)
+	}
+
+	before.options = builder.Options(builder.BuildBase(ctx, targets))
+
+	var baseRun sync.WaitGroup
+	var saveErr error
+	baseRun.Go(func() {
+		err := before.judgeInWorkers(ctx, prefixedDisplay{display, "base: "})
+		before.withoutRerunCommands()
+		_, saveErr = before.finish(func(target string) string { return before.whyMissing(ctx, err, target).Error() })
+	})
+
+	j.options = builder.Options(builder.BuildPatched(ctx, targets))
+	err := j.judgeInWorkers(ctx, display)
+	baseRun.Wait()
+
+	j.results.Patch.Before = before.results
+	for _, planned := range j.plan.Targets {
+		j.failIfBroken(ctx, planned, before.results, builder)
+	}
+
+	j.judgeLines(builder, before.options.Built, targets)
+	return errors.Join(err, saveErr)
+}
+
+// withoutRerunCommands removes the commands from the base's results, because they would test the tree as it is.
+func (j *job) withoutRerunCommands() {
+	j.results.Rerun = nil
+	for i := range j.results.Results {
+		j.results.Results[i].Rerun, j.results.Results[i].Shell = "", ""
+	}
+}
+
+func hasVerdict(results *report.Results, t target.Target) bool {
+	return slices.ContainsFunc(results.Results, func(r report.Result) bool {
+		return r.Target == t.String() && r.Outcome.Judged()
+	})
+}
+
+// failIfBroken fails a target's checks if the base works and the patched tree does not build or boot. Without a base
+// that would only be an error.
+func (j *job) failIfBroken(
+	ctx context.Context, planned TargetPlan, before *report.Results, builder *provision.PatchBuilder,
+) {
+	t, built := planned.Target, j.options.Built[planned.Target]
+	if ctx.Err() != nil || !hasVerdict(before, t) || hasVerdict(j.results, t) {
+		return
+	}
+
+	cause := built.Err
+	if cause == nil && built.Kernel != nil {
+		cause = builder.TryBoot(ctx, t, built)
+	}
+	if !errors.As(cause, new(build.SourceError)) && !provision.IsBootFailure(cause) {
+		return
+	}
+
+	j.results.Results = slices.DeleteFunc(j.results.Results, func(r report.Result) bool { return r.Target == t.String() })
+	for _, check := range planned.Checks {
+		j.results.Results = append(j.results.Results, report.Result{
+			Check: check.ID, Target: t.String(), Outcome: report.Fail, Facts: report.Facts{}, Message: cause.Error(),
+			Rerun: j.command("run", check.ID, t),
+		})
+	}
+}
+
+// judgeLines finds out which changed lines ran on any target.
+func (j *job) judgeLines(
+	builder *provision.PatchBuilder, baseBuilds map[target.Target]provision.Built, targets []target.Target,
+) {
+	var perTarget [][]report.ChangedLine
+	var problems []string
+	for _, t := range targets {
+		built := j.options.Built[t]
+		if built.Err != nil || !hasVerdict(j.results, t) {
+			continue // the results of its checks have the cause
+		}
+
+		for _, name := range builder.IgnoredInputs(baseBuilds[t], built) {
+			problems = append(problems, "only the patched tree builds "+name+", and git ignores it: run git add -f "+name)
+		}
+
+		lines, err := j.linesOn(t, builder.Tree)
+		if perTarget = append(perTarget, lines); err != nil {
+			problems = append(problems, fmt.Sprintf("%s: %v", t, err))
+		}
+	}
+
+	if len(perTarget) == 0 {
+		problems = append(problems, "no check ran with the patch")
+	}
+	j.results.Patch.Lines, j.results.Patch.Errors = report.MergeLines(perTarget...), strutil.SortedSet(problems)
+}
+
+func (j *job) linesOn(t target.Target, tree *patch.Tree) ([]report.ChangedLine, error) {
+	built := j.options.Built[t]
+	b := patch.Build{Target: t, Source: tree.Copy(), Inputs: built.Inputs}
+	if built.Kernel != nil {
+		b.Config = built.Kernel.Config
+	}
+
+	var err error
+	if b.Coverage, err = j.coverageOf(t, built.Kernel != nil); err != nil {
+		return nil, err
+	}
+	return patch.Judge(tree.Changes, b)
+}
+
+// coverageOf returns the coverage of a target's kernel, or else of its libc.
+func (j *job) coverageOf(target.Target, bool) (coverage.Files, error) {
+	return nil, errors.New("no coverage was recorded")
+}
+
+// prefixedDisplay marks the lines of one of two runs that share a display.
+type prefixedDisplay struct {
+	progress.Display
+	prefix string
+}
+
+func (d prefixedDisplay) Say(line string) { d.Display.Say(d.prefix + line) }
+
+func (d prefixedDisplay) Begin(label string, total int64) progress.Task {
+	return d.Display.Begin(d.prefix+label, total)
+}
