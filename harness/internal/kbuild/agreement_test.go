@@ -24,10 +24,11 @@ import (
 )
 
 var (
-	sourceFlag  = flag.String("source", "", "a clean source tree of Linux 6.1 or later")
+	sourceFlag  = flag.String("source", "", "a clean Linux source tree")
 	archFlag    = flag.String("arch", "arm64", "the architecture; its cross gcc must be installed")
 	samplesFlag = flag.Int("samples", 200, "how many .c files to try")
 	seedFlag    = flag.Uint64("seed", 1, "the seed of the sample")
+	jointFlag   = flag.Bool("together", false, "find one config for the whole sample, as for a patch that changes it all")
 	matchFlag   = flag.String("match", "", "sample only the files whose text has this string, such as .compat_ioctl")
 )
 
@@ -46,14 +47,15 @@ func TestOptionsAgreeWithKbuild(t *testing.T) {
 		j.configure("allyesconfig", "")
 
 	empty := tree.completeConfig("")
+	var result *configured
 	var already, reached, included, wrong, missed, unbuildable int
-	for _, file := range sample(t, tree) {
-		options := tree.OptionsFor(fragment, []File{{Path: file}})
-		result := j.configure("allnoconfig", strings.Join(append([]string{fragment}, options...), "\n"))
-		for line := range strings.Lines(fragment) {
-			if option, _, isSetting := strings.Cut(line, "="); isSetting && base.config.Has(option) {
-				g.Expect(result.config.Value(option)).To(Equal(base.config.Value(option)), "%s for %s", option, file)
-			}
+	files := sample(t, tree)
+	for _, f := range files {
+		file, options := f.Path, tree.OptionsFor(fragment, []File{f})
+		if !*jointFlag {
+			result = j.withOptions(base, fragment, options)
+		} else if result == nil {
+			result = j.withOptions(base, fragment, tree.OptionsFor(fragment, files))
 		}
 
 		switch built := result.builds(file); {
@@ -92,12 +94,12 @@ func baseFragment(t *testing.T, arch target.Arch) (fragment string) {
 }
 
 // sample picks .c files from the whole tree, except tools and other architectures' folders.
-func sample(t *testing.T, tree *Tree) (files []string) {
+func sample(t *testing.T, tree *Tree) (files []File) {
 	t.Helper()
 	NewWithT(t).Expect(fs.WalkDir(tree.files, ".", func(file string, _ fs.DirEntry, err error) error {
 		if path.Ext(file) == ".c" && tree.whyOutsideKernel(file) == "" &&
 			(*matchFlag == "" || strings.Contains(textfile.ReadOrEmpty(filepath.Join(*sourceFlag, file)), *matchFlag)) {
-			files = append(files, file)
+			files = append(files, File{Path: file})
 		}
 		return err
 	})).To(Succeed())
@@ -125,6 +127,7 @@ func newJudge(t *testing.T, arch target.Arch) *judge {
 		"srctree=" + *sourceFlag, "VPATH=" + *sourceFlag, "objtree=.", "ARCH=" + info.Kbuild, "SRCARCH=" + info.Kbuild,
 		"CC=" + info.Triple + "-gcc", "LD=" + info.Triple + "-ld", "NM=" + info.Triple + "-nm", "RUSTC=false",
 		"OBJCOPY=" + info.Triple + "-objcopy", "PAHOLE=false", "BINDGEN=false", "KERNELVERSION=0",
+		"srcroot=" + *sourceFlag,
 	}
 	return j
 }
@@ -165,6 +168,17 @@ func (j *judge) configure(goal, fragment string) *configured {
 	return c
 }
 
+// withOptions adds options to the fragment that base was made from, and checks that the fragment still takes effect.
+func (j *judge) withOptions(base *configured, fragment string, options []string) *configured {
+	c := j.configure("allnoconfig", strings.Join(append([]string{fragment}, options...), "\n"))
+	for line := range strings.Lines(fragment) {
+		if option, _, isSetting := strings.Cut(line, "="); isSetting && base.config.Has(option) {
+			NewWithT(j.t).Expect(c.config.Value(option)).To(Equal(base.config.Value(option)), "%s, %v", option, options)
+		}
+	}
+	return c
+}
+
 // print returns the words of a make expression, after make has read some Makefiles.
 func (c *configured) print(expression string, args ...string) []string {
 	key := strings.Join(args, " ") + expression
@@ -180,7 +194,9 @@ var folderTarget = regexp.MustCompile(`/(?:built-in\.a|modules\.order|lib\.a)?$`
 // builds follows kbuild's descent from the top of the tree, and reports whether it comes to the file's object.
 func (c *configured) builds(file string) bool {
 	archMakefile := filepath.Join(*sourceFlag, "arch", target.Arch(*archFlag).Info().Kbuild, "Makefile")
-	roots := c.print(". lib/ $(core-y) $(drivers-y) $(libs-y)", "-f", "include/config/auto.conf", "-f", archMakefile)
+	topLists := topLevelList.FindAllString(textfile.ReadOrEmpty(*sourceFlag+"/Makefile"), -1)
+	roots := c.print(". $(core-y) $(drivers-y) $(libs-y)", "--eval", strings.Join(topLists, ""),
+		"-f", "include/config/auto.conf", "-f", archMakefile)
 	return slices.ContainsFunc(roots, func(root string) bool {
 		return c.folderBuilds(path.Clean(folderTarget.ReplaceAllString(root, "")), true, file)
 	})
@@ -188,7 +204,8 @@ func (c *configured) builds(file string) bool {
 
 func (c *configured) folderBuilds(dir string, builtIn bool, file string) bool {
 	// An object may be named from a folder nearby, but to read every Makefile for each file would take too long.
-	if dir != "." && !strings.HasPrefix(file, dir+"/") && !sameSubsystem(dir+"/", file) {
+	if dir != "." && !strings.HasPrefix(file, dir+"/") && !sameSubsystem(dir+"/", file) && path.Base(dir) != "kvm" &&
+		path.Dir(dir) != "arch" {
 		return false
 	}
 

@@ -23,10 +23,13 @@ var riskyOptions = []string{
 
 var riskyOption = regexp.MustCompile(`^(?:` + strings.Join(riskyOptions, "|") + `)$`)
 
+// addsNoCode matches the options, such as MEDIA_TEST_SUPPORT, that only make other options visible.
+var addsNoCode = regexp.MustCompile(`^COMPILE_TEST$|_TEST_(SUPPORT|DRIVERS)$`)
+
 // safeToBoot reports whether a line may be added without the user asking for it. A module is always safe, because no
 // guest loads it by itself.
 func safeToBoot(line setting) bool {
 	s := line.symbol
 	isModule := line.value == module && s.kind == tristateType
-	return isModule || s.visible == never || s.name == "COMPILE_TEST" || !riskyOption.MatchString(s.name)
+	return isModule || s.visible == never || !riskyOption.MatchString(s.name) || addsNoCode.MatchString(s.name)
 }

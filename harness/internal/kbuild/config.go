@@ -78,21 +78,31 @@ func (c *config) evaluateOperator(e *expr) tristate {
 	case opOr:
 		return max(c.evaluate(e.left), c.evaluate(e.right))
 	default:
-		if order := compareValues(c.text(e.left), c.text(e.right)); e.op == opEqual && order == 0 ||
-			e.op == opLess && order < 0 {
+		if e.op.compares(c.text(e.left), c.text(e.right)) {
 			return yes
 		}
 	}
 	return no
 }
 
-func compareValues(a, b string) int {
-	x, errA := strconv.ParseInt(a, 0, 64)
-	y, errB := strconv.ParseInt(b, 0, 64)
-	if errA != nil || errB != nil {
-		return strings.Compare(a, b)
+// compares returns the result of opEqual or opLess. Two numbers or tristates compare as numbers, all else as text.
+func (op operator) compares(a, b string) bool {
+	order := strings.Compare(a, b)
+	if x, isNumber := parseNumber(a); isNumber {
+		if y, isNumber := parseNumber(b); isNumber {
+			order = cmp.Compare(x, y)
+		}
 	}
-	return cmp.Compare(x, y)
+	return op == opEqual && order == 0 || op == opLess && order < 0
+}
+
+func parseNumber(text string) (number int64, ok bool) {
+	if value := parseTristate(text); value.String() == text {
+		return int64(value), true
+	}
+
+	number, err := strconv.ParseInt(text, 0, 64)
+	return number, err == nil
 }
 
 func (c *config) text(e *expr) string {

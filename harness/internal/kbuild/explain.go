@@ -97,6 +97,8 @@ func (t *Tree) describeObstacle(c *config, chain []goal) string {
 	switch {
 	case last.atMost:
 		return subject + " being off, and it is on"
+	case cause.name == "BROKEN":
+		return wanted.option() + " is marked as BROKEN"
 	case cause.probesToolchain:
 		return subject + ", which this toolchain does not support"
 	case c.holds(cause.expr):

@@ -74,6 +74,9 @@ config UNIPROCESSOR
 config ONLY_MODULE
 	tristate "x"
 	depends on m
+config AS_HIGH_AS_BUS
+	bool "x"
+	depends on BUS && DRIVER >= BUS
 config NEEDED
 	bool "x"
 	depends on !RIVAL
@@ -122,6 +125,7 @@ obj-$(CONFIG_FOREIGN) += foreign.o
 obj-$(CONFIG_EITHER) += either.o
 obj-$(CONFIG_UNIPROCESSOR) += up.o
 obj-$(CONFIG_ONLY_MODULE) += only_module.o
+obj-$(CONFIG_AS_HIGH_AS_BUS) += compared.o
 obj-$(CONFIG_RIVAL) += rival.o
 obj-$(CONFIG_WITH_RIVAL_OR_FRIEND) += friend.o
 obj-$(CONFIG_DRIVER_KUNIT_TEST) += kunit.o
@@ -199,6 +203,7 @@ var optionsByFile = map[string]string{
 	"drivers/either.c":         "BUS=y DRIVER=y FEATURE=y EITHER=y",
 	"drivers/only_module.c":    "ONLY_MODULE=m",
 	"drivers/friend.c":         "FRIEND=y BUS=y WITH_RIVAL_OR_FRIEND=y",
+	"drivers/compared.c":       "BUS=y AS_HIGH_AS_BUS=y DRIVER=y",
 	"drivers/kunit.c":          "DRIVER_KUNIT_TEST=m",
 	"drivers/first.c":          "FIRST=y",
 	"drivers/else_ifdef.c":     "FRIEND=y",

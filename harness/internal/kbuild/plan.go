@@ -112,7 +112,7 @@ func (p *planner) planUnmet(g goal) plan {
 			return left
 		}
 		return both(left, p.plan(g.of(e.right)))
-	case opEqual:
+	case opEqual, opLess:
 		return p.planComparison(e, !g.atMost)
 	case opSymbol:
 		result := p.planSymbol(e.symbol, g)
@@ -125,12 +125,12 @@ func (p *planner) planUnmet(g goal) plan {
 	}
 }
 
-// planComparison makes the two sides of an = equal, or different. It does not change numbers and strings.
-func (p *planner) planComparison(e *expr, wantEqual bool) plan {
+// planComparison makes a comparison true or false. It does not change numbers and strings.
+func (p *planner) planComparison(e *expr, want bool) plan {
 	result := impossible
 	for _, left := range p.possibleValues(e.left) {
 		for _, right := range p.possibleValues(e.right) {
-			if (left == right) == wantEqual {
+			if e.op.compares(left.String(), right.String()) == want {
 				result = cheaper(result, both(p.planExactly(e.left, left), p.planExactly(e.right, right)))
 			}
 		}
@@ -191,8 +191,9 @@ func (p *planner) planSymbol(s *symbol, g goal) plan {
 	hidden := p.plan(atMost(s.visible, no))
 	result = cheaper(result, both(hidden, p.planDefault(s, g)))
 	result = cheaper(result, both(hidden, both(dependencies, p.plan(g.of(s.impliedBy)))))
-	if result = cheaper(result, both(dependencies, p.plan(g.of(s.selectedBy)))); !result.possible() {
-		return impossible // to name one of the options that select it would mislead
+	result = cheaper(result, both(dependencies, p.plan(g.of(s.selectedBy))))
+	if !result.possible() {
+		return p.planPrompt(setting{s, yes}) // to blame one of the many options that select it would mislead
 	}
 	return result
 }
