@@ -139,7 +139,8 @@ func Run(ctx context.Context, catalog Catalog, setup Setup, names []string, out 
 	display.Close()
 
 	page, saveErr := j.finish(func(target string) string { return j.whyMissing(ctx, err, target).Error() })
-	if len(j.results.Inputs) == 0 && page.Status() != report.Failed {
+	builtBothSides := j.results.Patch != nil && j.results.Patch.Before != nil && ctx.Err() == nil
+	if len(j.results.Inputs) == 0 && !builtBothSides {
 		return report.Untested(errors.Join(j.whyMissing(ctx, err, j.plan.Targets[0].Target.String()), saveErr))
 	}
 

@@ -137,7 +137,7 @@ func (s Setup) Plan(catalog Catalog, names []string) (plan Plan, overrides lab.O
 func (s Setup) commandLine(verb, check string, t target.Target, overrides lab.Overrides) string {
 	verdictFlags := s.Given("kernel", "kconfig", "module", "runner", "accel", "fixtures", "timeout-factor")
 	if verb == "run" {
-		verdictFlags = append(verdictFlags, s.Given("timeout", "known", "strict")...)
+		verdictFlags = append(verdictFlags, s.Given("timeout", "known", "strict", "base")...)
 	} else if !t.Offers(target.InGuest) {
 		return ""
 	}

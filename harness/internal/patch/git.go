@@ -112,13 +112,13 @@ type blob struct {
 	Mode gitMode
 }
 
-// listing has the files of a tree, by their paths from its top.
-type listing map[string]blob
+// fileList has the files of a tree, by their paths from its top.
+type fileList map[string]blob
 
 // committedFiles lists the base.
-func (b Base) committedFiles(ctx context.Context) (listing, error) {
+func (b Base) committedFiles(ctx context.Context) (fileList, error) {
 	records, err := b.gitPaths(ctx, "ls-tree", "-r", "-z", b.Commit)
-	files := make(listing, len(records))
+	files := make(fileList, len(records))
 	for _, record := range records {
 		header, name, _ := strings.Cut(record, "\t")
 		fields := strings.Fields(header) // the mode, the type and the id
@@ -133,9 +133,9 @@ func (b Base) committedFiles(ctx context.Context) (listing, error) {
 }
 
 // indexedFiles lists the index. sparse has the files that a sparse checkout may leave out.
-func (b Base) indexedFiles(ctx context.Context) (files, sparse listing, err error) {
+func (b Base) indexedFiles(ctx context.Context) (files, sparse fileList, err error) {
 	records, err := b.gitPaths(ctx, "ls-files", "-z", "-t", "--stage")
-	files, sparse = make(listing, len(records)), listing{}
+	files, sparse = make(fileList, len(records)), fileList{}
 	for _, record := range records {
 		header, name, _ := strings.Cut(record, "\t")
 		fields := strings.Fields(header) // the tag, the mode, the id and the stage

@@ -29,7 +29,7 @@ type Tree struct {
 	Notes []string
 
 	workDir       string
-	base, patched listing
+	base, patched fileList
 	contents      map[string][]byte // of the changed files, by blob id
 }
 

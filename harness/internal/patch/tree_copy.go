@@ -25,7 +25,7 @@ func (t *Tree) CheckOutPatched(ctx context.Context) error { return t.checkOut(ct
 
 // checkOut writes only the files whose content differs, so make rebuilds only what depends on them. It verifies the
 // stamp of every other file, so an interrupted or damaged copy is repaired.
-func (t *Tree) checkOut(ctx context.Context, wanted listing) error {
+func (t *Tree) checkOut(ctx context.Context, wanted fileList) error {
 	recordFile := filepath.Join(t.workDir, "copied")
 	record, err := t.removeOtherFiles(wanted, readStampedFiles(recordFile))
 	if err != nil {
@@ -61,7 +61,7 @@ func (t *Tree) checkOut(ctx context.Context, wanted listing) error {
 }
 
 // removeOtherFiles removes all that is not wanted from the copy, and returns the files that are left.
-func (t *Tree) removeOtherFiles(wanted listing, record stampedFiles) (stampedFiles, error) {
+func (t *Tree) removeOtherFiles(wanted fileList, record stampedFiles) (stampedFiles, error) {
 	top, kept, wantedFolders := t.Copy(), make(stampedFiles, len(wanted)), map[string]bool{".": true}
 	for name := range wanted {
 		for dir := path.Dir(name); !wantedFolders[dir]; dir = path.Dir(dir) {

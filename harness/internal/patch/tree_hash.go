@@ -65,9 +65,9 @@ func (s stampedFiles) write(path string) error {
 const coarsestTimestamp = 2 * time.Second
 
 // hashFiles returns git's id of each file in the user's tree. It reuses and updates the ids in recordFile.
-func (b Base) hashFiles(ctx context.Context, infos map[string]fs.FileInfo, recordFile string) (listing, error) {
+func (b Base) hashFiles(ctx context.Context, infos map[string]fs.FileInfo, recordFile string) (fileList, error) {
 	earlier, settled := readStampedFiles(recordFile), time.Now().Add(-coarsestTimestamp).UnixNano()
-	files, record := make(listing, len(infos)), make(stampedFiles, len(infos))
+	files, record := make(fileList, len(infos)), make(stampedFiles, len(infos))
 
 	var unknown []string
 	for name, info := range infos {

@@ -22,12 +22,15 @@ var (
 		`^(include/config|(arch/[^/]+/)?include/generated|\.pc|\.cache|\.vscode|\.idea)$|(^|/)abilab-results$`)
 )
 
+// maxUntrackedBytes keeps files such as disk images out of the copy.
+const maxUntrackedBytes = 64 << 20
+
 // treeScan finds the source files in a user's tree.
 type treeScan struct {
 	top      string
 	excluded []string
 
-	indexed, committed, sparse listing
+	indexed, committed, sparse fileList
 	trackedFolders             map[string]bool
 	notIgnored                 map[string]bool // the untracked files that git would add
 	kbuildProducts             map[string]bool
@@ -37,7 +40,7 @@ type treeScan struct {
 	notes   []string
 }
 
-func (b Base) scan(ctx context.Context, committed listing, excluded []string) (s *treeScan, err error) {
+func (b Base) scan(ctx context.Context, committed fileList, excluded []string) (s *treeScan, err error) {
 	s = &treeScan{
 		top: b.Dir, excluded: excluded, committed: committed,
 		trackedFolders: map[string]bool{".": true}, files: map[string]fs.FileInfo{},
@@ -46,7 +49,7 @@ func (b Base) scan(ctx context.Context, committed listing, excluded []string) (s
 		return nil, err
 	}
 
-	for _, files := range []listing{s.indexed, committed} {
+	for _, files := range []fileList{s.indexed, committed} {
 		for name := range files {
 			for dir := path.Dir(name); !s.trackedFolders[dir]; dir = path.Dir(dir) {
 				s.trackedFolders[dir] = true
@@ -89,11 +92,20 @@ func (s *treeScan) visit(hostPath string, entry fs.DirEntry, err error) error {
 		return nil
 	}
 
-	if !isTracked && !s.notIgnored[name] {
+	info, err := entry.Info()
+	if err != nil {
+		return err
+	}
+	if !isTracked && info.Size() > maxUntrackedBytes {
+		s.notes = append(s.notes,
+			fmt.Sprintf("%s is left out, because it is untracked and larger than %d MiB", name, maxUntrackedBytes>>20))
+		return nil
+	}
+
+	if s.files[name] = info; !isTracked && !s.notIgnored[name] {
 		s.ignored = append(s.ignored, name)
 	}
-	s.files[name], err = entry.Info()
-	return err
+	return nil
 }
 
 func (s *treeScan) visitFolder(hostPath, name string) error {

@@ -123,11 +123,13 @@ func TestProductsAreOnNeitherSideAndIgnoredFilesOnBoth(t *testing.T) {
 	c := newCheckout(t, `mkdir src; echo old >src/a.c; echo x >src/tracked.o; echo local.h >.gitignore`)
 	c.sh(`echo new >src/a.c; echo local >local.h; mkdir obj build out old old/console
 		touch config.mak obj/version.h src/a.o src/a.c.orig 0001-a.patch build/.config build/a.c out/notes.txt \
-			old/results.json src/table.h src/.table.h.cmd`)
+			old/results.json src/table.h src/.table.h.cmd
+		truncate -s 1G disk.img`)
 
 	tree := c.read("", "HEAD")
 	c.Expect(changedPaths(tree)).To(ConsistOf("src/a.c>src/a.c"))
 	c.Expect(tree.Ignored).To(ConsistOf("local.h"))
+	c.Expect(tree.Notes).To(ConsistOf(HavePrefix("disk.img is left out")))
 
 	want := map[string]string{".gitignore": "local.h", "local.h": "local", "src/a.c": "new", "src/tracked.o": "x"}
 	c.Expect(c.describe(tree.Copy(), false)).To(Equal(want))
