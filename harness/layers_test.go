@@ -26,7 +26,7 @@ var layers = []string{
 	"hosttools ioctl/uapi",
 	"lab",
 	"provision",
-	"session labtest",
+	"session labtest measure",
 	"harness guestexec statictls ioctl/driver",
 	"run ioctl",
 	"suites/tls suites/errno suites/compat",

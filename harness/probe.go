@@ -123,7 +123,7 @@ func (g *Guest) run(program *File, j job) (Ended, error) {
 
 	status, err := a.Instance().Run(a.Context, backend.Program{
 		Args: append([]string{program.Path}, j.args...), Env: j.env, Dir: g.dir(), User: j.user,
-		Limit: a.Rules.Timeout, Stdout: &stdout, Stderr: &stderr,
+		Check: a.Check, Limit: a.Rules.Timeout, Stdout: &stdout, Stderr: &stderr,
 	})
 
 	ended := Ended{status.String(), stdout.text.String(), stderr.text.String()}

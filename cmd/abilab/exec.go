@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/abilab-dev/abilab/harness/report"
 	"github.com/abilab-dev/abilab/harness/run"
 	"github.com/abilab-dev/abilab/harness/statictls"
 	"github.com/abilab-dev/abilab/harness/target"
@@ -34,7 +35,9 @@ func addExecFlags(flags *pflag.FlagSet, e *run.Exec) {
 	flags.StringVar(&e.GDB, "gdb", "", "wait for a kernel debugger on this loopback `port`")
 	flags.Lookup("gdb").NoOptDefVal = "1234"
 
-	addFlags(flags, &e.Setup, hostFlags...)
+	e.Out = report.DefaultFolder
+	addFlags(flags, &e.Setup, append([]string{"coverage", "out"}, hostFlags...)...)
+	flags.Lookup("out").Usage = "`folder` for the files of --coverage (default " + report.DefaultFolder + ")"
 }
 
 // refuseLateFlags rejects abilab flags after the program name. Otherwise "exec test.c --arch arm64" would pass --arch

@@ -37,9 +37,9 @@ func (f *ioctlFlags) add(flags *pflag.FlagSet) {
 	flags.StringVar(&f.Header.SetupFile, "setup", "",
 		"a C `file` that opens or prepares the descriptor, and may fill arguments")
 	flags.DurationVar(&f.Prover.Timeout, "timeout", ioctl.DefaultTimeout, "how long one ioctl may block")
-	flags.StringVar(&f.Prover.Out, "out", report.DefaultFolder, "`folder` for reproducers")
+	flags.StringVar(&f.Prover.Out, "out", report.DefaultFolder, "`folder` for reproducers and coverage")
 
-	addFlags(flags, &f.setup, slices.Concat(targetFlags, hostFlags)...)
+	addFlags(flags, &f.setup, slices.Concat(targetFlags, hostFlags, []string{"coverage"})...)
 	flags.Lookup("release").Usage = oneReleaseUsage
 	flags.Lookup("arch").Usage = "64-bit kernels: " + target.Join(target.CompatArches)
 	flags.Lookup("abi").Usage = "32-bit ABIs, each compared with its kernel's native ABI: " +
@@ -50,7 +50,7 @@ func (f *ioctlFlags) add(flags *pflag.FlagSet) {
 }
 
 func (f *ioctlFlags) run(cmd *cobra.Command, args []string) error {
-	for _, name := range []string{"device", "setup", "module", "kernel", "kconfig"} {
+	for _, name := range []string{"device", "setup", "module", "kernel", "kconfig", "coverage"} {
 		if cmd.Flags().Changed(name) && !f.CallsDriver() {
 			return fmt.Errorf("--%s is for calling the driver, which needs a node as --device or a file as --setup",
 				name)

@@ -5,8 +5,10 @@ import (
 	"context"
 	"errors"
 	"os"
+	"slices"
 
 	"github.com/abilab-dev/abilab/harness/internal/backend"
+	"github.com/abilab-dev/abilab/harness/internal/measure"
 	"github.com/abilab-dev/abilab/harness/internal/progress"
 	"github.com/abilab-dev/abilab/harness/internal/provision"
 	"github.com/abilab-dev/abilab/harness/ioctl/internal/driver"
@@ -44,25 +46,46 @@ func (r *Request) Select(selection target.Selection, selected []target.Target) (
 func (r *Request) Run(ctx context.Context, options provision.Options) (result *uapi.Report, _ report.Exit) {
 	display := progress.On(os.Stderr)
 
+	// The callers are built against Debian's glibc, which is not what is tested.
+	options.Coverage.Libc = false
 	exit := provision.With(ctx, options, display, func(provisioner *provision.Provisioner) (report.Status, error) {
-		selectedReport, status, err := r.examine(ctx, provisioner, display)
-		boot, uncleanBoot := errors.AsType[*backend.BootError](err)
-		if err != nil && !uncleanBoot {
+		judge := func() (status report.Status, err error) {
+			result, status, err = r.judge(ctx, provisioner, display)
 			return status, err
 		}
-
-		result = &selectedReport
-		faulty, untested := selectedReport.Outcome(r.CallsDriver())
-		if faulty || uncleanBoot && len(boot.Warnings) > 0 {
-			return report.Failed, err
-		}
-		if err = errors.Join(err, untested); err != nil {
-			return report.CouldNotTest, err
-		}
-		return report.Passed, nil
+		return measure.Around(ctx, provisioner, r.nativeTargets(), report.Folder(r.Prover.Out), judge)
 	})
 
 	return result, exit
+}
+
+// nativeTargets returns the targets whose machines the calls are made on.
+func (r *Request) nativeTargets() (targets []target.Target) {
+	for _, t := range r.Prover.Targets {
+		if t.ABI = t.Arch.Native(); !slices.Contains(targets, t) {
+			targets = append(targets, t)
+		}
+	}
+	return targets
+}
+
+func (r *Request) judge(
+	ctx context.Context, provisioner *provision.Provisioner, display progress.Display,
+) (*uapi.Report, report.Status, error) {
+	result, status, err := r.examine(ctx, provisioner, display)
+	boot, uncleanBoot := errors.AsType[*backend.BootError](err)
+	if err != nil && !uncleanBoot {
+		return nil, status, err
+	}
+
+	faulty, untested := result.Outcome(r.CallsDriver())
+	if faulty || uncleanBoot && len(boot.Warnings) > 0 {
+		return &result, report.Failed, err
+	}
+	if err = errors.Join(err, untested); err != nil {
+		return &result, report.CouldNotTest, err
+	}
+	return &result, report.Passed, nil
 }
 
 func (r *Request) examine(

@@ -9,7 +9,6 @@ import (
 	"sync"
 
 	"github.com/abilab-dev/abilab/harness/internal/build"
-	"github.com/abilab-dev/abilab/harness/internal/coverage"
 	"github.com/abilab-dev/abilab/harness/internal/hostpath"
 	"github.com/abilab-dev/abilab/harness/internal/patch"
 	"github.com/abilab-dev/abilab/harness/internal/progress"
@@ -112,6 +111,7 @@ func (j *job) judgeBothSides(
 	}
 
 	before.options = builder.Options(builder.BuildBase(ctx, targets))
+	before.options.Coverage = provision.Measure{}
 
 	var baseRun sync.WaitGroup
 	var saveErr error
@@ -206,20 +206,15 @@ func (j *job) judgeLines(
 func (j *job) linesOn(t target.Target, tree *patch.Tree) ([]report.ChangedLine, error) {
 	built := j.options.Built[t]
 	b := patch.Build{Target: t, Source: tree.Copy(), Inputs: built.Inputs}
-	if built.Kernel != nil {
-		b.Config = built.Kernel.Config
+	kernelCoverage, libcCoverage := j.measurement.Files(t)
+	if b.Coverage = libcCoverage; built.Kernel != nil {
+		b.Config, b.Coverage = built.Kernel.Config, kernelCoverage
 	}
 
-	var err error
-	if b.Coverage, err = j.coverageOf(t, built.Kernel != nil); err != nil {
-		return nil, err
+	if b.Coverage == nil {
+		return nil, errors.New("no coverage was recorded")
 	}
 	return patch.Judge(tree.Changes, b)
-}
-
-// coverageOf returns the coverage of a target's kernel, or else of its libc.
-func (j *job) coverageOf(target.Target, bool) (coverage.Files, error) {
-	return nil, errors.New("no coverage was recorded")
 }
 
 // prefixedDisplay marks the lines of one of two runs that share a display.

@@ -13,6 +13,7 @@ import (
 	"github.com/abilab-dev/abilab/harness"
 	"github.com/abilab-dev/abilab/harness/internal/backend/qemu"
 	"github.com/abilab-dev/abilab/harness/internal/guestexec"
+	"github.com/abilab-dev/abilab/harness/internal/measure"
 	"github.com/abilab-dev/abilab/harness/internal/progress"
 	"github.com/abilab-dev/abilab/harness/internal/provision"
 	"github.com/abilab-dev/abilab/harness/internal/session"
@@ -86,7 +87,7 @@ func (e Exec) Program(ctx context.Context, args []string) error {
 	return e.printCause(
 		ctx,
 		provision.With(ctx, options, display, func(p *provision.Provisioner) (report.Status, error) {
-			return c.Run(ctx, p, display)
+			return e.runMeasured(ctx, c, p, display)
 		}),
 	)
 }
@@ -123,9 +124,18 @@ func (e Exec) Shell(ctx context.Context, catalog Catalog, names []string) error 
 				display.Say(report.Printable(fmt.Sprintf("%s: %s %s\nit ran:\n  %s",
 					check.ID, result.Outcome, result.Message, strings.Join(setup.Commands, "\n  "))))
 			}
-			return c.Run(ctx, p, display)
+			return e.runMeasured(ctx, c, p, display)
 		}),
 	)
+}
+
+// runMeasured runs a command, and with --coverage writes what it executed.
+func (e Exec) runMeasured(
+	ctx context.Context, c guestexec.Command, p *provision.Provisioner, display progress.Display,
+) (report.Status, error) {
+	return measure.Around(ctx, p, []target.Target{c.Target}, e.Out, func() (report.Status, error) {
+		return c.Run(ctx, p, display)
+	})
 }
 
 // printCause prints why the program ended. The program may have filled the pipe of standard error, so after a

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/abilab-dev/abilab/harness/internal/measure"
 	"github.com/abilab-dev/abilab/harness/internal/patch"
 	"github.com/abilab-dev/abilab/harness/internal/progress"
 	"github.com/abilab-dev/abilab/harness/internal/provision"
@@ -33,6 +34,8 @@ type job struct {
 	results *report.Results
 	// failures maps a target to the error that explains its missing results.
 	failures map[string]error
+	// measurement has the coverage, once judgeInWorkers has returned.
+	measurement *measure.Measurement
 }
 
 // newJob validates a setup, and locks its output folder until release is called.

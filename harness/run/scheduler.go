@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/abilab-dev/abilab/harness/internal/measure"
 	"github.com/abilab-dev/abilab/harness/internal/progress"
 	"github.com/abilab-dev/abilab/harness/internal/provision"
 	"github.com/abilab-dev/abilab/harness/internal/strutil"
@@ -24,9 +25,11 @@ type scheduler struct {
 	queue           *queue
 	printRunnerOnce sync.Once
 	preparing       sync.WaitGroup
+	coverageErr     error // why some target has no coverage
 }
 
-// judgeInWorkers runs the plan in worker processes. It returns an error only if it could not start.
+// judgeInWorkers runs the plan in worker processes. It returns an error if it could not start, or could not
+// measure the coverage.
 func (j *job) judgeInWorkers(ctx context.Context, display progress.Display) error {
 	j.results.Rerun = map[string]string{}
 	for _, planned := range j.plan.Targets {
@@ -38,6 +41,7 @@ func (j *job) judgeInWorkers(ctx context.Context, display progress.Display) erro
 		return err
 	}
 
+	j.measurement = measure.New(provisioner)
 	s := &scheduler{
 		job:         j,
 		provisioner: provisioner,
@@ -71,7 +75,7 @@ func (j *job) judgeInWorkers(ctx context.Context, display progress.Display) erro
 	}
 
 	targets.Wait()
-	return nil
+	return s.finishCoverage()
 }
 
 func (j *job) command(verb, check string, t target.Target) string {
@@ -103,7 +107,7 @@ func (s *scheduler) runTarget(ctx context.Context, planned TargetPlan) error {
 	work, started := s.assign(planned), time.Now()
 	work.Handoff = prepared.Handoff
 	task := s.display.Begin("judging "+t.String(), int64(len(work.Checks)))
-	err = runWorker(ctx, work, func(e event) {
+	err = s.measureWorker(ctx, work, func(e event) {
 		result := e.Result
 		if result == nil {
 			s.display.Say(e.Progress)

@@ -74,7 +74,7 @@ func (s Setup) options(overrides lab.Overrides) (options provision.Options, err 
 		return options, errFactor
 	}
 
-	options.Overrides = overrides
+	options.Overrides, options.Coverage = overrides, s.measured(overrides)
 	options.Modules, err = provision.LocateModules(s.Modules)
 	return options, err
 }

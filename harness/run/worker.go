@@ -36,6 +36,8 @@ type assignment struct {
 	Target  target.Target
 	Checks  []string
 	Console string
+	// Trace, if set, is the file for what the guests executed.
+	Trace string
 }
 
 func (j *job) assign(planned TargetPlan) assignment {
@@ -91,7 +93,7 @@ func Work(ctx context.Context, catalog Catalog) (err error) {
 	suite := types.NewDefaultSuiteConfig()
 	suite.Timeout = math.MaxInt64 / 2 // disable Ginkgo's timeout, because every step has its own
 	ginkgo.RunSpecs(ignoreFailures{}, "abilab", suite, types.NewDefaultReporterConfig())
-	return nil
+	return saveTrace(provisioner, work)
 }
 
 // ignoreFailures replaces testing.T for Ginkgo in a worker. It can ignore failures, because the worker sends its

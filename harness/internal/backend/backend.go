@@ -80,6 +80,11 @@ func (e *BootError) Error() string {
 	return e.name + " warned while it booted:\n" + strings.Join(e.Warnings, "\n")
 }
 
+// StartError means that the guest caused a failed start. Unlike a Fault, it does not fail a check.
+type StartError struct{ Cause *Fault }
+
+func (e *StartError) Error() string { return e.Cause.Error() }
+
 // Fault is a failure caused by the program or kernel under test, not by abilab or its tools.
 type Fault struct {
 	// TimedOut is set if the time limit passed and the kernel reported no error.

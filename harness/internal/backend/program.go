@@ -15,9 +15,11 @@ import (
 // Program is a program to run on an Instance.
 type Program struct {
 	Args []string // Args[0] is the path of the executable
-	Env  []string
-	Dir  string
-	User uint32
+	// Check names the program in the coverage. If it is empty, the program is not counted.
+	Check string
+	Env   []string
+	Dir   string
+	User  uint32
 	// Limit is the timeout, before the timeout factor is applied. 0 means no timeout.
 	Limit time.Duration
 	// Stdin may be nil, which gives the program empty input.

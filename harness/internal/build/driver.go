@@ -151,11 +151,16 @@ func (k Kbuild) build(ctx context.Context, s step, folder string) ([]kernel.Modu
 			"M=" + boxPath(filepath.Join(work, folder)), "ARCH=" + k.Kernel.Arch.Info().Kbuild,
 			"KBUILD_OUTPUT=" + boxPath(k.Kernel.Objects), // since Linux 6.13, -C alone does not select the build folder
 		}
-		if k.Compiler.uncached {
+
+		variables := Flags(k.Compiler.KbuildVars)
+		if k.Compiler.uncached && variables.Value("KCFLAGS") == "" {
 			// The build must be reproducible, or each build of a module would need a new guest snapshot.
-			args = append(args, "KCFLAGS=-ffile-prefix-map="+boxPath(filepath.Join(work, folder))+"=.")
+			variables = append(slices.Clip(variables), "KCFLAGS=-ffile-prefix-map="+boxPath(filepath.Join(work, folder))+"=.")
 		}
-		return slices.Concat(args, k.Compiler.KbuildVars, []string{"modules"})
+		if k.Kernel.Vmlinux != "" && !k.Kernel.Config.Has("CONFIG_DEBUG_INFO") {
+			variables = k.Compiler.withLineTables(variables, "KCFLAGS")
+		}
+		return slices.Concat(args, variables, []string{"modules"})
 	}
 
 	artifact, err := k.Compiler.run(ctx, s)

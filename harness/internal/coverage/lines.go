@@ -13,10 +13,21 @@ type Line struct {
 	Statement bool
 	// Started lists the checks that passed such a place. This is proof that they reached the statement.
 	Started []string
+	// Passed has Started, and also the checks that reached the address of such a place without proof: they jumped there,
+	// and the mark may stand in front of the label; or the instruction is conditional, or was replaced by the kernel.
+	Passed []string
+	// Marks has the same for each statement on the line, sorted by column.
+	Marks []Mark
 
 	// Instructions is set if any instruction belongs to this line.
 	Instructions bool
 	// Executed lists the checks that executed one of them. This is no proof: the optimiser moves instructions out of
 	// branches, and shares them between lines.
 	Executed []string
+}
+
+// Mark is the beginning of one statement. Its Column is 0 if the compiler gave none.
+type Mark struct {
+	Column          int
+	Started, Passed []string
 }

@@ -12,6 +12,7 @@ import (
 	"io/fs"
 	"net"
 	"os"
+	"path"
 	"slices"
 	"strings"
 	"syscall"
@@ -69,6 +70,7 @@ func (c Command) Run(
 		return c.statusOf(err)
 	}
 
+	program.Check = path.Base(program.Args[0])
 	status, err := runAttached(ctx, vm, program)
 	code, interrupted := report.Status(status.Code()), err != nil
 	if interrupted {

@@ -146,6 +146,9 @@ func (k *Kernel) CheckModule(m Module) error {
 	return nil
 }
 
+// InTree reports whether the module was built as part of its kernel's source tree.
+func (m Module) InTree() bool { return m.info("intree") == "Y" }
+
 // info returns a field of .modinfo, or "" if there is none.
 func (m Module) info(field string) string {
 	file, err := elf.NewFile(bytes.NewReader(m.Data))

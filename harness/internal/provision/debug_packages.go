@@ -60,17 +60,14 @@ func (p *Provisioner) libcDebugDir(ctx context.Context, t target.Target) (string
 }
 
 // kernelDebugFile returns the vmlinux, with debug information, of the stock kernel that a target boots.
-//
-// modulesDir is always "": the modules follow vmlinux in the xz stream, and unpack to 6 GB.
-func (p *Provisioner) kernelDebugFile(
-	ctx context.Context, t target.Target, boot Boot,
-) (vmlinux, modulesDir string, err error) {
+// The modules are not unpacked: they follow vmlinux in the xz stream, and take 6 GB.
+func (p *Provisioner) kernelDebugFile(ctx context.Context, t target.Target) (vmlinux string, err error) {
 	const flag = "--kernel"
-	k, err := p.Kernel(ctx, t, boot)
+	k, err := p.Kernel(ctx, t, Boot{})
 	if err != nil {
-		return "", "", err
+		return "", err
 	} else if !k.Stock {
-		return "", "", &NoDebugInfoError{Flag: flag, Cause: errors.New("the kernel is not one of Debian's images")}
+		return "", &NoDebugInfoError{Flag: flag, Cause: errors.New("the kernel is not one of Debian's images")}
 	}
 
 	name, file := "linux-image-"+k.Name+"-dbg", "boot/vmlinux-"+k.Name
@@ -79,13 +76,13 @@ func (p *Provisioner) kernelDebugFile(
 		Only: []string{debugFolder + "/" + file},
 	})
 	if err != nil {
-		return "", "", err
+		return "", err
 	}
 
 	if vmlinux = filepath.Join(dir, file); !hostpath.IsRegular(vmlinux) {
-		return "", "", &NoDebugInfoError{Package: name, Flag: flag, Cause: fmt.Errorf("it has no %s", file)}
+		return "", &NoDebugInfoError{Package: name, Flag: flag, Cause: fmt.Errorf("it has no %s", file)}
 	}
-	return vmlinux, "", nil
+	return vmlinux, nil
 }
 
 // debugPackage unpacks a recipe's one package, and returns its debugFolder.

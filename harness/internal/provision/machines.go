@@ -111,6 +111,9 @@ func (p *Provisioner) Machine(
 	if err := group.Wait(); err != nil {
 		return m, err
 	}
+	if p.options.Coverage.Any() {
+		return p.withCoverage(ctx, t, boot, m)
+	}
 	return p.accelerate(ctx, m)
 }
 

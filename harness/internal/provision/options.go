@@ -28,6 +28,8 @@ type Options struct {
 	Accel    accel.Mode
 	// TimeoutFactor multiplies every timeout.
 	TimeoutFactor float64
+	// Coverage needs emulation, so it overrides Accel.
+	Coverage Measure
 
 	Overrides lab.Overrides
 	// Modules are loaded into every guest. Each is the name of an in-tree module, or an absolute path.

@@ -17,6 +17,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/backend/remote"
 	"github.com/abilab-dev/abilab/harness/internal/build"
 	"github.com/abilab-dev/abilab/harness/internal/cache"
+	"github.com/abilab-dev/abilab/harness/internal/coverage"
 	"github.com/abilab-dev/abilab/harness/internal/debian"
 	"github.com/abilab-dev/abilab/harness/internal/hosttools"
 	"github.com/abilab-dev/abilab/harness/internal/kernel"
@@ -59,6 +60,7 @@ type Provisioner struct {
 	headerKeys          memo.Map[string]
 	kernelOrLibcBuildMu sync.Mutex // serializes kernel and libc builds, because each uses every core
 
+	recorders   memo.Map[*coverage.Recorder]
 	toolchains  memo.Map[build.Toolchain]
 	remotes     memo.Map[*remote.Instance]
 	remotesMu   sync.Mutex
@@ -96,6 +98,9 @@ func (h Handoff) Open(ctx context.Context, display progress.Display) (*Provision
 	}
 	return p, nil
 }
+
+// Options returns the options that the Provisioner was opened with.
+func (p *Provisioner) Options() Options { return p.options }
 
 // Close stops every toolbox and its guests, and closes the cache.
 func (p *Provisioner) Close() error { return errors.Join(p.CloseToolboxes(), p.cache.Close()) }

@@ -19,6 +19,7 @@ import (
 type Attempt struct {
 	*Session
 	Context  context.Context
+	Check    string // the id
 	Fixtures fs.FS
 	Facts    report.Facts
 	Setup    Setup

@@ -113,7 +113,7 @@ func verdictAfterHang(hungResult, retryResult report.Result, firstFault, retryFa
 
 // attempt runs a check once, and discards the guest unless the next check can use it.
 func (s *Session) attempt(ctx context.Context, check Runnable) (report.Result, *Attempt) {
-	a := &Attempt{Session: s, Context: ctx, Fixtures: check.Fixtures, Facts: report.Facts{}}
+	a := &Attempt{Session: s, Context: ctx, Check: check.ID, Fixtures: check.Fixtures, Facts: report.Facts{}}
 	a.Setup.Dir = path.Join("/checks", check.ID)
 
 	result := a.judge(check.ID, func() {

@@ -61,6 +61,7 @@ func (vm *VM) Install(ctx context.Context, file backend.File) error {
 		return err
 	}
 
+	vm.qemu.coverage.AddFile(file.HostPath)
 	f.inUse[file.Key] = installedFile{file.Path, uint32(len(content)), checksum(content)}
 	return vm.Put(ctx, file.Path, fixtureMode, content)
 }
@@ -71,6 +72,8 @@ func (vm *VM) Copy(ctx context.Context, guestPath, hostPath string) error {
 	if err != nil {
 		return err
 	}
+
+	vm.qemu.coverage.AddFile(hostPath)
 	return vm.Put(ctx, guestPath, 0o755, content)
 }
 

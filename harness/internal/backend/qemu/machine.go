@@ -21,6 +21,7 @@ import (
 
 	"github.com/abilab-dev/abilab/harness/internal/backend"
 	"github.com/abilab-dev/abilab/harness/internal/cache"
+	"github.com/abilab-dev/abilab/harness/internal/coverage"
 	"github.com/abilab-dev/abilab/harness/internal/kernel"
 	"github.com/abilab-dev/abilab/harness/internal/progress"
 	"github.com/abilab-dev/abilab/harness/internal/shellword"
@@ -64,6 +65,9 @@ type Machine struct {
 	BeforeSnapshot    func(context.Context, *VM) error
 	BeforeSnapshotKey string
 
+	// Coverage, if set, records what the programs of each restored guest execute. It does not change the snapshot.
+	Coverage *coverage.Plugin
+
 	Cache    *cache.Cache
 	Progress progress.Display
 	// TimeoutFactor multiplies every timeout.
@@ -87,7 +91,7 @@ func (m Machine) Start(ctx context.Context, log io.Writer) (*VM, error) {
 	}
 
 	// The memory file is mapped copy-on-write, so a restore reads only the pages that it touches.
-	q, err := m.startQEMU(ctx, shell,
+	q, err := m.startQEMU(ctx, shell, m.Coverage,
 		"-object", memoryBackend(shell.Path(snapshot), "share=off"), "-incoming", "defer")
 	if err != nil {
 		return nil, err
@@ -124,7 +128,7 @@ func (m Machine) attach(q *qemuProcess, boot snapshotRecord, log io.Writer) *VM 
 // as a failure of a check.
 func startFailure(action string, err error) error {
 	if fault, ok := errors.AsType[*backend.Fault](err); ok {
-		err = errors.New(fault.Error())
+		err = &backend.StartError{Cause: fault}
 	}
 	return fmt.Errorf("%s: %w", action, err)
 }

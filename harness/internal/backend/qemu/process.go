@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/abilab-dev/abilab/harness/internal/clock"
+	"github.com/abilab-dev/abilab/harness/internal/coverage"
 	"github.com/abilab-dev/abilab/harness/internal/toolbox"
 )
 
@@ -26,14 +27,16 @@ const (
 	agentSocket    = "agent"
 	monitorSocket  = "monitor"
 	debuggerSocket = "debugger"
+	coverageFile   = "coverage"
 )
 
 // qemuProcess is a running QEMU.
 type qemuProcess struct {
-	dir     string
-	process *toolbox.Process
-	sockets map[string]net.Conn
-	clock   *clock.Clock
+	dir      string
+	process  *toolbox.Process
+	sockets  map[string]net.Conn
+	clock    *clock.Clock
+	coverage *coverage.Log // nil without the plugin
 
 	ended   chan struct{}
 	output  string // output and waitErr are set once ended is closed
@@ -41,7 +44,9 @@ type qemuProcess struct {
 }
 
 // startQEMU runs QEMU in a new private folder, and waits for it to connect to the agent and monitor sockets there.
-func (m Machine) startQEMU(ctx context.Context, shell *toolbox.Shell, args ...string) (*qemuProcess, error) {
+func (m Machine) startQEMU(
+	ctx context.Context, shell *toolbox.Shell, plugin *coverage.Plugin, args ...string,
+) (*qemuProcess, error) {
 	dir, err := m.Cache.TempDir()
 	if err != nil {
 		return nil, err
@@ -72,6 +77,13 @@ func (m Machine) startQEMU(ctx context.Context, shell *toolbox.Shell, args ...st
 	}
 
 	q := &qemuProcess{dir: dir, sockets: map[string]net.Conn{}, ended: make(chan struct{})}
+	if plugin != nil {
+		if q.coverage, err = plugin.NewLog(filepath.Join(dir, coverageFile)); err != nil {
+			return nil, err
+		}
+		args = append(args, "-plugin", "file="+escapeOption(shell.Path(plugin.Path))+",log="+coverageFile)
+	}
+
 	q.process = shell.Start(toolbox.Command{Dir: shell.Path(dir), Args: args})
 	q.clock = clock.Start(clock.ProcessShare(q.process.ThreadStats))
 
@@ -217,6 +229,7 @@ func (q *qemuProcess) exitError(action string) error {
 func (q *qemuProcess) stop() {
 	q.process.Kill()
 	<-q.ended
+	q.coverage.Close()
 	for _, socket := range q.sockets {
 		_ = socket.Close()
 	}

@@ -78,7 +78,7 @@ func (m Machine) boot(ctx context.Context, shell *toolbox.Shell, dir string) err
 	}
 	defer os.Remove(initrd)
 
-	q, err := m.startQEMU(ctx, shell, "-object", memoryBackend(shell.Path(dir), "share=on"),
+	q, err := m.startQEMU(ctx, shell, nil, "-object", memoryBackend(shell.Path(dir), "share=on"),
 		"-kernel", shell.Path(m.Kernel.Image), "-initrd", shell.Path(initrd), "-append", m.commandLine())
 	if err != nil {
 		return err

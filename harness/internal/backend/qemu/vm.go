@@ -43,6 +43,7 @@ func (vm *VM) Run(ctx context.Context, p backend.Program) (backend.Status, error
 		strings: slices.Concat([]string{p.Dir}, p.Args, []string{""}, p.Env),
 	}
 
+	vm.qemu.coverage.Begin(p.Check)
 	res, err := vm.exchange(ctx, run, vm.machine.scaled(p.Limit), p.Args[0], &p)
 	if err != nil {
 		return 0, err
@@ -127,6 +128,7 @@ func (vm *VM) load(ctx context.Context, module kernel.Module) error {
 		return nil
 	}
 
+	vm.qemu.coverage.AddModule(module)
 	path := "/boot/" + module.Name + ".ko"
 	if err := vm.Put(ctx, path, 0o644, module.Data); err != nil {
 		return err

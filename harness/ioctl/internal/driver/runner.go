@@ -165,7 +165,8 @@ func (rn *runner) attempt(ctx context.Context, p plan, on side, limit time.Durat
 	stdout, stderr := &backend.FirstBytes{Limit: maxReportBytes}, &backend.FirstBytes{Limit: maxStderrBytes}
 	started, guestTimeAtStart := time.Now(), vm.Time().Got
 	status, err := vm.Run(ctx, backend.Program{
-		Args: []string{program, scriptFile, rn.Device}, Dir: "/tmp", Stdout: stdout, Stderr: stderr,
+		Check: p.name,
+		Args:  []string{program, scriptFile, rn.Device}, Dir: "/tmp", Stdout: stdout, Stderr: stderr,
 		Limit: time.Duration(len(p.trials))*time.Duration(float64(limit)/rn.machine.TimeoutFactor) + guestGraceTime,
 	})
 

@@ -1,0 +1,132 @@
+package coverage
+
+import (
+	"bytes"
+	"math/big"
+	"slices"
+)
+
+// lineChecks has the checks of a Line, as bits.
+type lineChecks struct {
+	executed big.Int
+	marks    []*markChecks
+}
+
+type markChecks struct {
+	column          uint16
+	started, passed big.Int
+}
+
+func (c *lineChecks) markAt(column uint16) *markChecks {
+	i := slices.IndexFunc(c.marks, func(m *markChecks) bool { return m.column == column })
+	if i < 0 {
+		i, c.marks = len(c.marks), append(c.marks, &markChecks{column: column})
+	}
+	return c.marks[i]
+}
+
+// execution is a Run at its place in a binary.
+type execution struct {
+	*Run
+	binary  *binaryFile
+	address uint64   // in the line table
+	memory  []byte   // the guest's page, from the first instruction on
+	checks  *big.Int // with the bits of the meter, and not those of the trace
+}
+
+func (e execution) length() (total uint64) {
+	for i := range len(e.Code.Sizes) {
+		total += uint64(e.Code.Sizes[i])
+	}
+	return total
+}
+
+type location struct {
+	binary  *binaryFile
+	address uint64
+}
+
+// attribute adds the executions of one trace to the lines of their binaries.
+func attribute(executions []execution) {
+	// A block that follows a call is entered by a return, and one at the start of a page from another physical page. The
+	// plugin sees both as jumps, but they pass every mark, as falling through does.
+	continued := map[location]*big.Int{}
+	for _, e := range executions {
+		if next := (location{e.binary, e.address + e.length()}); e.continuesAfterEnd() {
+			if continued[next] == nil {
+				continued[next] = new(big.Int)
+			}
+			continued[next].Or(continued[next], e.checks)
+		}
+	}
+
+	for _, e := range executions {
+		fromInFront := new(big.Int)
+		if e.Code.FellThrough {
+			fromInFront = e.checks
+		} else if checks := continued[location{e.binary, e.address}]; checks != nil {
+			fromInFront.And(checks, e.checks)
+		}
+		e.addToLines(fromInFront)
+	}
+}
+
+func (e execution) continuesAfterEnd() bool {
+	length, sizes := e.length(), e.Code.Sizes
+	_, code := e.binary.around(e.address)
+	if len(sizes) == 0 || uint64(len(code)) < length {
+		return false
+	}
+
+	instructions := instructionSetOf(e.binary.machine, functionAt(e.binary.table.Functions, e.address).Thumb)
+	return instructions.isCall(code[length-uint64(sizes[len(sizes)-1]):length]) || length >= uint64(len(e.memory))
+}
+
+// addToLines updates each line that has a row in the execution. fromInFront has the checks that did not jump to it.
+func (e execution) addToLines(fromInFront *big.Int) {
+	table, end := e.binary.table, e.address+e.length()
+	first, startsAtRow := slices.BinarySearch(table.RowAddresses, e.address)
+	if !startsAtRow && first > 0 {
+		first--
+	}
+
+	for i := first; i+1 < len(table.RowAddresses) && table.RowAddresses[i] < end; i++ {
+		address, line, mark := table.RowAddresses[i], table.RowLines[i], table.RowMarks[i]
+		if line == noLine {
+			continue
+		}
+
+		if e.binary.reached[line] == nil {
+			e.binary.reached[line] = &lineChecks{}
+		}
+		reached := e.binary.reached[line]
+		if table.RowAddresses[i+1] > address {
+			reached.executed.Or(&reached.executed, e.checks)
+		}
+		if mark == noMark || address < e.address {
+			continue
+		}
+
+		checks := reached.markAt(table.RowColumns[i])
+		checks.passed.Or(&checks.passed, e.checks)
+		switch {
+		case mark == markPredicated || table.Lines[line].Assembly && e.wasPatched(address):
+		case mark == markAfterLabel || address > e.address:
+			checks.started.Or(&checks.started, e.checks)
+		default:
+			checks.started.Or(&checks.started, fromInFront)
+		}
+	}
+}
+
+// wasPatched reports whether the kernel replaced the instruction at an address, as it does for an alternative.
+func (e execution) wasPatched(address uint64) bool {
+	offset, sizes := uint64(0), e.Code.Sizes
+	for ; len(sizes) > 1 && e.address+offset < address; sizes = sizes[1:] {
+		offset += uint64(sizes[0])
+	}
+
+	_, inFile := e.binary.around(e.address + offset)
+	inMemory := e.memory[min(offset, uint64(len(e.memory))):min(offset+uint64(sizes[0]), uint64(len(e.memory)))]
+	return !bytes.HasPrefix(inFile, inMemory)
+}

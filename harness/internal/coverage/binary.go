@@ -1,0 +1,112 @@
+package coverage
+
+import (
+	"cmp"
+	"debug/elf"
+	"errors"
+	"slices"
+	"strings"
+)
+
+// binaryFile is the machine code of one ELF file, and its line table.
+type binaryFile struct {
+	machine  elf.Machine
+	sections []section // sorted by address
+	table    *lineTable
+
+	// reached has the checks that reached each of table.Lines, or nil for none.
+	reached []*lineChecks
+}
+
+// section is a range of machine code, at its address in the line table.
+type section struct {
+	address uint64
+	code    []byte
+}
+
+// sectionSpacing separates the sections of a module, which all have the address 0 in the file.
+const sectionSpacing = 1 << 22
+
+func addressOf(file *elf.File, index elf.SectionIndex) uint64 {
+	if file.Type == elf.ET_REL {
+		return uint64(slices.Index(codeSections(file), index)+1) * sectionSpacing
+	}
+	return file.Sections[index].Addr
+}
+
+func codeSections(file *elf.File) (indexes []elf.SectionIndex) {
+	for i, s := range file.Sections {
+		if s.Flags&elf.SHF_EXECINSTR != 0 && s.Size > 0 {
+			indexes = append(indexes, elf.SectionIndex(i))
+		}
+	}
+	return indexes
+}
+
+func readCode(file *elf.File) (*binaryFile, error) {
+	b := &binaryFile{machine: file.Machine}
+	for _, index := range codeSections(file) {
+		code, err := file.Sections[index].Data()
+		if err != nil {
+			return nil, err
+		}
+		b.sections = append(b.sections, section{addressOf(file, index), code})
+	}
+
+	slices.SortFunc(b.sections, func(a, b section) int { return cmp.Compare(a.address, b.address) })
+	return b, nil
+}
+
+// around returns the code in front of an address and from the address on, within one section.
+func (b *binaryFile) around(address uint64) (before, after []byte) {
+	for _, s := range b.sections {
+		if offset := address - s.address; offset < uint64(len(s.code)) {
+			return s.code[:offset], s.code[offset:]
+		}
+	}
+	return nil, nil
+}
+
+// function is where a function starts.
+type function struct {
+	Address uint64
+	Thumb   bool
+}
+
+// readSymbols returns the functions of a file, sorted by address, and the code that the kernel copies elsewhere to run
+// it: ARM's kuser helpers.
+func readSymbols(file *elf.File) (functions []function, copied [2]uint64, err error) {
+	symbols, err := file.Symbols()
+	if err != nil && !errors.Is(err, elf.ErrNoSymbols) {
+		return nil, copied, err
+	}
+
+	for _, symbol := range symbols {
+		if end, ok := strings.CutPrefix(symbol.Name, "__kuser_helper_"); ok && (end == "start" || end == "end") {
+			copied[strings.Count(end, "end")] = symbol.Value
+		}
+		if elf.ST_TYPE(symbol.Info) != elf.STT_FUNC || int(symbol.Section) >= len(file.Sections) {
+			continue
+		}
+
+		f := function{Address: symbol.Value}
+		if file.Machine == elf.EM_ARM {
+			f = function{symbol.Value &^ 1, symbol.Value&1 == 1}
+		}
+		functions = append(functions, f)
+	}
+
+	slices.SortFunc(functions, func(a, b function) int { return cmp.Compare(a.Address, b.Address) })
+	return functions, copied, nil
+}
+
+// functionAt returns the last function that starts at or before an address.
+func functionAt(functions []function, address uint64) function {
+	next, _ := slices.BinarySearchFunc(functions, address+1, func(f function, address uint64) int {
+		return cmp.Compare(f.Address, address)
+	})
+	if next == 0 {
+		return function{}
+	}
+	return functions[next-1]
+}

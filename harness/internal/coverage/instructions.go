@@ -1,0 +1,175 @@
+package coverage
+
+import (
+	"bytes"
+	"debug/elf"
+	"encoding/binary"
+	"slices"
+)
+
+// instructionSet answers the few questions about machine code that decide whether a statement was reached. Where it
+// is unsure, it gives the answer that claims less.
+type instructionSet struct {
+	// isCall reports whether an instruction is an unconditional call or system call.
+	isCall func(instruction []byte) bool
+	// endsFlow reports whether code ends with a jump, a return or padding. What follows it is then a label.
+	endsFlow func(code []byte) bool
+	// isPredicated reports whether the instruction between before and after is executed only under a condition.
+	isPredicated func(before, after []byte) bool
+}
+
+func instructionSetOf(machine elf.Machine, thumb bool) instructionSet {
+	never := func(_, _ []byte) bool { return false }
+	switch {
+	case machine == elf.EM_AARCH64:
+		return instructionSet{arm64Calls.matchEnd, arm64Jumps.matchEnd, never}
+	case machine == elf.EM_ARM && thumb:
+		return instructionSet{isThumbCall, endsThumbFlow, isInITBlock}
+	case machine == elf.EM_ARM:
+		return instructionSet{armCalls.matchEnd, armJumps.matchEnd, isARMConditional}
+	case machine == elf.EM_X86_64 || machine == elf.EM_386:
+		return instructionSet{isX86Call, endsX86Flow, never}
+	default:
+		no := func([]byte) bool { return false }
+		return instructionSet{no, no, never}
+	}
+}
+
+// encodings describe 4 bytes of code, read as one little-endian word.
+type encodings []struct{ mask, value uint32 }
+
+func (e encodings) matchEnd(code []byte) bool {
+	if len(code) < 4 {
+		return false
+	}
+
+	word := binary.LittleEndian.Uint32(code[len(code)-4:])
+	for _, encoding := range e {
+		if word&encoding.mask == encoding.value {
+			return true
+		}
+	}
+	return false
+}
+
+var (
+	arm64Calls = encodings{
+		{0xfc000000, 0x94000000}, // bl
+		{0xfffffc1f, 0xd63f0000}, // blr
+		{0xffe0001f, 0xd4000001}, // svc
+	}
+	arm64Jumps = encodings{
+		{0xfc000000, 0x14000000}, // b
+		{0xffbffc1f, 0xd61f0000}, // br, ret
+		{0xfffffbff, 0xd65f0bff}, // retaa, retab
+	}
+	armCalls = encodings{
+		{0xff000000, 0xeb000000}, // bl
+		{0xfe000000, 0xfa000000}, // blx to a label
+		{0xfffffff0, 0xe12fff30}, // blx to a register
+		{0xff000000, 0xef000000}, // svc
+	}
+	armJumps = encodings{
+		{0xff000000, 0xea000000}, // b
+		{0xfffffff0, 0xe12fff10}, // bx
+		{0xfe108000, 0xe8108000}, // ldm or pop, with pc
+		{0xffffffff, 0xe49df004}, // pop {pc}
+	}
+	// A Thumb instruction's first halfword is the word's low half.
+	wideThumbCalls = encodings{{0xc000f800, 0xc000f000}} // bl, blx
+	wideThumbJumps = encodings{
+		{0xd000f800, 0x9000f000}, // b.w
+		{0x8000ffff, 0x8000e8bd}, // pop.w with pc
+	}
+	narrowThumbJumps = encodings{
+		{0xff870000, 0x47000000}, // bx
+		{0xff000000, 0xbd000000}, // pop with pc
+		{0xf8000000, 0xe0000000}, // b
+	}
+)
+
+func isARMConditional(_, after []byte) bool {
+	const always = 0xe
+	return len(after) >= 4 && after[3]>>4 < always
+}
+
+func isThumbCall(instruction []byte) bool {
+	if len(instruction) == 2 {
+		return instruction[1] == 0xdf || instruction[1] == 0x47 && instruction[0]&0x87 == 0x80 // svc, blx
+	}
+	return wideThumbCalls.matchEnd(instruction)
+}
+
+func isWideThumb(code []byte) bool { return len(code) >= 2 && code[1] >= 0xe8 }
+
+func endsThumbFlow(code []byte) bool {
+	size := 2
+	if wideThumbJumps.matchEnd(code) {
+		size = 4
+	} else if !narrowThumbJumps.matchEnd(code) || isWideThumb(code[len(code)-4:]) {
+		return false
+	}
+	return !isInITBlock(code[:len(code)-size], code[len(code)-size:])
+}
+
+// isInITBlock also counts the IT instruction itself, because a conditional statement may begin there.
+func isInITBlock(before, after []byte) bool {
+	const longestBlock = 2 + 3*4 // up to the start of its last instruction
+	code := slices.Concat(before[max(0, len(before)-longestBlock):], after[:min(len(after), 2)])
+	position := min(len(before), longestBlock)
+
+	for start := position; start >= 0 && start+2 <= len(code); start -= 2 {
+		mask := code[start] & 0xf
+		if code[start+1] != 0xbf || mask == 0 {
+			continue
+		}
+
+		end := start + 2
+		for ; mask&0xf != 0 && end <= position; mask <<= 1 {
+			if end += 2; isWideThumb(code[end-2:]) {
+				end += 2
+			}
+		}
+		if end > position {
+			return true
+		}
+	}
+	return false
+}
+
+func isX86Call(instruction []byte) bool {
+	// Skip the REX, notrack and addr32 prefixes.
+	for len(instruction) > 2 && (instruction[0]&0xf0 == 0x40 || instruction[0] == 0x3e || instruction[0] == 0x67) {
+		instruction = instruction[1:]
+	}
+	if len(instruction) < 2 {
+		return false
+	}
+
+	opcode, operand := instruction[0], instruction[1]
+	return opcode == 0xe8 || opcode == 0xff && operand>>3&7 == 2 ||
+		opcode == 0x0f && operand == 0x05 || opcode == 0xcd && operand == 0x80 // syscall, int 0x80
+}
+
+// x86Endings are returns and the multi-byte nops that the assembler pads with.
+var x86Endings = [][]byte{
+	{0xc3, 0xcc}, {0xc9, 0xc3}, {0xc3, 0x90}, {0x66, 0x90},
+	{0x0f, 0x1f, 0x00}, {0x0f, 0x1f, 0x40, 0x00}, {0x66, 0x0f, 0x1f, 0x44, 0x00, 0x00},
+	{0x0f, 0x1f, 0x80, 0, 0, 0, 0}, {0x0f, 0x1f, 0x84, 0, 0, 0, 0, 0},
+	{0x8d, 0x76, 0x00}, {0x8d, 0x74, 0x26, 0x00}, {0x8d, 0xb6, 0, 0, 0, 0}, {0x8d, 0xb4, 0x26, 0, 0, 0, 0},
+}
+
+// endsX86Flow matches only byte sequences that are unlikely to be the end of another instruction, because x86 code
+// cannot be decoded backwards.
+func endsX86Flow(code []byte) bool {
+	const jumpBytes, nearby = 5, 1 << 16
+	if len(code) < jumpBytes {
+		return false
+	}
+
+	last := code[len(code)-jumpBytes:]
+	distance := int32(binary.LittleEndian.Uint32(last[1:]))
+	popsAndReturns := last[3]&0xf8 == 0x58 && last[4] == 0xc3
+	return last[0] == 0xe9 && distance > -nearby && distance < nearby || popsAndReturns ||
+		slices.ContainsFunc(x86Endings, func(ending []byte) bool { return bytes.HasSuffix(code, ending) })
+}

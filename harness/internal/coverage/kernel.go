@@ -1,0 +1,183 @@
+package coverage
+
+import (
+	"context"
+	"debug/elf"
+	"errors"
+	"fmt"
+	"maps"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/abilab-dev/abilab/harness/internal/cache"
+	"github.com/abilab-dev/abilab/harness/internal/hostpath"
+	"github.com/abilab-dev/abilab/harness/internal/kernel"
+)
+
+// KernelMeter measures the coverage of a kernel: vmlinux, the vDSOs, and the modules that have line tables.
+type KernelMeter struct {
+	meter
+	vmlinux        *binaryFile
+	inKernel, vdso locator
+	modules        []measuredModule
+}
+
+type measuredModule struct {
+	kernel.Module
+	binary *binaryFile // nil without line tables
+}
+
+// NewKernelMeter reads vmlinux, and the vDSOs of the build folder that it is in. If tables is not nil, the line table is
+// cached there; vmlinux must then be in that cache, where a file never changes.
+func NewKernelMeter(ctx context.Context, vmlinux string, tables *cache.Cache) (m *KernelMeter, err error) {
+	m = &KernelMeter{meter: meter{landmark: "init/main.c"}}
+	if m.vmlinux, err = m.addFile(ctx, vmlinux, tables); err != nil {
+		return nil, fmt.Errorf("vmlinux %w", err)
+	}
+	m.inKernel.add(m.vmlinux)
+
+	folder := filepath.Dir(vmlinux)
+	for _, pattern := range []string{"arch/*/vdso/", "arch/*/*/vdso*/", "arch/*/*/vdso/*/"} {
+		for _, name := range hostpath.Glob(folder, pattern+"vdso*.so.dbg") {
+			if b, err := m.addFile(ctx, filepath.Join(folder, name), nil); err == nil {
+				m.vdso.add(b)
+			} else if !errors.Is(err, ErrNoLineTables) {
+				return nil, fmt.Errorf("%s %w", name, err)
+			}
+		}
+	}
+	return m, nil
+}
+
+func (m *KernelMeter) addFile(ctx context.Context, name string, tables *cache.Cache) (*binaryFile, error) {
+	file, err := elf.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+
+	if tables == nil {
+		return m.addBinary(file, func(b *binaryFile) (*lineTable, error) { return readLineTable(b, file) })
+	}
+
+	return m.addBinary(file, func(b *binaryFile) (*lineTable, error) {
+		const tableFile = "line table 1" // raise the number when the content changes
+		key := cache.Key(tableFile, strings.TrimPrefix(name, tables.Root()))
+		dir, err := tables.Dir(ctx, cache.Builds, key, func(dir string) error {
+			table, err := readLineTable(b, file)
+			if err != nil {
+				return err
+			}
+			return writeGob(filepath.Join(dir, tableFile), table)
+		})
+		if err != nil {
+			return nil, err
+		}
+		return readGob[lineTable](filepath.Join(dir, tableFile))
+	})
+}
+
+func (m *KernelMeter) addModule(module kernel.Module) error {
+	if slices.ContainsFunc(m.modules, func(seen measuredModule) bool { return slices.Equal(seen.Data, module.Data) }) {
+		return nil
+	}
+
+	file, err := openModule(module.Data)
+	if err != nil {
+		return err
+	}
+
+	b, err := m.addBinary(file, func(b *binaryFile) (*lineTable, error) { return readLineTable(b, file) })
+	if m.modules = append(m.modules, measuredModule{module, b}); err == nil {
+		m.inKernel.add(b)
+	} else if !errors.Is(err, ErrNoLineTables) {
+		return err
+	}
+	return nil
+}
+
+// Add counts what the checks that counts accepts executed in a trace.
+func (m *KernelMeter) Add(trace *Trace, counts func(check string) bool) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+
+	for _, module := range trace.Modules {
+		if err := m.addModule(module); err != nil {
+			return fmt.Errorf("reading the line tables of the module %s: %w", module.Name, err)
+		}
+	}
+
+	type mappedPage struct {
+		page    int
+		address uint64
+	}
+	found := map[mappedPage][]match{}
+	var kernelRuns, vmlinuxRuns int
+
+	m.add(trace, counts, func(code Code) (*binaryFile, uint64) {
+		l, page := &m.vdso, mappedPage{code.Page, code.Address / pageBytes * pageBytes}
+		if code.InKernel {
+			l, kernelRuns = &m.inKernel, kernelRuns+1
+		}
+
+		matches, ok := found[page]
+		if !ok {
+			matches = l.find(trace.Pages[page.page], page.address)
+			found[page] = matches
+		}
+
+		b, address := l.place(matches, code.Address)
+		if b == m.vmlinux {
+			vmlinuxRuns++
+		}
+		return b, address
+	})
+
+	// Starting a program takes thousands of runs in vmlinux, which is more than any module adds.
+	if vmlinuxRuns < kernelRuns/2 {
+		return errors.New("vmlinux is not the kernel that ran: build the image again")
+	}
+	return nil
+}
+
+// Files returns the coverage of the source tree. The interrupts of the agent's virtio port can arrive in any task, so
+// the port's drivers count as not reached. Those that it shares with 9p count if 9p ran.
+func (m *KernelMeter) Files() Files {
+	files := m.meter.Files()
+	usedShare := slices.ContainsFunc(slices.Collect(maps.Values(files["net/9p/trans_virtio.c"])), func(l Line) bool {
+		return len(l.Started) > 0
+	})
+
+	for name, lines := range files {
+		if name != "drivers/char/virtio_console.c" && (usedShare || !strings.HasPrefix(name, "drivers/virtio/")) {
+			continue
+		}
+
+		for number, line := range lines {
+			line.Started, line.Passed, line.Executed = nil, nil, nil
+			for i, mark := range line.Marks {
+				line.Marks[i] = Mark{Column: mark.Column}
+			}
+			lines[number] = line
+		}
+	}
+	return files
+}
+
+// ModuleFiles returns the coverage of the source folder of an out-of-tree module, or nil if it has no line tables.
+func (m *KernelMeter) ModuleFiles(name string) Files {
+	for _, module := range m.modules {
+		if module.Name != name || module.binary == nil {
+			continue
+		}
+
+		// The first C file is the module's own: any other that has code is a header.
+		files := module.binary.table.Files
+		if i := slices.IndexFunc(files, func(file string) bool { return path.Ext(file) == ".c" }); i >= 0 {
+			return m.filesOf([]*binaryFile{module.binary}, []string{path.Dir(files[i])})
+		}
+	}
+	return nil
+}

@@ -1,0 +1,131 @@
+package coverage
+
+import (
+	"bytes"
+	"debug/elf"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+// LibcMeter measures the coverage of a libc: its shared libraries, and its copies in static programs.
+type LibcMeter struct {
+	meter
+	debugDir string
+	seen     map[string]bool // by host path
+	// pages has each page of code of the files that have line tables, by the hash of its content.
+	pages map[uint64]filePage
+}
+
+type filePage struct {
+	binary  *binaryFile
+	address uint64
+}
+
+var libcLandmarks = map[target.Libc]string{target.Glibc: "csu/libc-start.c", target.Musl: "src/env/__libc_start_main.c"}
+
+// NewLibcMeter reads a libc's main libraries, which must have line tables. debugDir, if set, has separate debug files
+// in its .build-id folder.
+func NewLibcMeter(name target.Libc, debugDir string, libraries ...string) (*LibcMeter, error) {
+	m := &LibcMeter{debugDir: debugDir, seen: map[string]bool{}, pages: map[uint64]filePage{}}
+	m.landmark = libcLandmarks[name]
+	for _, library := range libraries {
+		if err := m.addFile(library); err != nil {
+			return nil, fmt.Errorf("%s %w", filepath.Base(library), err)
+		}
+	}
+	return m, nil
+}
+
+// Add counts what the checks that counts accepts executed in a trace.
+func (m *LibcMeter) Add(trace *Trace, counts func(check string) bool) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+
+	for _, file := range trace.Files {
+		if err := m.addFile(file); err != nil && !errors.Is(err, ErrNoLineTables) {
+			return fmt.Errorf("reading the line tables of %s: %w", file, err)
+		}
+	}
+
+	pages := make([]filePage, len(trace.Pages))
+	for i, content := range trace.Pages {
+		pages[i] = m.pages[hashOf(content)]
+	}
+
+	m.add(trace, counts, func(code Code) (*binaryFile, uint64) {
+		return pages[code.Page].binary, pages[code.Page].address + code.Address%pageBytes
+	})
+	return nil
+}
+
+func (m *LibcMeter) addFile(path string) error {
+	if m.seen[path] {
+		return nil
+	}
+	m.seen[path] = true
+
+	// A file that is gone or is no ELF file was a script, or a temporary fixture.
+	content, _ := os.ReadFile(path)
+	file, err := elf.NewFile(bytes.NewReader(content))
+	if err != nil || file.Type == elf.ET_REL {
+		return ErrNoLineTables
+	}
+
+	debugFile, err := debugFileOf(file, m.debugDir)
+	if err != nil {
+		return err
+	}
+	defer debugFile.Close()
+
+	b, err := m.addBinary(file, func(b *binaryFile) (*lineTable, error) { return readLineTable(b, debugFile) })
+	if err == nil {
+		m.addPages(b, file, content)
+	}
+	return err
+}
+
+// addPages indexes the pages of a file as mmap shows them: with zeros after the end of the file.
+func (m *LibcMeter) addPages(b *binaryFile, file *elf.File, content []byte) {
+	for _, segment := range file.Progs {
+		if segment.Type != elf.PT_LOAD || segment.Flags&elf.PF_X == 0 {
+			continue
+		}
+
+		end := min(segment.Off+segment.Filesz, uint64(len(content)))
+		for offset := segment.Off / pageBytes * pageBytes; offset < end; offset += pageBytes {
+			var page [pageBytes]byte
+			copy(page[:], content[offset:])
+			m.pages[hashOf(page[:])] = filePage{b, segment.Vaddr + offset - segment.Off}
+		}
+	}
+}
+
+// debugFileOf returns the file itself if it has line tables, and otherwise the debug file with its build id.
+func debugFileOf(file *elf.File, debugDir string) (*elf.File, error) {
+	if hasLineTables(file) {
+		return file, nil
+	}
+
+	const noteHeaderBytes = 16
+	note := file.Section(".note.gnu.build-id")
+	if debugDir == "" || note == nil || note.Size <= noteHeaderBytes {
+		return nil, ErrNoLineTables
+	}
+
+	content, err := note.Data()
+	if err != nil {
+		return nil, err
+	}
+
+	id := hex.EncodeToString(content[noteHeaderBytes:])
+	debugFile, err := elf.Open(filepath.Join(debugDir, ".build-id", id[:2], id[2:]+".debug"))
+	if errors.Is(err, os.ErrNotExist) {
+		return nil, ErrNoLineTables
+	}
+	return debugFile, err
+}

@@ -1,0 +1,260 @@
+package coverage
+
+import (
+	"cmp"
+	"debug/dwarf"
+	"debug/elf"
+	"errors"
+	"io"
+	"path"
+	"slices"
+	"strings"
+)
+
+// lineTable maps the addresses of one binary to source lines. Its fields are exported so that it can be cached.
+type lineTable struct {
+	// Files are the source files, with their paths as the compiler saw them.
+	Files []string
+	Lines []sourceLine
+	// A row is one element of each of these. Rows are sorted by address. Of several rows with one address, the last
+	// owns the instructions up to the next row.
+	RowAddresses []uint64
+	RowLines     []int32 // an index into Lines, or noLine between sequences
+	RowMarks     []mark
+	RowColumns   []uint16
+
+	Functions []function
+	// Copied is the start and end of code that runs from a copy in another page.
+	Copied [2]uint64
+}
+
+const noLine = -1
+
+type sourceLine struct {
+	File, Number            int32
+	Statement, Instructions bool
+	Assembly                bool
+}
+
+// mark says what it proves that a row's address was reached.
+type mark = uint8
+
+const (
+	noMark mark = iota // the row does not begin a statement
+	// markInDoubt may be the last thing in front of a label, so that a jump to the address does not pass it.
+	markInDoubt
+	markAfterLabel
+	// markPredicated stands at an instruction that ARM steps through even if its condition is false.
+	markPredicated
+)
+
+type row struct {
+	address uint64
+	line    int32
+	column  uint16
+	mark    mark
+}
+
+// ErrNoLineTables means that a binary was built without -g, or stripped.
+var ErrNoLineTables = errors.New("has no line tables")
+
+func hasLineTables(file *elf.File) bool { return file.Section(".debug_line") != nil }
+
+type lineTableReader struct {
+	*lineTable
+	binary    *binaryFile
+	fileIndex map[string]int32
+	lineIndex [][]int32 // by file and line number: an index into Lines, plus 1
+	sequences [][]row
+}
+
+// readLineTable reads the line table of b from debugFile, which may be b's own file.
+func readLineTable(b *binaryFile, debugFile *elf.File) (*lineTable, error) {
+	if !hasLineTables(debugFile) {
+		return nil, ErrNoLineTables
+	}
+
+	data, err := debugFile.DWARF()
+	if err != nil {
+		return nil, err
+	}
+
+	r := lineTableReader{lineTable: &lineTable{}, binary: b, fileIndex: map[string]int32{}}
+	if r.Functions, r.Copied, err = readSymbols(debugFile); err != nil {
+		return nil, err
+	}
+
+	for units := data.Reader(); ; units.SkipChildren() {
+		unit, err := units.Next()
+		if err == nil && unit != nil && unit.Tag == dwarf.TagCompileUnit {
+			err = r.readUnit(data, unit)
+		}
+		if err != nil {
+			return nil, err
+		} else if unit == nil {
+			break
+		}
+	}
+
+	r.joinSequences()
+	return r.lineTable, nil
+}
+
+func (r *lineTableReader) readUnit(data *dwarf.Data, unit *dwarf.Entry) error {
+	lines, err := data.LineReader(unit)
+	if lines == nil {
+		return err
+	}
+
+	// From DWARF 5, which numbers files from 0, debug/dwarf does not resolve relative folders.
+	var workingDir string
+	if files := lines.Files(); len(files) > 0 && files[0] != nil {
+		workingDir, _ = unit.Val(dwarf.AttrCompDir).(string)
+	}
+
+	var (
+		entry     dwarf.LineEntry
+		sequence  []row
+		lastFile  *dwarf.LineFile
+		fileIndex int32
+	)
+	for err = lines.Next(&entry); err == nil; err = lines.Next(&entry) {
+		next := row{address: entry.Address, line: noLine}
+		if !entry.EndSequence && entry.File != nil && entry.Line > 0 && entry.Line < maxLineNumber {
+			if entry.File != lastFile {
+				lastFile, fileIndex = entry.File, r.indexOfFile(workingDir, entry.File.Name)
+			}
+			if next.line = r.indexOfLine(fileIndex, int32(entry.Line)); entry.IsStmt {
+				next.mark, next.column = markInDoubt, uint16(entry.Column)
+			}
+		}
+
+		if sequence = append(sequence, next); entry.EndSequence {
+			r.addSequence(slices.Clone(sequence))
+			sequence = sequence[:0]
+		}
+	}
+
+	if errors.Is(err, io.EOF) {
+		return nil
+	}
+	return err
+}
+
+const maxLineNumber = 1 << 24
+
+func (r *lineTableReader) indexOfFile(workingDir, name string) int32 {
+	// The working folder is itself relative if it was mapped with -fdebug-prefix-map, as in Debian's packages.
+	if !path.IsAbs(name) && !strings.HasPrefix(path.Clean(name), path.Clean(workingDir)+"/") {
+		name = path.Join(workingDir, name)
+	}
+	name = path.Clean(name)
+
+	index, ok := r.fileIndex[name]
+	if !ok {
+		index = int32(len(r.Files))
+		r.fileIndex[name] = index
+		r.Files, r.lineIndex = append(r.Files, name), append(r.lineIndex, nil)
+	}
+	return index
+}
+
+func (r *lineTableReader) indexOfLine(file, number int32) int32 {
+	indexes := &r.lineIndex[file]
+	if missing := int(number) + 1 - len(*indexes); missing > 0 {
+		*indexes = append(*indexes, make([]int32, missing)...)
+	}
+
+	if (*indexes)[number] == 0 {
+		isAssembly := strings.EqualFold(path.Ext(r.Files[file]), ".s")
+		r.Lines = append(r.Lines, sourceLine{File: file, Number: number, Assembly: isAssembly})
+		(*indexes)[number] = int32(len(r.Lines))
+	}
+	return (*indexes)[number] - 1
+}
+
+// addSequence adds the rows of one range of addresses. Its last row marks the end.
+func (r *lineTableReader) addSequence(rows []row) {
+	// The linker leaves the rows of a function that it discarded, at an address that is not in the code.
+	_, code := r.binary.around(rows[0].address)
+	isLinked := len(code) > 0
+
+	end := rows[len(rows)-1]
+	previousLine := int32(noLine)
+	for start := 0; rows[start].address < end.address; {
+		next := start + 1
+		for rows[next].address == rows[start].address {
+			next++
+		}
+
+		if isLinked {
+			r.classifyMarks(rows[start:next], previousLine)
+		}
+		r.noteLines(rows[start:next])
+		start, previousLine = next, rows[next-1].line
+	}
+
+	// A row at the end has no instruction, and its address belongs to the next sequence.
+	rows = slices.DeleteFunc(rows, func(r row) bool { return r.address >= end.address })
+	if isLinked && len(rows) > 0 {
+		r.sequences = append(r.sequences, append(rows, end))
+	}
+}
+
+func (r *lineTableReader) noteLines(rowsAtAddress []row) {
+	for i, row := range rowsAtAddress {
+		if row.line != noLine {
+			line := &r.Lines[row.line]
+			line.Statement = line.Statement || row.mark != noMark
+			line.Instructions = line.Instructions || i == len(rowsAtAddress)-1
+		}
+	}
+}
+
+// classifyMarks decides which of the marks at one address a jump to that address passes. The line table does not say
+// where among them the label stands.
+func (r *lineTableReader) classifyMarks(rows []row, previousLine int32) {
+	if !slices.ContainsFunc(rows, func(r row) bool { return r.mark != noMark }) {
+		return
+	}
+
+	address, owner := rows[0].address, rows[len(rows)-1].line
+	before, after := r.binary.around(address)
+	function := functionAt(r.Functions, address)
+	instructions := instructionSetOf(r.binary.machine, function.Thumb)
+
+	// In assembly, a conditional instruction is a line of its own, and runs whatever its condition.
+	isPredicated := instructions.isPredicated(before, after) && owner != noLine && !r.Lines[owner].Assembly
+	afterLabel := instructions.endsFlow(before)
+	for i := range rows {
+		// After a trap such as BUG(), the same line has one more mark, at the start of whatever comes next.
+		startsFunction := function.Address == address && rows[i].line != previousLine
+		afterLabel = afterLabel || startsFunction || rows[i].line == owner
+
+		switch {
+		case rows[i].mark == noMark:
+		case isPredicated:
+			rows[i].mark = markPredicated
+		case afterLabel:
+			rows[i].mark = markAfterLabel
+		}
+	}
+}
+
+func (r *lineTableReader) joinSequences() {
+	slices.SortStableFunc(r.sequences, func(a, b []row) int { return cmp.Compare(a[0].address, b[0].address) })
+
+	var end uint64
+	for _, rows := range r.sequences {
+		if rows[0].address < end {
+			continue // the linker folded two identical functions into one
+		}
+
+		for _, row := range rows {
+			r.RowAddresses = append(r.RowAddresses, row.address)
+			r.RowLines = append(r.RowLines, row.line)
+			r.RowMarks, r.RowColumns = append(r.RowMarks, row.mark), append(r.RowColumns, row.column)
+		}
+		end = rows[len(rows)-1].address
+	}
+}

@@ -1,0 +1,164 @@
+package coverage
+
+import (
+	"cmp"
+	"encoding/binary"
+	"maps"
+	"slices"
+)
+
+// locator finds the sections of code in a page of guest memory. The page need not equal the file: the kernel relocates
+// and patches its own code, that of its modules, and the vDSO.
+type locator struct {
+	sections []locatedSection
+	// anchors maps 8 bytes of code to the only place that was seen to have them.
+	anchors map[uint64]anchor
+	// loaded has the sections that were found so far, with the virtual addresses of their starts.
+	loaded []placement
+}
+
+type locatedSection struct {
+	section
+	binary *binaryFile
+}
+
+type anchor struct{ section, offset int32 }
+
+var ambiguous = anchor{section: -1}
+
+// placement says that a section starts at a virtual address.
+type placement struct {
+	section int32
+	start   uint64
+}
+
+const anchorBytes = 8
+
+func (l *locator) add(b *binaryFile) {
+	sections := b.sections
+	if start, end := b.table.Copied[0], b.table.Copied[1]; start < end {
+		if _, code := b.around(start); uint64(len(code)) >= end-start {
+			sections = append(slices.Clip(sections), section{start, code[:end-start]})
+		}
+	}
+
+	for _, s := range sections {
+		l.addSection(locatedSection{s, b})
+	}
+}
+
+func (l *locator) addSection(s locatedSection) {
+	if l.anchors == nil {
+		l.anchors = map[uint64]anchor{}
+	}
+
+	// A large section fills whole pages, so a few anchors in each are enough.
+	step := 4
+	if len(s.code) > 16*pageBytes {
+		step = 64
+	}
+
+	for offset := 0; offset+anchorBytes <= len(s.code); offset += step {
+		key, place := binary.LittleEndian.Uint64(s.code[offset:]), anchor{int32(len(l.sections)), int32(offset)}
+		if other, seen := l.anchors[key]; seen && other != ambiguous && len(l.sections) > int(other.section) &&
+			len(l.sections[other.section].code) <= len(s.code) {
+			continue // the smaller section has fewer other anchors
+		} else if seen && other.section == place.section {
+			place = ambiguous
+		}
+		l.anchors[key] = place
+	}
+	l.sections = append(l.sections, s)
+}
+
+// match is a part of a page that holds a part of a section.
+type match struct {
+	placement
+	from, to        int // offsets in the page
+	equal, compared int // bytes
+}
+
+// find returns the sections in the page at a virtual address.
+func (l *locator) find(page []byte, address uint64) (matches []match) {
+	// Another boot has other addresses, so even a known placement must be confirmed.
+	const knownPercent, newPercent = 50, 80
+
+	for _, p := range l.loaded {
+		if m := l.compare(page, address, p); m.to-m.from == pageBytes && m.isAtLeast(knownPercent) {
+			return []match{m}
+		}
+	}
+
+	var candidates []match
+	for _, p := range l.candidates(page, address) {
+		m := l.compare(page, address, p)
+		if m.isAtLeast(newPercent) || m.isAtLeast(knownPercent) && slices.Contains(l.loaded, p) {
+			candidates = append(candidates, m)
+		}
+	}
+
+	slices.SortFunc(candidates, func(a, b match) int {
+		return cmp.Or(cmp.Compare(b.equal, a.equal), cmp.Compare(a.section, b.section), cmp.Compare(a.start, b.start))
+	})
+	for _, m := range candidates {
+		if slices.ContainsFunc(matches, func(better match) bool { return m.from < better.to && better.from < m.to }) {
+			continue
+		}
+		if matches = append(matches, m); !slices.Contains(l.loaded, m.placement) {
+			l.loaded = append(l.loaded, m.placement)
+		}
+	}
+	return matches
+}
+
+// candidates returns the known placements, and those that at least two anchors in the page agree on.
+func (l *locator) candidates(page []byte, address uint64) []placement {
+	const enoughVotes = 2
+	votes := map[placement]int{}
+	for _, p := range l.loaded {
+		votes[p] = enoughVotes
+	}
+
+	for offset := 0; offset+anchorBytes <= len(page); offset++ {
+		if a, ok := l.anchors[binary.LittleEndian.Uint64(page[offset:])]; ok && a != ambiguous {
+			votes[placement{a.section, address + uint64(offset) - uint64(a.offset)}]++
+		}
+	}
+
+	maps.DeleteFunc(votes, func(_ placement, count int) bool { return count < enoughVotes })
+	return slices.Collect(maps.Keys(votes))
+}
+
+// compare skips the zero bytes of the file, because relocations fill them in.
+func (l *locator) compare(page []byte, address uint64, p placement) match {
+	code, startInPage := l.sections[p.section].code, int64(p.start-address)
+	if startInPage >= pageBytes || startInPage <= -int64(len(code)) {
+		return match{}
+	}
+
+	m := match{placement: p, from: int(max(startInPage, 0)), to: int(min(startInPage+int64(len(code)), pageBytes))}
+	for i, want := range code[m.from-int(startInPage) : m.to-int(startInPage)] {
+		if want == 0 {
+			continue
+		}
+		if m.compared++; page[m.from+i] == want {
+			m.equal++
+		}
+	}
+	return m
+}
+
+func (m match) isAtLeast(percent int) bool {
+	return m.compared > 0 && m.equal*100 >= m.compared*percent
+}
+
+// place returns the binary of the match that holds a virtual address, and the address in its line table.
+func (l *locator) place(matches []match, address uint64) (*binaryFile, uint64) {
+	for _, m := range matches {
+		if offset := int(address % pageBytes); offset >= m.from && offset < m.to {
+			s := l.sections[m.section]
+			return s.binary, s.address + address - m.start
+		}
+	}
+	return nil, 0
+}

@@ -1,0 +1,227 @@
+package coverage
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/abilab-dev/abilab/harness/internal/kernel"
+)
+
+// The layout of the plugin's log: see fixtures/plugin/log.h.
+const (
+	epochOffset, withKernelOffset, parallelOffset  = 0, 4, 6
+	kernelStartOffset, lengthOffset, problemOffset = 8, 16, 24
+	headerBytes, recordBytes, addressBytes         = 32, 8, 8
+
+	recordPage, recordBlock, recordRun = 1, 2, 3
+
+	maxLogBytes = 1 << 30
+)
+
+var logProblems = map[uint64]error{
+	1: fmt.Errorf("a guest's coverage log is larger than %d GiB", maxLogBytes>>30),
+	2: errors.New("the coverage plugin could not tell the agent's system calls from those of a check"),
+}
+
+var byteOrder = binary.NativeEndian
+
+// Plugin says how the guests of a machine record coverage.
+type Plugin struct {
+	// Path is the built plugin, on the host.
+	Path     string
+	Recorder *Recorder
+	// KernelStart is the lowest kernel address. Code from there up is recorded only if WithKernel is set.
+	KernelStart uint64
+	WithKernel  bool
+	// Parallel is set if each CPU has its own thread.
+	Parallel bool
+}
+
+// Log is the file that one QEMU's plugin writes. A nil Log records nothing.
+type Log struct {
+	recorder    *Recorder
+	mapping     []byte // nil once the log is closed
+	kernelStart uint64
+
+	check  string // what runs now, or empty
+	epochs uint32
+	parsed uint64 // how many bytes of records
+	pages  []int  // by the plugin's number minus 1
+	blocks []loggedBlock
+}
+
+type loggedBlock struct {
+	Code
+	// complete caches the Run of the whole block, after a jump and after falling through.
+	complete [2]*Run
+}
+
+// NewLog creates the log for one QEMU, as a sparse file.
+func (p *Plugin) NewLog(path string) (*Log, error) {
+	file, err := os.Create(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+
+	if err := file.Truncate(maxLogBytes); err != nil {
+		return nil, err
+	}
+
+	mapping, err := unix.Mmap(int(file.Fd()), 0, maxLogBytes, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+	if err != nil {
+		return nil, fmt.Errorf("mapping %s: %w", path, err)
+	}
+
+	byteOrder.PutUint64(mapping[kernelStartOffset:], p.KernelStart)
+	if p.WithKernel {
+		byteOrder.PutUint16(mapping[withKernelOffset:], 1)
+	}
+	if p.Parallel {
+		byteOrder.PutUint16(mapping[parallelOffset:], 1)
+	}
+
+	log := &Log{recorder: p.Recorder, mapping: mapping, kernelStart: p.KernelStart}
+	p.Recorder.mu.Lock()
+	defer p.Recorder.mu.Unlock()
+	p.Recorder.open = append(p.Recorder.open, log)
+	return log, nil
+}
+
+// Begin says which check the next program belongs to. If check is empty, the program is not recorded.
+func (l *Log) Begin(check string) {
+	if l == nil {
+		return
+	}
+
+	l.recorder.mu.Lock()
+	defer l.recorder.mu.Unlock()
+	if l.mapping == nil || check == l.check {
+		return
+	}
+
+	l.collect()
+	l.check = check
+	if check != "" {
+		l.epochs++
+		byteOrder.PutUint32(l.mapping[epochOffset:], l.epochs)
+	}
+}
+
+// AddFile notes that a program or library of the host was copied into the guest.
+func (l *Log) AddFile(hostPath string) {
+	if l == nil {
+		return
+	}
+
+	r := l.recorder
+	r.mu.Lock()
+	defer r.mu.Unlock()
+
+	if !slices.Contains(r.trace.Files, hostPath) {
+		r.trace.Files = append(r.trace.Files, hostPath)
+	}
+}
+
+// AddModule notes that the guest loaded a module.
+func (l *Log) AddModule(module kernel.Module) {
+	if l == nil {
+		return
+	}
+
+	r := l.recorder
+	r.mu.Lock()
+	defer r.mu.Unlock()
+
+	isSame := func(other kernel.Module) bool { return slices.Equal(other.Data, module.Data) }
+	if !slices.ContainsFunc(r.trace.Modules, isSame) {
+		r.trace.Modules = append(r.trace.Modules, module)
+	}
+}
+
+// Close reads the rest of the log. Recorder.Finish reports any error.
+func (l *Log) Close() {
+	if l == nil {
+		return
+	}
+
+	r := l.recorder
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if l.mapping == nil {
+		return
+	}
+
+	l.collect()
+	r.err = errors.Join(r.err, unix.Munmap(l.mapping))
+	l.mapping, r.open = nil, slices.DeleteFunc(r.open, func(open *Log) bool { return open == l })
+}
+
+// collect stops the recording, and adds the new records to the trace.
+func (l *Log) collect() {
+	byteOrder.PutUint32(l.mapping[epochOffset:], 0)
+	length := min(byteOrder.Uint64(l.mapping[lengthOffset:]), maxLogBytes-headerBytes)
+	err := errors.Join(l.parse(l.mapping[headerBytes+l.parsed:headerBytes+length]),
+		logProblems[byteOrder.Uint64(l.mapping[problemOffset:])])
+
+	if l.parsed = length; l.recorder.err == nil {
+		l.recorder.err = err
+	}
+}
+
+var errDamagedLog = errors.New("the coverage plugin's log is damaged")
+
+func (l *Log) parse(records []byte) error {
+	bit := -1
+	if l.check != "" {
+		bit = bitOf(&l.recorder.trace.Checks, l.check)
+	}
+
+	for len(records) >= recordBytes {
+		kind, fellThrough := records[0], records[1]&1
+		count, index := int(byteOrder.Uint16(records[2:])), int(byteOrder.Uint32(records[4:])&math.MaxInt32)-1
+		records = records[recordBytes:]
+
+		switch blockBytes := (addressBytes + count + 7) / 8 * 8; {
+		case kind == recordRun && index >= 0 && index < len(l.blocks) && count <= len(l.blocks[index].Sizes):
+			if run := l.runOf(&l.blocks[index], count, fellThrough); bit >= 0 {
+				run.Checks.SetBit(&run.Checks, bit, 1)
+			}
+		case kind == recordBlock && index >= 0 && index < len(l.pages) && len(records) >= blockBytes:
+			address := byteOrder.Uint64(records)
+			l.blocks = append(l.blocks, loggedBlock{Code: Code{
+				Page: l.pages[index], Address: address, Sizes: string(records[addressBytes:][:count]),
+				InKernel: address >= l.kernelStart,
+			}})
+			records = records[blockBytes:]
+		case kind == recordPage && len(records) >= pageBytes:
+			l.pages = append(l.pages, l.recorder.addPage(records[:pageBytes]))
+			records = records[pageBytes:]
+		default:
+			return errDamagedLog
+		}
+	}
+	return nil
+}
+
+// runOf returns the Run of a block's first count instructions.
+func (l *Log) runOf(block *loggedBlock, count int, fellThrough byte) *Run {
+	isComplete := count == len(block.Sizes)
+	if run := block.complete[fellThrough]; isComplete && run != nil {
+		return run
+	}
+
+	code := block.Code
+	code.Sizes, code.FellThrough = code.Sizes[:count], fellThrough == 1
+	run := l.recorder.runOf(code)
+	if isComplete {
+		block.complete[fellThrough] = run
+	}
+	return run
+}

@@ -1,0 +1,38 @@
+package coverage
+
+import (
+	"bytes"
+	"debug/elf"
+	"slices"
+)
+
+// openModule opens a kernel module, and gives each section of code its own address by adding it to the symbols'
+// values. debug/elf then applies those values to the line table's relocations.
+func openModule(data []byte) (*elf.File, error) {
+	data = slices.Clone(data)
+	file, err := elf.NewFile(bytes.NewReader(data))
+	if err != nil {
+		return nil, err
+	}
+
+	symbols, err := file.Symbols()
+	if err != nil {
+		return nil, err
+	}
+
+	addresses := map[elf.SectionIndex]uint64{}
+	for _, index := range codeSections(file) {
+		addresses[index] = addressOf(file, index)
+	}
+
+	table := data[file.SectionByType(elf.SHT_SYMTAB).Offset:]
+	for i, symbol := range symbols {
+		// Symbols leaves out the null symbol, which comes first.
+		if value := symbol.Value + addresses[symbol.Section]; file.Class == elf.ELFCLASS64 {
+			file.ByteOrder.PutUint64(table[(i+1)*elf.Sym64Size+8:], value)
+		} else {
+			file.ByteOrder.PutUint32(table[(i+1)*elf.Sym32Size+4:], uint32(value))
+		}
+	}
+	return file, nil
+}

@@ -1,0 +1,239 @@
+// Package measure adds up the coverage of each kernel and libc over the targets that share it, for run, exec and ioctl.
+package measure
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/abilab-dev/abilab/harness/internal/coverage"
+	"github.com/abilab-dev/abilab/harness/internal/memo"
+	"github.com/abilab-dev/abilab/harness/internal/provision"
+	"github.com/abilab-dev/abilab/harness/report"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+// Measurement is the coverage of one command. It is safe for concurrent use.
+type Measurement struct {
+	provisioner *provision.Provisioner
+	wanted      provision.Measure
+
+	byKey    memo.Map[*subject]
+	mu       sync.Mutex
+	subjects []*subject
+	byTarget map[string]targetSubjects
+}
+
+// New returns an empty measurement of what the provisioner's options ask for.
+func New(provisioner *provision.Provisioner) *Measurement {
+	return &Measurement{
+		provisioner: provisioner, wanted: provisioner.Options().Coverage, byTarget: map[string]targetSubjects{},
+	}
+}
+
+type meter interface {
+	Add(trace *coverage.Trace, counts func(check string) bool) error
+	Files() coverage.Files
+}
+
+// subject is one build of a kernel or a libc.
+type subject struct {
+	name, source string
+	meter        meter
+	// missing, if set, says why there is no meter.
+	missing *provision.NoDebugInfoError
+	files   func() coverage.Files
+	// userModules are the names of the modules that were given by their path.
+	userModules []string
+}
+
+type targetSubjects struct{ kernel, libc *subject }
+
+// Prepare reads the debug info of a target's kernel and libc. That of the user's own must not be missing.
+func (m *Measurement) Prepare(ctx context.Context, t target.Target) error {
+	if m.wanted.Any() && !t.Offers(target.InGuest) {
+		return errors.New("coverage needs a guest, and this system runs through a command")
+	}
+
+	var prepared targetSubjects
+	var group errgroup.Group
+	if m.wanted.Kernel {
+		group.Go(func() (err error) {
+			prepared.kernel, err = m.kernelOf(ctx, t)
+			return err
+		})
+	}
+	if m.wanted.Libc {
+		group.Go(func() (err error) {
+			prepared.libc, err = m.libcOf(ctx, t)
+			return err
+		})
+	}
+
+	err := group.Wait()
+	if err == nil {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		m.byTarget[t.String()] = prepared
+	}
+	return err
+}
+
+func (m *Measurement) kernelOf(ctx context.Context, t target.Target) (*subject, error) {
+	k, err := m.provisioner.Kernel(ctx, t, provision.Boot{})
+	if err != nil {
+		return nil, err
+	}
+
+	s := &subject{name: fmt.Sprintf("linux %s for %s", k.Version, k.Arch), source: cmp.Or(k.SourceRoots...)}
+	if s.userModules, err = m.provisioner.OutOfTreeModules(ctx, t); err != nil {
+		return nil, err
+	}
+	return m.once(k.Key, s, t.OwnKernel, func() (meter, error) { return m.provisioner.KernelMeter(ctx, t) })
+}
+
+func (m *Measurement) libcOf(ctx context.Context, t target.Target) (*subject, error) {
+	libc, err := m.provisioner.Libc(ctx, t)
+	if err != nil {
+		return nil, err
+	}
+
+	s := &subject{name: fmt.Sprintf("%s %s for %s", t.Libc, libc.Version, t.ABI), source: cmp.Or(libc.SourceRoots...)}
+	return m.once(libc.Key, s, t.OwnLibc, func() (meter, error) { return m.provisioner.LibcMeter(ctx, t) })
+}
+
+func (m *Measurement) once(key string, s *subject, isUsers bool, open func() (meter, error)) (*subject, error) {
+	return m.byKey.Get(s.name+key, func() (_ *subject, err error) {
+		if s.meter, err = open(); err != nil && (isUsers || !errors.As(err, &s.missing)) {
+			return nil, fmt.Errorf("coverage of %s: %w", s.name, err)
+		}
+		s.files = sync.OnceValue(func() coverage.Files { return s.meter.Files() })
+
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		m.subjects = append(m.subjects, s)
+		return s, nil
+	})
+}
+
+func (s *subject) measured() bool { return s != nil && s.missing == nil }
+
+func (m *Measurement) subjectsOf(t target.Target) targetSubjects {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.byTarget[t.String()]
+}
+
+// Add counts a trace of a prepared target, for the checks that counts accepts.
+func (m *Measurement) Add(t target.Target, trace *coverage.Trace, counts func(check string) bool) error {
+	subjects := m.subjectsOf(t)
+
+	var group errgroup.Group
+	for _, s := range []*subject{subjects.kernel, subjects.libc} {
+		if s.measured() {
+			group.Go(func() error { return s.meter.Add(trace, counts) })
+		}
+	}
+	return group.Wait()
+}
+
+// Files returns the coverage of a target's kernel and libc, on all targets that share them. Call it after the last Add.
+func (m *Measurement) Files(t target.Target) (kernel, libc coverage.Files) {
+	subjects := m.subjectsOf(t)
+	if subjects.kernel.measured() {
+		kernel = subjects.kernel.files()
+	}
+	if subjects.libc.measured() {
+		libc = subjects.libc.files()
+	}
+	return kernel, libc
+}
+
+// Write saves the coverage in a folder, and returns a summary. It is an error if nothing could be measured.
+func (m *Measurement) Write(out report.Folder) (summary string, err error) {
+	slices.SortFunc(m.subjects, func(a, b *subject) int { return cmp.Compare(a.name, b.name) })
+
+	reports := make([]report.Coverage, len(m.subjects))
+	var group sync.WaitGroup
+	for i, s := range m.subjects {
+		group.Go(func() { reports[i] = s.report() })
+	}
+	group.Wait()
+
+	all := slices.Concat(reports...)
+	if !slices.ContainsFunc(m.subjects, (*subject).measured) {
+		return all.String(), errors.New("--coverage: nothing could be measured")
+	}
+	return all.String(), out.WriteCoverage(all)
+}
+
+func (s *subject) report() report.Coverage {
+	if !s.measured() {
+		return report.Coverage{{Name: s.name, NotMeasured: s.missing.Error()}}
+	}
+
+	subjects := report.Coverage{{Name: s.name, Source: s.source, Files: s.files().Report()}}
+	if kernel, ok := s.meter.(*coverage.KernelMeter); ok {
+		for _, name := range s.userModules {
+			module := report.CoverageSubject{Name: "module " + name + " on " + s.name}
+			if module.Files = kernel.ModuleFiles(name).Report(); module.Files == nil {
+				module.NotMeasured = "it has no line tables; build it with -g"
+			}
+			subjects = append(subjects, module)
+		}
+	}
+	return subjects
+}
+
+// Around measures work, whose guests run in this process. If the provisioner's options ask for coverage, it is written
+// to out, and its summary to standard error.
+func Around(
+	ctx context.Context, provisioner *provision.Provisioner, targets []target.Target, out report.Folder,
+	work func() (report.Status, error),
+) (report.Status, error) {
+	m := New(provisioner)
+	if !m.wanted.Any() {
+		return work()
+	}
+
+	out, err := report.MakeFolder(string(out))
+	if err != nil {
+		return report.CouldNotTest, err
+	}
+
+	for _, t := range targets {
+		if err := m.Prepare(ctx, t); err != nil {
+			return report.CouldNotTest, err
+		}
+	}
+
+	status, workErr := work()
+	summary, err := m.finish(targets, out)
+	if fmt.Fprint(os.Stderr, summary); err != nil && status == report.Passed {
+		status = report.CouldNotTest
+	}
+	return status, errors.Join(workErr, err)
+}
+
+func (m *Measurement) finish(targets []target.Target, out report.Folder) (summary string, err error) {
+	for _, t := range targets {
+		trace, err := m.provisioner.Trace(t)
+		if err == nil {
+			err = m.Add(t, trace, func(string) bool { return true })
+		}
+		if err != nil {
+			return "", err
+		}
+	}
+
+	if summary, err = m.Write(out); err == nil {
+		summary += fmt.Sprintln("coverage is in", out)
+	}
+	return summary, err
+}

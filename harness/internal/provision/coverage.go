@@ -1,0 +1,149 @@
+package provision
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"regexp"
+	"strconv"
+
+	"github.com/abilab-dev/abilab/fixtures"
+	"github.com/abilab-dev/abilab/harness/internal/backend/qemu"
+	"github.com/abilab-dev/abilab/harness/internal/build"
+	"github.com/abilab-dev/abilab/harness/internal/coverage"
+	"github.com/abilab-dev/abilab/harness/internal/kernel"
+	"github.com/abilab-dev/abilab/harness/internal/version"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+// Measure says whose coverage is recorded.
+type Measure struct{ Kernel, Libc bool }
+
+// Any reports whether any coverage is recorded.
+func (m Measure) Any() bool { return m.Kernel || m.Libc }
+
+// recorder returns the recorder that all guests of a target share.
+func (p *Provisioner) recorder(t target.Target) *coverage.Recorder {
+	recorder, _ := p.recorders.Get(t.String(), func() (*coverage.Recorder, error) { return coverage.NewRecorder(), nil })
+	return recorder
+}
+
+// Trace ends the recording on a target, and returns what its guests executed.
+func (p *Provisioner) Trace(t target.Target) (*coverage.Trace, error) { return p.recorder(t).Finish() }
+
+// TraceFile returns a new path at which a worker process can leave its trace.
+func (p *Provisioner) TraceFile() (string, error) {
+	dir, err := p.cache.TempDir()
+	return filepath.Join(dir, "trace"), err
+}
+
+var qemuRelease = regexp.MustCompile(`\d+\.\d+`)
+
+// withCoverage adds the coverage plugin to an emulated machine.
+func (p *Provisioner) withCoverage(
+	ctx context.Context, t target.Target, boot Boot, m qemu.Machine,
+) (qemu.Machine, error) {
+	const oldestQEMU = "9.1"
+	release := qemuRelease.FindString(m.Emulator.Version)
+	if version.Older(release, oldestQEMU) {
+		return m, fmt.Errorf("coverage needs QEMU %s or later, and the host has %s: choose another --runner",
+			oldestQEMU, release)
+	}
+
+	plugin, err := p.plugin(ctx)
+	m.Coverage = &coverage.Plugin{
+		Path: plugin.Path, Recorder: p.recorder(t), KernelStart: kernelStart(m.Kernel), Parallel: m.Parallel,
+		// Another flavour is another vmlinux.
+		WithKernel: p.options.Coverage.Kernel && boot.Flavour == "",
+	}
+	return m, err
+}
+
+// plugin builds the coverage plugin for the host, with the release that QEMU comes from.
+func (p *Provisioner) plugin(ctx context.Context) (build.Artifact, error) {
+	arch := p.hostTools.Arch
+	toolchain, err := p.Toolchain(ctx,
+		target.Target{Release: target.Trixie, Arch: arch, ABI: arch.Native(), Libc: target.Glibc})
+	if err != nil {
+		return build.Artifact{}, err
+	}
+
+	return toolchain.Build(ctx, build.Spec{
+		Fixtures: fixtures.Harness, Source: "plugin/coverage.c", Name: "coverage.so", Kind: build.Library,
+		Flags: []string{"-fPIC", "-ftls-model=initial-exec"},
+	})
+}
+
+// kernelStart returns the lowest address of a kernel's code.
+func kernelStart(k *kernel.Kernel) uint64 {
+	if k.Arch.Native().Info().LongBytes == 8 {
+		return 1 << 63
+	}
+
+	// On 32-bit ARM, modules are loaded just below PAGE_OFFSET.
+	const defaultPageOffset, moduleArea = 0xc0000000, 16 << 20
+	pageOffset, err := strconv.ParseUint(k.Config.Value("CONFIG_PAGE_OFFSET"), 0, 32)
+	if err != nil {
+		pageOffset = defaultPageOffset
+	}
+	return pageOffset - moduleArea
+}
+
+// KernelMeter reads the debug info of a target's kernel. If there is none, the error is a *NoDebugInfoError.
+func (p *Provisioner) KernelMeter(ctx context.Context, t target.Target) (*coverage.KernelMeter, error) {
+	k, err := p.Kernel(ctx, t, Boot{})
+	if err != nil {
+		return nil, err
+	}
+
+	if k.Stock {
+		vmlinux, err := p.kernelDebugFile(ctx, t)
+		if err != nil {
+			return nil, err
+		}
+		return coverage.NewKernelMeter(ctx, vmlinux, p.cache)
+	}
+
+	if k.Vmlinux == "" {
+		return nil, &NoDebugInfoError{Flag: "--kernel", Cause: errors.New("no vmlinux came with the kernel's image")}
+	}
+
+	meter, err := coverage.NewKernelMeter(ctx, k.Vmlinux, nil)
+	if errors.Is(err, coverage.ErrNoLineTables) {
+		err = &NoDebugInfoError{Flag: "--kernel", Cause: fmt.Errorf("%w; it needs CONFIG_DEBUG_INFO", err)}
+	}
+	return meter, err
+}
+
+// LibcMeter reads the debug info of a target's libc. If there is none, the error is a *NoDebugInfoError.
+func (p *Provisioner) LibcMeter(ctx context.Context, t target.Target) (*coverage.LibcMeter, error) {
+	libc, err := p.Libc(ctx, t)
+	if err != nil {
+		return nil, err
+	}
+
+	var debugDir string
+	if !t.OwnLibc {
+		if debugDir, err = p.libcDebugDir(ctx, t); err != nil {
+			return nil, err
+		}
+	}
+
+	meter, err := coverage.NewLibcMeter(libc.Name, debugDir, libc.LoaderFile, libc.LibraryFile)
+	if errors.Is(err, coverage.ErrNoLineTables) {
+		err = &NoDebugInfoError{Flag: "--libc", Cause: fmt.Errorf("%w; it needs -g, and must not be stripped", err)}
+	}
+	return meter, err
+}
+
+// OutOfTreeModules returns the names of the modules given with --module that are not the kernel's own.
+func (p *Provisioner) OutOfTreeModules(ctx context.Context, t target.Target) (names []string, err error) {
+	modules, err := p.UserModules(ctx, t, Boot{})
+	for _, module := range modules {
+		if !module.InTree() {
+			names = append(names, module.Name)
+		}
+	}
+	return names, err
+}
