@@ -31,14 +31,16 @@ type AssemblyLine struct {
 }
 
 var (
-	functionStart = regexp.MustCompile(`^(SYM_\w+_START\w*|SYM_DATA\w*|\w*ENTRY(_[A-Z0-9_]+)?|PSEUDO(_NOERRNO|_ERRVAL)?)$`)
-	functionEnd   = regexp.MustCompile(`^(SYM_\w+_END\w*|END(PROC|_\w+)?|PSEUDO_END\w*|\.size|\.endm)$`)
-	annotation    = regexp.MustCompile(`^(\.|cfi_|CFI_|UNWIND|ANNOTATE_|EXPORT_|SYM_FUNC_ALIAS|\w*hidden_\w+$|\w+_alias$)`)
-	data          = regexp.MustCompile(`^\.(byte|short|hword|word|long|int|quad|xword|[248]byte|ascii|asciz|string|` +
+	functionStart = regexp.MustCompile(`^(SYM_\w+_START\w*|SYM_DATA\w*|\w*ENTRY(_[A-Z0-9_]+)?|` +
+		`PSEUDO(_NOERRNO|_ERRVAL)?)$`)
+	functionEnd = regexp.MustCompile(`^(SYM_\w+_END\w*|END(PROC|_\w+)?|PSEUDO_END\w*|\.size|\.endm)$`)
+	annotation  = regexp.MustCompile(`^(\.|cfi_|CFI_|UNWIND|ANNOTATE_|EXPORT_|SYM_FUNC_ALIAS|` +
+		`\w*hidden_\w+$|\w+_alias$)`)
+	data = regexp.MustCompile(`^\.(byte|short|hword|word|long|int|quad|xword|[248]byte|ascii|asciz|string|` +
 		`space|zero|skip|fill|octa|float|double|incbin)$`)
 	conditional = regexp.MustCompile(`^\.(if\w*|else\w*|endif|rept|irpc?|endr|exitm|\w*section|previous|text|data)$`)
-	branch      = regexp.MustCompile(`(?i)^(j\w+|loop\w*|[il]?ret\w*|sys(ret|exit)\w*|ud2|hlt|eret\w*|[ct]bn?z|tb[bh]|` +
-		`(b|bx|br)(eq|ne|cs|hs|cc|lo|mi|pl|vs|vc|hi|ls|ge|lt|gt|le|al)?|brk|udf|rfe\w*|alternative\w*)$`)
+	branch      = regexp.MustCompile(`(?i)^(j\w+|loop\w*|[il]?ret\w*|sys(ret|exit)\w*|ud2|hlt|eret\w*|[ct]bn?z|` +
+		`tb[bh]|(b|bx|br)(eq|ne|cs|hs|cc|lo|mi|pl|vs|vc|hi|ls|ge|lt|gt|le|al)?|brk|udf|rfe\w*|alternative\w*)$`)
 )
 
 // ReadAssemblyLine classifies the tokens of one line.
@@ -117,7 +119,8 @@ func (t Tokens) LineEnd(i int) int {
 	return i
 }
 
-// parseAssembly reads a .macro, a function, or the lines up to the next of these. In a header it reads a .macro or a line.
+// parseAssembly reads a .macro, a function, or the lines up to the next of these. In a header it reads a .macro or
+// one line.
 func parseAssembly(tokens Tokens, first int, language Language) *Definition {
 	d := &Definition{Kind: AssemblyCode, Span: Span{first, tokens.LineEnd(first)}}
 	head := ReadAssemblyLine(tokens.In(d.Span))

@@ -92,7 +92,8 @@ func apply(operator string, left, right Value) Value {
 	}
 
 	a, b := left.Number, right.Number
-	holds, known := map[string]bool{"==": a == b, "!=": a != b, "<": a < b, ">": a > b, "<=": a <= b, ">=": a >= b}[operator]
+	comparisons := map[string]bool{"==": a == b, "!=": a != b, "<": a < b, ">": a > b, "<=": a <= b, ">=": a >= b}
+	holds, known := comparisons[operator]
 	if !known {
 		return Value{}
 	}

@@ -10,13 +10,13 @@ var attributes = wordSet(`asm __asm __asm__ ElfW __ELF_NATIVE_CLASS __acquires _
 	__initdata __initconst __exitdata __meminitdata __refdata __maybe_unused __always_unused __used __weak __visible
 	__user __rcu __percpu __iomem __force __must_check __cold __pure __noreturn __nonstring __counted_by __free
 	__randomize_layout __no_randomize_layout __alloc_size __realloc_size __malloc __nosavedata __initdata_memblock
-	__private __deprecated hidden weak`)
+	__private __deprecated hidden weak attribute_hidden attribute_relro attribute_tls_model_ie attribute_protected
+	attribute_compat_text_section`)
 
 // isAttribute reports whether a word in a declaration is a well-known macro that is not the declared name.
 func isAttribute(word string) bool {
-	bare := strings.TrimLeft(word, "_")
-	return attributes[word] || strings.HasPrefix(bare, "attribute") || strings.HasPrefix(word, "__attr_") ||
-		strings.HasPrefix(bare, "cacheline_") || strings.HasPrefix(word, "__page_aligned")
+	return attributes[word] || strings.HasPrefix(word, "__attr") || strings.HasPrefix(word, "__page_aligned") ||
+		strings.Contains(word, "__cacheline_")
 }
 
 // aggregateKeyword returns the position of the struct, union or enum that the brace at open belongs to, or -1.
@@ -43,11 +43,9 @@ func declaratorName(tokens Tokens, span Span) int {
 			return name
 		case text == "{":
 			name = -1
-		case text == "(" && tokens.Text(i+1) == "*" && !tokens.IsCall(name) && !isAttribute(tokens.Text(i-1)):
+		case text == "(" && isNestedDeclarator(tokens, i, name):
 			return declaratorName(tokens, Span{i + 1, tokens.Skip(i)})
-		case text == "(" && tokens.Text(i+1) == "*" && tokens.Text(tokens.Skip(i)) == "(": // size_t (*f)(void)
-			return declaratorName(tokens, Span{i + 1, tokens.Skip(i)})
-		case !tokens.IsWord(i) || keywords[text] || isAttribute(text) || isTag(tokens, i):
+		case !tokens.IsWord(i) || keywords[text] || isAttribute(text) || tokens.IsTag(i):
 		case !tokens.IsCall(name) || tokens.IsCall(i) || tokens.Text(i-1) == "*":
 			name = i
 		}
@@ -55,15 +53,30 @@ func declaratorName(tokens Tokens, span Span) int {
 	return name
 }
 
-func isTag(tokens Tokens, i int) bool {
-	before := tokens.Text(i - 1)
-	return before == "struct" || before == "union" || before == "enum"
+// isNestedDeclarator reports whether the bracket at open holds the name, as in (*f)(void), (*table)[2] and (f)(void).
+func isNestedDeclarator(tokens Tokens, open, nameSoFar int) bool {
+	if isAttribute(tokens.Text(open - 1)) {
+		return false
+	}
+
+	hasParameters := tokens.Text(tokens.Skip(open)) == "("
+	if tokens.Text(open+1) == "*" {
+		return hasParameters || !tokens.IsCall(nameSoFar)
+	}
+	return hasParameters && tokens.Text(open+2) == ")" && !tokens.IsCall(open-1)
 }
+
+// IsTag reports whether token i comes after struct, union or enum.
+func (t Tokens) IsTag(i int) bool { return t.Is(i-1, "struct", "union", "enum") }
+
+// IsMember reports whether token i comes after . or ->.
+func (t Tokens) IsMember(i int) bool { return t.Is(i-1, ".", "->") }
 
 // macroDeclaredName returns the variable that a use of a macro such as DEFINE_MUTEX(name) declares, or "".
 func macroDeclaredName(tokens Tokens, macro int) string {
 	name := tokens[macro].Text
-	declares := strings.Contains(name, "DEFINE_") || strings.Contains(name, "DECLARE_") || strings.HasSuffix(name, "_HEAD")
+	declares := strings.Contains(name, "DEFINE_") || strings.Contains(name, "DECLARE_") ||
+		strings.HasSuffix(name, "_HEAD")
 	if !declares || !tokens.IsCall(macro) {
 		return ""
 	}
@@ -97,7 +110,7 @@ func functionName(tokens Tokens, i int) string {
 	if prefix, _, found := strings.Cut(name, "SYSCALL_DEFINE"); found {
 		return strings.ToLower(prefix) + "sys_" + tokens.Text(i+2)
 	}
-	if IsUpperCase(name) && tokens.IsCall(i) && tokens.IsWord(i+2) && strings.Contains(",)", tokens.Text(i+3)) &&
+	if IsUpperCase(name) && tokens.IsCall(i) && tokens.IsWord(i+2) && tokens.Is(i+3, ",", ")") &&
 		!keywords[tokens[i+2].Text] {
 		return tokens[i+2].Text
 	}
@@ -116,9 +129,9 @@ func parseDeclaration(tokens Tokens, span Span) *Definition {
 
 	name := declaratorName(tokens, tokens.Split(span, ",")[0])
 	switch {
-	case tokens.In(head).Has("typedef") || name < 0 && (d.Members != nil || isTag(tokens, span.First+1)):
+	case tokens.In(head).Has("typedef") || name < 0 && (d.Members != nil || tokens.IsTag(span.First+1)):
 		d.Kind = Type
-		if isTag(tokens, span.First+1) && tokens.IsWord(span.First+1) && d.Tag == "" && d.Members == nil {
+		if tokens.IsTag(span.First+1) && tokens.IsWord(span.First+1) && d.Tag == "" && d.Members == nil {
 			d.Tag, d.Extern = tokens[span.First+1].Text, true
 		}
 		if d.Tag != "" {
@@ -167,7 +180,7 @@ func (d *Definition) readAggregate(tokens Tokens, span Span, depth int) {
 
 // Declares reports whether token i looks like the name in a declaration of a variable or a parameter.
 func (t Tokens) Declares(i int) bool {
-	if !t.IsWord(i) || isTag(t, i) || !strings.Contains(";,=[)", t.Text(i+1)) {
+	if !t.IsWord(i) || t.IsTag(i) || !t.Is(i+1, ";", ",", "=", "[", ")") {
 		return false
 	}
 
@@ -182,6 +195,6 @@ func (t Tokens) Declares(i int) bool {
 		return true
 	}
 	// "a * b" is a declaration at the start of a statement, or if it is spaced like one.
-	return strings.Contains(";{}", t.Text(before-1)) || t[i].Column == t[i-1].Column+1 &&
+	return t.Is(before-1, ";", "{", "}") || t[i].Column == t[i-1].Column+1 &&
 		t[before+1].Column > t[before].Column+len(t[before].Text)
 }

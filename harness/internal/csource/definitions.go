@@ -172,7 +172,7 @@ func bareInvocationEnd(tokens Tokens, first int) int {
 // maxOldStyleTokens limits the search for the body of a K&R definition.
 const maxOldStyleTokens = 200
 
-// oldStyleBody returns where the body begins if the bracket at open holds the parameters of a K&R definition, or else 0.
+// oldStyleBody returns where the body begins if the bracket at open holds the parameters of a K&R definition, or 0.
 func oldStyleBody(tokens Tokens, open int) int {
 	after := tokens.Skip(open)
 	if !tokens.IsWord(open+1) || !tokens.IsWord(after) {

@@ -1,9 +1,6 @@
 package csource
 
-import (
-	"regexp"
-	"strings"
-)
+import "regexp"
 
 // StatementKind is the class of a statement.
 type StatementKind int
@@ -169,6 +166,9 @@ func (p *statementParser) simple(s *Statement) {
 	}
 }
 
+// afterCall are tokens that show that name(...) is an expression.
+var afterCall = []string{";", "}", ".", "->", "=", "["}
+
 var loopName = regexp.MustCompile(`(?i)for_?each|for_all|scoped_`)
 
 // macroStatement reads name(...) if no semicolon follows it: it is then a loop, or a whole statement.
@@ -182,7 +182,7 @@ func (p *statementParser) macroStatement(s *Statement) bool {
 	startsStatement := p.tokens.IsWord(after) && p.tokens.StartsLine(after)
 	indented := startsStatement && p.tokens[after].Column > name.Column
 	switch {
-	case next == "{" || indented || !strings.Contains(";}.->=[", next) && loopName.MatchString(name.Text):
+	case next == "{" || indented || loopName.MatchString(name.Text) && !p.tokens.Is(after, afterCall...):
 		p.at = after
 		s.Kind, s.Body = MacroLoop, p.body()
 	case startsStatement:

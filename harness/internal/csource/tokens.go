@@ -2,7 +2,10 @@
 // it does not understand becomes a plain statement or declaration.
 package csource
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 // Language decides which characters begin a comment, and how definitions are found.
 type Language int
@@ -44,6 +47,9 @@ func (t Tokens) Text(i int) string {
 	return t[i].Text
 }
 
+// Is reports whether token i exists and has one of the texts.
+func (t Tokens) Is(i int, texts ...string) bool { return slices.Contains(texts, t.Text(i)) }
+
 // IsWord reports whether token i exists and is an identifier or a keyword.
 func (t Tokens) IsWord(i int) bool { return i >= 0 && i < len(t) && t[i].Kind == Word }
 
@@ -57,14 +63,7 @@ func (t Tokens) StartsLine(i int) bool { return i == 0 || i >= len(t) || t[i-1].
 
 // Index returns the position of the first token that has one of the texts, or -1.
 func (t Tokens) Index(texts ...string) int {
-	for i, token := range t {
-		for _, text := range texts {
-			if token.Text == text {
-				return i
-			}
-		}
-	}
-	return -1
+	return slices.IndexFunc(t, func(token Token) bool { return slices.Contains(texts, token.Text) })
 }
 
 // Has reports whether a token has one of the texts.

@@ -24,7 +24,8 @@ func assemblyLines(c code) (lines []assemblyLine, at int) {
 	tokens, depth, patched := c.tokens(), 0, false
 	for i := c.definition.First; i < c.definition.End; i = tokens.LineEnd(i) {
 		number := tokens[i].Line
-		line := assemblyLine{csource.ReadAssemblyLine(tokens[i:tokens.LineEnd(i)]), c.file.covered(number, number), number, depth, patched}
+		line := assemblyLine{number: number, depth: depth, patched: patched, lineCoverage: c.file.covered(number, number)}
+		line.AssemblyLine = csource.ReadAssemblyLine(tokens[i:tokens.LineEnd(i)])
 
 		switch operation := line.Operation; {
 		case strings.HasPrefix(operation, "alternative_if") || operation == "alternative_cb":
@@ -58,7 +59,9 @@ func (j *judge) inAssembly(c code) result {
 		return uses.of(name, !uses.mayHaveRun())
 	case !whole.marked && (name == "" || !has(csource.Instruction)):
 		return j.assemblyPreamble(c, lines[at])
-	case !whole.marked && c.file.covered(1, lastLine(c.file.File)).marked && c.file.branchBelow(compiled, c.line) == nil:
+	case !whole.marked && c.file.branchBelow(compiled, c.line) != nil:
+		return withoutCodeUnder(c.file.branchBelow(compiled, c.line)).of(name, true)
+	case !whole.marked && len(c.file.coverage) > 0:
 		return unknown("no machine code belongs to its lines").of(name, false)
 	case whole.started.empty():
 		return notRun("no check entered the function").of(name, true)
@@ -93,7 +96,7 @@ func instructionResult(file *source, lines []assemblyLine, at int, entered check
 	case line.Kind == csource.Data:
 		return unknown("it is data")
 	case !file.branchBelow(compiled, line.number).Holds(lines[0].number):
-		return notBuilt("there is no machine code under " + file.branchBelow(compiled, line.number).Group()[0].Directive.String())
+		return withoutCodeUnder(file.branchBelow(compiled, line.number))
 	}
 
 	// A label or directive counts as the instruction that it is for.
@@ -128,14 +131,12 @@ func betweenInstructions(lines []assemblyLine, at int) result {
 	}
 
 	for before := at - 1; before >= 0 && !lines[before+1].Labelled; before-- {
-		if line := lines[before]; line.Kind == csource.Conditional {
+		line := lines[before]
+		if line.Kind == csource.Conditional || line.Branches && (!line.marked || !line.started.empty()) {
 			break
-		} else if line.marked && line.started.empty() {
-			return notRun("")
-		} else if line.Branches {
-			break
-		} else if line.marked {
-			return ran(line.started)
+		}
+		if line.marked {
+			return ranIfAny(line.started)
 		}
 	}
 	return unknown("no machine code belongs to it")
@@ -154,7 +155,8 @@ func (j *judge) inAssemblyMacro(c code) result {
 	}
 
 	uses := j.usesOf(symbolOf(c, name))
-	conditional := lines[at].depth > 0 || lines[at].patched || !c.file.branchBelow(active, c.line).Holds(lines[0].number) ||
+	conditional := lines[at].depth > 0 || lines[at].patched ||
+		!c.file.branchBelow(active, c.line).Holds(lines[0].number) ||
 		slices.ContainsFunc(lines[:at], func(l assemblyLine) bool { return l.Branches || l.Operation == ".exitm" })
 	if conditional && lines[at].Kind != csource.FunctionEnd {
 		uses = uses.doubted("the macro ran, but this part of it is conditional")

@@ -3,6 +3,7 @@ package patch
 import (
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/abilab-dev/abilab/harness/internal/csource"
@@ -29,7 +30,7 @@ func (s *source) activity(b *csource.Branch) activity {
 	s.activities[b] = undecided // conditions can depend on each other
 
 	hasCode := func(b *csource.Branch) bool { return s.hasCode(b.FirstLine, b.LastLine) }
-	otherHasCode := slices.ContainsFunc(b.Group(), func(other *csource.Branch) bool { return other != b && hasCode(other) })
+	otherHasCode := slices.ContainsFunc(b.Group(), func(o *csource.Branch) bool { return o != b && hasCode(o) })
 	value := s.condition(b)
 
 	switch {
@@ -114,10 +115,11 @@ func (j *judge) configValue(function, name string) csource.Value {
 		return csource.Truth(value != "")
 	case function == "IS_MODULE":
 		return csource.Truth(value == "m")
-	case function == "IS_BUILTIN" || function == "defined" || function == "" && slices.Contains([]string{"", "y", "m"}, value):
+	case function == "" && value != "" && value != "y" && value != "m":
+		number, err := strconv.ParseInt(value, 0, 64)
+		return csource.Value{Known: err == nil, Number: number}
+	case function == "IS_BUILTIN" || function == "defined" || function == "":
 		return csource.Truth(value != "" && value != "m")
-	case function == "":
-		return csource.Evaluate(csource.Scan(value, csource.C).Tokens, func(_, _ string) csource.Value { return csource.Value{} })
 	}
 	return csource.Value{}
 }
@@ -131,10 +133,7 @@ func (j *judge) predefined(function, name string) csource.Value {
 		return value
 	}
 
-	abi := j.Target.ABI
-	if j.isKernel() {
-		abi = j.Target.Arch.Native()
-	}
+	abi := j.abi()
 	predefines := func(abi target.ABI) bool { return slices.Contains(abi.Info().Macros, name) }
 
 	switch {
@@ -156,7 +155,8 @@ func (j *judge) predefined(function, name string) csource.Value {
 
 var (
 	// fromOutside matches the macros that can come from the compiler, its command line or a generated header.
-	fromOutside = regexp.MustCompile(`^(_|HAVE_|USE_|ENABLE_|SYS_|CONFIG_|BUILD_|KBUILD_|CC_|MODULE)|^(SHARED|PIC|PROF|NDEBUG)$`)
+	fromOutside = regexp.MustCompile(`^(_|HAVE_|USE_|ENABLE_|SYS_|CONFIG_|BUILD_|KBUILD_|CC_|MODULE)|` +
+		`^(SHARED|PIC|PROF|NDEBUG)$`)
 	// fromHeaders matches those among them that only headers of the tree define.
 	fromHeaders = regexp.MustCompile(`^__(ARCH_|HAVE_|ASSUME_)`)
 )
@@ -170,7 +170,7 @@ func (s *source) macroValue(name string, line int, onlyDefined bool) csource.Val
 		switch {
 		case !reaches && !isHeader(d.file.path) && !inputs.includes(d.file.path, s.path):
 			continue
-		case d.Name == "undef" || !reaches && !(isHeader(s.path) && isHeader(d.file.path)):
+		case d.Name == "undef" || !reaches && (!isHeader(s.path) || !isHeader(d.file.path)):
 			return csource.Value{}
 		}
 
@@ -208,7 +208,8 @@ func (j *judge) defines(name string, before place) []define {
 		file := j.source(path)
 		for _, d := range file.Directives {
 			matches := d.Arguments.Text(0) == name && (d.Name == "define" || d.Name == "undef")
-			if matches && (file != before.file || d.FirstLine < before.line) && file.inactiveBranchAt(d.FirstLine) == nil {
+			inTime := file != before.file || d.FirstLine < before.line
+			if matches && inTime && file.inactiveBranchAt(d.FirstLine) == nil {
 				found = append(found, define{d, file})
 			}
 		}
@@ -230,6 +231,11 @@ func (j *judge) inactive(p place, branch *csource.Branch) result {
 	}
 	first, last := c.lines()
 	return r.of(c.definition.Name(), branch.Holds(first) && branch.Holds(last) && c.definition.Name() != "")
+}
+
+// withoutCodeUnder is the state of code in a branch whose condition is not known, and that has no machine code.
+func withoutCodeUnder(b *csource.Branch) result {
+	return notBuilt("there is no machine code under this branch of " + b.Group()[0].Directive.String())
 }
 
 func (j *judge) whyInactive(file *source, b *csource.Branch) string {

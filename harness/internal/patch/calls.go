@@ -17,7 +17,8 @@ type callee struct {
 
 // neverReturns matches the names of the functions that end a thread, replace a program or unwind the stack.
 var neverReturns = regexp.MustCompile(`(?i)(^|_)(exit|abort|panic|fatal|die|crash|trap|unreachable|unwind|fail|throw|` +
-	`(sig)?longjmp|set_?context|sigreturn|exec[lv]\w*|do_cancel|signal_(c?error|c?exception)|task_dead|crtjmp)(_|$)|^BUG$`)
+	`(sig)?longjmp|set_?context|sigreturn|exec[lv]\w*|do_cancel|signal_(c?error|c?exception)|task_dead|crtjmp)` +
+	`(_|$)|^BUG$`)
 
 func (j *judge) callee(name string) *callee {
 	if known := j.callees[name]; known != nil {
@@ -28,10 +29,9 @@ func (j *judge) callee(name string) *callee {
 	j.callees[name] = c
 	for _, d := range j.defines(name, place{}) {
 		body := d.Macro().Body
-		hasLoop := body.Has("for", "switch") || body.Has("while") && !strings.HasSuffix(body.Key(), "while ( 0 ) ")
+		breaksOut := body.Has("break", "continue") && !body.Has("for", "switch", "while")
 		c.macro = true
-		c.leaves = c.leaves || body.Has("return", "goto") || body.Has("break", "continue") && !hasLoop && !body.Has("do") ||
-			body.IsCall(0) && j.callee(body.Text(0)).leaves
+		c.leaves = c.leaves || breaksOut || body.Has("return", "goto") || body.IsCall(0) && j.callee(body.Text(0)).leaves
 	}
 	return c
 }

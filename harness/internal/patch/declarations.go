@@ -85,7 +85,7 @@ func (j *judge) row(c code) result {
 func (j *judge) functionInRow(c code) result {
 	tokens, name := c.tokens(), c.tokens().Text(c.token)
 	if !tokens.IsWord(c.token) || tokens.IsCall(c.token) || csource.IsUpperCase(name) || csource.IsKeyword(name) ||
-		isMemberAccess(tokens, c.token) {
+		tokens.IsMember(c.token) {
 		return result{}
 	}
 	target, found := j.findFunction(c.file, name)
@@ -134,10 +134,10 @@ func (j *judge) findFunction(from *source, name string) (code, bool) {
 
 var (
 	// exports matches the macros that only say who may link to a symbol, and aliases those that give it another name.
-	exports = regexp.MustCompile(`^EXPORT_|hidden_(def|proto|weak|data_def|ver)$|^NOKPROBE_SYMBOL$|^ALLOW_ERROR_INJECTION$`)
+	exports = regexp.MustCompile(`^EXPORT_|hidden_(def|proto|weak|data_def|ver)$|^(NOKPROBE|ALLOW_ERROR)_`)
 	aliases = regexp.MustCompile(`_alias$|^(versioned|compat)_symbol$`)
-	// assertions matches what is checked or recorded at build time.
-	assertions = regexp.MustCompile(`(?i)static_assert$|^MODULE_`)
+	// notes matches what is checked or recorded at build time.
+	notes = regexp.MustCompile(`(?i)static_assert$|^MODULE_`)
 )
 
 // inInvocation judges the use of a macro at the top level of a file.

@@ -53,7 +53,7 @@ func isLabel(line csource.Tokens) bool { return line.Text(0) == "case" || line.T
 // outlineAround parses a file with the branches that hold a line, and with the first branch of each other #if.
 func outlineAround(file *csource.File, line int) *csource.Outline {
 	return file.Parse(func(b *csource.Branch) bool {
-		return b.Holds(line) || !slices.ContainsFunc(b.Group(), func(other *csource.Branch) bool { return other.Holds(line) })
+		return b.Holds(line) || !slices.ContainsFunc(b.Group(), func(o *csource.Branch) bool { return o.Holds(line) })
 	})
 }
 
@@ -84,7 +84,8 @@ func deletedDefinition(before *csource.File, lines lineRange) (name string, whol
 	if first == nil {
 		return name, true
 	}
-	return cmp.Or(first.Name(), name, outline.Tokens.Text(first.First)), first.End <= span.End || first.Body.Holds(span.End-1)
+	name = cmp.Or(first.Name(), name, outline.Tokens.Text(first.First))
+	return name, first.End <= span.End
 }
 
 // endsDefinition reports whether a line is the last one of a macro, or of anything else at the top level.

@@ -42,7 +42,7 @@ func (j *judge) conditional(file *source, d *csource.Directive) result {
 // inMacro judges a place in a #define as the uses of the macro.
 func (j *judge) inMacro(p place, d *csource.Directive) result {
 	macro := d.Macro()
-	if around := p.file.BranchAt(d.FirstLine); around != nil && around.Guard && around.Directive.Arguments.Has(macro.Name) {
+	if b := p.file.BranchAt(d.FirstLine); b != nil && b.Guard && b.Directive.Arguments.Has(macro.Name) {
 		return unknown("an include guard has no code of its own")
 	}
 
@@ -72,7 +72,7 @@ func (j *judge) alwaysRunsInMacro(p place, body csource.Tokens) bool {
 		span = whole
 	}
 
-	f := newFlow(body, whole, span, j.constantInCode, j.leaves)
+	f := newFlow(body, whole, span, j.compilationOf(p.file))
 	n := f.at(token)
 	if n == f.exit || skipsInAssembly(body, csource.Span{First: n.span.First, End: token}) {
 		return n == f.exit

@@ -143,7 +143,7 @@ func (s *solver) uncertainBranch(n *node) *csource.Branch {
 	if n.span.First >= n.span.End {
 		return nil
 	}
-	branch := s.file.branchBelow(active, s.tokens[n.span.First].Line)
+	branch := s.uncertainAt(s.tokens[n.span.First].Line)
 	if branch.Holds(s.tokens[s.span.First].Line) {
 		return nil
 	}

@@ -52,9 +52,21 @@ type flow struct {
 	labels map[string]*node
 	all    []*node
 
+	compilation
+}
+
+// compilation is what a flow graph needs to know about the build.
+type compilation struct {
 	constant csource.Lookup
 	// leaves reports whether a call of a function or macro may not come back.
 	leaves func(name string) bool
+	// uncertainAt returns the innermost #if branch around a line that not every copy of the file has, or nil.
+	uncertainAt func(line int) *csource.Branch
+}
+
+func (j *judge) compilationOf(file *source) compilation {
+	uncertainAt := func(line int) *csource.Branch { return file.branchBelow(active, line) }
+	return compilation{j.constantInCode, j.leaves, uncertainAt}
 }
 
 // targets are where break, continue and case lead in a statement.
@@ -64,10 +76,10 @@ type targets struct {
 }
 
 // newFlow builds the graph of body. The tokens of span that are outside body belong to the entry.
-func newFlow(tokens csource.Tokens, span, body csource.Span, constant csource.Lookup, leaves func(string) bool) *flow {
+func newFlow(tokens csource.Tokens, span, body csource.Span, c compilation) *flow {
 	f := &flow{
 		tokens: tokens, span: span, owners: make([]*node, span.End-span.First), labels: map[string]*node{},
-		constant: constant, leaves: leaves,
+		compilation: c,
 	}
 	f.entry = f.add(structure, span)
 	f.exit = f.add(structure, csource.Span{First: body.End, End: span.End})
@@ -133,7 +145,8 @@ func (f *flow) statement(s *csource.Statement, next *node, to targets) *node {
 func (f *flow) simple(s *csource.Statement, next *node, to targets) *node {
 	n := f.add(statement, s.Span)
 	if s.Kind == csource.Jump {
-		next = map[string]*node{"return": f.exit, "break": to.breakTo, "continue": to.continueTo}[f.tokens.Text(s.First)]
+		destinations := map[string]*node{"return": f.exit, "break": to.breakTo, "continue": to.continueTo}
+		next = destinations[f.tokens.Text(s.First)]
 	}
 	if next != nil {
 		f.then(n, next)
@@ -151,10 +164,42 @@ func (f *flow) block(s *csource.Statement, next *node, to targets) *node {
 		closing := csource.Span{First: s.End - 1, End: s.End}
 		next = f.then(f.add(structure, closing), next)
 	}
-	for _, child := range slices.Backward(s.Children) {
-		next = f.statement(child, next, to)
+	return f.then(open, f.sequence(s.Children, next, to, f.lineBefore(s)))
+}
+
+// lineBefore returns the line of a block's opening brace. A function's body has none of its own.
+func (f *flow) lineBefore(block *csource.Statement) int {
+	if f.tokens.Is(block.First, "{") || block.First == 0 {
+		return f.tokens[block.First].Line
 	}
-	return f.then(open, next)
+	return f.tokens[block.First-1].Line
+}
+
+// sequence adds statements that follow each other. If some are under an #if that the line outside is not under, and
+// some copies of the file may not have them, it adds a way around them.
+func (f *flow) sequence(statements []*csource.Statement, next *node, to targets, outside int) *node {
+	for len(statements) > 0 {
+		start := len(statements) - 1
+		last := statements[start]
+
+		var branch *csource.Branch
+		if last.First < last.End {
+			branch = f.uncertainAt(f.tokens[last.First].Line)
+		}
+		if branch == nil || branch.Holds(outside) || !branch.Holds(f.tokens[last.End-1].Line) {
+			statements, next = statements[:start], f.statement(last, next, to)
+			continue
+		}
+
+		for start > 0 && branch.Holds(f.tokens[statements[start-1].First].Line) {
+			start--
+		}
+		all := &csource.Statement{Span: csource.Span{First: statements[start].First, End: last.End}}
+		fork := f.add(structure, csource.Span{})
+		fork.next = []*node{f.sequence(statements[start:], next, to, branch.FirstLine), next}
+		statements, next = statements[:start], f.around(all, fork, next, "break", "continue", "return", "goto")
+	}
+	return next
 }
 
 // arms returns the starts of the two ways on from a statement.
@@ -230,10 +275,10 @@ func (f *flow) loop(s *csource.Statement, next *node, to targets) *node {
 	yes, no := f.arms(head, body, next)
 	head.reentered = s.Kind != csource.Do
 
-	switch {
-	case s.Kind == csource.MacroLoop:
+	switch s.Kind {
+	case csource.MacroLoop:
 		head.next, yes.otherArm, no.otherArm = []*node{yes, no}, nil, nil
-	case s.Kind == csource.Do:
+	case csource.Do:
 		start = f.then(f.add(structure, csource.Span{First: s.First, End: s.First + 1}), body)
 		fallthrough
 	default:

@@ -49,7 +49,8 @@ func (j *judge) functionEntry(c code) result {
 	if checks := lines.started.and(callers.checks); !checks.empty() {
 		return ran(checks)
 	}
-	if c.file.coverage[c.tokens()[c.definition.Body.First].Line].Instructions && !callers.ran() && !isHeader(c.file.path) {
+	hasPrologue := c.file.coverage[c.tokens()[c.definition.Body.First].Line].Instructions
+	if hasPrologue && !callers.ran() && !isHeader(c.file.path) {
 		return ran(lines.started) // it has a copy of its own, and is called through a pointer
 	}
 	return unknown(doubt)
@@ -88,7 +89,7 @@ func (j *judge) functionWithoutCode(c code) result {
 	inline := isHeader(c.file.path) || head.Has("inline", "__always_inline", "__inline")
 
 	if branch := c.file.branchBelow(compiled, first); branch != nil && !inline {
-		return notBuilt("there is no machine code under " + branch.Group()[0].Directive.String())
+		return withoutCodeUnder(branch)
 	}
 	if c.definition.Static && len(calls(c.tokens().In(c.definition.Body))) == 0 {
 		return j.byCallers(c, "it was inlined, and left no machine code")
@@ -110,14 +111,10 @@ func (j *judge) inFunction(c code) result {
 func (j *judge) solveFunction(c code, entered checkSet) *solver {
 	d, tokens := c.definition, c.tokens()
 	inside := csource.Span{First: d.Body.First + 1, End: max(d.Body.First+1, d.Body.End-1)}
-	abi := j.Target.ABI
-	if j.isKernel() {
-		abi = j.Target.Arch.Native()
-	}
 
 	s := &solver{
-		flow: newFlow(tokens, d.Span, inside, j.constantInCode, j.leaves), file: c.file, entered: entered,
-		predicated: abi == target.ARMv7 || abi == target.ARMv5,
+		flow: newFlow(tokens, d.Span, inside, j.compilationOf(c.file)), file: c.file, entered: entered,
+		predicated: j.abi() == target.ARMv7 || j.abi() == target.ARMv5,
 	}
 	for _, n := range s.all {
 		if n.span.First < n.span.End && (n.kind != structure || n == s.exit && tokens.StartsLine(n.span.First)) {
@@ -176,7 +173,7 @@ func (j *judge) inStatement(c code, s *solver) result {
 		return r
 	}
 
-	r := j.nodeResult(c, s, n)
+	r := j.nodeResult(c, n)
 	if skipsInAssembly(c.tokens(), csource.Span{First: n.span.First, End: c.token}) {
 		return r.doubted("the asm statement ran, but it may branch before this line")
 	}
@@ -200,7 +197,7 @@ func (s *solver) firstOnLine(n *node, c code) *node {
 	return n
 }
 
-func (j *judge) nodeResult(c code, s *solver, n *node) result {
+func (j *judge) nodeResult(c code, n *node) result {
 	switch {
 	case !n.sure.empty():
 		return ran(n.sure)
@@ -217,7 +214,7 @@ func (j *judge) nodeResult(c code, s *solver, n *node) result {
 	case n.possible.empty():
 		return notRun("")
 	case n.kind == operand && n.head.sure.empty():
-		return j.nodeResult(c, s, n.head)
+		return j.nodeResult(c, n.head)
 	case n.kind == operand:
 		return unknown(skippable)
 	case n.guard != nil && n.span.First < n.span.End && !n.follows.sure.empty():
@@ -237,7 +234,7 @@ func (j *judge) closingBrace(c code, s *solver, n *node) result {
 	if r, decided := j.underUncertainBranch(c, s, n); decided {
 		return r
 	}
-	return j.nodeResult(c, s, n)
+	return j.nodeResult(c, n)
 }
 
 // underUncertainBranch judges a line under an #if that not every copy of the function has. The code around the branch
@@ -251,12 +248,12 @@ func (j *judge) underUncertainBranch(c code, s *solver, n *node) (r result, deci
 	condition := branch.Group()[0].Directive.String()
 	if !c.file.hasCode(branch.FirstLine, branch.LastLine) {
 		if tokens := c.tokens().In(c.tokens().Lines(branch.FirstLine, branch.LastLine)); len(calls(tokens)) > 0 {
-			return notBuilt("there is no machine code under " + condition), true
+			return withoutCodeUnder(branch), true
 		}
-		return j.nodeResult(c, s, n).doubted("cannot tell whether it was compiled, under " + condition), true
+		return j.nodeResult(c, n).doubted("cannot tell whether it was compiled, under " + condition), true
 	}
 
-	r = j.nodeResult(c, s, n)
+	r = j.nodeResult(c, n)
 	inside := c.file.covered(branch.FirstLine, branch.LastLine)
 	reached := inside.started
 	if !inside.marked {

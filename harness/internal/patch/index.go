@@ -206,8 +206,9 @@ func (f *indexedFile) has(word string, r role) bool {
 		}
 
 		before, after = strings.TrimRight(before, " \t"), strings.TrimLeft(after, " \t")
-		if r == mentioned || r == defined && (strings.HasSuffix(before, "define") || strings.HasSuffix(before, "undef")) ||
-			r == pasted && (strings.HasSuffix(before, "##") || strings.HasPrefix(after, "##")) {
+		isDefined := strings.HasSuffix(before, "define") || strings.HasSuffix(before, "undef")
+		isPasted := strings.HasSuffix(before, "##") || strings.HasPrefix(after, "##")
+		if r == mentioned || r == defined && isDefined || r == pasted && isPasted {
 			return true
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/csource"
 	"github.com/abilab-dev/abilab/harness/internal/kbuild"
 	"github.com/abilab-dev/abilab/harness/report"
+	"github.com/abilab-dev/abilab/harness/target"
 )
 
 // Judge returns the state of each changed line that has code, on one target. The lines are sorted by file and number.
@@ -57,6 +58,14 @@ func newJudge(b Build) *judge {
 }
 
 func (j *judge) isKernel() bool { return j.Config != "" }
+
+// abi is what the patched tree was compiled for.
+func (j *judge) abi() target.ABI {
+	if j.isKernel() {
+		return j.Target.Arch.Native()
+	}
+	return j.Target.ABI
+}
 
 func (j *judge) change(c Change) []report.ChangedLine {
 	path := cmp.Or(c.Path, c.OldPath)

@@ -19,8 +19,8 @@ import (
 //
 //	COVERAGE DIFF EXPECTED|source
 //
-// COVERAGE is a key of sampleCoverage. DIFF is +, - or a space. EXPECTED is ran, not, off (not-built) or unk, with ! for
-// Untested. It is blank for a line that must not be reported. A line with a state and no DIFF is a neighbour.
+// COVERAGE is a key of sampleCoverage. DIFF is +, - or a space. EXPECTED is ran, not, off (not-built) or unk, with !
+// for Untested. It is blank for a line that must not be reported. A line with a state and no DIFF is a neighbour.
 type listing struct {
 	build    Build
 	changes  []Change

@@ -98,9 +98,10 @@ func (s *solver) mergeCandidates(n *node) []*node {
 			keptItsCode := other.marked && other.lines.instructions && s.hasOwnLines(other)
 			switch {
 			case n.dominates(other) && s.isQuiet(n) == (i == 0) && len(n.next) == 1, other == n:
-			case i == 0 && !keptItsCode && !(other.dominates(n) && other.marked):
+			case i == 0 && !keptItsCode && (!other.dominates(n) || !other.marked):
 				twins = append(twins, other)
-			case i == 1 && s.guardOf(n) != nil && !other.dominates(n) && !n.dominates(other) && s.mayShareCall(n, other):
+			case i == 1 && s.guardOf(n) != nil && !other.dominates(n) && !n.dominates(other) &&
+				s.mayShareCall(n, other):
 				twins = append(twins, other)
 			}
 		}
@@ -142,7 +143,7 @@ func (s *solver) nextWork(n *node) *node {
 func (s *solver) guardOf(n *node) *node {
 	for n.guard == nil && len(n.previous) == 1 {
 		n = n.previous[0]
-		if n.guard == nil && n.kind != structure && !s.predicated && !isSpeculable(s.tokens.In(n.span)) || len(n.next) > 1 {
+		if len(n.next) > 1 || n.kind != structure && !s.predicated && !isSpeculable(s.tokens.In(n.span)) {
 			return nil
 		}
 	}

@@ -8,7 +8,7 @@ import (
 
 // acceptMember reports whether token i may be the scope's member. The function or macro that it is in is within.
 func (sc *scope) acceptMember(u *use, tokens csource.Tokens, i int, within csource.Span) bool {
-	if !isMemberAccess(tokens, i) { // offsetof(struct s, member), container_of(p, struct s, member)
+	if !tokens.IsMember(i) { // offsetof(struct s, member), container_of(p, struct s, member)
 		return sc.isOwnType(tokens.Text(i-2), u.file)
 	}
 
@@ -35,21 +35,18 @@ func (sc *scope) conditionalMember() string {
 }
 
 func (sc *scope) isOwnType(name string, user *source) bool {
-	return name != "" && (name == sc.definition.Tag || sc.definition.Kind == csource.Type && slices.Contains(sc.definition.Names, name)) &&
-		!sc.isOtherOwner(name, user)
+	d := sc.definition
+	matches := name == d.Tag || d.Kind == csource.Type && slices.Contains(d.Names, name)
+	return name != "" && matches && !sc.isOtherOwner(name, user)
 }
 
 // holderType returns the name of the type that the member at token i is taken from, or "" if that is not plain to see.
 func (sc *scope) holderType(tokens csource.Tokens, i int, within csource.Span) string {
 	holder := i - 2
-	if !tokens.IsWord(holder) {
-		if text := tokens.Text(holder); (text == "{" || text == ",") && isTagAt(tokens, tagAfter(tokens, within)) &&
-			!tokens[within.First:i].Has("(", ";") && countOf(tokens[within.First:i], "{")-countOf(tokens[within.First:i], "}") == 1 {
-			return tokens.Text(tagAfter(tokens, within)) // a designated initialiser
-		}
-		return ""
+	if tokens.Is(holder, "{", ",") {
+		return initialisedType(tokens[within.First:i])
 	}
-	if isMemberAccess(tokens, holder) {
+	if !tokens.IsWord(holder) || tokens.IsMember(holder) {
 		return ""
 	}
 
@@ -64,18 +61,19 @@ func (sc *scope) holderType(tokens csource.Tokens, i int, within csource.Span) s
 	return ""
 }
 
-func tagAfter(tokens csource.Tokens, span csource.Span) int {
-	return span.First + tokens.In(span).Index("struct", "union") + 1
-}
+// initialisedType returns the tag of a table whose start is given, if that start ends among the table's own members.
+func initialisedType(start csource.Tokens) string {
+	open := start.Index("{")
+	if !start.Is(open-1, "=") || start[:open].Has("[") {
+		return ""
+	}
 
-func countOf(tokens csource.Tokens, text string) int {
-	count := 0
-	for _, token := range tokens {
-		if token.Text == text {
-			count++
+	for i := open + 1; i < len(start); i = start.Skip(i) {
+		if start.Is(i, "{", "(") && start.Skip(i) == len(start) {
+			return ""
 		}
 	}
-	return count
+	return start.Text(start.Index("struct", "union") + 1)
 }
 
 // owner is another type with a member of the same name.
@@ -101,7 +99,8 @@ func (sc *scope) ownersIn(file *source) []owner {
 	outline := file.outline()
 	for _, d := range outline.Definitions {
 		own := file == sc.file && outline.Tokens[d.First].Line == sc.line
-		if !own && slices.ContainsFunc(d.Members, func(m csource.Member) bool { return slices.Contains(m.Names, sc.name) }) {
+		isNamesake := func(m csource.Member) bool { return slices.Contains(m.Names, sc.name) }
+		if !own && slices.ContainsFunc(d.Members, isNamesake) {
 			owners = append(owners, owner{file.path, append([]string{d.Tag}, d.Names...)})
 		}
 	}
@@ -113,7 +112,9 @@ func (sc *scope) isOtherOwner(typeName string, user *source) bool {
 	if !complete { // any other struct that has the member must be another owner
 		return typeName != sc.definition.Tag && !slices.Contains(sc.definition.Names, typeName)
 	}
-	return slices.ContainsFunc(owners, func(o owner) bool { return slices.Contains(o.names, typeName) && sc.competes(o, user) })
+	return slices.ContainsFunc(owners, func(o owner) bool {
+		return slices.Contains(o.names, typeName) && sc.competes(o, user)
+	})
 }
 
 func (sc *scope) mayHaveOtherOwners(file *source) bool {

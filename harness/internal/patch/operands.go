@@ -20,11 +20,12 @@ func unwrapCondition(tokens csource.Tokens, span csource.Span) (inner csource.Sp
 			open++
 		}
 
+		isSingle := span.End-open == 1 || tokens.IsCall(open) && tokens.Skip(open+1) == span.End
 		switch {
 		case tokens.Text(open) == "(" && tokens.Skip(open) == span.End && open+1 < span.End:
 			negated = negated != (tokens[span.First].Text == "!")
 			span = csource.Span{First: open + 1, End: span.End - 1}
-		case tokens[span.First].Text == "!" && (span.End-open == 1 || tokens.IsCall(open) && tokens.Skip(open+1) == span.End):
+		case tokens[span.First].Text == "!" && isSingle:
 			return csource.Span{First: open, End: span.End}, !negated
 		default:
 			return span, negated

@@ -20,9 +20,11 @@ var (
 		`\.(rst|md|txt|texi|texinfo|html)$|(^|/)(NEWS|WHATSNEW|MAINTAINERS|CREDITS|README|INSTALL|COPYING|COPYRIGHT|` +
 		`LICENSES|TODO|ChangeLog|CONTRIBUTED-BY|SHARED-FILES|\.mailmap|\.gitignore|\.gitattributes|\.clang-format)` +
 		`([.-][^/]*)?$`)
-	sourceFile = regexp.MustCompile(`\.(c|h|S|s|cc|cpp|inc|h\.in)$`)
-	linkScript = regexp.MustCompile(`\.lds\.[Sh]$`)
-	testFile   = regexp.MustCompile(`^(tools/testing|support|benchtests)/|(^|/)(tst|test|bug)-[^/]*$|[_-](test|kunit)\.c$`)
+	sourceFile   = regexp.MustCompile(`\.(c|h|S|s|cc|cpp|inc|h\.in)$`)
+	linkScript   = regexp.MustCompile(`\.lds\.[Sh]$`)
+	hasCComments = regexp.MustCompile(`\.(lds(\.[Sh])?|ld|dtsi?|rs)$`)
+	testFile     = regexp.MustCompile(`^(tools/testing|support|benchtests)/|(^|/)(tst|test|bug)-[^/]*$|` +
+		`[_-](test|kunit)\.c$`)
 )
 
 func isDocumentation(file string) bool { return documentation.MatchString(file) }
@@ -57,23 +59,18 @@ var (
 		target.ARMv5: {"arm"},
 		target.ARM64: {"aarch64", "arm64"},
 	}
-	archFolder = regexp.MustCompile(`^(aarch64|alpha|arc|arm|arm64|csky|hexagon|hppa|hurd|i386|ia64|loongarch(64)?|m68k|` +
-		`mach|microblaze|mips(64|n32)?|nios2|openrisc|or1k|parisc|powerpc(64)?|riscv(32|64)?|s390x?|sh|sparc|um|x32|x86|` +
-		`x86_64|xtensa)$`)
+	archFolder = regexp.MustCompile(`^(aarch64|alpha|arc|arm|arm64|csky|hexagon|hppa|hurd|i386|ia64|loongarch(64)?|` +
+		`m68k|mach|microblaze|mips(64|n32)?|nios2|openrisc|or1k|parisc|powerpc(64)?|riscv(32|64)?|s390x?|sh|sparc|` +
+		`um|x32|x86|x86_64|xtensa)$`)
 )
 
 // otherArch returns the name of the architecture that a file is for, or "" if it is for this target or for all.
 func (j *judge) otherArch(file string) string {
-	abi := j.Target.ABI
-	if j.isKernel() {
-		abi = j.Target.Arch.Native()
-	}
-
 	folders := strings.Split(path.Dir(file), "/")
 	if j.isKernel() && folders[0] != "arch" {
 		return ""
 	}
-	own := archFolders[abi]
+	own := archFolders[j.abi()]
 	if j.Target.Libc == target.Musl && !j.isKernel() {
 		own = own[:min(1, len(own))]
 	}
@@ -175,7 +172,7 @@ func (j *judge) buildInput(c Change) []report.ChangedLine {
 // meaningfulLines returns the numbers of the lines that are not blank, comments or Kconfig's help text.
 func meaningfulLines(file string, content []byte) map[int]bool {
 	lines := map[int]bool{}
-	if linkScript.MatchString(file) || slices.Contains([]string{".lds", ".ld", ".dts", ".dtsi", ".rs"}, path.Ext(file)) {
+	if hasCComments.MatchString(file) {
 		for _, token := range csource.Scan(string(content), csource.C).Tokens {
 			lines[token.Line] = true
 		}

@@ -94,18 +94,20 @@ func (sc *scope) findRivals() {
 		}
 	}
 
-	if files := sc.files(); len(files) <= maxRivalFiles {
-		for _, path := range files {
-			if path != sc.file.path && sc.isDefinedIn(sc.judge.source(path)) {
-				sc.rivals = append(sc.rivals, path)
-			}
-		}
-	}
+	sc.rivals = append(sc.rivals, sc.filesWithOwnDefinition()...)
 
 	// An #if that cannot be decided may have left the definition out. Its uses then mean something else.
 	if uncertain != nil && (len(sc.rivals) > 0 || sc.hasAlternative(uncertain)) {
 		sc.doubt = ambiguous
 	}
+}
+
+func (sc *scope) filesWithOwnDefinition() []string {
+	files := sc.files()[1:]
+	if len(files) > maxRivalFiles {
+		return nil
+	}
+	return slices.DeleteFunc(files, func(path string) bool { return !sc.isDefinedIn(sc.judge.source(path)) })
 }
 
 // hasAlternative reports whether another branch of an #if, which may have been compiled, mentions the name.
@@ -152,7 +154,7 @@ func (sc *scope) files() []string {
 func (sc *scope) visibility(file *source) (visible bool, doubt string) {
 	const ambiguous = "its uses may see another definition of the same name"
 	inputs, own := sc.judge.inputs(), sc.file.path
-	if file != sc.file && sc.kind != memberSymbol && (sc.isDefinedIn(file) || sc.lastLine > 0 && isHeader(own) && !sc.redefined()) {
+	if sc.isHiddenFrom(file) {
 		return false, ""
 	}
 
@@ -174,7 +176,12 @@ func (sc *scope) visibility(file *source) (visible bool, doubt string) {
 	return true, sc.doubt
 }
 
-func (sc *scope) redefined() bool { return sc.file.DirectiveAt(sc.lastLine).Name == "define" }
+// isHiddenFrom reports whether another file has its own definition, or the symbol's header undefines it again.
+func (sc *scope) isHiddenFrom(file *source) bool {
+	undefined := sc.lastLine > 0 && isHeader(sc.file.path) && sc.file.DirectiveAt(sc.lastLine).Name == "undef" &&
+		!sc.judge.inputs().includes(sc.file.path, file.path) && sc.file.branchBelow(active, sc.lastLine) == nil
+	return file != sc.file && sc.kind != memberSymbol && (undefined || sc.isDefinedIn(file))
+}
 
 func (sc *scope) isIncludedBy(file string) bool {
 	return sc.judge.inputs().includes(file, sc.file.path)
@@ -210,13 +217,13 @@ func (sc *scope) fitsNameSpace(file *source, i int) bool {
 		return len(sc.macro.Parameters) == 0 || slices.Contains([]string{"(", ",", ")"}, tokens.Text(i+1)) ||
 			file.DirectiveAt(tokens[i].Line) != nil
 	case memberSymbol:
-		return isMemberAccess(tokens, i) || tokens.Text(i-1) == "," && tokens.Text(i+1) == ")"
+		return tokens.IsMember(i) || tokens.Text(i-1) == "," && tokens.Text(i+1) == ")"
 	case tagSymbol:
-		return isTagAt(tokens, i)
+		return tokens.IsTag(i)
 	case assemblyMacroSymbol:
 		return tokens.StartsLine(i) || tokens.Text(i-1) == ":" || tokens.Text(i-1) == ";"
 	default:
-		return !isMemberAccess(tokens, i) && !isTagAt(tokens, i)
+		return !tokens.IsMember(i) && !tokens.IsTag(i)
 	}
 }
 
@@ -237,7 +244,7 @@ func (sc *scope) accept(u *use, i int) bool {
 	switch macro := c.tokens().Text(d.First); {
 	case sc.isOwnDefinition(c) || d.Kind == csource.Prototype || d.Extern && slices.Contains(d.Names, sc.name):
 		return false
-	case d.Kind == csource.Invocation && macro != sc.name && (exports.MatchString(macro) || assertions.MatchString(macro)):
+	case macro != sc.name && d.Kind == csource.Invocation && (exports.MatchString(macro) || notes.MatchString(macro)):
 		return false
 	case sc.kind == memberSymbol:
 		return sc.acceptMember(u, c.tokens(), c.token, d.Span)

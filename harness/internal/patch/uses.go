@@ -136,11 +136,3 @@ func (j *judge) mayBePasted(name string) bool {
 	stem := strings.TrimRight(name, "0123456789")
 	return stem != name && len(j.inputs().filesWith(stem, pasted)) > 0
 }
-
-func isMemberAccess(tokens csource.Tokens, i int) bool {
-	return tokens.Text(i-1) == "." || tokens.Text(i-1) == "->"
-}
-
-func isTagAt(tokens csource.Tokens, i int) bool {
-	return slices.Contains([]string{"struct", "union", "enum"}, tokens.Text(i-1))
-}
