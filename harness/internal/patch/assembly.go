@@ -63,10 +63,10 @@ func (j *judge) inAssembly(c code) result {
 		return withoutCodeUnder(c.file.branchBelow(compiled, c.line)).of(name, true)
 	case !whole.marked && len(c.file.coverage) > 0:
 		return unknown("no machine code belongs to its lines").of(name, false)
-	case whole.started.empty():
+	case whole.passed.empty():
 		return notRun("no check entered the function").of(name, true)
 	}
-	return instructionResult(c.file, lines, at, whole.started).of(name, false)
+	return instructionResult(c.file, lines, at, whole.passed).of(name, false)
 }
 
 // assemblyPreamble judges a line outside any function. One such as ".globl f" counts as the function that it names.
@@ -89,6 +89,8 @@ func instructionResult(file *source, lines []assemblyLine, at int, entered check
 	switch {
 	case line.patched:
 		return unknown("the kernel may have replaced these instructions during boot")
+	case line.marked && line.started.empty() && !line.passed.empty():
+		return unknown("the kernel replaced this instruction during boot")
 	case line.marked:
 		return ranIfAny(line.started)
 	case line.Kind == csource.FunctionEnd:
@@ -132,11 +134,11 @@ func betweenInstructions(lines []assemblyLine, at int) result {
 
 	for before := at - 1; before >= 0 && !lines[before+1].Labelled; before-- {
 		line := lines[before]
-		if line.Kind == csource.Conditional || line.Branches && (!line.marked || !line.started.empty()) {
+		if line.Kind == csource.Conditional || line.Branches && (!line.marked || !line.passed.empty()) {
 			break
 		}
 		if line.marked {
-			return ranIfAny(line.started)
+			return ranIfAny(line.passed)
 		}
 	}
 	return unknown("no machine code belongs to it")
@@ -148,10 +150,10 @@ func (j *judge) inAssemblyMacro(c code) result {
 	lines, at := assemblyLines(c)
 	name := c.definition.Name()
 	if whole := c.file.covered(c.lines()); whole.marked {
-		if whole.started.empty() {
+		if whole.passed.empty() {
 			return notRun("none of its uses ran").of(name, true)
 		}
-		return instructionResult(c.file, lines, at, whole.started).of(name, false)
+		return instructionResult(c.file, lines, at, whole.passed).of(name, false)
 	}
 
 	uses := j.usesOf(symbolOf(c, name))

@@ -146,11 +146,14 @@ func (j *judge) inInvocation(c code) result {
 	macro := tokens.Text(0)
 
 	if lines := c.file.covered(c.lines()); lines.marked {
-		r := ranIfAny(lines.started)
+		r := ranIfAny(lines.passed)
+		if lines.started.empty() {
+			r = r.doubted(shared)
+		}
 		if first, _ := c.lines(); c.line != first || c.exact && c.token != c.definition.First {
 			r = r.doubted("code that " + macro + " defines ran, but perhaps not this argument")
 		}
-		return r.of(macro, lines.started.empty())
+		return r.of(macro, lines.passed.empty())
 	}
 
 	if exports.MatchString(macro) || aliases.MatchString(macro) {

@@ -8,9 +8,9 @@ import (
 
 // evidence is what is known about which checks reached a node.
 type evidence struct {
-	// marked is set if the node has a statement mark, and passed lists the checks that passed it.
-	marked bool
-	passed checkSet
+	// marked is set if the node has a statement mark. started and passed are as in coverage.Mark.
+	marked          bool
+	started, passed checkSet
 	// lines is the coverage of the lines that the node is on.
 	lines lineCoverage
 
@@ -27,8 +27,8 @@ type evidence struct {
 type solver struct {
 	*flow
 
-	file    *source
-	entered checkSet
+	file                    *source
+	entered, mayHaveEntered checkSet
 	// predicated is set for 32-bit ARM, where a short arm becomes conditional instructions that every path executes.
 	predicated bool
 	similar    map[string][]*node
@@ -72,7 +72,7 @@ func (s *solver) reach(n *node, checks checkSet) {
 
 // findPossible lets the checks flow from the entry, and stops each at a mark that it did not pass.
 func (s *solver) findPossible() {
-	s.entry.possible = s.entered
+	s.entry.possible = s.mayHaveEntered
 	for changed := true; changed; {
 		changed = false
 		for _, n := range s.nodes[1:] {
@@ -113,7 +113,7 @@ func (s *solver) arriving(n *node) checkSet {
 		return n.passed
 	case n.marked:
 		return n.passed.and(arriving)
-	case n.kind != structure && n.lines.instructions && n.lines.executed.empty() && n.lines.started.empty() &&
+	case n.kind != structure && n.lines.instructions && n.lines.executed.empty() && n.lines.passed.empty() &&
 		!s.hasTwin(n):
 		return nil
 	}

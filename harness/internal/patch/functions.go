@@ -37,23 +37,23 @@ func (j *judge) functionEntry(c code) result {
 		return j.functionWithoutCode(c)
 	case !lines.marked && !lines.executed.empty():
 		return unknown("it was compiled without statement marks")
-	case lines.started.empty():
+	case lines.passed.empty():
 		return notRun("no check entered the function")
-	case !c.definition.Static || !lines.executed.empty() && !isSpeculable(body) || len(calls(body)) > 0:
+	case !lines.started.empty() && (!c.definition.Static || !isSpeculable(body)):
 		return ran(lines.started)
 	}
 
-	// So small a function is inlined. Its marks can then be at an address that other paths of the caller pass too.
+	// The function was inlined, and its marks may be at an address that other paths of the caller pass too.
 	const doubt = "it was inlined, and has too little code to show that it ran"
 	callers := j.usesOf(symbolOf(c, c.definition.Name()))
-	if checks := lines.started.and(callers.checks); !checks.empty() {
+	if checks := lines.passed.and(callers.checks); !checks.empty() {
 		return ran(checks)
 	}
 	hasPrologue := c.file.coverage[c.tokens()[c.definition.Body.First].Line].Instructions
-	if hasPrologue && !callers.ran() && !isHeader(c.file.path) {
+	if hasPrologue && !lines.started.empty() && !isHeader(c.file.path) {
 		return ran(lines.started) // it has a copy of its own, and is called through a pointer
 	}
-	return unknown(doubt)
+	return j.byCallers(c, doubt)
 }
 
 // identicalFunction names a function of the file with the same body, if only one of the two has code and that ran.
@@ -68,7 +68,7 @@ func identicalFunction(c code) string {
 
 		ours := c.file.covered(c.lines())
 		theirs := c.file.covered(c.tokens()[other.Body.First].Line+1, c.tokens()[other.End-1].Line)
-		if ours.marked != theirs.marked && !ours.started.or(theirs.started).empty() {
+		if ours.marked != theirs.marked && !ours.passed.or(theirs.passed).empty() {
 			return other.Name()
 		}
 	}
@@ -114,7 +114,8 @@ func (j *judge) solveFunction(c code, entered checkSet) *solver {
 
 	s := &solver{
 		flow: newFlow(tokens, d.Span, inside, j.compilationOf(c.file)), file: c.file, entered: entered,
-		predicated: j.abi() == target.ARMv7 || j.abi() == target.ARMv5,
+		mayHaveEntered: c.file.covered(c.lines()).passed,
+		predicated:     j.abi() == target.ARMv7 || j.abi() == target.ARMv5,
 	}
 	for _, n := range s.all {
 		if n.span.First < n.span.End && (n.kind != structure || n == s.exit && tokens.StartsLine(n.span.First)) {
@@ -138,13 +139,8 @@ func (j *judge) constantInCode(function, name string) csource.Value {
 
 // assignMarks gives each mark of the line from token first to end to the node at its column.
 func (s *solver) assignMarks(first, end int) {
-	line := s.file.coverage[s.tokens[first].Line]
-	var marks map[int][]string
-	if len(marks) == 0 && line.Statement {
-		marks = map[int][]string{0: line.Started}
-	}
-
-	for column, checks := range marks {
+	for _, mark := range s.file.coverage[s.tokens[first].Line].Marks {
+		column := mark.Column
 		token := first + tokenAt(s.tokens[first:end], column)
 		for column == 0 && token+1 < end && s.at(token).kind == structure && s.at(token) != s.entry {
 			token++
@@ -156,7 +152,7 @@ func (s *solver) assignMarks(first, end int) {
 			n = n.head
 		}
 		if n.kind != structure && s.tokens.Text(token) != "{" && s.tokens.Text(token) != "}" {
-			n.marked, n.passed = true, n.passed.or(checks)
+			n.marked, n.started, n.passed = true, n.started.or(mark.Started), n.passed.or(mark.Passed)
 		}
 	}
 }
@@ -255,7 +251,7 @@ func (j *judge) underUncertainBranch(c code, s *solver, n *node) (r result, deci
 
 	r = j.nodeResult(c, n)
 	inside := c.file.covered(branch.FirstLine, branch.LastLine)
-	reached := inside.started
+	reached := inside.passed
 	if !inside.marked {
 		reached = inside.executed
 	}

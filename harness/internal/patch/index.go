@@ -96,7 +96,7 @@ func (j *judge) inputsInSearchOrder() []string {
 
 func (j *judge) anythingRanIn(file string) bool {
 	for _, line := range j.Coverage[file] {
-		if len(line.Started) > 0 {
+		if len(line.Passed) > 0 {
 			return true
 		}
 	}

@@ -37,6 +37,7 @@ var (
 		's': {Statement: true, Instructions: true},
 		'M': {Statement: true, Started: oneCheck},
 		'm': {Statement: true},
+		'P': {Statement: true, Passed: oneCheck},                       // a label may be after the mark
 		'H': {Statement: true, Instructions: true, Executed: oneCheck}, // hoisted
 		'X': {Instructions: true, Executed: oneCheck},
 		'x': {Instructions: true},
@@ -89,7 +90,7 @@ func (l *listing) readFile(path string, lines []string) Change {
 		number++
 		change.New = append(change.New, text+"\n"...)
 		if sample, found := sampleCoverage[notes[0]]; found {
-			l.build.Coverage[path][number] = sample
+			l.build.Coverage[path][number] = withMark(sample, text)
 		}
 		if state := strings.TrimSpace(notes[2:]); state != "" {
 			l.expected = append(l.expected, fmt.Sprintf("%s:%d %s", path, number, state))
@@ -101,6 +102,18 @@ func (l *listing) readFile(path string, lines []string) Change {
 	}
 	change.Hunks = []report.Hunk{hunk}
 	return change
+}
+
+// withMark puts a sample's mark at the start of the line's code.
+func withMark(line coverage.Line, text string) coverage.Line {
+	if line.Passed == nil {
+		line.Passed = line.Started
+	}
+	if line.Statement {
+		column := len(text) - len(strings.TrimPrefix(strings.TrimLeft(text, " \t"), "} ")) + 1
+		line.Marks = []coverage.Mark{{Column: column, Started: line.Started, Passed: line.Passed}}
+	}
+	return line
 }
 
 func (l *listing) judge(t *testing.T) []report.ChangedLine {

@@ -6,19 +6,23 @@ import "slices"
 const (
 	merged      = "the compiler may have merged it with the same code elsewhere in the function"
 	speculated  = "the compiler may evaluate it without a branch"
-	atJoin      = "it has no instructions of its own, and other paths pass the same address"
+	shared      = "other paths pass the address of its mark too"
 	withoutMark = "the optimiser left no statement mark for it"
 	skippable   = "its statement ran, but this operand may have been skipped"
 )
 
-// maxPredicated is the most statements that gcc turns into conditional instructions on 32-bit ARM.
-const maxPredicated = 4
-
 // believed returns the checks that a node's own mark or instructions prove.
 func (s *solver) believed(n *node) checkSet {
-	checks := n.passed
-	if !n.marked {
+	run, end := s.straightRun(n)
+	checks := n.started
+	switch {
+	case !n.marked:
 		checks = s.byInstructions(n)
+	case end != nil && !s.predicated:
+		checks = checks.or(n.passed.without(otherWaysInto(end, run)))
+	}
+	if n.marked && len(checks) < len(n.passed) {
+		n.doubt = shared
 	}
 	if checks.empty() || n == s.entry {
 		return checks
@@ -31,22 +35,25 @@ func (s *solver) believed(n *node) checkSet {
 	}
 
 	// A check that surely took the other path without passing this mark shows that the two do not share it.
-	passed := checks
+	passed := checks.or(n.passed)
 	for _, twin := range s.mergeCandidates(n) {
-		if twin.passed.and(twin.possible).within(passed) {
+		if twin.started.and(twin.possible).within(passed) {
 			exclude(twin.possible, merged)
 		}
 	}
 
-	run, end := s.straightRun(n)
-	if guard := s.guardOf(n); guard != nil && guard.passed.within(passed) && s.mayLoseBranch(run, end) {
+	if guard := s.guardOf(n); guard != nil && guard.started.within(passed) && s.mayLoseBranch(run, end) {
 		exclude(guard.possible, speculated)
 	}
-	if end != nil && !slices.ContainsFunc(run, s.hasOwnCode) && s.nextPassed(end).within(passed) {
-		for _, other := range end.previous {
-			if other != run[len(run)-1] {
-				exclude(other.possible, atJoin)
-			}
+	return checks
+}
+
+// otherWaysInto returns the checks that may have come to a join without passing through a run.
+func otherWaysInto(join *node, run []*node) checkSet {
+	var checks checkSet
+	for _, other := range join.previous {
+		if other != run[len(run)-1] {
+			checks = checks.or(other.possible)
 		}
 	}
 	return checks
@@ -54,7 +61,7 @@ func (s *solver) believed(n *node) checkSet {
 
 // byInstructions returns the checks that executed a node's instructions, where those cannot have been moved.
 func (s *solver) byInstructions(n *node) checkSet {
-	if n.kind == structure || n.lines.executed.empty() || s.predicated && n.kind == statement || !s.hasOwnLines(n) {
+	if n.kind == structure || n.lines.executed.empty() || s.predicated || !s.hasOwnLines(n) {
 		return nil
 	}
 
@@ -83,10 +90,6 @@ func (s *solver) hasOwnLines(n *node) bool {
 		}
 	}
 	return true
-}
-
-func (s *solver) hasOwnCode(n *node) bool {
-	return n.kind != structure && (!s.isQuiet(n) || !n.lines.executed.empty() && s.hasOwnLines(n))
 }
 
 // mergeCandidates returns the nodes that could have been merged into n: the same statement elsewhere, or a call of the
@@ -143,7 +146,7 @@ func (s *solver) nextWork(n *node) *node {
 func (s *solver) guardOf(n *node) *node {
 	for n.guard == nil && len(n.previous) == 1 {
 		n = n.previous[0]
-		if len(n.next) > 1 || n.kind != structure && !s.predicated && !isSpeculable(s.tokens.In(n.span)) {
+		if len(n.next) > 1 || n.kind != structure && !isSpeculable(s.tokens.In(n.span)) {
 			return nil
 		}
 	}
@@ -164,6 +167,9 @@ func (s *solver) straightRun(n *node) (run []*node, end *node) {
 	}
 }
 
+// maxPredicated is the most statements that gcc turns into conditional instructions on 32-bit ARM.
+const maxPredicated = 4
+
 // mayLoseBranch reports whether the optimiser can run these nodes whatever their guard decides. It does so to combine
 // two conditions into one, and to use conditional instructions.
 func (s *solver) mayLoseBranch(run []*node, end *node) bool {
@@ -173,15 +179,4 @@ func (s *solver) mayLoseBranch(run []*node, end *node) bool {
 		return len(run) <= maxPredicated && !slices.ContainsFunc(run, func(n *node) bool { return !s.isQuiet(n) })
 	}
 	return endsWithBranch && !slices.ContainsFunc(run, func(n *node) bool { return !isSpeculable(s.tokens.In(n.span)) })
-}
-
-// nextPassed returns the checks that passed the first mark at or after a join.
-func (s *solver) nextPassed(n *node) checkSet {
-	for !n.marked && len(n.next) == 1 && n.next[0].order > n.order {
-		n = n.next[0]
-	}
-	if n == s.exit {
-		return n.lines.executed
-	}
-	return n.passed
 }

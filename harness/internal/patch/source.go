@@ -56,6 +56,7 @@ func (s *source) covered(first, last int) lineCoverage {
 		}
 		line := s.coverage[number]
 		sum.marked, sum.started = sum.marked || line.Statement, sum.started.or(line.Started)
+		sum.passed = sum.passed.or(line.Passed)
 		sum.instructions, sum.executed = sum.instructions || line.Instructions, sum.executed.or(line.Executed)
 	}
 	return sum
@@ -63,8 +64,8 @@ func (s *source) covered(first, last int) lineCoverage {
 
 // lineCoverage is coverage.Line for one line or for several.
 type lineCoverage struct {
-	marked, instructions bool
-	started, executed    checkSet
+	marked, instructions      bool
+	started, passed, executed checkSet
 }
 
 func (s *source) hasCode(first, last int) bool {

@@ -3,8 +3,6 @@ package patch
 import (
 	"slices"
 	"strings"
-
-	"github.com/abilab-dev/abilab/harness/internal/csource"
 )
 
 // The limits of one search for uses.

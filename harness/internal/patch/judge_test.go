@@ -1,0 +1,179 @@
+package patch
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	. "github.com/onsi/gomega"
+
+	"github.com/abilab-dev/abilab/harness/internal/coverage"
+	"github.com/abilab-dev/abilab/harness/internal/kbuild"
+	"github.com/abilab-dev/abilab/harness/report"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+func explained(lines []report.ChangedLine) []string {
+	var texts []string
+	for _, line := range lines {
+		texts = append(texts, fmt.Sprintf("%s:%d %s %s: %s", line.File, line.Line, line.State, line.Symbol, line.Reason))
+	}
+	return texts
+}
+
+func TestNotBuiltSaysWhyForALibc(t *testing.T) {
+	l := readListing(t, `
+== src/string/aarch64/memcpy.S
+  |
+== src/string/memcpy.c unbuilt
+ +|void *memcpy(void) {}
+== src/thread/x86_64/clone.s unbuilt
+ +|__clone: ret
+== elf/tst-tls.c unbuilt
+ +|int x;
+== a.c
+  |#ifdef __arm__
+ +|int y;
+  |#endif`)
+	l.build.Target.Libc = target.Musl
+
+	NewWithT(t).Expect(explained(l.judge(t))).To(Equal([]string{
+		"a.c:2 not-built y: #ifdef __arm__ is false",
+		"elf/tst-tls.c:1 not-built x: it is a test, which abilab does not build",
+		"src/string/memcpy.c:1 not-built memcpy: src/string/aarch64/memcpy.S is built in its place",
+		"src/thread/x86_64/clone.s:1 not-built __clone: it is for x86_64",
+	}))
+}
+
+const optionsListing = `
+== a.c
+  |SYSCALL_DEFINE0(f)
+S |{
+  |#if defined(CONFIG_A) && !defined(CONFIG_B)
+ +|	g();
+  |#endif
+  |#ifndef CONFIG_ON
+ +|	h();
+  |#endif
+  |	if (!IS_ENABLED(CONFIG_C))
+S |		return 0;
+ +|	return k();
+  |}
+== arch/x86/b.c unbuilt
+ +|int x;
+== comment.c
+ +|/* text */`
+
+func TestNotBuiltSaysWhyForAKernel(t *testing.T) {
+	l := readListing(t, optionsListing)
+	l.build.Config = "CONFIG_ON=y\n"
+
+	NewWithT(t).Expect(explained(l.judge(t))).To(Equal([]string{
+		"a.c:4 not-built sys_f: needs CONFIG_A",
+		"a.c:7 not-built sys_f: #ifndef CONFIG_ON is false",
+		"a.c:11 not-built sys_f: needs CONFIG_C",
+		"arch/x86/b.c:1 not-built x: it is for x86",
+	}))
+}
+
+func TestWantedFilesHaveTheOptionsOfTheChangedLines(t *testing.T) {
+	files := WantedFiles(readListing(t, optionsListing).changes)
+	NewWithT(t).Expect(files).To(HaveExactElements(
+		kbuild.File{Path: "a.c", Options: []string{"CONFIG_A", "CONFIG_C"}},
+		And(HaveField("Path", "arch/x86/b.c"), HaveField("Options", BeEmpty())),
+	))
+}
+
+func TestAChangeWithoutLinesStandsForTheWholeFile(t *testing.T) {
+	code := []byte("int x;\n")
+	file := func(from, to string) report.ChangedFile { return report.ChangedFile{OldPath: from, Path: to} }
+	l := readListing(t, "\n== new.c\n  |int x;")
+	l.changes = []Change{
+		{ChangedFile: file("gone.c", ""), Old: code},
+		{ChangedFile: file("old.c", "new.c"), Old: code, New: code},
+		{ChangedFile: file("a.c", "sysdeps/arm/a.c"), Old: code, New: code},
+		{ChangedFile: file("", "z.bin"), New: []byte{0}},
+		{ChangedFile: file("README", "README.md"), Old: code, New: code},
+	}
+
+	NewWithT(t).Expect(explained(l.judge(t))).To(Equal([]string{
+		"gone.c:0 unknown : the file was deleted",
+		"new.c:0 unknown : the file was only renamed, which can change what is built",
+		"sysdeps/arm/a.c:0 not-built : it is for arm",
+		"z.bin:0 unknown : it is not C or assembly, so no machine code belongs to it",
+	}))
+}
+
+func TestEachStatementOfALineHasItsOwnMark(t *testing.T) {
+	l := readListing(t, `
+== a.c
+  |int f(int x)
+S |{
+ -|if (g(x)) h(1);
+B+|if (g(x)) h(2);
+B |return k(x);
+  |}`)
+	line := l.build.Coverage["a.c"][3]
+	condition := line.Marks[0]
+
+	for _, checks := range [][]string{nil, {"b"}} {
+		line.Marks = []coverage.Mark{condition, {Column: 11, Started: checks, Passed: checks}}
+		l.build.Coverage["a.c"][3] = line
+		NewWithT(t).Expect(l.judge(t)).To(HaveExactElements(HaveField("Checks", ConsistOf(checks))))
+	}
+}
+
+func TestCRLFReadsLikeAPlainFile(t *testing.T) {
+	readListing(t, strings.ReplaceAll(`
+== a.c
+ +ran|#define A \$
+ +ran|	1$
+ +   |$
+     |int f(void) // text$
+S    |{$
+S+ran|	return g(A);$
+     |}$`, "$", "\r")).verify(t)
+}
+
+func TestAnInputThatCannotBeReadIsAnError(t *testing.T) {
+	g := NewWithT(t)
+	l := readListing(t, "\n== a.h\n +|#define A 1")
+	l.build.Inputs["b.c"] = true
+	g.Expect(os.Mkdir(filepath.Join(l.build.Source, "b.c"), 0o755)).To(Succeed())
+
+	_, err := Judge(l.changes, l.build)
+	g.Expect(err).To(MatchError(ContainSubstring("b.c")))
+}
+
+// FuzzJudge checks that any text gets an answer, and that a line never ran in a check that the coverage does not name.
+func FuzzJudge(f *testing.F) {
+	files, _ := filepath.Glob("testdata/listings/*.txt")
+	for _, file := range files {
+		content, _ := os.ReadFile(file)
+		for _, section := range strings.Split(string(content), "\n== ")[1:] {
+			name, lines, _ := strings.Cut(section, "\n")
+			f.Add(strings.HasSuffix(name, ".S"), lines)
+		}
+	}
+
+	source := f.TempDir()
+	f.Fuzz(func(t *testing.T, assembly bool, lines string) {
+		path := map[bool]string{false: "a.c", true: "a.S"}[assembly]
+		l := &listing{build: Build{
+			Target: target.Target{Arch: target.ArchARM64, ABI: target.ARM64}, Source: source, Config: "CONFIG_ON=y",
+			Inputs: map[string]bool{path: true}, Coverage: coverage.Files{},
+		}}
+		l.changes = []Change{l.readFile(path, strings.Split(lines, "\n"))}
+
+		WantedFiles(l.changes)
+		for _, line := range l.judge(t) {
+			if !checkSet(line.Checks).within(twoChecks) || (line.State == report.Ran) != (len(line.Checks) > 0) ||
+				!slices.Contains(worstStateFirst, line.State) {
+				t.Errorf("%+v", line)
+			}
+		}
+	})
+}
