@@ -17,6 +17,8 @@ type Patch struct {
 	Before *Results `json:"before"`
 	// Errors say why Lines is incomplete, such as a target whose coverage could not be read. They prevent a pass.
 	Errors []string `json:"errors,omitempty"`
+	// Notes are remarks for the reader, such as the options that were added to the config. They affect no verdict.
+	Notes []string `json:"notes,omitempty"`
 }
 
 // before returns the results at the base, which are empty if the run did not get that far.

@@ -102,6 +102,7 @@ func mergePatches(runs []*Results) (_ *Patch, err error) {
 		before.Origin = "the base of " + run.Origin
 		lines, befores = append(lines, run.Patch.Lines), append(befores, &before)
 		merged.Errors = appendNew(merged.Errors, run.Patch.Errors...)
+		merged.Notes = appendNew(merged.Notes, run.Patch.Notes...)
 	}
 
 	merged.Lines = MergeLines(lines...)

@@ -162,11 +162,13 @@ func TestABootWarningCountsOnlyIfTheBaseBootedWithoutIt(t *testing.T) {
 func TestTheTextAboutASmallPatch(t *testing.T) {
 	results := patched("known", "fixed", "ran", "ran", "not-run", "ran", "not-built untested")
 	results.Patch.Lines[4].Symbol, results.Patch.Lines[4].Reason = "g", "needs CONFIG_PPP"
+	results.Patch.Notes = []string{"both sides get CONFIG_TUN=y"}
 
 	NewWithT(t).Expect(results.Text()).To(Equal(`abilab: 1 file changed since HEAD (0123456789ab)
   targets: one
   at the base: 1 pass, 1 known
   with the patch: 1 pass, 1 fixed
+  note: both sides get CONFIG_TUN=y
 
 Not tested:
   a.c:14 (g)

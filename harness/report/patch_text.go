@@ -49,6 +49,10 @@ func (v patchVerdict) overview() string {
 			wrap("  ", "at the base: "+outcomesOf(v.before())) + wrap("  ", "with the patch: "+outcomesOf(v.results))
 	}
 
+	for _, note := range v.Notes {
+		text += wrap("  ", "note: "+clip(note, 2*mailLineBytes))
+	}
+
 	if shard := v.results.Plan.Shard; shard != nil {
 		text += wrap("  ", shard.note())
 	}

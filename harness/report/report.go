@@ -51,17 +51,17 @@ func (r Report) text() ([]byte, error) { return []byte(r.Text("")), nil }
 // Text returns the whole text of a run. The note, such as where the results are, follows the results' verdict.
 func (r Report) Text(note string) string {
 	if r.Results.Patch == nil || r.Changes == nil {
-		return r.Results.Text() + note + r.SinceBaseline()
+		return r.Results.Text() + note + r.sinceBaseline()
 	}
 
 	// Print one status only, because the baseline can turn the patch's pass into a failure.
 	v := r.Results.judgePatch()
 	_, reason := v.decide()
-	return fmt.Sprintf("%s\nAgainst the base: %s\n%s%s", v.body(), reason, note, r.SinceBaseline())
+	return fmt.Sprintf("%s\nAgainst the base: %s\n%s%s", v.body(), reason, note, r.sinceBaseline())
 }
 
-// SinceBaseline returns the changes and the verdict that includes them, or nothing without a baseline.
-func (r Report) SinceBaseline() string {
+// sinceBaseline returns the changes and the verdict that includes them, or nothing without a baseline.
+func (r Report) sinceBaseline() string {
 	if r.Changes == nil {
 		return ""
 	}
