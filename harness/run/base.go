@@ -42,7 +42,7 @@ func (j *job) findBase(ctx context.Context) (err error) {
 		return fmt.Errorf("--base needs source, and %s is a built kernel: give its source tree or build folder",
 			user.Kernel.Path)
 	case source == "":
-		return errors.New("--base needs your source tree or build folder, as in --kernel . or --libc .")
+		return errors.New("--base needs your source tree or build folder as --kernel or --libc")
 	}
 
 	j.base, err = patch.FindBase(ctx, source, j.setup.Base)
@@ -166,7 +166,8 @@ func (j *job) failIfBroken(
 		return
 	}
 
-	j.results.Results = slices.DeleteFunc(j.results.Results, func(r report.Result) bool { return r.Target == t.String() })
+	isOfTarget := func(r report.Result) bool { return r.Target == t.String() }
+	j.results.Results = slices.DeleteFunc(j.results.Results, isOfTarget)
 	for _, check := range planned.Checks {
 		j.results.Results = append(j.results.Results, report.Result{
 			Check: check.ID, Target: t.String(), Outcome: report.Fail, Facts: report.Facts{}, Message: cause.Error(),
@@ -188,7 +189,7 @@ func (j *job) judgeLines(
 		}
 
 		for _, name := range builder.IgnoredInputs(baseBuilds[t], built) {
-			problems = append(problems, "only the patched tree builds "+name+", and git ignores it: run git add -f "+name)
+			problems = append(problems, "git ignores "+name+", which only the patched tree builds: add it with -f")
 		}
 
 		lines, err := j.linesOn(t, builder.Tree)

@@ -21,8 +21,8 @@ func (c Compiler) lineTableFlags() string {
 func (c Compiler) withLineTables(flags Flags, variables ...string) Flags {
 	for _, name := range variables {
 		value := strings.TrimSpace(c.lineTableFlags() + " " + flags.Value(name))
-		others := slices.DeleteFunc(slices.Clone(flags), func(flag string) bool { return strings.HasPrefix(flag, name+"=") })
-		flags = append(others, name+"="+value)
+		setsVariable := func(flag string) bool { return strings.HasPrefix(flag, name+"=") }
+		flags = append(slices.DeleteFunc(slices.Clone(flags), setsVariable), name+"="+value)
 	}
 	return flags
 }

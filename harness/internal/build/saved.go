@@ -23,8 +23,10 @@ func (w Workspace) SaveKernel(k *kernel.Kernel, source, dir string) error {
 		return err
 	}
 
-	products := append(forDrivers, ".config", "Module.symvers", "modules.order", "modules.builtin", "init/.main.o.cmd",
-		"tools/objtool/objtool", "tools/bpf/resolve_btfids/resolve_btfids")
+	products := append([]string{
+		".config", "Module.symvers", "modules.order", "modules.builtin", "init/.main.o.cmd",
+		"tools/objtool/objtool", "tools/bpf/resolve_btfids/resolve_btfids",
+	}, forDrivers...)
 	for _, module := range w.moduleStems() {
 		products = append(products, module+".ko")
 	}

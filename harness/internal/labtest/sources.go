@@ -10,7 +10,6 @@ import (
 	"strings"
 	"testing"
 
-	. "github.com/onsi/gomega"
 	"pault.ag/go/debian/control"
 
 	"github.com/abilab-dev/abilab/harness/internal/cache"
@@ -50,12 +49,11 @@ func (t Tree) PristineMarker() string { return t.Dir + ".pristine" }
 // for the named purpose, which is locked until the test ends.
 func (s Source) Unpack(t *testing.T, purpose, parent string) Tree {
 	t.Helper()
-	g := NewWithT(t)
 	options, err := provision.NewOptions("", "", "")
-	g.Expect(err).NotTo(HaveOccurred())
+	must(t, err)
 	c, err := cache.Open(t.Context(), options.CacheDir)
-	g.Expect(err).NotTo(HaveOccurred())
-	t.Cleanup(func() { g.Expect(c.Close()).To(Succeed()) })
+	must(t, err)
+	t.Cleanup(func() { must(t, c.Close()) })
 
 	archive := debian.NewArchive(c, options.Mirror, progress.Writer(t.Output()))
 	var tarball string
@@ -68,22 +66,22 @@ func (s Source) Unpack(t *testing.T, purpose, parent string) Tree {
 		tarball = filepath.Join(unpackedPackage.Dir, s.tarball)
 	}
 
-	g.Expect(err).NotTo(HaveOccurred())
+	must(t, err)
 
 	if parent == "" {
 		parent, err = c.Workspace(t.Context(), cache.Key(purpose, s.folder),
 			func() { t.Log("waiting for another test that uses the same source") })
-		g.Expect(err).NotTo(HaveOccurred())
+		must(t, err)
 	}
 
 	unpacked := Tree{Dir: filepath.Join(parent, s.folder)}
 	unpacked.Hash, err = cache.HashFile(tarball)
-	g.Expect(err).NotTo(HaveOccurred())
+	must(t, err)
 
 	if savedHash, _ := os.ReadFile(unpacked.PristineMarker()); string(savedHash) != unpacked.Hash {
-		g.Expect(os.RemoveAll(unpacked.Dir)).To(Succeed())
+		must(t, os.RemoveAll(unpacked.Dir))
 		MustRun(t, "tar", "-C", parent, "-xf", tarball)
-		g.Expect(os.WriteFile(unpacked.PristineMarker(), []byte(unpacked.Hash), 0o644)).To(Succeed())
+		must(t, os.WriteFile(unpacked.PristineMarker(), []byte(unpacked.Hash), 0o644))
 	}
 	return unpacked
 }
@@ -93,7 +91,7 @@ func (s Source) Checkout(t *testing.T, parent string) (dir string) {
 	t.Helper()
 	dir = s.Unpack(t, "checkouts", parent).Dir
 	if len(hostpath.Glob(dir, ".git/refs/heads/*")) == 0 {
-		NewWithT(t).Expect(os.RemoveAll(dir + "/.git")).To(Succeed())
+		must(t, os.RemoveAll(dir+"/.git"))
 		Git(t, dir, "init")
 		Git(t, dir, "add", "--force", "--all")
 		Git(t, dir, "commit", "--quiet", "--message", "base")
@@ -117,8 +115,16 @@ func Git(t *testing.T, dir string, args ...string) string {
 func MustRun(t *testing.T, name string, args ...string) string {
 	t.Helper()
 	output, err := exec.CommandContext(t.Context(), name, args...).CombinedOutput()
-	NewWithT(t).Expect(err).NotTo(HaveOccurred(), string(output))
+	if err != nil {
+		t.Fatalf("%s %q: %v\n%s", name, args, err, output)
+	}
 	return strings.TrimSpace(string(output))
+}
+
+func must(t *testing.T, err error) {
+	if t.Helper(); err != nil {
+		t.Fatal(err)
+	}
 }
 
 // upstreamTarball returns the path of the verified .orig tarball of a source package.

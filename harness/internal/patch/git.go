@@ -57,8 +57,8 @@ func (b Base) ancestryNote(ctx context.Context) string {
 	if err != nil || forkPoint == b.Commit { // a shallow clone may not know the history
 		return ""
 	}
-	return fmt.Sprintf("%s has commits that HEAD lacks, so the patch also undoes them. To judge only your own changes, "+
-		"give --base %.12s", b.Revision, forkPoint)
+	return fmt.Sprintf("%s has commits that HEAD lacks, so the patch also undoes them. "+
+		"To judge only your own changes, give --base %.12s", b.Revision, forkPoint)
 }
 
 // locationVariables tell git where a repository is. Hooks and git rebase --exec set them for the caller's repository.

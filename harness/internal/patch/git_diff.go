@@ -118,7 +118,7 @@ func addDiffLine(file *report.ChangedFile, line string) {
 		hunk.OldStart, _ = strconv.Atoi(match[1]) // the pattern allows only a number
 		hunk.NewStart, _ = strconv.Atoi(match[2])
 		file.Hunks = append(file.Hunks, hunk)
-	} else if len(file.Hunks) > 0 && line != "" && strings.Contains(" +-", line[:1]) {
+	} else if len(file.Hunks) > 0 && line != "" && strings.ContainsAny(line[:1], " +-") {
 		hunk := &file.Hunks[len(file.Hunks)-1]
 		hunk.Lines = append(hunk.Lines, line)
 	}

@@ -173,7 +173,7 @@ func TestKindsOfCheckout(t *testing.T) {
 		"subfolder": {"", "echo 1 >>other/b.c", "musl"},
 		"sha256":    {"--object-format=sha256", "", "musl"},
 		"worktree":  {"", "git worktree add -q second", "second/musl"},
-		"shallow":   {"", `git commit -q --allow-empty -m next; git clone -q --depth 1 "file://$PWD" second`, "second/musl"},
+		"shallow":   {"", `git commit -q --allow-empty -m 2; git clone -q --depth 1 "file://$PWD" new`, "new/musl"},
 		"sparse":    {"", "git sparse-checkout set musl/src; test ! -e musl/doc", "musl"},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -125,7 +125,8 @@ func (b *PatchBuilder) savedBase(
 	ctx context.Context, spec workspaceSpec, settings string,
 	buildInto func(w build.Workspace, dir string) (build.Inputs, error),
 ) (dir string, inputs build.Inputs, err error) {
-	dir, err = b.p.cache.Dir(ctx, cache.Builds, cache.Key("base", b.baseKey, spec.key(), settings), func(dir string) error {
+	key := cache.Key("base", b.baseKey, spec.key(), settings)
+	dir, err = b.p.cache.Dir(ctx, cache.Builds, key, func(dir string) error {
 		if err := b.Tree.CheckOutBase(ctx); err != nil {
 			return err
 		}
