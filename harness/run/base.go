@@ -81,9 +81,6 @@ func (j *job) judgePatch(ctx context.Context, display progress.Display) (err err
 		return err
 	}
 
-	for _, note := range builder.Tree.Notes {
-		display.Say(note)
-	}
 	for _, change := range builder.Tree.Changes {
 		j.results.Patch.Files = append(j.results.Patch.Files, change.ChangedFile)
 	}
@@ -125,7 +122,7 @@ func (j *job) judgeBothSides(
 	err := j.judgeInWorkers(ctx, display)
 	baseRun.Wait()
 
-	j.results.Patch.Before = before.results
+	j.results.Patch.Before, j.results.Patch.Notes = before.results, builder.Notes
 	for _, planned := range j.plan.Targets {
 		j.failIfBroken(ctx, planned, before.results, builder)
 	}

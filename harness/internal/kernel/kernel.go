@@ -36,9 +36,8 @@ type Kernel struct {
 	Objects, Source string
 	// Vmlinux is the ELF file with the kernel's debug info, if the kernel came with its build folder.
 	Vmlinux string
-	// SourceRoots are the paths under which the compiler may have seen the top of the source tree. The first is on the
-	// host.
-	SourceRoots []string
+	// SourceTree is the user's source tree, if the kernel came with one.
+	SourceTree string
 	// Stale is set for an image that is older than its source.
 	Stale bool
 	// Stock is set for Debian's own kernels. If such a kernel lacks a feature that a check needs, the result is an
@@ -85,7 +84,7 @@ func (k *Kernel) FindHeaders(root string) {
 
 // Built reads the kernel in a folder that kbuild has built into from source.
 func Built(buildDir, source string) (*Kernel, error) {
-	k := &Kernel{Modules: buildDir, SourceRoots: []string{source}}
+	k := &Kernel{Modules: buildDir, SourceTree: source}
 	if err := k.readConfig(filepath.Join(buildDir, ".config")); err != nil {
 		return nil, err
 	}

@@ -91,7 +91,7 @@ func (m *Measurement) kernelOf(ctx context.Context, t target.Target) (*subject, 
 		return nil, err
 	}
 
-	s := &subject{name: fmt.Sprintf("linux %s for %s", k.Version, k.Arch), source: cmp.Or(k.SourceRoots...)}
+	s := &subject{name: fmt.Sprintf("linux %s for %s", k.Version, k.Arch), source: k.SourceTree}
 	if s.userModules, err = m.provisioner.OutOfTreeModules(ctx, t); err != nil {
 		return nil, err
 	}
@@ -104,7 +104,7 @@ func (m *Measurement) libcOf(ctx context.Context, t target.Target) (*subject, er
 		return nil, err
 	}
 
-	s := &subject{name: fmt.Sprintf("%s %s for %s", t.Libc, libc.Version, t.ABI), source: cmp.Or(libc.SourceRoots...)}
+	s := &subject{name: fmt.Sprintf("%s %s for %s", t.Libc, libc.Version, t.ABI), source: libc.SourceTree}
 	return m.once(libc.Key, s, t.OwnLibc, func() (meter, error) { return m.provisioner.LibcMeter(ctx, t) })
 }
 

@@ -30,6 +30,8 @@ type Built struct {
 // BuildPatched. The builds stay valid until the Provisioner is closed.
 type PatchBuilder struct {
 	Tree *patch.Tree
+	// Notes say what a user may not expect about the patch or its builds.
+	Notes []string
 
 	p       *Provisioner
 	baseKey string
@@ -52,9 +54,21 @@ func (p *Provisioner) ReadPatch(ctx context.Context, base patch.Base, excluded .
 
 	linkedFiles, err := build.StampKey(tree.LinkedPaths()...)
 	p.options.Overrides = p.options.Overrides.WithCopy(tree.Copy())
-	return &PatchBuilder{
+	b := &PatchBuilder{
 		Tree: tree, p: p, baseKey: cache.Key(tree.BaseKey(), linkedFiles), extraOptions: map[target.Arch][]string{},
-	}, err
+	}
+	for _, text := range tree.Notes {
+		b.note(text)
+	}
+	return b, err
+}
+
+// note also prints the text at once, so that a user need not wait for the builds to see it.
+func (b *PatchBuilder) note(text string) {
+	if !slices.Contains(b.Notes, text) {
+		b.Notes = append(b.Notes, text)
+		b.p.progress.Say(text)
+	}
 }
 
 // Options returns the options for a run that tests the given builds.
@@ -152,7 +166,9 @@ func (b *PatchBuilder) withPatch(ctx context.Context, spec workspaceSpec, work f
 // TryBoot starts and stops a guest of a target, with a kernel that was built for it.
 func (b *PatchBuilder) TryBoot(ctx context.Context, t target.Target, built Built) error {
 	// Use another Provisioner, because each remembers one kernel for a target.
-	p, err := Open(ctx, b.Options(map[target.Target]Built{t: built}), b.p.progress)
+	options := b.Options(map[target.Target]Built{t: built})
+	options.Coverage = Measure{}
+	p, err := Open(ctx, options, b.p.progress)
 	if err != nil {
 		return err
 	}

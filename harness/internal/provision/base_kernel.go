@@ -7,13 +7,13 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/abilab-dev/abilab/harness/internal/backend"
 	"github.com/abilab-dev/abilab/harness/internal/build"
 	"github.com/abilab-dev/abilab/harness/internal/cache"
 	"github.com/abilab-dev/abilab/harness/internal/kbuild"
 	"github.com/abilab-dev/abilab/harness/internal/kernel"
 	"github.com/abilab-dev/abilab/harness/internal/patch"
 	"github.com/abilab-dev/abilab/harness/internal/strutil"
-	"github.com/abilab-dev/abilab/harness/internal/toolbox"
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
@@ -24,7 +24,7 @@ func (b *PatchBuilder) baseKernel(ctx context.Context, t target.Target) Built {
 	if !isDecided {
 		var err error
 		if extra, err = b.optionsForChanges(t.Arch); err != nil {
-			b.p.progress.Say("cannot tell which config options the changed files need: " + err.Error())
+			b.note("cannot tell which config options the changed files need: " + err.Error())
 		}
 	}
 
@@ -32,25 +32,33 @@ func (b *PatchBuilder) baseKernel(ctx context.Context, t target.Target) Built {
 		return b.savedKernel(ctx, t)
 	}
 
-	b.p.progress.Say(fmt.Sprintf("to build the changed files for %s, both sides get %s", t.Arch,
-		strings.Join(extra, " ")))
+	options := strings.Join(extra, " ")
+	b.p.progress.Say(fmt.Sprintf("trying %s, to build the changed files for %s", options, t.Arch))
 	built := b.savedKernel(ctx, t)
 	problem := built.Err
 	if problem == nil {
 		problem = b.TryBoot(ctx, t, built)
 	}
 	if !errors.As(problem, new(*build.RefusedError)) && !IsBootFailure(problem) {
+		b.note(fmt.Sprintf("to build the changed files for %s, both sides get %s", t.Arch, options))
 		return built
 	}
 
-	b.p.progress.Say("the base does not work with those options, so both sides do without them: " + problem.Error())
+	b.p.progress.Say(problem.Error())
+	b.note(fmt.Sprintf("the base does not build or boot for %s with %s, so neither side gets that", t.Arch, options))
 	b.extraOptions[t.Arch] = nil
 	return b.savedKernel(ctx, t)
 }
 
 // IsBootFailure reports whether a guest did not start because of its kernel, and not because of the host.
 func IsBootFailure(err error) bool {
-	return err != nil && strings.Contains(err.Error(), "went down during the boot")
+	start, ok := errors.AsType[*backend.StartError](err)
+	if !ok {
+		return false
+	}
+
+	hung := start.Cause.TimedOut || start.Cause.Stalled
+	return !hung || !start.Cause.HostDisturbed
 }
 
 // optionsForChanges returns the config lines that build the changed files. A user's own .config is left as it is.
@@ -168,8 +176,7 @@ func (b *PatchBuilder) buildKernel(
 		return nil, nil, err
 	}
 
-	k.Flags = slices.Concat(user.KernelFlags, flagsOfOriginalBuild)
-	k.SourceRoots = append(k.SourceRoots, toolbox.FirstMountPoint())
+	k.Flags, k.SourceTree = slices.Concat(user.KernelFlags, flagsOfOriginalBuild), b.Tree.Dir
 	inputs, err = w.KernelInputs(source)
 	return k, inputs, err
 }

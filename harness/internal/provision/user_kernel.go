@@ -87,7 +87,6 @@ func (p *Provisioner) loadOrBuildKernel(ctx context.Context, t target.Target) (k
 		})
 		if err == nil {
 			k.Flags = p.options.Overrides.KernelFlags
-			k.SourceRoots = append(k.SourceRoots, toolbox.FirstMountPoint())
 		}
 		return k, err
 	}
@@ -135,7 +134,7 @@ func (p *Provisioner) rebuildKernel(ctx context.Context, t target.Target, reason
 	err = p.inWorkspace(ctx, spec, func(w build.Workspace) error {
 		var flagsOfOriginalBuild build.Flags
 		if k, flagsOfOriginalBuild, err = w.KernelAsConfigured(ctx, tree, t.Arch); err == nil {
-			k.Flags = slices.Concat(user.KernelFlags, flagsOfOriginalBuild)
+			k.Flags, k.SourceTree = slices.Concat(user.KernelFlags, flagsOfOriginalBuild), tree
 		}
 		return err
 	})

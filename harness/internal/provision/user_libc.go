@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"path/filepath"
 	"strings"
 
 	"github.com/abilab-dev/abilab/harness/internal/build"
@@ -49,21 +48,8 @@ func (p *Provisioner) importLibc(
 	}
 
 	libc.Flags = append(user.Libc.Settings.Flags(), user.LibcFlags...)
-	libc.SourceRoots = libcSourceRoots(*user.Libc, destDir)
+	libc.SourceTree = cmp.Or(user.Libc.CopyOf, user.Libc.Source)
 	return libc, err
-}
-
-func libcSourceRoots(in sysroot.Input, destDir string) []string {
-	switch {
-	case in.Form == sysroot.DestDir:
-		return nil
-	case in.Form == sysroot.SourceTree:
-		return []string{in.Source, toolbox.FirstMountPoint()}
-	case in.Name == target.Musl:
-		// A configured musl is rebuilt through symlinks, in the folder that contains the DESTDIR.
-		return []string{in.Source, filepath.Dir(destDir)}
-	}
-	return []string{in.Source}
 }
 
 // libcPlan says how to get a DESTDIR from the user's libc. For a DESTDIR it has only support.

@@ -20,9 +20,8 @@ type Libc struct {
 	Key     string // a hash of all its files
 	// Flags are the variables, such as CFLAGS=-O3, that a user's libc was built with.
 	Flags []string
-	// SourceRoots are the paths under which the compiler may have seen the top of a user's source tree. The first is on
-	// the host.
-	SourceRoots []string
+	// SourceTree is the user's source tree, if the libc came with one.
+	SourceTree string
 
 	// Root is the --sysroot, which absolute paths in its linker scripts are relative to.
 	Root        string
