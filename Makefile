@@ -5,7 +5,7 @@ LINTER := .bin/golangci-lint
 ARGS :=
 
 .PHONY: help build test test-amd64 test-armv7 test-arm64 matrix systems system-routes mutants ioctl-survey tls-model bench fuzz lint
-.PHONY: formats nightly dist
+.PHONY: patches coverage-oracle formats nightly dist
 
 help: ## list the targets
 	@sed -n 's/^\([a-z0-9 -]*\):.*## /\1:/p' $(firstword $(MAKEFILE_LIST)) | while IFS=: read -r name what; do printf '%-34s%s\n' "$$name" "$$what"; done
@@ -27,6 +27,12 @@ system-routes: ## test --system FILE with the host's dietlibc in a guest, and wi
 
 mutants: build ## patch small bugs into Debian's kernel, glibc and musl, and show which checks catch each
 	CGO_ENABLED=0 go test -count=1 -timeout 0 -tags mutants -v ./harness/internal/e2e/mutants -args -abilab $(abspath $(ABILAB)) $(ARGS)
+
+patches: ## test run --base with small patches to Debian's Linux, glibc and musl
+	CGO_ENABLED=0 go test -count=1 -timeout 0 -tags patches -v ./harness/internal/e2e/patches $(ARGS)
+
+coverage-oracle: build ## put traps on sampled lines, and verify that a trap fires exactly when its line ran
+	CGO_ENABLED=0 go test -count=1 -timeout 3h -tags oracle -v ./harness/internal/e2e/oracle -args -abilab $(abspath $(ABILAB)) $(ARGS)
 
 ioctl-survey: ## read all the kernel's headers, and test faulty drivers, stock ones and v4l2loopback
 	CGO_ENABLED=0 go test -count=1 -timeout 0 -p 1 -tags survey -run 'Sweep|Survey' -v ./harness/ioctl/... -args $(ARGS)
@@ -59,7 +65,7 @@ test: ## unit and command-line tests, then the suites on trixie with both runner
 	CGO_ENABLED=0 go test -count=1 -timeout 60m -tags acceptance -run Acceptance -v ./harness/internal/e2e/cli
 
 lint: $(LINTER) ## golangci-lint and go vet on Go, actionlint on the workflow, and the compilers' warnings on C
-	CGO_ENABLED=0 go vet -tags acceptance,formats,lint,mutants,survey,systems,tlsmodel ./...
+	CGO_ENABLED=0 go vet -tags acceptance,formats,kconfig,lint,mutants,oracle,patches,survey,systems,tlsmodel ./...
 	CGO_ENABLED=0 $(LINTER) run
 	CGO_ENABLED=0 go run github.com/rhysd/actionlint/cmd/actionlint@v1.7.12
 	CGO_ENABLED=0 go test -count=1 -timeout 30m -tags lint -run FreeOfWarnings ./harness/internal/e2e/suites

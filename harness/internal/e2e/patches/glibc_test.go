@@ -1,0 +1,50 @@
+//go:build patches
+
+package patches_test
+
+import (
+	"testing"
+
+	"github.com/abilab-dev/abilab/harness/internal/labtest"
+	"github.com/abilab-dev/abilab/harness/report"
+)
+
+func TestGlibc(t *testing.T) {
+	const (
+		errno   = "csu/errno-loc.c"
+		header  = "nptl/nptl-stack.h"
+		clone   = "sysdeps/unix/sysv/linux/aarch64/clone.S"
+		newFile = "csu/errno-address.h"
+		riscv   = "sysdeps/riscv/dl-trampoline.S"
+	)
+
+	newCheckout(t, labtest.Glibc, "errno/threads-isolated --libc . --abi arm64").test(t, []patchCase{
+		{
+			name: "harmless, with a header, assembly and a new file",
+			edits: []edit{
+				{newFile, "", "static inline int *\nerrno_address (void)\n{\n  return &errno;\n}\n"},
+				{errno, "#include <tls.h>\n", "#include <tls.h>\n#include \"errno-address.h\"\n"},
+				{errno, "return &errno;", "return errno_address ();"},
+				{header, "return roundup (", "return roundup (0 + "},
+				{clone, "mov\tx10, x0", "add\tx10, x0, #0"},
+			},
+			states: all(report.Ran, errno, header, clone, newFile),
+		},
+		{
+			name:   "breaking",
+			edits:  []edit{{errno, "return &errno;", "static int shared;\n  return &shared;"}},
+			status: report.Failed, prints: []string{"errno/threads-isolated: pass -> fail"},
+		},
+		{
+			name:   "never called",
+			edits:  []edit{{"stdlib/l64a.c", "m >>= 6;", "m >>= 5;"}},
+			status: report.CouldNotTest, states: all(report.NotRun, "stdlib/l64a.c"),
+		},
+		{
+			name:   "another arch, with a renamed and a deleted file",
+			git:    []string{"mv " + riscv + " sysdeps/riscv/trampoline.S", "rm sysdeps/riscv/setjmp.S"},
+			edits:  []edit{{"sysdeps/riscv/trampoline.S", "jr ra", "ebreak"}},
+			status: report.CouldNotTest, states: all(report.NotBuilt, "sysdeps/riscv/trampoline.S"),
+		},
+	})
+}

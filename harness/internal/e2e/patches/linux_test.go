@@ -1,0 +1,104 @@
+//go:build patches
+
+package patches_test
+
+import (
+	"os"
+	"runtime"
+	"testing"
+
+	. "github.com/onsi/gomega"
+
+	"github.com/abilab-dev/abilab/harness/internal/build"
+	"github.com/abilab-dev/abilab/harness/internal/hosttools"
+	"github.com/abilab-dev/abilab/harness/internal/labtest"
+	"github.com/abilab-dev/abilab/harness/report"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+func TestLinux(t *testing.T) {
+	const (
+		// The compat checks build drivers, so they also test the headers that are kept for the base.
+		args    = "errno/threads-isolated compat/number-* --kernel . --arch arm64 --abi armv7 --libc glibc"
+		ioctl   = "fs/ioctl.c"
+		hook    = "error = security_file_ioctl_compat(fd_file(f), cmd, arg);"
+		header  = "kernel/futex/futex.h"
+		entry   = "arch/arm64/kernel/entry.S"
+		newFile = "fs/ioctl_hook.c"
+	)
+
+	newCheckout(t, labtest.Linux612, args).test(t, []patchCase{
+		{
+			name: "harmless, with a header and assembly",
+			edits: []edit{
+				{ioctl, hook, "error = security_file_ioctl_compat(fd_file(f), cmd, (compat_ulong_t)arg);"},
+				{header, "if (!(op & FUTEX_PRIVATE_FLAG))", "if ((op & FUTEX_PRIVATE_FLAG) == 0)"},
+				{entry, "add\tx8, x0, x10", "add\tx8, x10, x0"},
+			},
+			states: all(report.Ran, ioctl, header, entry),
+		},
+		{
+			name: "new, renamed and deleted files",
+			git:  []string{"mv fs/fs_pin.c fs/pin.c", "rm Documentation/filesystems/adfs.rst"},
+			edits: []edit{
+				{"fs/Makefile", "fs_pin.o", "pin.o ioctl_hook.o"},
+				{newFile, "", "int ioctl_hook(int error);\nint ioctl_hook(int error)\n{\n\treturn error;\n}\n"},
+				{ioctl, hook, hook + "\n\t{ int ioctl_hook(int); error = ioctl_hook(error); }"},
+			},
+			states: all(report.Ran, ioctl, newFile),
+		},
+		{
+			name:   "breaking",
+			edits:  []edit{{ioctl, hook, "error = -EPERM;"}},
+			status: report.Failed, prints: []string{"compat/number-.*: pass -> fail"},
+		},
+		{
+			name:   "does not boot",
+			edits:  []edit{{"init/main.c", "\tdo_sysctl_args();", "\tpanic(\"patched\");"}},
+			status: report.Failed, prints: []string{"Kernel panic - not syncing: patched"},
+		},
+		{
+			name:   "never called",
+			edits:  []edit{{"fs/statfs.c", "tmp.f_tfree = sbuf.f_bfree;", "tmp.f_tfree = 0;"}},
+			status: report.CouldNotTest, states: all(report.NotRun, "fs/statfs.c"),
+		},
+		{
+			name:   "another arch",
+			edits:  []edit{{"arch/riscv/kernel/process.c", "regs->status = SR_PIE;", "regs->status = 0;"}},
+			status: report.CouldNotTest, states: all(report.NotBuilt, "arch/riscv/kernel/process.c"),
+		},
+		{
+			name:   "outside the config",
+			edits:  []edit{{"drivers/char/ttyprintk.c", "tty_port_close(&tpkp->port, tty, filp);", "tty_hangup(tty);"}},
+			status: report.CouldNotTest, states: all(report.NotRun, "drivers/char/ttyprintk.c"),
+			prints: []string{"both sides get .*CONFIG_TTY_PRINTK"},
+		},
+	})
+}
+
+// The bug is compiled in only with the KCFLAGS of the build in the tree.
+func TestConfiguredLinux(t *testing.T) {
+	if err := hosttools.Require("building a kernel", "gcc", "flex", "bison", "bc"); err != nil {
+		t.Skip(err)
+	}
+
+	g, arch := NewWithT(t), target.Arch(runtime.GOARCH)
+	c := newCheckout(t, labtest.Linux612, "errno/threads-isolated --kernel . --libc musl --abi "+runtime.GOARCH)
+	const clone = "\t * For legacy clone() calls"
+	withBug := patchCase{
+		edits:  []edit{{"kernel/fork.c", clone, "\t */\n#ifdef WITH_BUG\n\targs->tls = 0;\n#endif\n\t/*\n" + clone}},
+		status: report.Failed, states: all(report.Ran, "kernel/fork.c"),
+	}
+	c.apply(t, withBug)
+
+	// Leave out the subsystems that this check does not need, to build faster.
+	fragment, err := build.KernelFragment(arch)
+	g.Expect(err).NotTo(HaveOccurred())
+	fragment += "CONFIG_NET=n\nCONFIG_SOUND=n\nCONFIG_BLOCK=n\nCONFIG_FTRACE=n\nCONFIG_MODULES=n\n"
+	fragmentFile := t.TempDir() + "/fragment"
+	g.Expect(os.WriteFile(fragmentFile, []byte(fragment), 0o644)).To(Succeed())
+
+	c.shell(t, `make KCONFIG_ALLCONFIG=`+fragmentFile+` allnoconfig; make KCFLAGS=-DWITH_BUG init/main.o`)
+	c.judge(t, withBug)
+	c.apply(t, patchCase{})
+}

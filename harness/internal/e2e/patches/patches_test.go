@@ -1,0 +1,154 @@
+// Package patches_test tests abilab run --base with small patches to Debian's sources. The tests that take minutes
+// need the build tag patches.
+package patches_test
+
+import (
+	"flag"
+	"fmt"
+	"io/fs"
+	"log"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	. "github.com/onsi/gomega"
+
+	"github.com/abilab-dev/abilab/harness/internal/labtest"
+	"github.com/abilab-dev/abilab/harness/report"
+)
+
+var sourcesDir = flag.String("sources", "", "a folder to keep the checkouts in (default: in the cache)")
+
+var abilab string
+
+func TestMain(m *testing.M) {
+	bin, err := os.MkdirTemp("", "abilab-bin-")
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer os.RemoveAll(bin)
+
+	abilab = bin + "/abilab"
+	goBuild := exec.Command("go", "build", "-buildvcs=false", "-o", abilab, "../../../../cmd/abilab")
+	if output, err := goBuild.CombinedOutput(); err != nil {
+		panic(fmt.Sprintf("building abilab: %v\n%s", err, output))
+	}
+
+	m.Run()
+}
+
+// edit replaces the first occurrence of a text in a file. With no old text, it creates the file.
+type edit struct{ file, old, new string }
+
+// patchCase is a patch, and what abilab must say about it.
+type patchCase struct {
+	name string
+	// git are commands to run before the edits.
+	git   []string
+	edits []edit
+
+	status report.Status
+	// states has, by file, a state that one of its changed lines must have.
+	states map[string]report.LineState
+	// prints are patterns that the output must match.
+	prints []string
+}
+
+// checkout is a source tree, and the arguments that select it and the checks.
+type checkout struct {
+	dir  string
+	args []string
+}
+
+func newCheckout(t *testing.T, source labtest.Source, args string) checkout {
+	t.Helper()
+	return checkout{source.Checkout(t, *sourcesDir), strings.Fields(args)}
+}
+
+func (c checkout) test(t *testing.T, cases []patchCase) {
+	t.Helper()
+	for _, patch := range cases {
+		t.Run(patch.name, func(t *testing.T) {
+			c.apply(t, patch)
+			c.judge(t, patch)
+		})
+	}
+
+	c.apply(t, patchCase{})
+}
+
+// apply undoes any earlier patch first.
+func (c checkout) apply(t *testing.T, patch patchCase) {
+	t.Helper()
+	for _, command := range append([]string{"reset --hard", "clean -dfx"}, patch.git...) {
+		labtest.Git(t, c.dir, strings.Fields(command)...)
+	}
+
+	g := NewWithT(t)
+	for _, e := range patch.edits {
+		path := filepath.Join(c.dir, e.file)
+		text, _ := os.ReadFile(path) // a new file has none
+		g.Expect(strings.Contains(string(text), e.old)).To(BeTrue(), "%s lacks %q", e.file, e.old)
+		g.Expect(os.MkdirAll(filepath.Dir(path), 0o755)).To(Succeed())
+		g.Expect(os.WriteFile(path, []byte(strings.Replace(string(text), e.old, e.new, 1)), 0o644)).To(Succeed())
+	}
+}
+
+// judge runs abilab, and requires that it writes nothing in the tree or in .git.
+func (c checkout) judge(t *testing.T, patch patchCase) (output string) {
+	t.Helper()
+	g, out, stamps := NewWithT(t), t.TempDir(), c.stamps(t)
+	status, output := c.run(t, "--base", "HEAD", "--out", out)
+	t.Log("\n", output)
+
+	g.Expect(status).To(Equal(patch.status))
+	for path, stamp := range c.stamps(t) {
+		g.Expect(stamp).To(Equal(stamps[path]), "%s was written to", path)
+	}
+	for _, pattern := range patch.prints {
+		g.Expect(output).To(MatchRegexp(pattern))
+	}
+
+	results, err := report.Read(out)
+	g.Expect(err).NotTo(HaveOccurred())
+	g.Expect(results.Status()).To(Equal(patch.status), "the status of results.json")
+	g.Expect(results.Patch.Base).To(Equal(labtest.Git(t, c.dir, "rev-parse", "HEAD")))
+	for file, state := range patch.states {
+		g.Expect(results.Patch.Lines).To(ContainElement(And(HaveField("File", file), HaveField("State", state))))
+	}
+	return output
+}
+
+func (c checkout) run(t *testing.T, args ...string) (report.Status, string) {
+	t.Helper()
+	cmd := exec.CommandContext(t.Context(), abilab, append(append([]string{"run"}, c.args...), args...)...)
+	cmd.Dir = c.dir
+	output, _ := cmd.CombinedOutput()
+	return report.Status(cmd.ProcessState.ExitCode()), string(output)
+}
+
+// stamps returns the times of each file and folder. Any write changes a ctime.
+func (c checkout) stamps(t *testing.T) map[string][2]syscall.Timespec {
+	t.Helper()
+	stamps := map[string][2]syscall.Timespec{}
+	NewWithT(t).Expect(filepath.Walk(c.dir, func(path string, info fs.FileInfo, err error) error {
+		if err == nil {
+			stat := info.Sys().(*syscall.Stat_t)
+			stamps[path] = [2]syscall.Timespec{stat.Mtim, stat.Ctim}
+		}
+		return err
+	})).To(Succeed())
+	return stamps
+}
+
+// all gives the same state to each file.
+func all(state report.LineState, files ...string) map[string]report.LineState {
+	states := map[string]report.LineState{}
+	for _, file := range files {
+		states[file] = state
+	}
+	return states
+}
