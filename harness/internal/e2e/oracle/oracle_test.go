@@ -1,0 +1,205 @@
+//go:build oracle
+
+// Package oracle_test compares abilab's coverage with traps in the source.
+//
+// It samples lines of a libc or a kernel, and makes a commit in which each has a trap that writes to the kernel log. It
+// then runs abilab on the pristine tree, with that commit as the base. The run at the base has no coverage, and its
+// console logs show which traps fired. The sampled lines are the patch, so results.json says which of them ran.
+package oracle_test
+
+import (
+	"flag"
+	"fmt"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	. "github.com/onsi/gomega"
+
+	"github.com/abilab-dev/abilab/harness/internal/labtest"
+	"github.com/abilab-dev/abilab/harness/report"
+)
+
+var (
+	abilab     = flag.String("abilab", "abilab", "the binary to run")
+	sourcesDir = flag.String("sources", "", "a folder to keep the source trees in (default: in the cache)")
+	outDir     = flag.String("out", "", "a folder to keep the results in")
+	sampleSize = flag.Int("lines", 1000, "the number of lines to sample")
+	seed       = flag.Uint64("seed", 1, "the seed of the sample")
+	maxRuns    = flag.Int("runs", 3, "the most runs that are made to tell a wrong line from one that depends on timing")
+)
+
+// subject is a source tree, with files of which the suites run a good part.
+type subject struct {
+	name                    string
+	source                  labtest.Source
+	flag, selection, header string
+	files                   []string
+}
+
+var subjects = []subject{
+	{"musl", labtest.Musl, "--libc", "--abi arm64", "libc_trap.h", strings.Fields(`
+		ldso/dynlink.c src/env/__init_tls.c src/env/__libc_start_main.c src/thread/pthread_create.c
+		src/thread/pthread_key_create.c src/thread/synccall.c src/process/fork.c src/stdio/vfprintf.c
+		src/internal/intscan.c src/malloc/mallocng/malloc.c src/malloc/mallocng/free.c src/signal/sigaction.c`)},
+	{"glibc", labtest.Glibc, "--libc", "--abi arm64", "libc_trap.h", strings.Fields(`
+		elf/dl-tls.c elf/dl-open.c elf/dl-close.c elf/dl-reloc.c elf/dl-load.c elf/dl-lookup.c elf/dl-deps.c
+		elf/dl-version.c elf/dl-fini.c elf/rtld.c nptl/allocatestack.c nptl/pthread_create.c posix/fork.c`)},
+	{"linux", labtest.Linux612, "--kernel", "--arch arm64 --libc glibc", "kernel_trap.h", strings.Fields(`
+		fs/ioctl.c fs/open.c fs/read_write.c fs/fcntl.c fs/exec.c fs/binfmt_elf.c kernel/sys.c kernel/ptrace.c
+		kernel/fork.c mm/mprotect.c arch/arm64/kernel/process.c arch/arm64/kernel/signal32.c
+		arch/arm64/kernel/sys_compat.c drivers/tty/tty_ioctl.c`)},
+}
+
+// finding is how abilab's claim about a line compares with the line's trap.
+type finding string
+
+const (
+	ranAndFired     finding = "ran, and the trap fired"
+	notRunAndSilent finding = "not-run or not-built, and the trap did not fire"
+	unknownFired    finding = "unknown, and the trap fired"
+	unknownSilent   finding = "unknown, and the trap did not fire"
+	noClaim         finding = "left out as a line without code"
+	background      finding = "ran, and the trap fired only in an interrupt or a kernel thread"
+	timing          finding = "a disagreement that another run did not repeat"
+	missed          finding = "not-run or not-built, but the trap fired"
+	wronglyRan      finding = "ran, but the trap did not fire"
+)
+
+var findings = []finding{
+	ranAndFired, notRunAndSilent, unknownFired, unknownSilent, noClaim, background, timing, missed, wronglyRan,
+}
+
+// observation is what one run found about one line.
+type observation struct {
+	claim report.ChangedLine
+	trap  firing
+}
+
+func (o observation) finding() finding {
+	ifFired := func(yes, no finding) finding { return map[bool]finding{true: yes, false: no}[len(o.trap.checks) > 0] }
+
+	switch o.claim.State {
+	case report.Ran:
+		if o.trap.elsewhere["background"] {
+			return ifFired(ranAndFired, background)
+		}
+		return ifFired(ranAndFired, wronglyRan)
+	case report.NotRun, report.NotBuilt:
+		return ifFired(missed, notRunAndSilent)
+	case report.Unknown:
+		return ifFired(unknownFired, unknownSilent)
+	default:
+		return noClaim
+	}
+}
+
+func (f finding) disagrees() bool { return f == missed || f == wronglyRan }
+
+func TestALineRanExactlyWhenItsTrapFires(t *testing.T) {
+	for _, s := range subjects {
+		t.Run(s.name, func(t *testing.T) {
+			tree := s.source.Checkout(t, *sourcesDir)
+			sites := s.sample(t, tree)
+			base := commit(t, tree, s.trappedFiles(t, tree, sites))
+
+			first := s.observe(t, tree, base, sites)
+			found := make([]finding, len(sites))
+			for i, o := range first {
+				found[i] = o.finding()
+			}
+
+			// The traps and the coverage come from two runs, so a line that depends on timing can differ between them.
+			for run := 1; run < *maxRuns && slices.ContainsFunc(found, finding.disagrees); run++ {
+				for i, o := range s.observe(t, tree, base, sites) {
+					if found[i].disagrees() && o.finding() != found[i] {
+						found[i] = timing
+					}
+				}
+			}
+
+			printFindings(sites, first, found)
+			g := NewWithT(t)
+			g.Expect(count(found, wronglyRan)).To(BeZero(), string(wronglyRan))
+			g.Expect(count(found, missed)).To(BeNumerically("<=", len(sites)/100), string(missed))
+			g.Expect(min(count(found, ranAndFired), count(found, notRunAndSilent))).To(
+				BeNumerically(">=", len(sites)/5), "the sample must have many lines of both kinds")
+		})
+	}
+}
+
+// observe runs abilab once.
+func (s subject) observe(t *testing.T, tree, base string, sites []site) []observation {
+	t.Helper()
+	g, out := NewWithT(t), t.TempDir()
+	if *outDir != "" {
+		out = filepath.Join(*outDir, s.name)
+	}
+
+	args := append([]string{"run", s.flag, tree, "--base", base, "--out", out}, strings.Fields(s.selection)...)
+	cmd := exec.CommandContext(t.Context(), *abilab, args...)
+	output, runErr := cmd.CombinedOutput() // the status is 125, because some sampled functions never run
+
+	results, err := report.Read(out)
+	g.Expect(err).NotTo(HaveOccurred(), "%v\n%s", runErr, output)
+	g.Expect(results.Patch).To(HaveField("Errors", BeEmpty()), "%s", output)
+	g.Expect(outcomesOf(results.Patch.Before)).To(Equal(outcomesOf(results)), "the traps must change no outcome")
+	g.Expect(report.Count(results.Results)[report.Error]).To(BeZero(), "%s", output)
+
+	logs, err := filepath.Glob(filepath.Join(out, "base", "console", "*.log"))
+	g.Expect(logs, err).NotTo(BeEmpty())
+
+	observations := make([]observation, len(sites))
+	for i, trap := range readTraps(t, logs, len(sites)) {
+		observations[i].trap = trap
+		if at := slices.IndexFunc(results.Patch.Lines, func(l report.ChangedLine) bool {
+			return l.File == sites[i].file && l.Line == sites[i].line
+		}); at >= 0 {
+			observations[i].claim = results.Patch.Lines[at]
+		}
+	}
+	return observations
+}
+
+// outcomesOf lists the results that are not a pass.
+func outcomesOf(results *report.Results) (outcomes []string) {
+	for _, r := range results.Results {
+		if r.Outcome != report.Pass {
+			outcomes = append(outcomes, fmt.Sprint(r.Check, " on ", r.Target, ": ", r.Outcome))
+		}
+	}
+	return outcomes
+}
+
+func count(found []finding, want finding) int {
+	return len(slices.DeleteFunc(slices.Clone(found), func(f finding) bool { return f != want }))
+}
+
+// printFindings lists each line that is not a plain agreement, and then the totals.
+func printFindings(sites []site, observations []observation, found []finding) {
+	table := [][]string{{"abilab and the trap", "lines", "of which unbraced bodies", "of which jumps"}}
+
+	for _, f := range findings {
+		var bodies, jumps int
+		for i, s := range sites {
+			if found[i] != f {
+				continue
+			}
+
+			if s.kind == unbracedBody {
+				bodies++
+			}
+			if jump.MatchString(strings.TrimSpace(s.text)) {
+				jumps++
+			}
+			if o := observations[i]; f != ranAndFired && f != notRunAndSilent {
+				fmt.Printf("%s: %s [%s %s; checks: %d claimed, %d fired; fired elsewhere: %v]\n",
+					f, s, o.claim.State, o.claim.Reason, len(o.claim.Checks), len(o.trap.checks), o.trap.elsewhere)
+			}
+		}
+		table = append(table, []string{string(f), fmt.Sprint(count(found, f)), fmt.Sprint(bodies), fmt.Sprint(jumps)})
+	}
+	fmt.Print("\n", report.Table(table), "\n")
+}

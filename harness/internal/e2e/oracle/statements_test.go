@@ -1,0 +1,203 @@
+//go:build oracle
+
+package oracle_test
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+	"testing"
+
+	. "github.com/onsi/gomega"
+)
+
+// This file finds statements by the layout of well-formatted C. It deliberately does not use abilab's reader of C.
+
+// kind is where a statement stands, which decides how a trap is put before it.
+type kind string
+
+const (
+	inBlock      kind = "in a block"
+	unbracedBody kind = "unbraced body"
+	elseIf       kind = "else if"
+)
+
+// site is a line that begins with a statement.
+type site struct {
+	file string
+	line int
+	text string
+	kind kind
+}
+
+func (s site) String() string {
+	return fmt.Sprintf("%s:%d: %s", s.file, s.line, strings.TrimSpace(s.text))
+}
+
+// withTrap returns the line with a trap that fires when the line is reached. The code is otherwise unchanged.
+func (s site) withTrap(number int) string {
+	trap, code := fmt.Sprintf("ORACLE_TRAP(%d)", number), strings.TrimLeft(s.text, " \t")
+	margin := strings.TrimSuffix(s.text, code)
+
+	switch s.kind {
+	case elseIf:
+		return margin + strings.Replace(code, "(", "("+trap+", ", 1)
+	case unbracedBody:
+		return margin + "if (" + trap + ", 0) {} else " + code
+	default:
+		return margin + trap + "; " + code
+	}
+}
+
+var (
+	commentOrLiteral = regexp.MustCompile(`(?s)/\*.*?\*/|//[^\n]*|"(\\.|[^"\\\n])*"|'(\\.|[^'\\\n])*'`)
+	directive        = regexp.MustCompile(`(?m)^[ \t]*#(.*\\\n)*.*`)
+	token            = regexp.MustCompile(`\w+|\S`)
+
+	controlWord  = regexp.MustCompile(`^(if|for|while|switch|\w*for_each\w*)$`)
+	label        = regexp.MustCompile(`^(case\b.*|\w+\s*):$`)
+	startsElseIf = regexp.MustCompile(`^(\}\s*)?else if\s*\(`)
+	startsCode   = regexp.MustCompile(`^[\w*(+-]`)
+	jump         = regexp.MustCompile(`^(return|goto|break|continue)\b`)
+	declaration  = regexp.MustCompile(`^(\w+|ElfW ?\(\w+\))[\s*]+(\w|\(\*\w+\) ?\()`)
+	notStatement = regexp.MustCompile(`^((case|default|else|do|static|extern|enum|typedef|fallthrough)\b|\w+\s*:)`)
+)
+
+// scanner tracks where in a file the next line begins.
+type scanner struct {
+	// braces has an entry for each open brace, which is true for a block of statements.
+	braces []bool
+	// parens has the token before each open parenthesis.
+	parens []string
+	last   string
+	// inBody is set if the next statement is the body of an if, an else or a loop.
+	inBody bool
+	// doDepths has the number of open braces at each do whose while is still to come.
+	doDepths []int
+}
+
+func (s *scanner) inFunction() bool { return len(s.braces) > 0 && s.braces[len(s.braces)-1] }
+
+func (s *scanner) atStatement() bool {
+	return len(s.parens) == 0 && s.inFunction() && (s.inBody || s.last == ";" || s.last == "{" || s.last == "}")
+}
+
+func (s *scanner) inDo() bool {
+	return len(s.doDepths) > 0 && s.doDepths[len(s.doDepths)-1] == len(s.braces)
+}
+
+func (s *scanner) read(line string) {
+	for _, t := range token.FindAllString(line, -1) {
+		opensBlock := s.atStatement() || len(s.braces) == 0 && s.last == ")"
+		s.inBody = t == "else" || t == "do"
+
+		switch {
+		case t == "do":
+			s.doDepths = append(s.doDepths, len(s.braces))
+		case t == "while" && s.inDo():
+			s.doDepths = s.doDepths[:len(s.doDepths)-1]
+		case t == "(":
+			s.parens = append(s.parens, s.last)
+		case t == ")" && len(s.parens) > 0:
+			s.inBody, s.parens = controlWord.MatchString(s.parens[len(s.parens)-1]), s.parens[:len(s.parens)-1]
+		case t == "{":
+			s.braces = append(s.braces, opensBlock)
+		case t == "}" && len(s.braces) > 0:
+			s.braces = s.braces[:len(s.braces)-1]
+		}
+		s.last = t
+	}
+}
+
+func (s *scanner) endLine(line string) {
+	if label.MatchString(strings.TrimSpace(line)) {
+		s.last = ";"
+	}
+	if strings.HasPrefix(line, "}") {
+		s.braces, s.parens = nil, nil // the branches of an #if may have left them unbalanced
+	}
+}
+
+// kindOf returns "" if the line does not begin with a statement or with a declaration that has a value.
+func (s *scanner) kindOf(code string) kind {
+	switch {
+	case !s.atStatement() || s.inDo() && strings.HasPrefix(code, "while"):
+		return ""
+	case startsElseIf.MatchString(code):
+		return elseIf
+	case !startsCode.MatchString(code) || notStatement.MatchString(code):
+		return ""
+	case declaration.MatchString(code) && !jump.MatchString(code) && !strings.Contains(code, "="):
+		return ""
+	case s.inBody:
+		return unbracedBody
+	default:
+		return inBlock
+	}
+}
+
+// replaceKeepingLines replaces each match with a token, followed by the match's line breaks.
+func replaceKeepingLines(pattern *regexp.Regexp, text string, tokenFor func(match string) string) string {
+	return pattern.ReplaceAllStringFunc(text, func(match string) string {
+		return tokenFor(match) + strings.Repeat("\n", strings.Count(match, "\n"))
+	})
+}
+
+func findSites(file, source string) (sites []site) {
+	code := replaceKeepingLines(commentOrLiteral, source, func(match string) string {
+		return map[bool]string{true: " ", false: `"`}[match[0] == '/']
+	})
+	code = replaceKeepingLines(directive, code, func(string) string { return "#" })
+
+	var s scanner
+	texts, afterDirective := strings.Split(source, "\n"), false
+
+	for i, line := range strings.Split(code, "\n") {
+		trimmed := strings.TrimSpace(line)
+		if trimmed == "" || trimmed == "#" {
+			afterDirective = afterDirective || trimmed == "#"
+			continue
+		}
+
+		// After #else or #endif, the text above may not be what the compiler sees.
+		startsLine := strings.HasPrefix(strings.TrimSpace(texts[i]), token.FindString(trimmed))
+		if k := s.kindOf(trimmed); k != "" && startsLine && !afterDirective {
+			sites = append(sites, site{file, i + 1, texts[i], k})
+		}
+
+		s.read(line)
+		s.endLine(line)
+		afterDirective = false
+	}
+	return sites
+}
+
+func TestTrapsGoBeforeStatements(t *testing.T) {
+	var trapped []string
+	for i, s := range findSites("a.c", `int table[] = {
+	ONE,
+};
+int f(int a)
+{
+	int unset;
+	struct pair p = {
+		first,
+	};
+	/* not();
+	   code(); */
+	if (a &&
+	    g(a))
+		goto out;
+	else if (a)
+		a = h(a)
+			* 2;
+out:
+	return a;
+}`) {
+		trapped = append(trapped, strings.TrimSpace(s.withTrap(i)))
+	}
+
+	NewWithT(t).Expect(trapped).To(HaveExactElements(
+		"ORACLE_TRAP(0); struct pair p = {", "ORACLE_TRAP(1); if (a &&", "if (ORACLE_TRAP(2), 0) {} else goto out;",
+		"else if (ORACLE_TRAP(3), a)", "if (ORACLE_TRAP(4), 0) {} else a = h(a)", "ORACLE_TRAP(5); return a;"))
+}

@@ -1,0 +1,47 @@
+/* A trap for a libc on arm64. It calls no function and needs no relocation, so it works in early ld.so and keeps errno. */
+#ifndef ORACLE_TRAP
+#pragma GCC diagnostic ignored "-Wdangling-else"
+#pragma GCC diagnostic ignored "-Wimplicit-fallthrough"
+#pragma GCC diagnostic ignored "-Wmisleading-indentation"
+#pragma GCC diagnostic ignored "-Wswitch-unreachable"
+
+#define ORACLE_MESSAGE(n) "<7>oracle-trap " #n " program\n"
+#define ORACLE_TRAP(n) oracle_trap(n, ORACLE_MESSAGE(n), sizeof(ORACLE_MESSAGE(n)) - 1)
+
+static inline __attribute__((always_inline)) long oracle_syscall(long number, long a, long b, long c, long d)
+{
+	register long x8 __asm__("x8") = number, x0 __asm__("x0") = a, x1 __asm__("x1") = b, x2 __asm__("x2") = c,
+		      x3 __asm__("x3") = d;
+
+	__asm__ __volatile__("svc 0" : "+r"(x0) : "r"(x8), "r"(x1), "r"(x2), "r"(x3) : "memory");
+	return x0;
+}
+
+/* Writes the message to the kernel log, once in each process. */
+static __attribute__((noinline, unused)) void oracle_trap(int n, const char *message, long length)
+{
+	enum { fchmodat = 53, openat = 56, close = 57, write = 64, prlimit = 261, nofile = 7, cwd = -100, wronly = 1 };
+	static char fired[ORACLE_TRAPS];
+	struct { long soft, hard; } limit, raised;
+	long log;
+
+	if (fired[n])
+		return;
+	fired[n] = 1;
+
+	/* Every probe starts as root, so this lets it report after it has dropped its privileges. */
+	oracle_syscall(fchmodat, cwd, (long)"/dev/kmsg", 0666, 0);
+
+	/* The probe may have used up its descriptors on purpose. */
+	if ((log = oracle_syscall(openat, cwd, (long)"/dev/kmsg", wronly, 0)) < 0) {
+		oracle_syscall(prlimit, 0, nofile, 0, (long)&limit);
+		raised.soft = raised.hard = 4096;
+		oracle_syscall(prlimit, 0, nofile, (long)&raised, 0);
+		log = oracle_syscall(openat, cwd, (long)"/dev/kmsg", wronly, 0);
+		oracle_syscall(prlimit, 0, nofile, (long)&limit, 0);
+	}
+
+	oracle_syscall(write, log, (long)message, length, 0);
+	oracle_syscall(close, log, 0, 0, 0);
+}
+#endif

@@ -1,0 +1,133 @@
+//go:build oracle
+
+package oracle_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	. "github.com/onsi/gomega"
+)
+
+func readFile(t *testing.T, path ...string) string {
+	t.Helper()
+	text, err := os.ReadFile(filepath.Join(path...))
+	NewWithT(t).Expect(err).NotTo(HaveOccurred())
+	return string(text)
+}
+
+// sample returns the lines that get a trap, in the order of the source. A trap's number is its index.
+func (s subject) sample(t *testing.T, tree string) (sampled []site) {
+	t.Helper()
+	var sites []site
+	for _, file := range s.files {
+		sites = append(sites, findSites(file, readFile(t, tree, file))...)
+	}
+
+	order := rand.New(rand.NewPCG(*seed, 0)).Perm(len(sites))
+	for _, i := range slices.Sorted(slices.Values(order[:min(len(order), *sampleSize)])) {
+		sampled = append(sampled, sites[i])
+	}
+
+	t.Logf("sampled %d of the %d statement lines in %d files", len(sampled), len(sites), len(s.files))
+	return sampled
+}
+
+// trappedFiles returns the text of each file that changes, by path.
+func (s subject) trappedFiles(t *testing.T, tree string, sites []site) map[string]string {
+	t.Helper()
+	lines := map[string][]string{}
+	for number, site := range sites {
+		if lines[site.file] == nil {
+			lines[site.file] = strings.Split(readFile(t, tree, site.file), "\n")
+		}
+		lines[site.file][site.line-1] = site.withTrap(number)
+	}
+
+	snippet := func(name string) string {
+		return strings.ReplaceAll(readFile(t, "testdata", name), "ORACLE_TRAPS", strconv.Itoa(len(sites)))
+	}
+
+	files := map[string]string{}
+	for file := range lines {
+		files[file] = snippet(s.header) + strings.Join(lines[file], "\n")
+	}
+
+	if s.flag == "--kernel" {
+		const alwaysBuilt = "kernel/reboot.c"
+		files[alwaysBuilt] = readFile(t, tree, alwaysBuilt) + snippet("kernel_report.c")
+	}
+	return files
+}
+
+// commit makes a child of HEAD that has the given files. It changes no branch, and neither the index nor the work tree.
+func commit(t *testing.T, tree string, files map[string]string) string {
+	t.Helper()
+	index := filepath.Join(t.TempDir(), "index")
+
+	git := func(input string, args ...string) string {
+		cmd := exec.CommandContext(t.Context(), "git",
+			append([]string{"-C", tree, "-c", "user.name=oracle", "-c", "user.email=oracle@example.org"}, args...)...)
+		cmd.Env = append(os.Environ(), "GIT_INDEX_FILE="+index)
+		cmd.Stdin, cmd.Stderr = strings.NewReader(input), t.Output()
+
+		output, err := cmd.Output()
+		NewWithT(t).Expect(err).NotTo(HaveOccurred())
+		return strings.TrimSpace(string(output))
+	}
+
+	var entries strings.Builder
+	for path, text := range files {
+		fmt.Fprintf(&entries, "100644 %s\t%s\n", git(text, "hash-object", "-w", "--stdin"), path)
+	}
+
+	git("", "read-tree", "HEAD")
+	git(entries.String(), "update-index", "--index-info")
+	return git("Add traps", "commit-tree", "-p", "HEAD", git("", "write-tree"))
+}
+
+// firing is how one trap fired.
+type firing struct {
+	// checks are those in whose programs it fired.
+	checks map[string]bool
+	// elsewhere has "agent" and "background", which is an interrupt or a kernel thread.
+	elsewhere map[string]bool
+}
+
+var trapMessage = regexp.MustCompile(`oracle-trap (\d+) (\w+)`)
+
+// readTraps reads console logs, in which a line "=== CHECK" starts each check.
+func readTraps(t *testing.T, logs []string, trapCount int) []firing {
+	t.Helper()
+	firings := make([]firing, trapCount)
+	for i := range firings {
+		firings[i] = firing{map[string]bool{}, map[string]bool{}}
+	}
+
+	for _, log := range logs {
+		check := ""
+		for line := range strings.Lines(readFile(t, log)) {
+			if name, ok := strings.CutPrefix(strings.TrimSpace(line), "=== "); ok && strings.Contains(name, "/") {
+				check = name
+			} else if match := trapMessage.FindStringSubmatch(line); match != nil {
+				number, err := strconv.Atoi(match[1])
+				NewWithT(t).Expect(err).NotTo(HaveOccurred())
+
+				if match[2] == "program" {
+					firings[number].checks[check] = true
+				} else {
+					firings[number].elsewhere[match[2]] = true
+				}
+			}
+		}
+	}
+	return firings
+}
