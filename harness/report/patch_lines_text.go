@@ -39,22 +39,39 @@ func linesEntry(lines []ChangedLine) string {
 		place += " (" + someOf(symbols, mailNames) + ")"
 	}
 
-	var details, checks []string
-	for _, same := range groupBy(lines, func(l ChangedLine) string { return byState(l) + l.Reason }) {
-		if line := same.items[0]; !hasRun(line) || line.Reason != "" {
-			details = append(details, strings.Join(appendNew(nil, byState(line), line.reason()), ": "))
-		}
-	}
-
+	var checks []string
 	for _, line := range linesWhere(lines, hasRun) {
 		checks = append(checks, line.Checks...)
 	}
 
-	text := wrap("  ", place) + detailText("    ", details, 2)
+	text := wrap("  ", place) + statesText(lines)
 	if len(checks) > 0 {
 		text += wrap("    ", "in "+someOf(mostFrequentFirst(checks), mailCheckNames))
 	}
 	return text
+}
+
+// statesText gives the states of lines with their reasons, the most common first. A plain Ran goes without saying.
+func statesText(lines []ChangedLine) string {
+	explained := linesWhere(lines, func(l ChangedLine) bool { return !hasRun(l) || l.Reason != "" })
+	groups := groupBy(explained, func(l ChangedLine) string {
+		return strings.Join(appendNew(nil, byState(l), l.reason()), ": ")
+	})
+	slices.SortStableFunc(groups, func(a, b group[ChangedLine]) int { return len(b.items) - len(a.items) })
+
+	var text strings.Builder
+	for _, same := range groups[:min(len(groups), mailReasons)] {
+		state := clip(same.key, mailLineBytes)
+		if len(same.items) < len(lines) {
+			state = Plural(len(same.items), "line") + " " + state
+		}
+		text.WriteString(wrap("    ", state))
+	}
+
+	if len(groups) > mailReasons {
+		text.WriteString(wrap("    ", "("+Plural(len(groups)-mailReasons, "more reason")+")"))
+	}
+	return text.String()
 }
 
 func (l ChangedLine) reason() string {

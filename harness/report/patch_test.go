@@ -228,6 +228,7 @@ func TestALongSeriesFitsAMailAndAComment(t *testing.T) {
 		name, hunk := fmt.Sprintf("drivers/net/file%d.c", i), report.Hunk{NewStart: 10}
 		for j, line := range linesOf(strings.Split(strings.Repeat("ran,not-run untested,unknown,", 16)+"ran", ",")...) {
 			line.File, line.Symbol, line.Checks = name, fmt.Sprint("function", j), checks[j:j+i+1]
+			line.Reason = map[int]string{2: "rare"}[j]
 			results.Patch.Lines = append(results.Patch.Lines, line)
 			hunk.Lines = append(hunk.Lines, "+"+strings.Repeat("`code` ", 10))
 		}
@@ -236,7 +237,8 @@ func TestALongSeriesFitsAMailAndAComment(t *testing.T) {
 
 	expectPatchVerdict(t, results, 1, "FAILED: 200 regressions; 1700 of 4900 changed lines ran")
 	g.Expect(strings.Count(results.Text(), "\n")).To(BeNumerically("<", 400))
-	g.Expect(results.Text()).To(ContainSubstring("and 80 more files"))
+	g.Expect(results.Text()).To(And(
+		ContainSubstring("and 80 more files"), ContainSubstring("    15 lines unknown\n    1 line unknown: rare\n")))
 
 	markdown := render(t, "markdown", report.Report{Results: results})
 	g.Expect(len(markdown)).To(BeNumerically("<", 65536))

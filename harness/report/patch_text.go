@@ -15,6 +15,7 @@ const (
 	mailEntries      = 20 // for each list of changed lines
 	mailNames        = 8  // targets, functions or line ranges in one list
 	mailCheckNames   = 3
+	mailReasons      = 2 // for each entry
 )
 
 // textSection is a part of the text about a patch. Its text is indented and wrapped.
