@@ -183,7 +183,7 @@ func (j *judge) withOptions(base *configured, fragment string, options []string)
 func (c *configured) print(expression string, args ...string) []string {
 	key := strings.Join(args, " ") + expression
 	if _, known := c.lists[key]; !known {
-		args = append(args, "-s", "-r", "--eval", "abilab-print: ; @:$(info "+expression+")", "abilab-print")
+		args = append(args, "-s", "-r", "-I", *sourceFlag, "--eval", "print: ; @:$(info "+expression+")", "print")
 		c.lists[key] = strings.Fields(c.run(c.dir, "make", args...))
 	}
 	return c.lists[key]
