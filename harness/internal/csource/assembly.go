@@ -24,10 +24,14 @@ type AssemblyLine struct {
 	// Symbol is the function or the named label that the line begins. Labelled is also set by a local label.
 	Symbol   string
 	Labelled bool
+	Labels   []string
 	// Operation is the mnemonic, macro or directive after the labels.
 	Operation string
+	Operands  Tokens
 	// Branches is set if an instruction on the line may not go on to the next line.
+	// Target is the local label that it goes to, if that is plain to see.
 	Branches bool
+	Target   string
 }
 
 var (
@@ -40,7 +44,7 @@ var (
 		`space|zero|skip|fill|octa|float|double|incbin)$`)
 	conditional = regexp.MustCompile(`^\.(if\w*|else\w*|endif|rept|irpc?|endr|exitm|\w*section|previous|text|data)$`)
 	branch      = regexp.MustCompile(`(?i)^(j\w+|loop\w*|[il]?ret\w*|sys(ret|exit)\w*|ud2|hlt|eret\w*|[ct]bn?z|` +
-		`tb[bh]|(b|bx|br)(eq|ne|cs|hs|cc|lo|mi|pl|vs|vc|hi|ls|ge|lt|gt|le|al)?|brk|udf|rfe\w*|alternative\w*)$`)
+		`tb[bh]|(b|bx|br)(eq|ne|cs|hs|cc|lo|mi|pl|vs|vc|hi|ls|ge|lt|gt|le|al)?|brk|udf|rfe\w*)$`)
 )
 
 // ReadAssemblyLine classifies the tokens of one line.
@@ -50,13 +54,14 @@ func ReadAssemblyLine(tokens Tokens) AssemblyLine {
 		if end == 2 && tokens.IsWord(0) {
 			line.Symbol = tokens[0].Text
 		}
-		line.Labelled, tokens = true, tokens[end:]
+		line.Labelled, line.Labels, tokens = true, append(line.Labels, tokens[:end-1].String()), tokens[end:]
 	}
 
-	line.Operation = tokens.Text(0)
-	if line.Operation == "." {
-		line.Operation += tokens.Text(1)
+	length := min(1, len(tokens))
+	if tokens.Is(0, ".") && len(tokens) > 1 {
+		length++
 	}
+	line.Operation, line.Operands = tokens[:length].String(), tokens[length:]
 
 	switch operation := line.Operation; {
 	case operation == "":
@@ -74,21 +79,23 @@ func ReadAssemblyLine(tokens Tokens) AssemblyLine {
 	case annotation.MatchString(operation) && operation != ".inst" || tokens.Text(1) == "=" || tokens.Text(2) == "req":
 		line.Kind = Annotation
 	default:
-		line.Branches = branches(tokens)
+		line.Branches, line.Target = branches(tokens)
 	}
 	return line
 }
 
-func branches(tokens Tokens) bool {
+// branches reports whether an instruction or a macro may jump. target is the local label that it names, if any.
+func branches(tokens Tokens) (jumps bool, target string) {
 	for i, token := range tokens {
-		isMnemonic := i == 0 || tokens[i-1].Text == ";" || tokens[i-1].Text == "("
-		isLabel := token.Kind == Number && strings.HasSuffix(token.Text, "f") && !strings.HasPrefix(token.Text, "0x") ||
-			tokens.Text(i-1) == "." && strings.HasPrefix(token.Text, "L")
-		if isMnemonic && branch.MatchString(token.Text) || isLabel || token.Text == "pc" {
-			return true
+		switch {
+		case token.Kind == Number && strings.HasSuffix(token.Text, "f") && !strings.HasPrefix(token.Text, "0x"):
+			return true, strings.TrimSuffix(token.Text, "f")
+		case tokens.Is(i-1, ".") && strings.HasPrefix(token.Text, "L"):
+			return true, tokens[i-1:].String()
 		}
+		jumps = jumps || tokens.Is(i-1, "", ";", "(") && branch.MatchString(token.Text) || token.Text == "pc"
 	}
-	return false
+	return jumps, ""
 }
 
 // labelEnd returns the position after the label that tokens begin with, or 0. A label is such as f:, 1:, .L1: or L(x):.

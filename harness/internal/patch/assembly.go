@@ -13,18 +13,16 @@ type assemblyLine struct {
 	lineCoverage
 
 	number int
-	// depth is the number of open .if and .rept directives, and of switches to another section.
-	depth int
 	// patched is set where the kernel can replace the instructions during boot.
 	patched bool
 }
 
 // assemblyLines returns the lines of the definition that c is in, and the position of c's own.
 func assemblyLines(c code) (lines []assemblyLine, at int) {
-	tokens, depth, patched := c.tokens(), 0, false
+	tokens, patched := c.tokens(), false
 	for i := c.definition.First; i < c.definition.End; i = tokens.LineEnd(i) {
 		number := tokens[i].Line
-		line := assemblyLine{number: number, depth: depth, patched: patched, lineCoverage: c.file.covered(number, number)}
+		line := assemblyLine{number: number, patched: patched, lineCoverage: c.file.covered(number, number)}
 		line.AssemblyLine = csource.ReadAssemblyLine(tokens[i:tokens.LineEnd(i)])
 
 		switch operation := line.Operation; {
@@ -32,10 +30,6 @@ func assemblyLines(c code) (lines []assemblyLine, at int) {
 			patched = true
 		case strings.HasPrefix(operation, "alternative_") && strings.Contains(operation, "end"):
 			patched = false
-		case slices.Contains([]string{".endif", ".endr", ".popsection", ".previous"}, operation):
-			depth = max(0, depth-1)
-		case line.Kind == csource.Conditional && !strings.HasPrefix(operation, ".else"):
-			depth++
 		}
 
 		if number == c.line {
@@ -142,26 +136,4 @@ func betweenInstructions(lines []assemblyLine, at int) result {
 		}
 	}
 	return unknown("no machine code belongs to it")
-}
-
-// inAssemblyMacro judges a line of a .macro. Some versions of gas give its instructions to the body, and others to the
-// line that uses the macro.
-func (j *judge) inAssemblyMacro(c code) result {
-	lines, at := assemblyLines(c)
-	name := c.definition.Name()
-	if whole := c.file.covered(c.lines()); whole.marked {
-		if whole.passed.empty() {
-			return notRun("none of its uses ran").of(name, true)
-		}
-		return instructionResult(c.file, lines, at, whole.passed).of(name, false)
-	}
-
-	uses := j.usesOf(symbolOf(c, name))
-	conditional := lines[at].depth > 0 || lines[at].patched ||
-		!c.file.branchBelow(active, c.line).Holds(lines[0].number) ||
-		slices.ContainsFunc(lines[:at], func(l assemblyLine) bool { return l.Branches || l.Operation == ".exitm" })
-	if conditional && lines[at].Kind != csource.FunctionEnd {
-		uses = uses.doubted("the macro ran, but this part of it is conditional")
-	}
-	return uses.of(name, !uses.mayHaveRun())
 }

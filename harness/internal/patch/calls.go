@@ -1,6 +1,7 @@
 package patch
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 	"strings"
@@ -13,6 +14,10 @@ type callee struct {
 	// leaves is set if the call may not come back, or if it is a macro that can return or jump.
 	leaves bool
 	macro  bool
+	// calls is set if a macro may call something.
+	calls bool
+	// alias is the function that a macro only calls or renames.
+	alias string
 }
 
 // neverReturns matches the names of the functions that end a thread, replace a program or unwind the stack.
@@ -30,7 +35,12 @@ func (j *judge) callee(name string) *callee {
 	for _, d := range j.defines(name, place{}) {
 		body := d.Macro().Body
 		breaksOut := body.Has("break", "continue") && !body.Has("for", "switch", "while")
-		c.macro = true
+		isAlias := len(body) == 1 && body.IsWord(0) || body.IsCall(0) && body.Skip(1) == len(body)
+		if c.alias = ""; isAlias && !c.macro {
+			c.alias = body.Text(0)
+		}
+
+		c.macro, c.calls = true, c.calls || isAlias || len(calls(body)) > 0
 		c.leaves = c.leaves || breaksOut || body.Has("return", "goto") || body.IsCall(0) && j.callee(body.Text(0)).leaves
 	}
 	return c
@@ -38,9 +48,15 @@ func (j *judge) callee(name string) *callee {
 
 func (j *judge) leaves(name string) bool { return j.callee(name).leaves }
 
+// isPlainMacro reports whether a name is a macro that calls nothing.
+func (j *judge) isPlainMacro(name string) bool { return j.callee(name).macro && !j.callee(name).calls }
+
+func (j *judge) realName(name string) string { return cmp.Or(j.callee(name).alias, name) }
+
 // isOutOfLine reports whether a call from a file must be a call instruction. The optimiser does not move those out of
 // a branch.
 func (j *judge) isOutOfLine(from *source, name string) bool {
+	name = j.realName(name)
 	if strings.HasPrefix(name, "__builtin") || csource.IsUpperCase(name) || j.callee(name).macro {
 		return false
 	}
@@ -63,6 +79,29 @@ func (j *judge) isOutOfLine(from *source, name string) bool {
 	return declared
 }
 
+// enteredChecks returns the checks that entered a function of the same file, if a call of it cannot be speculated.
+func (j *judge) enteredChecks(file *source, name string) checkSet {
+	outline := file.outline()
+	for _, d := range outline.Definitions {
+		if d.Kind == csource.Function && d.Name() == j.realName(name) && !isSpeculable(outline.Tokens.In(d.Body)) {
+			return file.covered(outline.Tokens[d.First].Line, outline.Tokens[d.End-1].Line).started
+		}
+	}
+	return nil
+}
+
+// builtIn matches the functions that gcc can replace with a few instructions, or with none.
+var builtIn = regexp.MustCompile(`^(mem\w+|str\w+|l*abs|fabs.?|alloca|free|bzero|is[a-z]+)$`)
+
+var assignments = []string{"=", "+=", "-=", "|=", "&="}
+
+// isStore reports whether a statement assigns through a pointer or to an element.
+func isStore(tokens csource.Tokens) bool {
+	assignment := tokens.Index(assignments...)
+	return assignment > 0 && !tokens.Declares(assignment-1) && !tokens[:assignment].Has("(") &&
+		!isSpeculable(tokens[:assignment])
+}
+
 // cheapCalls are macros and inline functions that only compute a value.
 var cheapCalls = append([]string{"IS_ERR", "IS_ERR_OR_NULL", "PTR_ERR", "ERR_PTR", "IS_ENABLED", "BIT", "ElfW",
 	"__builtin_expect", "min", "max", "MIN", "MAX"}, hints...)
@@ -82,7 +121,7 @@ func calls(tokens csource.Tokens) []string {
 func isSpeculable(tokens csource.Tokens) bool {
 	for i, token := range tokens {
 		dereferences := token.Text == "*" && !tokens.IsWord(i-1) && tokens.Text(i-1) != ")" && tokens.Text(i+1) != ")"
-		if dereferences || token.Text == "->" || token.Text == "[" || token.Text == "volatile" {
+		if dereferences || tokens.Is(i, "->", "[", "volatile", "__volatile__") {
 			return false
 		}
 	}

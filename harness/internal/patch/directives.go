@@ -11,7 +11,7 @@ func (j *judge) directive(p place, d *csource.Directive) result {
 	case d.Macro().Name != "":
 		return j.inMacro(p, d)
 	case d.Branch != nil:
-		return j.conditional(p.file, d)
+		return j.conditional(p, d)
 	case strings.HasPrefix(d.Name, "include"):
 		return unknown("an #include has no code of its own")
 	}
@@ -19,19 +19,27 @@ func (j *judge) directive(p place, d *csource.Directive) result {
 }
 
 // conditional judges an #if, #else or #endif as the code that it lets through.
-func (j *judge) conditional(file *source, d *csource.Directive) result {
-	var best result
+func (j *judge) conditional(p place, d *csource.Directive) result {
+	const maxLinesWithoutCode = 20
+	best, file := notBuilt(j.whyInactive(p.file, d.Branch)), p.file
+
 	for _, b := range d.Branch.Group() {
 		if file.activity(b) == inactive {
-			best = best.or(notBuilt(j.whyInactive(file, b)))
 			continue
 		}
 
-		if !file.hasCode(b.FirstLine, b.LastLine) {
+		// Definitions under it count only if it is the changed line, and is known to let them through.
+		hasCode := file.hasCode(b.FirstLine, b.LastLine)
+		if !hasCode {
 			best = best.or(unknown("the lines under it have no machine code"))
 		}
 		for line := b.FirstLine; line <= b.LastLine && !best.ran(); line++ {
-			if file.hasCode(line, line) && file.DirectiveAt(line) == nil {
+			isDefinition := !p.exact && file.activity(b) == active && line-b.FirstLine < maxLinesWithoutCode &&
+				len(file.OnLine(line)) > 0
+			if directive := file.DirectiveAt(line); directive != nil && directive.Branch != nil {
+				continue
+			}
+			if file.hasCode(line, line) || !hasCode && isDefinition {
 				best = best.or(j.place(place{file: file, line: line}).because("counts as the code under it"))
 			}
 		}
@@ -49,7 +57,7 @@ func (j *judge) inMacro(p place, d *csource.Directive) result {
 	uses := j.usesOf(symbol{name: macro.Name, kind: macroSymbol, file: p.file, line: d.FirstLine})
 	uses = uses.of(macro.Name, !uses.mayHaveRun())
 	if uses.ran() && !j.alwaysRunsInMacro(p, macro.Body) {
-		return uses.doubted("the macro ran, but this part of it is conditional")
+		return uses.doubted(conditionalInMacro)
 	}
 	return uses
 }

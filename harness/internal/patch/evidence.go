@@ -11,11 +11,17 @@ type evidence struct {
 	// marked is set if the node has a statement mark. started and passed are as in coverage.Mark.
 	marked          bool
 	started, passed checkSet
+	// skipped lists the checks that came through the node without passing its mark.
+	skipped checkSet
 	// lines is the coverage of the lines that the node is on.
 	lines lineCoverage
 
 	// Each check in sure reached the node, and no check outside possible did.
 	sure, possible checkSet
+	// conceivable is like possible, but trusts only the marks that no copy of the code can have lost.
+	conceivable checkSet
+	// removed is set if the compiler left the node out, because it can never run.
+	removed bool
 	// doubt says why a mark that was passed is not believed.
 	doubt string
 }
@@ -41,6 +47,8 @@ func (s *solver) solve() {
 			s.similar[key] = append(s.similar[key], n)
 		}
 	}
+	s.findRemoved()
+	s.restoreLostMarks()
 	s.findPossible()
 
 	s.reach(s.entry, s.entered)
@@ -48,9 +56,7 @@ func (s *solver) solve() {
 	for _, n := range s.nodes {
 		s.reach(n, s.believed(n))
 	}
-	for _, n := range s.nodes {
-		s.reach(n, s.byElimination(n))
-	}
+	s.eliminate()
 }
 
 // reach records that checks reached a node, and so the nodes that must come before it and after it.
@@ -63,10 +69,25 @@ func (s *solver) reach(n *node, checks checkSet) {
 
 	s.reach(n.dominator, checks)
 	for _, next := range s.sureSuccessors(n) {
+		if len(n.next) == 1 && next == n.next[0] && s.isPlain(n) {
+			s.allow(next, checks)
+		}
 		s.reach(next, checks)
 	}
 	if len(n.next) == 1 && n.next[0].marked { // its mark shows that a call came back
-		s.reach(n.next[0], checks)
+		s.reach(n.next[0], checks.and(n.next[0].passed))
+	}
+}
+
+// isPlain reports whether control cannot stop in a node.
+func (s *solver) isPlain(n *node) bool {
+	return n.kind == structure || len(n.inner) == 0 && s.isQuiet(n)
+}
+
+// allow overrules the mark of a node that checks cannot have avoided, if it is the kind of mark that can be lost.
+func (s *solver) allow(n *node, checks checkSet) {
+	if !s.hasEffect(n) && !s.isConditional(n) {
+		n.possible = n.possible.or(checks)
 	}
 }
 
@@ -84,7 +105,8 @@ func (s *solver) findPossible() {
 
 	// A node that cannot stop was not reached by a check that did not reach its successors.
 	for _, n := range slices.Backward(s.nodes[1:]) {
-		if len(n.next) == 0 || n.marked || n.kind != structure && (len(n.inner) > 0 || !s.isQuiet(n)) {
+		if len(n.next) == 0 || n.marked && !s.mayBeThreaded(n) ||
+			!s.isPlain(n) {
 			continue
 		}
 
@@ -95,7 +117,7 @@ func (s *solver) findPossible() {
 				onward = n.possible
 			}
 		}
-		n.possible = n.possible.and(onward)
+		n.possible = n.possible.and(onward.or(n.started))
 	}
 }
 
@@ -109,15 +131,55 @@ func (s *solver) arriving(n *node) checkSet {
 	}
 
 	switch {
+	case n.removed:
+		return nil
 	case n.marked && s.standsAlone(n):
 		return n.passed
+	case n.marked && s.mayBeThreaded(n):
+		return arriving
 	case n.marked:
-		return n.passed.and(arriving)
+		return n.passed.or(n.skipped).and(arriving)
 	case n.kind != structure && n.lines.instructions && n.lines.executed.empty() && n.lines.passed.empty() &&
-		!s.hasTwin(n):
-		return nil
+		!s.hasTwin(n) && !s.mayBeThreaded(n):
+		return n.skipped.and(arriving)
 	}
 	return arriving
+}
+
+// mayBeThreaded reports whether some paths may skip a node's mark and instructions. Where paths join before a condition
+// whose value each of them knows, the optimiser sends them straight to the right arm. An inlined call can hide the join.
+func (s *solver) mayBeThreaded(n *node) bool {
+	run, _ := s.straightRun(n)
+	if len(run[len(run)-1].next) < 2 || slices.ContainsFunc(run, s.hasEffect) {
+		return false
+	}
+
+	for len(n.previous) == 1 && len(n.previous[0].next) == 1 && !s.hasEffect(n) {
+		n = n.previous[0]
+	}
+	return len(n.previous) != 1 || s.hasEffect(n)
+}
+
+func (s *solver) hasEffect(n *node) bool {
+	return n.kind != structure && (!s.isQuiet(n) || isStore(s.tokens.In(n.span)))
+}
+
+// restoreLostMarks lets a check through the marks that it must have skipped: those of conditions and plain assignments
+// on the only way to code that it surely ran.
+func (s *solver) restoreLostMarks() {
+	for _, n := range s.nodes {
+		if s.hasTwin(n) || !s.hasOwnLines(n) || s.mayBeThreaded(n) {
+			continue
+		}
+
+		checks := n.started.and(n.lines.executed)
+		for above := n.dominator; above != s.entry && !checks.empty(); above = above.dominator {
+			if s.hasEffect(above) && above.marked {
+				break
+			}
+			above.skipped = above.skipped.or(checks)
+		}
+	}
 }
 
 // standsAlone reports whether a mark counts even in a check that did not pass the marks before it. A thread can be in a
@@ -173,22 +235,4 @@ func (s *solver) similarityKeys(n *node) []string {
 		keys = append(keys, called[0])
 	}
 	return keys
-}
-
-// byElimination returns the checks that made a choice and did not take the other arm.
-func (s *solver) byElimination(arm *node) checkSet {
-	if arm.otherArm == nil || !s.isQuiet(arm.guard) || !slices.Contains(arm.guard.next, arm.otherArm) ||
-		!slices.Contains(arm.guard.next, arm) || len(arm.otherArm.previous) > 1 {
-		return nil
-	}
-
-	// Only the mark of a call is sure to be in every copy of the other arm.
-	other := arm.otherArm
-	for other.kind == structure && len(other.next) == 1 && other.next[0].order > other.order {
-		other = other.next[0]
-	}
-	if !other.marked || !other.lines.instructions || s.isQuiet(other) || s.hasTwin(other) || s.isConditional(other) {
-		return nil
-	}
-	return arm.guard.sure.without(other.passed).without(other.lines.executed)
 }

@@ -49,8 +49,8 @@ func (j *judge) functionEntry(c code) result {
 	if checks := lines.passed.and(callers.checks); !checks.empty() {
 		return ran(checks)
 	}
-	hasPrologue := c.file.coverage[c.tokens()[c.definition.Body.First].Line].Instructions
-	if hasPrologue && !lines.started.empty() && !isHeader(c.file.path) {
+	hasFrame := c.file.coverage[body[0].Line].Instructions || c.file.coverage[last].Instructions
+	if hasFrame && !lines.started.empty() && !isHeader(c.file.path) {
 		return ran(lines.started) // it has a copy of its own, and is called through a pointer
 	}
 	return j.byCallers(c, doubt)
@@ -92,6 +92,9 @@ func (j *judge) functionWithoutCode(c code) result {
 		return withoutCodeUnder(branch)
 	}
 	if c.definition.Static && len(calls(c.tokens().In(c.definition.Body))) == 0 {
+		if callers := j.usesOf(symbolOf(c, c.definition.Name())); callers.ran() {
+			return ran(callers.checks)
+		}
 		return j.byCallers(c, "it was inlined, and left no machine code")
 	}
 	return notRun("it has no machine code: nothing uses it, or the linker dropped it")
@@ -108,13 +111,28 @@ func (j *judge) inFunction(c code) result {
 	return j.inStatement(c, f.solver).of(name, false)
 }
 
-func (j *judge) solveFunction(c code, entered checkSet) *solver {
+func (j *judge) flowOf(c code) *flow {
 	d, tokens := c.definition, c.tokens()
 	inside := csource.Span{First: d.Body.First + 1, End: max(d.Body.First+1, d.Body.End-1)}
 
+	// A macro can differ between the copies of a file. Its value is not used if code that it would leave out is there.
+	withMacros := j.compilationOf(c.file)
+	withMacros.constant = func(function, name string) csource.Value { return j.macroInCode(c, function, name) }
+	f := newFlow(tokens, d.Span, inside, withMacros)
+	if slices.ContainsFunc(f.all, func(n *node) bool {
+		return !n.reachable() && n.kind == statement && n.span.First < n.span.End && tokens.StartsLine(n.span.First) &&
+			c.file.coverage[tokens[n.span.First].Line].Instructions
+	}) {
+		f = newFlow(tokens, d.Span, inside, j.compilationOf(c.file))
+	}
+	return f
+}
+
+func (j *judge) solveFunction(c code, entered checkSet) *solver {
+	d, tokens := c.definition, c.tokens()
 	s := &solver{
-		flow: newFlow(tokens, d.Span, inside, j.compilationOf(c.file)), file: c.file, entered: entered,
-		mayHaveEntered: c.file.covered(c.lines()).passed,
+		flow: j.flowOf(c), file: c.file, entered: entered,
+		mayHaveEntered: c.file.covered(c.lines()).passed.or(entered),
 		predicated:     j.abi() == target.ARMv7 || j.abi() == target.ARMv5,
 	}
 	for _, n := range s.all {
@@ -135,6 +153,20 @@ func (j *judge) constantInCode(function, name string) csource.Value {
 		return csource.Truth(name == "true")
 	}
 	return j.configValue(function, name)
+}
+
+// macroInCode is like constantInCode, and also knows macros that are a plain number.
+func (j *judge) macroInCode(c code, function, name string) csource.Value {
+	if value := j.constantInCode(function, name); value.Known || function != "" || !csource.IsUpperCase(name) ||
+		!j.callee(name).macro {
+		return value
+	}
+
+	first, _ := c.lines()
+	if len(j.defines(name, place{file: c.file, line: first})) != 1 {
+		return csource.Value{}
+	}
+	return c.file.macroValue(name, first, false)
 }
 
 // assignMarks gives each mark of the line from token first to end to the node at its column.
@@ -203,11 +235,10 @@ func (j *judge) nodeResult(c code, n *node) result {
 		if needed := j.Config.Lacks(strutil.SortedSet(optionsOfStatement(c.outline, c.line))...); len(needed) > 0 {
 			return notBuilt(j.whyNotSet(needed))
 		}
-		if c.tokens().In(c.definition.Body).Has("IS_ENABLED") {
-			return notBuilt("an IS_ENABLED() test leaves it out")
-		}
-		return notRun("nothing leads to it")
-	case n.possible.empty():
+		return notBuilt("nothing leads to it in this build")
+	case n.removed:
+		return notRun("the compiler left it out")
+	case n.possible.empty() || n.marked && n.passed.or(n.skipped).empty():
 		return notRun("")
 	case n.kind == operand && n.head.sure.empty():
 		return j.nodeResult(c, n.head)

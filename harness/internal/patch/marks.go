@@ -1,6 +1,10 @@
 package patch
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/abilab-dev/abilab/harness/internal/csource"
+)
 
 // The reasons not to believe a mark.
 const (
@@ -42,10 +46,28 @@ func (s *solver) believed(n *node) checkSet {
 		}
 	}
 
-	if guard := s.guardOf(n); guard != nil && guard.started.within(passed) && s.mayLoseBranch(run, end) {
+	if guard := s.guardOf(n); guard != nil && guard.started.within(passed) && s.mayLoseBranch(guard, run, end) {
 		exclude(guard.possible, speculated)
 	}
+	if end != nil && !slices.ContainsFunc(run, s.hasOwnCode) && s.nextPassed(end).within(passed) {
+		exclude(otherWaysInto(end, run), shared)
+	}
 	return checks
+}
+
+func (s *solver) hasOwnCode(n *node) bool {
+	return n.kind != structure && (!s.isQuiet(n) || !n.lines.executed.empty() && (s.hasOwnLines(n) || s.hasEffect(n)))
+}
+
+// nextPassed returns the checks that passed the first mark at or after a join.
+func (s *solver) nextPassed(n *node) checkSet {
+	for !n.marked && len(n.next) == 1 && n.next[0].order > n.order {
+		n = n.next[0]
+	}
+	if n == s.exit {
+		return n.lines.executed
+	}
+	return n.started
 }
 
 // otherWaysInto returns the checks that may have come to a join without passing through a run.
@@ -65,8 +87,13 @@ func (s *solver) byInstructions(n *node) checkSet {
 		return nil
 	}
 
-	if called := calls(s.tokens.In(n.span)); len(called) > 0 && s.file.judge.isOutOfLine(s.file, called[0]) {
-		return n.lines.executed
+	if called := calls(s.tokens.In(n.span)); len(called) > 0 && len(n.inner) == 0 {
+		if s.file.judge.isOutOfLine(s.file, called[0]) {
+			return n.lines.executed
+		}
+		if checks := n.lines.executed.and(s.file.judge.enteredChecks(s.file, called[0])); !checks.empty() {
+			return checks
+		}
 	}
 
 	// If a check executed the operand before and not this one, then there is a branch between them.
@@ -103,6 +130,7 @@ func (s *solver) mergeCandidates(n *node) []*node {
 			case n.dominates(other) && s.isQuiet(n) == (i == 0) && len(n.next) == 1, other == n:
 			case i == 0 && !keptItsCode && (!other.dominates(n) || !other.marked):
 				twins = append(twins, other)
+			case i == 1 && (s.file.judge.isPlainMacro(key) || s.hasOwnConstant(n, other)):
 			case i == 1 && s.guardOf(n) != nil && !other.dominates(n) && !n.dominates(other) &&
 				s.mayShareCall(n, other):
 				twins = append(twins, other)
@@ -112,11 +140,20 @@ func (s *solver) mergeCandidates(n *node) []*node {
 	return twins
 }
 
+// hasOwnConstant reports whether a call has a constant that another does not. Its mark is then at the instruction that
+// loads the constant, even if the two share the rest.
+func (s *solver) hasOwnConstant(n, other *node) bool {
+	return !n.lines.executed.empty() && slices.ContainsFunc(s.tokens.In(n.span), func(t csource.Token) bool {
+		isConstant := t.Kind != csource.Punctuation && (t.Kind != csource.Word || csource.IsUpperCase(t.Text))
+		return isConstant && !s.tokens.In(other.span).Has(t.Text)
+	})
+}
+
 // mayShareCall reports whether two calls are followed by the same code. Only then can they be one instruction.
 func (s *solver) mayShareCall(a, b *node) bool {
 	for range len(s.nodes) {
 		if len(a.next) != 1 || len(b.next) != 1 {
-			return len(a.next) == len(b.next)
+			return slices.EqualFunc(a.next, b.next, func(a, b *node) bool { return s.isSameWork(a, b) })
 		}
 
 		a, b = s.nextWork(a), s.nextWork(b)
@@ -172,11 +209,43 @@ const maxPredicated = 4
 
 // mayLoseBranch reports whether the optimiser can run these nodes whatever their guard decides. It does so to combine
 // two conditions into one, and to use conditional instructions.
-func (s *solver) mayLoseBranch(run []*node, end *node) bool {
-	endsWithBranch := len(run[len(run)-1].next) > 1
+func (s *solver) mayLoseBranch(guard *node, run []*node, end *node) bool {
+	last := run[len(run)-1]
 	run = slices.DeleteFunc(slices.Clone(run), func(n *node) bool { return n.kind == structure })
 	if s.predicated && end != nil {
 		return len(run) <= maxPredicated && !slices.ContainsFunc(run, func(n *node) bool { return !s.isQuiet(n) })
 	}
-	return endsWithBranch && !slices.ContainsFunc(run, func(n *node) bool { return !isSpeculable(s.tokens.In(n.span)) })
+	if len(last.next) < 2 || s.tokens.Is(last.span.First, "switch") ||
+		slices.ContainsFunc(run, func(n *node) bool { return !isSpeculable(s.tokens.In(n.span)) }) {
+		return false
+	}
+
+	// Two conditions can be combined only if one way on from each leads to the same code.
+	for _, ours := range last.next {
+		for _, theirs := range s.waysOn(guard) {
+			if !theirs.dominates(last) && s.isSameWork(ours, theirs) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// waysOn returns the arms that a statement chooses between.
+func (s *solver) waysOn(guard *node) []*node {
+	return slices.DeleteFunc(slices.Clone(s.nodes), func(n *node) bool { return n.guard != guard })
+}
+
+// isSameWork reports whether the compiler may find that two nodes begin the same code.
+func (s *solver) isSameWork(a, b *node) bool {
+	if len(b.next) != 1 {
+		return true
+	}
+	if a.kind != structure || len(a.next) != 1 { // a later operand, which may be combined too
+		return slices.ContainsFunc(a.next, func(next *node) bool { return next.order > a.order && s.isSameWork(next, b) })
+	}
+
+	a, b = s.nextWork(a), s.nextWork(b)
+	isTrivial := func(n *node) bool { return isSpeculable(s.tokens.In(n.span)) && len(n.next) < 2 }
+	return a == b || s.tokens.In(a.span).Key() == s.tokens.In(b.span).Key() || isTrivial(a) && isTrivial(b)
 }

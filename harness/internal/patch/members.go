@@ -29,7 +29,7 @@ func (sc *scope) acceptMember(u *use, tokens csource.Tokens, i int, within csour
 // conditionalMember returns a doubt if another branch of an undecided #if declares the member too.
 func (sc *scope) conditionalMember() string {
 	if branch := sc.file.branchBelow(active, sc.memberLine); branch != nil && sc.hasAlternative(branch) {
-		return "cannot tell which of its definitions was compiled"
+		return whichDefinition
 	}
 	return ""
 }

@@ -1,6 +1,7 @@
 package patch
 
 import (
+	"regexp"
 	"slices"
 
 	"github.com/abilab-dev/abilab/harness/internal/csource"
@@ -73,33 +74,39 @@ func (j *judge) scopeOf(s symbol) *scope {
 		sc.macro, sc.static = s.file.DirectiveAt(s.line).Macro(), true
 	}
 	if s.kind != memberSymbol {
-		sc.findRivals()
+		sc.findRivalMacros()
+		sc.rivals = append(sc.rivals, sc.filesWithOwnDefinition()...)
+
+		// An #if that cannot be decided may have left the definition out. Its uses then mean something else.
+		if b := s.file.branchBelow(active, s.line); b != nil && (len(sc.rivals) > 0 || sc.hasAlternative(b)) {
+			sc.doubt = whichDefinition
+		}
 	}
 	return sc
 }
 
-func (sc *scope) findRivals() {
-	const ambiguous = "cannot tell which of its definitions was compiled"
+const whichDefinition = "cannot tell which of its definitions was compiled"
+
+func (sc *scope) findRivalMacros() {
 	uncertain := sc.file.branchBelow(active, sc.line)
 
-	for _, d := range sc.judge.defines(sc.name, place{}) {
+	defines := sc.judge.defines(sc.name, place{})
+	overrides := slices.ContainsFunc(defines, func(d define) bool {
+		return d.file == sc.file && d.Name == "undef" && d.FirstLine < sc.line
+	})
+
+	for _, d := range defines {
 		switch own := d.file == sc.file; {
 		case own && d.FirstLine == sc.line || d.Macro().Body.Key() == sc.name+" ":
 		case own && uncertain != nil && !uncertain.Holds(d.FirstLine) && d.Name == "define":
-			sc.doubt = ambiguous
+			sc.doubt = whichDefinition
 		case own && d.FirstLine > sc.line && sc.lastLine == 0:
 			sc.lastLine = d.FirstLine
-		case !own && d.Name == "define":
+		case !own && d.Name == "define" && (!overrides || !sc.judge.inputs().includes(sc.file.path, d.file.path)):
 			sc.rivals = append(sc.rivals, d.file.path)
 		}
 	}
 
-	sc.rivals = append(sc.rivals, sc.filesWithOwnDefinition()...)
-
-	// An #if that cannot be decided may have left the definition out. Its uses then mean something else.
-	if uncertain != nil && (len(sc.rivals) > 0 || sc.hasAlternative(uncertain)) {
-		sc.doubt = ambiguous
-	}
 }
 
 func (sc *scope) filesWithOwnDefinition() []string {
@@ -248,8 +255,15 @@ func (sc *scope) accept(u *use, i int) bool {
 		return false
 	case sc.kind == memberSymbol:
 		return sc.acceptMember(u, c.tokens(), c.token, d.Span)
-	case sc.kind == objectSymbol:
-		return !isHidden(c)
+	case sc.kind == objectSymbol && isHidden(c):
+		return false
+	}
+
+	isFunction := sc.definition != nil && sc.definition.Kind == csource.Function
+	if isFunction && !c.tokens().IsCall(c.token) {
+		u.doubt = "its address was taken, which does not show that it was called"
+	} else if c.tokens().IsCall(c.token) && mayNotBeEvaluated(c) {
+		u.doubt = "its use may not be evaluated"
 	}
 	return true
 }
@@ -260,6 +274,20 @@ func (sc *scope) isOwnDefinition(c code) bool {
 	}
 	first, _ := c.lines()
 	return first == sc.line && c.definition.Kind == sc.definition.Kind && c.definition.Kind != csource.AssemblyCode
+}
+
+// dropsArguments matches the operators and macros that often do not evaluate their arguments.
+var dropsArguments = regexp.MustCompile(`^(sizeof|_*typeof_*|no_printk|(BUILD|VM)_(BUG|WARN)\w*|lockdep_\w+|` +
+	`\w*(debug|dbg|devel|DEBUG|static_assert)\w*)$`)
+
+func mayNotBeEvaluated(c code) bool {
+	tokens := c.tokens()
+	for i := c.token - 1; i > c.definition.First && !tokens.Is(i, ";", "{", "}"); i-- {
+		if tokens.Is(i, "(") && tokens.Skip(i) > c.token && dropsArguments.MatchString(tokens.Text(i-1)) {
+			return true
+		}
+	}
+	return false
 }
 
 // isHidden reports whether a name is a local variable, a parameter or a member that is declared.

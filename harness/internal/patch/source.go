@@ -141,6 +141,10 @@ func tokenAt(line csource.Tokens, column int) int {
 		return min(1, len(line)-1)
 	case "}":
 		if line.IsWord(1) {
+			return 1 + tokenAt(line[1:], 0)
+		}
+	case "else":
+		if line.Is(1, "if") {
 			return 1
 		}
 	}

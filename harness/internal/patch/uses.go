@@ -59,7 +59,7 @@ func (j *judge) searchUses(s symbol) result {
 		var inFile result
 		for _, u := range scope.usesIn(j.source(path)) {
 			if u.direct {
-				inFile = inFile.or(j.use(s, u))
+				inFile = inFile.or(j.use(u))
 			} else {
 				indirect = append(indirect, u)
 			}
@@ -74,7 +74,7 @@ func (j *judge) searchUses(s symbol) result {
 	}
 
 	for i := 0; i < len(indirect) && !best.ran(); i++ {
-		best = best.or(j.use(s, indirect[i]))
+		best = best.or(j.use(indirect[i]))
 	}
 	return best
 }
@@ -89,7 +89,7 @@ type use struct {
 	doubt string
 }
 
-func (j *judge) use(s symbol, u use) result {
+func (j *judge) use(u use) result {
 	r := j.place(u.place)
 	switch {
 	case u.doubt != "":
@@ -98,7 +98,7 @@ func (j *judge) use(s symbol, u use) result {
 		r.reason = "counts as its uses, such as " + u.String()
 	}
 
-	if r.mayHaveRun() && !r.ran() && s.kind != memberSymbol && u.doubt == "" {
+	if r.mayHaveRun() && !r.ran() && u.doubt == "" {
 		r.reason = "cannot tell whether its use at " + u.String() + " ran"
 	}
 	return r
