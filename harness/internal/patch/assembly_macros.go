@@ -88,7 +88,8 @@ func testsAround(lines []assemblyLine, at int) (tests []assemblyTest, skippable 
 			pending[line.Target] = true
 		case operation == ".if":
 			tests = append(tests, assemblyTest{line.Operands, true})
-		case strings.HasPrefix(operation, ".if") || strings.HasSuffix(operation, "section") && operation != ".popsection":
+		case strings.HasPrefix(operation, ".if") || operation == ".pushsection" || operation == ".section" ||
+			operation == ".subsection":
 			tests = append(tests, assemblyTest{})
 		case last < 0:
 		case operation == ".else":

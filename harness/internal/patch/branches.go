@@ -147,7 +147,8 @@ func (j *judge) predefined(function, name string) csource.Value {
 	case name == "__GNUC__" && function == "defined":
 		return csource.Truth(true)
 	case name == "ULONG_MAX" && function == "": // it is only ever compared with the 32-bit value
-		return csource.Value{Known: true, Number: map[int]int64{4: math.MaxUint32, 8: math.MaxInt64}[abi.Info().LongBytes]}
+		limits := map[int]int64{4: math.MaxUint32, 8: math.MaxInt64}
+		return csource.Value{Known: true, Number: limits[abi.Info().LongBytes]}
 	case name == "__LP64__":
 		return csource.Truth(abi.Info().LongBytes == 8)
 	case name != "__ILP32__" && name != "__ARM_PCS_VFP" && slices.ContainsFunc(target.AllABIs, predefines):

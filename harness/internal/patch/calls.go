@@ -41,7 +41,8 @@ func (j *judge) callee(name string) *callee {
 		}
 
 		c.macro, c.calls = true, c.calls || isAlias || len(calls(body)) > 0
-		c.leaves = c.leaves || breaksOut || body.Has("return", "goto") || body.IsCall(0) && j.callee(body.Text(0)).leaves
+		c.leaves = c.leaves || breaksOut || body.Has("return", "goto") ||
+			body.IsCall(0) && j.callee(body.Text(0)).leaves
 	}
 	return c
 }

@@ -133,8 +133,8 @@ func codeLines(file *csource.File, lines lineRange) []csource.Tokens {
 func withoutCommentEdits(deleted, added []csource.Tokens) (stillDeleted, stillAdded []csource.Tokens) {
 	for _, line := range added {
 		same := slices.IndexFunc(deleted, func(old csource.Tokens) bool {
-			return slices.EqualFunc(old, line, func(a, b csource.Token) bool { return a.Text == b.Text }) &&
-				old[0].Column == line[0].Column
+			return len(old) == len(line) && old[0].Column == line[0].Column && old[0].Text == line[0].Text &&
+				old.String() == line.String()
 		})
 		if same < 0 {
 			stillAdded = append(stillAdded, line)

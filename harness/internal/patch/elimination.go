@@ -103,7 +103,8 @@ func (s *solver) needsCode(n *node) bool {
 	if tokens := s.tokens.In(n.span); isStore(tokens) {
 		stored := tokens[:tokens.Index(assignments...)]
 		return stored.Has("->") && !slices.ContainsFunc(s.nodes, func(other *node) bool {
-			return other != n && other.kind != structure && strings.HasPrefix(s.tokens.In(other.span).Key(), stored.Key())
+			return other != n && other.kind != structure &&
+				strings.HasPrefix(s.tokens.In(other.span).Key(), stored.Key())
 		})
 	}
 

@@ -147,7 +147,7 @@ func (s *solver) arriving(n *node) checkSet {
 }
 
 // mayBeThreaded reports whether some paths may skip a node's mark and instructions. Where paths join before a condition
-// whose value each of them knows, the optimiser sends them straight to the right arm. An inlined call can hide the join.
+// whose value each of them knows, the optimiser sends them straight to the right arm. An inlined call can hide a join.
 func (s *solver) mayBeThreaded(n *node) bool {
 	run, _ := s.straightRun(n)
 	if len(run[len(run)-1].next) < 2 || slices.ContainsFunc(run, s.hasEffect) {

@@ -82,7 +82,7 @@ func (j *judge) inputsInSearchOrder() []string {
 	var withChecks, others []string
 	for name := range j.Inputs {
 		switch {
-		case !isSource(name):
+		case !sourceFile.MatchString(name):
 		case j.anythingRanIn(name):
 			withChecks = append(withChecks, name)
 		default:

@@ -103,7 +103,7 @@ func (j *judge) built(path string) bool { return j.Inputs[path] || len(j.Coverag
 
 func (j *judge) edit(file *source, e edit) result {
 	switch {
-	case !j.built(file.path):
+	case !j.built(file.path) && (!offsetsFile.MatchString(file.path) || j.otherArch(file.path) != ""):
 		return notBuilt(file.whyNotBuilt()).of(cmp.Or(e.deleted, file.symbolAt(e.line)), true)
 	case e.deleted != "":
 		return unknown("it was deleted, so it has no code that could run").of(e.deleted, false)
@@ -128,6 +128,9 @@ func (p place) String() string { return fmt.Sprintf("%s:%d", p.file.path, p.line
 
 // place returns the state of any token in a file that was built.
 func (j *judge) place(p place) result {
+	if offsetsFile.MatchString(p.file.path) {
+		return unknown("it only gives constants to the assembler")
+	}
 	if branch := p.file.inactiveBranchAt(p.line); branch != nil {
 		return j.inactive(p, branch)
 	}

@@ -19,7 +19,8 @@ import (
 func explained(lines []report.ChangedLine) []string {
 	var texts []string
 	for _, line := range lines {
-		texts = append(texts, fmt.Sprintf("%s:%d %s %s: %s", line.File, line.Line, line.State, line.Symbol, line.Reason))
+		text := fmt.Sprintf("%s:%d %s %s: %s", line.File, line.Line, line.State, line.Symbol, line.Reason)
+		texts = append(texts, text)
 	}
 	return texts
 }

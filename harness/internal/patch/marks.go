@@ -242,7 +242,7 @@ func (s *solver) isSameWork(a, b *node) bool {
 		return true
 	}
 	if a.kind != structure || len(a.next) != 1 { // a later operand, which may be combined too
-		return slices.ContainsFunc(a.next, func(next *node) bool { return next.order > a.order && s.isSameWork(next, b) })
+		return slices.ContainsFunc(a.next, func(n *node) bool { return n.order > a.order && s.isSameWork(n, b) })
 	}
 
 	a, b = s.nextWork(a), s.nextWork(b)

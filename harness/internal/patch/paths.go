@@ -20,8 +20,10 @@ var (
 		`\.(rst|md|txt|texi|texinfo|html)$|(^|/)(NEWS|WHATSNEW|MAINTAINERS|CREDITS|README|INSTALL|COPYING|COPYRIGHT|` +
 		`LICENSES|TODO|ChangeLog|CONTRIBUTED-BY|SHARED-FILES|\.mailmap|\.gitignore|\.gitattributes|\.clang-format)` +
 		`([.-][^/]*)?$`)
-	sourceFile   = regexp.MustCompile(`\.(c|h|S|s|cc|cpp|inc|h\.in)$`)
-	linkScript   = regexp.MustCompile(`\.lds\.[Sh]$`)
+	sourceFile = regexp.MustCompile(`\.(c|h|S|s|cc|cpp|inc|h\.in)$`)
+	linkScript = regexp.MustCompile(`\.lds\.[Sh]$`)
+	// offsetsFile matches the files that kbuild compiles only to get constants for assembly.
+	offsetsFile  = regexp.MustCompile(`(-offsets(_\d+)?|^kernel/bounds)\.c$`)
 	hasCComments = regexp.MustCompile(`\.(lds(\.[Sh])?|ld|dtsi?|rs)$`)
 	testFile     = regexp.MustCompile(`^(tools/testing|support|benchtests)/|(^|/)(tst|test|bug)-[^/]*$|` +
 		`[_-](test|kunit)\.c$`)

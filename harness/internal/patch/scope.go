@@ -1,6 +1,7 @@
 package patch
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 
@@ -246,6 +247,10 @@ func (sc *scope) accept(u *use, i int) bool {
 		return false
 	}
 
+	return sc.acceptInCode(u, c)
+}
+
+func (sc *scope) acceptInCode(u *use, c code) bool {
 	d := c.definition
 	u.direct = d.Kind == csource.Function || d.Kind == csource.AssemblyCode
 	switch macro := c.tokens().Text(d.First); {
@@ -259,13 +264,18 @@ func (sc *scope) accept(u *use, i int) bool {
 		return false
 	}
 
-	isFunction := sc.definition != nil && sc.definition.Kind == csource.Function
-	if isFunction && !c.tokens().IsCall(c.token) {
-		u.doubt = "its address was taken, which does not show that it was called"
-	} else if c.tokens().IsCall(c.token) && mayNotBeEvaluated(c) {
-		u.doubt = "its use may not be evaluated"
-	}
+	u.doubt = cmp.Or(u.doubt, sc.doubtAboutCall(c))
 	return true
+}
+
+func (sc *scope) doubtAboutCall(c code) string {
+	switch isCall := c.tokens().IsCall(c.token); {
+	case !isCall && sc.definition != nil && sc.definition.Kind == csource.Function:
+		return "its address was taken, which does not show that it was called"
+	case isCall && mayNotBeEvaluated(c):
+		return "its use may not be evaluated"
+	}
+	return ""
 }
 
 func (sc *scope) isOwnDefinition(c code) bool {
