@@ -195,8 +195,8 @@ type ABIInfo struct {
 
 	// TLSVariant is 1 if TLS blocks are above the thread pointer, and 2 if they are below it.
 	TLSVariant int
-	// ClassicDialect and DescriptorDialect are the values of -mtls-dialect for __tls_get_addr and for TLSDESC.
-	ClassicDialect, DescriptorDialect string
+	// TraditionalDialect and DescriptorDialect are the values of -mtls-dialect for __tls_get_addr and for TLSDESC.
+	TraditionalDialect, DescriptorDialect string
 
 	GlibcDir    string
 	GlibcLoader string
@@ -210,7 +210,7 @@ var abiTable = map[ABI]ABIInfo{
 		LongBytes: 8, Machine: elf.EM_X86_64, Macros: []string{"__x86_64__"},
 		Compiler: ArchAMD64, Configure: "x86_64-linux-gnu",
 		Debian: "amd64", Multiarch: "x86_64-linux-gnu",
-		TLSVariant: 2, ClassicDialect: "gnu", DescriptorDialect: "gnu2",
+		TLSVariant: 2, TraditionalDialect: "gnu", DescriptorDialect: "gnu2",
 		GlibcDir: "/usr/lib/x86_64-linux-gnu", GlibcLoader: "/lib64/ld-linux-x86-64.so.2",
 		MuslTriple: "x86_64-linux-musl", MuslLoader: "/lib/ld-musl-x86_64.so.1",
 	},
@@ -219,7 +219,7 @@ var abiTable = map[ABI]ABIInfo{
 		Compiler: ArchAMD64, Flags: []string{"-m32"}, Configure: "i686-linux-gnu",
 		Debian: "i386", Multiarch: "i386-linux-gnu",
 		CompatOption: "CONFIG_IA32_EMULATION",
-		TLSVariant:   2, ClassicDialect: "gnu", DescriptorDialect: "gnu2",
+		TLSVariant:   2, TraditionalDialect: "gnu", DescriptorDialect: "gnu2",
 		GlibcDir: "/usr/lib/i386-linux-gnu", GlibcLoader: "/lib/ld-linux.so.2",
 		MuslTriple: "i386-linux-musl", MuslLoader: "/lib/ld-musl-i386.so.1",
 	},
@@ -228,7 +228,7 @@ var abiTable = map[ABI]ABIInfo{
 		Compiler: ArchAMD64, Flags: []string{"-mx32"}, Configure: "x86_64-linux-gnux32",
 		Debian: "amd64", Multiarch: "x86_64-linux-gnu", Multilib: "x32",
 		CompatOption: "CONFIG_X86_X32_ABI|CONFIG_X86_X32", // the option was renamed in Linux 5.18
-		TLSVariant:   2, ClassicDialect: "gnu", DescriptorDialect: "gnu2",
+		TLSVariant:   2, TraditionalDialect: "gnu", DescriptorDialect: "gnu2",
 		GlibcDir: "/usr/libx32", GlibcLoader: "/libx32/ld-linux-x32.so.2",
 	},
 	ARMv7: {
@@ -236,7 +236,7 @@ var abiTable = map[ABI]ABIInfo{
 		Compiler: ArchARMv7, Configure: "arm-linux-gnueabihf",
 		Debian: "armhf", Multiarch: "arm-linux-gnueabihf",
 		CompatOption: "CONFIG_COMPAT",
-		TLSVariant:   1, ClassicDialect: "gnu", DescriptorDialect: "gnu2",
+		TLSVariant:   1, TraditionalDialect: "gnu", DescriptorDialect: "gnu2",
 		GlibcDir: "/usr/lib/arm-linux-gnueabihf", GlibcLoader: "/lib/ld-linux-armhf.so.3",
 		MuslTriple: "arm-linux-musleabihf", MuslLoader: "/lib/ld-musl-armhf.so.1",
 	},
@@ -244,7 +244,7 @@ var abiTable = map[ABI]ABIInfo{
 		LongBytes: 8, Machine: elf.EM_AARCH64, Macros: []string{"__aarch64__"},
 		Compiler: ArchARM64, Configure: "aarch64-linux-gnu",
 		Debian: "arm64", Multiarch: "aarch64-linux-gnu",
-		TLSVariant: 1, ClassicDialect: "trad", DescriptorDialect: "desc",
+		TLSVariant: 1, TraditionalDialect: "trad", DescriptorDialect: "desc",
 		GlibcDir: "/usr/lib/aarch64-linux-gnu", GlibcLoader: "/lib/ld-linux-aarch64.so.1",
 		MuslTriple: "aarch64-linux-musl", MuslLoader: "/lib/ld-musl-aarch64.so.1",
 		MuslFlags: []string{"-mno-outline-atomics"}, // libgcc's outline atomics call into glibc
@@ -253,7 +253,7 @@ var abiTable = map[ABI]ABIInfo{
 		LongBytes: 4, Machine: elf.EM_ARM, Macros: []string{"__arm__"},
 		Compiler: ArchARMv5, Configure: "arm-linux-gnueabi",
 		Debian: "armel", Multiarch: "arm-linux-gnueabi",
-		TLSVariant: 1, ClassicDialect: "gnu", DescriptorDialect: "gnu2",
+		TLSVariant: 1, TraditionalDialect: "gnu", DescriptorDialect: "gnu2",
 		GlibcDir: "/usr/lib/arm-linux-gnueabi", GlibcLoader: "/lib/ld-linux.so.3",
 		MuslTriple: "arm-linux-musleabi", MuslLoader: "/lib/ld-musl-arm.so.1",
 	},

@@ -39,7 +39,7 @@ func (a access) flags(g *Guest) Option {
 	}
 
 	return Flags(map[access]string{
-		byTraditional: "-mtls-dialect=" + abi.ClassicDialect,
+		byTraditional: "-mtls-dialect=" + abi.TraditionalDialect,
 		byDescriptor:  "-mtls-dialect=" + abi.DescriptorDialect,
 		byInitialExec: "-ftls-model=initial-exec",
 	}[a])

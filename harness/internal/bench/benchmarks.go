@@ -30,6 +30,7 @@ var benchmarks = []struct {
 	{"virtme-ng -- uname -m", false, timeVirtme},
 	{"rerun after an edit", false, timeRerun},
 	{"run, every check", false, timeRun},
+	{"run --coverage", true, timeCoverage},
 	{"run from an empty cache", true, timeColdRun},
 	{"ten times the checks", true, timeTenfold},
 	{"three times the targets", true, timeEveryRelease},
@@ -123,6 +124,23 @@ func timeRun(ctx context.Context, env *benchEnv) ([]row, error) {
 
 	container, err := env.containerCost(ctx, *rounds, len(plan.Targets), 0.5, "run")
 	return append(rows, container), err
+}
+
+// timeCoverage measures Debian's kernel and glibc, which is the most that coverage can cost: a user's kernel is smaller.
+func timeCoverage(ctx context.Context, env *benchEnv) ([]row, error) {
+	plain, measured := env.job(ctx, "run"), env.job(ctx, "run", "--coverage")
+	if err := errors.Join(plain(), measured()); err != nil {
+		return nil, err
+	}
+
+	seconds, err := timeInterleaved(*rounds, plain, measured)
+	if err != nil {
+		return nil, err
+	}
+	return []row{{
+		unit: "normal runs", value: seconds[1] / seconds[0], goal: 1.3,
+		note: fmt.Sprintf("%.3g s against %.3g s", seconds[1], seconds[0]),
+	}}, nil
 }
 
 // containerCost measures the time that the container runner adds to a command, per target.

@@ -26,8 +26,8 @@ type Sampler func() float64
 
 // Reading is the state of a clock.
 type Reading struct {
-	// Got is the time in which the process ran or slept voluntarily.
-	Got time.Duration
+	// Effective is the time in which the process ran or slept voluntarily.
+	Effective time.Duration
 	// Starved is the wall time in which the average CPU share was below starvedBelow. Paused is the wall time in which
 	// the CPU share was zero.
 	Starved, Paused time.Duration
@@ -35,7 +35,7 @@ type Reading struct {
 
 // Sub returns the time that has passed since an earlier reading.
 func (r Reading) Sub(earlier Reading) Reading {
-	return Reading{r.Got - earlier.Got, r.Starved - earlier.Starved, r.Paused - earlier.Paused}
+	return Reading{r.Effective - earlier.Effective, r.Starved - earlier.Starved, r.Paused - earlier.Paused}
 }
 
 // Disturbed reports whether the host was busy or suspended for long enough to explain a timeout.
@@ -55,7 +55,7 @@ func (s state) advance(now time.Time, share float64) state {
 		share = 0
 	}
 
-	s.Got += time.Duration(share * float64(elapsed))
+	s.Effective += time.Duration(share * float64(elapsed))
 	s.average = share + (s.average-share)*math.Exp(-float64(elapsed)/float64(averagingTime))
 	if s.average < starvedBelow {
 		s.Starved += elapsed
@@ -103,11 +103,11 @@ func (c *Clock) Now() Reading {
 func (c *Clock) WithTimeout(parent context.Context, limit time.Duration, cause error) (context.Context, func()) {
 	ctx, cancel := context.WithCancelCause(parent)
 
-	if deadline := c.Now().Got + limit; limit > 0 {
+	if deadline := c.Now().Effective + limit; limit > 0 {
 		go func() {
 			// This clock is never faster than the wall clock, so it is safe to sleep for all the remaining time.
 			for remaining := limit; Sleep(ctx, remaining); remaining = max(remaining, samplePeriod/10) {
-				if remaining = deadline - c.Now().Got; remaining <= 0 {
+				if remaining = deadline - c.Now().Effective; remaining <= 0 {
 					cancel(cause)
 				}
 			}

@@ -36,7 +36,9 @@ func addressOf(file *elf.File, index elf.SectionIndex) uint64 {
 
 func codeSections(file *elf.File) (indexes []elf.SectionIndex) {
 	for i, s := range file.Sections {
-		if s.Flags&elf.SHF_EXECINSTR != 0 && s.Size > 0 {
+		// A module's init code runs only while the agent loads it, and is then freed.
+		isModuleInit := file.Type == elf.ET_REL && strings.HasPrefix(s.Name, ".init")
+		if s.Flags&elf.SHF_EXECINSTR != 0 && s.Size > 0 && !isModuleInit {
 			indexes = append(indexes, elf.SectionIndex(i))
 		}
 	}

@@ -36,18 +36,6 @@ type sourceLine struct {
 	Assembly                bool
 }
 
-// mark says what it proves that a row's address was reached.
-type mark = uint8
-
-const (
-	noMark mark = iota // the row does not begin a statement
-	// markInDoubt may be the last thing in front of a label, so that a jump to the address does not pass it.
-	markInDoubt
-	markAfterLabel
-	// markPredicated stands at an instruction that ARM steps through even if its condition is false.
-	markPredicated
-)
-
 type row struct {
 	address uint64
 	line    int32
@@ -180,7 +168,6 @@ func (r *lineTableReader) addSequence(rows []row) {
 	isLinked := len(code) > 0
 
 	end := rows[len(rows)-1]
-	previousLine := int32(noLine)
 	for start := 0; rows[start].address < end.address; {
 		next := start + 1
 		for rows[next].address == rows[start].address {
@@ -188,10 +175,10 @@ func (r *lineTableReader) addSequence(rows []row) {
 		}
 
 		if isLinked {
-			r.classifyMarks(rows[start:next], previousLine)
+			r.classifyMarks(rows[:start], rows[start:next])
 		}
 		r.noteLines(rows[start:next])
-		start, previousLine = next, rows[next-1].line
+		start = next
 	}
 
 	// A row at the end has no instruction, and its address belongs to the next sequence.
@@ -207,36 +194,6 @@ func (r *lineTableReader) noteLines(rowsAtAddress []row) {
 			line := &r.Lines[row.line]
 			line.Statement = line.Statement || row.mark != noMark
 			line.Instructions = line.Instructions || i == len(rowsAtAddress)-1
-		}
-	}
-}
-
-// classifyMarks decides which of the marks at one address a jump to that address passes. The line table does not say
-// where among them the label stands.
-func (r *lineTableReader) classifyMarks(rows []row, previousLine int32) {
-	if !slices.ContainsFunc(rows, func(r row) bool { return r.mark != noMark }) {
-		return
-	}
-
-	address, owner := rows[0].address, rows[len(rows)-1].line
-	before, after := r.binary.around(address)
-	function := functionAt(r.Functions, address)
-	instructions := instructionSetOf(r.binary.machine, function.Thumb)
-
-	// In assembly, a conditional instruction is a line of its own, and runs whatever its condition.
-	isPredicated := instructions.isPredicated(before, after) && owner != noLine && !r.Lines[owner].Assembly
-	afterLabel := instructions.endsFlow(before)
-	for i := range rows {
-		// After a trap such as BUG(), the same line has one more mark, at the start of whatever comes next.
-		startsFunction := function.Address == address && rows[i].line != previousLine
-		afterLabel = afterLabel || startsFunction || rows[i].line == owner
-
-		switch {
-		case rows[i].mark == noMark:
-		case isPredicated:
-			rows[i].mark = markPredicated
-		case afterLabel:
-			rows[i].mark = markAfterLabel
 		}
 	}
 }

@@ -104,11 +104,30 @@ func (l *locator) find(page []byte, address uint64) (matches []match) {
 		if slices.ContainsFunc(matches, func(better match) bool { return m.from < better.to && better.from < m.to }) {
 			continue
 		}
+		if !l.isCredible(m) {
+			continue
+		}
 		if matches = append(matches, m); !slices.Contains(l.loaded, m.placement) {
 			l.loaded = append(l.loaded, m.placement)
 		}
 	}
 	return matches
+}
+
+// isCredible rejects a match that is so short that other code could resemble it, unless its position confirms it.
+func (l *locator) isCredible(m match) bool {
+	const enoughBytes = 128
+	s := l.sections[m.section]
+	endsPage := m.start%pageBytes+uint64(len(s.code)) == pageBytes // as the kuser helpers do
+	if m.equal >= enoughBytes || m.start%pageBytes == 0 || endsPage {
+		return true
+	}
+
+	// A module's sections are loaded one after the other.
+	return slices.ContainsFunc(l.loaded, func(p placement) bool {
+		neighbour := l.sections[p.section]
+		return p == m.placement || neighbour.binary == s.binary && m.start-p.start < uint64(len(neighbour.code))+pageBytes
+	})
 }
 
 // candidates returns the known placements, and those that at least two anchors in the page agree on.

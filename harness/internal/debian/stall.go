@@ -15,11 +15,11 @@ func withIdleLimit(
 ) (ctx context.Context, resetDeadline, stop func()) {
 	ctx, cancel := context.WithCancelCause(parent)
 	var deadline atomic.Int64
-	resetDeadline = func() { deadline.Store(int64(timer.Now().Got + limit)) }
+	resetDeadline = func() { deadline.Store(int64(timer.Now().Effective + limit)) }
 	resetDeadline()
 
 	go func() {
-		for timeLeft := limit; timeLeft > 0; timeLeft = time.Duration(deadline.Load()) - timer.Now().Got {
+		for timeLeft := limit; timeLeft > 0; timeLeft = time.Duration(deadline.Load()) - timer.Now().Effective {
 			if !clock.Sleep(ctx, max(timeLeft, limit/100)) {
 				return
 			}

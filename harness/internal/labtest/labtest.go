@@ -17,14 +17,22 @@ import (
 // Open returns a Provisioner that is closed when the test ends.
 func Open(tb testing.TB, runner toolbox.Runner) *provision.Provisioner {
 	tb.Helper()
+	return OpenWith(tb, func(options *provision.Options) {
+		if runner != toolbox.Auto {
+			options.Runner = runner
+		}
+	})
+}
+
+// OpenWith is like Open, but lets the test change the default options.
+func OpenWith(tb testing.TB, change func(*provision.Options)) *provision.Provisioner {
+	tb.Helper()
 	options, err := provision.NewOptions("", "", "")
 	if err != nil {
 		tb.Fatal(err)
 	}
-	if runner != toolbox.Auto {
-		options.Runner = runner
-	}
 
+	change(&options)
 	provisioner, err := provision.Open(tb.Context(), options, progress.Writer(tb.Output()))
 	if err != nil {
 		tb.Fatal(err)

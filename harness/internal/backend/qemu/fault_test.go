@@ -20,9 +20,9 @@ func TestOnlyStallsThatTheHostCausedAreDropped(t *testing.T) {
 		elapsed clock.Reading
 		want    []string
 	}{
-		"idle host": {clock.Reading{Got: time.Second}, stallAndWarning},
-		"suspended": {clock.Reading{Got: time.Minute, Paused: 33 * time.Second}, onlyWarning},
-		"busy host": {clock.Reading{Got: 3 * time.Second, Starved: 20 * time.Second}, stallAndWarning},
+		"idle host": {clock.Reading{Effective: time.Second}, stallAndWarning},
+		"suspended": {clock.Reading{Effective: time.Minute, Paused: 33 * time.Second}, onlyWarning},
+		"busy host": {clock.Reading{Effective: 3 * time.Second, Starved: 20 * time.Second}, stallAndWarning},
 	} {
 		NewWithT(t).Expect(withoutHostStalls(slices.Clone(stallAndWarning), c.elapsed)).To(Equal(c.want), name)
 	}

@@ -163,14 +163,14 @@ func (rn *runner) attempt(ctx context.Context, p plan, on side, limit time.Durat
 	}
 
 	stdout, stderr := &backend.FirstBytes{Limit: maxReportBytes}, &backend.FirstBytes{Limit: maxStderrBytes}
-	started, guestTimeAtStart := time.Now(), vm.Time().Got
+	started, guestTimeAtStart := time.Now(), vm.Time().Effective
 	status, err := vm.Run(ctx, backend.Program{
 		Check: p.name,
 		Args:  []string{program, scriptFile, rn.Device}, Dir: "/tmp", Stdout: stdout, Stderr: stderr,
 		Limit: time.Duration(len(p.trials))*time.Duration(float64(limit)/rn.machine.TimeoutFactor) + guestGraceTime,
 	})
 
-	out.output, out.stolenTime = stdout.String(), time.Since(started)-(vm.Time().Got-guestTimeAtStart)
+	out.output, out.stolenTime = stdout.String(), time.Since(started)-(vm.Time().Effective-guestTimeAtStart)
 	if fault, isFault := errors.AsType[*backend.Fault](err); isFault {
 		out.failure = strutil.FirstLine(strings.ReplaceAll(fault.Summary, program, "the test"))
 		out.kernelFaulted, err = true, nil

@@ -1,0 +1,104 @@
+package coverage_test
+
+import (
+	"context"
+	"io"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	. "github.com/onsi/gomega"
+
+	"github.com/abilab-dev/abilab/harness/internal/backend"
+	"github.com/abilab-dev/abilab/harness/internal/build"
+	"github.com/abilab-dev/abilab/harness/internal/coverage"
+	"github.com/abilab-dev/abilab/harness/internal/hostpath"
+	"github.com/abilab-dev/abilab/harness/internal/labtest"
+	"github.com/abilab-dev/abilab/harness/internal/provision"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+// record runs testdata/program.c under several check ids, and once under none, in a guest that has testdata/driver.c.
+func record(t *testing.T, on target.Target, kind build.Kind) *coverage.Trace {
+	t.Helper()
+	g, ctx := NewWithT(t), t.Context()
+	driver, err := hostpath.Abs("testdata/driver.c")
+	g.Expect(err).NotTo(HaveOccurred())
+
+	p := labtest.OpenWith(t, func(o *provision.Options) {
+		o.Coverage, o.Modules = provision.Measure{Kernel: true, Libc: true}, []string{driver}
+	})
+	toolchain, err := p.Toolchain(ctx, on)
+	g.Expect(err).NotTo(HaveOccurred())
+	program, err := toolchain.Build(ctx, build.Spec{
+		Fixtures: os.DirFS("testdata"), Source: "program.c", Name: "program", Kind: kind, Flags: []string{"-g"},
+	})
+	g.Expect(err).NotTo(HaveOccurred())
+	modules, err := p.UserModules(ctx, on, provision.Boot{})
+	g.Expect(err).NotTo(HaveOccurred())
+
+	guest, err := p.Start(ctx, on, provision.Boot{}, io.Discard)
+	g.Expect(err).NotTo(HaveOccurred())
+	defer guest.Close()
+
+	g.Expect(guest.Install(ctx, backend.File{
+		Path: "/program", HostPath: program.Path, Key: program.Key,
+		InstallLibraries: func(ctx context.Context, root backend.Filesystem) error {
+			return toolchain.Libc.InstallFor(ctx, root, program.Path)
+		},
+	})).To(Succeed())
+	g.Expect(guest.Load(ctx, modules...)).To(Succeed())
+
+	for _, run := range [][2]string{{"first", "1001"}, {"", "1003"}, {"second", "1002"}, {"crash", "0"}} {
+		_, err := guest.Run(ctx, backend.Program{
+			Check: run[0], Args: []string{"/program", run[1]}, Dir: "/", Limit: time.Minute, Stdout: io.Discard,
+		})
+		g.Expect(err).NotTo(HaveOccurred())
+	}
+
+	trace, err := p.Trace(on)
+	g.Expect(err).NotTo(HaveOccurred())
+	return trace
+}
+
+// expectAsCommented compares the coverage of a file in testdata with the comments on its lines.
+func expectAsCommented(t *testing.T, files coverage.Files, name string) {
+	t.Helper()
+	g := NewWithT(t)
+	text, err := os.ReadFile("testdata/" + name)
+	g.Expect(err).NotTo(HaveOccurred())
+
+	for i, line := range strings.Split(string(text), "\n") {
+		if _, checks, ok := strings.Cut(line, "/* checks:"); ok {
+			want := strings.TrimSpace(strings.TrimSuffix(checks, "*/"))
+			g.Expect(strings.Join(files[name][i+1].Started, " ")).To(Equal(want), "%s:%d: %s", name, i+1, line)
+		}
+	}
+}
+
+func TestEachCheckIsCreditedWithTheLinesThatItReached(t *testing.T) {
+	everyCheck := func(string) bool { return true }
+	for arch, kind := range map[target.Arch]build.Kind{
+		target.ArchAMD64: build.Program, target.ArchARM64: build.StaticProgram, target.ArchARMv7: build.Program,
+	} {
+		t.Run(string(arch), func(t *testing.T) {
+			t.Parallel()
+			g, trace := NewWithT(t), record(t, labtest.Target(arch), kind)
+
+			programs := coverage.ProgramMeter("program.c")
+			g.Expect(programs.Add(trace, everyCheck)).To(Succeed())
+			expectAsCommented(t, programs.Files(), "program.c")
+
+			modules := coverage.ModuleMeter()
+			g.Expect(modules.Add(trace, everyCheck)).To(Succeed())
+			expectAsCommented(t, modules.ModuleFiles("driver"), "driver.c")
+
+			withoutChecks := coverage.ModuleMeter()
+			g.Expect(withoutChecks.Add(trace, func(string) bool { return false })).To(Succeed())
+			for _, line := range withoutChecks.ModuleFiles("driver")["driver.c"] {
+				g.Expect(line.Executed).To(BeEmpty())
+			}
+		})
+	}
+}

@@ -1,0 +1,49 @@
+package coverage
+
+import (
+	"debug/elf"
+	"encoding/hex"
+	"strings"
+	"testing"
+)
+
+func TestInstructionsAreRecognised(t *testing.T) {
+	arm64, x86 := instructionSetOf(elf.EM_AARCH64, false), instructionSetOf(elf.EM_X86_64, false)
+	arm, thumb := instructionSetOf(elf.EM_ARM, false), instructionSetOf(elf.EM_ARM, true)
+	lastIsPredicated := func(set instructionSet, size int) func([]byte) bool {
+		return func(code []byte) bool { return set.isPredicated(code[:len(code)-size], code[len(code)-size:]) }
+	}
+
+	for _, test := range []struct {
+		assembly, code string
+		question       func([]byte) bool
+		want           bool
+	}{
+		{"arm64 bl", "10000094", arm64.isCall, true},
+		{"arm64 b", "10000014", arm64.isCall, false},
+		{"arm64 ret", "c0035fd6", arm64.endsFlow, true},
+		{"arm64 blr", "20003fd6", arm64.endsFlow, false},
+		{"arm64 b.eq", "40000054", arm64.endsFlow, false},
+		{"arm blne", "1000001b", arm.isCall, false},
+		{"arm pop {r4, pc}", "1080bde8", arm.endsFlow, true},
+		{"arm bxeq lr", "1eff2f01", arm.endsFlow, false},
+		{"arm moveq", "0100a003", lastIsPredicated(arm, 4), true},
+		{"arm mov", "0100a0e3", lastIsPredicated(arm, 4), false},
+		{"thumb bl", "00f010f8", thumb.isCall, true},
+		{"thumb movs; bx lr", "0120 7047", thumb.endsFlow, true},
+		{"thumb it eq; bxeq lr", "08bf 7047", thumb.endsFlow, false},
+		{"thumb ldr.w with an offset that looks like b", "d0f800e0", thumb.endsFlow, false},
+		{"thumb it eq", "0120 08bf", lastIsPredicated(thumb, 2), true},
+		{"thumb ite eq; moveq.w; movne", "0cbf 4ff00100 0020", lastIsPredicated(thumb, 2), true},
+		{"thumb it eq; moveq; movs", "08bf 0120 0020", lastIsPredicated(thumb, 2), false},
+		{"x86 call *%r11", "41ffd3", x86.isCall, true},
+		{"x86 jmp *%rax", "ffe0", x86.isCall, false},
+		{"x86 add; pop; ret", "4883c408 5b c3", x86.endsFlow, true},
+		{"x86 add; mov %eax,%ebx", "4883c408 89c3", x86.endsFlow, false},
+	} {
+		code, err := hex.DecodeString(strings.ReplaceAll(test.code, " ", ""))
+		if err != nil || test.question(code) != test.want {
+			t.Errorf("%s: want %t (%v)", test.assembly, test.want, err)
+		}
+	}
+}

@@ -1,0 +1,84 @@
+package coverage
+
+import "slices"
+
+// mark says what it proves that a row's address was reached. A mark is an is_stmt row, at which a statement begins.
+type mark = uint8
+
+const (
+	noMark mark = iota
+	// markInDoubt may be the last thing in front of a label, so that a jump to the address does not pass it.
+	markInDoubt
+	markAfterLabel
+	// markPredicated stands at an instruction that ARM steps through even if its condition is false.
+	markPredicated
+)
+
+func isMark(r row) bool { return r.mark != noMark }
+
+// classifyMarks decides which of the marks at one address a jump to that address passes. The line table does not say
+// where among them the label stands. earlier are the sequence's rows at lower addresses.
+func (r *lineTableReader) classifyMarks(earlier, rows []row) {
+	if !slices.ContainsFunc(rows, isMark) {
+		return
+	}
+
+	address, owner := rows[0].address, rows[len(rows)-1].line
+	before, after := r.binary.around(address)
+	function := functionAt(r.Functions, address)
+	instructions := instructionSetOf(r.binary.machine, function.Thumb)
+	isAssembly := owner != noLine && r.Lines[owner].Assembly
+
+	var label int // the marks from this row on stand after the label
+	switch {
+	case isAssembly || instructions.endsFlow(before):
+	case function.Address == address:
+		// After a trap such as BUG(), the same line has one more mark, at the start of whatever comes next.
+		for len(earlier) > 0 && label < len(rows)-1 && rows[label].line == earlier[len(earlier)-1].line {
+			label++
+		}
+	default:
+		label = r.markOfInstruction(earlier, rows)
+	}
+
+	// In assembly, a conditional instruction is a line of its own, which runs whatever its condition.
+	isPredicated := !isAssembly && instructions.isPredicated(before, after)
+	for i := range rows {
+		if isMark(rows[i]) && isPredicated {
+			rows[i].mark = markPredicated
+		} else if isMark(rows[i]) && i >= label {
+			rows[i].mark = markAfterLabel
+		}
+	}
+}
+
+// markOfInstruction returns the index of the mark whose statement owns the instruction after rows, or len(rows).
+func (r *lineTableReader) markOfInstruction(earlier, rows []row) int {
+	owner := rows[len(rows)-1].line
+	for i, candidate := range slices.Backward(rows) {
+		if !isMark(candidate) || candidate.line != owner {
+			continue
+		}
+
+		// gcc may move the instruction of a block's last statement behind the label, to share it with another path.
+		if !slices.ContainsFunc(rows[:i], isMark) && r.continuesBlock(candidate, earlier) {
+			return i + 1
+		}
+		return i
+	}
+	return len(rows)
+}
+
+// continuesBlock reports whether the previous statement in the code is just above a mark's, with the same indentation.
+func (r *lineTableReader) continuesBlock(mark row, earlier []row) bool {
+	const nearbyLines, nearbyRows = 3, 32
+	line := r.Lines[mark.line]
+
+	for _, previous := range slices.Backward(earlier[max(0, len(earlier)-nearbyRows):]) {
+		if isMark(previous) && r.Lines[previous.line].File == line.File {
+			distance := line.Number - r.Lines[previous.line].Number
+			return previous.column == mark.column && distance > 0 && distance <= nearbyLines
+		}
+	}
+	return false
+}
