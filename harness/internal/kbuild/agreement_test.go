@@ -29,7 +29,7 @@ var (
 	samplesFlag = flag.Int("samples", 200, "how many .c files to try")
 	seedFlag    = flag.Uint64("seed", 1, "the seed of the sample")
 	jointFlag   = flag.Bool("together", false, "find one config for the whole sample, as for a patch that changes it all")
-	matchFlag   = flag.String("match", "", "sample only the files whose text has this string, such as .compat_ioctl")
+	matchFlag   = flag.String("match", "", "sample only the files that have this text, such as .compat_ioctl")
 )
 
 // TestOptionsAgreeWithKbuild gives the options for each file of a sample to the kernel's own kconfig, and asks make
