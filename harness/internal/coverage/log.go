@@ -15,9 +15,9 @@ import (
 
 // The layout of the plugin's log: see fixtures/plugin/log.h.
 const (
-	epochOffset, withKernelOffset, parallelOffset  = 0, 4, 6
-	kernelStartOffset, lengthOffset, problemOffset = 8, 16, 24
-	headerBytes, recordBytes, addressBytes         = 32, 8, 8
+	epochOffset, withKernelOffset, parallelOffset                  = 0, 4, 6
+	kernelStartOffset, consumedOffset, lengthOffset, problemOffset = 8, 16, 24, 32
+	headerBytes, recordBytes, addressBytes                         = 40, 8, 8
 
 	recordPage, recordBlock, recordRun = 1, 2, 3
 
@@ -25,7 +25,7 @@ const (
 )
 
 var logProblems = map[uint64]error{
-	1: fmt.Errorf("a guest's coverage log is larger than %d GiB", maxLogBytes>>30),
+	1: fmt.Errorf("a guest ran too much code for coverage: over 16 million blocks, or %d GiB of log", maxLogBytes>>30),
 	2: errors.New("the coverage plugin could not tell the agent's system calls from those of a check"),
 }
 
@@ -51,8 +51,7 @@ type Log struct {
 
 	check  string // what runs now, or empty
 	epochs uint32
-	parsed uint64 // how many bytes of records
-	pages  []int  // by the plugin's number minus 1
+	pages  []int // by the plugin's number minus 1
 	blocks []loggedBlock
 }
 
@@ -167,10 +166,12 @@ func (l *Log) Close() {
 func (l *Log) collect() {
 	byteOrder.PutUint32(l.mapping[epochOffset:], 0)
 	length := min(byteOrder.Uint64(l.mapping[lengthOffset:]), maxLogBytes-headerBytes)
-	err := errors.Join(l.parse(l.mapping[headerBytes+l.parsed:headerBytes+length]),
+	consumed := min(byteOrder.Uint64(l.mapping[consumedOffset:]), length)
+	err := errors.Join(l.parse(l.mapping[headerBytes+consumed:headerBytes+length]),
 		logProblems[byteOrder.Uint64(l.mapping[problemOffset:])])
 
-	if l.parsed = length; l.recorder.err == nil {
+	byteOrder.PutUint64(l.mapping[consumedOffset:], length)
+	if l.recorder.err == nil {
 		l.recorder.err = err
 	}
 }
