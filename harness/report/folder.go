@@ -48,6 +48,11 @@ func (f Folder) Console(target string) string {
 	return f.path(consoleFolder, strings.ReplaceAll(target, "/", "-")+consoleSuffix)
 }
 
+// Reproducers is the path of the folder for the programs that reproduce a target's failures.
+func (f Folder) Reproducers(target string) string {
+	return f.path("reproducers", strings.ReplaceAll(target, "/", "-"))
+}
+
 // WriteReport saves results.json and junit.xml, each atomically. A comparison becomes a test case in junit.xml.
 // For results with a patch, it also saves patch.html and patch.md.
 func (f Folder) WriteReport(r Report) error {

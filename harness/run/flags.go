@@ -3,6 +3,7 @@ package run
 import (
 	"errors"
 	"flag"
+	"fmt"
 	"os"
 	"slices"
 	"strconv"
@@ -115,6 +116,9 @@ func (s *Setup) AllFlags() []Flag {
 			s.setTimeoutFactor),
 
 		text("label", &s.Label, "Ginkgo label `filter`, such as 'required && !musl'"),
+		define("effort", "N", "generate `N` times as many cases: histories, modes, failures and interleavings (default 1)",
+			s.setEffort),
+		define("seed", "N", "generate other cases, from the seed `N` (default 1)", s.setSeed),
 		text("shard", &s.Shard, "take only share `I/N` of the work; abilab report merges the N results"),
 		define("timeout", "duration", "time limit for one program (default 30s)", s.setTimeout),
 		repeated("known", &s.Known, "TOML `file` of more known deviations; repeatable"),
@@ -137,6 +141,20 @@ func (s *Setup) setTimeoutFactor(value string, _ bool) (err error) {
 		return errFactor
 	}
 	return err
+}
+
+func (s *Setup) setEffort(value string, _ bool) (err error) {
+	if s.Effort, err = strconv.Atoi(value); err != nil || s.Effort < 1 || s.Effort > maxEffort {
+		return fmt.Errorf("--effort must be a whole number from 1 to %d", maxEffort)
+	}
+	return nil
+}
+
+func (s *Setup) setSeed(value string, _ bool) (err error) {
+	if s.Seed, err = strconv.ParseUint(value, 10, 64); err != nil || s.Seed == 0 {
+		return errors.New("--seed must be a whole number from 1 to 2^64-1")
+	}
+	return nil
 }
 
 func (s *Setup) setTimeout(value string, _ bool) (err error) {

@@ -22,6 +22,7 @@ import (
 const (
 	MaxTimeout       = 24 * time.Hour
 	maxTimeoutFactor = 1000
+	maxEffort        = 100_000
 )
 
 // Setup is what a user chooses for a run. The zero value means trixie's targets as Debian ships them.
@@ -36,6 +37,10 @@ type Setup struct {
 	// Timeout is the time limit for one program. TimeoutFactor multiplies every time limit. 0 selects the default.
 	Timeout       time.Duration
 	TimeoutFactor float64
+
+	// Effort multiplies the number of cases that checks generate, and Seed chooses them. 0 selects the default.
+	Effort int
+	Seed   uint64
 
 	// Label is a Ginkgo label filter, and Shard is I/N.
 	Label, Shard string
@@ -90,6 +95,8 @@ func (s Setup) rules(catalog Catalog, overrides lab.Overrides) (session.Rules, e
 		Known:    catalog.Known,
 		Strict:   s.Strict,
 		Fixtures: s.Fixtures,
+		Effort:   s.Effort,
+		Seed:     s.Seed,
 	}
 
 	for _, file := range s.Known {
@@ -117,7 +124,7 @@ func (s Setup) Plan(catalog Catalog, names []string) (plan Plan, overrides lab.O
 		return plan, overrides, fmt.Errorf("--shard: %w", err)
 	}
 
-	shard.Settings = s.Given("kernel", "kconfig", "module", "system", "known", "strict", "fixtures")
+	shard.Settings = s.Given("kernel", "kconfig", "module", "system", "known", "strict", "fixtures", "effort", "seed")
 	if overrides.Libc != nil {
 		shard.Settings = append(shard.Settings, s.Given("libc")...)
 	}
@@ -137,7 +144,7 @@ func (s Setup) Plan(catalog Catalog, names []string) (plan Plan, overrides lab.O
 func (s Setup) commandLine(verb, check string, t target.Target, overrides lab.Overrides) string {
 	verdictFlags := s.Given("kernel", "kconfig", "module", "runner", "accel", "fixtures", "timeout-factor")
 	if verb == "run" {
-		verdictFlags = append(verdictFlags, s.Given("timeout", "known", "strict", "base")...)
+		verdictFlags = append(verdictFlags, s.Given("timeout", "known", "strict", "effort", "seed", "base")...)
 	} else if !t.Offers(target.InGuest) {
 		return ""
 	}

@@ -35,14 +35,18 @@ type assignment struct {
 	Rules   session.Rules
 	Target  target.Target
 	Checks  []string
-	Console string
+	// Console and Reproducers are paths in the output folder.
+	Console, Reproducers string
 	// Trace, if set, is the file for what the guests executed.
 	Trace string
 }
 
 func (j *job) assign(planned TargetPlan) assignment {
 	t := planned.Target
-	return assignment{Rules: j.rules, Target: t, Checks: IDs(planned.Checks), Console: j.out.Console(t.String())}
+	return assignment{
+		Rules: j.rules, Target: t, Checks: IDs(planned.Checks),
+		Console: j.out.Console(t.String()), Reproducers: j.out.Reproducers(t.String()),
+	}
 }
 
 // event is a line of JSON from a worker. Events use their own file descriptor, because Ginkgo or a check may print to

@@ -110,7 +110,7 @@ func (e execution) addToLines(fromInFront *big.Int) {
 		checks := reached.markAt(table.RowColumns[i])
 		checks.passed.Or(&checks.passed, e.checks)
 		switch {
-		case mark == markPredicated || table.Lines[line].Assembly && e.wasPatched(address):
+		case mark == markUnconditional || table.Lines[line].Assembly && e.wasPatched(address):
 		case mark == markAfterLabel || address > e.address:
 			checks.started.Or(&checks.started, e.checks)
 		default:

@@ -10,8 +10,8 @@ const (
 	// markInDoubt may be the last thing in front of a label, so that a jump to the address does not pass it.
 	markInDoubt
 	markAfterLabel
-	// markPredicated stands at an instruction that ARM steps through even if its condition is false.
-	markPredicated
+	// markUnconditional is reached even if the condition that guards its statement is false.
+	markUnconditional
 )
 
 func isMark(r row) bool { return r.mark != noMark }
@@ -44,12 +44,24 @@ func (r *lineTableReader) classifyMarks(earlier, rows []row) {
 	// In assembly, a conditional instruction is a line of its own, which runs whatever its condition.
 	isPredicated := !isAssembly && instructions.isPredicated(before, after)
 	for i := range rows {
-		if isMark(rows[i]) && isPredicated {
-			rows[i].mark = markPredicated
+		if isMark(rows[i]) && (isPredicated || r.precedesItsCondition(rows[i], rows[i+1:])) {
+			rows[i].mark = markUnconditional
 		} else if isMark(rows[i]) && i >= label {
 			rows[i].mark = markAfterLabel
 		}
 	}
+}
+
+// precedesItsCondition reports whether the mark of a line just above follows at the same address. gcc may move the
+// first instructions of a loop's body, and its mark, in front of the loop's condition.
+func (r *lineTableReader) precedesItsCondition(mark row, later []row) bool {
+	return slices.ContainsFunc(later, func(next row) bool { return isMark(next) && r.isJustAbove(next, mark) })
+}
+
+func (r *lineTableReader) isJustAbove(upper, lower row) bool {
+	const nearbyLines = 3
+	a, b := r.Lines[upper.line], r.Lines[lower.line]
+	return a.File == b.File && a.Number < b.Number && b.Number-a.Number <= nearbyLines
 }
 
 // markOfInstruction returns the index of the mark whose statement owns the instruction after rows, or len(rows).
@@ -71,13 +83,10 @@ func (r *lineTableReader) markOfInstruction(earlier, rows []row) int {
 
 // continuesBlock reports whether the previous statement in the code is just above a mark's, with the same indentation.
 func (r *lineTableReader) continuesBlock(mark row, earlier []row) bool {
-	const nearbyLines, nearbyRows = 3, 32
-	line := r.Lines[mark.line]
-
+	const nearbyRows = 32
 	for _, previous := range slices.Backward(earlier[max(0, len(earlier)-nearbyRows):]) {
-		if isMark(previous) && r.Lines[previous.line].File == line.File {
-			distance := line.Number - r.Lines[previous.line].Number
-			return previous.column == mark.column && distance > 0 && distance <= nearbyLines
+		if isMark(previous) && r.Lines[previous.line].File == r.Lines[mark.line].File {
+			return previous.column == mark.column && r.isJustAbove(previous, mark)
 		}
 	}
 	return false

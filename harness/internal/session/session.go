@@ -23,6 +23,9 @@ import (
 // DefaultTimeout is how long one program may take.
 const DefaultTimeout = 30 * time.Second
 
+// DefaultSeed makes every default run generate the same cases.
+const DefaultSeed = 1
+
 var defaultBoot provision.Boot
 
 // Runnable has the parts of a check that a session needs to run it.
@@ -37,6 +40,9 @@ type Rules struct {
 	Timeout time.Duration // for one program
 	Known   known.List
 	Strict  bool // if set, a known deviation counts as a failure
+	// Effort and Seed are for checks that generate their cases. 0 selects the default.
+	Effort int
+	Seed   uint64
 	// Fixtures, if set, is a folder that replaces the fixtures of every suite.
 	Fixtures string
 	// BaselineBootWarnings has, by target, the boot warnings of the baseline run. These warnings do not fail a boot.
@@ -50,6 +56,8 @@ type Session struct {
 	Rules       Rules
 	// Console receives the kernel's log.
 	Console io.Writer
+	// Reproducers, if set, is the folder for the files that reproduce failures.
+	Reproducers string
 
 	// instances has the default guest, and at most one with other boot settings.
 	instances    map[provision.Boot]backend.Instance
