@@ -19,6 +19,11 @@ test-amd64 test-armv7 test-arm64: build ## run every check on that architecture'
 matrix: build ## run every check on all 33 targets
 	$(ABILAB) run --release all $(ARGS)
 
+EFFORT := 20
+SEED := $(shell date -u +%Y%m%d)
+explore: build ## run every check with more generated cases, and a new seed each day
+	$(ABILAB) run --effort $(EFFORT) --seed $(SEED) $(ARGS)
+
 systems: build ## run every check that applies on each built-in system: Wine, ARMv5, uClibc-ng and klibc
 	$(ABILAB) run --system all $(ARGS)
 

@@ -16,22 +16,42 @@ type instructionSet struct {
 	endsFlow func(code []byte) bool
 	// isPredicated reports whether the instruction between before and after is executed only under a condition.
 	isPredicated func(before, after []byte) bool
+	// first returns the size of code's first instruction, and whether it is a conditional branch. It is nil for x86,
+	// where gcc does not schedule instructions across branches.
+	first func(code []byte) (size int, isConditionalBranch bool)
+}
+
+// nextConditionalBranch returns the offset of the branch that ends the basic block at the start of code, if that branch
+// is conditional and no call comes first.
+func (s instructionSet) nextConditionalBranch(code []byte) (offset int, ok bool) {
+	const maxBytes = 128
+	for s.first != nil && offset < maxBytes && offset+4 <= len(code) {
+		size, isBranch := s.first(code[offset:])
+		if isBranch {
+			return offset, true
+		}
+		if s.isCall(code[offset:offset+size]) || s.endsFlow(code[:offset+size]) {
+			break
+		}
+		offset += size
+	}
+	return 0, false
 }
 
 func instructionSetOf(machine elf.Machine, thumb bool) instructionSet {
 	never := func(_, _ []byte) bool { return false }
 	switch {
 	case machine == elf.EM_AARCH64:
-		return instructionSet{arm64Calls.matchEnd, arm64Jumps.matchEnd, never}
+		return instructionSet{arm64Calls.matchEnd, arm64Jumps.matchEnd, never, firstARM64}
 	case machine == elf.EM_ARM && thumb:
-		return instructionSet{isThumbCall, endsThumbFlow, isInITBlock}
+		return instructionSet{isThumbCall, endsThumbFlow, isInITBlock, firstThumb}
 	case machine == elf.EM_ARM:
-		return instructionSet{armCalls.matchEnd, armJumps.matchEnd, isARMConditional}
+		return instructionSet{armCalls.matchEnd, armJumps.matchEnd, isARMConditional, firstARM}
 	case machine == elf.EM_X86_64 || machine == elf.EM_386:
-		return instructionSet{isX86Call, endsX86Flow, never}
+		return instructionSet{isX86Call, endsX86Flow, never, nil}
 	default:
 		no := func([]byte) bool { return false }
-		return instructionSet{no, no, never}
+		return instructionSet{no, no, never, nil}
 	}
 }
 
@@ -63,6 +83,10 @@ var (
 		{0xffbffc1f, 0xd61f0000}, // br, ret
 		{0xfffffbff, 0xd65f0bff}, // retaa, retab
 	}
+	arm64Branches = encodings{
+		{0xff000010, 0x54000000}, // b.cond
+		{0x7c000000, 0x34000000}, // cbz, cbnz, tbz, tbnz
+	}
 	armCalls = encodings{
 		{0xff000000, 0xeb000000}, // bl
 		{0xfe000000, 0xfa000000}, // blx to a label
@@ -87,6 +111,18 @@ var (
 		{0xf8000000, 0xe0000000}, // b
 	}
 )
+
+func firstARM64(code []byte) (int, bool) { return 4, arm64Branches.matchEnd(code[:4]) }
+
+func firstARM(code []byte) (int, bool) { return 4, code[3]&0x0f == 0x0a && isARMConditional(nil, code) }
+
+func firstThumb(code []byte) (int, bool) {
+	if isWideThumb(code) {
+		// A condition of 14 or 15 encodes other instructions.
+		return 4, code[1]&0xf8 == 0xf0 && code[3]&0xd0 == 0x80 && (code[1]&3 != 3 || code[0]&0x80 == 0)
+	}
+	return 2, code[1] >= 0xd0 && code[1] < 0xde || code[1]&0xf5 == 0xb1 // b<cond>, cbz, cbnz
+}
 
 func isARMConditional(_, after []byte) bool {
 	const always = 0xe

@@ -14,6 +14,13 @@ func TestInstructionsAreRecognised(t *testing.T) {
 		return func(code []byte) bool { return set.isPredicated(code[:len(code)-size], code[len(code)-size:]) }
 	}
 
+	endsInBranch := func(set instructionSet) func([]byte) bool {
+		return func(code []byte) bool {
+			_, ok := set.nextConditionalBranch(append(code, 0, 0))
+			return ok
+		}
+	}
+
 	for _, test := range []struct {
 		assembly, code string
 		question       func([]byte) bool
@@ -24,6 +31,12 @@ func TestInstructionsAreRecognised(t *testing.T) {
 		{"arm64 ret", "c0035fd6", arm64.endsFlow, true},
 		{"arm64 blr", "20003fd6", arm64.endsFlow, false},
 		{"arm64 b.eq", "40000054", arm64.endsFlow, false},
+		{"arm64 mov; tbz", "e10314aa 4001f836", endsInBranch(arm64), true},
+		{"arm64 bl; tbz", "10000094 4001f836", endsInBranch(arm64), false},
+		{"arm mov; bne", "0100a0e3 1000001a", endsInBranch(arm), true},
+		{"thumb movs; cbz", "0120 10b1", endsInBranch(thumb), true},
+		{"thumb beq.w", "00f01080", endsInBranch(thumb), true},
+		{"thumb dmb", "bff35b8f", endsInBranch(thumb), false},
 		{"arm blne", "1000001b", arm.isCall, false},
 		{"arm pop {r4, pc}", "1080bde8", arm.endsFlow, true},
 		{"arm bxeq lr", "1eff2f01", arm.endsFlow, false},

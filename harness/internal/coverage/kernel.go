@@ -63,7 +63,7 @@ func (m *KernelMeter) addFile(ctx context.Context, name string, tables *cache.Ca
 	}
 
 	return m.addBinary(file, func(b *binaryFile) (*lineTable, error) {
-		const tableFile = "line table 3" // raise the number when the content changes
+		const tableFile = "line table 4" // raise the number when the content changes
 		key := cache.Key(tableFile, strings.TrimPrefix(name, tables.Root()))
 		dir, err := tables.Dir(ctx, cache.Builds, key, func(dir string) error {
 			table, err := readLineTable(b, file)

@@ -184,6 +184,7 @@ func (r *lineTableReader) addSequence(rows []row) {
 	// A row at the end has no instruction, and its address belongs to the next sequence.
 	rows = slices.DeleteFunc(rows, func(r row) bool { return r.address >= end.address })
 	if isLinked && len(rows) > 0 {
+		r.moveHoistedMarks(rows)
 		r.sequences = append(r.sequences, append(rows, end))
 	}
 }

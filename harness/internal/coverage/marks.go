@@ -44,7 +44,7 @@ func (r *lineTableReader) classifyMarks(earlier, rows []row) {
 	// In assembly, a conditional instruction is a line of its own, which runs whatever its condition.
 	isPredicated := !isAssembly && instructions.isPredicated(before, after)
 	for i := range rows {
-		if isMark(rows[i]) && (isPredicated || r.precedesItsCondition(rows[i], rows[i+1:])) {
+		if isMark(rows[i]) && isPredicated {
 			rows[i].mark = markUnconditional
 		} else if isMark(rows[i]) && i >= label {
 			rows[i].mark = markAfterLabel
@@ -52,16 +52,38 @@ func (r *lineTableReader) classifyMarks(earlier, rows []row) {
 	}
 }
 
-// precedesItsCondition reports whether the mark of a line just above follows at the same address. gcc may move the
-// first instructions of a loop's body, and its mark, in front of the loop's condition.
-func (r *lineTableReader) precedesItsCondition(mark row, later []row) bool {
-	return slices.ContainsFunc(later, func(next row) bool { return isMark(next) && r.isJustAbove(next, mark) })
+// moveHoistedMarks undoes gcc's instruction scheduler, which may move a statement's mark in front of the branch that
+// guards it. The statement's first instruction behind that branch then takes the place of the mark.
+func (r *lineTableReader) moveHoistedMarks(rows []row) {
+	for i, mark := range rows {
+		if !isMark(mark) || mark.mark == markUnconditional || r.Lines[mark.line].Assembly {
+			continue
+		}
+
+		_, code := r.binary.around(mark.address)
+		function := functionAt(r.Functions, mark.address)
+		distance, ok := instructionSetOf(r.binary.machine, function.Thumb).nextConditionalBranch(code)
+		branch := i
+		for ok && branch+1 < len(rows) && rows[branch+1].address <= mark.address+uint64(distance) {
+			branch++
+		}
+
+		const guardLines = 8
+		if !ok || rows[branch].line == noLine || !r.isAbove(rows[branch], mark, guardLines) {
+			continue
+		}
+
+		next := branch + 1 + slices.IndexFunc(rows[branch+1:], func(later row) bool { return later.line == mark.line })
+		if next > branch && !isMark(rows[next]) && functionAt(r.Functions, rows[next].address) == function {
+			rows[i].mark, rows[next].mark, rows[next].column = markUnconditional, markAfterLabel, mark.column
+		}
+	}
 }
 
-func (r *lineTableReader) isJustAbove(upper, lower row) bool {
-	const nearbyLines = 3
+// isAbove reports whether one row's line is above another's, by no more than maxLines.
+func (r *lineTableReader) isAbove(upper, lower row, maxLines int32) bool {
 	a, b := r.Lines[upper.line], r.Lines[lower.line]
-	return a.File == b.File && a.Number < b.Number && b.Number-a.Number <= nearbyLines
+	return a.File == b.File && a.Number < b.Number && b.Number-a.Number <= maxLines
 }
 
 // markOfInstruction returns the index of the mark whose statement owns the instruction after rows, or len(rows).
@@ -83,10 +105,10 @@ func (r *lineTableReader) markOfInstruction(earlier, rows []row) int {
 
 // continuesBlock reports whether the previous statement in the code is just above a mark's, with the same indentation.
 func (r *lineTableReader) continuesBlock(mark row, earlier []row) bool {
-	const nearbyRows = 32
+	const nearbyLines, nearbyRows = 3, 32
 	for _, previous := range slices.Backward(earlier[max(0, len(earlier)-nearbyRows):]) {
 		if isMark(previous) && r.Lines[previous.line].File == r.Lines[mark.line].File {
-			return previous.column == mark.column && r.isJustAbove(previous, mark)
+			return previous.column == mark.column && r.isAbove(previous, mark, nearbyLines)
 		}
 	}
 	return false

@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/abilab-dev/abilab/harness/internal/shellword"
 	"github.com/abilab-dev/abilab/harness/internal/textfile"
 	"github.com/abilab-dev/abilab/harness/report"
 )
@@ -82,8 +83,12 @@ func runCommands(ctx context.Context, part string, out io.Writer) report.Status 
 	}
 
 	args := "ARGS="
-	if part == "mutants" {
+	switch part {
+	case "mutants":
 		args += os.Getenv("MUTANTS_ARGS")
+	case "explore":
+		// These results are not merged, because the matrix has the same checks with another seed.
+		args += os.Getenv("ARGS") + " " + shellword.Quote("--out", partDir(part)+"/results")
 	}
 
 	// "-o build" stops make from rebuilding abilab, so that every part tests the same binary.
