@@ -14,6 +14,7 @@ import (
 
 	"github.com/abilab-dev/abilab/harness/internal/coverage"
 	"github.com/abilab-dev/abilab/harness/internal/memo"
+	"github.com/abilab-dev/abilab/harness/internal/patch"
 	"github.com/abilab-dev/abilab/harness/internal/provision"
 	"github.com/abilab-dev/abilab/harness/report"
 	"github.com/abilab-dev/abilab/harness/target"
@@ -45,6 +46,7 @@ type meter interface {
 // subject is one build of a kernel or a libc.
 type subject struct {
 	name, source string
+	abi          target.ABI
 	meter        meter
 	// missing, if set, says why there is no meter.
 	missing *provision.NoDebugInfoError
@@ -91,7 +93,7 @@ func (m *Measurement) kernelOf(ctx context.Context, t target.Target) (*subject, 
 		return nil, err
 	}
 
-	s := &subject{name: fmt.Sprintf("linux %s for %s", k.Version, k.Arch), source: k.SourceTree}
+	s := &subject{name: fmt.Sprintf("linux %s for %s", k.Version, k.Arch), source: k.SourceTree, abi: k.Arch.Native()}
 	if s.userModules, err = m.provisioner.OutOfTreeModules(ctx, t); err != nil {
 		return nil, err
 	}
@@ -104,7 +106,7 @@ func (m *Measurement) libcOf(ctx context.Context, t target.Target) (*subject, er
 		return nil, err
 	}
 
-	s := &subject{name: fmt.Sprintf("%s %s for %s", t.Libc, libc.Version, t.ABI), source: libc.SourceTree}
+	s := &subject{name: fmt.Sprintf("%s %s for %s", t.Libc, libc.Version, t.ABI), source: libc.SourceTree, abi: t.ABI}
 	return m.once(libc.Key, s, t.OwnLibc, func() (meter, error) { return m.provisioner.LibcMeter(ctx, t) })
 }
 
@@ -160,11 +162,16 @@ func (m *Measurement) Write(out report.Folder) (summary string, err error) {
 	slices.SortFunc(m.subjects, func(a, b *subject) int { return cmp.Compare(a.name, b.name) })
 
 	reports := make([]report.Coverage, len(m.subjects))
-	var group sync.WaitGroup
+	var group errgroup.Group
 	for i, s := range m.subjects {
-		group.Go(func() { reports[i] = s.report() })
+		group.Go(func() (err error) {
+			reports[i], err = s.report()
+			return err
+		})
 	}
-	group.Wait()
+	if err := group.Wait(); err != nil {
+		return "", err
+	}
 
 	all := slices.Concat(reports...)
 	if !slices.ContainsFunc(m.subjects, (*subject).measured) {
@@ -173,12 +180,20 @@ func (m *Measurement) Write(out report.Folder) (summary string, err error) {
 	return all.String(), out.WriteCoverage(all)
 }
 
-func (s *subject) report() report.Coverage {
+func (s *subject) report() (report.Coverage, error) {
 	if !s.measured() {
-		return report.Coverage{{Name: s.name, NotMeasured: s.missing.Error()}}
+		return report.Coverage{{Name: s.name, NotMeasured: s.missing.Error()}}, nil
 	}
 
-	subjects := report.Coverage{{Name: s.name, Source: s.source, Files: s.files().Report()}}
+	files := s.files()
+	if s.source != "" {
+		var err error
+		if files, err = patch.Correct(files, s.source, s.abi); err != nil {
+			return nil, fmt.Errorf("coverage of %s: %w", s.name, err)
+		}
+	}
+
+	subjects := report.Coverage{{Name: s.name, Source: s.source, Files: files.Report()}}
 	if kernel, ok := s.meter.(*coverage.KernelMeter); ok {
 		for _, name := range s.userModules {
 			module := report.CoverageSubject{Name: "module " + name + " on " + s.name}
@@ -188,7 +203,7 @@ func (s *subject) report() report.Coverage {
 			subjects = append(subjects, module)
 		}
 	}
-	return subjects
+	return subjects, nil
 }
 
 // Around measures work, whose guests run in this process. If the provisioner's options ask for coverage, it is written

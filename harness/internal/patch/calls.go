@@ -88,7 +88,7 @@ func (j *judge) enteredChecks(file *source, name string) checkSet {
 			return file.covered(outline.Tokens[d.First].Line, outline.Tokens[d.End-1].Line).started
 		}
 	}
-	return nil
+	return ""
 }
 
 // builtIn matches the functions that gcc can replace with a few instructions, or with none.

@@ -47,11 +47,11 @@ func (s *solver) findConceivable() {
 			}
 
 			if n.removed {
-				checks = nil
+				checks = ""
 			} else if s.leavesTrace(n) {
 				checks = n.passed.or(n.lines.executed)
 			}
-			changed = changed || len(checks) != len(n.conceivable)
+			changed = changed || checks != n.conceivable
 			n.conceivable = checks
 		}
 	}
@@ -108,7 +108,7 @@ func (s *solver) needsCode(n *node) bool {
 		})
 	}
 
-	name := s.similarityKeys(n)[1]
+	name := n.keys[1]
 	couldStandIn := func(other *node) bool { return other.lines.instructions && s.mayShareCall(n, other) }
 	return !builtIn.MatchString(name) && !slices.ContainsFunc(s.similar[name], couldStandIn) &&
 		s.file.judge.isOutOfLine(s.file, name)

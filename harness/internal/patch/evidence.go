@@ -11,6 +11,8 @@ type evidence struct {
 	// marked is set if the node has a statement mark. started and passed are as in coverage.Mark.
 	marked          bool
 	started, passed checkSet
+	// keys are what the node may have in common with another; see similarityKeys.
+	keys []string
 	// skipped lists the checks that came through the node without passing its mark.
 	skipped checkSet
 	// lines is the coverage of the lines that the node is on.
@@ -43,7 +45,8 @@ type solver struct {
 func (s *solver) solve() {
 	s.similar = map[string][]*node{}
 	for _, n := range s.nodes {
-		for _, key := range s.similarityKeys(n) {
+		n.keys = s.similarityKeys(n)
+		for _, key := range n.keys {
 			s.similar[key] = append(s.similar[key], n)
 		}
 	}
@@ -71,6 +74,8 @@ func (s *solver) reach(n *node, checks checkSet) {
 	for _, next := range s.sureSuccessors(n) {
 		if len(n.next) == 1 && next == n.next[0] && s.isPlain(n) {
 			s.allow(next, checks)
+		} else if len(n.next) == 1 && next == n.next[0] {
+			s.allow(next, checks.and(s.wentOn(next)))
 		}
 		s.reach(next, checks)
 	}
@@ -82,6 +87,17 @@ func (s *solver) reach(n *node, checks checkSet) {
 // isPlain reports whether control cannot stop in a node.
 func (s *solver) isPlain(n *node) bool {
 	return n.kind == structure || len(n.inner) == 0 && s.isQuiet(n)
+}
+
+// wentOn returns the checks that passed the first mark from n on that any check passed, as far as the next branch.
+func (s *solver) wentOn(n *node) checkSet {
+	for n.passed.empty() && len(n.next) == 1 && n.next[0].order > n.order && !s.hasEffect(n) {
+		n = n.next[0]
+	}
+	if n == s.exit {
+		return n.lines.executed
+	}
+	return n.passed
 }
 
 // allow overrules the mark of a node that checks cannot have avoided, if it is the kind of mark that can be lost.
@@ -98,7 +114,7 @@ func (s *solver) findPossible() {
 		changed = false
 		for _, n := range s.nodes[1:] {
 			possible := s.arriving(n)
-			changed = changed || len(possible) != len(n.possible)
+			changed = changed || possible != n.possible
 			n.possible = possible
 		}
 	}
@@ -132,7 +148,7 @@ func (s *solver) arriving(n *node) checkSet {
 
 	switch {
 	case n.removed:
-		return nil
+		return ""
 	case n.marked && s.standsAlone(n):
 		return n.passed
 	case n.marked && s.mayBeThreaded(n):
@@ -189,13 +205,11 @@ func (s *solver) standsAlone(n *node) bool {
 }
 
 func (s *solver) isOnlyCall(n *node) bool {
-	keys := s.similarityKeys(n)
-	return len(keys) > 1 && len(s.similar[keys[1]]) == 1
+	return len(n.keys) > 1 && len(s.similar[n.keys[1]]) == 1
 }
 
 func (s *solver) hasTwin(n *node) bool {
-	keys := s.similarityKeys(n)
-	return len(keys) > 0 && len(s.similar[keys[0]]) > 1
+	return len(n.keys) > 0 && len(s.similar[n.keys[0]]) > 1
 }
 
 func (s *solver) isQuiet(n *node) bool { return len(calls(s.tokens.In(n.span))) == 0 }

@@ -40,6 +40,7 @@ type judge struct {
 	Build
 
 	sources map[string]*source
+	names   *checkNames
 	index   *index
 	kbuild  *kbuild.Tree
 	options map[string]string
@@ -53,7 +54,7 @@ type judge struct {
 func newJudge(b Build) *judge {
 	return &judge{
 		Build: b, sources: map[string]*source{}, options: map[string]string{}, uses: map[symbol]result{},
-		callees: map[string]*callee{},
+		names: newCheckNames(), callees: map[string]*callee{},
 	}
 }
 
@@ -73,7 +74,7 @@ func (j *judge) change(c Change) []report.ChangedLine {
 	case isDocumentation(path):
 		return nil
 	case c.Path == "":
-		return []report.ChangedLine{j.fileWithoutCode(path, "the file was deleted").at(path, 0)}
+		return []report.ChangedLine{j.changedLine(j.fileWithoutCode(path, "the file was deleted"), path, 0)}
 	case !isSource(path):
 		return j.buildInput(c)
 	}
@@ -81,13 +82,13 @@ func (j *judge) change(c Change) []report.ChangedLine {
 	file := j.sources[path]
 	edits := findEdits(c, csource.Scan(string(c.Old), file.Language), file.File)
 	if len(edits) == 0 && c.OldPath != c.Path && c.OldPath != "" {
-		return []report.ChangedLine{j.renamed(file).at(path, 0)}
+		return []report.ChangedLine{j.changedLine(j.renamed(file), path, 0)}
 	}
 
 	lines := make([]report.ChangedLine, 0, len(edits))
 	for _, e := range edits {
 		j.search = searchBudget{}
-		lines = append(lines, j.edit(file, e).at(path, e.line))
+		lines = append(lines, j.changedLine(j.edit(file, e), path, e.line))
 	}
 	return lines
 }

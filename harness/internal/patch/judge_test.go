@@ -127,6 +127,30 @@ B |return k(x);
 	}
 }
 
+func TestCorrectAppliesTheRulesToWholeFiles(t *testing.T) {
+	g := NewWithT(t)
+	l := readListing(t, `
+== a.c
+  |int f(int x)
+S |{
+S |	if (g(x)) {
+s |		h(x);
+M |		x = 0;
+  |	}
+s |	if (x & 1)
+S |		if (x & 2)
+s |			k();
+S |	return m(x);
+  |}`)
+
+	files, err := Correct(l.build.Coverage, l.build.Source, target.ARM64)
+	g.Expect(err).NotTo(HaveOccurred())
+	g.Expect(files["a.c"][5].Started).To(BeEmpty(), "its mark is after the block")
+	g.Expect(files["a.c"][7].Started).To(Equal(oneCheck), "its mark was lost")
+	g.Expect(files["a.c"]).NotTo(HaveKey(8), "the two conditions may be one")
+	g.Expect(l.build.Coverage["a.c"][5].Started).To(Equal(oneCheck), "the input is not changed")
+}
+
 func TestCRLFReadsLikeAPlainFile(t *testing.T) {
 	readListing(t, strings.ReplaceAll(`
 == a.c
@@ -171,7 +195,8 @@ func FuzzJudge(f *testing.F) {
 
 		WantedFiles(l.changes)
 		for _, line := range l.judge(t) {
-			if !checkSet(line.Checks).within(twoChecks) || (line.State == report.Ran) != (len(line.Checks) > 0) ||
+			isForeign := func(id string) bool { return !slices.Contains(twoChecks, id) }
+			if slices.ContainsFunc(line.Checks, isForeign) || (line.State == report.Ran) != (len(line.Checks) > 0) ||
 				!slices.Contains(worstStateFirst, line.State) {
 				t.Errorf("%+v", line)
 			}

@@ -25,7 +25,7 @@ func (s *solver) believed(n *node) checkSet {
 	case end != nil && !s.predicated:
 		checks = checks.or(n.passed.without(otherWaysInto(end, run)))
 	}
-	if n.marked && len(checks) < len(n.passed) {
+	if n.marked && checks != n.passed {
 		n.doubt = shared
 	}
 	if checks.empty() || n == s.entry {
@@ -33,7 +33,7 @@ func (s *solver) believed(n *node) checkSet {
 	}
 
 	exclude := func(others checkSet, doubt string) {
-		if left := checks.without(others); len(left) < len(checks) {
+		if left := checks.without(others); left != checks {
 			checks, n.doubt = left, doubt
 		}
 	}
@@ -84,7 +84,7 @@ func otherWaysInto(join *node, run []*node) checkSet {
 // byInstructions returns the checks that executed a node's instructions, where those cannot have been moved.
 func (s *solver) byInstructions(n *node) checkSet {
 	if n.kind == structure || n.lines.executed.empty() || s.predicated || !s.hasOwnLines(n) {
-		return nil
+		return ""
 	}
 
 	if called := calls(s.tokens.In(n.span)); len(called) > 0 && len(n.inner) == 0 {
@@ -98,10 +98,10 @@ func (s *solver) byInstructions(n *node) checkSet {
 
 	// If a check executed the operand before and not this one, then there is a branch between them.
 	if before := n.dominator; n.kind == operand && slices.Contains(before.next, n) && s.hasOwnLines(before) &&
-		n.lines.executed.within(before.lines.executed) && len(n.lines.executed) < len(before.lines.executed) {
+		n.lines.executed.within(before.lines.executed) && n.lines.executed != before.lines.executed {
 		return n.lines.executed
 	}
-	return nil
+	return ""
 }
 
 // hasOwnLines reports whether no other statement or operand is on a node's lines.
@@ -123,7 +123,7 @@ func (s *solver) hasOwnLines(n *node) bool {
 // same function if nothing comes before it in n's arm.
 func (s *solver) mergeCandidates(n *node) []*node {
 	var twins []*node
-	for i, key := range s.similarityKeys(n) {
+	for i, key := range n.keys {
 		for _, other := range s.similar[key] {
 			keptItsCode := other.marked && other.lines.instructions && s.hasOwnLines(other)
 			switch {

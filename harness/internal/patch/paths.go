@@ -150,7 +150,7 @@ func (j *judge) fileWithoutCode(file, reason string) result {
 func (j *judge) buildInput(c Change) []report.ChangedLine {
 	r := j.fileWithoutCode(c.Path, "it is not C or assembly, so no machine code belongs to it")
 	if len(c.Hunks) == 0 || bytes.IndexByte(c.New, 0) >= 0 {
-		return []report.ChangedLine{r.at(c.Path, 0)}
+		return []report.ChangedLine{j.changedLine(r, c.Path, 0)}
 	}
 
 	before, after := meaningfulLines(c.Path, c.Old), meaningfulLines(c.Path, c.New)
@@ -159,12 +159,12 @@ func (j *judge) buildInput(c Change) []report.ChangedLine {
 		count := len(lines)
 		for line := b.added.first; line < b.added.end; line++ {
 			if after[line] {
-				lines = append(lines, r.at(c.Path, line))
+				lines = append(lines, j.changedLine(r, c.Path, line))
 			}
 		}
 		for line := b.deleted.first; line < b.deleted.end && len(lines) == count; line++ {
 			if before[line] {
-				lines = append(lines, r.at(c.Path, max(1, b.added.first-1)))
+				lines = append(lines, j.changedLine(r, c.Path, max(1, b.added.first-1)))
 			}
 		}
 	}

@@ -6,43 +6,6 @@ import (
 	"github.com/abilab-dev/abilab/harness/report"
 )
 
-// checkSet is a sorted list of check ids. It is never changed in place.
-type checkSet []string
-
-func (s checkSet) empty() bool { return len(s) == 0 }
-
-func (s checkSet) within(other checkSet) bool {
-	return len(s) <= len(other) && s.without(other).empty()
-}
-
-func (s checkSet) or(other checkSet) checkSet {
-	if s.empty() {
-		return other
-	}
-	added := other.without(s)
-	if added.empty() {
-		return s
-	}
-	return slices.Sorted(slices.Values(append(added, s...)))
-}
-
-func (s checkSet) and(other checkSet) checkSet { return s.filter(other, true) }
-
-func (s checkSet) without(other checkSet) checkSet { return s.filter(other, false) }
-
-func (s checkSet) filter(other checkSet, inOther bool) checkSet {
-	var kept checkSet
-	for _, id := range s {
-		for len(other) > 0 && other[0] < id {
-			other = other[1:]
-		}
-		if (len(other) > 0 && other[0] == id) == inOther {
-			kept = append(kept, id)
-		}
-	}
-	return kept
-}
-
 // result is the state of a piece of source.
 type result struct {
 	state    report.LineState
@@ -84,7 +47,7 @@ func (r result) of(symbol string, untested bool) result {
 // doubted turns ran into unknown.
 func (r result) doubted(reason string) result {
 	if r.ran() {
-		r.state, r.checks, r.reason = report.Unknown, nil, reason
+		r.state, r.checks, r.reason = report.Unknown, "", reason
 	}
 	return r
 }
@@ -100,9 +63,9 @@ func (r result) or(other result) result {
 	return r
 }
 
-func (r result) at(file string, line int) report.ChangedLine {
+func (j *judge) changedLine(r result, file string, line int) report.ChangedLine {
 	return report.ChangedLine{
-		File: file, Line: line, State: r.state, Checks: append([]string{}, r.checks...),
+		File: file, Line: line, State: r.state, Checks: slices.Clone(j.names.list(r.checks)),
 		Reason: r.reason, Symbol: r.symbol, Untested: r.untested,
 	}
 }

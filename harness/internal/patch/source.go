@@ -49,15 +49,16 @@ func (j *judge) source(path string) *source {
 // covered returns the coverage of the lines from first to last as if they were one line.
 func (s *source) covered(first, last int) lineCoverage {
 	var sum lineCoverage
+	set := s.judge.names.set
 	start, _ := slices.BinarySearch(s.codeLines, first)
 	for _, number := range s.codeLines[start:] {
 		if number > last {
 			break
 		}
 		line := s.coverage[number]
-		sum.marked, sum.started = sum.marked || line.Statement, sum.started.or(line.Started)
-		sum.passed = sum.passed.or(line.Passed)
-		sum.instructions, sum.executed = sum.instructions || line.Instructions, sum.executed.or(line.Executed)
+		sum.marked, sum.started = sum.marked || line.Statement, sum.started.or(set(line.Started))
+		sum.passed = sum.passed.or(set(line.Passed))
+		sum.instructions, sum.executed = sum.instructions || line.Instructions, sum.executed.or(set(line.Executed))
 	}
 	return sum
 }

@@ -82,7 +82,8 @@ func (s *solver) assignMarks(first, end int) {
 			n = n.head
 		}
 		if n.kind != structure && s.tokens.Text(token) != "{" && s.tokens.Text(token) != "}" {
-			n.marked, n.started, n.passed = true, n.started.or(mark.Started), n.passed.or(mark.Passed)
+			set := s.file.judge.names.set
+			n.marked, n.started, n.passed = true, n.started.or(set(mark.Started)), n.passed.or(set(mark.Passed))
 		}
 	}
 }

@@ -1,0 +1,106 @@
+package patch
+
+import "slices"
+
+// checkSet has one bit for each check of a checkNames. It never ends with a zero byte, so equal sets compare equal.
+type checkSet string
+
+func (s checkSet) empty() bool { return s == "" }
+
+func (s checkSet) within(other checkSet) bool { return s.without(other).empty() }
+
+func (s checkSet) or(other checkSet) checkSet {
+	return s.combine(other, func(a, b byte) byte { return a | b })
+}
+
+func (s checkSet) and(other checkSet) checkSet {
+	return s.combine(other, func(a, b byte) byte { return a & b })
+}
+
+func (s checkSet) without(other checkSet) checkSet {
+	return s.combine(other, func(a, b byte) byte { return a &^ b })
+}
+
+func (s checkSet) combine(other checkSet, operator func(a, b byte) byte) checkSet {
+	// Most sets in a function are empty or the same.
+	switch {
+	case s == other && operator(1, 1) == 1, other == "" && operator(1, 0) == 1:
+		return s
+	case s == "" && operator(0, 1) == 1:
+		return other
+	case s == other || s == "" || other == "":
+		return ""
+	}
+
+	bits := make([]byte, max(len(s), len(other)))
+	for i := range bits {
+		bits[i] = operator(s.byteAt(i), other.byteAt(i))
+	}
+	for len(bits) > 0 && bits[len(bits)-1] == 0 {
+		bits = bits[:len(bits)-1]
+	}
+	return checkSet(bits)
+}
+
+func (s checkSet) byteAt(i int) byte {
+	if i >= len(s) {
+		return 0
+	}
+	return s[i]
+}
+
+// checkNames converts between lists of check ids and sets. It remembers each conversion, as many lines share a list.
+type checkNames struct {
+	ids   []string
+	bits  map[string]int
+	sets  map[listIdentity]checkSet
+	lists map[checkSet][]string
+}
+
+type listIdentity struct {
+	first  *string
+	length int
+}
+
+func newCheckNames() *checkNames {
+	return &checkNames{bits: map[string]int{}, sets: map[listIdentity]checkSet{}, lists: map[checkSet][]string{}}
+}
+
+func (n *checkNames) set(ids []string) checkSet {
+	if len(ids) == 0 {
+		return ""
+	}
+	identity := listIdentity{&ids[0], len(ids)}
+	if known, found := n.sets[identity]; found {
+		return known
+	}
+
+	var bits []byte
+	for _, id := range ids {
+		bit, found := n.bits[id]
+		if !found {
+			bit, n.bits[id], n.ids = len(n.ids), len(n.ids), append(n.ids, id)
+		}
+		for len(bits) <= bit/8 {
+			bits = append(bits, 0)
+		}
+		bits[bit/8] |= 1 << (bit % 8)
+	}
+	n.sets[identity] = checkSet(bits)
+	return n.sets[identity]
+}
+
+// list returns the sorted ids of a set. The caller must not change them.
+func (n *checkNames) list(set checkSet) []string {
+	if n.lists[set] == nil {
+		ids := []string{}
+		for bit, id := range n.ids {
+			if set.byteAt(bit/8)&(1<<(bit%8)) != 0 {
+				ids = append(ids, id)
+			}
+		}
+		slices.Sort(ids)
+		n.lists[set] = ids
+	}
+	return n.lists[set]
+}
