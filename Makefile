@@ -5,7 +5,7 @@ LINTER := .bin/golangci-lint
 ARGS :=
 
 .PHONY: help build test test-amd64 test-armv7 test-arm64 matrix systems system-routes mutants ioctl-survey tls-model bench fuzz lint
-.PHONY: patches coverage-oracle formats nightly dist
+.PHONY: explore patches coverage-oracle formats nightly dist
 
 help: ## list the targets
 	@sed -n 's/^\([a-z0-9 -]*\):.*## /\1:/p' $(firstword $(MAKEFILE_LIST)) | while IFS=: read -r name what; do printf '%-34s%s\n' "$$name" "$$what"; done
