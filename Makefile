@@ -5,7 +5,7 @@ LINTER := .bin/golangci-lint
 ARGS :=
 
 .PHONY: help build test test-amd64 test-armv7 test-arm64 matrix systems system-routes mutants ioctl-survey tls-model bench fuzz lint
-.PHONY: explore patches coverage-oracle formats nightly dist
+.PHONY: explore mutation patches coverage-oracle formats nightly dist
 
 help: ## list the targets
 	@sed -n 's/^\([a-z0-9 -]*\):.*## /\1:/p' $(firstword $(MAKEFILE_LIST)) | while IFS=: read -r name what; do printf '%-34s%s\n' "$$name" "$$what"; done
@@ -30,8 +30,12 @@ systems: build ## run every check that applies on each built-in system: Wine, AR
 system-routes: ## test --system FILE with the host's dietlibc in a guest, and with an sshd on loopback
 	CGO_ENABLED=0 go test -count=1 -timeout 30m -tags systems -run ^TestSystem -v ./harness/internal/e2e/cli
 
-mutants: build ## patch small bugs into Debian's kernel, glibc and musl, and show which checks catch each
-	CGO_ENABLED=0 go test -count=1 -timeout 0 -tags mutants -v ./harness/internal/e2e/mutants -args -abilab $(abspath $(ABILAB)) $(ARGS)
+MUTANTS_TEST = CGO_ENABLED=0 go test -count=1 -timeout 0 -tags mutants -v ./harness/internal/e2e/mutants -abilab $(abspath $(ABILAB))
+mutants: build ## patch real and invented bugs into Debian's kernel, glibc and musl, and show which checks catch each
+	$(MUTANTS_TEST) -skip '^TestMutation$$' $(ARGS)
+
+mutation: build ## change single statements in the TLS code of musl and glibc, and list the changes that no check catches
+	$(MUTANTS_TEST) -run '^TestMutation$$' $(ARGS)
 
 patches: ## test run --base with small patches to Debian's Linux, glibc and musl
 	CGO_ENABLED=0 go test -count=1 -timeout 0 -tags patches -v ./harness/internal/e2e/patches $(ARGS)

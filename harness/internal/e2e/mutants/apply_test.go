@@ -22,23 +22,45 @@ func apply(t *testing.T, tree labtest.Tree, patch string) {
 	g := NewWithT(t)
 	text, err := os.ReadFile(patch)
 	g.Expect(err).NotTo(HaveOccurred())
-	g.Expect(os.Remove(tree.PristineMarker())).To(Succeed())
 
-	originals := map[string][]byte{}
+	var files []string
 	for _, match := range patchedFile.FindAllSubmatch(text, -1) {
-		originals[string(match[1])], err = fs.ReadFile(os.DirFS(tree.Dir), string(match[1]))
-		g.Expect(err).NotTo(HaveOccurred())
+		files = append(files, string(match[1]))
 	}
-
-	t.Cleanup(func() {
-		for name, content := range originals {
-			g.Expect(os.WriteFile(filepath.Join(tree.Dir, name), content, 0o644)).To(Succeed())
-		}
-		g.Expect(os.WriteFile(tree.PristineMarker(), []byte(tree.Hash), 0o644)).To(Succeed())
-	})
+	restoreAtEnd(t, tree, files...)
 
 	patchPath, err := filepath.Abs(patch)
 	g.Expect(err).NotTo(HaveOccurred())
 	labtest.MustRun(t, "patch", "-d", tree.Dir, "-p1", "--forward", "--fuzz=0", "--no-backup-if-mismatch",
 		"--reject-file=-", "-i", patchPath)
+}
+
+// restoreAtEnd lets the test edit files of the tree. If the test is killed, the next one unpacks the tree again.
+func restoreAtEnd(t *testing.T, tree labtest.Tree, files ...string) {
+	t.Helper()
+	g := NewWithT(t)
+	originals := map[string]string{}
+	for _, name := range files {
+		originals[name] = readSource(t, tree, name)
+	}
+
+	g.Expect(os.Remove(tree.PristineMarker())).To(Succeed())
+	t.Cleanup(func() {
+		for name, content := range originals {
+			writeSource(t, tree, name, content)
+		}
+		g.Expect(os.WriteFile(tree.PristineMarker(), []byte(tree.Hash), 0o644)).To(Succeed())
+	})
+}
+
+func readSource(t *testing.T, tree labtest.Tree, name string) string {
+	t.Helper()
+	content, err := fs.ReadFile(os.DirFS(tree.Dir), name)
+	NewWithT(t).Expect(err).NotTo(HaveOccurred())
+	return string(content)
+}
+
+func writeSource(t *testing.T, tree labtest.Tree, name, content string) {
+	t.Helper()
+	NewWithT(t).Expect(os.WriteFile(filepath.Join(tree.Dir, name), []byte(content), 0o644)).To(Succeed())
 }

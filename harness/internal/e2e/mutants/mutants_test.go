@@ -1,111 +1,79 @@
 //go:build mutants
 
-// Package mutants_test measures which bugs the suites detect. A mutant is a kernel or libc with a patch that adds one
-// small bug. The name of the patch begins with the suite that must detect the bug.
 package mutants_test
 
 import (
 	"flag"
 	"fmt"
-	"os/exec"
-	"path/filepath"
 	"slices"
-	"strings"
 	"testing"
 
 	. "github.com/onsi/gomega"
 
-	"github.com/abilab-dev/abilab/harness/internal/labtest"
 	"github.com/abilab-dev/abilab/harness/report"
 )
 
-var (
-	abilab     = flag.String("abilab", "abilab", "the binary to run")
-	sourcesDir = flag.String("sources", "", "a folder to keep the source trees in (default: in the cache)")
-)
-
-// A group's name is the folder of its patches.
-var groups = []struct {
-	name      string
-	source    labtest.Source
-	flag      string
-	selection string
-}{
-	{"musl-arm64", labtest.Musl, "--libc", "--abi arm64"},
-	{"glibc-arm64", labtest.Glibc, "--libc", "--abi arm64"},
-	{"linux-arm64", labtest.Linux612, "--kernel", "--arch arm64 --libc glibc"},
-	{"linux-armv7", labtest.Linux61, "--kernel", "--arch armv7 --libc glibc"},
-	{"linux-amd64", labtest.Linux612, "--kernel", "--arch amd64 --libc glibc"},
-}
+var patchesDir = flag.String("patches", committedPatches, "a folder that has a folder of patches for each group")
 
 func TestMutants(t *testing.T) {
-	table := [][]string{{"mutant", "caught by"}}
+	var tried []trial
 	for _, group := range groups {
+		mutants := readMutants(t, *patchesDir, group.name)
+		if len(mutants) == 0 {
+			continue
+		}
+
 		t.Run(group.name, func(t *testing.T) {
-			sources := group.source.Unpack(t, "mutants", *sourcesDir)
-			args := append([]string{group.flag, sources.Dir}, strings.Fields(group.selection)...)
+			tree := group.unpack(t)
+			for _, m := range mutants {
+				t.Run(m.name, func(t *testing.T) {
+					result := trial{mutant: m}
+					defer func() { // also after t.Fatal
+						tried = append(tried, result)
+						fmt.Printf("%s/%s (%s): %s\n", m.group, m.name, m.origin, result.verdict())
+					}()
 
-			// The unpatched tree must pass. Otherwise a failure with a patch would not show that the bug was detected.
-			if !t.Run("unpatched", func(t *testing.T) { runUnpatched(t, args) }) {
-				return
-			}
-
-			patches, err := filepath.Glob("../../../../suites/mutants/" + group.name + "/*.patch")
-			NewWithT(t).Expect(patches, err).NotTo(BeEmpty())
-			for _, patch := range patches {
-				name := strings.TrimSuffix(patch, ".patch")
-				t.Run(filepath.Base(name), func(t *testing.T) {
-					table = append(table, []string{group.name + "/" + filepath.Base(name), "NOTHING"})
-					apply(t, sources, patch)
-
-					suite, _, _ := strings.Cut(filepath.Base(name), "-")
-					table[len(table)-1][1] = shortList(failedChecks(run(t, report.Failed,
-						append([]string{suite}, args...))))
-					t.Log("caught by ", table[len(table)-1][1])
+					result.caughtBy, result.missed = try(t, tree, m)
 				})
 			}
 		})
 	}
-	fmt.Print("\n", report.Table(table), "\n")
+
+	fmt.Print("\n", report.Table(trialRows(tried)), "\n", report.Table(scoreRows(tried)), "\n")
+	NewWithT(t).Expect(tried).NotTo(BeEmpty(), "no mutant was selected")
+	for _, problem := range shortfalls(tried) {
+		t.Error(problem)
+	}
 }
 
-// runUnpatched also fails on a skipped check, because a check that is skipped on this build cannot detect a mutant.
-func runUnpatched(t *testing.T, args []string) {
+// try runs the mutant's own suite. A real bug gets the other suites too, if that one misses it.
+func try(t *testing.T, tree *groupTree, m mutant) (caughtBy []string, missed bool) {
 	t.Helper()
-	for _, result := range run(t, report.Passed, args).Results {
-		if !result.Outcome.Judged() {
-			t.Errorf("%s on %s: %s: %s", result.Check, result.Target, result.Outcome, result.Message)
+	tree.runUnpatchedOnce(t)
+	apply(t, tree.Tree, m.path)
+
+	selections := [][]string{{m.suite()}}
+	if others := otherSuites(tree.unpatched, m.suite()); m.origin != invented && len(others) > 0 {
+		selections = append(selections, others)
+	}
+
+	for _, suites := range selections {
+		results := tree.run(t, suites...)
+		hasErrors := reportErrors(t, results)
+		if caughtBy = tree.newFailures(results); len(caughtBy) > 0 || hasErrors {
+			return caughtBy, false
 		}
 	}
+	return nil, true
 }
 
-func run(t *testing.T, want report.Status, args []string) *report.Results {
-	t.Helper()
-	g, out := NewWithT(t), t.TempDir()
-	cmd := exec.CommandContext(t.Context(), *abilab, append([]string{"run", "--out", out}, args...)...)
-	output, err := cmd.CombinedOutput()
-	g.Expect(cmd.ProcessState.ExitCode()).To(BeEquivalentTo(want), "%v\n%s", err, output)
-
-	results, err := report.Read(out)
-	g.Expect(err).NotTo(HaveOccurred())
-	t.Log(report.Count(results.Results))
-	return results
-}
-
-func failedChecks(results *report.Results) (checks []string) {
-	for _, result := range results.Results {
-		if result.Outcome == report.Fail {
-			checks = append(checks, result.Check)
+// otherSuites leaves out a suite that has no check for the group's targets.
+func otherSuites(unpatched *report.Results, own string) (suites []string) {
+	for _, result := range unpatched.Results {
+		suite := report.SuiteOf(result.Check)
+		if suite != own && result.Check != report.BootCheck && !slices.Contains(suites, suite) {
+			suites = append(suites, suite)
 		}
 	}
-	slices.Sort(checks)
-	return slices.Compact(checks)
-}
-
-func shortList(checks []string) string {
-	const maxShown = 3
-	if len(checks) <= maxShown {
-		return strings.Join(checks, ", ")
-	}
-	return fmt.Sprintf("%s and %d more", strings.Join(checks[:maxShown], ", "), len(checks)-maxShown)
+	return suites
 }

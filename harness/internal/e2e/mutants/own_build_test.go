@@ -48,7 +48,8 @@ func checkTree(t *testing.T, dir string, want report.Status) report.Inputs {
 	before, err := build.StampKey(dir)
 	g.Expect(err).NotTo(HaveOccurred())
 
-	results := run(t, want, []string{"errno/threads-isolated", "--libc", dir, "--abi", runtime.GOARCH})
+	results := run(t, "errno/threads-isolated", "--libc", dir, "--abi", runtime.GOARCH)
+	g.Expect(results.Status()).To(Equal(want), results.Text())
 	g.Expect(build.StampKey(dir)).To(Equal(before), "the tree was written to")
 	return results.Inputs["trixie/"+runtime.GOARCH+"/"+runtime.GOARCH+"/musl"]
 }

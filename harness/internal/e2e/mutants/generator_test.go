@@ -1,0 +1,148 @@
+package mutants_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/abilab-dev/abilab/harness/internal/csource"
+)
+
+// site names functions of a file that handle TLS.
+type site struct {
+	file string
+	// Each statement of the whole functions is mutated. In the mixed ones, only the statements about TLS are.
+	whole, mixed string
+}
+
+// mutation replaces the bytes of a file from start to end.
+type mutation struct {
+	file             string
+	line, start, end int
+	replacement      string
+	change           string
+}
+
+func (m mutation) String() string { return fmt.Sprintf("%s:%d: %s", m.file, m.line, m.change) }
+
+func (m mutation) applyTo(text string) string { return text[:m.start] + m.replacement + text[m.end:] }
+
+// arm64Macro selects the branches of #if that an arm64 build compiles. A mutant in another branch would always survive.
+func arm64Macro(_, name string) csource.Value {
+	return csource.Truth(slices.Contains([]string{"TLS_ABOVE_TP", "TLS_DTV_AT_TP", "SHARED", "PTHREAD_IN_LIBC"}, name))
+}
+
+// mutations lists every mutation of a site, in a stable order.
+func (s site) mutations(text string) ([]mutation, error) {
+	outline := csource.Scan(text, csource.C).Parse(func(b *csource.Branch) bool {
+		return !b.Condition(arm64Macro).False()
+	})
+
+	g := generator{file: s.file, tokens: outline.Tokens, lineStarts: []int{0}}
+	for line := range strings.Lines(text) {
+		g.lineStarts = append(g.lineStarts, g.lineStarts[len(g.lineStarts)-1]+len(line))
+	}
+
+	whole := strings.Fields(s.whole)
+	for _, name := range slices.Concat(whole, strings.Fields(s.mixed)) {
+		found := slices.IndexFunc(outline.Definitions, func(d *csource.Definition) bool {
+			return d.Kind == csource.Function && d.Name() == name
+		})
+		if found < 0 {
+			return nil, fmt.Errorf("%s has no function %s", s.file, name)
+		}
+		g.visit(csource.ParseStatements(g.tokens, outline.Definitions[found].Body), slices.Contains(whole, name))
+	}
+	return g.found, nil
+}
+
+type generator struct {
+	file       string
+	tokens     csource.Tokens
+	lineStarts []int
+	found      []mutation
+}
+
+var tlsWord = regexp.MustCompile(`(?i)tls|dtv|slotinfo|tpoff|dtp`)
+
+// visit mutates a statement if it names TLS, or if it is under a condition that does.
+func (g *generator) visit(s *csource.Statement, underTLS bool) {
+	if s == nil {
+		return
+	}
+
+	own := s.Condition
+	if s.Kind == csource.Simple || s.Kind == csource.Jump {
+		own = s.Span
+	}
+	aboutTLS := underTLS || tlsWord.MatchString(g.tokens.In(own).Key())
+
+	// Without its assertions a correct libc does the same, so they are left alone.
+	if aboutTLS && own.First < own.End && !g.tokens.Is(own.First, "assert") {
+		g.negateCondition(s)
+		g.dropStatement(s)
+		g.moveBounds(own)
+	}
+
+	for _, child := range s.Children {
+		g.visit(child, aboutTLS)
+	}
+	g.visit(s.Body, aboutTLS)
+	g.visit(s.Else, underTLS) // the rest of an else-if chain is often about something else
+}
+
+func (g *generator) negateCondition(s *csource.Statement) {
+	condition := s.Condition
+	if parts := g.tokens.Split(condition, ";"); s.Kind == csource.For && len(parts) == 3 {
+		condition = parts[1]
+	}
+
+	tokens := g.tokens.In(condition)
+	isConstant := len(tokens) == 0 || len(tokens) == 1 && tokens[0].Kind == csource.Number
+	if s.Kind != csource.Switch && !isConstant {
+		g.replace(condition, "!("+tokens.String()+")", fmt.Sprintf("negate `%s`", tokens))
+	}
+}
+
+// dropStatement keeps declarations, and a return with a value, because the code has no meaning without them.
+func (g *generator) dropStatement(s *csource.Statement) {
+	tokens := g.tokens.In(s.Span)
+	isDeclaration := tokens.IsWord(0) && (csource.IsKeyword(tokens.Text(0)) || tokens.IsWord(1) || tokens.Is(1, "*"))
+	returnsValue := tokens.Is(0, "return") && len(tokens) > 2
+
+	if s.Kind == csource.Simple && !isDeclaration && len(tokens) > 1 || s.Kind == csource.Jump && !returnsValue {
+		g.replace(s.Span, ";", fmt.Sprintf("drop `%s`", tokens))
+	}
+}
+
+var movedBound = map[string]string{"<": "<=", "<=": "<", ">": ">=", ">=": ">"}
+
+func (g *generator) moveBounds(span csource.Span) {
+	for i := span.First; i < span.End; i++ {
+		if moved, isBound := movedBound[g.tokens.Text(i)]; isBound {
+			before, after := g.tokens[span.First:i], g.tokens[i+1:span.End]
+			g.replace(csource.Span{First: i, End: i + 1}, moved,
+				fmt.Sprintf("move the bound: `%s [%s to %s] %s`", before, g.tokens.Text(i), moved, after))
+		}
+	}
+}
+
+func (g *generator) replace(span csource.Span, replacement, change string) {
+	offset := func(token csource.Token) int { return g.lineStarts[token.Line-1] + token.Column - 1 }
+	first, last := g.tokens[span.First], g.tokens[span.End-1]
+	g.found = append(g.found, mutation{
+		file: g.file, line: first.Line, start: offset(first), end: offset(last) + len(last.Text),
+		replacement: replacement, change: change,
+	})
+}
+
+// sample picks count mutations. With the same seed, a larger sample begins with the smaller one.
+func sample(all []mutation, count uint, seed uint64) []mutation {
+	shuffled := slices.Clone(all)
+	rand.New(rand.NewPCG(seed, 0)).Shuffle(len(shuffled), func(i, j int) {
+		shuffled[i], shuffled[j] = shuffled[j], shuffled[i]
+	})
+	return shuffled[:min(count, uint(len(shuffled)))]
+}

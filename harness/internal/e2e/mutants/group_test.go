@@ -1,0 +1,133 @@
+//go:build mutants
+
+package mutants_test
+
+import (
+	"flag"
+	"fmt"
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+
+	. "github.com/onsi/gomega"
+
+	"github.com/abilab-dev/abilab/harness/internal/labtest"
+	"github.com/abilab-dev/abilab/harness/report"
+)
+
+var (
+	abilab     = flag.String("abilab", "abilab", "the binary to run")
+	sourcesDir = flag.String("sources", "", "a folder to keep the source trees in (default: in the cache)")
+)
+
+// A group is a source and the targets that it is built for. Its name is the folder of its patches.
+type group struct {
+	name      string
+	source    labtest.Source
+	flag      string
+	selection string
+}
+
+var (
+	muslARM64  = group{"musl-arm64", labtest.Musl, "--libc", "--abi arm64"}
+	glibcARM64 = group{"glibc-arm64", labtest.Glibc, "--libc", "--abi arm64"}
+
+	groups = []group{
+		muslARM64,
+		{"musl-armv7", labtest.Musl, "--libc", "--abi armv7"},
+		glibcARM64,
+		{"linux-arm64", labtest.Linux612, "--kernel", "--arch arm64 --libc glibc"},
+		{"linux-armv7", labtest.Linux61, "--kernel", "--arch armv7 --libc glibc"},
+		{"linux-amd64", labtest.Linux612, "--kernel", "--arch amd64 --libc glibc"},
+	}
+)
+
+// groupTree is a group's unpacked source.
+type groupTree struct {
+	labtest.Tree
+	args []string
+
+	unpatched      *report.Results
+	triedUnpatched bool
+}
+
+func (g group) unpack(t *testing.T) *groupTree {
+	t.Helper()
+	tree := g.source.Unpack(t, "mutants", *sourcesDir)
+	return &groupTree{Tree: tree, args: append([]string{g.flag, tree.Dir}, strings.Fields(g.selection)...)}
+}
+
+func (g *groupTree) run(t *testing.T, selection ...string) *report.Results {
+	t.Helper()
+	return run(t, slices.Concat(selection, g.args)...)
+}
+
+// runUnpatchedOnce is called by each mutant, and is not a subtest, so that -run cannot leave it out. It also fails on a
+// skipped check, because that check cannot detect a mutant.
+func (g *groupTree) runUnpatchedOnce(t *testing.T, selection ...string) {
+	t.Helper()
+	if !g.triedUnpatched {
+		g.triedUnpatched = true
+		results := g.run(t, selection...)
+		for _, result := range results.Results {
+			if result.Outcome == report.Fail || result.Outcome == report.Skip && !needsSME(result.Check) {
+				t.Errorf("unpatched: %s", describe(result))
+			}
+		}
+
+		if !reportErrors(t, results) {
+			g.unpatched = results
+		}
+	}
+
+	if g.unpatched == nil {
+		t.Fatal("the unpatched tree could not be tested")
+	}
+}
+
+// needsSME names the checks that must skip, because Linux 6.12 marks CONFIG_ARM64_SME as broken.
+func needsSME(check string) bool { return strings.Contains(check, "tpidr2") }
+
+// newFailures lists the checks that fail on a target where the unpatched tree gave another verdict.
+func (g *groupTree) newFailures(results *report.Results) (checks []string) {
+	for _, result := range results.Results {
+		failedBefore := func(old report.Result) bool {
+			return old.Check == result.Check && old.Target == result.Target && old.Outcome == report.Fail
+		}
+		if result.Outcome == report.Fail && !slices.ContainsFunc(g.unpatched.Results, failedBefore) {
+			checks = append(checks, result.Check)
+		}
+	}
+
+	slices.Sort(checks)
+	return slices.Compact(checks)
+}
+
+func run(t *testing.T, args ...string) *report.Results {
+	t.Helper()
+	g, out := NewWithT(t), t.TempDir()
+	cmd := exec.CommandContext(t.Context(), *abilab, append([]string{"run", "--out", out}, args...)...)
+	output, runErr := cmd.CombinedOutput()
+
+	results, err := report.Read(out)
+	g.Expect(err).NotTo(HaveOccurred(), "%v\n%s", runErr, output)
+	g.Expect(cmd.ProcessState.ExitCode()).To(BeEquivalentTo(results.Status()), "%v\n%s", runErr, output)
+
+	t.Log(report.Count(results.Results))
+	return results
+}
+
+// reportErrors fails the test if a check could not run. It shows one error, because a failed build gives hundreds.
+func reportErrors(t *testing.T, results *report.Results) (found bool) {
+	t.Helper()
+	first := slices.IndexFunc(results.Results, func(r report.Result) bool { return r.Outcome == report.Error })
+	if first >= 0 {
+		t.Error(describe(results.Results[first]))
+	}
+	return first >= 0
+}
+
+func describe(r report.Result) string {
+	return fmt.Sprintf("%s on %s: %s: %s", r.Check, r.Target, r.Outcome, r.Message)
+}

@@ -1,0 +1,143 @@
+//go:build mutants
+
+package mutants_test
+
+import (
+	"flag"
+	"fmt"
+	"path"
+	"regexp"
+	"slices"
+	"strconv"
+	"testing"
+
+	. "github.com/onsi/gomega"
+
+	"github.com/abilab-dev/abilab/harness/report"
+)
+
+var (
+	sampleSize = flag.Uint("sample", 30, "how many generated mutants to try in each libc")
+	sampleSeed = flag.Uint64("seed", 1, "the seed that selects the generated mutants")
+)
+
+var mutatedLibcs = []struct {
+	group
+	sites []site
+}{
+	{muslARM64, []site{
+		{file: "src/env/__init_tls.c", whole: "__copy_tls", mixed: "static_init_tls"},
+		{file: "src/env/__reset_tls.c", whole: "__reset_tls"},
+		{file: "src/thread/pthread_create.c", mixed: "__pthread_create"},
+		{
+			file: "ldso/dynlink.c", whole: "update_tls_size install_new_tls",
+			mixed: "do_relocs map_library load_library __dls2b __dls3 dlopen do_dlsym dl_iterate_phdr",
+		},
+	}},
+	{glibcARM64, []site{
+		{file: "elf/dl-tls.c", whole: `_dl_tls_static_surplus_init _dl_assign_tls_modid _dl_count_modids
+			_dl_determine_tlsoffset allocate_dtv _dl_allocate_tls_storage _dl_resize_dtv _dl_allocate_tls_init
+			_dl_deallocate_tls allocate_dtv_entry allocate_and_init _dl_update_slotinfo tls_get_addr_tail
+			update_get_addr __tls_get_addr _dl_tls_get_addr_soft _dl_tls_initial_modid_limit_setup
+			_dl_add_to_slotinfo init_one_static_tls _dl_init_static_tls`},
+		{file: "elf/dl-open.c", whole: "resize_tls_slotinfo update_tls_slotinfo"},
+		{file: "elf/dl-close.c", whole: "remove_slotinfo", mixed: "_dl_close_worker"},
+		{file: "elf/dl-reloc.c", whole: "_dl_try_allocate_static_tls _dl_allocate_static_tls"},
+	}},
+}
+
+// quickCheck runs first. If no program can start, it saves waiting for the time limit of every other check.
+const quickCheck = "tls/model-local-exec"
+
+type fate string
+
+const (
+	caught      fate = "caught"
+	survived    fate = "survived"
+	notCompiled fate = "did not compile"
+	notTested   fate = "could not test"
+)
+
+func TestMutation(t *testing.T) {
+	counts := [][]string{
+		{"libc", "generated", string(caught), string(survived), string(notCompiled), string(notTested)},
+	}
+	survivors := [][]string{{"libc", "survivor"}}
+
+	for _, libc := range mutatedLibcs {
+		t.Run(libc.name, func(t *testing.T) {
+			tree := libc.unpack(t)
+			all := generate(t, tree, libc.sites)
+			byFate := tryMutations(t, tree, sample(all, *sampleSize, *sampleSeed))
+
+			row := []string{libc.name, strconv.Itoa(len(all))}
+			for _, f := range []fate{caught, survived, notCompiled, notTested} {
+				row = append(row, strconv.Itoa(len(byFate[f])))
+			}
+			counts = append(counts, row)
+
+			for _, m := range byFate[survived] {
+				survivors = append(survivors, []string{libc.name, m.String()})
+			}
+		})
+	}
+	fmt.Print("\n", report.Table(survivors), "\n", report.Table(counts), "\n")
+}
+
+func generate(t *testing.T, tree *groupTree, sites []site) (all []mutation) {
+	t.Helper()
+	for _, s := range sites {
+		mutations, err := s.mutations(readSource(t, tree.Tree, s.file))
+		NewWithT(t).Expect(mutations, err).NotTo(BeEmpty(), s.file)
+		all = append(all, mutations...)
+	}
+	return all
+}
+
+func tryMutations(t *testing.T, tree *groupTree, mutations []mutation) map[fate][]mutation {
+	t.Helper()
+	byFate := map[fate][]mutation{}
+	for i, m := range mutations {
+		t.Run(fmt.Sprintf("%d-%s:%d", i+1, path.Base(m.file), m.line), func(t *testing.T) {
+			result := notTested
+			defer func() { // also after t.Fatal
+				byFate[result] = append(byFate[result], m)
+				fmt.Printf("%s: %s\n", result, m)
+			}()
+
+			result = tryMutation(t, tree, m)
+		})
+	}
+	return byFate
+}
+
+func tryMutation(t *testing.T, tree *groupTree, m mutation) fate {
+	t.Helper()
+	tree.runUnpatchedOnce(t, "tls", "errno")
+	restoreAtEnd(t, tree.Tree, m.file)
+	writeSource(t, tree.Tree, m.file, m.applyTo(readSource(t, tree.Tree, m.file)))
+
+	for _, selection := range []string{quickCheck, "tls", "errno"} {
+		results := tree.run(t, selection)
+		if failures := tree.newFailures(results); len(failures) > 0 {
+			t.Log("caught by", trial{caughtBy: failures}.verdict())
+			return caught
+		}
+
+		if hasCompileError(results, m.file) {
+			return notCompiled
+		}
+		if reportErrors(t, results) {
+			return notTested
+		}
+	}
+	return survived
+}
+
+// hasCompileError looks for the compiler's message about the file, so that no other trouble is counted as one.
+func hasCompileError(results *report.Results, file string) bool {
+	message := regexp.MustCompile(regexp.QuoteMeta(path.Base(file)) + `:\d+:\d+: error: `)
+	return slices.ContainsFunc(results.Results, func(r report.Result) bool {
+		return r.Outcome == report.Error && message.MatchString(r.Message)
+	})
+}

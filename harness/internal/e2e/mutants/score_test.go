@@ -1,0 +1,124 @@
+package mutants_test
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	. "github.com/onsi/gomega"
+)
+
+// requiredPercent is the share of the real bugs in TLS, errno and thread registers that must be caught.
+const requiredPercent = 90
+
+// trial is what the suites did with a mutant. One that is neither caught nor missed could not be tested.
+type trial struct {
+	mutant
+	caughtBy []string
+	missed   bool
+}
+
+func (r trial) verdict() string {
+	const maxShown = 3
+	switch count := len(r.caughtBy); {
+	case count > maxShown:
+		return fmt.Sprintf("%s and %d more", strings.Join(r.caughtBy[:maxShown], ", "), count-maxShown)
+	case count > 0:
+		return strings.Join(r.caughtBy, ", ")
+	case r.missed:
+		return "NOTHING"
+	}
+	return "COULD NOT TEST"
+}
+
+func trialRows(trials []trial) [][]string {
+	rows := [][]string{{"mutant", "origin", "caught by"}}
+	for _, r := range trials {
+		rows = append(rows, []string{r.group + "/" + r.name, string(r.origin), r.verdict()})
+	}
+	return rows
+}
+
+type score struct{ caught, of int }
+
+func (s score) String() string {
+	if s.of == 0 {
+		return "-"
+	}
+	return fmt.Sprintf("%d of %d", s.caught, s.of)
+}
+
+var (
+	projects         = []string{"glibc", "musl", "linux"}
+	suitesWithTarget = []string{"tls", "errno"}
+)
+
+func scoreOf(trials []trial, projects, suites []string, origins ...origin) (s score) {
+	for _, r := range trials {
+		if slices.Contains(projects, r.project()) && slices.Contains(suites, r.suite()) &&
+			slices.Contains(origins, r.origin) {
+			s.of++
+			s.caught += min(1, len(r.caughtBy))
+		}
+	}
+	return s
+}
+
+func scoreRows(trials []trial) [][]string {
+	rows := [][]string{{"subject", "project", "real, not set aside", "real, set aside", "all real", "invented"}}
+	add := func(project string, projects, suites []string) {
+		cell := func(origins ...origin) string { return scoreOf(trials, projects, suites, origins...).String() }
+		if scoreOf(trials, projects, suites, realBug, realSetAside, invented).of > 0 {
+			rows = append(rows, []string{
+				strings.Join(suites, " and "), project,
+				cell(realBug), cell(realSetAside), cell(realBug, realSetAside), cell(invented),
+			})
+		}
+	}
+
+	for _, suites := range [][]string{{"tls"}, {"errno"}, suitesWithTarget, {"compat"}} {
+		for _, project := range projects {
+			add(project, []string{project}, suites)
+		}
+		add("all", projects, suites)
+	}
+	return rows
+}
+
+// shortfalls lists the reasons why the score is not good enough.
+func shortfalls(trials []trial) (problems []string) {
+	for _, r := range trials {
+		if r.origin == invented && len(r.caughtBy) == 0 {
+			problems = append(problems, fmt.Sprintf("the invented mutant %s/%s was not caught", r.group, r.name))
+		}
+	}
+
+	if s := scoreOf(trials, projects, suitesWithTarget, realBug, realSetAside); s.caught*100 < s.of*requiredPercent {
+		problems = append(problems, fmt.Sprintf(
+			"%s real bugs in TLS, errno and thread registers were caught, which is under %d%%", s, requiredPercent))
+	}
+	return problems
+}
+
+func trials(count int, group, name string, origin origin, caughtBy ...string) []trial {
+	return slices.Repeat([]trial{{mutant: mutant{group: group, name: name, origin: origin}, caughtBy: caughtBy}}, count)
+}
+
+func TestScoreNeedsNineInTenRealBugsAndEveryInventedOne(t *testing.T) {
+	g := NewWithT(t)
+	nineInTen := slices.Concat(
+		trials(9, "musl-arm64", "tls-a", realBug, "tls/check"),
+		trials(1, "linux-arm64", "errno-b", realSetAside),
+		trials(5, "linux-arm64", "compat-c", realBug),
+	)
+	g.Expect(shortfalls(nineInTen)).To(BeEmpty())
+	g.Expect(shortfalls(nineInTen[1:])).To(ConsistOf(HavePrefix("8 of 9 real bugs")))
+	g.Expect(shortfalls(trials(1, "linux-arm64", "compat-d", invented))).To(ConsistOf(ContainSubstring("compat-d")))
+
+	g.Expect(trialRows(nineInTen)).To(ContainElement([]string{"linux-arm64/compat-c", "real", "COULD NOT TEST"}))
+	g.Expect(scoreRows(nineInTen)).To(ContainElements(
+		[]string{"tls and errno", "all", "9 of 9", "0 of 1", "9 of 10", "-"},
+		[]string{"compat", "linux", "0 of 5", "-", "0 of 5", "-"},
+	))
+}
