@@ -26,21 +26,23 @@ func dialects(g *Guest) (all []access) {
 }
 
 // flags returns the compiler flags that select this kind of access.
-func (a access) flags(g *Guest) Option {
+func (a access) flags(g *Guest) Option { return Flags(a.compilerFlags(g)...) }
+
+func (a access) compilerFlags(g *Guest) []string {
 	if !g.Is(bothDialects) && (a == byTraditional || a == byDescriptor && g.Is(hasDescriptors)) {
-		return Flags() // with one dialect, the compiler may not know the flag
+		return nil // with one dialect, the compiler may not know the flag
 	}
 
 	abi := g.ABI().Info()
 	if a == byDescriptor && g.Is(ABI(target.ARMv7, target.ARMv5)) {
 		// musl misreads descriptors that are linked for lazy binding, and glibc before 2.40 clobbers ip. Avoid both
 		// bugs here: tlsdesc-finds-block and tlsdesc-keeps-integer-registers test for them.
-		return Flags("-mtls-dialect="+abi.DescriptorDialect, "-Wl,-z,now", "-ffixed-ip")
+		return []string{"-mtls-dialect=" + abi.DescriptorDialect, "-Wl,-z,now", "-ffixed-ip"}
 	}
 
-	return Flags(map[access]string{
+	return []string{map[access]string{
 		byTraditional: "-mtls-dialect=" + abi.TraditionalDialect,
 		byDescriptor:  "-mtls-dialect=" + abi.DescriptorDialect,
 		byInitialExec: "-ftls-model=initial-exec",
-	}[a])
+	}[a]}
 }
