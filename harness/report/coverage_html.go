@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -66,7 +67,7 @@ func (c Coverage) html() ([]byte, error) {
 	}
 
 	p := coveragePage{Assets: newAssets(pageStyle+sourceStyle, coverageScript), Data: coverageData{
-		Files: []*pageFile{}, Sets: [][]int{{0}}, setIndex: map[string]int{"": 0}, checkIndex: map[string]int{},
+		Files: []*pageFile{}, Sets: [][]int{{0}}, setIndex: map[string]int{}, checkIndex: map[string]int{},
 	}}
 
 	for i, subject := range c {
@@ -98,6 +99,7 @@ func (p *coveragePage) addDetails(c Coverage) {
 		}
 
 		linesLeft -= file.Total
+		file.Lines = make([]int, 0, 2*file.Total)
 		for _, line := range file.covered.Lines {
 			file.Lines = append(file.Lines, line.Line, p.Data.setOf(line.Checks))
 		}
@@ -113,13 +115,19 @@ func (p *coveragePage) addDetails(c Coverage) {
 
 // setOf returns the index in Sets of a list of checks. Most lines share their list with many others.
 func (d *coverageData) setOf(checks []string) int {
-	key := strings.Join(checks, "\n")
+	if len(checks) == 0 {
+		return 0
+	}
+
+	// The page shows only the count and the first names.
+	shown := checks[:min(len(checks), pageCheckNames)]
+	key := strconv.Itoa(len(checks)) + strings.Join(shown, "\n")
 	if index, ok := d.setIndex[key]; ok {
 		return index
 	}
 
 	set := []int{len(checks)}
-	for _, check := range checks[:min(len(checks), pageCheckNames)] {
+	for _, check := range shown {
 		if _, ok := d.checkIndex[check]; !ok {
 			d.checkIndex[check], d.Checks = len(d.Checks), append(d.Checks, oneLine(check))
 		}

@@ -15,16 +15,18 @@ import (
 // lcov renders an lcov tracefile. A line's hit count is the number of checks that executed it.
 func (c Coverage) lcov() []byte {
 	// Builds of one source folder, as for two architectures, share a record.
-	linesOf := map[string][]CoveredLine{}
+	linesOf, lines := map[string][]CoveredLine{}, 0
 	for _, subject := range c {
 		folder := subject.lcovFolder()
 		for _, file := range subject.Files {
 			name := strings.ReplaceAll(Printable(path.Join(folder, path.Clean("/"+file.Path))), "\n", " ")
 			linesOf[name] = uniteLines(linesOf[name], file.Lines)
+			lines += len(file.Lines)
 		}
 	}
 
-	text := []byte(lcovSignature)
+	const typicalLineBytes = len("DA:1234,0\n") + 1
+	text := append(make([]byte, 0, lines*typicalLineBytes), lcovSignature...)
 	for _, name := range slices.Sorted(maps.Keys(linesOf)) {
 		file := CoveredFile{name, linesOf[name]}
 		if len(file.Lines) == 0 {
@@ -48,13 +50,17 @@ func (s CoverageSubject) lcovFolder() string {
 }
 
 func uniteLines(a, b []CoveredLine) (united []CoveredLine) {
+	if len(a) == 0 {
+		return b
+	}
+
 	all := slices.Concat(a, b)
 	slices.SortFunc(all, func(x, y CoveredLine) int { return x.Line - y.Line })
 
 	for _, line := range all {
 		if last := len(united) - 1; last >= 0 && united[last].Line == line.Line {
 			united[last].Checks = strutil.SortedSet(slices.Concat(united[last].Checks, line.Checks))
-		} else if line.Line > 0 { // DWARF gives line 0 to code that has no source line
+		} else {
 			united = append(united, line)
 		}
 	}

@@ -2,6 +2,7 @@ package coverage
 
 import (
 	"bytes"
+	"iter"
 	"math/big"
 	"slices"
 )
@@ -27,16 +28,17 @@ func (c *lineChecks) markAt(column uint16) *markChecks {
 
 // execution is a Run at its place in a binary.
 type execution struct {
-	*Run
-	binary  *binaryFile
-	address uint64   // in the line table
-	memory  []byte   // the guest's page, from the first instruction on
-	checks  *big.Int // with the bits of the meter, and not those of the trace
+	binary      *binaryFile
+	address     uint64 // in the line table
+	memory      []byte // the guest's page, from the first instruction on
+	sizes       []byte // of each instruction
+	fellThrough bool
+	checks      *big.Int // with the bits of the meter
 }
 
 func (e execution) length() (total uint64) {
-	for i := range len(e.Code.Sizes) {
-		total += uint64(e.Code.Sizes[i])
+	for _, size := range e.sizes {
+		total += uint64(size)
 	}
 	return total
 }
@@ -47,11 +49,11 @@ type location struct {
 }
 
 // attribute adds the executions of one trace to the lines of their binaries.
-func attribute(executions []execution) {
+func attribute(executions iter.Seq[execution]) {
 	// A block that follows a call is entered by a return, and one at the start of a page from another physical page. The
 	// plugin sees both as jumps, but they pass every mark, as falling through does.
 	continued := map[location]*big.Int{}
-	for _, e := range executions {
+	for e := range executions {
 		if next := (location{e.binary, e.address + e.length()}); e.continuesAfterEnd() {
 			if continued[next] == nil {
 				continued[next] = new(big.Int)
@@ -60,9 +62,9 @@ func attribute(executions []execution) {
 		}
 	}
 
-	for _, e := range executions {
+	for e := range executions {
 		fromInFront := new(big.Int)
-		if e.Code.FellThrough {
+		if e.fellThrough {
 			fromInFront = e.checks
 		} else if checks := continued[location{e.binary, e.address}]; checks != nil {
 			fromInFront.And(checks, e.checks)
@@ -72,7 +74,7 @@ func attribute(executions []execution) {
 }
 
 func (e execution) continuesAfterEnd() bool {
-	length, sizes := e.length(), e.Code.Sizes
+	length, sizes := e.length(), e.sizes
 	_, code := e.binary.around(e.address)
 	if len(sizes) == 0 || uint64(len(code)) < length {
 		return false
@@ -121,7 +123,7 @@ func (e execution) addToLines(fromInFront *big.Int) {
 
 // wasPatched reports whether the kernel replaced the instruction at an address, as it does for an alternative.
 func (e execution) wasPatched(address uint64) bool {
-	offset, sizes := uint64(0), e.Code.Sizes
+	offset, sizes := uint64(0), e.sizes
 	for ; len(sizes) > 1 && e.address+offset < address; sizes = sizes[1:] {
 		offset += uint64(sizes[0])
 	}

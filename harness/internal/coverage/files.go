@@ -7,12 +7,10 @@ import (
 	"path"
 	"slices"
 	"strings"
-
-	"github.com/abilab-dev/abilab/harness/report"
 )
 
 // Files returns the coverage of the source tree.
-func (m *meter) Files() Files {
+func (m *meter) Files() FileSeq {
 	// The line tables show where the tree was when it was compiled, even if it has been moved since.
 	var roots []string
 	for _, b := range m.binaries {
@@ -27,40 +25,75 @@ func (m *meter) Files() Files {
 	return m.filesOf(m.binaries, slices.Compact(roots))
 }
 
-func (m *meter) filesOf(binaries []*binaryFile, roots []string) Files {
-	files, ids := Files{}, memoize(m.idsOf)
-	for _, b := range binaries {
-		linesByFile := make([]map[int]Line, len(b.table.Files))
-		for i, file := range b.table.Files {
-			if name := belowLongest(roots, file); name != "" {
-				if files[name] == nil {
-					files[name] = map[int]Line{}
-				}
-				linesByFile[i] = files[name]
-			}
-		}
-
-		for i, marks := range b.table.marksByLine() {
-			source := b.table.Lines[i]
-			if lines := linesByFile[source.File]; lines != nil {
-				line := Line{Statement: source.Statement, Instructions: source.Instructions, Marks: marks}
-				b.reached[i].fill(&line, ids)
-				lines[int(source.Number)] = lines[int(source.Number)].union(line)
-			}
-		}
-	}
-	return files
+// filePart is the part of a source file that is in one binary.
+type filePart struct {
+	binary *binaryFile
+	file   int32 // an index into its table's Files
 }
 
-// marksByLine returns the marks of each of t.Lines, with no checks.
-func (t *lineTable) marksByLine() [][]Mark {
-	marks := make([][]Mark, len(t.Lines))
-	for i, line := range t.RowLines {
-		if t.RowMarks[i] != noMark {
-			markAt(&marks[line], int(t.RowColumns[i]))
+func (m *meter) filesOf(binaries []*binaryFile, roots []string) FileSeq {
+	parts := map[string][]filePart{}
+	for _, b := range binaries {
+		for i, file := range b.table.Files {
+			if name := belowLongest(roots, file); name != "" {
+				parts[name] = append(parts[name], filePart{b, int32(i)})
+			}
 		}
 	}
-	return marks
+
+	return func(yield func(string, map[int]Line) bool) {
+		lines, ids := map[int]Line{}, m.namer()
+		for _, name := range slices.Sorted(maps.Keys(parts)) {
+			clear(lines)
+			for _, part := range parts[name] {
+				part.addTo(lines, ids)
+			}
+			if !yield(name, lines) {
+				return
+			}
+		}
+	}
+}
+
+// lineRange returns the part's indexes in its table's Lines.
+func (p filePart) lineRange() (start, end int) {
+	compare := func(line sourceLine, file int32) int { return cmp.Compare(line.File, file) }
+	start, _ = slices.BinarySearchFunc(p.binary.table.Lines, p.file, compare)
+	end, _ = slices.BinarySearchFunc(p.binary.table.Lines, p.file+1, compare)
+	return start, end
+}
+
+func (p filePart) addTo(lines map[int]Line, ids func(*big.Int) []string) {
+	table := p.binary.table
+	start, end := p.lineRange()
+	nextMark, _ := slices.BinarySearchFunc(table.Marks, start, func(m lineMark, line int) int { return int(m.Line) - line })
+
+	for i := start; i < end; i++ {
+		source := table.Lines[i]
+		line := Line{Statement: source.Statement, Instructions: source.Instructions}
+		for ; nextMark < len(table.Marks) && int(table.Marks[nextMark].Line) == i; nextMark++ {
+			line.Marks = append(line.Marks, Mark{Column: int(table.Marks[nextMark].Column)})
+		}
+
+		p.binary.reached[i].fill(&line, ids)
+		lines[int(source.Number)] = lines[int(source.Number)].union(line)
+	}
+}
+
+// reachedFile reports whether a check executed any code of a source file.
+func (m *meter) reachedFile(name string) bool {
+	executed := func(c *lineChecks) bool { return c != nil && c.executed.Sign() != 0 }
+	for _, b := range m.binaries {
+		for i, file := range b.table.Files {
+			if !strings.HasSuffix("/"+file, "/"+name) {
+				continue
+			}
+			if start, end := (filePart{b, int32(i)}).lineRange(); slices.ContainsFunc(b.reached[start:end], executed) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // markAt returns the mark of a column, and inserts it if it is missing.
@@ -121,15 +154,31 @@ func union(a, b []string) []string {
 	return append(append(merged, a...), b...)
 }
 
-func (m *meter) idsOf(set *big.Int) (ids []string) {
-	for bit := range set.BitLen() {
-		if set.Bit(bit) == 1 {
-			ids = append(ids, m.checks[bit])
-		}
+// namer returns a function that lists the ids of a set. Most lines are reached by one of a few sets, and share its list.
+func (m *meter) namer() func(*big.Int) []string {
+	lists := map[string][]string{}
+	sortedBits := make([]int, len(m.checks))
+	for bit := range sortedBits {
+		sortedBits[bit] = bit
 	}
+	slices.SortFunc(sortedBits, func(a, b int) int { return cmp.Compare(m.checks[a], m.checks[b]) })
 
-	slices.Sort(ids)
-	return slices.Clip(ids)
+	var scratch []string
+	return func(set *big.Int) []string {
+		key := set.Bytes()
+		ids, ok := lists[string(key)]
+		if !ok && len(key) > 0 {
+			scratch = scratch[:0]
+			for _, bit := range sortedBits {
+				if set.Bit(bit) == 1 {
+					scratch = append(scratch, m.checks[bit])
+				}
+			}
+			ids = slices.Clip(slices.Clone(scratch))
+			lists[string(key)] = ids
+		}
+		return ids
+	}
 }
 
 // belowLongest returns a file's path below the longest root that contains it, or "". The root "." contains the relative
@@ -145,22 +194,4 @@ func belowLongest(roots []string, file string) (shortest string) {
 		}
 	}
 	return shortest
-}
-
-// Report returns the lines on which a statement begins. It leaves out those of which it is not known whether they ran.
-func (f Files) Report() (files []report.CoveredFile) {
-	for _, name := range slices.Sorted(maps.Keys(f)) {
-		file := report.CoveredFile{Path: name}
-		for number, line := range f[name] {
-			if line.Statement && (len(line.Started) > 0 || len(line.Passed) == 0) {
-				file.Lines = append(file.Lines, report.CoveredLine{Line: number, Checks: line.Started})
-			}
-		}
-
-		if len(file.Lines) > 0 {
-			slices.SortFunc(file.Lines, func(a, b report.CoveredLine) int { return cmp.Compare(a.Line, b.Line) })
-			files = append(files, file)
-		}
-	}
-	return files
 }

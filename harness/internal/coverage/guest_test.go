@@ -63,9 +63,9 @@ func record(t *testing.T, on target.Target, kind build.Kind) *coverage.Trace {
 }
 
 // expectAsCommented compares the coverage of a file in testdata with the comments on its lines.
-func expectAsCommented(t *testing.T, files coverage.Files, name string) {
+func expectAsCommented(t *testing.T, seq coverage.FileSeq, name string) {
 	t.Helper()
-	g := NewWithT(t)
+	g, files := NewWithT(t), seq.Collect()
 	text, err := os.ReadFile("testdata/" + name)
 	g.Expect(err).NotTo(HaveOccurred())
 
@@ -96,7 +96,7 @@ func TestEachCheckIsCreditedWithTheLinesThatItReached(t *testing.T) {
 
 			withoutChecks := coverage.ModuleMeter()
 			g.Expect(withoutChecks.Add(trace, func(string) bool { return false })).To(Succeed())
-			for _, line := range withoutChecks.ModuleFiles("driver")["driver.c"] {
+			for _, line := range withoutChecks.ModuleFiles("driver").Collect()["driver.c"] {
 				g.Expect(line.Executed).To(BeEmpty())
 			}
 		})

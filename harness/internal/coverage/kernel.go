@@ -5,7 +5,6 @@ import (
 	"debug/elf"
 	"errors"
 	"fmt"
-	"maps"
 	"path"
 	"path/filepath"
 	"slices"
@@ -33,7 +32,7 @@ type measuredModule struct {
 // cached there; vmlinux must then be in that cache, where a file never changes.
 func NewKernelMeter(ctx context.Context, vmlinux string, tables *cache.Cache) (m *KernelMeter, err error) {
 	m = &KernelMeter{meter: meter{landmark: "init/main.c"}}
-	if m.vmlinux, err = m.addFile(ctx, vmlinux, tables); err != nil {
+	if m.vmlinux, err = m.addFile(vmlinux, tablesIn(ctx, tables)); err != nil {
 		return nil, fmt.Errorf("vmlinux %w", err)
 	}
 	m.inKernel.add(m.vmlinux)
@@ -41,7 +40,7 @@ func NewKernelMeter(ctx context.Context, vmlinux string, tables *cache.Cache) (m
 	folder := filepath.Dir(vmlinux)
 	for _, pattern := range []string{"arch/*/vdso/", "arch/*/*/vdso*/", "arch/*/*/vdso/*/"} {
 		for _, name := range hostpath.Glob(folder, pattern+"vdso*.so.dbg") {
-			if b, err := m.addFile(ctx, filepath.Join(folder, name), nil); err == nil {
+			if b, err := m.addFile(filepath.Join(folder, name), uncached); err == nil {
 				m.vdso.add(b)
 			} else if !errors.Is(err, ErrNoLineTables) {
 				return nil, fmt.Errorf("%s %w", name, err)
@@ -51,32 +50,13 @@ func NewKernelMeter(ctx context.Context, vmlinux string, tables *cache.Cache) (m
 	return m, nil
 }
 
-func (m *KernelMeter) addFile(ctx context.Context, name string, tables *cache.Cache) (*binaryFile, error) {
+func (m *KernelMeter) addFile(name string, tables tableCache) (*binaryFile, error) {
 	file, err := elf.Open(name)
 	if err != nil {
 		return nil, err
 	}
 	defer file.Close()
-
-	if tables == nil {
-		return m.addBinary(file, func(b *binaryFile) (*lineTable, error) { return readLineTable(b, file) })
-	}
-
-	return m.addBinary(file, func(b *binaryFile) (*lineTable, error) {
-		const tableFile = "line table 4" // raise the number when the content changes
-		key := cache.Key(tableFile, strings.TrimPrefix(name, tables.Root()))
-		dir, err := tables.Dir(ctx, cache.Builds, key, func(dir string) error {
-			table, err := readLineTable(b, file)
-			if err != nil {
-				return err
-			}
-			return writeGob(filepath.Join(dir, tableFile), table)
-		})
-		if err != nil {
-			return nil, err
-		}
-		return readGob[lineTable](filepath.Join(dir, tableFile))
-	})
+	return m.addBinary(file, file, name, tables)
 }
 
 func (m *KernelMeter) addModule(module kernel.Module) error {
@@ -89,7 +69,7 @@ func (m *KernelMeter) addModule(module kernel.Module) error {
 		return err
 	}
 
-	b, err := m.addBinary(file, func(b *binaryFile) (*lineTable, error) { return readLineTable(b, file) })
+	b, err := m.addBinary(file, file, "", uncached)
 	if m.modules = append(m.modules, measuredModule{module, b}); err == nil {
 		m.inKernel.add(b)
 	} else if !errors.Is(err, ErrNoLineTables) {
@@ -110,15 +90,15 @@ func (m *KernelMeter) Add(trace *Trace, counts func(check string) bool) error {
 	}
 
 	type mappedPage struct {
-		page    int
+		page    int32
 		address uint64
 	}
 	found := map[mappedPage][]match{}
 	var kernelRuns, vmlinuxRuns int
 
-	m.add(trace, counts, func(code Code) (*binaryFile, uint64) {
-		l, page := &m.vdso, mappedPage{code.Page, code.Address / pageBytes * pageBytes}
-		if code.InKernel {
+	m.add(trace, counts, func(run Run) (*binaryFile, uint64) {
+		l, page := &m.vdso, mappedPage{run.Page, run.Address / pageBytes * pageBytes}
+		if run.InKernel {
 			l, kernelRuns = &m.inKernel, kernelRuns+1
 		}
 
@@ -128,7 +108,7 @@ func (m *KernelMeter) Add(trace *Trace, counts func(check string) bool) error {
 			found[page] = matches
 		}
 
-		b, address := l.place(matches, code.Address)
+		b, address := l.place(matches, run.Address)
 		if b == m.vmlinux {
 			vmlinuxRuns++
 		}
@@ -144,30 +124,32 @@ func (m *KernelMeter) Add(trace *Trace, counts func(check string) bool) error {
 
 // Files returns the coverage of the source tree. The interrupts of the agent's virtio port can arrive in any task, so
 // the port's drivers count as not reached. Those that it shares with 9p count if 9p ran.
-func (m *KernelMeter) Files() Files {
-	files := m.meter.Files()
-	usedShare := slices.ContainsFunc(slices.Collect(maps.Values(files["net/9p/trans_virtio.c"])), func(l Line) bool {
-		return len(l.Started) > 0
-	})
-
-	for name, lines := range files {
-		if name != "drivers/char/virtio_console.c" && (usedShare || !strings.HasPrefix(name, "drivers/virtio/")) {
-			continue
-		}
-
-		for number, line := range lines {
-			line.Started, line.Passed, line.Executed = nil, nil, nil
-			for i, mark := range line.Marks {
-				line.Marks[i] = Mark{Column: mark.Column}
+func (m *KernelMeter) Files() FileSeq {
+	return func(yield func(string, map[int]Line) bool) {
+		usedShare := m.reachedFile("net/9p/trans_virtio.c")
+		for name, lines := range m.meter.Files() {
+			if name == "drivers/char/virtio_console.c" || !usedShare && strings.HasPrefix(name, "drivers/virtio/") {
+				forgetChecks(lines)
 			}
-			lines[number] = line
+			if !yield(name, lines) {
+				return
+			}
 		}
 	}
-	return files
 }
 
-// ModuleFiles returns the coverage of the source folder of an out-of-tree module, or nil if it has no line tables.
-func (m *KernelMeter) ModuleFiles(name string) Files {
+func forgetChecks(lines map[int]Line) {
+	for number, line := range lines {
+		line.Started, line.Passed, line.Executed = nil, nil, nil
+		for i, mark := range line.Marks {
+			line.Marks[i] = Mark{Column: mark.Column}
+		}
+		lines[number] = line
+	}
+}
+
+// ModuleFiles returns the coverage of the source folder of an out-of-tree module. Without line tables, it is empty.
+func (m *KernelMeter) ModuleFiles(name string) FileSeq {
 	for _, module := range m.modules {
 		if module.Name != name || module.binary == nil {
 			continue
@@ -179,5 +161,5 @@ func (m *KernelMeter) ModuleFiles(name string) Files {
 			return m.filesOf([]*binaryFile{module.binary}, []string{path.Dir(files[i])})
 		}
 	}
-	return nil
+	return m.filesOf(nil, nil)
 }

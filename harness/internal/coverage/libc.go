@@ -2,6 +2,7 @@ package coverage
 
 import (
 	"bytes"
+	"context"
 	"debug/elf"
 	"encoding/hex"
 	"errors"
@@ -9,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/abilab-dev/abilab/harness/internal/cache"
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
@@ -16,6 +18,7 @@ import (
 type LibcMeter struct {
 	meter
 	debugDir string
+	tables   tableCache      // for the files in debugDir
 	seen     map[string]bool // by host path
 	// pages has each page of code of the files that have line tables, by the hash of its content.
 	pages map[uint64]filePage
@@ -29,9 +32,13 @@ type filePage struct {
 var libcLandmarks = map[target.Libc]string{target.Glibc: "csu/libc-start.c", target.Musl: "src/env/__libc_start_main.c"}
 
 // NewLibcMeter reads a libc's main libraries, which must have line tables. debugDir, if set, has separate debug files
-// in its .build-id folder.
-func NewLibcMeter(name target.Libc, debugDir string, libraries ...string) (*LibcMeter, error) {
-	m := &LibcMeter{debugDir: debugDir, seen: map[string]bool{}, pages: map[uint64]filePage{}}
+// in its .build-id folder, and must be in the cache that keeps their line tables.
+func NewLibcMeter(
+	ctx context.Context, name target.Libc, debugDir string, tables *cache.Cache, libraries ...string,
+) (*LibcMeter, error) {
+	m := &LibcMeter{
+		debugDir: debugDir, tables: tablesIn(ctx, tables), seen: map[string]bool{}, pages: map[uint64]filePage{},
+	}
 	m.landmark = libcLandmarks[name]
 	for _, library := range libraries {
 		if err := m.addFile(library); err != nil {
@@ -57,8 +64,8 @@ func (m *LibcMeter) Add(trace *Trace, counts func(check string) bool) error {
 		pages[i] = m.pages[hashOf(content)]
 	}
 
-	m.add(trace, counts, func(code Code) (*binaryFile, uint64) {
-		return pages[code.Page].binary, pages[code.Page].address + code.Address%pageBytes
+	m.add(trace, counts, func(run Run) (*binaryFile, uint64) {
+		return pages[run.Page].binary, pages[run.Page].address + run.Address%pageBytes
 	})
 	return nil
 }
@@ -76,13 +83,7 @@ func (m *LibcMeter) addFile(path string) error {
 		return ErrNoLineTables
 	}
 
-	debugFile, err := debugFileOf(file, m.debugDir)
-	if err != nil {
-		return err
-	}
-	defer debugFile.Close()
-
-	b, err := m.addBinary(file, func(b *binaryFile) (*lineTable, error) { return readLineTable(b, debugFile) })
+	b, err := m.addWithDebugFile(file)
 	if err == nil {
 		m.addPages(b, file, content)
 	}
@@ -105,15 +106,15 @@ func (m *LibcMeter) addPages(b *binaryFile, file *elf.File, content []byte) {
 	}
 }
 
-// debugFileOf returns the file itself if it has line tables, and otherwise the debug file with its build id.
-func debugFileOf(file *elf.File, debugDir string) (*elf.File, error) {
+// addWithDebugFile uses the file's own line tables if it has any, and otherwise the debug file with its build id.
+func (m *LibcMeter) addWithDebugFile(file *elf.File) (*binaryFile, error) {
 	if hasLineTables(file) {
-		return file, nil
+		return m.addBinary(file, file, "", uncached)
 	}
 
 	const noteHeaderBytes = 16
 	note := file.Section(".note.gnu.build-id")
-	if debugDir == "" || note == nil || note.Size <= noteHeaderBytes {
+	if m.debugDir == "" || note == nil || note.Size <= noteHeaderBytes {
 		return nil, ErrNoLineTables
 	}
 
@@ -123,9 +124,14 @@ func debugFileOf(file *elf.File, debugDir string) (*elf.File, error) {
 	}
 
 	id := hex.EncodeToString(content[noteHeaderBytes:])
-	debugFile, err := elf.Open(filepath.Join(debugDir, ".build-id", id[:2], id[2:]+".debug"))
+	debugPath := filepath.Join(m.debugDir, ".build-id", id[:2], id[2:]+".debug")
+	debugFile, err := elf.Open(debugPath)
 	if errors.Is(err, os.ErrNotExist) {
 		return nil, ErrNoLineTables
+	} else if err != nil {
+		return nil, err
 	}
-	return debugFile, err
+	defer debugFile.Close()
+
+	return m.addBinary(file, debugFile, debugPath, m.tables)
 }

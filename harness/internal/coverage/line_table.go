@@ -11,18 +11,23 @@ import (
 	"strings"
 )
 
-// lineTable maps the addresses of one binary to source lines. Its fields are exported so that it can be cached.
+// lineTable maps the addresses of one binary to source lines.
 type lineTable struct {
-	// Files are the source files, with their paths as the compiler saw them.
-	Files []string
+	tableHeader
+	// Lines are sorted by file and number, and Marks by line and column.
 	Lines []sourceLine
+	Marks []lineMark
 	// A row is one element of each of these. Rows are sorted by address. Of several rows with one address, the last
 	// owns the instructions up to the next row.
 	RowAddresses []uint64
 	RowLines     []int32 // an index into Lines, or noLine between sequences
 	RowMarks     []mark
 	RowColumns   []uint16
+}
 
+type tableHeader struct {
+	// Files are the source files, with their paths as the compiler saw them.
+	Files     []string
 	Functions []function
 	// Copied is the start and end of code that runs from a copy in another page.
 	Copied [2]uint64
@@ -35,6 +40,9 @@ type sourceLine struct {
 	Statement, Instructions bool
 	Assembly                bool
 }
+
+// lineMark is the beginning of a statement on one of Lines.
+type lineMark struct{ Line, Column int32 }
 
 type row struct {
 	address uint64
@@ -84,7 +92,7 @@ func readLineTable(b *binaryFile, debugFile *elf.File) (*lineTable, error) {
 		}
 	}
 
-	r.joinSequences()
+	r.joinSequences(r.sortLines())
 	return r.lineTable, nil
 }
 
@@ -199,7 +207,22 @@ func (r *lineTableReader) noteLines(rowsAtAddress []row) {
 	}
 }
 
-func (r *lineTableReader) joinSequences() {
+// sortLines returns the new index of each of the unsorted lines.
+func (r *lineTableReader) sortLines() (newIndex []int32) {
+	sorted, newIndex := make([]sourceLine, 0, len(r.Lines)), make([]int32, len(r.Lines))
+	for _, indexes := range r.lineIndex {
+		for _, index := range indexes {
+			if index > 0 {
+				newIndex[index-1], sorted = int32(len(sorted)), append(sorted, r.Lines[index-1])
+			}
+		}
+	}
+
+	r.Lines = sorted
+	return newIndex
+}
+
+func (r *lineTableReader) joinSequences(newIndex []int32) {
 	slices.SortStableFunc(r.sequences, func(a, b []row) int { return cmp.Compare(a[0].address, b[0].address) })
 
 	var end uint64
@@ -209,10 +232,20 @@ func (r *lineTableReader) joinSequences() {
 		}
 
 		for _, row := range rows {
+			if row.line != noLine {
+				row.line = newIndex[row.line]
+			}
+			if row.mark != noMark {
+				r.Marks = append(r.Marks, lineMark{row.line, int32(row.column)})
+			}
+
 			r.RowAddresses = append(r.RowAddresses, row.address)
 			r.RowLines = append(r.RowLines, row.line)
 			r.RowMarks, r.RowColumns = append(r.RowMarks, row.mark), append(r.RowColumns, row.column)
 		}
 		end = rows[len(rows)-1].address
 	}
+
+	slices.SortFunc(r.Marks, func(a, b lineMark) int { return int(cmp.Or(a.Line-b.Line, a.Column-b.Column)) })
+	r.Marks = slices.Compact(r.Marks)
 }

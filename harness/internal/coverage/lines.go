@@ -2,9 +2,15 @@
 // executed instructions, and the line tables in the debug info map them to source lines.
 package coverage
 
+import "iter"
+
 // Files is the coverage of a kernel or a libc on one target. Its keys are paths relative to the top of the source tree,
 // and then line numbers. A line that is absent has no machine code.
 type Files map[string]map[int]Line
+
+// FileSeq yields the entries of Files in the order of their paths. A whole kernel's would need hundreds of megabytes, so
+// each map of lines is valid only until the next is yielded.
+type FileSeq iter.Seq2[string, map[int]Line]
 
 // Line is what the line tables say about one source line, and which checks reached it. Checks are sorted ids.
 type Line struct {

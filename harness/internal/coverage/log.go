@@ -51,14 +51,16 @@ type Log struct {
 
 	check  string // what runs now, or empty
 	epochs uint32
-	pages  []int // by the plugin's number minus 1
+	pages  []int32 // by the plugin's number minus 1
 	blocks []loggedBlock
+	// partial has the Runs that a fault ended, with no checks, and their indexes plus 1.
+	partial map[Run]int32
 }
 
 type loggedBlock struct {
-	Code
-	// complete caches the Run of the whole block, after a jump and after falling through.
-	complete [2]*Run
+	Run
+	// complete has the Runs of the whole block, after a jump and after falling through: an index into Trace.Runs, plus 1.
+	complete [2]int32
 }
 
 // NewLog creates the log for one QEMU, as a sparse file.
@@ -86,7 +88,7 @@ func (p *Plugin) NewLog(path string) (*Log, error) {
 		byteOrder.PutUint16(mapping[parallelOffset:], 1)
 	}
 
-	log := &Log{recorder: p.Recorder, mapping: mapping, kernelStart: p.KernelStart}
+	log := &Log{recorder: p.Recorder, mapping: mapping, kernelStart: p.KernelStart, partial: map[Run]int32{}}
 	p.Recorder.mu.Lock()
 	defer p.Recorder.mu.Unlock()
 	p.Recorder.open = append(p.Recorder.open, log)
@@ -179,10 +181,7 @@ func (l *Log) collect() {
 var errDamagedLog = errors.New("the coverage plugin's log is damaged")
 
 func (l *Log) parse(records []byte) error {
-	bit := -1
-	if l.check != "" {
-		bit = bitOf(&l.recorder.trace.Checks, l.check)
-	}
+	trace, addCheck := &l.recorder.trace, l.recorder.adder(l.check)
 
 	for len(records) >= recordBytes {
 		kind, fellThrough := records[0], records[1]&1
@@ -190,16 +189,16 @@ func (l *Log) parse(records []byte) error {
 		records = records[recordBytes:]
 
 		switch blockBytes := (addressBytes + count + 7) / 8 * 8; {
-		case kind == recordRun && index >= 0 && index < len(l.blocks) && count <= len(l.blocks[index].Sizes):
-			if run := l.runOf(&l.blocks[index], count, fellThrough); bit >= 0 {
-				run.Checks.SetBit(&run.Checks, bit, 1)
-			}
+		case kind == recordRun && index >= 0 && index < len(l.blocks) && count <= int(l.blocks[index].Count):
+			run := l.runOf(&l.blocks[index], uint16(count), fellThrough)
+			run.Checks = addCheck(run.Checks)
 		case kind == recordBlock && index >= 0 && index < len(l.pages) && len(records) >= blockBytes:
 			address := byteOrder.Uint64(records)
-			l.blocks = append(l.blocks, loggedBlock{Code: Code{
-				Page: l.pages[index], Address: address, Sizes: string(records[addressBytes:][:count]),
+			l.blocks = append(l.blocks, loggedBlock{Run: Run{
+				Address: address, Page: l.pages[index], FirstSize: int32(len(trace.Sizes)), Count: uint16(count),
 				InKernel: address >= l.kernelStart,
 			}})
+			trace.Sizes = append(trace.Sizes, records[addressBytes:][:count]...)
 			records = records[blockBytes:]
 		case kind == recordPage && len(records) >= pageBytes:
 			l.pages = append(l.pages, l.recorder.addPage(records[:pageBytes]))
@@ -212,17 +211,22 @@ func (l *Log) parse(records []byte) error {
 }
 
 // runOf returns the Run of a block's first count instructions.
-func (l *Log) runOf(block *loggedBlock, count int, fellThrough byte) *Run {
-	isComplete := count == len(block.Sizes)
-	if run := block.complete[fellThrough]; isComplete && run != nil {
-		return run
+func (l *Log) runOf(block *loggedBlock, count uint16, fellThrough byte) *Run {
+	runs, run := &l.recorder.trace.Runs, block.Run
+	run.Count, run.FellThrough = count, fellThrough == 1
+
+	number := block.complete[fellThrough]
+	if count < block.Count {
+		number = l.partial[run]
+	}
+	if number > 0 {
+		return &(*runs)[number-1]
 	}
 
-	code := block.Code
-	code.Sizes, code.FellThrough = code.Sizes[:count], fellThrough == 1
-	run := l.recorder.runOf(code)
-	if isComplete {
-		block.complete[fellThrough] = run
+	if *runs = append(*runs, run); count < block.Count {
+		l.partial[run] = int32(len(*runs))
+	} else {
+		block.complete[fellThrough] = int32(len(*runs))
 	}
-	return run
+	return &(*runs)[len(*runs)-1]
 }

@@ -1,6 +1,8 @@
 package coverage
 
 import (
+	"errors"
+	"os"
 	"slices"
 	"testing"
 
@@ -19,14 +21,25 @@ var sampleLog = slices.Concat(
 	logRecord(recordRun, 0, 2, 1),
 )
 
+func newTestLog() *Log {
+	return &Log{recorder: NewRecorder(), check: "a", kernelStart: 1 << 63, partial: map[Run]int32{}}
+}
+
 func TestALogBecomesRuns(t *testing.T) {
-	g, log := NewWithT(t), Log{recorder: NewRecorder(), check: "a", kernelStart: 1 << 63}
+	g, log := NewWithT(t), newTestLog()
 	g.Expect(log.parse(sampleLog)).To(Succeed())
 
-	runs := log.recorder.trace.Runs
-	g.Expect(runs).To(HaveLen(2))
-	g.Expect(runs[0].Code).To(Equal(Code{Address: 0x1234, Sizes: "\x02\x04\x02", FellThrough: true}))
-	g.Expect(runs[1].Code).To(Equal(Code{Address: 0x1234, Sizes: "\x02\x04"}))
+	trace := &log.recorder.trace
+	g.Expect(trace.Sizes).To(Equal([]byte{2, 4, 2}))
+	g.Expect(trace.Sets[1:]).To(Equal([]setNode{{Rest: noChecks, Check: 0}}))
+	g.Expect(trace.Runs).To(Equal([]Run{
+		{Address: 0x1234, Count: 3, Checks: 1, FellThrough: true},
+		{Address: 0x1234, Count: 2, Checks: 1},
+	}))
+
+	file := t.TempDir() + "/trace"
+	g.Expect(trace.Save(file)).To(Succeed())
+	g.Expect(ReadTrace(file)).To(Equal(trace))
 
 	g.Expect(log.parse(logRecord(recordRun, 0, 1, 2))).To(MatchError(errDamagedLog))
 }
@@ -34,11 +47,27 @@ func TestALogBecomesRuns(t *testing.T) {
 func FuzzLog(f *testing.F) {
 	f.Add(sampleLog)
 	f.Fuzz(func(t *testing.T, records []byte) {
-		log := Log{recorder: NewRecorder(), check: "a"}
+		log := newTestLog()
 		_ = log.parse(records)
 
 		for _, run := range log.recorder.trace.Runs {
-			NewWithT(t).Expect(run.Code.Page).To(BeNumerically("<", len(log.recorder.trace.Pages)))
+			NewWithT(t).Expect(run.Page).To(BeNumerically("<", len(log.recorder.trace.Pages)))
+		}
+	})
+}
+
+func FuzzTraceFile(f *testing.F) {
+	log, file := newTestLog(), f.TempDir()+"/trace"
+	NewWithT(f).Expect(errors.Join(log.parse(sampleLog), log.recorder.trace.Save(file))).To(Succeed())
+	saved, err := os.ReadFile(file)
+	NewWithT(f).Expect(err).NotTo(HaveOccurred())
+
+	f.Add(saved)
+	f.Add(saved[:len(saved)-1])
+	f.Fuzz(func(t *testing.T, content []byte) {
+		if trace, err := parseTrace(content); err == nil {
+			read := len(bytesOf(trace.Runs)) + len(trace.Sizes) + len(slices.Concat(trace.Pages...))
+			NewWithT(t).Expect(read).To(BeNumerically("<", len(content)))
 		}
 	})
 }

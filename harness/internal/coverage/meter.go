@@ -16,12 +16,14 @@ type meter struct {
 	binaries []*binaryFile
 }
 
-func (m *meter) addBinary(file *elf.File, readTable func(*binaryFile) (*lineTable, error)) (*binaryFile, error) {
+// addBinary adds the code of file, with the line table of debugFile, which is at debugPath.
+func (m *meter) addBinary(file, debugFile *elf.File, debugPath string, tables tableCache) (*binaryFile, error) {
 	b, err := readCode(file)
 	if err != nil {
 		return nil, err
 	}
-	if b.table, err = readTable(b); err != nil {
+	b.table, err = tables(debugPath, func() (*lineTable, error) { return readLineTable(b, debugFile) })
+	if err != nil {
 		return nil, err
 	}
 
@@ -31,55 +33,48 @@ func (m *meter) addBinary(file *elf.File, readTable func(*binaryFile) (*lineTabl
 }
 
 // placer returns the binary that a run's code is in and its address there, or nil.
-type placer func(Code) (*binaryFile, uint64)
+type placer func(Run) (*binaryFile, uint64)
 
 // add counts the runs of a trace, for those checks that counts accepts.
 func (m *meter) add(trace *Trace, counts func(check string) bool, place placer) {
-	translate := m.translator(trace.Checks, counts)
+	checksOf := m.translator(trace, counts)
 
-	var executions []execution
-	for _, run := range trace.Runs {
-		if b, address := place(run.Code); b != nil {
-			memory := trace.Pages[run.Code.Page][run.Code.Address%pageBytes:]
-			executions = append(executions, execution{run, b, address, memory, translate(&run.Checks)})
-		}
-	}
-	attribute(executions)
-}
-
-// translator returns a function that converts a set of a trace's checks into a set of the meter's.
-func (m *meter) translator(traceChecks []string, counts func(check string) bool) func(*big.Int) *big.Int {
-	bits := map[int]int{}
-	for traceBit, check := range traceChecks {
-		if counts(check) {
-			bits[traceBit] = bitOf(&m.checks, check)
-		}
-	}
-
-	return memoize(func(traceSet *big.Int) *big.Int {
-		set := new(big.Int)
-		for traceBit := range traceSet.BitLen() {
-			if traceSet.Bit(traceBit) == 0 {
+	attribute(func(yield func(execution) bool) {
+		for _, run := range trace.Runs {
+			b, address := place(run)
+			if b == nil {
 				continue
 			}
-			if bit, ok := bits[traceBit]; ok {
-				set.SetBit(set, bit, 1)
+
+			memory, sizes := trace.Pages[run.Page][run.Address%pageBytes:], trace.Sizes[run.FirstSize:][:run.Count]
+			if !yield(execution{b, address, memory, sizes, run.FellThrough, checksOf(run.Checks)}) {
+				return
 			}
 		}
-		return set
 	})
 }
 
-// memoize calls convert once for each distinct set. Most lines are reached by one of a few sets of checks.
-func memoize[T *big.Int | []string](convert func(*big.Int) T) func(*big.Int) T {
-	results := map[string]T{}
-	return func(set *big.Int) T {
-		key := set.Bytes()
-		result, ok := results[string(key)]
-		if !ok {
-			result = convert(set)
-			results[string(key)] = result
+// translator returns a function that converts a set of a trace's checks into a set of the meter's.
+func (m *meter) translator(trace *Trace, counts func(check string) bool) func(checkSet) *big.Int {
+	const notCounted = -1
+	bits := make([]int, len(trace.Checks))
+	for i, check := range trace.Checks {
+		if bits[i] = notCounted; counts(check) {
+			bits[i] = indexOf(&m.checks, check)
 		}
-		return result
+	}
+
+	translated := map[checkSet]*big.Int{}
+	return func(set checkSet) *big.Int {
+		if translated[set] == nil {
+			result := new(big.Int)
+			for rest := set; rest != noChecks; rest = trace.Sets[rest].Rest {
+				if bit := bits[trace.Sets[rest].Check]; bit != notCounted {
+					result.SetBit(result, bit, 1)
+				}
+			}
+			translated[set] = result
+		}
+		return translated[set]
 	}
 }

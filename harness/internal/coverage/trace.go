@@ -1,11 +1,7 @@
 package coverage
 
 import (
-	"bufio"
-	"encoding/gob"
-	"errors"
 	"hash/maphash"
-	"math/big"
 	"os"
 	"slices"
 	"sync"
@@ -17,12 +13,18 @@ const pageBytes = 4096
 
 // Trace is the machine code that checks executed in a target's guests.
 type Trace struct {
-	// Checks are the ids that the bits of a Run's Checks stand for.
-	Checks []string
+	traceHeader
+	Runs []Run
+	// Sizes has one byte for each instruction.
+	Sizes []byte
+	Sets  []setNode
 	// Pages are the pages of guest memory that the code was in. Their content identifies the file, wherever it was loaded.
 	Pages [][]byte
-	Runs  []*Run
+}
 
+type traceHeader struct {
+	// Checks are the ids of the checks that ran.
+	Checks []string
 	// Files are the host paths of the programs and libraries in the guests, and Modules the loaded kernel modules.
 	Files   []string
 	Modules []kernel.Module
@@ -30,32 +32,40 @@ type Trace struct {
 
 // Run is a sequence of instructions that were executed one after the other.
 type Run struct {
-	Code   Code
-	Checks big.Int
-}
-
-// Code identifies the instructions of a Run.
-type Code struct {
-	Page    int    // an index into Trace.Pages
-	Address uint64 // virtual
-	Sizes   string // one byte for each instruction
+	Address   uint64 // virtual
+	Page      int32  // an index into Trace.Pages
+	FirstSize int32  // an index into Trace.Sizes
+	Checks    checkSet
+	Count     uint16 // of instructions
 	// FellThrough is set if the instruction in front of the first was executed just before it.
 	FellThrough bool
 	InKernel    bool
+}
+
+// checkSet is an index into Trace.Sets. Runs that the same checks executed share one.
+type checkSet int32
+
+const noChecks checkSet = 0
+
+// setNode is a set of checks: those of Rest, and one more.
+type setNode struct {
+	Rest  checkSet
+	Check int32 // an index into Trace.Checks
 }
 
 // Recorder collects one Trace from any number of guests. It is safe for concurrent use.
 type Recorder struct {
 	mu        sync.Mutex
 	trace     Trace
-	pageIndex map[uint64]int // by the hash of the content
-	runs      map[Code]*Run
+	pageIndex map[uint64]int32 // by the hash of the content
 	open      []*Log
 	err       error
 }
 
 // NewRecorder returns an empty Recorder.
-func NewRecorder() *Recorder { return &Recorder{pageIndex: map[uint64]int{}, runs: map[Code]*Run{}} }
+func NewRecorder() *Recorder {
+	return &Recorder{pageIndex: map[uint64]int32{}, trace: Trace{Sets: []setNode{noChecks: {}}}}
+}
 
 // Finish closes the logs of the guests that still run, and returns what was recorded.
 func (r *Recorder) Finish() (*Trace, error) {
@@ -73,29 +83,37 @@ var hashSeed = maphash.MakeSeed()
 
 func hashOf(page []byte) uint64 { return maphash.Bytes(hashSeed, page) }
 
-func (r *Recorder) addPage(content []byte) int {
+func (r *Recorder) addPage(content []byte) int32 {
 	hash := hashOf(content)
 	index, ok := r.pageIndex[hash]
 	if !ok {
-		index = len(r.trace.Pages)
+		index = int32(len(r.trace.Pages))
 		r.pageIndex[hash] = index
 		r.trace.Pages = append(r.trace.Pages, slices.Clone(content))
 	}
 	return index
 }
 
-func (r *Recorder) runOf(code Code) *Run {
-	run := r.runs[code]
-	if run == nil {
-		run = &Run{Code: code}
-		r.runs[code] = run
-		r.trace.Runs = append(r.trace.Runs, run)
+// adder returns a function that adds a check to a set. An empty check adds nothing.
+func (r *Recorder) adder(check string) func(checkSet) checkSet {
+	if check == "" {
+		return func(set checkSet) checkSet { return set }
 	}
-	return run
+
+	index, added := int32(indexOf(&r.trace.Checks, check)), map[checkSet]checkSet{}
+	return func(set checkSet) checkSet {
+		larger, ok := added[set]
+		if !ok {
+			larger = checkSet(len(r.trace.Sets))
+			r.trace.Sets = append(r.trace.Sets, setNode{set, index})
+			added[set], added[larger] = larger, larger
+		}
+		return larger
+	}
 }
 
-// bitOf returns the index of id in ids, and appends it if it is not there.
-func bitOf(ids *[]string, id string) int {
+// indexOf returns the index of id in ids, and appends it if it is not there.
+func indexOf(ids *[]string, id string) int {
 	if i := slices.Index(*ids, id); i >= 0 {
 		return i
 	}
@@ -104,26 +122,25 @@ func bitOf(ids *[]string, id string) int {
 }
 
 // Save writes the trace to a file, for another process.
-func (t *Trace) Save(path string) error { return writeGob(path, t) }
-
-// ReadTrace reads a file that Save wrote.
-func ReadTrace(path string) (*Trace, error) { return readGob[Trace](path) }
-
-func writeGob[T Trace | lineTable](path string, value *T) error {
-	file, err := os.Create(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(gob.NewEncoder(file).Encode(value), file.Close())
+func (t *Trace) Save(path string) error {
+	return writeArrays(path, t.traceHeader, append([][]byte{bytesOf(t.Runs), t.Sizes, bytesOf(t.Sets)}, t.Pages...)...)
 }
 
-func readGob[T Trace | lineTable](path string) (*T, error) {
-	file, err := os.Open(path)
+// ReadTrace reads a file that Save wrote.
+func ReadTrace(path string) (*Trace, error) {
+	content, err := os.ReadFile(path)
 	if err != nil {
 		return nil, err
 	}
-	defer file.Close()
+	return parseTrace(content)
+}
 
-	value := new(T)
-	return value, gob.NewDecoder(bufio.NewReader(file)).Decode(value)
+func parseTrace(content []byte) (*Trace, error) {
+	t := &Trace{}
+	r := readArrays(content, &t.traceHeader)
+	t.Runs, t.Sizes, t.Sets = nextArray[Run](r), nextArray[byte](r), nextArray[setNode](r)
+	for len(r.rest) > 0 {
+		t.Pages = append(t.Pages, nextArray[byte](r))
+	}
+	return t, r.err
 }

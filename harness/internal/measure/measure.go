@@ -40,7 +40,7 @@ func New(provisioner *provision.Provisioner) *Measurement {
 
 type meter interface {
 	Add(trace *coverage.Trace, counts func(check string) bool) error
-	Files() coverage.Files
+	Files() coverage.FileSeq
 }
 
 // subject is one build of a kernel or a libc.
@@ -115,7 +115,7 @@ func (m *Measurement) once(key string, s *subject, isUsers bool, open func() (me
 		if s.meter, err = open(); err != nil && (isUsers || !errors.As(err, &s.missing)) {
 			return nil, fmt.Errorf("coverage of %s: %w", s.name, err)
 		}
-		s.files = sync.OnceValue(func() coverage.Files { return s.meter.Files() })
+		s.files = sync.OnceValue(func() coverage.Files { return s.meter.Files().Collect() })
 
 		m.mu.Lock()
 		defer m.mu.Unlock()
@@ -185,12 +185,13 @@ func (s *subject) report() (report.Coverage, error) {
 		return report.Coverage{{Name: s.name, NotMeasured: s.missing.Error()}}, nil
 	}
 
-	files := s.files()
+	files := s.meter.Files()
 	if s.source != "" {
-		var err error
-		if files, err = patch.Correct(files, s.source, s.abi); err != nil {
+		corrected, err := patch.Correct(s.files(), s.source, s.abi)
+		if err != nil {
 			return nil, fmt.Errorf("coverage of %s: %w", s.name, err)
 		}
+		files = corrected.Sorted()
 	}
 
 	subjects := report.Coverage{{Name: s.name, Source: s.source, Files: files.Report()}}

@@ -130,7 +130,7 @@ func (p *Provisioner) LibcMeter(ctx context.Context, t target.Target) (*coverage
 		}
 	}
 
-	meter, err := coverage.NewLibcMeter(libc.Name, debugDir, libc.LoaderFile, libc.LibraryFile)
+	meter, err := coverage.NewLibcMeter(ctx, libc.Name, debugDir, p.cache, libc.LoaderFile, libc.LibraryFile)
 	if errors.Is(err, coverage.ErrNoLineTables) {
 		err = &NoDebugInfoError{Flag: "--libc", Cause: fmt.Errorf("%w; it needs -g, and must not be stripped", err)}
 	}

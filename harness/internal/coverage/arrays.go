@@ -1,0 +1,82 @@
+package coverage
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/gob"
+	"errors"
+	"os"
+	"unsafe"
+)
+
+// Traces and line tables have millions of rows, and decoding them would add a tenth to a run. Their files therefore
+// hold each array as it is in memory, after its length in bytes. Only this build of abilab reads them.
+
+const arrayAlignment = 8
+
+// plain lists the array elements. None contains a pointer.
+type plain interface {
+	uint8 | uint16 | int32 | uint64 | Run | setNode | sourceLine | lineMark
+}
+
+// header lists the small parts of a file, which are encoded with gob.
+type header interface{ traceHeader | tableHeader }
+
+func bytesOf[T plain](array []T) []byte {
+	var element T
+	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(array))), len(array)*int(unsafe.Sizeof(element)))
+}
+
+func writeArrays[H header](path string, head H, arrays ...[]byte) error {
+	var encoded bytes.Buffer
+	if err := gob.NewEncoder(&encoded).Encode(head); err != nil {
+		return err
+	}
+
+	file, err := os.Create(path)
+	if err != nil {
+		return err
+	}
+
+	// Flush returns the error of any write.
+	out := bufio.NewWriterSize(file, 1<<18)
+	for _, array := range append([][]byte{encoded.Bytes()}, arrays...) {
+		_, _ = out.Write(byteOrder.AppendUint64(nil, uint64(len(array))))
+		_, _ = out.Write(array)
+		_, _ = out.Write(make([]byte, paddingAfter(len(array))))
+	}
+	return errors.Join(out.Flush(), file.Close())
+}
+
+func paddingAfter(length int) int { return -length & (arrayAlignment - 1) }
+
+// arrayReader returns the arrays of a file without copying them. After an error, it returns empty ones.
+type arrayReader struct {
+	rest []byte
+	err  error
+}
+
+func readArrays[H header](content []byte, head *H) *arrayReader {
+	r := &arrayReader{rest: content}
+	if encoded := nextArray[byte](r); r.err == nil {
+		r.err = gob.NewDecoder(bytes.NewReader(encoded)).Decode(head)
+	}
+	return r
+}
+
+func nextArray[T plain](r *arrayReader) []T {
+	const lengthBytes = 8
+	if len(r.rest) < lengthBytes || byteOrder.Uint64(r.rest) > uint64(len(r.rest)-lengthBytes) {
+		r.rest, r.err = nil, errors.New("the file is truncated")
+		return nil
+	}
+
+	array := r.rest[lengthBytes:][:byteOrder.Uint64(r.rest)]
+	r.rest = r.rest[min(lengthBytes+len(array)+paddingAfter(len(array)), len(r.rest)):]
+
+	var element T
+	if count := len(array) / int(unsafe.Sizeof(element)); count > 0 {
+		return unsafe.Slice((*T)(unsafe.Pointer(&array[0])), count)
+	}
+	return nil
+}

@@ -1,0 +1,48 @@
+package coverage
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/abilab-dev/abilab/harness/report"
+)
+
+// Collect keeps all the files.
+func (s FileSeq) Collect() Files {
+	files := Files{}
+	for name, lines := range s {
+		files[name] = make(map[int]Line, len(lines))
+		maps.Copy(files[name], lines)
+	}
+	return files
+}
+
+// Sorted returns the files in the order of their paths.
+func (f Files) Sorted() FileSeq {
+	return func(yield func(string, map[int]Line) bool) {
+		for _, name := range slices.Sorted(maps.Keys(f)) {
+			if !yield(name, f[name]) {
+				return
+			}
+		}
+	}
+}
+
+// Report returns the lines on which a statement begins. It leaves out those of which it is not known whether they ran.
+func (s FileSeq) Report() (files []report.CoveredFile) {
+	for name, lines := range s {
+		file := report.CoveredFile{Path: name, Lines: make([]report.CoveredLine, 0, len(lines))}
+		for number, line := range lines {
+			if line.Statement && (len(line.Started) > 0 || len(line.Passed) == 0) {
+				file.Lines = append(file.Lines, report.CoveredLine{Line: number, Checks: line.Started})
+			}
+		}
+
+		if len(file.Lines) > 0 {
+			slices.SortFunc(file.Lines, func(a, b report.CoveredLine) int { return cmp.Compare(a.Line, b.Line) })
+			files = append(files, file)
+		}
+	}
+	return files
+}

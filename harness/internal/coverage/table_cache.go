@@ -1,0 +1,67 @@
+package coverage
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/abilab-dev/abilab/harness/internal/cache"
+)
+
+// tableCache returns the line table of a debug file, and calls read if it does not have it.
+type tableCache func(debugFile string, read func() (*lineTable, error)) (*lineTable, error)
+
+func uncached(_ string, read func() (*lineTable, error)) (*lineTable, error) { return read() }
+
+// tablesIn keeps line tables in c, unless c is nil. The debug files must be in c too, where a file never changes.
+func tablesIn(ctx context.Context, c *cache.Cache) tableCache {
+	if c == nil {
+		return uncached
+	}
+
+	return func(debugFile string, read func() (*lineTable, error)) (*lineTable, error) {
+		const tableFile = "line table 5" // raise the number when the content or the layout changes
+		key := cache.Key(tableFile, strings.TrimPrefix(debugFile, c.Root()))
+
+		dir, err := c.Dir(ctx, cache.Builds, key, func(dir string) error {
+			t, err := read()
+			if err != nil {
+				return err
+			}
+			return writeArrays(filepath.Join(dir, tableFile), t.tableHeader, bytesOf(t.Lines), bytesOf(t.Marks),
+				bytesOf(t.RowAddresses), bytesOf(t.RowLines), bytesOf(t.RowMarks), bytesOf(t.RowColumns))
+		})
+		if err != nil {
+			return nil, err
+		}
+		return mapLineTable(filepath.Join(dir, tableFile))
+	}
+}
+
+// mapLineTable maps the file for the life of the process.
+func mapLineTable(path string) (*lineTable, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+
+	info, err := file.Stat()
+	if err != nil {
+		return nil, err
+	}
+	content, err := unix.Mmap(int(file.Fd()), 0, int(info.Size()), unix.PROT_READ, unix.MAP_SHARED)
+	if err != nil {
+		return nil, err
+	}
+
+	t := &lineTable{}
+	r := readArrays(content, &t.tableHeader)
+	t.Lines, t.Marks = nextArray[sourceLine](r), nextArray[lineMark](r)
+	t.RowAddresses, t.RowLines = nextArray[uint64](r), nextArray[int32](r)
+	t.RowMarks, t.RowColumns = nextArray[mark](r), nextArray[uint16](r)
+	return t, r.err
+}
