@@ -62,8 +62,9 @@ func attribute(executions iter.Seq[execution]) {
 		}
 	}
 
+	var scratch big.Int
 	for e := range executions {
-		fromInFront := new(big.Int)
+		fromInFront := scratch.SetInt64(0)
 		if e.fellThrough {
 			fromInFront = e.checks
 		} else if checks := continued[location{e.binary, e.address}]; checks != nil {

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"debug/elf"
 	"errors"
+	"fmt"
+	"io"
 	"slices"
 	"strings"
 )
@@ -45,11 +47,18 @@ func codeSections(file *elf.File) (indexes []elf.SectionIndex) {
 	return indexes
 }
 
+const maxSectionBytes = 512 << 20
+
 func readCode(file *elf.File) (*binaryFile, error) {
 	b := &binaryFile{machine: file.Machine}
 	for _, index := range codeSections(file) {
-		code, err := file.Sections[index].Data()
-		if err != nil {
+		if file.Sections[index].Size > maxSectionBytes {
+			return nil, fmt.Errorf("has over %d MiB of code in one section", maxSectionBytes>>20)
+		}
+
+		// Section.Data would copy a large section several times.
+		code := make([]byte, file.Sections[index].Size)
+		if _, err := io.ReadFull(file.Sections[index].Open(), code); err != nil {
 			return nil, err
 		}
 		b.sections = append(b.sections, section{addressOf(file, index), code})
