@@ -121,6 +121,11 @@ func (g *Guest) build(source string, kind build.Kind, j job) (*File, error) {
 		return nil, err
 	}
 
+	if j.edit != nil {
+		artifact, err = g.toolchain().Compiler.EditedCopy(g.attempt.Context, artifact, j.edit.change)
+		return &File{path.Join(g.dir(), j.edit.name), artifact}, err
+	}
+
 	file := &File{path.Join(g.dir(), spec.Name), artifact}
 	// A second build of a program gets a numbered name. A library or a Named program must keep its name.
 	for n := 2; kind != build.Library && j.spec.Name == "" && g.wouldReplace(file); n++ {

@@ -13,8 +13,8 @@ import (
 
 // Guest is a check's handle on a running kernel. Its methods return no errors: when
 // one cannot do its work it ends the check, with the outcome fail or error.
-// As, Native and WithABI return views: handles on the same guest that label facts differently, or build for another
-// ABI.
+// As, In, Native and WithABI return views: handles on the same guest that label facts differently, or build for another
+// mode or ABI.
 type Guest struct {
 	attempt *session.Attempt
 	scope   Scope
@@ -24,6 +24,7 @@ type Guest struct {
 	target target.Target
 	subdir string
 	prefix string // added to the name of each fact
+	mode   Mode   // the zero value outside In
 }
 
 // dir is where this view's fixtures go, and where its programs start.

@@ -19,6 +19,7 @@ type job struct {
 	withoutPIC bool
 	args, env  []string
 	user       uint32
+	edit       *edit
 }
 
 type option func(*job)
@@ -38,6 +39,17 @@ func Flags(flags ...string) Option {
 // Named sets the name of the built file, and the soname of a library. The default is the source file's base name, or
 // libNAME.so for a library.
 func Named(name string) Option { return option(func(j *job) { j.spec.Name = name }) }
+
+// Edited installs a changed copy of the built file, under another name. change receives the file's content, and writes
+// to it. All copies share one compile, and keep its soname.
+func Edited(name string, change func(content []byte)) Option {
+	return option(func(j *job) { j.edit = &edit{name, change} })
+}
+
+type edit struct {
+	name   string
+	change func(content []byte)
+}
 
 // LinkedTo adds a DT_NEEDED entry for each library, in the given order, whether or not they are used.
 func LinkedTo(libraries ...*File) Option {
@@ -97,4 +109,6 @@ func (j job) validateFor(kind build.Kind) error {
 }
 
 // hasBuildOptions reports whether any option changes how a file is built.
-func (j job) hasBuildOptions() bool { return j.withoutPIC || !reflect.ValueOf(j.spec).IsZero() }
+func (j job) hasBuildOptions() bool {
+	return j.withoutPIC || j.edit != nil || !reflect.ValueOf(j.spec).IsZero()
+}

@@ -20,10 +20,7 @@ import (
 // probe_done and exits with 0. If the probe crashes or exits with another status, the check continues with the facts
 // that were printed so far.
 func (g *Guest) Probe(source string, options ...Option) Facts {
-	j := g.job(options)
-	file := mustGet(g.build(source, build.Program, j))
-
-	g.install(file)
+	file, j := g.installProbe(source, g.job(options))
 	ended, runErr := g.run(file, j)
 
 	output, parseErr := parseProbeOutput(ended.Stdout)
@@ -51,7 +48,19 @@ func (g *Guest) Probe(source string, options ...Option) Facts {
 	}
 
 	must(g.verifyLibc(output, file, j.spec.Kind))
+	must(g.verifyMode(output, source))
 	return facts
+}
+
+// installProbe builds and installs a probe. It returns the program to execute, and the job to run it with.
+func (g *Guest) installProbe(source string, j job) (*File, job) {
+	if g.mode != (Mode{}) {
+		return g.installInMode(source, j)
+	}
+
+	file := mustGet(g.build(source, build.Program, j))
+	g.install(file)
+	return file, j
 }
 
 // verifyLibc compares the files that the probe had mapped with the loader and libc under test.
@@ -62,7 +71,7 @@ func (g *Guest) verifyLibc(output probeOutput, probe *File, kind build.Kind) err
 	}
 
 	loader, library := libc.GuestLoader(), libc.GuestLibrary()
-	if kind == build.StaticProgram {
+	if kind.IsStatic() {
 		// A static program has no loader, and the linker's --trace output has already shown which libc went into it.
 		loader, library = "", probe.Path
 	}

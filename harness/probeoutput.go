@@ -16,6 +16,7 @@ type probeOutput struct {
 	lastFact string // the name of the fact that was printed last
 	// loader and libc are the paths of the files that were mapped in the probe's process.
 	loader, libc string
+	mode         string // the name of the Mode that the probe observed, if it was built for one
 	done         bool
 }
 
@@ -39,6 +40,7 @@ func (out *probeOutput) add(line string) error {
 	number, atoiErr := strconv.Atoi(text)
 	_, isDuplicate := out.facts[name]
 	isFact := hasValue && factName.MatchString(name) && (kind == "@text" || kind == "@int" && atoiErr == nil)
+	ran := map[string]*string{"loader": &out.loader, "libc": &out.libc, "mode": &out.mode}[name]
 	switch {
 	case !hasNewline:
 		return errors.New("printed half a line")
@@ -46,10 +48,8 @@ func (out *probeOutput) add(line string) error {
 		return errors.New("printed a line after its end marker")
 	case line == "@done =":
 		out.done = true
-	case kind == "@ran" && name == "loader":
-		out.loader = text
-	case kind == "@ran" && name == "libc":
-		out.libc = text
+	case kind == "@ran" && ran != nil:
+		*ran = text
 	case !isFact:
 		return errors.New("printed a line that is not a fact")
 	case isDuplicate:

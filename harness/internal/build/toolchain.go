@@ -47,7 +47,11 @@ const (
 	StaticProgram
 	Library
 	Object
+	StaticPIE
 )
+
+// IsStatic reports whether the output is a program that contains its libc.
+func (k Kind) IsStatic() bool { return k == StaticProgram || k == StaticPIE }
 
 // Headers is a folder in the cache with additional headers, and a hash of its content.
 type Headers struct{ Dir, Key string }
@@ -66,6 +70,8 @@ type Spec struct {
 	MayBeRefused bool
 	Libraries    []Artifact // these become DT_NEEDED entries, and are looked for beside the built file
 	OtherCRT     bool       // build with Foreign.OtherCRT
+	// Runtime replaces the usual probe runtime. Even a library is linked with it.
+	Runtime Runtime
 
 	inPlace bool // compile in the user's working folder
 }
@@ -130,17 +136,12 @@ func (t Toolchain) buildWithAllFiles(
 
 // compile builds from copies. If root is set, the source and what it includes are read from that host folder instead.
 func (t Toolchain) compile(ctx context.Context, spec Spec, text sources, root string) (Artifact, error) {
-	linkInputs := slices.Clone(spec.Libraries)
-	if text[probeHeader] != nil && (spec.Kind == Program || spec.Kind == StaticProgram) {
-		runtime, err := t.Build(ctx, Spec{
-			Fixtures: fixtures.Harness, Source: "probe/probe.c", Name: "probe.o", Kind: Object,
-		})
-		if err != nil {
-			return Artifact{}, err
-		}
-		linkInputs = append(linkInputs, runtime)
+	runtime, err := t.runtimeFor(ctx, spec, text)
+	if err != nil {
+		return Artifact{}, err
 	}
 
+	linkInputs := slices.Concat(spec.Libraries, runtime)
 	inputs := []string{t.Libc.Key}
 	for _, artifact := range linkInputs {
 		inputs = append(inputs, artifact.Key)
@@ -213,6 +214,8 @@ func (t Toolchain) linkArgs(spec Spec, linkInputs []Artifact, boxPath pathMapper
 		args = append(args, "-Wl,-dynamic-linker,"+t.Libc.Interpreter)
 	case StaticProgram:
 		args = append(args, "-static")
+	case StaticPIE:
+		args = append(args, t.staticPIEFlags()...)
 	case Library:
 		args = append(args, "-shared", "-Wl,-soname,"+spec.Name)
 	}

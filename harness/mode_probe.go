@@ -1,0 +1,131 @@
+package harness
+
+import (
+	"cmp"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/abilab-dev/abilab/fixtures"
+	"github.com/abilab-dev/abilab/harness/internal/build"
+)
+
+// probeLibrary is PROBE_LIBRARY in probe/mode.h. The name is fixed, so that one program can call any probe.
+const probeLibrary = "libabilab-probe.so"
+
+var linkTable = map[Link]struct {
+	kind  build.Kind
+	flags []string
+}{
+	PIE:          {build.Program, []string{"-fPIE", "-pie", "-Wl,-z,lazy"}},
+	NonPIE:       {build.Program, []string{"-fno-pie", "-no-pie", "-Wl,-z,lazy"}},
+	StaticNonPIE: {build.StaticProgram, []string{"-fno-pie", "-no-pie"}},
+	StaticPIE:    {build.StaticPIE, []string{"-fPIE"}},
+}
+
+// installInMode is installProbe for a view from In.
+func (g *Guest) installInMode(source string, j job) (*File, job) {
+	if j.spec.Kind != build.Program {
+		abortf("%s: the mode %s decides how a probe is linked, so it cannot be Static", source, g.mode)
+	}
+
+	var program *File
+	if g.mode.Place == InProgram {
+		link := linkTable[g.mode.Link]
+		j.spec.Kind, j.spec.Runtime = link.kind, build.ProgramRuntime
+		j.spec.Flags = slices.Concat(link.flags, j.spec.Flags)
+		j.spec.Name = cmp.Or(j.spec.Name, strings.TrimSuffix(path.Base(source), ".c")+"-"+string(g.mode.Link))
+		program = mustGet(g.build(source, build.Program, j))
+	} else {
+		j.loadProbe(g.mode.Place, g.installAsLibrary(source, j))
+		program = g.buildCaller()
+	}
+	g.install(program)
+
+	if g.mode.Binding == BindNow && !g.mode.IsStatic() {
+		j.env = append(j.env, "LD_BIND_NOW=1")
+	}
+	if g.mode.Start == Directly {
+		return program, j
+	}
+
+	j.args = append([]string{program.Path}, j.args...)
+	if g.mode.Start == ThroughLoaderOptions {
+		j.moveToOption("LD_PRELOAD", "--preload")
+		j.moveToOption("LD_AUDIT", "--audit")
+	}
+	return &File{Path: g.toolchain().Libc.GuestLoader()}, j
+}
+
+// installAsLibrary builds a probe as a library. Like a program, it exports none of the probe's symbols.
+func (g *Guest) installAsLibrary(source string, j job) *File {
+	j.spec.Name, j.spec.Runtime = probeLibrary, build.LibraryRuntime
+	j.spec.Flags = append([]string{"-Dmain=probe_main", "-fvisibility=hidden", "-Wl,-z,lazy"}, j.spec.Flags...)
+
+	library := mustGet(g.build(source, build.Library, j))
+	library.Path = path.Join(g.dir(), probeLibrary) // even if it is Edited
+	g.install(library)
+	return library
+}
+
+// buildCaller builds the program that calls a probe in a library.
+func (g *Guest) buildCaller() *File {
+	spec := build.Spec{
+		Fixtures: fixtures.Harness, Source: "probe/mode_caller.c", Name: "abilab-" + string(g.mode.Link),
+		Flags: append([]string{"-rdynamic"}, linkTable[g.mode.Link].flags...),
+	}
+
+	if g.mode.Place == InDependency {
+		// The linker needs only the soname, so every probe can share this build.
+		spec.Name += "-linked"
+		spec.Libraries = []build.Artifact{mustGet(g.toolchain().Build(g.attempt.Context, build.Spec{
+			Fixtures: fixtures.Harness, Source: "probe/mode_soname.c", Name: probeLibrary, Kind: build.Library,
+		}))}
+	}
+	return &File{path.Join(g.dir(), spec.Name), mustGet(g.toolchain().Build(g.attempt.Context, spec))}
+}
+
+// loadProbe makes the loader or the calling program load the probe's library.
+func (j *job) loadProbe(place Place, library *File) {
+	variable := map[Place]string{
+		InPreload: "LD_PRELOAD", InAuditor: "LD_AUDIT", InDlopened: "PROBE_DLOPEN", InNamespace: "PROBE_DLMOPEN",
+	}[place]
+	if variable == "" {
+		return
+	}
+
+	paths := append(j.takeEnv(variable), library.Path)
+	j.env = append(j.env, variable+"="+strings.Join(paths, ":"))
+}
+
+func (j *job) moveToOption(variable, option string) {
+	if paths := j.takeEnv(variable); len(paths) > 0 {
+		j.args = append([]string{option, strings.Join(paths, ":")}, j.args...)
+	}
+}
+
+// takeEnv removes a variable from the environment, and returns the values that it was given.
+func (j *job) takeEnv(name string) (values []string) {
+	j.env = slices.DeleteFunc(j.env, func(entry string) bool {
+		value, found := strings.CutPrefix(entry, name+"=")
+		if found && value != "" {
+			values = append(values, value)
+		}
+		return found
+	})
+	return values
+}
+
+// verifyMode compares the mode that a probe observed with the mode of the view.
+func (g *Guest) verifyMode(output probeOutput, source string) error {
+	want := g.mode
+	if want.Start == ThroughLoaderOptions {
+		want.Start = ThroughLoader // a process looks the same in both
+	}
+
+	if want != (Mode{}) && output.mode != want.String() {
+		return fmt.Errorf("%s should run in the mode %s, but observed %q", source, want, output.mode)
+	}
+	return nil
+}

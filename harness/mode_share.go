@@ -1,0 +1,91 @@
+package harness
+
+import (
+	"math/rand/v2"
+	"slices"
+)
+
+// Modes returns a share of AllModes in which every possible pair of values occurs. Effort multiplies the share's size,
+// up to all modes, and Seed selects it.
+func (g *Guest) Modes(conditions ...func(Mode) bool) []Mode {
+	modes, share := g.orderedModes(conditions...)
+	return modes[:min(share*g.Effort(), len(modes))]
+}
+
+// orderedModes returns modes in an order in which the first few, the share, cover every pair.
+func (g *Guest) orderedModes(conditions ...func(Mode) bool) (modes []Mode, share int) {
+	// Elsewhere there is nothing to pass as an option, unless the check adds preloads or auditors.
+	isDistinct := func(m Mode) bool {
+		return m.Start != ThroughLoaderOptions || m.Place == InPreload || m.Place == InAuditor
+	}
+
+	modes = g.AllModes(append(slices.Clip(conditions), isDistinct)...)
+	return modes, coverPairsFirst(modes, g.Seed())
+}
+
+// InModes returns the body of a check that runs other checks' bodies in the modes that Modes selects. The bodies take
+// turns, so that more bodies do not cost more runs. Effort multiplies the runs, until each body runs in each mode.
+func InModes(bodies ...Body) func(*Guest) {
+	return func(g *Guest) {
+		modes, share := g.orderedModes()
+
+		// One body at a time, so that its files stay in the guest.
+		for _, body := range bodies {
+			for m, mode := range modes {
+				if turn, ok := body.turnAmong(bodies, mode, m); ok && turn*len(modes)+m < share*g.Effort() {
+					body.Run(g.As(body.Label).In(mode))
+				}
+			}
+		}
+	}
+}
+
+// Body is the body of a check, with a label for its facts.
+type Body struct {
+	Label string
+	Run   func(*Guest)
+	// Except, if set, selects the modes in which the body must not run.
+	Except func(Mode) bool
+}
+
+// turnAmong returns the body's position among those that run in a mode. Each shift puts another body first.
+func (b Body) turnAmong(bodies []Body, mode Mode, shift int) (turn int, runs bool) {
+	bodies = slices.DeleteFunc(slices.Clone(bodies), func(b Body) bool { return b.Except != nil && b.Except(mode) })
+	index := slices.IndexFunc(bodies, func(other Body) bool { return other.Label == b.Label })
+	if index < 0 {
+		return 0, false
+	}
+	return (index + shift) % len(bodies), true
+}
+
+// coverPairsFirst shuffles modes, moves some to the front until they cover every pair, and returns their number.
+func coverPairsFirst(modes []Mode, seed uint64) (count int) {
+	random := rand.New(rand.NewPCG(seed, 0)) //nolint:gosec // the same seed must give the same modes
+	random.Shuffle(len(modes), func(i, j int) { modes[i], modes[j] = modes[j], modes[i] })
+
+	covered := map[Mode]bool{}
+	newPairs := func(m Mode) int {
+		return len(slices.DeleteFunc(m.pairs(), func(pair Mode) bool { return covered[pair] }))
+	}
+
+	for ; count < len(modes); count++ {
+		best := slices.MaxFunc(modes[count:], func(a, b Mode) int { return newPairs(a) - newPairs(b) })
+		if newPairs(best) == 0 {
+			break
+		}
+
+		modes[slices.Index(modes, best)], modes[count] = modes[count], best
+		for _, pair := range best.pairs() {
+			covered[pair] = true
+		}
+	}
+	return count
+}
+
+// pairs returns each pair of the mode's values, as a Mode whose other fields are empty.
+func (m Mode) pairs() []Mode {
+	return []Mode{
+		{Link: m.Link, Place: m.Place}, {Link: m.Link, Start: m.Start}, {Link: m.Link, Binding: m.Binding},
+		{Place: m.Place, Start: m.Start}, {Place: m.Place, Binding: m.Binding}, {Start: m.Start, Binding: m.Binding},
+	}
+}

@@ -1,0 +1,31 @@
+package harness
+
+import (
+	"testing"
+
+	"github.com/onsi/gomega"
+)
+
+func pairsOf(modes []Mode) map[Mode]bool {
+	pairs := map[Mode]bool{}
+	for _, mode := range modes {
+		for _, pair := range mode.pairs() {
+			pairs[pair] = true
+		}
+	}
+	return pairs
+}
+
+func TestShareOfModesCoversEveryPair(t *testing.T) {
+	g := gomega.NewWithT(t)
+	for seed := range uint64(20) {
+		modes, again := modeTable(), modeTable()
+		share := coverPairsFirst(modes, seed)
+		coverPairsFirst(again, seed)
+
+		g.Expect(pairsOf(modes[:share])).To(gomega.Equal(pairsOf(modeTable())))
+		g.Expect(share).To(gomega.BeNumerically("<", len(modes)/3))
+		g.Expect(modes).To(gomega.ConsistOf(modeTable()))
+		g.Expect(modes).To(gomega.Equal(again))
+	}
+}

@@ -1,0 +1,63 @@
+package harness_test
+
+import (
+	"testing"
+
+	. "github.com/onsi/gomega"
+
+	. "github.com/abilab-dev/abilab/harness"
+	"github.com/abilab-dev/abilab/harness/internal/toolbox"
+	"github.com/abilab-dev/abilab/harness/report"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+func TestProbeThatIsNotInItsModeIsAnError(t *testing.T) {
+	s := newSession(t, toolbox.Auto, target.ArchARM64)
+	lazy := Mode{Link: PIE, Place: InProgram, Start: Directly, Binding: BindLazy}
+	impossible := Mode{Link: StaticPIE, Place: InPreload, Start: Directly, Binding: BindNow}
+
+	for _, row := range []struct {
+		mode    Mode
+		option  Option
+		message string
+	}{
+		{lazy, Env("LD_BIND_NOW", "1"), `observed "pie-program-direct-now"`},
+		{lazy, Flags("-fno-pie", "-no-pie"), `observed "nonpie-program-direct-lazy"`},
+		{lazy, Static, "cannot be Static"},
+		{impossible, Flags(), "does not offer the mode staticpie-preload-direct-now"},
+	} {
+		result := judge(t, s, Everywhere, func(g *Guest) {
+			Expect(g.In(row.mode).Probe("misbehave.c", Args("no-fault"), row.option)).To(HaveFact("started", Equal(1)))
+		})
+		NewWithT(t).Expect(result).To(And(
+			HaveField("Outcome", report.Error), HaveField("Message", ContainSubstring(row.message))))
+	}
+}
+
+func TestInModesRunsEachBodyInEachModeAtHighEffort(t *testing.T) {
+	g := NewWithT(t)
+	s := newSession(t, toolbox.Auto, target.ArchARM64)
+	runsAt := func(effort int) (first, second, modes []Mode) {
+		s.Rules.Effort = effort
+		judge(t, s, Everywhere, func(guest *Guest) {
+			modes = guest.Modes()
+			InModes(
+				Body{Label: "first", Run: func(in *Guest) { first = append(first, in.Mode()) }},
+				Body{
+					Label: "second", Except: Mode.IsStatic,
+					Run: func(in *Guest) { second = append(second, in.Mode()) },
+				},
+			)(guest)
+		})
+		return first, second, modes
+	}
+
+	first, second, modes := runsAt(1)
+	g.Expect(second).NotTo(BeEmpty())
+	g.Expect(append(first, second...)).To(ConsistOf(modes))
+
+	first, second, modes = runsAt(20)
+	g.Expect(modes).To(HaveLen(58))
+	g.Expect(first).To(ConsistOf(modes))
+	g.Expect(second).To(And(HaveLen(56), Not(ContainElement(Satisfy(Mode.IsStatic)))))
+}
