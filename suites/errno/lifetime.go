@@ -32,11 +32,7 @@ func init() {
 		"a new thread's errno is zero, whatever its creator's errno and the old contents of its stack",
 		ImplementationDefined, onLinux,
 		Cites("glibc, _dl_allocate_tls_init in elf/dl-tls.c; musl, src/thread/pthread_create.c"),
-		probeReports("errno/new_thread.c", Want{
-			"fresh":  NoError,
-			"reused": NoError, "memory_was_reused": Yes,
-			"dirty_stack": NoError, "lay_in_dirty_stack": Yes,
-		}))
+		zeroInNewThread)
 
 	// The calls that end a thread may change its errno, but never to ERANGE, which is the errno of the joining thread.
 	notJoinerValue := Not(Equal("ERANGE"))
@@ -65,3 +61,9 @@ func init() {
 		Cites("glibc, start_thread in nptl/pthread_create.c; musl, __pthread_exit in src/thread/pthread_create.c"),
 		probeReports("errno/thread_return.c", Want{"destructor_finds": Equal("EDOM")}))
 }
+
+var zeroInNewThread = probeReports("errno/new_thread.c", Want{
+	"fresh":  NoError,
+	"reused": NoError, "memory_was_reused": Yes,
+	"dirty_stack": NoError, "lay_in_dirty_stack": Yes,
+})

@@ -1,0 +1,88 @@
+package tls
+
+import (
+	. "github.com/onsi/gomega"
+
+	. "github.com/abilab-dev/abilab/harness"
+)
+
+const libcState = "tls/libc_state.c"
+
+var (
+	newThreads = []string{"first", "second"}
+
+	// keptLocaleState is what tls/libc_state.c's constructor sets, besides errno. 2 is TRY_AGAIN.
+	keptLocaleState = Want{"h_errno": Equal(2), "locale": Equal("constructor's")}
+)
+
+var plainPIE = plainMode(InProgram)
+
+func plainMode(place Place) Mode {
+	return Mode{Link: PIE, Place: place, Start: Directly, Binding: BindNow}
+}
+
+func init() {
+	// A probe that dies costs a fresh guest, which is slow at first. So this check directly follows another such one.
+	suite.Check("second-libc-reuses-stack", "a second libc can reuse the stack of a thread that had dynamic TLS",
+		ImplementationDefined, On(Glibc), Cites("dlopen(3), dlmopen(); glibc, nptl/allocatestack.c, get_cached_stack"),
+		func(g *Guest) {
+			// glibc's free always rejects this malloc's memory. With glibc's malloc, the damage would vary.
+			preload := Env("LD_PRELOAD", replacementMalloc(g, false).Path)
+			hasOwnCopies("reused_stack", preload)(g.In(plainMode(InNamespace)))
+		})
+
+	suite.Check("modes",
+		"each thread has its own initialised, aligned copy, however the program is linked, loaded and started",
+		ImplementationDefined, Everywhere, Cites(threadStorage+"; ld.so(8); rtld-audit(7)"),
+		InModes(
+			Body{Label: "made_before", Run: hasOwnCopies("made_before")},
+			// These two reuse a stack, which has a known bug with a second libc: see second-libc-reuses-stack.
+			Body{Label: "reused_stack", Run: hasOwnCopies("reused_stack"), Except: Mode.HasSecondLibc},
+			Body{Label: "forked", Run: hasOwnCopies("forked"), Except: Mode.HasSecondLibc},
+			Body{Label: "libc_state", Run: expectLibcState},
+		))
+
+	suite.Check("modes-libc-state",
+		"libc's own thread-local state works, and keeps what a constructor wrote, however that libc was initialised",
+		ImplementationDefined, Everywhere,
+		Cites("POSIX.1-2017, uselocale; resolver(3); glibc, elf/libc_early_init.c, and start_thread"),
+		func(g *Guest) {
+			// Only the place and a static link decide which code initialises libc. tls/modes varies the rest.
+			for _, mode := range g.AllModes(func(m Mode) bool {
+				return m.IsStatic() || m == plainMode(m.Place)
+			}) {
+				expectLibcState(g.In(mode))
+			}
+		})
+}
+
+func hasOwnCopies(scenario string, options ...Option) func(*Guest) {
+	return func(g *Guest) {
+		Expect(g.Probe("tls/threads.c", append(options, Args(scenario))...)).To(haveOwnCopies())
+	}
+}
+
+func expectLibcState(g *Guest) {
+	mode := g.Mode()
+	if mode.Place == InAuditor && !keepsAuditorsTLS(g) {
+		hasOwnCopies("made_after")(g) // the mode still gets a test
+		return
+	}
+
+	facts := g.Probe(libcState)
+	Expect(facts).To(inEach([]string{"main", "first", "second"}, Want{"ctype_works": Yes}))
+	Expect(facts).To(inEach([]string{"main"}, keptLocaleState))
+	Expect(facts).To(inEach(newThreads, Want{"errno": NoError, "h_errno": Equal(0), "locale": Equal("global")}))
+	if g.Is(Glibc) {
+		Expect(facts).To(inEach(newThreads, Want{"own_malloc_cache": Yes, "own_resolver": Yes}))
+		Expect(facts).To(HaveFact("thread_destructor_calls", Equal(len(newThreads))))
+	}
+
+	Expect(facts).To(inEach([]string{"early"}, keptLocaleState))
+	if mode.Place != InDlopened && mode.Place != InNamespace { // a successful dlopen may change errno
+		Expect(facts).To(HaveFact("early.errno", Equal("EDOM")))
+	}
+}
+
+// keepsAuditorsTLS is false where auditor-keeps-libc-state finds a known bug, which would hide others.
+func keepsAuditorsTLS(g *Guest) bool { return g.LibcAtLeast("2.35") }

@@ -1,0 +1,130 @@
+package tls
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	. "github.com/onsi/gomega"
+
+	. "github.com/abilab-dev/abilab/harness"
+)
+
+func init() {
+	const (
+		sound  = " is aligned, separate and initialised in each thread, and keeps what a constructor wrote"
+		layout = drepper + ", 3.4 Architecture Specific Definitions; "
+	)
+
+	// musl's timers are the only callers of its __reset_tls.
+	withTimers := Everywhere.Needs("CONFIG_POSIX_TIMERS")
+
+	suite.Check("startup-layout-static", "a static program's TLS segment of any shape"+sound,
+		ImplementationDefined, withTimers, Cites(layout+"glibc, csu/libc-tls.c; musl, src/env/__init_tls.c"),
+		eachStartupCase(staticCases))
+
+	suite.Check("startup-layout-dynamic", "every block of a program and its start-up libraries"+sound,
+		ImplementationDefined, withTimers,
+		Cites(layout+"glibc, elf/dl-tls.c, _dl_determine_tlsoffset; musl, ldso/dynlink.c, __dls3 and load_library"),
+		eachStartupCase(dynamicCases))
+
+	suite.Check("startup-layout-audited", "with auditors, every block in every namespace"+sound,
+		ImplementationDefined, On(Glibc), Cites(layout+"rtld-audit(7); glibc, elf/rtld.c, dl_main"),
+		eachStartupCase(auditedCases))
+
+	suite.Check("alignment-over-page", "start-up libraries' blocks are aligned to a p_align that is larger than a page",
+		Required, withTimers, Cites("System V gABI, Program Header, Thread-Local Storage"),
+		func(g *Guest) {
+			// One library may be mapped at an aligned address by chance, but not several that are next to each other.
+			shape := segmentShape{bytes: 8, align: 1 << 16}
+			var preloads []string
+			for i := range 6 {
+				preloads = append(preloads, g.Library("tls/startup/module.c", Define("IMAGE_ALIGN", shape.align),
+					Edited(fmt.Sprint("aligned", i, ".so"), shape.writeTo)).Path)
+			}
+
+			files := newStartupFiles(g)
+			facts := g.In(plainPIE).Probe(layoutProbe, files.templates, files.edited("layout", segmentShape{}, nil),
+				Env("LD_PRELOAD", strings.Join(preloads, ":")))
+			Expect(facts).To(HaveFacts(Want{"blocks": Equal(len(preloads)), "misaligned": NoError}))
+		})
+}
+
+// eachStartupCase returns the body of a check that runs a round of cases for each unit of effort.
+func eachStartupCase(generate func(*startupGenerator) []startupCase) func(*Guest) {
+	return func(g *Guest) {
+		files := newStartupFiles(g)
+		for round := range g.Effort() {
+			for i, c := range generate(newStartupGenerator(g, round)) {
+				files.expectSoundLayout(g.As(fmt.Sprintf("%d-%d", round, i)), c)
+			}
+		}
+	}
+}
+
+func staticCases(s *startupGenerator) (cases []startupCase) {
+	modes := s.g.AllModes(Mode.IsStatic)
+	if s.g.Is(Glibc) {
+		aligns := []int{maxSegmentAlign, 256, 8, 32, 128}
+		for i, mode := range modes {
+			cases = append(cases, startupCase{mode: mode, linkedAlign: aligns[(s.round+i)%len(aligns)]})
+		}
+		return cases
+	}
+
+	for i, shape := range s.programShapes() {
+		cases = append(cases, s.newCase(modes[(s.round+i)%len(modes)], shape))
+	}
+	return cases
+}
+
+// dynamicModes returns a function that gives each dynamic mode in turn. Neighbours differ in their link.
+func dynamicModes(s *startupGenerator) func() Mode {
+	modes := s.g.AllModes(func(m Mode) bool { return m.Place == InProgram && m.Link == PIE })
+	s.random.Shuffle(len(modes), func(i, j int) { modes[i], modes[j] = modes[j], modes[i] })
+
+	turn := 0
+	return func() Mode {
+		mode := modes[turn%len(modes)]
+		if (turn+turn/(2*len(modes))+s.round)%2 == 1 {
+			mode.Link = NonPIE
+		}
+		turn++
+		return mode
+	}
+}
+
+func dynamicCases(s *startupGenerator) (cases []startupCase) {
+	nextMode := dynamicModes(s)
+	for _, shape := range s.programShapes() {
+		// musl keeps small TLS in builtin_tls, but only if the libraries add little to it.
+		if s.g.Is(Musl) && shape.bytes <= 16*s.g.LongBytes() && shape.align <= 32 {
+			cases = append(cases, s.newCase(nextMode(), shape))
+		}
+		cases = append(cases, s.withLibraries(s.newCase(nextMode(), shape), s.between(1, 12)))
+	}
+
+	// The DTV from start-up has to grow, and the loader's calls to malloc then use TLS.
+	grown := s.withLibraries(s.newCase(nextMode(), s.shape(24, 8)), 0)
+	grown.replacesMalloc, grown.dlopened = true, s.loadLate
+	return append(cases, grown)
+}
+
+func auditedCases(s *startupGenerator) []startupCase {
+	nextMode, shapes := dynamicModes(s), s.programShapes()
+	next := func(binding Binding) startupCase {
+		mode := nextMode()
+		mode.Binding = binding
+		return s.newCase(mode, shapes[s.random.IntN(len(shapes))])
+	}
+
+	several := s.withAuditors(next(BindNow), 2, byTraditional, byInitialExec, byInitialExec)
+	if s.g.LibcAtLeast("2.35") { // in 2.31, any dlmopen crashes while there is an auditor
+		several.dlmopened = s.loadLate[:3]
+	}
+
+	afterRejected := s.withAuditors(next(BindLazy), 2, byInitialExec)
+	afterRejected.auditors = slices.Insert(afterRejected.auditors, 0,
+		startupAuditor{library: s.loadLate[s.round%len(s.loadLate)], rejected: true})
+	return []startupCase{several, afterRejected}
+}

@@ -1,0 +1,203 @@
+package tls
+
+import (
+	"fmt"
+	"path"
+	"strings"
+
+	. "github.com/onsi/gomega"
+
+	. "github.com/abilab-dev/abilab/harness"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+const layoutProbe = "tls/startup/layout.c"
+
+// startupLibrary is a copy of tls/startup/module.c with its own PT_TLS header.
+type startupLibrary struct {
+	name  string
+	kind  access
+	shape segmentShape
+}
+
+func (l startupLibrary) String() string { return fmt.Sprintf("(%s %s)", l.kind, l.shape) }
+
+// startupAuditor is a copy of tls/startup/auditor.c. One with initial-exec TLS also traces the program's calls.
+type startupAuditor struct {
+	library      startupLibrary
+	dependencies []startupLibrary
+	// rejected makes it a plain library. The loader finds no la_version in it, and unloads it again.
+	rejected bool
+}
+
+// startupCase is the modules of one run of tls/startup/layout.c.
+type startupCase struct {
+	mode    Mode
+	program segmentShape
+	// linkedAlign is set instead of program for a static glibc program, whose header cannot be rewritten.
+	linkedAlign            int
+	dependencies, preloads []startupLibrary
+	auditors               []startupAuditor
+	replacesMalloc         bool
+	dlopened, dlmopened    []startupLibrary
+}
+
+func (c startupCase) String() string {
+	program := c.program.String()
+	if c.linkedAlign > 0 {
+		program = fmt.Sprint("linked with align ", c.linkedAlign)
+	}
+
+	text := fmt.Sprintf("program: %s\ndependencies: %v\npreloads: %v\nreplaces malloc: %t\ndlopen: %v\ndlmopen: %v",
+		program, c.dependencies, c.preloads, c.replacesMalloc, c.dlopened, c.dlmopened)
+	for _, a := range c.auditors {
+		text += fmt.Sprintf("\nauditor: %v, dependencies: %v, rejected: %t", a.library, a.dependencies, a.rejected)
+	}
+	return text
+}
+
+// startupKinds returns the kinds of access of the libraries. x32 lacks TLSDESC here: see tlsdesc-finds-block.
+func startupKinds(g *Guest) []access {
+	if g.ABI() == target.X32 {
+		return []access{byInitialExec, byTraditional}
+	}
+	return []access{byInitialExec, byTraditional, byDescriptor}
+}
+
+// startupFiles builds and installs the files of cases. Each library is installed once.
+type startupFiles struct {
+	g         *Guest
+	templates Option // links a file to a library of each kind, for replaceNeeded
+	installed map[string]bool
+}
+
+func newStartupFiles(g *Guest) startupFiles {
+	var templates []*File
+	for _, kind := range startupKinds(g) {
+		templates = append(templates, g.Library("tls/startup/module.c", templateOptions(g, kind)...))
+	}
+	return startupFiles{g, LinkedTo(templates...), map[string]bool{}}
+}
+
+func templateOptions(g *Guest, kind access) []Option {
+	// Without RELRO the file has less padding, and is quicker to install.
+	options := []Option{kind.flags(g), Flags("-Wl,-z,norelro"), Named(templatePrefix + string(kind) + ".so")}
+	if kind == byInitialExec {
+		options = append(options, Define("INITIAL_EXEC", 1), Define("TRACE_CALLS", 1))
+	}
+	return options
+}
+
+// install returns the libraries' paths, relative to the working folder.
+func (f startupFiles) install(libraries ...startupLibrary) (paths []string) {
+	for _, l := range libraries {
+		if !f.installed[l.name] {
+			options := append(templateOptions(f.g, l.kind), Edited(l.name, l.shape.writeTo))
+			f.g.Library("tls/startup/module.c", options...)
+			f.installed[l.name] = true
+		}
+		paths = append(paths, "./"+l.name)
+	}
+	return paths
+}
+
+// edited gives a file a PT_TLS header and dependencies, and installs those.
+func (f startupFiles) edited(name string, shape segmentShape, dependencies []startupLibrary) Option {
+	f.install(dependencies...)
+	return Edited(name, func(content []byte) {
+		shape.writeTo(content)
+		replaceNeeded(content, dependencies)
+	})
+}
+
+func (f startupFiles) installAuditor(a startupAuditor) string {
+	if a.rejected {
+		return f.install(a.library)[0]
+	}
+
+	options := append(templateOptions(f.g, a.library.kind), f.templates, Named("libauditor.so"),
+		f.edited(a.library.name, a.library.shape, a.dependencies))
+	return "./" + path.Base(f.g.Library("tls/startup/auditor.c", options...).Path)
+}
+
+// run runs a case, and returns its facts.
+func (f startupFiles) run(g *Guest, c startupCase) Facts {
+	if c.linkedAlign > 0 {
+		return g.In(c.mode).Probe(layoutProbe, Define("LINKED_ALIGN", c.linkedAlign))
+	} else if c.mode.IsStatic() {
+		return g.In(c.mode).Probe(layoutProbe, Edited("layout", c.program.writeTo))
+	}
+
+	options := []Option{f.templates, f.edited("layout", c.program, c.dependencies), perturbMalloc}
+	for _, library := range f.install(c.dlopened...) {
+		options = append(options, Args("dlopen", library))
+	}
+	for _, library := range f.install(c.dlmopened...) {
+		options = append(options, Args("dlmopen", library))
+	}
+
+	preloads := f.install(c.preloads...)
+	if c.replacesMalloc {
+		preloads = append(preloads, replacementMalloc(f.g, len(c.auditors) > 0).Path)
+	}
+
+	var auditors []string
+	for _, a := range c.auditors {
+		auditors = append(auditors, f.installAuditor(a))
+	}
+
+	return g.In(c.mode).Probe(layoutProbe, append(options,
+		Env("LD_PRELOAD", strings.Join(preloads, ":")), Env("LD_AUDIT", strings.Join(auditors, ":")))...)
+}
+
+// replacementMalloc builds tls/startup/allocator.c. With an auditor its block would be dynamic, and need malloc itself,
+// unless it is initial-exec.
+func replacementMalloc(g *Guest, initialExec bool) *File {
+	if initialExec {
+		return g.Library("tls/startup/allocator.c", byInitialExec.flags(g))
+	}
+	return g.Library("tls/startup/allocator.c", byTraditional.flags(g))
+}
+
+// blocks is the number of blocks that the probe must find. The loader only warns about a preload or an auditor that
+// does not load.
+func (c startupCase) blocks() int {
+	if c.linkedAlign > 0 {
+		return 2 // the probe counts .tdata and .tbss
+	}
+
+	count := len(c.dependencies) + len(c.preloads) + len(c.dlopened) + len(c.dlmopened) + min(c.program.bytes, 1)
+	if c.replacesMalloc {
+		count++
+	}
+	for _, a := range c.auditors {
+		if !a.rejected {
+			count += 1 + len(a.dependencies)
+		}
+	}
+	return count
+}
+
+// expectSoundLayout runs a case and asserts the invariants that no known bug breaks.
+func (f startupFiles) expectSoundLayout(g *Guest, c startupCase) {
+	want := Want{
+		"blocks": Equal(c.blocks()), "misaligned": NoError, "overlaps": NoError, "not_initial": NoError,
+		"lost": NoError, "libc_broken": NoError, "errno_in_main": NoError, "wrote_outside_stack": No,
+		"failed_audit_hooks": Equal(0),
+	}
+
+	if g.Is(Glibc) || g.LibcAtLeast("1.2.3") { // see lookup-by-dl-iterate-phdr
+		want["other_dlpi_tls_data"] = NoError
+	}
+	if keepsAuditorsTLS(g) {
+		want["lost_initial_exec_in_auditor"] = NoError
+	}
+	for _, a := range c.auditors {
+		if a.library.kind == byInitialExec && !a.rejected && c.mode.Binding == BindLazy {
+			want["calls_traced"] = Yes
+		}
+	}
+
+	g.ObserveText("modules", strings.ReplaceAll(c.String(), "\n", "; "))
+	Expect(f.run(g, c)).To(HaveFacts(want), c.String())
+}

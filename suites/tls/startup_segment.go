@@ -1,0 +1,90 @@
+package tls
+
+import (
+	"bytes"
+	"debug/elf"
+	"encoding/binary"
+	"fmt"
+	"slices"
+	"strings"
+
+	. "github.com/onsi/gomega"
+)
+
+// segmentShape is a PT_TLS header for a file that includes tls/startup/module.h. The zero value means no header.
+type segmentShape struct {
+	imageBytes, bytes, align int // p_filesz, p_memsz and p_align
+	alignOffset              int // p_vaddr modulo p_align
+}
+
+// The limits of a segmentShape, from the size and alignment of tls_image in tls/startup/module.h.
+const (
+	maxImageBytes   = 1024
+	maxAlignOffset  = 255
+	maxSegmentAlign = 8192
+)
+
+func (s segmentShape) String() string {
+	if s == (segmentShape{}) {
+		return "no PT_TLS"
+	}
+	return fmt.Sprintf("filesz %d memsz %d align %d+%d", s.imageBytes, s.bytes, s.align, s.alignOffset)
+}
+
+// writeTo replaces the PT_TLS header in a file's content.
+func (s segmentShape) writeTo(content []byte) {
+	file, err := elf.NewFile(bytes.NewReader(content))
+	Expect(err).NotTo(HaveOccurred())
+
+	kind := uint32(elf.PT_TLS)
+	if s == (segmentShape{}) {
+		kind = uint32(elf.PT_NULL)
+	}
+
+	image := file.Section(".tls_image")
+	offset, address := image.Offset+uint64(s.alignOffset), image.Addr+uint64(s.alignOffset)
+	index := slices.IndexFunc(file.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_TLS })
+
+	if file.Class == elf.ELFCLASS64 {
+		replaceEntry(content[file.ByteOrder.Uint64(content[32:]):], index, file.ByteOrder, elf.Prog64{
+			Type: kind, Flags: uint32(elf.PF_R), Off: offset, Vaddr: address, Paddr: address,
+			Filesz: uint64(s.imageBytes), Memsz: uint64(s.bytes), Align: uint64(s.align),
+		})
+	} else {
+		replaceEntry(content[file.ByteOrder.Uint32(content[28:]):], index, file.ByteOrder, elf.Prog32{
+			Type: kind, Flags: uint32(elf.PF_R), Off: uint32(offset), Vaddr: uint32(address), Paddr: uint32(address),
+			Filesz: uint32(s.imageBytes), Memsz: uint32(s.bytes), Align: uint32(s.align),
+		})
+	}
+}
+
+func replaceEntry[T elf.Prog32 | elf.Prog64](table []byte, index int, order binary.ByteOrder, entry T) {
+	_, err := binary.Encode(table[index*binary.Size(entry):], order, entry)
+	Expect(err).NotTo(HaveOccurred())
+}
+
+// templatePrefix starts the soname of each library that is built only to be copied.
+const templatePrefix = "libtemplate-"
+
+// replaceNeeded makes a file's DT_NEEDED entries for the templates name other libraries. An entry that is left over
+// names libc again, which loads nothing more.
+func replaceNeeded(content []byte, libraries []startupLibrary) {
+	file, err := elf.NewFile(bytes.NewReader(content))
+	Expect(err).NotTo(HaveOccurred())
+	needed, err := file.ImportedLibraries()
+	Expect(err).NotTo(HaveOccurred())
+
+	libc := needed[slices.IndexFunc(needed, func(name string) bool { return strings.HasPrefix(name, "libc.so") })]
+	names := content[file.Section(".dynstr").Offset:]
+	for i, template := range needed {
+		if !strings.HasPrefix(template, templatePrefix) {
+			break
+		}
+
+		name := libc
+		if i < len(libraries) {
+			name = libraries[i].name
+		}
+		copy(names[bytes.Index(names, []byte(template)):], name+"\x00")
+	}
+}
