@@ -1,0 +1,70 @@
+package tls
+
+import (
+	. "github.com/abilab-dev/abilab/harness"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+// These pairs fail in a stock libc. The checks of races.go leave them out there, so that they hide no other race.
+func init() {
+	suite.Check("race-static-tls-of-new-thread",
+		"a thread that is being created gets the initial values of a library that is loaded into static TLS",
+		Required, canStopThreads(Glibc), Cites(threadSafety),
+		func(g *Guest) {
+			expectPairsWork(g, newRace(opCreate, atStores, every(1, opDlopenStatic)))
+		})
+
+	// For later releases, the checks of races.go include these pairs.
+	suite.Check("race-module-table",
+		"thread creation and TLS access work while another thread loads or unloads an unrelated library",
+		Required, canStopThreads(Glibc, Except(Since(target.Bookworm))), Cites(threadSafety),
+		func(g *Guest) {
+			expectPairsWork(g,
+				newRace(opDlopenStatic, atStores, every(1, opCreate)),
+				newRace(opCreate, atAccesses, every(32, opDlclose)),
+				newRace(opFirstAccess, atAccesses, every(32, opDlclose)))
+		})
+
+	suite.Check("race-keys-with-fork", "a child can use keys, even if another thread was creating or deleting one",
+		ImplementationDefined, canStopThreads(Musl), Cites("musl, src/process/fork.c"),
+		func(g *Guest) {
+			expectPairsWork(g, newRace(opKey, atStores, every(1, opFork)))
+		})
+
+	suite.Check("race-exit-with-fork", "fork does not deadlock with the exit of a thread that has a dlerror message",
+		Required, canStopThreads(Musl), Cites(threadSafety),
+		func(g *Guest) {
+			expectPairsWork(g, newRace(opExit, atStores, every(1, opFork)))
+		})
+}
+
+var moduleChanges = []operation{opDlopen, opDlopenStatic, opDlopenStaticUser, opDlopenSame, opDlopenFailing, opDlclose}
+
+// withoutKnownRaces removes the rivals of tls/race-exit-with-fork and tls/race-module-table, if the libc has the bug.
+func withoutKnownRaces(g *Guest, r race) race {
+	if g.Is(Musl) && !g.LibcAtLeast("1.2.4") && r.first == opFork {
+		return r.without(opExit)
+	}
+	if !g.Is(Glibc) || g.LibcAtLeast("2.34") {
+		return r
+	}
+
+	switch r.first {
+	case opCreate, opCreateCached, opCreateOwnStack:
+		return r.without(moduleChanges...)
+	case opFirstAccess, opFirstDescriptor, opOldAccess:
+		return r.without(opDlclose)
+	}
+	if r.has(moduleChanges...) {
+		return r.without(opCreate)
+	}
+	return r
+}
+
+// knownRaceOptions keeps children away from the bug of tls/race-keys-with-fork, in every other check.
+func knownRaceOptions(g *Guest, races []race) []Option {
+	if g.Is(Musl) && !g.LibcAtLeast("1.2.4") && races[0].first != opKey {
+		return []Option{Env("NO_KEYS_IN_CHILD", "1")}
+	}
+	return nil
+}

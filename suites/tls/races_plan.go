@@ -1,0 +1,138 @@
+package tls
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+)
+
+// operation is the name of a row in tls/races/first.h or tls/races/second.h.
+type operation string
+
+const (
+	opDlopen           operation = "dlopen"
+	opDlopenStatic     operation = "dlopen_static"
+	opDlopenStaticUser operation = "dlopen_static_user"
+	opDlopenSame       operation = "dlopen_same"
+	opDlopenFailing    operation = "dlopen_failing"
+	opDlclose          operation = "dlclose"
+	opCreate           operation = "create"
+	opCreateOwnStack   operation = "create_own_stack"
+	opCreateCached     operation = "create_cached_stack"
+	opExit             operation = "exit"
+	opJoin             operation = "join"
+	opFirstAccess      operation = "first_access"
+	opFirstDescriptor  operation = "first_descriptor"
+	opAllocateBlock    operation = "allocate_block"
+	opOldAccess        operation = "old_access"
+	opDlsym            operation = "dlsym"
+	opIteratePhdr      operation = "dl_iterate_phdr"
+	opKey              operation = "key"
+	opFork             operation = "fork"
+	opSignal           operation = "signal"
+)
+
+// stopKind says at which accesses to shared memory the first operation stops.
+type stopKind string
+
+const (
+	atStores   stopKind = "stores"
+	atAccesses stopKind = "all"
+)
+
+// rival is a second operation. It starts at every period-th stop, unless its last run is still blocked.
+type rival struct {
+	operation operation
+	period    int
+}
+
+// oneStopEach is a period that repeats the race for each stop, and starts the rival only there.
+const oneStopEach = 0
+
+func every(period int, operations ...operation) (rivals []rival) {
+	for _, second := range operations {
+		rivals = append(rivals, rival{second, period})
+	}
+	return rivals
+}
+
+// race is one run of a first operation, with all its rivals.
+type race struct {
+	first  operation
+	stops  stopKind
+	rivals []rival
+	// visits is how many passes of a loop count towards a period.
+	visits int
+	// skippedStops pass before any rival starts.
+	skippedStops int
+	// extraModules are loaded after the threads have started.
+	extraModules int
+}
+
+func newRace(first operation, stops stopKind, rivals ...[]rival) race {
+	return race{first: first, stops: stops, rivals: slices.Concat(rivals...), visits: 1}
+}
+
+func (r race) withExtraModules(count int) race {
+	r.extraModules = count
+	return r
+}
+
+// has reports whether the first operation or a rival is one of these.
+func (r race) has(operations ...operation) bool {
+	return slices.Contains(operations, r.first) || len(r.without(operations...).rivals) < len(r.rivals)
+}
+
+// without returns the race without these rivals.
+func (r race) without(operations ...operation) race {
+	r.rivals = slices.DeleteFunc(slices.Clone(r.rivals), func(second rival) bool {
+		return slices.Contains(operations, second.operation)
+	})
+	return r
+}
+
+// argument describes the race for tls/races/interleave.c. Each rival starts within its first period, at a random stop.
+func (r race) argument(random *rand.Rand) string {
+	words := []string{fmt.Sprint(r.first, " ", r.stops, " ", r.visits, " ", r.extraModules)}
+	for _, second := range r.rivals {
+		firstStop := 1 + r.skippedStops + random.IntN(max(second.period, 1))
+		words = append(words, fmt.Sprint(second.operation, " ", firstStop, " ", second.period))
+	}
+	return strings.Join(words, " ")
+}
+
+// slotinfoEntries is about the number of modules that fit in the first part of glibc's table of modules.
+const slotinfoEntries = 64
+
+// varied returns a race that a default run has no time for: it may have fewer rivals, which then cannot hide each
+// other's effects, other periods, a stop after each load, or a number of modules at which one of the tables grows.
+func (r race) varied(random *rand.Rand) race {
+	if r.rivals[0].period == oneStopEach {
+		return r
+	}
+
+	r.rivals = slices.Clone(r.rivals)
+	random.Shuffle(len(r.rivals), func(i, j int) { r.rivals[i], r.rivals[j] = r.rivals[j], r.rivals[i] })
+	r.rivals = r.rivals[:1+random.IntN(len(r.rivals))]
+	for i := range r.rivals {
+		r.rivals[i].period = 1 + random.IntN(r.rivals[i].period+1)
+	}
+
+	r.visits = 1 + random.IntN(8)
+
+	switch random.IntN(6) {
+	case 0:
+		r.stops, r.visits = atAccesses, 1
+		for i := range r.rivals {
+			r.rivals[i].period *= 4 // there are many more loads than stores
+		}
+	case 1:
+		r.extraModules = dtvSurplus - 6 + random.IntN(8)
+	case 2:
+		r.extraModules = slotinfoEntries - 12 + random.IntN(10)
+	case 3:
+		r.rivals, r.skippedStops = every(oneStopEach, r.rivals[0].operation), random.IntN(100)
+	}
+	return r
+}

@@ -1,0 +1,86 @@
+package tls
+
+import (
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+
+	. "github.com/onsi/gomega"
+
+	. "github.com/abilab-dev/abilab/harness"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+// canStopThreads selects the targets for tls/races/interleave.c, which cannot step ARMv5's atomic helpers.
+func canStopThreads(conditions ...Condition) Scope {
+	return On(append(conditions, Except(ABI(target.ARMv5)))...).Needs("CONFIG_SECCOMP_FILTER")
+}
+
+// noFailure is the outcome of a pair whose second operation started at a stop, and after which all invariants held.
+const noFailure = "none"
+
+// outcomes has the first failure of each pair of operations, by the name FIRST.SECOND.
+type outcomes map[string]string
+
+// run runs the races in one probe, and adds their outcomes.
+func (o outcomes) run(g *Guest, random *rand.Rand, races []race, options ...Option) {
+	options = slices.Clone(options)
+	for _, r := range races {
+		options = append(options, Args(r.argument(random)))
+	}
+	facts := g.Probe("tls/races/interleave.c", append(options, Flags("-Wl,-z,now"))...)
+
+	for i, r := range races {
+		for _, second := range r.rivals {
+			pair := fmt.Sprint(r.first, ".", second.operation)
+			if o[pair] == "" || o[pair] == noFailure {
+				o[pair] = facts.Text(fmt.Sprint(i+1, ".", second.operation))
+			}
+		}
+	}
+}
+
+func (o outcomes) expectNoFailure(g *Guest) {
+	for _, pair := range slices.Sorted(maps.Keys(o)) {
+		Expect(g.ObserveText(pair, o[pair])).To(HaveFact(pair, Equal(noFailure)))
+	}
+}
+
+// defaultShare returns the races of a default run. A stop is several times slower on an emulated ARMv7 machine, and the
+// compat targets run all races on the same libc.
+func defaultShare(g *Guest, races []race) []race {
+	if g.Is(ABI(target.ARMv7)) && g.Is(Native) && g.Effort() == 1 {
+		return races[:1]
+	}
+	return races
+}
+
+// expectNoRaces runs the races. For each further unit of effort, it runs some variations of them, each in a probe of
+// its own so that none comes near the time limit.
+func expectNoRaces(g *Guest, planned []race) {
+	var races []race
+	for _, r := range planned {
+		if r = withoutKnownRaces(g, r); len(r.rivals) > 0 {
+			races = append(races, r)
+		}
+	}
+
+	options := append(knownRaceOptions(g, races), historyLibraries(g))
+	random, found := rand.New(rand.NewPCG(g.Seed(), 0)), outcomes{}
+	found.run(g.As("default"), random, defaultShare(g, races), options...)
+
+	for i := range (g.Effort() - 1) * 2 {
+		varied := races[random.IntN(len(races))].varied(random)
+		found.run(g.As(fmt.Sprint("varied", i)), random, []race{varied}, options...)
+	}
+	found.expectNoFailure(g)
+}
+
+// expectPairsWork is for pairs that have a known bug. It does not report the stop, which differs between builds.
+func expectPairsWork(g *Guest, races ...race) {
+	found := outcomes{}
+	options := append(knownRaceOptions(g, races), historyLibraries(g), Env("OMIT_STOP", "1"))
+	found.run(g, rand.New(rand.NewPCG(0, 0)), races, options...)
+	found.expectNoFailure(g)
+}
