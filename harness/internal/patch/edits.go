@@ -67,8 +67,9 @@ func firstLines(hunk report.Hunk) (before, after int) {
 	return before, after
 }
 
-// withCommentedLines adds the lines that the diff calls unchanged, but that a comment now covers or no longer covers.
-func withCommentedLines(blocks []changeBlock, before, after *csource.File) []changeBlock {
+// withCoveredLines adds the lines that the diff calls unchanged, but that a comment or a macro now covers or no
+// longer covers.
+func withCoveredLines(blocks []changeBlock, before, after *csource.File) []changeBlock {
 	var all []changeBlock
 	for i, b := range blocks {
 		if last := len(all) - 1; last >= 0 && all[last].added.end == b.added.first {
@@ -83,12 +84,19 @@ func withCommentedLines(blocks []changeBlock, before, after *csource.File) []cha
 		}
 		for line := b.added.end; line < end; line++ {
 			old := line - b.added.end + b.deleted.end
-			if len(before.OnLine(old)) != len(after.OnLine(line)) {
+			if len(before.OnLine(old)) != len(after.OnLine(line)) ||
+				continuesDirective(before, old) != continuesDirective(after, line) {
 				all[len(all)-1].deleted.end, all[len(all)-1].added.end = old+1, line+1
 			}
 		}
 	}
 	return all
+}
+
+// continuesDirective reports whether a backslash makes a line part of the directive above it.
+func continuesDirective(file *csource.File, line int) bool {
+	directive := file.DirectiveAt(line)
+	return directive != nil && directive.FirstLine < line
 }
 
 func lastLine(file *csource.File) int {
@@ -101,9 +109,9 @@ func lastLine(file *csource.File) int {
 // findEdits returns the lines of the new file that stand for the changes to its code, in order.
 func findEdits(c Change, before, after *csource.File) []edit {
 	var edits, deletions []edit
-	for _, b := range withCommentedLines(changeBlocks(c.Hunks), before, after) {
+	for _, b := range withCoveredLines(changeBlocks(c.Hunks), before, after) {
 		deleted, added := codeLines(before, b.deleted), codeLines(after, b.added)
-		deleted, added = withoutCommentEdits(deleted, added)
+		deleted, added = withoutCommentEdits(before, after, deleted, added)
 		for _, line := range added {
 			edits = append(edits, edit{line: line[0].Line, column: firstDifference(line, deleted)})
 		}
@@ -130,11 +138,14 @@ func codeLines(file *csource.File, lines lineRange) []csource.Tokens {
 
 // withoutCommentEdits drops the pairs of lines that have the same code in the same columns. If the order of the lines
 // changed, only those that kept their order are dropped.
-func withoutCommentEdits(deleted, added []csource.Tokens) (stillDeleted, stillAdded []csource.Tokens) {
+func withoutCommentEdits(
+	before, after *csource.File, deleted, added []csource.Tokens,
+) (stillDeleted, stillAdded []csource.Tokens) {
 	for _, line := range added {
 		same := slices.IndexFunc(deleted, func(old csource.Tokens) bool {
 			return len(old) == len(line) && old[0].Column == line[0].Column && old[0].Text == line[0].Text &&
-				old.String() == line.String()
+				old.String() == line.String() &&
+				continuesDirective(before, old[0].Line) == continuesDirective(after, line[0].Line)
 		})
 		if same < 0 {
 			stillAdded = append(stillAdded, line)

@@ -107,6 +107,23 @@ func (j *judge) functionWithoutCode(c code) result {
 	return notRun("it has no machine code: nothing uses it, or the linker dropped it")
 }
 
+// unenteredFunctionAround names the function that holds a line, if no check entered it. The line may be a directive, or
+// under an #if that is false.
+func (j *judge) unenteredFunctionAround(file *source, line int) string {
+	outline := file.outlineWith(file.BranchAt(line))
+	next := outline.Tokens.Lines(line, line).First
+	d := outline.DefinitionAt(next)
+	if d == nil || d.Kind != csource.Function || d.First >= next || offsetsFile.MatchString(file.path) {
+		return ""
+	}
+
+	c := code{place: place{file: file}, outline: outline, definition: d}.at(d.First)
+	if j.function(c).entry.mayHaveRun() {
+		return ""
+	}
+	return d.Name()
+}
+
 func (j *judge) inFunction(c code) result {
 	f, name := j.function(c), c.definition.Name()
 	if !f.entry.ran() {

@@ -69,35 +69,47 @@ func (j *judge) abi() target.ABI {
 }
 
 func (j *judge) change(c Change) []report.ChangedLine {
-	path := cmp.Or(c.Path, c.OldPath)
+	var lines []report.ChangedLine
 	switch {
-	case isDocumentation(path):
+	case j.isDocumentation(c.Path) && j.isDocumentation(c.OldPath):
 		return nil
 	case c.Path == "":
-		return []report.ChangedLine{j.changedLine(j.fileWithoutCode(path, "the file was deleted"), path, 0)}
-	case !isSource(path):
-		return j.buildInput(c)
+		return []report.ChangedLine{j.changedLine(j.fileWithoutCode(c.OldPath, "the file was deleted"), c.OldPath, 0)}
+	case isSource(c.Path):
+		lines = j.sourceLines(c)
+	default:
+		lines = j.buildInput(c)
 	}
 
-	file := j.sources[path]
-	edits := findEdits(c, csource.Scan(string(c.Old), file.Language), file.File)
-	if len(edits) == 0 && c.OldPath != c.Path && c.OldPath != "" {
-		return []report.ChangedLine{j.changedLine(j.renamed(file), path, 0)}
-	}
-
-	lines := make([]report.ChangedLine, 0, len(edits))
-	for _, e := range edits {
-		j.search = searchBudget{}
-		lines = append(lines, j.changedLine(j.edit(file, e), path, e.line))
+	if len(lines) == 0 && c.OldPath != c.Path {
+		return []report.ChangedLine{j.changedLine(j.newName(c), c.Path, 0)}
 	}
 	return lines
 }
 
-func (j *judge) renamed(file *source) result {
-	if !j.built(file.path) {
-		return notBuilt(j.whyNotBuilt(file.path)).of("", true)
+// isDocumentation reports whether no build reads a file. That is also true for the missing side of a change.
+func (j *judge) isDocumentation(path string) bool {
+	return path == "" || isDocumentation(path) && !j.Inputs[path]
+}
+
+func (j *judge) sourceLines(c Change) (lines []report.ChangedLine) {
+	file := j.sources[c.Path]
+	for _, e := range findEdits(c, csource.Scan(string(c.Old), file.Language), file.File) {
+		j.search = searchBudget{}
+		lines = append(lines, j.changedLine(j.edit(file, e), c.Path, e.line))
 	}
-	return unknown("the file was only renamed, which can change what is built")
+	return lines
+}
+
+// newName judges a new or renamed file that has no changed line with code. A libc's build picks files by their names.
+func (j *judge) newName(c Change) result {
+	switch {
+	case isSource(c.Path) && !j.built(c.Path):
+		return notBuilt(j.whyNotBuilt(c.Path)).of("", true)
+	case c.OldPath == "":
+		return j.fileWithoutCode(c.Path, "the new file has no code, but it can replace another file")
+	}
+	return j.fileWithoutCode(c.Path, "the file was only renamed, which can change what is built")
 }
 
 func (j *judge) built(path string) bool { return j.Inputs[path] || len(j.Coverage[path]) > 0 }
@@ -113,6 +125,11 @@ func (j *judge) edit(file *source, e edit) result {
 	r := j.place(place{file: file, line: e.line, column: e.column})
 	if e.neighbour && r.reason == "" {
 		r.reason = "next to deleted lines"
+	}
+	if !r.ran() && !r.untested {
+		if name := j.unenteredFunctionAround(file, e.line); name != "" {
+			return r.of(name, true)
+		}
 	}
 	return r
 }

@@ -108,6 +108,33 @@ func TestAChangeWithoutLinesStandsForTheWholeFile(t *testing.T) {
 	}))
 }
 
+// A libc's build picks files by name, so an empty file can replace another one.
+func TestANewOrRenamedFileIsNeverOnlyAComment(t *testing.T) {
+	code, comment := []byte("int x;\n"), []byte("/* Not needed. */\n")
+	newComment := []report.Hunk{{OldStart: 0, NewStart: 1, Lines: []string{"+# text"}}}
+	l := readListing(t, "\n== sysdeps/aarch64/a.c\n  |")
+	l.changes = []Change{
+		{ChangedFile: report.ChangedFile{OldPath: "b.c", Path: "b.c.txt"}, Old: code, New: code},
+		{
+			ChangedFile: report.ChangedFile{OldPath: "c/Makefile", Path: "d/Makefile", Hunks: newComment},
+			Old:         code, New: append([]byte("# text\n"), code...),
+		},
+		{ChangedFile: report.ChangedFile{Path: "sysdeps/aarch64/a.c"}, New: comment},
+		{ChangedFile: report.ChangedFile{Path: "sysdeps/arm/a.c"}, New: []byte{}},
+		{ChangedFile: report.ChangedFile{OldPath: "sysdeps/arm/e.c"}, Old: code},
+	}
+
+	g, lines := NewWithT(t), l.judge(t)
+	g.Expect(explained(lines)).To(Equal([]string{
+		"b.c.txt:0 unknown : the file was only renamed, which can change what is built",
+		"d/Makefile:0 unknown : the file was only renamed, which can change what is built",
+		"sysdeps/aarch64/a.c:0 unknown : the new file has no code, but it can replace another file",
+		"sysdeps/arm/a.c:0 not-built : it is for arm",
+		"sysdeps/arm/e.c:0 not-built : it is for arm",
+	}))
+	g.Expect(lines[3:]).To(HaveEach(HaveField("Untested", true)))
+}
+
 func TestEachStatementOfALineHasItsOwnMark(t *testing.T) {
 	l := readListing(t, `
 == a.c

@@ -20,7 +20,14 @@ var (
 		`\.(rst|md|txt|texi|texinfo|html)$|(^|/)(NEWS|WHATSNEW|MAINTAINERS|CREDITS|README|INSTALL|COPYING|COPYRIGHT|` +
 		`LICENSES|TODO|ChangeLog|CONTRIBUTED-BY|SHARED-FILES|\.mailmap|\.gitignore|\.gitattributes|\.clang-format)` +
 		`([.-][^/]*)?$`)
+	// textInput matches the text files that kbuild reads.
+	textInput  = regexp.MustCompile(`^arch/.*\.txt$|^scripts/head-object-list\.txt$`)
 	sourceFile = regexp.MustCompile(`\.(c|h|S|s|cc|cpp|inc|h\.in)$`)
+	// otherSource matches the files in other languages that become part of a kernel or libc.
+	otherSource = regexp.MustCompile(`\.(rs|lds(\.[Sh])?|tbl|sym|txt)$`)
+	// notAComment matches the lines that begin with # and mean something, in a file where # can begin a comment.
+	notAComment = regexp.MustCompile(`^#!|^# CONFIG_\w+ is not set$|^#\s*(include\s*[<"]|(else|endif)\s*($|/\*))|` +
+		`^#(define|undef|(el)?if(n?def)?)\b|^#\s+(define|undef|(el)?if(n?def)?)\s+[!(]*([A-Z_]{2}|\w+\(|defined)`)
 	linkScript = regexp.MustCompile(`\.lds\.[Sh]$`)
 	// offsetsFile matches the files that kbuild compiles only to get constants for assembly.
 	offsetsFile  = regexp.MustCompile(`(-offsets(_\d+)?|^kernel/bounds)\.c$`)
@@ -29,7 +36,9 @@ var (
 		`[_-](test|kunit)\.c$`)
 )
 
-func isDocumentation(file string) bool { return documentation.MatchString(file) }
+func isDocumentation(file string) bool {
+	return documentation.MatchString(file) && !textInput.MatchString(file)
+}
 
 // isSource reports whether a file is C or assembly.
 func isSource(file string) bool { return sourceFile.MatchString(file) && !linkScript.MatchString(file) }
@@ -141,7 +150,10 @@ func (j *judge) replacement(file string) string {
 // fileWithoutCode is the state of a change to a file that is not compiled, or that is gone.
 func (j *judge) fileWithoutCode(file, reason string) result {
 	if arch := j.otherArch(file); arch != "" {
-		return notBuilt("it is for " + arch)
+		return notBuilt("it is for "+arch).of("", isSource(file) || otherSource.MatchString(file))
+	}
+	if needed := j.Config.Lacks("CONFIG_RUST"); len(needed) > 0 && path.Ext(file) == ".rs" {
+		return notBuilt(j.whyNotSet(needed)).of("", true)
 	}
 	return unknown(reason)
 }
@@ -149,7 +161,7 @@ func (j *judge) fileWithoutCode(file, reason string) result {
 // buildInput judges a file that is not C or assembly, such as a Makefile, Kconfig, a script or a linker script.
 func (j *judge) buildInput(c Change) []report.ChangedLine {
 	r := j.fileWithoutCode(c.Path, "it is not C or assembly, so no machine code belongs to it")
-	if len(c.Hunks) == 0 || bytes.IndexByte(c.New, 0) >= 0 {
+	if len(c.Hunks) == 0 && c.Path == c.OldPath || bytes.IndexByte(c.New, 0) >= 0 {
 		return []report.ChangedLine{j.changedLine(r, c.Path, 0)}
 	}
 
@@ -193,7 +205,7 @@ func meaningfulLines(file string, content []byte) map[int]bool {
 		if text == "help" && strings.HasPrefix(path.Base(file), "Kconfig") {
 			helpIndent = indent
 		}
-		lines[i+1] = helpIndent < 0 && (text[0] != '#' || strings.HasPrefix(text, "#!"))
+		lines[i+1] = helpIndent < 0 && (text[0] != '#' || notAComment.MatchString(text))
 	}
 	return lines
 }
