@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/abilab-dev/abilab/harness/internal/accel"
 	"github.com/abilab-dev/abilab/harness/internal/build"
 	"github.com/abilab-dev/abilab/harness/internal/cache"
 	"github.com/abilab-dev/abilab/harness/internal/kernel"
@@ -71,10 +72,11 @@ func (b *PatchBuilder) note(text string) {
 	}
 }
 
-// Options returns the options for a run that tests the given builds.
+// Options returns the options for a run that tests the given builds. Coverage needs emulation, so the base is emulated
+// too: with KVM it would have another CPU, and the patch would be blamed for each difference.
 func (b *PatchBuilder) Options(builds map[target.Target]Built) Options {
 	options := b.p.options
-	options.Built = builds
+	options.Built, options.Accel = builds, accel.TCG
 	return options
 }
 
