@@ -18,6 +18,11 @@ func (r *Results) compareWithBase() Comparison {
 		if isFailure && (!change.Old.Judged() || change.Check == BootCheck && !baseBooted) {
 			c.Changes[i] = withoutBaseVerdict(change, before[change.cell()], after[change.cell()])
 		}
+
+		// The patch is the likely cause, and the first line of a build's error does not show that.
+		if change.New == Error && change.Old.Judged() {
+			c.Changes[i].Details = strings.Split(after[change.cell()].Message, "\n")
+		}
 	}
 
 	for _, now := range r.Results {

@@ -96,6 +96,13 @@ func TestTheVerdictOnAPatch(t *testing.T) {
 	}
 }
 
+func TestAnErrorThatOnlyThePatchHasShowsItsCause(t *testing.T) {
+	results := patched("pass", "error", "ran")
+	results.Results[1].Message = "building b failed:\nundefined reference to `syscall'"
+
+	NewWithT(t).Expect(report.Report{Results: results}.Text("")).To(ContainSubstring("undefined reference"))
+}
+
 func TestWhatKeepsAHarmlessPatchFromPassing(t *testing.T) {
 	const notJudged, skippedCheck = "the patch could not be judged", "tls/b"
 
