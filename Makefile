@@ -5,7 +5,7 @@ LINTER := .bin/golangci-lint
 ARGS :=
 
 .PHONY: help build test test-amd64 test-armv7 test-arm64 matrix systems system-routes mutants ioctl-survey tls-model bench fuzz lint
-.PHONY: explore mutation patches coverage-oracle formats nightly dist
+.PHONY: explore mutation patches coverage-oracle kconfig-agreement formats nightly dist
 
 help: ## list the targets
 	@sed -n 's/^\([a-z0-9 -]*\):.*## /\1:/p' $(firstword $(MAKEFILE_LIST)) | while IFS=: read -r name what; do printf '%-34s%s\n' "$$name" "$$what"; done
@@ -42,6 +42,9 @@ patches: ## test run --base with small patches to Debian's Linux, glibc and musl
 
 coverage-oracle: build ## put traps on sampled lines, and verify that a trap fires exactly when its line ran
 	CGO_ENABLED=0 go test -count=1 -timeout 3h -tags oracle -v ./harness/internal/e2e/oracle -args -abilab $(abspath $(ABILAB)) $(ARGS)
+
+kconfig-agreement: ## verify the config options that --base finds against kbuild; needs ARGS='-source LINUX'
+	CGO_ENABLED=0 go test -count=1 -timeout 1h -tags kconfig -run Agree -v ./harness/internal/kbuild -args $(ARGS)
 
 ioctl-survey: ## read all the kernel's headers, and test faulty drivers, stock ones and v4l2loopback
 	CGO_ENABLED=0 go test -count=1 -timeout 0 -p 1 -tags survey -run 'Sweep|Survey' -v ./harness/ioctl/... -args $(ARGS)
