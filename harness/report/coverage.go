@@ -24,6 +24,8 @@ type CoveredFile struct {
 	// Path is relative to the top of the source tree.
 	Path  string
 	Lines []CoveredLine
+	// Unknown has the numbers of the other lines, of which the optimised code does not show whether they ran.
+	Unknown []int
 }
 
 // CoveredLine is a line that has machine code.
@@ -32,6 +34,8 @@ type CoveredLine struct {
 	// Checks are the sorted ids of the checks that executed the line. It is empty if the line did not run.
 	Checks []string
 }
+
+func (f CoveredFile) total() int { return len(f.Lines) + len(f.Unknown) }
 
 func (f CoveredFile) linesRan() (count int) {
 	for _, line := range f.Lines {
@@ -56,12 +60,17 @@ func (s CoverageSubject) summary() string {
 		return "not measured: " + oneLine(s.NotMeasured)
 	}
 
-	var lines, linesRan, filesRan int
+	var lines, linesRan, unknown, filesRan int
 	for _, file := range s.Files {
 		ran := file.linesRan()
-		lines, linesRan, filesRan = lines+len(file.Lines), linesRan+ran, filesRan+min(ran, 1)
+		lines, unknown = lines+file.total(), unknown+len(file.Unknown)
+		linesRan, filesRan = linesRan+ran, filesRan+min(ran, 1)
 	}
 
-	return fmt.Sprintf("%d of %d lines ran (%.1f%%), in %d of %d files",
+	summary := fmt.Sprintf("%d of %d lines ran (%.1f%%), in %d of %d files",
 		linesRan, lines, 100*float64(linesRan)/float64(max(lines, 1)), filesRan, len(s.Files))
+	if unknown > 0 {
+		summary += fmt.Sprintf("; %d unknown", unknown)
+	}
+	return summary
 }

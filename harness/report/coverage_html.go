@@ -53,8 +53,9 @@ type pageFile struct {
 	Ran     int    `json:"ran"`
 	Total   int    `json:"total"`
 	// Lines are pairs of a line's number and the index of its set of checks.
-	Lines []int  `json:"lines,omitempty"`
-	Text  string `json:"text,omitempty"`
+	Lines   []int  `json:"lines,omitempty"`
+	Unknown []int  `json:"unknown,omitempty"`
+	Text    string `json:"text,omitempty"`
 
 	covered CoveredFile
 }
@@ -75,7 +76,7 @@ func (c Coverage) html() ([]byte, error) {
 		p.Data.Subjects = append(p.Data.Subjects, oneLine(subject.Name))
 		for _, file := range subject.Files {
 			p.Data.Files = append(p.Data.Files, &pageFile{
-				Subject: i, Path: oneLine(file.Path), Ran: file.linesRan(), Total: len(file.Lines), covered: file,
+				Subject: i, Path: oneLine(file.Path), Ran: file.linesRan(), Total: file.total(), covered: file,
 			})
 		}
 	}
@@ -99,7 +100,7 @@ func (p *coveragePage) addDetails(c Coverage) {
 		}
 
 		linesLeft -= file.Total
-		file.Lines = make([]int, 0, 2*file.Total)
+		file.Lines, file.Unknown = make([]int, 0, 2*file.Total), file.covered.Unknown
 		for _, line := range file.covered.Lines {
 			file.Lines = append(file.Lines, line.Line, p.Data.setOf(line.Checks))
 		}

@@ -35,7 +35,9 @@ func TestLcovJoinsBuildsOfOneTreeAndKeepsVersionsApart(t *testing.T) {
 		{Name: "linux for arm64", Source: "/linux", Files: []report.CoveredFile{fileRunBy("a.c", "x", "y")}},
 		{Name: "linux for amd64", Source: "/linux", Files: []report.CoveredFile{fileRunBy("a.c", "y", "z")}},
 		{Name: "glibc 2.36 for arm64", Files: []report.CoveredFile{fileRunBy("a.c"), {Path: "empty.c"}}},
-		{Name: "glibc 2.41 for arm64", Files: []report.CoveredFile{fileRunBy("a.c", "x")}},
+		{Name: "glibc 2.41 for arm64", Files: []report.CoveredFile{
+			fileRunBy("a.c", "x"), {Path: "b.c", Unknown: []int{7}},
+		}},
 		{Name: "musl", NotMeasured: "no debug package"},
 	}
 
@@ -46,7 +48,7 @@ func TestLcovJoinsBuildsOfOneTreeAndKeepsVersionsApart(t *testing.T) {
 		"SF:glibc-2.41-for-arm64/a.c\nDA:1,1\nDA:2,0\nLF:2\nLH:1\nend_of_record\n"))
 
 	NewWithT(t).Expect(coverage[3:].String()).To(Equal(
-		"coverage of glibc 2.41 for arm64: 1 of 2 lines ran (50.0%), in 1 of 1 files\n" +
+		"coverage of glibc 2.41 for arm64: 1 of 3 lines ran (33.3%), in 1 of 2 files; 1 unknown\n" +
 			"coverage of musl: not measured: no debug package\n"))
 }
 

@@ -28,7 +28,7 @@ func (c Coverage) lcov() []byte {
 	const typicalLineBytes = len("DA:1234,0\n") + 1
 	text := append(make([]byte, 0, lines*typicalLineBytes), lcovSignature...)
 	for _, name := range slices.Sorted(maps.Keys(linesOf)) {
-		file := CoveredFile{name, linesOf[name]}
+		file := CoveredFile{Path: name, Lines: linesOf[name]}
 		if len(file.Lines) == 0 {
 			continue // genhtml refuses an empty record
 		}

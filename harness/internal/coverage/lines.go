@@ -24,6 +24,8 @@ type Line struct {
 	Passed []string
 	// Marks has the same for each statement on the line, sorted by column.
 	Marks []Mark
+	// Unknown is set by a reader of the source that cannot tell whether the statement ran.
+	Unknown bool
 
 	// Instructions is set if any instruction belongs to this line.
 	Instructions bool

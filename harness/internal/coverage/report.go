@@ -29,17 +29,22 @@ func (f Files) Sorted() FileSeq {
 	}
 }
 
-// Report returns the lines on which a statement begins. It leaves out those of which it is not known whether they ran.
+// Report returns the lines on which a statement begins.
 func (s FileSeq) Report() (files []report.CoveredFile) {
 	for name, lines := range s {
 		file := report.CoveredFile{Path: name, Lines: make([]report.CoveredLine, 0, len(lines))}
 		for number, line := range lines {
-			if line.Statement && (len(line.Started) > 0 || len(line.Passed) == 0) {
+			switch {
+			case !line.Statement:
+			case line.Unknown || len(line.Started) == 0 && len(line.Passed) > 0:
+				file.Unknown = append(file.Unknown, number)
+			default:
 				file.Lines = append(file.Lines, report.CoveredLine{Line: number, Checks: line.Started})
 			}
 		}
 
-		if len(file.Lines) > 0 {
+		if len(file.Lines)+len(file.Unknown) > 0 {
+			slices.Sort(file.Unknown)
 			slices.SortFunc(file.Lines, func(a, b report.CoveredLine) int { return cmp.Compare(a.Line, b.Line) })
 			files = append(files, file)
 		}

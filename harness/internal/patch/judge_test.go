@@ -174,7 +174,7 @@ S |	return m(x);
 	g.Expect(err).NotTo(HaveOccurred())
 	g.Expect(files["a.c"][5].Started).To(BeEmpty(), "its mark is after the block")
 	g.Expect(files["a.c"][7].Started).To(Equal(oneCheck), "its mark was lost")
-	g.Expect(files["a.c"]).NotTo(HaveKey(8), "the two conditions may be one")
+	g.Expect(files["a.c"][8].Unknown).To(BeTrue(), "the two conditions may be one")
 	g.Expect(l.build.Coverage["a.c"][5].Started).To(Equal(oneCheck), "the input is not changed")
 }
 

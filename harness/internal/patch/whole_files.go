@@ -15,7 +15,7 @@ import (
 )
 
 // Correct applies the rules for statements to every C function that a check reached in a tree built for abi. A line that
-// ran gets its checks as Started, one that did not gets none, and one that cannot be told is left out. Each file is read
+// ran gets its checks as Started, one that did not gets none, and one that cannot be told is Unknown. Each file is read
 // by itself, which is far cheaper than Judge.
 func Correct(files coverage.Files, tree string, abi target.ABI) (coverage.Files, error) {
 	corrected := maps.Clone(files)
@@ -68,7 +68,7 @@ func (j *judge) correctFile(file *source) map[int]coverage.Line {
 			checks := j.names.list(r.checks)
 			lines[number] = coverage.Line{Statement: true, Started: checks, Passed: checks}
 		} else {
-			delete(lines, number)
+			lines[number] = coverage.Line{Statement: true, Unknown: true}
 		}
 	}
 	return lines

@@ -48,10 +48,16 @@ function checksButton([count, ...names]) {
   return element("button", { onclick, popoverTargetElement: popover }, count === 1 ? "1 check" : `${count} checks`);
 }
 
-// set is the index of the line's set of checks. It is undefined for a line without machine code.
+// set is the index of the line's set of checks, or "unknown". It is undefined for a line without machine code.
+function stateOf(set) {
+  if (set === undefined) return [""];
+  if (set === "unknown") return ["unknown", "? unknown"];
+  return set ? ["ran", "✓ ran in ", checksButton(data.sets[set])] : ["not-run", "✕ not-run"];
+}
+
 function lineRow(number, set, text) {
-  const state = set === undefined ? [] : set ? ["✓ ran in ", checksButton(data.sets[set])] : ["✕ not-run"];
-  return element("tr", { className: set === undefined ? "" : set ? "ran" : "not-run" },
+  const [className, ...state] = stateOf(set);
+  return element("tr", { className },
     element("td", { className: "number" }, number), element("td", { className: "state" }, ...state),
     element("td", { className: "code" }, text));
 }
@@ -59,7 +65,7 @@ function lineRow(number, set, text) {
 // A range ends where the checks change. It may span lines that have no machine code.
 function rangeRows(sets) {
   const ranges = [];
-  for (const [line, set] of sets) {
+  for (const [line, set] of [...sets].sort((a, b) => a[0] - b[0])) {
     if (ranges.at(-1)?.set === set) ranges.at(-1).last = line;
     else ranges.push({ first: line, last: line, set });
   }
@@ -69,6 +75,7 @@ function rangeRows(sets) {
 function show(file) {
   const sets = new Map();
   for (let i = 0; i < file.lines?.length; i += 2) sets.set(file.lines[i], file.lines[i + 1]);
+  for (const line of file.unknown ?? []) sets.set(line, "unknown");
 
   const table = element("table", { className: "source" });
   const rows = file.text?.replace(/\n$/, "").split("\n").map((text, i) => lineRow(i + 1, sets.get(i + 1), text));
