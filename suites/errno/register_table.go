@@ -64,13 +64,19 @@ var registerSets = target.PerABI[registerSet]{
 
 const kptiIsOn = "detected: Kernel page table isolation (KPTI)"
 
+func bootWithKPTI(g *Guest) {
+	if g.Wants("CONFIG_UNMAP_KERNEL_AT_EL0") {
+		g.Reboot(Boot{KernelArgs: "kpti=1"})
+		g.ProveBootLog(kptiIsOn)
+	}
+}
+
 // forEachMethod calls body for each method by which the ABI can set the registers, and labels the facts with it.
 func forEachMethod(g *Guest, body func(*Guest, method)) {
 	// Boot with KPTI. A bug is more likely there, because the KPTI entry code uses TPIDRRO_EL0. The check
 	// arm64-without-kpti tests a kernel without KPTI.
-	if g.Is(Arch(target.ArchARM64)) && g.Is(Offers(target.InGuest)) && g.Wants("CONFIG_UNMAP_KERNEL_AT_EL0") {
-		g.Reboot(Boot{KernelArgs: "kpti=1"})
-		g.ProveBootLog(kptiIsOn)
+	if g.Is(Arch(target.ArchARM64)) && g.Is(Offers(target.InGuest)) {
+		bootWithKPTI(g)
 	}
 
 	body(g.As(string(byDefault)), byDefault)

@@ -1,0 +1,135 @@
+package sequence
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+// maxLiveTasks is small, so that each task gets many steps.
+const maxLiveTasks = 4
+
+// registers is the model of one task's thread registers.
+type registers interface {
+	// actions returns the architecture's ways to set and read registers.
+	actions() []weightedAction
+	// sample returns what a task of the ABI reads without the kernel's help.
+	sample(m Machine, abi target.ABI) []field
+
+	// clone returns a child's registers. For CLONE_SETTLS it also fills in the instruction's third argument.
+	clone(t *turn, flags uint64, in *instruction) registers
+	// exec resets the registers, and returns the new program's first sample.
+	exec(m Machine, from, to target.ABI) []field
+	// coreNote returns the type of a note and an offset in it, and the values there. They are nil if there is no note.
+	coreNote(t *turn) (note, offset uint64, values []field)
+	// enterHandler returns the values in the signal frame.
+	enterHandler(t *turn) []field
+	// leaveHandler restores a frame, which it may edit first. It returns the edited frame, or nil.
+	leaveHandler(t *turn, frame []field) []field
+}
+
+func (m Machine) newRegisters() registers {
+	if m.Arch == target.ArchAMD64 {
+		return &x86{ldt: new([ldtEntries]descriptor)}
+	}
+	return &arm{}
+}
+
+type task struct {
+	id        int
+	abi       target.ABI
+	registers registers
+
+	memory      int       // tasks with the same number share their memory
+	vforkParent *task     // waits until this task executes a program or ends
+	frames      [][]field // of the signal handlers that are running
+}
+
+type model struct {
+	Machine
+
+	live              []*task
+	created, memories int
+	script            Script
+}
+
+// turn is the model during one step.
+type turn struct {
+	*model
+
+	random      *rand.Rand
+	self, other *task // other is nil if no other task can run
+}
+
+// Compile runs the model over a sequence.
+func (m Machine) Compile(sequence Sequence) Script {
+	first := &task{abi: m.ABIs[0], registers: m.newRegisters()}
+	state := &model{Machine: m, live: []*task{first}, created: 1}
+	(&turn{model: state, self: first}).exec(0)
+
+	for _, s := range sequence {
+		t := &turn{model: state, random: rand.New(rand.NewPCG(s.seed, 0))}
+		tasks := state.runnable()
+		chosen := min(s.task, len(tasks)-1)
+		t.self = tasks[chosen]
+		if others := slices.Delete(tasks, chosen, chosen+1); len(others) > 0 {
+			t.other = others[s.other%len(others)]
+		}
+		s.action(t)
+	}
+
+	for _, last := range state.runnable() {
+		look(&turn{model: state, self: last})
+	}
+	return state.script
+}
+
+func (m *model) runnable() []*task {
+	return slices.DeleteFunc(slices.Clone(m.live), func(parent *task) bool {
+		return slices.ContainsFunc(m.live, func(child *task) bool { return child.vforkParent == parent })
+	})
+}
+
+// add appends an instruction that the current task runs and finishes. Call it after changing the model.
+func (t *turn) add(in instruction) {
+	in.sample = t.self.registers.sample(t.Machine, t.self.abi)
+	t.addWithSample(in)
+}
+
+func (t *turn) addWithSample(in instruction) {
+	in.task = t.self.id
+	in.text = fmt.Sprintf("task %d: %s", in.task, in.text)
+	if len(in.input) > 0 {
+		in.text += " with " + describe(in.input)
+	}
+	t.script = append(t.script, in)
+}
+
+// addPtrace appends a request about the other task. Half of the time, that task reads its registers next.
+func (t *turn) addPtrace(in instruction) {
+	in.other = t.other.id
+	in.text = fmt.Sprintf("in task %d, %s", in.other, in.text)
+	t.add(in)
+
+	if t.random.IntN(2) == 0 {
+		look(&turn{model: t.model, self: t.other})
+	}
+}
+
+func (t *turn) oneIn(n int) bool { return t.random.IntN(n) == 0 }
+
+func flag(isSet bool) uint64 {
+	if isSet {
+		return 1
+	}
+	return 0
+}
+
+func byteSize(fields []field) (bytes uint64) {
+	for _, f := range fields {
+		bytes += 4 + 4*flag(f.wide)
+	}
+	return bytes
+}

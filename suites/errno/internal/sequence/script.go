@@ -1,0 +1,160 @@
+package sequence
+
+import (
+	"encoding/binary"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// The constants and the record are those of fixtures/errno/registers/sequence/script.h.
+const (
+	maxTasks     = 8
+	dataWords    = 12
+	sampleValues = 12
+
+	dataAddress  uint64 = 0xda7ada7ada7a0001
+	iovecAddress uint64 = 0xda7ada7ada7a0002
+	taskDied            = 1 << 40
+)
+
+type operation uint64
+
+const (
+	opLook operation = iota
+	opWrite
+	opSystemCall
+	opMigrate
+	opClone
+	opExec
+	opExit
+	opDumpCore
+	opEnterHandler
+	opLeaveHandler
+	opPtraceCall
+	opPtraceGetRegs
+	opPtraceSetRegs
+)
+
+type record struct {
+	Result int64
+	Data   [dataWords]uint32
+	Sample [sampleValues]uint64
+}
+
+// unknown is the model's value for a register that the ABI leaves undefined. It matches every value.
+const unknown uint64 = 0xdeadbeefdeadbeef
+
+// field is a named value in a step's data or sample.
+type field struct {
+	name  string
+	value uint64
+	wide  bool // in data, it takes two words instead of one
+}
+
+// instruction is a step with its details, and with what the model expects it to record.
+type instruction struct {
+	text        string
+	operation   operation
+	task, other int
+	arguments   []uint64
+	input       []field
+
+	result         int64
+	output, sample []field
+}
+
+// Script is a sequence that is ready to run.
+type Script []instruction
+
+// Features returns the runner's first argument.
+func (m Machine) Features() (bits int) {
+	for bit, isSet := range []bool{m.FSGSBASE, m.TPIDR2, m.sigreturnSetsRPL()} {
+		if isSet {
+			bits |= 1 << bit
+		}
+	}
+	return bits
+}
+
+// Argument returns the script as an argument for the runner.
+func (s Script) Argument() string {
+	var text strings.Builder
+	for _, in := range s {
+		numbers := make([]uint64, 7)
+		copy(numbers, append([]uint64{uint64(in.operation), uint64(in.task), uint64(in.other)}, in.arguments...))
+		for _, f := range in.input {
+			if numbers = append(numbers, uint64(uint32(f.value))); f.wide {
+				numbers = append(numbers, f.value>>32)
+			}
+		}
+
+		for len(numbers) > 0 && numbers[len(numbers)-1] == 0 {
+			numbers = numbers[:len(numbers)-1]
+		}
+		for _, number := range numbers {
+			fmt.Fprintf(&text, "%x,", number)
+		}
+		text.WriteByte(';')
+	}
+	return text.String()
+}
+
+// FirstFailure compares the runner's output with what the scripts expect. It returns the index of the first script that
+// differs, with its steps up to the wrong one, or -1.
+func FirstFailure(scripts []Script, output []byte) (index int, report string) {
+	for index, script := range scripts {
+		var steps []string
+		for _, in := range script {
+			steps = append(steps, in.text)
+
+			var got record
+			size, err := binary.Decode(output, binary.LittleEndian, &got)
+			if err != nil {
+				return index, "the runner's output ends early"
+			}
+			output = output[size:]
+
+			if wrong := in.differences(got); len(wrong) > 0 {
+				return index, strings.Join(slices.Concat(steps, wrong), "; ")
+			}
+		}
+	}
+	return -1, ""
+}
+
+func (in instruction) differences(got record) (wrong []string) {
+	if got.Result >= taskDied {
+		return []string{fmt.Sprintf("BUT a task died with the wait status %#x", got.Result-taskDied)}
+	} else if got.Result != in.result {
+		return []string{fmt.Sprintf("BUT the result is %d, not %d", got.Result, in.result)}
+	}
+
+	compare := func(format string, want field, value uint64) {
+		if want.value != unknown && want.value != value {
+			wrong = append(wrong, fmt.Sprintf(format, want.name, value, want.value))
+		}
+	}
+
+	words := got.Data[:]
+	for _, want := range in.output {
+		value := uint64(words[0])
+		if words = words[1:]; want.wide {
+			value, words = value|uint64(words[0])<<32, words[1:]
+		}
+		compare("BUT it gives %s = %#x, not %#x", want, value)
+	}
+
+	for i, want := range in.sample {
+		compare("BUT then %s is %#x, not %#x", want, got.Sample[i])
+	}
+	return wrong
+}
+
+func describe(fields []field) string {
+	var parts []string
+	for _, f := range fields {
+		parts = append(parts, fmt.Sprintf("%s = %#x", f.name, f.value))
+	}
+	return strings.Join(parts, ", ")
+}

@@ -1,0 +1,84 @@
+// Package sequence generates sequences of steps that set and read the thread registers, and predicts what each step
+// reads. fixtures/errno/registers/sequence runs them.
+package sequence
+
+import (
+	"math/rand/v2"
+	"slices"
+
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+// Machine is what the expected values depend on.
+type Machine struct {
+	Arch target.Arch
+	// ABIs are those of the two programs that tasks can execute. They may be equal. The first task runs the first.
+	ABIs [2]target.ABI
+
+	FSGSBASE, TPIDR2, CoreDumps bool
+	KernelAtLeast               func(version string) bool
+	// StaleTPIDRRO is set if the kernel has the known bug that leaves a value in a 64-bit task's TPIDRRO_EL0.
+	StaleTPIDRRO bool
+}
+
+// Sequence is a list of steps. Any steps can be removed from it, and the rest is still valid.
+type Sequence []step
+
+// step is an action whose details are chosen only when the model reaches it. If the action is impossible in the
+// model's state, the step is left out.
+type step struct {
+	action      action
+	task, other int
+	seed        uint64
+}
+
+// action changes the model and adds an instruction, or does neither.
+type action func(*turn)
+
+type weightedAction struct {
+	weight int
+	action action
+}
+
+// Generate returns a random sequence.
+func (m Machine) Generate(random *rand.Rand) Sequence {
+	const length = 120
+
+	var actions []action
+	for _, a := range slices.Concat(events, m.newRegisters().actions()) {
+		actions = append(actions, slices.Repeat([]action{a.action}, a.weight)...)
+	}
+
+	// Most actions need a second task.
+	sequence := Sequence{{action: cloneTask, seed: random.Uint64()}}
+	for task := 0; len(sequence) < length; {
+		// Often stay in one task, so that the kernel's saved copy of its registers is out of date.
+		if random.IntN(3) == 0 {
+			task = random.IntN(maxLiveTasks)
+		}
+		sequence = append(sequence, step{pick(random, actions...), task, random.IntN(maxLiveTasks), random.Uint64()})
+	}
+	return sequence
+}
+
+// Shrink removes steps for as long as the sequence still fails. firstFailing runs the candidates, and returns the index
+// of the first that fails, or -1.
+func Shrink(sequence Sequence, firstFailing func([]Sequence) int) Sequence {
+	for size := max(len(sequence)/2, 1); size > 0 && len(sequence) > 0; {
+		var candidates []Sequence
+		for end := len(sequence); end > 0; end -= size {
+			candidates = append(candidates, slices.Concat(sequence[:max(end-size, 0)], sequence[end:]))
+		}
+
+		if failing := firstFailing(candidates); failing >= 0 {
+			sequence = candidates[failing]
+		} else {
+			size /= 2
+		}
+	}
+	return sequence
+}
+
+func pick[T any](random *rand.Rand, choices ...T) T {
+	return choices[random.IntN(len(choices))]
+}

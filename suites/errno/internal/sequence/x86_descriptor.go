@@ -1,0 +1,91 @@
+package sequence
+
+const (
+	firstTLSEntry = 12
+	tlsEntries    = 3
+	ldtEntries    = 2
+
+	// basePage is the page that an i386 task maps, so that it can read through a segment.
+	basePage = 0x9abcd000
+)
+
+// The flags of struct user_desc.
+const (
+	segment32Bit = 1 << iota
+	_
+	segmentCode
+	segmentReadOnly
+	segmentLimitInPages
+	segmentNotPresent
+	segmentUseable
+	segmentLongMode
+
+	emptyFlags = segmentReadOnly | segmentNotPresent
+	// A 32-bit program does not know the lm flag and the bits after it, so it may leave anything there.
+	ignoredFlags = 0xffffff00 | segmentLongMode
+)
+
+// descriptor is an entry of the GDT or LDT. The zero value is an empty entry.
+type descriptor struct{ base, limit, flags uint64 }
+
+func (d descriptor) isEmpty() bool { return d == descriptor{} }
+
+// byteLimit is what the lsl instruction reads.
+func (d descriptor) byteLimit() uint64 {
+	if d.flags&segmentLimitInPages != 0 {
+		return d.limit<<12 | 0xfff
+	}
+	return d.limit
+}
+
+// userDesc returns the struct user_desc that the kernel gives for the entry.
+func (d descriptor) userDesc(entry int) []field {
+	if d.isEmpty() {
+		d.flags = emptyFlags
+	}
+	return []field{
+		{name: "entry_number", value: uint64(uint32(entry))}, {name: "base_addr", value: d.base},
+		{name: "limit", value: d.limit}, {name: "flags", value: d.flags},
+	}
+}
+
+// newDescriptor returns a random descriptor, and a struct user_desc that sets it.
+func (t *turn) newDescriptor(entry int, mayBeEmpty bool) (descriptor, []field) {
+	var d descriptor
+	if !mayBeEmpty || !t.oneIn(4) {
+		d = descriptor{
+			base: basePage + 4*t.random.Uint64N(1024), limit: 4 + t.random.Uint64N(1<<20-4),
+			flags: segment32Bit | t.random.Uint64()&(segmentReadOnly|segmentLimitInPages|segmentUseable),
+		}
+	}
+
+	input := d.userDesc(entry)
+	input[3].value |= pick(t.random, 0, t.random.Uint64()&ignoredFlags)
+	return d, input
+}
+
+// newTLSDescriptor is like newDescriptor, for the GDT. The kernel must refuse it if isValid is false.
+func (t *turn) newTLSDescriptor(entry int, mayBeEmpty bool) (d descriptor, input []field, isValid bool) {
+	d, input = t.newDescriptor(entry, mayBeEmpty)
+	switch {
+	case d.isEmpty() && t.oneIn(2):
+		input[3].value &^= emptyFlags // all zeros also means empty
+	case !d.isEmpty() && t.oneIn(6):
+		input[3].value ^= pick[uint64](t.random, segment32Bit, segmentCode, segmentNotPresent)
+		return d, input, false
+	}
+	return d, input, true
+}
+
+// tlsEntry returns the number of a GDT entry, which is sometimes just outside the entries for TLS.
+func (t *turn) tlsEntry() int {
+	if t.oneIn(8) {
+		return pick(t.random, firstTLSEntry-1, firstTLSEntry+tlsEntries)
+	}
+	return firstTLSEntry + t.random.IntN(tlsEntries)
+}
+
+func isTLSEntry(entry int) bool { return firstTLSEntry <= entry && entry < firstTLSEntry+tlsEntries }
+
+func gdtSelector(entry int) uint64 { return uint64(entry)<<3 | 3 }
+func ldtSelector(entry int) uint64 { return uint64(entry)<<3 | 7 }

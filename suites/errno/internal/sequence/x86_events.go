@@ -1,0 +1,106 @@
+package sequence
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+func (r *x86) clone(t *turn, flags uint64, in *instruction) registers {
+	child := *r
+	if flags&cloneVM == 0 {
+		child.ldt = new(*r.ldt)
+	}
+
+	// Without CLONE_SETTLS, the kernel must ignore the argument, even an invalid one.
+	withTLS, refusal := child, int64(0)
+	if t.self.abi == target.I386 {
+		entry := t.tlsEntry()
+		d, input, isValid := t.newTLSDescriptor(entry, !r.uses(gdtSelector(entry)))
+		in.arguments[2], in.input = dataAddress, input
+		if isValid && isTLSEntry(entry) {
+			withTLS.setTLSEntry(entry, d)
+		} else {
+			refusal = errInvalid
+		}
+	} else {
+		base, isValid := t.newBase()
+		in.arguments[2], in.text = base, fmt.Sprintf(", tls %#x", base)
+		withTLS.selectors[fs], withTLS.bases[fs] = 0, base
+		if !isValid {
+			refusal = errPerm
+		}
+	}
+
+	if flags&cloneSetTLS == 0 {
+		return &child
+	}
+	in.result = refusal
+	return &withTLS
+}
+
+func (r *x86) exec(m Machine, _, to target.ABI) []field {
+	*r = x86{ldt: new([ldtEntries]descriptor)}
+	if to != target.AMD64 {
+		r.selectors[es], r.selectors[ds] = userData, userData
+	}
+
+	// errno/exec-clears-registers reports the known bug that the GDT is cleared only by the next context switch.
+	sample := r.sample(m, to)
+	for i := range tlsEntries {
+		sample[len(sample)-ldtEntries-tlsEntries+i].value = unknown
+	}
+	return sample
+}
+
+func (r *x86) coreNote(t *turn) (note, offset uint64, values []field) {
+	if t.self.abi == target.I386 && !r.gdt[0].isEmpty() && t.oneIn(2) {
+		return note386TLS, 0, r.gdt[0].userDesc(firstTLSEntry)
+	}
+
+	// The offset of pr_reg in struct elf_prstatus.
+	start := uint64(72)
+	if t.self.abi == target.AMD64 {
+		start = 112
+	}
+
+	offset, values = r.segmentRegisters(t.self.abi != target.I386)
+	return notePRStatus, start + offset, values
+}
+
+// inSignalFrame is the order of the registers in i386's struct sigcontext.
+var inSignalFrame = []int{gs, fs, es, ds}
+
+func (r *x86) enterHandler(t *turn) (frame []field) {
+	if t.self.abi == target.I386 {
+		for _, segment := range inSignalFrame {
+			frame = append(frame, field{name: segmentNames[segment], value: r.selectors[segment]})
+		}
+	}
+
+	if t.self.abi != target.AMD64 {
+		r.load(es, userData)
+		r.load(ds, userData)
+	}
+	return frame
+}
+
+func (r *x86) leaveHandler(t *turn, frame []field) (edited []field) {
+	if frame == nil {
+		return nil
+	}
+
+	if t.oneIn(2) {
+		edited = slices.Clone(frame)
+		edited[t.random.IntN(ds)].value = r.anySelector(t)
+		frame = edited
+	}
+
+	for i, segment := range inSignalFrame {
+		if selector := frame[i].value; selector == 0 || selector != r.selectors[segment] {
+			r.load(segment, selector)
+		}
+	}
+	return edited
+}

@@ -1,0 +1,150 @@
+package sequence
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+// canTrace reports whether there is a tracee, and the tracer has one of the ABIs. An i386 tracer has no way to write
+// the registers of a 64-bit task.
+func (t *turn) canTrace(tracers ...target.ABI) bool {
+	return t.other != nil && slices.Contains(tracers, t.self.abi) &&
+		(t.self.abi != target.I386 || t.other.abi == target.I386)
+}
+
+// generalRegisters chooses a request for all general registers. A regset has the tracee's layout, and the older
+// requests have the tracer's.
+func (t *turn) generalRegisters(verb string) (text string, byRegset, wide bool) {
+	if t.oneIn(2) {
+		return "PTRACE_" + verb + "REGSET of NT_PRSTATUS", true, t.other.abi != target.I386
+	}
+	return "PTRACE_" + verb + "REGS", false, t.self.abi != target.I386
+}
+
+func ptraceGetRegisters(t *turn) {
+	if !t.canTrace(target.AMD64, target.X32, target.I386) {
+		return
+	}
+
+	text, byRegset, wide := t.generalRegisters("GET")
+	offset, values := x86Of(t.other).segmentRegisters(wide)
+	t.addPtrace(instruction{
+		text: text, operation: opPtraceGetRegs,
+		arguments: []uint64{flag(byRegset), offset, byteSize(values)}, output: values,
+	})
+}
+
+// ptraceSetRegisters changes some of the registers, and writes back the others, as a debugger does.
+func ptraceSetRegisters(t *turn) {
+	if !t.canTrace(target.AMD64, target.X32, target.I386) {
+		return
+	}
+
+	r := x86Of(t.other)
+	text, byRegset, wide := t.generalRegisters("SET")
+	for range t.random.IntN(3) {
+		r.load(t.anySegment(t.other.abi), r.anySelector(t))
+	}
+
+	for _, segment := range []int{fs, gs} {
+		base, isValid := t.newBase()
+		// A base can differ from its descriptor's only with FSGSBASE, and an i386 task could not read through it.
+		isFree := wide && (r.selectors[segment] == 0 || t.FSGSBASE && t.other.abi != target.I386)
+		if isFree && isValid && t.oneIn(2) {
+			r.bases[segment] = base
+		} else if !isFree || r.bases[segment] == unknown {
+			r.bases[segment] = r.baseOf(r.selectors[segment])
+		}
+	}
+
+	offset, values := r.segmentRegisters(wide)
+	t.addPtrace(instruction{
+		text: text, operation: opPtraceSetRegs,
+		arguments: []uint64{flag(byRegset), offset, byteSize(values)}, input: values,
+	})
+}
+
+// userAreaField returns a register of struct user, and its offset.
+func (t *turn) userAreaField(name string) (field, uint64) {
+	offset, values := x86Of(t.other).segmentRegisters(t.self.abi != target.I386)
+	index := slices.IndexFunc(values, func(f field) bool { return f.name == name })
+	return values[index], offset + byteSize(values[:index])
+}
+
+func ptracePeek(t *turn) {
+	if !t.canTrace(target.AMD64, target.I386) {
+		return
+	}
+
+	name := pick(t.random, segmentNames[:]...)
+	if t.self.abi == target.AMD64 && t.oneIn(2) {
+		name = pick(t.random, "fs_base", "gs_base")
+	}
+
+	value, offset := t.userAreaField(name)
+	t.addPtrace(instruction{
+		text: "PTRACE_PEEKUSER", operation: opPtraceCall, arguments: []uint64{ptracePeekUser, offset, dataAddress},
+		output: []field{value},
+	})
+}
+
+func ptracePoke(t *turn) {
+	// A 64-bit tracer sets a selector without its base, and an i386 task would then read through a wrong base.
+	if !t.canTrace(target.AMD64, target.I386) || t.self.abi != t.other.abi && t.other.abi == target.I386 {
+		return
+	}
+
+	plan := pokeSelector
+	if t.self.abi == target.AMD64 && t.oneIn(2) {
+		plan = pokeBase
+	}
+
+	name, value, isValid := plan(t, x86Of(t.other))
+	_, offset := t.userAreaField(name)
+	in := instruction{
+		text:      fmt.Sprintf("PTRACE_POKEUSER of %s = %#x", name, value),
+		operation: opPtraceCall, arguments: []uint64{ptracePokeUser, offset, value},
+	}
+	if !isValid {
+		in.result = errIO
+	}
+	t.addPtrace(in)
+}
+
+func pokeBase(t *turn, r *x86) (name string, base uint64, isValid bool) {
+	segment := pick(t.random, fs, gs)
+	base, isValid = t.newBase()
+	if isValid && (t.FSGSBASE || r.selectors[segment] == 0) {
+		r.bases[segment] = base
+	}
+	return segmentNames[segment] + "_base", base, isValid
+}
+
+func pokeSelector(t *turn, r *x86) (name string, selector uint64, isValid bool) {
+	segment := t.anySegment(t.other.abi)
+	selector = r.anySelector(t)
+	switch {
+	case selector != 0 && t.oneIn(8):
+		return segmentNames[segment], selector &^ 1, false // a privilege level other than 3
+	case t.self.abi == target.I386:
+		r.selectors[segment], r.bases[segment] = selector, r.baseOf(selector)
+	case segment <= gs && (t.FSGSBASE || selector|r.selectors[segment] == 0):
+		r.selectors[segment] = selector
+	default:
+		r.load(segment, selector)
+	}
+	return segmentNames[segment], selector, true
+}
+
+func ptraceArchPrctl(t *turn) {
+	if !t.canTrace(target.AMD64) {
+		return
+	}
+
+	in, option, argument := t.planArchPrctl(x86Of(t.other))
+	in.text, in.operation = "PTRACE_ARCH_PRCTL "+in.text, opPtraceCall
+	in.arguments = []uint64{x86PtraceArchPrctl, argument, option}
+	t.addPtrace(in)
+}

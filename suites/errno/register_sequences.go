@@ -1,0 +1,135 @@
+package errno
+
+import (
+	"math/rand/v2"
+
+	. "github.com/onsi/gomega"
+
+	. "github.com/abilab-dev/abilab/harness"
+	"github.com/abilab-dev/abilab/harness/target"
+	"github.com/abilab-dev/abilab/suites/errno/internal/sequence"
+)
+
+const sequenceSources = "Linux, arch/{x86,arm,arm64}/kernel/{process*,ptrace,signal*,tls,sys_compat,traps}.c; " +
+	"Documentation/arch/x86/x86_64/fsgs.rst; Documentation/arch/arm64/sme.rst"
+
+// withSME is a CPU that has TPIDR2_EL0. Pointer authentication is slow to emulate.
+const withSME = "max,pauth=off"
+
+func init() {
+	// The sequences call no libc function, so one libc is enough.
+	withRegisters := func(conditions ...Condition) Scope {
+		return On(append(conditions, Glibc, Except(ABI(target.ARMv5)))...)
+	}
+
+	suite.Check("register-sequences",
+		"after generated sequences of writes, switches, signals, clone, exec and ptrace, every way to read a thread "+
+			"register gives its last value",
+		ImplementationDefined, withRegisters(), Cites(sequenceSources),
+		func(g *Guest) {
+			// No Debian kernel has SME, so another CPU would add only a boot there.
+			if g.Is(Arch(target.ArchARM64)) && !g.Is(DebianKernel) {
+				g.Reboot(Boot{CPU: withSME})
+			}
+			expectSequencesAgree(g, describeMachine(g), 16)
+		})
+
+	suite.Check("register-sequences-with-kpti", "the generated register sequences also hold with KPTI",
+		ImplementationDefined, withRegisters(Arch(target.ArchARM64)), Cites(sequenceSources),
+		func(g *Guest) {
+			bootWithKPTI(g)
+			machine := describeMachine(g)
+			// errno/registers-private-across-abis reports this known bug.
+			machine.StaleTPIDRRO = g.Is(Compat) && !g.KernelAtLeast("6.12.2")
+			expectSequencesAgree(g, machine, 4)
+		})
+
+	suite.Check("register-sequences-without-fsgsbase", "the generated register sequences also hold with nofsgsbase",
+		ImplementationDefined, withRegisters(X86), Cites(sequenceSources),
+		withoutFSGSBASE(Boot{KernelArgs: "nofsgsbase"}))
+
+	// The default CPU is AMD's, for which the kernel assumes X86_BUG_NULL_SEG and takes another path.
+	suite.Check("register-sequences-on-intel",
+		"the generated register sequences also hold on a CPU where a null selector clears the base",
+		ImplementationDefined, withRegisters(ABI(target.AMD64, target.I386)), Cites(sequenceSources),
+		withoutFSGSBASE(Boot{CPU: "qemu64,vendor=GenuineIntel"}))
+}
+
+func withoutFSGSBASE(boot Boot) func(*Guest) {
+	return func(g *Guest) {
+		g.Reboot(boot)
+		machine := describeMachine(g)
+		Expect(g.ObserveBool("uses_fsgsbase", machine.FSGSBASE)).To(HaveFact("uses_fsgsbase", No))
+		expectSequencesAgree(g, machine, 8)
+	}
+}
+
+func describeMachine(g *Guest) sequence.Machine {
+	native := g.Native()
+	features := native.Probe("errno/registers/sequence/features.c")
+	machine := sequence.Machine{
+		Arch: target.ArchARMv7, ABIs: [2]target.ABI{g.ABI(), native.ABI()},
+		CoreDumps: features.Text("core_dumps") == "yes", KernelAtLeast: g.KernelAtLeast,
+	}
+
+	switch {
+	case g.Is(X86):
+		machine.Arch, machine.FSGSBASE = target.ArchAMD64, features.Text("fsgsbase") == "yes"
+		g.Needs("CONFIG_MODIFY_LDT_SYSCALL", "CONFIG_IA32_EMULATION")
+	case g.Is(Arch(target.ArchARM64)):
+		machine.Arch, machine.TPIDR2 = target.ArchARM64, features.Text("tpidr2") == "yes"
+	}
+	return machine
+}
+
+// expectSequencesAgree runs count sequences for each unit of effort, and shrinks the first that fails.
+func expectSequencesAgree(g *Guest, machine sequence.Machine, count int) {
+	run := sequenceRunner(g, machine)
+	random := rand.New(rand.NewPCG(g.Seed(), uint64(count)))
+	failure := "none"
+	for round := 0; round < g.Effort() && failure == "none"; round++ {
+		sequences := make([]sequence.Sequence, count)
+		for i := range sequences {
+			sequences[i] = machine.Generate(random)
+		}
+
+		if failing, report := run(sequences); failing >= 0 {
+			failure = report
+			sequence.Shrink(sequences[failing], func(candidates []sequence.Sequence) int {
+				if failing, report = run(candidates); failing >= 0 {
+					failure = report
+				}
+				return failing
+			})
+		}
+	}
+
+	Expect(g.ObserveText("failure", failure)).To(HaveFact("failure", Equal("none")))
+}
+
+// sequenceRunner returns a function that runs sequences, and describes the first that fails. Its index is -1 if none
+// does.
+func sequenceRunner(g *Guest, machine sequence.Machine) func([]sequence.Sequence) (index int, report string) {
+	buildTask := func(g *Guest) *File {
+		return g.Program("errno/registers/sequence/task.c", Static,
+			Flags("-Wl,-e,task_start", "-fno-stack-protector", "-fno-tree-loop-distribute-patterns"))
+	}
+	runner := g.Program("errno/registers/sequence/runner.c")
+	options := []Option{Args(machine.Features()), buildTask(g), buildTask(g.Native())}
+
+	return func(sequences []sequence.Sequence) (int, string) {
+		var scripts []sequence.Script
+		var arguments []string
+		for _, s := range sequences {
+			script := machine.Compile(s)
+			scripts, arguments = append(scripts, script), append(arguments, script.Argument())
+		}
+
+		ended := g.Run(runner, append(options[:len(options):len(options)], Args(arguments...))...)
+		index, report := sequence.FirstFailure(scripts, []byte(ended.Stdout))
+		if ended.Status != "exit 0" {
+			return max(index, 0), "the runner ended with " + ended.Status + ": " + ended.Stderr
+		}
+		return index, report
+	}
+}
