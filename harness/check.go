@@ -56,6 +56,8 @@ type Check struct {
 	Level  Level
 	Scope  Scope
 	Source Source
+
+	body func(*Guest)
 }
 
 // Check registers a check and runs nothing. It panics if the check is malformed.
@@ -77,7 +79,7 @@ func (s *Suite) Check(name, claim string, level Level, scope Scope, source Sourc
 		body(g)
 	}}
 
-	s.checks = append(s.checks, &Check{runnable, claim, level, scope, source})
+	s.checks = append(s.checks, &Check{runnable, claim, level, scope, source, body})
 }
 
 var validName = regexp.MustCompile(`^[a-z0-9]+(-[a-z0-9]+)*$`)

@@ -21,6 +21,8 @@ type Guest struct {
 	files   map[string]installedFile // by path in the guest
 
 	// The fields below differ between views of one guest.
+	launcher []string // put before each command
+
 	target target.Target
 	subdir string
 	prefix string // added to the name of each fact

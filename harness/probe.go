@@ -126,12 +126,11 @@ func (g *Guest) Run(program *File, options ...Option) Ended {
 func (g *Guest) run(program *File, j job) (Ended, error) {
 	stdout, stderr := boundedOutput{name: program.Path}, boundedOutput{name: program.Path}
 	a := g.attempt
-	a.Setup.Commands = append(
-		a.Setup.Commands, shellword.Quote(slices.Concat(j.env, []string{program.Path}, j.args)...),
-	)
+	command := slices.Concat(g.launcher, []string{program.Path}, j.args)
+	a.Setup.Commands = append(a.Setup.Commands, shellword.Quote(slices.Concat(j.env, command)...))
 
 	status, err := a.Instance().Run(a.Context, backend.Program{
-		Args: append([]string{program.Path}, j.args...), Env: j.env, Dir: g.dir(), User: j.user,
+		Args: command, Env: j.env, Dir: g.dir(), User: j.user,
 		Check: a.Check, Limit: a.Rules.Timeout, Stdout: &stdout, Stderr: &stderr,
 	})
 

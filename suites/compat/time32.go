@@ -1,0 +1,64 @@
+package compat
+
+import (
+	. "github.com/onsi/gomega"
+
+	. "github.com/abilab-dev/abilab/harness"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+// convertedIoctls are the rows of fixtures/compat/time32/layouts.c, by the name of their check.
+var convertedIoctls = []struct {
+	check, subject string
+	names          []string
+}{
+	{"time32-plain", "the ioctls that take only times", []string{
+		"SIOCGSTAMP", "SIOCGSTAMPNS", "PPGETTIME", "PPSETTIME", "LPSETTIMEOUT", "PPPIOCGIDLE",
+	}},
+	{"time32-sound", "ALSA's ioctls", []string{
+		"SNDRV_TIMER_IOCTL_STATUS", "SNDRV_PCM_IOCTL_STATUS", "SNDRV_PCM_IOCTL_STATUS_EXT", "SNDRV_PCM_IOCTL_SYNC_PTR",
+		"SNDRV_RAWMIDI_IOCTL_STATUS",
+	}},
+	{"time32-video", "V4L2's ioctls", []string{
+		"VIDIOC_QUERYBUF", "VIDIOC_QBUF", "VIDIOC_DQBUF", "VIDIOC_PREPARE_BUF", "VIDIOC_DQEVENT",
+		"VIDIOC_OMAP3ISP_STAT_REQ",
+	}},
+}
+
+func init() {
+	const source = "musl, src/misc/ioctl.c; the layouts in Linux's UAPI headers"
+	withTime64Fallback := On(Musl, ABI(target.I386, target.ARMv7))
+
+	for _, group := range convertedIoctls {
+		suite.Check(group.check, "for a driver without time64, libc converts "+group.subject+" in both directions",
+			ImplementationDefined, withTime64Fallback, Cites(source),
+			func(g *Guest) {
+				Expect(probeTime32Driver(g)).To(HaveFacts(Under(group.names, Want{
+					"result": Equal(7), "calls": Equal(2), "request": Equal("time32"),
+					"wrong_in_driver": Equal("none"), "wrong_in_caller": Equal("none"), "overwritten": Equal(0),
+					"failing.error": Equal("EIO"), "failing.overwritten": Equal(0),
+				})))
+			})
+	}
+
+	suite.Check("time32-only-after-enotty", "libc tries a time32 ioctl only if the time64 one gave ENOTTY",
+		ImplementationDefined, withTime64Fallback, Cites(source),
+		func(g *Guest) {
+			Expect(probeTime32Driver(g)).To(HaveFacts(Want{
+				"new_driver.error": NoError, "new_driver.calls": Equal(1),
+				"new_driver_fails.error": Equal("EIO"), "new_driver_fails.calls": Equal(1),
+				"other_request.error": Equal("ENOTTY"), "other_request.calls": Equal(1),
+				"request_zero.error": Equal("ENOTTY"), "request_zero.calls": Equal(1),
+				"neither_number.error": Equal("ENOTTY"), "neither_number.calls": Equal(2),
+			}))
+		})
+}
+
+func probeTime32Driver(g *Guest) Facts {
+	const layouts = "compat/time32/layouts.c"
+
+	g.Driver("compat/drivers/time32.c")
+	return g.Probe("compat/time32/ioctls.c", LinkedTo(
+		g.Library(layouts, Named("libtime32.so"), Define("TIME32", 1)), g.Library(layouts, Named("libtime64.so")),
+	))
+}

@@ -1,0 +1,112 @@
+package errno
+
+import (
+	"maps"
+
+	. "github.com/onsi/gomega"
+
+	. "github.com/abilab-dev/abilab/harness"
+	"github.com/abilab-dev/abilab/harness/target"
+	"github.com/abilab-dev/abilab/suites/internal/oldkernel"
+)
+
+func init() {
+	suite.Check("on-old-kernels",
+		"errno starts at zero, stays private and is preserved when newer system calls are refused",
+		ImplementationDefined, oldkernel.Scope(), Cites("the sources of the repeated checks; syscalls(2)"),
+		oldkernel.Repeat(suite,
+			"zero-at-startup", "zero-at-static-startup", "zero-in-new-thread", "threads-isolated", "success-preserves",
+			"every-wrapper-stores", "fork-copies", "alive-in-cancellation", "thread-return-preserves"))
+
+	for _, group := range fallbackGroups {
+		suite.Check("fallbacks-"+group.check,
+			group.subject+" give the same results and errors with and without the newer system calls",
+			ImplementationDefined, oldkernel.Scope().Needs(group.options...),
+			Cites("the manual page of each function; glibc, sysdeps/unix/sysv/linux; musl, src"),
+			group.expectOnOldAndCurrentKernel)
+	}
+}
+
+// fallbackGroup is a scenario of fixtures/errno/old_kernel/fallbacks.c.
+type fallbackGroup struct {
+	check, scenario, subject string
+	options                  []string
+	results                  []fallbackResults
+}
+
+// fallbackResults returns the expected facts of one part of a scenario.
+type fallbackResults func(*Guest, fallbackRun) Want
+
+// fallbackRun is what the expected facts depend on.
+type fallbackRun struct{ isOldKernel, hasTime64 bool }
+
+func (f fallbackGroup) expectOnOldAndCurrentKernel(g *Guest) {
+	expect := func(g *Guest, isOldKernel bool, flags Option) {
+		facts := g.Probe("errno/old_kernel/fallbacks.c", flags, Flags("-Wl,--no-as-needed", "-lrt"), Args(f.scenario))
+		clone3 := Equal("EINVAL")
+		if isOldKernel {
+			clone3 = Equal("ENOSYS")
+		}
+		Expect(facts).To(HaveFact("clone3", clone3))
+
+		for _, results := range f.results {
+			Expect(facts).To(HaveFacts(results(g, fallbackRun{isOldKernel, facts.Int("time_bits") == 64})))
+		}
+	}
+
+	for _, width := range timeWidths(g) {
+		expect(g.As(width.label).As("current"), false, width.flags)
+		expect(oldkernel.Supported(g)[0].View(g.As(width.label).As("old")), true, width.flags)
+	}
+}
+
+type timeWidth struct {
+	label string
+	flags Option
+}
+
+// timeWidths returns the widths of time_t that programs can choose.
+func timeWidths(g *Guest) []timeWidth {
+	if g.Is(Musl) || !g.Is(ABI(target.I386, target.ARMv7, target.ARMv5)) {
+		return []timeWidth{{"time64", Flags()}}
+	}
+
+	widths := []timeWidth{{"time32", Flags("-U_TIME_BITS")}}
+	if g.LibcAtLeast("2.34") {
+		widths = append(widths, timeWidth{"time64", Flags("-U_TIME_BITS", "-D_TIME_BITS=64", "-D_FILE_OFFSET_BITS=64")})
+	}
+	return widths
+}
+
+// are expects each of the facts to have the value.
+func are[T int | string](value T, facts ...string) Want {
+	want := Want{}
+	for _, fact := range facts {
+		want[fact] = Equal(value)
+	}
+	return want
+}
+
+func allOf(parts ...Want) Want {
+	want := Want{}
+	for _, part := range parts {
+		maps.Copy(want, part)
+	}
+	return want
+}
+
+// farTimes expects the value from calls that get a time after 2038. On an old kernel, a 32-bit libc may refuse the
+// time, but it must not cut it to 32 bits.
+func farTimes[T int | string](g *Guest, run fallbackRun, value T, facts ...string) Want {
+	if !run.hasTime64 {
+		return nil
+	}
+
+	want := are(value, facts...)
+	if run.isOldKernel && g.LongBytes() == 4 {
+		for fact := range want {
+			want[fact] = Or(want[fact], Equal("EOVERFLOW"), Equal("EOPNOTSUPP"))
+		}
+	}
+	return want
+}

@@ -1,0 +1,64 @@
+// Package oldkernel runs programs as if the kernel were older: a seccomp filter refuses the newer system calls.
+package oldkernel
+
+import (
+	"path"
+	"slices"
+
+	"github.com/abilab-dev/abilab/harness"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+// Generation is a kernel version, with the targets whose libc supports it.
+type Generation struct {
+	// Name is for labels. Version is for fixtures/errno/old_kernel/calls.h, which lists the calls.
+	Name, Version string
+	Supports      harness.Condition
+}
+
+// generations are ordered from the oldest, which refuses the most calls.
+var generations = []Generation{
+	// No pipe2, dup3, accept4 or prlimit64. arm64 never had the calls that they replaced.
+	{"linux-2-6-22", "2.6.22", func(t target.Target) bool { return harness.Musl(t) && t.ABI != target.ARM64 }},
+	// glibc's minimum: no statx, rseq, membarrier, getrandom or execveat.
+	{"linux-3-2", "3.2.0", everywhere},
+	// No clone3, faccessat2 or time64.
+	{"linux-4-19", "4.19.0", everywhere},
+}
+
+func everywhere(target.Target) bool { return true }
+
+// Supported returns the generations that the target's libc supports, from the oldest.
+func Supported(g *harness.Guest) []Generation {
+	return slices.DeleteFunc(slices.Clone(generations), func(k Generation) bool { return !g.Is(k.Supports) })
+}
+
+// Scope is that of a check that uses a Generation.
+func Scope(conditions ...harness.Condition) harness.Scope {
+	return harness.On(conditions...).Needs("CONFIG_SECCOMP_FILTER")
+}
+
+// View returns a view whose programs run on this generation. The launcher ends with an error unless it sees that each
+// newer call is refused.
+func (k Generation) View(g *harness.Guest) *harness.Guest {
+	// It is static, so that the loader's variables in a program's environment have no effect on it.
+	return g.StartedBy(g.Program("errno/old_kernel/launcher.c", harness.Static), k.Version)
+}
+
+// Repeat returns the body of a check that runs the named checks on the oldest generation that the libc supports. Each
+// further unit of effort adds the next generation.
+func Repeat(suite *harness.Suite, names ...string) func(*harness.Guest) {
+	return func(g *harness.Guest) {
+		supported, checks := Supported(g), suite.Checks()
+		for _, generation := range supported[:min(g.Effort(), len(supported))] {
+			view := generation.View(g.As(generation.Name))
+			for _, name := range names {
+				index := slices.IndexFunc(checks, func(c *harness.Check) bool { return path.Base(c.ID) == name })
+				if index < 0 {
+					panic("there is no check " + name + " to repeat")
+				}
+				view.Repeat(checks[index])
+			}
+		}
+	}
+}
