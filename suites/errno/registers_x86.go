@@ -52,6 +52,11 @@ func init() {
 			expectOtherRegistersInherited(g.As("settls"), byDefault, "clone")
 		})
 
+	suite.Check("i386-tracer-moves-segment",
+		"when a tracer changes the base of a TLS entry, the segment register that uses the entry follows",
+		ImplementationDefined, On(ABI(target.I386)), Cites("Linux, do_set_thread_area in arch/x86/kernel/tls.c"),
+		probeReports("errno/registers/moved_segment.c", Want{"by_request": Equal("new"), "by_regset": Equal("new")}))
+
 	suite.Check("i386-three-tls-entries",
 		"set_thread_area allocates GDT entries 12 to 14 and no other, and libc uses the first",
 		ImplementationDefined, On(ABI(target.I386)),

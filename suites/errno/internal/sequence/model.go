@@ -102,7 +102,7 @@ func (t *turn) addWithSample(in instruction) {
 	in.task = t.self.id
 	in.text = fmt.Sprintf("task %d: %s", in.task, in.text)
 	if len(in.input) > 0 {
-		in.text += " with " + describe(in.input)
+		in.text += ", with " + describe(in.input)
 	}
 	t.script = append(t.script, in)
 }

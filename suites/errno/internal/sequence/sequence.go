@@ -61,24 +61,6 @@ func (m Machine) Generate(random *rand.Rand) Sequence {
 	return sequence
 }
 
-// Shrink removes steps for as long as the sequence still fails. firstFailing runs the candidates, and returns the index
-// of the first that fails, or -1.
-func Shrink(sequence Sequence, firstFailing func([]Sequence) int) Sequence {
-	for size := max(len(sequence)/2, 1); size > 0 && len(sequence) > 0; {
-		var candidates []Sequence
-		for end := len(sequence); end > 0; end -= size {
-			candidates = append(candidates, slices.Concat(sequence[:max(end-size, 0)], sequence[end:]))
-		}
-
-		if failing := firstFailing(candidates); failing >= 0 {
-			sequence = candidates[failing]
-		} else {
-			size /= 2
-		}
-	}
-	return sequence
-}
-
 func pick[T any](random *rand.Rand, choices ...T) T {
 	return choices[random.IntN(len(choices))]
 }

@@ -34,7 +34,7 @@ func (*x86) actions() []weightedAction {
 	return []weightedAction{
 		{12, loadSelector}, {5, writeBase}, {7, archPrctl}, {7, setThreadArea}, {2, getThreadArea}, {3, modifyLDT},
 		{5, ptraceGetRegisters}, {5, ptraceSetRegisters}, {3, ptracePeek}, {6, ptracePoke}, {4, ptraceArchPrctl},
-		{5, ptraceSetThreadArea}, {2, ptraceGetThreadArea}, {3, ptraceTLSRegset},
+		{5, ptraceSetThreadArea}, {2, ptraceGetThreadArea}, {3, ptraceTLSRegset}, {2, ptracePokeDangling},
 	}
 }
 

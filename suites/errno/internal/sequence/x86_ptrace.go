@@ -113,6 +113,29 @@ func ptracePoke(t *turn) {
 	t.addPtrace(in)
 }
 
+// ptracePokeDangling sets a selector that has no descriptor. The kernel accepts it, and clears it when the task runs.
+func ptracePokeDangling(t *turn) {
+	if !t.canTrace(target.AMD64, target.I386) {
+		return
+	}
+
+	const lastEntry = 8191
+	r, segment := x86Of(t.other), t.anySegment(t.other.abi)
+	selector := pick(t.random,
+		ldtSelector(0), ldtSelector(lastEntry), gdtSelector(firstTLSEntry), gdtSelector(lastEntry))
+	if usable, _ := r.usable(); slices.Contains(usable, selector) {
+		return
+	}
+
+	_, offset := t.userAreaField(segmentNames[segment])
+	r.load(segment, selector)
+	t.add(instruction{
+		text:      fmt.Sprintf("in task %d, PTRACE_POKEUSER of %s = %#x", t.other.id, segmentNames[segment], selector),
+		operation: opPtraceCall, other: t.other.id, arguments: []uint64{ptracePokeUser, offset, selector},
+	})
+	look(&turn{model: t.model, self: t.other})
+}
+
 func pokeBase(t *turn, r *x86) (name string, base uint64, isValid bool) {
 	segment := pick(t.random, fs, gs)
 	base, isValid = t.newBase()

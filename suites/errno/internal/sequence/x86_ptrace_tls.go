@@ -55,7 +55,7 @@ func ptraceTLSRegset(t *turn) {
 		d, input, isValid := t.newTLSDescriptor(firstTLSEntry+i, !r.uses(selector))
 		values, allValid = append(values, input...), allValid && isValid
 		changed.gdt[i] = d
-		changed.descriptorChanged(selector)
+		changed.descriptorChanged(selector) // errno/i386-tracer-moves-segment reports the stale base
 	}
 
 	in := setRegset("NT_386_TLS", note386TLS, values)

@@ -1,0 +1,50 @@
+package sequence
+
+import "slices"
+
+// Shrink removes steps for as long as the sequence still fails. firstFailing runs the candidates, and returns the index
+// of the first that fails, or -1.
+func Shrink(sequence Sequence, firstFailing func([]Sequence) int) Sequence {
+	for size := max(len(sequence)/2, 1); len(sequence) > 0; {
+		candidates := sequence.withoutRuns(max(size, 1))
+		if size == 0 {
+			candidates = withMergedTasks(candidates)
+		}
+
+		if failing := firstFailing(candidates); failing >= 0 {
+			sequence, size = candidates[failing], max(size, 1)
+		} else if size == 0 {
+			break
+		} else {
+			size /= 2
+		}
+	}
+	return sequence
+}
+
+// withoutRuns returns copies of the sequence that each lack a run of steps.
+func (s Sequence) withoutRuns(size int) (candidates []Sequence) {
+	for end := len(s); end > 0; end -= size {
+		candidates = append(candidates, slices.Concat(s[:max(end-size, 0)], s[end:]))
+	}
+	return candidates
+}
+
+// withMergedTasks returns copies in which the tasks from some index on move down by one. Without that, removing a clone
+// would give later steps to other tasks.
+func withMergedTasks(sequences []Sequence) (candidates []Sequence) {
+	const maxCandidates = 60 // bounds the runner's output
+
+	for _, sequence := range sequences {
+		for first := 1; first < maxLiveTasks; first++ {
+			merged := slices.Clone(sequence)
+			for i := range merged {
+				if merged[i].task >= first {
+					merged[i].task--
+				}
+			}
+			candidates = append(candidates, merged)
+		}
+	}
+	return candidates[:min(len(candidates), maxCandidates)]
+}
