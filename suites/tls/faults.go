@@ -1,0 +1,106 @@
+package tls
+
+import (
+	"fmt"
+	"strings"
+
+	. "github.com/onsi/gomega"
+
+	. "github.com/abilab-dev/abilab/harness"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+const failedDlopen = "POSIX.1-2017, dlopen and dlerror; glibc, elf/dl-open.c, _dl_open; musl, ldso/dynlink.c, dlopen"
+
+func init() {
+	suite.Check("faults-dlopen",
+		"whichever allocation or system call fails, dlopen works or leaves things as they were, and a retry works",
+		ImplementationDefined, withFaults(), Cites(failedDlopen),
+		sweepsAreClean(loadFaults,
+			sweepKinds{"dependency", bothKinds, bothKinds},
+			sweepKinds{"loaded_dependency", onlyAllocations, bothKinds},
+			sweepKinds{"descriptors", nil, onlyAllocations},
+			sweepKinds{"made_global", onlyAllocations, nil},
+			sweepKinds{"id_gap", onlyAllocations, nil},
+			sweepKinds{"dlclose", onlySystemCalls, nil},
+		))
+
+	// Before 2.34, a new thread's block is not initialised if the highest module id is the first of its array.
+	suite.Check("faults-dlopen-growth",
+		"whichever allocation fails, a dlopen that must grow the slotinfo list and the DTV does no harm",
+		ImplementationDefined, withFaults(Glibc, Since(target.Bookworm)),
+		Cites("glibc, elf/dl-tls.c, _dl_add_to_slotinfo and _dl_resize_dtv"),
+		sweepsAreClean(loadFaults, sweepKinds{"growth", onlyAllocations, nil}))
+
+	suite.Check("faults-generated-dlopen",
+		"whichever step fails, a dlopen of generated libraries works or leaves things as they were",
+		ImplementationDefined, withFaults(), Cites(failedDlopen),
+		func(g *Guest) {
+			// A new namespace needs its own libc, which makes each trial slow.
+			if g.Is(Glibc) && g.Effort() > 1 {
+				sweep{loadFaults, "namespace", allocations}.expectClean(g, g.Seed())
+			}
+			for i := range g.Effort() {
+				kind := bothKinds[i%len(bothKinds)]
+				sweep{loadFaults, "generated", kind}.expectClean(g.As(fmt.Sprint(i)), g.Seed()+uint64(i))
+			}
+		})
+
+	suite.Check("faults-pthread-create",
+		"whichever step fails, pthread_create works or returns the right error and leaves nothing, and a retry works",
+		ImplementationDefined, withFaults(),
+		Cites("POSIX.1-2017, pthread_create; glibc, nptl/allocatestack.c; musl, src/thread/pthread_create.c"),
+		sweepsAreClean(threadFaults,
+			sweepKinds{"first_thread", onlySystemCalls, onlySystemCalls},
+			sweepKinds{"new_stack", bothKinds, onlySystemCalls},
+			sweepKinds{"cached_stack", bothKinds, nil},
+			sweepKinds{"own_stack", bothKinds, onlySystemCalls},
+			sweepKinds{"attributes", onlySystemCalls, onlySystemCalls},
+		))
+
+	suite.Check("faults-fork",
+		"a failed fork sets errno, runs the parent's handlers and releases its locks, and a retry works",
+		Required, withFaults(), Cites("POSIX.1-2017, fork and pthread_atfork"),
+		sweepsAreClean(threadFaults,
+			sweepKinds{"fork_alone", onlySystemCalls, onlySystemCalls},
+			sweepKinds{"fork", onlySystemCalls, onlySystemCalls},
+		))
+
+	// musl allocates every thread's block in dlopen, so a first access has no step.
+	suite.Check("faults-first-access",
+		"whichever step fails, a first access gives an initialised block or ends the process with glibc's message",
+		ImplementationDefined, withFaults(Glibc), Cites(threadStorage+"; glibc, elf/dl-tls.c, oom"),
+		sweepsAreClean(threadFaults,
+			sweepKinds{"access_classic", bothKinds, nil},
+			sweepKinds{"access_descriptor", bothKinds, nil},
+		))
+
+	suite.Check("faults-error-numbers",
+		"a call whose allocation or system call fails reports that error, and free and strerror keep errno",
+		ImplementationDefined, withFaults(), Cites("POSIX.1-2024, 2.3 Error Numbers, and each function's ERRORS"),
+		func(g *Guest) {
+			facts := g.Probe("tls/faults/errors.c")
+			for _, call := range callsWithFaults(g) {
+				Expect(facts).To(HaveFacts(Want{call + ".injected": Yes, call + ".problem": Equal("none")}))
+			}
+		})
+}
+
+// callsWithFaults lists the calls of tls/faults/errors.c, each with the kinds of step that it makes.
+func callsWithFaults(g *Guest) (labels []string) {
+	add := func(kind stepKind, calls string) {
+		for call := range strings.FieldsSeq(calls) {
+			labels = append(labels, fmt.Sprintf("%s.%s", call, kind))
+		}
+	}
+
+	add(allocations, "strdup getcwd realpath fopen fmemopen getline opendir scandir dlerror")
+	add(systemCalls, "free malloc calloc realloc memalign getcwd realpath fopen getline opendir scandir posix_madvise")
+	add(systemCalls, "posix_spawn thrd_create")
+	if g.Is(Musl) {
+		add(allocations, "pthread_atfork")
+	} else {
+		add(allocations, "strerror")
+	}
+	return labels
+}

@@ -1,0 +1,79 @@
+package tls
+
+import (
+	"fmt"
+
+	. "github.com/onsi/gomega"
+
+	. "github.com/abilab-dev/abilab/harness"
+)
+
+// stepKind is what a sweep makes fail.
+type stepKind string
+
+const (
+	allocations stepKind = "allocation"
+	systemCalls stepKind = "system_call"
+)
+
+// The probes whose situations a sweep can choose.
+const (
+	loadFaults   = "tls/faults/loads.c"
+	threadFaults = "tls/faults/threads.c"
+)
+
+// sweep fails each step of one call in turn. See tls/faults/sweep.h.
+type sweep struct {
+	probe, situation string
+	kind             stepKind
+}
+
+// withFaults is the scope of checks that fail system calls. With musl, that is also how they fail allocations.
+func withFaults(conditions ...Condition) Scope {
+	return On(conditions...).Needs("CONFIG_SECCOMP_FILTER")
+}
+
+func (s sweep) run(g *Guest, mode string, seed uint64, patterns ...string) Facts {
+	return g.Probe(s.probe, historyLibraries(g), Args(s.situation, string(s.kind), mode, fmt.Sprint(uint32(seed))),
+		Args(patterns...))
+}
+
+// expectClean expects that steps did fail, and that only known bugs showed.
+func (s sweep) expectClean(g *Guest, seed uint64) {
+	modes := []string{"batched"}
+	if g.Effort() > 1 {
+		modes = append(modes, "alone")
+	}
+
+	for _, mode := range modes {
+		facts := s.run(g.As(fmt.Sprintf("%s.%s.%s", s.situation, s.kind, mode)), mode, seed, knownFaultPatterns(g)...)
+		Expect(facts).To(HaveFacts(Want{"injected": Yes, "problem": Equal("none")}))
+	}
+}
+
+// sweepKinds lists the kinds of step that a situation's call makes with each libc.
+type sweepKinds struct {
+	situation   string
+	glibc, musl []stepKind
+}
+
+var (
+	bothKinds       = []stepKind{allocations, systemCalls}
+	onlyAllocations = []stepKind{allocations}
+	onlySystemCalls = []stepKind{systemCalls}
+)
+
+// sweepsAreClean returns the body of a check that sweeps some situations of a probe.
+func sweepsAreClean(probe string, situations ...sweepKinds) func(*Guest) {
+	return func(g *Guest) {
+		for _, row := range situations {
+			kinds := row.glibc
+			if g.Is(Musl) {
+				kinds = row.musl
+			}
+			for _, kind := range kinds {
+				sweep{probe, row.situation, kind}.expectClean(g, g.Seed())
+			}
+		}
+	}
+}
