@@ -10,11 +10,25 @@ import (
 )
 
 // Effort is the value of --effort, and 1 by default. A check that generates its cases multiplies their number by it.
-func (g *Guest) Effort() int { return cmp.Or(g.attempt.Rules.Effort, 1) }
+func (g *Guest) Effort() int {
+	g.attempt.UsedEffort = cmp.Or(g.attempt.Rules.Effort, 1)
+	return g.attempt.UsedEffort
+}
 
 // Seed is the value of --seed. A check that generates its cases must derive them from it alone, so that a rerun repeats
 // them.
-func (g *Guest) Seed() uint64 { return cmp.Or(g.attempt.Rules.Seed, session.DefaultSeed) }
+func (g *Guest) Seed() uint64 {
+	g.attempt.UsedSeed = cmp.Or(g.attempt.Rules.Seed, session.DefaultSeed)
+	return g.attempt.UsedSeed
+}
+
+// Unrecorded returns a view whose facts are not saved in the results, so their names may repeat and their values may
+// vary. It is for the many probes of a search. The check records what the search found with ObserveText or ObserveInt.
+func (g *Guest) Unrecorded() *Guest {
+	view := *g
+	view.unrecorded = true
+	return &view
+}
 
 // SaveReproducer writes a file that reproduces a failure to the output folder, and returns its path for the failure's
 // message.

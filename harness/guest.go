@@ -27,6 +27,8 @@ type Guest struct {
 	subdir string
 	prefix string // added to the name of each fact
 	mode   Mode   // the zero value outside In
+	// unrecorded keeps this view's facts out of the results.
+	unrecorded bool
 }
 
 // dir is where this view's fixtures go, and where its programs start.
@@ -104,6 +106,10 @@ func (g *Guest) ObserveBool(name string, value bool) Facts {
 }
 
 func (g *Guest) record(facts report.Facts) Facts {
+	if g.unrecorded {
+		return Facts{prefix: g.prefix, values: facts}
+	}
+
 	for name, value := range facts {
 		if _, exists := g.attempt.Facts[g.prefix+name]; exists {
 			abortf("the check has two facts named %s: tell them apart with As", g.prefix+name)

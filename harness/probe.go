@@ -127,7 +127,9 @@ func (g *Guest) run(program *File, j job) (Ended, error) {
 	stdout, stderr := boundedOutput{name: program.Path}, boundedOutput{name: program.Path}
 	a := g.attempt
 	command := slices.Concat(g.launcher, []string{program.Path}, j.args)
-	a.Setup.Commands = append(a.Setup.Commands, shellword.Quote(slices.Concat(j.env, command)...))
+	if !g.unrecorded { // a search may run very many commands
+		a.Setup.Commands = append(a.Setup.Commands, shellword.Quote(slices.Concat(j.env, command)...))
+	}
 
 	status, err := a.Instance().Run(a.Context, backend.Program{
 		Args: command, Env: j.env, Dir: g.dir(), User: j.user,

@@ -105,6 +105,10 @@ type Result struct {
 	Facts   Facts   `json:"facts"`
 	Seconds float64 `json:"seconds"`
 	Message string  `json:"message"`
+	// Effort and Seed are set if the check generated its cases from them. The seed is a string in JSON, because many
+	// readers round large numbers.
+	Effort int    `json:"effort,omitempty"`
+	Seed   uint64 `json:"seed,omitempty,string"`
 	// Console is the kernel's output, if the kernel reported a problem or the guest stopped responding.
 	Console string `json:"console,omitempty"`
 	// Rerun is the command that reruns only this check on this target.

@@ -143,9 +143,11 @@ func (s *Setup) setTimeoutFactor(value string, _ bool) (err error) {
 	return err
 }
 
+var errEffort = fmt.Errorf("--effort must be a whole number from 1 to %d", maxEffort)
+
 func (s *Setup) setEffort(value string, _ bool) (err error) {
 	if s.Effort, err = strconv.Atoi(value); err != nil || s.Effort < 1 || s.Effort > maxEffort {
-		return fmt.Errorf("--effort must be a whole number from 1 to %d", maxEffort)
+		return errEffort
 	}
 	return nil
 }

@@ -98,6 +98,10 @@ func (s Setup) rules(catalog Catalog, overrides lab.Overrides) (session.Rules, e
 		Effort:   s.Effort,
 		Seed:     s.Seed,
 	}
+	// With a negative effort, a check would pass without running a case.
+	if s.Effort < 0 || s.Effort > maxEffort {
+		return rules, errEffort
+	}
 
 	for _, file := range s.Known {
 		deviations, err := known.ReadFile(file, IDs(catalog.Checks), overrides.Libcs()...)

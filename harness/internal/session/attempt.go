@@ -24,6 +24,10 @@ type Attempt struct {
 	Facts    report.Facts
 	Setup    Setup
 
+	// UsedEffort and UsedSeed are 0 until the check asks for them.
+	UsedEffort int
+	UsedSeed   uint64
+
 	// Dirty means that the check has changed the guest, so the next one needs a fresh guest.
 	Dirty bool
 	// UnconfirmedOptions are the config options that the check needs, but that cannot be confirmed because the kernel's
@@ -125,7 +129,7 @@ func (a *Attempt) judge(id string, body func()) report.Result {
 		}
 	})
 
-	result := report.Result{Check: id, Target: a.Target.String(), Facts: a.Facts}
+	result := report.Result{Check: id, Target: a.Target.String(), Facts: a.Facts, Effort: a.UsedEffort, Seed: a.UsedSeed}
 	result.Outcome, result.Message = tally.Verdict(deviations, a.Rules.Strict)
 
 	if abort := tally.abort; abort != nil && abort.fault != nil {
