@@ -2,9 +2,11 @@ package tls
 
 import (
 	"fmt"
+	"slices"
 
 	. "github.com/abilab-dev/abilab/harness"
 	"github.com/abilab-dev/abilab/harness/target"
+	"github.com/abilab-dev/abilab/suites/internal/history"
 )
 
 // historyModels lists the kinds of access in the order of enum model, in tls/history/module.h.
@@ -19,20 +21,25 @@ var templateFlags = []string{
 // historyLibraries installs the templates from which tls/history/library_file.h makes libraries. It returns the build
 // options for a probe that includes tls/history/history.h.
 func historyLibraries(g *Guest) Option {
-	for model := range historyModels {
-		flags := Flags(historyTemplateFlags(g, model)...)
-		g.Library("tls/history/library.c", flags, Named(fmt.Sprintf("block%d.so", model)))
-		g.Library("tls/history/library.c", flags, Define("WITHOUT_BLOCK", 1), Named(fmt.Sprintf("user%d.so", model)))
+	for _, template := range historyTemplates(g) {
+		g.Library(history.Folder+"/library.c", Flags(template.Flags...), Named(template.Name))
 	}
 	return Flags(historyProgramFlags(g)...)
 }
 
-func historyTemplateFlags(g *Guest, model int) []string {
-	kind := historyModels[model]
-	if kind == byDescriptor && g.Is(ABI(target.X32)) {
-		kind = byTraditional // no glibc has working descriptors on x32: see tlsdesc-finds-block
+// historyTemplates has two templates for each model: one with a TLS block, and one that only uses another's.
+func historyTemplates(g *Guest) (templates []history.Template) {
+	for model, kind := range historyModels {
+		if kind == byDescriptor && g.Is(ABI(target.X32)) {
+			kind = byTraditional // no glibc has working descriptors on x32: see tlsdesc-finds-block
+		}
+
+		flags := slices.Concat(kind.compilerFlags(g), templateFlags)
+		templates = append(templates,
+			history.Template{Name: fmt.Sprintf("block%d.so", model), Flags: flags},
+			history.Template{Name: fmt.Sprintf("user%d.so", model), Flags: append(flags, "-DWITHOUT_BLOCK=1")})
 	}
-	return append(kind.compilerFlags(g), templateFlags...)
+	return templates
 }
 
 // historyProgramFlags export the program's variable, and set the macros of tls/history/known_bugs.h.
@@ -48,6 +55,7 @@ func historyProgramFlags(g *Guest) []string {
 		{"BUG_LOCAL_DESCRIPTOR", muslBefore("1.2.5") && g.Is(ABI(target.ARMv7, target.ARMv5))},
 		{"BUG_PHDR_DATA", muslBefore("1.2.3")},
 		{"BUG_MODULE_ID_GAPS", glibcBefore("2.34")},
+		{"BUG_STALE_DTV", glibcBefore("2.39")},
 		{"BUG_NESTED_DLOPEN", glibcBefore("2.41")},
 		{"BUG_ACCESS_WAITS", glibcBefore("2.35")},
 		{"BUG_NO_DESCRIPTORS", g.Is(ABI(target.X32))},

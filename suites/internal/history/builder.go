@@ -1,0 +1,204 @@
+package history
+
+import (
+	"hash/fnv"
+	"math/rand/v2"
+	"slices"
+)
+
+// Target is what the generator must know about the libc under test.
+type Target struct {
+	Glibc bool
+	// SkipsChunkStart is set if the libc has the bug of StaticAtChunkStart.
+	SkipsChunkStart bool
+	// TLSVariant is the ABI's ELF TLS variant, 1 or 2.
+	TLSVariant int
+}
+
+// Theme is a list of scenarios. Each scenario writes one history, and makes its own random choices.
+type Theme struct {
+	name      string
+	scenarios []func(*builder)
+}
+
+// Round returns one history of each scenario. The same arguments always give the same histories.
+func (t Theme) Round(target Target, seed uint64, round int) []Script {
+	scripts := make([]Script, len(t.scenarios))
+	for i, scenario := range t.scenarios {
+		name := fnv.New32a()
+		name.Write([]byte(t.name))
+
+		stream := uint64(name.Sum32())<<32 ^ uint64(round)<<8 ^ uint64(i)
+		b := &builder{Target: target, random: rand.New(rand.NewPCG(seed, stream)), round: round}
+		scenario(b)
+		scripts[i] = b.script
+	}
+	return scripts
+}
+
+// builder writes one history. It tracks the threads and the open libraries only to choose steps that do something.
+type builder struct {
+	Target
+	random *rand.Rand
+	round  int
+
+	script       Script
+	lastLibrary  int
+	startupBytes int    // an upper bound of the TLS of the start-up libraries
+	pool         []int  // the libraries that random steps choose from
+	opens        []Step // the open steps that have no close step yet
+	threads      []int  // without the main thread
+	spaces       int    // random steps use this many namespaces of dlmopen
+	nesting      int
+}
+
+func pick[T any](b *builder, choices ...T) T { return choices[b.random.IntN(len(choices))] }
+
+func shuffled[T any](b *builder, items []T) []T {
+	items = slices.Clone(items)
+	b.random.Shuffle(len(items), func(i, j int) { items[i], items[j] = items[j], items[i] })
+	return items
+}
+
+func (b *builder) oneIn(n int) bool { return b.random.IntN(n) == 0 }
+
+func (b *builder) between(low, high int) int { return low + b.random.IntN(high-low+1) }
+
+// someOf returns each flag with a chance of one in n.
+func (b *builder) someOf(n int, flags ...Flag) []Flag {
+	return slices.DeleteFunc(slices.Clone(flags), func(Flag) bool { return !b.oneIn(n) })
+}
+
+func (b *builder) add(step Step) { b.script = append(b.script, step) }
+
+// body returns the steps that write adds.
+func (b *builder) body(write func()) Script {
+	outer := b.script
+	b.script = nil
+	b.nesting++
+	write()
+	b.nesting--
+
+	body := b.script
+	b.script = outer
+	return body
+}
+
+func (b *builder) anyThread() int { return pick(b, append([]int{0}, b.threads...)...) }
+
+func (b *builder) open(library int, flags ...Flag) {
+	b.addOpen(Step{Library: library, Flags: flags})
+}
+
+// addOpen completes an open step with a thread and a binding mode.
+func (b *builder) addOpen(step Step) {
+	step.Verb, step.Thread, step.Flags = Open, b.anyThread(), append(b.someOf(3, Lazy), step.Flags...)
+	b.add(step)
+	b.opens = append(b.opens, step)
+}
+
+// openBroken binds at once, so that an undefined function is an error.
+func (b *builder) openBroken(library int, flags ...Flag) {
+	b.add(Step{Verb: Open, Thread: b.anyThread(), Library: library, Flags: flags})
+}
+
+func (b *builder) close(library int) { b.addClose(Step{Library: library}) }
+
+func (b *builder) addClose(step Step) {
+	step.Verb, step.Thread = Close, b.anyThread()
+	b.add(step)
+
+	index := slices.IndexFunc(b.opens, func(o Step) bool { return o.Library == step.Library && o.Space == step.Space })
+	if index >= 0 {
+		b.opens = slices.Delete(b.opens, index, index+1)
+	}
+}
+
+// ways is mostly one way, because the first access of a thread is the one that does the work.
+func (b *builder) ways() []Flag {
+	return pick(b, []Flag{ByCode}, []Flag{ByCode}, []Flag{ByLocal, ByImport}, []Flag{ByImport, ByCode},
+		[]Flag{ByDlsym, ByPhdr}, []Flag{ByGetAddr}, []Flag{ByPhdr}, []Flag{EveryWay})
+}
+
+func (b *builder) touch(thread, library int, ways ...Flag) {
+	if len(ways) == 0 {
+		ways = b.ways()
+	}
+	b.add(Step{Verb: Touch, Thread: thread, Library: library, Flags: ways})
+}
+
+func (b *builder) check(thread int, ways ...Flag) {
+	b.add(Step{Verb: Check, Thread: thread, Flags: ways})
+}
+
+// checkAll makes every thread access every block. One of them does it in every way.
+func (b *builder) checkAll() {
+	for _, thread := range shuffled(b, append([]int{0}, b.threads...)) {
+		b.check(thread, pick(b, ByCode, ByLocal), ByImport)
+	}
+	b.check(b.anyThread(), EveryWay)
+}
+
+// start starts a thread with a random kind of stack, and returns it.
+func (b *builder) start() int {
+	step := Step{Flags: b.someOf(4, OwnStack, Detached, NoGuard, LibcState), Used: 2048}
+	if b.oneIn(2) || slices.Contains(step.Flags, OwnStack) {
+		step.Stack = b.smallStack() + pick(b, 0, 0, 16, 48, 4096, 1<<16)
+	}
+	return b.addStart(step)
+}
+
+// smallStack is a stack size that is enough for any step. Only glibc takes static TLS out of the stack.
+func (b *builder) smallStack() int {
+	if b.Glibc {
+		return 128<<10 + (b.startupBytes+4095)&^4095
+	}
+	return 32 << 10
+}
+
+// startPlain starts a thread with default attributes. On glibc it gets the cached stack of the last such thread.
+func (b *builder) startPlain() int { return b.addStart(Step{}) }
+
+func (b *builder) addStart(step Step) int {
+	step.Verb, step.Thread, step.Other = Start, b.anyThread(), 1
+	for slices.Contains(b.threads, step.Other) {
+		step.Other++
+	}
+	if step.Other == maxThreads {
+		return 0
+	}
+
+	b.add(step)
+	b.threads = append(b.threads, step.Other)
+	return step.Other
+}
+
+func (b *builder) stop(thread int) { b.stopWith(thread, nil) }
+
+func (b *builder) stopWith(thread int, keyDestructor Script) {
+	b.threads = slices.DeleteFunc(b.threads, func(t int) bool { return t == thread })
+	b.add(Step{Verb: Stop, Thread: b.anyThread(), Other: thread, Body: keyDestructor})
+}
+
+// visit starts a thread that accesses some libraries and ends.
+func (b *builder) visit(libraries ...int) {
+	thread := b.startPlain()
+	for _, library := range libraries {
+		b.touch(thread, library, ByImport, ByCode)
+	}
+	b.stop(thread)
+}
+
+func (b *builder) fork(thread int, child func()) {
+	opens, threads := slices.Clone(b.opens), b.threads
+	// The child has only the forking thread. A step for any other thread runs in the calling one.
+	b.threads = slices.DeleteFunc(slices.Clone(threads), func(t int) bool { return t != thread })
+	body := b.body(child)
+	b.opens, b.threads = opens, threads
+
+	b.add(Step{Verb: Fork, Thread: thread, Body: body})
+}
+
+func (b *builder) repeat(count int, cycle func()) {
+	b.add(Step{Verb: Repeat, Count: count, Body: b.body(cycle)})
+}

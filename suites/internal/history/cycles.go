@@ -1,0 +1,61 @@
+package history
+
+// Cycles repeats steps that end in the state in which they began, so that a leak shows.
+var Cycles = Theme{"cycles", []func(*builder){cycleLoads, cycleFailures, cycleThreads}}
+
+// cycles is enough to show a leak of memory. Some rounds go on until any counter has passed a byte.
+func (b *builder) cycles() int {
+	if b.round%8 == 3 {
+		return 300
+	}
+	return 7
+}
+
+// cycleLoads keeps one library loaded at all times, so that the free ids are in gaps.
+func cycleLoads(b *builder) {
+	first := b.chain(2, func() Spec { return b.block(b.dynamicModel()) })
+	second := b.write(b.shaped(Descriptor, 600, pick(b, 8, 64)))
+	thread := b.start()
+	b.open(first)
+
+	b.repeat(b.cycles(), func() {
+		b.open(second, b.someOf(2, Global)...)
+		b.close(first)
+		b.touch(thread, second, ByCode, ByLocal)
+		b.open(first)
+		b.close(second)
+		b.touch(thread, first, ByCode, ByImport)
+	})
+	b.checkAll()
+}
+
+func cycleFailures(b *builder) {
+	b.start()
+
+	// musl allocates the blocks of all threads together with a library. This size needs pages of its own.
+	needed := b.write(b.shaped(Descriptor, 140_000, 16))
+	early, late := b.broken(pick(b, missingFile, badFile), needed), b.broken(missingFunction, needed)
+	b.repeat(b.cycles(), func() {
+		b.openBroken(early)
+		b.openBroken(late, b.someOf(2, Nodelete, Global)...)
+	})
+
+	b.open(b.write(b.anyBlock()))
+	b.start()
+	b.checkAll()
+}
+
+func cycleThreads(b *builder) {
+	library := b.chain(2, func() Spec { return b.shaped(b.dynamicModel(), 600, pick(b, 8, 64)) })
+	b.open(library)
+
+	b.repeat(b.cycles(), func() {
+		for _, flags := range [][]Flag{{LibcState, OwnStack}, b.someOf(2, LibcState, Detached)} {
+			thread := b.addStart(Step{Flags: flags})
+			b.touch(thread, library, ByCode, ByImport)
+			b.add(Step{Verb: ThreadLocal, Thread: thread, Library: library})
+			b.stop(thread)
+		}
+	})
+	b.checkAll()
+}

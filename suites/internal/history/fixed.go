@@ -1,0 +1,52 @@
+package history
+
+import "math/rand/v2"
+
+// FailBeyondChunk is a dlopen that fails after its libraries have taken ids beyond the last chunk of glibc's slotinfo.
+// The first dlopen allocates a chunk with malloc, so that the bytes after the chunk are the same in every run.
+func FailBeyondChunk() Script {
+	b := &builder{random: rand.New(rand.NewPCG(0, 0))}
+	block := func() Spec { return Spec{Model: Classic, Size: 8} }
+
+	b.open(b.chain(64, block))
+	b.openBroken(b.write(Spec{Model: Classic, Needs: []int{b.chain(66, block)}, Uses: absent}))
+	b.startPlain()
+	return b.script
+}
+
+// SkewedSegment accesses a block in dynamic TLS whose p_vaddr is not a multiple of p_align.
+func SkewedSegment() Script {
+	return Script{
+		{Verb: Write, Library: 1, Spec: Spec{Model: Classic, Size: 100, Align: 64, Skew: 24}, Flags: []Flag{ExactSkew}},
+		{Verb: Open, Library: 1},
+		{Verb: Touch, Library: 1, Flags: []Flag{ByCode}},
+	}
+}
+
+// StaticAtChunkStart starts a thread when the highest module id, that of an initial-exec block, is the first of glibc's
+// second chunk of slotinfo.
+func StaticAtChunkStart() Script {
+	b := &builder{random: rand.New(rand.NewPCG(0, 0))}
+
+	b.open(b.chain(60, func() Spec { return Spec{Model: Classic, Size: 8} }))
+	for range 5 {
+		library := b.write(Spec{Model: InitialExec, Size: 8, Image: 8})
+		b.open(library)
+		b.visit(library)
+	}
+	return b.script
+}
+
+// FillGapAfterFailure loads two libraries in one dlopen, while there are free module ids and a dlopen has failed.
+func FillGapAfterFailure() Script {
+	b := &builder{random: rand.New(rand.NewPCG(0, 0))}
+	block := func() Spec { return Spec{Model: Classic, Size: 8} }
+	pair := b.chain(2, block)
+
+	b.open(pair)
+	b.open(b.write(block()))
+	b.close(pair)
+	b.openBroken(b.write(block().using(absent)))
+	b.open(pair, DespiteBugs)
+	return b.script
+}

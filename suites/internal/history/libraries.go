@@ -1,0 +1,150 @@
+package history
+
+import "slices"
+
+// write adds a library, and returns its number.
+func (b *builder) write(spec Spec, flags ...Flag) int {
+	b.lastLibrary++
+	b.rewrite(b.lastLibrary, spec, flags...)
+	return b.lastLibrary
+}
+
+func (b *builder) rewrite(library int, spec Spec, flags ...Flag) {
+	if slices.Contains(flags, Preloaded) {
+		b.startupBytes += spec.Size + 3*spec.Align
+	}
+	b.add(Step{Verb: Write, Library: library, Spec: spec, Flags: flags})
+}
+
+func (b *builder) dynamicModel() Model { return pick(b, Classic, Descriptor) }
+
+func (b *builder) anyModel() Model { return pick(b, Classic, Descriptor, InitialExec) }
+
+// loadableModels are the models of a block that dlopen accepts. musl has no static TLS for dlopen.
+func (b *builder) loadableModels() []Model {
+	if b.Glibc {
+		return []Model{Classic, Descriptor, InitialExec}
+	}
+	return []Model{Classic, Descriptor}
+}
+
+// shaped returns a block of that size. It may be all .tdata, all .tbss, or both. An image that reaches beyond byte
+// maxSkew has a relocation.
+func (b *builder) shaped(model Model, size, align int) Spec {
+	image := min(pick(b, 0, 1, size, size, size-1, b.between(0, size)), maxImage)
+	spec := Spec{Model: model, Size: size, Image: image, Align: align}
+	if b.oneIn(3) {
+		spec.Skew = b.between(0, min(align, maxSkew)-1)
+	}
+	return spec
+}
+
+// small returns a block that also fits in static TLS.
+func (b *builder) small(model Model) Spec {
+	return b.shaped(model, pick(b, 1, 3, 8, 15, 16, 17, 24, 33, 64, 150, 161), pick(b, 1, 2, 4, 8, 16))
+}
+
+// block returns a block that dlopen accepts. The sizes are around glibc's optional static TLS, a page, and the size
+// from which malloc uses mmap.
+func (b *builder) block(model Model) Spec {
+	if model == InitialExec || b.oneIn(2) {
+		return b.small(model)
+	}
+
+	size := pick(b, 1, 7, 40, 140, 200, 511, 512, 513, 1000, 4095, 4097)
+	if b.oneIn(24) {
+		size = 140_000
+	}
+	return b.shaped(model, size, pick(b, 1, 8, 16, 32, 64, 128, 256, 4096))
+}
+
+func (b *builder) anyBlock() Spec { return b.block(pick(b, b.loadableModels()...)) }
+
+// using makes a library need another one, and import its variable.
+func (s Spec) using(definer int) Spec {
+	s.Needs, s.Uses = append(slices.Clone(s.Needs), definer), definer
+	return s
+}
+
+// chain writes libraries that each use the one before, and returns the last. One dlopen of it loads them all.
+func (b *builder) chain(length int, spec func() Spec) int {
+	last := b.write(spec())
+	for range length - 1 {
+		last = b.write(spec().using(last))
+	}
+	return last
+}
+
+// graph adds libraries to the pool. Their dependencies have diamonds, and sometimes cycles.
+func (b *builder) graph(count int) {
+	first := b.lastLibrary + 1
+	for library := first; library < first+count; library++ {
+		spec, flags := b.anyBlock(), b.someOf(14, LinkedNodelete, Unique, Protected)
+		if b.oneIn(5) {
+			spec, flags = Spec{Model: b.anyModel(), Align: 8}, b.someOf(2, EmptySegment)
+		}
+
+		for range b.between(0, maxNeeded) {
+			needed := b.between(first, first+count-1)
+			if (needed < library || b.oneIn(5)) && needed != library && !slices.Contains(spec.Needs, needed) {
+				spec.Needs = append(spec.Needs, needed)
+			}
+		}
+
+		spec.Uses = b.definerFor(spec, library)
+		if b.Glibc && b.oneIn(12) {
+			spec.Uses, flags = absent, append(flags, WeakImport)
+		}
+		b.pool = append(b.pool, b.write(spec, flags...))
+	}
+}
+
+// definerFor chooses a library that has a block. It is mostly a dependency. Any other is found only if it is global.
+func (b *builder) definerFor(spec Spec, library int) int {
+	candidates := spec.Needs
+	if b.oneIn(10) {
+		candidates = b.pool
+	}
+
+	for _, candidate := range shuffled(b, candidates) {
+		hasBlock := func(s Step) bool { return s.Verb == Write && s.Library == candidate && s.Spec.Size > 0 }
+		if candidate > library || slices.ContainsFunc(b.script, hasBlock) {
+			return candidate
+		}
+	}
+	return pick(b, 0, 0, program)
+}
+
+// fault is a reason why dlopen fails. They are in the order in which the loader finds them.
+type fault int
+
+const (
+	missingFile fault = iota
+	badFile
+	missingVariable
+	missingFunction
+	noStaticTLS
+	faults
+)
+
+// broken writes a library that fails to load, after the loader has mapped `needed` and given it a module id.
+func (b *builder) broken(why fault, needed int, flags ...Flag) int {
+	spec := b.small(pick(b, b.loadableModels()...)).using(needed)
+
+	switch why {
+	case missingFile:
+		spec.Needs = append(spec.Needs, absent)
+	case badFile:
+		spec.Needs = append(spec.Needs, b.write(Spec{Model: Classic}, Truncated))
+	case missingVariable:
+		spec.Uses = absent
+	case missingFunction:
+		flags = append(flags, CallsAbsent)
+	default:
+		tooLarge := b.write(Spec{Model: Classic, Size: 1 << 16, Image: 8})
+		spec.Needs = append(spec.Needs, b.write(Spec{Model: InitialExec}.using(tooLarge)))
+	}
+	return b.write(spec, flags...)
+}
+
+func (b *builder) anyFault() fault { return fault(b.random.IntN(int(faults))) }

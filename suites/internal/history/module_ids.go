@@ -1,0 +1,131 @@
+package history
+
+import "slices"
+
+// ModuleIDs loads enough libraries to outgrow the DTV and glibc's chunks of slotinfo, and makes and fills gaps.
+var ModuleIDs = Theme{"module-ids", []func(*builder){growTables, fillGaps}}
+
+// atBoundary reports whether a table may have to grow for the nth library. A DTV of glibc has 14 spare entries, and a
+// chunk of its slotinfo has 62. The ranges allow for the modules that are loaded at start-up.
+func atBoundary(n int) bool { return n >= 13 && n <= 16 || n >= 62 && n <= 64 || n >= 124 && n <= 127 }
+
+func growTables(b *builder) {
+	top := 24
+	if b.Glibc {
+		top = 128
+	}
+
+	tiny := func() Spec { return b.shaped(pick(b, Classic, Classic, Descriptor), b.between(1, 40), 8) }
+	// This has one module. With two beyond the last chunk, glibc has the bug of FailBeyondChunk.
+	broken := b.write(Spec{Model: Classic, Size: 8, Uses: absent})
+	idle, busy := b.start(), b.start()
+	b.visit(program)
+
+	var roots []int
+	for loaded := 0; loaded < top; {
+		length := 1
+		for length < 20 && loaded+length < top && !atBoundary(loaded+1) && !atBoundary(loaded+length+1) {
+			length++
+		}
+		loaded += length
+
+		spec := tiny
+		if loaded > 60 && atBoundary(loaded) {
+			spec = b.chunkStartBlock
+		}
+
+		root := b.chain(length, spec)
+		roots = append(roots, root)
+		if atBoundary(loaded) {
+			b.crossBoundary(roots, broken, busy)
+		} else {
+			b.open(root)
+		}
+	}
+	b.check(idle, ByLocal)
+
+	// Close from the top, so that the highest id falls back into an earlier chunk, and then anywhere.
+	kept := len(roots) - b.between(3, len(roots)/2)
+	closed := slices.Concat(shuffled(b, roots[kept:]), shuffled(b, roots[:kept])[:3])
+	for _, root := range closed[:min(len(closed), 9)] {
+		b.close(root)
+		if b.oneIn(3) {
+			b.visit(roots[0])
+		}
+	}
+
+	for _, root := range shuffled(b, closed)[:4] {
+		b.open(root)
+		b.touch(pick(b, idle, busy), root)
+	}
+	b.check(busy, ByLocal)
+	b.touch(b.start(), roots[kept-1], EveryWay)
+}
+
+// chunkStartBlock is mostly in static TLS, because a new thread finds such a block only by reading the slotinfo.
+func (b *builder) chunkStartBlock() Spec {
+	if b.SkipsChunkStart || b.round%3 == 2 {
+		return Spec{Model: Classic, Size: 9, Image: 5}
+	}
+	return Spec{Model: InitialExec, Size: 9, Image: 5}
+}
+
+// crossBoundary adds one module, first in a dlopen that fails. Old and new threads see each state.
+func (b *builder) crossBoundary(roots []int, broken, oldThread int) {
+	library, previous := roots[len(roots)-1], roots[len(roots)-2]
+
+	b.openBroken(broken)
+	b.visit(program)
+
+	b.open(library)
+	b.touch(oldThread, library, ByGetAddr, ByPhdr, ByCode)
+	b.visit(library)
+
+	// Free the highest id, or make the only gap just below it. The search for that gap passes every full chunk.
+	reloaded := []int{library}
+	if isSingle := len(roots) > 2 && previous == roots[len(roots)-3]+1; isSingle {
+		reloaded = pick(b, []int{previous}, []int{previous}, []int{previous, library})
+	}
+	for _, library := range reloaded {
+		b.close(library)
+	}
+	for _, library := range reloaded {
+		b.open(library)
+		b.touch(oldThread, library, ByCode)
+	}
+}
+
+// fillGaps gives the ids of closed libraries to others, one at a time and several in one dlopen.
+func fillGaps(b *builder) {
+	for range 7 {
+		b.pool = append(b.pool, b.chain(pick(b, 1, 1, 2, 3), b.anyBlock))
+	}
+	broken := b.broken(b.anyFault(), b.write(b.anyBlock()))
+	b.start()
+	b.start()
+
+	for _, library := range b.pool[:4] {
+		b.open(library)
+	}
+	b.checkAll()
+
+	waiting := slices.Clone(b.pool[4:])
+	for range 6 {
+		leaving := shuffled(b, b.opens)[:b.between(1, 2)]
+		for _, opened := range leaving {
+			b.close(opened.Library)
+			waiting = append(waiting, opened.Library)
+		}
+		if b.oneIn(3) {
+			b.openBroken(broken)
+		}
+
+		for range leaving {
+			b.open(waiting[0])
+			b.touch(b.anyThread(), waiting[0])
+			waiting = waiting[1:]
+		}
+		b.check(b.anyThread(), ByCode)
+	}
+	b.checkAll()
+}

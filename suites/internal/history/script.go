@@ -1,0 +1,182 @@
+// Package history generates, shrinks and prints loader histories. A history is a list of steps, such as dlopen, a
+// thread's start or an access to a thread-local variable. fixtures/tls/history/interpreter.c runs it.
+package history
+
+import (
+	"fmt"
+	"strings"
+)
+
+// Script is the steps of a history, or the body of a step.
+type Script []Step
+
+// Verb says what a step does. fixtures/tls/history/steps.h has the details.
+type Verb string
+
+// The verbs.
+const (
+	Write       Verb = "library"             // writes a library's file
+	Optional    Verb = "optional_static_tls" // sets that tunable to Count
+	Startup     Verb = "startup"             // runs its body in the constructor of the start-up library In
+	Open        Verb = "open"                // runs its body in the constructor of the library In
+	Close       Verb = "close"               // runs its body in the destructor of the library In
+	Touch       Verb = "touch"               // accesses one library's block
+	Check       Verb = "check"               // accesses every library's block
+	Start       Verb = "start"               // starts the thread Other
+	Stop        Verb = "stop"                // ends the thread Other, which runs the body in a key destructor
+	ThreadLocal Verb = "thread_local"        // registers its body as a library's thread_local destructor
+	Fork        Verb = "fork"                // runs its body in the child
+	Repeat      Verb = "repeat"              // runs its body Count times, and looks for leaks
+	Reserve     Verb = "reserve"             // checks that its body gives back the static TLS that it takes
+)
+
+// Model is how a library's code accesses thread-local variables.
+type Model string
+
+// The models.
+const (
+	Classic     Model = "classic"
+	Descriptor  Model = "descriptor"
+	InitialExec Model = "initial_exec"
+)
+
+// Flag changes a step. The names are those of fixtures/tls/history/script.h.
+type Flag string
+
+// The flags of Write, Open, Start, and Touch and Check, in that order.
+const (
+	LinkedNodelete Flag = "linked_nodelete"
+	CallsAbsent    Flag = "calls_absent"
+	Truncated      Flag = "truncated"
+	WeakImport     Flag = "weak_import"
+	Unique         Flag = "unique"
+	Protected      Flag = "protected"
+	EmptySegment   Flag = "empty_segment"
+	ExactSkew      Flag = "exact_skew"
+	Preloaded      Flag = "preloaded"
+	UsedByMalloc   Flag = "used_by_malloc"
+
+	Lazy     Flag = "lazy"
+	Global   Flag = "global"
+	Nodelete Flag = "nodelete"
+	Noload   Flag = "noload"
+	Deepbind Flag = "deepbind"
+	// DespiteBugs opens a library even if that is known to trigger a bug of the libc.
+	DespiteBugs Flag = "despite_bugs"
+
+	OwnStack  Flag = "own_stack"
+	Detached  Flag = "detached"
+	NoGuard   Flag = "no_guard"
+	LibcState Flag = "libc_state"
+
+	ByCode    Flag = "code"
+	ByLocal   Flag = "local"
+	ByImport  Flag = "import"
+	ByDlsym   Flag = "dlsym"
+	ByGetAddr Flag = "get_addr"
+	ByPhdr    Flag = "phdr"
+	EveryWay  Flag = "every_way"
+)
+
+// These limits and numbers are those of fixtures/tls/history/module.h and library_file.h.
+const (
+	maxThreads = 16
+	maxSkew    = 128
+	maxImage   = 2048
+	maxNeeded  = 3
+
+	absent  = 196 // a library that is never written. Generated libraries have lower numbers
+	libc    = 198
+	program = 199
+)
+
+// Spec describes a library. With a Size of 0 it has no TLS block.
+type Spec struct {
+	Model       Model
+	Size, Image int // p_memsz and p_filesz
+	Align, Skew int // p_align, and p_vaddr modulo p_align
+	Needs       []int
+	Uses        int // the library whose variable it imports
+}
+
+// Step is one line of a script, with its body. A step whose thread or library does not exist is still valid.
+type Step struct {
+	Verb    Verb
+	Thread  int // the thread that runs the step
+	Library int
+	Space   int // 0 for dlopen, or else a namespace of dlmopen
+	Other   int
+	In      int
+	Count   int
+	Stack   int // a thread's stack size
+	Used    int // how much of its stack a thread overwrites
+	Spec    Spec
+	Flags   []Flag
+	Body    Script
+}
+
+// Len counts the steps, with those in bodies.
+func (s Script) Len() int {
+	count := len(s)
+	for _, step := range s {
+		count += step.Body.Len()
+	}
+	return count
+}
+
+// String returns the text that the interpreter reads.
+func (s Script) String() string {
+	var text strings.Builder
+	s.write(&text, "")
+	return text.String()
+}
+
+func (s Script) write(text *strings.Builder, indent string) {
+	for _, step := range s {
+		text.WriteString(indent + step.line())
+		if len(step.Body) > 0 {
+			text.WriteString(" {\n")
+			step.Body.write(text, indent+"  ")
+			text.WriteString(indent + "}")
+		}
+		text.WriteString("\n")
+	}
+}
+
+func (s Step) line() string {
+	line := string(s.Verb)
+	number := func(key string, value int) {
+		if value != 0 {
+			line += fmt.Sprintf(" %s=%d", key, value)
+		}
+	}
+
+	number("library", s.Library)
+	number("other", s.Other)
+	number("thread", s.Thread)
+	number("space", s.Space)
+	number("count", s.Count)
+	number("stack", s.Stack)
+	number("used", s.Used)
+	if len(s.Body) > 0 {
+		number("in", s.In)
+	}
+
+	if s.Spec.Model != "" {
+		line += " model=" + string(s.Spec.Model)
+	}
+	number("size", s.Spec.Size)
+	number("image", s.Spec.Image)
+	number("align", s.Spec.Align)
+	number("skew", s.Spec.Skew)
+	number("uses", s.Spec.Uses)
+	for i, needed := range s.Spec.Needs {
+		number(fmt.Sprintf("needs[%d]", i), needed)
+	}
+
+	separator := " flags="
+	for _, flag := range s.Flags {
+		line, separator = line+separator+string(flag), "+"
+	}
+	return line
+}

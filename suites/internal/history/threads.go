@@ -1,0 +1,83 @@
+package history
+
+import "slices"
+
+// Threads reuses the stacks of threads that have ended, and forks from any thread.
+var Threads = Theme{"threads", []func(*builder){reuseStacks, manyThreads, forkFromThreads}}
+
+// reuseStacks changes the set of libraries while a stack, with its old DTV and blocks, is in glibc's cache.
+func reuseStacks(b *builder) {
+	for _, model := range slices.Concat(b.loadableModels(), b.loadableModels()) {
+		b.pool = append(b.pool, b.write(b.block(model)))
+	}
+
+	for _, flags := range [][]Flag{{LibcState}, {LibcState, Detached}, {OwnStack}, b.someOf(2, NoGuard, LibcState)} {
+		stack := pick(b, 0, b.smallStack())
+		for range 2 {
+			if len(b.opens) > 2 {
+				b.close(pick(b, b.opens...).Library)
+			}
+			b.open(pick(b, b.pool...))
+
+			thread := b.addStart(Step{Flags: flags, Stack: stack})
+			b.open(pick(b, b.pool...))
+			b.check(thread, ByCode, ByPhdr)
+			b.stop(thread)
+		}
+	}
+	b.checkAll()
+}
+
+// manyThreads loads libraries while many threads exist. When they end, glibc has more stacks than it caches.
+func manyThreads(b *builder) {
+	for range b.between(7, 10) {
+		pick(b, b.startPlain, b.startPlain, b.start)()
+	}
+
+	b.open(b.chain(3, b.anyBlock))
+	b.open(b.write(b.shaped(b.dynamicModel(), b.between(1, 300), pick(b, 64, 256, 4096))))
+	b.checkAll()
+
+	for _, thread := range shuffled(b, b.threads)[1:] {
+		b.stop(thread)
+	}
+	b.open(b.write(b.anyBlock()))
+	b.start()
+	b.startPlain()
+	b.checkAll()
+}
+
+// forkFromThreads forks from each kind of thread. The child's threads get the stacks of those that it has lost.
+func forkFromThreads(b *builder) {
+	var later []int
+	for _, model := range b.loadableModels() {
+		b.open(b.write(b.block(model)))
+		later = append(later, b.write(b.block(model)))
+	}
+
+	forking := []int{0, b.addStart(Step{Flags: []Flag{LibcState}}), b.addStart(Step{Flags: []Flag{OwnStack}})}
+	b.addStart(Step{Flags: []Flag{LibcState}})
+	b.checkAll()
+	b.open(b.write(b.anyBlock()))
+
+	for _, thread := range forking {
+		b.fork(thread, func() {
+			actions := []func(){
+				func() { b.addStart(Step{Flags: []Flag{LibcState}}) },
+				func() { b.close(pick(b, b.opens...).Library) },
+			}
+			for _, library := range later {
+				actions = append(actions, func() { b.open(library) })
+			}
+			for _, action := range shuffled(b, actions) {
+				action()
+			}
+
+			b.checkAll()
+			if b.oneIn(3) {
+				b.fork(b.anyThread(), func() { b.check(b.startPlain(), ByCode) })
+			}
+		})
+	}
+	b.checkAll()
+}

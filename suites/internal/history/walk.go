@@ -1,0 +1,76 @@
+package history
+
+// maxNesting limits how deep random steps put bodies inside bodies.
+const maxNesting = 2
+
+// walk adds random steps on the libraries of the pool. Of the steps that can have a body, one in bodyOdds has one.
+func (b *builder) walk(steps, bodyOdds int) {
+	body := func() Script {
+		if b.nesting >= maxNesting || !b.oneIn(bodyOdds) {
+			return nil
+		}
+		return b.body(func() { b.walk(b.between(2, 5), bodyOdds) })
+	}
+
+	for range steps {
+		switch choice := b.random.IntN(40); {
+		case choice < 9 || len(b.opens) == 0:
+			b.randomOpen(body)
+		case choice < 16:
+			opened := pick(b, b.opens...)
+			b.addClose(Step{Library: opened.Library, Space: opened.Space, In: opened.Library, Body: body()})
+		case choice < 26:
+			opened := pick(b, b.opens...)
+			b.add(Step{
+				Verb: Touch, Thread: b.anyThread(), Library: opened.Library, Space: opened.Space, Flags: b.ways(),
+			})
+		case choice < 29:
+			b.touch(b.anyThread(), pick(b, b.pool...))
+		case choice < 31:
+			b.check(b.anyThread(), b.ways()...)
+		default:
+			b.randomThreadStep(body)
+		}
+	}
+}
+
+func (b *builder) randomOpen(body func() Script) {
+	step := Step{Library: pick(b, b.pool...), Space: b.between(0, b.spaces), Flags: b.someOf(16, Nodelete, Noload)}
+	if step.Space == 0 && b.oneIn(4) {
+		step.Flags = append(step.Flags, Global)
+	}
+	if b.Glibc && b.oneIn(10) {
+		step.Flags = append(step.Flags, Deepbind)
+	}
+
+	// The body may run in a dependency's constructor, while the library's own is pending.
+	step.In, step.Body = pick(b, step.Library, step.Library, max(1, step.Library-1)), body()
+	b.addOpen(step)
+}
+
+func (b *builder) randomThreadStep(body func() Script) {
+	switch choice := b.random.IntN(12); {
+	case choice == 0 && b.nesting < maxNesting:
+		b.fork(b.anyThread(), func() {
+			b.walk(b.between(3, 8), 4)
+			b.check(b.anyThread(), ByCode, ByImport)
+		})
+	case choice == 1 && b.Glibc:
+		b.add(Step{Verb: ThreadLocal, Thread: b.anyThread(), Library: pick(b, b.opens...).Library, Body: body()})
+	case len(b.threads) > 0 && (choice < 7 || len(b.threads) > 4):
+		thread := pick(b, b.threads...)
+		b.stopWith(thread, body())
+	default:
+		b.start()
+	}
+}
+
+// Random has only random steps, on a random graph of libraries.
+var Random = Theme{"random", []func(*builder){randomSteps, randomSteps}}
+
+func randomSteps(b *builder) {
+	b.graph(b.between(4, 9))
+	b.pool = append(b.pool, b.broken(b.anyFault(), pick(b, b.pool...)))
+	b.walk(60, 5)
+	b.checkAll()
+}

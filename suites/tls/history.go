@@ -1,0 +1,73 @@
+package tls
+
+import (
+	. "github.com/abilab-dev/abilab/harness"
+	"github.com/abilab-dev/abilab/suites/internal/history"
+)
+
+func init() {
+	const (
+		blocksWork = "every thread's blocks are initialised, aligned, disjoint and stable "
+		runTime    = drepper + ", 3 Run-Time Handling of TLS; "
+	)
+
+	suite.Check("history-module-ids", blocksWork+"while libraries outgrow the loader's tables and reuse module ids",
+		ImplementationDefined, Everywhere, Cites(runTime+"glibc, elf/dl-tls.c; musl, ldso/dynlink.c, install_new_tls"),
+		keepsInvariants(history.ModuleIDs))
+
+	suite.Check("history-static-tls", blocksWork+"while dlopen and dlclose take and give back static TLS",
+		ImplementationDefined, On(Glibc), Cites(runTime+tryAllocate+"; elf/dl-close.c, _dl_close_worker"),
+		keepsInvariants(history.StaticTLS))
+
+	suite.Check("history-start-up", blocksWork+"for start-up libraries of any number, size and alignment",
+		ImplementationDefined, Everywhere,
+		Cites(runTime+"glibc, elf/dl-tls.c, _dl_determine_tlsoffset; musl, src/env/__init_tls.c, __copy_tls"),
+		keepsInvariants(history.AtStartup))
+
+	suite.Check("history-threads", blocksWork+"on new, reused and user-supplied stacks, and after a fork in any thread",
+		ImplementationDefined, Everywhere,
+		Cites(runTime+"glibc, nptl/allocatestack.c; musl, src/thread/pthread_create.c"),
+		keepsInvariants(history.Threads))
+
+	suite.Check("history-failed-dlopen", blocksWork+"after dlopen has failed at any of its stages",
+		ImplementationDefined, Everywhere,
+		Cites(runTime+"glibc, elf/dl-open.c, _dl_open; musl, ldso/dynlink.c, dlopen"),
+		keepsInvariants(history.FailedLoads))
+
+	suite.Check("history-constructors",
+		blocksWork+"when constructors and destructors load libraries or wait for threads",
+		ImplementationDefined, Everywhere,
+		Cites(runTime+"glibc, elf/dl-open.c and stdlib/cxa_thread_atexit_impl.c; musl, ldso/dynlink.c, do_init_fini"),
+		keepsInvariants(history.Constructors))
+
+	suite.Check("history-namespaces", blocksWork+"in the namespaces of dlmopen",
+		ImplementationDefined, On(Glibc), Cites(runTime+"dlmopen(3)"),
+		keepsInvariants(history.Namespaces))
+
+	suite.Check("history-cycles", "repeated loads, failed loads and threads leak neither memory nor module ids",
+		ImplementationDefined, Everywhere,
+		Cites("glibc, elf/dl-close.c and elf/dl-tls.c, _dl_deallocate_tls; musl, ldso/dynlink.c, dlopen"),
+		keepsInvariants(history.Cycles))
+
+	suite.Check("history-random", blocksWork+"under random steps on a random graph of libraries",
+		ImplementationDefined, Everywhere, Cites(runTime+"dlopen(3)"),
+		keepsInvariants(history.Random))
+
+	suite.Check("failed-dlopen-many-modules", "a thread can start after a dlopen of many TLS libraries has failed",
+		ImplementationDefined, Everywhere, Cites("dlopen(3); glibc, elf/dl-close.c, remove_slotinfo"),
+		passesHistory(history.FailBeyondChunk()))
+
+	suite.Check("module-ids-after-failed-dlopen", "libraries that fill gaps after a failed dlopen get different ids",
+		ImplementationDefined, Everywhere, Cites(runTime+"glibc, elf/dl-tls.c, _dl_assign_tls_modid"),
+		passesHistory(history.FillGapAfterFailure()))
+
+	suite.Check("initial-exec-after-many-modules", "a new thread's initial-exec block is initialised, whatever its id",
+		ImplementationDefined, On(Glibc), Cites(runTime+"glibc, elf/dl-tls.c, _dl_allocate_tls_init"),
+		passesHistory(history.StaticAtChunkStart()))
+
+	suite.Check("alignment-of-skewed-segment",
+		"a dlopened block is congruent to p_vaddr modulo p_align, so that its variables keep their alignment",
+		ImplementationDefined, Everywhere,
+		Cites("glibc, elf/dl-tls.c, _dl_determine_tlsoffset, for static TLS; musl, ldso/dynlink.c, install_new_tls"),
+		passesHistory(history.SkewedSegment()))
+}

@@ -1,0 +1,116 @@
+package tls
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	. "github.com/onsi/gomega"
+
+	"github.com/abilab-dev/abilab/fixtures"
+	. "github.com/abilab-dev/abilab/harness"
+	"github.com/abilab-dev/abilab/suites/internal/history"
+)
+
+// interpreterFlags give the interpreter the same addresses after an exec. -O1 only makes it quicker to compile.
+var interpreterFlags = []string{"-O1", "-fno-pie", "-no-pie"}
+
+// shrinkBudget is the number of steps that the search for a shorter history may run.
+const shrinkBudget = 8000
+
+// interpreter returns a function that runs histories, until one of them breaks an invariant.
+func interpreter(g *Guest) func(...history.Script) Facts {
+	build := historyLibraries(g)
+
+	return func(scripts ...history.Script) Facts {
+		options := []Option{build, Flags(interpreterFlags...)}
+		for _, script := range scripts {
+			options = append(options, Args(script.String()))
+		}
+		return g.Unrecorded().Probe(history.Folder+"/interpreter.c", options...)
+	}
+}
+
+// keepsInvariants returns the body of a check that runs one round of a theme for each unit of effort. Each round is a
+// probe of its own, so no effort makes a probe reach its time limit.
+func keepsInvariants(theme history.Theme) func(*Guest) {
+	return func(g *Guest) {
+		run := interpreter(g)
+		libc := history.Target{
+			Glibc: g.Is(Glibc), SkipsChunkStart: g.Is(Glibc) && !g.LibcAtLeast("2.34"),
+			TLSVariant: g.ABI().Info().TLSVariant,
+		}
+		totals := map[string]int{"histories": 0, "steps": 0, "loads": 0, "refusals": 0, "threads": 0, "nested": 0}
+
+		for round := range g.Effort() {
+			scripts := theme.Round(libc, g.Seed(), round)
+			facts := run(scripts...)
+			if facts.Text("violation") != "none" {
+				reportViolation(g, run, scripts[facts.Int("histories")], facts)
+				return
+			}
+
+			for name := range totals {
+				totals[name] += facts.Int(name)
+			}
+		}
+
+		for name, total := range totals {
+			if count := g.ObserveInt(name, total); name == "loads" {
+				Expect(count).To(HaveFact(name, BeNumerically(">", 0)))
+			}
+		}
+		expectNoViolation(g, nil, "none", "")
+	}
+}
+
+// passesHistory returns the body of a check that runs one fixed history.
+func passesHistory(script history.Script) func(*Guest) {
+	return func(g *Guest) {
+		facts := interpreter(g)(script)
+		expectNoViolation(g, script, facts.Text("violation"), facts.Text("message"))
+	}
+}
+
+// reportViolation fails the check with the shortest history that it can find.
+func reportViolation(g *Guest, run func(...history.Script) Facts, script history.Script, facts Facts) {
+	violation, message := facts.Text("violation"), facts.Text("message")
+	script = history.Shrink(script, shrinkBudget, func(candidate history.Script) bool {
+		facts := run(candidate)
+		if facts.Text("violation") != violation {
+			return false
+		}
+		message = facts.Text("message")
+		return true
+	})
+
+	expectNoViolation(g, script, violation, message)
+}
+
+// expectNoViolation records the outcome of a history. A history that failed is saved as a C program.
+func expectNoViolation(g *Guest, script history.Script, violation, message string) {
+	description := ""
+	if violation != "none" {
+		description = describeFailure(g, script, strings.TrimSpace(cmp.Or(message, violation)))
+	}
+	Expect(g.ObserveText("violation", violation)).To(HaveFact("violation", Equal("none")), "%s", description)
+}
+
+func describeFailure(g *Guest, script history.Script, message string) string {
+	source, err := history.Reproducer{
+		Summary: message, Script: script,
+		Templates: historyTemplates(g), ProgramFlags: slices.Concat(historyProgramFlags(g), interpreterFlags),
+	}.Source(fixtures.Suites)
+	if err != nil {
+		panic(err) // the files are embedded
+	}
+
+	const shownSteps = 25
+	steps := fmt.Sprintln("The history has", script.Len(), "steps.")
+	if script.Len() <= shownSteps {
+		steps = script.String()
+	}
+
+	return fmt.Sprintf("%s\n%sreproducer: %s", message, steps, g.SaveReproducer("history.c", source))
+}
