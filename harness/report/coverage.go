@@ -19,12 +19,13 @@ type CoverageSubject struct {
 	Files       []CoveredFile
 }
 
-// CoveredFile has the lines of a file that have machine code, in ascending order.
+// CoveredFile has the coverage of one source file. It lists the lines that have machine code, in ascending order.
 type CoveredFile struct {
 	// Path is relative to the top of the source tree.
 	Path  string
 	Lines []CoveredLine
-	// Unknown has the numbers of the other lines, of which the optimised code does not show whether they ran.
+	// Unknown has the numbers of the lines for which the optimised code does not show whether they ran. They are not in
+	// Lines.
 	Unknown []int
 }
 

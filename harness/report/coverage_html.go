@@ -28,7 +28,8 @@ const (
 
 type coveragePage struct {
 	Subjects []subjectSummary
-	// WithoutSource and WithoutLines count the files that the limits affected.
+	// WithoutSource counts the files whose source text is not in the page, and WithoutLines those that have only their
+	// totals.
 	WithoutSource, WithoutLines int
 	Data                        coverageData
 	Assets                      assets
@@ -41,7 +42,8 @@ type coverageData struct {
 	Subjects []string    `json:"subjects"`
 	Files    []*pageFile `json:"files"`
 	Checks   []string    `json:"checks"`
-	// Each set is a number of checks, and then the indexes in Checks of the first few. Set 0 is empty.
+	// Each element of Sets is a list of checks. Its first number is the length of the whole list, and the other numbers
+	// are the indexes in Checks of its first few checks. Set 0 is the empty list.
 	Sets [][]int `json:"sets"`
 
 	setIndex, checkIndex map[string]int
@@ -89,7 +91,7 @@ func (c Coverage) html() ([]byte, error) {
 	return out.Bytes(), err
 }
 
-// addDetails gives the files their lines and their text, in order, for as long as the limits allow.
+// addDetails adds the states of the lines and the source text to each file in turn, until the size limits are reached.
 func (p *coveragePage) addDetails(c Coverage) {
 	linesLeft, bytesLeft := pageLines, pageSourceBytes
 
@@ -139,8 +141,8 @@ func (d *coverageData) setOf(checks []string) int {
 	return d.setIndex[key]
 }
 
-// readSource returns a file's text, or "" if it is unreadable, too large, or outside the folder. The path comes from
-// debug info, and the page may be published.
+// readSource returns a file's text, or "" if the file is unreadable, too large, or outside the folder. The path comes
+// from debug info, which could name any file of the host, and the user may publish the page.
 func readSource(folder, path string, limit int) string {
 	root, err := os.OpenRoot(folder)
 	if err != nil {

@@ -5,7 +5,8 @@ import (
 	"strings"
 )
 
-// Patch says which changed lines of a user's tree the checks executed.
+// Patch is the part of the results that describes the patch under test: its diff, the results at its base, and which of
+// its changed lines the checks executed.
 type Patch struct {
 	// Base is the commit that the tree was compared with, and Revision is the user's name for it.
 	Base     string `json:"base"`
@@ -38,7 +39,7 @@ const (
 // lineStates has the best state first.
 var lineStates = []LineState{Ran, Unknown, NotRun, NotBuilt}
 
-// ChangedLine is a line that a patch added or changed, or the neighbour of lines that it deleted.
+// ChangedLine is a line that a patch added or changed. Deleted lines are represented by an unchanged line next to them.
 type ChangedLine struct {
 	File string `json:"file"`
 	// Line is 0 for a change that has no line, such as a deleted file.
@@ -46,7 +47,7 @@ type ChangedLine struct {
 	State LineState `json:"state"`
 	// Checks are the sorted ids of the checks that executed the line.
 	Checks []string `json:"checks"`
-	// Reason explains the state, such as "needs CONFIG_PPP" or "counts as its uses, such as fs/ioctl.c:912".
+	// Reason explains the state, as in "needs CONFIG_PPP" or "code that uses it ran, for example at fs/ioctl.c:912".
 	Reason string `json:"reason,omitempty"`
 	// Symbol is the function, macro, table or type that the line belongs to.
 	Symbol string `json:"symbol,omitempty"`

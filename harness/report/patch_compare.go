@@ -6,8 +6,9 @@ import (
 	"strings"
 )
 
-// compareWithBase compares results with those at their patch's base. It differs from Compare in what counts against
-// the patch: a failure needs a verdict at the base, and a check that failed there regresses if it fails in a new way.
+// compareWithBase compares the results with the patch and the results at the base. It differs from Compare in two ways.
+// A failure is a regression only if the check had a verdict at the base. A check that already failed at the base is a
+// regression if it now fails in a new way.
 func (r *Results) compareWithBase() Comparison {
 	c := Compare(r.Patch.before(), r)
 	before, after := c.before.byCell(), r.byCell()
@@ -19,7 +20,8 @@ func (r *Results) compareWithBase() Comparison {
 			c.Changes[i] = withoutBaseVerdict(change, before[change.cell()], after[change.cell()])
 		}
 
-		// The patch is the likely cause, and the first line of a build's error does not show that.
+		// Show the whole message. The patch probably caused the error, and the first line of a build error does not
+		// show how.
 		if change.New == Error && change.Old.Judged() {
 			c.Changes[i].Details = strings.Split(after[change.cell()].Message, "\n")
 		}
@@ -58,7 +60,7 @@ func withoutBaseVerdict(change Change, old, now Result) Change {
 	return change
 }
 
-// newFailures returns the lines of a failure's message that an earlier message does not have, or has less often.
+// newFailures returns the lines of the failure message now that the message old lacks, or contains fewer times.
 func newFailures(old, now string) (lines []string) {
 	counts := map[string]int{}
 	for _, line := range failureLines(old) {
@@ -73,7 +75,8 @@ func newFailures(old, now string) (lines []string) {
 	return lines
 }
 
-// failureLines leaves out what follows a timeout, because a program that hangs is not always caught in the same place.
+// failureLines splits a failure message into lines. It drops the details after a timeout, because a program that hangs
+// is not always stopped at the same place.
 func failureLines(message string) []string {
 	const timeout = " did not finish"
 	if start, _, timedOut := strings.Cut(message, timeout); timedOut {
@@ -84,8 +87,9 @@ func failureLines(message string) []string {
 
 var address = regexp.MustCompile(`-?\b(0x[0-9a-f]{5,}|\d{6,})\b`)
 
-// failureKey removes what changes from run to run. A wrong fact or an exit status keeps its value, unless that is as
-// large as an address. Other lines, such as the kernel's, lose all their numbers.
+// failureKey removes the numbers that change from run to run from a line of a failure message. A line about a wrong
+// fact or an exit status loses only the numbers that are large enough to be addresses. Any other line, such as a kernel
+// message, loses all its numbers.
 func failureKey(line string) string {
 	if strings.Contains(line, ": saw ") || strings.HasPrefix(line, "dies = ") {
 		return address.ReplaceAllString(line, "")

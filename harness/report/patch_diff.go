@@ -24,7 +24,8 @@ type diffRow struct {
 	Line *ChangedLine
 }
 
-// diffs returns a diff for each file, and one for each other file that has changed lines.
+// diffs returns a diff for each file of the patch. A file that has changed lines but is not in Files gets a diff
+// without hunks.
 func (v patchVerdict) diffs() (diffs []fileDiff) {
 	linesOf := map[string][]ChangedLine{}
 	for _, line := range v.lines {
@@ -67,7 +68,8 @@ func (f ChangedFile) diff(lines []ChangedLine) fileDiff {
 		}
 	}
 
-	// A line outside the hunks, such as line 0, has no text. Its state must still be seen.
+	// A line outside the hunks, such as line 0, has no text to show. Add a row for it, so that its state is still
+	// shown.
 	var outside []diffRow
 	for _, line := range lines {
 		if unshown[line.Line] != nil {

@@ -36,7 +36,7 @@ type pageRow struct {
 	Checks *checkSet
 }
 
-// checkSet is a list of checks, which the lines that ran in them share.
+// checkSet is a list of checks. All the lines that were run by exactly these checks share one checkSet.
 type checkSet struct {
 	ID, Label string
 	Cells     []*pageCell
@@ -56,8 +56,8 @@ func (v patchVerdict) page(cells []*pageCell) *patchPage {
 	return p
 }
 
-// addSets adds the distinct lists of checks, and returns the list of each line that ran. A check links to its most
-// notable cell.
+// addSets adds the distinct lists of checks to the page, and returns the list for each line that ran. A check has a
+// cell in the grid for each target, and its link leads to the cell with the highest priority, such as a failure.
 func (p *patchPage) addSets(lines []ChangedLine, cells []*pageCell) map[position]*checkSet {
 	cellOf := map[string]*pageCell{}
 	for _, c := range cells {

@@ -26,7 +26,8 @@ func (p *Patch) validate() error {
 	for _, line := range p.Lines {
 		switch {
 		case line.File == "" || line.Line < 0:
-			return fmt.Errorf("the patch has a line with no valid place: %q, line %d", line.File, line.Line)
+			return fmt.Errorf("the patch has a line with an invalid file name or number: %q, line %d",
+				line.File, line.Line)
 		case !slices.Contains(lineStates, line.State):
 			return fmt.Errorf("%s:%d has the unknown state %q", line.File, line.Line, line.State)
 		case seen[line.position()]:

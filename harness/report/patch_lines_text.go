@@ -12,8 +12,8 @@ func byFile(l ChangedLine) string   { return l.File }
 func bySymbol(l ChangedLine) string { return l.Symbol }
 func byState(l ChangedLine) string  { return string(l.State) }
 
-// linesText lists changed lines, with an entry for each function, state and reason. If those are too many, there is an
-// entry for each file instead.
+// linesText lists changed lines, with one entry for each combination of function, state and reason. If that gives too
+// many entries, there is one entry for each file instead.
 func linesText(lines []ChangedLine) string {
 	groups := groupBy(lines, func(l ChangedLine) string {
 		return strings.Join([]string{l.File, l.Symbol, byState(l), l.Reason}, "\n")
@@ -51,7 +51,8 @@ func linesEntry(lines []ChangedLine) string {
 	return text
 }
 
-// statesText gives the states of lines with their reasons, the most common first. A plain Ran goes without saying.
+// statesText lists the states of lines with their reasons, the most common first. It omits the state Ran if it has no
+// reason, because the heading of the section already says that.
 func statesText(lines []ChangedLine) string {
 	explained := linesWhere(lines, func(l ChangedLine) bool { return !hasRun(l) || l.Reason != "" })
 	groups := groupBy(explained, func(l ChangedLine) string {
@@ -76,7 +77,7 @@ func statesText(lines []ChangedLine) string {
 
 func (l ChangedLine) reason() string {
 	if l.Reason == "" && l.Untested && l.State == NotRun {
-		return "never entered or used"
+		return "no check entered or used this function or definition"
 	}
 	return l.Reason
 }

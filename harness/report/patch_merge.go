@@ -11,8 +11,8 @@ import (
 )
 
 // MergeLines merges what several targets or shards say about the lines of one patch, and sorts the result. A line gets
-// the best of its states, in the order ran, unknown, not-run, not-built, and all of its checks. It is untested only if
-// it is untested everywhere that it was built.
+// the best of its states, in the order ran, unknown, not-run, not-built. It lists all the checks that ran it on any
+// target. It is untested only if it is untested on every target that built it.
 func MergeLines(lists ...[]ChangedLine) []ChangedLine {
 	versions := map[position][]ChangedLine{}
 	for _, line := range slices.Concat(lists...) {
@@ -45,7 +45,7 @@ func mergeLine(versions []ChangedLine) ChangedLine {
 		}
 	}
 
-	// Each target may have its own reason not to build a line.
+	// Each target may have a different reason why it did not build the line, so list all the reasons.
 	if merged.State == NotBuilt && slices.ContainsFunc(versions, func(l ChangedLine) bool {
 		return l.Reason != merged.Reason
 	}) {

@@ -13,7 +13,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/report"
 )
 
-// linesOf reads rows such as "ran" and "not-run untested" as the lines of a.c from 10 on. tls/a ran those that ran.
+// linesOf turns states such as "ran" and "not-run untested" into changed lines of a.c, numbered from 10. The lines with
+// the state "ran" are credited to the check tls/a.
 func linesOf(rows ...string) (lines []report.ChangedLine) {
 	for i, row := range rows {
 		state, untested := strings.CutSuffix(row, " untested")
@@ -103,12 +104,12 @@ func TestAnErrorThatOnlyThePatchHasShowsItsCause(t *testing.T) {
 	NewWithT(t).Expect(report.Report{Results: results}.Text("")).To(ContainSubstring("undefined reference"))
 }
 
-func TestWhatKeepsAHarmlessPatchFromPassing(t *testing.T) {
+func TestAHarmlessPatchDoesNotPassIfItWasNotTested(t *testing.T) {
 	const notJudged, skippedCheck = "the patch could not be judged", "tls/b"
 
 	for _, c := range []struct {
 		reason string
-		spoil  func(*report.Results)
+		modify func(*report.Results)
 	}{
 		{"patch not tested: the patch is empty", func(r *report.Results) { r.Patch.Files, r.Patch.Lines = nil, nil }},
 		{"patch not tested: 0 of 1 changed lines ran", func(r *report.Results) {
@@ -121,7 +122,7 @@ func TestWhatKeepsAHarmlessPatchFromPassing(t *testing.T) {
 		results := patched("skip", "skip", "ran")
 		NewWithT(t).Expect(results.Status()).To(Equal(report.Passed))
 
-		c.spoil(results)
+		c.modify(results)
 		expectPatchVerdict(t, results, 125, "COULD NOT TEST: "+c.reason)
 	}
 }
@@ -203,14 +204,14 @@ func TestARegressionShowsItsLogAndACommandThatCanBePasted(t *testing.T) {
 		"--kernel /home/user/linux"
 
 	NewWithT(t).Expect(results.Text()).To(ContainSubstring(`    Unable to handle kernel NULL pointer
-  to run the first again:
+  to rerun the first of these checks:
     abilab run tls/b --arch arm64 \
       --cflags '-O2 -fno-omit-frame-pointer --param a=b' \
       --kernel /home/user/linux
 `))
 }
 
-func TestABaselineLeavesOneVerdictOnAPatch(t *testing.T) {
+func TestAPatchWithABaselineGetsOnlyOneVerdict(t *testing.T) {
 	results := patched("fail", "fail", "ran")
 	page := report.Report{Results: results, Changes: new(report.Compare(resultsOf("tls/b on one: pass"), results))}
 
@@ -306,13 +307,13 @@ func TestShardsOfAPatchAreJudgedTogether(t *testing.T) {
 		And(HaveField("Status()", report.Passed), HaveField("Patch.Before.Results", HaveLen(3))))
 	g.Expect(report.Merge(s[1:]...)).To(HaveField("Status()", report.CouldNotTest))
 
-	for cause, spoil := range map[string]func(*report.Results){
+	for cause, modify := range map[string]func(*report.Results){
 		"only one of them ran with --base": func(r *report.Results) { r.Patch = nil },
 		"their bases are":                  func(r *report.Results) { r.Patch.Base = "fedcba" },
 		"their diffs differ":               func(r *report.Results) { r.Patch.Files[0].Hunks[0].Lines[2] = "+other" },
 	} {
 		s = shardsOfAPatch()
-		spoil(s[1])
+		modify(s[1])
 		g.Expect(report.Merge(s...)).Error().To(MatchError(ContainSubstring("did not test the same patch: " + cause)))
 	}
 }
@@ -325,7 +326,7 @@ func TestAPatchInResultsJSON(t *testing.T) {
 	const line = `{"file": "a.c", "line": 1, "state": "ran"}`
 	for patch, cause := range map[string]string{
 		`{"lines": [{"file": "a.c", "line": 1, "state": "green"}]}`: `unknown state "green"`,
-		`{"lines": [{"line": 1, "state": "ran"}]}`:                  "no valid place",
+		`{"lines": [{"line": 1, "state": "ran"}]}`:                  "invalid file name or number",
 		`{"lines": [` + line + "," + line + `]}`:                    "in the patch twice",
 		`{"files": [{}]}`:                                           "no path",
 		`{"files": [{"path": "a.c", "hunks": [{"lines": [""]}]}]}`:  "does not begin with",

@@ -95,7 +95,7 @@ func (v patchVerdict) sections() []textSection {
 // changesText lists the changes of one kind. Those that have the same outcomes and details share an entry.
 func (v patchVerdict) changesText(kind ChangeKind) string {
 	changes := v.changes.ofKind(kind)
-	if kind == StillFails { // its details have only what changed
+	if kind == StillFails { // Details has only the differences from the base, so show the whole message
 		results := v.results.byCell()
 		for i, change := range changes {
 			changes[i].Details = strings.Split(results[change.cell()].Message, "\n")
@@ -119,7 +119,7 @@ func (v patchVerdict) changesText(kind ChangeKind) string {
 	return firstEntries(entries, mailChanges, "change")
 }
 
-// firstRegression returns the kernel's output during the first regression, and the command that repeats it.
+// firstRegression returns the kernel log of the first check that regressed, and the command that reruns that check.
 func (v patchVerdict) firstRegression() (text string) {
 	regressions := v.changes.ofKind(Regression)
 	if len(regressions) == 0 {
@@ -133,7 +133,7 @@ func (v patchVerdict) firstRegression() (text string) {
 	}
 
 	if command := v.results.rerunOf(result); command != "" {
-		text += "  to run the first again:\n" + wrapCommand("    ", command)
+		text += "  to rerun the first of these checks:\n" + wrapCommand("    ", command)
 	}
 	return text
 }
@@ -171,7 +171,7 @@ func firstEntries(entries []string, limit int, noun string) string {
 		return strings.Join(entries, "")
 	}
 	return strings.Join(entries[:limit], "") +
-		wrap("  ", "and "+Plural(len(entries)-limit, "more "+noun)+", which results.json has")
+		wrap("  ", "and "+Plural(len(entries)-limit, "more "+noun)+"; see results.json")
 }
 
 // someOf returns, for example, "a, b and 3 more".

@@ -4,18 +4,19 @@ import (
 	"slices"
 )
 
-// patchVerdict is what results with a patch say about that patch. Every format is rendered from it.
+// patchVerdict is the conclusion of a run with --base: which checks got better or worse, and which changed lines ran.
+// Every report format is rendered from it.
 type patchVerdict struct {
 	*Patch
 	results *Results
 	changes Comparison
-	// lines are the patch's lines, of which only those that ran in a check with a verdict count as Ran.
+	// lines are the changed lines. A line keeps the state Ran only if one of the checks that ran it reached a verdict.
 	lines []ChangedLine
-	// problems are the causes of CouldNotTest that neither changes nor lines show.
+	// problems are the other reasons for the status CouldNotTest, which do not appear in changes or lines.
 	problems []string
 }
 
-// judgePatch must be called only for results that have a patch.
+// judgePatch derives the verdict on the patch from the results. r.Patch must not be nil.
 func (r *Results) judgePatch() patchVerdict {
 	v := patchVerdict{Patch: r.Patch, results: r, changes: r.compareWithBase(), lines: MergeLines(r.Patch.Lines)}
 
@@ -63,13 +64,13 @@ func (v patchVerdict) status() Status {
 
 // decide returns the status and its reason, which is short enough to share a line with the status.
 func (v patchVerdict) decide() (Status, string) {
-	score := linesRanText(v.lines)
+	linesRan := linesRanText(v.lines)
 
 	switch regressions, notJudged := v.changes.count(Regression), v.changes.count(NotJudged); {
 	case regressions > 0 && len(v.lines) == 0:
 		return Failed, Plural(regressions, "regression")
 	case regressions > 0:
-		return Failed, Plural(regressions, "regression") + "; " + score
+		return Failed, Plural(regressions, "regression") + "; " + linesRan
 	case len(v.Files) == 0 && len(v.lines) == 0 && len(v.Errors) == 0:
 		return CouldNotTest, "patch not tested: the patch is empty"
 	case notJudged > 0:
@@ -79,14 +80,14 @@ func (v patchVerdict) decide() (Status, string) {
 	case len(v.lines) == 0:
 		return Passed, "no regression; only comments or documents changed"
 	case !slices.ContainsFunc(v.lines, hasRun) || slices.ContainsFunc(v.lines, isUntested):
-		return CouldNotTest, "patch not tested: " + score
+		return CouldNotTest, "patch not tested: " + linesRan
 	default:
-		return Passed, "no regression; " + score
+		return Passed, "no regression; " + linesRan
 	}
 }
 
-// testCases returns the results as JUnit and KTAP show them, and a case for the verdict. Only a regression is a
-// failure there, so that a program that reads them agrees with the exit status.
+// testCases returns the results as JUnit and KTAP show them, and one more test case for the verdict on the patch. In
+// those formats only a regression is a failure, so that a tool that reads them agrees with abilab's exit status.
 func (v patchVerdict) testCases() []Result {
 	kinds := map[cell]ChangeKind{}
 	for _, change := range v.changes.Changes {

@@ -31,9 +31,9 @@ func (j *job) findBase(ctx context.Context) (err error) {
 	case j.setup.Base == "":
 		return nil
 	case j.setup.Baseline != "":
-		return errors.New("--base makes its own baseline: leave out --baseline")
+		return errors.New("--base already compares with the results at the base: leave out --baseline")
 	case user.KernelSource() != "" && user.LibcSource() != "":
-		return errors.New("--base judges one tree, and both --kernel and --libc name one: " +
+		return errors.New("--base tests only one source tree, but --kernel and --libc both name a source tree: " +
 			"give the other as an image or a DESTDIR")
 	case source == "" && user.Libc != nil:
 		return fmt.Errorf("--base needs source, and %s is a DESTDIR: give its source tree or build folder",
@@ -98,7 +98,8 @@ func (j *job) jobAtBase() (before *job, release func(), err error) {
 	return before, release, err
 }
 
-// judgeBothSides runs the base's checks while the patched tree is built and checked.
+// judgeBothSides builds and tests the base and the patched tree. The checks at the base run while the patched tree is
+// being built and tested.
 func (j *job) judgeBothSides(
 	ctx context.Context, before *job, builder *provision.PatchBuilder, display progress.Display,
 ) error {
@@ -131,7 +132,8 @@ func (j *job) judgeBothSides(
 	return errors.Join(err, saveErr)
 }
 
-// withoutRerunCommands removes the commands from the base's results, because they would test the tree as it is.
+// withoutRerunCommands removes the rerun and shell commands from the base's results, because those commands would test
+// the patched tree and not the base.
 func (j *job) withoutRerunCommands() {
 	j.results.Rerun = nil
 	for i := range j.results.Results {
@@ -145,8 +147,8 @@ func hasVerdict(results *report.Results, t target.Target) bool {
 	})
 }
 
-// failIfBroken fails a target's checks if the base works and the patched tree does not build or boot. Without a base
-// that would only be an error.
+// failIfBroken marks a target's checks as failed if the base works, and the patched tree does not build or boot. In a
+// run without --base, a failed build or boot gives the outcome error instead.
 func (j *job) failIfBroken(
 	ctx context.Context, planned TargetPlan, before *report.Results, builder *provision.PatchBuilder,
 ) {
@@ -182,11 +184,12 @@ func (j *job) judgeLines(
 	for _, t := range targets {
 		built := j.options.Built[t]
 		if built.Err != nil || !hasVerdict(j.results, t) {
-			continue // the results of its checks have the cause
+			continue // the results of the target's checks already report the cause
 		}
 
 		for _, name := range builder.IgnoredInputs(baseBuilds[t], built) {
-			problems = append(problems, "git ignores "+name+", which only the patched tree builds: add it with -f")
+			problems = append(problems,
+				"git ignores "+name+", which only the patched tree builds: add it with git add -f")
 		}
 
 		lines, err := j.linesOn(t, builder.Tree)
@@ -215,7 +218,7 @@ func (j *job) linesOn(t target.Target, tree *patch.Tree) ([]report.ChangedLine, 
 	return patch.Judge(tree.Changes, b)
 }
 
-// prefixedDisplay marks the lines of one of two runs that share a display.
+// prefixedDisplay adds a prefix to each line, so that the user can tell apart two runs that share a display.
 type prefixedDisplay struct {
 	progress.Display
 	prefix string

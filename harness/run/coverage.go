@@ -13,7 +13,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// measured says whose coverage a command records: that of the user's own kernel and libc, or with neither, Debian's.
+// measured says which coverage a command records. If the user supplied a kernel or a libc, only what they supplied is
+// measured. Otherwise Debian's kernel and libc are both measured.
 func (s Setup) measured(overrides lab.Overrides) provision.Measure {
 	own := provision.Measure{Kernel: overrides.Kernel != nil, Libc: overrides.Libc != nil}
 	switch {
@@ -26,8 +27,8 @@ func (s Setup) measured(overrides lab.Overrides) provision.Measure {
 	}
 }
 
-// measureWorker calls runWorker, and adds what the worker's guests executed to the run's coverage. The debug info is
-// read meanwhile.
+// measureWorker calls runWorker, and adds what the worker's guests executed to the run's coverage. It reads the debug
+// info while the worker runs.
 func (s *scheduler) measureWorker(ctx context.Context, work assignment, handle func(event)) (err error) {
 	if !s.options.Coverage.Any() {
 		return runWorker(ctx, work, handle)
@@ -60,7 +61,8 @@ func (s *scheduler) measureWorker(ctx context.Context, work assignment, handle f
 	return err
 }
 
-// addTrace counts only the checks that reached a verdict, because the others tested nothing.
+// addTrace adds a worker's trace to the coverage. It leaves out the checks that were skipped or ended in an error,
+// because they tested nothing.
 func (s *scheduler) addTrace(t target.Target, file string) error {
 	trace, err := coverage.ReadTrace(file)
 	if err != nil {

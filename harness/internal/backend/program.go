@@ -15,7 +15,8 @@ import (
 // Program is a program to run on an Instance.
 type Program struct {
 	Args []string // Args[0] is the path of the executable
-	// Check names the program in the coverage. If it is empty, the program is not counted.
+	// Check is the id of the check that runs the program. The code that the program executes is credited to that check
+	// in the coverage. If Check is empty, no coverage is recorded for the program.
 	Check string
 	Env   []string
 	Dir   string

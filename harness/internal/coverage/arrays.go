@@ -14,12 +14,12 @@ import (
 
 const arrayAlignment = 8
 
-// plain lists the array elements. None contains a pointer.
+// plain lists the types that an array's elements can have. None of them contains a pointer.
 type plain interface {
 	uint8 | uint16 | int32 | uint64 | Run | setNode | sourceLine | lineMark
 }
 
-// header lists the small parts of a file, which are encoded with gob.
+// header lists the types that a file's header can have. A header is small, so it is encoded with gob.
 type header interface{ traceHeader | tableHeader }
 
 func bytesOf[T plain](array []T) []byte {

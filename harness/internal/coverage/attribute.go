@@ -7,15 +7,15 @@ import (
 	"slices"
 )
 
-// lineChecks has the checks of a Line, as bits.
+// lineChecks has the checks that reached one source line, as bitmaps.
 type lineChecks struct {
 	executed big.Int
 	marks    []*markChecks
 }
 
 type markChecks struct {
-	column          uint16
-	started, passed big.Int
+	column       uint16
+	started, hit big.Int
 }
 
 func (c *lineChecks) markAt(column uint16) *markChecks {
@@ -26,14 +26,14 @@ func (c *lineChecks) markAt(column uint16) *markChecks {
 	return c.marks[i]
 }
 
-// execution is a Run at its place in a binary.
+// execution is a Run whose binary, and whose address in that binary, have been found.
 type execution struct {
 	binary      *binaryFile
 	address     uint64 // in the line table
 	memory      []byte // the guest's page, from the first instruction on
 	sizes       []byte // of each instruction
 	fellThrough bool
-	checks      *big.Int // with the bits of the meter
+	checks      *big.Int // a bitmap of indexes into meter.checks
 }
 
 func (e execution) length() (total uint64) {
@@ -50,8 +50,8 @@ type location struct {
 
 // attribute adds the executions of one trace to the lines of their binaries.
 func attribute(executions iter.Seq[execution]) {
-	// A block that follows a call is entered by a return, and one at the start of a page from another physical page. The
-	// plugin sees both as jumps, but they pass every mark, as falling through does.
+	// The plugin records two cases as jumps, although execution simply continues: the return from a call, and the step
+	// into a page that is not adjacent in physical memory. Find those cases first, and treat them as falling through.
 	continued := map[location]*big.Int{}
 	for e := range executions {
 		if next := (location{e.binary, e.address + e.length()}); e.continuesAfterEnd() {
@@ -64,16 +64,18 @@ func attribute(executions iter.Seq[execution]) {
 
 	var scratch big.Int
 	for e := range executions {
-		fromInFront := scratch.SetInt64(0)
+		withoutJump := scratch.SetInt64(0)
 		if e.fellThrough {
-			fromInFront = e.checks
+			withoutJump = e.checks
 		} else if checks := continued[location{e.binary, e.address}]; checks != nil {
-			fromInFront.And(checks, e.checks)
+			withoutJump.And(checks, e.checks)
 		}
-		e.addToLines(fromInFront)
+		e.addToLines(withoutJump)
 	}
 }
 
+// continuesAfterEnd reports whether the instructions end with a call or at the end of a page. Execution then continues
+// at the next address, although the plugin records a jump.
 func (e execution) continuesAfterEnd() bool {
 	length, sizes := e.length(), e.sizes
 	_, code := e.binary.around(e.address)
@@ -85,8 +87,9 @@ func (e execution) continuesAfterEnd() bool {
 	return instructions.isCall(code[length-uint64(sizes[len(sizes)-1]):length]) || length >= uint64(len(e.memory))
 }
 
-// addToLines updates each line that has a row in the execution. fromInFront has the checks that did not jump to it.
-func (e execution) addToLines(fromInFront *big.Int) {
+// addToLines updates each source line that has a row of the line table within the executed instructions. withoutJump
+// has the checks that fell through to the first instruction, and did not jump to it.
+func (e execution) addToLines(withoutJump *big.Int) {
 	table, end := e.binary.table, e.address+e.length()
 	first, startsAtRow := slices.BinarySearch(table.RowAddresses, e.address)
 	if !startsAtRow && first > 0 {
@@ -111,13 +114,13 @@ func (e execution) addToLines(fromInFront *big.Int) {
 		}
 
 		checks := reached.markAt(table.RowColumns[i])
-		checks.passed.Or(&checks.passed, e.checks)
+		checks.hit.Or(&checks.hit, e.checks)
 		switch {
 		case mark == markUnconditional || table.Lines[line].Assembly && e.wasPatched(address):
 		case mark == markAfterLabel || address > e.address:
 			checks.started.Or(&checks.started, e.checks)
 		default:
-			checks.started.Or(&checks.started, fromInFront)
+			checks.started.Or(&checks.started, withoutJump)
 		}
 	}
 }

@@ -84,8 +84,8 @@ type function struct {
 	Thumb   bool
 }
 
-// readSymbols returns the functions of a file, sorted by address, and the code that the kernel copies elsewhere to run
-// it: ARM's kuser helpers.
+// readSymbols returns the functions of a file, sorted by address. It also returns the address range of ARM's kuser
+// helpers, which the kernel copies to another page before they run.
 func readSymbols(file *elf.File) (functions []function, copied [2]uint64, err error) {
 	symbols, err := file.Symbols()
 	if err != nil && !errors.Is(err, elf.ErrNoSymbols) {

@@ -8,6 +8,6 @@ func ModuleMeter() *KernelMeter { return &KernelMeter{} }
 // ProgramMeter returns a meter for the programs of a trace that are compiled from source.
 func ProgramMeter(source string) *LibcMeter {
 	m, _ := NewLibcMeter(context.Background(), "", "", nil)
-	m.landmark = source
+	m.knownSource = source
 	return m
 }

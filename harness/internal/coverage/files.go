@@ -15,7 +15,7 @@ func (m *meter) Files() FileSeq {
 	var roots []string
 	for _, b := range m.binaries {
 		for _, file := range b.table.Files {
-			if root, ok := strings.CutSuffix("./"+file, "/"+m.landmark); ok {
+			if root, ok := strings.CutSuffix("./"+file, "/"+m.knownSource); ok {
 				roots = append(roots, path.Clean(strings.TrimPrefix(root, "./")))
 			}
 		}
@@ -42,7 +42,7 @@ func (m *meter) filesOf(binaries []*binaryFile, roots []string) FileSeq {
 	}
 
 	return func(yield func(string, map[int]Line) bool) {
-		lines, ids := map[int]Line{}, m.namer()
+		lines, ids := map[int]Line{}, m.checkLister()
 		for _, name := range slices.Sorted(maps.Keys(parts)) {
 			clear(lines)
 			for _, part := range parts[name] {
@@ -66,7 +66,9 @@ func (p filePart) lineRange() (start, end int) {
 func (p filePart) addTo(lines map[int]Line, ids func(*big.Int) []string) {
 	table := p.binary.table
 	start, end := p.lineRange()
-	nextMark, _ := slices.BinarySearchFunc(table.Marks, start, func(m lineMark, line int) int { return int(m.Line) - line })
+	nextMark, _ := slices.BinarySearchFunc(table.Marks, start, func(m lineMark, line int) int {
+		return int(m.Line) - line
+	})
 
 	for i := start; i < end; i++ {
 		source := table.Lines[i]
@@ -115,8 +117,8 @@ func (c *lineChecks) fill(line *Line, ids func(*big.Int) []string) {
 	line.Executed = ids(&c.executed)
 	for _, reached := range c.marks {
 		mark := markAt(&line.Marks, int(reached.column))
-		mark.Started, mark.Passed = ids(&reached.started), ids(&reached.passed)
-		line.Started, line.Passed = union(line.Started, mark.Started), union(line.Passed, mark.Passed)
+		mark.Started, mark.Hit = ids(&reached.started), ids(&reached.hit)
+		line.Started, line.Hit = union(line.Started, mark.Started), union(line.Hit, mark.Hit)
 	}
 }
 
@@ -124,11 +126,11 @@ func (c *lineChecks) fill(line *Line, ids func(*big.Int) []string) {
 func (l Line) union(other Line) Line {
 	for _, from := range l.Marks {
 		to := markAt(&other.Marks, from.Column)
-		to.Started, to.Passed = union(to.Started, from.Started), union(to.Passed, from.Passed)
+		to.Started, to.Hit = union(to.Started, from.Started), union(to.Hit, from.Hit)
 	}
 
 	other.Statement, other.Instructions = l.Statement || other.Statement, l.Instructions || other.Instructions
-	other.Started, other.Passed = union(l.Started, other.Started), union(l.Passed, other.Passed)
+	other.Started, other.Hit = union(l.Started, other.Started), union(l.Hit, other.Hit)
 	other.Executed = union(l.Executed, other.Executed)
 	return other
 }
@@ -154,8 +156,9 @@ func union(a, b []string) []string {
 	return append(append(merged, a...), b...)
 }
 
-// namer returns a function that lists the ids of a set. Most lines are reached by one of a few sets, and share its list.
-func (m *meter) namer() func(*big.Int) []string {
+// checkLister returns a function that converts a bitmap of checks to their sorted ids. Most lines have one of a few
+// bitmaps, so lines with equal bitmaps share one list.
+func (m *meter) checkLister() func(*big.Int) []string {
 	lists := map[string][]string{}
 	sortedBits := make([]int, len(m.checks))
 	for bit := range sortedBits {
@@ -181,8 +184,8 @@ func (m *meter) namer() func(*big.Int) []string {
 	}
 }
 
-// belowLongest returns a file's path below the longest root that contains it, or "". The root "." contains the relative
-// paths that do not leave it.
+// belowLongest returns a file's path relative to the longest root that contains the file, or "" if no root does. The
+// root "." contains every relative path that does not begin with "../".
 func belowLongest(roots []string, file string) (shortest string) {
 	for _, root := range roots {
 		below, ok := strings.CutPrefix(file, root+"/")

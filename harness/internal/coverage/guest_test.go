@@ -19,7 +19,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// record runs testdata/program.c under several check ids, and once under none, in a guest that has testdata/driver.c.
+// record runs testdata/program.c in a guest that has loaded testdata/driver.c. It runs the program once for each of
+// several check ids, and once with no check id.
 func record(t *testing.T, on target.Target, kind build.Kind) *coverage.Trace {
 	t.Helper()
 	g, ctx := NewWithT(t), t.Context()

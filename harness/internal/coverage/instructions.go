@@ -7,12 +7,13 @@ import (
 	"slices"
 )
 
-// instructionSet answers the few questions about machine code that decide whether a statement was reached. Where it
-// is unsure, it gives the answer that claims less.
+// instructionSet recognises the few kinds of instruction that decide whether a statement was reached. When it is not
+// sure, it gives the answer that does not claim that a statement ran.
 type instructionSet struct {
 	// isCall reports whether an instruction is an unconditional call or system call.
 	isCall func(instruction []byte) bool
-	// endsFlow reports whether code ends with a jump, a return or padding. What follows it is then a label.
+	// endsFlow reports whether code ends with a jump, a return or padding. The next instruction can then be reached
+	// only by a jump.
 	endsFlow func(code []byte) bool
 	// isPredicated reports whether the instruction between before and after is executed only under a condition.
 	isPredicated func(before, after []byte) bool
@@ -148,7 +149,8 @@ func endsThumbFlow(code []byte) bool {
 	return !isInITBlock(code[:len(code)-size], code[len(code)-size:])
 }
 
-// isInITBlock also counts the IT instruction itself, because a conditional statement may begin there.
+// isInITBlock reports whether the Thumb instruction between before and after is in an IT (if-then) block. The IT
+// instruction itself is included, because a conditional statement may begin there.
 func isInITBlock(before, after []byte) bool {
 	const longestBlock = 2 + 3*4 // up to the start of its last instruction
 	code := slices.Concat(before[max(0, len(before)-longestBlock):], after[:min(len(after), 2)])

@@ -28,10 +28,10 @@ type measuredModule struct {
 	binary *binaryFile // nil without line tables
 }
 
-// NewKernelMeter reads vmlinux, and the vDSOs of the build folder that it is in. If tables is not nil, the line table is
-// cached there; vmlinux must then be in that cache, where a file never changes.
+// NewKernelMeter reads vmlinux, and the vDSOs in the same build folder. If tables is not nil, the line table is stored
+// in that cache. vmlinux must then be a file of that cache too, because such a file never changes.
 func NewKernelMeter(ctx context.Context, vmlinux string, tables *cache.Cache) (m *KernelMeter, err error) {
-	m = &KernelMeter{meter: meter{landmark: "init/main.c"}}
+	m = &KernelMeter{meter: meter{knownSource: "init/main.c"}}
 	if m.vmlinux, err = m.addFile(vmlinux, tablesIn(ctx, tables)); err != nil {
 		return nil, fmt.Errorf("vmlinux %w", err)
 	}
@@ -78,8 +78,8 @@ func (m *KernelMeter) addModule(module kernel.Module) error {
 	return nil
 }
 
-// Add counts what the checks that counts accepts executed in a trace.
-func (m *KernelMeter) Add(trace *Trace, counts func(check string) bool) error {
+// Add adds a trace to the coverage. It adds only the checks for which includeCheck returns true.
+func (m *KernelMeter) Add(trace *Trace, includeCheck func(check string) bool) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 
@@ -96,7 +96,7 @@ func (m *KernelMeter) Add(trace *Trace, counts func(check string) bool) error {
 	found := map[mappedPage][]match{}
 	var kernelRuns, vmlinuxRuns int
 
-	m.add(trace, counts, func(run Run) (*binaryFile, uint64) {
+	m.add(trace, includeCheck, func(run Run) (*binaryFile, uint64) {
 		l, page := &m.vdso, mappedPage{run.Page, run.Address / pageBytes * pageBytes}
 		if run.InKernel {
 			l, kernelRuns = &m.inKernel, kernelRuns+1
@@ -115,15 +115,17 @@ func (m *KernelMeter) Add(trace *Trace, counts func(check string) bool) error {
 		return b, address
 	})
 
-	// Starting a program takes thousands of runs in vmlinux, which is more than any module adds.
+	// Just starting a program executes more code in vmlinux than any module adds. If most of the kernel code that ran
+	// was not found in vmlinux, then the guest booted another kernel.
 	if vmlinuxRuns < kernelRuns/2 {
 		return errors.New("vmlinux is not the kernel that ran: build the image again")
 	}
 	return nil
 }
 
-// Files returns the coverage of the source tree. The interrupts of the agent's virtio port can arrive in any task, so
-// the port's drivers count as not reached. Those that it shares with 9p count if 9p ran.
+// Files returns the coverage of the source tree. Interrupts from the agent's virtio port can arrive during any check,
+// so the drivers of that port are reported as not run. The exception is drivers/virtio when a check used 9p, because 9p
+// needs those drivers too.
 func (m *KernelMeter) Files() FileSeq {
 	return func(yield func(string, map[int]Line) bool) {
 		usedShare := m.reachedFile("net/9p/trans_virtio.c")
@@ -140,7 +142,7 @@ func (m *KernelMeter) Files() FileSeq {
 
 func forgetChecks(lines map[int]Line) {
 	for number, line := range lines {
-		line.Started, line.Passed, line.Executed = nil, nil, nil
+		line.Started, line.Hit, line.Executed = nil, nil, nil
 		for i, mark := range line.Marks {
 			line.Marks[i] = Mark{Column: mark.Column}
 		}

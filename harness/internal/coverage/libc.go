@@ -29,7 +29,10 @@ type filePage struct {
 	address uint64
 }
 
-var libcLandmarks = map[target.Libc]string{target.Glibc: "csu/libc-start.c", target.Musl: "src/env/__libc_start_main.c"}
+var libcKnownSources = map[target.Libc]string{
+	target.Glibc: "csu/libc-start.c",
+	target.Musl:  "src/env/__libc_start_main.c",
+}
 
 // NewLibcMeter reads a libc's main libraries, which must have line tables. debugDir, if set, has separate debug files
 // in its .build-id folder, and must be in the cache that keeps their line tables.
@@ -39,7 +42,7 @@ func NewLibcMeter(
 	m := &LibcMeter{
 		debugDir: debugDir, tables: tablesIn(ctx, tables), seen: map[string]bool{}, pages: map[uint64]filePage{},
 	}
-	m.landmark = libcLandmarks[name]
+	m.knownSource = libcKnownSources[name]
 	for _, library := range libraries {
 		if err := m.addFile(library); err != nil {
 			return nil, fmt.Errorf("%s %w", filepath.Base(library), err)
@@ -48,8 +51,8 @@ func NewLibcMeter(
 	return m, nil
 }
 
-// Add counts what the checks that counts accepts executed in a trace.
-func (m *LibcMeter) Add(trace *Trace, counts func(check string) bool) error {
+// Add adds a trace to the coverage. It adds only the checks for which includeCheck returns true.
+func (m *LibcMeter) Add(trace *Trace, includeCheck func(check string) bool) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 
@@ -64,7 +67,7 @@ func (m *LibcMeter) Add(trace *Trace, counts func(check string) bool) error {
 		pages[i] = m.pages[hashOf(content)]
 	}
 
-	m.add(trace, counts, func(run Run) (*binaryFile, uint64) {
+	m.add(trace, includeCheck, func(run Run) (*binaryFile, uint64) {
 		return pages[run.Page].binary, pages[run.Page].address + run.Address%pageBytes
 	})
 	return nil
@@ -76,7 +79,7 @@ func (m *LibcMeter) addFile(path string) error {
 	}
 	m.seen[path] = true
 
-	// A file that is gone or is no ELF file was a script, or a temporary fixture.
+	// Ignore a file that is not ELF or no longer exists. It was a script or a temporary fixture.
 	content, _ := os.ReadFile(path)
 	file, err := elf.NewFile(bytes.NewReader(content))
 	if err != nil || file.Type == elf.ET_REL {

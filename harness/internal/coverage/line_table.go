@@ -17,8 +17,8 @@ type lineTable struct {
 	// Lines are sorted by file and number, and Marks by line and column.
 	Lines []sourceLine
 	Marks []lineMark
-	// A row is one element of each of these. Rows are sorted by address. Of several rows with one address, the last
-	// owns the instructions up to the next row.
+	// Row i of the table consists of element i of each of these arrays. Rows are sorted by address. If several rows
+	// have the same address, the instructions up to the next address belong to the last of them.
 	RowAddresses []uint64
 	RowLines     []int32 // an index into Lines, or noLine between sequences
 	RowMarks     []mark
@@ -102,7 +102,7 @@ func (r *lineTableReader) readUnit(data *dwarf.Data, unit *dwarf.Entry) error {
 		return err
 	}
 
-	// From DWARF 5, which numbers files from 0, debug/dwarf does not resolve relative folders.
+	// For DWARF 5, debug/dwarf does not resolve relative folders, so do that here. DWARF 5 is recognised by its file 0.
 	var workingDir string
 	if files := lines.Files(); len(files) > 0 && files[0] != nil {
 		workingDir, _ = unit.Val(dwarf.AttrCompDir).(string)
@@ -121,7 +121,7 @@ func (r *lineTableReader) readUnit(data *dwarf.Data, unit *dwarf.Entry) error {
 				lastFile, fileIndex = entry.File, r.indexOfFile(workingDir, entry.File.Name)
 			}
 			if next.line = r.indexOfLine(fileIndex, int32(entry.Line)); entry.IsStmt {
-				next.mark, next.column = markInDoubt, uint16(entry.Column)
+				next.mark, next.column = markMaybeBeforeLabel, uint16(entry.Column)
 			}
 		}
 
@@ -171,7 +171,7 @@ func (r *lineTableReader) indexOfLine(file, number int32) int32 {
 
 // addSequence adds the rows of one range of addresses. Its last row marks the end.
 func (r *lineTableReader) addSequence(rows []row) {
-	// The linker leaves the rows of a function that it discarded, at an address that is not in the code.
+	// When the linker discards a function, the function's rows stay in the table, with an address outside the code.
 	_, code := r.binary.around(rows[0].address)
 	isLinked := len(code) > 0
 

@@ -8,34 +8,36 @@ import "iter"
 // and then line numbers. A line that is absent has no machine code.
 type Files map[string]map[int]Line
 
-// FileSeq yields the entries of Files in the order of their paths. A whole kernel's would need hundreds of megabytes, so
-// each map of lines is valid only until the next is yielded.
+// FileSeq yields the entries of Files in the order of their paths. The entries of a whole kernel would need hundreds of
+// megabytes, so the map of lines is reused, and is valid only until the next one is yielded.
 type FileSeq iter.Seq2[string, map[int]Line]
 
-// Line is what the line tables say about one source line, and which checks reached it. Checks are sorted ids.
+// Line is what the line tables say about one source line, and which checks reached it. Each list has sorted check ids.
 type Line struct {
-	// Statement is set if the compiler marked a place in the machine code where a statement on this line begins (DWARF's
-	// is_stmt). A function's opening brace has such a mark, and so has each line of assembly. The optimiser may drop it.
+	// Statement is set if the line has a mark: a row of the DWARF line table with the is_stmt flag, which gives the
+	// address at which a statement begins. A function's opening brace has a mark, and so has each line of assembly. The
+	// optimiser may drop a mark.
 	Statement bool
-	// Started lists the checks that passed such a place. This is proof that they reached the statement.
+	// Started lists the checks that reached the address of a mark in a way that proves that they reached the statement.
 	Started []string
-	// Passed has Started, and also the checks that reached the address of such a place without proof: they jumped there,
-	// and the mark may stand in front of the label; or the instruction is conditional, or was replaced by the kernel.
-	Passed []string
-	// Marks has the same for each statement on the line, sorted by column.
+	// Hit lists all the checks that reached the address of a mark, with or without that proof. There is no proof if the
+	// check jumped to the address, because the statement may come before the jump's label. There is also none if the
+	// instruction is conditional, or if the kernel replaced it.
+	Hit []string
+	// Marks has Started and Hit separately for each statement on the line, sorted by column.
 	Marks []Mark
-	// Unknown is set by a reader of the source that cannot tell whether the statement ran.
+	// Unknown is set by patch.RefineCoverage, if its analysis of the source cannot tell whether the statement ran.
 	Unknown bool
 
 	// Instructions is set if any instruction belongs to this line.
 	Instructions bool
-	// Executed lists the checks that executed one of them. This is no proof: the optimiser moves instructions out of
-	// branches, and shares them between lines.
+	// Executed lists the checks that executed one of those instructions. This does not prove that the line ran, because
+	// the optimiser moves instructions out of branches, and shares them between lines.
 	Executed []string
 }
 
 // Mark is the beginning of one statement. Its Column is 0 if the compiler gave none.
 type Mark struct {
-	Column          int
-	Started, Passed []string
+	Column       int
+	Started, Hit []string
 }

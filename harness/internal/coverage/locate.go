@@ -7,11 +7,12 @@ import (
 	"slices"
 )
 
-// locator finds the sections of code in a page of guest memory. The page need not equal the file: the kernel relocates
-// and patches its own code, that of its modules, and the vDSO.
+// locator finds out which sections of code a page of guest memory contains. The page may differ from the ELF file,
+// because the kernel relocates and patches its own code, the code of its modules, and the vDSO.
 type locator struct {
 	sections []locatedSection
-	// anchors maps 8 bytes of code to the only place that was seen to have them.
+	// An anchor is a sample of 8 bytes of code. anchors maps those bytes to the section and offset that they were taken
+	// from.
 	anchors map[uint64]anchor
 	// loaded has the sections that were found so far, with the virtual addresses of their starts.
 	loaded []placement
@@ -62,7 +63,7 @@ func (l *locator) addSection(s locatedSection) {
 		key, place := binary.LittleEndian.Uint64(s.code[offset:]), anchor{int32(len(l.sections)), int32(offset)}
 		if other, seen := l.anchors[key]; seen && other != ambiguous && len(l.sections) > int(other.section) &&
 			len(l.sections[other.section].code) <= len(s.code) {
-			continue // the smaller section has fewer other anchors
+			continue // keep the anchor for the smaller section, which has fewer anchors
 		} else if seen && other.section == place.section {
 			place = ambiguous
 		}
@@ -80,7 +81,7 @@ type match struct {
 
 // find returns the sections in the page at a virtual address.
 func (l *locator) find(page []byte, address uint64) (matches []match) {
-	// Another boot has other addresses, so even a known placement must be confirmed.
+	// The addresses change with each boot, so compare the bytes even for a placement that was found earlier.
 	const knownPercent, newPercent = 50, 80
 
 	for _, p := range l.loaded {
@@ -126,7 +127,8 @@ func (l *locator) isCredible(m match) bool {
 	// A module's sections are loaded one after the other.
 	return slices.ContainsFunc(l.loaded, func(p placement) bool {
 		neighbour := l.sections[p.section]
-		return p == m.placement || neighbour.binary == s.binary && m.start-p.start < uint64(len(neighbour.code))+pageBytes
+		return p == m.placement ||
+			neighbour.binary == s.binary && m.start-p.start < uint64(len(neighbour.code))+pageBytes
 	})
 }
 
@@ -148,7 +150,8 @@ func (l *locator) candidates(page []byte, address uint64) []placement {
 	return slices.Collect(maps.Keys(votes))
 }
 
-// compare skips the zero bytes of the file, because relocations fill them in.
+// compare counts the bytes of a page that equal those of the section at a placement. It skips the bytes that are zero
+// in the file, because relocations fill them in.
 func (l *locator) compare(page []byte, address uint64, p placement) match {
 	code, startInPage := l.sections[p.section].code, int64(p.start-address)
 	if startInPage >= pageBytes || startInPage <= -int64(len(code)) {

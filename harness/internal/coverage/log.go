@@ -26,7 +26,7 @@ const (
 
 var logProblems = map[uint64]error{
 	1: fmt.Errorf("a guest ran too much code for coverage: over 16 million blocks, or %d GiB of log", maxLogBytes>>30),
-	2: errors.New("the coverage plugin could not tell the agent's system calls from those of a check"),
+	2: errors.New("the coverage plugin could not distinguish the agent's system calls from those of a check"),
 }
 
 var byteOrder = binary.NativeEndian
@@ -49,17 +49,19 @@ type Log struct {
 	mapping     []byte // nil once the log is closed
 	kernelStart uint64
 
-	check  string // what runs now, or empty
+	check  string // the id of the check that is running, or empty
 	epochs uint32
 	pages  []int32 // by the plugin's number minus 1
 	blocks []loggedBlock
-	// partial has the Runs that a fault ended, with no checks, and their indexes plus 1.
+	// partial has the Runs that stopped early because of a fault. The key is the Run without its checks, and the value
+	// is its index in Trace.Runs, plus 1.
 	partial map[Run]int32
 }
 
 type loggedBlock struct {
 	Run
-	// complete has the Runs of the whole block, after a jump and after falling through: an index into Trace.Runs, plus 1.
+	// complete has the two Runs of the whole block: element 0 for entry by a jump, and element 1 for entry by falling
+	// through. Each is an index into Trace.Runs plus 1, or 0 if there is no such Run yet.
 	complete [2]int32
 }
 

@@ -2,13 +2,16 @@ package coverage
 
 import "slices"
 
-// mark says what it proves that a row's address was reached. A mark is an is_stmt row, at which a statement begins.
+// A mark is a row of the DWARF line table with the is_stmt flag, which gives the address at which a statement begins.
+// This type says whether reaching that address proves that the statement was reached.
 type mark = uint8
 
 const (
 	noMark mark = iota
-	// markInDoubt may be the last thing in front of a label, so that a jump to the address does not pass it.
-	markInDoubt
+	// markMaybeBeforeLabel is for a statement that may come just before a label with the same address. Falling through
+	// to the address reaches the statement, but a jump to the label may not.
+	markMaybeBeforeLabel
+	// markAfterLabel is for a statement that is reached however execution gets to the address.
 	markAfterLabel
 	// markUnconditional is reached even if the condition that guards its statement is false.
 	markUnconditional
@@ -16,8 +19,9 @@ const (
 
 func isMark(r row) bool { return r.mark != noMark }
 
-// classifyMarks decides which of the marks at one address a jump to that address passes. The line table does not say
-// where among them the label stands. earlier are the sequence's rows at lower addresses.
+// classifyMarks decides which of the statements that begin at one address are reached by a jump to that address. The
+// line table does not say which of them come before the jump's label. earlier has the rows of the same sequence at
+// lower addresses.
 func (r *lineTableReader) classifyMarks(earlier, rows []row) {
 	if !slices.ContainsFunc(rows, isMark) {
 		return
@@ -52,8 +56,8 @@ func (r *lineTableReader) classifyMarks(earlier, rows []row) {
 	}
 }
 
-// moveHoistedMarks undoes gcc's instruction scheduler, which may move a statement's mark in front of the branch that
-// guards it. The statement's first instruction behind that branch then takes the place of the mark.
+// moveHoistedMarks corrects for gcc's instruction scheduler, which may move the start of a statement before the
+// conditional branch that guards it. The mark is then moved to the statement's first instruction after that branch.
 func (r *lineTableReader) moveHoistedMarks(rows []row) {
 	for i, mark := range rows {
 		if !isMark(mark) || mark.mark == markUnconditional || r.Lines[mark.line].Assembly {
@@ -86,7 +90,8 @@ func (r *lineTableReader) isAbove(upper, lower row, maxLines int32) bool {
 	return a.File == b.File && a.Number < b.Number && b.Number-a.Number <= maxLines
 }
 
-// markOfInstruction returns the index of the mark whose statement owns the instruction after rows, or len(rows).
+// markOfInstruction returns the index of the mark of the statement that the instruction at this address belongs to. If
+// there is no such mark, it returns len(rows).
 func (r *lineTableReader) markOfInstruction(earlier, rows []row) int {
 	owner := rows[len(rows)-1].line
 	for i, candidate := range slices.Backward(rows) {
@@ -94,7 +99,7 @@ func (r *lineTableReader) markOfInstruction(earlier, rows []row) int {
 			continue
 		}
 
-		// gcc may move the instruction of a block's last statement behind the label, to share it with another path.
+		// gcc may move the instruction of a block's last statement to after the label, to share it with another path.
 		if !slices.ContainsFunc(rows[:i], isMark) && r.continuesBlock(candidate, earlier) {
 			return i + 1
 		}

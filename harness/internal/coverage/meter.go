@@ -8,8 +8,9 @@ import (
 
 // meter adds up the coverage of some binaries over any number of traces.
 type meter struct {
-	// landmark is a source file that every build has, by its path from the top of the tree.
-	landmark string
+	// knownSource is a source file that every build compiles, as a path from the top of the tree. Its path in the line
+	// tables shows where the tree was.
+	knownSource string
 
 	mu       sync.Mutex
 	checks   []string
@@ -35,9 +36,9 @@ func (m *meter) addBinary(file, debugFile *elf.File, debugPath string, tables ta
 // placer returns the binary that a run's code is in and its address there, or nil.
 type placer func(Run) (*binaryFile, uint64)
 
-// add counts the runs of a trace, for those checks that counts accepts.
-func (m *meter) add(trace *Trace, counts func(check string) bool, place placer) {
-	checksOf := m.translator(trace, counts)
+// add adds the runs of a trace to the coverage. It adds only the checks for which includeCheck returns true.
+func (m *meter) add(trace *Trace, includeCheck func(check string) bool, place placer) {
+	checksOf := m.setConverter(trace, includeCheck)
 
 	attribute(func(yield func(execution) bool) {
 		for _, run := range trace.Runs {
@@ -54,12 +55,12 @@ func (m *meter) add(trace *Trace, counts func(check string) bool, place placer) 
 	})
 }
 
-// translator returns a function that converts a set of a trace's checks into a set of the meter's.
-func (m *meter) translator(trace *Trace, counts func(check string) bool) func(checkSet) *big.Int {
+// setConverter returns a function that converts a set of checks in a trace to a bitmap of indexes into m.checks.
+func (m *meter) setConverter(trace *Trace, includeCheck func(check string) bool) func(checkSet) *big.Int {
 	const notCounted = -1
 	bits := make([]int, len(trace.Checks))
 	for i, check := range trace.Checks {
-		if bits[i] = notCounted; counts(check) {
+		if bits[i] = notCounted; includeCheck(check) {
 			bits[i] = indexOf(&m.checks, check)
 		}
 	}

@@ -8,7 +8,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/report"
 )
 
-// Collect keeps all the files.
+// Collect copies all the files into a map.
 func (s FileSeq) Collect() Files {
 	files := Files{}
 	for name, lines := range s {
@@ -29,14 +29,14 @@ func (f Files) Sorted() FileSeq {
 	}
 }
 
-// Report returns the lines on which a statement begins.
+// Report converts the coverage to the form that reports use. It includes only the lines on which a statement begins.
 func (s FileSeq) Report() (files []report.CoveredFile) {
 	for name, lines := range s {
 		file := report.CoveredFile{Path: name, Lines: make([]report.CoveredLine, 0, len(lines))}
 		for number, line := range lines {
 			switch {
 			case !line.Statement:
-			case line.Unknown || len(line.Started) == 0 && len(line.Passed) > 0:
+			case line.Unknown || len(line.Started) == 0 && len(line.Hit) > 0:
 				file.Unknown = append(file.Unknown, number)
 			default:
 				file.Lines = append(file.Lines, report.CoveredLine{Line: number, Checks: line.Started})

@@ -28,8 +28,8 @@ type AssemblyLine struct {
 	// Operation is the mnemonic, macro or directive after the labels.
 	Operation string
 	Operands  Tokens
-	// Branches is set if an instruction on the line may not go on to the next line.
-	// Target is the local label that it goes to, if that is plain to see.
+	// Branches is set if an instruction on the line may not continue at the next line. Target is the local label that
+	// it jumps to, if the line names one.
 	Branches bool
 	Target   string
 }
@@ -98,7 +98,7 @@ func branches(tokens Tokens) (jumps bool, target string) {
 	return jumps, ""
 }
 
-// labelEnd returns the position after the label that tokens begin with, or 0. A label is such as f:, 1:, .L1: or L(x):.
+// labelEnd returns the position after the label that tokens begin with, or 0. Labels look like f:, 1:, .L1: or L(x):.
 func labelEnd(tokens Tokens) int {
 	if tokens.IsCall(0) && tokens.Text(tokens.Skip(1)) == ":" {
 		return tokens.Skip(1) + 1
@@ -126,8 +126,8 @@ func (t Tokens) LineEnd(i int) int {
 	return i
 }
 
-// parseAssembly reads a .macro, a function, or the lines up to the next of these. In a header it reads a .macro or
-// one line.
+// parseAssembly reads one definition: a .macro, a function, or the lines before the next .macro or function. In a C
+// header, it reads either a .macro or a single line.
 func parseAssembly(tokens Tokens, first int, language Language) *Definition {
 	d := &Definition{Kind: AssemblyCode, Span: Span{first, tokens.LineEnd(first)}}
 	head := ReadAssemblyLine(tokens.In(d.Span))

@@ -48,7 +48,8 @@ func (v Value) And(other Value) Value {
 // name by itself.
 type Lookup func(function, name string) Value
 
-// Condition evaluates the branch's own test, whatever the branches before it are. An #else is true.
+// Condition evaluates the condition of this branch alone, and ignores the earlier branches of the same #if. The
+// condition of an #else is true.
 func (b *Branch) Condition(lookup Lookup) Value {
 	switch d := b.Directive; {
 	case d.Name == "else" || b.Guard:
@@ -62,10 +63,10 @@ func (b *Branch) Condition(lookup Lookup) Value {
 	}
 }
 
-// maxExpression limits the tokens of an expression that Evaluate tries, and so its time and depth.
+// maxExpression is the most tokens that Evaluate accepts. This limits its running time and its depth of recursion.
 const maxExpression = 256
 
-// Evaluate computes a condition. It knows logic and comparisons, but no arithmetic.
+// Evaluate computes a condition. It supports logical operators and comparisons. The value of any arithmetic is unknown.
 func Evaluate(tokens Tokens, lookup Lookup) Value {
 	whole := Span{0, len(tokens)}
 	if len(tokens) == 0 || len(tokens) > maxExpression {

@@ -104,7 +104,8 @@ func declaredNames(tokens Tokens, span Span) []string {
 	return names
 }
 
-// functionName returns the name of a function whose head has its name, or a macro that defines it, at token i.
+// functionName returns the name of a function. Token i is either that name, or a macro such as SYSCALL_DEFINE1 that
+// defines the function.
 func functionName(tokens Tokens, i int) string {
 	name := tokens[i].Text
 	if prefix, _, found := strings.Cut(name, "SYSCALL_DEFINE"); found {
@@ -145,7 +146,8 @@ func parseDeclaration(tokens Tokens, span Span) *Definition {
 	return d
 }
 
-// readAggregate adds the members of the struct, union or enum that a declaration defines. Inner ones come first.
+// readAggregate adds the members of the struct, union or enum that a declaration defines. The members of a nested
+// struct or union are added before the member that contains them.
 func (d *Definition) readAggregate(tokens Tokens, span Span, depth int) {
 	open := span.First + tokens.In(span).Index("{")
 	if open < span.First || depth > maxNesting {
@@ -194,7 +196,8 @@ func (t Tokens) Declares(i int) bool {
 	case before == i-1 || t.IsWord(before-1) && t.Text(before-1) != "return":
 		return true
 	}
-	// "a * b" is a declaration at the start of a statement, or if it is spaced like one.
+	// "a * b" could also be a multiplication. Treat it as a declaration if it begins a statement, or if it is written
+	// "a *b".
 	return t.Is(before-1, ";", "{", "}") || t[i].Column == t[i-1].Column+1 &&
 		t[before+1].Column > t[before].Column+len(t[before].Text)
 }

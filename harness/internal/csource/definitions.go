@@ -19,7 +19,7 @@ const (
 	AssemblyMacro
 )
 
-// Definition is a piece of a file at its top level.
+// Definition is one top-level item of a file, such as a function, a variable or a type.
 type Definition struct {
 	Kind DefinitionKind
 	Span
@@ -141,7 +141,8 @@ func parseDefinition(tokens Tokens, first int) *Definition {
 	return parseDeclaration(tokens, Span{first, len(tokens)})
 }
 
-// bareInvocationEnd returns the end of a macro's use that has no semicolon, such as libc_hidden_def (f), or else first.
+// bareInvocationEnd returns the end of a macro call that has no semicolon, such as libc_hidden_def (f). If no such call
+// begins at the token first, it returns first.
 func bareInvocationEnd(tokens Tokens, first int) int {
 	end := first + 1
 	switch {

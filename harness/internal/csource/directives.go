@@ -77,7 +77,8 @@ func (f *File) beginBranch(d *Directive, parent *Branch, lastLine int) *Branch {
 	return d.Branch
 }
 
-// isGuard tells "#ifndef FOO_H, #define FOO_H" from a default value that another header can override.
+// isGuard reports whether an #ifndef and the #define after it are an include guard. The same two directives can also
+// set a default value, which another header can override.
 func isGuard(test, define *Directive) bool {
 	name, value := define.Arguments.Text(0), define.Arguments.Text(1)
 	negated := test.Name == "ifndef" || test.Arguments.Text(0) == "!"

@@ -8,7 +8,7 @@ import (
 // File is a source file, cut into tokens.
 type File struct {
 	Language Language
-	// Tokens has all but the comments, and so includes the tokens of directives.
+	// Tokens has all the tokens of the file, including those of directives. Comments are left out.
 	Tokens     Tokens
 	Directives []*Directive
 	// Branches is in source order.
@@ -108,7 +108,7 @@ func continuation(text string) int {
 var directiveNames = wordSet(`define undef include include_next if ifdef ifndef elif elifdef elifndef else endif error
 	warning pragma line`)
 
-// isDirective tells a directive from an assembler comment.
+// isDirective reports whether a # begins a preprocessor directive. In assembly, it can also begin a comment.
 func (s *scanner) isDirective(afterHash string) bool {
 	name := strings.TrimLeft(afterHash, " \t")
 	return s.file.Language == C || directiveNames[name[:wordLength(name)]]

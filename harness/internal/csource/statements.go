@@ -9,7 +9,7 @@ type StatementKind int
 const (
 	Simple StatementKind = iota // an expression or a declaration
 	Jump                        // return, goto, break or continue
-	Label                       // it stands before a statement, and does not hold it
+	Label                       // the label alone, without the statement after it
 	Case                        // also default
 	Block
 	If
@@ -26,7 +26,7 @@ type Statement struct {
 	Span
 	// Condition is what the brackets after if, switch, while or for hold.
 	Condition Span
-	// Body is set from If to MacroLoop.
+	// Body is set for If, Switch, While, For, Do and MacroLoop. Else is set only for an If that has an else.
 	Body, Else *Statement
 	// Children are the statements of a Block.
 	Children []*Statement

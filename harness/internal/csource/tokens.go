@@ -118,7 +118,7 @@ func (t Tokens) String() string {
 	return text.String()
 }
 
-// Key is the same for two lists that differ only in spaces and comments.
+// Key returns a string that is equal for two token lists that differ only in spaces and comments.
 func (t Tokens) Key() string {
 	var text strings.Builder
 	for _, token := range t {

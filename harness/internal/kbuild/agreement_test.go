@@ -28,23 +28,23 @@ var (
 	archFlag    = flag.String("arch", "arm64", "the architecture; its cross gcc must be installed")
 	samplesFlag = flag.Int("samples", 200, "how many .c files to try")
 	seedFlag    = flag.Uint64("seed", 1, "the seed of the sample")
-	jointFlag   = flag.Bool("together", false, "find one config for the whole sample, as for a patch that changes it all")
+	jointFlag   = flag.Bool("together", false, "find one config that builds all the files of the sample")
 	matchFlag   = flag.String("match", "", "sample only the files that have this text, such as .compat_ioctl")
 )
 
 // TestOptionsAgreeWithKbuild gives the options for each file of a sample to the kernel's own kconfig, and asks make
 // whether the Makefiles then list the file's object. It compiles no kernel code.
 //
-// A file for which no options are found is a miss if allmodconfig or allyesconfig builds it.
+// If OptionsFor finds no options for a file that allmodconfig or allyesconfig builds, the file is reported as missed.
 func TestOptionsAgreeWithKbuild(t *testing.T) {
 	g, arch := NewWithT(t), target.Arch(*archFlag)
 	g.Expect(*sourceFlag).To(BeADirectory(), "give a Linux source tree with -source")
 	tree, err := Open(*sourceFlag, arch)
 	g.Expect(err).NotTo(HaveOccurred())
 
-	fragment, j := baseFragment(t, arch), newJudge(t, arch)
-	base, allModules, allBuiltIn := j.configure("allnoconfig", fragment), j.configure("allmodconfig", ""),
-		j.configure("allyesconfig", "")
+	fragment, k := baseFragment(t, arch), newKernelTools(t, arch)
+	base, allModules, allBuiltIn := k.configure("allnoconfig", fragment), k.configure("allmodconfig", ""),
+		k.configure("allyesconfig", "")
 
 	empty := tree.completeConfig("")
 	var result *configured
@@ -53,9 +53,9 @@ func TestOptionsAgreeWithKbuild(t *testing.T) {
 	for _, f := range files {
 		file, options := f.Path, tree.OptionsFor(fragment, []File{f})
 		if !*jointFlag {
-			result = j.withOptions(base, fragment, options)
+			result = k.withOptions(base, fragment, options)
 		} else if result == nil {
-			result = j.withOptions(base, fragment, tree.OptionsFor(fragment, files))
+			result = k.withOptions(base, fragment, tree.OptionsFor(fragment, files))
 		}
 
 		switch built := result.builds(file); {
@@ -108,60 +108,60 @@ func sample(t *testing.T, tree *Tree) (files []File) {
 	return files[:min(len(files), *samplesFlag)]
 }
 
-// judge runs the kernel's own tools.
-type judge struct {
+// kernelTools runs the kernel's own kconfig and make.
+type kernelTools struct {
 	t       *testing.T
 	conf    string
 	env     []string
 	configs map[string]*configured
 }
 
-func newJudge(t *testing.T, arch target.Arch) *judge {
+func newKernelTools(t *testing.T, arch target.Arch) *kernelTools {
 	t.Helper()
 	info, dir := arch.Info(), t.TempDir()
-	j := &judge{t: t, conf: filepath.Join(dir, "scripts/kconfig/conf"), configs: map[string]*configured{}}
-	j.run(dir, "make", "-C", *sourceFlag, "O="+dir, "ARCH="+info.Kbuild,
+	k := &kernelTools{t: t, conf: filepath.Join(dir, "scripts/kconfig/conf"), configs: map[string]*configured{}}
+	k.run(dir, "make", "-C", *sourceFlag, "O="+dir, "ARCH="+info.Kbuild,
 		"CROSS_COMPILE="+info.Triple+"-", "allnoconfig")
 
-	j.env = []string{
+	k.env = []string{
 		"srctree=" + *sourceFlag, "VPATH=" + *sourceFlag, "objtree=.", "ARCH=" + info.Kbuild, "SRCARCH=" + info.Kbuild,
 		"CC=" + info.Triple + "-gcc", "LD=" + info.Triple + "-ld", "NM=" + info.Triple + "-nm", "RUSTC=false",
 		"OBJCOPY=" + info.Triple + "-objcopy", "PAHOLE=false", "BINDGEN=false", "KERNELVERSION=0",
 		"srcroot=" + *sourceFlag,
 	}
-	return j
+	return k
 }
 
-func (j *judge) run(dir, program string, args ...string) string {
-	j.t.Helper()
+func (k *kernelTools) run(dir, program string, args ...string) string {
+	k.t.Helper()
 	var messages strings.Builder
-	command := exec.CommandContext(j.t.Context(), program, args...)
-	command.Dir, command.Env, command.Stderr = dir, append(os.Environ(), j.env...), &messages
+	command := exec.CommandContext(k.t.Context(), program, args...)
+	command.Dir, command.Env, command.Stderr = dir, append(os.Environ(), k.env...), &messages
 	output, err := command.Output()
-	NewWithT(j.t).Expect(err).NotTo(HaveOccurred(), messages.String())
+	NewWithT(k.t).Expect(err).NotTo(HaveOccurred(), messages.String())
 	return string(output)
 }
 
 // configured is a build folder with a .config.
 type configured struct {
-	*judge
+	*kernelTools
 
 	dir    string
 	config kernel.Config
 	lists  map[string][]string // what make printed, by its arguments
 }
 
-func (j *judge) configure(goal, fragment string) *configured {
-	if c := j.configs[goal+fragment]; c != nil {
+func (k *kernelTools) configure(goal, fragment string) *configured {
+	if c := k.configs[goal+fragment]; c != nil {
 		return c
 	}
 
-	c := &configured{judge: j, dir: j.t.TempDir(), lists: map[string][]string{}}
-	j.configs[goal+fragment] = c
-	NewWithT(j.t).Expect(os.WriteFile(filepath.Join(c.dir, "all.config"), []byte(fragment), 0o644)).To(Succeed())
-	j.run(c.dir, "env", "KCONFIG_ALLCONFIG=1", j.conf, "--"+goal, "Kconfig")
+	c := &configured{kernelTools: k, dir: k.t.TempDir(), lists: map[string][]string{}}
+	k.configs[goal+fragment] = c
+	NewWithT(k.t).Expect(os.WriteFile(filepath.Join(c.dir, "all.config"), []byte(fragment), 0o644)).To(Succeed())
+	k.run(c.dir, "env", "KCONFIG_ALLCONFIG=1", k.conf, "--"+goal, "Kconfig")
 	if textfile.ReadOrEmpty(filepath.Join(c.dir, "include/config/auto.conf")) == "" {
-		j.run(c.dir, j.conf, "--syncconfig", "Kconfig")
+		k.run(c.dir, k.conf, "--syncconfig", "Kconfig")
 	}
 
 	c.config = kernel.Config(textfile.ReadOrEmpty(filepath.Join(c.dir, ".config")))
@@ -169,11 +169,11 @@ func (j *judge) configure(goal, fragment string) *configured {
 }
 
 // withOptions adds options to the fragment that base was made from, and checks that the fragment still takes effect.
-func (j *judge) withOptions(base *configured, fragment string, options []string) *configured {
-	c := j.configure("allnoconfig", strings.Join(append([]string{fragment}, options...), "\n"))
+func (k *kernelTools) withOptions(base *configured, fragment string, options []string) *configured {
+	c := k.configure("allnoconfig", strings.Join(append([]string{fragment}, options...), "\n"))
 	for line := range strings.Lines(fragment) {
 		if option, _, isSetting := strings.Cut(line, "="); isSetting && base.config.Has(option) {
-			NewWithT(j.t).Expect(c.config.Value(option)).To(Equal(base.config.Value(option)), "%s, %v", option, options)
+			NewWithT(k.t).Expect(c.config.Value(option)).To(Equal(base.config.Value(option)), "%s, %v", option, options)
 		}
 	}
 	return c
@@ -191,7 +191,8 @@ func (c *configured) print(expression string, args ...string) []string {
 
 var folderTarget = regexp.MustCompile(`/(?:built-in\.a|modules\.order|lib\.a)?$`)
 
-// builds follows kbuild's descent from the top of the tree, and reports whether it comes to the file's object.
+// builds visits the folders as kbuild does, from the top of the tree, and reports whether a Makefile lists the file's
+// object.
 func (c *configured) builds(file string) bool {
 	archMakefile := filepath.Join(*sourceFlag, "arch", target.Arch(*archFlag).Info().Kbuild, "Makefile")
 	topLists := topLevelList.FindAllString(textfile.ReadOrEmpty(*sourceFlag+"/Makefile"), -1)
@@ -203,7 +204,8 @@ func (c *configured) builds(file string) bool {
 }
 
 func (c *configured) folderBuilds(dir string, builtIn bool, file string) bool {
-	// An object may be named from a folder nearby, but to read every Makefile for each file would take too long.
+	// A Makefile may list an object in another folder. Reading every Makefile for each file would take too long, so
+	// read only those that are likely to list this file.
 	if dir != "." && !strings.HasPrefix(file, dir+"/") && !sameSubsystem(dir+"/", file) && path.Base(dir) != "kvm" &&
 		path.Dir(dir) != "arch" {
 		return false

@@ -23,7 +23,8 @@ func (t symbolTable) parseSettings(text string) settings {
 	return lines
 }
 
-// config computes the .config that "make allnoconfig" gives for a fragment. It computes only what it is asked for.
+// config computes the .config that "make allnoconfig" gives for a fragment. It computes an option's value only when
+// that value is needed.
 type config struct {
 	symbols  symbolTable
 	fragment settings
@@ -45,7 +46,8 @@ func (c *config) with(lines []setting) *config {
 	return newConfig(c.symbols, fragment)
 }
 
-// decides reports whether the fragment sets an option, or picks another member of its choice.
+// decides reports whether the fragment fixes the value of an option, by setting it or by selecting another member of
+// the same Kconfig choice.
 func (c *config) decides(s *symbol) bool {
 	if _, isGiven := c.fragment[s]; isGiven || s.choice == nil || c.complete {
 		return isGiven

@@ -9,8 +9,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/kernel"
 )
 
-// WhyNotBuilt says why a kernel with this .config does not build a file, as in "needs CONFIG_FUSE_FS" or "it is for
-// x86". It returns "" if it finds no reason.
+// WhyNotBuilt says why a kernel with this .config does not build a file, as in "needs CONFIG_FUSE_FS". It returns "" if
+// it finds no reason.
 func (t *Tree) WhyNotBuilt(dotConfig kernel.Config, file string) string {
 	c := t.completeConfig(dotConfig)
 	if condition := t.buildCondition(c, file); condition != nil {
@@ -46,7 +46,7 @@ func (t *Tree) whyOutsideKernel(file string) string {
 	case slices.Contains([]string{"Documentation", "scripts", "tools"}, folders[0]):
 		return fmt.Sprintf("%s/ is not part of the kernel image", folders[0])
 	case folders[0] == "arch" && len(folders) > 1 && !strings.HasPrefix(file, t.archFolder()):
-		return "it is for " + folders[1]
+		return "the file is only for " + folders[1]
 	}
 	return ""
 }
@@ -82,7 +82,8 @@ func (t *Tree) describeObstacle(c *config, chain []goal) string {
 		return "its Makefile leaves it out of this config"
 	}
 
-	// An option that must be off is on for the user's own reasons, which need no explanation.
+	// If the obstacle is an option that must be off, stop there. The user does not need to be told why that option is
+	// on.
 	if i := slices.IndexFunc(chain, func(g goal) bool { return g.atMost }); i >= 0 {
 		chain = chain[:i+1]
 	}

@@ -40,7 +40,7 @@ type expr struct {
 	symbol      *symbol // for opSymbol
 	left, right *expr
 
-	// Conditions share their parts, so each part keeps its value in the config that last asked for it.
+	// Many conditions share subexpressions, so each expression caches its value for the config that last evaluated it.
 	cachedFor *config
 	cached    tristate
 }

@@ -13,7 +13,8 @@ func FuzzMakefile(f *testing.F) { fuzzFile(f, "drivers/Makefile") }
 
 func FuzzIncludes(f *testing.F) { fuzzFile(f, "drivers/always.c") }
 
-// fuzzFile replaces one file of the test tree. Whatever it holds, no option may undo the fragment.
+// fuzzFile replaces one file of the test tree with fuzzed text. For any text, OptionsFor must not return an option that
+// the config fragment already sets.
 func fuzzFile(f *testing.F, name string) {
 	f.Helper()
 	f.Add(testFiles()[name].Data)

@@ -13,18 +13,21 @@ import (
 const (
 	maxSourcesSearched = 4000
 	maxBytesSearched   = 256 << 10 // of each file
-	// After the first includer, the search tries this many more sources, in case one of them needs fewer options.
+	// After it has found one source that includes the file, the search tries this many more, because another source may
+	// need fewer options.
 	extraSourcesSearched = 40
 )
 
-// includersCondition returns the condition on which an object is built whose source includes file, directly or through
-// other files. It is nil if the search finds none.
+// includersCondition returns the config condition under which kbuild compiles a source that includes file, directly or
+// through other files. It returns nil if the search finds no such source.
 func (t *Tree) includersCondition(c *config, file string) *expr {
 	if t.whyOutsideKernel(file) != "" {
 		return nil
 	}
 
-	search := includeSearch{Tree: t, config: c, wanted: file, leadsThere: map[string]*expr{}, exists: map[string]bool{}}
+	search := includeSearch{
+		Tree: t, config: c, wanted: file, includesWanted: map[string]*expr{}, exists: map[string]bool{},
+	}
 	var found *expr
 	remaining := maxSourcesSearched
 	for _, object := range t.likelyIncluders(c, file) {
@@ -47,7 +50,8 @@ func (t *Tree) includersCondition(c *config, file string) *expr {
 	return found
 }
 
-// likelyIncluders returns all objects, with those first whose path is most like that of file.
+// likelyIncluders returns all objects, sorted so that those most likely to include file come first. It prefers objects
+// with a similar path, and objects that the config builds.
 func (t *Tree) likelyIncluders(c *config, file string) []string {
 	const builtBonus, folderBonus = 1000, 10
 	isGlobal := t.isGlobalHeader(file)
@@ -88,29 +92,29 @@ func (t *Tree) archFolder() string { return "arch/" + t.arch.Info().Kbuild + "/"
 type includeSearch struct {
 	*Tree
 
-	config     *config
-	wanted     string
-	leadsThere map[string]*expr
-	exists     map[string]bool
+	config         *config
+	wanted         string
+	includesWanted map[string]*expr
+	exists         map[string]bool
 }
 
-// reaches returns the condition on which a file includes the wanted one.
+// reaches returns the condition under which a file includes the wanted one.
 func (s *includeSearch) reaches(file string) *expr {
 	if file == s.wanted {
 		return always
-	} else if result := s.leadsThere[file]; result != nil {
+	} else if result := s.includesWanted[file]; result != nil {
 		return result
 	}
 
 	result := never
-	s.leadsThere[file] = never // headers may include each other
+	s.includesWanted[file] = never // headers may include each other
 	for _, include := range s.includesOf(file) {
 		if included := s.resolve(file, include.text); included != "" && !s.config.holds(result) {
 			result = or(result, and(include.when, s.reaches(included)))
 		}
 	}
 
-	s.leadsThere[file] = result
+	s.includesWanted[file] = result
 	return result
 }
 

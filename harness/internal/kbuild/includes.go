@@ -12,7 +12,8 @@ var (
 )
 
 // parseIncludes returns the names in the #include lines of C or assembly text, each with its opening < or ". A name's
-// condition comes from the #if lines around it. An #if that tests anything but config options counts as either way.
+// condition comes from the #if lines around it. If an #if tests anything other than config options, all its branches
+// are assumed to be compiled.
 func parseIncludes(text string, symbols symbolTable) (includes []word) {
 	open := []branch{{always, never}}
 	for found := true; found; {
@@ -48,7 +49,7 @@ func preprocessorBranch(outer *expr, directive, condition string, symbols symbol
 		return branch{outer, outer}
 	}
 
-	// Without these words, the condition is also one of Kconfig's language.
+	// After defined, IS_ENABLED and the CONFIG_ prefix are removed, the condition is a valid Kconfig expression.
 	line := kconfigLine{rest: configTest.ReplaceAllString(strings.TrimSpace(condition), ""), symbols: symbols}
 	test := line.expression()
 	if directive == "ifndef" {

@@ -261,7 +261,7 @@ func TestWhyNotBuilt(t *testing.T) {
 		"drivers/for_x86.c":     "CONFIG_FOR_X86 depends on X86, which arm64 cannot have",
 		"drivers/up.c":          "CONFIG_UNIPROCESSOR depends on SMP being off, and it is on",
 		"drivers/clang.c":       "CONFIG_CLANG_ONLY depends on CC_IS_CLANG, which this toolchain does not support",
-		"arch/x86/kernel/tls.c": "it is for x86",
+		"arch/x86/kernel/tls.c": "the file is only for x86",
 		"tools/perf/perf.c":     "tools/ is not part of the kernel image",
 		"drivers/comment.c":     "no Makefile lists it for arm64",
 		"drivers/kasan.c": "needs CONFIG_KASAN; that may break or slow the boot, " +

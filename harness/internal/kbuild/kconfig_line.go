@@ -167,7 +167,7 @@ func (l *kconfigLine) operand() *expr {
 
 func unquote(token string) string { return strings.Trim(token, `"'`) }
 
-// These tools are not in the toolbox that builds a kernel, and gcc has no plugin headers there.
+// missingTool matches the tools that abilab's kernel build environment lacks. It also has no headers for gcc plugins.
 var missingTool = regexp.MustCompile(`(?i)clang\b|llvm|lld|rust|bindgen|pahole|plugin|can-link`)
 
 // guessMacro returns what a macro that probes the toolchain gives for a recent gcc with GNU binutils.

@@ -9,14 +9,14 @@ import (
 	"strings"
 )
 
-// word is a word of a make variable, with the condition on which the variable has it.
+// word is one word in the value of a make variable, with the config condition under which the value contains it.
 type word struct {
 	text string
 	when *expr
 }
 
-// makefile evaluates a Makefile for all configs at once. It knows variables, conditionals, include and the text
-// functions, and skips rules.
+// makefile evaluates a Makefile for all configs at once. It supports variables, conditionals, include and the text
+// functions, and it skips rules.
 type makefile struct {
 	files     fs.FS
 	symbols   symbolTable
@@ -151,7 +151,7 @@ func (m *makefile) test(keyword, rest string) *expr {
 	return nil
 }
 
-// same returns the condition on which two values, each of at most one word, are equal.
+// same returns the condition under which two values, each of at most one word, are equal.
 func same(left, right []word) *expr {
 	result := and(not(notEmpty(left)), not(notEmpty(right)))
 	for _, a := range left {
@@ -162,7 +162,7 @@ func same(left, right []word) *expr {
 
 func notEmpty(words []word) *expr { return matching(words, func(string) bool { return true }) }
 
-// matching returns the condition on which a list has a word that matches.
+// matching returns the condition under which a list has a word that matches.
 func matching(words []word, matches func(string) bool) *expr {
 	result := never
 	for _, w := range words {

@@ -11,7 +11,8 @@ import (
 	"strings"
 )
 
-// descent says when kbuild enters a folder, and when it also links the folder's obj-y into vmlinux.
+// descent has two config conditions for a folder: when kbuild descends into it, and when kbuild also links the folder's
+// obj-y into vmlinux.
 type descent struct{ entered, builtIn *expr }
 
 // objectFinder follows kbuild from the top of the tree through every folder that some config builds.
@@ -23,14 +24,16 @@ type objectFinder struct {
 	pending map[string]descent
 	visits  map[string]int
 	objects map[string]*expr
-	// mentioned has the objects in lists that are not kbuild's own, which a Makefile builds by its own rules.
+	// mentioned has the objects that appear only in variables other than obj-y and the like. A Makefile builds such
+	// objects with its own rules.
 	mentioned map[string]*expr
 }
 
-// topLevelList matches the lines of the top Makefile that name folders. The rest of it is about how make was called.
+// topLevelList matches the lines of the top Makefile that name folders. Its other lines are not read, because they
+// depend on how make was called.
 var topLevelList = regexp.MustCompile(`(?m)^(?:core|drivers|libs)-\S+\s*[:+]=.*\n`)
 
-// readObjects returns the condition on which each object is built, by its path without ".o".
+// readObjects returns the condition under which each object is built, by its path without ".o".
 func readObjects(files fs.FS, arch string, symbols symbolTable) (map[string]*expr, error) {
 	f := &objectFinder{
 		files: files, symbols: symbols, pending: map[string]descent{}, visits: map[string]int{},

@@ -16,21 +16,22 @@ type File struct {
 
 // OptionsFor returns the lines, such as CONFIG_FUSE_FS=y, to add to a fragment so that files are built.
 //
-// It keeps each line of the fragment in effect, and each file built that is built already. It leaves out a file that
-// cannot be built on those terms. An option that is risky to boot with is set to m, or left out.
+// The added lines never override a line of the fragment, and never stop the build of one of the files that is already
+// built. A file that cannot be built under these rules is left out. An option that may break the boot is set to m, or
+// is left out.
 func (t *Tree) OptionsFor(fragment string, files []File) []string {
 	s := newSolution(newConfig(t.symbols, t.symbols.parseSettings(fragment)))
 
 	conditions := make([]*expr, len(files))
 	for i, file := range files {
 		if conditions[i] = t.buildCondition(s.base, file.Path); conditions[i] != nil && s.base.holds(conditions[i]) {
-			s.reached = append(s.reached, conditions[i])
+			s.satisfied = append(s.satisfied, conditions[i])
 		}
 	}
 
-	// Whole files come first, because an option for a few lines may exclude one.
+	// Handle whole files first, because an option that only a few lines need may prevent the build of another file.
 	for i, condition := range conditions {
-		if condition != nil && !s.reach(condition) {
+		if condition != nil && !s.satisfy(condition) {
 			conditions[i] = never
 		}
 	}
@@ -39,7 +40,7 @@ func (t *Tree) OptionsFor(fragment string, files []File) []string {
 			continue
 		}
 		for _, option := range file.Options {
-			s.reach(t.optionCondition(option))
+			s.satisfy(t.optionCondition(option))
 		}
 	}
 
@@ -51,7 +52,7 @@ func (t *Tree) OptionsFor(fragment string, files []File) []string {
 	return lines
 }
 
-// optionCondition returns the condition on which the C macro of this name is defined, or IS_ENABLED is true for it.
+// optionCondition returns the condition under which the C macro of this name is defined, or IS_ENABLED is true for it.
 func (t *Tree) optionCondition(option string) *expr {
 	name := strings.TrimPrefix(option, optionPrefix)
 	s := t.symbols.get(name)
@@ -66,12 +67,12 @@ func (t *Tree) optionCondition(option string) *expr {
 // solution is the lines that have been added to a fragment so far.
 type solution struct {
 	base *config
-	// onInBase has the options that are on without the added lines, by name.
+	// onInBase has the options that are on without the added lines, sorted by name.
 	onInBase []*symbol
 	risky    []*symbol // the options that must not become y
 
-	lines   []setting
-	reached []*expr
+	lines     []setting
+	satisfied []*expr
 }
 
 func newSolution(base *config) *solution {
@@ -93,10 +94,11 @@ func newSolution(base *config) *solution {
 	return s
 }
 
-// reach adds lines that make a condition true, and reports whether it found some.
+// satisfy adds config lines that make a condition true, and reports whether it succeeded.
 //
-// A plan does not foresee all that its lines cause, so each is tried out. Later plans avoid a line that did harm.
-func (s *solution) reach(condition *expr) bool {
+// The planner does not predict every side effect of its lines, so each plan is applied and checked. If a line breaks
+// something, later plans avoid that line.
+func (s *solution) satisfy(condition *expr) bool {
 	const maxPlans = 24
 
 	var harmful []setting
@@ -108,7 +110,7 @@ func (s *solution) reach(condition *expr) bool {
 	for range maxPlans {
 		c := s.base.with(lines)
 		if c.holds(condition) {
-			s.lines, s.reached = lines, append(s.reached, condition)
+			s.lines, s.satisfied = lines, append(s.satisfied, condition)
 			return true
 		}
 
@@ -117,7 +119,7 @@ func (s *solution) reach(condition *expr) bool {
 			if len(lines) == len(s.lines) {
 				return false
 			}
-			// The earlier plan led to a dead end.
+			// No plan can complete the lines that were added so far, so start again without the first of them.
 			harmful, lines = append(harmful, lines[len(s.lines)]), s.lines
 			continue
 		}
@@ -161,13 +163,14 @@ func (s *solution) isHarmless(lines []setting) bool {
 		}
 	}
 
-	return !slices.ContainsFunc(s.reached, func(condition *expr) bool { return !c.holds(condition) }) &&
+	return !slices.ContainsFunc(s.satisfied, func(condition *expr) bool { return !c.holds(condition) }) &&
 		!slices.ContainsFunc(s.risky, func(option *symbol) bool { return c.evaluate(option.expr) == yes })
 }
 
 // dropNeedlessLines removes the lines for options that another line selects, or that a later plan replaced.
 func (s *solution) dropNeedlessLines() {
-	// Each try computes a config, and a patch for the whole tree gains little from them.
+	// Each attempt computes a whole config. Skip this for a patch that needs very many options, where it is slow and
+	// gains little.
 	const maxLines = 64
 	if len(s.lines) > maxLines {
 		return

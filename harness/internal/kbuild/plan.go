@@ -8,10 +8,11 @@ type setting struct {
 	value  tristate
 }
 
-// plan is a way to give an expression a value, or the reason why there is none.
+// plan has the config lines that give an expression a wanted value, or else the reason why no lines can do that.
 type plan struct {
 	settings []setting // an option comes after those that it depends on
-	// obstacle is set if there is no way. It starts at the option that was asked for, and ends at the cause.
+	// obstacle is set if no lines can do it. It is the chain of dependencies from the wanted option to the one that
+	// cannot be changed.
 	obstacle []goal
 }
 
@@ -193,7 +194,7 @@ func (p *planner) planSymbol(s *symbol, g goal) plan {
 	result = cheaper(result, both(hidden, both(dependencies, p.plan(g.of(s.impliedBy)))))
 	result = cheaper(result, both(dependencies, p.plan(g.of(s.selectedBy))))
 	if !result.possible() {
-		return p.planPrompt(setting{s, yes}) // to blame one of the many options that select it would mislead
+		return p.planPrompt(setting{s, yes}) // report the option's own obstacle, not that of an option that selects it
 	}
 	return result
 }
@@ -215,7 +216,7 @@ func (p *planner) planPrompt(line setting) plan {
 	return both(prompt, plan{settings: []setting{line}})
 }
 
-// planDefault raises an option through one of its defaults. The first default whose condition holds is the one used.
+// planDefault turns an option on through one of its defaults. Kconfig uses the first default whose condition holds.
 func (p *planner) planDefault(s *symbol, g goal) plan {
 	result, earlierUnused := impossible, plan{}
 	for _, d := range s.defaults {
@@ -225,7 +226,7 @@ func (p *planner) planDefault(s *symbol, g goal) plan {
 	return result
 }
 
-// planOff lowers an option that the fragment does not name.
+// planOff turns an option off, or from y to m. It cannot do that for an option that the fragment sets.
 func (p *planner) planOff(s *symbol, g goal) plan {
 	if s.choice != nil {
 		result := impossible

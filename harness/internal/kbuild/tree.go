@@ -27,7 +27,7 @@ type Tree struct {
 	files   fs.FS
 	arch    target.Arch
 	symbols symbolTable
-	// objects has the condition on which each object is built, by its path without ".o".
+	// objects has the condition under which each object is built, by its path without ".o".
 	objects  map[string]*expr
 	includes map[string][]word // the #include lines of the files that were read
 }
@@ -51,8 +51,8 @@ func open(files fs.FS, arch target.Arch) (t *Tree, err error) {
 	return t, err
 }
 
-// buildCondition returns the condition on which the compiler reads a file, or nil if nothing is known to use the file.
-// Of the many users that a header may have, it prefers one that c builds.
+// buildCondition returns the condition under which the compiler reads a file, or nil if nothing is known to use the
+// file. If many sources include a header, it prefers the condition of a source that c already builds.
 func (t *Tree) buildCondition(c *config, file string) *expr {
 	switch extension := path.Ext(file); extension {
 	case ".c", ".S", ".rs":
@@ -84,7 +84,7 @@ func readStart(files fs.FS, name string, limit int64) ([]byte, error) {
 	return content, err
 }
 
-// readText returns a Kconfig file or a Makefile, with continued lines still apart.
+// readText returns the text of a Kconfig file or a Makefile. It does not join lines that end with a backslash.
 func readText(files fs.FS, name string) (string, error) {
 	content, err := readStart(files, name, maxFileBytes+1)
 	if len(content) > maxFileBytes {

@@ -1,4 +1,5 @@
-// Package measure adds up the coverage of each kernel and libc over the targets that share it, for run, exec and ioctl.
+// Package measure collects coverage for the commands run, exec and ioctl. It adds up the coverage of each kernel and
+// libc over all the targets that use it.
 package measure
 
 import (
@@ -31,7 +32,7 @@ type Measurement struct {
 	byTarget map[string]targetSubjects
 }
 
-// New returns an empty measurement of what the provisioner's options ask for.
+// New returns an empty measurement. The provisioner's options say whether it covers kernels, libcs or both.
 func New(provisioner *provision.Provisioner) *Measurement {
 	return &Measurement{
 		provisioner: provisioner, wanted: provisioner.Options().Coverage, byTarget: map[string]targetSubjects{},
@@ -39,11 +40,11 @@ func New(provisioner *provision.Provisioner) *Measurement {
 }
 
 type meter interface {
-	Add(trace *coverage.Trace, counts func(check string) bool) error
+	Add(trace *coverage.Trace, includeCheck func(check string) bool) error
 	Files() coverage.FileSeq
 }
 
-// subject is one build of a kernel or a libc.
+// subject is one build of a kernel or a libc whose coverage is measured.
 type subject struct {
 	name, source string
 	abi          target.ABI
@@ -57,7 +58,8 @@ type subject struct {
 
 type targetSubjects struct{ kernel, libc *subject }
 
-// Prepare reads the debug info of a target's kernel and libc. That of the user's own must not be missing.
+// Prepare reads the debug info of a target's kernel and libc. Missing debug info is an error only for a kernel or libc
+// that the user supplied.
 func (m *Measurement) Prepare(ctx context.Context, t target.Target) error {
 	if m.wanted.Any() && !t.Offers(target.InGuest) {
 		return errors.New("coverage needs a guest, and this system runs through a command")
@@ -110,9 +112,9 @@ func (m *Measurement) libcOf(ctx context.Context, t target.Target) (*subject, er
 	return m.once(libc.Key, s, t.OwnLibc, func() (meter, error) { return m.provisioner.LibcMeter(ctx, t) })
 }
 
-func (m *Measurement) once(key string, s *subject, isUsers bool, open func() (meter, error)) (*subject, error) {
+func (m *Measurement) once(key string, s *subject, isFromUser bool, open func() (meter, error)) (*subject, error) {
 	return m.byKey.Get(s.name+key, func() (_ *subject, err error) {
-		if s.meter, err = open(); err != nil && (isUsers || !errors.As(err, &s.missing)) {
+		if s.meter, err = open(); err != nil && (isFromUser || !errors.As(err, &s.missing)) {
 			return nil, fmt.Errorf("coverage of %s: %w", s.name, err)
 		}
 		s.files = sync.OnceValue(func() coverage.Files { return s.meter.Files().Collect() })
@@ -132,14 +134,15 @@ func (m *Measurement) subjectsOf(t target.Target) targetSubjects {
 	return m.byTarget[t.String()]
 }
 
-// Add counts a trace of a prepared target, for the checks that counts accepts.
-func (m *Measurement) Add(t target.Target, trace *coverage.Trace, counts func(check string) bool) error {
+// Add adds a trace to the coverage of a target, for which Prepare must have been called. It adds only the checks for
+// which includeCheck returns true.
+func (m *Measurement) Add(t target.Target, trace *coverage.Trace, includeCheck func(check string) bool) error {
 	subjects := m.subjectsOf(t)
 
 	var group errgroup.Group
 	for _, s := range []*subject{subjects.kernel, subjects.libc} {
 		if s.measured() {
-			group.Go(func() error { return s.meter.Add(trace, counts) })
+			group.Go(func() error { return s.meter.Add(trace, includeCheck) })
 		}
 	}
 	return group.Wait()
@@ -187,7 +190,7 @@ func (s *subject) report() (report.Coverage, error) {
 
 	files := s.meter.Files()
 	if s.source != "" {
-		corrected, err := patch.Correct(s.files(), s.source, s.abi)
+		corrected, err := patch.RefineCoverage(s.files(), s.source, s.abi)
 		if err != nil {
 			return nil, fmt.Errorf("coverage of %s: %w", s.name, err)
 		}
@@ -207,8 +210,8 @@ func (s *subject) report() (report.Coverage, error) {
 	return subjects, nil
 }
 
-// Around measures work, whose guests run in this process. If the provisioner's options ask for coverage, it is written
-// to out, and its summary to standard error.
+// Around calls work, and measures the coverage of the guests that work starts in this process. If the provisioner's
+// options ask for coverage, Around writes it to the folder out, and prints a summary to standard error.
 func Around(
 	ctx context.Context, provisioner *provision.Provisioner, targets []target.Target, out report.Folder,
 	work func() (report.Status, error),

@@ -17,7 +17,7 @@ type assemblyLine struct {
 	patched bool
 }
 
-// assemblyLines returns the lines of the definition that c is in, and the position of c's own.
+// assemblyLines returns the lines of the function or macro that contains c, and the index of c's line among them.
 func assemblyLines(c code) (lines []assemblyLine, at int) {
 	tokens, patched := c.tokens(), false
 	for i := c.definition.First; i < c.definition.End; i = tokens.LineEnd(i) {
@@ -50,20 +50,21 @@ func (j *judge) inAssembly(c code) result {
 	switch {
 	case name != "" && !whole.marked && has(csource.Data) && !has(csource.Instruction):
 		uses := j.usesOf(symbolOf(c, name))
-		return uses.of(name, !uses.mayHaveRun())
+		return uses.forSymbol(name, !uses.mayHaveRun())
 	case !whole.marked && (name == "" || !has(csource.Instruction)):
 		return j.assemblyPreamble(c, lines[at])
 	case !whole.marked && c.file.branchBelow(compiled, c.line) != nil:
-		return withoutCodeUnder(c.file.branchBelow(compiled, c.line)).of(name, true)
+		return withoutCodeUnder(c.file.branchBelow(compiled, c.line)).forSymbol(name, true)
 	case !whole.marked && len(c.file.coverage) > 0:
-		return unknown("no machine code belongs to its lines").of(name, false)
-	case whole.passed.empty():
-		return notRun("no check entered the function").of(name, true)
+		return unknown("the line table has no machine code for the function").forSymbol(name, false)
+	case whole.hit.empty():
+		return notRun("no check entered the function").forSymbol(name, true)
 	}
-	return instructionResult(c.file, lines, at, whole.passed).of(name, false)
+	return instructionResult(c.file, lines, at, whole.hit).forSymbol(name, false)
 }
 
-// assemblyPreamble judges a line outside any function. One such as ".globl f" counts as the function that it names.
+// assemblyPreamble returns the state of a line outside any function. A line that names a function, such as ".globl f",
+// gets the state of that function.
 func (j *judge) assemblyPreamble(c code, line assemblyLine) result {
 	tokens := c.file.OnLine(c.line)
 	for _, d := range c.outline.Definitions {
@@ -74,28 +75,29 @@ func (j *judge) assemblyPreamble(c code, line assemblyLine) result {
 			return j.inAssembly(target.at(d.First))
 		}
 	}
-	return unknown("no machine code belongs to it")
+	return unknown("the line has no machine code")
 }
 
-// instructionResult judges one line of a function or macro that has marks.
+// instructionResult returns the state of one line of a function or macro that has marks (is_stmt rows in the line
+// table). entered has the checks that entered the function.
 func instructionResult(file *source, lines []assemblyLine, at int, entered checkSet) result {
 	line := lines[at]
 	switch {
 	case line.patched:
 		return unknown("the kernel may have replaced these instructions during boot")
-	case line.marked && line.started.empty() && !line.passed.empty():
+	case line.marked && line.started.empty() && !line.hit.empty():
 		return unknown("the kernel replaced this instruction during boot")
 	case line.marked:
 		return ranIfAny(line.started)
 	case line.Kind == csource.FunctionEnd:
 		return ran(entered)
 	case line.Kind == csource.Data:
-		return unknown("it is data")
+		return unknown("the line defines data, which is not executed")
 	case !file.branchBelow(compiled, line.number).Holds(lines[0].number):
 		return withoutCodeUnder(file.branchBelow(compiled, line.number))
 	}
 
-	// A label or directive counts as the instruction that it is for.
+	// A label or directive gets the state of the instruction that it belongs to.
 	if line.Kind != csource.Instruction {
 		isCode := func(l assemblyLine) bool { return l.Kind == csource.Instruction || l.marked }
 		if next := slices.IndexFunc(lines[at:], isCode); next > 0 && (line.Labelled || !followsCode(lines, at)) {
@@ -110,7 +112,7 @@ func instructionResult(file *source, lines []assemblyLine, at int, entered check
 	return betweenInstructions(lines, at)
 }
 
-// followsCode reports whether control falls into a line from an instruction.
+// followsCode reports whether execution falls through to a line from the instruction above it.
 func followsCode(lines []assemblyLine, at int) bool {
 	for at--; at >= 0 && lines[at].Kind == csource.Annotation && !lines[at].Labelled; {
 		at--
@@ -118,7 +120,8 @@ func followsCode(lines []assemblyLine, at int) bool {
 	return at >= 0 && lines[at].Kind == csource.Instruction && !lines[at].Branches
 }
 
-// betweenInstructions judges the use of a macro that has no mark, by the instructions that must come before or after.
+// betweenInstructions returns the state of a line that uses a macro and has no row in the line table. The state comes
+// from the instructions that must run before or after the line.
 func betweenInstructions(lines []assemblyLine, at int) result {
 	for next := at + 1; next < len(lines) && !lines[next].Labelled && lines[next].Kind != csource.Conditional; next++ {
 		if !lines[next].started.empty() {
@@ -128,12 +131,12 @@ func betweenInstructions(lines []assemblyLine, at int) result {
 
 	for before := at - 1; before >= 0 && !lines[before+1].Labelled; before-- {
 		line := lines[before]
-		if line.Kind == csource.Conditional || line.Branches && (!line.marked || !line.passed.empty()) {
+		if line.Kind == csource.Conditional || line.Branches && (!line.marked || !line.hit.empty()) {
 			break
 		}
 		if line.marked {
-			return ranIfAny(line.passed)
+			return ranIfAny(line.hit)
 		}
 	}
-	return unknown("no machine code belongs to it")
+	return unknown("the line has no machine code")
 }

@@ -7,69 +7,72 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/csource"
 )
 
-const conditionalInMacro = "the macro ran, but this part of it is conditional"
+const conditionalInMacro = "the macro was used, but a condition in it may have skipped this line"
 
-// inAssemblyMacro judges a line of a .macro. Some versions of gas give its instructions to the body, and others to the
-// line that uses the macro.
+// inAssemblyMacro returns the state of a line in a .macro. In the line table, some versions of gas attribute the
+// macro's instructions to the lines of its body, and other versions to the line that uses the macro.
 func (j *judge) inAssemblyMacro(c code) result {
 	name := c.definition.Name()
 	if whole := c.file.covered(c.lines()); whole.marked {
-		if whole.passed.empty() {
-			return notRun("none of its uses ran").of(name, true)
+		if whole.hit.empty() {
+			return notRun("no code that uses it ran").forSymbol(name, true)
 		}
 		lines, at := assemblyLines(c)
-		return instructionResult(c.file, lines, at, whole.passed).of(name, false)
+		return instructionResult(c.file, lines, at, whole.hit).forSymbol(name, false)
 	}
 
 	if uses := j.usesOf(symbolOf(c, name)); !uses.mayHaveRun() {
-		return uses.of(name, true)
+		return uses.forSymbol(name, true)
 	}
-	return j.throughUses(c, nil, 0).of(name, false)
+	return j.throughUses(c, nil, 0).forSymbol(name, false)
 }
 
-// assemblyTest is the condition of a .if, and the value that it must have.
+// assemblyTest is the condition of a .if directive, and the value that it must have for a line to be assembled.
 type assemblyTest struct {
 	condition csource.Tokens
 	wanted    bool
 }
 
-// throughUses judges a line of a macro by those of its uses whose arguments pass the tests around the line. inner are
-// the tests that are still open in a macro that the line uses.
+// throughUses returns the state of a line of a macro from the states of the macro's uses. It considers only the uses
+// whose arguments satisfy the .if conditions around the line. If the line itself uses another macro, inner has that
+// macro's conditions that could not be evaluated yet.
 func (j *judge) throughUses(c code, inner []assemblyTest, depth int) result {
 	lines, at := assemblyLines(c)
 	tests, skippable := testsAround(lines, at)
 	skippable = skippable || lines[at].patched || !c.file.branchBelow(active, c.line).Holds(lines[0].number)
 
-	best := notRun("no use that ran has this part of the macro")
+	best := notRun("this line is not in any expansion of the macro that ran")
 	scope := j.scopeOf(symbolOf(c, c.definition.Name()))
 	for _, path := range scope.files() {
 		for _, u := range scope.usesIn(j.source(path)) {
 			operands := csource.ReadAssemblyLine(u.file.OnLine(u.line)).Operands
-			open, passes := applyArguments(slices.Concat(tests, inner), macroArguments(lines[0].Operands, operands))
-			if passes {
-				best = best.or(j.useWithTests(u, open, depth))
+			arguments := macroArguments(lines[0].Operands, operands)
+			unevaluated, satisfied := applyArguments(slices.Concat(tests, inner), arguments)
+			if satisfied {
+				best = best.or(j.useWithTests(u, unevaluated, depth))
 			}
 		}
 	}
 
 	if skippable {
-		return best.doubted(conditionalInMacro)
+		return best.unknownIfRan(conditionalInMacro)
 	}
 	return best
 }
 
-func (j *judge) useWithTests(u use, open []assemblyTest, depth int) result {
-	if len(open) == 0 {
+func (j *judge) useWithTests(u use, unevaluated []assemblyTest, depth int) result {
+	if len(unevaluated) == 0 {
 		return j.use(u)
 	}
-	if user, found := u.code(); found && user.definition.Kind == csource.AssemblyMacro && u.doubt == "" &&
+	if user, found := u.code(); found && user.definition.Kind == csource.AssemblyMacro && u.whyUnknown == "" &&
 		depth < maxSearchDepth {
-		return j.throughUses(user, open, depth+1)
+		return j.throughUses(user, unevaluated, depth+1)
 	}
-	return j.use(u).doubted(conditionalInMacro)
+	return j.use(u).unknownIfRan(conditionalInMacro)
 }
 
-// testsAround returns the tests of the .if directives around a line. skippable is set if a branch may jump over it.
+// testsAround returns the conditions of the .if directives around a line. skippable is set if a branch instruction may
+// jump over the line.
 func testsAround(lines []assemblyLine, at int) (tests []assemblyTest, skippable bool) {
 	if lines[at].Kind == csource.FunctionEnd {
 		return nil, false
@@ -125,8 +128,11 @@ func macroArguments(head, operands csource.Tokens) map[string]csource.Tokens {
 	return values
 }
 
-// applyArguments puts the arguments into the tests. It returns those that are still open, and whether none failed.
-func applyArguments(tests []assemblyTest, arguments map[string]csource.Tokens) (open []assemblyTest, passes bool) {
+// applyArguments substitutes a macro's arguments into the conditions. It returns the conditions that still cannot be
+// evaluated, and whether all the others have the wanted value.
+func applyArguments(
+	tests []assemblyTest, arguments map[string]csource.Tokens,
+) (unevaluated []assemblyTest, satisfied bool) {
 	for _, test := range tests {
 		var condition csource.Tokens
 		for i, token := range test.condition {
@@ -139,10 +145,10 @@ func applyArguments(tests []assemblyTest, arguments map[string]csource.Tokens) (
 
 		value := csource.Evaluate(condition, func(_, _ string) csource.Value { return csource.Value{} })
 		if !value.Known {
-			open = append(open, assemblyTest{condition, test.wanted})
+			unevaluated = append(unevaluated, assemblyTest{condition, test.wanted})
 		} else if value.True() != test.wanted {
 			return nil, false
 		}
 	}
-	return open, true
+	return unevaluated, true
 }

@@ -11,19 +11,20 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// activity says whether the compiler read a branch of an #if.
+// activity says whether the compiler compiled a branch of an #if. branchBelow relies on the order of the values.
 type activity int
 
 const (
 	undecided activity = iota
 	inactive
-	// compiled means that the branch has machine code. A file can be compiled several times, as for glibc's ld.so, so
-	// the code around the branch may have run in a copy that does not have it.
+	// compiled means that the branch has machine code in at least one compilation of the file. A file can be compiled
+	// several times, as for glibc's ld.so, so the code around the branch may have run in a copy without the branch.
 	compiled
-	active // whenever the code around it is compiled
+	// active means that the branch is compiled whenever the code around it is.
+	active
 )
 
-// activity decides one branch, as if the branches around it were active.
+// activity works out whether one branch of an #if was compiled. It assumes that the enclosing branches were.
 func (s *source) activity(b *csource.Branch) activity {
 	if known, found := s.activities[b]; found {
 		return known
@@ -83,7 +84,8 @@ func (s *source) inactiveBranchAt(line int) *csource.Branch {
 	return nil
 }
 
-// branchBelow returns the innermost branch around a line whose activity is less than level, or nil.
+// branchBelow returns the innermost #if branch around a line whose activity is less than level, or nil. With the level
+// active, for example, it finds a branch that some compilations of the file may leave out.
 func (s *source) branchBelow(level activity, line int) *csource.Branch {
 	b := s.BranchAt(line)
 	for b != nil && s.activity(b) >= level {
@@ -146,7 +148,7 @@ func (j *judge) predefined(function, name string) csource.Value {
 		return csource.Truth(!j.isKernel())
 	case name == "__GNUC__" && function == "defined":
 		return csource.Truth(true)
-	case name == "ULONG_MAX" && function == "": // it is only ever compared with the 32-bit value
+	case name == "ULONG_MAX" && function == "": // sources compare it only with the 32-bit maximum
 		limits := map[int]int64{4: math.MaxUint32, 8: math.MaxInt64}
 		return csource.Value{Known: true, Number: limits[abi.Info().LongBytes]}
 	case name == "__LP64__":
@@ -161,11 +163,12 @@ var (
 	// fromOutside matches the macros that can come from the compiler, its command line or a generated header.
 	fromOutside = regexp.MustCompile(`^(_|HAVE_|USE_|ENABLE_|SYS_|CONFIG_|BUILD_|KBUILD_|CC_|MODULE)|` +
 		`^(SHARED|PIC|PROF|NDEBUG)$`)
-	// fromHeaders matches those among them that only headers of the tree define.
+	// fromHeaders matches the exceptions to fromOutside: macros that only the tree's own headers define.
 	fromHeaders = regexp.MustCompile(`^__(ARCH_|HAVE_|ASSUME_)`)
 )
 
-// macroValue works out what a macro is at a line, from the #defines of the whole build.
+// macroValue works out the value of a macro at a line, from the #defines in all the files of the build. If onlyDefined
+// is set, it works out only whether the macro is defined.
 func (s *source) macroValue(name string, line int, onlyDefined bool) csource.Value {
 	var values []csource.Value
 	for _, d := range s.judge.defines(name, place{file: s, line: line}) {
@@ -204,8 +207,8 @@ type define struct {
 	file *source
 }
 
-// defines returns the #defines and #undefs of a name that the compiler may have read. In the file of before, it leaves
-// out those after that place.
+// defines returns the #defines and #undefs of a name that the compiler may have read. In the file that contains the
+// place before, it returns only those that come earlier than that place.
 func (j *judge) defines(name string, before place) []define {
 	var found []define
 	for _, path := range j.inputs().filesWith(name, defined) {
@@ -221,12 +224,13 @@ func (j *judge) defines(name string, before place) []define {
 	return found
 }
 
-// inactive is the state of a line in an inactive branch. It is untested only if its whole definition is in there.
+// inactive returns the state of a line in an #if branch that was not compiled. The line is flagged as untested only if
+// the branch contains the whole function, macro or other definition that the line belongs to.
 func (j *judge) inactive(p place, branch *csource.Branch) result {
 	r := notBuilt(j.whyInactive(p.file, branch))
 	if directive := p.file.DirectiveAt(p.line); directive != nil {
 		name := directive.Macro().Name
-		return r.of(name, name != "")
+		return r.forSymbol(name, name != "")
 	}
 
 	c, found := p.code()
@@ -234,12 +238,13 @@ func (j *judge) inactive(p place, branch *csource.Branch) result {
 		return r
 	}
 	first, last := c.lines()
-	return r.of(c.definition.Name(), branch.Holds(first) && branch.Holds(last) && c.definition.Name() != "")
+	return r.forSymbol(c.definition.Name(), branch.Holds(first) && branch.Holds(last) && c.definition.Name() != "")
 }
 
-// withoutCodeUnder is the state of code in a branch whose condition is not known, and that has no machine code.
+// withoutCodeUnder returns the state of a line in an #if branch that has no machine code, when the condition of the #if
+// could not be evaluated.
 func withoutCodeUnder(b *csource.Branch) result {
-	return notBuilt("there is no machine code under this branch of " + b.Group()[0].Directive.String())
+	return notBuilt("there is no machine code in this branch of " + b.Group()[0].Directive.String())
 }
 
 func (j *judge) whyInactive(file *source, b *csource.Branch) string {

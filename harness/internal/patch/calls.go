@@ -9,11 +9,11 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/csource"
 )
 
-// callee is what is known about a name that is called.
+// callee is what is known about a function or macro that some code calls.
 type callee struct {
-	// leaves is set if the call may not come back, or if it is a macro that can return or jump.
-	leaves bool
-	macro  bool
+	// mayNotReturn is set if the call may not return, or if the name is a macro that contains a return or a jump.
+	mayNotReturn bool
+	macro        bool
 	// calls is set if a macro may call something.
 	calls bool
 	// alias is the function that a macro only calls or renames.
@@ -30,7 +30,7 @@ func (j *judge) callee(name string) *callee {
 		return known
 	}
 
-	c := &callee{leaves: neverReturns.MatchString(name)}
+	c := &callee{mayNotReturn: neverReturns.MatchString(name)}
 	j.callees[name] = c
 	for _, d := range j.defines(name, place{}) {
 		body := d.Macro().Body
@@ -41,21 +41,21 @@ func (j *judge) callee(name string) *callee {
 		}
 
 		c.macro, c.calls = true, c.calls || isAlias || len(calls(body)) > 0
-		c.leaves = c.leaves || breaksOut || body.Has("return", "goto") ||
-			body.IsCall(0) && j.callee(body.Text(0)).leaves
+		c.mayNotReturn = c.mayNotReturn || breaksOut || body.Has("return", "goto") ||
+			body.IsCall(0) && j.callee(body.Text(0)).mayNotReturn
 	}
 	return c
 }
 
-func (j *judge) leaves(name string) bool { return j.callee(name).leaves }
+func (j *judge) mayNotReturn(name string) bool { return j.callee(name).mayNotReturn }
 
 // isPlainMacro reports whether a name is a macro that calls nothing.
 func (j *judge) isPlainMacro(name string) bool { return j.callee(name).macro && !j.callee(name).calls }
 
 func (j *judge) realName(name string) string { return cmp.Or(j.callee(name).alias, name) }
 
-// isOutOfLine reports whether a call from a file must be a call instruction. The optimiser does not move those out of
-// a branch.
+// isOutOfLine reports whether a file's call of a function cannot be inlined, and so must be a call instruction. The
+// optimiser never moves a call instruction out of the if that guards it.
 func (j *judge) isOutOfLine(from *source, name string) bool {
 	name = j.realName(name)
 	if strings.HasPrefix(name, "__builtin") || csource.IsUpperCase(name) || j.callee(name).macro {
@@ -66,7 +66,7 @@ func (j *judge) isOutOfLine(from *source, name string) bool {
 	headers := slices.DeleteFunc(slices.Clone(j.inputs().filesWith(name, mentioned)), func(path string) bool {
 		return !isHeader(path)
 	})
-	if len(headers) > maxRivalFiles {
+	if len(headers) > maxParsedFiles {
 		return false
 	}
 	for _, path := range append(headers, from.path) {
@@ -80,7 +80,8 @@ func (j *judge) isOutOfLine(from *source, name string) bool {
 	return declared
 }
 
-// enteredChecks returns the checks that entered a function of the same file, if a call of it cannot be speculated.
+// enteredChecks returns the checks that entered a function that is defined in file. It returns none if the function is
+// so simple that the optimiser may execute its body speculatively.
 func (j *judge) enteredChecks(file *source, name string) checkSet {
 	outline := file.outline()
 	for _, d := range outline.Definitions {
@@ -105,7 +106,7 @@ func isStore(tokens csource.Tokens) bool {
 
 // cheapCalls are macros and inline functions that only compute a value.
 var cheapCalls = append([]string{"IS_ERR", "IS_ERR_OR_NULL", "PTR_ERR", "ERR_PTR", "IS_ENABLED", "BIT", "ElfW",
-	"__builtin_expect", "min", "max", "MIN", "MAX"}, hints...)
+	"__builtin_expect", "min", "max", "MIN", "MAX"}, branchHints...)
 
 // calls returns the functions and macros that the tokens call. A call through a pointer has the member's name.
 func calls(tokens csource.Tokens) []string {
@@ -129,27 +130,27 @@ func isSpeculable(tokens csource.Tokens) bool {
 	return len(calls(tokens)) == 0
 }
 
-// completes reports whether control must come out at the end of a node.
+// completes reports whether execution always continues after a node, with no return or jump out of the middle of it.
 func (f *flow) completes(n *node) bool {
 	tokens := f.tokens.In(n.span)
 	if n.kind == structure && len(n.next) == 1 && n.follows == n.next[0] {
 		return true
 	}
 
-	// The jump that a statement begins with is one of the graph's edges.
+	// Skip the first token: if the statement is itself a jump, the graph already has an edge for that.
 	rest := tokens[min(1, len(tokens)):]
 	hasJump := rest.Has("return", "goto") || n.kind != structure && rest.Has("break", "continue") && len(n.inner) > 0
-	return !hasJump && !slices.ContainsFunc(calls(tokens), f.leaves)
+	return !hasJump && !slices.ContainsFunc(calls(tokens), f.mayNotReturn)
 }
 
-// sureSuccessors returns the nodes that control must come to after n.
-func (f *flow) sureSuccessors(n *node) []*node {
-	var sure []*node
+// definiteSuccessors returns the nodes that execution must reach after it has reached n.
+func (f *flow) definiteSuccessors(n *node) []*node {
+	var definite []*node
 	if n.kind == structure && len(n.next) == 1 && n.follows != n.next[0] {
-		sure = append(sure, n.next[0])
+		definite = append(definite, n.next[0])
 	}
 	if n.follows != nil && f.completes(n) {
-		sure = append(sure, n.follows)
+		definite = append(definite, n.follows)
 	}
-	return sure
+	return definite
 }

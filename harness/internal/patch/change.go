@@ -1,4 +1,9 @@
 // Package patch finds the lines that differ between a base revision and a user's tree, and decides which of them ran.
+//
+// A "mark" is a row of the DWARF line table that has the is_stmt flag. It gives the address at which a statement
+// begins. A check "hit" a mark if it executed the instruction at that address. An "arm" is one of the two paths that an
+// if or a loop chooses between. A "copy" of a file is one compilation of it: glibc, for example, compiles some files
+// once for libc.so and once for ld.so, with different macros.
 package patch
 
 import (
@@ -16,7 +21,7 @@ type Change struct {
 	Old, New []byte
 }
 
-// Build is the patched tree as one target built and ran it.
+// Build describes the patched tree for one target: how it was built, and which of its lines the checks executed.
 type Build struct {
 	Target target.Target
 	// Source is a folder with the patched source.

@@ -2,7 +2,8 @@ package patch
 
 import "slices"
 
-// checkSet has one bit for each check of a checkNames. It never ends with a zero byte, so equal sets compare equal.
+// checkSet is a set of checks, as a bitmap. checkNames assigns a bit to each check. The bitmap never ends with a zero
+// byte, so two equal sets are equal strings.
 type checkSet string
 
 func (s checkSet) empty() bool { return s == "" }
@@ -22,7 +23,7 @@ func (s checkSet) without(other checkSet) checkSet {
 }
 
 func (s checkSet) combine(other checkSet, operator func(a, b byte) byte) checkSet {
-	// Most sets in a function are empty or the same.
+	// Avoid the allocation in the common cases, in which one set is empty or the two are equal.
 	switch {
 	case s == other && operator(1, 1) == 1, other == "" && operator(1, 0) == 1:
 		return s

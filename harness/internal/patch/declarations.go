@@ -8,7 +8,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/csource"
 )
 
-// inDeclaration judges a place in a variable, a table, a type or a prototype as the code that uses it.
+// inDeclaration returns the state of a place in a variable, a table, a type or a prototype. These have no code of their
+// own, so the state is that of the code that uses them.
 func (j *judge) inDeclaration(c code) result {
 	d := c.definition
 	name := d.Name()
@@ -21,14 +22,14 @@ func (j *judge) inDeclaration(c code) result {
 		part = j.row(c)
 	}
 	if part.mayHaveRun() || c.exact && part.state != "" {
-		return part.of(name, false)
+		return part.forSymbol(name, false)
 	}
 
 	whole := j.definitionUses(c)
 	if part.state != "" {
-		return part.of(name, !whole.mayHaveRun())
+		return part.forSymbol(name, !whole.mayHaveRun())
 	}
-	return whole.of(name, !whole.mayHaveRun())
+	return whole.forSymbol(name, !whole.mayHaveRun())
 }
 
 func (j *judge) definitionUses(c code) result {
@@ -45,7 +46,8 @@ func (j *judge) definitionUses(c code) result {
 		best = best.or(j.memberUses(c, &d.Members[i]))
 	}
 
-	// A table of functions is often registered during boot. It is in use when they are called.
+	// A table of functions is often registered during boot, which no check covers. The table is therefore also treated
+	// as used if one of its functions was called.
 	for i := d.Body.First; i < d.Body.End && !best.ran() && !c.exact; i++ {
 		best = best.or(j.functionInRow(c.at(i)))
 	}
@@ -65,7 +67,8 @@ func (j *judge) memberUses(c code, member *csource.Member) result {
 	return best
 }
 
-// row judges a line of an initialiser that names functions. For any other line it returns no state.
+// row returns the state of a line of an initialiser, such as ".read = my_read,", from the functions that the line
+// names. If it names no function, the result has no state.
 func (j *judge) row(c code) result {
 	if c.exact {
 		return result{}
@@ -81,7 +84,8 @@ func (j *judge) row(c code) result {
 	return worst
 }
 
-// functionInRow judges a token of an initialiser as the function that it names. It returns no state if it names none.
+// functionInRow returns the state of the function that a token of an initialiser names. If the token names no function,
+// the result has no state.
 func (j *judge) functionInRow(c code) result {
 	tokens, name := c.tokens(), c.tokens().Text(c.token)
 	if !tokens.IsWord(c.token) || tokens.IsCall(c.token) || csource.IsUpperCase(name) || csource.IsKeyword(name) ||
@@ -95,17 +99,17 @@ func (j *judge) functionInRow(c code) result {
 
 	entry := j.function(target).entry
 	if !entry.ran() {
-		return entry.because("counts as " + name + ", which it names")
+		return entry.withReason("this is the state of the function " + name + ", which the line names")
 	}
 
 	// The function can also be called directly, or through another table.
 	if !j.hasOtherUses(symbolOf(target, name), c) {
-		return entry.because("counts as " + name + ", which it names")
+		return entry.withReason("this is the state of the function " + name + ", which the line names")
 	}
-	return unknown(name + " ran, but perhaps not through this table")
+	return unknown(name + " ran, but it may not have been called through this table")
 }
 
-// findFunction returns the definition of the function that a file means by a name.
+// findFunction returns the definition of the function that a name refers to in the file from.
 func (j *judge) findFunction(from *source, name string) (code, bool) {
 	files := j.inputs().filesWith(name, mentioned)
 	var found []code
@@ -136,24 +140,24 @@ var (
 	// exports matches the macros that only say who may link to a symbol, and aliases those that give it another name.
 	exports = regexp.MustCompile(`^EXPORT_|hidden_(def|proto|weak|data_def|ver)$|^(NOKPROBE|ALLOW_ERROR)_`)
 	aliases = regexp.MustCompile(`_alias$|^(versioned|compat)_symbol$`)
-	// notes matches what is checked or recorded at build time.
-	notes = regexp.MustCompile(`(?i)static_assert$|^MODULE_`)
+	// buildTimeMacros matches the macros that only assert or record something at build time.
+	buildTimeMacros = regexp.MustCompile(`(?i)static_assert$|^MODULE_`)
 )
 
-// inInvocation judges the use of a macro at the top level of a file.
+// inInvocation returns the state of a macro call outside any function, such as EXPORT_SYMBOL(f).
 func (j *judge) inInvocation(c code) result {
 	tokens := c.tokens().In(c.definition.Span)
 	macro := tokens.Text(0)
 
 	if lines := c.file.covered(c.lines()); lines.marked {
-		r := ranIfAny(lines.passed)
+		r := ranIfAny(lines.hit)
 		if lines.started.empty() {
-			r = r.doubted(shared)
+			r = r.unknownIfRan(shared)
 		}
 		if first, _ := c.lines(); c.line != first || c.exact && c.token != c.definition.First {
-			r = r.doubted("code that " + macro + " defines ran, but perhaps not this argument")
+			r = r.unknownIfRan("code that " + macro + " defines ran, but it may not have used this argument")
 		}
-		return r.of(macro, lines.passed.empty())
+		return r.forSymbol(macro, lines.hit.empty())
 	}
 
 	if exports.MatchString(macro) || aliases.MatchString(macro) {
@@ -162,13 +166,13 @@ func (j *judge) inInvocation(c code) result {
 				continue
 			}
 			if target, found := j.findFunction(c.file, argument.Text); found {
-				r := j.function(target).entry.because("counts as " + argument.Text)
+				r := j.function(target).entry.withReason("this is the state of the function " + argument.Text)
 				if aliases.MatchString(macro) {
-					r = r.doubted(argument.Text + " ran, but perhaps not by this name")
+					r = r.unknownIfRan(argument.Text + " ran, but it may not have been called by this name")
 				}
-				return r.of(argument.Text, false)
+				return r.forSymbol(argument.Text, false)
 			}
 		}
 	}
-	return unknown("no machine code belongs to it").of(macro, false)
+	return unknown("the line has no machine code").forSymbol(macro, false)
 }

@@ -7,7 +7,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/csource"
 )
 
-// deletionEdit finds the line that stands for deleted lines. They were just before line next of the new file.
+// deletionEdit chooses the line of the new file whose state is reported for deleted lines. The deleted lines were just
+// before the line next of the new file.
 func deletionEdit(before, after *csource.File, deleted []csource.Tokens, next int) edit {
 	following := after.Tokens.Lines(next, next).First
 	previousLine, nextLine := 0, 0
@@ -23,17 +24,19 @@ func deletionEdit(before, after *csource.File, deleted []csource.Tokens, next in
 		return edit{line: cmp.Or(nextLine, previousLine), deleted: cmp.Or(name, "code")}
 	}
 
-	// The lines were part of something that is still there. It may have ended with them.
+	// The deleted lines were part of a definition that still exists. If they were its last lines, the next line is
+	// outside the definition, so use the previous line.
 	usePrevious := nextLine == 0 || endsDefinition(before, lines.end-1) ||
-		previousLine > 0 && fitsBetter(after, previousLine, nextLine, deleted[0])
+		previousLine > 0 && onlyPreviousIsInBlock(after, previousLine, nextLine, deleted[0])
 	if usePrevious {
 		return edit{line: previousLine, neighbour: true}
 	}
 	return edit{line: nextLine, neighbour: true}
 }
 
-// fitsBetter reports whether the line before a deletion is in the deleted code's block, and the line after is not.
-func fitsBetter(after *csource.File, previousLine, nextLine int, firstDeleted csource.Tokens) bool {
+// onlyPreviousIsInBlock reports whether the line before a deletion is in the same block as the deleted code, and the
+// line after the deletion is not.
+func onlyPreviousIsInBlock(after *csource.File, previousLine, nextLine int, firstDeleted csource.Tokens) bool {
 	previous, next := after.OnLine(previousLine), after.OnLine(nextLine)
 	if after.DirectiveAt(previousLine) != nil && after.DirectiveAt(previousLine) != after.DirectiveAt(nextLine) {
 		return false
@@ -50,7 +53,8 @@ func fitsBetter(after *csource.File, previousLine, nextLine int, firstDeleted cs
 
 func isLabel(line csource.Tokens) bool { return line.Text(0) == "case" || line.Text(1) == ":" }
 
-// outlineAround parses a file with the branches that hold a line, and with the first branch of each other #if.
+// outlineAround parses a file. For each #if around the line, it reads the branch that contains the line. For each other
+// #if, it reads the first branch.
 func outlineAround(file *csource.File, line int) *csource.Outline {
 	return file.Parse(func(b *csource.Branch) bool {
 		return b.Holds(line) || !slices.ContainsFunc(b.Group(), func(o *csource.Branch) bool { return o.Holds(line) })
@@ -62,7 +66,8 @@ func deletedDefinition(before *csource.File, lines lineRange) (name string, whol
 	outline := outlineAround(before, lines.first)
 	span := outline.Tokens.Lines(lines.first, lines.end-1)
 	if around := outline.DefinitionAt(span.First); around != nil && around.First < span.First {
-		// git may begin the deletion at the closing lines of the function before, if they are the same.
+		// If the deleted function ends with the same lines as the function before it, git's diff may show the deletion
+		// as starting at the end of that earlier function.
 		inner := outline.DefinitionAt(around.End)
 		if inner == nil || !span.Holds(inner.First) || inner.Kind != around.Kind {
 			return "", false

@@ -18,7 +18,7 @@ func (j *judge) directive(p place, d *csource.Directive) result {
 	return unknown("this directive has no code of its own")
 }
 
-// conditional judges an #if, #else or #endif as the code that it lets through.
+// conditional returns the state of an #if, #else or #endif line, which is the best state of the code inside the #if.
 func (j *judge) conditional(p place, d *csource.Directive) result {
 	const maxLinesWithoutCode = 20
 	best, file := notBuilt(j.whyInactive(p.file, d.Branch)), p.file
@@ -28,10 +28,11 @@ func (j *judge) conditional(p place, d *csource.Directive) result {
 			continue
 		}
 
-		// Definitions under it count only if it is the changed line, and is known to let them through.
+		// A branch without machine code may hold definitions, such as macros. Their states are used only if the
+		// directive is itself the changed line, and the branch is known to be compiled.
 		hasCode := file.hasCode(b.FirstLine, b.LastLine)
 		if !hasCode {
-			best = best.or(unknown("the lines under it have no machine code"))
+			best = best.or(unknown("the lines inside the #if have no machine code"))
 		}
 		for line := b.FirstLine; line <= b.LastLine && !best.ran(); line++ {
 			isDefinition := !p.exact && file.activity(b) == active && line-b.FirstLine < maxLinesWithoutCode &&
@@ -40,14 +41,15 @@ func (j *judge) conditional(p place, d *csource.Directive) result {
 				continue
 			}
 			if file.hasCode(line, line) || !hasCode && isDefinition {
-				best = best.or(j.place(place{file: file, line: line}).because("counts as the code under it"))
+				inside := j.place(place{file: file, line: line})
+				best = best.or(inside.withReason("this is the state of the code inside the #if"))
 			}
 		}
 	}
-	return best.of("", false)
+	return best.forSymbol("", false)
 }
 
-// inMacro judges a place in a #define as the uses of the macro.
+// inMacro returns the state of a place in a #define, which comes from the code that uses the macro.
 func (j *judge) inMacro(p place, d *csource.Directive) result {
 	macro := d.Macro()
 	if b := p.file.BranchAt(d.FirstLine); b != nil && b.Guard && b.Directive.Arguments.Has(macro.Name) {
@@ -55,9 +57,9 @@ func (j *judge) inMacro(p place, d *csource.Directive) result {
 	}
 
 	uses := j.usesOf(symbol{name: macro.Name, kind: macroSymbol, file: p.file, line: d.FirstLine})
-	uses = uses.of(macro.Name, !uses.mayHaveRun())
+	uses = uses.forSymbol(macro.Name, !uses.mayHaveRun())
 	if uses.ran() && !j.alwaysRunsInMacro(p, macro.Body) {
-		return uses.doubted(conditionalInMacro)
+		return uses.unknownIfRan(conditionalInMacro)
 	}
 	return uses
 }
@@ -70,7 +72,7 @@ func (j *judge) alwaysRunsInMacro(p place, body csource.Tokens) bool {
 	}
 	token := line.First + tokenAt(body.In(line), p.column)
 
-	// A body that is one statement expression runs from its start.
+	// If the whole body is one statement expression, ({ ... }), analyse the statements inside it.
 	whole := csource.Span{End: len(body)}
 	span, _ := unwrapCondition(body, whole)
 	if body.Text(0) == "__extension__" {
@@ -88,13 +90,13 @@ func (j *judge) alwaysRunsInMacro(p place, body csource.Tokens) bool {
 	return f.alwaysReaches(n)
 }
 
-// alwaysReaches reports whether control must come to a node once it has passed the entry.
+// alwaysReaches reports whether every execution that starts at the entry must reach a node.
 func (f *flow) alwaysReaches(wanted *node) bool {
 	seen := map[*node]bool{}
 	for queue := []*node{f.entry}; len(queue) > 0; queue = queue[1:] {
 		n := queue[0]
 		if !seen[n] {
-			seen[n], queue = true, append(queue, f.sureSuccessors(n)...)
+			seen[n], queue = true, append(queue, f.definiteSuccessors(n)...)
 		}
 	}
 	return seen[wanted]

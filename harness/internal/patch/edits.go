@@ -8,12 +8,12 @@ import (
 	"github.com/abilab-dev/abilab/harness/report"
 )
 
-// edit is a line of the new file that stands for a change to the code.
+// edit is a line of the new file at which a change to the code is reported.
 type edit struct {
 	line int
 	// column is where the line begins to differ from the one that it replaces, or 0 if all of it is new.
 	column int
-	// neighbour is set if the line did not change, and stands for deleted lines.
+	// neighbour is set if the line itself did not change, and is reported in place of deleted lines next to it.
 	neighbour bool
 	// deleted names a whole definition that was deleted here.
 	deleted string
@@ -67,9 +67,9 @@ func firstLines(hunk report.Hunk) (before, after int) {
 	return before, after
 }
 
-// withCoveredLines adds the lines that the diff calls unchanged, but that a comment or a macro now covers or no
-// longer covers.
-func withCoveredLines(blocks []changeBlock, before, after *csource.File) []changeBlock {
+// withAffectedLines extends the blocks with lines whose text is unchanged but whose meaning changed, because they are
+// now inside a comment or a macro definition, or are no longer inside one.
+func withAffectedLines(blocks []changeBlock, before, after *csource.File) []changeBlock {
 	var all []changeBlock
 	for i, b := range blocks {
 		if last := len(all) - 1; last >= 0 && all[last].added.end == b.added.first {
@@ -106,10 +106,10 @@ func lastLine(file *csource.File) int {
 	return file.Tokens[len(file.Tokens)-1].Line
 }
 
-// findEdits returns the lines of the new file that stand for the changes to its code, in order.
+// findEdits returns the lines of the new file at which the changes to its code are reported, in ascending order.
 func findEdits(c Change, before, after *csource.File) []edit {
 	var edits, deletions []edit
-	for _, b := range withCoveredLines(changeBlocks(c.Hunks), before, after) {
+	for _, b := range withAffectedLines(changeBlocks(c.Hunks), before, after) {
 		deleted, added := codeLines(before, b.deleted), codeLines(after, b.added)
 		deleted, added = withoutCommentEdits(before, after, deleted, added)
 		for _, line := range added {
@@ -136,8 +136,8 @@ func codeLines(file *csource.File, lines lineRange) []csource.Tokens {
 	return code
 }
 
-// withoutCommentEdits drops the pairs of lines that have the same code in the same columns. If the order of the lines
-// changed, only those that kept their order are dropped.
+// withoutCommentEdits removes each pair of a deleted and an added line that differ only in comments. A line that moved
+// past another line is still a change, so only the pairs that kept their order are removed.
 func withoutCommentEdits(
 	before, after *csource.File, deleted, added []csource.Tokens,
 ) (stillDeleted, stillAdded []csource.Tokens) {
@@ -156,8 +156,8 @@ func withoutCommentEdits(
 	return append(stillDeleted, deleted...), stillAdded
 }
 
-// firstDifference returns the column of the first token after the longest start that a line shares with a deleted one.
-// It tells "if (x) return y;" with a new body from the same line with a new condition.
+// firstDifference returns the column at which a line first differs from the deleted line that has the longest common
+// prefix with it. For "if (x) return y;", this shows whether the condition or the body changed.
 func firstDifference(line csource.Tokens, deleted []csource.Tokens) int {
 	longest := 0
 	for _, old := range deleted {

@@ -5,18 +5,19 @@ import (
 	"strings"
 )
 
-// eliminate finds the way that a check went from the ways that it did not go.
+// eliminate deduces which path a check took, by ruling out the other paths. For example, a check that reached an if,
+// and cannot have run its then part, must have run its else part.
 func (s *solver) eliminate() {
-	s.findConceivable()
+	s.findNotRuledOut()
 
 	for _, n := range s.nodes {
-		if len(n.next) != 2 || n.kind == structure || !s.isPlain(n) {
+		if len(n.next) != 2 || n.kind == structure || !s.alwaysContinues(n) {
 			continue
 		}
 		for i, arm := range n.next {
-			checks := n.sure.without(n.next[1-i].conceivable).and(arm.conceivable)
-			s.allow(arm, checks)
-			s.reach(arm, checks)
+			checks := n.definite.without(n.next[1-i].notRuledOut).and(arm.notRuledOut)
+			s.addPossible(arm, checks)
+			s.addDefinite(arm, checks)
 		}
 	}
 
@@ -25,52 +26,55 @@ func (s *solver) eliminate() {
 			continue
 		}
 		for _, way := range join.previous {
-			checks := join.sure
+			checks := join.definite
 			for _, other := range join.previous {
 				if other != way {
-					checks = checks.without(other.conceivable)
+					checks = checks.without(other.notRuledOut)
 				}
 			}
-			s.reach(way, checks)
+			s.addDefinite(way, checks)
 		}
 	}
 }
 
-func (s *solver) findConceivable() {
-	s.entry.conceivable = s.mayHaveEntered
+// findNotRuledOut computes the field notRuledOut of each node.
+func (s *solver) findNotRuledOut() {
+	s.entry.notRuledOut = s.mayHaveEntered
 	for changed := true; changed; {
 		changed = false
 		for _, n := range s.nodes[1:] {
 			checks := n.possible
 			for _, p := range n.previous {
-				checks = checks.or(p.conceivable)
+				checks = checks.or(p.notRuledOut)
 			}
 
 			if n.removed {
 				checks = ""
-			} else if s.leavesTrace(n) {
-				checks = n.passed.or(n.lines.executed)
+			} else if s.cannotRunUnseen(n) {
+				checks = n.hit.or(n.lines.executed)
 			}
-			changed = changed || checks != n.conceivable
-			n.conceivable = checks
+			changed = changed || checks != n.notRuledOut
+			n.notRuledOut = checks
 		}
 	}
 
 	for _, n := range slices.Backward(s.nodes) {
-		if len(n.next) == 1 && s.isPlain(n) && !s.isConditional(n.next[0]) {
-			n.conceivable = n.conceivable.and(n.next[0].conceivable)
+		if len(n.next) == 1 && s.alwaysContinues(n) && !s.isConditional(n.next[0]) {
+			n.notRuledOut = n.notRuledOut.and(n.next[0].notRuledOut)
 		}
 	}
 }
 
-// leavesTrace reports whether a check cannot run a node without passing its mark or executing its line. That holds for
-// a call and for a store, unless the compiler merged it with a twin.
-func (s *solver) leavesTrace(n *node) bool {
-	return n.marked && n.lines.instructions && !s.isConditional(n) && !s.hasTwin(n) &&
-		(!s.isQuiet(n) || isStore(s.tokens.In(n.span)))
+// cannotRunUnseen reports whether the coverage must show every check that ran a node, either at the node's mark (its
+// is_stmt address) or in an instruction of its line. That is true for a call and for a store to memory, unless the
+// compiler may have merged it with an identical statement.
+func (s *solver) cannotRunUnseen(n *node) bool {
+	return n.marked && n.lines.instructions && !s.isConditional(n) && !s.hasDuplicate(n) &&
+		(!s.hasNoCalls(n) || isStore(s.tokens.In(n.span)))
 }
 
-// findRemoved finds the arms that have no machine code at all, although they do something that needs some.
+// findRemoved finds the code that the compiler removed as dead: statements that have no machine code at all, although
+// they do something that would need machine code.
 func (s *solver) findRemoved() {
 	hasCode, needsCode := map[*node]bool{}, map[*node]bool{}
 	for _, n := range slices.Backward(s.nodes[1:]) {
@@ -80,8 +84,9 @@ func (s *solver) findRemoved() {
 			continue
 		}
 
-		// If only a part of an arm needs code, then only that part is known to be left out.
-		needsCode[n] = s.needsCode(n) || slices.ContainsFunc(s.sureSuccessors(n), func(next *node) bool {
+		// A node without machine code is known to be removed only if it needs machine code itself, or if it always
+		// leads to a node that does.
+		needsCode[n] = s.needsCode(n) || slices.ContainsFunc(s.definiteSuccessors(n), func(next *node) bool {
 			return needsCode[next] && n.dominates(next)
 		})
 		n.removed = needsCode[n] || len(n.next) > 1 && n.kind != structure && s.needsCodeEitherWay(n, needsCode)
@@ -93,8 +98,8 @@ func (s *solver) needsCodeEitherWay(n *node, needsCode map[*node]bool) bool {
 	return needsCode[n]
 }
 
-// needsCode reports whether a node stores to memory or calls a function that cannot be inlined, and no other statement
-// could do that for it.
+// needsCode reports whether a node would need machine code of its own. That is so if it stores to memory or calls a
+// function that cannot be inlined, and it cannot share that instruction with another statement.
 func (s *solver) needsCode(n *node) bool {
 	if !s.hasEffect(n) || len(n.inner) > 0 || s.isConditional(n) || n.lines.instructions {
 		return false
@@ -109,7 +114,7 @@ func (s *solver) needsCode(n *node) bool {
 	}
 
 	name := n.keys[1]
-	couldStandIn := func(other *node) bool { return other.lines.instructions && s.mayShareCall(n, other) }
-	return !builtIn.MatchString(name) && !slices.ContainsFunc(s.similar[name], couldStandIn) &&
+	couldShareCall := func(other *node) bool { return other.lines.instructions && s.mayShareCall(n, other) }
+	return !builtIn.MatchString(name) && !slices.ContainsFunc(s.similar[name], couldShareCall) &&
 		s.file.judge.isOutOfLine(s.file, name)
 }

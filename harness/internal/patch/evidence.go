@@ -8,36 +8,40 @@ import (
 
 // evidence is what is known about which checks reached a node.
 type evidence struct {
-	// marked is set if the node has a statement mark. started and passed are as in coverage.Mark.
-	marked          bool
-	started, passed checkSet
-	// keys are what the node may have in common with another; see similarityKeys.
+	// marked is set if the node has a mark: an is_stmt row in the DWARF line table, which gives the address at which
+	// the statement begins. started and hit are as in coverage.Mark.
+	marked       bool
+	started, hit checkSet
+	// keys are used to find other nodes that the compiler may have merged with this one. See similarityKeys.
 	keys []string
-	// skipped lists the checks that came through the node without passing its mark.
+	// skipped has the checks that must have run the node, although they did not hit its mark.
 	skipped checkSet
 	// lines is the coverage of the lines that the node is on.
 	lines lineCoverage
 
-	// Each check in sure reached the node, and no check outside possible did.
-	sure, possible checkSet
-	// conceivable is like possible, but trusts only the marks that no copy of the code can have lost.
-	conceivable checkSet
+	// Each check in definite reached the node. A check that is not in possible did not reach it.
+	definite, possible checkSet
+	// notRuledOut is a more cautious form of possible. It excludes a check only at a statement that cannot run without
+	// appearing in the coverage.
+	notRuledOut checkSet
 	// removed is set if the compiler left the node out, because it can never run.
 	removed bool
-	// doubt says why a mark that was passed is not believed.
-	doubt string
+	// whyUnknown says why a hit on the node's mark does not prove that the statement ran.
+	whyUnknown string
 }
 
-// solver works out the evidence for each node of a function from its marks.
+// solver works out which checks reached each node of a function, from the marks (is_stmt addresses) that they hit.
 //
-// A mark is only an address. The optimiser can make it one that other paths pass too, so a mark is believed only if
-// nothing suggests that. The nodes without a believed mark get their checks from those that have one.
+// A mark is only an address, and after optimisation other paths may run through the same address. A hit is therefore
+// accepted as proof only if nothing suggests that the address is shared. For the nodes without such proof, the checks
+// are deduced from the control flow graph.
 type solver struct {
 	*flow
 
 	file                    *source
 	entered, mayHaveEntered checkSet
-	// predicated is set for 32-bit ARM, where a short arm becomes conditional instructions that every path executes.
+	// predicated is set for 32-bit ARM. There, the short body of an if becomes conditional instructions, which the CPU
+	// steps through whether the condition is true or false.
 	predicated bool
 	similar    map[string][]*node
 }
@@ -54,75 +58,78 @@ func (s *solver) solve() {
 	s.restoreLostMarks()
 	s.findPossible()
 
-	s.reach(s.entry, s.entered)
-	s.reach(s.exit, s.exit.lines.executed)
+	s.addDefinite(s.entry, s.entered)
+	s.addDefinite(s.exit, s.exit.lines.executed)
 	for _, n := range s.nodes {
-		s.reach(n, s.believed(n))
+		s.addDefinite(n, s.provenChecks(n))
 	}
 	s.eliminate()
 }
 
-// reach records that checks reached a node, and so the nodes that must come before it and after it.
-func (s *solver) reach(n *node, checks checkSet) {
-	checks = checks.and(n.possible).without(n.sure)
+// addDefinite records that checks reached a node. It records the same for the nodes that must run before and after it.
+func (s *solver) addDefinite(n *node, checks checkSet) {
+	checks = checks.and(n.possible).without(n.definite)
 	if checks.empty() {
 		return
 	}
-	n.sure = n.sure.or(checks)
+	n.definite = n.definite.or(checks)
 
-	s.reach(n.dominator, checks)
-	for _, next := range s.sureSuccessors(n) {
-		if len(n.next) == 1 && next == n.next[0] && s.isPlain(n) {
-			s.allow(next, checks)
+	s.addDefinite(n.dominator, checks)
+	for _, next := range s.definiteSuccessors(n) {
+		if len(n.next) == 1 && next == n.next[0] && s.alwaysContinues(n) {
+			s.addPossible(next, checks)
 		} else if len(n.next) == 1 && next == n.next[0] {
-			s.allow(next, checks.and(s.wentOn(next)))
+			s.addPossible(next, checks.and(s.hitsFrom(next)))
 		}
-		s.reach(next, checks)
+		s.addDefinite(next, checks)
 	}
-	if len(n.next) == 1 && n.next[0].marked { // its mark shows that a call came back
-		s.reach(n.next[0], checks.and(n.next[0].passed))
+	if len(n.next) == 1 && n.next[0].marked { // a hit on the next mark shows that a call in n returned
+		s.addDefinite(n.next[0], checks.and(n.next[0].hit))
 	}
 }
 
-// isPlain reports whether control cannot stop in a node.
-func (s *solver) isPlain(n *node) bool {
-	return n.kind == structure || len(n.inner) == 0 && s.isQuiet(n)
+// alwaysContinues reports whether execution cannot end inside a node, because it has no call and no inner statement.
+func (s *solver) alwaysContinues(n *node) bool {
+	return n.kind == structure || len(n.inner) == 0 && s.hasNoCalls(n)
 }
 
-// wentOn returns the checks that passed the first mark from n on that any check passed, as far as the next branch.
-func (s *solver) wentOn(n *node) checkSet {
-	for n.passed.empty() && len(n.next) == 1 && n.next[0].order > n.order && !s.hasEffect(n) {
+// hitsFrom follows the code from n to the first mark that any check hit, and returns the checks that hit it. The search
+// ends early at a branch, a call or a store.
+func (s *solver) hitsFrom(n *node) checkSet {
+	for n.hit.empty() && len(n.next) == 1 && n.next[0].order > n.order && !s.hasEffect(n) {
 		n = n.next[0]
 	}
 	if n == s.exit {
 		return n.lines.executed
 	}
-	return n.passed
+	return n.hit
 }
 
-// allow overrules the mark of a node that checks cannot have avoided, if it is the kind of mark that can be lost.
-func (s *solver) allow(n *node, checks checkSet) {
+// addPossible records that checks may have reached a node although they did not hit its mark. It does nothing for a
+// call or a store, whose mark the optimiser does not lose, or for a node that some compilations leave out.
+func (s *solver) addPossible(n *node, checks checkSet) {
 	if !s.hasEffect(n) && !s.isConditional(n) {
 		n.possible = n.possible.or(checks)
 	}
 }
 
-// findPossible lets the checks flow from the entry, and stops each at a mark that it did not pass.
+// findPossible propagates the checks from the function's entry along the graph. A check is not propagated beyond a mark
+// that it did not hit.
 func (s *solver) findPossible() {
 	s.entry.possible = s.mayHaveEntered
 	for changed := true; changed; {
 		changed = false
 		for _, n := range s.nodes[1:] {
-			possible := s.arriving(n)
+			possible := s.incoming(n)
 			changed = changed || possible != n.possible
 			n.possible = possible
 		}
 	}
 
-	// A node that cannot stop was not reached by a check that did not reach its successors.
+	// If execution always continues after a node, then a check that reached none of its successors did not reach it.
 	for _, n := range slices.Backward(s.nodes[1:]) {
 		if len(n.next) == 0 || n.marked && !s.mayBeThreaded(n) ||
-			!s.isPlain(n) {
+			!s.alwaysContinues(n) {
 			continue
 		}
 
@@ -137,33 +144,35 @@ func (s *solver) findPossible() {
 	}
 }
 
-func (s *solver) arriving(n *node) checkSet {
-	var arriving checkSet
+// incoming returns the checks that may have reached a node, given those that may have reached its predecessors.
+func (s *solver) incoming(n *node) checkSet {
+	var incoming checkSet
 	for _, p := range n.previous {
-		arriving = arriving.or(p.possible)
+		incoming = incoming.or(p.possible)
 		if s.isConditional(p) {
-			arriving = arriving.or(p.dominator.possible).or(s.before(p).possible)
+			incoming = incoming.or(p.dominator.possible).or(s.before(p).possible)
 		}
 	}
 
 	switch {
 	case n.removed:
 		return ""
-	case n.marked && s.standsAlone(n):
-		return n.passed
+	case n.marked && s.isProofByItself(n):
+		return n.hit
 	case n.marked && s.mayBeThreaded(n):
-		return arriving
+		return incoming
 	case n.marked:
-		return n.passed.or(n.skipped).and(arriving)
-	case n.kind != structure && n.lines.instructions && n.lines.executed.empty() && n.lines.passed.empty() &&
-		!s.hasTwin(n) && !s.mayBeThreaded(n):
-		return n.skipped.and(arriving)
+		return n.hit.or(n.skipped).and(incoming)
+	case n.kind != structure && n.lines.instructions && n.lines.executed.empty() && n.lines.hit.empty() &&
+		!s.hasDuplicate(n) && !s.mayBeThreaded(n):
+		return n.skipped.and(incoming)
 	}
-	return arriving
+	return incoming
 }
 
-// mayBeThreaded reports whether some paths may skip a node's mark and instructions. Where paths join before a condition
-// whose value each of them knows, the optimiser sends them straight to the right arm. An inlined call can hide a join.
+// mayBeThreaded reports whether jump threading may let some paths skip a node's mark and instructions. If paths join
+// before a condition whose value is already known on each path, the optimiser makes each path jump directly to the code
+// for that value. Paths can also join inside an inlined call, where the graph does not show it.
 func (s *solver) mayBeThreaded(n *node) bool {
 	run, _ := s.straightRun(n)
 	if len(run[len(run)-1].next) < 2 || slices.ContainsFunc(run, s.hasEffect) {
@@ -177,14 +186,14 @@ func (s *solver) mayBeThreaded(n *node) bool {
 }
 
 func (s *solver) hasEffect(n *node) bool {
-	return n.kind != structure && (!s.isQuiet(n) || isStore(s.tokens.In(n.span)))
+	return n.kind != structure && (!s.hasNoCalls(n) || isStore(s.tokens.In(n.span)))
 }
 
-// restoreLostMarks lets a check through the marks that it must have skipped: those of conditions and plain assignments
-// on the only way to code that it surely ran.
+// restoreLostMarks finds the marks that a check did not hit, although it must have run their statements. These are the
+// marks of conditions and simple assignments that dominate code which the check is known to have run.
 func (s *solver) restoreLostMarks() {
 	for _, n := range s.nodes {
-		if s.hasTwin(n) || !s.hasOwnLines(n) || s.mayBeThreaded(n) {
+		if s.hasDuplicate(n) || !s.hasOwnLines(n) || s.mayBeThreaded(n) {
 			continue
 		}
 
@@ -198,23 +207,25 @@ func (s *solver) restoreLostMarks() {
 	}
 }
 
-// standsAlone reports whether a mark counts even in a check that did not pass the marks before it. A thread can be in a
-// loop or asleep in a call when the check begins, and an inlined copy can have lost the earlier marks.
-func (s *solver) standsAlone(n *node) bool {
-	return !s.hasTwin(n) && !n.lines.executed.empty() && (n.reentered || !s.isQuiet(n) && s.isOnlyCall(n))
+// isProofByItself reports whether a hit on a node's mark is valid even for a check that did not hit the earlier marks
+// of the function. A thread may already be in a loop, or asleep in a call, when the check begins. An inlined copy of
+// the function may also have lost the earlier marks.
+func (s *solver) isProofByItself(n *node) bool {
+	return !s.hasDuplicate(n) && !n.lines.executed.empty() && (n.reentered || !s.hasNoCalls(n) && s.isOnlyCall(n))
 }
 
 func (s *solver) isOnlyCall(n *node) bool {
 	return len(n.keys) > 1 && len(s.similar[n.keys[1]]) == 1
 }
 
-func (s *solver) hasTwin(n *node) bool {
+func (s *solver) hasDuplicate(n *node) bool {
 	return len(n.keys) > 0 && len(s.similar[n.keys[0]]) > 1
 }
 
-func (s *solver) isQuiet(n *node) bool { return len(calls(s.tokens.In(n.span))) == 0 }
+func (s *solver) hasNoCalls(n *node) bool { return len(calls(s.tokens.In(n.span))) == 0 }
 
-// uncertainBranch returns the #if branch inside the function that holds a node, if not every copy has that branch.
+// uncertainBranch returns the #if branch around a node, if that branch is inside the function and some compilations of
+// the file may leave it out. Otherwise it returns nil.
 func (s *solver) uncertainBranch(n *node) *csource.Branch {
 	if n.span.First >= n.span.End {
 		return nil
@@ -228,7 +239,8 @@ func (s *solver) uncertainBranch(n *node) *csource.Branch {
 
 func (s *solver) isConditional(n *node) bool { return s.uncertainBranch(n) != nil }
 
-// before returns the last node before the #if branch that n is in. A copy without the branch goes on from there.
+// before returns the last node before the #if branch that contains n. In a compilation without that branch, execution
+// continues from this node directly to the code after the branch.
 func (s *solver) before(n *node) *node {
 	branch := s.uncertainBranch(n)
 	for n != s.entry && (n.span.First >= n.span.End || branch.Holds(s.tokens[n.span.First].Line)) {

@@ -10,12 +10,12 @@ import (
 type nodeKind int
 
 const (
-	structure nodeKind = iota // a brace, a label, else, or the start of an arm of a branch
+	structure nodeKind = iota // a brace, a label, else, or the start of one arm of an if or a loop
 	statement                 // also the head of an if, a switch or a loop
 	operand                   // a part of a statement that is not always evaluated
 )
 
-// node is a piece of a function that runs as a whole.
+// node is a node of the control flow graph: a part of a function that is executed as one unit.
 type node struct {
 	kind nodeKind
 	span csource.Span
@@ -25,11 +25,12 @@ type node struct {
 	next, previous []*node
 	// inner are the operands and statement expressions in this node. They run after it starts, if at all.
 	inner []*node
-	// follows is a node that must be reached after this one, unless the tokens of span leave the function.
+	// follows is a node that execution must reach after this one, unless the code in span returns or jumps away.
 	follows *node
-	// guard is set on the start of an arm. It is the statement that chooses between this arm and otherArm.
+	// guard is set on the first node of an arm, which is one of the paths that an if or a loop chooses between. It is
+	// the statement that chooses between this arm and otherArm.
 	guard, otherArm *node
-	// reentered is set where a loop or a goto comes back to.
+	// reentered is set on the head of a loop and on a label, which execution can jump back to.
 	reentered bool
 
 	dominator *node
@@ -58,18 +59,19 @@ type flow struct {
 // compilation is what a flow graph needs to know about the build.
 type compilation struct {
 	constant csource.Lookup
-	// leaves reports whether a call of a function or macro may not come back.
-	leaves func(name string) bool
-	// uncertainAt returns the innermost #if branch around a line that not every copy of the file has, or nil.
+	// mayNotReturn reports whether a call of a function or macro may not return to the next statement.
+	mayNotReturn func(name string) bool
+	// uncertainAt returns the innermost #if branch around a line that some compilations of the file may leave out, or
+	// nil if there is none.
 	uncertainAt func(line int) *csource.Branch
 }
 
 func (j *judge) compilationOf(file *source) compilation {
 	uncertainAt := func(line int) *csource.Branch { return file.branchBelow(active, line) }
-	return compilation{j.constantInCode, j.leaves, uncertainAt}
+	return compilation{j.constantInCode, j.mayNotReturn, uncertainAt}
 }
 
-// targets are where break, continue and case lead in a statement.
+// targets has the nodes that break and continue jump to, and the switch that a case label belongs to.
 type targets struct {
 	breakTo, continueTo *node
 	inSwitch            *node
@@ -94,7 +96,8 @@ func newFlow(tokens csource.Tokens, span, body csource.Span, c compilation) *flo
 // at returns the node that a token belongs to.
 func (f *flow) at(token int) *node { return f.owners[token-f.span.First] }
 
-// add makes a node that owns the tokens of span, until an inner node takes them.
+// add creates a node, and assigns the tokens of span to it. A nested node that is added later takes over its own
+// tokens.
 func (f *flow) add(kind nodeKind, span csource.Span) *node {
 	n := &node{kind: kind, span: span}
 	n.head = n
@@ -115,7 +118,7 @@ func (f *flow) then(n, next *node) *node {
 	return n
 }
 
-// statement adds the nodes of s, and returns the first. Control goes on to next.
+// statement adds the nodes of s, and returns the first one. After s, execution continues at next.
 func (f *flow) statement(s *csource.Statement, next *node, to targets) *node {
 	switch s.Kind {
 	case csource.Block:
@@ -131,7 +134,8 @@ func (f *flow) statement(s *csource.Statement, next *node, to targets) *node {
 		f.labels[f.tokens.Text(s.First)], label.reentered = label, true
 		return label
 	case csource.Case:
-		// Falling through passes a case by, because that does not show that its value was tested.
+		// Code that falls through goes directly to next and bypasses the label's node, because falling through does not
+		// show that the switch selected this case.
 		label := f.then(f.add(structure, s.Span), next)
 		if to.inSwitch != nil {
 			to.inSwitch.next, label.guard = append(to.inSwitch.next, label), to.inSwitch
@@ -167,7 +171,8 @@ func (f *flow) block(s *csource.Statement, next *node, to targets) *node {
 	return f.then(open, f.sequence(s.Children, next, to, f.lineBefore(s)))
 }
 
-// lineBefore returns the line of a block's opening brace. A function's body has none of its own.
+// lineBefore returns the line of a block's opening brace. In a function's body, that brace is the token before the
+// block.
 func (f *flow) lineBefore(block *csource.Statement) int {
 	if f.tokens.Is(block.First, "{") || block.First == 0 {
 		return f.tokens[block.First].Line
@@ -175,8 +180,8 @@ func (f *flow) lineBefore(block *csource.Statement) int {
 	return f.tokens[block.First-1].Line
 }
 
-// sequence adds statements that follow each other. If some are under an #if that the line outside is not under, and
-// some copies of the file may not have them, it adds a way around them.
+// sequence adds consecutive statements. outside is the line on which their block or #if branch opens. If some of them
+// are inside a further #if that some compilations may leave out, it also adds an edge that bypasses them.
 func (f *flow) sequence(statements []*csource.Statement, next *node, to targets, outside int) *node {
 	for len(statements) > 0 {
 		start := len(statements) - 1
@@ -202,7 +207,7 @@ func (f *flow) sequence(statements []*csource.Statement, next *node, to targets,
 	return next
 }
 
-// arms returns the starts of the two ways on from a statement.
+// arms adds the first node of each of the two paths that the condition of guard chooses between.
 func (f *flow) arms(guard, yes, no *node) (*node, *node) {
 	a, b := f.then(f.add(structure, csource.Span{}), yes), f.then(f.add(structure, csource.Span{}), no)
 	a.guard, a.otherArm, b.guard, b.otherArm = guard, b, guard, a
@@ -222,7 +227,8 @@ func (f *flow) ifStatement(s *csource.Statement, next *node, to targets) *node {
 	return f.around(s, head, next, "break", "continue")
 }
 
-// around returns a node before a compound statement. It knows that next is reached if nothing in s jumps away.
+// around adds a node in front of the compound statement s. If s contains none of the keywords in jumps, the node
+// records that execution must reach next.
 func (f *flow) around(s *csource.Statement, first, next *node, jumps ...string) *node {
 	n := f.add(structure, csource.Span{})
 	n.next, n.span = []*node{first}, s.Span
@@ -240,7 +246,7 @@ func (f *flow) switchStatement(s *csource.Statement, next *node, to targets) *no
 	}
 	f.addInner(head, s.Condition, to)
 
-	// The braces, and declarations before the first case, count as the switch.
+	// The braces, and any declarations before the first case, get the state of the switch statement itself.
 	for i := s.Body.First; i < s.Body.End && !slices.Contains([]string{"case", "default"}, f.tokens.Text(i)); i++ {
 		f.own(head, csource.Span{First: i, End: i + 1})
 	}
@@ -288,7 +294,7 @@ func (f *flow) loop(s *csource.Statement, next *node, to targets) *node {
 	if start == nil {
 		start = head
 	}
-	if !slices.Contains(head.next, no) && len(head.next) == 1 { // it may never end
+	if !slices.Contains(head.next, no) && len(head.next) == 1 { // the loop's condition is always true
 		return start
 	}
 	return f.around(s, start, next)
@@ -323,7 +329,8 @@ func (f *flow) linkLabels() {
 	}
 }
 
-// namesLabel tells a label that is passed to a macro or to asm goto from a variable of the same name, such as err.
+// namesLabel reports whether an argument of a macro or of asm goto is a label. It is not a label if the function
+// declares a variable of the same name, such as err.
 func (f *flow) namesLabel(token int) bool {
 	for i := f.span.First; i < f.span.End; i++ {
 		if f.tokens[i].Text == f.tokens[token].Text && f.tokens.Declares(i) && f.tokens.Text(i-1) != "__label__" {

@@ -16,7 +16,7 @@ type function struct {
 func (j *judge) function(c code) *function {
 	f := c.file.functions[c.definition]
 	if f == nil {
-		f = &function{entry: unknown("it calls itself")}
+		f = &function{entry: unknown("the function is recursive")}
 		c.file.functions[c.definition] = f
 		f.entry = j.functionEntry(c)
 	}
@@ -27,33 +27,35 @@ func (j *judge) functionEntry(c code) result {
 	first, last := c.lines()
 	lines, body := c.file.covered(first, last), c.tokens().In(c.definition.Body)
 
-	switch twin := j.identicalFunction(c); {
-	case twin != "":
-		return j.byCallers(c, "the compiler may have merged it with "+twin)
+	switch duplicate := j.identicalFunction(c); {
+	case duplicate != "":
+		return j.byCallers(c, "the compiler may have merged it with the identical function "+duplicate)
 	case !c.file.hasCode(first, last):
 		return j.functionWithoutCode(c)
 	case !lines.marked && !lines.executed.empty():
-		return unknown("it was compiled without statement marks")
-	case lines.passed.empty():
+		return unknown("the function has no is_stmt rows in its DWARF line table")
+	case lines.hit.empty():
 		return notRun("no check entered the function")
 	case !lines.started.empty() && (!c.definition.Static || !isSpeculable(body)):
 		return ran(lines.started)
 	}
 
-	// The function was inlined, and its marks may be at an address that other paths of the caller pass too.
-	const doubt = "it was inlined, and has too little code to show that it ran"
+	// The function was probably inlined, so its statements may begin at addresses that other paths of the caller also
+	// reach.
+	const whyUnknown = "the function was inlined, and has too little code to show whether it ran"
 	callers := j.usesOf(symbolOf(c, c.definition.Name()))
-	if checks := lines.passed.and(callers.checks); !checks.empty() {
+	if checks := lines.hit.and(callers.checks); !checks.empty() {
 		return ran(checks)
 	}
 	hasFrame := c.file.coverage[body[0].Line].Instructions || c.file.coverage[last].Instructions
 	if hasFrame && !lines.started.empty() && !isHeader(c.file.path) {
-		return ran(lines.started) // it has a copy of its own, and is called through a pointer
+		return ran(lines.started) // it also has an out-of-line copy, which is called through a pointer
 	}
-	return j.byCallers(c, doubt)
+	return j.byCallers(c, whyUnknown)
 }
 
-// identicalFunction names a function of the file with the same body, if only one of the two has code and that ran.
+// identicalFunction returns the name of another function of the file that the compiler may have merged with this one.
+// The two have the same body, only one of them has machine code, and that code ran.
 func (j *judge) identicalFunction(c code) string {
 	body := c.tokens().In(c.definition.Body)
 	for _, other := range c.outline.Definitions {
@@ -65,29 +67,31 @@ func (j *judge) identicalFunction(c code) string {
 
 		ours := c.file.covered(c.lines())
 		theirs := c.file.covered(c.tokens()[other.Body.First].Line+1, c.tokens()[other.End-1].Line)
-		twin := c
-		twin.definition = other
-		if ours.marked != theirs.marked && !ours.passed.or(theirs.passed).empty() &&
-			(theirs.marked || j.mayBeCalled(twin)) {
+		duplicate := c
+		duplicate.definition = other
+		if ours.marked != theirs.marked && !ours.hit.or(theirs.hit).empty() &&
+			(theirs.marked || j.mayBeCalled(duplicate)) {
 			return other.Name()
 		}
 	}
 	return ""
 }
 
-// mayBeCalled reports whether code that names a function may have run, or a program can call it.
+// mayBeCalled reports whether a function may have been called: either code that refers to it may have run, or it is a
+// public libc function or a system call, which a program can call directly.
 func (j *judge) mayBeCalled(c code) bool {
 	isSystemCall := c.tokens()[c.definition.First:c.definition.Body.First].Index(c.definition.Name()) < 0
 	isPublic := !c.definition.Static && (!j.isKernel() || isSystemCall)
 	return isPublic || j.usesOf(symbolOf(c, c.definition.Name())).mayHaveRun()
 }
 
-// byCallers is for a function whose own marks say nothing.
-func (j *judge) byCallers(c code, doubt string) result {
+// byCallers returns the state of a function whose own coverage proves nothing. The state is unknown if the function may
+// have been called, and otherwise not-run.
+func (j *judge) byCallers(c code, whyUnknown string) result {
 	if !j.mayBeCalled(c) {
 		return notRun("no check entered the function")
 	}
-	return unknown(doubt)
+	return unknown(whyUnknown)
 }
 
 func (j *judge) functionWithoutCode(c code) result {
@@ -102,13 +106,13 @@ func (j *judge) functionWithoutCode(c code) result {
 		if callers := j.usesOf(symbolOf(c, c.definition.Name())); callers.ran() {
 			return ran(callers.checks)
 		}
-		return j.byCallers(c, "it was inlined, and left no machine code")
+		return j.byCallers(c, "the function was inlined, and no machine code of it remains")
 	}
-	return notRun("it has no machine code: nothing uses it, or the linker dropped it")
+	return notRun("the function has no machine code: nothing uses it, or the linker dropped it")
 }
 
-// unenteredFunctionAround names the function that holds a line, if no check entered it. The line may be a directive, or
-// under an #if that is false.
+// unenteredFunctionAround returns the name of the function that contains a line, if no check entered that function. The
+// line may be a preprocessor directive, or may be inside an #if that is false.
 func (j *judge) unenteredFunctionAround(file *source, line int) string {
 	outline := file.outlineWith(file.BranchAt(line))
 	next := outline.Tokens.Lines(line, line).First
@@ -127,10 +131,10 @@ func (j *judge) unenteredFunctionAround(file *source, line int) string {
 func (j *judge) inFunction(c code) result {
 	f, name := j.function(c), c.definition.Name()
 	if !f.entry.ran() {
-		return f.entry.of(name, !f.entry.mayHaveRun())
+		return f.entry.forSymbol(name, !f.entry.mayHaveRun())
 	}
 	if f.solver == nil {
 		f.solver = j.solveFunction(c, f.entry.checks)
 	}
-	return j.inStatement(c, f.solver).of(name, false)
+	return j.inStatement(c, f.solver).forSymbol(name, false)
 }

@@ -32,7 +32,8 @@ func FindBase(ctx context.Context, dir, revision string) (Base, error) {
 		return b, fmt.Errorf("--base needs a git checkout, and cannot read one in %s: %w", dir, err)
 	}
 
-	// Take two steps, because a suffix would become part of the pattern in a revision such as :/text.
+	// Resolve the revision first, and add ^{commit} afterwards. In a revision such as :/text, that suffix would become
+	// part of the search pattern.
 	object, err := b.git(ctx, "rev-parse", "--quiet", "--verify", "--end-of-options", revision)
 	if err == nil {
 		b.Commit, err = b.git(ctx, "rev-parse", "--quiet", "--verify", object+"^{commit}")
@@ -58,14 +59,14 @@ func (b Base) ancestryNote(ctx context.Context) string {
 		return ""
 	}
 	return fmt.Sprintf("%s has commits that HEAD lacks, so the patch also undoes them. "+
-		"To judge only your own changes, give --base %.12s", b.Revision, forkPoint)
+		"To test only your own changes, use --base %.12s", b.Revision, forkPoint)
 }
 
 // locationVariables tell git where a repository is. Hooks and git rebase --exec set them for the caller's repository.
 var locationVariables = []string{"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX", "GIT_COMMON_DIR"}
 
-// command returns a git command for the user's repository. Use only plumbing that reads: git diff and git status write
-// to the index.
+// command returns a git command for the user's repository. Use it only for read-only plumbing commands. git diff and
+// git status are not read-only, because they refresh the index.
 func (b Base) command(ctx context.Context, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, "git", append([]string{"-c", "core.fsmonitor="}, args...)...)
 	cmd.Dir = b.Dir
@@ -115,7 +116,7 @@ type blob struct {
 // fileList has the files of a tree, by their paths from its top.
 type fileList map[string]blob
 
-// committedFiles lists the base.
+// committedFiles lists the files of the base commit.
 func (b Base) committedFiles(ctx context.Context) (fileList, error) {
 	records, err := b.gitPaths(ctx, "ls-tree", "-r", "-z", b.Commit)
 	files := make(fileList, len(records))
@@ -146,8 +147,9 @@ func (b Base) indexedFiles(ctx context.Context) (files, sparse fileList, err err
 	return files, sparse, err
 }
 
-// untrackedFiles returns the untracked files that the options of git ls-files select. It never ignores a whole top
-// folder that is tracked. Debian's Linux has a rule for that, which would hide every new file.
+// untrackedFiles returns the untracked files that the given options of git ls-files select. It overrides any rule that
+// ignores a whole top-level folder with tracked files. Debian's Linux source has such a rule in its .gitignore, and
+// that rule would hide every new file.
 func (b Base) untrackedFiles(
 	ctx context.Context, trackedFolders map[string]bool, options ...string,
 ) (map[string]bool, error) {
@@ -184,7 +186,7 @@ func (b Base) readBlobs(ctx context.Context, ids []string) (map[string][]byte, e
 	if err != nil {
 		return nil, err
 	}
-	defer func() { cancel(); _ = cmd.Wait() }() // a failure shows as missing output
+	defer func() { cancel(); _ = cmd.Wait() }() // if git fails, the reads below fail too
 
 	contents, output, total := map[string][]byte{}, bufio.NewReader(pipe), 0
 	for _, id := range ids {

@@ -17,14 +17,15 @@ import (
 	"github.com/abilab-dev/abilab/harness/report"
 )
 
-// filePair is one path's content on both sides. A side is nil if it lacks the path.
+// filePair is the content of one file at the base and with the patch. old or new is nil if the file does not exist
+// there.
 type filePair struct {
 	path     string
 	old, new []byte
 }
 
-// diffPairs finds the renames and the hunks. It runs git on copies in workDir, away from the user's repository, config
-// and attributes. The copies are named by number, so git's output has no path to unquote.
+// diffPairs finds the renames and the hunks. It runs git diff on copies of the files in workDir, so that the user's git
+// config and attributes have no effect. The copies have numbers as names, so git never has to quote a path.
 func diffPairs(ctx context.Context, workDir string, pairs []filePair) ([]Change, error) {
 	oldDir, newDir := filepath.Join(workDir, "a"), filepath.Join(workDir, "b")
 	if err := errors.Join(os.RemoveAll(workDir), os.MkdirAll(oldDir, 0o755), os.Mkdir(newDir, 0o755)); err != nil {

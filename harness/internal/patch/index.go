@@ -17,9 +17,10 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/csource"
 )
 
-// index says quickly which inputs of the build have a word, and which include which. It reads each file once.
+// index finds the source files of the build that contain a word, and the files that include a given file. It reads each
+// file only once.
 type index struct {
-	// files has those in which something ran first, because a search can often stop after them.
+	// files begins with the files in which some code ran, because a search can often stop after those.
 	files     []*indexedFile
 	includers map[string][]string
 	reaching  map[string]map[string]bool
@@ -96,7 +97,7 @@ func (j *judge) inputsInSearchOrder() []string {
 
 func (j *judge) anythingRanIn(file string) bool {
 	for _, line := range j.Coverage[file] {
-		if len(line.Passed) > 0 {
+		if len(line.Hit) > 0 {
 			return true
 		}
 	}
@@ -149,7 +150,8 @@ func (f *indexedFile) readWords() {
 	}
 }
 
-// readAfterHash notes what a # is for, and returns where to go on reading.
+// readAfterHash records the ## operator, #define, #undef or #include that a # begins. It returns the offset at which to
+// continue reading.
 func (f *indexedFile) readAfterHash(at int, previousWord uint64) int {
 	skipSpace := func(at int) int { return len(f.text) - len(strings.TrimLeft(f.text[at:], " \t")) }
 
@@ -175,7 +177,8 @@ func (f *indexedFile) readAfterHash(at int, previousWord uint64) int {
 	return at
 }
 
-// filesWith returns the inputs that may use a word in a role. A few of them do not.
+// filesWith returns the source files that may use a word in a role. The search is textual, so the word may be in a
+// comment or a string.
 func (x *index) filesWith(word string, r role) []string {
 	files, known := x.found[query{word, r}]
 	if known {
@@ -192,7 +195,7 @@ func (x *index) filesWith(word string, r role) []string {
 	return files
 }
 
-// has confirms what the filter says, which is cheaper than parsing the file.
+// has searches the text, to reject a false positive of the Bloom filter. That is cheaper than parsing the file.
 func (f *indexedFile) has(word string, r role) bool {
 	for at := 0; ; {
 		found := strings.Index(f.text[at:], word)
@@ -234,7 +237,8 @@ func (x *index) includes(file, other string) bool {
 	return x.reaching[other][file]
 }
 
-// findIncluders resolves each #include by the end of the path, because the compiler's search path is not known.
+// findIncluders matches each #include with the files whose paths end with the included name, because the compiler's
+// search path is not known.
 func (x *index) findIncluders() {
 	bySuffix := map[string][]string{}
 	for _, file := range x.files {

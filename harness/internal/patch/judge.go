@@ -35,7 +35,8 @@ func Judge(changes []Change, b Build) ([]report.ChangedLine, error) {
 	return lines, nil
 }
 
-// judge holds what has been read and worked out for one build.
+// judge decides the states of changed lines for one build. It caches the files that it has read and its earlier
+// results.
 type judge struct {
 	Build
 
@@ -60,7 +61,7 @@ func newJudge(b Build) *judge {
 
 func (j *judge) isKernel() bool { return j.Config != "" }
 
-// abi is what the patched tree was compiled for.
+// abi returns the ABI that the patched tree was compiled for.
 func (j *judge) abi() target.ABI {
 	if j.isKernel() {
 		return j.Target.Arch.Native()
@@ -87,7 +88,8 @@ func (j *judge) change(c Change) []report.ChangedLine {
 	return lines
 }
 
-// isDocumentation reports whether no build reads a file. That is also true for the missing side of a change.
+// isDocumentation reports whether a file is documentation that the build does not read. It also returns true for the
+// empty path, which a new or a deleted file has on one side of its change.
 func (j *judge) isDocumentation(path string) bool {
 	return path == "" || isDocumentation(path) && !j.Inputs[path]
 }
@@ -101,11 +103,12 @@ func (j *judge) sourceLines(c Change) (lines []report.ChangedLine) {
 	return lines
 }
 
-// newName judges a new or renamed file that has no changed line with code. A libc's build picks files by their names.
+// newName returns the state of a new or renamed file that has no changed line with code. Such a change can still
+// matter, because a libc's build selects its source files by their names.
 func (j *judge) newName(c Change) result {
 	switch {
 	case isSource(c.Path) && !j.built(c.Path):
-		return notBuilt(j.whyNotBuilt(c.Path)).of("", true)
+		return notBuilt(j.whyNotBuilt(c.Path)).forSymbol("", true)
 	case c.OldPath == "":
 		return j.fileWithoutCode(c.Path, "the new file has no code, but it can replace another file")
 	}
@@ -117,18 +120,18 @@ func (j *judge) built(path string) bool { return j.Inputs[path] || len(j.Coverag
 func (j *judge) edit(file *source, e edit) result {
 	switch {
 	case !j.built(file.path) && (!offsetsFile.MatchString(file.path) || j.otherArch(file.path) != ""):
-		return notBuilt(file.whyNotBuilt()).of(cmp.Or(e.deleted, file.symbolAt(e.line)), true)
+		return notBuilt(file.whyNotBuilt()).forSymbol(cmp.Or(e.deleted, file.symbolAt(e.line)), true)
 	case e.deleted != "":
-		return unknown("it was deleted, so it has no code that could run").of(e.deleted, false)
+		return unknown("it was deleted, so it has no code that could run").forSymbol(e.deleted, false)
 	}
 
 	r := j.place(place{file: file, line: e.line, column: e.column})
 	if e.neighbour && r.reason == "" {
-		r.reason = "next to deleted lines"
+		r.reason = "this line is reported in place of deleted lines next to it"
 	}
 	if !r.ran() && !r.untested {
 		if name := j.unenteredFunctionAround(file, e.line); name != "" {
-			return r.of(name, true)
+			return r.forSymbol(name, true)
 		}
 	}
 	return r
@@ -138,7 +141,8 @@ func (j *judge) edit(file *source, e edit) result {
 type place struct {
 	file         *source
 	line, column int
-	// exact is set to ask about this token alone, even if it is in a later operand on its line.
+	// exact asks for the state of this very token. Without it, an operand of &&, || or ?: gets the state of the first
+	// part of its statement on the same line.
 	exact bool
 }
 
@@ -147,7 +151,7 @@ func (p place) String() string { return fmt.Sprintf("%s:%d", p.file.path, p.line
 // place returns the state of any token in a file that was built.
 func (j *judge) place(p place) result {
 	if offsetsFile.MatchString(p.file.path) {
-		return unknown("it only gives constants to the assembler")
+		return unknown("the file is compiled only to generate constants for assembly code")
 	}
 	if branch := p.file.inactiveBranchAt(p.line); branch != nil {
 		return j.inactive(p, branch)
@@ -158,7 +162,7 @@ func (j *judge) place(p place) result {
 
 	c, found := p.code()
 	if !found {
-		return unknown("it has no code")
+		return unknown("the line has no code")
 	}
 
 	switch c.definition.Kind {

@@ -45,7 +45,7 @@ func TestNotBuiltSaysWhyForALibc(t *testing.T) {
 		"a.c:2 not-built y: #ifdef __arm__ is false",
 		"elf/tst-tls.c:1 not-built x: it is a test, which abilab does not build",
 		"src/string/memcpy.c:1 not-built memcpy: src/string/aarch64/memcpy.S is built in its place",
-		"src/thread/x86_64/clone.s:1 not-built __clone: it is for x86_64",
+		"src/thread/x86_64/clone.s:1 not-built __clone: the file is only for x86_64",
 	}))
 }
 
@@ -76,7 +76,7 @@ func TestNotBuiltSaysWhyForAKernel(t *testing.T) {
 		"a.c:4 not-built sys_f: needs CONFIG_A",
 		"a.c:7 not-built sys_f: #ifndef CONFIG_ON is false",
 		"a.c:11 not-built sys_f: needs CONFIG_C",
-		"arch/x86/b.c:1 not-built x: it is for x86",
+		"arch/x86/b.c:1 not-built x: the file is only for x86",
 	}))
 }
 
@@ -88,7 +88,7 @@ func TestWantedFilesHaveTheOptionsOfTheChangedLines(t *testing.T) {
 	))
 }
 
-func TestAChangeWithoutLinesStandsForTheWholeFile(t *testing.T) {
+func TestAChangeWithoutLinesIsReportedForTheWholeFile(t *testing.T) {
 	code := []byte("int x;\n")
 	file := func(from, to string) report.ChangedFile { return report.ChangedFile{OldPath: from, Path: to} }
 	l := readListing(t, "\n== new.c\n  |int x;")
@@ -103,12 +103,12 @@ func TestAChangeWithoutLinesStandsForTheWholeFile(t *testing.T) {
 	NewWithT(t).Expect(explained(l.judge(t))).To(Equal([]string{
 		"gone.c:0 unknown : the file was deleted",
 		"new.c:0 unknown : the file was only renamed, which can change what is built",
-		"sysdeps/arm/a.c:0 not-built : it is for arm",
-		"z.bin:0 unknown : it is not C or assembly, so no machine code belongs to it",
+		"sysdeps/arm/a.c:0 not-built : the file is only for arm",
+		"z.bin:0 unknown : the file is not C or assembly, so it has no machine code",
 	}))
 }
 
-// A libc's build picks files by name, so an empty file can replace another one.
+// A libc's build selects its source files by name, so even an empty file can replace another one.
 func TestANewOrRenamedFileIsNeverOnlyAComment(t *testing.T) {
 	code, comment := []byte("int x;\n"), []byte("/* Not needed. */\n")
 	newComment := []report.Hunk{{OldStart: 0, NewStart: 1, Lines: []string{"+# text"}}}
@@ -129,8 +129,8 @@ func TestANewOrRenamedFileIsNeverOnlyAComment(t *testing.T) {
 		"b.c.txt:0 unknown : the file was only renamed, which can change what is built",
 		"d/Makefile:0 unknown : the file was only renamed, which can change what is built",
 		"sysdeps/aarch64/a.c:0 unknown : the new file has no code, but it can replace another file",
-		"sysdeps/arm/a.c:0 not-built : it is for arm",
-		"sysdeps/arm/e.c:0 not-built : it is for arm",
+		"sysdeps/arm/a.c:0 not-built : the file is only for arm",
+		"sysdeps/arm/e.c:0 not-built : the file is only for arm",
 	}))
 	g.Expect(lines[3:]).To(HaveEach(HaveField("Untested", true)))
 }
@@ -148,13 +148,13 @@ B |return k(x);
 	condition := line.Marks[0]
 
 	for _, checks := range [][]string{nil, {"b"}} {
-		line.Marks = []coverage.Mark{condition, {Column: 11, Started: checks, Passed: checks}}
+		line.Marks = []coverage.Mark{condition, {Column: 11, Started: checks, Hit: checks}}
 		l.build.Coverage["a.c"][3] = line
 		NewWithT(t).Expect(l.judge(t)).To(HaveExactElements(HaveField("Checks", ConsistOf(checks))))
 	}
 }
 
-func TestCorrectAppliesTheRulesToWholeFiles(t *testing.T) {
+func TestRefineCoverageAppliesTheRulesToWholeFiles(t *testing.T) {
 	g := NewWithT(t)
 	l := readListing(t, `
 == a.c
@@ -170,11 +170,11 @@ s |			k();
 S |	return m(x);
   |}`)
 
-	files, err := Correct(l.build.Coverage, l.build.Source, target.ARM64)
+	files, err := RefineCoverage(l.build.Coverage, l.build.Source, target.ARM64)
 	g.Expect(err).NotTo(HaveOccurred())
-	g.Expect(files["a.c"][5].Started).To(BeEmpty(), "its mark is after the block")
-	g.Expect(files["a.c"][7].Started).To(Equal(oneCheck), "its mark was lost")
-	g.Expect(files["a.c"][8].Unknown).To(BeTrue(), "the two conditions may be one")
+	g.Expect(files["a.c"][5].Started).To(BeEmpty(), "its is_stmt address is after the block")
+	g.Expect(files["a.c"][7].Started).To(Equal(oneCheck), "it ran, although its is_stmt address was not hit")
+	g.Expect(files["a.c"][8].Unknown).To(BeTrue(), "the compiler may have combined the two conditions")
 	g.Expect(l.build.Coverage["a.c"][5].Started).To(Equal(oneCheck), "the input is not changed")
 }
 
@@ -200,7 +200,8 @@ func TestAnInputThatCannotBeReadIsAnError(t *testing.T) {
 	g.Expect(err).To(MatchError(ContainSubstring("b.c")))
 }
 
-// FuzzJudge checks that any text gets an answer, and that a line never ran in a check that the coverage does not name.
+// FuzzJudge checks that Judge returns a valid state for any source text, and that it credits a line only to checks that
+// appear in the coverage.
 func FuzzJudge(f *testing.F) {
 	files, _ := filepath.Glob("testdata/listings/*.txt")
 	for _, file := range files {
@@ -222,8 +223,8 @@ func FuzzJudge(f *testing.F) {
 
 		WantedFiles(l.changes)
 		for _, line := range l.judge(t) {
-			isForeign := func(id string) bool { return !slices.Contains(twoChecks, id) }
-			if slices.ContainsFunc(line.Checks, isForeign) || (line.State == report.Ran) != (len(line.Checks) > 0) ||
+			isUnexpected := func(id string) bool { return !slices.Contains(twoChecks, id) }
+			if slices.ContainsFunc(line.Checks, isUnexpected) || (line.State == report.Ran) != (len(line.Checks) > 0) ||
 				!slices.Contains(worstStateFirst, line.State) {
 				t.Errorf("%+v", line)
 			}

@@ -14,13 +14,14 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// A listing is a source tree with its coverage, a diff and the expected states. "== path" begins a file, and
-// "== path unbuilt" one that is not an input. Each other line is
+// A listing is a text that describes a source tree with its coverage, a diff and the expected states. The line "==
+// path" begins a file, and "== path unbuilt" begins a file that the build did not read. Every other line is
 //
 //	COVERAGE DIFF EXPECTED|source
 //
-// COVERAGE is a key of sampleCoverage. DIFF is +, - or a space. EXPECTED is ran, not, off (not-built) or unk, with !
-// for Untested. It is blank for a line that must not be reported. A line with a state and no DIFF is a neighbour.
+// COVERAGE is a key of sampleCoverage. DIFF is +, - or a space. EXPECTED is ran, not (not-run), off (not-built) or unk
+// (unknown), followed by ! if the line is Untested. It is blank for a line that must not be reported. A line that has a
+// state but no DIFF is reported in place of deleted lines next to it.
 type listing struct {
 	build    Build
 	changes  []Change
@@ -37,8 +38,8 @@ var (
 		's': {Statement: true, Instructions: true},
 		'M': {Statement: true, Started: oneCheck},
 		'm': {Statement: true},
-		'P': {Statement: true, Passed: oneCheck},                       // a label may be after the mark
-		'H': {Statement: true, Instructions: true, Executed: oneCheck}, // hoisted
+		'P': {Statement: true, Hit: oneCheck},                          // a label may be after the mark
+		'H': {Statement: true, Instructions: true, Executed: oneCheck}, // moved out of its if
 		'X': {Instructions: true, Executed: oneCheck},
 		'x': {Instructions: true},
 	}
@@ -104,14 +105,14 @@ func (l *listing) readFile(path string, lines []string) Change {
 	return change
 }
 
-// withMark puts a sample's mark at the start of the line's code.
+// withMark gives a sample line a mark (an is_stmt row) at the column where the line's code begins.
 func withMark(line coverage.Line, text string) coverage.Line {
-	if line.Passed == nil {
-		line.Passed = line.Started
+	if line.Hit == nil {
+		line.Hit = line.Started
 	}
 	if line.Statement {
 		column := len(text) - len(strings.TrimPrefix(strings.TrimLeft(text, " \t"), "} ")) + 1
-		line.Marks = []coverage.Mark{{Column: column, Started: line.Started, Passed: line.Passed}}
+		line.Marks = []coverage.Mark{{Column: column, Started: line.Started, Hit: line.Hit}}
 	}
 	return line
 }

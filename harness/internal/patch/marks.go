@@ -6,61 +6,65 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/csource"
 )
 
-// The reasons not to believe a mark.
+// These are the reasons why a statement's mark does not prove that the statement ran. A mark is an is_stmt row of the
+// DWARF line table, which gives the address at which the statement begins.
 const (
 	merged      = "the compiler may have merged it with the same code elsewhere in the function"
-	speculated  = "the compiler may evaluate it without a branch"
-	shared      = "other paths pass the address of its mark too"
-	withoutMark = "the optimiser left no statement mark for it"
+	speculated  = "the compiler may have made it run whether its condition is true or not"
+	shared      = "its first instruction is also reached on other paths"
+	withoutMark = "the optimised code has no DWARF is_stmt row for this statement"
 	skippable   = "its statement ran, but this operand may have been skipped"
 )
 
-// believed returns the checks that a node's own mark or instructions prove.
-func (s *solver) believed(n *node) checkSet {
+// provenChecks returns the checks for which the node's own mark or instructions prove that they ran the node.
+func (s *solver) provenChecks(n *node) checkSet {
 	run, end := s.straightRun(n)
 	checks := n.started
 	switch {
 	case !n.marked:
 		checks = s.byInstructions(n)
 	case end != nil && !s.predicated:
-		checks = checks.or(n.passed.without(otherWaysInto(end, run)))
+		checks = checks.or(n.hit.without(checksOnOtherPaths(end, run)))
 	}
-	if n.marked && checks != n.passed {
-		n.doubt = shared
+	if n.marked && checks != n.hit {
+		n.whyUnknown = shared
 	}
 	if checks.empty() || n == s.entry {
 		return checks
 	}
 
-	exclude := func(others checkSet, doubt string) {
+	exclude := func(others checkSet, whyUnknown string) {
 		if left := checks.without(others); left != checks {
-			checks, n.doubt = left, doubt
+			checks, n.whyUnknown = left, whyUnknown
 		}
 	}
 
-	// A check that surely took the other path without passing this mark shows that the two do not share it.
-	passed := checks.or(n.passed)
-	for _, twin := range s.mergeCandidates(n) {
-		if twin.started.and(twin.possible).within(passed) {
-			exclude(twin.possible, merged)
+	// Below, the checks that may have taken another path are excluded, because that path may share the mark's address.
+	// They are kept if some check took the other path and did not hit the mark, since the address is then not shared.
+	hit := checks.or(n.hit)
+	for _, duplicate := range s.mergeCandidates(n) {
+		if duplicate.started.and(duplicate.possible).within(hit) {
+			exclude(duplicate.possible, merged)
 		}
 	}
 
-	if guard := s.guardOf(n); guard != nil && guard.started.within(passed) && s.mayLoseBranch(guard, run, end) {
+	if guard := s.guardOf(n); guard != nil && guard.started.within(hit) && s.mayLoseBranch(guard, run, end) {
 		exclude(guard.possible, speculated)
 	}
-	if end != nil && !slices.ContainsFunc(run, s.hasOwnCode) && s.nextPassed(end).within(passed) {
-		exclude(otherWaysInto(end, run), shared)
+	if end != nil && !slices.ContainsFunc(run, s.hasOwnCode) && s.startedAtNextMark(end).within(hit) {
+		exclude(checksOnOtherPaths(end, run), shared)
 	}
 	return checks
 }
 
 func (s *solver) hasOwnCode(n *node) bool {
-	return n.kind != structure && (!s.isQuiet(n) || !n.lines.executed.empty() && (s.hasOwnLines(n) || s.hasEffect(n)))
+	return n.kind != structure &&
+		(!s.hasNoCalls(n) || !n.lines.executed.empty() && (s.hasOwnLines(n) || s.hasEffect(n)))
 }
 
-// nextPassed returns the checks that passed the first mark at or after a join.
-func (s *solver) nextPassed(n *node) checkSet {
+// startedAtNextMark returns the checks that started the first statement with a mark, at or after the node n at which
+// paths join.
+func (s *solver) startedAtNextMark(n *node) checkSet {
 	for !n.marked && len(n.next) == 1 && n.next[0].order > n.order {
 		n = n.next[0]
 	}
@@ -70,8 +74,8 @@ func (s *solver) nextPassed(n *node) checkSet {
 	return n.started
 }
 
-// otherWaysInto returns the checks that may have come to a join without passing through a run.
-func otherWaysInto(join *node, run []*node) checkSet {
+// checksOnOtherPaths returns the checks that may have reached the node join from somewhere other than the end of run.
+func checksOnOtherPaths(join *node, run []*node) checkSet {
 	var checks checkSet
 	for _, other := range join.previous {
 		if other != run[len(run)-1] {
@@ -81,7 +85,8 @@ func otherWaysInto(join *node, run []*node) checkSet {
 	return checks
 }
 
-// byInstructions returns the checks that executed a node's instructions, where those cannot have been moved.
+// byInstructions returns the checks that executed a node's instructions. It returns none if the optimiser may have
+// moved those instructions to another path.
 func (s *solver) byInstructions(n *node) checkSet {
 	if n.kind == structure || n.lines.executed.empty() || s.predicated || !s.hasOwnLines(n) {
 		return ""
@@ -96,7 +101,8 @@ func (s *solver) byInstructions(n *node) checkSet {
 		}
 	}
 
-	// If a check executed the operand before and not this one, then there is a branch between them.
+	// If some check executed the previous operand but not this one, then the machine code has a real branch between the
+	// two, and this operand was not evaluated speculatively.
 	if before := n.dominator; n.kind == operand && slices.Contains(before.next, n) && s.hasOwnLines(before) &&
 		n.lines.executed.within(before.lines.executed) && n.lines.executed != before.lines.executed {
 		return n.lines.executed
@@ -119,29 +125,30 @@ func (s *solver) hasOwnLines(n *node) bool {
 	return true
 }
 
-// mergeCandidates returns the nodes that could have been merged into n: the same statement elsewhere, or a call of the
-// same function if nothing comes before it in n's arm.
+// mergeCandidates returns the nodes that the compiler could have merged with n. These are identical statements
+// elsewhere in the function. If n is the first code in its arm of an if, they also include other calls of the same
+// function.
 func (s *solver) mergeCandidates(n *node) []*node {
-	var twins []*node
+	var duplicates []*node
 	for i, key := range n.keys {
 		for _, other := range s.similar[key] {
 			keptItsCode := other.marked && other.lines.instructions && s.hasOwnLines(other)
 			switch {
-			case n.dominates(other) && s.isQuiet(n) == (i == 0) && len(n.next) == 1, other == n:
+			case n.dominates(other) && s.hasNoCalls(n) == (i == 0) && len(n.next) == 1, other == n:
 			case i == 0 && !keptItsCode && (!other.dominates(n) || !other.marked):
-				twins = append(twins, other)
+				duplicates = append(duplicates, other)
 			case i == 1 && (s.file.judge.isPlainMacro(key) || s.hasOwnConstant(n, other)):
 			case i == 1 && s.guardOf(n) != nil && !other.dominates(n) && !n.dominates(other) &&
 				s.mayShareCall(n, other):
-				twins = append(twins, other)
+				duplicates = append(duplicates, other)
 			}
 		}
 	}
-	return twins
+	return duplicates
 }
 
-// hasOwnConstant reports whether a call has a constant that another does not. Its mark is then at the instruction that
-// loads the constant, even if the two share the rest.
+// hasOwnConstant reports whether the call n has a constant argument that the call other does not have. The mark of n is
+// then at the instruction that loads this constant, even if the two calls share their other instructions.
 func (s *solver) hasOwnConstant(n, other *node) bool {
 	return !n.lines.executed.empty() && slices.ContainsFunc(s.tokens.In(n.span), func(t csource.Token) bool {
 		isConstant := t.Kind != csource.Punctuation && (t.Kind != csource.Word || csource.IsUpperCase(t.Text))
@@ -149,16 +156,17 @@ func (s *solver) hasOwnConstant(n, other *node) bool {
 	})
 }
 
-// mayShareCall reports whether two calls are followed by the same code. Only then can they be one instruction.
+// mayShareCall reports whether two calls are followed by the same code. Only then can the compiler merge them into one
+// call instruction.
 func (s *solver) mayShareCall(a, b *node) bool {
 	for range len(s.nodes) {
 		if len(a.next) != 1 || len(b.next) != 1 {
-			return slices.EqualFunc(a.next, b.next, func(a, b *node) bool { return s.isSameWork(a, b) })
+			return slices.EqualFunc(a.next, b.next, func(a, b *node) bool { return s.beginSameCode(a, b) })
 		}
 
-		a, b = s.nextWork(a), s.nextWork(b)
+		a, b = s.nextStatement(a), s.nextStatement(b)
 		if a == b || a == s.exit || b == s.exit {
-			return a == b || s.isQuiet(a) && s.isQuiet(b)
+			return a == b || s.hasNoCalls(a) && s.hasNoCalls(b)
 		}
 		if !slices.Equal(calls(s.tokens.In(a.span)), calls(s.tokens.In(b.span))) {
 			return false
@@ -167,8 +175,8 @@ func (s *solver) mayShareCall(a, b *node) bool {
 	return true
 }
 
-// nextWork returns the first node after n that is more than a brace, a label or a plain jump.
-func (s *solver) nextWork(n *node) *node {
+// nextStatement returns the first node after n that is more than a brace, a label or a plain jump.
+func (s *solver) nextStatement(n *node) *node {
 	for range len(s.nodes) {
 		n = n.next[0]
 		isJump := slices.Contains([]string{"goto", "break", "continue"}, s.tokens.Text(n.span.First))
@@ -190,8 +198,8 @@ func (s *solver) guardOf(n *node) *node {
 	return n.guard
 }
 
-// straightRun returns n and the nodes that only it leads to. end is the node where other paths join them, or nil if the
-// run ends with a branch.
+// straightRun returns n and the nodes that follow it with no branch or join in between. end is the next node, at which
+// other paths join. It is nil if the sequence ends with a branch.
 func (s *solver) straightRun(n *node) (run []*node, end *node) {
 	for {
 		run = append(run, n)
@@ -207,23 +215,24 @@ func (s *solver) straightRun(n *node) (run []*node, end *node) {
 // maxPredicated is the most statements that gcc turns into conditional instructions on 32-bit ARM.
 const maxPredicated = 4
 
-// mayLoseBranch reports whether the optimiser can run these nodes whatever their guard decides. It does so to combine
-// two conditions into one, and to use conditional instructions.
+// mayLoseBranch reports whether the optimiser may have removed the branch of the statement guard, so that the nodes of
+// run are executed whatever its condition is. It does so to combine two conditions into one, and to use conditional
+// instructions.
 func (s *solver) mayLoseBranch(guard *node, run []*node, end *node) bool {
 	last := run[len(run)-1]
 	run = slices.DeleteFunc(slices.Clone(run), func(n *node) bool { return n.kind == structure })
 	if s.predicated && end != nil {
-		return len(run) <= maxPredicated && !slices.ContainsFunc(run, func(n *node) bool { return !s.isQuiet(n) })
+		return len(run) <= maxPredicated && !slices.ContainsFunc(run, func(n *node) bool { return !s.hasNoCalls(n) })
 	}
 	if len(last.next) < 2 || s.tokens.Is(last.span.First, "switch") ||
 		slices.ContainsFunc(run, func(n *node) bool { return !isSpeculable(s.tokens.In(n.span)) }) {
 		return false
 	}
 
-	// Two conditions can be combined only if one way on from each leads to the same code.
+	// Two conditions can be combined only if an arm of the first and an arm of the second lead to the same code.
 	for _, ours := range last.next {
-		for _, theirs := range s.waysOn(guard) {
-			if !theirs.dominates(last) && s.isSameWork(ours, theirs) {
+		for _, theirs := range s.armsOf(guard) {
+			if !theirs.dominates(last) && s.beginSameCode(ours, theirs) {
 				return true
 			}
 		}
@@ -231,21 +240,21 @@ func (s *solver) mayLoseBranch(guard *node, run []*node, end *node) bool {
 	return false
 }
 
-// waysOn returns the arms that a statement chooses between.
-func (s *solver) waysOn(guard *node) []*node {
+// armsOf returns the first node of each path that a statement chooses between.
+func (s *solver) armsOf(guard *node) []*node {
 	return slices.DeleteFunc(slices.Clone(s.nodes), func(n *node) bool { return n.guard != guard })
 }
 
-// isSameWork reports whether the compiler may find that two nodes begin the same code.
-func (s *solver) isSameWork(a, b *node) bool {
+// beginSameCode reports whether the compiler may treat the code after two nodes as identical.
+func (s *solver) beginSameCode(a, b *node) bool {
 	if len(b.next) != 1 {
 		return true
 	}
 	if a.kind != structure || len(a.next) != 1 { // a later operand, which may be combined too
-		return slices.ContainsFunc(a.next, func(n *node) bool { return n.order > a.order && s.isSameWork(n, b) })
+		return slices.ContainsFunc(a.next, func(n *node) bool { return n.order > a.order && s.beginSameCode(n, b) })
 	}
 
-	a, b = s.nextWork(a), s.nextWork(b)
+	a, b = s.nextStatement(a), s.nextStatement(b)
 	isTrivial := func(n *node) bool { return isSpeculable(s.tokens.In(n.span)) && len(n.next) < 2 }
 	return a == b || s.tokens.In(a.span).Key() == s.tokens.In(b.span).Key() || isTrivial(a) && isTrivial(b)
 }

@@ -6,7 +6,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/csource"
 )
 
-// acceptMember reports whether token i may be the scope's member. The function or macro that it is in is within.
+// acceptMember reports whether token i may refer to the struct or union member whose uses are being searched for.
+// within is the function or macro that contains the token.
 func (sc *scope) acceptMember(u *use, tokens csource.Tokens, i int, within csource.Span) bool {
 	if !tokens.IsMember(i) { // offsetof(struct s, member), container_of(p, struct s, member)
 		return sc.isOwnType(tokens.Text(i-2), u.file)
@@ -14,19 +15,20 @@ func (sc *scope) acceptMember(u *use, tokens csource.Tokens, i int, within csour
 
 	switch holder := sc.holderType(tokens, i, within); {
 	case sc.isOwnType(holder, u.file):
-		u.doubt = sc.conditionalMember()
+		u.whyUnknown = sc.conditionalMember()
 		return true
 	case holder != "" && sc.isOtherOwner(holder, u.file):
 		return false
 	case sc.mayHaveOtherOwners(u.file):
-		u.doubt = "other types have a member of this name too"
+		u.whyUnknown = "a member of this name was used, but it may belong to another type"
 	default:
-		u.doubt = sc.conditionalMember()
+		u.whyUnknown = sc.conditionalMember()
 	}
 	return true
 }
 
-// conditionalMember returns a doubt if another branch of an undecided #if declares the member too.
+// conditionalMember returns a reason for the state unknown if the member is inside an #if that cannot be evaluated, and
+// another branch of that #if declares it too. Otherwise it returns "".
 func (sc *scope) conditionalMember() string {
 	if branch := sc.file.branchBelow(active, sc.memberLine); branch != nil && sc.hasAlternative(branch) {
 		return whichDefinition
@@ -40,7 +42,8 @@ func (sc *scope) isOwnType(name string, user *source) bool {
 	return name != "" && matches && !sc.isOtherOwner(name, user)
 }
 
-// holderType returns the name of the type that the member at token i is taken from, or "" if that is not plain to see.
+// holderType returns the name of the type of x, where token i is the member in x.member or x->member. It returns "" if
+// the function or macro does not show the type.
 func (sc *scope) holderType(tokens csource.Tokens, i int, within csource.Span) string {
 	holder := i - 2
 	if tokens.Is(holder, "{", ",") {
@@ -61,7 +64,8 @@ func (sc *scope) holderType(tokens csource.Tokens, i int, within csource.Span) s
 	return ""
 }
 
-// initialisedType returns the tag of a table whose start is given, if that start ends among the table's own members.
+// initialisedType takes a variable's tokens from the start of its definition up to a designator such as .member. It
+// returns the variable's struct or union tag, or "" if the designator is in an array or a nested initialiser.
 func initialisedType(start csource.Tokens) string {
 	open := start.Index("{")
 	if !start.Is(open-1, "=") || start[:open].Has("[") {
@@ -85,13 +89,13 @@ type owner struct {
 // otherOwners returns the other types with such a member. complete is false if there are too many files to be sure.
 func (sc *scope) otherOwners() (owners []owner, complete bool) {
 	files := sc.judge.inputs().filesWith(sc.name, mentioned)
-	if sc.owners == nil && len(files) <= maxRivalFiles {
+	if sc.owners == nil && len(files) <= maxParsedFiles {
 		sc.owners = []owner{}
 		for _, path := range files {
 			sc.owners = append(sc.owners, sc.ownersIn(sc.judge.source(path))...)
 		}
 	}
-	return sc.owners, len(files) <= maxRivalFiles
+	return sc.owners, len(files) <= maxParsedFiles
 }
 
 func (sc *scope) ownersIn(file *source) []owner {
@@ -99,8 +103,8 @@ func (sc *scope) ownersIn(file *source) []owner {
 	outline := file.outline()
 	for _, d := range outline.Definitions {
 		own := file == sc.file && outline.Tokens[d.First].Line == sc.line
-		isNamesake := func(m csource.Member) bool { return slices.Contains(m.Names, sc.name) }
-		if !own && slices.ContainsFunc(d.Members, isNamesake) {
+		hasSameName := func(m csource.Member) bool { return slices.Contains(m.Names, sc.name) }
+		if !own && slices.ContainsFunc(d.Members, hasSameName) {
 			owners = append(owners, owner{file.path, append([]string{d.Tag}, d.Names...)})
 		}
 	}
@@ -113,16 +117,16 @@ func (sc *scope) isOtherOwner(typeName string, user *source) bool {
 		return typeName != sc.definition.Tag && !slices.Contains(sc.definition.Names, typeName)
 	}
 	return slices.ContainsFunc(owners, func(o owner) bool {
-		return slices.Contains(o.names, typeName) && sc.competes(o, user)
+		return slices.Contains(o.names, typeName) && sc.isVisibleIn(o, user)
 	})
 }
 
 func (sc *scope) mayHaveOtherOwners(file *source) bool {
 	owners, complete := sc.otherOwners()
-	return !complete || slices.ContainsFunc(owners, func(o owner) bool { return sc.competes(o, file) })
+	return !complete || slices.ContainsFunc(owners, func(o owner) bool { return sc.isVisibleIn(o, file) })
 }
 
-// competes reports whether a file may see another owner.
-func (sc *scope) competes(o owner, file *source) bool {
+// isVisibleIn reports whether the definition of the other type o may be visible in a file.
+func (sc *scope) isVisibleIn(o owner, file *source) bool {
 	return sc.judge.inputs().includes(file.path, o.file) || isHeader(file.path) && isHeader(o.file)
 }

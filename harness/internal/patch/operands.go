@@ -6,17 +6,17 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/csource"
 )
 
-// hints are macros that only pass on the value of a condition.
-var hints = []string{"likely", "unlikely", "__glibc_likely", "__glibc_unlikely", "predict_true", "predict_false"}
+// branchHints are the macros for branch prediction, which have the same truth value as their argument.
+var branchHints = []string{"likely", "unlikely", "__glibc_likely", "__glibc_unlikely", "predict_true", "predict_false"}
 
-// unwrapCondition removes the brackets, hints and negations around a whole condition.
+// unwrapCondition removes the parentheses, macros such as likely(), and negations around a whole condition.
 func unwrapCondition(tokens csource.Tokens, span csource.Span) (inner csource.Span, negated bool) {
 	for span.End-span.First > 1 {
 		open := span.First
 		if tokens[open].Text == "!" {
 			open++
 		}
-		if tokens.IsCall(open) && slices.Contains(hints, tokens[open].Text) {
+		if tokens.IsCall(open) && slices.Contains(branchHints, tokens[open].Text) {
 			open++
 		}
 
@@ -34,7 +34,8 @@ func unwrapCondition(tokens csource.Tokens, span csource.Span) (inner csource.Sp
 	return span, negated
 }
 
-// condition makes first evaluate a condition, with a node for each later operand of && and ||.
+// condition adds the nodes and edges of a condition, which lead to yes or no. The node first evaluates the first
+// operand, and each later operand of && and || gets a node of its own.
 func (f *flow) condition(first *node, span csource.Span, yes, no *node, to targets) {
 	span, negated := unwrapCondition(f.tokens, span)
 	if negated {
@@ -93,7 +94,7 @@ func (f *flow) addInner(n *node, span csource.Span, to targets) {
 	}
 }
 
-// addOperands adds what comes after an operator, and returns where that ends.
+// addOperands adds nodes for the operands after an &&, || or ? operator, and returns the position at which they end.
 func (f *flow) addOperands(n *node, operator, limit int, to targets) int {
 	tokens := f.tokens[:limit]
 	ends := []string{",", ";", ")", "]", "}"}

@@ -49,7 +49,8 @@ func optionsToEnable(d *csource.Directive) []string {
 	return optionsFor(d.Arguments, csource.Span{End: len(d.Arguments)}, true)
 }
 
-// optionsFor returns the options that must be on for a condition to have a value. Of alternatives it takes the first.
+// optionsFor returns the kernel options that must be on for a condition to have the given value. If any one of several
+// operands would be enough, it returns the options of the first that names some.
 func optionsFor(tokens csource.Tokens, span csource.Span, value bool) []string {
 	span, negated := unwrapCondition(tokens, span)
 	value = value != negated
@@ -78,7 +79,8 @@ func optionsFor(tokens csource.Tokens, span csource.Span, value bool) []string {
 	return nil
 }
 
-// optionsOfStatement returns the options that the IS_ENABLED() tests before a line of a function need.
+// optionsOfStatement returns the options that must be on for execution to get past the IS_ENABLED() tests before a line
+// of a function.
 func optionsOfStatement(outline *csource.Outline, line int) []string {
 	span := outline.Tokens.Lines(line, line)
 	definition := outline.DefinitionAt(span.First)
@@ -87,10 +89,10 @@ func optionsOfStatement(outline *csource.Outline, line int) []string {
 	}
 
 	token := span.First + tokenAt(outline.Tokens.In(span), 0)
-	return optionsOnTheWay(outline.Tokens, csource.ParseStatements(outline.Tokens, definition.Body), token)
+	return optionsToReach(outline.Tokens, csource.ParseStatements(outline.Tokens, definition.Body), token)
 }
 
-func optionsOnTheWay(tokens csource.Tokens, s *csource.Statement, token int) []string {
+func optionsToReach(tokens csource.Tokens, s *csource.Statement, token int) []string {
 	if s == nil || s.First > token {
 		return nil
 	}
@@ -106,11 +108,11 @@ func optionsOnTheWay(tokens csource.Tokens, s *csource.Statement, token int) []s
 	}
 
 	for _, child := range s.Children {
-		options = append(options, optionsOnTheWay(tokens, child, token)...)
+		options = append(options, optionsToReach(tokens, child, token)...)
 	}
 	for _, arm := range []*csource.Statement{s.Body, s.Else} {
 		if arm != nil && arm.Holds(token) {
-			options = append(options, optionsOnTheWay(tokens, arm, token)...)
+			options = append(options, optionsToReach(tokens, arm, token)...)
 		}
 	}
 	return options

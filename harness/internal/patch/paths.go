@@ -25,7 +25,7 @@ var (
 	sourceFile = regexp.MustCompile(`\.(c|h|S|s|cc|cpp|inc|h\.in)$`)
 	// otherSource matches the files in other languages that become part of a kernel or libc.
 	otherSource = regexp.MustCompile(`\.(rs|lds(\.[Sh])?|tbl|sym|txt)$`)
-	// notAComment matches the lines that begin with # and mean something, in a file where # can begin a comment.
+	// notAComment matches the lines that begin with # but are not comments, in a file whose comments also begin with #.
 	notAComment = regexp.MustCompile(`^#!|^# CONFIG_\w+ is not set$|^#\s*(include\s*[<"]|(else|endif)\s*($|/\*))|` +
 		`^#(define|undef|(el)?if(n?def)?)\b|^#\s+(define|undef|(el)?if(n?def)?)\s+[!(]*([A-Z_]{2}|\w+\(|defined)`)
 	linkScript = regexp.MustCompile(`\.lds\.[Sh]$`)
@@ -61,7 +61,8 @@ func languageOf(file string) csource.Language {
 
 var (
 	x86Folders = []string{"x86", "x86_64", "x32", "i386"}
-	// archFolders are the folder names that Linux, glibc and musl use for each ABI. musl's come first.
+	// archFolders are the folder names that Linux, glibc and musl use for each ABI. The first name is the one that musl
+	// uses.
 	archFolders = map[target.ABI][]string{
 		target.AMD64: {"x86_64", "x86"},
 		target.I386:  {"i386", "x86"},
@@ -75,7 +76,8 @@ var (
 		`um|x32|x86|x86_64|xtensa)$`)
 )
 
-// otherArch returns the name of the architecture that a file is for, or "" if it is for this target or for all.
+// otherArch returns the name of the architecture that a file belongs to. It returns "" if the file belongs to this
+// target's architecture, or is shared by all architectures.
 func (j *judge) otherArch(file string) string {
 	folders := strings.Split(path.Dir(file), "/")
 	if j.isKernel() && folders[0] != "arch" {
@@ -96,7 +98,7 @@ func (j *judge) otherArch(file string) string {
 
 func (j *judge) whyNotBuilt(file string) string {
 	if arch := j.otherArch(file); arch != "" {
-		return "it is for " + arch
+		return "the file is only for " + arch
 	}
 	if tree := j.kbuildTree(); tree != nil {
 		if reason := tree.WhyNotBuilt(j.Config, file); reason != "" {
@@ -115,7 +117,8 @@ func (j *judge) whyNotBuilt(file string) string {
 	return "this build does not compile it"
 }
 
-// kbuildTree returns nil for a libc, and if Kconfig cannot be read: the reasons are then less exact.
+// kbuildTree returns the kernel's parsed Kconfig files and Makefiles. It returns nil for a libc, or if those files
+// cannot be read. The reasons for the state not-built are then less precise.
 func (j *judge) kbuildTree() *kbuild.Tree {
 	if j.kbuild == nil && j.isKernel() {
 		if _, err := os.Stat(filepath.Join(j.Source, "Kconfig")); err == nil {
@@ -147,20 +150,22 @@ func (j *judge) replacement(file string) string {
 	return found
 }
 
-// fileWithoutCode is the state of a change to a file that is not compiled, or that is gone.
+// fileWithoutCode returns the state of a change to a file that is not C or assembly, has no changed code, or was
+// deleted.
 func (j *judge) fileWithoutCode(file, reason string) result {
 	if arch := j.otherArch(file); arch != "" {
-		return notBuilt("it is for "+arch).of("", isSource(file) || otherSource.MatchString(file))
+		return notBuilt("the file is only for "+arch).forSymbol("", isSource(file) || otherSource.MatchString(file))
 	}
 	if needed := j.Config.Lacks("CONFIG_RUST"); len(needed) > 0 && path.Ext(file) == ".rs" {
-		return notBuilt(j.whyNotSet(needed)).of("", true)
+		return notBuilt(j.whyNotSet(needed)).forSymbol("", true)
 	}
 	return unknown(reason)
 }
 
-// buildInput judges a file that is not C or assembly, such as a Makefile, Kconfig, a script or a linker script.
+// buildInput returns the changed lines of a file that is not C or assembly, such as a Makefile, a Kconfig file, a
+// script or a linker script.
 func (j *judge) buildInput(c Change) []report.ChangedLine {
-	r := j.fileWithoutCode(c.Path, "it is not C or assembly, so no machine code belongs to it")
+	r := j.fileWithoutCode(c.Path, "the file is not C or assembly, so it has no machine code")
 	if len(c.Hunks) == 0 && c.Path == c.OldPath || bytes.IndexByte(c.New, 0) >= 0 {
 		return []report.ChangedLine{j.changedLine(r, c.Path, 0)}
 	}

@@ -6,7 +6,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/report"
 )
 
-// result is the state of a piece of source.
+// result is the state of a piece of source code, with the checks that ran it and the reason for the state.
 type result struct {
 	state    report.LineState
 	checks   checkSet
@@ -20,7 +20,8 @@ func notRun(reason string) result   { return result{state: report.NotRun, reason
 func notBuilt(reason string) result { return result{state: report.NotBuilt, reason: reason} }
 func unknown(reason string) result  { return result{state: report.Unknown, reason: reason} }
 
-// ranIfAny is for evidence that is complete: code that it names no check for did not run.
+// ranIfAny returns the state ran if there are any checks, and otherwise not-run. Use it only if checks is known to be
+// complete.
 func ranIfAny(checks checkSet) result {
 	if checks.empty() {
 		return notRun("")
@@ -33,19 +34,20 @@ func (r result) ran() bool { return r.state == report.Ran }
 // mayHaveRun reports whether the state is ran or unknown.
 func (r result) mayHaveRun() bool { return r.ran() || r.state == report.Unknown }
 
-func (r result) because(reason string) result {
+func (r result) withReason(reason string) result {
 	r.reason = reason
 	return r
 }
 
-// of names the function, macro or type that the result is for, and says whether no check reached it at all.
-func (r result) of(symbol string, untested bool) result {
+// forSymbol sets the function, macro or type that the result belongs to. untested says that no check entered or used
+// it.
+func (r result) forSymbol(symbol string, untested bool) result {
 	r.symbol, r.untested = symbol, untested
 	return r
 }
 
-// doubted turns ran into unknown.
-func (r result) doubted(reason string) result {
+// unknownIfRan changes the state ran to unknown, with a reason. It leaves any other state as it is.
+func (r result) unknownIfRan(reason string) result {
 	if r.ran() {
 		r.state, r.checks, r.reason = report.Unknown, "", reason
 	}
@@ -54,7 +56,8 @@ func (r result) doubted(reason string) result {
 
 var worstStateFirst = []report.LineState{report.NotBuilt, report.NotRun, report.Unknown, report.Ran}
 
-// or returns the state of something that counts as either of two places. The zero result is no place at all.
+// or returns the result with the better state. If the states are equal, it merges their checks. The zero result has no
+// state, and is worse than any other.
 func (r result) or(other result) result {
 	if slices.Index(worstStateFirst, other.state) > slices.Index(worstStateFirst, r.state) {
 		return other

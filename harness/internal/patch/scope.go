@@ -50,23 +50,23 @@ func isLocal(d *csource.Definition, name string) bool {
 	return d.Static || d.Kind == csource.Type || d.Kind == csource.AssemblyMacro || !slices.Contains(d.Names, name)
 }
 
-// maxRivalFiles limits how many files are parsed to find other definitions of a name.
-const maxRivalFiles = 60
+// maxParsedFiles limits how many files are parsed to find other definitions of a name.
+const maxParsedFiles = 60
 
-// scope decides which mentions of a name mean one symbol.
+// scope decides which occurrences of a name refer to one particular definition, the symbol.
 type scope struct {
 	symbol
 
 	judge *judge
 	macro csource.Macro
-	// rivals are the files with another definition of the name.
-	rivals []string
+	// otherDefiners are the files with another definition of the name.
+	otherDefiners []string
 	// owners are the other types with a member of the name.
 	owners []owner
 	// lastLine is the line where the symbol's file undefines the macro, or 0.
 	lastLine int
-	// doubt is set if the compiler may have read another definition instead.
-	doubt string
+	// whyUnknown is set if the compiler may have read another definition instead of this one.
+	whyUnknown string
 }
 
 func (j *judge) scopeOf(s symbol) *scope {
@@ -75,12 +75,13 @@ func (j *judge) scopeOf(s symbol) *scope {
 		sc.macro, sc.static = s.file.DirectiveAt(s.line).Macro(), true
 	}
 	if s.kind != memberSymbol {
-		sc.findRivalMacros()
-		sc.rivals = append(sc.rivals, sc.filesWithOwnDefinition()...)
+		sc.findOtherDefines()
+		sc.otherDefiners = append(sc.otherDefiners, sc.filesWithOwnDefinition()...)
 
-		// An #if that cannot be decided may have left the definition out. Its uses then mean something else.
-		if b := s.file.branchBelow(active, s.line); b != nil && (len(sc.rivals) > 0 || sc.hasAlternative(b)) {
-			sc.doubt = whichDefinition
+		// An #if that cannot be evaluated may have left this definition out. The name then refers to another
+		// definition.
+		if b := s.file.branchBelow(active, s.line); b != nil && (len(sc.otherDefiners) > 0 || sc.hasAlternative(b)) {
+			sc.whyUnknown = whichDefinition
 		}
 	}
 	return sc
@@ -88,7 +89,7 @@ func (j *judge) scopeOf(s symbol) *scope {
 
 const whichDefinition = "cannot tell which of its definitions was compiled"
 
-func (sc *scope) findRivalMacros() {
+func (sc *scope) findOtherDefines() {
 	uncertain := sc.file.branchBelow(active, sc.line)
 
 	defines := sc.judge.defines(sc.name, place{})
@@ -100,11 +101,11 @@ func (sc *scope) findRivalMacros() {
 		switch own := d.file == sc.file; {
 		case own && d.FirstLine == sc.line || d.Macro().Body.Key() == sc.name+" ":
 		case own && uncertain != nil && !uncertain.Holds(d.FirstLine) && d.Name == "define":
-			sc.doubt = whichDefinition
+			sc.whyUnknown = whichDefinition
 		case own && d.FirstLine > sc.line && sc.lastLine == 0:
 			sc.lastLine = d.FirstLine
 		case !own && d.Name == "define" && (!overrides || !sc.judge.inputs().includes(sc.file.path, d.file.path)):
-			sc.rivals = append(sc.rivals, d.file.path)
+			sc.otherDefiners = append(sc.otherDefiners, d.file.path)
 		}
 	}
 
@@ -112,7 +113,7 @@ func (sc *scope) findRivalMacros() {
 
 func (sc *scope) filesWithOwnDefinition() []string {
 	files := sc.files()[1:]
-	if len(files) > maxRivalFiles {
+	if len(files) > maxParsedFiles {
 		return nil
 	}
 	return slices.DeleteFunc(files, func(path string) bool { return !sc.isDefinedIn(sc.judge.source(path)) })
@@ -146,7 +147,8 @@ func (sc *scope) isDefinedIn(file *source) bool {
 	})
 }
 
-// files returns the inputs that mention the name and could see the symbol. Its own file is first.
+// files returns the source files that contain the name, and in which the symbol could be visible. The file that defines
+// the symbol is first.
 func (sc *scope) files() []string {
 	inputs, own := sc.judge.inputs(), sc.file.path
 	files := []string{own}
@@ -158,30 +160,31 @@ func (sc *scope) files() []string {
 	return files
 }
 
-// visibility reports whether a file can mean the symbol by its name, and gives a doubt if it may mean another.
-func (sc *scope) visibility(file *source) (visible bool, doubt string) {
-	const ambiguous = "its uses may see another definition of the same name"
+// visibility reports whether the name can refer to the symbol in a file. whyUnknown is set if the name may also refer
+// to another definition there.
+func (sc *scope) visibility(file *source) (visible bool, whyUnknown string) {
+	const ambiguous = "the name was used, but it may refer to another definition"
 	inputs, own := sc.judge.inputs(), sc.file.path
 	if sc.isHiddenFrom(file) {
 		return false, ""
 	}
 
 	sees := !sc.static || inputs.includes(file.path, own)
-	seesRival := slices.ContainsFunc(sc.rivals, func(rival string) bool {
-		return inputs.includes(file.path, rival) || !isHeader(rival) && inputs.includes(rival, file.path)
+	seesOther := slices.ContainsFunc(sc.otherDefiners, func(definer string) bool {
+		return inputs.includes(file.path, definer) || !isHeader(definer) && inputs.includes(definer, file.path)
 	})
 
 	switch {
-	case file == sc.file && !isHeader(own) && !slices.ContainsFunc(sc.rivals, sc.isIncludedBy):
-		return true, sc.doubt
-	case !sees && !isHeader(own): // a template that the symbol's file includes, as others may
+	case file == sc.file && !isHeader(own) && !slices.ContainsFunc(sc.otherDefiners, sc.isIncludedBy):
+		return true, sc.whyUnknown
+	case !sees && !isHeader(own): // the symbol's file includes this file, and other files may do so too
 		return true, "it is used in " + file.path + ", which can be compiled with other definitions too"
-	case !sees && seesRival:
+	case !sees && seesOther:
 		return false, ""
-	case seesRival || !sees && slices.ContainsFunc(sc.rivals, isHeader) || file != sc.file && sc.lastLine > 0:
+	case seesOther || !sees && slices.ContainsFunc(sc.otherDefiners, isHeader) || file != sc.file && sc.lastLine > 0:
 		return true, ambiguous
 	}
-	return true, sc.doubt
+	return true, sc.whyUnknown
 }
 
 // isHiddenFrom reports whether another file has its own definition, or the symbol's header undefines it again.
@@ -197,7 +200,7 @@ func (sc *scope) isIncludedBy(file string) bool {
 
 // usesIn returns the places in a file that use the symbol.
 func (sc *scope) usesIn(file *source) []use {
-	visible, doubt := sc.visibility(file)
+	visible, whyUnknown := sc.visibility(file)
 	if !visible {
 		return nil
 	}
@@ -208,8 +211,8 @@ func (sc *scope) usesIn(file *source) []use {
 			continue
 		}
 
-		// A macro or function with code of its own runs only if its operand is evaluated.
-		u := use{place: place{file: file, line: token.Line, column: token.Column, exact: true}, doubt: doubt}
+		// A call runs only if the operand that contains it is evaluated, so ask for the state of the exact token.
+		u := use{place: place{file: file, line: token.Line, column: token.Column, exact: true}, whyUnknown: whyUnknown}
 		if sc.accept(&u, i) {
 			u.exact = !u.direct || file.Tokens.IsCall(i)
 			uses = append(uses, u)
@@ -256,7 +259,8 @@ func (sc *scope) acceptInCode(u *use, c code) bool {
 	switch macro := c.tokens().Text(d.First); {
 	case sc.isOwnDefinition(c) || d.Kind == csource.Prototype || d.Extern && slices.Contains(d.Names, sc.name):
 		return false
-	case macro != sc.name && d.Kind == csource.Invocation && (exports.MatchString(macro) || notes.MatchString(macro)):
+	case macro != sc.name && d.Kind == csource.Invocation &&
+		(exports.MatchString(macro) || buildTimeMacros.MatchString(macro)):
 		return false
 	case sc.kind == memberSymbol:
 		return sc.acceptMember(u, c.tokens(), c.token, d.Span)
@@ -264,16 +268,16 @@ func (sc *scope) acceptInCode(u *use, c code) bool {
 		return false
 	}
 
-	u.doubt = cmp.Or(u.doubt, sc.doubtAboutCall(c))
+	u.whyUnknown = cmp.Or(u.whyUnknown, sc.whyCallIsUnknown(c))
 	return true
 }
 
-func (sc *scope) doubtAboutCall(c code) string {
+func (sc *scope) whyCallIsUnknown(c code) string {
 	switch isCall := c.tokens().IsCall(c.token); {
 	case !isCall && sc.definition != nil && sc.definition.Kind == csource.Function:
 		return "its address was taken, which does not show that it was called"
 	case isCall && mayNotBeEvaluated(c):
-		return "its use may not be evaluated"
+		return "it is an argument of an operator or macro that may not evaluate it"
 	}
 	return ""
 }
@@ -300,7 +304,8 @@ func mayNotBeEvaluated(c code) bool {
 	return false
 }
 
-// isHidden reports whether a name is a local variable, a parameter or a member that is declared.
+// isHidden reports whether the name at c refers to a local variable, a parameter or a label, or declares a member. Such
+// a name is not a use of the global symbol.
 func isHidden(c code) bool {
 	tokens, d := c.tokens(), c.definition
 	if member := d.MemberAt(c.token); member != nil {

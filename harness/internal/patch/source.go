@@ -57,7 +57,7 @@ func (s *source) covered(first, last int) lineCoverage {
 		}
 		line := s.coverage[number]
 		sum.marked, sum.started = sum.marked || line.Statement, sum.started.or(set(line.Started))
-		sum.passed = sum.passed.or(set(line.Passed))
+		sum.hit = sum.hit.or(set(line.Hit))
 		sum.instructions, sum.executed = sum.instructions || line.Instructions, sum.executed.or(set(line.Executed))
 	}
 	return sum
@@ -65,8 +65,8 @@ func (s *source) covered(first, last int) lineCoverage {
 
 // lineCoverage is coverage.Line for one line or for several.
 type lineCoverage struct {
-	marked, instructions      bool
-	started, passed, executed checkSet
+	marked, instructions   bool
+	started, hit, executed checkSet
 }
 
 func (s *source) hasCode(first, last int) bool {
@@ -77,7 +77,7 @@ func (s *source) hasCode(first, last int) bool {
 // outline returns the file as the compiler most likely saw it.
 func (s *source) outline() *csource.Outline { return s.outlineWith(nil) }
 
-// outlineWith is like outline, but includes one branch whether it is active or not.
+// outlineWith is like outline, but it includes the #if branch forced even if that branch was not compiled.
 func (s *source) outlineWith(forced *csource.Branch) *csource.Outline {
 	if s.outlines[forced] != nil {
 		return s.outlines[forced]
@@ -98,13 +98,13 @@ func (s *source) outlineWith(forced *csource.Branch) *csource.Outline {
 	return s.outlines[forced]
 }
 
-// code is a place that is not in a directive.
+// code is a place in a function or another definition, as opposed to a place in a preprocessor directive.
 type code struct {
 	place
 
 	outline    *csource.Outline
 	definition *csource.Definition
-	// token is the place's position in the outline. For a whole line it is the token that says most about the line.
+	// token is the index of the place in the outline's tokens. For a whole line, tokenAt chooses the token.
 	token int
 }
 
@@ -123,8 +123,8 @@ func (p place) code() (code, bool) {
 	return code{p, outline, outline.DefinitionAt(token), token}, true
 }
 
-// tokenAt returns the position of the token at a column. For column 0 it passes over what only ends the code before
-// the line, such as the brace of "} else {", and over a label that has a statement after it.
+// tokenAt returns the index of the token at a column. Column 0 stands for the whole line, and selects the first token
+// that begins new code. That skips a leading operator, the brace of "} else {", and a label before a statement.
 func tokenAt(line csource.Tokens, column int) int {
 	if column > 0 {
 		after := slices.IndexFunc(line, func(t csource.Token) bool { return t.Column > column })

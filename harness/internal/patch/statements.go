@@ -13,7 +13,8 @@ func (j *judge) flowOf(c code) *flow {
 	d, tokens := c.definition, c.tokens()
 	inside := csource.Span{First: d.Body.First + 1, End: max(d.Body.First+1, d.Body.End-1)}
 
-	// A macro can differ between the copies of a file. Its value is not used if code that it would leave out is there.
+	// First use the values of macros to find unreachable code. A macro can have another value in each compilation of a
+	// file, so if any of that code has instructions after all, build the graph again without those values.
 	withMacros := j.compilationOf(c.file)
 	withMacros.constant = func(function, name string) csource.Value { return j.macroInCode(c, function, name) }
 	f := newFlow(tokens, d.Span, inside, withMacros)
@@ -30,7 +31,7 @@ func (j *judge) solveFunction(c code, entered checkSet) *solver {
 	d, tokens := c.definition, c.tokens()
 	s := &solver{
 		flow: j.flowOf(c), file: c.file, entered: entered,
-		mayHaveEntered: c.file.covered(c.lines()).passed.or(entered),
+		mayHaveEntered: c.file.covered(c.lines()).hit.or(entered),
 		predicated:     j.abi() == target.ARMv7 || j.abi() == target.ARMv5,
 	}
 	for _, n := range s.all {
@@ -67,7 +68,8 @@ func (j *judge) macroInCode(c code, function, name string) csource.Value {
 	return c.file.macroValue(name, first, false)
 }
 
-// assignMarks gives each mark of the line from token first to end to the node at its column.
+// assignMarks assigns each mark (is_stmt row) of one line to the node at the mark's column. The line has the tokens
+// from first up to end.
 func (s *solver) assignMarks(first, end int) {
 	for _, mark := range s.file.coverage[s.tokens[first].Line].Marks {
 		column := mark.Column
@@ -76,21 +78,21 @@ func (s *solver) assignMarks(first, end int) {
 			token++
 		}
 
-		// A mark in an operand is the operand's own only if it comes from a macro that is used there.
+		// A mark inside an operand belongs to the whole statement, unless it comes from a macro call in that operand.
 		n := s.at(token)
 		if column == 0 || !s.tokens.IsCall(token) {
 			n = n.head
 		}
 		if n.kind != structure && s.tokens.Text(token) != "{" && s.tokens.Text(token) != "}" {
 			set := s.file.judge.names.set
-			n.marked, n.started, n.passed = true, n.started.or(set(mark.Started)), n.passed.or(set(mark.Passed))
+			n.marked, n.started, n.hit = true, n.started.or(set(mark.Started)), n.hit.or(set(mark.Hit))
 		}
 	}
 }
 
 func (j *judge) inStatement(c code, s *solver) result {
 	n := s.at(c.token)
-	if n.kind == operand && !c.exact { // a change inside one line of a condition counts as the line
+	if n.kind == operand && !c.exact { // use the state of the first operand on the changed line
 		n = s.firstOnLine(n, c)
 	}
 	if c.tokens().Text(c.token) == "}" && n.kind == structure {
@@ -102,7 +104,7 @@ func (j *judge) inStatement(c code, s *solver) result {
 
 	r := j.nodeResult(c, n)
 	if skipsInAssembly(c.tokens(), csource.Span{First: n.span.First, End: c.token}) {
-		return r.doubted("the asm statement ran, but it may branch before this line")
+		return r.unknownIfRan("the asm statement ran, but it may branch before this line")
 	}
 	return r
 }
@@ -120,32 +122,33 @@ func (s *solver) firstOnLine(n *node, c code) *node {
 
 func (j *judge) nodeResult(c code, n *node) result {
 	switch {
-	case !n.sure.empty():
-		return ran(n.sure)
-	case !n.reachable() && !n.passed.empty():
-		return unknown("a macro may jump here")
+	case !n.definite.empty():
+		return ran(n.definite)
+	case !n.reachable() && !n.hit.empty():
+		return unknown("no path in the source leads here, but a macro may jump here")
 	case !n.reachable():
 		if needed := j.Config.Lacks(strutil.SortedSet(optionsOfStatement(c.outline, c.line))...); len(needed) > 0 {
 			return notBuilt(j.whyNotSet(needed))
 		}
-		return notBuilt("nothing leads to it in this build")
+		return notBuilt("it is unreachable in this build")
 	case n.removed:
-		return notRun("the compiler left it out")
-	case n.possible.empty() || n.marked && n.passed.or(n.skipped).empty():
+		return notRun("the compiler removed it as dead code")
+	case n.possible.empty() || n.marked && n.hit.or(n.skipped).empty():
 		return notRun("")
-	case n.kind == operand && n.head.sure.empty():
+	case n.kind == operand && n.head.definite.empty():
 		return j.nodeResult(c, n.head)
 	case n.kind == operand:
 		return unknown(skippable)
-	case n.guard != nil && n.span.First < n.span.End && !n.follows.sure.empty():
-		return unknown("its code ran, but other cases lead there too")
+	case n.guard != nil && n.span.First < n.span.End && !n.follows.definite.empty():
+		return unknown("the code after this case label ran, but perhaps for another label")
 	}
-	return unknown(cmp.Or(n.doubt, withoutMark))
+	return unknown(cmp.Or(n.whyUnknown, withoutMark))
 }
 
-// closingBrace ran if the end of its block was reached, or if the block's last statement jumped out of it.
+// closingBrace returns the state of a closing brace. The brace ran if execution reached the end of its block, or if the
+// block's last statement ran and jumped out of the block.
 func (j *judge) closingBrace(c code, s *solver, n *node) result {
-	if n == s.exit && n.sure.empty() {
+	if n == s.exit && n.definite.empty() {
 		return ran(s.entered)
 	}
 	if before := s.at(c.token - 1); !n.reachable() && before != s.entry {
@@ -157,8 +160,8 @@ func (j *judge) closingBrace(c code, s *solver, n *node) result {
 	return j.nodeResult(c, n)
 }
 
-// underUncertainBranch judges a line under an #if that not every copy of the function has. The code around the branch
-// proves nothing about it.
+// underUncertainBranch returns the state of a line inside an #if branch that some compilations of the function may
+// leave out. That the code around the branch ran does not prove that the line ran.
 func (j *judge) underUncertainBranch(c code, s *solver, n *node) (r result, decided bool) {
 	branch := c.file.branchBelow(active, c.line)
 	if first, _ := c.lines(); branch.Holds(first) {
@@ -170,12 +173,13 @@ func (j *judge) underUncertainBranch(c code, s *solver, n *node) (r result, deci
 		if tokens := c.tokens().In(c.tokens().Lines(branch.FirstLine, branch.LastLine)); len(calls(tokens)) > 0 {
 			return withoutCodeUnder(branch), true
 		}
-		return j.nodeResult(c, n).doubted("cannot tell whether it was compiled, under " + condition), true
+		reason := "cannot tell whether it was compiled, because it is inside " + condition
+		return j.nodeResult(c, n).unknownIfRan(reason), true
 	}
 
 	r = j.nodeResult(c, n)
 	inside := c.file.covered(branch.FirstLine, branch.LastLine)
-	reached := inside.passed
+	reached := inside.hit
 	if !inside.marked {
 		reached = inside.executed
 	}
@@ -184,14 +188,14 @@ func (j *judge) underUncertainBranch(c code, s *solver, n *node) (r result, deci
 	case reached.empty():
 		return notRun(""), true
 	case r.ran() && r.checks.and(reached).empty():
-		return r.doubted("it may have run only in a copy without " + condition), true
+		return r.unknownIfRan("the function may have run only in a build without the code inside " + condition), true
 	}
 	r.checks = r.checks.and(reached)
 	return r, true
 }
 
-// skipsInAssembly reports whether the start of an asm statement has a branch or a directive, which later lines may be
-// behind.
+// skipsInAssembly reports whether the earlier lines of an asm statement contain a branch instruction, an assembler
+// conditional or a macro. The later lines of the statement may then be skipped.
 func skipsInAssembly(tokens csource.Tokens, before csource.Span) bool {
 	if !tokens.In(before).Has("asm", "__asm", "__asm__", "asm_inline") || tokens[before.End].Kind != csource.String {
 		return false

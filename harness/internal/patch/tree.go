@@ -13,19 +13,21 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/hostpath"
 )
 
-// maxPatchBytes limits the size of the changed files on each side, because they are held in memory.
+// maxPatchBytes limits the total size of the changed files, at the base and again with the patch. They are held in
+// memory.
 const maxPatchBytes = 512 << 20
 
-var errPatchTooLarge = fmt.Errorf("the changed files are larger than %d MiB: give a nearer --base, "+
+var errPatchTooLarge = fmt.Errorf("the changed files are larger than %d MiB: use a more recent commit as --base, "+
 	"or tell git to ignore the large untracked files", maxPatchBytes>>20)
 
-// Tree is a user's source tree, both at the base and as it is now. It has one private copy, which holds either side.
+// Tree is a user's source tree in two versions, called sides: at the base, and as it is now. abilab keeps one private
+// copy of the tree, which holds one side at a time.
 type Tree struct {
 	Base
 	Changes []Change
 	// Ignored are the files that git ignores, other than build products. They are on both sides.
 	Ignored []string
-	// Notes say what a user may not expect about the patch.
+	// Notes are remarks for the user about anything surprising in the patch.
 	Notes []string
 
 	workDir       string
@@ -119,8 +121,8 @@ func (t *Tree) readChangedFiles(ctx context.Context, onlyInIndex []string) (pair
 	return pairs, nil
 }
 
-// changedNames returns the sorted paths that differ. A file that differs only in how git checked it out is made the
-// same on both sides.
+// changedNames returns the sorted paths of the files that differ. A file is not changed if it differs only because of
+// how git checked it out, with CRLF line endings or without its executable bit. Both sides then get the same file.
 func (t *Tree) changedNames(ctx context.Context) (names []string, err error) {
 	fileMode, _ := t.git(ctx, "config", "--bool", "core.fileMode") // fails if it is not set
 	for name, now := range t.patched {
@@ -169,7 +171,7 @@ func (t *Tree) content(name string, file blob) ([]byte, error) {
 	return content, err
 }
 
-// BaseKey is a hash of the files on the base's side.
+// BaseKey returns a hash of all the files at the base.
 func (t *Tree) BaseKey() string {
 	parts := make([]string, 0, 3*len(t.base))
 	for _, name := range slices.Sorted(maps.Keys(t.base)) {

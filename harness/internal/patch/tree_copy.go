@@ -23,8 +23,8 @@ func (t *Tree) CheckOutBase(ctx context.Context) error { return t.checkOut(ctx, 
 // CheckOutPatched makes the copy equal to the tree as it was when it was read.
 func (t *Tree) CheckOutPatched(ctx context.Context) error { return t.checkOut(ctx, t.patched) }
 
-// checkOut writes only the files whose content differs, so make rebuilds only what depends on them. It verifies the
-// stamp of every other file, so an interrupted or damaged copy is repaired.
+// checkOut writes only the files whose content differs, so make rebuilds only what depends on them. It compares the
+// size, times and inode of every other file with its record, so an interrupted or damaged copy is repaired.
 func (t *Tree) checkOut(ctx context.Context, wanted fileList) error {
 	recordFile := filepath.Join(t.workDir, "copied")
 	record, err := t.removeOtherFiles(wanted, readStampedFiles(recordFile))
@@ -42,7 +42,8 @@ func (t *Tree) checkOut(ctx context.Context, wanted fileList) error {
 		return nil
 	}
 
-	// All get the same time, so that make does not regenerate a checked-in file because its input was copied later.
+	// All the files get the same mtime. Otherwise make could regenerate a checked-in file because its input was copied
+	// later.
 	now := time.Now()
 	var mu sync.Mutex
 	err = forEachFile(ctx, missing, func(name string) error {
@@ -60,7 +61,8 @@ func (t *Tree) checkOut(ctx context.Context, wanted fileList) error {
 	return nil
 }
 
-// removeOtherFiles removes all that is not wanted from the copy, and returns the files that are left.
+// removeOtherFiles removes each file of the copy that is not in wanted or has other content, and returns the remaining
+// files.
 func (t *Tree) removeOtherFiles(wanted fileList, record stampedFiles) (stampedFiles, error) {
 	top, kept, wantedFolders := t.Copy(), make(stampedFiles, len(wanted)), map[string]bool{".": true}
 	for name := range wanted {
@@ -122,7 +124,8 @@ func (t *Tree) copyFile(name string, file blob, modified time.Time) (fs.FileInfo
 	return os.Lstat(destPath)
 }
 
-// linkTargetInCopy keeps a link into the tree inside the copy, and a link out of the tree on the same host file.
+// linkTargetInCopy returns the target for a symlink in the copy. A link to a file in the tree must point into the copy,
+// and a link to a file outside the tree must still point to that file.
 func (t *Tree) linkTargetInCopy(name, target string) string {
 	destination, isOutside := t.linkDestination(name, target)
 	if isOutside {

@@ -30,13 +30,13 @@ func fileStampOf(info fs.FileInfo) fileStamp {
 	return fileStamp{info.Size(), info.ModTime().UnixNano(), stat.Ctim.Nano(), stat.Ino}
 }
 
-// stampedFile says what a file contains, for as long as it has the stamp.
+// stampedFile records the hash of a file. The hash is valid while the file's stamp is unchanged.
 type stampedFile struct {
 	Blob  blob
 	Stamp fileStamp
 }
 
-// stampedFiles saves reading a whole tree in every run.
+// stampedFiles is saved between runs, so that a run need not read the whole tree again.
 type stampedFiles map[string]stampedFile
 
 // readStampedFiles returns nothing if the record is missing or damaged.
@@ -66,7 +66,7 @@ const coarsestTimestamp = 2 * time.Second
 
 // hashFiles returns git's id of each file in the user's tree. It reuses and updates the ids in recordFile.
 func (b Base) hashFiles(ctx context.Context, infos map[string]fs.FileInfo, recordFile string) (fileList, error) {
-	earlier, settled := readStampedFiles(recordFile), time.Now().Add(-coarsestTimestamp).UnixNano()
+	earlier, stableBefore := readStampedFiles(recordFile), time.Now().Add(-coarsestTimestamp).UnixNano()
 	files, record := make(fileList, len(infos)), make(stampedFiles, len(infos))
 
 	var unknown []string
@@ -90,7 +90,7 @@ func (b Base) hashFiles(ctx context.Context, infos map[string]fs.FileInfo, recor
 
 		mu.Lock()
 		defer mu.Unlock()
-		if files[name] = file; stamp.Changed < settled {
+		if files[name] = file; stamp.Changed < stableBefore {
 			record[name] = stampedFile{file, stamp}
 		}
 		return err

@@ -61,7 +61,8 @@ func (b Base) scan(ctx context.Context, committed fileList, excluded []string) (
 		return nil, err
 	}
 
-	// kbuild generates sources too, and only the kernel's own .gitignore files tell them from the user's.
+	// kbuild also generates source files. Only the kernel's own .gitignore files distinguish those from the user's new
+	// files.
 	if hostpath.Exists(b.Dir, "include/config/auto.conf") {
 		options := []string{"--ignored", "--exclude-per-directory=.gitignore"}
 		if s.kbuildProducts, err = b.untrackedFiles(ctx, s.trackedFolders, options...); err != nil {
@@ -125,7 +126,7 @@ func (s *treeScan) visitFolder(hostPath, name string) error {
 	}
 
 	if has(".git") {
-		s.notes = append(s.notes, name+" is a repository of its own: both sides have its files as they are now")
+		s.notes = append(s.notes, name+" is a separate git repository, so its current files are used at the base too")
 	}
 	return nil
 }

@@ -9,11 +9,15 @@ import (
 const (
 	maxFilesPerSearch = 250
 	maxSearchDepth    = 8
-	// enoughFiles is how many files with a use that ran are read, to name the checks.
+	// The search stops after enoughFiles files that have a use that ran. One such file decides the state, and the
+	// others only add to the list of checks.
 	enoughFiles = 4
 )
 
-const unused = "nothing that was built uses it"
+const (
+	unused = "nothing that was built uses it"
+	useRan = "code that uses it ran, for example at "
+)
 
 type searchBudget struct{ files, depth int }
 
@@ -33,13 +37,13 @@ func (j *judge) usesOf(s symbol) result {
 
 	switch {
 	case r.state == "" && j.mayBePasted(s.name):
-		r = unknown("nothing names it, but a macro may build its name with ##")
+		r = unknown("no code mentions it, but a macro may build its name with ##")
 	case r.state == "":
 		r = notRun(unused)
 	case !r.mayHaveRun():
-		r = notRun("none of its uses ran")
+		r = notRun("no code that uses it ran")
 	}
-	j.uses[s] = r.of("", false)
+	j.uses[s] = r.forSymbol("", false)
 	return j.uses[s]
 }
 
@@ -83,23 +87,24 @@ func (j *judge) searchUses(s symbol) result {
 type use struct {
 	place
 
-	// direct is set in a function, and not in another macro, table or type.
+	// direct is set if the use is in a function. It is not set for a use in another macro, table or type.
 	direct bool
-	// doubt says why the name may mean something else here.
-	doubt string
+	// whyUnknown is set if this use does not prove that the symbol was used, as when the name may refer to another
+	// definition.
+	whyUnknown string
 }
 
 func (j *judge) use(u use) result {
 	r := j.place(u.place)
 	switch {
-	case u.doubt != "":
-		r = r.doubted(u.doubt)
-	case r.ran() && (u.direct || !strings.HasPrefix(r.reason, "counts as its uses")):
-		r.reason = "counts as its uses, such as " + u.String()
+	case u.whyUnknown != "":
+		r = r.unknownIfRan(u.whyUnknown)
+	case r.ran() && (u.direct || !strings.HasPrefix(r.reason, useRan)):
+		r.reason = useRan + u.String()
 	}
 
-	if r.mayHaveRun() && !r.ran() && u.doubt == "" {
-		r.reason = "cannot tell whether its use at " + u.String() + " ran"
+	if r.mayHaveRun() && !r.ran() && u.whyUnknown == "" {
+		r.reason = "cannot tell whether the code that uses it at " + u.String() + " ran"
 	}
 	return r
 }
@@ -108,7 +113,7 @@ func (j *judge) use(u use) result {
 func (j *judge) hasOtherUses(s symbol, table code) bool {
 	scope := j.scopeOf(s)
 	files := scope.files()
-	if len(files) > maxRivalFiles || !s.static && !j.isKernel() { // a program can call into the libc
+	if len(files) > maxParsedFiles || !s.static && !j.isKernel() { // a program can call into the libc
 		return true
 	}
 
@@ -120,7 +125,8 @@ func (j *judge) hasOtherUses(s symbol, table code) bool {
 	})
 }
 
-// mayBePasted reports whether a macro of the build pastes the start or the end of a name to something.
+// mayBePasted reports whether a macro may build the name by token pasting: some file of the build has a prefix or a
+// suffix of the name next to ##.
 func (j *judge) mayBePasted(name string) bool {
 	const shortest = 3
 	for i := shortest; i < len(name)-1; i++ {

@@ -14,10 +14,11 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// Correct applies the rules for statements to every C function that a check reached in a tree built for abi. A line that
-// ran gets its checks as Started, one that did not gets none, and one that cannot be told is Unknown. Each file is read
-// by itself, which is far cheaper than Judge.
-func Correct(files coverage.Files, tree string, abi target.ABI) (coverage.Files, error) {
+// RefineCoverage corrects the coverage of a tree that was built for abi. It analyses the control flow of every C
+// function that a check entered, as Judge does for changed statements. If a line ran, Started lists its checks. If it
+// did not run, Started is empty. If that cannot be decided, Unknown is set. Each file is analysed without its headers,
+// which is much cheaper than Judge.
+func RefineCoverage(files coverage.Files, tree string, abi target.ABI) (coverage.Files, error) {
 	corrected := maps.Clone(files)
 
 	var mu sync.Mutex
@@ -31,7 +32,7 @@ func Correct(files coverage.Files, tree string, abi target.ABI) (coverage.Files,
 				return nil
 			}
 
-			lines := j.correctFile(j.source(path))
+			lines := j.refineFile(j.source(path))
 			mu.Lock()
 			defer mu.Unlock()
 			corrected[path] = lines
@@ -41,7 +42,7 @@ func Correct(files coverage.Files, tree string, abi target.ABI) (coverage.Files,
 	return corrected, group.Wait()
 }
 
-func (j *judge) correctFile(file *source) map[int]coverage.Line {
+func (j *judge) refineFile(file *source) map[int]coverage.Line {
 	lines := maps.Clone(file.coverage)
 	solvers := map[*csource.Definition]*solver{}
 
@@ -66,7 +67,7 @@ func (j *judge) correctFile(file *source) map[int]coverage.Line {
 		r := j.inStatement(c, solvers[c.definition])
 		if slices.Contains([]report.LineState{report.Ran, report.NotRun}, r.state) {
 			checks := j.names.list(r.checks)
-			lines[number] = coverage.Line{Statement: true, Started: checks, Passed: checks}
+			lines[number] = coverage.Line{Statement: true, Started: checks, Hit: checks}
 		} else {
 			lines[number] = coverage.Line{Statement: true, Unknown: true}
 		}

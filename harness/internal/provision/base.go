@@ -19,7 +19,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// Built is one side of a patch, built for one target. It has a kernel, a libc or an error.
+// Built is the result of building the base or the patched tree for one target. It has a kernel, a libc or an error.
 type Built struct {
 	Kernel *kernel.Kernel
 	Libc   *sysroot.Libc
@@ -27,11 +27,11 @@ type Built struct {
 	Err    error
 }
 
-// PatchBuilder builds both sides of a patch from one private copy of the user's tree. Call BuildBase, and then
-// BuildPatched. The builds stay valid until the Provisioner is closed.
+// PatchBuilder builds both sides of a patch, the base and the patched tree, from one private copy of the user's tree.
+// Call BuildBase, and then BuildPatched. The builds stay valid until the Provisioner is closed.
 type PatchBuilder struct {
 	Tree *patch.Tree
-	// Notes say what a user may not expect about the patch or its builds.
+	// Notes are remarks for the user about anything surprising in the patch or its builds.
 	Notes []string
 
 	p       *Provisioner
@@ -64,7 +64,7 @@ func (p *Provisioner) ReadPatch(ctx context.Context, base patch.Base, excluded .
 	return b, err
 }
 
-// note also prints the text at once, so that a user need not wait for the builds to see it.
+// note adds a text to Notes. It also prints the text at once, so that the user need not wait for the builds to see it.
 func (b *PatchBuilder) note(text string) {
 	if !slices.Contains(b.Notes, text) {
 		b.Notes = append(b.Notes, text)
@@ -82,7 +82,7 @@ func (b *PatchBuilder) Options(builds map[target.Target]Built) Options {
 
 func (b *PatchBuilder) isKernel() bool { return b.p.options.Overrides.KernelSource() != "" }
 
-// BuildBase returns the base for each target. A base that an earlier run built is taken from the cache.
+// BuildBase builds the base for each target. If an earlier run built the same base, that build is taken from the cache.
 func (b *PatchBuilder) BuildBase(ctx context.Context, targets []target.Target) map[target.Target]Built {
 	if b.isKernel() {
 		return b.forEachBuild(targets, func(t target.Target) Built { return b.baseKernel(ctx, t) })
@@ -90,7 +90,8 @@ func (b *PatchBuilder) BuildBase(ctx context.Context, targets []target.Target) m
 	return b.forEachBuild(targets, func(t target.Target) Built { return b.baseLibc(ctx, t) })
 }
 
-// BuildPatched returns the patched tree for each target. Each build continues from the workspace's last one.
+// BuildPatched builds the patched tree for each target. Each build is incremental, and starts from the previous build
+// in the same workspace.
 func (b *PatchBuilder) BuildPatched(ctx context.Context, targets []target.Target) map[target.Target]Built {
 	checkOutErr := b.Tree.CheckOutPatched(ctx)
 	return b.forEachBuild(targets, func(t target.Target) Built {
@@ -124,7 +125,8 @@ func (b *PatchBuilder) forEachBuild(targets []target.Target, build func(target.T
 	return builds
 }
 
-// errorInTree names the files in a compiler's error from the top of the tree, because the copy means nothing to a user.
+// errorInTree makes the paths in a compiler's error relative to the top of the tree, because the user does not know the
+// path of the private copy.
 type errorInTree struct {
 	error
 	copy string
@@ -135,8 +137,8 @@ func (e errorInTree) Unwrap() error { return e.error }
 
 const savedInputsFile = "inputs.json"
 
-// savedBase returns the cache entry with a build of the base. If there is none, buildInto must make it. settings is all
-// that decides the build besides the source and the workspace.
+// savedBase returns the cache entry that holds a build of the base. If there is none, it calls buildInto to create it.
+// settings must identify everything that affects the build, other than the source and the workspace.
 func (b *PatchBuilder) savedBase(
 	ctx context.Context, spec workspaceSpec, settings string,
 	buildInto func(w build.Workspace, dir string) (build.Inputs, error),
@@ -182,8 +184,8 @@ func (b *PatchBuilder) TryBoot(ctx context.Context, t target.Target, built Built
 	return errors.Join(err, p.Close())
 }
 
-// IgnoredInputs returns the files that git ignores and that only the patched tree builds. They belong to the patch, but
-// their lines are not in it.
+// IgnoredInputs returns the files that git ignores and that only the patched tree builds. They are really part of the
+// patch, but the diff does not contain them, so their lines get no state.
 func (b *PatchBuilder) IgnoredInputs(base, patched Built) []string {
 	if base.Err != nil || len(b.Tree.Ignored) == 0 {
 		return nil

@@ -17,8 +17,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// baseKernel builds the base with the options that the changed files need. If it does not build or boot with them, both
-// sides do without them.
+// baseKernel builds the base kernel with the extra config options that the changed files need. If the base does not
+// build or boot with those options, both the base and the patched kernel are built without them.
 func (b *PatchBuilder) baseKernel(ctx context.Context, t target.Target) Built {
 	extra, isDecided := b.extraOptions[t.Arch]
 	if !isDecided {
@@ -45,7 +45,8 @@ func (b *PatchBuilder) baseKernel(ctx context.Context, t target.Target) Built {
 	}
 
 	b.p.progress.Say(problem.Error())
-	b.note(fmt.Sprintf("the base does not build or boot for %s with %s, so neither side gets that", t.Arch, options))
+	b.note(fmt.Sprintf("the base does not build or boot for %s with %s, so neither kernel gets these options",
+		t.Arch, options))
 	b.extraOptions[t.Arch] = nil
 	return b.savedKernel(ctx, t)
 }
@@ -61,7 +62,8 @@ func IsBootFailure(err error) bool {
 	return !hung || !start.Cause.HostDisturbed
 }
 
-// optionsForChanges returns the config lines that build the changed files. A user's own .config is left as it is.
+// optionsForChanges returns the config lines that are needed to build the changed files. It returns none if the user
+// has a .config, because abilab never changes that.
 func (b *PatchBuilder) optionsForChanges(arch target.Arch) ([]string, error) {
 	user := b.p.options.Overrides
 	if user.Kernel.Objects != "" {
@@ -121,7 +123,8 @@ func (b *PatchBuilder) savedKernel(ctx context.Context, t target.Target) Built {
 	return Built{Kernel: k, Inputs: inputs, Err: err}
 }
 
-// definedOptions leaves out the config lines that a tree does not define, because the patch may add them.
+// definedOptions returns the config lines whose options the tree defines. The base may lack an option that the patch
+// adds.
 func definedOptions(source string, lines []string) ([]string, error) {
 	nameOf := func(line string) string { return strutil.Split(line, "=")[0] }
 	var names []string
@@ -161,7 +164,8 @@ func (b *PatchBuilder) kernelWorkspace(ctx context.Context, t target.Target) (sp
 	return spec, err
 }
 
-// buildKernel builds the side that is in the copy. options must take effect.
+// buildKernel builds the private copy, which holds either the base or the patched tree. It is an error if one of
+// options does not take effect.
 func (b *PatchBuilder) buildKernel(
 	ctx context.Context, w build.Workspace, arch target.Arch, options []string,
 ) (k *kernel.Kernel, inputs build.Inputs, err error) {

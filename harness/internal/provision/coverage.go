@@ -17,7 +17,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// Measure says whose coverage is recorded.
+// Measure says whether coverage is recorded for the kernel, for the libc, or for both.
 type Measure struct{ Kernel, Libc bool }
 
 // Any reports whether any coverage is recorded.
@@ -25,7 +25,9 @@ func (m Measure) Any() bool { return m.Kernel || m.Libc }
 
 // recorder returns the recorder that all guests of a target share.
 func (p *Provisioner) recorder(t target.Target) *coverage.Recorder {
-	recorder, _ := p.recorders.Get(t.String(), func() (*coverage.Recorder, error) { return coverage.NewRecorder(), nil })
+	recorder, _ := p.recorders.Get(t.String(), func() (*coverage.Recorder, error) {
+		return coverage.NewRecorder(), nil
+	})
 	return recorder
 }
 
@@ -54,13 +56,14 @@ func (p *Provisioner) withCoverage(
 	plugin, err := p.plugin(ctx)
 	m.Coverage = &coverage.Plugin{
 		Path: plugin.Path, Recorder: p.recorder(t), KernelStart: kernelStart(m.Kernel), Parallel: m.Parallel,
-		// Another flavour is another vmlinux.
+		// Another kernel flavour has a different vmlinux, which the kernel's line tables do not describe.
 		WithKernel: p.options.Coverage.Kernel && boot.Flavour == "",
 	}
 	return m, err
 }
 
-// plugin builds the coverage plugin for the host, with the release that QEMU comes from.
+// plugin builds the coverage plugin for the host. It uses the compiler and glibc of the Debian release that QEMU comes
+// from.
 func (p *Provisioner) plugin(ctx context.Context) (build.Artifact, error) {
 	arch := p.hostTools.Arch
 	toolchain, err := p.Toolchain(ctx,

@@ -60,7 +60,8 @@ func (p *Provisioner) libcDebugDir(ctx context.Context, t target.Target) (string
 }
 
 // kernelDebugFile returns the vmlinux, with debug information, of the stock kernel that a target boots.
-// The modules are not unpacked: they follow vmlinux in the xz stream, and take 6 GB.
+// The package's modules are not unpacked, because they take 6 GB. They come after vmlinux in the xz stream, so
+// unpacking can stop early.
 func (p *Provisioner) kernelDebugFile(ctx context.Context, t target.Target) (vmlinux string, err error) {
 	const flag = "--kernel"
 	k, err := p.Kernel(ctx, t, Boot{})

@@ -35,7 +35,8 @@ func apply(t *testing.T, tree labtest.Tree, patch string) {
 		"--reject-file=-", "-i", patchPath)
 }
 
-// restoreAtEnd lets the test edit files of the tree. If the test is killed, the next one unpacks the tree again.
+// restoreAtEnd restores the given files when the test ends, so that the test can edit them. If the test is killed
+// before that, the next test unpacks the tree again.
 func restoreAtEnd(t *testing.T, tree labtest.Tree, files ...string) {
 	t.Helper()
 	g := NewWithT(t)

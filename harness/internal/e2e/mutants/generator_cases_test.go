@@ -47,7 +47,7 @@ func changedLines(t *testing.T, s site) (lines []string) {
 }
 
 func TestGeneratorNegatesDropsAndMovesBounds(t *testing.T) {
-	NewWithT(t).Expect(changedLines(t, site{whole: "copy"})).To(Equal([]string{
+	NewWithT(t).Expect(changedLines(t, site{allStatements: "copy"})).To(Equal([]string{
 		"for (; !(i<n); i++) put(i);",
 		"for (; i<=n; i++) put(i);",
 		"for (; i<n; i++) ;",
@@ -58,8 +58,8 @@ func TestGeneratorNegatesDropsAndMovesBounds(t *testing.T) {
 	}))
 }
 
-func TestGeneratorKeepsToTLSInAMixedFunction(t *testing.T) {
-	NewWithT(t).Expect(changedLines(t, site{mixed: "load"})).To(Equal([]string{
+func TestGeneratorMutatesOnlyTLSStatementsWhenAsked(t *testing.T) {
+	NewWithT(t).Expect(changedLines(t, site{tlsStatements: "load"})).To(Equal([]string{
 		"if (!(p->tls.size)) count++;",
 		"if (p->tls.size) ;",
 		";",
@@ -68,17 +68,17 @@ func TestGeneratorKeepsToTLSInAMixedFunction(t *testing.T) {
 
 func TestGeneratorNamesTheChangeOrTheMissingFunction(t *testing.T) {
 	g := NewWithT(t)
-	mutations, err := site{file: "a.c", whole: "unlisted"}.mutations(exampleSource)
+	mutations, err := site{file: "a.c", allStatements: "unlisted"}.mutations(exampleSource)
 	g.Expect(mutations, err).To(HaveLen(1))
 	g.Expect(mutations[0].String()).To(Equal("a.c:25: drop `tls_cnt++;`"))
 
-	g.Expect(site{file: "a.c", whole: "gone"}.mutations(exampleSource)).Error().
+	g.Expect(site{file: "a.c", allStatements: "gone"}.mutations(exampleSource)).Error().
 		To(MatchError("a.c has no function gone"))
 }
 
 func TestSampleDependsOnlyOnTheSeed(t *testing.T) {
 	g := NewWithT(t)
-	all, err := site{whole: "copy load"}.mutations(exampleSource)
+	all, err := site{allStatements: "copy load"}.mutations(exampleSource)
 	g.Expect(err).NotTo(HaveOccurred())
 
 	g.Expect(sample(all, 5, 1)).To(Equal(sample(all, 8, 1)[:5]))

@@ -10,11 +10,12 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/csource"
 )
 
-// site names functions of a file that handle TLS.
+// site lists the functions of one file that handle TLS, and that are therefore mutated.
 type site struct {
 	file string
-	// Each statement of the whole functions is mutated. In the mixed ones, only the statements about TLS are.
-	whole, mixed string
+	// Each field is a list of function names. In the functions of allStatements, every statement is mutated. In those
+	// of tlsStatements, which also do other work, only the statements about TLS are mutated.
+	allStatements, tlsStatements string
 }
 
 // mutation replaces the bytes of a file from start to end.
@@ -45,15 +46,16 @@ func (s site) mutations(text string) ([]mutation, error) {
 		g.lineStarts = append(g.lineStarts, g.lineStarts[len(g.lineStarts)-1]+len(line))
 	}
 
-	whole := strings.Fields(s.whole)
-	for _, name := range slices.Concat(whole, strings.Fields(s.mixed)) {
+	allStatements := strings.Fields(s.allStatements)
+	for _, name := range slices.Concat(allStatements, strings.Fields(s.tlsStatements)) {
 		found := slices.IndexFunc(outline.Definitions, func(d *csource.Definition) bool {
 			return d.Kind == csource.Function && d.Name() == name
 		})
 		if found < 0 {
 			return nil, fmt.Errorf("%s has no function %s", s.file, name)
 		}
-		g.visit(csource.ParseStatements(g.tokens, outline.Definitions[found].Body), slices.Contains(whole, name))
+		body := csource.ParseStatements(g.tokens, outline.Definitions[found].Body)
+		g.visit(body, slices.Contains(allStatements, name))
 	}
 	return g.found, nil
 }
@@ -79,7 +81,7 @@ func (g *generator) visit(s *csource.Statement, underTLS bool) {
 	}
 	aboutTLS := underTLS || tlsWord.MatchString(g.tokens.In(own).Key())
 
-	// Without its assertions a correct libc does the same, so they are left alone.
+	// Do not mutate assertions, because removing one does not change the behaviour of a correct libc.
 	if aboutTLS && own.First < own.End && !g.tokens.Is(own.First, "assert") {
 		g.negateCondition(s)
 		g.dropStatement(s)
@@ -106,7 +108,8 @@ func (g *generator) negateCondition(s *csource.Statement) {
 	}
 }
 
-// dropStatement keeps declarations, and a return with a value, because the code has no meaning without them.
+// dropStatement adds a mutation that deletes a statement. It does not delete a declaration or a return with a value,
+// because the code would then be invalid.
 func (g *generator) dropStatement(s *csource.Statement) {
 	tokens := g.tokens.In(s.Span)
 	isDeclaration := tokens.IsWord(0) && (csource.IsKeyword(tokens.Text(0)) || tokens.IsWord(1) || tokens.Is(1, "*"))

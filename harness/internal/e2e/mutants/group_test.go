@@ -63,8 +63,9 @@ func (g *groupTree) run(t *testing.T, selection ...string) *report.Results {
 	return run(t, slices.Concat(selection, g.args)...)
 }
 
-// runUnpatchedOnce is called by each mutant, and is not a subtest, so that -run cannot leave it out. It also fails on a
-// skipped check, because that check cannot detect a mutant.
+// runUnpatchedOnce runs the checks on the tree without any mutant, the first time that it is called. Each mutant's test
+// calls it, because -run could filter out a separate subtest. It also fails the test if a check is skipped, because a
+// skipped check cannot detect a mutant.
 func (g *groupTree) runUnpatchedOnce(t *testing.T, selection ...string) {
 	t.Helper()
 	if !g.triedUnpatched {

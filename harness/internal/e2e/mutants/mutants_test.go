@@ -46,7 +46,7 @@ func TestMutants(t *testing.T) {
 	}
 }
 
-// try runs the mutant's own suite. A real bug gets the other suites too, if that one misses it.
+// try runs the suite that the mutant's name begins with. If that suite misses a real bug, it runs the other suites too.
 func try(t *testing.T, tree *groupTree, m mutant) (caughtBy []string, missed bool) {
 	t.Helper()
 	tree.runUnpatchedOnce(t)
@@ -67,7 +67,7 @@ func try(t *testing.T, tree *groupTree, m mutant) (caughtBy []string, missed boo
 	return nil, true
 }
 
-// otherSuites leaves out a suite that has no check for the group's targets.
+// otherSuites returns the suites other than own that have checks for the group's targets.
 func otherSuites(unpatched *report.Results, own string) (suites []string) {
 	for _, result := range unpatched.Results {
 		suite := report.SuiteOf(result.Check)

@@ -26,36 +26,37 @@ var mutatedLibcs = []struct {
 	sites []site
 }{
 	{muslARM64, []site{
-		{file: "src/env/__init_tls.c", whole: "__copy_tls", mixed: "static_init_tls"},
-		{file: "src/env/__reset_tls.c", whole: "__reset_tls"},
-		{file: "src/thread/pthread_create.c", mixed: "__pthread_create"},
+		{file: "src/env/__init_tls.c", allStatements: "__copy_tls", tlsStatements: "static_init_tls"},
+		{file: "src/env/__reset_tls.c", allStatements: "__reset_tls"},
+		{file: "src/thread/pthread_create.c", tlsStatements: "__pthread_create"},
 		{
-			file: "ldso/dynlink.c", whole: "update_tls_size install_new_tls",
-			mixed: "do_relocs map_library load_library __dls2b __dls3 dlopen do_dlsym dl_iterate_phdr",
+			file: "ldso/dynlink.c", allStatements: "update_tls_size install_new_tls",
+			tlsStatements: "do_relocs map_library load_library __dls2b __dls3 dlopen do_dlsym dl_iterate_phdr",
 		},
 	}},
 	{glibcARM64, []site{
-		{file: "elf/dl-tls.c", whole: `_dl_tls_static_surplus_init _dl_assign_tls_modid _dl_count_modids
+		{file: "elf/dl-tls.c", allStatements: `_dl_tls_static_surplus_init _dl_assign_tls_modid _dl_count_modids
 			_dl_determine_tlsoffset allocate_dtv _dl_allocate_tls_storage _dl_resize_dtv _dl_allocate_tls_init
 			_dl_deallocate_tls allocate_dtv_entry allocate_and_init _dl_update_slotinfo tls_get_addr_tail
 			update_get_addr __tls_get_addr _dl_tls_get_addr_soft _dl_tls_initial_modid_limit_setup
 			_dl_add_to_slotinfo init_one_static_tls _dl_init_static_tls`},
-		{file: "elf/dl-open.c", whole: "resize_tls_slotinfo update_tls_slotinfo"},
-		{file: "elf/dl-close.c", whole: "remove_slotinfo", mixed: "_dl_close_worker"},
-		{file: "elf/dl-reloc.c", whole: "_dl_try_allocate_static_tls _dl_allocate_static_tls"},
+		{file: "elf/dl-open.c", allStatements: "resize_tls_slotinfo update_tls_slotinfo"},
+		{file: "elf/dl-close.c", allStatements: "remove_slotinfo", tlsStatements: "_dl_close_worker"},
+		{file: "elf/dl-reloc.c", allStatements: "_dl_try_allocate_static_tls _dl_allocate_static_tls"},
 	}},
 }
 
-// quickCheck runs first. If no program can start, it saves waiting for the time limit of every other check.
+// quickCheck runs first, by itself. If a mutation makes every program hang at start-up, the test then waits for only
+// one timeout, and not for that of every check.
 const quickCheck = "tls/model-local-exec"
 
-type fate string
+type mutationResult string
 
 const (
-	caught      fate = "caught"
-	survived    fate = "survived"
-	notCompiled fate = "did not compile"
-	notTested   fate = "could not test"
+	caught      mutationResult = "caught"
+	survived    mutationResult = "survived"
+	notCompiled mutationResult = "did not compile"
+	notTested   mutationResult = "could not test"
 )
 
 func TestMutation(t *testing.T) {
@@ -68,15 +69,15 @@ func TestMutation(t *testing.T) {
 		t.Run(libc.name, func(t *testing.T) {
 			tree := libc.unpack(t)
 			all := generate(t, tree, libc.sites)
-			byFate := tryMutations(t, tree, sample(all, *sampleSize, *sampleSeed))
+			byResult := tryMutations(t, tree, sample(all, *sampleSize, *sampleSeed))
 
 			row := []string{libc.name, strconv.Itoa(len(all))}
-			for _, f := range []fate{caught, survived, notCompiled, notTested} {
-				row = append(row, strconv.Itoa(len(byFate[f])))
+			for _, f := range []mutationResult{caught, survived, notCompiled, notTested} {
+				row = append(row, strconv.Itoa(len(byResult[f])))
 			}
 			counts = append(counts, row)
 
-			for _, m := range byFate[survived] {
+			for _, m := range byResult[survived] {
 				survivors = append(survivors, []string{libc.name, m.String()})
 			}
 		})
@@ -94,24 +95,24 @@ func generate(t *testing.T, tree *groupTree, sites []site) (all []mutation) {
 	return all
 }
 
-func tryMutations(t *testing.T, tree *groupTree, mutations []mutation) map[fate][]mutation {
+func tryMutations(t *testing.T, tree *groupTree, mutations []mutation) map[mutationResult][]mutation {
 	t.Helper()
-	byFate := map[fate][]mutation{}
+	byResult := map[mutationResult][]mutation{}
 	for i, m := range mutations {
 		t.Run(fmt.Sprintf("%d-%s:%d", i+1, path.Base(m.file), m.line), func(t *testing.T) {
 			result := notTested
 			defer func() { // also after t.Fatal
-				byFate[result] = append(byFate[result], m)
+				byResult[result] = append(byResult[result], m)
 				fmt.Printf("%s: %s\n", result, m)
 			}()
 
 			result = tryMutation(t, tree, m)
 		})
 	}
-	return byFate
+	return byResult
 }
 
-func tryMutation(t *testing.T, tree *groupTree, m mutation) fate {
+func tryMutation(t *testing.T, tree *groupTree, m mutation) mutationResult {
 	t.Helper()
 	tree.runUnpatchedOnce(t, "tls", "errno")
 	restoreAtEnd(t, tree.Tree, m.file)
@@ -134,7 +135,8 @@ func tryMutation(t *testing.T, tree *groupTree, m mutation) fate {
 	return survived
 }
 
-// hasCompileError looks for the compiler's message about the file, so that no other trouble is counted as one.
+// hasCompileError reports whether the compiler rejected the mutated file. It looks for the compiler's message about
+// that file, so that other errors are not mistaken for this one.
 func hasCompileError(results *report.Results, file string) bool {
 	message := regexp.MustCompile(regexp.QuoteMeta(path.Base(file)) + `:\d+:\d+: error: `)
 	return slices.ContainsFunc(results.Results, func(r report.Result) bool {

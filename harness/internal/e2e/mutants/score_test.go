@@ -12,7 +12,8 @@ import (
 // requiredPercent is the share of the real bugs in TLS, errno and thread registers that must be caught.
 const requiredPercent = 90
 
-// trial is what the suites did with a mutant. One that is neither caught nor missed could not be tested.
+// trial is the result of running the suites on one mutant. If the mutant was neither caught nor missed, it could not be
+// tested.
 type trial struct {
 	mutant
 	caughtBy []string
@@ -50,8 +51,9 @@ func (s score) String() string {
 }
 
 var (
-	projects         = []string{"glibc", "musl", "linux"}
-	suitesWithTarget = []string{"tls", "errno"}
+	projects = []string{"glibc", "musl", "linux"}
+	// requiredPercent applies to the bugs for these suites.
+	scoredSuites = []string{"tls", "errno"}
 )
 
 func scoreOf(trials []trial, projects, suites []string, origins ...origin) (s score) {
@@ -77,7 +79,7 @@ func scoreRows(trials []trial) [][]string {
 		}
 	}
 
-	for _, suites := range [][]string{{"tls"}, {"errno"}, suitesWithTarget, {"compat"}} {
+	for _, suites := range [][]string{{"tls"}, {"errno"}, scoredSuites, {"compat"}} {
 		for _, project := range projects {
 			add(project, []string{project}, suites)
 		}
@@ -94,7 +96,7 @@ func shortfalls(trials []trial) (problems []string) {
 		}
 	}
 
-	if s := scoreOf(trials, projects, suitesWithTarget, realBug, realSetAside); s.caught*100 < s.of*requiredPercent {
+	if s := scoreOf(trials, projects, scoredSuites, realBug, realSetAside); s.caught*100 < s.of*requiredPercent {
 		problems = append(problems, fmt.Sprintf(
 			"%s real bugs in TLS, errno and thread registers were caught, which is under %d%%", s, requiredPercent))
 	}

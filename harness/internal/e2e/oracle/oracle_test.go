@@ -1,10 +1,12 @@
 //go:build oracle
 
-// Package oracle_test compares abilab's coverage with traps in the source.
+// Package oracle_test checks abilab's coverage against an independent measurement. A "trap" here is a statement that is
+// added to the source and writes to the kernel log. It "fires" when it is executed.
 //
-// It samples lines of a libc or a kernel, and makes a commit in which each has a trap that writes to the kernel log. It
-// then runs abilab on the pristine tree, with that commit as the base. The run at the base has no coverage, and its
-// console logs show which traps fired. The sampled lines are the patch, so results.json says which of them ran.
+// The test samples lines of a libc or a kernel, and makes a commit that adds a trap to each of them. It then runs
+// abilab on the unmodified tree, with that commit as the base. The console logs of the run at the base show which traps
+// fired. The sampled lines are exactly the lines that differ from the base, so results.json gives abilab's state for
+// each of them.
 package oracle_test
 
 import (
@@ -28,10 +30,10 @@ var (
 	outDir     = flag.String("out", "", "a folder to keep the results in")
 	sampleSize = flag.Int("lines", 1000, "the number of lines to sample")
 	seed       = flag.Uint64("seed", 1, "the seed of the sample")
-	maxRuns    = flag.Int("runs", 3, "the most runs that are made to tell a wrong line from one that depends on timing")
+	maxRuns    = flag.Int("runs", 3, "the maximum number of runs, to find the disagreements that depend on timing")
 )
 
-// subject is a source tree, with files of which the suites run a good part.
+// subject is a source tree to test, with a list of files in which the suites execute many lines.
 type subject struct {
 	name                    string
 	source                  labtest.Source
@@ -57,19 +59,19 @@ var subjects = []subject{
 type finding string
 
 const (
-	ranAndFired     finding = "ran, and the trap fired"
-	notRunAndSilent finding = "not-run or not-built, and the trap did not fire"
-	unknownFired    finding = "unknown, and the trap fired"
-	unknownSilent   finding = "unknown, and the trap did not fire"
-	noClaim         finding = "left out as a line without code"
-	background      finding = "ran, and the trap fired only in an interrupt or a kernel thread"
-	timing          finding = "a disagreement that another run did not repeat"
-	missed          finding = "not-run or not-built, but the trap fired"
-	wronglyRan      finding = "ran, but the trap did not fire"
+	ranAndFired       finding = "ran, and the trap fired"
+	notRunAndNotFired finding = "not-run or not-built, and the trap did not fire"
+	unknownFired      finding = "unknown, and the trap fired"
+	unknownNotFired   finding = "unknown, and the trap did not fire"
+	noClaim           finding = "left out as a line without code"
+	background        finding = "ran, and the trap fired only in an interrupt or a kernel thread"
+	timing            finding = "a disagreement that another run did not repeat"
+	missed            finding = "not-run or not-built, but the trap fired"
+	wronglyRan        finding = "ran, but the trap did not fire"
 )
 
 var findings = []finding{
-	ranAndFired, notRunAndSilent, unknownFired, unknownSilent, noClaim, background, timing, missed, wronglyRan,
+	ranAndFired, notRunAndNotFired, unknownFired, unknownNotFired, noClaim, background, timing, missed, wronglyRan,
 }
 
 // observation is what one run found about one line.
@@ -88,9 +90,9 @@ func (o observation) finding() finding {
 		}
 		return ifFired(ranAndFired, wronglyRan)
 	case report.NotRun, report.NotBuilt:
-		return ifFired(missed, notRunAndSilent)
+		return ifFired(missed, notRunAndNotFired)
 	case report.Unknown:
-		return ifFired(unknownFired, unknownSilent)
+		return ifFired(unknownFired, unknownNotFired)
 	default:
 		return noClaim
 	}
@@ -124,7 +126,7 @@ func TestALineRanExactlyWhenItsTrapFires(t *testing.T) {
 			g := NewWithT(t)
 			g.Expect(count(found, wronglyRan)).To(BeZero(), string(wronglyRan))
 			g.Expect(count(found, missed)).To(BeNumerically("<=", len(sites)/100), string(missed))
-			g.Expect(min(count(found, ranAndFired), count(found, notRunAndSilent))).To(
+			g.Expect(min(count(found, ranAndFired), count(found, notRunAndNotFired))).To(
 				BeNumerically(">=", len(sites)/5), "the sample must have many lines of both kinds")
 		})
 	}
@@ -194,7 +196,7 @@ func printFindings(sites []site, observations []observation, found []finding) {
 			if jump.MatchString(strings.TrimSpace(s.text)) {
 				jumps++
 			}
-			if o := observations[i]; f != ranAndFired && f != notRunAndSilent {
+			if o := observations[i]; f != ranAndFired && f != notRunAndNotFired {
 				fmt.Printf("%s: %s [%s %s; checks: %d claimed, %d fired; fired elsewhere: %v]\n",
 					f, s, o.claim.State, o.claim.Reason, len(o.claim.Checks), len(o.trap.checks), o.trap.elsewhere)
 			}

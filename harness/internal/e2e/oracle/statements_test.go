@@ -13,7 +13,7 @@ import (
 
 // This file finds statements by the layout of well-formatted C. It deliberately does not use abilab's reader of C.
 
-// kind is where a statement stands, which decides how a trap is put before it.
+// kind is the position of a statement in its function, which decides how a trap is inserted before it.
 type kind string
 
 const (
@@ -63,7 +63,7 @@ var (
 	notStatement = regexp.MustCompile(`^((case|default|else|do|static|extern|enum|typedef|fallthrough)\b|\w+\s*:)`)
 )
 
-// scanner tracks where in a file the next line begins.
+// scanner tracks the open braces and parentheses of a file, to tell whether the next line begins a statement.
 type scanner struct {
 	// braces has an entry for each open brace, which is true for a block of statements.
 	braces []bool

@@ -94,11 +94,12 @@ func commit(t *testing.T, tree string, files map[string]string) string {
 	return git("Add traps", "commit-tree", "-p", "HEAD", git("", "write-tree"))
 }
 
-// firing is how one trap fired.
+// firing records where one trap fired.
 type firing struct {
 	// checks are those in whose programs it fired.
 	checks map[string]bool
-	// elsewhere has "agent" and "background", which is an interrupt or a kernel thread.
+	// elsewhere has the key "agent" if the trap fired for abilab's agent, and "background" if it fired in an interrupt
+	// or a kernel thread.
 	elsewhere map[string]bool
 }
 

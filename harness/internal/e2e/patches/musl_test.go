@@ -89,12 +89,12 @@ func TestUsageErrors(t *testing.T) {
 		notACheckout, kernelTree)
 
 	for message, args := range map[string][]string{
-		"--base is empty":              {"--libc", ".", "--base="},
-		"is not a commit":              {"--libc", ".", "--base", "no-such-branch"},
-		"needs a git checkout":         {"--libc", notACheckout, "--base", "HEAD"},
-		"needs your source tree":       {"--base", "HEAD"},
-		"leave out --baseline":         {"--libc", ".", "--base", "HEAD", "--baseline", "old"},
-		"--kernel and --libc name one": {"--libc", ".", "--kernel", kernelTree, "--base", "HEAD"},
+		"--base is empty":         {"--libc", ".", "--base="},
+		"is not a commit":         {"--libc", ".", "--base", "no-such-branch"},
+		"needs a git checkout":    {"--libc", notACheckout, "--base", "HEAD"},
+		"needs your source tree":  {"--base", "HEAD"},
+		"leave out --baseline":    {"--libc", ".", "--base", "HEAD", "--baseline", "old"},
+		"both name a source tree": {"--libc", ".", "--kernel", kernelTree, "--base", "HEAD"},
 	} {
 		status, output := c.run(t, args...)
 		g.Expect(status).To(Equal(report.BadUsage), output)

@@ -80,7 +80,7 @@ func (c checkout) test(t *testing.T, cases []patchCase) {
 	c.apply(t, patchCase{})
 }
 
-// apply undoes any earlier patch first.
+// apply resets the checkout, which removes any earlier patch, and then applies this patch.
 func (c checkout) apply(t *testing.T, patch patchCase) {
 	t.Helper()
 	for _, command := range append([]string{"reset --hard", "clean -dfx"}, patch.git...) {
@@ -97,7 +97,8 @@ func (c checkout) apply(t *testing.T, patch patchCase) {
 	}
 }
 
-// judge runs abilab, and requires that it writes nothing in the tree or in .git.
+// judge runs abilab with --base HEAD, and checks its status, output and results. It also requires that abilab writes
+// nothing in the tree or in .git.
 func (c checkout) judge(t *testing.T, patch patchCase) (output string) {
 	t.Helper()
 	g, out, stamps := NewWithT(t), t.TempDir(), c.stamps(t)

@@ -14,19 +14,19 @@ const maxGetters = 32
 
 // nativeRun makes the first native run of a plan. If a trial crashes, causes a kernel warning or blocks, the returned
 // plan is shortened to end there.
-func (rn *runner) nativeRun(ctx context.Context, p plan) (plan, run, error) {
+func (ex *executor) nativeRun(ctx context.Context, p plan) (plan, run, error) {
 	for {
-		r, err := rn.runCached(ctx, p, native)
+		r, err := ex.runCached(ctx, p, native)
 		trialCount := len(p.trials)
 		switch {
 		case err != nil:
 			return p, r, err
 		case !r.ready && r.kernelFaulted:
 			trialCount = min(trialCount-1, 1) // a crash loses buffered output, so the trial that crashed is unknown
-		case !r.ready && rn.hasSetup:
+		case !r.ready && ex.hasSetup:
 			return p, r, inconclusiveError("the setup failed for the native caller: " + r.failure)
 		case !r.ready:
-			return p, r, fmt.Errorf("opening the device on %s: %s; is its --module loaded?", rn.target.Arch, r.failure)
+			return p, r, fmt.Errorf("opening the device on %s: %s; is its --module loaded?", ex.target.Arch, r.failure)
 		case r.failure != "" && len(r.calls) < trialCount:
 			trialCount = len(r.calls)
 		case r.failure != "":
@@ -45,12 +45,12 @@ func (rn *runner) nativeRun(ctx context.Context, p plan) (plan, run, error) {
 }
 
 // compatRun runs the 32-bit side. A failure before the first ioctl makes the result inconclusive.
-func (rn *runner) compatRun(ctx context.Context, p plan) (run, error) {
-	r, err := rn.run(ctx, p, compat)
+func (ex *executor) compatRun(ctx context.Context, p plan) (run, error) {
+	r, err := ex.run(ctx, p, compat)
 	setupRun := r
 	p.trials = nil
 	if err == nil && !r.ready && r.kernelFaulted {
-		setupRun, err = rn.runCached(ctx, p, compat)
+		setupRun, err = ex.runCached(ctx, p, compat)
 	}
 	if err == nil && !setupRun.ready {
 		err = inconclusiveError("the 32-bit caller failed before the ioctl: " + setupRun.failure)
@@ -59,27 +59,27 @@ func (rn *runner) compatRun(ctx context.Context, p plan) (run, error) {
 }
 
 // choosePlan uses native calls to find out whether an ioctl takes a value or a pointer, and returns the matching plan.
-func (rn *runner) choosePlan(ctx context.Context, p plan) (plan, run, error) {
+func (ex *executor) choosePlan(ctx context.Context, p plan) (plan, run, error) {
 	byPointer, byValue := p, p
-	byPointer.trials, byValue.trials = p.pointerTrials(rn.hasSetup), valueTrials(rn.hasSetup)
+	byPointer.trials, byValue.trials = p.pointerTrials(ex.hasSetup), valueTrials(ex.hasSetup)
 	faults := func(r run) bool {
 		return slices.ContainsFunc(r.calls, func(c call) bool { return c.errno == syscall.EFAULT })
 	}
 
 	// Try the more likely of the two cases first, which often saves starting a guest.
 	if !p.mayTakeValue() || p.views[native].Number.Reads() {
-		trimmedPlan, r, err := rn.nativeRun(ctx, byPointer)
+		trimmedPlan, r, err := ex.nativeRun(ctx, byPointer)
 		if err != nil || !p.mayTakeValue() || faults(r) || trimmedPlan.writesBack(r, native) || r.isUnknownCommand() {
 			return trimmedPlan, r, err
 		}
 	}
 
 	const lowestAddress = 1 << 16
-	trimmedPlan, r, err := rn.nativeRun(ctx, byValue)
+	trimmedPlan, r, err := ex.nativeRun(ctx, byValue)
 	if err != nil || !faults(r) && (!r.setupReplacedArg || r.setupValue < lowestAddress) {
 		return trimmedPlan, r, err
 	}
-	return rn.nativeRun(ctx, byPointer)
+	return ex.nativeRun(ctx, byPointer)
 }
 
 // writesBack reports whether a run changed the argument. That proves that the argument is a pointer, even if the driver
@@ -98,11 +98,11 @@ func (r run) isUnknownCommand() bool {
 }
 
 // getters returns the ioctls that only return data, and that do not block or crash for a native caller.
-func (rn *runner) getters(ctx context.Context, ioctls []uapi.Ioctl) (found []getter, err error) {
+func (ex *executor) getters(ctx context.Context, ioctls []uapi.Ioctl) (found []getter, err error) {
 	// Portable getters come first, because they give a 32-bit reproducer the same data as a native program.
 	byPortability := func(x, y uapi.Ioctl) int { return len(x.Differs()) - len(y.Differs()) }
 	for _, ioctl := range slices.SortedStableFunc(slices.Values(ioctls), byPortability) {
-		v, ok := ioctl.View(uapi.Caller{ABI: rn.target.ABI})
+		v, ok := ioctl.View(uapi.Caller{ABI: ex.target.ABI})
 		if !ok || !v.Number.Reads() || v.Number.Writes() || v.Argument == nil ||
 			v.Size() > bufferBytes || len(found) == maxGetters {
 			continue
@@ -110,8 +110,8 @@ func (rn *runner) getters(ctx context.Context, ioctls []uapi.Ioctl) (found []get
 
 		p := plan{name: ioctl.Name, argument: newArgument(v, v)}
 		// Use the same trials as the getter's own test, so that the run is cached.
-		p.trials = p.pointerTrials(rn.hasSetup)
-		r, err := rn.runCached(ctx, p, native)
+		p.trials = p.pointerTrials(ex.hasSetup)
+		r, err := ex.runCached(ctx, p, native)
 		if err != nil {
 			return nil, err
 		}
@@ -124,21 +124,21 @@ func (rn *runner) getters(ctx context.Context, ioctls []uapi.Ioctl) (found []get
 }
 
 // callBogus makes one side issue a command that does not exist.
-func (rn *runner) callBogus(ctx context.Context, p plan, bogus uapi.Number, on side) (run, error) {
+func (ex *executor) callBogus(ctx context.Context, p plan, bogus uapi.Number, on side) (run, error) {
 	bogusPlan := plan{name: p.name, argument: p.argument, trials: []trial{{numberOverride: bogus}}}
 	// A setup may open a different file for each ioctl. Without a setup, all ioctls can share one cached run.
-	if !rn.hasSetup {
+	if !ex.hasSetup {
 		bogusPlan.name = "bogus"
 		bogusPlan.argument = newArgument(
 			uapi.View{Caller: p.views[native].Caller}, uapi.View{Caller: p.views[compat].Caller})
 	}
-	return rn.runCached(ctx, bogusPlan, on)
+	return ex.runCached(ctx, bogusPlan, on)
 }
 
 // unknownErrnos returns the errno that each side gets for a command that does not exist.
-func (rn *runner) unknownErrnos(ctx context.Context, p plan, bogus uapi.Number) (errnos errnoPair, err error) {
+func (ex *executor) unknownErrnos(ctx context.Context, p plan, bogus uapi.Number) (errnos errnoPair, err error) {
 	for _, s := range sides {
-		r, err := rn.callBogus(ctx, p, bogus, s)
+		r, err := ex.callBogus(ctx, p, bogus, s)
 		if err != nil {
 			return errnos, err
 		}

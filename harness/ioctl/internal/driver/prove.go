@@ -1,8 +1,8 @@
 // Package driver tests in a guest whether a driver handles 32-bit callers correctly. A 32-bit and a native program make
 // the same calls from the same fresh state, and the results are compared field by field.
 //
-// A runner here is the type that makes those calls in guests. A trial is one call, and a getter is an ioctl that only
-// returns data. The setup is the user's C function from --setup, which runs before the trials.
+// An executor makes those calls in guests. A trial is one call, and a getter is an ioctl that only returns data. The
+// setup is the user's C function from --setup, which runs before the trials.
 package driver
 
 import (
@@ -58,37 +58,37 @@ func (p Prover) Prove(
 			continue
 		}
 
-		rn, err := p.newRunner(ctx, provisioner, targets, header.Preambles)
+		ex, err := p.newExecutor(ctx, provisioner, targets, header.Preambles)
 		if err != nil {
 			return err
 		}
 
 		task := display.Begin(fmt.Sprint("calling the driver on ", arch), int64(len(selected)))
-		err = rn.proveAll(ctx, task, header, selected)
+		err = ex.proveAll(ctx, task, header, selected)
 		task.End()
 		if err != nil {
 			return err
 		}
 
-		if boot := rn.boot.Load(); boot != nil && rn.target.OwnKernel {
-			bootErr = cmp.Or(boot.Err("kernel "+rn.machine.Kernel.Name), bootErr)
+		if boot := ex.boot.Load(); boot != nil && ex.target.OwnKernel {
+			bootErr = cmp.Or(boot.Err("kernel "+ex.machine.Kernel.Name), bootErr)
 		}
 	}
 
 	return bootErr
 }
 
-func (rn *runner) proveAll(ctx context.Context, task progress.Task, header uapi.Report, selected []uapi.Ioctl) error {
+func (ex *executor) proveAll(ctx context.Context, task progress.Task, header uapi.Report, selected []uapi.Ioctl) error {
 	work, ctx := errgroup.WithContext(ctx)
 	work.SetLimit(runtime.GOMAXPROCS(0))
-	getters := sync.OnceValues(func() ([]getter, error) { return rn.getters(ctx, header.Ioctls) })
+	getters := sync.OnceValues(func() ([]getter, error) { return ex.getters(ctx, header.Ioctls) })
 
 	for _, ioctl := range selected {
 		work.Go(func() (err error) {
 			defer task.Advance(1)
 			for i := 0; i < len(ioctl.Views) && err == nil; i++ {
-				if v := &ioctl.Views[i]; v.Caller.Kernel() == rn.target.Arch && v.Caller != v.Caller.Native() {
-					v.Proof, err = rn.prove(ctx, header, ioctl, *v, getters)
+				if v := &ioctl.Views[i]; v.Caller.Kernel() == ex.target.Arch && v.Caller != v.Caller.Native() {
+					v.Proof, err = ex.prove(ctx, header, ioctl, *v, getters)
 				}
 			}
 			return err
@@ -97,7 +97,7 @@ func (rn *runner) proveAll(ctx context.Context, task progress.Task, header uapi.
 	return work.Wait()
 }
 
-func (rn *runner) prove(
+func (ex *executor) prove(
 	ctx context.Context, header uapi.Report, ioctl uapi.Ioctl, v uapi.View, getters func() ([]getter, error),
 ) (*uapi.Proof, error) {
 	nativeView, ok := ioctl.View(v.Caller.Native())
@@ -115,12 +115,12 @@ func (rn *runner) prove(
 		}
 	}
 
-	f, err := rn.compareCallers(ctx, p, bogusNumber(header.Ioctls, v.Number))
+	f, err := ex.compareCallers(ctx, p, bogusNumber(header.Ioctls, v.Number))
 	if reason, ok := errors.AsType[inconclusiveError](err); ok {
 		f.Proof, err = inconclusive(string(reason)), nil
 	}
 	if err == nil {
-		f.Reproducer, err = rn.saveReproducer(p.name, v.Caller, f, header.Preambles[v.Caller])
+		f.Reproducer, err = ex.saveReproducer(p.name, v.Caller, f, header.Preambles[v.Caller])
 	}
 	return &f.Proof, err
 }

@@ -15,10 +15,10 @@ import (
 )
 
 // saveReproducer removes an earlier run's reproducer, and writes a new one if the ioctl is broken.
-func (rn *runner) saveReproducer(name string, caller uapi.Caller, f finding, preamble uapi.Preamble) (string, error) {
+func (ex *executor) saveReproducer(name string, caller uapi.Caller, f finding, preamble uapi.Preamble) (string, error) {
 	// The name of a macro with parameters includes its arguments, so each set of arguments gets its own file.
 	name = strings.NewReplacer("(", "-", ",", "-", ")", "").Replace(name)
-	folder := rn.Out + "/ioctl"
+	folder := ex.Out + "/ioctl"
 	if !strings.Contains(folder, "..") {
 		folder = filepath.Clean(folder)
 	}
@@ -28,7 +28,7 @@ func (rn *runner) saveReproducer(name string, caller uapi.Caller, f finding, pre
 		return "", err
 	}
 
-	if _, err := report.MakeFolder(rn.Out); err != nil {
+	if _, err := report.MakeFolder(ex.Out); err != nil {
 		return "", err
 	}
 	if err := os.MkdirAll(folder, 0o755); err != nil {
@@ -49,11 +49,11 @@ func (rn *runner) saveReproducer(name string, caller uapi.Caller, f finding, pre
 	}
 
 	return writeReproducer(stem, func(path string) string {
-		return rn.instructions(path, f) + "\n" + declarations(preamble, include, rn.Device != "") + rn.program(f)
+		return ex.instructions(path, f) + "\n" + declarations(preamble, include, ex.Device != "") + ex.program(f)
 	})
 }
 
-func (rn *runner) instructions(path string, f finding) string {
+func (ex *executor) instructions(path string, f finding) string {
 	lines := []string{
 		fmt.Sprintf("%s from %s: %s.", f.plan.name, f.plan.views[compat].Caller, f.Evidence),
 		"", "Compare what these print:",
@@ -61,10 +61,10 @@ func (rn *runner) instructions(path string, f finding) string {
 
 	for _, v := range f.plan.views {
 		words := []string{
-			"abilab", "exec", "--release", string(rn.target.Release),
-			"--arch", string(rn.target.Arch), "--abi", string(v.Caller.ABI),
+			"abilab", "exec", "--release", string(ex.target.Release),
+			"--arch", string(ex.target.Arch), "--abi", string(v.Caller.ABI),
 		}
-		lines = append(lines, "    "+shellword.Quote(slices.Concat(words, rn.ExecFlags, []string{"--", path})...))
+		lines = append(lines, "    "+shellword.Quote(slices.Concat(words, ex.ExecFlags, []string{"--", path})...))
 	}
 	// Kernel messages and paths may contain "*/", which would end the comment.
 	return " *\n * " + strings.NewReplacer("*/", "* /", " \n", "\n").Replace(strings.Join(lines, "\n * ")) + "\n */"
@@ -98,7 +98,7 @@ func (c *code) line(format string, values ...any) {
 	c.WriteString(strings.TrimRight("\t"+fmt.Sprintf(format, values...), "\t") + "\n")
 }
 
-func (rn *runner) program(f finding) string {
+func (ex *executor) program(f finding) string {
 	p, c := f.plan, code{}
 	c.line("char *memory = mmap((void *)%#x, 2 * SIZE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);", memoryStart)
 	if p.guarded {
@@ -113,17 +113,17 @@ func (rn *runner) program(f finding) string {
 	c.line("")
 	c.line("mprotect(memory, SIZE, PROT_READ | PROT_WRITE);")
 	c.line("setbuf(stdout, NULL);")
-	c.open(rn.Device)
+	c.open(ex.Device)
 	c.assign(p.argument, p.pointerValues())
-	if rn.hasSetup {
-		c.line("struct ioctl_call call = { %q, %s, %q, fd, arg };", p.name, p.name, rn.Device)
+	if ex.hasSetup {
+		c.line("struct ioctl_call call = { %q, %s, %q, fd, arg };", p.name, p.name, ex.Device)
 		c.line("setup(&call);")
 		c.line("fd = call.fd;")
-		c.open(rn.Device)
+		c.open(ex.Device)
 	}
 
 	for _, t := range p.trials {
-		c.trial(p, t, rn.hasSetup, int(rn.limit.Seconds())+1)
+		c.trial(p, t, ex.hasSetup, int(ex.limit.Seconds())+1)
 	}
 
 	c.printDifference(f.difference)
@@ -204,7 +204,10 @@ func (c *code) call(name, argExpr string) {
 func (c *code) printDifference(d difference) {
 	if d.getter != nil {
 		c.line("")
-		c.line("/* abilab made this call from a native program. In 32-bit code, a second bug may hide the first. */")
+		c.line("/*")
+		c.line(" * Read the value back. abilab made this call from a native program. If the driver also mishandles")
+		c.line(" * this ioctl for 32-bit callers, the two bugs may cancel out, and the value may look correct here.")
+		c.line(" */")
 		c.line("%s *answer = memset(memory, 0, SIZE);", cType(d.getter.argument))
 		c.call(d.getter.name, "answer")
 	}

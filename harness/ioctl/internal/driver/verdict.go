@@ -24,8 +24,8 @@ type inconclusiveError string
 func (e inconclusiveError) Error() string { return string(e) }
 
 // compareCallers compares one 32-bit caller with the native one, repeating the runs until the verdict is clear.
-func (rn *runner) compareCallers(ctx context.Context, p plan, bogus uapi.Number) (finding, error) {
-	p, first, err := rn.choosePlan(ctx, p)
+func (ex *executor) compareCallers(ctx context.Context, p plan, bogus uapi.Number) (finding, error) {
+	p, first, err := ex.choosePlan(ctx, p)
 	if err != nil {
 		return finding{}, err
 	}
@@ -35,18 +35,18 @@ func (rn *runner) compareCallers(ctx context.Context, p plan, bogus uapi.Number)
 
 	nativeRuns, compatRuns, unknownCmdErrnos := []run{first}, []run{}, errnoPair{}
 	for round := 1; ; round++ {
-		got, err := rn.compatRun(ctx, p)
+		got, err := ex.compatRun(ctx, p)
 		if err != nil {
 			return finding{}, err
 		}
 		if c := compare(p, nativeRuns, got, unknownCmdErrnos); round == 1 &&
 			len(c.differences)+len(c.inconclusiveReasons) == 0 {
-			return rn.rejectIfIgnored(ctx, p, c.conclude(), got, bogus)
+			return ex.rejectIfIgnored(ctx, p, c.conclude(), got, bogus)
 		}
 
-		nativeRerun, err := rn.run(ctx, p, native)
+		nativeRerun, err := ex.run(ctx, p, native)
 		if err == nil {
-			unknownCmdErrnos, err = rn.unknownErrnos(ctx, p, bogus)
+			unknownCmdErrnos, err = ex.unknownErrnos(ctx, p, bogus)
 		}
 		if err != nil {
 			return finding{}, err
@@ -54,15 +54,15 @@ func (rn *runner) compareCallers(ctx context.Context, p plan, bogus uapi.Number)
 
 		nativeRuns, compatRuns = append(nativeRuns, nativeRerun), append(compatRuns, got)
 		if f, decided := decide(p, nativeRuns, compatRuns, unknownCmdErrnos); decided && f.Verdict == uapi.Broken {
-			return rn.minimize(ctx, f, unknownCmdErrnos)
+			return ex.minimize(ctx, f, unknownCmdErrnos)
 		} else if decided {
-			return rn.rejectIfIgnored(ctx, p, f.Proof, got, bogus)
+			return ex.rejectIfIgnored(ctx, p, f.Proof, got, bogus)
 		}
 	}
 }
 
 // rejectIfIgnored makes a proof inconclusive if its only evidence is success, and an unknown command succeeds too.
-func (rn *runner) rejectIfIgnored(
+func (ex *executor) rejectIfIgnored(
 	ctx context.Context, p plan, proof uapi.Proof, got run, bogus uapi.Number,
 ) (finding, error) {
 	nonZero := func(c call) bool { return c.result != 0 }
@@ -70,7 +70,7 @@ func (rn *runner) rejectIfIgnored(
 		return finding{Proof: proof}, nil
 	}
 
-	r, err := rn.callBogus(ctx, p, bogus, compat)
+	r, err := ex.callBogus(ctx, p, bogus, compat)
 	if len(r.calls) > 0 && r.calls[0].result == 0 {
 		proof = inconclusive("every call succeeds, but so does a command that does not exist, " +
 			"so the driver may have ignored it")
@@ -113,7 +113,7 @@ func decide(p plan, nativeRuns, compatRuns []run, unknownCmdErrnos errnoPair) (f
 }
 
 // minimize keeps only the trial that shows the difference, if it does so without the earlier trials.
-func (rn *runner) minimize(ctx context.Context, f finding, unknownCmdErrnos errnoPair) (finding, error) {
+func (ex *executor) minimize(ctx context.Context, f finding, unknownCmdErrnos errnoPair) (finding, error) {
 	trialIndex, singleTrialPlan, wantedDifference := f.difference.trial, f.plan, f.difference
 	singleTrialPlan.trials, wantedDifference.trial = f.plan.trials[trialIndex:trialIndex+1], 0
 	if wantedDifference.subject != failureSubject {
@@ -126,7 +126,7 @@ func (rn *runner) minimize(ctx context.Context, f finding, unknownCmdErrnos errn
 	var runs [2]run
 	for _, s := range sides {
 		var err error
-		if runs[s], err = rn.runCached(ctx, singleTrialPlan, s); err != nil {
+		if runs[s], err = ex.runCached(ctx, singleTrialPlan, s); err != nil {
 			return f, err
 		}
 	}

@@ -24,8 +24,8 @@ import (
 // A timer in the guest interrupts a call that blocks. The host waits this much longer before it gives up on the guest.
 const guestGraceTime = 10 * time.Second
 
-// runner runs plans on one kernel, each in a fresh guest. It is safe for concurrent use.
-type runner struct {
+// executor runs plans on one kernel, each in a fresh guest. It is safe for concurrent use.
+type executor struct {
 	Prover
 	target   target.Target // the native target
 	machine  qemu.Machine
@@ -36,34 +36,34 @@ type runner struct {
 	boot        atomic.Pointer[backend.BootLog]
 }
 
-func (p Prover) newRunner(
+func (p Prover) newExecutor(
 	ctx context.Context, provisioner *provision.Provisioner,
 	targets []target.Target, preambles map[uapi.Caller]uapi.Preamble,
-) (*runner, error) {
-	rn := &runner{Prover: p, target: targets[0], programs: map[uapi.Caller][]byte{}}
+) (*executor, error) {
+	ex := &executor{Prover: p, target: targets[0], programs: map[uapi.Caller][]byte{}}
 	var err error
-	if rn.machine, err = Machine(ctx, provisioner, rn.target); err != nil {
+	if ex.machine, err = Machine(ctx, provisioner, ex.target); err != nil {
 		return nil, err
 	}
 
-	rn.limit = time.Duration(float64(p.Timeout) * rn.machine.TimeoutFactor)
+	ex.limit = time.Duration(float64(p.Timeout) * ex.machine.TimeoutFactor)
 	for _, t := range targets {
-		if missingOptions := rn.machine.Kernel.Config.Lacks(t.KernelOptions()...); len(missingOptions) > 0 {
+		if missingOptions := ex.machine.Kernel.Config.Lacks(t.KernelOptions()...); len(missingOptions) > 0 {
 			return nil, fmt.Errorf("kernel %s cannot run %s programs: it was built without %s",
-				rn.machine.Kernel.Name, t.ABI, strings.Join(missingOptions, ", "))
+				ex.machine.Kernel.Name, t.ABI, strings.Join(missingOptions, ", "))
 		}
 
 		for caller, preamble := range preambles {
 			if caller.ABI != t.ABI {
 				continue
 			}
-			if rn.programs[caller], err = buildCaller(ctx, provisioner, t, preamble); err != nil {
+			if ex.programs[caller], err = buildCaller(ctx, provisioner, t, preamble); err != nil {
 				return nil, err
 			}
 		}
 	}
 
-	return rn, nil
+	return ex, nil
 }
 
 // Machine returns the machine that calls are made on. The user's modules are loaded before its snapshot is taken,
@@ -92,15 +92,15 @@ type guestOutput struct {
 }
 
 // run runs a plan for one side, in a fresh guest.
-func (rn *runner) run(ctx context.Context, p plan, on side) (run, error) {
-	out, err := rn.execute(ctx, p, on)
+func (ex *executor) run(ctx context.Context, p plan, on side) (run, error) {
+	out, err := ex.execute(ctx, p, on)
 	return p.toRun(on, out), err
 }
 
 // runCached is like run, but reuses the output of an earlier run of the same calls.
-func (rn *runner) runCached(ctx context.Context, p plan, on side) (run, error) {
-	key := p.views[on].Caller.String() + p.script(on, rn.limit) + p.readback(rn.limit)
-	out, err := rn.outputCache.Get(key, func() (guestOutput, error) { return rn.execute(ctx, p, on) })
+func (ex *executor) runCached(ctx context.Context, p plan, on side) (run, error) {
+	key := p.views[on].Caller.String() + p.script(on, ex.limit) + p.readback(ex.limit)
+	out, err := ex.outputCache.Get(key, func() (guestOutput, error) { return ex.execute(ctx, p, on) })
 	return p.toRun(on, out), err
 }
 
@@ -114,9 +114,9 @@ func (p plan) toRun(on side, out guestOutput) run {
 }
 
 // execute returns an error only if abilab or the host failed. A failure in the guest is part of the output.
-func (rn *runner) execute(ctx context.Context, p plan, on side) (guestOutput, error) {
-	return retryIfStarved(rn.limit, func(limit time.Duration) (guestOutput, error) {
-		return rn.attempt(ctx, p, on, limit)
+func (ex *executor) execute(ctx context.Context, p plan, on side) (guestOutput, error) {
+	return retryIfStarved(ex.limit, func(limit time.Duration) (guestOutput, error) {
+		return ex.attempt(ctx, p, on, limit)
 	})
 }
 
@@ -141,18 +141,18 @@ func retryIfStarved(
 	return guestOutput{}, errors.New("the host is too busy to tell whether an ioctl blocks: run again")
 }
 
-func (rn *runner) attempt(ctx context.Context, p plan, on side, limit time.Duration) (out guestOutput, err error) {
-	vm, err := rn.machine.Start(ctx, io.Discard)
+func (ex *executor) attempt(ctx context.Context, p plan, on side, limit time.Duration) (out guestOutput, err error) {
+	vm, err := ex.machine.Start(ctx, io.Discard)
 	if err != nil {
 		return out, err
 	}
 	defer vm.Close()
-	rn.boot.Store(new(vm.BootLog()))
+	ex.boot.Store(new(vm.BootLog()))
 
 	const program = guestFolder + "caller"
-	files := map[string][]byte{program: rn.programs[p.views[on].Caller], scriptFile: []byte(p.script(on, limit))}
+	files := map[string][]byte{program: ex.programs[p.views[on].Caller], scriptFile: []byte(p.script(on, limit))}
 	if len(p.getters) > 0 {
-		files[readbackCaller] = rn.programs[p.views[native].Caller]
+		files[readbackCaller] = ex.programs[p.views[native].Caller]
 		files[readbackScript] = []byte(p.readback(limit))
 	}
 
@@ -166,8 +166,8 @@ func (rn *runner) attempt(ctx context.Context, p plan, on side, limit time.Durat
 	started, guestTimeAtStart := time.Now(), vm.Time().Effective
 	status, err := vm.Run(ctx, backend.Program{
 		Check: p.name,
-		Args:  []string{program, scriptFile, rn.Device}, Dir: "/tmp", Stdout: stdout, Stderr: stderr,
-		Limit: time.Duration(len(p.trials))*time.Duration(float64(limit)/rn.machine.TimeoutFactor) + guestGraceTime,
+		Args:  []string{program, scriptFile, ex.Device}, Dir: "/tmp", Stdout: stdout, Stderr: stderr,
+		Limit: time.Duration(len(p.trials))*time.Duration(float64(limit)/ex.machine.TimeoutFactor) + guestGraceTime,
 	})
 
 	out.output, out.stolenTime = stdout.String(), time.Since(started)-(vm.Time().Effective-guestTimeAtStart)
