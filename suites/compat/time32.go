@@ -33,7 +33,7 @@ func init() {
 		suite.Check(group.check, "for a driver without time64, libc converts "+group.subject+" in both directions",
 			ImplementationDefined, withTime64Fallback, Cites(source),
 			func(g *Guest) {
-				Expect(probeTime32Driver(g)).To(HaveFacts(Under(group.names, Want{
+				Expect(probeTime32Driver(g, group.names...)).To(HaveFacts(Under(group.names, Want{
 					"result": Equal(7), "calls": Equal(2), "request": Equal("time32"),
 					"wrong_in_driver": Equal("none"), "wrong_in_caller": Equal("none"), "overwritten": Equal(0),
 					"failing.error": Equal("EIO"), "failing.overwritten": Equal(0),
@@ -54,11 +54,11 @@ func init() {
 		})
 }
 
-func probeTime32Driver(g *Guest) Facts {
+func probeTime32Driver(g *Guest, names ...string) Facts {
 	const layouts = "compat/time32/layouts.c"
 
 	g.Driver("compat/drivers/time32.c")
-	return g.Probe("compat/time32/ioctls.c", LinkedTo(
+	return g.Probe("compat/time32/ioctls.c", Args(names...), LinkedTo(
 		g.Library(layouts, Named("libtime32.so"), Define("TIME32", 1)), g.Library(layouts, Named("libtime64.so")),
 	))
 }
