@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [acceptance, formats, kconfig, lint, mutants, oracle, patches, survey, systems, tlsmodel]
+  build-tags: [acceptance, formats, kconfig, lint, mutants, oracle, patches, survey, systems, tlscoverage, tlsmodel]
 linters:
   default: standard
   enable: [bodyclose, errorlint, exhaustive, gocritic, gocyclo, lll, misspell, nilerr, nolintlint, revive, unconvert, unparam, usetesting]

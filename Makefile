@@ -46,6 +46,9 @@ coverage-oracle: build ## put traps on sampled lines, and verify that a trap fir
 kconfig-agreement: ## verify the config options that --base finds against kbuild; needs ARGS='-source LINUX'
 	CGO_ENABLED=0 go test -count=1 -timeout 1h -tags kconfig -run Agree -v ./harness/internal/kbuild -args $(ARGS)
 
+tls-coverage: build ## measure how much of the TLS code of glibc and musl the suites execute, and require 97%
+	CGO_ENABLED=0 go test -count=1 -timeout 0 -tags tlscoverage -v ./harness/internal/e2e/tlscoverage -args -abilab $(abspath $(ABILAB)) $(ARGS)
+
 ioctl-survey: ## read all the kernel's headers, and test faulty drivers, stock ones and v4l2loopback
 	CGO_ENABLED=0 go test -count=1 -timeout 0 -p 1 -tags survey -run 'Sweep|Survey' -v ./harness/ioctl/... -args $(ARGS)
 
@@ -77,7 +80,7 @@ test: ## unit and command-line tests, then the suites on trixie with both runner
 	CGO_ENABLED=0 go test -count=1 -timeout 60m -tags acceptance -run Acceptance -v ./harness/internal/e2e/cli
 
 lint: $(LINTER) ## golangci-lint and go vet on Go, actionlint on the workflow, and the compilers' warnings on C
-	CGO_ENABLED=0 go vet -tags acceptance,formats,kconfig,lint,mutants,oracle,patches,survey,systems,tlsmodel ./...
+	CGO_ENABLED=0 go vet -tags acceptance,formats,kconfig,lint,mutants,oracle,patches,survey,systems,tlscoverage,tlsmodel ./...
 	CGO_ENABLED=0 $(LINTER) run
 	CGO_ENABLED=0 go run github.com/rhysd/actionlint/cmd/actionlint@v1.7.12
 	CGO_ENABLED=0 go test -count=1 -timeout 30m -tags lint -run FreeOfWarnings ./harness/internal/e2e/suites

@@ -1,0 +1,178 @@
+//go:build tlscoverage
+
+package tlscoverage_test
+
+import (
+	"encoding/json"
+	"flag"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	. "github.com/onsi/gomega"
+
+	"github.com/abilab-dev/abilab/harness/internal/labtest"
+	"github.com/abilab-dev/abilab/harness/report"
+)
+
+var (
+	abilab     = flag.String("abilab", "abilab", "the binary to run")
+	sourcesDir = flag.String("sources", "", "a folder to keep the source trees in (default: in the cache)")
+	outDir     = flag.String("out", "", "a folder to keep the results in")
+	reuse      = flag.Bool("reuse", false, "read the results that an earlier run left in -out")
+)
+
+const requiredPercent = 97
+
+// goal is a set of files whose TLS code must reach requiredPercent together.
+type goal struct {
+	files []string
+	// allTLS is set if the files have nothing but TLS code.
+	allTLS bool
+}
+
+var subjects = []struct {
+	name   string
+	source labtest.Source
+	goals  []goal
+}{
+	{"glibc", labtest.Glibc, []goal{
+		{[]string{"elf/dl-tls.c"}, true},
+		{[]string{"elf/dl-open.c", "elf/dl-close.c", "elf/dl-reloc.c"}, false},
+	}},
+	{"musl", labtest.Musl, []goal{{[]string{"ldso/dynlink.c", "src/env/__init_tls.c"}, false}}},
+}
+
+// lineState is what coverage says about a line that has machine code.
+type lineState int
+
+const (
+	notRun lineState = iota
+	ran
+	unknown // the optimised code does not show whether it ran
+)
+
+type fileCoverage map[int]lineState
+
+// tally lists lines by their state.
+type tally [unknown + 1][]int
+
+func (t *tally) add(coverage fileCoverage, lines []int) {
+	for _, line := range lines {
+		t[coverage[line]] = append(t[coverage[line]], line)
+	}
+}
+
+// percent leaves out the unknown lines.
+func (t *tally) percent() float64 {
+	return 100 * float64(len(t[ran])) / float64(max(len(t[ran])+len(t[notRun]), 1))
+}
+
+func (t *tally) String() string {
+	return fmt.Sprintf("%d of %d (%.1f%%), %d unknown", len(t[ran]), len(t[ran])+len(t[notRun]), t.percent(),
+		len(t[unknown]))
+}
+
+func TestTheSuitesExecuteTheTLSCode(t *testing.T) {
+	for _, subject := range subjects {
+		t.Run(subject.name, func(t *testing.T) {
+			tree := subject.source.Unpack(t, "mutants", *sourcesDir).Dir
+			coverage := runSuites(t, subject.name, tree)
+
+			for _, goal := range subject.goals {
+				sum := &tally{}
+				for _, file := range goal.files {
+					text, err := os.ReadFile(filepath.Join(tree, file))
+					NewWithT(t).Expect(err).NotTo(HaveOccurred())
+
+					withCode := slices.Sorted(maps.Keys(coverage[file]))
+					functions := tlsFunctions(string(text), withCode, goal.allTLS)
+					NewWithT(t).Expect(functions).NotTo(BeEmpty(), "%s has no TLS code with coverage", file)
+
+					printFile(file, coverage[file], functions)
+					for _, f := range functions {
+						sum.add(coverage[file], f.lines)
+					}
+				}
+
+				files := strings.Join(goal.files, ", ")
+				fmt.Printf("TLS code of %s: %s\n\n", files, sum)
+				if sum.percent() < requiredPercent {
+					t.Errorf("the suites execute less than %d%% of the TLS code of %s", requiredPercent, files)
+				}
+			}
+		})
+	}
+}
+
+// runSuites makes a default run, which must pass, and returns the coverage of each file.
+func runSuites(t *testing.T, name, tree string) map[string]fileCoverage {
+	t.Helper()
+	out := t.TempDir()
+	if *outDir != "" {
+		out = filepath.Join(*outDir, name)
+	}
+
+	if !*reuse {
+		labtest.MustRun(t, *abilab, "run", "tls", "errno", "--coverage", "--libc", tree, "--abi", "arm64", "--out", out)
+	}
+	return readCoveragePage(t, filepath.Join(out, "coverage.html"))
+}
+
+// readCoveragePage reads the page's data, because coverage.info has no unknown lines.
+func readCoveragePage(t *testing.T, path string) map[string]fileCoverage {
+	t.Helper()
+	g := NewWithT(t)
+	page, err := os.ReadFile(path)
+	g.Expect(err).NotTo(HaveOccurred())
+
+	var data struct {
+		Files []struct {
+			Path string
+			// Lines are pairs of a line's number and of its set of checks, of which set 0 is empty.
+			Lines, Unknown []int
+		}
+	}
+	_, text, _ := strings.Cut(string(page), `<script type="application/json" id="data">`)
+	g.Expect(json.NewDecoder(strings.NewReader(text)).Decode(&data)).To(Succeed())
+
+	files := map[string]fileCoverage{}
+	for _, file := range data.Files {
+		files[file.Path] = fileCoverage{}
+		for pair := range slices.Chunk(file.Lines, 2) {
+			files[file.Path][pair[0]] = notRun
+			if pair[1] != 0 {
+				files[file.Path][pair[0]] = ran
+			}
+		}
+		for _, line := range file.Unknown {
+			files[file.Path][line] = unknown
+		}
+	}
+	return files
+}
+
+// printFile prints a row for each function that has TLS code, and the figures of the file.
+func printFile(file string, coverage fileCoverage, functions []function) {
+	table := [][]string{{file, "lines that ran", "fatal", "lines that did not run"}}
+	tlsCode, wholeFile := &tally{}, &tally{}
+	wholeFile.add(coverage, slices.Collect(maps.Keys(coverage)))
+
+	for _, f := range functions {
+		lines := &tally{}
+		lines.add(coverage, f.lines)
+		tlsCode.add(coverage, f.lines)
+
+		missing := strings.Trim(fmt.Sprint(lines[notRun]), "[]")
+		table = append(table, []string{f.name, lines.String(), strconv.Itoa(len(f.fatal)), missing})
+	}
+
+	fmt.Print(report.Table(append(table,
+		[]string{"(TLS code)", tlsCode.String(), "", ""}, []string{"(whole file)", wholeFile.String(), "", ""},
+	)), "\n")
+}
