@@ -55,6 +55,7 @@ func init() {
 			sweepKinds{"new_stack", bothKinds, onlySystemCalls},
 			sweepKinds{"cached_stack", bothKinds, nil},
 			sweepKinds{"own_stack", bothKinds, onlySystemCalls},
+			sweepKinds{"tls_storage", onlyAllocations, nil},
 			sweepKinds{"attributes", onlySystemCalls, onlySystemCalls},
 		))
 
