@@ -65,6 +65,10 @@ func init() {
 		ImplementationDefined, On(Glibc), Cites(runTime+"glibc, elf/dl-tls.c, _dl_allocate_tls_init"),
 		passesHistory(history.StaticAtChunkStart()))
 
+	suite.Check("failed-dlopen-in-destructor", "a dlopen that fails inside a library's destructor returns an error",
+		ImplementationDefined, On(Glibc), Cites("dlopen(3); glibc, elf/dl-open.c, dl_open_worker"),
+		passesHistory(history.FailInDestructor()))
+
 	suite.Check("alignment-of-skewed-segment",
 		"a dlopened block is congruent to p_vaddr modulo p_align, so that its variables keep their alignment",
 		ImplementationDefined, Everywhere,

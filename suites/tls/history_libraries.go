@@ -57,6 +57,7 @@ func historyProgramFlags(g *Guest) []string {
 		{"BUG_MODULE_ID_GAPS", glibcBefore("2.34")},
 		{"BUG_STALE_DTV", glibcBefore("2.39")},
 		{"BUG_NESTED_DLOPEN", glibcBefore("2.41")},
+		{"BUG_FAILURE_IN_DESTRUCTOR", glibcBefore("2.36")},
 		{"BUG_ACCESS_WAITS", glibcBefore("2.35")},
 		{"BUG_NO_DESCRIPTORS", g.Is(ABI(target.X32))},
 	} {

@@ -50,3 +50,13 @@ func FillGapAfterFailure() Script {
 	b.open(pair, DespiteBugs)
 	return b.script
 }
+
+// FailInDestructor is a dlopen, inside a destructor, of a library whose dependency is missing.
+func FailInDestructor() Script {
+	return Script{
+		{Verb: Write, Library: 1, Spec: Spec{Model: Classic, Size: 8}},
+		{Verb: Write, Library: 2, Spec: Spec{Model: Classic, Size: 8, Needs: []int{absent}}},
+		{Verb: Open, Library: 1},
+		{Verb: Close, Library: 1, In: 1, Body: Script{{Verb: Open, Library: 2, Flags: []Flag{DespiteBugs}}}},
+	}
+}
