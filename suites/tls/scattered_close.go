@@ -1,0 +1,23 @@
+package tls
+
+import (
+	"fmt"
+
+	. "github.com/onsi/gomega"
+
+	. "github.com/abilab-dev/abilab/harness"
+)
+
+func init() {
+	suite.Check("dlclose-of-scattered-blocks",
+		"a dlclose that frees static blocks between live ones gives back the last block, and only that, in any order",
+		ImplementationDefined, On(Glibc), Cites("glibc, elf/dl-close.c, _dl_close_worker"),
+		func(g *Guest) {
+			const orders = 6
+
+			facts := g.Probe("tls/scattered_close.c", historyLibraries(g))
+			for i := range orders {
+				Expect(facts).To(HaveFact(fmt.Sprintf("order_%d", i), Equal("none")))
+			}
+		})
+}
