@@ -10,6 +10,7 @@ linters:
       exclude-functions:
         - (*os.File).Close
         - (*os.Root).Close
+        - (*debug/elf.File).Close
         - (io.Closer).Close
         - (io.ReadCloser).Close
         - (*io.PipeReader).Close

@@ -116,7 +116,8 @@ func (s *Setup) AllFlags() []Flag {
 			s.setTimeoutFactor),
 
 		text("label", &s.Label, "Ginkgo label `filter`, such as 'required && !musl'"),
-		define("effort", "N", "generate `N` times as many cases: histories, modes, failures and interleavings (default 1)",
+		define("effort", "N",
+			"generate `N` times as many cases: histories, modes, failures and interleavings (default 1)",
 			s.setEffort),
 		define("seed", "N", "generate other cases, from the seed `N` (default 1)", s.setSeed),
 		text("shard", &s.Shard, "take only share `I/N` of the work; abilab report merges the N results"),

@@ -23,7 +23,9 @@ func describe(
 	allChecks []*harness.Check,
 	sendEvent func(event),
 ) {
-	s := &session.Session{Provisioner: provisioner, Target: work.Target, Rules: work.Rules, Reproducers: work.Reproducers}
+	s := &session.Session{
+		Provisioner: provisioner, Target: work.Target, Rules: work.Rules, Reproducers: work.Reproducers,
+	}
 
 	// ginkgo.Ordered keeps a target, and so its guest, in one process under ginkgo -p.
 	labels := ginkgo.Label(targetLabels(s.Target)...)

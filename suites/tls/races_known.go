@@ -54,11 +54,12 @@ func withoutKnownRaces(g *Guest, r race) race {
 		return r.without(moduleChanges...)
 	case opFirstAccess, opFirstDescriptor, opOldAccess:
 		return r.without(opDlclose)
+	default:
+		if r.has(moduleChanges...) {
+			return r.without(opCreate)
+		}
+		return r
 	}
-	if r.has(moduleChanges...) {
-		return r.without(opCreate)
-	}
-	return r
 }
 
 // knownRaceOptions keeps children away from the bug of tls/race-keys-with-fork, in every other check.

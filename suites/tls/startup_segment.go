@@ -66,8 +66,8 @@ func replaceEntry[T elf.Prog32 | elf.Prog64](table []byte, index int, order bina
 // templatePrefix starts the soname of each library that is built only to be copied.
 const templatePrefix = "libtemplate-"
 
-// replaceNeeded makes a file's DT_NEEDED entries for the templates name other libraries. An entry that is left over
-// names libc again, which loads nothing more.
+// replaceNeeded replaces each template's name in a file's DT_NEEDED entries with the name of one of the libraries. Any
+// other template's name is replaced with libc's, so that it loads nothing more.
 func replaceNeeded(content []byte, libraries []startupLibrary) {
 	file, err := elf.NewFile(bytes.NewReader(content))
 	Expect(err).NotTo(HaveOccurred())
@@ -85,6 +85,8 @@ func replaceNeeded(content []byte, libraries []startupLibrary) {
 		if i < len(libraries) {
 			name = libraries[i].name
 		}
-		copy(names[bytes.Index(names, []byte(template)):], name+"\x00")
+		offset := bytes.Index(names, []byte(template))
+		Expect(offset).To(BeNumerically(">", 0))
+		copy(names[offset:], name+"\x00")
 	}
 }

@@ -126,7 +126,7 @@ func timeRun(ctx context.Context, env *benchEnv) ([]row, error) {
 	return append(rows, container), err
 }
 
-// timeCoverage measures Debian's kernel and glibc, which is the most that coverage can cost: a user's kernel is smaller.
+// timeCoverage measures Debian's kernel and glibc, which is the slowest case: a user's kernel is smaller.
 func timeCoverage(ctx context.Context, env *benchEnv) ([]row, error) {
 	plain, measured := env.job(ctx, "run"), env.job(ctx, "run", "--coverage")
 	if err := errors.Join(plain(), measured()); err != nil {

@@ -155,7 +155,8 @@ func (k Kbuild) build(ctx context.Context, s step, folder string) ([]kernel.Modu
 		variables := Flags(k.Compiler.KbuildVars)
 		if k.Compiler.uncached && variables.Value("KCFLAGS") == "" {
 			// The build must be reproducible, or each build of a module would need a new guest snapshot.
-			variables = append(slices.Clip(variables), "KCFLAGS=-ffile-prefix-map="+boxPath(filepath.Join(work, folder))+"=.")
+			buildFolder := boxPath(filepath.Join(work, folder))
+			variables = append(slices.Clip(variables), "KCFLAGS=-ffile-prefix-map="+buildFolder+"=.")
 		}
 		if k.Kernel.Vmlinux != "" && !k.Kernel.Config.Has("CONFIG_DEBUG_INFO") {
 			variables = k.Compiler.withLineTables(variables, "KCFLAGS")

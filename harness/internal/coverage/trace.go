@@ -18,7 +18,7 @@ type Trace struct {
 	// Sizes has one byte for each instruction.
 	Sizes []byte
 	Sets  []setNode
-	// Pages are the pages of guest memory that the code was in. Their content identifies the file, wherever it was loaded.
+	// Pages are the pages of guest memory that the code was in. Their content identifies the file at any address.
 	Pages [][]byte
 }
 

@@ -98,7 +98,7 @@ func (j *judge) inStatement(c code, s *solver) result {
 	if c.tokens().Text(c.token) == "}" && n.kind == structure {
 		return j.closingBrace(c, s, n)
 	}
-	if r, decided := j.underUncertainBranch(c, s, n); decided {
+	if r, decided := j.underUncertainBranch(c, n); decided {
 		return r
 	}
 
@@ -154,7 +154,7 @@ func (j *judge) closingBrace(c code, s *solver, n *node) result {
 	if before := s.at(c.token - 1); !n.reachable() && before != s.entry {
 		return j.inStatement(c.at(c.token-1), s)
 	}
-	if r, decided := j.underUncertainBranch(c, s, n); decided {
+	if r, decided := j.underUncertainBranch(c, n); decided {
 		return r
 	}
 	return j.nodeResult(c, n)
@@ -162,7 +162,7 @@ func (j *judge) closingBrace(c code, s *solver, n *node) result {
 
 // underUncertainBranch returns the state of a line inside an #if branch that some compilations of the function may
 // leave out. That the code around the branch ran does not prove that the line ran.
-func (j *judge) underUncertainBranch(c code, s *solver, n *node) (r result, decided bool) {
+func (j *judge) underUncertainBranch(c code, n *node) (r result, decided bool) {
 	branch := c.file.branchBelow(active, c.line)
 	if first, _ := c.lines(); branch.Holds(first) {
 		return result{}, false

@@ -129,7 +129,9 @@ func (a *Attempt) judge(id string, body func()) report.Result {
 		}
 	})
 
-	result := report.Result{Check: id, Target: a.Target.String(), Facts: a.Facts, Effort: a.UsedEffort, Seed: a.UsedSeed}
+	result := report.Result{
+		Check: id, Target: a.Target.String(), Facts: a.Facts, Effort: a.UsedEffort, Seed: a.UsedSeed,
+	}
 	result.Outcome, result.Message = tally.Verdict(deviations, a.Rules.Strict)
 
 	if abort := tally.abort; abort != nil && abort.fault != nil {

@@ -76,7 +76,8 @@ func FuzzFirstFailure(f *testing.F) {
 			return r.Result != 0 || r.Sample[0] != 0 || r.Sample[1] != 0
 		})
 
-		if index, report := FirstFailure([]Script{script}, output); (index == 0) != isWrong || (report != "") != isWrong {
+		index, report := FirstFailure([]Script{script}, output)
+		if (index == 0) != isWrong || (report != "") != isWrong {
 			t.Errorf("index %d and report %q, for the records %v", index, report, records)
 		}
 	})
