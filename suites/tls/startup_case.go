@@ -186,7 +186,9 @@ func (f startupFiles) expectSoundLayout(g *Guest, c startupCase) {
 		"failed_audit_hooks": Equal(0),
 	}
 
-	if g.Is(Glibc) || g.LibcAtLeast("1.2.3") { // see lookup-by-dl-iterate-phdr
+	// With an auditor, a lazy TLSDESC relocation moves a block to static TLS after main has started, as after a dlopen.
+	movesLate := len(c.auditors) > 0 && c.mode.Binding == BindLazy && !g.LibcAtLeast("2.34")
+	if g.Is(Glibc) && !movesLate || g.Is(Musl) && g.LibcAtLeast("1.2.3") { // see lookup-by-dl-iterate-phdr
 		want["other_dlpi_tls_data"] = NoError
 	}
 	if keepsAuditorsTLS(g) {
