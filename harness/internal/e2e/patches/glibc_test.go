@@ -13,7 +13,7 @@ func TestGlibc(t *testing.T) {
 	const (
 		errno   = "csu/errno-loc.c"
 		header  = "nptl/nptl-stack.h"
-		clone   = "sysdeps/unix/sysv/linux/aarch64/clone.S"
+		clone   = "sysdeps/unix/sysv/linux/aarch64/clone3.S"
 		newFile = "csu/errno-address.h"
 		riscv   = "sysdeps/riscv/dl-trampoline.S"
 	)
