@@ -128,11 +128,23 @@ func ptracePokeDangling(t *turn) {
 	}
 
 	_, offset := t.userAreaField(segmentNames[segment])
-	r.load(segment, selector)
-	t.add(instruction{
+	in := instruction{
 		text:      fmt.Sprintf("in task %d, PTRACE_POKEUSER of %s = %#x", t.other.id, segmentNames[segment], selector),
 		operation: opPtraceCall, other: t.other.id, arguments: []uint64{ptracePokeUser, offset, selector},
-	})
+	}
+
+	// Until the task runs, the kernel without FSGSBASE looks for the base in the missing descriptor.
+	if t.self.abi == target.AMD64 && segment <= gs {
+		base, baseOffset := t.userAreaField(segmentNames[segment] + "_base")
+		if !t.FSGSBASE {
+			base.value = 0
+		}
+		in.text += ", and PTRACE_PEEKUSER"
+		in.arguments, in.output = append(in.arguments, baseOffset), []field{base}
+	}
+
+	r.load(segment, selector)
+	t.add(in)
 	look(&turn{model: t.model, self: t.other})
 }
 
