@@ -22,7 +22,7 @@ func init() {
 	suite.Check("history-start-up", blocksWork+"for start-up libraries of any number, size and alignment",
 		ImplementationDefined, Everywhere,
 		Cites(runTime+"glibc, elf/dl-tls.c, _dl_determine_tlsoffset; musl, src/env/__init_tls.c, __copy_tls"),
-		keepsInvariants(history.AtStartup))
+		keepsInvariants(history.AtStartup, "nested"))
 
 	suite.Check("history-threads", blocksWork+"on new, reused and user-supplied stacks, and after a fork in any thread",
 		ImplementationDefined, Everywhere,
@@ -32,13 +32,13 @@ func init() {
 	suite.Check("history-failed-dlopen", blocksWork+"after dlopen has failed at any of its stages",
 		ImplementationDefined, Everywhere,
 		Cites(runTime+"glibc, elf/dl-open.c, _dl_open; musl, ldso/dynlink.c, dlopen"),
-		keepsInvariants(history.FailedLoads))
+		keepsInvariants(history.FailedLoads, "refusals"))
 
 	suite.Check("history-constructors",
 		blocksWork+"when constructors and destructors load libraries or wait for threads",
 		ImplementationDefined, Everywhere,
 		Cites(runTime+"glibc, elf/dl-open.c and stdlib/cxa_thread_atexit_impl.c; musl, ldso/dynlink.c, do_init_fini"),
-		keepsInvariants(history.Constructors))
+		keepsInvariants(history.Constructors, "nested"))
 
 	suite.Check("history-namespaces", blocksWork+"in the namespaces of dlmopen",
 		ImplementationDefined, On(Glibc), Cites(runTime+"dlmopen(3)"),
@@ -47,7 +47,7 @@ func init() {
 	suite.Check("history-cycles", "repeated loads, failed loads and threads leak neither memory nor module ids",
 		ImplementationDefined, Everywhere,
 		Cites("glibc, elf/dl-close.c and elf/dl-tls.c, _dl_deallocate_tls; musl, ldso/dynlink.c, dlopen"),
-		keepsInvariants(history.Cycles))
+		keepsInvariants(history.Cycles, "refusals"))
 
 	suite.Check("history-random", blocksWork+"under random steps on a random graph of libraries",
 		ImplementationDefined, Everywhere, Cites(runTime+"dlopen(3)"),

@@ -33,8 +33,9 @@ func interpreter(g *Guest) func(...history.Script) Facts {
 }
 
 // keepsInvariants returns the body of a check that runs one round of a theme for each unit of effort. Each round is a
-// probe of its own, so no effort makes a probe reach its time limit.
-func keepsInvariants(theme history.Theme) func(*Guest) {
+// probe of its own, so no effort makes a probe reach its time limit. The histories must have loads, threads and
+// the other needed counts, because the interpreter leaves out a step that it cannot take.
+func keepsInvariants(theme history.Theme, needed ...string) func(*Guest) {
 	return func(g *Guest) {
 		run := interpreter(g)
 		libc := history.Target{
@@ -57,7 +58,8 @@ func keepsInvariants(theme history.Theme) func(*Guest) {
 		}
 
 		for name, total := range totals {
-			if count := g.ObserveInt(name, total); name == "loads" {
+			count := g.ObserveInt(name, total)
+			if name == "loads" || name == "threads" || slices.Contains(needed, name) {
 				Expect(count).To(HaveFact(name, BeNumerically(">", 0)))
 			}
 		}

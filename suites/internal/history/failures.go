@@ -1,7 +1,9 @@
 package history
 
 // FailedLoads makes dlopen fail at each of its stages. The loader must undo all that it has done.
-var FailedLoads = Theme{"failed-dlopen", []func(*builder){failAtEachStage, failFirst, failWithLoadedDependency}}
+var FailedLoads = Theme{"failed-dlopen", []func(*builder){
+	failAtEachStage, failFirst, failWithLoadedDependency, refuseObjects,
+}}
 
 func failAtEachStage(b *builder) {
 	b.start()
@@ -79,5 +81,32 @@ func failWithLoadedDependency(b *builder) {
 		b.checkAll()
 	}
 	b.start()
+	b.checkAll()
+}
+
+// refuseObjects makes the loader refuse a library that has TLS, alone and as a dependency. More libraries are loaded
+// after each refusal than ever before, so an id that is not given back shows.
+func refuseObjects(b *builder) {
+	defects := []Defect{"relocatable_file", "no_dynamic_section", "huge_segment", "unknown_relocation"}
+	if b.Glibc {
+		defects = append(defects, "other_machine", "executable", "pie_flag", "noopen_flag")
+	}
+	b.start()
+
+	for _, defect := range defects {
+		spec := b.small(b.dynamicModel())
+		spec.Defect = defect
+		refused, gap := b.write(spec), b.write(b.small(Classic))
+
+		b.openBroken(refused)
+		b.open(gap)
+		b.open(b.write(b.small(Classic)))
+		b.close(gap)
+
+		b.openBroken(refused)
+		b.openBroken(b.write(b.small(Classic).using(refused)))
+		b.visit(program)
+		b.open(gap)
+	}
 	b.checkAll()
 }

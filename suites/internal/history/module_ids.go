@@ -3,7 +3,7 @@ package history
 import "slices"
 
 // ModuleIDs loads enough libraries to outgrow the DTV and glibc's chunks of slotinfo, and makes and fills gaps.
-var ModuleIDs = Theme{"module-ids", []func(*builder){growTables, fillGaps}}
+var ModuleIDs = Theme{"module-ids", []func(*builder){growTables, fillGaps, mixModels}}
 
 // atBoundary reports whether a table may have to grow for the nth library. A DTV of glibc has 14 spare entries, and a
 // chunk of its slotinfo has 62. The ranges allow for the modules that are loaded at start-up.
@@ -128,4 +128,34 @@ func fillGaps(b *builder) {
 		b.check(b.anyThread(), ByCode)
 	}
 	b.checkAll()
+}
+
+// mixModels loads two libraries in one dlopen, with each pair of models. Their ids are just beyond the DTV of an idle
+// thread, and the pair before has used them.
+func mixModels(b *builder) {
+	idle := b.start()
+	b.open(b.chain(13, func() Spec { return Spec{Model: Classic, Size: 8} }))
+	busy := b.start()
+
+	block := func(model Model) Spec {
+		if model == Descriptor {
+			return b.shaped(model, 600, 8) // too large for glibc's optional static TLS
+		}
+		return b.shaped(model, 8, 8)
+	}
+
+	for _, rootModel := range b.loadableModels() {
+		for _, neededModel := range b.loadableModels() {
+			spec := block(rootModel)
+			spec.Needs = []int{b.write(block(neededModel))}
+			root := b.write(spec)
+
+			b.add(Step{Verb: Open, Thread: busy, Library: root})
+			for _, library := range shuffled(b, []int{root, spec.Needs[0]}) {
+				b.touch(busy, library, ByCode)
+			}
+			b.add(Step{Verb: Close, Library: root})
+		}
+	}
+	b.check(idle, ByCode)
 }

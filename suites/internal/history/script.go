@@ -40,6 +40,9 @@ const (
 	InitialExec Model = "initial_exec"
 )
 
+// Defect makes the loader refuse a library. The names are those of fixtures/tls/history/defects.h.
+type Defect string
+
 // Flag changes a step. The names are those of fixtures/tls/history/script.h.
 type Flag string
 
@@ -97,6 +100,7 @@ type Spec struct {
 	Align, Skew int // p_align, and p_vaddr modulo p_align
 	Needs       []int
 	Uses        int // the library whose variable it imports
+	Defect      Defect
 }
 
 // Step is one line of a script, with its body. A step whose thread or library does not exist is still valid.
@@ -164,6 +168,9 @@ func (s Step) line() string {
 
 	if s.Spec.Model != "" {
 		line += " model=" + string(s.Spec.Model)
+	}
+	if s.Spec.Defect != "" {
+		line += " defect=" + string(s.Spec.Defect)
 	}
 	number("size", s.Spec.Size)
 	number("image", s.Spec.Image)
