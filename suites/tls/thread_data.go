@@ -1,0 +1,63 @@
+package tls
+
+import (
+	"fmt"
+
+	. "github.com/onsi/gomega"
+
+	. "github.com/abilab-dev/abilab/harness"
+)
+
+func init() {
+	suite.Check("keys-random",
+		"thread-specific values and their destructors are right after random steps with any number of keys",
+		Required, Everywhere,
+		Cites("POSIX.1-2017, pthread_key_create, pthread_key_delete and pthread_getspecific; C17, 7.26.6"),
+		func(g *Guest) {
+			for round := range g.Effort() {
+				seed := uint32(g.Seed()) + uint32(round)
+				Expect(g.As(fmt.Sprint(round)).Probe("tls/keys.c", Args(fmt.Sprint(seed)))).To(
+					HaveFacts(Want{"violation": Equal("none"), "reached_limit": Yes, "destructors_ran": Yes}))
+			}
+		})
+
+	const (
+		startsAfresh = " starts with initial TLS and null key values, and runs key destructors"
+		sigevThread  = "POSIX.1-2017, 2.4.1 Signal Generation and Delivery, SIGEV_THREAD; " + threadStorage
+	)
+
+	suite.Check("notification-by-timer", "each SIGEV_THREAD notification of a timer"+startsAfresh,
+		ImplementationDefined, Everywhere.Needs("CONFIG_POSIX_TIMERS"), Cites(sigevThread), notifiesAfresh("timer"))
+
+	suite.Check("notification-by-aio", "each SIGEV_THREAD notification of aio_read"+startsAfresh,
+		ImplementationDefined, Everywhere, Cites(sigevThread), notifiesAfresh("aio"))
+
+	suite.Check("notification-by-message-queue", "each SIGEV_THREAD notification of mq_notify"+startsAfresh,
+		ImplementationDefined, Everywhere.Needs("CONFIG_POSIX_MQUEUE"), Cites(sigevThread),
+		notifiesAfresh("message_queue"))
+
+	suite.Check("stack-sizes", "with TLS and a stack of any size, a thread gets both, or glibc refuses the stack",
+		ImplementationDefined, Everywhere.Needs("CONFIG_POSIX_TIMERS"),
+		Cites("glibc, nptl/allocatestack.c, allocate_stack; musl, src/thread/pthread_create.c"),
+		func(g *Guest) {
+			files := newStartupFiles(g)
+			// The first sizes are around musl's limit for TLS on the program's stack. The last is above any minimum.
+			for _, bytes := range []int{1, 600, 1300, 5000, 150_000} {
+				shape := segmentShape{imageBytes: min(bytes, 100), bytes: bytes, align: 32}
+				// Lazy binding would need more stack than the smallest one has.
+				facts := g.As(fmt.Sprint(bytes)).In(plainPIE).Probe(layoutProbe, files.templates,
+					files.edited("layout", shape, nil), Env("TRY_STACK_SIZES", "1"), Env("LD_BIND_NOW", "1"))
+				Expect(facts).To(HaveFacts(Want{"blocks": Equal(1), "stack_problem": NoError, "lost": NoError}))
+			}
+		})
+}
+
+func notifiesAfresh(scenario string) func(*Guest) {
+	return func(g *Guest) {
+		facts := g.Probe("tls/notifications.c", Flags("-Wl,--no-as-needed", "-lrt"), Args(scenario),
+			variables(g, byTraditional))
+		Expect(facts).To(
+			inEach([]string{"1", "2", "3"}, Want{"program": initial, "large_is_zero": Yes, "key_is_null": Yes}))
+		Expect(facts).To(inEach([]string{"2", "3"}, Want{"library": initial}))
+	}
+}
