@@ -20,17 +20,6 @@ func TestGlibc(t *testing.T) {
 
 	newCheckout(t, labtest.Glibc, "errno/threads-isolated --libc . --abi arm64").test(t, []patchCase{
 		{
-			name: "harmless, with a header, assembly and a new file",
-			edits: []edit{
-				{newFile, "", "static inline int *\nerrno_address (void)\n{\n  return &errno;\n}\n"},
-				{errno, "#include <tls.h>\n", "#include <tls.h>\n#include \"errno-address.h\"\n"},
-				{errno, "return &errno;", "return errno_address ();"},
-				{header, "return roundup (", "return roundup (0 + "},
-				{clone, "mov\tx10, x0", "add\tx10, x0, #0"},
-			},
-			states: all(report.Ran, errno, header, clone, newFile),
-		},
-		{
 			name:   "breaking",
 			edits:  []edit{{errno, "return &errno;", "static int shared;\n  return &shared;"}},
 			status: report.Failed, prints: []string{"errno/threads-isolated: pass -> fail"},
@@ -45,6 +34,18 @@ func TestGlibc(t *testing.T) {
 			git:    []string{"mv " + riscv + " sysdeps/riscv/trampoline.S", "rm sysdeps/riscv/setjmp.S"},
 			edits:  []edit{{"sysdeps/riscv/trampoline.S", "jr ra", "ebreak"}},
 			status: report.CouldNotTest, states: all(report.NotBuilt, "sysdeps/riscv/trampoline.S"),
+		},
+		// This case is last, because removing its new header again causes a clean build.
+		{
+			name: "harmless, with a header, assembly and a new file",
+			edits: []edit{
+				{newFile, "", "static inline int *\nerrno_address (void)\n{\n  return &errno;\n}\n"},
+				{errno, "#include <tls.h>\n", "#include <tls.h>\n#include \"errno-address.h\"\n"},
+				{errno, "return &errno;", "return errno_address ();"},
+				{header, "return roundup (", "return roundup (0 + "},
+				{clone, "mov\tx10, x0", "add\tx10, x0, #0"},
+			},
+			states: all(report.Ran, errno, header, clone, newFile),
 		},
 	})
 }
