@@ -72,7 +72,10 @@ func (r *lineTableReader) moveHoistedMarks(rows []row) {
 			branch++
 		}
 
-		const guardLines = 8
+		if ok && r.beginsWithItsGuard(rows, i, rows[branch]) {
+			rows[i].mark = markUnconditional
+		}
+
 		if !ok || rows[branch].line == noLine || !r.isAbove(rows[branch], mark, guardLines) {
 			continue
 		}
@@ -82,6 +85,36 @@ func (r *lineTableReader) moveHoistedMarks(rows []row) {
 			rows[i].mark, rows[next].mark, rows[next].column = markUnconditional, markAfterLabel, mark.column
 		}
 	}
+}
+
+// guardLines is the largest usual distance between a condition and the statement that it guards.
+const guardLines = 8
+
+// beginsWithItsGuard reports whether the statement of rows[i] begins at the same address as a condition above it, whose
+// branch is still to come. branch is the row of the next conditional branch.
+func (r *lineTableReader) beginsWithItsGuard(rows []row, i int, branch row) bool {
+	mark, owner := rows[i], i
+	for owner+1 < len(rows) && rows[owner+1].address == mark.address {
+		owner++
+	}
+
+	for _, guard := range slices.Backward(rows[:i]) {
+		if guard.address != mark.address {
+			break
+		}
+		if !isMark(guard) || !r.isAbove(guard, mark, maxLineNumber) {
+			continue
+		}
+
+		// If gcc combined the guard with a condition in an inlined function, the branch belongs to that function.
+		isFunctionStart := functionAt(r.Functions, mark.address).Address == mark.address
+		guardsInlinedCall := !isFunctionStart && guard.column < mark.column && r.isAbove(guard, mark, guardLines) &&
+			rows[owner].line != mark.line && branch.line != mark.line
+		if branch.line == guard.line || guardsInlinedCall {
+			return true
+		}
+	}
+	return false
 }
 
 // isAbove reports whether one row's line is above another's, by no more than maxLines.

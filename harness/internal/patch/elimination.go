@@ -3,6 +3,8 @@ package patch
 import (
 	"slices"
 	"strings"
+
+	"github.com/abilab-dev/abilab/harness/internal/csource"
 )
 
 // eliminate deduces which path a check took, by ruling out the other paths. For example, a check that reached an if,
@@ -66,11 +68,16 @@ func (s *solver) findNotRuledOut() {
 }
 
 // cannotRunUnseen reports whether the coverage must show every check that ran a node, either at the node's mark (its
-// is_stmt address) or in an instruction of its line. That is true for a call and for a store to memory, unless the
-// compiler may have merged it with an identical statement.
+// is_stmt address) or in an instruction of its line. That is true for a store to memory and for a call of a function,
+// unless the compiler may have merged it with an identical statement. It is not true for a macro such as assert or
+// BUG_ON, which has no code on a path where its result is known.
 func (s *solver) cannotRunUnseen(n *node) bool {
+	tokens := s.tokens.In(n.span)
+	isRealCall := func(name string) bool {
+		return name != "assert" && !csource.IsUpperCase(name) && !s.file.judge.callee(name).macro
+	}
 	return n.marked && n.lines.instructions && !s.isConditional(n) && !s.hasDuplicate(n) &&
-		(!s.hasNoCalls(n) || isStore(s.tokens.In(n.span)))
+		(isStore(tokens) || slices.ContainsFunc(calls(tokens), isRealCall))
 }
 
 // findRemoved finds the code that the compiler removed as dead: statements that have no machine code at all, although

@@ -10,10 +10,13 @@
 package oracle_test
 
 import (
+	"encoding/json"
 	"flag"
 	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -138,10 +141,11 @@ func (s subject) observe(t *testing.T, tree, base string, sites []site) []observ
 	g, out := NewWithT(t), t.TempDir()
 	if *outDir != "" {
 		out = filepath.Join(*outDir, s.name)
+		g.Expect(os.RemoveAll(out)).To(Succeed())
 	}
 
 	args := append([]string{"run", s.flag, tree, "--base", base, "--out", out}, strings.Fields(s.selection)...)
-	cmd := exec.CommandContext(t.Context(), *abilab, args...)
+	cmd := exec.CommandContext(t.Context(), *abilab, append(args, s.checks(t, tree)...)...)
 	output, runErr := cmd.CombinedOutput() // the status is 125, because some sampled functions never run
 
 	results, err := report.Read(out)
@@ -163,6 +167,26 @@ func (s subject) observe(t *testing.T, tree, base string, sites []site) []observ
 		}
 	}
 	return observations
+}
+
+// generated matches the checks that generate their cases, or that refuse or count system calls. A trap's own system
+// calls would change their outcomes.
+var generated = regexp.MustCompile(`/(faults|failed|race|history|modes|startup-layout|fallbacks|wrappers|api|` +
+	`register-sequences|time32|on-old-kernels)`)
+
+// checks returns the ids of the checks that can run with traps.
+func (s subject) checks(t *testing.T, tree string) (ids []string) {
+	t.Helper()
+	args := slices.Concat([]string{"list", "--json", s.flag, tree}, strings.Fields(s.selection))
+
+	var listed struct{ Checks []struct{ ID string } }
+	NewWithT(t).Expect(json.Unmarshal([]byte(labtest.MustRun(t, *abilab, args...)), &listed)).To(Succeed())
+	for _, check := range listed.Checks {
+		if !generated.MatchString(check.ID) {
+			ids = append(ids, check.ID)
+		}
+	}
+	return ids
 }
 
 // outcomesOf lists the results that are not a pass.
