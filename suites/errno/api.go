@@ -1,0 +1,96 @@
+package errno
+
+import (
+	"fmt"
+	"strings"
+
+	. "github.com/onsi/gomega"
+
+	. "github.com/abilab-dev/abilab/harness"
+	"github.com/abilab-dev/abilab/suites/internal/oldkernel"
+)
+
+func init() {
+	withTerminals := Everywhere.Needs("CONFIG_UNIX98_PTYS", "CONFIG_UNIX", "CONFIG_INET")
+
+	suite.Check("api-never-zero", "no function sets errno to zero, or depends on the value that errno had before",
+		Required, withTerminals, Cites("C11 7.5; POSIX.1-2024, errno, and each function's RETURN VALUE"),
+		rowsHold("text_calls", "stdio_calls", "file_calls", "process_calls", "lookups"))
+
+	suite.Check("api-unchanged", "functions that promise it keep errno on success, at the end, and if nothing is found",
+		Required, withTerminals,
+		Cites("POSIX.1-2024, each function's DESCRIPTION and RETURN VALUE; nice(2), getpriority(2), gettext(3)"),
+		rowsHold("kept_by_conversions", "kept_by_streams", "kept_by_queries", "kept_by_lookups"))
+
+	suite.Check("api-messages", "%m, perror, warn and syslog print the caller's errno",
+		Required, withTerminals, Cites("POSIX.1-2024, perror and syslog; printf(3), err(3), error(3)"),
+		rowsHold("messages"))
+
+	suite.Check("api-returned-errors", "functions return the right error number, also from a child or a helper thread",
+		ImplementationDefined, withTerminals.Needs("CONFIG_ADVISE_SYSCALLS"),
+		Cites("the ERRORS of each function in POSIX.1-2024, where some are optional, or in its manual page"),
+		rowsHold("threads", "spawning", "other_results"))
+
+	suite.Check("api-library-errors", "conversions, streams, allocation and libm set errno to the right error",
+		ImplementationDefined, withTerminals,
+		Cites("the ERRORS of each function in POSIX.1-2024, where some are optional; math_error(7)"),
+		rowsHold("conversions", "streams", "allocations", "math"))
+
+	suite.Check("api-system-errors", "wrappers and their fallbacks for an old kernel fail with the right errno",
+		ImplementationDefined,
+		oldkernel.Scope().Needs("CONFIG_UNIX98_PTYS", "CONFIG_UNIX", "CONFIG_SYSVIPC", "CONFIG_POSIX_MQUEUE",
+			"CONFIG_TIMERFD"),
+		Cites("the ERRORS of each function in POSIX.1-2024, or in its manual page"),
+		func(g *Guest) {
+			systemErrors := rowsHold("descriptors", "paths", "processes", "no_descriptors", "unprivileged")
+			systemErrors(g.As("current"))
+			systemErrors(oldkernel.Supported(g)[0].View(g.As("old")))
+		})
+
+	suite.Check("api-inner-failures",
+		"when an inner allocation or system call fails, a function reports that error or keeps its promise about errno",
+		ImplementationDefined, withTerminals.Needs("CONFIG_SECCOMP_FILTER"),
+		Cites("POSIX.1-2024, 2.3 Error Numbers; the sources of errno/api-unchanged and errno/api-messages"),
+		rowsHoldWithFaults("inner_failures", "kept_by_queries", "messages"))
+}
+
+// rowsHold returns the body of a check that runs tables of fixtures/errno/api.
+func rowsHold(tables ...string) func(*Guest) {
+	return func(g *Guest) {
+		facts := probeTables(g, Args(tables...))
+		for _, table := range tables {
+			expectRows(facts, table)
+		}
+	}
+}
+
+func rowsHoldWithFaults(tables ...string) func(*Guest) {
+	return func(g *Guest) {
+		facts := probeTables(g, Args(append([]string{"--faults"}, tables...)...))
+		for _, table := range tables {
+			expectRows(facts, table+".allocation")
+			expectRows(facts, table+".system_call")
+			Expect(facts).To(HaveFact(table+".system_call.injected", Yes))
+		}
+		Expect(facts).To(HaveFact(tables[0]+".allocation.injected", Yes))
+	}
+}
+
+// probeTables builds without optimisation, so that the compiler neither replaces a call nor assumes what it does.
+// On ARM, the frame pointer would take the register of the system call's number.
+func probeTables(g *Guest, arguments Option) Facts {
+	return g.Probe("errno/api/tables.c", arguments,
+		Flags("-O0", "-fno-builtin", "-fomit-frame-pointer", "-Wl,--no-as-needed", "-lrt", "-lutil"))
+}
+
+// expectRows compares the outcome of each listed row with the promise at the end of its name, as in "dup_CLOSED.EBADF".
+// Each row is a fact of its own, so a known deviation in one row hides no other.
+func expectRows(facts Facts, table string) {
+	Expect(facts).To(HaveFact(table+".rows", BeNumerically(">", 0)))
+
+	for i := range facts.Int(table + ".listed") {
+		row := facts.Text(fmt.Sprintf("%s.listed_%d", table, i))
+		_, promise, _ := strings.Cut(row, ".")
+		Expect(facts).To(HaveFact(table+"."+row, Equal(promise)))
+	}
+}
