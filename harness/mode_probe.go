@@ -77,7 +77,8 @@ func (g *Guest) buildCaller() *File {
 	}
 
 	if g.mode.Place == InDependency {
-		// The linker needs only the soname, so every probe can share this build.
+		// The linker needs only the library's soname. Link to an empty library with that soname, so that every probe
+		// can use the same build of the calling program.
 		spec.Name += "-linked"
 		spec.Libraries = []build.Artifact{mustGet(g.toolchain().Build(g.attempt.Context, build.Spec{
 			Fixtures: fixtures.Harness, Source: "probe/mode_soname.c", Name: probeLibrary, Kind: build.Library,

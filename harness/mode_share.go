@@ -5,16 +5,17 @@ import (
 	"slices"
 )
 
-// Modes returns a share of AllModes in which every possible pair of values occurs. Effort multiplies the share's size,
-// up to all modes, and Seed selects it.
+// Modes returns a subset of AllModes in which every possible pair of values occurs. Effort multiplies the size of the
+// subset, up to all modes, and Seed selects which modes are in it.
 func (g *Guest) Modes(conditions ...func(Mode) bool) []Mode {
 	modes, share := g.orderedModes(conditions...)
 	return modes[:min(share*g.Effort(), len(modes))]
 }
 
-// orderedModes returns modes in an order in which the first few, the share, cover every pair.
+// orderedModes returns the modes, ordered so that the first `share` of them cover every pair of values.
 func (g *Guest) orderedModes(conditions ...func(Mode) bool) (modes []Mode, share int) {
-	// Elsewhere there is nothing to pass as an option, unless the check adds preloads or auditors.
+	// ThroughLoaderOptions differs from ThroughLoader only if there is a preload or an auditor to pass as an option. In
+	// the other places there is none, unless the check adds its own.
 	isDistinct := func(m Mode) bool {
 		return m.Start != ThroughLoaderOptions || m.Place == InPreload || m.Place == InAuditor
 	}
@@ -29,7 +30,7 @@ func InModes(bodies ...Body) func(*Guest) {
 	return func(g *Guest) {
 		modes, share := g.orderedModes()
 
-		// One body at a time, so that its files stay in the guest.
+		// Run all the modes of one body before the next body, so that its files stay in the guest between the runs.
 		for _, body := range bodies {
 			for m, mode := range modes {
 				if turn, ok := body.turnAmong(bodies, mode, m); ok && turn*len(modes)+m < share*g.Effort() {
@@ -48,7 +49,8 @@ type Body struct {
 	Except func(Mode) bool
 }
 
-// turnAmong returns the body's position among those that run in a mode. Each shift puts another body first.
+// turnAmong returns the body's position among the bodies that may run in a mode. The order is rotated by `shift`, so
+// that different modes start with different bodies.
 func (b Body) turnAmong(bodies []Body, mode Mode, shift int) (turn int, runs bool) {
 	bodies = slices.DeleteFunc(slices.Clone(bodies), func(b Body) bool { return b.Except != nil && b.Except(mode) })
 	index := slices.IndexFunc(bodies, func(other Body) bool { return other.Label == b.Label })

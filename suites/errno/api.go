@@ -76,8 +76,8 @@ func rowsHoldWithFaults(tables ...string) func(*Guest) {
 	}
 }
 
-// probeTables builds without optimisation, so that the compiler neither replaces a call nor assumes what it does.
-// On ARM, the frame pointer would take the register of the system call's number.
+// probeTables builds without optimisation, so that the compiler neither replaces a call nor assumes what it does. It
+// omits the frame pointer, which on ARM would occupy the register that holds the system call's number.
 func probeTables(g *Guest, arguments Option) Facts {
 	return g.Probe("errno/api/tables.c", arguments,
 		Flags("-O0", "-fno-builtin", "-fomit-frame-pointer", "-Wl,--no-as-needed", "-lrt", "-lutil"))

@@ -78,7 +78,7 @@ func timeWidths(g *Guest) []timeWidth {
 	return widths
 }
 
-// are expects each of the facts to have the value.
+// are expects each of the named facts to have the given value.
 func are[T int | string](value T, facts ...string) Want {
 	want := Want{}
 	for _, fact := range facts {
@@ -95,8 +95,8 @@ func allOf(parts ...Want) Want {
 	return want
 }
 
-// farTimes expects the value from calls that get a time after 2038. On an old kernel, a 32-bit libc may refuse the
-// time, but it must not cut it to 32 bits.
+// farTimes expects the given value from the calls that are passed a time after 2038. On an old kernel, a 32-bit libc
+// may refuse such a time, but it must not truncate it to 32 bits.
 func farTimes[T int | string](g *Guest, run fallbackRun, value T, facts ...string) Want {
 	if !run.hasTime64 {
 		return nil

@@ -27,7 +27,7 @@ func init() {
 			"register gives its last value",
 		ImplementationDefined, withRegisters(), Cites(sequenceSources),
 		func(g *Guest) {
-			// No Debian kernel has SME, so another CPU would add only a boot there.
+			// No Debian kernel supports SME, so with those kernels a reboot with an SME CPU would test nothing more.
 			if g.Is(Arch(target.ArchARM64)) && !g.Is(DebianKernel) {
 				g.Reboot(Boot{CPU: withSME})
 			}
@@ -107,8 +107,8 @@ func expectSequencesAgree(g *Guest, machine sequence.Machine, count int) {
 	Expect(g.ObserveText("failure", failure)).To(HaveFact("failure", Equal("none")))
 }
 
-// sequenceRunner returns a function that runs sequences, and describes the first that fails. Its index is -1 if none
-// does.
+// sequenceRunner returns a function that runs sequences. That function returns the index and a description of the first
+// sequence that fails, or the index -1 if none fails.
 func sequenceRunner(g *Guest, machine sequence.Machine) func([]sequence.Sequence) (index int, report string) {
 	buildTask := func(g *Guest) *File {
 		return g.Program("errno/registers/sequence/task.c", Static,

@@ -25,7 +25,8 @@ func init() {
 			sweepKinds{"dlclose", onlySystemCalls, nil},
 		))
 
-	// Before 2.34, a new thread's block is not initialised if the highest module id is the first of its array.
+	// Before glibc 2.34, a new thread's block is not initialised if its module id is both the highest id and the first
+	// id of a slotinfo chunk.
 	suite.Check("faults-dlopen-growth",
 		"whichever allocation fails, a dlopen that must grow the slotinfo list and the DTV does no harm",
 		ImplementationDefined, withFaults(Glibc, Since(target.Bookworm)),
@@ -67,7 +68,8 @@ func init() {
 			sweepKinds{"fork", onlySystemCalls, onlySystemCalls},
 		))
 
-	// musl allocates every thread's block in dlopen, so a first access has no step.
+	// musl allocates every thread's block in dlopen, so a first access makes no allocation or system call that could
+	// fail.
 	suite.Check("faults-first-access",
 		"whichever step fails, a first access gives an initialised block or ends the process with glibc's message",
 		ImplementationDefined, withFaults(Glibc), Cites(threadStorage+"; glibc, elf/dl-tls.c, oom"),

@@ -7,13 +7,14 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// faultBug is a bug that a sweep finds in stock glibc. It has a check of its own, and the other checks pass over it.
+// faultBug is a bug that a sweep finds in stock glibc. It has a check of its own, and the other checks ignore it.
 type faultBug struct {
 	check, claim, source string
 	shownBy              sweep
-	// patterns match the bug's problems, as tls/faults/sweep.h words them.
+	// patterns match the descriptions that tls/faults/sweep.h prints for the failures that this bug causes.
 	patterns []string
-	// inOtherSweeps is set if the patterns apply to every sweep. They must then name the loader's message.
+	// inOtherSweeps is set if every other sweep must ignore the patterns. The patterns must then include the loader's
+	// error message, so that they match no other bug.
 	inOtherSweeps bool
 	fixedIn       string
 	except        []target.ABI
@@ -85,7 +86,7 @@ func init() {
 	}
 }
 
-// knownFaultPatterns returns the problems that a sweep passes over.
+// knownFaultPatterns returns patterns for the known problems that a sweep must ignore.
 func knownFaultPatterns(g *Guest) []string {
 	if !g.Is(Glibc) {
 		return nil

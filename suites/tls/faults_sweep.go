@@ -22,13 +22,15 @@ const (
 	threadFaults = "tls/faults/threads.c"
 )
 
-// sweep fails each step of one call in turn. See tls/faults/sweep.h.
+// sweep repeats one libc call, and makes a different allocation or system call inside it fail each time. See
+// tls/faults/sweep.h.
 type sweep struct {
 	probe, situation string
 	kind             stepKind
 }
 
-// withFaults is the scope of checks that fail system calls. With musl, that is also how they fail allocations.
+// withFaults is the scope of checks that make system calls fail. With musl, the checks also make an allocation fail by
+// refusing a system call.
 func withFaults(conditions ...Condition) Scope {
 	return On(conditions...).Needs("CONFIG_SECCOMP_FILTER")
 }
@@ -38,7 +40,7 @@ func (s sweep) run(g *Guest, mode string, seed uint64, patterns ...string) Facts
 		Args(patterns...))
 }
 
-// expectClean expects that steps did fail, and that only known bugs showed.
+// expectClean runs the sweep. It expects that at least one failure was injected, and that any problem is a known bug.
 func (s sweep) expectClean(g *Guest, seed uint64) {
 	modes := []string{"batched"}
 	if g.Effort() > 1 {

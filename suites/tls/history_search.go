@@ -32,9 +32,9 @@ func interpreter(g *Guest) func(...history.Script) Facts {
 	}
 }
 
-// keepsInvariants returns the body of a check that runs one round of a theme for each unit of effort. Each round is a
-// probe of its own, so no effort makes a probe reach its time limit. The histories must have loads, threads and
-// the other needed counts, because the interpreter leaves out a step that it cannot take.
+// keepsInvariants returns the body of a check that runs one round of a theme for each unit of effort. Each round runs
+// in a separate probe, so a high effort cannot make a probe reach its time limit. The interpreter skips a step that it
+// cannot run, so the check also asserts that the counts "loads", "threads" and those in `needed` are above zero.
 func keepsInvariants(theme history.Theme, needed ...string) func(*Guest) {
 	return func(g *Guest) {
 		run := interpreter(g)

@@ -22,11 +22,13 @@ func plainMode(place Place) Mode {
 }
 
 func init() {
-	// A probe that dies costs a fresh guest, which is slow at first. So this check directly follows another such one.
+	// After a probe crashes, the next check needs a fresh guest, which is slow at first. This check's probe crashes, so
+	// it is placed directly after another check whose probe crashes.
 	suite.Check("second-libc-reuses-stack", "a second libc can reuse the stack of a thread that had dynamic TLS",
 		ImplementationDefined, On(Glibc), Cites("dlopen(3), dlmopen(); glibc, nptl/allocatestack.c, get_cached_stack"),
 		func(g *Guest) {
-			// glibc's free always rejects this malloc's memory. With glibc's malloc, the damage would vary.
+			// The bug passes memory from the program's malloc to the second libc's free. That free always rejects
+			// memory from this replacement malloc. With glibc's own malloc, the damage would vary between runs.
 			preload := Env("LD_PRELOAD", replacementMalloc(g, false).Path)
 			hasOwnCopies("reused_stack", preload)(g.In(plainMode(InNamespace)))
 		})
@@ -47,7 +49,8 @@ func init() {
 		ImplementationDefined, Everywhere,
 		Cites("POSIX.1-2017, uselocale; resolver(3); glibc, elf/libc_early_init.c, and start_thread"),
 		func(g *Guest) {
-			// Only the place and a static link decide which code initialises libc. tls/modes varies the rest.
+			// Which code initialises libc depends only on the mode's Place, and on whether the link is static.
+			// tls/modes varies the other fields.
 			for _, mode := range g.AllModes(func(m Mode) bool {
 				return m.IsStatic() || m == plainMode(m.Place)
 			}) {
@@ -84,5 +87,6 @@ func expectLibcState(g *Guest) {
 	}
 }
 
-// keepsAuditorsTLS is false where auditor-keeps-libc-state finds a known bug, which would hide others.
+// keepsAuditorsTLS is false if the libc has the known bug that tls/auditor-keeps-libc-state reports. Other checks then
+// avoid that bug, so that it does not hide another one.
 func keepsAuditorsTLS(g *Guest) bool { return g.LibcAtLeast("2.35") }

@@ -6,8 +6,9 @@ import (
 
 const threadSafety = "POSIX.1-2017, 2.9.1 Thread-Safety; " + threadStorage
 
-// A rival that blocks costs almost nothing, so it can start at every stop. One that runs takes milliseconds under
-// emulation, so it gets a longer period, unless a single stop can decide the race.
+// A rival is a second operation that starts while the first operation is stopped. A rival that blocks on a lock costs
+// almost nothing, so it can start at every stop. A rival that runs to its end takes milliseconds under emulation, so it
+// starts less often, unless the bug that it looks for may show at only one stop.
 func init() {
 	suite.Check("race-during-dlopen", "other threads can use TLS, the loader and threads at each step of dlopen",
 		Required, canStopThreads(), Cites(threadSafety),

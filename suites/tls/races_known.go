@@ -5,7 +5,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// These pairs fail in a stock libc. The checks of races.go leave them out there, so that they hide no other race.
+// These pairs of operations fail in some stock libcs. The checks of races.go leave the pairs out on those libcs, so
+// that a known bug does not hide another race.
 func init() {
 	suite.Check("race-static-tls-of-new-thread",
 		"a thread that is being created gets the initial values of a library that is loaded into static TLS",
@@ -62,7 +63,8 @@ func withoutKnownRaces(g *Guest, r race) race {
 	}
 }
 
-// knownRaceOptions keeps children away from the bug of tls/race-keys-with-fork, in every other check.
+// knownRaceOptions stops forked children from using keys if the libc has the bug of tls/race-keys-with-fork. It does
+// not affect that check itself.
 func knownRaceOptions(g *Guest, races []race) []Option {
 	if g.Is(Musl) && !g.LibcAtLeast("1.2.4") && races[0].first != opKey {
 		return []Option{Env("NO_KEYS_IN_CHILD", "1")}

@@ -41,7 +41,8 @@ const (
 	atAccesses stopKind = "all"
 )
 
-// rival is a second operation. It starts at every period-th stop, unless its last run is still blocked.
+// rival is a second operation, which another thread starts while the first operation is stopped. It starts once in
+// every `period` stops, unless its previous run is still blocked.
 type rival struct {
 	operation operation
 	period    int
@@ -62,9 +63,9 @@ type race struct {
 	first  operation
 	stops  stopKind
 	rivals []rival
-	// visits is how many passes of a loop count towards a period.
+	// visits is the number of iterations of a loop in which the stops are counted for the rivals' periods.
 	visits int
-	// skippedStops pass before any rival starts.
+	// skippedStops is the number of stops before any rival starts.
 	skippedStops int
 	// extraModules are loaded after the threads have started.
 	extraModules int
@@ -105,8 +106,9 @@ func (r race) argument(random *rand.Rand) string {
 // slotinfoEntries is about the number of modules that fit in the first part of glibc's table of modules.
 const slotinfoEntries = 64
 
-// varied returns a race that a default run has no time for: it may have fewer rivals, which then cannot hide each
-// other's effects, other periods, a stop after each load, or a number of modules at which one of the tables grows.
+// varied returns a random variation of the race, for runs with a higher effort. The variation may have fewer rivals (so
+// that they cannot hide each other's effects), other periods, a stop after each load, or a number of modules at which
+// the DTV or glibc's slotinfo list has to grow.
 func (r race) varied(random *rand.Rand) race {
 	if r.rivals[0].period == oneStopEach {
 		return r

@@ -47,8 +47,8 @@ func (o outcomes) expectNoFailure(g *Guest) {
 	}
 }
 
-// defaultShare returns the races of a default run. A stop is several times slower on an emulated ARMv7 machine, and the
-// compat targets run all races on the same libc.
+// defaultShare returns the races of a default run. Native ARMv7 runs fewer of them, because a stop is several times
+// slower on an emulated ARMv7 machine, and the compat targets already run all races on the same libc.
 func defaultShare(g *Guest, races []race) []race {
 	if g.Is(ABI(target.ARMv7)) && g.Is(Native) && g.Effort() == 1 {
 		return races[:1]

@@ -8,7 +8,8 @@ import (
 	. "github.com/abilab-dev/abilab/harness"
 )
 
-// These checks have the cases that tls/modes and tls/startup-layout-audited leave out, because some glibc fails them.
+// These checks cover the cases that tls/modes and tls/startup-layout-audited leave out, because some versions of glibc
+// fail them.
 func init() {
 	const allocateInit = threadStorage + "; glibc, elf/dl-tls.c, _dl_allocate_tls_init"
 	dynamicBlock := func(name string) startupLibrary {

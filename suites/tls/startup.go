@@ -35,7 +35,8 @@ func init() {
 	suite.Check("alignment-over-page", "start-up libraries' blocks are aligned to a p_align that is larger than a page",
 		Required, withTimers, Cites("System V gABI, Program Header, Thread-Local Storage"),
 		func(g *Guest) {
-			// One library may be mapped at an aligned address by chance, but not several that are next to each other.
+			// One library may be mapped at an aligned address by chance. Load several, because adjacent libraries
+			// cannot all be aligned by chance.
 			shape := segmentShape{bytes: 8, align: 1 << 16}
 			var preloads []string
 			for i := range 6 {
@@ -78,7 +79,7 @@ func staticCases(s *startupGenerator) (cases []startupCase) {
 	return cases
 }
 
-// dynamicModes returns a function that gives each dynamic mode in turn. Neighbours differ in their link.
+// dynamicModes returns a function that gives each dynamic mode in turn. It alternates between PIE and non-PIE.
 func dynamicModes(s *startupGenerator) func() Mode {
 	modes := s.g.AllModes(func(m Mode) bool { return m.Place == InProgram && m.Link == PIE })
 	s.random.Shuffle(len(modes), func(i, j int) { modes[i], modes[j] = modes[j], modes[i] })
@@ -104,7 +105,7 @@ func dynamicCases(s *startupGenerator) (cases []startupCase) {
 		cases = append(cases, s.withLibraries(s.newCase(nextMode(), shape), s.between(1, 12)))
 	}
 
-	// The DTV from start-up has to grow, and the loader's calls to malloc then use TLS.
+	// In this case, dlopen makes the initial DTV grow. The loader then calls a malloc that itself uses TLS.
 	grown := s.withLibraries(s.newCase(nextMode(), s.shape(24, 8)), 0)
 	grown.replacesMalloc, grown.dlopened = true, s.loadLate
 	return append(cases, grown)

@@ -150,8 +150,8 @@ func (f startupFiles) run(g *Guest, c startupCase) Facts {
 		Env("LD_PRELOAD", strings.Join(preloads, ":")), Env("LD_AUDIT", strings.Join(auditors, ":")))...)
 }
 
-// replacementMalloc builds tls/startup/allocator.c. With an auditor its block would be dynamic, and need malloc itself,
-// unless it is initial-exec.
+// replacementMalloc builds tls/startup/allocator.c. If there is an auditor, the allocator must use initial-exec TLS.
+// Otherwise its block would be in dynamic TLS, and the loader would have to call this same malloc to allocate it.
 func replacementMalloc(g *Guest, initialExec bool) *File {
 	if initialExec {
 		return g.Library("tls/startup/allocator.c", byInitialExec.flags(g))

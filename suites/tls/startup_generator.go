@@ -8,12 +8,14 @@ import (
 	. "github.com/abilab-dev/abilab/harness"
 )
 
-// startupGenerator makes one round of cases. They choose from the same libraries, because a new file is slow to run.
+// startupGenerator makes one round of cases. The cases share one set of libraries, because the first run of each new
+// file is slow.
 type startupGenerator struct {
 	g      *Guest
 	random *rand.Rand
 	round  int
-	// anyShape must be loaded before static TLS is laid out. loadLate can also be loaded after that.
+	// The libraries in anyShape must be loaded before static TLS is laid out. Those in loadLate can also be loaded
+	// later.
 	anyShape, loadLate []startupLibrary
 	auditors           int // the number made so far
 }
@@ -26,7 +28,8 @@ func newStartupGenerator(g *Guest, round int) *startupGenerator {
 	s := &startupGenerator{g: g, random: rand.New(rand.NewPCG(g.Seed(), uint64(round))), round: round}
 	kinds := startupKinds(g)
 
-	// Small blocks with large alignments leave holes, and the other blocks fit into them or just fail to.
+	// Small blocks with large alignments leave holes in static TLS. The other blocks either fit into those holes or are
+	// slightly too large for them.
 	for i, align := range []int{1, 1, 2, 4, 4, 8, 8, 16, 16, 32, 32, 64, 64, 128, 256, s.maxAlign(false)} {
 		shape := s.shape(s.between(1, 8<<s.random.IntN(4)), align)
 		if i%2 == 0 {
@@ -52,7 +55,8 @@ func (s *startupGenerator) name(stem string, n int) string {
 
 func (s *startupGenerator) between(low, high int) int { return low + s.random.IntN(high-low+1) }
 
-// maxAlign stops at a page where musl has the bug that alignment-over-page finds.
+// maxAlign returns the largest alignment to generate. On musl that is one page unless the module has a fixed address,
+// to avoid the known bug that tls/alignment-over-page reports.
 func (s *startupGenerator) maxAlign(hasFixedAddress bool) int {
 	if s.g.Is(Musl) && !hasFixedAddress {
 		return pageAlign
@@ -73,7 +77,8 @@ func (s *startupGenerator) withAlignOffset(shape segmentShape) segmentShape {
 	return shape
 }
 
-// lateShape keeps initial-exec blocks so small, and so little aligned, that all of them fit in glibc's reserve.
+// lateShape keeps the size and alignment of initial-exec blocks small, so that all of them fit in glibc's static TLS
+// surplus.
 func (s *startupGenerator) lateShape(kind access) segmentShape {
 	if kind == byInitialExec {
 		return s.shape(s.between(1, 32), 1<<s.random.IntN(5))

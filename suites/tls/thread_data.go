@@ -41,7 +41,8 @@ func init() {
 		Cites("glibc, nptl/allocatestack.c, allocate_stack; musl, src/thread/pthread_create.c"),
 		func(g *Guest) {
 			files := newStartupFiles(g)
-			// The first sizes are around musl's limit for TLS on the program's stack. The last is above any minimum.
+			// The first sizes are close to the largest TLS that musl puts on a stack that the program supplies. The
+			// last size is larger than any minimum stack size.
 			for _, bytes := range []int{1, 600, 1300, 5000, 150_000} {
 				shape := segmentShape{imageBytes: min(bytes, 100), bytes: bytes, align: 32}
 				// Lazy binding would need more stack than the smallest one has.

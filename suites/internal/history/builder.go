@@ -9,7 +9,7 @@ import (
 // Target is what the generator must know about the libc under test.
 type Target struct {
 	Glibc bool
-	// SkipsChunkStart is set if the libc has the bug of StaticAtChunkStart.
+	// SkipsChunkStart is set if the libc has the bug that the history StaticAtChunkStart triggers.
 	SkipsChunkStart bool
 	// TLSVariant is the ABI's ELF TLS variant, 1 or 2.
 	TLSVariant int
@@ -36,7 +36,8 @@ func (t Theme) Round(target Target, seed uint64, round int) []Script {
 	return scripts
 }
 
-// builder writes one history. It tracks the threads and the open libraries only to choose steps that do something.
+// builder writes one history. It tracks the threads and the open libraries only so that it can choose steps that have
+// an effect.
 type builder struct {
 	Target
 	random *rand.Rand
@@ -97,7 +98,7 @@ func (b *builder) addOpen(step Step) {
 	b.opens = append(b.opens, step)
 }
 
-// openBroken binds at once, so that an undefined function is an error.
+// openBroken opens a library with immediate binding, so that an undefined function makes the dlopen fail.
 func (b *builder) openBroken(library int, flags ...Flag) {
 	b.add(Step{Verb: Open, Thread: b.anyThread(), Library: library, Flags: flags})
 }
@@ -114,7 +115,8 @@ func (b *builder) addClose(step Step) {
 	}
 }
 
-// ways is mostly one way, because the first access of a thread is the one that does the work.
+// ways chooses how a step finds a thread-local variable. It usually chooses only one or two ways, because only a
+// thread's first access makes the loader allocate the block, and each way must sometimes be the first.
 func (b *builder) ways() []Flag {
 	return pick(b, []Flag{ByCode}, []Flag{ByCode}, []Flag{ByLocal, ByImport}, []Flag{ByImport, ByCode},
 		[]Flag{ByDlsym, ByPhdr}, []Flag{ByGetAddr}, []Flag{ByPhdr}, []Flag{EveryWay})
@@ -131,7 +133,7 @@ func (b *builder) check(thread int, ways ...Flag) {
 	b.add(Step{Verb: Check, Thread: thread, Flags: ways})
 }
 
-// checkAll makes every thread access every block. One of them does it in every way.
+// checkAll makes every thread access every block. One of the threads uses every way to find a block.
 func (b *builder) checkAll() {
 	for _, thread := range shuffled(b, append([]int{0}, b.threads...)) {
 		b.check(thread, pick(b, ByCode, ByLocal), ByImport)

@@ -1,6 +1,7 @@
 package history
 
-// Constructors takes steps inside constructors and destructors, and makes them wait for threads that take steps.
+// Constructors runs steps inside constructors and destructors. It also makes them wait for other threads that run
+// steps.
 var Constructors = Theme{"constructors", []func(*builder){
 	insideConstructors, insideDestructors, insideThreadExit, nestRandomSteps,
 }}
@@ -16,7 +17,8 @@ func insideConstructors(b *builder) {
 	broken := b.broken(b.anyFault(), b.write(b.anyBlock()))
 
 	for _, model := range b.loadableModels() {
-		// The dependency's constructor runs first. It reaches the pending library through a cycle.
+		// The dependency's constructor runs first. Through a dependency cycle, it reaches the library whose constructor
+		// has not run yet.
 		root := b.lastLibrary + 2
 		dependency := b.write(b.small(pick(b, model, Classic)).using(root))
 		b.write(b.small(model).using(dependency))

@@ -3,7 +3,8 @@ package history
 // Cycles repeats steps that end in the state in which they began, so that a leak shows.
 var Cycles = Theme{"cycles", []func(*builder){cycleLoads, cycleFailures, cycleThreads}}
 
-// cycles is enough to show a leak of memory. Some rounds go on until any counter has passed a byte.
+// cycles returns a number of repetitions that is enough to show a memory leak. Some rounds repeat more than 256 times,
+// so that a counter of one byte would overflow.
 func (b *builder) cycles() int {
 	if b.round%8 == 3 {
 		return 300
@@ -11,7 +12,7 @@ func (b *builder) cycles() int {
 	return 7
 }
 
-// cycleLoads keeps one library loaded at all times, so that the free ids are in gaps.
+// cycleLoads keeps one library loaded at all times, so that freed module ids leave gaps below the highest id.
 func cycleLoads(b *builder) {
 	first := b.chain(2, func() Spec { return b.block(b.dynamicModel()) })
 	second := b.write(b.shaped(Descriptor, 600, pick(b, 8, 64)))

@@ -12,7 +12,8 @@ func failAtEachStage(b *builder) {
 	b.open(above)
 
 	for why := range faults {
-		// With a gap, the failing libraries get ids both below and above a live one.
+		// If there is a gap in the module ids, the failing libraries get ids both below and above that of a loaded
+		// library.
 		if b.oneIn(2) {
 			b.close(gap)
 		}
@@ -84,8 +85,8 @@ func failWithLoadedDependency(b *builder) {
 	b.checkAll()
 }
 
-// refuseObjects makes the loader refuse a library that has TLS, alone and as a dependency. More libraries are loaded
-// after each refusal than ever before, so an id that is not given back shows.
+// refuseObjects makes the loader refuse a library that has TLS, both when it is opened directly and as a dependency.
+// After each refusal, it loads more libraries than ever before, so that a leaked module id is detected.
 func refuseObjects(b *builder) {
 	defects := []Defect{"relocatable_file", "no_dynamic_section", "huge_segment", "unknown_relocation"}
 	if b.Glibc {

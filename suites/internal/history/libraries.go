@@ -99,7 +99,8 @@ func (b *builder) graph(count int) {
 	}
 }
 
-// definerFor chooses a library that has a block. It is mostly a dependency. Any other is found only if it is global.
+// definerFor chooses the library whose variable a library imports. That is usually one of its dependencies. The loader
+// finds the variable in any other library only if that library is in the global scope.
 func (b *builder) definerFor(spec Spec, library int) int {
 	candidates := spec.Needs
 	if b.oneIn(10) {

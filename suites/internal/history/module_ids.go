@@ -16,7 +16,8 @@ func growTables(b *builder) {
 	}
 
 	tiny := func() Spec { return b.shaped(pick(b, Classic, Classic, Descriptor), b.between(1, 40), 8) }
-	// This has one module. With two beyond the last chunk, glibc has the bug of FailBeyondChunk.
+	// This library takes only one module id. If a failed dlopen takes two ids beyond the last chunk, it triggers the
+	// known glibc bug that FailBeyondChunk reproduces.
 	broken := b.write(Spec{Model: Classic, Size: 8, Uses: absent})
 	idle, busy := b.start(), b.start()
 	b.visit(program)
@@ -44,7 +45,8 @@ func growTables(b *builder) {
 	}
 	b.check(idle, ByLocal)
 
-	// Close from the top, so that the highest id falls back into an earlier chunk, and then anywhere.
+	// Close the libraries with the highest ids first, so that the highest id moves back into an earlier chunk. Then
+	// close libraries in any order.
 	kept := len(roots) - b.between(3, len(roots)/2)
 	closed := slices.Concat(shuffled(b, roots[kept:]), shuffled(b, roots[:kept])[:3])
 	for _, root := range closed[:min(len(closed), 9)] {
@@ -70,7 +72,8 @@ func (b *builder) chunkStartBlock() Spec {
 	return Spec{Model: InitialExec, Size: 9, Image: 5}
 }
 
-// crossBoundary adds one module, first in a dlopen that fails. Old and new threads see each state.
+// crossBoundary adds one module, first in a dlopen that fails and then in one that succeeds. Both existing and new
+// threads access TLS in each state.
 func (b *builder) crossBoundary(roots []int, broken, oldThread int) {
 	library, previous := roots[len(roots)-1], roots[len(roots)-2]
 
@@ -130,8 +133,8 @@ func fillGaps(b *builder) {
 	b.checkAll()
 }
 
-// mixModels loads two libraries in one dlopen, with each pair of models. Their ids are just beyond the DTV of an idle
-// thread, and the pair before has used them.
+// mixModels loads two libraries in one dlopen, for each pair of access models. Their module ids are just beyond the end
+// of an idle thread's DTV, and are the ids that the previous pair used.
 func mixModels(b *builder) {
 	idle := b.start()
 	b.open(b.chain(13, func() Spec { return Spec{Model: Classic, Size: 8} }))

@@ -122,8 +122,9 @@ func (s *shrinker) openDependency(step Step) (_ Step, ok bool) {
 	return step, step.Library < s.best[index].Library
 }
 
-// simplifications never change a step into one that a correct libc fails. So Preloaded stays, because musl can crash
-// when it refuses a library, and so does a stack size, which depends on the start-up libraries.
+// simplifications must never change a step into one that fails on a correct libc. So they keep the flag Preloaded,
+// because musl can crash when it refuses a library. They also keep a stack size, because the size that is needed
+// depends on the start-up libraries.
 var simplifications = []func(Step) Step{
 	func(s Step) Step { s.Thread = 0; return s },
 	func(s Step) Step { s.Spec.Needs, s.Spec.Uses = nil, 0; return s },

@@ -37,7 +37,7 @@ func (b *builder) useStartupBlocks(preloaded []int) {
 
 func layOutBlocks(b *builder) { b.useStartupBlocks(b.preload(b.between(1, 9))) }
 
-// preloadMany has more start-up modules than a DTV has spare entries, and sometimes than a chunk of slotinfo.
+// preloadMany preloads more modules than a DTV has spare entries, and sometimes more than fit in a chunk of slotinfo.
 func preloadMany(b *builder) {
 	count := b.between(15, 18)
 	if b.round%4 == 1 {
@@ -46,7 +46,7 @@ func preloadMany(b *builder) {
 	b.useStartupBlocks(b.preload(count))
 }
 
-// preloadLarge has more TLS than a small stack, which a thread must still be able to use in full.
+// preloadLarge preloads TLS that is larger than a small stack. A thread must still be able to use all of its stack.
 func preloadLarge(b *builder) {
 	preloaded := append(b.preload(1), b.write(b.shaped(b.anyModel(), b.between(33_000, 70_000), 64), Preloaded))
 

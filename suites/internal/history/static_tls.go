@@ -5,7 +5,8 @@ import "slices"
 // StaticTLS takes and gives back the static TLS that glibc keeps for dlopen.
 var StaticTLS = Theme{"static-tls", []func(*builder){returnReserve, exhaustReserve, moveToStaticTLS}}
 
-// unpadded returns a block whose static TLS glibc gives back in full. In variant II it keeps the padding.
+// unpadded returns a block whose static TLS glibc frees completely at dlclose. In TLS variant II, glibc does not free
+// the alignment padding, so there the block has an alignment of 1.
 func (b *builder) unpadded() Spec {
 	spec := b.small(pick(b, InitialExec, InitialExec, Descriptor))
 	if b.TLSVariant == 2 {
@@ -73,8 +74,9 @@ func exhaustReserve(b *builder) {
 	b.checkAll()
 }
 
-// moveToStaticTLS loads a definer first, and then a user that wants its block in static TLS. If a thread has accessed
-// the block in the meantime, an initial-exec user is refused, and a descriptor stays dynamic.
+// moveToStaticTLS first loads a library that defines a variable, and then a library whose access to that variable moves
+// its block to static TLS. If a thread has accessed the block in between, the block cannot move: glibc then refuses an
+// initial-exec access, and resolves a TLS descriptor to dynamic TLS.
 func moveToStaticTLS(b *builder) {
 	b.start()
 	b.visit(program)

@@ -47,7 +47,8 @@ func manyThreads(b *builder) {
 	b.checkAll()
 }
 
-// forkFromThreads forks from each kind of thread. The child's threads get the stacks of those that it has lost.
+// forkFromThreads forks from each kind of thread. New threads in the child reuse the stacks of the parent's other
+// threads, which do not exist in the child.
 func forkFromThreads(b *builder) {
 	var later []int
 	for _, model := range b.loadableModels() {

@@ -43,7 +43,7 @@ func (b *builder) randomOpen(body func() Script) {
 		step.Flags = append(step.Flags, Deepbind)
 	}
 
-	// The body may run in a dependency's constructor, while the library's own is pending.
+	// The body may run in a dependency's constructor, before the library's own constructor has run.
 	step.In, step.Body = pick(b, step.Library, step.Library, max(1, step.Library-1)), body()
 	b.addOpen(step)
 }

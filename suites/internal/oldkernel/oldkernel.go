@@ -11,7 +11,8 @@ import (
 
 // Generation is a kernel version, with the targets whose libc supports it.
 type Generation struct {
-	// Name is for labels. Version is for fixtures/errno/old_kernel/calls.h, which lists the calls.
+	// Name is used in the labels of facts. Version is passed to the launcher, which refuses the calls that
+	// fixtures/errno/old_kernel/calls.h lists as newer.
 	Name, Version string
 	Supports      harness.Condition
 }
@@ -33,7 +34,7 @@ func Supported(g *harness.Guest) []Generation {
 	return slices.DeleteFunc(slices.Clone(generations), func(k Generation) bool { return !g.Is(k.Supports) })
 }
 
-// Scope is that of a check that uses a Generation.
+// Scope returns the scope for a check that uses a Generation.
 func Scope(conditions ...harness.Condition) harness.Scope {
 	return harness.On(conditions...).Needs("CONFIG_SECCOMP_FILTER")
 }
@@ -41,7 +42,7 @@ func Scope(conditions ...harness.Condition) harness.Scope {
 // View returns a view whose programs run on this generation. The launcher ends with an error unless it sees that each
 // newer call is refused.
 func (k Generation) View(g *harness.Guest) *harness.Guest {
-	// It is static, so that the loader's variables in a program's environment have no effect on it.
+	// The launcher is linked statically, so that variables such as LD_PRELOAD affect only the program that it starts.
 	return g.StartedBy(g.Program("errno/old_kernel/launcher.c", harness.Static), k.Version)
 }
 

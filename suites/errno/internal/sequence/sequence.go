@@ -12,7 +12,8 @@ import (
 // Machine is what the expected values depend on.
 type Machine struct {
 	Arch target.Arch
-	// ABIs are those of the two programs that tasks can execute. They may be equal. The first task runs the first.
+	// ABIs are the ABIs of the two programs that tasks can execute. They may be equal. The first task starts with
+	// ABIs[0].
 	ABIs [2]target.ABI
 
 	FSGSBASE, TPIDR2, CoreDumps bool

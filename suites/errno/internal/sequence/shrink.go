@@ -22,7 +22,7 @@ func Shrink(sequence Sequence, firstFailing func([]Sequence) int) Sequence {
 	return sequence
 }
 
-// withoutRuns returns copies of the sequence that each lack a run of steps.
+// withoutRuns returns copies of the sequence, each with one range of consecutive steps removed.
 func (s Sequence) withoutRuns(size int) (candidates []Sequence) {
 	for end := len(s); end > 0; end -= size {
 		candidates = append(candidates, slices.Concat(s[:max(end-size, 0)], s[end:]))

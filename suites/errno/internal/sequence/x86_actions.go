@@ -16,7 +16,7 @@ func (t *turn) newBase() (base uint64, isValid bool) {
 		return pick[uint64](t.random, userSpaceEnd, 1<<62, 0xffffffff81000000), false
 	}
 
-	// Kernels have handled 0, and bases that fit in a descriptor, in other ways than the rest.
+	// Some kernels have had special cases for a base of 0, and for bases that fit in a descriptor.
 	anywhere := t.random.Uint64N(userSpaceEnd)
 	return pick(t.random, 0, uint64(t.random.Uint32()), userSpaceEnd-1, anywhere, anywhere, anywhere), true
 }

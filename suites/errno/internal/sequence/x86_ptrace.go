@@ -133,7 +133,7 @@ func ptracePokeDangling(t *turn) {
 		operation: opPtraceCall, other: t.other.id, arguments: []uint64{ptracePokeUser, offset, selector},
 	}
 
-	// Until the task runs, the kernel without FSGSBASE looks for the base in the missing descriptor.
+	// Until the task runs, a kernel without FSGSBASE tries to read the base from the descriptor, which does not exist.
 	if t.self.abi == target.AMD64 && segment <= gs {
 		base, baseOffset := t.userAreaField(segmentNames[segment] + "_base")
 		if !t.FSGSBASE {
