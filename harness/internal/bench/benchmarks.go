@@ -77,7 +77,7 @@ func timeVirtme(ctx context.Context, env *benchEnv) ([]row, error) {
 	if err != nil {
 		return nil, err
 	}
-	return []row{bootsRow(seconds[0], seconds[1], 0, 0)}, nil
+	return []row{rowInBootTimes(seconds[0], seconds[1], 0, 0)}, nil
 }
 
 func timeRerun(ctx context.Context, env *benchEnv) ([]row, error) {

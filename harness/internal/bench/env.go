@@ -129,10 +129,10 @@ func (env *benchEnv) timeInBoots(rounds int, goal float64, work, floor func() er
 	if err != nil {
 		return nil, err
 	}
-	return []row{bootsRow(seconds[0], seconds[1], seconds[2], goal)}, nil
+	return []row{rowInBootTimes(seconds[0], seconds[1], seconds[2], goal)}, nil
 }
 
-func bootsRow(boot, work, floor, goal float64) row {
+func rowInBootTimes(boot, work, floor, goal float64) row {
 	return row{
 		unit: "boots", value: work / boot, floor: floor / boot, goal: goal,
 		note: fmt.Sprintf("%.3g s; a boot took %.3g s", work, boot),
