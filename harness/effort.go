@@ -15,23 +15,24 @@ func (g *Guest) Effort() int {
 	return g.attempt.UsedEffort
 }
 
-// Seed is the value of --seed. A check that generates its cases must derive them from it alone, so that a rerun repeats
-// them.
+// Seed is the value of --seed. A check that generates its cases must use no other source of randomness, so that a rerun
+// repeats them.
 func (g *Guest) Seed() uint64 {
 	g.attempt.UsedSeed = cmp.Or(g.attempt.Rules.Seed, session.DefaultSeed)
 	return g.attempt.UsedSeed
 }
 
-// Unrecorded returns a view whose facts are not saved in the results, so their names may repeat and their values may
-// vary. It is for the many probes of a search. The check records what the search found with ObserveText or ObserveInt.
+// Unrecorded returns a view of the guest whose facts are not saved in the results, so their names may repeat and their
+// values may vary. Use it when a check runs many probes to search for a failure, and then record the result of the
+// search with ObserveText or ObserveInt.
 func (g *Guest) Unrecorded() *Guest {
 	view := *g
 	view.unrecorded = true
 	return &view
 }
 
-// SaveReproducer writes a file that reproduces a failure to the output folder, and returns its path for the failure's
-// message.
+// SaveReproducer saves a file in the output folder, so that the user can reproduce a failure. It returns the file's
+// path, to be included in the failure's message.
 func (g *Guest) SaveReproducer(name string, content []byte) string {
 	folder := g.attempt.Reproducers
 	if folder == "" {

@@ -14,7 +14,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// judgeWithoutGuest runs a check that starts no probe, with the rules and the folder of `settings`.
+// judgeWithoutGuest runs a check that starts no probe, with the Rules and Reproducers fields of `settings`.
 func judgeWithoutGuest(t *testing.T, settings *session.Session, body func(*Guest)) report.Result {
 	t.Helper()
 	s := newSession(t, toolbox.Auto, target.ArchARM64)

@@ -84,8 +84,8 @@ func HaveFacts(want Want) types.GomegaMatcher {
 	return &factsMatcher{want: want}
 }
 
-// SameFactsAs succeeds if the facts equal the reference facts, such as those of a native caller. Assert on the
-// reference too, because two identical failures would also match.
+// SameFactsAs succeeds if the facts equal the reference facts, such as those of a native caller. Also assert that the
+// reference facts are correct, because two identical failures would also match.
 func SameFactsAs(reference Facts) types.GomegaMatcher {
 	want := Want{}
 	for name, value := range reference.values {

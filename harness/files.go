@@ -19,7 +19,8 @@ import (
 
 // File is a program or library in the guest.
 type File struct {
-	// Path is its absolute path in the guest. As an argument it becomes ./NAME if it is in the working folder.
+	// Path is its absolute path in the guest. If the File is passed as a program's argument and is in the working
+	// folder, the program receives ./NAME instead.
 	Path string
 
 	artifact build.Artifact

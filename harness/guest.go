@@ -38,7 +38,7 @@ func (g *Guest) dir() string {
 
 var must = session.Must
 
-// System returns the properties from a --system file. On Debian's targets it is empty.
+// System returns the properties from a --system file. On Debian's targets the result is empty.
 func (g *Guest) System() target.System { return g.target.System }
 
 // ABI returns the ABI that this view builds programs for.

@@ -80,7 +80,8 @@ func (e *BootError) Error() string {
 	return e.name + " warned while it booted:\n" + strings.Join(e.Warnings, "\n")
 }
 
-// StartError means that the guest caused a failed start. Unlike a Fault, it does not fail a check.
+// StartError means that a guest failed to boot or to be restored, and that the guest itself, not QEMU, was the cause.
+// Unlike a Fault, it does not fail a check.
 type StartError struct{ Cause *Fault }
 
 func (e *StartError) Error() string { return e.Cause.Error() }

@@ -36,6 +36,7 @@ var benchmarks = []struct {
 	{"three times the targets", true, timeEveryRelease},
 }
 
+// shortRounds is how many times a short benchmark is timed.
 func shortRounds() int { return 5 * *rounds }
 
 func timeExec(ctx context.Context, env *benchEnv) ([]row, error) {

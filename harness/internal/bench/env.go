@@ -106,7 +106,8 @@ func (env *benchEnv) command(ctx context.Context, verb string, args ...string) *
 	return exec.CommandContext(ctx, *abilab, slices.Concat(commonArgs, args)...)
 }
 
-// job returns a function that runs abilab. It fails unless abilab passes, because a failed run's time is meaningless.
+// job returns a function that runs abilab. The function returns an error unless abilab exits with 0, because a failed
+// run's time is meaningless.
 func (env *benchEnv) job(ctx context.Context, verb string, args ...string) func() error {
 	return func() error { return runCommand(env.command(ctx, verb, args...)) }
 }
@@ -118,8 +119,8 @@ func runCommand(cmd *exec.Cmd) error {
 	return nil
 }
 
-// timeInBoots times work and floor as multiples of a bare boot, after one run of work that warms the cache. floor does
-// only the steps that work cannot avoid.
+// timeInBoots times the functions work and floor, as multiples of a bare boot. floor does only the steps that work
+// cannot avoid. work first runs once untimed, to warm the cache.
 func (env *benchEnv) timeInBoots(rounds int, goal float64, work, floor func() error) ([]row, error) {
 	if err := work(); err != nil {
 		return nil, err

@@ -104,7 +104,7 @@ func (k Kbuild) UserModules(ctx context.Context, hostPath string) ([]kernel.Modu
 // outsidePath matches a path in a makefile that leads out of its folder.
 var outsidePath = regexp.MustCompile(`\.\.(?:/|\s|$)|(?:-I|include|wildcard)\s*/`)
 
-// selfContained reports whether a module's folder seems to need no file that was not copied.
+// selfContained reports whether text, the files copied from a module's folder, seems to have all that the build needs.
 func selfContained(text sources, folder fs.FS) bool {
 	for name, content := range text {
 		switch base := path.Base(name); {
@@ -121,7 +121,8 @@ func selfContained(text sources, folder fs.FS) bool {
 	return true
 }
 
-// buildInPlace builds copies of some files of a host folder. Symlinks make the host's other files visible.
+// buildInPlace builds modules as if in the host folder dir, but writes nothing there. The files in text are copied to a
+// work folder, and symlinks around them make the host's other files visible.
 func (k Kbuild) buildInPlace(ctx context.Context, text sources, dir, name string) ([]kernel.Module, error) {
 	dir, err := hostpath.Real(dir)
 	if err != nil {

@@ -8,7 +8,8 @@ import (
 )
 
 // enclosingFolder returns the innermost folder that contains a C file and everything it includes, such as
-// "../include/uapi.h". It goes no higher, because kbuild fails on folder names with spaces.
+// "../include/uapi.h". With a higher folder, more folder names would be in the paths that kbuild sees, and kbuild fails
+// if one contains a space.
 func enclosingFolder(absolutePath string) string {
 	root := filepath.Dir(absolutePath)
 	files, _ := readSources(os.DirFS("/"), absolutePath[1:]) // the build reports a file that cannot be read

@@ -10,7 +10,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/strutil"
 )
 
-// Flags are a user's variables for a build, such as CFLAGS=-O3 -g, each as one argument of make or configure.
+// Flags are a user's variables for a build, such as "CFLAGS=-O3 -g". Each element is one argument of make or configure.
 type Flags []string
 
 var pathOption = regexp.MustCompile(`((?:^|[\s,=])(?:-[ILBT]|-i(?:system|quote|dirafter|nclude|macros)|--?specs|` +
@@ -26,8 +26,8 @@ func FlagsFromEnvironment(names ...string) (flags Flags) {
 	return flags
 }
 
-// CommandFromEnvironment returns a variable such as CC or CROSS_COMPILE. The build runs in another folder, so its
-// paths are made absolute.
+// CommandFromEnvironment returns the value of a variable such as CC or CROSS_COMPILE. Paths in the value are made
+// absolute, because the build runs in another folder.
 func CommandFromEnvironment(name string) string {
 	words := strings.Fields(absoluteOptions(os.Getenv(name)))
 	for i, word := range words {

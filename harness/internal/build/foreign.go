@@ -77,7 +77,8 @@ func (f *Foreign) args(spec Spec, linkInputs []Artifact, boxPath pathMapper) []s
 	return append(args, f.Placeholders.Expand(boxPath, f.Link...)...)
 }
 
-// Script is the debian.setup script of a system file. It builds from the packages in $SYSROOT into $BUILT.
+// Script is the debian.setup script of a system file. It reads the unpacked packages in $SYSROOT, and writes what it
+// builds to $BUILT.
 type Script struct {
 	Label, Text string
 	Sysroot     Headers

@@ -38,7 +38,7 @@ type record struct {
 	Built    bool  // the build succeeded
 }
 
-// changes are the paths that differ from the last build's.
+// changes describes how the source files and settings differ from those of the last build.
 type changes struct {
 	edited, addedOrRemoved []string
 	cleanBuild             bool // the build starts from an empty workspace

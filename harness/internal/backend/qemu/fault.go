@@ -16,7 +16,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/clock"
 )
 
-// resultError returns an error if the kernel logged one during a finished request, or if the agent returned an errno.
+// resultError returns an error if the kernel logged a bug report during a request that has finished, or if the agent
+// returned an errno.
 func (vm *VM) resultError(res result, action string) error {
 	logText, reports, elapsed := vm.takeLog()
 	if len(reports) > 0 {

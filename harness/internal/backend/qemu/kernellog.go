@@ -81,8 +81,8 @@ func (l *kernelLog) add(record string) error {
 
 func (l *kernelLog) setTaint(taint uint32) {
 	for _, t := range errorTaints {
-		// A stall report may be dropped later if the host caused it. So it accounts only for the soft lockup flag, and
-		// any other new flag gets its own report.
+		// A stall report may be dropped later if the host caused it. So a stall report can replace only the report for
+		// the soft lockup flag. Any other new flag still gets its own report.
 		worst := worstReport(l.reports)
 		alreadyReported := worst != "" && (t.bit == softLockupTaint || !stall.MatchString(worst))
 		if taint&^l.Taint&t.bit != 0 && !alreadyReported {

@@ -34,8 +34,8 @@ type snapshotRecord struct {
 
 var processStarted = time.Now()
 
-// snapshot returns the folder of the machine's snapshot, and boots the machine if there is none. It boots again if an
-// earlier run cached a boot with a stall that the host may have caused.
+// snapshot returns the folder of the machine's snapshot, and boots the machine if there is none. It boots again if the
+// cached boot is from an earlier run and has a stall that the host may have caused.
 func (m Machine) snapshot(ctx context.Context, shell *toolbox.Shell) (dir string, boot snapshotRecord, err error) {
 	machineKey := cache.Key(m.Emulator.Key, m.Kernel.Key, m.AgentKey, m.BeforeSnapshotKey, m.KVM,
 		cache.Key(m.hardware()...), m.commandLine())

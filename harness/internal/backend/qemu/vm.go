@@ -21,7 +21,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/kernel"
 )
 
-// VM is a running guest. After any error other than an errno, call Close or Kill before anything else.
+// VM is a running guest. If a method returns an error that is not an errno, the next call must be Close or Kill.
 type VM struct {
 	boot      backend.BootLog
 	machine   Machine

@@ -131,8 +131,8 @@ func (in *Instance) Install(ctx context.Context, file backend.File) error {
 }
 
 // killOnDisconnect runs a program, and kills it when standard input closes. abilab keeps that input open during the
-// run. Without this, a remote program would outlive its connection. The script discards the shell's own message about a
-// signal. It exits with connectionFailed if it cannot enter the folder, as ssh does for its own errors.
+// run. Without this script, a remote program would outlive its connection. The script discards the shell's own message
+// about a signal. It exits with connectionFailed if it cannot enter the folder, as ssh does for its own errors.
 const (
 	killOnDisconnect = `cd %s || exit 255; exec 3<&0; %s </dev/null 3<&- & program=$!; exec >/dev/null 2>&1; ` +
 		`{ read -r _ <&3; kill -9 $program; } & watcher=$!; ` +
