@@ -28,7 +28,8 @@ func TestRequiredChecksCiteADocumentFirst(t *testing.T) {
 	}
 }
 
-// These checks are easy to mislabel: a document covers their subject, but may not promise what they assert.
+// It is easy to give these checks the wrong level: a document covers their subject, but may not promise what they
+// assert.
 func TestLevelsMatchTheCitedSources(t *testing.T) {
 	const required, implDefined = harness.Required, harness.ImplementationDefined
 

@@ -9,7 +9,8 @@ import (
 	"github.com/abilab-dev/abilab/suites"
 )
 
-// Debian's kernels cover only a few versions in each range, so the boundaries are tested here.
+// known.toml lists ranges of kernel versions that have a bug. Debian's kernels cover only a few versions in each range,
+// so this test checks where the ranges begin and end.
 func TestKernelDeviationsFollowUpstreamFixes(t *testing.T) {
 	list := suites.Catalog().Known
 	for _, c := range []struct{ check, broken, fixed string }{

@@ -26,7 +26,8 @@ const (
 	musl     = "musl libc initial-exec TLS resolves to dynamic definition"
 )
 
-// testRoot is an amd64 root with a /program that needs only libc. With glibc 1712 bytes are free, as on Debian 12.
+// testRoot is an amd64 root with a /program that needs only libc. With a glibc loader, 1712 bytes of static TLS are
+// free after start-up, as on Debian 12.
 type testRoot struct {
 	*WithT
 	root string

@@ -2,8 +2,8 @@ package statictls
 
 import "fmt"
 
-// Since 2.41 glibc keeps the kernel's rseq area in static TLS, after the start-up blocks. Its size depends on the
-// kernel, so it cannot be read from any file.
+// Since 2.41 glibc keeps the kernel's rseq area in static TLS, after the start-up blocks. The area's size depends on
+// the kernel, so it cannot be read from any file.
 const (
 	SmallRseqBytes = 32
 	LargeRseqBytes = 64
@@ -33,7 +33,7 @@ func (a allocation) withOtherRseqSize() (other allocation, condition string) {
 			p.scenario.RseqBytes, linuxVersion)
 }
 
-// rseqSizeRisks finds a load that fits only with this size of rseq area.
+// rseqSizeRisks returns a Risk if every load fits now, but one would fail with the other size of rseq area.
 func (a allocation) rseqSizeRisks() []Risk {
 	if other, condition := a.withOtherRseqSize(); a.refused == nil && other.refused != nil {
 		return []Risk{{other.refused.definer.displayName(), condition}}

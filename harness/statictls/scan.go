@@ -21,7 +21,8 @@ const NotJudged Verdict = "not judged"
 type LibraryUsage struct {
 	Library string  `json:"library"`
 	Verdict Verdict `json:"verdict"`
-	// NeedsBytes is what initial-exec accesses require. OptionalBytes is what TLSDESC takes if it is available.
+	// NeedsBytes is what initial-exec accesses require. OptionalBytes is what TLSDESC accesses take if the reserve has
+	// room for them.
 	NeedsBytes    int64 `json:"needs_bytes"`
 	OptionalBytes int64 `json:"optional_bytes"`
 	// Blocks are the blocks counted in NeedsBytes and OptionalBytes.
@@ -136,8 +137,9 @@ func (root *RootFS) usageOf(name string, scenario Scenario) LibraryUsage {
 	return r
 }
 
-// sumBlocks adds up a load's blocks. A block that is not in costs was never allocated. It counts with its size if an
-// initial-exec access requires it.
+// sumBlocks adds a load's blocks to NeedsBytes and OptionalBytes. costs has the bytes that this load took for each
+// allocated block. A block that is not in costs was never allocated. If an initial-exec access requires such a block,
+// its size is added to NeedsBytes.
 func (r *LibraryUsage) sumBlocks(requests []request, costs map[*library]int64) {
 	for _, model := range []elffile.Model{elffile.InitialExec, elffile.Descriptor} {
 		for _, request := range requests {

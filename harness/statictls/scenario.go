@@ -11,7 +11,7 @@ import (
 
 // Scenario is a program, its environment, and what it loads.
 type Scenario struct {
-	// Program may be a library, which a minimal program then loads first.
+	// Program may name a library instead. A minimal program then dlopens that library before Loads.
 	Program string
 	Loads   []Dlopen
 	// minimalLibc is the libc of that minimal program. Program is then empty.
@@ -22,7 +22,7 @@ type Scenario struct {
 	// RseqBytes is the kernel's AT_RSEQ_ALIGN. Zero means SmallRseqBytes.
 	RseqBytes int64
 
-	// edits are the changes that a fix makes to libraries, by their paths in the root.
+	// edits are the changes that a fix makes to libraries. The key is the library's path in the root filesystem.
 	edits map[string]elffile.Edit
 }
 

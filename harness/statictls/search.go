@@ -115,7 +115,8 @@ func (l *linker) readSameABI(name string) (file, error) {
 
 // candidates lists the paths that the loader tries for a name, in order.
 func (l *linker) candidates(name string, requester *library) iter.Seq[string] {
-	// A library inherits the folders of its parent, which is the library that first loaded it, and so on upwards.
+	// A library inherits the search folders of its parent (the library that first loaded it), of that parent's parent,
+	// and so on.
 	var inheritedFolders []string
 	for ancestor := requester; ancestor != nil; ancestor = ancestor.parent {
 		l.addWork(1 + lookupWork*len(ancestor.folders))

@@ -23,6 +23,7 @@ func (r testRoot) resolvedPath(name string) string {
 	return r.predict(scenarioLoading(name)).Failure.LibraryInError
 }
 
+// cacheOf returns the content of an ld.so.cache with one entry.
 func cacheOf(soname, path string) string {
 	const tableEnd = 48 + 24
 	cache := append([]byte("glibc-ld.so.cache1.1\x01"), make([]byte, tableEnd-21)...)

@@ -11,7 +11,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// lineWriter collects lines of text. It replaces newlines inside them, so that a file name cannot start a line.
+// lineWriter collects lines of text. It replaces newlines inside them, so that a file name with a newline cannot add a
+// false line to the output.
 type lineWriter struct{ strings.Builder }
 
 func (p *lineWriter) line(format string, values ...any) {

@@ -55,7 +55,7 @@ func StartVerifier(
 		return nil, err
 	}
 
-	// -lc comes before the source file, so --as-needed drops it and the library has no DT_NEEDED entry.
+	// -lc comes before the source file, so --as-needed drops libc, and observer.so has no DT_NEEDED entry.
 	observer, err := toolchain.Build(ctx, build.Spec{
 		Fixtures: fixtures.Loader, Source: "loader/observer.c", Name: "observer.so", Kind: build.Library,
 		Flags: []string{"-fPIC", "-nostdlib", "-fno-stack-protector", "-U_FORTIFY_SOURCE", "-Wl,--as-needed", "-lc"},
@@ -144,6 +144,7 @@ func (v *Verifier) copyEdited(ctx context.Context, entry rootfs.Entry, edit elff
 	return v.put(ctx, entry.Path, content)
 }
 
+// putMinimal installs the minimal program, which loads a library when the user names no program.
 func (v *Verifier) putMinimal(ctx context.Context, libc *Libc) error {
 	if libc.Name == target.Glibc {
 		// Generate the program, because a compiled one would need the symbol versions of the toolchain's glibc.

@@ -81,8 +81,8 @@ func (v *Verifier) Verify(ctx context.Context, p Prediction) (runs LoaderRuns, e
 	return runs, nil
 }
 
-// Status is Failed if the real loader refuses the scenario, and otherwise CouldNotTest if it disagrees with the
-// prediction.
+// Status is Failed if the real loader refuses the original scenario. Otherwise it is CouldNotTest if there is no run or
+// a run disagrees with its prediction, and Passed if all runs agree.
 func (runs LoaderRuns) Status() report.Status {
 	switch {
 	case len(runs) > 0 && runs[0].Observed.Verdict == Fails:

@@ -7,8 +7,8 @@ import (
 	"io/fs"
 )
 
-// Accepts reports whether a file can belong to this ABI, given the fileABI that ABIOfFile returned for it. The two
-// differ only for ARMv5, because ABIOfFile returns ARMv7 for all 32-bit ARM files.
+// Accepts reports whether a file can belong to this ABI, given the fileABI that ABIOfFile returned for it. The two ABIs
+// must be equal, except that ARMv5 also accepts ARMv7, because ABIOfFile returns ARMv7 for all 32-bit ARM files.
 func (a ABI) Accepts(fileABI ABI) bool { return fileABI == a || a == ARMv5 && fileABI == ARMv7 }
 
 // ABIOfFile reads which ABI an ELF file is for.

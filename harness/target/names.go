@@ -38,6 +38,7 @@ func (r *Release) UnmarshalText(text []byte) (err error) {
 	return err
 }
 
+// canonical returns a name in lower case. If the name is an alias, it returns the name that the alias stands for.
 func canonical(name string) string {
 	word := strings.ToLower(strings.TrimSpace(name))
 	return cmp.Or(string(aliases[word]), word)

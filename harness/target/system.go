@@ -9,7 +9,7 @@ import (
 // Feature is a bit mask of capabilities that a check needs from a system.
 type Feature uint
 
-// The features. A system file lists the features from POSIX to OtherCRT, and the rest are derived from its other keys.
+// The features. A system file can list those from POSIX to OtherCRT. The rest are derived from the file's other keys.
 const (
 	// POSIX means POSIX.1-2008 threads with barriers and semaphores, signals and fork.
 	POSIX Feature = 1 << iota
@@ -62,8 +62,8 @@ func (t Target) Offers(features Feature) bool {
 	return t.System.Features&features == features
 }
 
-// Among returns the candidates, which --system files define, that match --arch, --abi and --libc.
-// It returns an error if a requested value matches none of them.
+// Among returns the candidates that match --arch, --abi and --libc. The candidates are the targets that --system files
+// define. It returns an error if a requested value matches none of them.
 func (s Selection) Among(candidates []Target) ([]Target, error) {
 	fields := []struct {
 		flag, list string

@@ -106,7 +106,8 @@ type ArchInfo struct {
 	Parallel bool
 	// OneCPU is set if the machine supports only one CPU.
 	OneCPU bool
-	// DeviceTree is appended to a kernel that abilab builds, if QEMU does not generate a device tree for the machine.
+	// DeviceTree names the .dtb that is appended to a kernel that abilab builds. It is set only if QEMU does not
+	// generate a device tree for the machine.
 	DeviceTree string
 	QEMUArgs   []string
 }
@@ -116,7 +117,8 @@ var archTable = map[Arch]ArchInfo{
 		ABIs: []ABI{AMD64, I386, X32}, Debian: "amd64", Flavour: "amd64", Kbuild: "x86", Triple: "x86_64-linux-gnu",
 		KernelOption: "CONFIG_X86_64", KernelImage: "arch/x86/boot/bzImage",
 		QEMU: "qemu-system-x86_64", QEMUPackage: "qemu-system-x86", Machine: "q35",
-		// With fsgsbase a program can set its own thread pointer, and the kernel uses another context switch path.
+		// With fsgsbase a program can set its thread pointer without a system call, and the kernel uses another context
+		// switch path.
 		CPU:       "qemu64,+fsgsbase",
 		VirtioBus: "pci", Transport: "virtio_pci",
 		// syscall.x32=y enables x32, which Debian's kernels disable by default. no_timer_check skips a boot test that
@@ -135,7 +137,7 @@ var archTable = map[Arch]ArchInfo{
 	ArchARM64: {
 		ABIs: []ABI{ARM64, ARMv7}, Debian: "arm64", Flavour: "arm64", Kbuild: "arm64", Triple: "aarch64-linux-gnu",
 		KernelOption: "CONFIG_ARM64", KernelImage: "arch/arm64/boot/Image",
-		// cortex-a72 has a 32-bit EL0, and no pointer authentication, which is slow to emulate.
+		// cortex-a72 can run 32-bit programs. It also lacks pointer authentication, a feature that is slow to emulate.
 		QEMU: "qemu-system-aarch64", QEMUPackage: "qemu-system-arm", Machine: "virt", CPU: "cortex-a72",
 		VirtioBus: "device", Transport: "virtio_mmio",
 		// With KPTI, QEMU flushes its TLB at every system call. The checks that need KPTI enable it.

@@ -14,7 +14,8 @@ type Target struct {
 	ABI     ABI
 	Libc    Libc
 
-	// These fields replace the release's kernel or libc. They are not part of the id, so results stay comparable.
+	// These fields replace the release's kernel or libc. They are not part of the target's id, so runs with and without
+	// a replacement can be compared.
 	Kernel             Release // another release's kernel, or empty
 	OwnKernel, OwnLibc bool
 

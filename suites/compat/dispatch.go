@@ -12,8 +12,8 @@ const (
 	ioctlPath      = "Linux, fs/ioctl.c"
 )
 
-// These are the devices of drivers/recorder.c. Each is named after its .compat_ioctl: "own" has its own handler,
-// "pointer" uses compat_ptr_ioctl, and "none" has no handler.
+// These are the devices of drivers/recorder.c. Each name describes the device's .compat_ioctl: "own" has its own
+// handler, "pointer" uses compat_ptr_ioctl, and "none" has no handler.
 var (
 	allHandlers       = []string{"own", "pointer", "none"}
 	withCompatHandler = allHandlers[:2]

@@ -9,7 +9,7 @@ import (
 
 const (
 	ioctlDesign = "Linux, Documentation/driver-api/ioctl.rst"
-	// compatMode is cited to extend a manual page's description of an ioctl to 32-bit callers.
+	// compatMode is cited together with an ioctl's manual page, to show that the page also applies to 32-bit callers.
 	compatMode = ioctlDesign + ", 32-bit compat mode"
 
 	inCompatSyscall = "Linux, in_compat_syscall in include/linux/compat.h and arch/x86/include/asm/compat.h"

@@ -53,8 +53,8 @@ func init() {
 			translated := wantDecoded("translated", first, second, third)
 			layoutProbe.expect(g.Native(), "bit_fields", translated,
 				wantDecoded("untranslated", first, second, third))
-			// The caller starts the second field at bit 32. The native handler looks at bit 20, and for the third at
-			// bit 40.
+			// The 32-bit caller puts the second field at bit 32. The native handler reads the second field from bit 20,
+			// and the third from bit 40.
 			layoutProbe.expect(g, "bit_fields", translated,
 				wantDecoded("untranslated", first, second<<12&0xfffff, second>>8&0x1f-0x20))
 		})

@@ -9,8 +9,8 @@ import (
 	. "github.com/abilab-dev/abilab/harness"
 )
 
-// run32And64Bit runs a 32-bit and a 64-bit program with the same LD_LIBRARY_PATH, which lists the folders of a 32-bit
-// and a 64-bit library in either order.
+// run32And64Bit runs a 32-bit and a 64-bit program with the same LD_LIBRARY_PATH. That path lists the folders of a
+// 32-bit and a 64-bit library. Both orders of the folders are tested.
 func run32And64Bit(g *Guest, name32, name64 string) {
 	native := g.Native()
 	library32 := g.Library("compat/word_size.c", Named(name32))

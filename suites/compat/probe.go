@@ -8,7 +8,8 @@ import (
 	. "github.com/abilab-dev/abilab/harness"
 )
 
-// probe is a C program whose argument names the scenario to run, with the driver or modules that it needs.
+// probe is a C program, together with the driver or kernel modules that it needs. The program's argument names the
+// scenario to run.
 type probe struct {
 	source, driver string
 	modules        []string

@@ -25,7 +25,8 @@ var tracees = target.PerABI[struct {
 	target.X32:   {"0xc000003e", 0x40000000 | 3, 27 * 8},
 }
 
-// expectFromEachTracer traces the 32-bit program from a 32-bit tracer and, under compat, from a 64-bit tracer too.
+// expectFromEachTracer traces the 32-bit program from a 32-bit tracer and, on a 64-bit kernel, from a 64-bit tracer
+// too.
 func expectFromEachTracer(g *Guest, scenario string, want Want) {
 	tracee := g.Program(tracerProbe)
 	Expect(g.Probe(tracerProbe, tracee, Args(scenario))).To(HaveFacts(want))

@@ -25,7 +25,8 @@ func init() {
 		"the old sigaction takes a one-word mask, and the return from its handler restores all 64 mask bits",
 		Required, On(legacyABI), Cites("sigaction(2), C library/kernel differences; sigreturn(2)"),
 		func(g *Guest) {
-			// SIGINT and signal 40 are blocked throughout. The handler adds SIGHUP, signal 32, and its own SIGUSR1.
+			// SIGINT and signal 40 are blocked throughout. While the handler runs, SIGHUP, signal 32 and the handled
+			// SIGUSR1 are also blocked.
 			legacyProbe.expect(g, "old_sigaction", Want{
 				"set": NoError, "get": NoError, "reads_back": Yes, "signal": Equal(10),
 				"blocked_in_handler": Equal("0x8080000203"), "blocked_afterwards": Equal("0x8000000002"),

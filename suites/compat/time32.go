@@ -7,7 +7,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// convertedIoctls are the rows of fixtures/compat/time32/layouts.c, by the name of their check.
+// convertedIoctls are the ioctls of fixtures/compat/time32/layouts.c, grouped by the check that tests them.
 var convertedIoctls = []struct {
 	check, subject string
 	names          []string

@@ -54,7 +54,8 @@ func init() {
 		rowsHoldWithFaults("inner_failures", "kept_by_queries", "messages"))
 }
 
-// rowsHold returns the body of a check that runs tables of fixtures/errno/api.
+// rowsHold returns the body of a check that runs the named tables of fixtures/errno/api. Each row of a table is one
+// libc call, with the outcome that the call must have.
 func rowsHold(tables ...string) func(*Guest) {
 	return func(g *Guest) {
 		facts := probeTables(g, Args(tables...))
@@ -64,6 +65,7 @@ func rowsHold(tables ...string) func(*Guest) {
 	}
 }
 
+// rowsHoldWithFaults is like rowsHold, but makes the allocations and system calls inside each libc call fail.
 func rowsHoldWithFaults(tables ...string) func(*Guest) {
 	return func(g *Guest) {
 		facts := probeTables(g, Args(append([]string{"--faults"}, tables...)...))
@@ -76,15 +78,17 @@ func rowsHoldWithFaults(tables ...string) func(*Guest) {
 	}
 }
 
-// probeTables builds without optimisation, so that the compiler neither replaces a call nor assumes what it does. It
-// omits the frame pointer, which on ARM would occupy the register that holds the system call's number.
+// probeTables runs errno/api/tables.c. It builds the probe without optimisation, so that the compiler neither replaces
+// a call nor assumes what it does. It omits the frame pointer, which on ARM would occupy the register that holds the
+// system call's number.
 func probeTables(g *Guest, arguments Option) Facts {
 	return g.Probe("errno/api/tables.c", arguments,
 		Flags("-O0", "-fno-builtin", "-fomit-frame-pointer", "-Wl,--no-as-needed", "-lrt", "-lutil"))
 }
 
-// expectRows compares the outcome of each listed row with the promise at the end of its name, as in "dup_CLOSED.EBADF".
-// Each row is a fact of its own, so a known deviation in one row hides no other.
+// expectRows asserts that a table ran, and that each row had its expected outcome. The probe lists only the rows that
+// did not. A row's name ends with the expected outcome, as in "dup_CLOSED.EBADF". Each row is a separate fact, so a
+// known deviation in one row cannot hide a failure in another.
 func expectRows(facts Facts, table string) {
 	Expect(facts).To(HaveFact(table+".rows", BeNumerically(">", 0)))
 

@@ -33,6 +33,8 @@ func init() {
 		}))
 }
 
+// afterChildFails returns the body of a check in which a child, created by `call`, fails with EBADF. parentSees is the
+// errno that the parent must have afterwards.
 func afterChildFails(call, parentSees string) func(*Guest) {
 	return probeReports("errno/children.c", Want{
 		"same_address": Yes, "child_starts_with": Equal("EDOM"), "child_sees": Equal("EBADF"),

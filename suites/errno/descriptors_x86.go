@@ -50,6 +50,7 @@ func init() {
 		})
 }
 
+// forAllFlags returns the expected fact: one outcome letter for each of the 256 values of the flags.
 func forAllFlags(outcome func(userDesc) byte, hasZeroRange bool) string {
 	letters := make([]byte, 256)
 	for flags := range letters {
@@ -62,6 +63,7 @@ func (d userDesc) has(flags int) bool { return d.flags&flags == flags }
 
 func (d userDesc) isEmpty() bool { return d.hasZeroRange && d.flags == descReadOnly|descNotPresent }
 
+// inGDT returns the expected outcome of writing the descriptor to a TLS entry of the GDT.
 func (d userDesc) inGDT() byte {
 	switch {
 	case d.isEmpty() || d.hasZeroRange && d.flags == 0:
@@ -73,6 +75,7 @@ func (d userDesc) inGDT() byte {
 	}
 }
 
+// inLDT returns the expected outcome of writing the descriptor with modify_ldt.
 func (d userDesc) inLDT(isOldMode, allows16Bit bool) byte {
 	isConforming := d.has(descCode | descExpandDown)
 	switch {

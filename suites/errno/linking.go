@@ -8,7 +8,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// muslErrnoOffsets is the offset of errno_val in struct pthread. It follows an int and six pointers, or four on ARM.
+// muslErrnoOffsets is the offset of errno_val in struct pthread. errno_val follows an int and six pointers, or an int
+// and four pointers on ARM.
 var muslErrnoOffsets = target.PerABI[int]{
 	target.AMD64: 52, target.I386: 28, target.ARM64: 36, target.ARMv7: 20, target.ARMv5: 20,
 }

@@ -14,8 +14,8 @@ func init() {
 			Body{Label: "handler-shares-with-thread", Run: handlerSharesErrno("own", No)},
 		))
 
-	// libc.a has its own assembly code to store errno. errno/modes runs only one of its probes in each mode, so this
-	// check makes sure that the wrappers run in every static mode.
+	// libc.a has its own assembly code to store errno. By default, errno/modes does not run every probe in every mode,
+	// so this check makes sure that the wrappers run in every static mode.
 	suite.Check("modes-static-wrappers", "every kind of wrapper in the static libc sets the calling thread's errno",
 		Required, Everywhere, Cites("POSIX.1-2017, 2.3, Error Numbers; the ERRORS of each function's manual page"),
 		func(g *Guest) {

@@ -126,6 +126,7 @@ func processResults(*Guest, fallbackRun) Want {
 	)
 }
 
+// returnedResults is for the functions that return an error number. They must leave errno unchanged.
 func returnedResults(*Guest, fallbackRun) Want {
 	return allOf(
 		Under([]string{"clock_nanosleep", "cpu_clock", "pthread_create", "pthread_join"},

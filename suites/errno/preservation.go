@@ -7,7 +7,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// asNobody is the option that runs a probe as an ordinary user, because RLIMIT_NPROC does not apply to root.
+// asNobody is the option that runs a probe as an ordinary user. It is for probes that make fork or clone fail with
+// RLIMIT_NPROC. That limit does not apply to root.
 var asNobody = User(65534)
 
 func init() {

@@ -49,6 +49,7 @@ func init() {
 		})
 }
 
+// buildReader builds a program that reports its own registers. It runs no libc code, which could set a register.
 func buildReader(g *Guest) *File {
 	return g.Program("errno/registers/reader.c", Static, Flags("-Wl,-e,reader_start"))
 }

@@ -13,7 +13,7 @@ import (
 const sequenceSources = "Linux, arch/{x86,arm,arm64}/kernel/{process*,ptrace,signal*,tls,sys_compat,traps}.c; " +
 	"Documentation/arch/x86/x86_64/fsgs.rst; Documentation/arch/arm64/sme.rst"
 
-// withSME is a CPU that has TPIDR2_EL0. Pointer authentication is slow to emulate.
+// withSME is a QEMU CPU with SME, and so with TPIDR2_EL0. It disables pointer authentication, which is slow to emulate.
 const withSME = "max,pauth=off"
 
 func init() {
@@ -48,7 +48,8 @@ func init() {
 		ImplementationDefined, withRegisters(X86), Cites(sequenceSources),
 		withoutFSGSBASE(Boot{KernelArgs: "nofsgsbase"}))
 
-	// The default CPU is AMD's, for which the kernel assumes X86_BUG_NULL_SEG and takes another path.
+	// The default CPU is AMD's, for which the kernel assumes X86_BUG_NULL_SEG and takes another context switch path
+	// than for Intel's.
 	suite.Check("register-sequences-on-intel",
 		"the generated register sequences also hold on a CPU where a null selector clears the base",
 		ImplementationDefined, withRegisters(ABI(target.AMD64, target.I386)), Cites(sequenceSources),
@@ -82,7 +83,7 @@ func describeMachine(g *Guest) sequence.Machine {
 	return machine
 }
 
-// expectSequencesAgree runs count sequences for each unit of effort, and shrinks the first that fails.
+// expectSequencesAgree runs count sequences for each unit of --effort, and shrinks the first that fails.
 func expectSequencesAgree(g *Guest, machine sequence.Machine, count int) {
 	run := sequenceRunner(g, machine)
 	random := rand.New(rand.NewPCG(g.Seed(), uint64(count)))

@@ -73,7 +73,7 @@ func bootWithKPTI(g *Guest) {
 
 // forEachMethod calls body for each method by which the ABI can set the registers, and labels the facts with it.
 func forEachMethod(g *Guest, body func(*Guest, method)) {
-	// Boot with KPTI. A bug is more likely there, because the KPTI entry code uses TPIDRRO_EL0. The check
+	// Boot with KPTI, which makes a bug more likely because the KPTI entry code uses TPIDRRO_EL0. The check
 	// arm64-without-kpti tests a kernel without KPTI.
 	if g.Is(Arch(target.ArchARM64)) && g.Is(Offers(target.InGuest)) {
 		bootWithKPTI(g)

@@ -101,6 +101,8 @@ func expectDocumentedPreserved(g *Guest, m method, mode string) {
 	expectAfterSwitches(g, m, mode, onlyDocumented(g, allPreserved(g, m)))
 }
 
+// allPreserved expects the threads "first" and "second" to keep the values that they wrote, and the registers of the
+// thread "blank" to stay 0.
 func allPreserved(g *Guest, m method) Want {
 	want := allHoldWrittenValues(g, m, "first", "second")
 	maps.Copy(want, allZero(g, "blank"))

@@ -6,8 +6,8 @@ import (
 	. "github.com/abilab-dev/abilab/harness"
 )
 
-// These checks use two libraries. "definer" defines a block and accesses it only dynamically. "user" has no TLS, and
-// one initial-exec access to that block.
+// These checks use two libraries. "definer" defines a block and accesses it only dynamically. "user" has no TLS of its
+// own, but has one initial-exec access to that block.
 func init() {
 	runWithUserLib := func(g *Guest, size int, steps ...Option) Facts {
 		g.Library("tls/user.c")

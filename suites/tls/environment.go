@@ -86,8 +86,8 @@ func init() {
 	suite.Check("audit-adds-namespace", "each auditor adds one namespace's bytes to the reserve",
 		ImplementationDefined, On(Glibc), Cites(surplusInit+"; elf/rtld.c, dl_main"),
 		func(g *Guest) {
-			// The first auditor also moves libc into the reserve, so compare one auditor with five. Four more add a
-			// multiple of the alignment, so the padding does not change.
+			// The first auditor also moves libc into the reserve, so compare one auditor with five. The four extra
+			// auditors add a multiple of static TLS's alignment to the reserve, so the padding does not change.
 			oneAuditor := runSteps(g.As("one"), withAuditors(g, 1), measure("start"))
 			fiveAuditors := runSteps(g.As("five"), withAuditors(g, 5), measure("start"))
 			Expect(fiveAuditors).To(HaveFact("start.free", Equal(oneAuditor.Int("start.free")+4*perNamespace(g))))

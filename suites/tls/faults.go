@@ -25,8 +25,8 @@ func init() {
 			sweepKinds{"dlclose", onlySystemCalls, nil},
 		))
 
-	// Before glibc 2.34, a new thread's block is not initialised if its module id is both the highest id and the first
-	// id of a slotinfo chunk.
+	// This check skips bullseye. Before glibc 2.34, a new thread's block is not initialised if its module id is both
+	// the highest id and the first id of a slotinfo chunk.
 	suite.Check("faults-dlopen-growth",
 		"whichever allocation fails, a dlopen that must grow the slotinfo list and the DTV does no harm",
 		ImplementationDefined, withFaults(Glibc, Since(target.Bookworm)),
@@ -68,8 +68,8 @@ func init() {
 			sweepKinds{"fork", onlySystemCalls, onlySystemCalls},
 		))
 
-	// musl allocates every thread's block in dlopen, so a first access makes no allocation or system call that could
-	// fail.
+	// This check is only for glibc. musl allocates every thread's block in dlopen, so a first access makes no
+	// allocation or system call that could fail.
 	suite.Check("faults-first-access",
 		"whichever step fails, a first access gives an initialised block or ends the process with glibc's message",
 		ImplementationDefined, withFaults(Glibc), Cites(threadStorage+"; glibc, elf/dl-tls.c, oom"),
@@ -89,7 +89,8 @@ func init() {
 		})
 }
 
-// callsWithFaults lists the calls of tls/faults/errors.c, each with the kinds of step that it makes.
+// callsWithFaults returns a label CALL.KIND for each call of tls/faults/errors.c. KIND is what the probe makes fail
+// inside the call: an allocation or a system call.
 func callsWithFaults(g *Guest) (labels []string) {
 	add := func(kind stepKind, calls string) {
 		for call := range strings.FieldsSeq(calls) {

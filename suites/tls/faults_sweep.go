@@ -16,7 +16,7 @@ const (
 	systemCalls stepKind = "system_call"
 )
 
-// The probes whose situations a sweep can choose.
+// The probes that run sweeps. Each has several named situations, and a sweep runs one of them.
 const (
 	loadFaults   = "tls/faults/loads.c"
 	threadFaults = "tls/faults/threads.c"
@@ -53,7 +53,8 @@ func (s sweep) expectClean(g *Guest, seed uint64) {
 	}
 }
 
-// sweepKinds lists the kinds of step that a situation's call makes with each libc.
+// sweepKinds says what can be made to fail in one situation, with glibc and with musl: allocations, system calls or
+// both.
 type sweepKinds struct {
 	situation   string
 	glibc, musl []stepKind

@@ -16,7 +16,7 @@ import (
 // interpreterFlags give the interpreter the same addresses after an exec. -O1 only makes it quicker to compile.
 var interpreterFlags = []string{"-O1", "-fno-pie", "-no-pie"}
 
-// shrinkBudget is the number of steps that the search for a shorter history may run.
+// shrinkBudget is the total number of steps that history.Shrink may run while it shortens a failing history.
 const shrinkBudget = 8000
 
 // interpreter returns a function that runs histories, until one of them breaks an invariant.
@@ -32,7 +32,7 @@ func interpreter(g *Guest) func(...history.Script) Facts {
 	}
 }
 
-// keepsInvariants returns the body of a check that runs one round of a theme for each unit of effort. Each round runs
+// keepsInvariants returns the body of a check that runs one round of a theme for each unit of --effort. Each round runs
 // in a separate probe, so a high effort cannot make a probe reach its time limit. The interpreter skips a step that it
 // cannot run, so the check also asserts that the counts "loads", "threads" and those in `needed` are above zero.
 func keepsInvariants(theme history.Theme, needed ...string) func(*Guest) {

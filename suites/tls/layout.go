@@ -73,8 +73,8 @@ func freeBytes(g *Guest, used, reserve int) int {
 
 func roundUp(n, multiple int) int { return (n + multiple - 1) / multiple * multiple }
 
-// bytesWithPadding is the static TLS that a block takes. In variant II blocks are below the thread pointer, so the
-// offset after the block is aligned. In variant I the offset before it is.
+// bytesWithPadding is the static TLS that a block takes. In variant II, blocks are below the thread pointer, so glibc
+// adds the block's size and then aligns the offset. In variant I, it aligns the offset first.
 func bytesWithPadding(g *Guest, used, size, align int) int {
 	if g.Is(variantII) {
 		return roundUp(used+size, align) - used

@@ -7,7 +7,7 @@ import (
 	. "github.com/abilab-dev/abilab/harness"
 )
 
-// Block sizes that are below and above any default reserve of glibc.
+// These are block sizes in bytes. small fits in the default reserve of every glibc, and large fits in none.
 const (
 	small = 64
 	large = 8192
@@ -48,7 +48,7 @@ func dlopenErrorFor(g *Guest, library string) types.GomegaMatcher {
 	return staticTLSErrorFor(library)
 }
 
-// expectLoads expects that dlopen accepts the library among the options, and that its block works.
+// expectLoads expects that dlopen accepts a library, and that its block works. The library is one of the options.
 func expectLoads(g *Guest, options ...Option) {
 	Expect(g.Probe("tls/dlopen.c", options...)).To(loadAndWork())
 }

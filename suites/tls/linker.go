@@ -14,7 +14,7 @@ var localExecRelocation = regexp.MustCompile(`R_X86_64_TPOFF32|R_386_TLS_LE|R_AR
 // expectLocalExecRejectedOrConverted builds a library with local-exec code, which would write into the program's own
 // TLS. The linker must reject it or convert it to initial-exec.
 func expectLocalExecRejectedOrConverted(g *Guest, flags ...string) {
-	// Both ways of leaving out -fPIC give local-exec code: Debian's gcc defaults to -fPIE.
+	// -fno-pic gives local-exec code. So does a build with no flag, because Debian's gcc defaults to -fPIE.
 	library, linkFacts := g.TryLibrary("tls/block.c", withBytes(large), WithoutPIC, Flags(flags...))
 	if library == nil {
 		namesRelocation := localExecRelocation.MatchString(linkFacts.Text("linker_said"))

@@ -17,18 +17,21 @@ var (
 
 var plainPIE = plainMode(InProgram)
 
+// plainMode returns the mode of an ordinary PIE that is started directly, with immediate binding.
 func plainMode(place Place) Mode {
 	return Mode{Link: PIE, Place: place, Start: Directly, Binding: BindNow}
 }
 
 func init() {
-	// After a probe crashes, the next check needs a fresh guest, which is slow at first. This check's probe crashes, so
-	// it is placed directly after another check whose probe crashes.
+	// After a probe crashes, the next check needs a fresh guest, and programs run slowly in a fresh guest. This check's
+	// probe crashes, so it comes directly after another check whose probe crashes. The two then cause only one slow
+	// period.
 	suite.Check("second-libc-reuses-stack", "a second libc can reuse the stack of a thread that had dynamic TLS",
 		ImplementationDefined, On(Glibc), Cites("dlopen(3), dlmopen(); glibc, nptl/allocatestack.c, get_cached_stack"),
 		func(g *Guest) {
-			// The bug passes memory from the program's malloc to the second libc's free. That free always rejects
-			// memory from this replacement malloc. With glibc's own malloc, the damage would vary between runs.
+			// The known glibc bug passes memory from the program's malloc to the second libc's free. Preload a
+			// replacement malloc, because that free always rejects its memory. With glibc's own malloc, the damage
+			// would vary between runs.
 			preload := Env("LD_PRELOAD", replacementMalloc(g, false).Path)
 			hasOwnCopies("reused_stack", preload)(g.In(plainMode(InNamespace)))
 		})

@@ -48,7 +48,8 @@ type rival struct {
 	period    int
 }
 
-// oneStopEach is a period that repeats the race for each stop, and starts the rival only there.
+// oneStopEach is a special period. The race is run again for each stop, and in each run the rival starts only at that
+// one stop.
 const oneStopEach = 0
 
 func every(period int, operations ...operation) (rivals []rival) {
@@ -63,7 +64,8 @@ type race struct {
 	first  operation
 	stops  stopKind
 	rivals []rival
-	// visits is the number of iterations of a loop in which the stops are counted for the rivals' periods.
+	// visits limits the stops in a loop: only the stops in its first `visits` iterations count towards the rivals'
+	// periods.
 	visits int
 	// skippedStops is the number of stops before any rival starts.
 	skippedStops int
@@ -103,12 +105,12 @@ func (r race) argument(random *rand.Rand) string {
 	return strings.Join(words, " ")
 }
 
-// slotinfoEntries is about the number of modules that fit in the first part of glibc's table of modules.
+// slotinfoEntries is about the number of modules that fit in the first chunk of glibc's slotinfo list.
 const slotinfoEntries = 64
 
 // varied returns a random variation of the race, for runs with a higher effort. The variation may have fewer rivals (so
-// that they cannot hide each other's effects), other periods, a stop after each load, or a number of modules at which
-// the DTV or glibc's slotinfo list has to grow.
+// that they cannot hide each other's effects), other periods, stops at memory reads as well as writes, or a number of
+// modules at which the DTV or glibc's slotinfo list has to grow.
 func (r race) varied(random *rand.Rand) race {
 	if r.rivals[0].period == oneStopEach {
 		return r

@@ -12,12 +12,14 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// canStopThreads selects the targets for tls/races/interleave.c, which cannot step ARMv5's atomic helpers.
+// canStopThreads selects the targets that can run tls/races/interleave.c. It excludes ARMv5, because the probe cannot
+// single-step that ABI's atomic helpers.
 func canStopThreads(conditions ...Condition) Scope {
 	return On(append(conditions, Except(ABI(target.ARMv5)))...).Needs("CONFIG_SECCOMP_FILTER")
 }
 
-// noFailure is the outcome of a pair whose second operation started at a stop, and after which all invariants held.
+// noFailure is the outcome of a pair of operations if the second one did start at a stop, and all invariants held
+// afterwards.
 const noFailure = "none"
 
 // outcomes has the first failure of each pair of operations, by the name FIRST.SECOND.
@@ -47,8 +49,9 @@ func (o outcomes) expectNoFailure(g *Guest) {
 	}
 }
 
-// defaultShare returns the races of a default run. Native ARMv7 runs fewer of them, because a stop is several times
-// slower on an emulated ARMv7 machine, and the compat targets already run all races on the same libc.
+// defaultShare returns the races to run without any variation. At the default effort, native ARMv7 runs only the first
+// race, because a stop is several times slower on an emulated ARMv7 machine, and the compat targets already run all
+// races on the same libc.
 func defaultShare(g *Guest, races []race) []race {
 	if g.Is(ABI(target.ARMv7)) && g.Is(Native) && g.Effort() == 1 {
 		return races[:1]
@@ -56,8 +59,8 @@ func defaultShare(g *Guest, races []race) []race {
 	return races
 }
 
-// expectNoRaces runs the races. For each further unit of effort, it runs some variations of them, each in a probe of
-// its own so that none comes near the time limit.
+// expectNoRaces runs the races. For each unit of --effort above 1, it also runs two random variations. Each variation
+// runs in a separate probe, so that no probe comes near the time limit.
 func expectNoRaces(g *Guest, planned []race) {
 	var races []race
 	for _, r := range planned {
@@ -77,7 +80,8 @@ func expectNoRaces(g *Guest, planned []race) {
 	found.expectNoFailure(g)
 }
 
-// expectPairsWork is for pairs that have a known bug. It does not report the stop, which differs between builds.
+// expectPairsWork runs pairs of operations that have a known bug. Its facts leave out the stop at which a pair failed,
+// because that differs between builds.
 func expectPairsWork(g *Guest, races ...race) {
 	found := outcomes{}
 	options := append(knownRaceOptions(g, races), historyLibraries(g), Env("OMIT_STOP", "1"))

@@ -15,8 +15,8 @@ func init() {
 	)
 
 	calls, none := []string{"first", "later"}, Equal("none")
-	// The lazy resolver of glibc 2.31 on i386 crashes when every register contains a test value. It may be allowed to
-	// expect the GOT in %ebx, so that is not listed as a bug.
+	// The lazy resolver of glibc 2.31 on i386 crashes when every register contains a test value. The ABI may allow the
+	// resolver to expect the GOT in %ebx, so the crash is not listed as a bug, and bindNow avoids it.
 	bindNow := Env("LD_BIND_NOW", "1")
 
 	expectPreserved := func(g *Guest, registers string) {

@@ -16,7 +16,7 @@ func init() {
 		layout = drepper + ", 3.4 Architecture Specific Definitions; "
 	)
 
-	// musl's timers are the only callers of its __reset_tls.
+	// The probe uses POSIX timers, because only they make musl call __reset_tls.
 	withTimers := Everywhere.Needs("CONFIG_POSIX_TIMERS")
 
 	suite.Check("startup-layout-static", "a static program's TLS segment of any shape"+sound,
@@ -51,7 +51,7 @@ func init() {
 		})
 }
 
-// eachStartupCase returns the body of a check that runs a round of cases for each unit of effort.
+// eachStartupCase returns the body of a check that runs a round of cases for each unit of --effort.
 func eachStartupCase(generate func(*startupGenerator) []startupCase) func(*Guest) {
 	return func(g *Guest) {
 		files := newStartupFiles(g)

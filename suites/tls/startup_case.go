@@ -22,15 +22,15 @@ type startupLibrary struct {
 
 func (l startupLibrary) String() string { return fmt.Sprintf("(%s %s)", l.kind, l.shape) }
 
-// startupAuditor is a copy of tls/startup/auditor.c. One with initial-exec TLS also traces the program's calls.
+// startupAuditor is a copy of tls/startup/auditor.c. An auditor with initial-exec TLS also traces the program's calls.
 type startupAuditor struct {
 	library      startupLibrary
 	dependencies []startupLibrary
-	// rejected makes it a plain library. The loader finds no la_version in it, and unloads it again.
+	// rejected replaces the auditor with a plain library. The loader finds no la_version in it, and unloads it again.
 	rejected bool
 }
 
-// startupCase is the modules of one run of tls/startup/layout.c.
+// startupCase describes the program and libraries of one run of tls/startup/layout.c.
 type startupCase struct {
 	mode    Mode
 	program segmentShape
@@ -88,7 +88,7 @@ func templateOptions(g *Guest, kind access) []Option {
 	return options
 }
 
-// install returns the libraries' paths, relative to the working folder.
+// install installs the libraries in the guest, and returns their paths relative to the working folder.
 func (f startupFiles) install(libraries ...startupLibrary) (paths []string) {
 	for _, l := range libraries {
 		if !f.installed[l.name] {
@@ -101,7 +101,8 @@ func (f startupFiles) install(libraries ...startupLibrary) (paths []string) {
 	return paths
 }
 
-// edited gives a file a PT_TLS header and dependencies, and installs those.
+// edited installs the dependencies. It returns an option that gives a file the PT_TLS header `shape`, and makes the
+// file need those dependencies.
 func (f startupFiles) edited(name string, shape segmentShape, dependencies []startupLibrary) Option {
 	f.install(dependencies...)
 	return Edited(name, func(content []byte) {
@@ -159,8 +160,8 @@ func replacementMalloc(g *Guest, initialExec bool) *File {
 	return g.Library("tls/startup/allocator.c", byTraditional.flags(g))
 }
 
-// blocks is the number of blocks that the probe must find. The loader only warns about a preload or an auditor that
-// does not load.
+// blocks is the number of blocks that the probe must find. The count detects a preload or an auditor that did not load,
+// because the loader only prints a warning for that.
 func (c startupCase) blocks() int {
 	if c.linkedAlign > 0 {
 		return 2 // the probe counts .tdata and .tbss

@@ -66,8 +66,8 @@ func replaceEntry[T elf.Prog32 | elf.Prog64](table []byte, index int, order bina
 // templatePrefix starts the soname of each library that is built only to be copied.
 const templatePrefix = "libtemplate-"
 
-// replaceNeeded replaces each template's name in a file's DT_NEEDED entries with the name of one of the libraries. Any
-// other template's name is replaced with libc's, so that it loads nothing more.
+// replaceNeeded replaces each template's name in a file's DT_NEEDED entries with the name of one of the libraries. If
+// there are more templates than libraries, the remaining entries get libc's name, so that they load nothing more.
 func replaceNeeded(content []byte, libraries []startupLibrary) {
 	file, err := elf.NewFile(bytes.NewReader(content))
 	Expect(err).NotTo(HaveOccurred())

@@ -57,7 +57,8 @@ func touch(name string) Option { return Args("touch " + name) }
 
 func lookUp(name string) Option { return Args("lookup " + name) }
 
-// misalignment reports the block's address modulo align, as NAME.main, NAME.early and NAME.late.
+// misalignment reports the block's address modulo align, as NAME.main, NAME.early and NAME.late. The thread "early"
+// starts before the first step, and the thread "late" starts in this step.
 func misalignment(name string, align int) Option {
 	return Args(fmt.Sprintf("align %s %d", name, align))
 }

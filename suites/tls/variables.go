@@ -25,7 +25,8 @@ func variables(g *Guest, kind access) *File {
 	return g.Library("tls/variables.c", kind.flags(g), Named("libexported_"+string(kind)+".so"))
 }
 
-// privateVariables builds tls/variables.c with static variables, which both dialects access by local-dynamic.
+// privateVariables builds tls/variables.c with static variables. Both TLS dialects use the local-dynamic model for
+// them.
 func privateVariables(g *Guest, kind access) *File {
 	return g.Library("tls/variables.c", kind.flags(g), Define("LINKAGE", "static"),
 		Named("libprivate_"+string(kind)+".so"))
@@ -64,6 +65,7 @@ func (s storage) run(g *Guest, probe, scenario string, extraOptions ...Option) F
 	return g.As(s.name).Probe(probe, slices.Concat(options, s.env, extraOptions)...)
 }
 
+// inEach expects the facts in want under each of the labels, which usually name threads.
 func inEach(labels []string, want Want) types.GomegaMatcher { return HaveFacts(Under(labels, want)) }
 
 // eachStorageReports returns the body of a check that runs a scenario with each storage and expects the facts in want.

@@ -21,7 +21,7 @@ type Theme struct {
 	scenarios []func(*builder)
 }
 
-// Round returns one history of each scenario. The same arguments always give the same histories.
+// Round returns one history for each scenario. The same arguments always give the same histories.
 func (t Theme) Round(target Target, seed uint64, round int) []Script {
 	scripts := make([]Script, len(t.scenarios))
 	for i, scenario := range t.scenarios {
@@ -72,7 +72,7 @@ func (b *builder) someOf(n int, flags ...Flag) []Flag {
 
 func (b *builder) add(step Step) { b.script = append(b.script, step) }
 
-// body returns the steps that write adds.
+// body calls write, and returns the steps that it added instead of leaving them in the history.
 func (b *builder) body(write func()) Script {
 	outer := b.script
 	b.script = nil
@@ -91,7 +91,7 @@ func (b *builder) open(library int, flags ...Flag) {
 	b.addOpen(Step{Library: library, Flags: flags})
 }
 
-// addOpen completes an open step with a thread and a binding mode.
+// addOpen adds an open step, with a random thread and a random binding mode.
 func (b *builder) addOpen(step Step) {
 	step.Verb, step.Thread, step.Flags = Open, b.anyThread(), append(b.someOf(3, Lazy), step.Flags...)
 	b.add(step)
@@ -158,7 +158,8 @@ func (b *builder) smallStack() int {
 	return 32 << 10
 }
 
-// startPlain starts a thread with default attributes. On glibc it gets the cached stack of the last such thread.
+// startPlain starts a thread with default attributes. On glibc it reuses the cached stack of the last such thread that
+// ended.
 func (b *builder) startPlain() int { return b.addStart(Step{}) }
 
 func (b *builder) addStart(step Step) int {

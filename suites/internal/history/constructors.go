@@ -66,8 +66,8 @@ func insideDestructors(b *builder) {
 	}
 }
 
-// insideThreadExit takes steps in the destructors of keys and of thread_local objects. Such an object keeps its library
-// loaded after the last dlclose.
+// insideThreadExit runs steps in the destructors of pthread keys and of thread_local objects. A thread_local object
+// keeps its library loaded after the last dlclose.
 func insideThreadExit(b *builder) {
 	for _, model := range b.loadableModels() {
 		library, later := b.chain(2, func() Spec { return b.block(model) }), b.write(b.anyBlock())

@@ -33,7 +33,8 @@ func cycleLoads(b *builder) {
 func cycleFailures(b *builder) {
 	b.start()
 
-	// musl allocates the blocks of all threads together with a library. This size needs pages of its own.
+	// musl allocates the blocks of all threads together with a library. This block is so large that it needs pages of
+	// its own.
 	needed := b.write(b.shaped(Descriptor, 140_000, 16))
 	early, late := b.broken(pick(b, missingFile, badFile), needed), b.broken(missingFunction, needed)
 	b.repeat(b.cycles(), func() {

@@ -27,7 +27,7 @@ func failAtEachStage(b *builder) {
 	b.checkAll()
 }
 
-// afterFailure uses the ids and the static TLS that a failed dlopen has given back.
+// afterFailure loads a library that reuses the module ids and the static TLS that a failed dlopen has freed.
 func (b *builder) afterFailure(needed, broken int) {
 	if b.oneIn(2) {
 		b.visit(program)
@@ -45,7 +45,8 @@ func (b *builder) afterFailure(needed, broken int) {
 	b.close(next)
 }
 
-// failFirst fails before any dlopen has succeeded, with a larger alignment and size than anything that is loaded later.
+// failFirst makes a dlopen fail before any other has succeeded. The failed dlopen may have a block with a larger
+// alignment and size than the blocks that are loaded later.
 func failFirst(b *builder) {
 	needed := b.write(b.shaped(b.dynamicModel(), pick(b, 100, 9000), pick(b, 8, 4096)))
 	broken := b.broken(b.anyFault(), needed)
@@ -60,8 +61,8 @@ func failFirst(b *builder) {
 	b.checkAll()
 }
 
-// failWithLoadedDependency fails after relocations against a library that stays loaded. They may have moved its block
-// to static TLS.
+// failWithLoadedDependency makes a dlopen fail after it has applied relocations against a library that stays loaded.
+// Those relocations may have moved that library's block to static TLS.
 func failWithLoadedDependency(b *builder) {
 	b.start()
 

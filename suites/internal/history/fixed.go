@@ -23,8 +23,8 @@ func SkewedSegment() Script {
 	}
 }
 
-// StaticAtChunkStart starts a thread when the highest module id, that of an initial-exec block, is the first of glibc's
-// second chunk of slotinfo.
+// StaticAtChunkStart starts a thread while the highest module id is the first id in the second chunk of glibc's
+// slotinfo. That id belongs to an initial-exec block.
 func StaticAtChunkStart() Script {
 	b := &builder{random: rand.New(rand.NewPCG(0, 0))}
 
@@ -37,7 +37,8 @@ func StaticAtChunkStart() Script {
 	return b.script
 }
 
-// FillGapAfterFailure loads two libraries in one dlopen, while there are free module ids and a dlopen has failed.
+// FillGapAfterFailure closes two libraries to leave a gap in the module ids, and makes a dlopen fail. It then loads the
+// two libraries again in one dlopen.
 func FillGapAfterFailure() Script {
 	b := &builder{random: rand.New(rand.NewPCG(0, 0))}
 	block := func() Spec { return Spec{Model: Classic, Size: 8} }

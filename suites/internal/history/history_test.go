@@ -79,7 +79,7 @@ func TestTheInterpreterKnowsEveryWord(t *testing.T) {
 	}
 }
 
-// closesWhatItOpened stands for a bug that needs two steps.
+// closesWhatItOpened simulates a bug that needs two steps: the open and the close of one library.
 func closesWhatItOpened(script Script) bool {
 	opened := map[int]bool{}
 	for _, step := range allSteps(script) {

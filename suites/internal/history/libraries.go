@@ -28,8 +28,8 @@ func (b *builder) loadableModels() []Model {
 	return []Model{Classic, Descriptor}
 }
 
-// shaped returns a block of that size. It may be all .tdata, all .tbss, or both. An image that reaches beyond byte
-// maxSkew has a relocation.
+// shaped returns a block with the given size and alignment. It may be all .tdata, all .tbss, or both. If the .tdata
+// image extends beyond byte maxSkew, it contains a relocation.
 func (b *builder) shaped(model Model, size, align int) Spec {
 	image := min(pick(b, 0, 1, size, size, size-1, b.between(0, size)), maxImage)
 	spec := Spec{Model: model, Size: size, Image: image, Align: align}
@@ -44,8 +44,8 @@ func (b *builder) small(model Model) Spec {
 	return b.shaped(model, pick(b, 1, 3, 8, 15, 16, 17, 24, 33, 64, 150, 161), pick(b, 1, 2, 4, 8, 16))
 }
 
-// block returns a block that dlopen accepts. The sizes are around glibc's optional static TLS, a page, and the size
-// from which malloc uses mmap.
+// block returns a block that dlopen accepts. Its size is often near a limit: the size of glibc's optional static TLS,
+// the page size, or malloc's mmap threshold.
 func (b *builder) block(model Model) Spec {
 	if model == InitialExec || b.oneIn(2) {
 		return b.small(model)
@@ -66,7 +66,8 @@ func (s Spec) using(definer int) Spec {
 	return s
 }
 
-// chain writes libraries that each use the one before, and returns the last. One dlopen of it loads them all.
+// chain writes `length` libraries, each of which uses the one before it. It returns the last library, whose dlopen
+// loads them all.
 func (b *builder) chain(length int, spec func() Spec) int {
 	last := b.write(spec())
 	for range length - 1 {
@@ -116,7 +117,7 @@ func (b *builder) definerFor(spec Spec, library int) int {
 	return pick(b, 0, 0, program)
 }
 
-// fault is a reason why dlopen fails. They are in the order in which the loader finds them.
+// fault is a reason why dlopen fails. The constants are in the order in which the loader finds them.
 type fault int
 
 const (

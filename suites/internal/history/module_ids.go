@@ -2,7 +2,8 @@ package history
 
 import "slices"
 
-// ModuleIDs loads enough libraries to outgrow the DTV and glibc's chunks of slotinfo, and makes and fills gaps.
+// ModuleIDs loads enough libraries to outgrow the DTV and glibc's chunks of slotinfo, and makes and fills gaps in the
+// module ids.
 var ModuleIDs = Theme{"module-ids", []func(*builder){growTables, fillGaps, mixModels}}
 
 // atBoundary reports whether a table may have to grow for the nth library. A DTV of glibc has 14 spare entries, and a
@@ -64,7 +65,8 @@ func growTables(b *builder) {
 	b.touch(b.start(), roots[kept-1], EveryWay)
 }
 
-// chunkStartBlock is mostly in static TLS, because a new thread finds such a block only by reading the slotinfo.
+// chunkStartBlock returns a block for a module id near the start of a slotinfo chunk. The block is usually in static
+// TLS, because a new thread finds such a block only by reading the slotinfo.
 func (b *builder) chunkStartBlock() Spec {
 	if b.SkipsChunkStart || b.round%3 == 2 {
 		return Spec{Model: Classic, Size: 9, Image: 5}
@@ -84,7 +86,8 @@ func (b *builder) crossBoundary(roots []int, broken, oldThread int) {
 	b.touch(oldThread, library, ByGetAddr, ByPhdr, ByCode)
 	b.visit(library)
 
-	// Free the highest id, or make the only gap just below it. The search for that gap passes every full chunk.
+	// Free the highest id, or make the only gap just below it. To find that gap, glibc must search through every full
+	// chunk of slotinfo.
 	reloaded := []int{library}
 	if isSingle := len(roots) > 2 && previous == roots[len(roots)-3]+1; isSingle {
 		reloaded = pick(b, []int{previous}, []int{previous}, []int{previous, library})

@@ -9,7 +9,7 @@ import (
 	"strings"
 )
 
-// Folder holds the interpreter, among the fixtures.
+// Folder is the folder of the fixtures that contains the interpreter's source.
 const Folder = "tls/history"
 
 // Template is a build of library.c, from which the interpreter makes libraries.
@@ -27,7 +27,7 @@ type Reproducer struct {
 	ProgramFlags []string
 }
 
-// The file is also a shell script, which builds and runs it.
+// reproducerFormat is the text of a reproducer. The C file is also a shell script that compiles and runs the C code.
 const reproducerFormat = `#if 0
 # %s
 #
@@ -65,7 +65,7 @@ int main(void)
 #endif
 `
 
-// Source returns one C file that stands alone.
+// Source returns the reproducer as one C file that needs no other file of abilab.
 func (r Reproducer) Source(fixtures fs.FS) ([]byte, error) {
 	var builds, script strings.Builder
 	for _, t := range r.Templates {
@@ -96,7 +96,8 @@ func (r Reproducer) Source(fixtures fs.FS) ([]byte, error) {
 
 var quotedInclude = regexp.MustCompile(`^#include "(.+)"`)
 
-// inlineIncludes returns a file with the files that it includes, each once. It leaves out probe.h.
+// inlineIncludes returns a file's text, with each #include "..." replaced by the included file. It inserts each file
+// only once, and leaves out probe.h.
 func inlineIncludes(fixtures fs.FS, name string, seen map[string]bool) (string, error) {
 	if seen[name] || path.Base(name) == "probe.h" {
 		return "", nil

@@ -46,7 +46,7 @@ type Defect string
 // Flag changes a step. The names are those of fixtures/tls/history/script.h.
 type Flag string
 
-// The flags of Write, Open, Start, and Touch and Check, in that order.
+// The flags, in four groups: for Write, for Open, for Start, and for both Touch and Check.
 const (
 	LinkedNodelete Flag = "linked_nodelete"
 	CallsAbsent    Flag = "calls_absent"
@@ -119,7 +119,7 @@ type Step struct {
 	Body    Script
 }
 
-// Len counts the steps, with those in bodies.
+// Len counts the steps, including those in bodies.
 func (s Script) Len() int {
 	count := len(s)
 	for _, step := range s {

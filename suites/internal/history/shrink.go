@@ -122,8 +122,8 @@ func (s *shrinker) openDependency(step Step) (_ Step, ok bool) {
 	return step, step.Library < s.best[index].Library
 }
 
-// simplifications must never change a step into one that fails on a correct libc. So they keep the flag Preloaded,
-// because musl can crash when it refuses a library. They also keep a stack size, because the size that is needed
+// simplifications must never change a step into one that fails on a correct libc. They keep the flag Preloaded, because
+// musl can crash when it refuses a library. They also keep a thread's stack size, because the size that is needed
 // depends on the start-up libraries.
 var simplifications = []func(Step) Step{
 	func(s Step) Step { s.Thread = 0; return s },

@@ -59,8 +59,8 @@ func preloadLarge(b *builder) {
 	b.useStartupBlocks(preloaded)
 }
 
-// constructAtStartup takes steps before main. On glibc, malloc also accesses a start-up library's TLS, so the loader
-// is entered again while it updates or grows a DTV.
+// constructAtStartup runs steps before main. On glibc, malloc also accesses a start-up library's TLS, so the loader is
+// entered again while it updates or grows a DTV.
 func constructAtStartup(b *builder) {
 	preloaded := b.preload(3)
 	if b.Glibc {

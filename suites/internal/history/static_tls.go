@@ -15,7 +15,7 @@ func (b *builder) unpadded() Spec {
 	return spec
 }
 
-// returnReserve closes libraries in the opposite order of their loading, which is when glibc reuses their static TLS.
+// returnReserve closes libraries in reverse load order, because glibc then frees all their static TLS.
 func returnReserve(b *builder) {
 	stay := b.write(b.small(InitialExec))
 	roots := []int{b.chain(1, b.unpadded), b.chain(2, b.unpadded), b.chain(3, b.unpadded)}
@@ -42,7 +42,8 @@ func returnReserve(b *builder) {
 	})})
 }
 
-// exhaustReserve loads more than fits, and then closes in any order. No block may get the place of a live one.
+// exhaustReserve loads more static TLS than fits, and then closes libraries in random order. A new block must never
+// overlap the block of a library that is still loaded.
 func exhaustReserve(b *builder) {
 	if b.oneIn(2) {
 		b.add(Step{Verb: Optional, Count: pick(b, 0, 1, 100, 2000)})

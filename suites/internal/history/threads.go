@@ -28,7 +28,8 @@ func reuseStacks(b *builder) {
 	b.checkAll()
 }
 
-// manyThreads loads libraries while many threads exist. When they end, glibc has more stacks than it caches.
+// manyThreads loads libraries while many threads exist. When the threads end, they free more stacks than glibc's stack
+// cache can hold.
 func manyThreads(b *builder) {
 	for range b.between(7, 10) {
 		pick(b, b.startPlain, b.startPlain, b.start)()

@@ -39,15 +39,15 @@ func Scope(conditions ...harness.Condition) harness.Scope {
 	return harness.On(conditions...).Needs("CONFIG_SECCOMP_FILTER")
 }
 
-// View returns a view whose programs run on this generation. The launcher ends with an error unless it sees that each
-// newer call is refused.
+// View returns a view of the guest in which programs run as if on this kernel version. A launcher installs the seccomp
+// filter, and exits with an error if any newer system call is not refused.
 func (k Generation) View(g *harness.Guest) *harness.Guest {
 	// The launcher is linked statically, so that variables such as LD_PRELOAD affect only the program that it starts.
 	return g.StartedBy(g.Program("errno/old_kernel/launcher.c", harness.Static), k.Version)
 }
 
 // Repeat returns the body of a check that runs the named checks on the oldest generation that the libc supports. Each
-// further unit of effort adds the next generation.
+// unit of --effort above 1 adds the next generation.
 func Repeat(suite *harness.Suite, names ...string) func(*harness.Guest) {
 	return func(g *harness.Guest) {
 		supported, checks := Supported(g), suite.Checks()

@@ -16,13 +16,13 @@ func (*arm) actions() []weightedAction {
 	return []weightedAction{{14, armWrite}, {6, armSystemCall}, {6, armPtraceGet}, {6, armPtraceSet}}
 }
 
-// followsLazyZASaving reports whether TPIDR2_EL0 is cleared for a signal handler and by CLONE_VM, and no longer by
-// CLONE_SETTLS. Documentation/arch/arm64/sme.rst changed with the code.
+// followsLazyZASaving reports whether the kernel clears TPIDR2_EL0 for a signal handler and for a CLONE_VM child. Older
+// kernels clear it for a CLONE_SETTLS child instead. Documentation/arch/arm64/sme.rst changed together with the code.
 func (m Machine) followsLazyZASaving() bool { return m.KernelAtLeast("6.16-rc1") }
 
 func (m Machine) hasTPIDR2(abi target.ABI) bool { return m.TPIDR2 && abi == target.ARM64 }
 
-// armValue returns a value for a register. A kernel may treat 0 specially.
+// armValue returns a random value for a register. It often returns 0, because a kernel may treat 0 specially.
 func (t *turn) armValue(abi target.ABI) uint64 {
 	switch {
 	case t.oneIn(6):
@@ -98,7 +98,7 @@ func (r *arm) coreNote(t *turn) (note, offset uint64, values []field) {
 }
 
 func (r *arm) enterHandler(t *turn) []field {
-	// The frame has had a tpidr2_context since Linux 6.3.
+	// The signal frame has had a tpidr2_context since Linux 6.3.
 	if !t.hasTPIDR2(t.self.abi) || !t.KernelAtLeast("6.3-rc1") {
 		return nil
 	}

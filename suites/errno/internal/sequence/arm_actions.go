@@ -57,7 +57,7 @@ func armPtraceGet(t *turn) {
 	}
 }
 
-// armPtraceSet writes all of NT_ARM_TLS, a part of it or nothing. The rest must keep its value.
+// armPtraceSet writes all of NT_ARM_TLS, a part of it or nothing. The part that is not written must keep its value.
 func armPtraceSet(t *turn) {
 	if t.other == nil || t.self.abi != target.ARM64 {
 		return

@@ -5,7 +5,7 @@ import (
 	"slices"
 )
 
-// events are the actions of every architecture.
+// events are the actions that all architectures share.
 var events = []weightedAction{
 	{6, look}, {2, migrate}, {7, cloneTask}, {2, execute}, {1, exit}, {2, dumpCore},
 	{4, enterHandler}, {6, leaveHandler},
@@ -51,7 +51,7 @@ func cloneTask(t *turn) {
 		child.vforkParent = t.self
 	}
 
-	// Steps choose among the first few tasks, so put the child there.
+	// Steps choose only among the first maxLiveTasks tasks, so insert the child among those.
 	t.live = slices.Insert(t.live, min(len(t.live), maxLiveTasks-1), child)
 	t.created++
 	in.text += fmt.Sprint(" starts task ", child.id)

@@ -1,6 +1,6 @@
 package sequence
 
-// Constants of the guest's Linux. Those of the host could be missing or different.
+// Constants of the guest's Linux. They are defined here because on the host they could be missing or different.
 const (
 	errPerm    = -1
 	errSearch  = -3

@@ -22,11 +22,13 @@ type registers interface {
 	clone(t *turn, flags uint64, in *instruction) registers
 	// exec resets the registers, and returns the new program's first sample.
 	exec(m Machine, from, to target.ABI) []field
-	// coreNote returns the type of a note and an offset in it, and the values there. They are nil if there is no note.
+	// coreNote returns the type of a core dump's note, an offset in that note, and the values expected at the offset.
+	// values is nil if there is no note to read.
 	coreNote(t *turn) (note, offset uint64, values []field)
 	// enterHandler returns the values in the signal frame.
 	enterHandler(t *turn) []field
-	// leaveHandler restores a frame, which it may edit first. It returns the edited frame, or nil.
+	// leaveHandler restores the registers from a signal frame. It may edit the frame first, and then returns the edited
+	// frame. Otherwise it returns nil.
 	leaveHandler(t *turn, frame []field) []field
 }
 
@@ -63,7 +65,7 @@ type turn struct {
 	self, other *task // other is nil if no other task can run
 }
 
-// Compile runs the model over a sequence.
+// Compile runs the model over a sequence, and returns the instructions with their expected results.
 func (m Machine) Compile(sequence Sequence) Script {
 	first := &task{abi: m.ABIs[0], registers: m.newRegisters()}
 	state := &model{Machine: m, live: []*task{first}, created: 1}
@@ -98,6 +100,7 @@ func (t *turn) add(in instruction) {
 	t.addWithSample(in)
 }
 
+// addWithSample is like add, but leaves in.sample as the caller set it.
 func (t *turn) addWithSample(in instruction) {
 	in.task = t.self.id
 	in.text = fmt.Sprintf("task %d: %s", in.task, in.text)
@@ -107,7 +110,7 @@ func (t *turn) addWithSample(in instruction) {
 	t.script = append(t.script, in)
 }
 
-// addPtrace appends a request about the other task. Half of the time, that task reads its registers next.
+// addPtrace appends a ptrace request whose tracee is t.other. Half of the time, the tracee then reads its registers.
 func (t *turn) addPtrace(in instruction) {
 	in.other = t.other.id
 	in.text = fmt.Sprintf("in task %d, %s", in.other, in.text)

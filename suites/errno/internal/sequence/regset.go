@@ -2,7 +2,8 @@ package sequence
 
 import "fmt"
 
-// getRegset reads the start of a regset. The word after it must stay 0.
+// getRegset reads the first bytes of a regset into a buffer. The word after the buffer must stay 0, which shows that
+// the kernel did not write past the end.
 func getRegset(name string, note uint64, values []field) instruction {
 	bytes := byteSize(values)
 	if bytes < 4*dataWords {

@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// The constants and the record are those of fixtures/errno/registers/sequence/script.h.
+// These constants and the record type must match fixtures/errno/registers/sequence/script.h.
 const (
 	maxTasks     = 8
 	dataWords    = 12
@@ -45,7 +45,8 @@ type record struct {
 // unknown is the model's value for a register that the ABI leaves undefined. It matches every value.
 const unknown uint64 = 0xdeadbeefdeadbeef
 
-// field is a named value in a step's data or sample.
+// field is a named value that an instruction writes or reads: a part of its input, its output or its sample of the
+// registers.
 type field struct {
 	name  string
 	value uint64
@@ -67,7 +68,7 @@ type instruction struct {
 // Script is a sequence that is ready to run.
 type Script []instruction
 
-// Features returns the runner's first argument.
+// Features returns the bit mask that fixtures/errno/registers/sequence/runner.c takes as its first argument.
 func (m Machine) Features() (bits int) {
 	for bit, isSet := range []bool{m.FSGSBASE, m.TPIDR2, m.sigreturnSetsRPL()} {
 		if isSet {
@@ -101,7 +102,7 @@ func (s Script) Argument() string {
 }
 
 // FirstFailure compares the runner's output with what the scripts expect. It returns the index of the first script that
-// differs, with its steps up to the wrong one, or -1.
+// differs, and a report that lists that script's steps up to the wrong one. The index is -1 if no script differs.
 func FirstFailure(scripts []Script, output []byte) (index int, report string) {
 	for index, script := range scripts {
 		var steps []string

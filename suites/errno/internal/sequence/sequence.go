@@ -9,7 +9,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// Machine is what the expected values depend on.
+// Machine describes the CPU, kernel and ABIs that the expected values depend on.
 type Machine struct {
 	Arch target.Arch
 	// ABIs are the ABIs of the two programs that tasks can execute. They may be equal. The first task starts with

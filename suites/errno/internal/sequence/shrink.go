@@ -30,8 +30,8 @@ func (s Sequence) withoutRuns(size int) (candidates []Sequence) {
 	return candidates
 }
 
-// withMergedTasks returns copies in which the tasks from some index on move down by one. Without that, removing a clone
-// would give later steps to other tasks.
+// withMergedTasks returns copies of the sequences in which every task index from some value on is lowered by one.
+// Removing a clone step removes a task, so without this renumbering the later steps would run in the wrong tasks.
 func withMergedTasks(sequences []Sequence) (candidates []Sequence) {
 	const maxCandidates = 60 // bounds the runner's output
 

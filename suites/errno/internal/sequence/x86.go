@@ -44,7 +44,7 @@ func (m Machine) sigreturnSetsRPL() bool {
 	return !m.KernelAtLeast("6.15") && (m.KernelAtLeast("6.13-rc1") || !m.KernelAtLeast("6.12.117"))
 }
 
-// usable returns the base of each selector that can be loaded, in a fixed order.
+// usable returns the selectors that can be loaded, in a fixed order, and the base of each.
 func (r *x86) usable() (selectors, bases []uint64) {
 	selectors, bases = []uint64{0, userData}, []uint64{0, 0}
 	for i, d := range r.gdt {
@@ -66,7 +66,8 @@ func (r *x86) baseOf(selector uint64) uint64 {
 	return bases[slices.Index(selectors, selector)]
 }
 
-// anySelector prefers the selectors that have a base.
+// anySelector returns a random usable selector. It prefers those of the GDT's TLS entries and of the LDT, which have a
+// non-zero base.
 func (r *x86) anySelector(t *turn) uint64 {
 	selectors, _ := r.usable()
 	return pick(t.random, slices.Concat(selectors, selectors[2:], selectors[2:])...)
@@ -94,7 +95,8 @@ func (r *x86) setTLSEntry(entry int, d descriptor) {
 	}
 }
 
-// descriptorChanged models a change after which the kernel does not promise to reload %fs and %gs.
+// descriptorChanged models a change to a selector's descriptor. The kernel does not promise to reload %fs and %gs after
+// it, so their bases become unknown if they hold that selector.
 func (r *x86) descriptorChanged(selector uint64) {
 	for segment := range r.selectors {
 		if r.selectors[segment] != selector {

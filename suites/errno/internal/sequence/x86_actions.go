@@ -21,7 +21,8 @@ func (t *turn) newBase() (base uint64, isValid bool) {
 	return pick(t.random, 0, uint64(t.random.Uint32()), userSpaceEnd-1, anywhere, anywhere, anywhere), true
 }
 
-// anySegment returns a register that a task can change. The code of an i386 task needs its %ds.
+// anySegment returns a random segment register that a task can change. For an i386 task it never returns %ds, because
+// the task's code needs that register.
 func (t *turn) anySegment(abi target.ABI) int {
 	if abi == target.I386 {
 		return pick(t.random, fs, gs, es)
@@ -29,6 +30,7 @@ func (t *turn) anySegment(abi target.ABI) int {
 	return pick(t.random, fs, fs, gs, gs, es, ds)
 }
 
+// longModeCall returns the current task's number for an amd64 system call. An x32 task adds x32SyscallBit.
 func (t *turn) longModeCall(number uint64) uint64 {
 	if t.self.abi == target.X32 {
 		return number | x32SyscallBit
@@ -118,7 +120,7 @@ func setThreadArea(t *turn) {
 	t.add(in)
 }
 
-// expectEntry makes an instruction expect the struct user_desc of a GDT entry, or a refusal.
+// expectEntry makes an instruction expect the struct user_desc of a GDT entry, or EINVAL if that is not a TLS entry.
 func (r *x86) expectEntry(in instruction, entry int) instruction {
 	if isTLSEntry(entry) {
 		in.output = r.gdt[entry-firstTLSEntry].userDesc(entry)

@@ -64,7 +64,7 @@ func (t *turn) newDescriptor(entry int, mayBeEmpty bool) (descriptor, []field) {
 	return d, input
 }
 
-// newTLSDescriptor is like newDescriptor, for the GDT. The kernel must refuse it if isValid is false.
+// newTLSDescriptor is like newDescriptor, for the GDT. The kernel must refuse the descriptor if isValid is false.
 func (t *turn) newTLSDescriptor(entry int, mayBeEmpty bool) (d descriptor, input []field, isValid bool) {
 	d, input = t.newDescriptor(entry, mayBeEmpty)
 	switch {

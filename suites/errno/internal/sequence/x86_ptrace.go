@@ -14,8 +14,9 @@ func (t *turn) canTrace(tracers ...target.ABI) bool {
 		(t.self.abi != target.I386 || t.other.abi == target.I386)
 }
 
-// generalRegisters chooses a request for all general registers. A regset has the tracee's layout, and the older
-// requests have the tracer's.
+// generalRegisters chooses a ptrace request that reads or writes all general registers. PTRACE_GETREGSET and
+// PTRACE_SETREGSET use the tracee's layout, but PTRACE_GETREGS and PTRACE_SETREGS use the tracer's. wide is true if the
+// layout is the 64-bit one.
 func (t *turn) generalRegisters(verb string) (text string, byRegset, wide bool) {
 	if t.oneIn(2) {
 		return "PTRACE_" + verb + "REGSET of NT_PRSTATUS", true, t.other.abi != target.I386
@@ -50,7 +51,8 @@ func ptraceSetRegisters(t *turn) {
 
 	for _, segment := range []int{fs, gs} {
 		base, isValid := t.newBase()
-		// A base can differ from its descriptor's only with FSGSBASE, and an i386 task could not read through it.
+		// With a non-null selector, the base can differ from the descriptor's only with FSGSBASE. Keep them equal for
+		// an i386 tracee, which could not read memory at a random base.
 		isFree := wide && (r.selectors[segment] == 0 || t.FSGSBASE && t.other.abi != target.I386)
 		if isFree && isValid && t.oneIn(2) {
 			r.bases[segment] = base
@@ -91,7 +93,8 @@ func ptracePeek(t *turn) {
 }
 
 func ptracePoke(t *turn) {
-	// A 64-bit tracer sets a selector without its base, and an i386 task would then read through a wrong base.
+	// Skip a 64-bit tracer with an i386 tracee. That tracer sets a selector without its base, so the tracee would then
+	// read memory at a wrong base.
 	if !t.canTrace(target.AMD64, target.I386) || t.self.abi != t.other.abi && t.other.abi == target.I386 {
 		return
 	}

@@ -36,7 +36,8 @@ func ptraceGetThreadArea(t *turn) {
 	}
 }
 
-// ptraceTLSRegset reads or writes the first entries of NT_386_TLS. One invalid entry must leave all of them unchanged.
+// ptraceTLSRegset reads or writes the first entries of NT_386_TLS. If one entry of a write is invalid, the kernel must
+// leave all entries unchanged.
 func ptraceTLSRegset(t *turn) {
 	if !t.canTrace(target.AMD64, target.I386) || t.other.abi != target.I386 {
 		return
