@@ -13,8 +13,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/hostpath"
 )
 
-// maxPatchBytes limits the total size of the changed files, at the base and again with the patch. They are held in
-// memory.
+// maxPatchBytes limits the total size of the changed files, because they are held in memory. The limit applies
+// separately to the base and to the patched tree.
 const maxPatchBytes = 512 << 20
 
 var errPatchTooLarge = fmt.Errorf("the changed files are larger than %d MiB: use a more recent commit as --base, "+
@@ -35,11 +35,11 @@ type Tree struct {
 	contents      map[string][]byte // of the changed files, by blob id
 }
 
-// ReadTree compares the files as they are with the base. workDir is a folder that the caller has locked, and that is
-// kept between runs. Untracked files in the excluded folders are on neither side.
+// ReadTree compares the current files of the user's tree with the base. workDir is a folder that the caller has locked,
+// and that is kept between runs. Untracked files in the excluded folders are on neither side.
 //
-// It hashes the files itself. git would trust the index, and so miss an edit that kept its mtime or a file that is
-// marked assume-unchanged.
+// ReadTree hashes the files itself, because git would trust its index. git would then miss an edit that kept the file's
+// mtime, or an edit to a file that is marked assume-unchanged.
 func (b Base) ReadTree(ctx context.Context, workDir string, excluded ...string) (*Tree, error) {
 	committed, err := b.committedFiles(ctx)
 	if err != nil {
@@ -121,8 +121,9 @@ func (t *Tree) readChangedFiles(ctx context.Context, onlyInIndex []string) (pair
 	return pairs, nil
 }
 
-// changedNames returns the sorted paths of the files that differ. A file is not changed if it differs only because of
-// how git checked it out, with CRLF line endings or without its executable bit. Both sides then get the same file.
+// changedNames returns the sorted paths of the files that differ between the base and the patched tree. It ignores
+// differences that come from git's checkout: CRLF line endings, or a missing executable bit. For such a file, it gives
+// both sides the same version.
 func (t *Tree) changedNames(ctx context.Context) (names []string, err error) {
 	fileMode, _ := t.git(ctx, "config", "--bool", "core.fileMode") // fails if it is not set
 	for name, now := range t.patched {
@@ -198,7 +199,8 @@ func (t *Tree) LinkedPaths() (paths []string) {
 	return paths
 }
 
-// linkDestination returns the path on the host that a symlink in the tree names.
+// linkDestination returns the host path that the symlink called name points to, and whether that path is outside the
+// user's tree.
 func (t *Tree) linkDestination(name, target string) (path string, isOutside bool) {
 	if path = filepath.Clean(target); !filepath.IsAbs(target) {
 		path = filepath.Join(t.Dir, filepath.Dir(name), target)

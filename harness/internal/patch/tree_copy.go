@@ -23,8 +23,9 @@ func (t *Tree) CheckOutBase(ctx context.Context) error { return t.checkOut(ctx, 
 // CheckOutPatched makes the copy equal to the tree as it was when it was read.
 func (t *Tree) CheckOutPatched(ctx context.Context) error { return t.checkOut(ctx, t.patched) }
 
-// checkOut writes only the files whose content differs, so make rebuilds only what depends on them. It compares the
-// size, times and inode of every other file with its record, so an interrupted or damaged copy is repaired.
+// checkOut makes the copy equal to wanted. It writes only the files whose content differs, so make rebuilds only what
+// depends on them. It also rewrites a file whose size, times or inode have changed since the last checkOut, which
+// repairs an interrupted or damaged copy.
 func (t *Tree) checkOut(ctx context.Context, wanted fileList) error {
 	recordFile := filepath.Join(t.workDir, "copied")
 	record, err := t.removeOtherFiles(wanted, readStampedFiles(recordFile))

@@ -19,7 +19,8 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// fileStamp is the metadata that changes with every write to a file. No user can set the ctime back.
+// fileStamp is the metadata that changes with every write to a file. It includes the ctime (Changed), because a user
+// can restore the mtime but not the ctime.
 type fileStamp struct {
 	Size, Modified, Changed int64
 	Inode                   uint64
@@ -39,7 +40,8 @@ type stampedFile struct {
 // stampedFiles is saved between runs, so that a run need not read the whole tree again.
 type stampedFiles map[string]stampedFile
 
-// readStampedFiles returns nothing if the record is missing or damaged.
+// readStampedFiles reads the hashes that an earlier run saved. It returns an empty map if the file is missing or
+// damaged.
 func readStampedFiles(path string) (files stampedFiles) {
 	file, err := os.Open(path)
 	if err != nil {

@@ -61,8 +61,8 @@ func (b Base) scan(ctx context.Context, committed fileList, excluded []string) (
 		return nil, err
 	}
 
-	// kbuild also generates source files. Only the kernel's own .gitignore files distinguish those from the user's new
-	// files.
+	// In a kernel tree that was built in place, kbuild has generated some source files. Only the kernel's own
+	// .gitignore files distinguish those from the user's new files.
 	if hostpath.Exists(b.Dir, "include/config/auto.conf") {
 		options := []string{"--ignored", "--exclude-per-directory=.gitignore"}
 		if s.kbuildProducts, err = b.untrackedFiles(ctx, s.trackedFolders, options...); err != nil {

@@ -41,7 +41,8 @@ func (c checkout) sh(script string) string {
 	return strings.TrimSpace(string(output))
 }
 
-// describe returns the stamp of every file and folder, or else the content of every file.
+// describe returns the content of every file in dir. If stamps is set, it returns the fileStamp of every file and
+// folder instead.
 func (c checkout) describe(dir string, stamps bool) map[string]string {
 	files := map[string]string{}
 	c.Expect(filepath.Walk(dir, func(path string, info fs.FileInfo, err error) error {

@@ -9,8 +9,8 @@ import (
 const (
 	maxFilesPerSearch = 250
 	maxSearchDepth    = 8
-	// The search stops after enoughFiles files that have a use that ran. One such file decides the state, and the
-	// others only add to the list of checks.
+	// The search stops after it finds enoughFiles files in which a use of the symbol ran. One such file is enough to
+	// give the symbol the state "ran". More files only add to the list of checks that used it.
 	enoughFiles = 4
 )
 
@@ -19,9 +19,11 @@ const (
 	useRan = "code that uses it ran, for example at "
 )
 
+// searchBudget counts how much of maxFilesPerSearch and maxSearchDepth the current search has used.
 type searchBudget struct{ files, depth int }
 
-// usesOf returns the best state of the code that uses a symbol, directly or through macros, tables and types.
+// usesOf reports whether any code that uses a symbol ran. It follows indirect uses through macros, tables and types,
+// and returns the best of their states in the order of worstStateFirst.
 func (j *judge) usesOf(s symbol) result {
 	if known, found := j.uses[s]; found {
 		return known
@@ -94,6 +96,7 @@ type use struct {
 	whyUnknown string
 }
 
+// use reports whether the code at one use of a symbol ran.
 func (j *judge) use(u use) result {
 	r := j.place(u.place)
 	switch {

@@ -14,10 +14,10 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// RefineCoverage corrects the coverage of a tree that was built for abi. It analyses the control flow of every C
-// function that a check entered, as Judge does for changed statements. If a line ran, Started lists its checks. If it
-// did not run, Started is empty. If that cannot be decided, Unknown is set. Each file is analysed without its headers,
-// which is much cheaper than Judge.
+// RefineCoverage corrects the line coverage of a tree that was built for abi. It analyses the control flow of every C
+// function that a check entered, as Judge does for changed statements. In each coverage.Line that it corrects, Started
+// lists the checks that ran the line, and is empty if none did. Unknown is set if the analysis cannot tell.
+// RefineCoverage is much faster than Judge, because it does not read the headers that a file includes.
 func RefineCoverage(files coverage.Files, tree string, abi target.ABI) (coverage.Files, error) {
 	corrected := maps.Clone(files)
 

@@ -17,7 +17,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// fakeHost has a regular file as /dev/kvm, and a boot id that is not in any cache.
+// fakeHost returns a host with the given CPU flags. A regular file stands in for /dev/kvm. The boot id is unique, so no
+// cached result of kvmWorks applies.
 func fakeHost(t *testing.T, flags string) accel.Host {
 	t.Helper()
 	dir := t.TempDir()

@@ -40,8 +40,8 @@ type PatchBuilder struct {
 	extraOptions map[target.Arch][]string
 }
 
-// ReadPatch locks the private copy of a tree, and finds what differs from the base. From then on, the Provisioner
-// builds the copy in place of the user's tree. Untracked files in the excluded folders are left out.
+// ReadPatch locks abilab's private copy of the user's tree, and compares the user's tree with the base. From then on,
+// the Provisioner builds the copy in place of the user's tree. Untracked files in the excluded folders are left out.
 func (p *Provisioner) ReadPatch(ctx context.Context, base patch.Base, excluded ...string) (*PatchBuilder, error) {
 	workDir, err := p.lockWorkspace(ctx, cache.Key("both sides of", base.Dir))
 	if err != nil {
@@ -72,8 +72,9 @@ func (b *PatchBuilder) note(text string) {
 	}
 }
 
-// Options returns the options for a run that tests the given builds. Coverage needs emulation, so the base is emulated
-// too: with KVM it would have another CPU, and the patch would be blamed for each difference.
+// Options returns the options for a run that tests the given builds. They always select emulation, because the run with
+// the patch records coverage, which needs emulation. If only the base used KVM, the two runs would have different CPUs,
+// and any difference that this caused would be blamed on the patch.
 func (b *PatchBuilder) Options(builds map[target.Target]Built) Options {
 	options := b.p.options
 	options.Built, options.Accel = builds, accel.TCG
@@ -160,6 +161,7 @@ func (b *PatchBuilder) savedBase(
 	return dir, inputs, err
 }
 
+// withPatch runs a build of the patched tree in a workspace, and adds "with the patch" to its progress label.
 func (b *PatchBuilder) withPatch(ctx context.Context, spec workspaceSpec, work func(build.Workspace) error) error {
 	return b.p.inWorkspace(ctx, spec, func(w build.Workspace) error {
 		w.Label += " with the patch"
@@ -169,7 +171,7 @@ func (b *PatchBuilder) withPatch(ctx context.Context, spec workspaceSpec, work f
 
 // TryBoot starts and stops a guest of a target, with a kernel that was built for it.
 func (b *PatchBuilder) TryBoot(ctx context.Context, t target.Target, built Built) error {
-	// Use another Provisioner, because each remembers one kernel for a target.
+	// Use a new Provisioner, because a Provisioner keeps the first kernel that it gets for a target.
 	options := b.Options(map[target.Target]Built{t: built})
 	options.Coverage = Measure{}
 	p, err := Open(ctx, options, b.p.progress)
@@ -184,8 +186,9 @@ func (b *PatchBuilder) TryBoot(ctx context.Context, t target.Target, built Built
 	return errors.Join(err, p.Close())
 }
 
-// IgnoredInputs returns the files that git ignores and that only the patched tree builds. They are really part of the
-// patch, but the diff does not contain them, so their lines get no state.
+// IgnoredInputs returns the files that git ignores, and that the build of the patched tree reads but the build of the
+// base does not. They are really part of the patch. The diff does not contain them, so the report cannot say whether
+// their lines ran.
 func (b *PatchBuilder) IgnoredInputs(base, patched Built) []string {
 	if base.Err != nil || len(b.Tree.Ignored) == 0 {
 		return nil

@@ -83,6 +83,7 @@ func (b *PatchBuilder) optionsForChanges(arch target.Arch) ([]string, error) {
 	return tree.OptionsFor(fragment+strings.Join(user.Kconfig, "\n")+"\n", patch.WantedFiles(b.Tree.Changes)), nil
 }
 
+// savedKernel returns the base kernel from the cache, and builds it first if it is not there.
 func (b *PatchBuilder) savedKernel(ctx context.Context, t target.Target) Built {
 	spec, err := b.kernelWorkspace(ctx, t)
 	if err != nil {

@@ -13,7 +13,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/version"
 )
 
-// prepareForeign validates a system's compiler once, so that a mistake in the system file does not fail every check.
+// prepareForeign tests the compiler that a system file describes, before any check runs. A mistake in the file is then
+// reported once, and not by every check.
 func prepareForeign(ctx context.Context, s *system.Description, toolchain build.Toolchain, prepared *Prepared) error {
 	if versionPackage := s.Debian.VersionOf; versionPackage != "" {
 		prepared.Inputs.Libc += " from " + versionPackage

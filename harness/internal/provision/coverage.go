@@ -56,7 +56,8 @@ func (p *Provisioner) withCoverage(
 	plugin, err := p.plugin(ctx)
 	m.Coverage = &coverage.Plugin{
 		Path: plugin.Path, Recorder: p.recorder(t), KernelStart: kernelStart(m.Kernel), Parallel: m.Parallel,
-		// Another kernel flavour has a different vmlinux, which the kernel's line tables do not describe.
+		// Do not record the kernel if a check boots another flavour, such as 16k. abilab reads only the line tables of
+		// the default flavour's vmlinux.
 		WithKernel: p.options.Coverage.Kernel && boot.Flavour == "",
 	}
 	return m, err
@@ -93,7 +94,8 @@ func kernelStart(k *kernel.Kernel) uint64 {
 	return pageOffset - moduleArea
 }
 
-// KernelMeter reads the debug info of a target's kernel. If there is none, the error is a *NoDebugInfoError.
+// KernelMeter returns a meter, which maps the kernel addresses that guests executed to source lines. If the target's
+// kernel has no debug info, the error is a *NoDebugInfoError.
 func (p *Provisioner) KernelMeter(ctx context.Context, t target.Target) (*coverage.KernelMeter, error) {
 	k, err := p.Kernel(ctx, t, Boot{})
 	if err != nil {
@@ -119,7 +121,8 @@ func (p *Provisioner) KernelMeter(ctx context.Context, t target.Target) (*covera
 	return meter, err
 }
 
-// LibcMeter reads the debug info of a target's libc. If there is none, the error is a *NoDebugInfoError.
+// LibcMeter is like KernelMeter, but for a target's libc. If the libc has no debug info, the error is a
+// *NoDebugInfoError.
 func (p *Provisioner) LibcMeter(ctx context.Context, t target.Target) (*coverage.LibcMeter, error) {
 	libc, err := p.Libc(ctx, t)
 	if err != nil {

@@ -86,7 +86,7 @@ func (p *Provisioner) kernelDebugFile(ctx context.Context, t target.Target) (vml
 	return vmlinux, nil
 }
 
-// debugPackage unpacks a recipe's one package, and returns its debugFolder.
+// debugPackage unpacks the only package of recipe, and returns the path of debugFolder in the unpacked tree.
 func (p *Provisioner) debugPackage(
 	ctx context.Context, archive *debian.Archive, flag string, recipe debian.Recipe,
 ) (string, error) {

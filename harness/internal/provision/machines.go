@@ -30,7 +30,8 @@ func (b Boot) flavour(arch target.Arch) string {
 	return strings.TrimSuffix(arch.Info().Flavour+"-"+b.Flavour, "-")
 }
 
-// emulatorTree returns trixie's QEMU for every release, so that QEMU cannot cause a difference between releases.
+// emulatorTree returns the unpacked Debian packages of QEMU. They always come from trixie, so that QEMU cannot cause a
+// difference between the results of two releases.
 func (p *Provisioner) emulatorTree(ctx context.Context, arch target.Arch) (debian.Tree, error) {
 	name := arch.Info().QEMUPackage
 	return p.tree(ctx, treeRequest{
@@ -117,6 +118,7 @@ func (p *Provisioner) Machine(
 	return p.accelerate(ctx, m)
 }
 
+// agent builds the guest's init process for a target.
 func (p *Provisioner) agent(ctx context.Context, t target.Target) (build.Artifact, error) {
 	release := t.KernelRelease()
 	uapi, err := p.tree(ctx, treeRequest{

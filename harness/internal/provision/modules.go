@@ -77,8 +77,9 @@ func (p *Provisioner) userKbuild(
 		return kbuild, err
 	}
 
-	// Prefer the host's compiler, because a build folder contains host binaries. Packages that were built with Debian's
-	// gcc can use the toolbox instead.
+	// Prefer the host's compiler, because a kernel's build folder contains tools, such as modpost, that were built for
+	// the host. If the host lacks that compiler, and the kernel came as packages that Debian's gcc built, use the same
+	// gcc in a toolbox.
 	kbuild.Compiler, err = p.hostTools.CompilerThatBuilt(ctx, k)
 	for _, release := range target.Releases {
 		if err != nil && input.Packages != nil &&
@@ -149,8 +150,8 @@ func LocateModules(flagValues []string) (modules []string, err error) {
 	return modules, nil
 }
 
-// resolveModule resolves symlinks in the folder, so that #include "../x.h" works. It keeps the
-// file name, which becomes the module's name.
+// resolveModule resolves symlinks in the folder part of a module's path, so that #include "../x.h" works. It keeps the
+// file name, because that becomes the module's name.
 func resolveModule(userPath string) (string, error) {
 	path, err := hostpath.Abs(userPath)
 	if err != nil {

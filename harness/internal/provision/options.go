@@ -28,7 +28,7 @@ type Options struct {
 	Accel    accel.Mode
 	// TimeoutFactor multiplies every timeout.
 	TimeoutFactor float64
-	// Coverage needs emulation, so it overrides Accel.
+	// Coverage selects the code whose coverage is recorded. Recording needs emulation, so Accel is then ignored.
 	Coverage Measure
 
 	Overrides lab.Overrides
@@ -38,7 +38,8 @@ type Options struct {
 	Built map[target.Target]Built `json:"-"`
 }
 
-// NewOptions validates its arguments. It reads empty arguments and the cache folder from the environment.
+// NewOptions validates the values of --mirror, --runner and --accel. If a value is empty, it uses the matching
+// environment variable. The cache folder always comes from the environment.
 func NewOptions(mirror, runner, accelerator string) (o Options, err error) {
 	if o.Mirror = cmp.Or(mirror, os.Getenv(MirrorVariable)); o.Mirror != "" {
 		if _, err := debian.ParseMirror(o.Mirror); err != nil {

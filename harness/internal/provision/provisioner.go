@@ -105,7 +105,8 @@ func (p *Provisioner) Options() Options { return p.options }
 // Close stops every toolbox and its guests, and closes the cache.
 func (p *Provisioner) Close() error { return errors.Join(p.CloseToolboxes(), p.cache.Close()) }
 
-// CloseToolboxes stops every toolbox. The cache stays open, so it cannot be pruned. Only Close may be called next.
+// CloseToolboxes stops every toolbox. It leaves the cache open, which keeps other processes from pruning the cache.
+// Only Close may be called next.
 func (p *Provisioner) CloseToolboxes() error { return errors.Join(p.closeRemotes(), p.shells.close()) }
 
 // With opens a Provisioner, calls work, and then closes the Provisioner and the display.

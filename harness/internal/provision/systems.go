@@ -51,6 +51,7 @@ func (p *Provisioner) systemToolchain(ctx context.Context, t target.Target) (bui
 	})
 }
 
+// describeForeign converts the [compile] table of a system file to the settings that package build uses.
 func describeForeign(s *system.Description) *build.Foreign {
 	c := s.Compile
 	defines := []string{"-DPROBE_SYSTEM", "-DPROBE_THREADS_" + strings.ToUpper(c.Threads)}
@@ -76,7 +77,8 @@ func (p *Provisioner) systemCompiler(
 	if s.Compile.Command == nil {
 		c, err = p.compiler(ctx, t, t.Release, t.ABI.Info().Compiler, "compiler")
 		foreign.Command = append([]string{c.Command}, t.ABI.Info().Flags...)
-		// Do not cache builds, because the host's compiler can read any file that the user's flags name.
+		// With the host runner, do not cache builds. The flags in the user's system file can name any file on the host,
+		// and the cache key would not change with that file.
 		if err == nil && s.Dir != "" {
 			if runner, _ := p.runner(ctx, t.Arch); runner == toolbox.Host {
 				c.Scratch, err = p.cache.TempDir()
@@ -163,7 +165,8 @@ func (p *Provisioner) systemLibc(
 		return libc, err
 	}
 
-	// An unknown libc version counts as the newest, so known bugs that have been fixed do not apply to it.
+	// If the libc's version is unknown, treat it as the newest. A known deviation that was fixed in some version then
+	// does not apply.
 	versionPackage := s.Debian.VersionOf
 	libc = sysroot.Libc{
 		Name: t.Libc, ABI: t.ABI, Key: packages.Key, GuestDir: "/usr/lib", Foreign: true,

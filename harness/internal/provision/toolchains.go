@@ -24,14 +24,16 @@ func (p *Provisioner) Toolchain(ctx context.Context, t target.Target) (build.Too
 	return build.Toolchain{ABI: t.ABI, Compiler: compiler, Libc: libc}, err
 }
 
-// builder returns the target's gcc for arch, in a toolbox that can build a kernel or a libc from the given trees.
+// builder returns the gcc of the target's release for arch, in a toolbox that has the tools to build a kernel or a
+// libc. trees are the source trees to mount in that toolbox.
 func (p *Provisioner) builder(
 	ctx context.Context, t target.Target, arch target.Arch, trees ...toolbox.Mount,
 ) (build.Compiler, error) {
 	return p.compiler(ctx, t, t.Release, arch, "builder", trees...)
 }
 
-// compiler returns a release's gcc for arch, in the toolbox of the named recipe. t is used only to choose the runner.
+// compiler returns a release's gcc for arch. recipe names the entry of images/packages.toml that lists the packages of
+// the compiler's toolbox. t is used only to choose the runner.
 func (p *Provisioner) compiler(
 	ctx context.Context, t target.Target, release target.Release, arch target.Arch, recipe string,
 	mounts ...toolbox.Mount,
@@ -95,6 +97,7 @@ func (p *Provisioner) Libc(ctx context.Context, t target.Target) (sysroot.Libc, 
 	})
 }
 
+// abiTree returns the unpacked packages of an entry in images/packages.toml, for the target's ABI.
 func (p *Provisioner) abiTree(ctx context.Context, recipe string, t target.Target) (debian.Tree, error) {
 	request := treeRequest{
 		recipe: recipe, label: fmt.Sprintf("%s for %s", recipe, t.ABI), release: t.Release, arch: t.ABI.Info().Debian,

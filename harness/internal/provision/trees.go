@@ -23,7 +23,8 @@ var recipes = sync.OnceValues(func() (all map[string]debian.Recipe, err error) {
 	return all, err
 })
 
-// treeRequest selects one of the trees in images/packages.toml, and gives its parameters.
+// treeRequest asks for a tree, which is a folder of unpacked Debian packages. recipe names the entry of
+// images/packages.toml that lists the packages, and label names the tree in progress messages.
 type treeRequest struct {
 	recipe       string
 	label        string

@@ -92,8 +92,9 @@ func (p *Provisioner) loadOrBuildKernel(ctx context.Context, t target.Target) (k
 	}
 }
 
-// kernelOfBuildFolder returns the kernel in a build folder. If the build is older than its source, an in-tree build is
-// rebuilt in the cache, an image given by its own path is marked as stale, and an O= folder is an error.
+// kernelOfBuildFolder returns the kernel in a build folder. There are three cases if the build is older than its
+// source. An in-tree build is rebuilt in the cache. If --kernel names the image file itself, the image is used and
+// marked as stale. If --kernel names an O= folder, the result is an error.
 func (p *Provisioner) kernelOfBuildFolder(ctx context.Context, t target.Target) (k *kernel.Kernel, err error) {
 	input := p.options.Overrides.Kernel
 	if input.Prebuilt == nil {

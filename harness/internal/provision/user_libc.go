@@ -52,7 +52,8 @@ func (p *Provisioner) importLibc(
 	return libc, err
 }
 
-// libcPlan says how to get a DESTDIR from the user's libc. For a DESTDIR it has only support.
+// libcPlan says how to build the user's libc and install it into a DESTDIR. If the user gave a DESTDIR, there is
+// nothing to build, and only support is used.
 type libcPlan struct {
 	workspaceSpec
 	support sysroot.Support
@@ -77,8 +78,8 @@ func (p *Provisioner) planLibc(ctx context.Context, t target.Target) (plan libcP
 	switch {
 	case input.Form == sysroot.DestDir:
 	case input.Form == sysroot.SourceTree:
-		// The key includes the tree with gcc's and the kernel's headers (support), because configure writes its path
-		// into the makefiles.
+		// Put the key of plan.support (gcc's and the kernel's headers) into the workspace's key, because configure
+		// writes the path of those headers into the makefiles.
 		plan.tree = fmt.Sprint(input.Source, " with ", plan.support.Key, user.LibcFlags)
 		plan.compiler, err = p.libcBuilder(ctx, t)
 		plan.install = func(w build.Workspace, ctx context.Context, in sysroot.Input) (string, error) {

@@ -80,8 +80,9 @@ func Open(dir string) (*Root, error) {
 // IsHost reports whether the root is the host's own.
 func (r *Root) IsHost() bool { return r.dir == "" }
 
-// FromUserPath converts a path that the user typed to a path in the root, by removing the root's folder from its start.
-// A path with that prefix, or a relative path, is a host path, so ".." in it can leave the root.
+// FromUserPath converts a path that the user typed to a path in the root. If the path starts with the root's folder on
+// the host, that prefix is removed. Such a path is a host path, and so is a relative path: a ".." in either can lead
+// out of the root.
 func (r *Root) FromUserPath(name string) string {
 	if r.IsHost() {
 		return name
@@ -178,7 +179,7 @@ func (r *Root) Find(name string) (File, error) {
 	return File{current, r.host(current), r.lstat(current).info}, nil
 }
 
-// ErrNotRegular is for a folder, a pipe or a device.
+// ErrNotRegular is the error for opening a folder, a pipe or a device.
 var ErrNotRegular = errors.New("is not a regular file")
 
 // Open opens a regular file, and records it as visited.
@@ -207,7 +208,8 @@ func (r *Root) ReadFile(name string) ([]byte, error) {
 	return os.ReadFile(f.Host)
 }
 
-// Visited returns the files, links and folders that a copy of the root needs for the same paths to resolve in it.
+// Visited returns the files, links and folders that were used so far. In a copy of the root that has only these
+// entries, the same paths resolve in the same way.
 func (r *Root) Visited() []Entry {
 	return slices.SortedFunc(maps.Values(r.visited), func(a, b Entry) int { return strings.Compare(a.Path, b.Path) })
 }

@@ -24,7 +24,8 @@ type Attempt struct {
 	Facts    report.Facts
 	Setup    Setup
 
-	// UsedEffort and UsedSeed are 0 until the check asks for them.
+	// UsedEffort and UsedSeed are the effort and the seed with which the check generated its cases. Each is 0 if the
+	// check has not read it.
 	UsedEffort int
 	UsedSeed   uint64
 
@@ -33,7 +34,8 @@ type Attempt struct {
 	// UnconfirmedOptions are the config options that the check needs, but that cannot be confirmed because the kernel's
 	// config is unknown.
 	UnconfirmedOptions []string
-	// Incomplete is set if the check could test only part of its behaviour. Its outcome then replaces a pass.
+	// Incomplete is set if the check could run only some of its tests. If nothing failed, the result is
+	// Incomplete.Outcome instead of a pass.
 	Incomplete *Abort
 
 	fault *backend.Fault // the fault that ended the check, if any
@@ -41,7 +43,7 @@ type Attempt struct {
 	failedBeforeFault bool
 }
 
-// Setup is what a check did to its guest, so that abilab shell can repeat it in another.
+// Setup is what a check did to its guest, so that abilab shell can set up another guest in the same way.
 type Setup struct {
 	Boot     provision.Boot
 	Dir      string
@@ -118,8 +120,8 @@ func (a *Attempt) judge(id string, body func()) report.Result {
 			deviations = a.Rules.Known.For(id, versions)
 		}
 
-		// If a probe died, the check's body may have stopped early. That does not decide the verdict, because a known
-		// deviation may list the probe's death.
+		// If a probe died, the check's body may have stopped early. The early stop does not by itself fail the check,
+		// because a known deviation may expect the probe to die.
 		if abort == nil || abort.ProbeDied {
 			Must(err)
 			abort = cmp.Or(a.Incomplete, abort)

@@ -20,7 +20,8 @@ func (s *Session) BootWarnings() (warnings []string) {
 }
 
 // JudgeBoot returns the verdict on all boots of a user's own kernel so far. It returns nil if they were clean. A
-// warning at boot must fail: lockdep and WARN_ON_ONCE report only once, so no check would see it again.
+// warning at boot counts as a failure, because lockdep and WARN_ON_ONCE report a problem only once, so no check would
+// see it again.
 func (s *Session) JudgeBoot(ctx context.Context) *report.Result {
 	if !s.Target.OwnKernel || len(s.bootLogs) == 0 {
 		return nil

@@ -107,7 +107,7 @@ func Catch(body func()) (abort *Abort) {
 	return nil
 }
 
-// Verdict decides the outcome, given the deviations that are listed for this check and system.
+// Verdict decides a check's outcome, given the known deviations that apply to the check on this target.
 func (t *Tally) Verdict(deviations known.List, strict bool) (report.Outcome, string) {
 	failures := strings.Join(t.failures, "\n")
 	var matched known.List
@@ -137,7 +137,8 @@ func (t *Tally) Verdict(deviations known.List, strict bool) (report.Outcome, str
 	}
 }
 
-// hasUnlistedFailure reports whether a check that was cut short had already failed in a way that no deviation lists.
+// hasUnlistedFailure reports whether a check that was aborted had already failed in a way that no known deviation
+// lists.
 func (t *Tally) hasUnlistedFailure(deviations known.List) bool {
 	for name, value := range t.wrongFacts {
 		if !slices.ContainsFunc(deviations, func(d known.Deviation) bool {

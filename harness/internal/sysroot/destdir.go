@@ -74,7 +74,8 @@ func scanDestDir(dir string) (*installation, error) {
 	return in, err
 }
 
-// find returns the path of a file. It follows symlinks by base name, because they may dangle in a DESTDIR.
+// find returns the host path of the installed file with the given base name, or "". It follows a symlink by looking up
+// the base name of its target, because an absolute target does not resolve inside a DESTDIR.
 func (in *installation) find(name string) string {
 	for hops := 0; len(in.files[name]) == 0 && hops < 8; hops++ {
 		name = in.links[name]

@@ -13,7 +13,8 @@ const maxLibrariesBytes = 96 << 20 // a guest's files are stored in its RAM
 
 var sharedObject = regexp.MustCompile(`\.so(\.\d+)*$`)
 
-// AddLibraries adds every shared object in dir to the files that are installed in a guest for a system file's libc.
+// AddLibraries adds every shared object in dir to l.Libraries, so that it is installed in the guest. It is used for a
+// libc that a system file describes.
 func (l *Libc) AddLibraries(dir string) error {
 	entries, err := os.ReadDir(dir)
 	if err != nil {

@@ -13,14 +13,16 @@ import (
 )
 
 var (
-	// musl stores its version in an array, so any byte may come before it. The pattern requires major version 1, to
-	// exclude the vDSO's LINUX_2.6.39. A later major version would be unknown, which counts as the newest.
+	// muslVersion finds the version string in musl's libc.so. Any byte may come before that string, because musl stores
+	// it in a char array. The pattern requires major version 1, so that it does not match the vDSO symbol version
+	// LINUX_2.6.39. A musl 2 would get version.Unknown, which counts as the newest version.
 	muslVersion   = regexp.MustCompile(`(1\.\d+\.\d+)(?:[-+~_a-z][\w.+~-]*)?\r?\x00`)
 	glibcCompiler = regexp.MustCompile(`Compiled by ([^\n]+)\.\n`)
 )
 
-// versionOfMusl prefers the source's VERSION file. In a git checkout the library contains the output of git describe,
-// which is empty in a shallow clone. An unknown version counts as the newest.
+// versionOfMusl reads musl's version from the VERSION file in source, or else from the library. The file is more
+// reliable: a library built in a git checkout contains the output of git describe, which is empty in a shallow clone.
+// If neither has a version, the result is version.Unknown, which counts as the newest.
 func versionOfMusl(library, source string) string {
 	var text []byte
 	if source != "" {

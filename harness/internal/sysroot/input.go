@@ -31,7 +31,8 @@ type Input struct {
 	ABI      target.ABI `json:",omitempty"` // empty for a source tree, which can be built for any ABI
 	Source   string     // the source tree; empty for a DESTDIR
 	Settings Settings   `json:",omitempty"` // set only for a build folder
-	// CopyOf is the user's source tree, if Source is abilab's copy of it. The copy is then built as Path is configured.
+	// CopyOf is the user's source tree, if Source is abilab's copy of that tree. The copy is then built with the
+	// configuration that is found in Path.
 	CopyOf string `json:",omitempty"`
 }
 

@@ -23,7 +23,8 @@ type Libc struct {
 	// SourceTree is the user's source tree, if the libc came with one.
 	SourceTree string
 
-	// Root is the --sysroot, which absolute paths in its linker scripts are relative to.
+	// Root is the compiler's --sysroot. The linker resolves absolute paths in the libc's linker scripts below this
+	// folder.
 	Root        string
 	IncludeDirs []string // on the host, in search order
 	LinkDirs    []string // on the host
@@ -35,8 +36,8 @@ type Libc struct {
 	// LoaderFile and LibraryFile are on the host. For musl they are one file.
 	LoaderFile, LibraryFile string
 
-	// Foreign is set for the libc of a system file, which that system's compiler finds by
-	// itself. Only Libraries are installed in the guest.
+	// Foreign is set for a libc that a system file describes. That system's compiler finds the libc without flags from
+	// abilab, and only the files in Libraries are installed in the guest.
 	Foreign   bool
 	Libraries []string
 }

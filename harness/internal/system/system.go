@@ -1,7 +1,7 @@
 // Package system reads system files, which say how to compile and run programs for a system
 // other than Debian's targets.
 //
-// A refusal is the loader's error for a library that it will not load.
+// A refusal (the key expect.refusal) is the dlerror text for a library whose initial-exec TLS does not fit.
 package system
 
 import (
@@ -72,7 +72,8 @@ type Run struct {
 	Libraries string `toml:"libraries"`
 }
 
-// Expect is the behaviour that the system's documentation or source specifies.
+// Expect is the behaviour that the system's documentation or source specifies. Checks compare it with what they
+// observe.
 type Expect struct {
 	LibcFile     string `toml:"libc_file"`
 	ErrnoHome    string `toml:"errno_home"`

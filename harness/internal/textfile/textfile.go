@@ -11,7 +11,7 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// ReadFile returns the text of a hand-written file. It refuses more than 1 MiB.
+// ReadFile returns the text of a file that a user wrote, such as a config file. It refuses more than 1 MiB.
 func ReadFile(path string) (string, error) {
 	text, err := ReadAtMost(path, 1<<20)
 	return string(text), err

@@ -47,7 +47,8 @@ func Decode[T any](name, text string, format int, value *T) (File, error) {
 	return f, f.errorAt(line, errors.New(message))
 }
 
-// Errorf returns an error with the line of a key. For a missing key it uses the line of its table, or line 1.
+// Errorf returns an error that gives the line on which key is set. If the key is missing, it gives the line of the
+// enclosing table, or line 1.
 func (f File) Errorf(key, format string, args ...any) error {
 	for key != "" && !f.Keys[key] {
 		key = key[:max(strings.LastIndex(key, "."), 0)]
@@ -70,8 +71,9 @@ func (f File) errorAt(line int, err error) error {
 // closers are the suffixes that can make a truncated file valid, by closing its open arrays, inline tables and strings.
 var closers = []string{"", "]", "}", `"""`, "'''", "}]", "]}", "]}]", "}}]"}
 
-// firstLine bisects for the shortest prefix of the file that matches. The decoder cannot report the line:
-// it keeps one position for each key, which all the tables of an array share.
+// firstLine bisects for the shortest prefix of the file for which matches is true. It returns the prefix and the number
+// of its last line. This is needed because the TOML decoder keeps only one position for each key name, so it cannot
+// tell apart the tables of an array.
 func (f File) firstLine(matches func(head string) bool) (line int, head string) {
 	lines := slices.Collect(strings.Lines(f.Text))
 	validPrefix := func(last int) string {

@@ -24,7 +24,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/toolbox/sandbox"
 )
 
-// cacheLabel is the label on abilab's containers. Its value is the path of their cache.
+// cacheLabel is the Docker label on abilab's containers. Its value is the path of the abilab cache that the container
+// uses.
 const cacheLabel = "dev.abilab.cache"
 
 func startContainer(ctx context.Context, box Toolbox, c *cache.Cache) (_ connection, err error) {
@@ -164,14 +165,15 @@ func dockerMounts(ctx context.Context, docker client.APIClient, binds []sandbox.
 	return mounts, nil
 }
 
-// daemonCanBind is false for a private FUSE mount, which even root cannot access, for an automount point, and for a
-// path that this user cannot reach.
+// daemonCanBind reports whether the Docker daemon can bind-mount m. It is false for a FUSE mount without allow_other
+// (even root cannot access one), for an automount point, and for a path that this user cannot reach.
 func daemonCanBind(m sandbox.Mount) bool {
 	isPrivateFUSE := strings.HasPrefix(m.FSType, "fuse") && !strings.Contains(m.Options, "allow_other")
 	return !isPrivateFUSE && m.FSType != "autofs" && unix.Access(m.Mountpoint, unix.F_OK) == nil
 }
 
-// awaitRemoval waits until the container is removed. It is used instead of Terminate, which races with AutoRemove.
+// awaitRemoval waits until Docker has removed the container. abilab does not call Terminate of testcontainers, because
+// that races with Docker's AutoRemove.
 func awaitRemoval(ctx context.Context, docker client.APIClient, id string) error {
 	ctx, cancel := withDaemonTimeout(ctx)
 	defer cancel()

@@ -10,8 +10,8 @@ import (
 // startHost runs the shell on the host, with the host's own tools.
 func startHost() (connection, error) {
 	cmd := exec.Command(shellCommand[0], shellCommand[1:]...)
-	// The environment is minimal: make would use the user's ARCH, CFLAGS or MAKEFLAGS, and no cache key includes those
-	// variables.
+	// Pass only a minimal environment. Otherwise the user's ARCH, CFLAGS or MAKEFLAGS would change what make builds,
+	// without changing any cache key.
 	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + os.Getenv("HOME"), "LC_ALL=C"}
 	cmd.SysProcAttr = &syscall.SysProcAttr{}
 

@@ -18,7 +18,8 @@ import (
 // PrivateDir contains the toolbox's own /tmp when the host's /tmp is mounted over /tmp.
 const PrivateDir = "/.abilab"
 
-// systemDirs are never mounted whole. They contain the host's libraries, sockets of daemons, or short-lived mounts.
+// systemDirs are host folders that are never mounted whole in a toolbox, because they contain the host's libraries,
+// sockets of daemons, or short-lived mounts.
 var systemDirs = []string{
 	"/", "/boot", "/dev", "/etc", "/lib32", "/lib64", "/libx32", "/proc", "/run", "/run/user", "/snap", "/sys",
 	"/usr", "/var", "/var/lib", "/var/snap", CacheMount,

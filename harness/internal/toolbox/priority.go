@@ -11,8 +11,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/textfile"
 )
 
-// cpuShares converts this process's nice value to a cgroup CPU weight, or returns 0 for the default weight. A nice
-// value alone has an effect only among the processes of one cgroup.
+// cpuShares converts this process's nice value to a cgroup CPU weight, or returns 0 for the default weight. A container
+// needs the weight because it has its own cgroup, and a nice value has an effect only within one cgroup.
 func cpuShares() int64 {
 	const defaultWeight, step, idleNice = 1024, 1.25, 26 // the scheduler's values; SCHED_IDLE has weight 3
 

@@ -55,9 +55,9 @@ func (p *Process) Kill() {
 	}
 }
 
-// ThreadStats returns the lines of the command's /proc/PID/task/*/stat, or nil once the command has ended. The shell
-// reads the files, because a container's processes may not be visible from outside. So ThreadStats blocks while the
-// toolbox is suspended.
+// ThreadStats returns the lines of the command's /proc/PID/task/*/stat, or nil once the command has ended. The
+// toolbox's shell reads the files, because a container's processes may not be visible from outside. ThreadStats waits
+// for that shell, so it blocks while the toolbox is suspended.
 func (p *Process) ThreadStats() []string {
 	select {
 	case <-p.started:

@@ -20,7 +20,7 @@ type Toolbox struct {
 	Key string // a hash of its content
 	// Mounts are the host folders that are mounted in addition to the cache.
 	Mounts []Mount
-	// HostFiles is set by WithHostFiles.
+	// HostFiles are host paths that are mounted read-only at the same paths in the toolbox. WithHostFiles sets them.
 	HostFiles []string
 	// Devices are the host devices that commands may open, such as /dev/kvm.
 	Devices []string
@@ -32,8 +32,8 @@ type Mount struct {
 	Writable bool
 }
 
-// CacheMount is the cache's path inside a toolbox. Mount points are fixed paths, because kbuild fails on a path with
-// spaces.
+// CacheMount is the cache's path inside a toolbox. Mount points are fixed paths and not the host's paths, because a
+// host path may contain spaces, which make kbuild fail.
 const CacheMount = "/cache"
 
 // FirstMountPoint returns the path of Mounts[0] inside a toolbox that does not see the host's files.

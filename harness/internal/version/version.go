@@ -3,7 +3,7 @@ package version
 
 import debian "pault.ag/go/debian/version"
 
-// Unknown is newer than any other version.
+// Unknown stands for a version that could not be found. It compares as newer than any real version.
 const Unknown = "99+unknown"
 
 // Older reports whether version a comes before b in Debian's order.

@@ -37,7 +37,8 @@ func WritableMounts(path string) (mounts []Mount, err error) {
 
 var lockedFlags = map[string]uintptr{"nosuid": unix.MS_NOSUID, "nodev": unix.MS_NODEV, "noexec": unix.MS_NOEXEC}
 
-// makeTreeReadOnly remounts each submount separately, because mount_setattr needs Linux 5.12.
+// makeTreeReadOnly makes a mount and its submounts read-only. It remounts each one separately, because the recursive
+// mount_setattr needs Linux 5.12.
 func makeTreeReadOnly(mountPoint string) error {
 	mounts, err := WritableMounts(mountPoint)
 	if err != nil {
@@ -68,8 +69,8 @@ func makeReadOnly(mountPoint string) error {
 	return remountReadOnly(mountPoint, uintptr(stat.Flags)&(unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOEXEC))
 }
 
-// remountReadOnly sets keepFlags again, which are the mount's nosuid, nodev and noexec flags, because a user namespace
-// is not allowed to clear them.
+// remountReadOnly makes a mount read-only. keepFlags must be the mount's current nosuid, nodev and noexec flags,
+// because a process in a user namespace is not allowed to clear them.
 func remountReadOnly(mountPoint string, keepFlags uintptr) error {
 	if err := unix.Mount("", mountPoint, "", unix.MS_REMOUNT|unix.MS_BIND|unix.MS_RDONLY|keepFlags, ""); err != nil {
 		return fmt.Errorf("making %s read-only: %w", mountPoint, err)
@@ -77,8 +78,8 @@ func remountReadOnly(mountPoint string, keepFlags uintptr) error {
 	return nil
 }
 
-// mountPoints creates mount points in a read-only root. It lists the folders that it has replaced with a tmpfs to do
-// so.
+// mountPoints creates mount points in a read-only root. To make a parent folder writable, it replaces that folder with
+// a tmpfs. The slice lists the replaced folders, so that they can be made read-only afterwards.
 type mountPoints []string
 
 func (tmpfsDirs *mountPoints) make(path string, isDir bool) error {

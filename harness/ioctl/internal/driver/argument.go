@@ -27,8 +27,9 @@ type (
 	errnoPair [2]syscall.Errno
 )
 
-// A caller's memory has the buffers for nested pointers at its start, and the argument at its end, before a guard page.
-// Bit 31 of the address is set, so that a pointer that the driver sign-extends faults.
+// A caller maps memorySize bytes at memoryStart, followed by a guard page. The buffers for nested pointers are at the
+// start of this memory, and the ioctl's argument is at the end. Bit 31 of memoryStart is set, so a driver that
+// sign-extends a 32-bit pointer gets a fault.
 const (
 	memoryStart      = 0x9000_0000
 	memorySize       = 1 << 20
@@ -37,7 +38,8 @@ const (
 	maxBuffers       = 16
 	// unknownSizeBytes is the extra space after an argument whose size is not known.
 	unknownSizeBytes = 4096
-	// Only filledElements elements of an array are filled. Only textBytes bytes behind a char pointer are compared.
+	// Trials fill only the first filledElements elements of an array. Only the first textBytes bytes that a char
+	// pointer points at are compared.
 	filledElements, textBytes = 4, 64
 )
 
@@ -57,8 +59,8 @@ type field struct {
 	target       int // the block that a pointer points at, or 0
 	// keepZero is set for a reserved field, and for an array element after the first filledElements.
 	keepZero bool
-	// union describes the outermost enclosing union whose layout differs. member is the index of the union member that
-	// contains this field.
+	// union is the name, for messages, of the outermost union that contains this field and whose layout differs between
+	// the sides. It is "" if there is none. member is the index of the union member that contains this field.
 	union  string
 	member int
 }
@@ -150,12 +152,13 @@ func bytesType(count int64) *uapi.Type {
 	return &uapi.Type{Kind: uapi.Array, Size: count, Count: count, Element: &uapi.Type{Kind: uapi.Unsigned, Size: 1}}
 }
 
-// reservedName matches fields that no caller sets. ALSA's indirect field is obsolete, and only its
-// compat handler still rejects it.
+// reservedName matches the names of fields that no caller sets. It includes ALSA's obsolete field "indirect", because
+// ALSA's compat handler rejects a non-zero value there and its native handler does not.
 var reservedName = regexp.MustCompile(
 	`(?i)reserved|unused|spare|mbz|obsolete|deprecated|^indirect$|^_*(pad|res[v_\d]|rsv)|_pad`)
 
-// walk adds the fields of a type. pos has the path, block and offsets at which the type starts.
+// walk adds the integers and pointers in a type to a.fields. pos has the path, block and offsets at which the type
+// starts.
 func (a *argument) walk(t typePair, pos field) {
 	if (t[native].Kind >= uapi.Array || t[compat].Kind >= uapi.Array) && t[native].Kind != t[compat].Kind {
 		return

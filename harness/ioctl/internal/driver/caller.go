@@ -56,6 +56,7 @@ func buildCaller(
 	return os.ReadFile(program.Path)
 }
 
+// setupSource returns C code that declares struct ioctl_call and includes the user's --setup file.
 func setupSource(preamble uapi.Preamble, include func(uapi.File) string) string {
 	header, _ := fs.ReadFile(fixtures.Prover, "prover/call.h") // embedded, so it cannot fail
 	return "#define _GNU_SOURCE\n" + preamble.Settings() + preamble.Prerequisites(include) + "\n" +

@@ -15,7 +15,8 @@ type difference struct {
 	// nil if the tested ioctl did.
 	field  *field
 	getter *getter
-	// unwritten is set if the driver left the field unchanged, which random variation cannot explain.
+	// unwritten is set if the driver left the field unchanged for the 32-bit caller. That counts as a difference even
+	// if the field's value varies between native runs.
 	unwritten bool
 }
 
@@ -39,8 +40,8 @@ type comparison struct {
 	inconclusiveReasons []string
 	// ignoredValues are the values that are not compared, because they vary between native runs.
 	ignoredValues map[string]bool
-	// varyingSubjects are the subjects that vary between native runs in some trial. If they are stable in another
-	// trial, that may be chance.
+	// varyingSubjects are the subjects (see difference.subject) that vary between native runs in at least one trial.
+	// They are not trusted in the other trials either, because the native runs may agree there by chance.
 	varyingSubjects map[string]bool
 	// successfulTrials are the trials that succeeded on both sides. returnedFields are the fields that the driver set
 	// to the same non-zero value on both sides.
@@ -129,8 +130,8 @@ func (c *comparison) compareOutcomes(i int, want, got call) {
 	text := fmt.Sprintf("a native caller gets %s and the 32-bit caller gets %s", want.outcome(), got.outcome())
 	switch allowedReason := c.allowedReason(t, want, got); {
 	case t.byValue && !want.ok() && (want.errno == syscall.EFAULT || got.errno == syscall.EFAULT):
-		// A compat handler may read through a bad pointer before it reaches the check that the native
-		// handler does first.
+		// This is not a bug. A native handler may reject the call before it uses the invalid pointer, while the compat
+		// handler reads through the pointer first and gets EFAULT.
 	case allowedReason != "":
 		c.inconclusiveReasons = append(c.inconclusiveReasons, text+allowedReason)
 	case got.errno == syscall.EFAULT && c.guarded && !t.byValue:
@@ -169,8 +170,8 @@ func (c *comparison) overflows(nativeMemory image) bool {
 	})
 }
 
-// hasDifference reports whether this comparison has the same difference. A crash matches in any trial, because it can
-// lose the output of earlier trials.
+// hasDifference reports whether this comparison also found d. A crash matches even if it was seen in another trial,
+// because a crash can lose the output of earlier trials.
 func (c *comparison) hasDifference(d difference) bool {
 	return slices.ContainsFunc(c.differences, func(other difference) bool {
 		return other.subject == d.subject && (other.trial == d.trial || d.subject == failureSubject)

@@ -30,8 +30,8 @@ func spanPlan() plan {
 // fakeDriver simulates a driver. Each call fails, or sets some fields and leaves the others.
 type fakeDriver struct {
 	errno, crossesGuard syscall.Errno
-	// generatedErrno is the error for every trial but the first. garbage is the error for the trial that fills the
-	// padding.
+	// generatedErrno is the error for the trials whose values abilab generates. garbage is the error for the trial that
+	// fills the padding.
 	generatedErrno, garbage syscall.Errno
 	fields                  map[int]int64
 }

@@ -108,9 +108,9 @@ func (c *comparison) findDifferingField(test func(index int) bool) string {
 	return ""
 }
 
-// unverifiedPointee names a pointer whose buffer has fields whose layout differs, none of which was returned by the
-// ioctl or by a getter. It returns "" if there is none. No guard page follows such a buffer, so correct handling of the
-// outer struct says nothing about it.
+// unverifiedPointee returns the name of a nested pointer whose buffer the driver may have misread, or "". Such a buffer
+// has fields whose layout differs between the sides, and neither the ioctl nor a getter returned any of them. No guard
+// page follows these buffers, so a wrong read would not fault.
 func (c *comparison) unverifiedPointee() string {
 	for i := 1; i < len(c.blocks); i++ {
 		inBuffer := func(index int) bool { return c.fields[index].block == i && !c.fields[index].keepZero }
@@ -122,8 +122,8 @@ func (c *comparison) unverifiedPointee() string {
 	return ""
 }
 
-// unexercisedPart names a part of the argument in which all fields whose layout differs were zero in every successful
-// call, or returns "".
+// unexercisedPart names a part of the argument whose layout was not tested, or returns "". In such a part, every field
+// whose layout differs between the sides was zero in every successful call.
 func (c *comparison) unexercisedPart() string {
 	part := func(f field) string {
 		if f.union != "" {
@@ -152,8 +152,9 @@ func (c *comparison) unexercisedPart() string {
 	return ""
 }
 
-// wasReadBack reports whether the result or a getter returned the value that was sent in a field. A counter in the
-// driver could match one small value by chance, so small values must match twice.
+// wasReadBack reports whether a value that was sent in a field came back, as the ioctl's return value or from a getter.
+// A counter in the driver could equal a small value by chance. So 0, 1 and 2 never count, and if several trials
+// succeeded, other small values count only if two different ones came back.
 func (c *comparison) wasReadBack(index int) bool {
 	matchedValues := map[int64]bool{}
 	for _, i := range c.successfulTrials {

@@ -21,7 +21,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// A timer in the guest interrupts a call that blocks. The host waits this much longer before it gives up on the guest.
+// A timer in the guest interrupts a call that blocks. guestGraceTime is how long the host waits, beyond the time limits
+// of all the calls, before it treats the guest as hung.
 const guestGraceTime = 10 * time.Second
 
 // executor runs plans on one kernel, each in a fresh guest. It is safe for concurrent use.
@@ -122,8 +123,8 @@ func (ex *executor) execute(ctx context.Context, p plan, on side) (guestOutput, 
 
 var blockedCall = regexp.MustCompile(`(?m)^call \S+ \S+ 1$`)
 
-// retryIfStarved repeats a run with a longer limit if a call timed out while the host was not running the guest. That
-// can happen because the guest's timer uses wall-clock time.
+// retryIfStarved repeats a run with a longer time limit if a call timed out while the host was not running the guest.
+// The guest's timer uses wall-clock time, so on a busy host it can expire although the call did not block.
 func retryIfStarved(
 	requestedLimit time.Duration, attempt func(limit time.Duration) (guestOutput, error),
 ) (guestOutput, error) {

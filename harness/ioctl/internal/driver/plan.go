@@ -99,7 +99,8 @@ func (r run) isUnknownCommand() bool {
 
 // getters returns the ioctls that only return data, and that do not block or crash for a native caller.
 func (ex *executor) getters(ctx context.Context, ioctls []uapi.Ioctl) (found []getter, err error) {
-	// Portable getters come first, because they give a 32-bit reproducer the same data as a native program.
+	// Put first the getters whose number and layout are the same for all ABIs. They return the same data to a 32-bit
+	// reproducer as to a native program.
 	byPortability := func(x, y uapi.Ioctl) int { return len(x.Differs()) - len(y.Differs()) }
 	for _, ioctl := range slices.SortedStableFunc(slices.Values(ioctls), byPortability) {
 		v, ok := ioctl.View(uapi.Caller{ABI: ex.target.ABI})

@@ -1,8 +1,9 @@
 // Package driver tests in a guest whether a driver handles 32-bit callers correctly. A 32-bit and a native program make
 // the same calls from the same fresh state, and the results are compared field by field.
 //
-// An executor makes those calls in guests. A trial is one call, and a getter is an ioctl that only returns data. The
-// setup is the user's C function from --setup, which runs before the trials.
+// The program that makes the calls is the caller (fixtures/prover/caller.c), and an executor runs it in guests. The
+// native and the 32-bit caller are the two sides. A trial is one call, and a getter is an ioctl that only returns data.
+// The setup is the user's C function from --setup, which runs before the trials.
 package driver
 
 import (
@@ -26,7 +27,7 @@ import (
 // DefaultTimeout is how long one ioctl may block.
 const DefaultTimeout = 2 * time.Second
 
-// Prover says which driver to call, and how. The setup file, if any, is the header's SetupFile.
+// Prover says which driver to call, and how. The --setup file is not set here, but in uapi.Header.SetupFile.
 type Prover struct {
 	// Targets is the result of uapi.TargetsToCompare.
 	Targets []target.Target

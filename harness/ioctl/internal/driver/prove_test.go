@@ -85,10 +85,11 @@ func (p ioctlResult) each(visit func(name string, v uapi.View)) {
 	}
 }
 
-// verdicts has the expected "verdict: part of the evidence". The key is "NAME caller", or else NAME, or else "*".
+// verdicts has the expected proofs, each as "verdict: part of the evidence". The most specific key applies: "IOCTL_NAME
+// caller", then "IOCTL_NAME", then "*".
 type verdicts map[string]string
 
-// expect also confirms each broken ioctl with its reproducer.
+// expect compares each proof with want. For a broken ioctl, it also checks that the reproducer shows a difference.
 func (p ioctlResult) expect(t *testing.T, want verdicts) {
 	t.Helper()
 	usedKeys := map[string]bool{}
@@ -167,6 +168,7 @@ func (p ioctlResult) reproduce(t *testing.T, v uapi.View, abi target.ABI) string
 	return output.String()
 }
 
+// ledger returns a command for one of the devices of the test driver fixtures/compat/drivers/ledger.c.
 func ledger(device, only, abis string) ioctlCommand {
 	return ioctlCommand{
 		header: fixtures + "ledger.h", modules: fixtures + "drivers/ledger.c",

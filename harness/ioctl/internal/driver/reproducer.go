@@ -35,7 +35,8 @@ func (ex *executor) saveReproducer(name string, caller uapi.Caller, f finding, p
 		return "", err
 	}
 
-	// The compiler resolves ".." in an #include from the real folder, so resolve symbolic links first.
+	// Resolve symbolic links in folder before computing relative #include paths, because the compiler follows ".." from
+	// the real folder.
 	folder, err := hostpath.Real(folder)
 	if err != nil {
 		return "", err
@@ -53,6 +54,7 @@ func (ex *executor) saveReproducer(name string, caller uapi.Caller, f finding, p
 	})
 }
 
+// instructions returns the rest of a reproducer's opening comment: what is broken, and the commands that show it.
 func (ex *executor) instructions(path string, f finding) string {
 	lines := []string{
 		fmt.Sprintf("%s from %s: %s.", f.plan.name, f.plan.views[compat].Caller, f.Evidence),

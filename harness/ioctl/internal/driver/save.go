@@ -12,7 +12,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/textfile"
 )
 
-// hashLine returns a reproducer's first line, which opens its comment. Its hash shows whether the rest was edited.
+// hashLine returns the first line of a reproducer. The line opens a C comment and has a hash of the rest of the file,
+// which shows later whether the user has edited the file.
 func hashLine(rest string) string {
 	return fmt.Sprintf("/* abilab ioctl replaces this file, unless you edit it (%.12s).\n", cache.Key(rest))
 }
@@ -40,7 +41,7 @@ func numberedPath(stem string, number int) string {
 	return fmt.Sprintf("%s.%d.c", stem, number)
 }
 
-// removeReproducers removes what earlier runs wrote under a stem.
+// removeReproducers removes STEM.c, STEM.2.c and so on, except the files that the user wrote or edited.
 func removeReproducers(stem string) error {
 	for number := 1; ; number++ {
 		path := numberedPath(stem, number)
@@ -56,7 +57,8 @@ func removeReproducers(stem string) error {
 	}
 }
 
-// writeReproducer writes to the first free name. The text depends on that name, and starts inside a C comment.
+// writeReproducer writes a reproducer to the first numberedPath that does not exist. text returns the content for that
+// path. The content must start inside the C comment that hashLine opens.
 func writeReproducer(stem string, text func(path string) string) (string, error) {
 	for number := 1; ; number++ {
 		path := numberedPath(stem, number)

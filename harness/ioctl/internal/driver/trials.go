@@ -42,7 +42,8 @@ func valueTrials(hasSetup bool) []trial {
 	return trials
 }
 
-// mayTakeValue returns false for a struct, union or array. Many macros name int or long but pass it by value.
+// mayTakeValue reports whether the argument may be a plain value instead of a pointer. It is false only for a struct,
+// union or array, because many ioctls that are declared with int or long take the value itself.
 func (a argument) mayTakeValue() bool {
 	return !a.hasKnownType() || a.views[native].Argument.Kind < uapi.Array
 }
@@ -58,8 +59,8 @@ func (a argument) pointerValues() map[int]int64 {
 	return values
 }
 
-// filledTrial returns a trial that gives each settable field a value computed from its position. A union whose layout
-// differs stays zero, because the driver might read another member.
+// filledTrial returns a trial that gives each settable field a value computed from its position. If a union's layout
+// differs between the sides, the union stays zero, because abilab cannot know which member the driver reads.
 func (a argument) filledTrial(name string, value func(ordinal int64, f field) int64) trial {
 	t, ordinal := trial{name: name, values: a.pointerValues()}, int64(0)
 	for i, f := range a.fields {
@@ -76,7 +77,8 @@ func (a argument) filledTrial(name string, value func(ordinal int64, f field) in
 	return t
 }
 
-// pointerTrials returns the safest arguments first, because a call that blocks or crashes ends the run.
+// pointerTrials returns the trials for an ioctl that takes a pointer. The safest come first, because a call that blocks
+// or crashes ends the run.
 func (a argument) pointerTrials(hasSetup bool) []trial {
 	fromSetup := trial{name: "zeros", fromSetup: true, values: a.pointerValues()}
 	if hasSetup {

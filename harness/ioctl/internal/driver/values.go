@@ -20,8 +20,9 @@ func (c *comparison) sent(s side, trial int) image {
 	return c.sentIn([2]run{c.nativeRuns[0], c.compatRun}[s], s, c.trials[trial])
 }
 
-// differOnlyByABI reports whether two values are each side's own argument size, address, request number or value from
-// the setup. Such values are expected to differ.
+// differOnlyByABI reports whether a native value (want) and a 32-bit value (got) are expected to differ. They are if
+// each is its own side's argument size, argument address or request number, or a value that the setup gave to that
+// side.
 func (c *comparison) differOnlyByABI(want, got int64) bool {
 	pair := intPair{want, got}
 	return pair == intPair{c.views[native].Size(), c.views[compat].Size()} ||
@@ -122,8 +123,9 @@ func (c *comparison) compareField(i, index int, sent [2]image) string {
 	return ""
 }
 
-// valuesMatch compares two values of a field. It accepts the loss of the upper half only where that is harmless: the
-// upper half is all ones, the value is an address, or the trial itself sent the large number.
+// valuesMatch compares a field's native value (want) with its 32-bit value (got). got may lack the upper 32 bits of
+// want only where that is harmless: those bits are all ones, the value is an address, or the trial itself sent the
+// large number.
 func (c *comparison) valuesMatch(t trial, f field, want, got int64) bool {
 	if f.kind == uapi.Pointer && want>>32 != 0 {
 		return got != 0
@@ -132,6 +134,8 @@ func (c *comparison) valuesMatch(t trial, f field, want, got int64) bool {
 	return mayBeTruncated && f.truncate(want) == f.truncate(got) || c.differOnlyByABI(want, got)
 }
 
+// compareReadback compares what the getters returned after the 32-bit call of trial i with what they returned after the
+// native calls.
 func (c *comparison) compareReadback(i int) {
 	for index, got := range c.compatRun.calls[i].readback {
 		g := &c.getters[index]

@@ -7,8 +7,10 @@ import (
 	"github.com/abilab-dev/abilab/harness/ioctl/internal/uapi"
 )
 
-// A difference must appear in this many 32-bit runs, each between two native runs. A bit that changes at random looks
-// like a difference in all four rounds with a probability of 1 in 256.
+// These are the numbers of rounds in which a difference must appear before an ioctl counts as broken. A round is a
+// 32-bit run between two native runs. outcomeRounds applies to a crash, and to a different outcome when no 32-bit call
+// succeeds. valueRounds applies to all other differences: a random bit has only a 1 in 256 chance of looking like a
+// difference in four rounds.
 const outcomeRounds, valueRounds = 2, 4
 
 // finding is a proof and, for a broken ioctl, the plan and the difference that demonstrate it.
@@ -61,7 +63,8 @@ func (ex *executor) compareCallers(ctx context.Context, p plan, bogus uapi.Numbe
 	}
 }
 
-// rejectIfIgnored makes a proof inconclusive if its only evidence is success, and an unknown command succeeds too.
+// rejectIfIgnored detects a driver that returns 0 for every command. It makes a proof inconclusive if the only evidence
+// is that the calls succeeded, and a command that does not exist succeeds too.
 func (ex *executor) rejectIfIgnored(
 	ctx context.Context, p plan, proof uapi.Proof, got run, bogus uapi.Number,
 ) (finding, error) {
@@ -112,7 +115,8 @@ func decide(p plan, nativeRuns, compatRuns []run, unknownCmdErrnos errnoPair) (f
 		len(compatRuns) >= rounds
 }
 
-// minimize keeps only the trial that shows the difference, if it does so without the earlier trials.
+// minimize reduces a finding's plan to the one trial that shows the difference, if that trial also shows it when it
+// runs alone.
 func (ex *executor) minimize(ctx context.Context, f finding, unknownCmdErrnos errnoPair) (finding, error) {
 	trialIndex, singleTrialPlan, wantedDifference := f.difference.trial, f.plan, f.difference
 	singleTrialPlan.trials, wantedDifference.trial = f.plan.trials[trialIndex:trialIndex+1], 0

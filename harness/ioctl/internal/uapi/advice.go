@@ -9,10 +9,10 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// Difference is something that is not the same for all callers.
+// Difference is a property of an ioctl that is not the same for all callers.
 type Difference string
 
-// The differences.
+// An ioctl can differ in its request number, or in the layout of its argument.
 const (
 	InNumber Difference = "number"
 	InLayout Difference = "layout"
@@ -33,7 +33,7 @@ func (i Ioctl) Differs() []Difference {
 // Need is what a driver must do for a 32-bit caller.
 type Need string
 
-// The needs, from the least work to the most.
+// The values of Need, from the least work for the driver to the most.
 const (
 	PointerOnly   Need = "compat_ptr_ioctl"
 	NumberMapping Need = "number mapping"
@@ -59,7 +59,7 @@ func (i Ioctl) Need(v View) Need {
 // Topic is what a note is about.
 type Topic string
 
-// The topics.
+// The values of Topic. Ioctl.Notes has the text for each.
 const (
 	SameNumber    Topic = "same-number"
 	PointerAsSize Topic = "pointer-as-size"

@@ -25,7 +25,8 @@ var (
 	markerWord = regexp.MustCompile(`\babilab_(number|size|type)(_end)?\b`)
 	assignment = regexp.MustCompile(`(\w+)\s*=[\s(]*(?:[\w ]+\)[\s(]*)?abilab_number\b`)
 	usesIoctl  = regexp.MustCompile(`[{;,]|ioctl\w*\s*\(`)
-	// A wrapper macro is still there after expansion only if it is not defined.
+	// unknownWrapper matches a call such as FOO_IOWR(...) in the preprocessor's output. The call remains there only if
+	// the macro is not defined.
 	unknownWrapper = regexp.MustCompile(`^[\s(]*([A-Z\d_]*_IO(?:CTL|[CRWcrw]{0,2})(?:_[A-Z\d_]+)?)\s*\(`)
 	subscript      = regexp.MustCompile(`\[.*\]`)
 	restoreSizeof  = strings.NewReplacer("abilab_type_end", ")", "abilab_type", "sizeof(")

@@ -40,7 +40,8 @@ func (s Sources) isOwn(file string) bool {
 		strings.HasSuffix(file, "/asm"+name) || strings.HasSuffix(file, "/asm-generic"+name))
 }
 
-// ownFileTest returns isOwn for one run of the preprocessor. It also handles files reached by #include MACRO.
+// ownFileTest returns a function like Sources.isOwn, for one run of the preprocessor. Unlike isOwn, the function also
+// accepts a user's file that the header includes with #include MACRO.
 func (cp *compilation) ownFileTest() func(file string, includedByOwn bool) bool {
 	s, cachePrefix := cp.preamble.Sources, cp.toolchain.Compiler.Cache.Root()+"/"
 	if s.inPlace == nil || !s.Header.isUserFile() {
@@ -77,13 +78,15 @@ func (s Sources) shadowsSystemHeader(file string) bool {
 	})
 }
 
+// inspect runs the compiler on source with the given flags, and returns the content of the output file.
 func (cp *compilation) inspect(ctx context.Context, source string, flags ...string) ([]byte, error) {
 	return cp.preamble.Toolchain(cp.toolchain).
 		Inspect(ctx, source, cp.preamble.Headers, slices.Concat(diagnosticFlags, flags)...)
 }
 
-// read preprocesses and compiles the header. expected are the macros that the header defined for another ABI. If it
-// defines no more macros for this ABI, one run of the preprocessor is enough.
+// read preprocesses and compiles the header. expected are the macros that the header defined for another ABI. The first
+// run of the preprocessor expands those, so a second run is needed only if the header defines other macros for this
+// ABI.
 func (cp compilation) read(ctx context.Context, expected []macro) (compilation, error) {
 	queried := map[string]bool{}
 	for _, m := range expected {
@@ -103,6 +106,7 @@ func (cp compilation) read(ctx context.Context, expected []macro) (compilation, 
 	return cp, err
 }
 
+// expand runs the preprocessor on the header, and records the expansion of each of macros.
 func (cp *compilation) expand(ctx context.Context, macros []macro) (err error) {
 	items := make([]item, len(macros))
 	for i, m := range macros {
@@ -120,7 +124,8 @@ func (cp *compilation) expand(ctx context.Context, macros []macro) (err error) {
 	})
 
 	cp.expansions = expansions
-	// Report a macro that failed to expand only if it may be an ioctl. Any macro without parameters may be an ioctl.
+	// Report a macro that failed to expand only if it may be an ioctl: it has no parameters or mentions _IO, and it
+	// does not use _Pragma.
 	for _, m := range macros {
 		if m.parameters >= 0 && !strings.Contains(m.body, "_IO") || strings.Contains(m.body, "_Pragma") {
 			delete(cp.failures, m.name)

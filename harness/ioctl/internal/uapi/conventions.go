@@ -6,8 +6,8 @@ import (
 	"strings"
 )
 
-// The ioctls of these headers are older than _IO, so only the first byte of their numbers distinguishes them from other
-// constants. The bytes are from Linux's ioctl-number.rst.
+// plainNumbers lists the headers whose ioctls are older than _IO, and are plain 16-bit numbers. Only the high byte,
+// which is given here, distinguishes them from other constants. The bytes are from Linux's ioctl-number.rst.
 var plainNumbers = map[string]byte{
 	"linux/hdreg.h": 0x03, "linux/lp.h": 0x06, "linux/fb.h": 'F', "linux/kd.h": 'K',
 	"linux/loop.h": 'L', "linux/cdrom.h": 'S', "asm/ioctls.h": 'T', "linux/vt.h": 'V',

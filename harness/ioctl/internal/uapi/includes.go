@@ -60,7 +60,8 @@ func (sc *includeScanner) locate(name string) (File, error) {
 	return File(filepath.Clean(name)), nil
 }
 
-// scan reads a file and all that it includes. It adds them to reachedFiles, except those that shadow a system header.
+// scan reads a file and all that it includes. If reachedFiles is not nil, scan adds the user's files to it, except
+// those that shadow a system header.
 func (sc *includeScanner) scan(file File, reachedFiles map[File]bool) error {
 	if !file.isUserFile() {
 		return sc.scanSystemHeader(string(file))
@@ -96,6 +97,8 @@ func (sc *includeScanner) scanSystemHeader(name string) error {
 	return errors.Join(err, sc.follow(string(text), "", nil))
 }
 
+// follow scans the files that text includes. includerDir is the folder of the user's file that contains text, or "" for
+// any other text.
 func (sc *includeScanner) follow(text, includerDir string, reachedFiles map[File]bool) (err error) {
 	lines := includeLine.FindAllStringSubmatch(text, -1)
 	if includerDir != "" {
@@ -127,8 +130,8 @@ func (sc *includeScanner) follow(text, includerDir string, reachedFiles map[File
 	return nil
 }
 
-// copiesAgree reports whether a name resolves to the same file in the copied tree, which has no
-// symbolic links or empty folders.
+// copiesAgree reports whether #include name finds the same file among the copies in the cache as it does on the host. A
+// name with ".." may not, because the copied tree has no symbolic links or empty folders.
 func copiesAgree(dirs []string, includerDir, name string) bool {
 	if !strings.Contains(name, "..") || findIn(dirs, name) == "" {
 		return true
@@ -184,7 +187,8 @@ func strippedHeaders() map[string][]byte {
 	return map[string][]byte{"linux/compiler.h": nil, "linux/compiler_types.h": nil}
 }
 
-// useInPlace returns the host paths that the compiler must be able to read, and the folders to search.
+// useInPlace is for a compiler that reads the user's files where they are, instead of copies. It returns the host paths
+// that the compiler must be able to read, and the folders to search.
 func (sc *includeScanner) useInPlace(ctx context.Context, c *cache.Cache) ([]string, []build.Headers, error) {
 	hostPaths := slices.Clone(sc.userDirs)
 	for file := range sc.texts {
@@ -204,6 +208,7 @@ func (sc *includeScanner) useInPlace(ctx context.Context, c *cache.Cache) ([]str
 	return hostPaths, append(headers, stripped), err
 }
 
+// copyTo copies the scanned files into the cache, and returns the folders to search.
 func (sc *includeScanner) copyTo(ctx context.Context, c *cache.Cache) ([]build.Headers, error) {
 	if len(sc.texts) == 0 {
 		return nil, nil

@@ -23,7 +23,7 @@ func (n Number) Reads() bool { return n>>31 != 0 }
 
 func (n Number) String() string { return fmt.Sprintf("0x%08x", uint32(n)) }
 
-// Caller is an ABI with a width of time_t.
+// Caller is a kind of program that calls an ioctl: its ABI, and the width of its time_t.
 type Caller struct {
 	ABI target.ABI
 	// TimeBits is 0 for the release's default.
@@ -101,8 +101,8 @@ type Proof struct {
 	Reproducer string
 }
 
-// Ioctl is one request, with a view for each caller that defines it. A caller with the non-default width of time_t has
-// a view only if that view differs.
+// Ioctl is one request, with a view for each caller for which the header defines it. A caller with a non-default width
+// of time_t has a view only if its number or layout differs from that of the default width.
 type Ioctl struct {
 	Name  string
 	Views []View

@@ -96,8 +96,9 @@ func compileItems(
 	return failures, nil
 }
 
-// dropIncomplete records the items that use an incomplete type as failures, and returns the rest. Another item cannot
-// cause that error, so they need no separate runs. kvm.h has dozens of them.
+// dropIncomplete records the items that use an incomplete type as failures, and returns the rest. These items need not
+// be compiled one by one, because an error in another item cannot make a type incomplete. This saves dozens of compiler
+// runs for kvm.h.
 func dropIncomplete(group []item, diagnostics [][]string, failures map[string]string) (rest []item) {
 	for i, it := range group {
 		at := slices.IndexFunc(diagnostics, func(o []string) bool {
@@ -113,7 +114,8 @@ func dropIncomplete(group []item, diagnostics [][]string, failures map[string]st
 	return rest
 }
 
-// splitGroup puts each item that the compiler named in its own group, because one error can cause the next.
+// splitGroup gives each item that the compiler's messages name a group of its own. Such an item must be compiled alone,
+// because its error may only be a result of an error in an earlier item.
 func splitGroup(group []item, messages string) (groups [][]item) {
 	var rest []item
 	for i, it := range group {

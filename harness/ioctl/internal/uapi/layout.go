@@ -98,7 +98,8 @@ func (t *Type) IsOpenEnded() bool {
 	})) > 0
 }
 
-// extent is a field's offset and size in bits. The stride distinguishes long[2] from int[4].
+// extent is a field's offset and size in bits. For an array, stride is the size of an element in bytes, which
+// distinguishes long[2] from int[4].
 type extent struct{ offset, bits, stride int64 }
 
 func (m Member) extent() extent {

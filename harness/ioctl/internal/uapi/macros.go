@@ -11,8 +11,9 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/strutil"
 )
 
-// markers make the preprocessor's output show each ioctl number, and the type whose size it encodes. An unknown name is
-// 0 in an #if, so a header that tests a number still sees the right value.
+// markers redefines _IOC and sizeof, so that in the preprocessor's output words such as abilab_number surround each
+// ioctl number and the type whose size it encodes. These words are undefined and so count as 0 in an #if. A header that
+// tests a number therefore still sees the right value.
 const markers = `#undef _IOC
 #define _IOC(dir, type, nr, size) (abilab_number + \
 	(((dir) << _IOC_DIRSHIFT) | ((type) << _IOC_TYPESHIFT) | ((nr) << _IOC_NRSHIFT) | \
@@ -45,6 +46,7 @@ type macro struct {
 	body       string
 }
 
+// use returns C code that invokes the macro, with parameter for each of its arguments.
 func (m macro) use(parameter string) string {
 	if m.parameters < 0 {
 		return m.name

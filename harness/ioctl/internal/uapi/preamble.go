@@ -95,7 +95,8 @@ var (
 	missingName = regexp.MustCompile(`incomplete type '(struct \w+)'|'(\w+)' undeclared`)
 )
 
-// indexNames guesses which kernel header defines each struct and macro. A guess is kept only if it compiles.
+// indexNames guesses which kernel header defines each struct and macro. A wrong guess is harmless, because
+// readWithPrerequisites keeps the added headers only if they reduce the compile errors.
 func indexNames(systemDirs []string) map[string][]File {
 	index := map[string][]File{}
 	for _, dir := range systemDirs {

@@ -97,8 +97,9 @@ func (result compileResult) betterThan(other compileResult) bool {
 	return result.headerErr == "" && (other.headerErr != "" || len(result.failures) < len(other.failures))
 }
 
-// readWithPrerequisites adds prerequisites one at a time, until the only macros that fail are those that also failed
-// for the previous ABI.
+// readWithPrerequisites compiles the header, and adds the entries of prerequisites one at a time while some macros
+// fail. It ignores the macros that also failed in previous, which is the compilation for another ABI or another width
+// of time_t.
 func (r *Reader) readWithPrerequisites(
 	ctx context.Context, base, previous compilation,
 ) (best compileResult, err error) {
@@ -179,7 +180,8 @@ func (r *Reader) ownText(cp compilation) string {
 	return all.String()
 }
 
-// hasNoIoctls reports whether a kernel header has no ioctl for this ABI, and does not mention _IO behind an #if.
+// hasNoIoctls reports whether a kernel header has no ioctl for any ABI. That is so if the first ABI has none, and the
+// text of the header never mentions _IO, not even inside an #if.
 func (r *Reader) hasNoIoctls(first compileResult) bool {
 	return first.headerErr == "" && len(first.names)+len(first.failures) == 0 &&
 		!first.preamble.Header.isUserFile() && !strings.Contains(r.ownText(first.compilation), "_IO")

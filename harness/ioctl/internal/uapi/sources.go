@@ -39,8 +39,9 @@ type Sources struct {
 	// own are the user's files whose ioctls are reported as part of the header.
 	own map[File]bool
 
-	// inPlace lists the user's files and folders if the compiler must read them in place. That is the case if the
-	// #include lines do not show every file that would have to be copied.
+	// inPlace is nil if the compiler reads copies of the user's files. Otherwise it lists the host files and folders
+	// that the compiler reads directly. That is needed if abilab cannot tell from the #include lines which files to
+	// copy, as with #include MACRO.
 	inPlace              []string
 	userDirs, systemDirs []string
 }

@@ -86,7 +86,7 @@ func headersUnder(t *testing.T, root fs.FS, folders ...string) (names []string) 
 	return names
 }
 
-// Go has no x32, and takes its 32-bit numbers from a 32-bit time_t.
+// goArches maps each GOARCH to a caller. Go has no x32, and its 32-bit ioctl numbers assume a 32-bit time_t.
 var goArches = map[string]uapi.Caller{
 	"amd64": {ABI: target.AMD64}, "386": {ABI: target.I386},
 	"arm64": {ABI: target.ARM64}, "arm": {ABI: target.ARMv7, TimeBits: 32},
