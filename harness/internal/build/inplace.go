@@ -92,7 +92,8 @@ func readAll(files fs.FS, shouldSkip func(name string) bool) (sources, error) {
 
 func isGitDir(name string) bool { return name == ".git" }
 
-// withHostNames makes __FILE__ and the compiler's messages name the original files below root, not the copies.
+// withHostNames adds #line directives, so that __FILE__ and the compiler's messages name the original files below root,
+// not the copies.
 func (s sources) withHostNames(root string) sources {
 	withLineDirectives := sources{}
 	for name, text := range s {
@@ -105,8 +106,8 @@ func (s sources) withHostNames(root string) sources {
 	return withLineDirectives
 }
 
-// retryInPlace builds the original files if their copies failed to compile. The copies may lack a file, and error
-// messages should name the user's paths.
+// retryInPlace builds from copies of the sources, and builds from the original files if the copies fail to compile. A
+// file may not have been copied, and error messages should name the user's paths.
 func retryInPlace[T any](buildFromCopies, buildFromOriginals func() (T, error)) (T, error) {
 	result, err := buildFromCopies()
 	if refusal, ok := errors.AsType[*RefusedError](err); !ok || refusal.ByLinker() {

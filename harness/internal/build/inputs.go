@@ -25,7 +25,7 @@ type inputSet struct {
 	paths  map[string]bool
 }
 
-// add records a path that is absolute, or relative to a folder of the source tree.
+// add records a path. If the path is relative, it starts at folder, which is a folder of the source tree.
 func (s inputSet) add(folder, path string) {
 	if !strings.HasPrefix(path, "/") && folder != "" {
 		path = folder + "/" + path
@@ -35,12 +35,13 @@ func (s inputSet) add(folder, path string) {
 	}
 }
 
-// nameInTree returns a recorded path from the top of the source tree. A path outside the tree stays as it is.
+// nameInTree makes a recorded path relative to the top of the source tree. A path outside the tree stays as it is.
 func (s inputSet) nameInTree(path string) string {
 	return filepath.Clean(strings.TrimPrefix(strings.TrimPrefix(path, toolbox.FirstMountPoint()+"/"), s.source+"/"))
 }
 
-// inputs returns the recorded paths that are files of the source tree, with the files that symlinks among them lead to.
+// inputs returns the recorded paths that are files of the source tree. For a symlink, it also returns the link's
+// target, if the target is in the tree.
 func (s inputSet) inputs() Inputs {
 	inputs := Inputs{}
 	source, _ := filepath.EvalSymlinks(s.source) // if it is missing, so are its files
@@ -69,12 +70,13 @@ func eachFile(dir string, visit func(name string) error) error {
 	})
 }
 
-// linkedSeparately matches the objects that reach the kernel's image through a link of their own, such as the vDSO.
+// linkedSeparately matches the objects, such as those of the vDSO, that are part of the kernel although linkedObjects
+// does not list them. They go through a separate link step.
 var linkedSeparately = regexp.MustCompile(
 	`vdso|/(boot|pi|hyp|realmode|purgatory|libstub)/|^init/version-timestamp\.o$|(^|/)\.|\.mod\.o$`)
 
-// KernelInputs returns the files that the workspace's kernel and modules were built from. Host tools do not count, and
-// nor do the objects that are left from another config.
+// KernelInputs returns the files that the workspace's kernel and modules were built from. It ignores the sources of
+// host tools, and of objects that remain from a build with another config.
 func (w Workspace) KernelInputs(source string) (Inputs, error) {
 	set, linked := inputSet{source, map[string]bool{}}, w.linkedObjects()
 	err := eachFile(w.objects(), func(name string) error {

@@ -34,6 +34,7 @@ func sortedInputs(inputs Inputs, err error) ([]string, error) {
 	return slices.Sorted(maps.Keys(inputs)), err
 }
 
+// added creates an empty file in the source tree, and returns that change.
 func added(t *testing.T, source, name string) changes {
 	t.Helper()
 	writeAged(t, source, 0, map[string]string{name: ""})

@@ -16,7 +16,7 @@ import (
 	"github.com/abilab-dev/abilab/images"
 )
 
-// KernelFragment returns the options that a source tree is built with. All others are off.
+// KernelFragment returns the Kconfig options that abilab builds a kernel tree with, on top of allnoconfig.
 func KernelFragment(arch target.Arch) (string, error) {
 	var fragment []byte
 	for _, name := range []string{"common", string(arch)} {
@@ -29,8 +29,8 @@ func KernelFragment(arch target.Arch) (string, error) {
 	return string(fragment), nil
 }
 
-// Kernel builds a source tree. options are additional config lines, such as CONFIG_KASAN=y. It is an error if
-// one of them does not take effect. optional are config lines that need not take effect.
+// Kernel builds a source tree. options and optional are additional config lines, such as CONFIG_KASAN=y. It is an error
+// if a line in options does not take effect, but Kconfig may drop a line in optional.
 func (w Workspace) Kernel(
 	ctx context.Context, source string, arch target.Arch, options []string, optional ...string,
 ) (*kernel.Kernel, error) {
@@ -123,7 +123,8 @@ func appendDeviceTree(image, name string) (string, error) {
 	return image + deviceTreeSuffix, os.WriteFile(image+deviceTreeSuffix, append(imageData, dtb...), 0o644)
 }
 
-// checkOptionsDefined detects a misspelt option that is set to n or "". The resulting .config cannot reveal that.
+// checkOptionsDefined detects a misspelt option that is set to n or "". checkOptionsApplied cannot detect it, because
+// an option that is missing from .config looks the same as one that is off.
 func checkOptionsDefined(source string, options []string) error {
 	var names []string
 	for _, option := range options {

@@ -13,8 +13,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// KernelAsConfigured builds a copy of a tree that has a .config, because kbuild refuses O= for such a tree. It also
-// returns the KCFLAGS that the user's own build of the tree used.
+// KernelAsConfigured builds a tree that has a .config. It builds in a copy of the tree, because kbuild refuses O= for
+// such a tree. It also returns the KCFLAGS that the user's own build of the tree used.
 func (w Workspace) KernelAsConfigured(
 	ctx context.Context, tree string, arch target.Arch,
 ) (*kernel.Kernel, Flags, error) {
@@ -47,7 +47,8 @@ func (w Workspace) KernelAsConfigured(
 			}
 		}
 
-		// Add line tables only to a tree with no objects, because other flags would make kbuild compile them all again.
+		// Add the flags for DWARF line tables only if the user's tree has not been built. If it has, changing the flags
+		// would make kbuild recompile every copied object.
 		flags := slices.Concat(w.Compiler.KbuildVars, w.recoveredFlags())
 		if cc, _ := kernel.SavedCommand(tree); cc == "" {
 			flags = w.Compiler.withKernelLineTables(flags, kernel.Config(textfile.ReadOrEmpty(w.objects(".config"))))
@@ -69,7 +70,8 @@ func (w Workspace) recoveredFlags() Flags {
 	return strutil.Split(textfile.ReadOrEmpty(w.flagsFile()), "\n")
 }
 
-// recoverKCFLAGS saves the KCFLAGS of the user's build in buildDir. They are recorded only in kbuild's .cmd files.
+// recoverKCFLAGS finds the KCFLAGS that the user's build in buildDir used, and writes them to flagsFile. Only kbuild's
+// .cmd files record them, so it compiles init/main.o without them and compares the two commands.
 func (w Workspace) recoverKCFLAGS(ctx context.Context, source, buildDir string, arch target.Arch) error {
 	_, userArgs := kernel.SavedCommand(buildDir)
 	configEditedSinceBuild := stampOf(buildDir, ".config").newerThan(stampOf(buildDir, "include/config/auto.conf"))

@@ -72,7 +72,7 @@ func isOutsideBuild(path, buildDir string) bool {
 		exists(path+"/.config")
 }
 
-// topMakefiles returns the build rules that apply outside their own folder.
+// topMakefiles returns the makefiles and scripts that affect the build of folders other than their own.
 func topMakefiles(source string, k *kernel.Kernel) []string {
 	names := []string{"Makefile", "Kbuild", "scripts/Kbuild.include", "scripts/link-vmlinux.sh"}
 	for _, folder := range []string{"scripts", "lib/vdso", "arch/" + k.Arch.Info().Kbuild} {
@@ -91,6 +91,7 @@ func makeAbsolute(dir string, names []string) []string {
 	return names
 }
 
+// builtKernel has what NewerThanKernel knows about the build that it examines.
 type builtKernel struct {
 	buildDir     string
 	image        stamp

@@ -15,6 +15,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
+// writeAged writes files below dir, and sets their mtimes to age before now.
 func writeAged(t *testing.T, dir string, age time.Duration, files map[string]string) {
 	t.Helper()
 	for name, text := range files {
@@ -86,7 +87,7 @@ func TestKernelIsStaleAfterMakefileEditUntilMakeFinishes(t *testing.T) {
 			writeAged(t, dir, 0, map[string]string{"Image": ""})
 			g.Expect(NewerThanKernel(k, dir, dir)).To(Equal(dir+"/"+edited), "the modules were not built")
 
-			// This is also all that make writes if the two files were deleted and nothing else is out of date.
+			// If the user deletes these two files and nothing else is out of date, make also rewrites only these two.
 			writeAged(t, dir, 0, map[string]string{"Image": "", "Module.symvers": ""})
 			g.Expect(NewerThanKernel(k, dir, dir)).To(BeEmpty())
 		})

@@ -101,7 +101,7 @@ func (w Workspace) configureArgs(
 		"--build=none-build-linux-gnu", "BUILD_CC="+w.Compiler.HostCommand,
 		// Without CXX=false, configure picks the host's C++ compiler, and the last step of the build fails.
 		"CXX=false",
-		// Put -O2 first, because glibc does not compile without optimisation.
+		// glibc does not compile without optimisation. -O2 comes first, so that the user's CFLAGS can override it.
 		"CFLAGS=-O2 "+w.Compiler.withLineTables(flags, "CFLAGS").Value("CFLAGS"),
 		"--with-headers="+boxPath(w.kernelHeaders()),
 		"--disable-werror", "--disable-mathvec", "--disable-build-nscd", "--without-selinux")

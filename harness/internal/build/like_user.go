@@ -37,7 +37,8 @@ func (w Workspace) KernelLike(
 	r := recipe{watchedDirs: []string{source}, settings: ConfigurationKey(buildDir)}
 	r.makeWouldMiss = func(c changes) bool { return w.kbuildWouldMiss(source, arch, c) }
 	r.run = func(c changes) error {
-		// Write it every time, because olddefconfig drops the options that this side's Kconfig does not define.
+		// Write .config every time, because olddefconfig drops the options that the current source does not define. The
+		// source changes between the base and the patched tree, which may define different options.
 		if err := w.write(".config", string(config)); err != nil {
 			return err
 		}
@@ -64,7 +65,8 @@ func (w Workspace) KernelLike(
 
 // GlibcLike builds in.Source with the configure arguments of the build folder in.Path, and returns a DESTDIR.
 func (w Workspace) GlibcLike(ctx context.Context, in sysroot.Input) (string, error) {
-	// config.status prints the arguments quoted for a shell. Of two values for CFLAGS, configure takes the last.
+	// config.status prints the arguments quoted for a shell. If CFLAGS is given twice, configure uses the last value,
+	// which is ours.
 	const configure = `source=$1 flags=$2; arguments=$(sh "$0/config.status" --config); eval "set -- $arguments"
 exec sh "$source/configure" "$@" "$flags"`
 	cflags := w.Compiler.withLineTables(Flags{"CFLAGS=" + in.Settings.Value("CFLAGS")}, "CFLAGS")[0]

@@ -7,8 +7,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/kernel"
 )
 
-// lineTableFlags returns the flags that add line tables, for coverage. They do not change the machine code, and cost
-// far less than -g. gcc marks the start of each statement at -g1 only if it is asked to.
+// lineTableFlags returns the flags that add DWARF line tables, for coverage. They do not change the machine code, and
+// cost far less than -g. At -g1, gcc marks the start of each statement only with -gstatement-frontiers.
 func (c Compiler) lineTableFlags() string {
 	if strings.Contains(c.Version, "clang") {
 		return "-gline-tables-only"

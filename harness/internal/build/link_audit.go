@@ -9,8 +9,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/sysroot"
 )
 
-// auditLink checks in the linker's --trace output that it used the libc under test and no file of the toolbox. It
-// returns the rest of the output.
+// auditLink reads the linker's --trace output, and checks that the linker used the libc under test and no file of the
+// toolbox. It returns the lines of output that are not part of the trace.
 func auditLink(
 	output string, libc sysroot.Libc, linkInputs []Artifact, boxPath pathMapper,
 ) (otherOutput string, err error) {

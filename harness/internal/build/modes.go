@@ -11,7 +11,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/cache"
 )
 
-// Runtime is the source of a probe runtime that also reports the probe's link and start mode.
+// Runtime names the C file of an alternative probe runtime, which also reports how the probe was linked and started.
 type Runtime string
 
 // The runtimes for a probe that is a program, and for one that is a library.
@@ -43,8 +43,8 @@ func (t Toolchain) staticPIEFlags() []string {
 		return []string{"-static-pie"}
 	}
 
-	// gcc's specs for ARM lack -static-pie. Constructors use .init_array, so crtbegin and crtend are not needed.
-	// libgcc's division calls raise, and the linker does not search libc again after libgcc.
+	// gcc's specs for ARM lack -static-pie. Constructors use .init_array, so crtbegin and crtend are not needed. "-u
+	// raise" is needed because libgcc's division calls raise, and the linker does not search libc again after libgcc.
 	return []string{
 		"-pie", "-nostartfiles", "-static-libgcc", "-Wl,-static,--no-dynamic-linker,-z,text",
 		"-l:rcrt1.o", "-l:crti.o", "-l:crtn.o", "-Wl,-u,raise",

@@ -12,7 +12,8 @@ import (
 // kbuild writes its output beside the sources, so modules are built from copies. The copies are in a mirror: a folder
 // tree in which all remaining entries are symlinks to the host's files, so that relative includes still work.
 
-// mirrorLevel replaces the name of each parent folder of the sources, because the real names may have spaces.
+// mirrorLevel is the name of each folder on the path to the copied sources. The real names are not used, because they
+// may have spaces.
 const mirrorLevel = "_abilab"
 
 var (
@@ -26,7 +27,8 @@ func mirrorFolder(dir string) string {
 	return filepath.Clean(strings.Repeat(mirrorLevel+"/", strings.Count(dir, "/")))
 }
 
-// linkAround symlinks the missing entries of dir into mirror, and does the same for each pair of parent folders.
+// linkAround creates a symlink in mirror for each entry of dir that mirror lacks. It repeats this for the parents of
+// both folders, up to the host's root.
 func linkAround(mirror, dir string) error {
 	for {
 		if err := linkMissing(mirror, dir); err != nil || dir == "/" {

@@ -18,15 +18,16 @@ import (
 
 const muslRulesFile = "abilab.mk"
 
-// muslRules add dependencies on all headers, because musl's Makefile tracks only a few. They also add line tables.
-// Those flags cannot go to configure, which keeps frame pointers when it sees -g.
+// muslRules returns make rules that add dependencies on all headers, because musl's Makefile tracks only a few. The
+// rules also add the flags for line tables. Those flags cannot go to configure, because with -g it keeps frame
+// pointers, which changes the machine code.
 func (w Workspace) muslRules() string {
 	return "CFLAGS_AUTO := " + w.Compiler.lineTableFlags() + " $(CFLAGS_AUTO)\n" +
 		"CFLAGS_ALL += -MMD -MP -MF $@.d\n-include $(shell find obj -name '*.d' 2>/dev/null)\n"
 }
 
 // MuslIsCurrent reports whether the build in a configured folder is up to date with its source. A stale out-of-tree
-// build is an error, because the user may have kept it as the build before a patch.
+// build is an error, because the user may have kept it on purpose, to test the libc as it was before a patch.
 func MuslIsCurrent(ctx context.Context, host toolbox.Opener, in sysroot.Input) (bool, error) {
 	shell, err := host(ctx)
 	if err != nil {
@@ -159,7 +160,8 @@ func removedFromMusl(in sysroot.Input) (folders []string, err error) {
 	return folders, err
 }
 
-// MuslAsBuilt copies the files of a build to a DESTDIR, and returns it. It avoids make install, which may compile.
+// MuslAsBuilt copies the libraries and headers of an existing build to a DESTDIR, and returns the DESTDIR. It does not
+// run make install, because that may compile files.
 func (w Workspace) MuslAsBuilt(ctx context.Context, in sysroot.Input) (string, error) {
 	if err := errors.Join(w.clearObjects(), os.Mkdir(w.destDir(), 0o755)); err != nil {
 		return "", err
@@ -175,7 +177,7 @@ func (w Workspace) MuslAsBuilt(ctx context.Context, in sysroot.Input) (string, e
 	})
 }
 
-// MuslAsConfigured builds the source with a folder's own config.mak, and returns a DESTDIR.
+// MuslAsConfigured builds in.Source with the config.mak of the build folder in.Path, and returns a DESTDIR.
 func (w Workspace) MuslAsConfigured(ctx context.Context, in sysroot.Input) (string, error) {
 	config, err := os.ReadFile(filepath.Join(in.Path, "config.mak"))
 	if err != nil {
@@ -193,7 +195,7 @@ func (w Workspace) MuslAsConfigured(ctx context.Context, in sysroot.Input) (stri
 	}
 	r.run = func(changes) error {
 		err := w.linkEntries(in.Source)
-		if in.Path != in.CopyOf { // a copy must not see the files of its original
+		if in.Path != in.CopyOf { // abilab's copy of a tree must not use files of the user's tree
 			err = errors.Join(err, w.linkEntries(in.Path))
 		}
 

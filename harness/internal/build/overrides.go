@@ -10,7 +10,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// ruleFiles match a libc's build rules. Its makefiles do not rebuild after an edit to one.
+// ruleFiles match the files that have a libc's build rules. make does not rebuild the libc after such a file is edited.
 var ruleFiles = map[target.Libc]*regexp.Regexp{
 	target.Glibc: regexp.MustCompile(`/(Makeconfig|Makerules|Rules|rtld-Rules|Implies[^/]*|[^/]*configure|` +
 		`[^/]*\.mk|sysdeps/.*Makefile|config\.(make|h)\.in)$`),
@@ -19,8 +19,9 @@ var ruleFiles = map[target.Libc]*regexp.Regexp{
 
 var sourceFile = regexp.MustCompile(`\.[chsS]$`)
 
-// libcMakeWouldMiss reports whether a libc needs a clean build: its rules changed, or a file was added or removed that
-// the build may choose in place of another. make misses that, because no file that it read is newer.
+// libcMakeWouldMiss reports whether a libc needs a clean build. It does if its rules changed, or if a file that can
+// override another was added or removed, such as an arch's own strlen.S. make misses such a change, because none of the
+// files that the last build read is newer.
 func (w Workspace) libcMakeWouldMiss(libc target.Libc, source string, c changes) bool {
 	sysdeps := strings.Fields(w.libcSettings(libc).Value("config-sysdirs"))
 	if slices.ContainsFunc(c.all(), func(path string) bool {
@@ -41,13 +42,13 @@ func (w Workspace) libcMakeWouldMiss(libc target.Libc, source string, c changes)
 	search, err := w.libcSearch(libc, source, sysdeps)
 	return err != nil || slices.ContainsFunc(paths, func(path string) bool {
 		name, inTree := strings.CutPrefix(path, source+"/")
-		// glibc's configure must see a new folder of sysdeps.
+		// configure lists the sysdeps folders that glibc's build searches, so it must run again for a new one.
 		inNewSysdeps := strings.HasPrefix(name, "sysdeps/") && isNewFolder(filepath.Dir(path), c)
 		return !inTree || inNewSysdeps || search.mayFind(name)
 	})
 }
 
-// isNewFolder reports whether the last build had none of the files that are in a folder.
+// isNewFolder reports whether every file in a folder was added after the last build.
 func isNewFolder(dir string, c changes) bool {
 	entries, err := os.ReadDir(dir)
 	return err == nil && !slices.ContainsFunc(entries, func(entry os.DirEntry) bool {
@@ -57,7 +58,8 @@ func isNewFolder(dir string, c changes) bool {
 
 // fileSearch describes what the last build of a libc may have looked for, and where.
 type fileSearch struct {
-	// names has every tail of each path that the build read, wrote or installed, without its extension.
+	// names has each path that the build read, wrote or installed, without its extension. It also has the suffixes of
+	// each path: a/b/c.h gives a/b/c, b/c and c.
 	names   map[string]bool
 	folders map[string]bool
 	// archFolder is the name of the folders whose files replace musl's generic ones.
@@ -100,7 +102,8 @@ func (s fileSearch) addName(path string) {
 	}
 }
 
-// mayFind reports whether a file, seen from any folder that is searched, has a name that the build looked for.
+// mayFind reports whether the build could find a file: the file is below a searched folder, and its path from that
+// folder is in names.
 func (s fileSearch) mayFind(name string) bool {
 	for folder := filepath.Dir(name); ; folder = filepath.Dir(folder) {
 		isSearched := s.folders[folder] || filepath.Base(folder) == s.archFolder

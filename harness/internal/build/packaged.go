@@ -21,7 +21,8 @@ type Tarball struct{ Path, Key string }
 // rebuild.
 var configOption = regexp.MustCompile(`(?m)^(# )?CONFIG_.*`)
 
-// PackagedKernel builds a kernel from a tarball and caches it. It keeps only the source that module builds need.
+// PackagedKernel builds a kernel from a tarball and caches it. Of the source tree, it keeps only the parts that are
+// needed to build modules.
 func (c Compiler) PackagedKernel(
 	ctx context.Context, tarball Tarball, arch target.Arch, display progress.Display,
 ) (*kernel.Kernel, error) {

@@ -18,7 +18,7 @@ func (e *RefusedError) Error() string {
 	return fmt.Sprintf("building %s failed:\n%s", e.Name, strings.TrimSpace(e.Output))
 }
 
-// SourceError is a failed build of a source tree, in which nothing points to the host as the cause.
+// SourceError means that a source tree failed to build, with no sign of a host problem such as a missing tool.
 type SourceError struct{ *RefusedError }
 
 func (e SourceError) Unwrap() error { return e.RefusedError }

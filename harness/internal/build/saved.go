@@ -11,8 +11,8 @@ import (
 
 const savedFlagsFile = "flags.json"
 
-// SaveKernel copies a kernel from the workspace to dir, with its modules and with what a linux-headers package has. The
-// workspace and the source can then change, and drivers can still be built for this kernel.
+// SaveKernel copies a kernel from the workspace to dir, with its modules and the files that a linux-headers package
+// would contain. Drivers can then be built for this kernel even after the workspace and the source have changed.
 func (w Workspace) SaveKernel(k *kernel.Kernel, source, dir string) error {
 	arch := "arch/" + k.Arch.Info().Kbuild
 	forDrivers := []string{

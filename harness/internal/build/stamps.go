@@ -45,7 +45,8 @@ func (s stamp) newerThan(product stamp) bool {
 // ignoredFile matches files that are not build inputs: those of git, editors, patch and quilt, and abilab's results.
 var ignoredFile = regexp.MustCompile(`^(\.git|\.pc|.*\.orig|abilab-results|\..*\.sw.|\.?#.*|.*~)$`)
 
-// stampFiles returns the stamps of all files below dirs. Like a compiler, it follows symlinks out of dirs.
+// stampFiles returns the stamps of all files below dirs. It also follows symlinks that lead outside dirs, because a
+// compiler would follow them.
 func stampFiles(dirs []string, cacheRoot string) (map[string]stamp, error) {
 	files, roots := map[string]stamp{}, slices.Clone(dirs)
 	visit := func(path string, entry fs.DirEntry, err error) error {

@@ -66,11 +66,11 @@ type Spec struct {
 	Headers  []Headers
 	// Plain builds a user's C file as cc would: in the compiler's default dialect, and without -Werror.
 	Plain bool
-	// MayBeRefused is set if a check expects that the link may fail. A link error is then cached too.
+	// MayBeRefused is set if a check expects that the link may fail. A link error is then cached, as a built file is.
 	MayBeRefused bool
 	Libraries    []Artifact // these become DT_NEEDED entries, and are looked for beside the built file
 	OtherCRT     bool       // build with Foreign.OtherCRT
-	// Runtime replaces the usual probe runtime. Even a library is linked with it.
+	// Runtime, if set, replaces the usual probe runtime. Unlike the usual one, it is linked into libraries too.
 	Runtime Runtime
 
 	inPlace bool // compile in the user's working folder
@@ -134,7 +134,8 @@ func (t Toolchain) buildWithAllFiles(
 	return artifact, err
 }
 
-// compile builds from copies. If root is set, the source and what it includes are read from that host folder instead.
+// compile builds from copies of the files in text. If root is set, the source and the files that it includes are read
+// from that host folder instead.
 func (t Toolchain) compile(ctx context.Context, spec Spec, text sources, root string) (Artifact, error) {
 	runtime, err := t.runtimeFor(ctx, spec, text)
 	if err != nil {
@@ -165,7 +166,8 @@ func (t Toolchain) compile(ctx context.Context, spec Spec, text sources, root st
 	}
 
 	s.command = func(boxPath pathMapper, work string) []string {
-		// Write the output beside the source. In the top folder its name could clash with a folder, such as errno.
+		// Write the output beside the source. In the top fixture folder, the output could have the same name as a
+		// subfolder, such as errno/.
 		outputArgs := []string{"-o", path.Join(path.Dir(spec.Source), spec.Name)}
 		if root != "" {
 			outputArgs = []string{"-iquote", boxPath(work), "-o", boxPath(filepath.Join(work, spec.Name))}

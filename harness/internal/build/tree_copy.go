@@ -13,7 +13,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/hostpath"
 )
 
-// copyTree copies the changed files and keeps their timestamps, so that make reuses the tree's objects.
+// copyTree copies the changed files of the user's tree to the workspace. It keeps their timestamps, so that make reuses
+// the objects that the user has already built.
 func (w Workspace) copyTree(tree string, c changes) error {
 	copier := treeCopier{tree: tree, cacheRoot: w.CacheRoot, objectStamp: stampOf(tree, "init/main.o")}
 	if !c.cleanBuild {
@@ -49,7 +50,8 @@ type treeCopier struct {
 	changedPaths    map[string]bool // nil for all files
 }
 
-// copy dereferences symlinks that lead out of the tree, so that the build cannot write through one.
+// copy copies srcDir to destDir. It replaces a symlink that leads out of the tree with a copy of its target, so that
+// the build cannot write to the user's files through the symlink.
 func (c treeCopier) copy(srcDir, destDir string, followedLinks []string) error {
 	return filepath.WalkDir(srcDir, func(path string, entry fs.DirEntry, err error) error {
 		if err != nil {

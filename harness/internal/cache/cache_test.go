@@ -17,7 +17,8 @@ import (
 
 var key = cache.Key("an entry")
 
-// get opens the cache as a new process would, and says whether it had to fill the entry.
+// get opens the cache as a new process would, and gets the entry for key. It returns the entry's only file, and whether
+// the entry had to be created.
 func get(t *testing.T, root string) (file string, filled bool) {
 	t.Helper()
 	g := NewWithT(t)
@@ -82,7 +83,8 @@ func TestFailedFillLeavesNothing(t *testing.T) {
 	g.Expect(c.Close()).To(Succeed())
 }
 
-// alterInALaterTick changes a file but not its size. It waits, because timestamps are coarse before Linux 6.13.
+// alterInALaterTick changes a file but not its size. It first waits, so that the file gets a new ctime: timestamps are
+// coarse before Linux 6.13.
 func alterInALaterTick(file string) error {
 	time.Sleep(20 * time.Millisecond)
 	return os.WriteFile(file, []byte("CONTENT"), 0o644)

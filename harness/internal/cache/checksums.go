@@ -17,7 +17,7 @@ const (
 )
 
 // checksums has one sum of the files' metadata and one of their bytes. Every write changes a file's ctime, so the bytes
-// are read only if the metadata differs. That happens once after a cache is copied, as in CI.
+// are read only if the metadata differs. The metadata also differs on the first use after a cache is copied, as in CI.
 type checksums struct {
 	Metadata uint32 `json:"metadata"`
 	Bytes    uint32 `json:"bytes"`
@@ -46,6 +46,7 @@ func (c checksums) write(entry string) error {
 	return os.Rename(tempPath, filepath.Join(entry, sealFile))
 }
 
+// intact reports whether an entry's content matches the checksums in its sealFile.
 func intact(entry string) bool {
 	savedSums, err := ReadJSON[checksums](filepath.Join(entry, sealFile))
 	if err != nil {

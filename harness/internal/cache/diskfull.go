@@ -9,8 +9,8 @@ import (
 
 var errDiskFull = errors.New("the disk of the cache is full")
 
-// explainDiskFull replaces err with a "disk is full" error if that is the cause. It does not wrap err, so that callers
-// do not mistake a full disk for a tool that rejected its input.
+// explainDiskFull replaces err with errDiskFull if a full disk caused err. It does not wrap err, so that callers do not
+// mistake a full disk for a tool that rejected its input.
 func (c *Cache) explainDiskFull(err error) error {
 	if err == nil || errors.Is(err, errDiskFull) || !isNoSpace(err) && !c.nearlyFull() {
 		return err

@@ -60,4 +60,5 @@ func claimScratch(ctx context.Context, root string) (string, *flock.Flock, error
 	return dir, dirLock, dirLock.Lock()
 }
 
+// ownerLock returns the lock that a process holds on a folder while it uses the folder.
 func ownerLock(dir string) *flock.Flock { return flock.New(dir, flock.SetFlag(os.O_RDONLY)) }

@@ -1,5 +1,5 @@
-// Package clock measures elapsed time without the time in which the host kept a process waiting. A timeout on such a
-// clock takes longer while the host is busy, and does not advance while the host or the process is suspended.
+// Package clock measures elapsed time, but leaves out the time in which the host kept a process waiting. A timeout on
+// such a clock takes longer while the host is busy, and does not advance while the host or the process is suspended.
 package clock
 
 import (
@@ -11,7 +11,7 @@ import (
 
 const (
 	samplePeriod = 250 * time.Millisecond
-	// A longer gap between two samples means that abilab itself, which takes the samples, was suspended.
+	// If two samples are more than longestGap apart, then abilab itself, which takes the samples, was suspended.
 	longestGap = 4 * samplePeriod
 
 	// A process is starved while its average CPU share is below starvedBelow. The average is taken over averagingTime,

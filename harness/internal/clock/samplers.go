@@ -15,7 +15,7 @@ func HostShare() float64 {
 	var load float64
 	var runnable int
 
-	// If the file cannot be read, the clock still detects suspension, but not load.
+	// If /proc/loadavg cannot be read, the clock still detects suspension, but not load.
 	text, _ := os.ReadFile("/proc/loadavg")
 	_, _ = fmt.Sscanf(string(text), "%f %f %f %d/", &load, &load, &load, &runnable)
 

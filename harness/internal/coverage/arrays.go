@@ -9,8 +9,9 @@ import (
 	"unsafe"
 )
 
-// Traces and line tables have millions of rows, and decoding them would add a tenth to a run. Their files therefore
-// hold each array as it is in memory, after its length in bytes. Only this build of abilab reads them.
+// Traces and line tables have millions of rows, and decoding them would make a run about 10% slower. Their files
+// therefore store each array as its length in bytes, followed by its raw memory. This is safe because only the same
+// build of abilab reads the files.
 
 const arrayAlignment = 8
 

@@ -13,6 +13,7 @@ type lineChecks struct {
 	marks    []*markChecks
 }
 
+// markChecks has Line.Started and Line.Hit for one statement of a line, as bitmaps.
 type markChecks struct {
 	column       uint16
 	started, hit big.Int
@@ -31,7 +32,7 @@ type execution struct {
 	binary      *binaryFile
 	address     uint64 // in the line table
 	memory      []byte // the guest's page, from the first instruction on
-	sizes       []byte // of each instruction
+	sizes       []byte // the size of each instruction
 	fellThrough bool
 	checks      *big.Int // a bitmap of indexes into meter.checks
 }

@@ -26,7 +26,8 @@ type section struct {
 	code    []byte
 }
 
-// sectionSpacing separates the sections of a module, which all have the address 0 in the file.
+// sectionSpacing is the distance between the addresses that addressOf invents for a module's sections. In the file,
+// they all have the address 0.
 const sectionSpacing = 1 << 22
 
 func addressOf(file *elf.File, index elf.SectionIndex) uint64 {
@@ -68,7 +69,7 @@ func readCode(file *elf.File) (*binaryFile, error) {
 	return b, nil
 }
 
-// around returns the code in front of an address and from the address on, within one section.
+// around splits the section that contains an address into the code before the address and the code from it on.
 func (b *binaryFile) around(address uint64) (before, after []byte) {
 	for _, s := range b.sections {
 		if offset := address - s.address; offset < uint64(len(s.code)) {

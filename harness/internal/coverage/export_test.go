@@ -2,10 +2,10 @@ package coverage
 
 import "context"
 
-// ModuleMeter returns a meter without vmlinux, whose debug package is too large for a quick test.
+// ModuleMeter returns a meter that measures only modules. The debug package with vmlinux is too large for a quick test.
 func ModuleMeter() *KernelMeter { return &KernelMeter{} }
 
-// ProgramMeter returns a meter for the programs of a trace that are compiled from source.
+// ProgramMeter returns a meter for the programs in a trace. source is the name of a C file that they were built from.
 func ProgramMeter(source string) *LibcMeter {
 	m, _ := NewLibcMeter(context.Background(), "", "", nil)
 	m.knownSource = source

@@ -55,7 +55,7 @@ func (m *meter) filesOf(binaries []*binaryFile, roots []string) FileSeq {
 	}
 }
 
-// lineRange returns the part's indexes in its table's Lines.
+// lineRange returns the range of indexes in lineTable.Lines that belong to this source file.
 func (p filePart) lineRange() (start, end int) {
 	compare := func(line sourceLine, file int32) int { return cmp.Compare(line.File, file) }
 	start, _ = slices.BinarySearchFunc(p.binary.table.Lines, p.file, compare)

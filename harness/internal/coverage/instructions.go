@@ -7,8 +7,8 @@ import (
 	"slices"
 )
 
-// instructionSet recognises the few kinds of instruction that decide whether a statement was reached. When it is not
-// sure, it gives the answer that does not claim that a statement ran.
+// instructionSet recognises the few kinds of instruction that decide whether a statement was reached. When a function
+// is not sure, it gives the cautious answer, so that a statement is never wrongly reported as run.
 type instructionSet struct {
 	// isCall reports whether an instruction is an unconditional call or system call.
 	isCall func(instruction []byte) bool
@@ -56,7 +56,7 @@ func instructionSetOf(machine elf.Machine, thumb bool) instructionSet {
 	}
 }
 
-// encodings describe 4 bytes of code, read as one little-endian word.
+// encodings is a list of bit patterns. Each is matched against 4 bytes of code, read as one little-endian word.
 type encodings []struct{ mask, value uint32 }
 
 func (e encodings) matchEnd(code []byte) bool {
@@ -119,7 +119,7 @@ func firstARM(code []byte) (int, bool) { return 4, code[3]&0x0f == 0x0a && isARM
 
 func firstThumb(code []byte) (int, bool) {
 	if isWideThumb(code) {
-		// A condition of 14 or 15 encodes other instructions.
+		// If the condition field is 14 or 15, the instruction is not a conditional branch.
 		return 4, code[1]&0xf8 == 0xf0 && code[3]&0xd0 == 0x80 && (code[1]&3 != 3 || code[0]&0x80 == 0)
 	}
 	return 2, code[1] >= 0xd0 && code[1] < 0xde || code[1]&0xf5 == 0xb1 // b<cond>, cbz, cbnz

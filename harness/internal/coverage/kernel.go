@@ -28,8 +28,9 @@ type measuredModule struct {
 	binary *binaryFile // nil without line tables
 }
 
-// NewKernelMeter reads vmlinux, and the vDSOs in the same build folder. If tables is not nil, the line table is stored
-// in that cache. vmlinux must then be a file of that cache too, because such a file never changes.
+// NewKernelMeter reads vmlinux, and the vDSOs in the same build folder. If tables is not nil, vmlinux's line table is
+// stored in that cache, with the path of vmlinux as its key. vmlinux must then be in that cache too, where files never
+// change.
 func NewKernelMeter(ctx context.Context, vmlinux string, tables *cache.Cache) (m *KernelMeter, err error) {
 	m = &KernelMeter{meter: meter{knownSource: "init/main.c"}}
 	if m.vmlinux, err = m.addFile(vmlinux, tablesIn(ctx, tables)); err != nil {
@@ -157,7 +158,8 @@ func (m *KernelMeter) ModuleFiles(name string) FileSeq {
 			continue
 		}
 
-		// The first C file is the module's own: any other that has code is a header.
+		// The first .c file in the line table is the module's own source. Files from outside the module's folder
+		// contribute code only as headers.
 		files := module.binary.table.Files
 		if i := slices.IndexFunc(files, func(file string) bool { return path.Ext(file) == ".c" }); i >= 0 {
 			return m.filesOf([]*binaryFile{module.binary}, []string{path.Dir(files[i])})

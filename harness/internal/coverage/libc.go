@@ -35,7 +35,8 @@ var libcKnownSources = map[target.Libc]string{
 }
 
 // NewLibcMeter reads a libc's main libraries, which must have line tables. debugDir, if set, has separate debug files
-// in its .build-id folder, and must be in the cache that keeps their line tables.
+// in its .build-id folder. Their line tables are stored in the cache tables, so debugDir must be in that cache too (see
+// tablesIn).
 func NewLibcMeter(
 	ctx context.Context, name target.Libc, debugDir string, tables *cache.Cache, libraries ...string,
 ) (*LibcMeter, error) {

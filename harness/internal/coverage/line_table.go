@@ -29,7 +29,7 @@ type tableHeader struct {
 	// Files are the source files, with their paths as the compiler saw them.
 	Files     []string
 	Functions []function
-	// Copied is the start and end of code that runs from a copy in another page.
+	// Copied is the start and end of ARM's kuser helpers, which the kernel copies to another page before they run.
 	Copied [2]uint64
 }
 
@@ -102,7 +102,8 @@ func (r *lineTableReader) readUnit(data *dwarf.Data, unit *dwarf.Entry) error {
 		return err
 	}
 
-	// For DWARF 5, debug/dwarf does not resolve relative folders, so do that here. DWARF 5 is recognised by its file 0.
+	// For DWARF 5, debug/dwarf does not resolve relative folders, so do that here. Only a DWARF 5 table has a file with
+	// index 0.
 	var workingDir string
 	if files := lines.Files(); len(files) > 0 && files[0] != nil {
 		workingDir, _ = unit.Val(dwarf.AttrCompDir).(string)
@@ -189,7 +190,7 @@ func (r *lineTableReader) addSequence(rows []row) {
 		start = next
 	}
 
-	// A row at the end has no instruction, and its address belongs to the next sequence.
+	// A row at the sequence's end address has no instruction, because that address belongs to the next sequence.
 	rows = slices.DeleteFunc(rows, func(r row) bool { return r.address >= end.address })
 	if isLinked && len(rows) > 0 {
 		r.moveHoistedMarks(rows)
@@ -197,6 +198,7 @@ func (r *lineTableReader) addSequence(rows []row) {
 	}
 }
 
+// noteLines sets Statement and Instructions for the source lines of the rows at one address.
 func (r *lineTableReader) noteLines(rowsAtAddress []row) {
 	for i, row := range rowsAtAddress {
 		if row.line != noLine {
@@ -207,7 +209,7 @@ func (r *lineTableReader) noteLines(rowsAtAddress []row) {
 	}
 }
 
-// sortLines returns the new index of each of the unsorted lines.
+// sortLines sorts r.Lines by file and number. newIndex maps each line's old index to its new one.
 func (r *lineTableReader) sortLines() (newIndex []int32) {
 	sorted, newIndex := make([]sourceLine, 0, len(r.Lines)), make([]int32, len(r.Lines))
 	for _, indexes := range r.lineIndex {

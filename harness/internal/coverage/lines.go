@@ -18,11 +18,11 @@ type Line struct {
 	// address at which a statement begins. A function's opening brace has a mark, and so has each line of assembly. The
 	// optimiser may drop a mark.
 	Statement bool
-	// Started lists the checks that reached the address of a mark in a way that proves that they reached the statement.
+	// Started lists the checks that are proven to have reached the statement. They are a subset of Hit.
 	Started []string
-	// Hit lists all the checks that reached the address of a mark, with or without that proof. There is no proof if the
-	// check jumped to the address, because the statement may come before the jump's label. There is also none if the
-	// instruction is conditional, or if the kernel replaced it.
+	// Hit lists all the checks that reached the address of a mark. That does not prove that a check reached the
+	// statement in three cases: the check jumped to the address, and the statement may come before the jump's label;
+	// the instruction is conditional; or the kernel replaced the instruction.
 	Hit []string
 	// Marks has Started and Hit separately for each statement on the line, sorted by column.
 	Marks []Mark

@@ -25,6 +25,7 @@ type locatedSection struct {
 
 type anchor struct{ section, offset int32 }
 
+// ambiguous is the anchor for 8 bytes that occur more than once in a section, and so identify no offset.
 var ambiguous = anchor{section: -1}
 
 // placement says that a section starts at a virtual address.
@@ -53,7 +54,7 @@ func (l *locator) addSection(s locatedSection) {
 		l.anchors = map[uint64]anchor{}
 	}
 
-	// A large section fills whole pages, so a few anchors in each are enough.
+	// A large section fills whole pages, so a few anchors in each page are enough.
 	step := 4
 	if len(s.code) > 16*pageBytes {
 		step = 64
@@ -115,7 +116,8 @@ func (l *locator) find(page []byte, address uint64) (matches []match) {
 	return matches
 }
 
-// isCredible rejects a match that is so short that other code could resemble it, unless its position confirms it.
+// isCredible reports whether a match can be trusted. Other code could resemble a short match, so a short match is
+// trusted only if its section is at a page boundary, was found before, or follows another section of its binary.
 func (l *locator) isCredible(m match) bool {
 	const enoughBytes = 128
 	s := l.sections[m.section]
@@ -174,7 +176,8 @@ func (m match) isAtLeast(percent int) bool {
 	return m.compared > 0 && m.equal*100 >= m.compared*percent
 }
 
-// place returns the binary of the match that holds a virtual address, and the address in its line table.
+// place finds the match that contains a virtual address. It returns that match's binary, and the corresponding address
+// in the binary's line table.
 func (l *locator) place(matches []match, address uint64) (*binaryFile, uint64) {
 	for _, m := range matches {
 		if offset := int(address % pageBytes); offset >= m.from && offset < m.to {

@@ -36,10 +36,10 @@ type Plugin struct {
 	// Path is the built plugin, on the host.
 	Path     string
 	Recorder *Recorder
-	// KernelStart is the lowest kernel address. Code from there up is recorded only if WithKernel is set.
+	// KernelStart is the lowest kernel address. Code at or above it is recorded only if WithKernel is set.
 	KernelStart uint64
 	WithKernel  bool
-	// Parallel is set if each CPU has its own thread.
+	// Parallel is set if QEMU runs each guest CPU in its own thread.
 	Parallel bool
 }
 
@@ -51,7 +51,7 @@ type Log struct {
 
 	check  string // the id of the check that is running, or empty
 	epochs uint32
-	pages  []int32 // by the plugin's number minus 1
+	pages  []int32 // element n-1 is the index in Trace.Pages of the plugin's page n
 	blocks []loggedBlock
 	// partial has the Runs that stopped early because of a fault. The key is the Run without its checks, and the value
 	// is its index in Trace.Runs, plus 1.

@@ -13,7 +13,8 @@ const (
 	markMaybeBeforeLabel
 	// markAfterLabel is for a statement that is reached however execution gets to the address.
 	markAfterLabel
-	// markUnconditional is reached even if the condition that guards its statement is false.
+	// markUnconditional is for an address that is reached even if the condition that guards the statement is false.
+	// Reaching the address therefore proves nothing.
 	markUnconditional
 )
 
@@ -33,7 +34,7 @@ func (r *lineTableReader) classifyMarks(earlier, rows []row) {
 	instructions := instructionSetOf(r.binary.machine, function.Thumb)
 	isAssembly := owner != noLine && r.Lines[owner].Assembly
 
-	var label int // the marks from this row on stand after the label
+	var label int // the index of the first row that comes after the jump's label
 	switch {
 	case isAssembly || instructions.endsFlow(before):
 	case function.Address == address:
@@ -90,8 +91,8 @@ func (r *lineTableReader) moveHoistedMarks(rows []row) {
 // guardLines is the largest usual distance between a condition and the statement that it guards.
 const guardLines = 8
 
-// beginsWithItsGuard reports whether the statement of rows[i] begins at the same address as a condition above it, whose
-// branch is still to come. branch is the row of the next conditional branch.
+// beginsWithItsGuard reports whether the statement of rows[i] begins at the same address as the condition that guards
+// it, and so before that condition's branch instruction. branch is the row of the next conditional branch.
 func (r *lineTableReader) beginsWithItsGuard(rows []row, i int, branch row) bool {
 	mark, owner := rows[i], i
 	for owner+1 < len(rows) && rows[owner+1].address == mark.address {
@@ -123,8 +124,8 @@ func (r *lineTableReader) isAbove(upper, lower row, maxLines int32) bool {
 	return a.File == b.File && a.Number < b.Number && b.Number-a.Number <= maxLines
 }
 
-// markOfInstruction returns the index of the mark of the statement that the instruction at this address belongs to. If
-// there is no such mark, it returns len(rows).
+// markOfInstruction finds the statement that the instruction at the address of rows belongs to, and returns the index
+// of that statement's mark in rows. If there is no such mark, it returns len(rows).
 func (r *lineTableReader) markOfInstruction(earlier, rows []row) int {
 	owner := rows[len(rows)-1].line
 	for i, candidate := range slices.Backward(rows) {
@@ -141,7 +142,8 @@ func (r *lineTableReader) markOfInstruction(earlier, rows []row) int {
 	return len(rows)
 }
 
-// continuesBlock reports whether the previous statement in the code is just above a mark's, with the same indentation.
+// continuesBlock reports whether a mark's statement seems to be in the same block as the previous statement in the
+// machine code: that statement is a few lines above, and has the same indentation.
 func (r *lineTableReader) continuesBlock(mark row, earlier []row) bool {
 	const nearbyLines, nearbyRows = 3, 32
 	for _, previous := range slices.Backward(earlier[max(0, len(earlier)-nearbyRows):]) {

@@ -33,7 +33,8 @@ func (m *meter) addBinary(file, debugFile *elf.File, debugPath string, tables ta
 	return b, nil
 }
 
-// placer returns the binary that a run's code is in and its address there, or nil.
+// placer returns the binary that contains a Run's code, and the code's address in that binary. The binary is nil if it
+// is not known.
 type placer func(Run) (*binaryFile, uint64)
 
 // add adds the runs of a trace to the coverage. It adds only the checks for which includeCheck returns true.

@@ -6,8 +6,9 @@ import (
 	"slices"
 )
 
-// openModule opens a kernel module, and gives each section of code its own address by adding it to the symbols'
-// values. debug/elf then applies those values to the line table's relocations.
+// openModule opens a kernel module. All its sections have the address 0, so openModule chooses an address for each
+// section of code, and adds that address to the values of the section's symbols. debug/elf then uses those values to
+// relocate the line table.
 func openModule(data []byte) (*elf.File, error) {
 	data = slices.Clone(data)
 	file, err := elf.NewFile(bytes.NewReader(data))
@@ -27,7 +28,7 @@ func openModule(data []byte) (*elf.File, error) {
 
 	table := data[file.SectionByType(elf.SHT_SYMTAB).Offset:]
 	for i, symbol := range symbols {
-		// Symbols leaves out the null symbol, which comes first.
+		// The index in the table is i+1, because file.Symbols leaves out the null symbol, which comes first.
 		if value := symbol.Value + addresses[symbol.Section]; file.Class == elf.ELFCLASS64 {
 			file.ByteOrder.PutUint64(table[(i+1)*elf.Sym64Size+8:], value)
 		} else {

@@ -11,12 +11,13 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/cache"
 )
 
-// tableCache returns the line table of a debug file, and calls read if it does not have it.
+// tableCache returns the line table of a debug file. It calls read if the table is not cached.
 type tableCache func(debugFile string, read func() (*lineTable, error)) (*lineTable, error)
 
 func uncached(_ string, read func() (*lineTable, error)) (*lineTable, error) { return read() }
 
-// tablesIn keeps line tables in c, unless c is nil. The debug files must be in c too, where a file never changes.
+// tablesIn returns a tableCache that stores line tables in c, unless c is nil. A table's key is the path of its debug
+// file, so the debug files must be in c too, where a file never changes.
 func tablesIn(ctx context.Context, c *cache.Cache) tableCache {
 	if c == nil {
 		return uncached
@@ -41,7 +42,7 @@ func tablesIn(ctx context.Context, c *cache.Cache) tableCache {
 	}
 }
 
-// mapLineTable maps the file for the life of the process.
+// mapLineTable maps a stored line table into memory, and never unmaps it.
 func mapLineTable(path string) (*lineTable, error) {
 	file, err := os.Open(path)
 	if err != nil {

@@ -15,10 +15,11 @@ const pageBytes = 4096
 type Trace struct {
 	traceHeader
 	Runs []Run
-	// Sizes has one byte for each instruction.
+	// Sizes has the size in bytes of each instruction.
 	Sizes []byte
 	Sets  []setNode
-	// Pages are the pages of guest memory that the code was in. Their content identifies the file at any address.
+	// Pages are the pages of guest memory that the code was in. A page's content shows which ELF file it came from, at
+	// whatever address the file was loaded.
 	Pages [][]byte
 }
 
@@ -36,13 +37,13 @@ type Run struct {
 	Page      int32  // an index into Trace.Pages
 	FirstSize int32  // an index into Trace.Sizes
 	Checks    checkSet
-	Count     uint16 // of instructions
-	// FellThrough is set if the instruction in front of the first was executed just before it.
+	Count     uint16 // the number of instructions
+	// FellThrough is set if execution reached Address from the preceding instruction in memory, and not by a jump.
 	FellThrough bool
 	InKernel    bool
 }
 
-// checkSet is an index into Trace.Sets. Runs that the same checks executed share one.
+// checkSet is an index into Trace.Sets. Runs that were executed by the same checks share one checkSet.
 type checkSet int32
 
 const noChecks checkSet = 0

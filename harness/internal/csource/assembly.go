@@ -21,7 +21,8 @@ const (
 // AssemblyLine is one line of assembly.
 type AssemblyLine struct {
 	Kind AssemblyKind
-	// Symbol is the function or the named label that the line begins. Labelled is also set by a local label.
+	// Symbol is the function or the named label that the line begins. Labelled is set if the line has any label, even a
+	// local one such as "1:".
 	Symbol   string
 	Labelled bool
 	Labels   []string
@@ -138,7 +139,7 @@ func parseAssembly(tokens Tokens, first int, language Language) *Definition {
 		d.Names = []string{head.Symbol}
 	}
 
-	// A function that ENTRY() begins can have named labels inside. Labels with nothing between them are aliases.
+	// A function that starts with ENTRY() can have named labels inside. Labels with nothing between them are aliases.
 	delimited, hasContent := functionStart.MatchString(head.Operation), head.Kind != Marker
 	for language != C && d.End < len(tokens) {
 		end := tokens.LineEnd(d.End)

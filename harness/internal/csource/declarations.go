@@ -13,7 +13,8 @@ var attributes = wordSet(`asm __asm __asm__ ElfW __ELF_NATIVE_CLASS __acquires _
 	__private __deprecated hidden weak attribute_hidden attribute_relro attribute_tls_model_ie attribute_protected
 	attribute_compat_text_section`)
 
-// isAttribute reports whether a word in a declaration is a well-known macro that is not the declared name.
+// isAttribute reports whether a word in a declaration is a well-known macro, such as __init, that must not be mistaken
+// for the declared name.
 func isAttribute(word string) bool {
 	return attributes[word] || strings.HasPrefix(word, "__attr") || strings.HasPrefix(word, "__page_aligned") ||
 		strings.Contains(word, "__cacheline_")

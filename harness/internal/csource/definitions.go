@@ -25,7 +25,8 @@ type Definition struct {
 	Span
 	// Names are what it declares. For a type these are the tag and the typedefs.
 	Names []string
-	// Tag is the name after struct, union or enum, if the definition has the members too.
+	// Tag is the name after struct, union or enum. It is not set if the definition only uses that type, as a variable
+	// does.
 	Tag            string
 	Static, Extern bool
 	// Body is a function's block or a variable's initialiser.
@@ -62,8 +63,8 @@ type Outline struct {
 	Definitions []*Definition
 }
 
-// Parse finds the definitions. Of each #if it reads only the first branch that wanted accepts, because brackets often
-// balance only if the other branches are left out.
+// Parse finds the definitions. For each #if, it reads only the first branch for which wanted returns true, because
+// brackets often balance only if the other branches are left out.
 func (f *File) Parse(wanted func(*Branch) bool) *Outline {
 	outline := &Outline{Tokens: f.code(wanted)}
 	for at := 0; at < len(outline.Tokens); {
@@ -173,7 +174,8 @@ func bareInvocationEnd(tokens Tokens, first int) int {
 // maxOldStyleTokens limits the search for the body of a K&R definition.
 const maxOldStyleTokens = 200
 
-// oldStyleBody returns where the body begins if the bracket at open holds the parameters of a K&R definition, or 0.
+// oldStyleBody returns the position of a K&R definition's body, if the bracket at open holds the parameters of such a
+// definition. Otherwise it returns 0.
 func oldStyleBody(tokens Tokens, open int) int {
 	after := tokens.Skip(open)
 	if !tokens.IsWord(open+1) || !tokens.IsWord(after) {

@@ -112,7 +112,7 @@ func (f *File) BranchAt(line int) *Branch {
 // Macro is what a #define defines.
 type Macro struct {
 	Name string
-	// Parameters has the brackets and commas too, so it is empty only for a macro that takes no arguments.
+	// Parameters includes the brackets and commas, so it is empty only for an object-like macro.
 	Parameters Tokens
 	Body       Tokens
 }

@@ -166,12 +166,13 @@ func (p *statementParser) simple(s *Statement) {
 	}
 }
 
-// afterCall are tokens that show that name(...) is an expression.
+// afterCall lists the tokens that, when they follow name(...), show that it is an expression and not a loop.
 var afterCall = []string{";", "}", ".", "->", "=", "["}
 
 var loopName = regexp.MustCompile(`(?i)for_?each|for_all|scoped_`)
 
-// macroStatement reads name(...) if no semicolon follows it: it is then a loop, or a whole statement.
+// macroStatement reads a macro call that has no semicolon after it. Such a call is either the head of a loop or a whole
+// statement. It returns false if the next tokens are not such a call.
 func (p *statementParser) macroStatement(s *Statement) bool {
 	name, after := p.tokens[p.at], p.tokens.Skip(p.at+1)
 	next := p.tokens.Text(after)

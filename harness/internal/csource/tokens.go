@@ -26,7 +26,7 @@ const (
 	Punctuation TokenKind = iota
 	Word                  // an identifier or a keyword
 	Number
-	String // a string or a character; one that is continued has a token on each line
+	String // a string or a character; if it spans lines, it has one token on each line
 )
 
 // Token is one token. Lines and columns count from 1, and columns count bytes, as in gcc's line tables.

@@ -76,7 +76,7 @@ type Recipe struct {
 	Bare     []string `toml:"-"` // packages whose dependencies are not followed
 	FromHost []string `toml:"from_host"`
 	Omit     []string `toml:"omit"`
-	Only     []string `toml:"-"` // if set, unpacking takes these files of each package, and stops when it has them
+	Only     []string `toml:"-"` // if set, only these files are unpacked, and the rest of the package is not read
 	Folders  []string `toml:"folders"`
 	Links    []Link   `toml:"links"`
 }
@@ -117,7 +117,8 @@ func (a *Archive) Tree(ctx context.Context, label string, recipe Recipe) (Tree, 
 	}
 
 	tree, err := a.tree(ctx, label, recipe, pin)
-	// The debug archive's index is pinned apart from the main one, so it may be older than the packages in use.
+	// The debug archive has its own pinned index, which may be older than the main archive's and so lack the wanted
+	// version.
 	debugIndexIsOld := isDebugSuite(recipe.Release) && errors.Is(err, errNoPackage)
 	if !errors.Is(err, errNotFound) && !errors.As(err, &staleError{}) && !debugIndexIsOld {
 		return tree, err
@@ -137,8 +138,8 @@ func (a *Archive) tree(ctx context.Context, label string, recipe Recipe, pin rel
 		return Tree{}, err
 	}
 
-	// The key does not include the release file, so a point release does not cause a tree with the same packages to be
-	// unpacked again.
+	// The key does not include the release file. So after a Debian point release, a tree is unpacked again only if its
+	// packages changed.
 	parts := []string{fmt.Sprint(recipe.Omit, recipe.Folders, recipe.Links)}
 	parts = append(parts, recipe.Only...)
 	var totalBytes int64

@@ -12,8 +12,8 @@ import (
 
 var errNoPackage = errors.New("no package")
 
-// closure returns the recipe's packages and the dependencies that it follows, sorted by name. Version constraints are
-// ignored, because the packages of one release are consistent.
+// closure returns the recipe's packages and, recursively, the dependencies that dependenciesToFollow selects, sorted by
+// name. Version constraints are ignored, because the packages of one release are consistent.
 func closure(recipe Recipe, indexOf func(arch string) (index, error)) ([]Package, error) {
 	var packages []Package
 	seen := map[string]bool{}
@@ -54,7 +54,8 @@ func closure(recipe Recipe, indexOf func(arch string) (index, error)) ([]Package
 	return packages, nil
 }
 
-// dependenciesToFollow returns the dependencies of p that the recipe selects. Of alternatives, it takes the first.
+// dependenciesToFollow returns the dependencies of p that the recipe selects. For alternatives such as "a | b", it
+// takes the first.
 func (r Recipe) dependenciesToFollow(p Package) ([]string, error) {
 	if slices.Contains(r.Bare, p.Name) {
 		return nil, nil

@@ -8,7 +8,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// debugSuffix turns the name of the main archive, and of a release, into that of its debug counterpart.
+// debugSuffix is added to the names in the debug archive: debian becomes debian-debug, and trixie trixie-debug.
 const debugSuffix = "-debug"
 
 // DebugSuite returns the name of a release in the debug archive.
@@ -18,8 +18,8 @@ func isDebugSuite(release target.Release) bool {
 	return strings.HasSuffix(string(release), debugSuffix)
 }
 
-// Debug returns the archive of -dbgsym packages. A mirror that has it keeps it beside the main one: debian-debug beside
-// debian. Its recipes take a DebugSuite as their release.
+// Debug returns the archive of -dbgsym packages. It expects that archive on the same mirror, in the folder debian-debug
+// next to debian. In a Recipe for it, Release must be the result of DebugSuite.
 func (a *Archive) Debug() *Archive {
 	debug := NewArchive(a.cache, "", a.progress)
 	debug.Keys, debug.ReadTimeout = a.Keys, a.ReadTimeout

@@ -68,7 +68,7 @@ func TestDebugArchiveThatCannotBeUsedIsAnError(t *testing.T) {
 
 func TestOnlyTheNamedFilesAreUnpacked(t *testing.T) {
 	g := NewWithT(t)
-	// The last entry is refused if it is read, which shows that unpacking stops early.
+	// Reading the last entry would be an error, so success shows that unpacking stopped before it.
 	m := newMirror(t, fakePackage{"tool", "1", "", []tar.Header{
 		file("./bin/other"), file("./lib/debug/wanted"), file("./../unread"),
 	}})

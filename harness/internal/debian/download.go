@@ -67,7 +67,7 @@ func saveVerified(path string, body io.Reader, file RemoteFile) (err error) {
 	return nil
 }
 
-// get passes the body of a file on the mirror to read. It retries if the transfer fails.
+// get downloads a file from the mirror, and calls read with its content. It retries if the transfer fails.
 func (a *Archive) get(ctx context.Context, path string, read func(io.Reader) error) error {
 	mirror, err := a.Mirror()
 	if err != nil {
@@ -87,7 +87,8 @@ func (a *Archive) get(ctx context.Context, path string, read func(io.Reader) err
 		before := timer.Now()
 		err = a.getOnce(ctx, timer, address, read)
 
-		// A connection seldom survives a suspension, so that does not count as a failure of the mirror.
+		// A connection seldom survives when this process is suspended, so do not count this error as a failure of the
+		// mirror.
 		if timer.Now().Sub(before).Paused > time.Second && ctx.Err() == nil && isNetworkError(err) {
 			continue
 		}
@@ -101,7 +102,7 @@ func (a *Archive) get(ctx context.Context, path string, read func(io.Reader) err
 	}
 
 	if err != nil {
-		// Hide the user name as well as the password, because it is often a token.
+		// Hide the user name as well as the password, because the user name is often an access token.
 		address.User = nil
 		return fmt.Errorf("fetching %s: %w", address, err)
 	}

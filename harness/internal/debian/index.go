@@ -55,7 +55,8 @@ func (a *Archive) index(ctx context.Context, pin releaseFile, release target.Rel
 		defer task.End()
 		compressed, err := a.Download(ctx, file)
 		if errors.Is(err, errWrongHash) {
-			// The mirror has probably replaced the index, because its file name is the same in every point release.
+			// The hash is probably wrong because the mirror now has a newer index. Every point release uses the same
+			// file name.
 			return staleError{err}
 		} else if err != nil {
 			return err
@@ -93,8 +94,8 @@ func writeIndex(from, to string) error {
 	return errors.Join(err, lines.Flush(), out.Close())
 }
 
-// find returns the newest package of that name, or else the first that provides it. As for apt, name=version asks for
-// exactly that version.
+// find returns the newest package with a name. If there is none, it returns the first package that lists the name in
+// Provides. As in apt, name=version asks for exactly that version.
 func (x index) find(name string) (newest Package, ok bool) {
 	rowStart := "\n" + strings.Replace(name, "=", "\t", 1) + "\t"
 	for rest := string(x); ; {

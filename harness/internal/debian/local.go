@@ -28,7 +28,7 @@ func (a *Archive) LocalTree(ctx context.Context, paths []string) (tree Tree, err
 		}
 	}
 
-	// Omit vmlinux from the headers: if it is present, kbuild needs pahole for every module.
+	// Omit vmlinux from the linux-headers package: if vmlinux is present, kbuild needs pahole for every module.
 	omit := []string{"usr/src/*/vmlinux"}
 	tree.Key = cache.Key(hashes...)
 	tree.Dir, err = a.cache.Dir(ctx, cache.Trees, tree.Key, func(dir string) error {

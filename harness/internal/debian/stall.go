@@ -9,7 +9,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/clock"
 )
 
-// withIdleLimit returns a context that is cancelled if resetDeadline is not called for the duration limit.
+// withIdleLimit returns a context that is cancelled when limit passes without a call to resetDeadline.
 func withIdleLimit(
 	parent context.Context, timer *clock.Clock, limit time.Duration, cause error,
 ) (ctx context.Context, resetDeadline, stop func()) {

@@ -107,7 +107,7 @@ func unpackEntry(root *os.Root, name string, header *tar.Header, content io.Read
 	}
 }
 
-// unpackSymlink makes every link relative, so that it resolves inside the tree wherever that is.
+// unpackSymlink makes every link relative, so that it resolves inside the tree wherever the tree is stored or mounted.
 func unpackSymlink(root *os.Root, name string, header *tar.Header) error {
 	linkTarget := header.Linkname
 	if !path.IsAbs(linkTarget) {

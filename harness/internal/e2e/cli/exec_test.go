@@ -16,7 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// hangLimit only ends a test that hangs. No test measures time against it.
+// hangLimit is a timeout for a test that hangs. It is not a limit on how fast abilab must be.
 const hangLimit = 10 * time.Minute
 
 func execOnArm64(t *testing.T, args ...string) *exec.Cmd {
@@ -132,7 +132,7 @@ func TestExecCanBeStoppedWhileItsOutputBlocks(t *testing.T) {
 	}
 }
 
-// onTerminal runs a script with job control on a new terminal, on which some keys have been typed.
+// onTerminal types keys on a new terminal, runs a script there with job control, and returns the terminal's output.
 func onTerminal(t *testing.T, keys, script string) string {
 	t.Helper()
 	g, master := NewWithT(t), must(os.OpenFile("/dev/ptmx", os.O_RDWR|unix.O_NOCTTY, 0))
@@ -203,7 +203,7 @@ int main(void)
 `
 
 func TestWritesToASharedFolderReachTheHost(t *testing.T) {
-	// 9p's cache modes in Linux 6.12 differ from those in 5.10 and 6.1.
+	// Test an old kernel too, because 9p's cache modes in Linux 6.12 differ from those in 5.10 and 6.1.
 	for name, flags := range map[string][]string{
 		"6.12": nil, "6.12, compat": {"--abi", "armv7"}, "5.10": {"--release", "bullseye"},
 	} {

@@ -117,7 +117,7 @@ func startRunWithProbe(t *testing.T, runner toolbox.Runner, probe, timeout strin
 	})
 
 	g.Expect(r.worker).NotTo(BeZero())
-	// The worker holds its scratch folder open, and its QEMU runs below that.
+	// The worker keeps its temporary folder open, and the working folder of its QEMU is inside that folder.
 	descriptors, _ := os.ReadDir(fmt.Sprintf("/proc/%d/fd", r.worker))
 	for _, fd := range descriptors {
 		if openPath := r.worker.link("fd/" + fd.Name()); filepath.Base(filepath.Dir(openPath)) == "in-progress" {

@@ -115,7 +115,7 @@ func TestTheLibcInADestDirIsTheOneTested(t *testing.T) {
 	g.Expect(os.CopyFS(filepath.Join(destDir, "opt/lib"), os.DirFS(stock.LinkDirs[0]))).To(Succeed())
 	library := filepath.Join(destDir, "opt/lib/libc.so")
 
-	// The edit keeps the path, the version and the size.
+	// The edit to libc.so keeps its path, version and size, so abilab can notice the edit only from the content.
 	for _, c := range []struct {
 		words string
 		want  report.Status

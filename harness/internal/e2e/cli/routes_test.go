@@ -18,8 +18,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/report"
 )
 
-// These tests cover the ways of running programs that the example system files for Bionic and FreeBSD use. They need
-// the packages gcc, libc6-dev, dietlibc-dev, openssh-client and openssh-server.
+// The example system files for Bionic and FreeBSD run programs in two ways: as static programs in a guest, and over
+// ssh. These tests cover both. They need the packages gcc, libc6-dev, dietlibc-dev, openssh-client and openssh-server.
 
 func TestSystemWithAStaticToolchainRunsInAGuest(t *testing.T) {
 	g := NewWithT(t)
@@ -151,7 +151,8 @@ refusal = "cannot allocate memory in static TLS block"
 	g.Expect(report.Count(results.Results)[report.Pass]).To(BeNumerically(">=", 20))
 	g.Expect(os.ReadDir(folder)).To(BeEmpty())
 
-	// The checks must fail on glibc if the file expects Bionic's reserve of 0 bytes and FreeBSD's error message.
+	// The checks must fail on glibc if the system file expects Bionic's static TLS reserve of 0 bytes and FreeBSD's
+	// dlopen error message.
 	status, printed, results = abilabRun(
 		t,
 		"tls/*-as-documented",

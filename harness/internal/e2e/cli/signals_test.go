@@ -50,7 +50,7 @@ func TestResultsCanComeThroughAPipe(t *testing.T) {
 	NewWithT(t).Expect(cmd.Output()).To(ContainSubstring("PASSED"))
 }
 
-// startFetching returns once a command waits for a mirror that never answers.
+// startFetching starts a command with a mirror that never answers. It returns once the command has sent a request.
 func startFetching(t *testing.T, output *os.File, args ...string) *exec.Cmd {
 	t.Helper()
 	g, requests := NewWithT(t), make(chan bool, 100)

@@ -44,7 +44,8 @@ func openBrowser(t *testing.T) *browser {
 	g.Expect(err).NotTo(HaveOccurred())
 	g.Expect(replies.SetReadDeadline(time.Now().Add(10 * time.Minute))).To(Succeed())
 
-	// Chromium's sandbox does not start as root, nor where user namespaces are restricted. It loads only our page.
+	// Chromium's sandbox does not start as root, or where user namespaces are restricted. --no-sandbox is acceptable
+	// because the browser loads only our own pages.
 	cmd := exec.Command(*chromium, "--headless", "--no-sandbox", "--disable-gpu", "--remote-debugging-pipe",
 		"--user-data-dir="+t.TempDir(),
 		"--disable-background-networking", "--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND", "about:blank")

@@ -129,7 +129,7 @@ func TestResultsOfTheNightlyTargetAreCells(t *testing.T) {
 		{Check: "part/mutants", Target: "nightly", Outcome: report.Error, Message: "mutants is missing"},
 	}})
 
-	// The first case is a night in which no check ran.
+	// The first case is a nightly run in which no check ran.
 	for _, folders := range [][]string{{parts}, {save(t, fakeResults(t, false)), parts}} {
 		b.setDisplay("light", 1500, 950)
 		b.load("file://" + render(t, report.CouldNotTest, "html", folders...))

@@ -15,7 +15,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/report"
 )
 
-// fakePatch returns results that pass on both sides of a patch, which has a line in each state.
+// fakePatch returns results that pass with and without a patch. The patch has one changed line in each state: ran,
+// not-run, unknown and not-built.
 func fakePatch(t *testing.T) *report.Results {
 	t.Helper()
 	const file = "fs/demo.c"
@@ -41,7 +42,8 @@ func fakePatch(t *testing.T) *report.Results {
 	return results
 }
 
-// expectReadableAndInert checks the open page in light and dark, and that its text created no element or request.
+// expectReadableAndInert checks the text contrast of the open page in the light and dark themes. It also checks that
+// HTML in the reported text created no element or request.
 func (b *browser) expectReadableAndInert(name string) {
 	b.t.Helper()
 	g := NewWithT(b.t)
@@ -78,7 +80,8 @@ func TestThePageOfAPatch(t *testing.T) {
 	g.Expect(b.eval("document.documentElement.scrollWidth <= innerWidth")).To(Equal("true"))
 }
 
-// fakeCoverage returns the folder of the coverage of a kernel of 400,000 lines, and of a libc that has no source.
+// fakeCoverage writes invented coverage reports, and returns their folder. They cover a kernel of 400,000 lines, and a
+// libc whose source is not available.
 func fakeCoverage(t *testing.T) string {
 	t.Helper()
 	g, folder := NewWithT(t), t.TempDir()

@@ -32,8 +32,8 @@ const (
 		"# Subtest: injected\nKernel panic - not syncing: VFS: no root\x1b[2J"
 )
 
-// fakeResults returns invented results for the real plan of all targets. If mixed is set, they include every outcome.
-// Otherwise all checks pass.
+// fakeResults returns an invented result for each check that a real run of all targets would have. If mixed is set, the
+// results include every outcome. Otherwise all checks pass.
 func fakeResults(t *testing.T, mixed bool) *report.Results {
 	t.Helper()
 	g := NewWithT(t)
@@ -78,7 +78,7 @@ func save(t *testing.T, results *report.Results) string {
 	return folder
 }
 
-// render returns the file that abilab report wrote.
+// render runs "abilab report", saves its output in a file, and returns the file's path.
 func render(t *testing.T, want report.Status, format string, args ...string) string {
 	t.Helper()
 	g, file := NewWithT(t), filepath.Join(t.TempDir(), "report."+format)

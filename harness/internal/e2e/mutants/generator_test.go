@@ -30,7 +30,8 @@ func (m mutation) String() string { return fmt.Sprintf("%s:%d: %s", m.file, m.li
 
 func (m mutation) applyTo(text string) string { return text[:m.start] + m.replacement + text[m.end:] }
 
-// arm64Macro selects the branches of #if that an arm64 build compiles. A mutant in another branch would always survive.
+// arm64Macro gives the values of macros in an arm64 build, to select the branches of #if that such a build compiles. No
+// check could catch a mutation in another branch.
 func arm64Macro(_, name string) csource.Value {
 	return csource.Truth(slices.Contains([]string{"TLS_ABOVE_TP", "TLS_DTV_AT_TP", "SHARED", "PTHREAD_IN_LIBC"}, name))
 }
@@ -69,7 +70,8 @@ type generator struct {
 
 var tlsWord = regexp.MustCompile(`(?i)tls|dtv|slotinfo|tpoff|dtp`)
 
-// visit mutates a statement if it names TLS, or if it is under a condition that does.
+// visit mutates a statement if it matches tlsWord, or if underTLS is set. underTLS is set below a condition that
+// matches tlsWord, and in all of a function of allStatements.
 func (g *generator) visit(s *csource.Statement, underTLS bool) {
 	if s == nil {
 		return
@@ -122,6 +124,7 @@ func (g *generator) dropStatement(s *csource.Statement) {
 
 var movedBound = map[string]string{"<": "<=", "<=": "<", ">": ">=", ">=": ">"}
 
+// moveBounds adds an off-by-one mutation for each <, <=, > and >= in a span.
 func (g *generator) moveBounds(span csource.Span) {
 	for i := span.First; i < span.End; i++ {
 		if moved, isBound := movedBound[g.tokens.Text(i)]; isBound {

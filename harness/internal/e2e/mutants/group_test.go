@@ -21,7 +21,7 @@ var (
 	sourcesDir = flag.String("sources", "", "a folder to keep the source trees in (default: in the cache)")
 )
 
-// A group is a source and the targets that it is built for. Its name is the folder of its patches.
+// A group is a source tree and the targets that it is built for. Its patches are in the folder suites/mutants/NAME.
 type group struct {
 	name      string
 	source    labtest.Source
@@ -63,9 +63,9 @@ func (g *groupTree) run(t *testing.T, selection ...string) *report.Results {
 	return run(t, slices.Concat(selection, g.args)...)
 }
 
-// runUnpatchedOnce runs the checks on the tree without any mutant, the first time that it is called. Each mutant's test
-// calls it, because -run could filter out a separate subtest. It also fails the test if a check is skipped, because a
-// skipped check cannot detect a mutant.
+// runUnpatchedOnce runs the checks on the tree without any mutant, the first time that it is called. It is not a
+// subtest of its own, because "go test -run" could filter that out; each mutant's test calls it instead. It also fails
+// the test if a check is skipped, because a skipped check cannot detect a mutant.
 func (g *groupTree) runUnpatchedOnce(t *testing.T, selection ...string) {
 	t.Helper()
 	if !g.triedUnpatched {
@@ -87,10 +87,11 @@ func (g *groupTree) runUnpatchedOnce(t *testing.T, selection ...string) {
 	}
 }
 
-// needsSME names the checks that must skip, because Linux 6.12 marks CONFIG_ARM64_SME as broken.
+// needsSME reports whether a check needs CONFIG_ARM64_SME. Such a check is always skipped, because Linux 6.12 marks
+// that option as broken.
 func needsSME(check string) bool { return strings.Contains(check, "tpidr2") }
 
-// newFailures lists the checks that fail on a target where the unpatched tree gave another verdict.
+// newFailures lists the checks that fail on a target where they did not fail with the unpatched tree.
 func (g *groupTree) newFailures(results *report.Results) (checks []string) {
 	for _, result := range results.Results {
 		failedBefore := func(old report.Result) bool {

@@ -46,7 +46,8 @@ func TestMutants(t *testing.T) {
 	}
 }
 
-// try runs the suite that the mutant's name begins with. If that suite misses a real bug, it runs the other suites too.
+// try applies a mutant, and runs the suite that the mutant's name begins with. If that suite misses the bug, and the
+// bug is a real one from upstream, try runs the other suites too.
 func try(t *testing.T, tree *groupTree, m mutant) (caughtBy []string, missed bool) {
 	t.Helper()
 	tree.runUnpatchedOnce(t)

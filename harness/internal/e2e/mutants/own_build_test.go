@@ -61,14 +61,16 @@ func TestMuslConfiguredInItsTree(t *testing.T) {
 	inTree(`./configure CC=gcc CFLAGS='-O0 -DBUG'`)
 	g.Expect(checkTree(t, dir, report.Failed).LibcCompiler).To(MatchRegexp(`^GCC.*, CFLAGS=-O0 -DBUG$`))
 
-	// config.mak does not record these flags, so the check passes only if abilab uses the tree's own build.
+	// This make overrides CFLAGS, and so leaves out the bug. config.mak still has -DBUG, so the check passes only if
+	// abilab uses the tree's own build and does not rebuild it.
 	inTree(`make -j"$(nproc)" CFLAGS=-O0`)
 	g.Expect(cache.HashFile(dir + "/lib/libc.so")).To(Equal(checkTree(t, dir, report.Passed).LibcSHA256))
 
 	inTree(`echo >> src/errno/__errno_location.c`)
 	checkTree(t, dir, report.Failed)
 
-	// musl's Makefile does not track this header, so the tree's build still has the bug after the source is fixed.
+	// The #undef fixes the source. musl's Makefile does not track this header, so the tree's own build still has the
+	// bug. The check passes only if abilab notices that and rebuilds.
 	inTree(`make -j"$(nproc)"; echo '#undef BUG' >> src/include/errno.h; make`)
 	checkTree(t, dir, report.Passed)
 }

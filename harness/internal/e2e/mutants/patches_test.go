@@ -16,6 +16,8 @@ import (
 
 const committedPatches = "../../../../suites/mutants"
 
+// origin says whether a mutant's bug was invented or is a real upstream bug. A real bug is "set aside" if it was hidden
+// from the authors of the generated checks while they wrote those checks.
 type origin string
 
 const (
@@ -56,7 +58,7 @@ func readMutants(t *testing.T, dir, group string) (mutants []mutant) {
 	return mutants
 }
 
-// originOf reads the lines before the diff.
+// originOf finds a mutant's origin from the "Upstream:" and "Set-aside:" lines before the diff.
 func originOf(patch string) (origin, error) {
 	header, _, _ := strings.Cut("\n"+patch, "\n--- ")
 	has := func(text string) bool { return strings.Contains(header+"\n", "\n"+text) }

@@ -169,8 +169,8 @@ func (s subject) observe(t *testing.T, tree, base string, sites []site) []observ
 	return observations
 }
 
-// generated matches the checks that generate their cases, or that refuse or count system calls. A trap's own system
-// calls would change their outcomes.
+// generated matches the checks that generate their cases, or that make system calls fail or count them. A trap's own
+// system calls would change the outcomes of these checks.
 var generated = regexp.MustCompile(`/(faults|failed|race|history|modes|startup-layout|fallbacks|wrappers|api|` +
 	`register-sequences|time32|on-old-kernels)`)
 
@@ -203,7 +203,7 @@ func count(found []finding, want finding) int {
 	return len(slices.DeleteFunc(slices.Clone(found), func(f finding) bool { return f != want }))
 }
 
-// printFindings lists each line that is not a plain agreement, and then the totals.
+// printFindings prints each line whose finding is neither ranAndFired nor notRunAndNotFired, and then the totals.
 func printFindings(sites []site, observations []observation, found []finding) {
 	table := [][]string{{"abilab and the trap", "lines", "of which unbraced bodies", "of which jumps"}}
 

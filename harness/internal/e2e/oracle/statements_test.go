@@ -11,7 +11,8 @@ import (
 	. "github.com/onsi/gomega"
 )
 
-// This file finds statements by the layout of well-formatted C. It deliberately does not use abilab's reader of C.
+// This file finds statements by the layout of well-formatted C. It does not use package csource, so that the
+// measurement stays independent of the code under test.
 
 // kind is the position of a statement in its function, which decides how a trap is inserted before it.
 type kind string
@@ -72,7 +73,8 @@ type scanner struct {
 	last   string
 	// inBody is set if the next statement is the body of an if, an else or a loop.
 	inBody bool
-	// doDepths has the number of open braces at each do whose while is still to come.
+	// doDepths has an entry for each do loop whose closing "while" has not been read: the number of braces that were
+	// open at its "do".
 	doDepths []int
 }
 
@@ -159,7 +161,8 @@ func findSites(file, source string) (sites []site) {
 			continue
 		}
 
-		// After #else or #endif, the text above may not be what the compiler sees.
+		// Skip a line that follows a directive. After #else or #endif, the lines above may not be the ones that the
+		// compiler sees.
 		startsLine := strings.HasPrefix(strings.TrimSpace(texts[i]), token.FindString(trimmed))
 		if k := s.kindOf(trimmed); k != "" && startsLine && !afterDirective {
 			sites = append(sites, site{file, i + 1, texts[i], k})

@@ -96,7 +96,7 @@ func commit(t *testing.T, tree string, files map[string]string) string {
 
 // firing records where one trap fired.
 type firing struct {
-	// checks are those in whose programs it fired.
+	// checks has the id of each check that ran a program in which the trap fired.
 	checks map[string]bool
 	// elsewhere has the key "agent" if the trap fired for abilab's agent, and "background" if it fired in an interrupt
 	// or a kernel thread.

@@ -35,7 +35,7 @@ func TestGlibc(t *testing.T) {
 			edits:  []edit{{"sysdeps/riscv/trampoline.S", "jr ra", "ebreak"}},
 			status: report.CouldNotTest, states: all(report.NotBuilt, "sysdeps/riscv/trampoline.S"),
 		},
-		// This case is last, because removing its new header again causes a clean build.
+		// This case is last, because a later case would remove the new header, and that would cause a slow clean build.
 		{
 			name: "harmless, with a header, assembly and a new file",
 			edits: []edit{

@@ -18,7 +18,8 @@ import (
 
 func TestLinux(t *testing.T) {
 	const (
-		// The compat checks build drivers, so they also test the headers that are kept for the base.
+		// The compat checks build drivers, so they also test the kernel headers that abilab saves with the base's
+		// kernel.
 		args    = "errno/threads-isolated compat/number-* --kernel . --arch arm64 --abi armv7 --libc glibc"
 		ioctl   = "fs/ioctl.c"
 		hook    = "error = security_file_ioctl_compat(fd_file(f), cmd, arg);"
@@ -76,7 +77,7 @@ func TestLinux(t *testing.T) {
 	})
 }
 
-// The bug is compiled in only with the KCFLAGS of the build in the tree.
+// The bug is compiled in only with -DWITH_BUG, so abilab finds it only if it reuses the KCFLAGS of the user's build.
 func TestConfiguredLinux(t *testing.T) {
 	if err := hosttools.Require("building a kernel", "gcc", "flex", "bison", "bc"); err != nil {
 		t.Skip(err)

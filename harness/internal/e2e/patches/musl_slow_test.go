@@ -36,7 +36,7 @@ func TestMuslWithOtherFiles(t *testing.T) {
 	})
 }
 
-// The bug is compiled in only with the CFLAGS that configure was given.
+// The bug is compiled in only with -DBUG, so abilab finds it only if it reuses the CFLAGS that configure was given.
 func TestConfiguredMusl(t *testing.T) {
 	c := newCheckout(t, labtest.Musl, strings.ReplaceAll(muslArgs, "arm64", runtime.GOARCH))
 	withBug := patchCase{
