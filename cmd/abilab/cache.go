@@ -36,7 +36,7 @@ func cacheInfoCommand() *cobra.Command {
 }
 
 func cacheUpdateCommand() *cobra.Command {
-	setup := run.Setup{Runner: "auto", Accel: "auto"} // an update uses neither, so ignore the environment
+	setup := run.Setup{Runner: "auto", Accel: "auto"} // both are unused here, so ignore the environment
 	cmd := &cobra.Command{
 		Use: "update", Short: "Refresh Debian's indexes, so that the next run uses the newest packages",
 		Example: "  abilab cache update", Args: cobra.NoArgs,

@@ -19,7 +19,7 @@ var (
 
 var oneReleaseUsage = "the Debian `release`: " + target.Join(target.Releases) + " (default trixie)"
 
-// addFlags adds the named flags of a setup. With no names, it adds all flags.
+// addFlags adds the named flags of run.Setup to flags. With no names, it adds all of them.
 func addFlags(flags *pflag.FlagSet, setup *run.Setup, names ...string) {
 	flags.SortFlags = false
 
@@ -32,7 +32,8 @@ func addFlags(flags *pflag.FlagSet, setup *run.Setup, names ...string) {
 	}
 }
 
-// refuseEmptyNames refuses an empty value, which usually comes from an unset shell variable.
+// refuseEmptyNames rejects an empty value for the flags listed below. Such a value usually comes from an unset shell
+// variable.
 func refuseEmptyNames(cmd *cobra.Command, _ []string) (err error) {
 	names := []string{
 		"kernel", "kconfig", "module", "known", "base", "baseline", "shard", "device", "setup", "root", "scan",

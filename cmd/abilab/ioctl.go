@@ -45,7 +45,8 @@ func (f *ioctlFlags) add(flags *pflag.FlagSet) {
 	flags.Lookup("abi").Usage = "32-bit ABIs, each compared with its kernel's native ABI: " +
 		target.Join(target.CompatABIs)
 
-	// Only Debian's glibc is supported. These flags are kept so that using one gives an error that says so.
+	// abilab ioctl supports only Debian's glibc. --libc and --system are hidden and not removed, so that a user who
+	// passes one gets an error that explains this limit.
 	flags.Lookup("libc").Hidden, flags.Lookup("system").Hidden = true, true
 }
 

@@ -89,7 +89,7 @@ func withUsage(checkArgCount cobra.PositionalArgs) cobra.PositionalArgs {
 	}
 }
 
-// needsSubcommand refuses a mistyped command, for which cobra would exit with 0.
+// needsSubcommand reports bad usage if the subcommand is missing or mistyped. By default, cobra would exit with 0.
 func needsSubcommand(cmd *cobra.Command, args []string) error {
 	if len(args) > 0 {
 		return fmt.Errorf("unknown command %q; %s --help lists them", args[0], cmd.CommandPath())

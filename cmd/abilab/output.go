@@ -10,7 +10,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/report"
 )
 
-// output is where cmd.Print and cmd.OutOrStdout write. It keeps the first error, so no command has to check.
+// output is where cmd.Print and cmd.OutOrStdout write. It saves the first write error, so commands need not check their
+// writes.
 type output struct {
 	file     *os.File
 	used     bool

@@ -39,6 +39,7 @@ was not tested.`,
 	return cmd
 }
 
+// workerCommand is the hidden command that a child process of abilab runs to judge the checks assigned to it.
 func workerCommand() *cobra.Command {
 	return &cobra.Command{Use: run.WorkerCommand, Hidden: true, RunE: func(cmd *cobra.Command, _ []string) error {
 		return report.Untested(run.Work(cmd.Context(), suites.Catalog()))

@@ -15,7 +15,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/statictls"
 )
 
-// dlopenFlag lets two flags add to one list, so that their order is kept.
+// dlopenFlag lets --dlopen and --dlopen-global append to one list, which keeps the loads in command-line order.
 type dlopenFlag struct {
 	loads  *[]statictls.Dlopen
 	global bool
@@ -62,6 +62,7 @@ func (f *tlsFlags) add(flags *pflag.FlagSet) {
 	flags.Lookup("module").Hidden = true // kernel modules do not affect the loader
 }
 
+// complete validates the flags and arguments, and fills in the rest of f.scenario from them.
 func (f *tlsFlags) complete(flags *pflag.FlagSet, args []string) error {
 	s := &f.scenario
 	if len(args) > 0 {
@@ -88,7 +89,8 @@ func (f *tlsFlags) complete(flags *pflag.FlagSet, args []string) error {
 	return nil
 }
 
-// hostRseqBytes returns 0 on a kernel that is too old to have AT_RSEQ_ALIGN.
+// hostRseqBytes returns the host kernel's AT_RSEQ_ALIGN, which is used as the size of the rseq area. It returns 0 if
+// the kernel is too old to provide that value.
 func hostRseqBytes() int64 {
 	const atRseqAlign = 28
 	auxv, _ := unix.Auxv()
