@@ -25,8 +25,8 @@ func (e Edit) Block(b Block) Block {
 }
 
 // Apply returns a copy of a library that a loader treats as it would treat the rebuilt library. If Model is set,
-// whatever its value, initial-exec relocations become Traditional ones. The code no longer matches the relocations, so
-// the copy's constructors are disabled.
+// whatever its value, initial-exec relocations become Traditional ones. The copy's code then no longer matches its
+// relocations and must not run, so Apply disables its constructors.
 func (e Edit) Apply(library []byte) ([]byte, error) {
 	r, err := open(bytes.NewReader(library), int64(len(library)))
 	if err != nil {

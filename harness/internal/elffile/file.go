@@ -1,5 +1,5 @@
 // Package elffile reads the parts of an ELF file that decide its use of static TLS. Like the loader, it uses the
-// program headers. Unlike debug/elf, it checks every size in the file before using it.
+// program headers. Unlike debug/elf, it validates each size that the file declares before it uses that size.
 package elffile
 
 import (
@@ -35,10 +35,11 @@ type File struct {
 	RPath, RunPath string
 	HasRunPath     bool
 	Auditors       []string
-	// Filtee is the library in DT_FILTER or DT_AUXILIARY. glibc loads it with this file, and looks for symbols in it
-	// first.
+	// Filtee is the library in DT_FILTER or DT_AUXILIARY. glibc loads the filtee together with this file, and searches
+	// the filtee for symbols before this file.
 	Filtee string
 
+	// These are the flags DF_SYMBOLIC (or DT_SYMBOLIC), DF_1_NODEFLIB and DF_1_NOOPEN.
 	Symbolic, NoDefaultLibPaths, NoDlopen bool
 
 	Block Block

@@ -22,9 +22,10 @@ func (c code) at(address, length uint64) uint64 {
 
 func (c code) end() uint64 { return c.start + uint64(len(c.bytes)) }
 
-// findGOTLoads finds the instructions that read a GOT slot. The ABIs prescribe their forms, so that linkers can relax
-// them. If a variable has an initial-exec access, the linker also relaxes its dynamic accesses to initial-exec. Those
-// accesses did not force the variable into static TLS, so they are returned separately, in relaxed.
+// findGOTLoads finds the instructions that read a GOT slot. It can match their bytes because each ABI prescribes these
+// instructions, so that linkers can relax them. If a variable has an initial-exec access, the linker also relaxes its
+// dynamic accesses to initial-exec. The relaxed accesses did not force the variable into static TLS, so they are
+// returned separately, in relaxed.
 func (r *reader) findGOTLoads(slot, got uint64) (fromCompiler, relaxed []uint64) {
 	bytesLeft := r.size // limits the work if segments overlap
 	for _, s := range r.segments {
@@ -58,7 +59,8 @@ func (r *reader) findGOTLoads(slot, got uint64) (fromCompiler, relaxed []uint64)
 	return fromCompiler, relaxed
 }
 
-// relaxations has the bytes that linkers put around the load when they relax a __tls_get_addr or TLSDESC call.
+// relaxations has the bytes that linkers put around a GOT load when they relax a __tls_get_addr or TLSDESC call.
+// distance is the offset of those bytes from the load.
 var relaxations = map[target.ABI][]struct {
 	distance int
 	bytes    string
@@ -124,8 +126,8 @@ func (c code) arm64GOTLoads(slot uint64) (addresses []uint64) {
 	return addresses
 }
 
-// armGOTLoads finds a literal with the distance to the slot. The distance is from the literal itself,
-// or from an instruction that adds pc to it.
+// armGOTLoads finds the accesses that use a literal (a constant word in the code) that holds the offset to the slot.
+// The offset is relative either to the literal itself, or to an instruction that adds pc to the literal's value.
 func (c code) armGOTLoads(slot uint64) (addresses []uint64) {
 	const maxDistance = 4096 + maxGapBytes
 	for literal := c.start; literal < c.end(); literal += 4 {

@@ -12,7 +12,7 @@ import (
 
 var byteOrder = binary.LittleEndian
 
-// reader keeps its first error, and reads nothing after it.
+// reader parses one ELF file. It records the first error in err, and after an error every read returns nothing.
 type reader struct {
 	from io.ReaderAt
 	size uint64

@@ -26,6 +26,7 @@ type Site struct {
 // Source maps addresses in a file to symbol names and source lines. It returns empty names if the
 // information is missing or damaged.
 type Source struct {
+	// code reads the file itself. names reads the file that has the symbols, which may be a separate debug file.
 	code, names *reader
 	sections    []section
 	symbols     []namedSymbol
@@ -125,7 +126,7 @@ func (s *Source) Variable(a Access) string {
 	return s.symbolAt(elf.STT_TLS, offset)
 }
 
-// Sites returns the first few instructions that make an initial-exec access, and counts them all.
+// Sites returns at most limit of the instructions that make an initial-exec access. count is the number of all of them.
 func (s *Source) Sites(a Access, limit int) (sites []Site, count int) {
 	got := s.code.value(elf.DT_PLTGOT)
 	isGOT := func(symbol namedSymbol) bool { return symbol.text == "_GLOBAL_OFFSET_TABLE_" }

@@ -100,8 +100,8 @@ func (s Symbol) Private() bool {
 	return s.Binding == elf.STB_LOCAL || s.Visibility == elf.STV_HIDDEN || s.Visibility == elf.STV_INTERNAL
 }
 
-// hashedSymbols counts the symbols up to the last one in the hash table. No dynamic tag gives the size of the symbol
-// table.
+// hashedSymbols counts the symbols up to the last one in the hash table. The hash table is used because no dynamic tag
+// gives the size of the symbol table.
 func (r *reader) hashedSymbols() uint64 {
 	address := r.value(elf.DT_GNU_HASH)
 	if address == 0 {

@@ -48,7 +48,7 @@ const slotsSymbol = "tls_slots"
 
 const slotBytes = 16
 
-// image is a file that is mapped whole at address 0, so that offsets are addresses.
+// image is the ELF file that is being written. All of it is mapped at address 0, so file offsets equal addresses.
 type image struct {
 	bytes     []byte
 	wordBytes int

@@ -120,7 +120,7 @@ func (f File) writeRelocations(m *image, slots uint64) {
 		start := m.offset()
 		if !descriptors {
 			// When musl refuses an access that has no symbol, it prints the last symbol name that it looked up, and
-			// crashes if there was none. This relocation gives it a name.
+			// crashes if there was none. This extra relocation makes musl look up a name first.
 			relocate(len(f.Accesses), firstVariable-1, addressRelocation[machine])
 		}
 

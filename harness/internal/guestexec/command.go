@@ -52,7 +52,7 @@ type Command struct {
 	Shares        []Share
 	Timeout       time.Duration // 0 for none
 	FindLibraries LibraryFinder
-	// Debugger, if set, is where a kernel debugger must connect before the program starts.
+	// Debugger, if set, is a listener for a kernel debugger. The program does not start until a debugger has connected.
 	Debugger net.Listener
 	// Setup, if set, has the steps with which a check prepared its guest. They are repeated before the program runs,
 	// and the program starts in Setup.Dir.

@@ -31,7 +31,8 @@ type installer struct {
 	host *rootfs.Root
 	// mirrored is the set of host paths that have been recreated in the guest.
 	mirrored map[string]bool
-	// usesWorkDir is set once a library has been found through a path relative to the working folder.
+	// usesWorkDir is set once a library has been found through a relative path. The program must then start in the same
+	// working folder as on the host.
 	usesWorkDir bool
 }
 
@@ -89,6 +90,7 @@ func (in *installer) installProgram(ctx context.Context, file string) (string, e
 	}
 }
 
+// usesOrigin reports whether a library path contains $ORIGIN, so that the program must keep its host path in the guest.
 func (in *installer) usesOrigin() bool {
 	return in.Program.usesOrigin || origin.MatchString(in.getenv("LD_LIBRARY_PATH")+":"+in.getenv("LD_PRELOAD"))
 }

@@ -54,8 +54,8 @@ func (c Command) getenv(name string) string {
 	return strutil.Lookup(environment(c.Env), name)
 }
 
-// partOfLibc reports whether a library must come from the target's libc. A sysroot also has libgcc_s, but a program may
-// use its own copy.
+// partOfLibc reports whether a library must come from the target's libc. libgcc_s is an exception: the libc's sysroot
+// has it, but a program may use its own copy.
 func (in *installer) partOfLibc(name string) bool {
 	return name == path.Base(in.libc.Interpreter) || !strings.HasPrefix(name, "libgcc_s.") && in.inSysroot(name)
 }

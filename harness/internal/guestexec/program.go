@@ -28,7 +28,8 @@ type Program struct {
 	Libc target.Libc
 
 	loader string
-	// runpath is the binary's DT_RUNPATH or DT_RPATH. It is also searched last for the dependencies of its libraries.
+	// runpath is the binary's DT_RUNPATH or DT_RPATH. abilab also searches these folders, after all others, for the
+	// dependencies of the binary's libraries.
 	runpath    []string
 	usesOrigin bool
 }
@@ -93,8 +94,8 @@ func (p *Program) readDynamic() error {
 	return nil
 }
 
-// ChooseTarget returns the one target to run the program on. It must match the program's ABI and libc. Among the
-// matches, it prefers a native ABI, then the host's architecture, then glibc.
+// ChooseTarget returns the one target to run the program on. The target must match the program's ABI and libc. Among
+// the matches, ChooseTarget prefers a native ABI, then the host's architecture, then glibc.
 func (p Program) ChooseTarget(targets []target.Target, selection target.Selection) (target.Target, error) {
 	for _, list := range []string{selection.Release, selection.Arch, selection.ABI} {
 		if strings.Contains(list, ",") || list != "" && target.IsAll(list) {

@@ -120,7 +120,8 @@ func (c Command) mountShares(ctx context.Context, vm *qemu.VM, k *kernel.Kernel)
 	return vm.FilterAppends(ctx, c.writableDirs()...)
 }
 
-// directOptions are for Linux 6.4 and later, where cache=mmap alone also buffers writes.
+// directOptions are the mount options of a writable share on Linux 6.4 and later. There, cache=mmap without directio
+// also buffers writes.
 const directOptions = "rw,cache=mmap,directio"
 
 // writableOptions returns mount options with which write(2) goes directly to the host. They include cache=mmap where
@@ -132,6 +133,8 @@ func (c Command) writableOptions(ctx context.Context, vm *qemu.VM, k *kernel.Ker
 		return "rw,cache=mmap", nil
 	}
 
+	// With directOptions, 9p can lose O_APPEND writes unless the agent's seccomp filter is installed. An errno here
+	// means that the kernel has no seccomp filters.
 	if err = vm.FilterAppends(ctx); errors.As(err, new(syscall.Errno)) {
 		return "rw,cache=none", nil // a failing mmap is better than lost appends
 	}

@@ -23,8 +23,8 @@ type stdin struct {
 
 	mu     sync.Mutex
 	source source
-	// consumed is how many of the peeked bytes the program has read. They are skipped in one call, because a datagram
-	// cannot be read in parts.
+	// consumed is how many of the peeked bytes the program has read. commit skips all of them in one call, because a
+	// datagram cannot be read in parts.
 	peeked, consumed int
 	anyReadSucceeded bool
 	err              error
@@ -90,6 +90,7 @@ func (in *stdin) Consumed(n int) {
 	in.consumed = min(in.consumed+n, in.peeked)
 }
 
+// commit removes from the source the bytes that the program has read.
 func (in *stdin) commit() {
 	if in.consumed > 0 && in.err == nil {
 		in.err = in.source.skip(in.consumed)

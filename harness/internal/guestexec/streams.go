@@ -50,12 +50,14 @@ func runAttached(ctx context.Context, vm *qemu.VM, p backend.Program) (status ba
 
 	p.Stdin = keys
 	status, err = vm.Run(ctx, p)
-	// The agent reports the unread input of a terminal only after the program has ended.
+	// The agent reports how much terminal input is unread only after the program has ended. After an error that count
+	// is not known, so the keys are not pushed back to the host's terminal.
 	return status, errors.Join(err, keys.close(err == nil || p.Terminal == nil))
 }
 
-// duplicate returns a copy of a descriptor. Go raises SIGPIPE for a broken pipe on descriptors 1 and 2, which would
-// prevent a clean shutdown of the guest. The copy is never closed, because a write to it may be blocked.
+// duplicate returns a copy of a descriptor. A write to a broken pipe on descriptor 1 or 2 makes Go raise SIGPIPE, which
+// would prevent a clean shutdown of the guest. A write to the copy only returns EPIPE. The copy is never closed,
+// because a write to it may be blocked.
 func duplicate(file *os.File) (*os.File, error) {
 	fd, err := unix.FcntlInt(file.Fd(), unix.F_DUPFD_CLOEXEC, 0)
 	return os.NewFile(uintptr(fd), file.Name()), err

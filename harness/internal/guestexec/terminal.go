@@ -17,8 +17,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/backend"
 )
 
-// escapeKey is Ctrl-], which stops abilab. Ctrl-C is passed to the guest, so it has no effect if the guest's kernel
-// hangs.
+// escapeKey is Ctrl-], which stops abilab. A separate key is needed because Ctrl-C is passed to the guest, and so has
+// no effect if the guest's kernel hangs.
 const escapeKey = 0x1d
 
 // ttyBytes is the size of a terminal's input queue.
@@ -135,13 +135,13 @@ func (k *keyboard) close(putBack bool) error {
 			return err
 		}
 		// The guest counts unread bytes after line editing. If editing keys were typed, that count does not match
-		// k.unread.
+		// k.unread, so push nothing back.
 		putBack = putBack && !bytes.ContainsFunc(k.unread, func(c rune) bool {
 			return c == 0x7f || c < ' ' && c != '\r' && c != '\n' && c != '\t' && c != 0x1b
 		})
 	}
 
-	// With a null argument, TIOCSTI returns EFAULT only if the kernel allows TIOCSTI.
+	// Test whether the kernel allows TIOCSTI. With a null argument, the ioctl returns EFAULT only if it is allowed.
 	if putBack && len(k.unread) > 0 && errors.Is(unix.IoctlSetInt(k.fd, unix.TIOCSTI, 0), unix.EFAULT) {
 		return k.putBack()
 	}

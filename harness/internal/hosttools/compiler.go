@@ -20,7 +20,7 @@ func (h *Tools) Compiler(ctx context.Context, command, prefix string, kbuildVars
 		return build.Compiler{}, err
 	}
 
-	// kbuild and the libcs' makefiles run these tools directly, so the key must cover them too.
+	// kbuild and the libcs' makefiles run these tools directly, so the compiler's cache key must cover them too.
 	tools := []string{"gcc"}
 	for _, tool := range []string{"ar", "as", "ld", "nm", "objcopy", "ranlib", "strip"} {
 		tools = append(tools, prefix+tool)
@@ -46,7 +46,8 @@ func (h *Tools) linkerVersion(ctx context.Context, prefix string) string {
 	return version[strings.LastIndex(version, " ")+1:]
 }
 
-// WithFlags adds to a compiler's key the files that a user's flags name, and the tools that they select (-fuse-ld).
+// WithFlags extends a compiler's cache key to cover the files that a user's flags name, and the tools that the flags
+// select (as -fuse-ld does).
 func (h *Tools) WithFlags(ctx context.Context, c build.Compiler, flags build.Flags) (build.Compiler, error) {
 	if len(flags) == 0 {
 		return c, nil

@@ -24,8 +24,8 @@ func llvmTool(llvm, name string) string {
 	return name
 }
 
-// recordedCC returns the CC of a kernel build: the command in its .cmd file if that is on
-// PATH, or else the compiler name in its config.
+// recordedCC returns the CC of a kernel build. This is the command in init/.main.o.cmd if that command is on PATH, and
+// otherwise the compiler name in CONFIG_CC_VERSION_TEXT.
 func recordedCC(config kernel.Config, buildDir string) string {
 	if cc, _ := kernel.SavedCommand(buildDir); buildDir != "" && cc != "" {
 		if Installed(strings.Fields(cc)[0]) {
@@ -42,7 +42,8 @@ func recordedCC(config kernel.Config, buildDir string) string {
 	return name
 }
 
-// compilerName splits a gcc or clang command, such as "ccache /opt/bin/aarch64-linux-gcc-14".
+// compilerName splits a gcc or clang command, such as "ccache /opt/bin/aarch64-linux-gcc-14", into a launcher, a
+// prefix, the name gcc or clang, a suffix and options.
 var compilerName = regexp.MustCompile(`^(.*\s)?([^\s-]\S*)?(gcc|clang)([^\s/]*)(\s+-.*)?$`)
 
 // KbuildCompiler returns the compiler that CC, CROSS_COMPILE and LLVM select. Unset variables are recovered from a
@@ -69,6 +70,7 @@ func (h *Tools) KbuildCompiler(
 	return compiler, err
 }
 
+// kbuildTools returns the values of CC, CROSS_COMPILE and LLVM to pass to kbuild.
 func (h *Tools) kbuildTools(arch target.Arch, config kernel.Config, buildDir string) (cc, prefix, llvm string) {
 	user, crossPrefix := h.UserToolchain, ""
 	if arch != h.Arch {
@@ -111,7 +113,8 @@ func (h *Tools) kbuildTools(arch target.Arch, config kernel.Config, buildDir str
 	return launcher + commandPrefix + name + suffix + options, cmp.Or(user.CrossCompile, crossPrefix), ""
 }
 
-// CompilerThatBuilt finds the compiler that built a kernel. Another compiler might lay out structures differently.
+// CompilerThatBuilt finds the compiler that built a kernel. Modules need the same compiler, because another one might
+// lay out structures differently.
 func (h *Tools) CompilerThatBuilt(ctx context.Context, k *kernel.Kernel) (build.Compiler, error) {
 	builtWith := k.Config.Value(kernel.CompilerOption)
 	compiler, err := h.KbuildCompiler(ctx, k.Arch, k.Config, k.Objects)

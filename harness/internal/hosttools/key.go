@@ -37,7 +37,8 @@ func (h *Tools) traceOnHost(ctx context.Context, args ...string) (string, error)
 }
 
 // compilerKey returns the cache key of a host compiler. The key changes when the driver, cc1, the specs, as, ld, libbfd
-// or a wrapper script changes, even if no version number does. tools are other programs that a build runs.
+// or a wrapper script changes, even if no version number does. The key also covers tools, which names the other
+// programs that a build runs.
 func (h *Tools) compilerKey(ctx context.Context, command string, tools ...string) (string, error) {
 	return h.keys.Get(fmt.Sprint(command, tools), func() (string, error) {
 		dir, err := h.Cache.TempDir()
@@ -88,7 +89,8 @@ func newToolFiles() toolFiles {
 
 var pathOrCommand = regexp.MustCompile(`/[^\s"'=,:;()\[\]<>|&$]+|\w[\w./+-]*`)
 
-// addNamedIn adds every file and command that a trace or script names, also relative to scriptDir if that is set.
+// addNamedIn adds every file and command that a trace or script names. If scriptDir is set, it also tries each word as
+// a path relative to scriptDir.
 func (f toolFiles) addNamedIn(text, scriptDir string) {
 	words := pathOrCommand.FindAllString(text, -1)
 	for _, word := range strutil.SortedSet(words) {

@@ -32,8 +32,9 @@ var (
 	matchFlag   = flag.String("match", "", "sample only the files that have this text, such as .compat_ioctl")
 )
 
-// TestOptionsAgreeWithKbuild gives the options for each file of a sample to the kernel's own kconfig, and asks make
-// whether the Makefiles then list the file's object. It compiles no kernel code.
+// TestOptionsAgreeWithKbuild takes a random sample of .c files. For each file, it passes the result of OptionsFor to
+// the kernel's own kconfig, and asks make whether the Makefiles then list the file's object. It compiles no kernel
+// code.
 //
 // If OptionsFor finds no options for a file that allmodconfig or allyesconfig builds, the file is reported as missed.
 func TestOptionsAgreeWithKbuild(t *testing.T) {

@@ -87,7 +87,8 @@ func (c *config) evaluateOperator(e *expr) tristate {
 	return no
 }
 
-// compares returns the result of opEqual or opLess. Two numbers or tristates compare as numbers, all else as text.
+// compares returns the result of opEqual or opLess. If both operands are numbers or tristates, they are compared as
+// numbers. Otherwise they are compared as text.
 func (op operator) compares(a, b string) bool {
 	order := strings.Compare(a, b)
 	if x, isNumber := parseNumber(a); isNumber {

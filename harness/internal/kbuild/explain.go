@@ -51,6 +51,8 @@ func (t *Tree) whyOutsideKernel(file string) string {
 	return ""
 }
 
+// explain names the options that would make a condition true, or says why none can. It returns "" if the condition
+// already holds.
 func (t *Tree) explain(c *config, condition *expr) string {
 	if c.holds(condition) {
 		return ""
@@ -77,6 +79,8 @@ func (t *Tree) explain(c *config, condition *expr) string {
 	return "needs " + strings.Join(options, ", ") + warning
 }
 
+// describeObstacle says why an option cannot be turned on. chain is a plan.obstacle: the dependencies from the wanted
+// option to the one that cannot be changed.
 func (t *Tree) describeObstacle(c *config, chain []goal) string {
 	if len(chain) == 0 {
 		return "its Makefile leaves it out of this config"

@@ -89,6 +89,7 @@ func (t *Tree) isGlobalHeader(file string) bool {
 
 func (t *Tree) archFolder() string { return "arch/" + t.arch.Info().Kbuild + "/" }
 
+// includeSearch finds the sources that include the file wanted. includesWanted caches the results of reaches.
 type includeSearch struct {
 	*Tree
 
@@ -118,7 +119,8 @@ func (s *includeSearch) reaches(file string) *expr {
 	return result
 }
 
-// resolve returns the file that an #include in another file names, or "". name starts with its < or ".
+// resolve returns the path of the file that an #include in the file from refers to, or "". name includes the opening <
+// or " of the #include.
 func (s *includeSearch) resolve(from, name string) string {
 	quoted, name := name[0] == '"', name[1:]
 	if quoted && s.isFile(path.Join(path.Dir(from), name)) {

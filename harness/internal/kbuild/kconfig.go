@@ -14,7 +14,8 @@ type block struct {
 	choice             *choice
 }
 
-// entry collects the lines of one config, menu, choice or comment, because "depends on" may come last.
+// entry collects the lines of one config, menu, choice or comment. They are applied only at the end of the entry,
+// because "depends on" may come last.
 type entry struct {
 	block
 
@@ -213,7 +214,7 @@ func (r *kconfigReader) endEntry() {
 	}
 }
 
-// define adds the entry to what other entries have said about s.
+// define merges the entry into the symbol s, which other entries may also define.
 func (e *entry) define(s *symbol) {
 	s.dependsOn = or(s.dependsOn, e.dependsOn)
 	s.visible = or(s.visible, and(e.dependsOn, and(e.visible, e.prompt)))

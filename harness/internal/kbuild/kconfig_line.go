@@ -167,10 +167,12 @@ func (l *kconfigLine) operand() *expr {
 
 func unquote(token string) string { return strings.Trim(token, `"'`) }
 
-// missingTool matches the tools that abilab's kernel build environment lacks. It also has no headers for gcc plugins.
+// missingTool matches the macros that probe for something that abilab's kernel build environment lacks, such as clang,
+// Rust or the headers for gcc plugins.
 var missingTool = regexp.MustCompile(`(?i)clang\b|llvm|lld|rust|bindgen|pahole|plugin|can-link`)
 
-// guessMacro returns what a macro that probes the toolchain gives for a recent gcc with GNU binutils.
+// guessMacro guesses the value of a macro that probes the toolchain, such as $(cc-option,...). It assumes a recent gcc
+// with GNU binutils.
 func guessMacro(call string) string {
 	isVersion, missing := strings.Contains(call, "-version"), missingTool.MatchString(call)
 	switch {

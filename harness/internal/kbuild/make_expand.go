@@ -6,8 +6,8 @@ import (
 	"strings"
 )
 
-// maxWords limits the words that one Makefile expands to, and maxWordBytes the length of one. Beyond them, text
-// expands to nothing. The largest Makefile of Linux 6.12 needs less than a tenth of maxWords.
+// maxWords limits the words that one Makefile expands to, and maxWordBytes limits the length of one word. Beyond these
+// limits, text expands to nothing. The largest Makefile of Linux 6.12 needs less than a tenth of maxWords.
 const maxWords, maxWordBytes = 1 << 19, 4096
 
 // splitOutsideReferences splits text at each of the separators that is not inside a $(...).
@@ -155,7 +155,8 @@ func (m *makefile) call(function string, args []string) []word {
 	return nil
 }
 
-// rewrite changes each word of a list, with each value that an argument can have.
+// rewrite expands list and argument, and calls change for each word of the list with each possible value of the
+// argument.
 func (m *makefile) rewrite(list, argument string, change func(text, argument string) string) []word {
 	values := m.expand(argument)
 	return withoutEmpty(m.combine(m.expand(list), append(values, word{"", not(notEmpty(values))}), change))

@@ -173,7 +173,7 @@ func matching(words []word, matches func(string) bool) *expr {
 	return result
 }
 
-// assign handles NAME = VALUE, and the same with :=, += and ?=. It expands the value at once in each case.
+// assign handles NAME = VALUE, and also :=, += and ?=. Unlike make, it always expands the value immediately.
 func (m *makefile) assign(line string) {
 	left := splitOutsideReferences(line, "=")[0]
 	if left == line {
@@ -197,7 +197,7 @@ func (m *makefile) assign(line string) {
 	}
 }
 
-// onlyIf returns a copy of words with one more condition.
+// onlyIf returns a copy of words, in which each word also requires condition.
 func onlyIf(condition *expr, words []word) (result []word) {
 	for _, w := range words {
 		if w.when = and(condition, w.when); w.when != never {

@@ -33,7 +33,7 @@ type objectFinder struct {
 // depend on how make was called.
 var topLevelList = regexp.MustCompile(`(?m)^(?:core|drivers|libs)-\S+\s*[:+]=.*\n`)
 
-// readObjects returns the condition under which each object is built, by its path without ".o".
+// readObjects maps the path of each object, without ".o", to the condition under which the object is built.
 func readObjects(files fs.FS, arch string, symbols symbolTable) (map[string]*expr, error) {
 	f := &objectFinder{
 		files: files, symbols: symbols, pending: map[string]descent{}, visits: map[string]int{},
@@ -46,7 +46,8 @@ func readObjects(files fs.FS, arch string, symbols symbolTable) (map[string]*exp
 		return nil, err
 	}
 
-	// Sorting puts a folder after the folders above it, which are the ones that usually name it.
+	// Read the folders in sorted order, which puts parents first. It is usually a parent's Makefile that lists a
+	// folder.
 	for len(f.pending) > 0 {
 		for _, dir := range slices.Sorted(maps.Keys(f.pending)) {
 			d := f.pending[dir]
@@ -103,7 +104,8 @@ func (f *objectFinder) readTopLevel(arch string) error {
 }
 
 func (f *objectFinder) readFolder(dir string, d descent) error {
-	// Several Makefiles may name a folder. The limit ends a cycle.
+	// Several Makefiles may list the same folder, so it may be read more than once. maxVisits ends a cycle of folders
+	// that list each other.
 	const maxVisits = 8
 	if f.visits[dir]++; f.visits[dir] > maxVisits {
 		return nil
@@ -157,7 +159,7 @@ func (f *objectFinder) add(m *makefile, dir string, w word, d descent, moduleSuf
 		parts = append(parts, m.variables[strings.TrimSuffix(w.text, ".o")+suffix]...)
 	}
 
-	// It is compiled from foo.c itself only if it has no parts.
+	// foo.o is compiled from foo.c only if it has no parts.
 	record(f.objects, dir, word{w.text, and(when, not(notEmpty(parts)))})
 	for _, part := range onlyIf(when, parts) {
 		record(f.objects, dir, part)

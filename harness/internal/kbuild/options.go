@@ -16,9 +16,9 @@ type File struct {
 
 // OptionsFor returns the lines, such as CONFIG_FUSE_FS=y, to add to a fragment so that files are built.
 //
-// The added lines never override a line of the fragment, and never stop the build of one of the files that is already
-// built. A file that cannot be built under these rules is left out. An option that may break the boot is set to m, or
-// is left out.
+// The added lines never override a line of the fragment. If the fragment already builds one of the files, that file
+// stays built. A file that cannot be built under these rules is left out. An option that may break the boot is set to
+// m, or is left out.
 func (t *Tree) OptionsFor(fragment string, files []File) []string {
 	s := newSolution(newConfig(t.symbols, t.symbols.parseSettings(fragment)))
 
@@ -29,7 +29,8 @@ func (t *Tree) OptionsFor(fragment string, files []File) []string {
 		}
 	}
 
-	// Handle whole files first, because an option that only a few lines need may prevent the build of another file.
+	// First add the options that get each file built, and only then File.Options. An option that only a few lines need
+	// could otherwise prevent the build of another file.
 	for i, condition := range conditions {
 		if condition != nil && !s.satisfy(condition) {
 			conditions[i] = never
@@ -133,8 +134,8 @@ func (s *solution) satisfy(condition *expr) bool {
 	return false
 }
 
-// keepDefaults adds a line for each option that was on by default, and that the new lines would switch off. That
-// happens when they make its prompt visible, because allnoconfig answers n.
+// keepDefaults adds a line for each option that was on by default, and that the new lines would switch off. The new
+// lines switch an option off if they make its prompt visible, because allnoconfig answers n to every prompt.
 func (s *solution) keepDefaults(lines []setting) []setting {
 	c := s.base.with(lines)
 	for _, option := range s.onInBase {
@@ -155,6 +156,8 @@ func (s *solution) firstHarmful(lines, added []setting) setting {
 	return added[len(added)-1]
 }
 
+// isHarmless reports whether, with these lines added, the fragment's options keep their values, the satisfied
+// conditions still hold, and no risky option becomes y.
 func (s *solution) isHarmless(lines []setting) bool {
 	c := s.base.with(lines)
 	for option, value := range s.base.fragment {
@@ -169,8 +172,8 @@ func (s *solution) isHarmless(lines []setting) bool {
 
 // dropNeedlessLines removes the lines for options that another line selects, or that a later plan replaced.
 func (s *solution) dropNeedlessLines() {
-	// Each attempt computes a whole config. Skip this for a patch that needs very many options, where it is slow and
-	// gains little.
+	// Each attempt computes a whole config. For a patch that needs very many options, that is slow and gains little, so
+	// keep all the lines.
 	const maxLines = 64
 	if len(s.lines) > maxLines {
 		return

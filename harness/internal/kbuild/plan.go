@@ -11,8 +11,8 @@ type setting struct {
 // plan has the config lines that give an expression a wanted value, or else the reason why no lines can do that.
 type plan struct {
 	settings []setting // an option comes after those that it depends on
-	// obstacle is set if no lines can do it. It is the chain of dependencies from the wanted option to the one that
-	// cannot be changed.
+	// obstacle is set if no config lines can give the wanted value. It is the chain of dependencies from the wanted
+	// option to the one that cannot be changed.
 	obstacle []goal
 }
 
@@ -27,6 +27,7 @@ func atLeast(e *expr, value tristate) goal { return goal{e, value, false} }
 
 func atMost(e *expr, value tristate) goal { return goal{e, value, true} }
 
+// of returns the same goal for another expression.
 func (g goal) of(e *expr) goal { return goal{e, g.value, g.atMost} }
 
 var impossible = plan{obstacle: []goal{}}
@@ -183,7 +184,8 @@ func (p *planner) planSymbol(s *symbol, g goal) plan {
 		return result
 	}
 
-	// select ignores dependencies, but the code does not build without them.
+	// Kconfig's select can turn an option on without its dependencies, but the option's code would then not build. So
+	// require the dependencies too.
 	dependencies := p.plan(atLeast(s.dependsOn, module))
 	if !dependencies.possible() {
 		return dependencies

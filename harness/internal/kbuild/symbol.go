@@ -9,7 +9,8 @@ const (
 	textType // string, int or hex
 )
 
-// symbol is a config option, with all its definitions merged. Each condition includes the dependencies of its entry.
+// symbol is a config option, with all its definitions merged. Each condition below includes the dependencies of the
+// Kconfig entry that it came from.
 type symbol struct {
 	name string // without CONFIG_
 	kind symbolType

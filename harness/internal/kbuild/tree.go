@@ -27,7 +27,7 @@ type Tree struct {
 	files   fs.FS
 	arch    target.Arch
 	symbols symbolTable
-	// objects has the condition under which each object is built, by its path without ".o".
+	// objects maps the path of each object, without ".o", to the condition under which the object is built.
 	objects  map[string]*expr
 	includes map[string][]word // the #include lines of the files that were read
 }

@@ -50,8 +50,8 @@ func (c Config) arch() (target.Arch, bool) {
 	return arches[max(i, 0)], i >= 0
 }
 
-// RequiredOptions returns the options that every check needs. Without CONFIG_BUG a guest would
-// run, but kernel warnings would go unnoticed.
+// RequiredOptions returns the options that every check needs. CONFIG_BUG is among them because, although a guest runs
+// without it, kernel warnings would go unnoticed.
 func RequiredOptions(arch target.Arch) []string {
 	options := []string{
 		"CONFIG_BLK_DEV_INITRD", "CONFIG_BINFMT_ELF", "CONFIG_DEVTMPFS", "CONFIG_SYSCTL", "CONFIG_SYSFS",

@@ -32,8 +32,8 @@ var compressions = []struct {
 	}},
 }
 
-// decompress decodes as much as it can of the compressed stream at the start of data, which other bytes may follow. It
-// returns uncompressed data unchanged.
+// decompress decodes as much as it can of the compressed stream at the start of data. Other bytes may follow the
+// stream. If data is not compressed, it is returned unchanged.
 func decompress(data []byte) ([]byte, error) {
 	for _, c := range compressions {
 		if bytes.HasPrefix(data, []byte(c.magic)) {
@@ -64,7 +64,8 @@ func imageArch(image []byte) (target.Arch, bool) {
 	return "", false
 }
 
-// Debian's uname leaves out the patch level, and its banner ends with the package's version.
+// On Debian's kernels, uname -r may leave out the patch level, as in 6.1.0-9-arm64. debianBanner finds the package's
+// full version, which is at the end of the "Linux version" banner.
 var (
 	banner         = regexp.MustCompile(`^Linux version (\d+\.\d+\S*) \([^\n\x00]*`)
 	bannerCompiler = regexp.MustCompile(`Linux version \d\S* \([^()\n]*\) \(([^\n\x00]*)\) #`)

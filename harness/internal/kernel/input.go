@@ -27,7 +27,7 @@ type Input struct {
 	Objects, Source string
 }
 
-// InTree reports whether the input is a source tree with a .config, and perhaps a build, of its own.
+// InTree reports whether the input is a source tree that contains its own .config. The tree may also have been built.
 func (in *Input) InTree() bool { return in.Path == in.Source }
 
 // Locate recognises a source tree, a build folder, an image, or any number of .debs. It builds nothing.
@@ -86,7 +86,8 @@ func locateSource(dir string) (*Input, error) {
 	return &Input{Path: dir, Arch: configuredKernel.Arch, Prebuilt: prebuilt, Objects: dir, Source: dir}, nil
 }
 
-// buildFolderOf returns the build folder that path is, or that contains the image at path.
+// buildFolderOf returns path if it is a build folder. If path is a kernel image inside a build folder, it returns that
+// folder.
 func buildFolderOf(path string) (string, bool) {
 	for _, arch := range target.Arches {
 		if buildDir, ok := strings.CutSuffix(path, "/"+arch.Info().KernelImage); ok {
@@ -126,8 +127,8 @@ func locateBuild(path, buildDir string) (*Input, error) {
 	return &Input{Path: path, Arch: prebuilt.Arch, Prebuilt: prebuilt, Objects: buildDir, Source: source}, nil
 }
 
-// locatePackages identifies .deb files. For a single linux-image package it adds the linux-headers package beside it,
-// as make bindeb-pkg produces.
+// locatePackages identifies .deb files. If only a linux-image package is given, it adds the matching linux-headers
+// package from the same folder, where make bindeb-pkg puts it.
 func locatePackages(paths []string) (*Input, error) {
 	input := &Input{Packages: paths}
 	for _, path := range paths {

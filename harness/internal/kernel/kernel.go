@@ -76,13 +76,14 @@ func (k *Kernel) FindHeaders(root string) {
 		return
 	}
 	k.Objects, k.Source = buildDir, buildDir
-	// Debian has a separate -common package, and includes its Makefile by a path that is valid only when installed.
+	// Debian puts the top Makefile in a separate -common package. The Makefile in buildDir includes it by a path that
+	// is valid only when the packages are installed, so look for that package below root.
 	if common := hostpath.Glob(root, "usr/src/linux-headers-*-common"); len(common) == 1 {
 		k.Source = filepath.Join(root, common[0])
 	}
 }
 
-// Built reads the kernel in a folder that kbuild has built into from source.
+// Built reads the kernel that kbuild has built in buildDir. source is the source tree of that build.
 func Built(buildDir, source string) (*Kernel, error) {
 	k := &Kernel{Modules: buildDir, SourceTree: source}
 	if err := k.readConfig(filepath.Join(buildDir, ".config")); err != nil {

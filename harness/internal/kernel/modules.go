@@ -20,7 +20,8 @@ type Module struct {
 	Data []byte
 }
 
-// ModulesKey returns a hash of kernel modules, which can change while their kernel's image does not.
+// ModulesKey returns a hash of kernel modules. They need their own cache key, because a module can change while the
+// kernel's image stays the same.
 func ModulesKey(modules []Module) string {
 	var parts []string
 	for _, module := range modules {
@@ -77,10 +78,12 @@ func (k *Kernel) LoadOrder(names []string, extraModules ...Module) ([]Module, er
 	return loadOrder, nil
 }
 
-// builtIn is the path of a module that needs no loading. It is also assumed for an image that came with no modules.
+// builtIn stands in for the path of a module that is built into the kernel. If an image came with no modules, every
+// module is assumed to be built in.
 const builtIn = ""
 
-// modulePaths reads kbuild's own lists, because depmod has not been run on these modules.
+// modulePaths maps each module's name to its file. It reads modules.order and modules.builtin, because depmod has not
+// been run on these modules.
 func (k *Kernel) modulePaths() (map[string]string, error) {
 	paths := map[string]string{}
 	if k.Modules == "" {

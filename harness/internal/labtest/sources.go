@@ -23,7 +23,8 @@ import (
 // Source is one of Debian's source trees.
 type Source struct {
 	release target.Release
-	// pkg is a binary package that contains a tarball, if tarball is set. Otherwise it is a source package.
+	// If tarball is set, pkg is a binary package, and tarball is the path of the source tarball inside it. Otherwise
+	// pkg is a source package.
 	pkg, tarball string
 	folder       string // inside the tarball
 }
@@ -42,11 +43,12 @@ type Tree struct {
 	Hash string // of its tarball
 }
 
-// PristineMarker is the path of a file with the tarball's hash. The file is absent while a patch is applied.
+// PristineMarker returns the path of a file that holds the tarball's hash. A test removes this file while it has a
+// patch applied, so that Unpack replaces a tree that was left patched.
 func (t Tree) PristineMarker() string { return t.Dir + ".pristine" }
 
 // Unpack unpacks the source in parent, unless it is there already. If parent is empty, it uses a folder in the cache
-// for the named purpose, which is locked until the test ends.
+// that belongs to purpose, and locks that folder until the test ends.
 func (s Source) Unpack(t *testing.T, purpose, parent string) Tree {
 	t.Helper()
 	options, err := provision.NewOptions("", "", "")

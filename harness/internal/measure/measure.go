@@ -39,6 +39,7 @@ func New(provisioner *provision.Provisioner) *Measurement {
 	}
 }
 
+// meter turns traces of executed addresses into the coverage of source lines, for one kernel or libc.
 type meter interface {
 	Add(trace *coverage.Trace, includeCheck func(check string) bool) error
 	Files() coverage.FileSeq
@@ -52,7 +53,7 @@ type subject struct {
 	// missing, if set, says why there is no meter.
 	missing *provision.NoDebugInfoError
 	files   func() coverage.Files
-	// userModules are the names of the modules that were given by their path.
+	// userModules are the names of the out-of-tree modules that the user gave by path.
 	userModules []string
 }
 
@@ -112,6 +113,8 @@ func (m *Measurement) libcOf(ctx context.Context, t target.Target) (*subject, er
 	return m.once(libc.Key, s, t.OwnLibc, func() (meter, error) { return m.provisioner.LibcMeter(ctx, t) })
 }
 
+// once opens the meter of s, and records s as a subject. If another target has already done so for the same build, it
+// returns that target's subject instead.
 func (m *Measurement) once(key string, s *subject, isFromUser bool, open func() (meter, error)) (*subject, error) {
 	return m.byKey.Get(s.name+key, func() (_ *subject, err error) {
 		if s.meter, err = open(); err != nil && (isFromUser || !errors.As(err, &s.missing)) {

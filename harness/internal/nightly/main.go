@@ -49,7 +49,7 @@ func main() {
 	os.Exit(int(exit.Status))
 }
 
-// execute returns the exit status. An error that comes with status 0 means "could not test".
+// execute returns the exit status. If it returns an error with status 0, main exits with report.CouldNotTest.
 func execute(ctx context.Context, command string) (report.Status, error) {
 	parts, err := selectedParts()
 	switch {
@@ -108,8 +108,8 @@ func selectedParts() (parts []string, err error) {
 	return parts, nil
 }
 
-// rotate moves the output of a finished nightly run, which has a results.json, to the folder "previous", so that no
-// part's result is reported in two runs.
+// rotate renames the folder "tonight" to "previous" if it holds a finished nightly run, that is, if it has a
+// results.json. This keeps a part's result from being reported in two runs.
 func rotate() error {
 	if !hasResults(tonight) {
 		return nil

@@ -33,7 +33,8 @@ func selection(part string) string {
 	return ""
 }
 
-// runPart writes the status file last, so that the report shows a killed or interrupted part as missing.
+// runPart runs one part, and saves its log and its status. It writes the status file last, so that the report shows a
+// killed or interrupted part as missing.
 func runPart(ctx context.Context, part, abilabVersion string) (report.Status, error) {
 	dir, started := partDir(part), time.Now()
 	if err := os.RemoveAll(dir); err != nil {
@@ -87,7 +88,8 @@ func runCommands(ctx context.Context, part string, out io.Writer) report.Status 
 	case "mutants":
 		args += os.Getenv("MUTANTS_ARGS")
 	case "explore":
-		// These results are not merged, because the matrix has the same checks with another seed.
+		// The results of explore go to a subfolder, so that they are not merged into the report. The matrix has the
+		// same checks with another seed.
 		args += os.Getenv("ARGS") + " " + shellword.Quote("--out", partDir(part)+"/results")
 	}
 
@@ -95,7 +97,8 @@ func runCommands(ctx context.Context, part string, out io.Writer) report.Status 
 	return min(call(env("MAKE", "make"), part, args, "-o", "build"), report.Failed)
 }
 
-// errorResult returns a result on the pseudo-target "nightly", which records how each part ended.
+// errorResult returns a result with the outcome Error for a part. Its target is the pseudo-target "nightly", under
+// which the report shows how each part ended.
 func errorResult(part, message string) report.Result {
 	return report.Result{
 		Check: "part/" + part, Target: "nightly", Outcome: report.Error, Facts: report.Facts{}, Message: message,

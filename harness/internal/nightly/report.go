@@ -60,7 +60,8 @@ func saveFormats(page report.Report, partTable string) (err error) {
 		}
 	}
 
-	// A check with an error has no verdict for the next night to compare with, so the old baseline is kept.
+	// A check that ended in an error has no verdict for the next night to compare with. So if tonight has any error,
+	// the old baseline is kept.
 	baseline := rendered["json"]
 	if page.Changes != nil && report.Count(page.Results.Results)[report.Error] > 0 {
 		if baseline, err = os.ReadFile(previous + "baseline.json"); err != nil {

@@ -17,7 +17,8 @@ type assemblyLine struct {
 	patched bool
 }
 
-// assemblyLines returns the lines of the function or macro that contains c, and the index of c's line among them.
+// assemblyLines returns the lines of the function or macro that contains the place c, and the index of c's line among
+// them.
 func assemblyLines(c code) (lines []assemblyLine, at int) {
 	tokens, patched := c.tokens(), false
 	for i := c.definition.First; i < c.definition.End; i = tokens.LineEnd(i) {

@@ -34,8 +34,8 @@ type assemblyTest struct {
 }
 
 // throughUses returns the state of a line of a macro from the states of the macro's uses. It considers only the uses
-// whose arguments satisfy the .if conditions around the line. If the line itself uses another macro, inner has that
-// macro's conditions that could not be evaluated yet.
+// whose arguments satisfy the .if conditions around the line. If this line uses an inner macro whose state is being
+// computed, inner has the .if conditions of the inner macro that could not be evaluated yet.
 func (j *judge) throughUses(c code, inner []assemblyTest, depth int) result {
 	lines, at := assemblyLines(c)
 	tests, skippable := testsAround(lines, at)
@@ -60,6 +60,8 @@ func (j *judge) throughUses(c code, inner []assemblyTest, depth int) result {
 	return best
 }
 
+// useWithTests returns the state of one use of a macro. unevaluated has the .if conditions that the arguments of this
+// use did not decide. If the use is inside another macro, the arguments of that macro may decide them.
 func (j *judge) useWithTests(u use, unevaluated []assemblyTest, depth int) result {
 	if len(unevaluated) == 0 {
 		return j.use(u)

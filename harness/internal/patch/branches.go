@@ -18,7 +18,8 @@ const (
 	undecided activity = iota
 	inactive
 	// compiled means that the branch has machine code in at least one compilation of the file. A file can be compiled
-	// several times, as for glibc's ld.so, so the code around the branch may have run in a copy without the branch.
+	// several times, as for glibc's libc.so and ld.so. The code around the branch may therefore have run in a
+	// compilation that leaves the branch out.
 	compiled
 	// active means that the branch is compiled whenever the code around it is.
 	active
@@ -48,7 +49,8 @@ func (s *source) activity(b *csource.Branch) activity {
 	return s.activities[b]
 }
 
-// testsLanguage reports whether an #if only separates a header's C from its assembly. Both parts are then used.
+// testsLanguage reports whether a branch belongs to a test such as #ifdef __ASSEMBLY__, which only separates a header's
+// C from its assembly. The build uses both branches of such a test.
 func testsLanguage(b *csource.Branch) bool {
 	test := b.Group()[0].Directive
 	return test.Name != "if" && test.Arguments.Has("__ASSEMBLY__", "__ASSEMBLER__")
@@ -207,8 +209,8 @@ type define struct {
 	file *source
 }
 
-// defines returns the #defines and #undefs of a name that the compiler may have read. In the file that contains the
-// place before, it returns only those that come earlier than that place.
+// defines returns the #defines and #undefs of a name that the compiler may have read. From before.file, it returns only
+// those above before.line.
 func (j *judge) defines(name string, before place) []define {
 	var found []define
 	for _, path := range j.inputs().filesWith(name, defined) {

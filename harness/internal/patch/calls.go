@@ -16,7 +16,7 @@ type callee struct {
 	macro        bool
 	// calls is set if a macro may call something.
 	calls bool
-	// alias is the function that a macro only calls or renames.
+	// alias is set for a macro whose whole body is one name or one call. It is that name, or the called function.
 	alias string
 }
 
@@ -52,10 +52,12 @@ func (j *judge) mayNotReturn(name string) bool { return j.callee(name).mayNotRet
 // isPlainMacro reports whether a name is a macro that calls nothing.
 func (j *judge) isPlainMacro(name string) bool { return j.callee(name).macro && !j.callee(name).calls }
 
+// realName returns the function that a macro is an alias for. It returns any other name unchanged.
 func (j *judge) realName(name string) string { return cmp.Or(j.callee(name).alias, name) }
 
-// isOutOfLine reports whether a file's call of a function cannot be inlined, and so must be a call instruction. The
-// optimiser never moves a call instruction out of the if that guards it.
+// isOutOfLine reports whether a file's call of a function cannot be inlined, and so must be a call instruction.
+// Executing such a call proves that its statement ran, because the optimiser never moves a call instruction out of the
+// if that guards it.
 func (j *judge) isOutOfLine(from *source, name string) bool {
 	name = j.realName(name)
 	if strings.HasPrefix(name, "__builtin") || csource.IsUpperCase(name) || j.callee(name).macro {

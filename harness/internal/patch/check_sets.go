@@ -58,6 +58,7 @@ type checkNames struct {
 	lists map[checkSet][]string
 }
 
+// listIdentity identifies a slice by its address and length, which is cheaper than comparing its content.
 type listIdentity struct {
 	first  *string
 	length int

@@ -46,8 +46,8 @@ func (j *judge) definitionUses(c code) result {
 		best = best.or(j.memberUses(c, &d.Members[i]))
 	}
 
-	// A table of functions is often registered during boot, which no check covers. The table is therefore also treated
-	// as used if one of its functions was called.
+	// A table of functions is often registered during boot, when no check is running. The table is therefore also
+	// treated as used if one of its functions was called.
 	for i := d.Body.First; i < d.Body.End && !best.ran() && !c.exact; i++ {
 		best = best.or(j.functionInRow(c.at(i)))
 	}
@@ -137,7 +137,8 @@ func (j *judge) findFunction(from *source, name string) (code, bool) {
 }
 
 var (
-	// exports matches the macros that only say who may link to a symbol, and aliases those that give it another name.
+	// exports matches the macros that only say who may link to a symbol. aliases matches the macros that give a symbol
+	// another name.
 	exports = regexp.MustCompile(`^EXPORT_|hidden_(def|proto|weak|data_def|ver)$|^(NOKPROBE|ALLOW_ERROR)_`)
 	aliases = regexp.MustCompile(`_alias$|^(versioned|compat)_symbol$`)
 	// buildTimeMacros matches the macros that only assert or record something at build time.

@@ -7,8 +7,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/csource"
 )
 
-// deletionEdit chooses the line of the new file whose state is reported for deleted lines. The deleted lines were just
-// before the line next of the new file.
+// deletionEdit chooses the line of the new file whose state is reported for deleted lines. next is the number of the
+// first line after the deletion, in the new file.
 func deletionEdit(before, after *csource.File, deleted []csource.Tokens, next int) edit {
 	following := after.Tokens.Lines(next, next).First
 	previousLine, nextLine := 0, 0

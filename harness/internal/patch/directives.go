@@ -18,7 +18,8 @@ func (j *judge) directive(p place, d *csource.Directive) result {
 	return unknown("this directive has no code of its own")
 }
 
-// conditional returns the state of an #if, #else or #endif line, which is the best state of the code inside the #if.
+// conditional returns the state of an #if, #else or #endif line, which is the best state (see worstStateFirst) of the
+// code inside the #if.
 func (j *judge) conditional(p place, d *csource.Directive) result {
 	const maxLinesWithoutCode = 20
 	best, file := notBuilt(j.whyInactive(p.file, d.Branch)), p.file

@@ -39,7 +39,8 @@ func (s *solver) eliminate() {
 	}
 }
 
-// findNotRuledOut computes the field notRuledOut of each node.
+// findNotRuledOut computes notRuledOut for each node: the checks for which the coverage does not rule out that they
+// reached the node.
 func (s *solver) findNotRuledOut() {
 	s.entry.notRuledOut = s.mayHaveEntered
 	for changed := true; changed; {
@@ -100,6 +101,8 @@ func (s *solver) findRemoved() {
 	}
 }
 
+// needsCodeEitherWay reports whether every successor of a branching node needs machine code, and records the answer in
+// needsCode.
 func (s *solver) needsCodeEitherWay(n *node, needsCode map[*node]bool) bool {
 	needsCode[n] = !slices.ContainsFunc(n.next, func(next *node) bool { return !needsCode[next] })
 	return needsCode[n]

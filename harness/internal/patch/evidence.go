@@ -9,7 +9,8 @@ import (
 // evidence is what is known about which checks reached a node.
 type evidence struct {
 	// marked is set if the node has a mark: an is_stmt row in the DWARF line table, which gives the address at which
-	// the statement begins. started and hit are as in coverage.Mark.
+	// the statement begins. hit has the checks that reached that address. started has those of them for which this
+	// proves that they reached the statement (see coverage.Line).
 	marked       bool
 	started, hit checkSet
 	// keys are used to find other nodes that the compiler may have merged with this one. See similarityKeys.
@@ -19,7 +20,8 @@ type evidence struct {
 	// lines is the coverage of the lines that the node is on.
 	lines lineCoverage
 
-	// Each check in definite reached the node. A check that is not in possible did not reach it.
+	// definite has the checks that are known to have reached the node. possible has those that may have reached it, so
+	// a check that is not in possible did not.
 	definite, possible checkSet
 	// notRuledOut is a more cautious form of possible. It excludes a check only at a statement that cannot run without
 	// appearing in the coverage.
@@ -185,6 +187,7 @@ func (s *solver) mayBeThreaded(n *node) bool {
 	return len(n.previous) != 1 || s.hasEffect(n)
 }
 
+// hasEffect reports whether a node calls something or stores to memory.
 func (s *solver) hasEffect(n *node) bool {
 	return n.kind != structure && (!s.hasNoCalls(n) || isStore(s.tokens.In(n.span)))
 }
@@ -208,12 +211,13 @@ func (s *solver) restoreLostMarks() {
 }
 
 // isProofByItself reports whether a hit on a node's mark is valid even for a check that did not hit the earlier marks
-// of the function. A thread may already be in a loop, or asleep in a call, when the check begins. An inlined copy of
-// the function may also have lost the earlier marks.
+// of the function. A check can miss those marks for two reasons: a thread was already in a loop, or asleep in a call,
+// when the check began; or an inlined copy of the function lost them.
 func (s *solver) isProofByItself(n *node) bool {
 	return !s.hasDuplicate(n) && !n.lines.executed.empty() && (n.reentered || !s.hasNoCalls(n) && s.isOnlyCall(n))
 }
 
+// isOnlyCall reports whether n has a call, and no other node has the same function as its first call.
 func (s *solver) isOnlyCall(n *node) bool {
 	return len(n.keys) > 1 && len(s.similar[n.keys[1]]) == 1
 }
@@ -237,6 +241,7 @@ func (s *solver) uncertainBranch(n *node) *csource.Branch {
 	return branch
 }
 
+// isConditional reports whether some compilations of the file may leave a node out, because of an #if in the function.
 func (s *solver) isConditional(n *node) bool { return s.uncertainBranch(n) != nil }
 
 // before returns the last node before the #if branch that contains n. In a compilation without that branch, execution

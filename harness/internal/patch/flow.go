@@ -27,8 +27,8 @@ type node struct {
 	inner []*node
 	// follows is a node that execution must reach after this one, unless the code in span returns or jumps away.
 	follows *node
-	// guard is set on the first node of an arm, which is one of the paths that an if or a loop chooses between. It is
-	// the statement that chooses between this arm and otherArm.
+	// guard is set on the first node of an arm. An arm is one of the two paths that an if or a loop chooses between.
+	// guard is the statement that chooses, and otherArm is the first node of the other path.
 	guard, otherArm *node
 	// reentered is set on the head of a loop and on a label, which execution can jump back to.
 	reentered bool
@@ -48,7 +48,8 @@ type flow struct {
 	// nodes are the reachable nodes, in reverse postorder.
 	nodes []*node
 
-	span   csource.Span
+	span csource.Span
+	// owners has the node that each token of span belongs to.
 	owners []*node
 	labels map[string]*node
 	all    []*node
@@ -180,8 +181,9 @@ func (f *flow) lineBefore(block *csource.Statement) int {
 	return f.tokens[block.First-1].Line
 }
 
-// sequence adds consecutive statements. outside is the line on which their block or #if branch opens. If some of them
-// are inside a further #if that some compilations may leave out, it also adds an edge that bypasses them.
+// sequence adds consecutive statements. outside is the line on which their block or #if branch opens. If some of the
+// statements are inside a nested #if that some compilations may leave out, sequence also adds an edge that bypasses
+// those statements.
 func (f *flow) sequence(statements []*csource.Statement, next *node, to targets, outside int) *node {
 	for len(statements) > 0 {
 		start := len(statements) - 1
@@ -227,8 +229,8 @@ func (f *flow) ifStatement(s *csource.Statement, next *node, to targets) *node {
 	return f.around(s, head, next, "break", "continue")
 }
 
-// around adds a node in front of the compound statement s. If s contains none of the keywords in jumps, the node
-// records that execution must reach next.
+// around adds a node in front of the compound statement s. If s contains none of the keywords in jumps, execution must
+// reach next after s, so the new node's field follows is set to next.
 func (f *flow) around(s *csource.Statement, first, next *node, jumps ...string) *node {
 	n := f.add(structure, csource.Span{})
 	n.next, n.span = []*node{first}, s.Span

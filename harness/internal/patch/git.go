@@ -19,7 +19,7 @@ import (
 type Base struct {
 	// Dir is the top of the source tree. It may be a subfolder of the repository.
 	Dir string
-	// Revision is the user's name for Commit.
+	// Revision is the value of --base as the user typed it, and Commit is its hash.
 	Revision, Commit string
 }
 
@@ -74,7 +74,7 @@ func (b Base) command(ctx context.Context, args ...string) *exec.Cmd {
 		name, _, _ := strings.Cut(variable, "=")
 		return slices.Contains(locationVariables, name)
 	})
-	// A partial clone would otherwise fetch missing objects into the repository.
+	// Forbid fetching, because a partial clone would otherwise fetch missing objects into the repository.
 	cmd.Env = append(cmd.Env, "GIT_OPTIONAL_LOCKS=0", "GIT_NO_LAZY_FETCH=1", "GIT_ALLOW_PROTOCOL=none", "LC_ALL=C")
 	return cmd
 }
@@ -91,7 +91,7 @@ func explainGitError(err error) error {
 	return err
 }
 
-// gitPaths runs a command that has -z, and returns its records.
+// gitPaths runs a git command whose args include -z, and returns the NUL-separated records of its output.
 func (b Base) gitPaths(ctx context.Context, args ...string) ([]string, error) {
 	output, err := b.git(ctx, args...)
 	return slices.DeleteFunc(strings.Split(output, "\x00"), func(record string) bool { return record == "" }), err
@@ -124,7 +124,7 @@ func (b Base) committedFiles(ctx context.Context) (fileList, error) {
 		header, name, _ := strings.Cut(record, "\t")
 		fields := strings.Fields(header) // the mode, the type and the id
 
-		// git does not check out such a path either.
+		// Reject a path that has ".." or an empty component. git also refuses to check out such a path.
 		if slices.ContainsFunc(strings.Split(name, "/"), func(part string) bool { return part == ".." || part == "" }) {
 			return nil, fmt.Errorf("%s has a file outside its tree: %q", b.Revision, name)
 		}

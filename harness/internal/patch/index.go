@@ -49,7 +49,8 @@ type query struct {
 	role role
 }
 
-// readSource returns "" for a file that does not exist: the build lists generated files too.
+// readSource reads a file of the tree. It returns "" for a file that does not exist, because Build.Inputs also lists
+// generated files.
 func readSource(tree, file string) (string, error) {
 	text, err := os.ReadFile(filepath.Join(tree, file))
 	if errors.Is(err, fs.ErrNotExist) {
@@ -217,7 +218,8 @@ func (f *indexedFile) has(word string, r role) bool {
 	}
 }
 
-// includes reports whether a file is the other one, or may include it through any number of headers.
+// includes reports whether file may include other, directly or through any number of headers. It is also true if the
+// two are the same file.
 func (x *index) includes(file, other string) bool {
 	if x.includers == nil {
 		x.findIncluders()

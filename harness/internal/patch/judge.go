@@ -141,8 +141,8 @@ func (j *judge) edit(file *source, e edit) result {
 type place struct {
 	file         *source
 	line, column int
-	// exact asks for the state of this very token. Without it, an operand of &&, || or ?: gets the state of the first
-	// part of its statement on the same line.
+	// exact asks for the state of this token itself. If exact is not set, an operand of &&, || or ?: gets the state of
+	// the first part of its statement that is on the same line.
 	exact bool
 }
 

@@ -14,8 +14,9 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// A listing is a text that describes a source tree with its coverage, a diff and the expected states. The line "==
-// path" begins a file, and "== path unbuilt" begins a file that the build did not read. Every other line is
+// A listing is a text that describes a source tree with its coverage, a diff and the expected states. A line of the
+// form "== path" begins a file, and "== path unbuilt" begins a file that the build did not read. Every other line has
+// the form
 //
 //	COVERAGE DIFF EXPECTED|source
 //
@@ -143,8 +144,8 @@ func (l *listing) verify(t *testing.T) {
 	NewWithT(t).Expect(states).To(ConsistOf(l.expected))
 }
 
-// TestListings judges each listing in testdata/listings. "### title" begins one, and the title may end with
-// "[kernel]" or "[arm]".
+// TestListings judges each listing in testdata/listings. A line "### title" begins a listing. If the title ends with
+// "[kernel]", the build has a kernel config. If it ends with "[arm]", the target is armv7.
 func TestListings(t *testing.T) {
 	files, err := filepath.Glob("testdata/listings/*.txt")
 	NewWithT(t).Expect(files, err).NotTo(BeEmpty())

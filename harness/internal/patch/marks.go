@@ -39,8 +39,9 @@ func (s *solver) provenChecks(n *node) checkSet {
 		}
 	}
 
-	// Below, the checks that may have taken another path are excluded, because that path may share the mark's address.
-	// They are kept if some check took the other path and did not hit the mark, since the address is then not shared.
+	// Exclude the checks that may have taken another path, because that path may share the mark's address. Do not
+	// exclude them if some check took the other path without hitting the mark, which shows that the address is not
+	// shared.
 	hit := checks.or(n.hit)
 	for _, duplicate := range s.mergeCandidates(n) {
 		if duplicate.started.and(duplicate.possible).within(hit) {
@@ -57,13 +58,14 @@ func (s *solver) provenChecks(n *node) checkSet {
 	return checks
 }
 
+// hasOwnCode reports whether a node has a call, or has executed instructions that can be attributed to it.
 func (s *solver) hasOwnCode(n *node) bool {
 	return n.kind != structure &&
 		(!s.hasNoCalls(n) || !n.lines.executed.empty() && (s.hasOwnLines(n) || s.hasEffect(n)))
 }
 
-// startedAtNextMark returns the checks that started the first statement with a mark, at or after the node n at which
-// paths join.
+// startedAtNextMark finds the first statement that has a mark, at or after n, and returns the checks that started that
+// statement. n is a node at which paths join.
 func (s *solver) startedAtNextMark(n *node) checkSet {
 	for !n.marked && len(n.next) == 1 && n.next[0].order > n.order {
 		n = n.next[0]
@@ -74,7 +76,8 @@ func (s *solver) startedAtNextMark(n *node) checkSet {
 	return n.started
 }
 
-// checksOnOtherPaths returns the checks that may have reached the node join from somewhere other than the end of run.
+// checksOnOtherPaths returns the checks that may have reached the node join by a path other than run. run is a sequence
+// of nodes from straightRun.
 func checksOnOtherPaths(join *node, run []*node) checkSet {
 	var checks checkSet
 	for _, other := range join.previous {
@@ -147,7 +150,7 @@ func (s *solver) mergeCandidates(n *node) []*node {
 	return duplicates
 }
 
-// hasOwnConstant reports whether the call n has a constant argument that the call other does not have. The mark of n is
+// hasOwnConstant compares two calls, and reports whether n has a constant argument that other lacks. The mark of n is
 // then at the instruction that loads this constant, even if the two calls share their other instructions.
 func (s *solver) hasOwnConstant(n, other *node) bool {
 	return !n.lines.executed.empty() && slices.ContainsFunc(s.tokens.In(n.span), func(t csource.Token) bool {
@@ -215,9 +218,9 @@ func (s *solver) straightRun(n *node) (run []*node, end *node) {
 // maxPredicated is the most statements that gcc turns into conditional instructions on 32-bit ARM.
 const maxPredicated = 4
 
-// mayLoseBranch reports whether the optimiser may have removed the branch of the statement guard, so that the nodes of
-// run are executed whatever its condition is. It does so to combine two conditions into one, and to use conditional
-// instructions.
+// mayLoseBranch reports whether the optimiser may have removed the branch instruction of guard, which is an if or a
+// loop. The nodes in run are then executed whether the condition is true or false. The optimiser removes a branch when
+// it combines two conditions into one, or when it uses conditional instructions.
 func (s *solver) mayLoseBranch(guard *node, run []*node, end *node) bool {
 	last := run[len(run)-1]
 	run = slices.DeleteFunc(slices.Clone(run), func(n *node) bool { return n.kind == structure })

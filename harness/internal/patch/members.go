@@ -27,8 +27,8 @@ func (sc *scope) acceptMember(u *use, tokens csource.Tokens, i int, within csour
 	return true
 }
 
-// conditionalMember returns a reason for the state unknown if the member is inside an #if that cannot be evaluated, and
-// another branch of that #if declares it too. Otherwise it returns "".
+// conditionalMember returns whichDefinition if the member is inside an #if that cannot be evaluated, and another branch
+// of that #if declares it too. Otherwise it returns "".
 func (sc *scope) conditionalMember() string {
 	if branch := sc.file.branchBelow(active, sc.memberLine); branch != nil && sc.hasAlternative(branch) {
 		return whichDefinition
@@ -36,6 +36,7 @@ func (sc *scope) conditionalMember() string {
 	return ""
 }
 
+// isOwnType reports whether, in the file user, name refers to the type that declares the member.
 func (sc *scope) isOwnType(name string, user *source) bool {
 	d := sc.definition
 	matches := name == d.Tag || d.Kind == csource.Type && slices.Contains(d.Names, name)
@@ -86,7 +87,8 @@ type owner struct {
 	names []string
 }
 
-// otherOwners returns the other types with such a member. complete is false if there are too many files to be sure.
+// otherOwners returns the other types that have a member of the same name. complete is false if more than
+// maxParsedFiles files mention the name, in which case none of them is parsed.
 func (sc *scope) otherOwners() (owners []owner, complete bool) {
 	files := sc.judge.inputs().filesWith(sc.name, mentioned)
 	if sc.owners == nil && len(files) <= maxParsedFiles {

@@ -34,8 +34,8 @@ func unwrapCondition(tokens csource.Tokens, span csource.Span) (inner csource.Sp
 	return span, negated
 }
 
-// condition adds the nodes and edges of a condition, which lead to yes or no. The node first evaluates the first
-// operand, and each later operand of && and || gets a node of its own.
+// condition adds the nodes and edges of a condition. The edges lead to yes if the condition is true, and to no if it is
+// false. The first operand belongs to the existing node first, and each later operand of && and || gets a new node.
 func (f *flow) condition(first *node, span csource.Span, yes, no *node, to targets) {
 	span, negated := unwrapCondition(f.tokens, span)
 	if negated {

@@ -25,7 +25,8 @@ var (
 	sourceFile = regexp.MustCompile(`\.(c|h|S|s|cc|cpp|inc|h\.in)$`)
 	// otherSource matches the files in other languages that become part of a kernel or libc.
 	otherSource = regexp.MustCompile(`\.(rs|lds(\.[Sh])?|tbl|sym|txt)$`)
-	// notAComment matches the lines that begin with # but are not comments, in a file whose comments also begin with #.
+	// notAComment matches lines such as "#!/bin/sh" and "#include <x.h>", which are not comments even in a file whose
+	// comments begin with #.
 	notAComment = regexp.MustCompile(`^#!|^# CONFIG_\w+ is not set$|^#\s*(include\s*[<"]|(else|endif)\s*($|/\*))|` +
 		`^#(define|undef|(el)?if(n?def)?)\b|^#\s+(define|undef|(el)?if(n?def)?)\s+[!(]*([A-Z_]{2}|\w+\(|defined)`)
 	linkScript = regexp.MustCompile(`\.lds\.[Sh]$`)

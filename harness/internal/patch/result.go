@@ -20,8 +20,8 @@ func notRun(reason string) result   { return result{state: report.NotRun, reason
 func notBuilt(reason string) result { return result{state: report.NotBuilt, reason: reason} }
 func unknown(reason string) result  { return result{state: report.Unknown, reason: reason} }
 
-// ranIfAny returns the state ran if there are any checks, and otherwise not-run. Use it only if checks is known to be
-// complete.
+// ranIfAny returns the state ran if there are any checks, and otherwise not-run. Use it only if checks is known to
+// contain every check that ran the code.
 func ranIfAny(checks checkSet) result {
 	if checks.empty() {
 		return notRun("")
@@ -40,7 +40,7 @@ func (r result) withReason(reason string) result {
 }
 
 // forSymbol sets the function, macro or type that the result belongs to. untested says that no check entered or used
-// it.
+// that symbol.
 func (r result) forSymbol(symbol string, untested bool) result {
 	r.symbol, r.untested = symbol, untested
 	return r

@@ -25,11 +25,11 @@ type symbol struct {
 	kind symbolKind
 	file *source
 	line int
-	// memberLine is the line of a member. line is then where its type begins.
+	// For a struct or union member, memberLine is the member's own line, and line is the first line of its type.
 	memberLine int
 	// definition is nil for a macro.
 	definition *csource.Definition
-	// static is set unless the linker can resolve the name for a file that does not include the definition.
+	// static is set if a file must include the definition to use the name, because the linker cannot resolve the name.
 	static bool
 }
 
@@ -187,13 +187,15 @@ func (sc *scope) visibility(file *source) (visible bool, whyUnknown string) {
 	return true, sc.whyUnknown
 }
 
-// isHiddenFrom reports whether another file has its own definition, or the symbol's header undefines it again.
+// isHiddenFrom reports whether the symbol is not visible in another file. That is so if the file has its own definition
+// of the name, or if the header that defines the symbol later has an #undef for it.
 func (sc *scope) isHiddenFrom(file *source) bool {
 	undefined := sc.lastLine > 0 && isHeader(sc.file.path) && sc.file.DirectiveAt(sc.lastLine).Name == "undef" &&
 		!sc.judge.inputs().includes(sc.file.path, file.path) && sc.file.branchBelow(active, sc.lastLine) == nil
 	return file != sc.file && sc.kind != memberSymbol && (undefined || sc.isDefinedIn(file))
 }
 
+// isIncludedBy reports whether a file may include the file that defines the symbol.
 func (sc *scope) isIncludedBy(file string) bool {
 	return sc.judge.inputs().includes(file, sc.file.path)
 }
@@ -221,6 +223,8 @@ func (sc *scope) usesIn(file *source) []use {
 	return uses
 }
 
+// fitsNameSpace reports whether the tokens around token i allow it to be a symbol of this kind. For example, a tag must
+// follow struct, union or enum.
 func (sc *scope) fitsNameSpace(file *source, i int) bool {
 	tokens := file.Tokens
 	switch sc.kind {

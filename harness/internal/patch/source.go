@@ -74,10 +74,10 @@ func (s *source) hasCode(first, last int) bool {
 	return i < len(s.codeLines) && s.codeLines[i] <= last
 }
 
-// outline returns the file as the compiler most likely saw it.
+// outline parses the file into its definitions, using the #if branches that the compiler most likely compiled.
 func (s *source) outline() *csource.Outline { return s.outlineWith(nil) }
 
-// outlineWith is like outline, but it includes the #if branch forced even if that branch was not compiled.
+// outlineWith is like outline, but it always includes the given #if branch, even if that branch was not compiled.
 func (s *source) outlineWith(forced *csource.Branch) *csource.Outline {
 	if s.outlines[forced] != nil {
 		return s.outlines[forced]

@@ -46,7 +46,7 @@ func (j *judge) solveFunction(c code, entered checkSet) *solver {
 	return s
 }
 
-// constantInCode evaluates what is constant in a C condition.
+// constantInCode evaluates the names in a C condition whose values are known: true, false and kernel options.
 func (j *judge) constantInCode(function, name string) csource.Value {
 	if function == "" && (name == "true" || name == "false") {
 		return csource.Truth(name == "true")
@@ -161,7 +161,7 @@ func (j *judge) closingBrace(c code, s *solver, n *node) result {
 }
 
 // underUncertainBranch returns the state of a line inside an #if branch that some compilations of the function may
-// leave out. That the code around the branch ran does not prove that the line ran.
+// leave out. Such a line may not have run even if the code around the branch did.
 func (j *judge) underUncertainBranch(c code, n *node) (r result, decided bool) {
 	branch := c.file.branchBelow(active, c.line)
 	if first, _ := c.lines(); branch.Holds(first) {

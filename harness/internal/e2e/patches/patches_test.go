@@ -46,12 +46,12 @@ type edit struct{ file, old, new string }
 // patchCase is a patch, and what abilab must say about it.
 type patchCase struct {
 	name string
-	// git are commands to run before the edits.
+	// git has the arguments of git commands to run before the edits.
 	git   []string
 	edits []edit
 
 	status report.Status
-	// states has, by file, a state that one of its changed lines must have.
+	// states maps a file to a state. At least one changed line of the file must have that state.
 	states map[string]report.LineState
 	// prints are patterns that the output must match.
 	prints []string
@@ -131,7 +131,7 @@ func (c checkout) run(t *testing.T, args ...string) (report.Status, string) {
 	return report.Status(cmd.ProcessState.ExitCode()), string(output)
 }
 
-// stamps returns the times of each file and folder. Any write changes a ctime.
+// stamps returns the mtime and ctime of each file and folder. Any write changes a ctime.
 func (c checkout) stamps(t *testing.T) map[string][2]syscall.Timespec {
 	t.Helper()
 	stamps := map[string][2]syscall.Timespec{}

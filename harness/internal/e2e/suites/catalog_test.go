@@ -32,7 +32,8 @@ func TestKernelFragmentHasWhatEveryCheckNeeds(t *testing.T) {
 	}
 }
 
-// A check can also name options in its body, with g.Needs or g.Wants, where its scope does not show them.
+// A check can also name kernel options in its body, with g.Needs or g.Wants. Check.Scope does not list those options,
+// so this test searches the source of the suites for them.
 func TestKernelFragmentsHaveEveryOptionThatASuiteNames(t *testing.T) {
 	g := NewWithT(t)
 	var fragments string

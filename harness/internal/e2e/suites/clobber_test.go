@@ -20,8 +20,8 @@ import (
 	"github.com/abilab-dev/abilab/suites"
 )
 
-// unclobberedCalls lists, by probe, the calls before which errno is not overwritten, because the probe tests what those
-// calls do to errno.
+// unclobberedCalls lists, for each probe, the functions for which testdata/clobber_errno.c must not overwrite errno,
+// because the probe tests what those functions do to errno.
 var unclobberedCalls = map[string]string{
 	"errno/children.c":    "fork vfork",
 	"errno/swapcontext.c": "swapcontext",
@@ -48,8 +48,8 @@ func TestProbesAllowSuccessfulCallsToChangeErrno(t *testing.T) {
 
 		result, _ := s.Judge(t.Context(), check.Runnable)
 		if check.ID == "errno/success-preserves" {
-			// This check asserts that successful calls preserve errno. Its wrong fact confirms that errno is
-			// overwritten.
+			// This check asserts that successful calls preserve errno, so it must see the wrong value EXDEV. That
+			// confirms that clobber_errno.c took effect.
 			g.Expect(result.Facts).To(HaveKeyWithValue("dup", report.Text("EXDEV")), result.Message)
 		} else if result.Outcome != report.Pass && result.Outcome != report.Known {
 			t.Errorf("%s: %s: %s", check.ID, result.Outcome, result.Message)
@@ -57,6 +57,8 @@ func TestProbesAllowSuccessfulCallsToChangeErrno(t *testing.T) {
 	}
 }
 
+// clobberingFixtures returns a folder with a copy of the suites' fixtures, in which testdata/clobber_errno.c is
+// appended to each probe.
 func clobberingFixtures(t *testing.T) string {
 	t.Helper()
 	g, dir := NewWithT(t), t.TempDir()

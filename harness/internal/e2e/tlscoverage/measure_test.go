@@ -68,7 +68,7 @@ func (t *tally) add(coverage fileCoverage, lines []int) {
 	}
 }
 
-// percent leaves out the unknown lines.
+// percent returns the percentage of the lines that ran. It does not count the unknown lines.
 func (t *tally) percent() float64 {
 	return 100 * float64(len(t[ran])) / float64(max(len(t[ran])+len(t[notRun]), 1))
 }
@@ -110,7 +110,7 @@ func TestTheSuitesExecuteTheTLSCode(t *testing.T) {
 	}
 }
 
-// runSuites makes a default run, which must pass, and returns the coverage of each file.
+// runSuites runs the tls and errno suites on a libc tree, and returns the coverage of each file. The run must pass.
 func runSuites(t *testing.T, name, tree string) map[string]fileCoverage {
 	t.Helper()
 	out := t.TempDir()
@@ -124,7 +124,7 @@ func runSuites(t *testing.T, name, tree string) map[string]fileCoverage {
 	return readCoveragePage(t, filepath.Join(out, "coverage.html"))
 }
 
-// readCoveragePage reads the page's data, because coverage.info has no unknown lines.
+// readCoveragePage reads the JSON in coverage.html, because coverage.info does not say which lines are unknown.
 func readCoveragePage(t *testing.T, path string) map[string]fileCoverage {
 	t.Helper()
 	g := NewWithT(t)
@@ -134,7 +134,8 @@ func readCoveragePage(t *testing.T, path string) map[string]fileCoverage {
 	var data struct {
 		Files []struct {
 			Path string
-			// Lines are pairs of a line's number and of its set of checks, of which set 0 is empty.
+			// Lines is a flat list of pairs: a line number, then the index of the set of checks that ran the line.
+			// Index 0 is the empty set.
 			Lines, Unknown []int
 		}
 	}

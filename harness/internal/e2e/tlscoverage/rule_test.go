@@ -1,8 +1,9 @@
 // Package tlscoverage_test measures how much of the loaders' TLS code the suites execute.
 //
 // A line is TLS code if it is in a function whose name matches tlsName, or in a statement that uses such a name. An if,
-// a loop or a case that tests such a name counts with its whole body. A fatal-error path is a call that ends the
-// process, with the plain statements before it in its block, and any function that has nothing else.
+// a loop or a case that tests such a name counts with its whole body. Fatal-error paths are not counted. Such a path is
+// a call that ends the process, together with the simple statements just before it in its block. A function whose only
+// statement is such a call is also a fatal-error path.
 package tlscoverage_test
 
 import (
@@ -20,7 +21,8 @@ var (
 	fatalCalls = []string{"_dl_fatal_printf", "oom", "a_crash", "_exit"}
 )
 
-// function has the lines of a function's TLS code that have machine code, in ascending order.
+// function lists a function's lines of TLS code that have machine code, in ascending order. The lines on fatal-error
+// paths are in fatal, and the others are in lines.
 type function struct {
 	name         string
 	lines, fatal []int
@@ -32,7 +34,8 @@ type lineMarker struct {
 	tls, fatal map[int]bool
 }
 
-// tlsFunctions applies the rule to the lines of a file that have machine code. With allTLS, every function is TLS code.
+// tlsFunctions applies the rule in the package comment to the lines of a file that have machine code. With allTLS,
+// every function is TLS code.
 func tlsFunctions(text string, withCode []int, allTLS bool) (functions []function) {
 	outline := csource.Scan(text, csource.C).Parse(func(branch *csource.Branch) bool {
 		return slices.ContainsFunc(withCode, branch.Holds)
@@ -103,7 +106,7 @@ func (m lineMarker) visit(statement *csource.Statement) {
 	}
 
 	for _, branch := range []*csource.Statement{statement.Body, statement.Else} {
-		// A call on the line of its condition stays in, because the condition runs.
+		// A fatal call on the same line as its condition is not marked as fatal, because the condition does run.
 		if branch != nil && m.endsProcess(branch) && m.tokens.StartsLine(branch.First) {
 			m.mark(m.fatal, branch.Span)
 		}
