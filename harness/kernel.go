@@ -54,7 +54,7 @@ func (g *Guest) Needs(options ...string) {
 }
 
 // Wants is like Needs, for a check that is still worth running without the options. It reports whether the kernel has
-// them. If it does not, the check goes on and may fail, but it ends with a skip in place of a pass.
+// them. If the kernel lacks one, the check continues. The check can still fail, but if it would pass, it is skipped.
 func (g *Guest) Wants(options ...string) bool {
 	abort := session.Catch(func() { g.Needs(options...) })
 	if abort != nil {

@@ -2,16 +2,16 @@ package harness
 
 import "path"
 
-// StartedBy returns a view that starts each program through a launcher. The launcher gets args, and then the program's
-// path and arguments, and must execute that program.
+// StartedBy returns a view (see Guest) that starts each program through a launcher. The launcher gets args, and then
+// the program's path and arguments, and must execute that program.
 func (g *Guest) StartedBy(launcher *File, args ...string) *Guest {
 	view := *g
 	view.launcher = append([]string{launcher.Path}, args...)
 	return &view
 }
 
-// Repeat runs the body of another check in this view, if the target is in its scope. The facts are labelled with that
-// check's name. The body must not call Reboot.
+// Repeat runs the body of another check with g, if the target is in that check's scope. The facts are labelled with
+// that check's name. The body must not call Reboot.
 func (g *Guest) Repeat(check *Check) {
 	if !check.Scope.Includes(g.target) {
 		return

@@ -67,7 +67,7 @@ func (m Mode) IsStatic() bool { return m.Link == StaticNonPIE || m.Link == Stati
 // HasSecondLibc reports whether the probe's code is in another namespace than the program, and so has its own libc.
 func (m Mode) HasSecondLibc() bool { return m.Place == InNamespace || m.Place == InAuditor }
 
-// modeTable has a row for each combination that exists with some libc.
+// modeTable returns every mode that at least one libc supports.
 func modeTable() []Mode {
 	table := []Mode{{StaticNonPIE, InProgram, Directly, BindNow}, {StaticPIE, InProgram, Directly, BindNow}}
 	for _, link := range []Link{PIE, NonPIE} {
@@ -96,11 +96,12 @@ func (g *Guest) AllModes(conditions ...func(Mode) bool) []Mode {
 	})
 }
 
-// Mode returns the mode of a view from In.
+// Mode returns the mode that was passed to Guest.In to make g.
 func (g *Guest) Mode() Mode { return g.mode }
 
-// In returns a view whose probes run in a mode, and whose facts are labelled with it. Library, Program and Run are not
-// affected. The outcome is error if the target does not offer the mode, or if a probe observes another mode.
+// In returns a view (see Guest) whose probes run in the given mode, and whose facts are labelled with the mode's name.
+// Library, Program and Run are not affected. The check ends with the outcome error if the target does not offer the
+// mode, or if a probe finds that it is running in a different mode.
 func (g *Guest) In(mode Mode) *Guest {
 	if !slices.Contains(g.AllModes(), mode) {
 		abortf("this target does not offer the mode %s: choose from Modes or AllModes", mode)

@@ -24,7 +24,7 @@ var linkTable = map[Link]struct {
 	StaticPIE:    {build.StaticPIE, []string{"-fPIE"}},
 }
 
-// installInMode is installProbe for a view from In.
+// installInMode does the work of installProbe when Guest.In has set a mode.
 func (g *Guest) installInMode(source string, j job) (*File, job) {
 	if j.spec.Kind != build.Program {
 		abortf("%s: the mode %s decides how a probe is linked, so it cannot be Static", source, g.mode)
@@ -58,13 +58,14 @@ func (g *Guest) installInMode(source string, j job) (*File, job) {
 	return &File{Path: g.toolchain().Libc.GuestLoader()}, j
 }
 
-// installAsLibrary builds a probe as a library. Like a program, it exports none of the probe's symbols.
+// installAsLibrary builds a probe as a library and installs it. The probe's symbols are hidden, because a program would
+// not export them either.
 func (g *Guest) installAsLibrary(source string, j job) *File {
 	j.spec.Name, j.spec.Runtime = probeLibrary, build.LibraryRuntime
 	j.spec.Flags = append([]string{"-Dmain=probe_main", "-fvisibility=hidden", "-Wl,-z,lazy"}, j.spec.Flags...)
 
 	library := mustGet(g.build(source, build.Library, j))
-	library.Path = path.Join(g.dir(), probeLibrary) // even if it is Edited
+	library.Path = path.Join(g.dir(), probeLibrary) // ignore the name that the Edited option gives
 	g.install(library)
 	return library
 }
@@ -100,6 +101,7 @@ func (j *job) loadProbe(place Place, library *File) {
 	j.env = append(j.env, variable+"="+strings.Join(paths, ":"))
 }
 
+// moveToOption replaces an environment variable with the equivalent command-line option of the loader.
 func (j *job) moveToOption(variable, option string) {
 	if paths := j.takeEnv(variable); len(paths) > 0 {
 		j.args = append([]string{option, strings.Join(paths, ":")}, j.args...)
@@ -118,11 +120,11 @@ func (j *job) takeEnv(name string) (values []string) {
 	return values
 }
 
-// verifyMode compares the mode that a probe observed with the mode of the view.
+// verifyMode returns an error if the mode that a probe observed is not the mode that Guest.In set.
 func (g *Guest) verifyMode(output probeOutput, source string) error {
 	want := g.mode
 	if want.Start == ThroughLoaderOptions {
-		want.Start = ThroughLoader // a process looks the same in both
+		want.Start = ThroughLoader // a probe cannot tell these two apart
 	}
 
 	if want != (Mode{}) && output.mode != want.String() {

@@ -5,8 +5,8 @@ import (
 	"slices"
 )
 
-// Modes returns a subset of AllModes in which every possible pair of values occurs. Effort multiplies the size of the
-// subset, up to all modes, and Seed selects which modes are in it.
+// Modes returns a subset of AllModes for pairwise testing: for any two fields of Mode, every possible pair of their
+// values occurs in the subset. Effort multiplies the size of the subset, up to all modes. Seed selects its modes.
 func (g *Guest) Modes(conditions ...func(Mode) bool) []Mode {
 	modes, share := g.orderedModes(conditions...)
 	return modes[:min(share*g.Effort(), len(modes))]
@@ -14,8 +14,8 @@ func (g *Guest) Modes(conditions ...func(Mode) bool) []Mode {
 
 // orderedModes returns the modes, ordered so that the first `share` of them cover every pair of values.
 func (g *Guest) orderedModes(conditions ...func(Mode) bool) (modes []Mode, share int) {
-	// ThroughLoaderOptions differs from ThroughLoader only if there is a preload or an auditor to pass as an option. In
-	// the other places there is none, unless the check adds its own.
+	// ThroughLoaderOptions differs from ThroughLoader only if there is a preload or an auditor to pass as an option.
+	// Only InPreload and InAuditor have one, unless the check adds its own.
 	isDistinct := func(m Mode) bool {
 		return m.Start != ThroughLoaderOptions || m.Place == InPreload || m.Place == InAuditor
 	}
@@ -24,8 +24,9 @@ func (g *Guest) orderedModes(conditions ...func(Mode) bool) (modes []Mode, share
 	return modes, coverPairsFirst(modes, g.Seed())
 }
 
-// InModes returns the body of a check that runs other checks' bodies in the modes that Modes selects. The bodies take
-// turns, so that more bodies do not cost more runs. Effort multiplies the runs, until each body runs in each mode.
+// InModes returns the body of a check that runs other checks' bodies in the modes that Modes selects. The modes are
+// divided among the bodies, so adding a body does not add runs. Effort multiplies the number of runs, up to one run of
+// each body in each mode.
 func InModes(bodies ...Body) func(*Guest) {
 	return func(g *Guest) {
 		modes, share := g.orderedModes()
@@ -60,7 +61,8 @@ func (b Body) turnAmong(bodies []Body, mode Mode, shift int) (turn int, runs boo
 	return (index + shift) % len(bodies), true
 }
 
-// coverPairsFirst shuffles modes, moves some to the front until they cover every pair, and returns their number.
+// coverPairsFirst shuffles modes, and then moves modes to the front until the ones at the front cover every pair of
+// values. It returns how many modes it moved.
 func coverPairsFirst(modes []Mode, seed uint64) (count int) {
 	random := rand.New(rand.NewPCG(seed, 0)) //nolint:gosec // the same seed must give the same modes
 	random.Shuffle(len(modes), func(i, j int) { modes[i], modes[j] = modes[j], modes[i] })

@@ -12,7 +12,7 @@ import (
 // argument.
 type Option interface{ apply(*job) }
 
-// job collects the options of one call.
+// job collects the options of one call of a method such as Probe, Library or Run.
 type job struct {
 	dir        string // the working folder in the guest
 	spec       build.Spec
@@ -40,8 +40,8 @@ func Flags(flags ...string) Option {
 // libNAME.so for a library.
 func Named(name string) Option { return option(func(j *job) { j.spec.Name = name }) }
 
-// Edited installs a changed copy of the built file, under another name. change receives the file's content, and writes
-// to it. All copies share one compile, and keep its soname.
+// Edited installs a changed copy of the built file, under another name. change receives the file's content, and
+// modifies it in place. The source is compiled only once for all copies, and every copy keeps the original soname.
 func Edited(name string, change func(content []byte)) Option {
 	return option(func(j *job) { j.edit = &edit{name, change} })
 }

@@ -108,7 +108,8 @@ const exitSuccess = "exit 0"
 
 // Ended is the result of Run. To assert on a field, first record it as a fact with ObserveText.
 type Ended struct {
-	// Status is "exit N", a signal's name, or "exec " and the errno with which the kernel refused it.
+	// Status is "exit N" or a signal's name. If execve failed, it is "exec " and the errno's name, as in "exec
+	// ENOEXEC".
 	Status         string
 	Stdout, Stderr string
 }
@@ -127,7 +128,7 @@ func (g *Guest) run(program *File, j job) (Ended, error) {
 	stdout, stderr := boundedOutput{name: program.Path}, boundedOutput{name: program.Path}
 	a := g.attempt
 	command := slices.Concat(g.launcher, []string{program.Path}, j.args)
-	if !g.unrecorded { // a search may run very many commands
+	if !g.unrecorded { // a view from Unrecorded may run too many commands to list
 		a.Setup.Commands = append(a.Setup.Commands, shellword.Quote(slices.Concat(j.env, command)...))
 	}
 
@@ -145,6 +146,7 @@ func (g *Guest) run(program *File, j job) (Ended, error) {
 
 const maxOutputBytes = 1 << 20
 
+// boundedOutput collects a program's output. A write fails if the total would exceed maxOutputBytes.
 type boundedOutput struct {
 	name string
 	text strings.Builder

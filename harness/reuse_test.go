@@ -71,7 +71,8 @@ func TestAStalledBootIsReportedAndItsSnapshotExpires(t *testing.T) {
 	machine, err := s.Provisioner.Machine(t.Context(), s.Target, provision.Boot{})
 	g.Expect(err).NotTo(HaveOccurred())
 
-	// The kernel logs its command line, so an argument can fake a stall message. A unique argument bypasses the cache.
+	// The kernel logs its command line, so an argument can fake a stall message. The unique salt argument makes sure
+	// that no cached snapshot is used.
 	salt := fmt.Sprint("salt=", time.Now().UnixNano())
 	machine.KernelArgs = append(machine.KernelArgs, salt, "message=\"\nrcu: INFO: stall\"")
 	// start starts a guest, and returns the boot.json path of each snapshot that this test has made.

@@ -63,14 +63,15 @@ func Either(conditions ...Condition) Condition {
 	}
 }
 
-// Scope is where a check applies, and what it needs there.
+// Scope says which targets a check applies to, and which kernel options and version it needs on them.
 type Scope struct {
 	conditions  []Condition
 	options     []string
 	kernelSince target.Release
 }
 
-// On is the scope of the targets that meet every condition, among those with Debian's glibc or musl in a guest.
+// On returns the scope of the targets that meet every condition. It includes only targets that run in a guest with
+// Debian's glibc or musl.
 func On(conditions ...Condition) Scope { return Wherever(target.DebianLibc, conditions...) }
 
 // Wherever is like On, but includes every system that has the features, even if its libc is not Debian's glibc or musl.

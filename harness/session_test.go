@@ -270,7 +270,7 @@ func TestRestoredGuestsHaveTheCurrentTimeAndDistinctRandomBytes(t *testing.T) {
 	g.Expect(first.Facts["random"]).NotTo(Equal(second.Facts["random"]))
 }
 
-// A unique macro value bypasses the cache, so that each runner really compiles.
+// SALT has a new value each time, so the program is never in the cache and each runner has to compile it.
 func TestEachRunnerBuildsAndRuns(t *testing.T) {
 	labtest.EachRunner(t, func(t *testing.T, runner toolbox.Runner) {
 		t.Helper()

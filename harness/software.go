@@ -14,7 +14,8 @@ type Software struct {
 	tree  debian.Tree
 }
 
-// Software fetches Debian packages and the libraries that they depend on. It needs On(DebianPackages).
+// Software fetches Debian packages and the libraries that they depend on. The check's scope must have the condition
+// DebianPackages.
 func (g *Guest) Software(packages ...string) Software {
 	return Software{g, mustGet(g.attempt.Provisioner.Software(g.attempt.Context, g.target, packages...))}
 }

@@ -28,7 +28,7 @@ type Request struct {
 	Only []string
 }
 
-// CallsDriver reports whether there is a device or a setup file.
+// CallsDriver reports whether the request calls a driver in a guest. It does so if it names a device or a setup file.
 func (r *Request) CallsDriver() bool { return r.Prover.Device != "" || r.Header.SetupFile != "" }
 
 // Select validates the request, and picks the targets to compare from the selected ones.
@@ -46,7 +46,8 @@ func (r *Request) Select(selection target.Selection, selected []target.Target) (
 func (r *Request) Run(ctx context.Context, options provision.Options) (result *uapi.Report, _ report.Exit) {
 	display := progress.On(os.Stderr)
 
-	// The callers are built against Debian's glibc, which is not what is tested.
+	// Do not measure the libc's coverage. The programs that call the driver use Debian's glibc, which is not under
+	// test.
 	options.Coverage.Libc = false
 	exit := provision.With(ctx, options, display, func(provisioner *provision.Provisioner) (report.Status, error) {
 		judge := func() (status report.Status, err error) {
@@ -59,7 +60,7 @@ func (r *Request) Run(ctx context.Context, options provision.Options) (result *u
 	return result, exit
 }
 
-// nativeTargets returns the targets whose machines the calls are made on.
+// nativeTargets returns the native target of each kernel on which the driver is called.
 func (r *Request) nativeTargets() (targets []target.Target) {
 	for _, t := range r.Prover.Targets {
 		if t.ABI = t.Arch.Native(); !slices.Contains(targets, t) {
@@ -69,6 +70,7 @@ func (r *Request) nativeTargets() (targets []target.Target) {
 	return targets
 }
 
+// judge calls examine, and turns its report into an exit status.
 func (r *Request) judge(
 	ctx context.Context, provisioner *provision.Provisioner, display progress.Display,
 ) (*uapi.Report, report.Status, error) {
@@ -88,6 +90,7 @@ func (r *Request) judge(
 	return &result, report.Passed, nil
 }
 
+// examine reads the header, and calls the driver if there is one. The status applies only if there is an error.
 func (r *Request) examine(
 	ctx context.Context, provisioner *provision.Provisioner, display progress.Display,
 ) (uapi.Report, report.Status, error) {

@@ -24,8 +24,8 @@ type file struct {
 	Deviations []entry `toml:"deviation"`
 }
 
-// entry is one [[deviation]] table, which describes one bug. Its embedded symptom has the default values for each of
-// its [[deviation.case]] tables.
+// entry is one [[deviation]] table, which describes one bug. The embedded symptom has the default values for the
+// [[deviation.case]] tables in Cases.
 type entry struct {
 	versionRange
 	symptom
@@ -42,7 +42,7 @@ type versionRange struct {
 	Before versionText `toml:"before"`
 }
 
-// symptom is how a bug appears in some checks.
+// symptom lists the checks that a bug affects, and the wrong facts and probe deaths that the bug causes in them.
 type symptom struct {
 	Check  string               `toml:"check"`
 	Checks []string             `toml:"checks"`
@@ -97,7 +97,8 @@ func Parse(text string, checks []string, libcs ...target.Libc) (List, error) {
 	return parse("", text, checks, libcs)
 }
 
-// reader validates a file's entries. Its methods take the key of the table that they read.
+// reader validates a file's entries. Its methods take the TOML key of the table that they read, so that an error can
+// give the line number.
 type reader struct {
 	tomlfile.File
 
@@ -196,8 +197,8 @@ func (r reader) versions(key string, e entry) ([]Range, error) {
 		}
 
 		newRange := Range{string(v.From), string(v.Before)}
-		// Reject overlapping ranges. If "from" is forgotten, the range of one stable series also covers the fixed
-		// releases of older series.
+		// Reject overlapping ranges, because an overlap usually means that "from" was forgotten. Without "from", the
+		// range for one stable series would also cover the releases of older series that have the fix.
 		if slices.ContainsFunc(ranges, newRange.overlaps) {
 			return nil, r.Errorf(keyOf(i), "this range overlaps an earlier one")
 		}
@@ -207,7 +208,7 @@ func (r reader) versions(key string, e entry) ([]Range, error) {
 	return ranges, nil
 }
 
-// symptom returns d and checks, with each field that s sets replaced by its value in s.
+// symptom returns d and checks after applying s to them. A field that s does not set keeps its value.
 func (r reader) symptom(key string, s symptom, d Deviation, checks []string) (Deviation, []string, error) {
 	checkIDs, keyOf := s.Checks, func(i int) string { return fmt.Sprint(key, ".checks.", i) }
 	switch {

@@ -130,7 +130,8 @@ func (l List) Explain(wrongFacts report.Facts, deaths ...Death) List {
 	return matched
 }
 
-// statusAsDeath supports the older syntax without "dies", which lists a check's only death as the fact "status".
+// statusAsDeath supports the older file syntax, which has no "dies" key. In that syntax, if exactly one probe dies, its
+// status is listed as a fact named "status". statusAsDeath converts that fact into a Death.
 func (d Deviation) statusAsDeath(wrongFacts report.Facts, deaths []Death) Deviation {
 	_, isFact := wrongFacts["status"]
 	status, listed := d.Facts["status"]

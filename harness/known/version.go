@@ -11,9 +11,11 @@ import (
 // release matches 6.13, v6.13-rc1, 6.13.0-rc1 and Fedora's 6.13.0-0.rc1.
 var release = regexp.MustCompile(`^v?((?:\d+:)?\d+\.\d+)(\.\d+)?(?:[-~](?:0\.)?(rc\d+))?`)
 
-// older compares as Debian does, except that 6.13 is 6.13.0 and a release candidate comes before its release.
+// older reports whether version a is older than b. It uses Debian's rules, except that 6.13 equals 6.13.0 and a release
+// candidate is older than its release.
 func older(a, b string) bool { return version.Older(debianVersion(a), debianVersion(b)) }
 
+// debianVersion rewrites a version so that Debian's rules order it correctly: v6.13-rc1 becomes 6.13.0~rc1.
 func debianVersion(text string) string {
 	match := release.FindStringSubmatch(strings.ToLower(text))
 	if match == nil {

@@ -18,7 +18,7 @@ type Overrides struct {
 	Kconfig []string // additional config lines for a kernel source tree
 	Libc    *sysroot.Input
 	hosttools.UserToolchain
-	// KernelFlags and LibcFlags are for the builds that abilab makes.
+	// KernelFlags and LibcFlags are the compiler flags that abilab uses when it builds the kernel or the libc.
 	KernelFlags, LibcFlags build.Flags
 	// Systems, if set, replace all of Debian's targets.
 	Systems []*system.Description
@@ -75,7 +75,8 @@ func (o Overrides) LibcSource() string {
 	return o.Libc.Source
 }
 
-// WithCopy returns overrides that build a copy of the user's source tree. Results still name the user's paths.
+// WithCopy returns overrides that build from dir, which is a copy of the user's source tree. Results still name the
+// user's paths.
 func (o Overrides) WithCopy(dir string) Overrides {
 	if o.KernelSource() == "" {
 		o.Libc = new(*o.Libc)

@@ -109,7 +109,7 @@ func (s *Selection) locateKernel() (user Overrides, err error) {
 		return user, err
 	}
 
-	// Read these variables for a kernel build, because kbuild does not read CFLAGS.
+	// kbuild does not read CFLAGS, so take the user's flags from kbuild's own variables.
 	user.KernelFlags = build.FlagsFromEnvironment("KCPPFLAGS", "KAFLAGS", "KCFLAGS")
 	if user.Kernel.SourceTree != "" {
 		user.CC = build.CommandFromEnvironment("CC")

@@ -39,7 +39,8 @@ func loadSystems(flagValues []string) (systems []*system.Description, err error)
 	return systems, nil
 }
 
-// resolveSystems loads the system files. If one sets run.kernel, that is used as if it were given with --kernel.
+// resolveSystems loads the system files. If a file sets run.kernel and the user gave no --kernel, run.kernel is used as
+// the value of --kernel.
 func (s *Selection) resolveSystems() (systems []*system.Description, err error) {
 	if systems, err = loadSystems(s.Systems); err != nil || len(systems) == 0 {
 		return nil, err

@@ -38,8 +38,8 @@ func MakeFolder(userPath string) (Folder, error) {
 
 // AcquireFolder creates the folder for the results of a plan, and locks it until release is called. It removes an
 // earlier run's files, so that a run that is killed cannot leave an earlier run's passing results behind. It refuses a
-// folder in which the run would replace a file that abilab did not write. extraFiles has PatchFiles and CoverageFiles
-// if the run will write them.
+// folder in which the run would replace a file that abilab did not write. extraFiles names the optional files that the
+// run will write: PatchFiles, CoverageFiles or both.
 func AcquireFolder(userPath string, plan Plan, extraFiles ...string) (f Folder, release func(), err error) {
 	if f, err = MakeFolder(userPath); err != nil {
 		return "", nil, err
@@ -102,8 +102,8 @@ func (f Folder) clear(plan Plan, extraFiles []string) error {
 var (
 	consoleName = regexp.MustCompile(`^.+(-[^-.]+){3}\.console\.log$`)
 
-	// signatures match the start of each file that abilab writes, by extension. A run that was killed may leave an
-	// empty log.
+	// signatures match the start of each file that abilab writes, by extension. An empty .log file matches too, because
+	// a run that was killed may leave one.
 	signatures = map[string]*regexp.Regexp{
 		".json": regexp.MustCompile(`^\{\s*"format": ?\d+,\s*"(abilab|inputs)":`),
 		".xml":  regexp.MustCompile(`^<\?xml[^>]*>\s*<testsuites name="abilab"`),

@@ -43,7 +43,7 @@ func CountWarnings(warnings []string) map[string]int {
 	return counts
 }
 
-// newWarnings returns the warnings of a boot that an earlier boot did not have, or had less often.
+// newWarnings returns the warnings in after that before does not have, or has fewer times.
 func newWarnings(before, after []string) []string {
 	oldCounts, newCounts := CountWarnings(before), CountWarnings(after)
 

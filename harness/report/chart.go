@@ -19,6 +19,7 @@ type barChart struct {
 	Groups [][]bar // consecutive targets of the same release
 }
 
+// bar is the value for one target. Was is the text for the baseline's value, if that value differs.
 type bar struct {
 	Target, Label, Was string
 	Value              int

@@ -78,7 +78,8 @@ var numbers = regexp.MustCompile(`\b(0x)?[0-9a-f]*[0-9][0-9a-f]*\b`)
 // withoutNumbers removes the pids, addresses and line numbers from a kernel message.
 func withoutNumbers(text string) string { return numbers.ReplaceAllString(text, "") }
 
-// Within returns the results that other also has, so that a full run can be the baseline of a partial one.
+// Within returns the results of r for only those checks and targets that other has too. This lets a full run be the
+// baseline of a partial run.
 func (r *Results) Within(other *Results) *Results {
 	otherResults, subset := other.byCell(), *r
 	subset.Results = slices.DeleteFunc(slices.Clone(r.Results), func(result Result) bool {
@@ -98,8 +99,8 @@ func regressed(old, now Result) bool {
 }
 
 func (c *Comparison) add(old, now Result) {
-	// Skip BootCheck, because Compare compares the boot warnings directly. The outcome of BootCheck depends on which
-	// baseline its run was given, and Debian's kernels have no BootCheck result.
+	// Skip BootCheck, because Compare compares the boot warnings directly. The outcomes of BootCheck cannot be
+	// compared: each depends on the --baseline of its own run, and a run on a Debian kernel has no BootCheck result.
 	if now.Check == BootCheck && now.Outcome != Error {
 		return
 	}
@@ -162,8 +163,8 @@ func (c Comparison) ofKind(kind ChangeKind) []Change {
 
 func (c Comparison) count(kind ChangeKind) int { return len(c.ofKind(kind)) }
 
-// Status is Failed after a regression. It is CouldNotTest if a check has an error, or had a verdict only in the earlier
-// run, because that may hide a regression.
+// Status is Failed if there is a regression. It is CouldNotTest if a check has an error, or had a verdict only in the
+// earlier run, because either case may hide a regression.
 func (c Comparison) Status() Status {
 	switch {
 	case c.count(Regression) > 0:

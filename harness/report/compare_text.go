@@ -58,7 +58,8 @@ func withHash(text, hash string) string {
 	return fmt.Sprintf("%s [%.12s]", text, hash)
 }
 
-// inputLines lists the components that differ between the runs. A difference that targets share is listed once.
+// inputLines lists the components that differ between the runs. If several targets have the same difference, it is
+// listed once.
 func (c Comparison) inputLines() (lines []string) {
 	qemu := component{"qemu", func(i Inputs) string { return i.QEMU }}
 
@@ -82,8 +83,8 @@ func (c Comparison) inputLines() (lines []string) {
 	return lines
 }
 
-// section writes the changes of one kind. A change that several targets share is written once, and a target that
-// only one of the runs has takes one line.
+// section writes the changes of one kind. A change that several targets share is written once. If a target is in only
+// one of the runs, one line stands for all its checks.
 func (c Comparison) section(page *strings.Builder, kind ChangeKind) {
 	var changesToList []Change
 	inOneRun := map[string]int{}

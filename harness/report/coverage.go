@@ -24,8 +24,8 @@ type CoveredFile struct {
 	// Path is relative to the top of the source tree.
 	Path  string
 	Lines []CoveredLine
-	// Unknown has the numbers of the lines for which the optimised code does not show whether they ran. They are not in
-	// Lines.
+	// Unknown has the numbers of the lines that may or may not have run: the optimised machine code does not show
+	// which. These lines are not in Lines.
 	Unknown []int
 }
 

@@ -28,8 +28,8 @@ const (
 
 type coveragePage struct {
 	Subjects []subjectSummary
-	// WithoutSource counts the files whose source text is not in the page, and WithoutLines those that have only their
-	// totals.
+	// WithoutSource counts the files whose source text is not in the page. WithoutLines counts the files for which the
+	// page has only totals, and no state for each line.
 	WithoutSource, WithoutLines int
 	Data                        coverageData
 	Assets                      assets
@@ -37,13 +37,13 @@ type coveragePage struct {
 
 type subjectSummary struct{ Name, Summary string }
 
-// coverageData is the data from which the script draws the list of files and the selected file.
+// coverageData is the data from which page/coverage.js draws the list of files and the selected file.
 type coverageData struct {
 	Subjects []string    `json:"subjects"`
 	Files    []*pageFile `json:"files"`
 	Checks   []string    `json:"checks"`
-	// Each element of Sets is a list of checks. Its first number is the length of the whole list, and the other numbers
-	// are the indexes in Checks of its first few checks. Set 0 is the empty list.
+	// Each element of Sets describes the checks that ran a line. Its first number is how many checks there are. The
+	// other numbers are indexes into Checks, for at most pageCheckNames of those checks. Sets[0] means no checks.
 	Sets [][]int `json:"sets"`
 
 	setIndex, checkIndex map[string]int
@@ -54,7 +54,7 @@ type pageFile struct {
 	Path    string `json:"path"`
 	Ran     int    `json:"ran"`
 	Total   int    `json:"total"`
-	// Lines are pairs of a line's number and the index of its set of checks.
+	// Lines has two numbers for each line: the line number, and then an index into coverageData.Sets.
 	Lines   []int  `json:"lines,omitempty"`
 	Unknown []int  `json:"unknown,omitempty"`
 	Text    string `json:"text,omitempty"`

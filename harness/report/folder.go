@@ -24,7 +24,7 @@ const (
 	lcovFile          = "coverage.info"
 	coveragePageFile  = "coverage.html"
 
-	// The first line of a file, by which a later run knows that abilab wrote it.
+	// The first lines of patch.md and coverage.info. A later run reads them to see that abilab wrote the file.
 	markdownSignature = "<!-- abilab -->\n"
 	lcovSignature     = "TN:abilab\n"
 )
@@ -35,7 +35,7 @@ var (
 	CoverageFiles = []string{lcovFile, coveragePageFile}
 )
 
-// SameAs reports whether a path is the folder or its results.json.
+// SameAs reports whether path names the folder f, or the results.json in f.
 func (f Folder) SameAs(path string) bool {
 	pathInfo, _ := os.Stat(path)
 	folder, _ := os.Stat(string(f))

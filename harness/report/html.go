@@ -44,7 +44,7 @@ type page struct {
 	Assets                 assets
 }
 
-// assets are a page's style and script, and the content security policy that allows nothing else.
+// assets are a page's style and script, and a content security policy that allows only that style and script.
 type assets struct {
 	Policy string
 	Style  template.CSS
@@ -61,14 +61,14 @@ type tally struct {
 	Count   int
 }
 
-// notice is something that the reader should see before the grid.
+// notice is a problem or change that the page shows above the grid. First, if set, is the first cell that it concerns.
 type notice struct {
 	Outcome       Outcome
 	Heading, Text string
 	First         *pageCell
 }
 
-// pageData is the data from which the script describes the selected cell.
+// pageData is the data from which the page's JavaScript describes the selected cell.
 type pageData struct {
 	Cells  []*pageCell       `json:"cells"`
 	Checks map[string]Check  `json:"checks"`
@@ -118,7 +118,7 @@ func (r Report) html() ([]byte, error) {
 	}
 
 	if r.Results.Patch != nil {
-		p.Patch, p.Notices = r.Results.judgePatch().page(cells), nil // the patch's text says what needs attention
+		p.Patch, p.Notices = r.Results.judgePatch().page(cells), nil // p.Patch already lists the problems
 	}
 
 	for _, cell := range cells {

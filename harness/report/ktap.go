@@ -5,7 +5,8 @@ import (
 	"strings"
 )
 
-// kunit.py stops reading at these phrases, anywhere in a line, and a guest's console may contain them.
+// endOfOutput adds a space inside the phrases at which kunit.py stops reading. A guest's console may contain those
+// phrases, and kunit.py matches them anywhere in a line.
 var endOfOutput = strings.NewReplacer(
 	"List of all partitions:", "List of all  partitions:",
 	"not syncing: VFS:", "not syncing:  VFS:",

@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-// These limits keep a summary under the 1 MiB that a GitHub job may have.
+// These limits keep the text under 1 MiB, which is GitHub's limit for a job summary.
 const (
 	markdownEntries    = 25 // the most entries shown for each outcome
 	markdownEntryBytes = 4 << 10
@@ -82,6 +82,7 @@ var (
 	backticks = regexp.MustCompile("`+")
 )
 
+// inline returns text as one line, with Markdown's special characters escaped.
 func inline(text string) string { return markup.ReplaceAllString(oneLine(text), `\$0`) }
 
 // fenced returns a code block of about limit bytes at most. Its fence is longer than any backticks in the text.

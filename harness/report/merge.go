@@ -60,7 +60,8 @@ func concatenate(runs []*Results) (*Results, error) {
 		Rerun: map[string]string{}, logs: map[cell]string{},
 	}
 
-	// This comes first, because different patches also have different builds, which is a less helpful error.
+	// Compare the patches before the inputs. Runs of different patches also have different kernel or libc builds, but
+	// an error about the builds would be less helpful.
 	if err := checkSamePatch(runs); err != nil {
 		return nil, err
 	}

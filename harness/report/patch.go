@@ -16,9 +16,11 @@ type Patch struct {
 	Files []ChangedFile `json:"files"`
 	// Before has the results of the same checks at Base.
 	Before *Results `json:"before"`
-	// Errors say why Lines is incomplete, such as a target whose coverage could not be read. They prevent a pass.
+	// Errors say why Lines is incomplete, for example that a target's coverage could not be read. With any error, the
+	// patch cannot pass.
 	Errors []string `json:"errors,omitempty"`
-	// Notes are remarks for the reader, such as the options that were added to the config. They affect no verdict.
+	// Notes are remarks for the reader, such as the options that abilab added to the kernel config. They affect no
+	// verdict.
 	Notes []string `json:"notes,omitempty"`
 }
 

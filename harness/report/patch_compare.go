@@ -44,6 +44,7 @@ func (r *Results) compareWithBase() Comparison {
 
 func (c Change) cell() cell { return cell{c.Check, c.Target} }
 
+// withoutBaseVerdict reclassifies a failure as NotJudged, for a check that has no verdict at the base.
 func withoutBaseVerdict(change Change, old, now Result) Change {
 	reason := "the base has no verdict, so the patch may not be the cause"
 	if old.Message != "" {
@@ -60,7 +61,7 @@ func withoutBaseVerdict(change Change, old, now Result) Change {
 	return change
 }
 
-// newFailures returns the lines of the failure message now that the message old lacks, or contains fewer times.
+// newFailures compares two failure messages. It returns the lines of `now` that `old` lacks, or contains fewer times.
 func newFailures(old, now string) (lines []string) {
 	counts := map[string]int{}
 	for _, line := range failureLines(old) {

@@ -56,8 +56,9 @@ func (v patchVerdict) page(cells []*pageCell) *patchPage {
 	return p
 }
 
-// addSets adds the distinct lists of checks to the page, and returns the list for each line that ran. A check has a
-// cell in the grid for each target, and its link leads to the cell with the highest priority, such as a failure.
+// addSets adds the distinct lists of checks to the page, and returns the list for each line that ran. Each check in a
+// list links to the grid. The grid has a cell for each target of the check, so the link goes to the cell with the
+// highest priority, such as a failure.
 func (p *patchPage) addSets(lines []ChangedLine, cells []*pageCell) map[position]*checkSet {
 	cellOf := map[string]*pageCell{}
 	for _, c := range cells {

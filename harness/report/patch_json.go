@@ -10,7 +10,7 @@ import (
 
 // MarshalJSON writes an empty list as [], never as null.
 func (p Patch) MarshalJSON() ([]byte, error) {
-	type plain Patch // without this method
+	type plain Patch // has no MarshalJSON method, so json.Marshal does not recurse
 
 	p.Files, p.Lines = append([]ChangedFile{}, p.Files...), append([]ChangedLine{}, p.Lines...)
 	for i, line := range p.Lines {

@@ -51,8 +51,8 @@ func linesEntry(lines []ChangedLine) string {
 	return text
 }
 
-// statesText lists the states of lines with their reasons, the most common first. It omits the state Ran if it has no
-// reason, because the heading of the section already says that.
+// statesText lists the states of lines with their reasons, the most common first. It omits a line that ran and has no
+// Reason, because the heading of the section already says that the line ran.
 func statesText(lines []ChangedLine) string {
 	explained := linesWhere(lines, func(l ChangedLine) bool { return !hasRun(l) || l.Reason != "" })
 	groups := groupBy(explained, func(l ChangedLine) string {

@@ -54,7 +54,8 @@ func (r Report) patchMarkdown() []byte {
 	return page
 }
 
-// markdown renders the diff with a column for the state. The sign stays first, because GitHub colours a line by it.
+// markdown renders the diff with a column for each line's state. The + or - stays in the first column, because GitHub
+// uses that column to colour the line.
 func (d fileDiff) markdown() string {
 	var text strings.Builder
 	for _, row := range d.Rows {

@@ -87,7 +87,8 @@ func (f ChangedFile) equal(other ChangedFile) bool {
 		})
 }
 
-// mergePatches merges what runs of one patch found. It returns nil if they have no patch.
+// mergePatches merges the Patch fields of several runs that tested the same patch. It returns nil if the runs have no
+// patch.
 func mergePatches(runs []*Results) (_ *Patch, err error) {
 	if len(runs) == 0 || runs[0].Patch == nil {
 		return nil, nil

@@ -27,7 +27,8 @@ func linesOf(rows ...string) (lines []report.ChangedLine) {
 	return lines
 }
 
-// patched returns results in which tls/a passes on both sides, and tls/b has the outcomes old and now.
+// patched returns the results of a run with --base. tls/a passes both at the base and with the patch. tls/b has the
+// outcome `old` at the base, and `now` with the patch.
 func patched(old, now string, lines ...string) *report.Results {
 	results := resultsOf("tls/a on one: pass", "tls/b on one: "+now)
 	before := resultsOf("tls/a on one: pass", "tls/b on one: "+old)

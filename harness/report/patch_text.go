@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-// These limits keep the text about a long series, or about a patch that breaks every check, short enough for a mail.
+// These limits keep the text short enough for a mail, even for a long patch series or a patch that breaks every check.
 const (
 	mailChanges      = 8 // for each kind of change
 	mailDetailLines  = 6 // for each change
@@ -37,7 +37,7 @@ func (v patchVerdict) body() string {
 	return Printable(page.String())
 }
 
-// overview says what was tested, and where.
+// overview gives the base, the number of changed files, the targets, and the outcomes with and without the patch.
 func (v patchVerdict) overview() string {
 	base := fmt.Sprintf("%.12s", v.Base)
 	if !strings.HasPrefix(v.Base, v.Revision) {

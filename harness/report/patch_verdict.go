@@ -12,7 +12,7 @@ type patchVerdict struct {
 	changes Comparison
 	// lines are the changed lines. A line keeps the state Ran only if one of the checks that ran it reached a verdict.
 	lines []ChangedLine
-	// problems are the other reasons for the status CouldNotTest, which do not appear in changes or lines.
+	// problems are the reasons for the status CouldNotTest that do not appear in changes or lines.
 	problems []string
 }
 

@@ -25,7 +25,8 @@ func (r Report) Status() Status {
 	return r.Results.Status().Worst(r.Changes.Status())
 }
 
-// comparison is what the HTML page marks changes against: the base of a patch, or else the baseline. It may be nil.
+// comparison returns the changes that the HTML page marks. They are the changes since the base if the run has a patch,
+// and otherwise the changes since the baseline. It returns nil if there is neither.
 func (r Report) comparison() *Comparison {
 	if r.Results.Patch != nil {
 		return new(r.Results.compareWithBase())
@@ -48,7 +49,8 @@ var Renderers = []Renderer{
 
 func (r Report) text() ([]byte, error) { return []byte(r.Text("")), nil }
 
-// Text returns the whole text of a run. The note, such as where the results are, follows the results' verdict.
+// Text returns the whole text report of a run. note is extra text, such as the path of the results. It is printed after
+// the verdict on the results, and before the comparison with the baseline.
 func (r Report) Text(note string) string {
 	if r.Results.Patch == nil || r.Changes == nil {
 		return r.Results.Text() + note + r.sinceBaseline()
@@ -60,7 +62,8 @@ func (r Report) Text(note string) string {
 	return fmt.Sprintf("%s\nAgainst the base: %s\n%s%s", v.body(), reason, note, r.sinceBaseline())
 }
 
-// sinceBaseline returns the changes and the verdict that includes them, or nothing without a baseline.
+// sinceBaseline returns the changes since the baseline, followed by the overall verdict. It returns "" if there is no
+// baseline.
 func (r Report) sinceBaseline() string {
 	if r.Changes == nil {
 		return ""
@@ -68,8 +71,8 @@ func (r Report) sinceBaseline() string {
 	return fmt.Sprintf("\n%s\n%s with the baseline\n", r.Changes, r.Status().verdict())
 }
 
-// testCases returns the results for JUnit and KTAP. Programs that read those formats do not see abilab's exit status,
-// so every other cause of status 1 or 125 is added as a test case.
+// testCases returns the results for JUnit and KTAP. Programs that read those formats do not see abilab's exit status.
+// So if anything other than a check's result causes the status Failed or CouldNotTest, it is added as a test case.
 func (r Report) testCases() []Result {
 	cases := slices.Clone(r.Results.Results)
 	if r.Results.Patch != nil {

@@ -82,7 +82,7 @@ type Check struct {
 	Label  string `json:"label"`
 }
 
-// Plan lists the checks that the run was meant to run.
+// Plan lists the checks that were selected for the run, including any that gave no result.
 type Plan struct {
 	Targets []PlannedTarget `json:"targets"`
 	// Named lists the checks that were selected by id. If one of them is skipped, the run's status is CouldNotTest.
@@ -140,8 +140,8 @@ func SuiteOf(check string) string {
 	return suite
 }
 
-// Complete puts the results in the plan's order, with an error for each planned check that has no result. whyMissing
-// returns the message of those errors for a target.
+// Complete puts the results in the plan's order. Each planned check that has no result gets the outcome Error, with the
+// message that whyMissing returns for its target.
 func (r *Results) Complete(whyMissing func(target string) string) {
 	if len(r.Plan.Targets) == 0 {
 		return

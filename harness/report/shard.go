@@ -11,8 +11,8 @@ import (
 // MaxShards is the most shards that a run can have.
 const MaxShards = 1000
 
-// Shard identifies one of the runs that share a plan. Each shard stores the whole plan, so the checks of a missing
-// shard are known from any other.
+// Shard identifies one of the runs that share a plan. Each shard stores the whole plan, so that a merge can tell which
+// checks have no result when a shard is missing.
 type Shard struct {
 	Index int `json:"index"` // from 1
 	Count int `json:"count"`
@@ -115,8 +115,9 @@ func shardsDiffer(a, b *Results) string {
 	}
 }
 
-// checkSameComponents detects a shard that is left over from before a kernel or libc changed.
-// Within one run, a release has one kernel for each architecture, and one build of a libc for each ABI.
+// checkSameComponents returns an error if the shards used different builds of a kernel, libc or compiler. That happens
+// when one shard's results are from before a rebuild. Within one run, a release has one kernel for each architecture,
+// and one build of a libc for each ABI.
 func checkSameComponents(merged *Results) error {
 	type scope struct{ component, release, archOrABI string }
 	firstTarget := map[scope]string{} // the first target in each scope
@@ -140,7 +141,7 @@ func checkSameComponents(merged *Results) error {
 	return nil
 }
 
-// splitTarget splits a target's id. It accepts any string, and returns a system's name as the release.
+// splitTarget splits a target's id. It accepts any string. For a --system target, release is the system's name.
 func splitTarget(id string) (release, arch, rest string) {
 	release, rest, _ = strings.Cut(id, "/")
 	arch, rest, _ = strings.Cut(rest, "/")

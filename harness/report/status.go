@@ -50,7 +50,8 @@ func (r *Results) Status() Status {
 	}
 }
 
-// blockingSkips lists the skips that prevent a pass: a check that was selected by id, or a whole suite on a target.
+// blockingSkips describes the skips that keep a run from passing. A skip does so if the user selected the check by its
+// id, or if every planned check of a suite was skipped on one target.
 func (r *Results) blockingSkips() (skips []string) {
 	if len(r.Results) == 0 {
 		return []string{"there is no result"}
@@ -81,7 +82,7 @@ type Exit struct {
 
 func (e Exit) Error() string { return fmt.Sprint(e.Cause) }
 
-// Untested gives an error the status CouldNotTest, and leaves nil as it is.
+// Untested wraps an error in an Exit with the status CouldNotTest. It returns nil if cause is nil.
 func Untested(cause error) error {
 	if cause == nil {
 		return nil

@@ -12,8 +12,8 @@ import (
 // consoleLines is how many lines of kernel output the terminal shows. The rest is in the log.
 const consoleLines = 40
 
-// Text renders complete results for a terminal: what needs attention, a table
-// of suites by targets, and the verdict. Results with a patch are rendered as a reply to that patch.
+// Text renders complete results for a terminal: the results that are not a pass, a table of suites and targets, and the
+// verdict. If the results have a patch, the text is written to be mailed as a reply to that patch.
 func (r *Results) Text() string {
 	if r.Patch != nil {
 		v := r.judgePatch()
@@ -58,7 +58,8 @@ func (r *Results) bootWarnings() (lines []string) {
 
 type entry struct{ heading, body string }
 
-// entries describes each failure in full. Other outcomes that share a message are described once.
+// entries describes the results that have the given outcome. Each failure gets its own entry. For any other outcome,
+// results with the same message share one entry.
 func (r *Results) entries(outcome Outcome) (entries []entry) {
 	key := byMessage
 	if outcome == Fail {

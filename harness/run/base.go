@@ -18,7 +18,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// baseFolder is the folder in --out for the run at the base.
+// baseFolder is the subfolder of --out that gets the results of the base revision.
 const baseFolder = "base"
 
 var errEmptyPatch = errors.New("patch not tested: the patch is empty")
@@ -64,7 +64,8 @@ func (j *job) judgePatch(ctx context.Context, display progress.Display) (err err
 	}
 	defer release()
 
-	// This provisioner only builds. It stays open to keep the copy and its builds locked while the checks use them.
+	// This provisioner only builds. It stays open while the checks run, because it holds the locks on abilab's copy of
+	// the source tree and on the builds of that copy.
 	provisioner, err := provision.Open(ctx, j.options, display)
 	if err != nil {
 		return err
@@ -90,7 +91,8 @@ func (j *job) judgePatch(ctx context.Context, display progress.Display) (err err
 	return j.judgeBothSides(ctx, before, builder, display)
 }
 
-// jobAtBase returns a job with the same plan and rules, and its own output folder.
+// jobAtBase returns the job that tests the base revision. It has the same plan and rules as j, and its own output
+// folder.
 func (j *job) jobAtBase() (before *job, release func(), err error) {
 	before = &job{setup: j.setup, plan: j.plan, rules: j.rules, results: j.plan.Blank(), failures: map[string]error{}}
 	before.setup.Base, before.setup.Coverage = "", false

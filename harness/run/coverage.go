@@ -91,7 +91,7 @@ func (s *scheduler) finishCoverage() error {
 	return err
 }
 
-// saveTrace leaves a worker's trace where the parent process reads it.
+// saveTrace writes a worker's coverage trace to the file work.Trace, which the parent process reads.
 func saveTrace(provisioner *provision.Provisioner, work assignment) error {
 	if work.Trace == "" {
 		return nil

@@ -23,7 +23,7 @@ import (
 
 // Exec has the options of abilab exec and abilab shell.
 type Exec struct {
-	// Setup.Timeout limits the program here, and 0 means no timeout.
+	// For these commands, Setup.Timeout limits the user's program, and 0 means no limit.
 	Setup
 	Env, Shares []string
 	User        uint32
@@ -129,7 +129,7 @@ func (e Exec) Shell(ctx context.Context, catalog Catalog, names []string) error 
 	)
 }
 
-// runMeasured runs a command, and with --coverage writes what it executed.
+// runMeasured runs a command. With --coverage, it also writes the coverage files.
 func (e Exec) runMeasured(
 	ctx context.Context, c guestexec.Command, p *provision.Provisioner, display progress.Display,
 ) (report.Status, error) {
@@ -138,8 +138,8 @@ func (e Exec) runMeasured(
 	})
 }
 
-// printCause prints why the program ended. The program may have filled the pipe of standard error, so after a
-// signal, or with --timeout, the write has a time limit.
+// printCause prints why the program ended. The write can block, because the program may have filled the pipe of
+// standard error. So the write has a time limit if abilab got a signal, or if --timeout is set.
 func (e Exec) printCause(ctx context.Context, exit report.Exit) report.Exit {
 	const grace = time.Second
 	if exit.Cause == nil {

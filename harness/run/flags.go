@@ -14,7 +14,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// Flag sets one field of a Setup. It is a Value both for package flag and for pflag.
+// Flag sets one field of a Setup. It implements both flag.Value and pflag.Value.
 type Flag struct {
 	Name, Usage string
 
@@ -43,7 +43,8 @@ func (f Flag) Set(value string) error {
 // GivenEmpty reports whether any value of the flag was empty.
 func (f Flag) GivenEmpty() bool { return slices.Contains(f.setup.givenFlags, "--"+f.Name+"=") }
 
-// Given returns those of the named flags that the user gave, as --name=value and sorted by name.
+// Given returns the flags that the user gave and whose name is in names. Each is written as --name=value, and they are
+// sorted by name.
 func (s Setup) Given(names ...string) (words []string) {
 	for _, name := range slices.Sorted(slices.Values(names)) {
 		for _, word := range s.givenFlags {
@@ -75,7 +76,8 @@ func (s *Setup) AllFlags() []Flag {
 		})
 	}
 
-	// A comma list may also be given by repeating the flag, so that no value is dropped.
+	// If such a flag is repeated, its values are joined with commas, so that the last value does not replace the
+	// others.
 	commaList := func(name string, field *string, usage string) Flag {
 		return define(name, "list", usage, func(value string, isRepeat bool) error {
 			if value == "" {
@@ -167,8 +169,8 @@ func (s *Setup) setTimeout(value string, _ bool) (err error) {
 	return err
 }
 
-// Flags registers the flags of abilab run in a test binary, and returns a copy of setup that they modify. If the test
-// has already defined a flag of the same name, that definition is kept.
+// Flags registers the flags of abilab run in a test binary, and returns the copy of setup in which those flags store
+// their values. If the test has already defined a flag of the same name, that definition is kept.
 func Flags(setup Setup) *Setup {
 	for _, f := range setup.AllFlags() {
 		if flag.Lookup(f.Name) == nil && !slices.Contains(binaryOnlyFlags, f.Name) {

@@ -15,7 +15,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/report"
 )
 
-// describe adds a Ginkgo container node with a target's checks. The binary and go test both run their checks with it.
+// describe adds a Ginkgo container node with a target's checks. Both the abilab binary and go test use it to run
+// checks.
 func describe(
 	ctx context.Context,
 	provisioner *provision.Provisioner,
@@ -27,7 +28,7 @@ func describe(
 		Provisioner: provisioner, Target: work.Target, Rules: work.Rules, Reproducers: work.Reproducers,
 	}
 
-	// ginkgo.Ordered keeps a target, and so its guest, in one process under ginkgo -p.
+	// Under ginkgo -p, ginkgo.Ordered keeps all checks of a target in one process, so that they can share a guest.
 	labels := ginkgo.Label(targetLabels(s.Target)...)
 	ginkgo.Describe(s.Target.String(), ginkgo.Ordered, ginkgo.ContinueOnFailure, labels, func() {
 		ginkgo.BeforeAll(func() {

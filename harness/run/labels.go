@@ -15,8 +15,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// targetLabels returns a target's Ginkgo labels. They have prefixes, because amd64 is both an arch and an ABI. Ginkgo
-// allows no slash in a label.
+// targetLabels returns a target's Ginkgo labels. The arch and ABI labels have prefixes, because amd64 is both an arch
+// and an ABI. The target's id cannot be a label, because Ginkgo allows no slash in a label.
 func targetLabels(t target.Target) []string {
 	return []string{t.Origin(), "arch:" + string(t.Arch), "abi:" + string(t.ABI), string(t.Libc)}
 }
@@ -25,8 +25,8 @@ func checkLabels(check *harness.Check) []string {
 	return []string{report.SuiteOf(check.ID), string(check.Level)}
 }
 
-// labelTerm matches an operand of Ginkgo's filters: a regular expression, an operation on a set with its key and
-// members, or a label.
+// labelTerm matches one operand in a Ginkgo label filter. That is a /regular expression/, a set operation such as
+// "arch: containsAny {amd64, arm64}", or a plain label. For a set operation, it captures the key and the members.
 var labelTerm = regexp.MustCompile(
 	`/[^/]*/|` +
 		`(\w+)\s*:\s*(?i:isEmpty|containsAny|containsAll|consistsOf|isSubsetOf)\s*(\{[^}]*\}|[^&|!(),/]*)|` +
@@ -51,7 +51,8 @@ func labelTerms(filter string) (terms []string) {
 	return terms
 }
 
-// parseLabelFilter refuses an unknown label. Otherwise "requird || tls" would silently drop checks.
+// parseLabelFilter parses a Ginkgo label filter. It refuses an unknown label, because a typing error such as "requird
+// || tls" would otherwise drop checks silently.
 func (c Catalog) parseLabelFilter(filter string, targets []target.Target) (types.LabelFilter, error) {
 	filterFunc, err := types.ParseLabelFilter(filter)
 	if err != nil {

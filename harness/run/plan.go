@@ -50,8 +50,8 @@ type TargetPlan struct {
 	Checks []*harness.Check
 }
 
-// Plan selects checks by name and by Ginkgo's label filter. A name is a suite, a
-// check's id or a pattern of ids; no names mean all. Each name must select something.
+// Plan selects checks by name and by Ginkgo's label filter. A name is a suite, a check's id or a pattern of ids. If
+// names is empty, it selects all checks. Each name must select at least one check.
 func (c Catalog) Plan(targets []target.Target, names []string, labelFilter string) (Plan, error) {
 	matchesLabels, err := c.parseLabelFilter(labelFilter, targets)
 	if err != nil {

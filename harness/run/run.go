@@ -89,7 +89,8 @@ func (j *job) readBaseline() (err error) {
 	return nil
 }
 
-// record adds a check's result. If the event has a result for the target's boots, it replaces the earlier boot result.
+// record adds a check's result. If the event also has a report.BootCheck result, that result replaces the target's
+// earlier one.
 func (j *job) record(t target.Target, inputs report.Inputs, e event) {
 	j.mu.Lock()
 	defer j.mu.Unlock()

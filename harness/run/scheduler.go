@@ -144,7 +144,7 @@ func (s *scheduler) runTarget(ctx context.Context, planned TargetPlan) error {
 	return err
 }
 
-// announce says which runner is used, and which config options the kernel lacks.
+// announce prints which runner is used, and which config options the planned checks need and the kernel lacks.
 func (s *scheduler) announce(planned TargetPlan, prepared provision.Prepared) {
 	s.printRunnerOnce.Do(func() { s.display.Say("runner: " + prepared.Inputs.Runner) })
 

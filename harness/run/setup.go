@@ -42,14 +42,15 @@ type Setup struct {
 	Effort int
 	Seed   uint64
 
-	// Label is a Ginkgo label filter, and Shard is I/N.
+	// Label is a Ginkgo label filter. Shard has the form I/N, and selects shard I of N.
 	Label, Shard string
 	// Known are files that list more known deviations. Strict makes every known deviation a failure.
 	Known  []string
 	Strict bool
 	// Fixtures is a folder that replaces the fixtures of every suite.
 	Fixtures string
-	// Baseline is the path of earlier results. Specs does not fail a test for a difference from them.
+	// Baseline is the path of earlier results to compare with. Under go test (see Specs), a difference from them does
+	// not fail the test.
 	Baseline string
 	// Base is a git revision of the user's tree. The run then judges the patch: the difference from that revision.
 	Base string
@@ -132,7 +133,8 @@ func (s Setup) Plan(catalog Catalog, names []string) (plan Plan, overrides lab.O
 	if overrides.Libc != nil {
 		shard.Settings = append(shard.Settings, s.Given("libc")...)
 	}
-	// Uncommitted changes do not change the version, so add the binary's hash.
+	// All shards must come from the same build of abilab. Builds with different uncommitted changes have the same
+	// version, so record the binary's hash too.
 	if strings.HasSuffix(Version(), "dirty") {
 		shard.Settings = append(shard.Settings, "abilab "+executableHash())
 	}

@@ -9,7 +9,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/report"
 )
 
-// ParseShard reads I/N.
+// ParseShard parses the value of --shard. The text I/N means shard I of N.
 func ParseShard(text string) (report.Shard, error) {
 	i, n, _ := strings.Cut(text, "/")
 	index, indexErr := strconv.Atoi(strings.TrimSpace(i))
@@ -21,8 +21,8 @@ func ParseShard(text string) (report.Shard, error) {
 	return shard, shard.CheckNumbers()
 }
 
-// A shard boundary may move by 1/slackDivisor of a shard's size, to keep a kernel or a target in one shard.
-// So no shard differs from the mean size by more than a quarter.
+// A shard boundary may move by 1/slackDivisor of a shard's size, to keep the checks of a kernel or a target in one
+// shard. A shard has two boundaries, so its size differs from the mean by at most a quarter.
 const slackDivisor = 8
 
 // Shard returns one shard of the plan. The checks of all targets are listed in order and split into equal ranges,

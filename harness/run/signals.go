@@ -61,13 +61,15 @@ func Interruptible(command func(context.Context) report.Exit) report.Exit {
 	case <-signals:
 	}
 
-	signal.Reset(syscall.SIGINT) // a second Ctrl-C kills abilab at once; timeout(1) sends its SIGTERM twice
+	// Let a second Ctrl-C kill abilab at once. Keep catching SIGTERM, because timeout(1) sends it twice.
+	signal.Reset(syscall.SIGINT)
 	cancel(errInterrupted)
 	var outputDiscarded atomic.Bool
 	go discardWhenBlocked(unix.Stdout, &outputDiscarded)
 	go discardWhenBlocked(unix.Stderr, new(atomic.Bool))
 
-	// A command that has not used its context needs no cleanup. It may be blocked on a FIFO, so do not wait.
+	// If the command never called ctx.Done, it has nothing to clean up and will not notice the cancellation. Do not
+	// wait for it, because it may be blocked on a FIFO.
 	if !ctx.watched.Load() {
 		return interruptedExit
 	}
@@ -104,8 +106,8 @@ func discardWhenBlocked(fd int, outputDiscarded *atomic.Bool) {
 		os.Exit(int(report.CouldNotTest))
 	}
 
-	// A signal restarts a blocked write(2), which then finds the new file. SIGURG is used because the Go runtime treats
-	// an unexpected one as harmless.
+	// Send a signal to every thread. That restarts a blocked write(2), which then writes to /dev/null. SIGURG is used
+	// because the Go runtime treats an unexpected SIGURG as harmless.
 	threads, _ := os.ReadDir("/proc/self/task")
 	for _, thread := range threads {
 		if id, err := strconv.Atoi(thread.Name()); err == nil {

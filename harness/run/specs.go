@@ -58,7 +58,8 @@ func Specs(t *testing.T, catalog Catalog, setup Setup) {
 				return
 			}
 
-			// Only Prepare finds out that a system's compiler links the wrong libc. Ginkgo sees the changed result.
+			// Only Prepare detects that the compiler of a --system links the wrong libc. If Prepare fails, turn the
+			// result into an error. e.Result is a pointer, so describe reports the changed result to Ginkgo too.
 			prepared, err := prepare()
 			if err != nil && e.Result.Outcome.Judged() {
 				e.Result.Outcome, e.Result.Message = report.Error, err.Error()

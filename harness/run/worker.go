@@ -37,7 +37,7 @@ type assignment struct {
 	Checks  []string
 	// Console and Reproducers are paths in the output folder.
 	Console, Reproducers string
-	// Trace, if set, is the file for what the guests executed.
+	// Trace, if set, is the file to which the worker writes the coverage trace of its guests.
 	Trace string
 }
 
@@ -54,7 +54,7 @@ func (j *job) assign(planned TargetPlan) assignment {
 type event struct {
 	Progress string         `json:",omitempty"`
 	Result   *report.Result `json:",omitempty"`
-	// BootWarnings and Boot cover all boots so far.
+	// BootWarnings and Boot, the result of report.BootCheck, cover all boots of the target so far.
 	BootWarnings []string       `json:",omitempty"`
 	Boot         *report.Result `json:",omitempty"`
 }

@@ -17,8 +17,8 @@ type decision struct {
 // allocation is the result of a process's requests for static TLS, up to the first one that makes a load fail.
 type allocation struct {
 	*process
-	// optional is the value of optional_static_tls, and edits has the changes that a fix makes to libraries. Both may
-	// differ from the scenario's.
+	// optional is the value of glibc.rtld.optional_static_tls, and edits has the changes that a fix makes to libraries.
+	// When a fix is being tried, both may differ from the values in the scenario.
 	optional int64
 	edits    map[string]elffile.Edit
 

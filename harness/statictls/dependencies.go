@@ -11,8 +11,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// Dependencies lists the libraries that the loader maps before main, and glibc's unwinder. A library that is not found
-// is left out: the real loader will report it if it is needed.
+// Dependencies lists the libraries that the loader maps before main. For glibc it adds the unwinder, libgcc_s.so.1. A
+// library that is not found is left out, because the real loader will report it if it is needed.
 func Dependencies(search elffile.Search) (found []elffile.Dependency, err error) {
 	s, err := OpenRootFS("")
 	if err != nil {

@@ -16,7 +16,7 @@ type sourceCache struct {
 	openFiles []*os.File
 }
 
-// describeFailure adds the variables and instructions that caused the failure.
+// describeFailure adds to failure the variables and instructions that caused it.
 func (an *analysis) describeFailure(failure *Failure) (err error) {
 	const maxAccesses, maxSites, maxVariables = 4, 2, 3
 	c := sourceCache{rootFS: an.RootFS, sources: map[*library]*elffile.Source{}}

@@ -13,9 +13,10 @@ import (
 // maxLibrariesPerFix limits how many libraries one fix may involve.
 const maxLibrariesPerFix = 16
 
-// tunableFix returns the smallest optional_static_tls that works, or the reason why none does. It tries every value at
-// which a decision changes. A binary search would be wrong: a larger value also lets TLSDESC accesses take more of the
-// reserve, so a load can fail with it and succeed with a smaller value.
+// tunableFix returns the smallest optional_static_tls with which every load fits, or the reason why no value works. It
+// tries every value at which the loader would place or refuse a block differently. A binary search would be wrong: a
+// larger value also lets TLSDESC accesses take more of the reserve, so a load can fail with a larger value and succeed
+// with a smaller one.
 func (an *analysis) tunableFix() ([]Fix, string) {
 	if an.libc.Name == target.Musl {
 		return nil, "musl has no reserve"
@@ -52,8 +53,8 @@ func (an *analysis) tunableFix() ([]Fix, string) {
 	return nil, fmt.Sprintf("the value would have to be over %d", maxOptional)
 }
 
-// preloadFix preloads the libraries whose blocks are refused. If they are too many, or cannot be loaded alone, it
-// preloads the dlopened libraries that depend on them.
+// preloadFix preloads the libraries whose TLS blocks the loader refuses. If there are too many of those libraries, or
+// they cannot be loaded alone, it preloads the dlopened libraries that depend on them instead.
 func (an *analysis) preloadFix() []Fix {
 	const maxDefiners = 4
 	if an.auditors > 0 {
@@ -67,7 +68,8 @@ func (an *analysis) preloadFix() []Fix {
 	return an.preloadUntilFits(maxLibrariesPerFix, func(a allocation) string { return a.stages[a.refused.stage].name })
 }
 
-// preloadUntilFits adds one chosen library at a time to LD_PRELOAD, until every load fits.
+// preloadUntilFits adds the library that choose returns to LD_PRELOAD, and repeats that until every load fits. It
+// returns nil if the loads still do not fit after it has added `maximum` libraries.
 func (an *analysis) preloadUntilFits(maximum int, choose func(allocation) string) []Fix {
 	a := an.allocation
 	for range maximum {
@@ -88,7 +90,7 @@ func (an *analysis) preloadUntilFits(maximum int, choose func(allocation) string
 	return nil
 }
 
-// reorderFix moves each load that fails to the front, until every load fits.
+// reorderFix moves the dlopen that fails to the start of the load order, and repeats that until every load fits.
 func (an *analysis) reorderFix() []Fix {
 	for a, round := an.allocation, 0; round < min(len(an.scenario.Loads), maxLibrariesPerFix); round++ {
 		i, loads := a.loadOf(*a.refused), a.scenario.Loads

@@ -19,7 +19,7 @@ type Libc struct {
 	Version string      `json:"version,omitempty"`
 	ABI     target.ABI  `json:"abi"`
 	Loader  string      `json:"loader"`
-	// Tunable is set if glibc.rtld.optional_static_tls exists.
+	// Tunable is set if the loader has the tunable glibc.rtld.optional_static_tls.
 	Tunable bool `json:"tunable"`
 
 	loader file
@@ -28,8 +28,8 @@ type Libc struct {
 	beforeCache, folders, confFolders []string
 	cachedPaths                       map[string][]string
 
-	minor      int // the N of glibc 2.N
-	depthFirst bool
+	minor      int  // the N of glibc 2.N
+	depthFirst bool // the loader has the depth-first dependency sort of glibc 2.35
 	// threadAlign is the alignment of the thread descriptor, which is the minimum alignment of static TLS.
 	threadAlign int64
 }
@@ -105,7 +105,7 @@ func (root *RootFS) inspectGlibc(c *Libc, loader []byte) (err error) {
 	case c.growsDown():
 		c.threadAlign = 64
 	case contains("__rseq_offset"):
-		c.threadAlign = 32 // for the rseq area in the descriptor
+		c.threadAlign = 32 // for the rseq area in the thread descriptor
 	default:
 		c.threadAlign = 16
 	}
@@ -160,15 +160,15 @@ func (c *Libc) growsDown() bool {
 // namespaceBytes is what each link-map namespace adds to the reserve: room for a libc, and for other libraries.
 func (c *Libc) namespaceBytes() int64 {
 	if c.minor == 31 {
-		// The tunables were backported to 2.31 from a draft of the patch, which reserved more for libc than any release
-		// does.
+		// A glibc 2.31 that has the tunables got them from a backport of a draft patch. That draft reserved 192 bytes
+		// for libc, which is more than any upstream release does.
 		return 192 + 144
 	}
 	return 144 + 144
 }
 
-// defersDescriptors reports whether lazy binding defers TLSDESC relocations. This matters only with an auditor, and in
-// that case glibc before 2.34 binds lazily even a library that was linked with -z now.
+// defersDescriptors reports whether lazy binding defers TLSDESC relocations. The answer matters only if there is an
+// auditor. With an auditor, glibc before 2.34 uses lazy binding even for a library that was linked with -z now.
 func (c *Libc) defersDescriptors() bool { return c.growsDown() && c.minor < 34 }
 
 // hasDlopen reports whether dlopen is in libc itself, and not in libdl.

@@ -17,13 +17,14 @@ type library struct {
 	folders []string // the folders in its RPATH or RUNPATH
 	parent  *library // the library whose DT_NEEDED entry first loaded it
 	needs   []*library
-	// sortDeps are the dependencies that relocationOrder sorts by: needs, or after a dlopen of this library, its whole
-	// scope.
+	// sortDeps are the dependencies that relocationOrder sorts by. At first they equal needs. After a dlopen of this
+	// library they are all the libraries in its lookup scope, and scopeSorted is set.
 	sortDeps    []*library
 	scopeSorted bool
 	relocated   bool
 }
 
+// namespace is a link-map namespace of the loader. The program has one, and so does each auditor.
 type namespace struct {
 	all    []*library
 	names  map[string]*library
@@ -67,7 +68,8 @@ type linker struct {
 	libraryPath     []string
 	mapped          []*library
 	workDone        *int
-	// searchOnly is set if only the files are wanted, for use with another loader, and TLS is ignored.
+	// searchOnly is set if the linker only finds the library files, which another loader will load. TLS is then
+	// ignored.
 	searchOnly bool
 }
 
@@ -119,7 +121,8 @@ func (root *RootFS) link(scenario Scenario, workDone *int) (*process, error) {
 	return l.process, nil
 }
 
-// findProgram reads the scenario's program. If that is a library, a minimal program loads it first.
+// findProgram reads the scenario's program. If that file is a library, findProgram substitutes a minimal program whose
+// first dlopen loads the library.
 func (l *linker) findProgram() error {
 	l.libc = l.scenario.minimalLibc
 	if l.libc != nil {
@@ -175,8 +178,8 @@ func (l *linker) newNamespace(members ...*library) *namespace {
 	return n
 }
 
-// findOrMapArgument is findOrMap for a name that the user typed. If the search does not find a name without a slash, it
-// tries the working folder.
+// findOrMapArgument is like findOrMap, but for a name that the user typed. If the name has no slash and the loader's
+// search does not find it, findOrMapArgument also tries the working folder.
 func (l *linker) findOrMapArgument(n *namespace, name *string, requester *library) (*library, error) {
 	*name = l.rootFS.resolver.FromUserPath(*name)
 	lib, err := l.findOrMap(n, *name, requester)

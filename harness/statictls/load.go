@@ -61,7 +61,8 @@ func (l *linker) loadAuditors() error {
 	return nil
 }
 
-// preload returns the program and the preloaded libraries, which come before its dependencies.
+// preload maps the preloaded libraries. It returns the program followed by those libraries, which come before the
+// program's dependencies in the lookup order.
 func (l *linker) preload(n *namespace) ([]*library, error) {
 	roots, requester := []*library{l.program}, l.program
 	if l.libc.Name == target.Musl {
@@ -153,7 +154,8 @@ func (l *linker) mapDependencies(n *namespace, roots []*library) ([]*library, er
 	return list, nil
 }
 
-// relocate binds the TLS relocations of the libraries that were just mapped, and ends their stage.
+// relocate binds the TLS relocations of the libraries that were just mapped, and appends the finished stage s to
+// l.stages.
 func (l *linker) relocate(n *namespace, s stage, scope []*library) error {
 	s.mapped = l.mapped
 	lookupScope := slices.DeleteFunc(slices.Concat(n.global, scope), func(lib *library) bool {

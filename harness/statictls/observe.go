@@ -54,7 +54,8 @@ func (v *Verifier) Observe(ctx context.Context, p Prediction) (Observation, erro
 		}
 	}
 
-	// The fillers add up to more than the predicted reserve, so that a larger reserve is detected.
+	// The filler libraries together have more TLS than the predicted reserve, so that the test also detects a real
+	// reserve that is larger than predicted.
 	fillers := bits.Len64(uint64(p.Reserve.Bytes + 1))
 	if err := v.prepare(ctx, s, fillers); err != nil {
 		return Observation{}, err

@@ -6,7 +6,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/rootfs"
 )
 
-// analysis is the state of one prediction, and of the variations of its scenario that are tried.
+// analysis is the state of one prediction. It is also used to try variations of the scenario, such as fixes.
 type analysis struct {
 	*RootFS
 	allocation
@@ -33,6 +33,7 @@ func (root *RootFS) Predict(scenario Scenario) (p Prediction, err error) {
 	return p, err
 }
 
+// try simulates the loader for a scenario: it maps and binds the libraries, and then allocates their static TLS.
 func (an *analysis) try(scenario Scenario) (allocation, error) {
 	p, err := an.link(scenario, &an.workDone)
 	if err != nil {
@@ -101,7 +102,8 @@ func (a allocation) basePrediction() Prediction {
 	return p
 }
 
-// loadOf returns the index of the load in which a decision was made. It is negative for a decision before main.
+// loadOf returns the index in scenario.Loads of the dlopen during which d was made. The index is negative if d was made
+// before main.
 func (a allocation) loadOf(d decision) int { return d.stage - (len(a.stages) - len(a.scenario.Loads)) }
 
 func (an *analysis) withLoads(loads []Dlopen) Scenario {

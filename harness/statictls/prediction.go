@@ -99,9 +99,10 @@ type Failure struct {
 	Accesses []Access `json:"accesses"`
 	// Largest are the largest variables of the block.
 	Largest []elffile.Variable `json:"largest_variables"`
-	// NoTunable says why no value of the tunable helps, if none does.
+	// NoTunable says why no value of glibc.rtld.optional_static_tls helps. It is empty if some value does help.
 	NoTunable string `json:"no_tunable,omitempty"`
-	// FitsIf describes a kernel with another size of rseq area, if every load would fit on that kernel without a fix.
+	// FitsIf is set if every load would fit, without a fix, on a kernel whose rseq area has a different size. It
+	// describes that kernel.
 	FitsIf string `json:"fits_if,omitempty"`
 }
 
@@ -113,7 +114,8 @@ type Access struct {
 	SiteCount int            `json:"site_count"`
 }
 
-// Risk is a condition under which a load fails, and which cannot be checked from the files.
+// Risk is a condition that would make a load fail. The files do not show whether the condition holds at run time.
+// Definer is the library whose TLS block the loader would refuse.
 type Risk struct {
 	Definer string `json:"definer"`
 	FailsIf string `json:"fails_if"`

@@ -20,10 +20,11 @@ func (an *analysis) fixWithEdits(kind FixKind, advice string, edits map[string]e
 	return []Fix{{kind, advice, an.allocate(an.optional, edits).risks(), fixedScenario}}
 }
 
-// isLibc identifies glibc, because no fix should tell the user to rebuild it.
+// isLibc reports whether the library is glibc's libc.so.6. No fix should tell the user to rebuild that library.
 func (lib *library) isLibc() bool { return lib.Soname == glibcSoname }
 
-// rebuildFix removes initial-exec access from each library whose relocation is refused.
+// rebuildFix proposes to rebuild, without initial-exec accesses, each library that has a relocation that the loader
+// refuses.
 func (an *analysis) rebuildFix() []Fix {
 	edits, names := map[string]elffile.Edit{}, []string{}
 	for a := an.allocation; a.refused != nil; a = an.allocate(an.optional, edits) {

@@ -6,8 +6,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// relocationOrder returns the order of relocation, which decides which library gets the last free bytes. musl relocates
-// in load order, and glibc relocates dependencies first.
+// relocationOrder returns the libraries in the order in which the loader relocates them. That order decides which
+// library gets the last free bytes of static TLS. musl relocates in load order, and glibc relocates dependencies first.
 func (l *linker) relocationOrder(kind LoadKind, scope []*library) []*library {
 	root := scope[0]
 	if l.libc.Name == target.Musl || root.scopeSorted {
@@ -57,9 +57,10 @@ func (l *linker) sortDepthFirst(list []*library) (sorted []*library) {
 	return sorted
 }
 
-// sortOriginal is glibc's _dl_sort_maps_original, its only sort before 2.35. It moves the front library behind the last
-// library that depends on it. It repeats that until no library does, or until the number of times that one library has
-// been at the front shows a dependency cycle.
+// sortOriginal models glibc's _dl_sort_maps_original, which was the only sort before 2.35. It moves the first unsorted
+// library behind the last library that depends on it, and repeats that. The first library counts as sorted when no
+// later one depends on it. It also counts as sorted when it has been first more times than there are unsorted
+// libraries, which shows a dependency cycle.
 func (l *linker) sortOriginal(libraries []*library) []*library {
 	type unsortedLibrary struct {
 		*library

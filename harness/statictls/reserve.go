@@ -7,7 +7,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// defaultSurplus is glibc's static TLS surplus with default tunables, or if it has no tunables.
+// defaultSurplus is the size in bytes of glibc's static TLS surplus when the tunables have their default values. A
+// glibc without the tunables has the same surplus.
 const defaultSurplus = 1664
 
 // area is a thread's static TLS. An offset is a distance from the thread pointer, upwards or downwards.
@@ -89,7 +90,8 @@ type outcome struct {
 	cost int64
 	// refusal is empty if the block was placed.
 	refusal Cause
-	// shortfall is the smallest increase of optional_static_tls that could change a refusal for lack of space.
+	// shortfall is set if the block was refused for lack of space. It is the smallest increase of optional_static_tls
+	// that could let the block fit.
 	shortfall int64
 }
 

@@ -10,8 +10,8 @@ import (
 
 func (a allocation) risks() []Risk { return append(a.lateStaticRisks(), a.rseqSizeRisks()...) }
 
-// lateStaticRisks finds blocks that move to static TLS in a later stage than the one that loaded them. That move fails
-// if a thread has already used the block.
+// lateStaticRisks finds TLS blocks that are loaded as dynamic TLS, and that a later dlopen moves to static TLS. That
+// move fails if a thread has already used the block.
 func (a allocation) lateStaticRisks() []Risk {
 	risks, stageOf := []Risk{}, map[*library]int{}
 	for i, s := range a.stages {
@@ -46,7 +46,7 @@ func (a allocation) lateStaticRisks() []Risk {
 	return risks
 }
 
-// orderRisks finds loads that fit now, but would fail if they came last.
+// orderRisks finds the dlopen calls that fit in the given order, but would cause a failure if they came last.
 func (an *analysis) orderRisks() (risks []Risk) {
 	loads := an.scenario.Loads
 	if an.refused != nil {

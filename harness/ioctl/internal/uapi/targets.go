@@ -10,7 +10,8 @@ import (
 
 const whatIsCompared = "ioctl compares 32-bit programs with a 64-bit kernel, using Debian's glibc"
 
-// TargetsToCompare returns one target for each ABI to read: each selected 32-bit ABI, after its kernel's native ABI.
+// TargetsToCompare returns one target for each ABI whose ioctls are compared: each selected 32-bit ABI, and the native
+// ABI of its kernel. The native ABI comes first in the list.
 func TargetsToCompare(selected []target.Target) (compared []target.Target, err error) {
 	for _, t := range selected {
 		if t.System.Name != "" {

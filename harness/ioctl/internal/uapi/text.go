@@ -133,6 +133,7 @@ func (i Ioctl) section(firstListedUnder map[string]string) string {
 	return text.String() + i.proofLines()
 }
 
+// proofLines describes the results of calling the driver. Callers with the same result share a line.
 func (i Ioctl) proofLines() (text string) {
 	viewsWithProof := slices.DeleteFunc(slices.Clone(i.Views), func(v View) bool { return v.Proof == nil })
 	for _, group := range groupBy(viewsWithProof, func(a, b View) bool { return *a.Proof == *b.Proof }) {
@@ -145,7 +146,8 @@ func (i Ioctl) proofLines() (text string) {
 	return text
 }
 
-// fieldRows gives each field's offset+size in each column, and marks those that differ.
+// fieldRows returns a table row for each field of the ioctl's argument, with the field's offset+size in each column. A
+// "*" marks a field that differs between the columns.
 func fieldRows(columns [][]View) (rows [][]string) {
 	byName := map[string][]string{}
 	for at, column := range columns {

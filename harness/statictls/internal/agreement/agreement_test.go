@@ -45,7 +45,8 @@ func (r testRoot) compileTemplates() map[string][]byte {
 		return compiled
 	}
 
-	// When musl refuses an access that has no symbol, it prints an unset pointer. That crashes 1.2.2 on i386.
+	// The initial-exec relocation in libprivate.so has no symbol. When musl refuses such a relocation, its error
+	// message prints an uninitialised pointer, which crashes musl 1.2.2 on i386.
 	delete(compiled, "libprivate.so")
 	spec := build.Spec{Fixtures: fixtures.Loader, Source: "loader/minimal.c", Name: startLibrary, Kind: build.Library}
 	spec.Libraries = []build.Artifact{must(r.toolchain.Build(r.t.Context(), spec))}
@@ -65,7 +66,8 @@ func (r testRoot) try(
 	}
 
 	g.generate()
-	// The guest gets every file, and not just those that the prediction reads.
+	// Copy every file to the guest, and not only those that the prediction reads, so that the real loader can find a
+	// file that the prediction missed.
 	var entries []rootfs.Entry
 	for name, content := range g.files {
 		entries = append(entries, r.write(name, content))
@@ -118,6 +120,7 @@ func runCases(t *testing.T, selection target.Selection, cases int) map[string]in
 	return tally
 }
 
+// categoriesOf returns the categories under which runCases counts a prediction that matched the real loader.
 func categoriesOf(p statictls.Prediction) []string {
 	categories := []string{"agree", string(p.Verdict)}
 	if f := p.Failure; f != nil {

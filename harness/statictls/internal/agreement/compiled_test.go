@@ -49,8 +49,8 @@ func TestFailureNamesTheLineOfTheAccess(t *testing.T) {
 				HaveField("Function", "assembly_agrees"),
 				HaveField("Line", HaveSuffix(lineOf("tls/inline_asm.c", "__asm__", instructions[on.ABI])))))
 
-			// A static variable has no symbol in its relocation. On ARM the code may be in the ARM or the Thumb
-			// encoding.
+			// The relocation for a static variable has no symbol, but the failure must still name the variable. On
+			// ARMv7, test both the Thumb and the ARM encoding of the code.
 			for _, flag := range slices.Concat([]string{"-O2"},
 				map[target.ABI][]string{target.ARMv7: {"-marm"}}[on.ABI]) {
 				compiled := failureOf("tls/block.c", flag, "-ftls-model=initial-exec", "-DLINKAGE=static")

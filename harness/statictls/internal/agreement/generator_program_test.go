@@ -60,6 +60,7 @@ func (g *generator) program() *elfwriter.File {
 	return program
 }
 
+// environment chooses the tunables and the auditors of the scenario.
 func (g *generator) environment() {
 	var tunables []string
 	if g.chance(30) {
@@ -78,7 +79,8 @@ func (g *generator) environment() {
 		g.files[name], g.scenario.Audit = g.compiled[auditor], append(g.scenario.Audit, name)
 	}
 
-	// Deferred TLSDESC relocations in a start-up library have a visible effect only with an auditor.
+	// Lazy binding can defer the TLSDESC relocations of a start-up library. That changes the use of static TLS only if
+	// there is an auditor, so add such a library only then.
 	if len(g.scenario.Audit) > 0 && g.chance(70) {
 		lazy := elfwriter.File{
 			ABI: g.libc.ABI, Soname: "liblazy.so", Needed: []string{"libc.so.6"},
@@ -107,8 +109,8 @@ func (g *generator) addCompiled() {
 	}
 }
 
-// addCompetingLoads may load a small TLSDESC library and then a large initial-exec one. Their order can
-// decide the verdict.
+// addCompetingLoads may load a small TLSDESC library and then a large initial-exec one. Both can take space in static
+// TLS, so their order can decide whether a dlopen fails.
 func (g *generator) addCompetingLoads() {
 	if !g.isGlibc() || !g.chance(30) {
 		return

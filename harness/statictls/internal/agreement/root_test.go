@@ -100,7 +100,8 @@ func (r testRoot) boot() (*statictls.RootFS, *statictls.Verifier) {
 	return rootFS, verifier
 }
 
-// expectAgreement verifies a prediction. It also requires that the free bytes were measured, where that is possible.
+// expectAgreement fails the test unless the real loader behaves as p predicts, also with each of p's fixes. The free
+// bytes of static TLS must have been measured too, unless the prediction ends at start-up.
 func (r testRoot) expectAgreement(verifier *statictls.Verifier, p statictls.Prediction) bool {
 	r.t.Helper()
 	runs, err := verifier.Verify(r.t.Context(), p)
