@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -29,6 +30,14 @@ var unclobberedCalls = map[string]string{
 		"pthread_attr_setstacksize pthread_kill pthread_sigmask pthread_setschedparam pthread_self clock_nanosleep",
 }
 
+// notClobbered matches the checks that the test leaves out.
+var notClobbered = regexp.MustCompile(strings.Join([]string{
+	"^tls/",                         // the TLS probes are not about errno
+	"^errno/register-sequences",     // their tasks use no libc
+	"^errno/(modes|on-old-kernels)", // they repeat the probes of other checks
+	"^errno/(api|fallbacks)-",       // they test what each call does to errno
+}, "|"))
+
 // C and POSIX allow a successful call to change errno, so a libc that always does so must get the same verdicts.
 func TestProbesAllowSuccessfulCallsToChangeErrno(t *testing.T) {
 	catalog, i386 := suites.Catalog(), labtest.Target(target.ArchAMD64)
@@ -41,8 +50,7 @@ func TestProbesAllowSuccessfulCallsToChangeErrno(t *testing.T) {
 
 	g := NewWithT(t)
 	for _, check := range catalog.Checks {
-		// The TLS probes never read errno.
-		if strings.HasPrefix(check.ID, "tls/") || !check.Scope.Includes(i386) {
+		if notClobbered.MatchString(check.ID) || !check.Scope.Includes(i386) {
 			continue
 		}
 
