@@ -9,7 +9,7 @@ import (
 // These are the reasons why a statement's mark does not prove that the statement ran. A mark is an is_stmt row of the
 // DWARF line table, which gives the address at which the statement begins.
 const (
-	merged      = "the compiler may have merged it with the same code elsewhere in the function"
+	merged      = "the compiler may have merged it with the same code elsewhere"
 	speculated  = "the compiler may have made it run whether its condition is true or not"
 	shared      = "its first instruction is also reached on other paths"
 	withoutMark = "the optimised code has no DWARF is_stmt row for this statement"
@@ -48,6 +48,8 @@ func (s *solver) provenChecks(n *node) checkSet {
 			exclude(duplicate.possible, merged)
 		}
 	}
+
+	exclude(s.checksNearLostCopy(n), merged)
 
 	if guard := s.guardOf(n); guard != nil && guard.started.within(hit) && s.mayLoseBranch(guard, run, end) {
 		exclude(guard.possible, speculated)

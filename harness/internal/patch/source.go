@@ -21,9 +21,10 @@ type source struct {
 	codeLines   []int
 	whyNotBuilt func() string
 
-	activities map[*csource.Branch]activity
-	outlines   map[*csource.Branch]*csource.Outline
-	functions  map[*csource.Definition]*function
+	activities  map[*csource.Branch]activity
+	outlines    map[*csource.Branch]*csource.Outline
+	functions   map[*csource.Definition]*function
+	withoutCode map[string][]int // see linesWithoutCode
 }
 
 func (j *judge) newSource(path, text string) *source {

@@ -103,6 +103,9 @@ func (j *judge) inStatement(c code, s *solver) result {
 	}
 
 	r := j.nodeResult(c, n)
+	if r.ran() && r.checks.within(s.checksNearLostCopy(n)) {
+		return unknown(merged)
+	}
 	if skipsInAssembly(c.tokens(), csource.Span{First: n.span.First, End: c.token}) {
 		return r.unknownIfRan("the asm statement ran, but it may branch before this line")
 	}
