@@ -50,7 +50,8 @@ func (s checkSet) byteAt(i int) byte {
 	return s[i]
 }
 
-// checkNames converts between lists of check ids and sets. It remembers each conversion, as many lines share a list.
+// checkNames converts between lists of check ids and sets. It caches each conversion, because many source lines
+// have the same list of checks.
 type checkNames struct {
 	ids   []string
 	bits  map[string]int

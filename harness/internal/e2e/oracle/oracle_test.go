@@ -169,9 +169,9 @@ func (s subject) observe(t *testing.T, tree, base string, sites []site) []observ
 	return observations
 }
 
-// generated matches the checks that generate their cases, or that make system calls fail or count them. A trap's own
+// brokenByTraps matches the checks that generate their cases, or that make system calls fail or count them. A trap's own
 // system calls would change the outcomes of these checks.
-var generated = regexp.MustCompile(`/(faults|failed|race|history|modes|startup-layout|fallbacks|wrappers|api|` +
+var brokenByTraps = regexp.MustCompile(`/(faults|failed|race|history|modes|startup-layout|fallbacks|wrappers|api|` +
 	`register-sequences|time32|on-old-kernels)`)
 
 // checks returns the ids of the checks that can run with traps.
@@ -182,7 +182,7 @@ func (s subject) checks(t *testing.T, tree string) (ids []string) {
 	var listed struct{ Checks []struct{ ID string } }
 	NewWithT(t).Expect(json.Unmarshal([]byte(labtest.MustRun(t, *abilab, args...)), &listed)).To(Succeed())
 	for _, check := range listed.Checks {
-		if !generated.MatchString(check.ID) {
+		if !brokenByTraps.MatchString(check.ID) {
 			ids = append(ids, check.ID)
 		}
 	}

@@ -51,7 +51,7 @@ func makeTreeReadOnly(mountPoint string) error {
 			keepFlags |= lockedFlags[option]
 		}
 
-		// Ignore a submount that is inaccessible or hidden by another mount: the shell cannot reach it either.
+		// Ignore a submount that is inaccessible or hidden by another mount: the sandbox cannot reach it either.
 		err := remountReadOnly(m.Mountpoint, keepFlags)
 		unreachable := errors.Is(err, unix.EACCES) || errors.Is(err, unix.ENOENT) || errors.Is(err, unix.EINVAL)
 		if err != nil && (!unreachable || m.Mountpoint == mountPoint) {
