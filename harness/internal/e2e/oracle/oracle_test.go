@@ -169,7 +169,7 @@ func (s subject) observe(t *testing.T, tree, base string, sites []site) []observ
 	return observations
 }
 
-// brokenByTraps matches the checks that generate their cases, or that make system calls fail or count them. A trap's own
+// brokenByTraps matches the checks that generate cases, or that make system calls fail or count them. A trap's own
 // system calls would change the outcomes of these checks.
 var brokenByTraps = regexp.MustCompile(`/(faults|failed|race|history|modes|startup-layout|fallbacks|wrappers|api|` +
 	`register-sequences|time32|on-old-kernels)`)
