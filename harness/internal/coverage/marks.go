@@ -59,6 +59,7 @@ func (r *lineTableReader) classifyMarks(earlier, rows []row) {
 
 // moveHoistedMarks corrects for gcc's instruction scheduler, which may move the start of a statement before the
 // conditional branch that guards it. The mark is then moved to the statement's first instruction after that branch.
+// A mark at the same address as its guard's mark proves nothing, and becomes markUnconditional.
 func (r *lineTableReader) moveHoistedMarks(rows []row) {
 	for i, mark := range rows {
 		if !isMark(mark) || mark.mark == markUnconditional || r.Lines[mark.line].Assembly {
