@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/abilab-dev/abilab/harness/internal/shellword"
 	"github.com/abilab-dev/abilab/harness/internal/system"
 	"github.com/abilab-dev/abilab/harness/target"
 )
@@ -90,6 +91,18 @@ func (s *Setup) AllFlags() []Flag {
 		})
 	}
 
+	words := func(name string, field *[]string, usage string) Flag {
+		return define(name, "stringArray", usage, func(value string, isRepeat bool) error {
+			if !isRepeat {
+				*field = nil
+			}
+
+			words, err := shellword.Split(value)
+			*field = append(*field, words...)
+			return err
+		})
+	}
+
 	boolean := func(name string, field *bool, usage string) Flag {
 		return define(name, "bool", usage, func(value string, _ bool) (err error) {
 			*field, err = strconv.ParseBool(value)
@@ -111,6 +124,7 @@ func (s *Setup) AllFlags() []Flag {
 		repeated("module", &s.Modules,
 			"load a module of the kernel's by `name`, or your own from a .c, a folder or a .ko; "+
 				"parameters may follow, as in 'brd rd_nr=1'; repeatable"),
+		words("cflags", &s.CFlags, "more `flags` for compiling and linking your C files, as in '-O0 -Iinc -lrt'; repeatable"),
 
 		text("mirror", &s.Mirror, "Debian mirror `URL` (default $ABILAB_MIRROR, or the one in the host's apt sources)"),
 		text("runner", &s.Runner, "auto, container, sandbox or host (default $ABILAB_RUNNER, or auto)"),

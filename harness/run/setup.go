@@ -34,6 +34,9 @@ type Setup struct {
 	Modules []string
 	// Poison fills the kernel's heap with a pattern, and builds your modules without clearing their stack variables.
 	Poison bool
+	// CFlags are more arguments for the compiler of the user's own C files. They follow the sources, so they may name
+	// libraries. Paths in them are relative to the working folder.
+	CFlags []string
 
 	// If one of these is empty, ABILAB_MIRROR, ABILAB_RUNNER or ABILAB_ACCEL is used.
 	Mirror, Runner, Accel string
