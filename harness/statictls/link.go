@@ -66,6 +66,7 @@ type linker struct {
 	rootFS          *RootFS
 	program, loader *library
 	libraryPath     []string
+	knownFiles      []string // the Files of the current step
 	mapped          []*library
 	workDone        *int
 	// searchOnly is set if the linker only finds the library files, which another loader will load. TLS is then
@@ -104,12 +105,17 @@ func (root *RootFS) link(scenario Scenario, workDone *int) (*process, error) {
 	l.scenario.LibraryPath = strings.Join(folders, ":")
 	l.setLibraryPath(l.scenario.LibraryPath)
 	base := l.newNamespace(l.program)
+	l.knownFiles = scenario.StartupFiles
 	if err := l.start(base); err != nil {
 		return nil, err
 	}
 
 	l.scenario.Loads = slices.Clone(l.scenario.Loads)
-	for i := range l.scenario.Loads {
+	for i, step := range l.scenario.Loads {
+		if step.Action != Open || step.Namespace != 0 {
+			return nil, incomplete("%s: only dlopen is modelled", step.Name)
+		}
+		l.knownFiles = step.Files
 		if err := l.dlopen(base, ByDlopen, &l.scenario.Loads[i]); err != nil {
 			return nil, err
 		}

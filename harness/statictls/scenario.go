@@ -12,7 +12,10 @@ import (
 type Scenario struct {
 	// Program may name a library instead. A minimal program then dlopens that library before Loads.
 	Program string
-	Loads   []Dlopen
+	// Loads are the program's steps after start-up, in order.
+	Loads []Step
+	// StartupFiles is like Step.Files, for the auditors, the preloads and the program's dependencies.
+	StartupFiles []string
 	// minimalLibc is the libc of that minimal program. Program is then empty.
 	minimalLibc *Libc
 
@@ -28,8 +31,44 @@ type Scenario struct {
 // minimalProgram is the name of the program that loads a library if the user names no program.
 const minimalProgram = "a minimal program"
 
-// Dlopen is a call of dlopen with RTLD_NOW.
-type Dlopen struct {
-	Name   string
-	Global bool
+// Action is what a Step does.
+type Action string
+
+// The actions.
+const (
+	// Open is a call of dlopen or dlmopen.
+	Open Action = ""
+	// Close is a call of dlclose with a handle that an earlier Open returned.
+	Close Action = "dlclose"
+	// UseTLS is a thread's access to the TLS of a loaded library. A block that is not yet in static TLS then stays
+	// dynamic until the library is unloaded.
+	UseTLS Action = "use"
+)
+
+// Step is one thing that a program does after start-up. A dlopen in a constructor is the step after the dlopen that
+// ran the constructor.
+type Step struct {
+	Action Action `json:"action,omitempty"`
+	// Name is the argument of dlopen. For Close and UseTLS it is any name or path of a loaded library.
+	Name string `json:"name"`
+	// Namespace is 0 for the program's link-map namespace. Any other number is a label: an Open with a label that has
+	// no loaded library is dlmopen(LM_ID_NEWLM).
+	Namespace int `json:"namespace,omitempty"`
+
+	// These are RTLD_GLOBAL, RTLD_LAZY, RTLD_DEEPBIND, RTLD_NODELETE and RTLD_NOLOAD.
+	Global   bool `json:"global,omitempty"`
+	Lazy     bool `json:"lazy,omitempty"`
+	DeepBind bool `json:"deepbind,omitempty"`
+	NoDelete bool `json:"nodelete,omitempty"`
+	NoLoad   bool `json:"noload,omitempty"`
+
+	// Caller is a name or path of the loaded library that calls dlopen, whose RPATH and $ORIGIN then apply. It is empty
+	// for the program.
+	Caller string `json:"caller,omitempty"`
+	// Files are the paths of the files that a real loader mapped in this step, if they are known. They replace the
+	// search for a name that is the last component or the soname of one of them.
+	Files []string `json:"files,omitempty"`
 }
+
+// Dlopen is a Step whose Action is Open. With only a Name, it is dlopen(Name, RTLD_NOW).
+type Dlopen = Step

@@ -76,6 +76,9 @@ func (l *linker) registerNames(n *namespace, lib *library) {
 
 func (l *linker) search(name string, requester *library) (file, error) {
 	const maxName = 255
+	if known, ok := l.knownFile(name); ok {
+		return known, nil
+	}
 	if strings.Contains(name, "/") || len(name) > maxName {
 		return l.readSameABI(name)
 	}
@@ -102,6 +105,31 @@ func (l *linker) search(name string, requester *library) (file, error) {
 		return file{}, fmt.Errorf("%s %w, and %s", name, errNotFound, skippedErr.Error())
 	}
 	return file{}, fmt.Errorf("%s %w", name, errNotFound)
+}
+
+// knownFile returns the file that a real loader is known to have mapped for a name. See Step.Files.
+func (l *linker) knownFile(name string) (file, bool) {
+	if path.IsAbs(name) {
+		return file{}, false
+	}
+
+	l.addWork(pathWork * len(l.knownFiles))
+	for _, bySoname := range []bool{false, true} {
+		for _, known := range l.knownFiles {
+			if !bySoname && path.Base(known) != path.Base(name) {
+				continue
+			}
+			found, err := l.readSameABI(known)
+			if err != nil || bySoname && found.Soname != name {
+				continue
+			}
+			if strings.Contains(name, "/") {
+				found.name = name
+			}
+			return found, true
+		}
+	}
+	return file{}, false
 }
 
 // readSameABI reads a file, and returns an error if its ABI is not the program's.
