@@ -4,7 +4,7 @@ LINTER := .bin/golangci-lint
 # More arguments for abilab run, as in: make test-arm64 ARGS='tls --libc musl'
 ARGS :=
 
-.PHONY: help build test test-amd64 test-armv7 test-arm64 matrix systems system-routes mutants ioctl-survey tls-model bench fuzz lint
+.PHONY: help build test test-amd64 test-armv7 test-arm64 matrix systems system-files mutants ioctl-survey tls-model bench fuzz lint
 .PHONY: explore ioctl-sweep mutation patches coverage-oracle kconfig-agreement formats nightly dist
 
 help: ## list the targets
@@ -30,7 +30,7 @@ ioctl-sweep: build ## compare every ioctl of every device, native against 32-bit
 systems: build ## run every check that applies on each built-in system: Wine, ARMv5, uClibc-ng and klibc
 	$(ABILAB) run --system all $(ARGS)
 
-system-routes: ## test --system FILE with the host's dietlibc in a guest, and with an sshd on loopback
+system-files: ## test --system FILE with the host's dietlibc in a guest, and with an sshd on loopback
 	CGO_ENABLED=0 go test -count=1 -timeout 30m -tags systems -run ^TestSystem -v ./harness/internal/e2e/cli
 
 MUTANTS_TEST = CGO_ENABLED=0 go test -count=1 -timeout 0 -tags mutants -v ./harness/internal/e2e/mutants -abilab $(abspath $(ABILAB))

@@ -62,7 +62,7 @@ jobs:
           key: abilab-${{ matrix.part }}-at-${{ github.run_id }}-${{ github.run_attempt }}
           restore-keys: abilab-${{ matrix.part }}-at-
       - name: Install the host packages that this part needs
-        if: contains(fromJSON('["system-routes", "patches", "formats"]'), matrix.part)
+        if: contains(fromJSON('["system-files", "patches", "formats"]'), matrix.part)
         run: sudo apt-get update && sudo apt-get install -y bc bison dietlibc-dev flex lcov libelf-dev openssh-server
       - name: Run the part
         run: make nightly PART="$PART"

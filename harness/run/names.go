@@ -16,8 +16,8 @@ func parseName(text string) checkName {
 	return checkName(strings.TrimSuffix(strings.ToLower(strings.TrimSpace(text)), "/"))
 }
 
-// selects reports whether the name covers a check, or some of its items.
-func (n checkName) selects(check *harness.Check) bool {
+// matches reports whether the name matches a check, or some of its items.
+func (n checkName) matches(check *harness.Check) bool {
 	if n.itemPattern(check) == "" {
 		return report.Overlaps(string(n), check.ID)
 	}
@@ -30,40 +30,41 @@ func (n checkName) itemPattern(check *harness.Check) string {
 	return strings.Join(parts[min(len(parts), strings.Count(check.ID, "/")+1):], "/")
 }
 
-// requests reports whether the name asks for a check that has a trigger. It must spell out the part after the suite, so
-// that neither the suite's name nor SUITE/* starts the slow checks.
-func (n checkName) requests(check *harness.Check) bool {
+// matchesExplicitly reports whether the name matches a check, and has no wildcard for the part after the suite. Slow
+// checks need such a name, so that neither SUITE nor SUITE/* starts them.
+func (n checkName) matchesExplicitly(check *harness.Check) bool {
 	parts := strings.Split(string(n), "/")
-	return n.selects(check) && len(parts) > 1 && parts[1] == strings.Split(check.ID, "/")[1]
+	return n.matches(check) && len(parts) > 1 && parts[1] == strings.Split(check.ID, "/")[1]
 }
 
 // isID reports whether the name is the id of a check or of one of its items, and not a pattern.
 func (n checkName) isID(check *harness.Check) bool {
-	return n.selects(check) && strings.HasPrefix(string(n)+"/", check.ID+"/") && !strings.ContainsAny(string(n), "*?[")
+	return n.matches(check) && strings.HasPrefix(string(n)+"/", check.ID+"/") && !strings.ContainsAny(string(n), "*?[")
 }
 
-// selection is what the user's names, the effort and the patch select.
+// selection has the inputs that decide which checks run.
 type selection struct {
 	names      []checkName // empty for all checks
 	highEffort bool
-	changes    []patch.Change // of the kernel
+	changes    []patch.Change // the patch to the kernel
 }
 
-// namesFor returns the names that select a check.
+// namesFor returns the names that make a check run.
 func (s selection) namesFor(check *harness.Check) []checkName {
-	triggered := s.triggers(check)
+	byDefault := s.runsByDefault(check)
 	return slices.DeleteFunc(slices.Clone(s.names), func(n checkName) bool {
-		return !n.selects(check) || !triggered && !n.requests(check)
+		return !n.matches(check) || !byDefault && !n.matchesExplicitly(check)
 	})
 }
 
-func (s selection) includes(check *harness.Check) bool {
-	return len(s.names) == 0 && s.triggers(check) || len(s.namesFor(check)) > 0
+func (s selection) shouldRun(check *harness.Check) bool {
+	return len(s.names) == 0 && s.runsByDefault(check) || len(s.namesFor(check)) > 0
 }
 
-// triggers reports whether a check runs even if no name requests it.
-func (s selection) triggers(check *harness.Check) bool {
-	return check.Trigger == nil || s.highEffort || isTouched(check, s.changes)
+// runsByDefault reports whether a check runs without being named. A slow check, which is one with a Trigger, does so
+// only at a high --effort or if the patch changes a file that it tests.
+func (s selection) runsByDefault(check *harness.Check) bool {
+	return check.Trigger == nil || s.highEffort || isTriggeredBy(check, s.changes)
 }
 
 // itemPatterns returns the patterns that select a check's items, or none if all its items are selected.
@@ -77,18 +78,18 @@ func (s selection) itemPatterns(check *harness.Check) (patterns []string) {
 	return patterns
 }
 
-func isTouched(check *harness.Check, changes []patch.Change) bool {
+func isTriggeredBy(check *harness.Check, changes []patch.Change) bool {
 	return check.Trigger != nil && slices.ContainsFunc(changes, func(c patch.Change) bool {
 		return c.Path != "" && check.Trigger.Touches(c.Path, c.New) ||
 			c.OldPath != "" && check.Trigger.Touches(c.OldPath, c.Old)
 	})
 }
 
-// optionsForPatch returns the kernel options of the checks that a patch touches. They do not depend on which checks are
-// selected, so that a shard or a rerun of one check gets the same kernel.
+// optionsForPatch returns the kernel options of the slow checks that a patch triggers. They do not depend on which
+// checks are selected, so that a shard or a rerun of one check gets the same kernel.
 func (c Catalog) optionsForPatch(changes []patch.Change) (options []string) {
 	for _, check := range c.Checks {
-		if isTouched(check, changes) {
+		if isTriggeredBy(check, changes) {
 			options = append(options, check.Trigger.Options...)
 		}
 	}

@@ -68,13 +68,13 @@ func (c Catalog) plan(targets []target.Target, names []string, labelFilter strin
 
 	for _, name := range names {
 		selected.names = append(selected.names, parseName(name))
-		if !slices.ContainsFunc(c.Checks, parseName(name).selects) {
+		if !slices.ContainsFunc(c.Checks, parseName(name).matches) {
 			return Plan{}, fmt.Errorf("no suite or check is named %q; abilab list shows them all", name)
 		}
 	}
 
 	plan := Plan{onlyItems: map[string][]string{}}
-	isLeftOut := func(check *harness.Check) bool { return !selected.includes(check) }
+	isLeftOut := func(check *harness.Check) bool { return !selected.shouldRun(check) }
 	candidates := slices.DeleteFunc(slices.Clone(c.Checks), isLeftOut)
 	for _, check := range candidates {
 		if patterns := selected.itemPatterns(check); patterns != nil {
@@ -97,7 +97,7 @@ func (c Catalog) plan(targets []target.Target, names []string, labelFilter strin
 
 	plannedChecks := plan.Checks()
 	for _, name := range selected.names {
-		if !slices.ContainsFunc(plannedChecks, name.selects) {
+		if !slices.ContainsFunc(plannedChecks, name.matches) {
 			return Plan{}, fmt.Errorf(
 				"%s applies to none of the selected targets and labels; "+
 					"abilab list --release all %[1]s shows its targets",

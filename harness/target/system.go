@@ -48,11 +48,11 @@ type System struct {
 	ErrnoAccessor string
 	// ErrnoHome is the system file's errno_home, which says where errno is stored. It may be empty.
 	ErrnoHome string
-	// ReserveBytes is the system file's reserve_bytes: how much initial-exec TLS a dlopened library can have. Refusal
-	// is the text that dlerror must contain after dlopen rejects a much larger TLS block, or empty if the file has
-	// none.
+	// ReserveBytes is the static TLS surplus: how much initial-exec TLS a dlopened library can have.
 	ReserveBytes int
-	Refusal      string
+	// Refusal is the text that dlerror must contain after dlopen rejects a TLS block far larger than ReserveBytes. It
+	// is empty if the system file gives neither.
+	Refusal string
 }
 
 // Offers reports whether the target has every one of the features.

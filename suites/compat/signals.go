@@ -38,6 +38,7 @@ func init() {
 
 	suite.Check("signal-info", "siginfo_t is translated for a queued signal, a fault above 2 GiB and a child's exit",
 		Required, on32Bit, Cites("sigaction(2), The siginfo_t argument to a SA_SIGINFO handler"),
+		// names_sender: si_pid is the sender's pid. names_address: si_addr is the faulting address.
 		syscallProbe.sameAsNative("signal_info", Want{
 			"queued": Equal("code -1, uid 70000, value -2"), "queued.names_sender": Yes,
 			"fault.code": Equal(accessError), "fault.names_address": Yes, "child": childExitInfo,
@@ -47,6 +48,7 @@ func init() {
 	suite.Check("signal-stack",
 		"a handler runs on an alternate stack above 2 GiB, and sigaltstack reads that stack back",
 		Required, on32Bit, Cites("POSIX.1-2017, sigaltstack"),
+		// handler_was_told: sigaltstack, called in the handler, returned the flag SS_ONSTACK.
 		syscallProbe.sameAsNative("alternate_stack", Want{
 			"set": NoError, "handler_ran_on_it": Yes, "handler_was_told": Yes, "reads_back": Yes,
 		}))

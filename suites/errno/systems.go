@@ -13,6 +13,7 @@ import (
 func init() {
 	anyOtherSystem := Wherever(0, OtherSystem)
 
+	// ErrnoHome, and the fact "home", say where errno is stored.
 	suite.Check("kept-where-documented",
 		"errno is where the --system file says: a global, static TLS, the thread descriptor or a TLS slot",
 		ImplementationDefined, Wherever(0, func(t target.Target) bool { return t.System.ErrnoHome != "" }),

@@ -28,6 +28,7 @@ var (
 )
 
 func init() {
+	// ReserveBytes is the static TLS surplus, and Refusal is the dlerror text for a block that does not fit in it.
 	withDocumentedLimit := Wherever(loadsTLS, func(t target.Target) bool { return t.System.Refusal != "" })
 	const source = "the system's file, expect.reserve_bytes and expect.refusal"
 	expectRefusedAt := func(g *Guest, size int) {

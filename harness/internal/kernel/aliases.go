@@ -24,11 +24,11 @@ type moduleAliases struct {
 	Patterns []string
 }
 
-// modulesWithAlias returns the modules that have an alias, in the order of modules.order.
+// modulesWithAlias returns the modules that have the given alias, in the order of modules.order.
 //
 // There is no modules.alias, because depmod has not been run, so the aliases are read from the modules. Decompressing
-// all of Debian's is slow. They are therefore read in groups, and the search ends with the first group that has the
-// alias.
+// all the modules of a Debian kernel is slow. They are therefore read in groups, and the search stops at the first
+// group that has a match.
 func (k *Kernel) modulesWithAlias(ctx context.Context, alias string) ([]string, error) {
 	for _, entry := range k.builtInModinfo() {
 		name, pattern, ok := strings.Cut(entry, ".alias=")
@@ -62,11 +62,11 @@ func (k *Kernel) builtInModinfo() modinfo {
 }
 
 // driverAlias matches the aliases by which the kernel and udev request drivers. Drivers are five sixths of Debian's
-// modules, and are not read for any other name, so that a misspelt one fails quickly.
+// modules. They are searched only for such an alias, so that a misspelt module name fails quickly.
 var driverAlias = regexp.MustCompile(
 	`:|^(?:block|char|dm|fs|md|net|netdev|nvmet|ppp|rdma|rtnl|snd|sound|team|tty|w1)_|^raid\d`)
 
-// moduleGroups returns the files of the modules that may have an alias, in groups. The likeliest group is first.
+// moduleGroups returns the files of the modules that may have the alias, in groups, most likely group first.
 func (k *Kernel) moduleGroups(alias string) [][]string {
 	const algorithms, filesystems, network, others = 0, 1, 2, 3
 	groups := make([][]string, others+1)
@@ -93,11 +93,11 @@ func (k *Kernel) moduleGroups(alias string) [][]string {
 }
 
 func (k *Kernel) cachedAliases(ctx context.Context, files []string) ([]moduleAliases, error) {
-	var present, stamps []string
+	var present, fileVersions []string
 	for _, file := range files {
 		if info, err := os.Stat(file); err == nil {
 			present = append(present, file)
-			stamps = append(stamps, fmt.Sprint(filepath.Base(file), info.Size(), info.ModTime().UnixNano()))
+			fileVersions = append(fileVersions, fmt.Sprint(filepath.Base(file), info.Size(), info.ModTime().UnixNano()))
 		}
 	}
 	if k.Cache == nil {
@@ -105,7 +105,8 @@ func (k *Kernel) cachedAliases(ctx context.Context, files []string) ([]moduleAli
 	}
 
 	const name = "aliases.json"
-	dir, err := k.Cache.Dir(ctx, cache.Builds, cache.Key(name, k.Key, cache.Key(stamps...)), func(dir string) error {
+	key := cache.Key(name, k.Key, cache.Key(fileVersions...))
+	dir, err := k.Cache.Dir(ctx, cache.Builds, key, func(dir string) error {
 		modules, err := readAliases(ctx, present)
 		if err != nil {
 			return err
@@ -139,7 +140,7 @@ func readAliases(ctx context.Context, files []string) ([]moduleAliases, error) {
 // matchesAlias reports whether one of the shell patterns matches an alias that is written with underscores.
 func matchesAlias(patterns []string, alias string) bool {
 	return slices.ContainsFunc(patterns, func(pattern string) bool {
-		// A dash between brackets is a range.
+		// Replace dashes with underscores, except between brackets, where a dash is a range.
 		parts := strings.Split(pattern, "[")
 		for i, part := range parts {
 			end := 0

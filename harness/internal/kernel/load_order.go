@@ -15,7 +15,8 @@ import (
 var ErrNoModule = errors.New("has no module")
 
 // LoadOrder returns the requested in-tree modules and then extraModules, each with its dependencies. A request is a
-// name or an alias, which parameters may follow. Built-in modules are left out: see BuiltInArgs for their parameters.
+// name or an alias and then any parameters, as for modprobe: "loop max_loop=4". Built-in modules are left out: see
+// BuiltInArgs for their parameters.
 func (k *Kernel) LoadOrder(ctx context.Context, requests []string, extraModules ...Module) ([]Module, error) {
 	l := k.newLoadOrder(extraModules)
 	for _, request := range requests {
@@ -42,7 +43,7 @@ type loadOrder struct {
 	kernel  *Kernel
 	paths   func() (map[string]string, error)
 	extra   []Module
-	modules map[string]*Module // those that have been read. Each is optional until require is called for it.
+	modules map[string]*Module // the modules read so far. Each is optional until it is passed to require.
 	order   []string
 }
 
@@ -63,10 +64,11 @@ func (l *loadOrder) addRequest(ctx context.Context, request string) error {
 		}
 	}
 
-	// If several modules have the alias, the generic one comes last in modules.order.
-	main := names[len(names)-1]
-	l.require(main)
-	if module := l.modules[main]; module != nil {
+	// If several modules have the alias, such as the implementations of a cipher, only the generic one must load. It
+	// comes last in modules.order.
+	generic := names[len(names)-1]
+	l.require(generic)
+	if module := l.modules[generic]; module != nil {
 		module.addParameters(parameters...)
 	}
 	return nil
@@ -145,16 +147,16 @@ func (l *loadOrder) add(ctx context.Context, name string) error {
 	}
 
 	before, after := softDependencies(module.modinfo().all("softdep"))
-	if err := l.addSoft(ctx, before); err != nil {
+	if err := l.addSoftDependencies(ctx, before); err != nil {
 		return err
 	}
 
 	l.order = append(l.order, name)
-	return l.addSoft(ctx, after)
+	return l.addSoftDependencies(ctx, after)
 }
 
-// addSoft adds soft dependencies. Like modprobe, it ignores those that the kernel does not have.
-func (l *loadOrder) addSoft(ctx context.Context, dependencies []string) error {
+// addSoftDependencies ignores the modules that the kernel does not have, as modprobe does.
+func (l *loadOrder) addSoftDependencies(ctx context.Context, dependencies []string) error {
 	for _, dependency := range dependencies {
 		names, err := l.resolve(ctx, dependency)
 		if err != nil && !errors.Is(err, ErrNoModule) {

@@ -15,18 +15,19 @@ import (
 
 var (
 	// As on the kernel's command line, a word can have spaces between double quotes.
-	word      = regexp.MustCompile(`(?:"[^"]*"?|[^\s"])+`)
-	parameter = regexp.MustCompile(`^(?:[\w-]+|[\w.-]+=(?:"[^"]*"|[^"])*)$`)
+	wordPattern      = regexp.MustCompile(`(?:"[^"]*"?|[^\s"])+`)
+	parameterPattern = regexp.MustCompile(`^(?:[\w-]+|[\w.-]+=(?:"[^"]*"|[^"])*)$`)
 )
 
 // SplitParameters splits module parameters, and reports whether each has the form name or name=value.
 func SplitParameters(text string) (parameters []string, valid bool) {
-	parameters = word.FindAllString(text, -1)
-	return parameters, !slices.ContainsFunc(parameters, func(p string) bool { return !parameter.MatchString(p) })
+	parameters = wordPattern.FindAllString(text, -1)
+	isMalformed := func(parameter string) bool { return !parameterPattern.MatchString(parameter) }
+	return parameters, !slices.ContainsFunc(parameters, isMalformed)
 }
 
 func splitRequest(request string) (name string, parameters []string) {
-	words := word.FindAllString(request, -1)
+	words := wordPattern.FindAllString(request, -1)
 	if len(words) == 0 {
 		return "", nil
 	}
@@ -42,8 +43,8 @@ func (m *Module) addParameters(parameters ...string) {
 	m.Parameters = strings.TrimSpace(m.Parameters + " " + strings.Join(parameters, " "))
 }
 
-// ParameterNames returns the parameters that .modinfo lists. It lacks those from module_param_cb that have no
-// description, so only the kernel can tell that a parameter is unknown.
+// ParameterNames returns the parameters that .modinfo lists. A module_param_cb without MODULE_PARM_DESC is not
+// listed, so only the kernel can tell that a parameter is unknown.
 func (m Module) ParameterNames() (names []string) {
 	info := m.modinfo()
 	for _, entry := range append(info.all("parmtype"), info.all("parm")...) {
@@ -53,8 +54,8 @@ func (m Module) ParameterNames() (names []string) {
 	return strutil.SortedSet(names)
 }
 
-// AssignParameters gives each parameter to the modules of one folder that declare it. With a module's name and a dot
-// before it, a parameter goes to that module only.
+// AssignParameters gives each parameter to those of the modules that declare it. A parameter written as MODULE.NAME
+// goes to that module only.
 func AssignParameters(modules []Module, parameters []string) error {
 	for _, parameter := range parameters {
 		name, assigned := parameterName(parameter), false

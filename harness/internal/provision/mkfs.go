@@ -19,8 +19,9 @@ import (
 
 const imageBlockBytes = 4096
 
-// FileSystemImage makes an empty file system of the given size. mkfs is a program in /usr/sbin of one of trixie's
-// packages, and its options. It returns the path of the cached image, in the format of packImage.
+// FileSystemImage makes an empty file system of the given size. mkfs is the command line, and debianPackage is the
+// package of Debian trixie that has the program in /usr/sbin. It returns the path of the cached image, in the format of
+// packImage.
 func (p *Provisioner) FileSystemImage(
 	ctx context.Context, t target.Target, debianPackage string, mkfs []string, size int64,
 ) (string, error) {
@@ -66,7 +67,7 @@ func (p *Provisioner) runMkfs(
 
 	box, program := toolbox.Toolbox{Dir: tree.Dir, Key: tree.Key}, []string{"/usr/sbin/" + mkfs[0]}
 	if runner == toolbox.Host {
-		// The host need not have the program. Run the package's, with the package's own loader and libraries.
+		// The host may not have mkfs. Run the downloaded one, with the downloaded dynamic loader and libraries.
 		loaders := hostpath.Glob(tree.Dir, "usr/lib/*-linux-*/ld-linux*")
 		if len(loaders) == 0 {
 			return fmt.Errorf("the packages of %s have no dynamic loader", mkfs[0])
@@ -88,8 +89,9 @@ func (p *Provisioner) runMkfs(
 	return nil
 }
 
-// packImage leaves out the blocks of zeros, because some file systems are larger than a guest's memory. Each other
-// block follows its index, a little-endian 32-bit number. The last block is always there, and so gives the size.
+// packImage converts an image to a sparse format, because some file systems are larger than a guest's memory. Each
+// record is a little-endian 32-bit block index and then the block. Blocks of zeros are left out, except the last block,
+// whose index gives the image's size.
 func packImage(image io.Reader, size int64) (packed []byte, err error) {
 	block, zeros := make([]byte, imageBlockBytes), make([]byte, imageBlockBytes)
 	blockCount := uint32(size / imageBlockBytes)

@@ -135,7 +135,7 @@ func (p *Provisioner) toolsTree(ctx context.Context, t target.Target) (tree debi
 	if d := s.Debian; len(d.Tools) > 0 {
 		tree, err = p.tree(ctx, treeRequest{
 			recipe: "system-tools", label: "tools for " + s.Name, release: t.Release, extra: d.Tools,
-			withoutDepends: d.BareTools,
+			withoutDepends: d.ToolsNoDepends,
 		})
 	}
 	if err != nil {

@@ -27,8 +27,8 @@ func (m UserModule) String() string {
 
 func (m UserModule) inTree() bool { return !filepath.IsAbs(m.Source) }
 
-// isConfigOption reports whether a parameter is for the build of the module. A .ko file is not built, so it gets such a
-// parameter itself, and the kernel reports that it is unknown.
+// isConfigOption reports whether a parameter is a CONFIG_ option for the module's build. A .ko file has no build, so it
+// gets CONFIG_X=y as a module parameter, which the kernel reports as unknown.
 func (m UserModule) isConfigOption(parameter string) bool {
 	return strings.HasPrefix(parameter, "CONFIG_") && strings.Contains(parameter, "=") && !m.isPrebuilt()
 }
@@ -67,7 +67,7 @@ func (p *Provisioner) UserModules(ctx context.Context, t target.Target, boot Boo
 	var modulesFromPaths []kernel.Module
 	for _, given := range p.options.Modules {
 		if given.inTree() {
-			// If there are parameters, Machine has found them in the image, so the module is built in.
+			// With parameters, Provisioner.Machine has already verified that the module is built in.
 			if k.Modules == "" && len(given.Parameters) == 0 {
 				return nil, fmt.Errorf("--module %s: no modules came with kernel %s", given, k.Name)
 			}

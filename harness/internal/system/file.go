@@ -107,7 +107,7 @@ func (s *Description) applyDefaults() {
 
 	s.Debian.Release = cmp.Or(s.Debian.Release, target.Trixie)
 	s.Compile.Threads = normalize(cmp.Or(s.Compile.Threads, pthreads))
-	s.Expect.ErrnoHome = normalize(s.Expect.ErrnoHome)
+	s.Expect.ErrnoLocation = normalize(s.Expect.ErrnoLocation)
 	s.Run.Folder = cmp.Or(s.Run.Folder, "/tmp")
 }
 

@@ -34,8 +34,8 @@ func TestFormat1FilesStillParse(t *testing.T) {
 			},
 			Run: system.Run{Command: []string{"reach"}, Remote: true, Folder: "/data", Env: []string{"A=b"},
 				Prepare: "true"},
-			Expect: system.Expect{LibcFile: "libc.*", ErrnoHome: "thread-descriptor", ReserveBytes: 8,
-				Refusal: "no room"},
+			Expect: system.Expect{LibcFile: "libc.*", ErrnoLocation: "thread-descriptor", StaticTLSSurplus: 8,
+				StaticTLSError: "no room"},
 		},
 		`format = 1
 		arch = "amd64"
@@ -47,11 +47,11 @@ func TestFormat1FilesStillParse(t *testing.T) {
 		expect.errno_home = "tls-slot"`: {
 			Name: "sample", Arch: target.ArchAMD64, ABI: target.AMD64, Libcs: []target.Libc{"ucrt"},
 			Offers: []string{"other-crt"},
-			Debian: system.Debian{Release: target.Trixie, Tools: []string{"mingw"}, BareTools: []string{"wine"},
+			Debian: system.Debian{Release: target.Trixie, Tools: []string{"mingw"}, ToolsNoDepends: []string{"wine"},
 				VersionOf: "wine"},
 			Compile: system.Compile{Command: []string{"cc"}, OtherCRT: []string{"-mcrtdll=ucrt"}, Threads: "win32"},
 			Run:     system.Run{Command: []string{"wine"}, Folder: "/tmp"},
-			Expect:  system.Expect{ErrnoHome: "tls-slot"},
+			Expect:  system.Expect{ErrnoLocation: "tls-slot"},
 		},
 		`format = 1
 		arch = "armv5"
@@ -67,7 +67,7 @@ func TestFormat1FilesStillParse(t *testing.T) {
 				KernelSource: "linux-source-6.1"},
 			Compile: system.Compile{Flags: []string{"-I{sysroot}"}, Threads: "pthread"},
 			Run:     system.Run{Machine: "versatilepb", CPU: "arm926", Libraries: "{built}/lib", Folder: "/tmp"},
-			Expect:  system.Expect{ErrnoHome: "static-tls"},
+			Expect:  system.Expect{ErrnoLocation: "static-tls"},
 		},
 		`format = 1
 		arch = "amd64"
@@ -77,7 +77,7 @@ func TestFormat1FilesStillParse(t *testing.T) {
 		expect.errno_home = "global"`: {
 			Name: "sample", Arch: target.ArchAMD64, ABI: target.AMD64, Libcs: []target.Libc{"tiny"}, Debian: debian,
 			Compile: system.Compile{Threads: "clone"}, Run: system.Run{Kernel: "bzImage", Folder: "/tmp"},
-			Expect: system.Expect{ErrnoHome: "global"},
+			Expect: system.Expect{ErrnoLocation: "global"},
 		},
 	} {
 		g := NewWithT(t)

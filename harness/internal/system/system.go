@@ -35,13 +35,13 @@ type Description struct {
 
 // Debian is what a system takes from Debian's packages.
 type Debian struct {
-	Release      target.Release `toml:"release"`
-	Sysroot      []string       `toml:"sysroot"`
-	Tools        []string       `toml:"tools"`
-	BareTools    []string       `toml:"bare_tools"`
-	Setup        string         `toml:"setup"`
-	VersionOf    string         `toml:"version_of"`
-	KernelSource string         `toml:"kernel_source"`
+	Release        target.Release `toml:"release"`
+	Sysroot        []string       `toml:"sysroot"`
+	Tools          []string       `toml:"tools"`
+	ToolsNoDepends []string       `toml:"bare_tools"` // packages to install without their dependencies
+	Setup          string         `toml:"setup"`
+	VersionOf      string         `toml:"version_of"`
+	KernelSource   string         `toml:"kernel_source"`
 }
 
 // Compile says how fixtures are built.
@@ -73,10 +73,10 @@ type Run struct {
 // Expect is the behaviour that the system's documentation or source specifies. Checks compare it with what they
 // observe.
 type Expect struct {
-	LibcFile     string `toml:"libc_file"`
-	ErrnoHome    string `toml:"errno_home"`    // where errno is stored: one of errnoLocations
-	ReserveBytes int    `toml:"reserve_bytes"` // the static TLS surplus, which dlopen can use
-	Refusal      string `toml:"refusal"`       // the dlerror text if initial-exec TLS does not fit
+	LibcFile         string `toml:"libc_file"`
+	ErrnoLocation    string `toml:"errno_home"`    // where errno is stored: one of errnoLocations
+	StaticTLSSurplus int    `toml:"reserve_bytes"` // the bytes of initial-exec TLS that dlopen accepts
+	StaticTLSError   string `toml:"refusal"`       // the dlerror text if initial-exec TLS does not fit
 }
 
 // The values of compile.threads.
@@ -127,7 +127,7 @@ func (s *Description) has(key string) bool { return s.Source.Keys[key] }
 func (s *Description) Targets() (targets []target.Target) {
 	description := target.System{
 		Name: s.Name, Features: s.features(), ErrnoAccessor: s.Compile.Errno,
-		ErrnoHome: s.Expect.ErrnoHome, ReserveBytes: s.Expect.ReserveBytes, Refusal: s.Expect.Refusal,
+		ErrnoHome: s.Expect.ErrnoLocation, ReserveBytes: s.Expect.StaticTLSSurplus, Refusal: s.Expect.StaticTLSError,
 	}
 	for _, libc := range s.Libcs {
 		targets = append(targets, target.Target{

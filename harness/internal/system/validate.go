@@ -90,9 +90,9 @@ func (s *Description) debianRules() []rule {
 	), " ")
 
 	return []rule{
-		{d.VersionOf != "" && !slices.Contains(slices.Concat(d.Sysroot, d.Tools, d.BareTools), d.VersionOf),
+		{d.VersionOf != "" && !slices.Contains(slices.Concat(d.Sysroot, d.Tools, d.ToolsNoDepends), d.VersionOf),
 			"debian.version_of", "must be one of the packages that the file names"},
-		{len(d.BareTools) > 0 && !hasTools, "debian.bare_tools", "needs debian.tools"},
+		{len(d.ToolsNoDepends) > 0 && !hasTools, "debian.bare_tools", "needs debian.tools"},
 		{len(d.Sysroot) == 0 && strings.Contains(words, "{sysroot}"), "debian.sysroot",
 			"must be given, as {sysroot} is used"},
 		{d.Setup == "" && strings.Contains(words, "{built}"), "debian.setup", "must be given, as {built} is used"},
@@ -122,18 +122,20 @@ func (s *Description) compileRules() []rule {
 		{!identifier.MatchString(c.Errno), "compile.errno", "must be the name of a function, such as __errno_location"},
 		{!identifier.MatchString(c.Macro), "compile.macro", "must be the name of a macro, such as __BIONIC__"},
 		{badPattern != nil, "expect.libc_file", "is not a pattern such as libc.so.*"},
-		{s.has("expect.errno_home") && !slices.Contains(errnoLocations, e.ErrnoHome), "expect.errno_home",
+		{s.has("expect.errno_home") && !slices.Contains(errnoLocations, e.ErrnoLocation), "expect.errno_home",
 			"must be " + oneOf(errnoLocations)},
-		{e.ReserveBytes < 0 || e.ReserveBytes > maxReserveBytes, "expect.reserve_bytes", "must be from 0 to 4096"},
-		{s.has("expect.reserve_bytes") && e.Refusal == "", "expect.refusal", "must be given with reserve_bytes"},
-		{e.Refusal != "" && !s.offers("posix", "dlopen", "tls"), "expect.refusal",
+		{e.StaticTLSSurplus < 0 || e.StaticTLSSurplus > maxStaticTLSSurplus, "expect.reserve_bytes",
+			"must be from 0 to 4096"},
+		{s.has("expect.reserve_bytes") && e.StaticTLSError == "", "expect.refusal",
+			"must be given with reserve_bytes: it is the dlerror text for initial-exec TLS that does not fit"},
+		{e.StaticTLSError != "" && !s.offers("posix", "dlopen", "tls"), "expect.refusal",
 			"would never be checked, as offers lacks posix, dlopen or tls"},
-		{e.Refusal != "" && !s.has("expect.reserve_bytes"), "expect.refusal",
+		{e.StaticTLSError != "" && !s.has("expect.reserve_bytes"), "expect.refusal",
 			"needs reserve_bytes, which is 0 if dlopen accepts no initial-exec TLS"},
 	}
 }
 
-const maxReserveBytes = 4096
+const maxStaticTLSSurplus = 4096
 
 func isBlankCommand(command []string) bool {
 	return len(command) == 0 || strings.TrimSpace(command[0]) == ""

@@ -120,7 +120,7 @@ func (b *builder) addClose(step Step) {
 // ways chooses how a step finds the address of a thread-local variable. It usually chooses only one or two ways. Only a
 // thread's first access makes the loader allocate the block, so each way must sometimes come first.
 func (b *builder) ways() []Flag {
-	return pick(b, []Flag{ByCode}, []Flag{ByCode}, []Flag{ByLocal, ByImport}, []Flag{ByImport, ByCode},
+	return pick(b, []Flag{ByExport}, []Flag{ByExport}, []Flag{ByLocal, ByImport}, []Flag{ByImport, ByExport},
 		[]Flag{ByDlsym, ByPhdr}, []Flag{ByGetAddr}, []Flag{ByPhdr}, []Flag{EveryWay})
 }
 
@@ -138,7 +138,7 @@ func (b *builder) check(thread int, ways ...Flag) {
 // checkAll makes every thread access every block. One of the threads uses every way to find a block.
 func (b *builder) checkAll() {
 	for _, thread := range shuffled(b, append([]int{0}, b.threads...)) {
-		b.check(thread, pick(b, ByCode, ByLocal), ByImport)
+		b.check(thread, pick(b, ByExport, ByLocal), ByImport)
 	}
 	b.check(b.anyThread(), EveryWay)
 }
@@ -189,7 +189,7 @@ func (b *builder) stopThreadWith(thread int, keyDestructor Script) {
 func (b *builder) touchInNewThread(libraries ...int) {
 	thread := b.startDefaultThread()
 	for _, library := range libraries {
-		b.touch(thread, library, ByImport, ByCode)
+		b.touch(thread, library, ByImport, ByExport)
 	}
 	b.stopThread(thread)
 }

@@ -8,7 +8,7 @@ var Constructors = Generator{"constructors", []func(*builder){
 
 // waitForThreads makes an old and a new thread access a library for the first time.
 func (b *builder) waitForThreads(library int) {
-	b.touch(b.anyThread(), library, ByCode, ByImport)
+	b.touch(b.anyThread(), library, ByExport, ByImport)
 	b.touchInNewThread(library)
 }
 
@@ -26,7 +26,7 @@ func insideConstructors(b *builder) {
 
 		b.open(earlier)
 		b.addOpen(Step{Library: root, In: pick(b, dependency, dependency, root), Body: b.body(func() {
-			b.check(b.anyThread(), ByCode, ByImport)
+			b.check(b.anyThread(), ByExport, ByImport)
 			for _, action := range shuffled(b, []func(){
 				func() { b.waitForThreads(dependency) },
 				func() { b.open(root) },
@@ -57,7 +57,7 @@ func insideDestructors(b *builder) {
 				func() { b.waitForThreads(root - 1) },
 				func() { b.close(other) },
 				func() { b.open(later) },
-				func() { b.check(b.anyThread(), ByCode, ByImport) },
+				func() { b.check(b.anyThread(), ByExport, ByImport) },
 			}) {
 				action()
 			}
@@ -75,9 +75,9 @@ func insideThreadExit(b *builder) {
 
 		threads := []int{b.startThread(), b.startThread()}
 		for _, thread := range threads {
-			b.touch(thread, library, ByCode)
+			b.touch(thread, library, ByExport)
 			b.add(Step{Verb: ThreadLocal, Thread: thread, Library: library, Body: b.body(func() {
-				b.check(thread, ByCode, ByImport)
+				b.check(thread, ByExport, ByImport)
 			})})
 		}
 		b.close(library)
@@ -85,7 +85,7 @@ func insideThreadExit(b *builder) {
 		for _, thread := range threads {
 			b.stopThreadWith(thread, b.body(func() {
 				b.open(later)
-				b.check(thread, ByCode, ByImport)
+				b.check(thread, ByExport, ByImport)
 				b.close(later)
 			}))
 		}

@@ -22,10 +22,10 @@ func cycleLoads(b *builder) {
 	b.repeat(b.cycleCount(), func() {
 		b.open(second, b.randomSubset(2, Global)...)
 		b.close(first)
-		b.touch(thread, second, ByCode, ByLocal)
+		b.touch(thread, second, ByExport, ByLocal)
 		b.open(first)
 		b.close(second)
-		b.touch(thread, first, ByCode, ByImport)
+		b.touch(thread, first, ByExport, ByImport)
 	})
 	b.checkAll()
 }
@@ -54,7 +54,7 @@ func cycleThreads(b *builder) {
 	b.repeat(b.cycleCount(), func() {
 		for _, flags := range [][]Flag{{LibcState, UserStack}, b.randomSubset(2, LibcState, Detached)} {
 			thread := b.addStart(Step{Flags: flags})
-			b.touch(thread, library, ByCode, ByImport)
+			b.touch(thread, library, ByExport, ByImport)
 			b.add(Step{Verb: ThreadLocal, Thread: thread, Library: library})
 			b.stopThread(thread)
 		}

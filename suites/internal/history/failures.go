@@ -74,7 +74,7 @@ func failWithLoadedDependency(b *builder) {
 
 		b.open(definer)
 		if b.oneIn(3) {
-			b.touch(b.anyThread(), definer, ByCode)
+			b.touch(b.anyThread(), definer, ByExport)
 		}
 		b.openBroken(broken, b.randomSubset(2, Nodelete)...)
 

@@ -20,7 +20,7 @@ func SkewedSegment() Script {
 		{Verb: Write, Library: 1, Spec: Spec{Model: Traditional, Size: 100, Align: 64, Skew: 24},
 			Flags: []Flag{ExactSkew}},
 		{Verb: Open, Library: 1},
-		{Verb: Touch, Library: 1, Flags: []Flag{ByCode}},
+		{Verb: Touch, Library: 1, Flags: []Flag{ByExport}},
 	}
 }
 

@@ -88,7 +88,7 @@ func (b *builder) crossBoundary(roots []int, broken, oldThread int) {
 	b.touchInNewThread(program)
 
 	b.open(library)
-	b.touch(oldThread, library, ByGetAddr, ByPhdr, ByCode)
+	b.touch(oldThread, library, ByGetAddr, ByPhdr, ByExport)
 	b.touchInNewThread(library)
 
 	// Free the highest id, or make the only gap just below it. To find that gap, glibc must search through every full
@@ -102,7 +102,7 @@ func (b *builder) crossBoundary(roots []int, broken, oldThread int) {
 	}
 	for _, library := range reloaded {
 		b.open(library)
-		b.touch(oldThread, library, ByCode)
+		b.touch(oldThread, library, ByExport)
 	}
 }
 
@@ -136,7 +136,7 @@ func fillGaps(b *builder) {
 			b.touch(b.anyThread(), notLoaded[0])
 			notLoaded = notLoaded[1:]
 		}
-		b.check(b.anyThread(), ByCode)
+		b.check(b.anyThread(), ByExport)
 	}
 	b.checkAll()
 }
@@ -163,10 +163,10 @@ func mixModels(b *builder) {
 
 			b.add(Step{Verb: Open, Thread: busy, Library: root})
 			for _, library := range shuffled(b, []int{root, spec.Needs[0]}) {
-				b.touch(busy, library, ByCode)
+				b.touch(busy, library, ByExport)
 			}
 			b.add(Step{Verb: Close, Library: root})
 		}
 	}
-	b.check(idle, ByCode)
+	b.check(idle, ByExport)
 }

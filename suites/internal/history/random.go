@@ -56,7 +56,7 @@ func (b *builder) randomThreadStep(body func() Script) {
 	case choice == 0 && b.nesting < maxNesting:
 		b.fork(b.anyThread(), func() {
 			b.addRandomSteps(b.between(3, 8), 4)
-			b.check(b.anyThread(), ByCode, ByImport)
+			b.check(b.anyThread(), ByExport, ByImport)
 		})
 	case choice == 1 && b.Glibc:
 		b.add(Step{Verb: ThreadLocal, Thread: b.anyThread(), Library: pick(b, b.opens...).Library, Body: body()})

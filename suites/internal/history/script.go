@@ -73,7 +73,7 @@ const (
 	NoGuard   Flag = "no_guard"
 	LibcState Flag = "libc_state"
 
-	ByCode    Flag = "code"
+	ByExport  Flag = "export"
 	ByLocal   Flag = "local"
 	ByImport  Flag = "import"
 	ByDlsym   Flag = "dlsym"

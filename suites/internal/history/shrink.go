@@ -131,7 +131,7 @@ var simplifications = []func(Step) Step{
 	func(s Step) Step { s.Spec.Align, s.Spec.Skew = 0, 0; return s },
 	func(s Step) Step {
 		if s.Verb == Touch || s.Verb == Check {
-			s.Flags = []Flag{ByCode}
+			s.Flags = []Flag{ByExport}
 		} else {
 			s.Flags = slices.DeleteFunc(slices.Clone(s.Flags), func(flag Flag) bool { return flag != Preloaded })
 		}

@@ -54,7 +54,7 @@ func preloadLarge(b *builder) {
 	usable := 28 << 10
 	for range 2 {
 		thread := b.addStart(Step{Stack: b.smallStack(), Used: usable, Flags: b.randomSubset(3, NoGuard)})
-		b.check(thread, ByCode)
+		b.check(thread, ByExport)
 		b.stopThread(thread)
 	}
 	b.useStartupBlocks(preloaded)
@@ -69,7 +69,7 @@ func constructAtStartup(b *builder) {
 	}
 
 	b.add(Step{Verb: Startup, In: pick(b, preloaded...), Body: b.body(func() {
-		b.check(b.startThread(), ByCode, ByImport)
+		b.check(b.startThread(), ByExport, ByImport)
 		b.open(pick(b, preloaded...))
 		b.writeGraph(3)
 		b.addRandomSteps(8, 6)
@@ -80,10 +80,10 @@ func constructAtStartup(b *builder) {
 	many := b.writeChain(16, func() Spec { return b.smallBlock(Traditional) })
 	for range 2 {
 		b.open(many)
-		b.touch(b.anyThread(), many, ByCode, ByImport)
-		b.touch(0, many, ByCode, ByImport)
+		b.touch(b.anyThread(), many, ByExport, ByImport)
+		b.touch(0, many, ByExport, ByImport)
 		b.close(many)
-		b.check(0, ByCode)
+		b.check(0, ByExport)
 	}
 	b.checkAll()
 }

@@ -91,7 +91,7 @@ func moveToStaticTLS(b *builder) {
 			b.open(definer, b.randomSubset(2, Global)...)
 			between := b.startThread()
 			if accessed {
-				b.touch(b.anyThread(), definer, pick(b, ByCode, ByDlsym))
+				b.touch(b.anyThread(), definer, pick(b, ByExport, ByDlsym))
 			}
 
 			b.open(user)

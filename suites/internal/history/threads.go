@@ -22,7 +22,7 @@ func reuseStacks(b *builder) {
 
 			thread := b.addStart(Step{Flags: flags, Stack: stack})
 			b.open(pick(b, b.pool...))
-			b.check(thread, ByCode, ByPhdr)
+			b.check(thread, ByExport, ByPhdr)
 			b.stopThread(thread)
 		}
 	}
@@ -78,7 +78,7 @@ func forkFromThreads(b *builder) {
 
 			b.checkAll()
 			if b.oneIn(3) {
-				b.fork(b.anyThread(), func() { b.check(b.startDefaultThread(), ByCode) })
+				b.fork(b.anyThread(), func() { b.check(b.startDefaultThread(), ByExport) })
 			}
 		})
 	}

@@ -26,12 +26,12 @@ func (vm *VM) Load(ctx context.Context, modules ...kernel.Module) error {
 }
 
 func (vm *VM) load(ctx context.Context, module kernel.Module) error {
-	identity := fmt.Sprintf("%s %x", module.Name, sha256.Sum256(module.Data))
-	withParameters := strings.TrimSpace(identity + " " + module.Parameters)
+	moduleKey := fmt.Sprintf("%s %x", module.Name, sha256.Sum256(module.Data))
+	keyWithParameters := strings.TrimSpace(moduleKey + " " + module.Parameters)
 	action := strings.TrimSpace("loading the module " + module.Name + " " + module.Parameters)
-	if vm.installed[withParameters] {
+	if vm.installed[keyWithParameters] {
 		return nil
-	} else if vm.installed[identity] {
+	} else if vm.installed[moduleKey] {
 		return fmt.Errorf("%s: %w", action, backend.ErrOtherParameters)
 	}
 
@@ -49,10 +49,10 @@ func (vm *VM) load(ctx context.Context, module kernel.Module) error {
 
 	ignored := ignoredParameter.FindStringSubmatch(strings.Join(vm.kernelLog.lines, "\n"))
 	err = vm.resultError(res, action)
-	_, refused := errors.AsType[syscall.Errno](err)
+	_, kernelRejected := errors.AsType[syscall.Errno](err)
 	switch {
-	case errors.Is(err, syscall.EEXIST) && module.Parameters == "" && vm.loadedAtBoot(ctx, module):
-	case refused && module.Optional:
+	case errors.Is(err, syscall.EEXIST) && module.Parameters == "" && vm.loadedAtBoot(ctx, module): // not an error
+	case kernelRejected && module.Optional:
 		return nil
 	case err != nil:
 		return err
@@ -60,7 +60,7 @@ func (vm *VM) load(ctx context.Context, module kernel.Module) error {
 		return unknownParameter(module, ignored[1])
 	}
 
-	vm.installed[identity], vm.installed[withParameters] = true, true
+	vm.installed[moduleKey], vm.installed[keyWithParameters] = true, true
 	return nil
 }
 
@@ -78,7 +78,7 @@ func unknownParameter(module kernel.Module, name string) error {
 	return fmt.Errorf("the module %s has no parameter %s%s", module.Name, name, hint)
 }
 
-// checkParameters returns an error if a built-in module refused the value of one of the machine's kernel arguments.
+// checkParameters returns an error if a built-in module rejected the value of one of the machine's kernel arguments.
 func (m Machine) checkParameters(bootLog string) error {
 	for _, arg := range m.KernelArgs {
 		name, _, _ := strings.Cut(arg, "=")
