@@ -23,3 +23,8 @@ var KernelConfigs embed.FS
 //
 //go:embed systems/*.toml
 var Systems embed.FS
+
+// Etc holds the files of every guest's /etc.
+//
+//go:embed etc
+var Etc embed.FS

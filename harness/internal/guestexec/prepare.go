@@ -138,10 +138,7 @@ func (c Command) machine(
 }
 
 func setupScript(libc sysroot.Libc) string {
-	script := `busybox --install -s /usr/bin && mkdir -p /root &&
-		ln -s /proc/self/fd /dev/fd && mkdir -m 1777 /dev/shm &&
-		ln -s fd/0 /dev/stdin && ln -s fd/1 /dev/stdout && ln -s fd/2 /dev/stderr &&
-		echo root:x:0:0:root:/root:/bin/sh >/etc/passwd && echo root:x:0: >/etc/group && ` + linkModprobe
+	script := "busybox --install -s /usr/bin && " + linkModprobe
 
 	// glibc's tests run the loader from its build folder. That loader looks for libgcc_s in upstream's default library
 	// folder, not in Debian's, so add a symlink there.

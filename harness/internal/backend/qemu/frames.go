@@ -24,6 +24,7 @@ const (
 	frameSyncfs
 	frameFilterAppends
 	frameMount
+	frameRescanDisk
 	frameKill
 	frameStdin
 	frameResize

@@ -11,7 +11,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/kernel"
 )
 
-// MaxShares is the most shares that a guest can have. The agent searches only eight virtio devices for its port.
+// MaxShares is the most shares that a guest can have. Each takes a slot on the virtio bus.
 const MaxShares = 7
 
 // shareTag returns the 9p mount tag of the share with the given index.

@@ -44,7 +44,7 @@ func (m Machine) snapshot(ctx context.Context, shell *toolbox.Shell) (dir string
 	}
 
 	machineKey := cache.Key(m.Emulator.Key, m.Kernel.Key, m.AgentKey, m.BeforeSnapshotKey, m.KVM,
-		cache.Key(m.hardwareArgs()...), m.commandLine(), kernel.ModulesKey(shareModules))
+		cache.Key(m.hardwareArgs()...), m.commandLine(), kernel.ModulesKey(shareModules), string(skeleton()))
 
 	for attempt := 1; ; attempt++ {
 		key := cache.Key(machineKey, fmt.Sprint(attempt))
