@@ -9,22 +9,22 @@ import (
 
 // lineChecks has the checks that reached one source line, as bitmaps.
 type lineChecks struct {
-	executed big.Int
-	marks    []*markChecks
+	executed   big.Int
+	statements []*statementChecks
 }
 
-// markChecks has Line.Confirmed and Line.Hit for one statement of a line, as bitmaps.
-type markChecks struct {
+// statementChecks has Line.Confirmed and Line.Hit for one statement of a line, as bitmaps.
+type statementChecks struct {
 	column         uint16
 	confirmed, hit big.Int
 }
 
-func (c *lineChecks) markAt(column uint16) *markChecks {
-	i := slices.IndexFunc(c.marks, func(m *markChecks) bool { return m.column == column })
+func (c *lineChecks) statementAt(column uint16) *statementChecks {
+	i := slices.IndexFunc(c.statements, func(m *statementChecks) bool { return m.column == column })
 	if i < 0 {
-		i, c.marks = len(c.marks), append(c.marks, &markChecks{column: column})
+		i, c.statements = len(c.statements), append(c.statements, &statementChecks{column: column})
 	}
-	return c.marks[i]
+	return c.statements[i]
 }
 
 // execution is a sequence of executed instructions, with the ELF file that they came from and their address in it.
@@ -98,7 +98,7 @@ func (e execution) addToLines(withoutJump *big.Int) {
 	}
 
 	for i := first; i+1 < len(table.RowAddresses) && table.RowAddresses[i] < end; i++ {
-		address, line, mark := table.RowAddresses[i], table.RowLines[i], table.RowMarks[i]
+		address, line, kind := table.RowAddresses[i], table.RowLines[i], table.RowKinds[i]
 		if line == noLine {
 			continue
 		}
@@ -110,15 +110,15 @@ func (e execution) addToLines(withoutJump *big.Int) {
 		if table.RowAddresses[i+1] > address {
 			reached.executed.Or(&reached.executed, e.checks)
 		}
-		if mark == noMark || address < e.address {
+		if kind == notStmt || address < e.address {
 			continue
 		}
 
-		checks := reached.markAt(table.RowColumns[i])
+		checks := reached.statementAt(table.RowColumns[i])
 		checks.hit.Or(&checks.hit, e.checks)
 		switch {
-		case mark == markProvesNothing || table.Lines[line].Assembly && e.wasPatched(address):
-		case mark == markAfterLabel || address > e.address:
+		case kind == stmtProvesNothing || table.Lines[line].Assembly && e.wasPatched(address):
+		case kind == stmtAfterLabel || address > e.address:
 			checks.confirmed.Or(&checks.confirmed, e.checks)
 		default:
 			checks.confirmed.Or(&checks.confirmed, withoutJump)

@@ -66,15 +66,15 @@ func (p filePart) lineRange() (start, end int) {
 func (p filePart) addTo(lines map[int]Line, ids func(*big.Int) []string) {
 	table := p.binary.table
 	start, end := p.lineRange()
-	nextMark, _ := slices.BinarySearchFunc(table.Marks, start, func(m lineMark, line int) int {
+	nextStmt, _ := slices.BinarySearchFunc(table.Statements, start, func(m stmtPosition, line int) int {
 		return int(m.Line) - line
 	})
 
 	for i := start; i < end; i++ {
 		source := table.Lines[i]
-		line := Line{Statement: source.Statement, Instructions: source.Instructions}
-		for ; nextMark < len(table.Marks) && int(table.Marks[nextMark].Line) == i; nextMark++ {
-			line.Marks = append(line.Marks, Mark{Column: int(table.Marks[nextMark].Column)})
+		line := Line{HasStmtRow: source.HasStmtRow, Instructions: source.Instructions}
+		for ; nextStmt < len(table.Statements) && int(table.Statements[nextStmt].Line) == i; nextStmt++ {
+			line.Statements = append(line.Statements, Statement{Column: int(table.Statements[nextStmt].Column)})
 		}
 
 		p.binary.reached[i].fill(&line, ids)
@@ -98,15 +98,15 @@ func (m *meter) reachedFile(name string) bool {
 	return false
 }
 
-// markAt returns the entry for the statement that begins at a column, and inserts one if there is none.
-func markAt(marks *[]Mark, column int) *Mark {
-	i, ok := slices.BinarySearchFunc(*marks, column, func(m Mark, column int) int {
+// statementAt returns the entry for the statement that begins at a column, and inserts one if there is none.
+func statementAt(statements *[]Statement, column int) *Statement {
+	i, ok := slices.BinarySearchFunc(*statements, column, func(m Statement, column int) int {
 		return cmp.Compare(m.Column, column)
 	})
 	if !ok {
-		*marks = slices.Insert(*marks, i, Mark{Column: column})
+		*statements = slices.Insert(*statements, i, Statement{Column: column})
 	}
-	return &(*marks)[i]
+	return &(*statements)[i]
 }
 
 func (c *lineChecks) fill(line *Line, ids func(*big.Int) []string) {
@@ -115,21 +115,21 @@ func (c *lineChecks) fill(line *Line, ids func(*big.Int) []string) {
 	}
 
 	line.Executed = ids(&c.executed)
-	for _, reached := range c.marks {
-		mark := markAt(&line.Marks, int(reached.column))
-		mark.Confirmed, mark.Hit = ids(&reached.confirmed), ids(&reached.hit)
-		line.Confirmed, line.Hit = union(line.Confirmed, mark.Confirmed), union(line.Hit, mark.Hit)
+	for _, reached := range c.statements {
+		statement := statementAt(&line.Statements, int(reached.column))
+		statement.Confirmed, statement.Hit = ids(&reached.confirmed), ids(&reached.hit)
+		line.Confirmed, line.Hit = union(line.Confirmed, statement.Confirmed), union(line.Hit, statement.Hit)
 	}
 }
 
-// union combines the coverage of one line in two binaries. It may modify other.Marks.
+// union combines the coverage of one line in two binaries. It may modify other.Statements.
 func (l Line) union(other Line) Line {
-	for _, from := range l.Marks {
-		to := markAt(&other.Marks, from.Column)
+	for _, from := range l.Statements {
+		to := statementAt(&other.Statements, from.Column)
 		to.Confirmed, to.Hit = union(to.Confirmed, from.Confirmed), union(to.Hit, from.Hit)
 	}
 
-	other.Statement, other.Instructions = l.Statement || other.Statement, l.Instructions || other.Instructions
+	other.HasStmtRow, other.Instructions = l.HasStmtRow || other.HasStmtRow, l.Instructions || other.Instructions
 	other.Confirmed, other.Hit = union(l.Confirmed, other.Confirmed), union(l.Hit, other.Hit)
 	other.Executed = union(l.Executed, other.Executed)
 	return other

@@ -132,7 +132,7 @@ func (m *KernelMeter) Files() FileSeq {
 		used9p := m.reachedFile("net/9p/trans_virtio.c")
 		for name, lines := range m.meter.Files() {
 			if name == "drivers/char/virtio_console.c" || !used9p && strings.HasPrefix(name, "drivers/virtio/") {
-				markAsNotRun(lines)
+				clearChecks(lines)
 			}
 			if !yield(name, lines) {
 				return
@@ -141,11 +141,11 @@ func (m *KernelMeter) Files() FileSeq {
 	}
 }
 
-func markAsNotRun(lines map[int]Line) {
+func clearChecks(lines map[int]Line) {
 	for number, line := range lines {
 		line.Confirmed, line.Hit, line.Executed = nil, nil, nil
-		for i, mark := range line.Marks {
-			line.Marks[i] = Mark{Column: mark.Column}
+		for i, statement := range line.Statements {
+			line.Statements[i] = Statement{Column: statement.Column}
 		}
 		lines[number] = line
 	}

@@ -14,14 +14,14 @@ import (
 // lineTable maps the addresses of one binary to source lines.
 type lineTable struct {
 	tableHeader
-	// Lines are sorted by file and number, and Marks by line and column.
-	Lines []sourceLine
-	Marks []lineMark
+	// Lines are sorted by file and number, and Statements by line and column.
+	Lines      []sourceLine
+	Statements []stmtPosition
 	// Row i of the table consists of element i of each of these arrays. Rows are sorted by address. If several rows
 	// have the same address, the instructions up to the next address belong to the last of them.
 	RowAddresses []uint64
 	RowLines     []int32 // an index into Lines, or noLine between sequences
-	RowMarks     []mark
+	RowKinds     []stmtKind
 	RowColumns   []uint16
 }
 
@@ -29,26 +29,26 @@ type tableHeader struct {
 	// Files are the source files, with their paths as the compiler saw them.
 	Files     []string
 	Functions []function
-	// Copied is the start and end of ARM's kuser helpers, which the kernel copies to another page before they run.
-	Copied [2]uint64
+	// KuserHelpers is the start and end of ARM's kuser helpers. The kernel copies them to the vector page.
+	KuserHelpers [2]uint64
 }
 
 const noLine = -1
 
 type sourceLine struct {
-	File, Number            int32
-	Statement, Instructions bool
-	Assembly                bool
+	File, Number             int32
+	HasStmtRow, Instructions bool
+	Assembly                 bool
 }
 
-// lineMark is the line and column at which a statement begins. Line is an index into lineTable.Lines.
-type lineMark struct{ Line, Column int32 }
+// stmtPosition is where a statement begins in the source. Line is an index into lineTable.Lines.
+type stmtPosition struct{ Line, Column int32 }
 
 type row struct {
 	address uint64
 	line    int32
 	column  uint16
-	mark    mark
+	kind    stmtKind
 }
 
 // ErrNoLineTables means that a binary was built without -g, or stripped.
@@ -76,7 +76,7 @@ func readLineTable(b *binaryFile, debugFile *elf.File) (*lineTable, error) {
 	}
 
 	r := lineTableReader{lineTable: &lineTable{}, binary: b, fileIndex: map[string]int32{}}
-	if r.Functions, r.Copied, err = readSymbols(debugFile); err != nil {
+	if r.Functions, r.KuserHelpers, err = readSymbols(debugFile); err != nil {
 		return nil, err
 	}
 
@@ -122,7 +122,7 @@ func (r *lineTableReader) readUnit(data *dwarf.Data, unit *dwarf.Entry) error {
 				lastFile, fileIndex = entry.File, r.indexOfFile(workingDir, entry.File.Name)
 			}
 			if next.line = r.indexOfLine(fileIndex, int32(entry.Line)); entry.IsStmt {
-				next.mark, next.column = markMaybeBeforeLabel, uint16(entry.Column)
+				next.kind, next.column = stmtMaybeBeforeLabel, uint16(entry.Column)
 			}
 		}
 
@@ -170,7 +170,7 @@ func (r *lineTableReader) indexOfLine(file, number int32) int32 {
 	return (*indexes)[number] - 1
 }
 
-// addSequence adds the rows of one range of addresses. Its last row marks the end.
+// addSequence adds the rows of one range of addresses. Its last row is the end of the range.
 func (r *lineTableReader) addSequence(rows []row) {
 	// When the linker discards a function, the function's rows stay in the table, with an address outside the code.
 	_, code := r.binary.splitAt(rows[0].address)
@@ -184,7 +184,7 @@ func (r *lineTableReader) addSequence(rows []row) {
 		}
 
 		if isLinked {
-			r.classifyMarks(rows[:start], rows[start:next])
+			r.classifyStmtRows(rows[:start], rows[start:next])
 		}
 		r.setLineFlags(rows[start:next])
 		start = next
@@ -193,17 +193,17 @@ func (r *lineTableReader) addSequence(rows []row) {
 	// A row at the sequence's end address has no instruction, because that address belongs to the next sequence.
 	rows = slices.DeleteFunc(rows, func(r row) bool { return r.address >= end.address })
 	if isLinked && len(rows) > 0 {
-		r.moveHoistedMarks(rows)
+		r.moveHoistedStmts(rows)
 		r.sequences = append(r.sequences, append(rows, end))
 	}
 }
 
-// setLineFlags sets Statement and Instructions for the source lines of the rows at one address.
+// setLineFlags sets HasStmtRow and Instructions for the source lines of the rows at one address.
 func (r *lineTableReader) setLineFlags(rowsAtAddress []row) {
 	for i, row := range rowsAtAddress {
 		if row.line != noLine {
 			line := &r.Lines[row.line]
-			line.Statement = line.Statement || row.mark != noMark
+			line.HasStmtRow = line.HasStmtRow || row.kind != notStmt
 			line.Instructions = line.Instructions || i == len(rowsAtAddress)-1
 		}
 	}
@@ -237,17 +237,17 @@ func (r *lineTableReader) joinSequences(newIndex []int32) {
 			if row.line != noLine {
 				row.line = newIndex[row.line]
 			}
-			if row.mark != noMark {
-				r.Marks = append(r.Marks, lineMark{row.line, int32(row.column)})
+			if row.kind != notStmt {
+				r.Statements = append(r.Statements, stmtPosition{row.line, int32(row.column)})
 			}
 
 			r.RowAddresses = append(r.RowAddresses, row.address)
 			r.RowLines = append(r.RowLines, row.line)
-			r.RowMarks, r.RowColumns = append(r.RowMarks, row.mark), append(r.RowColumns, row.column)
+			r.RowKinds, r.RowColumns = append(r.RowKinds, row.kind), append(r.RowColumns, row.column)
 		}
 		end = rows[len(rows)-1].address
 	}
 
-	slices.SortFunc(r.Marks, func(a, b lineMark) int { return int(cmp.Or(a.Line-b.Line, a.Column-b.Column)) })
-	r.Marks = slices.Compact(r.Marks)
+	slices.SortFunc(r.Statements, func(a, b stmtPosition) int { return int(cmp.Or(a.Line-b.Line, a.Column-b.Column)) })
+	r.Statements = slices.Compact(r.Statements)
 }

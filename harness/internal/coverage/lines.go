@@ -14,19 +14,19 @@ type FileSeq iter.Seq2[string, map[int]Line]
 
 // Line is what the line tables say about one source line, and which checks reached it. Each list has sorted check ids.
 type Line struct {
-	// Statement is set if the line has a mark: a row of the DWARF line table with the is_stmt flag, which gives the
-	// address at which a statement begins. A function's opening brace has a mark, and so has each line of assembly. The
-	// optimiser may drop a mark.
-	Statement bool
+	// HasStmtRow is set if the line has a row in the DWARF line table with the is_stmt flag, which gives the address
+	// at which a statement begins. A function's opening brace has such a row, and so has each line of assembly.
+	// The optimiser may drop the row.
+	HasStmtRow bool
 	// Confirmed lists the checks in Hit that certainly reached the statement.
 	Confirmed []string
-	// Hit lists the checks that reached the address of a mark. A hit is not confirmed if:
+	// Hit lists the checks that reached the address of an is_stmt row. A hit is not confirmed if:
 	//   - the check jumped to a label at that address, because the statement may be just before the label;
 	//   - the instruction at that address is conditional; or
 	//   - the kernel replaced that instruction at run time.
 	Hit []string
-	// Marks has Confirmed and Hit separately for each statement on the line, sorted by column.
-	Marks []Mark
+	// Statements has Confirmed and Hit separately for each statement on the line, sorted by column.
+	Statements []Statement
 	// Unknown is set by patch.RefineCoverage, if its analysis of the source cannot tell whether the statement ran.
 	Unknown bool
 
@@ -37,8 +37,8 @@ type Line struct {
 	Executed []string
 }
 
-// Mark is the beginning of one statement. Its Column is 0 if the compiler gave none.
-type Mark struct {
+// Statement is the coverage of one statement, which begins at Column. Column is 0 if the compiler gave none.
+type Statement struct {
 	Column         int
 	Confirmed, Hit []string
 }

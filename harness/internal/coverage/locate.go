@@ -37,7 +37,7 @@ const sampleBytes = 8
 
 func (l *locator) add(b *binaryFile) {
 	sections := b.sections
-	if start, end := b.table.Copied[0], b.table.Copied[1]; start < end {
+	if start, end := b.table.KuserHelpers[0], b.table.KuserHelpers[1]; start < end {
 		if _, code := b.splitAt(start); uint64(len(code)) >= end-start {
 			sections = append(slices.Clip(sections), section{start, code[:end-start]})
 		}

@@ -61,7 +61,7 @@ func (m *ModuleLines) find(offset, size uint64, onlyStarts bool) (lines []Source
 	}
 
 	for ; row < len(t.RowAddresses) && t.RowAddresses[row] < m.start+offset+size; row++ {
-		if t.RowLines[row] == noLine || onlyStarts && t.RowMarks[row] == noMark {
+		if t.RowLines[row] == noLine || onlyStarts && t.RowKinds[row] == notStmt {
 			continue
 		}
 		if line := t.Lines[t.RowLines[row]]; path.Ext(t.Files[line.File]) == ".c" {

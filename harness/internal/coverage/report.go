@@ -35,7 +35,7 @@ func (s FileSeq) Report() (files []report.CoveredFile) {
 		file := report.CoveredFile{Path: name, Lines: make([]report.CoveredLine, 0, len(lines))}
 		for number, line := range lines {
 			switch {
-			case !line.Statement:
+			case !line.HasStmtRow:
 			case line.Unknown || len(line.Confirmed) == 0 && len(line.Hit) > 0:
 				file.Unknown = append(file.Unknown, number)
 			default:

@@ -24,7 +24,7 @@ func tablesIn(ctx context.Context, c *cache.Cache) tableCache {
 	}
 
 	return func(debugFile string, read func() (*lineTable, error)) (*lineTable, error) {
-		const tableFile = "line table 5" // raise the number when the content or the layout changes
+		const tableFile = "line table 6" // raise the number when the content or the layout changes
 		key := cache.Key(tableFile, strings.TrimPrefix(debugFile, c.Root()))
 
 		dir, err := c.Dir(ctx, cache.Builds, key, func(dir string) error {
@@ -32,8 +32,8 @@ func tablesIn(ctx context.Context, c *cache.Cache) tableCache {
 			if err != nil {
 				return err
 			}
-			return writeArrays(filepath.Join(dir, tableFile), t.tableHeader, bytesOf(t.Lines), bytesOf(t.Marks),
-				bytesOf(t.RowAddresses), bytesOf(t.RowLines), bytesOf(t.RowMarks), bytesOf(t.RowColumns))
+			return writeArrays(filepath.Join(dir, tableFile), t.tableHeader, bytesOf(t.Lines), bytesOf(t.Statements),
+				bytesOf(t.RowAddresses), bytesOf(t.RowLines), bytesOf(t.RowKinds), bytesOf(t.RowColumns))
 		})
 		if err != nil {
 			return nil, err
@@ -61,8 +61,8 @@ func mapLineTable(path string) (*lineTable, error) {
 
 	t := &lineTable{}
 	r := readArrays(content, &t.tableHeader)
-	t.Lines, t.Marks = nextArray[sourceLine](r), nextArray[lineMark](r)
+	t.Lines, t.Statements = nextArray[sourceLine](r), nextArray[stmtPosition](r)
 	t.RowAddresses, t.RowLines = nextArray[uint64](r), nextArray[int32](r)
-	t.RowMarks, t.RowColumns = nextArray[mark](r), nextArray[uint16](r)
+	t.RowKinds, t.RowColumns = nextArray[stmtKind](r), nextArray[uint16](r)
 	return t, r.err
 }

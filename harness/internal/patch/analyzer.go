@@ -76,7 +76,7 @@ func (a *analyzer) changedLines(c Change) []report.ChangedLine {
 	case a.isDocumentation(c.Path) && a.isDocumentation(c.OldPath):
 		return nil
 	case c.Path == "":
-		return []report.ChangedLine{a.changedLine(a.fileWithoutCode(c.OldPath, "the file was deleted"), c.OldPath, 0)}
+		return []report.ChangedLine{a.changedLine(a.stateOfFileWithoutCode(c.OldPath, "the file was deleted"), c.OldPath, 0)}
 	case isSource(c.Path):
 		lines = a.sourceLines(c)
 	default:
@@ -84,7 +84,7 @@ func (a *analyzer) changedLines(c Change) []report.ChangedLine {
 	}
 
 	if len(lines) == 0 && c.OldPath != c.Path {
-		return []report.ChangedLine{a.changedLine(a.newOrRenamedFile(c), c.Path, 0)}
+		return []report.ChangedLine{a.changedLine(a.stateOfNewOrRenamedFile(c), c.Path, 0)}
 	}
 	return lines
 }
@@ -104,16 +104,16 @@ func (a *analyzer) sourceLines(c Change) (lines []report.ChangedLine) {
 	return lines
 }
 
-// newOrRenamedFile returns the state of a new or renamed file that has no changed line with code. Such a change can
+// stateOfNewOrRenamedFile returns the state of a new or renamed file that has no changed line with code. Such a change can
 // still matter, because a libc's build selects its source files by their names.
-func (a *analyzer) newOrRenamedFile(c Change) result {
+func (a *analyzer) stateOfNewOrRenamedFile(c Change) result {
 	switch {
 	case isSource(c.Path) && !a.built(c.Path):
 		return notBuilt(a.whyNotBuilt(c.Path)).forSymbol("", true)
 	case c.OldPath == "":
-		return a.fileWithoutCode(c.Path, "the new file has no code, but it can replace another file")
+		return a.stateOfFileWithoutCode(c.Path, "the new file has no code, but it can replace another file")
 	}
-	return a.fileWithoutCode(c.Path, "the file was only renamed, which can change what is built")
+	return a.stateOfFileWithoutCode(c.Path, "the file was only renamed, which can change what is built")
 }
 
 func (a *analyzer) built(path string) bool { return a.Inputs[path] || len(a.Coverage[path]) > 0 }
@@ -155,10 +155,10 @@ func (a *analyzer) stateAt(p location) result {
 		return unknown("the file is compiled only to generate constants for assembly code")
 	}
 	if branch := p.file.inactiveBranchAt(p.line); branch != nil {
-		return a.inInactiveBranch(p, branch)
+		return a.stateInInactiveBranch(p, branch)
 	}
 	if directive := p.file.DirectiveAt(p.line); directive != nil {
-		return a.inDirective(p, directive)
+		return a.stateInDirective(p, directive)
 	}
 
 	c, found := p.inCode()
@@ -168,14 +168,14 @@ func (a *analyzer) stateAt(p location) result {
 
 	switch c.definition.Kind {
 	case csource.Function:
-		return a.inFunction(c)
+		return a.stateInFunction(c)
 	case csource.AssemblyCode:
-		return a.inAssembly(c)
+		return a.stateInAssembly(c)
 	case csource.AssemblyMacro:
-		return a.inAssemblyMacro(c)
+		return a.stateInAsmMacro(c)
 	case csource.MacroCall:
-		return a.inMacroCall(c)
+		return a.stateInMacroCall(c)
 	default:
-		return a.inDeclaration(c)
+		return a.stateInDeclaration(c)
 	}
 }

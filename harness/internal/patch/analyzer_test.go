@@ -135,7 +135,7 @@ func TestANewOrRenamedFileIsNeverOnlyAComment(t *testing.T) {
 	g.Expect(lines[3:]).To(HaveEach(HaveField("Untested", true)))
 }
 
-func TestEachStatementOfALineHasItsOwnMark(t *testing.T) {
+func TestEachStatementOfALineHasItsOwnCoverage(t *testing.T) {
 	l := readListing(t, `
 == a.c
   |int f(int x)
@@ -145,10 +145,10 @@ B+|if (g(x)) h(2);
 B |return k(x);
   |}`)
 	line := l.build.Coverage["a.c"][3]
-	condition := line.Marks[0]
+	condition := line.Statements[0]
 
 	for _, checks := range [][]string{nil, {"b"}} {
-		line.Marks = []coverage.Mark{condition, {Column: 11, Confirmed: checks, Hit: checks}}
+		line.Statements = []coverage.Statement{condition, {Column: 11, Confirmed: checks, Hit: checks}}
 		l.build.Coverage["a.c"][3] = line
 		NewWithT(t).Expect(l.lineStates(t)).To(HaveExactElements(HaveField("Checks", ConsistOf(checks))))
 	}

@@ -41,7 +41,7 @@ func assemblyLines(c codeLocation) (lines []assemblyLine, at int) {
 	return lines, at
 }
 
-func (a *analyzer) inAssembly(c codeLocation) result {
+func (a *analyzer) stateInAssembly(c codeLocation) result {
 	lines, at := assemblyLines(c)
 	name, whole := c.definition.Name(), c.file.coverageOf(c.lines())
 	has := func(kind csource.AssemblyKind) bool {
@@ -49,64 +49,64 @@ func (a *analyzer) inAssembly(c codeLocation) result {
 	}
 
 	switch {
-	case name != "" && !whole.hasMark && has(csource.Data) && !has(csource.Instruction):
+	case name != "" && !whole.hasStmtRow && has(csource.Data) && !has(csource.Instruction):
 		uses := a.stateOfUses(symbolOf(c, name))
 		return uses.forSymbol(name, !uses.mayHaveRun())
-	case !whole.hasMark && (name == "" || !has(csource.Instruction)):
-		return a.outsideAssemblyFunction(c, lines[at])
-	case !whole.hasMark && c.file.possiblyUnbuiltBranchAt(c.line) != nil:
-		return noCodeInBranch(c.file.possiblyUnbuiltBranchAt(c.line)).forSymbol(name, true)
-	case !whole.hasMark && len(c.file.coverage) > 0:
+	case !whole.hasStmtRow && (name == "" || !has(csource.Instruction)):
+		return a.stateOutsideAsmFunction(c, lines[at])
+	case !whole.hasStmtRow && c.file.possiblyUnbuiltBranchAt(c.line) != nil:
+		return stateOfBranchWithoutCode(c.file.possiblyUnbuiltBranchAt(c.line)).forSymbol(name, true)
+	case !whole.hasStmtRow && len(c.file.coverage) > 0:
 		return unknown("the line table has no machine code for the function").forSymbol(name, false)
 	case whole.hit.empty():
 		return notRun("no check entered the function").forSymbol(name, true)
 	}
-	return instructionResult(c.file, lines, at, whole.hit).forSymbol(name, false)
+	return stateOfInstruction(c.file, lines, at, whole.hit).forSymbol(name, false)
 }
 
-// outsideAssemblyFunction returns the state of a line outside any function. A line that names a function, such as
+// stateOutsideAsmFunction returns the state of a line outside any function. A line that names a function, such as
 // ".globl f", gets the state of that function.
-func (a *analyzer) outsideAssemblyFunction(c codeLocation, line assemblyLine) result {
+func (a *analyzer) stateOutsideAsmFunction(c codeLocation, line assemblyLine) result {
 	tokens := c.file.OnLine(c.line)
 	for _, d := range c.outline.Definitions {
 		if d.Kind == csource.AssemblyCode && d != c.definition && line.Kind != csource.Data && tokens.Has(d.Names...) &&
 			d.Names != nil && !c.exactToken {
 			target := c
 			target.definition, target.exactToken = d, true
-			return a.inAssembly(target.at(d.First))
+			return a.stateInAssembly(target.at(d.First))
 		}
 	}
 	return unknown("the line has no machine code")
 }
 
-// instructionResult returns the state of one line of a function or macro that has marks (is_stmt rows in the line
-// table). entered has the checks that entered the function.
-func instructionResult(file *source, lines []assemblyLine, at int, entered checkSet) result {
+// stateOfInstruction returns the state of one line of a function or macro that has is_stmt rows in the DWARF line
+// table. entered has the checks that entered the function.
+func stateOfInstruction(file *source, lines []assemblyLine, at int, entered checkSet) result {
 	line := lines[at]
 	switch {
 	case line.patched:
 		return unknown("the kernel may have replaced these instructions during boot")
-	case line.hasMark && line.confirmed.empty() && !line.hit.empty():
+	case line.hasStmtRow && line.confirmed.empty() && !line.hit.empty():
 		return unknown("the kernel replaced this instruction during boot")
-	case line.hasMark:
+	case line.hasStmtRow:
 		return ranIfAny(line.confirmed)
 	case line.Kind == csource.FunctionEnd:
 		return ran(entered)
 	case line.Kind == csource.Data:
 		return unknown("the line defines data, which is not executed")
 	case !file.possiblyUnbuiltBranchAt(line.number).Contains(lines[0].number):
-		return noCodeInBranch(file.possiblyUnbuiltBranchAt(line.number))
+		return stateOfBranchWithoutCode(file.possiblyUnbuiltBranchAt(line.number))
 	}
 
 	// A label or directive gets the state of the instruction that it belongs to.
 	if line.Kind != csource.Instruction {
-		isCode := func(l assemblyLine) bool { return l.Kind == csource.Instruction || l.hasMark }
+		isCode := func(l assemblyLine) bool { return l.Kind == csource.Instruction || l.hasStmtRow }
 		if next := slices.IndexFunc(lines[at:], isCode); next > 0 && (line.Labelled || !followsCode(lines, at)) {
-			return instructionResult(file, lines, at+next, entered)
+			return stateOfInstruction(file, lines, at+next, entered)
 		}
 		for before := at - 1; before >= 0; before-- {
 			if isCode(lines[before]) {
-				return instructionResult(file, lines, before, entered)
+				return stateOfInstruction(file, lines, before, entered)
 			}
 		}
 	}
@@ -132,10 +132,10 @@ func stateFromNeighbours(lines []assemblyLine, at int) result {
 
 	for before := at - 1; before >= 0 && !lines[before+1].Labelled; before-- {
 		line := lines[before]
-		if line.Kind == csource.Conditional || line.Branches && (!line.hasMark || !line.hit.empty()) {
+		if line.Kind == csource.Conditional || line.Branches && (!line.hasStmtRow || !line.hit.empty()) {
 			break
 		}
-		if line.hasMark {
+		if line.hasStmtRow {
 			return ranIfAny(line.hit)
 		}
 	}

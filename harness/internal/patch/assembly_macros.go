@@ -9,22 +9,22 @@ import (
 
 const reasonConditionInMacro = "the macro was used, but a condition in it may have skipped this line"
 
-// inAssemblyMacro returns the state of a line in a .macro. In the line table, some versions of gas attribute the
+// stateInAsmMacro returns the state of a line in a .macro. In the line table, some versions of gas attribute the
 // macro's instructions to the lines of its body, and other versions to the line that uses the macro.
-func (a *analyzer) inAssemblyMacro(c codeLocation) result {
+func (a *analyzer) stateInAsmMacro(c codeLocation) result {
 	name := c.definition.Name()
-	if whole := c.file.coverageOf(c.lines()); whole.hasMark {
+	if whole := c.file.coverageOf(c.lines()); whole.hasStmtRow {
 		if whole.hit.empty() {
 			return notRun("no code that uses it ran").forSymbol(name, true)
 		}
 		lines, at := assemblyLines(c)
-		return instructionResult(c.file, lines, at, whole.hit).forSymbol(name, false)
+		return stateOfInstruction(c.file, lines, at, whole.hit).forSymbol(name, false)
 	}
 
 	if uses := a.stateOfUses(symbolOf(c, name)); !uses.mayHaveRun() {
 		return uses.forSymbol(name, true)
 	}
-	return a.macroLineFromUses(c, nil, 0).forSymbol(name, false)
+	return a.macroLineStateFromUses(c, nil, 0).forSymbol(name, false)
 }
 
 // assemblyCondition is the condition of a .if directive, and the value that it must have for a line to be assembled.
@@ -33,10 +33,10 @@ type assemblyCondition struct {
 	wanted    bool
 }
 
-// macroLineFromUses returns the state of a line of a macro from the states of the macro's uses. It considers only the
+// macroLineStateFromUses returns the state of a line of a macro from the states of the macro's uses. It considers only the
 // uses whose arguments satisfy the .if conditions around the line. If this line uses an inner macro whose state is
 // being computed, inner has the .if conditions of the inner macro that could not be evaluated yet.
-func (a *analyzer) macroLineFromUses(c codeLocation, inner []assemblyCondition, depth int) result {
+func (a *analyzer) macroLineStateFromUses(c codeLocation, inner []assemblyCondition, depth int) result {
 	lines, at := assemblyLines(c)
 	conditions, skippable := conditionsAround(lines, at)
 	skippable = skippable || lines[at].patched || !c.file.uncertainBranchAt(c.line).Contains(lines[0].number)
@@ -68,7 +68,7 @@ func (a *analyzer) useWithConditions(u use, unevaluated []assemblyCondition, dep
 	}
 	if user, found := u.inCode(); found && user.definition.Kind == csource.AssemblyMacro && u.whyUnknown == "" &&
 		depth < maxSearchDepth {
-		return a.macroLineFromUses(user, unevaluated, depth+1)
+		return a.macroLineStateFromUses(user, unevaluated, depth+1)
 	}
 	return a.stateOfUse(u).unknownIfRan(reasonConditionInMacro)
 }

@@ -238,9 +238,9 @@ func (a *analyzer) defines(name string, before location) []define {
 	return found
 }
 
-// inInactiveBranch returns the state of a line in an #if branch that was not compiled. The line is flagged as untested
+// stateInInactiveBranch returns the state of a line in an #if branch that was not compiled. The line is flagged as untested
 // only if the branch contains the whole function, macro or other definition that the line belongs to.
-func (a *analyzer) inInactiveBranch(p location, branch *csource.Branch) result {
+func (a *analyzer) stateInInactiveBranch(p location, branch *csource.Branch) result {
 	r := notBuilt(a.whyInactive(p.file, branch))
 	if directive := p.file.DirectiveAt(p.line); directive != nil {
 		name := directive.Macro().Name
@@ -256,9 +256,9 @@ func (a *analyzer) inInactiveBranch(p location, branch *csource.Branch) result {
 	return r.forSymbol(name, branch.Contains(first) && branch.Contains(last) && name != "")
 }
 
-// noCodeInBranch returns the state of a line in an #if branch that has no machine code, when the condition of the #if
+// stateOfBranchWithoutCode returns the state of a line in an #if branch that has no machine code, when the condition of the #if
 // could not be evaluated.
-func noCodeInBranch(b *csource.Branch) result {
+func stateOfBranchWithoutCode(b *csource.Branch) result {
 	return notBuilt("there is no machine code in this branch of " + b.Group()[0].Directive.String())
 }
 

@@ -84,9 +84,9 @@ func (a *analyzer) isOutOfLine(from *source, name string) bool {
 	return declared
 }
 
-// enteredChecks returns the checks that entered a function that is defined in file. It returns none if the function is
+// checksThatEntered returns the checks that entered a function that is defined in file. It returns none if the function is
 // so simple that the optimiser may execute its body speculatively.
-func (a *analyzer) enteredChecks(file *source, name string) checkSet {
+func (a *analyzer) checksThatEntered(file *source, name string) checkSet {
 	outline := file.outline()
 	for _, d := range outline.Definitions {
 		if d.Kind == csource.Function && d.Name() == a.realName(name) && !isSpeculable(outline.Tokens.In(d.Body)) {
@@ -138,20 +138,20 @@ func isSpeculable(tokens csource.Tokens) bool {
 // of it.
 func (f *flowGraph) alwaysFallsThrough(n *node) bool {
 	tokens := f.tokens.In(n.span)
-	if n.kind == structure && len(n.next) == 1 && n.postDominator == n.next[0] {
+	if n.kind == syntaxOnly && len(n.next) == 1 && n.postDominator == n.next[0] {
 		return true
 	}
 
 	// Skip the first token: if the statement is itself a jump, the graph already has an edge for that.
 	rest := tokens[min(1, len(tokens)):]
-	hasJump := rest.Has("return", "goto") || n.kind != structure && rest.Has("break", "continue") && len(n.inner) > 0
+	hasJump := rest.Has("return", "goto") || n.kind != syntaxOnly && rest.Has("break", "continue") && len(n.inner) > 0
 	return !hasJump && !slices.ContainsFunc(calls(tokens), f.mayNotReturn)
 }
 
 // definiteSuccessors returns the nodes that execution must reach after it has reached n.
 func (f *flowGraph) definiteSuccessors(n *node) []*node {
 	var definite []*node
-	if n.kind == structure && len(n.next) == 1 && n.postDominator != n.next[0] {
+	if n.kind == syntaxOnly && len(n.next) == 1 && n.postDominator != n.next[0] {
 		definite = append(definite, n.next[0])
 	}
 	if n.postDominator != nil && f.alwaysFallsThrough(n) {

@@ -1,11 +1,11 @@
 // Package patch finds the lines that differ between a base revision and a user's tree, and decides which of them ran.
 // The "state" of a line is ran, not-run, not-built or unknown.
 //
-// A "mark" is a row of the DWARF line table that has the is_stmt flag. It gives the address at which a statement
-// begins. A check "hit" a mark if it executed the instruction at that address. The hit is "confirmed" if the check
-// certainly reached the statement too (see coverage.Line). An "arm" is one of the two paths that an if or a loop
-// chooses between. A file can have several compilations: glibc, for example, compiles some files once for libc.so and
-// once for ld.so, with different macros.
+// A row of the DWARF line table with the is_stmt flag gives the address at which a statement begins. A check "hit" the
+// statement if it executed the instruction at that address. The hit is "confirmed" if the check certainly reached the
+// statement too (see coverage.Line). An "arm" is one of the two paths that an if or a loop chooses between. A file can
+// have several compilations: glibc, for example, compiles some files once for libc.so and once for ld.so, with
+// different macros.
 package patch
 
 import (

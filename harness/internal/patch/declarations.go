@@ -8,9 +8,9 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/csource"
 )
 
-// inDeclaration returns the state of a location in a variable, a table, a type or a prototype. These have no code of
+// stateInDeclaration returns the state of a location in a variable, a table, a type or a prototype. These have no code of
 // their own, so the state is that of the code that uses them.
-func (a *analyzer) inDeclaration(c codeLocation) result {
+func (a *analyzer) stateInDeclaration(c codeLocation) result {
 	d := c.definition
 	name := d.Name()
 
@@ -19,7 +19,7 @@ func (a *analyzer) inDeclaration(c codeLocation) result {
 	case member != nil:
 		part, name = a.memberUses(c, member), cmp.Or(name, member.Names[0])
 	case d.Body.Contains(c.token):
-		part = a.initialiserLine(c)
+		part = a.stateOfInitialiserLine(c)
 	}
 	if part.mayHaveRun() || c.exactToken && part.state != "" {
 		return part.forSymbol(name, false)
@@ -49,7 +49,7 @@ func (a *analyzer) definitionUses(c codeLocation) result {
 	// A table of functions is often registered during boot, when no check is running. The table is therefore also
 	// treated as used if one of its functions was called.
 	for i := d.Body.First; i < d.Body.End && !best.ran() && !c.exactToken; i++ {
-		best = best.or(a.functionInInitialiser(c.at(i)))
+		best = best.or(a.stateOfNamedFunction(c.at(i)))
 	}
 	return best
 }
@@ -67,9 +67,9 @@ func (a *analyzer) memberUses(c codeLocation, member *csource.Member) result {
 	return best
 }
 
-// initialiserLine returns the state of a line of an initialiser, such as ".read = my_read,", from the functions that
+// stateOfInitialiserLine returns the state of a line of an initialiser, such as ".read = my_read,", from the functions that
 // the line names. If it names no function, the result has no state.
-func (a *analyzer) initialiserLine(c codeLocation) result {
+func (a *analyzer) stateOfInitialiserLine(c codeLocation) result {
 	if c.exactToken {
 		return result{}
 	}
@@ -77,16 +77,16 @@ func (a *analyzer) initialiserLine(c codeLocation) result {
 	var worst result
 	line := c.tokens().Lines(c.line, c.line)
 	for i := c.token; i < min(line.End, c.definition.Body.End); i++ {
-		if r := a.functionInInitialiser(c.at(i)); r.state != "" && (worst.state == "" || !r.ran()) {
+		if r := a.stateOfNamedFunction(c.at(i)); r.state != "" && (worst.state == "" || !r.ran()) {
 			worst = r
 		}
 	}
 	return worst
 }
 
-// functionInInitialiser returns the state of the function that a token of an initialiser names. If the token names no
+// stateOfNamedFunction returns the state of the function that a token of an initialiser names. If the token names no
 // function, the result has no state.
-func (a *analyzer) functionInInitialiser(c codeLocation) result {
+func (a *analyzer) stateOfNamedFunction(c codeLocation) result {
 	tokens, name := c.tokens(), c.tokens().Text(c.token)
 	if !tokens.IsWord(c.token) || tokens.IsCall(c.token) || csource.IsUpperCase(name) || csource.IsKeyword(name) ||
 		tokens.IsMember(c.token) {
@@ -145,12 +145,12 @@ var (
 	buildTimeMacros = regexp.MustCompile(`(?i)static_assert$|^MODULE_`)
 )
 
-// inMacroCall returns the state of a macro call outside any function, such as EXPORT_SYMBOL(f).
-func (a *analyzer) inMacroCall(c codeLocation) result {
+// stateInMacroCall returns the state of a macro call outside any function, such as EXPORT_SYMBOL(f).
+func (a *analyzer) stateInMacroCall(c codeLocation) result {
 	tokens := c.tokens().In(c.definition.Span)
 	macro := tokens.Text(0)
 
-	if lines := c.file.coverageOf(c.lines()); lines.hasMark {
+	if lines := c.file.coverageOf(c.lines()); lines.hasStmtRow {
 		r := ranIfAny(lines.hit)
 		if lines.confirmed.empty() {
 			r = r.unknownIfRan(reasonSharedAddress)

@@ -6,21 +6,21 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/csource"
 )
 
-func (a *analyzer) inDirective(p location, d *csource.Directive) result {
+func (a *analyzer) stateInDirective(p location, d *csource.Directive) result {
 	switch {
 	case d.Macro().Name != "":
-		return a.inMacro(p, d)
+		return a.stateInMacro(p, d)
 	case d.Branch != nil:
-		return a.inConditional(p, d)
+		return a.stateOfConditional(p, d)
 	case strings.HasPrefix(d.Name, "include"):
 		return unknown("an #include has no code of its own")
 	}
 	return unknown("this directive has no code of its own")
 }
 
-// inConditional returns the state of an #if, #else or #endif line, which is the best state (see worstStateFirst) of the
+// stateOfConditional returns the state of an #if, #else or #endif line, which is the best state (see worstStateFirst) of the
 // code inside the #if.
-func (a *analyzer) inConditional(p location, d *csource.Directive) result {
+func (a *analyzer) stateOfConditional(p location, d *csource.Directive) result {
 	const maxLinesWithoutCode = 20
 	best, file := notBuilt(a.whyInactive(p.file, d.Branch)), p.file
 
@@ -50,8 +50,8 @@ func (a *analyzer) inConditional(p location, d *csource.Directive) result {
 	return best.forSymbol("", false)
 }
 
-// inMacro returns the state of a location in a #define, which comes from the code that uses the macro.
-func (a *analyzer) inMacro(p location, d *csource.Directive) result {
+// stateInMacro returns the state of a location in a #define, which comes from the code that uses the macro.
+func (a *analyzer) stateInMacro(p location, d *csource.Directive) result {
 	macro := d.Macro()
 	if b := p.file.BranchAt(d.FirstLine); b != nil && b.IncludeGuard && b.Directive.Arguments.Has(macro.Name) {
 		return unknown("an include guard has no code of its own")

@@ -13,7 +13,7 @@ func (s *solver) deduceByElimination() {
 	s.findNotRuledOut()
 
 	for _, n := range s.nodes {
-		if len(n.next) != 2 || n.kind == structure || !s.alwaysContinues(n) {
+		if len(n.next) != 2 || n.kind == syntaxOnly || !s.alwaysContinues(n) {
 			continue
 		}
 		for i, arm := range n.next {
@@ -24,7 +24,7 @@ func (s *solver) deduceByElimination() {
 	}
 
 	for _, join := range slices.Backward(s.nodes) {
-		if len(join.previous) < 2 || join.reentered && join.kind != structure {
+		if len(join.previous) < 2 || join.isLoopOrLabel && join.kind != syntaxOnly {
 			continue
 		}
 		for _, predecessor := range join.previous {
@@ -68,8 +68,8 @@ func (s *solver) findNotRuledOut() {
 	}
 }
 
-// alwaysShowsInCoverage reports whether the coverage must show every check that ran a node, either at the node's mark
-// (its is_stmt address) or in an instruction of its line. That is true for a store to memory and for a call of a
+// alwaysShowsInCoverage reports whether the coverage must show every check that ran a node, either at the node's
+// is_stmt address or in an instruction of its line. That is true for a store to memory and for a call of a
 // function, unless the compiler may have merged it with an identical statement. It is not true for a macro such as
 // assert or BUG_ON, which has no code on a path where its result is known.
 func (s *solver) alwaysShowsInCoverage(n *node) bool {
@@ -77,7 +77,7 @@ func (s *solver) alwaysShowsInCoverage(n *node) bool {
 	isRealCall := func(name string) bool {
 		return name != "assert" && !csource.IsUpperCase(name) && !s.file.analyzer.callee(name).macro
 	}
-	return n.hasMark && n.lines.instructions && !s.isUnderUncertainIf(n) && !s.hasDuplicate(n) &&
+	return n.hasStmtRow && n.lines.instructions && !s.isUnderUncertainIf(n) && !s.hasDuplicate(n) &&
 		(isStore(tokens) || slices.ContainsFunc(calls(tokens), isRealCall))
 }
 
@@ -86,7 +86,7 @@ func (s *solver) alwaysShowsInCoverage(n *node) bool {
 func (s *solver) findRemoved() {
 	hasCode, needsCode := map[*node]bool{}, map[*node]bool{}
 	for _, n := range slices.Backward(s.nodes[1:]) {
-		hasCode[n] = hasCode[n] || n.hasMark || n.lines.instructions && s.hasOwnLines(n)
+		hasCode[n] = hasCode[n] || n.hasStmtRow || n.lines.instructions && s.hasOwnLines(n)
 		hasCode[n.dominator] = hasCode[n.dominator] || hasCode[n]
 		if hasCode[n] {
 			continue
@@ -97,7 +97,7 @@ func (s *solver) findRemoved() {
 		needsCode[n] = s.needsCode(n) || slices.ContainsFunc(s.definiteSuccessors(n), func(next *node) bool {
 			return needsCode[next] && n.dominates(next)
 		})
-		n.removed = needsCode[n] || len(n.next) > 1 && n.kind != structure && s.needsCodeEitherWay(n, needsCode)
+		n.removed = needsCode[n] || len(n.next) > 1 && n.kind != syntaxOnly && s.needsCodeEitherWay(n, needsCode)
 	}
 }
 
@@ -118,7 +118,7 @@ func (s *solver) needsCode(n *node) bool {
 	if tokens := s.tokens.In(n.span); isStore(tokens) {
 		stored := tokens[:tokens.Index(assignments...)]
 		return stored.Has("->") && !slices.ContainsFunc(s.nodes, func(other *node) bool {
-			return other != n && other.kind != structure &&
+			return other != n && other.kind != syntaxOnly &&
 				strings.HasPrefix(s.tokens.In(other.span).Key(), stored.Key())
 		})
 	}

@@ -8,14 +8,15 @@ import (
 
 // evidence is what is known about which checks reached a node.
 type evidence struct {
-	// hasMark is set if the node has a mark: an is_stmt row in the DWARF line table, which gives the address at which
-	// the statement begins. hit has the checks that reached that address. confirmed has those of them that certainly
+	// hasStmtRow is set if the node has an is_stmt row in the DWARF line table, which gives the address at which the
+	// statement begins. hit has the checks that reached that address. confirmed has those of them that certainly
 	// reached the statement too (see coverage.Line).
-	hasMark        bool
+	hasStmtRow     bool
 	confirmed, hit checkSet
-	// keys are used to find other nodes that the compiler may have merged with this one. See similarityKeys.
+	// keys has the node's text, and then the function that it calls, if any. The compiler may have merged nodes that
+	// have a key in common.
 	keys []string
-	// ranWithoutHit has the checks that must have run the node, although they did not hit its mark.
+	// ranWithoutHit has the checks that must have run the node, although they did not hit its is_stmt address.
 	ranWithoutHit checkSet
 	// lines is the coverage of the lines that the node is on.
 	lines lineCoverage
@@ -28,15 +29,15 @@ type evidence struct {
 	notRuledOut checkSet
 	// removed is set if the compiler left the node out, because it can never run.
 	removed bool
-	// whyUnknown says why a hit on the node's mark does not prove that the statement ran.
+	// whyUnknown says why a hit on the node's is_stmt address does not prove that the statement ran.
 	whyUnknown string
 }
 
-// solver works out which checks reached each node of a function, from the marks (is_stmt addresses) that they hit.
+// solver works out which checks reached each node of a function, from the is_stmt addresses that they hit.
 //
-// A mark is only an address, and after optimisation other paths may run through the same address. A hit is therefore
-// accepted as proof only if nothing suggests that the address is shared. For the nodes without such proof, the checks
-// are deduced from the control flow graph.
+// After optimisation, other paths may run through the same address. A hit is therefore accepted as proof only if
+// nothing suggests that the address is shared. For the nodes without such proof, the checks are deduced from the
+// control flow graph.
 type solver struct {
 	*flowGraph
 
@@ -85,18 +86,18 @@ func (s *solver) addDefinite(n *node, checks checkSet) {
 		}
 		s.addDefinite(next, checks)
 	}
-	if len(n.next) == 1 && n.next[0].hasMark { // a hit on the next mark shows that a call in n returned
+	if len(n.next) == 1 && n.next[0].hasStmtRow { // a hit on the next statement shows that a call in n returned
 		s.addDefinite(n.next[0], checks.and(n.next[0].hit))
 	}
 }
 
 // alwaysContinues reports whether execution cannot end inside a node, because it has no call and no inner statement.
 func (s *solver) alwaysContinues(n *node) bool {
-	return n.kind == structure || len(n.inner) == 0 && s.hasNoCalls(n)
+	return n.kind == syntaxOnly || len(n.inner) == 0 && s.hasNoCalls(n)
 }
 
-// hitsFrom follows the code from n to the first mark that any check hit, and returns the checks that hit it. The search
-// ends early at a branch, a call or a store.
+// hitsFrom follows the code from n to the first statement that any check hit, and returns the checks that hit it. The
+// search ends early at a branch, a call or a store.
 func (s *solver) hitsFrom(n *node) checkSet {
 	for n.hit.empty() && len(n.next) == 1 && n.next[0].order > n.order && !s.hasEffect(n) {
 		n = n.next[0]
@@ -107,16 +108,17 @@ func (s *solver) hitsFrom(n *node) checkSet {
 	return n.hit
 }
 
-// addPossible records that checks may have reached a node although they did not hit its mark. It does nothing for a
-// call or a store, whose mark the optimiser never drops, or for a node that some compilations leave out.
+// addPossible records that checks may have reached a node although they did not hit its is_stmt address. It does
+// nothing for a call or a store, whose is_stmt row the optimiser never drops, or for a node that some compilations
+// leave out.
 func (s *solver) addPossible(n *node, checks checkSet) {
 	if !s.hasEffect(n) && !s.isUnderUncertainIf(n) {
 		n.possible = n.possible.or(checks)
 	}
 }
 
-// findPossible propagates the checks from the function's entry along the graph. A check is not propagated beyond a mark
-// that it did not hit.
+// findPossible propagates the checks from the function's entry along the graph. A check is not propagated beyond an
+// is_stmt address that it did not hit.
 func (s *solver) findPossible() {
 	s.entry.possible = s.mayHaveEntered
 	for changed := true; changed; {
@@ -130,8 +132,7 @@ func (s *solver) findPossible() {
 
 	// If execution always continues after a node, then a check that reached none of its successors did not reach it.
 	for _, n := range slices.Backward(s.nodes[1:]) {
-		if len(n.next) == 0 || n.hasMark && !s.mayBeThreaded(n) ||
-			!s.alwaysContinues(n) {
+		if len(n.next) == 0 || n.hasStmtRow && !s.mayBeThreaded(n) || !s.alwaysContinues(n) {
 			continue
 		}
 
@@ -159,22 +160,22 @@ func (s *solver) incoming(n *node) checkSet {
 	switch {
 	case n.removed:
 		return ""
-	case n.hasMark && s.needsNoEarlierHit(n):
+	case n.hasStmtRow && s.needsNoEarlierHit(n):
 		return n.hit
-	case n.hasMark && s.mayBeThreaded(n):
+	case n.hasStmtRow && s.mayBeThreaded(n):
 		return incoming
-	case n.hasMark:
+	case n.hasStmtRow:
 		return n.hit.or(n.ranWithoutHit).and(incoming)
-	case n.kind != structure && n.lines.instructions && n.lines.executed.empty() && n.lines.hit.empty() &&
+	case n.kind != syntaxOnly && n.lines.instructions && n.lines.executed.empty() && n.lines.hit.empty() &&
 		!s.hasDuplicate(n) && !s.mayBeThreaded(n):
 		return n.ranWithoutHit.and(incoming)
 	}
 	return incoming
 }
 
-// mayBeThreaded reports whether jump threading may let some paths skip a node's mark and instructions. If paths join
-// before a condition whose value is already known on each path, the optimiser makes each path jump directly to the code
-// for that value. Paths can also join inside an inlined call, where the graph does not show it.
+// mayBeThreaded reports whether jump threading may let some paths skip a node's is_stmt address and instructions. If
+// paths join before a condition whose value is already known on each path, the optimiser makes each path jump directly
+// to the code for that value. Paths can also join inside an inlined call, where the graph does not show it.
 func (s *solver) mayBeThreaded(n *node) bool {
 	sequence, _ := s.straightLine(n)
 	if len(sequence[len(sequence)-1].next) < 2 || slices.ContainsFunc(sequence, s.hasEffect) {
@@ -189,11 +190,11 @@ func (s *solver) mayBeThreaded(n *node) bool {
 
 // hasEffect reports whether a node calls something or stores to memory.
 func (s *solver) hasEffect(n *node) bool {
-	return n.kind != structure && (!s.hasNoCalls(n) || isStore(s.tokens.In(n.span)))
+	return n.kind != syntaxOnly && (!s.hasNoCalls(n) || isStore(s.tokens.In(n.span)))
 }
 
-// findRanWithoutHit finds the statements that a check must have run, although it did not hit their marks. These are the
-// conditions and simple assignments that dominate code which the check is known to have run.
+// findRanWithoutHit finds the statements that a check must have run, although it did not hit their is_stmt addresses.
+// These are the conditions and simple assignments that dominate code which the check is known to have run.
 func (s *solver) findRanWithoutHit() {
 	for _, n := range s.nodes {
 		if s.hasDuplicate(n) || !s.hasOwnLines(n) || s.mayBeThreaded(n) {
@@ -202,7 +203,7 @@ func (s *solver) findRanWithoutHit() {
 
 		checks := n.confirmed.and(n.lines.executed)
 		for above := n.dominator; above != s.entry && !checks.empty(); above = above.dominator {
-			if s.hasEffect(above) && above.hasMark {
+			if s.hasEffect(above) && above.hasStmtRow {
 				break
 			}
 			above.ranWithoutHit = above.ranWithoutHit.or(checks)
@@ -210,11 +211,11 @@ func (s *solver) findRanWithoutHit() {
 	}
 }
 
-// needsNoEarlierHit reports whether a hit on a node's mark is valid even for a check that did not hit the earlier marks
-// of the function. A check can miss those marks for two reasons: a thread was already in a loop, or asleep in a call,
-// when the check began; or the optimiser dropped them from an inlined copy of the function.
+// needsNoEarlierHit reports whether a hit on a node is valid even for a check that did not hit the earlier statements
+// of the function. A check can miss those for two reasons: a thread was already in a loop, or asleep in a call, when
+// the check began; or the optimiser dropped their is_stmt rows from an inlined copy of the function.
 func (s *solver) needsNoEarlierHit(n *node) bool {
-	return !s.hasDuplicate(n) && !n.lines.executed.empty() && (n.reentered || !s.hasNoCalls(n) && s.isOnlyCall(n))
+	return !s.hasDuplicate(n) && !n.lines.executed.empty() && (n.isLoopOrLabel || !s.hasNoCalls(n) && s.isOnlyCall(n))
 }
 
 // isOnlyCall reports whether n has a call, and no other node has the same function as its first call.
@@ -258,7 +259,7 @@ func (s *solver) nodeBeforeBranch(n *node) *node {
 // similarityKeys returns a statement's text, and then the name that it calls if there is one.
 func (s *solver) similarityKeys(n *node) []string {
 	tokens := s.tokens.In(n.span)
-	if n.kind == structure || len(tokens) == 0 {
+	if n.kind == syntaxOnly || len(tokens) == 0 {
 		return nil
 	}
 

@@ -10,9 +10,9 @@ import (
 type nodeKind int
 
 const (
-	structure nodeKind = iota // a brace, a label, else, or the start of one arm of an if or a loop
-	statement                 // also the head of an if, a switch or a loop
-	operand                   // a part of a statement that is not always evaluated
+	syntaxOnly nodeKind = iota // a brace, a label, else, or the start of one arm of an if or a loop
+	statement                  // also the head of an if, a switch or a loop
+	operand                    // a part of a statement that is not always evaluated
 )
 
 // node is a node of the control flow graph: a part of a function that is executed as one unit.
@@ -30,8 +30,8 @@ type node struct {
 	// guard is set on the first node of an arm. An arm is one of the two paths that an if or a loop chooses between.
 	// guard is the statement that chooses, and otherArm is the first node of the other path.
 	guard, otherArm *node
-	// reentered is set on the head of a loop and on a label, which execution can jump back to.
-	reentered bool
+	// isLoopOrLabel is set on the head of a loop and on a label, which execution can jump back to.
+	isLoopOrLabel bool
 
 	dominator *node
 	order     int // from 1 in reverse postorder, or 0 if nothing leads here
@@ -84,8 +84,8 @@ func newFlowGraph(tokens csource.Tokens, span, body csource.Span, c buildInfo) *
 		tokens: tokens, span: span, nodeOfToken: make([]*node, span.End-span.First), labels: map[string]*node{},
 		buildInfo: c,
 	}
-	f.entry = f.add(structure, span)
-	f.exit = f.add(structure, csource.Span{First: body.End, End: span.End})
+	f.entry = f.add(syntaxOnly, span)
+	f.exit = f.add(syntaxOnly, csource.Span{First: body.End, End: span.End})
 	f.entry.span.End = body.First
 
 	f.setNext(f.entry, f.statement(csource.ParseStatements(tokens, body), f.exit, jumpTargets{}))
@@ -131,13 +131,13 @@ func (f *flowGraph) statement(s *csource.Statement, next *node, to jumpTargets) 
 	case csource.While, csource.For, csource.Do, csource.MacroLoop:
 		return f.loop(s, next, to)
 	case csource.Label:
-		label := f.setNext(f.add(structure, s.Span), next)
-		f.labels[f.tokens.Text(s.First)], label.reentered = label, true
+		label := f.setNext(f.add(syntaxOnly, s.Span), next)
+		f.labels[f.tokens.Text(s.First)], label.isLoopOrLabel = label, true
 		return label
 	case csource.Case:
 		// Code that falls through goes directly to next and bypasses the label's node, because falling through does not
 		// show that the switch selected this case.
-		label := f.setNext(f.add(structure, s.Span), next)
+		label := f.setNext(f.add(syntaxOnly, s.Span), next)
 		if to.inSwitch != nil {
 			to.inSwitch.next, label.guard = append(to.inSwitch.next, label), to.inSwitch
 		}
@@ -161,13 +161,13 @@ func (f *flowGraph) simple(s *csource.Statement, next *node, to jumpTargets) *no
 }
 
 func (f *flowGraph) block(s *csource.Statement, next *node, to jumpTargets) *node {
-	open := f.add(structure, s.Span)
+	open := f.add(syntaxOnly, s.Span)
 	open.span.End = open.span.First
 
 	if count := len(s.Children); s.End > s.First && f.tokens.Text(s.End-1) == "}" && f.tokens.Text(s.First) == "{" &&
 		(count == 0 || s.Children[count-1].End < s.End) {
 		closing := csource.Span{First: s.End - 1, End: s.End}
-		next = f.setNext(f.add(structure, closing), next)
+		next = f.setNext(f.add(syntaxOnly, closing), next)
 	}
 	return f.setNext(open, f.sequence(s.Children, next, to, f.lineBefore(s)))
 }
@@ -202,7 +202,7 @@ func (f *flowGraph) sequence(statements []*csource.Statement, next *node, to jum
 			start--
 		}
 		all := &csource.Statement{Span: csource.Span{First: statements[start].First, End: last.End}}
-		fork := f.add(structure, csource.Span{})
+		fork := f.add(syntaxOnly, csource.Span{})
 		fork.next = []*node{f.sequence(statements[start:], next, to, branch.FirstLine), next}
 		statements, next = statements[:start], f.addCompound(all, fork, next, "break", "continue", "return", "goto")
 	}
@@ -211,7 +211,7 @@ func (f *flowGraph) sequence(statements []*csource.Statement, next *node, to jum
 
 // arms adds the first node of each of the two paths that the condition of guard chooses between.
 func (f *flowGraph) arms(guard, yes, no *node) (*node, *node) {
-	a, b := f.setNext(f.add(structure, csource.Span{}), yes), f.setNext(f.add(structure, csource.Span{}), no)
+	a, b := f.setNext(f.add(syntaxOnly, csource.Span{}), yes), f.setNext(f.add(syntaxOnly, csource.Span{}), no)
 	a.guard, a.otherArm, b.guard, b.otherArm = guard, b, guard, a
 	return a, b
 }
@@ -220,7 +220,7 @@ func (f *flowGraph) ifStatement(s *csource.Statement, next *node, to jumpTargets
 	head := f.add(statement, csource.Span{First: s.First, End: s.Body.First})
 	otherwise := next
 	if s.Else != nil {
-		keyword := f.add(structure, csource.Span{First: s.Body.End, End: s.Else.First})
+		keyword := f.add(syntaxOnly, csource.Span{First: s.Body.End, End: s.Else.First})
 		otherwise = f.setNext(keyword, f.statement(s.Else, next, to))
 	}
 
@@ -232,7 +232,7 @@ func (f *flowGraph) ifStatement(s *csource.Statement, next *node, to jumpTargets
 // addCompound adds a node for the whole compound statement s, in front of its first node. If s contains none of the
 // keywords in jumps, execution must reach next after s, so next becomes the new node's postDominator.
 func (f *flowGraph) addCompound(s *csource.Statement, first, next *node, jumps ...string) *node {
-	n := f.add(structure, csource.Span{})
+	n := f.add(syntaxOnly, csource.Span{})
 	n.next, n.span = []*node{first}, s.Span
 	if !f.tokens.In(s.Span).Has(jumps...) {
 		n.postDominator = next
@@ -281,13 +281,13 @@ func (f *flowGraph) loop(s *csource.Statement, next *node, to jumpTargets) *node
 
 	body := f.statement(s.Body, loopBack, jumpTargets{breakTo: next, continueTo: loopBack, inSwitch: to.inSwitch})
 	yes, no := f.arms(head, body, next)
-	head.reentered = s.Kind != csource.Do
+	head.isLoopOrLabel = s.Kind != csource.Do
 
 	switch s.Kind {
 	case csource.MacroLoop:
 		head.next, yes.otherArm, no.otherArm = []*node{yes, no}, nil, nil
 	case csource.Do:
-		start = f.setNext(f.add(structure, csource.Span{First: s.First, End: s.First + 1}), body)
+		start = f.setNext(f.add(syntaxOnly, csource.Span{First: s.First, End: s.First + 1}), body)
 		fallthrough
 	default:
 		f.condition(head, condition, yes, no, to)

@@ -18,12 +18,12 @@ func (a *analyzer) function(c codeLocation) *function {
 	if f == nil {
 		f = &function{entry: unknown("the function is recursive")}
 		c.file.functions[c.definition] = f
-		f.entry = a.functionEntry(c)
+		f.entry = a.stateOfFunction(c)
 	}
 	return f
 }
 
-func (a *analyzer) functionEntry(c codeLocation) result {
+func (a *analyzer) stateOfFunction(c codeLocation) result {
 	first, last := c.lines()
 	lines, body := c.file.coverageOf(first, last), c.tokens().In(c.definition.Body)
 	lines.confirmed = c.confirmedInOwnCode()
@@ -32,8 +32,8 @@ func (a *analyzer) functionEntry(c codeLocation) result {
 	case duplicate != "":
 		return a.stateFromCallers(c, "the compiler may have merged it with the identical function "+duplicate)
 	case !c.file.hasCode(first, last):
-		return a.functionWithoutCode(c)
-	case !lines.hasMark && !lines.executed.empty():
+		return a.stateOfFunctionWithoutCode(c)
+	case !lines.hasStmtRow && !lines.executed.empty():
 		return unknown("the function has no is_stmt rows in its DWARF line table")
 	case lines.hit.empty():
 		return notRun("no check entered the function")
@@ -70,8 +70,8 @@ func (a *analyzer) identicalFunction(c codeLocation) string {
 		otherCoverage := c.file.coverageOf(c.tokens()[other.Body.First].Line+1, c.tokens()[other.End-1].Line)
 		duplicate := c
 		duplicate.definition = other
-		if ownCoverage.hasMark != otherCoverage.hasMark && !ownCoverage.hit.or(otherCoverage.hit).empty() &&
-			(otherCoverage.hasMark || a.mayBeCalled(duplicate)) {
+		if ownCoverage.hasStmtRow != otherCoverage.hasStmtRow && !ownCoverage.hit.or(otherCoverage.hit).empty() &&
+			(otherCoverage.hasStmtRow || a.mayBeCalled(duplicate)) {
 			return other.Name()
 		}
 	}
@@ -95,13 +95,13 @@ func (a *analyzer) stateFromCallers(c codeLocation, whyUnknown string) result {
 	return unknown(whyUnknown)
 }
 
-func (a *analyzer) functionWithoutCode(c codeLocation) result {
+func (a *analyzer) stateOfFunctionWithoutCode(c codeLocation) result {
 	first, _ := c.lines()
 	head := c.tokens()[c.definition.First:c.definition.Body.First]
 	inline := isHeader(c.file.path) || head.Has("inline", "__always_inline", "__inline")
 
 	if branch := c.file.possiblyUnbuiltBranchAt(first); branch != nil && !inline {
-		return noCodeInBranch(branch)
+		return stateOfBranchWithoutCode(branch)
 	}
 	if c.definition.Static && len(calls(c.tokens().In(c.definition.Body))) == 0 {
 		if callers := a.stateOfUses(symbolOf(c, c.definition.Name())); callers.ran() {
@@ -129,7 +129,7 @@ func (a *analyzer) unenteredFunctionAround(file *source, line int) string {
 	return d.Name()
 }
 
-func (a *analyzer) inFunction(c codeLocation) result {
+func (a *analyzer) stateInFunction(c codeLocation) result {
 	f, name := a.function(c), c.definition.Name()
 	if !f.entry.ran() {
 		return f.entry.forSymbol(name, !f.entry.mayHaveRun())
@@ -137,5 +137,5 @@ func (a *analyzer) inFunction(c codeLocation) result {
 	if f.solver == nil {
 		f.solver = a.solveFunction(c, f.entry.checks)
 	}
-	return a.inStatement(c, f.solver).forSymbol(name, false)
+	return a.stateInStatement(c, f.solver).forSymbol(name, false)
 }

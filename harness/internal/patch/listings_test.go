@@ -34,13 +34,13 @@ var (
 	twoChecks = []string{"a", "b"}
 
 	sampleCoverage = map[byte]coverage.Line{
-		'S': {Statement: true, Confirmed: oneCheck, Instructions: true, Executed: oneCheck},
-		'B': {Statement: true, Confirmed: twoChecks, Instructions: true, Executed: twoChecks},
-		's': {Statement: true, Instructions: true},
-		'M': {Statement: true, Confirmed: oneCheck},
-		'm': {Statement: true},
-		'P': {Statement: true, Hit: oneCheck},                          // hit, but not confirmed
-		'H': {Statement: true, Instructions: true, Executed: oneCheck}, // its instructions were hoisted out of an if
+		'S': {HasStmtRow: true, Confirmed: oneCheck, Instructions: true, Executed: oneCheck},
+		'B': {HasStmtRow: true, Confirmed: twoChecks, Instructions: true, Executed: twoChecks},
+		's': {HasStmtRow: true, Instructions: true},
+		'M': {HasStmtRow: true, Confirmed: oneCheck},
+		'm': {HasStmtRow: true},
+		'P': {HasStmtRow: true, Hit: oneCheck},                          // hit, but not confirmed
+		'H': {HasStmtRow: true, Instructions: true, Executed: oneCheck}, // its instructions were hoisted out of an if
 		'X': {Instructions: true, Executed: oneCheck},
 		'x': {Instructions: true},
 	}
@@ -92,7 +92,7 @@ func (l *listing) readFile(path string, lines []string) Change {
 		number++
 		change.New = append(change.New, text+"\n"...)
 		if sample, found := sampleCoverage[notes[0]]; found {
-			l.build.Coverage[path][number] = withMark(sample, text)
+			l.build.Coverage[path][number] = withStmtRow(sample, text)
 		}
 		if state := strings.TrimSpace(notes[2:]); state != "" {
 			l.expected = append(l.expected, fmt.Sprintf("%s:%d %s", path, number, state))
@@ -106,14 +106,14 @@ func (l *listing) readFile(path string, lines []string) Change {
 	return change
 }
 
-// withMark gives a sample line a mark (an is_stmt row) at the column where the line's code begins.
-func withMark(line coverage.Line, text string) coverage.Line {
+// withStmtRow gives a sample line an is_stmt row at the column where the line's code begins.
+func withStmtRow(line coverage.Line, text string) coverage.Line {
 	if line.Hit == nil {
 		line.Hit = line.Confirmed
 	}
-	if line.Statement {
+	if line.HasStmtRow {
 		column := len(text) - len(strings.TrimPrefix(strings.TrimLeft(text, " \t"), "} ")) + 1
-		line.Marks = []coverage.Mark{{Column: column, Confirmed: line.Confirmed, Hit: line.Hit}}
+		line.Statements = []coverage.Statement{{Column: column, Confirmed: line.Confirmed, Hit: line.Hit}}
 	}
 	return line
 }

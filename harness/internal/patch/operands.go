@@ -86,7 +86,7 @@ func (f *flowGraph) addInner(n *node, span csource.Span, to jumpTargets) {
 		case text == "{" && (tokens.Text(i-1) == "(" || tokens.Text(i-1) == ",") &&
 			tokens[i:tokens.Skip(i)].Has(";"):
 			block := csource.ParseStatements(tokens, csource.Span{First: i, End: tokens.Skip(i)})
-			n.inner = append(n.inner, f.statement(block, f.add(structure, csource.Span{}), to))
+			n.inner = append(n.inner, f.statement(block, f.add(syntaxOnly, csource.Span{}), to))
 			i = block.End - 1
 		case text == "&&" || text == "||" || text == "?":
 			i = f.addOperands(n, i, span.End, to) - 1

@@ -151,9 +151,9 @@ func (a *analyzer) replacement(file string) string {
 	return found
 }
 
-// fileWithoutCode returns the state of a change to a file that is not C or assembly, has no changed code, or was
+// stateOfFileWithoutCode returns the state of a change to a file that is not C or assembly, has no changed code, or was
 // deleted.
-func (a *analyzer) fileWithoutCode(file, reason string) result {
+func (a *analyzer) stateOfFileWithoutCode(file, reason string) result {
 	if arch := a.otherArch(file); arch != "" {
 		return notBuilt("the file is only for "+arch).forSymbol("", isSource(file) || otherSource.MatchString(file))
 	}
@@ -166,7 +166,7 @@ func (a *analyzer) fileWithoutCode(file, reason string) result {
 // nonSourceLines returns the changed lines of a file that is not C or assembly, such as a Makefile, a Kconfig file, a
 // script or a linker script.
 func (a *analyzer) nonSourceLines(c Change) []report.ChangedLine {
-	r := a.fileWithoutCode(c.Path, "the file is not C or assembly, so it has no machine code")
+	r := a.stateOfFileWithoutCode(c.Path, "the file is not C or assembly, so it has no machine code")
 	if len(c.Hunks) == 0 && c.Path == c.OldPath || bytes.IndexByte(c.New, 0) >= 0 {
 		return []report.ChangedLine{a.changedLine(r, c.Path, 0)}
 	}

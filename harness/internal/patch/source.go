@@ -57,7 +57,7 @@ func (s *source) coverageOf(first, last int) lineCoverage {
 			break
 		}
 		line := s.coverage[number]
-		sum.hasMark, sum.confirmed = sum.hasMark || line.Statement, sum.confirmed.or(set(line.Confirmed))
+		sum.hasStmtRow, sum.confirmed = sum.hasStmtRow || line.HasStmtRow, sum.confirmed.or(set(line.Confirmed))
 		sum.hit = sum.hit.or(set(line.Hit))
 		sum.instructions, sum.executed = sum.instructions || line.Instructions, sum.executed.or(set(line.Executed))
 	}
@@ -66,7 +66,7 @@ func (s *source) coverageOf(first, last int) lineCoverage {
 
 // lineCoverage is the combined coverage of one or more lines. Its fields are those of coverage.Line.
 type lineCoverage struct {
-	hasMark, instructions    bool
+	hasStmtRow, instructions bool
 	confirmed, hit, executed checkSet
 }
 

@@ -35,12 +35,12 @@ func (a *analyzer) solveFunction(c codeLocation, entered checkSet) *solver {
 		predicated:     a.abi() == target.ARMv7 || a.abi() == target.ARMv5,
 	}
 	for _, n := range s.all {
-		if n.span.First < n.span.End && (n.kind != structure || n == s.exit && tokens.StartsLine(n.span.First)) {
+		if n.span.First < n.span.End && (n.kind != syntaxOnly || n == s.exit && tokens.StartsLine(n.span.First)) {
 			n.lines = c.file.coverageOf(tokens[n.span.First].Line, tokens[n.span.End-1].Line)
 		}
 	}
 	for i := d.First; i < d.End; i = tokens.LineEnd(i) {
-		s.assignMarks(i, min(d.End, tokens.LineEnd(i)))
+		s.assignStmtRows(i, min(d.End, tokens.LineEnd(i)))
 	}
 	s.solve()
 	return s
@@ -68,43 +68,43 @@ func (a *analyzer) macroInCode(c codeLocation, function, name string) csource.Va
 	return c.file.macroValue(name, first, false)
 }
 
-// assignMarks assigns each mark (is_stmt row) of one line to the node at the mark's column. The line has the tokens
-// from first up to end.
-func (s *solver) assignMarks(first, end int) {
-	for _, mark := range s.file.coverage[s.tokens[first].Line].Marks {
-		column := mark.Column
+// assignStmtRows assigns each is_stmt row of one line to the node at the row's column. The line has the tokens from
+// first up to end.
+func (s *solver) assignStmtRows(first, end int) {
+	for _, row := range s.file.coverage[s.tokens[first].Line].Statements {
+		column := row.Column
 		token := first + tokenAt(s.tokens[first:end], column)
-		for column == 0 && token+1 < end && s.at(token).kind == structure && s.at(token) != s.entry {
+		for column == 0 && token+1 < end && s.at(token).kind == syntaxOnly && s.at(token) != s.entry {
 			token++
 		}
 
-		// A mark inside an operand belongs to the whole statement, unless it comes from a macro call in that operand.
+		// A row inside an operand belongs to the whole statement, unless it comes from a macro call in that operand.
 		n := s.at(token)
 		if column == 0 || !s.tokens.IsCall(token) {
 			n = n.head
 		}
-		if n.kind != structure && s.tokens.Text(token) != "{" && s.tokens.Text(token) != "}" {
+		if n.kind != syntaxOnly && s.tokens.Text(token) != "{" && s.tokens.Text(token) != "}" {
 			set := s.file.analyzer.names.set
-			n.hasMark, n.confirmed, n.hit = true, n.confirmed.or(set(mark.Confirmed)), n.hit.or(set(mark.Hit))
+			n.hasStmtRow, n.confirmed, n.hit = true, n.confirmed.or(set(row.Confirmed)), n.hit.or(set(row.Hit))
 		}
 	}
 }
 
-func (a *analyzer) inStatement(c codeLocation, s *solver) result {
+func (a *analyzer) stateInStatement(c codeLocation, s *solver) result {
 	n := s.at(c.token)
 	if n.kind == operand && !c.exactToken { // use the state of the first operand on the changed line
 		n = s.firstOnLine(n, c)
 	}
-	if c.tokens().Text(c.token) == "}" && n.kind == structure {
-		return a.closingBrace(c, s, n)
+	if c.tokens().Text(c.token) == "}" && n.kind == syntaxOnly {
+		return a.stateOfClosingBrace(c, s, n)
 	}
-	if r, decided := a.underUncertainBranch(c, n); decided {
+	if r, decided := a.stateInUncertainBranch(c, n); decided {
 		return r
 	}
 
 	// The solver may have deduced from the neighbouring statements that this call ran. That proves nothing if the call
 	// was merged with one in another function, because those statements may have been merged too.
-	r := a.nodeResult(c, n)
+	r := a.stateOfNode(c, n)
 	if r.ran() && r.checks.within(s.checksOfMergedCopies(n)) {
 		return unknown(reasonMerged)
 	}
@@ -125,7 +125,7 @@ func (s *solver) firstOnLine(n *node, c codeLocation) *node {
 	return n
 }
 
-func (a *analyzer) nodeResult(c codeLocation, n *node) result {
+func (a *analyzer) stateOfNode(c codeLocation, n *node) result {
 	switch {
 	case !n.definite.empty():
 		return ran(n.definite)
@@ -138,36 +138,36 @@ func (a *analyzer) nodeResult(c codeLocation, n *node) result {
 		return notBuilt("it is unreachable in this build")
 	case n.removed:
 		return notRun("the compiler removed it as dead code")
-	case n.possible.empty() || n.hasMark && n.hit.or(n.ranWithoutHit).empty():
+	case n.possible.empty() || n.hasStmtRow && n.hit.or(n.ranWithoutHit).empty():
 		return notRun("")
 	case n.kind == operand && n.head.definite.empty():
-		return a.nodeResult(c, n.head)
+		return a.stateOfNode(c, n.head)
 	case n.kind == operand:
 		return unknown(reasonOperandSkipped)
 	case n.guard != nil && n.span.First < n.span.End && !n.postDominator.definite.empty():
 		return unknown("the code after this case label ran, but perhaps for another label")
 	}
-	return unknown(cmp.Or(n.whyUnknown, reasonNoMark))
+	return unknown(cmp.Or(n.whyUnknown, reasonNoStmtRow))
 }
 
-// closingBrace returns the state of a closing brace. The brace ran if execution reached the end of its block, or if the
+// stateOfClosingBrace returns the state of a closing brace. The brace ran if execution reached the end of its block, or if the
 // block's last statement ran and jumped out of the block.
-func (a *analyzer) closingBrace(c codeLocation, s *solver, n *node) result {
+func (a *analyzer) stateOfClosingBrace(c codeLocation, s *solver, n *node) result {
 	if n == s.exit && n.definite.empty() {
 		return ran(s.entered)
 	}
 	if before := s.at(c.token - 1); !n.reachable() && before != s.entry {
-		return a.inStatement(c.at(c.token-1), s)
+		return a.stateInStatement(c.at(c.token-1), s)
 	}
-	if r, decided := a.underUncertainBranch(c, n); decided {
+	if r, decided := a.stateInUncertainBranch(c, n); decided {
 		return r
 	}
-	return a.nodeResult(c, n)
+	return a.stateOfNode(c, n)
 }
 
-// underUncertainBranch returns the state of a line inside an #if branch that some compilations of the function may
+// stateInUncertainBranch returns the state of a line inside an #if branch that some compilations of the function may
 // leave out. Such a line may not have run even if the code around the branch did.
-func (a *analyzer) underUncertainBranch(c codeLocation, n *node) (r result, decided bool) {
+func (a *analyzer) stateInUncertainBranch(c codeLocation, n *node) (r result, decided bool) {
 	branch := c.file.uncertainBranchAt(c.line)
 	if first, _ := c.lines(); branch.Contains(first) {
 		return result{}, false
@@ -176,16 +176,16 @@ func (a *analyzer) underUncertainBranch(c codeLocation, n *node) (r result, deci
 	condition := branch.Group()[0].Directive.String()
 	if !c.file.hasCode(branch.FirstLine, branch.LastLine) {
 		if tokens := c.tokens().In(c.tokens().Lines(branch.FirstLine, branch.LastLine)); len(calls(tokens)) > 0 {
-			return noCodeInBranch(branch), true
+			return stateOfBranchWithoutCode(branch), true
 		}
 		reason := "cannot tell whether it was compiled, because it is inside " + condition
-		return a.nodeResult(c, n).unknownIfRan(reason), true
+		return a.stateOfNode(c, n).unknownIfRan(reason), true
 	}
 
-	r = a.nodeResult(c, n)
+	r = a.stateOfNode(c, n)
 	inside := c.file.coverageOf(branch.FirstLine, branch.LastLine)
 	reached := inside.hit
-	if !inside.hasMark {
+	if !inside.hasStmtRow {
 		reached = inside.executed
 	}
 

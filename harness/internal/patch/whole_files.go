@@ -47,7 +47,7 @@ func (a *analyzer) refineFile(file *source) map[int]coverage.Line {
 	solvers := map[*csource.Definition]*solver{}
 
 	for _, number := range file.codeLines {
-		if !file.coverage[number].Statement {
+		if !file.coverage[number].HasStmtRow {
 			continue
 		}
 		c, found := location{file: file, line: number}.inCode()
@@ -64,12 +64,12 @@ func (a *analyzer) refineFile(file *source) map[int]coverage.Line {
 			continue
 		}
 
-		r := a.inStatement(c, solvers[c.definition])
+		r := a.stateInStatement(c, solvers[c.definition])
 		if slices.Contains([]report.LineState{report.Ran, report.NotRun}, r.state) {
 			checks := a.names.list(r.checks)
-			lines[number] = coverage.Line{Statement: true, Confirmed: checks, Hit: checks}
+			lines[number] = coverage.Line{HasStmtRow: true, Confirmed: checks, Hit: checks}
 		} else {
-			lines[number] = coverage.Line{Statement: true, Unknown: true}
+			lines[number] = coverage.Line{HasStmtRow: true, Unknown: true}
 		}
 	}
 	return lines

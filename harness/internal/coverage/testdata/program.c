@@ -15,8 +15,8 @@ static __attribute__((noipa)) int select_value(int x, int y)
 	return result;
 }
 
-/* The mark of the last assignment, which needs no instruction, has the address of the label that follows. */
-static __attribute__((noipa)) void jump_past_mark(int x)
+/* The is_stmt row of the last assignment, which needs no instruction, has the address of the label that follows. */
+static __attribute__((noipa)) void jump_past_statement(int x)
 {
 	int unused;
 
@@ -41,6 +41,6 @@ int main(int argc, char **argv)
 		return 1;
 	}
 
-	jump_past_mark(command);
+	jump_past_statement(command);
 	return select_value(-1, counter); /* checks: first second */
 }

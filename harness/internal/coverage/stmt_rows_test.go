@@ -8,7 +8,7 @@ import (
 	. "github.com/onsi/gomega"
 )
 
-func TestAMarkBeforeItsConditionalBranchProvesNothing(t *testing.T) {
+func TestAnIsStmtRowBeforeItsConditionalBranchProvesNothing(t *testing.T) {
 	// The code is for arm64: mov; tbz; mov. The function starts at the first instruction, or one instruction earlier.
 	const start = 0x1004
 	code, err := hex.DecodeString("e10314aa" + "4001f836" + "e10314aa")
@@ -16,33 +16,33 @@ func TestAMarkBeforeItsConditionalBranchProvesNothing(t *testing.T) {
 
 	const condition, body, inlined = 0, 1, 2
 	lines := []sourceLine{condition: {Number: 10}, body: {Number: 11}, inlined: {File: 1, Number: 50}}
-	markOf := func(line int32, column uint16) row { return row{start, line, column, markAfterLabel} }
+	stmtRow := func(line int32, column uint16) row { return row{start, line, column, stmtAfterLabel} }
 
 	for _, test := range []struct {
 		name     string
 		function uint64
-		rows     []row // the second is the mark under test
-		want     mark
+		rows     []row // the second is the row under test
+		want     stmtKind
 	}{
 		{
 			"the branch belongs to the condition", start,
-			[]row{markOf(condition, 2), markOf(body, 3), {address: start + 4, line: condition}}, markProvesNothing,
+			[]row{stmtRow(condition, 2), stmtRow(body, 3), {address: start + 4, line: condition}}, stmtProvesNothing,
 		},
 		{
 			"the branch belongs to the statement itself", start - 4,
-			[]row{markOf(condition, 2), markOf(body, 3), {address: start + 4, line: body}}, markAfterLabel,
+			[]row{stmtRow(condition, 2), stmtRow(body, 3), {address: start + 4, line: body}}, stmtAfterLabel,
 		},
 		{
 			"the condition was combined with one in an inlined function", start - 4,
-			[]row{markOf(condition, 2), markOf(body, 3), {address: start, line: inlined}}, markProvesNothing,
+			[]row{stmtRow(condition, 2), stmtRow(body, 3), {address: start, line: inlined}}, stmtProvesNothing,
 		},
 		{
 			"the statement is not indented under the line above", start - 4,
-			[]row{markOf(condition, 2), markOf(body, 2), {address: start, line: inlined}}, markAfterLabel,
+			[]row{stmtRow(condition, 2), stmtRow(body, 2), {address: start, line: inlined}}, stmtAfterLabel,
 		},
 		{
 			"the line above is the function's opening brace", start,
-			[]row{markOf(condition, 1), markOf(body, 2), {address: start, line: inlined}}, markAfterLabel,
+			[]row{stmtRow(condition, 1), stmtRow(body, 2), {address: start, line: inlined}}, stmtAfterLabel,
 		},
 	} {
 		header := tableHeader{Functions: []function{{Address: test.function}}}
@@ -51,7 +51,7 @@ func TestAMarkBeforeItsConditionalBranchProvesNothing(t *testing.T) {
 			binary:    &binaryFile{machine: elf.EM_AARCH64, sections: []section{{start, code}}},
 		}
 
-		reader.moveHoistedMarks(test.rows)
-		NewWithT(t).Expect(test.rows[1].mark).To(Equal(test.want), test.name)
+		reader.moveHoistedStmts(test.rows)
+		NewWithT(t).Expect(test.rows[1].kind).To(Equal(test.want), test.name)
 	}
 }

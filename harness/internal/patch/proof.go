@@ -6,27 +6,27 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/csource"
 )
 
-// These are the reasons why a statement's mark does not prove that the statement ran. A mark is an is_stmt row of the
-// DWARF line table, which gives the address at which the statement begins.
+// These are the reasons why the coverage may not prove that a statement ran. The statement's is_stmt row in the DWARF
+// line table gives the address at which it begins.
 const (
 	reasonMerged         = "the compiler may have merged it with the same code elsewhere"
 	reasonSpeculated     = "the compiler may have made it run whether its condition is true or not"
 	reasonSharedAddress  = "its first instruction is also reached on other paths"
-	reasonNoMark         = "the optimised code has no DWARF is_stmt row for this statement"
+	reasonNoStmtRow      = "the optimised code has no DWARF is_stmt row for this statement"
 	reasonOperandSkipped = "its statement ran, but this operand may have been skipped"
 )
 
-// provenChecks returns the checks for which the node's own mark or instructions prove that they ran the node.
+// provenChecks returns the checks for which the node's is_stmt address or instructions prove that they ran it.
 func (s *solver) provenChecks(n *node) checkSet {
 	sequence, end := s.straightLine(n)
 	checks := n.confirmed
 	switch {
-	case !n.hasMark:
+	case !n.hasStmtRow:
 		checks = s.provenByInstructions(n)
 	case end != nil && !s.predicated:
 		checks = checks.or(n.hit.without(checksOnOtherPaths(end, sequence)))
 	}
-	if n.hasMark && checks != n.hit {
+	if n.hasStmtRow && checks != n.hit {
 		n.whyUnknown = reasonSharedAddress
 	}
 	if checks.empty() || n == s.entry {
@@ -39,9 +39,8 @@ func (s *solver) provenChecks(n *node) checkSet {
 		}
 	}
 
-	// Exclude the checks that may have taken another path, because that path may share the mark's address. Do not
-	// exclude them if some check took the other path without hitting the mark, which shows that the address is not
-	// shared.
+	// Exclude the checks that may have taken another path, because that path may share the is_stmt address. Do not
+	// exclude them if some check took the other path without hitting that address, which shows that it is not shared.
 	hit := checks.or(n.hit)
 	for _, duplicate := range s.mergeCandidates(n) {
 		if duplicate.confirmed.and(duplicate.possible).within(hit) {
@@ -55,7 +54,7 @@ func (s *solver) provenChecks(n *node) checkSet {
 	if guard != nil && guard.confirmed.within(hit) && s.branchMayBeRemoved(guard, sequence, end) {
 		exclude(guard.possible, reasonSpeculated)
 	}
-	if end != nil && !slices.ContainsFunc(sequence, s.hasOwnCode) && s.confirmedAtNextMark(end).within(hit) {
+	if end != nil && !slices.ContainsFunc(sequence, s.hasOwnCode) && s.confirmedAtNextStmt(end).within(hit) {
 		exclude(checksOnOtherPaths(end, sequence), reasonSharedAddress)
 	}
 	return checks
@@ -64,7 +63,7 @@ func (s *solver) provenChecks(n *node) checkSet {
 // checksOfMergedCopies returns the checks that may have executed a node's instructions while they ran an identical
 // statement in another function.
 func (s *solver) checksOfMergedCopies(n *node) checkSet {
-	if n.kind == structure {
+	if n.kind == syntaxOnly {
 		return ""
 	}
 	return s.file.checksOfMergedCopies(s.tokens.In(n.span))
@@ -72,14 +71,14 @@ func (s *solver) checksOfMergedCopies(n *node) checkSet {
 
 // hasOwnCode reports whether a node has a call, or has executed instructions that can be attributed to it.
 func (s *solver) hasOwnCode(n *node) bool {
-	return n.kind != structure &&
+	return n.kind != syntaxOnly &&
 		(!s.hasNoCalls(n) || !n.lines.executed.empty() && (s.hasOwnLines(n) || s.hasEffect(n)))
 }
 
-// confirmedAtNextMark finds the first statement that has a mark, at or after n, and returns the checks that certainly
-// reached that statement. n is a node at which paths join.
-func (s *solver) confirmedAtNextMark(n *node) checkSet {
-	for !n.hasMark && len(n.next) == 1 && n.next[0].order > n.order {
+// confirmedAtNextStmt finds the first statement that has an is_stmt row, at or after n, and returns the checks that
+// certainly reached that statement. n is a node at which paths join.
+func (s *solver) confirmedAtNextStmt(n *node) checkSet {
+	for !n.hasStmtRow && len(n.next) == 1 && n.next[0].order > n.order {
 		n = n.next[0]
 	}
 	if n == s.exit {
@@ -102,7 +101,7 @@ func checksOnOtherPaths(join *node, sequence []*node) checkSet {
 // provenByInstructions returns the checks that executed a node's instructions. It returns none if the optimiser may
 // have moved those instructions to another path.
 func (s *solver) provenByInstructions(n *node) checkSet {
-	if n.kind == structure || n.lines.executed.empty() || s.predicated || !s.hasOwnLines(n) {
+	if n.kind == syntaxOnly || n.lines.executed.empty() || s.predicated || !s.hasOwnLines(n) {
 		return ""
 	}
 
@@ -110,7 +109,7 @@ func (s *solver) provenByInstructions(n *node) checkSet {
 		if s.file.analyzer.isOutOfLine(s.file, called[0]) {
 			return n.lines.executed
 		}
-		if checks := n.lines.executed.and(s.file.analyzer.enteredChecks(s.file, called[0])); !checks.empty() {
+		if checks := n.lines.executed.and(s.file.analyzer.checksThatEntered(s.file, called[0])); !checks.empty() {
 			return checks
 		}
 	}
@@ -132,7 +131,7 @@ func (s *solver) hasOwnLines(n *node) bool {
 
 	lines := s.tokens.Lines(s.tokens[n.span.First].Line, s.tokens[n.span.End-1].Line)
 	for i := max(lines.First, s.span.First); i < min(lines.End, s.span.End); i++ {
-		if owner := s.at(i); owner != n && owner.kind != structure && s.tokens.IsWord(i) {
+		if owner := s.at(i); owner != n && owner.kind != syntaxOnly && s.tokens.IsWord(i) {
 			return false
 		}
 	}
@@ -146,10 +145,10 @@ func (s *solver) mergeCandidates(n *node) []*node {
 	var duplicates []*node
 	for i, key := range n.keys {
 		for _, other := range s.similar[key] {
-			hasItsOwnCode := other.hasMark && other.lines.instructions && s.hasOwnLines(other)
+			hasItsOwnCode := other.hasStmtRow && other.lines.instructions && s.hasOwnLines(other)
 			switch {
 			case n.dominates(other) && s.hasNoCalls(n) == (i == 0) && len(n.next) == 1, other == n:
-			case i == 0 && !hasItsOwnCode && (!other.dominates(n) || !other.hasMark):
+			case i == 0 && !hasItsOwnCode && (!other.dominates(n) || !other.hasStmtRow):
 				duplicates = append(duplicates, other)
 			case i == 1 && (s.file.analyzer.isMacroWithoutCalls(key) || s.hasOwnConstant(n, other)):
 			case i == 1 && s.guardOf(n) != nil && !other.dominates(n) && !n.dominates(other) &&
@@ -161,8 +160,8 @@ func (s *solver) mergeCandidates(n *node) []*node {
 	return duplicates
 }
 
-// hasOwnConstant compares two calls, and reports whether n has a constant argument that other lacks. The mark of n is
-// then at the instruction that loads this constant, even if the two calls share their other instructions.
+// hasOwnConstant compares two calls, and reports whether n has a constant argument that other lacks. The is_stmt row
+// of n is then at the instruction that loads this constant, even if the calls share their other instructions.
 func (s *solver) hasOwnConstant(n, other *node) bool {
 	return !n.lines.executed.empty() && slices.ContainsFunc(s.tokens.In(n.span), func(t csource.Token) bool {
 		isConstant := t.Kind != csource.Punctuation && (t.Kind != csource.Word || csource.IsUpperCase(t.Text))
@@ -194,7 +193,7 @@ func (s *solver) nextStatement(n *node) *node {
 	for range len(s.nodes) {
 		n = n.next[0]
 		isJump := slices.Contains([]string{"goto", "break", "continue"}, s.tokens.Text(n.span.First))
-		if len(n.next) != 1 || n.kind != structure && !isJump {
+		if len(n.next) != 1 || n.kind != syntaxOnly && !isJump {
 			break
 		}
 	}
@@ -205,7 +204,7 @@ func (s *solver) nextStatement(n *node) *node {
 func (s *solver) guardOf(n *node) *node {
 	for n.guard == nil && len(n.previous) == 1 {
 		n = n.previous[0]
-		if len(n.next) > 1 || n.kind != structure && !isSpeculable(s.tokens.In(n.span)) {
+		if len(n.next) > 1 || n.kind != syntaxOnly && !isSpeculable(s.tokens.In(n.span)) {
 			return nil
 		}
 	}
@@ -234,7 +233,7 @@ const maxPredicated = 4
 // branch when it combines two conditions into one, or when it uses conditional instructions.
 func (s *solver) branchMayBeRemoved(guard *node, sequence []*node, end *node) bool {
 	last := sequence[len(sequence)-1]
-	sequence = slices.DeleteFunc(slices.Clone(sequence), func(n *node) bool { return n.kind == structure })
+	sequence = slices.DeleteFunc(slices.Clone(sequence), func(n *node) bool { return n.kind == syntaxOnly })
 	if s.predicated && end != nil {
 		return len(sequence) <= maxPredicated &&
 			!slices.ContainsFunc(sequence, func(n *node) bool { return !s.hasNoCalls(n) })
@@ -265,7 +264,7 @@ func (s *solver) leadToSameCode(a, b *node) bool {
 	if len(b.next) != 1 {
 		return true
 	}
-	if a.kind != structure || len(a.next) != 1 { // a later operand, which may be combined too
+	if a.kind != syntaxOnly || len(a.next) != 1 { // a later operand, which may be combined too
 		return slices.ContainsFunc(a.next, func(n *node) bool { return n.order > a.order && s.leadToSameCode(n, b) })
 	}
 
