@@ -92,7 +92,7 @@ func (r *Results) RestrictedTo(other *Results) *Results {
 	otherResults, subset := other.byKey(), *r
 	subset.Results = slices.DeleteFunc(slices.Clone(r.Results), func(result Result) bool {
 		check, ok := otherResults[result.plannedKey()]
-		return !ok || result.Parent != "" && !check.wouldJudge(result)
+		return !ok || result.Parent != "" && !check.selectsItem(result)
 	})
 	return &subset
 }

@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// An item is one of the things that a check finds at run time and judges separately, such as an ioctl of a header. Its
+// An item is a test case that a check finds at run time, such as an ioctl of a header, and has its own outcome. Its
 // result is an ordinary Result, whose id is the check's id, a slash and the item's name. The plan lists only the check.
 // The check's own result lists the items, so that a missing result of an item is noticed too.
 
@@ -76,8 +76,8 @@ func validateItems(results []Result) error {
 	return nil
 }
 
-// wouldJudge reports whether a check's run would have judged an item of another run, had the item existed.
-func (r Result) wouldJudge(item Result) bool {
+// selectsItem reports whether the item patterns of a check's result match an item from another run.
+func (r Result) selectsItem(item Result) bool {
 	return SelectsItem(r.OnlyItems, strings.TrimPrefix(item.Check, r.Check+"/"))
 }
 

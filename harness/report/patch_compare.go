@@ -16,7 +16,7 @@ func (r *Results) compareWithBase() Comparison {
 	for i, change := range c.Changes {
 		_, baseBooted := c.before.Inputs[change.Target]
 		isFailure := severity[change.New] > 0
-		if isFailure && (!c.before.ran(change) || change.Check == BootCheck && !baseBooted) {
+		if isFailure && (!c.before.hasExecuted(change) || change.Check == BootCheck && !baseBooted) {
 			c.Changes[i] = withoutBaseVerdict(change, before[change.key()], after[change.key()])
 		}
 
@@ -44,9 +44,10 @@ func (r *Results) compareWithBase() Comparison {
 
 func (c Change) key() resultKey { return resultKey{c.Check, c.Target} }
 
-// ran reports whether these earlier results would have shown the failure of a change. An unproven item made the same
-// calls. An item that stands for a group, such as a device, has no result if the items below it have theirs.
-func (r *Results) ran(change Change) bool {
+// hasExecuted reports whether the run at the base executed the check or item of a change, and so would have shown the
+// same failure. An unproven item counts, because it was executed. So does a group of items, such as a device, that has
+// no result of its own but has an item with a verdict.
+func (r *Results) hasExecuted(change Change) bool {
 	isBelow := func(item Result) bool {
 		return item.Target == change.Target && item.Outcome.HasVerdict() &&
 			strings.HasPrefix(item.Check, change.Check+"/")
@@ -56,7 +57,7 @@ func (r *Results) ran(change Change) bool {
 }
 
 // failuresSince returns what is new in a result that failed before too. Items are compared by their facts, because
-// their messages can describe a search, which a harmless patch may lead another way.
+// their messages can list the calls that a search made, and a harmless patch may change those calls.
 func failuresSince(old, now Result) []string {
 	if now.Parent != "" {
 		return changedFacts(old.Facts, now.Facts)

@@ -25,7 +25,7 @@ const (
 	Fixed Outcome = "fixed" // a listed deviation did not occur
 	Skip  Outcome = "skip"  // the kernel or libc was built without what the check needs
 	Error Outcome = "error" // the harness could not run or evaluate the check
-	// Unproven is for an item, or a check with items, that showed neither the right nor a wrong behaviour.
+	// Unproven is for an item, or a check with items, that ran but showed neither correct nor wrong behaviour.
 	Unproven Outcome = "unproven"
 )
 

@@ -28,7 +28,8 @@ func init() {
 	suite.Check("follows-thread-pointer", "the thread pointer alone determines which errno a task uses",
 		ImplementationDefined, onLinux,
 		Cites("clone(2), CLONE_SETTLS; glibc, csu/errno.c; musl, src/errno/__errno_location.c"),
-		probeReports("errno/borrowed_pointer.c", Want{
+		probeReports("errno/shared_thread_pointer.c", Want{
+			// The lender is the main thread, whose thread pointer the child was given.
 			"child_has_lenders_address": Yes, "child_sees": Equal("ERANGE"), "parent_sees": Equal("EDOM"),
 		}))
 }

@@ -65,5 +65,6 @@ func init() {
 var zeroInNewThread = probeReports("errno/new_thread.c", Want{
 	"fresh":  NoError,
 	"reused": NoError, "memory_was_reused": Yes,
+	// lay_in_dirty_stack: errno's address is inside the stack that the probe filled with garbage.
 	"dirty_stack": NoError, "lay_in_dirty_stack": Yes,
 })

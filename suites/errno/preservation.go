@@ -27,6 +27,7 @@ func init() {
 		Required, Everywhere.Needs("CONFIG_SYSCTL"), Cites("malloc(3), RETURN VALUE; POSIX.1-2024, free"),
 		probeReports("errno/free.c", Want{
 			"unmapped.still_mapped": No, "unmapped.errno": Equal("EDOM"),
+			// "stuck" is the block whose munmap fails.
 			"stuck.still_mapped": Yes, "stuck.errno": Equal("EDOM"),
 		}))
 

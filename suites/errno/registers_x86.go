@@ -55,6 +55,7 @@ func init() {
 	suite.Check("i386-tracer-moves-segment",
 		"when a tracer changes the base of a TLS entry, the segment register that uses the entry gets the new base",
 		ImplementationDefined, On(ABI(target.I386)), Cites("Linux, do_set_thread_area in arch/x86/kernel/tls.c"),
+		// by_request uses PTRACE_SET_THREAD_AREA, and by_regset uses NT_386_TLS.
 		probeReports("errno/registers/moved_segment.c", Want{"by_request": Equal("new"), "by_regset": Equal("new")}))
 
 	suite.Check("i386-three-tls-entries",

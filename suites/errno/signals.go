@@ -35,6 +35,7 @@ func init() {
 		"the signal that libc sends to apply setgid to all threads preserves their errno, even on failure",
 		Required, Everywhere, Cites("nptl(7), NPTL and process credential changes; POSIX.1-2017, 2.3, Error Numbers"),
 		probeReports("errno/setgid_broadcast.c", Want{
+			// The bystander is the thread that does not call setgid.
 			"as_root": NoError, "as_user": Equal("EPERM"), "bystanders_gid": Equal(7),
 			"bystander_sees": Equal("EDOM"),
 		}))

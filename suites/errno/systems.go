@@ -18,7 +18,9 @@ func init() {
 		"errno is where the --system file says: a global, static TLS, the thread descriptor or a TLS slot",
 		ImplementationDefined, Wherever(0, func(t target.Target) bool { return t.System.ErrnoHome != "" }),
 		Cites("the system's file, expect.errno_home"),
-		func(g *Guest) { Expect(g.Probe("errno/home.c")).To(HaveFact("home", Equal(g.System().ErrnoHome))) })
+		func(g *Guest) {
+			Expect(g.Probe("errno/storage_kind.c")).To(HaveFact("home", Equal(g.System().ErrnoHome)))
+		})
 
 	suite.Check("iso-c-stores-for-caller", "ISO C's functions that fail set the calling thread's errno, and no other's",
 		Required, anyOtherSystem, Cites("C11 7.5; POSIX.1-2017, fopen and rename"),
@@ -36,6 +38,7 @@ func init() {
 		ImplementationDefined, On(ABI(target.ARMv5)).Needs("CONFIG_KUSER_HELPERS"),
 		Cites("Linux, switch_tls_software in arch/arm/include/asm/tls.h; glibc, tcbhead_t in sysdeps/arm/nptl/tls.h"),
 		probeReports("errno/armv5_thread_pointer.c", Want{
+			// variable_from_word: a TLS variable's offset from the thread pointer that is stored at 0xffff0ff0.
 			"main.variable_from_word": Equal(8), "other.variable_from_word": Equal(8), "threads_differ": Yes,
 			"turns": Equal(100), "main.turns_with_another_value": Equal(0),
 			"other.turns_with_another_value": Equal(0),

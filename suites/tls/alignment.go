@@ -73,7 +73,7 @@ func init() {
 			Expect(facts).To(beAligned("aligned"))
 			Expect(facts).To(
 				HaveFact("end.free",
-					startFreeMinus(facts, bytesWithPadding(g, facts.Int("start.used"), oddSize, align))))
+					freeAtStartMinus(facts, bytesWithPadding(g, facts.Int("start.used"), oddSize, align))))
 		})
 
 	suite.Check("alignment-over-ceiling",

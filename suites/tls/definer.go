@@ -22,7 +22,7 @@ func init() {
 		func(g *Guest) {
 			facts := runWithUserLib(g, 1000, loadDefinerGlobal, measureStaticTLS("start"), load("user"),
 				measureStaticTLS("end"), compareBlocks("definer", "user"))
-			Expect(facts).To(HaveFact("end.free", startFreeMinus(facts, 1000)))
+			Expect(facts).To(HaveFact("end.free", freeAtStartMinus(facts, 1000)))
 			Expect(facts).To(HaveFacts(sameBlock))
 		})
 

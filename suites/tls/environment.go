@@ -42,7 +42,7 @@ func init() {
 					optionalStaticTLS(row.optional),
 					makeLibrary(g, "a", byDescriptor, row.size), measureStaticTLS("start"), load("a"),
 					measureStaticTLS("end"))
-				Expect(facts).To(HaveFacts(Want{"a": NoError, "end.free": startFreeMinus(facts, row.taken)}))
+				Expect(facts).To(HaveFacts(Want{"a": NoError, "end.free": freeAtStartMinus(facts, row.taken)}))
 			}
 		})
 

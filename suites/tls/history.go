@@ -82,5 +82,5 @@ func init() {
 		"a dlopened block is congruent to p_vaddr modulo p_align, so that its variables keep their alignment",
 		ImplementationDefined, Everywhere,
 		Cites("glibc, elf/dl-tls.c, _dl_determine_tlsoffset, for static TLS; musl, ldso/dynlink.c, install_new_tls"),
-		passesHistory(history.SkewedSegment()))
+		passesHistory(history.UnalignedSegment()))
 }

@@ -40,6 +40,7 @@ func expectNginx(g *Guest, want Want, options ...Option) {
 	}
 
 	for name, value := range map[string]string{
+		// module_said is what the module printed.
 		"status": ended.Status, "module_said": ended.Stdout, "dlerror": dlopenError,
 	} {
 		Expect(g.ObserveText(name, value)).To(HaveFact(name, want[name]))
@@ -99,6 +100,6 @@ func init() {
 			facts := runSteps(g, measureStaticTLS("start"), loadFile(libgomp.Path, "dlerror"), measureStaticTLS("end"))
 
 			takenBytes := bytesWithPadding(g, facts.Int("start.used"), size, align)
-			Expect(facts).To(HaveFacts(Want{"dlerror": NoError, "end.free": startFreeMinus(facts, takenBytes)}))
+			Expect(facts).To(HaveFacts(Want{"dlerror": NoError, "end.free": freeAtStartMinus(facts, takenBytes)}))
 		})
 }

@@ -9,9 +9,9 @@ import (
 	. "github.com/abilab-dev/abilab/harness"
 )
 
-// startFreeMinus matches a number of free bytes that is exactly takenBytes less than measureStaticTLS("start")
+// freeAtStartMinus matches a number of free bytes that is exactly takenBytes less than measureStaticTLS("start")
 // reported.
-func startFreeMinus(facts Facts, takenBytes int) types.GomegaMatcher {
+func freeAtStartMinus(facts Facts, takenBytes int) types.GomegaMatcher {
 	return Equal(facts.Int("start.free") - takenBytes)
 }
 
@@ -27,8 +27,8 @@ func init() {
 				measureStaticTLS("both"))
 			Expect(facts).To(HaveFacts(Want{
 				"start.free": Equal(freeBytes(g, facts.Int("start.used"), defaultSurplus)),
-				"one.free":   startFreeMinus(facts, 301),
-				"both.free":  startFreeMinus(facts, 301+1002),
+				"one.free":   freeAtStartMinus(facts, 301),
+				"both.free":  freeAtStartMinus(facts, 301+1002),
 				"both.used":  Equal(facts.Int("start.used") + 301 + 1002),
 			}))
 		})
@@ -50,13 +50,15 @@ func init() {
 		func(g *Guest) {
 			facts := runSteps(g, makeLibrary(g, "a", byTraditional, smallBytes), measureStaticTLS("start"), load("a"),
 				touch("a"), measureStaticTLS("end"))
-			Expect(facts).To(HaveFacts(Want{"a": NoError, "end.free": startFreeMinus(facts, 0)}))
+			Expect(facts).To(HaveFacts(Want{"a": NoError, "end.free": freeAtStartMinus(facts, 0)}))
 		})
 
 	suite.Check("tlsdesc-drains-reserve",
 		"TLSDESC libraries take up to 512 bytes of the static TLS surplus, so an initial-exec library may not fit",
 		ImplementationDefined, On(Glibc), Cites("glibc manual, glibc.rtld.optional_static_tls; "+tryAllocateSource),
 		func(g *Guest) {
+			// "one_over" is one byte too large for what "a" leaves of the optional static TLS, and "rest" fills it.
+			// "needy" needs the whole surplus.
 			facts := runSteps(g, makeLibrary(g, "a", byDescriptor, 300),
 				makeLibrary(g, "one_over", byDescriptor, defaultOptionalTLS-300+1),
 				makeLibrary(g, "rest", byDescriptor, defaultOptionalTLS-300),
@@ -65,7 +67,7 @@ func init() {
 				measureStaticTLS("drained"), load("needy"))
 			Expect(facts).To(HaveFacts(Want{
 				"a": NoError, "one_over": NoError, "rest": NoError, "needy": staticTLSErrorFor("libneedy.so"),
-				"part.free": startFreeMinus(facts, 300), "drained.free": startFreeMinus(facts, defaultOptionalTLS),
+				"part.free": freeAtStartMinus(facts, 300), "drained.free": freeAtStartMinus(facts, defaultOptionalTLS),
 			}))
 		})
 
@@ -79,7 +81,7 @@ func init() {
 				measureStaticTLS("end"))
 			Expect(facts).To(
 				HaveFacts(Want{"needy": NoError, "modest": NoError,
-					"end.free": startFreeMinus(facts, defaultSurplus)}))
+					"end.free": freeAtStartMinus(facts, defaultSurplus)}))
 			Expect(facts).To(beAligned("modest"))
 		})
 
@@ -94,7 +96,7 @@ func init() {
 		func(g *Guest) {
 			facts := closeInOrder(g, "newer", "older")
 			Expect(facts).To(
-				HaveFacts(Want{"one.free": startFreeMinus(facts, 300), "both.free": startFreeMinus(facts, 0)}))
+				HaveFacts(Want{"one.free": freeAtStartMinus(facts, 300), "both.free": freeAtStartMinus(facts, 0)}))
 		})
 
 	suite.Check("dlclose-oldest-first",
@@ -103,7 +105,9 @@ func init() {
 		func(g *Guest) {
 			facts := closeInOrder(g, "older", "newer")
 			Expect(facts).To(
-				HaveFacts(Want{"one.free": startFreeMinus(facts, 300+500), "both.free": startFreeMinus(facts, 300)}))
+				HaveFacts(Want{
+					"one.free": freeAtStartMinus(facts, 300+500), "both.free": freeAtStartMinus(facts, 300),
+				}))
 		})
 
 	suite.Check("failed-dlopen-returns-reserve",

@@ -87,7 +87,7 @@ func (w Workspace) update(ctx context.Context, r recipe) error {
 	}
 
 	// When a symlink is added, removed or retargeted, the same paths name other files with unrelated timestamps.
-	symlinkChanged := func(name string) bool { return files[name].Leads != lastBuild.Files[name].Leads }
+	symlinkChanged := func(name string) bool { return files[name].LinkTarget != lastBuild.Files[name].LinkTarget }
 	hasOldMtime := func(name string) bool { return files[name].Modified <= lastBuild.Ended }
 	c.cleanBuild = lastBuild.Files == nil || slices.ContainsFunc(c.edited, hasOldMtime) ||
 		slices.ContainsFunc(c.all(), symlinkChanged) || r.makeWouldMiss != nil && r.makeWouldMiss(c)

@@ -18,7 +18,7 @@ import (
 // stamp is the metadata that shows whether a file has changed. The field names are stored in workspace records.
 type stamp struct {
 	Size, Modified, Changed int64
-	Leads                   string `json:",omitempty"` // a symlink's fully resolved target
+	LinkTarget              string `json:"Leads,omitempty"` // fully resolved
 }
 
 func stampFrom(info fs.FileInfo) stamp {
@@ -72,7 +72,7 @@ func stampFiles(dirs []string, cacheRoot string) (map[string]stamp, error) {
 		info, err := entry.Info()
 		if err == nil {
 			s := stampFrom(info)
-			s.Leads = linkTarget
+			s.LinkTarget = linkTarget
 			files[path] = s
 		}
 		return err

@@ -69,7 +69,7 @@ type Spec struct {
 	// LinkMayFail is set if a check expects that the link may fail. A link error is then cached, as a built file is.
 	LinkMayFail bool
 	Libraries   []Artifact // these become DT_NEEDED entries, and are looked for beside the built file
-	OtherCRT    bool       // build with Foreign.OtherCRT
+	OtherCRT    bool       // build with CustomCompiler.OtherCRT
 	// Runtime, if set, replaces the usual probe runtime. Unlike the usual one, it is linked into libraries too.
 	Runtime Runtime
 

@@ -76,7 +76,8 @@ func (a *analyzer) changedLines(c Change) []report.ChangedLine {
 	case a.isDocumentation(c.Path) && a.isDocumentation(c.OldPath):
 		return nil
 	case c.Path == "":
-		return []report.ChangedLine{a.changedLine(a.stateOfFileWithoutCode(c.OldPath, "the file was deleted"), c.OldPath, 0)}
+		deleted := a.stateOfFileWithoutCode(c.OldPath, "the file was deleted")
+		return []report.ChangedLine{a.changedLine(deleted, c.OldPath, 0)}
 	case isSource(c.Path):
 		lines = a.sourceLines(c)
 	default:
@@ -104,8 +105,8 @@ func (a *analyzer) sourceLines(c Change) (lines []report.ChangedLine) {
 	return lines
 }
 
-// stateOfNewOrRenamedFile returns the state of a new or renamed file that has no changed line with code. Such a change can
-// still matter, because a libc's build selects its source files by their names.
+// stateOfNewOrRenamedFile returns the state of a new or renamed file that has no changed line with code. Such a change
+// can still matter, because a libc's build selects its source files by their names.
 func (a *analyzer) stateOfNewOrRenamedFile(c Change) result {
 	switch {
 	case isSource(c.Path) && !a.built(c.Path):

@@ -33,8 +33,8 @@ type assemblyCondition struct {
 	wanted    bool
 }
 
-// macroLineStateFromUses returns the state of a line of a macro from the states of the macro's uses. It considers only the
-// uses whose arguments satisfy the .if conditions around the line. If this line uses an inner macro whose state is
+// macroLineStateFromUses returns the state of a line of a macro from the states of the macro's uses. It considers only
+// the uses whose arguments satisfy the .if conditions around the line. If this line uses an inner macro whose state is
 // being computed, inner has the .if conditions of the inner macro that could not be evaluated yet.
 func (a *analyzer) macroLineStateFromUses(c codeLocation, inner []assemblyCondition, depth int) result {
 	lines, at := assemblyLines(c)

@@ -238,8 +238,8 @@ func (a *analyzer) defines(name string, before location) []define {
 	return found
 }
 
-// stateInInactiveBranch returns the state of a line in an #if branch that was not compiled. The line is flagged as untested
-// only if the branch contains the whole function, macro or other definition that the line belongs to.
+// stateInInactiveBranch returns the state of a line in an #if branch that was not compiled. The line is flagged as
+// untested only if the branch contains the whole function, macro or other definition that the line belongs to.
 func (a *analyzer) stateInInactiveBranch(p location, branch *csource.Branch) result {
 	r := notBuilt(a.whyInactive(p.file, branch))
 	if directive := p.file.DirectiveAt(p.line); directive != nil {
@@ -256,8 +256,8 @@ func (a *analyzer) stateInInactiveBranch(p location, branch *csource.Branch) res
 	return r.forSymbol(name, branch.Contains(first) && branch.Contains(last) && name != "")
 }
 
-// stateOfBranchWithoutCode returns the state of a line in an #if branch that has no machine code, when the condition of the #if
-// could not be evaluated.
+// stateOfBranchWithoutCode returns the state of a line in an #if branch that has no machine code, when the condition of
+// the #if could not be evaluated.
 func stateOfBranchWithoutCode(b *csource.Branch) result {
 	return notBuilt("there is no machine code in this branch of " + b.Group()[0].Directive.String())
 }

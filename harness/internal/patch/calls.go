@@ -84,8 +84,8 @@ func (a *analyzer) isOutOfLine(from *source, name string) bool {
 	return declared
 }
 
-// checksThatEntered returns the checks that entered a function that is defined in file. It returns none if the function is
-// so simple that the optimiser may execute its body speculatively.
+// checksThatEntered returns the checks that entered a function that is defined in file. It returns none if the function
+// is so simple that the optimiser may execute its body speculatively.
 func (a *analyzer) checksThatEntered(file *source, name string) checkSet {
 	outline := file.outline()
 	for _, d := range outline.Definitions {

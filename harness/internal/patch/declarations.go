@@ -8,8 +8,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/csource"
 )
 
-// stateInDeclaration returns the state of a location in a variable, a table, a type or a prototype. These have no code of
-// their own, so the state is that of the code that uses them.
+// stateInDeclaration returns the state of a location in a variable, a table, a type or a prototype. These have no code
+// of their own, so the state is that of the code that uses them.
 func (a *analyzer) stateInDeclaration(c codeLocation) result {
 	d := c.definition
 	name := d.Name()
@@ -67,8 +67,8 @@ func (a *analyzer) memberUses(c codeLocation, member *csource.Member) result {
 	return best
 }
 
-// stateOfInitialiserLine returns the state of a line of an initialiser, such as ".read = my_read,", from the functions that
-// the line names. If it names no function, the result has no state.
+// stateOfInitialiserLine returns the state of a line of an initialiser, such as ".read = my_read,", from the functions
+// that the line names. If it names no function, the result has no state.
 func (a *analyzer) stateOfInitialiserLine(c codeLocation) result {
 	if c.exactToken {
 		return result{}

@@ -18,8 +18,8 @@ func (a *analyzer) stateInDirective(p location, d *csource.Directive) result {
 	return unknown("this directive has no code of its own")
 }
 
-// stateOfConditional returns the state of an #if, #else or #endif line, which is the best state (see worstStateFirst) of the
-// code inside the #if.
+// stateOfConditional returns the state of an #if, #else or #endif line, which is the best state (see worstStateFirst)
+// of the code inside the #if.
 func (a *analyzer) stateOfConditional(p location, d *csource.Directive) result {
 	const maxLinesWithoutCode = 20
 	best, file := notBuilt(a.whyInactive(p.file, d.Branch)), p.file

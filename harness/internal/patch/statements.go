@@ -150,8 +150,8 @@ func (a *analyzer) stateOfNode(c codeLocation, n *node) result {
 	return unknown(cmp.Or(n.whyUnknown, reasonNoStmtRow))
 }
 
-// stateOfClosingBrace returns the state of a closing brace. The brace ran if execution reached the end of its block, or if the
-// block's last statement ran and jumped out of the block.
+// stateOfClosingBrace returns the state of a closing brace. The brace ran if execution reached the end of its block, or
+// if the block's last statement ran and jumped out of the block.
 func (a *analyzer) stateOfClosingBrace(c codeLocation, s *solver, n *node) result {
 	if n == s.exit && n.definite.empty() {
 		return ran(s.entered)

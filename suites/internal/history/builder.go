@@ -117,30 +117,30 @@ func (b *builder) addClose(step Step) {
 	}
 }
 
-// ways chooses how a step finds the address of a thread-local variable. It usually chooses only one or two ways. Only a
-// thread's first access makes the loader allocate the block, so each way must sometimes come first.
-func (b *builder) ways() []Flag {
+// accessMethods chooses how a step finds the address of a thread-local variable. It usually chooses only one or two
+// methods. Only a thread's first access makes the loader allocate the block, so each method must sometimes come first.
+func (b *builder) accessMethods() []Flag {
 	return pick(b, []Flag{ByExport}, []Flag{ByExport}, []Flag{ByLocal, ByImport}, []Flag{ByImport, ByExport},
-		[]Flag{ByDlsym, ByPhdr}, []Flag{ByGetAddr}, []Flag{ByPhdr}, []Flag{EveryWay})
+		[]Flag{ByDlsym, ByPhdr}, []Flag{ByGetAddr}, []Flag{ByPhdr}, []Flag{ByAllMethods})
 }
 
-func (b *builder) touch(thread, library int, ways ...Flag) {
-	if len(ways) == 0 {
-		ways = b.ways()
+func (b *builder) touch(thread, library int, methods ...Flag) {
+	if len(methods) == 0 {
+		methods = b.accessMethods()
 	}
-	b.add(Step{Verb: Touch, Thread: thread, Library: library, Flags: ways})
+	b.add(Step{Verb: Touch, Thread: thread, Library: library, Flags: methods})
 }
 
-func (b *builder) check(thread int, ways ...Flag) {
-	b.add(Step{Verb: Check, Thread: thread, Flags: ways})
+func (b *builder) check(thread int, methods ...Flag) {
+	b.add(Step{Verb: Check, Thread: thread, Flags: methods})
 }
 
-// checkAll makes every thread access every block. One of the threads uses every way to find a block.
+// checkAll makes every thread access every block. One of the threads uses every access method.
 func (b *builder) checkAll() {
 	for _, thread := range shuffled(b, append([]int{0}, b.threads...)) {
 		b.check(thread, pick(b, ByExport, ByLocal), ByImport)
 	}
-	b.check(b.anyThread(), EveryWay)
+	b.check(b.anyThread(), ByAllMethods)
 }
 
 // startThread starts a thread with a random kind of stack, and returns it.

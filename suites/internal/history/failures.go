@@ -40,7 +40,7 @@ func (b *builder) afterFailure(needed, broken int) {
 	}
 
 	b.open(next)
-	b.touch(b.anyThread(), next, EveryWay)
+	b.touch(b.anyThread(), next, ByAllMethods)
 	b.touchInNewThread(next)
 	b.close(next)
 }

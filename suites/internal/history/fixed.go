@@ -14,11 +14,11 @@ func FailBeyondChunk() Script {
 	return b.script
 }
 
-// SkewedSegment accesses a block in dynamic TLS whose p_vaddr is not a multiple of p_align.
-func SkewedSegment() Script {
+// UnalignedSegment accesses a block in dynamic TLS whose p_vaddr is not a multiple of p_align.
+func UnalignedSegment() Script {
 	return Script{
-		{Verb: Write, Library: 1, Spec: Spec{Model: Traditional, Size: 100, Align: 64, Skew: 24},
-			Flags: []Flag{ExactSkew}},
+		{Verb: Write, Library: 1, Spec: Spec{Model: Traditional, Size: 100, Align: 64, AlignOffset: 24},
+			Flags: []Flag{CheckAlignOffset}},
 		{Verb: Open, Library: 1},
 		{Verb: Touch, Library: 1, Flags: []Flag{ByExport}},
 	}

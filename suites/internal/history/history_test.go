@@ -38,7 +38,7 @@ func TestTheSeedAndTheRoundDecideTheHistories(t *testing.T) {
 func withinLimits(step Step) bool {
 	spec := step.Spec
 	return step.Thread < maxThreads && step.Other < maxThreads && (step.Verb != Write || step.Library < absent) &&
-		spec.Image <= min(spec.Size, maxImage) && spec.Skew < min(max(spec.Align, 1), maxSkew) &&
+		spec.Image <= min(spec.Size, maxImage) && spec.AlignOffset < min(max(spec.Align, 1), maxAlignOffset) &&
 		len(spec.Needs) <= maxNeeded
 }
 
@@ -67,7 +67,7 @@ func TestTheInterpreterKnowsEveryWord(t *testing.T) {
 	g := NewWithT(t)
 	g.Expect(err).NotTo(HaveOccurred())
 
-	text := SkewedSegment().String()
+	text := UnalignedSegment().String()
 	for _, generator := range generators {
 		for _, script := range generator.Round(targets[0], 1, 0) {
 			text += script.String()
@@ -116,7 +116,7 @@ func TestShrinkStopsAtItsBudget(t *testing.T) {
 
 func TestAReproducerIncludesNoFileOfOurs(t *testing.T) {
 	source, err := Reproducer{
-		Summary: "it's /* two\nlines", Script: SkewedSegment(),
+		Summary: "it's /* two\nlines", Script: UnalignedSegment(),
 		Templates: []Template{{Name: "block0.so", Flags: []string{"-mtls-dialect=gnu"}}},
 	}.Source(fixtures.Suites)
 

@@ -29,12 +29,12 @@ func (b *builder) loadableModels() []Model {
 }
 
 // blockOfSize returns a block with the given size and alignment. It may be all .tdata, all .tbss, or both. If the
-// .tdata image extends beyond byte maxSkew, it contains a relocation.
+// .tdata image extends beyond byte maxAlignOffset, it contains a relocation.
 func (b *builder) blockOfSize(model Model, size, align int) Spec {
 	image := min(pick(b, 0, 1, size, size, size-1, b.between(0, size)), maxImage)
 	spec := Spec{Model: model, Size: size, Image: image, Align: align}
 	if b.oneIn(3) {
-		spec.Skew = b.between(0, min(align, maxSkew)-1)
+		spec.AlignOffset = b.between(0, min(align, maxAlignOffset)-1)
 	}
 	return spec
 }

@@ -67,7 +67,7 @@ func growTables(b *builder) {
 		b.touch(pick(b, idle, busy), root)
 	}
 	b.check(busy, ByLocal)
-	b.touch(b.startThread(), roots[kept-1], EveryWay)
+	b.touch(b.startThread(), roots[kept-1], ByAllMethods)
 }
 
 // chunkStartBlock returns a block for a module id near the start of a slotinfo chunk. The block is usually in static

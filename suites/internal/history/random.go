@@ -24,12 +24,12 @@ func (b *builder) addRandomSteps(steps, bodyOneIn int) {
 			opened := pick(b, b.opens...)
 			b.add(Step{
 				Verb: Touch, Thread: b.anyThread(), Library: opened.Library, Namespace: opened.Namespace,
-				Flags: b.ways(),
+				Flags: b.accessMethods(),
 			})
 		case choice < 29:
 			b.touch(b.anyThread(), pick(b, b.pool...))
 		case choice < 31:
-			b.check(b.anyThread(), b.ways()...)
+			b.check(b.anyThread(), b.accessMethods()...)
 		default:
 			b.randomThreadStep(body)
 		}

@@ -49,16 +49,16 @@ type Flag string
 
 // The flags, in four groups: for Write, for Open, for Start, and for both Touch and Check.
 const (
-	LinkedNodelete Flag = "linked_nodelete"
-	CallsAbsent    Flag = "calls_absent"
-	Truncated      Flag = "truncated"
-	WeakImport     Flag = "weak_import"
-	Unique         Flag = "unique"
-	Protected      Flag = "protected"
-	EmptySegment   Flag = "empty_segment"
-	ExactSkew      Flag = "exact_skew"
-	Preloaded      Flag = "preloaded"
-	UsedByMalloc   Flag = "used_by_malloc"
+	LinkedNodelete   Flag = "linked_nodelete"
+	CallsAbsent      Flag = "calls_absent"
+	Truncated        Flag = "truncated"
+	WeakImport       Flag = "weak_import"
+	Unique           Flag = "unique"
+	Protected        Flag = "protected"
+	EmptySegment     Flag = "empty_segment"
+	CheckAlignOffset Flag = "check_align_offset"
+	Preloaded        Flag = "preloaded"
+	UsedByMalloc     Flag = "used_by_malloc"
 
 	Lazy     Flag = "lazy"
 	Global   Flag = "global"
@@ -73,21 +73,21 @@ const (
 	NoGuard   Flag = "no_guard"
 	LibcState Flag = "libc_state"
 
-	ByExport  Flag = "export"
-	ByLocal   Flag = "local"
-	ByImport  Flag = "import"
-	ByDlsym   Flag = "dlsym"
-	ByGetAddr Flag = "get_addr"
-	ByPhdr    Flag = "phdr"
-	EveryWay  Flag = "every_way"
+	ByExport     Flag = "export"
+	ByLocal      Flag = "local"
+	ByImport     Flag = "import"
+	ByDlsym      Flag = "dlsym"
+	ByGetAddr    Flag = "get_addr"
+	ByPhdr       Flag = "phdr"
+	ByAllMethods Flag = "all_methods"
 )
 
 // These limits and numbers are those of fixtures/tls/history/module.h and library_file.h.
 const (
-	maxThreads = 16
-	maxSkew    = 128
-	maxImage   = 2048
-	maxNeeded  = 3
+	maxThreads     = 16
+	maxAlignOffset = 128
+	maxImage       = 2048
+	maxNeeded      = 3
 
 	absent  = 196 // a library that is never written. Generated libraries have lower numbers
 	libc    = 198
@@ -96,12 +96,12 @@ const (
 
 // Spec describes a library. With a Size of 0 it has no TLS block.
 type Spec struct {
-	Model       Model
-	Size, Image int // p_memsz and p_filesz
-	Align, Skew int // p_align, and p_vaddr modulo p_align
-	Needs       []int
-	Uses        int // the library whose variable it imports
-	Defect      Defect
+	Model              Model
+	Size, Image        int // p_memsz and p_filesz
+	Align, AlignOffset int // p_align, and p_vaddr modulo p_align
+	Needs              []int
+	Uses               int // the library whose variable it imports
+	Defect             Defect
 }
 
 // Step is one line of a script, with its body. A step whose thread or library does not exist is still valid.
@@ -176,7 +176,7 @@ func (s Step) line() string {
 	number("size", s.Spec.Size)
 	number("image", s.Spec.Image)
 	number("align", s.Spec.Align)
-	number("skew", s.Spec.Skew)
+	number("align_offset", s.Spec.AlignOffset)
 	number("uses", s.Spec.Uses)
 	for i, needed := range s.Spec.Needs {
 		number(fmt.Sprintf("needs[%d]", i), needed)

@@ -128,7 +128,7 @@ func (s *shrinker) openDependency(step Step) (_ Step, ok bool) {
 var simplifications = []func(Step) Step{
 	func(s Step) Step { s.Thread = 0; return s },
 	func(s Step) Step { s.Spec.Needs, s.Spec.Uses = nil, 0; return s },
-	func(s Step) Step { s.Spec.Align, s.Spec.Skew = 0, 0; return s },
+	func(s Step) Step { s.Spec.Align, s.Spec.AlignOffset = 0, 0; return s },
 	func(s Step) Step {
 		if s.Verb == Touch || s.Verb == Check {
 			s.Flags = []Flag{ByExport}

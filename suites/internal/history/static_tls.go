@@ -10,7 +10,7 @@ var StaticTLS = Generator{"static-tls", []func(*builder){freeSurplus, exhaustSur
 func (b *builder) unpaddedBlock() Spec {
 	spec := b.smallBlock(pick(b, InitialExec, InitialExec, Descriptor))
 	if b.TLSVariant == 2 {
-		spec.Align, spec.Skew = 1, 0
+		spec.Align, spec.AlignOffset = 1, 0
 	}
 	return spec
 }
