@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/abilab-dev/abilab/harness/internal/elffile"
+	"github.com/abilab-dev/abilab/harness/target"
 )
 
 // decision is the result of one request for static TLS, and the index of the stage that made the request.
@@ -25,16 +26,27 @@ type allocation struct {
 	start, end staticTLSArea // static TLS before the first request, and after the last
 	granted    []decision
 	refused    *decision
+	// static has the blocks that are now in static TLS, and dynamic those that a thread has used as dynamic TLS.
+	static  map[*library]placement
+	dynamic map[*library]firstUse
+	// reclaimed has the bytes that each dlclose gave back, by the index of its stage.
+	reclaimed map[int]int64
 	// nextOptional is the next larger value of optional_static_tls that could change a decision.
 	nextOptional int64
+}
+
+// firstUse is the access that fixed a block as dynamic TLS.
+type firstUse struct {
+	use
+	stage int
 }
 
 // allocate lays out static TLS, and then grants or refuses each request in the loader's order.
 func (p *process) allocate(optional int64, edits map[string]elffile.Edit) allocation {
 	var blocks []elffile.Block
-	inStaticTLS := map[*library]bool{}
+	static := map[*library]placement{}
 	for _, lib := range p.initialLibs {
-		inStaticTLS[lib] = true
+		static[lib] = placement{}
 		if lib.Block.Size > 0 {
 			blocks = append(blocks, edits[lib.resolved.Path].Block(lib.Block))
 		}
@@ -46,33 +58,79 @@ func (p *process) allocate(optional int64, edits map[string]elffile.Edit) alloca
 	a := allocation{
 		process: p, optional: optional, edits: edits,
 		start: start, end: start, nextOptional: math.MaxInt64,
+		static: static, dynamic: map[*library]firstUse{}, reclaimed: map[int]int64{},
 	}
 
 	for i, s := range p.stages {
 		for _, r := range s.requests {
-			if model := edits[r.requester.resolved.Path].Model; model != "" && r.access.Model == elffile.InitialExec {
-				r.access.Model = model
-			}
-			if inStaticTLS[r.definer] || r.access.Model == elffile.Traditional {
-				continue
-			}
-
-			d := decision{request: r, stage: i, block: edits[r.definer.resolved.Path].Block(r.definer.Block)}
-			d.placement = a.end.allocateBlock(d.block, r.access.Model == elffile.Descriptor)
-			if d.refusal == causeSpace {
-				a.nextOptional = min(a.nextOptional, optional+d.shortfall)
-			}
-
-			if d.refusal == "" {
-				inStaticTLS[r.definer], a.granted = true, append(a.granted, d)
-			} else if r.access.Model == elffile.InitialExec {
-				a.refused = &d
+			if a.decide(i, r); a.refused != nil {
 				return a
 			}
+		}
+
+		for _, u := range s.uses {
+			if !a.isStatic(u.definer) && !a.isDynamic(u.definer) {
+				a.dynamic[u.definer] = firstUse{u, i}
+			}
+		}
+
+		if len(s.unloaded) > 0 {
+			a.unload(i)
 		}
 	}
 
 	return a
+}
+
+func (a *allocation) isStatic(lib *library) bool {
+	_, found := a.static[lib]
+	return found
+}
+
+func (a *allocation) isDynamic(lib *library) bool {
+	_, found := a.dynamic[lib]
+	return found
+}
+
+// decide grants or refuses one request. A TLSDESC access that is refused uses dynamic TLS.
+func (a *allocation) decide(stage int, r request) {
+	if model := a.edits[r.requester.resolved.Path].Model; model != "" && r.access.Model == elffile.InitialExec {
+		r.access.Model = model
+	}
+	if r.access.Model == elffile.Traditional || a.isStatic(r.definer) {
+		return
+	}
+
+	d := decision{request: r, stage: stage, block: a.edits[r.definer.resolved.Path].Block(r.definer.Block)}
+	if a.isDynamic(r.definer) && a.libc.Name == target.Glibc {
+		d.cost, d.refusal = d.block.Size, causeInUse
+	} else {
+		d.placement = a.end.allocateBlock(d.block, r.access.Model == elffile.Descriptor)
+	}
+
+	if d.refusal == causeSpace {
+		a.nextOptional = min(a.nextOptional, a.optional+d.shortfall)
+	}
+
+	if d.refusal == "" {
+		a.static[r.definer], a.granted = d.placement, append(a.granted, d)
+	} else if r.access.Model == elffile.InitialExec {
+		a.refused = &d
+	}
+}
+
+func (a *allocation) unload(stage int) {
+	var extents []extent
+	for _, lib := range a.stages[stage].unloaded {
+		if a.isStatic(lib) {
+			extents = append(extents, a.static[lib].extent)
+			delete(a.static, lib)
+		}
+	}
+
+	before := a.end.free()
+	a.end.release(extents)
+	a.reclaimed[stage] = a.end.free() - before
 }
 
 // requestCount estimates how much work one call of allocate does.

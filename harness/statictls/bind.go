@@ -8,12 +8,9 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// requestsOf binds a library's TLS relocations, and returns those that need static TLS.
-func (l *linker) requestsOf(n *namespace, lib *library, scope []*library, lazily bool) (requests []request, err error) {
-	if lib.Symbolic && l.libc.Name == target.Glibc {
-		scope = slices.Concat([]*library{lib}, scope)
-	}
-
+// requestsOf binds a library's TLS relocations, and returns those that refer to a TLS block.
+func (l *linker) requestsOf(lib *library, scope []*library, lazily bool) (requests []request, err error) {
+	variablesOf := func(i int) elffile.Definitions { return scope[i].Definitions }
 	for _, access := range lib.Accesses {
 		if lazily && access.Deferrable && l.libc.defersDescriptors() {
 			continue
@@ -23,15 +20,13 @@ func (l *linker) requestsOf(n *namespace, lib *library, scope []*library, lazily
 			return nil, errTooComplex
 		}
 
-		// A __tls_get_addr access needs no static TLS, but its lookup can decide which library defines an
-		// STB_GNU_UNIQUE symbol.
-		definer := l.definerOf(n, lib, access.Symbol, scope)
+		definer := l.definerOf(lib, access.Symbol, scope, variablesOf)
 		if definer == nil && access.Symbol.Binding != elf.STB_WEAK {
 			return nil, incomplete("%s uses the thread-local variable %s, which no library in its scope defines",
 				lib.name, access.Symbol.Name)
 		}
 
-		if definer != nil && definer.Block.Size > 0 && access.Model != elffile.Traditional {
+		if definer != nil && definer.Block.Size > 0 {
 			requests = append(requests, request{lib, definer, access})
 		}
 	}
@@ -39,15 +34,66 @@ func (l *linker) requestsOf(n *namespace, lib *library, scope []*library, lazily
 	return requests, nil
 }
 
-// definerOf returns the library whose definition a symbol binds to, or nil.
-func (l *linker) definerOf(n *namespace, requester *library, reference elffile.Symbol, scope []*library) *library {
-	isGlibc := l.libc.Name == target.Glibc
+// bindReferences looks up every symbol that a library refers to, and records which libraries it thereby keeps loaded.
+func (l *linker) bindReferences(lib *library, scope []*library, lazily bool) error {
+	exports := make([]elffile.Definitions, len(scope))
+	for i, member := range scope {
+		linkage, err := l.rootFS.linkageOf(member)
+		if err != nil {
+			return err
+		}
+		exports[i] = linkage.Exports
+	}
+
+	linkage, err := l.rootFS.linkageOf(lib)
+	if err != nil {
+		return err
+	}
+
+	for _, reference := range linkage.References {
+		if l.overWorkLimit() {
+			return errTooComplex
+		}
+
+		deferred := lazily && reference.Deferrable && (!reference.ThreadLocal || l.libc.defersDescriptors())
+		var definer *library
+		if !deferred || !reference.ThreadLocal {
+			definer = l.definerOf(lib, reference.Symbol, scope, func(i int) elffile.Definitions {
+				l.addWork(1 + len(reference.Name)/32)
+				if reference.Copy && scope[i] == lib {
+					return nil
+				}
+				return exports[i]
+			})
+		}
+
+		lib.bindings = append(lib.bindings, definer)
+		if definer != nil && !deferred {
+			lib.addRelocationDep(definer)
+		}
+	}
+	return nil
+}
+
+// addRelocationDep models glibc's add_dependency.
+func (lib *library) addRelocationDep(definer *library) {
+	if definer != lib && !definer.permanent && !definer.noDelete && !definer.isLoader &&
+		!slices.Contains(lib.sortDeps, definer) && !slices.Contains(lib.relocationDeps, definer) {
+		lib.relocationDeps = append(lib.relocationDeps, definer)
+	}
+}
+
+// definerOf returns the library whose definition a symbol binds to, or nil. definitionsOf takes an index in scope.
+func (l *linker) definerOf(
+	requester *library, reference elffile.Symbol, scope []*library, definitionsOf func(int) elffile.Definitions,
+) *library {
+	n, isGlibc := requester.namespace, l.libc.Name == target.Glibc
 	if reference.Name == "" || reference.Private() {
 		return requester
 	}
 
-	for _, lib := range scope {
-		definitions := lib.Definitions[reference.Name]
+	for position, lib := range scope {
+		definitions := definitionsOf(position)[reference.Name]
 		l.addWork(len(definitions) * (1 + len(reference.Version)/8))
 		i := slices.IndexFunc(definitions, func(s elffile.Symbol) bool { return satisfies(s, reference, isGlibc) })
 		if i < 0 {
@@ -58,7 +104,7 @@ func (l *linker) definerOf(n *namespace, requester *library, reference elffile.S
 
 		if definitions[i].Binding == elffile.GNUUnique {
 			if n.unique[reference.Name] == nil {
-				n.unique[reference.Name] = lib
+				n.unique[reference.Name], lib.noDelete = lib, true
 			}
 			lib = n.unique[reference.Name]
 		}

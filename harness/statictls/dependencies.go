@@ -29,7 +29,7 @@ func Dependencies(search elffile.Search) (found []elffile.Dependency, err error)
 		return nil, err
 	}
 
-	n := l.newNamespace(l.program)
+	n := l.newNamespace(0, l.program, l.loader)
 	addDependencies := func(requester *library, names ...string) {
 		for i := 0; i < len(names) && err == nil; i++ {
 			var dependencies []elffile.Dependency

@@ -1,7 +1,6 @@
 package statictls
 
 import (
-	"errors"
 	"os"
 
 	"github.com/ianlancetaylor/demangle"
@@ -16,15 +15,24 @@ type sourceCache struct {
 	openFiles []*os.File
 }
 
+func newSourceCache(root *RootFS) *sourceCache {
+	return &sourceCache{rootFS: root, sources: map[*library]*elffile.Source{}}
+}
+
+func (c *sourceCache) close() {
+	for _, file := range c.openFiles {
+		file.Close()
+	}
+}
+
+// maxSites is how many instructions are shown for one access.
+const maxSites = 2
+
 // describeFailure adds to failure the variables and instructions that caused it.
-func (an *analysis) describeFailure(failure *Failure) (err error) {
-	const maxAccesses, maxSites, maxVariables = 4, 2, 3
-	c := sourceCache{rootFS: an.RootFS, sources: map[*library]*elffile.Source{}}
-	defer func() {
-		for _, file := range c.openFiles {
-			err = errors.Join(err, file.Close())
-		}
-	}()
+func (an *analysis) describeFailure(failure *Failure) error {
+	const maxAccesses, maxVariables = 4, 3
+	c := newSourceCache(an.RootFS)
+	defer c.close()
 
 	for _, r := range an.stages[an.refused.stage].requests {
 		if r.definer != an.refused.definer || r.access.Model != elffile.InitialExec ||
@@ -39,10 +47,7 @@ func (an *analysis) describeFailure(failure *Failure) (err error) {
 
 		access := Access{Library: r.requester.displayName(), Variable: demangled(source.Variable(r.access))}
 		access.Sites, access.SiteCount = source.Sites(r.access, maxSites)
-		for i, site := range access.Sites {
-			access.Sites[i].Function = demangled(site.Function)
-		}
-
+		demangleFunctions(access.Sites)
 		failure.Accesses = append(failure.Accesses, access)
 	}
 
@@ -57,6 +62,12 @@ func (an *analysis) describeFailure(failure *Failure) (err error) {
 		failure.Largest[i].Name = demangled(v.Name)
 	}
 	return nil
+}
+
+func demangleFunctions(sites []elffile.Site) {
+	for i, site := range sites {
+		sites[i].Function = demangled(site.Function)
+	}
 }
 
 // demangled returns the source form of a C++ or Rust name.

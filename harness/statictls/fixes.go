@@ -13,6 +13,31 @@ import (
 // maxLibrariesPerFix limits how many libraries one fix may involve.
 const maxLibrariesPerFix = 16
 
+// fixes returns the changes with which every load fits and the program still works. If no value of the tunable helps,
+// noTunable says why.
+func (an *analysis) fixes() (fixes []Fix, noTunable string) {
+	if an.unfinished != nil {
+		return []Fix{}, "with enough static TLS, " + rootfs.Display(an.unfinished.Error())
+	}
+
+	tunable, noTunable := an.tunableFix()
+	if runtime := an.lateSanitizer(); runtime != nil {
+		if len(tunable) > 0 {
+			an.withhold(Tune, "%s is a sanitizer's run-time library, which works only if it is loaded at start-up",
+				runtime.displayName())
+		}
+		return slices.Concat([]Fix{}, an.preloadFix()), noTunable
+	}
+	return slices.Concat([]Fix{}, tunable, an.preloadFix(), an.reorderFix(), an.rebuildFix(), an.shrinkFix()), noTunable
+}
+
+// withhold records the first reason against a kind of fix.
+func (an *analysis) withhold(kind FixKind, format string, values ...any) {
+	if !slices.ContainsFunc(an.withheld, func(w WithheldFix) bool { return w.Kind == kind }) {
+		an.withheld = append(an.withheld, WithheldFix{kind, fmt.Sprintf(format, values...)})
+	}
+}
+
 // tunableFix returns the smallest optional_static_tls with which every load fits, or the reason why no value works. It
 // tries every value at which the loader would place or refuse a block differently. A binary search would be wrong: a
 // larger value also lets TLSDESC accesses take more of the surplus, so a load can fail with a larger value and succeed
@@ -43,29 +68,51 @@ func (an *analysis) tunableFix() ([]Fix, string) {
 		if optional < an.tunables.optional {
 			advice += "; it leaves less of the surplus to TLSDESC accesses"
 		}
-		return []Fix{{Tune, advice + ")", last.risks(), fixedScenario}}, ""
+		return an.environmentFix(Tune, advice+")", last, fixedScenario), ""
 	}
 
 	if d := last.refused; d.refusal == causeAlignment {
 		return nil, fmt.Sprintf("%s needs an alignment of %d, and no tunable raises the limit of %d",
 			d.definer.displayName(), d.block.Align, last.start.align)
+	} else if d.refusal == causeInUse {
+		return nil, fmt.Sprintf("the block of %s cannot move to static TLS once it is in use", d.definer.displayName())
 	}
 	return nil, fmt.Sprintf("the value would have to be over %d", maxOptional)
 }
 
 // preloadFix preloads the libraries whose TLS blocks the loader refuses. If there are too many of those libraries, or
-// they cannot be loaded alone, it preloads the dlopened libraries that depend on them instead.
+// they cannot be preloaded, it tries the dlopened libraries that depend on them, and then those that used the surplus.
 func (an *analysis) preloadFix() []Fix {
 	const maxDefiners = 4
 	if an.auditors > 0 {
 		return nil
 	}
 
-	definer := func(a allocation) string { return a.refused.definer.name }
-	if fix := an.preloadUntilFits(maxDefiners, definer); fix != nil {
-		return fix
+	for _, strategy := range []struct {
+		maximum int
+		choose  func(allocation) string
+	}{
+		{maxDefiners, func(a allocation) string { return a.refused.definer.name }},
+		{maxLibrariesPerFix, func(a allocation) string { return a.stages[a.refused.stage].name }},
+		{maxDefiners, allocation.largestInSurplus},
+	} {
+		if fix := an.preloadUntilFits(strategy.maximum, strategy.choose); fix != nil {
+			an.withheld = slices.DeleteFunc(an.withheld, func(w WithheldFix) bool { return w.Kind == Preload })
+			return fix
+		}
 	}
-	return an.preloadUntilFits(maxLibrariesPerFix, func(a allocation) string { return a.stages[a.refused.stage].name })
+	return nil
+}
+
+// largestInSurplus returns the name of the library that uses most of the surplus, or "".
+func (a allocation) largestInSurplus() (name string) {
+	var largest int64
+	for _, d := range a.granted {
+		if d.cost > largest && a.isStatic(d.definer) && d.definer.namespace.label == 0 {
+			name, largest = d.definer.name, d.cost
+		}
+	}
+	return name
 }
 
 // preloadUntilFits adds the library that choose returns to LD_PRELOAD, and repeats that until every load fits. It
@@ -74,42 +121,72 @@ func (an *analysis) preloadUntilFits(maximum int, choose func(allocation) string
 	a := an.allocation
 	for range maximum {
 		fixedScenario, name := a.scenario, choose(a)
-		if strings.ContainsAny(name, ": ") { // LD_PRELOAD cannot quote its separators
+		position := len(fixedScenario.Preload)
+		if runtime := a.lateSanitizer(); runtime != nil {
+			name, position = runtime.name, 0 // AddressSanitizer refuses to start unless it is the first library
+		}
+
+		// LD_PRELOAD cannot quote its separators.
+		if name == "" || strings.ContainsAny(name, ": ") || slices.Contains(fixedScenario.Preload, name) {
 			return nil
 		}
 
-		fixedScenario.Preload = append(slices.Clone(fixedScenario.Preload), name)
+		fixedScenario.Preload = slices.Insert(slices.Clone(fixedScenario.Preload), position, name)
 		var err error
 		if a, err = an.simulate(fixedScenario); err != nil {
 			return nil
-		} else if a.refused == nil {
-			list := rootfs.Display(shellword.Quote(strings.Join(a.scenario.Preload, ":")))
-			return []Fix{{Preload, "start the program with LD_PRELOAD=" + list, a.risks(), a.scenario}}
+		} else if a.refused != nil {
+			continue
 		}
+
+		if harm := an.harmOfPreload(a); harm != "" {
+			an.withhold(Preload, "%s", harm)
+			return nil
+		}
+
+		list := rootfs.Display(shellword.Quote(strings.Join(a.scenario.Preload, ":")))
+		return an.environmentFix(Preload, "start the program with LD_PRELOAD="+list, a, a.scenario)
 	}
 	return nil
 }
 
 // reorderFix moves the dlopen that fails to the start of the load order, and repeats that until every load fits.
 func (an *analysis) reorderFix() []Fix {
-	for a, round := an.allocation, 0; round < min(len(an.scenario.Loads), maxLibrariesPerFix); round++ {
-		i, loads := a.loadOf(*a.refused), a.scenario.Loads
+	for a, moved := an.allocation, 1; moved <= min(len(an.scenario.Loads), maxLibrariesPerFix); moved++ {
+		i := a.loadOf(*a.refused)
 		if i <= 0 {
 			return nil
 		}
 
 		var err error
-		if a, err = an.simulate(an.withLoads(slices.Concat(loads[i:i+1], loads[:i], loads[i+1:]))); err != nil {
+		if a, err = an.simulate(an.withLoads(moveToFront(a.scenario.Loads, i))); err != nil {
 			return nil
-		} else if a.refused == nil {
-			var names []string
-			for _, load := range a.scenario.Loads {
-				names = append(names, load.Name)
-			}
-			advice := "load in this order: " + rootfs.Display(strings.Join(names, ", "))
-			return []Fix{{Reorder, advice, a.risks(), a.scenario}}
+		} else if a.refused != nil {
+			continue
 		}
+
+		if _, change := an.changedBinding(a.scenario); change != "" {
+			an.withhold(Reorder, "%s", change)
+			return nil
+		}
+		return []Fix{{Kind: Reorder, Advice: orderAdvice(a.scenario.Loads, moved), Risks: a.risks(), Scenario: a.scenario}}
 	}
 
 	return nil
+}
+
+// orderAdvice lists a few plain loads in full. Otherwise it names only the first steps, which have moved.
+func orderAdvice(steps []Step, moved int) string {
+	const maxListed = 6
+	var names []string
+	for _, step := range steps {
+		names = append(names, rootfs.Display(step.Name))
+	}
+
+	if len(steps) <= maxListed && !slices.ContainsFunc(steps, func(step Step) bool { return step.Action != Open }) {
+		return "load in this order: " + strings.Join(names, ", ")
+	}
+
+	moved = min(moved, len(names)-1)
+	return fmt.Sprintf("load %s first, before %s", strings.Join(names[:moved], ", then "), names[moved])
 }

@@ -93,12 +93,21 @@ type placement struct {
 	// shortfall is set if the block was refused for lack of space. It is the smallest increase of optional_static_tls
 	// that could let the block fit.
 	shortfall int64
+	extent    extent
 }
+
+// extent is the range of offsets that dlclose can give back for a block. It includes the alignment padding only if
+// static TLS grows upwards.
+type extent struct{ start, end int64 }
 
 // allocateBlock tries to put a block in the surplus. optional is set for a TLSDESC request.
 func (a *staticTLSArea) allocateBlock(b elffile.Block, optional bool) placement {
-	_, farEnd := a.span(a.used, b)
-	o := placement{cost: farEnd - a.used}
+	nearEnd, farEnd := a.span(a.used, b)
+	o := placement{cost: farEnd - a.used, extent: extent{a.used, farEnd}}
+	if a.libc.growsDown() {
+		o.extent.start = nearEnd
+	}
+
 	switch {
 	case a.libc.Name == target.Musl:
 		o.cost, o.refusal = b.Size, causeUnsupported
@@ -116,4 +125,30 @@ func (a *staticTLSArea) allocateBlock(b elffile.Block, optional bool) placement 
 	}
 
 	return o
+}
+
+// release models what one dlclose gives back. glibc has no free list. It collects one run of adjacent blocks, in the
+// order in which it unloads them, and gives back a run or a block only if it is at the end of the used space.
+func (a *staticTLSArea) release(blocks []extent) {
+	var run extent
+	for _, b := range blocks {
+		switch {
+		case run == extent{}:
+			run = b
+		case b.end == run.start:
+			run.start = b.start
+		case b.start == run.end:
+			run.end = b.end
+		case run.end == a.used:
+			a.used, run = run.start, b
+		case b.end == a.used:
+			a.used = b.start
+		case run.end < b.end:
+			run = b
+		}
+	}
+
+	if run.end == a.used {
+		a.used = run.start
+	}
 }

@@ -23,6 +23,7 @@ func (root *RootFS) readCache() (map[string][]string, error) {
 // parseCache maps sonames to paths, for every ABI. It returns nil for a file that the loader would ignore.
 func parseCache(content []byte) map[string][]string {
 	const magic, headerBytes, entryBytes, maxPath = "glibc-ld.so.cache1.1", 48, 24, 4096
+	const hwcapsEntry = 1 // the top two bits of an entry's hwcap field
 	// In ld.so.cache, a table in an older format may come before this one.
 	start := bytes.Index(content, []byte(magic))
 	if start < 0 || len(content)-start < headerBytes {
@@ -44,7 +45,8 @@ func parseCache(content []byte) map[string][]string {
 
 	cachedPaths := map[string][]string{}
 	for entry := range slices.Chunk(content[headerBytes:headerBytes+tableBytes], entryBytes) {
-		if forEveryCPU := binary.LittleEndian.Uint64(entry[16:]) == 0; forEveryCPU {
+		// Other values are for the legacy hwcap folders, which glibc 2.37 removed.
+		if hwcap := binary.LittleEndian.Uint64(entry[16:]); hwcap == 0 || hwcap>>62 == hwcapsEntry {
 			soname := text(entry[4:])
 			cachedPaths[soname] = append(cachedPaths[soname], text(entry[8:]))
 		}
@@ -106,15 +108,20 @@ func (root *RootFS) glob(dir string, patterns []string) (names []string) {
 }
 
 // systemPaths lists the paths that the loader tries after RPATH, LD_LIBRARY_PATH and RUNPATH.
-func (c *Libc) systemPaths(name string, noDefaultLibPaths bool) []string {
+func (c *Libc) systemPaths(name string, hwcaps []string, noDefaultLibPaths bool) []string {
 	var paths []string
 	for _, folder := range c.beforeCache {
 		paths = append(paths, c.join(folder, name))
 	}
 
-	paths = append(paths, c.cachedPaths[name]...)
-	for _, folder := range slices.Concat(c.confFolders, c.folders) {
-		paths = append(paths, c.join(folder, name))
+	cached := slices.Clone(c.cachedPaths[name])
+	for _, folder := range c.confFolders {
+		cached = append(cached, c.pathsIn(folder, hwcaps, name)...)
+	}
+
+	paths = append(paths, bestForCPU(cached, hwcaps)...)
+	for _, folder := range c.folders {
+		paths = append(paths, c.pathsIn(folder, hwcaps, name)...)
 	}
 
 	return slices.DeleteFunc(paths, func(candidate string) bool {

@@ -30,6 +30,7 @@ type Libc struct {
 
 	minor      int  // the N of glibc 2.N
 	depthFirst bool // the loader has the depth-first dependency sort of glibc 2.35
+	hasHWCaps  bool // the loader searches the glibc-hwcaps folders of x86-64
 	// minStaticTLSAlign is the alignment of the thread descriptor, which is the minimum alignment of static TLS.
 	minStaticTLSAlign int64
 }
@@ -101,6 +102,7 @@ func (root *RootFS) inspectMusl(c *Libc, loader []byte) error {
 func (root *RootFS) inspectGlibc(c *Libc, loader []byte) (err error) {
 	contains := func(text string) bool { return bytes.Contains(loader, []byte(text)) }
 	c.Name, c.HasTunables, c.depthFirst = target.Glibc, contains(optionalTunable), contains(sortTunable)
+	c.hasHWCaps = contains("x86-64-v4:x86-64-v3:x86-64-v2")
 	switch {
 	case c.growsDown():
 		c.minStaticTLSAlign = 64
@@ -120,7 +122,7 @@ func (root *RootFS) inspectGlibc(c *Libc, loader []byte) (err error) {
 
 	// Before glibc 2.33 the version string is only in libc.so.6, and not in the loader.
 	libcBesideLoader := path.Join(path.Dir(c.loader.resolved.Path), glibcSoname)
-	for _, name := range append([]string{c.Loader, libcBesideLoader}, c.systemPaths(glibcSoname, false)...) {
+	for _, name := range append([]string{c.Loader, libcBesideLoader}, c.systemPaths(glibcSoname, nil, false)...) {
 		if f, err := root.read(name); err == nil && f.ABI == c.ABI && root.readVersion(c, name) {
 			return nil
 		}
@@ -167,8 +169,7 @@ func (c *Libc) namespaceBytes() int64 {
 	return 144 + 144
 }
 
-// defersDescriptors reports whether lazy binding defers TLSDESC relocations. The answer matters only if there is an
-// auditor. With an auditor, glibc before 2.34 uses lazy binding even for a library that was linked with -z now.
+// defersDescriptors reports whether lazy binding defers TLSDESC relocations.
 func (c *Libc) defersDescriptors() bool { return c.growsDown() && c.minor < 34 }
 
 // hasDlopen reports whether dlopen is in libc itself, and not in libdl.

@@ -8,57 +8,9 @@ import (
 	"strings"
 
 	"github.com/abilab-dev/abilab/harness/internal/elffile"
+	"github.com/abilab-dev/abilab/harness/internal/shellword"
+	"github.com/abilab-dev/abilab/harness/target"
 )
-
-// library is a shared library, or the program, as loaded in one namespace. It corresponds to glibc's link_map.
-type library struct {
-	file
-	origin  string
-	folders []string // the folders in its RPATH or RUNPATH
-	parent  *library // the library whose DT_NEEDED entry first loaded it
-	needs   []*library
-	// sortDeps are the dependencies that relocationOrder sorts by. At first they equal needs. After a dlopen of this
-	// library they are all the libraries in its lookup scope, and scopeSorted is set.
-	sortDeps    []*library
-	scopeSorted bool
-	relocated   bool
-}
-
-// namespace is a link-map namespace of the loader. The program has one, and so does each auditor.
-type namespace struct {
-	all    []*library
-	names  map[string]*library
-	global []*library
-	// unique holds the one definition of each STB_GNU_UNIQUE symbol.
-	unique map[string]*library
-}
-
-// request is a relocation in requester that needs static TLS for the block of definer, the library that defines the
-// variable.
-type request struct {
-	requester, definer *library
-	access             elffile.Access
-}
-
-// stage is one step of loading: start-up, one auditor or one dlopen. It maps some libraries and then relocates them.
-type stage struct {
-	kind     LoadKind
-	name     string
-	mapped   []*library
-	requests []request
-}
-
-// process records what the loader maps and binds. None of it depends on the size of a TLS block.
-type process struct {
-	libc *Libc
-	// scenario has the user's paths translated to those that the loader receives.
-	scenario Scenario
-	tunables tunables
-	auditors int64
-	// initialLibs are the libraries that are already mapped when static TLS is laid out.
-	initialLibs []*library
-	stages      []stage
-}
 
 // linker builds a process by following the loader's search and binding rules.
 type linker struct {
@@ -66,9 +18,13 @@ type linker struct {
 	rootFS          *RootFS
 	program, loader *library
 	libraryPath     []string
+	hwcaps          []string // the subfolders that are searched before a folder itself, the best first
+	namespaces      map[int]*namespace
 	knownFiles      []string // the Files of the current step
 	mapped          []*library
 	workDone        *int
+	// bindsAll is set while every symbol is bound, and not only the thread-local ones.
+	bindsAll bool
 	// searchOnly is set if the linker only finds the library files, which another loader will load. TLS is then
 	// ignored.
 	searchOnly bool
@@ -83,48 +39,67 @@ var errTooComplex = IncompleteError{errors.New("the libraries and their search p
 func (l *linker) addWork(units int)   { *l.workDone += units }
 func (l *linker) overWorkLimit() bool { return *l.workDone > maxWork }
 
-func (root *RootFS) link(scenario Scenario, workDone *int) (*process, error) {
-	l := &linker{process: &process{scenario: scenario}, rootFS: root, workDone: workDone}
-	err := l.findProgram()
-	if err != nil {
+// link follows the loader through a scenario. With allBindings, it fills in the bindings of every library.
+func (root *RootFS) link(scenario Scenario, allBindings bool, workDone *int) (*process, error) {
+	l := &linker{process: &process{scenario: scenario}, rootFS: root, workDone: workDone, bindsAll: allBindings}
+	if err := l.findProgram(); err != nil {
 		return nil, err
 	}
-	if l.tunables, err = parseTunables(scenario.Tunables); err != nil {
-		return nil, err
-	}
-
-	if !l.libc.HasTunables {
-		l.tunables.namespaces, l.tunables.optional = defaultTunables.namespaces, defaultTunables.optional
-	}
-
-	folders := strings.Split(scenario.LibraryPath, ":")
-	for i := range folders {
-		folders[i] = root.resolver.FromUserPath(folders[i])
-	}
-
-	l.scenario.LibraryPath = strings.Join(folders, ":")
-	l.setLibraryPath(l.scenario.LibraryPath)
-	base := l.newNamespace(l.program)
-	l.knownFiles = scenario.StartupFiles
-	if err := l.start(base); err != nil {
+	if err := l.readEnvironment(); err != nil {
 		return nil, err
 	}
 
-	l.scenario.Loads = slices.Clone(l.scenario.Loads)
+	l.namespaces, l.knownFiles = map[int]*namespace{0: l.newNamespace(0, l.program, l.loader)}, scenario.StartupFiles
+	if err := l.start(l.namespaces[0]); err != nil {
+		return nil, err
+	}
+
+	// Any binding can keep a library loaded, so all of them matter up to the last dlclose.
+	lastClose := -1
+	l.scenario.Loads, l.firstStep = slices.Clone(l.scenario.Loads), len(l.stages)
 	for i, step := range l.scenario.Loads {
-		if step.Action != Open || step.Namespace != 0 {
-			return nil, incomplete("%s: only dlopen is modelled", step.Name)
+		if step.Action == Close && l.libc.Name == target.Glibc {
+			lastClose = i
 		}
-		l.knownFiles = step.Files
-		if err := l.dlopen(base, ByDlopen, &l.scenario.Loads[i]); err != nil {
+	}
+
+	for i := 0; i < len(l.scenario.Loads) && l.unfinished == nil; i++ {
+		l.bindsAll = allBindings || i < lastClose
+		if err := l.step(i); errors.Is(err, errNoNamespace) {
+			l.unfinished = err
+		} else if err != nil {
 			return nil, err
 		}
 	}
 
-	if l.overWorkLimit() {
+	if err := l.addConstructorUses(); err != nil {
+		return nil, err
+	} else if l.overWorkLimit() {
 		return nil, errTooComplex
 	}
 	return l.process, nil
+}
+
+func (l *linker) readEnvironment() (err error) {
+	if l.scenario.inherits(TunablesVariable) {
+		l.scenario.Tunables = l.libc.acceptedTunables(l.scenario.Tunables)
+	}
+	if l.tunables, err = parseTunables(l.scenario.Tunables); err != nil {
+		return err
+	}
+	if !l.libc.HasTunables {
+		l.tunables.namespaces, l.tunables.optional = defaultTunables.namespaces, defaultTunables.optional
+	}
+
+	folders := strings.Split(l.scenario.LibraryPath, ":")
+	for i := range folders {
+		folders[i] = l.rootFS.resolver.FromUserPath(folders[i])
+	}
+
+	l.scenario.LibraryPath = strings.Join(folders, ":")
+	l.setLibraryPath(l.scenario.LibraryPath)
+	l.hwcaps = l.libc.hwcapsFolders(l.scenario)
+	return nil
 }
 
 // findProgram reads the scenario's program. If that file is a library, findProgram substitutes a minimal program whose
@@ -136,9 +111,12 @@ func (l *linker) findProgram() error {
 		return nil
 	}
 
-	name := l.rootFS.resolver.FromUserPath(l.scenario.Program)
+	name := l.rootFS.lookPath(l.rootFS.resolver.FromUserPath(l.scenario.Program))
 	program, err := l.rootFS.read(name)
 	switch {
+	case errors.Is(err, elffile.ErrNotELF) && l.rootFS.isScript(name):
+		return fmt.Errorf("%w but a script; name its interpreter, or run it with: abilab tls -- %s",
+			err, shellword.Quote(l.scenario.Program))
 	case err != nil:
 		return l.rootFS.withRootHint(name, err)
 	case program.Program && program.Interpreter == "":
@@ -160,7 +138,12 @@ func (l *linker) findProgram() error {
 }
 
 func (l *linker) setProgram(program file) {
-	l.program, l.loader = l.newLibrary(program, nil), &library{file: l.libc.loader, relocated: true}
+	l.program, l.loader = l.newLibrary(program, nil), l.newLoaderAlias()
+	l.loader.permanent = true
+}
+
+func (l *linker) newLoaderAlias() *library {
+	return &library{file: l.libc.loader, relocated: true, isLoader: true}
 }
 
 func asPath(name string) string {
@@ -171,15 +154,15 @@ func asPath(name string) string {
 }
 
 func (l *linker) newLibrary(f file, parent *library) *library {
-	lib := &library{file: f, parent: parent, origin: l.originOf(f)}
+	lib := &library{file: f, parent: parent, origin: l.originOf(f), noDelete: f.NoDelete}
 	lib.folders = l.searchPath(cmp.Or(f.RunPath, f.RPath), lib)
 	return lib
 }
 
-func (l *linker) newNamespace(members ...*library) *namespace {
-	n := &namespace{all: append(members, l.loader), names: map[string]*library{}, unique: map[string]*library{}}
-	for _, lib := range n.all {
-		l.registerNames(n, lib)
+func (l *linker) newNamespace(label int, members ...*library) *namespace {
+	n := &namespace{label: label, names: map[string]*library{}, unique: map[string]*library{}}
+	for _, lib := range members {
+		l.addToNamespace(n, lib)
 	}
 	return n
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/abilab-dev/abilab/harness/internal/strutil"
 	"github.com/abilab-dev/abilab/harness/target"
@@ -26,19 +27,26 @@ func (l *linker) start(n *namespace) error {
 		return err
 	}
 
+	for _, lib := range l.mapped {
+		lib.permanent = true
+	}
+
 	l.initialLibs = l.mapped
 	if l.auditors > 0 {
 		// Auditors need TLS of their own, so static TLS is laid out before any other library is mapped.
 		l.initialLibs = l.mapped[:1]
 	}
-	return l.relocate(n, stage{kind: AtStartUp, name: l.program.name}, n.global)
+
+	l.program.searchList = slices.Clone(n.global)
+	return l.relocate(stage{kind: AtStartUp, name: l.program.name, subject: l.program}, Step{Lazy: true})
 }
 
 func (l *linker) loadAuditors() error {
 	if l.libc.Name == target.Musl {
-		if len(l.scenario.Audit) > 0 {
+		if len(l.scenario.Audit) > 0 && !l.scenario.inherits(AuditVariable) {
 			return fmt.Errorf("%s is musl's loader, which has no LD_AUDIT", l.libc.Loader)
 		}
+		l.scenario.Audit = nil
 		return nil
 	}
 
@@ -50,8 +58,13 @@ func (l *linker) loadAuditors() error {
 	}
 
 	for i, name := range names {
-		call := Dlopen{Name: name}
-		if err := l.dlopen(l.newNamespace(), AsAuditor, &call); err != nil {
+		call, n := Step{Name: name, Lazy: true}, l.newNamespace(-1-i)
+		if i < len(l.scenario.Audit) && l.scenario.inherits(AuditVariable) && !l.canFind(name, l.program) {
+			continue // the loader skips it, but still adds to the surplus for it
+		}
+
+		l.namespaces[n.label] = n
+		if err := l.dlopen(n, AsAuditor, &call); err != nil {
 			return err
 		}
 		names[i] = call.Name
@@ -69,7 +82,9 @@ func (l *linker) preload(n *namespace) ([]*library, error) {
 		requester = nil // musl does not use the program's RPATH for a preload or its dependencies
 	}
 
-	l.scenario.Preload = slices.Clone(l.scenario.Preload)
+	l.scenario.Preload = slices.DeleteFunc(slices.Clone(l.scenario.Preload), func(name string) bool {
+		return l.scenario.inherits(PreloadVariable) && !l.canFind(name, requester) // the loader skips it
+	})
 	for i := range l.scenario.Preload {
 		lib, err := l.findOrMapArgument(n, &l.scenario.Preload[i], requester)
 		if err != nil {
@@ -89,29 +104,13 @@ func (l *linker) preload(n *namespace) ([]*library, error) {
 	return roots, nil
 }
 
-func (l *linker) dlopen(n *namespace, kind LoadKind, call *Dlopen) error {
-	l.mapped = nil
-	root, err := l.findOrMapArgument(n, &call.Name, l.program)
-	if err != nil {
-		return err
+// canFind reports whether the loader's search finds a library, without mapping it.
+func (l *linker) canFind(name string, requester *library) bool {
+	if l.libc.Name == target.Glibc && strings.Contains(name, "/") {
+		name = l.expand(name, requester)
 	}
-
-	scope, err := l.mapDependencies(n, []*library{root})
-	if err != nil {
-		return err
-	}
-
-	i := slices.IndexFunc(l.mapped, func(lib *library) bool { return lib.NoDlopen })
-	if i >= 0 && l.libc.Name == target.Glibc {
-		return fmt.Errorf("%s was linked with -z nodlopen", l.mapped[i].name)
-	}
-	if err := l.relocate(n, stage{kind: kind, name: call.Name}, scope); err != nil {
-		return err
-	}
-	if call.Global {
-		n.global = distinct(slices.Concat(n.global, scope))
-	}
-	return nil
+	found, err := l.search(name, requester)
+	return err == nil && !found.Program
 }
 
 func distinct(libraries []*library) []*library {
@@ -146,7 +145,7 @@ func (l *linker) mapDependencies(n *namespace, roots []*library) ([]*library, er
 			}
 		}
 
-		if i > 0 && lib.sortDeps == nil {
+		if i > 0 && lib.sortDeps == nil && !lib.isLoader {
 			lib.sortDeps = lib.needs
 		}
 	}
@@ -154,20 +153,36 @@ func (l *linker) mapDependencies(n *namespace, roots []*library) ([]*library, er
 	return list, nil
 }
 
-// relocate binds the TLS relocations of the libraries that were just mapped, and appends the finished stage s to
-// l.stages.
-func (l *linker) relocate(n *namespace, s stage, scope []*library) error {
+// relocate binds the relocations of the libraries that were just mapped, and appends the finished stage s to l.stages.
+func (l *linker) relocate(s stage, mode Step) error {
 	s.mapped = l.mapped
-	lookupScope := slices.DeleteFunc(slices.Concat(n.global, scope), func(lib *library) bool {
-		return len(lib.Definitions) == 0
-	})
+	scope := slices.Concat(s.subject.namespace.globalScope(), s.subject.searchList)
+	deepBind := mode.DeepBind && l.libc.Name == target.Glibc
+	if deepBind {
+		scope = slices.Concat(s.subject.searchList, scope)
+	}
 
-	for _, lib := range l.relocationOrder(s.kind, scope) {
+	scope = distinct(scope)
+	tlsScope := slices.DeleteFunc(slices.Clone(scope), func(lib *library) bool { return len(lib.Definitions) == 0 })
+	for _, lib := range l.relocationOrder(s.kind, s.subject) {
 		if lib.relocated {
 			continue
 		}
+
 		lib.relocated = true
-		requests, err := l.requestsOf(n, lib, lookupScope, s.kind == AtStartUp)
+		var first []*library
+		if lib.Symbolic && l.libc.Name == target.Glibc && !deepBind {
+			first = []*library{lib}
+		}
+
+		lazily := mode.Lazy && l.allowsLazyBinding(lib, s.kind)
+		if l.bindsAll {
+			if err := l.bindReferences(lib, slices.Concat(first, scope), lazily); err != nil {
+				return err
+			}
+		}
+
+		requests, err := l.requestsOf(lib, slices.Concat(first, tlsScope), lazily)
 		if err != nil {
 			return err
 		}
@@ -176,4 +191,10 @@ func (l *linker) relocate(n *namespace, s stage, scope []*library) error {
 
 	l.stages = append(l.stages, s)
 	return nil
+}
+
+func (l *linker) allowsLazyBinding(lib *library, kind LoadKind) bool {
+	// With an auditor, an old glibc binds lazily even a library that was linked with -z now.
+	ignoresFlag := l.auditors > 0 && kind != AsAuditor && l.libc.minor < 35
+	return l.libc.Name == target.Glibc && !l.scenario.BindNow && (!lib.BindNow || ignoresFlag)
 }

@@ -37,10 +37,10 @@ func (o Observation) String() string {
 
 // matches reports whether everything that was observed is as predicted.
 func (o Observation) matches(p Prediction) bool {
-	if o.Verdict != p.Verdict || o.FreeBytes != nil && *o.FreeBytes != p.FreeBytes {
+	if (o.Verdict == Fails) != p.isRefused() || o.FreeBytes != nil && *o.FreeBytes != p.FreeBytes {
 		return false
 	}
-	return p.Failure == nil || o.LibraryInError == p.Failure.LibraryInError && o.Load == p.Failure.Load
+	return !p.isRefused() || o.LibraryInError == p.Failure.LibraryInError && o.Load == p.Failure.Load
 }
 
 // Observe runs a prediction's scenario with the real loader. The predicted result is used only to choose the sizes of
@@ -64,7 +64,7 @@ func (v *Verifier) Observe(ctx context.Context, p Prediction) (Observation, erro
 	args := []string{chrootHelperPath, rootPath, v.rootFS.resolver.WorkDir, cmp.Or(s.Program, minimalProgramPath)}
 	var stdout, stderr tailWriter
 	status, err := v.vm.Run(ctx, backend.Program{
-		Args: append(args, environment(s, p.Libc, fillers)...),
+		Args: append(args, environment(s, p.process, fillers)...),
 		Dir:  "/", Limit: session.DefaultTimeout, Stdout: &stdout, Stderr: &stderr,
 	})
 	if err != nil {
@@ -84,31 +84,6 @@ func (v *Verifier) prepare(ctx context.Context, s Scenario, fillers int) error {
 		return err
 	}
 	return v.Copy(ctx, v.rootFS.resolver.Visited(), s.edits)
-}
-
-func environment(s Scenario, libc *Libc, fillers int) []string {
-	env := []string{
-		"LD_PRELOAD=" + strings.Join(append([]string{observerPath}, s.Preload...), ":"),
-		"LD_AUDIT=" + strings.Join(s.Audit, ":"),
-		// The guest has no ldconfig to build a cache, so the folders of ld.so.conf go at the end of this list.
-		"LD_LIBRARY_PATH=" + strings.Trim(s.LibraryPath+":"+strings.Join(libc.confFolders, ":"), ":"),
-		"GLIBC_TUNABLES=" + s.Tunables,
-		"ASAN_OPTIONS=verify_asan_link_order=0", // otherwise ASan refuses to be loaded after observer.so
-		fmt.Sprint("OBSERVER_FILLER_BYTES=", 1<<(fillers-1)),
-	}
-
-	for i := range fillers {
-		env = append(env, fmt.Sprintf("OBSERVER_FILLER_%d=%s", i, fillerPath(fillers-1-i)))
-	}
-
-	for i, load := range s.Loads {
-		scope := "local"
-		if load.Global {
-			scope = "global"
-		}
-		env = append(env, fmt.Sprintf("OBSERVER_LOAD_%d=%s %s", i, scope, load.Name))
-	}
-	return env
 }
 
 var (

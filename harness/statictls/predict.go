@@ -1,6 +1,7 @@
 package statictls
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/abilab-dev/abilab/harness/internal/rootfs"
@@ -11,6 +12,10 @@ type analysis struct {
 	*RootFS
 	allocation
 	workDone int
+
+	// bound is the scenario linked again with all its bindings. It is nil until a fix needs it.
+	bound    *process
+	withheld []WithheldFix
 }
 
 // Predict returns what the loader will do. For a failure it also gives the cause and the fixes.
@@ -21,14 +26,20 @@ func (root *RootFS) Predict(scenario Scenario) (p Prediction, err error) {
 	}
 
 	p = an.basePrediction()
-	p.Risks = append(an.risks(), an.orderRisks()...)
+	p.Risks = slices.Concat([]Risk{}, an.curedEarlyUseRisks(), an.rseqSizeRisks(), an.orderRisks(), an.lazyRisks())
 	if an.refused != nil {
 		if other, condition := an.withOtherRseqSize(); other.refused == nil {
 			p.Failure.FitsIf = condition
 		}
-		p.Fixes, p.Failure.NoTunable = an.tunableFix()
-		p.Fixes = slices.Concat([]Fix{}, p.Fixes, an.preloadFix(), an.reorderFix(), an.rebuildFix(), an.shrinkFix())
-		err = an.describeFailure(p.Failure)
+		p.Fixes, p.Failure.NoTunable = an.fixes()
+		p.Withheld = an.withheld
+		if err = an.describeFailure(p.Failure); err != nil {
+			return p, err
+		}
+	}
+
+	if err = an.reportLocalExec(&p); p.Verdict == Fits {
+		p.Unseen = an.unseen()
 	}
 	return p, err
 }
@@ -36,11 +47,16 @@ func (root *RootFS) Predict(scenario Scenario) (p Prediction, err error) {
 // simulate does what the loader would do in a scenario: it maps and binds the libraries, and then allocates their
 // static TLS.
 func (an *analysis) simulate(scenario Scenario) (allocation, error) {
-	p, err := an.link(scenario, &an.workDone)
+	p, err := an.link(scenario, false, &an.workDone)
 	if err != nil {
 		return allocation{}, err
 	}
-	return p.allocate(p.tunables.optional, scenario.edits), nil
+
+	a := p.allocate(p.tunables.optional, scenario.edits)
+	if a.refused == nil {
+		return a, p.unfinished
+	}
+	return a, nil
 }
 
 func (lib *library) displayName() string { return rootfs.Display(lib.name) }
@@ -58,54 +74,92 @@ func (d decision) staticBlock() StaticBlock {
 func (a allocation) basePrediction() Prediction {
 	p := Prediction{
 		Verdict: Fits, FreeBytes: a.end.free(), Libc: a.libc, Scenario: a.scenario, Fixes: []Fix{},
+		Environment: a.scenario.inheritedSettings(), process: a.process,
 		Surplus: Surplus{
 			Bytes: a.start.free(), Optional: min(a.start.optional, a.start.free()),
 			Rounding: a.start.rounding, MaxAlign: a.start.align, StartupBlocks: []Block{},
 		},
 	}
 
-	inStaticTLS, stages := map[*library]bool{}, a.stages
 	for _, lib := range a.initialLibs {
-		inStaticTLS[lib] = true
 		if lib.Block.Size > 0 {
 			p.Surplus.StartupBlocks = append(p.Surplus.StartupBlocks, lib.block())
 		}
 	}
 
-	if d := a.refused; d != nil {
-		p.Verdict, p.Failure = Fails, &Failure{
-			Load: rootfs.Display(stages[d.stage].name), LibraryInError: d.definer.displayName(),
-			Cause: d.refusal, StaticBlock: d.staticBlock(),
-		}
-		stages = stages[:d.stage+1]
+	if a.refused != nil {
+		p.Verdict, p.Failure = Fails, a.failure()
+	}
+	p.Loads = a.loads()
+	return p
+}
+
+func (a allocation) failure() *Failure {
+	d := a.refused
+	f := &Failure{
+		Load: rootfs.Display(a.stages[d.stage].name), LibraryInError: d.definer.displayName(),
+		Cause: d.refusal, StaticBlock: d.staticBlock(), LostBytes: a.start.free() - a.end.free(),
 	}
 
-	free, granted := a.start.free(), a.granted
+	for _, granted := range a.granted {
+		if a.isStatic(granted.definer) {
+			f.UsedBy = append(f.UsedBy, Block{granted.definer.displayName(), granted.cost, granted.block.Align})
+			f.LostBytes -= granted.cost
+		}
+	}
+	slices.SortStableFunc(f.UsedBy, func(x, y Block) int { return cmp.Compare(y.Bytes, x.Bytes) })
+
+	if first := a.dynamic[d.definer]; first.constructorOf != nil {
+		f.FirstUse = "a constructor of " + first.constructorOf.displayName()
+	} else if d.refusal == causeInUse {
+		f.FirstUse = "a thread, before this load"
+	}
+	return f
+}
+
+// loads describes each stage, up to the one that fails.
+func (a allocation) loads() (loads []Load) {
+	stages, free, granted := a.stages, a.start.free(), a.granted
+	if a.refused != nil {
+		stages = stages[:a.refused.stage+1]
+	}
+
+	inSurplus := map[*library]bool{}
 	for i, s := range stages {
-		load := Load{Kind: s.kind, Name: rootfs.Display(s.name), StaticBlocks: []StaticBlock{}, Dynamic: []Block{}}
+		load := Load{
+			Kind: s.kind, Name: rootfs.Display(s.name), StaticBlocks: []StaticBlock{}, Dynamic: []Block{},
+			ReclaimedBytes: a.reclaimed[i],
+		}
+
 		for ; len(granted) > 0 && granted[0].stage == i; granted = granted[1:] {
 			load.StaticBlocks = append(load.StaticBlocks, granted[0].staticBlock())
-			inStaticTLS[granted[0].definer] = true
+			inSurplus[granted[0].definer] = true
 			free -= granted[0].cost
 		}
 
+		loadSucceeds := a.refused == nil || a.refused.stage > i
 		for _, lib := range s.mapped {
-			loadSucceeds := a.refused == nil || a.refused.stage > i
-			if loadSucceeds && !inStaticTLS[lib] && lib.Block.Size > 0 {
+			if loadSucceeds && lib.Block.Size > 0 && !inSurplus[lib] && !slices.Contains(a.initialLibs, lib) {
 				load.Dynamic = append(load.Dynamic, lib.block())
 			}
 		}
 
-		load.FreeBytes = free
-		p.Loads = append(p.Loads, load)
-	}
+		for _, lib := range s.unloaded {
+			if inSurplus[lib] {
+				load.Unloaded = append(load.Unloaded, lib.block())
+			}
+		}
 
-	return p
+		free += load.ReclaimedBytes
+		load.FreeBytes = free
+		loads = append(loads, load)
+	}
+	return loads
 }
 
 // loadOf returns the index in scenario.Loads of the dlopen during which d was made. The index is negative if d was made
 // before main.
-func (a allocation) loadOf(d decision) int { return d.stage - (len(a.stages) - len(a.scenario.Loads)) }
+func (a allocation) loadOf(d decision) int { return d.stage - a.firstStep }
 
 func (an *analysis) withLoads(loads []Dlopen) Scenario {
 	changed := an.scenario

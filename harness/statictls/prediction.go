@@ -14,14 +14,17 @@ const (
 // Cause is why the loader refuses a block.
 type Cause string
 
-// The causes. causeUnsupported is for musl, which has no static TLS surplus.
+// The causes. causeUnsupported is for musl, which has no static TLS surplus. causeInUse is for a block that a thread has
+// already used as dynamic TLS. causeLocalExec is not a refusal: the library loads, and then uses another file's TLS.
 const (
 	causeSpace       Cause = "space"
 	causeAlignment   Cause = "alignment"
 	causeUnsupported Cause = "unsupported"
+	causeInUse       Cause = "in use"
+	causeLocalExec   Cause = "local-exec"
 )
 
-// LoadKind says how a library is loaded.
+// LoadKind says how a library is loaded, or what else a step does.
 type LoadKind string
 
 // The kinds of load.
@@ -29,10 +32,12 @@ const (
 	AsAuditor LoadKind = "audit"
 	AtStartUp LoadKind = "start-up"
 	ByDlopen  LoadKind = "dlopen"
+	ByDlmopen LoadKind = "dlmopen"
+	ByDlclose LoadKind = "dlclose"
+	ByUse     LoadKind = "use"
 )
 
-// Prediction is what the loader will do. It assumes that the program accesses no thread-local variable of a dlopened
-// library between loads.
+// Prediction is what the loader will do.
 type Prediction struct {
 	Verdict Verdict `json:"verdict"`
 	// FreeBytes is what is left of the surplus after the last load, or when a load is refused.
@@ -40,6 +45,14 @@ type Prediction struct {
 	Failure   *Failure `json:"failure,omitempty"`
 	Risks     []Risk   `json:"risks"`
 	Fixes     []Fix    `json:"fixes"`
+	// Withheld are the changes that could make the loads fit, but could also break the program.
+	Withheld []WithheldFix `json:"withheld_fixes,omitempty"`
+	// Unseen is set if the verdict is Fits, but depends on something that the files do not show.
+	Unseen *Unseen `json:"unseen,omitempty"`
+	// LocalExec has the local-exec code of each arm64 library that has any.
+	LocalExec []Access `json:"local_exec,omitempty"`
+	// Environment has the inherited settings that the prediction uses, as NAME=VALUE.
+	Environment []string `json:"environment,omitempty"`
 
 	Libc    *Libc   `json:"libc"`
 	Surplus Surplus `json:"reserve"`
@@ -48,6 +61,17 @@ type Prediction struct {
 
 	// Scenario has the user's paths translated to those that the loader receives.
 	Scenario Scenario `json:"-"`
+	process  *process
+}
+
+// Unseen is what only a run of the program can show.
+type Unseen struct {
+	// Loaders are the files that import dlopen or dlmopen.
+	Loaders []string `json:"loaders,omitempty"`
+	// MovedBlocks are the libraries whose blocks move to static TLS, which fails if a thread has used them before.
+	MovedBlocks []string `json:"moved_blocks,omitempty"`
+	// Command runs the program and sees both.
+	Command string `json:"command"`
 }
 
 // Surplus describes glibc's static TLS surplus: the static TLS that is free after start-up.
@@ -61,7 +85,7 @@ type Surplus struct {
 	StartupBlocks []Block `json:"outside"`
 }
 
-// Load is a call of dlopen, the loading of an auditor, or the program's start-up.
+// Load is a Step, the loading of an auditor, or the program's start-up.
 type Load struct {
 	Kind         LoadKind      `json:"kind"`
 	Name         string        `json:"name"`
@@ -69,6 +93,9 @@ type Load struct {
 	// Dynamic are the newly loaded blocks that use dynamic TLS, and so none of the surplus.
 	Dynamic   []Block `json:"dynamic"`
 	FreeBytes int64   `json:"free_bytes"`
+	// Unloaded are the blocks of the surplus whose libraries a dlclose unloads. ReclaimedBytes is what it gives back.
+	Unloaded       []Block `json:"unloaded,omitempty"`
+	ReclaimedBytes int64   `json:"reclaimed_bytes,omitempty"`
 }
 
 // Block is a library's TLS segment.
@@ -99,6 +126,12 @@ type Failure struct {
 	Accesses []Access `json:"accesses"`
 	// Largest are the largest variables of the block.
 	Largest []elffile.Variable `json:"largest_variables"`
+	// UsedBy are the blocks that are still in the surplus, the largest first, each with its padding. LostBytes is the
+	// space of unloaded libraries that dlclose did not give back.
+	UsedBy    []Block `json:"used_by,omitempty"`
+	LostBytes int64   `json:"lost_bytes,omitempty"`
+	// FirstUse says what used the block as dynamic TLS, if that is the cause.
+	FirstUse string `json:"first_use,omitempty"`
 	// NoTunable says why no value of glibc.rtld.optional_static_tls helps. It is empty if some value does help.
 	NoTunable string `json:"no_tunable,omitempty"`
 	// FitsIf is set if every load would fit, without a fix, on a kernel whose rseq area has a different size. It
@@ -119,6 +152,8 @@ type Access struct {
 type Risk struct {
 	Definer string `json:"definer"`
 	FailsIf string `json:"fails_if"`
+	// Cure is a fix for the case that the condition holds, if one is known.
+	Cure string `json:"cure,omitempty"`
 }
 
 // FixKind says what a fix changes.
@@ -139,6 +174,14 @@ type Fix struct {
 	Advice string  `json:"advice"`
 	// Risks are the conditions under which a load fails even with this fix.
 	Risks []Risk `json:"risks"`
+	// Caution is a side effect of the fix that some programs do not tolerate.
+	Caution string `json:"caution,omitempty"`
 	// Scenario is the prediction's scenario with the fix applied.
 	Scenario Scenario `json:"-"`
+}
+
+// WithheldFix says why a kind of fix is not offered.
+type WithheldFix struct {
+	Kind   FixKind `json:"kind"`
+	Reason string  `json:"reason"`
 }

@@ -3,6 +3,7 @@ package statictls
 import (
 	"fmt"
 	"maps"
+	"slices"
 	"sort"
 	"strings"
 
@@ -17,7 +18,7 @@ func (an *analysis) fitsWithEdits(edits map[string]elffile.Edit) bool {
 func (an *analysis) fixWithEdits(kind FixKind, advice string, edits map[string]elffile.Edit) []Fix {
 	fixedScenario := an.scenario
 	fixedScenario.edits = edits
-	return []Fix{{kind, advice, an.allocate(an.optional, edits).risks(), fixedScenario}}
+	return []Fix{{Kind: kind, Advice: advice, Risks: an.allocate(an.optional, edits).risks(), Scenario: fixedScenario}}
 }
 
 // isLibc reports whether the library is glibc's libc.so.6. No fix should tell the user to rebuild that library.
@@ -26,36 +27,63 @@ func (lib *library) isLibc() bool { return lib.Soname == glibcSoname }
 // rebuildFix proposes to rebuild, without initial-exec accesses, each library that has a relocation that the loader
 // refuses.
 func (an *analysis) rebuildFix() []Fix {
-	edits, names := map[string]elffile.Edit{}, []string{}
+	edits, names := map[string]elffile.Edit{}, map[elffile.Language][]string{}
 	for a := an.allocation; a.refused != nil; a = an.allocate(an.optional, edits) {
 		requester := a.refused.requester
-		if requester.isLibc() || requester.Program || len(names) == maxLibrariesPerFix {
+		if requester.isLibc() || requester.Program || len(edits) == maxLibrariesPerFix {
 			return nil
 		}
+
+		language := an.languageOf(requester)
+		if language == elffile.Go {
+			an.withhold(Rebuild, "%s is Go code, and Go's run-time always uses initial-exec", requester.displayName())
+			return nil
+		}
+
 		edits[requester.resolved.Path] = elffile.Edit{Model: elffile.Traditional}
-		names = append(names, requester.displayName())
+		names[language] = append(names[language], requester.displayName())
 	}
 
-	advice := "rebuild " + strings.Join(names, " and ") + " with no initial-exec access: " +
-		"remove -ftls-model=initial-exec, tls_model attributes and initial-exec assembly, and use -fPIC"
+	var advice []string
+	for _, language := range slices.Sorted(maps.Keys(names)) {
+		advice = append(advice, fmt.Sprintf("rebuild %s with no initial-exec access: %s",
+			strings.Join(names[language], " and "), rebuildAdvice[language]))
+	}
+
 	if an.libc.ABI == target.ARM64 {
 		// On arm64 the compiler's default is TLSDESC, which may take space that another library needs.
 		tlsdescEdits := maps.Clone(edits)
 		for name := range tlsdescEdits {
 			tlsdescEdits[name] = elffile.Edit{Model: elffile.Descriptor}
 		}
-		if !an.fitsWithEdits(tlsdescEdits) {
-			advice += " -mtls-dialect=trad"
+
+		if needsTraditional := !an.fitsWithEdits(tlsdescEdits); needsTraditional && names[elffile.Rust] != nil {
+			return nil // rustc has only TLSDESC on arm64
+		} else if needsTraditional {
+			advice[0] += " -mtls-dialect=trad"
 		}
 	}
 
-	return an.fixWithEdits(Rebuild, advice, edits)
+	return an.fixWithEdits(Rebuild, strings.Join(advice, "; and "), edits)
+}
+
+var rebuildAdvice = map[elffile.Language]string{
+	"": "remove -ftls-model=initial-exec, tls_model attributes and initial-exec assembly, and use -fPIC",
+	elffile.Rust: "remove -Z tls-model=initial-exec from RUSTFLAGS; if it links an allocator, enable the feature " +
+		"disable_initial_exec_tls of tikv-jemallocator, or local_dynamic_tls of mimalloc",
+}
+
+// languageOf returns "" for a file that cannot be read again.
+func (root *RootFS) languageOf(lib *library) elffile.Language {
+	language, _ := parse(root, lib.resolved, elffile.ReadLanguage)
+	return language
 }
 
 // shrinkFix finds the largest size and alignment with which the refused block would fit.
 func (an *analysis) shrinkFix() []Fix {
 	d := an.refused
-	if d.refusal == causeUnsupported || d.definer.isLibc() {
+	if d.refusal == causeUnsupported || d.refusal == causeInUse || d.definer.isLibc() ||
+		an.languageOf(d.definer) == elffile.Go {
 		return nil
 	}
 

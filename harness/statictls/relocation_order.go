@@ -8,30 +8,51 @@ import (
 
 // relocationOrder returns the libraries in the order in which the loader relocates them. That order decides which
 // library gets the last free bytes of static TLS. musl relocates in load order, and glibc relocates dependencies first.
-func (l *linker) relocationOrder(kind LoadKind, scope []*library) []*library {
-	root := scope[0]
-	if l.libc.Name == target.Musl || root.scopeSorted {
+func (l *linker) relocationOrder(kind LoadKind, root *library) []*library {
+	if l.libc.Name == target.Musl {
 		return l.mapped
 	}
 
-	var sorted []*library
-	if l.libc.depthFirst && l.tunables.sort == defaultTunables.sort {
-		sorted = l.sortDepthFirst(scope)
-	} else {
-		sorted = slices.Concat(scope[:1], l.sortOriginal(scope[1:]))
-	}
-
-	root.scopeSorted, root.sortDeps = true, slices.Clone(sorted)
+	sorted := l.sortMaps(root.searchList, true, nil)
+	root.sortDeps = slices.Clone(sorted)
 	if kind != AtStartUp && l.libc.minor < 32 {
-		sorted = l.sortOriginal(l.mapped)
+		sorted = l.sortOriginal(l.mapped, nil)
 	}
 
 	slices.Reverse(sorted)
+	if i := slices.IndexFunc(sorted, (*library).isLibc); i > 0 && l.libc.minor >= 39 {
+		return moveToFront(sorted, i)
+	}
 	return sorted
 }
 
-// sortDepthFirst puts each library before its dependencies, as glibc does since 2.35. The first library stays first.
-func (l *linker) sortDepthFirst(list []*library) (sorted []*library) {
+func moveToFront[T any](list []T, i int) []T { return slices.Concat(list[i:i+1], list[:i], list[i+1:]) }
+
+// sortMaps models glibc's _dl_sort_maps, which puts each library before its dependencies. With keepFirst, the first
+// library stays first. stillUsed is nil except for a dlclose, which also sorts by relocation dependencies.
+func (l *linker) sortMaps(list []*library, keepFirst bool, stillUsed map[*library]bool) []*library {
+	if !l.libc.depthFirst || l.tunables.sort != defaultTunables.sort {
+		if keepFirst {
+			return slices.Concat(list[:1], l.sortOriginal(list[1:], stillUsed))
+		}
+		return l.sortOriginal(list, stillUsed)
+	}
+
+	hasRelocationDeps := stillUsed != nil &&
+		slices.ContainsFunc(list, func(lib *library) bool { return lib.relocationDeps != nil })
+	sorted := l.sortDepthFirst(list, hasRelocationDeps)
+	if hasRelocationDeps {
+		sorted = l.sortDepthFirst(sorted, false) // DT_NEEDED has priority in a cycle
+	}
+
+	if keepFirst {
+		return moveToFront(sorted, slices.Index(sorted, list[0]))
+	}
+	return sorted
+}
+
+// sortDepthFirst is the sort that glibc uses since 2.35.
+func (l *linker) sortDepthFirst(list []*library, byRelocationDeps bool) (sorted []*library) {
 	visited := map[*library]bool{}
 	var visit func(*library)
 	visit = func(lib *library) {
@@ -43,16 +64,16 @@ func (l *linker) sortDepthFirst(list []*library) (sorted []*library) {
 		for _, needed := range lib.sortDeps {
 			visit(needed)
 		}
-		if lib != list[0] {
-			sorted = append(sorted, lib)
+		for i := len(lib.relocationDeps) - 1; i >= 0 && byRelocationDeps; i-- {
+			visit(lib.relocationDeps[i])
 		}
+		sorted = append(sorted, lib)
 	}
 
 	for _, lib := range slices.Backward(list) {
 		visit(lib)
 	}
 
-	sorted = append(sorted, list[0])
 	slices.Reverse(sorted)
 	return sorted
 }
@@ -61,10 +82,15 @@ func (l *linker) sortDepthFirst(list []*library) (sorted []*library) {
 // library behind the last library that depends on it, and repeats that. The first library counts as sorted when no
 // later one depends on it. It also counts as sorted when it has been first more times than there are unsorted
 // libraries, which shows a dependency cycle.
-func (l *linker) sortOriginal(libraries []*library) []*library {
+func (l *linker) sortOriginal(libraries []*library, stillUsed map[*library]bool) []*library {
 	type unsortedLibrary struct {
 		*library
 		timesAtFront int
+	}
+
+	dependsOn := func(lib, other *library) bool {
+		return slices.Contains(lib.sortDeps, other) ||
+			stillUsed != nil && slices.Contains(lib.relocationDeps, other) && !slices.Contains(other.sortDeps, lib)
 	}
 
 	var sorted []*library
@@ -76,7 +102,10 @@ func (l *linker) sortOriginal(libraries []*library) []*library {
 	for len(rest) > 0 && !l.overWorkLimit() {
 		rest[0].timesAtFront++
 		front, last := rest[0], len(rest)-1
-		for ; last > 0 && !slices.Contains(rest[last].sortDeps, front.library); last-- {
+		if stillUsed != nil && (stillUsed[front.library] || front.isLoader) {
+			last = 0
+		}
+		for ; last > 0 && !dependsOn(rest[last].library, front.library); last-- {
 			l.addWork(1 + len(rest[last].sortDeps))
 		}
 

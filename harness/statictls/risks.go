@@ -6,44 +6,123 @@ import (
 
 	"github.com/abilab-dev/abilab/harness/internal/elffile"
 	"github.com/abilab-dev/abilab/harness/internal/rootfs"
+	"github.com/abilab-dev/abilab/harness/internal/shellword"
 )
 
-func (a allocation) risks() []Risk { return append(a.dynamicToStaticRisks(), a.rseqSizeRisks()...) }
+func (a allocation) risks() []Risk {
+	risks := []Risk{}
+	for _, move := range a.movesToStaticTLS() {
+		risks = append(risks, move.risk)
+	}
+	return append(risks, a.rseqSizeRisks()...)
+}
 
-// dynamicToStaticRisks finds TLS blocks that are loaded as dynamic TLS, and that a later dlopen moves to static TLS.
-// That move fails if a thread has already used the block.
-func (a allocation) dynamicToStaticRisks() []Risk {
-	risks, stageOf := []Risk{}, map[*library]int{}
-	for i, s := range a.stages {
-		for _, lib := range s.mapped {
-			stageOf[lib] = i
+// moveToStaticTLS is a block that is loaded as dynamic TLS, and that a later dlopen moves to static TLS. If a thread has
+// already used the block, the move is impossible, and an initial-exec access to the block fails.
+type moveToStaticTLS struct {
+	decision
+	risk Risk
+}
+
+// movesToStaticTLS returns the moves on which a load depends. It returns none if every use of TLS is known.
+func (a allocation) movesToStaticTLS() (moves []moveToStaticTLS) {
+	if a.scenario.Complete {
+		return nil
+	}
+
+	movedBy := map[*library]decision{}
+	for _, d := range a.granted {
+		if !slices.Contains(a.stages[d.stage].mapped, d.definer) {
+			movedBy[d.definer] = d
 		}
 	}
 
-	becomesStaticLater := map[*library]bool{}
-	for _, d := range a.granted {
-		becomesStaticLater[d.definer] = d.stage > stageOf[d.definer]
-	}
-
 	for i, s := range a.stages {
-		listed := map[*library]bool{}
 		for _, r := range s.requests {
+			move, isMoved := movedBy[r.definer]
 			isInitialExec := r.access.Model == elffile.InitialExec && a.edits[r.requester.resolved.Path].Model == ""
-			if !isInitialExec || !becomesStaticLater[r.definer] || listed[r.definer] ||
-				a.refused != nil && i >= a.refused.stage {
+			if !isInitialExec || !isMoved || a.refused != nil && i >= a.refused.stage {
 				continue
 			}
-			listed[r.definer] = true
-			first := a.granted[slices.IndexFunc(a.granted, func(d decision) bool { return d.definer == r.definer })]
-			risks = append(risks, Risk{r.definer.displayName(), fmt.Sprintf(
+
+			delete(movedBy, r.definer)
+			moves = append(moves, moveToStaticTLS{move, Risk{Definer: r.definer.displayName(), FailsIf: fmt.Sprintf(
 				"any thread uses its TLS, even through dlsym, before %s is loaded: "+
 					"%s then cannot load, because %s has an initial-exec access to %s",
-				rootfs.Display(a.stages[first.stage].name), rootfs.Display(s.name),
-				r.requester.displayName(), demangled(r.access.Symbol.Name))})
+				rootfs.Display(a.stages[move.stage].name), rootfs.Display(s.name),
+				r.requester.displayName(), demangled(r.access.Symbol.Name))}})
+		}
+	}
+	return moves
+}
+
+// curedEarlyUseRisks returns the risk of each move to static TLS, with a fix for the case that the block is used first.
+func (an *analysis) curedEarlyUseRisks() (risks []Risk) {
+	const maxCures = 4
+	for i, move := range an.movesToStaticTLS() {
+		if an.refused == nil && i < maxCures {
+			move.risk.Cure = an.cureForEarlyUse(move.decision)
+		}
+		risks = append(risks, move.risk)
+	}
+	return risks
+}
+
+func (an *analysis) cureForEarlyUse(move decision) string {
+	earlyUse := Step{Action: UseTLS, Name: move.definer.name, Namespace: move.definer.namespace.label}
+	steps := slices.Insert(slices.Clone(an.scenario.Loads), an.loadOf(move), earlyUse)
+	used, err := an.simulate(an.withLoads(steps))
+	if err != nil || used.refused == nil {
+		return ""
+	}
+
+	fixes, _ := (&analysis{RootFS: an.RootFS, allocation: used, workDone: an.workDone}).fixes()
+	if len(fixes) == 0 {
+		return ""
+	}
+	return fixes[0].Advice
+}
+
+// lazyRisks returns a Risk if the loads fit only while lazy binding defers some TLSDESC relocations.
+func (an *analysis) lazyRisks() []Risk {
+	isLazy := func(step Step) bool { return step.Lazy }
+	if an.refused != nil || !an.libc.defersDescriptors() || !slices.ContainsFunc(an.scenario.Loads, isLazy) {
+		return nil
+	}
+
+	bound := an.scenario
+	bound.BindNow = true
+	if a, err := an.simulate(bound); err == nil && a.refused != nil {
+		return []Risk{{
+			Definer: a.refused.definer.displayName(),
+			FailsIf: "the libraries that are loaded with RTLD_LAZY make their TLSDESC accesses before " +
+				rootfs.Display(a.stages[a.refused.stage].name) + " is loaded",
+		}}
+	}
+	return nil
+}
+
+// unseen returns what a verdict of Fits depends on and the files do not show, or nil.
+func (a allocation) unseen() *Unseen {
+	u := Unseen{Command: "abilab tls -- COMMAND"}
+	if a.scenario.Program != "" {
+		u.Command = "abilab tls -- " + shellword.Quote(rootfs.Display(asPath(a.scenario.Program))) + " [ARGUMENTS]"
+	}
+
+	for _, lib := range a.libraries() {
+		if lib.ImportsDlopen && !slices.Contains(u.Loaders, lib.displayName()) {
+			u.Loaders = append(u.Loaders, lib.displayName())
 		}
 	}
 
-	return risks
+	for _, move := range a.movesToStaticTLS() {
+		u.MovedBlocks = append(u.MovedBlocks, move.risk.Definer)
+	}
+
+	if a.scenario.Complete || len(u.Loaders)+len(u.MovedBlocks) == 0 {
+		return nil
+	}
+	return &u
 }
 
 // orderRisks finds the dlopen calls that fit in the given order, but would cause a failure if they came last.
@@ -65,7 +144,7 @@ func (an *analysis) orderRisks() (risks []Risk) {
 		a, err := an.simulate(an.withLoads(slices.Concat(loads[:i], loads[i+1:], loads[i:i+1])))
 		if err == nil && a.refused != nil {
 			condition := rootfs.Display(loads[i].Name) + " is loaded after the others"
-			risks = append(risks, Risk{a.refused.definer.displayName(), condition})
+			risks = append(risks, Risk{Definer: a.refused.definer.displayName(), FailsIf: condition})
 		}
 	}
 	return risks

@@ -3,7 +3,11 @@ package statictls
 import (
 	"errors"
 	"fmt"
+	"io"
+	"os"
 	"path"
+	"path/filepath"
+	"strings"
 
 	"github.com/abilab-dev/abilab/harness/internal/elffile"
 	"github.com/abilab-dev/abilab/harness/internal/rootfs"
@@ -14,8 +18,12 @@ import (
 type RootFS struct {
 	resolver *rootfs.Root
 
-	files map[string]parseResult
-	libcs map[string]*Libc
+	files    map[string]parseResult
+	linkages map[string]*elffile.Linkage
+	libcs    map[string]*Libc
+	// constructorSlots and localExec have the results of reading a file's code.
+	constructorSlots map[string]map[uint64]bool
+	localExec        map[string][]uint64
 }
 
 type parseResult struct {
@@ -26,7 +34,10 @@ type parseResult struct {
 // OpenRootFS opens the root filesystem in a folder. An empty name means the host's root.
 func OpenRootFS(root string) (*RootFS, error) {
 	resolver, err := rootfs.Open(root)
-	return &RootFS{resolver: resolver, files: map[string]parseResult{}, libcs: map[string]*Libc{}}, err
+	return &RootFS{
+		resolver: resolver, files: map[string]parseResult{}, linkages: map[string]*elffile.Linkage{},
+		libcs: map[string]*Libc{}, constructorSlots: map[string]map[uint64]bool{}, localExec: map[string][]uint64{},
+	}, err
 }
 
 // IncompleteError means that the files that the user named are valid, but a dependency is missing or unusable.
@@ -51,7 +62,7 @@ func (root *RootFS) read(name string) (file, error) {
 
 	p, isCached := root.files[resolved.Path]
 	if !isCached {
-		p.File, p.err = root.parse(resolved)
+		p.File, p.err = parse(root, resolved, elffile.Read)
 		root.files[resolved.Path] = p
 	}
 
@@ -61,15 +72,57 @@ func (root *RootFS) read(name string) (file, error) {
 	return file{p.File, name, resolved}, nil
 }
 
-func (root *RootFS) parse(resolved rootfs.File) (*elffile.File, error) {
+// parse opens a file for the duration of one call of read.
+func parse[T any](root *RootFS, resolved rootfs.File, read func(io.ReaderAt, int64) (T, error)) (none T, err error) {
 	handle, err := root.resolver.Open(resolved)
 	if errors.Is(err, rootfs.ErrNotRegular) {
-		return nil, err
+		return none, err
 	} else if err != nil {
-		return nil, fmt.Errorf("cannot be read: %w", errors.Unwrap(err))
+		return none, fmt.Errorf("cannot be read: %w", errors.Unwrap(err))
 	}
 	defer handle.Close()
-	return elffile.Read(handle, resolved.Info.Size())
+	return read(handle, resolved.Info.Size())
+}
+
+// linkageOf returns all the dynamic symbols of a library. The result is cached.
+func (root *RootFS) linkageOf(lib *library) (linkage *elffile.Linkage, err error) {
+	if lib.resolved.Info == nil { // the minimal program has no file
+		return &elffile.Linkage{}, nil
+	} else if known := root.linkages[lib.resolved.Path]; known != nil {
+		return known, nil
+	}
+
+	if linkage, err = parse(root, lib.resolved, elffile.ReadLinkage); err != nil {
+		return nil, fmt.Errorf("%s %w", lib.displayName(), err)
+	}
+	root.linkages[lib.resolved.Path] = linkage
+	return linkage, nil
+}
+
+// lookPath finds a program on PATH, unless its name has a slash or is that of a file in the working folder. Inside
+// another root it searches the usual folders.
+func (root *RootFS) lookPath(name string) string {
+	if f, err := root.resolver.Find(name); strings.Contains(name, "/") || err == nil && !f.Info.IsDir() {
+		return name
+	}
+
+	list := "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+	if root.resolver.IsHost() {
+		list = os.Getenv("PATH")
+	}
+
+	for _, folder := range filepath.SplitList(list) {
+		candidate := path.Join(folder, name)
+		if f, err := root.resolver.Find(candidate); err == nil && f.Info.Mode().IsRegular() && f.Info.Mode()&0o111 != 0 {
+			return candidate
+		}
+	}
+	return name
+}
+
+func (root *RootFS) isScript(name string) bool {
+	content, _ := root.resolver.ReadFile(name)
+	return strings.HasPrefix(string(content), "#!")
 }
 
 // withRootHint explains --root in the error for an absolute path that was not found.

@@ -36,7 +36,7 @@ func (a allocation) withOtherRseqSize() (other allocation, condition string) {
 // rseqSizeRisks returns a Risk if every load fits now, but one would fail with the other size of rseq area.
 func (a allocation) rseqSizeRisks() []Risk {
 	if other, condition := a.withOtherRseqSize(); a.refused == nil && other.refused != nil {
-		return []Risk{{other.refused.definer.displayName(), condition}}
+		return []Risk{{Definer: other.refused.definer.displayName(), FailsIf: condition}}
 	}
 	return nil
 }

@@ -49,7 +49,7 @@ func (root *RootFS) Scan(dir string, baseScenario Scenario) (r Ranking, err erro
 	}
 
 	if _, err = parseTunables(baseScenario.Tunables); err == nil && baseScenario.Program != "" {
-		_, err = root.link(baseScenario, new(int))
+		_, err = root.link(baseScenario, false, new(int))
 	}
 	if err != nil {
 		return r, err
@@ -111,7 +111,7 @@ func (root *RootFS) usageOf(name string, scenario Scenario) LibraryUsage {
 		scenario.Loads = append(slices.Clone(scenario.Loads), Dlopen{Name: name})
 	}
 
-	p, err := root.link(scenario, new(int))
+	p, err := root.link(scenario, false, new(int))
 	if err != nil {
 		return LibraryUsage{Library: name, Verdict: NotJudged, Error: rootfs.Display(err.Error())}
 	}

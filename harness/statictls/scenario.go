@@ -5,6 +5,9 @@
 package statictls
 
 import (
+	"slices"
+	"strings"
+
 	"github.com/abilab-dev/abilab/harness/internal/elffile"
 )
 
@@ -23,9 +26,41 @@ type Scenario struct {
 	LibraryPath, Tunables string
 	// RseqBytes is the kernel's AT_RSEQ_ALIGN. Zero means SmallRseqBytes.
 	RseqBytes int64
+	// X86Level is the CPU's x86-64 level, from 1 to 4. It selects the glibc-hwcaps folders. Zero means 1.
+	X86Level int
+	// BindNow is LD_BIND_NOW.
+	BindNow bool
+	// Inherited lists the variables whose values come from a real environment: LD_PRELOAD, LD_AUDIT or GLIBC_TUNABLES.
+	// What the loader would ignore in them is ignored. In the others it is an error.
+	Inherited []string
+	// Complete is set if Loads has every step of a real run, so that nothing has to be assumed.
+	Complete bool
 
 	// edits are the changes that a fix makes to libraries. The key is the library's path in the root filesystem.
 	edits map[string]elffile.Edit
+}
+
+// The environment variables that Scenario.Inherited can list.
+const (
+	PreloadVariable  = "LD_PRELOAD"
+	AuditVariable    = "LD_AUDIT"
+	TunablesVariable = "GLIBC_TUNABLES"
+)
+
+func (s Scenario) inherits(variable string) bool { return slices.Contains(s.Inherited, variable) }
+
+func (s Scenario) inheritedSettings() (settings []string) {
+	values := map[string]string{
+		PreloadVariable: strings.Join(s.Preload, ":"), AuditVariable: strings.Join(s.Audit, ":"),
+		TunablesVariable: s.Tunables,
+	}
+
+	for _, variable := range s.Inherited {
+		if values[variable] != "" {
+			settings = append(settings, variable+"="+values[variable])
+		}
+	}
+	return settings
 }
 
 // minimalProgram is the name of the program that loads a library if the user names no program.

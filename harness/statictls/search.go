@@ -35,6 +35,8 @@ func (l *linker) findOrMap(n *namespace, name string, requester *library) (*libr
 
 	if known := n.names[name]; known != nil {
 		return known, nil
+	} else if n.label != 0 && (name == l.loader.name || name == l.loader.Soname) {
+		return l.addToNamespace(n, l.newLoaderAlias()), nil
 	}
 
 	found, err := l.search(name, requester)
@@ -53,9 +55,7 @@ func (l *linker) findOrMap(n *namespace, name string, requester *library) (*libr
 
 	l.addWork(len(n.all))
 	if i < 0 {
-		i, n.all = len(n.all), append(n.all, l.newLibrary(found, requester))
-		l.mapped = append(l.mapped, n.all[i])
-		l.registerNames(n, n.all[i])
+		i, l.mapped = len(n.all), append(l.mapped, l.addToNamespace(n, l.newLibrary(found, requester)))
 	}
 
 	// musl records a library's short name only after a search has found it by that name.
@@ -65,13 +65,15 @@ func (l *linker) findOrMap(n *namespace, name string, requester *library) (*libr
 	return n.all[i], nil
 }
 
-// registerNames lets glibc find a loaded library by its path and by its soname.
-func (l *linker) registerNames(n *namespace, lib *library) {
+// addToNamespace returns lib. glibc can then find it by its path and by its soname.
+func (l *linker) addToNamespace(n *namespace, lib *library) *library {
+	n.all, lib.namespace = append(n.all, lib), n
 	for _, name := range []string{lib.name, lib.Soname} {
 		if l.libc.Name == target.Glibc && name != "" && !lib.Program && n.names[name] == nil {
 			n.names[name] = lib
 		}
 	}
+	return lib
 }
 
 func (l *linker) search(name string, requester *library) (file, error) {
@@ -159,16 +161,18 @@ func (l *linker) candidates(name string, requester *library) iter.Seq[string] {
 		folders = slices.Concat(l.libraryPath, inheritedFolders, l.libc.beforeCache, l.libc.folders)
 	case requester.HasRunPath:
 		folders, systemPaths = slices.Concat(l.libraryPath, requester.folders),
-			l.libc.systemPaths(name, requester.NoDefaultLibPaths)
+			l.libc.systemPaths(name, l.hwcaps, requester.NoDefaultLibPaths)
 	default:
 		folders, systemPaths = slices.Concat(inheritedFolders, l.libraryPath),
-			l.libc.systemPaths(name, requester.NoDefaultLibPaths)
+			l.libc.systemPaths(name, l.hwcaps, requester.NoDefaultLibPaths)
 	}
 
 	return func(yield func(string) bool) {
 		for _, folder := range folders {
-			if !yield(l.libc.join(folder, name)) {
-				return
+			for _, candidate := range l.libc.pathsIn(folder, l.hwcaps, name) {
+				if !yield(candidate) {
+					return
+				}
 			}
 		}
 		slices.Values(systemPaths)(yield)

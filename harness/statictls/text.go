@@ -27,18 +27,22 @@ func (c *Libc) String() string {
 func (p Prediction) String() string {
 	var out lineWriter
 	out.line("%s, with %s", cmp.Or(rootfs.Display(p.Scenario.Program), "A minimal program"), p.Libc)
+	for _, setting := range p.Environment {
+		out.line("From the environment: %s", setting)
+	}
 	out.line("")
 
 	p.writeSurplus(&out)
 	for i, load := range p.Loads {
-		p.writeLoad(&out, load, p.Failure != nil && i == len(p.Loads)-1)
+		p.writeLoad(&out, load, p.isRefused() && i == len(p.Loads)-1)
 	}
 
 	out.line("")
 	if p.Failure == nil {
-		out.line("Fits: %d bytes of the surplus are left.", p.FreeBytes)
+		p.writeFits(&out)
 	} else {
 		p.writeFailure(&out)
+		p.writeLocalExec(&out)
 		p.writeFixes(&out)
 	}
 
@@ -49,8 +53,41 @@ func (p Prediction) String() string {
 
 	for _, risk := range p.Risks {
 		out.line("  %s", risk)
+		if risk.Cure != "" {
+			out.line("    To prevent that, %s", risk.Cure)
+		}
 	}
 	return out.String()
+}
+
+// isRefused reports whether the loader itself fails a load.
+func (p Prediction) isRefused() bool { return p.Failure != nil && p.Failure.Cause != causeLocalExec }
+
+func (p Prediction) writeFits(out *lineWriter) {
+	if p.Unseen == nil {
+		out.line("Fits: %d bytes of the surplus are left.", p.FreeBytes)
+		return
+	}
+
+	var questions []string
+	if names := p.Unseen.Loaders; len(names) > 0 {
+		questions = append(questions, "what else is loaded or closed by "+listNames(names))
+	}
+	if names := p.Unseen.MovedBlocks; len(names) > 0 {
+		questions = append(questions, "whether the TLS of "+listNames(names)+" is used before it has to be static")
+	}
+
+	out.line("Fits as far as the files show, with %d bytes of the surplus left. They do not show %s.",
+		p.FreeBytes, strings.Join(questions, ", or "))
+	out.line("To see that too, run the program: %s", p.Unseen.Command)
+}
+
+func listNames(names []string) string {
+	const maximum = 3
+	if len(names) > maximum {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:maximum], ", "), len(names)-maximum)
+	}
+	return strings.Join(names, " and ")
 }
 
 func (r Risk) String() string { return r.Definer + " is refused if " + r.FailsIf }
@@ -92,7 +129,16 @@ func (p Prediction) writeLoad(out *lineWriter, load Load, fails bool) {
 	}
 
 	out.line("")
+	if load.Kind == ByUse {
+		out.line("a thread uses the TLS of %s", load.Name)
+		return
+	}
+
 	out.line("%s %s", load.Kind, load.Name)
+	if len(load.Unloaded) > 0 {
+		out.line("%+8d  given back after unloading %s", load.ReclaimedBytes, listBlocks(load.Unloaded))
+	}
+
 	for _, c := range load.StaticBlocks {
 		out.line("%8d  %s", -c.Cost, c)
 	}
@@ -132,82 +178,4 @@ func bar(free, total int64) string {
 	}
 	left := int(free * width / total)
 	return "[" + strings.Repeat("#", width-left) + strings.Repeat(".", left) + "]"
-}
-
-func (p Prediction) writeFailure(out *lineWriter) {
-	f := p.Failure
-	switch f.Cause {
-	case causeSpace:
-		out.line("Fails: %s needs %d bytes, and %d are left.", f.Load, f.Cost, p.FreeBytes)
-	case causeAlignment:
-		out.line("Fails: %s needs a block aligned to %d, and static TLS was aligned to %d at start-up.",
-			f.Load, f.Align, p.Surplus.MaxAlign)
-	case causeUnsupported:
-		out.line("Fails: %s needs static TLS, which musl gives only to libraries loaded at start-up.", f.Load)
-	}
-
-	if f.Cause == causeUnsupported {
-		out.line("  message    initial-exec TLS resolves to dynamic definition in %s", f.LibraryInError)
-	} else {
-		out.line("  message    %s: cannot allocate memory in static TLS block", f.LibraryInError)
-	}
-
-	var largest []string
-	for _, v := range f.Largest {
-		largest = append(largest, fmt.Sprintf("%s (%d bytes)", v.Name, v.Bytes))
-	}
-
-	definer := fmt.Sprintf("%s, which owns the TLS; largest variables: %s",
-		f.LibraryInError, strings.Join(largest, ", "))
-	out.line("  named      %s", strings.TrimSuffix(definer, "; largest variables: "))
-	for _, access := range f.Accesses {
-		out.line("  forced by  %s, with an initial-exec access to %s",
-			access.Library, cmp.Or(access.Variable, "a variable that has no symbol"))
-		for _, site := range access.Sites {
-			out.line("               %s", formatSite(site))
-		}
-		if omittedSites := access.SiteCount - len(access.Sites); omittedSites > 0 {
-			out.line("               and %d more", omittedSites)
-		}
-	}
-
-	var users []Block
-	for _, load := range p.Loads {
-		for _, c := range load.StaticBlocks {
-			users = append(users, Block{Library: c.Library, Bytes: c.Cost})
-		}
-	}
-
-	if f.Cause == causeSpace {
-		out.line("  used by    %s", cmp.Or(listBlocks(users), "nothing else"))
-	}
-}
-
-func formatSite(site elffile.Site) string {
-	text := "at " + cmp.Or(site.Line, fmt.Sprintf("%#x", site.Address))
-	if site.Function != "" {
-		text += ", in " + site.Function
-	}
-	return text
-}
-
-func (p Prediction) writeFixes(out *lineWriter) {
-	out.line("")
-	if len(p.Fixes) > 0 {
-		out.line("Each of these makes every load fit:")
-	}
-
-	for _, fix := range p.Fixes {
-		out.line("  %-9s  %s", fix.Kind, fix.Advice)
-		for _, risk := range fix.Risks {
-			out.line("  %-9s  but %s", "", risk)
-		}
-	}
-
-	if p.Failure.NoTunable != "" {
-		out.line("No tunable can help: %s.", p.Failure.NoTunable)
-	}
-	if p.Failure.FitsIf != "" {
-		out.line("Every load fits without a fix if %s.", p.Failure.FitsIf)
-	}
 }

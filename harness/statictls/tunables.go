@@ -1,7 +1,9 @@
 package statictls
 
 import (
+	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -23,6 +25,7 @@ const (
 	namespacesTunable = "glibc.rtld.nns"
 	sortTunable       = "glibc.rtld.dynamic_sort"
 	rseqTunable       = "glibc.pthread.rseq"
+	secureTunable     = "glibc.rtld.enable_secure"
 
 	maxNamespaces = 16
 	// The loader computes the size of the surplus in an int.
@@ -46,8 +49,8 @@ func parseTunables(text string) (tunables, error) {
 		name, value, hasValue := strings.Cut(setting, "=")
 		tunable, affectsTLS := tlsTunables[name]
 		isOtherTunable := strings.HasPrefix(name, "glibc.") && !strings.HasPrefix(name, "glibc.rtld.") ||
-			slices.Contains([]string{"glibc.rtld.enable_secure", "glibc.rtld.execstack"}, name)
-		if name == "glibc.rtld.enable_secure" && value != "0" {
+			slices.Contains([]string{secureTunable, "glibc.rtld.execstack"}, name)
+		if name == secureTunable && value != "0" {
 			return t, fmt.Errorf("%s makes the loader ignore preloads and tunables, which is not modelled", name)
 		}
 
@@ -68,6 +71,24 @@ func parseTunables(text string) (tunables, error) {
 	}
 
 	return t, nil
+}
+
+var leadingNumber = regexp.MustCompile(`^(0[xX][0-9a-fA-F]+|0[0-7]*|[0-9]+)`)
+
+// acceptedTunables returns GLIBC_TUNABLES without the settings that the loader ignores.
+func (c *Libc) acceptedTunables(text string) string {
+	var accepted []string
+	for _, setting := range strutil.Split(text, ":") {
+		name, value, hasValue := strings.Cut(setting, "=")
+		if _, err := parseTunables(setting); err != nil && hasValue && c.minor < 39 {
+			// An older loader reads a number up to its first invalid character.
+			setting = name + "=" + cmp.Or(leadingNumber.FindString(value), "0")
+		}
+		if _, err := parseTunables(setting); err == nil || name == secureTunable {
+			accepted = append(accepted, setting)
+		}
+	}
+	return strings.Join(accepted, ":")
 }
 
 // withOptional returns GLIBC_TUNABLES with a new value for optional_static_tls.

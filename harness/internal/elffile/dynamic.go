@@ -42,6 +42,7 @@ func (r *reader) readDynamicTags(f *File) {
 	flags, flags1 := elf.DynFlag(r.value(elf.DT_FLAGS)), elf.DynFlag1(r.value(elf.DT_FLAGS_1))
 	f.Symbolic = flags&elf.DF_SYMBOLIC != 0
 	f.NoDefaultLibPaths, f.NoDlopen = flags1&elf.DF_1_NODEFLIB != 0, flags1&elf.DF_1_NOOPEN != 0
+	f.NoDelete, f.BindNow = flags1&elf.DF_1_NODELETE != 0, flags&elf.DF_BIND_NOW != 0 || flags1&elf.DF_1_NOW != 0
 
 	for _, entry := range r.dynamic {
 		switch entry.tag {
@@ -63,6 +64,8 @@ func (r *reader) readDynamicTags(f *File) {
 			f.Program = f.Program || f.Interpreter != ""
 		case elf.DT_SYMBOLIC:
 			f.Symbolic = true
+		case elf.DT_BIND_NOW:
+			f.BindNow = true
 		default:
 		}
 	}

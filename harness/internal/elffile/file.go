@@ -41,10 +41,14 @@ type File struct {
 
 	// These are the flags DF_SYMBOLIC (or DT_SYMBOLIC), DF_1_NODEFLIB and DF_1_NOOPEN.
 	Symbolic, NoDefaultLibPaths, NoDlopen bool
+	// These are the linker's -z nodelete and -z now.
+	NoDelete, BindNow bool
+	// ImportsDlopen is set if the file imports dlopen or dlmopen.
+	ImportsDlopen bool
 
 	Block Block
-	// Definitions are the thread-local variables that the file exports, by name.
-	Definitions map[string][]Symbol
+	// Definitions are the thread-local variables that the file exports.
+	Definitions Definitions
 	// Accesses are the file's TLS relocations, in the order in which they are applied.
 	Accesses []Access
 }
@@ -83,6 +87,7 @@ func Read(from io.ReaderAt, size int64) (*File, error) {
 
 	r.readDynamicTags(f)
 	r.readTLS(f)
+	f.ImportsDlopen = r.imports("dlopen") || r.imports("dlmopen")
 	if r.err != nil {
 		return nil, r.err
 	}

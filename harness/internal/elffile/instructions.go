@@ -3,6 +3,7 @@ package elffile
 import (
 	"bytes"
 	"debug/elf"
+	"iter"
 	"slices"
 
 	"github.com/abilab-dev/abilab/harness/target"
@@ -22,19 +23,28 @@ func (c code) at(address, length uint64) uint64 {
 
 func (c code) end() uint64 { return c.start + uint64(len(c.bytes)) }
 
+func (r *reader) executableSegments() iter.Seq2[segment, code] {
+	return func(yield func(segment, code) bool) {
+		bytesLeft := r.size // limits the work if segments overlap
+		for _, s := range r.segments {
+			if s.kind != elf.PT_LOAD || s.flags&elf.PF_X == 0 || s.fileSize > bytesLeft {
+				continue
+			}
+
+			bytesLeft -= s.fileSize
+			if !yield(s, code{s.address, r.bytesAt(s.offset, s.fileSize)}) {
+				return
+			}
+		}
+	}
+}
+
 // findGOTLoads finds the instructions that read a GOT slot. It can match their bytes because each ABI prescribes these
 // instructions, so that linkers can relax them. If a variable has an initial-exec access, the linker also relaxes its
 // dynamic accesses to initial-exec. The relaxed accesses did not force the variable into static TLS, so they are
 // returned separately, in relaxed.
 func (r *reader) findGOTLoads(slot, got uint64) (fromCompiler, relaxed []uint64) {
-	bytesLeft := r.size // limits the work if segments overlap
-	for _, s := range r.segments {
-		if s.kind != elf.PT_LOAD || s.flags&elf.PF_X == 0 || s.fileSize > bytesLeft {
-			continue
-		}
-
-		bytesLeft -= s.fileSize
-		c := code{s.address, r.bytesAt(s.offset, s.fileSize)}
+	for s, c := range r.executableSegments() {
 		var addresses []uint64
 		switch machine := r.abi.Info().Machine; {
 		case slot >= c.start && slot < c.end() && s.flags&elf.PF_W == 0:

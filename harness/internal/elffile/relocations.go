@@ -2,6 +2,7 @@ package elffile
 
 import (
 	"debug/elf"
+	"iter"
 	"slices"
 )
 
@@ -24,9 +25,18 @@ type Access struct {
 	// Deferrable is set for a relocation in DT_JMPREL, which lazy binding may defer.
 	Deferrable bool
 
+	relocation
+}
+
+// Slot returns the address that the relocation fills in.
+func (a Access) Slot() uint64 { return a.slot }
+
+type relocation struct {
+	kind         uint32
 	slot, addend uint64
 	symbolIndex  uint64
 	entry        uint64 // file offset of the relocation
+	inJMPREL     bool
 }
 
 // RelocationTypes lists a machine's relocation types for a TLS access model. The most common type is first.
@@ -57,24 +67,7 @@ var relocationTypes = map[elf.Machine]map[Model][]uint32{
 	},
 }
 
-func (r *reader) readAccesses() []Access {
-	return slices.Concat(
-		r.accessesIn(elf.DT_REL, elf.DT_RELSZ, r.value(elf.DT_RELCOUNT), false),
-		r.accessesIn(elf.DT_RELA, elf.DT_RELASZ, r.value(elf.DT_RELACOUNT), true), //nolint:misspell // ELF's own name
-		r.accessesIn(elf.DT_JMPREL, elf.DT_PLTRELSZ, 0, elf.DynTag(r.value(elf.DT_PLTREL)) != elf.DT_REL))
-}
-
-// accessesIn returns the TLS relocations of one table. It skips the relative relocations at the start of the table,
-// which are the majority in a large library.
-func (r *reader) accessesIn(table, size elf.DynTag, relativeCount uint64, hasAddends bool) (accesses []Access) {
-	entryBytes, typeBits := 2*r.wordBytes, 8
-	if hasAddends {
-		entryBytes += r.wordBytes
-	}
-	if r.wordBytes == 8 {
-		typeBits = 32
-	}
-
+func (r *reader) readAccesses() (accesses []Access) {
 	models := map[uint32]Model{}
 	for model, types := range relocationTypes[r.abi.Info().Machine] {
 		for _, kind := range types {
@@ -82,20 +75,55 @@ func (r *reader) accessesIn(table, size elf.DynTag, relativeCount uint64, hasAdd
 		}
 	}
 
-	skipBytes := min(relativeCount, r.value(size)/entryBytes) * entryBytes
-	offset, _ := r.fileOffset(r.value(table) + skipBytes)
-	entries := r.bytesAtAddress(r.value(table)+skipBytes, r.value(size)-skipBytes)
-	for entry := range slices.Chunk(entries, int(entryBytes)) {
-		f := r.fields(entry)
-		slot, info := f.word(), f.word()
-		if model, isTLS := models[uint32(info&(1<<typeBits-1))]; isTLS {
-			accesses = append(accesses, Access{
-				Model: model, Deferrable: table == elf.DT_JMPREL,
-				slot: slot, addend: f.word(), symbolIndex: info >> typeBits, entry: offset,
-			})
+	for rel := range r.relocations(false) {
+		if model, isTLS := models[rel.kind]; isTLS {
+			accesses = append(accesses, Access{Model: model, Deferrable: rel.inJMPREL, relocation: rel})
 		}
-		offset += entryBytes
+	}
+	return accesses
+}
+
+// relocations lists the dynamic relocations in the order in which they are applied. Unless withRelative is set, it
+// skips the relative relocations at the start of a table, which are the majority in a large library.
+func (r *reader) relocations(withRelative bool) iter.Seq[relocation] {
+	tables := []struct {
+		address, size elf.DynTag
+		relativeCount uint64
+		hasAddends    bool
+	}{
+		{elf.DT_REL, elf.DT_RELSZ, r.value(elf.DT_RELCOUNT), false},
+		{elf.DT_RELA, elf.DT_RELASZ, r.value(elf.DT_RELACOUNT), true}, //nolint:misspell // ELF's own name
+		{elf.DT_JMPREL, elf.DT_PLTRELSZ, 0, elf.DynTag(r.value(elf.DT_PLTREL)) != elf.DT_REL},
 	}
 
-	return accesses
+	typeBits := 8
+	if r.wordBytes == 8 {
+		typeBits = 32
+	}
+
+	return func(yield func(relocation) bool) {
+		for _, table := range tables {
+			entryBytes, skipBytes := 2*r.wordBytes, uint64(0)
+			if table.hasAddends {
+				entryBytes += r.wordBytes
+			}
+			if !withRelative {
+				skipBytes = min(table.relativeCount, r.value(table.size)/entryBytes) * entryBytes
+			}
+
+			start := r.value(table.address) + skipBytes
+			offset, _ := r.fileOffset(start)
+			for entry := range slices.Chunk(r.bytesAtAddress(start, r.value(table.size)-skipBytes), int(entryBytes)) {
+				f := r.fields(entry)
+				slot, info := f.word(), f.word()
+				if !yield(relocation{
+					kind: uint32(info & (1<<typeBits - 1)), slot: slot, addend: f.word(), symbolIndex: info >> typeBits,
+					entry: offset, inJMPREL: table.address == elf.DT_JMPREL,
+				}) {
+					return
+				}
+				offset += entryBytes
+			}
+		}
+	}
 }

@@ -140,8 +140,13 @@ func (s *Source) Sites(a Access, limit int) (sites []Site, count int) {
 		addresses = relaxed // a compiler can emit the same instructions as a linker's relaxation
 	}
 
-	for _, address := range addresses[:min(limit, len(addresses))] {
+	return s.SitesAt(addresses[:min(limit, len(addresses))]), count
+}
+
+// SitesAt gives the function and the source line of each address.
+func (s *Source) SitesAt(addresses []uint64) (sites []Site) {
+	for _, address := range addresses {
 		sites = append(sites, Site{address, s.symbolAt(elf.STT_FUNC, address), s.line(address)})
 	}
-	return sites, count
+	return sites
 }

@@ -8,7 +8,10 @@ import (
 // GNUUnique is STB_GNU_UNIQUE, the binding that g++ gives inline and template variables.
 const GNUUnique = elf.STB_LOOS
 
-// Symbol is a thread-local variable, as a file defines it or refers to it.
+// Definitions are the symbols that a file exports, by name. One name can have several versions.
+type Definitions map[string][]Symbol
+
+// Symbol is a dynamic symbol, as a file defines it or refers to it.
 type Symbol struct {
 	Name       string
 	Binding    elf.SymBind
@@ -43,55 +46,92 @@ func (r *reader) symbolEntry(record []byte) symbolEntry {
 	return s
 }
 
+// symbolTable is the dynamic symbol table. Only the first `hashed` symbols can be found by a lookup.
+type symbolTable struct {
+	*reader
+	count, hashed     uint64
+	entries, versions []byte
+	versionNames      map[uint64]string
+}
+
+// symbolTable reads the hashed symbols, and at least `count` symbols. After an error the table is empty.
+func (r *reader) symbolTable(count uint64) symbolTable {
+	t := symbolTable{reader: r, hashed: r.hashedSymbols()}
+	t.count = max(count, t.hashed)
+	t.entries, t.versionNames = r.bytesAtAddress(r.value(elf.DT_SYMTAB), t.count*r.symbolBytes()), r.versionNames()
+	if address := r.value(elf.DT_VERSYM); address != 0 {
+		t.versions = r.bytesAtAddress(address, 2*t.count)
+	}
+
+	if r.err != nil {
+		return symbolTable{reader: r}
+	}
+	return t
+}
+
+// entry returns an empty entry for an index outside the table.
+func (t symbolTable) entry(i uint64) symbolEntry {
+	return t.symbolEntry(t.entries[min(i, t.count)*t.symbolBytes():])
+}
+
+// symbol returns a symbol with no name for the index 0, and for an index outside the table.
+func (t symbolTable) symbol(i uint64) Symbol {
+	if i == 0 || i >= t.count {
+		return Symbol{}
+	}
+
+	entry := t.entry(i)
+	s := Symbol{
+		Name: t.name(t.strings, entry.name), Defined: entry.defined, OldestVersion: true,
+		Binding: elf.ST_BIND(entry.info), Visibility: elf.ST_VISIBILITY(entry.other),
+	}
+
+	if t.versions != nil {
+		const hidden, firstNamedVersion = 0x8000, 2
+		version := uint64(byteOrder.Uint16(t.versions[2*i:]))
+		s.Version = t.versionNames[version&^hidden]
+		s.OldestVersion, s.HiddenVersion = version&^hidden <= firstNamedVersion, version&hidden != 0
+	}
+	return s
+}
+
+// definitions returns the exported symbols whose type is accepted.
+func (t symbolTable) definitions(accept func(elf.SymType) bool) Definitions {
+	definitions := Definitions{}
+	for i := uint64(1); i < t.hashed; i++ {
+		if entry := t.entry(i); !entry.defined || !accept(elf.ST_TYPE(entry.info)) {
+			continue
+		}
+		if s := t.symbol(i); !s.Private() {
+			definitions[s.Name] = append(definitions[s.Name], s)
+		}
+	}
+	return definitions
+}
+
 func (r *reader) readTLS(f *File) {
 	f.Accesses = r.readAccesses()
 	if len(f.Accesses) == 0 && f.Block.Size == 0 {
 		return
 	}
 
-	hashedCount := r.hashedSymbols()
-	count := hashedCount
+	var count uint64
 	for _, access := range f.Accesses {
 		count = max(count, access.symbolIndex+1)
 	}
 
-	table, versionNames := r.bytesAtAddress(r.value(elf.DT_SYMTAB), count*r.symbolBytes()), r.versionNames()
-	var versions []byte
-	if address := r.value(elf.DT_VERSYM); address != 0 {
-		versions = r.bytesAtAddress(address, 2*count)
-	}
-	if r.err != nil {
-		return
-	}
+	table := r.symbolTable(count)
+	f.Definitions = table.definitions(func(kind elf.SymType) bool { return kind == elf.STT_TLS })
 
 	symbols := map[uint64]Symbol{}
-	f.Definitions = map[string][]Symbol{}
-	for i := uint64(1); i < count; i++ {
-		entry := r.symbolEntry(table[i*r.symbolBytes():])
-		if kind := elf.ST_TYPE(entry.info); kind != elf.STT_TLS && (kind != elf.STT_NOTYPE || entry.defined) {
-			continue
+	for i, access := range f.Accesses {
+		entry := table.entry(access.symbolIndex)
+		kind := elf.ST_TYPE(entry.info)
+		if _, known := symbols[access.symbolIndex]; !known &&
+			(kind == elf.STT_TLS || kind == elf.STT_NOTYPE && !entry.defined) {
+			symbols[access.symbolIndex] = table.symbol(access.symbolIndex)
 		}
-
-		s := Symbol{
-			Name: r.name(r.strings, entry.name), Defined: entry.defined, OldestVersion: true,
-			Binding: elf.ST_BIND(entry.info), Visibility: elf.ST_VISIBILITY(entry.other),
-		}
-
-		if versions != nil {
-			const hidden, firstNamedVersion = 0x8000, 2
-			version := uint64(byteOrder.Uint16(versions[2*i:]))
-			s.Version = versionNames[version&^hidden]
-			s.OldestVersion, s.HiddenVersion = version&^hidden <= firstNamedVersion, version&hidden != 0
-		}
-
-		symbols[i] = s
-		if s.Defined && i < hashedCount && !s.Private() {
-			f.Definitions[s.Name] = append(f.Definitions[s.Name], s)
-		}
-	}
-
-	for i := range f.Accesses {
-		f.Accesses[i].Symbol = symbols[f.Accesses[i].symbolIndex]
+		f.Accesses[i].Symbol = symbols[access.symbolIndex]
 	}
 }
 

@@ -1,0 +1,57 @@
+package elffile
+
+import (
+	"debug/elf"
+	"io"
+	"slices"
+)
+
+// Constructors has what is needed to follow the code that runs when a library is loaded.
+type Constructors struct {
+	// Addresses are the functions in DT_INIT and DT_INIT_ARRAY.
+	Addresses []uint64
+	// OwnFunctions maps a GOT slot to a function's address, if the file itself defines the function.
+	OwnFunctions map[uint64]uint64
+
+	reader *reader
+}
+
+// ReadConstructors finds a file's constructors. The result reads from the file, which must stay open.
+func ReadConstructors(from io.ReaderAt, size int64) (*Constructors, error) {
+	r, err := open(from, size)
+	if err != nil {
+		return nil, err
+	}
+
+	r.readDynamic()
+	c := &Constructors{OwnFunctions: map[uint64]uint64{}, reader: r}
+	array := r.value(elf.DT_INIT_ARRAY)
+	for word := range slices.Chunk(r.bytesAtAddress(array, r.value(elf.DT_INIT_ARRAYSZ)), int(r.wordBytes)) {
+		f := r.fields(word)
+		c.Addresses = append(c.Addresses, f.word())
+	}
+
+	_, table := r.symbolRelocations()
+	for rel := range r.relocations(true) {
+		symbol := table.entry(rel.symbolIndex)
+		if symbol.defined && elf.ST_TYPE(symbol.info) == elf.STT_FUNC {
+			c.OwnFunctions[rel.slot] = symbol.value
+		}
+
+		i, address := (rel.slot-array)/r.wordBytes, symbol.value+rel.addend
+		if i < uint64(len(c.Addresses)) && address != 0 {
+			c.Addresses[i] = address
+		}
+	}
+
+	if address := r.value(elf.DT_INIT); address != 0 {
+		c.Addresses = append(c.Addresses, address)
+	}
+	return c, r.err
+}
+
+// BytesAt returns up to length bytes at an address.
+func (c *Constructors) BytesAt(address, length uint64) []byte {
+	offset, rest := c.reader.fileOffset(address)
+	return c.reader.bytesAt(offset, min(length, rest))
+}

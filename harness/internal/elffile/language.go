@@ -1,0 +1,39 @@
+package elffile
+
+import (
+	"bytes"
+	"io"
+)
+
+// Language is a language whose compiler does not take gcc's TLS options. It is empty for every other language.
+type Language string
+
+// The languages.
+const (
+	Go   Language = "Go"
+	Rust Language = "Rust"
+)
+
+// ReadLanguage recognises a file by what its toolchain adds, and strip leaves.
+func ReadLanguage(from io.ReaderAt, size int64) (Language, error) {
+	r, err := open(from, size)
+	if err != nil {
+		return "", err
+	}
+
+	sections := r.sections()
+	has := func(name string) bool { return findSection(sections, name).size > 0 }
+	contains := func(name, text string) bool {
+		return bytes.Contains(r.content(findSection(sections, name)), []byte(text))
+	}
+
+	switch {
+	case has(".go.buildinfo"), has(".note.go.buildid"):
+		return Go, nil
+	// Panic messages name the standard library's source files, which are under /rustc/COMMIT.
+	case contains(".comment", "rustc version"), contains(".rodata", "/rustc/"):
+		return Rust, nil
+	default:
+		return "", nil
+	}
+}

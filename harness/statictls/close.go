@@ -1,0 +1,89 @@
+package statictls
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+// dlclose models glibc's _dl_close_worker. musl never unloads a library.
+func (l *linker) dlclose(name string, closed *library) stage {
+	last := len(closed.openedBy) - 1
+	s := stage{kind: ByDlclose, name: name, subject: closed, opener: closed.openedBy[last]}
+	closed.openedBy = closed.openedBy[:last]
+	if l.libc.Name == target.Musl || closed.staysLoaded() {
+		return s
+	}
+
+	n := closed.namespace
+	stillUsed := l.stillUsed(n)
+	if len(stillUsed) == len(n.all) {
+		return s
+	}
+
+	// Since 2.39, the destructor of the library that is closed runs first.
+	order, keepFirst := slices.Clone(n.all), n.label == 0
+	if l.libc.minor >= 39 {
+		i := slices.Index(order, closed)
+		order[0], order[i], keepFirst = closed, order[0], true
+	}
+
+	s.unloaded = slices.DeleteFunc(l.sortMaps(order, keepFirst, stillUsed), func(lib *library) bool {
+		return stillUsed[lib]
+	})
+	l.removeUnused(n, stillUsed)
+	return s
+}
+
+func (lib *library) staysLoaded() bool { return lib.permanent || lib.noDelete || len(lib.openedBy) > 0 }
+
+// stillUsed returns the libraries that stay loaded themselves, and all that they depend on.
+func (l *linker) stillUsed(n *namespace) map[*library]bool {
+	used := map[*library]bool{}
+	var mark func(*library)
+	mark = func(lib *library) {
+		if used[lib] {
+			return
+		}
+		used[lib] = true
+		l.addWork(1 + len(lib.sortDeps))
+		for _, needed := range slices.Concat(lib.sortDeps, lib.relocationDeps) {
+			mark(needed)
+		}
+	}
+
+	for _, lib := range n.all {
+		if lib.staysLoaded() {
+			mark(lib)
+		}
+	}
+	return used
+}
+
+func (l *linker) removeUnused(n *namespace, stillUsed map[*library]bool) {
+	isUnused := func(lib *library) bool { return !stillUsed[lib] }
+	n.all, n.global = slices.DeleteFunc(n.all, isUnused), slices.DeleteFunc(n.global, isUnused)
+	maps.DeleteFunc(n.names, func(_ string, lib *library) bool { return isUnused(lib) })
+	if len(n.all) == 0 {
+		delete(l.namespaces, n.label)
+	}
+
+	for _, lib := range n.all {
+		if lib.permanent || lib.isLoader {
+			continue
+		}
+
+		// A library that loses a scope gets one of its own, with only its direct dependencies. A later dlopen of the
+		// library uses that scope as it is.
+		losesScope := slices.ContainsFunc(lib.scopeOwners, isUnused)
+		lib.scopeOwners = slices.DeleteFunc(lib.scopeOwners, isUnused)
+		if losesScope && lib.searchList == nil {
+			lib.searchList = slices.Concat([]*library{lib}, lib.needs)
+		}
+
+		if lib.parent != l.program && isUnused(lib.parent) {
+			lib.parent = l.program
+		}
+	}
+}

@@ -1,0 +1,111 @@
+package statictls
+
+import (
+	"debug/elf"
+	"fmt"
+	"io/fs"
+	"path"
+	"regexp"
+	"slices"
+
+	"github.com/abilab-dev/abilab/harness/internal/elffile"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+var sanitizerRuntime = regexp.MustCompile(`^lib(clang_rt\.)?(a|hwa|l|m|t)san[-.]`)
+
+func (lib *library) isSanitizer() bool {
+	return sanitizerRuntime.MatchString(lib.Soname) || sanitizerRuntime.MatchString(path.Base(lib.name))
+}
+
+// lateSanitizer returns a sanitizer's run-time library that is loaded after start-up, or nil. Such a library has to
+// interpose on libc's functions, and to see every thread start.
+func (p *process) lateSanitizer() *library {
+	for _, lib := range p.libraries() {
+		if !lib.permanent && lib.isSanitizer() {
+			return lib
+		}
+	}
+	return nil
+}
+
+// environmentFix returns a fix that sets a variable, unless the loader would ignore it or threads would lose most of
+// their stacks. glibc puts a thread's static TLS inside its stack.
+func (an *analysis) environmentFix(kind FixKind, advice string, fixed allocation, scenario Scenario) []Fix {
+	const halfSmallestStack, halfDefaultStack = 8 << 10, 4 << 20
+	if info := an.mainProgram().resolved.Info; info != nil && info.Mode()&(fs.ModeSetuid|fs.ModeSetgid) != 0 {
+		an.withhold(kind, "the loader ignores it for %s, which is set-user-ID or set-group-ID",
+			an.mainProgram().displayName())
+		return nil
+	}
+
+	fix := Fix{Kind: kind, Advice: advice, Risks: fixed.risks(), Scenario: scenario}
+	switch growth := fixed.start.limit - an.start.limit; {
+	case growth >= halfDefaultStack:
+		an.withhold(kind, "it would take %d bytes from the stack of every new thread, which has 8 MiB by default", growth)
+		return nil
+	case growth >= halfSmallestStack:
+		fix.Caution = fmt.Sprintf("the stack of every new thread loses %d bytes, which a small stack may not have", growth)
+	}
+	return []Fix{fix}
+}
+
+// harmOfPreload says how the preloads that a fix adds could break the program. It returns "" if it finds no way.
+func (an *analysis) harmOfPreload(fixed allocation) string {
+	if runtime := fixed.lateSanitizer(); runtime != nil {
+		return runtime.displayName() + " is a sanitizer's run-time library, and would still be loaded after start-up"
+	}
+
+	bound, change := an.changedBinding(fixed.scenario)
+	if change != "" {
+		return change
+	}
+
+	before := instances(an.bound)
+	var early []*library
+	for _, lib := range bound.mainProgram().searchList {
+		if was := before[lib.identity()]; len(was) > 0 && !was[0].permanent {
+			early = append(early, lib)
+		}
+	}
+
+	for _, lib := range early {
+		if lib.Block.Size > 0 && an.languageOf(lib) == elffile.Go {
+			return lib.displayName() + harmOfPreloadedGo[an.libc.Name]
+		}
+	}
+	return an.symbolMissingElsewhere(bound, early)
+}
+
+var harmOfPreloadedGo = map[target.Libc]string{
+	target.Glibc: " is Go code, whose threads would start before main and would not survive a fork",
+	target.Musl:  " is Go code, which crashes at start-up because musl passes no arguments to a constructor",
+}
+
+// symbolMissingElsewhere names a symbol that the libraries need from the program or its other dependencies. Every
+// child process inherits LD_PRELOAD, and another program does not have that symbol.
+func (an *analysis) symbolMissingElsewhere(p *process, libraries []*library) string {
+	available := slices.Clone(libraries)
+	for _, lib := range p.mainProgram().namespace.all {
+		if lib.isLibc() || lib.isLoader {
+			available = append(available, lib)
+		}
+	}
+
+	for i := 0; i < len(available); i++ {
+		available = distinct(append(available, available[i].needs...))
+	}
+
+	for _, lib := range libraries {
+		for i, reference := range an.linkages[lib.resolved.Path].References {
+			definer := lib.bindings[i]
+			if reference.Binding == elf.STB_WEAK || definer == nil || slices.Contains(available, definer) ||
+				slices.ContainsFunc(available, func(other *library) bool { return an.exported(other, reference.Name) != nil }) {
+				continue
+			}
+			return fmt.Sprintf("%s needs %s from %s, so it would fail in the other programs that inherit the variable",
+				lib.displayName(), demangled(reference.Name), definer.displayName())
+		}
+	}
+	return ""
+}

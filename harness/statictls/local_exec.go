@@ -1,0 +1,76 @@
+package statictls
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/abilab-dev/abilab/harness/internal/elffile"
+	"github.com/abilab-dev/abilab/harness/internal/rootfs"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+// localExecIn returns the addresses of a library's local-exec accesses that miss its own block. The result is cached.
+func (root *RootFS) localExecIn(p *process, lib *library) (addresses []uint64, err error) {
+	name := lib.resolved.Path
+	if p.libc.ABI != target.ARM64 || lib.Program || lib.Block.Size == 0 || p.scenario.edits[name].Model != "" {
+		return nil, nil
+	}
+
+	// The first block of static TLS is where a program's block would be, so its offsets are right.
+	first := slices.IndexFunc(p.initialLibs, func(lib *library) bool { return lib.Block.Size > 0 })
+	if first >= 0 && p.initialLibs[first] == lib {
+		return nil, nil
+	}
+
+	addresses, isCached := root.localExec[name]
+	if !isCached {
+		if addresses, err = parse(root, lib.resolved, elffile.FindLocalExec); err != nil {
+			return nil, fmt.Errorf("%s %w", lib.displayName(), err)
+		}
+		root.localExec[name] = addresses
+	}
+	return addresses, nil
+}
+
+// reportLocalExec lists the libraries that have local-exec code. If the loader refuses nothing, the first of them
+// becomes the failure.
+func (an *analysis) reportLocalExec(p *Prediction) error {
+	sources := newSourceCache(an.RootFS)
+	defer sources.close()
+
+	edits, names := map[string]elffile.Edit{}, []string{}
+	for _, s := range an.stages {
+		for _, lib := range s.mapped {
+			addresses, err := an.localExecIn(an.process, lib)
+			if err != nil {
+				return err
+			} else if _, isListed := edits[lib.resolved.Path]; isListed || len(addresses) == 0 {
+				continue
+			}
+
+			source, err := sources.sourceOf(lib)
+			if err != nil {
+				return err
+			}
+
+			sites := source.SitesAt(addresses[:min(len(addresses), maxSites)])
+			demangleFunctions(sites)
+			p.LocalExec = append(p.LocalExec, Access{Library: lib.displayName(), Sites: sites, SiteCount: len(addresses)})
+			edits[lib.resolved.Path], names = elffile.Edit{Model: elffile.Traditional}, append(names, lib.displayName())
+
+			if p.Failure == nil {
+				p.Verdict, p.Failure = Fails, &Failure{
+					Load: rootfs.Display(s.name), LibraryInError: lib.displayName(), Cause: causeLocalExec,
+					StaticBlock: StaticBlock{Block: lib.block(), ForcedBy: lib.displayName()}, Accesses: p.LocalExec,
+				}
+			}
+		}
+	}
+
+	if an.refused == nil && len(names) > 0 {
+		p.Fixes = an.fixWithEdits(Rebuild, "rebuild "+strings.Join(names, " and ")+
+			" with every object compiled as position-independent code for a library, and none as local-exec", edits)
+	}
+	return nil
+}

@@ -1,0 +1,86 @@
+package statictls
+
+import (
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+)
+
+// environment returns the variables with which the guest runs the program and the observer.
+func environment(s Scenario, p *process, fillers int) []string {
+	// The guest has no ldconfig to build a cache, so the folders of ld.so.conf go at the end of the list. The guest's
+	// CPU is too old for any glibc-hwcaps folder, so those in which the prediction found a library go at the start.
+	var folders []string
+	for _, lib := range p.libraries() {
+		if inHWCapsFolder(lib.name) {
+			folders = append(folders, path.Dir(lib.name))
+		}
+	}
+	folders = slices.Concat(folders, []string{s.LibraryPath}, p.libc.confFolders)
+	folders = slices.DeleteFunc(folders, func(folder string) bool { return folder == "" })
+
+	env := []string{
+		"LD_PRELOAD=" + strings.Join(append([]string{observerPath}, s.Preload...), ":"),
+		"LD_AUDIT=" + strings.Join(s.Audit, ":"),
+		"LD_LIBRARY_PATH=" + strings.Join(folders, ":"),
+		"GLIBC_TUNABLES=" + s.Tunables,
+		"ASAN_OPTIONS=verify_asan_link_order=0", // otherwise ASan refuses to be loaded after observer.so
+		fmt.Sprint("OBSERVER_FILLER_BYTES=", 1<<(fillers-1)),
+	}
+
+	for i := range fillers {
+		env = append(env, fmt.Sprintf("OBSERVER_FILLER_%d=%s", i, fillerPath(fillers-1-i)))
+	}
+
+	if s.BindNow {
+		env = append(env, "LD_BIND_NOW=1")
+	}
+
+	for i, step := range p.observerSteps() {
+		env = append(env, fmt.Sprintf("OBSERVER_STEP_%d=%s", i, step))
+	}
+	return env
+}
+
+// observerSteps writes the scenario's steps as fixtures/loader/observer.c reads them.
+func (p *process) observerSteps() (steps []string) {
+	numbers := map[*namespace]int{p.mainProgram().namespace: 0}
+	for i, s := range p.stages[p.firstStep:] {
+		step := p.scenario.Loads[i]
+		if s.subject == nil {
+			steps = append(steps, "skip 0 0 ")
+			continue
+		}
+
+		n := s.subject.namespace
+		if _, exists := numbers[n]; !exists {
+			numbers[n] = len(numbers)
+		}
+
+		verb, number, name := "open", step.mode(), step.Name
+		switch {
+		case step.Action == Close:
+			verb, number = "close", s.opener
+		case step.Action == UseTLS:
+			verb, name = "use", s.subject.name
+		case step.Caller != "" || len(step.Files) > 0:
+			name = s.subject.name // the observer's own search would not find it
+		}
+		steps = append(steps, fmt.Sprintf("%s %d %d %s", verb, numbers[n], number, name))
+	}
+	return steps
+}
+
+// mode returns the second argument of dlopen. Its bits are the same on every ABI.
+func (s Step) mode() (mode int) {
+	const lazy, now, noLoad, deepBind, global, noDelete = 0x1, 0x2, 0x4, 0x8, 0x100, 0x1000
+	for bit, isSet := range map[int]bool{
+		lazy: s.Lazy, now: !s.Lazy, noLoad: s.NoLoad, deepBind: s.DeepBind, global: s.Global, noDelete: s.NoDelete,
+	} {
+		if isSet {
+			mode |= bit
+		}
+	}
+	return mode
+}
