@@ -15,25 +15,9 @@ import (
 	"github.com/abilab-dev/abilab/harness/statictls"
 )
 
-// dlopenFlag lets --dlopen and --dlopen-global append to one list, which keeps the loads in command-line order.
-type dlopenFlag struct {
-	loads  *[]statictls.Dlopen
-	global bool
-}
-
-func (dlopenFlag) String() string { return "" }
-func (dlopenFlag) Type() string   { return "LIB" }
-
-func (d dlopenFlag) Set(name string) error {
-	if name == "" {
-		return errors.New("it is empty")
-	}
-	*d.loads = append(*d.loads, statictls.Dlopen{Name: name, Global: d.global})
-	return nil
-}
-
 type tlsFlags struct {
 	scenario                              statictls.Scenario
+	steps                                 stepFlags
 	root, scan                            string
 	preload, audit, tunables, libraryPath []string
 	json, verify                          bool
@@ -42,16 +26,17 @@ type tlsFlags struct {
 
 func (f *tlsFlags) add(flags *pflag.FlagSet) {
 	flags.SortFlags = false
-	flags.Var(dlopenFlag{&f.scenario.Loads, false}, "dlopen",
-		"a library that the program loads; repeat it in the order of loading")
-	flags.Var(dlopenFlag{&f.scenario.Loads, true}, "dlopen-global", "like --dlopen, but with RTLD_GLOBAL")
-	flags.StringVar(&f.scan, "scan", "", "rank every library under `DIR` by its use of static TLS")
+	f.steps.add(flags, &f.scenario.Loads)
+	flags.StringVar(&f.scan, "scan", "", "rank the libraries in `DIR` or a wheel, and check that they fit together")
 	flags.StringVar(&f.root, "root", "", "look up absolute paths, the loader and its libraries inside `DIR`")
-	flags.StringArrayVar(&f.preload, "preload", nil, "`LIBS` as in LD_PRELOAD; repeatable")
-	flags.StringArrayVar(&f.audit, "audit", nil, "`LIBS` as in LD_AUDIT; repeatable")
-	flags.StringArrayVar(&f.tunables, "tunables", nil, "`SETTINGS` as in GLIBC_TUNABLES; repeatable")
+	flags.StringArrayVar(&f.preload, "preload", nil, "`LIBS` as in LD_PRELOAD; repeatable (default $LD_PRELOAD)")
+	flags.StringArrayVar(&f.audit, "audit", nil, "`LIBS` as in LD_AUDIT; repeatable (default $LD_AUDIT)")
+	flags.StringArrayVar(&f.tunables, "tunables", nil,
+		"`SETTINGS` as in GLIBC_TUNABLES; repeatable (default $GLIBC_TUNABLES)")
 	flags.StringArrayVar(&f.libraryPath, "library-path", nil,
 		"`DIRS` as in LD_LIBRARY_PATH; repeatable (default $LD_LIBRARY_PATH)")
+	flags.IntVar(&f.scenario.X86Level, "x86-level", 0,
+		"the CPU's x86-64 `LEVEL`, 1 to 4, which selects glibc-hwcaps folders (default: this CPU's)")
 	flags.Int64Var(&f.scenario.RseqBytes, "rseq-bytes", 0,
 		"`SIZE` of the kernel's rseq area: 32, or 64 as on Linux 7.2 "+
 			"(default: this kernel's, but 32 with --root or --verify)")
@@ -62,6 +47,20 @@ func (f *tlsFlags) add(flags *pflag.FlagSet) {
 	flags.Lookup("module").Hidden = true // kernel modules do not affect the loader
 }
 
+// inheritEnvironment takes each of the loader's variables from abilab's own environment, unless a flag replaces it.
+func (f *tlsFlags) inheritEnvironment() {
+	inherit := func(variable string, values *[]string) {
+		if value := os.Getenv(variable); value != "" && *values == nil {
+			*values, f.scenario.Inherited = []string{value}, append(f.scenario.Inherited, variable)
+		}
+	}
+
+	inherit(statictls.PreloadVariable, &f.preload)
+	inherit(statictls.AuditVariable, &f.audit)
+	inherit(statictls.TunablesVariable, &f.tunables)
+	f.scenario.BindNow = os.Getenv("LD_BIND_NOW") != ""
+}
+
 // fillScenario validates the flags and arguments, and fills in the rest of f.scenario from them.
 func (f *tlsFlags) fillScenario(flags *pflag.FlagSet, args []string) error {
 	s := &f.scenario
@@ -70,6 +69,20 @@ func (f *tlsFlags) fillScenario(flags *pflag.FlagSet, args []string) error {
 	}
 	if s.Program == "" && (f.scan == "" || len(s.Loads) > 0) {
 		return errors.New("name a program or a library, or a folder with --scan")
+	}
+
+	if err := f.steps.validate(); err != nil {
+		return err
+	}
+
+	if !flags.Changed("x86-level") {
+		s.X86Level = statictls.HostX86Level()
+	} else if s.X86Level < 1 || s.X86Level > statictls.MaxX86Level {
+		return fmt.Errorf("--x86-level must be from 1 to %d", statictls.MaxX86Level)
+	}
+
+	if f.root == "" {
+		f.inheritEnvironment()
 	}
 
 	s.Preload = strings.Fields(strings.ReplaceAll(strings.Join(f.preload, ":"), ":", " "))
@@ -154,9 +167,9 @@ func (f *tlsFlags) rank(cmd *cobra.Command, rootFS *statictls.RootFS) error {
 	}
 
 	status := report.Passed
-	if ranking.Count(statictls.Fails) > 0 {
+	if ranking.Has(statictls.Fails) {
 		status = report.Failed
-	} else if ranking.Count(statictls.NotJudged) > 0 {
+	} else if ranking.Has(statictls.NotJudged) {
 		status = report.CouldNotTest
 	}
 	return f.print(cmd, ranking, status, nil)
@@ -190,8 +203,9 @@ func (f *tlsFlags) predict(cmd *cobra.Command, rootFS *statictls.RootFS) error {
 
 	var exit report.Exit
 	result.Verified, exit = statictls.Verify(cmd.Context(), options, rootFS, prediction)
-	if len(result.Verified) > 0 {
-		status = result.Verified.Status() // the real loader's result overrides the prediction
+	if len(result.Verified) > 0 && len(prediction.LocalExec) == 0 {
+		// The real loader's result overrides the prediction, but the loader does not notice local-exec code.
+		status = result.Verified.Status()
 	}
 	return f.print(cmd, result, status.Worst(exit.Status), exit.Cause)
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path"
 	"slices"
 	"strings"
 
@@ -29,30 +28,53 @@ type LibraryUsage struct {
 	Blocks []Block `json:"blocks,omitempty"`
 	Cause  Cause   `json:"cause,omitempty"`
 	Error  string  `json:"error,omitempty"`
+	// LoadsOthers is set if the library or a dependency imports dlopen. What it loads is not counted.
+	LoadsOthers bool `json:"loads_others,omitempty"`
+
+	libc *Libc
 }
 
 // Ranking is the result of Scan. The libraries that fail come first, then those that fit, then those that were not
 // judged. Each group is sorted by its use of static TLS, the largest first.
 type Ranking struct {
 	Libraries []LibraryUsage `json:"libraries"`
+	// Together has one entry for each libc and ABI among the libraries that were judged.
+	Together []JointUsage `json:"together"`
+	// Environment is as in a Prediction.
+	Environment []string `json:"environment,omitempty"`
 }
 
-// Scan predicts the loading of each library under a folder, as the last load of a scenario. The
-// scenario may have no program.
+// Scan predicts the loading of each library in a folder or a Python wheel, as the last load of a scenario, and then of
+// all of them together. The scenario may have no program.
 func (root *RootFS) Scan(dir string, baseScenario Scenario) (r Ranking, err error) {
 	dir = root.resolver.FromUserPath(dir)
-	folder, err := root.resolver.Find(dir)
+	found, err := root.resolver.Find(dir)
 	if err != nil {
 		return r, root.withRootHint(dir, fmt.Errorf("%s: %w", dir, err))
-	} else if !folder.Info.IsDir() {
-		return r, fmt.Errorf("%s is not a folder", dir)
 	}
 
-	if _, err = parseTunables(baseScenario.Tunables); err == nil && baseScenario.Program != "" {
+	if baseScenario.Program != "" {
 		_, err = root.link(baseScenario, false, new(int))
+	} else if !baseScenario.inherits(TunablesVariable) {
+		_, err = parseTunables(baseScenario.Tunables)
 	}
-	if err != nil {
+
+	switch {
+	case err != nil:
 		return r, err
+	case found.Info.IsDir():
+		return root.scanFolder(dir, baseScenario)
+	case found.Info.Mode().IsRegular():
+		return root.scanWheel(dir, found, baseScenario)
+	default:
+		return r, fmt.Errorf("%s is neither a folder nor a wheel", dir)
+	}
+}
+
+func (root *RootFS) scanFolder(dir string, baseScenario Scenario) (r Ranking, err error) {
+	folder, err := root.resolver.Find(dir)
+	if err != nil {
+		return r, fmt.Errorf("%s: %w", dir, err)
 	}
 
 	// A symbolic link is scanned only if it is the first link to a file outside the folder.
@@ -81,10 +103,9 @@ func (root *RootFS) Scan(dir string, baseScenario Scenario) (r Ranking, err erro
 		return nil
 	})
 
-	for i := range r.Libraries {
-		r.Libraries[i].Library = rootfs.Display(r.Libraries[i].Library)
-	}
-
+	r.Environment = baseScenario.inheritedSettings()
+	r.Together = root.together(r.Libraries, baseScenario)
+	r.rewritePaths(rootfs.Display)
 	if err == nil && len(r.Libraries) == 0 {
 		err = fmt.Errorf("there is no shared library under %s; links to folders are not followed", dir)
 	}
@@ -111,12 +132,24 @@ func (root *RootFS) usageOf(name string, scenario Scenario) LibraryUsage {
 		scenario.Loads = append(slices.Clone(scenario.Loads), Dlopen{Name: name})
 	}
 
-	p, err := root.link(scenario, false, new(int))
+	a, err := (&analysis{RootFS: root}).simulate(scenario)
+	if err == nil {
+		err = a.unfinished
+	}
 	if err != nil {
-		return LibraryUsage{Library: name, Verdict: NotJudged, Error: rootfs.Display(err.Error())}
+		return LibraryUsage{Library: name, Verdict: NotJudged, Error: err.Error()}
 	}
 
-	r, a, last := LibraryUsage{Library: name, Verdict: Fits}, p.allocate(p.tunables.optional, nil), len(p.stages)-1
+	r, last := LibraryUsage{Library: name, Verdict: Fits, libc: a.libc}, len(a.stages)-1
+	for _, lib := range a.stages[last].mapped {
+		r.LoadsOthers = r.LoadsOthers || lib.ImportsDlopen
+		if addresses, err := root.localExecIn(a.process, lib); err != nil {
+			return LibraryUsage{Library: name, Verdict: NotJudged, Error: err.Error()}
+		} else if len(addresses) > 0 {
+			r.Verdict, r.Cause = Fails, causeLocalExec
+		}
+	}
+
 	if a.refused != nil {
 		r.Verdict, r.Cause = Fails, a.refused.refusal
 	}
@@ -129,11 +162,11 @@ func (root *RootFS) usageOf(name string, scenario Scenario) LibraryUsage {
 		}
 	}
 
-	for _, lib := range p.initialLibs {
+	for _, lib := range a.initialLibs {
 		costs[lib] = 0
 	}
 
-	r.sumBlocks(p.stages[last].requests, costs)
+	r.sumBlocks(a.stages[last].requests, costs)
 	return r
 }
 
@@ -166,31 +199,7 @@ func (r Ranking) Count(verdict Verdict) int {
 	return len(slices.DeleteFunc(slices.Clone(r.Libraries), func(l LibraryUsage) bool { return l.Verdict != verdict }))
 }
 
-// String formats the ranking as a table, without the libraries that use no static TLS.
-func (r Ranking) String() string {
-	var out lineWriter
-	withoutStaticTLS := 0
-	out.line("%8s %8s  %-18s %s", "needs", "optional", "verdict", "library")
-
-	for _, l := range r.Libraries {
-		switch {
-		case l.Verdict == NotJudged:
-			out.line("%8s %8s  %-18s %s: %s", "", "", l.Verdict, l.Library,
-				strings.TrimPrefix(l.Error, l.Library+" "))
-		case l.Verdict == Fits && len(l.Blocks) == 0:
-			withoutStaticTLS++
-		default:
-			name := l.Library
-			if len(l.Blocks) > 1 || len(l.Blocks) == 1 && path.Clean(l.Blocks[0].Library) != path.Clean(name) {
-				name += "; TLS blocks: " + listBlocks(l.Blocks)
-			}
-			verdict := strings.TrimSuffix(fmt.Sprint(l.Verdict, ": ", l.Cause), ": ")
-			out.line("%8d %8d  %-18s %s", l.NeedsBytes, l.OptionalBytes, verdict, name)
-		}
-	}
-
-	out.line("")
-	out.line("Libraries: %d fail, %d fit (%d of them use no static TLS), %d not judged.",
-		r.Count(Fails), r.Count(Fits), withoutStaticTLS, r.Count(NotJudged))
-	return out.String()
+// Has reports whether a library has the given verdict, alone or together with the others.
+func (r Ranking) Has(verdict Verdict) bool {
+	return r.Count(verdict) > 0 || slices.ContainsFunc(r.Together, func(u JointUsage) bool { return u.Verdict == verdict })
 }

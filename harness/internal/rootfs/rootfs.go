@@ -108,6 +108,14 @@ func (r *Root) FromUserPath(name string) string {
 	return name
 }
 
+// FromHostPath converts an absolute path of the host to a path in the root.
+func (r *Root) FromHostPath(name string) string {
+	if r.IsHost() {
+		return name
+	}
+	return hostMount + name
+}
+
 // Display removes the virtual folder for host files from the paths in a text, so that it can be shown to the user.
 func Display(text string) string { return strings.ReplaceAll(text, hostMount, "") }
 
