@@ -159,6 +159,9 @@ func TestScanRanksLibrariesAndListsUnreadableOnes(t *testing.T) {
 		`absent.so is in none of the folders that the loader searches
 
 Libraries: 1 fail, 3 fit (1 of them use no static TLS), 2 not judged.
+Together, with glibc 2.36 for amd64, they do not fit: they need 5107 bytes before padding, and the surplus has 1712.
+  refused    /lib/large.so, or another one in another order
+  tunable    start the program with GLIBC_TUNABLES=glibc.rtld.optional_static_tls=3953 (the smallest value that works)
 `))
 }
 
