@@ -15,7 +15,7 @@ const module = "github.com/abilab-dev/abilab/"
 // A package may import only those in an earlier row.
 var layers = []string{
 	"fixtures images target csource clock hostpath memo progress shellword strutil textfile tomlfile usrmerge version",
-	"cache report elffile rootfs system toolbox/sandbox",
+	"external/tap cache report elffile rootfs system toolbox/sandbox",
 	"debian toolbox known elfwriter accel suites/history",
 	"kernel",
 	"backend coverage",
@@ -28,6 +28,7 @@ var layers = []string{
 	"provision",
 	"session labtest measure",
 	"harness guestexec statictls ioctl/driver",
+	"external",
 	"run ioctl",
 	"suites/errno/sequence suites/oldkernel suites/compat/devices",
 	"suites/tls suites/errno suites/compat",

@@ -37,6 +37,7 @@ func addFlags(flags *pflag.FlagSet, setup *run.Setup, names ...string) {
 func rejectEmptyValues(cmd *cobra.Command, _ []string) (err error) {
 	names := []string{
 		"kernel", "kconfig", "module", "known", "base", "baseline", "shard", "device", "setup", "root", "scan",
+		"tests", "statuses",
 	}
 
 	cmd.Flags().Visit(func(f *pflag.Flag) {

@@ -17,12 +17,11 @@ func listCommand() *cobra.Command {
 		Example: `  abilab list tls
   abilab list --release all --json`,
 		RunE: func(cmd *cobra.Command, names []string) error {
-			plan, _, err := setup.Plan(suites.Catalog(), names)
+			listing, err := setup.List(cmd.Context(), suites.Catalog(), names)
 			if err != nil {
 				return err
 			}
 
-			listing := plan.EmptyResults().Listing()
 			if asJSON {
 				return report.AsCouldNotTest(printJSON(cmd, listing))
 			}
@@ -32,7 +31,7 @@ func listCommand() *cobra.Command {
 		},
 	}
 
-	addFlags(cmd.Flags(), &setup, append(targetFlags, "label", "shard")...)
+	addFlags(cmd.Flags(), &setup, append(targetFlags, "tests", "label", "shard")...)
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return cmd
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/abilab-dev/abilab/harness/report"
 	"github.com/abilab-dev/abilab/harness/run"
+	"github.com/abilab-dev/abilab/harness/statictls"
 	"github.com/abilab-dev/abilab/suites"
 )
 
@@ -18,12 +19,16 @@ func runCommand() *cobra.Command {
 		Long: `Run checks on real kernels. The default is every check on all targets of Debian trixie.
 The suites are tls, errno and compat, and abilab list shows their checks.
 
+With --tests, abilab runs your own C files, programs and scripts instead. Exit status 0 passes,
+77 and 4 skip, and TAP output gives each subtest a result.
+
 With --base, abilab tests your tree at that revision and as it is now, and shows which changed lines ran.
 
 Exit status: 0 all passed or are known deviations or skips, 1 a check failed, 125 could not test,
 129 bad usage. With --base: 1 only if the patch made something worse, and 125 also if the patch
 was not tested.`,
 		Example: `  abilab run --arch arm64
+  abilab run --tests ./t --arch arm64
   abilab run --kernel . --arch arm64 --base HEAD
   abilab run errno 'tls/initial-exec-*' --release all --libc glibc`,
 		RunE: func(cmd *cobra.Command, names []string) error {
@@ -42,6 +47,8 @@ was not tested.`,
 // workerCommand is the hidden command that a child process of abilab uses to run the checks assigned to it.
 func workerCommand() *cobra.Command {
 	return &cobra.Command{Use: run.WorkerCommand, Hidden: true, RunE: func(cmd *cobra.Command, _ []string) error {
-		return report.AsCouldNotTest(run.Work(cmd.Context(), suites.Catalog()))
+		catalog := suites.Catalog()
+		catalog.FindLibraries = statictls.Dependencies
+		return report.AsCouldNotTest(run.Work(cmd.Context(), catalog))
 	}}
 }

@@ -118,7 +118,7 @@ func (j *job) addTouchedChecks(baseJob *job, builder *provision.PatchBuilder) er
 // folder.
 func (j *job) jobAtBase() (baseJob *job, release func(), err error) {
 	baseJob = &job{
-		setup: j.setup, plan: j.plan, settings: j.settings,
+		catalog: j.catalog, setup: j.setup, plan: j.plan, settings: j.settings,
 		results: j.plan.EmptyResults(), failures: map[string]error{},
 	}
 	baseJob.setup.Base, baseJob.setup.Coverage = "", false

@@ -132,6 +132,13 @@ func (s *Setup) AllFlags() []Flag {
 		define("timeout-factor", "number", "scale every time limit, for slow hosts and debug kernels (default 1)",
 			s.setTimeoutFactor),
 
+		repeated("tests", &s.Tests,
+			"run your own tests: a `folder` or file with C sources, programs or scripts; repeatable"),
+		text("statuses", &s.Statuses, "what the exit statuses of --tests mean: `default` (77 and 4 skip), or ltp"),
+		define("repeat", "N", "run each check `N` times, and report its worst outcome", setCount(&s.Repeat, maxRepeat)),
+		define("shuffle", "bool", "run the checks in a random order; --shuffle=SEED repeats an order", s.setShuffle),
+		define("jobs", "N", "run `N` guests at a time (default: one for each core)", setCount(&s.Jobs, maxJobs)),
+
 		text("label", &s.Label, "Ginkgo label `filter`, such as 'required && !musl'"),
 		define("effort", "N",
 			"generate `N` times as many cases in the checks that generate their cases (default 1)",
@@ -199,4 +206,5 @@ func Flags(setup Setup) *Setup {
 // the mirror, the runner and the accelerator.
 var binaryOnlyFlags = []string{
 	"label", "shard", "base", "baseline", "coverage", "fixtures", "mirror", "runner", "accel",
+	"tests", "statuses", "cflags", "shuffle", "jobs",
 }

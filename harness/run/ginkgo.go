@@ -5,11 +5,9 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"slices"
 
 	"github.com/onsi/ginkgo/v2"
 
-	"github.com/abilab-dev/abilab/harness"
 	"github.com/abilab-dev/abilab/harness/internal/provision"
 	"github.com/abilab-dev/abilab/harness/internal/session"
 	"github.com/abilab-dev/abilab/harness/report"
@@ -21,7 +19,7 @@ func addGinkgoSpecs(
 	ctx context.Context,
 	provisioner *provision.Provisioner,
 	work assignment,
-	allChecks []*harness.Check,
+	catalog Catalog,
 	sendEvent func(event),
 ) {
 	s := &session.Session{
@@ -41,10 +39,7 @@ func addGinkgoSpecs(
 			ginkgo.DeferCleanup(func() { s.Close(); _ = console.Close() }) // verdicts do not depend on the log
 		})
 
-		for _, check := range allChecks {
-			if !slices.Contains(work.Checks, check.ID) {
-				continue
-			}
+		for _, check := range catalog.checksOf(work) {
 			ginkgo.It(check.ID+": "+check.Claim, ginkgo.Label(checkLabels(check)...), func(spec ginkgo.SpecContext) {
 				if ctx.Err() != nil {
 					ginkgo.AbortSuite(context.Cause(ctx).Error())

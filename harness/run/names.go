@@ -39,7 +39,8 @@ func (n checkName) matchesExplicitly(check *harness.Check) bool {
 
 // isID reports whether the name is the id of a check or of one of its items, and not a pattern.
 func (n checkName) isID(check *harness.Check) bool {
-	return n.matches(check) && strings.HasPrefix(string(n)+"/", check.ID+"/") && !strings.ContainsAny(string(n), "*?[")
+	return n.matches(check) && strings.HasPrefix(string(n)+"/", strings.ToLower(check.ID)+"/") &&
+		!strings.ContainsAny(string(n), "*?[")
 }
 
 // selection has the inputs that decide which checks run.

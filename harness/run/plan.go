@@ -14,6 +14,8 @@ import (
 	"strings"
 
 	"github.com/abilab-dev/abilab/harness"
+	"github.com/abilab-dev/abilab/harness/internal/external"
+	"github.com/abilab-dev/abilab/harness/internal/guestexec"
 	"github.com/abilab-dev/abilab/harness/known"
 	"github.com/abilab-dev/abilab/harness/report"
 	"github.com/abilab-dev/abilab/harness/target"
@@ -25,6 +27,11 @@ type Catalog struct {
 	Known  known.List
 	// Remarks, if set, returns lines for the report of a run, such as figures that only one suite can compute.
 	Remarks func(*report.Results) []string
+	// FindLibraries, if set, finds the libraries of an external test that are not part of the libc.
+	FindLibraries guestexec.LibraryFinder
+
+	// external has those of the Checks that are external tests.
+	external external.Set
 }
 
 // IDs returns the id of each check.
@@ -97,7 +104,9 @@ func (c Catalog) plan(targets []target.Target, names []string, labelFilter strin
 
 	plannedChecks := plan.Checks()
 	for _, name := range selected.names {
-		if !slices.ContainsFunc(plannedChecks, name.matches) {
+		if name == external.FolderSuite && len(c.external.Notes) > 0 && !slices.ContainsFunc(plannedChecks, name.matches) {
+			return Plan{}, errors.New("--tests: " + strings.Join(c.external.Notes, "; "))
+		} else if !slices.ContainsFunc(plannedChecks, name.matches) {
 			return Plan{}, fmt.Errorf(
 				"%s applies to none of the selected targets and labels; "+
 					"abilab list --release all %[1]s shows its targets",

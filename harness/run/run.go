@@ -43,6 +43,10 @@ type job struct {
 
 // newJob validates a setup, and locks its output folder until release is called.
 func newJob(ctx context.Context, catalog Catalog, setup Setup, names []string) (j *job, release func(), err error) {
+	if catalog, names, err = setup.withExternalTests(ctx, catalog, names); err != nil {
+		return nil, nil, err
+	}
+
 	j = &job{catalog: catalog, names: names, setup: setup, failures: map[string]error{}}
 	var overrides lab.Overrides
 	if j.plan, overrides, err = setup.Plan(catalog, names); err != nil {
@@ -148,6 +152,13 @@ func Run(ctx context.Context, catalog Catalog, setup Setup, names []string, out 
 	defer release()
 
 	display := progress.On(os.Stderr)
+	for _, note := range j.catalog.external.Notes {
+		display.Say(note)
+	}
+	if setup.Shuffle != 0 {
+		display.Say(fmt.Sprint("the order is that of --shuffle=", setup.Shuffle))
+	}
+
 	if setup.Base != "" {
 		err = j.testPatch(ctx, display)
 	} else {

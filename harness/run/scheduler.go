@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -47,7 +46,7 @@ func (j *job) runInWorkers(ctx context.Context, display progress.Display) error 
 		job:         j,
 		provisioner: provisioner,
 		display:     display,
-		queue:       newQueue(j.plan.Targets, runtime.GOMAXPROCS(0)),
+		queue:       newQueue(j.plan.Targets, j.setup.jobs()),
 	}
 
 	cleanUp := func(step func() error) {
@@ -88,7 +87,11 @@ func (s *scheduler) runTarget(ctx context.Context, planned TargetPlan) error {
 	freeCore := sync.OnceFunc(func() { s.queue.remove(t) })
 	defer freeCore()
 
+	work := s.assign(planned)
 	prepared, err := s.provisioner.Prepare(ctx, t)
+	if err == nil {
+		work.Tests = s.catalog.external.Build(ctx, s.provisioner, t, work.Checks)
+	}
 	s.preparing.Done()
 	if err != nil {
 		return err
@@ -105,10 +108,10 @@ func (s *scheduler) runTarget(ctx context.Context, planned TargetPlan) error {
 	s.mu.Unlock()
 
 	var results, items, boot []report.Result
-	work, started := s.assign(planned), time.Now()
+	started := time.Now()
 	work.Handoff = prepared.Handoff
 	task := s.display.Begin("testing "+t.String(), int64(len(work.Checks)))
-	err = s.runWorkerWithCoverage(ctx, work, func(e event) {
+	err = s.runInParts(ctx, work, func(e event) {
 		result := e.Result
 		if result == nil {
 			s.display.Say(e.Progress)

@@ -5,10 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/abilab-dev/abilab/harness/internal/external"
 	"github.com/abilab-dev/abilab/harness/internal/patch"
 	"github.com/abilab-dev/abilab/harness/internal/provision"
 	"github.com/abilab-dev/abilab/harness/internal/session"
@@ -48,6 +50,15 @@ type Setup struct {
 	// Effort multiplies the number of cases that checks generate, and Seed chooses them. 0 selects the default.
 	Effort int
 	Seed   uint64
+
+	// Tests are the user's folders and files of tests. Statuses is "ltp" if they have LTP's exit statuses.
+	Tests    []string
+	Statuses string
+	// Repeat is how often each check runs, and 0 means once. Shuffle, unless 0, is the seed for a random order.
+	Repeat  int
+	Shuffle uint64
+	// Jobs is how many guests run at a time. 0 selects one for each core.
+	Jobs int
 
 	// Label is a Ginkgo label filter. Shard has the form I/N, and selects shard I of N.
 	Label, Shard string
@@ -93,6 +104,8 @@ func (s Setup) options(overrides lab.Overrides) (options provision.Options, err 
 	return options, err
 }
 
+func (s Setup) jobs() int { return cmp.Or(max(s.Jobs, 0), runtime.GOMAXPROCS(0)) }
+
 var errFactor = errors.New("--timeout-factor must be above 0 and at most 1000")
 
 func validFactor(factor float64) bool { return factor > 0 && factor <= maxTimeoutFactor }
@@ -106,14 +119,17 @@ func (s Setup) settings(catalog Catalog, overrides lab.Overrides) (session.Setti
 		Fixtures: s.Fixtures,
 		Effort:   s.Effort,
 		Seed:     s.Seed,
+		Repeat:   s.Repeat,
 	}
 	// With a negative effort, a check would pass without running a case.
 	if s.Effort < 0 || s.Effort > maxEffort {
 		return settings, errEffort
 	}
 
+	// A file may list external tests that this run has not looked for.
+	checks := append(IDs(catalog.Checks), external.Suites...)
 	for _, file := range s.Known {
-		deviations, err := known.ReadFile(file, IDs(catalog.Checks), overrides.Libcs()...)
+		deviations, err := known.ReadFile(file, checks, overrides.Libcs()...)
 		if err != nil {
 			return settings, err
 		}
@@ -146,7 +162,8 @@ func (s Setup) planFor(
 		return plan, overrides, fmt.Errorf("--shard: %w", err)
 	}
 
-	shard.Settings = s.Given("kernel", "kconfig", "module", "system", "known", "strict", "fixtures", "effort", "seed")
+	shard.Settings = s.Given("kernel", "kconfig", "module", "system", "known", "strict", "fixtures", "effort", "seed",
+		"cflags", "statuses", "repeat")
 	if overrides.Libc != nil {
 		shard.Settings = append(shard.Settings, s.Given("libc")...)
 	}
@@ -167,8 +184,11 @@ func (s Setup) planFor(
 func (s Setup) commandLine(verb, check string, t target.Target, overrides lab.Overrides) string {
 	verdictFlags := s.Given("kernel", "kconfig", "module", "runner", "accel", "fixtures", "timeout-factor")
 	if verb == "run" {
-		verdictFlags = append(verdictFlags, s.Given("timeout", "known", "strict", "effort", "seed", "base")...)
-	} else if !t.Offers(target.InGuest) {
+		verdictFlags = append(verdictFlags, s.Given("timeout", "known", "strict", "effort", "seed", "base", "repeat")...)
+		if suite := report.SuiteOf(check); suite == external.FolderSuite || suite == report.AnyCheck {
+			verdictFlags = append(verdictFlags, s.Given("tests", "cflags", "statuses")...)
+		}
+	} else if !t.Offers(target.InGuest) || slices.Contains(external.Suites, report.SuiteOf(check)) {
 		return ""
 	}
 	return shellword.Quote(slices.Concat([]string{os.Args[0], verb, check}, overrides.Flags(t), verdictFlags)...)

@@ -29,6 +29,9 @@ func Specs(t *testing.T, catalog Catalog, setup Setup) {
 	if setup.Base != "" {
 		t.Fatal("Setup.Base needs abilab run, because a test can run its specs only once")
 	}
+	if len(setup.Tests) > 0 {
+		t.Fatal("Setup.Tests needs abilab run")
+	}
 
 	suite, reporter := ginkgo.GinkgoConfiguration()
 	suite.FailOnEmpty = true
@@ -53,7 +56,7 @@ func Specs(t *testing.T, catalog Catalog, setup Setup) {
 			return provisioner.Prepare(ctx, planned.Target)
 		})
 
-		addGinkgoSpecs(ctx, provisioner, j.assign(planned), catalog.Checks, func(e event) {
+		addGinkgoSpecs(ctx, provisioner, j.assign(planned), catalog, func(e event) {
 			if e.Result == nil {
 				return
 			}

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"math/rand/v2"
 	"os"
 	"os/exec"
 	"strings"
@@ -18,6 +19,7 @@ import (
 	"github.com/onsi/ginkgo/v2"
 	"github.com/onsi/ginkgo/v2/types"
 
+	"github.com/abilab-dev/abilab/harness/internal/external"
 	"github.com/abilab-dev/abilab/harness/internal/progress"
 	"github.com/abilab-dev/abilab/harness/internal/provision"
 	"github.com/abilab-dev/abilab/harness/internal/session"
@@ -34,7 +36,9 @@ type assignment struct {
 	Handoff  provision.Handoff
 	Settings session.Settings
 	Target   target.Target
-	Checks   []string
+	Checks   []string // in the order in which they run
+	// Tests describes those of the Checks that are external tests.
+	Tests []external.Test
 	// Console and Reproducers are paths in the output folder.
 	Console, Reproducers string
 	// Trace, if set, is the file to which the worker writes the coverage trace of its guests.
@@ -44,8 +48,14 @@ type assignment struct {
 func (j *job) assign(planned TargetPlan) assignment {
 	t, settings := planned.Target, j.settings
 	settings.OnlyItems = j.plan.onlyItems
+
+	checks := IDs(planned.Checks)
+	if seed := j.setup.Shuffle; seed != 0 {
+		rand.New(rand.NewPCG(seed, 0)).Shuffle(len(checks), func(a, b int) { checks[a], checks[b] = checks[b], checks[a] })
+	}
+
 	return assignment{
-		Settings: settings, Target: t, Checks: IDs(planned.Checks),
+		Settings: settings, Target: t, Checks: checks,
 		Console: j.out.Console(t.String()), Reproducers: j.out.Reproducers(t.String()),
 	}
 }
@@ -96,7 +106,7 @@ func Work(ctx context.Context, catalog Catalog) (err error) {
 	}
 	defer func() { err = errors.Join(err, provisioner.Close()) }()
 
-	addGinkgoSpecs(ctx, provisioner, work, catalog.Checks, send)
+	addGinkgoSpecs(ctx, provisioner, work, catalog, send)
 	suite := types.NewDefaultSuiteConfig()
 	suite.Timeout = math.MaxInt64 / 2 // disable Ginkgo's timeout, because every step has its own
 	ginkgo.RunSpecs(ignoreFailures{}, "abilab", suite, types.NewDefaultReporterConfig())

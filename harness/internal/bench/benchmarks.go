@@ -31,6 +31,7 @@ var benchmarks = []struct {
 	{"rerun after an edit", false, timeRerun},
 	{"run, every check", false, timeRun},
 	{"run --coverage", true, timeCoverage},
+	{"run --tests, 200 programs", true, timeSmallTests},
 	{"run from an empty cache", true, timeColdRun},
 	{"ten times the checks", true, timeTenTimesTheChecks},
 	{"three times the targets", true, timeEveryRelease},

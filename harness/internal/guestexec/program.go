@@ -28,6 +28,7 @@ type Program struct {
 	Libc target.Libc
 
 	loader string
+	needed []string // DT_NEEDED
 	// runpath is the binary's DT_RUNPATH or DT_RPATH. abilab also searches these folders, after all others, for the
 	// dependencies of the binary's libraries.
 	runpath    []string
@@ -88,10 +89,16 @@ func (p *Program) readDynamic() error {
 		p.Libc = target.Glibc
 	}
 
+	p.needed = file.Needed
 	runpath := cmp.Or(file.RunPath, file.RPath)
 	p.usesOrigin = slices.ContainsFunc(append(file.Needed, runpath), origin.MatchString)
 	p.runpath = filepath.SplitList(origin.ReplaceAllLiteralString(runpath, filepath.Dir(realPath(p.File))))
 	return nil
+}
+
+// RunsOn reports whether a target has the program's ABI and libc.
+func (p Program) RunsOn(t target.Target) bool {
+	return t.ABI.Accepts(cmp.Or(p.ABI, t.ABI)) && (!t.Offers(target.DebianLibc) || t.Libc == cmp.Or(p.Libc, t.Libc))
 }
 
 // ChooseTarget returns the one target to run the program on. The target must match the program's ABI and libc. Among
@@ -116,10 +123,7 @@ func (p Program) ChooseTarget(targets []target.Target, selection target.Selectio
 		}
 	}
 
-	candidates := slices.DeleteFunc(slices.Clone(targets), func(t target.Target) bool {
-		return !t.ABI.Accepts(cmp.Or(p.ABI, t.ABI)) ||
-			t.Offers(target.DebianLibc) && t.Libc != cmp.Or(p.Libc, t.Libc)
-	})
+	candidates := slices.DeleteFunc(slices.Clone(targets), func(t target.Target) bool { return !p.RunsOn(t) })
 	if len(candidates) == 0 {
 		return target.Target{}, fmt.Errorf("%s is a program for %s, which %s cannot run: "+
 			"leave out --arch, --abi and --libc, or name a busybox command without a slash",

@@ -39,6 +39,9 @@ type Attempt struct {
 	// Incomplete.Outcome instead of a pass.
 	Incomplete *Abort
 
+	// StartGuest starts the guest if Setup.ForTests is set.
+	StartGuest func(provision.Boot) (backend.Instance, error)
+
 	// Reproducer is the path of a program that shows the failure.
 	Reproducer string
 
@@ -47,6 +50,9 @@ type Attempt struct {
 	itemKeys  map[string]bool // itemNames in lower case
 	inItem    bool
 
+	// ended is set once End has read the kernel log for the last time.
+	ended bool
+
 	fault *backend.Fault // the fault that ended the check, if any
 	// failedBeforeFault is set if an assertion had failed before the fault.
 	failedBeforeFault bool
@@ -54,11 +60,21 @@ type Attempt struct {
 
 // Setup is what a check did to its guest, so that abilab shell can set up another guest in the same way.
 type Setup struct {
-	Boot     provision.Boot
+	Boot provision.Boot
+	// ForTests selects the guest for external tests, which has busybox, and detects what a test changes.
+	ForTests bool
 	Dir      string
 	Commands []string // the commands that the check ran, quoted for a shell
 	Steps    []Step
 }
+
+// guestKind identifies the guests that checks can share.
+type guestKind struct {
+	boot     provision.Boot
+	forTests bool
+}
+
+func (s Setup) guestKind() guestKind { return guestKind{s.Boot, s.ForTests} }
 
 // Step installs a file or loads modules.
 type Step func(context.Context, backend.Instance) error
@@ -76,7 +92,7 @@ func (a *Attempt) Restart(boot provision.Boot) {
 	}
 
 	if boot == a.Setup.Boot || len(a.Setup.Steps) > 0 {
-		a.discard(a.Setup.Boot)
+		a.discard(a.Setup.guestKind())
 	}
 
 	a.Setup.Boot = boot
@@ -87,30 +103,30 @@ func (a *Attempt) Restart(boot provision.Boot) {
 
 // Instance returns the guest or remote system, which starts when a check first needs it.
 func (a *Attempt) Instance() backend.Instance {
-	s, boot := a.Session, a.Setup.Boot
-	if instance := s.instances[boot]; instance != nil {
+	s, boot, kind := a.Session, a.Setup.Boot, a.Setup.guestKind()
+	if instance := s.instances[kind]; instance != nil {
 		return instance
 	}
 
 	Must(s.startErr)
-	for otherBoot := range s.instances {
-		if boot != defaultBoot && otherBoot != defaultBoot {
-			s.discard(otherBoot)
+	for other := range s.instances {
+		if boot != defaultBoot && other.boot != defaultBoot {
+			s.discard(other)
 		}
 	}
 
-	instance, err := s.Provisioner.Start(a.Context, s.Target, boot, s.Console)
-	if err != nil && boot == defaultBoot && len(s.bootsStarted) == 0 {
+	instance, err := a.start(boot)
+	if err != nil && (boot == defaultBoot || kind.forTests) && len(s.bootsStarted) == 0 {
 		s.startErr = err
 	}
 
 	Must(err)
 
 	if s.instances == nil {
-		s.instances = map[provision.Boot]backend.Instance{}
+		s.instances = map[guestKind]backend.Instance{}
 	}
 
-	s.instances[boot] = instance
+	s.instances[kind] = instance
 	if !slices.Contains(s.bootsStarted, boot) {
 		s.bootsStarted, s.bootLogs = append(s.bootsStarted, boot), append(s.bootLogs, instance.BootLog())
 		s.log(instance.BootLog().Log + "=== booted\n")
@@ -120,6 +136,26 @@ func (a *Attempt) Instance() backend.Instance {
 	Must(err)
 	Must(instance.Load(a.Context, modules...))
 	return instance
+}
+
+func (a *Attempt) start(boot provision.Boot) (backend.Instance, error) {
+	if a.Setup.ForTests {
+		return a.StartGuest(boot)
+	}
+	return a.Provisioner.Start(a.Context, a.Target, boot, a.Console)
+}
+
+// End reads the kernel log one last time, and finds out whether the next check can use the guest. The session calls it
+// after the check's body, unless the body has.
+func (a *Attempt) End() error {
+	instance := a.instances[a.Setup.guestKind()]
+	if instance == nil || a.fault != nil || a.ended {
+		return nil
+	}
+
+	reusable, err := instance.EndCheck(a.Context)
+	a.ended, a.Dirty = true, a.Dirty || !reusable
+	return err
 }
 
 // Kernel returns the kernel of the check's guest.

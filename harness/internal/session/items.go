@@ -13,6 +13,9 @@ import (
 // Items returns the results of the items of the check that was judged last.
 func (s *Session) Items() []report.Result { return s.items }
 
+// ItemResults returns the results of the items that the check has judged so far.
+func (a *Attempt) ItemResults() []report.Result { return a.items }
+
 // SelectsItem reports whether the user selected an item of the check, or an item whose name begins with name and a
 // slash.
 func (a *Attempt) SelectsItem(name string) bool {

@@ -43,6 +43,8 @@ type Settings struct {
 	// Effort and Seed are for checks that generate their cases. 0 selects the default.
 	Effort int
 	Seed   uint64
+	// Repeat is how often each check runs. 0 means once.
+	Repeat int
 	// Fixtures, if set, is a folder that replaces the fixtures of every suite.
 	Fixtures string
 	// OnlyItems has, by check, the patterns that select its items. A check without an entry judges all its items.
@@ -61,8 +63,8 @@ type Session struct {
 	// Reproducers, if set, is the folder for the files that reproduce failures.
 	Reproducers string
 
-	// instances has the default guest, and at most one with other boot settings.
-	instances    map[provision.Boot]backend.Instance
+	// instances has the guests with the default boot, and at most one with other boot settings.
+	instances    map[guestKind]backend.Instance
 	bootsStarted []provision.Boot
 	bootLogs     []backend.BootLog
 	// startErr is the error of the first boot. Later checks get it at once, and do not boot again.
@@ -72,27 +74,38 @@ type Session struct {
 
 // Close ends the session's guests. A later check starts a fresh one.
 func (s *Session) Close() {
-	for boot := range s.instances {
-		s.discard(boot)
+	for kind := range s.instances {
+		s.discard(kind)
 	}
 }
 
-func (s *Session) discard(boot provision.Boot) {
-	if instance := s.instances[boot]; instance != nil {
+func (s *Session) discard(kind guestKind) {
+	if instance := s.instances[kind]; instance != nil {
 		instance.Close()
-		delete(s.instances, boot)
+		delete(s.instances, kind)
 	}
 }
 
-// RunCheck runs one check.
+// RunCheck runs one check, as often as Settings.Repeat says.
 // It also returns what the check put in its guest, so that abilab shell can set up another guest in the same way.
 func (s *Session) RunCheck(ctx context.Context, check Runnable) (report.Result, Setup) {
-	started := time.Now()
 	s.log("=== " + check.ID + "\n")
 	if s.Settings.Fixtures != "" {
 		check.Fixtures = os.DirFS(s.Settings.Fixtures)
 	}
 
+	var runs repetitions
+	for {
+		result, items, setup := s.runOnce(ctx, check)
+		if runs.add(result, items); runs.count >= s.Settings.Repeat || ctx.Err() != nil {
+			result, s.items = runs.verdict()
+			return result, setup
+		}
+	}
+}
+
+func (s *Session) runOnce(ctx context.Context, check Runnable) (report.Result, []report.Result, Setup) {
+	started := time.Now()
 	result, a := s.attempt(ctx, check)
 	if hang := a.fault; hang != nil && !a.failedBeforeFault && (hang.TimedOut || hang.Stalled) {
 		s.log("confirming in a fresh guest: " + hang.Summary + "\n")
@@ -101,12 +114,12 @@ func (s *Session) RunCheck(ctx context.Context, check Runnable) (report.Result, 
 		result = verdictAfterHang(result, retryResult, hang, a.fault)
 	}
 
-	result.Items, result.OnlyItems, s.items = a.itemNames, s.Settings.OnlyItems[check.ID], a.items
+	result.Items, result.OnlyItems = a.itemNames, s.Settings.OnlyItems[check.ID]
 	result.Seconds = secondsSince(started)
 	for _, item := range a.items {
 		result.Seconds = max(0, math.Round((result.Seconds-item.Seconds)*1000)/1000) // so that a sum counts it once
 	}
-	return result, a.Setup
+	return result, a.items, a.Setup
 }
 
 // verdictAfterHang chooses between the verdict of an attempt that hung and the verdict from a fresh guest.
@@ -133,17 +146,12 @@ func (s *Session) attempt(ctx context.Context, check Runnable) (report.Result, *
 
 	result := a.evaluate(check.ID, func() {
 		check.Body(a)
-
-		if instance := s.instances[a.Setup.Boot]; instance != nil && a.fault == nil {
-			reusable, err := instance.EndCheck(ctx)
-			Must(err)
-			a.Dirty = a.Dirty || !reusable
-		}
+		Must(a.End())
 		a.concludeItems()
 	})
 
 	if a.Dirty || a.fault != nil || result.Outcome == report.Fail || result.Outcome == report.Error {
-		s.discard(a.Setup.Boot)
+		s.discard(a.Setup.guestKind())
 	}
 	return result, a
 }

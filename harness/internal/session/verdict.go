@@ -77,6 +77,24 @@ func (t *AssertionLog) RecordWrong(wrongFacts report.Facts) {
 	maps.Copy(t.wrongFacts, wrongFacts)
 }
 
+// Assert records an assertion about one fact without Gomega. If it does not hold, the fact is wrong.
+func (t *AssertionLog) Assert(holds bool, name string, value report.Value, expected string) {
+	if t.Assertions++; !holds {
+		t.RecordWrong(report.Facts{name: value})
+		t.RecordFailure(fmt.Sprintf("%s: saw %s, expected %s", name, value, expected))
+	}
+}
+
+// RecordFailure records a failure that no known deviation can explain, and lets the check continue.
+func (t *AssertionLog) RecordFailure(message string) { t.failures = append(t.failures, message) }
+
+// AddToLastFailure appends evidence to the message of the last failure, if there is one.
+func (t *AssertionLog) AddToLastFailure(evidence string) {
+	if len(t.failures) > 0 {
+		t.failures[len(t.failures)-1] += evidence
+	}
+}
+
 // RecordAssertions runs a check's body and records its assertions. A failed assertion does not stop the body, because a
 // known deviation applies only if it explains every failure.
 func RecordAssertions(body func()) *AssertionLog {

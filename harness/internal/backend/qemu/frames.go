@@ -25,6 +25,8 @@ const (
 	frameFilterAppends
 	frameMount
 	frameRescanDisk
+	frameUnpack
+	frameWatch
 	frameKill
 	frameStdin
 	frameResize
@@ -39,6 +41,8 @@ const (
 	frameStdinConsumed
 	frameKillAck
 	frameState
+	frameChange
+	frameFileEvents
 	frameDone
 )
 
@@ -58,15 +62,16 @@ type request struct {
 	kind    frameKind
 	args    requestArgs
 	strings []string
-	content []byte // framePut: the file's content, which is sent after the frame
+	content []byte // framePut, frameUnpack: the data that is sent after the frame
 }
 
 // requestArgs is struct request_args of agent.h. A request sets only the fields of its kind.
 type requestArgs struct {
 	minFreeBytes           uint32 // frameSync
+	sendChanges            uint32 // frameSync
 	unixTime               uint32 // frameResume
 	mode                   uint32 // framePut, frameMove, frameMkdir; the MS_ flags of frameMount
-	length                 uint32 // framePut, frameMove
+	length                 uint32 // framePut, frameMove, frameUnpack
 	checksum               uint32 // frameMove
 	uid, argc, streamFlags uint32 // frameRun
 }

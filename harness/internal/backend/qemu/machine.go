@@ -64,6 +64,8 @@ type Machine struct {
 	Shares []toolbox.Mount
 	// ServesModprobe adds the port from which fixtures/modprobe.sh gets the kernel's modules.
 	ServesModprobe bool
+	// DetectsChanges makes the agent watch the guest's files and settings: see VM.EndCheck.
+	DetectsChanges bool
 	// BeforeSnapshot, if set, prepares the guest before the snapshot is saved. BeforeSnapshotKey is a hash of
 	// everything that it installs.
 	BeforeSnapshot    func(context.Context, *VM) error

@@ -44,6 +44,7 @@ func (m Machine) snapshot(ctx context.Context, shell *toolbox.Shell) (dir string
 	}
 
 	machineKey := cache.Key(m.Emulator.Key, m.Kernel.Key, m.AgentKey, m.BeforeSnapshotKey, m.KVM,
+		fmt.Sprint(m.DetectsChanges),
 		cache.Key(m.hardwareArgs()...), m.commandLine(), kernel.ModulesKey(shareModules), string(skeleton()))
 
 	for attempt := 1; ; attempt++ {
@@ -110,6 +111,9 @@ func (m Machine) boot(ctx context.Context, shell *toolbox.Shell, dir string, sha
 
 	if err = vm.Load(ctx, shareModules...); err == nil && m.BeforeSnapshot != nil {
 		err = m.BeforeSnapshot(ctx, vm)
+	}
+	if err == nil && m.DetectsChanges {
+		err = vm.watch(ctx)
 	}
 	if err != nil {
 		return startFailure("setting up "+m.Kernel.Name, err)

@@ -30,6 +30,7 @@ type VM struct {
 	lastLogRead clock.Reading   // when kernelLog was last emptied
 	installed   map[string]bool // libraries and modules that need not be sent again
 	fixtures    fixtures
+	changes     changes
 }
 
 // Run runs a program, and then kills any processes that it left running. If the kernel could not execute the program,
@@ -104,17 +105,26 @@ func (vm *VM) sendAndWaitFor(ctx context.Context, frames []byte, wantKind frameK
 }
 
 // EndCheck implements backend.Instance. It also makes this check's fixtures available for reuse. A guest whose root
-// filesystem is nearly full is not reusable.
+// filesystem is nearly full is not reusable. With Machine.DetectsChanges, neither is a guest that the last program
+// changed.
 func (vm *VM) EndCheck(ctx context.Context) (reusable bool, err error) {
 	const bytesPerCheck = 24 << 20
 
 	maps.Copy(vm.fixtures.reusable, vm.fixtures.inUse)
 	clear(vm.fixtures.inUse)
 
-	err = vm.call(ctx, request{kind: frameSync, args: requestArgs{minFreeBytes: bytesPerCheck}},
-		"the final read of the kernel log")
+	sync := request{kind: frameSync, args: requestArgs{minFreeBytes: bytesPerCheck}}
+	if vm.changes = (changes{}); vm.machine.DetectsChanges {
+		sync.args.sendChanges = 1
+	}
+
+	err = vm.call(ctx, sync, "the final read of the kernel log")
 	if errors.Is(err, syscall.ENOSPC) {
 		return false, nil
+	}
+	if change := vm.changes.first(); change != "" {
+		_, _ = fmt.Fprintf(vm.log, "this guest is not used again: the program may have changed %s\n", change)
+		return false, err
 	}
 	return err == nil, err
 }
@@ -192,6 +202,10 @@ func (vm *VM) handleReply(
 	switch {
 	case kind == frameKmsg:
 		return vm.kernelLog.add(string(payload))
+	case kind == frameChange:
+		vm.changes.add(string(payload))
+	case kind == frameFileEvents:
+		vm.changes.addFileEvents(payload)
 	case kind == frameStdinReady && input != nil:
 		input.onReady()
 	case kind == frameStdinConsumed && input != nil:

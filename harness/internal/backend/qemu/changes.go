@@ -1,0 +1,75 @@
+package qemu
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// changes collects what fixtures/agent/changes.c reports about one program.
+type changes struct {
+	description string // of the first change
+	// created has the files that the program created. The value is true while the file exists.
+	created map[watchedFile]bool
+}
+
+// watchedFile is a name in the folder that has an inotify watch descriptor.
+type watchedFile struct {
+	watch uint32
+	name  string
+}
+
+// watch makes the agent detect changes. If the agent cannot, it reports every program as a change.
+func (vm *VM) watch(ctx context.Context) error {
+	err := vm.call(ctx, request{kind: frameWatch}, "watching the guest's files")
+	if errors.As(err, new(syscall.Errno)) {
+		return nil
+	}
+	return err
+}
+
+func (c *changes) add(description string) {
+	if c.description == "" {
+		c.description = description
+	}
+}
+
+// addFileEvents reads a list of struct inotify_event. A file that the program created and deleted is not a change.
+func (c *changes) addFileEvents(events []byte) {
+	if c.created == nil {
+		c.created = map[watchedFile]bool{}
+	}
+
+	for len(events) >= unix.SizeofInotifyEvent {
+		watch, mask := binary.LittleEndian.Uint32(events), binary.LittleEndian.Uint32(events[4:])
+		end := min(unix.SizeofInotifyEvent+uint64(binary.LittleEndian.Uint32(events[12:])), uint64(len(events)))
+		file := watchedFile{watch, string(bytes.TrimRight(events[unix.SizeofInotifyEvent:end], "\x00"))}
+		events = events[end:]
+
+		switch _, wasCreated := c.created[file]; {
+		case mask&unix.IN_CREATE != 0, wasCreated && mask&unix.IN_MOVED_TO != 0:
+			c.created[file] = true
+		case wasCreated && mask&(unix.IN_DELETE|unix.IN_MOVED_FROM) != 0:
+			c.created[file] = false
+		case file.name == "": // the event is about the folder or block device itself, or the queue overflowed
+			c.add("a folder or a block device")
+		case !wasCreated:
+			c.add(fmt.Sprintf("the file %q", file.name))
+		}
+	}
+}
+
+// first describes one change. It returns "" if there is none.
+func (c *changes) first() string {
+	for file, exists := range c.created {
+		if exists {
+			c.add(fmt.Sprintf("the file %q", file.name))
+		}
+	}
+	return c.description
+}

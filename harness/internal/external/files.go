@@ -1,0 +1,130 @@
+package external
+
+import (
+	"bytes"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/abilab-dev/abilab/harness/internal/backend/qemu"
+	"github.com/abilab-dev/abilab/harness/internal/hostpath"
+	"github.com/abilab-dev/abilab/harness/internal/textfile"
+)
+
+// The most that a test gets. A guest keeps its files in its memory.
+const (
+	maxFiles = 5000
+	maxBytes = 64 << 20
+)
+
+// Folder is a host folder whose files a test gets.
+type Folder struct {
+	Host, Guest string
+	// OnlyNamed limits the files to those whose names occur in the test, or in a program or script that it gets.
+	OnlyNamed bool `json:",omitempty"`
+}
+
+func (f Folder) guestPath(hostPath string) string {
+	return path.Join(f.Guest, strings.TrimPrefix(hostPath, f.Host))
+}
+
+// guestPath returns where a file of the test's folders is in the guest.
+func (t Test) guestPath(hostPath string) string {
+	i := slices.IndexFunc(t.Folders, func(f Folder) bool { return hostpath.Within(hostPath, f.Host) })
+	return t.Folders[i].guestPath(hostPath)
+}
+
+// listing has the files of a Folder.
+type listing struct {
+	files    []qemu.TreeFile
+	byName   map[string][]qemu.TreeFile // the regular files and symlinks
+	tooLarge bool
+}
+
+func (r *Runner) list(folder Folder) *listing {
+	if l := r.listings[folder]; l != nil {
+		return l
+	}
+
+	found, _ := walk(folder.Host, maxFiles) // a test fails by itself if it needs an unreadable file
+	l, size := &listing{byName: map[string][]qemu.TreeFile{}}, int64(0)
+	for _, file := range found {
+		if unix.Access(file.path, unix.R_OK) != nil {
+			continue
+		}
+
+		entry := qemu.TreeFile{Path: folder.guestPath(file.path), HostPath: file.path, Mode: file.info.Mode()}
+		if file.linkTo != "" {
+			entry.Mode, entry.Content = fs.ModeSymlink, []byte(folder.guestPath(file.linkTo))
+		} else if !file.info.IsDir() {
+			size += file.info.Size()
+		}
+
+		if l.files = append(l.files, entry); !file.info.IsDir() {
+			l.byName[file.info.Name()] = append(l.byName[file.info.Name()], entry)
+		}
+	}
+
+	if l.tooLarge = len(found) > maxFiles || size > maxBytes; !l.tooLarge && !folder.OnlyNamed {
+		prepareExecutables(l.files)
+	}
+	if r.listings == nil {
+		r.listings = map[Folder]*listing{}
+	}
+	r.listings[folder] = l
+	return l
+}
+
+// prepareExecutables makes every program and script executable, and cleans the scripts, because each may be a test.
+func prepareExecutables(files []qemu.TreeFile) {
+	for i, file := range files {
+		if !file.Mode.IsRegular() {
+			continue
+		}
+
+		start, _ := textfile.FirstBytes(file.HostPath, startBytes) // CopyTree reports an error
+		if bytes.HasPrefix(start, elfMagic) {
+			files[i].Mode |= 0o111
+		} else if isScript(file.HostPath, file.Mode, start) {
+			if content, err := os.ReadFile(file.HostPath); err == nil {
+				files[i].Mode, files[i].Content = file.Mode|0o111, cleanScript(content)
+			}
+		}
+	}
+}
+
+// filesFor returns the files that a test gets. note says so if some are left out because their folder is too large.
+func (r *Runner) filesFor(test Test, exe executable) (files []qemu.TreeFile, note string, err error) {
+	files = []qemu.TreeFile{exe.TreeFile}
+	if test.Dir != "" {
+		files = append(files, qemu.TreeFile{Path: test.Dir, Mode: fs.ModeDir | 0o755})
+	}
+
+	var partial []*listing
+	for _, folder := range test.Folders {
+		switch l := r.list(folder); {
+		case folder.OnlyNamed:
+			partial = append(partial, l)
+		case l.tooLarge:
+			dir := filepath.Dir(test.File)
+			partial = append(partial, r.list(Folder{dir, folder.guestPath(dir), true}))
+			note = fmt.Sprintf("\n(%s has over %d MiB or %d files, so the test got only the files that it names)",
+				folder.Host, maxBytes>>20, maxFiles)
+		default:
+			files = append(files, l.files...)
+		}
+	}
+
+	if len(partial) == 0 {
+		return files, "", nil
+	}
+
+	named, err := namedFiles(test, exe, partial)
+	return append(files, named...), note, err
+}

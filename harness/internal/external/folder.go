@@ -1,0 +1,120 @@
+package external
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/abilab-dev/abilab/harness/internal/guestexec"
+	"github.com/abilab-dev/abilab/harness/internal/hostpath"
+	"github.com/abilab-dev/abilab/harness/internal/textfile"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+// maxSearchedFiles stops a search of the whole disk if the user gives --tests / by mistake.
+const maxSearchedFiles = 100_000
+
+// userFile is a test in one of the user's folders.
+type userFile struct {
+	hostFile
+	// root is the folder that the user gave, or the folder of the file that the user gave. shownRoot is its path as the
+	// user wrote it.
+	root, shownRoot string
+	// program is set for an ELF program.
+	program *guestexec.Program
+}
+
+func (f userFile) relativePath() string { return strings.TrimPrefix(f.path[len(f.root):], "/") }
+
+// canRunOn is false only for a program of another ABI or libc.
+func (f userFile) canRunOn(t target.Target) bool {
+	return f.program == nil || f.program.RunsOn(t)
+}
+
+// findTests returns the tests in a folder, or the test that is one file.
+func findTests(userPath string) ([]userFile, error) {
+	info, err := os.Stat(userPath)
+	if err != nil {
+		return nil, err
+	}
+
+	shownRoot := userPath
+	if !info.IsDir() {
+		shownRoot, _ = filepath.Split(userPath)
+	}
+	root, err := hostpath.Real(cmp.Or(shownRoot, "."))
+	if err != nil {
+		return nil, err
+	}
+
+	files := []hostFile{{path: filepath.Join(root, info.Name()), info: info}}
+	if info.IsDir() {
+		if files, err = walk(root, maxSearchedFiles); err != nil {
+			return nil, err
+		} else if len(files) > maxSearchedFiles {
+			return nil, fmt.Errorf("%s may have %d files at most", userPath, maxSearchedFiles)
+		}
+	}
+
+	var tests []userFile
+	for _, file := range files {
+		test := userFile{hostFile: file, root: root, shownRoot: shownRoot}
+		if isHidden := strings.Contains("/"+test.relativePath(), "/."); isHidden && info.IsDir() {
+			continue
+		}
+
+		if isTest, err := test.identify(!info.IsDir()); err != nil {
+			return nil, err
+		} else if isTest {
+			tests = append(tests, test)
+		}
+	}
+
+	if len(tests) == 0 {
+		return nil, fmt.Errorf("found no test in %s: a test is a .c file, an ELF program or a script", userPath)
+	}
+	return tests, nil
+}
+
+// identify reports whether a file is a test, and sets f.program. A script that the user named needs no execute bit.
+func (f *userFile) identify(named bool) (isTest bool, err error) {
+	if !f.info.Mode().IsRegular() {
+		return false, nil
+	}
+
+	start, err := textfile.FirstBytes(f.path, startBytes)
+	switch mode := f.info.Mode() | map[bool]fs.FileMode{true: 0o111}[named]; {
+	case err != nil:
+		return false, err
+	case bytes.HasPrefix(start, elfMagic):
+		if isTest, err = isProgram(f.path); isTest {
+			f.program = new(guestexec.Program)
+			*f.program, err = guestexec.ParseProgram([]string{f.path})
+		}
+	default:
+		isTest = isCFile(f.path) || isScript(f.path, mode, start)
+	}
+
+	if isTest && (!utf8.ValidString(f.path) || strings.ContainsFunc(f.path, unicode.IsControl)) {
+		return false, fmt.Errorf("the path %q must be UTF-8 without control characters", f.path)
+	}
+	return isTest, err
+}
+
+// folderInGuest returns the host's own path, so that paths that were built into a test still work. It avoids the
+// folders that have the guest's libc and tools.
+func folderInGuest(root string) string {
+	isBelow := func(dir string) bool { return hostpath.Within(root, dir) }
+	if root == "/" || slices.ContainsFunc([]string{"/dev", "/etc", "/proc", "/sys", "/usr"}, isBelow) {
+		return path.Join("/tests", root)
+	}
+	return root
+}

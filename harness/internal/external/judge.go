@@ -1,0 +1,130 @@
+package external
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/abilab-dev/abilab/harness/internal/backend"
+	"github.com/abilab-dev/abilab/harness/internal/external/tap"
+	"github.com/abilab-dev/abilab/harness/internal/session"
+	"github.com/abilab-dev/abilab/harness/report"
+)
+
+// ending is how a test ended.
+type ending struct {
+	status backend.Status
+	// err is set if the test did not end by itself, or if the kernel reported a problem.
+	err    error
+	stdout string
+	// lastLines has the end of the standard output and error.
+	lastLines string
+}
+
+// judge gives a verdict to a test and to each of its subtests.
+func judge(a *session.Attempt, test Test, end ending) {
+	var parsed *tap.Report
+	if test.Convention.readsTAP() {
+		parsed = tap.Parse(end.stdout)
+	}
+	subtests := cmp.Or(parsed, &tap.Report{})
+	judgeSubtests(a, subtests.Subtests)
+
+	evidence := strings.TrimRight("\n"+end.lastLines, "\n")
+	if fault, ok := errors.AsType[*backend.Fault](end.err); ok {
+		fault.Summary += evidence
+	}
+	session.Must(end.err)
+
+	a.Facts["status"] = report.Text(end.status.String())
+	skipped := test.Convention.skips(end.status)
+	if test.ExpectsFailure && end.status != 0 && !skipped {
+		abort(report.Known, "its makefile lists it as an expected failure")
+	}
+
+	assertEnding(a, test.Convention, end.status, subtests)
+	if !reportFailedSubtests(a) {
+		session.Current.AddToLastFailure(evidence)
+	}
+
+	switch outcomes := report.Count(a.ItemResults()); {
+	case outcomes[report.Fail] > 0:
+	case skipped:
+		abort(report.Skip, cmp.Or(subtests.SkipReason, lastLine(end.lastLines), "it ended with "+end.status.String()))
+	case outcomes[report.Known] > 0:
+		abort(report.Known, fmt.Sprintf("known failures in its subtests: %d", outcomes[report.Known]))
+	case outcomes[report.Skip] > 0 && len(outcomes) == 1:
+		abort(report.Skip, "all its subtests were skipped")
+	case subtests.SkipsAll && len(subtests.Subtests) == 0:
+		abort(report.Skip, cmp.Or(subtests.SkipReason, "it planned no subtests"))
+	}
+}
+
+// assertEnding asserts on the exit status and the plan.
+func assertEnding(a *session.Attempt, c Convention, status backend.Status, subtests *tap.Report) {
+	// A test exits with 1 because of a subtest's failure. A deviation then needs to list only that subtest.
+	explained := status.String() == "exit 1" &&
+		slices.ContainsFunc(subtests.Subtests, func(s tap.Subtest) bool { return s.Outcome == tap.NotOK })
+	session.Current.Assert(status == 0 || c.skips(status) || explained, "status", a.Facts["status"], `"exit 0"`)
+
+	// ksft_exit_skip ends a test in the middle of its plan.
+	if subtests.BrokenPlan != "" && (c != Kselftest || !c.skips(status)) {
+		a.Facts["plan"] = report.Text("broken")
+		session.Current.Assert(false, "plan", a.Facts["plan"], "a complete plan: "+subtests.BrokenPlan)
+	}
+}
+
+func judgeSubtests(a *session.Attempt, subtests []tap.Subtest) {
+	names, byName := make([]string, len(subtests)), map[string]tap.Subtest{}
+	for i, subtest := range subtests {
+		names[i], byName[subtest.Name] = subtest.Name, subtest
+	}
+
+	a.RunItems(names, func(name string) {
+		subtest := byName[name]
+		a.Facts["result"] = report.Text(string(subtest.Outcome))
+		switch subtest.Outcome {
+		case tap.Skip:
+			abort(report.Skip, cmp.Or(subtest.Reason, "the test gave no reason"))
+		case tap.ExpectedFailure:
+			abort(report.Known, strings.TrimSuffix("the test expects this failure: "+subtest.Reason, ": "))
+		case tap.OK, tap.NotOK:
+			session.Current.Assert(subtest.Outcome == tap.OK, "result", a.Facts["result"], `"ok"`)
+			session.Current.AddToLastFailure("\n" + shorten(subtest.Output))
+		}
+	})
+}
+
+// reportFailedSubtests fails a test if one of its subtests failed, and reports whether one did.
+func reportFailedSubtests(a *session.Attempt) bool {
+	failed := report.Count(a.ItemResults())[report.Fail]
+	if failed > 0 {
+		session.Current.RecordFailure(fmt.Sprintf("%d of its %s failed", failed,
+			report.Plural(len(a.ItemResults()), "subtest")))
+	}
+	return failed > 0
+}
+
+// abort ends a test or a subtest. An assertion that has already failed still fails it.
+func abort(outcome report.Outcome, message string) {
+	panic(&session.Abort{Outcome: outcome, Message: shorten(message)})
+}
+
+func lastLine(text string) string {
+	text = strings.TrimSpace(text)
+	return text[strings.LastIndex(text, "\n")+1:]
+}
+
+// shorten keeps the last lines of a text, and the start of each.
+func shorten(text string) string {
+	const maxLines, maxColumns = 20, 300
+
+	lines := strings.Split(strings.TrimRight(text, "\n"), "\n")
+	lines = lines[max(0, len(lines)-maxLines):]
+	for i, line := range lines {
+		lines[i] = fmt.Sprintf("%.*s", maxColumns, strings.TrimRight(line, "\r"))
+	}
+	return strings.ToValidUTF8(strings.Join(lines, "\n"), "?")
+}

@@ -1,0 +1,162 @@
+package external
+
+import (
+	"context"
+	"fmt"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/abilab-dev/abilab/harness/internal/hostpath"
+	"github.com/abilab-dev/abilab/harness/internal/provision"
+	"github.com/abilab-dev/abilab/harness/report"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+// UserTests are the values of --tests, --cflags and --statuses.
+type UserTests struct {
+	Paths      []string
+	CFlags     []string
+	Convention Convention
+
+	files map[string]userFile // by id
+}
+
+// AddUserTests adds the tests in the user's folders and files.
+func (s *Set) AddUserTests(u UserTests, targets []target.Target) error {
+	files, err := u.find()
+	if err != nil {
+		return fmt.Errorf("--tests: %w", err)
+	}
+
+	byPath := map[string]userFile{}
+	for _, file := range files {
+		byPath[file.path] = file
+	}
+
+	var unused []string
+	u.files = withIDs(files)
+	for id, file := range u.files {
+		programs := programsBuiltFrom(file, byPath)
+		e := s.add(id, u.Convention, filepath.Join(file.shownRoot, file.relativePath()))
+		for _, t := range targets {
+			if file.canRunOn(t) && !slices.ContainsFunc(programs, func(p userFile) bool { return p.canRunOn(t) }) {
+				e.builders[t] = &u
+			}
+		}
+
+		if !slices.ContainsFunc(targets, file.canRunOn) {
+			unused = append(unused, fmt.Sprint(id, ", for ", strings.TrimSpace(
+				fmt.Sprint(file.program.ABI, " ", file.program.Libc))))
+		}
+	}
+
+	if len(unused) > 0 {
+		s.Notes = append(s.Notes, fmt.Sprintf("no selected target can run %s, such as %s",
+			report.Plural(len(unused), "program"), slices.Min(unused)))
+	}
+	return nil
+}
+
+// find returns each test once. A C file that --cflags links into every test is not a test.
+func (u *UserTests) find() (files []userFile, err error) {
+	seen := map[string]bool{}
+	for _, flag := range u.CFlags {
+		if resolved, err := hostpath.Real(flag); err == nil && isCFile(flag) {
+			seen[resolved] = true
+		}
+	}
+
+	for _, userPath := range u.Paths {
+		found, err := findTests(userPath)
+		if err != nil {
+			return nil, err
+		}
+
+		for _, file := range found {
+			if !seen[file.path] {
+				seen[file.path], files = true, append(files, file)
+			}
+		}
+	}
+	return files, nil
+}
+
+// withIDs names each test by its path inside its folder. If two tests would get the same id, all paths start at the
+// folder that contains all the tests.
+func withIDs(files []userFile) map[string]userFile {
+	byID := map[string]userFile{}
+	for _, file := range files {
+		byID[path.Join(FolderSuite, file.relativePath())] = file
+	}
+
+	// The id of a test must not be the folder of another, which would look like its subtest.
+	ambiguous := len(byID) < len(files)
+	for id := range byID {
+		for dir := path.Dir(id); dir != FolderSuite && !ambiguous; dir = path.Dir(dir) {
+			_, ambiguous = byID[dir]
+		}
+	}
+	if !ambiguous {
+		return byID
+	}
+
+	common := files[0].root
+	for slices.ContainsFunc(files, func(f userFile) bool { return !hostpath.Within(f.root, common) }) {
+		common = filepath.Dir(common)
+	}
+
+	clear(byID)
+	for _, file := range files {
+		byID[path.Join(FolderSuite, file.path[len(common):])] = file
+	}
+	return byID
+}
+
+// programsBuiltFrom returns the programs beside a C file that have its name, and are not older. They replace the C
+// file on their targets, because the user's build knows the flags and libraries that the file needs.
+func programsBuiltFrom(source userFile, byPath map[string]userFile) (programs []userFile) {
+	stem, isSource := strings.CutSuffix(source.path, ".c")
+	for _, name := range []string{stem, stem + ".exe"} {
+		if p := byPath[name]; isSource && p.program != nil && !p.info.ModTime().Before(source.info.ModTime()) {
+			programs = append(programs, p)
+		}
+	}
+	return programs
+}
+
+// build builds nothing, because a worker compiles each C file when it runs it.
+func (u *UserTests) build(_ context.Context, _ *provision.Provisioner, _ target.Target, ids []string) ([]Test, error) {
+	tests := make([]Test, len(ids))
+	for i, id := range ids {
+		file := u.files[id]
+		test := Test{
+			ID: id, Convention: u.Convention, File: file.path, LibraryDirs: []string{filepath.Dir(file.path)},
+			Folders: []Folder{{Host: file.root, Guest: folderInGuest(file.root)}},
+		}
+
+		if isCFile(file.path) {
+			test.CFlags, test.LibraryDirs = u.CFlags, append(libraryDirs(u.CFlags), test.LibraryDirs...)
+		}
+		if u.Convention == LTP { // LTP's tests look for their helpers in PATH
+			test.Env = []string{"PATH=/usr/bin:/usr/sbin:" + path.Dir(test.guestPath(file.path))}
+		}
+		tests[i] = test
+	}
+	return tests, nil
+}
+
+// libraryDirs returns the folders of the -L flags.
+func libraryDirs(flags []string) (dirs []string) {
+	for i, flag := range flags {
+		dir, found := strings.CutPrefix(flag, "-L")
+		if found && dir == "" && i+1 < len(flags) {
+			dir = flags[i+1]
+		}
+		if resolved, err := hostpath.Real(dir); found && err == nil {
+			dirs = append(dirs, resolved)
+		}
+	}
+	return dirs
+}

@@ -1,0 +1,89 @@
+package run
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+	"slices"
+	"sync"
+
+	"github.com/abilab-dev/abilab/harness/internal/external"
+)
+
+// minTestsPerPart keeps a few small tests from paying for a second guest.
+const minTestsPerPart = 4
+
+// split deals out an assignment's external tests to at most count workers. The first one gets all other checks.
+func (work assignment) split(count int) []assignment {
+	count = max(1, min(count, len(work.Tests)/minTestsPerPart))
+	tests := map[string]external.Test{}
+	for _, test := range work.Tests {
+		tests[test.ID] = test
+	}
+
+	empty := work
+	empty.Checks, empty.Tests = nil, nil
+	parts, dealt := slices.Repeat([]assignment{empty}, count), 0
+	for _, id := range work.Checks {
+		part := &parts[0]
+		if test, isExternal := tests[id]; isExternal {
+			part = &parts[dealt%count]
+			part.Tests, dealt = append(part.Tests, test), dealt+1
+		}
+		part.Checks = append(part.Checks, id)
+	}
+	return parts
+}
+
+// runInParts runs a target's checks. If the run has more jobs than targets, several workers share the external tests,
+// each with its own guest. It never calls handle concurrently.
+func (s *scheduler) runInParts(ctx context.Context, work assignment, handle func(event)) error {
+	parts := work.split(s.setup.jobs() / len(s.plan.Targets))
+	if len(parts) == 1 || s.options.Coverage.Any() {
+		return s.runWorkerWithCoverage(ctx, work, handle)
+	}
+
+	for i := range parts {
+		log, err := os.CreateTemp("", "abilab-console-")
+		if err != nil {
+			return err
+		}
+		defer os.Remove(log.Name())
+		parts[i].Console, _ = log.Name(), log.Close() // nothing was written
+	}
+
+	var handleMu sync.Mutex
+	var workers sync.WaitGroup
+	errs := make([]error, len(parts))
+	for i, part := range parts {
+		workers.Go(func() {
+			errs[i] = runWorker(ctx, part, func(e event) {
+				handleMu.Lock()
+				defer handleMu.Unlock()
+				handle(e)
+			})
+		})
+	}
+
+	workers.Wait()
+	return errors.Join(append(errs, joinConsoles(work.Console, parts))...)
+}
+
+func joinConsoles(path string, parts []assignment) error {
+	joined, err := os.Create(path)
+	if err != nil {
+		return err
+	}
+
+	for _, part := range parts {
+		log, openErr := os.Open(part.Console)
+		if openErr != nil {
+			return errors.Join(openErr, joined.Close())
+		}
+
+		_, copyErr := io.Copy(joined, log)
+		err = errors.Join(err, copyErr, log.Close())
+	}
+	return errors.Join(err, joined.Close())
+}

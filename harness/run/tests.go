@@ -1,0 +1,76 @@
+package run
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/abilab-dev/abilab/harness"
+	"github.com/abilab-dev/abilab/harness/internal/external"
+	"github.com/abilab-dev/abilab/harness/report"
+)
+
+// List implements abilab list. Unlike Plan, it also finds the external tests that the setup and the names select.
+func (s Setup) List(ctx context.Context, catalog Catalog, names []string) (report.Listing, error) {
+	catalog, names, err := s.withExternalTests(ctx, catalog, names)
+	if err != nil {
+		return report.Listing{}, err
+	}
+
+	plan, _, err := s.Plan(catalog, names)
+	return plan.EmptyResults().Listing(), err
+}
+
+// withExternalTests adds the tests of --tests to a catalog. It also returns the names to plan with: all those tests
+// run, unless a name selects some of them.
+func (s Setup) withExternalTests(_ context.Context, catalog Catalog, names []string) (Catalog, []string, error) {
+	convention, err := external.ParseConvention(s.Statuses)
+	if err != nil {
+		return catalog, nil, err
+	}
+	if len(s.Tests) == 0 {
+		if s.Statuses != "" || len(s.CFlags) > 0 {
+			err = errors.New("--cflags and --statuses are for the tests of --tests")
+		}
+		return catalog, names, err
+	}
+
+	targets, _, err := s.Selection.Resolve()
+	if err != nil {
+		return catalog, nil, err
+	}
+
+	userTests := external.UserTests{Paths: s.Tests, CFlags: s.CFlags, Convention: convention}
+	if err := catalog.external.AddUserTests(userTests, targets); err != nil {
+		return catalog, nil, err
+	}
+
+	tests := catalog.external.Checks()
+	if !slices.ContainsFunc(names, func(name string) bool { return slices.ContainsFunc(tests, parseName(name).matches) }) {
+		names = append(slices.Clip(names), external.FolderSuite)
+	}
+
+	catalog.Checks = slices.Concat(catalog.Checks, tests)
+	return catalog, names, nil
+}
+
+// checksOf returns the checks of an assignment, in its order.
+func (c Catalog) checksOf(work assignment) []*harness.Check {
+	byID := map[string]*harness.Check{}
+	for _, check := range c.Checks {
+		byID[check.ID] = check
+	}
+
+	runner := &external.Runner{FindLibraries: c.FindLibraries}
+	for _, test := range work.Tests {
+		byID[test.ID] = runner.Check(test)
+	}
+
+	var checks []*harness.Check
+	for _, id := range work.Checks {
+		if check := byID[id]; check != nil {
+			checks = append(checks, check)
+		}
+	}
+	return checks
+}
