@@ -90,9 +90,10 @@ func (s Source) Unpack(t *testing.T, purpose, parent string) Tree {
 }
 
 // Checkout returns a clean git checkout of the source, with one commit. See Unpack for parent.
-func (s Source) Checkout(t *testing.T, parent string) (dir string) {
+func (s Source) Checkout(t *testing.T, parent string) Tree {
 	t.Helper()
-	dir = s.Unpack(t, "checkouts", parent).Dir
+	tree := s.Unpack(t, "checkouts", parent)
+	dir := tree.Dir
 	if len(hostpath.Glob(dir, ".git/refs/heads/*")) == 0 {
 		must(t, os.RemoveAll(dir+"/.git"))
 		Git(t, dir, "init")
@@ -102,7 +103,7 @@ func (s Source) Checkout(t *testing.T, parent string) (dir string) {
 
 	Git(t, dir, "reset", "--hard")
 	Git(t, dir, "clean", "-dfx")
-	return dir
+	return tree
 }
 
 // Git runs git in a folder, without the user's config, and returns its output.

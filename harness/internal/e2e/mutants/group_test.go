@@ -92,12 +92,12 @@ func (g *groupTree) runUnpatchedOnce(t *testing.T, selection ...string) {
 func needsSME(check string) bool { return strings.Contains(check, "tpidr2") }
 
 // newFailures lists the checks that fail on a target where they did not fail with the unpatched tree.
-func (g *groupTree) newFailures(results *report.Results) (checks []string) {
+func newFailures(unpatched, results *report.Results) (checks []string) {
 	for _, result := range results.Results {
 		failedBefore := func(old report.Result) bool {
 			return old.Check == result.Check && old.Target == result.Target && old.Outcome == report.Fail
 		}
-		if result.Outcome == report.Fail && !slices.ContainsFunc(g.unpatched.Results, failedBefore) {
+		if result.Outcome == report.Fail && !slices.ContainsFunc(unpatched.Results, failedBefore) {
 			checks = append(checks, result.Check)
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"flag"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 
 	. "github.com/onsi/gomega"
@@ -33,7 +34,11 @@ func TestMutants(t *testing.T) {
 						fmt.Printf("%s/%s (%s): %s\n", m.group, m.name, m.origin, result.verdict())
 					}()
 
-					result.caughtBy, result.missed = tryMutant(t, tree, m)
+					if m.suite() == "compat" && m.origin != invented {
+						result.caughtBy, result.missed = tryMutantWithBase(t, group, m)
+					} else {
+						result.caughtBy, result.missed = tryMutant(t, tree, m)
+					}
 				})
 			}
 		})
@@ -61,11 +66,32 @@ func tryMutant(t *testing.T, tree *groupTree, m mutant) (caughtBy []string, miss
 	for _, suites := range selections {
 		results := tree.run(t, suites...)
 		hasErrors := reportErrors(t, results)
-		if caughtBy = tree.newFailures(results); len(caughtBy) > 0 || hasErrors {
+		if caughtBy = newFailures(tree.unpatched, results); len(caughtBy) > 0 || hasErrors {
 			return caughtBy, false
 		}
 	}
 	return nil, true
+}
+
+// tryMutantWithBase applies a mutant to a git checkout, and runs the mutant's suite with --base, which adds the ioctl
+// sweep of the drivers that the mutant changes.
+func tryMutantWithBase(t *testing.T, g group, m mutant) (caughtBy []string, missed bool) {
+	t.Helper()
+	checkout := g.source.Checkout(t, *sourcesDir)
+	apply(t, checkout, m.path)
+
+	args := []string{m.suite(), g.flag, checkout.Dir, "--base", "HEAD"}
+	results := run(t, append(args, strings.Fields(g.selection)...)...)
+	NewWithT(t).Expect(results.Patch.Errors).To(BeEmpty())
+	if reportErrors(t, results.Patch.Before) || reportErrors(t, results) {
+		return nil, false
+	}
+
+	caughtBy = newFailures(results.Patch.Before, results)
+	if len(caughtBy) > 0 {
+		NewWithT(t).Expect(results.Status()).To(Equal(report.Failed))
+	}
+	return caughtBy, len(caughtBy) == 0
 }
 
 // otherSuites returns the suites other than own that have checks for the group's targets.

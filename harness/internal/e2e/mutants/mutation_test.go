@@ -120,7 +120,7 @@ func tryMutation(t *testing.T, tree *groupTree, m mutation) mutationResult {
 
 	for _, selection := range []string{quickCheck, "tls", "errno"} {
 		results := tree.run(t, selection)
-		if failures := tree.newFailures(results); len(failures) > 0 {
+		if failures := newFailures(tree.unpatched, results); len(failures) > 0 {
 			t.Log("caught by", trial{caughtBy: failures}.verdict())
 			return caught
 		}

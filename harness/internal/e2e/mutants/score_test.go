@@ -9,7 +9,8 @@ import (
 	. "github.com/onsi/gomega"
 )
 
-// requiredPercent is the share of the real bugs in TLS, errno and thread registers that must be caught.
+// requiredPercent is the share of the real bugs that must be caught: of those in TLS, errno and thread registers
+// together, and of those in compat ioctls.
 const requiredPercent = 90
 
 // trial is the result of running the suites on one mutant. If the mutant was neither caught nor missed, it could not be
@@ -51,9 +52,8 @@ func (s score) String() string {
 }
 
 var (
-	projects = []string{"glibc", "musl", "linux"}
-	// requiredPercent applies to the bugs for these suites.
-	scoredSuites = []string{"tls", "errno"}
+	projects     = []string{"glibc", "musl", "linux"}
+	threadSuites = []string{"tls", "errno"}
 )
 
 func scoreOf(trials []trial, projects, suites []string, origins ...origin) (s score) {
@@ -79,7 +79,7 @@ func scoreRows(trials []trial) [][]string {
 		}
 	}
 
-	for _, suites := range [][]string{{"tls"}, {"errno"}, scoredSuites, {"compat"}} {
+	for _, suites := range [][]string{{"tls"}, {"errno"}, threadSuites, {"compat"}} {
 		for _, project := range projects {
 			add(project, []string{project}, suites)
 		}
@@ -96,9 +96,11 @@ func scoreProblems(trials []trial) (problems []string) {
 		}
 	}
 
-	if s := scoreOf(trials, projects, scoredSuites, realBug, realSetAside); s.caught*100 < s.of*requiredPercent {
-		problems = append(problems, fmt.Sprintf(
-			"%s real bugs in TLS, errno and thread registers were caught, which is under %d%%", s, requiredPercent))
+	for _, suites := range [][]string{threadSuites, {"compat"}} {
+		if s := scoreOf(trials, projects, suites, realBug, realSetAside); s.caught*100 < s.of*requiredPercent {
+			problems = append(problems, fmt.Sprintf("%s real bugs for %s were caught, which is under %d%%",
+				s, strings.Join(suites, " and "), requiredPercent))
+		}
 	}
 	return problems
 }
@@ -112,15 +114,18 @@ func TestScoreNeedsNineInTenRealBugsAndEveryInventedOne(t *testing.T) {
 	nineInTen := slices.Concat(
 		trials(9, "musl-arm64", "tls-a", realBug, "tls/check"),
 		trials(1, "linux-arm64", "errno-b", realSetAside),
-		trials(5, "linux-arm64", "compat-c", realBug),
+		trials(5, "linux-arm64", "compat-c", realBug, "compat/check"),
 	)
 	g.Expect(scoreProblems(nineInTen)).To(BeEmpty())
 	g.Expect(scoreProblems(nineInTen[1:])).To(ConsistOf(HavePrefix("8 of 9 real bugs")))
 	g.Expect(scoreProblems(trials(1, "linux-arm64", "compat-d", invented))).To(ConsistOf(ContainSubstring("compat-d")))
 
-	g.Expect(trialRows(nineInTen)).To(ContainElement([]string{"linux-arm64/compat-c", "real", "COULD NOT TEST"}))
+	untested := trials(1, "linux-arm64", "compat-e", realBug)
+	g.Expect(scoreProblems(slices.Concat(nineInTen, untested))).To(ConsistOf(HavePrefix("5 of 6 real bugs for compat")))
+
+	g.Expect(trialRows(untested)).To(ContainElement([]string{"linux-arm64/compat-e", "real", "COULD NOT TEST"}))
 	g.Expect(scoreRows(nineInTen)).To(ContainElements(
 		[]string{"tls and errno", "all", "9 of 9", "0 of 1", "9 of 10", "-"},
-		[]string{"compat", "linux", "0 of 5", "-", "0 of 5", "-"},
+		[]string{"compat", "linux", "5 of 5", "-", "5 of 5", "-"},
 	))
 }

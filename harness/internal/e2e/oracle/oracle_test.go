@@ -109,7 +109,7 @@ func (f finding) disagrees() bool { return f == wronglyNotRun || f == wronglyRan
 func TestALineRanExactlyWhenItsMarkerIsLogged(t *testing.T) {
 	for _, s := range subjects {
 		t.Run(s.name, func(t *testing.T) {
-			tree := s.source.Checkout(t, *sourcesDir)
+			tree := s.source.Checkout(t, *sourcesDir).Dir
 			sites := s.sample(t, tree)
 			base := commit(t, tree, s.filesWithMarkers(t, tree, sites))
 

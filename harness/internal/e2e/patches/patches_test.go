@@ -65,7 +65,7 @@ type checkout struct {
 
 func newCheckout(t *testing.T, source labtest.Source, args string) checkout {
 	t.Helper()
-	return checkout{source.Checkout(t, *sourcesDir), strings.Fields(args)}
+	return checkout{source.Checkout(t, *sourcesDir).Dir, strings.Fields(args)}
 }
 
 func (c checkout) test(t *testing.T, cases []patchCase) {
