@@ -10,8 +10,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// Boot says how a guest differs from the default guest: in its kernel flavour, CPU model or kernel arguments, or by
-// running its CPUs in parallel.
+// Boot says how a guest differs from the default guest: in its kernel flavour, CPU model or kernel arguments, by
+// running its CPUs in parallel, or by poisoning the kernel's heap.
 type Boot = provision.Boot
 
 // Reboot continues the check in a guest with other boot settings. Call it before you install any fixture or module. The

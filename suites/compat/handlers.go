@@ -42,6 +42,7 @@ var allArgumentTypes = []argumentType{plainLong, plainU32, withLong, withPointer
 
 // callDriver loads one of the test drivers and sends it one ioctl.
 func callDriver(g *Guest, driver string, argument argumentType) Facts {
+	g.Reboot(poisonedHeap)
 	g.Driver("compat/drivers/" + driver + ".c")
 	return g.As(string(argument)).Probe("compat/caller.c", Args("/dev/abilab_"+driver, string(argument)))
 }

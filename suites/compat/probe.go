@@ -21,7 +21,11 @@ func (p probe) withModules(modules ...string) probe {
 	return p
 }
 
+// poisonedHeap makes leaks of kernel memory visible: the probes search their ioctl arguments for the poison.
+var poisonedHeap = Boot{PoisonHeap: true}
+
 func (p probe) run(g *Guest, scenario string) Facts {
+	g.Reboot(poisonedHeap)
 	if p.driver != "" {
 		g.Driver(p.driver)
 	}

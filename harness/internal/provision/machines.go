@@ -26,6 +26,8 @@ type Boot struct {
 	KernelArgs string
 	// Parallel runs the two virtual CPUs on separate host threads, instead of in turns on one.
 	Parallel bool
+	// PoisonHeap boots with PoisonArgs. It has no effect on a kernel without CONFIG_SLUB_DEBUG.
+	PoisonHeap bool
 }
 
 func (b Boot) flavour(arch target.Arch) string {
@@ -94,7 +96,7 @@ func (p *Provisioner) Machine(
 		Cache: p.cache, Progress: p.progress, TimeoutFactor: p.options.TimeoutFactor,
 	}
 
-	if p.options.Poison {
+	if p.options.Poison || boot.PoisonHeap {
 		m.KernelArgs = append(m.KernelArgs, strings.Fields(PoisonArgs)...)
 	}
 
