@@ -131,6 +131,9 @@ func (m Machine) boot(ctx context.Context, shell *toolbox.Shell, dir string, sha
 	if err := q.checkCPUFeatures(m.CPU); err != nil {
 		return err
 	}
+	if err := dropEmptyFlashPages(filepath.Join(dir, devicesFile)); err != nil {
+		return err
+	}
 
 	boot.Log, boot.State, boot.Installed = log.String(), vm.kernelLog, vm.installed
 	return cache.WriteJSON(filepath.Join(dir, bootFile), boot)
