@@ -15,7 +15,7 @@ const module = "github.com/abilab-dev/abilab/"
 // A package may import only those in an earlier row.
 var layers = []string{
 	"fixtures images target csource clock hostpath memo progress shellword strutil textfile tomlfile usrmerge version",
-	"external/tap cache report elffile rootfs system toolbox/sandbox",
+	"cmd/abilab/procscan external/tap cache report elffile rootfs system toolbox/sandbox",
 	"debian toolbox known elfwriter accel suites/history",
 	"kernel",
 	"backend coverage",
@@ -23,7 +23,7 @@ var layers = []string{
 	"sysroot kbuild",
 	"patch",
 	"build",
-	"hosttools ioctl/uapi",
+	"hosttools cc ioctl/uapi",
 	"lab",
 	"provision",
 	"session labtest measure",

@@ -11,20 +11,13 @@ import (
 	"github.com/abilab-dev/abilab/harness/report"
 	"github.com/abilab-dev/abilab/harness/run"
 	"github.com/abilab-dev/abilab/harness/statictls"
-	"github.com/abilab-dev/abilab/harness/target"
 	"github.com/abilab-dev/abilab/suites/compat"
 )
 
 // addExecFlags adds the flags of exec and shell.
 func addExecFlags(flags *pflag.FlagSet, e *run.Exec) {
 	addFlags(flags, &e.Setup, targetFlags...)
-	flags.Lookup("release").Usage = oneReleaseUsage
-	flags.Lookup("arch").Usage = "the kernel's `arch`: " + target.Join(target.Arches) +
-		" (default: the program's or the host's)"
-	flags.Lookup("abi").Usage = "the program's `ABI`: " + target.Join(target.ABIs) +
-		" (default: the program's or the kernel's)"
-	flags.Lookup("libc").Usage = "the `libc`: " + target.Join(target.Libcs) +
-		", or the path of your own (default: the program's, or glibc)"
+	describeOneTarget(flags, "the program's or the host's", "the program's or the kernel's", "the program's, or glibc")
 	flags.Lookup("system").Usage = "in place of Debian's targets, a `system` with a guest, by name or as a .toml file"
 
 	flags.StringArrayVar(&e.Env, "env", nil, "set `NAME=VALUE`, or pass on the host's NAME; repeatable")
@@ -46,6 +39,8 @@ func addExecFlags(flags *pflag.FlagSet, e *run.Exec) {
 	flags.DurationVar(&e.Timeout, "timeout", 0, "time limit for the program (default none)")
 	flags.StringVar(&e.GDB, "gdb", "", "wait for a kernel debugger on this loopback `port`")
 	flags.Lookup("gdb").NoOptDefVal = "1234"
+
+	addFlags(flags, &e.Setup, guestFlags...)
 
 	e.Out = report.DefaultFolder
 	addFlags(flags, &e.Setup, append([]string{"coverage", "out"}, hostFlags...)...)
@@ -74,15 +69,17 @@ func rejectFlagsAfterProgram(cmd *cobra.Command, args []string) error {
 func execCommand() *cobra.Command {
 	e := run.Exec{FindLibraries: statictls.Dependencies}
 	cmd := &cobra.Command{
-		Use:   "exec [flags] -- PROGRAM|FILE.c [ARG]...",
+		Use:   "exec [flags] -- PROGRAM|FILE.c... [ARG]...",
 		Short: "Run one program in a guest",
-		Long: `Run one program in a guest: a C file, which is compiled first; a binary or script, given by a
-path that contains a slash; or a busybox command, given by its name alone.
+		Long: `Run one program in a guest: C files, which are compiled and linked first; a binary or script,
+given by a path that contains a slash; or a command of busybox or --package, given by its name alone.
 
 The exit status is the program's, 128+N for signal N, 123 if the kernel crashed or warned,
 124 after --timeout, 125 if it could not be run, and 126 or 127 as in a shell.`,
 		Example: `  abilab exec --arch arm64 -- uname -m
-  abilab exec --arch arm64 --abi armv7 --module ./mydrv -- test.c /dev/mydrv`,
+  abilab exec --arch arm64 --abi armv7 --module ./mydrv -- test.c /dev/mydrv
+  abilab exec --cflags=-O0 --cpus 4 -- main.c util.c
+  abilab exec --libc musl --package strace --share . -- strace ./a.out`,
 		Args: withUsage(cobra.MinimumNArgs(1)),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if err := rejectFlagsAfterProgram(cmd, args); err != nil {
@@ -94,5 +91,6 @@ The exit status is the program's, 128+N for signal N, 123 if the kernel crashed 
 
 	cmd.Flags().SetInterspersed(false)
 	addExecFlags(cmd.Flags(), &e)
+	addFlags(cmd.Flags(), &e.Setup, "cflags")
 	return cmd
 }

@@ -14,10 +14,20 @@ import (
 // These are groups of the flags that run.Setup defines.
 var (
 	targetFlags = []string{"release", "arch", "abi", "libc", "kernel", "kconfig", "system"}
+	guestFlags  = []string{"package", "cpu", "cpus", "memory", "append", "disk", "qemu-arg"}
 	hostFlags   = []string{"module", "mirror", "runner", "accel", "timeout-factor"}
 )
 
 var oneReleaseUsage = "the Debian `release`: " + target.Join(target.Releases) + " (default trixie)"
+
+// describeOneTarget sets the help of the target flags for a command that takes one target, and names their defaults.
+func describeOneTarget(flags *pflag.FlagSet, arch, abi, libc string) {
+	flags.Lookup("release").Usage = oneReleaseUsage
+	flags.Lookup("arch").Usage = "the kernel's `arch`: " + target.Join(target.Arches) + " (default: " + arch + ")"
+	flags.Lookup("abi").Usage = "the program's `ABI`: " + target.Join(target.ABIs) + " (default: " + abi + ")"
+	flags.Lookup("libc").Usage = "the `libc`: " + target.Join(target.Libcs) +
+		", or the path of your own (default: " + libc + ")"
+}
 
 // addFlags adds the named flags of run.Setup to flags. With no names, it adds all of them.
 func addFlags(flags *pflag.FlagSet, setup *run.Setup, names ...string) {
@@ -38,6 +48,7 @@ func rejectEmptyValues(cmd *cobra.Command, _ []string) (err error) {
 	names := []string{
 		"kernel", "kconfig", "module", "known", "base", "baseline", "shard", "device", "setup", "root", "scan",
 		"tests", "statuses",
+		"package", "cpu", "memory", "disk", "qemu-arg",
 	}
 
 	cmd.Flags().Visit(func(f *pflag.Flag) {

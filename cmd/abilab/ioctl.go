@@ -41,7 +41,7 @@ func (f *ioctlFlags) add(flags *pflag.FlagSet) {
 	flags.DurationVar(&f.Prover.Timeout, "timeout", ioctl.DefaultTimeout, "how long one ioctl may block")
 	flags.StringVar(&f.Prover.Out, "out", report.DefaultFolder, "`folder` for reproducers and coverage")
 
-	addFlags(flags, &f.setup, slices.Concat(targetFlags, hostFlags, []string{"coverage"})...)
+	addFlags(flags, &f.setup, slices.Concat(targetFlags, guestFlags, hostFlags, []string{"coverage"})...)
 	flags.Lookup("release").Usage = oneReleaseUsage
 	flags.Lookup("arch").Usage = "64-bit kernels: " + target.Join(target.CompatArches)
 	flags.Lookup("abi").Usage = "32-bit ABIs, each compared with its kernel's native ABI: " +
@@ -53,7 +53,8 @@ func (f *ioctlFlags) add(flags *pflag.FlagSet) {
 }
 
 func (f *ioctlFlags) run(cmd *cobra.Command, args []string) error {
-	for _, name := range []string{"device", "setup", "share", "module", "kernel", "kconfig", "coverage"} {
+	driverFlags := []string{"device", "setup", "share", "module", "kernel", "kconfig", "coverage"}
+	for _, name := range append(driverFlags, guestFlags...) {
 		if cmd.Flags().Changed(name) && !f.CallsDriver() {
 			return fmt.Errorf("--%s is for calling the driver, which needs a node as --device or a file as --setup",
 				name)
@@ -73,6 +74,7 @@ func (f *ioctlFlags) run(cmd *cobra.Command, args []string) error {
 	for _, word := range f.setup.Given("kernel", "kconfig", "module") {
 		f.Prover.ExecFlags = append(f.Prover.ExecFlags, strings.SplitN(word, "=", 2)...)
 	}
+	f.Prover.ExecFlags = append(f.Prover.ExecFlags, options.Overrides.Guest.Flags()...)
 	for _, dir := range f.Shares {
 		f.Prover.ExecFlags = append(f.Prover.ExecFlags, "--share", dir)
 	}

@@ -31,7 +31,7 @@ func listCommand() *cobra.Command {
 		},
 	}
 
-	addFlags(cmd.Flags(), &setup, append(targetFlags, "tests", "label", "shard")...)
+	addFlags(cmd.Flags(), &setup, append(targetFlags, "cpus", "tests", "label", "shard")...)
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return cmd
 }

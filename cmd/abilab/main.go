@@ -14,12 +14,15 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/abilab-dev/abilab/cmd/abilab/internal/procscan"
 	"github.com/abilab-dev/abilab/harness/report"
 	"github.com/abilab-dev/abilab/harness/run"
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
 func main() {
+	procscan.RestoreEnvironment()
+
 	result := run.Interruptible(execute)
 	if result.Cause != nil {
 		fmt.Fprintln(os.Stderr, "abilab:", report.Printable(result.Error()))
@@ -56,6 +59,7 @@ Exit status: 0 passed, 1 a check failed, 125 could not test, 129 bad usage.`,
 		listCommand(),
 		execCommand(),
 		shellCommand(),
+		ccCommand(),
 		compareCommand(),
 		tlsCommand(),
 		ioctlCommand(),

@@ -79,7 +79,7 @@ func (d Device) execFlags(a *session.Attempt) (flags []string) {
 	for _, module := range options.Modules {
 		flags = append(flags, "--module", module.String())
 	}
-	return append(flags, "--device", d.Name)
+	return append(append(flags, options.Overrides.Guest.Flags()...), "--device", d.Name)
 }
 
 // writeSetup copies the device's setup and the headers beside it into a folder, so that a reproducer can include them.

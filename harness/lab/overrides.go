@@ -22,6 +22,7 @@ type Overrides struct {
 	KernelFlags, LibcFlags build.Flags
 	// Systems, if set, replace all of Debian's targets.
 	Systems []*system.Description
+	Guest   ResolvedGuest
 }
 
 // SystemDescription returns the system file of a target. It is empty for Debian's targets.
@@ -34,8 +35,12 @@ func (o Overrides) SystemDescription(t target.Target) *system.Description {
 	return &system.Description{}
 }
 
-// Flags returns the command-line flags that select exactly the target t.
+// Flags returns the command-line flags that select exactly the target t, with the user's guest.
 func (o Overrides) Flags(t target.Target) []string {
+	return append(o.targetFlags(t), o.Guest.Flags()...)
+}
+
+func (o Overrides) targetFlags(t target.Target) []string {
 	if s := o.SystemDescription(t); s.Dir != "" {
 		return []string{"--system", s.File, "--libc", string(t.Libc)}
 	} else if s.Name != "" {

@@ -11,6 +11,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/build"
 	"github.com/abilab-dev/abilab/harness/internal/hosttools"
 	"github.com/abilab-dev/abilab/harness/internal/kernel"
+	"github.com/abilab-dev/abilab/harness/internal/strutil"
 	"github.com/abilab-dev/abilab/harness/internal/sysroot"
 	"github.com/abilab-dev/abilab/harness/target"
 )
@@ -21,6 +22,7 @@ type Selection struct {
 	Kernel  []string // a release, a path, or the paths of several .debs
 	Kconfig []string // config options, or files that list them
 	Systems []string // comma-separated names of built-in systems, or paths of system files
+	Guest   Guest
 }
 
 func (s Selection) libcIsPath() bool {
@@ -63,8 +65,26 @@ func (s Selection) Resolve() (targets []target.Target, user Overrides, err error
 		return nil, user, err
 	}
 
-	targets, err = s.applyOverrides(targets, user, release)
+	if targets, err = s.applyOverrides(targets, user, release); err == nil {
+		err = s.resolveGuest(targets, &user)
+	}
 	return targets, user, err
+}
+
+func (s Selection) resolveGuest(targets []target.Target, user *Overrides) (err error) {
+	if user.Guest, err = s.Guest.resolve(); err != nil {
+		return err
+	}
+
+	if user.Kernel != nil && user.Kernel.SourceTree != "" {
+		// Of two values for an option, the user's --kconfig decides.
+		for _, option := range user.Guest.kconfig() {
+			if name, _, _ := strings.Cut(option, "="); strutil.Lookup(user.Kconfig, name) == "" {
+				user.Kconfig = append(user.Kconfig, option)
+			}
+		}
+	}
+	return user.Guest.checkTargets(targets)
 }
 
 func (s Selection) applyOverrides(
@@ -72,6 +92,7 @@ func (s Selection) applyOverrides(
 ) (_ []target.Target, err error) {
 	for i := range targets {
 		targets[i].Kernel, targets[i].OwnKernel, targets[i].OwnLibc = release, user.Kernel != nil, user.Libc != nil
+		targets[i].OneCPU = s.Guest.CPUs == 1
 	}
 
 	if user.Kernel != nil && user.Kernel.Arch != "" {
@@ -112,7 +133,7 @@ func (s *Selection) locateKernel() (user Overrides, err error) {
 	// kbuild does not read CFLAGS, so take the user's flags from kbuild's own variables.
 	user.KernelFlags = build.FlagsFromEnvironment("KCPPFLAGS", "KAFLAGS", "KCFLAGS")
 	if user.Kernel.SourceTree != "" {
-		user.CC = build.CommandFromEnvironment("CC")
+		user.CC = userCC()
 		if s.Arch == "" && s.ABI == "" && s.Systems == nil {
 			s.Arch = string(archFromKbuild(os.Getenv("ARCH"), filepath.Base(user.CrossCompile)))
 			if s.Arch == "" && user.CC != "" {
@@ -139,11 +160,21 @@ func (s *Selection) locateLibc(user *Overrides) (err error) {
 		return nil
 	}
 
-	user.CC, user.LibcFlags = build.CommandFromEnvironment("CC"), build.FlagsFromEnvironment(sysroot.FlagVariables...)
+	user.CC, user.LibcFlags = userCC(), build.FlagsFromEnvironment(sysroot.FlagVariables...)
 	if user.CC != "" && s.Arch == "" && s.ABI == "" && s.Systems == nil {
 		user.Libc.ABI = hosttools.ABIOf(user.CC, strings.Fields(user.LibcFlags.Value("CFLAGS"))...)
 	}
 	return nil
+}
+
+// userCC returns the compiler for the user's kernel or libc. It ignores a CC that runs abilab cc, which is set for
+// another project and needs a libc itself.
+func userCC() string {
+	cc := build.CommandFromEnvironment("CC")
+	if words := strings.Fields(cc); slices.Contains(words, "--") && slices.Index(words, "cc") > 0 {
+		return ""
+	}
+	return cc
 }
 
 // archFromKbuild returns the architecture that ARCH or CROSS_COMPILE names, or "" if it is not supported.

@@ -49,6 +49,7 @@ var testedComponents = []component{
 	{"compiler", func(i Inputs) string { return i.Compiler }},
 	{"kernel compiler", func(i Inputs) string { return i.KernelCompiler }},
 	{"libc compiler", func(i Inputs) string { return i.LibcCompiler }},
+	{"guest", func(i Inputs) string { return i.Guest }},
 }
 
 func withHash(text, hash string) string {

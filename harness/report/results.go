@@ -74,6 +74,10 @@ type Inputs struct {
 	// Compiler, above, is the compiler of the probes.
 	KernelCompiler string `json:"kernel_compiler,omitempty"`
 	LibcCompiler   string `json:"libc_compiler,omitempty"`
+
+	// Guest has the user's flags for the guest, such as --cpus 4. Packages are those of --package, as NAME=VERSION.
+	Guest    string   `json:"guest,omitempty"`
+	Packages []string `json:"packages,omitempty"`
 }
 
 // Check describes a check. Claim is the behaviour that the check asserts, and Source is the standard or source code

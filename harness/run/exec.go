@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -39,10 +40,11 @@ func (e Exec) resolve(args []string) (c guestexec.Command, options provision.Opt
 	if e.Timeout < 0 || e.Timeout > MaxTimeout {
 		return c, options, errors.New("--timeout must be from 0 to 24h")
 	}
-	if c.Program, err = guestexec.ParseProgram(args); err != nil {
+	if c.Program, err = guestexec.ParseProgram(args, e.CFlags...); err != nil {
 		return c, options, err
 	}
 
+	e.oneGuest = true
 	targets, options, err := e.Resolve()
 	if err != nil {
 		return c, options, err
@@ -95,7 +97,13 @@ func (e Exec) Program(ctx context.Context, args []string) error {
 
 // Shell opens a shell, with the fixtures and modules of a check if one is named.
 func (e Exec) Shell(ctx context.Context, catalog Catalog, names []string) error {
-	c, options, err := e.resolve([]string{"sh"})
+	// With packages, sh is dash, which has no line editing.
+	shell := "sh"
+	if len(e.Guest.Packages) > 0 {
+		shell, e.Guest.Packages = "bash", append(slices.Clip(e.Guest.Packages), "bash")
+	}
+
+	c, options, err := e.resolve([]string{shell})
 	if err != nil {
 		return err
 	}

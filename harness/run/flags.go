@@ -12,6 +12,7 @@ import (
 
 	"github.com/abilab-dev/abilab/harness/internal/shellword"
 	"github.com/abilab-dev/abilab/harness/internal/system"
+	"github.com/abilab-dev/abilab/harness/lab"
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
@@ -126,6 +127,15 @@ func (s *Setup) AllFlags() []Flag {
 				"parameters may follow, as in 'brd rd_nr=1'; repeatable"),
 		words("cflags", &s.CFlags, "more `flags` for compiling and linking your C files, as in '-O0 -Iinc -lrt'; repeatable"),
 
+		repeated("package", &s.Guest.Packages, "add Debian's `packages` to the guest, with their dependencies; repeatable"),
+		text("cpu", &s.Guest.CPU, "QEMU's CPU `model`, such as cortex-a76 or max"),
+		define("cpus", "N", "give the guest `N` CPUs (default 2)", s.setCPUs),
+		text("memory", &s.Guest.Memory, "the `size` of the guest's memory (default 256M, plus room for --package)"),
+		repeated("append", &s.Guest.Append, "more `arguments` for the kernel's command line; repeatable"),
+		repeated("disk", &s.Guest.Disks, "add /dev/vda, vdb, ...: a blank disk of a size such as 1G, or an `image`, "+
+			"read-only unless IMAGE:rw, or IMAGE:snapshot to discard writes; repeatable"),
+		words("qemu-arg", &s.Guest.QEMUArgs, "more `arguments` for QEMU, as in '-device i6300esb'; repeatable"),
+
 		text("mirror", &s.Mirror, "Debian mirror `URL` (default $ABILAB_MIRROR, or the one in the host's apt sources)"),
 		text("runner", &s.Runner, "auto, container, sandbox or host (default $ABILAB_RUNNER, or auto)"),
 		text("accel", &s.Accel, "auto, kvm or tcg, for amd64 guests (default $ABILAB_ACCEL, or auto)"),
@@ -173,6 +183,13 @@ var errEffort = fmt.Errorf("--effort must be a whole number from 1 to %d", maxEf
 func (s *Setup) setEffort(value string, _ bool) (err error) {
 	if s.Effort, err = strconv.Atoi(value); err != nil || s.Effort < 1 || s.Effort > maxEffort {
 		return errEffort
+	}
+	return nil
+}
+
+func (s *Setup) setCPUs(value string, _ bool) (err error) {
+	if s.Guest.CPUs, err = strconv.Atoi(value); err != nil || s.Guest.CPUs < 1 {
+		return lab.ErrCPUs
 	}
 	return nil
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/abilab-dev/abilab/harness/internal/backend/qemu"
 	"github.com/abilab-dev/abilab/harness/internal/external"
 	"github.com/abilab-dev/abilab/harness/internal/patch"
 	"github.com/abilab-dev/abilab/harness/internal/provision"
@@ -78,6 +79,7 @@ type Setup struct {
 	Out report.Folder
 
 	givenFlags []string // the flags that were set, as --name=value
+	oneGuest   bool     // set by exec and shell, which start only one guest
 }
 
 // Resolve validates the setup, and returns the targets and the options with which to fetch or build their kernels,
@@ -96,6 +98,13 @@ func (s Setup) options(overrides lab.Overrides) (options provision.Options, err 
 	}
 	if options.TimeoutFactor = cmp.Or(s.TimeoutFactor, 1); !validFactor(options.TimeoutFactor) {
 		return options, errFactor
+	}
+
+	for _, disk := range overrides.Guest.Disks {
+		if disk.Image != "" && disk.Mode == qemu.Writable && !s.oneGuest {
+			return options, fmt.Errorf("--disk %s:rw is only for exec and shell, because this command starts many "+
+				"guests: use :snapshot", disk.Image)
+		}
 	}
 
 	options.Overrides, options.Coverage = overrides, s.coverageToRecord(overrides)
@@ -164,6 +173,9 @@ func (s Setup) planFor(
 
 	shard.Settings = s.Given("kernel", "kconfig", "module", "system", "known", "strict", "fixtures", "effort", "seed",
 		"cflags", "statuses", "repeat")
+	if guestFlags := overrides.Guest.Flags(); len(guestFlags) > 0 {
+		shard.Settings = append(shard.Settings, shellword.Quote(guestFlags...))
+	}
 	if overrides.Libc != nil {
 		shard.Settings = append(shard.Settings, s.Given("libc")...)
 	}

@@ -32,7 +32,7 @@ const (
 
 	// InGuest means that programs run as root in a guest that abilab boots.
 	InGuest
-	// TwoCPUs means that the guest has two CPUs.
+	// TwoCPUs means that the guest has two CPUs or more.
 	TwoCPUs
 	// DebianLibc means glibc or musl, built and run as on Debian's targets.
 	DebianLibc
@@ -57,7 +57,9 @@ type System struct {
 
 // Offers reports whether the target has every one of the features.
 func (t Target) Offers(features Feature) bool {
-	if t.System.Name == "" {
+	if t.OneCPU && features&TwoCPUs != 0 {
+		return false
+	} else if t.System.Name == "" {
 		return features&(Windows|OtherCRT) == 0
 	}
 	return t.System.Features&features == features

@@ -18,6 +18,8 @@ type Target struct {
 	// a replacement can be compared.
 	Kernel             Release // another release's kernel, or empty
 	OwnKernel, OwnLibc bool
+	// OneCPU is set if the user asked for a guest with one CPU.
+	OneCPU bool
 
 	// System is set for a target that is not Debian's. Release then says which Debian packages it uses.
 	System System

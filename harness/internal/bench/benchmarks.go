@@ -28,6 +28,7 @@ var benchmarks = []struct {
 }{
 	{"exec -- uname -m", false, timeExec},
 	{"virtme-ng -- uname -m", false, timeVirtme},
+	{"cc -c, a small file", true, timeCC},
 	{"rerun after an edit", false, timeRerun},
 	{"run, every check", false, timeRun},
 	{"run --coverage", true, timeCoverage},

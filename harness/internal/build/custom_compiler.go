@@ -55,7 +55,8 @@ func (f *CustomCompiler) args(spec Spec, linkInputs []Artifact, toolboxPath path
 		args = append(args, warnings...)
 	}
 
-	args = slices.Concat(args, f.Placeholders.Expand(toolboxPath, flags...), spec.Flags, []string{spec.Source})
+	args = slices.Concat(args, f.Placeholders.Expand(toolboxPath, flags...), spec.Flags, []string{spec.Source},
+		spec.MoreSources, spec.UserFlags)
 	switch {
 	case spec.Kind == Object:
 		return append(args, "-c")

@@ -10,9 +10,10 @@ import (
 )
 
 // checkLinkTrace reads the linker's --trace output, and checks that the linker used the libc under test and no file of
-// the toolbox. It returns the lines of output that are not part of the trace.
+// the toolbox. A user's program may also use
+// libraries that are no part of a libc. It returns the lines of output that are not part of the trace.
 func checkLinkTrace(
-	output string, libc sysroot.Libc, linkInputs []Artifact, toolboxPath pathMapper,
+	output string, libc sysroot.Libc, spec Spec, linkInputs []Artifact, toolboxPath pathMapper,
 ) (otherOutput string, err error) {
 	allowedPrefixes := []string{"/tmp/cc"} // the compiler's own object file
 	for _, dir := range append([]string{libc.Root}, libc.LinkDirs...) {
@@ -31,13 +32,15 @@ func checkLinkTrace(
 			continue
 		}
 		file := filepath.Clean(strings.TrimSpace(line))
-		if !slices.ContainsFunc(allowedPrefixes, func(prefix string) bool { return strings.HasPrefix(file, prefix) }) {
+		isAllowed := spec.CompilerDefaults && !libcFile.MatchString(filepath.Base(file)) ||
+			slices.ContainsFunc(allowedPrefixes, func(prefix string) bool { return strings.HasPrefix(file, prefix) })
+		if !isAllowed {
 			err = fmt.Errorf("the linker used %s, which is not part of the libc under test", file)
 		}
 		sawLibc = sawLibc || strings.HasPrefix(filepath.Base(file), "libc.")
 	}
 
-	if err == nil && !sawLibc {
+	if err == nil && !sawLibc && !linksNoLibc(spec.UserFlags) {
 		err = fmt.Errorf("the linker's trace does not show the libc under test:\n%s", output)
 	}
 	return messages.String(), err

@@ -21,6 +21,8 @@ type Toolchain struct {
 	Compiler       Compiler
 	Libc           sysroot.Libc
 	CustomCompiler *CustomCompiler // set if a system file describes the libc
+	// Packages, if set, is the root of Debian packages whose headers and libraries a user's programs can use.
+	Packages Headers
 }
 
 // FileName returns the conventional file name of a program or library.
@@ -66,6 +68,9 @@ type Spec struct {
 	Headers  []Headers
 	// CompilerDefaults builds a user's C file as cc would: in the compiler's default dialect, and without -Werror.
 	CompilerDefaults bool
+	// MoreSources are absolute paths of host files that are compiled and linked with Source. UserFlags follow them, and
+	// may name paths relative to the working folder. Both need CompilerDefaults, and an os.DirFS as Fixtures.
+	MoreSources, UserFlags []string
 	// LinkMayFail is set if a check expects that the link may fail. A link error is then cached, as a built file is.
 	LinkMayFail bool
 	Libraries   []Artifact // these become DT_NEEDED entries, and are looked for beside the built file
@@ -91,10 +96,14 @@ func (t Toolchain) Build(ctx context.Context, spec Spec) (Artifact, error) {
 		return Artifact{}, err
 	}
 
+	if err := t.applyUserFlags(&spec); err != nil {
+		return Artifact{}, err
+	}
+
 	root := hostDir(spec.Fixtures)
 	withAllFiles := func() (Artifact, error) { return t.buildWithAllFiles(ctx, spec, text[probeHeader]) }
 	switch {
-	case !text.hasAllInputs(spec.Fixtures, spec.Flags):
+	case !text.hasAllInputs(spec.Fixtures, spec.Flags) || spec.readsOtherFiles():
 		return withAllFiles()
 	case root == "":
 		return t.compile(ctx, spec, text, "")
@@ -143,7 +152,11 @@ func (t Toolchain) compile(ctx context.Context, spec Spec, text sources, root st
 	}
 
 	linkInputs := slices.Concat(spec.Libraries, runtime)
-	inputs := []string{t.Libc.Key}
+	if !spec.CompilerDefaults {
+		t.Packages = Headers{}
+	}
+
+	inputs := []string{t.Libc.Key + t.Packages.Key}
 	for _, artifact := range linkInputs {
 		inputs = append(inputs, artifact.Key)
 	}
@@ -155,7 +168,8 @@ func (t Toolchain) compile(ctx context.Context, spec Spec, text sources, root st
 	s := step{name: spec.Name, sources: text, outputs: spec.Name, inputs: inputs, cacheLinkError: spec.LinkMayFail}
 	if root != "" {
 		source := filepath.Join(root, spec.Source)
-		t.Compiler, s.hostDir = t.Compiler.WithHostFiles(root, filepath.Dir(source), source), root
+		hostPaths := append(spec.otherHostPaths(), root, filepath.Dir(source), source)
+		t.Compiler, s.hostDir = t.Compiler.WithHostFiles(hostPaths...), root
 		if spec.CompilerDefaults {
 			// Run in the user's working folder, as cc would.
 			spec.Source, spec.inPlace = source, true
@@ -177,19 +191,21 @@ func (t Toolchain) compile(ctx context.Context, spec Spec, text sources, root st
 		}
 		return slices.Concat(t.compileArgs(spec, toolboxPath), t.linkArgs(spec, linkInputs, toolboxPath), outputArgs)
 	}
-	if spec.Kind != Object && t.CustomCompiler == nil {
-		s.checkOutput = func(output string, toolboxPath pathMapper) (string, error) {
-			return checkLinkTrace(output, t.Libc, linkInputs, toolboxPath)
+	s.checkOutput = func(output string, toolboxPath pathMapper) (_ string, err error) {
+		if spec.Kind != Object && t.CustomCompiler == nil {
+			output, err = checkLinkTrace(output, t.Libc, spec, linkInputs, toolboxPath)
 		}
+		if spec.CompilerDefaults {
+			output = t.Compiler.withHostCachePaths(output, toolboxPath)
+		}
+		return output, err
 	}
 	return t.Compiler.run(ctx, s)
 }
 
-// compileArgs returns the compiler's arguments. They list every include folder, because Debian's cross gcc prefers its
-// own folders to --sysroot.
 func (t Toolchain) compileArgs(spec Spec, toolboxPath pathMapper) []string {
 	args := slices.Concat([]string{t.Compiler.Command}, t.ABI.Info().Flags,
-		[]string{"-O2", "-pipe", "-pthread", "-nostdinc"}, spec.quotedIncludeFlags())
+		[]string{"-O2", "-pipe", "-pthread"}, spec.quotedIncludeFlags())
 	if !spec.CompilerDefaults {
 		args = slices.Concat(args, warnings, []string{"-std=gnu11", "-D_GNU_SOURCE"})
 	}
@@ -201,17 +217,15 @@ func (t Toolchain) compileArgs(spec Spec, toolboxPath pathMapper) []string {
 		args = append(args, "-isystem", toolboxPath(headers.Dir))
 	}
 
-	for _, dir := range t.Libc.IncludeDirs {
-		args = append(args, "-isystem", toolboxPath(dir))
-	}
-	return slices.Concat(args, spec.Flags, []string{spec.Source})
+	return slices.Concat(args, t.IncludeFlags(toolboxPath), spec.Flags, []string{spec.Source}, spec.MoreSources,
+		spec.UserFlags)
 }
 
 func (t Toolchain) linkArgs(spec Spec, linkInputs []Artifact, toolboxPath pathMapper) []string {
 	args := []string{"--sysroot=" + toolboxPath(t.Libc.Root), "-fno-use-linker-plugin", "-Wl,--trace"}
 	switch spec.Kind {
 	case Object:
-		return []string{"-c"}
+		return append(t.PackageFlags(toolboxPath), "-c")
 	case Program:
 		args = append(args, "-Wl,-dynamic-linker,"+t.Libc.Interpreter)
 	case StaticProgram:
@@ -226,6 +240,7 @@ func (t Toolchain) linkArgs(spec Spec, linkInputs []Artifact, toolboxPath pathMa
 		args = append(args, "-B", toolboxPath(dir), "-L", toolboxPath(dir))
 	}
 
+	args = append(args, t.PackageFlags(toolboxPath)...)
 	if t.Libc.Name == target.Musl {
 		args = append(args, "-static-libgcc") // musl cannot use libgcc_s, which is linked against glibc
 	}

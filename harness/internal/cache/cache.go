@@ -45,6 +45,8 @@ type Cache struct {
 	inUse       *flock.Flock
 	scratch     string
 	scratchLock *flock.Flock
+	// TrustFor is how long an entry counts as intact after any process has verified it. Set it before the first use.
+	TrustFor time.Duration
 
 	mu         sync.Mutex
 	verified   map[string]bool
@@ -180,17 +182,31 @@ func (c *Cache) isUsable(entry string) bool {
 	c.mu.Lock()
 	verified := c.verified[entry]
 	c.mu.Unlock()
-	if verified {
+	if verified || c.wasVerifiedRecently(entry) {
 		return true
 	}
 	if !isIntact(entry) {
 		return false
 	}
 
-	// Only pruning reads this time, so a failure to set it is harmless.
+	// If this fails, the entry is only verified again or pruned sooner.
 	_ = os.Chtimes(entry, time.Time{}, time.Now())
 	c.MarkVerified([]string{entry})
 	return true
+}
+
+func (c *Cache) wasVerifiedRecently(entry string) bool {
+	if c.TrustFor == 0 {
+		return false
+	}
+
+	info, err := os.Stat(entry)
+	return err == nil && time.Since(info.ModTime()).Abs() < c.TrustFor
+}
+
+// IsIntact reports whether dir, which Dir returned to this or an earlier process, is still there and undamaged.
+func (c *Cache) IsIntact(dir string) bool {
+	return hostpath.Within(dir, c.root) && c.isUsable(filepath.Dir(dir))
 }
 
 // Verified lists the entries that this process has found intact.

@@ -63,6 +63,8 @@ type Command struct {
 	Setup *session.Setup
 	// AddDevice, if set, gives the machine a device of the ioctl sweep.
 	AddDevice MachineEditor
+
+	packages string // the host folder in which the packages of --package are unpacked, if any
 }
 
 // Run returns the program's exit status, or one of abilab's statuses with an error that explains it. It closes the
@@ -85,7 +87,7 @@ func (c Command) Run(
 		err = crlfError(c.Program.File)
 	}
 
-	if flushErr := c.flushShares(ctx, vm, interrupted); flushErr != nil {
+	if flushErr := flushWrites(ctx, vm, interrupted); flushErr != nil {
 		if code == 0 {
 			code, _ = c.statusOf(flushErr)
 		}

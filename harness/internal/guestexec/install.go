@@ -13,6 +13,7 @@ import (
 
 	"github.com/abilab-dev/abilab/harness/internal/backend"
 	"github.com/abilab-dev/abilab/harness/internal/backend/qemu"
+	"github.com/abilab-dev/abilab/harness/internal/hostpath"
 	"github.com/abilab-dev/abilab/harness/internal/rootfs"
 	"github.com/abilab-dev/abilab/harness/internal/sysroot"
 	"github.com/abilab-dev/abilab/harness/internal/usrmerge"
@@ -80,7 +81,7 @@ func (in *installer) installProgram(ctx context.Context, file string) (string, e
 	p := in.Program
 	switch {
 	case file == "":
-		return path.Join("/usr/bin", p.Args[0]), nil
+		return in.commandPath(p.Args[0]), nil
 	case file == p.File && (in.resolvesIntoShare(file) || in.resolvesIntoShare(filepath.Dir(file)) || in.usesOrigin()):
 		_, err := in.recreateInGuest(ctx, file)
 		return file, err
@@ -88,6 +89,14 @@ func (in *installer) installProgram(ctx context.Context, file string) (string, e
 		guestPath := path.Join(programDir, path.Base(file))
 		return guestPath, in.copy(ctx, guestPath, file)
 	}
+}
+
+// commandPath returns the guest's path of a command. A package's command is preferred to busybox's.
+func (in *installer) commandPath(name string) string {
+	if file := path.Join("/usr/sbin", name); in.packages != "" && hostpath.Exists(in.packages, file) {
+		return file
+	}
+	return path.Join("/usr/bin", name)
 }
 
 // usesOrigin reports whether a library path contains $ORIGIN, so that the program must keep its host path in the guest.

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/abilab-dev/abilab/harness/internal/elffile"
+	"github.com/abilab-dev/abilab/harness/internal/hostpath"
 	"github.com/abilab-dev/abilab/harness/internal/strutil"
 	"github.com/abilab-dev/abilab/harness/internal/usrmerge"
 	"github.com/abilab-dev/abilab/harness/target"
@@ -33,6 +34,10 @@ func (in *installer) dependencies(file string) ([]elffile.Dependency, error) {
 	}
 
 	info := in.libc.ABI.Info()
+	if in.packages != "" && in.Target.Libc == target.Glibc {
+		guestLibc.BeforeCache = append(guestLibc.BeforeCache, in.packages+info.GlibcDir)
+	}
+
 	switch in.Target.Libc {
 	case target.Musl:
 		guestLibc.Name = target.Musl
@@ -73,6 +78,10 @@ func (in *installer) installLibrary(ctx context.Context, lib elffile.Dependency)
 	name := path.Base(lib.Name)
 	standardPath := path.Join(in.libc.GuestDir, name)
 	isStandard := func(file string) bool { return usrmerge.Path(file) == usrmerge.Path(standardPath) }
+
+	if in.packages != "" && hostpath.Within(lib.Path, in.packages) {
+		return nil // it is in the snapshot
+	}
 
 	if lib.Path == "" || slices.Contains(in.libc.LinkDirs, path.Dir(lib.Path)) ||
 		isStandard(realPath(lib.Path)) && in.inSysroot(name) {

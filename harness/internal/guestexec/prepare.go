@@ -9,6 +9,7 @@ import (
 	"path"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -57,6 +58,10 @@ func (c Command) prepare(
 
 	file, err := c.Program.executable(ctx, provisioner, c.Target)
 	if err != nil {
+		return nil, p, err
+	}
+
+	if c.packages, err = provisioner.PackageDir(ctx, c.Target); err != nil {
 		return nil, p, err
 	}
 
@@ -122,20 +127,28 @@ func (c Command) machine(
 		return m, libc, fmt.Errorf("kernel %s was built without %s", m.Kernel.Name, strings.Join(missingOptions, ", "))
 	}
 
+	script := setupScript(libc)
+	if len(m.Disks) > 0 {
+		script += " && " + prepareForMounts
+	}
+
 	m.ServesModprobe = true
-	m.BeforeSnapshotKey = cache.Key(busyboxTree.Key, libc.Key, setupScript(libc), fixtures.Modprobe)
+	m.BeforeSnapshotKey = cache.Key(busyboxTree.Key, libc.Key, libc.GuestDir, script, fixtures.Modprobe)
 	m.BeforeSnapshot = func(ctx context.Context, vm *qemu.VM) error {
 		file := filepath.Join(busyboxTree.Dir, "bin/busybox")
-		if err := libc.InstallFor(ctx, vm, file); err != nil {
+		if err := libc.InstallAll(ctx, vm); err != nil {
 			return err
 		}
 		if err := installBusybox(ctx, vm, file); err != nil {
 			return err
 		}
-		return runScript(ctx, vm, setupScript(libc))
+		return runScript(ctx, vm, script, session.DefaultTimeout)
 	}
 	return m, libc, nil
 }
+
+// prepareForMounts lets mount work without -t. It would otherwise try only the filesystems whose modules are loaded.
+const prepareForMounts = `mkdir -p /mnt && printf '%s\n' ext4 vfat squashfs iso9660 xfs btrfs >/etc/filesystems`
 
 func setupScript(libc sysroot.Libc) string {
 	script := "busybox --install -s /usr/bin && " + linkModprobe
@@ -144,19 +157,19 @@ func setupScript(libc sysroot.Libc) string {
 	// folder, not in Debian's, so add a symlink there.
 	upstreamLibDir := map[int]string{4: "/usr/lib", 8: "/usr/lib64"}[libc.ABI.Info().LongBytes]
 	if libc.Name == target.Glibc && !libc.FromSystemFile && libc.GuestDir != upstreamLibDir {
-		script += " && " + shellword.Quote("ln", "-s", path.Join(libc.GuestDir, "libgcc_s.so.1"), upstreamLibDir)
+		script += " && " + shellword.Quote("ln", "-sf", path.Join(libc.GuestDir, "libgcc_s.so.1"), upstreamLibDir)
 	}
 	return script
 }
 
-func runScript(ctx context.Context, vm *qemu.VM, script string) error {
+func runScript(ctx context.Context, vm *qemu.VM, script string, limit time.Duration) error {
 	var output bytes.Buffer
 	status, err := vm.Run(ctx, backend.Program{
 		Args: []string{busybox, "sh", "-c", script}, Env: environment(nil), Dir: "/",
-		Limit: session.DefaultTimeout, Stdout: &output, Stderr: &output,
+		Limit: limit, Stdout: &output, Stderr: &output,
 	})
 	if err == nil && status.Code() != 0 {
-		err = fmt.Errorf("setting up the guest ended with %s: %s", status, bytes.TrimSpace(output.Bytes()))
+		err = fmt.Errorf("a script of abilab's ended with %s: %s", status, bytes.TrimSpace(output.Bytes()))
 	}
 	return err
 }

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"fmt"
 	"os"
-	"path"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -18,7 +17,7 @@ import (
 
 var origin = regexp.MustCompile(`\$(ORIGIN\b|\{ORIGIN\})`)
 
-// Program is a C file, binary or script on the host, or a busybox command.
+// Program is a C file, binary or script on the host, or a command of busybox or of a package.
 type Program struct {
 	Args []string
 	// File is the absolute host path of Args[0]. It is empty for a busybox command.
@@ -26,6 +25,8 @@ type Program struct {
 	// ABI is set for an ELF binary. Libc is set if the binary has a PT_INTERP.
 	ABI  target.ABI
 	Libc target.Libc
+
+	moreSources, cflags []string
 
 	loader string
 	needed []string // DT_NEEDED
@@ -35,9 +36,13 @@ type Program struct {
 	usesOrigin bool
 }
 
-// ParseProgram treats args[0] as a host file if it contains a slash or ends in .c, and otherwise as a busybox command.
-func ParseProgram(args []string) (p Program, err error) {
-	if p.Args = args; !strings.Contains(args[0], "/") && path.Ext(args[0]) != ".c" {
+// ParseProgram treats args[0] as a host file if it contains a slash or is named like source code, and otherwise as a
+// command of the guest.
+func ParseProgram(args []string, cflags ...string) (p Program, err error) {
+	if p.cflags = cflags; len(cflags) > 0 && !isSource(args[0]) {
+		return p, fmt.Errorf("--cflags is for compiling, and %s is not a C file", args[0])
+	}
+	if p.Args = args; !strings.Contains(args[0], "/") && !isSource(args[0]) {
 		return p, nil
 	}
 
@@ -51,7 +56,11 @@ func ParseProgram(args []string) (p Program, err error) {
 		return p, fmt.Errorf("%s is not a file", args[0])
 	}
 
-	if _, isScript := shebang(p.File); isScript || path.Ext(p.File) == ".c" {
+	if isSource(p.File) {
+		err = p.takeMoreSources()
+		return p, err
+	}
+	if _, isScript := shebang(p.File); isScript {
 		return p, nil
 	}
 	if bytes.Equal(firstBytes(p.File, 5), []byte("\uFEFF#!")) {
@@ -106,16 +115,16 @@ func (p Program) RunsOn(t target.Target) bool {
 func (p Program) ChooseTarget(targets []target.Target, selection target.Selection) (target.Target, error) {
 	for _, list := range []string{selection.Release, selection.Arch, selection.ABI} {
 		if strings.Contains(list, ",") || list != "" && target.IsAll(list) {
-			return target.Target{}, fmt.Errorf("a guest runs one target, but %q names several", list)
+			return target.Target{}, fmt.Errorf("this command takes one target, but %q names several", list)
 		}
 	}
 
 	for _, t := range targets {
 		if selection.Libc != "" && t.Libc != targets[0].Libc {
-			return t, fmt.Errorf("a guest runs one target, but %q names several", selection.Libc)
+			return t, fmt.Errorf("this command takes one target, but %q names several", selection.Libc)
 		}
 		if t.System.Name != targets[0].System.Name {
-			return t, fmt.Errorf("a guest runs one target, but --system names %s and %s",
+			return t, fmt.Errorf("this command takes one target, but --system names %s and %s",
 				targets[0].ReleaseOrSystem(), t.ReleaseOrSystem())
 		} else if !t.Offers(target.InGuest) {
 			return t, fmt.Errorf("the system %s runs through a command, so it has no guest to start",

@@ -1,7 +1,6 @@
 package guestexec
 
 import (
-	"context"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -79,21 +78,4 @@ func (c Command) resolvesIntoShare(path string) bool { return c.inShare(realPath
 
 func (c Command) inShare(path string) bool {
 	return slices.ContainsFunc(c.Shares, func(share Share) bool { return hostpath.Within(path, share.Dir) })
-}
-
-// flushShares writes the program's dirty mapped pages back to the host, even if the run was interrupted.
-func (c Command) flushShares(ctx context.Context, vm *qemu.VM, mayBeRunning bool) (err error) {
-	ctx, shares := context.WithoutCancel(ctx), vm.WritableShares()
-	if mayBeRunning && len(shares) > 0 {
-		err = vm.Kill(ctx)
-	}
-
-	for i := 0; i < len(shares) && err == nil; i++ {
-		err = vm.Syncfs(ctx, shares[i])
-	}
-
-	if err != nil {
-		return fmt.Errorf("writes to a share may be lost: %w", err)
-	}
-	return nil
 }

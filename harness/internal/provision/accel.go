@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strings"
 
 	"github.com/abilab-dev/abilab/harness/internal/accel"
 	"github.com/abilab-dev/abilab/harness/internal/backend/qemu"
@@ -16,8 +17,12 @@ import (
 // withKVMIfUsable switches an emulated machine to KVM, if the options allow that and KVM works.
 func (p *Provisioner) withKVMIfUsable(ctx context.Context, withTCG qemu.Machine) (qemu.Machine, error) {
 	arch, kvmRequired := withTCG.Kernel.Arch, p.options.Accel == accel.KVM
-	// Do not use KVM if a check names a CPU model, because that CPU must be emulated.
-	if p.options.Accel == accel.TCG || arch != target.ArchAMD64 || withTCG.CPU != arch.Info().CPU {
+	userCPU := p.options.Overrides.Guest.CPU
+	kvmRequired = kvmRequired || p.options.Accel != accel.TCG && strings.HasPrefix(userCPU+",", "host,")
+
+	// A CPU model that is asked for by name must be emulated, unless the user asks for both it and KVM.
+	mayUseKVM := withTCG.CPU == arch.Info().CPU || kvmRequired && withTCG.CPU == userCPU
+	if p.options.Accel == accel.TCG || arch != target.ArchAMD64 || !mayUseKVM {
 		return withTCG, nil
 	}
 
@@ -30,7 +35,7 @@ func (p *Provisioner) withKVMIfUsable(ctx context.Context, withTCG qemu.Machine)
 
 	withKVM := withTCG
 	withKVM.KVM = hostBootID
-	if withKVM.Emulator, err = p.emulator(ctx, arch, withTCG.Shares, p.kvm.Device); err != nil || kvmRequired {
+	if withKVM.Emulator, err = p.emulator(ctx, arch, withTCG.Mounts(), p.kvm.Device); err != nil || kvmRequired {
 		return withKVM, err
 	}
 	if p.kvmWorks(ctx, withKVM, withTCG) {

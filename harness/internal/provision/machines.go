@@ -44,7 +44,7 @@ func (p *Provisioner) emulatorTree(ctx context.Context, arch target.Arch) (debia
 }
 
 func (p *Provisioner) emulator(
-	ctx context.Context, arch target.Arch, shares []toolbox.Mount, devices ...string,
+	ctx context.Context, arch target.Arch, mounts []toolbox.Mount, devices ...string,
 ) (qemu.Emulator, error) {
 	runner, err := p.runner(ctx, arch)
 	if err != nil {
@@ -57,7 +57,7 @@ func (p *Provisioner) emulator(
 	tree, err := p.emulatorTree(ctx, arch)
 	return qemu.Emulator{
 		Key: tree.Key, Version: tree.Version(arch.Info().QEMUPackage),
-		Shell: p.shells.opener(runner, toolbox.Toolbox{Dir: tree.Dir, Key: tree.Key, Mounts: shares, Devices: devices}),
+		Shell: p.shells.opener(runner, toolbox.Toolbox{Dir: tree.Dir, Key: tree.Key, Mounts: mounts, Devices: devices}),
 	}, err
 }
 
@@ -85,14 +85,18 @@ func (p *Provisioner) Start(
 	return vm, err
 }
 
-// Machine returns the QEMU machine for a target. The guest can access no host folder except the shares.
+// Machine returns the QEMU machine for a target. The guest can access no host file except the shares and the disks.
 func (p *Provisioner) Machine(
 	ctx context.Context, t target.Target, boot Boot, shares ...toolbox.Mount,
 ) (qemu.Machine, error) {
-	run, shares := p.SystemDescription(t).Run, slices.Concat(p.options.Shares, shares)
+	run, guest := p.SystemDescription(t).Run, p.options.Overrides.Guest
 	m := qemu.Machine{
-		Board: run.Machine, CPU: cmp.Or(boot.CPU, run.CPU, t.Arch.Info().CPU),
-		KernelArgs: strings.Fields(boot.KernelArgs), Parallel: boot.Parallel || t.Arch.Info().Parallel, Shares: shares,
+		Board: run.Machine, CPU: cmp.Or(boot.CPU, guest.CPU, run.CPU, t.Arch.Info().CPU),
+		CPUs: guest.CPUs, Parallel: boot.Parallel || t.Arch.Info().Parallel,
+		// A check's arguments come last, because the kernel uses the last value of a parameter.
+		KernelArgs: slices.Concat(guest.KernelArgs, strings.Fields(boot.KernelArgs)),
+		Shares:     slices.Concat(p.options.Shares, shares), Disks: guest.Disks,
+		UserArgs: guest.QEMUArgs, UserFiles: guest.QEMUFiles,
 		Cache: p.cache, Progress: p.progress, TimeoutFactor: p.options.TimeoutFactor,
 	}
 
@@ -100,6 +104,7 @@ func (p *Provisioner) Machine(
 		m.KernelArgs = append(m.KernelArgs, strings.Fields(PoisonArgs)...)
 	}
 
+	mounts := m.Mounts()
 	var group errgroup.Group
 	group.Go(func() (err error) {
 		m.Kernel, err = p.Kernel(ctx, t, boot)
@@ -107,7 +112,15 @@ func (p *Provisioner) Machine(
 	})
 
 	group.Go(func() (err error) {
-		m.Emulator, err = p.emulator(ctx, t.Arch, shares)
+		m.Emulator, err = p.emulator(ctx, t.Arch, mounts)
+		return err
+	})
+
+	group.Go(func() (err error) {
+		var packagesMiB int
+		if m.Packages, packagesMiB, err = p.guestPackages(ctx, t); err == nil {
+			m.MemoryMiB, err = memoryFor(packagesMiB, guest.MemoryMiB)
+		}
 		return err
 	})
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/abilab-dev/abilab/harness/internal/cache"
 	"github.com/abilab-dev/abilab/harness/internal/kernel"
+	"github.com/abilab-dev/abilab/harness/internal/shellword"
 	"github.com/abilab-dev/abilab/harness/known"
 	"github.com/abilab-dev/abilab/harness/report"
 	"github.com/abilab-dev/abilab/harness/target"
@@ -63,6 +64,11 @@ func (p *Provisioner) prepareMachine(ctx context.Context, t target.Target, prepa
 	}
 	if machine.KVM != "" {
 		inputs.QEMU += " with KVM"
+	}
+
+	inputs.Guest = shellword.Quote(p.options.Overrides.Guest.Flags()...)
+	if inputs.Packages, err = p.packageVersions(ctx, t); err != nil {
+		return err
 	}
 
 	inputs.Kernel = fmt.Sprintf("linux %s (%s)", k.Version, k.Name)

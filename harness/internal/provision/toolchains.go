@@ -20,8 +20,14 @@ func (p *Provisioner) Toolchain(ctx context.Context, t target.Target) (build.Too
 	if err != nil {
 		return build.Toolchain{}, err
 	}
+
+	packages, err := p.PackagesToLink(ctx, t)
+	if err != nil {
+		return build.Toolchain{}, err
+	}
+
 	compiler, err := p.compiler(ctx, t, t.Release, t.ABI.Info().Compiler, "compiler")
-	return build.Toolchain{ABI: t.ABI, Compiler: compiler, Libc: libc}, err
+	return build.Toolchain{ABI: t.ABI, Compiler: compiler, Libc: libc, Packages: packages}, err
 }
 
 // sourceTreeCompiler returns the gcc of the target's release for arch, in a toolbox that has the tools to build a
@@ -46,11 +52,7 @@ func (p *Provisioner) compiler(
 	}
 
 	gcc, prefix := "gcc-"+release.GCC(), arch.Info().Triple+"-"
-	name := gcc + p.hostTools.CrossSuffix(arch)
-	tree, err := p.tree(ctx, treeRequest{
-		recipe: recipe, label: fmt.Sprintf("%s for %s", recipe, arch), release: release,
-		placeholders: []string{"{compiler}", name},
-	})
+	tree, name, err := p.compilerTree(ctx, release, arch, recipe)
 
 	box := toolbox.Toolbox{Dir: tree.Dir, Key: tree.Key, Mounts: mounts}
 	return build.Compiler{
@@ -60,6 +62,18 @@ func (p *Provisioner) compiler(
 		Key: tree.Key, Cache: p.cache,
 		Shell: p.shells.opener(runner, box), HostShell: p.withHostFiles(runner, box),
 	}, err
+}
+
+// compilerTree returns the unpacked packages of a compiler's toolbox, and the name of gcc's package among them.
+func (p *Provisioner) compilerTree(
+	ctx context.Context, release target.Release, arch target.Arch, recipe string,
+) (tree debian.Tree, gccPackage string, err error) {
+	gccPackage = "gcc-" + release.GCC() + p.hostTools.CrossSuffix(arch)
+	tree, err = p.tree(ctx, treeRequest{
+		recipe: recipe, label: fmt.Sprintf("%s for %s", recipe, arch), release: release,
+		placeholders: []string{"{compiler}", gccPackage},
+	})
+	return tree, gccPackage, err
 }
 
 // withHostFiles opens a toolbox that sees the host's files too.

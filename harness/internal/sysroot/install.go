@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/abilab-dev/abilab/harness/internal/backend"
+	"github.com/abilab-dev/abilab/harness/internal/hostpath"
 	"github.com/abilab-dev/abilab/harness/internal/usrmerge"
 	"github.com/abilab-dev/abilab/harness/target"
 )
@@ -61,6 +62,20 @@ func (l Libc) InstallFor(ctx context.Context, root backend.Filesystem, hostPath 
 		return err
 	}
 	return l.installNeeded(ctx, root, hostPath, extraDirs...)
+}
+
+// InstallAll installs every shared library of the libc, for programs that abilab cannot examine beforehand.
+func (l Libc) InstallAll(ctx context.Context, root backend.Filesystem) error {
+	if err := l.installLibc(ctx, root); err != nil || l.FromSystemFile {
+		return err
+	}
+
+	for _, name := range hostpath.Glob(filepath.Dir(l.LibraryFile), "lib*.so.*") {
+		if err := l.InstallLibrary(ctx, root, name); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // installNeeded recursively installs the DT_NEEDED libraries of an ELF file on the host, from the libc or else from

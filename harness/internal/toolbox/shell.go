@@ -120,6 +120,8 @@ func (s *Shell) Close() error {
 type Command struct {
 	Args []string
 	Dir  string
+	// Env has more variables, as NAME=VALUE.
+	Env []string
 }
 
 // Start runs a command in the background.
@@ -136,6 +138,9 @@ func (s *Shell) Start(command Command) *Process {
 	s.mu.Unlock()
 
 	line := "exec " + shellword.Quote(command.Args...)
+	if len(command.Env) > 0 {
+		line = "export " + shellword.Quote(command.Env...) + " && " + line
+	}
 	if command.Dir != "" {
 		line = "cd " + shellword.Quote(command.Dir) + " && " + line
 	}

@@ -52,7 +52,9 @@ function factRows(cell) {
   });
 }
 
-const inputNames = ["kernel", "kernel_compiler", "libc", "libc_compiler", "compiler", "qemu", "runner", "modules"];
+const inputNames = [
+  "kernel", "kernel_compiler", "libc", "libc_compiler", "compiler", "qemu", "runner", "modules", "guest", "packages",
+];
 
 function describe(cell, mark) {
   const check = data.checks?.[cell.parent ?? cell.check] ?? {};

@@ -28,7 +28,7 @@ func (m Machine) BareBoot(ctx context.Context, init []byte) (func() error, error
 	info := m.Kernel.Arch.Info()
 	args := []string{
 		info.QEMU, "-nodefaults", "-no-user-config", "-display", "none", "-no-reboot", "-accel", "tcg",
-		"-machine", info.Machine, "-cpu", m.CPU, "-m", memorySize, "-serial", "stdio",
+		"-machine", info.Machine, "-cpu", m.CPU, "-m", m.memorySize(), "-serial", "stdio",
 		"-kernel", shell.Path(m.Kernel.Image), "-initrd", "initramfs",
 		"-append", strings.Join(slices.Concat(info.KernelArgs, []string{"panic=-1", "quiet"}), " "),
 	}

@@ -29,8 +29,6 @@ import (
 )
 
 const (
-	memorySize = "256M"
-
 	bootTimeout    = 2 * time.Minute
 	requestTimeout = 30 * time.Second
 )
@@ -39,6 +37,12 @@ const (
 type Emulator struct {
 	Key, Version string
 	Shell        toolbox.Opener
+}
+
+// Step prepares a guest before its snapshot is saved. Key is a hash of everything that Run installs.
+type Step struct {
+	Key string
+	Run func(context.Context, *VM) error
 }
 
 // Machine is a kernel on virtual hardware. It is booted once and saved as a snapshot. Every guest is restored from that
@@ -50,6 +54,11 @@ type Machine struct {
 	KernelArgs []string
 	// ExtraHardware are more arguments of QEMU, such as -device.
 	ExtraHardware []string
+	// UserArgs are the user's arguments of QEMU, and UserFiles are the host's files that they name.
+	UserArgs, UserFiles []string
+	// CPUs and MemoryMiB are 0 for the defaults.
+	CPUs, MemoryMiB int
+	Disks           []Disk
 	// Parallel gives each CPU its own host thread. Otherwise all CPUs share one thread, which uses about half as much
 	// CPU time.
 	Parallel bool
@@ -66,6 +75,8 @@ type Machine struct {
 	ServesModprobe bool
 	// DetectsChanges makes the agent watch the guest's files and settings: see VM.EndCheck.
 	DetectsChanges bool
+	// Packages, if set, installs the user's Debian packages. It runs before BeforeSnapshot.
+	Packages Step
 	// BeforeSnapshot, if set, prepares the guest before the snapshot is saved. BeforeSnapshotKey is a hash of
 	// everything that it installs.
 	BeforeSnapshot    func(context.Context, *VM) error
@@ -99,33 +110,30 @@ func (m Machine) Start(ctx context.Context, log io.Writer) (*VM, error) {
 		return nil, err
 	}
 
-	if err := m.checkParameters(boot.Log); err != nil {
+	if err := errors.Join(m.checkParameters(boot.Log), m.checkResources(boot.Log)); err != nil {
 		return nil, err
 	}
 
-	// The memory file is mapped copy-on-write, so a restore reads only the pages that it touches.
-	args := []string{"-object", memoryBackend(shell.Path(snapshot), "share=off"), "-incoming", "defer"}
-	if m.IoctlTracer != "" {
-		args = append(args, "-plugin", "file="+escapeOption(shell.Path(m.IoctlTracer))+",trace="+traceFile)
+	var vm *VM
+	if boot.CannotBeSaved {
+		vm, _, err = m.boot(ctx, shell, m.guestOptions(shell, "memory-backend-ram,id=ram,size="+m.memorySize()))
+	} else {
+		vm, err = m.restore(ctx, shell, snapshot, boot)
 	}
-
-	q, err := m.startQEMU(ctx, shell, m.Coverage, args...)
 	if err != nil {
 		return nil, err
 	}
 
-	if err := q.loadDevices(ctx, migrationURI(shell, snapshot, "<"), m.scaledTimeout(requestTimeout)); err != nil {
-		q.stop()
-		return nil, q.exitError(fmt.Sprintf("restoring %s: %s", m.Kernel.Name, err))
-	}
-
-	vm := m.attach(ctx, q, boot, log)
+	vm.log = log
 	entropy := rand.Text() + rand.Text()
 	resume := request{
 		kind: frameResume, args: requestArgs{unixTime: uint32(time.Now().Unix())}, strings: []string{entropy},
 	}
 	if err = vm.call(ctx, resume, "setting the clock"); err == nil {
 		err = vm.mountShares(ctx)
+	}
+	if err == nil {
+		err = vm.rescanDisks(ctx)
 	}
 	if err != nil {
 		vm.Close()
@@ -134,7 +142,34 @@ func (m Machine) Start(ctx context.Context, log io.Writer) (*VM, error) {
 	return vm, nil
 }
 
-func (m Machine) attach(ctx context.Context, q *qemuProcess, boot snapshotRecord, log io.Writer) *VM {
+// guestOptions returns the options of a QEMU that runs programs. memory is its memory backend.
+func (m Machine) guestOptions(shell *toolbox.Shell, memory string) processOptions {
+	options := processOptions{args: []string{"-object", memory}, coverage: m.Coverage, realDisks: true}
+	if m.IoctlTracer != "" {
+		options.args = append(options.args,
+			"-plugin", "file="+escapeOption(shell.Path(m.IoctlTracer))+",trace="+traceFile)
+	}
+	return options
+}
+
+func (m Machine) restore(ctx context.Context, shell *toolbox.Shell, snapshot string, boot snapshotRecord) (*VM, error) {
+	// The memory file is mapped copy-on-write, so a restore reads only the pages that it touches.
+	options := m.guestOptions(shell, m.memoryBackend(shell.Path(snapshot), "share=off"))
+	options.args = append(options.args, "-incoming", "defer")
+
+	q, err := m.startQEMU(ctx, shell, options)
+	if err != nil {
+		return nil, err
+	}
+
+	if err := q.loadDevices(ctx, migrationURI(shell, snapshot, "<"), m.scaledTimeout(requestTimeout)); err != nil {
+		q.stop()
+		return nil, q.exitError(fmt.Sprintf("restoring %s: %s", m.Kernel.Name, err))
+	}
+	return m.attach(ctx, q, boot), nil
+}
+
+func (m Machine) attach(ctx context.Context, q *qemuProcess, boot snapshotRecord) *VM {
 	if m.ServesModprobe {
 		server := modprobeServer{kernel: m.Kernel, onSend: q.coverage.AddModule}
 		go server.serve(ctx, q.sockets[modprobeSocket])
@@ -144,7 +179,7 @@ func (m Machine) attach(ctx context.Context, q *qemuProcess, boot snapshotRecord
 	return &VM{
 		boot: boot.BootLog, machine: m, qemu: q, channel: channel,
 		replies:   bufio.NewReaderSize(channel, maxReplyBytes),
-		kernelLog: boot.State, log: log, installed: boot.Installed,
+		kernelLog: boot.State, installed: boot.Installed,
 		fixtures: fixtures{inUse: map[string]installedFile{}, reusable: map[string]installedFile{}},
 	}
 }
@@ -158,9 +193,9 @@ func startFailure(action string, err error) error {
 	return fmt.Errorf("%s: %w", action, err)
 }
 
-func memoryBackend(snapshot, mode string) string {
+func (m Machine) memoryBackend(snapshot, mode string) string {
 	return fmt.Sprintf("memory-backend-file,id=ram,size=%s,mem-path=%s/%s,%s",
-		memorySize, escapeOption(snapshot), memoryFile, mode)
+		m.memorySize(), escapeOption(snapshot), memoryFile, mode)
 }
 
 // migrationURI returns the URI of a snapshot's device state. With the host runner it uses cat, because the host's QEMU

@@ -45,10 +45,34 @@ type qemuProcess struct {
 	waitErr error
 }
 
+// processOptions are what differs between the QEMU processes of one machine.
+type processOptions struct {
+	args     []string
+	coverage *coverage.Plugin
+	// realDisks is false for the boot that is saved as the snapshot: see placeholderDrives.
+	realDisks bool
+}
+
+// processArgs returns QEMU's arguments, except those for its sockets. dir is its working folder.
+func (m Machine) processArgs(shell *toolbox.Shell, dir string, options processOptions) (args []string, err error) {
+	drives := m.placeholderDrives()
+	if options.realDisks {
+		if drives, err = m.drives(shell, dir); err != nil {
+			return nil, err
+		}
+	}
+
+	args = slices.Concat(m.hardwareArgs(m.userArgs(shell)), drives, options.args,
+		[]string{"-gdb", "unix:" + debuggerSocket + ",server=on,wait=off"})
+	for i, share := range m.Shares {
+		args = append(args, "-fsdev", fmt.Sprintf("local,id=%s,path=%s,readonly=%s,security_model=none,multidevs=remap",
+			shareTag(i), escapeOption(shell.Path(share.Dir)), onOff(!share.Writable)))
+	}
+	return args, nil
+}
+
 // startQEMU runs QEMU in a new private folder, and waits for it to connect to the agent and monitor sockets there.
-func (m Machine) startQEMU(
-	ctx context.Context, shell *toolbox.Shell, plugin *coverage.Plugin, args ...string,
-) (*qemuProcess, error) {
+func (m Machine) startQEMU(ctx context.Context, shell *toolbox.Shell, options processOptions) (*qemuProcess, error) {
 	dir, err := m.Cache.TempDir()
 	if err != nil {
 		return nil, err
@@ -60,11 +84,9 @@ func (m Machine) startQEMU(
 	}
 	defer folder.Close()
 
-	args = slices.Concat(m.hardwareArgs(), args, []string{"-gdb", "unix:" + debuggerSocket + ",server=on,wait=off"})
-	for i, share := range m.Shares {
-		mode := map[bool]string{true: "off", false: "on"}[share.Writable]
-		args = append(args, "-fsdev", fmt.Sprintf("local,id=%s,path=%s,readonly=%s,security_model=none,multidevs=remap",
-			shareTag(i), escapeOption(shell.Path(share.Dir)), mode))
+	args, err := m.processArgs(shell, dir, options)
+	if err != nil {
+		return nil, err
 	}
 
 	listeners := map[string]*net.UnixListener{}
@@ -79,14 +101,15 @@ func (m Machine) startQEMU(
 	}
 
 	q := &qemuProcess{dir: dir, sockets: map[string]net.Conn{}, ended: make(chan struct{})}
-	if plugin != nil {
+	if plugin := options.coverage; plugin != nil {
 		if q.coverage, err = plugin.NewLog(filepath.Join(dir, coverageFile)); err != nil {
 			return nil, err
 		}
 		args = append(args, "-plugin", "file="+escapeOption(shell.Path(plugin.Path))+",log="+coverageFile)
 	}
 
-	q.process = shell.Start(toolbox.Command{Dir: shell.Path(dir), Args: args})
+	// QEMU keeps the writes to a drive with snapshot=on in TMPDIR.
+	q.process = shell.Start(toolbox.Command{Dir: shell.Path(dir), Args: args, Env: []string{"TMPDIR=."}})
 	q.clock = clock.Start(clock.ProcessShare(q.process.ThreadStats))
 
 	startCtx, cancel := q.clock.WithTimeout(ctx, m.scaledTimeout(bootTimeout), nil)
@@ -111,7 +134,7 @@ func (m Machine) startQEMU(
 }
 
 // hardwareArgs returns the QEMU arguments that must be the same when a snapshot is saved and restored.
-func (m Machine) hardwareArgs() []string {
+func (m Machine) hardwareArgs(userArgs []string) []string {
 	info := m.Kernel.Arch.Info()
 	accel := "tcg,thread=single"
 	if m.KVM != "" {
@@ -123,7 +146,7 @@ func (m Machine) hardwareArgs() []string {
 	args := []string{
 		info.QEMU, "-nodefaults", "-no-user-config", "-display", "none", "-no-reboot",
 		"-accel", accel, "-machine", cmp.Or(m.Board, info.Machine) + ",memory-backend=ram",
-		"-cpu", m.CPU, "-m", memorySize, "-smp", fmt.Sprint(info.CPUs()),
+		"-cpu", m.CPU, "-m", m.memorySize(), "-smp", fmt.Sprint(cmp.Or(m.CPUs, info.CPUs())),
 		"-serial", "file:" + consoleFile,
 		"-device", fmt.Sprintf("virtio-serial-%s,max_ports=%d", info.VirtioBus, len(m.ports())+1),
 		"-mon", "chardev=" + monitorSocket + ",mode=control",
@@ -134,7 +157,14 @@ func (m Machine) hardwareArgs() []string {
 		args = append(args, "-device", "virtserialport,chardev="+port)
 	}
 
-	args = slices.Concat(args, info.QEMUArgs, m.ExtraHardware)
+	// The disks must be the first block devices that the kernel finds, to get the names of DiskNode.
+	otherDevices := slices.Concat(info.QEMUArgs, m.ExtraHardware, userArgs)
+	if m.enumeratesBackwards() {
+		args = slices.Concat(args, otherDevices, m.diskDevices())
+	} else {
+		args = slices.Concat(args, m.diskDevices(), otherDevices)
+	}
+
 	for i := range m.Shares {
 		args = append(args, "-device",
 			fmt.Sprintf("virtio-9p-%s,fsdev=%s,mount_tag=%[2]s", info.VirtioBus, shareTag(i)))

@@ -5,10 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"syscall"
-
-	"github.com/abilab-dev/abilab/harness/internal/kernel"
 )
 
 // MaxShares is the most shares that a guest can have. Each takes a slot on the virtio bus.
@@ -16,17 +13,6 @@ const MaxShares = 7
 
 // shareTag returns the 9p mount tag of the share with the given index.
 func shareTag(index int) string { return fmt.Sprint("share", index) }
-
-// shareModules returns the modules that the machine's shares need.
-func (m Machine) shareModules(ctx context.Context) ([]kernel.Module, error) {
-	if len(m.Shares) == 0 {
-		return nil, nil
-	}
-	if missingOptions := m.Kernel.Config.Lacks("CONFIG_9P_FS", "CONFIG_NET_9P_VIRTIO"); len(missingOptions) > 0 {
-		return nil, fmt.Errorf("kernel %s was built without %s", m.Kernel.Name, strings.Join(missingOptions, ", "))
-	}
-	return m.Kernel.LoadOrder(ctx, []string{"9pnet_virtio", "9p"})
-}
 
 // WritableShares returns the folders of the shares that the guest can write to.
 func (vm *VM) WritableShares() (dirs []string) {

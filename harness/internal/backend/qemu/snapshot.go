@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"syscall"
 	"time"
@@ -31,6 +32,8 @@ type snapshotRecord struct {
 
 	State     kernelLog       `json:"state"`
 	Installed map[string]bool `json:"installed"`
+	// CannotBeSaved is set if one of the user's devices does not support migration. Each guest then boots afresh.
+	CannotBeSaved bool `json:"cannot_be_saved,omitempty"`
 }
 
 var processStarted = time.Now()
@@ -38,18 +41,23 @@ var processStarted = time.Now()
 // snapshot returns the folder of the machine's snapshot, and boots the machine if there is none. It boots again if the
 // cached boot is from an earlier run and has a stall that the host may have caused.
 func (m Machine) snapshot(ctx context.Context, shell *toolbox.Shell) (dir string, boot snapshotRecord, err error) {
-	shareModules, err := m.shareModules(ctx)
+	modules, err := m.driverModules(ctx)
+	if err != nil {
+		return "", boot, err
+	}
+
+	userKey, err := m.userKey()
 	if err != nil {
 		return "", boot, err
 	}
 
 	machineKey := cache.Key(m.Emulator.Key, m.Kernel.Key, m.AgentKey, m.BeforeSnapshotKey, m.KVM,
-		fmt.Sprint(m.DetectsChanges),
-		cache.Key(m.hardwareArgs()...), m.commandLine(), kernel.ModulesKey(shareModules), string(skeleton()))
+		cache.Key(m.hardwareArgs(m.UserArgs)...), m.commandLine(), kernel.ModulesKey(modules), string(skeleton()),
+		userKey, fmt.Sprint(m.DetectsChanges))
 
 	for attempt := 1; ; attempt++ {
 		key := cache.Key(machineKey, fmt.Sprint(attempt))
-		fill := func(dir string) error { return m.boot(ctx, shell, dir, shareModules) }
+		fill := func(dir string) error { return m.bootAndSave(ctx, shell, dir) }
 		dir, err = m.Cache.Dir(ctx, cache.Snapshots, key, fill)
 
 		// Retry once after SIGABRT. With one thread per CPU, a race in QEMU can fail an assertion while the guest sets
@@ -76,30 +84,32 @@ func fromEarlierRun(snapshot string) bool {
 	return err == nil && info.ModTime().Before(processStarted)
 }
 
-// boot starts the kernel, waits for its agent, and saves the snapshot in dir.
-func (m Machine) boot(ctx context.Context, shell *toolbox.Shell, dir string, shareModules []kernel.Module) error {
-	defer m.Progress.Begin("booting "+m.Kernel.Name, 1).End()
-	initrd, err := m.writeInitramfs(ctx, dir)
+// boot starts the kernel, waits for its agent, and prepares the guest.
+func (m Machine) boot(
+	ctx context.Context, shell *toolbox.Shell, options processOptions,
+) (_ *VM, boot snapshotRecord, err error) {
+	initrd, err := m.writeInitramfs(ctx)
 	if err != nil {
-		return err
+		return nil, boot, err
 	}
-	defer os.Remove(initrd)
+	defer os.RemoveAll(filepath.Dir(initrd))
 
-	q, err := m.startQEMU(ctx, shell, nil, "-object", memoryBackend(shell.Path(dir), "share=on"),
+	options.args = append(options.args,
 		"-kernel", shell.Path(m.Kernel.Image), "-initrd", shell.Path(initrd), "-append", m.commandLine())
+	q, err := m.startQEMU(ctx, shell, options)
 	if err != nil {
-		return err
+		return nil, boot, err
 	}
 
 	var log bytes.Buffer
-	vm := m.attach(ctx, q, snapshotRecord{Installed: map[string]bool{}}, &log)
-	defer vm.Close()
+	vm := m.attach(ctx, q, snapshotRecord{Installed: map[string]bool{}})
+	vm.log = &log
 
 	if _, err := vm.exchange(ctx, request{kind: frameSync}, m.scaledTimeout(bootTimeout), "the boot", nil); err != nil {
-		return startFailure("booting "+m.Kernel.Name, err)
+		vm.Close()
+		return nil, boot, startFailure("booting "+m.Kernel.Name, err)
 	}
 
-	var boot snapshotRecord
 	boot.Stalled = slices.ContainsFunc(vm.kernelLog.reports, stallReport.MatchString)
 	var elapsed clock.Reading
 	_, boot.Warnings, elapsed = vm.takeLog()
@@ -109,43 +119,81 @@ func (m Machine) boot(ctx context.Context, shell *toolbox.Shell, dir string, sha
 		boot.Warnings = slices.DeleteFunc(boot.Warnings, stallReport.MatchString)
 	}
 
-	if err = vm.Load(ctx, shareModules...); err == nil && m.BeforeSnapshot != nil {
+	if err := m.prepare(ctx, vm); err != nil {
+		vm.Close()
+		return nil, boot, startFailure("setting up "+m.Kernel.Name, err)
+	}
+
+	boot.Log, boot.State, boot.Installed = log.String(), vm.kernelLog, vm.installed
+	vm.boot = boot.BootLog
+	return vm, boot, nil
+}
+
+// prepare installs what the snapshot has besides the kernel and the agent.
+func (m Machine) prepare(ctx context.Context, vm *VM) error {
+	modules, err := m.driverModules(ctx)
+	if err == nil {
+		err = vm.Load(ctx, modules...)
+	}
+	if err == nil && m.Packages.Run != nil {
+		err = m.Packages.Run(ctx, vm)
+	}
+	if err == nil && m.BeforeSnapshot != nil {
 		err = m.BeforeSnapshot(ctx, vm)
 	}
 	if err == nil && m.DetectsChanges {
 		err = vm.watch(ctx)
 	}
-	if err != nil {
-		return startFailure("setting up "+m.Kernel.Name, err)
-	}
+	return err
+}
 
-	if err := q.saveDevices(ctx, migrationURI(shell, dir, ">"), m.scaledTimeout(requestTimeout)); err != nil {
-		return fmt.Errorf("saving a snapshot of %s: %w", m.Kernel.Name, err)
-	}
-	// The guest has been paused since the save, so its memory file no longer changes.
-	if err := punchZeroPages(filepath.Join(dir, memoryFile)); err != nil {
+// migrationBlocked matches QEMU's errors for a device whose state cannot be saved.
+var migrationBlocked = regexp.MustCompile(`(?i)non-migratable|migration (is )?(disabled|not supported)|` +
+	`(not|n't) support (live )?migration`)
+
+// bootAndSave saves the snapshot in dir.
+func (m Machine) bootAndSave(ctx context.Context, shell *toolbox.Shell, dir string) error {
+	defer m.Progress.Begin("booting "+m.Kernel.Name, 1).End()
+
+	memory := m.memoryBackend(shell.Path(dir), "share=on")
+	vm, boot, err := m.boot(ctx, shell, processOptions{args: []string{"-object", memory}})
+	if err != nil {
 		return err
+	}
+	defer vm.Close()
+
+	err = vm.qemu.saveDevices(ctx, migrationURI(shell, dir, ">"), m.scaledTimeout(requestTimeout))
+	if boot.CannotBeSaved = err != nil && migrationBlocked.MatchString(err.Error()); boot.CannotBeSaved {
+		err = os.Remove(filepath.Join(dir, memoryFile))
+	} else if err == nil {
+		// The guest has been paused since the save, so its memory file no longer changes.
+		err = errors.Join(punchZeroPages(filepath.Join(dir, memoryFile)),
+			dropEmptyFlashPages(filepath.Join(dir, devicesFile)))
+	}
+	if err != nil {
+		return fmt.Errorf("saving a snapshot of %s: %w", m.Kernel.Name, err)
 	}
 
 	vm.Close()
-	if err := q.checkCPUFeatures(m.CPU); err != nil {
+	if err := vm.qemu.checkCPUFeatures(m.CPU); err != nil {
 		return err
 	}
-	if err := dropEmptyFlashPages(filepath.Join(dir, devicesFile)); err != nil {
-		return err
-	}
-
-	boot.Log, boot.State, boot.Installed = log.String(), vm.kernelLog, vm.installed
 	return cache.WriteJSON(filepath.Join(dir, bootFile), boot)
 }
 
-func (m Machine) writeInitramfs(ctx context.Context, dir string) (string, error) {
+// writeInitramfs returns the path of a file in a new temporary folder.
+func (m Machine) writeInitramfs(ctx context.Context) (string, error) {
 	agent, err := os.ReadFile(m.AgentPath)
 	if err != nil {
 		return "", err
 	}
 
 	modules, err := m.Kernel.LoadOrder(ctx, m.Kernel.Arch.Info().BootModules())
+	if err != nil {
+		return "", err
+	}
+
+	dir, err := m.Cache.TempDir()
 	if err != nil {
 		return "", err
 	}

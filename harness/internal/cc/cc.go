@@ -1,0 +1,108 @@
+// Package cc prepares the compiler command of abilab cc.
+//
+// The compiler runs directly on the host, and not in a toolbox. make, configure, libtool and CMake read the paths that a
+// compiler prints, give it open descriptors and put files anywhere, so it must see the same files as they do.
+package cc
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/abilab-dev/abilab/harness/internal/build"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+// Args returns the whole command line that runs a toolchain's compiler with a user's arguments.
+func Args(t build.Toolchain, compiler []string, userArgs []string) ([]string, error) {
+	expanded, err := expandResponseFiles(userArgs, 0)
+	if err != nil {
+		return nil, err
+	}
+
+	kept, err := t.WithoutOtherLibcs(expanded)
+	if err != nil {
+		return nil, err
+	} else if usesLTO(kept) {
+		return nil, errors.New("-flto is not supported: the compiler comes without lto1")
+	}
+
+	// Keep the response files if possible, because their words may not fit on a command line.
+	if len(kept) != len(expanded) {
+		userArgs = kept
+	}
+	return slices.Concat(compiler, t.LibcFlags(unchanged), userArgs, searchFlags(t, kept)), nil
+}
+
+func unchanged(hostPath string) string { return hostPath }
+
+// searchFlags come after the user's arguments, so that the user's folders are searched first.
+func searchFlags(t build.Toolchain, userArgs []string) (flags []string) {
+	// After an option that lacks its value, gcc must report that, and not take one of these flags for the value.
+	if len(userArgs) > 0 && slices.Contains([]string{"-o", "-MF", "-MT", "-MQ"}, userArgs[len(userArgs)-1]) {
+		return nil
+	}
+
+	// The libc's folders must come before those of the packages.
+	for _, dir := range t.Libc.LinkDirs {
+		flags = append(flags, "-L"+dir)
+	}
+
+	if !slices.Contains(userArgs, "-nostdinc") {
+		flags = append(flags, t.IncludeFlags(unchanged)...)
+	}
+	return append(flags, t.PackageFlags(unchanged)...)
+}
+
+func usesLTO(args []string) (isOn bool) {
+	for _, arg := range args {
+		if name, _, _ := strings.Cut(arg, "="); name == "-flto" || name == "-fno-lto" {
+			isOn = name == "-flto"
+		}
+	}
+	return isOn
+}
+
+// Triple is the answer to -dumpmachine. gcc's own would ignore -m32 and musl, and build systems choose code by it.
+func Triple(t target.Target) string {
+	if t.Libc == target.Musl {
+		return t.ABI.Info().MuslTriple
+	}
+	return t.ABI.Info().Configure
+}
+
+// Environment returns env without the variables that would select other tools, and with the search paths checked as
+// the arguments are.
+func Environment(t build.Toolchain, env []string) (kept []string, err error) {
+	options := map[string]string{"CPATH": "-I", "C_INCLUDE_PATH": "-I", "LIBRARY_PATH": "-L"}
+
+	for _, entry := range env {
+		name, value, _ := strings.Cut(entry, "=")
+		if option := options[name]; option != "" && value != "" {
+			if value, err = withoutOtherLibcs(t, option, value); err != nil {
+				return nil, fmt.Errorf("%s: %w", name, err)
+			} else if value != "" {
+				kept = append(kept, name+"="+value)
+			}
+		} else if name != "GCC_EXEC_PREFIX" && name != "COMPILER_PATH" {
+			kept = append(kept, entry)
+		}
+	}
+	return kept, nil
+}
+
+func withoutOtherLibcs(t build.Toolchain, option, searchPath string) (string, error) {
+	var dirs []string
+	for _, dir := range filepath.SplitList(searchPath) {
+		args, err := t.WithoutOtherLibcs([]string{option, cmp.Or(dir, ".")})
+		if err != nil {
+			return "", err
+		} else if len(args) > 0 {
+			dirs = append(dirs, args[1])
+		}
+	}
+	return strings.Join(dirs, ":"), nil
+}

@@ -1,0 +1,191 @@
+package provision
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/abilab-dev/abilab/harness/internal/build"
+	"github.com/abilab-dev/abilab/harness/internal/cache"
+	"github.com/abilab-dev/abilab/harness/internal/debian"
+	"github.com/abilab-dev/abilab/harness/internal/hostpath"
+	"github.com/abilab-dev/abilab/harness/internal/shellword"
+	"github.com/abilab-dev/abilab/harness/internal/sysroot"
+	"github.com/abilab-dev/abilab/harness/internal/toolbox"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+// ToolchainOnHost returns a target's libc and packages, and the command that runs its compiler outside any toolbox. It
+// starts no toolbox unless the user's libc has to be built.
+func (p *Provisioner) ToolchainOnHost(
+	ctx context.Context, t target.Target,
+) (toolchain build.Toolchain, command []string, err error) {
+	// A build calls this for every source file, and verifying the trees takes longer than compiling most of them.
+	p.cache.TrustFor = time.Minute
+	toolchain.ABI = t.ABI
+
+	var group errgroup.Group
+	group.Go(func() (err error) {
+		command, err = p.compilerOnHost(ctx, t)
+		return err
+	})
+
+	group.Go(func() (err error) {
+		if t.OwnLibc {
+			toolchain.Libc, err = p.unchangedUserLibc(ctx, t)
+		} else {
+			toolchain.Libc, err = p.Libc(ctx, t)
+		}
+		return err
+	})
+
+	group.Go(func() (err error) {
+		toolchain.Packages, err = p.PackagesToLink(ctx, t)
+		return err
+	})
+
+	if err := group.Wait(); err != nil {
+		return toolchain, nil, err
+	}
+
+	toolchain.Libc.LinkDirs = slices.Clone(toolchain.Libc.LinkDirs)
+	for i, dir := range toolchain.Libc.LinkDirs {
+		if toolchain.Libc.LinkDirs[i], err = p.withoutIncludeFolder(ctx, dir); err != nil {
+			break
+		}
+	}
+	return toolchain, command, err
+}
+
+// withoutIncludeFolder returns a folder that has all entries of dir except "include". With -B DIR, gcc would search
+// DIR/include before the libc's headers, even with -nostdinc.
+func (p *Provisioner) withoutIncludeFolder(ctx context.Context, dir string) (string, error) {
+	if !hostpath.IsDir(filepath.Join(dir, "include")) {
+		return dir, nil
+	}
+
+	return p.cache.Dir(ctx, cache.Builds, cache.Key("without include", dir), func(links string) error {
+		entries, err := os.ReadDir(dir)
+		for _, entry := range entries {
+			if name := entry.Name(); name != "include" && err == nil {
+				err = os.Symlink(filepath.Join(dir, name), filepath.Join(links, name))
+			}
+		}
+		return err
+	})
+}
+
+// compilerOnHost runs Debian's gcc through the loader and the libraries of its own tree, so that it does not depend on
+// the host's libc. gcc finds its subprograms as scripts that do the same.
+func (p *Provisioner) compilerOnHost(ctx context.Context, t target.Target) ([]string, error) {
+	arch := t.ABI.Info().Compiler
+	if p.options.Runner == toolbox.Host {
+		compiler, err := p.hostTools.ReleaseCompiler(ctx, t.Release, arch)
+		return strings.Fields(compiler.Command), err
+	}
+
+	tree, _, err := p.compilerTree(ctx, t.Release, arch, "compiler")
+	if err != nil {
+		return nil, err
+	}
+
+	host, prefix := p.hostTools.Arch.Native().Info(), arch.Info().Triple+"-"
+	loader := []string{tree.Dir + host.GlibcLoader, "--library-path", tree.Dir + host.GlibcDir}
+	script := "#!/bin/sh\nexec " + shellword.Quote(loader...)
+
+	scripts, err := p.cache.Dir(ctx, cache.Builds, cache.Key("compiler scripts", script), func(dir string) error {
+		for name, program := range subprograms(tree, arch) {
+			text := fmt.Sprintf("%s %s \"$@\"\n", script, shellword.Quote(program))
+			if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o755); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	return append(loader, tree.Dir+"/usr/bin/"+prefix+"gcc-"+t.Release.GCC(), "-B"+scripts+"/"), err
+}
+
+// subprograms returns the host paths of gcc's own programs and of the binutils, by the names that gcc may look for.
+func subprograms(tree debian.Tree, arch target.Arch) map[string]string {
+	triple := arch.Info().Triple
+	programs := map[string]string{}
+
+	for _, name := range []string{"cc1", "collect2"} {
+		for _, file := range hostpath.Glob(tree.Dir, path.Join("usr/lib*/gcc*", triple, "*", name)) {
+			programs[name] = filepath.Join(tree.Dir, file)
+		}
+	}
+
+	for _, file := range hostpath.Glob(tree.Dir, "usr/bin/"+triple+"-*") {
+		if name := path.Base(file); !strings.Contains(name, "-gcc-") && !strings.Contains(name, "-cpp-") {
+			programs[name] = filepath.Join(tree.Dir, file)
+			programs[strings.TrimPrefix(name, triple+"-")] = programs[name]
+		}
+	}
+	return programs
+}
+
+// lastLibc records a build of the user's libc, with the stamps of the files that it was built from.
+type lastLibc struct {
+	Stamps string
+	Libc   sysroot.Libc
+}
+
+// unchangedUserLibc is like Libc, but does not run make if no file has changed since its last call in any process. A
+// project's build calls it for every source file.
+func (p *Provisioner) unchangedUserLibc(ctx context.Context, t target.Target) (sysroot.Libc, error) {
+	support, err := p.abiTree(ctx, "support", t)
+	if err != nil {
+		return sysroot.Libc{}, err
+	}
+
+	input := p.options.Overrides.Libc
+	name := "libc-" + cache.Key(input.Path, string(t.Release), string(t.ABI), fmt.Sprint(p.options.Runner == toolbox.Host))
+	stamps, err := build.StampKey(slices.Compact([]string{input.Path, cmp.Or(input.Source, input.Path)})...)
+	if err != nil {
+		return sysroot.Libc{}, err
+	}
+
+	stamps = cache.Key(stamps, support.Dir)
+	if libc, ok := p.readLastLibc(name, stamps); ok {
+		return libc, nil
+	}
+
+	// Of the jobs of a parallel make, one builds and the others find its record.
+	unlock, err := p.cache.Lock(ctx, name)
+	if err != nil {
+		return sysroot.Libc{}, err
+	}
+	defer unlock()
+
+	if libc, ok := p.readLastLibc(name, stamps); ok {
+		return libc, nil
+	}
+
+	libc, err := p.Libc(ctx, t)
+	if err != nil {
+		return libc, err
+	}
+
+	record, err := json.Marshal(lastLibc{stamps, libc})
+	if err != nil {
+		return libc, err
+	}
+	return libc, p.cache.WriteNamedFile(name, record)
+}
+
+func (p *Provisioner) readLastLibc(name, stamps string) (libc sysroot.Libc, ok bool) {
+	var last lastLibc
+	record, err := p.cache.ReadNamedFile(name)
+	ok = err == nil && json.Unmarshal(record, &last) == nil && last.Stamps == stamps && p.cache.IsIntact(last.Libc.Root)
+	return last.Libc, ok
+}

@@ -1,0 +1,201 @@
+package provision
+
+import (
+	"context"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/abilab-dev/abilab/harness/internal/backend/qemu"
+	"github.com/abilab-dev/abilab/harness/internal/build"
+	"github.com/abilab-dev/abilab/harness/internal/cache"
+	"github.com/abilab-dev/abilab/harness/internal/debian"
+	"github.com/abilab-dev/abilab/harness/internal/usrmerge"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+const maxPackagesMiB = 1 << 10
+
+// packageFile is a file, folder or symlink of --package.
+type packageFile struct {
+	path     string // in the guest
+	hostPath string
+	mode     fs.FileMode
+	linkTo   string
+	// edit, if set, changes the content before it is installed.
+	edit func(content []byte) error
+}
+
+// packageTree returns the packages of --package with their dependencies, except Debian's glibc.
+func (p *Provisioner) packageTree(ctx context.Context, t target.Target, recipe string) (debian.Tree, error) {
+	names := slices.DeleteFunc(slices.Clone(p.options.Overrides.Guest.Packages), func(name string) bool {
+		return name == "libc6" || name == "libc6-dev" && recipe != "guest-packages"
+	})
+
+	arch := t.ABI.Info().Debian
+	tree, err := p.tree(ctx, treeRequest{
+		recipe: recipe, label: strings.Join(names, ", ") + " for " + arch, release: t.Release, arch: arch, extra: names,
+	})
+	if err != nil {
+		return tree, fmt.Errorf("--package: %w", err)
+	}
+	return tree, nil
+}
+
+// PackageDir returns the host folder in which the packages of --package are unpacked, or "" if there are none.
+func (p *Provisioner) PackageDir(ctx context.Context, t target.Target) (string, error) {
+	if len(p.options.Overrides.Guest.Packages) == 0 {
+		return "", nil
+	}
+
+	tree, err := p.packageTree(ctx, t, "guest-packages")
+	return tree.Dir, err
+}
+
+// PackagesToLink returns the packages whose headers and libraries the user's programs can use. It is empty unless the
+// target has glibc, because Debian's libraries are built for glibc.
+func (p *Provisioner) PackagesToLink(ctx context.Context, t target.Target) (build.Headers, error) {
+	if len(p.options.Overrides.Guest.Packages) == 0 || t.Libc != target.Glibc || !t.Offers(target.DebianLibc) ||
+		t.ABI.Info().Multilib != "" {
+		return build.Headers{}, nil
+	}
+
+	tree, err := p.packageTree(ctx, t, "guest-packages")
+	if tree.Version("libc6-dev") != "" {
+		tree, err = p.packageTree(ctx, t, "packages-to-link")
+	}
+	return build.Headers{Dir: tree.Dir, Key: tree.Key}, err
+}
+
+// packageVersions returns NAME=VERSION for each package that the user named. A virtual package has no version.
+func (p *Provisioner) packageVersions(ctx context.Context, t target.Target) (versions []string, err error) {
+	for _, name := range p.options.Overrides.Guest.Packages {
+		tree, err := p.packageTree(ctx, t, "guest-packages")
+		if err != nil {
+			return nil, err
+		}
+		versions = append(versions, strings.TrimSuffix(name+"="+tree.Version(name), "="))
+	}
+	return versions, nil
+}
+
+// guestPackages returns the step that installs the packages of --package in a guest, and how much memory they take.
+func (p *Provisioner) guestPackages(ctx context.Context, t target.Target) (step qemu.Step, mib int, err error) {
+	if len(p.options.Overrides.Guest.Packages) == 0 {
+		return step, 0, nil
+	}
+
+	packages, err := p.packageTree(ctx, t, "guest-packages")
+	if err != nil {
+		return step, 0, err
+	}
+
+	arch := t.ABI.Info().Debian
+	glibc, err := p.tree(ctx, treeRequest{recipe: "libc6", label: "libc6 for " + arch, release: t.Release, arch: arch})
+	if err != nil {
+		return step, 0, err
+	}
+
+	files, packageBytes, err := listFiles(packages.Dir)
+	if err != nil {
+		return step, 0, err
+	}
+
+	glibcFiles, glibcBytes, err := listFiles(glibc.Dir)
+	if err != nil {
+		return step, 0, err
+	}
+
+	if mib = int((packageBytes+glibcBytes)>>20) + 1; mib > maxPackagesMiB {
+		return step, 0, fmt.Errorf("--package: the packages have %d MiB with their dependencies, and the limit is %d",
+			mib, maxPackagesMiB)
+	}
+
+	// musl shares no file name with glibc, and Debian's glibc is the packages' own.
+	step.Key = cache.Key(packages.Key, glibc.Key)
+	if t.Libc != target.Musl && (t.OwnLibc || !t.Offers(target.DebianLibc)) {
+		libc, err := p.Libc(ctx, t)
+		if err != nil {
+			return step, 0, err
+		}
+
+		layout := newPrivateGlibc(t, libc)
+		step.Key = cache.Key(step.Key, fmt.Sprint(layout))
+		files, glibcFiles = layout.packageFiles(files), layout.glibcFiles(glibc.Dir, glibcFiles)
+	}
+
+	step.Run = func(ctx context.Context, vm *qemu.VM) error {
+		return installFiles(ctx, vm, append(files, glibcFiles...))
+	}
+	return step, mib, nil
+}
+
+// memoryFor returns the size of a guest's memory, or 0 for the default. The root filesystem may fill half of it.
+func memoryFor(packagesMiB, requestedMiB int) (int, error) {
+	const kernelMiB, stepMiB = 160, 64
+
+	switch needed := kernelMiB + 2*packagesMiB; {
+	case packagesMiB == 0 || requestedMiB >= needed:
+		return requestedMiB, nil
+	case requestedMiB > 0:
+		return 0, fmt.Errorf("--memory must be at least %dM, because the packages take %d MiB of it", needed, packagesMiB)
+	default:
+		return qemu.DefaultMemoryMiB + (2*packagesMiB/stepMiB+1)*stepMiB, nil
+	}
+}
+
+// listFiles returns the entries of a tree, parents first, and the memory that they take in a guest.
+func listFiles(root string) (files []packageFile, bytes int64, err error) {
+	const pageBytes = 4096
+
+	err = filepath.WalkDir(root, func(hostPath string, entry fs.DirEntry, err error) error {
+		if err != nil || hostPath == root || slices.Contains(usrmerge.Folders, hostPath[len(root)+1:]) {
+			return err
+		}
+
+		info, err := entry.Info()
+		if err != nil {
+			return err
+		}
+
+		file := packageFile{path: hostPath[len(root):], hostPath: hostPath, mode: info.Mode()}
+		if info.Mode()&fs.ModeSymlink != 0 {
+			file.linkTo, err = os.Readlink(hostPath)
+		}
+
+		files, bytes = append(files, file), bytes+info.Size()+pageBytes
+		return err
+	})
+	return files, bytes, err
+}
+
+func installFiles(ctx context.Context, vm *qemu.VM, files []packageFile) error {
+	for _, file := range files {
+		if err := file.install(ctx, vm); err != nil {
+			return fmt.Errorf("--package: %w", err)
+		}
+	}
+	return nil
+}
+
+func (f packageFile) install(ctx context.Context, vm *qemu.VM) error {
+	if f.linkTo != "" {
+		return vm.Link(ctx, f.path, f.linkTo)
+	} else if f.mode.IsDir() {
+		return vm.PutFolder(ctx, f.path, 0o755)
+	}
+
+	content, err := os.ReadFile(f.hostPath)
+	if err == nil && f.edit != nil {
+		err = f.edit(content)
+	}
+	if err != nil {
+		return err
+	}
+
+	// The modes in the cache depend on the user's umask.
+	return vm.Put(ctx, f.path, map[bool]fs.FileMode{true: 0o755, false: 0o644}[f.mode&0o100 != 0], content)
+}

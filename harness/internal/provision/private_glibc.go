@@ -1,0 +1,105 @@
+package provision
+
+import (
+	"bytes"
+	"debug/elf"
+	"errors"
+	"path"
+	"path/filepath"
+	"strings"
+
+	"github.com/abilab-dev/abilab/harness/internal/sysroot"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+// privateLoader is no longer than the path of any ABI's loader, so it can overwrite one in PT_INTERP.
+const privateLoader = "/lib/ld-debian.so"
+
+// privateGlibc lays out the packages of --package beside a libc under test that uses glibc's file names. Debian's glibc
+// gets other paths, and the packages' programs are edited to use it. The libc under test keeps the usual paths, and its
+// loader cannot find any part of Debian's glibc.
+type privateGlibc struct {
+	debianLoader, debianDir string
+	// privateDir replaces debianDir in the search path of Debian's loader, so both have the same length.
+	privateDir string
+	// testedDir is the folder in which the user's own glibc finds libraries. It is empty for any other libc.
+	testedDir string
+}
+
+func newPrivateGlibc(t target.Target, tested sysroot.Libc) privateGlibc {
+	info := t.ABI.Info()
+	if info.Multilib != "" {
+		info = t.Arch.Native().Info()
+	}
+
+	layout := privateGlibc{
+		debianLoader: info.GlibcLoader, debianDir: info.GlibcDir,
+		privateDir: strings.Replace(info.GlibcDir, "linux", "stock", 1),
+	}
+	if t.OwnLibc && t.ABI.Info().Multilib == "" {
+		layout.testedDir = tested.GuestDir
+	}
+	return layout
+}
+
+// packageFiles makes the programs use the private loader, and lets the user's glibc find the libraries.
+func (g privateGlibc) packageFiles(files []packageFile) (laidOut []packageFile) {
+	for _, file := range files {
+		file.edit = g.setInterpreter
+		laidOut = append(laidOut, file)
+
+		dir, name := path.Dir(file.path), path.Base(file.path)
+		if dir == g.debianDir && g.testedDir != "" && g.testedDir != dir && strings.Contains(name, ".so.") {
+			laidOut = append(laidOut, packageFile{path: path.Join(g.testedDir, name), linkTo: file.path})
+		}
+	}
+	return laidOut
+}
+
+// glibcFiles moves the libraries of Debian's libc6, which is unpacked in root, and replaces its loader.
+func (g privateGlibc) glibcFiles(root string, files []packageFile) []packageFile {
+	laidOut := []packageFile{{
+		path: privateLoader, hostPath: filepath.Join(root, g.debianLoader), mode: 0o755, edit: g.setSearchPath,
+	}}
+
+	for _, file := range files {
+		switch dir, name := path.Dir(file.path), path.Base(file.path); {
+		case name == path.Base(g.debianLoader):
+		case dir == g.debianDir && !file.mode.IsDir():
+			file.path = path.Join(g.privateDir, name)
+			laidOut = append(laidOut, file)
+		case g.testedDir != g.debianDir: // or else the libc under test would load Debian's gconv modules
+			laidOut = append(laidOut, file)
+		}
+	}
+	return laidOut
+}
+
+func (g privateGlibc) setInterpreter(content []byte) error {
+	file, err := elf.NewFile(bytes.NewReader(content))
+	if err != nil {
+		return nil //nolint:nilerr // only ELF files have an interpreter
+	}
+
+	for _, segment := range file.Progs {
+		if segment.Type == elf.PT_INTERP && segment.Off < uint64(len(content)) &&
+			bytes.HasPrefix(content[segment.Off:], []byte(g.debianLoader+"\x00")) {
+			copy(content[segment.Off:], privateLoader+"\x00")
+		}
+	}
+	return nil
+}
+
+// setSearchPath replaces the first of the loader's system_dirs (see glibc's elf/dl-load.c). With a merged /usr, the
+// second is the same folder, so the packages' other libraries are still found.
+func (g privateGlibc) setSearchPath(loader []byte) error {
+	withoutUsr := func(dir string) string { return strings.TrimPrefix(dir, "/usr") }
+
+	offset := bytes.Index(loader, []byte(withoutUsr(g.debianDir)+"/\x00"+g.debianDir+"/\x00"))
+	if offset < 0 {
+		return errors.New("cannot keep Debian's glibc apart from the libc under test: its loader has another search path")
+	}
+
+	copy(loader[offset:], withoutUsr(g.privateDir))
+	return nil
+}
