@@ -57,6 +57,7 @@ ioctl-survey: ## read all the kernel's headers, and test faulty drivers and v4l2
 
 tls-model: ## verify abilab tls against real loaders: 1,000 generated programs on all 33 targets, and Debian's software
 	CGO_ENABLED=0 go test -count=1 -timeout 0 -tags tlsmodel -run 'Everywhere|Software' -v ./harness/statictls/internal/agreement -args $(ARGS)
+	CGO_ENABLED=0 go test -count=1 -timeout 0 -tags tlsmodel -run WatchedSoftware -v ./harness/statictls
 
 bench: build ## time abilab relative to a plain kernel boot; run it on an idle machine
 	CGO_ENABLED=0 go run ./harness/internal/bench -abilab $(ABILAB) $(ARGS)

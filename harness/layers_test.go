@@ -16,7 +16,7 @@ const module = "github.com/abilab-dev/abilab/"
 var layers = []string{
 	"fixtures images target csource clock hostpath memo progress shellword strutil textfile tomlfile usrmerge version",
 	"cmd/abilab/procscan external/tap cache report elffile rootfs system toolbox/sandbox",
-	"debian toolbox known elfwriter accel suites/history",
+	"statictls/watch debian toolbox known elfwriter accel suites/history",
 	"kernel",
 	"backend coverage",
 	"backend/qemu backend/remote",

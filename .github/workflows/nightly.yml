@@ -64,6 +64,11 @@ jobs:
       - name: Install the host packages that this part needs
         if: contains(fromJSON('["system-files", "patches", "formats"]'), matrix.part)
         run: sudo apt-get update && sudo apt-get install -y bc bison dietlibc-dev flex lcov libelf-dev openssh-server
+      - name: Install the software that abilab tls watches
+        if: matrix.part == 'tls-model'
+        run: >-
+          sudo apt-get update && sudo apt-get install -y
+          musl-tools python3-numpy default-jdk-headless libjemalloc2 libegl1 libegl-mesa0 redis-server
       - name: Run the part
         run: make nightly PART="$PART"
         env:

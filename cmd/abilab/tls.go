@@ -8,7 +8,6 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
-	"golang.org/x/sys/unix"
 
 	"github.com/abilab-dev/abilab/harness/report"
 	"github.com/abilab-dev/abilab/harness/run"
@@ -42,7 +41,8 @@ func (f *tlsFlags) add(flags *pflag.FlagSet) {
 			"(default: this kernel's, but 32 with --root or --verify)")
 
 	flags.BoolVar(&f.json, "json", false, "print JSON")
-	flags.BoolVar(&f.verify, "verify", false, "repeat the loads, and try each fix, with the real loader in a guest")
+	flags.BoolVar(&f.verify, "verify", false,
+		"rerun COMMAND with each fix; for a PROGRAM, repeat the loads and fixes with the real loader in a guest")
 	addFlags(flags, &f.setup, hostFlags...)
 	flags.Lookup("module").Hidden = true // kernel modules do not affect the loader
 }
@@ -97,41 +97,42 @@ func (f *tlsFlags) fillScenario(flags *pflag.FlagSet, args []string) error {
 		s.RseqBytes != statictls.SmallRseqBytes && s.RseqBytes != statictls.LargeRseqBytes {
 		return fmt.Errorf("--rseq-bytes must be %d or %d", statictls.SmallRseqBytes, statictls.LargeRseqBytes)
 	} else if s.RseqBytes == 0 && f.root == "" && !f.verify {
-		s.RseqBytes = hostRseqBytes()
+		s.RseqBytes = statictls.HostRseqBytes()
 	}
 	return nil
 }
 
-// hostRseqBytes returns the host kernel's AT_RSEQ_ALIGN, which is used as the size of the rseq area. It returns 0 if
-// the kernel is too old to provide that value.
-func hostRseqBytes() int64 {
-	const atRseqAlign = 28
-	auxv, _ := unix.Auxv()
-	for _, entry := range auxv {
-		if entry[0] == atRseqAlign {
-			return int64(entry[1])
-		}
-	}
-	return 0
-}
-
 func tlsCommand() *cobra.Command {
 	var f tlsFlags
+	var watch tlsWatchFlags
 	cmd := &cobra.Command{
-		Use:   "tls PROGRAM|LIBRARY [--dlopen LIB]...",
-		Short: "Predict whether dlopened libraries will fit in static TLS, and if not, why",
-		Long: `Predict whether the libraries that a program loads will fit in static TLS. If not, show the cause
-and the fixes.
-A library that is given without a program is checked as if a minimal program loaded it. Without
---verify, the files are only read, and nothing is downloaded or run.
+		Use:   "tls -- COMMAND [ARG]... | --pid PID | --trace FILE | PROGRAM|LIBRARY [--dlopen LIB]...",
+		Short: "Find out whether dlopened libraries fit in static TLS, and if not, why",
+		Long: `Find out whether the libraries that a program loads fit in static TLS. If not, show the cause and
+the fixes.
 
-The exit status is 1 if a load will fail, and 125 if a dependency is missing or the real loader
-disagrees with the prediction.`,
-		Example: `  abilab tls /usr/sbin/nginx --dlopen ./mod.so
+With -- COMMAND, abilab runs the command on this machine and watches its loader, through scripts and
+child processes. The command's output goes to standard error.
+
+With a PROGRAM, abilab predicts the result of the loads that you name. A library that is given
+without a program is checked as if a minimal program loaded it. Without --verify, the files are only
+read, and nothing is downloaded or run.
+
+The exit status is 1 if a load fails. It is 125 if there is no answer: a dependency is missing,
+--verify disagrees with a prediction, or the command failed for another reason.`,
+		Example: `  abilab tls -- python3 -c 'import cv2, sklearn'
+  abilab tls --verify --save-trace report.json -- java -jar app.jar
+  abilab tls --pid 4242
+  abilab tls /usr/sbin/nginx --dlopen ./mod.so
   abilab tls --root ./arm64-rootfs /usr/bin/python3 --dlopen a.so --dlopen b.so --verify
   abilab tls --scan ./site-packages`,
-		Args: withUsage(cobra.MaximumNArgs(1)),
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if source, err := watch.source(cmd, args); err != nil {
+				return err
+			} else if source != "" {
+				return watch.answer(cmd, &f, source, args)
+			}
+
 			if err := f.fillScenario(cmd.Flags(), args); err != nil {
 				return err
 			}
@@ -154,6 +155,7 @@ disagrees with the prediction.`,
 		},
 	}
 
+	watch.add(cmd.Flags())
 	f.add(cmd.Flags())
 	cmd.MarkFlagsMutuallyExclusive("scan", "verify")
 	cmd.MarkFlagsMutuallyExclusive("rseq-bytes", "verify") // with --verify, the guest's kernel sets the rseq size

@@ -32,22 +32,28 @@ func (p *process) lateSanitizer() *library {
 // environmentFix returns a fix that sets a variable, unless the loader would ignore it or threads would lose most of
 // their stacks. glibc puts a thread's static TLS inside its stack.
 func (an *analysis) environmentFix(kind FixKind, advice string, fixed allocation, scenario Scenario) []Fix {
-	const halfSmallestStack, halfDefaultStack = 8 << 10, 4 << 20
+	const halfDefaultStack = 4 << 20
 	if info := an.mainProgram().resolved.Info; info != nil && info.Mode()&(fs.ModeSetuid|fs.ModeSetgid) != 0 {
 		an.withhold(kind, "the loader ignores it for %s, which is set-user-ID or set-group-ID",
 			an.mainProgram().displayName())
 		return nil
 	}
 
-	fix := Fix{Kind: kind, Advice: advice, Risks: fixed.risks(), Scenario: scenario}
-	switch growth := fixed.start.limit - an.start.limit; {
-	case growth >= halfDefaultStack:
+	growth := fixed.start.limit - an.start.limit
+	if growth >= halfDefaultStack {
 		an.withhold(kind, "it would take %d bytes from the stack of every new thread, which has 8 MiB by default", growth)
 		return nil
-	case growth >= halfSmallestStack:
-		fix.Caution = fmt.Sprintf("the stack of every new thread loses %d bytes, which a small stack may not have", growth)
 	}
-	return []Fix{fix}
+	return []Fix{{Kind: kind, Advice: advice, Risks: fixed.risks(), Caution: stackCaution(growth), Scenario: scenario}}
+}
+
+// stackCaution warns if static TLS grows by enough to matter for a thread with a small stack.
+func stackCaution(growth int64) string {
+	const halfSmallestStack = 8 << 10
+	if growth < halfSmallestStack {
+		return ""
+	}
+	return fmt.Sprintf("the stack of every new thread loses %d bytes, which a small stack may not have", growth)
 }
 
 // harmOfPreload says how the preloads that a fix adds could break the program. It returns "" if it finds no way.

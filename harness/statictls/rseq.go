@@ -1,6 +1,10 @@
 package statictls
 
-import "fmt"
+import (
+	"fmt"
+
+	"golang.org/x/sys/unix"
+)
 
 // Since 2.41 glibc keeps the kernel's rseq area in static TLS, after the start-up blocks. The area's size depends on
 // the kernel, so it cannot be read from any file.
@@ -8,6 +12,19 @@ const (
 	SmallRseqBytes = 32
 	LargeRseqBytes = 64
 )
+
+// HostRseqBytes returns the host kernel's AT_RSEQ_ALIGN, which is used as the size of the rseq area. It returns 0 if
+// the kernel is too old to provide that value.
+func HostRseqBytes() int64 {
+	const atRseqAlign = 28
+	auxv, _ := unix.Auxv()
+	for _, entry := range auxv {
+		if entry[0] == atRseqAlign {
+			return int64(entry[1])
+		}
+	}
+	return 0
+}
 
 // rseqBytes returns the size of the rseq area, which is also its alignment.
 func (p *process) rseqBytes() int64 {

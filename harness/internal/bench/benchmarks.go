@@ -33,6 +33,7 @@ var benchmarks = []struct {
 	{"run, every check", false, timeRun},
 	{"run --coverage", true, timeCoverage},
 	{"run --tests, 200 programs", true, timeSmallTests},
+	{"tls -- python3, 150 loads", true, timeWatch},
 	{"run from an empty cache", true, timeColdRun},
 	{"ten times the checks", true, timeTenTimesTheChecks},
 	{"three times the targets", true, timeEveryRelease},

@@ -30,6 +30,7 @@ type Root struct {
 	dirAsGiven string // dir as the user typed it, which may contain a symbolic link
 	lstatCache map[string]lstatResult
 	visited    map[string]Entry
+	pinned     map[string]File
 }
 
 type lstatResult struct {
@@ -51,7 +52,7 @@ type File struct {
 
 // Open returns a Root whose "/" is the given folder. An empty name means the host's root.
 func Open(dir string) (*Root, error) {
-	r := &Root{lstatCache: map[string]lstatResult{}, visited: map[string]Entry{}}
+	r := &Root{lstatCache: map[string]lstatResult{}, visited: map[string]Entry{}, pinned: map[string]File{}}
 	workDir, err := syscall.Getwd()
 	if err != nil {
 		return nil, fmt.Errorf("finding the working folder: %w", err)
@@ -148,10 +149,15 @@ func (r *Root) lstat(name string) lstatResult {
 	return e
 }
 
+// Pin makes Find return f for exactly this name. It is for a file that has since been deleted or replaced.
+func (r *Root) Pin(name string, f File) { r.pinned[name] = f }
+
 // Find resolves a path. Neither a symbolic link nor ".." can leave the root.
 func (r *Root) Find(name string) (File, error) {
 	const maxLinks, maxPath = 40, 4096
-	if len(name) > maxPath {
+	if f, isPinned := r.pinned[name]; isPinned {
+		return f, nil
+	} else if len(name) > maxPath {
 		return File{}, syscall.ENAMETOOLONG
 	}
 

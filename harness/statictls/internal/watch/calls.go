@@ -1,0 +1,158 @@
+package watch
+
+import (
+	"errors"
+	"os"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	glibcRefusal = "cannot allocate memory in static TLS block"
+	muslRefusal  = "initial-exec TLS resolves to dynamic definition in "
+)
+
+// watchLoader sets the breakpoints of a program that is stopped at its first instruction.
+func (im *image) watchLoader() {
+	im.breakAt(im.loader, 0, "_dl_debug_state", (*image).onDebugState)
+	im.watchFunctions(im.loader, 0)
+
+	if lostPrivileges(im.PID) {
+		im.trace.unwatched(im.Program.Name, errors.New("it is set-user-ID, and runs without that privilege under ptrace"))
+	}
+}
+
+func lostPrivileges(pid int) bool {
+	var program unix.Stat_t
+	return os.Geteuid() != 0 && unix.Stat(procPath(pid, "exe"), &program) == nil &&
+		program.Mode&unix.S_ISUID != 0 && int(program.Uid) != os.Geteuid()
+}
+
+// watchFunctions sets breakpoints in a part of the libc. dlopen is in musl's loader, in libc.so.6, or before glibc 2.34
+// in libdl.so.2. Before glibc 2.37, both the loader and libc.so.6 have a _dl_signal_error.
+func (im *image) watchFunctions(object mappedELF, owner uint64) {
+	im.breakAt(object, owner, "dlopen", (*image).onDlopen)
+	if !im.isMusl {
+		im.breakAt(object, owner, "dlmopen", (*image).onDlmopen)
+		im.breakAt(object, owner, "dlclose", (*image).onDlclose)
+		im.breakAt(object, owner, "_dl_signal_error", (*image).onSignalError)
+	}
+}
+
+func (im *image) onDlopen(t *thread, r registers) {
+	caller := im.objectAt(r.returnAddress(im.memory))
+	im.onOpen(t, caller, caller.namespace, r.argument(im.memory, 0), r.argument(im.memory, 1))
+}
+
+func (im *image) onDlmopen(t *thread, r registers) {
+	im.mayHaveNamespaces = true
+	caller, namespace := im.objectAt(r.returnAddress(im.memory)), int(im.signed(r.argument(im.memory, 0)))
+	im.onOpen(t, caller, namespace, r.argument(im.memory, 1), r.argument(im.memory, 2))
+}
+
+func (im *image) onOpen(t *thread, caller object, namespace int, name, mode uint64) {
+	t.call = nil
+	if name == 0 || im.phase != running {
+		return
+	}
+
+	t.call = &Event{Name: im.text(name), Mode: Mode(mode), Caller: caller.Library}
+	if o, isLoaded := im.findLoaded(t.id, t.call.Name, namespace); isLoaded {
+		im.reopen(o, *t.call)
+	}
+}
+
+func (im *image) onDlclose(t *thread, r registers) {
+	t.load = nil
+	im.measure()
+
+	if o, found := im.objects[r.argument(im.memory, 0)]; found {
+		im.closeCalls++
+		o.closedAt = im.closeCalls
+		im.objects[o.linkMap] = o
+	}
+}
+
+// onDebugState runs whenever the loader is about to change its lists, and when it has finished.
+func (im *image) onDebugState(t *thread, _ registers) {
+	lists := im.lists()
+	hadCall := t.call != nil
+	im.follow(t, lists)
+
+	switch state := lists[0].state; {
+	case im.phase == loadingAuditors && state == stateAdd && !im.isMusl:
+		im.phase = loadingDependencies
+	case im.phase != running && state == stateConsistent && (im.isMusl || im.phase == loadingDependencies):
+		im.phase = running
+		im.measure()
+		im.AtStart = im.AtEnd
+	case im.isMusl && state == stateAdd:
+		t.stopsAtSyscalls = true // after a failure, musl unmaps the new libraries before it calls this function again
+	case im.isMusl && !t.stopsAtSyscalls && hadCall:
+		im.trace.unwatched(im.Program.Name, errors.New("musl before 1.2.2 does not report the start of a load"))
+		im.loading = nil
+	case !slices.ContainsFunc(lists, func(l namespaceList) bool { return l.state != stateConsistent }):
+		im.loading, t.stopsAtSyscalls = nil, false
+		if im.isMusl {
+			t.call = nil
+		}
+	}
+}
+
+// onSyscall looks for a library that musl has just mapped.
+func (im *image) onSyscall(t *thread) {
+	if im.word(im.lastLinkMap+linkNext*im.wordBytes) != 0 {
+		im.follow(t, im.lists())
+	}
+}
+
+// onSignalError runs for _dl_signal_error(errcode, objname, occasion, errstring).
+func (im *image) onSignalError(t *thread, r registers) {
+	im.follow(t, im.lists())
+	t.call = nil
+
+	if im.text(r.argument(im.memory, 3)) == glibcRefusal {
+		named := im.text(r.argument(im.memory, 1))
+		im.refuse(named, named+": "+glibcRefusal)
+	}
+}
+
+// findMuslRefusal looks for the text that dlerror would return. The pointer to it is in struct pthread, which is next
+// to the thread pointer and whose layout is private.
+func (im *image) findMuslRefusal(tid int) {
+	const wordsAround = 32
+	r, err := im.machine.registersOf(tid)
+	if err != nil {
+		return
+	}
+
+	start := r.threadPointer()
+	if r.link != 0 {
+		start -= wordsAround * im.wordBytes // on arm64 the structure is below the thread pointer
+	}
+
+	for _, word := range im.words(start, wordsAround) {
+		message := im.text(word)
+		if _, named, found := strings.Cut(message, muslRefusal); found && im.isAboutLastLoad(message) {
+			im.refuse(named, message)
+			return
+		}
+	}
+}
+
+// isAboutLastLoad reports whether musl's message is about a library of the latest load.
+func (im *image) isAboutLastLoad(message string) bool {
+	return slices.ContainsFunc(im.lastLoad.Mapped, func(lib *Library) bool {
+		return strings.HasPrefix(message, "Error relocating "+lib.Name+": ")
+	})
+}
+
+func (im *image) onThreadExit(t *thread, status unix.WaitStatus) {
+	if status.Signaled() && im.loading != nil && im.loading == t.load {
+		im.follow(t, im.lists())
+		im.loading.Unfinished = true
+	}
+	im.measure()
+}

@@ -1,0 +1,130 @@
+package watch
+
+import (
+	"cmp"
+	"path"
+	"slices"
+)
+
+// follow turns the changes in the loader's lists into events. The loader's lock is held, so they are t's changes.
+func (im *image) follow(t *thread, lists []namespaceList) {
+	added, removed := im.update(t.id, lists)
+	if len(removed) > 0 {
+		im.unload(t, removed)
+	}
+
+	for _, o := range added {
+		if o.soname == "libc.so.6" || o.soname == "libdl.so.2" {
+			im.watchFunctions(im.elfAt(o.bias, o.dynamic), o.linkMap)
+		}
+
+		if im.phase != running {
+			im.Startup = append(im.Startup, o.Library)
+			continue
+		} else if im.loading == nil {
+			im.beginLoad(t, o)
+		}
+		im.loading.Mapped = append(im.loading.Mapped, o.Library)
+	}
+
+	for index := range im.namespaces {
+		if index >= len(lists) || lists[index].first == 0 {
+			delete(im.namespaces, index)
+		}
+	}
+}
+
+// beginLoad records a load whose first library is root.
+func (im *image) beginLoad(t *thread, root object) {
+	load := t.call
+	if load == nil || path.Base(load.Name) != path.Base(root.Name) {
+		// The libc itself loads NSS and iconv modules and libgcc_s, without calling dlopen.
+		load = &Event{Name: root.Name, Mode: Lazy}
+	}
+
+	im.measure()
+	im.beforeLastLoad, load.Used = im.AtEnd, im.newlyUsed()
+	im.open(root, load)
+	im.loading, im.lastLoad, t.load, t.call = load, load, load, nil
+}
+
+// reopen records a dlopen of a loaded library, unless it has no effect.
+func (im *image) reopen(o object, call Event) {
+	if newFlags := call.Mode &^ o.mode & (Global | NoDelete); newFlags != 0 || o.opens == 0 && !o.atStartup {
+		im.open(o, &call)
+	}
+}
+
+func (im *image) open(o object, event *Event) {
+	o.opens, o.mode = o.opens+1, o.mode|event.Mode
+	im.objects[o.linkMap] = o
+
+	event.Library, event.Namespace = o.Library, im.namespaceNumber(o.namespace)
+	im.Events, im.AtEnd = append(im.Events, event), nil
+}
+
+func (im *image) namespaceNumber(index int) int {
+	if index != 0 && im.namespaces[index] == 0 {
+		im.lastNamespace++
+		im.namespaces[index] = im.lastNamespace
+	}
+	return im.namespaces[index]
+}
+
+// unload records that libraries have gone, either through dlclose or because their load failed. A dlclose is recorded
+// only now, so that one that unloads nothing leaves no event.
+func (im *image) unload(t *thread, removed []object) {
+	isRemoved := func(lib *Library) bool {
+		return slices.ContainsFunc(removed, func(o object) bool { return o.Library == lib })
+	}
+
+	if load := im.lastLoad; load != nil && load == t.load && isRemoved(load.Library) {
+		if im.isMusl {
+			im.findMuslRefusal(t.id)
+		}
+		if !slices.ContainsFunc(im.Refusals, func(r Refusal) bool { return r.Load == load }) {
+			im.forget(load, isRemoved)
+		}
+		im.loading, im.lastLoad = nil, nil
+		return
+	}
+
+	slices.SortFunc(removed, func(a, b object) int { return cmp.Compare(a.closedAt, b.closedAt) })
+	for _, o := range removed {
+		for range o.opens {
+			im.Events = append(im.Events, &Event{Close: true, Library: o.Library, Namespace: im.namespaces[o.namespace]})
+		}
+	}
+}
+
+// forget removes a load that failed for another reason than static TLS.
+func (im *image) forget(load *Event, isRemoved func(*Library) bool) {
+	im.Events = slices.DeleteFunc(im.Events, func(e *Event) bool { return isRemoved(e.Library) })
+	im.AtEnd = im.beforeLastLoad
+
+	for address, o := range im.objects {
+		o.used = o.used && !slices.Contains(load.Used, o.Library)
+		im.objects[address] = o
+	}
+}
+
+// refuse records a refusal in the latest load, or in start-up.
+func (im *image) refuse(named, message string) {
+	load := im.lastLoad
+	if slices.ContainsFunc(im.Refusals, func(r Refusal) bool { return r.Load == load && r.Message == message }) {
+		return
+	}
+
+	if load != nil {
+		load.Used = append(load.Used, im.newlyUsed()...) // another thread may have used a block during the load
+	}
+	im.Refusals = append(im.Refusals, Refusal{named, message, load, im.staticTLS()})
+}
+
+// measure updates AtEnd, unless something was unloaded since the last load. A program that closes everything before
+// it exits would otherwise seem to need no static TLS.
+func (im *image) measure() {
+	if len(im.Events) == 0 || !im.Events[len(im.Events)-1].Close {
+		im.AtEnd = cmp.Or(im.staticTLS(), im.AtEnd)
+	}
+}

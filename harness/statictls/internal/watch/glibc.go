@@ -1,0 +1,162 @@
+package watch
+
+import (
+	"cmp"
+	"debug/elf"
+	"maps"
+	"math/bits"
+	"slices"
+)
+
+// glibcLayout says where glibc's private TLS variables are. Their offsets differ between builds, so they are found at
+// run time. An address or offset is 0 if it was not found.
+type glibcLayout struct {
+	searched bool
+
+	// blockOffset is the offset of l_tls_blocksize in struct link_map.
+	blockOffset uint64
+	// noOffset is NO_TLS_OFFSET, the l_tls_offset of a block that has no place yet. FORCED_DYNAMIC_TLS_OFFSET is one
+	// less.
+	noOffset int64
+
+	// counters is the address of _dl_tls_static_nelem, which _dl_tls_static_used follows.
+	counters uint64
+	// limit is the largest value that _dl_tls_static_used may have.
+	limit int64
+}
+
+// tlsFields are the members of struct link_map from l_tls_blocksize to l_tls_modid.
+type tlsFields struct{ bytes, align, offset, module int64 }
+
+func (im *image) tlsFieldsOf(o object) tlsFields {
+	words := im.words(o.linkMap+im.layout.blockOffset, 5)
+	return tlsFields{int64(words[0]), int64(words[1]), im.signed(words[3]), int64(words[4])}
+}
+
+// findLayout reports whether the TLS members of struct link_map can be read.
+func (im *image) findLayout() bool {
+	if im.isMusl || im.layout.searched {
+		return im.layout.blockOffset != 0
+	}
+
+	for _, o := range im.objects {
+		if o.soname == "libc.so.6" && o.namespace == 0 {
+			im.layout.searched = true
+			im.findLinkMapMembers(o)
+			im.findSurplus(im.elfAt(o.bias, o.dynamic))
+		}
+	}
+	return im.layout.blockOffset != 0
+}
+
+// findLinkMapMembers looks in the link map of libc.so.6 for the three sizes in its PT_TLS segment.
+func (im *image) findLinkMapMembers(libc object) {
+	const maxLinkMapWords = 256
+	tls, _ := im.segmentAt(libc.bias, elf.PT_TLS)
+	words := im.words(libc.linkMap, maxLinkMapWords)
+
+	for i := 0; i+3 <= len(words) && tls.memoryBytes > 0; i++ {
+		if slices.Equal(words[i:i+3], []uint64{tls.fileBytes, tls.memoryBytes, tls.align}) {
+			im.layout.blockOffset = uint64(i+1) * im.wordBytes
+			break
+		}
+	}
+
+	// The program's and the vDSO's link maps are made like a library's, and the loader's is not.
+	for _, o := range im.objects {
+		if fields := im.tlsFieldsOf(o); fields.bytes == 0 && o.Library == nil {
+			im.layout.noOffset = fields.offset
+		}
+	}
+}
+
+// findSurplus uses the descriptions that libc.so.6 has exported for libthread_db since glibc 2.34.
+func (im *image) findSurplus(libc mappedELF) {
+	const offsetInDescription = 8
+	slotList := libc.lookUp("_thread_db_rtld_global__dl_tls_dtv_slotinfo_list").address
+	threadSize, global := libc.lookUp("_thread_db_sizeof_pthread").address, im.loader.lookUp("_rtld_global").address
+	if slotList == 0 || threadSize == 0 || global == 0 {
+		return
+	}
+
+	counters := global + uint64(im.uint32(slotList+offsetInDescription)) + im.wordBytes
+	used := im.word(counters + im.wordBytes)
+
+	var descriptorBytes uint64
+	if im.machine != machines[elf.EM_AARCH64] {
+		descriptorBytes = uint64(im.uint32(threadSize)) // on x86, the size of static TLS includes struct pthread
+	}
+
+	readOnly := im.loader.lookUp("_rtld_global_ro")
+	words := im.words(readOnly.address, min(readOnly.bytes/im.wordBytes, maxTableEntries))
+	if limit, found := findLimit(words, used, descriptorBytes); found {
+		im.layout.counters, im.layout.limit = counters, int64(limit)
+	}
+}
+
+// findLimit looks in _rtld_global_ro for _dl_tls_static_size, _dl_tls_static_align and _dl_tls_static_surplus, which
+// are consecutive. It gives no answer unless exactly one place has values that are consistent with each other.
+func findLimit(words []uint64, used, descriptorBytes uint64) (limit uint64, found bool) {
+	const minAlign, minSurplus, maxBytes = 16, 144, 1 << 31
+	matches := 0
+	for i := 0; i+3 <= len(words); i++ {
+		size, align, surplus := words[i], words[i+1], words[i+2]
+		if size < used+descriptorBytes || size > maxBytes || align < minAlign || bits.OnesCount64(align) != 1 {
+			continue
+		}
+
+		// At start-up, the limit was what was then used plus the surplus, rounded up.
+		candidate := size - descriptorBytes
+		if candidate%minAlign == 0 && surplus >= minSurplus && surplus < candidate &&
+			candidate-used < surplus+align && (descriptorBytes == 0 || candidate%align == 0) {
+			limit, matches = candidate, matches+1
+		}
+	}
+	return limit, matches == 1
+}
+
+// staticTLS returns nil if the loader's variables cannot be read.
+func (im *image) staticTLS() *StaticTLS {
+	if im.isMusl {
+		return &StaticTLS{}
+	} else if !im.findLayout() || im.layout.counters == 0 {
+		return nil
+	}
+
+	counters := im.words(im.layout.counters, 2)
+	startupModules, used := int64(counters[0]), int64(counters[1])
+	if used == 0 || used > im.layout.limit {
+		return nil
+	}
+
+	state, offsets := &StaticTLS{FreeBytes: im.layout.limit - used}, map[*Library]int64{}
+	for _, o := range im.objects {
+		if f := im.tlsFieldsOf(o); o.Library != nil && f.bytes > 0 && f.offset > 0 && f.module > startupModules {
+			state.Blocks, offsets[o.Library] = append(state.Blocks, Block{o.Library, f.bytes, f.align}), f.offset
+		}
+	}
+
+	slices.SortFunc(state.Blocks, func(a, b Block) int { return cmp.Compare(offsets[a.Library], offsets[b.Library]) })
+	return state
+}
+
+// newlyUsed returns the libraries whose TLS a thread has used as dynamic TLS since the last call.
+func (im *image) newlyUsed() (used []*Library) {
+	if !im.findLayout() {
+		return nil
+	}
+
+	for _, address := range slices.Sorted(maps.Keys(im.objects)) {
+		o := im.objects[address]
+		if o.Library == nil || o.used || o.hasNoTLS {
+			continue
+		}
+
+		fields := im.tlsFieldsOf(o)
+		o.hasNoTLS, o.used = fields.bytes == 0, fields.bytes > 0 && fields.offset == im.layout.noOffset-1
+		if im.objects[address] = o; o.used {
+			used = append(used, o.Library)
+		}
+	}
+	return used
+}

@@ -1,0 +1,170 @@
+package watch
+
+import (
+	"cmp"
+	"debug/elf"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/abilab-dev/abilab/harness/internal/textfile"
+)
+
+var errStatic = errors.New("it is linked statically")
+
+// image is the address space of a Process, and the state of the loader in it.
+type image struct {
+	*Process
+	memory
+	trace   *Trace
+	machine *machine
+	threads int
+
+	loader mappedELF
+	isMusl bool
+	// debug is the address of glibc's _r_debug, or of musl's pointer to the same structure.
+	debug  uint64
+	layout glibcLayout
+
+	breakpoints map[uint64]breakpoint
+	// scratch is the loader's entry point. It runs once, before any breakpoint, so its code can be overwritten.
+	scratch uint64
+
+	// objects are the entries of the loader's lists, by the address of their link map.
+	objects       map[uint64]object
+	namespaces    map[int]int // Event.Namespace by the loader's index
+	lastNamespace int
+	lastLinkMap   uint64
+	// mayHaveNamespaces is set by a call of dlmopen.
+	mayHaveNamespaces bool
+
+	phase phase
+	// loading is the load whose libraries are being mapped. lastLoad is the latest that mapped any.
+	loading, lastLoad *Event
+	beforeLastLoad    *StaticTLS
+	closeCalls        int
+	// inherited is the number of events from before a fork, or -1 if the process started with execve.
+	inherited int
+}
+
+// phase says how far start-up has got.
+type phase int
+
+const (
+	loadingAuditors phase = iota
+	loadingDependencies
+	running
+)
+
+// openImage finds the loader of a process. access is the flag for opening its memory.
+func openImage(trace *Trace, pid, access int) (*image, error) {
+	const classOffset, machineOffset, headerBytes = 4, 18, 20
+	header, err := textfile.FirstBytes(procPath(pid, "exe"), headerBytes)
+	if err != nil || len(header) < headerBytes {
+		return nil, fmt.Errorf("its program cannot be read: %w", cmp.Or(errors.Unwrap(err), err, os.ErrInvalid))
+	}
+
+	kind := elf.Machine(binary.LittleEndian.Uint16(header[machineOffset:]))
+	im := &image{
+		Process: &Process{PID: pid}, trace: trace, machine: machines[kind], inherited: -1,
+		breakpoints: map[uint64]breakpoint{}, objects: map[uint64]object{}, namespaces: map[int]int{},
+	}
+	if im.machine == nil {
+		return nil, fmt.Errorf("programs for %s are not supported", kind)
+	}
+
+	im.wordBytes = 4 * uint64(header[classOffset])
+	if im.file, err = os.OpenFile(procPath(pid, "mem"), access, 0); err != nil {
+		return nil, fmt.Errorf("its memory cannot be opened: %w", errors.Unwrap(err))
+	}
+
+	if err := im.findLoader(); err != nil {
+		return nil, errors.Join(err, im.file.Close())
+	}
+	return im, nil
+}
+
+func (im *image) findLoader() error {
+	const atPhdr, atBase, entryOffset = 3, 7, 24
+	auxv := map[uint64]uint64{}
+	words := decodeWords([]byte(textfile.ReadOrEmpty(procPath(im.PID, "auxv"))), im.wordBytes)
+	for i := 0; i+1 < len(words); i += 2 {
+		auxv[words[i]] = words[i+1]
+	}
+
+	// Without AT_BASE, the program is either static or the loader itself.
+	base := cmp.Or(auxv[atBase], auxv[atPhdr]&^(pageBytes-1))
+	dynamic, _ := im.segmentAt(base, elf.PT_DYNAMIC)
+	im.loader, im.scratch = im.elfAt(base, dynamic.address), base+im.word(base+entryOffset)
+
+	muslDebug := im.loader.lookUp("_dl_debug_addr").address
+	im.isMusl, im.debug = muslDebug != 0, cmp.Or(muslDebug, im.loader.lookUp("_r_debug").address)
+	switch isKnown := im.isMusl || im.debug != 0 && im.loader.lookUp("_dl_signal_error").address != 0; {
+	case !isKnown && auxv[atBase] == 0:
+		return errStatic
+	case !isKnown:
+		return errors.New("its loader is neither musl's nor that of glibc 2.27 or later")
+	}
+
+	im.readProgram()
+	if auxv[atBase] == 0 {
+		im.Loader, im.Program = im.Program, im.capture(im.PID, im.Settings.applyOptions(im.strings("cmdline")))
+	}
+	return nil
+}
+
+func (im *image) readProgram() {
+	im.Program = &Library{Name: programName(im.PID), File: im.trace.files.keep(os.Open(procPath(im.PID, "exe")))}
+	im.Settings = settingsFrom(im.strings("environ"))
+}
+
+// strings reads a list of null-terminated strings from /proc.
+func (im *image) strings(name string) []string {
+	return strings.Split(textfile.ReadOrEmpty(procPath(im.PID, name)), "\x00")
+}
+
+func programName(pid int) string {
+	name, err := os.Readlink(procPath(pid, "exe"))
+	if err != nil {
+		return strings.TrimSpace(textfile.ReadOrEmpty(procPath(pid, "comm")))
+	}
+	return strings.TrimSuffix(name, " (deleted)")
+}
+
+func isELF(path string) bool {
+	magic, _ := textfile.FirstBytes(path, int64(len(elf.ELFMAG)))
+	return string(magic) == elf.ELFMAG
+}
+
+// fork returns the image of a child process, which has its parent's libraries, history and breakpoints.
+func (im *image) fork(pid int) *image {
+	child, process := *im, *im.Process
+	process.PID, process.Events, process.Refusals = pid, slices.Clone(im.Events), slices.Clone(im.Refusals)
+
+	child.Process, child.threads, child.inherited = &process, 0, len(im.Events)
+	child.loading, child.lastLoad = nil, nil
+	child.breakpoints, child.objects = maps.Clone(im.breakpoints), maps.Clone(im.objects)
+	child.namespaces = maps.Clone(im.namespaces)
+
+	var err error
+	if child.file, err = os.OpenFile(procPath(pid, "mem"), os.O_RDWR, 0); errors.Is(err, os.ErrPermission) {
+		im.trace.unwatched(im.Program.Name, errors.New(
+			"it forked after clearing PR_SET_DUMPABLE, so the child cannot pass a breakpoint in dlopen; use root"))
+	}
+	if err != nil {
+		return nil
+	}
+	return &child
+}
+
+// finish adds the process to the trace.
+func (im *image) finish() {
+	_ = im.file.Close()
+	if len(im.Events) > im.inherited && (im.phase == running || len(im.Refusals) > 0) {
+		im.trace.Processes = append(im.trace.Processes, im.Process)
+	}
+}

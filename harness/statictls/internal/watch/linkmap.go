@@ -1,0 +1,148 @@
+package watch
+
+import (
+	"maps"
+	"path"
+	"slices"
+	"strings"
+)
+
+// The values of r_state in struct r_debug.
+const (
+	stateConsistent = 0
+	stateAdd        = 1
+)
+
+// object is an entry in one of the loader's lists.
+type object struct {
+	*Library
+	linkMap, bias, dynamic uint64
+	// namespace is the loader's index.
+	namespace int
+	soname    string
+	atStartup bool
+
+	// opens is the number of events that open it, and mode has their flags.
+	opens int
+	mode  Mode
+	// closedAt orders the calls of dlclose.
+	closedAt int
+	// used is set once an event lists it in Used.
+	used     bool
+	hasNoTLS bool
+}
+
+// namespaceList is the part of struct r_debug that describes a namespace.
+type namespaceList struct {
+	first uint64
+	state uint32
+}
+
+// lists reads the loader's list of each namespace. The program's comes first.
+func (im *image) lists() (lists []namespaceList) {
+	const versionWord, mapWord, stateWord, nextWord, maxNamespaces = 0, 1, 3, 5, 16
+	address := im.debug
+	if im.isMusl {
+		address = im.word(address)
+	}
+
+	for range maxNamespaces {
+		debug := im.words(address, nextWord+1)
+		lists = append(lists, namespaceList{debug[mapWord], uint32(debug[stateWord])})
+		if address = debug[nextWord]; address == 0 || uint32(debug[versionWord]) < 2 {
+			break
+		}
+	}
+
+	if len(lists) == 1 && !im.isMusl && im.mayHaveNamespaces {
+		return append(lists, im.listsBeforeGlibc235()...)
+	}
+	return lists
+}
+
+// listsBeforeGlibc235 finds the other namespaces of a loader whose r_debug has no r_next. They are in the array _dl_ns
+// at the start of _rtld_global. Each element has the first link map of its list, and an r_debug with the same pointer.
+func (im *image) listsBeforeGlibc235() (lists []namespaceList) {
+	const maxElementWords, maxNamespaces, mapToState = 64, 16, 2
+	words := im.words(im.loader.lookUp("_rtld_global").address, maxElementWords*maxNamespaces)
+
+	mapWord := 1 + slices.Index(words[1:maxElementWords], words[0])
+	elementWords := mapWord + 4 // r_debug is the last member, and r_map is its second of five
+	for i := 1; i < maxNamespaces && mapWord > 0 && (i+1)*elementWords <= len(words); i++ {
+		lists = append(lists, namespaceList{words[i*elementWords], uint32(words[i*elementWords+mapWord+mapToState])})
+	}
+	return lists
+}
+
+// The words of struct link_map that glibc and musl share.
+const linkBias, linkName, linkDynamic, linkNext = 0, 1, 2, 3
+
+// update compares the loader's lists with im.objects, and records the difference there. The new objects are in the
+// order in which they were mapped. tid is a thread that is stopped in the loader.
+func (im *image) update(tid int, lists []namespaceList) (added, removed []object) {
+	present := make(map[uint64]bool, len(im.objects))
+	for namespace, list := range lists {
+		for address := list.first; address != 0 && !present[address] && len(present) < maxTableEntries; {
+			link := im.words(address, linkNext+1)
+			if _, isKnown := im.objects[address]; !isKnown {
+				o := object{linkMap: address, bias: link[linkBias], dynamic: link[linkDynamic], namespace: namespace}
+				if im.add(tid, &o, im.text(link[linkName]), namespace == 0 && address == list.first) {
+					added = append(added, o)
+				}
+			}
+			present[address], im.lastLinkMap, address = true, address, link[linkNext]
+		}
+	}
+
+	for address, o := range im.objects {
+		if !present[address] {
+			removed = append(removed, o)
+			delete(im.objects, address)
+			maps.DeleteFunc(im.breakpoints, func(_ uint64, b breakpoint) bool { return b.owner == address })
+		}
+	}
+	return added, removed
+}
+
+// add records a new object, and reports whether it is a library. The program and the vDSO are not.
+func (im *image) add(tid int, o *object, name string, isProgram bool) bool {
+	isVDSO := name == "" || name == "linux-vdso.so.1" || name == "linux-gate.so.1"
+	o.atStartup = im.phase != running
+	if !isProgram && !isVDSO {
+		o.Library, o.soname = im.capture(tid, name), im.elfAt(o.bias, o.dynamic).soname()
+	}
+
+	if o.bias == im.loader.base && im.Loader == nil {
+		im.Loader = o.Library
+	}
+
+	im.objects[o.linkMap] = *o
+	return o.Library != nil
+}
+
+// findLoaded returns the library that dlopen would return for a name without mapping anything.
+func (im *image) findLoaded(tid int, name string, namespace int) (object, bool) {
+	matches := func(o object) bool { return o.soname == name || path.Base(o.Name) == name }
+	if strings.Contains(name, "/") {
+		file := im.trace.files.keep(openAs(tid, name))
+		matches = func(o object) bool { return o.Name == name || file != nil && o.File == file }
+	}
+
+	for _, o := range im.objects {
+		if o.Library != nil && o.namespace == namespace && matches(o) {
+			return o, true
+		}
+	}
+	return object{}, false
+}
+
+// objectAt returns the object whose code is at an address, or a zero object. Linkers put code before the dynamic
+// section.
+func (im *image) objectAt(address uint64) (found object) {
+	for _, o := range im.objects {
+		if o.bias <= address && address < o.dynamic && o.bias >= found.bias {
+			found = o
+		}
+	}
+	return found
+}

@@ -1,0 +1,169 @@
+package statictls
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/abilab-dev/abilab/harness/report"
+	"github.com/abilab-dev/abilab/harness/statictls/internal/watch"
+)
+
+// Command is a command to run on the host while its loader is watched.
+type Command struct {
+	Args, Env []string
+	// Output receives the command's standard output and standard error, and progress messages.
+	Input, Output *os.File
+	// Limit is the time after which the command is ended. Zero means no limit.
+	Limit time.Duration
+	// Signals are passed on to the command.
+	Signals <-chan os.Signal
+	// Verify reruns the command with each fix.
+	Verify bool
+}
+
+// WithVariable returns the command with an environment variable set.
+func (c Command) WithVariable(name, value string) Command {
+	others := slices.DeleteFunc(slices.Clone(c.Env), func(entry string) bool { return strings.HasPrefix(entry, name+"=") })
+	c.Env = append(others, name+"="+value)
+	return c
+}
+
+// Watch runs the command. It answers for the first process in which a load was refused, or else for the process that
+// used the most static TLS.
+func (c Command) Watch() (*Watched, error) {
+	input := watch.NewInput(c.Input, c.Verify)
+	run, isReported := c.runner(input), false
+	run.OnRefusal = func(p *watch.Process, refusal watch.Refusal) {
+		if !isReported {
+			c.progress("the loader refused %s in process %d; the answer follows when the command ends",
+				refusal.Named, p.PID)
+		}
+		isReported = true
+	}
+
+	trace, err := run.Run()
+	if errors.Is(err, watch.ErrNoPtrace) {
+		return nil, IncompleteError{err}
+	} else if err != nil {
+		return nil, err
+	}
+	defer trace.Close()
+
+	w, err := c.answer(trace)
+	if err != nil {
+		return nil, err
+	}
+
+	// Ctrl-C is how a server's first run ends. Any other signal is meant to end abilab too.
+	switch {
+	case !w.isRefused():
+	case c.Verify && (trace.Signal == 0 || trace.Signal == unix.SIGINT):
+		c.verify(w, trace, input)
+	default:
+		w.noteUnseenLoads(trace)
+	}
+	return w, nil
+}
+
+func (c Command) runner(input *watch.Input) watch.Command {
+	return watch.Command{Args: c.Args, Env: c.Env, Input: input, Output: c.Output, Limit: c.Limit, Signals: c.Signals}
+}
+
+func (c Command) progress(format string, values ...any) {
+	fmt.Fprintln(c.Output, "abilab:", report.Printable(fmt.Sprintf(format, values...)))
+}
+
+func (c Command) answer(trace *watch.Trace) (*Watched, error) {
+	if len(trace.Processes) == 0 {
+		return nil, incomplete("%s %s, and no dynamic loader started a program in it%s", c.Args[0], endOf(trace),
+			strings.Join(slices.Concat([]string{""}, trace.Unwatched), "; "))
+	}
+
+	failed := failedProcesses(trace)
+	r, err := newRecording(cmp.Or(append(failed, fullestProcess(trace))...))
+	if err != nil {
+		return nil, err
+	}
+
+	w := r.explain()
+	w.Command, w.Ended = c.Args, endOf(trace)
+	w.describeRun(trace)
+
+	if w.isRefused() {
+		r.adaptFixes(w, c, failed[min(len(failed), 1):])
+	}
+	return w, nil
+}
+
+// failedProcesses returns one process for each different program and first error.
+func failedProcesses(trace *watch.Trace) (failed []*watch.Process) {
+	for _, p := range trace.Processes {
+		if len(p.Refusals) > 0 && !slices.ContainsFunc(failed, func(other *watch.Process) bool {
+			return other.Program.Name == p.Program.Name && other.Refusals[0].Named == p.Refusals[0].Named
+		}) {
+			failed = append(failed, p)
+		}
+	}
+	return failed
+}
+
+// fullestProcess returns the process whose loads used the most static TLS. A tie goes to the one with the most loads,
+// so that a script's shell is not chosen.
+func fullestProcess(trace *watch.Trace) *watch.Process {
+	rank := func(p *watch.Process) []int64 {
+		var crashed, used int64
+		if slices.ContainsFunc(p.Events, func(event *watch.Event) bool { return event.Unfinished }) {
+			crashed = 1
+		}
+		if p.AtStart != nil && p.AtEnd != nil {
+			used = p.AtStart.FreeBytes - p.AtEnd.FreeBytes
+		}
+		return []int64{crashed, used, int64(len(p.Events)), int64(len(p.Startup))}
+	}
+
+	return slices.MaxFunc(trace.Processes, func(a, b *watch.Process) int { return slices.Compare(rank(a), rank(b)) })
+}
+
+func endOf(trace *watch.Trace) string {
+	switch status := trace.Status; {
+	case trace.TimedOut:
+		return fmt.Sprintf("was still running after %s, and was stopped", trace.Duration.Round(100*time.Millisecond))
+	case status.Signaled():
+		return "was killed by " + cmp.Or(unix.SignalName(status.Signal()), status.Signal().String())
+	default:
+		return fmt.Sprintf("exited with %d", status.ExitStatus())
+	}
+}
+
+// describeRun adds what the verdict does not cover.
+func (w *Watched) describeRun(trace *watch.Trace) {
+	for _, reason := range trace.Unwatched {
+		w.Incomplete = append(w.Incomplete, "could not watch "+reason)
+	}
+
+	if w.Verdict == Fits && trace.Status != 0 && !trace.TimedOut {
+		w.Incomplete = append(w.Incomplete, "no load was refused, but the command "+w.Ended+
+			", so it may not have reached all its loads")
+	}
+
+	if trace.LeftRunning > 0 {
+		w.Incomplete = append(w.Incomplete, fmt.Sprintf("%d of the command's processes are still running; "+
+			"with --timeout, abilab watches them for that long and then ends them", trace.LeftRunning))
+	}
+}
+
+func (w *Watched) noteUnseenLoads(trace *watch.Trace) {
+	if trace.Status != 0 && len(w.Fixes) > 0 {
+		w.note("Except for the tunable, the fixes cover only the loads that the command reached. " +
+			"--verify finds the later ones.")
+	} else if !w.Explained {
+		w.note("--verify tries whether a larger %s helps.", optionalTunable)
+	}
+}

@@ -1,0 +1,105 @@
+package statictls
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/abilab-dev/abilab/harness/statictls/internal/watch"
+)
+
+// explain runs the model on the recorded loads, and compares its prediction with what the loader did.
+func (r *recording) explain() *Watched {
+	w := &Watched{Format: traceFormat, Process: r.observed()}
+	p, err := r.predict()
+
+	switch {
+	case err != nil:
+		w.Disagreement = fmt.Sprintf("it could not follow the loads: %v", err)
+	case r.crashedInRefusal(p):
+		w.note("The process crashed inside the load that fails. musl can do so while it formats this error.")
+	case !r.agreesWith(p, w.Process.FreeBytes):
+		w.Disagreement = "it predicts that " + summaryOf(p)
+	}
+
+	if w.Explained = w.Disagreement == ""; w.Explained {
+		w.Prediction = p
+		return w
+	}
+
+	w.Prediction = r.loaderVerdict(p.Libc, w.Process.FreeBytes)
+	if w.Verdict == Fits && w.Process.FreeBytes == nil {
+		w.note("The free bytes could not be read from the loader.")
+	}
+	return w
+}
+
+// predict stops at the last load, as watch.Process.AtEnd does.
+func (r *recording) predict() (Prediction, error) {
+	s := r.scenario
+	for len(s.Loads) > 0 && s.Loads[len(s.Loads)-1].Action == Close {
+		s.Loads = s.Loads[:len(s.Loads)-1]
+	}
+
+	p, err := r.root.Predict(s)
+	if len(r.Refusals) > 0 && (err != nil || p.process.unfinished != nil) {
+		// The model treats a refused load as if a fix had let it succeed, and the later steps may not match that.
+		s.Loads = s.Loads[:r.stepsUntil[r.Refusals[0].Load]]
+		return r.root.Predict(s)
+	}
+	return p, err
+}
+
+func (r *recording) agreesWith(p Prediction, freeBytes *int64) bool {
+	if freeBytes != nil && *freeBytes != p.FreeBytes || p.isRefused() != (len(r.Refusals) > 0) {
+		return false
+	} else if !p.isRefused() {
+		return true
+	}
+
+	refusal := r.Refusals[0]
+	named := r.find(refusal.Named, refusal.Load)
+	if p.Failure.LibraryInError == r.nameOf(named) {
+		return true
+	}
+
+	// The model may have reached the same file by another path.
+	found, err := r.root.resolver.Find(p.Failure.LibraryInError)
+	return err == nil && named.File != nil && found.Path == named.File.Path
+}
+
+// crashedInRefusal reports whether the process died in its last load, and the model refuses that load under musl.
+func (r *recording) crashedInRefusal(p Prediction) bool {
+	i := slices.IndexFunc(r.Events, func(event *watch.Event) bool { return event.Unfinished })
+	return i >= 0 && len(r.Refusals) == 0 && p.Failure != nil && p.Failure.Cause == causeUnsupported &&
+		p.Failure.Load == r.stepFor(r.Events[i]).Name
+}
+
+func summaryOf(p Prediction) string {
+	if !p.isRefused() {
+		return fmt.Sprintf("every load fits, with %d bytes left", p.FreeBytes)
+	}
+	return fmt.Sprintf("%s is refused, with %d bytes left", p.Failure.LibraryInError, p.FreeBytes)
+}
+
+// loaderVerdict returns a Prediction that has only what the loader showed. libc may be nil.
+func (r *recording) loaderVerdict(libc *Libc, freeBytes *int64) Prediction {
+	p := Prediction{Verdict: Fits, Libc: libc, Scenario: r.scenario, Risks: []Risk{}, Fixes: []Fix{}, Loads: []Load{}}
+	if freeBytes != nil {
+		p.FreeBytes = *freeBytes
+	}
+	if len(r.Refusals) == 0 {
+		return p
+	}
+
+	refusal := r.Refusals[0]
+	named := r.nameOf(r.find(refusal.Named, refusal.Load))
+	p.Verdict, p.Failure = Fails, &Failure{Load: r.scenario.Program, LibraryInError: named}
+	if refusal.Load != nil {
+		p.Failure.Load = r.nameOf(refusal.Load.Library)
+	}
+
+	if f, err := r.root.read(named); err == nil {
+		p.Failure.Block = Block{Library: named, Bytes: f.Block.Size, Align: f.Block.Align}
+	}
+	return p
+}

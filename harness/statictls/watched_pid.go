@@ -1,0 +1,105 @@
+package statictls
+
+import (
+	"errors"
+	"os"
+	"path"
+	"slices"
+
+	"github.com/abilab-dev/abilab/harness/internal/strutil"
+	"github.com/abilab-dev/abilab/harness/statictls/internal/watch"
+)
+
+// InspectProcess returns the static TLS that is left in a running process. If there are further loads, it predicts
+// whether they would fit. It does not stop or change the process.
+func InspectProcess(pid int, further []Step) (*Watched, error) {
+	trace, err := watch.Inspect(pid)
+	if errors.Is(err, os.ErrNotExist) {
+		return nil, err
+	} else if err != nil {
+		return nil, IncompleteError{err}
+	}
+	defer trace.Close()
+
+	p := trace.Processes[0]
+	separateStartup(p)
+	r, err := newRecording(p)
+	if err != nil {
+		return nil, err
+	}
+
+	r.dropDependencySteps()
+	w := r.explain()
+	switch {
+	case !w.Explained && len(further) > 0:
+		return nil, incomplete("cannot predict a load in process %d, because the model does not reproduce its "+
+			"state: %s; start it with abilab tls -- COMMAND", pid, w.Disagreement)
+	case !w.Explained && w.Process.FreeBytes == nil:
+		return nil, incomplete("the loader's variables in process %d cannot be read, and the model failed: %s",
+			pid, w.Disagreement)
+	case !w.Explained:
+		w.note("A running process does not show its earlier closes and failed loads, which the model needs.")
+	case w.Process.FreeBytes == nil:
+		w.note("This is the model's estimate from the list of libraries: the loader's variables cannot be read.")
+	}
+
+	if len(further) > 0 {
+		r.scenario.Loads = slices.Concat(r.scenario.Loads, r.uses(p.UsedAtEnd), further)
+		r.scenario.Complete = false
+		w.Prediction, err = r.root.Predict(r.scenario)
+	}
+	return w, err
+}
+
+// separateStartup lists every library as one that start-up may have mapped. It removes the events of auditors'
+// namespaces, which the model creates itself.
+func separateStartup(p *watch.Process) {
+	auditors, isAuditing := strutil.Split(p.Settings.Audit, ":"), map[int]bool{}
+	for _, event := range p.Events {
+		p.Startup = append(p.Startup, event.Library)
+		if event.Namespace != 0 &&
+			slices.ContainsFunc(auditors, func(name string) bool { return path.Base(name) == path.Base(event.Name) }) {
+			isAuditing[event.Namespace] = true
+		}
+	}
+
+	p.Events = slices.DeleteFunc(p.Events, func(event *watch.Event) bool { return isAuditing[event.Namespace] })
+}
+
+// dropDependencySteps guesses the calls of dlopen. A library that the program or an earlier library needs belongs to
+// the step that loaded that one.
+func (r *recording) dropDependencySteps() {
+	type need struct {
+		namespace int
+		name      string
+	}
+
+	needed, steps := map[need]bool{}, []Step{}
+	addNeeds := func(namespace int, names ...string) {
+		for _, name := range names {
+			needed[need{namespace, path.Base(name)}] = true
+		}
+	}
+
+	addNeeds(0, r.scenario.Preload...)
+	if program, err := r.root.read(r.scenario.Program); err == nil {
+		addNeeds(0, append(slices.Clone(program.Needed), program.Interpreter)...)
+	}
+
+	for _, step := range r.scenario.Loads {
+		f, err := r.root.read(step.Name)
+		isNeeded := needed[need{step.Namespace, path.Base(step.Name)}] ||
+			err == nil && needed[need{step.Namespace, f.Soname}]
+		if err == nil {
+			addNeeds(step.Namespace, f.Needed...)
+		}
+
+		if !isNeeded {
+			steps = append(steps, step)
+		} else if len(steps) > 0 {
+			steps[len(steps)-1].Files = append(steps[len(steps)-1].Files, step.Name)
+		}
+	}
+
+	r.scenario.Loads = steps
+}

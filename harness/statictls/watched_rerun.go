@@ -1,0 +1,152 @@
+package statictls
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/abilab-dev/abilab/harness/internal/shellword"
+	"github.com/abilab-dev/abilab/harness/statictls/internal/watch"
+)
+
+const (
+	// maxReruns limits how often one fix is extended to a load that only the fixed command reaches.
+	maxReruns = 16
+	// A rerun without --timeout gets the first run's time multiplied by rerunFactor, plus rerunMargin.
+	rerunFactor, rerunMargin = 3, 10 * time.Second
+)
+
+// Rerun is the result of running the command with a fix.
+type Rerun struct {
+	Fix     FixKind `json:"fix"`
+	Setting string  `json:"setting"`
+	Works   bool    `json:"works"`
+	Result  string  `json:"result"`
+}
+
+// rerunner reruns a command that failed.
+type rerunner struct {
+	Command
+	input *watch.Input
+	// refused is the library whose load failed. It is nil if the program failed at start-up.
+	refused     *watch.Library
+	interrupted bool
+}
+
+// verify reruns the command with each fix that sets a variable, and keeps the fixes that work.
+func (c Command) verify(w *Watched, trace *watch.Trace, input *watch.Input) {
+	c.Limit = cmp.Or(c.Limit, rerunFactor*trace.Duration+rerunMargin)
+	r := &rerunner{Command: c, input: input}
+	if failed := failedProcesses(trace); len(failed) > 0 && failed[0].Refusals[0].Load != nil {
+		r.refused = failed[0].Refusals[0].Load.Library
+	}
+
+	candidates := slices.Concat(w.Fixes, w.guessedFixes())
+	w.Fixes = []Fix{}
+	for _, candidate := range candidates {
+		if candidate.variable().Name == "" {
+			w.Untried = append(w.Untried, candidate)
+			continue
+		}
+
+		fix, result := r.extend(candidate)
+		if smallest := w.smallestTunable; !result.Works && fix.Kind == Tune && smallest != nil &&
+			smallest.variable() != candidate.variable() {
+			fix, result = r.extend(*smallest) // the larger value may have left too little of a small thread stack
+		}
+
+		if w.Reruns = append(w.Reruns, result); result.Works {
+			w.Fixes = append(w.Fixes, fix)
+		}
+	}
+}
+
+// guessedFixes returns a tunable to try for a refusal that the model does not explain.
+func (w *Watched) guessedFixes() []Fix {
+	t, err := parseTunables(w.Scenario.Tunables)
+	if w.Explained || err != nil || w.Libc != nil && !w.Libc.HasTunables {
+		return nil
+	}
+
+	block := w.Failure.Block
+	optional := withHeadroom(t.optional + block.Bytes + block.Align)
+	return []Fix{tunableFixFor(w.Scenario, optional, "found by trying")}
+}
+
+// extend tries a fix. While the command then fails at a later load, it tries the same kind of fix for that load too.
+func (r *rerunner) extend(fix Fix) (Fix, Rerun) {
+	for round := 1; ; round++ {
+		result, next := r.try(fix)
+		i := slices.IndexFunc(next, func(other Fix) bool { return other.Kind == fix.Kind })
+		if i < 0 || next[i].variable() == fix.variable() || round == maxReruns {
+			return fix, result
+		}
+		fix = next[i]
+	}
+}
+
+// try runs the command once. If a load is refused, it also returns the fixes for that.
+func (r *rerunner) try(fix Fix) (Rerun, []Fix) {
+	variable := fix.variable()
+	c := r.WithVariable(variable.Name, variable.Value)
+	result := Rerun{Fix: fix.Kind, Setting: variable.Name + "=" + shellword.Quote(variable.Value)}
+
+	trace, err := r.run(c.runner(r.input), "rerunning the command with "+result.Setting)
+	if err != nil {
+		result.Result = fmt.Sprintf("it could not be run: %v", err)
+		return result, nil
+	}
+	defer trace.Close()
+
+	if failed := failedProcesses(trace); len(failed) > 0 {
+		result.Result = "the loader still says: " + failed[0].Refusals[0].Message
+		return result, c.fixesAfter(trace, variable)
+	}
+
+	result.Works, result.Result = r.judge(c, trace)
+	return result, nil
+}
+
+func (r *rerunner) run(c watch.Command, message string) (*watch.Trace, error) {
+	errInterrupted := errors.New("abilab was interrupted")
+	if r.interrupted {
+		return nil, errInterrupted
+	}
+
+	r.progress("%s", message)
+	trace, err := c.Run()
+	if r.interrupted = err == nil && trace.Signal != 0; r.interrupted {
+		trace.Close()
+		return nil, errInterrupted
+	}
+	return trace, err
+}
+
+// fixesAfter returns the fixes for a rerun that failed, unless the command overrode the variable.
+func (c Command) fixesAfter(trace *watch.Trace, variable watch.Variable) []Fix {
+	w, err := c.answer(trace)
+	if err != nil || !slices.Contains(w.Process.Environment, variable.Name+"="+variable.Value) {
+		return nil
+	}
+	return w.Fixes
+}
+
+// judge decides whether a run without a refusal shows that the fix works.
+func (r *rerunner) judge(c Command, trace *watch.Trace) (works bool, result string) {
+	switch {
+	case len(trace.Processes) == 0 || r.refused != nil && !trace.HasLoaded(r.refused):
+		return false, "the command " + endOf(trace) + ", and did not get as far as the load that had failed"
+	case trace.Status == 0 || trace.TimedOut:
+		return true, "every load fits, and the command " + endOf(trace)
+	}
+
+	// LeakSanitizer and debuggers use ptrace themselves, and fail in a process that is already traced.
+	untraced := c.runner(r.input)
+	untraced.Untraced = true
+	if plain, err := r.run(untraced, "rerunning it without ptrace"); err == nil && plain.Status == 0 {
+		return true, "every load fits, and without ptrace the command " + endOf(plain)
+	}
+	return false, "no load is refused, but the command " + endOf(trace)
+}

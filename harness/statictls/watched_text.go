@@ -1,0 +1,140 @@
+package statictls
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/abilab-dev/abilab/harness/internal/shellword"
+)
+
+// maxListedLoads is the number of steps up to which those that use no static TLS are shown too.
+const maxListedLoads = 8
+
+// String formats the answer for a terminal.
+func (w *Watched) String() string {
+	var out lineWriter
+	if w.Explained {
+		out.WriteString(w.withoutIdleLoads().String())
+	} else {
+		w.writeLoaderState(&out)
+	}
+
+	w.writeReruns(&out)
+	out.line("")
+	w.writeSource(&out)
+
+	for _, reason := range w.Incomplete {
+		out.line("INCOMPLETE: %s.", reason)
+	}
+	for _, note := range w.Notes {
+		out.line("%s", note)
+	}
+	return out.String()
+}
+
+// withoutIdleLoads leaves out of a long list the loads that do not change the surplus.
+func (w *Watched) withoutIdleLoads() Prediction {
+	p := w.Prediction
+	if len(p.Loads) <= maxListedLoads {
+		return p
+	}
+
+	p.Loads = nil
+	free := p.Surplus.Bytes
+	for i, load := range w.Loads {
+		fails := p.Failure != nil && i == len(w.Loads)-1
+		if fails || load.FreeBytes != free || len(load.StaticBlocks) > 0 || p.Failure != nil &&
+			slices.ContainsFunc(load.Dynamic, func(b Block) bool { return b.Library == p.Failure.LibraryInError }) {
+			p.Loads = append(p.Loads, load)
+		}
+		free = load.FreeBytes
+	}
+	return p
+}
+
+// writeLoaderState shows an answer that the model does not explain.
+func (w *Watched) writeLoaderState(out *lineWriter) {
+	if w.Libc != nil {
+		out.line("%s, with %s", w.Process.Program, w.Libc)
+	} else {
+		out.line("%s", w.Process.Program)
+	}
+
+	out.line("")
+	for _, b := range w.Process.StaticBlocks {
+		out.line("%8d  %s", -b.Bytes, b.Library)
+	}
+	if w.Process.FreeBytes != nil {
+		out.line("%8d  left", w.FreeBytes)
+		out.line("")
+	}
+
+	switch f := w.Failure; {
+	case f != nil:
+		out.line("Fails: the loader refused %s.", f.Load)
+		out.line("  message    %s", cmp.Or(w.Process.Messages...))
+		out.line("  named      %s, which owns the TLS: %d bytes aligned to %d", f.LibraryInError, f.Bytes, f.Align)
+		out.line("  used by    %s", cmp.Or(listBlocks(w.Process.StaticBlocks), "nothing that was seen"))
+	case w.Process.FreeBytes != nil:
+		out.line("Fits: %d bytes of the surplus are left.", w.FreeBytes)
+	default:
+		out.line("Fits: the loader refused no load.")
+	}
+
+	for _, fix := range w.Fixes {
+		out.line("  %-9s  %s", fix.Kind, fix.Advice)
+	}
+
+	out.line("")
+	out.line("This is what the real loader did. abilab's model DISAGREES: %s.", w.Disagreement)
+}
+
+func (w *Watched) writeReruns(out *lineWriter) {
+	if len(w.Reruns) > 0 {
+		out.line("")
+		out.line("The command was rerun:")
+	}
+
+	// The setting of a fix that failed is left out, so that nobody copies it.
+	for _, rerun := range w.Reruns {
+		if rerun.Works {
+			out.line("  %-9s  works: %s", rerun.Fix, rerun.Result)
+		} else {
+			out.line("  %-9s  DOES NOT WORK: %s", rerun.Fix, rerun.Result)
+		}
+	}
+
+	if len(w.Untried) > 0 {
+		var kinds []string
+		for _, fix := range w.Untried {
+			kinds = append(kinds, string(fix.Kind))
+		}
+
+		out.line("")
+		out.line("Not tried, because they change the program or a library: %s. They are shown without --verify.",
+			strings.Join(kinds, ", "))
+	}
+}
+
+// writeSource says where the loads came from.
+func (w *Watched) writeSource(out *lineWriter) {
+	loads := 0
+	for _, step := range w.Process.Steps {
+		if step.Action == Open {
+			loads++
+		}
+	}
+
+	if len(w.Command) > 0 {
+		out.line("Watched: %s, which %s. Loads in process %d: %d.",
+			shellword.Quote(w.Command...), w.Ended, w.Process.PID, loads)
+	} else {
+		out.line("Read from the running process %d.", w.Process.PID)
+	}
+
+	if len(w.Process.Messages) > 1 {
+		out.line("The program went on after this error. Later errors: %d, the last being: %s",
+			len(w.Process.Messages)-1, w.Process.Messages[len(w.Process.Messages)-1])
+	}
+}
