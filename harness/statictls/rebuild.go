@@ -36,7 +36,8 @@ func (an *analysis) rebuildFix() []Fix {
 
 		language := an.languageOf(requester)
 		if language == elffile.Go {
-			an.withhold(Rebuild, "%s is Go code, and Go's run-time always uses initial-exec", requester.displayName())
+			an.withhold(Rebuild, "%s is Go code, which has no option to avoid initial-exec%s",
+				requester.displayName(), alternativeForGo[an.libc.Name])
 			return nil
 		}
 
@@ -71,6 +72,10 @@ var rebuildAdvice = map[elffile.Language]string{
 	"": "remove -ftls-model=initial-exec, tls_model attributes and initial-exec assembly, and use -fPIC",
 	elffile.Rust: "remove -Z tls-model=initial-exec from RUSTFLAGS; if it links an allocator, enable the feature " +
 		"disable_initial_exec_tls of tikv-jemallocator, or local_dynamic_tls of mimalloc",
+}
+
+var alternativeForGo = map[target.Libc]string{
+	target.Musl: "; build it and the program for glibc, or run the Go code as a separate program",
 }
 
 // languageOf returns "" for a file that cannot be read again.

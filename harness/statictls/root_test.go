@@ -5,6 +5,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	. "github.com/onsi/gomega"
@@ -79,10 +80,15 @@ func initialExecUser(needed ...string) elfwriter.File {
 	}
 }
 
+// scenarioLoading takes names to dlopen, and other steps as ACTION:NAME.
 func scenarioLoading(names ...string) statictls.Scenario {
 	s := statictls.Scenario{Program: "/program"}
 	for _, name := range names {
-		s.Loads = append(s.Loads, statictls.Dlopen{Name: name})
+		step := statictls.Step{Name: name}
+		if action, rest, found := strings.Cut(name, ":"); found {
+			step = statictls.Step{Action: statictls.Action(action), Name: rest}
+		}
+		s.Loads = append(s.Loads, step)
 	}
 	return s
 }

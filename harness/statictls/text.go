@@ -136,7 +136,7 @@ func (p Prediction) writeLoad(out *lineWriter, load Load, fails bool) {
 
 	out.line("%s %s", load.Kind, load.Name)
 	if len(load.Unloaded) > 0 {
-		out.line("%+8d  given back after unloading %s", load.ReclaimedBytes, listBlocks(load.Unloaded))
+		out.line("%8d  given back after unloading %s", load.ReclaimedBytes, listBlocks(load.Unloaded))
 	}
 
 	for _, c := range load.StaticBlocks {

@@ -83,7 +83,9 @@ func formatSite(site elffile.Site) string {
 
 func (p Prediction) writeFixes(out *lineWriter) {
 	out.line("")
-	if len(p.Fixes) > 0 {
+	if len(p.Fixes) > 0 && !p.isRefused() {
+		out.line("To fix it:")
+	} else if len(p.Fixes) > 0 {
 		out.line("Each of these makes every load fit:")
 	}
 

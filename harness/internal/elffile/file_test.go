@@ -79,6 +79,14 @@ func FuzzRead(f *testing.F) {
 			t.Fatal(err)
 		}
 
+		from, size := bytes.NewReader(content), int64(len(content))
+		_, _ = elffile.ReadLinkage(from, size)
+		_, _ = elffile.ReadLanguage(from, size)
+		_, _ = elffile.FindLocalExec(from, size)
+		if constructors, err := elffile.ReadConstructors(from, size); err == nil && len(constructors.Addresses) > 0 {
+			constructors.BytesAt(constructors.Addresses[0], 15)
+		}
+
 		source.DebugFile()
 		for _, access := range file.Accesses[:min(len(file.Accesses), 4)] {
 			source.Variable(access)

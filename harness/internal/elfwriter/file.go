@@ -19,6 +19,8 @@ type File struct {
 	Needed         []string
 	RPath, RunPath string
 	Symbolic       bool
+	// Lazy leaves out the flag of -z now. NoDelete is -z nodelete.
+	Lazy, NoDelete bool
 	Block          elffile.Block
 	// Version is the symbol version of every variable that the file defines.
 	Version   string
@@ -26,12 +28,14 @@ type File struct {
 	Accesses  []Access
 }
 
-// Variable is a thread-local symbol.
+// Variable is a symbol. It is thread-local unless Ordinary is set. An ordinary variable has a relocation for its
+// address.
 type Variable struct {
 	Name       string
 	Binding    elf.SymBind
 	Visibility elf.SymVis
 	Undefined  bool
+	Ordinary   bool
 	// For an undefined variable, Version is the symbol version that it requires, and From is the library that must
 	// define that version.
 	Version, From string
@@ -158,7 +162,14 @@ func (f File) writeDynamic(m *image) (address uint64) {
 		m.tag(elf.DT_DEBUG, 0)
 	}
 
-	flags := elf.DF_BIND_NOW
+	if f.NoDelete {
+		m.tag(elf.DT_FLAGS_1, uint64(elf.DF_1_NODELETE))
+	}
+
+	var flags elf.DynFlag
+	if !f.Lazy {
+		flags = elf.DF_BIND_NOW
+	}
 	if f.Symbolic {
 		flags |= elf.DF_SYMBOLIC
 	}

@@ -33,7 +33,12 @@ func (f File) writeSymbols(m *image, slots uint64) {
 		if v.Undefined {
 			section = uint64(elf.SHN_UNDEF)
 		}
-		m.symbol(m.addString(v.Name), elf.ST_INFO(v.Binding, elf.STT_TLS), byte(v.Visibility), section, 0)
+
+		kind, value := elf.STT_TLS, uint64(0)
+		if v.Ordinary {
+			kind, value = elf.STT_OBJECT, section*slots
+		}
+		m.symbol(m.addString(v.Name), elf.ST_INFO(v.Binding, kind), byte(v.Visibility), section, value)
 	}
 
 	// The hash table has one bucket, whose chain runs from the last symbol down.
@@ -122,6 +127,12 @@ func (f File) writeRelocations(m *image, slots uint64) {
 			// When musl refuses an access that has no symbol, it prints the last symbol name that it looked up, and
 			// crashes if there was none. This extra relocation makes musl look up a name first.
 			relocate(len(f.Accesses), firstVariable-1, addressRelocation[machine])
+		}
+
+		for i, v := range f.Variables {
+			if v.Ordinary && !descriptors {
+				relocate(len(f.Accesses), uint64(firstVariable+i), addressRelocation[machine])
+			}
 		}
 
 		for i, access := range f.Accesses {

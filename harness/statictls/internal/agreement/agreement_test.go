@@ -14,6 +14,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/build"
 	"github.com/abilab-dev/abilab/harness/internal/labtest"
 	"github.com/abilab-dev/abilab/harness/internal/rootfs"
+	"github.com/abilab-dev/abilab/harness/internal/strutil"
 	"github.com/abilab-dev/abilab/harness/internal/toolbox"
 	"github.com/abilab-dev/abilab/harness/statictls"
 	"github.com/abilab-dev/abilab/harness/target"
@@ -62,7 +63,7 @@ func (r testRoot) runCase(
 ) []string {
 	g := generator{
 		Rand: rand.New(rand.NewPCG(*seed, uint64(caseNumber))), libc: r.toolchain.Libc, compiled: compiled,
-		dir: fmt.Sprint("/case", caseNumber), files: map[string][]byte{},
+		release: r.target.Release, dir: fmt.Sprint("/case", caseNumber), files: map[string][]byte{},
 	}
 
 	g.generate()
@@ -130,6 +131,22 @@ func categoriesOf(p statictls.Prediction) []string {
 		}
 	}
 
+	for _, load := range p.Loads {
+		categories = append(categories, "has "+string(load.Kind))
+		if len(load.Unloaded) > 1 {
+			categories = append(categories, "unloads several blocks at once")
+		}
+		if load.ReclaimedBytes > 0 {
+			categories = append(categories, "gets space back")
+		} else if len(load.Unloaded) > 0 {
+			categories = append(categories, "loses space")
+		}
+	}
+
+	for _, withheld := range p.Withheld {
+		categories = append(categories, "withholds "+string(withheld.Kind))
+	}
+
 	if len(p.Scenario.Audit) > 0 {
 		categories = append(categories, "audited")
 	}
@@ -137,7 +154,7 @@ func categoriesOf(p statictls.Prediction) []string {
 	for _, fix := range p.Fixes {
 		categories = append(categories, "fixed by "+string(fix.Kind))
 	}
-	return categories
+	return strutil.SortedSet(categories)
 }
 
 func TestModelAgreesWithTheLoaderOnASample(t *testing.T) {

@@ -62,6 +62,26 @@ func TestFailureNamesTheLineOfTheAccess(t *testing.T) {
 	}
 }
 
+func TestLocalExecCodeInAnARM64LibraryFails(t *testing.T) {
+	r := newTestRoot(t, labtest.Open(t, toolbox.Auto), labtest.Target(target.ArchARM64))
+	predict := func(flags ...string) statictls.Prediction {
+		r.write("/lib.so", r.compile("tls/block.c", "lib.so", flags...))
+		return must(must(statictls.OpenRootFS(r.root)).Predict(statictls.Scenario{Program: "/lib.so"}))
+	}
+
+	for _, flag := range []string{"-O0", "-O2", "-mtls-size=12"} {
+		p := predict("-ftls-model=local-exec", flag)
+		r.Expect(p.Failure).To(HaveField("Cause", BeEquivalentTo("local-exec")), flag)
+		r.Expect(p.LocalExec).To(ConsistOf(HaveField("Sites", ConsistOf(HaveField("Function", "block_address")))))
+		r.Expect(must(must(statictls.OpenRootFS(r.root)).Scan("/", statictls.Scenario{})).Libraries[0]).
+			To(And(HaveField("Library", "/lib.so"), HaveField("Verdict", statictls.Fails)))
+	}
+
+	for _, model := range []string{"initial-exec", "local-dynamic", "global-dynamic"} {
+		r.Expect(predict("-ftls-model="+model, "-DLINKAGE=static").Verdict).To(Equal(statictls.Fits), model)
+	}
+}
+
 func TestVerifyDetectsAWrongPrediction(t *testing.T) {
 	on := labtest.Target(must(target.Host()))
 	r := newTestRoot(t, labtest.Open(t, toolbox.Auto), on)

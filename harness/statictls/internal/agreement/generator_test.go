@@ -18,12 +18,15 @@ import (
 type generator struct {
 	*rand.Rand
 	libc     sysroot.Libc
+	release  target.Release
 	compiled map[string][]byte
 	dir      string
 
 	libraries []*elfwriter.File
 	files     map[string][]byte // by their paths in the root
 	scenario  statictls.Scenario
+	// small makes blocks small, so that a case with many steps gets beyond its first few.
+	small bool
 }
 
 func (g *generator) chance(percent int) bool { return g.IntN(100) < percent }
@@ -42,7 +45,10 @@ func (g *generator) block() elffile.Block {
 	if g.chance(6) {
 		b.Size = pick[int64](g, 512, 1152, 1664, 1712) + g.Int64N(5) - 2
 	}
-	if g.chance(15) {
+	if g.small {
+		b.Size = 1 + g.Int64N(pick[int64](g, 16, 100, 300))
+	}
+	if g.chance(15) && (!g.small || g.chance(10)) {
 		b.Align = 32 << g.IntN(4)
 	}
 	if g.chance(15) {
@@ -60,6 +66,7 @@ func (g *generator) model() elffile.Model {
 }
 
 func (g *generator) generate() {
+	g.small = g.chance(60)
 	for i := range 2 + g.IntN(8) {
 		g.libraries = append(g.libraries, g.library(i))
 	}
@@ -78,10 +85,13 @@ func (g *generator) generate() {
 	g.environment()
 	g.addCompiled()
 	g.addCompetingLoads()
+	g.addHistory()
 
 	for _, lib := range g.libraries {
 		g.addAccesses(lib, program)
 	}
+
+	g.addOrdinaryVariables()
 
 	for _, lib := range g.libraries {
 		lib.Needed = append(lib.Needed, "libc.so.6")
@@ -99,6 +109,7 @@ func (g *generator) generate() {
 
 func (g *generator) library(i int) *elfwriter.File {
 	lib := &elfwriter.File{ABI: g.libc.ABI, Soname: fmt.Sprintf("lib%d.so", i), Symbolic: g.chance(10)}
+	lib.Lazy, lib.NoDelete = g.chance(40), g.chance(4)
 	if g.chance(85) {
 		lib.Block, lib.Version = g.block(), pick(g, "", "", "V1", "V2")
 		lib.Variables = []elfwriter.Variable{{Name: fmt.Sprint("own", i), Binding: elf.STB_GLOBAL}}

@@ -1,0 +1,88 @@
+package statictls_test
+
+import (
+	"debug/elf"
+	"os"
+	"testing"
+
+	. "github.com/onsi/gomega"
+	"github.com/onsi/gomega/types"
+
+	"github.com/abilab-dev/abilab/harness/internal/elffile"
+	"github.com/abilab-dev/abilab/harness/internal/elfwriter"
+	"github.com/abilab-dev/abilab/harness/statictls"
+)
+
+func withhold(kind statictls.FixKind, reason string) types.GomegaMatcher {
+	return And(HaveField("Fixes", Not(ContainElement(HaveField("Kind", kind)))),
+		HaveField("Withheld", ContainElement(And(HaveField("Kind", kind), HaveField("Reason", ContainSubstring(reason))))))
+}
+
+// withSymbol adds a symbol that is not thread-local, and a reference to it.
+func withSymbol(f elfwriter.File, name string, undefined bool) elfwriter.File {
+	f.Variables = append(f.Variables,
+		elfwriter.Variable{Name: name, Binding: elf.STB_GLOBAL, Ordinary: true, Undefined: undefined})
+	return f
+}
+
+func TestFixThatChangesABindingIsWithheld(t *testing.T) {
+	r := newTestRoot(t, glibc236)
+	r.add("/lib/tlsdesc.so", withSymbol(libraryWithTLS(elffile.Descriptor, 500), "f", false))
+	r.add("/lib/large.so", withSymbol(libraryWithTLS(elffile.InitialExec, 1500), "f", false))
+
+	s := scenarioLoading("tlsdesc.so", "large.so")
+	r.Expect(r.predict(s)).To(withhold(statictls.Preload, "f in /lib/tlsdesc.so would bind to /lib/large.so instead"))
+	r.Expect(advice(r.predict(s))).To(HaveKey(statictls.Reorder))
+
+	s.Loads[1].Global = true
+	r.Expect(r.predict(s)).To(withhold(statictls.Reorder, "f in /lib/tlsdesc.so would bind to /lib/large.so instead"))
+}
+
+func TestPreloadOfAnotherLibraryReplacesAHarmfulOne(t *testing.T) {
+	r := newTestRoot(t, glibc236)
+	r.program(withSymbol(elfwriter.File{}, "host_api", false))
+	r.add("/lib/runtime.so", libraryWithTLS(elffile.InitialExec, 1000))
+	r.add("/lib/plugin.so", withSymbol(libraryWithTLS(elffile.InitialExec, 1000), "host_api", true))
+	r.add("/lib/large.so", withSymbol(libraryWithTLS(elffile.InitialExec, 9000), "host_api", true))
+
+	r.Expect(r.predict(scenarioLoading("large.so"))).To(withhold(statictls.Preload, "needs host_api from /program"))
+	r.Expect(advice(r.predict(scenarioLoading("runtime.so", "plugin.so")))).
+		To(HaveKeyWithValue(statictls.Preload, HaveSuffix("=/lib/runtime.so")))
+}
+
+func TestPreloadThatChangesWhatIsLoadedIsWithheld(t *testing.T) {
+	r := newTestRoot(t, glibc236)
+	r.add("/lib/a.so", libraryWithTLS(elffile.InitialExec, 9000))
+	r.add("/private/a.so", elfwriter.File{})
+	r.add("/lib/user.so", elfwriter.File{Needed: []string{"a.so"}, RunPath: "/private"})
+
+	r.Expect(r.predict(scenarioLoading("a.so", "dlclose:a.so", "a.so"))).
+		To(withhold(statictls.Preload, "whether dlclose unloads /lib/a.so"))
+	r.Expect(r.predict(scenarioLoading("user.so", "/lib/a.so"))).
+		To(withhold(statictls.Preload, "in place of /private/a.so"))
+}
+
+func TestSanitizerIsOnlyPreloadedAndComesFirst(t *testing.T) {
+	r, s := newTestRoot(t, glibc236), scenarioLoading("libtsan.so.2")
+	r.program(withSymbol(elfwriter.File{Needed: []string{"other.so"}}, "malloc", true))
+	r.add("/lib/other.so", withSymbol(elfwriter.File{}, "malloc", false))
+	r.add("/lib/libtsan.so.2", withSymbol(libraryWithTLS(elffile.InitialExec, 9000), "malloc", false))
+
+	s.Preload = []string{"other.so"}
+	p := r.predict(s)
+	r.Expect(p).To(withhold(statictls.Tune, "sanitizer"))
+	r.Expect(p.Fixes).To(ConsistOf(HaveField("Advice", HaveSuffix("=/lib/libtsan.so.2:other.so"))))
+}
+
+func TestFixesThatShrinkStacksOrAreIgnored(t *testing.T) {
+	r := newTestRoot(t, glibc236)
+	r.add("/lib/large.so", libraryWithTLS(elffile.InitialExec, 64<<10))
+	r.add("/lib/huge.so", libraryWithTLS(elffile.InitialExec, 8<<20))
+	r.Expect(r.predict(scenarioLoading("large.so")).Fixes[0].Caution).To(ContainSubstring("stack of every new thread"))
+	r.Expect(r.predict(scenarioLoading("huge.so"))).
+		To(And(withhold(statictls.Tune, "stack"), withhold(statictls.Preload, "stack")))
+
+	r.Expect(os.Chmod(r.root+"/program", 0o644|os.ModeSetuid)).To(Succeed())
+	r.Expect(r.predict(scenarioLoading("large.so"))).
+		To(And(withhold(statictls.Tune, "set-user-ID"), withhold(statictls.Preload, "set-user-ID")))
+}
