@@ -87,7 +87,7 @@ func listNames(names []string) string {
 	if len(names) > maximum {
 		return fmt.Sprintf("%s and %d more", strings.Join(names[:maximum], ", "), len(names)-maximum)
 	}
-	return strings.Join(names, " and ")
+	return strings.Join(names, ", ")
 }
 
 func (r Risk) String() string { return r.Definer + " is refused if " + r.FailsIf }

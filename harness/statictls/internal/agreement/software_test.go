@@ -78,11 +78,17 @@ func (r testRoot) expectVerdicts(program string, verdicts map[string]statictls.V
 			}
 		}
 
-		if verdict == statictls.Fails {
-			r.Expect(kinds).To(ContainElement(statictls.Preload))
+		// Preloading jemalloc would replace the program's malloc, and the tunable lets ThreadSanitizer load but not work.
+		switch loads {
+		case "libjemalloc.so.2":
+			r.Expect(kinds).NotTo(ContainElement(statictls.Preload))
+		case "libtsan.so.2":
+			r.Expect(kinds).To(ConsistOf(statictls.Preload))
+		default:
+			r.Expect(slices.Contains(kinds, statictls.Preload)).To(Equal(verdict == statictls.Fails), loads)
 		}
 
-		if verdict == statictls.Fails && !slices.Contains(kinds, statictls.Tune) {
+		if verdict == statictls.Fails && p.Failure.NoTunable != "" {
 			scenario.Tunables = "glibc.rtld.optional_static_tls=4000000"
 			r.Expect(must(verifier.Observe(r.t.Context(), must(rootFS.Predict(scenario)))).Verdict).
 				To(Equal(statictls.Fails), p.Failure.NoTunable)
