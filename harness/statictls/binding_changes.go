@@ -53,7 +53,8 @@ func (an *analysis) changedBinding(variation Scenario) (changed *process, descri
 		if len(is) == 0 {
 			return changed, "another file would be loaded in place of " + lib.displayName()
 		} else if len(is) != len(was) {
-			return changed, "it would change whether dlclose unloads " + lib.displayName() + ", which resets its variables"
+			return changed, fmt.Sprintf("it would change whether dlclose unloads %s, which resets its variables",
+				lib.displayName())
 		} else if description = an.changedBindingOf(lib, is[slices.Index(was, lib)]); description != "" {
 			return changed, description
 		}

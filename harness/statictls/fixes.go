@@ -169,7 +169,9 @@ func (an *analysis) reorderFix() []Fix {
 			an.withhold(Reorder, "%s", change)
 			return nil
 		}
-		return []Fix{{Kind: Reorder, Advice: orderAdvice(a.scenario.Loads, moved), Risks: a.risks(), Scenario: a.scenario}}
+
+		advice := orderAdvice(a.scenario.Loads, moved)
+		return []Fix{{Kind: Reorder, Advice: advice, Risks: a.risks(), Scenario: a.scenario}}
 	}
 
 	return nil

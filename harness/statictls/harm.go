@@ -41,7 +41,7 @@ func (an *analysis) environmentFix(kind FixKind, advice string, fixed allocation
 
 	growth := fixed.start.limit - an.start.limit
 	if growth >= halfDefaultStack {
-		an.withhold(kind, "it would take %d bytes from the stack of every new thread, which has 8 MiB by default", growth)
+		an.withhold(kind, "it would take %d bytes from the stack of every new thread, by default 8 MiB", growth)
 		return nil
 	}
 	return []Fix{{Kind: kind, Advice: advice, Risks: fixed.risks(), Caution: stackCaution(growth), Scenario: scenario}}
@@ -53,7 +53,7 @@ func stackCaution(growth int64) string {
 	if growth < halfSmallestStack {
 		return ""
 	}
-	return fmt.Sprintf("the stack of every new thread loses %d bytes, which a small stack may not have", growth)
+	return fmt.Sprintf("it takes %d bytes from each new thread's stack, which may be small", growth)
 }
 
 // harmOfPreload says how the preloads that a fix adds could break the program. It returns "" if it finds no way.
@@ -105,8 +105,8 @@ func (an *analysis) symbolMissingElsewhere(p *process, libraries []*library) str
 	for _, lib := range libraries {
 		for i, reference := range an.linkages[lib.resolved.Path].References {
 			definer := lib.bindings[i]
-			if reference.Binding == elf.STB_WEAK || definer == nil || slices.Contains(available, definer) ||
-				slices.ContainsFunc(available, func(other *library) bool { return an.exported(other, reference.Name) != nil }) {
+			definesIt := func(other *library) bool { return an.exported(other, reference.Name) != nil }
+			if reference.Binding == elf.STB_WEAK || definer == nil || slices.ContainsFunc(available, definesIt) {
 				continue
 			}
 			return fmt.Sprintf("%s needs %s from %s, so it would fail in the other programs that inherit the variable",

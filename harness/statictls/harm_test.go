@@ -14,8 +14,9 @@ import (
 )
 
 func withhold(kind statictls.FixKind, reason string) types.GomegaMatcher {
-	return And(HaveField("Fixes", Not(ContainElement(HaveField("Kind", kind)))),
-		HaveField("Withheld", ContainElement(And(HaveField("Kind", kind), HaveField("Reason", ContainSubstring(reason))))))
+	ofKind := HaveField("Kind", kind)
+	return And(HaveField("Fixes", Not(ContainElement(ofKind))),
+		HaveField("Withheld", ContainElement(And(ofKind, HaveField("Reason", ContainSubstring(reason))))))
 }
 
 // withSymbol adds a symbol that is not thread-local, and a reference to it.
@@ -78,7 +79,7 @@ func TestFixesThatShrinkStacksOrAreIgnored(t *testing.T) {
 	r := newTestRoot(t, glibc236)
 	r.add("/lib/large.so", libraryWithTLS(elffile.InitialExec, 64<<10))
 	r.add("/lib/huge.so", libraryWithTLS(elffile.InitialExec, 8<<20))
-	r.Expect(r.predict(scenarioLoading("large.so")).Fixes[0].Caution).To(ContainSubstring("stack of every new thread"))
+	r.Expect(r.predict(scenarioLoading("large.so")).Fixes[0].Caution).To(ContainSubstring("each new thread's stack"))
 	r.Expect(r.predict(scenarioLoading("huge.so"))).
 		To(And(withhold(statictls.Tune, "stack"), withhold(statictls.Preload, "stack")))
 

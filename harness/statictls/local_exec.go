@@ -56,7 +56,8 @@ func (an *analysis) reportLocalExec(p *Prediction) error {
 
 			sites := source.SitesAt(addresses[:min(len(addresses), maxSites)])
 			demangleFunctions(sites)
-			p.LocalExec = append(p.LocalExec, Access{Library: lib.displayName(), Sites: sites, SiteCount: len(addresses)})
+			p.LocalExec = append(p.LocalExec,
+				Access{Library: lib.displayName(), Sites: sites, SiteCount: len(addresses)})
 			edits[lib.resolved.Path], names = elffile.Edit{Model: elffile.Traditional}, append(names, lib.displayName())
 
 			if p.Failure == nil {

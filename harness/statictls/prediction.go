@@ -14,8 +14,8 @@ const (
 // Cause is why the loader refuses a block.
 type Cause string
 
-// The causes. causeUnsupported is for musl, which has no static TLS surplus. causeInUse is for a block that a thread has
-// already used as dynamic TLS. causeLocalExec is not a refusal: the library loads, and then uses another file's TLS.
+// The causes. causeUnsupported is for musl, which has no static TLS surplus. causeInUse is for a block that a thread
+// has already used as dynamic TLS. causeLocalExec is not a refusal: the library loads, and then uses the wrong TLS.
 const (
 	causeSpace       Cause = "space"
 	causeAlignment   Cause = "alignment"

@@ -17,8 +17,8 @@ func (a allocation) risks() []Risk {
 	return append(risks, a.rseqSizeRisks()...)
 }
 
-// moveToStaticTLS is a block that is loaded as dynamic TLS, and that a later dlopen moves to static TLS. If a thread has
-// already used the block, the move is impossible, and an initial-exec access to the block fails.
+// moveToStaticTLS is a block that is loaded as dynamic TLS, and that a later dlopen moves to static TLS. If a thread
+// has already used the block, the move is impossible, and an initial-exec access to the block fails.
 type moveToStaticTLS struct {
 	decision
 	risk Risk

@@ -113,7 +113,8 @@ func (root *RootFS) lookPath(name string) string {
 
 	for _, folder := range filepath.SplitList(list) {
 		candidate := path.Join(folder, name)
-		if f, err := root.resolver.Find(candidate); err == nil && f.Info.Mode().IsRegular() && f.Info.Mode()&0o111 != 0 {
+		f, err := root.resolver.Find(candidate)
+		if err == nil && f.Info.Mode().IsRegular() && f.Info.Mode()&0o111 != 0 {
 			return candidate
 		}
 	}

@@ -201,5 +201,6 @@ func (r Ranking) Count(verdict Verdict) int {
 
 // Has reports whether a library has the given verdict, alone or together with the others.
 func (r Ranking) Has(verdict Verdict) bool {
-	return r.Count(verdict) > 0 || slices.ContainsFunc(r.Together, func(u JointUsage) bool { return u.Verdict == verdict })
+	return r.Count(verdict) > 0 ||
+		slices.ContainsFunc(r.Together, func(u JointUsage) bool { return u.Verdict == verdict })
 }

@@ -55,7 +55,8 @@ func (r Ranking) String() string {
 func (u JointUsage) write(out *lineWriter) {
 	switch u.Verdict {
 	case Fits:
-		out.line("Together, with %s, they fit: %d of the surplus's %d bytes are left.", u.Libc, u.FreeBytes, u.SurplusBytes)
+		out.line("Together, with %s, they fit: %d of the surplus's %d bytes are left.",
+			u.Libc, u.FreeBytes, u.SurplusBytes)
 	case Fails:
 		out.line("Together, with %s, they do not fit: they need %d bytes before padding, and the surplus has %d.",
 			u.Libc, u.NeedsBytes, u.SurplusBytes)

@@ -27,7 +27,9 @@ type JointUsage struct {
 // which leaves the least for initial-exec accesses.
 func (root *RootFS) together(libraries []LibraryUsage, base Scenario) (all []JointUsage) {
 	libraries = slices.Clone(libraries)
-	slices.SortStableFunc(libraries, func(a, b LibraryUsage) int { return cmp.Compare(b.OptionalBytes, a.OptionalBytes) })
+	slices.SortStableFunc(libraries, func(a, b LibraryUsage) int {
+		return cmp.Compare(b.OptionalBytes, a.OptionalBytes)
+	})
 
 	var libcs []*Libc
 	loads := map[*Libc][]Step{}

@@ -24,7 +24,8 @@ func TestDlcloseGivesBackSpaceOnlyAtTheEnd(t *testing.T) {
 
 	r.Expect(r.predict(scenarioLoading("a.so", "a.so", "dlclose:a.so")).FreeBytes).To(BeEquivalentTo(1012))
 	for _, steps := range [][]string{{"dlclose:a.so"}, {"a.so", "dlclose:a.so", "dlclose:a.so"}, {"use:a.so"}} {
-		r.Expect(r.rootFS().Predict(scenarioLoading(steps...))).Error().To(MatchError(ContainSubstring("a.so cannot be")))
+		r.Expect(r.rootFS().Predict(scenarioLoading(steps...))).Error().
+			To(MatchError(ContainSubstring("a.so cannot be")))
 	}
 }
 

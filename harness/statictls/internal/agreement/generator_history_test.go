@@ -91,7 +91,8 @@ func (g *generator) use(h *history, load statictls.Step) {
 			names = append(names, lib.Needed...)
 		}
 	}
-	h.steps = append(h.steps, statictls.Step{Action: statictls.UseTLS, Name: pick(g, names...), Namespace: load.Namespace})
+	name := pick(g, names...)
+	h.steps = append(h.steps, statictls.Step{Action: statictls.UseTLS, Name: name, Namespace: load.Namespace})
 }
 
 // addGroup loads libraries one by one, and makes one dlclose unload them all. Their blocks are then in another order
@@ -122,7 +123,8 @@ func (g *generator) addGroup(h *history) {
 
 	for _, i := range g.Perm(len(members)) {
 		members[i].Variables = g.ordinaryVariables()
-		group.Needed, g.files[g.dir+"/lib/"+members[i].Soname] = append(group.Needed, members[i].Soname), members[i].Bytes()
+		group.Needed = append(group.Needed, members[i].Soname)
+		g.files[g.dir+"/lib/"+members[i].Soname] = members[i].Bytes()
 	}
 
 	g.files[g.dir+"/lib/"+group.Soname] = group.Bytes()
@@ -141,8 +143,9 @@ func (g *generator) addLateAccess(h *history) {
 
 	variable.Undefined = true
 	user := elfwriter.File{
-		ABI: g.libc.ABI, Soname: "libuser.so", Needed: []string{definer.Soname}, Variables: []elfwriter.Variable{variable},
-		Accesses: []elfwriter.Access{{Model: pick(g, elffile.InitialExec, g.model()), Variable: variable.Name}},
+		ABI: g.libc.ABI, Soname: "libuser.so", Needed: []string{definer.Soname},
+		Variables: []elfwriter.Variable{variable},
+		Accesses:  []elfwriter.Access{{Model: pick(g, elffile.InitialExec, g.model()), Variable: variable.Name}},
 	}
 
 	g.write(&definer)

@@ -78,7 +78,7 @@ func (r testRoot) expectVerdicts(program string, verdicts map[string]statictls.V
 			}
 		}
 
-		// Preloading jemalloc would replace the program's malloc, and the tunable lets ThreadSanitizer load but not work.
+		// A preloaded jemalloc replaces the program's malloc. With the tunable, ThreadSanitizer loads but crashes.
 		switch loads {
 		case "libjemalloc.so.2":
 			r.Expect(kinds).NotTo(ContainElement(statictls.Preload))
