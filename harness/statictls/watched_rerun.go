@@ -31,14 +31,16 @@ type rerunner struct {
 	Command
 	input *watch.Input
 	// refused is the library whose load failed. It is nil if the program failed at start-up.
-	refused     *watch.Library
+	refused *watch.Library
+	// succeeded is set if the command exited with 0 in spite of the error. It then has to end in a rerun too.
+	succeeded   bool
 	interrupted bool
 }
 
 // verify reruns the command with each fix that sets a variable, and keeps the fixes that work.
 func (c Command) verify(w *Watched, trace *watch.Trace, input *watch.Input) {
 	c.Limit = cmp.Or(c.Limit, rerunFactor*trace.Duration+rerunMargin)
-	r := &rerunner{Command: c, input: input}
+	r := &rerunner{Command: c, input: input, succeeded: trace.Status == 0 && trace.Signal == 0 && !trace.TimedOut}
 	if failed := failedProcesses(trace); len(failed) > 0 && failed[0].Refusals[0].Load != nil {
 		r.refused = failed[0].Refusals[0].Load.Library
 	}
@@ -138,6 +140,8 @@ func (r *rerunner) judge(c Command, trace *watch.Trace) (works bool, result stri
 	switch {
 	case len(trace.Processes) == 0 || r.refused != nil && !trace.HasLoaded(r.refused):
 		return false, "the command " + endOf(trace) + ", and did not get as far as the load that had failed"
+	case trace.TimedOut && r.succeeded:
+		return false, "no load is refused, but the command " + endOf(trace)
 	case trace.Status == 0 || trace.TimedOut:
 		return true, "every load fits, and the command " + endOf(trace)
 	}

@@ -128,7 +128,7 @@ func (w *Watched) writeSource(out *lineWriter) {
 
 	if len(w.Command) > 0 {
 		out.line("Watched: %s, which %s. Loads in process %d: %d.",
-			shellword.Quote(w.Command...), w.Ended, w.Process.PID, loads)
+			strings.ReplaceAll(shellword.Quote(w.Command...), "\n", `\n`), w.Ended, w.Process.PID, loads)
 	} else {
 		out.line("Read from the running process %d.", w.Process.PID)
 	}

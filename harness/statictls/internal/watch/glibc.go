@@ -131,7 +131,9 @@ func (im *image) staticTLS() *StaticTLS {
 
 	state, offsets := &StaticTLS{FreeBytes: im.layout.limit - used}, map[*Library]int64{}
 	for _, o := range im.objects {
-		if f := im.tlsFieldsOf(o); o.Library != nil && f.bytes > 0 && f.offset > 0 && f.module > startupModules {
+		if o.Library == nil || o.hasNoTLS {
+			continue
+		} else if f := im.tlsFieldsOf(o); f.bytes > 0 && f.offset > 0 && f.module > startupModules {
 			state.Blocks, offsets[o.Library] = append(state.Blocks, Block{o.Library, f.bytes, f.align}), f.offset
 		}
 	}
