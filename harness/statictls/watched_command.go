@@ -30,8 +30,8 @@ type Command struct {
 
 // WithVariable returns the command with an environment variable set.
 func (c Command) WithVariable(name, value string) Command {
-	others := slices.DeleteFunc(slices.Clone(c.Env), func(entry string) bool { return strings.HasPrefix(entry, name+"=") })
-	c.Env = append(others, name+"="+value)
+	setsName := func(entry string) bool { return strings.HasPrefix(entry, name+"=") }
+	c.Env = append(slices.DeleteFunc(slices.Clone(c.Env), setsName), name+"="+value)
 	return c
 }
 

@@ -100,7 +100,7 @@ func (r *recording) canPreload(w *Watched, fix Fix) bool {
 	}
 
 	if !r.First && w.Libc.Name == target.Musl {
-		w.note("Set LD_PRELOAD only for %s: a shell that uses glibc cannot load a library for musl.", r.scenario.Program)
+		w.note("Set LD_PRELOAD only for %s: a glibc shell cannot load a library for musl.", r.scenario.Program)
 	}
 	return true
 }

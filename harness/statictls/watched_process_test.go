@@ -88,7 +88,8 @@ func TestVerifyExtendsAFixToLaterLoads(t *testing.T) {
 	h.Expect(fixKinds(w.Untried)).To(ContainElement(statictls.Rebuild))
 
 	for _, rerun := range w.Reruns {
-		plain := exec.CommandContext(t.Context(), "sh", "-c", rerun.Setting+" ./host open:./a.so open:./b.so open:./c.so")
+		script := rerun.Setting + " ./host open:./a.so open:./b.so open:./c.so"
+		plain := exec.CommandContext(t.Context(), "sh", "-c", script)
 		h.Expect(plain.Run() == nil).To(Equal(rerun.Works), rerun.Setting)
 	}
 }

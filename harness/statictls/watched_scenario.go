@@ -39,7 +39,7 @@ func newRecording(p *watch.Process) (*recording, error) {
 		Program: r.nameOf(p.Program), StartupFiles: r.namesOf(p.Startup), RseqBytes: HostRseqBytes(),
 		X86Level: HostX86Level(), BindNow: p.Settings.BindNow, Complete: true,
 		Inherited:   []string{PreloadVariable, AuditVariable, TunablesVariable},
-		LibraryPath: p.Settings.LibraryPath, Tunables: validTunables(p.Settings.Tunables),
+		LibraryPath: p.Settings.LibraryPath, Tunables: p.Settings.Tunables,
 		Preload: r.loadedAtStartup(p.Settings.Preload, ": "), Audit: r.loadedAtStartup(p.Settings.Audit, ":"),
 	}
 
@@ -137,12 +137,13 @@ func claim(owners map[string]*watch.File, name string, f *watch.File) string {
 	return name
 }
 
-// loadedAtStartup returns the entries of LD_PRELOAD or LD_AUDIT that the loader mapped. It ignores the others.
+// loadedAtStartup translates the entries of LD_PRELOAD or LD_AUDIT into the names of the files that were mapped.
 func (r *recording) loadedAtStartup(list, separators string) (names []string) {
 	for _, name := range strutil.Split(list, separators) {
 		i := slices.IndexFunc(r.Startup, func(lib *watch.Library) bool { return lib.Name == name })
 		if i < 0 {
-			i = slices.IndexFunc(r.Startup, func(lib *watch.Library) bool { return path.Base(lib.Name) == path.Base(name) })
+			base := path.Base(name)
+			i = slices.IndexFunc(r.Startup, func(lib *watch.Library) bool { return path.Base(lib.Name) == base })
 		}
 
 		if i >= 0 && strings.Contains(name, "/") {
@@ -152,14 +153,6 @@ func (r *recording) loadedAtStartup(list, separators string) (names []string) {
 		}
 	}
 	return names
-}
-
-// validTunables removes the settings that the loader ignores, and that the model would reject.
-func validTunables(text string) string {
-	return strings.Join(slices.DeleteFunc(strutil.Split(text, ":"), func(setting string) bool {
-		_, err := parseTunables(setting)
-		return err != nil
-	}), ":")
 }
 
 // find returns the library to which the loader gave a name. If there are several, it is the last that was mapped up to

@@ -97,5 +97,14 @@ func TestWatchedSoftwareGoUnderMusl(t *testing.T) {
 	h := newHostPrograms(t, "musl-gcc")
 	h.Expect(os.WriteFile("lib.go", []byte("package main\n\nimport \"C\"\n\nfunc main() {}\n"), 0o644)).To(Succeed())
 	h.mustShell("CGO_ENABLED=1 CC=musl-gcc GOFLAGS= go build -buildmode=c-shared -o libgo.so lib.go")
-	h.expectDiagnosis("./host open:./libgo.so")
+
+	w := h.host("open:./libgo.so")
+	output, _ := h.shell("./host open:./libgo.so")
+	h.Expect(output).To(HaveSuffix(" resolves to dynamic definition in " + named(w) + "\n"))
+
+	// A preload is the only way into musl's static TLS, and Go's run-time crashes with it.
+	_, err := h.shell("LD_PRELOAD=./libgo.so ./host open:./libgo.so")
+	h.Expect(err).To(HaveOccurred())
+	h.Expect(w.Fixes).To(BeEmpty())
+	h.Expect(w.String()).To(ContainSubstring("for glibc"))
 }

@@ -36,7 +36,8 @@ func TestWatchNamesWhatTheLoaderNames(t *testing.T) {
 			h.Expect(w.String()).To(ContainSubstring("used by    a.so"))
 		}
 
-		h.Expect(os.WriteFile("script", []byte("./host open:./a.so open:./b.so >/dev/null\ntrue\n"), 0o755)).To(Succeed())
+		const script = "./host open:./a.so open:./b.so >/dev/null\ntrue\n"
+		h.Expect(os.WriteFile("script", []byte(script), 0o755)).To(Succeed())
 		w, _ := h.watch(h.command("./script"))
 		h.Expect(named(w)).To(Equal("./b.so"))
 	})

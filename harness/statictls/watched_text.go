@@ -133,8 +133,7 @@ func (w *Watched) writeSource(out *lineWriter) {
 		out.line("Read from the running process %d.", w.Process.PID)
 	}
 
-	if len(w.Process.Messages) > 1 {
-		out.line("The program went on after this error. Later errors: %d, the last being: %s",
-			len(w.Process.Messages)-1, w.Process.Messages[len(w.Process.Messages)-1])
+	if messages := slices.Compact(slices.Clone(w.Process.Messages)); len(messages) > 1 {
+		out.line("Further errors in that process: %d. The last one: %s", len(messages)-1, messages[len(messages)-1])
 	}
 }

@@ -20,7 +20,7 @@ func (im *image) watchLoader() {
 	im.watchFunctions(im.loader, 0)
 
 	if lostPrivileges(im.PID) {
-		im.trace.unwatched(im.Program.Name, errors.New("it is set-user-ID, and runs without that privilege under ptrace"))
+		im.trace.unwatched(im.Program.Name, errors.New("it is set-user-ID, and loses that privilege under ptrace"))
 	}
 }
 

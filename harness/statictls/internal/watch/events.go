@@ -91,8 +91,9 @@ func (im *image) unload(t *thread, removed []object) {
 
 	slices.SortFunc(removed, func(a, b object) int { return cmp.Compare(a.closedAt, b.closedAt) })
 	for _, o := range removed {
+		event := &Event{Close: true, Library: o.Library, Namespace: im.namespaces[o.namespace]}
 		for range o.opens {
-			im.Events = append(im.Events, &Event{Close: true, Library: o.Library, Namespace: im.namespaces[o.namespace]})
+			im.Events = append(im.Events, event)
 		}
 	}
 }

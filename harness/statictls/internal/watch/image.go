@@ -89,7 +89,7 @@ func openImage(trace *Trace, pid, access int) (*image, error) {
 }
 
 func (im *image) findLoader() error {
-	const atPhdr, atBase, entryOffset = 3, 7, 24
+	const atPhdr, atBase, atExecfn, entryOffset = 3, 7, 31, 24
 	auxv := map[uint64]uint64{}
 	words := decodeWords([]byte(textfile.ReadOrEmpty(procPath(im.PID, "auxv"))), im.wordBytes)
 	for i := 0; i+1 < len(words); i += 2 {
@@ -113,6 +113,11 @@ func (im *image) findLoader() error {
 	im.readProgram()
 	if auxv[atBase] == 0 {
 		im.Loader, im.Program = im.Program, im.capture(im.PID, im.Settings.applyOptions(im.strings("cmdline")))
+	} else if name := im.text(auxv[atExecfn]); !strings.HasPrefix(name, "/proc/") {
+		// Prefer the name by which it was started: redis-server, for one, is a link to redis-check-rdb.
+		if named := im.capture(im.PID, name); named.File == im.Program.File {
+			im.Program = named
+		}
 	}
 	return nil
 }
