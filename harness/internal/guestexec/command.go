@@ -63,8 +63,6 @@ type Command struct {
 	Setup *session.Setup
 	// AddDevice, if set, gives the machine a device of the ioctl sweep.
 	AddDevice MachineEditor
-
-	packages string // the host folder in which the packages of --package are unpacked, if any
 }
 
 // Run returns the program's exit status, or one of abilab's statuses with an error that explains it. It closes the

@@ -93,7 +93,7 @@ func (in *installer) installProgram(ctx context.Context, file string) (string, e
 
 // commandPath returns the guest's path of a command. A package's command is preferred to busybox's.
 func (in *installer) commandPath(name string) string {
-	if file := path.Join("/usr/sbin", name); in.packages != "" && hostpath.Exists(in.packages, file) {
+	if dir, file := in.vm.PackageDir(), path.Join("/usr/sbin", name); dir != "" && hostpath.Exists(dir, file) {
 		return file
 	}
 	return path.Join("/usr/bin", name)

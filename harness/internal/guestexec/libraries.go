@@ -34,8 +34,8 @@ func (in *installer) dependencies(file string) ([]elffile.Dependency, error) {
 	}
 
 	info := in.libc.ABI.Info()
-	if in.packages != "" && in.Target.Libc == target.Glibc {
-		guestLibc.BeforeCache = append(guestLibc.BeforeCache, in.packages+info.GlibcDir)
+	if dir := in.vm.PackageDir(); dir != "" && in.Target.Libc == target.Glibc {
+		guestLibc.BeforeCache = append(guestLibc.BeforeCache, dir+info.GlibcDir)
 	}
 
 	switch in.Target.Libc {
@@ -79,7 +79,7 @@ func (in *installer) installLibrary(ctx context.Context, lib elffile.Dependency)
 	standardPath := path.Join(in.libc.GuestDir, name)
 	isStandard := func(file string) bool { return usrmerge.Path(file) == usrmerge.Path(standardPath) }
 
-	if in.packages != "" && hostpath.Within(lib.Path, in.packages) {
+	if dir := in.vm.PackageDir(); dir != "" && hostpath.Within(lib.Path, dir) {
 		return nil // it is in the snapshot
 	}
 

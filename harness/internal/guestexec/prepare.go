@@ -61,10 +61,6 @@ func (c Command) prepare(
 		return nil, p, err
 	}
 
-	if c.packages, err = provisioner.PackageDir(ctx, c.Target); err != nil {
-		return nil, p, err
-	}
-
 	if vm, err = machine.Start(ctx, io.Discard); err != nil {
 		return nil, p, err
 	}

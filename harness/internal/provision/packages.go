@@ -2,6 +2,7 @@ package provision
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -19,16 +20,6 @@ import (
 
 const maxPackagesMiB = 1 << 10
 
-// packageFile is a file, folder or symlink of --package.
-type packageFile struct {
-	path     string // in the guest
-	hostPath string
-	mode     fs.FileMode
-	linkTo   string
-	// edit, if set, changes the content before it is installed.
-	edit func(content []byte) error
-}
-
 // packageTree returns the packages of --package with their dependencies, except Debian's glibc.
 func (p *Provisioner) packageTree(ctx context.Context, t target.Target, recipe string) (debian.Tree, error) {
 	names := slices.DeleteFunc(slices.Clone(p.options.Overrides.Guest.Packages), func(name string) bool {
@@ -43,16 +34,6 @@ func (p *Provisioner) packageTree(ctx context.Context, t target.Target, recipe s
 		return tree, fmt.Errorf("--package: %w", err)
 	}
 	return tree, nil
-}
-
-// PackageDir returns the host folder in which the packages of --package are unpacked, or "" if there are none.
-func (p *Provisioner) PackageDir(ctx context.Context, t target.Target) (string, error) {
-	if len(p.options.Overrides.Guest.Packages) == 0 {
-		return "", nil
-	}
-
-	tree, err := p.packageTree(ctx, t, "guest-packages")
-	return tree.Dir, err
 }
 
 // PackagesToLink returns the packages whose headers and libraries the user's programs can use. It is empty unless the
@@ -82,55 +63,47 @@ func (p *Provisioner) packageVersions(ctx context.Context, t target.Target) (ver
 	return versions, nil
 }
 
-// guestPackages returns the step that installs the packages of --package in a guest, and how much memory they take.
-func (p *Provisioner) guestPackages(ctx context.Context, t target.Target) (step qemu.Step, mib int, err error) {
+// guestPackages returns the files of --package, and how much of a guest's memory they take.
+func (p *Provisioner) guestPackages(ctx context.Context, t target.Target) (packages qemu.Packages, mib int, err error) {
 	if len(p.options.Overrides.Guest.Packages) == 0 {
-		return step, 0, nil
+		return packages, 0, nil
 	}
 
-	packages, err := p.packageTree(ctx, t, "guest-packages")
+	tree, err := p.packageTree(ctx, t, "guest-packages")
 	if err != nil {
-		return step, 0, err
+		return packages, 0, err
 	}
 
 	arch := t.ABI.Info().Debian
 	glibc, err := p.tree(ctx, treeRequest{recipe: "libc6", label: "libc6 for " + arch, release: t.Release, arch: arch})
 	if err != nil {
-		return step, 0, err
+		return packages, 0, err
 	}
 
-	files, packageBytes, err := listFiles(packages.Dir)
-	if err != nil {
-		return step, 0, err
+	files, treeBytes, treeErr := listFiles(tree.Dir)
+	glibcFiles, glibcBytes, glibcErr := listFiles(glibc.Dir)
+	if err := errors.Join(treeErr, glibcErr); err != nil {
+		return packages, 0, err
 	}
 
-	glibcFiles, glibcBytes, err := listFiles(glibc.Dir)
-	if err != nil {
-		return step, 0, err
-	}
-
-	if mib = int((packageBytes+glibcBytes)>>20) + 1; mib > maxPackagesMiB {
-		return step, 0, fmt.Errorf("--package: the packages have %d MiB with their dependencies, and the limit is %d",
+	if mib = int((treeBytes+glibcBytes)>>20) + 1; mib > maxPackagesMiB {
+		return packages, 0, fmt.Errorf("--package: with their dependencies the packages have %d MiB, and the limit is %d",
 			mib, maxPackagesMiB)
 	}
 
 	// musl shares no file name with glibc, and Debian's glibc is the packages' own.
-	step.Key = cache.Key(packages.Key, glibc.Key)
+	key := cache.Key(tree.Key, glibc.Key)
 	if t.Libc != target.Musl && (t.OwnLibc || !t.Offers(target.DebianLibc)) {
 		libc, err := p.Libc(ctx, t)
 		if err != nil {
-			return step, 0, err
+			return packages, 0, err
 		}
 
 		layout := newPrivateGlibc(t, libc)
-		step.Key = cache.Key(step.Key, fmt.Sprint(layout))
+		key = cache.Key(key, fmt.Sprint(layout))
 		files, glibcFiles = layout.packageFiles(files), layout.glibcFiles(glibc.Dir, glibcFiles)
 	}
-
-	step.Run = func(ctx context.Context, vm *qemu.VM) error {
-		return installFiles(ctx, vm, append(files, glibcFiles...))
-	}
-	return step, mib, nil
+	return qemu.Packages{Dir: tree.Dir, Key: key, Files: append(files, glibcFiles...)}, mib, nil
 }
 
 // memoryFor returns the size of a guest's memory, or 0 for the default. The root filesystem may fill half of it.
@@ -148,7 +121,7 @@ func memoryFor(packagesMiB, requestedMiB int) (int, error) {
 }
 
 // listFiles returns the entries of a tree, parents first, and the memory that they take in a guest.
-func listFiles(root string) (files []packageFile, bytes int64, err error) {
+func listFiles(root string) (files []qemu.PackageFile, bytes int64, err error) {
 	const pageBytes = 4096
 
 	err = filepath.WalkDir(root, func(hostPath string, entry fs.DirEntry, err error) error {
@@ -161,41 +134,20 @@ func listFiles(root string) (files []packageFile, bytes int64, err error) {
 			return err
 		}
 
-		file := packageFile{path: hostPath[len(root):], hostPath: hostPath, mode: info.Mode()}
-		if info.Mode()&fs.ModeSymlink != 0 {
-			file.linkTo, err = os.Readlink(hostPath)
+		// The permissions in the cache depend on the user's umask.
+		file := qemu.TreeFile{Path: hostPath[len(root):], HostPath: hostPath, Mode: info.Mode().Type() | 0o644}
+		if info.Mode()&0o100 != 0 {
+			file.Mode |= 0o111
 		}
 
-		files, bytes = append(files, file), bytes+info.Size()+pageBytes
+		if info.Mode()&fs.ModeSymlink != 0 {
+			var linkTarget string
+			linkTarget, err = os.Readlink(hostPath)
+			file.Content = []byte(linkTarget)
+		}
+
+		files, bytes = append(files, qemu.PackageFile{TreeFile: file}), bytes+info.Size()+pageBytes
 		return err
 	})
 	return files, bytes, err
-}
-
-func installFiles(ctx context.Context, vm *qemu.VM, files []packageFile) error {
-	for _, file := range files {
-		if err := file.install(ctx, vm); err != nil {
-			return fmt.Errorf("--package: %w", err)
-		}
-	}
-	return nil
-}
-
-func (f packageFile) install(ctx context.Context, vm *qemu.VM) error {
-	if f.linkTo != "" {
-		return vm.Link(ctx, f.path, f.linkTo)
-	} else if f.mode.IsDir() {
-		return vm.PutFolder(ctx, f.path, 0o755)
-	}
-
-	content, err := os.ReadFile(f.hostPath)
-	if err == nil && f.edit != nil {
-		err = f.edit(content)
-	}
-	if err != nil {
-		return err
-	}
-
-	// The modes in the cache depend on the user's umask.
-	return vm.Put(ctx, f.path, map[bool]fs.FileMode{true: 0o755, false: 0o644}[f.mode&0o100 != 0], content)
 }

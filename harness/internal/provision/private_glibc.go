@@ -4,10 +4,12 @@ import (
 	"bytes"
 	"debug/elf"
 	"errors"
+	"io/fs"
 	"path"
 	"path/filepath"
 	"strings"
 
+	"github.com/abilab-dev/abilab/harness/internal/backend/qemu"
 	"github.com/abilab-dev/abilab/harness/internal/sysroot"
 	"github.com/abilab-dev/abilab/harness/target"
 )
@@ -43,30 +45,30 @@ func newPrivateGlibc(t target.Target, tested sysroot.Libc) privateGlibc {
 }
 
 // packageFiles makes the programs use the private loader, and lets the user's glibc find the libraries.
-func (g privateGlibc) packageFiles(files []packageFile) (laidOut []packageFile) {
+func (g privateGlibc) packageFiles(files []qemu.PackageFile) (laidOut []qemu.PackageFile) {
 	for _, file := range files {
-		file.edit = g.setInterpreter
+		file.Edit = g.setInterpreter
 		laidOut = append(laidOut, file)
 
-		dir, name := path.Dir(file.path), path.Base(file.path)
+		dir, name := path.Dir(file.Path), path.Base(file.Path)
 		if dir == g.debianDir && g.testedDir != "" && g.testedDir != dir && strings.Contains(name, ".so.") {
-			laidOut = append(laidOut, packageFile{path: path.Join(g.testedDir, name), linkTo: file.path})
+			link := qemu.TreeFile{Path: path.Join(g.testedDir, name), Mode: fs.ModeSymlink, Content: []byte(file.Path)}
+			laidOut = append(laidOut, qemu.PackageFile{TreeFile: link})
 		}
 	}
 	return laidOut
 }
 
 // glibcFiles moves the libraries of Debian's libc6, which is unpacked in root, and replaces its loader.
-func (g privateGlibc) glibcFiles(root string, files []packageFile) []packageFile {
-	laidOut := []packageFile{{
-		path: privateLoader, hostPath: filepath.Join(root, g.debianLoader), mode: 0o755, edit: g.setSearchPath,
-	}}
+func (g privateGlibc) glibcFiles(root string, files []qemu.PackageFile) []qemu.PackageFile {
+	loader := qemu.TreeFile{Path: privateLoader, HostPath: filepath.Join(root, g.debianLoader), Mode: 0o755}
+	laidOut := []qemu.PackageFile{{TreeFile: loader, Edit: g.setSearchPath}}
 
 	for _, file := range files {
-		switch dir, name := path.Dir(file.path), path.Base(file.path); {
+		switch dir, name := path.Dir(file.Path), path.Base(file.Path); {
 		case name == path.Base(g.debianLoader):
-		case dir == g.debianDir && !file.mode.IsDir():
-			file.path = path.Join(g.privateDir, name)
+		case dir == g.debianDir && !file.Mode.IsDir():
+			file.Path = path.Join(g.privateDir, name)
 			laidOut = append(laidOut, file)
 		case g.testedDir != g.debianDir: // or else the libc under test would load Debian's gconv modules
 			laidOut = append(laidOut, file)

@@ -39,12 +39,6 @@ type Emulator struct {
 	Shell        toolbox.Opener
 }
 
-// Step prepares a guest before its snapshot is saved. Key is a hash of everything that Run installs.
-type Step struct {
-	Key string
-	Run func(context.Context, *VM) error
-}
-
 // Machine is a kernel on virtual hardware. It is booted once and saved as a snapshot. Every guest is restored from that
 // snapshot.
 type Machine struct {
@@ -75,8 +69,8 @@ type Machine struct {
 	ServesModprobe bool
 	// DetectsChanges makes the agent watch the guest's files and settings: see VM.EndCheck.
 	DetectsChanges bool
-	// Packages, if set, installs the user's Debian packages. It runs before BeforeSnapshot.
-	Packages Step
+	// Packages are installed before BeforeSnapshot runs.
+	Packages Packages
 	// BeforeSnapshot, if set, prepares the guest before the snapshot is saved. BeforeSnapshotKey is a hash of
 	// everything that it installs.
 	BeforeSnapshot    func(context.Context, *VM) error

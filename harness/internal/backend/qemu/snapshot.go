@@ -133,10 +133,10 @@ func (m Machine) boot(
 func (m Machine) prepare(ctx context.Context, vm *VM) error {
 	modules, err := m.driverModules(ctx)
 	if err == nil {
-		err = vm.Load(ctx, modules...)
+		err = vm.installPackages(ctx)
 	}
-	if err == nil && m.Packages.Run != nil {
-		err = m.Packages.Run(ctx, vm)
+	if err == nil {
+		err = vm.Load(ctx, modules...)
 	}
 	if err == nil && m.BeforeSnapshot != nil {
 		err = m.BeforeSnapshot(ctx, vm)

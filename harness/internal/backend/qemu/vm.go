@@ -69,13 +69,9 @@ func (vm *VM) Link(ctx context.Context, path, to string) error {
 
 // Mkdir creates a world-writable folder and its parents. It does not change a folder that exists.
 func (vm *VM) Mkdir(ctx context.Context, path string) error {
-	return vm.PutFolder(ctx, path, syscall.S_ISVTX|0o777)
-}
-
-// PutFolder is like Mkdir, with the mode of mkdir(2).
-func (vm *VM) PutFolder(ctx context.Context, path string, mode uint32) error {
-	mkdir := request{kind: frameMkdir, args: requestArgs{mode: mode}, strings: []string{path}}
-	return vm.call(ctx, mkdir, "creating "+path)
+	return vm.call(ctx, request{
+		kind: frameMkdir, args: requestArgs{mode: syscall.S_ISVTX | 0o777}, strings: []string{path},
+	}, "creating "+path)
 }
 
 // Syncfs calls syncfs(2) on the filesystem that contains path. It also reports earlier writeback errors.

@@ -1,0 +1,48 @@
+package qemu
+
+import (
+	"context"
+	"fmt"
+	"os"
+)
+
+// Packages are the files of the Debian packages that a user adds to a guest.
+type Packages struct {
+	// Dir is the host folder in which the packages are unpacked, and Key is a hash of Files and their content.
+	Dir, Key string
+	Files    []PackageFile
+}
+
+// PackageFile is a TreeFile whose content may have to be changed.
+type PackageFile struct {
+	TreeFile
+	Edit func(content []byte) error
+}
+
+// PackageDir returns the host folder of the guest's packages, or "" if it has none.
+func (vm *VM) PackageDir() string { return vm.machine.Packages.Dir }
+
+// installPackages must be the first to install files in a guest. It leaves no record of them, so that a file of the
+// libc under test is still installed, and replaces one of the same name.
+func (vm *VM) installPackages(ctx context.Context) (err error) {
+	const batchBytes = 8 << 20 // a request has a time limit
+	defer clear(vm.installed)
+
+	var batch []TreeFile
+	var bytes int
+	for _, file := range vm.machine.Packages.Files {
+		if file.Mode.IsRegular() {
+			if file.Content, err = os.ReadFile(file.HostPath); err == nil && file.Edit != nil {
+				err = file.Edit(file.Content)
+			}
+		}
+
+		if batch, bytes = append(batch, file.TreeFile), bytes+len(file.Content); err == nil && bytes > batchBytes {
+			err, batch, bytes = vm.CopyTree(ctx, batch), nil, 0
+		}
+		if err != nil {
+			return fmt.Errorf("--package: %w", err)
+		}
+	}
+	return vm.CopyTree(ctx, batch)
+}
