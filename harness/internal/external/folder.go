@@ -28,8 +28,9 @@ type userFile struct {
 	// root is the folder that the user gave, or the folder of the file that the user gave. shownRoot is its path as the
 	// user wrote it.
 	root, shownRoot string
-	// program is set for an ELF program.
+	// program is set for an ELF program, and for libtool's wrapper of one.
 	program *guestexec.Program
+	wrapper *libtoolWrapper
 }
 
 func (f userFile) relativePath() string { return strings.TrimPrefix(f.path[len(f.root):], "/") }
@@ -91,9 +92,14 @@ func (f *userFile) identify(named bool) (isTest bool, err error) {
 	}
 
 	start, err := textfile.FirstBytes(f.path, startBytes)
+	f.wrapper = readLibtoolWrapper(f.path, start)
+
 	switch mode := f.info.Mode() | map[bool]fs.FileMode{true: 0o111}[named]; {
 	case err != nil:
 		return false, err
+	case f.wrapper != nil:
+		isTest, f.program = true, new(guestexec.Program)
+		*f.program, err = guestexec.ParseProgram([]string{f.wrapper.program})
 	case bytes.HasPrefix(start, elfMagic):
 		if isTest, err = isProgram(f.path); isTest {
 			f.program = new(guestexec.Program)

@@ -105,7 +105,7 @@ func compile(a *session.Attempt, test Test) (program string, err error) {
 
 	built, err := toolchain.Build(a.Context, build.Spec{
 		Fixtures: os.DirFS("/"), Source: test.File[1:], Name: strings.TrimSuffix(filepath.Base(test.File), ".c"),
-		Kind: build.Program, CompilerDefaults: true, Flags: test.CFlags,
+		Kind: build.Program, CompilerDefaults: true, UserFlags: test.CFlags,
 	})
 	if compileErr, ok := errors.AsType[*build.CompileError](err); ok &&
 		strings.Contains(compileErr.Output, "undefined reference to `main'") {

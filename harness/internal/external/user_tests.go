@@ -139,6 +139,10 @@ func (u *UserTests) build(_ context.Context, _ *provision.Provisioner, _ target.
 		if isCFile(file.path) {
 			test.CFlags, test.LibraryDirs = u.CFlags, append(libraryDirs(u.CFlags), test.LibraryDirs...)
 		}
+		if w := file.wrapper; w != nil {
+			test.File, test.Dir = w.program, path.Dir(test.guestPath(file.path))
+			test.LibraryDirs = slices.Concat(w.libraryDirs, test.LibraryDirs)
+		}
 		if u.Convention == LTP { // LTP's tests look for their helpers in PATH
 			test.Env = []string{"PATH=/usr/bin:/usr/sbin:" + path.Dir(test.guestPath(file.path))}
 		}
