@@ -71,7 +71,8 @@ func (g Guest) resolve() (r ResolvedGuest, err error) {
 	if g.Memory != "" {
 		bytes, _ := parseSize(g.Memory)
 		if r.MemoryMiB = int(bytes >> 20); r.MemoryMiB < minMemoryMiB || r.MemoryMiB > maxMemoryMiB {
-			return r, fmt.Errorf("--memory must be a size from %dM to %dG, such as 512M", minMemoryMiB, maxMemoryMiB>>10)
+			return r, fmt.Errorf("--memory must be a size from %dM to %dG, such as 512M",
+				minMemoryMiB, maxMemoryMiB>>10)
 		}
 	}
 
@@ -139,12 +140,14 @@ func findQEMUFiles(args []string) (absoluteArgs, files []string) {
 func (r ResolvedGuest) checkTargets(targets []target.Target) error {
 	for _, t := range targets {
 		if flags := r.Flags(); len(flags) > 0 && !t.Offers(target.InGuest) {
-			return fmt.Errorf("%s needs a guest, and the system %s runs through a command", flags[0], t.ReleaseOrSystem())
+			return fmt.Errorf("%s needs a guest, and the system %s runs through a command",
+				flags[0], t.ReleaseOrSystem())
 		}
 
 		model, _, _ := strings.Cut(r.CPU, ",")
 		if model != "" && model != "max" && t.Arch.Info().QEMUPackage != targets[0].Arch.Info().QEMUPackage {
-			return fmt.Errorf("--cpu %s cannot be both an %s and an %s CPU: give --arch", model, targets[0].Arch, t.Arch)
+			return fmt.Errorf("--cpu %s cannot be both an %s and an %s CPU: give --arch",
+				model, targets[0].Arch, t.Arch)
 		}
 	}
 	return nil

@@ -40,8 +40,9 @@ func TestRerunFlagsDescribeTheGuestWithAbsolutePaths(t *testing.T) {
 	g, dir := NewWithT(t), inFolderWithImages(t)
 
 	targets, user, err := Selection{Guest: Guest{
-		Packages: []string{"Strace,bash", "bash"}, CPU: "max", CPUs: 1, Memory: "1.5g", Append: []string{`a="b  c"`, "d"},
-		Disks: []string{"cloud.img:RW", "1g"}, QEMUArgs: []string{"-drive", "if=none,file=raw.img"},
+		Packages: []string{"Strace,bash", "bash"}, CPU: "max", CPUs: 1, Memory: "1.5g",
+		Append: []string{`a="b  c"`, "d"}, Disks: []string{"cloud.img:RW", "1g"},
+		QEMUArgs: []string{"-drive", "if=none,file=raw.img"},
 	}}.Resolve()
 	g.Expect(err).NotTo(HaveOccurred())
 
@@ -91,7 +92,8 @@ func FuzzGuestSizesAndKernelArgs(f *testing.F) {
 			return
 		}
 
-		second, err := Guest{Memory: memory, Disks: []string{formatDisk(first.Disks[0])}, Append: first.KernelArgs}.resolve()
+		disk = formatDisk(first.Disks[0])
+		second, err := Guest{Memory: memory, Disks: []string{disk}, Append: first.KernelArgs}.resolve()
 		NewWithT(t).Expect(second, err).To(Equal(first))
 	})
 }

@@ -125,9 +125,11 @@ func (s *Setup) AllFlags() []Flag {
 		repeated("module", &s.Modules,
 			"load a module of the kernel's by `name`, or your own from a .c, a folder or a .ko; "+
 				"parameters may follow, as in 'brd rd_nr=1'; repeatable"),
-		words("cflags", &s.CFlags, "more `flags` for compiling and linking your C files, as in '-O0 -Iinc -lrt'; repeatable"),
+		words("cflags", &s.CFlags,
+			"more `flags` for compiling and linking your C files, as in '-O0 -Iinc -lrt'; repeatable"),
 
-		repeated("package", &s.Guest.Packages, "add Debian's `packages` to the guest, with their dependencies; repeatable"),
+		repeated("package", &s.Guest.Packages,
+			"add Debian's `packages` to the guest, with their dependencies; repeatable"),
 		text("cpu", &s.Guest.CPU, "QEMU's CPU `model`, such as cortex-a76 or max"),
 		define("cpus", "N", "give the guest `N` CPUs (default 2)", s.setCPUs),
 		text("memory", &s.Guest.Memory, "the `size` of the guest's memory (default 256M, plus room for --package)"),

@@ -12,7 +12,8 @@ func FuzzLinkTrace(f *testing.F) {
 	f.Add("/libc/lib/crt1.o\n/tmp/ccAb.o\n/libc/lib/libc.so.6\n/usr/bin/ld: warning: x\n")
 	f.Fuzz(func(t *testing.T, output string) {
 		checkOutput := func(trace string) error {
-			_, err := checkLinkTrace(trace, sysroot.Libc{Root: "/libc"}, Spec{}, nil, func(path string) string { return path })
+			_, err := checkLinkTrace(trace, sysroot.Libc{Root: "/libc"}, Spec{}, nil,
+				func(path string) string { return path })
 			return err
 		}
 		if checkOutput(output) == nil && !strings.Contains(output, "libc.") ||

@@ -39,7 +39,7 @@ func (t Toolchain) WithoutOtherLibcs(args []string) (kept []string, err error) {
 		case option != "" && hostSystemDir.MatchString(realPath):
 			continue
 		case leadsToLibc(option, realPath) && !isFreestanding(option, slices.Concat(kept, args)):
-			return nil, fmt.Errorf("%s belongs to another libc than the %s under test: leave it out, or give it as --libc",
+			return nil, fmt.Errorf("%s belongs to another libc than the %s under test: leave it out, or use --libc",
 				strings.Join(words, " "), t.Libc.Name)
 		}
 		kept = append(kept, words...)

@@ -1,7 +1,7 @@
 // Package cc prepares the compiler command of abilab cc.
 //
-// The compiler runs directly on the host, and not in a toolbox. make, configure, libtool and CMake read the paths that a
-// compiler prints, give it open descriptors and put files anywhere, so it must see the same files as they do.
+// The compiler runs directly on the host, and not in a toolbox. make, configure, libtool and CMake read the paths that
+// a compiler prints, pass it open descriptors and put files anywhere, so it must see the same files as they do.
 package cc
 
 import (

@@ -25,7 +25,8 @@ func TestALibtoolWrapperNamesItsProgramAndLibraries(t *testing.T) {
 func FuzzLibtoolWrapper(f *testing.F) {
 	f.Add([]byte(wrapperScript))
 	f.Fuzz(func(t *testing.T, script []byte) {
-		if wrapper := parseLibtoolWrapper(script, "/tests"); wrapper != nil && !hostpath.Within(wrapper.program, "/tests") {
+		wrapper := parseLibtoolWrapper(script, "/tests")
+		if wrapper != nil && !hostpath.Within(wrapper.program, "/tests") {
 			t.Fatalf("the program %s is outside the wrapper's folder", wrapper.program)
 		}
 	})

@@ -30,7 +30,8 @@ func flushWrites(ctx context.Context, vm *qemu.VM, mayBeRunning bool) (err error
 	}
 
 	if err != nil {
-		return fmt.Errorf("writes to a %s may be lost: %w", map[bool]string{true: "disk", false: "share"}[disks != nil], err)
+		destination := map[bool]string{true: "disk", false: "share"}[disks != nil]
+		return fmt.Errorf("writes to a %s may be lost: %w", destination, err)
 	}
 
 	if disks != nil {

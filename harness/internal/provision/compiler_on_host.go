@@ -148,8 +148,8 @@ func (p *Provisioner) unchangedUserLibc(ctx context.Context, t target.Target) (s
 		return sysroot.Libc{}, err
 	}
 
-	input := p.options.Overrides.Libc
-	name := "libc-" + cache.Key(input.Path, string(t.Release), string(t.ABI), fmt.Sprint(p.options.Runner == toolbox.Host))
+	input, hostBuildsIt := p.options.Overrides.Libc, p.options.Runner == toolbox.Host
+	name := "libc-" + cache.Key(input.Path, string(t.Release), string(t.ABI), fmt.Sprint(hostBuildsIt))
 	stamps, err := build.StampKey(slices.Compact([]string{input.Path, cmp.Or(input.Source, input.Path)})...)
 	if err != nil {
 		return sysroot.Libc{}, err

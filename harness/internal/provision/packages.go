@@ -87,8 +87,8 @@ func (p *Provisioner) guestPackages(ctx context.Context, t target.Target) (packa
 	}
 
 	if mib = int((treeBytes+glibcBytes)>>20) + 1; mib > maxPackagesMiB {
-		return packages, 0, fmt.Errorf("--package: with their dependencies the packages have %d MiB, and the limit is %d",
-			mib, maxPackagesMiB)
+		return packages, 0, fmt.Errorf(
+			"--package: the packages and their dependencies take %d MiB, and the limit is %d", mib, maxPackagesMiB)
 	}
 
 	// musl shares no file name with glibc, and Debian's glibc is the packages' own.
@@ -114,7 +114,8 @@ func memoryFor(packagesMiB, requestedMiB int) (int, error) {
 	case packagesMiB == 0 || requestedMiB >= needed:
 		return requestedMiB, nil
 	case requestedMiB > 0:
-		return 0, fmt.Errorf("--memory must be at least %dM, because the packages take %d MiB of it", needed, packagesMiB)
+		return 0, fmt.Errorf("--memory must be at least %dM, because the packages take %d MiB of it",
+			needed, packagesMiB)
 	default:
 		return qemu.DefaultMemoryMiB + (2*packagesMiB/stepMiB+1)*stepMiB, nil
 	}

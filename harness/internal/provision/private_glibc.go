@@ -99,7 +99,7 @@ func (g privateGlibc) setSearchPath(loader []byte) error {
 
 	offset := bytes.Index(loader, []byte(withoutUsr(g.debianDir)+"/\x00"+g.debianDir+"/\x00"))
 	if offset < 0 {
-		return errors.New("cannot keep Debian's glibc apart from the libc under test: its loader has another search path")
+		return errors.New("cannot separate Debian's glibc from the libc under test: unknown search path in its loader")
 	}
 
 	copy(loader[offset:], withoutUsr(g.privateDir))

@@ -93,7 +93,8 @@ func (m Machine) checkResources(bootLog string) error {
 	}
 
 	if count, ok := loggedNumber(cpusLogged, bootLog); ok && count < m.CPUs {
-		return fmt.Errorf("kernel %s started only %d of the %d CPUs: see its CONFIG_NR_CPUS", m.Kernel.Name, count, m.CPUs)
+		return fmt.Errorf("kernel %s started only %d of the %d CPUs: see its CONFIG_NR_CPUS",
+			m.Kernel.Name, count, m.CPUs)
 	}
 
 	const firmwareMiB = 16
