@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/abilab-dev/abilab/harness/internal/elffile"
@@ -114,7 +115,12 @@ func listBlocks(blocks []Block) string {
 	const maximum = 6
 	var parts []string
 	for _, b := range blocks[:min(len(blocks), maximum)] {
-		parts = append(parts, fmt.Sprintf("%s (%d bytes)", path.Base(b.Library), b.Bytes))
+		name := path.Base(b.Library)
+		hasSameName := func(other Block) bool { return other.Library != b.Library && path.Base(other.Library) == name }
+		if slices.ContainsFunc(blocks, hasSameName) {
+			name = path.Join(path.Base(path.Dir(b.Library)), name)
+		}
+		parts = append(parts, fmt.Sprintf("%s (%d bytes)", name, b.Bytes))
 	}
 
 	if len(blocks) > maximum {
