@@ -41,6 +41,9 @@ func ReadModuleLines(module []byte) (*ModuleLines, error) {
 	return lines, err
 }
 
+// Contains reports whether an offset is within the section.
+func (m *ModuleLines) Contains(offset uint64) bool { return offset < m.size }
+
 // Within returns the lines that have code in a range of the section, in the order of that code. It leaves out headers.
 func (m *ModuleLines) Within(offset, size uint64) []SourceLine { return m.find(offset, size, false) }
 

@@ -29,10 +29,13 @@ const (
 type block struct {
 	path          string
 	address, size intPair
-	pointer       int     // the field that points at a buffer
-	stride        intPair // the size of an element, if the block is or ends in an array of unknown length
-	untyped       bool
-	holes         [2][]hole
+	pointer       int // the field that points at a buffer
+	array
+	untyped bool
+	holes   [2][]hole
+	// guess is the struct that the block holds, while nothing but the pointer's name suggests that struct and its
+	// layout differs. sameSizeAs is such a struct, if the driver accesses that many bytes of an untyped block.
+	guess, sameSizeAs string
 }
 
 // hole is padding that the compiler added, in bytes.
@@ -195,8 +198,9 @@ func (a *argument) walkElements(t typePair, pos field) {
 	isLast := pos.block == 0 && pos.offset[native]+64 > a.views[native].Size()*8
 	if count == 0 && isLast && !a.guarded && flexibleArrayLength*t[native].Element.Size <= maxArgumentBytes {
 		count = flexibleArrayLength
+		whole.arrayPath, whole.length = pos.path, count
 		for _, s := range sides {
-			whole.stride[s] = t[s].Element.Size
+			whole.start[s], whole.stride[s] = pos.offset[s]/8, t[s].Element.Size
 			whole.size[s] = max(whole.size[s], pos.offset[s]/8+count*whole.stride[s])
 		}
 	}
@@ -210,11 +214,6 @@ func (a *argument) walkElements(t typePair, pos field) {
 		}
 		a.walk(typePair{t[native].Element, t[compat].Element}, inner)
 	}
-}
-
-// elementSizesDiffer reports whether an array of unknown length has elements of different sizes for the two sides.
-func (a *argument) elementSizesDiffer() bool {
-	return slices.ContainsFunc(a.blocks, func(b block) bool { return b.stride[native] != b.stride[compat] })
 }
 
 // inUse reports whether a chain of pointers in memory leads to a block.

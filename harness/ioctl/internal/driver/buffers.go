@@ -16,8 +16,9 @@ type pendingPointer struct {
 	pointee     typePair
 }
 
-// pointeeGuesser returns the struct that a void pointer or an integer seems to point at.
-type pointeeGuesser func(f *field) (pointee typePair, found bool)
+// pointeeGuesser returns the struct that a void pointer or an integer seems to point at. isDocumented is set if the
+// header says so.
+type pointeeGuesser func(f *field) (pointee typePair, found, isDocumented bool)
 
 var addressName = regexp.MustCompile(`(?i)ptr|addr|pointer|buf|data|user|array|list|table|s$`)
 
@@ -62,13 +63,16 @@ func (a *argument) addBuffer(p pendingPointer, guess pointeeGuesser) {
 	pointer, t := &a.fields[p.field], p.pointee
 	pointer.target = len(a.blocks)
 	address, path := firstBuffer+int64(pointer.target-1)*bufferSpacing, pointer.path
+	b := block{path: "*" + pointer.path, address: intPair{address, address}, pointer: p.field}
 	if t[native].Size == 0 && guess != nil && pointer.block == 0 {
-		if guessed, found := guess(pointer); found {
+		if guessed, found, isDocumented := guess(pointer); found {
 			t, path = guessed, "(("+guessed[native].Name+" *)(uintptr_t)"+path+")"
+			if !isDocumented && !uapi.SameLayout(t[native], t[compat]) {
+				b.guess = t[native].Name
+			}
 		}
 	}
 
-	b := block{path: "*" + pointer.path, address: intPair{address, address}, pointer: p.field}
 	if size := t[native].Size; size <= 1 || size > bufferBytes {
 		b.untyped = size != 1
 		t, path = typePair{bytesType(untypedBytes), bytesType(untypedBytes)}, "((unsigned char *)(uintptr_t)"+path+")"
@@ -77,7 +81,7 @@ func (a *argument) addBuffer(p pendingPointer, guess pointeeGuesser) {
 		if size > 1024 || pointer.block != 0 {
 			count = min(2, bufferBytes/size)
 		}
-		b.stride = intPair{size, t[compat].Size}
+		b.array = array{arrayPath: path, stride: intPair{size, t[compat].Size}, length: count}
 		t = typePair{arrayOf(t[native], count), arrayOf(t[compat], count)}
 	}
 
@@ -124,9 +128,10 @@ var pointerSuffix = regexp.MustCompile(`^(ptr|p|u|user)_|(ie)?s?(_?(ptr|addr|poi
 
 // guessPointee uses the header's comment on the field. Failing that, it takes the one unused struct that is named after
 // the field, as struct foo_item is after items_ptr.
-func (h *headerPair) guessPointee(f *field) (typePair, bool) {
+func (h *headerPair) guessPointee(f *field) (pointee typePair, found, isDocumented bool) {
 	if name := h.definitions[native].DocumentedPointee(f.owner, f.member); name != "" {
-		return h.structNamed(name)
+		pointee, found = h.structNamed(name)
+		return pointee, found, true
 	}
 
 	stem := pointerSuffix.ReplaceAllString(f.member, "")
@@ -134,18 +139,9 @@ func (h *headerPair) guessPointee(f *field) (typePair, bool) {
 		return !strings.HasSuffix(name, "_"+stem) && !strings.HasSuffix(name, "_"+stem+"y")
 	})
 	if len(named) != 1 || f.kind != uapi.Pointer && !addressName.MatchString(f.member) {
-		return typePair{}, false
+		return pointee, false, false
 	}
-	return h.structNamed(named[0])
-}
 
-// hasDifferingStruct reports whether memory of unknown type could hold a struct whose layout differs between the sides.
-func (h *headerPair) hasDifferingStruct() bool {
-	for name := range h.definitions[native].Structs {
-		if t, found := h.structNamed(name); found && !uapi.SameLayout(t[native], t[compat]) &&
-			slices.Contains(h.unusedStructs, name) {
-			return true
-		}
-	}
-	return false
+	pointee, found = h.structNamed(named[0])
+	return pointee, found, false
 }

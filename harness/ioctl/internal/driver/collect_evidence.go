@@ -35,6 +35,12 @@ func (c *comparison) collectEvidence() evidence {
 		}
 	}
 
+	for i := range c.fields {
+		if f := &c.fields[i]; e.written[i] && e.out[i] == noEvidence && c.needsZeroCheck(f) && c.isZeroByDesign(f) {
+			e.out[i] = isAlwaysZero
+		}
+	}
+
 	// A pointer is read correctly if the driver uses what it points at.
 	for i := count - 1; i >= 0; i-- {
 		if f := &c.fields[i]; f.block != 0 && (e.in[i] > isIgnored || e.out[i] > noEvidence) {
@@ -43,6 +49,11 @@ func (c *comparison) collectEvidence() evidence {
 		}
 	}
 	return e
+}
+
+// needsZeroCheck reports whether a field that was never returned with another value than zero needs evidence.
+func (c *comparison) needsZeroCheck(f *field) bool {
+	return f.layoutDiffers() && f.index <= 1 && !f.reserved && !c.unstable[f.path]
 }
 
 func (c *comparison) noteOutputs(t *trial, e evidence) {

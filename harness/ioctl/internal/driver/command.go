@@ -18,6 +18,9 @@ type usage struct {
 	sizeFields map[string]int
 	// avoided has the trial.cause of each trial that hung or crashed the kernel.
 	avoided map[string]bool
+	// wrongGuesses has the paths of the fields that do not point at the struct that their names suggest.
+	wrongGuesses []string
+	compatHints
 }
 
 // command is an ioctl, ready to be called by two callers.
@@ -40,7 +43,10 @@ func newCommand(name string, views [2]uapi.View, header *headerPair, use usage) 
 	c := &command{name: name, usage: use, header: header, sizes: map[int]sizeRule{}}
 	c.salt = int64(crc32.ChecksumIEEE([]byte(name)) % 32)
 	if c.argument = valueArgument(views); use.takesPointer {
-		c.argument = newArgument(views, header.guessPointee)
+		c.argument = newArgument(views, func(f *field) (typePair, bool, bool) {
+			pointee, found, isDocumented := header.guessPointee(f)
+			return pointee, found && !slices.Contains(use.wrongGuesses, f.path), isDocumented
+		})
 	}
 
 	for i := range c.fields {

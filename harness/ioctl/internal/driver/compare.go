@@ -64,6 +64,11 @@ type comparison struct {
 	inconclusiveReasons []string
 	returnedMembers     []returnedMember
 	lastRead            map[int][2]*call // by getter
+	byteTotals          map[string]bool  // by resultKey: see isByteTotal
+
+	// modules and source are the user's own modules. They are set only for the comparison that gives the verdict.
+	modules []loadedModule
+	source  moduleSource
 }
 
 // compare judges all the trials of a search. It adds the results that vary between native runs to unstable.
@@ -83,7 +88,7 @@ func (ex *executor) compareIgnoringUnions(
 		command: c, nativeRuns: nativeRuns, compatRun: got, unstable: unstable,
 		poisonsHeap: ex.poisonsHeap, poisonsStack: ex.poisonsStack,
 		diverged: map[*trial]bool{}, returnedMembers: make([]returnedMember, len(c.unionMembers)),
-		lastRead: map[int][2]*call{},
+		lastRead: map[int][2]*call{}, byteTotals: map[string]bool{},
 	}
 
 	for _, t := range trials {
@@ -108,14 +113,21 @@ func (ex *executor) compareIgnoringUnions(
 	}
 
 	if len(result.finished) < len(trials) {
-		result.markInconclusive("a run ended early")
+		result.markInconclusive("a test program ended before it had made all its calls")
 	}
 	return result
 }
 
 func (c *comparison) add(d difference) {
-	if !c.unstable[d.resultKey] || d.unwritten {
-		c.diverged[d.trial], c.differences = true, append(c.differences, d)
+	if c.unstable[d.resultKey] && !d.unwritten {
+		return
+	}
+
+	c.diverged[d.trial] = true
+	if b := c.guessedBlock(d.trial); b != nil && (d.dependsOnValues() || d.isLeak && d.block != 0) {
+		c.markInconclusive(d.String() + "; " + c.pointeeAdvice(b, b.guess))
+	} else {
+		c.differences = append(c.differences, d)
 	}
 }
 
@@ -146,11 +158,14 @@ func (c *comparison) compareTrial(t *trial) {
 	case want.outcome() != got.outcome():
 		c.compareOutcomes(t, want, got)
 		c.skipReadback(t)
+	case t.step().placement == cutByGuard:
+		c.skipReadback(t) // the two callers passed different addresses
 	case want.errno == syscall.EFAULT || want.blocked:
 		c.diverged[t] = c.skipReadback(t) // such a call may have stopped anywhere
 	default:
 		c.compareResult(t, want, got)
 		c.compareFields(t, want, got)
+		c.compareTails(t, want, got)
 		c.findLeaks(t, want, got)
 		c.compareLogs(t, want, got)
 		c.compareReadback(t)

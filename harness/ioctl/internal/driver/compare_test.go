@@ -61,7 +61,7 @@ func TestVerdicts(t *testing.T) {
 		"same values": {native: sets(5, -6), compat: sets(5, -6), want: "translated: returned: length"},
 		"another value": {native: sets(5, 6), compat: sets(5, 7),
 			want: "broken: length is 6 for a native caller and 7"},
-		"always zero": {native: sets(5, 0), compat: sets(5, 0), want: "inconclusive: a value in length"},
+		"always zero": {native: sets(5, 0), compat: sets(5, 0), want: "inconclusive: other than zero in length"},
 		"not written": {native: sets(5, 0), compat: fakeDriver{fields: values{0: 5}},
 			want: "broken: left unchanged"},
 		"truncated":       {native: sets(5, 1<<40|6), compat: sets(5, 6), want: "inconclusive: does not fit"},

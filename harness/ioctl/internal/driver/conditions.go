@@ -5,21 +5,24 @@ import (
 	"slices"
 	"syscall"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/abilab-dev/abilab/harness/ioctl/internal/uapi"
 )
 
 // makeAllTrials is the whole search for an ioctl that is to be proved.
 func (s *search) makeAllTrials(hint values, bogus uapi.Number) {
+	s.addComparedValues()
 	s.startGetters()
 	if s.findArguments(hint, true); s.best != nil {
 		parents := s.successes(s.effort.pick(0, 2, 24))
+		s.tryCounts()
+		s.tryArraysBeforeGuard()
 		s.tryBadMemory()
 		s.tryWithoutPrivileges(parents)
 		s.run(s.clockTrials()...)
 		s.tryOtherDescriptors(parents[:min(len(parents), s.effort.pick(0, 1, 8))])
 		s.tryOtherStates()
+		s.varyHintedCalls()
+		s.tryLaterCalls()
 	}
 
 	s.before = nil
@@ -63,7 +66,8 @@ func (s *search) tryBadMemory() {
 func (s *search) tryWithoutPrivileges(parents []*trial) {
 	var trials []*trial
 	for _, parent := range parents {
-		trials = append(trials, s.withCondition(parent, "no privileges", func(st *step) { st.credentials = asNobody }))
+		trials = append(trials,
+			s.withCondition(parent, asNobody.String(), func(st *step) { st.credentials = asNobody }))
 	}
 
 	trials = s.run(trials...)
@@ -76,10 +80,11 @@ func (s *search) tryWithoutPrivileges(parents []*trial) {
 
 	parent := trials[refused].parent
 	trials = []*trial{
-		s.withCondition(parent, "no capabilities", func(st *step) { st.credentials = withoutAnyCapability }),
+		s.withCondition(parent, withoutAnyCapability.String(),
+			func(st *step) { st.credentials = withoutAnyCapability }),
 	}
-	for capability := range credentials(unix.CAP_LAST_CAP + 1) {
-		t := s.newTrial(fmt.Sprint(parent.name, " and no capability ", capability),
+	for capability := range credentials(len(capabilityNames)) {
+		t := s.newTrial(fmt.Sprint(parent.name, " and ", withoutCapability+capability),
 			step{values: parent.values(), placement: parent.step().placement,
 				credentials: withoutCapability + capability})
 		t.parent, trials = parent, append(trials, t)
@@ -107,7 +112,7 @@ func (s *search) tryOtherDescriptors(parents []*trial) {
 
 	s.run(trials...)
 	if s.before = before; len(s.prerequisites) > 0 {
-		s.run(s.probe("the calls that it needs", s.prerequisites...))
+		s.run(s.probe(prerequisiteCalls, s.prerequisites...))
 	}
 }
 

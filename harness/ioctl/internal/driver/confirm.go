@@ -8,6 +8,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/ioctl/internal/uapi"
 )
 
+const notRepeated = ", but that did not happen again when the calls were repeated in fresh guests"
+
 // confirmAny tries to repeat the first few kinds of difference. It marks the proof inconclusive if one neither repeats
 // nor turns out to vary between native runs too.
 func (p *proof) confirmAny(ctx context.Context, c *comparison) (f finding, found bool, err error) {
@@ -35,7 +37,7 @@ func (p *proof) confirmAny(ctx context.Context, c *comparison) (f finding, found
 		case tried[key] || p.unstable[d.resultKey] && !d.unwritten:
 			continue
 		case len(tried) == maxKeys:
-			c.markInconclusive("only in some runs: " + d.String())
+			c.markInconclusive(d.String() + notRepeated)
 			return f, false, nil
 		}
 
@@ -45,7 +47,7 @@ func (p *proof) confirmAny(ctx context.Context, c *comparison) (f finding, found
 		}
 
 		if !timedOut && !p.unstable[d.resultKey] {
-			c.markInconclusive("only in some runs: " + d.String())
+			c.markInconclusive(d.String() + notRepeated)
 		}
 	}
 	return f, false, nil
@@ -74,7 +76,7 @@ func (p *proof) candidateSequences(c *comparison, d difference) (sequences [][]*
 	prepared := []*trial{}
 	if len(t.prerequisites) > 0 {
 		prepared = append(prepared, &trial{
-			name: "the calls that it needs", purpose: probesNatively, steps: t.prerequisites, changed: noField,
+			name: prerequisiteCalls, purpose: probesNatively, steps: t.prerequisites, changed: noField,
 			firstRun: make([]call, len(t.prerequisites)),
 		})
 	}

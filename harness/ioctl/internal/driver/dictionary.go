@@ -42,14 +42,14 @@ func (s *search) addCandidates(index int, candidates ...int64) {
 	}
 }
 
-// learnFromComparisons finds the comparisons that depend on the field that a trial changed.
-func (s *search) learnFromComparisons(t *trial) {
-	if t.changed == noField || t.call().trace == nil || t.parent.call().trace == nil {
+// learnFromComparisons finds which of one side's comparisons depend on the field that a trial changed.
+func (s *search) learnFromComparisons(t *trial, on side, comparisons, ofParent []event) {
+	if t.changed == noField {
 		return
 	}
 
 	before := map[uint64]event{}
-	for _, e := range slices.Backward(t.parent.call().trace.comparisons) {
+	for _, e := range slices.Backward(ofParent) {
 		before[e.address] = e
 	}
 
@@ -59,7 +59,7 @@ func (s *search) learnFromComparisons(t *trial) {
 		return
 	}
 
-	for _, e := range t.call().trace.comparisons {
+	for _, e := range comparisons {
 		if isKernelAddress(e.first) || isKernelAddress(e.second) {
 			continue
 		}
@@ -69,8 +69,8 @@ func (s *search) learnFromComparisons(t *trial) {
 			old = e
 		}
 
-		oldParts := old.parts(f.bits[native])
-		for i, part := range e.parts(f.bits[native]) {
+		oldParts := old.parts(f.bits[on])
+		for i, part := range e.parts(f.bits[on]) {
 			s.learnFrom(t.changed, value, oldValue, part, oldParts[i])
 			s.learnFrom(t.changed, value, oldValue, part.swapped(), oldParts[i].swapped())
 		}

@@ -25,6 +25,11 @@ func (result *discoveredIoctl) record(s *search, r run) {
 		result.fault = r.failure
 	}
 
+	const maxRefused = 8
+	for _, t := range s.deepest(maxRefused, func(t *trial) bool { return !t.ok() }) {
+		result.refusedValues = append(result.refusedValues, t.values())
+	}
+
 	hasGetterName := namesGetter(result.name)
 	mayBeGetter := hasGetterName || !changesState.MatchString(result.name) || result.onlyReturnsData()
 	mayBeGetter = mayBeGetter && s.blockedCalls == 0 && result.blocks[0].size[native] <= bufferBytes

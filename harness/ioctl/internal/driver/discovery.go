@@ -15,7 +15,7 @@ import (
 const (
 	// maxUnselected is how many ioctls are examined only because they may prepare or read back a selected one.
 	maxUnselected = 40
-	maxVariants   = 12
+	maxVariants   = 20
 	maxRestarts   = 5
 )
 
@@ -29,6 +29,8 @@ type discoveredIoctl struct {
 	// variants are values with which the ioctl succeeded after the calls in prerequisites, the best first.
 	variants      []values
 	prerequisites []step
+	// refusedValues has values with which it failed, each in another way.
+	refusedValues []values
 
 	isGetter bool
 	// fewestValues and valuesWithoutOutputs are the values with which to call a getter. inputFields are the fields that

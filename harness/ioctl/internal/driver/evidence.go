@@ -1,6 +1,7 @@
 package driver
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -16,6 +17,7 @@ type evidenceKind int
 const (
 	noEvidence evidenceKind = iota
 	isIgnored
+	isAlwaysZero
 	reachesSharedCode
 	hasSameEffect
 	isStored
@@ -25,8 +27,8 @@ const (
 
 var evidenceTexts = map[evidenceKind]string{
 	isIgnored: "not used by the driver", reachesSharedCode: "loaded by the same kernel code",
-	hasSameEffect: "with the same effect",
-	isStored:      "stored in the same kernel memory", isReadBack: "read back", isReturned: "returned",
+	isAlwaysZero: "always zero", hasSameEffect: "with the same effect",
+	isStored: "stored in the same kernel memory", isReadBack: "read back", isReturned: "returned",
 }
 
 // evidence has the strongest kind of evidence for each field, in each direction.
@@ -71,6 +73,8 @@ func (c *comparison) conclude() uapi.Proof {
 			"so the driver may have ignored it")
 	} else if missing := c.missingEvidence(e); missing != "" {
 		return inconclusive("nothing differs, but " + missing + c.unstableFieldsNote())
+	} else if doubt := cmp.Or(c.unknownPointee(e), c.nativeSizeReturned(), c.untestedStride(e)); doubt != "" {
+		return untested("nothing differs, but " + doubt)
 	}
 	return uapi.Proof{Verdict: uapi.Translated, Evidence: c.summary(e) + c.unstableFieldsNote() + c.untestedModes()}
 }
@@ -90,8 +94,8 @@ func (c *comparison) whyNoSuccess() string {
 	text := "a native caller gets " + want + " and the 32-bit caller gets " + got
 	switch {
 	case slices.Contains(outcomes[native], "success"):
-		return text + ", and no call succeeds alike for both; that is correct if a result does not fit in 32 bits, " +
-			"or if abilab filled the wrong member of a union"
+		return text + ", and no call succeeds with the same results for both; that is correct if a result does not " +
+			"fit in 32 bits, or if abilab filled the wrong member of a union"
 	case want != got && len(outcomes[native]) == 1 && want == (&call{errno: c.unknownErrnos[native]}).outcome():
 		return text + ", which are their errors for a command that does not exist"
 	case want == got:
@@ -113,7 +117,9 @@ func (c *comparison) mayBeIgnored(successes []*trial, e evidence) bool {
 // needsEvidence reports whether a field's offset or size differs, and the driver can reach it. Only an array's first
 // two elements are checked.
 func (c *comparison) needsEvidence(f *field, e evidence) bool {
-	if !f.layoutDiffers() || f.reserved || f.index > 1 || !c.takesPointer || f.kind == uapi.Opaque ||
+	// A handler that converts a union may take a 64-bit member for a long.
+	isWideMember := f.unionMember != 0 && f.width() == 64 && !c.isFiller(f.unionMember)
+	if !f.layoutDiffers() && !isWideMember || f.reserved || f.index > 1 || !c.takesPointer || f.kind == uapi.Opaque ||
 		!c.hasKnownType() {
 		return false
 	}
@@ -146,9 +152,29 @@ func (c *comparison) missingEvidence(e evidence) string {
 		parts = append(parts, "nothing shows that the driver reads "+abbreviatedList(unread)+" correctly")
 	}
 	if len(unreturned) > 0 {
-		parts = append(parts, "no call returns a value in "+abbreviatedList(unreturned)+" that could be wrong")
+		parts = append(parts, "the driver returned no stable value other than zero in "+abbreviatedList(unreturned)+
+			", so a missing conversion would not show")
 	}
 	return strings.Join(parts, ", and ")
+}
+
+// untestedStride names an array whose elements differ in size, and of which the driver returned only the first.
+func (c *comparison) untestedStride(e evidence) string {
+	returned := make([][2]bool, len(c.blocks))
+	for i := range c.fields {
+		f, b := &c.fields[i], &c.blocks[c.fields[i].block]
+		if b.stride[native] > 0 && f.offset[native] >= 8*b.start[native] && e.out[i] == isReturned {
+			returned[f.block][min(1, (f.offset[native]/8-b.start[native])/b.stride[native])] = true
+		}
+	}
+
+	for index, b := range c.blocks {
+		if b.stride[native] != b.stride[compat] && returned[index] == [2]bool{true, false} && c.hasCount(index) {
+			return fmt.Sprintf("no call returned a second element in %s, so the distance between elements "+
+				"is not tested", displayPath(b.arrayPath))
+		}
+	}
+	return ""
 }
 
 func abbreviatedList(names []string) string {

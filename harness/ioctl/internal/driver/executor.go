@@ -26,6 +26,7 @@ type executor struct {
 	headers  map[uapi.Caller]*headerPair // for each 32-bit caller
 	// ownModules are the user's modules that are not part of the kernel.
 	ownModules []kernel.Module
+	source     moduleSource
 	// poisonsHeap is set if kfree() overwrites the memory that it frees.
 	poisonsHeap bool
 	// poisonsStack is set if stack variables start with a pattern.
@@ -65,6 +66,7 @@ func (ex *executor) prepareMachine(ctx context.Context, provisioner *provision.P
 	}
 
 	ex.ownModules = slices.DeleteFunc(modules, kernel.Module.InTree)
+	ex.source = readModuleSource(provisioner.Options().Modules)
 	ex.poisonsHeap = ex.machine.Kernel.Config.Has("CONFIG_SLUB_DEBUG")
 	ex.poisonsStack = ex.machine.Kernel.Config.Has("CONFIG_INIT_STACK_ALL_PATTERN")
 	if !provisioner.Options().Poison {

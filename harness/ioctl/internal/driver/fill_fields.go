@@ -129,8 +129,8 @@ func (s *search) combine(t *trial) *trial {
 	return t
 }
 
-// tryExtremes repeats the best call with all its markers negative or with their top bits set, and with markers that
-// need 64 bits. If the driver refuses that, only the signed fields change.
+// tryExtremes repeats the best call with other markers: negative ones, those with the top bit set, and those that need
+// 64 bits. These calls also prepare the state for getters.
 func (s *search) tryExtremes() {
 	if s.ignoresInput() {
 		return
@@ -148,8 +148,30 @@ func (s *search) tryExtremes() {
 
 	trials := []*trial{
 		with("negative and very large numbers", func(i int, _ *field) int64 { return s.highMarker(i) }),
+		with("other large numbers", func(i int, _ *field) int64 { return s.marker(i, 1) }),
 		with("negative numbers", func(i int, _ *field) int64 { return min(s.highMarker(i), 0) }),
 		with("numbers of over 32 bits", func(i int, f *field) int64 { return f.width() / 64 * s.wideMarker(i) }),
 	}
 	s.extremes = s.run(slices.DeleteFunc(trials, func(t *trial) bool { return t.key() == s.best.key() })...)
+	for i, t := range s.extremes {
+		if !t.ok() && len(s.session.ownModules) > 0 {
+			s.extremes[i] = s.acceptedPartOf(t)
+		}
+	}
+}
+
+// acceptedPartOf returns the best call with as many values of a refused call as the driver accepts.
+func (s *search) acceptedPartOf(refused *trial) *trial {
+	const maxSteps = 16
+	accepted, steps := s.best, 0
+	for _, i := range slices.Sorted(maps.Keys(refused.values())) {
+		if value := refused.values()[i]; value != accepted.values()[i] && steps < maxSteps {
+			v := s.with(accepted.values(), i, value)
+			if t := s.repeat(&trial{name: "some " + refused.name, steps: []step{{values: v}}}); s.succeeds(t) {
+				accepted = t
+			}
+			steps++
+		}
+	}
+	return accepted
 }

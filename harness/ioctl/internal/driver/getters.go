@@ -88,6 +88,17 @@ func (r *readback) getterSteps(sent values, all bool) (steps []step) {
 	return steps
 }
 
+// dequeueSteps returns calls of the getters that may remove what they return. They follow a call whose effect is not
+// read back, so that a queue neither fills up nor returns that call's values after a later one.
+func (r *readback) dequeueSteps() (steps []step) {
+	for i, g := range r.getters {
+		if r.affected[i+1] && g.links == nil && (!namesGetter(g.name) || len(g.prerequisites) > 0) {
+			steps = append(steps, step{command: g.command, values: g.values, byHelper: true})
+		}
+	}
+	return steps
+}
+
 func (r *readback) noteReadback(st *step, c *call) {
 	if st.getter == 0 {
 		return

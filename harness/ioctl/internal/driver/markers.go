@@ -39,6 +39,16 @@ func (c *command) highMarker(index int) int64 {
 // wideMarker needs more than 32 bits.
 func (c *command) wideMarker(index int) int64 { return c.marker(index, 1)<<24 | c.marker(index, 0) }
 
+// extremeMarker is wide in a 64-bit field, and otherwise high. A byte stays a letter.
+func (c *command) extremeMarker(index int) int64 {
+	if width := c.fields[index].width(); width == 64 {
+		return c.wideMarker(index)
+	} else if width > 8 {
+		return c.highMarker(index)
+	}
+	return c.marker(index, 1)
+}
+
 // smallNumber starts at 3, because 1 and 2 often appear by chance.
 func (c *command) smallNumber(index int) int64 { return 3 + int64(index)%29 }
 

@@ -3,6 +3,7 @@ package driver
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 	"syscall"
 )
@@ -20,6 +21,8 @@ func (c *comparison) compareOutcomes(t *trial, want, got *call) {
 		return
 	case got.errno == syscall.EFAULT && t.step().placement == inReadOnlyMemory:
 		d.text += ": the driver writes to it only for the 32-bit caller"
+	case got.errno == syscall.EFAULT && t.step().placement == cutByGuard:
+		d.text += fmt.Sprintf(": the driver overruns the %d-byte element", c.blocks[t.step().cut.block].stride[compat])
 	case got.errno == syscall.EFAULT && c.guarded && c.takesPointer:
 		d.text += fmt.Sprintf(": the driver overruns the %d-byte argument, or misreads a pointer",
 			c.blocks[0].size[compat])
@@ -30,8 +33,12 @@ func (c *comparison) compareOutcomes(t *trial, want, got *call) {
 // isAllowed reports whether a correct driver might give these different outcomes.
 func (c *comparison) isAllowed(t *trial, want, got *call) bool {
 	switch {
-	case want.ok() && c.mayNotFit(want, got):
+	case t.step().placement == cutByGuard:
+		return !want.ok() || c.diverged[t.parent]
+	case want.ok() && c.mayNotFit(want, got), !want.ok() && c.mayPassByteLimit(t):
 		return true
+	case want.errno == syscall.EFAULT && !got.ok() && got.errno == t.errnoOfNextValue && !c.diverged[t.parent]:
+		return false // the native limit is past the end of abilab's buffer, and the 32-bit limit is lower
 	case (want.errno == syscall.EFAULT || got.errno == syscall.EFAULT) && c.mayPassBufferEnd(t):
 		return true
 	case !want.ok() && !got.ok() && !want.blocked && !got.blocked:
@@ -83,14 +90,30 @@ func (c *comparison) mayAvoidFault(t *trial, got *call) bool {
 
 // mayPassBufferEnd reports whether a count may be so large that the elements fit in the buffer for only one side.
 func (c *comparison) mayPassBufferEnd(t *trial) bool {
-	const largestSafeCount = 30
-	if !c.elementSizesDiffer() || !t.step().isPlain() {
+	largestSafeCount := int64(math.MaxInt64)
+	for index, b := range c.blocks {
+		if b.stride[native] != b.stride[compat] {
+			largestSafeCount = min(largestSafeCount, c.maxLength(index))
+		}
+	}
+	if largestSafeCount == math.MaxInt64 || !t.step().isPlain() {
 		return false
 	}
 
 	for i, value := range t.values() {
 		if (value < 0 || value > largestSafeCount) && !isBufferAddress(value) && c.fields[i].index == 0 &&
 			(i == t.changed || t.changed == noField) && !t.ok() {
+			return true
+		}
+	}
+	return false
+}
+
+// mayPassByteLimit reports whether a trial passes the size of a long array. If the driver limits that size, and not the
+// number of elements, it may refuse only the native caller.
+func (c *comparison) mayPassByteLimit(t *trial) bool {
+	for index, rule := range c.sizes {
+		if rule.count(t.values()[index]) > flexibleArrayLength {
 			return true
 		}
 	}

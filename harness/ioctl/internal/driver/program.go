@@ -102,7 +102,7 @@ func (c *code) assign(f *field, value intPair) {
 	text := formatValue(value[native])
 	switch {
 	case value[native] != value[compat]:
-		text = fmt.Sprintf("sizeof(long) == 8 ? %d : %d", value[native], value[compat])
+		text = bySide(value)
 	case isBufferAddress(value[native]) && value[native]%bufferSpacing == 0:
 		text = fmt.Sprintf("(uintptr_t)ABILAB_BUFFER(%d)", (value[native]-firstBuffer)/bufferSpacing)
 	case value[native] < 0:
@@ -131,7 +131,7 @@ func (c *code) step(t *trial, index int) {
 	isShown := t.name == d.trial.name && t.purpose == d.trial.purpose
 	switch {
 	case st.command == nil:
-		c.line("abilab_change_file(&fds, ABILAB_%s);", actionNames[st.action])
+		c.line("abilab_change_descriptor(&fds, ABILAB_%s);", actionNames[st.action])
 		return
 	case st.getter != 0 && (!isShown || d.getter == nil || d.getter.getter != st.getter):
 		return
@@ -145,6 +145,7 @@ func (c *code) step(t *trial, index int) {
 	c.depth++
 	c.declare(st.command, c.hasSetup && st.command == c.command)
 	c.fill(st)
+	c.extendArrays(st)
 	c.call(st)
 	if isShown && (st.getter != 0 || index == t.tested && d.getter == nil) {
 		c.printDifference(st)
@@ -179,6 +180,32 @@ func (c *code) fill(st *step) {
 	}
 }
 
+// bySide returns a C expression that has each side's value.
+func bySide(value intPair) string {
+	return fmt.Sprintf("(sizeof(long) == 8 ? %d : %d)", value[native], value[compat])
+}
+
+func (c *code) extendArrays(st *step) {
+	cmd := st.command
+	for i, b := range cmd.blocks {
+		if st.tail(i, native, cmd.image(native, cmd.nativeBase, st)) != nil {
+			c.line("abilab_repeat(%s, %d * sizeof(%[1]s[0]), %[3]d);", b.arrayPath, b.length, st.tailCopies(i))
+		}
+	}
+}
+
+// moveBeforeGuard adds the code for a cut, and returns the argument of the call.
+func (c *code) moveBeforeGuard(st *step) string {
+	c.line("size_t bytes = %s;", bySide(st.cut.bytes))
+	if st.cut.block == 0 {
+		return "memmove(ABILAB_ARGUMENTS + ABILAB_ARGUMENT_BYTES - bytes, arg, bytes)"
+	}
+
+	c.line("ABILAB_SET(%s, (uintptr_t)memmove(%s + ABILAB_BUFFER_BYTES - bytes, %[2]s, bytes));",
+		st.command.fields[st.command.blocks[st.cut.block].pointer].path, blockAddress(st.cut.block))
+	return "arg"
+}
+
 func blockAddress(index int) string {
 	if index == 0 {
 		return "arg"
@@ -199,8 +226,10 @@ func (c *code) call(st *step) {
 	case st.placement == inUnmappedMemory:
 		argument = fmt.Sprintf("%#xUL", unmappedAddress)
 	case st.placement == acrossGuard:
-		c.line("size_t shift = sizeof(long) == 8 ? %d : %d;", cmd.shiftIntoGuard(native), cmd.shiftIntoGuard(compat))
+		c.line("size_t shift = %s;", bySide(intPair{cmd.shiftIntoGuard(native), cmd.shiftIntoGuard(compat)}))
 		argument = "memmove((char *)arg + shift, arg, sizeof(*arg) - shift)"
+	case st.placement == cutByGuard:
+		argument = c.moveBeforeGuard(st)
 	case st.placement == inReadOnlyMemory:
 		c.line("abilab_set_argument_writable(0);")
 		defer c.line("abilab_set_argument_writable(1);")
@@ -208,7 +237,8 @@ func (c *code) call(st *step) {
 
 	if st.credentials != asRoot {
 		named := min(st.credentials, withoutCapability)
-		c.line("abilab_set_credentials(ABILAB_%s + %d);", credentialNames[named], st.credentials-named)
+		c.line("abilab_set_credentials(ABILAB_%s + %d); /* %s */", credentialNames[named], st.credentials-named,
+			st.credentials)
 		defer c.line("abilab_set_credentials(ABILAB_AS_ROOT);")
 	}
 
@@ -223,9 +253,7 @@ func (c *code) call(st *step) {
 func (c *code) printDifference(st *step) {
 	switch d := c.difference; {
 	case d.isLeak:
-		sizes := st.command.blocks[d.block].size
-		c.line("abilab_print_bytes(%s, sizeof(long) == 8 ? %d : %d);", blockAddress(d.block), sizes[native],
-			sizes[compat])
+		c.line("abilab_print_bytes(%s, %s);", blockAddress(d.block), bySide(st.command.blocks[d.block].size))
 	case d.resultKey == logKey:
 		c.line("abilab_print_log();")
 	case d.field != nil:

@@ -143,11 +143,7 @@ func (ex *executor) proveKnown(
 	}
 
 	p := &proof{executor: ex, modules: disc.modules, unstable: map[string]bool{}}
-	if err := p.searchNatively(ctx, disc, views, known); err != nil {
-		return finding{}, err
-	}
-
-	f, err := p.judge(ctx)
+	f, err := p.searchAndJudge(ctx, disc, views, known)
 	if quick.KernelFault {
 		p.fault = cmp.Or(p.fault, "after other ioctls of the header, "+quick.Evidence)
 	} else if known.fault != "" {

@@ -203,12 +203,26 @@ func kinds(device, only, abis string) ioctlCommand {
 
 func TestLeakAndWrongCapabilityAreBroken(t *testing.T) {
 	kinds("buggy", "STACK_GET,ADMIN_RESET", "armv7").prove(t).expect(t, verdicts{
-		"STACK_GET": "broken: the padding after state", "ADMIN_RESET": "broken: no capability",
+		"STACK_GET": "broken: the padding after state", "ADMIN_RESET": "broken: root without CAP_SYS_",
 	})
 }
 
 func TestSetterWithoutAGetterIsJudgedByItsStores(t *testing.T) {
 	kinds("sound", "HIDDEN_SET", "armv7").prove(t).expect(t, verdicts{
 		"*": "translated: stored in the same kernel memory: low, high",
+	})
+}
+
+// arrays returns a command for one of the devices of the test driver testdata/arrays.c.
+func arrays(device, only, abis string) ioctlCommand {
+	return ioctlCommand{
+		header: "testdata/arrays.h", modules: "testdata/arrays.c", device: "/dev/arrays_" + device,
+		only: only, abis: abis,
+	}
+}
+
+func TestLongestArrayAndWideUnionMemberAreTested(t *testing.T) {
+	arrays("buggy", "XFER_RUN,TAGGED_SET", "armv7").prove(t).expect(t, verdicts{
+		"XFER_RUN": "broken: nmsgs = 42", "TAGGED_SET": "broken: as_big",
 	})
 }

@@ -49,10 +49,14 @@ func (c *comparison) compareGetterFields(t *trial, st *step, now, last [2]*call)
 	for i := range st.command.fields {
 		f := &st.command.fields[i]
 		want, got := f.get(native, now[native].after), f.get(native, now[compat].after)
-		isOld := last[native] != nil && f.get(native, last[native].after) == want &&
-			f.get(native, last[compat].after) == got
-		if want != got && !isOld && (!f.reserved || got != 0) && !c.differOnlyByABI(want, got) &&
-			!isSetupAddress(want) {
+		var before intPair
+		if last[native] != nil {
+			before = intPair{f.get(native, last[native].after), f.get(native, last[compat].after)}
+		}
+
+		pair := intPair{want, got}
+		if want != got && pair != before && (!f.reserved || got != 0) &&
+			!c.isByteTotal(resultKeyOf(st, f), pair, before) && !c.differOnlyByABI(want, got) && !isSetupAddress(want) {
 			c.add(difference{trial: t, resultKey: resultKeyOf(st, f), field: f, getter: st, text: fmt.Sprintf(
 				"the driver receives different data: %s reads %s as %s after the 32-bit call, "+
 					"and as %s after a native call",

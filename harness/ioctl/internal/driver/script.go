@@ -12,11 +12,11 @@ import (
 const (
 	opEnd = iota
 	opSetup
-	opStore
-	opShow
+	opWriteMemory
+	opReportMemory
 	opCall
-	opFile
-	opSwitch
+	opChangeDescriptor
+	opSwitchProcess
 	opTrial
 
 	callWithSetupValue, callWithReadOnlyArgument = 1, 2
@@ -48,7 +48,7 @@ func (s *script) add(words ...int64) {
 
 func (s *script) store(address int64, content []byte) {
 	trimmed := bytes.TrimRight(content, "\x00")
-	s.add(opStore, address, int64(len(content)), int64(len(trimmed)))
+	s.add(opWriteMemory, address, int64(len(content)), int64(len(trimmed)))
 	s.bytes = append(append(s.bytes, trimmed...), make([]byte, -len(trimmed)&3)...)
 }
 
@@ -66,7 +66,7 @@ func (s *script) addSetup(c *command) {
 
 	s.add(opSetup, int64(c.number(s.side)), c.blocks[0].address[s.side])
 	for _, b := range c.blocks {
-		s.add(opShow, b.address[s.side], b.size[s.side])
+		s.add(opReportMemory, b.address[s.side], b.size[s.side])
 	}
 }
 
@@ -76,19 +76,19 @@ func (s *script) addTrial(t *trial, maxBlocked int) {
 	for i := range t.steps {
 		st := &t.steps[i]
 		if st.byHelper != inHelper {
-			s.add(opSwitch)
+			s.add(opSwitchProcess)
 			inHelper = st.byHelper
 		}
 
 		if st.command == nil {
-			s.add(opFile, int64(st.action))
+			s.add(opChangeDescriptor, int64(st.action))
 		} else {
 			sent[i] = s.addCall(st)
 		}
 	}
 
 	if inHelper {
-		s.add(opSwitch)
+		s.add(opSwitchProcess)
 	}
 	s.sent = append(s.sent, sent)
 }
@@ -103,7 +103,8 @@ func (st *step) sideIn(run side) side {
 
 // reportsBlock says whether the caller sends a block's content back after the step.
 func (st *step) reportsBlock(index int, on side, sent image) bool {
-	return st.command.takesPointer && st.placement != acrossGuard && st.command.inUse(index, on, sent)
+	return st.command.takesPointer && st.placement != acrossGuard && st.placement != cutByGuard &&
+		st.command.inUse(index, on, sent)
 }
 
 func (s *script) addCall(st *step) image {
@@ -122,6 +123,11 @@ func (s *script) addCall(st *step) image {
 		}
 	}
 
+	extras := st.extraMemory(on, sent)
+	for _, extra := range extras {
+		s.store(extra.address, extra.content)
+	}
+
 	number, limit := c.number(on), s.shortLimit
 	if st.number != 0 {
 		number = st.number
@@ -138,11 +144,56 @@ func (s *script) addCall(st *step) image {
 	s.reportBytes += 1024
 	for i, b := range c.blocks {
 		if st.reportsBlock(i, on, sent) {
-			s.add(opShow, b.address[on], b.size[on])
+			s.add(opReportMemory, b.address[on], b.size[on])
 			s.reportBytes += b.size[on] + 8
 		}
 	}
+
+	for _, extra := range extras {
+		size := int64(len(extra.content))
+		if st.placement != cutByGuard {
+			s.add(opReportMemory, extra.address, size)
+			s.reportBytes += size + 8
+		}
+		s.add(opWriteMemory, extra.address, size, 0) // a later call must not find it
+	}
 	return sent
+}
+
+// memoryRange is memory that a step passes in addition to its blocks.
+type memoryRange struct {
+	block   int
+	address int64
+	content []byte
+}
+
+// extraMemory returns the tails of a step's arrays, or its cut block and the pointer to that.
+func (st *step) extraMemory(on side, sent image) (ranges []memoryRange) {
+	c := st.command
+	if st.placement != cutByGuard {
+		for i, b := range c.blocks {
+			if tail := st.tail(i, on, sent); tail != nil {
+				ranges = append(ranges, memoryRange{i, b.address[on] + b.end(on), tail})
+			}
+		}
+		return ranges
+	}
+
+	index, address := st.cut.block, c.cutAddress(st.cut, on)
+	ranges = []memoryRange{{index, address, sent[index][:min(st.cut.bytes[on], int64(len(sent[index])))]}}
+	if index != 0 {
+		f := &c.fields[c.blocks[index].pointer]
+		ranges = append(ranges, memoryRange{f.block, c.blocks[f.block].address[on] + f.offset[on]/8,
+			guestOrder.AppendUint64(nil, uint64(address))[:f.bits[on]/8]})
+	}
+	return ranges
+}
+
+func (a *argument) cutAddress(c cut, on side) int64 {
+	if c.block == 0 {
+		return argumentsEnd - c.bytes[on]
+	}
+	return a.blocks[c.block].address[on] + bufferBytes - c.bytes[on]
 }
 
 // argument returns the third argument of the system call, and the flags of opCall that go with it.
@@ -164,6 +215,10 @@ func (st *step) argument(on side, sent image) (argument, flags int64) {
 		flags = callWithReadOnlyArgument
 	case whereSetupChose:
 		flags = callWithSetupValue
+	case cutByGuard:
+		if st.cut.block == 0 {
+			argument = c.cutAddress(st.cut, on)
+		}
 	case beforeGuard:
 	}
 	return argument, flags
@@ -240,6 +295,13 @@ func (r *reply) trial(t *trial, run side, sent []image) []call {
 		for index, b := range st.command.blocks {
 			if on := st.sideIn(run); st.reportsBlock(index, on, c.sent) {
 				c.after[index] = r.block(b.size[on])
+			}
+		}
+
+		if st.placement != cutByGuard {
+			c.tails = map[int][]byte{}
+			for _, tail := range st.extraMemory(st.sideIn(run), c.sent) {
+				c.tails[tail.block] = r.block(int64(len(tail.content)))
 			}
 		}
 	}

@@ -39,6 +39,9 @@ type search struct {
 	blockedCalls int
 	// restart is set once the search has learned something that it must know from its start.
 	restart *usage
+	// withUnnamedSize is set if a field that is not named like a size must hold a number that equals a native sizeof.
+	// That may be chance, so the field counts as a size only if the driver refuses that number from the 32-bit caller.
+	withUnnamedSize *usage
 
 	corpus
 	dictionary
@@ -92,12 +95,16 @@ func (s *search) repeat(parent *trial) *trial {
 	return t
 }
 
-// probe returns a trial whose last step is a native call for both sides.
+// probe returns a trial whose steps are native calls for both sides.
 func (s *search) probe(name string, steps ...step) *trial {
 	steps = slices.Concat(s.before, steps)
-	return &trial{
+	t := &trial{
 		name: name, cause: name, purpose: probesNatively, steps: steps, tested: len(steps) - 1, changed: noField,
 	}
+	if t.step().command == s.command {
+		t.steps = append(t.steps, s.dequeueSteps()...)
+	}
+	return t
 }
 
 // run makes trials, and returns those that finished. After some calls have blocked, it leaves out the trials that vary
@@ -151,7 +158,9 @@ func (s *search) observe(t *trial) {
 
 	if t.step().isPlain() {
 		s.addToCorpus(t)
-		s.learnFromComparisons(t)
+		if t.changed != noField && t.call().trace != nil && t.parent.call().trace != nil {
+			s.learnFromComparisons(t, native, t.call().trace.comparisons, t.parent.call().trace.comparisons)
+		}
 		if t.ok() && t.changed != noField {
 			s.accepted[t.changed] = append(s.accepted[t.changed], t.values()[t.changed])
 		}
@@ -186,6 +195,10 @@ func (s *search) findArguments(hint values, mayUseOthers bool) {
 	s.budget = s.effort.pick(120, 150, 1000)
 	s.exploreCorpus()
 	s.tryExtremes()
+	if s.effort != discovering {
+		s.findSizeFields(s.best) // the first call that succeeded may have had no elements
+		s.measurePointees()
+	}
 	s.budget = s.effort.pick(60, 100, 800)
 	s.exploreUnions()
 }

@@ -2,16 +2,19 @@ package driver
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"maps"
 	"regexp"
-	"slices"
+	"syscall"
 )
 
 // sizeRule describes a field that holds a size in bytes, such as sizeof(*arg): a fixed part and some elements.
 type sizeRule struct {
 	fixed, element intPair
-	block          int // the block that has the elements
+	// isArray is set if the elements are those of the array in block. Otherwise the element is the whole argument.
+	isArray bool
+	block   int
 }
 
 func (r sizeRule) differs() bool {
@@ -20,13 +23,18 @@ func (r sizeRule) differs() bool {
 
 func (r sizeRule) size(s side, count int64) int64 { return r.fixed[s] + count*r.element[s] }
 
-// convert returns the 32-bit size that means the same as a native one. Only zero, the sizes of a few elements, and one
+// count returns the number of whole elements in a native size.
+func (r sizeRule) count(nativeSize int64) int64 {
+	return (nativeSize - r.fixed[native]) / max(r.element[native], 1)
+}
+
+// convert returns the 32-bit size that means the same as a native one. Only zero, the sizes of some elements, and one
 // byte less than each of those have an equivalent.
 func (r sizeRule) convert(nativeSize int64) (compatSize int64, found bool) {
-	for count := range int64(flexibleArrayLength + 1) {
-		if shortfall := r.size(native, count) - nativeSize; shortfall == 0 || shortfall == 1 && nativeSize > 0 {
-			return r.size(compat, count) - shortfall, true
-		}
+	count := r.count(nativeSize + 1)
+	fits := count >= 0 && (count <= flexibleArrayLength || r.isArray && nativeSize <= bufferBytes)
+	if shortfall := r.size(native, count) - nativeSize; fits && (shortfall == 0 || shortfall == 1 && nativeSize > 0) {
+		return r.size(compat, count) - shortfall, true
 	}
 	return 0, nativeSize == 0
 }
@@ -38,22 +46,13 @@ func (c *command) sizeRules() []sizeRule {
 	rules := []sizeRule{{element: whole}}
 	for i, b := range c.blocks {
 		if b.stride[native] > 1 {
-			rules = append(rules, sizeRule{element: b.stride, block: i})
+			rules = append(rules, sizeRule{element: b.stride, isArray: true, block: i})
 		}
 		if b.stride[native] > 0 && i == 0 {
-			rules = append(rules, sizeRule{fixed: whole, element: b.stride})
+			rules = append(rules, sizeRule{fixed: whole, element: b.stride, isArray: true})
 		}
 	}
 	return rules
-}
-
-// isSizePair reports whether a native and a 32-bit value are each that side's size of the same thing.
-func (c *command) isSizePair(want, got int64) bool {
-	return slices.ContainsFunc(c.sizeRules(), func(r sizeRule) bool {
-		count := (want - r.fixed[native]) / max(r.element[native], 1)
-		return count >= 0 && want > 0 && r.size(native, count) == want && r.size(compat, count) == got &&
-			(count <= 1 || r.block != 0 || r.element == c.blocks[0].stride)
-	})
 }
 
 var sizeName = regexp.MustCompile(`(?i)size|len|sz|bytes|^cb|stride`)
@@ -72,40 +71,71 @@ func (s *search) findSizeFields(parent *trial) {
 		}
 
 		for index, rule := range s.sizeRules() {
-			if rule.differs() && (sizeName.MatchString(f.member) || parent.sent(f) == rule.size(native, 1)) &&
-				s.followsRule(parent, i, rule) {
-				learned := map[string]int{f.path: index}
-				maps.Copy(learned, s.sizeFields)
-				s.restartWith(usage{s.takesPointer, s.faultsOnValues, learned, s.avoided})
+			if !s.holdsSize(parent, i, rule) {
+				continue
+			}
+
+			learned := s.usage
+			learned.sizeFields = map[string]int{f.path: index}
+			maps.Copy(learned.sizeFields, s.sizeFields)
+			if sizeName.MatchString(f.member) {
+				s.restartWith(learned)
 				return
 			}
+			s.withUnnamedSize = cmp.Or(s.withUnnamedSize, &learned)
 		}
 	}
 }
 
-// followsRule reports whether the size of one element is the least that a field may hold, or makes the driver return
-// just one element.
-func (s *search) followsRule(parent *trial, index int, rule sizeRule) bool {
-	one := rule.size(native, 1)
-	var probes []*trial
-	for _, size := range []int64{one, one - 1, 2} {
-		probe := step{command: s.command, values: s.with(parent.values(), index, size), byHelper: true}
-		probes = append(probes, s.probe(fmt.Sprint("a size of ", size), probe))
-	}
-
-	if len(s.run(probes...)) < len(probes) || !probes[0].ok() {
+// holdsSize reports whether native calls show that a field follows a rule.
+func (s *search) holdsSize(parent *trial, index int, rule sizeRule) bool {
+	f, one := &s.fields[index], rule.size(native, 1)
+	isNamed := sizeName.MatchString(f.member)
+	if !rule.differs() || !isNamed && parent.sent(f) != one {
 		return false
 	}
 
-	b, call := s.blocks[rule.block], probes[0].call()
-	second := b.size[native] - (b.size[native]/max(b.stride[native], 1)-1)*b.stride[native]
-	if rule.block == 0 {
-		second = b.size[native] - (flexibleArrayLength-1)*b.stride[native]
+	with := func(size int64) *call {
+		probe := s.probe(fmt.Sprint("a size of ", size),
+			step{command: s.command, values: s.with(parent.values(), index, size), byHelper: true})
+		if len(s.run(probe)) == 0 {
+			return &call{errno: syscall.ECANCELED}
+		}
+		return probe.call()
 	}
 
-	sent, after := call.sent[rule.block], call.after[rule.block]
-	writesOne := rule.element == b.stride && !bytes.Equal(sent, after) && bytes.Equal(sent[second:], after[second:]) &&
-		bytes.Equal(probes[2].call().sent[rule.block][second-b.stride[native]:],
-			probes[2].call().after[rule.block][second-b.stride[native]:])
-	return writesOne || !probes[1].ok() && !probes[2].ok()
+	exact := with(one)
+	switch {
+	case !exact.ok():
+		return false
+	case rule.isArray && (s.writesOneElement(exact, with(2), rule) || s.limitsAccess(parent, index, rule)):
+		return true
+	case with(one - 1).ok(), with(2).ok(), one > 8 && with(one-8).ok(), one > 4 && with(one-4).ok():
+		return false
+	}
+
+	// A sizeof is the only value that the driver accepts, or the least. Any multiple suggests an alignment instead.
+	return rule.isArray && isNamed || with(one+1).ok() || !with(2*one).ok() && !with(one+8).ok()
+}
+
+// writesOneElement reports whether the driver returned one element for the size of one, and none for a smaller size.
+func (s *search) writesOneElement(exact, small *call, rule sizeRule) bool {
+	b, index := s.blocks[rule.block], rule.block
+	first, second := b.start[native], b.start[native]+b.stride[native]
+	return small.sent != nil && !bytes.Equal(exact.sent[index][first:], exact.after[index][first:]) &&
+		bytes.Equal(exact.sent[index][second:], exact.after[index][second:]) &&
+		bytes.Equal(small.sent[index][first:], small.after[index][first:])
+}
+
+// limitsAccess reports whether the driver stays within one element for the size of one, but not for the size of two.
+func (s *search) limitsAccess(parent *trial, index int, rule sizeRule) bool {
+	if !s.inUse(rule.block, native, parent.call().sent) {
+		return false
+	}
+
+	with := func(count int64) syscall.Errno {
+		return s.callWithCut(s.with(parent.values(), index, rule.size(native, count)), rule.block,
+			s.cutAfterOneElement(rule.block).bytes[native])
+	}
+	return with(1) == 0 && with(2) == syscall.EFAULT
 }

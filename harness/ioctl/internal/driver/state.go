@@ -153,8 +153,12 @@ func (s *search) tryOtherStates() {
 	}) || s.number(native).Reads()
 
 	variants := s.effort.pick(0, 1, 3)
-	if returnsData {
+	if returnsData || len(s.session.ownModules) > 0 {
 		variants = s.effort.pick(0, 2, maxVariants)
+	}
+
+	if returnsData && len(s.before) > 0 {
+		s.emptyQueue()
 	}
 
 	s.budget = s.effort.pick(0, 60, 600)
@@ -172,6 +176,10 @@ func (s *search) tryOtherStates() {
 			s.prerequisites = prerequisites
 		}
 	}
+
+	if returnsData && len(s.session.ownModules) > 0 && s.returnsOnlyZeroSomewhere() {
+		s.tryAfterErrors()
+	}
 }
 
 func (s *search) callsAfter(p preparation, returnsData bool) []*trial {
@@ -181,6 +189,10 @@ func (s *search) callsAfter(p preparation, returnsData bool) []*trial {
 	}
 
 	output := s.valuesWithoutOutputs()
+	if len(s.before) > 0 {
+		// If the ioctl empties a queue, then s.before and the preparation have each added an entry.
+		trials = append(trials, s.withoutBefore("a second call after "+p.name, trials[0].prerequisites))
+	}
 	for i, v := range []values{output, s.withFewestValues().values(), s.linkedTo(p, output)} {
 		if !slices.ContainsFunc(trials, func(t *trial) bool { return maps.Equal(t.values(), v) }) {
 			name := []string{"an empty result", s.withFewestValues().name, "the same values"}[i]
@@ -190,6 +202,22 @@ func (s *search) callsAfter(p preparation, returnsData bool) []*trial {
 		}
 	}
 	return trials
+}
+
+// withoutBefore returns a trial that asks for a result, without the steps in s.before.
+func (s *search) withoutBefore(name string, prerequisites []step) *trial {
+	t := s.newTrial(name, step{values: s.valuesWithoutOutputs()})
+	t.steps, t.tested, t.prerequisites, t.cause = t.steps[t.tested:], 0, prerequisites, "a call without preparation"
+	return t
+}
+
+// emptyQueue repeats the call until it fails, so that the next one returns what the next preparation adds.
+func (s *search) emptyQueue() {
+	for range s.effort.pick(0, 2, 32) {
+		if !s.succeeds(s.withoutBefore("a repeated call", s.prerequisites)) {
+			return
+		}
+	}
 }
 
 // valuesWithoutOutputs returns the values of the best call, without those in its unions and arrays, and without markers

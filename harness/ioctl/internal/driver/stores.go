@@ -37,9 +37,10 @@ func (s *search) storeTrial(old values, child *trial) *trial {
 
 		t.steps = append(slices.Concat(t.steps, s.before), st)
 		t.probes = append(t.probes, len(t.steps)-1)
+		t.steps = append(t.steps, s.dequeueSteps()...)
 	}
 
-	t.tested = len(t.steps) - 1
+	t.tested = t.probes[callerNew]
 	t.step().garbage = child.step().garbage
 	return t
 }
@@ -60,11 +61,22 @@ func (s *search) storeTrials(parent *trial, children []*trial) (trials []*trial)
 		}
 	}
 
+	// Markers show where a field goes, and whether it is extended or truncated.
+	for index, list := range byField {
+		isEarly := func(t *trial) bool {
+			return slices.Contains([]int64{s.marker(index, 0), s.marker(index, 1), s.highMarker(index),
+				s.wideMarker(index)}, t.values()[index])
+		}
+		early := slices.DeleteFunc(slices.Clone(list), func(t *trial) bool { return !isEarly(t) })
+		byField[index] = append(early, slices.DeleteFunc(list, isEarly)...)
+	}
+
 	for turn := range s.effort.pick(0, 1, 40) {
 		for _, index := range slices.Sorted(maps.Keys(byField)) {
 			limit := s.effort.pick(0, 6, 64)
 			if list := byField[index]; turn < len(list) &&
-				(len(trials) < limit || turn == 0 && s.fields[index].layoutDiffers()) {
+				(len(trials) < limit || (turn == 0 || turn < 4 && len(s.session.ownModules) > 0) &&
+					s.fields[index].layoutDiffers()) {
 				trials = append(trials, s.storeTrial(parent.values(), list[turn]))
 			}
 		}

@@ -99,6 +99,20 @@ func TestSurveyOfKindsOfBug(t *testing.T) {
 	})
 }
 
+func TestSurveyOfArraysAndUnions(t *testing.T) {
+	survey(t, []surveyCase{
+		{"sound", arrays("sound", "", "armv7"), verdicts{"*": "translated"}},
+		{"buggy", arrays("buggy", "", "armv7"), verdicts{
+			"*": "broken", "ENTRY_ADD_PREPARE": "translated", "FIRE_PREPARE": "translated",
+			"TOTALS_QUERY": "translated", "KEYS_QUERY": "translated",
+			"UNTITLED_SET":  "inconclusive: no call passes the union member second correctly",
+			"VERSIONED_GET": "inconclusive: a bug if that is a sizeof",
+			"DIRTY_SET":     "inconclusive: changes kernel memory at arrays.c",
+			"LEGACY_SET":    "inconclusive: in the compat handler",
+		}},
+	})
+}
+
 func TestSurveyOfV4l2loopback(t *testing.T) {
 	tree, err := labtest.Open(t, toolbox.Auto).Software(t.Context(),
 		labtest.Target(target.ArchAMD64), "v4l2loopback-dkms")

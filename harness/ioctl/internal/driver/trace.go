@@ -34,6 +34,8 @@ type word struct{ value, mask uint64 }
 type trace struct {
 	blocks, comparisons, loads []event
 	stores                     map[uint64]word
+	// storedBy has the lower half of the address of the last instruction that wrote each word.
+	storedBy map[uint64]uint32
 	// incomplete is set if the plugin dropped loads or stores.
 	incomplete bool
 }
@@ -53,9 +55,9 @@ func parseTraces(data []byte) (traces []*trace, rest []byte) {
 			current.loads = append(current.loads, e)
 		case eventStore:
 			if current.stores == nil {
-				current.stores = map[uint64]word{}
+				current.stores, current.storedBy = map[uint64]word{}, map[uint64]uint32{}
 			}
-			current.stores[e.address] = word{e.first, e.second}
+			current.stores[e.address], current.storedBy[e.address] = word{e.first, e.second}, order.Uint32(data[28:])
 		case eventEnd:
 			current.incomplete = e.first&(1<<eventLoad|1<<eventStore) != 0
 			traces, current, rest = append(traces, current), &trace{}, data[eventBytes:]

@@ -20,20 +20,17 @@ const (
 	inReadOnlyMemory
 	inUnmappedMemory
 	whereSetupChose // if the setup replaced call->argument
+	cutByGuard      // see cut
 )
 
-// credentials and fileAction have the numbers of fixtures/prover/context.h.
-type (
-	credentials uint32
-	fileAction  uint32
-)
+// cut moves a block to the end of its memory, so that a guard page follows its first bytes.
+type cut struct {
+	block int
+	bytes intPair
+}
 
-const (
-	asRoot credentials = iota
-	asNobody
-	withoutAnyCapability
-	withoutCapability // plus the capability's number
-)
+// fileAction has the numbers of fixtures/prover/context.h.
+type fileAction uint32
 
 const (
 	openReadOnly fileAction = iota + 1
@@ -55,6 +52,7 @@ type step struct {
 	// getter identifies a call that reads the driver's state back, or is 0.
 	getter      int
 	placement   placement
+	cut         cut
 	credentials credentials
 	// garbage fills the padding with non-zero bytes, as in a struct on the stack.
 	garbage bool
@@ -79,6 +77,9 @@ const (
 
 const noField = -1
 
+// prerequisiteCalls names a trial that only prepares the state.
+const prerequisiteCalls = "the preparing calls"
+
 // trial is a call of the ioctl under test, with the steps that prepare it and that read its effect back. Both sides
 // make the same trials in the same order, with the same values in their own layouts.
 type trial struct {
@@ -96,6 +97,8 @@ type trial struct {
 	changed int
 	// controls repeat the parent before and after its variations, to show which results vary on their own.
 	controls [2]*trial
+	// errnoOfNextValue is the native errno of the variation in which the changed field is one higher, if there is one.
+	errnoOfNextValue syscall.Errno
 
 	// probes are the indexes of the calls of the tested ioctl, in a trial that compares stores or clocks.
 	probes []int
@@ -119,8 +122,9 @@ type call struct {
 	errno       syscall.Errno
 	blocked     bool
 	sent, after image
-	log         string // what the kernel logged
-	trace       *trace // nil if the call was not traced
+	tails       map[int][]byte // by block, after the call: see long_arrays.go
+	log         string         // what the kernel logged
+	trace       *trace         // nil if the call was not traced
 }
 
 func (c *call) ok() bool { return c.errno == 0 }

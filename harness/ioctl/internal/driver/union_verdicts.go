@@ -12,6 +12,7 @@ type memberResult struct {
 	succeeds, differs, isNamed bool
 	// usedEndBit is the end of the last field that the driver uses for a native caller, in bits.
 	usedEndBit int64
+	selector   int64
 }
 
 type memberKey struct {
@@ -46,6 +47,7 @@ func (c *comparison) dropUnusedMemberDifferences() {
 		key := memberKey{c.contextOf(t), t.unionMember()}
 		if results[key] == nil {
 			results[key] = &memberResult{isNamed: c.selectorNamesMember(t)}
+			results[key].selector, _ = c.selectorValue(t)
 		}
 
 		r := results[key]
@@ -70,7 +72,7 @@ func (c *comparison) dropUnusedMemberDifferences() {
 		if !isSure {
 			c.markInconclusive(d.String() + "; that is correct if the driver uses another member of the union")
 		}
-		return !isAtFault
+		return !isAtFault && !c.judgeExcusedMember(results, d)
 	})
 }
 
@@ -80,6 +82,9 @@ func (c *comparison) usedEnd(t *trial) int64 {
 	switch {
 	case t.purpose == comparesStores && len(changedWords(t, t.firstRun)) > 0,
 		t.purpose == comparesCalls && c.hasInfluence(t):
+		if f.width() == 64 && uint32(t.sent(f)) != uint32(t.parent.sent(f)) {
+			return f.end() - 32 // the driver may use only the lower half
+		}
 		return f.end()
 	}
 	return 0
@@ -123,17 +128,23 @@ type returnedMember struct {
 	matchesACall bool
 	// unexplained is a difference in a call that only this member is large enough to hold.
 	unexplained *difference
+	// losesUpperHalf describes a call that returned only the lower half of a 64-bit field. keepsUpperHalf is set if
+	// some call returned a whole one.
+	losesUpperHalf string
+	keepsUpperHalf bool
 }
 
 // compareUnion compares what the driver wrote to a union whose layout differs. One member must have the same values
 // for both sides, and contain all that the driver wrote.
 func (c *comparison) compareUnion(t *trial, union string, want, got *call) {
+	members := c.siblings(slices.IndexFunc(c.unionMembers, func(m unionMember) bool { return m.union == union }))
+	if c.noteWideMembers(t, union, want, got); c.compareNamedMember(t, members, want, got) {
+		return
+	}
+
 	var agreeing, covering []int
 	problems := map[int]*field{}
-	for member := range c.unionMembers {
-		if c.unionMembers[member].union != union {
-			continue
-		}
+	for _, member := range members {
 		if problems[member] = c.differingField(member, want, got); problems[member] == nil {
 			agreeing = append(agreeing, member)
 		}
@@ -234,6 +245,9 @@ func (c *comparison) reportReturnedMembers() {
 		for other, o := range c.returnedMembers {
 			hasMatch = hasMatch || o.matchesACall && (other == member || o.unexplained != nil && r.unexplained != nil &&
 				c.unionMembers[other].union == c.unionMembers[member].union)
+		}
+		if r.losesUpperHalf != "" && !r.keepsUpperHalf {
+			c.markInconclusive(r.losesUpperHalf)
 		}
 		if r.unexplained != nil && !hasMatch {
 			c.add(*r.unexplained)

@@ -5,7 +5,6 @@ import (
 	"maps"
 	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/abilab-dev/abilab/harness/ioctl/internal/uapi"
 )
@@ -92,7 +91,12 @@ func (s *search) exploreMember(seed *trial) {
 		return
 	}
 
-	s.memberTrials = append(s.memberTrials, seed)
+	v := s.filled(s.outsideUnions(seed.values()), member, true, s.extremeMarker)
+	extreme := s.repeat(&trial{name: seed.name + ", made negative or very large", steps: []step{{values: v}}})
+	if s.memberTrials = append(s.memberTrials, seed); s.succeeds(extreme) {
+		s.memberTrials = append(s.memberTrials, extreme)
+	}
+
 	if s.effort != discovering && (s.canVary() || s.selectorNamesMember(seed)) {
 		s.vary(seed, toCompareBriefly, member)
 	}
@@ -138,20 +142,6 @@ func (s *search) unionContexts() (contexts []unionContext) {
 		add(t.name, t.values())
 	}
 	return contexts
-}
-
-// selectorNamesMember reports whether a trial's selector has the value of a constant that is named after the member
-// that it fills, as EVENT_RANGE is after u.range.
-func (c *command) selectorNamesMember(t *trial) bool {
-	member := t.unionMember()
-	suffix := "_" + strings.ToUpper(c.unionMembers[member].name)
-	return member != 0 && slices.ContainsFunc(c.selectors(member), func(i int) bool {
-		f := &c.fields[i]
-		return selectorName.MatchString(f.member) && slices.ContainsFunc(c.header.definitions[native].Constants,
-			func(constant uapi.Constant) bool {
-				return strings.HasSuffix(constant.Name, suffix) && int64(constant.Value) == t.sent(f)
-			})
-	})
 }
 
 // extent returns the end of the last native field of a union member, in bits.

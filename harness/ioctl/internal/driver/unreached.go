@@ -86,8 +86,8 @@ func (code reachedCode) add(tr *trace, number uint64, isBogus bool) {
 	}
 }
 
-// unreachedLines returns the first line of each branch in a module that no call took.
-func (code reachedCode) unreachedLines(module loadedModule) []coverage.SourceLine {
+// unreachedLines returns the first line of each branch that no call took, from the blocks of a module that pass a test.
+func (code reachedCode) unreachedLines(module loadedModule, from func(block event) bool) []coverage.SourceLine {
 	const branchStartBytes = 4 // other code may follow a call that does not return
 	reached, unreached := map[coverage.SourceLine]bool{}, map[coverage.SourceLine]bool{}
 	for _, b := range code.blocks {
@@ -98,7 +98,7 @@ func (code reachedCode) unreachedLines(module loadedModule) []coverage.SourceLin
 
 	for _, b := range code.blocks {
 		for _, next := range []uint64{b.first, b.address + uint64(b.bytes)} {
-			if _, ran := code.blocks[next]; ran || b.first == 0 || code.dispatch[b.address] {
+			if _, ran := code.blocks[next]; ran || b.first == 0 || code.dispatch[b.address] || !from(b) {
 				continue
 			}
 			if lines := module.StartingWithin(next-module.address, branchStartBytes); len(lines) > 0 {
@@ -115,15 +115,15 @@ func (code reachedCode) unreachedLines(module loadedModule) []coverage.SourceLin
 }
 
 // describeUnreached names the code of the ioctl's handlers that no call reached, or returns "".
-func (c *comparison) describeUnreached(modules []loadedModule) string {
-	if len(modules) == 0 {
+func (c *comparison) describeUnreached() string {
+	if len(c.modules) == 0 {
 		return ""
 	}
 
 	var lines []string
 	code := c.reachedCode()
-	for _, module := range modules {
-		for _, line := range code.unreachedLines(module) {
+	for _, module := range c.modules {
+		for _, line := range code.unreachedLines(module, func(event) bool { return true }) {
 			lines = append(lines, line.String())
 		}
 	}
@@ -132,4 +132,47 @@ func (c *comparison) describeUnreached(modules []loadedModule) string {
 		return ""
 	}
 	return "; never reached: " + strings.Join(lines, ", ")
+}
+
+// untestedCompatCode names a branch that only a 32-bit caller can take, and that no call took. It leaves out error
+// handling, and branches on what is fixed for the device. If none remains, it returns "".
+func (c *comparison) untestedCompatCode() string {
+	code, isCompatCode, members := c.reachedCode(), c.isCompatCode(), map[string]bool{}
+	for i := range c.fields {
+		members[c.fields[i].member] = true
+	}
+
+	for _, module := range c.modules {
+		lines := code.unreachedLines(module, func(b event) bool {
+			last := module.Within(b.address+uint64(b.bytes)-1-module.address, 1)
+			return isCompatCode(b.address) &&
+				(len(last) == 0 || c.source.canVary(c.source.conditionAt(last[0]), members))
+		})
+		if at := slices.IndexFunc(lines, c.source.doesWork); at >= 0 {
+			return fmt.Sprintf("no call reached %s in the compat handler; --setup can prepare one that does", lines[at])
+		}
+	}
+	return ""
+}
+
+// isZeroByDesign reports whether the module's source shows that a returned field which was always zero is correct:
+// nothing ever sets it, or the compat handler ran a statement that copies it unchanged.
+func (c *comparison) isZeroByDesign(f *field) bool {
+	if len(c.modules) == 0 || f.member == "" {
+		return false
+	} else if c.source.neverSets(f.member) {
+		return true
+	}
+
+	isCompatCode := c.isCompatCode()
+	copies := func(line coverage.SourceLine) bool { return c.source.copies(line, f.member) }
+	for _, b := range c.reachedCode().blocks {
+		for _, module := range c.modules {
+			lines := module.Within(b.address-module.address, uint64(b.bytes))
+			if isCompatCode(b.address) && slices.ContainsFunc(lines, copies) {
+				return true
+			}
+		}
+	}
+	return false
 }

@@ -118,7 +118,7 @@ func (c *comparison) compareFields(t *trial, want, got *call) {
 }
 
 func (c *comparison) compareField(t *trial, f *field, want, got *call) {
-	problem := c.fieldProblem(f, want, got)
+	problem, isByteTotal := c.fieldProblem(f, want, got), c.isReturnedByteTotal(f, want, got)
 	if value := f.get(native, want.after); problem != "" && f.truncate(value) != value &&
 		isLowerHalfOrLimit(f, value, f.get(compat, got.after)) {
 		// It is right to return the largest value that fits. The lower half is right only for a counter or a hash.
@@ -131,15 +131,21 @@ func (c *comparison) compareField(t *trial, f *field, want, got *call) {
 	}
 
 	switch {
-	case problem == "":
-	case c.blocks[f.block].untyped && (f.block == 0 || c.header.hasDifferingStruct()) && !c.unstable[f.path]:
+	case problem == "", isByteTotal:
+	case c.blocks[f.block].untyped && (f.block == 0 || len(c.header.differingStructs()) > 0) && !c.unstable[f.path]:
 		c.diverged[t] = true
 		c.markInconclusive("the two callers get different bytes in " + displayPath(c.blocks[f.block].path) +
 			", which is correct if their layouts differ; give the argument's type with --arg")
 	default:
-		unwritten := !got.wrote(compat, f) && f.get(compat, got.sent) != 0 && f.width() >= 16
+		// The driver may write a small number that the field already held.
+		unwritten := !got.wrote(compat, f) && isMarker(f, f.get(compat, got.sent)) && f.width() >= 16
 		c.add(difference{trial: t, resultKey: f.path, text: problem, field: f, unwritten: unwritten})
 	}
+}
+
+func (c *comparison) isReturnedByteTotal(f *field, want, got *call) bool {
+	return sizeName.MatchString(f.member) &&
+		c.isByteTotal(f.path, intPair{f.get(native, want.after), f.get(compat, got.after)}, intPair{})
 }
 
 func isLowerHalfOrLimit(f *field, want, got int64) bool {

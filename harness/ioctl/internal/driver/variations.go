@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"syscall"
 
 	"github.com/abilab-dev/abilab/harness/ioctl/internal/uapi"
 )
@@ -64,8 +65,8 @@ func (s *search) variableFields(parent *trial) []int {
 	for i := range s.fields {
 		f := &s.fields[i]
 		switch {
-		case f.skipped, f.unionMember != 0 && f.unionMember != member, f.kind == uapi.Opaque,
-			!s.inUse(f.block, native, parent.call().sent):
+		case f.skipped && (!f.reserved || f.index > 7), f.unionMember != 0 && f.unionMember != member,
+			f.kind == uapi.Opaque, !s.inUse(f.block, native, parent.call().sent):
 		case f.member == "indirect": // ALSA's compat handler refuses this obsolete field, and its native one ignores it
 		case f.layoutDiffers() || f.index == 0 && !f.inUnion:
 			differing = append(differing, i)
@@ -97,6 +98,8 @@ func (s *search) probeValues(index int, g goal) []int64 {
 		return append(list[1:], 0)
 	case f.width() == 8 && f.index > 0:
 		return list
+	case g == toCompareBriefly && f.width() == 64:
+		return append(list, s.highMarker(index), s.wideMarker(index), s.smallNumber(index), 0)
 	case g == toCompareBriefly:
 		return append(list, s.highMarker(index), s.smallNumber(index), 0)
 	case g == toSucceed:
@@ -128,6 +131,26 @@ func (s *search) extremeValues(index int) []int64 {
 	return list
 }
 
+// withUpperBits returns a valid value with one high bit added. A compat handler that truncates the field, or multiplies
+// it in 32 bits, takes that for the valid value.
+func (s *search) withUpperBits(index int, valid int64, g goal) (list []int64) {
+	f := &s.fields[index]
+	if _, isSize := s.sizes[index]; isSize || g < toCompareBriefly || f.reserved || f.kind == uapi.Pointer {
+		return nil
+	}
+
+	bits := []int64{32}
+	if g == toCompare && s.effort == thorough && f.index == 0 && !isMarker(f, valid) {
+		bits = append(bits, 8, 16, 28, 29, 30, 31)
+	}
+	for _, bit := range bits {
+		if bit < f.width() && !isBufferAddress(valid) {
+			list = append(list, f.truncate(valid^1<<bit))
+		}
+	}
+	return list
+}
+
 // child returns a trial that differs from its parent in one field.
 func (s *search) child(parent *trial, index int, value int64) *trial {
 	f := &s.fields[index]
@@ -147,7 +170,8 @@ func (s *search) vary(parent *trial, g goal, member int) (children []*trial) {
 
 	tried := map[[2]int64]bool{}
 	probes := func(i int) []int64 {
-		return slices.DeleteFunc(s.probeValues(i, g), func(value int64) bool {
+		list := append(s.probeValues(i, g), s.withUpperBits(i, parent.sent(&s.fields[i]), g)...)
+		return slices.DeleteFunc(list, func(value int64) bool {
 			return !s.accepts(i, value) || isLimitOfLong(&s.fields[i], value)
 		})
 	}
@@ -188,5 +212,14 @@ func (s *search) runWithControls(parent *trial, children []*trial) []*trial {
 
 	controls[0].parent, controls[1].parent = parent, parent
 	s.run(slices.Concat(controls[:1], children, controls[1:])...)
-	return slices.DeleteFunc(children, func(t *trial) bool { return t.firstRun == nil })
+	children = slices.DeleteFunc(children, func(t *trial) bool { return t.firstRun == nil })
+
+	errnos := map[[2]int64]syscall.Errno{}
+	for _, t := range children {
+		errnos[[2]int64{int64(t.changed), t.values()[t.changed]}] = t.call().errno
+	}
+	for _, t := range children {
+		t.errnoOfNextValue = errnos[[2]int64{int64(t.changed), t.values()[t.changed] + 1}]
+	}
+	return children
 }

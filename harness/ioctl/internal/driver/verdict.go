@@ -28,6 +28,26 @@ type proof struct {
 	unstable  map[string]bool
 	// fault says how the kernel crashed or warned for a native caller, or in a run that could not be repeated.
 	fault string
+	// nextUsage is set if the last 32-bit run showed more to try.
+	nextUsage *usage
+}
+
+// searchAndJudge repeats the search for as long as the 32-bit run shows more to try.
+func (p *proof) searchAndJudge(
+	ctx context.Context, disc *discoverer, views [2]uapi.View, known *discoveredIoctl,
+) (f finding, err error) {
+	const maxSearches = 5
+	for range maxSearches {
+		if err = p.searchNatively(ctx, disc, views, known); err != nil {
+			return finding{}, err
+		}
+
+		p.nextUsage = nil
+		if f, err = p.judge(ctx); err != nil || p.nextUsage == nil {
+			break
+		}
+	}
+	return f, err
 }
 
 // searchNatively makes the first native run, which chooses the trials. It starts again in a fresh guest if it learns
@@ -36,6 +56,10 @@ func (p *proof) searchNatively(
 	ctx context.Context, disc *discoverer, views [2]uapi.View, known *discoveredIoctl,
 ) error {
 	use := known.usage
+	if p.nextUsage != nil {
+		use = *p.nextUsage
+	}
+
 	for range maxRestarts {
 		c := newCommand(known.name, views, p.headers[views[compat].Caller], use)
 		var hint values
@@ -102,6 +126,14 @@ func (p *proof) judge(ctx context.Context) (finding, error) {
 		return finding{Proof: untested("the 32-bit caller failed before the ioctl: " + got.failure)}, err
 	}
 
+	if calls := got.calls[p.best]; p.withUnnamedSize != nil && calls != nil && !calls[p.best.tested].ok() {
+		p.nextUsage = p.withUnnamedSize
+		return finding{Proof: untested("abilab cannot tell which fields hold a sizeof")}, nil
+	}
+	return p.compareRuns(ctx, got)
+}
+
+func (p *proof) compareRuns(ctx context.Context, got run) (finding, error) {
 	nativeRuns := []run{p.nativeRun}
 	c := p.compare(p.command, p.trials, nativeRuns, got, p.unstable)
 	if len(c.inconclusiveReasons)+len(c.differences) > 0 &&
@@ -123,10 +155,31 @@ func (p *proof) judge(ctx context.Context) (finding, error) {
 		c.markInconclusive("even for a native caller " + p.nativeRun.failure)
 	}
 
+	return finding{Proof: p.concludeWithModules(c)}, nil
+}
+
+// concludeWithModules returns the verdict if no difference was confirmed. It adds what the code of the user's own
+// modules shows.
+func (p *proof) concludeWithModules(c *comparison) uapi.Proof {
+	c.modules, c.source = p.modules, p.source
+	hints, untried := c.newCompatHints()
+	if hints != nil {
+		p.nextUsage = new(p.usage)
+		p.nextUsage.compatHints = *hints
+	}
+
 	verdict := c.conclude()
-	verdict.Evidence += c.describeUnreached(p.modules)
-	verdict.NeedsProof = len(c.inconclusiveReasons) > 0 || p.hasDifferingField()
-	return finding{Proof: verdict}, nil
+	verdict.NeedsProof = verdict.NeedsProof || len(c.inconclusiveReasons) > 0 || p.hasDifferingField()
+	if len(c.modules) > 0 && len(c.inconclusiveReasons) == 0 {
+		doubt := cmp.Or(c.missingStore(), untried, c.untestedCompatCode())
+		if doubt != "" && verdict.Verdict == uapi.Translated {
+			verdict = untested("both callers get the same results, but " + doubt)
+		}
+		verdict.NeedsProof = verdict.NeedsProof || doubt != ""
+	}
+
+	verdict.Evidence += c.describeUnreached()
+	return verdict
 }
 
 const notImplemented = "the driver does not implement it even for a native caller: ENOTTY"

@@ -1,0 +1,114 @@
+package driver
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+)
+
+// A difference in one union member is excused if another member explains it. That must not happen for every value of
+// the selector: a handler that converts a __u64 member as a long would pass on the evidence for the long member.
+
+// isProved reports whether a member reached the driver intact, for some value of the selector with which the driver
+// used as much of it as in a call that differed.
+func isProved(results map[memberKey]*memberResult, member int) bool {
+	var needed, proved int64
+	for key, r := range results {
+		switch {
+		case key.unionMember != member || !r.succeeds:
+		case !r.differs && r.isNamed:
+			return true
+		case !r.differs:
+			proved = max(proved, r.usedEndBit)
+		case r.usedEndBit > 0:
+			needed = min(cmp.Or(needed, r.usedEndBit), r.usedEndBit)
+		}
+	}
+	return proved >= needed
+}
+
+// selectorValue returns the value of the field that is named like the selector of a trial's union, and the field.
+func (c *command) selectorValue(t *trial) (int64, *field) {
+	for _, i := range c.selectors(t.unionMember()) {
+		if f := &c.fields[i]; selectorName.MatchString(f.member) {
+			return t.sent(f), f
+		}
+	}
+	return 0, nil
+}
+
+// isSelectedByOrder reports whether the driver accepts one of the header's constants for each member, and a trial has
+// the constant in the position of its member.
+func (c *comparison) isSelectedByOrder(results map[memberKey]*memberResult, t *trial) bool {
+	value, selector := c.selectorValue(t)
+	if selector == nil {
+		return false
+	}
+
+	members, accepted := c.siblings(t.unionMember()), []int64{}
+	for key, r := range results {
+		if r.succeeds && slices.Contains(members, key.unionMember) && !slices.Contains(accepted, r.selector) {
+			accepted = append(accepted, r.selector)
+		}
+	}
+
+	slices.Sort(accepted)
+	constants := c.constantsFor(selector, maxUnionMembers, false)
+	return len(accepted) == len(members) && accepted[slices.Index(members, t.unionMember())] == value &&
+		!slices.ContainsFunc(accepted, func(v int64) bool { return !slices.Contains(constants, v) })
+}
+
+// judgeExcusedMember reports whether a difference counts although another member explains it. If that cannot be
+// decided, and the member never reached the driver intact, the proof is inconclusive.
+func (c *comparison) judgeExcusedMember(results map[memberKey]*memberResult, d difference) (counts bool) {
+	member := d.trial.unionMember()
+	if c.isFiller(member) || isProved(results, member) {
+		return false
+	} else if c.isSelectedByOrder(results, d.trial) {
+		return true
+	}
+
+	c.markInconclusive(fmt.Sprintf("%s; no call passes the union member %s correctly, which is a bug if this ioctl "+
+		"uses that member", d, c.unionMembers[member].name))
+	return false
+}
+
+// isWide reports whether a value fits in no 32-bit integer.
+func isWide(value int64) bool { return value != int64(int32(value)) && value != int64(uint32(value)) }
+
+// noteWideMembers records, for each member with a 64-bit field, whether a returned value of over 32 bits arrived whole.
+func (c *comparison) noteWideMembers(t *trial, union string, want, got *call) {
+	for i := range c.fields {
+		f := &c.fields[i]
+		if f.width() != 64 || c.unionMembers[f.unionMember].union != union || c.unstable[f.path] {
+			continue
+		}
+
+		r, wanted, returned := &c.returnedMembers[f.unionMember], f.get(native, want.after), f.get(compat, got.after)
+		switch {
+		case !isWide(wanted) || !want.wrote(native, f) || c.isFiller(f.unionMember):
+		case wanted == returned:
+			r.keepsUpperHalf = true
+		case uint32(wanted) == uint32(returned) && (t.unionMember() == 0 || c.onlyReturnsData()):
+			r.losesUpperHalf = fmt.Sprintf("with %s, %s; no call returns the upper half of that member, which is a "+
+				"bug if this ioctl uses it", t.name, c.fieldProblem(f, want, got))
+		}
+	}
+}
+
+// compareNamedMember compares the member that the returned selector names, if there is exactly one. It reports whether
+// that member differs.
+func (c *comparison) compareNamedMember(t *trial, members []int, want, got *call) bool {
+	named := slices.DeleteFunc(slices.Clone(members), func(m int) bool { return !c.namesMember(want.after, m) })
+	if len(named) != 1 || t.unionMember() != 0 && t.unionMember() != named[0] {
+		return false
+	}
+
+	f := c.differingField(named[0], want, got)
+	if f == nil || f.truncate(f.get(native, want.after)) != f.get(native, want.after) {
+		return false
+	}
+
+	c.add(difference{trial: t, resultKey: f.path, field: f, text: c.fieldProblem(f, want, got)})
+	return true
+}

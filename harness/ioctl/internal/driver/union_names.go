@@ -1,0 +1,79 @@
+package driver
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/abilab-dev/abilab/harness/ioctl/internal/uapi"
+)
+
+// selectorNamesMember reports whether a trial's selector has the value of a constant that is named after the member
+// that it fills, as EVENT_RANGE is after u.range.
+func (c *command) selectorNamesMember(t *trial) bool {
+	return t.unionMember() != 0 && c.namesMember(t.call().sent, t.unionMember())
+}
+
+// namesMember reports whether a selector in a native argument has the value of a constant that is named after a member.
+func (c *command) namesMember(memory image, member int) bool {
+	suffix := "_" + strings.ToUpper(c.unionMembers[member].name)
+	return slices.ContainsFunc(c.selectors(member), func(i int) bool {
+		f := &c.fields[i]
+		return selectorName.MatchString(f.member) && slices.ContainsFunc(c.header.definitions[native].Constants,
+			func(constant uapi.Constant) bool {
+				return int64(constant.Value) == f.get(native, memory) &&
+					(strings.HasSuffix(constant.Name, suffix) || c.resemblesOnly(constant.Name, member))
+			})
+	})
+}
+
+// resemblesOnly reports whether a constant's name resembles that of just one member, as VALUE_BIG does as_big. That
+// could be chance, so a constant with the same prefix must resemble another member.
+func (c *command) resemblesOnly(constant string, member int) bool {
+	if c.resembledMember(constant, member) != member {
+		return false
+	}
+
+	prefix := constant[:strings.LastIndex(constant, "_")+1]
+	return prefix != "" && slices.ContainsFunc(c.header.definitions[native].Constants, func(other uapi.Constant) bool {
+		lastWord, hasPrefix := strings.CutPrefix(other.Name, prefix)
+		return hasPrefix && !strings.Contains(lastWord, "_") &&
+			!slices.Contains([]int{0, member}, c.resembledMember(other.Name, member))
+	})
+}
+
+// resembledMember returns the only member, of the union that has a given one, whose name resembles a constant's last
+// word. Otherwise it returns 0.
+func (c *command) resembledMember(constant string, sibling int) int {
+	lastWord := strings.ToLower(constant[strings.LastIndex(constant, "_")+1:])
+	resembles := func(word string) bool {
+		return word == lastWord || strings.HasSuffix(word, "64") && strings.HasSuffix(lastWord, "64")
+	}
+
+	members := slices.DeleteFunc(c.siblings(sibling), func(member int) bool {
+		return !slices.ContainsFunc(strings.Split(strings.ToLower(c.unionMembers[member].name), "_"), resembles)
+	})
+	if len(members) != 1 {
+		return 0
+	}
+	return members[0]
+}
+
+// siblings returns all the members of the union that has a given one.
+func (a *argument) siblings(member int) (members []int) {
+	for other := range a.unionMembers {
+		if a.unionMembers[other].union == a.unionMembers[member].union {
+			members = append(members, other)
+		}
+	}
+	return members
+}
+
+var fillerName = regexp.MustCompile(`(?i)raw|pad|align|size`)
+
+// isFiller reports whether a member may be there only to give its union a size or an alignment.
+func (a *argument) isFiller(member int) bool {
+	return fillerName.MatchString(a.unionMembers[member].name) || !slices.ContainsFunc(a.fields, func(f field) bool {
+		return f.unionMember == member && !f.reserved && f.width() > 8
+	})
+}
