@@ -62,7 +62,7 @@ func timeVirtme(ctx context.Context, env *benchEnv) ([]row, error) {
 		return []row{{unit: "boot times", note: "not timed: virtme-ng is not installed"}}, nil
 	}
 
-	// virtme-ng runs depmod next to the image, so give it a copy of the kernel, to keep the cache unchanged.
+	// virtme-ng runs depmod next to the image, so pass it a copy of the kernel, to keep the cache unchanged.
 	image, kernelCopy := env.machine.Kernel.Image, filepath.Join(env.dir, "kernel")
 	if err := os.CopyFS(kernelCopy, os.DirFS(filepath.Dir(filepath.Dir(image)))); err != nil {
 		return nil, err
@@ -151,7 +151,7 @@ func timeCoverage(ctx context.Context, env *benchEnv) ([]row, error) {
 // containerCost measures the time that the container runner adds to a command, per target.
 func (env *benchEnv) containerCost(ctx context.Context, rounds, targets int, goal float64, verb string,
 	args ...string) (row, error) {
-	cost := row{work: ", extra time in a container", unit: "s per target", goal: goal}
+	cost := row{name: ", extra time in a container", unit: "s per target", goal: goal}
 	if err := toolbox.DockerAvailable(ctx); err != nil {
 		cost.untimed, cost.note = true, "not timed: "+err.Error()
 		return cost, nil //nolint:nilerr // the row reports the error

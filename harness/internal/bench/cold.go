@@ -45,8 +45,8 @@ func timeColdRun(ctx context.Context, env *benchEnv) ([]row, error) {
 
 	return []row{
 		rowInBootTimes((bootsBefore[0]+bootsAfter[0])/2, seconds[0], cpuSeconds/float64(runtime.NumCPU()), 60),
-		{work: ", disk use of the cache", unit: "GB", value: float64(size) / 1e9, goal: 1.5},
-		{work: ", peak memory of a process", unit: "MB", value: float64(peak) / 1e6, goal: 150},
+		{name: ", disk use of the cache", unit: "GB", value: float64(size) / 1e9, goal: 1.5},
+		{name: ", peak memory of a process", unit: "MB", value: float64(peak) / 1e6, goal: 150},
 	}, err
 }
 

@@ -119,23 +119,23 @@ func runCommand(cmd *exec.Cmd) error {
 	return nil
 }
 
-// timeRelativeToBoot times the functions work and lowerBound, as multiples of the time of a boot without abilab.
-// lowerBound does only the steps that work cannot avoid. work first runs once untimed, to warm the cache.
-func (env *benchEnv) timeRelativeToBoot(rounds int, goal float64, work, lowerBound func() error) ([]row, error) {
-	if err := work(); err != nil {
+// timeRelativeToBoot times the functions command and lowerBound, as multiples of the time of a boot without abilab.
+// lowerBound does only the steps that command cannot avoid. command first runs once untimed, to warm the cache.
+func (env *benchEnv) timeRelativeToBoot(rounds int, goal float64, command, lowerBound func() error) ([]row, error) {
+	if err := command(); err != nil {
 		return nil, err
 	}
 
-	seconds, err := timeInterleaved(rounds, env.bootWithoutAbilab, work, lowerBound)
+	seconds, err := timeInterleaved(rounds, env.bootWithoutAbilab, command, lowerBound)
 	if err != nil {
 		return nil, err
 	}
 	return []row{rowInBootTimes(seconds[0], seconds[1], seconds[2], goal)}, nil
 }
 
-func rowInBootTimes(boot, work, lowerBound, goal float64) row {
+func rowInBootTimes(boot, command, lowerBound, goal float64) row {
 	return row{
-		unit: "boot times", value: work / boot, lowerBound: lowerBound / boot, goal: goal,
-		note: fmt.Sprintf("%.3g s; a boot took %.3g s", work, boot),
+		unit: "boot times", value: command / boot, lowerBound: lowerBound / boot, goal: goal,
+		note: fmt.Sprintf("%.3g s; a boot took %.3g s", command, boot),
 	}
 }

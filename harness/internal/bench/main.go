@@ -20,13 +20,14 @@ import (
 )
 
 var (
-	abilab = flag.String("abilab", ".bin/abilab", "the binary to time")
-	arches = flag.String("arch", "arm64,amd64,armv7", "the architectures to time")
-	only   = flag.String("work", "", "time only the rows whose names contain this text")
-	rounds = flag.Int("rounds", 3, "how often to time a long benchmark; a short one is timed five times as often")
+	abilab     = flag.String("abilab", ".bin/abilab", "the binary to time")
+	arches     = flag.String("arch", "arm64,amd64,armv7", "the architectures to time")
+	nameFilter = flag.String("bench", "", "run only the benchmarks whose names contain this text")
+	rounds     = flag.Int("rounds", 3, "how often to time a long benchmark; a short one is timed five times as often")
 )
 
 func main() {
+	flag.StringVar(nameFilter, "work", "", "an older name for -bench")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 
@@ -66,7 +67,7 @@ func benchmark(ctx context.Context) error {
 	}
 
 	if len(results) == 0 {
-		return fmt.Errorf("no row's name contains %q", *only)
+		return fmt.Errorf("no benchmark's name contains %q", *nameFilter)
 	}
 
 	fmt.Print("\n", formatTable(results), "\n")
@@ -83,21 +84,22 @@ func timeArch(ctx context.Context, arch target.Arch) (results []row, err error) 
 	}
 	defer func() { err = errors.Join(err, env.provisioner.Close()) }()
 
-	for _, w := range benchmarks {
-		if !strings.Contains(w.name, *only) || w.arm64Only && arch != target.ArchARM64 {
+	for _, bench := range benchmarks {
+		if !strings.Contains(bench.name, *nameFilter) || bench.arm64Only && arch != target.ArchARM64 {
 			continue
 		}
 
-		fmt.Fprintf(os.Stderr, "%s: %s\n", arch, w.name)
-		rows, err := w.measure(ctx, env)
+		fmt.Fprintf(os.Stderr, "%s: %s\n", arch, bench.name)
+		rows, err := bench.measure(ctx, env)
 		if err != nil {
-			return nil, fmt.Errorf("%s: %w", w.name, err)
+			return nil, fmt.Errorf("%s: %w", bench.name, err)
 		}
 
+		// measure sets a row's name to the suffix that distinguishes it from the benchmark's other rows.
 		for _, result := range rows {
-			result.arch, result.work = arch, w.name+result.work
+			result.arch, result.name = arch, bench.name+result.name
 			results = append(results, result)
-			fmt.Fprintf(os.Stderr, "  %s: %.3g %s %s\n", result.work, result.value, result.unit, result.note)
+			fmt.Fprintf(os.Stderr, "  %s: %.3g %s %s\n", result.name, result.value, result.unit, result.note)
 		}
 	}
 	return results, nil

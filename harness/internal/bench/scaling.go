@@ -12,8 +12,8 @@ import (
 	"github.com/abilab-dev/abilab/suites"
 )
 
-// tenfoldCatalog returns a catalog with ten copies of every check without items. Each copy has its own id, and so its
-// own files in the guest.
+// tenfoldCatalog returns a catalog with ten copies of every check, except the checks that have items (subtests). Each
+// copy has its own id, and so its own files in the guest.
 func tenfoldCatalog() run.Catalog {
 	normal, tenfold := suites.Catalog(), suites.Catalog()
 
@@ -81,7 +81,7 @@ func timeEveryRelease(ctx context.Context, env *benchEnv) ([]row, error) {
 	return []row{scalingRow(seconds[2], seconds[1]/releases, releases)}, nil
 }
 
-// scalingRow sets the goal 20% above linear scaling, to allow for noise. Work that scales exactly linearly would
+// scalingRow sets the goal 20% above linear scaling, to allow for noise. A command that scales exactly linearly would
 // otherwise miss its goal half the time.
 func scalingRow(scaledSeconds, baseSeconds, factor float64) row {
 	return row{

@@ -9,11 +9,11 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// row is one measurement. lowerBound is the time of the unavoidable work. A goal or lowerBound of 0 means there is
-// none.
+// row is one measurement. lowerBound is the time of the steps that the timed command cannot avoid. A goal or lowerBound
+// of 0 means there is none.
 type row struct {
 	arch                    target.Arch
-	work, unit, note        string
+	name, unit, note        string
 	value, lowerBound, goal float64
 	untimed                 bool // set if the time could not be measured, which counts as a missed goal
 }
@@ -29,7 +29,7 @@ func formatTable(rows []row) string {
 		return fmt.Sprintf("%.3g", value)
 	}
 
-	cells := [][]string{{"arch", "work", "unit", "median", "lower bound", "goal", ""}}
+	cells := [][]string{{"arch", "benchmark", "unit", "median", "lower bound", "goal", ""}}
 	for _, r := range rows {
 		goal := "-"
 		if r.missed() {
@@ -38,7 +38,7 @@ func formatTable(rows []row) string {
 			goal = number(r.goal) + " met"
 		}
 		cells = append(cells,
-			[]string{string(r.arch), r.work, r.unit, number(r.value), number(r.lowerBound), goal, r.note})
+			[]string{string(r.arch), r.name, r.unit, number(r.value), number(r.lowerBound), goal, r.note})
 	}
 	return report.Table(cells)
 }

@@ -21,7 +21,8 @@ import (
 
 const smallTestCount = 200
 
-// smallTest is the size of a libc's regression test. Each copy of the program gets another number in place of 000.
+// smallTest is about as large as a typical regression test of a libc. In each copy of the program, 000 is replaced by a
+// different number.
 const smallTest = `#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -38,7 +39,7 @@ int main(void)
 }
 `
 
-// timeSmallTests compares run --tests with qemu-user, with one job and with one for each core.
+// timeSmallTests compares run --tests with qemu-user, both with one job and with one job for each core.
 func timeSmallTests(ctx context.Context, env *benchEnv) (rows []row, err error) {
 	dir := filepath.Join(env.dir, "small-tests")
 	programs, err := env.writeSmallTests(ctx, dir)
@@ -74,7 +75,7 @@ func timeSmallTests(ctx context.Context, env *benchEnv) (rows []row, err error) 
 		}
 
 		rows = append(rows, row{
-			work: fmt.Sprint(", --jobs ", jobs), unit: "qemu-user times", value: seconds[1] / seconds[0], goal: 0.5,
+			name: fmt.Sprint(", --jobs ", jobs), unit: "qemu-user times", value: seconds[1] / seconds[0], goal: 0.5,
 			note: fmt.Sprintf("%.3g s, compared with %.3g s", seconds[1], seconds[0]),
 		})
 	}
