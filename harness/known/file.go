@@ -24,7 +24,7 @@ type file struct {
 	Deviations []entry `toml:"deviation"`
 }
 
-// entry is one [[deviation]] table, which describes one bug. The embedded symptom has the default values for the
+// entry is one [[deviation]] table, which describes one bug. The embedded symptom holds the default values for the
 // [[deviation.case]] tables in Cases.
 type entry struct {
 	versionRange
@@ -98,7 +98,7 @@ func Parse(text string, checks []string, libcs ...target.Libc) (List, error) {
 }
 
 // reader validates a file's entries. Its methods take the TOML key of the table that they read, so that an error can
-// give the line number.
+// include the line number.
 type reader struct {
 	tomlfile.File
 
@@ -141,9 +141,9 @@ func (r reader) entry(key string, e entry) (List, error) {
 			"the component is %q, and must be kernel, glibc or musl, binutils, or the libc of a --system",
 			bug.Component)
 	case bug.Reason == "":
-		return nil, r.Errorf(key+".reason", "it needs a reason and a source")
+		return nil, r.Errorf(key+".reason", "the deviation needs a reason and a source")
 	case bug.Source == "":
-		return nil, r.Errorf(key+".source", "it needs a reason and a source")
+		return nil, r.Errorf(key+".source", "the deviation needs a reason and a source")
 	}
 
 	var err error
@@ -208,7 +208,7 @@ func (r reader) versions(key string, e entry) ([]Range, error) {
 	return ranges, nil
 }
 
-// symptom returns d and checks after applying s to them. A field that s does not set keeps its value.
+// symptom returns copies of d and checks, with the fields that s sets overridden. The other fields keep their values.
 func (r reader) symptom(key string, s symptom, d Deviation, checks []string) (Deviation, []string, error) {
 	checkIDs, keyOf := s.Checks, func(i int) string { return fmt.Sprint(key, ".checks.", i) }
 	switch {
@@ -281,10 +281,10 @@ func (r reader) deaths(key string, deathEntries []Death) ([]Death, error) {
 func (r reader) perCheck(key string, d Deviation, checks []string) (List, error) {
 	switch {
 	case len(checks) == 0:
-		return nil, r.Errorf(key+".checks", "it needs a check")
+		return nil, r.Errorf(key+".checks", "the deviation needs a check")
 	case len(d.Facts) == 0 && len(d.Deaths) == 0:
 		return nil, r.Errorf(key+".facts",
-			"it needs facts (the wrong facts and their values) or dies (the probes that die)")
+			"the deviation needs facts (the wrong facts and their values) or dies (the probes that die)")
 	}
 
 	var list List

@@ -36,7 +36,8 @@ type Deviation struct {
 	Source    string
 }
 
-// Range has the first version with a bug (From) and the first version with its fix (Before). Either may be empty.
+// Range is a range of versions, given by the first version with a bug (From) and the first version with its fix
+// (Before). Either may be empty.
 type Range struct{ From, Before string }
 
 func (r Range) contains(runningVersion string) bool {
@@ -84,8 +85,8 @@ type Environment struct {
 // List is any number of deviations.
 type List []Deviation
 
-// WithAlias returns the list, and a copy of each deviation whose id begins with prefix, with alias in place of prefix.
-// It is for two checks that find the same bugs.
+// WithAlias returns the list with more deviations appended. Each deviation whose check id begins with prefix is copied,
+// with alias in place of prefix. This lets two checks that find the same bugs share one list.
 func (l List) WithAlias(prefix, alias string) List {
 	all := slices.Clone(l)
 	for _, d := range l {
@@ -182,7 +183,7 @@ func without(deaths, toRemove []Death) []Death {
 	return rest
 }
 
-// String gives each deviation's reason and source on a line.
+// String returns each deviation's reason and source on a line.
 func (l List) String() string {
 	lines := make([]string, len(l))
 	for i, d := range l {

@@ -18,7 +18,8 @@ import (
 // DefaultFolder is where output goes unless the user says otherwise.
 const DefaultFolder = "abilab-results"
 
-// MakeFolder creates an output folder. The default folder gets a .gitignore, because it may be in a user's checkout.
+// MakeFolder creates an output folder. It adds a .gitignore to the default folder, because that folder may be in a
+// user's checkout.
 func MakeFolder(userPath string) (Folder, error) {
 	if err := os.MkdirAll(userPath, 0o755); err != nil {
 		return "", fmt.Errorf("making the output folder: %w", err)

@@ -43,7 +43,7 @@ func CountWarnings(warnings []string) map[string]int {
 	return counts
 }
 
-// newWarnings returns the warnings in after that before does not have, or has fewer times.
+// newWarnings returns the warnings that occur more often in `after` than in `before`.
 func newWarnings(before, after []string) []string {
 	oldCounts, newCounts := CountWarnings(before), CountWarnings(after)
 

@@ -86,8 +86,9 @@ var numbers = regexp.MustCompile(`\b(0x)?[0-9a-f]*[0-9][0-9a-f]*\b`)
 // withoutNumbers removes the pids, addresses and line numbers from a kernel message.
 func withoutNumbers(text string) string { return numbers.ReplaceAllString(text, "") }
 
-// RestrictedTo returns the results of r for only those checks and targets that other has too. This lets a full run be
-// the baseline of a partial run. It keeps an item that other has lost, unless other did not select that item.
+// RestrictedTo returns the results of r for only those checks and targets that also occur in `other`. This lets a full
+// run be the baseline of a partial run. An item (a subtest) that is missing from `other` is kept, so that the
+// comparison reports it, unless the user left that item out of the other run.
 func (r *Results) RestrictedTo(other *Results) *Results {
 	otherResults, subset := other.byKey(), *r
 	subset.Results = slices.DeleteFunc(slices.Clone(r.Results), func(result Result) bool {

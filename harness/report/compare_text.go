@@ -64,16 +64,16 @@ func withHash(text, hash string) string {
 func (c Comparison) inputLines() (lines []string) {
 	qemu := component{"qemu", func(i Inputs) string { return i.QEMU }}
 
-	for _, part := range append(slices.Clip(testedComponents), qemu) {
+	for _, component := range append(slices.Clip(testedComponents), qemu) {
 		for _, target := range slices.Sorted(maps.Keys(c.after.Inputs)) {
 			oldInputs, ok := c.before.Inputs[target]
-			before, after := part.of(oldInputs), part.of(c.after.Inputs[target])
-			if strings.HasSuffix(part.name, " compiler") && (before == "" || after == "") {
+			before, after := component.of(oldInputs), component.of(c.after.Inputs[target])
+			if strings.HasSuffix(component.name, " compiler") && (before == "" || after == "") {
 				continue // one of the runs did not record this component
 			}
 
 			if ok && before != after {
-				lines = appendNew(lines, fmt.Sprintf("%s: %s -> %s", part.name, before, after))
+				lines = appendNew(lines, fmt.Sprintf("%s: %s -> %s", component.name, before, after))
 			}
 		}
 	}

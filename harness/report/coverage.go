@@ -19,12 +19,12 @@ type CoverageSubject struct {
 	Files       []CoveredFile
 }
 
-// CoveredFile has the coverage of one source file. It lists the lines that have machine code, in ascending order.
+// CoveredFile is the coverage of one source file. It lists the lines that have machine code, in ascending order.
 type CoveredFile struct {
 	// Path is relative to the top of the source tree.
 	Path  string
 	Lines []CoveredLine
-	// Unknown has the numbers of the lines that may or may not have run: the optimised machine code does not show
+	// Unknown lists the numbers of the lines that may or may not have run: the optimised machine code does not show
 	// which. These lines are not in Lines.
 	Unknown []int
 }
@@ -47,7 +47,7 @@ func (f CoveredFile) linesRan() (count int) {
 	return count
 }
 
-// String returns a line for each subject, for a terminal.
+// String returns a summary line for each kernel and libc, for a terminal.
 func (c Coverage) String() string {
 	var text strings.Builder
 	for _, subject := range c {

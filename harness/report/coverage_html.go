@@ -54,7 +54,7 @@ type pageFile struct {
 	Path    string `json:"path"`
 	Ran     int    `json:"ran"`
 	Total   int    `json:"total"`
-	// Lines has two numbers for each line: the line number, and then an index into coverageData.Sets.
+	// Lines contains two numbers for each line: the line number, and then an index into coverageData.Sets.
 	Lines   []int  `json:"lines,omitempty"`
 	Unknown []int  `json:"unknown,omitempty"`
 	Text    string `json:"text,omitempty"`

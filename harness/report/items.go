@@ -7,15 +7,16 @@ import (
 	"strings"
 )
 
-// An item is a test case that a check finds at run time, such as an ioctl of a header, and has its own outcome. Its
+// An item is a subtest with its own outcome, which a check enumerates at run time, such as an ioctl of a header. Its
 // result is an ordinary Result, whose id is the check's id, a slash and the item's name. The plan lists only the check.
 // The check's own result lists the items, so that a missing result of an item is noticed too.
 
 // ItemID returns the id of a check's item.
 func ItemID(check, item string) string { return check + "/" + item }
 
-// Overlaps reports whether a pattern selects an id, something below that id, or a group that contains it. The parts
-// between slashes are compared with path.Match, in any letter case, until the pattern or the id ends.
+// Overlaps reports whether a pattern matches an id, a longer id that begins with it (such as one of its items), or a
+// prefix of it (such as its suite). The components between slashes are compared with path.Match, in any letter case,
+// until the pattern or the id ends.
 func Overlaps(pattern, id string) bool {
 	patterns, parts := strings.Split(strings.ToLower(pattern), "/"), strings.Split(strings.ToLower(id), "/")
 	for i := range min(len(patterns), len(parts)) {
@@ -26,7 +27,8 @@ func Overlaps(pattern, id string) bool {
 	return true
 }
 
-// SelectsItem reports whether one of the patterns overlaps an item's name. No patterns select every item.
+// SelectsItem reports whether one of the patterns overlaps an item's name. If there are no patterns, every item is
+// selected.
 func SelectsItem(patterns []string, name string) bool {
 	return len(patterns) == 0 || slices.ContainsFunc(patterns, func(p string) bool { return Overlaps(p, name) })
 }
@@ -41,7 +43,8 @@ func (r Result) plannedCheck() string {
 
 func (r Result) plannedKey() resultKey { return resultKey{r.plannedCheck(), r.Target} }
 
-// itemResults returns the result of each item that a check lists. An item without a result gets the outcome Error.
+// itemResults returns the result of each item that a check lists. For an item without a result, it returns one with the
+// outcome Error.
 func itemResults(check Result, results map[resultKey]Result, whyMissing func(target string) string) (items []Result) {
 	for _, name := range check.Items {
 		id := ItemID(check.Check, name)
@@ -81,11 +84,12 @@ func (r Result) selectsItem(item Result) bool {
 	return SelectsItem(r.OnlyItems, strings.TrimPrefix(item.Check, r.Check+"/"))
 }
 
-// shownItems is how many of a check's items get their own entry in a text, for one outcome.
+// shownItems is how many of a check's items are described in full in a text report, for each outcome.
 const shownItems = 5
 
-// splitItems limits the items of each check and target to shownItems. It returns the rest by check and target.
-func splitItems(results []Result) (shown []Result, rest []group[Result]) {
+// limitItems returns at most shownItems results for each check and target. It returns the other results in rest,
+// grouped by check and target.
+func limitItems(results []Result) (shown []Result, rest []group[Result]) {
 	counts := map[resultKey]int{}
 	var others []Result
 	for _, result := range results {
@@ -98,8 +102,8 @@ func splitItems(results []Result) (shown []Result, rest []group[Result]) {
 	return shown, groupBy(others, func(r Result) string { return r.Parent + " on " + r.Target })
 }
 
-// moreItems returns an entry that only names the items of one check on one target.
-func moreItems(items group[Result]) entry {
+// omittedItemsEntry returns an entry that only names the items of one check on one target.
+func omittedItemsEntry(items group[Result]) entry {
 	var names []string
 	for _, item := range items.items {
 		names = append(names, strings.TrimPrefix(item.Check, item.Parent+"/"))
@@ -115,13 +119,13 @@ func moreItems(items group[Result]) entry {
 // unprovenSummary returns one entry for many unproven results.
 func unprovenSummary(results []Result) entry {
 	return entry{
-		fmt.Sprintf("UNPROVEN %s of %s", Plural(len(results), "result"), describeScope(asChecks(results))),
+		fmt.Sprintf("UNPROVEN %s of %s", Plural(len(results), "result"), describeScope(withParentIDs(results))),
 		"    results.json and the HTML report give the reason for each\n",
 	}
 }
 
-// asChecks gives each item the id of its check.
-func asChecks(results []Result) []Result {
+// withParentIDs returns the results with each item's id replaced by the id of its check.
+func withParentIDs(results []Result) []Result {
 	results = slices.Clone(results)
 	for i, result := range results {
 		results[i].Check = result.plannedCheck()

@@ -14,7 +14,7 @@ import (
 
 // lcov renders an lcov tracefile. A line's hit count is the number of checks that executed it.
 func (c Coverage) lcov() []byte {
-	// If one source folder was built several times, such as for two architectures, each file still gets one record.
+	// If one source folder was built several times, such as for two architectures, each file still has only one record.
 	linesOf, lines := map[string][]CoveredLine{}, 0
 	for _, subject := range c {
 		folder := subject.lcovFolder()
@@ -45,7 +45,7 @@ func (c Coverage) lcov() []byte {
 var notInFolderName = regexp.MustCompile(`[^\w.+~-]+`)
 
 // lcovFolder returns the folder that prefixes the subject's paths in the tracefile. It is s.Source, or if that is
-// empty, a name made from s.Name, so that two versions of a file get separate records.
+// empty, a name made from s.Name, so that two versions of a file have separate records.
 func (s CoverageSubject) lcovFolder() string {
 	return cmp.Or(s.Source, notInFolderName.ReplaceAllString(s.Name, "-"))
 }

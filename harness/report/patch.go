@@ -14,7 +14,7 @@ type Patch struct {
 	// Lines are the changed lines that have code, sorted by file and line.
 	Lines []ChangedLine `json:"lines"`
 	Files []ChangedFile `json:"files"`
-	// Before has the results of the same checks at Base.
+	// Before holds the results of the same checks at Base.
 	Before *Results `json:"before"`
 	// Errors say why Lines is incomplete, for example that a target's coverage could not be read. With any error, the
 	// patch cannot pass.
@@ -24,7 +24,7 @@ type Patch struct {
 	Notes []string `json:"notes,omitempty"`
 }
 
-// before returns the results at the base, which are empty if the run did not get that far.
+// before returns the results at the base, which are empty if the run ended before it tested the base.
 func (p *Patch) before() *Results { return cmp.Or(p.Before, &Results{Format: Format}) }
 
 // LineState says whether a check executed a changed line.
@@ -38,7 +38,7 @@ const (
 	Unknown  LineState = "unknown"   // the machine code does not show whether a check reached it
 )
 
-// lineStates has the best state first.
+// lineStates lists the states in the order of precedence for merging the results of several targets.
 var lineStates = []LineState{Ran, Unknown, NotRun, NotBuilt}
 
 // ChangedLine is a line that a patch added or changed. Deleted lines are represented by an unchanged line next to them.

@@ -45,8 +45,8 @@ func (r *Results) compareWithBase() Comparison {
 func (c Change) key() resultKey { return resultKey{c.Check, c.Target} }
 
 // hasExecuted reports whether the run at the base executed the check or item of a change, and so would have shown the
-// same failure. An unproven item counts, because it was executed. So does a group of items, such as a device, that has
-// no result of its own but has an item with a verdict.
+// same failure. An unproven item counts as executed. A group of items, such as the ioctls of a device, has no result of
+// its own, and counts as executed if one of its items has a verdict.
 func (r *Results) hasExecuted(change Change) bool {
 	isBelow := func(item Result) bool {
 		return item.Target == change.Target && item.Outcome.HasVerdict() &&
@@ -56,8 +56,9 @@ func (r *Results) hasExecuted(change Change) bool {
 		change.Old == notPlanned && slices.ContainsFunc(r.Results, isBelow)
 }
 
-// failuresSince returns what is new in a result that failed before too. Items are compared by their facts, because
-// their messages can list the calls that a search made, and a harmless patch may change those calls.
+// failuresSince returns the failures in `now` that `old` lacks, for a check that failed in both runs. Items are
+// compared by their facts, because their messages can list the ioctl calls that the search for test arguments made, and
+// a harmless patch may change those calls.
 func failuresSince(old, now Result) []string {
 	if now.Parent != "" {
 		return changedFacts(old.Facts, now.Facts)

@@ -24,8 +24,8 @@ type diffRow struct {
 	Line *ChangedLine
 }
 
-// diffs returns a diff for each file of the patch. A file that has changed lines but is not in Files gets a diff
-// without hunks.
+// diffs returns a diff for each file of the patch. For a file that has changed lines but is not in Files, the diff has
+// no hunks.
 func (v patchVerdict) diffs() (diffs []fileDiff) {
 	linesOf := map[string][]ChangedLine{}
 	for _, line := range v.lines {

@@ -12,8 +12,8 @@ func byFile(l ChangedLine) string   { return l.File }
 func bySymbol(l ChangedLine) string { return l.Symbol }
 func byState(l ChangedLine) string  { return string(l.State) }
 
-// linesText lists changed lines, with one entry for each combination of function, state and reason. If that gives too
-// many entries, there is one entry for each file instead.
+// linesText lists changed lines, with one entry for each combination of function, state and reason. If that would be
+// too many entries, there is one entry for each file instead.
 func linesText(lines []ChangedLine) string {
 	groups := groupBy(lines, func(l ChangedLine) string {
 		return strings.Join([]string{l.File, l.Symbol, byState(l), l.Reason}, "\n")

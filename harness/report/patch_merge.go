@@ -10,9 +10,9 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/strutil"
 )
 
-// MergeLines merges what several targets or shards say about the lines of one patch, and sorts the result. A line gets
-// the best of its states, in the order ran, unknown, not-run, not-built. It lists all the checks that ran it on any
-// target. It is untested only if it is untested on every target that built it.
+// MergeLines merges the line states that several targets or shards report for one patch, and sorts the result. A line's
+// merged state is the first of these that any list reports: ran, unknown, not-run, not-built. The merged line lists all
+// the checks that ran it on any target. The line is untested only if it is untested on every target that built it.
 func MergeLines(lists ...[]ChangedLine) []ChangedLine {
 	versions := map[position][]ChangedLine{}
 	for _, line := range slices.Concat(lists...) {

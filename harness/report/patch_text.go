@@ -37,7 +37,8 @@ func (v patchVerdict) body() string {
 	return Printable(out.String())
 }
 
-// overview gives the base, the number of changed files, the targets, and the outcomes with and without the patch.
+// overview returns the base commit, the number of changed files, the targets, and the outcomes with and without the
+// patch.
 func (v patchVerdict) overview() string {
 	base := fmt.Sprintf("%.12s", v.Base)
 	if !strings.HasPrefix(v.Base, v.Revision) {
@@ -95,7 +96,7 @@ func (v patchVerdict) sections() []textSection {
 // changesText lists the changes of one kind. Those that have the same outcomes and details share an entry.
 func (v patchVerdict) changesText(kind ChangeKind) string {
 	changes := v.changes.ofKind(kind)
-	if kind == StillFails { // Details has only the differences from the base, so show the whole message
+	if kind == StillFails { // Details contains only the differences from the base, so show the whole message
 		results := v.results.byKey()
 		for i, change := range changes {
 			changes[i].Details = strings.Split(results[change.key()].Message, "\n")

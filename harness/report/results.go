@@ -14,7 +14,7 @@ import (
 // Format is the version of results.json.
 const Format = 1
 
-// Outcome is the verdict on one check on one target.
+// Outcome is how one check on one target ended.
 type Outcome string
 
 // The outcomes.
@@ -25,13 +25,15 @@ const (
 	Fixed Outcome = "fixed" // a listed deviation did not occur
 	Skip  Outcome = "skip"  // the kernel or libc was built without what the check needs
 	Error Outcome = "error" // the harness could not run or evaluate the check
-	// Unproven is for an item, or a check with items, that ran but showed neither correct nor wrong behaviour.
+	// Unproven is for an item (a subtest, see items.go), or a check with items, that ran but showed neither correct nor
+	// wrong behaviour.
 	Unproven Outcome = "unproven"
 )
 
 var outcomes = []Outcome{Pass, Fail, Known, Fixed, Unproven, Skip, Error}
 
-// HasVerdict reports whether the check ran and reached a verdict.
+// HasVerdict reports whether the check ran and either passed or failed. Known counts as a failure here, and Fixed as a
+// pass.
 func (o Outcome) HasVerdict() bool { return o == Pass || o == Fail || o == Known || o == Fixed }
 
 // Results is the content of results.json.
@@ -75,7 +77,7 @@ type Inputs struct {
 	KernelCompiler string `json:"kernel_compiler,omitempty"`
 	LibcCompiler   string `json:"libc_compiler,omitempty"`
 
-	// Guest has the user's flags for the guest, such as --cpus 4. Packages are those of --package, as NAME=VERSION.
+	// Guest holds the user's flags for the guest, such as --cpus 4. Packages are those of --package, as NAME=VERSION.
 	Guest    string   `json:"guest,omitempty"`
 	Packages []string `json:"packages,omitempty"`
 }
@@ -88,7 +90,7 @@ type Check struct {
 	Label  string `json:"label"`
 }
 
-// Plan lists the checks that were selected for the run, including any that gave no result.
+// Plan lists the checks that were selected for the run, including any that produced no result.
 type Plan struct {
 	Targets []PlannedTarget `json:"targets"`
 	// Named lists the checks that were selected by id, in lower case. If one of them is skipped or unproven, the run's
@@ -156,8 +158,8 @@ func SuiteOf(check string) string {
 	return suite
 }
 
-// Complete puts the results in the plan's order. Each planned check or listed item that has no result gets the outcome
-// Error, with the message that whyMissing returns for its target.
+// Complete puts the results in the plan's order. For each planned check or listed item that has no result, it adds a
+// result with the outcome Error and the message that whyMissing returns for its target.
 func (r *Results) Complete(whyMissing func(target string) string) {
 	if len(r.Plan.Targets) == 0 {
 		return

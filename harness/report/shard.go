@@ -16,7 +16,8 @@ const MaxShards = 1000
 type Shard struct {
 	Index int `json:"index"` // from 1
 	Count int `json:"count"`
-	// Settings are the flags that affect a verdict and that the plan does not show.
+	// Settings are the command-line flags that affect the results but not the plan, such as --strict. All shards of a
+	// run must have the same Settings.
 	Settings []string        `json:"settings,omitempty"`
 	FullPlan []PlannedTarget `json:"whole"`
 }
@@ -124,17 +125,17 @@ func checkSameComponents(merged *Results) error {
 
 	for _, target := range slices.Sorted(maps.Keys(merged.Inputs)) {
 		release, arch, abiAndLibc := splitTarget(target)
-		for _, part := range testedComponents {
-			key := scope{part.name, release, abiAndLibc}
-			if strings.HasPrefix(part.name, "kernel") {
+		for _, component := range testedComponents {
+			key := scope{component.name, release, abiAndLibc}
+			if strings.HasPrefix(component.name, "kernel") {
 				key.archOrABI = arch
 			}
 
 			firstTarget[key] = cmp.Or(firstTarget[key], target)
-			want, got := part.of(merged.Inputs[firstTarget[key]]), part.of(merged.Inputs[target])
+			want, got := component.of(merged.Inputs[firstTarget[key]]), component.of(merged.Inputs[target])
 			if want != got {
 				return fmt.Errorf("the shards are not of one run: the %s differs: %s had %s, and %s had %s",
-					part.name, firstTarget[key], want, target, got)
+					component.name, firstTarget[key], want, target, got)
 			}
 		}
 	}

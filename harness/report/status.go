@@ -81,7 +81,7 @@ func (r *Results) blockingSkips() (skips []string) {
 	return skips
 }
 
-// Exit is an error that sets a command's exit status. Any other error from a command gives the status BadUsage.
+// Exit is an error that sets a command's exit status. Any other error makes a command exit with BadUsage.
 type Exit struct {
 	Status Status
 	Cause  error // nil if there is nothing more to print

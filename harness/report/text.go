@@ -58,15 +58,15 @@ func (r *Results) bootWarnings() (lines []string) {
 
 type entry struct{ heading, body string }
 
-// entries describes the results that have the given outcome. Each failure gets its own entry. For any other outcome,
-// results with the same message share one entry. Long lists of failed or unproven items are shortened.
+// entries describes the results that have the given outcome. There is a separate entry for each failure. For any other
+// outcome, results with the same message share one entry. Long lists of failed or unproven items are shortened.
 func (r *Results) entries(outcome Outcome) (entries []entry) {
 	results, key := r.withOutcome(outcome), byMessage
 	var otherItems []group[Result]
 	switch {
 	case outcome == Fail:
 		key = func(r Result) string { return r.Check + r.Target }
-		results, otherItems = splitItems(results)
+		results, otherItems = limitItems(results)
 	case outcome == Unproven && len(keys(results, byMessage)) > shownItems:
 		return []entry{unprovenSummary(results)}
 	}
@@ -92,7 +92,7 @@ func (r *Results) entries(outcome Outcome) (entries []entry) {
 	}
 
 	for _, items := range otherItems {
-		entries = append(entries, moreItems(items))
+		entries = append(entries, omittedItemsEntry(items))
 	}
 	return entries
 }

@@ -51,7 +51,7 @@ type System struct {
 	// ReserveBytes is the static TLS surplus: how much initial-exec TLS a dlopened library can have.
 	ReserveBytes int
 	// Refusal is the text that dlerror must contain after dlopen rejects a TLS block far larger than ReserveBytes. It
-	// is empty if the system file gives neither.
+	// is empty if the system file sets neither refusal nor reserve_bytes.
 	Refusal string
 }
 

@@ -61,7 +61,7 @@ var (
 	Libcs    = []Libc{Glibc, Musl}
 )
 
-// AllArches and AllABIs also have the values that only --system can select.
+// AllArches and AllABIs also include the values that only --system can select.
 var (
 	AllArches = append(Arches, ArchARMv5)
 	AllABIs   = append(ABIs, ARMv5)
@@ -100,8 +100,8 @@ type ArchInfo struct {
 	VirtioBus   string // the suffix of QEMU's virtio devices
 	Transport   string // the guest's driver for that bus
 	KernelArgs  []string
-	// Parallel gives each CPU its own QEMU thread. It is set for an architecture where running the CPUs in turn on one
-	// thread is too slow.
+	// Parallel runs each virtual CPU on its own QEMU thread. It is set for an architecture where running the CPUs in
+	// turn on one thread is too slow.
 	Parallel bool
 	// OneCPU is set if the machine supports only one CPU.
 	OneCPU bool

@@ -69,8 +69,8 @@ type Selection struct {
 	Release, Arch, ABI, Libc string
 }
 
-// Targets returns the selected targets. A value that the user gave but that no selected target has is an error, because
-// ignoring it would report success for something that was never tested.
+// Targets returns the selected targets. It returns an error if a value that the user asked for matches no selected
+// target, because ignoring that value would report success for something that was never tested.
 func (s Selection) Targets() ([]Target, error) {
 	if s.Release == "" {
 		s.Release = string(Trixie)

@@ -32,7 +32,7 @@ func init() {
 	suite.Check("both-loaders-one-root",
 		"a root with both loaders and one LD_LIBRARY_PATH runs 32-bit and 64-bit programs",
 		Required, On(Compat), Cites("System V gABI, Shared Object Dependencies; ld.so(8), LD_LIBRARY_PATH"),
-		func(g *Guest) { run32And64Bit(g, "libnarrow.so", "libwide.so") })
+		func(g *Guest) { run32And64Bit(g, "libword_size32.so", "libword_size64.so") })
 
 	suite.Check("loader-passes-over-other-class",
 		"each loader skips a library with the right name and the wrong ELF class",

@@ -49,7 +49,7 @@ func init() {
 		})
 
 	suite.Check("api-inner-failures",
-		"when an inner allocation or system call fails, a function reports that error or treats errno as documented",
+		"if an allocation or system call inside a function fails, errno is that error, or is kept if so documented",
 		ImplementationDefined, withTerminals.Needs("CONFIG_SECCOMP_FILTER"),
 		Cites("POSIX.1-2024, 2.3 Error Numbers; the sources of errno/api-unchanged and errno/api-messages"),
 		expectTablesWithFaults("inner_failures", "kept_by_queries", "messages"))

@@ -29,7 +29,8 @@ func init() {
 		ImplementationDefined, onLinux,
 		Cites("clone(2), CLONE_SETTLS; glibc, csu/errno.c; musl, src/errno/__errno_location.c"),
 		probeReports("errno/shared_thread_pointer.c", Want{
-			// The lender is the main thread, whose thread pointer the child was given.
+			// The child was created with the main thread's thread pointer. child_has_lenders_address says whether the
+			// child's errno has the same address as the main thread's.
 			"child_has_lenders_address": Yes, "child_sees": Equal("ERANGE"), "parent_sees": Equal("EDOM"),
 		}))
 }

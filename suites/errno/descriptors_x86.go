@@ -7,7 +7,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// userDesc is the flags of a struct user_desc, and whether its base and limit are both 0.
+// userDesc describes a struct user_desc: its flag bits, and whether its base and limit are both 0.
 type userDesc struct {
 	flags        int
 	hasZeroRange bool

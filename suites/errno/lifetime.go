@@ -37,7 +37,7 @@ func init() {
 	// The calls that end a thread may change its errno, but never to ERANGE, which is the errno of the joining thread.
 	notJoinersErrno := Not(Equal("ERANGE"))
 
-	suite.Check("alive-in-tsd-destructor", "a destructor of thread-specific data still has its thread's errno",
+	suite.Check("alive-in-tsd-destructor", "a destructor of thread-specific data still uses its thread's errno",
 		Required, onPOSIX, Cites("POSIX.1-2017, pthread_key_create, and 2.3, Error Numbers"),
 		probeReports("errno/thread_exit.c", Want{
 			"cancelled": No, "joiner_sees": Equal("ERANGE"),
@@ -46,7 +46,7 @@ func init() {
 		}, Args("return")))
 
 	suite.Check("alive-in-cancellation",
-		"a cancelled thread's cleanup handler and destructor have its errno, not the canceller's",
+		"a cancelled thread's cleanup handler and destructor use its errno, not the canceller's",
 		Required, Wherever(target.POSIX|target.Cancel), Cites("POSIX.1-2017, pthread_cancel, and 2.3, Error Numbers"),
 		probeReports("errno/thread_exit.c", Want{
 			"cancelled": Yes, "joiner_sees": Equal("ERANGE"),

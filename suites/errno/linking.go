@@ -24,7 +24,7 @@ func init() {
 		})
 
 	suite.Check("dlmopen-has-its-own",
-		"a library in a new namespace has a second libc, so each thread has a second errno",
+		"dlmopen loads a second copy of libc for the library, so each thread has a second errno",
 		ImplementationDefined, On(Glibc), Cites("dlopen(3), dlmopen() and namespaces"),
 		func(g *Guest) {
 			facts := g.Probe("errno/loader.c", Args("dlmopen"), g.Library("errno/library.c"))

@@ -4,6 +4,9 @@ import (
 	. "github.com/abilab-dev/abilab/harness"
 )
 
+// fallbackGroups lists the errno/fallbacks-* checks. They call the libc functions that fall back to an older system
+// call if the kernel lacks the newer one. In the names of facts, "far" marks a call with a time after 2038, and
+// "thousand" means thousands of seconds.
 var fallbackGroups = []fallbackGroup{
 	{
 		check: "time", scenario: "time_functions", subject: "clocks, timers and sleeps",
@@ -131,7 +134,8 @@ func processResults(*Guest, fallbackRun) Want {
 	)
 }
 
-// returnedErrorResults is for the functions that return an error number. They must leave errno unchanged.
+// returnedErrorResults returns the expected facts for the functions that return an error number. Those functions must
+// leave errno unchanged.
 func returnedErrorResults(*Guest, fallbackRun) Want {
 	return mergeWants(
 		Under([]string{"clock_nanosleep", "cpu_clock", "pthread_create", "pthread_join"},

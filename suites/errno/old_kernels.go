@@ -27,14 +27,15 @@ func init() {
 	}
 }
 
-// fallbackGroup is a scenario of fixtures/errno/old_kernel/fallbacks.c.
+// fallbackGroup describes one errno/fallbacks-* check. scenario is the argument that selects a group of calls in
+// fixtures/errno/old_kernel/fallbacks.c, and options are the kernel config options that those calls need.
 type fallbackGroup struct {
 	check, scenario, subject string
 	options                  []string
 	results                  []fallbackResults
 }
 
-// fallbackResults returns the expected facts of one part of a scenario.
+// fallbackResults returns the expected facts for some of a scenario's calls.
 type fallbackResults func(*Guest, fallbackRun) Want
 
 // fallbackRun is what the expected facts depend on.

@@ -27,7 +27,7 @@ func init() {
 		Required, Everywhere.Needs("CONFIG_SYSCTL"), Cites("malloc(3), RETURN VALUE; POSIX.1-2024, free"),
 		probeReports("errno/free.c", Want{
 			"unmapped.still_mapped": No, "unmapped.errno": Equal("EDOM"),
-			// "stuck" is the block whose munmap fails.
+			// "stuck" is the heap block whose munmap fails.
 			"stuck.still_mapped": Yes, "stuck.errno": Equal("EDOM"),
 		}))
 
@@ -42,6 +42,7 @@ func init() {
 		Required, Wherever(linuxFeatures|target.Dlopen|target.TLS),
 		Cites("C11 6.2.4: an object retains its last-stored value; C11 7.5: only library functions may set errno"),
 		func(g *Guest) {
+			// In the run "roomy", brk can grow the heap. In the run "cramped", it cannot.
 			library := g.Library("errno/large_tls.c")
 			Expect(g.As("roomy").Probe("errno/first_tls_access.c", Args("roomy"), library)).To(
 				HaveFacts(Want{"heap_can_grow": Yes, "after_access": Equal("EDOM")}))

@@ -17,8 +17,8 @@ func init() {
 		Cites("Linux, tls_thread_switch in arch/arm64/kernel/process.c"),
 		func(g *Guest) {
 			g.ProveNotInBootLog(kptiIsOn)
-			expectAllPreserved(g.As("switch"), byDefault, "block")
-			expectNoLeak(g.As("neighbour"), byDefault, g.Native())
+			expectAllPreserved(g.As("switch"), defaultWriteMethod, "block")
+			expectNoLeak(g.As("neighbour"), defaultWriteMethod, g.Native())
 		})
 
 	suite.Check("exec-clears-registers", "exec clears the old program's values from the thread-pointer registers",
@@ -36,7 +36,7 @@ func init() {
 		func(g *Guest) { expectClearedByExec(g.Native(), g) })
 
 	suite.Check("registers-private-to-process",
-		"a process never sees the thread pointers of another that shares its CPU",
+		"a process never sees the thread pointers of another process that shares its CPU",
 		ImplementationDefined, Everywhere, Cites(contextSwitchSources),
 		func(g *Guest) { expectNoLeakWithEachMethod(g, g) })
 
@@ -49,13 +49,13 @@ func init() {
 		})
 }
 
-// buildReader builds a program that reports its own registers. It runs no libc code, which could set a register.
+// buildReader builds a program that reports its own registers. It runs no libc code, because libc could set a register.
 func buildReader(g *Guest) *File {
 	return g.Program("errno/registers/reader.c", Static, Flags("-Wl,-e,reader_start"))
 }
 
 func expectClearedByExec(writer, reader *Guest) {
-	forEachMethod(writer, func(g *Guest, m method) {
+	forEachWriteMethod(writer, func(g *Guest, m writeMethod) {
 		facts := g.Probe("errno/registers/leaks.c", Args(string(m), "exec"), buildReader(reader))
 		Expect(facts).To(HaveFact("samples", Equal(6)))
 		Expect(facts).To(HaveFacts(allHoldWrittenValues(g, m, "writer")))
@@ -64,10 +64,10 @@ func expectClearedByExec(writer, reader *Guest) {
 }
 
 func expectNoLeakWithEachMethod(writer, reader *Guest) {
-	forEachMethod(writer, func(g *Guest, m method) { expectNoLeak(g, m, reader) })
+	forEachWriteMethod(writer, func(g *Guest, m writeMethod) { expectNoLeak(g, m, reader) })
 }
 
-func expectNoLeak(writer *Guest, m method, reader *Guest) {
+func expectNoLeak(writer *Guest, m writeMethod, reader *Guest) {
 	facts := writer.Probe("errno/registers/leaks.c", Args(string(m), "neighbour"), buildReader(reader))
 	Expect(facts).To(HaveFact("samples", Equal(5)))
 	Expect(facts).To(HaveFacts(allHoldWrittenValues(writer, m, "writer")))

@@ -24,7 +24,7 @@ func init() {
 
 	suite.Check("register-sequences",
 		"after generated sequences of writes, switches, signals, clone, exec and ptrace, every way to read a thread "+
-			"register gives its last value",
+			"register returns its last value",
 		ImplementationDefined, withRegisters(), Cites(sequenceSources),
 		func(g *Guest) {
 			// No Debian kernel supports SME, so with those kernels a reboot with an SME CPU would test nothing more.

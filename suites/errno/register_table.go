@@ -20,13 +20,13 @@ type registerSet struct {
 	undocumented []string // registers whose contents no ABI document or manual specifies
 }
 
-// method is how a probe sets the registers.
-type method string
+// writeMethod is how a probe sets the thread-pointer registers.
+type writeMethod string
 
 const (
-	byDefault     method = "usual"
-	byInstruction method = "instruction" // wrfsbase and wrgsbase, in place of arch_prctl
-	withSelectors method = "selectors"   // byInstruction, after loading non-null selectors
+	defaultWriteMethod     writeMethod = "usual"       // the ABI's usual way, such as arch_prctl on amd64
+	instructionWriteMethod writeMethod = "instruction" // wrfsbase and wrgsbase, in place of arch_prctl
+	selectorWriteMethod    writeMethod = "selectors"   // instructionWriteMethod, after loading non-null selectors
 )
 
 var inLongMode = ABI(target.AMD64, target.X32)
@@ -71,17 +71,18 @@ func bootWithKPTI(g *Guest) {
 	}
 }
 
-// forEachMethod calls body for each method by which the ABI can set the registers, and labels the facts with it.
-func forEachMethod(g *Guest, body func(*Guest, method)) {
+// forEachWriteMethod calls body for each method by which the ABI can set the registers, and prefixes the facts with the
+// method's name.
+func forEachWriteMethod(g *Guest, body func(*Guest, writeMethod)) {
 	// Boot with KPTI, which makes a bug more likely because the KPTI entry code uses TPIDRRO_EL0. The check
 	// arm64-without-kpti tests a kernel without KPTI.
 	if g.Is(Arch(target.ArchARM64)) && g.Is(Offers(target.InGuest)) {
 		bootWithKPTI(g)
 	}
 
-	body(g.As(string(byDefault)), byDefault)
+	body(g.As(string(defaultWriteMethod)), defaultWriteMethod)
 	if g.Is(inLongMode) {
-		body(g.As(string(byInstruction)), byInstruction)
+		body(g.As(string(instructionWriteMethod)), instructionWriteMethod)
 	}
 }
 
@@ -102,10 +103,10 @@ func allZero(g *Guest, labels ...string) Want {
 
 // allHoldWrittenValues expects the writable registers to contain what the thread wrote, and the read-only registers to
 // be 0.
-func allHoldWrittenValues(g *Guest, m method, labels ...string) Want {
+func allHoldWrittenValues(g *Guest, m writeMethod, labels ...string) Want {
 	want := allZero(g, labels...)
 	maps.Copy(want, registersEqual("own", labels, registerSets.Row(g.ABI()).writable...))
-	if m == withSelectors {
+	if m == selectorWriteMethod {
 		maps.Copy(want, registersEqual("own", labels, "fs_selector", "gs_selector"))
 	}
 	return want

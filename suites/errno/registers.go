@@ -21,23 +21,23 @@ func init() {
 	suite.Check("registers-survive-blocking",
 		"threads that block and wake each other on one CPU each keep their thread-pointer registers",
 		Required, onLinux, Cites(threadPointerSources),
-		withEachMethod(expectDocumentedPreserved, "block"))
+		withEachWriteMethod(expectDocumentedPreserved, "block"))
 
 	suite.Check("registers-survive-preemption",
 		"threads that preempt each other on one CPU each keep their thread-pointer registers",
 		Required, onLinux, Cites(threadPointerSources),
-		withEachMethod(expectDocumentedPreserved, "spin"))
+		withEachWriteMethod(expectDocumentedPreserved, "spin"))
 
 	suite.Check("registers-survive-migration",
 		"a thread keeps its thread-pointer registers when it migrates to another CPU",
 		Required, onTwoCPUs, Cites(threadPointerSources),
-		withEachMethod(expectDocumentedPreserved, "migrate"))
+		withEachWriteMethod(expectDocumentedPreserved, "migrate"))
 
 	suite.Check("other-registers-survive",
 		"even the undocumented thread-pointer registers survive blocking, preemption and migration",
 		ImplementationDefined, onLinux, Cites(contextSwitchSources),
 		func(g *Guest) {
-			forEachMethod(g, func(g *Guest, m method) {
+			forEachWriteMethod(g, func(g *Guest, m writeMethod) {
 				expectAllPreserved(g.As("block"), m, "block")
 				expectAllPreserved(g.As("spin"), m, "spin")
 				if g.Is(Offers(target.TwoCPUs)) {
@@ -46,16 +46,16 @@ func init() {
 			})
 
 			if g.Is(inLongMode) {
-				expectAllPreserved(g.As(string(withSelectors)), withSelectors, "block")
+				expectAllPreserved(g.As(string(selectorWriteMethod)), selectorWriteMethod, "block")
 			}
 		})
 
 	suite.Check("registers-across-signals",
-		"a signal handler has the interrupted thread's registers, and sigreturn does not restore a thread pointer",
+		"a signal handler sees the interrupted thread's registers, and sigreturn does not restore a thread pointer",
 		ImplementationDefined, onLinux,
 		Cites("Linux, struct sigcontext in arch/{x86,arm,arm64}/include/uapi/asm/sigcontext.h"),
 		func(g *Guest) {
-			forEachMethod(g, func(g *Guest, m method) {
+			forEachWriteMethod(g, func(g *Guest, m writeMethod) {
 				Expect(g.Probe("errno/registers/signals.c", Args(string(m)))).To(
 					HaveFacts(allHoldWrittenValues(g, m, "in_handler", "after_return", "after_handler_wrote")))
 			})
@@ -65,7 +65,7 @@ func init() {
 		"a child inherits the current value of each register that CLONE_SETTLS does not set, not a stale copy",
 		ImplementationDefined, onLinux, Cites("Linux, copy_thread in arch/{x86,arm,arm64}/kernel/process.c"),
 		func(g *Guest) {
-			forEachMethod(g, func(g *Guest, m method) {
+			forEachWriteMethod(g, func(g *Guest, m writeMethod) {
 				expectInherited(g, m)
 				for _, call := range []string{"clone", "clone3"} {
 					expectOtherRegistersInherited(g.As(call+"_settls"), m, call)
@@ -73,43 +73,43 @@ func init() {
 			})
 
 			if g.Is(inLongMode) {
-				expectInherited(g.As(string(withSelectors)), withSelectors)
+				expectInherited(g.As(string(selectorWriteMethod)), selectorWriteMethod)
 			}
 		})
 
 	suite.Check("clone-settls", "CLONE_SETTLS sets the child's thread pointer, and leaves the parent's unchanged",
 		Required, onLinux, Cites("clone(2), CLONE_SETTLS"),
-		withEachMethod(expectSetByClone, "clone"))
+		withEachWriteMethod(expectSetByClone, "clone"))
 
-	suite.Check("clone3-settls", "clone3 takes the child's thread pointer from its structure",
+	suite.Check("clone3-settls", "clone3 takes the child's thread pointer from struct clone_args",
 		Required, onLinux, Cites("clone(2), clone3 and the tls field of struct clone_args"),
-		withEachMethod(expectSetByClone, "clone3"))
+		withEachWriteMethod(expectSetByClone, "clone3"))
 }
 
-// withEachMethod returns the body of a check that calls expect with each method and the same argument.
-func withEachMethod(expect func(*Guest, method, string), argument string) func(*Guest) {
+// withEachWriteMethod returns the body of a check that calls expect with each method and the same argument.
+func withEachWriteMethod(expect func(*Guest, writeMethod, string), argument string) func(*Guest) {
 	return func(g *Guest) {
-		forEachMethod(g, func(g *Guest, m method) { expect(g, m, argument) })
+		forEachWriteMethod(g, func(g *Guest, m writeMethod) { expect(g, m, argument) })
 	}
 }
 
-func expectAllPreserved(g *Guest, m method, mode string) Facts {
+func expectAllPreserved(g *Guest, m writeMethod, mode string) Facts {
 	return expectAfterSwitches(g, m, mode, allPreserved(g, m))
 }
 
-func expectDocumentedPreserved(g *Guest, m method, mode string) {
+func expectDocumentedPreserved(g *Guest, m writeMethod, mode string) {
 	expectAfterSwitches(g, m, mode, onlyDocumented(g, allPreserved(g, m)))
 }
 
 // allPreserved expects the threads "first" and "second" to keep the values that they wrote, and the registers of the
 // thread "blank" to stay 0.
-func allPreserved(g *Guest, m method) Want {
+func allPreserved(g *Guest, m writeMethod) Want {
 	want := allHoldWrittenValues(g, m, "first", "second")
 	maps.Copy(want, allZero(g, "blank"))
 	return want
 }
 
-func expectAfterSwitches(g *Guest, m method, mode string, want Want) Facts {
+func expectAfterSwitches(g *Guest, m writeMethod, mode string, want Want) Facts {
 	facts := g.Probe("errno/registers/switches.c", Args(string(m), mode))
 	Expect(facts).To(HaveFacts(want))
 	onCPU0, onCPU1 := 6, 0
@@ -120,22 +120,22 @@ func expectAfterSwitches(g *Guest, m method, mode string, want Want) Facts {
 	return facts
 }
 
-func expectInherited(g *Guest, m method) {
+func expectInherited(g *Guest, m writeMethod) {
 	Expect(g.Probe("errno/registers/inheritance.c",
 		Args(string(m), "clone", "inherit"))).To(HaveFacts(allHoldWrittenValues(g, m, "parent", "child")))
 }
 
 // expectSetByClone asserts that CLONE_SETTLS sets the child's thread pointer, and not the parent's.
-func expectSetByClone(g *Guest, m method, call string) {
+func expectSetByClone(g *Guest, m writeMethod, call string) {
 	expectAfterSettls(g, m, call, registersEqual("own", []string{"parent"}, registerSets.Row(g.ABI()).settls...))
 }
 
 // expectOtherRegistersInherited asserts that CLONE_SETTLS changes no register except the child's thread pointer.
-func expectOtherRegistersInherited(g *Guest, m method, call string) {
+func expectOtherRegistersInherited(g *Guest, m writeMethod, call string) {
 	expectAfterSettls(g, m, call, allHoldWrittenValues(g, m, "parent", "child"))
 }
 
-func expectAfterSettls(g *Guest, m method, call string, want Want) {
+func expectAfterSettls(g *Guest, m writeMethod, call string, want Want) {
 	maps.Copy(want, registersEqual("given", []string{"child"}, registerSets.Row(g.ABI()).settls...))
 	Expect(g.Probe("errno/registers/inheritance.c", Args(string(m), call, "settls"))).To(HaveFacts(want))
 }

@@ -12,7 +12,8 @@ func init() {
 		Required, On(inLongMode),
 		Cites("Linux, Documentation/arch/x86/x86_64/fsgs.rst, Reading and writing the FS/GS base address"),
 		func(g *Guest) {
-			want := onlyDocumented(g, allHoldWrittenValues(g, byDefault, "read_by_instruction", "read_by_call"))
+			want := onlyDocumented(g,
+				allHoldWrittenValues(g, defaultWriteMethod, "read_by_instruction", "read_by_call"))
 			Expect(g.Probe("errno/registers/arch_prctl.c")).To(HaveFacts(want))
 		})
 
@@ -22,14 +23,15 @@ func init() {
 			facts := g.Probe("errno/registers/arch_prctl.c")
 			Expect(facts).To(HaveFacts(registersEqual("EPERM", []string{"kernel"}, "fs", "gs")))
 			Expect(facts).To(HaveFacts(registersEqual("EPERM", []string{"non_canonical"}, "fs", "gs")))
-			Expect(facts).To(HaveFacts(onlyDocumented(g, allHoldWrittenValues(g, byDefault, "after_refusals"))))
+			Expect(facts).To(
+				HaveFacts(onlyDocumented(g, allHoldWrittenValues(g, defaultWriteMethod, "after_refusals"))))
 		})
 
-	suite.Check("x86-arch-prctl-spares-gdt", "arch_prctl leaves the GDT's TLS entries empty, even when it fails",
+	suite.Check("x86-arch-prctl-leaves-gdt-empty", "arch_prctl leaves the GDT's TLS entries empty, even when it fails",
 		ImplementationDefined, On(inLongMode), Cites("Linux, do_arch_prctl_64 in arch/x86/kernel/process_64.c"),
 		func(g *Guest) {
-			Expect(g.Probe("errno/registers/arch_prctl.c")).To(
-				HaveFacts(allHoldWrittenValues(g, byDefault, "read_by_instruction", "read_by_call", "after_refusals")))
+			Expect(g.Probe("errno/registers/arch_prctl.c")).To(HaveFacts(
+				allHoldWrittenValues(g, defaultWriteMethod, "read_by_instruction", "read_by_call", "after_refusals")))
 		})
 
 	suite.Check("x86-selector-and-base",
@@ -37,7 +39,7 @@ func init() {
 		Required, On(inLongMode),
 		Cites("Linux 7.3, Documentation/arch/x86/x86_64/fsgs.rst, Complexities with GS handling on context switches"),
 		func(g *Guest) {
-			expectDocumentedPreserved(g.As("switch"), withSelectors, "block")
+			expectDocumentedPreserved(g.As("switch"), selectorWriteMethod, "block")
 		})
 
 	suite.Check("x86-without-fsgsbase",
@@ -46,14 +48,15 @@ func init() {
 		Cites("Linux, load_seg_legacy in arch/x86/kernel/process_64.c; copy_thread in arch/x86/kernel/process.c"),
 		func(g *Guest) {
 			g.Reboot(Boot{KernelArgs: "nofsgsbase"})
-			Expect(expectAllPreserved(g.As("switch"), byDefault, "block")).To(HaveFact("kernel_uses_fsgsbase", No))
-			expectAllPreserved(g.As("migration"), byDefault, "migrate")
-			expectInherited(g.As("fork"), byDefault)
-			expectOtherRegistersInherited(g.As("settls"), byDefault, "clone")
+			Expect(expectAllPreserved(g.As("switch"), defaultWriteMethod, "block")).To(
+				HaveFact("kernel_uses_fsgsbase", No))
+			expectAllPreserved(g.As("migration"), defaultWriteMethod, "migrate")
+			expectInherited(g.As("fork"), defaultWriteMethod)
+			expectOtherRegistersInherited(g.As("settls"), defaultWriteMethod, "clone")
 		})
 
-	suite.Check("i386-tracer-moves-segment",
-		"when a tracer changes the base of a TLS entry, the segment register that uses the entry gets the new base",
+	suite.Check("i386-tracer-changes-segment-base",
+		"when a tracer changes the base of a GDT TLS entry, a segment register that selects the entry is reloaded",
 		ImplementationDefined, On(ABI(target.I386)), Cites("Linux, do_set_thread_area in arch/x86/kernel/tls.c"),
 		// by_request uses PTRACE_SET_THREAD_AREA, and by_regset uses NT_386_TLS.
 		probeReports("errno/registers/moved_segment.c", Want{"by_request": Equal("new"), "by_regset": Equal("new")}))

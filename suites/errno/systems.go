@@ -78,7 +78,7 @@ func init() {
 		func(g *Guest) { expectAfterDLLFails(g, Yes, "ENOENT") })
 
 	suite.Check("windows-dll-on-other-crt-has-its-own",
-		"a DLL that uses another C run-time library gives each thread a second errno",
+		"with a DLL that uses another C run-time library, each thread has a second errno",
 		ImplementationDefined, Wherever(target.Windows|target.OtherCRT), Cites(acrossDLLs),
 		func(g *Guest) { expectAfterDLLFails(g, No, "EDOM", OnOtherCRT) })
 }

@@ -9,7 +9,7 @@ import (
 
 func init() {
 	suite.Check("threads-isolated",
-		"threads that fail a call, one after another, never see each other's errno",
+		"threads that each make a failing call, one after another, never see each other's errno",
 		Required, AnySystem, Cites("POSIX.1-2017, System Interfaces 2.3, Error Numbers"),
 		func(g *Guest) { expectIsolated(g) })
 
@@ -64,7 +64,7 @@ func init() {
 		}))
 
 	suite.Check("arm-thread-pointer-agrees",
-		"cp15's TPIDRURO, the kuser helper and libc give each thread the same thread pointer",
+		"cp15's TPIDRURO, the kuser helper and libc all return the same thread pointer in each thread",
 		Required, On(ABI(target.ARMv7)).Needs("CONFIG_KUSER_HELPERS"),
 		Cites("Linux, Documentation/arch/arm/kernel_user_helpers.rst, kuser_get_tls; "+
 			"Run-time ABI for the Arm Architecture, __aeabi_read_tp"),

@@ -5,8 +5,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// accessKind is how a library's code finds its thread-local variables. It is the only part of a TLS model that the
-// loader sees.
+// accessKind is how a library's code finds its thread-local variables. The loader cannot distinguish TLS models
+// further, because it sees only the relocations.
 type accessKind string
 
 const (

@@ -8,7 +8,7 @@ import (
 
 func init() {
 	suite.Check("auditor-leaves-module-id-gap",
-		"if an auditor has closed a library with TLS, its other blocks and the program's blocks all work",
+		"after an LD_AUDIT library closes a library with TLS, the TLS of all other modules still works",
 		ImplementationDefined, On(Glibc), Cites("rtld-audit(7); glibc, elf/dl-tls.c, _dl_count_modids"),
 		func(g *Guest) {
 			traditional := byTraditional.flags(g)

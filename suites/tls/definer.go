@@ -6,8 +6,8 @@ import (
 	. "github.com/abilab-dev/abilab/harness"
 )
 
-// These checks use two libraries. "definer" defines a block and accesses it only dynamically. "user" has no TLS of its
-// own, but has one initial-exec access to that block.
+// These checks use two libraries. "definer" defines a TLS block and accesses it only dynamically. "user" has no TLS of
+// its own, but has one initial-exec access to that block.
 func init() {
 	runWithUserLib := func(g *Guest, size int, steps ...Option) Facts {
 		g.Library("tls/user.c")
@@ -35,7 +35,7 @@ func init() {
 		})
 
 	suite.Check("definer-already-dynamic",
-		"a small block can no longer move to static TLS once its code or dlsym has used it",
+		"a small block can no longer move to static TLS once the library or dlsym has accessed it",
 		ImplementationDefined, On(Glibc), Cites("glibc, elf/dl-tls.c, tls_get_addr_tail, FORCED_DYNAMIC_TLS_OFFSET"),
 		func(g *Guest) {
 			Expect(runWithUserLib(g.As("unused"), smallBytes, loadDefinerGlobal, load("user"))).To(

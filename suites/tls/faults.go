@@ -12,6 +12,8 @@ import (
 
 const failedDlopen = "POSIX.1-2017, dlopen and dlerror; glibc, elf/dl-open.c, _dl_open; musl, ldso/dynlink.c, dlopen"
 
+// These checks use fault injection. A sweep (see faults_sweep.go) repeats one libc call, and makes each allocation or
+// system call inside it fail in turn.
 func init() {
 	suite.Check("faults-dlopen",
 		"whichever allocation or system call fails, dlopen works or changes nothing, and a retry works",
@@ -34,10 +36,10 @@ func init() {
 		sweepsFindNoProblem(dlopenFaultsProbe, sweepKinds{"growth", onlyAllocations, nil}))
 
 	suite.Check("faults-generated-dlopen",
-		"whichever step fails, a dlopen of generated libraries works or changes nothing",
+		"whichever allocation or system call fails, a dlopen of generated libraries works or changes nothing",
 		ImplementationDefined, withFaultInjection(), Cites(failedDlopen),
 		func(g *Guest) {
-			// A new namespace needs its own libc, which makes each trial slow.
+			// dlmopen loads another libc for the new namespace, which makes each attempt slow.
 			if g.Is(Glibc) && g.Effort() > 1 {
 				sweep{dlopenFaultsProbe, "namespace", allocations}.expectNoProblem(g, g.Seed())
 			}
@@ -48,7 +50,7 @@ func init() {
 		})
 
 	suite.Check("faults-pthread-create",
-		"whichever step fails, pthread_create works or returns the right error and leaks nothing, and a retry works",
+		"whichever inner call fails, pthread_create works or returns the right error without a leak, and a retry works",
 		ImplementationDefined, withFaultInjection(),
 		Cites("POSIX.1-2017, pthread_create; glibc, nptl/allocatestack.c; musl, src/thread/pthread_create.c"),
 		sweepsFindNoProblem(threadFaultsProbe,
@@ -71,7 +73,7 @@ func init() {
 	// This check is only for glibc. musl allocates every thread's block in dlopen, so a first access makes no
 	// allocation or system call that could fail.
 	suite.Check("faults-first-access",
-		"whichever step fails, a first access gives an initialised block or ends the process with glibc's message",
+		"whichever inner call fails, a first TLS access finds an initialised block or exits with glibc's message",
 		ImplementationDefined, withFaultInjection(Glibc), Cites(c11ThreadStorage+"; glibc, elf/dl-tls.c, oom"),
 		sweepsFindNoProblem(threadFaultsProbe,
 			sweepKinds{"access_classic", bothKinds, nil},
@@ -83,7 +85,8 @@ func init() {
 		ImplementationDefined, withFaultInjection(),
 		Cites("POSIX.1-2024, 2.3 Error Numbers, and each function's ERRORS"),
 		func(g *Guest) {
-			// Whether the other calls make a system call depends on the state of the heap, so their facts vary.
+			// The probe makes more calls than callsWithFaults lists. Whether those make a system call depends on the
+			// state of the heap, so their facts vary and are not recorded.
 			facts := g.Unrecorded().Probe("tls/faults/errors.c")
 			for _, call := range callsWithFaults(g) {
 				injected, problem := call+".injected", call+".problem"

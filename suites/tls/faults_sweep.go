@@ -8,7 +8,7 @@ import (
 	. "github.com/abilab-dev/abilab/harness"
 )
 
-// stepKind is what a sweep makes fail.
+// stepKind is what fault injection makes fail inside a libc call: an allocation or a system call.
 type stepKind string
 
 const (

@@ -8,79 +8,81 @@ import (
 // A history is a sequence of loader calls, thread operations and TLS accesses.
 func init() {
 	const (
-		blocksWork = "every thread's blocks are initialised, aligned, disjoint and stable "
-		runTime    = drepperPaper + ", 3 Run-Time Handling of TLS; "
+		claimPrefix = "every thread's TLS blocks are initialised, aligned, disjoint and stable "
+		runTime     = drepperPaper + ", 3 Run-Time Handling of TLS; "
 	)
 
-	suite.Check("history-module-ids", blocksWork+"while the loader's tables grow and module ids are reused",
+	suite.Check("history-module-ids", claimPrefix+"while the loader's tables grow and module ids are reused",
 		ImplementationDefined, Everywhere, Cites(runTime+"glibc, elf/dl-tls.c; musl, ldso/dynlink.c, install_new_tls"),
-		keepsInvariants(history.ModuleIDs))
+		runGeneratedHistories(history.ModuleIDs))
 
-	suite.Check("history-static-tls", blocksWork+"while dlopen and dlclose allocate and free static TLS",
+	suite.Check("history-static-tls", claimPrefix+"while dlopen and dlclose allocate and free static TLS",
 		ImplementationDefined, On(Glibc), Cites(runTime+tryAllocateSource+"; elf/dl-close.c, _dl_close_worker"),
-		keepsInvariants(history.StaticTLS))
+		runGeneratedHistories(history.StaticTLS))
 
-	suite.Check("history-start-up", blocksWork+"for start-up libraries of any number, size and alignment",
+	suite.Check("history-start-up", claimPrefix+"for start-up libraries of any number, size and alignment",
 		ImplementationDefined, Everywhere,
 		Cites(runTime+"glibc, elf/dl-tls.c, _dl_determine_tlsoffset; musl, src/env/__init_tls.c, __copy_tls"),
-		keepsInvariants(history.AtStartup, "nested"))
+		runGeneratedHistories(history.AtStartup, "nested"))
 
-	suite.Check("history-threads", blocksWork+"on new, reused and user-supplied stacks, and after a fork in any thread",
+	suite.Check("history-threads",
+		claimPrefix+"on new, reused and user-supplied stacks, and after a fork in any thread",
 		ImplementationDefined, Everywhere,
 		Cites(runTime+"glibc, nptl/allocatestack.c; musl, src/thread/pthread_create.c"),
-		keepsInvariants(history.Threads))
+		runGeneratedHistories(history.Threads))
 
-	suite.Check("history-failed-dlopen", blocksWork+"after dlopen has failed at any of its stages",
+	suite.Check("history-failed-dlopen", claimPrefix+"after dlopen has failed at any of its stages",
 		ImplementationDefined, Everywhere,
 		Cites(runTime+"glibc, elf/dl-open.c, _dl_open; musl, ldso/dynlink.c, dlopen"),
-		keepsInvariants(history.FailedLoads, "refusals"))
+		runGeneratedHistories(history.FailedLoads, "refusals"))
 
 	suite.Check("history-constructors",
-		blocksWork+"when constructors and destructors load libraries or wait for threads",
+		claimPrefix+"when constructors and destructors load libraries or wait for threads",
 		ImplementationDefined, Everywhere,
 		Cites(runTime+"glibc, elf/dl-open.c and stdlib/cxa_thread_atexit_impl.c; musl, ldso/dynlink.c, do_init_fini"),
-		keepsInvariants(history.Constructors, "nested"))
+		runGeneratedHistories(history.Constructors, "nested"))
 
-	suite.Check("history-namespaces", blocksWork+"in the namespaces of dlmopen",
+	suite.Check("history-namespaces", claimPrefix+"in the namespaces of dlmopen",
 		ImplementationDefined, On(Glibc), Cites(runTime+"dlmopen(3)"),
-		keepsInvariants(history.Namespaces))
+		runGeneratedHistories(history.Namespaces))
 
 	suite.Check("history-cycles", "repeated loads, failed loads and threads leak neither memory nor module ids",
 		ImplementationDefined, Everywhere,
 		Cites("glibc, elf/dl-close.c and elf/dl-tls.c, _dl_deallocate_tls; musl, ldso/dynlink.c, dlopen"),
-		keepsInvariants(history.Cycles, "refusals"))
+		runGeneratedHistories(history.Cycles, "refusals"))
 
-	suite.Check("history-random", blocksWork+"under random steps on a random graph of libraries",
+	suite.Check("history-random", claimPrefix+"under random steps on a random graph of libraries",
 		ImplementationDefined, Everywhere, Cites(runTime+"dlopen(3)"),
-		keepsInvariants(history.Random))
+		runGeneratedHistories(history.Random))
 
 	suite.Check("failed-dlopen-many-modules", "a thread can start after a dlopen of many TLS libraries has failed",
 		ImplementationDefined, Everywhere, Cites("dlopen(3); glibc, elf/dl-close.c, remove_slotinfo"),
-		passesHistory(history.FailBeyondChunk()))
+		runFixedHistory(history.FailBeyondChunk()))
 
-	suite.Check("module-ids-after-failed-dlopen", "libraries that fill gaps after a failed dlopen get different ids",
+	suite.Check("module-ids-after-failed-dlopen",
+		"libraries that reuse module ids after a failed dlopen have distinct ids",
 		ImplementationDefined, Everywhere, Cites(runTime+"glibc, elf/dl-tls.c, _dl_assign_tls_modid"),
-		passesHistory(history.FillGapAfterFailure()))
+		runFixedHistory(history.FillGapAfterFailure()))
 
 	suite.Check("initial-exec-after-many-modules", "a new thread's initial-exec block is initialised, whatever its id",
 		ImplementationDefined, On(Glibc), Cites(runTime+"glibc, elf/dl-tls.c, _dl_allocate_tls_init"),
-		passesHistory(history.StaticAtChunkStart()))
+		runFixedHistory(history.StaticAtChunkStart()))
 
 	suite.Check("static-tls-for-many-modules", "a dlopen of many libraries can move a dependency into static TLS",
 		ImplementationDefined, On(Glibc), Cites(runTime+tryAllocateSource),
-		passesHistory(history.StaticBeyondChunk()))
+		runFixedHistory(history.StaticBeyondChunk()))
 
 	suite.Check("dlclose-frees-descriptors", "dlclose frees the memory of a library's TLS descriptors",
 		ImplementationDefined, On(Glibc), Cites("glibc, sysdeps/*/tlsdesc.c, _dl_unmap"),
-		passesHistory(history.ReloadDescriptors()))
+		runFixedHistory(history.ReloadDescriptors()))
 
 	suite.Check("failed-dlopen-in-destructor", "a dlopen that fails inside a library's destructor returns an error",
 		ImplementationDefined, On(Glibc), Cites("dlopen(3); glibc, elf/dl-open.c, dl_open_worker"),
-		passesHistory(history.FailInDestructor()))
+		runFixedHistory(history.FailInDestructor()))
 
-	suite.Check("alignment-of-skewed-segment",
+	suite.Check("alignment-with-unaligned-vaddr",
 		"a dlopened block is congruent to p_vaddr modulo p_align, so that its variables keep their alignment",
 		ImplementationDefined, Everywhere,
 		Cites("glibc, elf/dl-tls.c, _dl_determine_tlsoffset, for static TLS; musl, ldso/dynlink.c, install_new_tls"),
-		passesHistory(history.UnalignedSegment()))
+		runFixedHistory(history.UnalignedSegment()))
 }

@@ -12,8 +12,9 @@ import (
 // historyModels lists the kinds of access in the order of enum model, in tls/history/module.h.
 var historyModels = []accessKind{byTraditional, byDescriptor, byInitialExec}
 
-// templateFlags are for a template, which is a library that the probe copies and edits. They keep it small, and give it
-// the hash table, the spare dynamic entries and the spare program header that write_library edits.
+// templateFlags are for a template, which is a library that the probe copies and edits. The flags keep the template
+// small, and make the linker emit the hash table, the spare dynamic entries and the spare program header that
+// write_library edits.
 var templateFlags = []string{
 	"-nostartfiles", "-Wl,--hash-style=sysv,--spare-dynamic-tags=6,--build-id,-z,norelro,-z,noseparate-code",
 }
@@ -27,8 +28,8 @@ func historyLibraries(g *Guest) Option {
 	return Flags(historyProgramFlags(g)...)
 }
 
-// historyTemplates has two templates for each model: one with a TLS block, and one that only accesses another library's
-// block.
+// historyTemplates returns two templates for each model: one with a TLS block, and one that only accesses another
+// library's block.
 func historyTemplates(g *Guest) (templates []history.Template) {
 	for model, kind := range historyModels {
 		if kind == byDescriptor && g.Is(ABI(target.X32)) {

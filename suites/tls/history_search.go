@@ -13,7 +13,8 @@ import (
 	"github.com/abilab-dev/abilab/suites/internal/history"
 )
 
-// interpreterFlags give the interpreter the same addresses after an exec. -O1 only makes it quicker to compile.
+// interpreterFlags build the interpreter without PIE, so that its addresses are the same after an exec. -O1 only
+// shortens the compile time.
 var interpreterFlags = []string{"-O1", "-fno-pie", "-no-pie"}
 
 // shrinkBudget is the total number of steps that history.Shrink may run while it shortens a failing history.
@@ -33,15 +34,15 @@ func interpreter(g *Guest) func(...history.Script) Facts {
 	}
 }
 
-// keepsInvariants returns the body of a check that runs one round of generated histories for each unit of --effort.
-// Each round runs in a separate probe, so a high effort cannot make a probe reach its time limit. The interpreter skips
-// a step that it cannot run, so the check also asserts that the counts "loads", "threads" and those in `needed` are
-// above zero.
-func keepsInvariants(generator history.Generator, needed ...string) func(*Guest) {
+// runGeneratedHistories returns the body of a check that runs one round of generated histories for each unit of
+// --effort. Each round runs in a separate probe, so a high effort cannot make a probe reach its time limit. The
+// interpreter skips a step that it cannot run, so the check also asserts that the counts "loads", "threads" and those
+// in `needed` are above zero.
+func runGeneratedHistories(generator history.Generator, needed ...string) func(*Guest) {
 	return func(g *Guest) {
 		run := interpreter(g)
 		libc := history.Target{
-			Glibc: g.Is(Glibc), SkipsChunkStart: g.Is(Glibc) && !g.LibcAtLeast("2.34"),
+			Glibc: g.Is(Glibc), HasChunkStartBug: g.Is(Glibc) && !g.LibcAtLeast("2.34"),
 			TLSVariant: g.ABI().Info().TLSVariant,
 		}
 		totals := map[string]int{"histories": 0, "steps": 0, "loads": 0, "refusals": 0, "threads": 0, "nested": 0}
@@ -69,15 +70,15 @@ func keepsInvariants(generator history.Generator, needed ...string) func(*Guest)
 	}
 }
 
-// passesHistory returns the body of a check that runs one fixed history.
-func passesHistory(script history.Script) func(*Guest) {
+// runFixedHistory returns the body of a check that runs one fixed history.
+func runFixedHistory(script history.Script) func(*Guest) {
 	return func(g *Guest) {
 		facts := interpreter(g)(script)
 		expectNoViolation(g, script, facts.Text("violation"), facts.Text("message"))
 	}
 }
 
-// reportViolation fails the check with the shortest history that it can find.
+// reportViolation fails the check with the shortest failing history that history.Shrink finds.
 func reportViolation(g *Guest, run func(...history.Script) Facts, script history.Script, facts Facts) {
 	violation, message := facts.Text("violation"), facts.Text("message")
 	script = history.Shrink(script, shrinkBudget, func(candidate history.Script) bool {

@@ -7,8 +7,8 @@ import (
 	. "github.com/abilab-dev/abilab/harness"
 )
 
-// These are block sizes in bytes. smallBytes fits in the default static TLS surplus of every glibc, and largeBytes fits
-// in none.
+// These are sizes of a TLS block in bytes. smallBytes fits in the default static TLS surplus of every glibc, and
+// largeBytes fits in none.
 const (
 	smallBytes = 64
 	largeBytes = 8192

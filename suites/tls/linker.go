@@ -14,7 +14,8 @@ var localExecRelocation = regexp.MustCompile(`R_X86_64_TPOFF32|R_386_TLS_LE|R_AR
 // expectLocalExecRejectedOrConverted builds a library with local-exec code, which would write into the program's own
 // TLS. The linker must reject it or convert it to initial-exec.
 func expectLocalExecRejectedOrConverted(g *Guest, flags ...string) {
-	// -fno-pic gives local-exec code. So does a build with no flag, because Debian's gcc defaults to -fPIE.
+	// With -fno-pic, gcc generates local-exec code. It also does so with no flag, because Debian's gcc defaults to
+	// -fPIE.
 	library, linkFacts := g.TryLibrary("tls/block.c", withBytes(largeBytes), WithoutPIC, Flags(flags...))
 	if library == nil {
 		namesRelocation := localExecRelocation.MatchString(linkFacts.Text("linker_said"))

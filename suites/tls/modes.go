@@ -11,7 +11,7 @@ const libcStateProbe = "tls/libc_state.c"
 var (
 	newThreads = []string{"first", "second"}
 
-	// keptLocaleState is what tls/libc_state.c's constructor sets, besides errno. 2 is TRY_AGAIN.
+	// keptLocaleState expects the values that tls/libc_state.c's constructor sets, besides errno. 2 is TRY_AGAIN.
 	keptLocaleState = Want{"h_errno": Equal(2), "locale": Equal("constructor's")}
 )
 
@@ -24,14 +24,14 @@ func ordinaryPIEMode(place Place) Mode {
 
 func init() {
 	// After a probe crashes, the next check needs a fresh guest, and programs run slowly in a fresh guest. This check's
-	// probe crashes, so it comes directly after another check whose probe crashes. The two then cause only one slow
-	// period.
+	// probe crashes, so it comes directly after another check whose probe crashes. The later checks are then slowed
+	// down only once.
 	suite.Check("second-libc-reuses-stack", "a second libc can reuse the stack of a thread that had dynamic TLS",
 		ImplementationDefined, On(Glibc), Cites("dlopen(3), dlmopen(); glibc, nptl/allocatestack.c, get_cached_stack"),
 		func(g *Guest) {
 			// The known glibc bug passes memory from the program's malloc to the second libc's free. Preload a
-			// replacement malloc, because that free always rejects its memory. With glibc's own malloc, the damage
-			// would vary between runs.
+			// replacement malloc, because glibc's free always aborts on memory from that malloc. With glibc's own
+			// malloc, the damage would vary between runs.
 			preload := Env("LD_PRELOAD", replacementMalloc(g, false).Path)
 			hasOwnCopies("reused_stack", preload)(g.In(ordinaryPIEMode(InNamespace)))
 		})
@@ -71,7 +71,7 @@ func hasOwnCopies(scenario string, options ...Option) func(*Guest) {
 func expectLibcState(g *Guest) {
 	mode := g.Mode()
 	if mode.Place == InAuditor && !keepsAuditorsTLS(g) {
-		hasOwnCopies("made_after")(g) // the mode still gets a test
+		hasOwnCopies("made_after")(g) // run another probe, so that this mode is still tested
 		return
 	}
 

@@ -8,7 +8,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// constructorLibrary builds tls/constructor.c, linked to the library whose variables it passes to the program.
+// constructorLibrary builds tls/constructor.c, linked to tls/variables.c. Its constructor passes the variables of that
+// library to the program.
 func constructorLibrary(g *Guest, kind accessKind) *File {
 	return g.Library("tls/constructor.c", LinkedTo(variablesLibrary(g, kind)),
 		Named("libconstructor_"+string(kind)+".so"))
@@ -41,7 +42,7 @@ func init() {
 		})
 
 	suite.Check("module-id-reused",
-		"a library that reuses a module id gets no values from the closed one, and others keep their values",
+		"a library that reuses a closed library's module id starts with initial values, and others keep their values",
 		ImplementationDefined, reusesIDs,
 		Cites(drepperPaper+", 3 Run-Time Handling of TLS; glibc, elf/dl-tls.c, _dl_assign_tls_modid"),
 		func(g *Guest) {

@@ -9,7 +9,7 @@ import (
 
 func init() {
 	// musl prints a string through an uninitialised pointer in its error message. This check runs only on i386, because
-	// no way is known to turn that bug into a crash on another ABI.
+	// no way is known to make that bug crash reliably on another ABI.
 	suite.Check("musl-refuses-static-initial-exec",
 		"musl also refuses initial-exec access to a static variable, whose relocation names no symbol",
 		ImplementationDefined, On(Musl, ABI(target.I386)), Cites("musl, ldso/dynlink.c, do_relocs"),

@@ -11,10 +11,10 @@ import (
 // that a known bug does not hide another race.
 func init() {
 	suite.Check("race-static-tls-of-new-thread",
-		"a thread that is being created gets the initial values of a library that is loaded into static TLS",
+		"a thread that is being created sees the initial values of a library that is loaded into static TLS",
 		Required, withSingleStepping(Glibc), Cites(threadSafetySources),
 		func(g *Guest) {
-			expectPairsWork(g, newRace(opCreate, atStores, every(1, opDlopenStatic)))
+			expectKnownBugPairsPass(g, newRace(opCreate, atStores, every(1, opDlopenStatic)))
 		})
 
 	// For later releases, the checks of races.go include these pairs.
@@ -22,7 +22,7 @@ func init() {
 		"thread creation and TLS access work while another thread loads or unloads an unrelated library",
 		Required, withSingleStepping(Glibc, Except(Since(target.Bookworm))), Cites(threadSafetySources),
 		func(g *Guest) {
-			expectPairsWork(g,
+			expectKnownBugPairsPass(g,
 				newRace(opDlopenStatic, atStores, every(1, opCreate)),
 				newRace(opCreate, atAccesses, every(32, opDlclose)),
 				newRace(opFirstAccess, atAccesses, every(32, opDlclose)))
@@ -32,13 +32,13 @@ func init() {
 		"a forked child can use pthread keys, even if another thread was creating or deleting one",
 		ImplementationDefined, withSingleStepping(Musl), Cites("musl, src/process/fork.c"),
 		func(g *Guest) {
-			expectPairsWork(g, newRace(opKey, atStores, every(1, opFork)))
+			expectKnownBugPairsPass(g, newRace(opKey, atStores, every(1, opFork)))
 		})
 
 	suite.Check("race-exit-with-fork", "fork does not deadlock with the exit of a thread that has a dlerror message",
 		Required, withSingleStepping(Musl), Cites(threadSafetySources),
 		func(g *Guest) {
-			expectPairsWork(g, newRace(opExit, atStores, every(1, opFork)))
+			expectKnownBugPairsPass(g, newRace(opExit, atStores, every(1, opFork)))
 		})
 }
 
@@ -67,8 +67,8 @@ func withoutKnownRaces(g *Guest, r race) race {
 	}
 }
 
-// separateKnownPair splits a race whose second operations both create a thread and load static TLS. Those two can block
-// on one lock and then overlap, which triggers glibc's bug of tls/race-static-tls-of-new-thread.
+// separateKnownPair splits a race whose second operations both create a thread and load static TLS. Those two
+// operations can block on one lock and then overlap, which triggers glibc's bug of tls/race-static-tls-of-new-thread.
 func separateKnownPair(g *Guest, r race) []race {
 	starts := func(second operation) bool { return len(r.without(second).contenders) < len(r.contenders) }
 	if !g.Is(Glibc) || !starts(opCreate) || !starts(opDlopenStatic) {
@@ -82,8 +82,8 @@ func separateKnownPair(g *Guest, r race) []race {
 	return []race{r.without(opCreate), onlyCreate}
 }
 
-// knownRaceOptions stops forked children from using keys if the libc has the bug of tls/race-keys-with-fork. It does
-// not affect that check itself.
+// knownRaceOptions stops forked children from using pthread keys if the libc has the bug of tls/race-keys-with-fork. It
+// does not affect that check itself.
 func knownRaceOptions(g *Guest, races []race) []Option {
 	if g.Is(Musl) && !g.LibcAtLeast("1.2.4") && races[0].first != opKey {
 		return []Option{Env("NO_KEYS_IN_CHILD", "1")}

@@ -7,7 +7,8 @@ import (
 	"strings"
 )
 
-// operation is the name of a row in tls/races/first.h or tls/races/second.h.
+// operation names one side of a race. A race pauses its first operation at many points, called stops, and starts second
+// operations in other threads during those pauses. The names are those of tls/races/first.h and tls/races/second.h.
 type operation string
 
 const (
@@ -82,12 +83,12 @@ func (r race) withExtraModules(count int) race {
 	return r
 }
 
-// has reports whether the first operation or a contender is one of these.
+// has reports whether the first operation or a contender is one of the given operations.
 func (r race) has(operations ...operation) bool {
 	return slices.Contains(operations, r.first) || len(r.without(operations...).contenders) < len(r.contenders)
 }
 
-// without returns the race without these contenders.
+// without returns the race without the contenders that run the given operations.
 func (r race) without(operations ...operation) race {
 	r.contenders = slices.DeleteFunc(slices.Clone(r.contenders), func(second contender) bool {
 		return slices.Contains(operations, second.operation)

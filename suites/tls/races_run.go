@@ -18,11 +18,11 @@ func withSingleStepping(conditions ...Condition) Scope {
 	return On(append(conditions, Except(ABI(target.ARMv5)))...).Needs("CONFIG_SECCOMP_FILTER")
 }
 
-// noFailure is the outcome of a pair of operations if the second one did start at a stop, and all invariants held
-// afterwards.
+// noFailure is the outcome of a pair of operations if the second operation started while the first was paused, and all
+// invariants held afterwards.
 const noFailure = "none"
 
-// outcomes has the first failure of each pair of operations, by the name FIRST.SECOND.
+// outcomes maps each pair of operations, named FIRST.SECOND, to its first failure.
 type outcomes map[string]string
 
 // run runs the races in one probe, and adds their outcomes.
@@ -50,8 +50,8 @@ func (o outcomes) expectNoFailure(g *Guest) {
 }
 
 // racesForTarget returns the races to run without any variation. At the default effort, native ARMv7 runs only the
-// first race, because a stop is several times slower on an emulated ARMv7 machine, and the compat targets already run
-// all races on the same libc.
+// first race, because pausing a thread is several times slower on an emulated ARMv7 machine, and the compat targets
+// already run all races on the same libc.
 func racesForTarget(g *Guest, races []race) []race {
 	if g.Is(ABI(target.ARMv7)) && g.Is(Native) && g.Effort() == 1 {
 		return races[:1]
@@ -80,9 +80,9 @@ func expectNoRaces(g *Guest, planned []race) {
 	found.expectNoFailure(g)
 }
 
-// expectPairsWork runs pairs of operations that have a known bug. Its facts leave out the stop at which a pair failed,
-// because that differs between builds.
-func expectPairsWork(g *Guest, races ...race) {
+// expectKnownBugPairsPass runs pairs of operations that have a known bug. Its facts leave out the stop at which a pair
+// failed, because that differs between builds.
+func expectKnownBugPairsPass(g *Guest, races ...race) {
 	found := outcomes{}
 	options := append(knownRaceOptions(g, races), historyLibraries(g), Env("OMIT_STOP", "1"))
 	found.run(g, rand.New(rand.NewPCG(0, 0)), races, options...)

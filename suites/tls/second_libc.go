@@ -9,7 +9,8 @@ import (
 )
 
 // These checks cover the cases that tls/modes and tls/startup-layout-audited leave out, because some versions of glibc
-// fail them.
+// fail them. An auditor is an LD_AUDIT library. A second libc is the copy of libc that is loaded by dlmopen, for an
+// auditor, or by dlopen in a static program.
 func init() {
 	const allocateInit = c11ThreadStorage + "; glibc, elf/dl-tls.c, _dl_allocate_tls_init"
 	dynamicBlock := func(name string) startupLibrary {
@@ -45,7 +46,8 @@ func init() {
 			newStartupFiles(g).expectCorrectLayout(g, c)
 		})
 
-	suite.Check("second-libc-in-threads", "a second libc's ctype, locale and malloc work in the first libc's threads",
+	suite.Check("second-libc-in-threads",
+		"the ctype, locale and malloc of a second copy of libc work in threads that the program's libc created",
 		ImplementationDefined, On(Glibc), Cites("glibc, ctype/ctype-info.c, and elf/libc_early_init.c"),
 		func(g *Guest) {
 			static := ordinaryPIE
@@ -57,7 +59,8 @@ func init() {
 			}
 		})
 
-	suite.Check("second-libc-buffers", "the first libc neither frees nor changes a second libc's per-thread buffers",
+	suite.Check("second-libc-buffers",
+		"the program's libc neither frees nor changes the per-thread buffers of a libc that dlmopen loaded",
 		ImplementationDefined, On(Glibc), Cites("dlmopen(3); glibc, string/strerror_l.c and string/strsignal.c"),
 		func(g *Guest) {
 			Expect(g.Probe("tls/second_libc_buffers.c", Env("LD_LIBRARY_PATH", g.LibraryDir()))).To(HaveFacts(Want{

@@ -12,7 +12,7 @@ import (
 
 var (
 	nginxSignature = regexp.MustCompile(`[48],[48],[48],[01]{30,}`)
-	// This captures only the dlerror message, because the rest of the line has the time and a pid.
+	// This captures only the dlerror message, because the rest of the line contains the time and a pid.
 	nginxDlopenError = regexp.MustCompile(`dlopen\(\) "[^"]*" failed \((.*)\)`)
 )
 
@@ -77,7 +77,7 @@ func init() {
 		})
 
 	suite.Check("jemalloc-dlopened",
-		"jemalloc's initial-exec block is too large for the static TLS surplus, until the tunable makes room",
+		"jemalloc's initial-exec block is too large for the static TLS surplus, until optional_static_tls is raised",
 		ImplementationDefined, On(DebianPackages),
 		Cites("jemalloc, INSTALL.md, --disable-initial-exec-tls; "+tryAllocateSource),
 		func(g *Guest) {

@@ -12,23 +12,23 @@ import (
 
 func init() {
 	const (
-		isCorrect = " is aligned, separate and initialised in each thread, and keeps what a constructor wrote"
-		layout    = drepperPaper + ", 3.4 Architecture Specific Definitions; "
+		claimSuffix = " is aligned, separate and initialised in each thread, and keeps what a constructor wrote"
+		layout      = drepperPaper + ", 3.4 Architecture Specific Definitions; "
 	)
 
 	// The probe uses POSIX timers, because only they make musl call __reset_tls.
 	withTimers := Everywhere.Needs("CONFIG_POSIX_TIMERS")
 
-	suite.Check("startup-layout-static", "a static program's TLS segment of any shape"+isCorrect,
+	suite.Check("startup-layout-static", "a static program's TLS segment of any size and alignment"+claimSuffix,
 		ImplementationDefined, withTimers, Cites(layout+"glibc, csu/libc-tls.c; musl, src/env/__init_tls.c"),
 		eachStartupCase(staticCases))
 
-	suite.Check("startup-layout-dynamic", "every block of a program and its start-up libraries"+isCorrect,
+	suite.Check("startup-layout-dynamic", "every block of a program and its start-up libraries"+claimSuffix,
 		ImplementationDefined, withTimers,
 		Cites(layout+"glibc, elf/dl-tls.c, _dl_determine_tlsoffset; musl, ldso/dynlink.c, __dls3 and load_library"),
 		eachStartupCase(dynamicCases))
 
-	suite.Check("startup-layout-audited", "with auditors, every block in every namespace"+isCorrect,
+	suite.Check("startup-layout-audited", "with auditors, every block in every namespace"+claimSuffix,
 		ImplementationDefined, On(Glibc), Cites(layout+"rtld-audit(7); glibc, elf/rtld.c, dl_main"),
 		eachStartupCase(auditedCases))
 
@@ -79,7 +79,8 @@ func staticCases(s *startupGenerator) (cases []startupCase) {
 	return cases
 }
 
-// dynamicModes returns a function that gives each dynamic mode in turn. It alternates between PIE and non-PIE.
+// dynamicModes returns a function that returns each dynamically linked mode in turn. It alternates between PIE and
+// non-PIE.
 func dynamicModes(s *startupGenerator) func() Mode {
 	modes := s.g.AllModes(func(m Mode) bool { return m.Place == InProgram && m.Link == PIE })
 	s.random.Shuffle(len(modes), func(i, j int) { modes[i], modes[j] = modes[j], modes[i] })

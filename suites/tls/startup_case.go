@@ -56,7 +56,8 @@ func (c startupCase) String() string {
 	return text
 }
 
-// startupKinds returns the kinds of access of the libraries. x32 lacks TLSDESC here: see tlsdesc-finds-block.
+// startupKinds returns the kinds of access of the libraries. It leaves out TLSDESC on x32, because of the bug that
+// tlsdesc-finds-block reports.
 func startupKinds(g *Guest) []accessKind {
 	if g.ABI() == target.X32 {
 		return []accessKind{byInitialExec, byTraditional}
@@ -101,8 +102,8 @@ func (f startupFiles) install(libraries ...startupLibrary) (paths []string) {
 	return paths
 }
 
-// edited installs the dependencies. It returns an option that gives a file the PT_TLS header `shape`, and makes the
-// file need those dependencies.
+// edited installs the dependencies. It returns an option that sets a file's PT_TLS header to `shape`, and its DT_NEEDED
+// entries to those dependencies.
 func (f startupFiles) edited(name string, shape segmentShape, dependencies []startupLibrary) Option {
 	f.install(dependencies...)
 	return Edited(name, func(content []byte) {
@@ -160,8 +161,8 @@ func replacementMalloc(g *Guest, initialExec bool) *File {
 	return g.Library("tls/startup/allocator.c", byTraditional.flags(g))
 }
 
-// blocks is the number of blocks that the probe must find. The count detects a preload or an auditor that did not load,
-// because the loader only prints a warning for that.
+// blocks is the number of TLS blocks that the probe must find. The count detects a preload or an auditor that did not
+// load, because the loader only prints a warning for that.
 func (c startupCase) blocks() int {
 	if c.linkedAlign > 0 {
 		return 2 // the probe counts .tdata and .tbss

@@ -67,7 +67,8 @@ func replaceEntry[T elf.Prog32 | elf.Prog64](table []byte, index int, order bina
 const templatePrefix = "libtemplate-"
 
 // replaceNeeded replaces each template's name in a file's DT_NEEDED entries with the name of one of the libraries. If
-// there are more templates than libraries, the remaining entries get libc's name, so that they load nothing more.
+// there are more templates than libraries, the remaining entries are set to libc's name, so that they load nothing
+// more.
 func replaceNeeded(content []byte, libraries []startupLibrary) {
 	file, err := elf.NewFile(bytes.NewReader(content))
 	Expect(err).NotTo(HaveOccurred())

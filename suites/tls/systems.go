@@ -48,7 +48,7 @@ func init() {
 		})
 
 	suite.Check("refusal-as-documented",
-		"dlopen of a large initial-exec block fails without exiting, with the error that the --system file gives",
+		"dlopen of a large initial-exec block fails without exiting, with the error that the --system file states",
 		ImplementationDefined, withDocumentedLimit, Cites(source+"; POSIX.1-2017, dlopen, RETURN VALUE"),
 		func(g *Guest) { expectRefusedAt(g, 1<<16) })
 }

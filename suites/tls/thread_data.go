@@ -22,18 +22,18 @@ func init() {
 		})
 
 	const (
-		startsAfresh = " starts with initial TLS and null key values, and runs key destructors"
-		sigevThread  = "POSIX.1-2017, 2.4.1 Signal Generation and Delivery, SIGEV_THREAD; " + c11ThreadStorage
+		claimSuffix = " starts with initial TLS and null key values, and runs key destructors"
+		sigevThread = "POSIX.1-2017, 2.4.1 Signal Generation and Delivery, SIGEV_THREAD; " + c11ThreadStorage
 	)
 
-	suite.Check("notification-by-timer", "each SIGEV_THREAD notification of a timer"+startsAfresh,
+	suite.Check("notification-by-timer", "each SIGEV_THREAD notification of a timer"+claimSuffix,
 		ImplementationDefined, Everywhere.Needs("CONFIG_POSIX_TIMERS"), Cites(sigevThread),
 		notificationsGetFreshTLS("timer"))
 
-	suite.Check("notification-by-aio", "each SIGEV_THREAD notification of aio_read"+startsAfresh,
+	suite.Check("notification-by-aio", "each SIGEV_THREAD notification of aio_read"+claimSuffix,
 		ImplementationDefined, Everywhere, Cites(sigevThread), notificationsGetFreshTLS("aio"))
 
-	suite.Check("notification-by-message-queue", "each SIGEV_THREAD notification of mq_notify"+startsAfresh,
+	suite.Check("notification-by-message-queue", "each SIGEV_THREAD notification of mq_notify"+claimSuffix,
 		ImplementationDefined, Everywhere.Needs("CONFIG_POSIX_MQUEUE"), Cites(sigevThread),
 		notificationsGetFreshTLS("message_queue"))
 

@@ -10,7 +10,8 @@ import (
 // threeThreads are the threads of tls/threads.c. The last runs on a stack that the program allocated.
 var threeThreads = []string{"main", "libc_stack", "own_stack"}
 
-// haveOwnCopies expects each thread to find the aligned initial values first, and its own marker later.
+// haveOwnCopies expects each thread to read the initial values from aligned variables at first, and later to read back
+// the marker value that it wrote.
 func haveOwnCopies() types.GomegaMatcher {
 	return haveFactsInEach(threeThreads, Want{"first": beInitial, "later": beMarked})
 }
@@ -31,7 +32,7 @@ func init() {
 	}
 
 	suite.Check("threads-before-dlopen-dynamic",
-		"threads that exist before a dlopen each get their own initialised copy of the library's dynamic TLS",
+		"threads that exist before a dlopen each have their own initialised copy of the library's dynamic TLS",
 		Required, withLibraries, Cites(drepperPaper+", 3 Run-Time Handling of TLS"),
 		expectWithEachStorage(dynamicStorage, probe, "made_before", ownLibraryCopies))
 
@@ -41,7 +42,7 @@ func init() {
 		func(g *Guest) { expectCopiesInStaticTLS(g, "made_before") })
 
 	suite.Check("threads-after-dlopen-static",
-		"a new thread gets an initialised copy of a block that dlopen put in static TLS",
+		"a new thread has an initialised copy of a block that dlopen put in static TLS",
 		ImplementationDefined, On(Glibc), Cites("glibc, elf/dl-tls.c, _dl_allocate_tls_init"),
 		func(g *Guest) { expectCopiesInStaticTLS(g, "made_after") })
 
@@ -78,7 +79,7 @@ func init() {
 
 	everyThreadAgrees := Want{"main": Yes, "libc_stack": Yes, "own_stack": Yes}
 
-	suite.Check("lookup-by-dlsym", "dlsym gives the calling thread's copy of a variable",
+	suite.Check("lookup-by-dlsym", "dlsym returns the calling thread's copy of a variable",
 		ImplementationDefined, withLibraries, Cites("glibc, elf/dl-sym.c, do_sym; musl, ldso/dynlink.c, do_dlsym"),
 		expectWithEachStorage(anyStorage, probe, "by_dlsym", everyThreadAgrees))
 

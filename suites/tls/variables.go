@@ -16,8 +16,8 @@ var (
 	beMarked  = Equal("marked")
 )
 
-// perturbMalloc makes glibc's malloc return garbage, to detect a block that the loader does not zero. On x32 it also
-// keeps TLSDESC calls off their fast path, which has a bug that tlsdesc-finds-block tests for.
+// perturbMalloc makes glibc's malloc fill new memory with garbage, to detect a block that the loader does not zero. On
+// x32 it also keeps TLSDESC calls off their fast path, which has a bug that tlsdesc-finds-block tests for.
 var perturbMalloc = Env("MALLOC_PERTURB_", "90")
 
 // variablesLibrary builds tls/variables.c with exported variables.

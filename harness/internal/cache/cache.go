@@ -22,7 +22,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/hostpath"
 )
 
-// Kind names a group of entries.
+// Kind is a category of entries, and the name of their subfolder in the cache.
 type Kind string
 
 // The kinds of entry.
@@ -45,7 +45,8 @@ type Cache struct {
 	inUse       *flock.Flock
 	scratch     string
 	scratchLock *flock.Flock
-	// TrustFor is how long an entry counts as intact after any process has verified it. Set it before the first use.
+	// TrustFor is how long an entry is used without a new comparison of its checksums, after any process has verified
+	// it. Set TrustFor before the first call of Dir.
 	TrustFor time.Duration
 
 	mu         sync.Mutex

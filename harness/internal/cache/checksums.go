@@ -10,14 +10,15 @@ import (
 	"syscall"
 )
 
-// An entry has a content folder, and a file with the checksums of that content.
+// A cache entry consists of a content folder, and a file with the checksums of that content.
 const (
 	contentFolder = "content"
 	checksumFile  = "seal.json"
 )
 
-// checksums has one sum of the files' metadata and one of their bytes. Every write changes a file's ctime, so the bytes
-// are read only if the metadata differs. The metadata also differs on the first use after a cache is copied, as in CI.
+// checksums holds two CRCs of an entry's files: one of their sizes and ctimes, and one of their bytes. Every write
+// changes a file's ctime, so the bytes are read only if the metadata differs. The metadata also differs on the first
+// use after a cache is copied, as in CI.
 type checksums struct {
 	Metadata uint32 `json:"metadata"`
 	Bytes    uint32 `json:"bytes"`

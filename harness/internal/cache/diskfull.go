@@ -25,7 +25,8 @@ func isNoSpace(err error) bool {
 	return ok && (errors.Is(pathErr, syscall.ENOSPC) || errors.Is(pathErr, syscall.EDQUOT))
 }
 
-// nearlyFull checks the free space, because tools hide ENOSPC: QEMU gets SIGBUS, and a linker reports a link error.
+// nearlyFull checks the free space, because tools hide ENOSPC: QEMU is killed by SIGBUS, and a linker reports a link
+// error.
 func (c *Cache) nearlyFull() bool {
 	const minFreeBytes = 1 << 20
 	var disk syscall.Statfs_t

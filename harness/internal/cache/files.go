@@ -22,8 +22,8 @@ func HashFile(path string) (string, error) {
 	return fmt.Sprintf("%x", hash.Sum(nil)), nil
 }
 
-// Import copies a user's files into an entry whose key is a hash of their names and content. files gives the host path
-// for each name. finish, if set, may then edit the copies.
+// Import copies a user's files into an entry whose key is a hash of their names and content. files maps each name to
+// its path on the host. finish, if set, may then edit the copies.
 func (c *Cache) Import(
 	ctx context.Context, files map[string]string, finish func(dir string) error,
 ) (dir, key string, err error) {

@@ -68,7 +68,7 @@ var (
 	lockName  = regexp.MustCompile(`^[a-z]+-[0-9a-f]{32}$`)
 )
 
-// isEntry reports whether abilab created a folder. ABILAB_CACHE may name a folder that also has a user's files.
+// isEntry reports whether abilab created a folder. ABILAB_CACHE may name a folder that also contains a user's files.
 func isEntry(path string) bool {
 	hasMarker := hostpath.Exists(path, checksumFile) || hostpath.Exists(path+workspaceMarkerSuffix)
 	return hasMarker && entryName.MatchString(filepath.Base(path))

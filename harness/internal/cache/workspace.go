@@ -14,7 +14,7 @@ import (
 const workspaceMarkerSuffix = ".abilab"
 
 // Workspace returns a folder that may be changed in place, for an incremental build. It is locked until Close. If
-// another process has the lock, Workspace calls onWait and then blocks.
+// another process holds the lock, Workspace calls onWait and then blocks.
 func (c *Cache) Workspace(ctx context.Context, key string, onWait func()) (string, error) {
 	dir := filepath.Join(c.root, string(workspaces), key)
 	if err := os.MkdirAll(dir, 0o755); err != nil {
@@ -42,7 +42,7 @@ func (c *Cache) Workspace(ctx context.Context, key string, onWait func()) (strin
 	return dir, os.Chtimes(dir, time.Time{}, time.Now())
 }
 
-// lockOrWait takes a lock. If another process has it, lockOrWait calls onWait and then blocks.
+// lockOrWait takes a lock. If another process holds it, lockOrWait calls onWait and then blocks.
 func lockOrWait(ctx context.Context, lock *flock.Flock, onWait func()) (err error) {
 	if acquired, _ := lock.TryLock(); !acquired {
 		onWait()

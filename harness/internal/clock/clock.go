@@ -1,5 +1,6 @@
-// Package clock measures elapsed time, but leaves out the time in which the host kept a process waiting. A timeout on
-// such a clock takes longer while the host is busy, and does not advance while the host or the process is suspended.
+// Package clock measures elapsed time, but leaves out the time in which a process was runnable but not scheduled, or
+// was suspended. A timeout on such a clock takes longer while the host is busy, and does not advance while the host or
+// the process is suspended.
 package clock
 
 import (

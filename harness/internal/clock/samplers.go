@@ -9,8 +9,8 @@ import (
 	"time"
 )
 
-// HostShare is the Sampler to use when there is no single process to measure. It returns the CPU share that each
-// runnable task on the host gets.
+// HostShare is the Sampler to use when there is no single process to measure. It returns the number of CPUs divided by
+// the number of runnable tasks on the host, but at most 1.
 func HostShare() float64 {
 	var load float64
 	var runnable int
@@ -44,7 +44,7 @@ func ProcessShare(threadStats func() []string) Sampler {
 	}
 }
 
-// threadSummary has the totals for all threads of a process.
+// threadSummary holds the totals for all threads of a process.
 type threadSummary struct {
 	cpu     time.Duration
 	active  int // threads that are runnable or wait for disk I/O

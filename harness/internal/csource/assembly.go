@@ -175,7 +175,8 @@ func parseAssemblyMacro(tokens Tokens, d *Definition) *Definition {
 
 var assemblySeparators = strings.NewReplacer(`\n`, "\n", `\t`, " ", ";", "\n", `"`, "")
 
-// StringMayBranch reports whether the assembly in a C string has a branch, a condition or a change of section.
+// StringMayBranch reports whether the assembly in a C string contains a branch, an assembler conditional or a change of
+// section.
 func StringMayBranch(literal string) bool {
 	tokens := Scan(assemblySeparators.Replace(literal), Assembly).Tokens
 	for i := 0; i < len(tokens); i = tokens.LineEnd(i) {

@@ -44,8 +44,8 @@ func (v Value) And(other Value) Value {
 	return Value{}
 }
 
-// Lookup gives the value of function(name), as in defined(FOO) or IS_ENABLED(CONFIG_FOO). For a plain name such as FOO,
-// function is "".
+// Lookup returns the value of function(name), as in defined(FOO) or IS_ENABLED(CONFIG_FOO). For a plain name such as
+// FOO, function is "".
 type Lookup func(function, name string) Value
 
 // Condition evaluates the condition of this branch alone, and ignores the earlier branches of the same #if. The

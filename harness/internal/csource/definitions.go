@@ -23,7 +23,7 @@ const (
 type Definition struct {
 	Kind DefinitionKind
 	Span
-	// Names are what it declares. For a type these are the tag and the typedefs.
+	// Names are the identifiers that the definition declares. For a type these are the tag and the typedefs.
 	Names []string
 	// Tag is the name after struct, union or enum. It is not set if the definition only uses that type, as a variable
 	// does.
@@ -58,7 +58,7 @@ func (d *Definition) MemberAt(i int) *Member {
 }
 
 // Outline is a parsed file: its top-level definitions and their tokens. It leaves out the preprocessor directives, and
-// has at most one branch of each #if.
+// contains at most one branch of each #if.
 type Outline struct {
 	Tokens      Tokens
 	Definitions []*Definition

@@ -17,7 +17,7 @@ type Directive struct {
 	span Span
 }
 
-// Branch is the lines from an #if, #elif or #else to the next directive of the same group.
+// Branch is the lines from an #if, #elif or #else to the matching #elif, #else or #endif.
 type Branch struct {
 	Directive *Directive
 	// FirstLine and LastLine do not include the directives.

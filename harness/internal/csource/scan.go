@@ -8,7 +8,7 @@ import (
 // File is a source file, split into tokens.
 type File struct {
 	Language Language
-	// Tokens has all the tokens of the file, including those of directives. Comments are left out.
+	// Tokens holds all the tokens of the file, including those of directives. Comments are left out.
 	Tokens     Tokens
 	Directives []*Directive
 	// Branches is in source order.
@@ -177,7 +177,7 @@ func (s *scanner) emit(kind TokenKind, length int) {
 	s.atStart = false
 }
 
-// skip passes over text that may have line endings.
+// skip advances by length bytes, and counts the line endings among them.
 func (s *scanner) skip(length int) {
 	skipped := s.text[s.at : s.at+length]
 	if last := strings.LastIndexByte(skipped, '\n'); last >= 0 {

@@ -87,7 +87,7 @@ type Link struct {
 	To   string `toml:"to"`
 }
 
-// Tree is a folder of unpacked packages, with /usr merged.
+// Tree is a folder of unpacked packages, in which /bin, /lib and the like are symlinks into /usr.
 type Tree struct {
 	Dir      string
 	Key      string // a hash of its content
@@ -109,8 +109,8 @@ type staleIndexError struct{ error }
 
 func (e staleIndexError) Unwrap() error { return e.error }
 
-// Tree downloads and unpacks the packages of a recipe, unless the cache has the result. label is its name in progress
-// messages.
+// Tree downloads and unpacks the packages of a recipe, unless the result is already cached. label names the tree in
+// progress messages.
 func (a *Archive) Tree(ctx context.Context, label string, recipe Recipe) (Tree, error) {
 	inRelease, err := a.cachedRelease(ctx, recipe.Release)
 	if err != nil {

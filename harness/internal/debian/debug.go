@@ -19,7 +19,7 @@ func isDebugSuite(release target.Release) bool {
 }
 
 // Debug returns the archive of -dbgsym packages. It expects that archive on the same mirror, in the folder debian-debug
-// next to debian. In a Recipe for it, Release must be the result of DebugSuite.
+// next to debian. In a Recipe for the debug archive, Release must be the result of DebugSuite.
 func (a *Archive) Debug() *Archive {
 	debug := NewArchive(a.cache, "", a.progress)
 	debug.Keys, debug.ReadTimeout = a.Keys, a.ReadTimeout

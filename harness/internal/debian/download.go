@@ -133,7 +133,8 @@ func (a *Archive) getOnce(ctx context.Context, timer *clock.Clock, address *url.
 	return err
 }
 
-// httpClient has no timeouts, because they would keep running while the host is busy.
+// httpClient sets no timeouts, because net/http measures them on the wall clock, which keeps running while the host is
+// busy.
 var httpClient = &http.Client{Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, ForceAttemptHTTP2: true}}
 
 func fetch(ctx context.Context, address *url.URL, read func(io.Reader) error, onData func()) error {

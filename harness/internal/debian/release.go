@@ -55,7 +55,7 @@ func (a *Archive) readCachedRelease(release target.Release) (releaseFile, bool) 
 	return text, err == nil && string(key) == cache.Key(string(text))
 }
 
-// Pinned reports whether the cache has an index of the release.
+// Pinned reports whether the cache contains the release's InRelease file, which fixes the package versions.
 func (a *Archive) Pinned(release target.Release) bool {
 	_, ok := a.readCachedRelease(release)
 	return ok
@@ -149,7 +149,7 @@ func (r releaseFile) fields() (*control.Paragraph, error) {
 	return reader.Next()
 }
 
-// file finds one of the release's indexes.
+// file returns the path, size and hash of an index that InRelease lists, such as main/source/Sources.xz.
 func (r releaseFile) file(release target.Release, name string) (RemoteFile, error) {
 	fields, err := r.fields()
 	if err != nil {

@@ -27,7 +27,7 @@ func (a *Archive) SourceIndex(ctx context.Context, release target.Release) (stri
 	return a.Download(ctx, list)
 }
 
-// EachStanza reads an xz-compressed index.
+// EachStanza calls visit for each stanza of an xz-compressed Packages or Sources file.
 func EachStanza(path string, visit func(*control.Paragraph) error) error {
 	file, err := os.Open(path)
 	if err != nil {

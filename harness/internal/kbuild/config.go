@@ -23,8 +23,8 @@ func (t symbolTable) parseSettings(text string) settings {
 	return lines
 }
 
-// config computes the .config that "make allnoconfig" gives for a fragment. It computes an option's value only when
-// that value is needed.
+// config computes the .config that "make allnoconfig" produces when a config fragment is its KCONFIG_ALLCONFIG. It
+// computes an option's value only when that value is needed.
 type config struct {
 	symbols  symbolTable
 	fragment settings

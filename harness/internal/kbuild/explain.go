@@ -79,15 +79,15 @@ func (t *Tree) explain(c *config, condition *expr) string {
 	return "needs " + strings.Join(options, ", ") + warning
 }
 
-// describeBlocker says why an option cannot be turned on. chain has the dependencies from the wanted
+// describeBlocker says why an option cannot be turned on. chain lists the dependencies from the wanted
 // option to the one that cannot be changed.
 func (t *Tree) describeBlocker(c *config, chain []goal) string {
 	if len(chain) == 0 {
 		return "its Makefile leaves it out of this config"
 	}
 
-	// If the chain has an option that must be off, stop there. The user does not need to be told why that option is
-	// on.
+	// If the chain contains an option that must be off, stop there. The user does not need to be told why that option
+	// is on.
 	if i := slices.IndexFunc(chain, func(g goal) bool { return g.atMost }); i >= 0 {
 		chain = chain[:i+1]
 	}

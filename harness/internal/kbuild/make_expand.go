@@ -126,7 +126,7 @@ func (m *makefile) variable(name string) []word {
 	return m.inherited[name]
 }
 
-// call expands a function. args has at least three items. An unknown function, such as shell, gives nothing.
+// call expands a function. args has at least three items. An unknown function, such as shell, expands to nothing.
 func (m *makefile) call(function string, args []string) []word {
 	switch function {
 	case "strip", "sort", "wildcard":

@@ -21,20 +21,20 @@ type makefile struct {
 	files     fs.FS
 	symbols   symbolTable
 	variables map[string][]word
-	// inherited has the variables that the architecture's Makefile exports.
+	// inherited holds the variables that the architecture's Makefile exports.
 	inherited map[string][]word
 	exported  []string
 
 	branches []branch
 	included []string
-	depth    int // of nested references
-	words    int // how many words were expanded, to limit the work
+	depth    int // how deeply the current $(...) is nested
+	words    int // how many words were expanded so far; maxWords limits this
 }
 
 // branch is an open ifdef or ifeq.
 type branch struct {
 	when *expr // the condition of the current branch, with those of the enclosing ones
-	rest *expr // the condition of its else
+	rest *expr // the condition under which a following else branch applies
 }
 
 func (m *makefile) condition() *expr {

@@ -11,8 +11,8 @@ import (
 	"strings"
 )
 
-// folderConditions has two config conditions for a folder: when kbuild descends into it, and when kbuild also links the
-// folder's obj-y into vmlinux.
+// folderConditions holds two config conditions for a folder: when kbuild descends into it, and when kbuild also links
+// the folder's obj-y into vmlinux.
 type folderConditions struct{ entered, builtIn *expr }
 
 // objectFinder follows kbuild from the top of the tree through every folder that some config builds.
@@ -24,8 +24,8 @@ type objectFinder struct {
 	pending map[string]folderConditions
 	visits  map[string]int
 	objects map[string]*expr
-	// customRuleObjects has the objects that appear only in variables other than obj-y and the like. A Makefile builds
-	// such objects with its own rules.
+	// customRuleObjects holds the objects that appear only in variables other than obj-y and the like. A Makefile
+	// builds such objects with its own rules.
 	customRuleObjects map[string]*expr
 }
 
@@ -155,7 +155,7 @@ func (f *objectFinder) add(m *makefile, dir string, w word, d folderConditions, 
 		when = and(d.entered, w.when)
 	}
 
-	// A composite object is linked from the parts in foo-y and foo-objs.
+	// A composite object foo.o is linked from the objects (its parts) that foo-y and foo-objs list.
 	var parts []word
 	for _, suffix := range append([]string{"-objs", "-y"}, moduleSuffix...) {
 		parts = append(parts, m.variables[strings.TrimSuffix(w.text, ".o")+suffix]...)
@@ -188,7 +188,7 @@ func record(objects map[string]*expr, dir string, w word) {
 		return
 	}
 
-	// A Makefile's own rule may give an object a second suffix, as in foo.nvhe.o from foo.c.
+	// A Makefile's own rule may add a second suffix to an object's name, as in foo.nvhe.o from foo.c.
 	stem := path.Join(dir, strings.TrimSuffix(w.text, ".o"))
 	for _, name := range slices.Compact([]string{stem, strings.TrimSuffix(stem, path.Ext(stem))}) {
 		objects[name] = or(cmp.Or(objects[name], never), w.when)

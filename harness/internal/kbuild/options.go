@@ -30,8 +30,8 @@ func (t *Tree) OptionsFor(fragment string, files []File, options ...string) []st
 		}
 	}
 
-	// First add the options that get each file built, and only then File.Options. An option that only a few lines need
-	// could otherwise prevent the build of another file.
+	// First add the options that make kbuild compile each file, and only then File.Options. An option that only a few
+	// lines need could otherwise prevent the build of another file.
 	for i, condition := range conditions {
 		if condition != nil && !s.satisfy(condition) {
 			conditions[i] = never
@@ -70,12 +70,12 @@ func (t *Tree) optionCondition(option string) *expr {
 	return s.expr
 }
 
-// solution has the config lines that have been added to a fragment so far.
+// solution holds the config lines that have been added to a fragment so far.
 type solution struct {
 	base *config
-	// onInBase has the options that are on without the added lines, sorted by name.
+	// onInBase lists the options that are on without the added lines, sorted by name.
 	onInBase []*symbol
-	risky    []*symbol // the options that must not become y
+	risky    []*symbol // the options that must not become y, because that may break the boot
 
 	lines     []setting
 	satisfied []*expr

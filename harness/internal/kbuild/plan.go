@@ -8,10 +8,11 @@ type setting struct {
 	value  tristate
 }
 
-// plan has the config lines that give an expression a wanted value, or else the reason why no lines can do that.
+// plan holds the config lines that make an expression evaluate to a wanted value, or else the reason why no lines can
+// do that.
 type plan struct {
 	settings []setting // an option comes after those that it depends on
-	// blockedBy is set if no config lines can give the wanted value. It is the chain of dependencies from the wanted
+	// blockedBy is set if no config lines can produce the wanted value. It is the chain of dependencies from the wanted
 	// option to the one that cannot be changed.
 	blockedBy []goal
 }
@@ -75,11 +76,11 @@ func cheaper(a, b plan) plan {
 	return b
 }
 
-// planner looks for lines to add to a config's fragment. It never changes a line that the fragment has.
+// planner looks for lines to add to a config's fragment. It never changes a line that is already in the fragment.
 type planner struct {
 	*config
 
-	// allowed reports whether a plan may have a line.
+	// allowed reports whether a plan may contain a line.
 	allowed func(setting) bool
 	plans   map[goal]plan
 }

@@ -37,7 +37,7 @@ type choice struct {
 	optional bool
 }
 
-// symbolTable has the symbols by name.
+// symbolTable maps an option's name, without CONFIG_, to its symbol.
 type symbolTable map[string]*symbol
 
 // get returns a symbol, and adds it if it is new.

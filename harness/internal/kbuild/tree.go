@@ -1,4 +1,5 @@
-// Package kbuild reads a Linux tree's Kconfig files and Makefiles, to tell which config options get a file built.
+// Package kbuild reads a Linux tree's Kconfig files and Makefiles, to find the config options that make kbuild compile
+// a file.
 //
 // It runs nothing from the tree. A fragment is a list of config lines that is applied on top of allnoconfig.
 package kbuild
@@ -22,8 +23,8 @@ const (
 	maxNesting = 64
 )
 
-// Tree has the Kconfig options and the Makefile rules of a kernel source tree, for one architecture. It is not safe for
-// concurrent use.
+// Tree holds the Kconfig options and the Makefile rules of a kernel source tree, for one architecture. It is not safe
+// for concurrent use.
 type Tree struct {
 	files   fs.FS
 	arch    target.Arch

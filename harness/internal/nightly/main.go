@@ -108,8 +108,8 @@ func selectedParts() (parts []string, err error) {
 	return parts, nil
 }
 
-// rotate renames the folder "tonight" to "previous" if it holds a finished nightly run, that is, if it has a
-// results.json. This keeps a part's result from being reported in two runs.
+// rotate renames the folder "tonight" to "previous" if that folder holds a finished nightly run, that is, if it
+// contains a results.json. This keeps a part's result from being reported in two runs.
 func rotate() error {
 	if !hasResults(tonightDir) {
 		return nil

@@ -85,8 +85,8 @@ func runCommands(ctx context.Context, part string, out io.Writer) report.Status 
 	case "mutants":
 		args += os.Getenv("MUTANTS_ARGS")
 	case "explore":
-		// The results of explore go to a subfolder, so that they are not merged into the report. The matrix has the
-		// same checks with another seed.
+		// The results of explore go to a subfolder, so that they are not merged into the report. The shards of the
+		// matrix already report the same checks, with another seed.
 		args += os.Getenv("ARGS") + " " + shellword.Quote("--out", partDir(part)+"/results")
 	}
 

@@ -60,8 +60,8 @@ func saveFormats(merged report.Report, partTable string) (err error) {
 		}
 	}
 
-	// A check that ended in an error has no verdict for the next night to compare with. So if tonight has any error,
-	// the old baseline is kept.
+	// A check that ended in an error has no verdict for the next night to compare with. So if any of tonight's results
+	// is an error, the old baseline is kept.
 	baseline := rendered["json"]
 	if merged.Changes != nil && report.Count(merged.Results.Results)[report.Error] > 0 {
 		if baseline, err = os.ReadFile(previousDir + "baseline.json"); err != nil {

@@ -41,14 +41,14 @@ func LineStates(changes []Change, b Build) ([]report.ChangedLine, error) {
 type analyzer struct {
 	Build
 
-	sources map[string]*source
-	names   *checkIDs
-	index   *index
-	kbuild  *kbuild.Tree
-	options map[string]string
-	uses    map[symbol]result
-	callees map[string]*callee
-	search  searchBudget
+	sources  map[string]*source
+	checkIDs *checkIDs
+	index    *index
+	kbuild   *kbuild.Tree
+	options  map[string]string
+	uses     map[symbol]result
+	callees  map[string]*callee
+	search   searchBudget
 	// err is the first failure to read the tree.
 	err error
 }
@@ -56,7 +56,7 @@ type analyzer struct {
 func newAnalyzer(b Build) *analyzer {
 	return &analyzer{
 		Build: b, sources: map[string]*source{}, options: map[string]string{}, uses: map[symbol]result{},
-		names: newCheckIDs(), callees: map[string]*callee{},
+		checkIDs: newCheckIDs(), callees: map[string]*callee{},
 	}
 }
 
@@ -143,8 +143,8 @@ func (a *analyzer) stateOfEdit(file *source, e edit) result {
 type location struct {
 	file         *source
 	line, column int
-	// exactToken asks for the state of this token itself. If it is not set, an operand of &&, || or ?: gets the state
-	// of the first part of its statement that is on the same line.
+	// exactToken asks for the state of this token itself. If it is not set, an operand of &&, || or ?: inherits the
+	// state of the leftmost operand of its statement that is on the same line.
 	exactToken bool
 }
 

@@ -65,7 +65,7 @@ func (a *analyzer) stateInAssembly(c codeLocation) result {
 }
 
 // stateOutsideAsmFunction returns the state of a line outside any function. A line that names a function, such as
-// ".globl f", gets the state of that function.
+// ".globl f", inherits the state of that function.
 func (a *analyzer) stateOutsideAsmFunction(c codeLocation, line assemblyLine) result {
 	tokens := c.file.OnLine(c.line)
 	for _, d := range c.outline.Definitions {
@@ -80,7 +80,7 @@ func (a *analyzer) stateOutsideAsmFunction(c codeLocation, line assemblyLine) re
 }
 
 // stateOfInstruction returns the state of one line of a function or macro that has is_stmt rows in the DWARF line
-// table. entered has the checks that entered the function.
+// table. entered is the set of checks that entered the function.
 func stateOfInstruction(file *source, lines []assemblyLine, at int, entered checkSet) result {
 	line := lines[at]
 	switch {
@@ -98,10 +98,10 @@ func stateOfInstruction(file *source, lines []assemblyLine, at int, entered chec
 		return stateOfBranchWithoutCode(file.possiblyUnbuiltBranchAt(line.number))
 	}
 
-	// A label or directive gets the state of the instruction that it belongs to.
+	// A label or directive inherits the state of the instruction that it belongs to.
 	if line.Kind != csource.Instruction {
 		isCode := func(l assemblyLine) bool { return l.Kind == csource.Instruction || l.hasStmtRow }
-		if next := slices.IndexFunc(lines[at:], isCode); next > 0 && (line.Labelled || !followsCode(lines, at)) {
+		if next := slices.IndexFunc(lines[at:], isCode); next > 0 && (line.Labelled || !followsInstruction(lines, at)) {
 			return stateOfInstruction(file, lines, at+next, entered)
 		}
 		for before := at - 1; before >= 0; before-- {
@@ -113,8 +113,8 @@ func stateOfInstruction(file *source, lines []assemblyLine, at int, entered chec
 	return stateFromNeighbours(lines, at)
 }
 
-// followsCode reports whether execution falls through to a line from the instruction above it.
-func followsCode(lines []assemblyLine, at int) bool {
+// followsInstruction reports whether execution falls through to a line from the instruction above it.
+func followsInstruction(lines []assemblyLine, at int) bool {
 	for at--; at >= 0 && lines[at].Kind == csource.Annotation && !lines[at].Labelled; {
 		at--
 	}

@@ -34,8 +34,8 @@ type assemblyCondition struct {
 }
 
 // macroLineStateFromUses returns the state of a line of a macro from the states of the macro's uses. It considers only
-// the uses whose arguments satisfy the .if conditions around the line. If this line uses an inner macro whose state is
-// being computed, inner has the .if conditions of the inner macro that could not be evaluated yet.
+// the uses whose arguments satisfy the .if conditions around the line. Macros can be nested: if this line invokes the
+// macro whose state the caller is computing, `inner` lists that macro's .if conditions that could not be evaluated yet.
 func (a *analyzer) macroLineStateFromUses(c codeLocation, inner []assemblyCondition, depth int) result {
 	lines, at := assemblyLines(c)
 	conditions, skippable := conditionsAround(lines, at)
@@ -60,7 +60,7 @@ func (a *analyzer) macroLineStateFromUses(c codeLocation, inner []assemblyCondit
 	return best
 }
 
-// useWithConditions returns the state of one use of a macro. unevaluated has the .if conditions that the arguments of
+// useWithConditions returns the state of one use of a macro. unevaluated lists the .if conditions that the arguments of
 // this use did not decide. If the use is inside another macro, the arguments of that macro may decide them.
 func (a *analyzer) useWithConditions(u use, unevaluated []assemblyCondition, depth int) result {
 	if len(unevaluated) == 0 {

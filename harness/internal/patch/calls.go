@@ -9,7 +9,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/csource"
 )
 
-// callee is what is known about a function or macro that some code calls.
+// callee is what is known about a function or macro that the analysed source calls.
 type callee struct {
 	// mayNotReturn is set if the call may not return, or if the name is a macro that contains a return or a jump.
 	mayNotReturn bool
@@ -112,7 +112,8 @@ func isStore(tokens csource.Tokens) bool {
 var pureCalls = append([]string{"IS_ERR", "IS_ERR_OR_NULL", "PTR_ERR", "ERR_PTR", "IS_ENABLED", "BIT", "ElfW",
 	"__builtin_expect", "min", "max", "MIN", "MAX"}, branchHints...)
 
-// calls returns the functions and macros that the tokens call. A call through a pointer has the member's name.
+// calls returns the functions and macros that the tokens call. For a call through a function pointer, such as
+// ops->read(), it returns the member's name.
 func calls(tokens csource.Tokens) []string {
 	var names []string
 	for i, token := range tokens {

@@ -1,5 +1,6 @@
 // Package patch finds the lines that differ between a base revision and a user's tree, and decides which of them ran.
-// The "state" of a line is ran, not-run, not-built or unknown.
+// The "state" of a line is ran, not-run, not-built or unknown. A "check" is one test of abilab's suites, and coverage
+// is recorded separately for each check.
 //
 // A row of the DWARF line table with the is_stmt flag gives the address at which a statement begins. A check "hit" the
 // statement if it executed the instruction at that address. The hit is "confirmed" if the check certainly reached the
@@ -30,7 +31,7 @@ type Build struct {
 	Source string
 	// Config is the kernel's config. It is empty if the patch is for a libc.
 	Config kernel.Config
-	// Inputs has each file of the tree that the compiler, assembler or linker read for the kernel or libc, headers
+	// Inputs contains each file of the tree that the compiler, assembler or linker read for the kernel or libc, headers
 	// included. Paths are relative to Source.
 	Inputs   map[string]bool
 	Coverage coverage.Files

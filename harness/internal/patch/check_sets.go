@@ -2,8 +2,8 @@ package patch
 
 import "slices"
 
-// checkSet is a set of checks, as a bitmap. checkIDs assigns a bit to each check. The bitmap never ends with a zero
-// byte, so two equal sets are equal strings.
+// checkSet is a set of checks (abilab's tests), such as those that executed a line, stored as a bitmap. checkIDs
+// assigns a bit to each check. The bitmap never ends with a zero byte, so two equal sets are equal strings.
 type checkSet string
 
 func (s checkSet) empty() bool { return s == "" }

@@ -8,26 +8,26 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/csource"
 )
 
-// stateInDeclaration returns the state of a location in a variable, a table, a type or a prototype. These have no code
-// of their own, so the state is that of the code that uses them.
+// stateInDeclaration returns the state of a location in a variable, a table, a type or a prototype. These have no
+// machine code of their own, so the state is that of the code that uses them.
 func (a *analyzer) stateInDeclaration(c codeLocation) result {
 	d := c.definition
 	name := d.Name()
 
-	var part result
+	var ofLine result
 	switch member := d.MemberAt(c.token); {
 	case member != nil:
-		part, name = a.memberUses(c, member), cmp.Or(name, member.Names[0])
+		ofLine, name = a.memberUses(c, member), cmp.Or(name, member.Names[0])
 	case d.Body.Contains(c.token):
-		part = a.stateOfInitialiserLine(c)
+		ofLine = a.stateOfInitialiserLine(c)
 	}
-	if part.mayHaveRun() || c.exactToken && part.state != "" {
-		return part.forSymbol(name, false)
+	if ofLine.mayHaveRun() || c.exactToken && ofLine.state != "" {
+		return ofLine.forSymbol(name, false)
 	}
 
 	whole := a.definitionUses(c)
-	if part.state != "" {
-		return part.forSymbol(name, !whole.mayHaveRun())
+	if ofLine.state != "" {
+		return ofLine.forSymbol(name, !whole.mayHaveRun())
 	}
 	return whole.forSymbol(name, !whole.mayHaveRun())
 }

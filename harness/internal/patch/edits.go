@@ -51,7 +51,8 @@ func changeBlocks(hunks []report.Hunk) []changeBlock {
 	return blocks
 }
 
-// firstLines returns a hunk's first line in each file. For a side with no lines, a diff gives the line before.
+// firstLines returns a hunk's first line in each file. If a hunk has no lines in one of the files, its header names the
+// line before the hunk in that file.
 func firstLines(hunk report.Hunk) (before, after int) {
 	all := func(sign byte) bool {
 		return !slices.ContainsFunc(hunk.Lines, func(line string) bool { return line == "" || line[0] != sign })

@@ -8,7 +8,7 @@ import (
 )
 
 // deduceByElimination deduces which path a check took, by ruling out the other paths. For example, a check that reached
-// an if, and cannot have run its then part, must have run its else part.
+// an if, and cannot have run its then branch, must have run its else branch.
 func (s *solver) deduceByElimination() {
 	s.findNotRuledOut()
 
@@ -71,7 +71,7 @@ func (s *solver) findNotRuledOut() {
 // alwaysShowsInCoverage reports whether the coverage must show every check that ran a node, either at the node's
 // is_stmt address or in an instruction of its line. That is true for a store to memory and for a call of a
 // function, unless the compiler may have merged it with an identical statement. It is not true for a macro such as
-// assert or BUG_ON, which has no code on a path where its result is known.
+// assert or BUG_ON, which has no instructions on a path where its result is known.
 func (s *solver) alwaysShowsInCoverage(n *node) bool {
 	tokens := s.tokens.In(n.span)
 	isRealCall := func(name string) bool {
@@ -84,7 +84,7 @@ func (s *solver) alwaysShowsInCoverage(n *node) bool {
 // findRemoved finds the code that the compiler removed as dead: statements that have no machine code at all, although
 // they do something that would need machine code.
 func (s *solver) findRemoved() {
-	hasCode, needsCode := map[*node]bool{}, map[*node]bool{}
+	hasCode, needsMachineCode := map[*node]bool{}, map[*node]bool{}
 	for _, n := range slices.Backward(s.nodes[1:]) {
 		hasCode[n] = hasCode[n] || n.hasStmtRow || n.lines.instructions && s.hasOwnLines(n)
 		hasCode[n.dominator] = hasCode[n.dominator] || hasCode[n]
@@ -94,23 +94,25 @@ func (s *solver) findRemoved() {
 
 		// A node without machine code is known to be removed only if it needs machine code itself, or if it always
 		// leads to a node that does.
-		needsCode[n] = s.needsCode(n) || slices.ContainsFunc(s.definiteSuccessors(n), func(next *node) bool {
-			return needsCode[next] && n.dominates(next)
-		})
-		n.removed = needsCode[n] || len(n.next) > 1 && n.kind != syntaxOnly && s.needsCodeEitherWay(n, needsCode)
+		needsMachineCode[n] = s.needsMachineCode(n) ||
+			slices.ContainsFunc(s.definiteSuccessors(n), func(next *node) bool {
+				return needsMachineCode[next] && n.dominates(next)
+			})
+		n.removed = needsMachineCode[n] ||
+			len(n.next) > 1 && n.kind != syntaxOnly && s.allSuccessorsNeedMachineCode(n, needsMachineCode)
 	}
 }
 
-// needsCodeEitherWay reports whether every successor of a branching node needs machine code, and records the answer in
-// needsCode.
-func (s *solver) needsCodeEitherWay(n *node, needsCode map[*node]bool) bool {
-	needsCode[n] = !slices.ContainsFunc(n.next, func(next *node) bool { return !needsCode[next] })
-	return needsCode[n]
+// allSuccessorsNeedMachineCode reports whether every successor of a branching node needs machine code, and records the
+// answer in needsMachineCode.
+func (s *solver) allSuccessorsNeedMachineCode(n *node, needsMachineCode map[*node]bool) bool {
+	needsMachineCode[n] = !slices.ContainsFunc(n.next, func(next *node) bool { return !needsMachineCode[next] })
+	return needsMachineCode[n]
 }
 
-// needsCode reports whether a node would need machine code of its own. That is so if it stores to memory or calls a
-// function that cannot be inlined, and it cannot share that instruction with another statement.
-func (s *solver) needsCode(n *node) bool {
+// needsMachineCode reports whether a node would need machine code of its own. That is so if it stores to memory or
+// calls a function that cannot be inlined, and it cannot share that instruction with another statement.
+func (s *solver) needsMachineCode(n *node) bool {
 	if !s.hasEffect(n) || len(n.inner) > 0 || s.isUnderUncertainIf(n) || n.lines.instructions {
 		return false
 	}

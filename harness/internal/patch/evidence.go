@@ -6,23 +6,23 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/csource"
 )
 
-// evidence is what is known about which checks reached a node.
+// evidence is what is known about which checks (abilab's tests) reached a node of a function's control flow graph.
 type evidence struct {
 	// hasStmtRow is set if the node has an is_stmt row in the DWARF line table, which gives the address at which the
-	// statement begins. hit has the checks that reached that address. confirmed has those of them that certainly
+	// statement begins. hit is the set of checks that reached that address. confirmed is the subset that certainly
 	// reached the statement too (see coverage.Line).
 	hasStmtRow     bool
 	confirmed, hit checkSet
-	// keys has the node's text, and then the function that it calls, if any. The compiler may have merged nodes that
+	// keys holds the node's text, and then the function that it calls, if any. The compiler may have merged nodes that
 	// have a key in common.
 	keys []string
-	// ranWithoutHit has the checks that must have run the node, although they did not hit its is_stmt address.
+	// ranWithoutHit is the set of checks that must have run the node, although they did not hit its is_stmt address.
 	ranWithoutHit checkSet
 	// lines is the coverage of the lines that the node is on.
 	lines lineCoverage
 
-	// definite has the checks that are known to have reached the node. possible has those that may have reached it, so
-	// a check that is not in possible did not.
+	// definite is the set of checks that are known to have reached the node. possible is the set that may have reached
+	// it. A check that is not in possible certainly did not reach the node.
 	definite, possible checkSet
 	// notRuledOut is a more cautious form of possible. It excludes a check only at a statement that cannot run without
 	// appearing in the coverage.
@@ -212,13 +212,14 @@ func (s *solver) findRanWithoutHit() {
 }
 
 // needsNoEarlierHit reports whether a hit on a node is valid even for a check that did not hit the earlier statements
-// of the function. A check can miss those for two reasons: a thread was already in a loop, or asleep in a call, when
-// the check began; or the optimiser dropped their is_stmt rows from an inlined copy of the function.
+// of the function. A check can miss the earlier statements for two reasons: a thread was already in a loop, or asleep
+// in a call, when the check began; or the optimiser dropped their is_stmt rows from an inlined copy of the function.
 func (s *solver) needsNoEarlierHit(n *node) bool {
 	return !s.hasDuplicate(n) && !n.lines.executed.empty() && (n.isLoopOrLabel || !s.hasNoCalls(n) && s.isOnlyCall(n))
 }
 
-// isOnlyCall reports whether n has a call, and no other node has the same function as its first call.
+// isOnlyCall reports whether n contains a call, and no other node's first call is to the same function as n's first
+// call.
 func (s *solver) isOnlyCall(n *node) bool {
 	return len(n.keys) > 1 && len(s.similar[n.keys[1]]) == 1
 }

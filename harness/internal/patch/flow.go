@@ -49,7 +49,7 @@ type flowGraph struct {
 	nodes []*node
 
 	span csource.Span
-	// nodeOfToken has the node that each token of span belongs to.
+	// nodeOfToken maps each token of span to the node that it belongs to.
 	nodeOfToken []*node
 	labels      map[string]*node
 	all         []*node
@@ -72,7 +72,7 @@ func (a *analyzer) buildInfoOf(file *source) buildInfo {
 	return buildInfo{a.constantInCode, a.mayNotReturn, uncertainAt}
 }
 
-// jumpTargets has the nodes that break and continue jump to, and the switch that a case label belongs to.
+// jumpTargets holds the nodes that break and continue jump to, and the switch that a case label belongs to.
 type jumpTargets struct {
 	breakTo, continueTo *node
 	inSwitch            *node
@@ -248,7 +248,7 @@ func (f *flowGraph) switchStatement(s *csource.Statement, next *node, to jumpTar
 	}
 	f.addInner(head, s.Condition, to)
 
-	// The braces, and any declarations before the first case, get the state of the switch statement itself.
+	// The braces, and any declarations before the first case, inherit the state of the switch statement itself.
 	for i := s.Body.First; i < s.Body.End && !slices.Contains([]string{"case", "default"}, f.tokens.Text(i)); i++ {
 		f.assignTokens(head, csource.Span{First: i, End: i + 1})
 	}

@@ -6,7 +6,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/csource"
 )
 
-// function is a C function with its coverage.
+// function is a C function with its coverage. A state is ran, not-run, not-built or unknown.
 type function struct {
 	// entry is the state of the function as a whole.
 	entry  result
@@ -26,7 +26,7 @@ func (a *analyzer) function(c codeLocation) *function {
 func (a *analyzer) stateOfFunction(c codeLocation) result {
 	first, last := c.lines()
 	lines, body := c.file.coverageOf(first, last), c.tokens().In(c.definition.Body)
-	lines.confirmed = c.confirmedInOwnCode()
+	lines.confirmed = c.confirmedInUnmergedCode()
 
 	switch duplicate := a.identicalFunction(c); {
 	case duplicate != "":

@@ -113,7 +113,7 @@ type blob struct {
 	Mode gitMode
 }
 
-// fileList has the files of a tree, by their paths from its top.
+// fileList maps the path of each file of a tree, relative to the tree's top, to its blob.
 type fileList map[string]blob
 
 // committedFiles lists the files of the base commit.
@@ -133,7 +133,7 @@ func (b Base) committedFiles(ctx context.Context) (fileList, error) {
 	return files, err
 }
 
-// indexedFiles lists the index. sparse has the files that a sparse checkout may leave out.
+// indexedFiles lists the index. sparse lists the files that a sparse checkout may leave out.
 func (b Base) indexedFiles(ctx context.Context) (files, sparse fileList, err error) {
 	records, err := b.gitPaths(ctx, "ls-files", "-z", "-t", "--stage")
 	files, sparse = make(fileList, len(records)), fileList{}

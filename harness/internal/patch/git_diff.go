@@ -25,7 +25,7 @@ type filePair struct {
 }
 
 // diffPairs finds the renames and the hunks. It runs git diff on copies of the files in workDir, so that the user's git
-// config and attributes have no effect. The copies have numbers as names, so git never has to quote a path.
+// config and attributes have no effect. The copies are named by number, so git never has to quote a path.
 func diffPairs(ctx context.Context, workDir string, pairs []filePair) ([]Change, error) {
 	oldDir, newDir := filepath.Join(workDir, "a"), filepath.Join(workDir, "b")
 	if err := errors.Join(os.RemoveAll(workDir), os.MkdirAll(oldDir, 0o755), os.Mkdir(newDir, 0o755)); err != nil {

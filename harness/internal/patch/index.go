@@ -196,7 +196,8 @@ func (x *index) filesWith(word string, r wordUsage) []string {
 	return files
 }
 
-// has searches the text, to reject a false positive of the Bloom filter. That is cheaper than parsing the file.
+// has reports whether the file really uses the word in the given way. It searches the text, to reject a false positive
+// of the Bloom filter. That is cheaper than parsing the file.
 func (f *indexedFile) has(word string, r wordUsage) bool {
 	for at := 0; ; {
 		found := strings.Index(f.text[at:], word)

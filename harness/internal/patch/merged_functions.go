@@ -11,7 +11,7 @@ func (s *source) checksOfMergedCopies(statement csource.Tokens) (checks checkSet
 		return ""
 	}
 
-	for _, line := range s.linesWithoutCode()[statement.Key()] {
+	for _, line := range s.linesWithoutMachineCode()[statement.Key()] {
 		c, found := location{file: s, line: line}.inCode()
 		if !found || c.definition.Kind != csource.Function {
 			continue
@@ -26,9 +26,9 @@ func (s *source) checksOfMergedCopies(statement csource.Tokens) (checks checkSet
 	return checks
 }
 
-// confirmedInOwnCode returns the checks that certainly reached a statement of a function. It ignores the function's
-// last statements if the compiler may have merged them with those of another function.
-func (c codeLocation) confirmedInOwnCode() (confirmed checkSet) {
+// confirmedInUnmergedCode returns the checks that certainly reached a statement of a function. It ignores the
+// function's last statements if the compiler may have merged them with those of another function.
+func (c codeLocation) confirmedInUnmergedCode() (confirmed checkSet) {
 	var shared checkSet
 	tokens := c.tokens()
 	for first := c.definition.First; first < c.definition.End; first = tokens.LineEnd(first) {
@@ -39,8 +39,8 @@ func (c codeLocation) confirmedInOwnCode() (confirmed checkSet) {
 	return confirmed
 }
 
-// linesWithoutCode maps the text of each one-line statement that has no machine code to its line numbers.
-func (s *source) linesWithoutCode() map[string][]int {
+// linesWithoutMachineCode maps the text of each one-line statement that has no machine code to its line numbers.
+func (s *source) linesWithoutMachineCode() map[string][]int {
 	if s.withoutCode != nil {
 		return s.withoutCode
 	}

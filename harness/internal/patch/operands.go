@@ -35,7 +35,7 @@ func unwrapCondition(tokens csource.Tokens, span csource.Span) (inner csource.Sp
 }
 
 // condition adds the nodes and edges of a condition. The edges lead to yes if the condition is true, and to no if it is
-// false. The first operand belongs to the existing node first, and each later operand of && and || gets a new node.
+// false. The first operand belongs to the existing node first, and each later operand of && and || becomes a new node.
 func (f *flowGraph) condition(first *node, span csource.Span, yes, no *node, to jumpTargets) {
 	span, negated := unwrapCondition(f.tokens, span)
 	if negated {

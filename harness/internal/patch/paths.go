@@ -30,7 +30,7 @@ var (
 	notAComment = regexp.MustCompile(`^#!|^# CONFIG_\w+ is not set$|^#\s*(include\s*[<"]|(else|endif)\s*($|/\*))|` +
 		`^#(define|undef|(el)?if(n?def)?)\b|^#\s+(define|undef|(el)?if(n?def)?)\s+[!(]*([A-Z_]{2}|\w+\(|defined)`)
 	linkScript = regexp.MustCompile(`\.lds\.[Sh]$`)
-	// offsetsFile matches the files that kbuild compiles only to get constants for assembly.
+	// offsetsFile matches the files that kbuild compiles only to generate constants for assembly.
 	offsetsFile  = regexp.MustCompile(`(-offsets(_\d+)?|^kernel/bounds)\.c$`)
 	hasCComments = regexp.MustCompile(`\.(lds(\.[Sh])?|ld|dtsi?|rs)$`)
 	testFile     = regexp.MustCompile(`^(tools/testing|support|benchtests)/|(^|/)(tst|test|bug)-[^/]*$|` +

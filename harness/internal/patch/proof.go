@@ -54,7 +54,7 @@ func (s *solver) provenChecks(n *node) checkSet {
 	if guard != nil && guard.confirmed.within(hit) && s.branchMayBeRemoved(guard, sequence, end) {
 		exclude(guard.possible, reasonSpeculated)
 	}
-	if end != nil && !slices.ContainsFunc(sequence, s.hasOwnCode) && s.confirmedAtNextStmt(end).within(hit) {
+	if end != nil && !slices.ContainsFunc(sequence, s.hasOwnInstructions) && s.confirmedAtNextStmt(end).within(hit) {
 		exclude(checksOnOtherPaths(end, sequence), reasonSharedAddress)
 	}
 	return checks
@@ -69,8 +69,9 @@ func (s *solver) checksOfMergedCopies(n *node) checkSet {
 	return s.file.checksOfMergedCopies(s.tokens.In(n.span))
 }
 
-// hasOwnCode reports whether a node has a call, or has executed instructions that can be attributed to it.
-func (s *solver) hasOwnCode(n *node) bool {
+// hasOwnInstructions reports whether a node contains a call, or whether some executed instructions can be attributed to
+// the node.
+func (s *solver) hasOwnInstructions(n *node) bool {
 	return n.kind != syntaxOnly &&
 		(!s.hasNoCalls(n) || !n.lines.executed.empty() && (s.hasOwnLines(n) || s.hasEffect(n)))
 }
@@ -139,8 +140,8 @@ func (s *solver) hasOwnLines(n *node) bool {
 }
 
 // mergeCandidates returns the nodes that the compiler could have merged with n. These are identical statements
-// elsewhere in the function. If n is the first code in its arm of an if, they also include other calls of the same
-// function.
+// elsewhere in the function. If n is the first statement in a branch of an if, they also include other calls of the
+// same function.
 func (s *solver) mergeCandidates(n *node) []*node {
 	var duplicates []*node
 	for i, key := range n.keys {
@@ -200,7 +201,8 @@ func (s *solver) nextStatement(n *node) *node {
 	return n
 }
 
-// guardOf returns the statement that decides whether n runs, if nothing with code is between the two.
+// guardOf returns the statement that decides whether n runs, or nil if a branch, a call or a memory access is between
+// the two.
 func (s *solver) guardOf(n *node) *node {
 	for n.guard == nil && len(n.previous) == 1 {
 		n = n.previous[0]
@@ -243,7 +245,8 @@ func (s *solver) branchMayBeRemoved(guard *node, sequence []*node, end *node) bo
 		return false
 	}
 
-	// Two conditions can be combined only if an arm of the first and an arm of the second lead to the same code.
+	// Two conditions can be combined only if one outcome of the first and one outcome of the second lead to the same
+	// statements.
 	for _, secondArm := range last.next {
 		for _, firstArm := range s.armsOf(guard) {
 			if !firstArm.dominates(last) && s.leadToSameCode(secondArm, firstArm) {

@@ -68,7 +68,7 @@ func (r result) or(other result) result {
 
 func (a *analyzer) changedLine(r result, file string, line int) report.ChangedLine {
 	return report.ChangedLine{
-		File: file, Line: line, State: r.state, Checks: slices.Clone(a.names.list(r.checks)),
+		File: file, Line: line, State: r.state, Checks: slices.Clone(a.checkIDs.list(r.checks)),
 		Reason: r.reason, Symbol: r.symbol, Untested: r.untested,
 	}
 }

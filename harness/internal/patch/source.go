@@ -24,7 +24,7 @@ type source struct {
 	activities  map[*csource.Branch]activity
 	outlines    map[*csource.Branch]*csource.Outline
 	functions   map[*csource.Definition]*function
-	withoutCode map[string][]int // see linesWithoutCode
+	withoutCode map[string][]int // see linesWithoutMachineCode
 }
 
 func (a *analyzer) newSource(path, text string) *source {
@@ -50,7 +50,7 @@ func (a *analyzer) source(path string) *source {
 // coverageOf returns the coverage of the lines from first to last as if they were one line.
 func (s *source) coverageOf(first, last int) lineCoverage {
 	var sum lineCoverage
-	set := s.analyzer.names.set
+	set := s.analyzer.checkIDs.set
 	start, _ := slices.BinarySearch(s.codeLines, first)
 	for _, number := range s.codeLines[start:] {
 		if number > last {

@@ -68,8 +68,8 @@ func (a *analyzer) macroInCode(c codeLocation, function, name string) csource.Va
 	return c.file.macroValue(name, first, false)
 }
 
-// assignStmtRows assigns each is_stmt row of one line to the node at the row's column. The line has the tokens from
-// first up to end.
+// assignStmtRows assigns each is_stmt row of one line to the node at the row's column. The line consists of the tokens
+// from first up to end.
 func (s *solver) assignStmtRows(first, end int) {
 	for _, row := range s.file.coverage[s.tokens[first].Line].Statements {
 		column := row.Column
@@ -84,7 +84,7 @@ func (s *solver) assignStmtRows(first, end int) {
 			n = n.head
 		}
 		if n.kind != syntaxOnly && s.tokens.Text(token) != "{" && s.tokens.Text(token) != "}" {
-			set := s.file.analyzer.names.set
+			set := s.file.analyzer.checkIDs.set
 			n.hasStmtRow, n.confirmed, n.hit = true, n.confirmed.or(set(row.Confirmed)), n.hit.or(set(row.Hit))
 		}
 	}
@@ -114,7 +114,7 @@ func (a *analyzer) stateInStatement(c codeLocation, s *solver) result {
 	return r
 }
 
-// firstOnLine returns the first part of an operand's statement that is on the line of c.
+// firstOnLine returns the leftmost node of an operand's statement that is on the line of c.
 func (s *solver) firstOnLine(n *node, c codeLocation) *node {
 	line := s.tokens.Lines(c.line, c.line)
 	for i := max(s.span.First, line.First+tokenAt(s.tokens.In(line), 0)); i < c.token; i++ {

@@ -32,7 +32,7 @@ type Tree struct {
 
 	workDir       string
 	base, patched fileList
-	contents      map[string][]byte // of the changed files, by blob id
+	contents      map[string][]byte // the contents of the changed files, by blob id
 }
 
 // ReadTree compares the current files of the user's tree with the base. workDir is a folder that the caller has locked,
@@ -122,8 +122,8 @@ func (t *Tree) readChangedFiles(ctx context.Context, onlyInIndex []string) (pair
 }
 
 // changedNames returns the sorted paths of the files that differ between the base and the patched tree. It ignores
-// differences that come from git's checkout: CRLF line endings, or a missing executable bit. For such a file, it gives
-// both sides the same version.
+// differences that come from git's checkout: CRLF line endings, or a missing executable bit. For such a file, it
+// records the same version on both sides.
 func (t *Tree) changedNames(ctx context.Context) (names []string, err error) {
 	fileMode, _ := t.git(ctx, "config", "--bool", "core.fileMode") // fails if it is not set
 	for name, now := range t.patched {

@@ -43,8 +43,8 @@ func (t *Tree) checkOut(ctx context.Context, wanted fileList) error {
 		return nil
 	}
 
-	// All the files get the same mtime. Otherwise make could regenerate a checked-in file because its input was copied
-	// later.
+	// Set the same mtime on all the files. Otherwise make could regenerate a checked-in file because its input was
+	// copied later.
 	now := time.Now()
 	var mu sync.Mutex
 	err = forEachFile(ctx, missing, func(name string) error {

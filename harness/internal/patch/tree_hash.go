@@ -63,7 +63,7 @@ func (s stampedFiles) write(path string) error {
 	return errors.Join(gob.NewEncoder(file).Encode(s), file.Close())
 }
 
-// coarsestTimestamp is the longest time within which two writes may give a file the same stamp.
+// coarsestTimestamp is the longest time within which a second write may leave a file's fileStamp unchanged.
 const coarsestTimestamp = 2 * time.Second
 
 // hashFiles returns git's id of each file in the user's tree. It reuses and updates the ids in recordFile.
@@ -103,15 +103,15 @@ func (b Base) hashFiles(ctx context.Context, infos map[string]fs.FileInfo, recor
 	return files, record.write(recordFile)
 }
 
-// forEachFile runs work on all cores, and stops at the first error.
-func forEachFile(ctx context.Context, names []string, work func(name string) error) error {
+// forEachFile calls process for each name, on all cores in parallel, and stops at the first error.
+func forEachFile(ctx context.Context, names []string, process func(name string) error) error {
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.SetLimit(runtime.GOMAXPROCS(0))
 	for _, name := range names {
 		if groupCtx.Err() != nil {
 			break
 		}
-		group.Go(func() error { return work(name) })
+		group.Go(func() error { return process(name) })
 	}
 	return errors.Join(group.Wait(), context.Cause(ctx))
 }
@@ -135,7 +135,7 @@ func readFileOrLink(path string, mode gitMode) ([]byte, error) {
 	return []byte(target), err
 }
 
-// blobID returns the id that the repository would give to content.
+// blobID returns git's object id for content, with the repository's hash algorithm.
 func (b Base) blobID(content []byte) string {
 	hash := sha1.New() //nolint:gosec // see the import
 	if len(b.Commit) == hex.EncodedLen(sha256.Size) {

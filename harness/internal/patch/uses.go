@@ -9,8 +9,8 @@ import (
 const (
 	maxFilesPerSearch = 250
 	maxSearchDepth    = 8
-	// The search stops after it finds enoughFiles files in which a use of the symbol ran. One such file is enough to
-	// give the symbol the state "ran". More files only add to the list of checks that used it.
+	// The search stops after it finds enoughFiles files in which a use of the symbol ran. One such file is enough for
+	// the state "ran". More files only add to the list of checks that used it.
 	enoughFiles = 4
 )
 

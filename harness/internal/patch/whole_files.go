@@ -66,7 +66,7 @@ func (a *analyzer) refineFile(file *source) map[int]coverage.Line {
 
 		r := a.stateInStatement(c, solvers[c.definition])
 		if slices.Contains([]report.LineState{report.Ran, report.NotRun}, r.state) {
-			checks := a.names.list(r.checks)
+			checks := a.checkIDs.list(r.checks)
 			lines[number] = coverage.Line{HasStmtRow: true, Confirmed: checks, Hit: checks}
 		} else {
 			lines[number] = coverage.Line{HasStmtRow: true, Unknown: true}

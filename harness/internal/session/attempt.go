@@ -88,7 +88,8 @@ func (a *Attempt) Do(step Step) {
 // Restart continues the check in a fresh guest, in which it repeats the check's steps.
 func (a *Attempt) Restart(boot provision.Boot) {
 	if len(a.Setup.Commands) > 0 {
-		Must(errors.New("the check gives a module parameters after it has run a program, and they need a fresh guest"))
+		Must(errors.New("cannot restart the guest to apply module parameters, because the check has already run a " +
+			"program: call g.Modules before any program"))
 	}
 
 	if boot == a.Setup.Boot || len(a.Setup.Steps) > 0 {

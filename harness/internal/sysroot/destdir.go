@@ -18,7 +18,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// maxInstalledFiles stops a scan of the whole disk if the user gives --libc / by mistake.
+// maxInstalledFiles stops a scan of the whole disk if the user passes --libc / by mistake.
 const maxInstalledFiles = 20_000
 
 // installation lists the files that make install put in a DESTDIR, with any prefix.
@@ -120,8 +120,8 @@ var (
 	glibcVersion         = regexp.MustCompile(`release version (\d+\.\d+(?:\.\d+)?)`)
 )
 
-// Import copies the libc in a DESTDIR into the cache, so that a rebuild during the run does not affect it. source is
-// the tree that it was built from, or "".
+// Import copies the libc in a DESTDIR into the cache, so that rebuilding the libc during a run does not affect that
+// run. source is the tree that the libc was built from, or "".
 func Import(ctx context.Context, c *cache.Cache, destDir, source string, support Support) (Libc, error) {
 	in, err := scanDestDir(destDir)
 	if err != nil {

@@ -15,7 +15,7 @@ import (
 var (
 	// muslVersion finds the version string in musl's libc.so. Any byte may come before that string, because musl stores
 	// it in a char array. The pattern requires major version 1, so that it does not match the vDSO symbol version
-	// LINUX_2.6.39. A musl 2 would get version.Unknown, which counts as the newest version.
+	// LINUX_2.6.39. The version of a future musl 2 would be version.Unknown, which counts as the newest version.
 	muslVersion   = regexp.MustCompile(`(1\.\d+\.\d+)(?:[-+~_a-z][\w.+~-]*)?\r?\x00`)
 	glibcCompiler = regexp.MustCompile(`Compiled by ([^\n]+)\.\n`)
 )

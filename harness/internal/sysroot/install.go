@@ -15,7 +15,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// installLibc installs a libc where its programs look for it. It does not conflict with the libcs of other ABIs.
+// installLibc installs a libc where its programs look for it. Its paths do not conflict with those of the libcs of
+// other ABIs.
 func (l Libc) installLibc(ctx context.Context, root backend.Filesystem) error {
 	if l.FromSystemFile {
 		return l.installSystemLibraries(ctx, root)
@@ -101,10 +102,10 @@ func (l Libc) installNeeded(
 	return nil
 }
 
-// InstallLibrary installs a library by its name, and those that it needs.
+// InstallLibrary installs a library by its name, and the libraries in its DT_NEEDED.
 func (l Libc) InstallLibrary(ctx context.Context, root backend.Filesystem, name string, extraDirs ...string) error {
 	guestPath := path.Join(l.GuestDir, name)
-	// Skip libc.so: a musl program's DT_NEEDED gives that name to the loader, which is already installed.
+	// Skip libc.so: in a musl program's DT_NEEDED, that name means the loader, which is already installed.
 	if root.Has(guestPath) || name == "libc.so" {
 		return nil
 	}

@@ -1,4 +1,5 @@
-// Package sysroot describes a C library for one ABI, and recognises the forms in which a user has one.
+// Package sysroot describes a C library for one ABI, and recognises whether a user's libc is a source tree, a build
+// folder or a DESTDIR.
 //
 // A system file is a TOML file, given with --system, that describes another libc or operating system.
 package sysroot
@@ -29,7 +30,7 @@ type Libc struct {
 	IncludeDirs []string // on the host, in search order
 	LinkDirs    []string // on the host
 
-	// Interpreter is the loader's path as programs name it.
+	// Interpreter is the loader's path in the PT_INTERP of programs.
 	Interpreter string
 	// GuestDir is where the guest's loader finds libraries.
 	GuestDir string
@@ -42,7 +43,7 @@ type Libc struct {
 	Libraries      []string
 }
 
-// Support has the files that a build needs besides the libc: gcc's headers and libraries, and the kernel's headers.
+// Support lists the files that a build needs besides the libc: gcc's headers and libraries, and the kernel's headers.
 type Support struct {
 	Key           string
 	GCCHeaders    string

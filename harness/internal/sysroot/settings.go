@@ -7,7 +7,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/strutil"
 )
 
-// FlagVariables are the variables in which a user gives flags to a libc's build.
+// FlagVariables are the variables in which a user passes flags to a libc's build.
 var FlagVariables = []string{"CPPFLAGS", "CFLAGS", "LDFLAGS"}
 
 // Settings is the text of musl's config.mak or glibc's config.make.

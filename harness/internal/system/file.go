@@ -76,7 +76,7 @@ func Parse(text, file, dir string) (*Description, error) {
 	return s, nil
 }
 
-// Errorf returns an error that gives the file and line of a key, such as "compile.command".
+// Errorf returns an error that begins with the file and line of a key, such as "compile.command".
 func (s *Description) Errorf(key, format string, args ...any) error {
 	return s.Source.Errorf(key, format, args...)
 }

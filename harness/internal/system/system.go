@@ -33,7 +33,7 @@ type Description struct {
 	Source tomlfile.File `toml:"-"`
 }
 
-// Debian is what a system takes from Debian's packages.
+// Debian lists the Debian packages that a system uses, and the script that builds its libc from them.
 type Debian struct {
 	Release        target.Release `toml:"release"`
 	Sysroot        []string       `toml:"sysroot"`
@@ -44,7 +44,7 @@ type Debian struct {
 	KernelSource   string         `toml:"kernel_source"`
 }
 
-// Compile says how fixtures are built.
+// Compile says how the C test programs and libraries are built.
 type Compile struct {
 	Command  []string `toml:"command"`
 	Sysroot  string   `toml:"sysroot"`
@@ -70,8 +70,8 @@ type Run struct {
 	Libraries string `toml:"libraries"`
 }
 
-// Expect is the behaviour that the system's documentation or source specifies. Checks compare it with what they
-// observe.
+// Expect is the behaviour that the system's documentation or source specifies. Checks compare these values with what
+// they observe.
 type Expect struct {
 	LibcFile         string `toml:"libc_file"`
 	ErrnoLocation    string `toml:"errno_home"`    // where errno is stored: one of errnoLocations

@@ -9,14 +9,14 @@ import (
 // Target is what the generator must know about the libc under test.
 type Target struct {
 	Glibc bool
-	// SkipsChunkStart is set if the libc has the bug that the history StaticAtChunkStart triggers.
-	SkipsChunkStart bool
+	// HasChunkStartBug is set if the libc has the bug that the history StaticAtChunkStart triggers.
+	HasChunkStartBug bool
 	// TLSVariant is the ABI's ELF TLS variant, 1 or 2.
 	TLSVariant int
 }
 
-// Generator makes histories from a list of scenarios. Each scenario writes one history, and makes its own random
-// choices.
+// Generator makes histories from a list of scenarios. A scenario is a function that writes one history, and makes its
+// own random choices.
 type Generator struct {
 	name      string
 	scenarios []func(*builder)
@@ -46,10 +46,10 @@ type builder struct {
 
 	script         Script
 	lastLibrary    int
-	startupBytes   int    // an upper bound of the TLS of the start-up libraries
+	startupBytes   int    // an upper bound of the size of the preloaded libraries' TLS
 	pool           []int  // the libraries that random steps choose from
 	opens          []Step // the open steps that have no close step yet
-	threads        []int  // without the main thread
+	threads        []int  // the running threads, except the main thread
 	namespaceCount int    // random steps use this many namespaces of dlmopen
 	nesting        int
 }
@@ -73,7 +73,8 @@ func (b *builder) randomSubset(n int, flags ...Flag) []Flag {
 
 func (b *builder) add(step Step) { b.script = append(b.script, step) }
 
-// body calls write, and returns the steps that it added instead of leaving them in the history.
+// body calls write, and returns the steps that it added instead of leaving them in the history. They become the body of
+// another step, such as the steps to run in a constructor.
 func (b *builder) body(write func()) Script {
 	outer := b.script
 	b.script = nil
@@ -135,7 +136,7 @@ func (b *builder) check(thread int, methods ...Flag) {
 	b.add(Step{Verb: Check, Thread: thread, Flags: methods})
 }
 
-// checkAll makes every thread access every block. One of the threads uses every access method.
+// checkAll makes every thread access every library's TLS block. One of the threads uses every access method.
 func (b *builder) checkAll() {
 	for _, thread := range shuffled(b, append([]int{0}, b.threads...)) {
 		b.check(thread, pick(b, ByExport, ByLocal), ByImport)
@@ -196,7 +197,7 @@ func (b *builder) touchInNewThread(libraries ...int) {
 
 func (b *builder) fork(thread int, child func()) {
 	opens, threads := slices.Clone(b.opens), b.threads
-	// The child has only the forking thread. A step for any other thread runs in the calling one.
+	// The child has only the forking thread. A step that names any other thread runs in the current thread instead.
 	b.threads = slices.DeleteFunc(slices.Clone(threads), func(t int) bool { return t != thread })
 	body := b.body(child)
 	b.opens, b.threads = opens, threads

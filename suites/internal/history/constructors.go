@@ -1,13 +1,13 @@
 package history
 
-// Constructors runs steps inside constructors and destructors. It also makes them wait for other threads that run
-// steps.
+// Constructors runs steps inside constructors and destructors. It also makes the constructors and destructors wait for
+// other threads that run steps.
 var Constructors = Generator{"constructors", []func(*builder){
 	insideConstructors, insideDestructors, insideThreadExit, nestRandomSteps, keepNodelete,
 }}
 
-// waitForThreads makes an old and a new thread access a library for the first time.
-func (b *builder) waitForThreads(library int) {
+// touchInOldAndNewThread makes an old and a new thread access a library for the first time.
+func (b *builder) touchInOldAndNewThread(library int) {
 	b.touch(b.anyThread(), library, ByExport, ByImport)
 	b.touchInNewThread(library)
 }
@@ -17,8 +17,8 @@ func insideConstructors(b *builder) {
 	broken := b.writeBroken(b.anyFailureCause(), b.writeLibrary(b.anyBlock()))
 
 	for _, model := range b.loadableModels() {
-		// The dependency's constructor runs first. The two libraries need each other, so it can access the root
-		// library, whose constructor has not run yet.
+		// The dependency's constructor runs first. The two libraries depend on each other, so that constructor can
+		// access the TLS of the root library, whose constructor has not run yet.
 		root := b.lastLibrary + 2
 		dependency := b.writeLibrary(b.smallBlock(pick(b, model, Traditional)).using(root))
 		b.writeLibrary(b.smallBlock(model).using(dependency))
@@ -28,7 +28,7 @@ func insideConstructors(b *builder) {
 		b.addOpen(Step{Library: root, In: pick(b, dependency, dependency, root), Body: b.body(func() {
 			b.check(b.anyThread(), ByExport, ByImport)
 			for _, action := range shuffled(b, []func(){
-				func() { b.waitForThreads(dependency) },
+				func() { b.touchInOldAndNewThread(dependency) },
 				func() { b.open(root) },
 				func() { b.open(other) },
 				func() { b.openBroken(broken) },
@@ -54,7 +54,7 @@ func insideDestructors(b *builder) {
 		b.touch(b.anyThread(), root)
 		b.addClose(Step{Library: root, In: pick(b, root, root-1), Body: b.body(func() {
 			for _, action := range shuffled(b, []func(){
-				func() { b.waitForThreads(root - 1) },
+				func() { b.touchInOldAndNewThread(root - 1) },
 				func() { b.close(other) },
 				func() { b.open(later) },
 				func() { b.check(b.anyThread(), ByExport, ByImport) },

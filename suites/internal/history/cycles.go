@@ -1,6 +1,6 @@
 package history
 
-// Cycles repeats steps that end in the state in which they began, so that a leak shows.
+// Cycles repeats steps that end in the state in which they began, so that any leak accumulates and is detected.
 var Cycles = Generator{"cycles", []func(*builder){cycleLoads, cycleFailures, cycleThreads}}
 
 // cycleCount returns a number of repetitions that is enough to show a memory leak. Some rounds repeat more than 256
@@ -33,8 +33,8 @@ func cycleLoads(b *builder) {
 func cycleFailures(b *builder) {
 	b.startThread()
 
-	// musl allocates the blocks of all threads together with a library. This block is so large that it needs pages of
-	// its own.
+	// musl allocates the blocks of all threads together with a library. This block is so large that malloc maps
+	// separate pages for it, which makes a leak detectable.
 	needed := b.writeLibrary(b.blockOfSize(Descriptor, 140_000, 16))
 	early, late := b.writeBroken(pick(b, missingFile, badFile), needed), b.writeBroken(missingFunction, needed)
 	b.repeat(b.cycleCount(), func() {

@@ -12,8 +12,8 @@ func failAtEachStage(b *builder) {
 	b.open(above)
 
 	for cause := range failureCauseCount {
-		// If there is a gap in the module ids, the failing libraries get ids both below and above that of a loaded
-		// library.
+		// If there is a gap in the module ids, the failing libraries are assigned ids both below and above that of a
+		// loaded library.
 		if b.oneIn(2) {
 			b.close(gap)
 		}
@@ -21,14 +21,14 @@ func failAtEachStage(b *builder) {
 		needed := b.writeLibrary(b.anyBlock(), b.randomSubset(3, LinkedNodelete, Unique)...)
 		broken := b.writeBroken(cause, needed, b.randomSubset(3, LinkedNodelete)...)
 		b.openBroken(broken, b.randomSubset(3, Nodelete, Global)...)
-		b.afterFailure(needed, broken)
+		b.reuseFreedIDsAndTLS(needed, broken)
 		b.open(gap)
 	}
 	b.checkAll()
 }
 
-// afterFailure loads a library that reuses the module ids and the static TLS that a failed dlopen has freed.
-func (b *builder) afterFailure(needed, broken int) {
+// reuseFreedIDsAndTLS loads a library that reuses the module ids and the static TLS that a failed dlopen has freed.
+func (b *builder) reuseFreedIDsAndTLS(needed, broken int) {
 	if b.oneIn(2) {
 		b.touchInNewThread(program)
 	}
@@ -57,7 +57,7 @@ func failFirst(b *builder) {
 	b.startThread()
 
 	b.open(b.writeChain(2, b.anyBlock))
-	b.afterFailure(needed, broken)
+	b.reuseFreedIDsAndTLS(needed, broken)
 	b.checkAll()
 }
 

@@ -2,8 +2,9 @@ package history
 
 import "math/rand/v2"
 
-// FailBeyondChunk is a dlopen that fails after its libraries have taken ids beyond the last chunk of glibc's slotinfo.
-// The first dlopen allocates a chunk with malloc, so that the bytes after the chunk are the same in every run.
+// FailBeyondChunk is a dlopen that fails after its libraries have been assigned module ids beyond the last chunk of
+// glibc's slotinfo list. The first dlopen allocates a chunk with malloc, so that the bytes after the chunk are the same
+// in every run.
 func FailBeyondChunk() Script {
 	b := &builder{random: rand.New(rand.NewPCG(0, 0))}
 	block := func() Spec { return Spec{Model: Traditional, Size: 8} }

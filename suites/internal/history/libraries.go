@@ -2,7 +2,7 @@ package history
 
 import "slices"
 
-// writeLibrary adds a library, and returns its number.
+// writeLibrary adds a step that writes a new library's file, and returns the library's number.
 func (b *builder) writeLibrary(spec Spec, flags ...Flag) int {
 	b.lastLibrary++
 	b.rewriteLibrary(b.lastLibrary, spec, flags...)
@@ -20,7 +20,7 @@ func (b *builder) dynamicModel() Model { return pick(b, Traditional, Descriptor)
 
 func (b *builder) anyModel() Model { return pick(b, Traditional, Descriptor, InitialExec) }
 
-// loadableModels are the models of a block that dlopen accepts. musl has no static TLS for dlopen.
+// loadableModels returns the TLS access models that a dlopened library may use. musl has no static TLS for dlopen.
 func (b *builder) loadableModels() []Model {
 	if b.Glibc {
 		return []Model{Traditional, Descriptor, InitialExec}
@@ -28,8 +28,8 @@ func (b *builder) loadableModels() []Model {
 	return []Model{Traditional, Descriptor}
 }
 
-// blockOfSize returns a block with the given size and alignment. It may be all .tdata, all .tbss, or both. If the
-// .tdata image extends beyond byte maxAlignOffset, it contains a relocation.
+// blockOfSize returns the Spec of a library whose TLS block has the given size and alignment. The block may be all
+// .tdata, all .tbss, or both. If the .tdata image extends beyond byte maxAlignOffset, it contains a relocation.
 func (b *builder) blockOfSize(model Model, size, align int) Spec {
 	image := min(pick(b, 0, 1, size, size, size-1, b.between(0, size)), maxImage)
 	spec := Spec{Model: model, Size: size, Image: image, Align: align}
@@ -60,7 +60,7 @@ func (b *builder) block(model Model) Spec {
 
 func (b *builder) anyBlock() Spec { return b.block(pick(b, b.loadableModels()...)) }
 
-// using makes a library need another one, and import its variable.
+// using returns a copy of the Spec that has `definer` in DT_NEEDED, and imports that library's thread-local variable.
 func (s Spec) using(definer int) Spec {
 	s.Needs, s.Uses = append(slices.Clone(s.Needs), definer), definer
 	return s
@@ -76,8 +76,8 @@ func (b *builder) writeChain(length int, spec func() Spec) int {
 	return last
 }
 
-// writeGraph adds libraries to the pool. Several libraries may share a dependency, and sometimes the dependencies form
-// a cycle.
+// writeGraph writes libraries with random dependencies, and adds them to b.pool. Several libraries may share a
+// dependency, and sometimes the dependencies form a cycle.
 func (b *builder) writeGraph(count int) {
 	first := b.lastLibrary + 1
 	for library := first; library < first+count; library++ {
@@ -118,7 +118,7 @@ func (b *builder) definerFor(spec Spec, library int) int {
 	return pick(b, 0, 0, program)
 }
 
-// failureCause is a reason why dlopen fails. The constants are in the order in which the loader finds them.
+// failureCause is a reason why dlopen fails. The constants are in the order in which the loader detects the failures.
 type failureCause int
 
 const (
@@ -130,7 +130,7 @@ const (
 	failureCauseCount
 )
 
-// writeBroken writes a library that fails to load, after the loader has mapped `needed` and given it a module id.
+// writeBroken writes a library that fails to load, after the loader has mapped `needed` and assigned it a module id.
 func (b *builder) writeBroken(cause failureCause, needed int, flags ...Flag) int {
 	spec := b.smallBlock(pick(b, b.loadableModels()...)).using(needed)
 

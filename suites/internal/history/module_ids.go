@@ -6,8 +6,8 @@ import "slices"
 // module ids.
 var ModuleIDs = Generator{"module-ids", []func(*builder){growTables, fillGaps, mixModels}}
 
-// atBoundary reports whether a table may have to grow for the nth library. A DTV of glibc has 14 spare entries, and a
-// chunk of its slotinfo has 62. The ranges allow for the modules that are loaded at start-up.
+// atBoundary reports whether the DTV or the slotinfo list may have to grow for the nth library. A DTV of glibc has 14
+// spare entries, and a chunk of its slotinfo has 62. The ranges allow for the modules that are loaded at start-up.
 func atBoundary(n int) bool { return n >= 13 && n <= 16 || n >= 62 && n <= 64 || n >= 124 && n <= 127 }
 
 func growTables(b *builder) {
@@ -17,7 +17,7 @@ func growTables(b *builder) {
 	}
 
 	models := []Model{Traditional, Traditional, Descriptor}
-	if b.SkipsChunkStart {
+	if b.HasChunkStartBug {
 		models = models[:1] // such a glibc also has the bug that StaticBeyondChunk reproduces
 	}
 	tiny := func() Spec { return b.blockOfSize(pick(b, models...), b.between(1, 40), 8) }
@@ -73,7 +73,7 @@ func growTables(b *builder) {
 // chunkStartBlock returns a block for a module id near the start of a slotinfo chunk. The block is usually in static
 // TLS, because a new thread finds such a block only by reading the slotinfo.
 func (b *builder) chunkStartBlock() Spec {
-	if b.SkipsChunkStart || b.round%3 == 2 {
+	if b.HasChunkStartBug || b.round%3 == 2 {
 		return Spec{Model: Traditional, Size: 9, Image: 5}
 	}
 	return Spec{Model: InitialExec, Size: 9, Image: 5}
@@ -106,7 +106,7 @@ func (b *builder) crossBoundary(roots []int, broken, oldThread int) {
 	}
 }
 
-// fillGaps gives the ids of closed libraries to others, one at a time and several in one dlopen.
+// fillGaps loads libraries that reuse the module ids of closed libraries, both one at a time and several in one dlopen.
 func fillGaps(b *builder) {
 	for range 7 {
 		b.pool = append(b.pool, b.writeChain(pick(b, 1, 1, 2, 3), b.anyBlock))

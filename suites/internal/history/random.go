@@ -1,6 +1,7 @@
 package history
 
-// maxNesting limits how deep random steps put bodies inside bodies.
+// maxNesting limits how deeply random steps are nested. A step's body is the list of steps that run inside it, for
+// example in the constructor of the library that it opens.
 const maxNesting = 2
 
 // addRandomSteps adds random steps on the libraries of the pool. Of the steps that can have a body, one in bodyOneIn
@@ -68,7 +69,7 @@ func (b *builder) randomThreadStep(body func() Script) {
 	}
 }
 
-// Random has only random steps, on a random graph of libraries.
+// Random generates only random steps, on a random graph of libraries.
 var Random = Generator{"random", []func(*builder){randomSteps, randomSteps}}
 
 func randomSteps(b *builder) {

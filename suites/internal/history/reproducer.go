@@ -12,7 +12,8 @@ import (
 // Folder is the folder of the fixtures that contains the interpreter's source.
 const Folder = "tls/history"
 
-// Template is a build of library.c, from which the interpreter makes libraries.
+// Template is a prebuilt library, compiled from library.c. The interpreter makes each library of a history by editing a
+// copy of a template.
 type Template struct {
 	Name  string
 	Flags []string
@@ -86,7 +87,8 @@ func (r Reproducer) Source(fixtures fs.FS) ([]byte, error) {
 		return nil, err
 	}
 
-	// The preprocessor reads the summary too, so it must not have a quote, a line break or the start of a comment.
+	// The preprocessor reads the summary too, so the summary must not contain a quote, a line break or the start of a
+	// comment.
 	summary := strings.Join(strings.FieldsFunc(r.Summary, func(c rune) bool {
 		return strings.ContainsRune(" \n'\"*\\", c)
 	}), " ")

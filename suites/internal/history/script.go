@@ -8,7 +8,7 @@ import (
 	"strings"
 )
 
-// Script is the steps of a history, or the body of a step.
+// Script is the steps of a history, or the body of a step: the steps that are nested inside that step.
 type Script []Step
 
 // Verb says what a step does. fixtures/tls/history/steps.h has the details.
@@ -44,7 +44,7 @@ const (
 // Defect makes the loader refuse a library. The names are those of fixtures/tls/history/defects.h.
 type Defect string
 
-// Flag changes a step. The names are those of fixtures/tls/history/script.h.
+// Flag is an option of a step. The names are those of fixtures/tls/history/script.h.
 type Flag string
 
 // The flags, in four groups: for Write, for Open, for Start, and for both Touch and Check.
@@ -94,7 +94,7 @@ const (
 	program = 199
 )
 
-// Spec describes a library. With a Size of 0 it has no TLS block.
+// Spec describes a library. With a Size of 0 the library has no TLS block.
 type Spec struct {
 	Model              Model
 	Size, Image        int // p_memsz and p_filesz

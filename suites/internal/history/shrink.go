@@ -2,7 +2,7 @@ package history
 
 import "slices"
 
-// attemptCost is what it costs to start the interpreter, in steps.
+// attemptCost is the time to start the interpreter, expressed as a number of steps.
 const attemptCost = 20
 
 // Shrink returns a shorter history for which stillFails is true. It stops when the histories that it has tried add up
@@ -67,7 +67,8 @@ func markUsed(script Script, used map[int]bool) {
 	}
 }
 
-// shrinkList shrinks the steps of the history or of one body. `whole` puts a changed list back into the history.
+// shrinkList shrinks the steps of the history or of one body. `whole` returns the complete history with `list` replaced
+// by its argument.
 func (s *shrinker) shrinkList(list Script, whole func(Script) Script) Script {
 	replace := func(from, to int, with ...Step) bool {
 		candidate := slices.Concat(list[:from], with, list[to:])
@@ -111,7 +112,8 @@ func (s *shrinker) shrinkList(list Script, whole func(Script) Script) Script {
 	return list
 }
 
-// openDependency changes an open step to the library's first dependency, unless that could be part of a cycle.
+// openDependency changes an open step so that it opens the library's first dependency instead. ok is false if the two
+// libraries could depend on each other.
 func (s *shrinker) openDependency(step Step) (_ Step, ok bool) {
 	index := slices.IndexFunc(s.best, func(w Step) bool { return w.Verb == Write && w.Library == step.Library })
 	if step.Verb != Open || index < 0 || len(s.best[index].Spec.Needs) == 0 {

@@ -5,7 +5,8 @@ var AtStartup = Generator{"start-up", []func(*builder){
 	layOutBlocks, layOutBlocks, layOutBlocks, preloadMany, preloadLarge, constructAtStartup,
 }}
 
-// preload adds start-up libraries. Blocks with a large alignment leave holes, which later small blocks may fill.
+// preload adds libraries that are loaded at start-up, with LD_PRELOAD. Blocks with a large alignment leave holes, which
+// later small blocks may fill.
 func (b *builder) preload(count int) (libraries []int) {
 	for range count {
 		spec := b.smallBlock(b.anyModel())

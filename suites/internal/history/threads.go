@@ -5,7 +5,7 @@ import "slices"
 // Threads reuses the stacks of threads that have ended, and forks from any thread.
 var Threads = Generator{"threads", []func(*builder){reuseStacks, manyThreads, forkFromThreads}}
 
-// reuseStacks changes the set of libraries while a stack, with its old DTV and blocks, is in glibc's cache.
+// reuseStacks changes the set of libraries while a stack, with its old DTV and blocks, is in glibc's stack cache.
 func reuseStacks(b *builder) {
 	for _, model := range slices.Concat(b.loadableModels(), b.loadableModels()) {
 		b.pool = append(b.pool, b.writeLibrary(b.block(model)))

@@ -39,8 +39,8 @@ func Scope(conditions ...harness.Condition) harness.Scope {
 	return harness.On(conditions...).Needs("CONFIG_SECCOMP_FILTER")
 }
 
-// View returns a view of the guest in which programs run as if on this kernel version. A launcher installs the seccomp
-// filter, and exits with an error if any newer system call is not refused.
+// View returns a handle to the same guest. Programs that are started through the handle run as if on this kernel
+// version. A launcher installs the seccomp filter, and exits with an error if any newer system call is not refused.
 func (k Kernel) View(g *harness.Guest) *harness.Guest {
 	// The launcher is linked statically, so that variables such as LD_PRELOAD affect only the program that it starts.
 	return g.StartedBy(g.Program("errno/old_kernel/launcher.c", harness.Static), k.Version)

@@ -16,9 +16,10 @@ func (*arm) actions() []weightedAction {
 	return []weightedAction{{14, armWrite}, {6, armSystemCall}, {6, armPtraceGet}, {6, armPtraceSet}}
 }
 
-// followsLazyZASaving reports whether the kernel clears TPIDR2_EL0 for a signal handler and for a CLONE_VM child. Older
-// kernels clear it for a CLONE_SETTLS child instead. Documentation/arch/arm64/sme.rst changed together with the code.
-func (m Machine) followsLazyZASaving() bool { return m.KernelAtLeast("6.16-rc1") }
+// clearsTPIDR2LikeLinux616 reports whether the kernel clears TPIDR2_EL0 for a signal handler and for a CLONE_VM child.
+// Older kernels clear it for a CLONE_SETTLS child instead. Both rules are in Documentation/arch/arm64/sme.rst of their
+// kernel.
+func (m Machine) clearsTPIDR2LikeLinux616() bool { return m.KernelAtLeast("6.16-rc1") }
 
 func (m Machine) hasTPIDR2(abi target.ABI) bool { return m.TPIDR2 && abi == target.ARM64 }
 
@@ -60,7 +61,7 @@ func (r *arm) clone(t *stepContext, flags uint64, in *instruction) registers {
 	}
 
 	clearsTPIDR2 := uint64(cloneSetTLS)
-	if t.followsLazyZASaving() {
+	if t.clearsTPIDR2LikeLinux616() {
 		clearsTPIDR2 = cloneVM
 	}
 	if flags&clearsTPIDR2 != 0 {
@@ -104,7 +105,7 @@ func (r *arm) enterHandler(t *stepContext) []field {
 	}
 
 	frame := []field{{"tpidr2_el0", r.tpidr2, true}}
-	if t.followsLazyZASaving() {
+	if t.clearsTPIDR2LikeLinux616() {
 		r.tpidr2 = 0
 	}
 	return frame

@@ -57,7 +57,8 @@ func armPtraceGet(t *stepContext) {
 	}
 }
 
-// armPtraceSet writes all of NT_ARM_TLS, a part of it or nothing. The part that is not written must keep its value.
+// armPtraceSet writes all, some or none of the registers in NT_ARM_TLS. A register that is not written must keep its
+// value.
 func armPtraceSet(t *stepContext) {
 	if t.other == nil || t.self.abi != target.ARM64 {
 		return

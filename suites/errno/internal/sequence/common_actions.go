@@ -77,7 +77,7 @@ func (t *stepContext) exec(program uint64) {
 	})
 }
 
-// endTask removes the current task, unless fewer than two would be left.
+// endTask removes the current task, unless fewer than two tasks would be left.
 func (t *stepContext) endTask(in instruction) {
 	if len(t.live) > 2 {
 		t.live = slices.DeleteFunc(t.live, func(other *task) bool { return other == t.self })
@@ -108,7 +108,7 @@ func enterHandler(t *stepContext) {
 		return
 	}
 
-	// A 32-bit program gets another kind of frame without SA_SIGINFO.
+	// For a 32-bit program, the layout of the signal frame depends on whether the handler has SA_SIGINFO.
 	signal, text := uint64(sigUSR2), "enter a signal handler with SA_SIGINFO"
 	if t.self.abi.Info().LongBytes == 4 && t.oneIn(2) {
 		signal, text = sigUSR1, "enter a signal handler"

@@ -8,14 +8,15 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// maxLiveTasks is small, so that each task gets many steps.
+// maxLiveTasks is small, so that each task runs many steps.
 const maxLiveTasks = 4
 
 // registers is the model of one task's thread registers.
 type registers interface {
 	// actions returns the architecture's ways to set and read registers.
 	actions() []weightedAction
-	// sample returns the register values that a task of the ABI reads directly, without the kernel's help.
+	// sample returns the register values that a task of the ABI can read with instructions, without a system call. A
+	// task reads such a sample after each step.
 	sample(m Machine, abi target.ABI) []field
 
 	// clone returns a child's registers. For CLONE_SETTLS it also fills in the instruction's third argument.
@@ -46,7 +47,7 @@ type task struct {
 
 	addressSpace int       // an id; tasks with the same id share their memory
 	vforkParent  *task     // this parent is blocked until the task executes a program or ends
-	frames       [][]field // of the signal handlers that are running
+	frames       [][]field // the signal frames of the handlers that are running, outermost first
 }
 
 type model struct {
@@ -57,7 +58,8 @@ type model struct {
 	script                 Script
 }
 
-// stepContext is the model during one step.
+// stepContext is the model's state during one step. self is the task that runs the step, and other is the tracee if the
+// step is a ptrace request.
 type stepContext struct {
 	*model
 
@@ -94,7 +96,8 @@ func (m *model) runnable() []*task {
 	})
 }
 
-// add appends an instruction that the current task runs and finishes. Call it after changing the model.
+// add appends an instruction for the current task, and expects the task's registers afterwards to match the model. Call
+// add after changing the model.
 func (t *stepContext) add(in instruction) {
 	in.sample = t.self.registers.sample(t.Machine, t.self.abi)
 	t.addWithSample(in)

@@ -45,15 +45,16 @@ type record struct {
 // unknown is the model's value for a register that the ABI leaves undefined. It matches every value.
 const unknown uint64 = 0xdeadbeefdeadbeef
 
-// field is a named value that an instruction writes or reads: a part of its input, its output or its sample of the
-// registers.
+// field is a named value that an instruction writes or reads: one value of its input, of its output, or of the
+// registers that the task reads afterwards.
 type field struct {
 	name  string
 	value uint64
-	wide  bool // in data, it takes two words instead of one
+	wide  bool // the value takes two 32-bit words of record.Data instead of one
 }
 
-// instruction is a step with its details, and with what the model expects it to record.
+// instruction is one operation of a script (not a machine instruction). It consists of a step's chosen arguments, and
+// of the result, output and register values that the model expects.
 type instruction struct {
 	text        string
 	operation   operation
@@ -65,7 +66,7 @@ type instruction struct {
 	output, sample []field
 }
 
-// Script is a sequence that is ready to run.
+// Script is a compiled Sequence: the instructions that the guest runs, with their expected results.
 type Script []instruction
 
 // Features returns the bit mask that fixtures/errno/registers/sequence/runner.c takes as its first argument.
@@ -78,7 +79,7 @@ func (m Machine) Features() (bits int) {
 	return bits
 }
 
-// Argument returns the script as an argument for the runner.
+// Argument encodes the script as a command-line argument for runner.c.
 func (s Script) Argument() string {
 	var text strings.Builder
 	for _, in := range s {
@@ -143,7 +144,7 @@ func (in instruction) differences(got record) (wrong []string) {
 		if words = words[1:]; want.wide {
 			value, words = value|uint64(words[0])<<32, words[1:]
 		}
-		compare("BUT it gives %s = %#x, not %#x", want, value)
+		compare("BUT its output has %s = %#x, not %#x", want, value)
 	}
 
 	for i, want := range in.sample {

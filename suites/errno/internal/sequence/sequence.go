@@ -25,8 +25,8 @@ type Machine struct {
 // Sequence is a list of steps. Any steps can be removed from it, and the rest is still valid.
 type Sequence []step
 
-// step is an action whose details are chosen only when the model reaches it. If the action is impossible in the
-// model's state, the step is left out.
+// step is an action whose arguments are chosen, from seed, only when Compile reaches the step. If the action is
+// impossible in the model's state, the step is left out.
 type step struct {
 	action      action
 	task, other int
@@ -53,7 +53,8 @@ func (m Machine) Generate(random *rand.Rand) Sequence {
 	// Most actions need a second task.
 	sequence := Sequence{{action: cloneTask, seed: random.Uint64()}}
 	for task := 0; len(sequence) < length; {
-		// Often stay in one task, so that the kernel's saved copy of its registers is out of date.
+		// Often run consecutive steps in the same task, so that the kernel's saved copy of that task's registers is out
+		// of date.
 		if random.IntN(3) == 0 {
 			task = random.IntN(maxLiveTasks)
 		}

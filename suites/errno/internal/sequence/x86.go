@@ -38,8 +38,8 @@ func (*x86) actions() []weightedAction {
 	}
 }
 
-// sigreturnSetsRPL reports whether i386's sigreturn may turn a null selector into 3. Linux 6.15 stopped that, and the
-// fix is in 6.12.117.
+// sigreturnSetsRPL reports whether i386's sigreturn may turn a null selector into 3. Linux 6.15 stopped doing so, and
+// 6.12.117 contains a backport of that fix.
 func (m Machine) sigreturnSetsRPL() bool {
 	return !m.KernelAtLeast("6.15") && (m.KernelAtLeast("6.13-rc1") || !m.KernelAtLeast("6.12.117"))
 }
@@ -96,7 +96,7 @@ func (r *x86) setTLSEntry(entry int, d descriptor) {
 }
 
 // descriptorChanged models a change to a selector's descriptor. The kernel does not promise to reload %fs and %gs after
-// it, so their bases become unknown if they hold that selector.
+// such a change, so their bases become unknown if they hold that selector.
 func (r *x86) descriptorChanged(selector uint64) {
 	for segment := range r.selectors {
 		if r.selectors[segment] != selector {
@@ -117,7 +117,7 @@ func (r *x86) sample(_ Machine, abi target.ABI) (sample []field) {
 	for segment, name := range segmentNames[:ds] {
 		base := r.bases[segment]
 		if abi == target.I386 && r.selectors[segment] == 0 || abi != target.I386 && segment == es {
-			base = unknown // the task cannot read it
+			base = unknown // the task has no instruction that reads this base
 		}
 		sample = append(sample, field{name: name + "_base", value: base})
 	}
@@ -132,7 +132,8 @@ func (r *x86) sample(_ Machine, abi target.ABI) (sample []field) {
 	return sample
 }
 
-// segmentRegisters returns the part of struct user_regs_struct that has the segment registers, and its offset.
+// segmentRegisters returns the members of struct user_regs_struct for the segment registers, and the offset of the
+// first. wide selects the 64-bit layout.
 func (r *x86) segmentRegisters(wide bool) (offset uint64, values []field) {
 	offset = 7 * 4
 	if wide {

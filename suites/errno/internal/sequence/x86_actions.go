@@ -22,7 +22,7 @@ func (t *stepContext) newBase() (base uint64, isValid bool) {
 }
 
 // anySegment returns a random segment register that a task can change. For an i386 task it never returns %ds, because
-// the task's code needs that register.
+// the task's own data accesses go through that register.
 func (t *stepContext) anySegment(abi target.ABI) int {
 	if abi == target.I386 {
 		return pick(t.random, fs, gs, es)
@@ -30,7 +30,7 @@ func (t *stepContext) anySegment(abi target.ABI) int {
 	return pick(t.random, fs, fs, gs, gs, es, ds)
 }
 
-// longModeCall returns the current task's number for an amd64 system call. An x32 task adds x32SyscallBit.
+// longModeCall converts the number of an amd64 system call for the current task's ABI. An x32 task adds x32SyscallBit.
 func (t *stepContext) longModeCall(number uint64) uint64 {
 	if t.self.abi == target.X32 {
 		return number | x32SyscallBit

@@ -69,12 +69,12 @@ func (r *x86) coreNote(t *stepContext) (note, offset uint64, values []field) {
 	return notePRStatus, start + offset, values
 }
 
-// inSignalFrame is the order of the registers in i386's struct sigcontext.
-var inSignalFrame = []int{gs, fs, es, ds}
+// sigcontextOrder is the order of the registers in i386's struct sigcontext.
+var sigcontextOrder = []int{gs, fs, es, ds}
 
 func (r *x86) enterHandler(t *stepContext) (frame []field) {
 	if t.self.abi == target.I386 {
-		for _, segment := range inSignalFrame {
+		for _, segment := range sigcontextOrder {
 			frame = append(frame, field{name: segmentNames[segment], value: r.selectors[segment]})
 		}
 	}
@@ -97,7 +97,7 @@ func (r *x86) leaveHandler(t *stepContext, frame []field) (edited []field) {
 		frame = edited
 	}
 
-	for i, segment := range inSignalFrame {
+	for i, segment := range sigcontextOrder {
 		if selector := frame[i].value; selector == 0 || selector != r.selectors[segment] {
 			r.load(segment, selector)
 		}

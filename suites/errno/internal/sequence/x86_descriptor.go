@@ -21,7 +21,7 @@ const (
 	segmentLongMode
 
 	emptyFlags = segmentReadOnly | segmentNotPresent
-	// A 32-bit program does not know the lm flag and the bits after it, so it may leave anything there.
+	// A 32-bit program's struct user_desc lacks the lm flag and the bits after it, so those bits may be uninitialised.
 	ignoredFlags = 0xffffff00 | segmentLongMode
 )
 
@@ -38,7 +38,7 @@ func (d descriptor) byteLimit() uint64 {
 	return d.limit
 }
 
-// userDesc returns the struct user_desc that the kernel gives for the entry.
+// userDesc returns the struct user_desc that the kernel returns for the entry.
 func (d descriptor) userDesc(entry int) []field {
 	if d.isEmpty() {
 		d.flags = emptyFlags

@@ -7,8 +7,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// canTrace reports whether there is a tracee, and the tracer has one of the ABIs. An i386 tracer has no way to write
-// the registers of a 64-bit task.
+// canTrace reports whether another task can be the tracee, and the current task's ABI is one of tracers. An i386 tracer
+// has no way to write the registers of a 64-bit task.
 func (t *stepContext) canTrace(tracers ...target.ABI) bool {
 	return t.other != nil && slices.Contains(tracers, t.self.abi) &&
 		(t.self.abi != target.I386 || t.other.abi == target.I386)
@@ -116,8 +116,8 @@ func ptracePoke(t *stepContext) {
 	t.addPtrace(in)
 }
 
-// ptracePokeUnusableSelector sets a selector that has no descriptor. The kernel accepts it, and clears it when the task
-// runs.
+// ptracePokeUnusableSelector sets a selector that has no descriptor. The kernel accepts the selector, and replaces it
+// with 0 when the tracee next runs.
 func ptracePokeUnusableSelector(t *stepContext) {
 	if !t.canTrace(target.AMD64, target.I386) {
 		return
@@ -166,7 +166,7 @@ func pokeSelector(t *stepContext, r *x86) (name string, selector uint64, isValid
 	selector = r.anySelector(t)
 	switch {
 	case selector != 0 && t.oneIn(8):
-		return segmentNames[segment], selector &^ 1, false // a privilege level other than 3
+		return segmentNames[segment], selector &^ 1, false // ptrace refuses a selector whose RPL is not 3
 	case t.self.abi == target.I386:
 		r.selectors[segment], r.bases[segment] = selector, r.baseOf(selector)
 	case segment <= gs && (t.FSGSBASE || selector|r.selectors[segment] == 0):

@@ -56,7 +56,7 @@ func ptraceTLSRegset(t *stepContext) {
 		d, input, isValid := t.newTLSDescriptor(firstTLSEntry+i, !r.uses(selector))
 		values, allValid = append(values, input...), allValid && isValid
 		changed.gdt[i] = d
-		changed.descriptorChanged(selector) // errno/i386-tracer-moves-segment reports the stale base
+		changed.descriptorChanged(selector) // errno/i386-tracer-changes-segment-base reports the stale base
 	}
 
 	in := setRegset("NT_386_TLS", note386TLS, values)
