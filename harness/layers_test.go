@@ -15,11 +15,11 @@ const module = "github.com/abilab-dev/abilab/"
 // A package may import only those in an earlier row.
 var layers = []string{
 	"fixtures images target csource clock hostpath memo progress shellword strutil textfile tomlfile usrmerge version",
-	"cmd/abilab/procscan external/tap cache report elffile rootfs system toolbox/sandbox",
+	"cmd/abilab/procscan external/tap cache coredump report elffile rootfs system toolbox/sandbox",
 	"statictls/watch debian toolbox known elfwriter accel suites/history",
 	"kernel",
 	"backend coverage",
-	"backend/qemu backend/remote",
+	"backend/qemu backend/remote backtrace",
 	"sysroot kbuild",
 	"patch",
 	"build",

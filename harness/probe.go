@@ -134,7 +134,7 @@ func (g *Guest) run(program *File, opts callOptions) (RunResult, error) {
 
 	status, err := a.Instance().Run(a.Context, backend.Program{
 		Args: command, Env: opts.env, Dir: g.dir(), User: opts.user,
-		Check: a.Check, Limit: a.Settings.Timeout, Stdout: &stdout, Stderr: &stderr,
+		Check: a.Check, Limit: a.Settings.Timeout, Stdout: &stdout, Stderr: &stderr, Crashes: &a.Crashes,
 	})
 
 	result := RunResult{status.String(), stdout.text.String(), stderr.text.String()}

@@ -38,7 +38,11 @@ func addExecFlags(flags *pflag.FlagSet, e *run.Exec) {
 		"do not let the kernel's heap or the stack variables of your --module be zeroed, so that leaks show")
 	flags.DurationVar(&e.Timeout, "timeout", 0, "time limit for the program (default none)")
 	flags.StringVar(&e.GDB, "gdb", "", "wait for a kernel debugger on this loopback `port`")
-	flags.Lookup("gdb").NoOptDefVal = "1234"
+	flags.StringVar(&e.GDBProgram, "gdb-program", "", "wait for a debugger of the program on this loopback `port`")
+	flags.Lookup("gdb").NoOptDefVal, flags.Lookup("gdb-program").NoOptDefVal = "1234", "1234"
+	flags.BoolVar(&e.BacktraceChildren, "backtrace-children", false,
+		"if the program fails, also show the crashes of its child processes")
+	addFlags(flags, &e.Setup, "kernel-debug-info")
 
 	addFlags(flags, &e.Setup, guestFlags...)
 

@@ -84,13 +84,14 @@ type pageCell struct {
 	Target  string  `json:"target"`
 	Outcome Outcome `json:"outcome"`
 	// Facts are names and values as strings, because JavaScript's numbers have only 53 bits.
-	Facts   [][2]string `json:"facts,omitempty"`
-	Seconds float64     `json:"seconds"`
-	Message string      `json:"message,omitempty"`
-	Console *string     `json:"console,omitempty"` // nil without a log
-	Rerun   string      `json:"rerun,omitempty"`
-	Shell   string      `json:"shell,omitempty"`
-	Change  string      `json:"change,omitempty"`
+	Facts     [][2]string `json:"facts,omitempty"`
+	Seconds   float64     `json:"seconds"`
+	Message   string      `json:"message,omitempty"`
+	Backtrace string      `json:"backtrace,omitempty"`
+	Console   *string     `json:"console,omitempty"` // nil without a log
+	Rerun     string      `json:"rerun,omitempty"`
+	Shell     string      `json:"shell,omitempty"`
+	Change    string      `json:"change,omitempty"`
 
 	Reproducer string `json:"reproducer,omitempty"`
 }
@@ -160,7 +161,7 @@ func (r Report) pageCells() (cells []*pageCell) {
 			Index: i, Check: result.Check, Target: result.Target, Outcome: result.Outcome, Seconds: result.Seconds,
 			Message: Printable(result.Message), Rerun: Printable(r.Results.rerunOf(result)),
 			Shell: Printable(result.Shell), Change: Printable(changes[result.key()]),
-			Parent: result.Parent, Reproducer: Printable(result.Reproducer),
+			Parent: result.Parent, Reproducer: Printable(result.Reproducer), Backtrace: Printable(result.Backtrace),
 		}
 
 		if log, hasLog := r.Results.logs[result.key()]; hasLog || result.Console != "" {

@@ -75,7 +75,7 @@ func totals(results []Result) junitTotals {
 func (r Result) junit() junitCase {
 	c := junitCase{Name: r.Check, Class: r.Target, Time: fmt.Sprintf("%.3f", r.Seconds), Output: r.Facts.text()}
 	headline := strutil.FirstLine(r.Message)
-	details := &junitNote{headline, strings.TrimSpace(r.Message + "\n" + r.Console + "\n" + r.Rerun)}
+	details := &junitNote{headline, strings.TrimSpace(r.messageAndBacktrace() + "\n" + r.Console + "\n" + r.Rerun)}
 
 	switch r.Outcome {
 	case Fail:

@@ -43,7 +43,8 @@ func (r Result) ktap(out *strings.Builder, number int) {
 	details, verdict, directive := r.Message, "ok", ""
 	switch r.Outcome {
 	case Fail, Error:
-		details, verdict = strings.Join([]string{r.Message, r.Facts.text(), r.Console, r.Rerun}, "\n"), "not ok"
+		verdict = "not ok"
+		details = strings.Join([]string{r.messageAndBacktrace(), r.Facts.text(), r.Console, r.Rerun}, "\n")
 		if r.Outcome == Error {
 			directive = " # ERROR"
 		}

@@ -133,6 +133,11 @@ func (v patchVerdict) firstRegression() (text string) {
 			detailText("    ", strings.Split(result.Console, "\n"), maxMailConsoleLines)
 	}
 
+	if result.Backtrace != "" {
+		text += wrap("  ", "backtrace of "+result.Check+":") +
+			detailText("    ", strings.Split(result.Backtrace, "\n"), maxMailConsoleLines)
+	}
+
 	if result.Reproducer != "" {
 		text += wrap("  ", "reproducer of "+result.Check+": "+result.Reproducer)
 	}

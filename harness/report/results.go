@@ -120,6 +120,8 @@ type Result struct {
 	Seed   uint64 `json:"seed,omitempty,string"`
 	// Console is the kernel's output, if the kernel reported a problem or the guest stopped responding.
 	Console string `json:"console,omitempty"`
+	// Backtrace shows where a program crashed, or where the kernel reported a problem. No verdict depends on it.
+	Backtrace string `json:"backtrace,omitempty"`
 	// Rerun is the command that reruns only this check on this target.
 	Rerun string `json:"rerun,omitempty"`
 	// Shell is the command that opens a guest shell with the check's fixtures installed.
@@ -133,6 +135,13 @@ type Result struct {
 	OnlyItems []string `json:"only_items,omitempty"`
 	// Parent is set in the result of an item. It is the id of the item's check.
 	Parent string `json:"parent,omitempty"`
+}
+
+func (r Result) messageAndBacktrace() string {
+	if r.Backtrace == "" {
+		return r.Message
+	}
+	return r.Message + "\n" + r.Backtrace
 }
 
 // resultKey identifies one check on one target.

@@ -82,6 +82,7 @@ func (r *Results) entries(outcome Outcome) (entries []entry) {
 		if outcome == Fail || outcome == Error {
 			indent(body, "facts:  ", first.Facts.text())
 			indent(body, "kernel: ", excerpt(first.Console))
+			indent(body, "", first.Backtrace)
 			indent(body, "reproducer: ", first.Reproducer)
 			indent(body, "rerun:  ", first.Rerun)
 			indent(body, "shell:  ", first.Shell)

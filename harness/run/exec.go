@@ -28,8 +28,11 @@ type Exec struct {
 	Setup
 	Env, Shares []string
 	User        uint32
-	// GDB is the loopback port on which to wait for a kernel debugger, if any.
-	GDB string
+	// GDB is the loopback port on which to wait for a kernel debugger, if any. GDBProgram is the same for a debugger of
+	// the program.
+	GDB, GDBProgram string
+	// BacktraceChildren gives backtraces for the crashes of the program's descendants too.
+	BacktraceChildren bool
 
 	FindLibraries guestexec.LibraryFinder
 	AddDevice     guestexec.MachineEditor
@@ -65,13 +68,27 @@ func (e Exec) resolve(args []string) (c guestexec.Command, options provision.Opt
 		c.Env = append(c.Env, entry)
 	}
 
-	if e.GDB != "" {
-		if c.Debugger, err = net.Listen("tcp", net.JoinHostPort("127.0.0.1", e.GDB)); err != nil {
-			return c, options, fmt.Errorf("--gdb: %w", err)
-		}
-		options.TimeoutFactor = maxTimeoutFactor // the kernel may stay stopped at a breakpoint for any length of time
+	c.CrashesOfChildren = e.BacktraceChildren
+	err = e.listenForGDB(&c, &options)
+	return c, options, err
+}
+
+func (e Exec) listenForGDB(c *guestexec.Command, options *provision.Options) (err error) {
+	flag, port, listener := "--gdb", e.GDB, &c.KernelDebugger
+	switch {
+	case e.GDB != "" && e.GDBProgram != "":
+		return errors.New("--gdb debugs the kernel and --gdb-program the program: give only one")
+	case e.GDBProgram != "":
+		flag, port, listener = "--gdb-program", e.GDBProgram, &c.ProgramDebugger
+	case e.GDB == "":
+		return nil
 	}
-	return c, options, nil
+
+	if *listener, err = net.Listen("tcp", net.JoinHostPort("127.0.0.1", port)); err != nil {
+		return fmt.Errorf("%s: %w", flag, err)
+	}
+	options.TimeoutFactor = maxTimeoutFactor // the guest may stay stopped at a breakpoint for any length of time
+	return nil
 }
 
 // Program runs one program, and returns the exit status as an error.
@@ -83,7 +100,7 @@ func (e Exec) Program(ctx context.Context, args []string) error {
 
 	// Do not print progress if standard error is redirected, because the file or pipe is for the program's output.
 	var display progress.Display = progress.Lines(func(string) {})
-	if c.Debugger != nil || progress.IsTerminal(os.Stderr) {
+	if c.KernelDebugger != nil || c.ProgramDebugger != nil || progress.IsTerminal(os.Stderr) {
 		display = progress.On(os.Stderr)
 	}
 

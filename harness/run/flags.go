@@ -168,6 +168,8 @@ func (s *Setup) AllFlags() []Flag {
 			}),
 		text("base", &s.Base, "test your patch: compare the tree with this git `revision`, and show which lines ran"),
 		boolean("coverage", &s.Coverage, "write the line coverage of the kernel and the libc, as lcov and as HTML"),
+		boolean("kernel-debug-info", &s.KernelDebugInfo,
+			"if Debian's kernel crashes or warns, fetch its debug package (about 1 GB) for files and lines"),
 		text("baseline", &s.Baseline, "earlier `results` to compare with"),
 		text("out", (*string)(&s.Out), "`folder` for results.json, junit.xml and console logs"),
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strings"
 
 	"github.com/onsi/ginkgo/v2"
 
@@ -65,6 +66,7 @@ func withFailedItems(check report.Result, items []report.Result) report.Result {
 		if item.Outcome == report.Fail || item.Outcome == report.Error {
 			check.Outcome = report.Fail
 			check.Message += fmt.Sprintf("\n%s: %s: %s", item.Check, item.Outcome, item.Message)
+			check.Backtrace = strings.TrimSpace(check.Backtrace + "\n" + item.Backtrace)
 		}
 	}
 	return check
@@ -74,7 +76,8 @@ func withFailedItems(check report.Result, items []report.Result) report.Result {
 func reportToGinkgo(result report.Result, console string) {
 	switch result.Outcome {
 	case report.Fail, report.Error:
-		ginkgo.Fail(report.Printable(fmt.Sprintf("%s: %s\nkernel log: %s", result.Outcome, result.Message, console)))
+		details := strings.TrimSpace(result.Message + "\n" + result.Backtrace)
+		ginkgo.Fail(report.Printable(fmt.Sprintf("%s: %s\nkernel log: %s", result.Outcome, details, console)))
 	case report.Skip, report.Unproven:
 		ginkgo.Skip(result.Message)
 	case report.Known, report.Fixed:

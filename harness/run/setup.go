@@ -75,6 +75,8 @@ type Setup struct {
 	Base string
 	// Coverage writes the line coverage of the kernels and libcs to Out.
 	Coverage bool
+	// KernelDebugInfo fetches the debug package of Debian's kernel if a bug report of that kernel must be decoded.
+	KernelDebugInfo bool
 	// Out, if set, receives results.json, junit.xml and the console logs.
 	Out report.Folder
 
@@ -108,7 +110,7 @@ func (s Setup) options(overrides lab.Overrides) (options provision.Options, err 
 	}
 
 	options.Overrides, options.Coverage = overrides, s.coverageToRecord(overrides)
-	options.Poison = s.Poison
+	options.Poison, options.KernelDebugInfo = s.Poison, s.KernelDebugInfo
 	options.Modules, err = provision.LocateModules(s.Modules)
 	return options, err
 }

@@ -101,6 +101,8 @@ type Fault struct {
 
 	Summary string
 	Console string
+	// Modules are those that Load had been given, for decoding a backtrace in Console.
+	Modules []kernel.Module
 }
 
 func (f *Fault) Error() string { return strings.TrimRight(f.Summary+"\n"+f.Console, "\n") }

@@ -28,6 +28,8 @@ type Program struct {
 	Terminal *Terminal
 	// An error from either writer ends the run. If Stderr is nil, both streams go to Stdout in the order written.
 	Stdout, Stderr io.Writer
+	// Crashes, if set, receives what a backtrace needs if the program crashes.
+	Crashes *Crashes
 }
 
 // Input is a program's standard input. It is told how much the program has read, so that it can leave the unread bytes

@@ -189,6 +189,8 @@ func (t Toolchain) compile(ctx context.Context, spec Spec, text sources, root st
 		if t.CustomCompiler != nil {
 			return append(t.CustomCompiler.args(spec, linkInputs, toolboxPath), outputArgs...)
 		}
+		spec := spec
+		spec.Flags = slices.Concat(lineTablesOfProgram(spec, toolboxPath(work)), spec.Flags)
 		return slices.Concat(t.compileArgs(spec, toolboxPath), t.linkArgs(spec, linkInputs, toolboxPath), outputArgs)
 	}
 	s.checkOutput = func(output string, toolboxPath pathMapper) (_ string, err error) {

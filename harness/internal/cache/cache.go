@@ -142,6 +142,11 @@ func (c *Cache) Dir(ctx context.Context, kind Kind, key string, fill func(dir st
 	return content, nil
 }
 
+// Has reports whether Dir would return an entry without filling it.
+func (c *Cache) Has(kind Kind, key string) bool {
+	return c.isUsable(filepath.Join(c.root, string(kind), key))
+}
+
 // replace builds a new entry under workDir and renames it into place. A damaged old entry is moved to workDir.
 func replace(entry, workDir string, fill func(dir string) error) error {
 	newEntry := filepath.Join(workDir, "new")

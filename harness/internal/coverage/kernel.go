@@ -65,7 +65,7 @@ func (m *KernelMeter) addModule(module kernel.Module) error {
 		return nil
 	}
 
-	file, err := openModule(module.Data)
+	file, err := OpenModule(module.Data)
 	if err != nil {
 		return err
 	}

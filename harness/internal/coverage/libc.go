@@ -112,7 +112,7 @@ func (m *LibcMeter) addPages(b *binaryFile, file *elf.File, content []byte) {
 
 // addWithDebugFile uses the file's own line tables if it has any, and otherwise the debug file with its build id.
 func (m *LibcMeter) addWithDebugFile(file *elf.File) (*binaryFile, error) {
-	if hasLineTables(file) {
+	if HasLineTables(file) {
 		return m.addBinary(file, file, "", uncached)
 	}
 

@@ -54,7 +54,8 @@ type row struct {
 // ErrNoLineTables means that a binary was built without -g, or stripped.
 var ErrNoLineTables = errors.New("has no line tables")
 
-func hasLineTables(file *elf.File) bool { return file.Section(".debug_line") != nil }
+// HasLineTables reports whether a file has DWARF line tables.
+func HasLineTables(file *elf.File) bool { return file.Section(".debug_line") != nil }
 
 type lineTableReader struct {
 	*lineTable
@@ -66,7 +67,7 @@ type lineTableReader struct {
 
 // readLineTable reads the line table of b from debugFile, which may be b's own file.
 func readLineTable(b *binaryFile, debugFile *elf.File) (*lineTable, error) {
-	if !hasLineTables(debugFile) {
+	if !HasLineTables(debugFile) {
 		return nil, ErrNoLineTables
 	}
 
@@ -102,12 +103,7 @@ func (r *lineTableReader) readUnit(data *dwarf.Data, unit *dwarf.Entry) error {
 		return err
 	}
 
-	// For DWARF 5, debug/dwarf does not resolve relative folders, so do that here. Only a DWARF 5 table has a file with
-	// index 0.
-	var workingDir string
-	if files := lines.Files(); len(files) > 0 && files[0] != nil {
-		workingDir, _ = unit.Val(dwarf.AttrCompDir).(string)
-	}
+	workingDir := WorkingDir(unit, lines)
 
 	var (
 		entry     dwarf.LineEntry
@@ -140,12 +136,26 @@ func (r *lineTableReader) readUnit(data *dwarf.Data, unit *dwarf.Entry) error {
 
 const maxLineNumber = 1 << 24
 
-func (r *lineTableReader) indexOfFile(workingDir, name string) int32 {
+// WorkingDir returns the folder that the file names of a line table are relative to. debug/dwarf resolves the names
+// itself, except in DWARF 5. Only a DWARF 5 table has a file with index 0.
+func WorkingDir(unit *dwarf.Entry, lines *dwarf.LineReader) (dir string) {
+	if files := lines.Files(); len(files) > 0 && files[0] != nil {
+		dir, _ = unit.Val(dwarf.AttrCompDir).(string)
+	}
+	return dir
+}
+
+// SourcePath joins the result of WorkingDir and the name of a file in the line table.
+func SourcePath(workingDir, name string) string {
 	// The working folder is itself relative if it was mapped with -fdebug-prefix-map, as in Debian's packages.
 	if !path.IsAbs(name) && !strings.HasPrefix(path.Clean(name), path.Clean(workingDir)+"/") {
 		name = path.Join(workingDir, name)
 	}
-	name = path.Clean(name)
+	return path.Clean(name)
+}
+
+func (r *lineTableReader) indexOfFile(workingDir, name string) int32 {
+	name = SourcePath(workingDir, name)
 
 	index, ok := r.fileIndex[name]
 	if !ok {

@@ -6,10 +6,10 @@ import (
 	"slices"
 )
 
-// openModule opens a kernel module. All its sections have the address 0, so openModule chooses an address for each
+// OpenModule opens a kernel module. All its sections have the address 0, so OpenModule chooses an address for each
 // section of code, and adds that address to the values of the section's symbols. debug/elf then uses those values to
 // relocate the line table.
-func openModule(data []byte) (*elf.File, error) {
+func OpenModule(data []byte) (*elf.File, error) {
 	data = slices.Clone(data)
 	file, err := elf.NewFile(bytes.NewReader(data))
 	if err != nil {
@@ -24,6 +24,13 @@ func openModule(data []byte) (*elf.File, error) {
 	addresses := map[elf.SectionIndex]uint64{}
 	for _, index := range codeSections(file) {
 		addresses[index] = addressOf(file, index)
+	}
+
+	// Coverage leaves out the init code, but a backtrace may be in it.
+	for i, s := range file.Sections {
+		if index := elf.SectionIndex(i); s.Flags&elf.SHF_EXECINSTR != 0 && addresses[index] == 0 {
+			addresses[index] = uint64(len(addresses)+1) * sectionSpacing
+		}
 	}
 
 	table := data[file.SectionByType(elf.SHT_SYMTAB).Offset:]

@@ -23,7 +23,7 @@ type ModuleLines struct {
 
 // ReadModuleLines reads a module's line table. If there is none, the error is ErrNoLineTables.
 func ReadModuleLines(module []byte) (*ModuleLines, error) {
-	file, err := openModule(module)
+	file, err := OpenModule(module)
 	if err != nil {
 		return nil, err
 	}

@@ -139,17 +139,12 @@ func (a *Archive) tree(ctx context.Context, label string, recipe Recipe, inRelea
 		return Tree{}, err
 	}
 
-	// The key does not include the release file. So after a Debian point release, a tree is unpacked again only if its
-	// packages changed.
-	parts := []string{fmt.Sprint(recipe.Omit, recipe.Folders, recipe.Links)}
-	parts = append(parts, recipe.Only...)
 	var totalBytes int64
 	for _, p := range packages {
-		parts = append(parts, p.File.SHA256)
 		totalBytes += p.File.Size
 	}
 
-	tree := Tree{Key: cache.Key(parts...), Packages: packages}
+	tree := Tree{Key: treeKey(recipe, packages), Packages: packages}
 	tree.Dir, err = a.cache.Dir(ctx, cache.Trees, tree.Key, func(dir string) error {
 		task := a.progress.Begin(fmt.Sprintf("fetching %s (%d MB)", label, (totalBytes+999_999)/1_000_000),
 			2*totalBytes)
@@ -157,6 +152,27 @@ func (a *Archive) tree(ctx context.Context, label string, recipe Recipe, inRelea
 		return a.downloadAndUnpack(ctx, dir, recipe, packages, task)
 	})
 	return tree, err
+}
+
+// treeKey does not include the release file. So after a Debian point release, a tree is unpacked again only if its
+// packages changed.
+func treeKey(recipe Recipe, packages []Package) string {
+	parts := append([]string{fmt.Sprint(recipe.Omit, recipe.Folders, recipe.Links)}, recipe.Only...)
+	for _, p := range packages {
+		parts = append(parts, p.File.SHA256)
+	}
+	return cache.Key(parts...)
+}
+
+// Has reports whether Tree would return without downloading or unpacking a package.
+func (a *Archive) Has(ctx context.Context, recipe Recipe) bool {
+	inRelease, err := a.cachedRelease(ctx, recipe.Release)
+	if err != nil {
+		return false
+	}
+
+	packages, err := a.resolve(ctx, recipe, inRelease)
+	return err == nil && a.cache.Has(cache.Trees, treeKey(recipe, packages))
 }
 
 // resolve returns a recipe's packages with their dependencies. The list is cached, so that later runs read no index.

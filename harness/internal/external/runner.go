@@ -149,10 +149,13 @@ func execute(a *session.Attempt, test Test, exe executable, env []string) (end e
 	}
 	a.Setup.Commands = append(a.Setup.Commands, shellword.Quote(slices.Concat(test.Env, args)...))
 
+	// A script, a kselftest and glibc's test driver all do the work of the test in a child process.
+	a.Crashes.OfChildren = exe.interpreter != nil || test.Command != nil || test.Convention == Kselftest
+
 	var out output
 	end.status, end.err = a.Instance().Run(a.Context, backend.Program{
 		Args: args, Env: env, Dir: a.Setup.Dir, Check: a.Check, Limit: cmp.Or(test.Timeout, a.Settings.Timeout),
-		Stdout: out.stdoutWriter(), Stderr: &out,
+		Stdout: out.stdoutWriter(), Stderr: &out, Crashes: &a.Crashes,
 	})
 
 	out.log(a.Console)

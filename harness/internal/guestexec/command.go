@@ -56,8 +56,10 @@ type Command struct {
 	Shares        []Share
 	Timeout       time.Duration // 0 for none
 	FindLibraries LibraryFinder
-	// Debugger, if set, is a listener for a kernel debugger. The program does not start until a debugger has connected.
-	Debugger net.Listener
+	// KernelDebugger or ProgramDebugger, if set, is a listener for gdb. The program starts after gdb has connected.
+	KernelDebugger, ProgramDebugger net.Listener
+	// CrashesOfChildren gives backtraces for the program's descendants too.
+	CrashesOfChildren bool
 	// Setup, if set, has the steps with which a check prepared its guest. They are repeated before the program runs,
 	// and the program starts in Setup.Dir.
 	Setup *session.Setup
@@ -73,11 +75,17 @@ func (c Command) Run(
 	vm, program, err := c.prepare(ctx, provisioner, display)
 	display.Close()
 	if err != nil {
-		return c.statusOf(err)
+		code, err := c.statusOf(err)
+		return code, errors.Join(err, c.backtraces(ctx, provisioner, err, backend.Crashes{}))
 	}
 
+	program.Crashes = &backend.Crashes{OfChildren: c.CrashesOfChildren}
 	program.Check = path.Base(program.Args[0])
 	status, err := runAttached(ctx, vm, program)
+	if err == nil && c.ProgramDebugger != nil {
+		status, err = vm.DebuggedStatus()
+	}
+
 	code, interrupted := report.Status(status.Code()), err != nil
 	if interrupted {
 		code, err = c.statusOf(err)
@@ -92,8 +100,13 @@ func (c Command) Run(
 		err = errors.Join(err, flushErr)
 	}
 
+	if code != 0 {
+		err = errors.Join(err, c.backtraces(ctx, provisioner, err, *program.Crashes))
+	}
+
 	if bootCode, bootErr := bootStatus(c.Target, vm.BootLog()); bootErr != nil && code != kernelFailed {
-		return bootCode, errors.Join(err, bootErr)
+		bootFault := &backend.Fault{Console: vm.BootLog().Log}
+		return bootCode, errors.Join(err, bootErr, c.backtraces(ctx, provisioner, bootFault, backend.Crashes{}))
 	}
 	return code, err
 }

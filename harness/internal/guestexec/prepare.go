@@ -18,6 +18,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/backend/qemu"
 	"github.com/abilab-dev/abilab/harness/internal/cache"
 	"github.com/abilab-dev/abilab/harness/internal/debian"
+	"github.com/abilab-dev/abilab/harness/internal/kernel"
 	"github.com/abilab-dev/abilab/harness/internal/progress"
 	"github.com/abilab-dev/abilab/harness/internal/provision"
 	"github.com/abilab-dev/abilab/harness/internal/session"
@@ -31,15 +32,7 @@ import (
 func (c Command) prepare(
 	ctx context.Context, provisioner *provision.Provisioner, display progress.Display,
 ) (vm *qemu.VM, p backend.Program, err error) {
-	// Run the CPUs in parallel, because the user's program may be trying to reproduce a race.
-	boot := provision.Boot{Parallel: true}
-	if c.Setup != nil {
-		boot = c.Setup.Boot
-	}
-	if c.Debugger != nil {
-		boot.KernelArgs += " nokaslr"
-	}
-
+	boot := c.boot()
 	machine, libc, err := c.machine(ctx, provisioner, boot)
 	if err == nil && c.AddDevice != nil {
 		err = c.AddDevice(ctx, provisioner, c.Target, &machine)
@@ -54,6 +47,10 @@ func (c Command) prepare(
 	modules, err := provisioner.UserModules(ctx, c.Target, boot)
 	if err != nil {
 		return nil, p, err
+	}
+
+	if c.ProgramDebugger != nil {
+		c.Program.cflags = append([]string{"-g"}, c.Program.cflags...)
 	}
 
 	file, err := c.Program.executable(ctx, provisioner, c.Target)
@@ -74,25 +71,46 @@ func (c Command) prepare(
 		return nil, p, err
 	}
 
-	if c.Debugger != nil {
-		display.Say(fmt.Sprintf("waiting for a debugger: gdb-multiarch %s -ex 'target remote %s'",
-			shellword.Quote(filepath.Join(machine.Kernel.Objects, "vmlinux")), c.Debugger.Addr()))
-		if err := vm.AwaitDebugger(ctx, c.Debugger); err != nil {
-			return nil, p, err
+	load := func() error { return c.loadModulesAndSetup(ctx, vm, modules, &p) }
+	switch {
+	case c.KernelDebugger != nil:
+		err = gdbSession{provisioner, display, c.KernelDebugger}.debugKernel(ctx, c.Target, machine.Kernel, vm, load)
+	case c.ProgramDebugger != nil:
+		if err = load(); err == nil {
+			err = gdbSession{provisioner, display, c.ProgramDebugger}.debugProgram(ctx, c.Target, libc, vm, &p)
 		}
+	default:
+		err = load()
 	}
+	return vm, p, err
+}
 
+func (c Command) boot() provision.Boot {
+	// Run the CPUs in parallel, because the user's program may be trying to reproduce a race.
+	boot := provision.Boot{Parallel: true}
+	if c.Setup != nil {
+		boot = c.Setup.Boot
+	}
+	if c.KernelDebugger != nil {
+		boot.KernelArgs += " nokaslr"
+	}
+	return boot
+}
+
+func (c Command) loadModulesAndSetup(
+	ctx context.Context, vm *qemu.VM, modules []kernel.Module, p *backend.Program,
+) error {
 	if err := vm.Load(ctx, modules...); err != nil || c.Setup == nil {
-		return vm, p, err
+		return err
 	}
 
 	p.Dir = c.Setup.Dir
 	for _, step := range c.Setup.Steps {
 		if err := step(ctx, vm); err != nil {
-			return vm, p, err
+			return err
 		}
 	}
-	return vm, p, nil
+	return nil
 }
 
 // machine returns a machine whose snapshot contains busybox and the libc, so that they are not copied for each command.
@@ -128,7 +146,7 @@ func (c Command) machine(
 		script += " && " + prepareForMounts
 	}
 
-	m.ServesModprobe = true
+	m.ServesModprobe, m.ServesGDB = true, c.ProgramDebugger != nil
 	m.BeforeSnapshotKey = cache.Key(busyboxTree.Key, libc.Key, libc.GuestDir, script, fixtures.Modprobe)
 	m.BeforeSnapshot = func(ctx context.Context, vm *qemu.VM) error {
 		file := filepath.Join(busyboxTree.Dir, "bin/busybox")

@@ -41,6 +41,17 @@ func (k *Kernel) HasModule(name string) bool {
 	return found
 }
 
+// ModulePath returns the path of a loadable module's .ko file in k.Modules, or "" if the kernel has no such module.
+func (k *Kernel) ModulePath(name string) string {
+	paths, _ := k.modulePaths()
+	return strings.TrimPrefix(paths[withUnderscores(name)], k.Modules+"/")
+}
+
+// ReadOwnModule reads a module for which ModulePath is not empty.
+func (k *Kernel) ReadOwnModule(name string) (Module, error) {
+	return ReadModule(moduleFile(filepath.Join(k.Modules, k.ModulePath(name))))
+}
+
 // builtIn is used in place of the path of a module that is built into the kernel. If an image came with no modules,
 // every module is assumed to be built in.
 const builtIn = ""

@@ -19,7 +19,8 @@ type Display interface {
 	Say(line string)
 	// Begin shows a new task, which has total steps.
 	Begin(label string, total int64) Task
-	// Close ends the display, so that the stream can be used for other output. It is safe to call twice.
+	// Close ends the display, so that the stream can be used for other output. It is safe to call twice. A task
+	// that begins later is shown as a plain line.
 	Close()
 }
 
@@ -35,7 +36,7 @@ func IsTerminal(stream *os.File) bool { return term.IsTerminal(int(stream.Fd()))
 // On returns a display for stream: bars on a terminal, and plain lines otherwise.
 func On(stream *os.File) Display {
 	if IsTerminal(stream) && os.Getenv("TERM") != "dumb" {
-		return bars{mpb.New(mpb.WithOutput(stream), mpb.WithWidth(24))}
+		return bars{mpb.New(mpb.WithOutput(stream), mpb.WithWidth(24)), stream}
 	}
 	return Writer(stream)
 }
@@ -66,15 +67,22 @@ type silentTask struct{}
 func (silentTask) Advance(int64) {}
 func (silentTask) End()          {}
 
-type bars struct{ pool *mpb.Progress }
+type bars struct {
+	pool   *mpb.Progress
+	stream *os.File
+}
 
 func (b bars) Say(line string) { _, _ = fmt.Fprintln(b.pool, line) }
 
 func (b bars) Begin(label string, total int64) Task {
-	return bar{b.pool.AddBar(total,
+	added, err := b.pool.Add(total, mpb.BarStyle().Build(),
 		mpb.PrependDecorators(decor.Name(label, decor.WCSyncSpaceR)),
 		mpb.AppendDecorators(decor.Percentage()),
-		mpb.BarRemoveOnComplete())}
+		mpb.BarRemoveOnComplete())
+	if err != nil { // the display is closed
+		return Writer(b.stream).Begin(label, total)
+	}
+	return bar{added}
 }
 
 func (b bars) Close() { b.pool.Wait() }

@@ -116,7 +116,7 @@ func (p *Provisioner) KernelMeter(ctx context.Context, t target.Target) (*covera
 	}
 
 	if k.Stock {
-		vmlinux, err := p.kernelDebugFile(ctx, t)
+		vmlinux, err := p.kernelDebugFile(ctx, t, k)
 		if err != nil {
 			return nil, err
 		}
@@ -144,7 +144,7 @@ func (p *Provisioner) LibcMeter(ctx context.Context, t target.Target) (*coverage
 
 	var debugDir string
 	if !t.OwnLibc {
-		if debugDir, err = p.libcDebugDir(ctx, t); err != nil {
+		if debugDir, err = p.LibcDebugDir(ctx, t); err != nil {
 			return nil, err
 		}
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/abilab-dev/abilab/harness/internal/debian"
 	"github.com/abilab-dev/abilab/harness/internal/hostpath"
+	"github.com/abilab-dev/abilab/harness/internal/kernel"
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
@@ -34,8 +35,8 @@ func (e *NoDebugInfoError) Error() string {
 
 func (e *NoDebugInfoError) Unwrap() error { return e.Cause }
 
-// libcDebugDir returns the folder that holds .build-id/xx/yyyy.debug for a target's stock libc.
-func (p *Provisioner) libcDebugDir(ctx context.Context, t target.Target) (string, error) {
+// LibcDebugDir returns the folder that holds .build-id/xx/yyyy.debug for a target's stock libc.
+func (p *Provisioner) LibcDebugDir(ctx context.Context, t target.Target) (string, error) {
 	const flag = "--libc"
 	if t.OwnLibc || !t.Offers(target.DebianLibc) {
 		return "", &NoDebugInfoError{Flag: flag, Cause: errors.New("the libc is not Debian's glibc or musl")}
@@ -59,31 +60,37 @@ func (p *Provisioner) libcDebugDir(ctx context.Context, t target.Target) (string
 	})
 }
 
-// kernelDebugFile returns the vmlinux, with debug information, of the stock kernel that a target boots.
+// kernelDebugFile returns the vmlinux, with debug information, of a stock kernel.
 // The package's modules are not unpacked, because they take 6 GB. They come after vmlinux in the xz stream, so
 // unpacking can stop early.
-func (p *Provisioner) kernelDebugFile(ctx context.Context, t target.Target) (vmlinux string, err error) {
+func (p *Provisioner) kernelDebugFile(ctx context.Context, t target.Target, k *kernel.Kernel) (string, error) {
 	const flag = "--kernel"
-	k, err := p.Kernel(ctx, t, Boot{})
-	if err != nil {
-		return "", err
-	} else if !k.Stock {
-		return "", &NoDebugInfoError{Flag: flag, Cause: errors.New("the kernel is not one of Debian's images")}
-	}
-
-	name, file := "linux-image-"+k.Name+"-dbg", "boot/vmlinux-"+k.Name
-	dir, err := p.debugPackage(ctx, p.archive, flag, debian.Recipe{
-		Release: t.KernelRelease(), Arch: t.Arch.Info().Debian, Packages: []string{name + "=" + k.Version},
-		Only: []string{debugFolder + "/" + file},
-	})
+	recipe := kernelDebugRecipe(t, k, vmlinuxPath(k))
+	dir, err := p.debugPackage(ctx, p.archive, flag, recipe)
 	if err != nil {
 		return "", err
 	}
 
-	if vmlinux = filepath.Join(dir, file); !hostpath.IsRegular(vmlinux) {
-		return "", &NoDebugInfoError{Package: name, Flag: flag, Cause: fmt.Errorf("it has no %s", file)}
+	vmlinux := filepath.Join(dir, vmlinuxPath(k))
+	if !hostpath.IsRegular(vmlinux) {
+		cause := fmt.Errorf("it has no %s", vmlinuxPath(k))
+		return "", &NoDebugInfoError{Package: recipe.Packages[0], Flag: flag, Cause: cause}
 	}
 	return vmlinux, nil
+}
+
+func vmlinuxPath(k *kernel.Kernel) string { return "boot/vmlinux-" + k.Name }
+
+// kernelDebugRecipe selects files, by their paths in debugFolder, from the debug package of a stock kernel.
+func kernelDebugRecipe(t target.Target, k *kernel.Kernel, files ...string) debian.Recipe {
+	recipe := debian.Recipe{
+		Release: t.KernelRelease(), Arch: t.Arch.Info().Debian,
+		Packages: []string{"linux-image-" + k.Name + "-dbg=" + k.Version},
+	}
+	for _, file := range files {
+		recipe.Only = append(recipe.Only, debugFolder+"/"+file)
+	}
+	return recipe
 }
 
 // debugPackage unpacks the only package of recipe, and returns the path of debugFolder in the unpacked tree.

@@ -37,6 +37,8 @@ type Options struct {
 	// Poison keeps the kernel from hiding uninitialised memory: guests boot with PoisonArgs, and the user's modules are
 	// built so that they do not clear their stack variables.
 	Poison bool
+	// KernelDebugInfo allows a backtrace to wait for the download of the debug package of Debian's kernel.
+	KernelDebugInfo bool
 
 	Overrides lab.Overrides
 	// Modules are loaded into every guest.

@@ -15,6 +15,7 @@ import (
 
 	"github.com/abilab-dev/abilab/harness/internal/accel"
 	"github.com/abilab-dev/abilab/harness/internal/backend/remote"
+	"github.com/abilab-dev/abilab/harness/internal/backtrace"
 	"github.com/abilab-dev/abilab/harness/internal/build"
 	"github.com/abilab-dev/abilab/harness/internal/cache"
 	"github.com/abilab-dev/abilab/harness/internal/coverage"
@@ -60,11 +61,12 @@ type Provisioner struct {
 	headerKeys          memo.Map[string]
 	kernelOrLibcBuildMu sync.Mutex // serializes kernel and libc builds, because each uses every core
 
-	recorders   memo.Map[*coverage.Recorder]
-	toolchains  memo.Map[build.Toolchain]
-	remotes     memo.Map[*remote.Instance]
-	remotesMu   sync.Mutex
-	openRemotes []*remote.Instance
+	vmlinuxFiles memo.Map[*backtrace.DebugFile]
+	recorders    memo.Map[*coverage.Recorder]
+	toolchains   memo.Map[build.Toolchain]
+	remotes      memo.Map[*remote.Instance]
+	remotesMu    sync.Mutex
+	openRemotes  []*remote.Instance
 }
 
 // Open opens the cache. It fetches and starts nothing.

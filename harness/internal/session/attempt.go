@@ -45,6 +45,9 @@ type Attempt struct {
 	// Reproducer is the path of a program that shows the failure.
 	Reproducer string
 
+	// Crashes is for backend.Program. If the check or item fails, its result gets their backtraces.
+	Crashes backend.Crashes
+
 	items     []report.Result
 	itemNames []string
 	itemKeys  map[string]bool // itemNames in lower case
@@ -173,6 +176,11 @@ func (a *Attempt) NoConfigMessage() string {
 
 // evaluate runs a check's body, and derives the verdict from its assertions.
 func (a *Attempt) evaluate(id string, body func()) report.Result {
+	// An item does not get the crashes of its check.
+	outerCrashes := a.Crashes.List
+	a.Crashes.List = nil
+	defer func() { a.Crashes.List = outerCrashes }()
+
 	var deviations known.List
 	record := RecordAssertions
 	if a.inItem {
@@ -214,5 +222,7 @@ func (a *Attempt) evaluate(id string, body func()) report.Result {
 		result.Message += fmt.Sprintf("\nthe kernel may lack %s: %s",
 			strings.Join(a.UnconfirmedOptions, ", "), a.NoConfigMessage())
 	}
+
+	a.addBacktraces(&result)
 	return result
 }

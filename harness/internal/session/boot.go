@@ -63,6 +63,7 @@ func (s *Session) BootResult(ctx context.Context) *report.Result {
 		log := s.bootLogs[i].Log
 		warningOffset := max(strings.Index(log, s.bootLogs[i].Warnings[0]), 0)
 		result.Console = fmt.Sprintf("%.16000s", log[strings.LastIndex(log[:warningOffset], "\n")+1:])
+		a.addBacktraces(&result)
 	}
 	return &result
 }

@@ -68,6 +68,7 @@ function describe(cell, mark) {
     element("p", check.claim ?? ""),
     element("small", check.source ? `Source: ${check.source} (${check.label})` : ""),
     ...section("Message", cell.message),
+    ...section("Backtrace", cell.backtrace),
     ...section("Since the baseline", cell.change),
     ...section("Reproducer", cell.reproducer),
     ...command("Rerun", cell.rerun),

@@ -11,10 +11,9 @@ import (
 // AwaitDebugger waits for gdb to connect to listener, and forwards the connection to QEMU's gdb stub. It returns once
 // the kernel is stopped and gdb is in control.
 func (vm *VM) AwaitDebugger(ctx context.Context, listener net.Listener) error {
-	defer context.AfterFunc(ctx, func() { _ = listener.Close() })()
-	debugger, err := listener.Accept()
+	debugger, err := acceptDebugger(ctx, listener)
 	if err != nil {
-		return fmt.Errorf("waiting for a debugger: %w", err)
+		return err
 	}
 
 	folder, err := os.Open(vm.qemu.dir)
@@ -28,11 +27,6 @@ func (vm *VM) AwaitDebugger(ctx context.Context, listener net.Listener) error {
 		return fmt.Errorf("connecting to QEMU's gdb stub: %w", err)
 	}
 
-	forward := func(to, from net.Conn) {
-		_, _ = io.Copy(to, from) // either side may disconnect at any time
-		_ = to.Close()
-	}
-
 	go forward(stub, debugger)
 
 	// Wait for the gdb stub's first byte: QEMU stops the guest before it sends gdb a reply.
@@ -42,4 +36,19 @@ func (vm *VM) AwaitDebugger(ctx context.Context, listener net.Listener) error {
 
 	go forward(debugger, stub)
 	return nil
+}
+
+func acceptDebugger(ctx context.Context, listener net.Listener) (net.Conn, error) {
+	defer context.AfterFunc(ctx, func() { _ = listener.Close() })()
+
+	debugger, err := listener.Accept()
+	if err != nil {
+		return nil, fmt.Errorf("waiting for a debugger: %w", err)
+	}
+	return debugger, nil
+}
+
+func forward(to net.Conn, from io.Reader) {
+	_, _ = io.Copy(to, from) // either side may disconnect at any time
+	_ = to.Close()
 }

@@ -25,6 +25,7 @@ func (vm *VM) resultError(res result, action string) error {
 		return &backend.Fault{
 			Stalled: stallReport.MatchString(mainReport), Finished: true, HostBusy: elapsed.HostBusy(),
 			Summary: fmt.Sprintf("the kernel reported a problem during %s: %s", action, mainReport), Console: logText,
+			Modules: vm.modules,
 		}
 	}
 
@@ -68,7 +69,7 @@ func (vm *VM) diagnose(ctx context.Context, ioErr error, limit time.Duration, ac
 	}
 
 	elapsed := vm.Time().Sub(vm.lastLogRead)
-	fault := &backend.Fault{HostBusy: elapsed.HostBusy()}
+	fault := &backend.Fault{HostBusy: elapsed.HostBusy(), Modules: vm.modules}
 	switch {
 	case errors.Is(ioErr, os.ErrDeadlineExceeded):
 		fault.TimedOut, fault.Summary = true, fmt.Sprintf("%s did not finish within %s", action, limit)

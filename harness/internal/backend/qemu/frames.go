@@ -31,6 +31,8 @@ const (
 	frameStdin
 	frameResize
 	frameGetState
+	frameRead
+	frameRelease
 )
 
 const (
@@ -43,6 +45,8 @@ const (
 	frameState
 	frameChange
 	frameFileEvents
+	frameCrash
+	frameData
 	frameDone
 )
 
@@ -74,6 +78,7 @@ type requestArgs struct {
 	length                 uint32 // framePut, frameMove, frameUnpack
 	checksum               uint32 // frameMove
 	uid, argc, streamFlags uint32 // frameRun
+	crashesOfChildren      uint32 // frameRun
 }
 
 func (r request) encode() ([]byte, error) {
@@ -130,7 +135,7 @@ func readReply(channel *bufio.Reader) (frameKind, []byte, error) {
 }
 
 // decode parses the payload of a reply that has a fixed size.
-func decode[T result | uint32](payload []byte) (value T, err error) {
+func decode[T result | crashEvent | uint32](payload []byte) (value T, err error) {
 	if len(payload) != binary.Size(value) {
 		return value, fmt.Errorf("%w: a reply with the wrong size, %d bytes", errProtocol, len(payload))
 	}

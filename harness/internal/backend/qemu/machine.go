@@ -67,6 +67,8 @@ type Machine struct {
 	Shares []toolbox.Mount
 	// ServesModprobe adds the port from which fixtures/modprobe.sh gets the kernel's modules.
 	ServesModprobe bool
+	// ServesGDB adds GDBServerPort.
+	ServesGDB bool
 	// DetectsChanges makes the agent watch the guest's files and settings: see VM.EndCheck.
 	DetectsChanges bool
 	// Packages are installed before BeforeSnapshot runs.

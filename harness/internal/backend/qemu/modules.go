@@ -25,6 +25,9 @@ func (vm *VM) Load(ctx context.Context, modules ...kernel.Module) error {
 	return nil
 }
 
+// Modules returns the modules that Load has sent to the guest.
+func (vm *VM) Modules() []kernel.Module { return vm.modules }
+
 func (vm *VM) load(ctx context.Context, module kernel.Module) error {
 	moduleKey := fmt.Sprintf("%s %x", module.Name, sha256.Sum256(module.Data))
 	keyWithParameters := strings.TrimSpace(moduleKey + " " + module.Parameters)
@@ -36,6 +39,7 @@ func (vm *VM) load(ctx context.Context, module kernel.Module) error {
 	}
 
 	vm.qemu.coverage.AddModule(module)
+	vm.modules = append(vm.modules, module)
 	path := "/boot/" + module.Name + ".ko"
 	if err := vm.Put(ctx, path, 0o644, module.Data); err != nil {
 		return err

@@ -23,13 +23,14 @@ import (
 // The files in the private folder of a QEMU process. The console is separate from the agent's channel, so kernel output
 // cannot corrupt frames.
 const (
-	consoleFile    = "console"
-	agentSocket    = "agent"
-	modprobeSocket = "modprobe"
-	monitorSocket  = "monitor"
-	debuggerSocket = "debugger"
-	coverageFile   = "coverage"
-	traceFile      = "trace"
+	consoleFile     = "console"
+	agentSocket     = "agent"
+	modprobeSocket  = "modprobe"
+	monitorSocket   = "monitor"
+	debuggerSocket  = "debugger"
+	gdbServerSocket = "gdbserver"
+	coverageFile    = "coverage"
+	traceFile       = "trace"
 )
 
 // qemuProcess is a running QEMU.
@@ -174,7 +175,9 @@ func (m Machine) hardwareArgs(userArgs []string) []string {
 
 // ports returns the sockets that are connected to the guest's virtio ports, from port 1 on.
 func (m Machine) ports() []string {
-	if m.ServesModprobe {
+	if m.ServesGDB {
+		return []string{agentSocket, modprobeSocket, gdbServerSocket}
+	} else if m.ServesModprobe {
 		return []string{agentSocket, modprobeSocket}
 	}
 	return []string{agentSocket}

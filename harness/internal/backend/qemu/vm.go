@@ -16,6 +16,7 @@ import (
 
 	"github.com/abilab-dev/abilab/harness/internal/backend"
 	"github.com/abilab-dev/abilab/harness/internal/clock"
+	"github.com/abilab-dev/abilab/harness/internal/kernel"
 )
 
 // VM is a running guest. If a method returns an error that is not an errno, the next call must be Close or Kill.
@@ -31,6 +32,11 @@ type VM struct {
 	installed   map[string]bool // libraries and modules that need not be sent again
 	fixtures    fixtures
 	changes     changes
+	modules     []kernel.Module // those that Load has sent
+	postponed   []reply
+	crashErr    error // why a crash of the running program could not be read
+
+	debuggedStatus <-chan backend.Status
 }
 
 // Run runs a program, and then kills any processes that it left running. If the kernel could not execute the program,
@@ -40,6 +46,7 @@ func (vm *VM) Run(ctx context.Context, p backend.Program) (backend.Status, error
 		kind: frameRun, args: requestArgs{uid: p.User, argc: uint32(len(p.Args)), streamFlags: streamFlags(&p)},
 		strings: slices.Concat([]string{p.Dir}, p.Args, []string{""}, p.Env),
 	}
+	run.args.crashesOfChildren = crashesOfChildren(&p)
 
 	vm.qemu.coverage.Begin(p.Check)
 	res, err := vm.exchange(ctx, run, vm.machine.scaledTimeout(p.Limit), p.Args[0], &p)
@@ -47,7 +54,9 @@ func (vm *VM) Run(ctx context.Context, p backend.Program) (backend.Status, error
 		return 0, err
 	}
 
-	err = vm.resultError(res, p.Args[0])
+	if err = vm.resultError(res, p.Args[0]); err == nil {
+		vm.addCrashWithoutDump(&p, backend.Status(res.WaitStatus))
+	}
 	if errno, failed := errors.AsType[syscall.Errno](err); failed {
 		err = &backend.NotExecutedError{Errno: errno, Cause: err}
 	}
@@ -97,7 +106,7 @@ func (vm *VM) sendAndWaitFor(ctx context.Context, frames []byte, wantKind frameK
 	_, err := vm.channel.Write(frames)
 	for kind := frameKind(0); err == nil && kind != wantKind; {
 		var payload []byte
-		if kind, payload, err = readReply(vm.replies); kind == frameKmsg {
+		if kind, payload, err = vm.nextReply(); kind == frameKmsg {
 			err = vm.kernelLog.add(string(payload))
 		}
 	}
@@ -175,7 +184,7 @@ func (vm *VM) exchange(
 	}
 
 	for {
-		kind, payload, err := readReply(vm.replies)
+		kind, payload, err := vm.nextReply()
 		if err == nil && kind == frameDone {
 			res, err := decode[result](payload)
 			vm.kernelLog.setTaint(res.Taint)
@@ -206,6 +215,8 @@ func (vm *VM) handleReply(
 		vm.changes.add(string(payload))
 	case kind == frameFileEvents:
 		vm.changes.addFileEvents(payload)
+	case kind == frameCrash:
+		return vm.captureCrash(payload, program)
 	case kind == frameStdinReady && input != nil:
 		input.onReady()
 	case kind == frameStdinConsumed && input != nil:

@@ -1,0 +1,127 @@
+package qemu
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+
+	"github.com/abilab-dev/abilab/harness/internal/backend"
+	"github.com/abilab-dev/abilab/harness/internal/coredump"
+)
+
+// crashEvent is struct crash_event of fixtures/agent/crash.h.
+type crashEvent struct {
+	CoreAddress                          uint64
+	CoreLength, Handler, Process, Thread uint32
+}
+
+// reply is a frame from the agent.
+type reply struct {
+	kind    frameKind
+	payload []byte
+}
+
+// nextReply first returns the replies that arrived while a file was being read.
+func (vm *VM) nextReply() (frameKind, []byte, error) {
+	if len(vm.postponed) == 0 {
+		return readReply(vm.replies)
+	}
+
+	next := vm.postponed[0]
+	vm.postponed = vm.postponed[1:]
+	return next.kind, next.payload, nil
+}
+
+// captureCrash reads a process that is dumping core, and then lets it end. It ignores I/O errors, because the caller
+// gets them too when it reads the next reply.
+func (vm *VM) captureCrash(payload []byte, program *backend.Program) error {
+	event, err := decode[crashEvent](payload)
+	if err != nil {
+		return err
+	}
+
+	read := func(path string, offset, length uint64) []byte {
+		content, _ := vm.readPart(path, offset, length)
+		return content
+	}
+
+	if program != nil && program.Crashes != nil {
+		core := read(fmt.Sprintf("/proc/%d/mem", event.Handler), event.CoreAddress, uint64(event.CoreLength))
+		if dump, err := coredump.Capture(core, event.Process, event.Thread, read); err == nil {
+			program.Crashes.Add(backend.Crash{Dump: dump, ReadFile: vm.ReadFile})
+		} else {
+			vm.crashErr = err
+		}
+	}
+
+	_, _ = vm.channel.Write(frame(frameRelease, binary.LittleEndian.AppendUint32(nil, event.Handler)))
+	return nil
+}
+
+var errNoCoreDump = errors.New("the kernel wrote no core dump; " +
+	"it needs CONFIG_COREDUMP and CONFIG_ELF_CORE, a dumpable process, and abilab's core_pattern")
+
+// addCrashWithoutDump records the crash of a program that has ended, unless captureCrash has recorded it.
+func (vm *VM) addCrashWithoutDump(p *backend.Program, status backend.Status) {
+	const coreDumpFlag = 0x80
+	crash := backend.Crash{Program: p.Args[0], Status: status, Err: vm.crashErr}
+	if vm.crashErr = nil; status&coreDumpFlag == 0 {
+		crash.Err = errNoCoreDump
+	}
+
+	if p.Crashes != nil && status.IsCrash() && crash.Err != nil {
+		p.Crashes.Add(crash)
+	}
+}
+
+// ReadFile reads a file of the guest, which must not be empty.
+func (vm *VM) ReadFile(ctx context.Context, path string) ([]byte, error) {
+	const maxBytes = 128 << 20
+	defer vm.qemu.setTimeout(ctx, vm.channel, vm.machine.scaledTimeout(requestTimeout))()
+
+	switch content, err := vm.readPart(path, 0, maxBytes+1); {
+	case err != nil:
+		return nil, fmt.Errorf("the guest no longer answers: %w", err)
+	case len(content) == 0:
+		return nil, errors.New("it is gone from the guest")
+	case len(content) > maxBytes:
+		return nil, fmt.Errorf("it is over %d MiB", maxBytes>>20)
+	default:
+		return content, nil
+	}
+}
+
+// readPart may be called while a program runs. The result is short if the file ends or the agent cannot read it.
+func (vm *VM) readPart(path string, offset, length uint64) (content []byte, err error) {
+	const maxPathBytes = 4095
+	if len(path) > maxPathBytes {
+		return nil, nil
+	}
+
+	args := binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(nil, offset), length)
+	if _, err := vm.channel.Write(frame(frameRead, append(args, path+"\x00"...))); err != nil {
+		return nil, err
+	}
+
+	for {
+		switch kind, payload, err := readReply(vm.replies); {
+		case err != nil:
+			return nil, err
+		case kind != frameData:
+			vm.postponed = append(vm.postponed, reply{kind, payload})
+		case len(payload) == 0:
+			return content, nil
+		default:
+			content = append(content, payload...)
+		}
+	}
+}
+
+// crashesOfChildren returns the field of that name in struct request_args.
+func crashesOfChildren(p *backend.Program) uint32 {
+	if p.Crashes != nil && p.Crashes.OfChildren {
+		return 1
+	}
+	return 0
+}

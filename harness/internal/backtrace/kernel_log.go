@@ -1,0 +1,118 @@
+package backtrace
+
+import (
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// kernelAddress is an address as the kernel prints it: "function+0x10/0x40 [module]".
+type kernelAddress struct {
+	function, module string
+	offset, size     uint64
+	kind             addressKind
+}
+
+type addressKind int
+
+const (
+	returnAddress addressKind = iota
+	programCounter
+	// linkRegister is the caller of a function that has not saved its return address. Otherwise it is stale.
+	linkRegister
+)
+
+// callTrace is one stack in a kernel log.
+type callTrace struct {
+	heading   string
+	addresses []kernelAddress
+}
+
+const addressPattern = `([\w.$]+)\+0x([0-9a-f]{1,8})/0x([0-9a-f]{1,8})(?: \[(\w+))?`
+
+var (
+	logPrefix = regexp.MustCompile(`^(?:\[ *[TC]?[\d.]+\])+ ?`)
+	pcLine    = regexp.MustCompile(`^(?:RIP: \w+:|pc : |PC is at )` + addressPattern)
+	lrLine    = regexp.MustCompile(`^(?:lr : |LR is at )` + addressPattern)
+	// callLine also matches 32-bit ARM's "callee from caller+0x10/0x40", which had more in it before Linux 5.18.
+	callLine = regexp.MustCompile(`^(?:.* from (?:\[<\w+>\] \()?|\s+)` + addressPattern)
+	// insideTrace matches the other lines that a call trace can have. x86 marks stale addresses with "?".
+	insideTrace = regexp.MustCompile(`^\s*(?:\? |</?[A-Z#]+>|0x[0-9a-f]+$|Exception stack|[0-9a-f]{4}: )`)
+)
+
+const defaultHeading = "Call trace:"
+
+// parseCallTraces returns the stacks in a kernel log. A report by lockdep or KASAN has several.
+func parseCallTraces(log string) (traces []callTrace) {
+	var heading string
+	// isOpen is set while the next call belongs to the last trace. Registers and other text may follow its first line.
+	var isOpen, hasCalls bool
+
+	for line := range strings.Lines(log) {
+		line = logPrefix.ReplaceAllString(strings.TrimRight(line, "\r\n"), "")
+
+		if address, ok := parseAddress(pcLine, line, programCounter); ok {
+			traces, isOpen, hasCalls = append(traces, callTrace{defaultHeading, []kernelAddress{address}}), true, false
+		} else if address, ok := parseAddress(lrLine, line, linkRegister); ok && isOpen && !hasCalls {
+			traces[len(traces)-1].add(address)
+		} else if address, ok := parseAddress(callLine, line, returnAddress); ok {
+			if !isOpen {
+				traces = append(traces, callTrace{heading: headingOf(heading)})
+			}
+			traces[len(traces)-1].add(address)
+			isOpen, hasCalls = true, true
+		} else if !insideTrace.MatchString(line) {
+			heading, isOpen = line, isOpen && !hasCalls
+		}
+	}
+	return withoutRepeatedPCs(traces)
+}
+
+func headingOf(line string) string {
+	if line = strings.TrimSpace(line); strings.HasSuffix(line, ":") {
+		return line
+	}
+	return defaultHeading
+}
+
+func parseAddress(pattern *regexp.Regexp, line string, kind addressKind) (kernelAddress, bool) {
+	field := pattern.FindStringSubmatch(line)
+	if field == nil {
+		return kernelAddress{}, false
+	}
+
+	// addressPattern accepts only valid numbers.
+	offset, _ := strconv.ParseUint(field[2], 16, 64)
+	size, _ := strconv.ParseUint(field[3], 16, 64)
+	return kernelAddress{function: field[1], module: field[4], offset: offset, size: size, kind: kind}, true
+}
+
+// add drops an address that only repeats a register, and a link register that points into the faulting function.
+func (t *callTrace) add(next kernelAddress) {
+	for i, earlier := range t.addresses {
+		sameFunction := earlier.function == next.function && earlier.module == next.module
+		sameAddress := sameFunction && next.offset == earlier.offset
+		switch {
+		case earlier.kind == returnAddress:
+		case earlier.kind == programCounter && (sameAddress || sameFunction && next.kind == linkRegister):
+			return
+		case earlier.kind == linkRegister && sameAddress:
+			t.addresses = slices.Delete(t.addresses, i, i+1)
+			t.addresses = append(t.addresses, next)
+			return
+		}
+	}
+	t.addresses = append(t.addresses, next)
+}
+
+// withoutRepeatedPCs drops a trace that has only the program counter of an earlier one. x86 ends an oops with that.
+func withoutRepeatedPCs(traces []callTrace) (kept []callTrace) {
+	for _, t := range traces {
+		sameStart := func(earlier callTrace) bool { return earlier.addresses[0] == t.addresses[0] }
+		if len(t.addresses) > 1 || !slices.ContainsFunc(kept, sameStart) {
+			kept = append(kept, t)
+		}
+	}
+	return kept
+}

@@ -1,0 +1,17 @@
+package build
+
+import (
+	"slices"
+	"strings"
+)
+
+// lineTablesOfProgram returns the flags that give the backtrace of a crash its files and lines. They do not change the
+// machine code. work is the build's temporary folder, which must not end up in the file.
+func lineTablesOfProgram(spec Spec, work string) []string {
+	// Debug information changes the linker's messages, which a check may record.
+	hasOwn := slices.ContainsFunc(spec.Flags, func(flag string) bool { return strings.HasPrefix(flag, "-g") })
+	if hasOwn || spec.LinkMayFail {
+		return nil
+	}
+	return []string{"-g1", "-fdebug-prefix-map=" + work + "=/fixtures"}
+}
