@@ -36,7 +36,7 @@ const (
 	// redZoneBytes is how far below the stack pointer a function may keep data.
 	redZoneBytes = 128
 
-	maxOtherStacks  = 8
+	maxOtherStacks  = 16
 	otherStackBytes = 64 << 10
 )
 
@@ -65,7 +65,10 @@ func Capture(coreStart []byte, process, thread uint32, read ReadFunc) (*Dump, er
 
 	// A signal handler may run on an alternate stack. Its signal frame then points to the interrupted stack.
 	seen := []Mapping{d.Mappings[stack]}
-	for _, word := range d.words(d.memory[0].content[:min(len(d.memory[0].content), otherStackBytes)]) {
+	words := d.words(d.memory[0].content[:min(len(d.memory[0].content), otherStackBytes)])
+	// In this order, the first pointer into a stack is the one nearest to its top.
+	slices.Sort(words)
+	for _, word := range words {
 		m, ok := d.MappingAt(word)
 		if ok && m.mayBeStack() && !slices.Contains(seen, m) && len(seen) <= maxOtherStacks {
 			seen = append(seen, m)

@@ -2,12 +2,14 @@ package cli_test
 
 import (
 	"bufio"
+	"context"
 	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	. "github.com/onsi/gomega"
 )
@@ -24,7 +26,10 @@ func TestTheCommandOfGDBProgramWorksAsPrinted(t *testing.T) {
 	g, source := NewWithT(t), filepath.Join(t.TempDir(), "a program.c")
 	g.Expect(os.WriteFile(source, []byte(debuggedProgram), 0o644)).To(Succeed())
 
-	abilab := exec.CommandContext(t.Context(), "abilab", "exec", "--arch", "arm64", "--gdb-program=0",
+	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Minute)
+	defer cancel()
+
+	abilab := exec.CommandContext(ctx, "abilab", "exec", "--arch", "arm64", "--gdb-program=0",
 		"--cflags", "-O0", "--env", "EXTRA= 2", "--", source, " 5")
 	stderr, err := abilab.StderrPipe()
 	g.Expect(err).NotTo(HaveOccurred())
@@ -38,7 +43,7 @@ func TestTheCommandOfGDBProgramWorksAsPrinted(t *testing.T) {
 	g.Expect(lines.Scan()).To(BeTrue(), messages)
 
 	const steps = ` -batch -ex 'break main' -ex continue -ex 'print argv[1]' -ex 'print answer' -ex continue`
-	output, err := exec.CommandContext(t.Context(), "sh", "-c", lines.Text()+steps).CombinedOutput()
+	output, err := exec.CommandContext(ctx, "sh", "-c", "exec "+lines.Text()+steps).CombinedOutput()
 	g.Expect(err).NotTo(HaveOccurred(), "%s", output)
 	g.Expect(string(output)).To(MatchRegexp(`(?s)5\s+return atoi.*\$1 = \w+ " 5"\n\$2 = 42\n`))
 
