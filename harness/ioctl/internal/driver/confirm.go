@@ -27,8 +27,7 @@ func (p *proof) confirmAny(ctx context.Context, c *comparison) (f finding, found
 		}
 
 		// On a busy host, the short time limit can expire in a call that only sleeps for a moment.
-		got := c.compatRun.calls[d.trial]
-		timedOut := d.trial.call().blocked || got != nil && got[d.trial.tested].blocked
+		timedOut := d.trial.call().blocked || blockedCalls(c.compatRun.calls[d.trial]) > blockedCalls(d.trial.firstRun)
 		if timedOut {
 			key = "a timeout of " + key
 		}

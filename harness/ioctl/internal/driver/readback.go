@@ -26,7 +26,13 @@ func (c *comparison) compareReadback(t *trial) {
 	for i := range t.steps {
 		st := &t.steps[i]
 		want, got := c.calls(t, i)
-		if st.getter == 0 || sameNativeResults(want, got) || want.blocked || got.blocked {
+		if st.getter == 0 || sameNativeResults(want, got) || want.blocked {
+			continue
+		}
+
+		if got.blocked { // as when the compat handler returns with a lock held
+			c.add(difference{trial: t, resultKey: "the wait in " + st.command.name, getter: st,
+				text: st.command.name + " blocks after the 32-bit call, and returns after a native call"})
 			continue
 		}
 

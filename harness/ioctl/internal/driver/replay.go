@@ -61,7 +61,7 @@ func (s *session) replay(trials []*trial) {
 // newlyBlocked reports whether a call with the full timeout blocked, although it did not in the first native run.
 func (r run) newlyBlocked() bool {
 	for t, calls := range r.calls {
-		if t.step().usesFullTimeout && calls[t.tested].blocked && !t.call().blocked {
+		if t.step().usesFullTimeout && blockedCalls(calls) > blockedCalls(t.firstRun) {
 			return true
 		}
 	}

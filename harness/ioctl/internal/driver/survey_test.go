@@ -113,6 +113,14 @@ func TestSurveyOfArraysAndUnions(t *testing.T) {
 	})
 }
 
+func TestSurveyOfALockThatStaysHeld(t *testing.T) {
+	command := ioctlCommand{
+		header: "testdata/locked.h", modules: "testdata/locked.c", device: "/dev/locked", only: "LOCKED_SET",
+		abis: "armv7",
+	}
+	command.prove(t).expect(t, verdicts{"LOCKED_SET": "broken: LOCKED_GET blocks after the 32-bit call"})
+}
+
 func TestSurveyOfV4l2loopback(t *testing.T) {
 	tree, err := labtest.Open(t, toolbox.Auto).Software(t.Context(),
 		labtest.Target(target.ArchAMD64), "v4l2loopback-dkms")
