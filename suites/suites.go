@@ -43,5 +43,5 @@ func Catalog() run.Catalog {
 	if err != nil {
 		panic("suites/systems.toml: " + err.Error())
 	}
-	return run.Catalog{Checks: checks, Known: slices.Concat(list, sweepList, systemsList), Remarks: compat.Remarks}
+	return run.Catalog{Checks: checks, Known: slices.Concat(list, sweepList, systemsList), Summary: compat.SweepSummary}
 }

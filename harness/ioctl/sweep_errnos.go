@@ -103,7 +103,7 @@ func (o observation) judge() (result, explanation string) {
 	case buffer.compat.isServed() || bad.compat.isServed() && buffer.compat.errno != enotty:
 		return served, ""
 	}
-	return "", "the driver answers it as it answers a command that does not exist"
+	return "", "the driver gives the same result as for a command that does not exist"
 }
 
 func (o observation) isUnknownNatively() bool { return o.buffer.native.errno == enotty }

@@ -103,7 +103,7 @@ func TestWhichDevicesAPatchTouches(t *testing.T) {
 	}
 }
 
-func TestRemarksCountEachIoctlOnceAndNameADriverWithoutADevice(t *testing.T) {
+func TestSummaryCountsEachIoctlOnceAndNamesADriverWithoutADevice(t *testing.T) {
 	item := func(device, ioctl string, outcome report.Outcome, portable bool) report.Result {
 		return report.Result{
 			Check: "c/sweep/" + device + "/" + ioctl, Parent: "c/sweep/" + device, Outcome: outcome,
@@ -120,7 +120,7 @@ func TestRemarksCountEachIoctlOnceAndNameADriverWithoutADevice(t *testing.T) {
 		Patch: &report.Patch{Files: []report.ChangedFile{{Path: "a.c", Hunks: hunks}, {Path: "new.c", Hunks: hunks}}},
 	}
 
-	NewWithT(t).Expect(Sweep{{Sources: []string{"a.c"}}, {}}.Remarks("c", results)).To(HaveExactElements(
+	NewWithT(t).Expect(Sweep{{Sources: []string{"a.c"}}, {}}.Summary("c", results)).To(HaveExactElements(
 		"c/sweep: 1 of 2 devices, 2 distinct ioctls with a verdict, 1 unproven; "+
 			"1 of the 2 that are not portable are unproven (50%)",
 		ContainSubstring("lists new.c")))

@@ -25,8 +25,8 @@ import (
 type Catalog struct {
 	Checks []*harness.Check
 	Known  known.List
-	// Remarks, if set, returns lines for the report of a run, such as figures that only one suite can compute.
-	Remarks func(*report.Results) []string
+	// Summary, if set, returns lines for the report of a run, such as figures that only one suite can compute.
+	Summary func(*report.Results) []string
 	// FindLibraries, if set, finds the libraries of an external test that are not part of the libc.
 	FindLibraries guestexec.LibraryFinder
 

@@ -118,7 +118,7 @@ func (j *job) finish(whyMissing func(target string) string) (report.Report, erro
 	j.results.Abilab = Version()
 	j.results.Complete(whyMissing)
 	if j.results.Patch != nil {
-		j.results.Patch.Notes = append(j.results.Patch.Notes, j.remarks()...)
+		j.results.Patch.Notes = append(j.results.Patch.Notes, j.notes()...)
 	}
 
 	runReport := report.Report{Results: j.results}
@@ -128,11 +128,14 @@ func (j *job) finish(whyMissing func(target string) string) (report.Report, erro
 	return runReport, j.out.WriteReport(runReport)
 }
 
-func (j *job) remarks() []string {
-	if j.catalog.Remarks == nil {
-		return nil
+// notes returns the lines of the report that do not affect the status.
+func (j *job) notes() []string {
+	userDeviations := j.settings.Known[len(j.catalog.Known):]
+	notes := missingItems(userDeviations, j.results.Results)
+	if j.catalog.Summary != nil {
+		notes = append(notes, j.catalog.Summary(j.results)...)
 	}
-	return j.catalog.Remarks(j.results)
+	return notes
 }
 
 // whyMissing explains a target's missing results. runErr is the error that ended the run, if any.
@@ -176,8 +179,8 @@ func Run(ctx context.Context, catalog Catalog, setup Setup, names []string, out 
 	if saveErr != nil {
 		whereSaved = ""
 	}
-	if remarks := j.remarks(); j.results.Patch == nil && len(remarks) > 0 {
-		_, _ = fmt.Fprintf(out, "\n%s\n", strings.Join(remarks, "\n"))
+	if notes := j.notes(); j.results.Patch == nil && len(notes) > 0 {
+		_, _ = fmt.Fprintf(out, "\n%s\n", strings.Join(notes, "\n"))
 	}
 	if err = errors.Join(err, saveErr); err != nil {
 		status = status.Worst(report.CouldNotTest)

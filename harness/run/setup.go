@@ -16,7 +16,6 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/provision"
 	"github.com/abilab-dev/abilab/harness/internal/session"
 	"github.com/abilab-dev/abilab/harness/internal/shellword"
-	"github.com/abilab-dev/abilab/harness/known"
 	"github.com/abilab-dev/abilab/harness/lab"
 	"github.com/abilab-dev/abilab/harness/report"
 	"github.com/abilab-dev/abilab/harness/target"
@@ -137,10 +136,8 @@ func (s Setup) settings(catalog Catalog, overrides lab.Overrides) (session.Setti
 		return settings, errEffort
 	}
 
-	// A file may list external tests that this run has not looked for.
-	checks := append(IDs(catalog.Checks), external.Suites...)
 	for _, file := range s.Known {
-		deviations, err := known.ReadFile(file, checks, overrides.Libcs()...)
+		deviations, err := catalog.readDeviations(file, overrides.Libcs())
 		if err != nil {
 			return settings, err
 		}

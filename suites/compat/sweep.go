@@ -11,5 +11,5 @@ var Sweep = ioctl.Sweep(devices.All)
 
 func init() { Sweep.Register(suite) }
 
-// Remarks returns the figures of the ioctl sweep in a run.
-func Remarks(results *report.Results) []string { return Sweep.Remarks("compat", results) }
+// SweepSummary returns the figures of the ioctl sweep in a run.
+func SweepSummary(results *report.Results) []string { return Sweep.Summary("compat", results) }

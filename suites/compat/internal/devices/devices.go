@@ -27,15 +27,16 @@ func withPCIHost(rows []ioctl.Device) []ioctl.Device {
 	return rows
 }
 
-var words = strings.Fields
+// list splits a space-separated list.
+func list(items string) []string { return strings.Fields(items) }
 
 func setup(name string) string { return "compat/sweep/" + name + ".c" }
 
-func headers(list ...ioctl.Header) []ioctl.Header { return list }
+func headers(all ...ioctl.Header) []ioctl.Header { return all }
 
 // header selects the ioctls that match one of the space-separated patterns. Without patterns, it selects all.
 func header(name string, only ...string) ioctl.Header {
-	return ioctl.Header{Name: name, Only: words(strings.Join(only, " "))}
+	return ioctl.Header{Name: name, Only: list(strings.Join(only, " "))}
 }
 
 // exceptMissing leaves out the ioctls that the device serves for no caller, in any kernel.
@@ -45,7 +46,7 @@ func exceptMissing(h ioctl.Header, patterns ...string) ioctl.Header {
 
 // except leaves out the ioctls that match one of the space-separated patterns.
 func except(h ioctl.Header, patterns, reason string) ioctl.Header {
-	for _, pattern := range words(patterns) {
+	for _, pattern := range list(patterns) {
 		h.Except = append(slices.Clip(h.Except), ioctl.Exception{Pattern: pattern, Reason: reason})
 	}
 	return h

@@ -3,8 +3,8 @@ package devices
 import "github.com/abilab-dev/abilab/harness/ioctl"
 
 var (
-	bochsDisplay = words("-device bochs-display,romfile=,vgamem=4194304,xres=640,yres=480")
-	bochsModules = words("bochs|bochs-drm")
+	bochsDisplay = list("-device bochs-display,romfile=,vgamem=4194304,xres=640,yres=480")
+	bochsModules = list("bochs|bochs-drm")
 )
 
 var display = []ioctl.Device{
@@ -13,13 +13,13 @@ var display = []ioctl.Device{
 		Headers: headers(exceptMissing(header("drm/drm.h"),
 			"*_IRQ_BUSID *_SET_UNIQUE *_MAP *_MODESET_CTL *_CONTROL *_BUFS *_CTX",
 			"*_DMA *_LOCK *_UNLOCK *_AGP_* *_SG_*")),
-		Setup: setup("drm"), Needs: words("CONFIG_DRM_BOCHS"), Modules: bochsModules, QEMU: bochsDisplay,
-		Sources: words("drivers/gpu/drm/drm_ioc32.c drivers/gpu/drm/drm_ioctl.c"),
+		Setup: setup("drm"), Needs: list("CONFIG_DRM_BOCHS"), Modules: bochsModules, QEMU: bochsDisplay,
+		Sources: list("drivers/gpu/drm/drm_ioc32.c drivers/gpu/drm/drm_ioctl.c"),
 	},
 	{
 		Name: "vgem", Headers: headers(header("drm/vgem_drm.h", "DRM_IOCTL_VGEM_*")),
-		Setup: setup("vgem"), Needs: words("CONFIG_DRM_VGEM"), Modules: words("vgem"),
-		Sources: words("drivers/gpu/drm/vgem/"),
+		Setup: setup("vgem"), Needs: list("CONFIG_DRM_VGEM"), Modules: list("vgem"),
+		Sources: list("drivers/gpu/drm/vgem/"),
 	},
 	{
 		Name: "framebuffer",
@@ -27,28 +27,28 @@ var display = []ioctl.Device{
 			"*_CURSOR *_VBLANK *_ALLOC *_FREE *_GLYPH *_HWCINFO *_MODEINFO *_DISPINFO")),
 		Node: "/dev/fb0", Setup: setup("framebuffer"),
 		// Kernels from before CONFIG_FB_DEVICE always have the node. Up to 6.3 they have CONFIG_FB_CMDLINE.
-		Needs:   words("CONFIG_DRM_BOCHS CONFIG_DRM_FBDEV_EMULATION CONFIG_FB CONFIG_FB_DEVICE|CONFIG_FB_CMDLINE"),
+		Needs:   list("CONFIG_DRM_BOCHS CONFIG_DRM_FBDEV_EMULATION CONFIG_FB CONFIG_FB_DEVICE|CONFIG_FB_CMDLINE"),
 		Modules: bochsModules, QEMU: bochsDisplay,
-		Sources: words("drivers/video/fbdev/core/fb_chrdev.c drivers/video/fbdev/core/fbmem.c"),
+		Sources: list("drivers/video/fbdev/core/fb_chrdev.c drivers/video/fbdev/core/fbmem.c"),
 	},
 	{
 		Name: "dma-buf", Headers: headers(header("linux/dma-buf.h")),
-		Setup: setup("dma_buf"), Needs: words("CONFIG_DRM_VGEM"), Modules: words("vgem"),
-		Sources: words("drivers/dma-buf/dma-buf.c"),
+		Setup: setup("dma_buf"), Needs: list("CONFIG_DRM_VGEM"), Modules: list("vgem"),
+		Sources: list("drivers/dma-buf/dma-buf.c"),
 	},
 	{
 		Name: "sync-file", Headers: headers(header("linux/sync_file.h")),
-		Setup: setup("sync_file"), Needs: words("CONFIG_DRM_VGEM"), Modules: words("vgem"), MinKernel: "6.0",
-		Sources: words("drivers/dma-buf/sync_file.c"),
+		Setup: setup("sync_file"), Needs: list("CONFIG_DRM_VGEM"), Modules: list("vgem"), MinKernel: "6.0",
+		Sources: list("drivers/dma-buf/sync_file.c"),
 	},
 	{
 		Name: "udmabuf", Headers: headers(header("linux/udmabuf.h")),
-		Node: "/dev/udmabuf", Setup: setup("udmabuf"), Needs: words("CONFIG_UDMABUF"),
-		Sources: words("drivers/dma-buf/udmabuf.c"),
+		Node: "/dev/udmabuf", Setup: setup("udmabuf"), Needs: list("CONFIG_UDMABUF"),
+		Sources: list("drivers/dma-buf/udmabuf.c"),
 	},
 	{
 		Name: "dma-heap", Headers: headers(header("linux/dma-heap.h")),
-		Node: "/dev/dma_heap/system", Needs: words("CONFIG_DMABUF_HEAPS_SYSTEM"), Modules: words("system_heap"),
-		Sources: words("drivers/dma-buf/dma-heap.c"),
+		Node: "/dev/dma_heap/system", Needs: list("CONFIG_DMABUF_HEAPS_SYSTEM"), Modules: list("system_heap"),
+		Sources: list("drivers/dma-buf/dma-heap.c"),
 	},
 }

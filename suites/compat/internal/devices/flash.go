@@ -3,17 +3,17 @@ package devices
 import "github.com/abilab-dev/abilab/harness/ioctl"
 
 var (
-	ubiNeeds   = words("CONFIG_MTD_UBI CONFIG_MTD_MTDRAM")
+	ubiNeeds   = list("CONFIG_MTD_UBI CONFIG_MTD_MTDRAM")
 	ubiModules = []string{"mtdram total_size=512 erase_size=16", "ubi"}
-	ubiSources = words("drivers/mtd/ubi/cdev.c")
+	ubiSources = list("drivers/mtd/ubi/cdev.c")
 )
 
 var flash = []ioctl.Device{
 	{
 		Name: "mtd", Headers: headers(header("mtd/mtd-abi.h")),
-		Setup: setup("mtd"), Needs: words("CONFIG_MTD_NAND_NANDSIM"),
+		Setup: setup("mtd"), Needs: list("CONFIG_MTD_NAND_NANDSIM"),
 		Modules: []string{"nandsim id_bytes=0x20,0x33"}, // 16 MiB, with pages of 512 bytes
-		Sources: words("drivers/mtd/mtdchar.c"),
+		Sources: list("drivers/mtd/mtdchar.c"),
 	},
 	{
 		Name: "ubi-control", Headers: headers(header("mtd/ubi-user.h", "UBI_IOCATT UBI_IOCDET")),

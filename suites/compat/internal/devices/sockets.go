@@ -10,7 +10,7 @@ var queueIoctls = headers(
 func socket(kind, needs, modules, sources string, own ...ioctl.Header) ioctl.Device {
 	return ioctl.Device{
 		Name: kind + "-socket", Headers: append(own, queueIoctls...), Node: "socket:" + kind, Setup: setup("socket"),
-		Needs: words(needs), Modules: words(modules), Sources: words(sources),
+		Needs: list(needs), Modules: list(modules), Sources: list(sources),
 	}
 }
 
@@ -19,49 +19,49 @@ var sockets = []ioctl.Device{
 		Name: "udp-socket",
 		Headers: headers(header("linux/sockios.h", "SIOCINQ SIOCOUTQ SIOCGSTAMP* SIOCGSKNS"),
 			header("asm/sockios.h")),
-		Setup: setup("udp"), Needs: words("CONFIG_INET"),
-		Sources: words("net/socket.c net/core/sock.c net/ipv4/af_inet.c net/ipv4/udp.c"),
+		Setup: setup("udp"), Needs: list("CONFIG_INET"),
+		Sources: list("net/socket.c net/core/sock.c net/ipv4/af_inet.c net/ipv4/udp.c"),
 	},
 	{
 		Name: "unix-socket", Headers: append(headers(header("linux/un.h")), queueIoctls...),
-		Setup: setup("unix"), Needs: words("CONFIG_UNIX"),
-		Sources: words("net/socket.c net/unix/af_unix.c"),
+		Setup: setup("unix"), Needs: list("CONFIG_UNIX"),
+		Sources: list("net/socket.c net/unix/af_unix.c"),
 	},
 	{
 		Name: "inet6-socket",
 		Headers: headers(ioctl.Header{
-			Name: "linux/sockios.h", Only: words("SIOCADDRT SIOCDELRT SIOCSIFADDR SIOCDIFADDR"),
-			Includes: words("netinet/in.h net/route.h linux/ipv6.h"),
+			Name: "linux/sockios.h", Only: list("SIOCADDRT SIOCDELRT SIOCSIFADDR SIOCDIFADDR"),
+			Includes: list("netinet/in.h net/route.h linux/ipv6.h"),
 			Arguments: []string{
 				"SIOCADDRT=struct in6_rtmsg", "SIOCDELRT=struct in6_rtmsg",
 				"SIOCSIFADDR=struct in6_ifreq", "SIOCDIFADDR=struct in6_ifreq",
 			},
 		}),
-		Setup: setup("inet6"), Needs: words("CONFIG_IPV6 CONFIG_DUMMY"), Modules: []string{"ipv6", dummy},
-		Sources: words("net/ipv6/af_inet6.c"),
+		Setup: setup("inet6"), Needs: list("CONFIG_IPV6 CONFIG_DUMMY"), Modules: []string{"ipv6", dummy},
+		Sources: list("net/ipv6/af_inet6.c"),
 	},
 	{
 		Name: "multicast-routing", Headers: headers(header("linux/mroute.h", "SIOCGET*CNT")),
-		Setup: setup("multicast_routing"), Needs: words("CONFIG_IP_MROUTE CONFIG_DUMMY"), Modules: []string{dummy},
-		Sources: words("net/ipv4/ipmr.c net/ipv4/raw.c net/ipv4/af_inet.c"),
+		Setup: setup("multicast_routing"), Needs: list("CONFIG_IP_MROUTE CONFIG_DUMMY"), Modules: []string{dummy},
+		Sources: list("net/ipv4/ipmr.c net/ipv4/raw.c net/ipv4/af_inet.c"),
 	},
 	{
 		Name: "multicast-routing6", Headers: headers(header("linux/mroute6.h", "SIOCGET*CNT_IN6")),
-		Setup: setup("multicast_routing6"), Needs: words("CONFIG_IPV6_MROUTE CONFIG_DUMMY"),
+		Setup: setup("multicast_routing6"), Needs: list("CONFIG_IPV6_MROUTE CONFIG_DUMMY"),
 		Modules: []string{"ipv6", dummy},
-		Sources: words("net/ipv6/ip6mr.c net/ipv6/raw.c net/ipv6/af_inet6.c"),
+		Sources: list("net/ipv6/ip6mr.c net/ipv6/raw.c net/ipv6/af_inet6.c"),
 	},
 	{
 		Name: "atm-socket",
 		Headers: headers(header("linux/sockios.h", "SIOCINQ SIOCOUTQ"),
 			exceptMissing(header("linux/atmdev.h"), "ATM_SETCIRANGE *LOOP *BACKEND* *PARTY")),
-		Setup: setup("atm"), Needs: words("CONFIG_ATM_DUMMY"), Modules: words("adummy"),
-		Sources: words("net/atm/ioctl.c net/atm/resources.c"),
+		Setup: setup("atm"), Needs: list("CONFIG_ATM_DUMMY"), Modules: list("adummy"),
+		Sources: list("net/atm/ioctl.c net/atm/resources.c"),
 	},
 	{
 		Name: "pppoe-socket", Headers: headers(header("linux/ppp-ioctl.h", "PPPIOCGCHAN PPPIOC?MRU PPPIOCSFLAGS")),
-		Setup: setup("pppoe"), Needs: words("CONFIG_PPPOE CONFIG_DUMMY"), Modules: []string{"pppoe", dummy},
-		Sources: words("drivers/net/ppp/pppox.c drivers/net/ppp/pppoe.c"),
+		Setup: setup("pppoe"), Needs: list("CONFIG_PPPOE CONFIG_DUMMY"), Modules: []string{"pppoe", dummy},
+		Sources: list("drivers/net/ppp/pppox.c drivers/net/ppp/pppoe.c"),
 	},
 	socket("tcp", "CONFIG_INET", "", "net/ipv4/af_inet.c net/ipv4/tcp.c"),
 	socket("mptcp", "CONFIG_MPTCP", "", "net/mptcp/protocol.c"),

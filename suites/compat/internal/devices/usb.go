@@ -3,7 +3,7 @@ package devices
 import "github.com/abilab-dev/abilab/harness/ioctl"
 
 var (
-	usbDevices = words(`-device qemu-xhci,id=xhci,p3=0 -device usb-tablet,bus=xhci.0,port=1
+	usbDevices = list(`-device qemu-xhci,id=xhci,p3=0 -device usb-tablet,bus=xhci.0,port=1
 		-blockdev null-co,node-name=stick,size=1048576,read-zeroes=on
 		-device usb-storage,bus=xhci.0,port=2,drive=stick`)
 
@@ -16,26 +16,26 @@ const hidNeeds = "CONFIG_USB_XHCI_PCI CONFIG_USB_HID CONFIG_HID_GENERIC "
 var usb = []ioctl.Device{
 	{
 		Name: "hidraw", Headers: headers(header("linux/hidraw.h")),
-		Setup: setup("hidraw"), Needs: words(hidNeeds + "CONFIG_HIDRAW"), Modules: hidModules, QEMU: usbDevices,
-		Sources: words("drivers/hid/hidraw.c"),
+		Setup: setup("hidraw"), Needs: list(hidNeeds + "CONFIG_HIDRAW"), Modules: hidModules, QEMU: usbDevices,
+		Sources: list("drivers/hid/hidraw.c"),
 	},
 	{
 		Name: "hiddev", Headers: headers(header("linux/hiddev.h")),
-		Setup: setup("hiddev"), Needs: words(hidNeeds + "CONFIG_USB_HIDDEV"), Modules: hidModules, QEMU: usbDevices,
-		Sources: words("drivers/hid/usbhid/hiddev.c"),
+		Setup: setup("hiddev"), Needs: list(hidNeeds + "CONFIG_USB_HIDDEV"), Modules: hidModules, QEMU: usbDevices,
+		Sources: list("drivers/hid/usbhid/hiddev.c"),
 	},
 	{
 		Name: "usbfs",
 		Headers: headers(except(exceptMissing(header("linux/usbdevice_fs.h"),
 			"*32 *_HUB_PORTINFO *_CONNECT *_DISCONNECT"),
 			"USBDEVFS_WAIT_FOR_RESUME USBDEVFS_ALLOW_SUSPEND", "they wait for the device to suspend")),
-		Setup: setup("usbfs"), Needs: words("CONFIG_USB_XHCI_PCI"), Modules: words("xhci-pci"), QEMU: usbDevices,
-		Sources: words("drivers/usb/core/devio.c"),
+		Setup: setup("usbfs"), Needs: list("CONFIG_USB_XHCI_PCI"), Modules: list("xhci-pci"), QEMU: usbDevices,
+		Sources: list("drivers/usb/core/devio.c"),
 	},
 	{
 		Name: "usbmon", Headers: headers(ioctl.Header{Name: "usbmon.h", Folder: "compat/sweep"}),
-		Setup: setup("usbmon"), Needs: words("CONFIG_USB_XHCI_PCI CONFIG_USB_MON"),
-		Modules: words("xhci-pci usbmon"), QEMU: usbDevices,
-		Sources: words("drivers/usb/mon/mon_bin.c"),
+		Setup: setup("usbmon"), Needs: list("CONFIG_USB_XHCI_PCI CONFIG_USB_MON"),
+		Modules: list("xhci-pci usbmon"), QEMU: usbDevices,
+		Sources: list("drivers/usb/mon/mon_bin.c"),
 	},
 }

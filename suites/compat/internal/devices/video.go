@@ -16,8 +16,8 @@ const (
 func vividNode(name, node string, h ioctl.Header) ioctl.Device {
 	return ioctl.Device{
 		Name: name, Headers: headers(h), Node: node, Setup: setup("v4l2"),
-		Needs: words("CONFIG_VIDEO_VIVID"), Modules: vividModules,
-		Sources: words("drivers/media/v4l2-core/v4l2-compat-ioctl32.c drivers/media/v4l2-core/v4l2-ioctl.c"),
+		Needs: list("CONFIG_VIDEO_VIVID"), Modules: vividModules,
+		Sources: list("drivers/media/v4l2-core/v4l2-compat-ioctl32.c drivers/media/v4l2-core/v4l2-ioctl.c"),
 	}
 }
 
@@ -36,24 +36,24 @@ var video = []ioctl.Device{
 		Name: "v4l2-subdev",
 		Headers: headers(header("linux/v4l2-subdev.h",
 			"*_SUBDEV_QUERYCAP *_SUBDEV_?_FMT *_SUBDEV_ENUM_MBUS_CODE *_SUBDEV_ENUM_FRAME_SIZE *_SUBDEV_?_CLIENT_CAP")),
-		Setup: setup("v4l2_subdev"), Needs: words("CONFIG_VIDEO_VIMC"), Modules: words("vimc"),
-		Sources: words("drivers/media/v4l2-core/v4l2-subdev.c"),
+		Setup: setup("v4l2_subdev"), Needs: list("CONFIG_VIDEO_VIMC"), Modules: list("vimc"),
+		Sources: list("drivers/media/v4l2-core/v4l2-subdev.c"),
 	},
 	{
 		Name: "media", Headers: headers(header("linux/media.h", "MEDIA_IOC_*")),
 		Node: "/dev/media0", Setup: setup("media"),
-		Needs: words("CONFIG_VIDEO_VIVID CONFIG_MEDIA_CONTROLLER"), Modules: vividModules,
-		Sources: words("drivers/media/mc/mc-device.c drivers/media/mc/mc-devnode.c"),
+		Needs: list("CONFIG_VIDEO_VIVID CONFIG_MEDIA_CONTROLLER"), Modules: vividModules,
+		Sources: list("drivers/media/mc/mc-device.c drivers/media/mc/mc-devnode.c"),
 	},
 	{
 		Name: "media-request", Headers: headers(header("linux/media.h", "MEDIA_REQUEST_IOC_*")),
-		Setup: setup("media_request"), Needs: words("CONFIG_VIDEO_VIVID CONFIG_MEDIA_CONTROLLER"),
+		Setup: setup("media_request"), Needs: list("CONFIG_VIDEO_VIVID CONFIG_MEDIA_CONTROLLER"),
 		Modules: vividModules,
-		Sources: words("drivers/media/mc/mc-request.c"),
+		Sources: list("drivers/media/mc/mc-request.c"),
 	},
 	{
 		Name: "cec", Headers: headers(header("linux/cec.h")),
-		Node: "/dev/cec0", Setup: setup("cec"), Needs: words("CONFIG_VIDEO_VIVID_CEC"), Modules: vividModules,
-		Sources: words("drivers/media/cec/core/cec-api.c"),
+		Node: "/dev/cec0", Setup: setup("cec"), Needs: list("CONFIG_VIDEO_VIVID_CEC"), Modules: vividModules,
+		Sources: list("drivers/media/cec/core/cec-api.c"),
 	},
 }

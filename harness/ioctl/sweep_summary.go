@@ -8,9 +8,9 @@ import (
 	"github.com/abilab-dev/abilab/harness/report"
 )
 
-// Remarks returns the sweep's figures for a run in which it was registered with the named suite. For a run with --base,
+// Summary returns the sweep's figures for a run in which it was registered with the named suite. For a run with --base,
 // it also names the changed files that handle ioctls and that the table does not list.
-func (s Sweep) Remarks(suite string, results *report.Results) (lines []string) {
+func (s Sweep) Summary(suite string, results *report.Results) (lines []string) {
 	quick, full := newIoctlCounts(), newIoctlCounts()
 	for _, r := range results.Results {
 		item := strings.TrimPrefix(r.Check, r.Parent+"/")

@@ -1,0 +1,49 @@
+package run
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/abilab-dev/abilab/harness/internal/external"
+	"github.com/abilab-dev/abilab/harness/internal/strutil"
+	"github.com/abilab-dev/abilab/harness/known"
+	"github.com/abilab-dev/abilab/harness/report"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+// readDeviations reads a --known file.
+func (c Catalog) readDeviations(file string, libcs []target.Libc) (known.List, error) {
+	// A file may list external tests that this run has not looked for.
+	list, err := known.ReadFile(file, append(IDs(c.Checks), external.Suites...), libcs...)
+	for _, d := range list {
+		for _, check := range c.Checks {
+			if strings.HasPrefix(d.Check, check.ID+"/") && !check.HasItems &&
+				!slices.Contains(external.Suites, report.SuiteOf(check.ID)) {
+				return nil, fmt.Errorf("%s: there is no check %q, and %s has no items", file, d.Check, check.ID)
+			}
+		}
+	}
+	return list, err
+}
+
+// missingItems returns a line for each deviation whose item a check did not have on any target. The items are known
+// only after the run. A missing one is not an error, because it may exist in another release.
+func missingItems(deviations known.List, results []report.Result) (lines []string) {
+	for _, d := range deviations {
+		// A check can report a group of items as one item, if it could test none of them.
+		hasResult := func(r report.Result) bool {
+			return r.Parent != "" && strings.HasPrefix(d.Check+"/", strings.ToLower(r.Check)+"/")
+		}
+		wouldHaveJudged := func(r report.Result) bool {
+			item, isBelow := strings.CutPrefix(d.Check, r.Check+"/")
+			return isBelow && len(r.Items) > 0 && r.Outcome.HasVerdict() && report.SelectsItem(r.OnlyItems, item)
+		}
+
+		if slices.ContainsFunc(results, wouldHaveJudged) && !slices.ContainsFunc(results, hasResult) {
+			lines = append(lines, fmt.Sprintf(
+				"--known lists %s, but the check has no such item on any target: is the name misspelled?", d.Check))
+		}
+	}
+	return strutil.SortedSet(lines)
+}
