@@ -49,6 +49,9 @@ type Header struct {
 	Only, Arguments, Includes, Defines []string
 	// Except are the ioctls that are never called.
 	Except []Exception
+	// Incomparable are the ioctls for which a correct driver gives the two callers different results. The quick check
+	// calls them, and the full comparison reports them as unproven.
+	Incomparable []Exception
 }
 
 // Exception names ioctls that the sweep leaves out, and says why.

@@ -13,6 +13,7 @@ import (
 	"github.com/abilab-dev/abilab/harness"
 	"github.com/abilab-dev/abilab/harness/internal/backend"
 	"github.com/abilab-dev/abilab/harness/internal/backend/qemu"
+	"github.com/abilab-dev/abilab/harness/internal/hostpath"
 	"github.com/abilab-dev/abilab/harness/internal/progress"
 	"github.com/abilab-dev/abilab/harness/internal/session"
 	"github.com/abilab-dev/abilab/harness/ioctl/internal/driver"
@@ -27,7 +28,7 @@ func (s Sweep) compare(g *harness.Guest, d Device) {
 		g.Unproven(reason)
 	}
 
-	headers := newHeaderReader(a)
+	headers := newHeaderReader(a, true)
 	ioctls, err := headers.ioctlsOf(d)
 	session.Must(err)
 	if len(slices.Concat(ioctls.byHeader...)) == 0 {
@@ -41,11 +42,26 @@ func (s Sweep) compare(g *harness.Guest, d Device) {
 		session.Must(err)
 	}
 
-	setupFile, err := d.writeSetup(a, filepath.Dir(prover.Out))
-	session.Must(err)
+	if len(d.Headers) > 1 {
+		prover.Guests = &driver.GuestPool{}
+		defer prover.Guests.Close()
+	}
+
+	var setupFile string
+	if d.Setup != "" {
+		files, err := d.setupFiles(a.Fixtures)
+		session.Must(err)
+		prover.SetupFixture = &driver.Fixture{Files: files, Name: d.Setup}
+		setupFile, err = writeSetup(prover.SetupFixture, filepath.Dir(prover.Out))
+		session.Must(err)
+	}
 
 	for i, h := range d.Headers {
 		selected := slices.DeleteFunc(ioctls.byHeader[i], func(n ioctlNumbers) bool { return !g.SelectsItem(n.Name) })
+		for j := range selected {
+			selected[j].Problem = cmp.Or(selected[j].Problem, h.whyIncomparable(selected[j].Name))
+		}
+
 		proofs, err := prove(headers, prover, h, setupFile, selected)
 		session.Must(err)
 
@@ -59,7 +75,8 @@ func (d Device) prover(a *session.Attempt, headers headerReader, machine *qemu.M
 	check := a.Check
 	return driver.Prover{
 		Targets: headers.targets, Device: d.Node, Timeout: DefaultTimeout, Machine: machine,
-		Out: filepath.Join(a.Reproducers, check), ExecFlags: d.execFlags(a),
+		CachesHeaders: true,
+		Out:           filepath.Join(a.Reproducers, check), ExecFlags: d.execFlags(a),
 		CheckID: func(ioctl string) string { return report.ItemID(check, ioctl) },
 	}
 }
@@ -82,20 +99,18 @@ func (d Device) execFlags(a *session.Attempt) (flags []string) {
 	return append(append(flags, options.Overrides.Guest.Flags()...), "--device", d.Name)
 }
 
-// writeSetup copies the device's setup and the headers beside it into a folder, so that a reproducer can include them.
-// It returns the path of the setup, or "" if the device has none.
-func (d Device) writeSetup(a *session.Attempt, folder string) (string, error) {
-	if d.Setup == "" {
-		return "", nil
-	}
-
+// writeSetup copies a setup and the headers beside it into a folder, so that a reproducer can include them. It returns
+// the real path of the setup.
+func writeSetup(setup *driver.Fixture, folder string) (string, error) {
 	folder = filepath.Join(folder, "setup.d")
-	files, err := d.setupFiles(a.Fixtures)
-	err = cmp.Or(err, os.MkdirAll(folder, 0o755))
-	for name, file := range files {
+	err := os.MkdirAll(folder, 0o755)
+	for name, file := range setup.Files {
 		err = cmp.Or(err, os.WriteFile(filepath.Join(folder, path.Base(name)), file.Data, 0o644))
 	}
-	return filepath.Join(folder, path.Base(d.Setup)), err
+	if err != nil {
+		return "", err
+	}
+	return hostpath.Real(filepath.Join(folder, path.Base(setup.Name)))
 }
 
 // prove returns, by name, the proofs of some of a header's ioctls: one for each 32-bit caller.
@@ -112,10 +127,15 @@ func prove(
 		return nil, err
 	}
 
-	options.SetupFile = setupFile
+	// The header is read without the setup, so that all devices share the cached compilations.
 	header, err := headers.read(options)
 	if err != nil {
 		return nil, err
+	}
+
+	for caller, preamble := range header.Preambles {
+		preamble.SetupFile = uapi.File(setupFile)
+		header.Preambles[caller] = preamble
 	}
 
 	// The prover may call any ioctl of the report, to prepare or to read the driver's state.
@@ -143,13 +163,16 @@ func prove(
 }
 
 func judgeProofs(g *harness.Guest, ioctl ioctlNumbers, proofs []uapi.Proof) {
+	if len(ioctl.Compat) > 0 {
+		g.ObserveBool(portableFact, ioctl.Portable)
+	}
+
 	if ioctl.Problem != "" {
 		g.Unproven(ioctl.Problem)
 	} else if len(proofs) != len(ioctl.Compat) {
 		session.Must(fmt.Errorf("it has %d callers and %d proofs", len(ioctl.Compat), len(proofs)))
 	}
 
-	g.ObserveBool(portableFact, ioctl.Portable)
 	var whyUnproven []string
 	failed := false
 	for i, prefix := range factPrefixes(ioctl.TimeBits, func(i int) string { return resultOf(proofs[i]) }) {

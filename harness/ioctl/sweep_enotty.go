@@ -39,7 +39,7 @@ func (s Sweep) findENOTTY(g *harness.Guest) {
 		return
 	}
 
-	headers := newHeaderReader(a)
+	headers := newHeaderReader(a, false)
 	prepareDevices(headers, devices)
 	guest := &sharedGuest{attempt: a, machine: s.machine(a), programs: buildPrograms(a, headers.targets[0], devices)}
 	defer guest.close()

@@ -2,6 +2,7 @@ package ioctl
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -12,6 +13,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/abilab-dev/abilab/harness/internal/build"
 	"github.com/abilab-dev/abilab/harness/internal/cache"
 	"github.com/abilab-dev/abilab/harness/internal/hostpath"
 	"github.com/abilab-dev/abilab/harness/internal/session"
@@ -27,12 +29,19 @@ type headerReader struct {
 	reader  func() (*uapi.Reader, error)
 }
 
-func newHeaderReader(a *session.Attempt) headerReader {
+// newHeaderReader caches the compiler's output if cachesOutput is set. That is for the full comparison, which reads some
+// headers for dozens of devices.
+func newHeaderReader(a *session.Attempt, cachesOutput bool) headerReader {
 	targets, err := uapi.TargetsToCompare([]target.Target{a.Target})
 	session.Must(err)
 
+	toolchain := func(ctx context.Context, t target.Target) (build.Toolchain, error) {
+		toolchain, err := a.Provisioner.Toolchain(ctx, t)
+		toolchain.CachesInspections = cachesOutput
+		return toolchain, err
+	}
 	return headerReader{a, targets, sync.OnceValues(func() (*uapi.Reader, error) {
-		return uapi.NewReader(a.Context, targets, a.Provisioner.Toolchain)
+		return uapi.NewReader(a.Context, targets, toolchain)
 	})}
 }
 
@@ -163,11 +172,24 @@ func (r headerReader) numbers(h Header) ([]ioctlNumbers, error) {
 
 // includes reports whether the sweep calls one of the header's ioctls.
 func (h Header) includes(ioctl string) bool {
-	macro, _, _ := strings.Cut(ioctl, "(")
-	matches := func(pattern string) bool { return report.Overlaps(pattern, macro) || pattern == ioctl }
-
+	matches := func(pattern string) bool { return matchesIoctl(pattern, ioctl) }
 	return ioctl == h.Name || (len(h.Only) == 0 || slices.ContainsFunc(h.Only, matches)) &&
 		!slices.ContainsFunc(h.Except, func(e Exception) bool { return matches(e.Pattern) })
+}
+
+func matchesIoctl(pattern, ioctl string) bool {
+	macro, _, _ := strings.Cut(ioctl, "(")
+	return report.Overlaps(pattern, macro) || pattern == ioctl
+}
+
+// whyIncomparable returns the reason why the full comparison leaves an ioctl unproven, or "".
+func (h Header) whyIncomparable(ioctl string) string {
+	for _, e := range h.Incomparable {
+		if matchesIoctl(e.Pattern, ioctl) {
+			return "the callers' results differ by design: " + e.Reason
+		}
+	}
+	return ""
 }
 
 // deviceIoctls are the ioctls of a device's headers.

@@ -16,12 +16,12 @@ import (
 
 func (d Device) setupSymbol() string { return "setup_" + strings.ReplaceAll(d.Name, "-", "_") }
 
-// setupFiles returns the files in the folder of the device's setup, which the setup may include.
+// setupFiles returns the device's setup and the headers in its folder, which it may include.
 func (d Device) setupFiles(suiteFixtures fs.FS) (fstest.MapFS, error) {
 	files, folder := fstest.MapFS{}, path.Dir(d.Setup)
 	entries, err := fs.ReadDir(suiteFixtures, folder)
 	for _, entry := range entries {
-		if name := path.Join(folder, entry.Name()); err == nil && entry.Type().IsRegular() {
+		if name := path.Join(folder, entry.Name()); err == nil && (name == d.Setup || path.Ext(name) == ".h") {
 			files[name] = &fstest.MapFile{}
 			files[name].Data, err = fs.ReadFile(suiteFixtures, name)
 		}

@@ -21,6 +21,8 @@ import (
 var setups = fstest.MapFS{
 	"setups/einval.c": {Data: []byte("#include <fcntl.h>\n" +
 		`void setup(struct ioctl_call *call) { call->fd = open("/dev/swept_einval", O_RDWR); }`)},
+	"setups/timerfd.c": {Data: []byte("#include <sys/syscall.h>\n#include <unistd.h>\n" +
+		"void setup(struct ioctl_call *call) { call->fd = syscall(SYS_timerfd_create, 1, 0); }")},
 	"setups/typo.c": {Data: []byte("void setup(struct ioctl_call *call) { typo }")},
 }
 
@@ -42,8 +44,15 @@ var testSweep = ioctl.Sweep{
 // runSweep runs one check of testSweep on the driver testdata/swept.c. It returns the items' results by name.
 func runSweep(t *testing.T, id string, settings session.Settings) map[string]report.Result {
 	t.Helper()
+	return runCheckOf(t, testSweep, id, settings, "testdata/swept.c")
+}
+
+func runCheckOf(
+	t *testing.T, sweep ioctl.Sweep, id string, settings session.Settings, drivers ...string,
+) map[string]report.Result {
+	t.Helper()
 	g := NewWithT(t)
-	modules, err := provision.LocateModules([]string{"testdata/swept.c"})
+	modules, err := provision.LocateModules(drivers)
 	g.Expect(err).NotTo(HaveOccurred())
 
 	settings.Timeout = session.DefaultTimeout
@@ -55,7 +64,7 @@ func runSweep(t *testing.T, id string, settings session.Settings) map[string]rep
 	s.Target.ABI = target.ARMv7
 
 	suite, items := harness.NewSuite("test", setups), map[string]report.Result{}
-	testSweep.Register(suite)
+	sweep.Register(suite)
 	for _, check := range suite.Checks() {
 		if check.ID == id {
 			result, _ := s.RunCheck(t.Context(), check.Runnable)
@@ -124,4 +133,18 @@ func TestFullComparisonFindsAWrongValueAndWritesAReproducer(t *testing.T) {
 	g.Expect(outcomesOf(items)).To(And(HaveLen(3), HaveKeyWithValue("SWEPT_SOUND", "pass"),
 		HaveKeyWithValue("SWEPT_WRONG_VALUE", HavePrefix("fail")), HaveKeyWithValue("SWEPT_UNIMPLEMENTED", "unproven")))
 	g.Expect(items["SWEPT_WRONG_VALUE"].Reproducer).To(BeARegularFile())
+}
+
+// For Debian's kernel, the ioctls of all of a device's headers share their guests.
+func TestFullComparisonFindsABugInGuestsThatOtherHeadersUsed(t *testing.T) {
+	timerfd := ioctl.Sweep{{Name: "timerfd", Setup: "setups/timerfd.c", Headers: []ioctl.Header{
+		{Name: "asm/ioctls.h", Only: []string{"FIONBIO", "FIOCLEX"}},
+		{Name: "asm/ioctls.h", Only: []string{"FIOASYNC"}, Incomparable: []ioctl.Exception{{Pattern: "*ASYNC"}}},
+		{Name: "linux/timerfd.h"},
+	}}}
+
+	items := runCheckOf(t, timerfd, "test/sweep/timerfd", session.Settings{})
+	NewWithT(t).Expect(outcomesOf(items)).To(Equal(map[string]string{
+		"FIONBIO": "pass", "FIOCLEX": "pass", "FIOASYNC": "unproven", "TFD_IOC_SET_TICKS": `fail "ENOTTY"`,
+	}))
 }

@@ -23,6 +23,8 @@ type Toolchain struct {
 	CustomCompiler *CustomCompiler // set if a system file describes the libc
 	// Packages, if set, is the root of Debian packages whose headers and libraries a user's programs can use.
 	Packages Headers
+	// CachesInspections makes Inspect keep its results in the cache.
+	CachesInspections bool
 }
 
 // FileName returns the conventional file name of a program or library.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"strings"
 	"testing/fstest"
@@ -13,8 +14,30 @@ import (
 	"github.com/abilab-dev/abilab/harness/ioctl/internal/uapi"
 )
 
+// Fixture is a C file, and the files that it may include.
+type Fixture struct {
+	Files fstest.MapFS
+	Name  string
+}
+
+// sources returns the files from which a caller's setup is built, and the #include line for a file.
+func (f *Fixture) sources(preamble uapi.Preamble) (fstest.MapFS, func(uapi.File) string) {
+	if f == nil {
+		return fstest.MapFS{}, preamble.Include
+	}
+
+	return maps.Clone(f.Files), func(file uapi.File) string {
+		if file == preamble.SetupFile {
+			return fmt.Sprintf("#include %q\n", f.Name)
+		}
+		return preamble.Include(file)
+	}
+}
+
 // buildCaller builds fixtures/prover/caller.c. A static program starts fastest, and needs no libc in the guest.
-func buildCaller(ctx context.Context, toolchain build.Toolchain, preamble uapi.Preamble) ([]byte, error) {
+func buildCaller(
+	ctx context.Context, toolchain build.Toolchain, preamble uapi.Preamble, setup *Fixture,
+) ([]byte, error) {
 	spec := build.Spec{Fixtures: fixtures.Prover, Source: "prover/caller.c", Name: "caller", Kind: build.StaticProgram}
 	if preamble.SetupFile != "" {
 		spec.Name, spec.Kind = "caller.o", build.Object
@@ -23,11 +46,12 @@ func buildCaller(ctx context.Context, toolchain build.Toolchain, preamble uapi.P
 			return nil, err
 		}
 		toolchain = preamble.Toolchain(toolchain)
+		files, include := setup.sources(preamble)
 		// This reference makes the link fail if the setup file does not define setup().
-		text := setupSource(preamble, preamble.Include) + "void (*const abilab_setup)(struct ioctl_call *) = setup;\n"
+		text := setupSource(preamble, include) + "void (*const abilab_setup)(struct ioctl_call *) = setup;\n"
+		files["abilab-setup.c"] = &fstest.MapFile{Data: []byte(text)}
 		spec = build.Spec{
-			Fixtures: fstest.MapFS{"setup.c": {Data: []byte(text)}},
-			Source:   "setup.c", Name: "caller", Kind: build.StaticProgram,
+			Fixtures: files, Source: "abilab-setup.c", Name: "caller", Kind: build.StaticProgram,
 			CompilerDefaults: true, Headers: preamble.Headers, Libraries: []build.Artifact{object},
 		}
 	}

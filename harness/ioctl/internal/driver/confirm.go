@@ -54,6 +54,13 @@ func (p *proof) confirmAny(ctx context.Context, c *comparison) (f finding, found
 
 // confirm looks for the shortest list of trials that shows a difference in every round.
 func (p *proof) confirm(ctx context.Context, c *comparison, d difference) (finding, bool, error) {
+	// The first call of the ioctl was made in fresh guests, and ENOTTY does not come by chance.
+	first := slices.IndexFunc(p.trials, func(t *trial) bool { return t.step().command == p.command })
+	if d.isUnknownCommand() && d.trial == p.trials[first] && d.trial.ok() {
+		verdict := uapi.Proof{Verdict: uapi.Broken, Evidence: d.String(), Kind: c.kindOf(d)}
+		return finding{verdict, p.command, []*trial{d.trial}, d}, true, nil
+	}
+
 	for _, trials := range p.candidateSequences(c, d) {
 		shown, err := p.repeats(ctx, trials, d)
 		if err != nil || shown != nil {

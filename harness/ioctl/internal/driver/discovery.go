@@ -51,7 +51,10 @@ type discoverer struct {
 // discover finds out how the selected ioctls, and those related to them, can be called.
 func (ex *executor) discover(ctx context.Context, selected []uapi.Ioctl) (*discoverer, error) {
 	disc := &discoverer{executor: ex, results: map[string]*discoveredIoctl{}}
-	defer disc.discardGuest()
+	defer disc.returnGuest()
+	if err := disc.takeGuest(ctx); err != nil {
+		return nil, err
+	}
 
 	for _, ioctl := range ex.ioctlsToDiscover(selected) {
 		if views, found := ex.narrowestViews(ioctl); found {
@@ -95,7 +98,7 @@ func (ex *executor) ioctlsToDiscover(selected []uapi.Ioctl) []uapi.Ioctl {
 	names := slices.SortedFunc(maps.Keys(closeness), func(x, y string) int {
 		return cmp.Or(closeness[y]-closeness[x], cmp.Compare(x, y))
 	})
-	names = names[:min(len(names), len(selected)+maxUnselected)]
+	names = names[:min(len(names), len(selected)+ex.relatedLimit(maxUnselected))]
 	return slices.DeleteFunc(slices.Clone(ex.header.Ioctls), func(i uapi.Ioctl) bool {
 		return !slices.Contains(names, i.Name)
 	})
@@ -150,6 +153,25 @@ func (disc *discoverer) newGuest(ctx context.Context) (err error) {
 		disc.modules, err = disc.guest.locateModules(ctx)
 	}
 	return err
+}
+
+// takeGuest continues in the guest that discovered another header's ioctls, if there is one.
+func (disc *discoverer) takeGuest(ctx context.Context) error {
+	pair := disc.Guests.take(uapi.Caller{ABI: disc.target.ABI})
+	if pair == nil {
+		return nil
+	}
+
+	disc.guest = pair.guests[native]
+	return disc.install(ctx, disc.guest, pair.caller)
+}
+
+func (disc *discoverer) returnGuest() {
+	if disc.guest != nil && disc.keepsDiscoveryGuest {
+		disc.Guests.put(&guestPair{uapi.Caller{ABI: disc.target.ABI}, [2]*guest{native: disc.guest}})
+		disc.guest = nil
+	}
+	disc.discardGuest()
 }
 
 func (disc *discoverer) discardGuest() {

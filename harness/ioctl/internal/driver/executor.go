@@ -32,8 +32,10 @@ type executor struct {
 	// poisonsStack is set if stack variables start with a pattern.
 	poisonsStack bool
 
-	spare spareGuests
-	boot  atomic.Pointer[backend.BootLog]
+	// keepsDiscoveryGuest is set if another header may follow. Even an idle guest uses CPU time.
+	keepsDiscoveryGuest bool
+
+	boot atomic.Pointer[backend.BootLog]
 }
 
 func (p Prover) newExecutor(
@@ -89,12 +91,13 @@ func (ex *executor) prepareCallers(
 			return err
 		}
 
+		toolchain.CachesInspections = ex.CachesHeaders
 		for caller, preamble := range ex.header.Preambles {
 			hasView := func(i uapi.Ioctl) bool { _, found := i.View(caller); return found }
 			if caller.ABI != t.ABI || !slices.ContainsFunc(ex.header.Ioctls, hasView) {
 				continue
 			}
-			if ex.programs[caller], err = buildCaller(ctx, toolchain, preamble); err != nil {
+			if ex.programs[caller], err = buildCaller(ctx, toolchain, preamble, ex.SetupFixture); err != nil {
 				return err
 			}
 			if definitions[caller], err = uapi.ReadDefinitions(ctx, toolchain, preamble); err != nil {

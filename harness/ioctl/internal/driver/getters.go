@@ -30,7 +30,7 @@ type readback struct {
 func (s *search) startGetters() {
 	s.lastRead, s.affected = map[int]*call{}, map[int]bool{}
 	for _, other := range s.others {
-		if !other.isGetter || len(s.getters) >= s.effort.pick(0, maxGetters/2, maxGetters) {
+		if !other.isGetter || len(s.getters) >= s.session.relatedLimit(s.effort.pick(0, maxGetters/2, maxGetters)) {
 			continue
 		}
 

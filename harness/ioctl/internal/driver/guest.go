@@ -30,17 +30,12 @@ type guest struct {
 }
 
 func (ex *executor) startGuest(ctx context.Context, caller uapi.Caller) (g *guest, err error) {
-	g = &guest{executor: ex}
+	g = &guest{side: sideOf(caller)}
 	if g.vm, err = ex.machine.Start(ctx, io.Discard); err != nil {
 		return nil, err
 	}
 
-	ex.boot.Store(new(g.vm.BootLog()))
-	err = g.vm.Put(ctx, nativeProgram, 0o755, ex.programs[caller.Native()])
-	if err == nil && caller != caller.Native() {
-		g.side, err = compat, g.vm.Put(ctx, compatProgram, 0o755, ex.programs[caller])
-	}
-	if err == nil && ex.machine.IoctlTracer != "" {
+	if err = ex.install(ctx, g, caller); err == nil && ex.machine.IoctlTracer != "" {
 		g.traces, err = os.Open(g.vm.TracePath())
 	}
 
@@ -49,6 +44,29 @@ func (ex *executor) startGuest(ctx context.Context, caller uapi.Caller) (g *gues
 		return nil, err
 	}
 	return g, nil
+}
+
+func sideOf(caller uapi.Caller) side {
+	if caller == caller.Native() {
+		return native
+	}
+	return compat
+}
+
+// install gives a guest the executor's programs, unless it has them. A guest from the pool may have those of another
+// header.
+func (ex *executor) install(ctx context.Context, g *guest, caller uapi.Caller) error {
+	if g.executor == ex {
+		return nil
+	}
+
+	g.executor = ex
+	ex.boot.Store(new(g.vm.BootLog()))
+	err := g.vm.Put(ctx, nativeProgram, 0o755, ex.programs[caller.Native()])
+	if err == nil && g.side == compat {
+		err = g.vm.Put(ctx, compatProgram, 0o755, ex.programs[caller])
+	}
+	return err
 }
 
 func (g *guest) close() {
@@ -145,7 +163,11 @@ func (p *process) Write(data []byte) (int, error) {
 // exchange sends a script and returns the report, or nil if the caller ended first. A nil script ends the caller. The
 // caller is killed if, for longer than hangTimeout, no call returns.
 func (p *process) exchange(script []byte, hangTimeout time.Duration) *reply {
-	p.scripts <- script
+	select {
+	case p.scripts <- script:
+	default: // the caller has stopped reading, so it ends or is killed below
+	}
+
 	ticker := time.NewTicker(250 * time.Millisecond)
 	defer ticker.Stop()
 

@@ -47,6 +47,12 @@ type Prover struct {
 	Machine *qemu.Machine
 	// CheckID, if set, returns the check to which the coverage of an ioctl's calls is credited.
 	CheckID func(ioctl string) string
+	// Guests, if set, keeps guests for later calls of Prove, which must be for the same Machine and device.
+	Guests *GuestPool
+	// SetupFixture, if set, has the text of the setup file. The compiled setup is then cached whatever that file's path.
+	SetupFixture *Fixture
+	// CachesHeaders keeps what the compiler says about a header in the cache.
+	CachesHeaders bool
 
 	hasSetup bool
 }
@@ -90,12 +96,18 @@ func (p Prover) Prove(
 }
 
 func (ex *executor) proveAll(ctx context.Context, task progress.Task, selected []uapi.Ioctl) error {
+	if ex.Guests == nil {
+		ex.Guests = &GuestPool{}
+		defer ex.Guests.Close()
+	} else {
+		ex.keepsDiscoveryGuest = true
+	}
+
 	disc, err := ex.discover(ctx, selected)
 	if err != nil {
 		return err
 	}
 
-	defer ex.spare.close()
 	work, ctx := errgroup.WithContext(ctx)
 	work.SetLimit(runtime.GOMAXPROCS(0))
 	for _, ioctl := range selected {
@@ -137,13 +149,20 @@ func (ex *executor) prove(
 func (ex *executor) proveKnown(
 	ctx context.Context, disc *discoverer, known *discoveredIoctl, views [2]uapi.View,
 ) (finding, error) {
-	quick, err := ex.attemptQuickly(ctx, disc, known, views)
-	if err != nil || quick.Verdict == uapi.Translated {
+	quick, isFinal, err := ex.attemptQuickly(ctx, disc, known, views)
+	if err != nil || isFinal {
 		return quick, err
 	}
 
-	p := &proof{executor: ex, modules: disc.modules, unstable: map[string]bool{}}
+	pair := &guestPair{caller: views[compat].Caller}
+	p := &proof{executor: ex, modules: disc.modules, unstable: map[string]bool{}, pair: pair}
 	f, err := p.searchAndJudge(ctx, disc, views, known)
+	if err != nil {
+		pair.close()
+		return finding{}, err
+	}
+
+	p.returnGuests(f)
 	if quick.KernelFault {
 		p.fault = cmp.Or(p.fault, "after other ioctls of the header, "+quick.Evidence)
 	} else if known.fault != "" {

@@ -2,61 +2,13 @@ package driver
 
 import (
 	"context"
-	"slices"
-	"sync"
 
 	"github.com/abilab-dev/abilab/harness/ioctl/internal/uapi"
 )
 
-// Starting two guests costs more than all the trials of most ioctls. So an ioctl that needs only a brief search is
-// first tried in the two guests that proved the previous one. Both have seen the same calls with the same results, so
-// they are in the same state. Any verdict but "translated" is thrown away, together with the guests.
-
-// guestPair has a native guest and one for a 32-bit caller. Each is nil until it is needed.
-type guestPair struct {
-	caller uapi.Caller
-	guests [2]*guest
-}
-
-func (pair *guestPair) close() {
-	for _, g := range pair.guests {
-		if g != nil {
-			g.close()
-		}
-	}
-}
-
-// spareGuests has the pairs that are not in use. It is safe for concurrent use.
-type spareGuests struct {
-	mu    sync.Mutex
-	pairs []*guestPair
-}
-
-func (s *spareGuests) take(caller uapi.Caller) *guestPair {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-
-	at := slices.IndexFunc(s.pairs, func(pair *guestPair) bool { return pair.caller == caller })
-	if at < 0 {
-		return &guestPair{caller: caller}
-	}
-
-	pair := s.pairs[at]
-	s.pairs = slices.Delete(s.pairs, at, at+1)
-	return pair
-}
-
-func (s *spareGuests) put(pair *guestPair) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.pairs = append(s.pairs, pair)
-}
-
-func (s *spareGuests) close() {
-	for _, pair := range s.pairs {
-		pair.close()
-	}
-}
+// Starting two guests costs more than all the trials of most ioctls. So an ioctl is first tried in the two guests that
+// proved an earlier one, which have made the same calls. This is a quick attempt. If it shows any difference, its
+// result is thrown away together with the guests. A thorough search of the user's own code always gets fresh guests.
 
 func (ex *executor) effortFor(c *command) effort {
 	if len(ex.ownModules) > 0 || !c.views[native].SameLayout(c.views[compat]) || c.hasDifferingField() {
@@ -65,57 +17,75 @@ func (ex *executor) effortFor(c *command) effort {
 	return brief
 }
 
-// attemptQuickly tries to prove an ioctl in guests that have already run other ioctls, if discovery found calls that
-// succeed.
+// attemptQuickly tries to prove an ioctl in guests that have already run other ioctls. isFinal is set if fresh guests
+// are not needed. Otherwise f says only whether the kernel faulted.
 func (ex *executor) attemptQuickly(
 	ctx context.Context, disc *discoverer, known *discoveredIoctl, views [2]uapi.View,
-) (f finding, err error) {
+) (f finding, isFinal bool, err error) {
 	c := newCommand(known.name, views, ex.headers[views[compat].Caller], known.usage)
-	if ex.effortFor(c) != brief || known.hangsOrCrashes || len(known.variants) == 0 {
-		return f, nil
+	if !ex.testsStockCode() && ex.effortFor(c) == thorough || known.hangsOrCrashes || known.fault != "" {
+		return f, false, nil
 	}
 
-	p := &proof{executor: ex, unstable: map[string]bool{}, used: ex.spare.take(views[compat].Caller)}
+	pair := ex.Guests.take(views[compat].Caller)
+	if pair == nil {
+		return f, false, nil
+	}
+
+	p := &proof{executor: ex, unstable: map[string]bool{}, pair: pair, isQuickAttempt: true}
 	if err = p.searchNatively(ctx, disc, views, known); err == nil {
 		f, err = p.judge(ctx)
 	}
 
-	if err == nil && f.Verdict == uapi.Translated && p.fault == "" {
-		ex.spare.put(p.used)
-		return f, nil
+	if err == nil && p.fault == "" && (f.Verdict == uapi.Translated || p.isInconclusiveAnywhere(known)) {
+		p.returnGuests(f)
+		return f, true, nil
 	}
 
-	p.used.close()
-	if p.fault != "" {
-		return finding{Proof: uapi.Proof{KernelFault: true, Evidence: p.fault}}, err
-	}
-	return finding{}, err
+	pair.close()
+	return finding{Proof: uapi.Proof{KernelFault: p.fault != "", Evidence: p.fault}}, false, err
 }
 
-func (p *proof) isQuickAttempt() bool { return p.used != nil }
+// isInconclusiveAnywhere reports whether a quick attempt lacks a verdict for a reason that fresh guests would not
+// change. If the ioctl worked during discovery, an earlier one may have put the device in a state in which it does not.
+func (p *proof) isInconclusiveAnywhere(known *discoveredIoctl) bool {
+	if p.best == nil {
+		return p.ranAlike && len(known.variants) == 0
+	}
+	return p.ranAlike && !p.hasDifferingField()
+}
 
 // guestFor returns a fresh guest or, in a quick attempt, a used one.
-func (p *proof) guestFor(ctx context.Context, caller uapi.Caller) (g *guest, err error) {
-	if !p.isQuickAttempt() {
+func (p *proof) guestFor(ctx context.Context, caller uapi.Caller) (*guest, error) {
+	if !p.isQuickAttempt || p.pair.guests[sideOf(caller)] == nil {
 		return p.startGuest(ctx, caller)
 	}
 
-	slot := &p.used.guests[native]
-	if caller != caller.Native() {
-		slot = &p.used.guests[compat]
+	g := p.pair.guests[sideOf(caller)]
+	p.pair.guests[g.side] = nil
+	if err := p.install(ctx, g, caller); err != nil {
+		g.close()
+		return nil, err
 	}
-	if *slot == nil {
-		*slot, err = p.startGuest(ctx, caller)
-	}
-	return *slot, err
+	return g, nil
 }
 
-// release ends the use of a guest, after a run.
+// release ends the use of a guest, after a run. It keeps the guests of the search and of its first replay.
 func (p *proof) release(g *guest, r run) {
-	if p.isQuickAttempt() && r.failure == "" {
-		return
-	} else if p.isQuickAttempt() {
-		p.used.guests[g.side] = nil
+	if p.hasReplayed || r.failure != "" || p.restart != nil {
+		g.close()
+	} else {
+		p.pair.guests[g.side] = g
 	}
-	g.close()
+	p.hasReplayed = p.hasReplayed || g.side == compat
+}
+
+// returnGuests puts the proof's guests in the pool, if they are in the same state and the kernel is undamaged.
+func (p *proof) returnGuests(f finding) {
+	if p.pair.guests[native] != nil && p.pair.guests[compat] != nil && f.Verdict != uapi.Broken && p.fault == "" &&
+		len(p.ownModules) == 0 {
+		p.Guests.put(p.pair)
+	} else {
+		p.pair.close()
+	}
 }

@@ -43,6 +43,7 @@ type search struct {
 	// That may be chance, so the field counts as a size only if the driver refuses that number from the 32-bit caller.
 	withUnnamedSize *usage
 
+	trialCounts
 	corpus
 	dictionary
 	readback
@@ -63,7 +64,8 @@ func newSearch(c *command, s *session, e effort, others []*discoveredIoctl) *sea
 	}
 	return &search{
 		command: c, session: s, effort: e, others: others, accepted: map[int][]int64{},
-		deadline: s.vm.Time().Effective + s.scaled(time.Duration(e.pick(2, 6, 15))*time.Second),
+		trialCounts: trialCounts{s.vm.Time().Effective, map[trialKind]int{}},
+		deadline:    s.vm.Time().Effective + s.scaled(time.Duration(e.pick(2, 6, 15))*time.Second),
 	}
 }
 
@@ -74,7 +76,7 @@ func (s *search) isOver() bool { return s.restart != nil || !s.session.isAlive()
 // canVary reports whether the search may try more values.
 func (s *search) canVary() bool {
 	return !s.isOver() && s.budget > 0 && s.blockedCalls < s.effort.pick(2, maxBlockedCalls/2, maxBlockedCalls) &&
-		s.session.vm.Time().Effective < s.deadline
+		s.session.vm.Time().Effective < s.deadline && !s.isCutShort()
 }
 
 func (s *search) restartWith(learned usage) { s.restart = &learned }
@@ -113,14 +115,15 @@ func (s *search) run(trials ...*trial) (finished []*trial) {
 	blocking := map[string]bool{}
 	for !s.isOver() {
 		isLeftOut := func(t *trial) bool { return s.avoided[t.cause] || blocking[t.cause] }
-		if trials = slices.DeleteFunc(slices.Clone(trials), isLeftOut); len(trials) == 0 {
+		if trials = s.withinAllowance(slices.DeleteFunc(slices.Clone(trials), isLeftOut)); len(trials) == 0 {
 			break
 		}
 
-		count := s.session.makeTrials(trials, 1)
+		count := s.session.makeTrials(s.nextBatch(trials), 1)
 		for _, t := range trials[:count] {
 			t.firstRun = s.session.result.calls[t]
 			s.trials, finished = append(s.trials, t), append(finished, t)
+			s.made[trialKind{t.cause, t.purpose}]++
 			s.observe(t)
 			if blocked := blockedCalls(t.firstRun); blocked > 0 {
 				s.blockedCalls, blocking[t.cause] = s.blockedCalls+blocked, true

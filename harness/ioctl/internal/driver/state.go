@@ -162,7 +162,7 @@ func (s *search) tryOtherStates() {
 	}
 
 	s.budget = s.effort.pick(0, 60, 600)
-	for _, p := range s.preparations(s.effort.pick(0, 8, 24), variants, false) {
+	for _, p := range s.preparations(s.session.relatedLimit(s.effort.pick(0, 8, 24)), variants, false) {
 		if s.isOver() || s.blockedCalls >= 2*maxBlockedCalls {
 			return
 		}

@@ -22,8 +22,12 @@ type proof struct {
 	*executor
 	*search
 	modules []loadedModule
-	// used, if set, has the guests of a quick attempt.
-	used      *guestPair
+	// pair has the guests that a later proof can use. In a quick attempt, it starts with those of an earlier proof.
+	pair                        *guestPair
+	isQuickAttempt, hasReplayed bool
+	// ranAlike is set if both sides made all the trials, and no result differed.
+	ranAlike bool
+
 	nativeRun run
 	unstable  map[string]bool
 	// fault says how the kernel crashed or warned for a native caller, or in a run that could not be repeated.
@@ -38,6 +42,8 @@ func (p *proof) searchAndJudge(
 ) (f finding, err error) {
 	const maxSearches = 5
 	for range maxSearches {
+		p.pair.close()
+		p.hasReplayed = false
 		if err = p.searchNatively(ctx, disc, views, known); err != nil {
 			return finding{}, err
 		}
@@ -79,7 +85,7 @@ func (p *proof) searchNatively(
 			return err
 		}
 
-		if use = c.usage; !p.learnFromRun(&use) || p.isQuickAttempt() {
+		if use = c.usage; !p.learnFromRun(&use) || p.isQuickAttempt {
 			break
 		}
 	}
@@ -111,8 +117,8 @@ func (p *proof) learnFromRun(use *usage) bool {
 // judge makes the native run's trials for the 32-bit caller, and repeats runs until the verdict is clear.
 func (p *proof) judge(ctx context.Context) (finding, error) {
 	switch {
-	case p.isQuickAttempt() && (p.restart != nil || p.best == nil || p.nativeRun.failure != ""):
-		return finding{Proof: inconclusive("the quick attempt failed")}, nil
+	case p.isQuickAttempt && (p.restart != nil || p.nativeRun.failure != ""):
+		return finding{Proof: untested("the quick attempt failed")}, nil
 	case !p.nativeRun.ready:
 		return finding{Proof: untested("the setup failed for the native caller: " + p.nativeRun.failure)}, nil
 	case !slices.ContainsFunc(p.trials, func(t *trial) bool { return t.purpose == comparesCalls }):
@@ -137,7 +143,7 @@ func (p *proof) compareRuns(ctx context.Context, got run) (finding, error) {
 	nativeRuns := []run{p.nativeRun}
 	c := p.compare(p.command, p.trials, nativeRuns, got, p.unstable)
 	if len(c.inconclusiveReasons)+len(c.differences) > 0 &&
-		!slices.ContainsFunc(c.differences, difference.isUnknownCommand) && !p.isQuickAttempt() {
+		!slices.ContainsFunc(c.differences, difference.isUnknownCommand) && !p.isQuickAttempt {
 		again, err := p.replay(ctx, p.command, p.trials, native)
 		if err != nil {
 			return finding{}, err
@@ -145,8 +151,8 @@ func (p *proof) compareRuns(ctx context.Context, got run) (finding, error) {
 		c = p.compare(p.command, p.trials, append(nativeRuns, again), got, p.unstable)
 	}
 
-	if p.isQuickAttempt() && len(c.differences) > 0 {
-		return finding{Proof: inconclusive(c.differences[0].String())}, nil
+	if p.isQuickAttempt && len(c.differences) > 0 {
+		return finding{Proof: untested(c.differences[0].String())}, nil
 	}
 	if f, found, err := p.confirmAny(ctx, c); found || err != nil {
 		return f, err
@@ -155,6 +161,7 @@ func (p *proof) compareRuns(ctx context.Context, got run) (finding, error) {
 		c.markInconclusive("even for a native caller " + p.nativeRun.failure)
 	}
 
+	p.ranAlike = len(c.inconclusiveReasons)+len(c.differences) == 0
 	return finding{Proof: p.concludeWithModules(c)}, nil
 }
 

@@ -46,8 +46,19 @@ func exceptMissing(h ioctl.Header, patterns ...string) ioctl.Header {
 
 // except leaves out the ioctls that match one of the space-separated patterns.
 func except(h ioctl.Header, patterns, reason string) ioctl.Header {
-	for _, pattern := range list(patterns) {
-		h.Except = append(slices.Clip(h.Except), ioctl.Exception{Pattern: pattern, Reason: reason})
-	}
+	h.Except = slices.Concat(h.Except, exceptions(patterns, reason))
 	return h
+}
+
+// incomparable names the ioctls for which a correct driver gives the two callers different results.
+func incomparable(h ioctl.Header, patterns, reason string) ioctl.Header {
+	h.Incomparable = slices.Concat(h.Incomparable, exceptions(patterns, reason))
+	return h
+}
+
+func exceptions(patterns, reason string) (all []ioctl.Exception) {
+	for _, pattern := range list(patterns) {
+		all = append(all, ioctl.Exception{Pattern: pattern, Reason: reason})
+	}
+	return all
 }

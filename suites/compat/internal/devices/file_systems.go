@@ -41,7 +41,7 @@ var fileSystems = []ioctl.Device{
 	},
 	{
 		Name: "btrfs",
-		Headers: headers(labelAndFlags,
+		Headers: headers(labelAndFlags, header("linux/fs.h", "FICLONE* FIDEDUPERANGE"),
 			exceptMissing(header("linux/btrfs.h"), "*_SCAN_DEV *_FORGET_DEV *_DEVICES_READY *_TRANS_* *_BALANCE")),
 		Setup: setup("btrfs"), Needs: list("CONFIG_BTRFS_FS" + onLoop), Modules: list("loop btrfs"),
 		Image:   image("btrfs", 32, "btrfs-progs", "mkfs.btrfs -q --mixed -s 4096"),

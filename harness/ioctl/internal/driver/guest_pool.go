@@ -1,0 +1,62 @@
+package driver
+
+import (
+	"slices"
+	"sync"
+
+	"github.com/abilab-dev/abilab/harness/ioctl/internal/uapi"
+)
+
+// guestPair has a native guest and one for a 32-bit caller, which have made the same calls. The pair of a native caller
+// is for discovery, and has only the native guest.
+type guestPair struct {
+	caller uapi.Caller
+	guests [2]*guest
+}
+
+func (pair *guestPair) close() {
+	for on, g := range pair.guests {
+		if g != nil {
+			g.close()
+			pair.guests[on] = nil
+		}
+	}
+}
+
+// GuestPool keeps the guests of one device between proofs. It is safe for concurrent use.
+type GuestPool struct {
+	mu    sync.Mutex
+	pairs []*guestPair
+}
+
+// take removes a pair from the pool, or returns nil.
+func (p *GuestPool) take(caller uapi.Caller) *guestPair {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+
+	at := slices.IndexFunc(p.pairs, func(pair *guestPair) bool { return pair.caller == caller })
+	if at < 0 {
+		return nil
+	}
+
+	pair := p.pairs[at]
+	p.pairs = slices.Delete(p.pairs, at, at+1)
+	return pair
+}
+
+func (p *GuestPool) put(pair *guestPair) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.pairs = append(p.pairs, pair)
+}
+
+// Close ends the guests.
+func (p *GuestPool) Close() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+
+	for _, pair := range p.pairs {
+		pair.close()
+	}
+	p.pairs = nil
+}

@@ -1,0 +1,90 @@
+package driver
+
+import "time"
+
+// Most calls take less than a millisecond, but a driver that freezes a queue or waits for hardware is a hundred times
+// slower. So for the kernel's own drivers, a search that has found a call that works is cut short after some time: it
+// makes fewer variations. The evidence that a verdict needs stays the same.
+
+// trialKind groups the trials that vary the same thing for the same purpose.
+type trialKind struct {
+	cause   string
+	purpose purpose
+}
+
+// trialCounts has what a search needs to limit its trials.
+type trialCounts struct {
+	started time.Duration // on the guest's clock
+	made    map[trialKind]int
+}
+
+// testsStockCode reports whether the driver is Debian's, and not from the user's kernel or module.
+func (ex *executor) testsStockCode() bool { return ex.machine.Kernel.Stock && len(ex.ownModules) == 0 }
+
+func (s *search) elapsed() time.Duration { return s.session.vm.Time().Effective - s.started }
+
+// isCutShort reports whether the search leaves out further variations. For a portable ioctl of Debian's kernel it does
+// so from the first call that works.
+func (s *search) isCutShort() bool {
+	limit := time.Duration(s.effort.pick(200, 800, 4000)) * time.Millisecond
+	if s.session.testsStockCode() {
+		limit = time.Duration(s.effort.pick(200, 0, 1500)) * time.Millisecond
+	}
+	return s.best != nil && len(s.session.ownModules) == 0 && s.elapsed() >= s.session.scaled(limit)
+}
+
+// relatedLimit returns how many of the most closely related ioctls are called, as getters or to change the state.
+func (ex *executor) relatedLimit(count int) int {
+	if ex.testsStockCode() {
+		return count / 3
+	}
+	return count
+}
+
+// allowance returns how many trials of t's kind a search makes if it is cut short. A proof still varies each field, and
+// tries each other condition.
+func (s *search) allowance(t *trial) int {
+	const unlimited = 1 << 30
+
+	switch {
+	case t.step().credentials >= withoutCapability && s.effort != thorough:
+		return 0
+	case t.changed == noField && len(t.prerequisites) > len(s.prerequisites): // after another ioctl
+		return s.effort.pick(1, 2, 4)
+	case t.changed == noField:
+		return unlimited
+	case !s.fields[t.changed].layoutDiffers() && t.purpose == comparesStores:
+		return s.effort.pick(0, 0, 1)
+	case !s.takesPointer:
+		return s.effort.pick(8, 12, 24)
+	case !s.fields[t.changed].layoutDiffers():
+		return s.effort.pick(0, 2, 3)
+	case t.purpose == comparesStores:
+		return 2
+	}
+	return s.effort.pick(1, 4, 10)
+}
+
+// withinAllowance returns the trials that the search makes, in order.
+func (s *search) withinAllowance(trials []*trial) (allowed []*trial) {
+	if !s.isCutShort() {
+		return trials
+	}
+
+	planned := map[trialKind]int{}
+	for _, t := range trials {
+		if kind := (trialKind{t.cause, t.purpose}); s.made[kind]+planned[kind] < s.allowance(t) {
+			planned[kind]++
+			allowed = append(allowed, t)
+		}
+	}
+	return allowed
+}
+
+// nextBatch returns the trials to send at once: about as many as take half a second.
+func (s *search) nextBatch(trials []*trial) []*trial {
+	const minBatch, batchTime = 8, 500 * time.Millisecond
+
+	count := max(minBatch, int(time.Duration(len(s.trials))*batchTime/max(s.elapsed(), time.Millisecond)))
+	return trials[:min(len(trials), count)]
+}
