@@ -3,8 +3,8 @@ package driver
 import "time"
 
 // Most calls take less than a millisecond, but a driver that freezes a queue or waits for hardware is a hundred times
-// slower. So for the kernel's own drivers, a search that has found a call that works is cut short after some time: it
-// makes fewer variations. The evidence that a verdict needs stays the same.
+// slower. So for the kernel's own drivers, a search is cut short after some time, and sooner once it has found a call
+// that works: it makes fewer variations. The evidence that a verdict needs stays the same.
 
 // trialKind groups the trials that vary the same thing for the same purpose.
 type trialKind struct {
@@ -26,11 +26,20 @@ func (s *search) elapsed() time.Duration { return s.session.vm.Time().Effective 
 // isCutShort reports whether the search leaves out further variations. For a portable ioctl of Debian's kernel it does
 // so from the first call that works.
 func (s *search) isCutShort() bool {
-	limit := time.Duration(s.effort.pick(200, 800, 4000)) * time.Millisecond
-	if s.session.testsStockCode() {
-		limit = time.Duration(s.effort.pick(200, 0, 1500)) * time.Millisecond
+	var milliseconds int
+	switch isStock := s.session.testsStockCode(); {
+	case len(s.session.ownModules) > 0:
+		return false
+	case s.best == nil && isStock:
+		milliseconds = s.effort.pick(500, 400, 1500)
+	case s.best == nil:
+		milliseconds = s.effort.pick(2000, 4000, 10000)
+	case isStock:
+		milliseconds = s.effort.pick(150, 0, 1000)
+	default:
+		milliseconds = s.effort.pick(200, 800, 4000)
 	}
-	return s.best != nil && len(s.session.ownModules) == 0 && s.elapsed() >= s.session.scaled(limit)
+	return s.elapsed() >= s.session.scaled(time.Duration(milliseconds)*time.Millisecond)
 }
 
 // relatedLimit returns how many of the most closely related ioctls are called, as getters or to change the state.
@@ -53,6 +62,8 @@ func (s *search) allowance(t *trial) int {
 		return s.effort.pick(1, 2, 4)
 	case t.changed == noField:
 		return unlimited
+	case s.best == nil:
+		return s.effort.pick(0, 1, 2)
 	case !s.fields[t.changed].layoutDiffers() && t.purpose == comparesStores:
 		return s.effort.pick(0, 0, 1)
 	case !s.takesPointer:
@@ -81,9 +92,9 @@ func (s *search) withinAllowance(trials []*trial) (allowed []*trial) {
 	return allowed
 }
 
-// nextBatch returns the trials to send at once: about as many as take half a second.
+// nextBatch returns the trials to send at once: about as many as take a quarter of a second.
 func (s *search) nextBatch(trials []*trial) []*trial {
-	const minBatch, batchTime = 8, 500 * time.Millisecond
+	const minBatch, batchTime = 8, 250 * time.Millisecond
 
 	count := max(minBatch, int(time.Duration(len(s.trials))*batchTime/max(s.elapsed(), time.Millisecond)))
 	return trials[:min(len(trials), count)]
