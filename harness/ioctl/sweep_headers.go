@@ -29,8 +29,8 @@ type headerReader struct {
 	reader  func() (*uapi.Reader, error)
 }
 
-// newHeaderReader caches the compiler's output if cachesOutput is set. That is for the full comparison, which reads some
-// headers for dozens of devices.
+// newHeaderReader caches the compiler's output if cachesOutput is set. That is for the full comparison, which reads
+// some headers for dozens of devices.
 func newHeaderReader(a *session.Attempt, cachesOutput bool) headerReader {
 	targets, err := uapi.TargetsToCompare([]target.Target{a.Target})
 	session.Must(err)

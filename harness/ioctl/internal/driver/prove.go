@@ -49,7 +49,7 @@ type Prover struct {
 	CheckID func(ioctl string) string
 	// Guests, if set, keeps guests for later calls of Prove, which must be for the same Machine and device.
 	Guests *GuestPool
-	// SetupFixture, if set, has the text of the setup file. The compiled setup is then cached whatever that file's path.
+	// SetupFixture, if set, has the text of the setup file. The compiled setup is then cached by content only.
 	SetupFixture *Fixture
 	// CachesHeaders keeps what the compiler says about a header in the cache.
 	CachesHeaders bool

@@ -8,7 +8,8 @@ import (
 
 // Starting two guests costs more than all the trials of most ioctls. So an ioctl is first tried in the two guests that
 // proved an earlier one, which have made the same calls. This is a quick attempt. If it shows any difference, its
-// result is thrown away together with the guests. A thorough search of the user's own code always gets fresh guests.
+// result is thrown away together with the guests. A thorough search of the user's own code always gets fresh guests,
+// and so does a union whose layout differs, because its unused members show differences.
 
 func (ex *executor) effortFor(c *command) effort {
 	if len(ex.ownModules) > 0 || !c.views[native].SameLayout(c.views[compat]) || c.hasDifferingField() {
@@ -23,7 +24,8 @@ func (ex *executor) attemptQuickly(
 	ctx context.Context, disc *discoverer, known *discoveredIoctl, views [2]uapi.View,
 ) (f finding, isFinal bool, err error) {
 	c := newCommand(known.name, views, ex.headers[views[compat].Caller], known.usage)
-	if !ex.testsStockCode() && ex.effortFor(c) == thorough || known.hangsOrCrashes || known.fault != "" {
+	needsFresh := !ex.testsStockCode() && ex.effortFor(c) == thorough || len(c.unionMembers) > 1
+	if needsFresh || known.hangsOrCrashes || known.fault != "" {
 		return f, false, nil
 	}
 

@@ -123,7 +123,7 @@ func (s *search) run(trials ...*trial) (finished []*trial) {
 		for _, t := range trials[:count] {
 			t.firstRun = s.session.result.calls[t]
 			s.trials, finished = append(s.trials, t), append(finished, t)
-			s.made[trialKind{t.cause, t.purpose}]++
+			s.made[s.trialKindOf(t)]++
 			s.observe(t)
 			if blocked := blockedCalls(t.firstRun); blocked > 0 {
 				s.blockedCalls, blocking[t.cause] = s.blockedCalls+blocked, true

@@ -10,6 +10,15 @@ import "time"
 type trialKind struct {
 	cause   string
 	purpose purpose
+	// context has the values outside the unions, if the trial varies a union member. Each context is judged on its own.
+	context string
+}
+
+func (c *command) trialKindOf(t *trial) trialKind {
+	if t.changed != noField && c.fields[t.changed].unionMember != 0 {
+		return trialKind{t.cause, t.purpose, c.contextOf(t)}
+	}
+	return trialKind{cause: t.cause, purpose: t.purpose}
 }
 
 // trialCounts has what a search needs to limit its trials.
@@ -84,7 +93,7 @@ func (s *search) withinAllowance(trials []*trial) (allowed []*trial) {
 
 	planned := map[trialKind]int{}
 	for _, t := range trials {
-		if kind := (trialKind{t.cause, t.purpose}); s.made[kind]+planned[kind] < s.allowance(t) {
+		if kind := s.trialKindOf(t); s.made[kind]+planned[kind] < s.allowance(t) {
 			planned[kind]++
 			allowed = append(allowed, t)
 		}

@@ -51,7 +51,11 @@ func (s *search) exploreUnions() {
 		return
 	}
 
-	for _, context := range s.unionContexts() {
+	for i, context := range s.unionContexts() {
+		if i > 0 && s.session.testsStockCode() && s.isCutShort() {
+			break
+		}
+
 		var seeds []*trial
 		for member := 1; member < min(len(s.unionMembers), maxUnionMembers); member++ {
 			name := context.name + " and large numbers in " + s.unionMembers[member].name
