@@ -46,7 +46,7 @@ func CC(ctx context.Context, setup Setup, args []string, out io.Writer) error {
 	var toolchain build.Toolchain
 	var compiler []string
 	exit := provision.With(ctx, options, display, func(p *provision.Provisioner) (_ report.Status, err error) {
-		toolchain, compiler, err = p.ToolchainOnHost(ctx, t)
+		toolchain, compiler, err = p.ToolchainOnHost(ctx, t, cc.UsesLTO(args))
 		return report.Passed, err
 	})
 	if err := cmp.Or(exit.Cause, context.Cause(ctx)); err != nil {

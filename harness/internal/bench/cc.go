@@ -17,7 +17,7 @@ func timeCC(ctx context.Context, env *benchEnv) ([]row, error) {
 	source := filepath.Join(env.dir, "hello.c")
 	args := []string{"-O2", "-c", source, "-o", filepath.Join(env.dir, "hello.o")}
 
-	toolchain, compiler, err := env.provisioner.ToolchainOnHost(ctx, env.target)
+	toolchain, compiler, err := env.provisioner.ToolchainOnHost(ctx, env.target, false)
 	if err := errors.Join(err, os.WriteFile(source, []byte(text), 0o644)); err != nil {
 		return nil, err
 	}

@@ -6,7 +6,6 @@ package cc
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -26,24 +25,27 @@ func Args(t build.Toolchain, compiler []string, userArgs []string) ([]string, er
 	kept, err := t.WithoutOtherLibcs(expanded)
 	if err != nil {
 		return nil, err
-	} else if usesLTO(kept) {
-		return nil, errors.New("-flto is not supported: the compiler comes without lto1")
 	}
 
 	// Keep the response files if possible, because their words may not fit on a command line.
 	if len(kept) != len(expanded) {
 		userArgs = kept
 	}
-	return slices.Concat(compiler, t.LibcFlags(unchanged), userArgs, searchFlags(t, kept)), nil
+	return slices.Concat(compiler, t.LibcFlags(unchanged), userArgs, trailingFlags(t, kept)), nil
 }
 
 func unchanged(hostPath string) string { return hostPath }
 
-// searchFlags come after the user's arguments, so that the user's folders are searched first.
-func searchFlags(t build.Toolchain, userArgs []string) (flags []string) {
+// trailingFlags come after the user's arguments, so that the user's folders are searched first.
+func trailingFlags(t build.Toolchain, userArgs []string) (flags []string) {
 	// After an option that lacks its value, gcc must report that, and not take one of these flags for the value.
 	if len(userArgs) > 0 && slices.Contains([]string{"-o", "-MF", "-MT", "-MQ"}, userArgs[len(userArgs)-1]) {
 		return nil
+	}
+
+	// Objects keep their machine code, so that the host's ar and a link without -flto can read them.
+	if UsesLTO(userArgs) {
+		flags = append(flags, "-fuse-linker-plugin", "-ffat-lto-objects")
 	}
 
 	// The libc's folders must come before those of the packages.
@@ -57,8 +59,10 @@ func searchFlags(t build.Toolchain, userArgs []string) (flags []string) {
 	return append(flags, t.PackageFlags(unchanged)...)
 }
 
-func usesLTO(args []string) (isOn bool) {
-	for _, arg := range args {
+// UsesLTO reports whether a user's arguments turn on link-time optimization.
+func UsesLTO(args []string) (isOn bool) {
+	expanded, _ := expandResponseFiles(args, 0) // Args reports an error
+	for _, arg := range expanded {
 		if name, _, _ := strings.Cut(arg, "="); name == "-flto" || name == "-fno-lto" {
 			isOn = name == "-flto"
 		}

@@ -39,7 +39,7 @@ func TestNoArgumentSelectsAnotherLibc(t *testing.T) {
 
 	for _, args := range []string{
 		"-Iother", "-isystem other", "-L other", "-Wl,-L,other", "-Bother/", "other/libm.so", "--sysroot=/",
-		"-nostdlib -Iother", "-nostdinc -Lother", "@loop", "-flto=auto",
+		"-nostdlib -Iother", "-nostdinc -Lother", "@loop",
 	} {
 		_, err := Args(toolchain, nil, strings.Fields(args))
 		g.Expect(err).To(HaveOccurred(), args)

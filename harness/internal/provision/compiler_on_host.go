@@ -25,9 +25,9 @@ import (
 )
 
 // ToolchainOnHost returns a target's libc and packages, and the command that runs its compiler outside any toolbox. It
-// starts no toolbox unless the user's libc has to be built.
+// starts no toolbox unless the user's libc has to be built. withLTO adds the programs that -flto needs.
 func (p *Provisioner) ToolchainOnHost(
-	ctx context.Context, t target.Target,
+	ctx context.Context, t target.Target, withLTO bool,
 ) (toolchain build.Toolchain, command []string, err error) {
 	// A build calls this for every source file, and verifying the trees takes longer than compiling most of them.
 	p.cache.TrustFor = time.Minute
@@ -35,7 +35,7 @@ func (p *Provisioner) ToolchainOnHost(
 
 	var group errgroup.Group
 	group.Go(func() (err error) {
-		command, err = p.compilerOnHost(ctx, t)
+		command, err = p.compilerOnHost(ctx, t, withLTO)
 		return err
 	})
 
@@ -86,7 +86,7 @@ func (p *Provisioner) withoutIncludeFolder(ctx context.Context, dir string) (str
 
 // compilerOnHost runs Debian's gcc through the loader and the libraries of its own tree, so that it does not depend on
 // the host's libc. gcc finds its subprograms as scripts that do the same.
-func (p *Provisioner) compilerOnHost(ctx context.Context, t target.Target) ([]string, error) {
+func (p *Provisioner) compilerOnHost(ctx context.Context, t target.Target, withLTO bool) ([]string, error) {
 	arch := t.ABI.Info().Compiler
 	if p.options.Runner == toolbox.Host {
 		compiler, err := p.hostTools.ReleaseCompiler(ctx, t.Release, arch)
@@ -98,32 +98,57 @@ func (p *Provisioner) compilerOnHost(ctx context.Context, t target.Target) ([]st
 		return nil, err
 	}
 
-	host, prefix := p.hostTools.Arch.Native().Info(), arch.Info().Triple+"-"
-	loader := []string{tree.Dir + host.GlibcLoader, "--library-path", tree.Dir + host.GlibcDir}
-	script := "#!/bin/sh\nexec " + shellword.Quote(loader...)
-
-	scripts, err := p.cache.Dir(ctx, cache.Builds, cache.Key("compiler scripts", script), func(dir string) error {
-		for name, program := range subprograms(tree, arch) {
-			text := fmt.Sprintf("%s %s \"$@\"\n", script, shellword.Quote(program))
-			if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o755); err != nil {
-				return err
-			}
+	var lto debian.Tree
+	if withLTO {
+		if lto, _, err = p.compilerTree(ctx, t.Release, arch, "lto"); err != nil {
+			return nil, err
 		}
-		return nil
+	}
+
+	host := p.hostTools.Arch.Native().Info()
+	loader := []string{tree.Dir + host.GlibcLoader, "--library-path", tree.Dir + host.GlibcDir}
+	gcc := tree.Dir + "/usr/bin/" + arch.Info().Triple + "-gcc-" + t.Release.GCC()
+
+	key := cache.Key("compiler scripts", shellword.Quote(loader...), lto.Dir)
+	scripts, err := p.cache.Dir(ctx, cache.Builds, key, func(dir string) error {
+		programs := subprograms(tree, arch)
+		if withLTO {
+			programs["lto1"], programs["lto-driver"] = gccProgram(lto, arch, "lto1"), gcc
+			programs["lto-wrapper"] = gccProgram(tree, arch, "lto-wrapper")
+		}
+		return writeScripts(dir, loader, programs)
 	})
-	return append(loader, tree.Dir+"/usr/bin/"+prefix+"gcc-"+t.Release.GCC(), "-B"+scripts+"/"), err
+	return append(loader, gcc, "-B"+scripts+"/"), err
+}
+
+// writeScripts writes a script for each program, which starts it with a loader.
+func writeScripts(dir string, loader []string, programs map[string]string) error {
+	for name, program := range programs {
+		text := "#!/bin/sh\n"
+		if name == "lto-wrapper" { // it runs gcc again
+			text += "export COLLECT_GCC=\"${0%/*}/lto-driver\"\n"
+		}
+
+		text += fmt.Sprintf("exec %s %s \"$@\"\n", shellword.Quote(loader...), shellword.Quote(program))
+		if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o755); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// gccProgram returns the host path of one of gcc's own programs, such as cc1.
+func gccProgram(tree debian.Tree, arch target.Arch, name string) (file string) {
+	for _, found := range hostpath.Glob(tree.Dir, path.Join("usr/lib*/gcc*", arch.Info().Triple, "*", name)) {
+		file = filepath.Join(tree.Dir, found)
+	}
+	return file
 }
 
 // subprograms returns the host paths of gcc's own programs and of the binutils, by the names that gcc may look for.
 func subprograms(tree debian.Tree, arch target.Arch) map[string]string {
 	triple := arch.Info().Triple
-	programs := map[string]string{}
-
-	for _, name := range []string{"cc1", "collect2"} {
-		for _, file := range hostpath.Glob(tree.Dir, path.Join("usr/lib*/gcc*", triple, "*", name)) {
-			programs[name] = filepath.Join(tree.Dir, file)
-		}
-	}
+	programs := map[string]string{"cc1": gccProgram(tree, arch, "cc1"), "collect2": gccProgram(tree, arch, "collect2")}
 
 	for _, file := range hostpath.Glob(tree.Dir, "usr/bin/"+triple+"-*") {
 		if name := path.Base(file); !strings.Contains(name, "-gcc-") && !strings.Contains(name, "-cpp-") {
