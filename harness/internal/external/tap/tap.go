@@ -47,7 +47,8 @@ var (
 	versionLine = regexp.MustCompile(`^K?TAP version \d+$`)
 	planLine    = regexp.MustCompile(`^1\.\.(\d+)\s*(?:#\s*(?i:skip\S*)?\s*(.*))?$`)
 	resultLine  = regexp.MustCompile(`^(ok|not ok)(?:\s+(\d+)\b)?(\s.*|:.*)?$`)
-	directive   = regexp.MustCompile(`(?i)(?:^|[^\\])#\s*(skip\S*|todo\b|xfail\b)\s*(.*)$`)
+	directive   = regexp.MustCompile(`(?i)(?:^|[^\\])#\s*(skip(?:s|ped|ping)?\b:?|todo\b|xfail\b)\s*(.*)$`)
+	bailOut     = regexp.MustCompile(`(?i)^bail out!`)
 	comment     = regexp.MustCompile(`(?:^|\s)#(?:\s.*)?$`)
 	colour      = regexp.MustCompile("\x1b\\[[0-9;]*m")
 )
@@ -55,7 +56,7 @@ var (
 // level has the lines of one test or nested test, which all have the same indentation.
 type level struct {
 	indent, planned, results int
-	hasPlan                  bool
+	hasPlan, hasVersion      bool
 	// isTAP is set by a line that other output is unlikely to contain. A bare "ok" is no such line.
 	isTAP    bool
 	numbers  map[int]bool
@@ -111,7 +112,7 @@ func (p *parser) readLine(line string) {
 	p.yamlIndent, p.output = 0, append(p.output, line)
 	if afterTest && text == "---" {
 		p.yamlIndent = indent
-	} else if strings.HasPrefix(text, "Bail out!") {
+	} else if bailOut.MatchString(text) {
 		p.breakPlan(text)
 	} else if versionLine.MatchString(text) {
 		p.readVersion(p.enterLevel(indent))
@@ -144,13 +145,14 @@ func (p *parser) leaveLevels(indent int) {
 	}
 }
 
-// readVersion starts a new plan, because a script may run several programs that each print TAP.
+// readVersion starts a new plan, because a script may run several programs that each print TAP. Some kselftests print
+// their plan before their only version line.
 func (p *parser) readVersion(l *level) {
-	if l.hasPlan && l.results > l.earlierPlans || l.hasPlan && l.planned == 0 {
+	if l.hasPlan && (l.hasVersion || l.results > l.earlierPlans || l.planned == 0) {
 		p.checkPlan(l)
 		l.earlierPlans, l.hasPlan, l.numbers = l.results, false, nil
 	}
-	l.isTAP = true
+	l.isTAP, l.hasVersion = true, true
 }
 
 func (p *parser) readPlan(l *level, count, skipReason string) {
@@ -183,6 +185,11 @@ func (p *parser) readResult(l *level, outcome, number, rest string) {
 		subtest.Name = strconv.Itoa(l.results)
 	}
 	subtest.Output = strings.Join(p.output[max(0, len(p.output)-maxOutputLines):], "\n")
+
+	hasRun := func(child Subtest) bool { return child.Outcome != Skip }
+	if subtest.Outcome == OK && len(l.nested) > 0 && !slices.ContainsFunc(l.nested, hasRun) {
+		subtest.Outcome, subtest.Reason = Skip, "all its subtests were skipped"
+	}
 
 	for _, child := range l.nested {
 		child.Name = subtest.Name + "/" + child.Name

@@ -33,6 +33,14 @@ var cases = []struct{ name, output, subtests, brokenPlan string }{
 	{"only a version", "TAP version 13\n", "", "there is no plan"},
 	{"a repeated number", "1..2\nok 1 a\nok 1 b\n", "a=ok, b=ok", "two subtests have the number 1"},
 	{"a number outside the plan", "1..1\nok 2 a\n", "a=ok", "outside the plan"},
+	{"bail out in lower case", "1..1\nok 1 a\nbail out!\n", "a=ok", "bail out!"},
+	{"a comment is no directive", "1..1\nnot ok 1 a # skipped_bytes is 0\n", "a=not ok", ""},
+	{"all nested are skipped", "1..1\n  1..1\n  ok 1 a # SKIP\nok 1 b\n", "b/a=skip, b=skip", ""},
+	{"plan before the version", "1..1\nTAP version 13\nok 1 a\n", "a=ok", ""},
+	{
+		"the first of two programs dies", "TAP version 13\n1..1\nTAP version 13\n1..1\nok 1 b\n",
+		"b=ok", "1 subtests were planned, and 0 ran",
+	},
 	{"bail out", "1..1\nok 1 a\nBail out! no memory\n", "a=ok", "Bail out! no memory"},
 }
 
