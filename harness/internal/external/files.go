@@ -21,6 +21,8 @@ import (
 const (
 	maxFiles = 5000
 	maxBytes = 64 << 20
+	// maxSubfolderBytes is less than the free space of a guest that other tests have used.
+	maxSubfolderBytes = 16 << 20
 )
 
 // Folder is a host folder whose files a test gets.
@@ -44,6 +46,7 @@ func (t Test) guestPath(hostPath string) string {
 type listing struct {
 	files    []qemu.TreeFile
 	byName   map[string][]qemu.TreeFile // the regular files and symlinks
+	bytes    int64
 	tooLarge bool
 }
 
@@ -53,7 +56,7 @@ func (r *Runner) list(folder Folder) *listing {
 	}
 
 	found, _ := walk(folder.Host, maxFiles) // a test fails by itself if it needs an unreadable file
-	l, size := &listing{byName: map[string][]qemu.TreeFile{}}, int64(0)
+	l := &listing{byName: map[string][]qemu.TreeFile{}}
 	for _, file := range found {
 		if unix.Access(file.path, unix.R_OK) != nil {
 			continue
@@ -63,7 +66,7 @@ func (r *Runner) list(folder Folder) *listing {
 		if file.linkTo != "" {
 			entry.Mode, entry.Content = fs.ModeSymlink, []byte(folder.guestPath(file.linkTo))
 		} else if !file.info.IsDir() {
-			size += file.info.Size()
+			l.bytes += file.info.Size()
 		}
 
 		if l.files = append(l.files, entry); !file.info.IsDir() {
@@ -71,7 +74,7 @@ func (r *Runner) list(folder Folder) *listing {
 		}
 	}
 
-	if l.tooLarge = len(found) > maxFiles || size > maxBytes; !l.tooLarge && !folder.OnlyNamed {
+	if l.tooLarge = len(found) > maxFiles || l.bytes > maxBytes; !l.tooLarge && !folder.OnlyNamed {
 		prepareExecutables(l.files)
 	}
 	if r.listings == nil {
@@ -111,6 +114,10 @@ func (r *Runner) filesFor(test Test, exe executable) (files []qemu.TreeFile, not
 		switch l := r.list(folder); {
 		case folder.OnlyNamed:
 			partial = append(partial, l)
+		case l.tooLarge && r.smallSubfolder(folder, test) != nil:
+			files = append(files, r.smallSubfolder(folder, test).files...)
+			note = fmt.Sprintf("\n(%s has over %d MiB or %d files, so only the test's own folder was copied)",
+				folder.Host, maxBytes>>20, maxFiles)
 		case l.tooLarge:
 			dir := filepath.Dir(test.File)
 			partial = append(partial, r.list(Folder{dir, folder.guestPath(dir), true}))
@@ -122,9 +129,22 @@ func (r *Runner) filesFor(test Test, exe executable) (files []qemu.TreeFile, not
 	}
 
 	if len(partial) == 0 {
-		return files, "", nil
+		return files, note, nil
 	}
 
 	named, err := namedFiles(test, exe, partial)
 	return append(files, named...), note, err
+}
+
+// smallSubfolder lists the subfolder that contains a test. It returns nil if that is too large to copy.
+func (r *Runner) smallSubfolder(folder Folder, test Test) *listing {
+	dir := filepath.Dir(test.File)
+	if !hostpath.Within(dir, folder.Host) {
+		return nil
+	}
+
+	if l := r.list(Folder{Host: dir, Guest: folder.guestPath(dir)}); !l.tooLarge && l.bytes <= maxSubfolderBytes {
+		return l
+	}
+	return nil
 }

@@ -31,16 +31,22 @@ type userFile struct {
 	// program is set for an ELF program, and for libtool's wrapper of one.
 	program *guestexec.Program
 	wrapper *libtoolWrapper
+	// isStatic is set for a program that contains its libc.
+	isStatic bool
+	// isLeftOut is set for a file that may be meant as a test, but that abilab does not run.
+	isLeftOut bool
 }
 
 func (f userFile) relativePath() string { return strings.TrimPrefix(f.path[len(f.root):], "/") }
+
+func (f userFile) shownPath() string { return filepath.Join(f.shownRoot, f.relativePath()) }
 
 // canRunOn is false only for a program of another ABI or libc.
 func (f userFile) canRunOn(t target.Target) bool {
 	return f.program == nil || f.program.RunsOn(t)
 }
 
-// findTests returns the tests in a folder, or the test that is one file.
+// findTests returns the tests in a folder, or the test that is one file. It also returns the files that are left out.
 func findTests(userPath string) ([]userFile, error) {
 	info, err := os.Stat(userPath)
 	if err != nil {
@@ -74,13 +80,14 @@ func findTests(userPath string) ([]userFile, error) {
 
 		if isTest, err := test.identify(!info.IsDir()); err != nil {
 			return nil, err
-		} else if isTest {
+		} else if isTest || test.isLeftOut {
 			tests = append(tests, test)
 		}
 	}
 
-	if len(tests) == 0 {
-		return nil, fmt.Errorf("found no test in %s: a test is a .c file, an ELF program or a script", userPath)
+	if !slices.ContainsFunc(tests, func(f userFile) bool { return !f.isLeftOut }) {
+		return nil, fmt.Errorf("found no test in %s: a test is a .c file, an ELF program or an executable script",
+			userPath)
 	}
 	return tests, nil
 }
@@ -98,21 +105,28 @@ func (f *userFile) identify(named bool) (isTest bool, err error) {
 	case err != nil:
 		return false, err
 	case f.wrapper != nil:
-		isTest, f.program = true, new(guestexec.Program)
-		*f.program, err = guestexec.ParseProgram([]string{f.wrapper.program})
+		isTest, err = true, f.readProgram(f.wrapper.program)
 	case bytes.HasPrefix(start, elfMagic):
 		if isTest, err = isProgram(f.path); isTest {
-			f.program = new(guestexec.Program)
-			*f.program, err = guestexec.ParseProgram([]string{f.path})
+			err = f.readProgram(f.path)
 		}
 	default:
 		isTest = isCFile(f.path) || isScript(f.path, mode, start)
+		f.isLeftOut = !isTest && (hasShebang(start) || isUnbuiltCXX(f.path))
 	}
 
 	if isTest && (!utf8.ValidString(f.path) || strings.ContainsFunc(f.path, unicode.IsControl)) {
 		return false, fmt.Errorf("the path %q must be UTF-8 without control characters", f.path)
 	}
 	return isTest, err
+}
+
+func (f *userFile) readProgram(file string) error {
+	program, err := guestexec.ParseProgram([]string{file})
+	if f.program, f.isStatic = &program, program.Libc == ""; f.isStatic {
+		program.Libc = staticLibc(file)
+	}
+	return err
 }
 
 // folderInGuest returns the host's own path, so that paths that were built into a test still work. It avoids the

@@ -9,6 +9,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/abilab-dev/abilab/harness/internal/hostpath"
 )
 
 var (
@@ -22,11 +24,21 @@ const startBytes = 8
 
 func isCFile(name string) bool { return filepath.Ext(name) == ".c" }
 
+// isUnbuiltCXX reports whether a file is C++ source with no program of its name beside it.
+func isUnbuiltCXX(name string) bool {
+	suffix := filepath.Ext(name)
+	return slices.Contains([]string{".C", ".cc", ".cpp", ".cxx"}, suffix) &&
+		!hostpath.IsRegular(strings.TrimSuffix(name, suffix))
+}
+
+func hasShebang(start []byte) bool {
+	return bytes.HasPrefix(bytes.TrimPrefix(start, byteOrderMark), []byte("#!"))
+}
+
 // isScript reports whether a file has two of these three signs: a "#!", an execute bit, and a name that ends in .sh.
 func isScript(name string, mode fs.FileMode, start []byte) bool {
-	hasShebang := bytes.HasPrefix(bytes.TrimPrefix(start, byteOrderMark), []byte("#!"))
 	isExecutable, hasSuffix := mode&0o111 != 0, strings.EqualFold(filepath.Ext(name), ".sh")
-	return hasShebang && (isExecutable || hasSuffix) || isExecutable && hasSuffix
+	return hasShebang(start) && (isExecutable || hasSuffix) || isExecutable && hasSuffix
 }
 
 // cleanScript removes a byte-order mark, and converts CRLF line ends if the first line has one.

@@ -79,7 +79,7 @@ func executableOf(a *session.Attempt, test Test) (exe executable, err error) {
 	exe.Path, exe.HostPath, exe.Mode = test.guestPath(test.File), test.File, 0o755
 	if isCFile(test.File) {
 		// The suffix keeps the program from replacing one that the user built from the same file.
-		exe.Path += ".exe"
+		exe.Path, exe.Replace = exe.Path+".exe", true
 		if exe.HostPath, err = compile(a, test); err != nil {
 			return exe, err
 		}
@@ -89,7 +89,8 @@ func executableOf(a *session.Attempt, test Test) (exe executable, err error) {
 		return exe, err
 	}
 
-	exe.Content = cleanScript(exe.Content)
+	// An earlier test's copy of the folder may have this script without its execute bit or its "#!".
+	exe.Content, exe.Replace = cleanScript(exe.Content), true
 	line, hasShebang := strings.CutPrefix(strutil.FirstLine(string(exe.Content)), "#!")
 	if exe.interpreter = strings.Fields(line); !hasShebang || len(exe.interpreter) == 0 {
 		exe.interpreter, exe.Content = []string{"/bin/sh"}, append([]byte("#!/bin/sh\n"), exe.Content...)

@@ -30,6 +30,9 @@ func (s *Set) AddUserTests(u UserTests, targets []target.Target) error {
 		return fmt.Errorf("--tests: %w", err)
 	}
 
+	s.noteLeftOut(files)
+	files = slices.DeleteFunc(files, func(f userFile) bool { return f.isLeftOut })
+
 	byPath := map[string]userFile{}
 	for _, file := range files {
 		byPath[file.path] = file
@@ -39,7 +42,7 @@ func (s *Set) AddUserTests(u UserTests, targets []target.Target) error {
 	u.files = withIDs(files)
 	for id, file := range u.files {
 		programs := programsBuiltFrom(file, byPath)
-		e := s.add(id, u.Convention, filepath.Join(file.shownRoot, file.relativePath()))
+		e := s.add(id, u.Convention, file.shownPath())
 		for _, t := range targets {
 			if file.canRunOn(t) && !slices.ContainsFunc(programs, func(p userFile) bool { return p.canRunOn(t) }) {
 				e.builders[t] = &u
@@ -59,6 +62,14 @@ func (s *Set) AddUserTests(u UserTests, targets []target.Target) error {
 	return nil
 }
 
+func (s *Set) noteLeftOut(files []userFile) {
+	leftOut := slices.DeleteFunc(slices.Clone(files), func(f userFile) bool { return !f.isLeftOut })
+	if len(leftOut) > 0 {
+		s.Notes = append(s.Notes, fmt.Sprintf("not running %s, such as %q: a script needs an execute bit, and C++ "+
+			"must be compiled first", report.Plural(len(leftOut), "file"), leftOut[0].shownPath()))
+	}
+}
+
 // find returns each test once. A C file that --cflags links into every test is not a test.
 func (u *UserTests) find() (files []userFile, err error) {
 	seen := map[string]bool{}
@@ -75,12 +86,13 @@ func (u *UserTests) find() (files []userFile, err error) {
 		}
 
 		for _, file := range found {
+			// A script that is left out of its folder may also be named by itself.
 			if !seen[file.path] {
-				seen[file.path], files = true, append(files, file)
+				seen[file.path], files = !file.isLeftOut, append(files, file)
 			}
 		}
 	}
-	return files, nil
+	return slices.DeleteFunc(files, func(f userFile) bool { return f.isLeftOut && seen[f.path] }), nil
 }
 
 // withIDs names each test by its path inside its folder. If two tests would get the same id, all paths start at the
@@ -115,11 +127,13 @@ func withIDs(files []userFile) map[string]userFile {
 }
 
 // programsBuiltFrom returns the programs beside a C file that have its name, and are not older. They replace the C
-// file on their targets, because the user's build knows the flags and libraries that the file needs.
+// file on their targets, because the user's build knows the flags and libraries that the file needs. A program whose
+// libc is unknown replaces nothing.
 func programsBuiltFrom(source userFile, byPath map[string]userFile) (programs []userFile) {
 	stem, isSource := strings.CutSuffix(source.path, ".c")
 	for _, name := range []string{stem, stem + ".exe"} {
-		if p := byPath[name]; isSource && p.program != nil && !p.info.ModTime().Before(source.info.ModTime()) {
+		p := byPath[name]
+		if isSource && p.program != nil && p.program.Libc != "" && !p.info.ModTime().Before(source.info.ModTime()) {
 			programs = append(programs, p)
 		}
 	}
@@ -127,13 +141,15 @@ func programsBuiltFrom(source userFile, byPath map[string]userFile) (programs []
 }
 
 // build builds nothing, because a worker compiles each C file when it runs it.
-func (u *UserTests) build(_ context.Context, _ *provision.Provisioner, _ target.Target, ids []string) ([]Test, error) {
-	tests := make([]Test, len(ids))
+func (u *UserTests) build(
+	ctx context.Context, p *provision.Provisioner, t target.Target, ids []string,
+) ([]Test, error) {
+	tests, whyStale := make([]Test, len(ids)), staleStaticCheck(ctx, p, t)
 	for i, id := range ids {
 		file := u.files[id]
 		test := Test{
 			ID: id, Convention: u.Convention, File: file.path, LibraryDirs: []string{filepath.Dir(file.path)},
-			Folders: []Folder{{Host: file.root, Guest: folderInGuest(file.root)}},
+			Folders: []Folder{{Host: file.root, Guest: folderInGuest(file.root)}}, BuildError: whyStale(file),
 		}
 
 		if isCFile(file.path) {

@@ -52,7 +52,7 @@ func TestFindsSourcesAndScripts(t *testing.T) {
 
 func TestAProgramReplacesItsSourceUnlessItIsOlder(t *testing.T) {
 	g := NewWithT(t)
-	program, err := os.ReadFile("/proc/self/exe")
+	program, err := os.ReadFile("/bin/sh")
 	g.Expect(err).NotTo(HaveOccurred())
 	root := writeFiles(t, map[string]string{"one.c": "", "one": string(program)})
 
@@ -95,10 +95,42 @@ func TestATestInALargeFolderGetsTheFilesThatItNames(t *testing.T) {
 	g.Expect(note).To(ContainSubstring("only the files that it names"))
 }
 
+func TestASmallSubfolderOfALargeFolderIsCopiedWhole(t *testing.T) {
+	g := NewWithT(t)
+	root := writeFiles(t, map[string]string{"sub/cases/1": "", "large": ""})
+	g.Expect(os.Truncate(root+"/large", maxBytes+1)).To(Succeed())
+
+	test := Test{File: root + "/sub/test.sh", Folders: []Folder{{Host: root, Guest: "/t"}}}
+	files, note, err := new(Runner).filesFor(test, executable{})
+	g.Expect(files, err).To(ContainElement(HaveField("Path", "/t/sub/cases/1")))
+	g.Expect(note).To(ContainSubstring("only the test's own folder"))
+}
+
+func TestFilesThatAreLeftOutAreReported(t *testing.T) {
+	g := NewWithT(t)
+	root := writeFiles(t, map[string]string{"a.c": "", "b.py": "#!/usr/bin/python3", "c.cpp": "", "d.py": "#!/bin/sh"})
+
+	var set Set
+	g.Expect(set.AddUserTests(UserTests{Paths: []string{root, root + "/d.py"}}, []target.Target{{}})).To(Succeed())
+	g.Expect(slices.Sorted(maps.Keys(set.entries))).To(Equal([]string{"tests/a.c", "tests/d.py"}))
+	g.Expect(set.Notes).To(ConsistOf(MatchRegexp(`not running 2 files, such as ".*/b.py"`)))
+}
+
 func TestCleanScript(t *testing.T) {
 	g := NewWithT(t)
 	g.Expect(string(cleanScript([]byte("\ufeff#!/bin/sh\r\ntrue\r\n")))).To(Equal("#!/bin/sh\ntrue\n"))
 
 	withData := []byte("#!/bin/sh\nprintf 'a\r\n'\n")
 	g.Expect(cleanScript(bytes.Clone(withData))).To(Equal(withData))
+}
+
+func TestNewestSourceIgnoresOtherFiles(t *testing.T) {
+	g := NewWithT(t)
+	root := writeFiles(t, map[string]string{"a.c": "", "src/b.S": "", "README": ""})
+	for i, name := range []string{"a.c", "src/b.S", "README"} {
+		g.Expect(os.Chtimes(root+"/"+name, time.Time{}, time.Unix(int64(i+1), 0))).To(Succeed())
+	}
+
+	g.Expect(newestSource(root).path).To(Equal(root + "/src/b.S"))
+	g.Expect(newestSource("")).To(BeZero())
 }

@@ -2,13 +2,16 @@ package guestexec
 
 import (
 	"context"
+	"fmt"
 	"io"
+	"path"
 	"slices"
 
 	"github.com/abilab-dev/abilab/harness/internal/backend/qemu"
 	"github.com/abilab-dev/abilab/harness/internal/provision"
 	"github.com/abilab-dev/abilab/harness/internal/rootfs"
 	"github.com/abilab-dev/abilab/harness/internal/sysroot"
+	"github.com/abilab-dev/abilab/harness/internal/usrmerge"
 )
 
 // StartForTests starts a guest like that of Run, for several programs in turn. It detects what each program changes.
@@ -27,6 +30,9 @@ func (c Command) StartForTests(
 // InstallLibraries installs the libraries that c.Program needs, as Run does.
 func (c Command) InstallLibraries(ctx context.Context, vm *qemu.VM, libc sysroot.Libc) error {
 	in := &installer{Command: c, vm: vm, libc: libc, recreated: map[string]bool{}}
+	if file := in.copyOfAnotherLibc(); file != "" {
+		return fmt.Errorf("it would load %s in place of the libc under test: link it without that path", file)
+	}
 
 	// Searching the host takes longer than a small test runs, and most tests need only the libc.
 	needsSearch := slices.ContainsFunc(c.Program.needed, func(name string) bool {
@@ -51,6 +57,26 @@ func (c Command) InstallLibraries(ctx context.Context, vm *qemu.VM, libc sysroot
 		err = in.installLibrary(ctx, libraries[i])
 	}
 	return err
+}
+
+// copyOfAnotherLibc returns a loader or a libc's library that was copied into the guest with a test's folder, and that
+// the program's PT_INTERP or run path selects. It returns "" if there is none.
+func (in *installer) copyOfAnotherLibc() string {
+	isCopy := func(file string) bool {
+		return in.vm.Has(file) && usrmerge.Path(path.Dir(file)) != usrmerge.Path(in.libc.GuestDir)
+	}
+
+	if loader := in.Program.loader; loader != in.libc.Interpreter && isCopy(loader) {
+		return loader
+	}
+	for _, dir := range in.Program.runpath {
+		for _, name := range in.Program.needed {
+			if file := path.Join(dir, name); isCopy(file) && in.partOfLibc(name) {
+				return file
+			}
+		}
+	}
+	return ""
 }
 
 // Environment returns the default variables, with c.Env added.

@@ -18,13 +18,15 @@ type TreeFile struct {
 	// HostPath has the content of a regular file, unless Content is set. For a symlink, Content is its target.
 	HostPath string
 	Content  []byte
+	// Replace writes the file even if CopyTree has already written its path.
+	Replace bool
 }
 
 // CopyTree creates files and their parent folders in one request. It skips the paths that it has already written.
 func (vm *VM) CopyTree(ctx context.Context, files []TreeFile) error {
 	var archive records
 	for _, file := range files {
-		if vm.installed[file.Path] {
+		if vm.installed[file.Path] && !file.Replace {
 			continue
 		}
 
