@@ -43,14 +43,16 @@ func trailingFlags(t build.Toolchain, userArgs []string) (flags []string) {
 		return nil
 	}
 
-	// Objects keep their machine code, so that the host's ar and a link without -flto can read them.
-	if UsesLTO(userArgs) {
-		flags = append(flags, "-fuse-linker-plugin", "-ffat-lto-objects")
-	}
-
 	// The libc's folders must come before those of the packages.
 	for _, dir := range t.Libc.LinkDirs {
 		flags = append(flags, "-L"+dir)
+	}
+
+	// Objects keep their machine code, so that the host's ar and a link without -flto can read them.
+	if UsesLTO(userArgs) {
+		flags = append(flags, "-fuse-linker-plugin", "-ffat-lto-objects")
+	} else {
+		flags = append(flags, "-fno-lto") // or collect2 would run lto-wrapper for such objects
 	}
 
 	if !slices.Contains(userArgs, "-nostdinc") {
