@@ -155,6 +155,13 @@ The exit status is 1 if a load fails. It is 125 if there is no answer: a depende
 		},
 	}
 
+	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		if _, isUnknown := errors.AsType[*pflag.NotExistError](err); isUnknown && cmd.Flags().NArg() > 0 {
+			return fmt.Errorf("%w; to run a command, write -- before %s", err, cmd.Flags().Arg(0))
+		}
+		return err
+	})
+
 	watch.add(cmd.Flags())
 	f.add(cmd.Flags())
 	cmd.MarkFlagsMutuallyExclusive("scan", "verify")

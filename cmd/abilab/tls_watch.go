@@ -4,7 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"os/signal"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -63,8 +65,11 @@ func (w *tlsWatchFlags) source(cmd *cobra.Command, args []string) (source tlsSou
 		source = fromTrace
 	case flags.Changed("save-trace") || flags.Changed("timeout"):
 		return "", errors.New("--save-trace and --timeout need a command: abilab tls [FLAGS] -- COMMAND")
+	case len(args) > 1:
+		return "", fmt.Errorf("unexpected argument %s; to run a command, write -- before %s, "+
+			"and to predict a load, write --dlopen before the library", args[1], args[0])
 	default:
-		return "", withUsage(cobra.MaximumNArgs(1))(cmd, args)
+		return "", nil
 	}
 
 	if source != fromCommand && len(args) > 0 {
@@ -140,7 +145,29 @@ func checkWritable(name string) error {
 	return errors.Join(err, file.Close())
 }
 
+var assignment = regexp.MustCompile(`^[A-Za-z_]\w*=`)
+
+// applyAssignments treats NAME=VALUE before the program as a shell does, and returns the remaining words.
+func applyAssignments(args []string) ([]string, error) {
+	for ; len(args) > 1 && assignment.MatchString(args[0]); args = args[1:] {
+		name, value, _ := strings.Cut(args[0], "=")
+		if err := os.Setenv(name, value); err != nil {
+			return nil, err
+		}
+	}
+
+	if _, err := exec.LookPath(args[0]); err != nil && len(args) == 1 && strings.Contains(args[0], " ") {
+		return nil, fmt.Errorf("no program is named %q; leave out the quotes, or write sh -c before them", args[0])
+	}
+	return args, nil
+}
+
 func (w *tlsWatchFlags) watch(f *tlsFlags, args []string) (*statictls.Watched, error) {
+	args, err := applyAssignments(args)
+	if err != nil {
+		return nil, err
+	}
+
 	// While the command runs, it decides what a signal means: an interpreter, for one, survives Ctrl-C.
 	signals := make(chan os.Signal, 1)
 	for _, sig := range []os.Signal{syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGHUP} {

@@ -17,7 +17,7 @@ const maxLibrariesPerFix = 16
 // noTunable says why.
 func (an *analysis) fixes() (fixes []Fix, noTunable string) {
 	if an.unfinished != nil {
-		return []Fix{}, "with enough static TLS, " + rootfs.Display(an.unfinished.Error())
+		return nil, "with enough static TLS, " + rootfs.Display(an.unfinished.Error())
 	}
 
 	tunable, noTunable := an.tunableFix()
@@ -26,9 +26,9 @@ func (an *analysis) fixes() (fixes []Fix, noTunable string) {
 			an.withhold(Tune, "%s is a sanitizer's run-time library, which works only if it is loaded at start-up",
 				runtime.displayName())
 		}
-		return slices.Concat([]Fix{}, an.preloadFix()), noTunable
+		return an.preloadFix(), noTunable
 	}
-	return slices.Concat([]Fix{}, tunable, an.preloadFix(), an.reorderFix(), an.rebuildFix(), an.shrinkFix()), noTunable
+	return slices.Concat(tunable, an.preloadFix(), an.reorderFix(), an.rebuildFix(), an.shrinkFix()), noTunable
 }
 
 // withhold records the first reason against a kind of fix.
@@ -144,10 +144,17 @@ func (an *analysis) preloadUntilFits(maximum int, choose func(allocation) string
 			return nil
 		}
 
-		list := rootfs.Display(shellword.Quote(strings.Join(a.scenario.Preload, ":")))
-		return an.environmentFix(Preload, "start the program with LD_PRELOAD="+list, a, a.scenario)
+		return an.environmentFix(Preload, preloadAdvice(a.scenario), a, a.scenario)
 	}
 	return nil
+}
+
+func preloadAdvice(s Scenario) string {
+	return "start the program with LD_PRELOAD=" + s.quotedPreload()
+}
+
+func (s Scenario) quotedPreload() string {
+	return rootfs.Display(shellword.Quote(strings.Join(s.Preload, ":")))
 }
 
 // reorderFix moves the dlopen that fails to the start of the load order, and repeats that until every load fits.

@@ -7,8 +7,10 @@ import (
 	"path"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/abilab-dev/abilab/harness/internal/elffile"
+	"github.com/abilab-dev/abilab/harness/internal/rootfs"
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
@@ -44,7 +46,12 @@ func (an *analysis) environmentFix(kind FixKind, advice string, fixed allocation
 		an.withhold(kind, "it would take %d bytes from the stack of every new thread, by default 8 MiB", growth)
 		return nil
 	}
-	return []Fix{{Kind: kind, Advice: advice, Risks: fixed.risks(), Caution: stackCaution(growth), Scenario: scenario}}
+
+	caution := stackCaution(growth)
+	if an.lateSanitizer() != nil {
+		caution = strings.TrimSuffix("a shell that inherits the variable can crash, and "+caution, ", and ")
+	}
+	return []Fix{{Kind: kind, Advice: advice, Risks: fixed.risks(), Caution: caution, Scenario: scenario}}
 }
 
 // stackCaution warns if static TLS grows by enough to matter for a thread with a small stack.
@@ -80,7 +87,27 @@ func (an *analysis) harmOfPreload(fixed allocation) string {
 			return lib.displayName() + harmOfPreloadedGo[an.libc.Name]
 		}
 	}
+
+	// Every child process inherits LD_PRELOAD, but not the program's RPATH.
+	child := Scenario{minimalLibc: an.libc, LibraryPath: an.scenario.LibraryPath, X86Level: an.scenario.X86Level}
+	if err := an.startWith(child, fixed.scenario.preloadsBeyond(an.scenario)); err != nil {
+		return rootfs.Display("the other programs that inherit the variable could not start, because " + err.Error())
+	}
 	return an.symbolMissingElsewhere(bound, early)
+}
+
+// preloadsBeyond returns the preloads that a fix adds to the original scenario.
+func (s Scenario) preloadsBeyond(original Scenario) []string {
+	return slices.DeleteFunc(slices.Clone(s.Preload), func(name string) bool {
+		return slices.Contains(original.Preload, name)
+	})
+}
+
+// startWith returns an error if a program's loader would not find the preloads or their dependencies.
+func (root *RootFS) startWith(program Scenario, preloads []string) error {
+	program.Preload = preloads
+	_, err := root.link(program, false, new(int))
+	return err
 }
 
 var harmOfPreloadedGo = map[target.Libc]string{
@@ -104,13 +131,19 @@ func (an *analysis) symbolMissingElsewhere(p *process, libraries []*library) str
 
 	for _, lib := range libraries {
 		for i, reference := range an.linkages[lib.resolved.Path].References {
-			definer := lib.bindings[i]
 			definesIt := func(other *library) bool { return an.exported(other, reference.Name) != nil }
-			if reference.Binding == elf.STB_WEAK || definer == nil || slices.ContainsFunc(available, definesIt) {
+			if reference.Binding == elf.STB_WEAK || slices.ContainsFunc(available, definesIt) {
 				continue
 			}
+
+			source := "the program that loads it"
+			if definer := lib.bindings[i]; definer != nil {
+				source = definer.displayName()
+			} else if an.scenario.Program != "" {
+				continue // no file defines it, with or without the preload
+			}
 			return fmt.Sprintf("%s needs %s from %s, so it would fail in the other programs that inherit the variable",
-				lib.displayName(), demangled(reference.Name), definer.displayName())
+				lib.displayName(), demangled(reference.Name), source)
 		}
 	}
 	return ""

@@ -51,6 +51,15 @@ func TestPreloadOfAnotherLibraryReplacesAHarmfulOne(t *testing.T) {
 		To(HaveKeyWithValue(statictls.Preload, HaveSuffix("=/lib/runtime.so")))
 }
 
+func TestPreloadThatAChildProcessCannotLoadIsWithheld(t *testing.T) {
+	r := newTestRoot(t, glibc236)
+	r.program(elfwriter.File{RPath: "/private"})
+	r.add("/private/needed.so", elfwriter.File{})
+	r.add("/lib/large.so", libraryWithTLS(elffile.InitialExec, 9000, "needed.so"))
+
+	r.Expect(r.predict(scenarioLoading("large.so"))).To(withhold(statictls.Preload, "lacks a dependency: needed.so"))
+}
+
 func TestPreloadThatChangesWhatIsLoadedIsWithheld(t *testing.T) {
 	r := newTestRoot(t, glibc236)
 	r.add("/lib/a.so", libraryWithTLS(elffile.InitialExec, 9000))
@@ -73,6 +82,7 @@ func TestSanitizerIsOnlyPreloadedAndComesFirst(t *testing.T) {
 	p := r.predict(s)
 	r.Expect(p).To(withhold(statictls.Tune, "sanitizer"))
 	r.Expect(p.Fixes).To(ConsistOf(HaveField("Advice", HaveSuffix("=/lib/libtsan.so.2:other.so"))))
+	r.Expect(p.Fixes[0].Caution).To(HavePrefix("a shell that inherits the variable can crash"))
 }
 
 func TestFixesThatShrinkStacksOrAreIgnored(t *testing.T) {

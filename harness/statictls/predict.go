@@ -26,13 +26,14 @@ func (root *RootFS) Predict(scenario Scenario) (p Prediction, err error) {
 	}
 
 	p = an.basePrediction()
-	p.Risks = slices.Concat([]Risk{}, an.curedEarlyUseRisks(), an.rseqSizeRisks(), an.orderRisks(), an.lazyRisks())
+	p.Risks = append(p.Risks, slices.Concat(
+		an.curedEarlyUseRisks(), an.rseqSizeRisks(), an.orderRisks(), an.lazyRisks())...)
 	if an.refused != nil {
 		if other, condition := an.withOtherRseqSize(); other.refused == nil {
 			p.Failure.FitsIf = condition
 		}
-		p.Fixes, p.Failure.NoTunable = an.fixes()
-		p.Withheld = an.withheld
+		fixes, noTunable := an.fixes()
+		p.Fixes, p.Withheld, p.Failure.NoTunable = append(p.Fixes, fixes...), an.withheld, noTunable
 		if err = an.describeFailure(p.Failure); err != nil {
 			return p, err
 		}
@@ -73,7 +74,7 @@ func (d decision) staticBlock() StaticBlock {
 // basePrediction returns a prediction without risks, source locations or fixes.
 func (a allocation) basePrediction() Prediction {
 	p := Prediction{
-		Verdict: Fits, FreeBytes: a.end.free(), Libc: a.libc, Scenario: a.scenario, Fixes: []Fix{},
+		Verdict: Fits, FreeBytes: a.end.free(), Libc: a.libc, Scenario: a.scenario, Risks: []Risk{}, Fixes: []Fix{},
 		Environment: a.scenario.inheritedSettings(), process: a.process,
 		Surplus: Surplus{
 			Bytes: a.start.free(), Optional: min(a.start.optional, a.start.free()),

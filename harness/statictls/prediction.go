@@ -62,6 +62,8 @@ type Prediction struct {
 	// Scenario has the user's paths translated to those that the loader receives.
 	Scenario Scenario `json:"-"`
 	process  *process
+	// isPartial is set for the text of a run that may not have reached all its loads.
+	isPartial bool
 }
 
 // Unseen is what only a run of the program can show.
@@ -178,6 +180,9 @@ type Fix struct {
 	Caution string `json:"caution,omitempty"`
 	// Scenario is the prediction's scenario with the fix applied.
 	Scenario Scenario `json:"-"`
+
+	// narrowAdvice is for a preload that another program of a watched command may not survive.
+	narrowAdvice string
 }
 
 // WithheldFix says why a kind of fix is not offered.

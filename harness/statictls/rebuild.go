@@ -36,9 +36,7 @@ func (an *analysis) rebuildFix() []Fix {
 
 		language := an.languageOf(requester)
 		if language == elffile.Go {
-			an.withhold(Rebuild, "%s is Go code, which has no option to avoid initial-exec%s",
-				requester.displayName(), alternativeForGo[an.libc.Name])
-			return nil
+			return an.rebuildGoFix(requester)
 		}
 
 		edits[requester.resolved.Path] = elffile.Edit{Model: elffile.Traditional}
@@ -74,8 +72,27 @@ var rebuildAdvice = map[elffile.Language]string{
 		"disable_initial_exec_tls of tikv-jemallocator, or local_dynamic_tls of mimalloc",
 }
 
-var alternativeForGo = map[target.Libc]string{
-	target.Musl: "; build it and the program for glibc, or run the Go code as a separate program",
+// rebuildGoFix has advice only for musl. Go always uses initial-exec, so the library must be preloaded there, and Go's
+// start-up code then needs the argc and argv that musl does not pass to a constructor.
+func (an *analysis) rebuildGoFix(lib *library) []Fix {
+	preloaded := an.scenario
+	preloaded.Preload = append(slices.Clone(preloaded.Preload), lib.name)
+
+	a, err := an.simulate(preloaded)
+	if an.libc.Name != target.Musl || err != nil || a.refused != nil {
+		an.withhold(Rebuild, "%s is Go code, which has no option to avoid initial-exec", lib.displayName())
+		return nil
+	} else if _, change := an.changedBinding(a.scenario); change != "" {
+		an.withhold(Rebuild, "%s is Go code, which needs a preload, but then %s", lib.displayName(), change)
+		return nil
+	}
+
+	return []Fix{{
+		Kind: Rebuild, Risks: a.risks(), Scenario: a.scenario,
+		Advice: "relink " + lib.displayName() + " so that Go's start-up code gets argc and argv, and then preload " +
+			`it; the commands are in abilab's docs/static-tls.md, under "A Go library under musl"`,
+		Caution: "Go's threads then start before main, and do not survive a fork",
+	}}
 }
 
 // languageOf returns "" for a file that cannot be read again.

@@ -3,7 +3,6 @@ package statictls
 import (
 	"cmp"
 	"fmt"
-	"path"
 	"slices"
 	"strings"
 
@@ -64,9 +63,16 @@ func (p Prediction) String() string {
 // isRefused reports whether the loader itself fails a load.
 func (p Prediction) isRefused() bool { return p.Failure != nil && p.Failure.Cause != causeLocalExec }
 
+func (p Prediction) soFar() string {
+	if p.isPartial {
+		return " so far"
+	}
+	return ""
+}
+
 func (p Prediction) writeFits(out *lineWriter) {
 	if p.Unseen == nil {
-		out.line("Fits: %d bytes of the surplus are left.", p.FreeBytes)
+		out.line("Fits%s: %d bytes of the surplus are left.", p.soFar(), p.FreeBytes)
 		return
 	}
 
@@ -111,22 +117,40 @@ func (p Prediction) writeSurplus(out *lineWriter) {
 	}
 }
 
+// listBlocks names the first few blocks. A library has several copies if it is in several namespaces.
 func listBlocks(blocks []Block) string {
 	const maximum = 6
 	var parts []string
-	for _, b := range blocks[:min(len(blocks), maximum)] {
-		name := path.Base(b.Library)
-		hasSameName := func(other Block) bool { return other.Library != b.Library && path.Base(other.Library) == name }
-		if slices.ContainsFunc(blocks, hasSameName) {
-			name = path.Join(path.Base(path.Dir(b.Library)), name)
+	rest := slices.Clone(blocks)
+	for len(rest) > 0 && len(parts) < maximum {
+		b, before := rest[0], len(rest)
+		rest = slices.DeleteFunc(rest, func(other Block) bool { return other == b })
+
+		if name, copies := shortName(b.Library, blocks), before-len(rest); copies > 1 {
+			parts = append(parts, fmt.Sprintf("%d copies of %s (%d bytes each)", copies, name, b.Bytes))
+		} else {
+			parts = append(parts, fmt.Sprintf("%s (%d bytes)", name, b.Bytes))
 		}
-		parts = append(parts, fmt.Sprintf("%s (%d bytes)", name, b.Bytes))
 	}
 
-	if len(blocks) > maximum {
-		parts = append(parts, fmt.Sprintf("and %d more", len(blocks)-maximum))
+	if len(rest) > 0 {
+		parts = append(parts, fmt.Sprintf("and %d more", len(rest)))
 	}
 	return strings.Join(parts, ", ")
+}
+
+// shortName returns the fewest last components of a path that no other block's path ends with.
+func shortName(library string, blocks []Block) string {
+	components := strings.Split(library, "/")
+	for i := len(components) - 1; i > 0; i-- {
+		name := strings.Join(components[i:], "/")
+		if !slices.ContainsFunc(blocks, func(other Block) bool {
+			return other.Library != library && strings.HasSuffix("/"+other.Library, "/"+name)
+		}) {
+			return name
+		}
+	}
+	return library
 }
 
 func (p Prediction) writeLoad(out *lineWriter, load Load, fails bool) {

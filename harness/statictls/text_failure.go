@@ -86,7 +86,7 @@ func (p Prediction) writeFixes(out *lineWriter) {
 	if len(p.Fixes) > 0 && !p.isRefused() {
 		out.line("To fix it:")
 	} else if len(p.Fixes) > 0 {
-		out.line("Each of these makes every load fit:")
+		out.line("Each of these makes every load%s fit:", p.soFar())
 	}
 
 	for _, fix := range p.Fixes {

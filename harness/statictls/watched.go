@@ -25,6 +25,8 @@ type Watched struct {
 	// Incomplete says why a load may have been missed.
 	Incomplete []string `json:"incomplete,omitempty"`
 	Notes      []string `json:"notes,omitempty"`
+	// MayLoadMore is set if the command failed after a refusal, and no rerun has looked for the loads that follow.
+	MayLoadMore bool `json:"may_load_more,omitempty"`
 
 	// Reruns has a result for each fix that was tried. Fixes then has only those that worked, and Untried those that
 	// need a change to the program or a library.

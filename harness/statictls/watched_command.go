@@ -67,7 +67,7 @@ func (c Command) Watch() (*Watched, error) {
 	case c.Verify && (trace.Signal == 0 || trace.Signal == unix.SIGINT):
 		c.verify(w, trace, input)
 	default:
-		w.noteUnseenLoads(trace)
+		w.qualifyUntriedFixes(trace)
 	}
 	return w, nil
 }
@@ -86,8 +86,7 @@ func (c Command) answer(trace *watch.Trace) (*Watched, error) {
 			strings.Join(slices.Concat([]string{""}, trace.Unwatched), "; "))
 	}
 
-	failed := failedProcesses(trace)
-	r, err := newRecording(cmp.Or(append(failed, fullestProcess(trace))...))
+	r, err := newRecording(cmp.Or(append(failedProcesses(trace), fullestProcess(trace))...))
 	if err != nil {
 		return nil, err
 	}
@@ -97,7 +96,7 @@ func (c Command) answer(trace *watch.Trace) (*Watched, error) {
 	w.describeRun(trace)
 
 	if w.isRefused() {
-		r.adaptFixes(w, c, failed[min(len(failed), 1):])
+		r.adaptFixes(w, c, trace)
 	}
 	return w, nil
 }
@@ -153,17 +152,12 @@ func (w *Watched) describeRun(trace *watch.Trace) {
 			", so it may not have reached all its loads")
 	}
 
+	if w.Verdict == Fits && len(trace.Static) > 0 {
+		w.note("A dlopen in a statically linked program is not seen: %s.", listNames(trace.Static))
+	}
+
 	if trace.LeftRunning > 0 {
 		w.Incomplete = append(w.Incomplete, fmt.Sprintf("%d of the command's processes are still running; "+
 			"with --timeout, abilab watches them for that long and then ends them", trace.LeftRunning))
-	}
-}
-
-func (w *Watched) noteUnseenLoads(trace *watch.Trace) {
-	if trace.Status != 0 && len(w.Fixes) > 0 {
-		w.note("Except for the tunable, the fixes cover only the loads that the command reached. " +
-			"--verify finds the later ones.")
-	} else if !w.Explained {
-		w.note("--verify tries whether a larger %s helps.", optionalTunable)
 	}
 }

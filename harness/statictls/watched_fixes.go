@@ -1,18 +1,19 @@
 package statictls
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/abilab-dev/abilab/harness/internal/shellword"
 	"github.com/abilab-dev/abilab/harness/statictls/internal/watch"
-	"github.com/abilab-dev/abilab/harness/target"
 )
 
 // adaptFixes changes the model's fixes, which are for one process and the loads that were seen, into fixes for the
-// whole command. others are the other processes in which a load was refused.
-func (r *recording) adaptFixes(w *Watched, c Command, others []*watch.Process) {
+// whole command.
+func (r *recording) adaptFixes(w *Watched, c Command, trace *watch.Trace) {
+	others := slices.DeleteFunc(failedProcesses(trace), func(p *watch.Process) bool { return p == r.Process })
 	needed := optionalIn(w.Fixes)
 	for _, other := range others[:min(len(others), maxLibrariesPerFix)] {
 		w.note("%s (process %d) also fails: %s", other.Program.Name, other.PID, other.Refusals[0].Message)
@@ -32,16 +33,66 @@ func (r *recording) adaptFixes(w *Watched, c Command, others []*watch.Process) {
 		case len(others) > 0:
 			w.Withheld = append(w.Withheld, WithheldFix{Preload, "it would not help the other processes that fail"})
 		case r.canPreload(w, fix):
-			fixes = append(fixes, fix)
+			fixes = append(fixes, r.preloadForCommand(fix, trace.Processes))
 		}
 	}
+
 	w.Fixes = fixes
+	r.noteChangedEnvironment(w, c.Env)
+}
+
+// noteChangedEnvironment warns if a fix's variable would not get from the command's environment to the process.
+func (r *recording) noteChangedEnvironment(w *Watched, environment []string) {
+	if !slices.ContainsFunc(w.Fixes, func(fix Fix) bool { return fix.variable().Name != "" }) {
+		return
+	}
 
 	for _, variable := range r.Settings.Variables() {
-		if variable.Value != "" && !slices.Contains(c.Env, variable.Name+"="+variable.Value) &&
-			slices.ContainsFunc(fixes, func(fix Fix) bool { return fix.variable().Name == variable.Name }) {
+		if variable.Value != "" && !slices.Contains(environment, variable.Name+"="+variable.Value) &&
+			slices.ContainsFunc(w.Fixes, func(fix Fix) bool { return fix.variable().Name == variable.Name }) {
 			w.note("The command sets %s itself, so change it there.", variable.Name)
 		}
+	}
+
+	lost := slices.DeleteFunc(slices.Clone(environment), func(entry string) bool {
+		return slices.Contains(r.Environment, entry)
+	})
+	if 2*len(lost) > len(environment) {
+		w.note("The command does not pass on its environment, so set the variable where it starts %s.",
+			r.scenario.Program)
+	}
+}
+
+// qualifyUntriedFixes is for an answer without reruns.
+func (w *Watched) qualifyUntriedFixes(trace *watch.Trace) {
+	if !w.Explained {
+		w.note("--verify tries whether a larger %s helps.", optionalTunable)
+		return
+	}
+
+	for i, fix := range w.Fixes {
+		w.Fixes[i].Advice = cmp.Or(fix.narrowAdvice, fix.Advice)
+	}
+
+	if w.MayLoadMore = trace.Status != 0 && len(w.Fixes) > 0; w.MayLoadMore {
+		w.note("The command may have more loads after the one that failed. --verify tries the fixes with those too.")
+		w.withholdPreloadOfOneCopy()
+	}
+}
+
+// withholdPreloadOfOneCopy is for a program that loads many copies of a library. It would fail again at the next copy,
+// whereas the tunable leaves room for more.
+func (w *Watched) withholdPreloadOfOneCopy() {
+	const minCopies = 2
+	copies := slices.DeleteFunc(slices.Clone(w.Process.StaticBlocks), func(b Block) bool {
+		return b.Bytes != w.Failure.Bytes
+	})
+
+	i := slices.IndexFunc(w.Fixes, func(fix Fix) bool { return fix.Kind == Preload })
+	if i >= 0 && len(copies) >= minCopies && w.smallestTunable != nil {
+		w.Fixes = slices.Delete(w.Fixes, i, i+1)
+		w.Withheld = append(w.Withheld, WithheldFix{Preload, fmt.Sprintf(
+			"%d earlier libraries have a block of the same size, and one more would fail again", len(copies))})
 	}
 }
 
@@ -88,19 +139,4 @@ func tunableFixFor(s Scenario, optional int64, remark string) Fix {
 	s.Tunables = withOptional(s.Tunables, optional)
 	advice := fmt.Sprintf("start the program with GLIBC_TUNABLES=%s (%s)", shellword.Quote(s.Tunables), remark)
 	return Fix{Kind: Tune, Advice: advice, Risks: []Risk{}, Scenario: s}
-}
-
-// canPreload reports whether the files of a preload fix will exist when the command starts.
-func (r *recording) canPreload(w *Watched, fix Fix) bool {
-	for _, name := range fix.Scenario.Preload {
-		if f := r.files[name]; f != nil && !f.IsAt(name) {
-			w.Withheld = append(w.Withheld, WithheldFix{Preload, name + " was deleted or replaced after it was loaded"})
-			return false
-		}
-	}
-
-	if !r.First && w.Libc.Name == target.Musl {
-		w.note("Set LD_PRELOAD only for %s: a glibc shell cannot load a library for musl.", r.scenario.Program)
-	}
-	return true
 }

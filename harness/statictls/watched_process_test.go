@@ -74,6 +74,7 @@ func TestCommandThatWasNotFullyWatchedIsNoPass(t *testing.T) {
 	h.Expect(err).NotTo(HaveOccurred(), "%s", output)
 	_, err = h.command("./static").Watch()
 	h.Expect(err).To(BeAssignableToTypeOf(statictls.IncompleteError{}))
+	h.Expect(h.host("shell:./static").Notes).To(HaveExactElements(HaveSuffix("/static.")))
 }
 
 func TestVerifyExtendsAFixToLaterLoads(t *testing.T) {

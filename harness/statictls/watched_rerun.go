@@ -61,6 +61,8 @@ func (c Command) verify(w *Watched, trace *watch.Trace, input *watch.Input) {
 
 		if w.Reruns = append(w.Reruns, result); result.Works {
 			w.Fixes = append(w.Fixes, fix)
+		} else if fix.narrowAdvice != "" {
+			w.note("Not tried: %s.", fix.narrowAdvice)
 		}
 	}
 }

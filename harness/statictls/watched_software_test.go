@@ -93,10 +93,22 @@ func TestWatchedSoftwareRedis(t *testing.T) {
 	h.expectDiagnosis("SOTRUSS_FROMLIST=none LD_AUDIT=" + auditor + " redis-server --version")
 }
 
+const goLibrary = `package main
+
+import "C"
+import "os"
+
+//export address
+func address() { println(os.Args[2]) }
+
+func main() {}
+`
+
 func TestWatchedSoftwareGoUnderMusl(t *testing.T) {
 	h := newHostPrograms(t, "musl-gcc")
-	h.Expect(os.WriteFile("lib.go", []byte("package main\n\nimport \"C\"\n\nfunc main() {}\n"), 0o644)).To(Succeed())
-	h.mustShell("CGO_ENABLED=1 CC=musl-gcc GOFLAGS= go build -buildmode=c-shared -o libgo.so lib.go")
+	h.Expect(os.WriteFile("lib.go", []byte(goLibrary), 0o644)).To(Succeed())
+	const build = "CGO_ENABLED=1 CC=musl-gcc GOFLAGS= go build "
+	h.mustShell(build + "-buildmode=c-shared -o libgo.so lib.go")
 
 	w := h.host("open:./libgo.so")
 	output, _ := h.shell("./host open:./libgo.so")
@@ -105,6 +117,12 @@ func TestWatchedSoftwareGoUnderMusl(t *testing.T) {
 	// A preload is the only way into musl's static TLS, and Go's run-time crashes with it.
 	_, err := h.shell("LD_PRELOAD=./libgo.so ./host open:./libgo.so")
 	h.Expect(err).To(HaveOccurred())
-	h.Expect(w.Fixes).To(BeEmpty())
-	h.Expect(w.String()).To(ContainSubstring("for glibc"))
+	h.Expect(w.Fixes).To(HaveExactElements(HaveField("Advice", HavePrefix("relink ./libgo.so"))))
+
+	// These are the commands in docs/static-tls.md.
+	h.mustShell(build + "-buildmode=c-archive -o libgo.a lib.go")
+	h.mustShell("objcopy --rename-section .init_array=go_init libgo.a")
+	h.mustShell("musl-gcc -shared -fPIC -o libgo.so " + filepath.Join(h.sources, "start_go.c") +
+		" -Wl,--whole-archive libgo.a -Wl,--no-whole-archive")
+	h.Expect(h.mustShell("LD_PRELOAD=$PWD/libgo.so ./host open:./libgo.so use:0")).To(Equal("use:0\ndone"))
 }

@@ -14,10 +14,13 @@ const maxListedLoads = 8
 // String formats the answer for a terminal.
 func (w *Watched) String() string {
 	var out lineWriter
+	p := w.withoutIdleLoads()
+	p.isPartial = w.MayLoadMore || w.Verdict == Fits && len(w.Incomplete) > 0
+
 	if w.Explained {
-		out.WriteString(w.withoutIdleLoads().String())
+		out.WriteString(p.String())
 	} else {
-		w.writeLoaderState(&out)
+		w.writeLoaderState(&out, p.soFar())
 	}
 
 	w.writeReruns(&out)
@@ -54,7 +57,7 @@ func (w *Watched) withoutIdleLoads() Prediction {
 }
 
 // writeLoaderState shows an answer that the model does not explain.
-func (w *Watched) writeLoaderState(out *lineWriter) {
+func (w *Watched) writeLoaderState(out *lineWriter, soFar string) {
 	if w.Libc != nil {
 		out.line("%s, with %s", w.Process.Program, w.Libc)
 	} else {
@@ -77,9 +80,9 @@ func (w *Watched) writeLoaderState(out *lineWriter) {
 		out.line("  named      %s, which owns the TLS: %d bytes aligned to %d", f.LibraryInError, f.Bytes, f.Align)
 		out.line("  used by    %s", cmp.Or(listBlocks(w.Process.StaticBlocks), "nothing that was seen"))
 	case w.Process.FreeBytes != nil:
-		out.line("Fits: %d bytes of the surplus are left.", w.FreeBytes)
+		out.line("Fits%s: %d bytes of the surplus are left.", soFar, w.FreeBytes)
 	default:
-		out.line("Fits: the loader refused no load.")
+		out.line("Fits%s: the loader refused no load.", soFar)
 	}
 
 	for _, fix := range w.Fixes {

@@ -124,7 +124,8 @@ func (im *image) findLoader() error {
 
 func (im *image) readProgram() {
 	im.Program = &Library{Name: programName(im.PID), File: im.trace.files.keep(os.Open(procPath(im.PID, "exe")))}
-	im.Settings = settingsFrom(im.strings("environ"))
+	im.Environment = im.strings("environ")
+	im.Settings = settingsFrom(im.Environment)
 }
 
 // strings reads a list of null-terminated strings from /proc.
@@ -145,7 +146,8 @@ func isELF(path string) bool {
 	return string(magic) == elf.ELFMAG
 }
 
-// fork returns the image of a child process, which has its parent's libraries, history and breakpoints.
+// fork returns the image of a child process, which has its parent's libraries, history and breakpoints. It returns
+// nil if the child's memory cannot be opened.
 func (im *image) fork(pid int) *image {
 	child, process := *im, *im.Process
 	process.PID, process.Events, process.Refusals = pid, slices.Clone(im.Events), slices.Clone(im.Refusals)
@@ -156,11 +158,7 @@ func (im *image) fork(pid int) *image {
 	child.namespaces = maps.Clone(im.namespaces)
 
 	var err error
-	if child.file, err = os.OpenFile(procPath(pid, "mem"), os.O_RDWR, 0); errors.Is(err, os.ErrPermission) {
-		im.trace.unwatched(im.Program.Name, errors.New(
-			"it forked after clearing PR_SET_DUMPABLE, so the child cannot pass a breakpoint in dlopen; use root"))
-	}
-	if err != nil {
+	if child.file, err = os.OpenFile(procPath(pid, "mem"), os.O_RDWR, 0); err != nil {
 		return nil
 	}
 	return &child

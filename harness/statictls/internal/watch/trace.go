@@ -26,6 +26,8 @@ type Trace struct {
 	LeftRunning int
 	// Unwatched says which programs could not be watched, and why.
 	Unwatched []string
+	// Static are the programs that ran without a dynamic loader.
+	Static []string
 
 	files fileStore
 }
@@ -37,7 +39,9 @@ func (t *Trace) Close() { t.files.close() }
 type Process struct {
 	PID             int
 	Program, Loader *Library
-	Settings        Settings
+	// Environment is what the program was started with, as NAME=VALUE.
+	Environment []string
+	Settings    Settings
 	// First is set for the program that the command names, as opposed to one that a script or another program started.
 	First bool
 

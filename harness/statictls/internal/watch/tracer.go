@@ -19,6 +19,8 @@ type thread struct {
 	id, pid int
 	// image is nil if the program has no loader that can be watched.
 	image *image
+	// hasStrayBreakpoints is set in a child of fork whose memory cannot be opened, until it calls execve.
+	hasStrayBreakpoints bool
 
 	// call is the thread's latest dlopen, until it has mapped a library or failed.
 	call *Event
@@ -136,6 +138,10 @@ func (t *thread) resume(signal unix.Signal) {
 func (tr *tracer) handleTrap(t *thread) {
 	r, isBreakpoint := t.breakpointHit()
 	if !isBreakpoint {
+		if t.hasStrayBreakpoints && sentByKernel(t.id) {
+			tr.trace.unwatched(programName(t.pid), errors.New(
+				"it forked after clearing PR_SET_DUMPABLE, so a breakpoint in dlopen killed the child; use root"))
+		}
 		t.resume(unix.SIGTRAP)
 		return
 	}
@@ -175,12 +181,13 @@ func (tr *tracer) handleEvent(t *thread, event int) {
 }
 
 func (tr *tracer) addChild(parent *thread, id int) {
-	child := &thread{id: id, pid: id}
+	child := &thread{id: id, pid: id, hasStrayBreakpoints: parent.hasStrayBreakpoints}
 	if _, err := os.Stat(procPath(parent.pid, fmt.Sprint("task/", id))); err == nil {
 		child.pid = parent.pid
 		child.setImage(parent.image)
 	} else if parent.image != nil {
 		child.setImage(parent.image.fork(id))
+		child.hasStrayBreakpoints = child.image == nil
 	}
 
 	tr.threads[id] = child
@@ -194,12 +201,14 @@ func (tr *tracer) startProgram(t *thread) {
 	t.setImage(nil)
 	*t = thread{id: t.id, pid: t.pid}
 
-	im, err := openImage(tr.trace, t.pid, os.O_RDWR)
-	if err != nil && !errors.Is(err, errStatic) {
-		tr.trace.unwatched(programName(t.pid), err)
-	} else if err == nil {
+	switch im, err := openImage(tr.trace, t.pid, os.O_RDWR); {
+	case err == nil:
 		t.setImage(im)
 		im.watchLoader()
+	case !errors.Is(err, errStatic):
+		tr.trace.unwatched(programName(t.pid), err)
+	case !slices.Contains(tr.trace.Static, programName(t.pid)):
+		tr.trace.Static = append(tr.trace.Static, programName(t.pid))
 	}
 }
 
