@@ -5,7 +5,7 @@ LINTER := .bin/golangci-lint
 ARGS :=
 
 .PHONY: help build test test-amd64 test-armv7 test-arm64 matrix systems system-files mutants ioctl-survey tls-model bench fuzz lint
-.PHONY: explore ioctl-sweep mutation patches coverage-oracle kconfig-agreement formats nightly dist
+.PHONY: explore ioctl-sweep upstream-tests mutation patches coverage-oracle kconfig-agreement formats nightly dist
 
 help: ## list the targets
 	@sed -n 's/^\([a-z0-9 -]*\):.*## /\1:/p' $(firstword $(MAKEFILE_LIST)) | while IFS=: read -r name what; do printf '%-34s%s\n' "$$name" "$$what"; done
@@ -26,6 +26,9 @@ explore: build ## run every check with more generated cases, and a new seed each
 
 ioctl-sweep: build ## compare every ioctl of every device, native against 32-bit, and print the figures
 	$(ABILAB) run compat/sweep $(ARGS)
+
+upstream-tests: build ## run the kernel's selftests and glibc's tests for TLS, dlopen and errno, from Debian's sources
+	$(ABILAB) run kselftest glibc $(ARGS)
 
 systems: build ## run every check that applies on each built-in system: Wine, ARMv5, uClibc-ng and klibc
 	$(ABILAB) run --system all $(ARGS)

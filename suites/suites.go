@@ -20,6 +20,9 @@ var deviations string
 //go:embed known_sweep.toml
 var sweepDeviations string
 
+//go:embed known_upstream.toml
+var upstreamDeviations string
+
 //go:embed systems.toml
 var systemsDeviations string
 
@@ -43,5 +46,12 @@ func Catalog() run.Catalog {
 	if err != nil {
 		panic("suites/systems.toml: " + err.Error())
 	}
-	return run.Catalog{Checks: checks, Known: slices.Concat(list, sweepList, systemsList), Summary: compat.SweepSummary}
+
+	upstreamList, err := known.Parse(upstreamDeviations, []string{"kselftest", "glibc"})
+	if err != nil {
+		panic("suites/known_upstream.toml: " + err.Error())
+	}
+	return run.Catalog{
+		Checks: checks, Known: slices.Concat(list, sweepList, systemsList, upstreamList), Summary: compat.SweepSummary,
+	}
 }

@@ -13,7 +13,9 @@ func listCommand() *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "list [SUITE|CHECK]...",
-		Short: "Show checks and targets, without downloading or booting anything",
+		Short: "Show checks and targets, without booting anything",
+		Long: `Show checks and targets, without booting anything. It downloads nothing either, unless a name
+begins with kselftest or glibc: their makefiles list those tests.`,
 		Example: `  abilab list tls
   abilab list --release all --json`,
 		RunE: func(cmd *cobra.Command, names []string) error {
@@ -31,7 +33,7 @@ func listCommand() *cobra.Command {
 		},
 	}
 
-	addFlags(cmd.Flags(), &setup, append(targetFlags, "cpus", "tests", "label", "shard")...)
+	addFlags(cmd.Flags(), &setup, append(targetFlags, "cpus", "tests", "label", "shard", "mirror", "runner")...)
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return cmd
 }

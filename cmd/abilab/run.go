@@ -20,7 +20,8 @@ func runCommand() *cobra.Command {
 The suites are tls, errno and compat, and abilab list shows their checks.
 
 With --tests, abilab runs your own C files, programs and scripts instead. Exit status 0 passes,
-77 and 4 skip, and TAP output gives each subtest a result.
+77 and 4 skip, and TAP output gives each subtest a result. Names that begin with kselftest or
+glibc select the tests of the kernel's or glibc's source: yours, or else Debian's.
 
 With --base, abilab tests your tree at that revision and as it is now, and shows which changed lines ran.
 
@@ -29,6 +30,7 @@ Exit status: 0 all passed or are known deviations or skips, 1 a check failed, 12
 was not tested.`,
 		Example: `  abilab run --arch arm64
   abilab run --tests ./t --arch arm64
+  abilab run 'kselftest/x86/fsgsbase*' --abi amd64
   abilab run --kernel . --arch arm64 --base HEAD
   abilab run errno 'tls/initial-exec-*' --release all --libc glibc`,
 		RunE: func(cmd *cobra.Command, names []string) error {

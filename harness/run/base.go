@@ -89,10 +89,11 @@ func (j *job) testPatch(ctx context.Context, display progress.Display) (err erro
 		return fmt.Errorf("%w, because %s does not differ from %s", errEmptyPatch, j.base.Dir, j.base.Revision)
 	}
 
-	if j.options.Overrides.KernelSource() != "" {
-		if err := j.addTouchedChecks(baseJob, builder); err != nil {
-			return err
-		}
+	if err := j.addUpstreamTestsForPatch(ctx, builder.Tree.Changes, display); err != nil {
+		return err
+	}
+	if err := j.addTouchedChecks(baseJob, builder); err != nil {
+		return err
 	}
 	return j.testBaseAndPatch(ctx, baseJob, builder, display)
 }
@@ -100,7 +101,12 @@ func (j *job) testPatch(ctx context.Context, display progress.Display) (err erro
 // addTouchedChecks plans both sides again, now that the patch is known, and asks for the kernel options that the checks
 // which it touches need.
 func (j *job) addTouchedChecks(baseJob *job, builder *provision.PatchBuilder) error {
-	plan, _, err := j.setup.planFor(j.catalog, j.names, builder.Tree.Changes)
+	var kernelChanges []patch.Change
+	if j.options.Overrides.KernelSource() != "" {
+		kernelChanges = builder.Tree.Changes
+	}
+
+	plan, _, err := j.setup.planFor(j.catalog, j.names, kernelChanges)
 	if err != nil {
 		return err
 	}
@@ -110,7 +116,8 @@ func (j *job) addTouchedChecks(baseJob *job, builder *provision.PatchBuilder) er
 		side.plan, side.results.Plan, side.results.Checks = plan, empty.Plan, empty.Checks
 	}
 
-	builder.WantedOptions = j.catalog.optionsForPatch(builder.Tree.Changes)
+	baseJob.catalog, baseJob.hasOtherHeaders = j.catalog, changesHeader(builder.Tree.Changes)
+	builder.WantedOptions = j.catalog.optionsForPatch(kernelChanges)
 	return nil
 }
 
@@ -118,7 +125,7 @@ func (j *job) addTouchedChecks(baseJob *job, builder *provision.PatchBuilder) er
 // folder.
 func (j *job) jobAtBase() (baseJob *job, release func(), err error) {
 	baseJob = &job{
-		catalog: j.catalog, setup: j.setup, plan: j.plan, settings: j.settings,
+		setup: j.setup, plan: j.plan, settings: j.settings,
 		results: j.plan.EmptyResults(), failures: map[string]error{},
 	}
 	baseJob.setup.Base, baseJob.setup.Coverage = "", false

@@ -14,7 +14,7 @@ import (
 // minTestsPerPart keeps a few small tests from paying for a second guest.
 const minTestsPerPart = 4
 
-// split deals out an assignment's external tests to at most count workers. The first one gets all other checks.
+// split divides an assignment's external tests among at most count workers. The first also runs all other checks.
 func (work assignment) split(count int) []assignment {
 	count = max(1, min(count, len(work.Tests)/minTestsPerPart))
 	tests := map[string]external.Test{}
@@ -24,12 +24,12 @@ func (work assignment) split(count int) []assignment {
 
 	empty := work
 	empty.Checks, empty.Tests = nil, nil
-	parts, dealt := slices.Repeat([]assignment{empty}, count), 0
+	parts, assigned := slices.Repeat([]assignment{empty}, count), 0
 	for _, id := range work.Checks {
 		part := &parts[0]
 		if test, isExternal := tests[id]; isExternal {
-			part = &parts[dealt%count]
-			part.Tests, dealt = append(part.Tests, test), dealt+1
+			part = &parts[assigned%count]
+			part.Tests, assigned = append(part.Tests, test), assigned+1
 		}
 		part.Checks = append(part.Checks, id)
 	}

@@ -32,6 +32,8 @@ type job struct {
 	baseline *report.Results
 	base     patch.Base
 	out      report.Folder
+	// hasOtherHeaders is set for the base of a patch that changes a header. Tests are built from the patched tree.
+	hasOtherHeaders bool
 
 	mu      sync.Mutex
 	results *report.Results
@@ -43,6 +45,11 @@ type job struct {
 
 // newJob validates a setup, and locks its output folder until release is called.
 func newJob(ctx context.Context, catalog Catalog, setup Setup, names []string) (j *job, release func(), err error) {
+	if len(upstreamPatterns(names)) > 0 {
+		if err := setup.removeOldResults(); err != nil {
+			return nil, nil, err
+		}
+	}
 	if catalog, names, err = setup.withExternalTests(ctx, catalog, names); err != nil {
 		return nil, nil, err
 	}

@@ -90,7 +90,7 @@ func (s *scheduler) runTarget(ctx context.Context, planned TargetPlan) error {
 	work := s.assign(planned)
 	prepared, err := s.provisioner.Prepare(ctx, t)
 	if err == nil {
-		work.Tests = s.catalog.external.Build(ctx, s.provisioner, t, work.Checks)
+		work.Tests = s.buildExternalTests(ctx, work)
 	}
 	s.preparing.Done()
 	if err != nil {

@@ -21,37 +21,41 @@ func (s Setup) List(ctx context.Context, catalog Catalog, names []string) (repor
 	return plan.EmptyResults().Listing(), err
 }
 
-// withExternalTests adds the tests of --tests to a catalog. It also returns the names to plan with: all those tests
-// run, unless a name selects some of them.
-func (s Setup) withExternalTests(_ context.Context, catalog Catalog, names []string) (Catalog, []string, error) {
-	convention, err := external.ParseConvention(s.Statuses)
-	if err != nil {
+// withExternalTests adds the tests of --tests to a catalog, and the upstream tests that the names select. It also
+// returns the names to plan with: all tests of --tests run, unless a name selects some of them.
+func (s Setup) withExternalTests(ctx context.Context, catalog Catalog, names []string) (Catalog, []string, error) {
+	if err := s.findUserTests(&catalog.external); err != nil {
 		return catalog, nil, err
 	}
-	if len(s.Tests) == 0 {
-		if s.Statuses != "" || len(s.CFlags) > 0 {
-			err = errors.New("--cflags and --statuses are for the tests of --tests")
-		}
-		return catalog, names, err
+
+	userTests := catalog.external.Checks()
+	selectsUserTest := func(name string) bool { return slices.ContainsFunc(userTests, parseName(name).matches) }
+	if len(userTests) > 0 && !slices.ContainsFunc(names, selectsUserTest) {
+		names = append(slices.Clip(names), external.FolderSuite)
+	}
+
+	err := s.findNamedUpstreamTests(ctx, &catalog.external, names)
+	catalog.Checks = slices.Concat(catalog.Checks, catalog.external.Checks())
+	return catalog, names, err
+}
+
+func (s Setup) findUserTests(set *external.Set) error {
+	if len(s.Tests) == 0 && (s.Statuses != "" || len(s.CFlags) > 0) {
+		return errors.New("--cflags and --statuses are for the tests of --tests")
+	} else if len(s.Tests) == 0 {
+		return nil
+	}
+
+	convention, err := external.ParseConvention(s.Statuses)
+	if err != nil {
+		return err
 	}
 
 	targets, _, err := s.Selection.Resolve()
 	if err != nil {
-		return catalog, nil, err
+		return err
 	}
-
-	userTests := external.UserTests{Paths: s.Tests, CFlags: s.CFlags, Convention: convention}
-	if err := catalog.external.AddUserTests(userTests, targets); err != nil {
-		return catalog, nil, err
-	}
-
-	tests := catalog.external.Checks()
-	if !slices.ContainsFunc(names, func(name string) bool { return slices.ContainsFunc(tests, parseName(name).matches) }) {
-		names = append(slices.Clip(names), external.FolderSuite)
-	}
-
-	catalog.Checks = slices.Concat(catalog.Checks, tests)
-	return catalog, names, nil
+	return set.AddUserTests(external.UserTests{Paths: s.Tests, CFlags: s.CFlags, Convention: convention}, targets)
 }
 
 // checksOf returns the checks of an assignment, in its order.

@@ -2,6 +2,7 @@ package cache
 
 import (
 	"context"
+	"errors"
 	"os"
 	"path/filepath"
 	"time"
@@ -16,11 +17,8 @@ const workspaceMarkerSuffix = ".abilab"
 // Workspace returns a folder that may be changed in place, for an incremental build. It is locked until Close. If
 // another process holds the lock, Workspace calls onWait and then blocks.
 func (c *Cache) Workspace(ctx context.Context, key string, onWait func()) (string, error) {
-	dir := filepath.Join(c.root, string(workspaces), key)
-	if err := os.MkdirAll(dir, 0o755); err != nil {
-		return "", err
-	}
-	if err := os.WriteFile(dir+workspaceMarkerSuffix, nil, 0o644); err != nil {
+	dir, err := c.createWorkspace(key)
+	if err != nil {
 		return "", err
 	}
 
@@ -40,6 +38,28 @@ func (c *Cache) Workspace(ctx context.Context, key string, onWait func()) (strin
 	c.workspaces[dir] = lock
 	c.mu.Unlock()
 	return dir, os.Chtimes(dir, time.Time{}, time.Now())
+}
+
+// WithWorkspace is like Workspace, but holds the lock only while work runs.
+func (c *Cache) WithWorkspace(ctx context.Context, key string, work func(dir string) error) error {
+	dir, err := c.createWorkspace(key)
+	if err != nil {
+		return err
+	}
+
+	lock := ownerLock(dir)
+	if _, err := lock.TryLockContext(ctx, lockPollInterval); err != nil {
+		return err
+	}
+	return errors.Join(os.Chtimes(dir, time.Time{}, time.Now()), work(dir), lock.Close())
+}
+
+func (c *Cache) createWorkspace(key string) (string, error) {
+	dir := filepath.Join(c.root, string(workspaces), key)
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return "", err
+	}
+	return dir, os.WriteFile(dir+workspaceMarkerSuffix, nil, 0o644)
 }
 
 // lockOrWait takes a lock. If another process holds it, lockOrWait calls onWait and then blocks.

@@ -39,6 +39,12 @@ func (c Convention) skips(status backend.Status) bool {
 	return slices.Contains(skipStatuses[c], status.Code())
 }
 
+// onlyPrintsSkip recognises an x86 selftest that does not apply. Those print [SKIP], and then exit with 0 or 1.
+func onlyPrintsSkip(output string) bool {
+	return strings.HasPrefix(lastLine(output), "[SKIP]") &&
+		!strings.Contains(output, "[OK]") && !strings.Contains(output, "[FAIL]")
+}
+
 // readsTAP is false for the suites that never print TAP, so that their other output cannot be taken for it.
 func (c Convention) readsTAP() bool { return c == Standard || c == Kselftest }
 

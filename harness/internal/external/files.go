@@ -17,7 +17,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/textfile"
 )
 
-// The most that a test gets. A guest keeps its files in its memory.
+// The limits on what is copied into a guest for a test. A guest keeps its files in its memory.
 const (
 	maxFiles = 5000
 	maxBytes = 64 << 20
@@ -25,10 +25,10 @@ const (
 	maxSubfolderBytes = 16 << 20
 )
 
-// Folder is a host folder whose files a test gets.
+// Folder is a host folder whose files are copied into the guest for a test.
 type Folder struct {
 	Host, Guest string
-	// OnlyNamed limits the files to those whose names occur in the test, or in a program or script that it gets.
+	// OnlyNamed limits the copy to the files whose names occur in the test: see namedFiles.
 	OnlyNamed bool `json:",omitempty"`
 }
 
@@ -102,7 +102,7 @@ func prepareExecutables(files []qemu.TreeFile) {
 	}
 }
 
-// filesFor returns the files that a test gets. note says so if some are left out because their folder is too large.
+// filesFor returns the files to copy for a test. note says so if some are left out because their folder is too large.
 func (r *Runner) filesFor(test Test, exe executable) (files []qemu.TreeFile, note string, err error) {
 	files = []qemu.TreeFile{exe.TreeFile}
 	if test.Dir != "" {
@@ -120,8 +120,12 @@ func (r *Runner) filesFor(test Test, exe executable) (files []qemu.TreeFile, not
 				folder.Host, maxBytes>>20, maxFiles)
 		case l.tooLarge:
 			dir := filepath.Dir(test.File)
+			if !hostpath.Within(dir, folder.Host) {
+				dir = folder.Host
+			}
+
 			partial = append(partial, r.list(Folder{dir, folder.guestPath(dir), true}))
-			note = fmt.Sprintf("\n(%s has over %d MiB or %d files, so the test got only the files that it names)",
+			note = fmt.Sprintf("\n(%s has over %d MiB or %d files, so only the files that the test names were copied)",
 				folder.Host, maxBytes>>20, maxFiles)
 		default:
 			files = append(files, l.files...)

@@ -21,6 +21,8 @@ type ending struct {
 	stdout string
 	// lastLines has the end of the standard output and error.
 	lastLines string
+	// notes are shown after the lastLines of a failure. Each begins with a newline.
+	notes string
 }
 
 // judge gives a verdict to a test and to each of its subtests.
@@ -32,22 +34,27 @@ func judge(a *session.Attempt, test Test, end ending) {
 	subtests := cmp.Or(parsed, &tap.Report{})
 	judgeSubtests(a, subtests.Subtests)
 
-	evidence := strings.TrimRight("\n"+end.lastLines, "\n")
+	evidence := strings.TrimRight("\n"+end.lastLines, "\n") + end.notes
 	if fault, ok := errors.AsType[*backend.Fault](end.err); ok {
 		fault.Summary += evidence
 	}
 	session.Must(end.err)
 
 	a.Facts["status"] = report.Text(end.status.String())
+	if parsed == nil && test.Convention == Kselftest && end.status.Code() <= 1 && onlyPrintsSkip(end.stdout) {
+		abort(report.Skip, lastLine(end.stdout))
+	}
+
 	skipped := test.Convention.skips(end.status)
 	if test.ExpectsFailure && end.status != 0 && !skipped {
 		abort(report.Known, "its makefile lists it as an expected failure")
 	}
 
 	assertEnding(a, test.Convention, end.status, subtests)
-	if !reportFailedSubtests(a) {
-		session.Current.AddToLastFailure(evidence)
+	if failed := report.Count(a.ItemResults())[report.Fail]; failed > 0 {
+		session.Current.RecordFailure(fmt.Sprintf("failed subtests: %d of %d", failed, len(a.ItemResults())))
 	}
+	session.Current.AddToLastFailure(evidence)
 
 	switch outcomes := report.Count(a.ItemResults()); {
 	case outcomes[report.Fail] > 0:
@@ -87,7 +94,7 @@ func judgeSubtests(a *session.Attempt, subtests []tap.Subtest) {
 		a.Facts["result"] = report.Text(string(subtest.Outcome))
 		switch subtest.Outcome {
 		case tap.Skip:
-			abort(report.Skip, cmp.Or(subtest.Reason, "the test gave no reason"))
+			abort(report.Skip, cmp.Or(subtest.Reason, "the test skipped it"))
 		case tap.ExpectedFailure:
 			abort(report.Known, strings.TrimSuffix("the test expects this failure: "+subtest.Reason, ": "))
 		case tap.OK, tap.NotOK:
@@ -95,16 +102,6 @@ func judgeSubtests(a *session.Attempt, subtests []tap.Subtest) {
 			session.Current.AddToLastFailure("\n" + shorten(subtest.Output))
 		}
 	})
-}
-
-// reportFailedSubtests fails a test if one of its subtests failed, and reports whether one did.
-func reportFailedSubtests(a *session.Attempt) bool {
-	failed := report.Count(a.ItemResults())[report.Fail]
-	if failed > 0 {
-		session.Current.RecordFailure(fmt.Sprintf("%d of its %s failed", failed,
-			report.Plural(len(a.ItemResults()), "subtest")))
-	}
-	return failed > 0
 }
 
 // abort ends a test or a subtest. An assertion that has already failed still fails it.

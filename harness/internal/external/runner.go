@@ -52,7 +52,7 @@ func (r *Runner) run(a *session.Attempt, test Test) {
 	session.Must(err)
 
 	command := guestexec.Command{Target: a.Target, Env: test.Env, FindLibraries: r.FindLibraries}
-	a.Setup.ForTests, a.Setup.Dir = true, cmp.Or(test.Dir, path.Dir(exe.Path))
+	a.Setup.ExternalTests, a.Setup.Dir = true, cmp.Or(test.Dir, path.Dir(exe.Path))
 	a.Setup.Boot.Parallel = a.Settings.Repeat > 1 || exe.mayUseThreads()
 	a.StartGuest = func(boot provision.Boot) (backend.Instance, error) {
 		return command.StartForTests(a.Context, a.Provisioner, boot, a.Console)
@@ -63,7 +63,11 @@ func (r *Runner) run(a *session.Attempt, test Test) {
 	})
 
 	end := execute(a, test, exe, command.Environment())
-	end.lastLines += note
+	if missing := a.Kernel().Config.Lacks(test.KernelOptions...); len(missing) > 0 {
+		note += "\n(its config file asks for options that the kernel lacks: " + strings.Join(missing, ", ") + ")"
+	}
+
+	end.notes = note
 	judge(a, test, end)
 }
 
@@ -115,9 +119,9 @@ func compile(a *session.Attempt, test Test) (program string, err error) {
 	return built.Path, err
 }
 
-// mayUseThreads decides whether a test gets CPUs that run in parallel, which makes a small test twice as expensive.
+// mayUseThreads decides whether a test's CPUs run in parallel, which makes a small test twice as expensive.
 func (e executable) mayUseThreads() bool {
-	return e.interpreter != nil || slices.ContainsFunc([]string{"pthread_create", "thrd_create", "clone"},
+	return e.interpreter != nil || slices.ContainsFunc([]string{"pthread_create", "thrd_create", "\x00clone\x00"},
 		func(name string) bool { return bytes.Contains(e.Content, []byte(name)) })
 }
 

@@ -31,6 +31,10 @@ type Test struct {
 	Convention Convention
 	// ExpectsFailure is set if the test's makefile lists it as an expected failure.
 	ExpectsFailure bool `json:",omitempty"`
+	// Internal is set for a test of glibc that uses the libc's private headers.
+	Internal bool `json:",omitempty"`
+	// KernelOptions are those that the test's folder asks for. A failure names the ones that the kernel lacks.
+	KernelOptions []string `json:",omitempty"`
 	// SkipReason or BuildError, if set, is why the test cannot run.
 	SkipReason, BuildError string `json:",omitempty"`
 
@@ -39,7 +43,7 @@ type Test struct {
 	// CFlags are for a C file.
 	CFlags  []string `json:",omitempty"`
 	Folders []Folder
-	// Needs are the host paths of more files in the Folders that the test must get.
+	// Needs are the host paths of more files in the Folders that must be copied.
 	Needs []string `json:",omitempty"`
 	// LibraryDirs are the host folders in which to look for the libraries of a program.
 	LibraryDirs []string `json:",omitempty"`

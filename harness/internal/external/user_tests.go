@@ -95,8 +95,8 @@ func (u *UserTests) find() (files []userFile, err error) {
 	return slices.DeleteFunc(files, func(f userFile) bool { return f.isLeftOut && seen[f.path] }), nil
 }
 
-// withIDs names each test by its path inside its folder. If two tests would get the same id, all paths start at the
-// folder that contains all the tests.
+// withIDs names each test by its path inside its folder. If two tests would have the same id, all paths are relative
+// to the common parent of the folders.
 func withIDs(files []userFile) map[string]userFile {
 	byID := map[string]userFile{}
 	for _, file := range files {

@@ -73,7 +73,7 @@ func TestAProgramReplacesItsSourceUnlessItIsOlder(t *testing.T) {
 	}
 }
 
-func TestATestInALargeFolderGetsTheFilesThatItNames(t *testing.T) {
+func TestOnlyNamedFilesAreCopiedFromALargeFolder(t *testing.T) {
 	g := NewWithT(t)
 	root := writeFiles(t, map[string]string{"helper.sh": "#!/bin/sh\ncat data/input", "data/input": "", "large": ""})
 	test := Test{File: root + "/test.sh", Folders: []Folder{{Host: root, Guest: "/t"}}}
@@ -92,7 +92,7 @@ func TestATestInALargeFolderGetsTheFilesThatItNames(t *testing.T) {
 	g.Expect(os.Truncate(root+"/large", maxBytes+1)).To(Succeed())
 	named, note := paths()
 	g.Expect(named).To(ConsistOf("/t/test.sh", "/t/helper.sh", "/t/data/input"))
-	g.Expect(note).To(ContainSubstring("only the files that it names"))
+	g.Expect(note).To(ContainSubstring("only the files that the test names"))
 }
 
 func TestASmallSubfolderOfALargeFolderIsCopiedWhole(t *testing.T) {

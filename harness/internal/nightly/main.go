@@ -22,7 +22,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/run"
 )
 
-const allParts = "matrix systems ioctl-sweep explore system-files mutants patches tls-model ioctl-survey formats"
+const allParts = "matrix systems ioctl-sweep upstream-tests " +
+	"explore system-files mutants patches tls-model ioctl-survey formats"
 
 var (
 	abilab      = env("ABILAB", ".bin/abilab")

@@ -27,7 +27,9 @@ func runArgs(part string) string {
 	if index, ok := strings.CutPrefix(part, "shard-"); ok {
 		return env("MATRIX", "--release all") + " --shard " + index + "/" + shards
 	}
-	return map[string]string{"systems": "--system all", "ioctl-sweep": "compat/sweep"}[part]
+	return map[string]string{
+		"systems": "--system all", "ioctl-sweep": "compat/sweep", "upstream-tests": "kselftest glibc",
+	}[part]
 }
 
 // runPart runs one part, and saves its log and its status. It writes the status file last, so that the report shows a

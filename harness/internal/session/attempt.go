@@ -39,7 +39,7 @@ type Attempt struct {
 	// Incomplete.Outcome instead of a pass.
 	Incomplete *Abort
 
-	// StartGuest starts the guest if Setup.ForTests is set.
+	// StartGuest starts the guest if Setup.ExternalTests is set.
 	StartGuest func(provision.Boot) (backend.Instance, error)
 
 	// Reproducer is the path of a program that shows the failure.
@@ -64,20 +64,20 @@ type Attempt struct {
 // Setup is what a check did to its guest, so that abilab shell can set up another guest in the same way.
 type Setup struct {
 	Boot provision.Boot
-	// ForTests selects the guest for external tests, which has busybox, and detects what a test changes.
-	ForTests bool
-	Dir      string
-	Commands []string // the commands that the check ran, quoted for a shell
-	Steps    []Step
+	// ExternalTests selects the guest for external tests, which has busybox, and detects what a test changes.
+	ExternalTests bool
+	Dir           string
+	Commands      []string // the commands that the check ran, quoted for a shell
+	Steps         []Step
 }
 
 // guestKind identifies the guests that checks can share.
 type guestKind struct {
-	boot     provision.Boot
-	forTests bool
+	boot          provision.Boot
+	externalTests bool
 }
 
-func (s Setup) guestKind() guestKind { return guestKind{s.Boot, s.ForTests} }
+func (s Setup) guestKind() guestKind { return guestKind{s.Boot, s.ExternalTests} }
 
 // Step installs a file or loads modules.
 type Step func(context.Context, backend.Instance) error
@@ -120,7 +120,7 @@ func (a *Attempt) Instance() backend.Instance {
 	}
 
 	instance, err := a.start(boot)
-	if err != nil && (boot == defaultBoot || kind.forTests) && len(s.bootsStarted) == 0 {
+	if err != nil && (boot == defaultBoot || kind.externalTests) && len(s.bootsStarted) == 0 {
 		s.startErr = err
 	}
 
@@ -143,7 +143,7 @@ func (a *Attempt) Instance() backend.Instance {
 }
 
 func (a *Attempt) start(boot provision.Boot) (backend.Instance, error) {
-	if a.Setup.ForTests {
+	if a.Setup.ExternalTests {
 		return a.StartGuest(boot)
 	}
 	return a.Provisioner.Start(a.Context, a.Target, boot, a.Console)

@@ -33,6 +33,15 @@ func (vm *VM) watch(ctx context.Context) error {
 	return err
 }
 
+// isUnchanged reports whether the last program left the guest as it was. If not, it logs what changed.
+func (vm *VM) isUnchanged() bool {
+	change := vm.changes.first()
+	if change != "" {
+		_, _ = fmt.Fprintf(vm.log, "this guest is not used again: the program may have changed %s\n", change)
+	}
+	return change == ""
+}
+
 func (c *changes) add(description string) {
 	if c.description == "" {
 		c.description = description

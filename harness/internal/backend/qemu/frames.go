@@ -71,8 +71,8 @@ type request struct {
 
 // requestArgs is struct request_args of agent.h. A request sets only the fields of its kind.
 type requestArgs struct {
-	minFreeBytes           uint32 // frameSync
-	sendChanges            uint32 // frameSync
+	minFreeBytes           uint32 // frameSync, frameRun
+	sendChanges            uint32 // frameRun
 	unixTime               uint32 // frameResume
 	mode                   uint32 // framePut, frameMove, frameMkdir; the MS_ flags of frameMount
 	length                 uint32 // framePut, frameMove, frameUnpack

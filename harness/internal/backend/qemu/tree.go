@@ -6,9 +6,10 @@ import (
 	"debug/elf"
 	"encoding/binary"
 	"io/fs"
-	"os"
 	"path"
 	"syscall"
+
+	"github.com/abilab-dev/abilab/harness/internal/cache"
 )
 
 // TreeFile is a regular file, folder or symlink to create in a guest.
@@ -25,16 +26,18 @@ type TreeFile struct {
 // CopyTree creates files and their parent folders in one request. It skips the paths that it has already written.
 func (vm *VM) CopyTree(ctx context.Context, files []TreeFile) error {
 	var archive records
+	var content bytes.Buffer // reused, because a folder may have thousands of files
 	for _, file := range files {
 		if vm.installed[file.Path] && !file.Replace {
 			continue
 		}
 
 		if file.Mode.IsRegular() && file.Content == nil {
-			var err error
-			if file.Content, err = os.ReadFile(file.HostPath); err != nil {
+			content.Reset()
+			if err := cache.CopyTo(&content, file.HostPath); err != nil {
 				return err
 			}
+			file.Content = content.Bytes()
 		}
 		if bytes.HasPrefix(file.Content, []byte(elf.ELFMAG)) {
 			vm.qemu.coverage.AddFile(file.HostPath)

@@ -19,6 +19,9 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/kernel"
 )
 
+// bytesPerCheck is the free space that a guest needs for another check.
+const bytesPerCheck = 24 << 20
+
 // VM is a running guest. If a method returns an error that is not an errno, the next call must be Close or Kill.
 type VM struct {
 	boot        backend.BootLog
@@ -47,6 +50,10 @@ func (vm *VM) Run(ctx context.Context, p backend.Program) (backend.Status, error
 		strings: slices.Concat([]string{p.Dir}, p.Args, []string{""}, p.Env),
 	}
 	run.args.crashesOfChildren = crashesOfChildren(&p)
+
+	if vm.changes = (changes{}); vm.machine.DetectsChanges {
+		run.args.sendChanges, run.args.minFreeBytes = 1, bytesPerCheck
+	}
 
 	vm.qemu.coverage.Begin(p.Check)
 	res, err := vm.exchange(ctx, run, vm.machine.scaledTimeout(p.Limit), p.Args[0], &p)
@@ -117,23 +124,17 @@ func (vm *VM) sendAndWaitFor(ctx context.Context, frames []byte, wantKind frameK
 // filesystem is nearly full is not reusable. With Machine.DetectsChanges, neither is a guest that the last program
 // changed.
 func (vm *VM) EndCheck(ctx context.Context) (reusable bool, err error) {
-	const bytesPerCheck = 24 << 20
-
 	maps.Copy(vm.fixtures.reusable, vm.fixtures.inUse)
 	clear(vm.fixtures.inUse)
 
-	sync := request{kind: frameSync, args: requestArgs{minFreeBytes: bytesPerCheck}}
-	if vm.changes = (changes{}); vm.machine.DetectsChanges {
-		sync.args.sendChanges = 1
+	if vm.machine.DetectsChanges {
+		return vm.isUnchanged(), nil // the reply to Run has already included the log and the free space
 	}
 
-	err = vm.call(ctx, sync, "the final read of the kernel log")
+	err = vm.call(ctx, request{kind: frameSync, args: requestArgs{minFreeBytes: bytesPerCheck}},
+		"the final read of the kernel log")
 	if errors.Is(err, syscall.ENOSPC) {
 		return false, nil
-	}
-	if change := vm.changes.first(); change != "" {
-		_, _ = fmt.Fprintf(vm.log, "this guest is not used again: the program may have changed %s\n", change)
-		return false, err
 	}
 	return err == nil, err
 }

@@ -27,7 +27,7 @@ type Subtest struct {
 	// Name is unique in any letter case. A nested subtest has the name PARENT/CHILD.
 	Name    string
 	Outcome Outcome
-	// Reason is the text after a directive.
+	// Reason is the text after a directive, unless that text is the name.
 	Reason string
 	// Output has the last lines before the result line, and that line.
 	Output string
@@ -215,7 +215,7 @@ func parseResult(outcome Outcome, text string) Subtest {
 
 	// kselftest.h prints a skipped subtest's name after the directive.
 	if subtest.Name = nameOf(comment.ReplaceAllString(text, "")); subtest.Name == "" {
-		subtest.Name = nameOf(subtest.Reason)
+		subtest.Name, subtest.Reason = nameOf(subtest.Reason), ""
 	}
 	return subtest
 }

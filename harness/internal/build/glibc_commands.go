@@ -1,0 +1,63 @@
+package build
+
+import (
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/abilab-dev/abilab/harness/internal/textfile"
+)
+
+// GlibcCommand is how glibc's makefiles run a test, in the source folder of that test.
+type GlibcCommand struct {
+	// Args begin with env, and have the test's *-ENV and *-ARGS variables.
+	Args []string
+	// Prerequisites are those of the test's .out file. The first is its standard input.
+	Prerequisites []string
+	// ExpectsFailure is set by a test-xfail-* variable.
+	ExpectsFailure bool
+	NeedsLocales   bool
+}
+
+// recorderScript is make's test-wrapper. It runs nothing, and prints the command, which make saves in the .out file.
+// Its first arguments are $@, $* and the prerequisites. It fails outside the usual rule for a .out file, because
+// another rule may do more with the test's output.
+const recorderScript = `case $1 in */"$2".out) ;; *) exit 1 ;; esac
+shift 2
+printf '%s\0' ` + recordMarker + ` "$@"
+`
+
+const (
+	recorderFile = "abilab-recorder"
+	recordMarker = "abilab-command"
+	// localesFile takes the place of the locales that a test needs, which only the libc's own localedef can build.
+	localesFile = "abilab-locales"
+)
+
+func (g GlibcTests) writeRecorder() error {
+	return errors.Join(g.write(recorderFile, recorderScript), g.write(localesFile, ""))
+}
+
+func (g GlibcTests) recorderArgs(toolboxPath pathMapper) []string {
+	locales := toolboxPath(g.objects(localesFile))
+	return []string{
+		"test-wrapper=sh " + toolboxPath(g.objects(recorderFile)) + ` "$@" "$*" "$^ $|"`,
+		"gen-locales=" + locales, "--old-file=" + locales,
+	}
+}
+
+func (g GlibcTests) recordedCommand(test string) (command GlibcCommand, ok bool) {
+	fields := strings.Split(strings.TrimSuffix(textfile.ReadOrEmpty(g.objects(test+".out")), "\x00"), "\x00")
+	if len(fields) < 3 || fields[0] != recordMarker {
+		return command, false
+	}
+
+	command.Prerequisites, command.Args = strings.Fields(fields[1]), fields[2:]
+	command.NeedsLocales = slices.ContainsFunc(command.Prerequisites, func(name string) bool {
+		return strings.HasSuffix(name, "/"+localesFile)
+	})
+
+	// The recorder exits with 0, which make reports as an unexpected pass if the test is expected to fail.
+	command.ExpectsFailure = strings.HasPrefix(textfile.ReadOrEmpty(g.objects(test+".test-result")), "XPASS:")
+	return command, true
+}

@@ -1,0 +1,211 @@
+package build
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/abilab-dev/abilab/harness/internal/hostpath"
+	"github.com/abilab-dev/abilab/harness/internal/sysroot"
+	"github.com/abilab-dev/abilab/harness/internal/textfile"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+// GlibcTests builds glibc's tests with glibc's makefiles, but does not build glibc. The files of the libc under test
+// are copied to where a build would have put them, and make is told never to remake them. The tests are therefore
+// linked with, and run on, exactly that libc.
+type GlibcTests struct {
+	Workspace
+	Source  TestSource
+	ABI     target.ABI
+	Support sysroot.Support
+}
+
+// GlibcTestList has the tests of one folder of glibc.
+type GlibcTestList struct {
+	Tests []string
+	// These are subsets of Tests. An internal test uses the libc's private headers and symbols.
+	Internal, InContainer, Unsupported []string
+}
+
+// BuiltGlibcTests is the result of GlibcTests.Build.
+type BuiltGlibcTests struct {
+	// Dir is a temporary folder with what was built.
+	Dir string
+	// ObjectsInCommands and SourceInCommands are the paths that Dir and the source have in the commands and programs.
+	ObjectsInCommands, SourceInCommands string
+	// Commands and Failures are by test, as in elf/tst-tls1. A test is in neither if it has its own make rule.
+	Commands map[string]GlibcCommand
+	Failures map[string]error
+}
+
+// These files keep a folder's GlibcTestList and its modules-names, and the key of the libc that was supplied.
+const listFile, modulesFile, libcKeyFile = "abilab-list", "abilab-modules", "abilab-libc"
+
+// makeIn returns the command with which glibc's top Makefile runs make in a folder.
+func (g GlibcTests) makeIn(folder string, more ...func(pathMapper) []string) func(pathMapper) []string {
+	return func(toolboxPath pathMapper) []string {
+		args := parallelMake("-r", "-C", toolboxPath(filepath.Join(g.Source.Dir, folder)),
+			"objdir="+toolboxPath(g.objects()), "subdir="+folder, "..=../")
+		for _, moreArgs := range more {
+			args = append(args, moreArgs(toolboxPath)...)
+		}
+		return args
+	}
+}
+
+// configured calls work in a workspace that is configured, and has nothing that a change to the source made stale.
+func (g GlibcTests) configured(ctx context.Context, work func() error) error {
+	r := recipe{settings: alwaysRun()}
+	if g.Source.Key == "" {
+		r.watchedDirs = []string{g.Source.Dir}
+		r.makeWouldMiss = func(c changes) bool { return g.libcMakeWouldMiss(target.Glibc, g.Source.Dir, c) }
+	}
+
+	r.run = func(c changes) (err error) {
+		if !exists(g.objects("Makefile")) {
+			err = g.configure(ctx)
+		} else if len(c.all()) > 0 {
+			err = errors.Join(g.dropSubdirObjects(g.Source.Dir, c),
+				g.removeMatches("*/"+listFile, "*/"+modulesFile, libcKeyFile, supportMarker))
+		}
+		if err != nil {
+			return err
+		}
+		return work()
+	}
+	return g.update(ctx, r)
+}
+
+func (g GlibcTests) configure(ctx context.Context) error {
+	if err := errors.Join(g.clearObjects(), g.linkKernelHeaders(g.Support), g.writeRecorder()); err != nil {
+		return err
+	}
+
+	input := sysroot.Input{Name: target.Glibc, Source: g.Source.Dir}
+	return g.runCommands(ctx, func(toolboxPath pathMapper) [][]string {
+		return [][]string{g.configureArgs(input, g.ABI, g.Support, nil, toolboxPath)}
+	})
+}
+
+func (g GlibcTests) removeMatches(patterns ...string) (err error) {
+	for _, pattern := range patterns {
+		for _, name := range hostpath.Glob(g.objects(), pattern) {
+			err = errors.Join(err, os.Remove(g.objects(name)))
+		}
+	}
+	return err
+}
+
+// List returns the tests of some folders. It leaves out the special tests, which are scripts that run on the build
+// machine, and the xtests.
+func (g GlibcTests) List(ctx context.Context, folders []string) (map[string]GlibcTestList, error) {
+	lists := map[string]GlibcTestList{}
+	return lists, g.configured(ctx, func() error {
+		for _, folder := range folders {
+			if err := os.MkdirAll(g.objects(folder), 0o755); err != nil {
+				return err
+			}
+
+			values, err := g.makeVariables(ctx, g.objects(folder, listFile), g.makeIn(folder),
+				"$(sort $(tests) $(tests-internal) $(tests-container))",
+				"$(tests-internal)", "$(tests-container)", "$(tests-unsupported)")
+			if err != nil {
+				return err
+			}
+			lists[folder] = GlibcTestList{values[0], values[1], values[2], values[3]}
+		}
+		return nil
+	})
+}
+
+// Build builds tests, such as elf/tst-tls1, for a libc, and asks make how to run them.
+func (g GlibcTests) Build(ctx context.Context, libc sysroot.Libc, tests []string) (built BuiltGlibcTests, err error) {
+	byFolder := map[string][]string{}
+	for _, test := range tests {
+		folder, _, _ := strings.Cut(test, "/")
+		byFolder[folder] = append(byFolder[folder], test)
+	}
+
+	built.Commands, built.Failures = map[string]GlibcCommand{}, map[string]error{}
+	err = g.configured(ctx, func() error {
+		keepLibc, err := g.supply(libc)
+		if err == nil {
+			err = g.buildSupport(ctx, keepLibc)
+		}
+
+		for folder, tests := range byFolder {
+			if err == nil {
+				err = g.buildFolder(ctx, folder, tests, g.makeIn(folder, keepLibc, g.recorderArgs), built.Failures)
+			}
+		}
+		return err
+	})
+	if err != nil {
+		return built, err
+	}
+
+	for _, test := range tests {
+		if command, ok := g.recordedCommand(test); ok {
+			built.Commands[test] = command
+		}
+	}
+
+	shell, err := g.Compiler.Shell(ctx)
+	if err != nil {
+		return built, err
+	}
+
+	built.ObjectsInCommands, built.SourceInCommands = shell.Path(g.objects()), shell.Path(g.Source.Dir)
+	built.Dir, err = g.linkProducts()
+	return built, err
+}
+
+// buildFolder builds tests of one folder, and adds an error to failures for each that does not build.
+func (g GlibcTests) buildFolder(
+	ctx context.Context, folder string, tests []string, makeArgs func(pathMapper) []string, failures map[string]error,
+) error {
+	goals := make([]string, len(tests))
+	for i, test := range tests {
+		goals[i] = g.objects(test + ".out")
+	}
+
+	failed, err := g.makeEach(ctx, goals, makeArgs)
+	if err != nil {
+		return err
+	}
+
+	for i, goal := range goals {
+		if failed[goal] != nil {
+			failures[tests[i]] = failed[goal]
+		}
+	}
+	return g.buildNamedModules(ctx, folder, tests, makeArgs, failures)
+}
+
+// supportMarker exists if what buildSupport builds is up to date.
+const supportMarker = "abilab-support"
+
+// buildSupport builds what the tests of every folder need, but no makefile of theirs has a rule for.
+func (g GlibcTests) buildSupport(ctx context.Context, keepLibc func(pathMapper) []string) error {
+	if textfile.ReadOrEmpty(g.objects(supportMarker)) != "" {
+		return nil
+	}
+
+	err := g.runCommands(ctx, func(toolboxPath pathMapper) [][]string {
+		command := func(folder string, goals ...string) []string {
+			return slices.Concat(g.makeIn(folder, keepLibc)(toolboxPath), goals)
+		}
+		return [][]string{
+			command("csu", "before-compile", toolboxPath(g.objects("csu/abi-note.o"))),
+			command("support", toolboxPath(g.objects("support/libsupport_nonshared.a"))),
+		}
+	})
+	if err != nil {
+		return err
+	}
+	return g.write(supportMarker, "built")
+}
