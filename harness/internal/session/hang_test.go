@@ -26,14 +26,14 @@ func TestAHangIsIgnoredOnlyIfTheHostWasBusyAndTheRetryPasses(t *testing.T) {
 }
 
 func TestARepeatedStallOnABusyHostIsNeitherPassNorFail(t *testing.T) {
-	for fault, want := range map[backend.Fault]report.Outcome{
+	for fault, want := range map[*backend.Fault]report.Outcome{
 		{Stalled: true, Finished: true, HostBusy: true}: report.Error,
 		{Stalled: true, Finished: true}:                 report.Fail,
 		{Stalled: true, HostBusy: true}:                 report.Fail, // the program also timed out
 	} {
 		failed := report.Result{Outcome: report.Fail}
-		if got := verdictAfterHang(failed, failed, &fault, &fault); got.Outcome != want {
-			t.Errorf("%+v: got %s", fault, got.Outcome)
+		if got := verdictAfterHang(failed, failed, fault, fault); got.Outcome != want {
+			t.Errorf("%+v: got %s", *fault, got.Outcome)
 		}
 	}
 }
