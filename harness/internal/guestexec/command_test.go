@@ -30,10 +30,10 @@ func TestBootWarningsChangeTheStatusOnlyForTheUsersKernel(t *testing.T) {
 }
 
 func TestStallOnABusyHostExitsWith125(t *testing.T) {
-	for fault, want := range map[backend.Fault]report.Status{
+	for fault, want := range map[*backend.Fault]report.Status{
 		{Stalled: true}: 123, {HostBusy: true}: 123, {Stalled: true, HostBusy: true}: 125,
 	} {
-		if got, _ := (Command{}).statusOf(&fault); got != want {
+		if got, _ := (Command{}).statusOf(fault); got != want {
 			t.Errorf("%+v gave status %d", fault, got)
 		}
 	}
