@@ -195,7 +195,8 @@ func (s Setup) planFor(
 func (s Setup) commandLine(verb, check string, t target.Target, overrides lab.Overrides) string {
 	verdictFlags := s.Given("kernel", "kconfig", "module", "runner", "accel", "fixtures", "timeout-factor")
 	if verb == "run" {
-		verdictFlags = append(verdictFlags, s.Given("timeout", "known", "strict", "effort", "seed", "base", "repeat")...)
+		verdictFlags = append(verdictFlags,
+			s.Given("timeout", "known", "strict", "effort", "seed", "base", "repeat")...)
 		if suite := report.SuiteOf(check); suite == external.FolderSuite || suite == report.AnyCheck {
 			verdictFlags = append(verdictFlags, s.Given("tests", "cflags", "statuses")...)
 		}

@@ -51,7 +51,8 @@ func (j *job) assign(planned TargetPlan) assignment {
 
 	checks := IDs(planned.Checks)
 	if seed := j.setup.Shuffle; seed != 0 {
-		rand.New(rand.NewPCG(seed, 0)).Shuffle(len(checks), func(a, b int) { checks[a], checks[b] = checks[b], checks[a] })
+		random := rand.New(rand.NewPCG(seed, 0))
+		random.Shuffle(len(checks), func(a, b int) { checks[a], checks[b] = checks[b], checks[a] })
 	}
 
 	return assignment{

@@ -47,11 +47,13 @@ func (p Prediction) writeFailure(out *lineWriter) {
 
 	if f.Cause == causeInUse {
 		out.line("  used by    %s", f.FirstUse)
-	} else if f.Cause == causeSpace {
-		out.line("  used by    %s", cmp.Or(listBlocks(f.UsedBy), "nothing else"))
+	}
+	if f.Cause != causeSpace {
+		return
 	}
 
-	if f.Cause == causeSpace && f.LostBytes > 0 {
+	out.line("  used by    %s", cmp.Or(listBlocks(f.UsedBy), "nothing else"))
+	if f.LostBytes > 0 {
 		out.line("  lost       %d bytes of closed libraries: dlclose gives back space only at the end of the used part",
 			f.LostBytes)
 	}

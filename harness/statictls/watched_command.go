@@ -77,7 +77,7 @@ func (c Command) runner(input *watch.Input) watch.Command {
 }
 
 func (c Command) progress(format string, values ...any) {
-	fmt.Fprintln(c.Output, "abilab:", report.Printable(fmt.Sprintf(format, values...)))
+	_, _ = fmt.Fprintln(c.Output, "abilab:", report.Printable(fmt.Sprintf(format, values...)))
 }
 
 func (c Command) answer(trace *watch.Trace) (*Watched, error) {

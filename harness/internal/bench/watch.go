@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 )
 
 // timeWatch measures the time that abilab tls adds to a Python program that loads 150 libraries. It runs on the host.
@@ -35,7 +36,7 @@ for i in range(int(sys.argv[1])):
 	}
 
 	python := func(script string, prefix ...string) func() error {
-		args := append(prefix, "python3", "-c", script, fmt.Sprint(loads))
+		args := slices.Concat(prefix, []string{"python3", "-c", script, fmt.Sprint(loads)})
 		return func() error {
 			cmd := exec.CommandContext(ctx, args[0], args[1:]...)
 			cmd.Dir = dir

@@ -22,7 +22,8 @@ func (w Workspace) KernelHeaders(ctx context.Context, source TestSource, arch ta
 		return "", err
 	}
 
-	dir, err = w.Compiler.Cache.Dir(ctx, cache.Builds, cache.Key("make headers", key, string(arch)), func(dir string) error {
+	headersKey := cache.Key("make headers", key, string(arch))
+	dir, err = w.Compiler.Cache.Dir(ctx, cache.Builds, headersKey, func(dir string) error {
 		defer w.Progress.Begin("building "+w.Label, 1).End()
 		if w.Dir, err = w.Compiler.Cache.TempDir(); err != nil {
 			return err
@@ -34,7 +35,8 @@ func (w Workspace) KernelHeaders(ctx context.Context, source TestSource, arch ta
 		}
 
 		err := w.runCommands(ctx, func(toolboxPath pathMapper) [][]string {
-			args := parallelMake("-C", toolboxPath(source.Dir), "O="+toolboxPath(w.objects()), "ARCH="+arch.Info().Kbuild)
+			args := parallelMake("-C", toolboxPath(source.Dir), "O="+toolboxPath(w.objects()),
+				"ARCH="+arch.Info().Kbuild)
 			return [][]string{append(append(args, w.Compiler.KbuildVars...), "headers")}
 		})
 		if err != nil {

@@ -62,7 +62,8 @@ func (s *Set) addGlibcTests(ctx context.Context, p *provision.Provisioner, t tar
 func glibcFolders(source build.TestSource, patterns Patterns) (folders []string) {
 	for _, makefile := range hostpath.Glob(source.Dir, "*/Makefile") {
 		folder := path.Dir(makefile)
-		if patterns.overlap(GlibcSuite, folder) && !slices.Contains([]string{"benchtests", "htl", "hurd", "mach"}, folder) &&
+		if patterns.overlap(GlibcSuite, folder) &&
+			!slices.Contains([]string{"benchtests", "htl", "hurd", "mach"}, folder) &&
 			strings.Contains(textfile.ReadOrEmpty(filepath.Join(source.Dir, makefile)), "include ../Rules") {
 			folders = append(folders, folder)
 		}

@@ -48,8 +48,8 @@ type Test struct {
 	// LibraryDirs are the host folders in which to look for the libraries of a program.
 	LibraryDirs []string `json:",omitempty"`
 
-	// Command, if set, is run in place of File, and must find its own libraries. Dir is the working folder in the guest,
-	// and is File's folder by default.
+	// Command, if set, is run in place of File, and must find its own libraries. Dir is the working folder in the
+	// guest, and is File's folder by default.
 	Command []string `json:",omitempty"`
 	Dir     string   `json:",omitempty"`
 	Env     []string `json:",omitempty"`

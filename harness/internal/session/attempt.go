@@ -154,7 +154,7 @@ func (a *Attempt) start(boot provision.Boot) (backend.Instance, error) {
 func (a *Attempt) End() error {
 	instance := a.instances[a.Setup.guestKind()]
 	if instance == nil || a.fault != nil || a.ended {
-		return nil
+		return nil //nolint:nilerr // the session reports the fault
 	}
 
 	reusable, err := instance.EndCheck(a.Context)

@@ -19,8 +19,8 @@ const (
 // section every 50 ms, even in the middle of a block.
 var sectionBoundary = regexp.MustCompile(`^\x00{7}\x10\x7e\x00{3}[\x00-\x7f][\x02\x03]\x00{3}[\x00-\x7f]`)
 
-// dropEmptyFlashPages removes the zero pages of the virt board's two 64 MiB flash chips from a saved device state. A new
-// QEMU's flash is zero already, but QEMU would fault in every page to verify that, at each restore.
+// dropEmptyFlashPages removes the zero pages of the virt board's two 64 MiB flash chips from a saved device state. A
+// new QEMU's flash is zero already, but QEMU would fault in every page to verify that, at each restore.
 func dropEmptyFlashPages(path string) error {
 	stream, err := os.ReadFile(path)
 	if err != nil {

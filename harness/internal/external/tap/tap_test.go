@@ -61,7 +61,8 @@ func TestParse(t *testing.T) {
 }
 
 func TestOtherOutputIsNotTAP(t *testing.T) {
-	for _, output := range []string{"", "ok\n", "okay 1\n", "ok, it works\n", "[OK]\tdone\n", "  ok\n", "# not ok 1\n"} {
+	notTAP := []string{"", "ok\n", "okay 1\n", "ok, it works\n", "[OK]\tdone\n", "  ok\n", "# not ok 1\n"}
+	for _, output := range notTAP {
 		NewWithT(t).Expect(tap.Parse(output)).To(BeNil(), output)
 	}
 }

@@ -28,12 +28,7 @@ func (c *comparison) collectEvidence() evidence {
 		}
 	}
 
-	// That the driver ignores a field in one call says nothing about another call, in which it uses the field.
-	for _, t := range c.finished {
-		if t.purpose == comparesStores && t.changed != noField && e.in[t.changed] == isIgnored && c.isUsedNatively(t) {
-			e.in[t.changed] = noEvidence
-		}
-	}
+	c.withdrawIgnoredIfUsed(e)
 
 	for i := range c.fields {
 		if f := &c.fields[i]; e.written[i] && e.out[i] == noEvidence && c.needsZeroCheck(f) && c.isZeroByDesign(f) {
@@ -49,6 +44,15 @@ func (c *comparison) collectEvidence() evidence {
 		}
 	}
 	return e
+}
+
+// withdrawIgnoredIfUsed removes the evidence that a field is ignored if the driver uses that field in another call.
+func (c *comparison) withdrawIgnoredIfUsed(e evidence) {
+	for _, t := range c.finished {
+		if t.purpose == comparesStores && t.changed != noField && e.in[t.changed] == isIgnored && c.isUsedNatively(t) {
+			e.in[t.changed] = noEvidence
+		}
+	}
 }
 
 // needsZeroCheck reports whether a field that was never returned with another value than zero needs evidence.

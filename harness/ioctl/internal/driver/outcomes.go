@@ -43,6 +43,13 @@ func (c *comparison) isAllowed(t *trial, want, got *call) bool {
 		return true
 	case !want.ok() && !got.ok() && !want.blocked && !got.blocked:
 		return c.mayFailDifferently(t, want, got)
+	}
+	return c.mayFaultOnOneSide(t, want, got)
+}
+
+// mayFaultOnOneSide allows for EFAULT for one caller where the other caller succeeds.
+func (c *comparison) mayFaultOnOneSide(t *trial, want, got *call) bool {
+	switch {
 	case want.ok() && got.errno == syscall.EFAULT && !t.step().isPlain() && t.step().placement != beforeGuard:
 		// A compat handler may copy the whole argument, in each direction that the number names.
 		return t.step().placement != inReadOnlyMemory || c.number(compat).Reads() || c.number(compat).Size() == 0

@@ -138,7 +138,7 @@ func openAs(tid int, name string) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer unix.Close(root)
+	defer func() { _ = unix.Close(root) }()
 
 	descriptor, err := unix.Openat2(root, name, &unix.OpenHow{Flags: flags, Resolve: unix.RESOLVE_IN_ROOT})
 	if err != nil { // openat2 needs Linux 5.6

@@ -52,7 +52,7 @@ func (im *image) findLayout() bool {
 // findLinkMapMembers looks in the link map of libc.so.6 for the three sizes in its PT_TLS segment.
 func (im *image) findLinkMapMembers(libc object) {
 	const maxLinkMapWords = 256
-	tls, _ := im.segmentAt(libc.bias, elf.PT_TLS)
+	tls := im.segmentAt(libc.bias, elf.PT_TLS)
 	words := im.words(libc.linkMap, maxLinkMapWords)
 
 	for i := 0; i+3 <= len(words) && tls.memoryBytes > 0; i++ {

@@ -98,7 +98,7 @@ func (im *image) findLoader() error {
 
 	// Without AT_BASE, the program is either static or the loader itself.
 	base := cmp.Or(auxv[atBase], auxv[atPhdr]&^(pageBytes-1))
-	dynamic, _ := im.segmentAt(base, elf.PT_DYNAMIC)
+	dynamic := im.segmentAt(base, elf.PT_DYNAMIC)
 	im.loader, im.scratch = im.elfAt(base, dynamic.address), base+im.word(base+entryOffset)
 
 	muslDebug := im.loader.lookUp("_dl_debug_addr").address

@@ -20,8 +20,9 @@ type mappedELF struct {
 // segment is a program header.
 type segment struct{ address, fileBytes, memoryBytes, align uint64 }
 
-// segmentAt returns the first segment of a type in the shared object whose ELF header is at base.
-func (m memory) segmentAt(base uint64, kind elf.ProgType) (segment, bool) {
+// segmentAt returns the first segment of a type in the shared object whose ELF header is at base. It returns
+// the zero value if there is none.
+func (m memory) segmentAt(base uint64, kind elf.ProgType) segment {
 	// These are positions in Elf64_Ehdr and Elf64_Phdr, and then in Elf32_Ehdr and Elf32_Phdr.
 	const typeOffset = 16
 	tableOffset, countOffset, entryWords, addressWord := uint64(32), 56, uint64(7), 2
@@ -31,16 +32,16 @@ func (m memory) segmentAt(base uint64, kind elf.ProgType) (segment, bool) {
 
 	header := m.read(base, 64)
 	if string(header[:4]) != elf.ELFMAG || elf.Type(binary.LittleEndian.Uint16(header[typeOffset:])) != elf.ET_DYN {
-		return segment{}, false
+		return segment{}
 	}
 
 	count := uint64(binary.LittleEndian.Uint16(header[countOffset:]))
 	for entry := range slices.Chunk(m.words(base+m.word(base+tableOffset), count*entryWords), int(entryWords)) {
 		if elf.ProgType(uint32(entry[0])) == kind {
-			return segment{base + entry[addressWord], entry[4], entry[5], entry[entryWords-1]}, true
+			return segment{base + entry[addressWord], entry[4], entry[5], entry[entryWords-1]}
 		}
 	}
-	return segment{}, false
+	return segment{}
 }
 
 // elfAt reads the dynamic section at an address. base is the object's load bias.
