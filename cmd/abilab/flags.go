@@ -52,7 +52,8 @@ func rejectEmptyValues(cmd *cobra.Command, _ []string) (err error) {
 	}
 
 	cmd.Flags().Visit(func(f *pflag.Flag) {
-		empty := f.Value.String() == ""
+		// A flag that calls a function keeps no value. The function rejects an empty one.
+		empty := f.Value.String() == "" && f.Value.Type() != "func"
 		if setupFlag, ok := f.Value.(run.Flag); ok {
 			empty = setupFlag.GivenEmpty()
 		}
