@@ -3,6 +3,7 @@ package driver
 import (
 	"fmt"
 	"slices"
+	"syscall"
 )
 
 // isSizePair reports whether a native and a 32-bit value are each that side's size of the same thing: of the argument,
@@ -61,4 +62,68 @@ func (c *comparison) nativeSizeReturned() string {
 		}
 	}
 	return ""
+}
+
+// unconvertedSize describes a result that is each caller's own size of something in one call, and the native size for
+// both callers in another, such as a query for the size of the buffer. It returns "" if there is none.
+func (c *comparison) unconvertedSize() string {
+	if !c.hasKnownType() || !c.takesPointer {
+		return ""
+	}
+
+	returnValue := func(want, got *call) (intPair, bool) { return intPair{want.result, got.result}, true }
+	if doubt := c.unconvertedSizeIn("the return value", returnValue); doubt != "" {
+		return doubt
+	}
+
+	for i := range c.fields {
+		f := &c.fields[i]
+		fieldValue := func(want, got *call) (intPair, bool) {
+			if !want.writesBack() || !got.writesBack() {
+				return intPair{}, false
+			}
+
+			values := intPair{f.get(native, want.after), f.get(compat, got.after)}
+			return values, values[compat] != f.get(compat, got.sent)
+		}
+
+		if !f.inUnion && f.index == 0 && !c.unstable[f.path] {
+			if doubt := c.unconvertedSizeIn(f.name(), fieldValue); doubt != "" {
+				return doubt
+			}
+		}
+	}
+	return ""
+}
+
+func (c *comparison) unconvertedSizeIn(name string, read func(want, got *call) (values intPair, written bool)) string {
+	isConverted, doubt := false, ""
+	for _, t := range c.finished {
+		want, got := c.calls(t, t.tested)
+		if t.purpose != comparesCalls || want.errno == syscall.EFAULT || want.outcome() != got.outcome() {
+			continue
+		}
+
+		values, written := read(want, got)
+		if values[native] != values[compat] {
+			isConverted = isConverted || c.isSizePair(values[native], values[compat])
+		} else if written && doubt == "" && c.isOnlyANativeSize(values[compat]) {
+			doubt = fmt.Sprintf("with %s, both callers get %d in %s, which is a size only in the native layout; "+
+				"in other calls, each caller gets its own size there", t.name, values[compat], name)
+		}
+	}
+
+	if !isConverted {
+		return ""
+	}
+	return doubt
+}
+
+// isOnlyANativeSize reports whether a size is that of some native elements, and not by chance also that of
+// some 32-bit elements. It is not chance if the size of a native element is a multiple of the 32-bit size.
+func (c *command) isOnlyANativeSize(size int64) bool {
+	return slices.ContainsFunc(c.sizeRules(), func(r sizeRule) bool {
+		fits := func(s side) bool { return size > r.fixed[s] && (size-r.fixed[s])%max(r.element[s], 1) == 0 }
+		return fits(native) && (!fits(compat) || r.element[native]%max(r.element[compat], 1) == 0 && r.differs())
+	})
 }

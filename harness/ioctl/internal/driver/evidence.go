@@ -73,7 +73,10 @@ func (c *comparison) conclude() uapi.Proof {
 			"so the driver may have ignored it")
 	} else if missing := c.missingEvidence(e); missing != "" {
 		return inconclusive("nothing differs, but " + missing + c.unstableFieldsNote())
-	} else if doubt := cmp.Or(c.unknownPointee(e), c.nativeSizeReturned(), c.untestedStride(e)); doubt != "" {
+	}
+
+	doubt := cmp.Or(c.unknownPointee(e), c.nativeSizeReturned(), c.unconvertedSize(), c.untestedStride(e))
+	if doubt != "" {
 		return untested("nothing differs, but " + doubt)
 	}
 	return uapi.Proof{Verdict: uapi.Translated, Evidence: c.summary(e) + c.unstableFieldsNote() + c.untestedModes()}

@@ -121,6 +121,13 @@ func TestSurveyOfALockThatStaysHeld(t *testing.T) {
 	command.prove(t).expect(t, verdicts{"LOCKED_SET": "broken: LOCKED_GET blocks after the 32-bit call"})
 }
 
+func TestSurveyOfASizeQueryInNativeUnits(t *testing.T) {
+	command := ioctlCommand{
+		header: "testdata/size_query.h", modules: "testdata/size_query.c", device: "/dev/size_query", abis: "armv7",
+	}
+	command.prove(t).expect(t, verdicts{"LANES_GET": "inconclusive: both callers get 72 in bytes"})
+}
+
 func TestSurveyOfV4l2loopback(t *testing.T) {
 	tree, err := labtest.Open(t, toolbox.Auto).Software(t.Context(),
 		labtest.Target(target.ArchAMD64), "v4l2loopback-dkms")
