@@ -21,7 +21,8 @@ const (
 )
 
 // PoisonArgs make a kernel with CONFIG_SLUB_DEBUG fill kmalloc's memory with a pattern, and check for overruns of it.
-const PoisonArgs = "slub_debug=FZP,kmalloc-* init_on_alloc=0"
+// With CONFIG_SLAB_BUCKETS, memdup_user() has caches of its own.
+const PoisonArgs = "slub_debug=FZP,kmalloc-*,memdup_user-* init_on_alloc=0"
 
 // Options are the user's choices, validated.
 type Options struct {
