@@ -68,7 +68,7 @@ func TestEncodePreservesStringsAndRejectsNULOrOversize(t *testing.T) {
 			return
 		}
 
-		const header, args = 8, 32
+		const header, args = 8, 40
 		g.Expect(binary.LittleEndian.Uint32(encoded[4:])).To(BeEquivalentTo(len(encoded) - header))
 		g.Expect(strings.Split(string(encoded[header+args:]), "\x00")).To(Equal(append(strs, "")))
 	})
