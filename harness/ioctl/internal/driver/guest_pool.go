@@ -1,6 +1,7 @@
 package driver
 
 import (
+	"runtime"
 	"slices"
 	"sync"
 
@@ -44,9 +45,23 @@ func (p *GuestPool) take(caller uapi.Caller) *guestPair {
 	return pair
 }
 
+// put adds a pair. It ends the pair instead if the pool has one for each proof that can run at a time, because an idle
+// guest still uses memory and CPU time.
 func (p *GuestPool) put(pair *guestPair) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+
+	idle := 0
+	for _, other := range p.pairs {
+		if other.caller == pair.caller {
+			idle++
+		}
+	}
+
+	if idle >= runtime.GOMAXPROCS(0) {
+		pair.close()
+		return
+	}
 	p.pairs = append(p.pairs, pair)
 }
 
