@@ -53,7 +53,7 @@ func TestFailureNamesTheLineOfTheAccess(t *testing.T) {
 			// ARMv7, test both the Thumb and the ARM encoding of the code.
 			for _, flag := range slices.Concat([]string{"-O2"},
 				map[target.ABI][]string{target.ARMv7: {"-marm"}}[on.ABI]) {
-				compiled := failureOf("tls/block.c", flag, "-ftls-model=initial-exec", "-DLINKAGE=static")
+				compiled := failureOf("tls/block.c", flag, "-g0", "-ftls-model=initial-exec", "-DLINKAGE=static")
 				r.Expect(compiled.Variable).To(Equal("block"))
 				r.Expect(compiled.Accesses[0].Sites[0]).
 					To(And(HaveField("Function", "block_address"), HaveField("Line", "")))
