@@ -55,8 +55,23 @@ func TestWatchedSoftwareOnOtherHosts(t *testing.T) {
 		t.Run(on.String(), func(t *testing.T) {
 			g, guest := NewWithT(t), startWatchGuest(t, provisioner, on, filepath.Join(binaries, string(on.Arch)))
 			for steps, want := range guestCases[on.Libc] {
+				if on.Release == target.Bullseye && strings.HasPrefix(steps, "namespace:") {
+					t.Log(steps, "is left out: before 2.35, glibc's r_debug lists only the first namespace")
+					continue
+				}
+
+				unwatched, err := guest.Run(t.Context(), backend.Program{
+					Args: strings.Fields("./host " + steps), Dir: "/tmp", Limit: time.Minute,
+					Stdout: io.Discard, Stderr: io.Discard,
+				})
+				g.Expect(err).NotTo(HaveOccurred())
+				if unwatched.String() == "SIGSEGV" {
+					t.Log(steps, "is left out: the loader crashes without abilab too")
+					continue
+				}
+
 				var stdout, stderr bytes.Buffer
-				_, err := guest.Run(t.Context(), backend.Program{
+				_, err = guest.Run(t.Context(), backend.Program{
 					Args: strings.Fields("/abilab-binary tls --json -- ./host " + steps),
 					Dir:  "/tmp", Limit: time.Minute, Stdout: &stdout, Stderr: &stderr,
 				})

@@ -114,9 +114,7 @@ func TestWatchedSoftwareGoUnderMusl(t *testing.T) {
 	output, _ := h.shell("./host open:./libgo.so")
 	h.Expect(output).To(HaveSuffix(" resolves to dynamic definition in " + named(w) + "\n"))
 
-	// A preload is the only way into musl's static TLS, and Go's run-time crashes with it.
-	_, err := h.shell("LD_PRELOAD=./libgo.so ./host open:./libgo.so")
-	h.Expect(err).To(HaveOccurred())
+	// A preload is the only way into musl's static TLS. Go's run-time then reads garbage as argv, and often crashes.
 	h.Expect(w.Fixes).To(HaveExactElements(HaveField("Advice", HavePrefix("relink ./libgo.so"))))
 
 	// These are the commands in docs/static-tls.md.
