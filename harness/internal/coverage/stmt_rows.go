@@ -77,7 +77,8 @@ func (r *lineTableReader) moveHoistedStmts(rows []row) {
 			rows[i].kind = stmtProvesNothing
 		}
 
-		if !ok || rows[branch].line == noLine || !r.isAbove(rows[branch], stmt, maxLinesFromCondition) {
+		if !ok || rows[branch].line == noLine || !r.isAbove(rows[branch], stmt, maxLinesFromCondition) ||
+			endsLoopBody(rows[i:], rows[branch]) {
 			continue
 		}
 
@@ -86,6 +87,20 @@ func (r *lineTableReader) moveHoistedStmts(rows []row) {
 			rows[i].kind, rows[next].kind, rows[next].column = stmtProvesNothing, stmtAfterLabel, stmt.column
 		}
 	}
+}
+
+// endsLoopBody reports whether the condition of a branch begins after the statement of rows[0], at the same address.
+// The statement is then the last one of a loop's body, and was not moved.
+func endsLoopBody(rows []row, branch row) bool {
+	for _, later := range rows[1:] {
+		if later.address != rows[0].address {
+			break
+		}
+		if isStmt(later) && later.line == branch.line {
+			return true
+		}
+	}
+	return false
 }
 
 // maxLinesFromCondition is how many lines a statement usually is, at most, below the condition that guards it.

@@ -37,6 +37,14 @@ func TestAnIsStmtRowBeforeItsConditionalBranchProvesNothing(t *testing.T) {
 			[]row{stmtRow(condition, 2), stmtRow(body, 3), {address: start, line: inlined}}, stmtProvesNothing,
 		},
 		{
+			"the statement ends a loop's body, and the loop's condition follows", start - 4,
+			[]row{
+				{address: start - 4, line: body}, stmtRow(body, 3), stmtRow(condition, 2),
+				{address: start + 8, line: body},
+			},
+			stmtAfterLabel,
+		},
+		{
 			"the statement is not indented under the line above", start - 4,
 			[]row{stmtRow(condition, 2), stmtRow(body, 2), {address: start, line: inlined}}, stmtAfterLabel,
 		},
