@@ -77,20 +77,25 @@ func (r *lineTableReader) moveHoistedStmts(rows []row) {
 			rows[i].kind = stmtProvesNothing
 		}
 
-		if !ok || rows[branch].line == noLine || !r.isAbove(rows[branch], stmt, maxLinesFromCondition) ||
-			endsLoopBody(rows[i:], rows[branch]) {
+		if !ok || rows[branch].line == noLine || !r.isAbove(rows[branch], stmt, maxLinesFromCondition) {
 			continue
 		}
 
 		next := branch + 1 + slices.IndexFunc(rows[branch+1:], func(later row) bool { return later.line == stmt.line })
-		if next > branch && !isStmt(rows[next]) && functionAt(r.Functions, rows[next].address) == function {
-			rows[i].kind, rows[next].kind, rows[next].column = stmtProvesNothing, stmtAfterLabel, stmt.column
+		if next <= branch || isStmt(rows[next]) || functionAt(r.Functions, rows[next].address) != function {
+			continue
+		}
+
+		// A later instruction of a loop's body may have been moved out of the loop, unless it follows the branch.
+		mayBeOutsideLoop := endsLoopBody(rows[i:], rows[branch]) && slices.ContainsFunc(rows[branch+1:next], isStmt)
+		if rows[i].kind = stmtProvesNothing; !mayBeOutsideLoop {
+			rows[next].kind, rows[next].column = stmtAfterLabel, stmt.column
 		}
 	}
 }
 
 // endsLoopBody reports whether the condition of a branch begins after the statement of rows[0], at the same address.
-// The statement is then the last one of a loop's body, and was not moved.
+// The statement is then the last one of a loop's body.
 func endsLoopBody(rows []row, branch row) bool {
 	for _, later := range rows[1:] {
 		if later.address != rows[0].address {

@@ -37,14 +37,6 @@ func TestAnIsStmtRowBeforeItsConditionalBranchProvesNothing(t *testing.T) {
 			[]row{stmtRow(condition, 2), stmtRow(body, 3), {address: start, line: inlined}}, stmtProvesNothing,
 		},
 		{
-			"the statement ends a loop's body, and the loop's condition follows", start - 4,
-			[]row{
-				{address: start - 4, line: body}, stmtRow(body, 3), stmtRow(condition, 2),
-				{address: start + 8, line: body},
-			},
-			stmtAfterLabel,
-		},
-		{
 			"the statement is not indented under the line above", start - 4,
 			[]row{stmtRow(condition, 2), stmtRow(body, 2), {address: start, line: inlined}}, stmtAfterLabel,
 		},
@@ -61,5 +53,32 @@ func TestAnIsStmtRowBeforeItsConditionalBranchProvesNothing(t *testing.T) {
 
 		reader.moveHoistedStmts(test.rows)
 		NewWithT(t).Expect(test.rows[1].kind).To(Equal(test.want), test.name)
+	}
+}
+
+func TestALoopBodyIsProvedOnlyByAnInstructionThatFollowsTheBranch(t *testing.T) {
+	g := NewWithT(t)
+	const start = 0x1000
+	code, err := hex.DecodeString("e10314aa" + "4001f836" + "e10314aa" + "e10314aa") // mov; tbz; mov; mov
+	g.Expect(err).NotTo(HaveOccurred())
+
+	const condition, body, afterLoop = 0, 1, 2
+	lines := []sourceLine{condition: {Number: 10}, body: {Number: 11}, afterLoop: {Number: 12}}
+	reader := lineTableReader{
+		lineTable: &lineTable{Lines: lines, tableHeader: tableHeader{Functions: []function{{Address: start}}}},
+		binary:    &binaryFile{machine: elf.EM_AARCH64, sections: []section{{start, code}}},
+	}
+
+	for afterBranch, want := range map[row]stmtKind{
+		{address: start + 8, line: condition}:     stmtAfterLabel,
+		{start + 8, afterLoop, 2, stmtAfterLabel}: notStmt,
+	} {
+		rows := []row{
+			{start, body, 3, stmtMaybeBeforeLabel}, {start, condition, 2, stmtAfterLabel},
+			afterBranch, {address: start + 12, line: body},
+		}
+
+		reader.moveHoistedStmts(rows)
+		g.Expect([]stmtKind{rows[0].kind, rows[3].kind}).To(Equal([]stmtKind{stmtProvesNothing, want}))
 	}
 }
