@@ -39,7 +39,7 @@ func Catalog() run.Catalog {
 		panic("suites/known_sweep.toml: " + err.Error())
 	}
 
-	// The full comparison finds an unknown command too, and gives it the same fact.
+	// The compat/sweep checks also find each bug of the compat/enotty checks, and report it with the same fact.
 	sweepList = sweepList.WithAlias("compat/enotty/", "compat/sweep/")
 
 	systemsList, err := known.Parse(systemsDeviations, run.IDs(checks), "klibc", "uclibc-ng")

@@ -21,7 +21,8 @@ func (p probe) withModules(modules ...string) probe {
 	return p
 }
 
-// poisonedHeap makes leaks of kernel memory visible: the probes search their ioctl arguments for the poison.
+// poisonedHeap makes leaks of kernel memory visible: the probes search their ioctl arguments for the pattern with which
+// the kernel fills its heap.
 var poisonedHeap = Boot{PoisonHeap: true}
 
 func (p probe) run(g *Guest, scenario string) Facts {

@@ -13,8 +13,8 @@ const (
 	injectedResult  = 77
 )
 
-// tracees is what a tracer sees of each ABI. An x32 program runs in 64-bit mode, and differs from amd64 only in its
-// system call numbers.
+// tracees has the values that a tracer must see for a program of each ABI. An x32 program runs in 64-bit mode, and
+// differs from amd64 only in its system call numbers.
 var tracees = target.PerABI[struct {
 	auditArch                  string
 	closeNumber, registerBytes int

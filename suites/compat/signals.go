@@ -7,6 +7,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
+// expectRegistersAcrossSignal expects a signal frame to hold six test values. The handler changes the first of them in
+// the frame, and sigreturn must restore the changed value. frame is "rt" or "plain".
 func expectRegistersAcrossSignal(g *Guest, frame string) {
 	want := Want{
 		"in_frame":   Equal("80000001 80000002 80000003 80000004 80000005 80000006"),

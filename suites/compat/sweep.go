@@ -6,10 +6,10 @@ import (
 	"github.com/abilab-dev/abilab/suites/compat/internal/devices"
 )
 
-// Sweep is the table of the devices whose ioctls the suite sweeps.
+// Sweep is the table of the devices whose ioctls the ioctl sweep calls.
 var Sweep = ioctl.Sweep(devices.All)
 
 func init() { Sweep.Register(suite) }
 
-// SweepSummary returns the figures of the ioctl sweep in a run.
+// SweepSummary returns the report's lines with the totals of the ioctl sweep.
 func SweepSummary(results *report.Results) []string { return Sweep.Summary("compat", results) }

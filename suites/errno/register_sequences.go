@@ -40,7 +40,7 @@ func init() {
 		func(g *Guest) {
 			bootWithKPTI(g)
 			machine := describeMachine(g)
-			// errno/registers-private-across-abis reports this known bug.
+			// A stale TPIDRRO_EL0 is a known bug, which errno/registers-private-across-abis reports.
 			machine.StaleTPIDRRO = g.Is(Compat) && !g.KernelAtLeast("6.12.2")
 			expectSequencesMatchModel(g, machine, 4)
 		})

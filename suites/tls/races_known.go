@@ -7,7 +7,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// These pairs of operations fail in some stock libcs. The checks of races.go leave the pairs out on those libcs, so
+// These pairs of operations fail in some stock libcs. On those libcs, the checks of races.go leave the pairs out, so
 // that a known bug does not hide another race.
 func init() {
 	suite.Check("race-static-tls-of-new-thread",
@@ -67,9 +67,9 @@ func withoutKnownRaces(g *Guest, r race) race {
 	}
 }
 
-// separateKnownPair splits a race whose second operations both create a thread and load static TLS. Those two
+// splitKnownBugPair splits a race whose second operations both create a thread and load static TLS. Those two
 // operations can block on one lock and then overlap, which triggers glibc's bug of tls/race-static-tls-of-new-thread.
-func separateKnownPair(g *Guest, r race) []race {
+func splitKnownBugPair(g *Guest, r race) []race {
 	starts := func(second operation) bool { return len(r.without(second).contenders) < len(r.contenders) }
 	if !g.Is(Glibc) || !starts(opCreate) || !starts(opDlopenStatic) {
 		return []race{r}

@@ -133,7 +133,7 @@ func (r race) varied(random *rand.Rand) race {
 	case 0:
 		r.stops, r.loopIterations = atAccesses, 1
 		for i := range r.contenders {
-			r.contenders[i].period *= 4 // there are many more loads than stores
+			r.contenders[i].period *= 4 // there are many more memory reads than writes
 		}
 	case 1:
 		r.extraModules = dtvSurplus - 6 + random.IntN(8)

@@ -65,7 +65,7 @@ func expectNoRaces(g *Guest, planned []race) {
 	var races []race
 	for _, r := range planned {
 		if r = withoutKnownRaces(g, r); len(r.contenders) > 0 {
-			races = append(races, separateKnownPair(g, r)...)
+			races = append(races, splitKnownBugPair(g, r)...)
 		}
 	}
 

@@ -56,8 +56,8 @@ func (c startupCase) String() string {
 	return text
 }
 
-// startupKinds returns the kinds of access of the libraries. It leaves out TLSDESC on x32, because of the bug that
-// tlsdesc-finds-block reports.
+// startupKinds returns the kinds of TLS access that a startupLibrary can use. It leaves out TLSDESC on x32, because of
+// the bug that tlsdesc-finds-block reports.
 func startupKinds(g *Guest) []accessKind {
 	if g.ABI() == target.X32 {
 		return []accessKind{byInitialExec, byTraditional}
@@ -65,7 +65,7 @@ func startupKinds(g *Guest) []accessKind {
 	return []accessKind{byInitialExec, byTraditional, byDescriptor}
 }
 
-// startupFiles builds and installs the files of cases. Each library is installed once.
+// startupFiles builds and installs the files that a startupCase needs. Each library is installed once.
 type startupFiles struct {
 	g         *Guest
 	templates Option // links a file to a library of each kind, for replaceNeeded

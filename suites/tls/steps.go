@@ -54,8 +54,10 @@ func loadInNewNamespace(file, fact string) Option { return Args("dlmopen " + fil
 
 func unload(name string) Option { return Args("close " + name) }
 
+// touch is a step that accesses a library's block from the library's own code.
 func touch(name string) Option { return Args("touch " + name) }
 
+// lookUp is a step that finds a library's block with dlsym.
 func lookUp(name string) Option { return Args("lookup " + name) }
 
 // measureMisalignment reports the block's address modulo align, as NAME.main, NAME.early and NAME.late. The thread

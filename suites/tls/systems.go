@@ -7,8 +7,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// loadsTLS is the features that a check of TLS in libraries needs from a system.
-const loadsTLS = target.POSIX | target.TLS | target.Dlopen
+// libraryTLSFeatures are the features that a system needs for a check of TLS in libraries.
+const libraryTLSFeatures = target.POSIX | target.TLS | target.Dlopen
 
 // A TLS dialect is a way to access dynamic TLS: the traditional __tls_get_addr, or TLSDESC. A system without both
 // dialects has only its compiler's default, which on arm64 is TLSDESC.
@@ -20,16 +20,16 @@ var (
 
 var (
 	withTLS         = Wherever(target.POSIX | target.TLS)
-	withLibraries   = Wherever(loadsTLS)
-	withTraditional = Wherever(loadsTLS, hasTraditional)
-	withDescriptors = Wherever(loadsTLS, hasDescriptors)
+	withLibraries   = Wherever(libraryTLSFeatures)
+	withTraditional = Wherever(libraryTLSFeatures, hasTraditional)
+	withDescriptors = Wherever(libraryTLSFeatures, hasDescriptors)
 	// tls/descriptor_call.c fills the floating-point registers, which an ARMv5 CPU such as the ARM926 may lack.
 	withFPRegisters = On(Except(ABI(target.ARMv5)))
 )
 
 func init() {
 	// ReserveBytes is the static TLS surplus, and Refusal is the dlerror text for a block that does not fit in it.
-	withDocumentedLimit := Wherever(loadsTLS, func(t target.Target) bool { return t.System.Refusal != "" })
+	withDocumentedLimit := Wherever(libraryTLSFeatures, func(t target.Target) bool { return t.System.Refusal != "" })
 	const source = "the system's file, expect.reserve_bytes and expect.refusal"
 	expectRefusedAt := func(g *Guest, size int) {
 		library := initialExecLibrary(g, size)

@@ -66,7 +66,7 @@ func (b *builder) oneIn(n int) bool { return b.random.IntN(n) == 0 }
 
 func (b *builder) between(low, high int) int { return low + b.random.IntN(high-low+1) }
 
-// randomSubset returns each flag with a chance of one in n.
+// randomSubset selects each flag with a chance of one in n.
 func (b *builder) randomSubset(n int, flags ...Flag) []Flag {
 	return slices.DeleteFunc(slices.Clone(flags), func(Flag) bool { return !b.oneIn(n) })
 }
@@ -125,6 +125,7 @@ func (b *builder) accessMethods() []Flag {
 		[]Flag{ByDlsym, ByPhdr}, []Flag{ByGetAddr}, []Flag{ByPhdr}, []Flag{ByAllMethods})
 }
 
+// touch makes a thread access one library's TLS block.
 func (b *builder) touch(thread, library int, methods ...Flag) {
 	if len(methods) == 0 {
 		methods = b.accessMethods()
@@ -132,6 +133,7 @@ func (b *builder) touch(thread, library int, methods ...Flag) {
 	b.add(Step{Verb: Touch, Thread: thread, Library: library, Flags: methods})
 }
 
+// check makes a thread access the TLS block of every library.
 func (b *builder) check(thread int, methods ...Flag) {
 	b.add(Step{Verb: Check, Thread: thread, Flags: methods})
 }

@@ -101,8 +101,8 @@ func (b *builder) writeGraph(count int) {
 	}
 }
 
-// definerFor chooses the library whose variable a library imports. That is usually one of its dependencies. The loader
-// finds the variable in any other library only if that library is in the global scope.
+// definerFor chooses the library that defines the variable that `library` imports. That is usually one of its
+// dependencies. The loader finds the variable in any other library only if that library is in the global scope.
 func (b *builder) definerFor(spec Spec, library int) int {
 	candidates := spec.Needs
 	if b.oneIn(10) {

@@ -9,7 +9,7 @@ import (
 	"strings"
 )
 
-// Folder is the folder of the fixtures that contains the interpreter's source.
+// Folder is the path, below fixtures, of the interpreter's source.
 const Folder = "tls/history"
 
 // Template is a prebuilt library, compiled from library.c. The interpreter makes each library of a history by editing a
@@ -38,7 +38,7 @@ set -e
 source=$(realpath "$0") && cd "$(mktemp -d)"
 build() { ${CC:-cc} -O2 -pthread -D_GNU_SOURCE "$source" "$@"; }
 %sbuild -o history %s -ldl
-$RUN ./history && echo "The bug did not show."
+$RUN ./history && echo "The bug did not occur."
 exit
 #endif
 

@@ -4,7 +4,7 @@ import "github.com/abilab-dev/abilab/harness/ioctl"
 
 var queuedBytes = header("asm/ioctls.h", "FIONREAD")
 
-// core has the descriptors that system calls return, and the drivers that stand for no hardware.
+// core has the file descriptors that system calls create, and the drivers that have no hardware.
 var core = []ioctl.Device{
 	{
 		Name: "pipe", Headers: headers(queuedBytes), Setup: setup("pipe"),

@@ -1,7 +1,7 @@
-// Package devices is the table of the devices whose ioctls the compat suite sweeps.
+// Package devices is the table of the devices whose ioctls the compat suite calls in the ioctl sweep.
 //
-// All devices of a kernel share one guest. A row names a node only if no other row can change its number. Otherwise
-// the setup finds the node in sysfs.
+// All devices of a kernel share one guest. A row names a device node only if no other row can change the number in its
+// name. Otherwise the row's setup file, which is in fixtures/compat/sweep, finds the node in sysfs.
 package devices
 
 import (
@@ -16,8 +16,8 @@ var All = withPCIHost(slices.Concat(
 	block, scsi, flash, fileSystems, terminals, input, usb, sockets, network, sound, video, display, platform, core,
 ))
 
-// withPCIHost adds the host bridge of QEMU's arm64 machine to the needs of the PCI cards. No driver depends on it in
-// Kconfig, so --base would not enable it.
+// withPCIHost makes each row with a PCI card need the kernel option for the PCI host bridge of QEMU's arm64 machine. No
+// driver depends on that option in Kconfig, so --base would not enable it.
 func withPCIHost(rows []ioctl.Device) []ioctl.Device {
 	for i, row := range rows {
 		if len(row.QEMU) > 0 && row.Arch == "" && !strings.Contains(strings.Join(row.QEMU, " "), "{virtio}") {
@@ -39,7 +39,7 @@ func header(name string, only ...string) ioctl.Header {
 	return ioctl.Header{Name: name, Only: list(strings.Join(only, " "))}
 }
 
-// exceptMissing leaves out the ioctls that the device serves for no caller, in any kernel.
+// exceptMissing leaves out the ioctls that the device does not implement for any caller, in any kernel.
 func exceptMissing(h ioctl.Header, patterns ...string) ioctl.Header {
 	return except(h, strings.Join(patterns, " "), "the device does not implement it")
 }
@@ -50,7 +50,7 @@ func except(h ioctl.Header, patterns, reason string) ioctl.Header {
 	return h
 }
 
-// incomparable names the ioctls for which a correct driver gives the two callers different results.
+// incomparable names the ioctls for which a correct driver gives a native and a 32-bit caller different results.
 func incomparable(h ioctl.Header, patterns, reason string) ioctl.Header {
 	h.Incomparable = slices.Concat(h.Incomparable, exceptions(patterns, reason))
 	return h

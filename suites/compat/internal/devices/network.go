@@ -5,7 +5,7 @@ import "github.com/abilab-dev/abilab/harness/ioctl"
 // dummy0 has addresses and routes, dummy1 joins a bond, and dummy2 has a macvtap on top.
 const dummy = "dummy numdummies=3"
 
-// The card is connected to nothing. It provides MII registers and a PTP clock.
+// networkCard is connected to no network. It provides MII registers and a PTP clock.
 var networkCard = list("-device e1000e,romfile=")
 
 const interfaceSources = "net/core/dev_ioctl.c "

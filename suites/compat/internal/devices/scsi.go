@@ -10,7 +10,7 @@ var (
 	scsiCommands = headers(exceptMissing(header("scsi/scsi_ioctl.h"), "*_BENCHMARK_COMMAND *_SYNC"),
 		exceptMissing(header("scsi/scsi.h"), "*_TAGGED_*"))
 
-	// sgOnBlockDevices are the ioctls of SCSI generic that other SCSI drivers serve too.
+	// sgOnBlockDevices are the ioctls of SCSI generic that other SCSI drivers implement too.
 	sgOnBlockDevices = header("scsi/sg.h",
 		"SG_IO SG_?ET_TIMEOUT SG_?ET_RESERVED_SIZE SG_GET_VERSION_NUM SG_EMULATED_HOST")
 )

@@ -2,7 +2,7 @@ package devices
 
 import "github.com/abilab-dev/abilab/harness/ioctl"
 
-// queueIoctls are the ioctls that each protocol serves, or does not serve, by itself.
+// queueIoctls ask about a socket's queues. Each protocol has its own implementation of them, or none.
 var queueIoctls = headers(
 	header("linux/sockios.h", "SIOCINQ SIOCOUTQ SIOCOUTQNSD"), header("asm/sockios.h", "SIOCATMARK"))
 

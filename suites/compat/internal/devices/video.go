@@ -2,8 +2,8 @@ package devices
 
 import "github.com/abilab-dev/abilab/harness/ioctl"
 
-// The first device has nodes for video, VBI and radio in both directions, and for SDR. The second one captures video in
-// several planes.
+// vividModules creates two devices. The first has nodes for video, VBI and radio in both directions, and for SDR. The
+// second one captures video in several planes.
 var vividModules = []string{"vivid n_devs=2 node_types=0x1d3d,0x1 multiplanar=1,2 vid_cap_nr=0,2 vid_out_nr=1"}
 
 const (
@@ -32,7 +32,7 @@ var video = []ioctl.Device{
 	vividNode("v4l2-radio", "/dev/radio1", header("linux/videodev2.h", radioIoctls)),
 	vividNode("v4l2-sdr", "/dev/swradio0", header("linux/videodev2.h", formatIoctls)),
 	{
-		// No kernel of Debian has vimc. Its nodes come after those of vivid, which is loaded first.
+		// No Debian kernel has vimc. Its nodes come after those of vivid, which is loaded first.
 		Name: "v4l2-subdev",
 		Headers: headers(header("linux/v4l2-subdev.h",
 			"*_SUBDEV_QUERYCAP *_SUBDEV_?_FMT *_SUBDEV_ENUM_MBUS_CODE *_SUBDEV_ENUM_FRAME_SIZE *_SUBDEV_?_CLIENT_CAP")),

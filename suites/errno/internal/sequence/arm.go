@@ -17,8 +17,8 @@ func (*arm) actions() []weightedAction {
 }
 
 // clearsTPIDR2LikeLinux616 reports whether the kernel clears TPIDR2_EL0 for a signal handler and for a CLONE_VM child.
-// Older kernels clear it for a CLONE_SETTLS child instead. Both rules are in Documentation/arch/arm64/sme.rst of their
-// kernel.
+// Older kernels clear it for a CLONE_SETTLS child instead. Each kernel version states its rule in
+// Documentation/arch/arm64/sme.rst.
 func (m Machine) clearsTPIDR2LikeLinux616() bool { return m.KernelAtLeast("6.16-rc1") }
 
 func (m Machine) hasTPIDR2(abi target.ABI) bool { return m.TPIDR2 && abi == target.ARM64 }

@@ -13,9 +13,10 @@ const (
 	dataWords    = 12
 	sampleValues = 12
 
+	// The runner replaces these two arguments with the address of the step's data, or of an iovec for that data.
 	dataAddress  uint64 = 0xda7ada7ada7a0001
 	iovecAddress uint64 = 0xda7ada7ada7a0002
-	taskDied            = 1 << 40
+	taskDied            = 1 << 40 // if a task dies, the result is this plus the wait status
 )
 
 type operation uint64

@@ -7,7 +7,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// The segment registers, and the two bases that a 64-bit task can write.
+// The indexes of the segment registers. fsBase and fsBase+1 stand for the bases of %fs and %gs, which a 64-bit task can
+// write.
 const (
 	fs = iota
 	gs
@@ -135,7 +136,7 @@ func (r *x86) sample(_ Machine, abi target.ABI) (sample []field) {
 // segmentRegisters returns the members of struct user_regs_struct for the segment registers, and the offset of the
 // first. wide selects the 64-bit layout.
 func (r *x86) segmentRegisters(wide bool) (offset uint64, values []field) {
-	offset = 7 * 4
+	offset = 7 * 4 // ds follows 7 registers in the 32-bit layout, and fs_base follows 21 in the 64-bit one
 	if wide {
 		offset, values = 21*8, []field{{"fs_base", r.bases[fs], true}, {"gs_base", r.bases[gs], true}}
 	}

@@ -87,5 +87,6 @@ func (t *stepContext) tlsEntry() int {
 
 func isTLSEntry(entry int) bool { return firstTLSEntry <= entry && entry < firstTLSEntry+tlsEntries }
 
+// In a selector, the low two bits are the privilege level (3 for user space), and bit 2 selects the LDT.
 func gdtSelector(entry int) uint64 { return uint64(entry)<<3 | 3 }
 func ldtSelector(entry int) uint64 { return uint64(entry)<<3 | 7 }
