@@ -20,25 +20,26 @@ func (s *Suite) CheckItems(name, claim string, level Level, scope Scope, source 
 }
 
 // Trigger describes a check that is too slow for a default run. Such a check runs with an --effort above 1, if the user
-// names it or its group, or with --base if the patch touches it.
+// names it or its group, or with --base if Touches returns true for a changed file.
 type Trigger struct {
-	// Touches reports whether a changed file of the kernel calls for the check. text is the file's content.
+	// Touches reports whether the check should run if a patch changes this file of the kernel. text is the file's
+	// content.
 	Touches func(path string, text []byte) bool
-	// Options are enabled in a kernel that abilab configures for --base, if the patch touches the check.
+	// Options are enabled in a kernel that abilab configures for --base, if Touches returns true for a changed file.
 	Options []string
 }
 
-// Items gives a separate verdict to each of many things that are known only at run time. It calls body for each name
-// that the user selected. The facts and assertions of one call belong to the result CHECK/NAME. A name may contain
+// Items runs subtests whose names are known only at run time, and gives each its own verdict. It calls body for each
+// name that the user selected. The facts and assertions of one call belong to the result CHECK/NAME. A name may contain
 // slashes. A check may call Items several times, with different names.
 func (g *Guest) Items(names []string, body func(name string)) { g.attempt.RunItems(names, body) }
 
-// SelectsItem reports whether Items would judge a name, or any name that begins with it and a slash. Use it to avoid
-// work for the items that the user did not select.
+// SelectsItem reports whether Items would run the item name, or any item that begins with name and a slash. Use it to
+// avoid work for the items that the user did not select.
 func (g *Guest) SelectsItem(name string) bool { return g.attempt.SelectsItem(name) }
 
-// Unproven ends an item, or a check that has items, without a verdict. An assertion that has already failed still fails
-// it.
+// Unproven ends an item, or a check that has items, without a verdict. If an assertion has already failed, the outcome
+// is still fail.
 func (g *Guest) Unproven(reason string) {
 	if !g.hasItems {
 		abortf("only a check that is registered with CheckItems can be unproven: %s", reason)

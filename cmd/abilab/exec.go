@@ -28,7 +28,7 @@ func addExecFlags(flags *pflag.FlagSet, e *run.Exec) {
 
 	flags.Func("device", "give the guest the ioctl sweep's device of this `name`", func(name string) (err error) {
 		if e.AddDevice != nil {
-			return errors.New("a guest can have only one")
+			return errors.New("a guest can have only one --device")
 		}
 		e.AddDevice, err = compat.Sweep.MachineWith(name)
 		return err

@@ -52,7 +52,7 @@ func rejectEmptyValues(cmd *cobra.Command, _ []string) (err error) {
 	}
 
 	cmd.Flags().Visit(func(f *pflag.Flag) {
-		// A flag that calls a function keeps no value. The function rejects an empty one.
+		// A flag of the type "func" stores no value, and its own function rejects an empty value.
 		empty := f.Value.String() == "" && f.Value.Type() != "func"
 		if setupFlag, ok := f.Value.(run.Flag); ok {
 			empty = setupFlag.GivenEmpty()

@@ -30,14 +30,14 @@ func (f *ioctlFlags) add(flags *pflag.FlagSet) {
 	flags.StringArrayVarP(&f.Header.Defines, "define", "D", nil, "define a macro, as `NAME[=VALUE]`; repeatable")
 	flags.StringArrayVar(&f.Header.Includes, "include", nil, "include this `header` first; repeatable")
 	flags.StringArrayVar(&f.Header.Arguments, "arg", nil,
-		"say what an ioctl takes, as `NAME=TYPE`, where its macro does not; repeatable")
+		"give an ioctl's argument type as `NAME=TYPE`, if its macro does not state it; repeatable")
 	flags.StringSliceVar(&f.Only, "only", nil, "only the ioctls with these `names`, in which * is a wildcard")
 	flags.BoolVar(&f.asJSON, "json", false, "print JSON")
-	flags.StringVar(&f.Prover.Device, "device", "", "call the driver behind this `node` in a guest")
+	flags.StringVar(&f.Prover.Device, "device", "", "call the driver of this device `node` in a guest")
 	flags.StringVar(&f.Header.SetupFile, "setup", "",
 		"a C `file` that opens or prepares the descriptor, and may fill arguments")
 	flags.StringArrayVar(&f.Shares, "share", nil,
-		"show the host's `DIR` to the setup, read-only and at the same path; repeatable")
+		"mount the host's `DIR` for the --setup code, read-only and at the same path; repeatable")
 	flags.DurationVar(&f.Prover.Timeout, "timeout", ioctl.DefaultTimeout, "how long one ioctl may block")
 	flags.StringVar(&f.Prover.Out, "out", report.DefaultFolder, "`folder` for reproducers and coverage")
 

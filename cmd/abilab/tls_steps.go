@@ -16,7 +16,8 @@ import (
 // steps in command-line order.
 type stepFlags struct {
 	steps *[]statictls.Step
-	// mode has the flags of the last --rtld. unusedMode is its text, until a load uses it.
+	// mode has the flags of the last --rtld. unusedMode is the value of that --rtld, and is cleared when a load uses
+	// it.
 	mode       statictls.Step
 	unusedMode string
 	namespaces int

@@ -26,7 +26,8 @@ type tlsWatchFlags struct {
 	timeout          time.Duration
 }
 
-// tlsSource is where the loads come from, as the user would write it. It is empty if the user lists them.
+// tlsSource is the option that says where the loads come from, spelled as on the command line. It is empty if the user
+// lists the loads with flags such as --dlopen.
 type tlsSource string
 
 const (
@@ -49,7 +50,7 @@ func (w *tlsWatchFlags) add(flags *pflag.FlagSet) {
 	flags.DurationVar(&w.timeout, "timeout", 0, "end COMMAND after this `DURATION`, such as 30s")
 }
 
-// source finds where the loads come from, and rejects the arguments and flags that do not go with that.
+// source finds where the loads come from, and rejects the arguments and flags that cannot be used with that source.
 func (w *tlsWatchFlags) source(cmd *cobra.Command, args []string) (source tlsSource, err error) {
 	flags := cmd.Flags()
 	switch dash := cmd.ArgsLenAtDash(); {
@@ -133,7 +134,7 @@ func checkWritable(name string) error {
 
 	info, statErr := os.Lstat(name)
 	if statErr == nil && !info.Mode().IsRegular() && !info.IsDir() {
-		return nil // opening and closing a FIFO would end its reader
+		return nil // opening and closing a FIFO would give its reader end of file
 	}
 
 	file, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE, 0o644)
@@ -168,7 +169,8 @@ func (w *tlsWatchFlags) watch(f *tlsFlags, args []string) (*statictls.Watched, e
 		return nil, err
 	}
 
-	// While the command runs, it decides what a signal means: an interpreter, for one, survives Ctrl-C.
+	// While the command runs, a signal must not end abilab, because the command may survive it. For example, an
+	// interactive interpreter survives Ctrl-C.
 	signals := make(chan os.Signal, 1)
 	for _, sig := range []os.Signal{syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGHUP} {
 		if !signal.Ignored(sig) {

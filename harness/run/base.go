@@ -92,15 +92,15 @@ func (j *job) testPatch(ctx context.Context, display progress.Display) (err erro
 	if err := j.addUpstreamTestsForPatch(ctx, builder.Tree.Changes, display); err != nil {
 		return err
 	}
-	if err := j.addTouchedChecks(baseJob, builder); err != nil {
+	if err := j.addTriggeredChecks(baseJob, builder); err != nil {
 		return err
 	}
 	return j.testBaseAndPatch(ctx, baseJob, builder, display)
 }
 
-// addTouchedChecks plans both sides again, now that the patch is known, and asks for the kernel options that the checks
-// which it touches need.
-func (j *job) addTouchedChecks(baseJob *job, builder *provision.PatchBuilder) error {
+// addTriggeredChecks plans the base run and the patched run again, to add the slow checks that the patch triggers. It
+// also requests the kernel options that those checks need.
+func (j *job) addTriggeredChecks(baseJob *job, builder *provision.PatchBuilder) error {
 	var kernelChanges []patch.Change
 	if j.options.Overrides.KernelSource() != "" {
 		kernelChanges = builder.Tree.Changes
@@ -116,7 +116,7 @@ func (j *job) addTouchedChecks(baseJob *job, builder *provision.PatchBuilder) er
 		side.plan, side.results.Plan, side.results.Checks = plan, empty.Plan, empty.Checks
 	}
 
-	baseJob.catalog, baseJob.hasOtherHeaders = j.catalog, changesHeader(builder.Tree.Changes)
+	baseJob.catalog, baseJob.patchChangesHeaders = j.catalog, changesHeader(builder.Tree.Changes)
 	builder.WantedOptions = j.catalog.optionsForPatch(kernelChanges)
 	return nil
 }

@@ -37,7 +37,7 @@ func CC(ctx context.Context, setup Setup, args []string, out io.Writer) error {
 	// Here CC and CFLAGS belong to the project that is being built, and not to the user's libc.
 	options.Overrides.CC, options.Overrides.LibcFlags = "", nil
 
-	// configure takes any output of a compiler for a warning.
+	// Show progress only on a terminal, because configure treats any output of a compiler as a warning.
 	var display progress.Display = progress.Lines(func(string) {})
 	if progress.IsTerminal(os.Stderr) {
 		display = progress.On(os.Stderr)

@@ -27,20 +27,20 @@ func (c Catalog) readDeviations(file string, libcs []target.Libc) (known.List, e
 	return list, err
 }
 
-// missingItems returns a line for each deviation whose item a check did not have on any target. The items are known
-// only after the run. A missing one is not an error, because it may exist in another release.
+// missingItems returns a line for each known deviation that names an item that its check did not have on any target.
+// The items are known only after the run. A missing one is not an error, because it may exist in another release.
 func missingItems(deviations known.List, results []report.Result) (lines []string) {
 	for _, d := range deviations {
 		// A check can report a group of items as one item, if it could test none of them.
 		hasResult := func(r report.Result) bool {
 			return r.Parent != "" && strings.HasPrefix(d.Check+"/", strings.ToLower(r.Check)+"/")
 		}
-		wouldHaveJudged := func(r report.Result) bool {
+		wouldHaveRunItem := func(r report.Result) bool {
 			item, isBelow := strings.CutPrefix(d.Check, r.Check+"/")
 			return isBelow && len(r.Items) > 0 && r.Outcome.HasVerdict() && report.SelectsItem(r.OnlyItems, item)
 		}
 
-		if slices.ContainsFunc(results, wouldHaveJudged) && !slices.ContainsFunc(results, hasResult) {
+		if slices.ContainsFunc(results, wouldHaveRunItem) && !slices.ContainsFunc(results, hasResult) {
 			lines = append(lines, fmt.Sprintf(
 				"--known lists %s, but the check has no such item on any target: is the name misspelled?", d.Check))
 		}

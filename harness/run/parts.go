@@ -11,10 +11,11 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/external"
 )
 
-// minTestsPerPart keeps a few small tests from paying for a second guest.
+// minTestsPerPart avoids the cost of starting another guest for only a few tests.
 const minTestsPerPart = 4
 
-// split divides an assignment's external tests among at most count workers. The first also runs all other checks.
+// split divides an assignment's external tests among at most count workers. The first worker also runs all other
+// checks.
 func (work assignment) split(count int) []assignment {
 	count = max(1, min(count, len(work.Tests)/minTestsPerPart))
 	tests := map[string]external.Test{}

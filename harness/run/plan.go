@@ -30,7 +30,7 @@ type Catalog struct {
 	// FindLibraries, if set, finds the libraries of an external test that are not part of the libc.
 	FindLibraries guestexec.LibraryFinder
 
-	// external has those of the Checks that are external tests.
+	// external describes the Checks that are external tests.
 	external external.Set
 }
 

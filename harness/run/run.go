@@ -32,8 +32,9 @@ type job struct {
 	baseline *report.Results
 	base     patch.Base
 	out      report.Folder
-	// hasOtherHeaders is set for the base of a patch that changes a header. Tests are built from the patched tree.
-	hasOtherHeaders bool
+	// patchChangesHeaders is set in the job that tests the base, if the patch changes a header. This matters because
+	// the tests are built from the patched tree.
+	patchChangesHeaders bool
 
 	mu      sync.Mutex
 	results *report.Results

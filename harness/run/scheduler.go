@@ -149,8 +149,8 @@ func (s *scheduler) runTarget(ctx context.Context, planned TargetPlan) error {
 	return err
 }
 
-// announceItems gives each of a check's items that failed or had an error its rerun command, and prints one line for
-// all of them.
+// announceItems sets the rerun command of each item that failed or had an error, and prints one line that counts those
+// items.
 func (s *scheduler) announceItems(t target.Target, items []report.Result) {
 	var bad []report.Result
 	for i, item := range items {

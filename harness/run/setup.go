@@ -151,7 +151,7 @@ func (s Setup) Plan(catalog Catalog, names []string) (plan Plan, overrides lab.O
 	return s.planFor(catalog, names, nil)
 }
 
-// planFor is like Plan, and also selects the checks that the changes to a kernel touch.
+// planFor is like Plan, and also selects the slow checks that the changes to a kernel trigger.
 func (s Setup) planFor(
 	catalog Catalog, names []string, changes []patch.Change,
 ) (plan Plan, overrides lab.Overrides, err error) {

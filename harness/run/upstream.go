@@ -110,7 +110,7 @@ func (s *scheduler) buildExternalTests(ctx context.Context, work assignment) []e
 		if s.setup.Timeout != 0 {
 			tests[i].Timeout = 0
 		}
-		if test.Internal && s.hasOtherHeaders {
+		if test.Internal && s.patchChangesHeaders {
 			tests[i].SkipReason = "it is built with the libc's private headers, which the patch changes"
 		}
 	}

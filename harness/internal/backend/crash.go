@@ -22,7 +22,7 @@ type Crash struct {
 
 // Crashes collects the last crashes of one or more programs. Only a QEMU guest reports them.
 type Crashes struct {
-	// OfChildren asks for the crashes of the program's descendants too. Their parents then see WCOREDUMP in the wait
+	// OfChildren also collects the crashes of the program's descendants. Their parents then see WCOREDUMP in the wait
 	// status, as on a system with systemd-coredump.
 	OfChildren bool
 	List       []Crash

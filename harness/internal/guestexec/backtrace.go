@@ -8,8 +8,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/provision"
 )
 
-// backtraces returns the backtraces of the kernel if err is its fault, and otherwise those of the crashes. It returns
-// nil if there are none.
+// backtraces returns the kernel's backtraces if err is a *backend.Fault or a *backend.StartError, and otherwise the
+// backtraces of the crashed processes. It returns nil if there are none.
 func (c Command) backtraces(
 	ctx context.Context, provisioner *provision.Provisioner, err error, crashes backend.Crashes,
 ) error {

@@ -11,7 +11,7 @@ import (
 )
 
 // flushDisksScript leaves the filesystems on block devices clean, and then flushes each disk in its arguments. sync(2)
-// reports no errors, so it calls syncfs and fsync too. A filesystem that cannot be unmounted is made read-only.
+// reports no errors, so the script calls syncfs and fsync too. A filesystem that cannot be unmounted is made read-only.
 const flushDisksScript = `status=0
 for folder in $(grep ^/dev/ /proc/mounts | cut -d' ' -f2 | tac); do
 	folder=$(printf "$(echo "$folder" | sed s/%/%%/g)")

@@ -36,7 +36,8 @@ func (s gdbSession) debugKernel(
 		s.display.Say("gdb will have no symbols: " + err.Error())
 	} else {
 		setup = append(s.sourceCommands(k, vmlinux), "file "+gdbQuote(vmlinux))
-		// The modules get their addresses after gdb has connected. The agent then calls chdir for the program.
+		// The modules get their addresses after gdb has connected. The agent then calls chdir for the program, so gdb
+		// loads the modules' symbols at a breakpoint in set_fs_pwd.
 		afterConnecting = []string{
 			"tbreak set_fs_pwd", "commands", "silent", "source " + moduleCommands, "continue", "end",
 		}

@@ -48,7 +48,7 @@ func (s gdbSession) debugProgram(
 	if debugDir, err := s.provisioner.LibcDebugDir(ctx, t); err == nil {
 		setup = append(setup, "set debug-file-directory "+debugDir)
 	} else if !t.OwnLibc {
-		s.display.Say(fmt.Sprintf("gdb will have no lines for %s, because its debug package is not available", t.Libc))
+		s.display.Say(fmt.Sprintf("gdb will show no source lines for %s: its debug package is not available", t.Libc))
 	}
 	if libc.SourceTree != "" {
 		setup = append(setup, "set substitute-path "+toolbox.FirstMountPoint()+" "+gdbQuote(libc.SourceTree))

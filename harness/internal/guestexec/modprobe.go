@@ -9,8 +9,9 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/backend/qemu"
 )
 
-// Debian's busybox runs its own modprobe without looking at PATH. That one needs all modules in the guest, and ignores
-// soft dependencies. It is therefore renamed in the table of applets, which must stay sorted.
+// Debian's busybox runs its own modprobe applet without looking at PATH. That applet needs all modules in the guest,
+// and ignores soft dependencies. The applet is therefore renamed to modprobx in the binary's table of applets. That
+// name keeps the table sorted.
 const (
 	appletName, unusedAppletName = "\x00modprobe\x00more\x00", "\x00modprobx\x00more\x00"
 	linkModprobe                 = "rm -f /usr/bin/modprobx && ln -sf /usr/sbin/modprobe /usr/bin"

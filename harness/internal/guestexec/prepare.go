@@ -183,7 +183,7 @@ func runScript(ctx context.Context, vm *qemu.VM, script string, limit time.Durat
 		Limit: limit, Stdout: &output, Stderr: &output,
 	})
 	if err == nil && status.Code() != 0 {
-		err = fmt.Errorf("a script of abilab's ended with %s: %s", status, bytes.TrimSpace(output.Bytes()))
+		err = fmt.Errorf("an internal script of abilab ended with %s: %s", status, bytes.TrimSpace(output.Bytes()))
 	}
 	return err
 }

@@ -14,7 +14,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/usrmerge"
 )
 
-// StartForTests starts a guest like that of Run, for several programs in turn. It detects what each program changes.
+// StartForTests starts the same kind of guest as Run does, to run several programs one after another. The guest detects
+// what each program changes.
 func (c Command) StartForTests(
 	ctx context.Context, provisioner *provision.Provisioner, boot provision.Boot, console io.Writer,
 ) (*qemu.VM, error) {

@@ -20,7 +20,7 @@ func (p *Provisioner) withKVMIfUsable(ctx context.Context, withTCG qemu.Machine)
 	userCPU := p.options.Overrides.Guest.CPU
 	kvmRequired = kvmRequired || p.options.Accel != accel.TCG && strings.HasPrefix(userCPU+",", "host,")
 
-	// A CPU model that is asked for by name must be emulated, unless the user asks for both it and KVM.
+	// A CPU model other than the default must be emulated, unless the user chose both that model and KVM.
 	mayUseKVM := withTCG.CPU == arch.Info().CPU || kvmRequired && withTCG.CPU == userCPU
 	if p.options.Accel == accel.TCG || arch != target.ArchAMD64 || !mayUseKVM {
 		return withTCG, nil

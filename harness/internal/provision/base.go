@@ -33,8 +33,8 @@ type PatchBuilder struct {
 	Tree *patch.Tree
 	// Notes are remarks for the user about anything surprising in the patch or its builds.
 	Notes []string
-	// WantedOptions are kernel options that the checks need to reach the patch, each as "A" or "A|B". They are enabled
-	// if abilab configures the kernel and they can be.
+	// WantedOptions are kernel options that the checks need to reach the patch, each as "A" or "A|B". If abilab
+	// configures the kernel, it enables those that can be enabled.
 	WantedOptions []string
 
 	p       *Provisioner

@@ -29,7 +29,8 @@ import (
 func (p *Provisioner) ToolchainOnHost(
 	ctx context.Context, t target.Target, withLTO bool,
 ) (toolchain build.Toolchain, command []string, err error) {
-	// A build calls this for every source file, and verifying the trees takes longer than compiling most of them.
+	// The user's build calls this for every source file, and verifying the cached packages takes longer than most
+	// compiles.
 	p.cache.TrustFor = time.Minute
 	toolchain.ABI = t.ABI
 
@@ -85,7 +86,7 @@ func (p *Provisioner) withoutIncludeFolder(ctx context.Context, dir string) (str
 }
 
 // compilerOnHost runs Debian's gcc through the loader and the libraries of its own tree, so that it does not depend on
-// the host's libc. gcc finds its subprograms as scripts that do the same.
+// the host's libc. gcc's subprograms, such as cc1, are wrapped in scripts that start them in the same way.
 func (p *Provisioner) compilerOnHost(ctx context.Context, t target.Target, withLTO bool) ([]string, error) {
 	arch := t.ABI.Info().Compiler
 	if p.options.Runner == toolbox.Host {
@@ -185,7 +186,8 @@ func (p *Provisioner) unchangedUserLibc(ctx context.Context, t target.Target) (s
 		return libc, nil
 	}
 
-	// Of the jobs of a parallel make, one builds and the others find its record.
+	// Under a parallel make, one job builds the libc. The others wait for the lock, and then read the record of that
+	// build.
 	unlock, err := p.cache.Lock(ctx, name)
 	if err != nil {
 		return sysroot.Libc{}, err

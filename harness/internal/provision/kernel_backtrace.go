@@ -16,10 +16,11 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-var errNotAskedFor = errors.New("add --kernel-debug-info to fetch the debug package of Debian's kernel (about 1 GB)")
+var errNeedsDebugInfoFlag = errors.New(
+	"add --kernel-debug-info to fetch the debug package of Debian's kernel (about 1 GB)")
 
 // KernelBacktraces returns the call traces in a kernel's output, with files and lines, or "" if it has none. loaded are
-// the modules that the guest was given. What could not be fetched or decoded becomes a note in the text.
+// the modules that abilab loaded into the guest. What could not be fetched or decoded becomes a note in the text.
 func (p *Provisioner) KernelBacktraces(
 	ctx context.Context, t target.Target, boot Boot, output string, loaded []kernel.Module,
 ) string {
@@ -60,7 +61,7 @@ func (p *Provisioner) vmlinuxDebugInfo(
 ) (*backtrace.DebugFile, error) {
 	return p.vmlinuxFiles.Get(k.Key, func() (*backtrace.DebugFile, error) {
 		if k.Stock && !p.options.KernelDebugInfo && !p.archive.Has(ctx, kernelDebugRecipe(t, k, vmlinuxPath(k))) {
-			return nil, errNotAskedFor
+			return nil, errNeedsDebugInfoFlag
 		}
 
 		vmlinux, err := p.Vmlinux(ctx, t, k)
@@ -76,7 +77,7 @@ func (p *Provisioner) vmlinuxDebugInfo(
 	})
 }
 
-// moduleDebugInfo reads one of the modules that a report names. all are the names of all of them.
+// moduleDebugInfo reads the debug information of one module. all lists every module that the kernel's report names.
 func (p *Provisioner) moduleDebugInfo(
 	ctx context.Context, t target.Target, k *kernel.Kernel, name string, all []string, loaded []kernel.Module,
 ) (_ *backtrace.DebugFile, err error) {
@@ -91,8 +92,8 @@ func (p *Provisioner) moduleDebugInfo(
 	case k.ModulePath(name) == "":
 		return nil, fmt.Errorf("the module %s is not one that abilab loaded", name)
 	case k.Stock:
-		notDebians := func(name string) bool { return outOfTree(name) >= 0 || k.ModulePath(name) == "" }
-		module.Data, err = p.debianDebugModule(ctx, t, k, name, slices.DeleteFunc(all, notDebians))
+		isNotDebianModule := func(name string) bool { return outOfTree(name) >= 0 || k.ModulePath(name) == "" }
+		module.Data, err = p.debianDebugModule(ctx, t, k, name, slices.DeleteFunc(all, isNotDebianModule))
 	default:
 		module, err = k.ReadOwnModule(name)
 	}
@@ -120,7 +121,7 @@ func (p *Provisioner) debianDebugModule(
 
 	recipe := kernelDebugRecipe(t, k, paths...)
 	if !p.options.KernelDebugInfo && !p.archive.Has(ctx, recipe) {
-		return nil, errNotAskedFor
+		return nil, errNeedsDebugInfoFlag
 	}
 
 	dir, err := p.debugPackage(ctx, p.archive, "--kernel", recipe)

@@ -38,7 +38,7 @@ type Options struct {
 	// Poison keeps the kernel from hiding uninitialised memory: guests boot with PoisonArgs, and the user's modules are
 	// built so that they do not clear their stack variables.
 	Poison bool
-	// KernelDebugInfo allows a backtrace to wait for the download of the debug package of Debian's kernel.
+	// KernelDebugInfo allows abilab to download the debug package of Debian's kernel, to decode a backtrace.
 	KernelDebugInfo bool
 
 	Overrides lab.Overrides

@@ -91,7 +91,8 @@ func (p *Provisioner) guestPackages(ctx context.Context, t target.Target) (packa
 			"--package: the packages and their dependencies take %d MiB, and the limit is %d", mib, maxPackagesMiB)
 	}
 
-	// musl shares no file name with glibc, and Debian's glibc is the packages' own.
+	// The packages need a private glibc, except in two cases: musl shares no file name with glibc, and Debian's glibc
+	// is the one that the packages were built for.
 	key := cache.Key(tree.Key, glibc.Key)
 	if t.Libc != target.Musl && (t.OwnLibc || !t.Offers(target.DebianLibc)) {
 		libc, err := p.Libc(ctx, t)

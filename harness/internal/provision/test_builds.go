@@ -11,7 +11,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// testWorkspace returns a workspace without a folder, whose compiler can read source.
+// testWorkspace returns a workspace whose compiler can read the files of source. withFolder sets the workspace's folder
+// later.
 func (p *Provisioner) testWorkspace(
 	ctx context.Context, t target.Target, source build.TestSource, label string,
 ) (build.Workspace, error) {
@@ -28,7 +29,8 @@ func (p *Provisioner) testWorkspace(
 }
 
 // withFolder locks a folder for w while work runs. inputs identify what the build reads besides the compiler. The lock
-// is not kept for the whole run, because the base and the patched tree take turns in one folder.
+// is not kept for the whole run, because the base and the patched tree are built in the same folder, one after the
+// other.
 func (p *Provisioner) withFolder(ctx context.Context, w *build.Workspace, inputs string, work func() error) error {
 	p.kernelOrLibcBuildMu.Lock()
 	defer p.kernelOrLibcBuildMu.Unlock()

@@ -76,7 +76,7 @@ func (p *Provisioner) compilerTree(
 	return tree, gccPackage, err
 }
 
-// withHostFiles opens a toolbox that sees the host's files too.
+// withHostFiles returns a function that opens a toolbox in which the given host paths are also mounted.
 func (p *Provisioner) withHostFiles(runner toolbox.Runner, box toolbox.Toolbox) build.HostOpener {
 	return func(ctx context.Context, hostPaths []string) (*toolbox.Shell, error) {
 		boxWithHostFiles, err := box.WithHostFiles(hostPaths...)

@@ -173,7 +173,7 @@ func (p *Provisioner) kernelCompiler(ctx context.Context, t target.Target) (buil
 		return build.Compiler{}, err
 	}
 
-	// A toolbox cannot see host files, so flags that name a host file need the host's compiler.
+	// A toolbox cannot read host files, so flags that name a host file need the host's compiler.
 	needsHostCompiler := user.CrossCompile != "" || user.LLVM != "" || user.CC != "" || user.KernelFlags.Paths() != nil
 	if needsHostCompiler || runner == toolbox.Host {
 		if err := hosttools.Require("building a kernel", kernelTools...); err != nil {

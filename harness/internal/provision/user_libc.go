@@ -152,7 +152,7 @@ func (p *Provisioner) libcCompiler(ctx context.Context, t target.Target) (compil
 		if err == nil {
 			err = hosttools.CheckABI(compiler.Command, t.ABI)
 		}
-	case user.LibcFlags.Paths() != nil: // a toolbox cannot see these host paths
+	case user.LibcFlags.Paths() != nil: // a toolbox cannot read these host paths
 		compiler, err = p.hostTools.ReleaseCompiler(ctx, t.Release, arch)
 	default:
 		compiler, err = p.sourceTreeCompiler(ctx, t, arch, toolbox.Mount{Dir: user.Libc.Source})

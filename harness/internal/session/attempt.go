@@ -20,7 +20,7 @@ import (
 type Attempt struct {
 	*Session
 	Context  context.Context
-	Check    string // the id of the check, or of the item that is being judged
+	Check    string // the id of the check, or of the item that is running
 	Fixtures fs.FS
 	Facts    report.Facts
 	Setup    Setup
@@ -45,7 +45,8 @@ type Attempt struct {
 	// Reproducer is the path of a program that shows the failure.
 	Reproducer string
 
-	// Crashes is for backend.Program. If the check or item fails, its result gets their backtraces.
+	// Crashes collects the crashes of the check's programs. If the check or item fails, its result gets their
+	// backtraces.
 	Crashes backend.Crashes
 
 	items     []report.Result
@@ -150,7 +151,7 @@ func (a *Attempt) start(boot provision.Boot) (backend.Instance, error) {
 }
 
 // End reads the kernel log one last time, and finds out whether the next check can use the guest. The session calls it
-// after the check's body, unless the body has.
+// after the check's body, unless the body has already called it.
 func (a *Attempt) End() error {
 	instance := a.instances[a.Setup.guestKind()]
 	if instance == nil || a.fault != nil || a.ended {

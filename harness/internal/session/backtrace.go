@@ -9,8 +9,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/report"
 )
 
-// addBacktraces explains a failure after its verdict is decided. A crash that a check or a known deviation expects
-// costs no download and no run of gdb.
+// addBacktraces adds backtraces to a failure or an error. It runs after the verdict is decided, so that a crash that a
+// check or a known deviation expects causes no download and no run of gdb.
 func (a *Attempt) addBacktraces(result *report.Result) {
 	if result.Outcome != report.Fail && result.Outcome != report.Error || a.Context.Err() != nil {
 		return

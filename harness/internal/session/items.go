@@ -10,10 +10,10 @@ import (
 	"github.com/abilab-dev/abilab/harness/report"
 )
 
-// Items returns the results of the items of the check that was judged last.
+// Items returns the results of the items of the check that ran last.
 func (s *Session) Items() []report.Result { return s.items }
 
-// ItemResults returns the results of the items that the check has judged so far.
+// ItemResults returns the results of the items that the check has run so far.
 func (a *Attempt) ItemResults() []report.Result { return a.items }
 
 // SelectsItem reports whether the user selected an item of the check, or an item whose name begins with name and a
@@ -58,7 +58,8 @@ func (a *Attempt) runItem(name string, body func(name string)) report.Result {
 	return result
 }
 
-// concludeItems ends a check that has items. Such a check asserts only that it ran to its end and judged something.
+// concludeItems ends a check that has items. Such a check asserts only that it ran to its end and that at least one
+// item has a verdict.
 func (a *Attempt) concludeItems() {
 	for _, pattern := range a.Settings.OnlyItems[a.Check] {
 		if !slices.ContainsFunc(a.itemNames, func(name string) bool { return report.Overlaps(pattern, name) }) {

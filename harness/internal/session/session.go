@@ -47,7 +47,7 @@ type Settings struct {
 	Repeat int
 	// Fixtures, if set, is a folder that replaces the fixtures of every suite.
 	Fixtures string
-	// OnlyItems has, by check, the patterns that select its items. A check without an entry judges all its items.
+	// OnlyItems has, by check, the patterns that select its items. A check without an entry runs all its items.
 	OnlyItems map[string][]string
 	// BaselineBootWarnings has, by target, the boot warnings of the baseline run. These warnings do not fail a boot.
 	BaselineBootWarnings map[string][]string
@@ -117,7 +117,7 @@ func (s *Session) runOnce(ctx context.Context, check Runnable) (report.Result, [
 	result.Items, result.OnlyItems = a.itemNames, s.Settings.OnlyItems[check.ID]
 	result.Seconds = secondsSince(started)
 	for _, item := range a.items {
-		result.Seconds = max(0, math.Round((result.Seconds-item.Seconds)*1000)/1000) // so that a sum counts it once
+		result.Seconds = max(0, math.Round((result.Seconds-item.Seconds)*1000)/1000) // items have their own times
 	}
 	return result, a.items, a.Setup
 }

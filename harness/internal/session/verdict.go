@@ -71,7 +71,7 @@ func (t *AssertionLog) RecordDeath(death known.Death, stderr string) {
 		fmt.Sprintf("%s ended with %s%s\ndies = [%s]", death.Probe, death.Status, stderr, death))
 }
 
-// RecordWrong records the wrong facts behind one failed assertion.
+// RecordWrong records the wrong facts that made one assertion fail.
 func (t *AssertionLog) RecordWrong(wrongFacts report.Facts) {
 	t.factFailures++
 	maps.Copy(t.wrongFacts, wrongFacts)

@@ -1,5 +1,6 @@
 // Package procscan keeps testcontainers from reading /proc/PID of every process on the host while abilab starts. That
-// takes longer than a small compile, and only derives a session ID for Ryuk, which abilab does not use.
+// takes longer than a small compile, and only derives a session ID for Ryuk, the clean-up container of testcontainers,
+// which abilab does not use.
 //
 // Go initialises packages in the order of their import paths, as far as their imports allow. This one therefore comes
 // before testcontainers, as long as it imports only the standard library.
@@ -7,7 +8,7 @@ package procscan
 
 import "os"
 
-// variable tells gopsutil where /proc is. If that cannot be listed, testcontainers chooses a random session ID.
+// variable tells gopsutil where /proc is. If that folder cannot be listed, testcontainers chooses a random session ID.
 const variable = "HOST_PROC"
 
 var userValue, wasSet = os.LookupEnv(variable)

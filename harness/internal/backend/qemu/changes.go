@@ -18,13 +18,13 @@ type changes struct {
 	created map[watchedFile]bool
 }
 
-// watchedFile is a name in the folder that has an inotify watch descriptor.
+// watchedFile identifies a file by the inotify watch descriptor of its folder, and its name in that folder.
 type watchedFile struct {
 	watch uint32
 	name  string
 }
 
-// watch makes the agent detect changes. If the agent cannot, it reports every program as a change.
+// watch makes the agent detect changes. If the agent cannot, it reports that every program changed the guest.
 func (vm *VM) watch(ctx context.Context) error {
 	err := vm.call(ctx, request{kind: frameWatch}, "watching the guest's files")
 	if errors.As(err, new(syscall.Errno)) {

@@ -22,7 +22,7 @@ type reply struct {
 	payload []byte
 }
 
-// nextReply first returns the replies that arrived while a file was being read.
+// nextReply returns the agent's next reply. Replies that arrived while readPart was reading a file come first.
 func (vm *VM) nextReply() (frameKind, []byte, error) {
 	if len(vm.postponed) == 0 {
 		return readReply(vm.replies)
@@ -33,8 +33,8 @@ func (vm *VM) nextReply() (frameKind, []byte, error) {
 	return next.kind, next.payload, nil
 }
 
-// captureCrash reads a process that is dumping core, and then lets it end. It ignores I/O errors, because the caller
-// gets them too when it reads the next reply.
+// captureCrash reads the state of a process that is dumping core, and then lets the process end. It ignores I/O errors,
+// because the caller gets them too when it reads the next reply.
 func (vm *VM) captureCrash(payload []byte, program *backend.Program) error {
 	event, err := decode[crashEvent](payload)
 	if err != nil {
@@ -75,7 +75,7 @@ func (vm *VM) addCrashWithoutDump(p *backend.Program, status backend.Status) {
 	}
 }
 
-// ReadFile reads a file of the guest, which must not be empty.
+// ReadFile reads a file of the guest. An empty file gives the same error as a missing one.
 func (vm *VM) ReadFile(ctx context.Context, path string) ([]byte, error) {
 	const maxBytes = 128 << 20
 	defer vm.qemu.setTimeout(ctx, vm.channel, vm.machine.scaledTimeout(requestTimeout))()
@@ -84,7 +84,7 @@ func (vm *VM) ReadFile(ctx context.Context, path string) ([]byte, error) {
 	case err != nil:
 		return nil, fmt.Errorf("the guest no longer answers: %w", err)
 	case len(content) == 0:
-		return nil, errors.New("it is gone from the guest")
+		return nil, errors.New("it no longer exists in the guest")
 	case len(content) > maxBytes:
 		return nil, fmt.Errorf("it is over %d MiB", maxBytes>>20)
 	default:
@@ -92,7 +92,8 @@ func (vm *VM) ReadFile(ctx context.Context, path string) ([]byte, error) {
 	}
 }
 
-// readPart may be called while a program runs. The result is short if the file ends or the agent cannot read it.
+// readPart reads a range of a file in the guest. It may be called while a program runs. The result is short if the file
+// ends or the agent cannot read it.
 func (vm *VM) readPart(path string, offset, length uint64) (content []byte, err error) {
 	const maxPathBytes = 4095
 	if len(path) > maxPathBytes {
@@ -118,7 +119,7 @@ func (vm *VM) readPart(path string, offset, length uint64) (content []byte, err 
 	}
 }
 
-// crashesOfChildren returns the field of that name in struct request_args.
+// crashesOfChildren returns the value for requestArgs.crashesOfChildren.
 func crashesOfChildren(p *backend.Program) uint32 {
 	if p.Crashes != nil && p.Crashes.OfChildren {
 		return 1

@@ -107,7 +107,7 @@ func (vm *VM) rescanDisks(ctx context.Context) error {
 	return nil
 }
 
-// WritableDisks returns the device nodes of the disks whose writes go to an image of the user's.
+// WritableDisks returns the device nodes of the disks whose writes go to a disk image that the user supplied.
 func (vm *VM) WritableDisks() (nodes []string) {
 	for i, disk := range vm.machine.Disks {
 		if disk.Mode == Writable && disk.Image != "" {

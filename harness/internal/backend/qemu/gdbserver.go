@@ -36,13 +36,13 @@ func (vm *VM) AwaitProgramDebugger(ctx context.Context, listener net.Listener) e
 
 var packetSizeFeature = regexp.MustCompile(`PacketSize=[^;#]*`)
 
-// withSmallPackets changes gdbserver's first packet, in which it announces its packet size. A write to a virtio port
-// ends after 32 KiB, and gdbserver does not write the rest. Escaping can double the size of a packet.
+// withSmallPackets lowers the packet size that gdbserver announces in its first packet to 0x3000 bytes. A write to a
+// virtio port ends after 32 KiB, and gdbserver does not write the rest. Escaping can double the size of a packet.
 func withSmallPackets(port io.Reader) io.Reader {
 	const checksumDigits = 2
 	replies := bufio.NewReader(port)
 
-	// After an error, the caller gets it too when it reads the rest.
+	// Read errors are ignored here, because the caller gets them too when it reads the rest.
 	start, _ := replies.ReadString('$')
 	packet, _ := replies.ReadString('#')
 	_, _ = replies.Discard(checksumDigits)

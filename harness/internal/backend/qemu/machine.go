@@ -46,9 +46,9 @@ type Machine struct {
 	Board      string // QEMU's -machine; empty for the architecture's default
 	CPU        string
 	KernelArgs []string
-	// ExtraHardware are more arguments of QEMU, such as -device.
+	// ExtraHardware are more arguments for QEMU, such as -device.
 	ExtraHardware []string
-	// UserArgs are the user's arguments of QEMU, and UserFiles are the host's files that they name.
+	// UserArgs are the user's arguments for QEMU, and UserFiles are the host's files that they name.
 	UserArgs, UserFiles []string
 	// CPUs and MemoryMiB are 0 for the defaults.
 	CPUs, MemoryMiB int

@@ -16,8 +16,8 @@ import (
 // a module, and that module may request another one.
 //
 // Each request is one line. "list NAME" is answered with one line: "ok" and a word NAME:ROLE for each module to load,
-// or "error" and a message. "get NAME" is answered with a line that has the size of a module of the last list, and
-// then its bytes.
+// or "error" and a message. ROLE is "main" for the requested module, and "hard" or "soft" for a dependency. "get NAME"
+// is answered with a line that has the size of a module of the last list, and then its bytes.
 type modprobeServer struct {
 	kernel *kernel.Kernel
 	onSend func(kernel.Module)

@@ -37,7 +37,7 @@ func (m Machine) Mounts() []toolbox.Mount {
 // userArgs returns UserArgs, with the paths that UserFiles have in the toolbox.
 func (m Machine) userArgs(shell *toolbox.Shell) []string {
 	var pairs []string
-	for _, file := range slices.Backward(slices.Sorted(slices.Values(m.UserFiles))) { // a path before its prefixes
+	for _, file := range slices.Backward(slices.Sorted(slices.Values(m.UserFiles))) { // before any prefix of the path
 		pairs = append(pairs, file, shell.Path(file))
 	}
 
@@ -85,8 +85,8 @@ var (
 	limitsResources = regexp.MustCompile(`^(maxcpus=|nr_cpus=|possible_cpus=|nosmp|nosmt|mem=|memmap=)`)
 )
 
-// checkResources returns an error if the boot log shows that the kernel ignored some of the CPUs or the memory that
-// were asked for, and no kernel argument told it to.
+// checkResources returns an error if the boot log shows that the kernel uses fewer CPUs or less memory than the machine
+// has, although no kernel argument limits them.
 func (m Machine) checkResources(bootLog string) error {
 	if slices.ContainsFunc(m.KernelArgs, limitsResources.MatchString) {
 		return nil

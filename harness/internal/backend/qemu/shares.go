@@ -52,8 +52,8 @@ func (vm *VM) mountShares(ctx context.Context) error {
 	return vm.filterAppends(ctx, vm.WritableShares()...)
 }
 
-// directOptions are the mount options of a writable share on Linux 6.4 and later. There, cache=mmap without directio
-// also buffers writes.
+// directOptions are the mount options of a writable share on Linux 6.4 and later. On those kernels, cache=mmap without
+// directio also buffers writes.
 const directOptions = "cache=mmap,directio"
 
 // writableOptions returns mount options with which write(2) goes directly to the host. They include cache=mmap where

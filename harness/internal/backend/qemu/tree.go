@@ -16,7 +16,8 @@ import (
 type TreeFile struct {
 	Path string
 	Mode fs.FileMode
-	// HostPath has the content of a regular file, unless Content is set. For a symlink, Content is its target.
+	// HostPath is the host file that a regular file is copied from, unless Content is set. For a symlink, Content is
+	// the link's target.
 	HostPath string
 	Content  []byte
 	// Replace writes the file even if CopyTree has already written its path.

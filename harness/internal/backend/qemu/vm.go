@@ -121,8 +121,8 @@ func (vm *VM) sendAndWaitFor(ctx context.Context, frames []byte, wantKind frameK
 }
 
 // EndCheck implements backend.Instance. It also makes this check's fixtures available for reuse. A guest whose root
-// filesystem is nearly full is not reusable. With Machine.DetectsChanges, neither is a guest that the last program
-// changed.
+// filesystem is nearly full is not reusable. With Machine.DetectsChanges, a guest that the last program changed is not
+// reusable either.
 func (vm *VM) EndCheck(ctx context.Context) (reusable bool, err error) {
 	maps.Copy(vm.fixtures.reusable, vm.fixtures.inUse)
 	clear(vm.fixtures.inUse)
