@@ -16,14 +16,14 @@ import (
 
 const committedPatches = "../../../../suites/mutants"
 
-// origin says whether a mutant's bug was invented or is a real upstream bug. A real bug is "set aside" if it was hidden
+// origin says whether a mutant's bug was invented or is a real upstream bug. A real bug is "held out" if it was hidden
 // from the authors of the generated checks while they wrote those checks.
 type origin string
 
 const (
-	invented     origin = "invented"
-	realBug      origin = "real"
-	realSetAside origin = "real, set aside"
+	invented    origin = "invented"
+	realBug     origin = "real"
+	realHeldOut origin = "real, held out"
 )
 
 // mutant is a patch. Its name begins with the suite that should detect the bug.
@@ -58,20 +58,20 @@ func readMutants(t *testing.T, dir, group string) (mutants []mutant) {
 	return mutants
 }
 
-// originOf finds a mutant's origin from the "Upstream:" and "Set-aside:" lines before the diff.
+// originOf finds a mutant's origin from the "Upstream:" and "Held-out:" lines before the diff.
 func originOf(patch string) (origin, error) {
 	header, _, _ := strings.Cut("\n"+patch, "\n--- ")
 	has := func(text string) bool { return strings.Contains(header+"\n", "\n"+text) }
 
 	switch upstream := has("Upstream: "); {
-	case !upstream && !has("Set-aside:"):
+	case !upstream && !has("Held-out:"):
 		return invented, nil
-	case upstream && has("Set-aside: no\n"):
+	case upstream && has("Held-out: no\n"):
 		return realBug, nil
-	case upstream && has("Set-aside: yes\n"):
-		return realSetAside, nil
+	case upstream && has("Held-out: yes\n"):
+		return realHeldOut, nil
 	}
-	return "", errors.New("a real bug needs an Upstream: line, and Set-aside: yes or no")
+	return "", errors.New("a real bug needs an Upstream: line, and Held-out: yes or no")
 }
 
 func TestCommittedPatchesHaveValidHeaders(t *testing.T) {
@@ -82,16 +82,16 @@ func TestOriginComesFromTheHeader(t *testing.T) {
 	g := NewWithT(t)
 	const diff = "\n--- a/f.c\n+++ b/f.c\nUpstream: not in the header\n"
 	g.Expect(originOf("A bug.\n" + diff)).To(Equal(invented))
-	g.Expect(originOf("A bug.\n\nUpstream: bug 1\nSet-aside: no\n" + diff)).To(Equal(realBug))
-	g.Expect(originOf("Upstream: bug 1\nSet-aside: yes" + diff)).To(Equal(realSetAside))
+	g.Expect(originOf("A bug.\n\nUpstream: bug 1\nHeld-out: no\n" + diff)).To(Equal(realBug))
+	g.Expect(originOf("Upstream: bug 1\nHeld-out: yes" + diff)).To(Equal(realHeldOut))
 
-	for _, header := range []string{"Upstream: bug 1\n", "Set-aside: yes\n", "Upstream: bug 1\nSet-aside: not yet\n"} {
+	for _, header := range []string{"Upstream: bug 1\n", "Held-out: yes\n", "Upstream: bug 1\nHeld-out: not yet\n"} {
 		g.Expect(originOf(header + diff)).Error().To(HaveOccurred())
 	}
 }
 
 func FuzzOriginOf(f *testing.F) {
-	f.Add("A bug.\n\nUpstream: bug 1\nSet-aside: no\n\n--- a/f.c\n")
+	f.Add("A bug.\n\nUpstream: bug 1\nHeld-out: no\n\n--- a/f.c\n")
 	f.Fuzz(func(t *testing.T, patch string) {
 		if found, err := originOf(patch); err == nil && found != invented {
 			NewWithT(t).Expect(patch).To(ContainSubstring("Upstream: "))

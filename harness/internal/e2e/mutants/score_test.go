@@ -9,8 +9,8 @@ import (
 	. "github.com/onsi/gomega"
 )
 
-// requiredPercent is the share of the real bugs that must be caught: of those in TLS, errno and thread registers
-// together, and of those in compat ioctls.
+// requiredPercent is the share of the real bugs that must be caught. It applies separately to two sets of bugs: those
+// in TLS, errno and thread registers, and those in compat ioctls.
 const requiredPercent = 90
 
 // trial is the result of running the suites on one mutant. If the mutant was neither caught nor missed, it could not be
@@ -42,13 +42,13 @@ func trialRows(trials []trial) [][]string {
 	return rows
 }
 
-type score struct{ caught, of int }
+type score struct{ caught, total int }
 
 func (s score) String() string {
-	if s.of == 0 {
+	if s.total == 0 {
 		return "-"
 	}
-	return fmt.Sprintf("%d of %d", s.caught, s.of)
+	return fmt.Sprintf("%d of %d", s.caught, s.total)
 }
 
 var (
@@ -60,7 +60,7 @@ func scoreOf(trials []trial, projects, suites []string, origins ...origin) (s sc
 	for _, r := range trials {
 		if slices.Contains(projects, r.project()) && slices.Contains(suites, r.suite()) &&
 			slices.Contains(origins, r.origin) {
-			s.of++
+			s.total++
 			s.caught += min(1, len(r.caughtBy))
 		}
 	}
@@ -68,13 +68,13 @@ func scoreOf(trials []trial, projects, suites []string, origins ...origin) (s sc
 }
 
 func scoreRows(trials []trial) [][]string {
-	rows := [][]string{{"subject", "project", "real, not set aside", "real, set aside", "all real", "invented"}}
+	rows := [][]string{{"subject", "project", "real, not held out", "real, held out", "all real", "invented"}}
 	add := func(project string, projects, suites []string) {
 		cell := func(origins ...origin) string { return scoreOf(trials, projects, suites, origins...).String() }
-		if scoreOf(trials, projects, suites, realBug, realSetAside, invented).of > 0 {
+		if scoreOf(trials, projects, suites, realBug, realHeldOut, invented).total > 0 {
 			rows = append(rows, []string{
 				strings.Join(suites, " and "), project,
-				cell(realBug), cell(realSetAside), cell(realBug, realSetAside), cell(invented),
+				cell(realBug), cell(realHeldOut), cell(realBug, realHeldOut), cell(invented),
 			})
 		}
 	}
@@ -97,7 +97,7 @@ func scoreProblems(trials []trial) (problems []string) {
 	}
 
 	for _, suites := range [][]string{threadSuites, {"compat"}} {
-		if s := scoreOf(trials, projects, suites, realBug, realSetAside); s.caught*100 < s.of*requiredPercent {
+		if s := scoreOf(trials, projects, suites, realBug, realHeldOut); s.caught*100 < s.total*requiredPercent {
 			problems = append(problems, fmt.Sprintf("%s real bugs for %s were caught, which is under %d%%",
 				s, strings.Join(suites, " and "), requiredPercent))
 		}
@@ -113,7 +113,7 @@ func TestScoreNeedsNineInTenRealBugsAndEveryInventedOne(t *testing.T) {
 	g := NewWithT(t)
 	nineInTen := slices.Concat(
 		trials(9, "musl-arm64", "tls-a", realBug, "tls/check"),
-		trials(1, "linux-arm64", "errno-b", realSetAside),
+		trials(1, "linux-arm64", "errno-b", realHeldOut),
 		trials(5, "linux-arm64", "compat-c", realBug, "compat/check"),
 	)
 	g.Expect(scoreProblems(nineInTen)).To(BeEmpty())
