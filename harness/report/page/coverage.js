@@ -1,4 +1,4 @@
-// The list of files and the selected file. Paths and source reach the page only as text nodes.
+// The list of files and the selected file. Paths and source are inserted only as text nodes, never as HTML.
 const data = JSON.parse(document.getElementById("data").textContent);
 const filters = document.getElementById("filters");
 const panel = document.getElementById("file");
@@ -12,7 +12,7 @@ function element(tag, properties, ...children) {
 }
 
 const linkOf = file => `#${encodeURI(file.path)}@${encodeURI(data.subjects[file.subject])}`;
-const orders = {
+const comparators = {
   ran: (a, b) => b.ran - a.ran,
   missed: (a, b) => (b.total - b.ran) - (a.total - a.ran),
   path: (a, b) => (a.path > b.path) - (a.path < b.path),
@@ -26,13 +26,13 @@ function fileRow(file) {
     element("td", {}, `${Math.floor(100 * file.ran / (file.total || 1))}%`));
 }
 
-function filter() {
+function applyFilters() {
   const { words, order, count } = filters.elements;
   const wanted = words.value.toLowerCase().split(/\s+/);
   const files = data.files.filter(file => {
     const text = `${file.path} ${data.subjects[file.subject]}`.toLowerCase();
     return wanted.every(word => text.includes(word));
-  }).sort(orders[order.value]);
+  }).sort(comparators[order.value]);
 
   const sum = field => files.reduce((total, file) => total + file[field], 0);
   document.querySelector("#files tbody").replaceChildren(...files.slice(0, maxRows).map(fileRow));
@@ -40,11 +40,12 @@ function filter() {
     (files.length > maxRows ? `; the first ${maxRows} are listed` : "");
 }
 
-function checksButton([count, ...names]) {
+// checksButton takes an entry of data.sets: the number of checks, then indexes into data.checks for the listed ones.
+function checksButton([count, ...indexes]) {
   const onclick = () => popover.replaceChildren(
     element("h2", {}, "Checks that ran the line"),
-    element("ul", {}, ...names.map(name => element("li", {}, data.checks[name]))),
-    count > names.length ? `and ${count - names.length} more` : "");
+    element("ul", {}, ...indexes.map(index => element("li", {}, data.checks[index]))),
+    count > indexes.length ? `and ${count - indexes.length} more` : "");
   return element("button", { onclick, popoverTargetElement: popover }, count === 1 ? "1 check" : `${count} checks`);
 }
 
@@ -62,7 +63,8 @@ function lineRow(number, set, text) {
     element("td", { className: "code" }, text));
 }
 
-// A range ends where the checks change. It may span lines that have no machine code.
+// rangeRows shows a file without its source, as ranges of lines that have the same set of checks. A range may span
+// lines that have no machine code.
 function rangeRows(sets) {
   const ranges = [];
   for (const [line, set] of [...sets].sort((a, b) => a[0] - b[0])) {
@@ -72,8 +74,9 @@ function rangeRows(sets) {
   return ranges.map(({ first, last, set }) => lineRow(first === last ? first : `${first}-${last}`, set, ""));
 }
 
-function show(file) {
+function showFile(file) {
   const sets = new Map();
+  // file.lines is a flat list of pairs: a line number, then the index of its set of checks.
   for (let i = 0; i < file.lines?.length; i += 2) sets.set(file.lines[i], file.lines[i + 1]);
   for (const line of file.unknown ?? []) sets.set(line, "unknown");
 
@@ -87,13 +90,13 @@ function show(file) {
   panel.scrollTop = 0;
 }
 
-function followLink() {
+function showLinkedFile() {
   const file = data.files.find(file => linkOf(file) === location.hash) ?? data.files[0];
-  if (file) show(file);
+  if (file) showFile(file);
 }
 
-filters.addEventListener("input", filter);
+filters.addEventListener("input", applyFilters);
 filters.addEventListener("submit", event => event.preventDefault());
-addEventListener("hashchange", followLink);
-filter();
-followLink();
+addEventListener("hashchange", showLinkedFile);
+applyFilters();
+showLinkedFile();

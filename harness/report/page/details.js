@@ -1,4 +1,4 @@
-// The panel that describes one cell. Results reach the page only as text nodes.
+// The panel that describes one cell. Results are inserted only as text nodes, never as HTML.
 const data = JSON.parse(document.getElementById("data").textContent);
 const details = document.getElementById("details");
 
@@ -12,12 +12,12 @@ function section(heading, content) {
   return content ? [element("h3", heading), typeof content === "string" ? element("pre", content) : content] : [];
 }
 
-function pairs(rows) {
+function nameValueTable(rows) {
   const row = ([name, ...value]) => element("tr", element("th", name), element("td", ...value));
   return rows.length ? element("table", ...rows.map(row)) : null;
 }
 
-function command(heading, line) {
+function commandSection(heading, line) {
   const parts = section(heading, line);
   if (line) {
     const copy = element("button", "Copy");
@@ -56,7 +56,7 @@ const inputNames = [
   "kernel", "kernel_compiler", "libc", "libc_compiler", "compiler", "qemu", "runner", "modules", "guest", "packages",
 ];
 
-function describe(cell, mark) {
+function showDetails(cell, mark) {
   const check = data.checks?.[cell.parent ?? cell.check] ?? {};
   const inputs = data.inputs?.[cell.target] ?? {};
   const badge = element("span", mark);
@@ -71,12 +71,13 @@ function describe(cell, mark) {
     ...section("Backtrace", cell.backtrace),
     ...section("Since the baseline", cell.change),
     ...section("Reproducer", cell.reproducer),
-    ...command("Rerun", cell.rerun),
-    ...command("Shell", cell.shell),
-    ...section("Facts", pairs(factRows(cell))),
+    ...commandSection("Rerun", cell.rerun),
+    ...commandSection("Shell", cell.shell),
+    ...section("Facts", nameValueTable(factRows(cell))),
     ...section("Console", cell.console === ""
       ? element("p", "The kernel printed nothing during this check.") : cell.console),
-    ...section("What ran", pairs(inputNames.filter(part => inputs[part]).map(part => [part, String(inputs[part])]))),
+    ...section("What ran",
+      nameValueTable(inputNames.filter(part => inputs[part]).map(part => [part, String(inputs[part])]))),
   );
   details.scrollTop = 0;
 }

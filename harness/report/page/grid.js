@@ -1,9 +1,10 @@
-// Selection, filters and keys. The grid is a single tab stop, and the arrow keys move within it.
+// Selection, filters and keyboard navigation. The grid is a single tab stop, and the arrow keys move within it.
 const grid = document.getElementById("grid");
 const filters = document.getElementById("filters");
 const rows = [...grid.querySelectorAll("tr.check")];
 const columnHeaders = [...document.getElementById("targets").cells];
-const spans = [...grid.tHead.rows].slice(0, 2).flatMap(row => {
+// groupHeaders has each release and architecture header, with the target columns that it spans.
+const groupHeaders = [...grid.tHead.rows].slice(0, 2).flatMap(row => {
   let next = 0;
   return [...row.querySelectorAll("th")].map(th => ({ th, columns: columnHeaders.slice(next, next += th.colSpan) }));
 });
@@ -24,14 +25,14 @@ function select(td) {
   td.tabIndex = 0;
   td.setAttribute("aria-selected", "true");
   for (const th of [td.parentNode.cells[0], columnHeaders[td.cellIndex - 1]]) th.classList.add("current");
-  describe(cellOf(td), td.textContent);
+  showDetails(cellOf(td), td.textContent);
 }
 
 function goTo(td) {
   if (!td) return;
   if (td.hidden || td.parentNode.hidden) {
     filters.reset();
-    filter();
+    applyFilters();
   }
 
   select(td);
@@ -40,18 +41,19 @@ function goTo(td) {
   history.replaceState(null, "", fragmentOf(cellOf(td)));
 }
 
-const searchable = new Map(rows.map(row => {
-  const facts = visibleCellsOf(row).flatMap(td => cellOf(td).facts ?? []).map(fact => fact.join("=").replaceAll('"', ""));
+const searchTextByRow = new Map(rows.map(row => {
+  const facts = visibleCellsOf(row).flatMap(td => cellOf(td).facts ?? [])
+    .map(fact => fact.join("=").replaceAll('"', ""));
   return [row, [row.cells[0].textContent, row.cells[0].title, ...new Set(facts)].join("\n").toLowerCase()];
 }));
 
-function filter() {
+function applyFilters() {
   const { show, words, targets, count } = filters.elements;
   const matchesWords = (text, field) => field.value.toLowerCase().split(/\s+/).every(word => text.includes(word));
   const matchesOutcome = td => !show.value || td.classList.contains(show.value);
 
   for (const th of columnHeaders) th.hidden = !matchesWords(th.title.toLowerCase(), targets);
-  for (const { th, columns } of spans) {
+  for (const { th, columns } of groupHeaders) {
     const shown = columns.filter(column => !column.hidden).length;
     th.hidden = shown === 0;
     th.colSpan = shown;
@@ -60,7 +62,7 @@ function filter() {
   for (const row of rows) {
     columnHeaders.forEach((th, i) => row.cells[i + 1].toggleAttribute("hidden", th.hidden));
     row.hidden = false;
-    row.hidden = !matchesWords(searchable.get(row), words) || !visibleCellsOf(row).some(matchesOutcome);
+    row.hidden = !matchesWords(searchTextByRow.get(row), words) || !visibleCellsOf(row).some(matchesOutcome);
   }
   for (const body of grid.tBodies) body.hidden = !body.querySelector("tr.check:not([hidden])");
 
@@ -74,14 +76,15 @@ function filter() {
   }
 }
 
-// vertical moves within the column, and skips its blank cells.
-function vertical(steps) {
+// cellInColumn returns the cell that is some steps below the selected one, or above it if steps is negative. It skips
+// blank cells.
+function cellInColumn(steps) {
   const column = rows.filter(row => !row.hidden).map(row => row.cells[selected.cellIndex])
     .filter(td => td.dataset.cell);
   return column[Math.max(0, Math.min(column.length - 1, column.indexOf(selected) + steps))];
 }
 
-function horizontal(step) {
+function cellInRow(step) {
   const row = visibleCellsOf(selected.parentNode);
   return row[row.indexOf(selected) + step];
 }
@@ -91,10 +94,10 @@ function nextNeedingAttention(step) {
   return stops.at((stops.indexOf(selected) + step) % stops.length);
 }
 
-const moves = new Map(Object.entries({
-  ArrowLeft: () => horizontal(-1), ArrowRight: () => horizontal(1),
-  ArrowUp: () => vertical(-1), ArrowDown: () => vertical(1),
-  PageUp: () => vertical(-20), PageDown: () => vertical(20),
+const cellForKey = new Map(Object.entries({
+  ArrowLeft: () => cellInRow(-1), ArrowRight: () => cellInRow(1),
+  ArrowUp: () => cellInColumn(-1), ArrowDown: () => cellInColumn(1),
+  PageUp: () => cellInColumn(-20), PageDown: () => cellInColumn(20),
   Home: () => visibleCellsOf(selected.parentNode).at(0), End: () => visibleCellsOf(selected.parentNode).at(-1),
 }));
 
@@ -105,7 +108,7 @@ document.addEventListener("keydown", event => {
 
   if (key === "/" && !typing) filters.elements.words.focus();
   else if (!selected) return;
-  else if (target === selected && moves.has(key)) goTo(moves.get(key)());
+  else if (target === selected && cellForKey.has(key)) goTo(cellForKey.get(key)());
   else if (target === selected && key === "Enter") details.focus();
   else if ((key === "n" || key === "p") && !typing) goTo(nextNeedingAttention(key === "n" ? 1 : -1));
   else if (key === "Escape" && details.contains(target) || key === "Enter" && filters.contains(target)) goTo(selected);
@@ -122,10 +125,10 @@ document.addEventListener("click", event => {
   if (popover) filters.scrollIntoView();
   goTo(nodeOf(link.dataset.cell));
 });
-filters.addEventListener("input", filter);
+filters.addEventListener("input", applyFilters);
 filters.addEventListener("submit", event => event.preventDefault());
 
-const followLink = () => goTo(nodeOf(data.cells.findIndex(cell => fragmentOf(cell) === location.hash)));
-addEventListener("hashchange", followLink);
-filter();
-followLink();
+const goToLinkedCell = () => goTo(nodeOf(data.cells.findIndex(cell => fragmentOf(cell) === location.hash)));
+addEventListener("hashchange", goToLinkedCell);
+applyFilters();
+goToLinkedCell();
