@@ -14,6 +14,7 @@ import (
 )
 
 func TestKnownDeviationsMatchProbeCrashes(t *testing.T) {
+	// entry is the part of a known deviation that describes the crash.
 	const entry = `dies = [{ probe = "misbehave.c", label = "first", status = "SIGSEGV", after = "started" }]`
 	editEntry := func(old, replacement string) string { return strings.Replace(entry, old, replacement, 1) }
 	crash := func(g *Guest) Facts { return g.As("first").Probe("misbehave.c", Args("segfault")) }

@@ -51,7 +51,7 @@ func TestUnrecordedFactsMayRepeat(t *testing.T) {
 	NewWithT(t).Expect(result.Facts).To(And(HaveLen(1), HaveKey("ran")))
 }
 
-func TestAReproducerStaysInTheFolderOfItsCheck(t *testing.T) {
+func TestAReproducerIsSavedInsideTheFolderOfItsCheck(t *testing.T) {
 	g, folder, saved := NewWithT(t), t.TempDir(), ""
 	save := func(guest *Guest) { saved = guest.SaveReproducer("../bug.c", []byte("text")) }
 

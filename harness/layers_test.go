@@ -73,10 +73,8 @@ func TestPackagesImportOnlyLowerLayers(t *testing.T) {
 		}
 
 		for _, imported := range imports {
-			if other := shortName(
-				imported,
-			); layerOf(other) >= layerOf(name) ||
-				slices.Contains(forbiddenImports[name], other) {
+			other := shortName(imported)
+			if layerOf(other) >= layerOf(name) || slices.Contains(forbiddenImports[name], other) {
 				t.Errorf("%s may not import %s", name, other)
 			}
 		}

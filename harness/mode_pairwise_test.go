@@ -16,7 +16,7 @@ func pairsOf(modes []Mode) map[Mode]bool {
 	return pairs
 }
 
-func TestTheFirstModesCoverEveryPair(t *testing.T) {
+func TestTheFirstModesCoverEveryPairOfSettings(t *testing.T) {
 	g := gomega.NewWithT(t)
 	for seed := range uint64(20) {
 		modes, again := modeTable(), modeTable()

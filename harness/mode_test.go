@@ -11,7 +11,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-func TestProbeThatIsNotInItsModeIsAnError(t *testing.T) {
+func TestProbeThatDoesNotRunInTheRequestedModeIsAnError(t *testing.T) {
 	s := newSession(t, toolbox.Auto, target.ArchARM64)
 	lazy := Mode{Link: PIE, Place: InProgram, Start: Directly, Binding: BindLazy}
 	impossible := Mode{Link: StaticPIE, Place: InPreload, Start: Directly, Binding: BindNow}
@@ -57,7 +57,7 @@ func TestInModesRunsEachBodyInEachModeAtHighEffort(t *testing.T) {
 	g.Expect(append(first, second...)).To(ConsistOf(modes))
 
 	first, second, modes = runsAt(20)
-	g.Expect(modes).To(HaveLen(58))
+	g.Expect(modes).To(HaveLen(58)) // every mode that the target offers
 	g.Expect(first).To(ConsistOf(modes))
-	g.Expect(second).To(And(HaveLen(56), Not(ContainElement(Satisfy(Mode.IsStatic)))))
+	g.Expect(second).To(And(HaveLen(56), Not(ContainElement(Satisfy(Mode.IsStatic))))) // two modes are static
 }

@@ -40,10 +40,8 @@ func FuzzProbeOutput(f *testing.F) {
 	f.Add("@int a=1\n@text b=c=d\n@ran loader=\n@done =\n")
 	f.Add("@done =\n@int late=1\n")
 	f.Fuzz(func(t *testing.T, printed string) {
-		if output, err := parseProbeOutput(
-			printed,
-		); err == nil &&
-			output.done != strings.HasSuffix("\n"+printed, "\n@done =\n") {
+		output, err := parseProbeOutput(printed)
+		if err == nil && output.done != strings.HasSuffix("\n"+printed, "\n@done =\n") {
 			t.Errorf("%q counts as done: %v", printed, output.done)
 		}
 	})

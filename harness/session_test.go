@@ -51,10 +51,11 @@ func misbehave(how ...string) func(*Guest) {
 	}
 }
 
+// fault is a way in which testdata/misbehave.c fails, and what the result must then say.
 type fault struct {
-	how     string
+	how     string // the probe's arguments
 	message string // a regular expression
-	console string
+	console string // a part of the console log
 	hangs   bool
 }
 
@@ -130,14 +131,14 @@ func TestOutcomesOfChecks(t *testing.T) {
 			misbehave("orphans")(g.As("again"))
 		}, want: report.Pass},
 		"warning text logged by a program": {body: misbehave("log-fake-warning"), want: report.Pass},
-		"static": {
+		"a static probe": {
 			body: func(g *Guest) { expectStarted(g.Probe("misbehave.c", Static)) }, want: report.Pass,
 		},
-		"warning on load": {body: func(g *Guest) {
+		"a driver that warns when it is loaded": {body: func(g *Guest) {
 			expectStarted(g.Probe("misbehave.c"))
 			g.Driver("warns_on_load.c")
 		}, want: report.Fail, message: "during loading the module warns_on_load: WARNING"},
-		"another libc": {body: func(g *Guest) {
+		"a probe that runs with another libc": {body: func(g *Guest) {
 			expectStarted(g.Probe("other_libc.c", Args(g.LibraryDir()+"/libc.so.6")))
 		}, want: report.Error, message: `the libc "/tmp/libc.so.6"`},
 		"a duplicate fact name": {body: func(g *Guest) {
@@ -192,7 +193,7 @@ func TestOutcomesOfChecks(t *testing.T) {
 			g.Reboot(Boot{KernelArgs: "kptx=1"})
 			expectStarted(g.Probe("misbehave.c"))
 		}, want: report.Error, message: "kptx=1 did not take effect"},
-		"a mode that is not in effect": {body: func(g *Guest) {
+		"an expected boot message is missing": {body: func(g *Guest) {
 			g.ProveBootLog("Kernel page table isolation (KPTI)")
 			expectStarted(g.Probe("misbehave.c"))
 		}, want: report.Error, message: "did not take effect"},

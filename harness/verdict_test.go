@@ -11,7 +11,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/report"
 )
 
-func TestVerdicts(t *testing.T) {
+func TestVerdictFollowsFromAssertionsAndKnownDeviations(t *testing.T) {
 	facts := Facts{prefix: "probe.", values: report.Facts{"errno": report.Text("ENOTTY"), "count": report.Int(3)}}
 	bug := func(wrong report.Facts) known.List { return known.List{{Facts: wrong, Reason: "a bug"}} }
 	enotty := bug(report.Facts{"probe.errno": report.Text("ENOTTY")})
@@ -25,8 +25,8 @@ func TestVerdicts(t *testing.T) {
 		want       report.Outcome
 		message    string
 	}{
-		"right": {body: passes, want: report.Pass},
-		"wrong": {
+		"a correct fact": {body: passes, want: report.Pass},
+		"a wrong fact": {
 			body: fails, want: report.Fail, message: `probe.errno: saw "ENOTTY", expected to equal none`,
 		},
 		"no assertion":              {body: func() {}, want: report.Error, message: "asserted nothing"},
@@ -47,11 +47,13 @@ func TestVerdicts(t *testing.T) {
 			body: func() { fails(); panic(&session.Abort{Outcome: report.Skip}) }, want: report.Fail,
 		},
 
-		"known": {
+		"a known deviation": {
 			body: func() { fails(); passes() }, deviations: enotty, want: report.Known, message: "a bug",
 		},
-		"strict": {body: fails, deviations: enotty, strict: true, want: report.Fail, message: "--strict"},
-		"fixed":  {body: passes, deviations: enotty, want: report.Fixed},
+		"a known deviation with --strict": {
+			body: fails, deviations: enotty, strict: true, want: report.Fail, message: "--strict",
+		},
+		"a deviation that is fixed": {body: passes, deviations: enotty, want: report.Fixed},
 		"another wrong value": {
 			body: fails, deviations: bug(report.Facts{"probe.errno": report.Text("EINVAL")}), want: report.Fail,
 		},
@@ -83,7 +85,7 @@ func TestVerdicts(t *testing.T) {
 		"known and a crash": {
 			body: func() { fails(); panic(session.Failf("died")) }, deviations: enotty, want: report.Fail,
 		},
-		"And stops at a known wrong fact": {body: func() {
+		"a known wrong fact that hides the rest of an And": {body: func() {
 			Expect(facts).To(And(HaveFact("errno", NoError), HaveFact("count", Equal(4))))
 		}, deviations: enotty, want: report.Fail},
 	} {

@@ -6,7 +6,7 @@ import (
 	. "github.com/onsi/gomega"
 )
 
-func TestExecAcceptsADeviceOfTheSweepButNotAnEmptyName(t *testing.T) {
+func TestExecAcceptsAnIoctlSweepDeviceButNotAnEmptyName(t *testing.T) {
 	g, cmd := NewWithT(t), execCommand()
 	g.Expect(cmd.ParseFlags([]string{"--device", "tun"})).To(Succeed())
 	g.Expect(rejectEmptyValues(cmd, nil)).To(Succeed())

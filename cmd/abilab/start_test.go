@@ -7,7 +7,7 @@ import (
 	"github.com/testcontainers/testcontainers-go"
 )
 
-// After a scan, the session ID would be a SHA-256.
+// If testcontainers had scanned the host's processes, its session ID would be a SHA-256 and not a UUID.
 func TestStartDoesNotScanTheHostsProcesses(t *testing.T) {
 	NewWithT(t).Expect(testcontainers.SessionID()).To(MatchRegexp(`^[0-9a-f]{8}-`))
 }

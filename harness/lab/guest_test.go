@@ -55,7 +55,7 @@ func TestRerunFlagsDescribeTheGuestWithAbsolutePaths(t *testing.T) {
 	g.Expect(targets[0].Offers(target.TwoCPUs)).To(BeFalse())
 }
 
-func TestABadGuestIsRefusedWithItsCause(t *testing.T) {
+func TestInvalidGuestOptionsAreRefusedWithTheCause(t *testing.T) {
 	g := NewWithT(t)
 	inFolderWithImages(t)
 

@@ -11,7 +11,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/report"
 )
 
-func TestEveryChangeOfOutcome(t *testing.T) {
+func TestEveryChangeOfOutcomeIsClassified(t *testing.T) {
 	const none report.ChangeKind = ""
 	regression, noVerdict, fix, newVerdict := report.Regression, report.NoVerdict, report.Fix, report.NewVerdict
 	outcomes := []string{"pass", "fixed", "known", "fail", "skip", "error", ""}
@@ -71,7 +71,7 @@ func TestRunsWithNoCommonCheckDoNotPass(t *testing.T) {
 		Equal(report.CouldNotTest))
 }
 
-func TestPartialRunWithAFullBaseline(t *testing.T) {
+func TestPartialRunPassesAgainstAFullBaseline(t *testing.T) {
 	full, partial := resultsOf("tls/a on one: pass", "tls/b on one: pass"), resultsOf("tls/a on one: pass")
 	NewWithT(t).Expect(report.Compare(full.RestrictedTo(partial), partial).Status()).To(Equal(report.Passed))
 }
@@ -95,10 +95,10 @@ func TestComparisonIsWrappedForMail(t *testing.T) {
 		ContainSubstring("Regressions:\n  tls/b: pass -> fail\n    a long message"),
 		HaveSuffix("Changed facts:\n  tls/limit: pass\n    limit_bytes: 1712 -> 1664\n    on one, two\n")))
 
-	g.Expect(text).NotTo(MatchRegexp(`.{73}|\x1b`))
+	g.Expect(text).NotTo(MatchRegexp(`.{73}|\x1b`)) // no line over 72 columns, and no escape character
 }
 
-func TestReadingResults(t *testing.T) {
+func TestReadAcceptsValidResultsAndExplainsInvalidOnes(t *testing.T) {
 	const row = `{"check": "tls/a", "target": "one", "outcome": "pass", "facts": {"n": 1}}`
 	read := func(text string) (*report.Results, error) {
 		dir := t.TempDir()

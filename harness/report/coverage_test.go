@@ -66,7 +66,7 @@ func TestTheCoveragePageEmbedsOnlyTheTreesOwnFilesAsText(t *testing.T) {
 	g.Expect(page).NotTo(MatchRegexp(`private|<b><b>|"<b>"`))
 }
 
-func TestTheCoveragePageIsBounded(t *testing.T) {
+func TestTheCoveragePageHasALimitedSize(t *testing.T) {
 	g, dir := NewWithT(t), t.TempDir()
 	g.Expect(os.WriteFile(dir+"/a.c", []byte(strings.Repeat("code\n", 100_000)), 0o644)).To(Succeed())
 

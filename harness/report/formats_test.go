@@ -33,6 +33,7 @@ var notPassed = map[string]*regexp.Regexp{
 	"html":     regexp.MustCompile(`<title>(FAILED|COULD NOT TEST)`),
 }
 
+// expectVerdicts requires that every format shows the run as passed if and only if its status is Passed.
 func expectVerdicts(t *testing.T, r report.Report) {
 	t.Helper()
 	for format, notPassedPattern := range notPassed {

@@ -63,7 +63,7 @@ func TestItemsSurviveAMergeAndAMissingOneIsAnError(t *testing.T) {
 	g.Expect(saveAndRead(t, results)).Error().To(MatchError(ContainSubstring("not among the items")))
 }
 
-func TestItemThatLosesItsVerdictIsNoticed(t *testing.T) {
+func TestItemThatNoLongerHasAVerdictChangesTheStatus(t *testing.T) {
 	for _, c := range []struct {
 		old, now []string
 		want     report.Status
@@ -76,14 +76,14 @@ func TestItemThatLosesItsVerdictIsNoticed(t *testing.T) {
 		{[]string{"B: unproven"}, []string{"B: pass"}, report.Passed},
 	} {
 		g, before, after := NewWithT(t), withItems(append(c.old, "A: pass")...), withItems(append(c.now, "A: pass")...)
-		g.Expect(report.Compare(before.RestrictedTo(after), after).Status()).To(Equal(c.want), "a baseline: %v", c)
+		g.Expect(report.Compare(before.RestrictedTo(after), after).Status()).To(Equal(c.want), "--baseline: %v", c)
 
 		after.Patch = &report.Patch{Before: before, Files: []report.ChangedFile{{Path: "README"}}}
-		g.Expect(after.Status()).To(Equal(c.want), "a base: %v", c)
+		g.Expect(after.Status()).To(Equal(c.want), "--base: %v", c)
 	}
 }
 
-func TestItemThatWasNotSelectedIsNotMissed(t *testing.T) {
+func TestItemThatWasNotSelectedDoesNotCountAsMissing(t *testing.T) {
 	before, after := withItems("A: pass", "B: pass"), withItems("A: pass")
 	after.Results[0].OnlyItems = []string{"a"}
 	NewWithT(t).Expect(report.Compare(before.RestrictedTo(after), after).Status()).To(Equal(report.Passed))
@@ -101,5 +101,5 @@ func TestTextAboutManyItemsIsShort(t *testing.T) {
 	g.Expect(strings.Count(results.Text(), "\n")).To(BeNumerically("<", 40))
 
 	passing := withItems(slices.DeleteFunc(items, func(item string) bool { return strings.HasSuffix(item, "fail") })...)
-	g.Expect(report.Compare(resultsOf(), passing).Changes).To(HaveLen(1), "a new check stands for its items")
+	g.Expect(report.Compare(resultsOf(), passing).Changes).To(HaveLen(1), "a new check is listed without its items")
 }

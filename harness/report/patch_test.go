@@ -51,6 +51,7 @@ func expectPatchVerdict(t *testing.T, results *report.Results, status report.Sta
 	t.Helper()
 	g, rep, folder := NewWithT(t), report.Report{Results: results}, t.TempDir()
 	g.Expect(rep.Text("")).To(HaveSuffix("\n" + lastLine + "\n"))
+	// No line may be over 72 columns, and there must be only one verdict.
 	g.Expect(rep.Text("")).NotTo(MatchRegexp(`.{73}|(?s)(PASSED|FAILED|COULD NOT).*(PASSED|FAILED|COULD NOT)`))
 	g.Expect(rep.Status()).To(Equal(status))
 	expectVerdicts(t, rep)
@@ -60,7 +61,7 @@ func expectPatchVerdict(t *testing.T, results *report.Results, status report.Sta
 	g.Expect(report.ReadMerged(folder)).To(HaveField("Text()", rep.Text("")))
 }
 
-func TestTheVerdictOnAPatch(t *testing.T) {
+func TestPatchVerdictDependsOnOutcomesAndLineStates(t *testing.T) {
 	const (
 		passed    = "PASSED: no regression; 1 of 1 changed lines ran"
 		failed    = "FAILED: 1 regression; 1 of 1 changed lines ran"
@@ -128,7 +129,7 @@ func TestAHarmlessPatchDoesNotPassIfItWasNotTested(t *testing.T) {
 	}
 }
 
-func TestAFailureOnBothSidesRegressesOnlyIfItIsNew(t *testing.T) {
+func TestAFailureAlsoAtTheBaseIsARegressionOnlyIfItsMessageIsNew(t *testing.T) {
 	const wrongA, wrongB = "a: saw 1, expected 0", "b: saw 1, expected 0"
 
 	for _, c := range []struct {
@@ -168,7 +169,7 @@ func TestABootWarningCountsOnlyIfTheBaseBootedWithoutIt(t *testing.T) {
 	expectPatchVerdict(t, results, 125, "COULD NOT TEST: 1 result could not be judged")
 }
 
-func TestTheTextAboutASmallPatch(t *testing.T) {
+func TestTextReportOfASmallPatch(t *testing.T) {
 	results := withPatch("known", "fixed", "ran", "ran", "not-run", "ran", "not-built untested")
 	results.Patch.Lines[4].Symbol, results.Patch.Lines[4].Reason = "g", "needs CONFIG_PPP"
 	results.Patch.Notes = []string{"both sides get CONFIG_TUN=y"}
@@ -221,7 +222,7 @@ func TestAPatchWithABaselineGetsOnlyOneVerdict(t *testing.T) {
 		HaveSuffix("\nFAILED with the baseline\n"), Not(ContainSubstring("PASSED"))))
 }
 
-func TestALongSeriesFitsAMailAndAComment(t *testing.T) {
+func TestReportOfALargePatchFitsInAnEmailAndAGitHubComment(t *testing.T) {
 	g, results := NewWithT(t), withPatch("pass", "pass")
 	var checks []string
 	for i := range 200 {
@@ -250,7 +251,7 @@ func TestALongSeriesFitsAMailAndAComment(t *testing.T) {
 		ContainSubstring("and 80 more files"), ContainSubstring("    15 lines unknown\n    1 line unknown: rare\n")))
 
 	markdown := render(t, "markdown", report.Report{Results: results})
-	g.Expect(len(markdown)).To(BeNumerically("<", 65536))
+	g.Expect(len(markdown)).To(BeNumerically("<", 65536)) // the size limit of a GitHub comment
 	g.Expect(markdown).To(MatchRegexp(`And \d+ more parts`))
 }
 
@@ -267,7 +268,7 @@ func TestTheDiffShowsEachLinesState(t *testing.T) {
 		ContainSubstring(`data-cell="0">tls/a</a>`)))
 }
 
-func TestMergingLines(t *testing.T) {
+func TestMergeLinesKeepsTheBestStateAndAllChecks(t *testing.T) {
 	for _, c := range [][3]string{
 		{"ran", "unknown", "ran"},
 		{"ran", "not-run untested", "ran"},
@@ -301,7 +302,7 @@ func shardsOfAPatch() []*report.Results {
 	return shards
 }
 
-func TestShardsOfAPatchAreJudgedTogether(t *testing.T) {
+func TestShardsOfAPatchGetOneVerdict(t *testing.T) {
 	g, s := NewWithT(t), shardsOfAPatch()
 	g.Expect(s[0].Status()).To(Equal(report.CouldNotTest))
 	g.Expect(report.Merge(s...)).To(
@@ -319,7 +320,7 @@ func TestShardsOfAPatchAreJudgedTogether(t *testing.T) {
 	}
 }
 
-func TestAPatchInResultsJSON(t *testing.T) {
+func TestPatchInResultsJSONIsWrittenAndValidated(t *testing.T) {
 	g := NewWithT(t)
 	g.Expect(json.Marshal(report.Patch{Lines: linesOf("not-run")})).To(
 		And(ContainSubstring(`"checks":[]`), ContainSubstring(`"files":[]`)))
@@ -338,7 +339,7 @@ func TestAPatchInResultsJSON(t *testing.T) {
 	}
 }
 
-func TestALaterRunRemovesTheOptionalFilesButNotAUsersOwn(t *testing.T) {
+func TestALaterRunRemovesOptionalReportsButNotUserFiles(t *testing.T) {
 	g, dir := NewWithT(t), t.TempDir()
 	g.Expect(report.Folder(dir).WriteReport(report.Report{Results: withPatch("pass", "pass", "ran")})).To(Succeed())
 	g.Expect(report.Folder(dir).WriteCoverage(nil)).To(Succeed())

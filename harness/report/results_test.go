@@ -22,7 +22,7 @@ func resultsOf(rows ...string) *report.Results {
 	return results
 }
 
-func TestStatus(t *testing.T) {
+func TestExitStatusFollowsFromTheOutcomes(t *testing.T) {
 	for _, c := range []struct {
 		rows         []string
 		selectedByID []string

@@ -13,7 +13,7 @@ import (
 )
 
 // The example is a separate Go module, so it can use only the packages that another repository could import.
-func TestTheLibraryExample(t *testing.T) {
+func TestDocsExamplePassesAndDetectsABrokenDriver(t *testing.T) {
 	const example = "../../docs/example"
 	g, binary, checkout := NewWithT(t), filepath.Join(t.TempDir(), "tally.test"), t.TempDir()
 	output, err := exec.CommandContext(t.Context(), "go", "test", "-C", example, "-c", "-o", binary).CombinedOutput()

@@ -11,7 +11,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/report"
 )
 
-// catalogWithItems has a plain check, a check with items, and two slow checks that the files a.c and b.c touch.
+// catalogWithItems has a plain check, a check with items, and two slow checks. A patch to a.c triggers one slow check,
+// and a patch to b.c the other.
 func catalogWithItems() Catalog {
 	suite, body := harness.NewSuite("c", nil), func(*harness.Guest) {}
 	suite.Check("plain", "a claim", harness.Required, harness.Everywhere, "a source", body)
@@ -26,7 +27,7 @@ func catalogWithItems() Catalog {
 	return Catalog{Checks: suite.Checks()}
 }
 
-func TestWhatSelectsASlowCheck(t *testing.T) {
+func TestSlowChecksAreSelectedByNameEffortOrPatch(t *testing.T) {
 	deletesA := []patch.Change{{ChangedFile: report.ChangedFile{OldPath: "a.c"}}}
 	for _, c := range []struct {
 		names   string

@@ -43,18 +43,18 @@ func simulateStartTimes(ctx context.Context, readyAfter map[int]time.Duration) m
 	return startTimes
 }
 
-func TestQueue(t *testing.T) {
+func TestQueueStartsTheLargestReadyTargetsFirst(t *testing.T) {
 	const soon, second = 10 * time.Millisecond, time.Second
 	type times = map[int]time.Duration
 	synctest.Test(t, func(t *testing.T) {
 		g := NewWithT(t)
 		g.Expect(simulateStartTimes(t.Context(), times{1: 0, 2: 0, 3: 0, 4: soon})).To(
-			Equal(times{3: 0, 4: soon, 2: 3 * second, 1: 4*second + soon}), "the largest go first")
+			Equal(times{3: 0, 4: soon, 2: 3 * second, 1: 4*second + soon}), "the largest targets start first")
 		g.Expect(simulateStartTimes(t.Context(), times{1: 0, 2: 0, 4: time.Minute})).To(
-			Equal(times{2: 0, 1: second / 2, 4: time.Minute}), "no core waits long for a download")
+			Equal(times{2: 0, 1: second / 2, 4: time.Minute}), "a core does not idle long for a download")
 		interruptedCtx, cancel := context.WithTimeout(t.Context(), second)
 		defer cancel()
 		g.Expect(simulateStartTimes(interruptedCtx, times{2: 0, 3: 0, 4: 0})).
-			To(Equal(times{3: 0, 4: 0}), "none starts after an interruption")
+			To(Equal(times{3: 0, 4: 0}), "no target starts after an interruption")
 	})
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-func TestSelectionCounts(t *testing.T) {
+func TestEachSelectionHasTheExpectedNumberOfTargets(t *testing.T) {
 	for selection, want := range map[target.Selection]int{
 		{}:                             11,
 		{Release: "ALL"}:               33,
@@ -24,7 +24,7 @@ func TestSelectionCounts(t *testing.T) {
 	}
 }
 
-func TestAliasesInAnyCase(t *testing.T) {
+func TestAliasesAreAcceptedInAnyLetterCase(t *testing.T) {
 	got, err := target.Selection{Release: "Bookworm", Arch: "X86_64, AArch64", ABI: "i686,armHF",
 		Libc: "MUSL"}.Targets()
 	if want := "[bookworm/amd64/i386/musl bookworm/arm64/armv7/musl]"; err != nil || fmt.Sprint(got) != want {

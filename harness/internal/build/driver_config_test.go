@@ -8,16 +8,16 @@ import (
 )
 
 func TestOptionsThatAMakefileNeeds(t *testing.T) {
-	const two = "obj-$(CONFIG_A) += a.o\r\nobj-${CONFIG_B} += b.o\n"
+	const twoModules = "obj-$(CONFIG_A) += a.o\r\nobj-${CONFIG_B} += b.o\n"
 	for _, c := range []struct{ makefile, given, want string }{
-		{two, "", "CONFIG_A=m CONFIG_B=m"},
-		{two + "# obj-$(CONFIG_C) += c.o\n# obj-m += d.o\n", "", "CONFIG_A=m CONFIG_B=m"},
-		{two + "all:\n\t$(MAKE) -C $(KDIR) CONFIG_A=m\n", "", "CONFIG_A=m CONFIG_B=m"},
-		{two, "CONFIG_B=n", "CONFIG_A=m"},
-		{two, "CONFIG_B=m", ""},
-		{two + "obj-m += main.o\n", "", ""},
-		{"CONFIG_A ?= m\n" + two, "", ""},
-		{two + "obj-$(CONFIG_MODULAR) += c.o\n", "", ""},
+		{twoModules, "", "CONFIG_A=m CONFIG_B=m"},
+		{twoModules + "# obj-$(CONFIG_C) += c.o\n# obj-m += d.o\n", "", "CONFIG_A=m CONFIG_B=m"},
+		{twoModules + "all:\n\t$(MAKE) -C $(KDIR) CONFIG_A=m\n", "", "CONFIG_A=m CONFIG_B=m"},
+		{twoModules, "CONFIG_B=n", "CONFIG_A=m"},
+		{twoModules, "CONFIG_B=m", ""},
+		{twoModules + "obj-m += main.o\n", "", ""},
+		{"CONFIG_A ?= m\n" + twoModules, "", ""},
+		{twoModules + "obj-$(CONFIG_MODULAR) += c.o\n", "", ""},
 		{"obj-$(CONFIG_BUILT_IN) += c.o\n", "", "CONFIG_BUILT_IN=m"},
 	} {
 		k := Kbuild{

@@ -15,7 +15,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-func TestChangesThatMakeMissesCauseACleanBuild(t *testing.T) {
+func TestChangesThatMakeWouldMissCauseACleanBuild(t *testing.T) {
 	g, source := NewWithT(t), t.TempDir()
 	w := Workspace{Dir: t.TempDir(), Progress: progress.Writer(io.Discard)}
 	write := func(name string, age time.Duration) {

@@ -41,9 +41,9 @@ func addFile(t *testing.T, source, name string) changes {
 	return changes{addedOrRemoved: []string{filepath.Join(source, name)}}
 }
 
-func TestKernelInputs(t *testing.T) {
+func TestKernelInputsAndHeadersThatHideThem(t *testing.T) {
 	g, top := NewWithT(t), toolbox.FirstMountPoint()+"/"
-	compiled := func(name string) string {
+	cmdFileFor := func(name string) string {
 		return "savedcmd_x := gcc -D__KERNEL__\nsource_x := " + top + name + "\ndeps_x := \\\n  " + top +
 			"include/uapi/linux/a.h \\\n    $(wildcard include/config/A) \\\n"
 	}
@@ -51,9 +51,9 @@ func TestKernelInputs(t *testing.T) {
 	built := []string{"arch/arm64/kernel/vdso/a.c", "drivers/m.c", "fs/a.c", "include/uapi/linux/a.h", "syscall.tbl"}
 	w, source := fakeBuild(t, append([]string{"fs/old.c", "scripts/tool.c", "lib/gen.c"}, built...), map[string]string{
 		"vmlinux.a": "!<thin>\nfs/a.o/\n", "modules.order": "drivers/m.o\n", "drivers/m.mod": "drivers/m.o\n",
-		"fs/.a.o.cmd": compiled("fs/a.c"), "fs/.old.o.cmd": compiled("fs/old.c"),
-		"drivers/.m.o.cmd": compiled("drivers/m.c"), "scripts/.tool.o.cmd": compiled("scripts/tool.c"),
-		"arch/arm64/kernel/vdso/.a.o.cmd": compiled("arch/arm64/kernel/vdso/a.c"),
+		"fs/.a.o.cmd": cmdFileFor("fs/a.c"), "fs/.old.o.cmd": cmdFileFor("fs/old.c"),
+		"drivers/.m.o.cmd": cmdFileFor("drivers/m.c"), "scripts/.tool.o.cmd": cmdFileFor("scripts/tool.c"),
+		"arch/arm64/kernel/vdso/.a.o.cmd": cmdFileFor("arch/arm64/kernel/vdso/a.c"),
 		"lib/.gen.cmd":                    "savedcmd_x := gcc\nsource_x := " + top + "lib/gen.c\n",
 		"include/.unistd.h.cmd":           "savedcmd_x := sh " + top + "syscall.tbl\n",
 	})

@@ -25,6 +25,8 @@ func writeWithAge(t *testing.T, dir string, age time.Duration, files map[string]
 	}
 }
 
+// builtTree creates a fake kernel tree that was built in place. Its sources are three hours old, and its build outputs
+// are two hours old.
 func builtTree(t *testing.T) (string, *kernel.Kernel) {
 	t.Helper()
 	dir := t.TempDir()
@@ -49,7 +51,7 @@ func builtTree(t *testing.T) (string, *kernel.Kernel) {
 	return dir, &kernel.Kernel{Arch: target.ArchARM64, Image: dir + "/Image"}
 }
 
-func TestKernelOlderThanItsSource(t *testing.T) {
+func TestKernelIsStaleOnlyIfOneOfItsInputsWasEdited(t *testing.T) {
 	for edited, stale := range map[string]bool{
 		"init/main.c": true, "include/a.h": true, "include/config/SMP": true, "drivers/loop.c": true,
 		".config": true, "Makefile": true, "init/Makefile": true, "init/Kconfig": true,
@@ -135,7 +137,7 @@ func TestCopyOfATreeHasNoLinkToTheOriginal(t *testing.T) {
 	g.Expect(w.objects() + "/old.c").NotTo(BeAnExistingFile())
 }
 
-func TestUndefinedKconfigOption(t *testing.T) {
+func TestUndefinedKconfigOptionIsAnError(t *testing.T) {
 	g, dir := NewWithT(t), t.TempDir()
 	writeWithAge(t, dir, 0, map[string]string{"Kconfig": "menuconfig NET\n",
 		"lib/Kconfig.debug": "if NET\n\tconfig KASAN\r\n"})

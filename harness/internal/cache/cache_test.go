@@ -95,7 +95,7 @@ func TestDamagedEntryIsRebuilt(t *testing.T) {
 		"truncated":    func(file string) error { return os.Truncate(file, 3) },
 		"altered":      alterWithNewCtime,
 		"removed":      os.Remove,
-		"added to":     func(file string) error { return os.WriteFile(file+".more", nil, 0o644) },
+		"extra file":   func(file string) error { return os.WriteFile(file+".more", nil, 0o644) },
 		"no checksums": func(file string) error { return os.Remove(filepath.Join(file, "../../seal.json")) },
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -156,7 +156,7 @@ func TestPruneWaitsForRunsAndRemovesOnlyEntries(t *testing.T) {
 	g.Expect(usersFile).To(BeARegularFile())
 }
 
-func TestAUsersFilesInTheCachesFolderAreLeftAlone(t *testing.T) {
+func TestUserFilesInTheCacheFolderAreNotRemoved(t *testing.T) {
 	g, root := NewWithT(t), t.TempDir()
 	const hash = "d41d8cd98f00b204e9800998ecf8427e"
 	userFiles := []string{

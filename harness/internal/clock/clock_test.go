@@ -11,12 +11,12 @@ import (
 	. "github.com/onsi/gomega"
 )
 
-// fakeStats returns the stat lines of a process whose threads each get the given CPU share.
+// fakeStats returns the /proc/PID/task/TID/stat lines of a process whose threads each get the given CPU share.
 func fakeStats(state string, count int, share float64) func() []string {
 	started := time.Now()
 	return func() (stats []string) {
 		for range count {
-			ticks := int(time.Since(started).Seconds() * share * 100)
+			ticks := int(time.Since(started).Seconds() * share * 100) // USER_HZ is 100
 			stats = append(stats, fmt.Sprintf("7 (a) R b) %s 1 1 1 0 -1 0 0 0 0 0 %d 0 0 0", state, ticks))
 		}
 		return stats
@@ -29,7 +29,7 @@ func TestTimeoutIsExtendedWhileTheHostIsBusyOrSuspended(t *testing.T) {
 
 	for name, c := range map[string]struct {
 		sampler  func() Sampler
-		wall     time.Duration
+		wallTime time.Duration
 		hostBusy bool
 	}{
 		"asleep":         {func() Sampler { return ProcessShare(fakeStats("S", 2, 0)) }, limit, false},
@@ -57,7 +57,7 @@ func TestTimeoutIsExtendedWhileTheHostIsBusyOrSuspended(t *testing.T) {
 				<-ctx.Done()
 
 				g.Expect(context.Cause(ctx)).To(MatchError(timedOut))
-				g.Expect(time.Since(started)).To(BeNumerically("~", c.wall, time.Second))
+				g.Expect(time.Since(started)).To(BeNumerically("~", c.wallTime, time.Second))
 				g.Expect(clock.Now().HostBusy()).To(Equal(c.hostBusy))
 			})
 		})

@@ -39,7 +39,7 @@ func TestScanFindsBranchesAndMacros(t *testing.T) {
 	g.Expect(file.DirectiveAt(7).Macro().Body.String()).To(Equal("(1)"))
 }
 
-func TestEvaluate(t *testing.T) {
+func TestEvaluateGivesTrueFalseOrUnknown(t *testing.T) {
 	lookup := func(_, name string) Value {
 		return map[string]Value{"YES": FromBool(true), "NO": FromBool(false)}[name]
 	}
@@ -62,6 +62,7 @@ var kindNames = map[DefinitionKind]string{
 	AssemblyCode: "code", AssemblyMacro: "macro",
 }
 
+// describe lists the kind and the names of each definition. The name of a member starts with a dot.
 func describe(outline *Outline) string {
 	var described []string
 	for _, d := range outline.Definitions {
@@ -103,6 +104,7 @@ func TestParseFindsDefinitions(t *testing.T) {
 	NewWithT(t).Expect(describe(outline)).To(Equal("code; code f; code a b; macro m"))
 }
 
+// shape describes a statement and those nested in it, as in "if(s s)". "s" is a simple statement.
 func shape(s *Statement) string {
 	text := [...]string{"s", "jump", "label", "case", "", "if", "switch", "while", "for", "do", "macro"}[s.Kind]
 	var inner []string

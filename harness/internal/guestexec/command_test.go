@@ -8,6 +8,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
+// Status 123 means that the kernel reported a bug, and 125 that abilab could not test.
 func TestBootWarningsChangeTheStatusOnlyForTheUsersKernel(t *testing.T) {
 	const warning, stall = "WARNING: CPU: 0 PID: 1 at init/main.c:1", "rcu: INFO: rcu_sched self-detected stall on CPU"
 

@@ -10,12 +10,12 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-func TestKbuildTools(t *testing.T) {
+func TestKbuildToolsComeFromTheConfigOrTheUsersToolchain(t *testing.T) {
 	bin := t.TempDir()
 	t.Setenv("PATH", bin+":"+os.Getenv("PATH"))
 	NewWithT(t).Expect(os.WriteFile(bin+"/my-ld", nil, 0o755)).To(Succeed())
 
-	const cross, text = "aarch64-linux-gnu-", kernel.CompilerOption + "="
+	const cross, builtBy = "aarch64-linux-gnu-", kernel.CompilerOption + "="
 	for _, c := range []struct {
 		user   UserToolchain
 		config kernel.Config
@@ -27,13 +27,13 @@ func TestKbuildTools(t *testing.T) {
 		{UserToolchain{CC: "clang"}, "", [3]string{"clang", cross, ""}},
 		{UserToolchain{CC: "ccache my-gcc-15"}, "", [3]string{"ccache my-gcc-15", "my-", ""}},
 		{UserToolchain{CC: "/bin/wrapper"}, "", [3]string{"/bin/wrapper", cross, ""}},
-		{UserToolchain{CC: "other"}, text + "gcc-12 (Debian) 12", [3]string{cross + "gcc-12", cross, ""}},
-		{UserToolchain{}, text + "my-gcc (Debian) 12", [3]string{"my-gcc", "my-", ""}},
-		{UserToolchain{}, text + "Debian clang version 14", [3]string{"clang", cross, ""}},
-		{UserToolchain{}, text + "Debian clang version 14\nCONFIG_LD_IS_LLD=y", [3]string{"clang", "", "1"}},
+		{UserToolchain{CC: "other"}, builtBy + "gcc-12 (Debian) 12", [3]string{cross + "gcc-12", cross, ""}},
+		{UserToolchain{}, builtBy + "my-gcc (Debian) 12", [3]string{"my-gcc", "my-", ""}},
+		{UserToolchain{}, builtBy + "Debian clang version 14", [3]string{"clang", cross, ""}},
+		{UserToolchain{}, builtBy + "Debian clang version 14\nCONFIG_LD_IS_LLD=y", [3]string{"clang", "", "1"}},
 	} {
-		h := Tools{Arch: target.ArchAMD64, UserToolchain: c.user}
-		cc, prefix, llvm := h.kbuildTools(target.ArchARM64, c.config, "")
+		tools := Tools{Arch: target.ArchAMD64, UserToolchain: c.user}
+		cc, prefix, llvm := tools.kbuildTools(target.ArchARM64, c.config, "")
 		NewWithT(t).Expect([3]string{cc, prefix, llvm}).To(Equal(c.want))
 	}
 }

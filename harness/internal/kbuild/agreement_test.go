@@ -49,7 +49,7 @@ func TestOptionsAgreeWithKbuild(t *testing.T) {
 
 	empty := tree.completeConfig("")
 	var result *buildFolder
-	var already, builtWithOptions, included, wrong, missed, unbuildable int
+	var alreadyBuilt, builtWithOptions, included, wrong, missed, unbuildable int
 	files := sample(t, tree)
 	for _, f := range files {
 		file, options := f.Path, tree.OptionsFor(fragment, []File{f})
@@ -61,7 +61,7 @@ func TestOptionsAgreeWithKbuild(t *testing.T) {
 
 		switch built := result.builds(file); {
 		case built && len(options) == 0:
-			already++
+			alreadyBuilt++
 		case built:
 			builtWithOptions++
 		case tree.objects[strings.TrimSuffix(file, ".c")] == nil && tree.includersCondition(empty, file) != nil:
@@ -81,7 +81,7 @@ func TestOptionsAgreeWithKbuild(t *testing.T) {
 
 	t.Logf("%d built already, %d built with the options, %d wrong, %d missed; "+
 		"%d included by another file, %d not for %s",
-		already, builtWithOptions, wrong, missed, included, unbuildable, arch)
+		alreadyBuilt, builtWithOptions, wrong, missed, included, unbuildable, arch)
 	g.Expect(missed*20).To(BeNumerically("<", builtWithOptions), "fewer than 5% are missed")
 }
 

@@ -215,19 +215,20 @@ var optionsByFile = map[string]string{
 	"include/linux/bus.h":      "BUS=y DRIVER=y",
 	"include/linux/common.h":   "",
 
-	// These cannot be built, or only by switching off what the fragment asks for, or at a risk to the boot.
+	// These get no options: they cannot be built, or their options would conflict with the fragment or might break
+	// the boot.
 	"drivers/for_x86.c": "", "drivers/up.c": "", "drivers/not_smp.c": "", "drivers/conflicting.c": "",
 	"drivers/kasan.c": "",
 	"drivers/clang.c": "", "drivers/old_gcc.c": "", "drivers/comment.c": "", "README": "", "../outside.h": "",
 }
 
 func TestOptionsForOneFile(t *testing.T) {
-	windows := testFiles()
-	for _, file := range windows {
+	crlfFiles := testFiles()
+	for _, file := range crlfFiles {
 		file.Data = []byte("\uFEFF" + strings.ReplaceAll(strings.TrimLeft(string(file.Data), "\n"), "\n", "\r\n"))
 	}
 
-	for name, files := range map[string]fstest.MapFS{"plain": testFiles(), "CRLF and a byte-order mark": windows} {
+	for name, files := range map[string]fstest.MapFS{"plain": testFiles(), "CRLF and a byte-order mark": crlfFiles} {
 		tree := openTestTree(t, files)
 		for file, want := range optionsByFile {
 			if got := optionsFor(tree, File{Path: file}); got != want {
@@ -289,7 +290,7 @@ func TestBrokenTreesAreRefused(t *testing.T) {
 	}
 }
 
-func TestOptionsThatNoFileNeeds(t *testing.T) {
+func TestOptionsCanBeRequestedWithoutAFile(t *testing.T) {
 	tree := openTestTree(t, testFiles())
 	lines := tree.OptionsFor(testFragment, nil, "CONFIG_FOR_X86|CONFIG_DRIVER", "CONFIG_MISSING")
 	NewWithT(t).Expect(lines).To(HaveExactElements("CONFIG_BUS=y", "CONFIG_DRIVER=y"))

@@ -47,7 +47,7 @@ func FuzzModule(f *testing.F) {
 func FuzzKconfig(f *testing.F) {
 	f.Add("kasan\r\n# CONFIG_A is not set\nCONFIG_B=\"x y\"\n")
 	f.Fuzz(func(t *testing.T, text string) {
-		lines, _ := ParseFragment("\n" + text) // the newline keeps it from naming a file
+		lines, _ := ParseFragment("\n" + text) // with a newline, the text is not taken for a file name
 		for _, line := range lines {
 			if !strings.HasPrefix(line, "CONFIG_") || !strings.Contains(line, "=") || strings.Contains(line, "\n") {
 				t.Errorf("%q gave the line %q", text, line)

@@ -62,7 +62,7 @@ func testKernel(t *testing.T) *Kernel {
 	return &Kernel{Name: "6.1.0", Modules: dir, Image: filepath.Join(dir, "image")}
 }
 
-// describe marks an optional module with a question mark.
+// describe lists the modules and their parameters, with a question mark after each optional module.
 func describe(modules []Module, err error) string {
 	if err != nil {
 		return err.Error()
@@ -75,7 +75,7 @@ func describe(modules []Module, err error) string {
 	return strings.Join(words, ", ")
 }
 
-func TestLoadOrder(t *testing.T) {
+func TestLoadOrderFollowsDependenciesAndAliases(t *testing.T) {
 	k := testKernel(t)
 	for requests, want := range map[string]string{
 		"myfs":                     "library, simd?, sum_fast?, sum_generic?, myfs, after?",

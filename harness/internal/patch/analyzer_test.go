@@ -109,7 +109,7 @@ func TestAChangeWithoutLinesIsReportedForTheWholeFile(t *testing.T) {
 }
 
 // A libc's build selects its source files by name, so even an empty file can replace another one.
-func TestANewOrRenamedFileIsNeverOnlyAComment(t *testing.T) {
+func TestANewOrRenamedFileNeverCountsAsACommentOnlyChange(t *testing.T) {
 	code, comment := []byte("int x;\n"), []byte("/* Not needed. */\n")
 	newComment := []report.Hunk{{OldStart: 0, NewStart: 1, Lines: []string{"+# text"}}}
 	l := readListing(t, "\n== sysdeps/aarch64/a.c\n  |")
@@ -178,7 +178,7 @@ S |	return m(x);
 	g.Expect(l.build.Coverage["a.c"][5].Confirmed).To(Equal(oneCheck), "the input is not changed")
 }
 
-func TestCRLFReadsLikeAPlainFile(t *testing.T) {
+func TestCRLFLineEndingsDoNotChangeLineStates(t *testing.T) {
 	readListing(t, strings.ReplaceAll(`
 == a.c
  +ran|#define A \$

@@ -33,15 +33,17 @@ var (
 	oneCheck  = []string{"a"}
 	twoChecks = []string{"a", "b"}
 
+	// sampleCoverage maps each COVERAGE letter to a line's coverage. With an upper-case letter, a check hit the
+	// line's address or executed its instructions. With a lower-case letter, no check did.
 	sampleCoverage = map[byte]coverage.Line{
 		'S': {HasStmtRow: true, Confirmed: oneCheck, Instructions: true, Executed: oneCheck},
-		'B': {HasStmtRow: true, Confirmed: twoChecks, Instructions: true, Executed: twoChecks},
+		'B': {HasStmtRow: true, Confirmed: twoChecks, Instructions: true, Executed: twoChecks}, // both checks
 		's': {HasStmtRow: true, Instructions: true},
-		'M': {HasStmtRow: true, Confirmed: oneCheck},
+		'M': {HasStmtRow: true, Confirmed: oneCheck}, // a statement without instructions
 		'm': {HasStmtRow: true},
 		'P': {HasStmtRow: true, Hit: oneCheck},                          // hit, but not confirmed
 		'H': {HasStmtRow: true, Instructions: true, Executed: oneCheck}, // its instructions were hoisted out of an if
-		'X': {Instructions: true, Executed: oneCheck},
+		'X': {Instructions: true, Executed: oneCheck},                   // instructions without an is_stmt row
 		'x': {Instructions: true},
 	}
 	shortStates = map[report.LineState]string{

@@ -120,7 +120,7 @@ func TestHunksDoNotDependOnTheUsersConfig(t *testing.T) {
 	}}))
 }
 
-func TestProductsAreOnNeitherSideAndIgnoredFilesOnBoth(t *testing.T) {
+func TestBuildOutputsAreLeftOutAndIgnoredFilesAreInBaseAndPatchedTree(t *testing.T) {
 	c := newCheckout(t, `mkdir src; echo old >src/a.c; echo x >src/tracked.o; echo local.h >.gitignore`)
 	c.sh(`echo new >src/a.c; echo local >local.h; mkdir obj build out old old/console
 		touch config.mak obj/version.h src/a.o src/a.c.orig 0001-a.patch build/.config build/a.c out/notes.txt \
@@ -169,7 +169,7 @@ func TestCopyIsRewrittenOnlyWhereItDiffers(t *testing.T) {
 	}))
 }
 
-func TestKindsOfCheckout(t *testing.T) {
+func TestPatchIsReadFromEveryKindOfCheckout(t *testing.T) {
 	for name, c := range map[string]struct{ init, script, folder string }{
 		"subfolder": {"", "echo 1 >>other/b.c", "musl"},
 		"sha256":    {"--object-format=sha256", "", "musl"},
@@ -197,7 +197,7 @@ func TestBaseThatIsNotAnAncestorIsExplained(t *testing.T) {
 	c.Expect(c.read("", "main")).To(And(HaveField("Notes", BeEmpty()), HaveField("Changes", BeEmpty())))
 }
 
-func TestBadBases(t *testing.T) {
+func TestInvalidBasesAreRejected(t *testing.T) {
 	c := newCheckout(t, `touch a.c`)
 	c.sh(`mkdir untracked`)
 	errorOf := func(dir, revision string) error {

@@ -66,7 +66,7 @@ func TestParseErrorsGiveTheLineNumber(t *testing.T) {
 	}
 }
 
-func TestCRLFByteOrderMarkAndLetterCase(t *testing.T) {
+func TestCRLFByteOrderMarkAndAnyLetterCaseAreAccepted(t *testing.T) {
 	g, file := NewWithT(t), filepath.Join(t.TempDir(), "Board.TOML")
 	windowsText := strings.NewReplacer("\n", "\r\n", "arm64", "AArch64", "posix", "POSIX", "mine", "Mine", "[run]",
 		"[Run]").Replace(board)

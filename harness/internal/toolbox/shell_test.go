@@ -17,7 +17,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-func TestShell(t *testing.T) { labtest.EachRunner(t, testShell) }
+func TestShellRunsCommandsInIsolation(t *testing.T) { labtest.EachRunner(t, testShell) }
 
 // succeedsIn reports whether a command succeeds in a compiler's toolbox with the mounts and devices of box.
 func succeedsIn(t *testing.T, runner toolbox.Runner, box toolbox.Toolbox, args ...string) bool {
@@ -79,7 +79,7 @@ func TestNiceAndAffinityAreInherited(t *testing.T) {
 
 		rawPriority, err := unix.Getpriority(unix.PRIO_PROCESS, 0)
 		g.Expect(err).NotTo(HaveOccurred())
-		nice := min(20-rawPriority+1, 19)
+		nice := min(20-rawPriority+1, 19) // one more than now; the raw system call returns 20 - nice
 		g.Expect(unix.Setpriority(unix.PRIO_PROCESS, 0, nice)).To(Succeed())
 
 		script := fmt.Sprintf(`[ "$(nice)" = %d ] && grep -q '^Cpus_allowed_list:.%d$' /proc/self/status`, nice, cpu)

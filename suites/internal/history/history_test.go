@@ -25,7 +25,7 @@ func allSteps(script Script) (steps []Step) {
 	return steps
 }
 
-func TestTheSeedAndTheRoundDecideTheHistories(t *testing.T) {
+func TestScriptsDependOnlyOnTheSeedAndTheRound(t *testing.T) {
 	g := NewWithT(t)
 	for _, generator := range generators {
 		scripts := generator.Round(targets[0], 1, 0)
@@ -42,8 +42,8 @@ func withinLimits(step Step) bool {
 		len(spec.Needs) <= maxNeeded
 }
 
-func TestHistoriesStayWithinTheInterpretersLimits(t *testing.T) {
-	// The kernel limits one argument to 128 KiB, and the guest's agent all of them to 256 KiB.
+func TestScriptsStayWithinTheInterpretersLimits(t *testing.T) {
+	// The kernel limits one argument to 128 KiB, and the guest's agent limits all arguments to 256 KiB.
 	const maxRoundBytes = 100 << 10
 
 	for _, generator := range generators {
@@ -62,7 +62,7 @@ func TestHistoriesStayWithinTheInterpretersLimits(t *testing.T) {
 	}
 }
 
-func TestTheInterpreterKnowsEveryWord(t *testing.T) {
+func TestTheInterpreterParsesEveryKeywordOfTheScripts(t *testing.T) {
 	parser, err := fs.ReadFile(fixtures.Suites, Folder+"/script.h")
 	g := NewWithT(t)
 	g.Expect(err).NotTo(HaveOccurred())
@@ -114,7 +114,7 @@ func TestShrinkStopsAtItsBudget(t *testing.T) {
 	g.Expect(shrunk).To(Equal(script))
 }
 
-func TestAReproducerIncludesNoFileOfOurs(t *testing.T) {
+func TestAReproducerIsSelfContained(t *testing.T) {
 	source, err := Reproducer{
 		Summary: "it's /* two\nlines", Script: UnalignedSegment(),
 		Templates: []Template{{Name: "block0.so", Flags: []string{"-mtls-dialect=gnu"}}},

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// fileEvent encodes a struct inotify_event.
 func fileEvent(mask uint32, name string) (event []byte) {
 	for _, field := range []uint32{1, mask, 0, uint32(len(name) + 1)} {
 		event = binary.LittleEndian.AppendUint32(event, field)
@@ -16,7 +17,7 @@ func fileEvent(mask uint32, name string) (event []byte) {
 	return append(append(event, name...), 0)
 }
 
-func TestOnlyAFileThatWasCreatedAndDeletedIsNoChange(t *testing.T) {
+func TestFileEventsCountAsAChangeUnlessTheFileWasCreatedAndDeleted(t *testing.T) {
 	create, write := fileEvent(unix.IN_CREATE, "a"), fileEvent(unix.IN_MODIFY, "a")
 	remove := fileEvent(unix.IN_DELETE, "a")
 	renameOverOther := slices.Concat(fileEvent(unix.IN_MOVED_FROM, "a"), fileEvent(unix.IN_MOVED_TO, "b"))

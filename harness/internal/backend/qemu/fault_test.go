@@ -30,7 +30,8 @@ func TestOnlyStallsThatTheHostCausedAreDropped(t *testing.T) {
 
 func TestWarningTaintIsReportedWhenAStallReportIsDropped(t *testing.T) {
 	log := kernelLog{reports: []string{"watchdog: BUG: soft lockup - CPU#0 stuck for 31s!"}}
-	log.setTaint(softLockupTaint | 1<<9)
+	const warnTaint = 1 << 9 // TAINT_WARN
+	log.setTaint(softLockupTaint | warnTaint)
 
 	_, reports := log.take()
 	NewWithT(t).Expect(withoutHostStalls(reports, clock.Reading{Paused: time.Minute})).To(

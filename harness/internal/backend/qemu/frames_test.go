@@ -68,9 +68,9 @@ func TestEncodePreservesStringsAndRejectsNULOrOversize(t *testing.T) {
 			return
 		}
 
-		const header, args = 8, 40
-		g.Expect(binary.LittleEndian.Uint32(encoded[4:])).To(BeEquivalentTo(len(encoded) - header))
-		g.Expect(strings.Split(string(encoded[header+args:]), "\x00")).To(Equal(append(strs, "")))
+		const headerBytes, argsBytes = 8, 40
+		g.Expect(binary.LittleEndian.Uint32(encoded[4:])).To(BeEquivalentTo(len(encoded) - headerBytes))
+		g.Expect(strings.Split(string(encoded[headerBytes+argsBytes:]), "\x00")).To(Equal(append(strs, "")))
 	})
 
 	for _, strs := range [][]string{make([]string, maxRequestStrings+1), {strings.Repeat("x", maxRequestBytes)}} {

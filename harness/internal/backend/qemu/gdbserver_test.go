@@ -11,7 +11,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/backend"
 )
 
-func TestGDBServerRepliesGetASmallPacketSizeAndGiveTheStatus(t *testing.T) {
+func TestGDBServerPacketSizeIsReducedAndExitStatusIsParsed(t *testing.T) {
 	for packet, status := range map[string]string{"$W07;process:8a#00": "exit 7", "$X0a#00": "SIGBUS"} {
 		g, watcher := NewWithT(t), &exitWatcher{status: make(chan backend.Status, 1)}
 		replies := withSmallPackets(strings.NewReader("+$PacketSize=20020;a+#00" + packet))

@@ -68,7 +68,7 @@ func TestBugReportsAreRecognized(t *testing.T) {
 }
 
 func TestSecondWarningIsReportedAlthoughTheTaintFlagIsAlreadySet(t *testing.T) {
-	const warnTaint, outOfTree, unsigned = 512, 4096, 8192
+	const warnTaint, outOfTreeTaint, unsignedTaint = 512, 4096, 8192
 	g, log := NewWithT(t), kernelLog{}
 	reportsAfter := func(taint uint32) []string {
 		log.setTaint(taint)
@@ -76,7 +76,7 @@ func TestSecondWarningIsReportedAlthoughTheTaintFlagIsAlreadySet(t *testing.T) {
 		return reports
 	}
 
-	g.Expect(reportsAfter(outOfTree | unsigned)).To(BeEmpty())
+	g.Expect(reportsAfter(outOfTreeTaint | unsignedTaint)).To(BeEmpty())
 	g.Expect(reportsAfter(warnTaint)).To(ConsistOf("it became tainted by a warning"))
 	g.Expect(reportsAfter(warnTaint)).To(BeEmpty())
 	g.Expect(log.add("4,0,1,-;WARNING: again\n")).To(Succeed())

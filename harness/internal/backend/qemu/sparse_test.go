@@ -10,7 +10,7 @@ import (
 	. "github.com/onsi/gomega"
 )
 
-func TestPunchingZeroPagesKeepsTheContent(t *testing.T) {
+func TestPunchingHolesForZeroPagesKeepsTheContent(t *testing.T) {
 	g, path := NewWithT(t), filepath.Join(t.TempDir(), memoryFile)
 	content := make([]byte, 3<<20+5)
 	for _, offset := range []int{0, 8191, 8192, 1<<20 - 1, 2 << 20, len(content) - 1} {

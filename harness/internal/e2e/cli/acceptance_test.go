@@ -35,6 +35,8 @@ func readJSON[T report.Results | []types.Report](t *testing.T, path string) (val
 	return value
 }
 
+// TestAcceptance runs all three suites on the 11 default targets, with each runner. It then verifies that the runners
+// give the same results, and that go test has the same checks as the binary.
 func TestAcceptance(t *testing.T) {
 	var runs [][]report.Result
 	labtest.EachRunner(t, func(t *testing.T, runner toolbox.Runner) {

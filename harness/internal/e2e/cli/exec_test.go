@@ -32,7 +32,7 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-func statusOf(g Gomega, cmd *exec.Cmd) int {
+func waitForStatus(g Gomega, cmd *exec.Cmd) int {
 	waitResult := make(chan error, 1)
 	go func() { waitResult <- cmd.Wait() }()
 	g.Eventually(waitResult, hangLimit).Should(Receive())
@@ -47,7 +47,7 @@ func TestExecLeavesUnreadInput(t *testing.T) {
 		fmt.Fprintln(&text, i)
 	}
 
-	feed := func(to *os.File) {
+	writeInput := func(to *os.File) {
 		defer to.Close()
 		_, _ = to.WriteString(text.String()) // after a write error, the comparison below fails
 	}
@@ -56,17 +56,17 @@ func TestExecLeavesUnreadInput(t *testing.T) {
 		"pipe": func() *os.File {
 			var ends [2]int
 			must(0, unix.Pipe2(ends[:], unix.O_CLOEXEC))
-			go feed(os.NewFile(uintptr(ends[1]), "writer"))
+			go writeInput(os.NewFile(uintptr(ends[1]), "writer"))
 			return os.NewFile(uintptr(ends[0]), "reader")
 		},
 		"socket": func() *os.File {
 			ends := must(unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0))
-			go feed(os.NewFile(uintptr(ends[1]), "writer"))
+			go writeInput(os.NewFile(uintptr(ends[1]), "writer"))
 			return os.NewFile(uintptr(ends[0]), "reader")
 		},
 		"file": func() *os.File {
 			name := filepath.Join(t.TempDir(), "input")
-			feed(must(os.Create(name)))
+			writeInput(must(os.Create(name)))
 			return must(os.Open(name))
 		},
 	} {
@@ -107,7 +107,7 @@ func TestExecFailsIfItsOutputIsLost(t *testing.T) {
 		cmd := execOnArm64(t, "--", "echo", "lost")
 		cmd.Stdout = output
 		g.Expect(cmd.Start()).To(Succeed())
-		g.Expect(statusOf(g, cmd)).To(Equal(status))
+		g.Expect(waitForStatus(g, cmd)).To(Equal(status))
 	}
 }
 
@@ -128,7 +128,7 @@ func TestExecCanBeStoppedWhileItsOutputBlocks(t *testing.T) {
 			g.Expect(cmd.Process.Signal(syscall.SIGTERM)).To(Succeed())
 		}
 
-		g.Expect(statusOf(g, cmd)).To(Equal(status))
+		g.Expect(waitForStatus(g, cmd)).To(Equal(status))
 	}
 }
 
@@ -150,7 +150,7 @@ func onTerminal(t *testing.T, keys, script string) string {
 	g.Expect(terminal.Close()).To(Succeed())
 
 	output, _ := io.ReadAll(master) // ends with EIO
-	g.Expect(statusOf(g, cmd)).To(BeZero(), string(output))
+	g.Expect(waitForStatus(g, cmd)).To(BeZero(), string(output))
 	return string(output)
 }
 
@@ -223,7 +223,7 @@ func TestWritesToASharedFolderReachTheHost(t *testing.T) {
 
 			g.Expect(stdout.ReadString('\n')).To(Equal("written\n"))
 			g.Expect(cmd.Process.Signal(syscall.SIGTERM)).To(Succeed())
-			g.Expect(statusOf(g, cmd)).To(Equal(125))
+			g.Expect(waitForStatus(g, cmd)).To(Equal(125))
 
 			for file, want := range map[string]string{
 				"log": "first\nfrom elsewhere\nlast\n", "plain": "so far", "mapped": "stored",

@@ -22,7 +22,7 @@ int main(int argc, char **argv)
 }
 `
 
-func TestTheCommandOfGDBProgramWorksAsPrinted(t *testing.T) {
+func TestGDBProgramFlagPrintsAWorkingGDBCommand(t *testing.T) {
 	g, source := NewWithT(t), filepath.Join(t.TempDir(), "a program.c")
 	g.Expect(os.WriteFile(source, []byte(debuggedProgram), 0o644)).To(Succeed())
 
@@ -42,8 +42,8 @@ func TestTheCommandOfGDBProgramWorksAsPrinted(t *testing.T) {
 	}
 	g.Expect(lines.Scan()).To(BeTrue(), messages)
 
-	const steps = ` -batch -ex 'break main' -ex continue -ex 'print argv[1]' -ex 'print answer' -ex continue`
-	output, err := exec.CommandContext(ctx, "sh", "-c", "exec "+lines.Text()+steps).CombinedOutput()
+	const gdbArgs = ` -batch -ex 'break main' -ex continue -ex 'print argv[1]' -ex 'print answer' -ex continue`
+	output, err := exec.CommandContext(ctx, "sh", "-c", "exec "+lines.Text()+gdbArgs).CombinedOutput()
 	g.Expect(err).NotTo(HaveOccurred(), "%s", output)
 	g.Expect(string(output)).To(MatchRegexp(`(?s)5\s+return atoi.*\$1 = \w+ " 5"\n\$2 = 42\n`))
 

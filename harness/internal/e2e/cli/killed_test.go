@@ -159,6 +159,7 @@ func TestKillingQEMUIsAnErrorForOneCheck(t *testing.T) {
 		} {
 			g, r := NewWithT(t), startRun(t, runner)
 			p := r.qemu
+			// To kill the toolbox, find the ancestor of QEMU that is pid 1 in the toolbox's pid namespace.
 			for c.victim == "toolbox" && !strings.HasSuffix(p.status("NSpid"), "\t1") {
 				p = p.parent()
 			}
@@ -202,10 +203,10 @@ var containerID = regexp.MustCompile(`/containers/([0-9a-f]{64})/hostname`)
 func TestKillLeavesNothingRunning(t *testing.T) {
 	labtest.EachRunner(t, func(t *testing.T, runner toolbox.Runner) {
 		t.Helper()
-		for _, workerToo := range []bool{false, true} {
+		for _, killWorkerToo := range []bool{false, true} {
 			g, r := NewWithT(t), startRun(t, runner)
 			mounts := r.qemu.read("mountinfo")
-			if workerToo {
+			if killWorkerToo {
 				// Stop the parent, so that it cannot clean up after its worker.
 				g.Expect(r.cmd.Process.Signal(syscall.SIGSTOP)).To(Succeed())
 				g.Expect(r.worker.signal(syscall.SIGKILL)).To(Succeed())

@@ -17,7 +17,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/provision"
 )
 
-// checkout is the top of the repository.
+// checkout is the root folder of the repository.
 const checkout = "../../../.."
 
 // TestMain builds abilab and puts it first on PATH.
@@ -38,7 +38,11 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-// Each script starts with its own empty cache. $WARM_CACHE is the path of the user's cache.
+// TestScripts runs testdata/*.txtar. Each script starts with its own empty cache, and can use these variables:
+//   - $WARM_CACHE is the path of the user's cache;
+//   - $DEAD_MIRROR is a mirror URL that refuses connections;
+//   - $AN_ELF_FILE is a program for the host's architecture;
+//   - $CHECKOUT is the root folder of the repository.
 func TestScripts(t *testing.T) {
 	userCacheDir, err := cache.DefaultDir()
 	if err != nil {

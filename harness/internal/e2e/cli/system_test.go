@@ -44,8 +44,10 @@ func TestAFailingRunCommandIsNeverAPass(t *testing.T) {
 		"does nothing":     `true`,
 		"loses the status": `"$@"; true`,
 		"splits arguments": `exec $*`,
-		"fails later":      `case $1 in *selftest) test -e broken || exec "$@";; esac; touch ../../../broken; exit 1`,
-		"no output later":  `case $1 in *selftest) test -e broken || exec "$@";; esac; touch ../../../broken`,
+		"fails after the self-test": `case $1 in *selftest) test -e broken || exec "$@";; esac; ` +
+			`touch ../../../broken; exit 1`,
+		"silent after the self-test": `case $1 in *selftest) test -e broken || exec "$@";; esac; ` +
+			`touch ../../../broken`,
 	} {
 		t.Run(name, func(t *testing.T) {
 			g := NewWithT(t)
@@ -68,13 +70,13 @@ func TestARunCommandThatUsesAShellDoesNotExecuteArguments(t *testing.T) {
 	g.Expect(filepath.Join(home, "ran")).NotTo(BeAnExistingFile())
 }
 
-func TestASystemFileIsVerified(t *testing.T) {
+func TestWrongExpectationsInASystemFileAreDetected(t *testing.T) {
 	for _, c := range []struct {
 		old, replacement string
 		status           report.Status
 		printed          string
 	}{
-		{"format", "format", report.Passed, "1 pass"},
+		{"format", "format", report.Passed, "1 pass"}, // the unchanged file
 		{`"global"`, `"static-tls"`, report.Failed, `home: saw "global"`},
 		{"_KLIBC_EXTERN_H", "__GLIBC__", report.CouldNotTest, "__GLIBC__ is not defined"},
 		{"[expect]", "[expect]\nlibc_file = 'libc.so.6'", report.CouldNotTest, "the one under test is libc.so.6"},

@@ -49,7 +49,7 @@ func TestKernelImagesAreRecognised(t *testing.T) {
 	}
 }
 
-func TestModuleForAnotherKernel(t *testing.T) {
+func TestModuleForAnotherKernelIsRejected(t *testing.T) {
 	g, arm64 := NewWithT(t), debianKernel(t, target.ArchARM64)
 	modules, err := arm64.LoadOrder(t.Context(), []string{"loop"})
 	g.Expect(err).NotTo(HaveOccurred())
@@ -135,7 +135,7 @@ func TestTheLibcInADestDirIsTheOneTested(t *testing.T) {
 	}
 }
 
-func TestHostRunner(t *testing.T) {
+func TestHostRunnerUsesHostToolsAndNamesMissingOnes(t *testing.T) {
 	g := NewWithT(t)
 	host, err := target.Host()
 	g.Expect(err).NotTo(HaveOccurred())
@@ -168,7 +168,7 @@ func TestHostRunner(t *testing.T) {
 	g.Expect(printed).To(MatchRegexp(`is not on the host's PATH: install the package (gcc|qemu-system)`))
 }
 
-func TestBuildFolderOlderThanItsSource(t *testing.T) {
+func TestBuildFolderOlderThanItsSourceIsRejected(t *testing.T) {
 	g, dir := NewWithT(t), t.TempDir()
 	for name, text := range map[string]string{
 		"linux/Kconfig": "", "linux/init/main.c": "", "out/.config": "CONFIG_ARM64=y\n",

@@ -149,10 +149,10 @@ func (b *browser) press(keys ...string) {
 			text = key
 		}
 
-		for _, motion := range []string{"keyDown", "keyUp"} {
+		for _, eventType := range []string{"keyDown", "keyUp"} {
 			b.call("Input.dispatchKeyEvent",
 				fmt.Sprintf(`{"type": %q, "key": %q, "text": %q, "windowsVirtualKeyCode": %d}`,
-					motion, key, text, keyCodes[key]))
+					eventType, key, text, keyCodes[key]))
 		}
 	}
 }

@@ -12,20 +12,21 @@ import (
 	"github.com/abilab-dev/abilab/harness/report"
 )
 
-// minContrast computes ten times the lowest WCAG contrast ratio of any text on the page.
+// minContrast computes ten times the lowest WCAG contrast ratio of any text on the page. WCAG level AA requires a
+// ratio of at least 4.5.
 const minContrast = `(() => {
 	const luminance = colour => colour.match(/[\d.]+/g).slice(0, 3).map(v => v / 255)
 		.map(v => v <= 0.04045 ? v / 12.92 : ((v + 0.055) / 1.055) ** 2.4)
 		.reduce((sum, v, i) => sum + v * [0.2126, 0.7152, 0.0722][i], 0.05);
-	const behind = e => getComputedStyle(e).backgroundColor === "rgba(0, 0, 0, 0)"
-		? behind(e.parentNode) : getComputedStyle(e).backgroundColor;
+	const backgroundOf = e => getComputedStyle(e).backgroundColor === "rgba(0, 0, 0, 0)"
+		? backgroundOf(e.parentNode) : getComputedStyle(e).backgroundColor;
 	const ratios = [...document.querySelectorAll("body *")]
 		.filter(e => e.checkVisibility() && e.firstChild?.data?.trim())
-		.map(e => luminance(getComputedStyle(e).color) / luminance(behind(e)));
+		.map(e => luminance(getComputedStyle(e).color) / luminance(backgroundOf(e)));
 	return Math.floor(10 * Math.min(...ratios.map(ratio => Math.max(ratio, 1 / ratio))));
 })()`
 
-func TestThePageInChromium(t *testing.T) {
+func TestHTMLReportWorksInChromium(t *testing.T) {
 	g, results, b := NewWithT(t), fakeResults(t, true), openBrowser(t)
 	url := "file://" + render(t, report.Failed, "html", save(t, results), "--baseline", save(t, fakeResults(t, false)))
 	b.setDisplay("light", 1500, 950)
@@ -64,7 +65,7 @@ func TestThePageInChromium(t *testing.T) {
 		b.screenshot(scheme)
 	}
 
-	t.Log("the keyboard reaches everything")
+	t.Log("every part of the page can be reached with the keyboard")
 	for tabs := 0; b.eval(focus+".tagName") != "TD"; tabs++ {
 		g.Expect(tabs).To(BeNumerically("<", 20))
 		b.press("Tab")
@@ -89,7 +90,7 @@ func TestThePageInChromium(t *testing.T) {
 	b.press("Enter")
 	g.Expect(b.eval(focus + ".id")).To(Equal("details"))
 
-	t.Log("filters narrow rows and columns, and a notice resets them to show its cell")
+	t.Log("filters hide rows and columns, and activating a notice resets the filters to show its cell")
 	b.press(strings.Split("/no-handler", "")...)
 	b.press("Tab")
 	b.press(strings.Split("X32 book", "")...)
@@ -122,7 +123,7 @@ func TestThePageInChromium(t *testing.T) {
 	g.Expect(append(b.events["Log.entryAdded"], b.events["Runtime.exceptionThrown"]...)).To(BeEmpty())
 }
 
-func TestResultsOfTheNightlyTargetAreCells(t *testing.T) {
+func TestNightlyJobResultsAppearInTheGrid(t *testing.T) {
 	g, b := NewWithT(t), openBrowser(t)
 	parts := save(t, &report.Results{Format: report.Format, Results: []report.Result{
 		{Check: "part/shard-1", Target: "nightly", Outcome: report.Pass, Message: "the end of its log"},

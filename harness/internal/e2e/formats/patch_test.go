@@ -58,7 +58,7 @@ func (b *browser) expectReadableAndEscaped(name string) {
 	g.Expect(append(b.events["Log.entryAdded"], b.events["Runtime.exceptionThrown"]...)).To(BeEmpty())
 }
 
-func TestThePageOfAPatch(t *testing.T) {
+func TestPatchPageShowsLineStatesAndLinksToChecks(t *testing.T) {
 	g, b := NewWithT(t), openBrowser(t)
 	b.load("file://" + filepath.Join(save(t, fakePatch(t)), "patch.html"))
 	b.expectReadableAndEscaped("patch")
@@ -67,7 +67,7 @@ func TestThePageOfAPatch(t *testing.T) {
 	g.Expect(b.text(".source")).To(MatchRegexp(`(?s)<img src=x.*13\s+✓ ran in 2 checks.*14\s+✕ not-run.*` +
 		`15\s+\? unknown.*17\s+− not-built.*needs CONFIG_PPP`))
 
-	t.Log("the keyboard leads from a line to the cell of a check that ran it")
+	t.Log("the keyboard can navigate from a line to the cell of a check that ran the line")
 	b.eval(`document.querySelector(".source button").focus()`)
 	b.press("Enter")
 	g.Expect(b.countVisible(".checks a")).To(Equal(2))
@@ -106,7 +106,7 @@ func fakeCoverage(t *testing.T) string {
 	return folder
 }
 
-func TestTheCoveragePage(t *testing.T) {
+func TestCoveragePageShowsSourceAndFiltersFiles(t *testing.T) {
 	g, b, url := NewWithT(t), openBrowser(t), "file://"+filepath.Join(fakeCoverage(t), "coverage.html")
 	b.load(url)
 	b.expectReadableAndEscaped("coverage")

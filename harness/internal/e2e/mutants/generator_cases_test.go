@@ -46,7 +46,7 @@ func changedLines(t *testing.T, s mutatedFile) (lines []string) {
 	return lines
 }
 
-func TestGeneratorNegatesDropsAndMovesBounds(t *testing.T) {
+func TestGeneratorNegatesConditionsDropsStatementsAndMovesBounds(t *testing.T) {
 	NewWithT(t).Expect(changedLines(t, mutatedFile{allStatements: "copy"})).To(Equal([]string{
 		"for (; !(i<n); i++) put(i);",
 		"for (; i<=n; i++) put(i);",

@@ -38,23 +38,23 @@ func arm64Macro(_, name string) csource.Value {
 }
 
 // mutations lists every mutation of a file, in a stable order.
-func (s mutatedFile) mutations(text string) ([]mutation, error) {
+func (f mutatedFile) mutations(text string) ([]mutation, error) {
 	outline := csource.Scan(text, csource.C).Parse(func(b *csource.Branch) bool {
 		return !b.Condition(arm64Macro).False()
 	})
 
-	g := generator{file: s.file, tokens: outline.Tokens, lineStarts: []int{0}}
+	g := generator{file: f.file, tokens: outline.Tokens, lineStarts: []int{0}}
 	for line := range strings.Lines(text) {
 		g.lineStarts = append(g.lineStarts, g.lineStarts[len(g.lineStarts)-1]+len(line))
 	}
 
-	allStatements := strings.Fields(s.allStatements)
-	for _, name := range slices.Concat(allStatements, strings.Fields(s.tlsStatements)) {
+	allStatements := strings.Fields(f.allStatements)
+	for _, name := range slices.Concat(allStatements, strings.Fields(f.tlsStatements)) {
 		found := slices.IndexFunc(outline.Definitions, func(d *csource.Definition) bool {
 			return d.Kind == csource.Function && d.Name() == name
 		})
 		if found < 0 {
-			return nil, fmt.Errorf("%s has no function %s", s.file, name)
+			return nil, fmt.Errorf("%s has no function %s", f.file, name)
 		}
 		body := csource.ParseStatements(g.tokens, outline.Definitions[found].Body)
 		g.visit(body, slices.Contains(allStatements, name))
@@ -78,17 +78,18 @@ func (g *generator) visit(s *csource.Statement, underTLS bool) {
 		return
 	}
 
-	own := s.Condition
+	// ownTokens leaves out the statements that are nested in s.
+	ownTokens := s.Condition
 	if s.Kind == csource.Simple || s.Kind == csource.Jump {
-		own = s.Span
+		ownTokens = s.Span
 	}
-	aboutTLS := underTLS || tlsWord.MatchString(g.tokens.In(own).Key())
+	aboutTLS := underTLS || tlsWord.MatchString(g.tokens.In(ownTokens).Key())
 
 	// Do not mutate assertions, because removing one does not change the behaviour of a correct libc.
-	if aboutTLS && own.First < own.End && !g.tokens.Is(own.First, "assert") {
+	if aboutTLS && ownTokens.First < ownTokens.End && !g.tokens.Is(ownTokens.First, "assert") {
 		g.negateCondition(s)
 		g.dropStatement(s)
-		g.addOffByOne(own)
+		g.addOffByOne(ownTokens)
 	}
 
 	for _, child := range s.Children {
@@ -128,10 +129,10 @@ var offByOneOperator = map[string]string{"<": "<=", "<=": "<", ">": ">=", ">=": 
 // addOffByOne adds an off-by-one mutation for each <, <=, > and >= in a span.
 func (g *generator) addOffByOne(span csource.Span) {
 	for i := span.First; i < span.End; i++ {
-		if moved, isBound := offByOneOperator[g.tokens.Text(i)]; isBound {
+		if newOperator, isBound := offByOneOperator[g.tokens.Text(i)]; isBound {
 			before, after := g.tokens[span.First:i], g.tokens[i+1:span.End]
-			g.replace(csource.Span{First: i, End: i + 1}, moved,
-				fmt.Sprintf("move the bound: `%s [%s to %s] %s`", before, g.tokens.Text(i), moved, after))
+			g.replace(csource.Span{First: i, End: i + 1}, newOperator,
+				fmt.Sprintf("move the bound: `%s [%s to %s] %s`", before, g.tokens.Text(i), newOperator, after))
 		}
 	}
 }

@@ -16,6 +16,7 @@ import (
 
 var patchesDir = flag.String("patches", committedPatches, "a folder that has a folder of patches for each group")
 
+// TestMutants runs the suites on each patch in the -patches folder, and fails if they catch too few of the bugs.
 func TestMutants(t *testing.T) {
 	var tried []trial
 	for _, group := range groups {

@@ -59,6 +59,7 @@ const (
 	notTested   mutationResult = "could not test"
 )
 
+// TestMutation runs the suites on a sample of generated mutants, and lists the mutants that no check catches.
 func TestMutation(t *testing.T) {
 	counts := [][]string{
 		{"libc", "generated", string(caught), string(survived), string(notCompiled), string(notTested)},
@@ -72,8 +73,8 @@ func TestMutation(t *testing.T) {
 			byResult := tryMutations(t, tree, sample(all, *sampleSize, *sampleSeed))
 
 			row := []string{libc.name, strconv.Itoa(len(all))}
-			for _, f := range []mutationResult{caught, survived, notCompiled, notTested} {
-				row = append(row, strconv.Itoa(len(byResult[f])))
+			for _, result := range []mutationResult{caught, survived, notCompiled, notTested} {
+				row = append(row, strconv.Itoa(len(byResult[result])))
 			}
 			counts = append(counts, row)
 
@@ -87,9 +88,9 @@ func TestMutation(t *testing.T) {
 
 func generate(t *testing.T, tree *groupTree, files []mutatedFile) (all []mutation) {
 	t.Helper()
-	for _, s := range files {
-		mutations, err := s.mutations(readSource(t, tree.Tree, s.file))
-		NewWithT(t).Expect(mutations, err).NotTo(BeEmpty(), s.file)
+	for _, f := range files {
+		mutations, err := f.mutations(readSource(t, tree.Tree, f.file))
+		NewWithT(t).Expect(mutations, err).NotTo(BeEmpty(), f.file)
 		all = append(all, mutations...)
 	}
 	return all

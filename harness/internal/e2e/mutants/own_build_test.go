@@ -54,7 +54,7 @@ func checkTree(t *testing.T, dir string, want report.Status) report.Inputs {
 	return results.Inputs["trixie/"+runtime.GOARCH+"/"+runtime.GOARCH+"/musl"]
 }
 
-func TestMuslConfiguredInItsTree(t *testing.T) {
+func TestMuslBuiltInItsTreeIsReusedOnlyIfUpToDate(t *testing.T) {
 	g, dir := NewWithT(t), muslWithBug(t)
 	inTree := func(script string) { labtest.MustRun(t, "sh", "-ec", `cd "$0"; `+script, dir) }
 
@@ -75,7 +75,7 @@ func TestMuslConfiguredInItsTree(t *testing.T) {
 	checkTree(t, dir, report.Passed)
 }
 
-func TestMuslSourceTreeTakesCCAndCFLAGS(t *testing.T) {
+func TestMuslSourceTreeIsBuiltWithCCAndCFLAGS(t *testing.T) {
 	g, dir := NewWithT(t), muslWithBug(t)
 	wrapper := filepath.Join(t.TempDir(), "cc")
 	g.Expect(os.WriteFile(wrapper, []byte("#!/bin/sh\nexec gcc -DBUG \"$@\"\n"), 0o755)).To(Succeed())

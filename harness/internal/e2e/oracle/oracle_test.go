@@ -38,10 +38,11 @@ var (
 
 // subject is a source tree to test, with a list of files in which the suites execute many lines.
 type subject struct {
-	name                    string
-	source                  labtest.Source
-	flag, selection, header string
-	files                   []string
+	name            string
+	source          labtest.Source
+	flag, selection string
+	header          string // the file in testdata that defines ORACLE_MARKER
+	files           []string
 }
 
 var subjects = []subject{
@@ -66,7 +67,7 @@ const (
 	notRunAndNotLogged finding = "not-run or not-built, and the marker was not logged"
 	unknownLogged      finding = "unknown, and the marker was logged"
 	unknownNotLogged   finding = "unknown, and the marker was not logged"
-	noState            finding = "left out as a line without code"
+	notReported        finding = "left out as a line without code"
 	background         finding = "ran, and the marker was logged only in an interrupt or a kernel thread"
 	timingDependent    finding = "a disagreement that another run did not repeat"
 	wronglyNotRun      finding = "not-run or not-built, but the marker was logged"
@@ -75,7 +76,7 @@ const (
 
 var findings = []finding{
 	ranAndLogged, notRunAndNotLogged, unknownLogged, unknownNotLogged,
-	noState, background, timingDependent, wronglyNotRun, wronglyRan,
+	notReported, background, timingDependent, wronglyNotRun, wronglyRan,
 }
 
 // observation is what one run found about one line.
@@ -84,6 +85,7 @@ type observation struct {
 	marker   markerHits
 }
 
+// finding compares the state that abilab reported with whether the marker was logged.
 func (o observation) finding() finding {
 	ifLogged := func(yes, no finding) finding {
 		return map[bool]finding{true: yes, false: no}[len(o.marker.checks) > 0]
@@ -100,7 +102,7 @@ func (o observation) finding() finding {
 	case report.Unknown:
 		return ifLogged(unknownLogged, unknownNotLogged)
 	default:
-		return noState
+		return notReported
 	}
 }
 

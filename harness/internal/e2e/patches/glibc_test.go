@@ -9,7 +9,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/report"
 )
 
-func TestGlibc(t *testing.T) {
+func TestGlibcPatches(t *testing.T) {
 	const (
 		errno   = "csu/errno-loc.c"
 		header  = "nptl/nptl-stack.h"
@@ -20,17 +20,17 @@ func TestGlibc(t *testing.T) {
 
 	newCheckout(t, labtest.Glibc, "errno/threads-isolated --libc . --abi arm64").test(t, []patchCase{
 		{
-			name:   "breaking",
+			name:   "breaks a check",
 			edits:  []edit{{errno, "return &errno;", "static int shared;\n  return &shared;"}},
 			status: report.Failed, prints: []string{"errno/threads-isolated: pass -> fail"},
 		},
 		{
-			name:   "never called",
+			name:   "in a function that is never called",
 			edits:  []edit{{"stdlib/l64a.c", "m >>= 6;", "m >>= 5;"}},
 			status: report.CouldNotTest, states: sameState(report.NotRun, "stdlib/l64a.c"),
 		},
 		{
-			name:   "another arch, with a renamed and a deleted file",
+			name:   "for another arch, with a renamed and a deleted file",
 			git:    []string{"mv " + riscv + " sysdeps/riscv/trampoline.S", "rm sysdeps/riscv/setjmp.S"},
 			edits:  []edit{{"sysdeps/riscv/trampoline.S", "jr ra", "ebreak"}},
 			status: report.CouldNotTest, states: sameState(report.NotBuilt, "sysdeps/riscv/trampoline.S"),

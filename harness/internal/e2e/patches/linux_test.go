@@ -16,7 +16,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-func TestLinux(t *testing.T) {
+func TestLinuxPatches(t *testing.T) {
 	const (
 		// The compat checks build drivers, so they also test the kernel headers that abilab saves with the base's
 		// kernel.
@@ -49,7 +49,7 @@ func TestLinux(t *testing.T) {
 			states: sameState(report.Ran, ioctl, newFile),
 		},
 		{
-			name:   "breaking",
+			name:   "breaks a check",
 			edits:  []edit{{ioctl, hook, "error = -EPERM;"}},
 			status: report.Failed, prints: []string{"compat/number-.*: pass -> fail"},
 		},
@@ -59,17 +59,17 @@ func TestLinux(t *testing.T) {
 			status: report.Failed, prints: []string{"Kernel panic - not syncing: patched"},
 		},
 		{
-			name:   "never called",
+			name:   "in a function that is never called",
 			edits:  []edit{{"fs/statfs.c", "tmp.f_tfree = sbuf.f_bfree;", "tmp.f_tfree = 0;"}},
 			status: report.CouldNotTest, states: sameState(report.NotRun, "fs/statfs.c"),
 		},
 		{
-			name:   "another arch",
+			name:   "for another arch",
 			edits:  []edit{{"arch/riscv/kernel/process.c", "regs->status = SR_PIE;", "regs->status = 0;"}},
 			status: report.CouldNotTest, states: sameState(report.NotBuilt, "arch/riscv/kernel/process.c"),
 		},
 		{
-			name:   "outside the config",
+			name:   "in a file that the default config does not build",
 			edits:  []edit{{"drivers/char/ttyprintk.c", "tty_port_close(&tpkp->port, tty, filp);", "tty_hangup(tty);"}},
 			status: report.CouldNotTest, states: sameState(report.NotRun, "drivers/char/ttyprintk.c"),
 			prints: []string{"both sides get .*CONFIG_TTY_PRINTK"},
@@ -78,7 +78,7 @@ func TestLinux(t *testing.T) {
 }
 
 // The bug is compiled in only with -DWITH_BUG, so abilab finds it only if it reuses the KCFLAGS of the user's build.
-func TestConfiguredLinux(t *testing.T) {
+func TestConfiguredLinuxKeepsItsKCFLAGS(t *testing.T) {
 	if err := hosttools.Require("building a kernel", "gcc", "flex", "bison", "bc"); err != nil {
 		t.Skip(err)
 	}

@@ -12,7 +12,7 @@ import (
 )
 
 // Each of these patches needs a clean build.
-func TestMuslWithOtherFiles(t *testing.T) {
+func TestMuslPatchesThatAddDeleteOrRenameFiles(t *testing.T) {
 	const override = "src/errno/aarch64/__errno_location.c"
 	newCheckout(t, labtest.Musl, muslArgs).test(t, []patchCase{
 		{
@@ -23,12 +23,12 @@ func TestMuslWithOtherFiles(t *testing.T) {
 			status: report.Failed, states: sameState(report.Ran, override),
 		},
 		{
-			name:   "deleted",
+			name:   "deleted file",
 			git:    []string{"rm src/thread/aarch64/clone.s"},
 			status: report.Failed, prints: []string{"errno/threads-isolated: pass -> fail"},
 		},
 		{
-			name:   "renamed",
+			name:   "renamed file",
 			git:    []string{"mv " + muslErrno + " src/errno/location.c"},
 			edits:  []edit{{"src/errno/location.c", "&__pthread_self()->errno_val", "&(__pthread_self()->errno_val)"}},
 			states: sameState(report.Ran, "src/errno/location.c"), prints: []string{"1 of 1 changed lines? ran"},
@@ -37,7 +37,7 @@ func TestMuslWithOtherFiles(t *testing.T) {
 }
 
 // The bug is compiled in only with -DBUG, so abilab finds it only if it reuses the CFLAGS that configure was given.
-func TestConfiguredMusl(t *testing.T) {
+func TestConfiguredMuslKeepsItsCFLAGS(t *testing.T) {
 	c := newCheckout(t, labtest.Musl, strings.ReplaceAll(muslArgs, "arm64", runtime.GOARCH))
 	withBug := patchCase{
 		edits:  []edit{{muslErrno, "{\n", "{\n#ifdef BUG\n\tstatic int shared;\n\treturn &shared;\n#endif\n"}},

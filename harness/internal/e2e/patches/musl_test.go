@@ -23,24 +23,24 @@ var (
 		states: sameState(report.Ran, muslErrno), prints: []string{"2 of 2 changed lines ran"},
 	}
 	muslBreaking = patchCase{
-		name:   "breaking",
+		name:   "breaks a check",
 		edits:  []edit{{muslErrno, muslOwnErrno, "static int shared;\n\treturn &shared;"}},
 		status: report.Failed, prints: []string{"errno/threads-isolated: pass -> fail"},
 	}
 )
 
-func TestMusl(t *testing.T) {
+func TestMuslPatches(t *testing.T) {
 	newCheckout(t, labtest.Musl, muslArgs).test(t, []patchCase{
 		muslHarmless,
 		muslBreaking,
 		{
-			name:   "never called",
+			name:   "in a function that is never called",
 			edits:  []edit{{"src/prng/rand.c", "seed = s-1;", "seed = s-2;"}},
 			status: report.CouldNotTest, states: sameState(report.NotRun, "src/prng/rand.c"),
 			prints: []string{"patch not tested"},
 		},
 		{
-			name:   "another arch",
+			name:   "for another arch",
 			edits:  []edit{{"src/thread/riscv64/clone.s", "ecall", "ebreak"}},
 			status: report.CouldNotTest, states: sameState(report.NotBuilt, "src/thread/riscv64/clone.s"),
 		},
@@ -71,7 +71,7 @@ func TestAnotherEditDoesNotBuildTheBaseAgain(t *testing.T) {
 		To(And(ContainSubstring("rebuilding musl for arm64 with the patch"), Not(ContainSubstring("arm64 at HEAD"))))
 }
 
-func TestShardsMergeIntoTheWholeVerdict(t *testing.T) {
+func TestMergedShardsGiveTheVerdictOfAFullRun(t *testing.T) {
 	g, c, out := NewWithT(t), newCheckout(t, labtest.Musl, muslArgs), t.TempDir()
 	c.apply(t, muslHarmless)
 	for _, shard := range []string{"1", "2"} {
@@ -82,7 +82,7 @@ func TestShardsMergeIntoTheWholeVerdict(t *testing.T) {
 	g.Expect(labtest.MustRun(t, abilab, "report", out+"/1", out+"/2")).To(ContainSubstring("2 of 2 changed lines ran"))
 }
 
-func TestUsageErrors(t *testing.T) {
+func TestBaseFlagUsageErrors(t *testing.T) {
 	g, c := NewWithT(t), newCheckout(t, labtest.Musl, "--out "+t.TempDir())
 	notACheckout, kernelTree := t.TempDir(), t.TempDir()
 	labtest.MustRun(t, "sh", "-ec", `mkdir $0/ldso $1/init; touch $0/ldso/dynlink.c $1/Kconfig $1/init/main.c`,

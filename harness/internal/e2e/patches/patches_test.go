@@ -90,7 +90,7 @@ func (c checkout) apply(t *testing.T, patch patchCase) {
 	g := NewWithT(t)
 	for _, e := range patch.edits {
 		path := filepath.Join(c.dir, e.file)
-		text, _ := os.ReadFile(path) // a new file has none
+		text, _ := os.ReadFile(path) // the read fails for a new file, which leaves text empty
 		g.Expect(strings.Contains(string(text), e.old)).To(BeTrue(), "%s lacks %q", e.file, e.old)
 		g.Expect(os.MkdirAll(filepath.Dir(path), 0o755)).To(Succeed())
 		g.Expect(os.WriteFile(path, []byte(strings.Replace(string(text), e.old, e.new, 1)), 0o644)).To(Succeed())

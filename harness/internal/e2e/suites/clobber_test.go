@@ -30,8 +30,8 @@ var unclobberedCalls = map[string]string{
 		"pthread_attr_setstacksize pthread_kill pthread_sigmask pthread_setschedparam pthread_self clock_nanosleep",
 }
 
-// notClobbered matches the checks that the test leaves out.
-var notClobbered = regexp.MustCompile(strings.Join([]string{
+// excludedChecks matches the checks that the test leaves out.
+var excludedChecks = regexp.MustCompile(strings.Join([]string{
 	"^tls/",                         // the TLS probes are not about errno
 	"^errno/register-sequences",     // their tasks use no libc
 	"^errno/(modes|on-old-kernels)", // they repeat the probes of other checks
@@ -53,7 +53,7 @@ func TestProbesAllowSuccessfulCallsToChangeErrno(t *testing.T) {
 
 	g := NewWithT(t)
 	for _, check := range catalog.Checks {
-		if notClobbered.MatchString(check.ID) || !check.Scope.Includes(i386) {
+		if excludedChecks.MatchString(check.ID) || !check.Scope.Includes(i386) {
 			continue
 		}
 

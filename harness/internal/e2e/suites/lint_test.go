@@ -24,7 +24,7 @@ func TestCIsFreeOfWarnings(t *testing.T) {
 	provisioner := labtest.Open(t, toolbox.Auto)
 	for _, arch := range target.Arches {
 		if _, err := provisioner.Machine(t.Context(), labtest.Target(arch), provision.Boot{}); err != nil {
-			t.Fatalf("the agent: %v", err)
+			t.Fatalf("building the agent: %v", err)
 		}
 	}
 	for folder, files := range map[string]fs.FS{"probe": fixtures.Harness, ".": fixtures.Suites} {
@@ -51,7 +51,7 @@ func lint(t *testing.T, provisioner *provision.Provisioner, files fs.FS, source 
 		t.Fatal(err)
 	}
 	if bytes.Contains(text, []byte("#include <ngx_")) {
-		t.Skip("only its check has the headers that it needs")
+		t.Skip("it needs nginx's headers, which only its check provides")
 	}
 
 	if bytes.Contains(text, []byte(`#error "for another system`)) {
@@ -65,7 +65,8 @@ func lint(t *testing.T, provisioner *provision.Provisioner, files fs.FS, source 
 	targets, err := target.Selection{}.Targets()
 	for _, tgt := range targets {
 		err = compile(t, provisioner, tgt, files, source)
-		if refusal, ok := errors.AsType[*build.CompileError](err); !ok || !strings.Contains(refusal.Output, "#error") {
+		compileErr, ok := errors.AsType[*build.CompileError](err)
+		if !ok || !strings.Contains(compileErr.Output, "#error") {
 			break
 		}
 	}

@@ -62,20 +62,20 @@ type fileCoverage map[int]lineState
 // linesByState lists lines by their state.
 type linesByState [unknown + 1][]int
 
-func (t *linesByState) add(coverage fileCoverage, lines []int) {
-	for _, line := range lines {
-		t[coverage[line]] = append(t[coverage[line]], line)
+func (lines *linesByState) add(coverage fileCoverage, numbers []int) {
+	for _, line := range numbers {
+		lines[coverage[line]] = append(lines[coverage[line]], line)
 	}
 }
 
 // percent returns the percentage of the lines that ran. It does not count the unknown lines.
-func (t *linesByState) percent() float64 {
-	return 100 * float64(len(t[ran])) / float64(max(len(t[ran])+len(t[notRun]), 1))
+func (lines *linesByState) percent() float64 {
+	return 100 * float64(len(lines[ran])) / float64(max(len(lines[ran])+len(lines[notRun]), 1))
 }
 
-func (t *linesByState) String() string {
-	return fmt.Sprintf("%d of %d (%.1f%%), %d unknown", len(t[ran]), len(t[ran])+len(t[notRun]), t.percent(),
-		len(t[unknown]))
+func (lines *linesByState) String() string {
+	return fmt.Sprintf("%d of %d (%.1f%%), %d unknown",
+		len(lines[ran]), len(lines[ran])+len(lines[notRun]), lines.percent(), len(lines[unknown]))
 }
 
 func TestTheSuitesExecuteTheTLSCode(t *testing.T) {

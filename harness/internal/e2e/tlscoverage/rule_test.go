@@ -132,7 +132,7 @@ func (m lineMarker) visitBlock(statements []*csource.Statement) {
 	}
 }
 
-func TestTheRule(t *testing.T) {
+func TestTLSCodeAndFatalErrorPathsAreIdentified(t *testing.T) {
 	const source = `void oom(void) {
 	_exit(1);
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/abilab-dev/abilab/fixtures"
 )
 
-// Only some kernels have each device, so a run does not find every mistake in the table.
+// A kernel may lack some of the devices, so the ioctl sweep does not find every mistake in their table.
 func TestRowsAreComplete(t *testing.T) {
 	g := NewWithT(t)
 	var names, setups []string

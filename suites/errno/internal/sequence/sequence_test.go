@@ -25,7 +25,8 @@ func machines() []Machine {
 	return all
 }
 
-func TestScriptsFitTheRunner(t *testing.T) {
+func TestScriptsStayWithinTheLimitsOfTheCProgram(t *testing.T) {
+	// MAX_STEPS in fixtures/errno/registers/sequence/script.h, and the kernel's MAX_ARG_STRLEN.
 	const maxSteps, maxArgumentBytes = 256, 1 << 17
 	g, random := NewWithT(t), rand.New(rand.NewPCG(1, 0))
 
