@@ -35,7 +35,7 @@ type allocation struct {
 	nextOptional int64
 }
 
-// firstUse is the access that fixed a block as dynamic TLS.
+// firstUse is the first access to a block as dynamic TLS. After it, the block cannot move to static TLS.
 type firstUse struct {
 	use
 	stage int

@@ -34,7 +34,8 @@ func (l *linker) requestsOf(lib *library, scope []*library, lazily bool) (reques
 	return requests, nil
 }
 
-// bindReferences looks up every symbol that a library refers to, and records which libraries it thereby keeps loaded.
+// bindReferences looks up every symbol that a library refers to, and records which libraries those bindings keep
+// loaded.
 func (l *linker) bindReferences(lib *library, scope []*library, lazily bool) error {
 	exports := make([]elffile.Definitions, len(scope))
 	for i, member := range scope {
@@ -77,7 +78,7 @@ func (l *linker) bindReferences(lib *library, scope []*library, lazily bool) err
 
 // addRelocationDep models glibc's add_dependency.
 func (lib *library) addRelocationDep(definer *library) {
-	if definer != lib && !definer.permanent && !definer.noDelete && !definer.isLoader &&
+	if definer != lib && !definer.atStartup && !definer.noDelete && !definer.isLoader &&
 		!slices.Contains(lib.sortDeps, definer) && !slices.Contains(lib.relocationDeps, definer) {
 		lib.relocationDeps = append(lib.relocationDeps, definer)
 	}

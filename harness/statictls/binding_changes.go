@@ -9,7 +9,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/elffile"
 )
 
-// identity is the same for a library in two variations of a scenario.
+// identity is the key by which a library is matched between two variations of a scenario.
 type identity struct {
 	namespace int
 	path      string
@@ -37,8 +37,8 @@ func instances(p *process) map[identity][]*library {
 // the program other code or data. The description is empty if there is none.
 func (an *analysis) changedBinding(variation Scenario) (changed *process, description string) {
 	var err error
-	if an.bound == nil {
-		an.bound, err = an.link(an.scenario, true, &an.workDone)
+	if an.fullyBound == nil {
+		an.fullyBound, err = an.link(an.scenario, true, &an.workDone)
 	}
 	if err == nil {
 		changed, err = an.link(variation, true, &an.workDone)
@@ -47,15 +47,15 @@ func (an *analysis) changedBinding(variation Scenario) (changed *process, descri
 		return nil, "its effect on symbol lookup could not be checked: " + err.Error()
 	}
 
-	before, after := instances(an.bound), instances(changed)
-	for _, lib := range an.bound.libraries() {
-		was, is := before[lib.identity()], after[lib.identity()]
-		if len(is) == 0 {
+	before, after := instances(an.fullyBound), instances(changed)
+	for _, lib := range an.fullyBound.libraries() {
+		oldLibs, newLibs := before[lib.identity()], after[lib.identity()]
+		if len(newLibs) == 0 {
 			return changed, "another file would be loaded in place of " + lib.displayName()
-		} else if len(is) != len(was) {
+		} else if len(newLibs) != len(oldLibs) {
 			return changed, fmt.Sprintf("it would change whether dlclose unloads %s, which resets its variables",
 				lib.displayName())
-		} else if description = an.changedBindingOf(lib, is[slices.Index(was, lib)]); description != "" {
+		} else if description = an.changedBindingOf(lib, newLibs[slices.Index(oldLibs, lib)]); description != "" {
 			return changed, description
 		}
 	}
@@ -70,39 +70,40 @@ func (an *analysis) changedBindingOf(before, after *library) string {
 		return definer.displayName()
 	}
 
-	for i, was := range before.bindings {
-		reference, is := an.linkages[before.resolved.Path].References[i], after.bindings[i]
-		if was.identity() != is.identity() && !an.isHarmlessChange(reference, was, is) {
+	for i, oldDefiner := range before.bindings {
+		reference, newDefiner := an.linkages[before.resolved.Path].References[i], after.bindings[i]
+		if oldDefiner.identity() != newDefiner.identity() && !an.isHarmlessChange(reference, oldDefiner, newDefiner) {
 			return fmt.Sprintf("the symbol %s in %s would bind to %s instead of %s",
-				demangled(reference.Name), before.displayName(), describe(is), describe(was))
+				demangled(reference.Name), before.displayName(), describe(newDefiner), describe(oldDefiner))
 		}
 	}
 	return ""
 }
 
 var (
-	// Some functions are defined in more than one of these, and work the same in each.
+	// Some functions are defined in more than one of these libraries, and work the same in each.
 	cRuntime   = regexp.MustCompile(`^lib(c|m|dl|rt|util|pthread|gcc_s)\.so\.`)
 	cxxRuntime = regexp.MustCompile(`^lib(stdc\+\+|c\+\+|c\+\+abi)\.so\.`)
 )
 
 // isHarmlessChange reports whether a reference works the same with both definers, either of which may be nil.
-func (an *analysis) isHarmlessChange(reference elffile.Reference, was, is *library) bool {
+func (an *analysis) isHarmlessChange(reference elffile.Reference, oldDefiner, newDefiner *library) bool {
 	switch {
-	case is == nil:
+	case newDefiner == nil:
 		return false
-	case is.isSanitizer():
-		return true // it is made to interpose, and the instrumented code needs that
-	case was == nil:
+	case newDefiner.isSanitizer():
+		return true // a sanitizer is meant to interpose, and the instrumented code depends on that
+	case oldDefiner == nil:
 		// Code tests a weak reference to learn whether a library is present.
-		return reference.Binding != elf.STB_WEAK || cRuntime.MatchString(is.Soname) || cxxRuntime.MatchString(is.Soname)
-	case cxxRuntime.MatchString(is.Soname):
+		return reference.Binding != elf.STB_WEAK || cRuntime.MatchString(newDefiner.Soname) ||
+			cxxRuntime.MatchString(newDefiner.Soname)
+	case cxxRuntime.MatchString(newDefiner.Soname):
 		// A compiler puts copies of the standard library's inline functions and templates in the files that use them.
-		return !slices.ContainsFunc(an.exported(was, reference.Name), func(definition elffile.Symbol) bool {
+		return !slices.ContainsFunc(an.exported(oldDefiner, reference.Name), func(definition elffile.Symbol) bool {
 			return definition.Binding == elf.STB_GLOBAL
 		})
 	default:
-		return cRuntime.MatchString(was.Soname) && cRuntime.MatchString(is.Soname)
+		return cRuntime.MatchString(oldDefiner.Soname) && cRuntime.MatchString(newDefiner.Soname)
 	}
 }
 

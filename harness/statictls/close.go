@@ -36,7 +36,7 @@ func (l *linker) dlclose(name string, closed *library) stage {
 	return s
 }
 
-func (lib *library) staysLoaded() bool { return lib.permanent || lib.noDelete || len(lib.openedBy) > 0 }
+func (lib *library) staysLoaded() bool { return lib.atStartup || lib.noDelete || len(lib.openedBy) > 0 }
 
 // stillUsed returns the libraries that stay loaded themselves, and all that they depend on.
 func (l *linker) stillUsed(n *namespace) map[*library]bool {
@@ -70,12 +70,12 @@ func (l *linker) removeUnused(n *namespace, stillUsed map[*library]bool) {
 	}
 
 	for _, lib := range n.all {
-		if lib.permanent || lib.isLoader {
+		if lib.atStartup || lib.isLoader {
 			continue
 		}
 
-		// A library that loses a scope gets one of its own, with only its direct dependencies. A later dlopen of the
-		// library uses that scope as it is.
+		// If an unloaded library provided one of lib's lookup scopes, lib gets its own scope, with only its direct
+		// dependencies. A later dlopen of lib uses that scope unchanged.
 		losesScope := slices.ContainsFunc(lib.scopeOwners, isUnused)
 		lib.scopeOwners = slices.DeleteFunc(lib.scopeOwners, isUnused)
 		if losesScope && lib.searchList == nil {

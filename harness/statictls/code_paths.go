@@ -29,7 +29,7 @@ type pathWalker struct {
 	stepsLeft    int
 
 	slot      uint64
-	functions map[uint64]bool
+	functions map[uint64]bool // the results of alwaysAccesses for slot, by address
 }
 
 // instruction is the effect of one instruction on a path. An address is 0 if there is none, or if it is not known.

@@ -11,7 +11,7 @@ import (
 )
 
 // addConstructorUses adds a use for each block that a constructor always accesses as dynamic TLS. It reads x86-64 code
-// only, and only where a later load asks for the same block in static TLS.
+// only, and only where a later load needs the same block in static TLS.
 func (l *linker) addConstructorUses() error {
 	if l.libc.Name != target.Glibc || l.libc.ABI.Info().Machine != elf.EM_X86_64 {
 		return nil
@@ -20,7 +20,7 @@ func (l *linker) addConstructorUses() error {
 	lastStaticRequest := map[*library]int{}
 	for i, s := range l.stages {
 		for _, r := range s.requests {
-			if r.access.Model != elffile.Traditional && (!r.definer.permanent || l.auditors > 0) {
+			if r.access.Model != elffile.Traditional && (!r.definer.atStartup || l.auditors > 0) {
 				lastStaticRequest[r.definer] = i
 			}
 		}

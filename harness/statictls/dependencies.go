@@ -14,7 +14,7 @@ import (
 // Dependencies lists the libraries that the loader maps before main. For glibc it adds the unwinder, libgcc_s.so.1. A
 // library that is not found is left out, because the real loader will report it if it is needed.
 func Dependencies(search elffile.Search) (found []elffile.Dependency, err error) {
-	s, err := OpenRootFS("")
+	root, err := OpenRootFS("")
 	if err != nil {
 		return nil, err
 	}
@@ -24,7 +24,7 @@ func Dependencies(search elffile.Search) (found []elffile.Dependency, err error)
 	}
 
 	otherLibc := search.Libc
-	l, err := s.linkerWith(scenario, otherLibc)
+	l, err := root.linkerWith(scenario, otherLibc)
 	if err != nil {
 		return nil, err
 	}

@@ -72,7 +72,7 @@ func demangleFunctions(sites []elffile.Site) {
 
 // demangled returns the source form of a C++ or Rust name.
 func demangled(symbol string) string {
-	const maxSymbol, lengthBits = 1024, 9
+	const maxSymbol, lengthBits = 1024, 9 // the result has at most 1<<lengthBits bytes
 	if len(symbol) > maxSymbol {
 		return symbol
 	}

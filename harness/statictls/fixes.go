@@ -31,7 +31,7 @@ func (an *analysis) fixes() (fixes []Fix, noTunable string) {
 	return slices.Concat(tunable, an.preloadFix(), an.reorderFix(), an.rebuildFix(), an.shrinkFix()), noTunable
 }
 
-// withhold records the first reason against a kind of fix.
+// withhold records why a kind of fix is not offered. Only the first reason is kept.
 func (an *analysis) withhold(kind FixKind, format string, values ...any) {
 	if !slices.ContainsFunc(an.withheld, func(w WithheldFix) bool { return w.Kind == kind }) {
 		an.withheld = append(an.withheld, WithheldFix{kind, fmt.Sprintf(format, values...)})
@@ -49,7 +49,7 @@ func (an *analysis) tunableFix() ([]Fix, string) {
 		return nil, "this glibc has no TLS tunables; they were added in 2.32"
 	}
 
-	const requestWork = 20
+	const requestWork = 20 // the cost of one request, in the units of maxWork
 	var last allocation
 	for optional, workDone := int64(0), 0; optional <= maxOptional; optional = last.nextOptional {
 		workDone += requestWork * an.requestCount()
@@ -139,7 +139,7 @@ func (an *analysis) preloadUntilFits(maximum int, choose func(allocation) string
 			continue
 		}
 
-		if harm := an.harmOfPreload(a); harm != "" {
+		if harm := an.whyPreloadIsUnsafe(a); harm != "" {
 			an.withhold(Preload, "%s", harm)
 			return nil
 		}
@@ -184,7 +184,8 @@ func (an *analysis) reorderFix() []Fix {
 	return nil
 }
 
-// orderAdvice lists a few plain loads in full. Otherwise it names only the first steps, which have moved.
+// orderAdvice lists the whole order if there are only a few steps, and all are loads. Otherwise it names only the steps
+// that were moved to the front.
 func orderAdvice(steps []Step, moved int) string {
 	const maxListed = 6
 	var names []string

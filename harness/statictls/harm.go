@@ -24,7 +24,7 @@ func (lib *library) isSanitizer() bool {
 // interpose on libc's functions, and to see every thread start.
 func (p *process) lateSanitizer() *library {
 	for _, lib := range p.libraries() {
-		if !lib.permanent && lib.isSanitizer() {
+		if !lib.atStartup && lib.isSanitizer() {
 			return lib
 		}
 	}
@@ -63,8 +63,8 @@ func stackCaution(growth int64) string {
 	return fmt.Sprintf("it takes %d bytes from each new thread's stack, which may be small", growth)
 }
 
-// harmOfPreload says how the preloads that a fix adds could break the program. It returns "" if it finds no way.
-func (an *analysis) harmOfPreload(fixed allocation) string {
+// whyPreloadIsUnsafe says how the preloads that a fix adds could break the program. It returns "" if it finds no way.
+func (an *analysis) whyPreloadIsUnsafe(fixed allocation) string {
 	if runtime := fixed.lateSanitizer(); runtime != nil {
 		return runtime.displayName() + " is a sanitizer's run-time library, and would still be loaded after start-up"
 	}
@@ -74,50 +74,50 @@ func (an *analysis) harmOfPreload(fixed allocation) string {
 		return change
 	}
 
-	before := instances(an.bound)
+	before := instances(an.fullyBound)
 	var early []*library
 	for _, lib := range bound.mainProgram().searchList {
-		if was := before[lib.identity()]; len(was) > 0 && !was[0].permanent {
+		if was := before[lib.identity()]; len(was) > 0 && !was[0].atStartup {
 			early = append(early, lib)
 		}
 	}
 
 	for _, lib := range early {
 		if lib.Block.Size > 0 && an.languageOf(lib) == elffile.Go {
-			return lib.displayName() + harmOfPreloadedGo[an.libc.Name]
+			return lib.displayName() + whyGoPreloadIsUnsafe[an.libc.Name]
 		}
 	}
 
 	// Every child process inherits LD_PRELOAD, but not the program's RPATH.
 	child := Scenario{minimalLibc: an.libc, LibraryPath: an.scenario.LibraryPath, X86Level: an.scenario.X86Level}
-	if err := an.startWith(child, fixed.scenario.preloadsBeyond(an.scenario)); err != nil {
+	if err := an.checkStartsWith(child, fixed.scenario.preloadsAddedTo(an.scenario)); err != nil {
 		return rootfs.Display("the other programs that inherit the variable could not start, because " + err.Error())
 	}
-	return an.symbolMissingElsewhere(bound, early)
+	return an.symbolMissingInChildren(bound, early)
 }
 
-// preloadsBeyond returns the preloads that a fix adds to the original scenario.
-func (s Scenario) preloadsBeyond(original Scenario) []string {
+// preloadsAddedTo returns the preloads that a fix adds to the original scenario.
+func (s Scenario) preloadsAddedTo(original Scenario) []string {
 	return slices.DeleteFunc(slices.Clone(s.Preload), func(name string) bool {
 		return slices.Contains(original.Preload, name)
 	})
 }
 
-// startWith returns an error if a program's loader would not find the preloads or their dependencies.
-func (root *RootFS) startWith(program Scenario, preloads []string) error {
+// checkStartsWith returns an error if a program's loader would not find the preloads or their dependencies.
+func (root *RootFS) checkStartsWith(program Scenario, preloads []string) error {
 	program.Preload = preloads
 	_, err := root.link(program, false, new(int))
 	return err
 }
 
-var harmOfPreloadedGo = map[target.Libc]string{
+var whyGoPreloadIsUnsafe = map[target.Libc]string{
 	target.Glibc: " is Go code, whose threads would start before main and would not survive a fork",
 	target.Musl:  " is Go code, which crashes at start-up because musl passes no arguments to a constructor",
 }
 
-// symbolMissingElsewhere names a symbol that the libraries need from the program or its other dependencies. Every
-// child process inherits LD_PRELOAD, and another program does not have that symbol.
-func (an *analysis) symbolMissingElsewhere(p *process, libraries []*library) string {
+// symbolMissingInChildren names a symbol that the preloaded libraries need from the program or its other dependencies.
+// Every child process inherits LD_PRELOAD, and a child that runs another program does not have that symbol.
+func (an *analysis) symbolMissingInChildren(p *process, libraries []*library) string {
 	available := slices.Clone(libraries)
 	for _, lib := range p.mainProgram().namespace.all {
 		if lib.isLibc() || lib.isLoader {

@@ -85,7 +85,7 @@ func TestSanitizerIsOnlyPreloadedAndComesFirst(t *testing.T) {
 	r.Expect(p.Fixes[0].Caution).To(HavePrefix("a shell that inherits the variable can crash"))
 }
 
-func TestFixesThatShrinkStacksOrAreIgnored(t *testing.T) {
+func TestFixIsWithheldIfItShrinksStacksOrTheLoaderIgnoresIt(t *testing.T) {
 	r := newTestRoot(t, glibc236)
 	r.add("/lib/large.so", libraryWithTLS(elffile.InitialExec, 64<<10))
 	r.add("/lib/huge.so", libraryWithTLS(elffile.InitialExec, 8<<20))

@@ -37,12 +37,12 @@ func (a *staticTLSArea) span(offset int64, b elffile.Block) (nearEnd, farEnd int
 }
 
 // layOut assigns offsets to the start-up blocks, and adds the surplus.
-func layOut(c *Libc, blocks []elffile.Block, t tunables, auditors, rseq int64) staticTLSArea {
-	a := staticTLSArea{libc: c, align: c.minStaticTLSAlign, optional: t.optional}
-	if c.Name == target.Musl {
+func layOut(libc *Libc, blocks []elffile.Block, t tunables, auditors, rseq int64) staticTLSArea {
+	a := staticTLSArea{libc: libc, align: libc.minStaticTLSAlign, optional: t.optional}
+	if libc.Name == target.Musl {
 		return a
-	} else if !c.growsDown() {
-		a.used = 2 * int64(c.ABI.Info().LongBytes) // the thread control block
+	} else if !libc.growsDown() {
+		a.used = 2 * int64(libc.ABI.Info().LongBytes) // the thread control block
 	}
 
 	// The loader reuses only the largest of the gaps that alignment leaves.
@@ -65,15 +65,15 @@ func layOut(c *Libc, blocks []elffile.Block, t tunables, auditors, rseq int64) s
 	}
 
 	surplus := int64(defaultSurplus)
-	if c.HasTunables {
-		surplus += (t.namespaces + auditors - defaultTunables.namespaces) * c.namespaceBytes()
+	if libc.HasTunables {
+		surplus += (t.namespaces + auditors - defaultTunables.namespaces) * libc.namespaceBytes()
 		surplus += t.optional - defaultTunables.optional
 	} else {
 		a.optional = math.MaxInt64
 	}
 
-	a.limitAlign = c.minStaticTLSAlign
-	if c.growsDown() {
+	a.limitAlign = libc.minStaticTLSAlign
+	if libc.growsDown() {
 		a.limitAlign = a.align
 	}
 
@@ -103,28 +103,28 @@ type extent struct{ start, end int64 }
 // allocateBlock tries to put a block in the surplus. optional is set for a TLSDESC request.
 func (a *staticTLSArea) allocateBlock(b elffile.Block, optional bool) placement {
 	nearEnd, farEnd := a.span(a.used, b)
-	o := placement{cost: farEnd - a.used, extent: extent{a.used, farEnd}}
+	result := placement{cost: farEnd - a.used, extent: extent{a.used, farEnd}}
 	if a.libc.growsDown() {
-		o.extent.start = nearEnd
+		result.extent.start = nearEnd
 	}
 
 	switch {
 	case a.libc.Name == target.Musl:
-		o.cost, o.refusal = b.Size, causeUnsupported
+		result.cost, result.refusal = b.Size, causeUnsupported
 	case b.Align > a.align:
-		o.cost, o.refusal = b.Size, causeAlignment
+		result.cost, result.refusal = b.Size, causeAlignment
 	case farEnd > a.limit:
-		o.refusal, o.shortfall = causeSpace, roundUp(farEnd-a.limit, a.limitAlign)-a.limitAlign+a.rounding+1
-	case optional && o.cost > a.optional:
-		o.refusal, o.shortfall = causeSpace, o.cost-a.optional
+		result.refusal, result.shortfall = causeSpace, roundUp(farEnd-a.limit, a.limitAlign)-a.limitAlign+a.rounding+1
+	case optional && result.cost > a.optional:
+		result.refusal, result.shortfall = causeSpace, result.cost-a.optional
 	default:
 		a.used = farEnd
 		if optional {
-			a.optional -= o.cost
+			a.optional -= result.cost
 		}
 	}
 
-	return o
+	return result
 }
 
 // release models what one dlclose gives back. glibc has no free list. It collects one run of adjacent blocks, in the

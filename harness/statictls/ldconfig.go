@@ -43,9 +43,10 @@ func parseCache(content []byte) map[string][]string {
 		return name
 	}
 
+	// An entry has the offset of its soname at byte 4, that of its path at byte 8, and its hwcap field at byte 16.
 	cachedPaths := map[string][]string{}
 	for entry := range slices.Chunk(content[headerBytes:headerBytes+tableBytes], entryBytes) {
-		// Other values are for the legacy hwcap folders, which glibc 2.37 removed.
+		// Other hwcap values are for the legacy hwcap folders, which glibc 2.37 removed.
 		if hwcap := binary.LittleEndian.Uint64(entry[16:]); hwcap == 0 || hwcap>>62 == hwcapsEntry {
 			soname := text(entry[4:])
 			cachedPaths[soname] = append(cachedPaths[soname], text(entry[8:]))

@@ -30,7 +30,7 @@ type linker struct {
 	searchOnly bool
 }
 
-// maxWork limits the work of one prediction, so that no input can make it run for ever. One unit is about one
+// maxWork limits the work of one prediction, so that no input can make it run forever. One unit is about one
 // comparison. The lookup of a path counts as pathWork units, and that of a symbol as lookupWork.
 const maxWork, pathWork, lookupWork = 400_000_000, 400, 4
 
@@ -139,7 +139,7 @@ func (l *linker) findProgram() error {
 
 func (l *linker) setProgram(program file) {
 	l.program, l.loader = l.newLibrary(program, nil), l.newLoaderAlias()
-	l.loader.permanent = true
+	l.loader.atStartup = true
 }
 
 func (l *linker) newLoaderAlias() *library {

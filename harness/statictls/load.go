@@ -28,7 +28,7 @@ func (l *linker) start(n *namespace) error {
 	}
 
 	for _, lib := range l.mapped {
-		lib.permanent = true
+		lib.atStartup = true
 	}
 
 	l.initialLibs = l.mapped
@@ -60,7 +60,7 @@ func (l *linker) loadAuditors() error {
 	for i, name := range names {
 		call, n := Step{Name: name, Lazy: true}, l.newNamespace(-1-i)
 		if i < len(l.scenario.Audit) && l.scenario.inherits(AuditVariable) && !l.canFind(name, l.program) {
-			continue // the loader skips it, but still adds to the surplus for it
+			continue // the loader skips a missing auditor, but still enlarges the surplus for it
 		}
 
 		l.namespaces[n.label] = n
@@ -194,7 +194,7 @@ func (l *linker) relocate(s stage, mode Step) error {
 }
 
 func (l *linker) allowsLazyBinding(lib *library, kind LoadKind) bool {
-	// With an auditor, an old glibc binds lazily even a library that was linked with -z now.
+	// With an auditor, glibc before 2.35 uses lazy binding even for a library that was linked with -z now.
 	ignoresFlag := l.auditors > 0 && kind != AsAuditor && l.libc.minor < 35
 	return l.libc.Name == target.Glibc && !l.scenario.BindNow && (!lib.BindNow || ignoresFlag)
 }

@@ -10,14 +10,15 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// localExecIn returns the addresses of a library's local-exec accesses that miss its own block. The result is cached.
+// localExecIn returns the addresses of a library's local-exec accesses, which reach the TLS of another file and not
+// the library's own block. The result is cached.
 func (root *RootFS) localExecIn(p *process, lib *library) (addresses []uint64, err error) {
 	name := lib.resolved.Path
 	if p.libc.ABI != target.ARM64 || lib.Program || lib.Block.Size == 0 || p.scenario.edits[name].Model != "" {
 		return nil, nil
 	}
 
-	// The first block of static TLS is where a program's block would be, so its offsets are right.
+	// Local-exec code works if the library has the first block of static TLS, where the linker expects a program's.
 	first := slices.IndexFunc(p.initialLibs, func(lib *library) bool { return lib.Block.Size > 0 })
 	if first >= 0 && p.initialLibs[first] == lib {
 		return nil, nil

@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// environment returns the variables with which the guest runs the program and the observer.
+// environment returns the variables with which the guest runs the program and fixtures/loader/observer.c.
 func environment(s Scenario, p *process, fillers int) []string {
 	// The guest has no ldconfig to build a cache, so the folders of ld.so.conf go at the end of the list. The guest's
 	// CPU is too old for any glibc-hwcaps folder, so those in which the prediction found a library go at the start.

@@ -13,9 +13,9 @@ type analysis struct {
 	allocation
 	workDone int
 
-	// bound is the scenario linked again with all its bindings. It is nil until a fix needs it.
-	bound    *process
-	withheld []WithheldFix
+	// fullyBound is the scenario linked again with every symbol bound. It is nil until a fix needs it.
+	fullyBound *process
+	withheld   []WithheldFix
 }
 
 // Predict returns what the loader will do. For a failure it also gives the cause and the fixes.
@@ -27,7 +27,7 @@ func (root *RootFS) Predict(scenario Scenario) (p Prediction, err error) {
 
 	p = an.basePrediction()
 	p.Risks = append(p.Risks, slices.Concat(
-		an.curedEarlyUseRisks(), an.rseqSizeRisks(), an.orderRisks(), an.lazyRisks())...)
+		an.earlyUseRisks(), an.rseqSizeRisks(), an.orderRisks(), an.lazyRisks())...)
 	if an.refused != nil {
 		if other, condition := an.withOtherRseqSize(); other.refused == nil {
 			p.Failure.FitsIf = condition

@@ -121,7 +121,7 @@ func TestPreloadsTheDlopenedLibraryIfManyDependenciesNeedStaticTLS(t *testing.T)
 		To(HaveKeyWithValue(statictls.Preload, HaveSuffix("LD_PRELOAD=top.so")))
 }
 
-func TestRisks(t *testing.T) {
+func TestRisksOfEarlyUseAndLoadOrder(t *testing.T) {
 	r := newTestRoot(t, glibc236)
 	r.add("/lib/definer.so", libraryWithTLS(elffile.Traditional, 1300))
 	r.add("/lib/user.so", initialExecUser("definer.so"))

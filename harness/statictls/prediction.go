@@ -45,7 +45,7 @@ type Prediction struct {
 	Failure   *Failure `json:"failure,omitempty"`
 	Risks     []Risk   `json:"risks"`
 	Fixes     []Fix    `json:"fixes"`
-	// Withheld are the changes that could make the loads fit, but could also break the program.
+	// Withheld are the fixes that are not offered: they could make the loads fit, but could also break the program.
 	Withheld []WithheldFix `json:"withheld_fixes,omitempty"`
 	// Unseen is set if the verdict is Fits, but depends on something that the files do not show.
 	Unseen *Unseen `json:"unseen,omitempty"`
@@ -62,7 +62,7 @@ type Prediction struct {
 	// Scenario has the user's paths translated to those that the loader receives.
 	Scenario Scenario `json:"-"`
 	process  *process
-	// isPartial is set for the text of a run that may not have reached all its loads.
+	// isPartial is set if a watched run may not have reached all its loads. The text then says "so far".
 	isPartial bool
 }
 
@@ -72,7 +72,7 @@ type Unseen struct {
 	Loaders []string `json:"loaders,omitempty"`
 	// MovedBlocks are the libraries whose blocks move to static TLS, which fails if a thread has used them before.
 	MovedBlocks []string `json:"moved_blocks,omitempty"`
-	// Command runs the program and sees both.
+	// Command is the abilab command that runs the program, and so shows its real loads and uses of TLS.
 	Command string `json:"command"`
 }
 
@@ -154,7 +154,7 @@ type Access struct {
 type Risk struct {
 	Definer string `json:"definer"`
 	FailsIf string `json:"fails_if"`
-	// Cure is a fix for the case that the condition holds, if one is known.
+	// Cure is a fix to apply if the condition holds. It is empty if none is known.
 	Cure string `json:"cure,omitempty"`
 }
 
@@ -181,8 +181,9 @@ type Fix struct {
 	// Scenario is the prediction's scenario with the fix applied.
 	Scenario Scenario `json:"-"`
 
-	// narrowAdvice is for a preload that another program of a watched command may not survive.
-	narrowAdvice string
+	// oneProgramAdvice is set if the preload could break another program of a watched command. It says to set
+	// LD_PRELOAD only for the program that fails.
+	oneProgramAdvice string
 }
 
 // WithheldFix says why a kind of fix is not offered.

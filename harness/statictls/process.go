@@ -25,8 +25,8 @@ type library struct {
 	openedBy []int
 
 	relocated bool
-	// permanent is set for a library that was loaded at start-up. noDelete is set if dlclose will never unload it.
-	permanent, noDelete bool
+	// atStartup is set for a library that was loaded at start-up. noDelete is set if dlclose will never unload it.
+	atStartup, noDelete bool
 	// isLoader is set for the dynamic loader, of which each namespace has an alias.
 	isLoader bool
 }
@@ -75,7 +75,8 @@ type stage struct {
 	opener   int
 }
 
-// use is a thread's access to the block of definer. constructorOf is nil if a Step states the access.
+// use is a thread's access to the block of definer. constructorOf is the library whose constructor makes the access,
+// or nil if the access is a UseTLS step.
 type use struct{ definer, constructorOf *library }
 
 // process records what the loader maps and binds. None of it depends on the size of a TLS block.
@@ -90,7 +91,7 @@ type process struct {
 	stages      []stage
 	// firstStep is the index of the stage of scenario.Loads[0].
 	firstStep int
-	// unfinished is set if stages ends early, at a step that the loader rejects whatever static TLS is free.
+	// unfinished is set if stages ends early, at a step that the loader rejects however much static TLS is free.
 	unfinished error
 }
 

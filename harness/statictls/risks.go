@@ -56,19 +56,19 @@ func (a allocation) movesToStaticTLS() (moves []moveToStaticTLS) {
 	return moves
 }
 
-// curedEarlyUseRisks returns the risk of each move to static TLS, with a fix for the case that the block is used first.
-func (an *analysis) curedEarlyUseRisks() (risks []Risk) {
-	const maxCures = 4
+// earlyUseRisks returns the risk of each move to static TLS, with the fix to apply if a thread uses the block first.
+func (an *analysis) earlyUseRisks() (risks []Risk) {
+	const maxRisksWithAdvice = 4
 	for i, move := range an.movesToStaticTLS() {
-		if an.refused == nil && i < maxCures {
-			move.risk.Cure = an.cureForEarlyUse(move.decision)
+		if an.refused == nil && i < maxRisksWithAdvice {
+			move.risk.Cure = an.adviceForEarlyUse(move.decision)
 		}
 		risks = append(risks, move.risk)
 	}
 	return risks
 }
 
-func (an *analysis) cureForEarlyUse(move decision) string {
+func (an *analysis) adviceForEarlyUse(move decision) string {
 	earlyUse := Step{Action: UseTLS, Name: move.definer.name, Namespace: move.definer.namespace.label}
 	steps := slices.Insert(slices.Clone(an.scenario.Loads), an.loadOf(move), earlyUse)
 	used, err := an.simulate(an.withLoads(steps))
@@ -102,7 +102,7 @@ func (an *analysis) lazyRisks() []Risk {
 	return nil
 }
 
-// unseen returns what a verdict of Fits depends on and the files do not show, or nil.
+// unseen returns the run-time behaviour that could change a verdict of Fits, or nil if there is none.
 func (a allocation) unseen() *Unseen {
 	u := Unseen{Command: "abilab tls -- COMMAND"}
 	if a.scenario.Program != "" {

@@ -104,7 +104,7 @@ func (root *RootFS) scanFolder(dir string, baseScenario Scenario) (r Ranking, er
 	})
 
 	r.Environment = baseScenario.inheritedSettings()
-	r.Together = root.together(r.Libraries, baseScenario)
+	r.Together = root.jointUsages(r.Libraries, baseScenario)
 	r.rewritePaths(rootfs.Display)
 	if err == nil && len(r.Libraries) == 0 {
 		err = fmt.Errorf("there is no shared library under %s; links to folders are not followed", dir)
@@ -140,18 +140,18 @@ func (root *RootFS) usageOf(name string, scenario Scenario) LibraryUsage {
 		return LibraryUsage{Library: name, Verdict: NotJudged, Error: err.Error()}
 	}
 
-	r, last := LibraryUsage{Library: name, Verdict: Fits, libc: a.libc}, len(a.stages)-1
+	usage, last := LibraryUsage{Library: name, Verdict: Fits, libc: a.libc}, len(a.stages)-1
 	for _, lib := range a.stages[last].mapped {
-		r.LoadsOthers = r.LoadsOthers || lib.ImportsDlopen
+		usage.LoadsOthers = usage.LoadsOthers || lib.ImportsDlopen
 		if addresses, err := root.localExecIn(a.process, lib); err != nil {
 			return LibraryUsage{Library: name, Verdict: NotJudged, Error: err.Error()}
 		} else if len(addresses) > 0 {
-			r.Verdict, r.Cause = Fails, causeLocalExec
+			usage.Verdict, usage.Cause = Fails, causeLocalExec
 		}
 	}
 
 	if a.refused != nil {
-		r.Verdict, r.Cause = Fails, a.refused.refusal
+		usage.Verdict, usage.Cause = Fails, a.refused.refusal
 	}
 
 	costs := map[*library]int64{}
@@ -166,14 +166,14 @@ func (root *RootFS) usageOf(name string, scenario Scenario) LibraryUsage {
 		costs[lib] = 0
 	}
 
-	r.sumBlocks(a.stages[last].requests, costs)
-	return r
+	usage.sumBlocks(a.stages[last].requests, costs)
+	return usage
 }
 
 // sumBlocks adds a load's blocks to NeedsBytes and OptionalBytes. costs has the bytes that this load took for each
 // allocated block. A block that is not in costs was never allocated. If an initial-exec access requires such a block,
 // its size is added to NeedsBytes.
-func (r *LibraryUsage) sumBlocks(requests []request, costs map[*library]int64) {
+func (u *LibraryUsage) sumBlocks(requests []request, costs map[*library]int64) {
 	for _, model := range []elffile.Model{elffile.InitialExec, elffile.Descriptor} {
 		for _, request := range requests {
 			cost, placed := costs[request.definer]
@@ -184,11 +184,11 @@ func (r *LibraryUsage) sumBlocks(requests []request, costs map[*library]int64) {
 				continue
 			}
 
-			costs[request.definer], r.Blocks = 0, append(r.Blocks, request.definer.block())
+			costs[request.definer], u.Blocks = 0, append(u.Blocks, request.definer.block())
 			if model == elffile.InitialExec {
-				r.NeedsBytes += cost
+				u.NeedsBytes += cost
 			} else {
-				r.OptionalBytes += cost
+				u.OptionalBytes += cost
 			}
 		}
 	}

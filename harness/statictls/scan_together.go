@@ -23,9 +23,9 @@ type JointUsage struct {
 	Error   string `json:"error,omitempty"`
 }
 
-// together loads the libraries of each libc into one process. Those that take the most through TLSDESC come first,
-// which leaves the least for initial-exec accesses.
-func (root *RootFS) together(libraries []LibraryUsage, base Scenario) (all []JointUsage) {
+// jointUsages simulates loading all the libraries of each libc into one process. Those that take the most static TLS
+// through TLSDESC come first. That is the worst order, because it leaves the least for initial-exec accesses.
+func (root *RootFS) jointUsages(libraries []LibraryUsage, base Scenario) (all []JointUsage) {
 	libraries = slices.Clone(libraries)
 	slices.SortStableFunc(libraries, func(a, b LibraryUsage) int {
 		return cmp.Compare(b.OptionalBytes, a.OptionalBytes)

@@ -1,7 +1,8 @@
 // Package statictls implements abilab tls. It predicts, from ELF files alone, what the dynamic loaders of glibc and
 // musl do with static TLS. Verify compares a prediction with the real loader in a QEMU guest. The static TLS surplus is
 // the static TLS that is still free after start-up, for libraries that are loaded later. A "block" is one library's
-// PT_TLS segment, and its "definer" is that library. A "model" is a TLS access model, such as initial-exec.
+// PT_TLS segment, and its "definer" is that library. A Model is a TLS access model, such as initial-exec, but "the
+// model" in the watched*.go files and the docs is this package's simulation of the loader.
 package statictls
 
 import (
@@ -19,7 +20,7 @@ type Scenario struct {
 	Loads []Step
 	// StartupFiles is like Step.Files, for the auditors, the preloads and the program's dependencies.
 	StartupFiles []string
-	// minimalLibc is the libc of that minimal program. Program is then empty.
+	// minimalLibc is the libc of the minimal program, if one is used. Program is then empty.
 	minimalLibc *Libc
 
 	Preload, Audit        []string
@@ -31,7 +32,7 @@ type Scenario struct {
 	// BindNow is LD_BIND_NOW.
 	BindNow bool
 	// Inherited lists the variables whose values come from a real environment: LD_PRELOAD, LD_AUDIT or GLIBC_TUNABLES.
-	// What the loader would ignore in them is ignored. In the others it is an error.
+	// An entry that the loader would ignore is ignored in these variables, and is an error in the others.
 	Inherited []string
 	// Complete is set if Loads has every step of a real run, so that nothing has to be assumed.
 	Complete bool

@@ -25,14 +25,14 @@ func (r testRoot) resolvedPath(name string) string {
 
 // cacheOf returns the content of an ld.so.cache with one entry.
 func cacheOf(soname, path string) string {
-	const tableEnd = 48 + 24
+	const tableEnd = 48 + 24 // the header and one entry
 	cache := append([]byte("glibc-ld.so.cache1.1\x01"), make([]byte, tableEnd-21)...)
 	binary.LittleEndian.PutUint32(cache[48+4:], tableEnd)
 	binary.LittleEndian.PutUint32(cache[48+8:], uint32(tableEnd+len(soname)+1))
 	return string(cache) + soname + "\x00" + path + "\x00"
 }
 
-func TestSystemFolders(t *testing.T) {
+func TestSearchUsesSystemFoldersAndLoaderConfig(t *testing.T) {
 	r := newTestRoot(t, glibc236)
 	for _, folder := range []string{"/usr/lib", "/configured", "/cached"} {
 		r.add(folder+"/a.so", libraryWithTLS(elffile.InitialExec, 9000))

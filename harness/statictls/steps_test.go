@@ -12,7 +12,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/statictls"
 )
 
-func TestDlcloseGivesBackSpaceOnlyAtTheEnd(t *testing.T) {
+func TestDlcloseFreesSpaceOnlyAtTheEndOfTheUsedPart(t *testing.T) {
 	r := newTestRoot(t, glibc236)
 	for _, name := range []string{"a.so", "b.so", "c.so"} {
 		r.add("/lib/"+name, libraryWithTLS(elffile.InitialExec, 700))

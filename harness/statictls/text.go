@@ -15,8 +15,8 @@ import (
 // false line to the output.
 type lineWriter struct{ strings.Builder }
 
-func (p *lineWriter) line(format string, values ...any) {
-	p.WriteString(strings.ReplaceAll(fmt.Sprintf(format, values...), "\n", "\uFFFD") + "\n")
+func (w *lineWriter) line(format string, values ...any) {
+	w.WriteString(strings.ReplaceAll(fmt.Sprintf(format, values...), "\n", "\uFFFD") + "\n")
 }
 
 func (c *Libc) String() string {
@@ -100,20 +100,20 @@ func listNames(names []string) string {
 func (r Risk) String() string { return r.Definer + " is refused if " + r.FailsIf }
 
 func (p Prediction) writeSurplus(out *lineWriter) {
-	r := p.Surplus
+	surplus := p.Surplus
 	switch {
 	case p.Libc.Name == target.Musl:
-		out.line("%8d  surplus: musl reserves no static TLS", r.Bytes)
+		out.line("%8d  surplus: musl reserves no static TLS", surplus.Bytes)
 	case p.Libc.HasTunables:
 		out.line("%8d  surplus: %d for namespaces, %d optional, %d from alignment",
-			r.Bytes, r.Bytes-r.Optional-r.Rounding, r.Optional, r.Rounding)
+			surplus.Bytes, surplus.Bytes-surplus.Optional-surplus.Rounding, surplus.Optional, surplus.Rounding)
 	default:
 		out.line("%8d  surplus: %d fixed, as this glibc has no tunables, and %d from alignment",
-			r.Bytes, r.Bytes-r.Rounding, r.Rounding)
+			surplus.Bytes, surplus.Bytes-surplus.Rounding, surplus.Rounding)
 	}
 
-	if len(r.StartupBlocks) > 0 {
-		out.line("%8s  start-up TLS, which does not use the surplus: %s", "", listBlocks(r.StartupBlocks))
+	if len(surplus.StartupBlocks) > 0 {
+		out.line("%8s  start-up TLS, which does not use the surplus: %s", "", listBlocks(surplus.StartupBlocks))
 	}
 }
 
@@ -169,8 +169,8 @@ func (p Prediction) writeLoad(out *lineWriter, load Load, fails bool) {
 		out.line("%8d  given back after unloading %s", load.ReclaimedBytes, listBlocks(load.Unloaded))
 	}
 
-	for _, c := range load.StaticBlocks {
-		out.line("%8d  %s", -c.Cost, c)
+	for _, block := range load.StaticBlocks {
+		out.line("%8d  %s", -block.Cost, block)
 	}
 
 	if len(load.Dynamic) > 0 {
@@ -183,19 +183,19 @@ func (p Prediction) writeLoad(out *lineWriter, load Load, fails bool) {
 	}
 }
 
-func (c StaticBlock) String() string {
-	text := fmt.Sprintf("%s: %d bytes aligned to %d, ", c.Library, c.Bytes, c.Align)
-	if c.Model == elffile.Descriptor {
+func (b StaticBlock) String() string {
+	text := fmt.Sprintf("%s: %d bytes aligned to %d, ", b.Library, b.Bytes, b.Align)
+	if b.Model == elffile.Descriptor {
 		text += "from the optional part, for a TLSDESC access"
 	} else {
 		text += "for an initial-exec access"
 	}
 
-	if c.Variable != "" {
-		text += " (" + c.Variable + ")"
+	if b.Variable != "" {
+		text += " (" + b.Variable + ")"
 	}
-	if c.ForcedBy != c.Library {
-		text += " in " + c.ForcedBy
+	if b.ForcedBy != b.Library {
+		text += " in " + b.ForcedBy
 	}
 	return text
 }

@@ -15,7 +15,7 @@ const (
 	maxTraceBytes = 64 << 20
 )
 
-// Watched is the answer for a real process. Its JSON form is a saved trace.
+// Watched is the result of watching or inspecting a real process. Its JSON form is a saved trace.
 type Watched struct {
 	// Prediction explains what the loader did. If Explained is false, it has only what the loader itself showed.
 	Prediction
@@ -35,7 +35,7 @@ type Watched struct {
 
 	Format  int      `json:"trace_format"`
 	Command []string `json:"command,omitempty"`
-	// Ended says how the command ended.
+	// Ended says how the command ended, as in "exited with 1".
 	Ended   string         `json:"ended,omitempty"`
 	Process WatchedProcess `json:"process"`
 
@@ -60,7 +60,7 @@ type WatchedProcess struct {
 	StaticBlocks []Block `json:"static_blocks"`
 }
 
-// Status returns the exit status for the answer.
+// Status returns the exit status of abilab tls.
 func (w *Watched) Status() report.Status {
 	switch {
 	case w.Verdict == Fails:

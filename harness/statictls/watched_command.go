@@ -35,8 +35,8 @@ func (c Command) WithVariable(name, value string) Command {
 	return c
 }
 
-// Watch runs the command. It answers for the first process in which a load was refused, or else for the process that
-// used the most static TLS.
+// Watch runs the command. The result is for the first process in which a load was refused, or else for the process
+// that used the most static TLS.
 func (c Command) Watch() (*Watched, error) {
 	input := watch.NewInput(c.Input, c.Verify)
 	run, isReported := c.runner(input), false
@@ -56,18 +56,18 @@ func (c Command) Watch() (*Watched, error) {
 	}
 	defer trace.Close()
 
-	w, err := c.answer(trace)
+	w, err := c.analyse(trace)
 	if err != nil {
 		return nil, err
 	}
 
-	// Ctrl-C is how a server's first run ends. Any other signal is meant to end abilab too.
+	// Rerun even after Ctrl-C, because that is how a user stops a server. Any other signal is meant to end abilab too.
 	switch {
 	case !w.isRefused():
 	case c.Verify && (trace.Signal == 0 || trace.Signal == unix.SIGINT):
 		c.verify(w, trace, input)
 	default:
-		w.qualifyUntriedFixes(trace)
+		w.addCaveatsToFixes(trace)
 	}
 	return w, nil
 }
@@ -80,19 +80,19 @@ func (c Command) progress(format string, values ...any) {
 	_, _ = fmt.Fprintln(c.Output, "abilab:", report.Printable(fmt.Sprintf(format, values...)))
 }
 
-func (c Command) answer(trace *watch.Trace) (*Watched, error) {
+func (c Command) analyse(trace *watch.Trace) (*Watched, error) {
 	if len(trace.Processes) == 0 {
-		return nil, incomplete("%s %s, and no dynamic loader started a program in it%s", c.Args[0], endOf(trace),
+		return nil, incomplete("%s %s, and no dynamic loader started a program in it%s", c.Args[0], describeEnd(trace),
 			strings.Join(slices.Concat([]string{""}, trace.Unwatched), "; "))
 	}
 
-	r, err := newRecording(cmp.Or(append(failedProcesses(trace), fullestProcess(trace))...))
+	r, err := newRecording(cmp.Or(append(failedProcesses(trace), processWithMostStaticTLS(trace))...))
 	if err != nil {
 		return nil, err
 	}
 
 	w := r.explain()
-	w.Command, w.Ended = c.Args, endOf(trace)
+	w.Command, w.Ended = c.Args, describeEnd(trace)
 	w.describeRun(trace)
 
 	if w.isRefused() {
@@ -113,9 +113,9 @@ func failedProcesses(trace *watch.Trace) (failed []*watch.Process) {
 	return failed
 }
 
-// fullestProcess returns the process whose loads used the most static TLS. A tie goes to the one with the most loads,
-// so that a script's shell is not chosen.
-func fullestProcess(trace *watch.Trace) *watch.Process {
+// processWithMostStaticTLS returns the process whose loads used the most static TLS. A process that crashed in a load
+// comes before all others. A tie goes to the one with the most loads, so that a script's shell is not chosen.
+func processWithMostStaticTLS(trace *watch.Trace) *watch.Process {
 	rank := func(p *watch.Process) []int64 {
 		var crashed, used int64
 		if slices.ContainsFunc(p.Events, func(event *watch.Event) bool { return event.Unfinished }) {
@@ -130,7 +130,7 @@ func fullestProcess(trace *watch.Trace) *watch.Process {
 	return slices.MaxFunc(trace.Processes, func(a, b *watch.Process) int { return slices.Compare(rank(a), rank(b)) })
 }
 
-func endOf(trace *watch.Trace) string {
+func describeEnd(trace *watch.Trace) string {
 	switch status := trace.Status; {
 	case trace.TimedOut:
 		return fmt.Sprintf("was still running after %s, and was stopped", trace.Duration.Round(100*time.Millisecond))
@@ -141,7 +141,7 @@ func endOf(trace *watch.Trace) string {
 	}
 }
 
-// describeRun adds what the verdict does not cover.
+// describeRun adds the reasons why a load may have been missed.
 func (w *Watched) describeRun(trace *watch.Trace) {
 	for _, reason := range trace.Unwatched {
 		w.Incomplete = append(w.Incomplete, "could not watch "+reason)

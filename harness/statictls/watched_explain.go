@@ -33,7 +33,7 @@ func (r *recording) explain() *Watched {
 	return w
 }
 
-// predict stops at the last load, as watch.Process.AtEnd does.
+// predict runs the model up to the last load. Like watch.Process.AtEnd, it ignores the dlclose calls after that.
 func (r *recording) predict() (Prediction, error) {
 	s := r.scenario
 	for len(s.Loads) > 0 && s.Loads[len(s.Loads)-1].Action == Close {

@@ -63,15 +63,15 @@ func (r *recording) noteChangedEnvironment(w *Watched, environment []string) {
 	}
 }
 
-// qualifyUntriedFixes is for an answer without reruns.
-func (w *Watched) qualifyUntriedFixes(trace *watch.Trace) {
+// addCaveatsToFixes adds warnings to fixes that were not tested by a rerun, and withholds a doubtful preload.
+func (w *Watched) addCaveatsToFixes(trace *watch.Trace) {
 	if !w.Explained {
 		w.note("--verify tries whether a larger %s helps.", optionalTunable)
 		return
 	}
 
 	for i, fix := range w.Fixes {
-		w.Fixes[i].Advice = cmp.Or(fix.narrowAdvice, fix.Advice)
+		w.Fixes[i].Advice = cmp.Or(fix.oneProgramAdvice, fix.Advice)
 	}
 
 	if w.MayLoadMore = trace.Status != 0 && len(w.Fixes) > 0; w.MayLoadMore {
@@ -80,8 +80,8 @@ func (w *Watched) qualifyUntriedFixes(trace *watch.Trace) {
 	}
 }
 
-// withholdPreloadOfOneCopy is for a program that loads many copies of a library. It would fail again at the next copy,
-// whereas the tunable leaves room for more.
+// withholdPreloadOfOneCopy removes the preload fix if the program loads many copies of a library. With the preload, the
+// program would fail again at the next copy. The tunable leaves room for more copies.
 func (w *Watched) withholdPreloadOfOneCopy() {
 	const minCopies = 2
 	copies := slices.DeleteFunc(slices.Clone(w.Process.StaticBlocks), func(b Block) bool {
@@ -118,11 +118,11 @@ func optionalIn(fixes []Fix) int64 {
 	return 0
 }
 
-// withHeadroom adds static TLS for the loads that a failure kept the command from reaching. It adds little, because
-// static TLS is taken from every thread's stack.
+// withHeadroom adds static TLS for the loads that a failure kept the command from reaching. It adds only 4 to 5
+// KiB, because static TLS is taken from every thread's stack.
 func withHeadroom(optional int64) int64 { return roundUp(optional+4096, 1024) }
 
-// raiseTunable raises a fix above the smallest value that works, unless that makes a load fail.
+// raiseTunable adds headroom to the smallest value of the tunable that works, unless that makes a load fail.
 func (r *recording) raiseTunable(fix Fix, smallest, surplus int64) Fix {
 	larger := tunableFixFor(fix.Scenario, withHeadroom(smallest),
 		fmt.Sprintf("%d is enough for the loads that were seen; the rest is for later ones", smallest))

@@ -25,7 +25,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// guestCases has the library that the loader names for some steps of testdata/watch/host.c.
+// guestCases maps steps of testdata/watch/host.c to the library in the loader's error, or to "" if all loads fit.
 var guestCases = map[target.Libc]map[string]string{
 	target.Glibc: {
 		"open:./a.so close:0 threads:./t":                    "",
@@ -79,7 +79,7 @@ func TestWatchedSoftwareOnOtherHosts(t *testing.T) {
 
 				w := &statictls.Watched{}
 				g.Expect(json.Unmarshal(stdout.Bytes(), w)).To(Succeed(), "%s", &stderr)
-				if named(w) != want || !w.Explained || len(w.Incomplete) > 0 {
+				if refusedLibrary(w) != want || !w.Explained || len(w.Incomplete) > 0 {
 					t.Errorf("%s: want %q\n%s%s", steps, want, &stderr, w)
 				} else if w.Process.FreeBytes == nil && on.Release != target.Bullseye {
 					t.Errorf("%s: the free bytes were not read from the loader", steps)

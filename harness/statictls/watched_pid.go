@@ -66,8 +66,8 @@ func separateStartup(p *watch.Process) {
 	p.Events = slices.DeleteFunc(p.Events, func(event *watch.Event) bool { return isAuditing[event.Namespace] })
 }
 
-// dropDependencySteps guesses the calls of dlopen. A library that the program or an earlier library needs belongs to
-// the step that loaded that one.
+// dropDependencySteps guesses which libraries were passed to dlopen, and keeps only their steps. A library that the
+// program or an earlier library needs is treated as a dependency, and added to the files of the previous step.
 func (r *recording) dropDependencySteps() {
 	type need struct {
 		namespace int

@@ -23,7 +23,7 @@ func (r *recording) canPreload(w *Watched, fix Fix) bool {
 // preloadForCommand adapts a preload to the command's other processes. They inherit LD_PRELOAD, but can have another
 // working folder, search path or libc.
 func (r *recording) preloadForCommand(fix Fix, processes []*watch.Process) Fix {
-	added := fix.Scenario.preloadsBeyond(r.scenario)
+	added := fix.Scenario.preloadsAddedTo(r.scenario)
 
 	fix.Scenario.Preload = slices.Clone(fix.Scenario.Preload)
 	for i, name := range fix.Scenario.Preload {
@@ -34,15 +34,15 @@ func (r *recording) preloadForCommand(fix Fix, processes []*watch.Process) Fix {
 	}
 	fix.Advice = preloadAdvice(fix.Scenario)
 
-	if harm := r.harmToOthers(added, processes); harm != "" {
-		fix.narrowAdvice = fmt.Sprintf("set LD_PRELOAD to %s for %s, but not for the whole command: %s",
+	if harm := r.whyUnsafeForOthers(added, processes); harm != "" {
+		fix.oneProgramAdvice = fmt.Sprintf("set LD_PRELOAD to %s for %s, but not for the whole command: %s",
 			fix.Scenario.quotedPreload(), r.scenario.Program, harm)
 	}
 	return fix
 }
 
-// harmToOthers says how the preloads could break a script or another program that leads to the process.
-func (r *recording) harmToOthers(preloads []string, processes []*watch.Process) string {
+// whyUnsafeForOthers says how the preloads could break a script or another program of the command.
+func (r *recording) whyUnsafeForOthers(preloads []string, processes []*watch.Process) string {
 	const maxPrograms = 64
 	if r.First {
 		return ""
@@ -65,7 +65,7 @@ func (r *recording) harmToOthers(preloads []string, processes []*watch.Process) 
 		}
 
 		other := Scenario{Program: r.nameOf(p.Program), LibraryPath: p.Settings.LibraryPath, X86Level: HostX86Level()}
-		if err := r.root.startWith(other, preloads); err != nil && r.root.startWith(other, nil) == nil {
+		if err := r.root.checkStartsWith(other, preloads); err != nil && r.root.checkStartsWith(other, nil) == nil {
 			return fmt.Sprintf("%s could not load it, because %v", p.Program.Name, err)
 		}
 	}

@@ -66,7 +66,7 @@ func TestProcessThatOutlivesTheCommandKeepsWorking(t *testing.T) {
 	h.Eventually(func() string { return h.outputOf(c) }, time.Minute).Should(Equal("done\n"))
 }
 
-func TestCommandThatWasNotFullyWatchedIsNoPass(t *testing.T) {
+func TestCommandThatWasNotFullyWatchedDoesNotPass(t *testing.T) {
 	h := newHostPrograms(t, "cc")
 	h.Expect(h.host("open:./missing.so").Status()).To(Equal(report.CouldNotTest))
 
@@ -112,7 +112,7 @@ func TestVerifyDropsAFixThatDoesNotWork(t *testing.T) {
 	}
 }
 
-func TestInspectProcessReadsWhatIsLeft(t *testing.T) {
+func TestInspectProcessReadsTheFreeBytes(t *testing.T) {
 	forEachGlibc(t, func(h hostPrograms) {
 		h.initialExec(640, "a.so", "b.so", "c.so")
 		for _, steps := range []string{"open:./a.so open:./b.so", "open:./a.so open:./b.so close:0"} {
@@ -126,7 +126,7 @@ func TestInspectProcessReadsWhatIsLeft(t *testing.T) {
 			if strings.Contains(steps, "close") {
 				h.Expect(err).To(MatchError(ContainSubstring("does not reproduce")))
 			} else {
-				h.Expect(named(w)).To(Equal("./c.so"))
+				h.Expect(refusedLibrary(w)).To(Equal("./c.so"))
 			}
 		}
 	})

@@ -32,7 +32,7 @@ type rerunner struct {
 	input *watch.Input
 	// refused is the library whose load failed. It is nil if the program failed at start-up.
 	refused *watch.Library
-	// succeeded is set if the command exited with 0 in spite of the error. It then has to end in a rerun too.
+	// succeeded is set if the first run exited with 0 in spite of the error. A rerun that times out then fails.
 	succeeded   bool
 	interrupted bool
 }
@@ -61,8 +61,8 @@ func (c Command) verify(w *Watched, trace *watch.Trace, input *watch.Input) {
 
 		if w.Reruns = append(w.Reruns, result); result.Works {
 			w.Fixes = append(w.Fixes, fix)
-		} else if fix.narrowAdvice != "" {
-			w.note("Not tried: %s.", fix.narrowAdvice)
+		} else if fix.oneProgramAdvice != "" {
+			w.note("Not tried: %s.", fix.oneProgramAdvice)
 		}
 	}
 }
@@ -91,7 +91,7 @@ func (r *rerunner) extend(fix Fix) (Fix, Rerun) {
 	}
 }
 
-// try runs the command once. If a load is refused, it also returns the fixes for that.
+// try runs the command once. If a load is refused, it also returns the fixes for that load.
 func (r *rerunner) try(fix Fix) (Rerun, []Fix) {
 	variable := fix.variable()
 	c := r.WithVariable(variable.Name, variable.Value)
@@ -130,7 +130,7 @@ func (r *rerunner) run(c watch.Command, message string) (*watch.Trace, error) {
 
 // fixesAfter returns the fixes for a rerun that failed, unless the command overrode the variable.
 func (c Command) fixesAfter(trace *watch.Trace, variable watch.Variable) []Fix {
-	w, err := c.answer(trace)
+	w, err := c.analyse(trace)
 	if err != nil || !slices.Contains(w.Process.Environment, variable.Name+"="+variable.Value) {
 		return nil
 	}
@@ -141,18 +141,18 @@ func (c Command) fixesAfter(trace *watch.Trace, variable watch.Variable) []Fix {
 func (r *rerunner) judge(c Command, trace *watch.Trace) (works bool, result string) {
 	switch {
 	case len(trace.Processes) == 0 || r.refused != nil && !trace.HasLoaded(r.refused):
-		return false, "the command " + endOf(trace) + ", and did not get as far as the load that had failed"
+		return false, "the command " + describeEnd(trace) + ", and did not get as far as the load that had failed"
 	case trace.TimedOut && r.succeeded:
-		return false, "no load is refused, but the command " + endOf(trace)
+		return false, "no load is refused, but the command " + describeEnd(trace)
 	case trace.Status == 0 || trace.TimedOut:
-		return true, "every load fits, and the command " + endOf(trace)
+		return true, "every load fits, and the command " + describeEnd(trace)
 	}
 
 	// LeakSanitizer and debuggers use ptrace themselves, and fail in a process that is already traced.
 	untraced := c.runner(r.input)
 	untraced.Untraced = true
 	if plain, err := r.run(untraced, "rerunning it without ptrace"); err == nil && plain.Status == 0 {
-		return true, "every load fits, and without ptrace the command " + endOf(plain)
+		return true, "every load fits, and without ptrace the command " + describeEnd(plain)
 	}
-	return false, "no load is refused, but the command " + endOf(trace)
+	return false, "no load is refused, but the command " + describeEnd(trace)
 }

@@ -18,9 +18,9 @@ type recording struct {
 	scenario Scenario
 
 	names map[*watch.Library]string
-	// files has the file for each name in the scenario, and paths that for each rootfs.File.Path.
+	// files has the file for each name in the scenario. paths has the file for each rootfs.File.Path.
 	files, paths map[string]*watch.File
-	// stepsUntil is the number of steps up to and including an event's.
+	// stepsUntil has, for each event, the number of steps up to and including that event's step.
 	stepsUntil map[*watch.Event]int
 }
 
@@ -94,7 +94,7 @@ func (r *recording) namespaceOf(lib *watch.Library) int {
 }
 
 // nameOf returns the path by which the model finds a library. It is the loader's name, unless that is relative to
-// another folder than abilab's, or has already stood for another file.
+// a folder other than abilab's working folder, or is already used for another file.
 func (r *recording) nameOf(lib *watch.Library) string {
 	if name, isKnown := r.names[lib]; isKnown {
 		return name
@@ -106,7 +106,7 @@ func (r *recording) nameOf(lib *watch.Library) string {
 	}
 
 	if lib.File != nil {
-		name = claim(r.files, name, lib.File)
+		name = uniquePath(r.files, name, lib.File)
 		r.pin(name, lib.File)
 	}
 
@@ -122,12 +122,14 @@ func (r *recording) namesOf(libraries []*watch.Library) []string {
 	return names
 }
 
+// pin makes the model read the saved content of f for a name, and not the file that is now on disk.
 func (r *recording) pin(name string, f *watch.File) {
-	r.root.resolver.Pin(name, rootfs.File{Path: claim(r.paths, f.Path, f), Host: f.HostPath(), Info: f.Info})
+	r.root.resolver.Pin(name, rootfs.File{Path: uniquePath(r.paths, f.Path, f), Host: f.HostPath(), Info: f.Info})
 }
 
-// claim assigns a path to a file. If another file has that path, it returns an equivalent one with "./" inserted.
-func claim(owners map[string]*watch.File, name string, f *watch.File) string {
+// uniquePath assigns a path to a file. If another file has that path, it returns an equivalent path with "./"
+// inserted.
+func uniquePath(owners map[string]*watch.File, name string, f *watch.File) string {
 	for owners[name] != nil && owners[name] != f {
 		folder, base := path.Split(name)
 		name = folder + "./" + base
@@ -155,8 +157,8 @@ func (r *recording) loadedAtStartup(list, separators string) (names []string) {
 	return names
 }
 
-// find returns the library to which the loader gave a name. If there are several, it is the last that was mapped up to
-// a load.
+// find returns the library to which the loader gave a name. If there are several, it returns the last one that was
+// mapped during or before the event until.
 func (r *recording) find(name string, until *watch.Event) *watch.Library {
 	libraries := r.Startup
 	for _, event := range r.Events[:slices.Index(r.Events, until)+1] {

@@ -98,7 +98,7 @@ func (h hostPrograms) host(steps string) *statictls.Watched {
 	return w
 }
 
-func named(w *statictls.Watched) string {
+func refusedLibrary(w *statictls.Watched) string {
 	if w.Failure == nil {
 		return ""
 	}

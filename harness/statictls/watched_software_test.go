@@ -47,7 +47,7 @@ func (h hostPrograms) expectDiagnosis(script string) {
 		c.Verify = verify
 		w, _ := h.watch(c)
 		h.t.Log(w)
-		h.Expect(named(w)).To(Equal(match[1] + match[2]))
+		h.Expect(refusedLibrary(w)).To(Equal(match[1] + match[2]))
 
 		setting, worked := regexp.MustCompile(`(GLIBC_TUNABLES|LD_PRELOAD)=\S+`), 0
 		for _, fix := range w.Fixes {
@@ -112,7 +112,7 @@ func TestWatchedSoftwareGoUnderMusl(t *testing.T) {
 
 	w := h.host("open:./libgo.so")
 	output, _ := h.shell("./host open:./libgo.so")
-	h.Expect(output).To(HaveSuffix(" resolves to dynamic definition in " + named(w) + "\n"))
+	h.Expect(output).To(HaveSuffix(" resolves to dynamic definition in " + refusedLibrary(w) + "\n"))
 
 	// A preload is the only way into musl's static TLS. Go's run-time then reads garbage as argv, and often crashes.
 	h.Expect(w.Fixes).To(HaveExactElements(HaveField("Advice", HavePrefix("relink ./libgo.so"))))

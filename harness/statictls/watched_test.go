@@ -18,7 +18,7 @@ func forEachGlibc(t *testing.T, test func(hostPrograms)) {
 	}
 }
 
-func TestWatchNamesWhatTheLoaderNames(t *testing.T) {
+func TestWatchNamesTheRefusedLibrary(t *testing.T) {
 	forEachGlibc(t, func(h hostPrograms) {
 		h.initialExec(1024, "a.so", "b.so")
 
@@ -31,7 +31,7 @@ func TestWatchNamesWhatTheLoaderNames(t *testing.T) {
 			"try:./missing.so open:./a.so open:./a.so close:0 open:./b.so",
 		} {
 			w := h.host(steps)
-			h.Expect(named(w)).To(Equal("./b.so"), steps)
+			h.Expect(refusedLibrary(w)).To(Equal("./b.so"), steps)
 			h.Expect(w.Status()).To(Equal(report.Failed))
 			h.Expect(w.String()).To(ContainSubstring("used by    a.so"))
 		}
@@ -39,11 +39,11 @@ func TestWatchNamesWhatTheLoaderNames(t *testing.T) {
 		const script = "./host open:./a.so open:./b.so >/dev/null\ntrue\n"
 		h.Expect(os.WriteFile("script", []byte(script), 0o755)).To(Succeed())
 		w, _ := h.watch(h.command("./script"))
-		h.Expect(named(w)).To(Equal("./b.so"))
+		h.Expect(refusedLibrary(w)).To(Equal("./b.so"))
 	})
 }
 
-func TestWatchReportsTheRoomLeft(t *testing.T) {
+func TestWatchReportsTheFreeBytes(t *testing.T) {
 	forEachGlibc(t, func(h hostPrograms) {
 		h.initialExec(1024, "a.so", "b.so")
 		h.library("undefined.so", "-Daddress=address(void); void *call(void) { return address(); } void *unused",
@@ -64,18 +64,18 @@ func TestWatchReportsTheRoomLeft(t *testing.T) {
 func TestWatchSeesClosesNamespacesAndUse(t *testing.T) {
 	forEachGlibc(t, func(h hostPrograms) {
 		h.initialExec(640, "a.so", "b.so", "c.so")
-		h.Expect(named(h.host("open:./a.so open:./b.so close:1 open:./c.so"))).To(BeEmpty())
-		h.Expect(named(h.host("open:./a.so open:./b.so close:0 open:./c.so"))).To(Equal("./c.so"))
+		h.Expect(refusedLibrary(h.host("open:./a.so open:./b.so close:1 open:./c.so"))).To(BeEmpty())
+		h.Expect(refusedLibrary(h.host("open:./a.so open:./b.so close:0 open:./c.so"))).To(Equal("./c.so"))
 
 		w := h.host("namespace:./a.so namespace:./a.so namespace:./a.so")
-		h.Expect(named(w)).To(Equal("./a.so"))
+		h.Expect(refusedLibrary(w)).To(Equal("./a.so"))
 		h.Expect(openSteps(w)).To(HaveExactElements(
 			HaveField("Namespace", 1), HaveField("Namespace", 2), HaveField("Namespace", 3)))
 
 		h.library("definer.so", "-DBYTES=1024", "-DLINKAGE=")
 		h.library("user.so", "-ftls-model=initial-exec")
-		h.Expect(named(h.host("open:./definer.so global:./definer.so open:./user.so"))).To(BeEmpty())
-		h.Expect(named(h.host("global:./definer.so use:0 open:./user.so"))).To(Equal("./definer.so"))
+		h.Expect(refusedLibrary(h.host("open:./definer.so global:./definer.so open:./user.so"))).To(BeEmpty())
+		h.Expect(refusedLibrary(h.host("global:./definer.so use:0 open:./user.so"))).To(Equal("./definer.so"))
 	})
 }
 
@@ -95,25 +95,25 @@ func TestWatchKeepsFilesThatChange(t *testing.T) {
 
 	w, _ := h.watch(h.command("./host", "shell:cp small.so x.so", "open:./x.so", "close:0", "shell:cp a.so x.so",
 		"open:./x.so", "shell:rm x.so; cp b.so y.so", "try:./y.so", "shell:rm y.so"))
-	h.Expect(named(w)).To(Equal("./y.so"))
+	h.Expect(refusedLibrary(w)).To(Equal("./y.so"))
 	h.Expect(fixKinds(w.Fixes)).To(And(ContainElement(statictls.Tune), Not(ContainElement(statictls.Preload))))
 
 	w, _ = h.watch(h.command("./host", "open:./a.so", "shell:mkdir d; cp b.so d", "chdir:d", "open:./b.so"))
-	h.Expect(named(w)).To(And(HavePrefix("/"), HaveSuffix("/d/b.so")))
+	h.Expect(refusedLibrary(w)).To(And(HavePrefix("/"), HaveSuffix("/d/b.so")))
 }
 
-func TestWatchServesMusl(t *testing.T) {
+func TestWatchSupportsMusl(t *testing.T) {
 	h := newHostPrograms(t, "musl-gcc")
 	h.library("definer.so", "-DBYTES=16", "-DLINKAGE=")
 	h.library("user.so", "-ftls-model=initial-exec")
 
 	h.Expect(h.host("open:./definer.so try:./user.so try:./missing.so").Status()).To(Equal(report.Passed))
 	w, _ := h.watch(h.command("./host", "global:./definer.so", "try:./user.so", "try:./missing.so", "shell:rm user.so"))
-	h.Expect(named(w)).To(Equal("./definer.so"))
+	h.Expect(refusedLibrary(w)).To(Equal("./definer.so"))
 	h.Expect(w.Process.Messages).To(HaveExactElements(ContainSubstring("initial-exec TLS resolves to dynamic")))
 }
 
-func TestTheLoaderIsRightWhenTheModelIsNot(t *testing.T) {
+func TestWatchReportsTheLoadersResultIfTheModelDisagrees(t *testing.T) {
 	h := newHostPrograms(t, "cc")
 	h.initialExec(2048, "large.so")
 
@@ -124,7 +124,7 @@ func TestTheLoaderIsRightWhenTheModelIsNot(t *testing.T) {
 
 	w, err := c.Watch()
 	h.Expect(err).NotTo(HaveOccurred())
-	h.Expect(named(w)).To(Equal("./x.so"))
+	h.Expect(refusedLibrary(w)).To(Equal("./x.so"))
 	h.Expect(w.Status()).To(Equal(report.Failed))
 	h.Expect(w.String()).To(ContainSubstring("model DISAGREES"))
 }

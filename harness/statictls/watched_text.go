@@ -8,13 +8,13 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/shellword"
 )
 
-// maxListedLoads is the number of steps up to which those that use no static TLS are shown too.
+// maxListedLoads is the longest list of steps that is shown in full.
 const maxListedLoads = 8
 
 // String formats the answer for a terminal.
 func (w *Watched) String() string {
 	var out lineWriter
-	p := w.withoutIdleLoads()
+	p := w.withoutUnrelatedLoads()
 	p.isPartial = w.MayLoadMore || w.Verdict == Fits && len(w.Incomplete) > 0
 
 	if w.Explained {
@@ -36,8 +36,8 @@ func (w *Watched) String() string {
 	return out.String()
 }
 
-// withoutIdleLoads leaves out of a long list the loads that do not change the surplus.
-func (w *Watched) withoutIdleLoads() Prediction {
+// withoutUnrelatedLoads removes the loads that do not change the surplus, if the list of loads is long.
+func (w *Watched) withoutUnrelatedLoads() Prediction {
 	p := w.Prediction
 	if len(p.Loads) <= maxListedLoads {
 		return p

@@ -31,10 +31,10 @@ func (g *generator) addHistory() {
 
 	g.addSteps(&h, g.IntN(8))
 	if g.chance(50) {
-		g.addGroup(&h)
+		g.addGroupUnload(&h)
 	}
 	if g.chance(40) {
-		g.addLateAccess(&h)
+		g.addLateStaticAccess(&h)
 	}
 	g.scenario.Loads = h.steps
 }
@@ -95,9 +95,9 @@ func (g *generator) use(h *history, load statictls.Step) {
 	h.steps = append(h.steps, statictls.Step{Action: statictls.UseTLS, Name: name, Namespace: load.Namespace})
 }
 
-// addGroup loads libraries one by one, and makes one dlclose unload them all. Their blocks are then in another order
-// than the one in which they are unloaded, which decides how much space the loader gets back.
-func (g *generator) addGroup(h *history) {
+// addGroupUnload loads libraries one by one, and makes one dlclose unload them all. They are then unloaded in a
+// different order from that of their blocks, and the order decides how much space the loader gets back.
+func (g *generator) addGroupUnload(h *history) {
 	group := &elfwriter.File{ABI: g.libc.ABI, Soname: "libgroup.so"}
 	var members []*elfwriter.File
 	for i := range 2 + g.IntN(4) {
@@ -109,7 +109,7 @@ func (g *generator) addGroup(h *history) {
 
 	first, namespace := len(h.open), 0
 	if g.hasNamespaces() && g.chance(30) {
-		namespace = 9
+		namespace = 9 // a label that generator.open never uses
 	}
 
 	for _, i := range g.Perm(len(members)) {
@@ -134,8 +134,8 @@ func (g *generator) addGroup(h *history) {
 	}
 }
 
-// addLateAccess loads a block as dynamic TLS, may use it, and then loads a library that wants it in static TLS.
-func (g *generator) addLateAccess(h *history) {
+// addLateStaticAccess loads a block as dynamic TLS, may use it, and then loads a library that needs it in static TLS.
+func (g *generator) addLateStaticAccess(h *history) {
 	variable := elfwriter.Variable{Name: "late", Binding: elf.STB_GLOBAL}
 	definer := elfwriter.File{
 		ABI: g.libc.ABI, Soname: "libdefiner.so", Block: g.block(), Variables: []elfwriter.Variable{variable},

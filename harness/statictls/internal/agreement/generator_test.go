@@ -25,7 +25,7 @@ type generator struct {
 	libraries []*elfwriter.File
 	files     map[string][]byte // by their paths in the root
 	scenario  statictls.Scenario
-	// small makes blocks small, so that a case with many steps gets beyond its first few.
+	// small makes blocks small, so that a case with many steps does not fail in the first few.
 	small bool
 }
 
@@ -42,6 +42,7 @@ func (g *generator) block() elffile.Block {
 		Size: 1 + g.Int64N(pick[int64](g, 8, 64, 64, 300, 300, 600, 600, 1200, 5000)), Align: 1 << g.IntN(5),
 	}
 
+	// Sizes near a limit: the optional part, the namespaces' part, their sum, and that sum with amd64's padding.
 	if g.chance(6) {
 		b.Size = pick[int64](g, 512, 1152, 1664, 1712) + g.Int64N(5) - 2
 	}

@@ -28,7 +28,7 @@ func (im *image) breakAt(object mappedELF, owner uint64, name string, handle fun
 
 		original := im.read(function.address, instructionBytes)
 		if err := im.write(function.address, im.machine.trap); err != nil {
-			im.trace.unwatched(im.Program.Name, fmt.Errorf("setting a breakpoint in %s: %w", name, err))
+			im.trace.noteUnwatched(im.Program.Name, fmt.Errorf("setting a breakpoint in %s: %w", name, err))
 			continue
 		}
 		im.breakpoints[function.address] = breakpoint{original, handle, owner}
@@ -65,26 +65,27 @@ func (t *thread) breakpointHit() (registers, bool) {
 // stepOver executes the instruction that a breakpoint replaced. It reports whether the thread can be resumed. If not,
 // the thread stopped or ended for another reason, which is queued.
 //
-// The other threads keep running, because stopping them would make their system calls fail with EINTR. So that they
-// cannot pass the breakpoint unseen, it stays in place and the instruction runs in a copy.
+// The other threads keep running, because stopping them would make their system calls fail with EINTR. They must
+// not miss the breakpoint, so it stays set, and a copy of the instruction is executed at another address. gdb calls
+// this displaced stepping.
 func (tr *tracer) stepOver(t *thread, r registers) bool {
 	im, address := t.image, r.programCounter()
-	code, place := im.breakpoints[address].original, im.scratch
+	code, copyAddress := im.breakpoints[address].original, im.scratch
 	if !r.movable(code) {
-		code, place = code[:len(r.trap)], address
+		code, copyAddress = code[:len(r.trap)], address
 	}
 
-	replaced := im.read(place, uint64(len(code)))
-	_ = im.write(place, code)
-	defer func() { _ = im.write(place, replaced) }()
+	replaced := im.read(copyAddress, uint64(len(code)))
+	_ = im.write(copyAddress, code)
+	defer func() { _ = im.write(copyAddress, replaced) }()
 	defer blockSignals(t.id)()
 
-	_ = r.setProgramCounter(place)
+	_ = r.setProgramCounter(copyAddress)
 	_ = unix.PtraceSingleStep(t.id)
 	s := tr.waitFor(t.id)
 
 	if r, err := im.machine.registersOf(t.id); err == nil && s.event() != unix.PTRACE_EVENT_EXEC {
-		im.moveBack(r, code, place, address)
+		im.undoDisplacement(r, code, copyAddress, address)
 	}
 
 	if s.event() != 0 || s.status.StopSignal() != unix.SIGTRAP || !sentByKernel(t.id) {
@@ -94,15 +95,16 @@ func (tr *tracer) stepOver(t *thread, r registers) bool {
 	return true
 }
 
-// moveBack corrects a thread's state after it was told to execute, at place, the instruction from address.
-func (im *image) moveBack(r registers, code []byte, place, address uint64) {
+// undoDisplacement corrects the program counter, and the return address of a call, after the instruction from address
+// was single-stepped at copyAddress.
+func (im *image) undoDisplacement(r registers, code []byte, copyAddress, address uint64) {
 	pc := r.programCounter()
-	calledFromCopy := place != address && pc != place && r.link == 0 && code[0] == x86Call
+	calledFromCopy := copyAddress != address && pc != copyAddress && r.linkRegister == 0 && code[0] == x86Call
 	if calledFromCopy {
 		_ = im.write(r.values[r.sp], encodeWord(address+x86CallBytes, r.registerBytes))
 	}
 
-	if calledFromCopy || pc-place < instructionBytes {
-		_ = r.setProgramCounter(pc - place + address)
+	if calledFromCopy || pc-copyAddress < instructionBytes {
+		_ = r.setProgramCounter(pc - copyAddress + address)
 	}
 }

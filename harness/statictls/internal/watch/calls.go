@@ -20,7 +20,7 @@ func (im *image) watchLoader() {
 	im.watchFunctions(im.loader, 0)
 
 	if lostPrivileges(im.PID) {
-		im.trace.unwatched(im.Program.Name, errors.New("it is set-user-ID, and loses that privilege under ptrace"))
+		im.trace.noteUnwatched(im.Program.Name, errors.New("it is set-user-ID, and loses that privilege under ptrace"))
 	}
 }
 
@@ -60,13 +60,13 @@ func (im *image) onOpen(t *thread, caller object, namespace int, name, mode uint
 
 	t.call = &Event{Name: im.text(name), Mode: Mode(mode), Caller: caller.Library}
 	if o, isLoaded := im.findLoaded(t.id, t.call.Name, namespace); isLoaded {
-		im.reopen(o, *t.call)
+		im.recordReopen(o, *t.call)
 	}
 }
 
 func (im *image) onDlclose(t *thread, r registers) {
 	t.load = nil
-	im.measure()
+	im.updateAtEnd()
 
 	if o, found := im.objects[r.argument(im.memory, 0)]; found {
 		im.closeCalls++
@@ -79,19 +79,19 @@ func (im *image) onDlclose(t *thread, r registers) {
 func (im *image) onDebugState(t *thread, _ registers) {
 	lists := im.lists()
 	hadCall := t.call != nil
-	im.follow(t, lists)
+	im.recordChanges(t, lists)
 
 	switch state := lists[0].state; {
 	case im.phase == loadingAuditors && state == stateAdd && !im.isMusl:
 		im.phase = loadingDependencies
 	case im.phase != running && state == stateConsistent && (im.isMusl || im.phase == loadingDependencies):
 		im.phase = running
-		im.measure()
+		im.updateAtEnd()
 		im.AtStart = im.AtEnd
 	case im.isMusl && state == stateAdd:
 		t.stopsAtSyscalls = true // after a failure, musl unmaps the new libraries before it calls this function again
 	case im.isMusl && !t.stopsAtSyscalls && hadCall:
-		im.trace.unwatched(im.Program.Name, errors.New("musl before 1.2.2 does not report the start of a load"))
+		im.trace.noteUnwatched(im.Program.Name, errors.New("musl before 1.2.2 does not report the start of a load"))
 		im.loading = nil
 	case !slices.ContainsFunc(lists, func(l namespaceList) bool { return l.state != stateConsistent }):
 		im.loading, t.stopsAtSyscalls = nil, false
@@ -104,18 +104,18 @@ func (im *image) onDebugState(t *thread, _ registers) {
 // onSyscall looks for a library that musl has just mapped.
 func (im *image) onSyscall(t *thread) {
 	if im.word(im.lastLinkMap+linkNext*im.wordBytes) != 0 {
-		im.follow(t, im.lists())
+		im.recordChanges(t, im.lists())
 	}
 }
 
 // onSignalError runs for _dl_signal_error(errcode, objname, occasion, errstring).
 func (im *image) onSignalError(t *thread, r registers) {
-	im.follow(t, im.lists())
+	im.recordChanges(t, im.lists())
 	t.call = nil
 
 	if im.text(r.argument(im.memory, 3)) == glibcRefusal {
 		named := im.text(r.argument(im.memory, 1))
-		im.refuse(named, named+": "+glibcRefusal)
+		im.recordRefusal(named, named+": "+glibcRefusal)
 	}
 }
 
@@ -129,14 +129,14 @@ func (im *image) findMuslRefusal(tid int) {
 	}
 
 	start := r.threadPointer()
-	if r.link != 0 {
+	if r.linkRegister != 0 {
 		start -= wordsAround * im.wordBytes // on arm64 the structure is below the thread pointer
 	}
 
 	for _, word := range im.words(start, wordsAround) {
 		message := im.text(word)
 		if _, named, found := strings.Cut(message, muslRefusal); found && im.isAboutLastLoad(message) {
-			im.refuse(named, message)
+			im.recordRefusal(named, message)
 			return
 		}
 	}
@@ -151,8 +151,8 @@ func (im *image) isAboutLastLoad(message string) bool {
 
 func (im *image) onThreadExit(t *thread, status unix.WaitStatus) {
 	if status.Signaled() && im.loading != nil && im.loading == t.load {
-		im.follow(t, im.lists())
+		im.recordChanges(t, im.lists())
 		im.loading.Unfinished = true
 	}
-	im.measure()
+	im.updateAtEnd()
 }

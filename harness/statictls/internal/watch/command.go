@@ -13,10 +13,11 @@ import (
 )
 
 const (
-	// descendantsWait is how long the descendants of a command without a time limit are watched after its end.
+	// descendantsWait is how long a command's descendants are watched after the command ends, if it has no time limit.
 	descendantsWait = 5 * time.Second
 
-	// With EXITKILL the kernel ends the command if abilab is killed. It would otherwise crash at its next breakpoint.
+	// With EXITKILL the kernel ends the command if abilab is killed. Otherwise the command would crash at its next
+	// breakpoint.
 	traceOptions = unix.PTRACE_O_TRACEFORK | unix.PTRACE_O_TRACEVFORK | unix.PTRACE_O_TRACECLONE |
 		unix.PTRACE_O_TRACEEXEC | unix.PTRACE_O_TRACEEXIT | unix.PTRACE_O_TRACESYSGOOD | unix.PTRACE_O_EXITKILL
 )
@@ -45,7 +46,7 @@ type Command struct {
 func (c Command) Run() (*Trace, error) {
 	trace, result := &Trace{files: fileStore{}}, make(chan error)
 	go func() {
-		// The kernel accepts ptrace requests only from the thread that attached. It ends with this goroutine.
+		// The kernel accepts ptrace requests only from the thread that attached. That thread ends with this goroutine.
 		runtime.LockOSThread()
 		result <- c.run(trace)
 	}()
@@ -67,7 +68,7 @@ func (c Command) run(trace *Trace) error {
 	first := &thread{id: process.Pid, pid: process.Pid}
 	tr := &tracer{
 		trace: trace, onRefusal: func(*Process, Refusal) {}, firstPID: first.id,
-		threads: map[int]*thread{first.id: first}, early: map[int]stop{},
+		threads: map[int]*thread{first.id: first}, earlyStops: map[int]stop{},
 	}
 	if c.OnRefusal != nil {
 		tr.onRefusal = c.OnRefusal
@@ -101,7 +102,7 @@ func (c Command) run(trace *Trace) error {
 }
 
 func (c Command) finishDescendants(tr *tracer, s *supervisor) {
-	waitedEnough := after(descendantsWait)
+	waitedEnough := newDeadline(descendantsWait)
 	tr.poll(tr.handle, func() bool {
 		return s.timedOut.Load() || s.received.Load() != 0 || c.Limit == 0 && waitedEnough()
 	})

@@ -12,7 +12,8 @@ import (
 // stopLimit is how long a thread gets to react to PTRACE_INTERRUPT or SIGKILL.
 const stopLimit = 5 * time.Second
 
-func after(d time.Duration) func() bool {
+// newDeadline returns a function that reports whether the duration d has passed.
+func newDeadline(d time.Duration) func() bool {
 	deadline := time.Now().Add(d)
 	return func() bool { return time.Now().After(deadline) }
 }
@@ -25,10 +26,10 @@ func (tr *tracer) killAll() {
 
 	tr.poll(func(s stop) {
 		if s.status.Stopped() {
-			_ = unix.Kill(s.tid, unix.SIGKILL) // it may have been created since
+			_ = unix.Kill(s.tid, unix.SIGKILL) // it may have been created after the loop above
 		}
 		tr.handle(s)
-	}, after(stopLimit))
+	}, newDeadline(stopLimit))
 }
 
 // detachAll removes the breakpoints, and lets the remaining processes run without a tracer.
@@ -37,14 +38,14 @@ func (tr *tracer) detachAll() {
 	for _, t := range tr.threads {
 		processes[t.pid] = true
 		if t.image != nil {
-			t.image.measure()
+			t.image.updateAtEnd()
 			t.image.clearBreakpoints()
 		}
 		_ = unix.PtraceInterrupt(t.id)
 	}
 
 	tr.trace.LeftRunning = len(processes)
-	tr.poll(tr.detach, after(stopLimit))
+	tr.poll(tr.detach, newDeadline(stopLimit))
 
 	for tid := range tr.threads {
 		tr.remove(tid)
@@ -62,7 +63,7 @@ func (tr *tracer) detach(s stop) {
 	case unix.PTRACE_EVENT_FORK, unix.PTRACE_EVENT_VFORK, unix.PTRACE_EVENT_CLONE:
 		tr.handleEvent(t, s.event())
 	case unix.PTRACE_EVENT_STOP:
-		if trapIsPending(t.id) { // it would kill a process that has no tracer
+		if trapIsPending(t.id) { // after detaching, the SIGTRAP would kill the process
 			t.resume(0)
 			return
 		}

@@ -6,11 +6,11 @@ import (
 	"slices"
 )
 
-// follow turns the changes in the loader's lists into events. The loader's lock is held, so they are t's changes.
-func (im *image) follow(t *thread, lists []namespaceList) {
+// recordChanges turns the changes in the loader's lists into events. Thread t holds the loader's lock, so t made them.
+func (im *image) recordChanges(t *thread, lists []namespaceList) {
 	added, removed := im.update(t.id, lists)
 	if len(removed) > 0 {
-		im.unload(t, removed)
+		im.recordUnload(t, removed)
 	}
 
 	for _, o := range added {
@@ -42,20 +42,20 @@ func (im *image) beginLoad(t *thread, root object) {
 		load = &Event{Name: root.Name, Mode: Lazy}
 	}
 
-	im.measure()
+	im.updateAtEnd()
 	im.beforeLastLoad, load.Used = im.AtEnd, im.newlyUsed()
-	im.open(root, load)
+	im.recordOpen(root, load)
 	im.loading, im.lastLoad, t.load, t.call = load, load, load, nil
 }
 
-// reopen records a dlopen of a loaded library, unless it has no effect.
-func (im *image) reopen(o object, call Event) {
+// recordReopen records a dlopen of a loaded library, unless it has no effect.
+func (im *image) recordReopen(o object, call Event) {
 	if newFlags := call.Mode &^ o.mode & (Global | NoDelete); newFlags != 0 || o.opens == 0 && !o.atStartup {
-		im.open(o, &call)
+		im.recordOpen(o, &call)
 	}
 }
 
-func (im *image) open(o object, event *Event) {
+func (im *image) recordOpen(o object, event *Event) {
 	o.opens, o.mode = o.opens+1, o.mode|event.Mode
 	im.objects[o.linkMap] = o
 
@@ -71,9 +71,9 @@ func (im *image) namespaceNumber(index int) int {
 	return im.namespaces[index]
 }
 
-// unload records that libraries have gone, either through dlclose or because their load failed. A dlclose is recorded
-// only now, so that one that unloads nothing leaves no event.
-func (im *image) unload(t *thread, removed []object) {
+// recordUnload records that libraries have gone, either through dlclose or because their load failed. A dlclose is
+// recorded here and not at its call, so that a dlclose that unloads nothing leaves no event.
+func (im *image) recordUnload(t *thread, removed []object) {
 	isRemoved := func(lib *Library) bool {
 		return slices.ContainsFunc(removed, func(o object) bool { return o.Library == lib })
 	}
@@ -83,7 +83,7 @@ func (im *image) unload(t *thread, removed []object) {
 			im.findMuslRefusal(t.id)
 		}
 		if !slices.ContainsFunc(im.Refusals, func(r Refusal) bool { return r.Load == load }) {
-			im.forget(load, isRemoved)
+			im.discardLoad(load, isRemoved)
 		}
 		im.loading, im.lastLoad = nil, nil
 		return
@@ -98,8 +98,8 @@ func (im *image) unload(t *thread, removed []object) {
 	}
 }
 
-// forget removes a load that failed for another reason than static TLS.
-func (im *image) forget(load *Event, isRemoved func(*Library) bool) {
+// discardLoad removes a load that failed for a reason other than static TLS.
+func (im *image) discardLoad(load *Event, isRemoved func(*Library) bool) {
 	im.Events = slices.DeleteFunc(im.Events, func(e *Event) bool { return isRemoved(e.Library) })
 	im.AtEnd = im.beforeLastLoad
 
@@ -109,8 +109,8 @@ func (im *image) forget(load *Event, isRemoved func(*Library) bool) {
 	}
 }
 
-// refuse records a refusal in the latest load, or in start-up.
-func (im *image) refuse(named, message string) {
+// recordRefusal records a refusal in the latest load, or in start-up.
+func (im *image) recordRefusal(named, message string) {
 	load := im.lastLoad
 	if slices.ContainsFunc(im.Refusals, func(r Refusal) bool { return r.Load == load && r.Message == message }) {
 		return
@@ -122,9 +122,9 @@ func (im *image) refuse(named, message string) {
 	im.Refusals = append(im.Refusals, Refusal{named, message, load, im.staticTLS()})
 }
 
-// measure updates AtEnd, unless something was unloaded since the last load. A program that closes everything before
-// it exits would otherwise seem to need no static TLS.
-func (im *image) measure() {
+// updateAtEnd reads the state of static TLS into AtEnd, unless something was unloaded since the last load. A program
+// that closes everything before it exits would otherwise seem to need no static TLS.
+func (im *image) updateAtEnd() {
 	if len(im.Events) == 0 || !im.Events[len(im.Events)-1].Close {
 		im.AtEnd = cmp.Or(im.staticTLS(), im.AtEnd)
 	}

@@ -64,7 +64,8 @@ func versionOf(info fs.FileInfo) fileVersion {
 // fileStore has one File for each file, however many processes load it.
 type fileStore map[fileVersion]*File
 
-// keep takes over a file that was just opened. It returns nil after any error.
+// keep takes the results of an open call, and adds the file to the store, which later closes it. It returns nil after
+// any error.
 func (s fileStore) keep(opened *os.File, err error) *File {
 	if err != nil {
 		return nil

@@ -62,7 +62,8 @@ func (im *image) findLinkMapMembers(libc object) {
 		}
 	}
 
-	// The program's and the vDSO's link maps are made like a library's, and the loader's is not.
+	// Read NO_TLS_OFFSET from the program or the vDSO, if it has no TLS. Their link maps are initialised like a
+	// library's, and the loader's is not.
 	for _, o := range im.objects {
 		if fields := im.tlsFieldsOf(o); fields.bytes == 0 && o.Library == nil {
 			im.layout.noOffset = fields.offset
@@ -70,7 +71,8 @@ func (im *image) findLinkMapMembers(libc object) {
 	}
 }
 
-// findSurplus uses the descriptions that libc.so.6 has exported for libthread_db since glibc 2.34.
+// findSurplus sets layout.counters and layout.limit. It uses the descriptions of fields that libc.so.6 has exported for
+// libthread_db since glibc 2.34.
 func (im *image) findSurplus(libc mappedELF) {
 	const offsetInDescription = 8
 	slotList := libc.lookUp("_thread_db_rtld_global__dl_tls_dtv_slotinfo_list").address
@@ -82,33 +84,33 @@ func (im *image) findSurplus(libc mappedELF) {
 	counters := global + uint64(im.uint32(slotList+offsetInDescription)) + im.wordBytes
 	used := im.word(counters + im.wordBytes)
 
-	var descriptorBytes uint64
+	var pthreadBytes uint64
 	if im.machine != machines[elf.EM_AARCH64] {
-		descriptorBytes = uint64(im.uint32(threadSize)) // on x86, the size of static TLS includes struct pthread
+		pthreadBytes = uint64(im.uint32(threadSize)) // on x86, the size of static TLS includes struct pthread
 	}
 
 	readOnly := im.loader.lookUp("_rtld_global_ro")
 	words := im.words(readOnly.address, min(readOnly.bytes/im.wordBytes, maxTableEntries))
-	if limit, found := findLimit(words, used, descriptorBytes); found {
+	if limit, found := findLimit(words, used, pthreadBytes); found {
 		im.layout.counters, im.layout.limit = counters, int64(limit)
 	}
 }
 
 // findLimit looks in _rtld_global_ro for _dl_tls_static_size, _dl_tls_static_align and _dl_tls_static_surplus, which
 // are consecutive. It gives no answer unless exactly one place has values that are consistent with each other.
-func findLimit(words []uint64, used, descriptorBytes uint64) (limit uint64, found bool) {
+func findLimit(words []uint64, used, pthreadBytes uint64) (limit uint64, found bool) {
 	const minAlign, minSurplus, maxBytes = 16, 144, 1 << 31
 	matches := 0
 	for i := 0; i+3 <= len(words); i++ {
 		size, align, surplus := words[i], words[i+1], words[i+2]
-		if size < used+descriptorBytes || size > maxBytes || align < minAlign || bits.OnesCount64(align) != 1 {
+		if size < used+pthreadBytes || size > maxBytes || align < minAlign || bits.OnesCount64(align) != 1 {
 			continue
 		}
 
 		// At start-up, the limit was what was then used plus the surplus, rounded up.
-		candidate := size - descriptorBytes
+		candidate := size - pthreadBytes
 		if candidate%minAlign == 0 && surplus >= minSurplus && surplus < candidate &&
-			candidate-used < surplus+align && (descriptorBytes == 0 || candidate%align == 0) {
+			candidate-used < surplus+align && (pthreadBytes == 0 || candidate%align == 0) {
 			limit, matches = candidate, matches+1
 		}
 	}

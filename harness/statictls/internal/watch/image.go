@@ -31,7 +31,8 @@ type image struct {
 	layout glibcLayout
 
 	breakpoints map[uint64]breakpoint
-	// scratch is the loader's entry point. It runs once, before any breakpoint, so its code can be overwritten.
+	// scratch is where stepOver puts its copy of an instruction. It is the loader's entry point, whose code can be
+	// overwritten because it runs only once, before any breakpoint.
 	scratch uint64
 
 	// objects are the entries of the loader's lists, by the address of their link map.
@@ -45,7 +46,7 @@ type image struct {
 	phase phase
 	// loading is the load whose libraries are being mapped. lastLoad is the latest that mapped any.
 	loading, lastLoad *Event
-	beforeLastLoad    *StaticTLS
+	beforeLastLoad    *StaticTLS // AtEnd before lastLoad began
 	closeCalls        int
 	// inherited is the number of events from before a fork, or -1 if the process started with execve.
 	inherited int
@@ -77,7 +78,7 @@ func openImage(trace *Trace, pid, access int) (*image, error) {
 		return nil, fmt.Errorf("programs for %s are not supported", kind)
 	}
 
-	im.wordBytes = 4 * uint64(header[classOffset])
+	im.wordBytes = 4 * uint64(header[classOffset]) // ELFCLASS32 is 1, and ELFCLASS64 is 2
 	if im.file, err = os.OpenFile(procPath(pid, "mem"), access, 0); err != nil {
 		return nil, fmt.Errorf("its memory cannot be opened: %w", errors.Unwrap(err))
 	}

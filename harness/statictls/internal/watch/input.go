@@ -86,7 +86,7 @@ func (in *Input) readMore(offset int) []byte {
 	defer in.readMutex.Unlock()
 
 	if data, _ := in.recordedFrom(offset); len(data) > 0 {
-		return data // an earlier run's feed was still waiting for this
+		return data // the feed of an earlier run has read this data in the meantime
 	}
 
 	data := make([]byte, 64<<10)

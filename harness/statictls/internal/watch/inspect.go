@@ -11,7 +11,8 @@ import (
 )
 
 // Inspect reads the loader's state in a running process, without stopping it. The order and flags of its calls are not
-// known, so the trace has one event for each library, in the order of the loader's lists. The caller must close it.
+// known, so the trace has one event for each library, in the order of the loader's lists. The caller must close the
+// trace.
 func Inspect(pid int) (*Trace, error) {
 	if _, err := os.Stat(procPath(pid, "")); err != nil {
 		return nil, fmt.Errorf("process %d: %w", pid, os.ErrNotExist)
@@ -35,7 +36,7 @@ func Inspect(pid int) (*Trace, error) {
 		if i >= 0 && (mappings[i].deleted || o.Dir != "") {
 			o.File = mappings[i].open(im)
 		}
-		im.open(o, &Event{Name: o.Name, Mapped: []*Library{o.Library}})
+		im.recordOpen(o, &Event{Name: o.Name, Mapped: []*Library{o.Library}})
 	}
 
 	if len(added) == 0 {
@@ -44,7 +45,7 @@ func Inspect(pid int) (*Trace, error) {
 	}
 
 	im.UsedAtEnd = used
-	im.measure()
+	im.updateAtEnd()
 	im.finish()
 	return trace, nil
 }

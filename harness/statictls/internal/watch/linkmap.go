@@ -17,17 +17,17 @@ const (
 type object struct {
 	*Library
 	linkMap, bias, dynamic uint64
-	// namespace is the loader's index.
+	// namespace is the loader's index of the object's namespace.
 	namespace int
 	soname    string
 	atStartup bool
 
-	// opens is the number of events that open it, and mode has their flags.
+	// opens is the number of events that opened the object, and mode has their flags.
 	opens int
 	mode  Mode
-	// closedAt orders the calls of dlclose.
+	// closedAt is the value of image.closeCalls at the object's last dlclose.
 	closedAt int
-	// used is set once an event lists it in Used.
+	// used is set once the object is in an Event.Used.
 	used     bool
 	hasNoTLS bool
 }
@@ -74,7 +74,7 @@ func (im *image) listsBeforeGlibc235() (lists []namespaceList) {
 	return lists
 }
 
-// The words of struct link_map that glibc and musl share.
+// The word indexes of l_addr, l_name, l_ld and l_next in struct link_map. They are the same in glibc and musl.
 const linkBias, linkName, linkDynamic, linkNext = 0, 1, 2, 3
 
 // update compares the loader's lists with im.objects, and records the difference there. The new objects are in the

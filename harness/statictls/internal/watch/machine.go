@@ -9,6 +9,7 @@ import (
 
 // machine describes how to set a breakpoint in the programs of an architecture, and where their registers are.
 type machine struct {
+	// trap is the breakpoint instruction: int3 on x86, and brk #0 on arm64.
 	trap []byte
 	// trapAdvance is how far the program counter is past a breakpoint when the thread stops.
 	trapAdvance uint64
@@ -18,9 +19,9 @@ type machine struct {
 	// These describe the NT_PRSTATUS register set. The indexes count registers.
 	registerBytes uint64
 	pc, sp        int
-	// arguments is empty if they are on the stack. link is 0 if the return address is on the stack.
-	arguments []int
-	link      int
+	// arguments is empty if they are on the stack. linkRegister is 0 if the return address is on the stack.
+	arguments    []int
+	linkRegister int
 }
 
 var machines = map[elf.Machine]*machine{
@@ -31,7 +32,7 @@ var machines = map[elf.Machine]*machine{
 	elf.EM_386: {trap: []byte{0xcc}, trapAdvance: 1, movable: movableX86, registerBytes: 4, pc: 12, sp: 15},
 	elf.EM_AARCH64: {
 		trap: []byte{0x00, 0x00, 0x20, 0xd4}, movable: movableARM64,
-		registerBytes: 8, pc: 32, sp: 31, arguments: []int{0, 1, 2, 3}, link: 30,
+		registerBytes: 8, pc: 32, sp: 31, arguments: []int{0, 1, 2, 3}, linkRegister: 30,
 	},
 }
 

@@ -69,14 +69,15 @@ func (r registers) argument(m memory, index int) uint64 {
 }
 
 func (r registers) returnAddress(m memory) uint64 {
-	if r.link != 0 {
-		return r.values[r.link]
+	if r.linkRegister != 0 {
+		return r.values[r.linkRegister]
 	}
 	return m.word(r.values[r.sp])
 }
 
 // threadPointer returns 0 if the register cannot be read.
 func (r registers) threadPointer() uint64 {
+	// fsBase and gs are indexes in NT_PRSTATUS. getThreadArea is PTRACE_GET_THREAD_AREA.
 	const fsBase, gs, getThreadArea = 21, 10, 25
 	buffer := make([]byte, 16)
 

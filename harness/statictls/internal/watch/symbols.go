@@ -38,6 +38,7 @@ func (m memory) segmentAt(base uint64, kind elf.ProgType) segment {
 	count := uint64(binary.LittleEndian.Uint16(header[countOffset:]))
 	for entry := range slices.Chunk(m.words(base+m.word(base+tableOffset), count*entryWords), int(entryWords)) {
 		if elf.ProgType(uint32(entry[0])) == kind {
+			// In both classes, p_filesz and p_memsz are words 4 and 5, and p_align is the last word.
 			return segment{base + entry[addressWord], entry[4], entry[5], entry[entryWords-1]}
 		}
 	}
@@ -87,6 +88,7 @@ func (e mappedELF) definitions(name string) (found []symbol) {
 		return nil
 	}
 
+	// This is the GNU hash function.
 	hash := uint32(5381)
 	for _, c := range []byte(name) {
 		hash = hash*33 + uint32(c)
@@ -105,7 +107,7 @@ func (e mappedELF) definitions(name string) (found []symbol) {
 				found = append(found, s)
 			}
 		}
-		if chain&1 != 0 {
+		if chain&1 != 0 { // the last entry of the chain
 			break
 		}
 	}

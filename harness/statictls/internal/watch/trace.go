@@ -26,7 +26,7 @@ type Trace struct {
 	LeftRunning int
 	// Unwatched says which programs could not be watched, and why.
 	Unwatched []string
-	// Static are the programs that ran without a dynamic loader.
+	// Static lists the programs that ran without a dynamic loader.
 	Static []string
 
 	files fileStore
@@ -124,8 +124,8 @@ type Block struct {
 	Bytes, Align int64
 }
 
-// HasLoaded reports whether a process loaded a library from another run. A library that is extracted gets a new name
-// in each run, so a copy counts too.
+// HasLoaded reports whether a process loaded a library from another run. A file with the same content counts too,
+// because a library that a program extracts to a temporary file has a new name in each run.
 func (t *Trace) HasLoaded(wanted *Library) bool {
 	matches := func(lib *Library) bool {
 		return lib.Name == wanted.Name ||

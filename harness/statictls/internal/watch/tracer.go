@@ -36,6 +36,7 @@ type stop struct {
 	status unix.WaitStatus
 }
 
+// event returns the PTRACE_EVENT_ number of the stop, or 0.
 func (s stop) event() int { return int(s.status >> 16) }
 
 // tracer handles the stops of a command's threads. All its methods must run on the thread that started the command.
@@ -47,8 +48,8 @@ type tracer struct {
 	firstEnded bool
 	threads    map[int]*thread
 	queued     []stop
-	// early has the first stop of each new thread or process whose parent has not yet reported it.
-	early map[int]stop
+	// earlyStops has the first stop of each new thread or process, if it came before the parent's fork or clone event.
+	earlyStops map[int]stop
 }
 
 // wait returns the next stop. Its tid is 0 if there is none yet, and negative if no thread is left.
@@ -71,8 +72,8 @@ func (tr *tracer) next(options int) (s stop) {
 	return s
 }
 
-// waitFor queues the stops of other threads. It cannot wait for one thread alone, because the end of a process's first
-// thread is reported only after the others have been reaped.
+// waitFor returns the next stop of one thread, and queues the stops of the others. It cannot pass tid to wait4, because
+// the end of a process's first thread is reported only after the others have been reaped.
 func (tr *tracer) waitFor(tid int) stop {
 	for {
 		s := wait(0)
@@ -82,7 +83,7 @@ func (tr *tracer) waitFor(tid int) stop {
 
 		tr.queued = append(tr.queued, s)
 		if s.event() == unix.PTRACE_EVENT_EXIT {
-			// An execve in this thread's process cannot finish until the thread has exited.
+			// Handle the exit now, because an execve in the same process cannot finish until this thread has exited.
 			tr.queued = tr.queued[:len(tr.queued)-1]
 			tr.handle(s)
 		}
@@ -91,7 +92,7 @@ func (tr *tracer) waitFor(tid int) stop {
 
 // poll passes stops to handle until no thread is left or done returns true.
 func (tr *tracer) poll(handle func(stop), done func() bool) {
-	for len(tr.threads)+len(tr.early) > 0 && !done() {
+	for len(tr.threads)+len(tr.earlyStops) > 0 && !done() {
 		switch s := tr.next(unix.WNOHANG); {
 		case s.tid < 0:
 			clear(tr.threads)
@@ -110,7 +111,7 @@ func (tr *tracer) handle(s stop) {
 	case !s.status.Stopped():
 		tr.ended(s)
 	case t == nil:
-		tr.early[s.tid] = s
+		tr.earlyStops[s.tid] = s
 	case s.event() == unix.PTRACE_EVENT_STOP && signal != unix.SIGTRAP:
 		_ = ptrace(unix.PTRACE_LISTEN, t.id, 0) // a job-control stop, which lasts until SIGCONT
 	case s.event() != 0:
@@ -139,7 +140,7 @@ func (tr *tracer) handleTrap(t *thread) {
 	r, isBreakpoint := t.breakpointHit()
 	if !isBreakpoint {
 		if t.hasStrayBreakpoints && sentByKernel(t.id) {
-			tr.trace.unwatched(programName(t.pid), errors.New(
+			tr.trace.noteUnwatched(programName(t.pid), errors.New(
 				"it forked after clearing PR_SET_DUMPABLE, so a breakpoint in dlopen killed the child; use root"))
 		}
 		t.resume(unix.SIGTRAP)
@@ -191,8 +192,8 @@ func (tr *tracer) addChild(parent *thread, id int) {
 	}
 
 	tr.threads[id] = child
-	if s, found := tr.early[id]; found {
-		delete(tr.early, id)
+	if s, found := tr.earlyStops[id]; found {
+		delete(tr.earlyStops, id)
 		tr.queued = append(tr.queued, s)
 	}
 }
@@ -206,7 +207,7 @@ func (tr *tracer) startProgram(t *thread) {
 		t.setImage(im)
 		im.watchLoader()
 	case !errors.Is(err, errStatic):
-		tr.trace.unwatched(programName(t.pid), err)
+		tr.trace.noteUnwatched(programName(t.pid), err)
 	case !slices.Contains(tr.trace.Static, programName(t.pid)):
 		tr.trace.Static = append(tr.trace.Static, programName(t.pid))
 	}
@@ -224,7 +225,7 @@ func (tr *tracer) remove(tid int) {
 		t.setImage(nil)
 	}
 	delete(tr.threads, tid)
-	delete(tr.early, tid)
+	delete(tr.earlyStops, tid)
 }
 
 // setImage counts an image's threads, and releases the image when it has none.
@@ -240,7 +241,7 @@ func (t *thread) setImage(im *image) {
 	}
 }
 
-func (t *Trace) unwatched(program string, cause error) {
+func (t *Trace) noteUnwatched(program string, cause error) {
 	if text := fmt.Sprintf("%s: %v", program, cause); !slices.Contains(t.Unwatched, text) {
 		t.Unwatched = append(t.Unwatched, text)
 	}

@@ -39,13 +39,13 @@ func TestLoaderOptionsOverrideTheEnvironment(t *testing.T) {
 }
 
 func TestAmbiguousLimitIsNotUsed(t *testing.T) {
-	const used, descriptorBytes = 144, 2368
+	const used, pthreadBytes = 144, 2368
 	g, words := NewWithT(t), []uint64{0, 4096, 4224, 64, 1664, 0}
 
-	limit, found := findLimit(words, used, descriptorBytes)
+	limit, found := findLimit(words, used, pthreadBytes)
 	g.Expect(found).To(BeTrue())
 	g.Expect(limit).To(BeEquivalentTo(1856))
 
-	_, found = findLimit(append(words, 4288, 64, 1728), used, descriptorBytes)
+	_, found = findLimit(append(words, 4288, 64, 1728), used, pthreadBytes)
 	g.Expect(found).To(BeFalse())
 }

@@ -1,4 +1,4 @@
-/* A library with BYTES bytes of TLS, or without BYTES one that uses another library's variable. */
+/* A library with BYTES bytes of TLS. If BYTES is not defined, it uses another library's variable. */
 #ifdef BYTES
 LINKAGE __thread char variable[BYTES] __attribute__((aligned(16)));
 #else
