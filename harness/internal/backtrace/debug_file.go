@@ -12,7 +12,7 @@ import (
 // DebugFile has the symbols and the DWARF of vmlinux or of a module.
 type DebugFile struct {
 	dwarf   *dwarf.Data
-	symbols map[string][]elf.Symbol // of code, by name
+	symbols map[string][]elf.Symbol // the symbols in code sections, by name
 	starts  []uint64                // the sorted addresses of those symbols
 	// SourceRoot is where the kernel's source tree was when vmlinux was compiled, if that is known.
 	SourceRoot string
@@ -99,7 +99,8 @@ func (f *DebugFile) findFunction(name string, size uint64) (address uint64, foun
 	return candidates[0].Value, true
 }
 
-// framesAt returns the functions that are inlined at an address, and then the one that contains them, without its name.
+// framesAt returns a frame for each function that is inlined at an address. The last frame is for the function that
+// contains them, and has no name.
 func (f *DebugFile) framesAt(address uint64) []Frame {
 	frames := f.rawFramesAt(address)
 	for i, frame := range frames {

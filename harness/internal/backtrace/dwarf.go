@@ -45,7 +45,8 @@ func (f *DebugFile) rawFramesAt(address uint64) []Frame {
 	return frames
 }
 
-// rowAt reads the whole table, because LineReader.SeekPC assumes that its sequences are sorted.
+// rowAt returns the line table's row for an address. It reads the whole table, because LineReader.SeekPC assumes that
+// the table's sequences are sorted.
 func rowAt(lines *dwarf.LineReader, address uint64) dwarf.LineEntry {
 	previous := dwarf.LineEntry{EndSequence: true}
 	for next := (dwarf.LineEntry{}); lines.Next(&next) == nil; previous = next {

@@ -37,7 +37,7 @@ type Trace struct {
 	Notes []string
 }
 
-// String prints only once a frame that repeats, as in an endless recursion.
+// String formats the trace. A frame that repeats, as in an endless recursion, is printed once with a count.
 func (t Trace) String() string {
 	const maxLines = 64
 	lines := []string{t.Heading}
@@ -69,7 +69,7 @@ func (t Trace) LacksLines() bool {
 	return slices.ContainsFunc(t.Frames, func(f Frame) bool { return f.File == "" && f.Function != signalFrame })
 }
 
-// Note adds a note, unless the trace has it.
+// Note adds a note, unless the trace already has the same note.
 func (t *Trace) Note(format string, args ...any) {
 	if note := fmt.Sprintf(format, args...); !slices.Contains(t.Notes, note) {
 		t.Notes = append(t.Notes, note)

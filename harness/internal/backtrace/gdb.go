@@ -54,13 +54,13 @@ func (g GDB) unwind(ctx context.Context, dump *coredump.Dump, files []mappedFile
 func (g GDB) lookUp(ctx context.Context, files []mappedFile, dir string, addresses []uint64) (frames []gdbFrame) {
 	var commands []string
 	for _, address := range addresses {
-		commands = append(commands, fmt.Sprintf("info line *%#x", address-1), "echo "+marker)
+		commands = append(commands, fmt.Sprintf("info line *%#x", address-1), "echo "+outputSeparator)
 	}
 
 	output, _ := g.run(ctx, files, dir, commands...)
 	for _, address := range addresses {
 		var answer string
-		answer, output, _ = strings.Cut(output, marker)
+		answer, output, _ = strings.Cut(output, outputSeparator)
 
 		frame := gdbFrame{parseInfoLine(answer), address}
 		frame.Remark = "(found on the stack)"
@@ -69,11 +69,11 @@ func (g GDB) lookUp(ctx context.Context, files []mappedFile, dir string, address
 	return frames
 }
 
-// marker separates the output of gdb's commands.
-const marker = "@abilab@"
+// outputSeparator separates the output of gdb's commands.
+const outputSeparator = "@abilab@"
 
-// run returns the output of commands. It gives gdb each file's address. gdb would otherwise read the loader's list of
-// libraries, which a crashed program may have damaged, and which lacks the libraries of a static program.
+// run returns the output of gdb commands. It tells gdb each file's address. gdb would otherwise read the loader's list
+// of libraries, which a crashed program may have damaged, and which lacks the libraries of a static program.
 func (g GDB) run(ctx context.Context, files []mappedFile, dir string, commands ...string) (string, error) {
 	setup := []string{
 		"set auto-load off", "set debuginfod enabled off", "set osabi GNU/Linux",
@@ -85,12 +85,12 @@ func (g GDB) run(ctx context.Context, files []mappedFile, dir string, commands .
 	}
 
 	args := slices.Concat(g.Command, []string{"-nx", "-batch"})
-	for _, command := range slices.Concat(setup, []string{"echo " + marker}, commands) {
+	for _, command := range slices.Concat(setup, []string{"echo " + outputSeparator}, commands) {
 		args = append(args, "-ex", command)
 	}
 
 	output, err := g.Shell.Run(ctx, toolbox.Command{Args: args, Dir: g.Shell.Path(dir)})
-	if _, afterSetup, found := strings.Cut(output, marker); found {
+	if _, afterSetup, found := strings.Cut(output, outputSeparator); found {
 		output = afterSetup
 	}
 	return output, err

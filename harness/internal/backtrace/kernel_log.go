@@ -19,7 +19,8 @@ type addressKind int
 const (
 	returnAddress addressKind = iota
 	programCounter
-	// linkRegister is the caller of a function that has not saved its return address. Otherwise it is stale.
+	// linkRegister is the value of LR. It points to the caller if the function has not saved its return address yet,
+	// and may be stale otherwise.
 	linkRegister
 )
 
@@ -35,7 +36,7 @@ var (
 	logPrefix = regexp.MustCompile(`^(?:\[ *[TC]?[\d.]+\])+ ?`)
 	pcLine    = regexp.MustCompile(`^(?:RIP: \w+:|pc : |PC is at )` + addressPattern)
 	lrLine    = regexp.MustCompile(`^(?:lr : |LR is at )` + addressPattern)
-	// callLine also matches 32-bit ARM's "callee from caller+0x10/0x40", which had more in it before Linux 5.18.
+	// callLine also matches 32-bit ARM's "callee from caller+0x10/0x40", which also had addresses before Linux 5.18.
 	callLine = regexp.MustCompile(`^(?:.* from (?:\[<\w+>\] \()?|\s+)` + addressPattern)
 	// insideTrace matches the other lines that a call trace can have. x86 marks stale addresses with "?".
 	insideTrace = regexp.MustCompile(`^\s*(?:\? |</?[A-Z#]+>|0x[0-9a-f]+$|Exception stack|[0-9a-f]{4}: )`)
@@ -88,7 +89,8 @@ func parseAddress(pattern *regexp.Regexp, line string, kind addressKind) (kernel
 	return kernelAddress{function: field[1], module: field[4], offset: offset, size: size, kind: kind}, true
 }
 
-// add drops an address that only repeats a register, and a link register that points into the faulting function.
+// add appends an address to the trace. An address that equals the PC or LR is listed only once, and an LR that points
+// into the faulting function is left out.
 func (t *callTrace) add(next kernelAddress) {
 	for i, earlier := range t.addresses {
 		sameFunction := earlier.function == next.function && earlier.module == next.module
@@ -106,7 +108,8 @@ func (t *callTrace) add(next kernelAddress) {
 	t.addresses = append(t.addresses, next)
 }
 
-// withoutRepeatedPCs drops a trace that has only the program counter of an earlier one. x86 ends an oops with that.
+// withoutRepeatedPCs drops a trace that has only the program counter of an earlier trace. x86 prints the program
+// counter again at the end of an oops.
 func withoutRepeatedPCs(traces []callTrace) (kept []callTrace) {
 	for _, t := range traces {
 		sameStart := func(earlier callTrace) bool { return earlier.addresses[0] == t.addresses[0] }

@@ -16,7 +16,7 @@ import (
 
 // mappedFile is an ELF file that the crashed process had mapped.
 type mappedFile struct {
-	mapping coredump.Mapping // its code
+	mapping coredump.Mapping // the mapping of its code
 	content []byte
 	machine elf.Machine
 	// bias is the difference between an address in the process and the address in the file.

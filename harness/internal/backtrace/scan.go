@@ -27,8 +27,8 @@ func trustedFrames(frames []gdbFrame, files []mappedFile) (trusted []gdbFrame, c
 	return frames, false
 }
 
-// scanStack returns the return addresses on the stack that come after those of known. Some may be left over from calls
-// that have returned.
+// scanStack returns the return addresses on the stack that come after those of the known frames. Some may be left over
+// from calls that have returned.
 func scanStack(dump *coredump.Dump, files []mappedFile, known []gdbFrame) (addresses []uint64) {
 	for _, word := range dump.StackWords() {
 		if isReturnAddress(files, word) {
@@ -63,7 +63,7 @@ func isReturnAddress(files []mappedFile, address uint64) bool {
 
 // endsWithCall reports whether the last bytes of code can be a call instruction.
 func endsWithCall(machine elf.Machine, code []byte) bool {
-	const longestCall = 7
+	const longestCall = 7 // bytes, on x86
 	if len(code) < longestCall {
 		return false
 	}
@@ -74,6 +74,7 @@ func endsWithCall(machine elf.Machine, code []byte) bool {
 		return last&0xfc000000 == 0x94000000 || last&0xfffffc1f == 0xd63f0000 // BL, BLR
 	case elf.EM_ARM:
 		isThumbCall := last&0xc000f800 == 0xc000f000 || last&0xff870000 == 0x47800000 // BL or BLX, BLX register
+		// The other three patterns are the ARM encodings of BL, BLX and BLX register.
 		return isThumbCall || last&0x0f000000 == 0x0b000000 || last>>25 == 0x7d || last&0x0ffffff0 == 0x012fff30
 	default:
 		// On x86, a direct call is E8 and an offset. An indirect one is FF /2, with one of these lengths.

@@ -34,6 +34,7 @@ func Args(t build.Toolchain, compiler []string, userArgs []string) ([]string, er
 	return slices.Concat(compiler, t.LibcFlags(unchanged), userArgs, trailingFlags(t, kept)), nil
 }
 
+// unchanged is the path translation for a compiler that runs on the host.
 func unchanged(hostPath string) string { return hostPath }
 
 // trailingFlags come after the user's arguments, so that the user's folders are searched first.
@@ -52,7 +53,7 @@ func trailingFlags(t build.Toolchain, userArgs []string) (flags []string) {
 	if UsesLTO(userArgs) {
 		flags = append(flags, "-fuse-linker-plugin", "-ffat-lto-objects")
 	} else {
-		flags = append(flags, "-fno-lto") // or collect2 would run lto-wrapper for such objects
+		flags = append(flags, "-fno-lto") // otherwise collect2 runs lto-wrapper for objects built with -flto
 	}
 
 	if !slices.Contains(userArgs, "-nostdinc") {
@@ -63,7 +64,7 @@ func trailingFlags(t build.Toolchain, userArgs []string) (flags []string) {
 
 // UsesLTO reports whether a user's arguments turn on link-time optimization.
 func UsesLTO(args []string) (isOn bool) {
-	expanded, _ := expandResponseFiles(args, 0) // Args reports an error
+	expanded, _ := expandResponseFiles(args, 0) // Args reports any error
 	for _, arg := range expanded {
 		if name, _, _ := strings.Cut(arg, "="); name == "-flto" || name == "-fno-lto" {
 			isOn = name == "-flto"
@@ -72,7 +73,8 @@ func UsesLTO(args []string) (isOn bool) {
 	return isOn
 }
 
-// Triple is the answer to -dumpmachine. gcc's own would ignore -m32 and musl, and build systems choose code by it.
+// Triple is the answer to -dumpmachine. gcc's own answer ignores -m32 and musl, and build systems use the triple to
+// choose which code to compile.
 func Triple(t target.Target) string {
 	if t.Libc == target.Musl {
 		return t.ABI.Info().MuslTriple

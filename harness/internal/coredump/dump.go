@@ -1,4 +1,4 @@
-// Package coredump reads from a crashed process what a backtrace needs, and writes that as a small core file.
+// Package coredump reads the registers and stacks of a crashed process, and writes them as a small core file.
 package coredump
 
 import (
@@ -15,10 +15,10 @@ type Dump struct {
 	Signal          Signal
 	Mappings        []Mapping
 
-	header  fileHeader
-	notes   []byte   // of the crashed thread and the process
-	general []uint64 // the general registers
-	memory  []region // the stack comes first
+	header           fileHeader
+	notes            []byte // the ELF notes of the crashed thread and the process
+	generalRegisters []uint64
+	memory           []region // the stack comes first
 }
 
 // region is a part of the process's memory.
@@ -36,6 +36,7 @@ const (
 	// redZoneBytes is how far below the stack pointer a function may keep data.
 	redZoneBytes = 128
 
+	// These limit what is read of the other writable mappings that the stack points into.
 	maxOtherStacks  = 16
 	otherStackBytes = 64 << 10
 )
@@ -85,13 +86,13 @@ func Capture(coreStart []byte, process, thread uint32, read ReadFunc) (*Dump, er
 }
 
 // PC returns the address of the instruction at which the thread stopped.
-func (d *Dump) PC() uint64 { return d.general[d.header.registers.pc] }
+func (d *Dump) PC() uint64 { return d.generalRegisters[d.header.registers.pc] }
 
-func (d *Dump) stackPointer() uint64 { return d.general[d.header.registers.sp] }
+func (d *Dump) stackPointer() uint64 { return d.generalRegisters[d.header.registers.sp] }
 
 // CodePointers returns the values of the registers, and then of the stack's words from the top, that point to code.
 func (d *Dump) CodePointers() []uint64 {
-	values := slices.Clone(d.general)
+	values := slices.Clone(d.generalRegisters)
 	for _, r := range d.memory {
 		values = append(values, d.words(r.content)...)
 	}
@@ -105,7 +106,7 @@ func (d *Dump) CodePointers() []uint64 {
 // StackWords returns the link register, if the CPU has one, and then the stack's words from the top.
 func (d *Dump) StackWords() (words []uint64) {
 	if lr := d.header.registers.lr; lr != 0 {
-		words = append(words, d.general[lr])
+		words = append(words, d.generalRegisters[lr])
 	}
 	if len(d.memory) > 0 {
 		stack := d.memory[0]

@@ -22,6 +22,7 @@ func arm64Core() []byte {
 		whole, _ := binary.Append(append(header, "CORE\x00\x00\x00\x00"...), littleEndian, words)
 		return whole
 	}
+	// 14 words come before pr_reg, which has x0 to x30, sp, pc and pstate.
 	thread := func(pc uint64) []byte { return note(elf.NT_PRSTATUS, append(make([]uint64, 14+31), 0x7ff0, pc, 0)...) }
 
 	header, _ := binary.Append(nil, littleEndian, elf.Header64{

@@ -12,11 +12,12 @@ import (
 
 // The types of note that debug/elf does not define.
 const (
-	noteSiginfo elf.NType = 0x53494749
-	noteFiles   elf.NType = 0x46494c45
+	noteSiginfo elf.NType = 0x53494749 // NT_SIGINFO
+	noteFiles   elf.NType = 0x46494c45 // NT_FILE
 )
 
-// registerLayout describes pr_reg in struct elf_prstatus.
+// registerLayout describes pr_reg in struct elf_prstatus. pc, sp and lr are indexes. lr is 0 if the CPU has no link
+// register.
 type registerLayout struct{ bytesEach, count, pc, sp, lr int }
 
 var registerLayouts = map[elf.Machine]registerLayout{
@@ -53,7 +54,7 @@ func (d *Dump) parseCore(core []byte) error {
 	}
 
 	notes, _ := io.ReadAll(file.Progs[0].Open()) // an error means only that the notes are truncated
-	if d.parseNotes(notes); d.general == nil || d.Signal.Number == 0 {
+	if d.parseNotes(notes); d.generalRegisters == nil || d.Signal.Number == 0 {
 		return errors.New("the start of the core dump has no registers or no signal")
 	}
 	return nil
@@ -66,11 +67,12 @@ func (d *Dump) parseNotes(notes []byte) {
 	for len(notes) >= headerBytes {
 		kind, start := elf.NType(littleEndian.Uint32(notes[8:])), headerBytes+padded(notes)
 		end := start + padded(notes[4:])
-		if isNextThread := kind == elf.NT_PRSTATUS && d.general != nil; isNextThread || end > uint64(len(notes)) {
+		isNextThread := kind == elf.NT_PRSTATUS && d.generalRegisters != nil
+		if isNextThread || end > uint64(len(notes)) {
 			return
 		}
 
-		// gdb would open the host's files at the guest's paths that noteFiles has.
+		// Leave out NT_FILE. It has paths in the guest, and gdb would open them on the host.
 		if kind != noteFiles {
 			d.notes = append(d.notes, notes[:end]...)
 		}
@@ -86,7 +88,7 @@ func (d *Dump) parseNote(kind elf.NType, content []byte) {
 	case elf.NT_PRSTATUS:
 		start := 32 + 10*wordBytes // the offset of pr_reg
 		if end := start + layout.count*layout.bytesEach; end <= len(content) {
-			d.general = readWords(content[start:end], layout.bytesEach)
+			d.generalRegisters = readWords(content[start:end], layout.bytesEach)
 		}
 	case elf.NT_PRPSINFO:
 		// The struct ends with pr_fname and pr_psargs.

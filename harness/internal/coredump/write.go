@@ -6,8 +6,8 @@ import (
 	"slices"
 )
 
-// CoreFile returns an ELF core file with the crashed thread and the memory that Capture read. files has the content of
-// the file of each mapping that is to be added.
+// CoreFile returns an ELF core file with the crashed thread and the memory that Capture read. It also adds each
+// mapping in files, whose value is the content of the whole mapped file.
 func (d *Dump) CoreFile(files map[Mapping][]byte) []byte {
 	memory := slices.Clone(d.memory)
 	for m, content := range files {
@@ -15,7 +15,7 @@ func (d *Dump) CoreFile(files map[Mapping][]byte) []byte {
 		memory = append(memory, region{m.Start, content[:min(m.End-m.Start, uint64(len(content)))]})
 	}
 
-	// The program headers follow the ELF header, as in the kernel's file. Only their number changes.
+	// The program headers follow the ELF header, as in the kernel's file. Only e_phnum, at countOffset, changes.
 	segmentBytes, countOffset := binary.Size(elf.Prog64{}), 56
 	if d.header.wordBytes == 4 {
 		segmentBytes, countOffset = binary.Size(elf.Prog32{}), 44

@@ -45,7 +45,7 @@ func onlyPrintsSkip(output string) bool {
 		!strings.Contains(output, "[OK]") && !strings.Contains(output, "[FAIL]")
 }
 
-// readsTAP is false for the suites that never print TAP, so that their other output cannot be taken for it.
+// readsTAP is false for the suites that never print TAP, so that their output is not mistaken for TAP.
 func (c Convention) readsTAP() bool { return c == Standard || c == Kselftest }
 
 func (c Convention) claim() string {

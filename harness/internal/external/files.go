@@ -55,7 +55,7 @@ func (r *Runner) list(folder Folder) *listing {
 		return l
 	}
 
-	found, _ := walk(folder.Host, maxFiles) // a test fails by itself if it needs an unreadable file
+	found, _ := walk(folder.Host, maxFiles) // if a test needs an unreadable file, that test fails
 	l := &listing{byName: map[string][]qemu.TreeFile{}}
 	for _, file := range found {
 		if unix.Access(file.path, unix.R_OK) != nil {
@@ -84,7 +84,8 @@ func (r *Runner) list(folder Folder) *listing {
 	return l
 }
 
-// prepareExecutables makes every program and script executable, and cleans the scripts, because each may be a test.
+// prepareExecutables makes every program and script executable, and applies cleanScript to the scripts, because each
+// may be a test.
 func prepareExecutables(files []qemu.TreeFile) {
 	for i, file := range files {
 		if !file.Mode.IsRegular() {
@@ -102,7 +103,8 @@ func prepareExecutables(files []qemu.TreeFile) {
 	}
 }
 
-// filesFor returns the files to copy for a test. note says so if some are left out because their folder is too large.
+// filesFor returns the files to copy for a test. If some are left out because their folder is too large, note
+// explains that to the user.
 func (r *Runner) filesFor(test Test, exe executable) (files []qemu.TreeFile, note string, err error) {
 	files = []qemu.TreeFile{exe.TreeFile}
 	if test.Dir != "" {

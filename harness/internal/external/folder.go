@@ -129,8 +129,8 @@ func (f *userFile) readProgram(file string) error {
 	return err
 }
 
-// folderInGuest returns the host's own path, so that paths that were built into a test still work. It avoids the
-// folders that have the guest's libc and tools.
+// folderInGuest returns where a host folder is copied. That is the same path as on the host, so that paths that were
+// built into a test still work. A system folder goes under /tests, so that it does not replace the guest's own files.
 func folderInGuest(root string) string {
 	isBelow := func(dir string) bool { return hostpath.Within(root, dir) }
 	if root == "/" || slices.ContainsFunc([]string{"/dev", "/etc", "/proc", "/sys", "/usr"}, isBelow) {

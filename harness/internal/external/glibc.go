@@ -17,8 +17,9 @@ import (
 
 const (
 	glibcTimeout = 2 * time.Minute
-	// longerOwnTimeout leaves the time limit to abilab, whose clock allows for a busy host.
-	longerOwnTimeout = "TIMEOUTFACTOR=50"
+	// timeoutFactorSetting makes the timeout of glibc's test driver so long that abilab's time limit applies first.
+	// abilab's limit allows for a busy host.
+	timeoutFactorSetting = "TIMEOUTFACTOR=50"
 )
 
 // glibcTests builds glibc's tests for one target.
@@ -96,7 +97,7 @@ func (g *glibcTests) build(
 	})
 
 	for _, name := range names {
-		tests = append(tests, g.describe(name, built))
+		tests = append(tests, g.testFor(name, built))
 	}
 	return tests, err
 }
@@ -113,8 +114,8 @@ func (g *glibcTests) whyNotBuilt(test string) string {
 	}
 }
 
-// describe returns the Test for a name such as elf/tst-tls1.
-func (g *glibcTests) describe(name string, built build.BuiltGlibcTests) Test {
+// testFor returns the Test for a name such as elf/tst-tls1.
+func (g *glibcTests) testFor(name string, built build.BuiltGlibcTests) Test {
 	test := Test{ID: path.Join(GlibcSuite, name), Convention: Glibc}
 	command, hasCommand := built.Commands[name]
 	switch {
@@ -148,7 +149,7 @@ func (g *glibcTests) describe(name string, built build.BuiltGlibcTests) Test {
 		test.Command = append([]string{"/bin/sh", "-c", `exec "$@" <"$0"`, input}, test.Command...)
 	}
 
-	test.Env, test.Timeout, test.ExpectsFailure = []string{longerOwnTimeout}, glibcTimeout, command.ExpectsFailure
+	test.Env, test.Timeout, test.ExpectsFailure = []string{timeoutFactorSetting}, glibcTimeout, command.ExpectsFailure
 	test.Internal = slices.Contains(g.lists[folder].Internal, base)
 	return test
 }

@@ -13,8 +13,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/report"
 )
 
-// ending is how a test ended.
-type ending struct {
+// testResult is the status and output of one run of a test.
+type testResult struct {
 	status backend.Status
 	// err is set if the test did not end by itself, or if the kernel reported a problem.
 	err    error
@@ -26,7 +26,7 @@ type ending struct {
 }
 
 // judge gives a verdict to a test and to each of its subtests.
-func judge(a *session.Attempt, test Test, end ending) {
+func judge(a *session.Attempt, test Test, end testResult) {
 	var parsed *tap.Report
 	if test.Convention.readsTAP() {
 		parsed = tap.Parse(end.stdout)
@@ -50,7 +50,7 @@ func judge(a *session.Attempt, test Test, end ending) {
 		abort(report.Known, "its makefile lists it as an expected failure")
 	}
 
-	assertEnding(a, test.Convention, end.status, subtests)
+	assertStatusAndPlan(a, test.Convention, end.status, subtests)
 	if failed := report.Count(a.ItemResults())[report.Fail]; failed > 0 {
 		session.Current.RecordFailure(fmt.Sprintf("failed subtests: %d of %d", failed, len(a.ItemResults())))
 	}
@@ -69,12 +69,12 @@ func judge(a *session.Attempt, test Test, end ending) {
 	}
 }
 
-// assertEnding asserts on the exit status and the plan.
-func assertEnding(a *session.Attempt, c Convention, status backend.Status, subtests *tap.Report) {
-	// A test exits with 1 because of a subtest's failure. A deviation then needs to list only that subtest.
-	explained := status.String() == "exit 1" &&
+// assertStatusAndPlan asserts on the exit status and the plan.
+func assertStatusAndPlan(a *session.Attempt, c Convention, status backend.Status, subtests *tap.Report) {
+	// Accept status 1 if a subtest failed, so that a known deviation needs to list only that subtest.
+	subtestFailed := status.String() == "exit 1" &&
 		slices.ContainsFunc(subtests.Subtests, func(s tap.Subtest) bool { return s.Outcome == tap.NotOK })
-	session.Current.Assert(status == 0 || c.skips(status) || explained, "status", a.Facts["status"], `"exit 0"`)
+	session.Current.Assert(status == 0 || c.skips(status) || subtestFailed, "status", a.Facts["status"], `"exit 0"`)
 
 	// ksft_exit_skip ends a test in the middle of its plan.
 	if subtests.BrokenPlan != "" && (c != Kselftest || !c.skips(status)) {

@@ -19,7 +19,7 @@ var (
 	libraryName   = regexp.MustCompile(`\.so(\.\d+)*$`)
 )
 
-// startBytes is how much of a file tells whether it is an ELF file or a script.
+// startBytes is how many bytes of a file are read to tell whether it is an ELF file or a script.
 const startBytes = 8
 
 func isCFile(name string) bool { return filepath.Ext(name) == ".c" }
@@ -69,6 +69,6 @@ func isProgram(name string) (bool, error) {
 		return true, nil
 	}
 
-	flags, _ := file.DynValue(elf.DT_FLAGS_1) // a file without a dynamic section is no static PIE
+	flags, _ := file.DynValue(elf.DT_FLAGS_1) // a file without a dynamic section is not a static PIE
 	return len(flags) > 0 && elf.DynFlag1(flags[0])&elf.DF_1_PIE != 0, nil
 }

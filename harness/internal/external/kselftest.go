@@ -60,7 +60,7 @@ func (s *Set) addKselftests(ctx context.Context, p *provision.Provisioner, t tar
 		folder := &kselftestFolder{source, name}
 		for _, test := range slices.Concat(list.Programs, list.Scripts) {
 			id := path.Join(KselftestSuite, name, test)
-			if patterns.overlap(id) && (!stressTests.overlap(id) || patterns.name(id)) {
+			if patterns.overlap(id) && (!stressTests.overlap(id) || patterns.hasExactID(id)) {
 				s.add(id, Kselftest, "Linux, "+path.Join(build.SelftestsDir, name)).builders[t] = folder
 			}
 		}
@@ -75,7 +75,7 @@ func kselftestFolders(source build.TestSource, abi target.ABI, patterns Patterns
 	top := filepath.Join(source.Dir, build.SelftestsDir)
 	_ = fs.WalkDir(os.DirFS(top), ".", func(name string, entry fs.DirEntry, err error) error {
 		if err != nil || !entry.IsDir() || name == "." {
-			return nil //nolint:nilerr // the plan reports a name that selects no test
+			return nil //nolint:nilerr // a name that selects no test is reported when the run is planned
 		}
 
 		abis, isForOneArch := foldersOfOneArch[name]
@@ -138,9 +138,9 @@ var (
 
 // timeout returns the limit in the folder's settings file, made longer for an emulated CPU.
 func (f *kselftestFolder) timeout() time.Duration {
-	const runnersDefault, slowdown, longest = 45 * time.Second, 2, time.Hour
+	const kselftestDefault, slowdown, longest = 45 * time.Second, 2, time.Hour
 
-	limit := runnersDefault
+	limit := kselftestDefault
 	if match := timeoutSetting.FindStringSubmatch(textfile.ReadOrEmpty(f.dir() + "/settings")); match != nil {
 		seconds, _ := strconv.ParseInt(match[1], 10, 32) // too large a number gives the largest
 		limit = time.Duration(seconds) * time.Second

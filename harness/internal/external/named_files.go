@@ -12,8 +12,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/backend/qemu"
 )
 
-// namedFiles returns test.Needs, and the listed files whose names occur in the test, in its command, or in a program,
-// library or script that is returned.
+// namedFiles returns test.Needs, and the listed files whose names occur in the test or in its command. It repeats the
+// search in each program, library or script that it finds.
 func namedFiles(test Test, exe executable, listings []*listing) ([]qemu.TreeFile, error) {
 	var files []qemu.TreeFile
 	seen := map[string]bool{exe.Path: true}
@@ -57,8 +57,8 @@ func namedFiles(test Test, exe executable, listings []*listing) ([]qemu.TreeFile
 	return files, nil
 }
 
-// possibleNames yields each run of the characters that are usual in a file's name. It also yields each end of a run,
-// because a linker stores a string only once if it is the end of another.
+// possibleNames yields each run of the characters that are usual in a file's name. It also yields each suffix of a
+// run, because a linker does not store a string separately if it is a suffix of another.
 func possibleNames(text []byte) func(yield func([]byte) bool) {
 	const maxNameBytes = 255
 	isUsual := func(c byte) bool {

@@ -32,7 +32,8 @@ func (o *output) stdoutWriter() io.Writer { return io.MultiWriter(o, &o.stdout) 
 // tail returns the last maxLoggedBytes of both streams.
 func (o *output) tail() string { return string(o.both.Bytes()[max(0, o.both.Len()-maxLoggedBytes):]) }
 
-// log adds the output to a target's console log. It is marked, so that it cannot be taken for the kernel's.
+// log adds the output to a target's console log. Each line gets a prefix, so that it is not mistaken for the
+// kernel's output.
 func (o *output) log(console io.Writer) {
 	var text strings.Builder
 	for line := range strings.Lines(o.tail()) {

@@ -119,13 +119,14 @@ func compile(a *session.Attempt, test Test) (program string, err error) {
 	return built.Path, err
 }
 
-// mayUseThreads decides whether a test's CPUs run in parallel, which makes a small test twice as expensive.
+// mayUseThreads reports whether a test is a script or can create threads. Only then do the guest's CPUs run in
+// parallel, because that doubles the cost of a small test.
 func (e executable) mayUseThreads() bool {
 	return e.interpreter != nil || slices.ContainsFunc([]string{"pthread_create", "thrd_create", "\x00clone\x00"},
 		func(name string) bool { return bytes.Contains(e.Content, []byte(name)) })
 }
 
-// install copies what a guest does not have yet of a test's files and libraries.
+// install copies a test's files and libraries into the guest, unless they are already there.
 func install(
 	ctx context.Context, a *session.Attempt, vm *qemu.VM, command guestexec.Command, test Test, exe executable,
 	files []qemu.TreeFile,
@@ -147,7 +148,7 @@ func install(
 }
 
 // execute runs a test that is installed.
-func execute(a *session.Attempt, test Test, exe executable, env []string) (end ending) {
+func execute(a *session.Attempt, test Test, exe executable, env []string) (end testResult) {
 	args := test.Command
 	if args == nil {
 		args = []string{exe.Path}
@@ -171,9 +172,9 @@ func execute(a *session.Attempt, test Test, exe executable, env []string) (end e
 	return end
 }
 
-// missingInterpreter returns an error if a script could not start, so that this does not count as its failure.
-func (e executable) missingInterpreter(end ending) error {
-	const notFound = 127
+// missingInterpreter returns an error if a script could not start, so that the outcome is error, not fail.
+func (e executable) missingInterpreter(end testResult) error {
+	const notFound = 127 // the status of env if it cannot find the command
 
 	execErr, notExecuted := errors.AsType[*backend.NotExecutedError](end.err)
 	switch {

@@ -1,4 +1,4 @@
-// Package external turns other people's tests into checks: the C files, programs and scripts in a user's folders, the
+// Package external turns existing tests into checks: the C files, programs and scripts in a user's folders, the
 // kernel's selftests, and glibc's tests.
 //
 // The main process finds the tests, and keeps them in a Set. For each target, Set.Build returns the Test values that a

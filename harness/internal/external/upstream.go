@@ -15,8 +15,8 @@ import (
 // Patterns select tests of the kernel and of glibc. They are names as on the command line, in lower case.
 type Patterns []string
 
-// UpstreamPatterns returns the patterns for those names that begin with kselftest or glibc. Such a word alone stands
-// for the tests of abilab's subjects.
+// UpstreamPatterns returns the patterns for those names that begin with kselftest or glibc. Either word alone selects
+// all of that suite's testGroups.
 func UpstreamPatterns(names []string) (patterns Patterns) {
 	for _, name := range names {
 		switch suite := report.SuiteOf(name); {
@@ -24,8 +24,8 @@ func UpstreamPatterns(names []string) (patterns Patterns) {
 		case name != suite:
 			patterns = append(patterns, name)
 		default:
-			for _, subject := range subjects[suite] {
-				patterns = append(patterns, subject.tests...)
+			for _, group := range testGroups[suite] {
+				patterns = append(patterns, group.tests...)
 			}
 		}
 	}
@@ -37,8 +37,8 @@ func (p Patterns) overlap(id ...string) bool {
 	return slices.ContainsFunc(p, func(pattern string) bool { return report.Overlaps(pattern, path.Join(id...)) })
 }
 
-// name reports whether a pattern is exactly an id.
-func (p Patterns) name(id string) bool {
+// hasExactID reports whether a pattern is exactly an id.
+func (p Patterns) hasExactID(id string) bool {
 	return slices.ContainsFunc(p, func(pattern string) bool { return strings.EqualFold(pattern, id) })
 }
 

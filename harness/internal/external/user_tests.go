@@ -103,7 +103,7 @@ func withIDs(files []userFile) map[string]userFile {
 		byID[path.Join(FolderSuite, file.relativePath())] = file
 	}
 
-	// The id of a test must not be the folder of another, which would look like its subtest.
+	// One test's id must not be a parent folder of another's, because the second would look like a subtest.
 	ambiguous := len(byID) < len(files)
 	for id := range byID {
 		for dir := path.Dir(id); dir != FolderSuite && !ambiguous; dir = path.Dir(dir) {

@@ -21,8 +21,8 @@ type hostFile struct {
 
 var ignoredNames = []string{".git", report.DefaultFolder}
 
-// walk lists what is below root, the nearest files first. It follows the symlinks that lead out of root. It enters no
-// more folders once it has more than limit files. After an error it continues, and returns the first one.
+// walk lists the files and folders below root, breadth first. It follows the symlinks that lead out of root. It
+// enters no more folders once it has more than limit files. After an error it continues, and returns the first error.
 func walk(root string, limit int) (files []hostFile, firstErr error) {
 	entered := map[string]bool{root: true}
 	for queue := []string{root}; len(queue) > 0 && len(files) <= limit; queue = queue[1:] {
@@ -32,7 +32,7 @@ func walk(root string, limit int) (files []hostFile, firstErr error) {
 		for _, entry := range entries {
 			file := hostFile{path: filepath.Join(queue[0], entry.Name())}
 			if file.info, err = os.Stat(file.path); err != nil || slices.Contains(ignoredNames, entry.Name()) {
-				continue // a dangling symlink
+				continue // a dangling symlink, or an ignored name
 			}
 
 			if entry.Type()&fs.ModeSymlink != 0 {

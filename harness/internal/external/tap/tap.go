@@ -24,7 +24,7 @@ const (
 
 // Subtest is one result line.
 type Subtest struct {
-	// Name is unique in any letter case. A nested subtest has the name PARENT/CHILD.
+	// Name is unique, even if letter case is ignored. A nested subtest has the name PARENT/CHILD.
 	Name    string
 	Outcome Outcome
 	// Reason is the text after a directive, unless that text is the name.
@@ -57,11 +57,11 @@ var (
 type level struct {
 	indent, planned, results int
 	hasPlan, hasVersion      bool
-	// isTAP is set by a line that other output is unlikely to contain. A bare "ok" is no such line.
+	// isTAP is set by a line that other output is unlikely to contain. A bare "ok" does not set it.
 	isTAP    bool
 	numbers  map[int]bool
 	subtests []Subtest
-	// nested has the subtests of the next result line.
+	// nested has the indented subtests that were just read. The next result line is their parent.
 	nested []Subtest
 	// earlierPlans counts the results that were planned before the last version line.
 	earlierPlans int
@@ -70,10 +70,10 @@ type level struct {
 type parser struct {
 	Report
 
-	levels     []*level // from the outermost
-	output     []string // since the last result line
-	yamlIndent int      // of the YAML block that is being skipped, or 0
-	afterTest  bool     // the last line was a result line
+	levels      []*level // from the outermost
+	output      []string // since the last result line
+	yamlIndent  int      // of the YAML block that is being skipped, or 0
+	afterResult bool     // the last line was a result line
 }
 
 // Parse returns nil if the output has no TAP. It ignores the lines that are not TAP.
@@ -99,8 +99,8 @@ func Parse(output string) *Report {
 
 func (p *parser) readLine(line string) {
 	text := strings.TrimLeft(line, " \t")
-	indent, afterTest := len(line)-len(text), p.afterTest
-	p.afterTest = false
+	indent, afterResult := len(line)-len(text), p.afterResult
+	p.afterResult = false
 
 	if p.yamlIndent > 0 && (indent >= p.yamlIndent || text == "") {
 		if text == "..." && indent == p.yamlIndent {
@@ -110,10 +110,10 @@ func (p *parser) readLine(line string) {
 	}
 
 	p.yamlIndent, p.output = 0, append(p.output, line)
-	if afterTest && text == "---" {
+	if afterResult && text == "---" {
 		p.yamlIndent = indent
 	} else if bailOut.MatchString(text) {
-		p.breakPlan(text)
+		p.markPlanBroken(text)
 	} else if versionLine.MatchString(text) {
 		p.readVersion(p.enterLevel(indent))
 	} else if match := planLine.FindStringSubmatch(text); match != nil {
@@ -158,7 +158,7 @@ func (p *parser) readVersion(l *level) {
 func (p *parser) readPlan(l *level, count, skipReason string) {
 	planned, err := strconv.Atoi(count)
 	if err != nil || l.hasPlan && planned != l.planned {
-		p.breakPlan("the plan 1.." + count + " is too large, or contradicts an earlier plan")
+		p.markPlanBroken("the plan 1.." + count + " is too large, or contradicts an earlier plan")
 	}
 
 	l.planned, l.hasPlan, l.isTAP = planned, true, true
@@ -173,7 +173,7 @@ func (p *parser) readResult(l *level, outcome, number, rest string) {
 	l.results++
 	l.isTAP = l.isTAP || number != "" || outcome == string(NotOK)
 	if n, err := strconv.Atoi(number); err == nil && l.numbers[n] {
-		p.breakPlan("two subtests have the number " + number)
+		p.markPlanBroken("two subtests have the number " + number)
 	} else if err == nil && l.numbers == nil {
 		l.numbers = map[int]bool{n: true}
 	} else if err == nil {
@@ -195,7 +195,7 @@ func (p *parser) readResult(l *level, outcome, number, rest string) {
 		child.Name = subtest.Name + "/" + child.Name
 		l.subtests = append(l.subtests, child)
 	}
-	l.subtests, l.nested, p.output, p.afterTest = append(l.subtests, subtest), nil, nil, true
+	l.subtests, l.nested, p.output, p.afterResult = append(l.subtests, subtest), nil, nil, true
 }
 
 // parseResult reads what follows a result's number: a description, and perhaps a directive or a comment.
@@ -223,15 +223,15 @@ func parseResult(outcome Outcome, text string) Subtest {
 func (p *parser) checkPlan(l *level) {
 	switch results := l.results - l.earlierPlans; {
 	case !l.hasPlan:
-		p.breakPlan("there is no plan, such as 1..3")
+		p.markPlanBroken("there is no plan, such as 1..3")
 	case results != l.planned:
-		p.breakPlan(fmt.Sprintf("%d subtests were planned, and %d ran", l.planned, results))
+		p.markPlanBroken(fmt.Sprintf("%d subtests were planned, and %d ran", l.planned, results))
 	case slices.ContainsFunc(slices.Collect(maps.Keys(l.numbers)), func(n int) bool { return n > l.planned }):
-		p.breakPlan(fmt.Sprintf("a subtest's number is outside the plan 1..%d", l.planned))
+		p.markPlanBroken(fmt.Sprintf("a subtest's number is outside the plan 1..%d", l.planned))
 	}
 }
 
-func (p *parser) breakPlan(reason string) {
+func (p *parser) markPlanBroken(reason string) {
 	if p.BrokenPlan == "" {
 		p.BrokenPlan = reason
 	}

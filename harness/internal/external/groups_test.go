@@ -10,12 +10,12 @@ func TestOnlyANameThatSpellsOutTheSuiteSelectsUpstreamTests(t *testing.T) {
 	g := NewWithT(t)
 	g.Expect(UpstreamPatterns([]string{"errno", "*", "k*/x86", "tests/glibc"})).To(BeEmpty())
 
-	subjects := UpstreamPatterns([]string{"kselftest", "glibc"})
+	patterns := UpstreamPatterns([]string{"kselftest", "glibc"})
 	for id, selected := range map[string]bool{
 		"kselftest/vDSO/vdso_test_abi": true, "kselftest/arm64/abi/tpidr2": true, "glibc/elf/tst-tls1": true,
 		"kselftest/arm64/mte/check_prctl": false, "kselftest/bpf": false, "glibc/elf/tst-audit1": false,
 	} {
-		g.Expect(subjects.overlap(id)).To(Equal(selected), id)
+		g.Expect(patterns.overlap(id)).To(Equal(selected), id)
 	}
 }
 
