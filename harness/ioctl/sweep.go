@@ -22,7 +22,7 @@ const (
 	compareGroup = "sweep"
 )
 
-// The facts of the sweep's items.
+// The names of the facts that the sweep records for each ioctl.
 const (
 	resultFact   = "result"
 	portableFact = "portable"

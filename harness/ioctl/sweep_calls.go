@@ -20,11 +20,12 @@ const (
 	maxReportBytes  = 1 << 20
 )
 
-// command has one ioctl's request numbers for the native caller and for one 32-bit caller.
+// command has one ioctl's request numbers for the native caller and for one 32-bit caller. A bogus number is one that
+// no header defines: see deviceIoctls.bogus.
 type command struct {
 	native, nativeBogus, compat, compatBogus uapi.Number
 	// alwaysWithBuffer asks for a call with a valid pointer even if a bad pointer shows that the command is known. A
-	// compat handler that translates can still pass the wrong number on.
+	// compat handler can copy the argument, and then pass the wrong number to the native handler.
 	alwaysWithBuffer bool
 }
 
@@ -60,14 +61,14 @@ type deviceRun struct {
 
 // run calls commands on the device with the given index. It ends the check if abilab or the host fails.
 func (s *sharedGuest) run(index int, d Device, commands []command) (r deviceRun) {
-	a := s.attempt
+	attempt := s.attempt
 	if r.inFreshGuest = s.vm == nil; r.inFreshGuest {
-		vm, err := s.machine.Start(a.Context, a.Console)
+		vm, err := s.machine.Start(attempt.Context, attempt.Console)
 		session.Must(err)
 		s.vm = vm
-		a.AddBootLog(vm.BootLog())
-		session.Must(vm.Put(a.Context, nativeProgram, 0o755, s.programs.native))
-		session.Must(vm.Put(a.Context, compatProgram, 0o755, s.programs.compat))
+		attempt.AddBootLog(vm.BootLog())
+		session.Must(vm.Put(attempt.Context, nativeProgram, 0o755, s.programs.native))
+		session.Must(vm.Put(attempt.Context, compatProgram, 0o755, s.programs.compat))
 	}
 
 	args := []string{nativeProgram, compatProgram, fmt.Sprint(index), d.Node, d.moduleErrorsFile()}
@@ -76,9 +77,9 @@ func (s *sharedGuest) run(index int, d Device, commands []command) (r deviceRun)
 	}
 
 	stdout, stderr := &backend.FirstBytes{Limit: maxReportBytes}, &backend.FirstBytes{}
-	status, err := s.vm.Run(a.Context, backend.Program{
-		Check: a.Check, Args: args, Dir: "/tmp", Stdout: stdout, Stderr: stderr,
-		Limit: a.Settings.Timeout + time.Duration(len(commands))*limitPerCommand,
+	status, err := s.vm.Run(attempt.Context, backend.Program{
+		Check: attempt.Check, Args: args, Dir: "/tmp", Stdout: stdout, Stderr: stderr,
+		Limit: attempt.Settings.Timeout + time.Duration(len(commands))*limitPerCommand,
 	})
 
 	r.ready, r.observations = parseObservations(stdout.String())
@@ -127,8 +128,8 @@ func (c *faultBisector) observe(commands []command) []observation {
 		c.hungOnBusyHost, parts = true, [][]command{commands}
 	case mayBeTheHost:
 		session.Must(errors.New(r.failure + "\nthe host was too busy to tell whether the kernel caused that"))
-	// If the kernel went down, the output that shows that the setup was complete may be lost. A run without commands
-	// shows whether the setup works.
+	// A kernel crash can lose the "ready" line that follows the setup. A run without commands shows whether the setup
+	// works.
 	case !r.ready && (r.fault == nil || c.run(nil).failure != ""):
 		c.setupFailure, c.setupFaulted = r.failure, r.fault != nil
 		return nil

@@ -23,21 +23,21 @@ import (
 
 // compare is the body of the check SUITE/sweep/DEVICE.
 func (s Sweep) compare(g *harness.Guest, d Device) {
-	a := g.Attempt()
-	if reason := d.whyAbsent(a.Kernel()); reason != "" {
+	attempt := g.Attempt()
+	if reason := d.whyAbsent(attempt.Kernel()); reason != "" {
 		g.Unproven(reason)
 	}
 
-	headers := newHeaderReader(a, true)
+	headers := newHeaderReader(attempt, true)
 	ioctls, err := headers.ioctlsOf(d)
 	session.Must(err)
 	if len(slices.Concat(ioctls.byHeader...)) == 0 {
 		g.Unproven(noIoctls)
 	}
 
-	machine := s.machine(a)
-	prover := d.prover(a, headers, &machine)
-	if a.Reproducers == "" {
+	machine := s.machine(attempt)
+	prover := d.prover(attempt, headers, &machine)
+	if attempt.Reproducers == "" {
 		prover.Out, err = machine.Cache.TempDir()
 		session.Must(err)
 	}
@@ -49,7 +49,7 @@ func (s Sweep) compare(g *harness.Guest, d Device) {
 
 	var setupFile string
 	if d.Setup != "" {
-		files, err := d.setupFiles(a.Fixtures)
+		files, err := d.setupFiles(attempt.Fixtures)
 		session.Must(err)
 		prover.SetupFixture = &driver.Fixture{Files: files, Name: d.Setup}
 		setupFile, err = writeSetup(prover.SetupFixture, filepath.Dir(prover.Out))
@@ -71,23 +71,23 @@ func (s Sweep) compare(g *harness.Guest, d Device) {
 	}
 }
 
-func (d Device) prover(a *session.Attempt, headers headerReader, machine *qemu.Machine) driver.Prover {
-	check := a.Check
+func (d Device) prover(attempt *session.Attempt, headers headerReader, machine *qemu.Machine) driver.Prover {
+	check := attempt.Check
 	return driver.Prover{
 		Targets: headers.targets, Device: d.Node, Timeout: DefaultTimeout, Machine: machine,
 		CachesHeaders: true,
-		Out:           filepath.Join(a.Reproducers, check), ExecFlags: d.execFlags(a),
+		Out:           filepath.Join(attempt.Reproducers, check), ExecFlags: d.execFlags(attempt),
 		CheckID: func(ioctl string) string { return report.ItemID(check, ioctl) },
 	}
 }
 
 // execFlags returns the flags with which abilab exec runs a reproducer on the device.
-func (d Device) execFlags(a *session.Attempt) (flags []string) {
-	options := a.Provisioner.Options()
+func (d Device) execFlags(attempt *session.Attempt) (flags []string) {
+	options := attempt.Provisioner.Options()
 	if user := options.Overrides.Kernel; user != nil {
 		flags = []string{"--kernel", user.Path}
-	} else if a.Target.Kernel != "" {
-		flags = []string{"--kernel", string(a.Target.Kernel)}
+	} else if attempt.Target.Kernel != "" {
+		flags = []string{"--kernel", string(attempt.Target.Kernel)}
 	}
 
 	for _, option := range options.Overrides.Kconfig {
@@ -144,10 +144,10 @@ func prove(
 		return !slices.ContainsFunc(selected, func(n ioctlNumbers) bool { return n.Name == i.Name && isCallable(n) })
 	})
 
-	a := headers.attempt
-	err = prover.Prove(a.Context, a.Provisioner, progress.Lines(func(string) {}), header, ioctls)
+	attempt := headers.attempt
+	err = prover.Prove(attempt.Context, attempt.Provisioner, progress.Lines(func(string) {}), header, ioctls)
 	if boot, ok := errors.AsType[*backend.BootError](err); ok {
-		a.AddBootLog(boot.BootLog)
+		attempt.AddBootLog(boot.BootLog)
 		err = nil // the result kernel/boot reports it
 	}
 
@@ -185,8 +185,8 @@ func judgeProofs(g *harness.Guest, ioctl ioctlNumbers, proofs []uapi.Proof) {
 
 		expectResult(g, prefix+resultFact, result, string(uapi.Translated), proof.Evidence)
 		failed = failed || result != string(uapi.Translated)
-		if a := g.Attempt(); a.Reproducers != "" {
-			a.Reproducer = cmp.Or(a.Reproducer, proof.Reproducer)
+		if attempt := g.Attempt(); attempt.Reproducers != "" {
+			attempt.Reproducer = cmp.Or(attempt.Reproducer, proof.Reproducer)
 		}
 	}
 
@@ -195,7 +195,7 @@ func judgeProofs(g *harness.Guest, ioctl ioctlNumbers, proofs []uapi.Proof) {
 	}
 }
 
-// resultOf returns the value of resultFact. A known deviation lists it, so it names the kind of a bug and no detail.
+// resultOf returns the value of resultFact. Known deviations match this value, so it names only the kind of bug.
 func resultOf(proof uapi.Proof) string {
 	if proof.KernelFault {
 		return kernelFault

@@ -24,12 +24,12 @@ type preparedDevice struct {
 // findENOTTY is the body of the check SUITE/enotty. A problem that affects a whole device is reported as an item with
 // the device's name.
 func (s Sweep) findENOTTY(g *harness.Guest) {
-	a := g.Attempt()
+	attempt := g.Attempt()
 	var devices []preparedDevice
 	for _, d := range s {
-		if !d.isFor(a.Target.Arch) || !g.SelectsItem(d.Name) {
+		if !d.isFor(attempt.Target.Arch) || !g.SelectsItem(d.Name) {
 			continue
-		} else if reason := d.whyAbsent(a.Kernel()); reason != "" {
+		} else if reason := d.whyAbsent(attempt.Kernel()); reason != "" {
 			g.Items([]string{d.Name}, func(string) { g.Unproven(reason) })
 		} else {
 			devices = append(devices, preparedDevice{Device: d})
@@ -39,9 +39,11 @@ func (s Sweep) findENOTTY(g *harness.Guest) {
 		return
 	}
 
-	headers := newHeaderReader(a, false)
+	headers := newHeaderReader(attempt, false)
 	prepareDevices(headers, devices)
-	guest := &sharedGuest{attempt: a, machine: s.machine(a), programs: buildPrograms(a, headers.targets[0], devices)}
+	guest := &sharedGuest{
+		attempt: attempt, machine: s.machine(attempt), programs: buildPrograms(attempt, headers.targets[0], devices),
+	}
 	defer guest.close()
 
 	for i, d := range devices {

@@ -22,7 +22,8 @@ const (
 // looksUnknown must match looks_unknown in fixtures/sweep/native.c.
 func (a errnos) looksUnknown() bool { return a.errno == enotty || a.errno > 0 && a.errno == a.bogus }
 
-// isServed is not the opposite of looksUnknown: success shows nothing if the bogus number succeeds too.
+// isServed reports whether the driver implements the ioctl. It is not the opposite of looksUnknown: success shows
+// nothing if the bogus number succeeds too.
 func (a errnos) isServed() bool { return a.errno != enotty && a.errno != a.bogus }
 
 func errnoName(errno int) string {
@@ -44,13 +45,14 @@ type observation struct {
 	badPointer, buffer errnosPair
 	// fault, if set, says how the calls ended the program or damaged the kernel. There are then no errnos.
 	fault      string
-	callerDied bool // the kernel reported nothing
+	callerDied bool // the program died, and the kernel reported no fault
 }
 
 // parseObservations reads the report of fixtures/sweep/native.c. It stops at a line that is incomplete.
 func parseObservations(text string) (ready bool, observations []observation) {
 	text, ready = strings.CutPrefix(text, "ready\n")
 	for line := range strings.Lines(text) {
+		// A line has four errnos for the bad pointer and, if that call was made, four for the valid pointer.
 		n := [8]int{4: notCalled, notCalled, notCalled, notCalled}
 		words := strings.Fields(line)
 		if !ready || !strings.HasSuffix(line, "\n") || len(words) != len(n) && len(words) != len(n)/2 {

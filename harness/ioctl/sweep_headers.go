@@ -31,17 +31,17 @@ type headerReader struct {
 
 // newHeaderReader caches the compiler's output if cachesOutput is set. That is for the full comparison, which reads
 // some headers for dozens of devices.
-func newHeaderReader(a *session.Attempt, cachesOutput bool) headerReader {
-	targets, err := uapi.TargetsToCompare([]target.Target{a.Target})
+func newHeaderReader(attempt *session.Attempt, cachesOutput bool) headerReader {
+	targets, err := uapi.TargetsToCompare([]target.Target{attempt.Target})
 	session.Must(err)
 
 	toolchain := func(ctx context.Context, t target.Target) (build.Toolchain, error) {
-		toolchain, err := a.Provisioner.Toolchain(ctx, t)
+		toolchain, err := attempt.Provisioner.Toolchain(ctx, t)
 		toolchain.CachesInspections = cachesOutput
 		return toolchain, err
 	}
-	return headerReader{a, targets, sync.OnceValues(func() (*uapi.Reader, error) {
-		return uapi.NewReader(a.Context, targets, toolchain)
+	return headerReader{attempt, targets, sync.OnceValues(func() (*uapi.Reader, error) {
+		return uapi.NewReader(attempt.Context, targets, toolchain)
 	})}
 }
 
@@ -63,19 +63,19 @@ func (r headerReader) options(h Header) (uapi.Header, error) {
 
 // copyToCache returns a folder on the host that has a header from the suite's fixtures.
 func (r headerReader) copyToCache(h Header) (string, error) {
-	a := r.attempt
-	text, err := fs.ReadFile(a.Fixtures, path.Join(h.Folder, h.Name))
+	attempt := r.attempt
+	text, err := fs.ReadFile(attempt.Fixtures, path.Join(h.Folder, h.Name))
 	if err != nil {
 		return "", err
 	}
 
-	toolchain, err := a.Provisioner.Toolchain(a.Context, r.targets[0])
+	toolchain, err := attempt.Provisioner.Toolchain(attempt.Context, r.targets[0])
 	if err != nil {
 		return "", err
 	}
 
 	key := cache.Key(h.Name, string(text))
-	return toolchain.Compiler.Cache.Dir(a.Context, cache.Builds, key, func(dir string) error {
+	return toolchain.Compiler.Cache.Dir(attempt.Context, cache.Builds, key, func(dir string) error {
 		return os.WriteFile(filepath.Join(dir, h.Name), text, 0o644)
 	})
 }
@@ -135,34 +135,34 @@ func numbersOf(header uapi.Report, abi target.ABI) (all []ioctlNumbers) {
 // numbers reads a header and returns the result of numbersOf, which it caches.
 func (r headerReader) numbers(h Header) ([]ioctlNumbers, error) {
 	const file = "ioctls.json"
-	a := r.attempt
+	attempt := r.attempt
 	options, err := r.options(h)
 	if err != nil {
 		return nil, err
 	}
 
-	// The user can edit a file on the host, and the files that it includes.
+	// Do not cache the result for a file on the host: the user can edit it, or the files that it includes.
 	if slices.ContainsFunc(append([]string{h.Name}, h.Includes...), hostpath.IsRegular) {
 		header, err := r.read(options)
-		return numbersOf(header, a.Target.ABI), err
+		return numbersOf(header, attempt.Target.ABI), err
 	}
 
 	keys := []string{file, uapi.Version(), fmt.Sprintf("%#v %#v", options, ioctlNumbers{})}
 	var c *cache.Cache
 	for _, t := range r.targets {
-		toolchain, err := a.Provisioner.Toolchain(a.Context, t)
+		toolchain, err := attempt.Provisioner.Toolchain(attempt.Context, t)
 		if err != nil {
 			return nil, err
 		}
 		c, keys = toolchain.Compiler.Cache, append(keys, string(t.ABI), toolchain.Compiler.Key, toolchain.Libc.Key)
 	}
 
-	dir, err := c.Dir(a.Context, cache.Builds, cache.Key(keys...), func(dir string) error {
+	dir, err := c.Dir(attempt.Context, cache.Builds, cache.Key(keys...), func(dir string) error {
 		header, err := r.read(options)
 		if err != nil {
 			return err
 		}
-		return cache.WriteJSON(filepath.Join(dir, file), numbersOf(header, a.Target.ABI))
+		return cache.WriteJSON(filepath.Join(dir, file), numbersOf(header, attempt.Target.ABI))
 	})
 	if err != nil {
 		return nil, err
@@ -200,7 +200,7 @@ type deviceIoctls struct {
 	used map[uapi.Number]bool
 }
 
-const typeAndNumber = 0xffff
+const typeAndNumberMask = 0xffff // _IOC_TYPE and _IOC_NR
 
 func (r headerReader) ioctlsOf(d Device) (deviceIoctls, error) {
 	ioctls, seen := deviceIoctls{used: map[uapi.Number]bool{}}, map[string]bool{}
@@ -212,7 +212,7 @@ func (r headerReader) ioctlsOf(d Device) (deviceIoctls, error) {
 
 		var selected []ioctlNumbers
 		for _, ioctl := range all {
-			ioctls.used[ioctl.Native&typeAndNumber] = true
+			ioctls.used[ioctl.Native&typeAndNumberMask] = true
 			if key := strings.ToLower(ioctl.Name); h.includes(ioctl.Name) && !seen[key] {
 				seen[key], selected = true, append(selected, ioctl)
 			}
@@ -226,7 +226,7 @@ func (r headerReader) ioctlsOf(d Device) (deviceIoctls, error) {
 // down from 0xbd, because sockets, evdev and V4L2 serve ranges of higher numbers that no macro names.
 func (d deviceIoctls) bogus(number uapi.Number) uapi.Number {
 	bogus := number&^0xff | 0xbd
-	for bogus&0xff > 0 && d.used[bogus&typeAndNumber] {
+	for bogus&0xff > 0 && d.used[bogus&typeAndNumberMask] {
 		bogus--
 	}
 	return bogus

@@ -23,12 +23,12 @@ func (d Device) moduleErrorsFile() string { return "/abilab-sweep/" + d.Name + "
 
 // machine returns the machine that has all the devices that the kernel has. It does not depend on which of them the
 // user selected, so that every run shares one snapshot.
-func (s Sweep) machine(a *session.Attempt) qemu.Machine {
-	m, err := driver.Machine(a.Context, a.Provisioner, a.Target)
+func (s Sweep) machine(attempt *session.Attempt) qemu.Machine {
+	m, err := driver.Machine(attempt.Context, attempt.Provisioner, attempt.Target)
 	session.Must(err)
 
 	present := slices.DeleteFunc(slices.Clone(s), func(d Device) bool { return d.whyAbsent(m.Kernel) != "" })
-	session.Must(present.addTo(a.Context, a.Provisioner, a.Target, &m))
+	session.Must(present.addTo(attempt.Context, attempt.Provisioner, attempt.Target, &m))
 	return m
 }
 
@@ -71,7 +71,7 @@ func (s Sweep) addTo(ctx context.Context, p *provision.Provisioner, t target.Tar
 
 		// Only the user's own kernel has modules with line tables.
 		if m.Coverage != nil && !k.Stock {
-			modules, _ := d.modules(ctx, k) // loadModules notes the error
+			modules, _ := d.modules(ctx, k) // loadModules reports the error
 			m.Coverage.Recorder.AddModules(modules...)
 		}
 	}
@@ -89,7 +89,8 @@ func (s Sweep) addTo(ctx context.Context, p *provision.Provisioner, t target.Tar
 	return nil
 }
 
-// kernelArgs includes the parameters of the device's modules, in case they are built in. The kernel ignores the others.
+// kernelArgs includes the parameters of the device's modules, in case they are built in. The kernel ignores the
+// parameters of a module that is not built in.
 func (d Device) kernelArgs() []string {
 	args := slices.Clone(d.KernelArgs)
 	for _, request := range d.Modules {
@@ -118,8 +119,8 @@ func (d Device) modules(ctx context.Context, k *kernel.Kernel) ([]kernel.Module,
 	return k.LoadOrder(ctx, d.moduleRequests(k))
 }
 
-// loadModules loads the device's modules. If one is missing or refused, or lacks a parameter, that is noted in the
-// guest and is not an error, because it must not keep the other devices from being tested.
+// loadModules loads the device's modules. If one is missing or refused, or lacks a parameter, the message is written to
+// moduleErrorsFile. It is not returned as an error, so that the other devices are still tested.
 func (d Device) loadModules(ctx context.Context, vm *qemu.VM, k *kernel.Kernel) error {
 	modules, problems := d.modules(ctx, k)
 	for _, module := range modules {

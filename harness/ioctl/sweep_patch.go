@@ -11,7 +11,7 @@ import (
 // handlesIoctls matches the text of a kernel file that may take part in an ioctl of a 32-bit caller.
 var handlesIoctls = regexp.MustCompile(`(?i)ioctl|compat_|_compat|copy_(to|from)_user`)
 
-// touches reports whether a changed file of the kernel calls for the full comparison of a device. If no device lists
+// touches reports whether a changed file of the kernel requires the full comparison of a device. If no device lists
 // the file and it may handle ioctls, it counts for the devices that list a file in the same folder.
 func (s Sweep) touches(d Device, file string, text []byte) bool {
 	if d.lists(file) {

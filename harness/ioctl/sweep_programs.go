@@ -31,13 +31,13 @@ func (d Device) setupFiles(suiteFixtures fs.FS) (fstest.MapFS, error) {
 
 // buildSetup compiles the device's setup into an object whose only global symbol is setupSymbol, so that one program
 // can hold the setups of all devices.
-func (d Device) buildSetup(a *session.Attempt, native target.Target) (build.Artifact, error) {
-	toolchain, err := a.Provisioner.Toolchain(a.Context, native)
+func (d Device) buildSetup(attempt *session.Attempt, native target.Target) (build.Artifact, error) {
+	toolchain, err := attempt.Provisioner.Toolchain(attempt.Context, native)
 	if err != nil {
 		return build.Artifact{}, err
 	}
 
-	files, err := d.setupFiles(a.Fixtures)
+	files, err := d.setupFiles(attempt.Fixtures)
 	if err != nil {
 		return build.Artifact{}, err
 	}
@@ -49,7 +49,7 @@ func (d Device) buildSetup(a *session.Attempt, native target.Target) (build.Arti
 			"__attribute__((externally_visible)) void setup(struct ioctl_call *) __asm__(%q);\n#include %q\n",
 		declarations, d.setupSymbol(), d.Setup)}
 
-	return toolchain.Build(a.Context, build.Spec{
+	return toolchain.Build(attempt.Context, build.Spec{
 		Fixtures: files, Source: source, Name: d.setupSymbol() + ".o", Kind: build.Object, CompilerDefaults: true,
 		Flags: []string{"-O0", "-fwhole-program", "-Werror=implicit-function-declaration"},
 	})
@@ -60,11 +60,11 @@ type sweepPrograms struct{ native, compat []byte }
 
 // buildPrograms links the native program with the setups of some devices. A device's index in the list selects its
 // setup.
-func buildPrograms(a *session.Attempt, native target.Target, devices []preparedDevice) sweepPrograms {
+func buildPrograms(attempt *session.Attempt, native target.Target, devices []preparedDevice) sweepPrograms {
 	compile := func(t target.Target, spec build.Spec) build.Artifact {
-		toolchain, err := a.Provisioner.Toolchain(a.Context, t)
+		toolchain, err := attempt.Provisioner.Toolchain(attempt.Context, t)
 		session.Must(err)
-		artifact, err := toolchain.Build(a.Context, spec)
+		artifact, err := toolchain.Build(attempt.Context, spec)
 		session.Must(err)
 		return artifact
 	}
@@ -94,5 +94,5 @@ func buildPrograms(a *session.Attempt, native target.Target, devices []preparedD
 		Fixtures: fstest.MapFS{"setups.c": {Data: []byte(text)}}, Source: "setups.c",
 		Name: "setups.o", Kind: build.Object,
 	})
-	return sweepPrograms{program(native, "native", append(objects, table)...), program(a.Target, "compat")}
+	return sweepPrograms{program(native, "native", append(objects, table)...), program(attempt.Target, "compat")}
 }

@@ -34,7 +34,7 @@ func sweptHeader(only ...string) []ioctl.Header {
 
 var testSweep = ioctl.Sweep{
 	{Name: "enotty", Headers: sweptHeader(), Node: "/dev/swept_enotty"},
-	{Name: "einval", Headers: sweptHeader("*_SOUND", "*_ONLY", "*_UNIMPLEMENTED"), Setup: "setups/einval.c"},
+	{Name: "einval", Headers: sweptHeader("*_CORRECT", "*_ONLY", "*_UNIMPLEMENTED"), Setup: "setups/einval.c"},
 	{Name: "not-built", Headers: sweptHeader(), Node: "/dev/null", Needs: []string{"CONFIG_NO_SUCH_OPTION"}},
 	{Name: "no-node", Headers: sweptHeader(), Node: "/dev/missing"},
 	{Name: "no-header", Headers: []ioctl.Header{{Name: "linux/missing.h"}}, Node: "/dev/null"},
@@ -97,13 +97,13 @@ func TestQuickCheckFindsIoctlsThatOnlyANativeCallerReaches(t *testing.T) {
 		checks = ["test/enotty/enotty/SWEPT_UNMAPPED", "test/enotty/einval/SWEPT_NATIVE_ONLY"]
 		component = "kernel"
 		facts = { result = "ENOTTY" }
-		reason = "It is planted."
+		reason = "The test driver has this bug on purpose."
 		source = "swept.c"`, []string{"test/enotty"})
 	g.Expect(err).NotTo(HaveOccurred())
 
 	items := runSweep(t, "test/enotty", session.Settings{Known: deviations})
 	g.Expect(outcomesOf(items)).To(Equal(map[string]string{
-		"enotty/SWEPT_SOUND":                  "pass",
+		"enotty/SWEPT_CORRECT":                "pass",
 		"enotty/SWEPT_NATIVE_ONLY":            `fail "ENOTTY"`,
 		"enotty/SWEPT_UNMAPPED":               `known "ENOTTY"`,
 		"enotty/SWEPT_WRONG_NUMBER_PASSED_ON": `fail "ENOTTY"`,
@@ -113,7 +113,7 @@ func TestQuickCheckFindsIoctlsThatOnlyANativeCallerReaches(t *testing.T) {
 		"enotty/SWEPT_AFTER_HANG_UP":          `fail "ENOTTY"`,
 		"enotty/SWEPT_WARNS":                  `fail "kernel fault"`,
 		"enotty/SWEPT_WRONG_VALUE":            "pass",
-		"einval/SWEPT_SOUND":                  "pass",
+		"einval/SWEPT_CORRECT":                "pass",
 		"einval/SWEPT_NATIVE_ONLY":            `fail "EINVAL"`,
 		"einval/SWEPT_UNIMPLEMENTED":          "unproven",
 		"not-built":                           "unproven",
@@ -127,10 +127,10 @@ func TestQuickCheckFindsIoctlsThatOnlyANativeCallerReaches(t *testing.T) {
 
 func TestFullComparisonFindsAWrongValueAndWritesAReproducer(t *testing.T) {
 	g, id := NewWithT(t), "test/sweep/enotty"
-	only := map[string][]string{id: {"swept_sound", "*_value", "swept_unimplemented"}}
+	only := map[string][]string{id: {"swept_correct", "*_value", "swept_unimplemented"}}
 
 	items := runSweep(t, id, session.Settings{OnlyItems: only})
-	g.Expect(outcomesOf(items)).To(And(HaveLen(3), HaveKeyWithValue("SWEPT_SOUND", "pass"),
+	g.Expect(outcomesOf(items)).To(And(HaveLen(3), HaveKeyWithValue("SWEPT_CORRECT", "pass"),
 		HaveKeyWithValue("SWEPT_WRONG_VALUE", HavePrefix("fail")), HaveKeyWithValue("SWEPT_UNIMPLEMENTED", "unproven")))
 	g.Expect(items["SWEPT_WRONG_VALUE"].Reproducer).To(BeARegularFile())
 }

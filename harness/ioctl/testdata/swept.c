@@ -22,7 +22,7 @@ static long native_ioctl(struct file *file, unsigned int command, unsigned long 
 		return -EIO;
 
 	switch (command) {
-	case SWEPT_SOUND:
+	case SWEPT_CORRECT:
 	case SWEPT_NATIVE_ONLY:
 	case SWEPT_AFTER_HANG_UP:
 		return put_user(7, (u32 __user *)argument);

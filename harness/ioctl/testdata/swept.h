@@ -2,7 +2,7 @@
 #include <linux/ioctl.h>
 #include <linux/types.h>
 
-#define SWEPT_SOUND _IOR('s', 0, __u32)
+#define SWEPT_CORRECT _IOR('s', 0, __u32)
 #define SWEPT_NATIVE_ONLY _IOR('s', 1, __u32)
 #define SWEPT_UNMAPPED _IOR('s', 2, long)
 #define SWEPT_WRONG_NUMBER_PASSED_ON _IOW('s', 3, long)

@@ -33,15 +33,15 @@ type block struct {
 	array
 	untyped bool
 	holes   [2][]hole
-	// guess is the struct that the block holds, while nothing but the pointer's name suggests that struct and its
-	// layout differs. sameSizeAs is such a struct, if the driver accesses that many bytes of an untyped block.
+	// Both name a struct whose layout differs between the sides. guess is set while only the pointer's name suggests
+	// that the block holds the struct. sameSizeAs is set if the driver accesses that many bytes of an untyped block.
 	guess, sameSizeAs string
 }
 
 // hole is padding that the compiler added, in bytes.
 type hole struct {
 	offset, size int64
-	after        string
+	after        string // the member before the padding
 	inUnion      bool
 }
 
@@ -60,7 +60,7 @@ type argument struct {
 	// guarded is set if the guard page starts right after the argument.
 	guarded bool
 
-	pending []pendingPointer
+	pending []pendingPointer // used only while the argument is laid out
 }
 
 // hasKnownType reports whether the argument's type is known for both sides.
@@ -72,7 +72,7 @@ func (a *argument) hasKnownType() bool {
 func newArgument(views [2]uapi.View, guess pointeeGuesser) argument {
 	a := argument{views: views, blocks: []block{{path: "(*arg)"}}, unionMembers: []unionMember{{}}}
 	types := typePair{views[native].Argument, views[compat].Argument}
-	a.guarded = a.hasKnownType() && !types[native].IsOpenEnded()
+	a.guarded = a.hasKnownType() && !types[native].EndsInFlexibleArray()
 	if !a.hasKnownType() {
 		a.guarded, a.blocks[0].untyped = views[native].Size() > 0, true
 		for _, s := range sides {
@@ -100,7 +100,7 @@ func arrayOf(element *uapi.Type, count int64) *uapi.Type {
 	return &uapi.Type{Kind: uapi.Array, Size: count * element.Size, Count: count, Element: element}
 }
 
-// reservedName matches the names of fields that no caller sets.
+// reservedName matches the names of fields that no caller sets. "mbz" stands for "must be zero".
 var reservedName = regexp.MustCompile(
 	`(?i)reserved|unused|mbz|obsolete|deprecated|^indirect$|(^|_)(spare|pad(ding)?|res(vd?|\d)|rsvd?)_?\d*$`)
 

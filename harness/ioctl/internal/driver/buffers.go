@@ -22,6 +22,7 @@ type pointeeGuesser func(f *field) (pointee typePair, found, isDocumented bool)
 
 var addressName = regexp.MustCompile(`(?i)ptr|addr|pointer|buf|data|user|array|list|table|s$`)
 
+// The ranks of a pointer, of an integer that is named like an address, and of any other wide integer.
 const (
 	rankOfPointer = iota
 	rankOfAddressName

@@ -31,7 +31,7 @@ func (c *comparison) isByteTotal(resultKey string, now, last intPair) bool {
 	}
 
 	gap := now[native] - now[compat]
-	return c.byteTotals[resultKey] && gap > 0 && now[compat] > 0 && !isWide(gap) &&
+	return c.byteTotals[resultKey] && gap > 0 && now[compat] > 0 && !needs64Bits(gap) &&
 		slices.ContainsFunc(c.sizeRules(), func(r sizeRule) bool {
 			step := r.element[native] - r.element[compat]
 			return step > 0 && (gap%step == 0 || r.fixed[native] != r.fixed[compat] && gap%4 == 0)
@@ -72,8 +72,8 @@ func (c *comparison) unconvertedSize() string {
 	}
 
 	returnValue := func(want, got *call) (intPair, bool) { return intPair{want.result, got.result}, true }
-	if doubt := c.unconvertedSizeIn("the return value", returnValue); doubt != "" {
-		return doubt
+	if reason := c.unconvertedSizeIn("the return value", returnValue); reason != "" {
+		return reason
 	}
 
 	for i := range c.fields {
@@ -88,8 +88,8 @@ func (c *comparison) unconvertedSize() string {
 		}
 
 		if !f.inUnion && f.index == 0 && !c.unstable[f.path] {
-			if doubt := c.unconvertedSizeIn(f.name(), fieldValue); doubt != "" {
-				return doubt
+			if reason := c.unconvertedSizeIn(f.name(), fieldValue); reason != "" {
+				return reason
 			}
 		}
 	}
@@ -97,7 +97,7 @@ func (c *comparison) unconvertedSize() string {
 }
 
 func (c *comparison) unconvertedSizeIn(name string, read func(want, got *call) (values intPair, written bool)) string {
-	isConverted, doubt := false, ""
+	isConverted, reason := false, ""
 	for _, t := range c.finished {
 		want, got := c.calls(t, t.tested)
 		if t.purpose != comparesCalls || want.errno == syscall.EFAULT || want.outcome() != got.outcome() {
@@ -107,8 +107,8 @@ func (c *comparison) unconvertedSizeIn(name string, read func(want, got *call) (
 		values, written := read(want, got)
 		if values[native] != values[compat] {
 			isConverted = isConverted || c.isSizePair(values[native], values[compat])
-		} else if written && doubt == "" && c.isOnlyANativeSize(values[compat]) {
-			doubt = fmt.Sprintf("with %s, both callers get %d in %s, which is a size only in the native layout; "+
+		} else if written && reason == "" && c.isOnlyANativeSize(values[compat]) {
+			reason = fmt.Sprintf("with %s, both callers get %d in %s, which is a size only in the native layout; "+
 				"in other calls, each caller gets its own size there", t.name, values[compat], name)
 		}
 	}
@@ -116,11 +116,11 @@ func (c *comparison) unconvertedSizeIn(name string, read func(want, got *call) (
 	if !isConverted {
 		return ""
 	}
-	return doubt
+	return reason
 }
 
-// isOnlyANativeSize reports whether a size is that of some native elements, and not by chance also that of
-// some 32-bit elements. It is not chance if the size of a native element is a multiple of the 32-bit size.
+// isOnlyANativeSize reports whether a size is that of a whole number of native elements, and not of 32-bit elements.
+// If the native element size is a multiple of the 32-bit one, every native size fits both, and still counts as native.
 func (c *command) isOnlyANativeSize(size int64) bool {
 	return slices.ContainsFunc(c.sizeRules(), func(r sizeRule) bool {
 		fits := func(s side) bool { return size > r.fixed[s] && (size-r.fixed[s])%max(r.element[s], 1) == 0 }

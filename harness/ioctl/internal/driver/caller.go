@@ -56,8 +56,8 @@ func buildCaller(
 		}
 	}
 
-	// At their usual addresses, the programs would make a small number a valid pointer for only one of the two sides.
-	// The heap starts up to 1 GiB after the program, and must stay below firstBuffer.
+	// Link both programs at one address. At their default addresses, a small number would be a valid pointer for only
+	// one of the two sides. The heap starts up to 1 GiB after the program, and must stay below firstBuffer.
 	spec.Flags = []string{"-Wl,-Ttext-segment=0xa000000"}
 	program, err := toolchain.Build(ctx, spec)
 	if buildErr, buildFailed := errors.AsType[*build.CompileError](err); buildFailed && preamble.SetupFile != "" {

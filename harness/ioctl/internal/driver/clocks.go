@@ -6,8 +6,8 @@ import (
 	"slices"
 )
 
-// A clock or a counter has other values in each guest. It can still be judged within one guest: the caller's value must
-// lie between those that the helper gets just before and just after it.
+// A clock or a counter has different values in each guest. It can still be judged within one guest: the caller's value
+// must lie between the values that the helper gets just before and just after the caller's call.
 
 // clockTrials returns a trial in which the helper and the caller take turns.
 func (s *search) clockTrials() []*trial {
@@ -19,18 +19,18 @@ func (s *search) clockTrials() []*trial {
 	t := &trial{name: "repeated calls", cause: "repeated calls", purpose: comparesClocks, changed: noField,
 		prerequisites: s.prerequisites}
 	for turn := range turns {
-		t.steps = append(slices.Concat(t.steps, s.before),
+		t.steps = append(slices.Concat(t.steps, s.beforeEach),
 			step{command: s.command, values: s.valuesWithoutOutputs(), byHelper: turn%2 == 0})
-		t.probes = append(t.probes, len(t.steps)-1)
+		t.samples = append(t.samples, len(t.steps)-1)
 	}
 
-	t.tested = t.probes[1]
+	t.tested = t.samples[1]
 	return []*trial{t}
 }
 
 // readings returns a field's value after each turn in a run, or nil if a call failed.
 func readings(t *trial, r run, on side, f *field) (values []int64) {
-	for _, i := range t.probes {
+	for _, i := range t.samples {
 		c := &r.calls[t][i]
 		if !c.ok() {
 			return nil
@@ -97,7 +97,7 @@ func (c *comparison) followsNativeValues(t *trial, f *field) bool {
 		return got[len(got)-2] != 0
 	}
 
-	var allBits [2]uint64
+	var allBits [2]uint64 // the helper has the even turns, and the caller the odd ones
 	for turn, value := range got {
 		allBits[turn%2] |= uint64(value)
 	}

@@ -55,7 +55,7 @@ func (c *comparison) withdrawIgnoredIfUsed(e evidence) {
 	}
 }
 
-// needsZeroCheck reports whether a field that was never returned with another value than zero needs evidence.
+// needsZeroCheck reports whether a field needs evidence if the driver only ever returned zero in it.
 func (c *comparison) needsZeroCheck(f *field) bool {
 	return f.layoutDiffers() && f.index <= 1 && !f.reserved && !c.unstable[f.path]
 }
@@ -127,7 +127,7 @@ func (c *comparison) hasInfluence(t *trial) bool {
 	})
 }
 
-// changedResults lists the native results of a trial that differ from those of one that calls every getter.
+// changedResults lists the native results of t that differ from those of control, a trial that calls every getter.
 func changedResults(t, control *trial) (resultKeys []string) {
 	for i := t.tested; i < len(t.steps); i++ {
 		st := &t.steps[i]
@@ -155,7 +155,7 @@ func (c *comparison) evidenceInTrace(t *trial) evidenceKind {
 	switch {
 	case slices.ContainsFunc(nativeUses, func(e event) bool { return slices.Contains(compatUses, e) }):
 		return reachesSharedCode
-	case len(nativeUses) == 0 && len(calls[t.probes[secondNew]].trace.blocks) > 0:
+	case len(nativeUses) == 0 && len(calls[t.samples[secondNew]].trace.blocks) > 0:
 		return isIgnored
 	}
 	return noEvidence
@@ -165,9 +165,9 @@ func markerBytes(t *trial, f *field) []byte {
 	return guestOrder.AppendUint64(nil, uint64(t.sent(f)))[:max(1, min(f.width(), 32)/8)]
 }
 
-// markerUses returns the loads and comparisons of one probe that have the changed field's value.
-func markerUses(t *trial, f *field, calls []call, probe int) []event {
-	tr, marker := calls[t.probes[probe]].trace, markerBytes(t, f)
+// markerUses returns the loads and comparisons that have the changed field's value, in one call of t.samples.
+func markerUses(t *trial, f *field, calls []call, sample int) []event {
+	tr, marker := calls[t.samples[sample]].trace, markerBytes(t, f)
 	return slices.DeleteFunc(slices.Concat(tr.loads, tr.comparisons), func(e event) bool {
 		return !bytes.Contains(guestOrder.AppendUint64(guestOrder.AppendUint64(nil, e.first), e.second), marker)
 	})

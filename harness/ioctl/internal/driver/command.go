@@ -12,7 +12,7 @@ import (
 // usage is what native calls have shown about how an ioctl is used. It holds for every 32-bit ABI.
 type usage struct {
 	takesPointer bool
-	// faultsOnValues is set if a plain value gave EFAULT, which settles that the ioctl takes a pointer.
+	// faultsOnValues is set if a plain value gave EFAULT, which proves that the ioctl takes a pointer.
 	faultsOnValues bool
 	// sizeFields has the fields that hold a size in bytes, by path. Each value is an index into command.sizeRules.
 	sizeFields map[string]int
@@ -32,8 +32,8 @@ type command struct {
 	// nativeBase is the argument as the setup left it for a native caller. The helper's calls start from it.
 	nativeBase image
 	// sizes has the rule for each field that holds a size which differs between the sides.
-	sizes map[int]sizeRule
-	salt  int64 // makes this command's markers differ from those of others
+	sizes        map[int]sizeRule
+	markerOffset int64 // makes this command's markers differ from those of others
 }
 
 // values has the native value of some fields, by index. The other fields stay as the setup left them.
@@ -41,7 +41,7 @@ type values map[int]int64
 
 func newCommand(name string, views [2]uapi.View, header *headerPair, use usage) *command {
 	c := &command{name: name, usage: use, header: header, sizes: map[int]sizeRule{}}
-	c.salt = int64(crc32.ChecksumIEEE([]byte(name)) % 32)
+	c.markerOffset = int64(crc32.ChecksumIEEE([]byte(name)) % 32)
 	if c.argument = valueArgument(views); use.takesPointer {
 		c.argument = newArgument(views, func(f *field) (typePair, bool, bool) {
 			pointee, found, isDocumented := header.guessPointee(f)
@@ -108,7 +108,7 @@ func (c *command) emptyImage(s side) image {
 
 const garbageByte = 0xa5
 
-// image lays a step's values out for one side, over a copy of base.
+// image returns a copy of base that has a step's values, in the layout of one side.
 func (c *command) image(s side, base image, st *step) image {
 	memory := make(image, len(base))
 	for i, b := range c.blocks {
@@ -133,8 +133,8 @@ func (c *command) valueFor(s side, index int, value int64) int64 {
 	return value
 }
 
-// with returns a copy of v in which one field has another value.
-func (c *command) with(v values, index int, value int64) values {
+// withValue returns a copy of v in which one field has another value.
+func (c *command) withValue(v values, index int, value int64) values {
 	changed := values{}
 	maps.Copy(changed, v)
 	if f := &c.fields[index]; f.inUnion {

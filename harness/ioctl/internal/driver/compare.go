@@ -34,7 +34,7 @@ const (
 
 func (d difference) String() string { return "with " + d.trial.name + ", " + d.text }
 
-// dependsOnValues reports whether the driver might be right, had it been given values that make sense.
+// dependsOnValues reports whether meaningless values in the argument could cause the difference in a correct driver.
 func (d difference) dependsOnValues() bool {
 	return !d.isLeak && d.resultKey != failureKey && !d.isUnknownCommand()
 }
@@ -52,10 +52,10 @@ type comparison struct {
 	// unstable has the results (see difference.resultKey) that vary between native runs in at least one trial. They are
 	// not trusted in the other trials either, because the native runs may agree there by chance.
 	unstable map[string]bool
-	// unknownErrnos has each side's errno for a command that the driver does not have.
-	unknownErrnos errnoPair
+	// bogusErrnos has each side's errno for a command that the driver does not have.
+	bogusErrnos errnoPair
 
-	// finished are the trials that every run made. diverged has those whose results were not the same, for any reason.
+	// finished are the trials that every run made. diverged has those whose results differed, even if that is allowed.
 	finished []*trial
 	diverged map[*trial]bool
 
@@ -135,7 +135,7 @@ func (c *comparison) markInconclusive(reason string) {
 	c.inconclusiveReasons = append(c.inconclusiveReasons, reason)
 }
 
-// calls returns one step's result in the first native run, and in the 32-bit run.
+// calls returns one step's result in the first native run (want), and in the 32-bit run (got).
 func (c *comparison) calls(t *trial, index int) (want, got *call) {
 	return &c.nativeRuns[0].calls[t][index], &c.compatRun.calls[t][index]
 }
@@ -148,7 +148,7 @@ func (c *comparison) isStable(t *trial, index int) bool {
 func (c *comparison) compareTrial(t *trial) {
 	want, got := c.calls(t, t.tested)
 	switch {
-	case t.purpose == probesNatively || t.purpose == callsBogusNumber:
+	case t.purpose == callsOnlyHelper || t.purpose == callsBogusNumber:
 	case !c.isStable(t, t.tested):
 		c.diverged[t] = true
 	case t.purpose == comparesStores:
@@ -157,11 +157,11 @@ func (c *comparison) compareTrial(t *trial) {
 		c.compareClocks(t)
 	case want.outcome() != got.outcome():
 		c.compareOutcomes(t, want, got)
-		c.skipReadback(t)
-	case t.step().placement == cutByGuard:
-		c.skipReadback(t) // the two callers passed different addresses
+		c.saveGetterResults(t)
+	case t.step().placement == truncatedByGuard:
+		c.saveGetterResults(t) // the two callers passed different addresses
 	case want.errno == syscall.EFAULT || want.blocked:
-		c.diverged[t] = c.skipReadback(t) // such a call may have stopped anywhere
+		c.diverged[t] = c.saveGetterResults(t) // such a call may have stopped anywhere
 	default:
 		c.compareResult(t, want, got)
 		c.compareFields(t, want, got)

@@ -51,7 +51,7 @@ func (d fakeDriver) run(c *command, trials []*trial, on side) run {
 	return r
 }
 
-func TestVerdicts(t *testing.T) {
+func TestVerdictForEachKindOfResult(t *testing.T) {
 	sets := func(start, length int64) fakeDriver { return fakeDriver{fields: values{0: start, 1: length}} }
 	fails := func(errno syscall.Errno) fakeDriver { return fakeDriver{errno: errno} }
 	for name, c := range map[string]struct {
@@ -59,7 +59,7 @@ func TestVerdicts(t *testing.T) {
 		want                  string
 	}{
 		"same values": {native: sets(5, -6), compat: sets(5, -6), want: "translated: returned: length"},
-		"another value": {native: sets(5, 6), compat: sets(5, 7),
+		"different values": {native: sets(5, 6), compat: sets(5, 7),
 			want: "broken: length is 6 for a native caller and 7"},
 		"always zero": {native: sets(5, 0), compat: sets(5, 0), want: "inconclusive: other than zero in length"},
 		"not written": {native: sets(5, 0), compat: fakeDriver{fields: values{0: 5}},
@@ -77,14 +77,14 @@ func TestVerdicts(t *testing.T) {
 			native: sets(5, 6), compat: fakeDriver{fields: values{0: 5, 1: 6}, padding: 0x31},
 			want: "broken: kernel memory in the padding after length",
 		},
-		"poison for both": {
+		"both callers get heap poison": {
 			native: sets(0x6b6b6b6b, 6), compat: sets(0x6b6b6b6b, 6), want: "broken: kernel memory in start",
 		},
-		"another field varies": {
+		"a field with the same layout varies": {
 			native: sets(10, 6), again: sets(30, 6), compat: sets(99, 6),
 			want: "translated: varies between native calls: start",
 		},
-		"the field that moves varies": {
+		"the field whose layout differs varies": {
 			native: sets(5, 100), again: sets(5, 300), compat: sets(5, 9999), want: "inconclusive: length",
 		},
 	} {
@@ -124,7 +124,7 @@ func FuzzParseReport(f *testing.F) {
 
 func FuzzParseTraces(f *testing.F) {
 	end := make([]byte, eventBytes)
-	end[24] = eventEnd
+	end[eventKindOffset] = eventEnd
 	f.Add(append(make([]byte, eventBytes), end...))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		traces, rest := parseTraces(data)

@@ -13,7 +13,7 @@ import (
 type compatHints struct {
 	// comparedValues has the values that only the compat handler compares a field with, by the field's path.
 	comparedValues map[string][]int64
-	// callsToVary are trials that ran code of the compat handler which no variation started from.
+	// callsToVary are trials that ran code of the compat handler which no varied call ran.
 	callsToVary []*trial
 }
 
@@ -103,8 +103,8 @@ func (c *comparison) unvariedCalls() (trials []*trial) {
 
 	for _, t := range c.finished {
 		isKnown := func(old *trial) bool { return old.key() == t.key() }
-		if t.purpose == comparesCalls && t.ok() && t.step().isPlain() && !c.diverged[t] && !c.onlyReturnsData() &&
-			len(trials) < maxCalls && cover(t) && !slices.ContainsFunc(c.callsToVary, isKnown) {
+		if t.purpose == comparesCalls && t.ok() && t.step().isOrdinaryCall() && !c.diverged[t] &&
+			!c.onlyReturnsData() && len(trials) < maxCalls && cover(t) && !slices.ContainsFunc(c.callsToVary, isKnown) {
 			trials = append(trials, t)
 		}
 	}
@@ -150,7 +150,7 @@ func (s *search) varyHintedCalls() {
 
 		s.prerequisites = old.prerequisites
 		if len(old.prerequisites) > 0 {
-			s.run(s.probe(prerequisiteCalls, old.prerequisites...))
+			s.run(s.helperTrial(prerequisiteCalls, old.prerequisites...))
 		}
 
 		v := s.valuesFrom(old.step().command, old.values())

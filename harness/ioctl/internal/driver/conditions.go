@@ -25,7 +25,7 @@ func (s *search) makeAllTrials(hint values, bogus uapi.Number) {
 		s.tryLaterCalls()
 	}
 
-	s.before = nil
+	s.beforeEach = nil
 	t := s.newTrial("a command that does not exist", step{number: bogus})
 	t.purpose, t.steps = callsBogusNumber, t.steps[:1]
 	s.run(t)
@@ -62,7 +62,8 @@ func (s *search) tryBadMemory() {
 	s.run(trials...)
 }
 
-// tryWithoutPrivileges repeats calls as the user nobody. If that matters to one, it then drops each capability alone.
+// tryWithoutPrivileges repeats calls as the user nobody. If the driver refuses one of them, that call is then repeated
+// as root without each single capability.
 func (s *search) tryWithoutPrivileges(parents []*trial) {
 	var trials []*trial
 	for _, parent := range parents {
@@ -95,8 +96,8 @@ func (s *search) tryWithoutPrivileges(parents []*trial) {
 // tryOtherDescriptors repeats calls on descriptors that were opened in other ways.
 func (s *search) tryOtherDescriptors(parents []*trial) {
 	isAction := func(st step) bool { return st.command == nil }
-	before := s.before
-	s.before = slices.DeleteFunc(slices.Concat(s.prerequisites, before), isAction)
+	before := s.beforeEach
+	s.beforeEach = slices.DeleteFunc(slices.Concat(s.prerequisites, before), isAction)
 
 	var trials []*trial
 	for i, condition := range []string{
@@ -111,8 +112,8 @@ func (s *search) tryOtherDescriptors(parents []*trial) {
 	}
 
 	s.run(trials...)
-	if s.before = before; len(s.prerequisites) > 0 {
-		s.run(s.probe(prerequisiteCalls, s.prerequisites...))
+	if s.beforeEach = before; len(s.prerequisites) > 0 {
+		s.run(s.helperTrial(prerequisiteCalls, s.prerequisites...))
 	}
 }
 

@@ -10,13 +10,14 @@ import (
 
 const notRepeated = ", but that did not happen again when the calls were repeated in fresh guests"
 
-// confirmAny tries to repeat the first few kinds of difference. It marks the proof inconclusive if one neither repeats
-// nor turns out to vary between native runs too.
+// confirmAny tries to reproduce the first few kinds of difference. It marks the proof inconclusive if a difference does
+// not happen again, unless that result also varies between native runs.
 func (p *proof) confirmAny(ctx context.Context, c *comparison) (f finding, found bool, err error) {
 	const maxKeys = 3
 	tried := map[string]bool{}
 
-	// A difference after another may only be its result, but one in a call that succeeds is the most convincing.
+	// Try the differences in successful calls first, because they are the most convincing. Otherwise keep their order,
+	// because an earlier difference may be the cause of a later one.
 	rank := func(d difference) int { return map[bool]int{false: 1}[d.trial.ok() || d.resultKey == failureKey] }
 	for _, d := range slices.SortedStableFunc(slices.Values(c.differences), func(x, y difference) int {
 		return rank(x) - rank(y)
@@ -54,7 +55,7 @@ func (p *proof) confirmAny(ctx context.Context, c *comparison) (f finding, found
 
 // confirm looks for the shortest list of trials that shows a difference in every round.
 func (p *proof) confirm(ctx context.Context, c *comparison, d difference) (finding, bool, error) {
-	// The first call of the ioctl was made in fresh guests, and ENOTTY does not come by chance.
+	// ENOTTY in the first call needs no confirmation: that call was made in fresh guests, and ENOTTY is never random.
 	first := slices.IndexFunc(p.trials, func(t *trial) bool { return t.step().command == p.command })
 	if d.isUnknownCommand() && d.trial == p.trials[first] && d.trial.ok() {
 		verdict := uapi.Proof{Verdict: uapi.Broken, Evidence: d.String(), Kind: c.kindOf(d)}
@@ -82,14 +83,15 @@ func (p *proof) candidateSequences(c *comparison, d difference) (sequences [][]*
 	prepared := []*trial{}
 	if len(t.prerequisites) > 0 {
 		prepared = append(prepared, &trial{
-			name: prerequisiteCalls, purpose: probesNatively, steps: t.prerequisites, changed: noField,
+			name: prerequisiteCalls, purpose: callsOnlyHelper, steps: t.prerequisites, changed: noField,
 			firstRun: make([]call, len(t.prerequisites)),
 		})
 	}
 
-	// What is left on the kernel's stack differs from call to call.
+	// Repeat a call that leaks, because the stale data on the kernel's stack differs from call to call.
+	const leakRepeats = 7
 	last := []*trial{t}
-	for i := 0; i < 7 && d.isLeak; i++ {
+	for i := 0; i < leakRepeats && d.isLeak; i++ {
 		last = append(last, t.withFullTimeout())
 	}
 
@@ -122,7 +124,7 @@ func (t *trial) withFullTimeout() *trial {
 
 // repeats returns the difference if some trials show it in every round, and otherwise nil.
 func (p *proof) repeats(ctx context.Context, trials []*trial, d difference) (shown *difference, err error) {
-	// A round is a native and a 32-bit run. The runs of all the trials have already excluded most results that vary.
+	// A round is a native and a 32-bit run. Two are enough, because the full runs found most of the results that vary.
 	rounds := 2
 	if d.isLeak || d.isUnknownCommand() {
 		rounds = 1

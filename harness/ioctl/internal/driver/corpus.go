@@ -8,21 +8,30 @@ import (
 	"syscall"
 )
 
-// feature is something that a call did: it ran a block, made a comparison with some result, or ended with an errno.
+// feature is something that a call did: it ran a basic block, made a comparison with some result, or gave an errno.
 type feature struct {
 	address uint64
 	result  int
 }
 
-const ranBlock, endedWith = 2, 3 // the other results are those of cmp.Compare
+// The values of feature.result for a basic block and for an errno. Those for a comparison come from cmp.Compare.
+const ranBlock, gaveErrno = 2, 3
+
+// The values of corpusEntry.priority, other than 0.
+const (
+	failedInNewCode          = 1
+	failedWithProgress       = 3 // in new code, and with EFAULT or with a comparison that is equal for the first time
+	succeededWithNewEquality = 4
+	succeededInNewCode       = 5
+)
 
 // corpusEntry is a trial that showed a new feature.
 type corpusEntry struct {
 	*trial
 	depth int
-	// priority says how likely it is that varying the call finds more, from 0 to 5.
+	// priority says how likely it is that varying the call reaches more code.
 	priority int
-	taken    bool
+	taken    bool // nextInCorpus skips the entry
 }
 
 // corpus has the calls that are worth varying.
@@ -56,7 +65,7 @@ func equalParts(e event) (equal uint) {
 	return equal
 }
 
-func (c *corpus) isNew(f feature) bool {
+func (c *corpus) addIfNew(f feature) bool {
 	if c.features == nil {
 		c.features, c.varied = map[feature]bool{}, map[string]bool{}
 	}
@@ -66,15 +75,15 @@ func (c *corpus) isNew(f feature) bool {
 	return !known
 }
 
-// noteFeatures says what a call did for the first time. newOrder is set for any new result of a comparison.
+// noteFeatures reports what a call did for the first time. newOrder is set for any new result of a comparison.
 func (c *corpus) noteFeatures(call *call) (newCode, newEquality, newOrder bool) {
-	newCode = c.isNew(feature{uint64(call.errno), endedWith})
+	newCode = c.addIfNew(feature{uint64(call.errno), gaveErrno})
 	if call.trace != nil {
 		for _, b := range call.trace.blocks {
-			newCode = c.isNew(feature{b.address, ranBlock}) || newCode
+			newCode = c.addIfNew(feature{b.address, ranBlock}) || newCode
 		}
 		for _, e := range call.trace.comparisons {
-			if c.isNew(feature{e.address, cmp.Compare(e.first, e.second) + 8*int(equalParts(e))}) {
+			if c.addIfNew(feature{e.address, cmp.Compare(e.first, e.second) + 8*int(equalParts(e))}) {
 				newEquality, newOrder = newEquality || e.first == e.second, true
 			}
 		}
@@ -90,13 +99,13 @@ func (c *corpus) addToCorpus(t *trial) {
 	case call.blocked, !newCode && !newOrder && t.parent != nil:
 		return
 	case call.ok() && newCode:
-		entry.priority = 5
+		entry.priority = succeededInNewCode
 	case call.ok() && newEquality:
-		entry.priority = 4
+		entry.priority = succeededWithNewEquality
 	case newCode && (newEquality || call.errno == syscall.EFAULT):
-		entry.priority = 3
+		entry.priority = failedWithProgress
 	case newCode:
-		entry.priority = 1
+		entry.priority = failedInNewCode
 	case !call.ok() && !newOrder && call.trace != nil:
 		// Keep one more call that failed in the same way, in case the code that refused it is not traced.
 		entry.taken, c.keptOneFailure = c.keptOneFailure, true
@@ -153,7 +162,7 @@ func (s *search) successes(count int) []*trial {
 	}
 
 	add(s.withFewestValues())
-	for priority := 5; priority >= 0; priority-- {
+	for priority := succeededInNewCode; priority >= 0; priority-- {
 		for _, e := range s.entries {
 			if e.ok() && e.priority == priority {
 				add(e.trial)

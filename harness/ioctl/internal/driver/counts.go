@@ -58,7 +58,7 @@ func (s *search) tryCounts() {
 	}
 }
 
-// withEqualElements returns a trial's values, with those of each array's first element in its other elements too.
+// withEqualElements returns a trial's values, with each array's first element copied to its other elements.
 func (c *command) withEqualElements(t *trial) values {
 	v, byPath := values{}, map[string]*field{}
 	maps.Copy(v, t.values())
@@ -108,7 +108,7 @@ func (s *search) countsFor(index int) (counts []int64) {
 			counts[i] = rule.size(native, counts[i])
 		}
 	} else if isNamed {
-		counts = append(counts, 9, 17, 33, 65, 129, 257) // one more than a compat handler's own array may hold
+		counts = append(counts, 9, 17, 33, 65, 129, 257) // just over the usual sizes of a compat handler's array
 	}
 
 	counts = slices.DeleteFunc(append(counts, s.candidates[index]...), func(count int64) bool {
@@ -126,10 +126,10 @@ func (c *command) withOneElement(t *trial, index int, allFields bool) values {
 		f := &c.fields[i]
 		isNamed := countName.MatchString(f.member) || sizeName.MatchString(f.member)
 		if rule, isSize := c.sizes[i]; isSize {
-			v = c.with(v, i, rule.size(native, 1))
-		} else if c.mayCount(f, index) && !isBufferAddress(t.sent(f)) && (isNamed || allFields && t.sent(f) != 0) &&
+			v = c.withValue(v, i, rule.size(native, 1))
+		} else if c.mayHoldCount(f, index) && !isBufferAddress(t.sent(f)) && (isNamed || allFields && t.sent(f) != 0) &&
 			(f.unionMember == 0 || f.unionMember == t.unionMember()) {
-			v = c.with(v, i, 1)
+			v = c.withValue(v, i, 1)
 		}
 	}
 	return v
@@ -165,15 +165,15 @@ func (s *search) tryArraysBeforeGuard() {
 			// A handler may clear all of an output array, whose length is in a field with any name.
 			if call := whole.call(); allFields || slices.Equal(call.sent[index], call.after[index]) {
 				s.run(s.withCondition(whole, "a guard page after it", func(st *step) {
-					st.placement, st.cut = cutByGuard, s.cutAfterOneElement(index)
+					st.placement, st.truncation = truncatedByGuard, s.truncateToOneElement(index)
 				}))
 			}
 		}
 	}
 }
 
-func (a *argument) cutAfterOneElement(index int) cut {
-	result := cut{block: index}
+func (a *argument) truncateToOneElement(index int) truncation {
+	result := truncation{block: index}
 	for _, s := range sides {
 		if result.bytes[s] = a.blocks[index].start[s] + a.blocks[index].stride[s]; index == 0 {
 			result.bytes[s] = max(result.bytes[s], a.views[s].Size())
@@ -182,9 +182,9 @@ func (a *argument) cutAfterOneElement(index int) cut {
 	return result
 }
 
-// hasCount reports whether a block's array is known to be one, and not a single struct behind a pointer.
+// hasCount reports whether a block is known to hold an array, and not a single struct behind a pointer.
 func (a *argument) hasCount(index int) bool {
 	return index == 0 || slices.ContainsFunc(a.fields, func(f field) bool {
-		return a.mayCount(&f, index) && countName.MatchString(f.member)
+		return a.mayHoldCount(&f, index) && countName.MatchString(f.member)
 	})
 }

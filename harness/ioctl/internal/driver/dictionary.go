@@ -152,7 +152,8 @@ func (d *dictionary) returnedFor(f *field, count int) (found []int64) {
 	return found
 }
 
-// constantsFor lists the header's constants that are named after a field. Of the others it adds some, up to count.
+// constantsFor lists up to count of the header's constants: those that are named after a field and then, if withOthers
+// is set, the others.
 func (c *command) constantsFor(f *field, count int, withOthers bool) (found []int64) {
 	words := strings.Split(strings.ToUpper(f.member), "_")
 	stem := strings.TrimSuffix(words[len(words)-1], "S")

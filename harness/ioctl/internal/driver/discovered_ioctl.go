@@ -53,7 +53,7 @@ func (result *discoveredIoctl) record(s *search, r run) {
 
 // variants returns values with which the ioctl can prepare the state for others.
 func (s *search) variants(r run) (variants []values) {
-	trials := slices.Concat(s.successes(1), s.extremes, s.memberTrials, s.successes(maxVariants))
+	trials := slices.Concat(s.successes(1), s.extremeTrials, s.memberTrials, s.successes(maxVariants))
 	for _, t := range trials {
 		v := t.values()
 		if _, isSet := v[0]; !s.takesPointer && !isSet && r.setupReplacedArg {

@@ -50,39 +50,39 @@ type discoverer struct {
 
 // discover finds out how the selected ioctls, and those related to them, can be called.
 func (ex *executor) discover(ctx context.Context, selected []uapi.Ioctl) (*discoverer, error) {
-	disc := &discoverer{executor: ex, results: map[string]*discoveredIoctl{}}
-	defer disc.returnGuest()
-	if err := disc.takeGuest(ctx); err != nil {
+	discovery := &discoverer{executor: ex, results: map[string]*discoveredIoctl{}}
+	defer discovery.returnGuest()
+	if err := discovery.takeGuest(ctx); err != nil {
 		return nil, err
 	}
 
 	for _, ioctl := range ex.ioctlsToDiscover(selected) {
-		if views, found := ex.narrowestViews(ioctl); found {
+		if views, found := ex.smallestViews(ioctl); found {
 			use := usage{takesPointer: views[native].Size() > 0 || views[native].SizeOfPointer ||
 				!mayTakeValue(views[native])}
 			result := &discoveredIoctl{command: newCommand(ioctl.Name, views, ex.headers[views[compat].Caller], use)}
-			if err := disc.examine(ctx, result, false); err != nil {
+			if err := discovery.examine(ctx, result, false); err != nil {
 				return nil, err
 			}
-			disc.results[ioctl.Name], disc.order = result, append(disc.order, result)
+			discovery.results[ioctl.Name], discovery.order = result, append(discovery.order, result)
 		}
 	}
 
 	// A setup prepares the state itself, and may give each ioctl another descriptor.
 	for pass, progress := 0, !ex.hasSetup; progress && pass < 3; pass++ {
 		progress = false
-		for _, result := range disc.order {
+		for _, result := range discovery.order {
 			if len(result.variants) > 0 || result.hangsOrCrashes ||
 				result.gaveENOTTY && (pass > 0 || len(ex.ownModules) == 0) {
 				continue
 			}
-			if err := disc.examine(ctx, result, true); err != nil {
+			if err := discovery.examine(ctx, result, true); err != nil {
 				return nil, err
 			}
 			progress = progress || len(result.variants) > 0 && len(ex.ownModules) > 0
 		}
 	}
-	return disc, nil
+	return discovery, nil
 }
 
 // ioctlsToDiscover returns the selected ioctls and those that are most closely related to them, in the header's order.
@@ -106,7 +106,8 @@ func (ex *executor) ioctlsToDiscover(selected []uapi.Ioctl) []uapi.Ioctl {
 
 var accessVerb = regexp.MustCompile(`GET|SET|_[GS]_`)
 
-// relatedness is higher for ioctls with the same argument type, similar names and adjacent numbers.
+// relatedness is higher for ioctls with the same argument type, similar names and adjacent numbers. The weights are
+// heuristic, and only the order of the scores matters.
 func relatedness(name string, v uapi.View, otherName string, other uapi.View) (score int) {
 	if name == otherName {
 		return 1 << 20
@@ -114,7 +115,7 @@ func relatedness(name string, v uapi.View, otherName string, other uapi.View) (s
 	if v.Declared == other.Declared && !mayTakeValue(v) {
 		score += 200
 	}
-	if v.Number&0xff00 == other.Number&0xff00 {
+	if v.Number&0xff00 == other.Number&0xff00 { // the same _IOC_TYPE; the low byte is _IOC_NR
 		score += 50 + max(0, 32-int(max(v.Number&0xff, other.Number&0xff)-min(v.Number&0xff, other.Number&0xff)))
 	}
 
@@ -130,8 +131,8 @@ func relatedness(name string, v uapi.View, otherName string, other uapi.View) (s
 	return score
 }
 
-// narrowestViews returns the native view of an ioctl, and the 32-bit view with the smallest argument.
-func (ex *executor) narrowestViews(ioctl uapi.Ioctl) (views [2]uapi.View, found bool) {
+// smallestViews returns the native view of an ioctl, and the 32-bit view with the smallest argument.
+func (ex *executor) smallestViews(ioctl uapi.Ioctl) (views [2]uapi.View, found bool) {
 	for _, v := range ioctl.Views {
 		if ex.isTested(v.Caller) && (!found || v.Size() < views[compat].Size()) {
 			views[compat], found = v, true
@@ -148,42 +149,43 @@ func (ex *executor) isTested(caller uapi.Caller) bool {
 	return caller.Kernel() == ex.target.Arch && caller != caller.Native()
 }
 
-func (disc *discoverer) newGuest(ctx context.Context) (err error) {
-	if disc.guest, err = disc.startGuest(ctx, uapi.Caller{ABI: disc.target.ABI}); err == nil && disc.modules == nil {
-		disc.modules, err = disc.guest.locateModules(ctx)
+func (discovery *discoverer) newGuest(ctx context.Context) (err error) {
+	discovery.guest, err = discovery.startGuest(ctx, uapi.Caller{ABI: discovery.target.ABI})
+	if err == nil && discovery.modules == nil {
+		discovery.modules, err = discovery.guest.locateModules(ctx)
 	}
 	return err
 }
 
 // takeGuest continues in the guest that discovered another header's ioctls, if there is one.
-func (disc *discoverer) takeGuest(ctx context.Context) error {
-	pair := disc.Guests.take(uapi.Caller{ABI: disc.target.ABI})
+func (discovery *discoverer) takeGuest(ctx context.Context) error {
+	pair := discovery.Guests.take(uapi.Caller{ABI: discovery.target.ABI})
 	if pair == nil {
 		return nil
 	}
 
-	disc.guest = pair.guests[native]
-	return disc.install(ctx, disc.guest, pair.caller)
+	discovery.guest = pair.guests[native]
+	return discovery.install(ctx, discovery.guest, pair.caller)
 }
 
-func (disc *discoverer) returnGuest() {
-	if disc.guest != nil && disc.keepsDiscoveryGuest {
-		disc.Guests.put(&guestPair{uapi.Caller{ABI: disc.target.ABI}, [2]*guest{native: disc.guest}})
-		disc.guest = nil
+func (discovery *discoverer) returnGuest() {
+	if discovery.guest != nil && discovery.keepsDiscoveryGuest {
+		discovery.Guests.put(&guestPair{uapi.Caller{ABI: discovery.target.ABI}, [2]*guest{native: discovery.guest}})
+		discovery.guest = nil
 	}
-	disc.discardGuest()
+	discovery.discardGuest()
 }
 
-func (disc *discoverer) discardGuest() {
-	if disc.guest != nil {
-		disc.guest.close()
-		disc.guest = nil
+func (discovery *discoverer) discardGuest() {
+	if discovery.guest != nil {
+		discovery.guest.close()
+		discovery.guest = nil
 	}
 }
 
 // othersFor returns the ioctls that can prepare or read back a command, the most closely related first.
-func (disc *discoverer) othersFor(c *command) []*discoveredIoctl {
-	others := slices.DeleteFunc(slices.Clone(disc.order), func(other *discoveredIoctl) bool {
+func (discovery *discoverer) othersFor(c *command) []*discoveredIoctl {
+	others := slices.DeleteFunc(slices.Clone(discovery.order), func(other *discoveredIoctl) bool {
 		return other.name == c.name || other.gaveENOTTY || other.hangsOrCrashes
 	})
 
@@ -195,21 +197,21 @@ func (disc *discoverer) othersFor(c *command) []*discoveredIoctl {
 }
 
 // examine searches for arguments with which an ioctl succeeds.
-func (disc *discoverer) examine(ctx context.Context, result *discoveredIoctl, mayUseOthers bool) (err error) {
+func (discovery *discoverer) examine(ctx context.Context, result *discoveredIoctl, mayUseOthers bool) (err error) {
 	for range maxRestarts {
-		isFresh := disc.guest == nil
+		isFresh := discovery.guest == nil
 		if isFresh {
-			if err := disc.newGuest(ctx); err != nil {
+			if err := discovery.newGuest(ctx); err != nil {
 				return err
 			}
 		}
 
-		s := newSearch(result.command, disc.guest.startSession(ctx, result.command, disc.limit()), discovering,
-			disc.othersFor(result.command))
+		s := newSearch(result.command, discovery.guest.startSession(ctx, result.command, discovery.callTimeout()),
+			discovering, discovery.othersFor(result.command))
 		s.findArguments(nil, mayUseOthers)
 		r, err := s.session.finish()
 		if r.failure != "" {
-			disc.discardGuest()
+			discovery.discardGuest()
 		}
 
 		switch {
@@ -219,8 +221,8 @@ func (disc *discoverer) examine(ctx context.Context, result *discoveredIoctl, ma
 			if r.kernelFaulted {
 				result.fault = r.failure
 			}
-		case !r.ready && !disc.hasSetup && !r.kernelFaulted:
-			return fmt.Errorf("opening the device on %s: %s; is its --module loaded?", disc.target.Arch, r.failure)
+		case !r.ready && !discovery.hasSetup && !r.kernelFaulted:
+			return fmt.Errorf("opening the device on %s: %s; is its --module loaded?", discovery.target.Arch, r.failure)
 		case s.restart != nil && r.failure == "":
 			result.command = newCommand(result.name, result.views, result.header, *s.restart)
 		default:

@@ -33,7 +33,7 @@ var evidenceTexts = map[evidenceKind]string{
 
 // evidence has the strongest kind of evidence for each field, in each direction.
 type evidence struct {
-	in, out []evidenceKind
+	in, out []evidenceKind // to the driver, and from the driver
 	// written has the fields that the driver wrote for a native caller.
 	written []bool
 }
@@ -75,9 +75,9 @@ func (c *comparison) conclude() uapi.Proof {
 		return inconclusive("nothing differs, but " + missing + c.unstableFieldsNote())
 	}
 
-	doubt := cmp.Or(c.unknownPointee(e), c.nativeSizeReturned(), c.unconvertedSize(), c.untestedStride(e))
-	if doubt != "" {
-		return untested("nothing differs, but " + doubt)
+	reason := cmp.Or(c.unknownPointee(e), c.nativeSizeReturned(), c.unconvertedSize(), c.untestedStride(e))
+	if reason != "" {
+		return untested("nothing differs, but " + reason)
 	}
 	return uapi.Proof{Verdict: uapi.Translated, Evidence: c.summary(e) + c.unstableFieldsNote() + c.untestedModes()}
 }
@@ -99,7 +99,7 @@ func (c *comparison) whyNoSuccess() string {
 	case slices.Contains(outcomes[native], "success"):
 		return text + ", and no call succeeds with the same results for both; that is correct if a result does not " +
 			"fit in 32 bits, or if abilab filled the wrong member of a union"
-	case want != got && len(outcomes[native]) == 1 && want == (&call{errno: c.unknownErrnos[native]}).outcome():
+	case want != got && len(outcomes[native]) == 1 && want == (&call{errno: c.bogusErrnos[native]}).outcome():
 		return text + ", which are their errors for a command that does not exist"
 	case want == got:
 		text = "both callers get " + want
@@ -121,7 +121,7 @@ func (c *comparison) mayBeIgnored(successes []*trial, e evidence) bool {
 // two elements are checked.
 func (c *comparison) needsEvidence(f *field, e evidence) bool {
 	// A handler that converts a union may take a 64-bit member for a long.
-	isWideMember := f.unionMember != 0 && f.width() == 64 && !c.isFiller(f.unionMember)
+	isWideMember := f.unionMember != 0 && f.width() == 64 && !c.isPaddingMember(f.unionMember)
 	if !f.layoutDiffers() && !isWideMember || f.reserved || f.index > 1 || !c.takesPointer || f.kind == uapi.Opaque ||
 		!c.hasKnownType() {
 		return false
@@ -188,7 +188,7 @@ func abbreviatedList(names []string) string {
 	return strings.Join(names, ", ")
 }
 
-// summary says what the verdict rests on.
+// summary describes the evidence for the verdict.
 func (c *comparison) summary(e evidence) string {
 	text := fmt.Sprintf("both callers get the same results in %d trials", len(c.finished))
 	byKind := map[evidenceKind][]string{}

@@ -32,7 +32,7 @@ type executor struct {
 	// poisonsStack is set if stack variables start with a pattern.
 	poisonsStack bool
 
-	// keepsDiscoveryGuest is set if another header may follow. Even an idle guest uses CPU time.
+	// keepsDiscoveryGuest is set only if another header may reuse that guest, because even an idle guest uses CPU time.
 	keepsDiscoveryGuest bool
 
 	boot atomic.Pointer[backend.BootLog]
@@ -133,8 +133,8 @@ func (ex *executor) scaled(limit time.Duration) time.Duration {
 	return time.Duration(float64(limit) * ex.machine.TimeoutFactor)
 }
 
-// A timer in the guest interrupts a call that blocks, after limit or shortLimit. grace is how much longer the host
-// waits before it treats the guest as hung.
-func (ex *executor) limit() time.Duration      { return ex.scaled(ex.Timeout) }
-func (ex *executor) shortLimit() time.Duration { return ex.scaled(150 * time.Millisecond) }
-func (ex *executor) grace() time.Duration      { return ex.scaled(4 * time.Second) }
+// A timer in the guest interrupts a call that blocks, after callTimeout or shortTimeout. gracePeriod is how much longer
+// the host waits before it treats the guest as hung.
+func (ex *executor) callTimeout() time.Duration  { return ex.scaled(ex.Timeout) }
+func (ex *executor) shortTimeout() time.Duration { return ex.scaled(150 * time.Millisecond) }
+func (ex *executor) gracePeriod() time.Duration  { return ex.scaled(4 * time.Second) }

@@ -12,7 +12,7 @@ import (
 // that call, and returns it.
 func (s *search) fillMoreFields(t *trial) *trial {
 	if s.ignoresInput() {
-		return s.mostValues()
+		return s.withMostValues()
 	}
 
 	for range 2 {
@@ -21,7 +21,7 @@ func (s *search) fillMoreFields(t *trial) *trial {
 		}
 
 		s.vary(t, toFillFields, 0)
-		fuller := s.combine(t)
+		fuller := s.combineAcceptedValues(t)
 		if maps.Equal(fuller.values(), t.values()) {
 			break
 		}
@@ -50,7 +50,7 @@ func (s *search) ignoresInput() bool {
 	return true
 }
 
-func (s *search) mostValues() *trial {
+func (s *search) withMostValues() *trial {
 	most := s.best
 	for _, e := range s.entries {
 		if e.ok() && len(e.values()) > len(most.values()) {
@@ -87,8 +87,9 @@ func (s *search) bestAccepted(index int) (value int64, found bool) {
 	return slices.Max(append(slices.Clip(s.accepted[index]), 0)), len(s.accepted[index]) > 0
 }
 
-// combine gives all fields their best accepted values at once. If the driver refuses that, it adds them one by one.
-func (s *search) combine(t *trial) *trial {
+// combineAcceptedValues gives all fields their best accepted values at once. If the driver refuses that call, the
+// values are added one by one.
+func (s *search) combineAcceptedValues(t *trial) *trial {
 	const name, maxSteps = "the largest values that the driver accepts", 24
 
 	var changes []values
@@ -152,10 +153,10 @@ func (s *search) tryExtremes() {
 		with("negative numbers", func(i int, _ *field) int64 { return min(s.highMarker(i), 0) }),
 		with("numbers of over 32 bits", func(i int, f *field) int64 { return f.width() / 64 * s.wideMarker(i) }),
 	}
-	s.extremes = s.run(slices.DeleteFunc(trials, func(t *trial) bool { return t.key() == s.best.key() })...)
-	for i, t := range s.extremes {
+	s.extremeTrials = s.run(slices.DeleteFunc(trials, func(t *trial) bool { return t.key() == s.best.key() })...)
+	for i, t := range s.extremeTrials {
 		if !t.ok() && len(s.session.ownModules) > 0 {
-			s.extremes[i] = s.acceptedPartOf(t)
+			s.extremeTrials[i] = s.acceptedPartOf(t)
 		}
 	}
 }
@@ -166,7 +167,7 @@ func (s *search) acceptedPartOf(refused *trial) *trial {
 	accepted, steps := s.best, 0
 	for _, i := range slices.Sorted(maps.Keys(refused.values())) {
 		if value := refused.values()[i]; value != accepted.values()[i] && steps < maxSteps {
-			v := s.with(accepted.values(), i, value)
+			v := s.withValue(accepted.values(), i, value)
 			if t := s.repeat(&trial{name: "some " + refused.name, steps: []step{{values: v}}}); s.succeeds(t) {
 				accepted = t
 			}

@@ -44,7 +44,7 @@ func (s *search) startGetters() {
 	}
 
 	if steps := s.getterSteps(nil, true); len(steps) > 0 {
-		s.run(s.probe(initialState, steps...))
+		s.run(s.helperTrial(initialState, steps...))
 	}
 }
 
@@ -69,7 +69,7 @@ func sameNames(to *command, fields []int, from *command) map[int]int {
 func (c *command) linked(v values, links map[int]int, source values) values {
 	for _, i := range slices.Sorted(maps.Keys(links)) {
 		if value, isSet := source[links[i]]; isSet && c.accepts(i, value) && !isBufferAddress(value) {
-			v = c.with(v, i, value)
+			v = c.withValue(v, i, value)
 		}
 	}
 	return v

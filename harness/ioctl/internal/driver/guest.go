@@ -96,7 +96,7 @@ func (g *guest) traceSize() int64 {
 	return 0
 }
 
-// process is a running caller. It is its own standard input and output.
+// process is a running caller. Its methods Next and Write supply the caller's standard input and receive its output.
 type process struct {
 	*guest
 	scripts, reports chan []byte
@@ -206,7 +206,7 @@ var programName = regexp.MustCompile(nativeProgram + "|" + compatProgram)
 func (p *process) end(r *run) error {
 	defer p.kill(nil)
 	for !p.hasEnded() {
-		p.exchange(nil, p.grace())
+		p.exchange(nil, p.gracePeriod())
 	}
 
 	switch fault, isFault := errors.AsType[*backend.Fault](p.runErr); {

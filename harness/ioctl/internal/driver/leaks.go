@@ -33,25 +33,25 @@ func (c *comparison) findLeaks(t *trial, want, got *call) {
 			from, to := h.offset, min(h.offset+h.size, int64(len(after)))
 			// Bytes that a native caller gets in the same place are data that the header does not describe.
 			isData := slices.Contains(b.holes[native], h) && bytes.Equal(want.after[index][from:to], after[from:to])
-			if !h.inUnion && holdsData(sent, after, from, to) && (!isData || isPoison(after[from:to])) {
+			if !h.inUnion && paddingHasData(sent, after, from, to) && (!isData || isPoison(after[from:to])) {
 				report("the padding after "+h.after, from, to)
 			}
 		}
 
-		const run = 4
-		for at := int64(0); at+run <= int64(len(after)); at++ {
-			if isPoison(after[at:at+run]) && (after[at] != stackPoison || c.poisonsStack) &&
-				!isPoison(sent[at:at+run]) {
-				report(c.describeByte(index, at), at, at+run)
+		const poisonBytes = 4
+		for at := int64(0); at+poisonBytes <= int64(len(after)); at++ {
+			if isPoison(after[at:at+poisonBytes]) && (after[at] != stackPoison || c.poisonsStack) &&
+				!isPoison(sent[at:at+poisonBytes]) {
+				report(c.describeByte(index, at), at, at+poisonBytes)
 				break
 			}
 		}
 	}
 }
 
-// holdsData reports whether the driver wrote anything to some padding, other than zeros, the caller's own garbage, or
-// the sign extension of the field before it.
-func holdsData(sent, after []byte, from, to int64) bool {
+// paddingHasData reports whether the driver wrote anything to some padding, other than zeros, the caller's own
+// garbage, or the sign extension of the field before it.
+func paddingHasData(sent, after []byte, from, to int64) bool {
 	isSignExtension := from > 0 && after[from-1] >= 0x80 && bytes.Count(after[from:to], []byte{0xff}) == int(to-from)
 	for at := from; at < to && !isSignExtension; at++ {
 		if after[at] != sent[at] && after[at] != 0 && after[at] != garbageByte {

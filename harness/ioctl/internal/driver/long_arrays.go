@@ -11,8 +11,8 @@ import (
 )
 
 // A block describes only the first few elements of an array of unknown length. If a call may pass a higher count, the
-// caller's memory gets copies of those elements after the block: its tail. The driver then sees that many valid
-// elements.
+// caller's memory gets copies of those elements after the block, so that the driver sees that many valid elements.
+// These copies are called the block's tail.
 
 const maxArrayLength = 4096
 
@@ -35,8 +35,8 @@ func (a *argument) maxLength(index int) int64 {
 	return min((room-b.start[native])/slices.Max(b.stride[:]), maxArrayLength) / b.length * b.length
 }
 
-// mayCount reports whether a field is in the place for the length of a block's array: beside the array or its pointer.
-func (a *argument) mayCount(f *field, index int) bool {
+// mayHoldCount reports whether a field could be the length of a block's array: it is beside the array or its pointer.
+func (a *argument) mayHoldCount(f *field, index int) bool {
 	if f.kind == uapi.Pointer || f.reserved {
 		return false
 	} else if index == 0 {
@@ -49,7 +49,7 @@ func (a *argument) mayCount(f *field, index int) bool {
 // the last one that is counted, so that an overrun shows.
 func (st *step) tailCopies(index int) (copies int64) {
 	c, b := st.command, &st.command.blocks[index]
-	if b.stride[native] == 0 || st.placement == cutByGuard || st.placement == acrossGuard {
+	if b.stride[native] == 0 || st.placement == truncatedByGuard || st.placement == acrossGuard {
 		return 0
 	}
 
@@ -58,7 +58,7 @@ func (st *step) tailCopies(index int) (copies int64) {
 		if rule, isSize := c.sizes[i]; isSize {
 			count = rule.count(count)
 		}
-		if count > b.length && count <= limit && c.mayCount(&c.fields[i], index) {
+		if count > b.length && count <= limit && c.mayHoldCount(&c.fields[i], index) {
 			copies = max(copies, min(count, limit-1)/b.length)
 		}
 	}

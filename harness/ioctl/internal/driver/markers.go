@@ -6,8 +6,9 @@ import (
 	"github.com/abilab-dev/abilab/harness/ioctl/internal/uapi"
 )
 
-// marker returns a value that identifies a field wherever it turns up. Markers rise with the field's index, and are
-// small enough to be harmless as sizes. Each field has two: variant is 0 or 1.
+// marker returns a value that identifies a field wherever the value appears. Markers rise with the field's index, and
+// are small enough to be harmless as sizes. Each field has two: variant is 0 or 1. The constants are arbitrary, except
+// that isMarker must recognise the result.
 func (c *command) marker(index int, variant int64) int64 {
 	f, ordinal := &c.fields[index], int64(index)
 	switch {
@@ -16,14 +17,14 @@ func (c *command) marker(index int, variant int64) int64 {
 	case f.kind == uapi.Boolean || f.width() < 8:
 		return f.truncate(1 - variant)
 	case f.width() < 16:
-		return 'A' + (c.salt+ordinal+13*variant)%26
+		return 'A' + (c.markerOffset+ordinal+13*variant)%26
 	case f.width() < 32:
-		return 0x1103 + (8*c.salt+0x111*ordinal+0x85*variant)%0x6000
+		return 0x1103 + (8*c.markerOffset+0x111*ordinal+0x85*variant)%0x6000
 	}
-	return 0x12305 + 8*c.salt + 0x111*ordinal + 0x40085*variant
+	return 0x12305 + 8*c.markerOffset + 0x111*ordinal + 0x40085*variant
 }
 
-// isMarker reports whether a value is unlikely to turn up by chance.
+// isMarker reports whether a value is unlikely to appear by chance.
 func isMarker(f *field, value int64) bool {
 	return value >= 0x1100 || value <= -0x1100 || f.width() < 16 && value >= 'A' && value <= 'Z'
 }

@@ -43,7 +43,7 @@ func (c *comparison) missingStoreIn(t *trial, r run) string {
 			if isLong && c.poisonsHeap && stores[firstNew][address] == w && stores[firstOld][address].mask == 0 {
 				return "stores all the elements in kernel memory"
 			}
-		} else if line := c.lineOfStore(r.calls[t][t.probes[secondNew]].trace.storedBy[address]); line != "" &&
+		} else if line := c.lineOfStore(r.calls[t][t.samples[secondNew]].trace.storedBy[address]); line != "" &&
 			isFlagOrCounter(stores[:callerNew], address) {
 			return "changes kernel memory at " + line
 		}

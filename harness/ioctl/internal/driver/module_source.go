@@ -63,8 +63,8 @@ func (source moduleSource) branchAt(line coverage.SourceLine) string {
 var errorHandling = regexp.MustCompile(`-\s*E[A-Z0-9]{2,}|\bgoto\b|\breturn\s+(r|rc|re[st]\w*|err\w*|status)\s*;|` +
 	`^\s*(break\s*;|continue\s*;|\})|PTR_ERR|WARN|BUG|_M(AX|IN)\b|free\w*\(|unlock`)
 
-// doesWork reports whether a branch is known to do more than handle an error.
-func (source moduleSource) doesWork(line coverage.SourceLine) bool {
+// isRegularBranch reports whether a branch is known to do more than handle an error.
+func (source moduleSource) isRegularBranch(line coverage.SourceLine) bool {
 	text := source.branchAt(line)
 	return text != "" && !errorHandling.MatchString(text)
 }

@@ -9,7 +9,7 @@ import (
 
 func sourceOf(text string) moduleSource { return moduleSource{"a.c": strings.Split(text, "\n")} }
 
-func TestBranchThatOnlyHandlesAnErrorDoesNoWork(t *testing.T) {
+func TestErrorHandlingIsNotARegularBranch(t *testing.T) {
 	for text, want := range map[string]bool{
 		"if (!p)\n\treturn -ENOMEM;\nx = 1;":             false,
 		"if (bad) {\n\tcount++;\n\tgoto out;\n}":         false,
@@ -18,13 +18,13 @@ func TestBranchThatOnlyHandlesAnErrorDoesNoWork(t *testing.T) {
 		"if (old) {\n\tv *= 10;\n}\nreturn -EINVAL;":     true,
 		"if (old)\n\treturn set_old(v);\nreturn -EPERM;": true,
 	} {
-		if got := sourceOf(text).doesWork(coverage.SourceLine{File: "a.c", Number: 2}); got != want {
-			t.Errorf("doesWork is %v for %q", got, text)
+		if got := sourceOf(text).isRegularBranch(coverage.SourceLine{File: "a.c", Number: 2}); got != want {
+			t.Errorf("isRegularBranch is %v for %q", got, text)
 		}
 	}
 }
 
-func TestNeverSets(t *testing.T) {
+func TestNeverSetsFindsEachKindOfAssignment(t *testing.T) {
 	for text, want := range map[string]bool{
 		"out.lost = 0; to->lost = out.lost;": true, "if (in.lost == 1) x.lost_too = 2;": true,
 		"dev->lost++;": false, "++dev->lost;": false, "dev->lost |= 1;": false, "out.lost = count;": false,

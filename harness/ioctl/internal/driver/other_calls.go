@@ -13,7 +13,7 @@ func (s *search) returnsOnlyZeroSomewhere() bool {
 }
 
 // tryAfterErrors calls the ioctl after calls that the driver refuses, and after enough calls to fill a queue. Some
-// counters leave zero only then.
+// counters become non-zero only then.
 func (s *search) tryAfterErrors() {
 	const ioctls, repeats = 24, 70
 	for _, other := range s.others[:min(len(s.others), ioctls)] {
@@ -31,8 +31,8 @@ func (s *search) tryAfterErrors() {
 	}
 }
 
-// tryLaterCalls calls each ioctl that is not a getter after the tested one, on a new descriptor. It may succeed only in
-// a state that the tested ioctl must have set.
+// tryLaterCalls calls the tested ioctl on a new descriptor, and then another ioctl that is not a getter. The second
+// call may depend on state that the first must have set.
 func (s *search) tryLaterCalls() {
 	const ioctls = 24
 	if len(s.session.ownModules) == 0 || s.onlyReturnsData() {

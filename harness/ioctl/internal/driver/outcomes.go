@@ -12,17 +12,18 @@ func (c *comparison) compareOutcomes(t *trial, want, got *call) {
 	c.diverged[t] = true
 	d := difference{trial: t, resultKey: outcomeKey}
 	d.text = fmt.Sprintf("a native caller gets %s and the 32-bit caller gets %s", want.outcome(), got.outcome())
-	gaveENOTTY := got.errno == syscall.ENOTTY && (want.ok() || want.errno != c.unknownErrnos[native])
+	gaveENOTTY := got.errno == syscall.ENOTTY && (want.ok() || want.errno != c.bogusErrnos[native])
 
 	switch {
 	case gaveENOTTY:
 		d.resultKey, d.text = unknownCommandKey, d.text+", the error for a command that does not exist"
-	case c.isAllowed(t, want, got):
+	case c.isAllowedDifference(t, want, got):
 		return
 	case got.errno == syscall.EFAULT && t.step().placement == inReadOnlyMemory:
 		d.text += ": the driver writes to it only for the 32-bit caller"
-	case got.errno == syscall.EFAULT && t.step().placement == cutByGuard:
-		d.text += fmt.Sprintf(": the driver overruns the %d-byte element", c.blocks[t.step().cut.block].stride[compat])
+	case got.errno == syscall.EFAULT && t.step().placement == truncatedByGuard:
+		d.text += fmt.Sprintf(": the driver overruns the %d-byte element",
+			c.blocks[t.step().truncation.block].stride[compat])
 	case got.errno == syscall.EFAULT && c.guarded && c.takesPointer:
 		d.text += fmt.Sprintf(": the driver overruns the %d-byte argument, or misreads a pointer",
 			c.blocks[0].size[compat])
@@ -30,16 +31,16 @@ func (c *comparison) compareOutcomes(t *trial, want, got *call) {
 	c.add(d)
 }
 
-// isAllowed reports whether a correct driver might give these different outcomes.
-func (c *comparison) isAllowed(t *trial, want, got *call) bool {
+// isAllowedDifference reports whether a correct driver might give these different outcomes.
+func (c *comparison) isAllowedDifference(t *trial, want, got *call) bool {
 	switch {
-	case t.step().placement == cutByGuard:
+	case t.step().placement == truncatedByGuard:
 		return !want.ok() || c.diverged[t.parent]
-	case want.ok() && c.mayNotFit(want, got), !want.ok() && c.mayPassByteLimit(t):
+	case want.ok() && c.mayBeOverflowError(want, got), !want.ok() && c.mayExceedByteLimit(t):
 		return true
 	case want.errno == syscall.EFAULT && !got.ok() && got.errno == t.errnoOfNextValue && !c.diverged[t.parent]:
 		return false // the native limit is past the end of abilab's buffer, and the 32-bit limit is lower
-	case (want.errno == syscall.EFAULT || got.errno == syscall.EFAULT) && c.mayPassBufferEnd(t):
+	case (want.errno == syscall.EFAULT || got.errno == syscall.EFAULT) && c.mayOverrunBuffer(t):
 		return true
 	case !want.ok() && !got.ok() && !want.blocked && !got.blocked:
 		return c.mayFailDifferently(t, want, got)
@@ -50,7 +51,7 @@ func (c *comparison) isAllowed(t *trial, want, got *call) bool {
 // mayFaultOnOneSide allows for EFAULT for one caller where the other caller succeeds.
 func (c *comparison) mayFaultOnOneSide(t *trial, want, got *call) bool {
 	switch {
-	case want.ok() && got.errno == syscall.EFAULT && !t.step().isPlain() && t.step().placement != beforeGuard:
+	case want.ok() && got.errno == syscall.EFAULT && !t.step().isOrdinaryCall() && t.step().placement != beforeGuard:
 		// A compat handler may copy the whole argument, in each direction that the number names.
 		return t.step().placement != inReadOnlyMemory || c.number(compat).Reads() || c.number(compat).Size() == 0
 	case want.errno == syscall.EFAULT && got.ok():
@@ -59,13 +60,13 @@ func (c *comparison) mayFaultOnOneSide(t *trial, want, got *call) bool {
 	return false
 }
 
-// mayNotFit allows for an error that says that a result is too large for the 32-bit caller.
-func (c *comparison) mayNotFit(want, got *call) bool {
+// mayBeOverflowError allows for an error that says that a result is too large for the 32-bit caller.
+func (c *comparison) mayBeOverflowError(want, got *call) bool {
 	if slices.Contains([]syscall.Errno{syscall.EOVERFLOW, syscall.EFBIG, syscall.ERANGE}, got.errno) &&
 		(c.takesPointer && !c.hasKnownType() || c.overflows(want)) {
 		return true
 	}
-	return int32(want.result) == -int32(got.errno) // a 32-bit caller takes such a result for an error
+	return int32(want.result) == -int32(got.errno) // a 32-bit caller reads such a result as an error
 }
 
 // mayFailDifferently allows for a driver that makes its checks in another order for the 32-bit caller. That can matter
@@ -78,7 +79,7 @@ func (c *comparison) mayFailDifferently(t *trial, want, got *call) bool {
 			want.errno != syscall.EFAULT
 	}
 	parent := cmp.Or(t.controls[1], t.parent)
-	return !parent.ok() || c.diverged[parent] || t.changed == noField && t.step().isPlain() &&
+	return !parent.ok() || c.diverged[parent] || t.changed == noField && t.step().isOrdinaryCall() &&
 		t.steps[0].command == c.command
 }
 
@@ -95,15 +96,15 @@ func (c *comparison) mayAvoidFault(t *trial, got *call) bool {
 	}
 }
 
-// mayPassBufferEnd reports whether a count may be so large that the elements fit in the buffer for only one side.
-func (c *comparison) mayPassBufferEnd(t *trial) bool {
+// mayOverrunBuffer reports whether a count may be so large that the elements fit in the buffer for only one side.
+func (c *comparison) mayOverrunBuffer(t *trial) bool {
 	largestSafeCount := int64(math.MaxInt64)
 	for index, b := range c.blocks {
 		if b.stride[native] != b.stride[compat] {
 			largestSafeCount = min(largestSafeCount, c.maxLength(index))
 		}
 	}
-	if largestSafeCount == math.MaxInt64 || !t.step().isPlain() {
+	if largestSafeCount == math.MaxInt64 || !t.step().isOrdinaryCall() {
 		return false
 	}
 
@@ -116,9 +117,9 @@ func (c *comparison) mayPassBufferEnd(t *trial) bool {
 	return false
 }
 
-// mayPassByteLimit reports whether a trial passes the size of a long array. If the driver limits that size, and not the
-// number of elements, it may refuse only the native caller.
-func (c *comparison) mayPassByteLimit(t *trial) bool {
+// mayExceedByteLimit reports whether a trial passes the size of a long array. If the driver limits that size, and not
+// the number of elements, it may refuse only the native caller.
+func (c *comparison) mayExceedByteLimit(t *trial) bool {
 	for index, rule := range c.sizes {
 		if rule.count(t.values()[index]) > flexibleArrayLength {
 			return true

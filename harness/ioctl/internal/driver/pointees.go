@@ -11,11 +11,12 @@ import (
 // A header may not say what a void pointer or a __u64 points at. A guard page shows how many bytes the driver accesses
 // there for a native caller, which can confirm or refute a struct that abilab guessed.
 
-// callWithCut makes a native call in which only the first bytes of a block are mapped. It returns the errno.
-func (s *search) callWithCut(v values, index int, bytes int64) syscall.Errno {
+// callTruncated makes a native call in which only the first bytes of a block are mapped. It returns the errno.
+func (s *search) callTruncated(v values, index int, bytes int64) syscall.Errno {
 	name := fmt.Sprintf("%d bytes in %s", bytes, displayPath(s.blocks[index].path))
-	t := s.probe(name, step{
-		command: s.command, values: v, byHelper: true, placement: cutByGuard, cut: cut{index, intPair{bytes, bytes}},
+	t := s.helperTrial(name, step{
+		command: s.command, values: v, byHelper: true, placement: truncatedByGuard,
+		truncation: truncation{index, intPair{bytes, bytes}},
 	})
 	if len(s.run(t)) == 0 {
 		return syscall.ECANCELED
@@ -23,17 +24,17 @@ func (s *search) callWithCut(v values, index int, bytes int64) syscall.Errno {
 	return t.call().errno
 }
 
-// compareAccess reports whether a native call with one element uses as much of a block as a struct of some size has, or
-// less. A driver need not access the padding at the struct's end.
+// compareAccess reports whether a native call with one element accesses size bytes of a block, or fewer. Up to
+// maxPadding fewer count as the same, because a driver need not access the padding at a struct's end.
 func (s *search) compareAccess(index int, size int64) (isSame, isLess bool) {
 	const maxPadding = 7
 	for _, allFields := range []bool{false, true} {
 		v := s.withOneElement(s.successWith(index), index, allFields)
-		if s.callWithCut(v, index, 0) != syscall.EFAULT || s.callWithCut(v, index, size) != 0 {
+		if s.callTruncated(v, index, 0) != syscall.EFAULT || s.callTruncated(v, index, size) != 0 {
 			continue
 		}
 
-		errno := s.callWithCut(v, index, max(0, size-maxPadding-1))
+		errno := s.callTruncated(v, index, max(0, size-maxPadding-1))
 		isSame, isLess = isSame || errno == syscall.EFAULT, isLess || errno == 0
 	}
 	return isSame, isLess && !isSame
@@ -71,7 +72,7 @@ func (s *search) measurePointees() {
 
 func (s *search) accessesBlock(index int) bool {
 	return len(s.header.differingStructs()) > 0 &&
-		s.callWithCut(s.withOneElement(s.successWith(index), index, false), index, 0) == syscall.EFAULT
+		s.callTruncated(s.withOneElement(s.successWith(index), index, false), index, 0) == syscall.EFAULT
 }
 
 // guessedBlock returns a block that a trial passes in the layout of an unconfirmed guess, or nil.
@@ -84,7 +85,7 @@ func (c *command) guessedBlock(t *trial) *block {
 	return nil
 }
 
-// pointeeAdvice tells the user how to settle what a field points at.
+// pointeeAdvice tells the user how to declare what a field points at.
 func (c *command) pointeeAdvice(b *block, name string) string {
 	return fmt.Sprintf("the header does not say whether %s points at %s; if it does, name the struct in a comment "+
 		"on the field", c.fields[b.pointer].name(), name)

@@ -7,8 +7,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/ioctl/internal/uapi"
 )
 
-// code collects the body of a reproducer's main function.
-type code struct {
+// mainWriter collects the body of a reproducer's main function.
+type mainWriter struct {
 	strings.Builder
 	finding
 	hasSetup bool
@@ -16,13 +16,13 @@ type code struct {
 	depth    int
 }
 
-func (c *code) line(format string, values ...any) {
+func (c *mainWriter) line(format string, values ...any) {
 	c.WriteString(strings.TrimRight(strings.Repeat("\t", c.depth+1)+fmt.Sprintf(format, values...), "\t") + "\n")
 }
 
 // program returns the C code that makes a finding's trials. Each ABI compiles it to its own layouts.
 func (ex *executor) program(f finding) string {
-	c := &code{finding: f, hasSetup: ex.hasSetup, seconds: int(ex.limit().Seconds()) + 1}
+	c := &mainWriter{finding: f, hasSetup: ex.hasSetup, seconds: int(ex.callTimeout().Seconds()) + 1}
 	c.open(ex.Device)
 	for _, t := range f.trials {
 		c.line("")
@@ -40,7 +40,7 @@ func (ex *executor) program(f finding) string {
 	return fmt.Sprintf("\n%s\nint main(void)\n{\n%s\treturn 0;\n}\n", support, c.String())
 }
 
-func (c *code) open(device string) {
+func (c *mainWriter) open(device string) {
 	c.line("struct abilab_descriptors fds = { %s, -1, -1 };",
 		map[bool]string{true: "NULL", false: fmt.Sprintf("%q", device)}[c.hasSetup])
 	c.line("")
@@ -61,7 +61,7 @@ func (c *code) open(device string) {
 }
 
 // declare declares arg, and gives it the content that it has before a trial's values are set.
-func (c *code) declare(cmd *command, fromSetup bool) {
+func (c *mainWriter) declare(cmd *command, fromSetup bool) {
 	place := "ABILAB_ARGUMENTS"
 	if cmd.guarded {
 		place = "(ABILAB_ARGUMENTS + ABILAB_ARGUMENT_BYTES - sizeof(*arg))"
@@ -98,7 +98,7 @@ func cType(cmd *command) string {
 	}
 }
 
-func (c *code) assign(f *field, value intPair) {
+func (c *mainWriter) assign(f *field, value intPair) {
 	text := formatValue(value[native])
 	switch {
 	case value[native] != value[compat]:
@@ -126,7 +126,7 @@ var (
 	credentialNames = []string{"AS_ROOT", "AS_NOBODY", "WITHOUT_ANY_CAPABILITY", "WITHOUT_CAPABILITY"}
 )
 
-func (c *code) step(t *trial, index int) {
+func (c *mainWriter) step(t *trial, index int) {
 	st, d := &t.steps[index], c.difference
 	isShown := t.name == d.trial.name && t.purpose == d.trial.purpose
 	switch {
@@ -135,7 +135,7 @@ func (c *code) step(t *trial, index int) {
 		return
 	case st.getter != 0 && (!isShown || d.getter == nil || d.getter.getter != st.getter):
 		return
-	case t.purpose == comparesStores && st.byHelper && st.command == c.command && index != t.probes[thirdOld]:
+	case t.purpose == comparesStores && st.byHelper && st.command == c.command && index != t.samples[thirdOld]:
 		return
 	case st.byHelper:
 		c.line("/* abilab made this call natively. If the driver mishandles it too, the two bugs may cancel out. */")
@@ -155,7 +155,7 @@ func (c *code) step(t *trial, index int) {
 	c.line("}")
 }
 
-func (c *code) fill(st *step) {
+func (c *mainWriter) fill(st *step) {
 	cmd, sent := st.command, st.command.image(native, st.command.nativeBase, st)
 	for i := range cmd.fields {
 		// Another ioctl's argument begins as its own setup left it.
@@ -185,7 +185,7 @@ func bySide(value intPair) string {
 	return fmt.Sprintf("(sizeof(long) == 8 ? %d : %d)", value[native], value[compat])
 }
 
-func (c *code) extendArrays(st *step) {
+func (c *mainWriter) extendArrays(st *step) {
 	cmd := st.command
 	for i, b := range cmd.blocks {
 		if st.tail(i, native, cmd.image(native, cmd.nativeBase, st)) != nil {
@@ -194,15 +194,15 @@ func (c *code) extendArrays(st *step) {
 	}
 }
 
-// moveBeforeGuard adds the code for a cut, and returns the argument of the call.
-func (c *code) moveBeforeGuard(st *step) string {
-	c.line("size_t bytes = %s;", bySide(st.cut.bytes))
-	if st.cut.block == 0 {
+// moveBeforeGuard adds the code for a step's truncation, and returns the argument of the call.
+func (c *mainWriter) moveBeforeGuard(st *step) string {
+	c.line("size_t bytes = %s;", bySide(st.truncation.bytes))
+	if st.truncation.block == 0 {
 		return "memmove(ABILAB_ARGUMENTS + ABILAB_ARGUMENT_BYTES - bytes, arg, bytes)"
 	}
 
 	c.line("ABILAB_SET(%s, (uintptr_t)memmove(%s + ABILAB_BUFFER_BYTES - bytes, %[2]s, bytes));",
-		st.command.fields[st.command.blocks[st.cut.block].pointer].path, blockAddress(st.cut.block))
+		st.command.fields[st.command.blocks[st.truncation.block].pointer].path, blockAddress(st.truncation.block))
 	return "arg"
 }
 
@@ -213,7 +213,7 @@ func blockAddress(index int) string {
 	return fmt.Sprintf("ABILAB_BUFFER(%d)", index-1)
 }
 
-func (c *code) call(st *step) {
+func (c *mainWriter) call(st *step) {
 	cmd, argument := st.command, "arg"
 	_, hasValue := st.values[0]
 	switch fromSetup := c.hasSetup && cmd == c.command; {
@@ -228,7 +228,7 @@ func (c *code) call(st *step) {
 	case st.placement == acrossGuard:
 		c.line("size_t shift = %s;", bySide(intPair{cmd.shiftIntoGuard(native), cmd.shiftIntoGuard(compat)}))
 		argument = "memmove((char *)arg + shift, arg, sizeof(*arg) - shift)"
-	case st.placement == cutByGuard:
+	case st.placement == truncatedByGuard:
 		argument = c.moveBeforeGuard(st)
 	case st.placement == inReadOnlyMemory:
 		c.line("abilab_set_argument_writable(0);")
@@ -250,7 +250,7 @@ func (c *code) call(st *step) {
 }
 
 // printDifference adds code that prints what differs.
-func (c *code) printDifference(st *step) {
+func (c *mainWriter) printDifference(st *step) {
 	switch d := c.difference; {
 	case d.isLeak:
 		c.line("abilab_print_bytes(%s, %s);", blockAddress(d.block), bySide(st.command.blocks[d.block].size))
@@ -262,7 +262,7 @@ func (c *code) printDifference(st *step) {
 	}
 }
 
-func (c *code) searchKernelMemory() {
+func (c *mainWriter) searchKernelMemory() {
 	c.line("")
 	c.line("/* No ioctl reads the value back, so look for it in the kernel's memory. */")
 	for s, name := range []string{"a native call", "the 32-bit call"} {

@@ -5,7 +5,8 @@
 // two sides. Each has a native helper process, which shares its descriptor. A trial is one call of the tested ioctl,
 // with the calls that prepare it and the getters, which read the driver's state back. The setup is the user's C
 // function from --setup, which runs before the trials. A marker is a value that identifies the field that it was put
-// in.
+// in. A selector is a field that says which member of a union is in use. The user's own modules are those from --module
+// that are not part of the kernel. In a comparison, want is the native result and got is the 32-bit result.
 //
 // Discovery first calls all the ioctls natively, to find arguments that work. For each ioctl, a search then chooses the
 // trials while it makes them natively, guided by a QEMU plugin (fixtures/plugin/ioctl.c). They are replayed for the
@@ -103,7 +104,7 @@ func (ex *executor) proveAll(ctx context.Context, task progress.Task, selected [
 		ex.keepsDiscoveryGuest = true
 	}
 
-	disc, err := ex.discover(ctx, selected)
+	discovery, err := ex.discover(ctx, selected)
 	if err != nil {
 		return err
 	}
@@ -115,7 +116,7 @@ func (ex *executor) proveAll(ctx context.Context, task progress.Task, selected [
 			defer task.Advance(1)
 			for i := 0; i < len(ioctl.Views) && err == nil; i++ {
 				if v := &ioctl.Views[i]; ex.isTested(v.Caller) {
-					v.Proof, err = ex.prove(ctx, disc, ioctl, *v)
+					v.Proof, err = ex.prove(ctx, discovery, ioctl, *v)
 				}
 			}
 			return err
@@ -125,10 +126,10 @@ func (ex *executor) proveAll(ctx context.Context, task progress.Task, selected [
 }
 
 func (ex *executor) prove(
-	ctx context.Context, disc *discoverer, ioctl uapi.Ioctl, v uapi.View,
+	ctx context.Context, discovery *discoverer, ioctl uapi.Ioctl, v uapi.View,
 ) (_ *uapi.Proof, err error) {
 	nativeView, isDefined := ioctl.View(v.Caller.Native())
-	known, f := disc.results[ioctl.Name], finding{}
+	known, f := discovery.results[ioctl.Name], finding{}
 	switch {
 	case !isDefined:
 		f.Proof = inconclusive("the header does not define it for a native caller, so nothing can be compared")
@@ -137,7 +138,7 @@ func (ex *executor) prove(
 	case known.gaveENOTTY && !known.hangsOrCrashes:
 		f.Proof = inconclusive(notImplemented)
 	default:
-		if f, err = ex.proveKnown(ctx, disc, known, [2]uapi.View{nativeView, v}); err != nil {
+		if f, err = ex.proveKnown(ctx, discovery, known, [2]uapi.View{nativeView, v}); err != nil {
 			return nil, err
 		}
 	}
@@ -147,16 +148,16 @@ func (ex *executor) prove(
 }
 
 func (ex *executor) proveKnown(
-	ctx context.Context, disc *discoverer, known *discoveredIoctl, views [2]uapi.View,
+	ctx context.Context, discovery *discoverer, known *discoveredIoctl, views [2]uapi.View,
 ) (finding, error) {
-	quick, isFinal, err := ex.attemptQuickly(ctx, disc, known, views)
+	quick, isFinal, err := ex.attemptQuickly(ctx, discovery, known, views)
 	if err != nil || isFinal {
 		return quick, err
 	}
 
 	pair := &guestPair{caller: views[compat].Caller}
-	p := &proof{executor: ex, modules: disc.modules, unstable: map[string]bool{}, pair: pair}
-	f, err := p.searchAndJudge(ctx, disc, views, known)
+	p := &proof{executor: ex, modules: discovery.modules, unstable: map[string]bool{}, pair: pair}
+	f, err := p.searchAndJudge(ctx, discovery, views, known)
 	if err != nil {
 		pair.close()
 		return finding{}, err

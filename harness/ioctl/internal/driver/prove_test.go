@@ -208,7 +208,7 @@ func TestLeakAndWrongCapabilityAreBroken(t *testing.T) {
 }
 
 func TestSetterWithoutAGetterIsJudgedByItsStores(t *testing.T) {
-	kinds("sound", "HIDDEN_SET", "armv7").prove(t).expect(t, verdicts{
+	kinds("correct", "HIDDEN_SET", "armv7").prove(t).expect(t, verdicts{
 		"*": "translated: stored in the same kernel memory: low, high",
 	})
 }

@@ -8,8 +8,8 @@ import (
 
 // Starting two guests costs more than all the trials of most ioctls. So an ioctl is first tried in the two guests that
 // proved an earlier one, which have made the same calls. This is a quick attempt. If it shows any difference, its
-// result is thrown away together with the guests. A thorough search of the user's own code always gets fresh guests,
-// and so does a union whose layout differs, because its unused members show differences.
+// result and its guests are discarded. A thorough search of the user's own code always gets fresh guests. So does an
+// ioctl with a union whose layout differs, because the union's unused members show differences.
 
 func (ex *executor) effortFor(c *command) effort {
 	if len(ex.ownModules) > 0 || !c.views[native].SameLayout(c.views[compat]) || c.hasDifferingField() {
@@ -21,7 +21,7 @@ func (ex *executor) effortFor(c *command) effort {
 // attemptQuickly tries to prove an ioctl in guests that have already run other ioctls. isFinal is set if fresh guests
 // are not needed. Otherwise f says only whether the kernel faulted.
 func (ex *executor) attemptQuickly(
-	ctx context.Context, disc *discoverer, known *discoveredIoctl, views [2]uapi.View,
+	ctx context.Context, discovery *discoverer, known *discoveredIoctl, views [2]uapi.View,
 ) (f finding, isFinal bool, err error) {
 	c := newCommand(known.name, views, ex.headers[views[compat].Caller], known.usage)
 	needsFresh := !ex.testsStockCode() && ex.effortFor(c) == thorough || len(c.unionMembers) > 1
@@ -35,11 +35,11 @@ func (ex *executor) attemptQuickly(
 	}
 
 	p := &proof{executor: ex, unstable: map[string]bool{}, pair: pair, isQuickAttempt: true}
-	if err = p.searchNatively(ctx, disc, views, known); err == nil {
+	if err = p.searchNatively(ctx, discovery, views, known); err == nil {
 		f, err = p.judge(ctx)
 	}
 
-	if err == nil && p.fault == "" && (f.Verdict == uapi.Translated || p.isInconclusiveAnywhere(known)) {
+	if err == nil && p.fault == "" && (f.Verdict == uapi.Translated || p.isInconclusiveInAnyGuest(known)) {
 		p.returnGuests(f)
 		return f, true, nil
 	}
@@ -48,13 +48,13 @@ func (ex *executor) attemptQuickly(
 	return finding{Proof: uapi.Proof{KernelFault: p.fault != "", Evidence: p.fault}}, false, err
 }
 
-// isInconclusiveAnywhere reports whether a quick attempt lacks a verdict for a reason that fresh guests would not
-// change. If the ioctl worked during discovery, an earlier one may have put the device in a state in which it does not.
-func (p *proof) isInconclusiveAnywhere(known *discoveredIoctl) bool {
+// isInconclusiveInAnyGuest reports whether a quick attempt lacks a verdict for a reason that fresh guests would not
+// change. Fresh guests may help an ioctl that worked during discovery: an earlier ioctl may have changed the device.
+func (p *proof) isInconclusiveInAnyGuest(known *discoveredIoctl) bool {
 	if p.best == nil {
-		return p.ranAlike && len(known.variants) == 0
+		return p.sidesAgreed && len(known.variants) == 0
 	}
-	return p.ranAlike && !p.hasDifferingField()
+	return p.sidesAgreed && !p.hasDifferingField()
 }
 
 // guestFor returns a fresh guest or, in a quick attempt, a used one.

@@ -6,9 +6,9 @@ import (
 	"strconv"
 )
 
-// skipReadback records what the getters returned after calls whose results differed, so that the difference is not
+// saveGetterResults records what the getters returned after calls whose results differed, so that the difference is not
 // attributed to a later call. It reports whether a result differs.
-func (c *comparison) skipReadback(t *trial) (differs bool) {
+func (c *comparison) saveGetterResults(t *trial) (differs bool) {
 	for i, st := range t.steps {
 		if st.getter != 0 {
 			want, got := c.calls(t, i)
@@ -22,7 +22,7 @@ func (c *comparison) skipReadback(t *trial) (differs bool) {
 // compareReadback compares what the getters returned after the 32-bit call with what they returned after the native
 // one.
 func (c *comparison) compareReadback(t *trial) {
-	defer c.skipReadback(t)
+	defer c.saveGetterResults(t)
 	for i := range t.steps {
 		st := &t.steps[i]
 		want, got := c.calls(t, i)
@@ -71,10 +71,13 @@ func (c *comparison) compareGetterFields(t *trial, st *step, now, last [2]*call)
 	}
 }
 
-// isSetupAddress reports whether a value looks like an address on a native program's stack or heap.
+// isSetupAddress reports whether a value looks like an address on a native program's stack or heap: from
+// 0x5000_0000_0000 to the end of the 48-bit address space.
 func isSetupAddress(value int64) bool { return value>>44 >= 5 && value>>48 == 0 }
 
 var loggedNumber = regexp.MustCompile(`-?\b(?:0x)?[0-9a-f]*\d[0-9a-f]*\b`)
+
+// logPrefix matches the start of a record in /dev/kmsg: its priority, sequence number, time and flags.
 var logPrefix = regexp.MustCompile(`(?m)^\d+,\d+,\d+,[^;]*;`)
 
 // loggedValues returns the text that a call logged without its numbers, and the numbers.

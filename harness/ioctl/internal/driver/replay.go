@@ -10,7 +10,7 @@ import (
 
 // replay makes trials for one side in a fresh guest. It returns an error only if abilab or the host failed.
 func (p *proof) replay(ctx context.Context, c *command, trials []*trial, on side) (r run, err error) {
-	err = retryIfStarved(p.limit(), func(limit time.Duration) (stolenWhileBlocked time.Duration, err error) {
+	err = retryIfStarved(p.callTimeout(), func(limit time.Duration) (stolenWhileBlocked time.Duration, err error) {
 		g, err := p.guestFor(ctx, c.views[on].Caller)
 		if err != nil {
 			return 0, err
@@ -33,7 +33,7 @@ func (p *proof) replay(ctx context.Context, c *command, trials []*trial, on side
 	return r, err
 }
 
-// replay stops after the first few trials if the driver does not know the ioctl.
+// replay makes the trials. It stops after the first few if they all give ENOTTY, although a native one succeeded.
 func (s *session) replay(trials []*trial) {
 	const firstFew = 8
 	maxBlocked := 3

@@ -18,7 +18,7 @@ func hashLine(rest string) string {
 	return fmt.Sprintf("/* abilab ioctl replaces this file, unless you edit it (%.12s).\n", cache.Key(rest))
 }
 
-// oldReproducerStart matches a reproducer that abilab's first release wrote, which has no hash line.
+// oldReproducerStart matches a reproducer in the older format, which has no hash line.
 var oldReproducerStart = regexp.MustCompile(
 	`^/\*\n \* \S+ from \S+: .*\n \*\n \* Compare what these print:\n \*     abilab exec `)
 

@@ -32,8 +32,8 @@ type script struct {
 	// tracesCode is set if the code of every call is needed, and not only of those whose stores are compared.
 	tracesCode bool
 	// base is the tested ioctl's argument as the setup left it.
-	base                  image
-	shortLimit, longLimit time.Duration
+	base                      image
+	shortTimeout, fullTimeout time.Duration
 
 	// sent has the memory that each step passes, for each trial. reportBytes is the most that the caller may report.
 	sent        [][]image
@@ -49,7 +49,7 @@ func (s *script) add(words ...int64) {
 func (s *script) store(address int64, content []byte) {
 	trimmed := bytes.TrimRight(content, "\x00")
 	s.add(opWriteMemory, address, int64(len(content)), int64(len(trimmed)))
-	s.bytes = append(append(s.bytes, trimmed...), make([]byte, -len(trimmed)&3)...)
+	s.bytes = append(append(s.bytes, trimmed...), make([]byte, -len(trimmed)&3)...) // pad to a whole word
 }
 
 // framed returns the finished script, after its length.
@@ -103,7 +103,7 @@ func (st *step) sideIn(run side) side {
 
 // reportsBlock says whether the caller sends a block's content back after the step.
 func (st *step) reportsBlock(index int, on side, sent image) bool {
-	return st.command.takesPointer && st.placement != acrossGuard && st.placement != cutByGuard &&
+	return st.command.takesPointer && st.placement != acrossGuard && st.placement != truncatedByGuard &&
 		st.command.inUse(index, on, sent)
 }
 
@@ -128,12 +128,12 @@ func (s *script) addCall(st *step) image {
 		s.store(extra.address, extra.content)
 	}
 
-	number, limit := c.number(on), s.shortLimit
+	number, limit := c.number(on), s.shortTimeout
 	if st.number != 0 {
 		number = st.number
 	}
 	if st.usesFullTimeout {
-		limit = s.longLimit
+		limit = s.fullTimeout
 	}
 
 	milliseconds := min(max(limit.Milliseconds(), 1), math.MaxUint32)
@@ -141,7 +141,7 @@ func (s *script) addCall(st *step) image {
 		flags |= int64(st.trace)
 	}
 	s.add(opCall, int64(number), argument, argument>>32, flags, int64(st.credentials), milliseconds)
-	s.reportBytes += 1024
+	s.reportBytes += 1024 // room for the call's result and its kernel log
 	for i, b := range c.blocks {
 		if st.reportsBlock(i, on, sent) {
 			s.add(opReportMemory, b.address[on], b.size[on])
@@ -151,7 +151,7 @@ func (s *script) addCall(st *step) image {
 
 	for _, extra := range extras {
 		size := int64(len(extra.content))
-		if st.placement != cutByGuard {
+		if st.placement != truncatedByGuard {
 			s.add(opReportMemory, extra.address, size)
 			s.reportBytes += size + 8
 		}
@@ -167,10 +167,10 @@ type memoryRange struct {
 	content []byte
 }
 
-// extraMemory returns the tails of a step's arrays, or its cut block and the pointer to that.
+// extraMemory returns the tails of a step's arrays, or its truncated block and the pointer to that block.
 func (st *step) extraMemory(on side, sent image) (ranges []memoryRange) {
 	c := st.command
-	if st.placement != cutByGuard {
+	if st.placement != truncatedByGuard {
 		for i, b := range c.blocks {
 			if tail := st.tail(i, on, sent); tail != nil {
 				ranges = append(ranges, memoryRange{i, b.address[on] + b.end(on), tail})
@@ -179,8 +179,8 @@ func (st *step) extraMemory(on side, sent image) (ranges []memoryRange) {
 		return ranges
 	}
 
-	index, address := st.cut.block, c.cutAddress(st.cut, on)
-	ranges = []memoryRange{{index, address, sent[index][:min(st.cut.bytes[on], int64(len(sent[index])))]}}
+	index, address := st.truncation.block, c.truncatedAddress(st.truncation, on)
+	ranges = []memoryRange{{index, address, sent[index][:min(st.truncation.bytes[on], int64(len(sent[index])))]}}
 	if index != 0 {
 		f := &c.fields[c.blocks[index].pointer]
 		ranges = append(ranges, memoryRange{f.block, c.blocks[f.block].address[on] + f.offset[on]/8,
@@ -189,7 +189,7 @@ func (st *step) extraMemory(on side, sent image) (ranges []memoryRange) {
 	return ranges
 }
 
-func (a *argument) cutAddress(c cut, on side) int64 {
+func (a *argument) truncatedAddress(c truncation, on side) int64 {
 	if c.block == 0 {
 		return argumentsEnd - c.bytes[on]
 	}
@@ -215,9 +215,9 @@ func (st *step) argument(on side, sent image) (argument, flags int64) {
 		flags = callWithReadOnlyArgument
 	case whereSetupChose:
 		flags = callWithSetupValue
-	case cutByGuard:
-		if st.cut.block == 0 {
-			argument = c.cutAddress(st.cut, on)
+	case truncatedByGuard:
+		if st.truncation.block == 0 {
+			argument = c.truncatedAddress(st.truncation, on)
 		}
 	case beforeGuard:
 	}
@@ -298,7 +298,7 @@ func (r *reply) trial(t *trial, run side, sent []image) []call {
 			}
 		}
 
-		if st.placement != cutByGuard {
+		if st.placement != truncatedByGuard {
 			c.tails = map[int][]byte{}
 			for _, tail := range st.extraMemory(st.sideIn(run), c.sent) {
 				c.tails[tail.block] = r.block(int64(len(tail.content)))

@@ -19,7 +19,7 @@ const (
 	thorough
 )
 
-// pick returns the number for an effort.
+// pick returns the argument for this effort. Searches use it for their limits on trials, values and time.
 func (e effort) pick(forDiscovery, forBrief, forThorough int) int {
 	return []int{forDiscovery, forBrief, forThorough}[e]
 }
@@ -37,7 +37,7 @@ type search struct {
 	budget       int
 	deadline     time.Duration
 	blockedCalls int
-	// restart is set once the search has learned something that it must know from its start.
+	// restart is set if the search must start again, with what it has learned about the ioctl.
 	restart *usage
 	// withUnnamedSize is set if a field that is not named like a size must hold a number that equals a native sizeof.
 	// That may be chance, so the field counts as a size only if the driver refuses that number from the 32-bit caller.
@@ -51,11 +51,11 @@ type search struct {
 	// succeeded in each field.
 	best     *trial
 	accepted map[int][]int64
-	// extremes and memberTrials are the best call with negative or wide values, and with each union member filled.
-	extremes, memberTrials []*trial
-	// prerequisites are the calls after which the ioctl first succeeded. before has the steps to repeat ahead of
+	// extremeTrials repeat the best call with negative or wide values, and memberTrials with each union member filled.
+	extremeTrials, memberTrials []*trial
+	// prerequisites are the calls after which the ioctl first succeeded. beforeEach has the steps to repeat before
 	// every call, if the ioctl succeeds only once.
-	prerequisites, before []step
+	prerequisites, beforeEach []step
 }
 
 func newSearch(c *command, s *session, e effort, others []*discoveredIoctl) *search {
@@ -84,9 +84,10 @@ func (s *search) restartWith(learned usage) { s.restart = &learned }
 // newTrial returns a trial that makes one call, and then calls the getters whose results have changed before.
 func (s *search) newTrial(name string, call step) *trial {
 	call.command, call.trace = s.command, traceCode
-	steps := slices.Concat(s.before, []step{call}, s.getterSteps(call.values, false))
+	steps := slices.Concat(s.beforeEach, []step{call}, s.getterSteps(call.values, false))
 	return &trial{
-		name: name, cause: name, steps: steps, tested: len(s.before), changed: noField, prerequisites: s.prerequisites,
+		name: name, cause: name, steps: steps, tested: len(s.beforeEach), changed: noField,
+		prerequisites: s.prerequisites,
 	}
 }
 
@@ -97,11 +98,11 @@ func (s *search) repeat(parent *trial) *trial {
 	return t
 }
 
-// probe returns a trial whose steps are native calls for both sides.
-func (s *search) probe(name string, steps ...step) *trial {
-	steps = slices.Concat(s.before, steps)
+// helperTrial returns a trial whose steps are native calls for both sides.
+func (s *search) helperTrial(name string, steps ...step) *trial {
+	steps = slices.Concat(s.beforeEach, steps)
 	t := &trial{
-		name: name, cause: name, purpose: probesNatively, steps: steps, tested: len(steps) - 1, changed: noField,
+		name: name, cause: name, purpose: callsOnlyHelper, steps: steps, tested: len(steps) - 1, changed: noField,
 	}
 	if t.step().command == s.command {
 		t.steps = append(t.steps, s.dequeueSteps()...)
@@ -115,7 +116,7 @@ func (s *search) run(trials ...*trial) (finished []*trial) {
 	blocking := map[string]bool{}
 	for !s.isOver() {
 		isLeftOut := func(t *trial) bool { return s.avoided[t.cause] || blocking[t.cause] }
-		if trials = s.withinAllowance(slices.DeleteFunc(slices.Clone(trials), isLeftOut)); len(trials) == 0 {
+		if trials = s.withinTrialLimits(slices.DeleteFunc(slices.Clone(trials), isLeftOut)); len(trials) == 0 {
 			break
 		}
 
@@ -139,7 +140,7 @@ func (s *search) run(trials ...*trial) (finished []*trial) {
 	return finished
 }
 
-// succeeds makes one trial.
+// succeeds makes one trial, and reports whether its call succeeded.
 func (s *search) succeeds(t *trial) bool { return len(s.run(t)) > 0 && t.ok() }
 
 func (s *search) observe(t *trial) {
@@ -159,7 +160,7 @@ func (s *search) observe(t *trial) {
 		s.restartWith(learned)
 	}
 
-	if t.step().isPlain() {
+	if t.step().isOrdinaryCall() {
 		s.addToCorpus(t)
 		if t.changed != noField && t.call().trace != nil && t.parent.call().trace != nil {
 			s.learnFromComparisons(t, native, t.call().trace.comparisons, t.parent.call().trace.comparisons)
@@ -170,8 +171,8 @@ func (s *search) observe(t *trial) {
 	}
 }
 
-// isPlain reports whether only the values distinguish the call from others.
-func (st *step) isPlain() bool {
+// isOrdinaryCall reports whether the call is made as root, with zeroed padding and ordinary memory.
+func (st *step) isOrdinaryCall() bool {
 	return st.credentials == asRoot && !st.garbage && (st.placement == beforeGuard || st.placement == whereSetupChose)
 }
 
@@ -219,7 +220,7 @@ func (s *search) checkTakesPointer() {
 		return
 	}
 
-	s.run(s.probe("an unmapped address", step{command: s.command, placement: inUnmappedMemory, byHelper: true}))
+	s.run(s.helperTrial("an unmapped address", step{command: s.command, placement: inUnmappedMemory, byHelper: true}))
 	if !slices.ContainsFunc(s.trials, func(t *trial) bool {
 		return t.step().command == s.command && (t.call().errno == syscall.EFAULT || t.call().writesBack())
 	}) && !s.isOver() {
@@ -229,7 +230,7 @@ func (s *search) checkTakesPointer() {
 	}
 }
 
-// findSuccess varies the call that got furthest, until one succeeds.
+// findSuccess varies the call that ran the most code, until a call succeeds.
 func (s *search) findSuccess() {
 	for s.deepestSuccess() == nil && s.canVary() {
 		next := s.nextInCorpus(func(x, y *corpusEntry) int { return cmp.Compare(x.depth, y.depth) })
@@ -245,7 +246,8 @@ func (s *search) exploreCorpus() {
 	s.best = s.fillMoreFields(s.best)
 
 	// A call with a count of zero may run as much code as one that uses its buffers.
-	if most := s.mostValues(); s.effort == thorough && s.hasBuffers() && !s.varied[most.key()] && !s.ignoresInput() {
+	most := s.withMostValues()
+	if s.effort == thorough && s.hasBuffers() && !s.varied[most.key()] && !s.ignoresInput() {
 		s.vary(most, toCompareBriefly, 0)
 	}
 
@@ -255,7 +257,7 @@ func (s *search) exploreCorpus() {
 		})
 
 		switch {
-		case next == nil || next.priority < s.effort.pick(3, 3, 1):
+		case next == nil || next.priority < s.effort.pick(failedWithProgress, failedWithProgress, failedInNewCode):
 			return
 		case next.ok() && next.depth > depthOf(s.best)+2 && fillRounds < 3:
 			s.best, fillRounds = s.fillMoreFields(next.trial), fillRounds+1
@@ -267,26 +269,27 @@ func (s *search) exploreCorpus() {
 	}
 }
 
-// findSignedness finds out whether the driver takes a plain value for a negative number. Only then is it wrong to
-// zero-extend a 32-bit caller's value.
+// findSignedness finds out whether the driver treats a plain value as signed. Only then is it wrong to zero-extend a
+// 32-bit caller's value.
 func (s *search) findSignedness() {
 	if s.takesPointer || s.fields[0].kind == uapi.Signed {
 		return
 	}
 
-	probes := make([]*trial, 4)
+	// Each pair has a negative number, and a positive one with the same lower 32 bits.
+	trials := make([]*trial, 4)
 	for i, value := range []int64{-5, 1<<62 | 0xffff_fffb, -1, 0xffff_ffff} {
-		probes[i] = s.probe(fmt.Sprint("the value ", value),
+		trials[i] = s.helperTrial(fmt.Sprint("the value ", value),
 			step{command: s.command, values: values{0: value}, byHelper: true})
-		probes[i].steps = append(probes[i].steps, s.getterSteps(nil, true)...)
+		trials[i].steps = append(trials[i].steps, s.getterSteps(nil, true)...)
 	}
-	if len(s.run(probes...)) < len(probes) {
+	if len(s.run(trials...)) < len(trials) {
 		return
 	}
 
-	if probes[0].ok() != probes[1].ok() || probes[0].ok() && probes[0].readsBackNegative(-5) {
+	if trials[0].ok() != trials[1].ok() || trials[0].ok() && trials[0].readsBackNegative(-5) {
 		s.fields[0].kind = uapi.Signed
-	} else if probes[2].ok() && !probes[3].ok() {
+	} else if trials[2].ok() && !trials[3].ok() {
 		s.addCandidates(0, -1)
 	}
 }

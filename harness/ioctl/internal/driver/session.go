@@ -14,18 +14,18 @@ type session struct {
 	*process
 	result     run
 	tracesCode bool
-	// longLimit is the time limit of a call that has usesFullTimeout set.
-	longLimit time.Duration
+	// fullTimeout is the time limit of a call that has usesFullTimeout set.
+	fullTimeout time.Duration
 	// err is a failure of abilab or of the host.
 	err error
 }
 
 // startSession starts a caller, and runs the setup for a command. If that fails, the result is not ready.
-func (g *guest) startSession(ctx context.Context, c *command, longLimit time.Duration) *session {
-	s := &session{process: g.startProcess(ctx, c.name), longLimit: longLimit, tracesCode: len(g.ownModules) > 0}
+func (g *guest) startSession(ctx context.Context, c *command, fullTimeout time.Duration) *session {
+	s := &session{process: g.startProcess(ctx, c.name), fullTimeout: fullTimeout, tracesCode: len(g.ownModules) > 0}
 	setup := script{side: g.side}
 	setup.addSetup(c)
-	if answer := s.exchange(setup.framed(), 4*g.grace()+longLimit); answer != nil {
+	if answer := s.exchange(setup.framed(), 4*g.gracePeriod()+fullTimeout); answer != nil {
 		s.result = answer.setup(c, g.side)
 	}
 
@@ -42,8 +42,8 @@ func (s *session) makeTrials(trials []*trial, maxBlocked int) (finished int) {
 
 	for finished < len(trials) && s.isAlive() && maxBlocked > 0 {
 		next := script{
-			side: s.side, base: s.result.base, shortLimit: min(s.shortLimit(), s.longLimit), longLimit: s.longLimit,
-			tracesCode: s.tracesCode,
+			side: s.side, base: s.result.base, shortTimeout: min(s.shortTimeout(), s.fullTimeout),
+			fullTimeout: s.fullTimeout, tracesCode: s.tracesCode,
 		}
 
 		batch := trials[finished:]
@@ -72,9 +72,9 @@ var errDamagedReport = errors.New("the report of the program that calls the driv
 
 // send runs one script, and returns the trials that finished.
 func (s *session) send(next *script, trials []*trial) (finished []*trial) {
-	hangTimeout := s.grace() + s.longLimit
+	hangTimeout := s.gracePeriod() + s.fullTimeout
 	if s.traces == nil {
-		hangTimeout += time.Duration(len(trials)) * next.shortLimit // only the plugin shows progress within a script
+		hangTimeout += time.Duration(len(trials)) * next.shortTimeout // only the plugin shows progress within a script
 	}
 
 	answer := s.exchange(next.framed(), hangTimeout)

@@ -57,8 +57,8 @@ func (c *command) sizeRules() []sizeRule {
 
 var sizeName = regexp.MustCompile(`(?i)size|len|sz|bytes|^cb|stride`)
 
-// findSizeFields tests whether the driver takes a field for a size in bytes, which a 32-bit caller would give another
-// value. If so, the search must start again.
+// findSizeFields tests whether the driver treats a field as a size in bytes, for which a 32-bit caller would pass
+// another value. If so, the search must start again.
 func (s *search) findSizeFields(parent *trial) {
 	if !s.takesPointer || !s.hasKnownType() {
 		return
@@ -96,12 +96,12 @@ func (s *search) holdsSize(parent *trial, index int, rule sizeRule) bool {
 	}
 
 	with := func(size int64) *call {
-		probe := s.probe(fmt.Sprint("a size of ", size),
-			step{command: s.command, values: s.with(parent.values(), index, size), byHelper: true})
-		if len(s.run(probe)) == 0 {
+		attempt := s.helperTrial(fmt.Sprint("a size of ", size),
+			step{command: s.command, values: s.withValue(parent.values(), index, size), byHelper: true})
+		if len(s.run(attempt)) == 0 {
 			return &call{errno: syscall.ECANCELED}
 		}
-		return probe.call()
+		return attempt.call()
 	}
 
 	exact := with(one)
@@ -114,7 +114,8 @@ func (s *search) holdsSize(parent *trial, index int, rule sizeRule) bool {
 		return false
 	}
 
-	// A sizeof is the only value that the driver accepts, or the least. Any multiple suggests an alignment instead.
+	// A sizeof is the only value that the driver accepts, or the least. If it accepts only multiples of the value, that
+	// suggests an alignment instead.
 	return rule.isArray && isNamed || with(one+1).ok() || !with(2*one).ok() && !with(one+8).ok()
 }
 
@@ -134,8 +135,8 @@ func (s *search) limitsAccess(parent *trial, index int, rule sizeRule) bool {
 	}
 
 	with := func(count int64) syscall.Errno {
-		return s.callWithCut(s.with(parent.values(), index, rule.size(native, count)), rule.block,
-			s.cutAfterOneElement(rule.block).bytes[native])
+		return s.callTruncated(s.withValue(parent.values(), index, rule.size(native, count)), rule.block,
+			s.truncateToOneElement(rule.block).bytes[native])
 	}
 	return with(1) == 0 && with(2) == syscall.EFAULT
 }

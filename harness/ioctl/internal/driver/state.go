@@ -39,8 +39,8 @@ func (s *search) preparations(ioctls, variants int, withGetters bool) (list []pr
 	return list
 }
 
-// after returns a trial that makes a call after a preparation.
-func (s *search) after(p preparation, parent *trial, v values) *trial {
+// trialAfter returns a trial that makes a call after a preparation.
+func (s *search) trialAfter(p preparation, parent *trial, v values) *trial {
 	t := s.newTrial(parent.name+" after "+p.name, step{values: v, placement: parent.step().placement})
 	t.steps, t.tested = slices.Insert(t.steps, t.tested, p.steps...), t.tested+len(p.steps)
 	t.cause, t.parent, t.prerequisites = p.name, parent, slices.Concat(s.prerequisites, p.steps)
@@ -75,7 +75,7 @@ func (s *search) findPreparation() {
 			return
 		}
 
-		first, prerequisites := s.after(p, furthest[0], s.linkedTo(p, furthest[0].values())), s.prerequisites
+		first, prerequisites := s.trialAfter(p, furthest[0], s.linkedTo(p, furthest[0].values())), s.prerequisites
 		s.prerequisites = first.prerequisites
 		s.run(append([]*trial{first}, s.retries(furthest, false)...)...)
 		if !slices.Equal(returnedBefore, s.returned) && s.deepestSuccess() == nil {
@@ -121,7 +121,7 @@ func (s *search) retries(failed []*trial, withReturned bool) (trials []*trial) {
 // makeRepeatable finds what must precede each call, if the ioctl uses something up or can be done only once.
 func (s *search) makeRepeatable() {
 	works := func(before []step) bool {
-		s.before = before
+		s.beforeEach = before
 		trials := []*trial{s.repeat(s.best), s.repeat(s.best), s.repeat(s.best)}
 		return len(s.run(trials...)) == len(trials) && trials[1].ok() && trials[2].ok()
 	}
@@ -142,7 +142,7 @@ func (s *search) makeRepeatable() {
 			return
 		}
 	}
-	s.before = nil
+	s.beforeEach = nil
 }
 
 // tryOtherStates calls the ioctl after each of the header's other ioctls. That gives a getter something to return, and
@@ -157,8 +157,8 @@ func (s *search) tryOtherStates() {
 		variants = s.effort.pick(0, 2, maxVariants)
 	}
 
-	if returnsData && len(s.before) > 0 {
-		s.emptyQueue()
+	if returnsData && len(s.beforeEach) > 0 {
+		s.drainQueue()
 	}
 
 	s.budget = s.effort.pick(0, 60, 600)
@@ -169,7 +169,8 @@ func (s *search) tryOtherStates() {
 
 		known := len(s.entries)
 		s.run(s.callsAfter(p, returnsData)...)
-		if next := s.entries[known:]; len(next) > 0 && next[0].ok() && next[0].priority >= 4 && s.canVary() {
+		if next := s.entries[known:]; len(next) > 0 && next[0].ok() && next[0].priority >= succeededWithNewEquality &&
+			s.canVary() {
 			prerequisites := s.prerequisites
 			s.prerequisites = next[0].prerequisites
 			s.vary(next[0].trial, toCompareBriefly, 0)
@@ -183,15 +184,15 @@ func (s *search) tryOtherStates() {
 }
 
 func (s *search) callsAfter(p preparation, returnsData bool) []*trial {
-	trials := []*trial{s.after(p, s.best, s.best.values())}
+	trials := []*trial{s.trialAfter(p, s.best, s.best.values())}
 	if !returnsData {
 		return trials
 	}
 
 	output := s.valuesWithoutOutputs()
-	if len(s.before) > 0 {
-		// If the ioctl empties a queue, then s.before and the preparation have each added an entry.
-		trials = append(trials, s.withoutBefore("a second call after "+p.name, trials[0].prerequisites))
+	if len(s.beforeEach) > 0 {
+		// If the ioctl empties a queue, then s.beforeEach and the preparation have each added an entry.
+		trials = append(trials, s.withoutBeforeEach("a second call after "+p.name, trials[0].prerequisites))
 	}
 	for i, v := range []values{output, s.withFewestValues().values(), s.linkedTo(p, output)} {
 		if !slices.ContainsFunc(trials, func(t *trial) bool { return maps.Equal(t.values(), v) }) {
@@ -204,24 +205,24 @@ func (s *search) callsAfter(p preparation, returnsData bool) []*trial {
 	return trials
 }
 
-// withoutBefore returns a trial that asks for a result, without the steps in s.before.
-func (s *search) withoutBefore(name string, prerequisites []step) *trial {
+// withoutBeforeEach returns a trial that asks for a result, without the steps in s.beforeEach.
+func (s *search) withoutBeforeEach(name string, prerequisites []step) *trial {
 	t := s.newTrial(name, step{values: s.valuesWithoutOutputs()})
 	t.steps, t.tested, t.prerequisites, t.cause = t.steps[t.tested:], 0, prerequisites, "a call without preparation"
 	return t
 }
 
-// emptyQueue repeats the call until it fails, so that the next one returns what the next preparation adds.
-func (s *search) emptyQueue() {
+// drainQueue repeats the call until it fails, so that a later call returns what the next preparation adds.
+func (s *search) drainQueue() {
 	for range s.effort.pick(0, 2, 32) {
-		if !s.succeeds(s.withoutBefore("a repeated call", s.prerequisites)) {
+		if !s.succeeds(s.withoutBeforeEach("a repeated call", s.prerequisites)) {
 			return
 		}
 	}
 }
 
 // valuesWithoutOutputs returns the values of the best call, without those in its unions and arrays, and without markers
-// that the driver overwrote. What the driver writes there then stands out.
+// that the driver overwrote. That makes the driver's writes to those fields visible.
 func (s *search) valuesWithoutOutputs() values {
 	v := values{}
 	for i, value := range s.best.values() {

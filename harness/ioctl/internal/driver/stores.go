@@ -9,7 +9,8 @@ import (
 // ioctl with old and new values, which shows the words that depend on the changed field. The caller then passes the new
 // values, and must leave the same words.
 
-// These index trial.probes. The repeats are not evenly spaced, so that a word that just alternates does not match.
+// These index trial.samples. Each is a call with the old or the new values, and the helper makes all but the last. Old
+// and new do not take turns, so that a word that only alternates between two values does not match.
 const (
 	firstNew = iota
 	firstOld
@@ -26,21 +27,21 @@ func (s *search) storeTrial(old values, child *trial) *trial {
 		parent: child.parent, changed: child.changed, prerequisites: s.prerequisites,
 	}
 
-	for probe := range callerNew + 1 {
-		st := step{command: s.command, values: old, byHelper: probe != callerNew, trace: traceData}
-		if probe == firstNew || probe == secondNew || probe == callerNew {
+	for sample := range callerNew + 1 {
+		st := step{command: s.command, values: old, byHelper: sample != callerNew, trace: traceData}
+		if sample == firstNew || sample == secondNew || sample == callerNew {
 			st.values = child.values()
 		}
-		if probe == secondNew || probe == callerNew {
+		if sample == secondNew || sample == callerNew {
 			st.trace |= traceCode
 		}
 
-		t.steps = append(slices.Concat(t.steps, s.before), st)
-		t.probes = append(t.probes, len(t.steps)-1)
+		t.steps = append(slices.Concat(t.steps, s.beforeEach), st)
+		t.samples = append(t.samples, len(t.steps)-1)
 		t.steps = append(t.steps, s.dequeueSteps()...)
 	}
 
-	t.tested = t.probes[callerNew]
+	t.tested = t.samples[callerNew]
 	t.step().garbage = child.step().garbage
 	return t
 }
@@ -104,9 +105,9 @@ type changedWord struct {
 	changed uint64 // the bits that differ from those of the old values
 }
 
-// storesOf returns the stores of each probe, or nil if a call failed or its trace is incomplete.
+// storesOf returns the stores of each call of t.samples, or nil if a call failed or its trace is incomplete.
 func storesOf(t *trial, calls []call) (stores []map[uint64]word) {
-	for _, i := range t.probes {
+	for _, i := range t.samples {
 		if c := &calls[i]; !c.ok() || c.trace == nil || c.trace.incomplete {
 			return nil
 		}
@@ -125,11 +126,11 @@ func changedWords(t *trial, calls []call) (words []changedWord) {
 
 	for _, address := range slices.Sorted(maps.Keys(stores[secondNew])) {
 		var w [callerNew]word
-		for probe := range w {
-			w[probe] = stores[probe][address]
+		for sample := range w {
+			w[sample] = stores[sample][address]
 		}
 
-		step := func(probe int) uint64 { return w[probe].value - w[probe-1].value }
+		step := func(sample int) uint64 { return w[sample].value - w[sample-1].value }
 		allWrite := !slices.ContainsFunc(w[:], func(other word) bool { return other.mask != w[secondNew].mask })
 		switch {
 		case slices.ContainsFunc(w[:], func(other word) bool { return isKernelAddress(other.value) }):

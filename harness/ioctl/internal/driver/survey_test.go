@@ -92,7 +92,7 @@ func TestSurveyOfFixtures(t *testing.T) {
 
 func TestSurveyOfKindsOfBug(t *testing.T) {
 	survey(t, []surveyCase{
-		{"sound", kinds("sound", "", "armv7,i386"), verdicts{"*": "translated", "BATCH_SET": notBroken}},
+		{"correct", kinds("correct", "", "armv7,i386"), verdicts{"*": "translated", "BATCH_SET": notBroken}},
 		{"buggy", kinds("buggy", "", "armv7"), verdicts{
 			"*": "broken", "SWAP_QUERY": "translated", "SESSION_OPEN_QUERY": "translated",
 		}},
@@ -101,7 +101,7 @@ func TestSurveyOfKindsOfBug(t *testing.T) {
 
 func TestSurveyOfArraysAndUnions(t *testing.T) {
 	survey(t, []surveyCase{
-		{"sound", arrays("sound", "", "armv7"), verdicts{"*": "translated"}},
+		{"correct", arrays("correct", "", "armv7"), verdicts{"*": "translated"}},
 		{"buggy", arrays("buggy", "", "armv7"), verdicts{
 			"*": "broken", "ENTRY_ADD_PREPARE": "translated", "FIRE_PREPARE": "translated",
 			"TOTALS_QUERY": "translated", "KEYS_QUERY": "translated",

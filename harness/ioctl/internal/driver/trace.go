@@ -19,6 +19,8 @@ const (
 	eventEnd
 
 	eventBytes = 32
+	// The offsets of the members kind and bytes in struct event.
+	eventKindOffset, eventSizeOffset = 24, 28
 )
 
 // event corresponds to struct event in events.h.
@@ -30,7 +32,7 @@ type event struct {
 // word is what a call left in 8 bytes of kernel memory. mask has the bytes that it wrote.
 type word struct{ value, mask uint64 }
 
-// trace is what the kernel did during one call.
+// trace is what the kernel did during one call. Its blocks are basic blocks of code.
 type trace struct {
 	blocks, comparisons, loads []event
 	stores                     map[uint64]word
@@ -45,8 +47,8 @@ func parseTraces(data []byte) (traces []*trace, rest []byte) {
 	order, current := binary.NativeEndian, &trace{}
 	for rest = data; len(data) >= eventBytes; data = data[eventBytes:] {
 		e := event{order.Uint64(data), order.Uint64(data[8:]), order.Uint64(data[16:]),
-			min(order.Uint32(data[28:]), 1<<16)}
-		switch order.Uint32(data[24:]) {
+			min(order.Uint32(data[eventSizeOffset:]), 1<<16)}
+		switch order.Uint32(data[eventKindOffset:]) {
 		case eventBlock:
 			current.blocks = append(current.blocks, e)
 		case eventComparison:
@@ -57,7 +59,8 @@ func parseTraces(data []byte) (traces []*trace, rest []byte) {
 			if current.stores == nil {
 				current.stores, current.storedBy = map[uint64]word{}, map[uint64]uint32{}
 			}
-			current.stores[e.address], current.storedBy[e.address] = word{e.first, e.second}, order.Uint32(data[28:])
+			current.stores[e.address] = word{e.first, e.second}
+			current.storedBy[e.address] = order.Uint32(data[eventSizeOffset:])
 		case eventEnd:
 			current.incomplete = e.first&(1<<eventLoad|1<<eventStore) != 0
 			traces, current, rest = append(traces, current), &trace{}, data[eventBytes:]

@@ -15,16 +15,16 @@ import (
 type placement int
 
 const (
-	beforeGuard placement = iota
-	acrossGuard           // the last byte of its last field is in the guard page
+	beforeGuard placement = iota // the default: a guard page follows the argument
+	acrossGuard                  // the last byte of its last field is in the guard page
 	inReadOnlyMemory
 	inUnmappedMemory
-	whereSetupChose // if the setup replaced call->argument
-	cutByGuard      // see cut
+	whereSetupChose  // if the setup replaced call->argument
+	truncatedByGuard // see truncation
 )
 
-// cut moves a block to the end of its memory, so that a guard page follows its first bytes.
-type cut struct {
+// truncation moves a block to the end of its memory, so that a guard page follows its first bytes.
+type truncation struct {
 	block int
 	bytes intPair
 }
@@ -52,7 +52,7 @@ type step struct {
 	// getter identifies a call that reads the driver's state back, or is 0.
 	getter      int
 	placement   placement
-	cut         cut
+	truncation  truncation
 	credentials credentials
 	// garbage fills the padding with non-zero bytes, as in a struct on the stack.
 	garbage bool
@@ -68,10 +68,10 @@ type step struct {
 type purpose int
 
 const (
-	comparesCalls  purpose = iota
-	probesNatively         // only the helper calls; the trial is replayed for its effect on the driver's state
-	comparesStores         // see stores.go
-	comparesClocks         // see clocks.go
+	comparesCalls   purpose = iota
+	callsOnlyHelper         // only the helper calls; the trial is replayed for its effect on the driver's state
+	comparesStores          // see stores.go
+	comparesClocks          // see clocks.go
 	callsBogusNumber
 )
 
@@ -95,13 +95,13 @@ type trial struct {
 	// parent is a trial from which this one differs in one respect. changed is the field that differs, or noField.
 	parent  *trial
 	changed int
-	// controls repeat the parent before and after its variations, to show which results vary on their own.
+	// controls repeat the parent before and after its variations, to show which results vary with the same input.
 	controls [2]*trial
 	// errnoOfNextValue is the native errno of the variation in which the changed field is one higher, if there is one.
 	errnoOfNextValue syscall.Errno
 
-	// probes are the indexes of the calls of the tested ioctl, in a trial that compares stores or clocks.
-	probes []int
+	// samples are the indexes of the calls of the tested ioctl, in a trial that compares stores or clocks.
+	samples []int
 
 	// firstRun has the result of each step in the first native run.
 	firstRun []call
@@ -148,7 +148,7 @@ func (c *call) outcome() string {
 
 // run is the result of making some trials for one side, in a fresh guest.
 type run struct {
-	ready bool
+	ready bool // the caller opened the device and ran the setup
 	// setupReplacedArg is set if the setup chose to pass setupValue, instead of the address of abilab's argument. base
 	// is the content of abilab's argument and buffers after the setup.
 	setupReplacedArg bool

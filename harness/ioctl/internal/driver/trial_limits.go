@@ -3,8 +3,8 @@ package driver
 import "time"
 
 // Most calls take less than a millisecond, but a driver that freezes a queue or waits for hardware is a hundred times
-// slower. So for the kernel's own drivers, a search is cut short after some time, and sooner once it has found a call
-// that works: it makes fewer variations. The evidence that a verdict needs stays the same.
+// slower. So for the kernel's own drivers, a search is cut short: after some time, it makes fewer variations. That time
+// is shorter once a call has worked. The evidence that a verdict needs stays the same.
 
 // trialKind groups the trials that vary the same thing for the same purpose.
 type trialKind struct {
@@ -59,9 +59,9 @@ func (ex *executor) relatedLimit(count int) int {
 	return count
 }
 
-// allowance returns how many trials of t's kind a search makes if it is cut short. A proof still varies each field, and
-// tries each other condition.
-func (s *search) allowance(t *trial) int {
+// trialLimit returns how many trials of t's kind a search makes if it is cut short. A proof still varies each field,
+// and tries each other condition.
+func (s *search) trialLimit(t *trial) int {
 	const unlimited = 1 << 30
 
 	switch {
@@ -85,15 +85,15 @@ func (s *search) allowance(t *trial) int {
 	return s.effort.pick(1, 4, 10)
 }
 
-// withinAllowance returns the trials that the search makes, in order.
-func (s *search) withinAllowance(trials []*trial) (allowed []*trial) {
+// withinTrialLimits leaves out the trials that exceed trialLimit, if the search is cut short.
+func (s *search) withinTrialLimits(trials []*trial) (allowed []*trial) {
 	if !s.isCutShort() {
 		return trials
 	}
 
 	planned := map[trialKind]int{}
 	for _, t := range trials {
-		if kind := s.trialKindOf(t); s.made[kind]+planned[kind] < s.allowance(t) {
+		if kind := s.trialKindOf(t); s.made[kind]+planned[kind] < s.trialLimit(t) {
 			planned[kind]++
 			allowed = append(allowed, t)
 		}

@@ -6,12 +6,13 @@ import (
 	"slices"
 )
 
-// A difference in one union member is excused if another member explains it. That must not happen for every value of
-// the selector: a handler that converts a __u64 member as a long would pass on the evidence for the long member.
+// A difference in one union member is ignored if the driver may be using another member. It must not be ignored for
+// every value of the selector. Otherwise a handler that converts a __u64 member as a long would pass, because the long
+// member arrives intact.
 
-// isProved reports whether a member reached the driver intact, for some value of the selector with which the driver
-// used as much of it as in a call that differed.
-func isProved(results map[memberKey]*memberResult, member int) bool {
+// arrivedIntact reports whether a member reached the driver intact for some value of the selector. With that value, the
+// driver must use as much of the member as it did in a call that differed.
+func arrivedIntact(results map[memberKey]*memberResult, member int) bool {
 	var needed, proved int64
 	for key, r := range results {
 		switch {
@@ -58,11 +59,11 @@ func (c *comparison) isSelectedByOrder(results map[memberKey]*memberResult, t *t
 		!slices.ContainsFunc(accepted, func(v int64) bool { return !slices.Contains(constants, v) })
 }
 
-// judgeExcusedMember reports whether a difference counts although another member explains it. If that cannot be
-// decided, and the member never reached the driver intact, the proof is inconclusive.
-func (c *comparison) judgeExcusedMember(results map[memberKey]*memberResult, d difference) (counts bool) {
+// countsDespiteOtherMember reports whether a difference counts although the driver may be using another member. If that
+// cannot be decided, and the member never reached the driver intact, the proof is inconclusive.
+func (c *comparison) countsDespiteOtherMember(results map[memberKey]*memberResult, d difference) (counts bool) {
 	member := d.trial.unionMember()
-	if c.isFiller(member) || isProved(results, member) {
+	if c.isPaddingMember(member) || arrivedIntact(results, member) {
 		return false
 	} else if c.isSelectedByOrder(results, d.trial) {
 		return true
@@ -73,8 +74,10 @@ func (c *comparison) judgeExcusedMember(results map[memberKey]*memberResult, d d
 	return false
 }
 
-// isWide reports whether a value fits in no 32-bit integer.
-func isWide(value int64) bool { return value != int64(int32(value)) && value != int64(uint32(value)) }
+// needs64Bits reports whether a value fits in no 32-bit integer.
+func needs64Bits(value int64) bool {
+	return value != int64(int32(value)) && value != int64(uint32(value))
+}
 
 // noteWideMembers records, for each member with a 64-bit field, whether a returned value of over 32 bits arrived whole.
 func (c *comparison) noteWideMembers(t *trial, union string, want, got *call) {
@@ -86,7 +89,7 @@ func (c *comparison) noteWideMembers(t *trial, union string, want, got *call) {
 
 		r, wanted, returned := &c.returnedMembers[f.unionMember], f.get(native, want.after), f.get(compat, got.after)
 		switch {
-		case !isWide(wanted) || !want.wrote(native, f) || c.isFiller(f.unionMember):
+		case !needs64Bits(wanted) || !want.wrote(native, f) || c.isPaddingMember(f.unionMember):
 		case wanted == returned:
 			r.keepsUpperHalf = true
 		case uint32(wanted) == uint32(returned) && (t.unionMember() == 0 || c.onlyReturnsData()):

@@ -71,8 +71,8 @@ func (a *argument) siblings(member int) (members []int) {
 
 var fillerName = regexp.MustCompile(`(?i)raw|pad|align|size`)
 
-// isFiller reports whether a member may be there only to give its union a size or an alignment.
-func (a *argument) isFiller(member int) bool {
+// isPaddingMember reports whether a member may be there only to give its union a size or an alignment.
+func (a *argument) isPaddingMember(member int) bool {
 	return fillerName.MatchString(a.unionMembers[member].name) || !slices.ContainsFunc(a.fields, func(f field) bool {
 		return f.unionMember == member && !f.reserved && f.width() > 8
 	})

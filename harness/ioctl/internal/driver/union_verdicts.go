@@ -9,6 +9,7 @@ import (
 
 // memberResult sums up the trials that fill one union member, and have the same values outside the union.
 type memberResult struct {
+	// isNamed is set if the selector's value is a constant that is named after the member.
 	succeeds, differs, isNamed bool
 	// usedEndBit is the end of the last field that the driver uses for a native caller, in bits.
 	usedEndBit int64
@@ -16,7 +17,7 @@ type memberResult struct {
 }
 
 type memberKey struct {
-	context     string
+	context     string // see contextOf
 	unionMember int
 }
 
@@ -30,7 +31,7 @@ func (c *comparison) dependsOnMember(t *trial) bool {
 	}
 	return t.changed != noField && (c.enclosingMember(&c.fields[t.changed]) != 0 ||
 		slices.Contains(c.selectors(member), t.changed)) ||
-		t.changed == noField && t.step().isPlain() && t.steps[0].command != nil
+		t.changed == noField && t.step().isOrdinaryCall() && t.steps[0].command != nil
 }
 
 // dropUnusedMemberDifferences drops the differences that come from filling a member that the driver does not use.
@@ -41,7 +42,7 @@ func (c *comparison) dropUnusedMemberDifferences() {
 
 	results := map[memberKey]*memberResult{}
 	memberDependent := slices.DeleteFunc(slices.Clone(c.finished), func(t *trial) bool {
-		return t.purpose == probesNatively || t.purpose == callsBogusNumber || !c.dependsOnMember(t)
+		return t.purpose == callsOnlyHelper || t.purpose == callsBogusNumber || !c.dependsOnMember(t)
 	})
 	for _, t := range memberDependent {
 		key := memberKey{c.contextOf(t), t.unionMember()}
@@ -72,7 +73,7 @@ func (c *comparison) dropUnusedMemberDifferences() {
 		if !isSure {
 			c.markInconclusive(d.String() + "; that is correct if the driver uses another member of the union")
 		}
-		return !isAtFault && !c.judgeExcusedMember(results, d)
+		return !isAtFault && !c.countsDespiteOtherMember(results, d)
 	})
 }
 

@@ -106,6 +106,7 @@ func (s *search) exploreMember(seed *trial) {
 	}
 }
 
+// unionContext is one set of values for the fields outside the unions, such as the selector.
 type unionContext struct {
 	name   string
 	values values
@@ -132,7 +133,7 @@ func (s *search) unionContexts() (contexts []unionContext) {
 			}
 		}
 
-		// A selector that needs other values in the union fails, but gets further than an unknown one.
+		// A valid selector fails if the union has the wrong values, but it runs more code than an invalid selector.
 		trials = s.run(trials...)
 		for _, t := range trials {
 			if t.ok() || slices.ContainsFunc(trials, func(other *trial) bool { return depthOf(other) < depthOf(t) }) &&

@@ -33,7 +33,7 @@ func (g *guest) locateModules(ctx context.Context) (modules []loadedModule, err 
 		var output backend.FirstBytes
 		path := "/sys/module/" + strings.ReplaceAll(module.Name, "-", "_") + "/sections/.text"
 		program := backend.Program{Args: []string{nativeProgram, path}, Dir: "/", Stdout: &output,
-			Limit: 10 * g.grace()}
+			Limit: 10 * g.gracePeriod()}
 		if _, err := g.vm.Run(ctx, program); err != nil {
 			return nil, err
 		}
@@ -49,7 +49,7 @@ func (g *guest) locateModules(ctx context.Context) (modules []loadedModule, err 
 // reachedCode is the kernel code that the calls of an ioctl ran, for either side.
 type reachedCode struct {
 	blocks map[uint64]event
-	// dispatch has the blocks that tell commands apart. The branches that they did not take belong to other ioctls.
+	// dispatch has the blocks that test the command number. The branches that they did not take belong to other ioctls.
 	dispatch map[uint64]bool
 }
 
@@ -148,15 +148,15 @@ func (c *comparison) untestedCompatCode() string {
 			return isCompatCode(b.address) &&
 				(len(last) == 0 || c.source.canVary(c.source.conditionAt(last[0]), members))
 		})
-		if at := slices.IndexFunc(lines, c.source.doesWork); at >= 0 {
+		if at := slices.IndexFunc(lines, c.source.isRegularBranch); at >= 0 {
 			return fmt.Sprintf("no call reached %s in the compat handler; --setup can prepare one that does", lines[at])
 		}
 	}
 	return ""
 }
 
-// isZeroByDesign reports whether the module's source shows that a returned field which was always zero is correct:
-// nothing ever sets it, or the compat handler ran a statement that copies it unchanged.
+// isZeroByDesign reports whether the module's source shows that a field is right to be always zero: nothing ever sets
+// the field, or the compat handler ran a statement that copies it unchanged.
 func (c *comparison) isZeroByDesign(f *field) bool {
 	if len(c.modules) == 0 || f.member == "" {
 		return false

@@ -63,7 +63,7 @@ func (c *comparison) noteUnstable(t *trial) {
 	want, got := c.calls(t, t.tested)
 	switch t.purpose {
 	case callsBogusNumber:
-		c.unknownErrnos = errnoPair{want.errno, got.errno}
+		c.bogusErrnos = errnoPair{want.errno, got.errno}
 	case comparesClocks:
 		c.noteClocks(t)
 	default:
@@ -161,10 +161,10 @@ func (c *comparison) dependsOnInput(t *trial, result int64) bool {
 			}
 		}
 	}
-	return slices.IndexFunc(c.finished, func(first *trial) bool {
-		return first.purpose == comparesCalls && first.ok()
-	}) !=
-		slices.Index(c.finished, t) || !c.onlyReturnsData()
+
+	isSuccess := func(other *trial) bool { return other.purpose == comparesCalls && other.ok() }
+	isFirstSuccess := slices.IndexFunc(c.finished, isSuccess) == slices.Index(c.finished, t)
+	return !isFirstSuccess || !c.onlyReturnsData()
 }
 
 // fieldProblem says what is wrong with a field after a call, or returns "".

@@ -47,10 +47,10 @@ func (s *search) seeds(hint values) (seeds []*trial) {
 type goal int
 
 const (
-	toSucceed goal = iota
-	toFillFields
-	toCompareBriefly
-	toCompare
+	toSucceed        goal = iota // find a call that succeeds
+	toFillFields                 // find a recognisable value that each field accepts
+	toCompareBriefly             // compare the sides with a few values in each field
+	toCompare                    // compare them with extreme values too
 )
 
 // variableFields lists the fields that a call passes, and that can be varied on their own. Those whose layout differs
@@ -79,8 +79,8 @@ func (s *search) variableFields(parent *trial) []int {
 	return all[:min(len(all), s.effort.pick(24, 24, 128))]
 }
 
-// probeValues returns the values to try in a field, before anything is known about it.
-func (s *search) probeValues(index int, g goal) []int64 {
+// initialValues returns the values to try in a field, before anything is known about it.
+func (s *search) initialValues(index int, g goal) []int64 {
 	f := &s.fields[index]
 	list := []int64{s.marker(index, 0), s.marker(index, 1)}
 	if rule, isSize := s.sizes[index]; isSize {
@@ -132,7 +132,7 @@ func (s *search) extremeValues(index int) []int64 {
 }
 
 // withUpperBits returns a valid value with one high bit added. A compat handler that truncates the field, or multiplies
-// it in 32 bits, takes that for the valid value.
+// it in 32 bits, mistakes the result for the valid value.
 func (s *search) withUpperBits(index int, valid int64, g goal) (list []int64) {
 	f := &s.fields[index]
 	if _, isSize := s.sizes[index]; isSize || g < toCompareBriefly || f.reserved || f.kind == uapi.Pointer {
@@ -155,13 +155,13 @@ func (s *search) withUpperBits(index int, valid int64, g goal) (list []int64) {
 func (s *search) child(parent *trial, index int, value int64) *trial {
 	f := &s.fields[index]
 	name := fmt.Sprintf("%s = %s", f.name(), formatValue(value))
-	t := s.newTrial(name, step{values: s.with(parent.values(), index, value)})
+	t := s.newTrial(name, step{values: s.withValue(parent.values(), index, value)})
 	t.parent, t.changed, t.cause = parent, index, f.path
 	return t
 }
 
-// vary changes one field at a time: first to the probe values, and then to those that the driver was seen to compare
-// it with. If member is not 0, it changes only that union member. It returns the variations.
+// vary changes one field at a time: first to its initialValues, and then to the values that the driver was seen to
+// compare it with. If member is not 0, it changes only that union member. It returns the variations.
 func (s *search) vary(parent *trial, g goal, member int) (children []*trial) {
 	s.varied[parent.key()] = true
 	fields := slices.DeleteFunc(s.variableFields(parent), func(i int) bool {
@@ -169,14 +169,14 @@ func (s *search) vary(parent *trial, g goal, member int) (children []*trial) {
 	})
 
 	tried := map[[2]int64]bool{}
-	probes := func(i int) []int64 {
-		list := append(s.probeValues(i, g), s.withUpperBits(i, parent.sent(&s.fields[i]), g)...)
+	firstValues := func(i int) []int64 {
+		list := append(s.initialValues(i, g), s.withUpperBits(i, parent.sent(&s.fields[i]), g)...)
 		return slices.DeleteFunc(list, func(value int64) bool {
 			return !s.accepts(i, value) || isLimitOfLong(&s.fields[i], value)
 		})
 	}
 
-	for _, candidates := range []func(int) []int64{probes, func(i int) []int64 { return s.candidates[i] }} {
+	for _, candidates := range []func(int) []int64{firstValues, func(i int) []int64 { return s.candidates[i] }} {
 		var batch []*trial
 		for _, i := range fields {
 			for _, value := range candidates(i) {

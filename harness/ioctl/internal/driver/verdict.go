@@ -25,8 +25,8 @@ type proof struct {
 	// pair has the guests that a later proof can use. In a quick attempt, it starts with those of an earlier proof.
 	pair                        *guestPair
 	isQuickAttempt, hasReplayed bool
-	// ranAlike is set if both sides made all the trials, and no result differed.
-	ranAlike bool
+	// sidesAgreed is set if both sides made all the trials, and no result differed.
+	sidesAgreed bool
 
 	nativeRun run
 	unstable  map[string]bool
@@ -38,13 +38,13 @@ type proof struct {
 
 // searchAndJudge repeats the search for as long as the 32-bit run shows more to try.
 func (p *proof) searchAndJudge(
-	ctx context.Context, disc *discoverer, views [2]uapi.View, known *discoveredIoctl,
+	ctx context.Context, discovery *discoverer, views [2]uapi.View, known *discoveredIoctl,
 ) (f finding, err error) {
 	const maxSearches = 5
 	for range maxSearches {
 		p.pair.close()
 		p.hasReplayed = false
-		if err = p.searchNatively(ctx, disc, views, known); err != nil {
+		if err = p.searchNatively(ctx, discovery, views, known); err != nil {
 			return finding{}, err
 		}
 
@@ -59,7 +59,7 @@ func (p *proof) searchAndJudge(
 // searchNatively makes the first native run, which chooses the trials. It starts again in a fresh guest if it learns
 // how the ioctl is used, and without the trials that hang or crash the kernel.
 func (p *proof) searchNatively(
-	ctx context.Context, disc *discoverer, views [2]uapi.View, known *discoveredIoctl,
+	ctx context.Context, discovery *discoverer, views [2]uapi.View, known *discoveredIoctl,
 ) error {
 	use := known.usage
 	if p.nextUsage != nil {
@@ -78,7 +78,7 @@ func (p *proof) searchNatively(
 			return err
 		}
 
-		p.search = newSearch(c, g.startSession(ctx, c, p.limit()), p.effortFor(c), disc.othersFor(c))
+		p.search = newSearch(c, g.startSession(ctx, c, p.callTimeout()), p.effortFor(c), discovery.othersFor(c))
 		p.makeAllTrials(hint, bogusNumber(p.header.Ioctls, c.number(native)))
 		p.nativeRun, err = p.session.finish()
 		if p.release(g, p.nativeRun); err != nil {
@@ -92,7 +92,7 @@ func (p *proof) searchNatively(
 	return nil
 }
 
-// learnFromRun reports whether the native run must be made again, with what it adds to use.
+// learnFromRun updates use with what the native run showed, and reports whether that run must be made again.
 func (p *proof) learnFromRun(use *usage) bool {
 	r := p.nativeRun
 	if r.kernelFaulted && r.failedIn != nil {
@@ -111,7 +111,9 @@ func (p *proof) learnFromRun(use *usage) bool {
 	avoided := map[string]bool{r.failedIn.cause: true}
 	maps.Copy(avoided, use.avoided)
 	use.avoided = avoided
-	return len(avoided) < 3
+
+	const maxFailedRuns = 3
+	return len(avoided) < maxFailedRuns
 }
 
 // judge makes the native run's trials for the 32-bit caller, and repeats runs until the verdict is clear.
@@ -161,7 +163,7 @@ func (p *proof) compareRuns(ctx context.Context, got run) (finding, error) {
 		c.markInconclusive("even for a native caller " + p.nativeRun.failure)
 	}
 
-	p.ranAlike = len(c.inconclusiveReasons)+len(c.differences) == 0
+	p.sidesAgreed = len(c.inconclusiveReasons)+len(c.differences) == 0
 	return finding{Proof: p.concludeWithModules(c)}, nil
 }
 
@@ -178,11 +180,11 @@ func (p *proof) concludeWithModules(c *comparison) uapi.Proof {
 	verdict := c.conclude()
 	verdict.NeedsProof = verdict.NeedsProof || len(c.inconclusiveReasons) > 0 || p.hasDifferingField()
 	if len(c.modules) > 0 && len(c.inconclusiveReasons) == 0 {
-		doubt := cmp.Or(c.missingStore(), untried, c.untestedCompatCode())
-		if doubt != "" && verdict.Verdict == uapi.Translated {
-			verdict = untested("both callers get the same results, but " + doubt)
+		reason := cmp.Or(c.missingStore(), untried, c.untestedCompatCode())
+		if reason != "" && verdict.Verdict == uapi.Translated {
+			verdict = untested("both callers get the same results, but " + reason)
 		}
-		verdict.NeedsProof = verdict.NeedsProof || doubt != ""
+		verdict.NeedsProof = verdict.NeedsProof || reason != ""
 	}
 
 	verdict.Evidence += c.describeUnreached()

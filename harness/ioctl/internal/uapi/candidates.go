@@ -17,7 +17,7 @@ type candidate struct {
 	explicit bool
 	// maybeVariable is set for a name that is assigned a number. It may be an enumerator or a local variable.
 	maybeVariable bool
-	// plain is set for a plain number, which does not use _IO.
+	// plain is set for a number that is defined without _IO, such as 0x5401.
 	plain bool
 }
 
@@ -102,8 +102,8 @@ func (p preprocessed) candidates(isPlain func(macro) bool) (found []candidate) {
 	})
 }
 
-// unexpanded returns an error message for each macro that uses a misspelt _IOWR, or an undefined wrapper macro.
-func (p preprocessed) unexpanded() map[string]string {
+// undefinedWrapperErrors returns a message for each macro that uses a misspelt _IOWR, or an undefined wrapper macro.
+func (p preprocessed) undefinedWrapperErrors() map[string]string {
 	failures := map[string]string{}
 	for _, m := range p.macros {
 		match := unknownWrapper.FindStringSubmatch(p.expansions[m.name])

@@ -104,7 +104,7 @@ func (cp compilation) read(ctx context.Context, expected []macro) (compilation, 
 		return cp, err
 	}
 
-	maps.Copy(cp.failures, cp.unexpanded())
+	maps.Copy(cp.failures, cp.undefinedWrapperErrors())
 	err = cp.compile(ctx, cp.ioctls())
 	return cp, err
 }
@@ -117,7 +117,7 @@ func (cp *compilation) expand(ctx context.Context, macros []macro) (err error) {
 	}
 
 	expansions := map[string]string{}
-	cp.failures, err = compileItems(cp.preamble.source(markers)+disableDecoders, items, func(source string) error {
+	cp.failures, err = compileItems(cp.preamble.source(markerMacros)+disableDecoders, items, func(source string) error {
 		output, err := cp.inspect(ctx, source, "-E", "-dD")
 		if err == nil {
 			cp.preprocessed = parsePreprocessed(string(output), cp.ownFileTest())

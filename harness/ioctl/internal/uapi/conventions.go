@@ -23,8 +23,8 @@ var argumentFiles embed.FS
 // knownHeader is one [[header]] of argumentFiles.
 type knownHeader struct {
 	Names []string `toml:"names"`
-	// PlainType is set if the header has ioctls that are older than _IO, and are plain 16-bit numbers. It is their high
-	// byte, which finds those that a newer kernel has added.
+	// PlainType is set if the header has ioctls that are plain 16-bit numbers, defined without _IO. It is their high
+	// byte, by which abilab also recognises the ioctls that a newer kernel has added.
 	PlainType uint64 `toml:"plain_type"`
 	// Include are the headers that define the types.
 	Include []File `toml:"include"`
@@ -75,7 +75,7 @@ func conventionsOf(header File, macros []macro) (found conventions) {
 			}
 		}
 
-		// One name alone could be a coincidence.
+		// One matching ioctl could be a coincidence, unless the file's name matches too.
 		isCopy := count > 1 || slices.ContainsFunc(known.Names, func(name string) bool {
 			return header.is(path.Base(name))
 		})

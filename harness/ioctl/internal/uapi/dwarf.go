@@ -109,7 +109,7 @@ func (c *converter) convert(from dwarf.Type, depth int) *Type {
 
 	switch from := underlying(from).(type) {
 	case *dwarf.StructType:
-		c.fill(t, from, depth)
+		c.convertMembers(t, from, depth)
 	case *dwarf.ArrayType:
 		t.Kind, t.Element, t.Count = Array, c.convert(from.Type, depth), max(from.Count, 0)
 	case *dwarf.PtrType:
@@ -135,7 +135,7 @@ func (c *converter) convert(from dwarf.Type, depth int) *Type {
 	return t
 }
 
-func (c *converter) fill(t *Type, from *dwarf.StructType, depth int) {
+func (c *converter) convertMembers(t *Type, from *dwarf.StructType, depth int) {
 	if from.Incomplete {
 		return
 	}
@@ -163,7 +163,7 @@ func underlying(t dwarf.Type) dwarf.Type {
 	return t
 }
 
-var plainNames = strings.NewReplacer(
+var usualTypeNames = strings.NewReplacer(
 	"long long unsigned int", "unsigned long long", "long unsigned int", "unsigned long",
 	"short unsigned int", "unsigned short", "long int", "long", "short int", "short")
 
@@ -184,5 +184,5 @@ func typeName(t dwarf.Type) string {
 		element, inner, _ := strings.Cut(typeName(t.Type), "[")
 		return strings.TrimSuffix(fmt.Sprintf("%s[%d][%s", element, max(t.Count, 0), inner), "[")
 	}
-	return plainNames.Replace(t.String())
+	return usualTypeNames.Replace(t.String())
 }

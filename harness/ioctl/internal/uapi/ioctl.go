@@ -7,10 +7,10 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// Number is an ioctl's request number. All five ABIs encode it alike.
+// Number is an ioctl's request number. All five ABIs encode it in the same way.
 type Number uint32
 
-const maxSize = 1<<14 - 1
+const maxSize = 1<<14 - 1 // _IOC_SIZEMASK
 
 // Size returns the argument size that is encoded in the number.
 func (n Number) Size() int64 { return int64(n >> 16 & maxSize) }
@@ -75,7 +75,7 @@ func (v View) Size() int64 {
 	return v.Number.Size()
 }
 
-// SameLayout reports whether two callers lay the argument out alike.
+// SameLayout reports whether the argument has the same layout for two callers.
 func (v View) SameLayout(other View) bool {
 	return v.Size() == other.Size() && SameLayout(v.Argument, other.Argument)
 }

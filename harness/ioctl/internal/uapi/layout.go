@@ -91,8 +91,8 @@ func (t *Type) find(test func(Member) bool) (paths []string) {
 	return paths
 }
 
-// IsOpenEnded reports whether the type ends in a flexible array.
-func (t *Type) IsOpenEnded() bool {
+// EndsInFlexibleArray reports whether the type ends in a flexible array.
+func (t *Type) EndsInFlexibleArray() bool {
 	return len(t.find(func(m Member) bool {
 		return m.Type.Kind == Array && m.Type.Count == 0 && m.Offset+64 > t.Size*8 && !strings.Contains(m.Name, "pad")
 	})) > 0
@@ -103,11 +103,11 @@ func (t *Type) IsOpenEnded() bool {
 type extent struct{ offset, bits, stride int64 }
 
 func (m Member) extent() extent {
-	p := extent{offset: m.Offset, bits: m.Bits()}
+	result := extent{offset: m.Offset, bits: m.Bits()}
 	for t := m.Type; t.Kind == Array; t = t.Element {
-		p.stride = t.Element.Size
+		result.stride = t.Element.Size
 	}
-	return p
+	return result
 }
 
 // SameLayout reports whether two types have the same layout. A field that only one type has is allowed if the other has

@@ -11,10 +11,10 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/strutil"
 )
 
-// markers redefines _IOC and sizeof, so that in the preprocessor's output words such as abilab_number surround each
-// ioctl number and the type whose size it encodes. These words are undefined and so count as 0 in an #if. A header that
-// tests a number therefore still sees the right value.
-const markers = `#undef _IOC
+// markerMacros redefines _IOC and sizeof, so that in the preprocessor's output words such as abilab_number surround
+// each ioctl number and the type whose size it encodes. These words are undefined and so count as 0 in an #if. A header
+// that tests a number therefore still sees the right value.
+const markerMacros = `#undef _IOC
 #define _IOC(dir, type, nr, size) (abilab_number + \
 	(((dir) << _IOC_DIRSHIFT) | ((type) << _IOC_TYPESHIFT) | \
 	((abilab_command + (nr) + abilab_command_end) << _IOC_NRSHIFT) | \

@@ -65,12 +65,12 @@ func (r Report) unprovedError() error {
 
 	switch {
 	case len(faulted) > 0:
-		return fmt.Errorf("the kernel crashed or warned in %s", someOf(faulted))
+		return fmt.Errorf("the kernel crashed or warned in %s", abbreviatedList(faulted))
 	case r.Count(Translated) == 0:
 		return errors.New("every proof was inconclusive")
 	case len(unproved) > 0:
 		return fmt.Errorf("neither portable nor proved to be translated: %s; "+
-			"--setup can prepare a call, and --only can leave an ioctl out", someOf(unproved))
+			"--setup can prepare a call, and --only can leave an ioctl out", abbreviatedList(unproved))
 	}
 	return r.unprovedABIError()
 }
@@ -82,7 +82,7 @@ func (i Ioctl) hasProof(test func(Proof) bool) bool {
 // isUntyped reports whether the header gives no type for the argument, so that no layout was compared.
 func (i Ioctl) isUntyped() bool { return i.Views[0].Argument == nil }
 
-func someOf(names []string) string {
+func abbreviatedList(names []string) string {
 	const shown = 4
 	if len(names) > shown {
 		return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
@@ -137,7 +137,7 @@ func (r Report) untypedError() error {
 	}
 	return fmt.Errorf("no layout was compared for %s, because the header gives no type; "+
 		"give each one's type with --arg NAME=TYPE, or NAME=void if it takes no pointer, or leave it out with --only",
-		someOf(untyped))
+		abbreviatedList(untyped))
 }
 
 // Select keeps the ioctls and problems that match one of the patterns, in any letter case. Each pattern must match.

@@ -86,7 +86,7 @@ func (p Preamble) ExtraIncludes() (text string) {
 }
 
 // conflictingGuards has, for a header, the include guard of another header that defines the same structs. A setup may
-// have included that one.
+// have included the other header already.
 var conflictingGuards = map[File]string{
 	"asm/termbits.h": "_TERMIOS_H", "net/route.h": "_LINUX_ROUTE_H", "net/if_arp.h": "_LINUX_IF_ARP_H",
 }

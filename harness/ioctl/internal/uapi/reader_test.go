@@ -72,7 +72,7 @@ func expectSummary(t *testing.T, r uapi.Report, want string) {
 	}
 }
 
-func TestEachKindOfDefinition(t *testing.T) {
+func TestEachKindOfIoctlDefinitionIsRecognised(t *testing.T) {
 	r := read(t, newReader(t, labtest.Open(t, toolbox.Auto)), uapi.Header{
 		Name: "testdata/kinds.h", Arguments: []string{"PLAIN=long"},
 	})
@@ -130,7 +130,7 @@ func TestIoctlNumbersMatchGoSysUnix(t *testing.T) {
 	}
 }
 
-func TestCRLFAndUTF16Files(t *testing.T) {
+func TestHeadersWithCRLFOrInUTF16AreRead(t *testing.T) {
 	reader, dir := newReader(t, labtest.Open(t, toolbox.Auto), "i386"), filepath.Join(t.TempDir(), "my headers")
 	toUTF16 := func(text string) string {
 		encoded, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(text)
@@ -187,7 +187,7 @@ WIDE [number layout] amd64=8 i386=4
 `)
 }
 
-func TestTrueArgumentTypesOfKernelHeaders(t *testing.T) {
+func TestKernelHeadersGetTheirTypesFromTheTables(t *testing.T) {
 	reader := newReader(t, labtest.Open(t, toolbox.Auto), "i386")
 	for header, want := range map[string]string{
 		"asm-generic/ioctls.h": `

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
-/* /dev/arrays_sound handles 32-bit callers correctly. The comments name the bugs of /dev/arrays_buggy. */
+/* /dev/arrays_correct handles 32-bit callers correctly. The comments name the bugs of /dev/arrays_buggy. */
 #include <linux/compat.h>
 #include <linux/fs.h>
 #include <linux/miscdevice.h>
@@ -9,6 +9,7 @@
 
 #include "arrays.h"
 
+/* IN and OUT copy a variable from and to the address in `user`. REFUSE returns an error if the condition holds. */
 #define IN(value) do { if (copy_from_user(&(value), user, sizeof(value))) return -EFAULT; } while (0)
 #define OUT(value) (copy_to_user(user, &(value), sizeof(value)) ? -EFAULT : 0)
 #define REFUSE(condition, error) do { if (condition) return -(error); } while (0)
@@ -229,7 +230,10 @@ static __always_inline long compat_pop(struct state *state, void __user *user, b
 	return OUT(to);
 }
 
-/* Inlined, so that the sound handler has no branch that only the buggy one takes. */
+/*
+ * Inlined, so that the correct handler has no branch that only the buggy one takes. `a` is the copied argument, and `w`
+ * is the same memory as 32-bit words.
+ */
 static __always_inline long compat_ioctl(struct file *file, unsigned int command, unsigned long argument, bool buggy)
 {
 	struct state *state = file->private_data;
@@ -310,7 +314,7 @@ static __always_inline long compat_ioctl(struct file *file, unsigned int command
 	return native_ioctl(file, command, argument);
 }
 
-static long sound_ioctl(struct file *file, unsigned int command, unsigned long argument)
+static long correct_ioctl(struct file *file, unsigned int command, unsigned long argument)
 {
 	return compat_ioctl(file, command, argument, false);
 }
@@ -337,7 +341,7 @@ static int open_state(struct inode *inode, struct file *file)
 
 /* The guest is thrown away, so nothing is freed. */
 static const struct file_operations operations[] = {
-	{ .open = open_state, .fsync = sync_state, .unlocked_ioctl = native_ioctl, .compat_ioctl = sound_ioctl },
+	{ .open = open_state, .fsync = sync_state, .unlocked_ioctl = native_ioctl, .compat_ioctl = correct_ioctl },
 	{ .open = open_state, .fsync = sync_state, .unlocked_ioctl = native_ioctl, .compat_ioctl = buggy_ioctl },
 };
 
@@ -345,11 +349,11 @@ static struct miscdevice devices[2];
 
 static int __init arrays_init(void)
 {
-	devices[0] = (struct miscdevice){ .minor = MISC_DYNAMIC_MINOR, .name = "arrays_sound", .fops = &operations[0] };
+	devices[0] = (struct miscdevice){ .minor = MISC_DYNAMIC_MINOR, .name = "arrays_correct", .fops = &operations[0] };
 	devices[1] = (struct miscdevice){ .minor = MISC_DYNAMIC_MINOR, .name = "arrays_buggy", .fops = &operations[1] };
 	return misc_register(&devices[0]) ?: misc_register(&devices[1]);
 }
 
 module_init(arrays_init);
-MODULE_DESCRIPTION("A sound compat handler for arrays and unions, and a buggy one");
+MODULE_DESCRIPTION("A correct compat handler for arrays and unions, and a buggy one");
 MODULE_LICENSE("Dual MIT/GPL");

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
-/* /dev/kinds_sound handles 32-bit callers correctly. /dev/kinds_buggy has a bug of another kind in each ioctl. */
+/* /dev/kinds_correct handles 32-bit callers correctly. /dev/kinds_buggy has a different kind of bug in each ioctl. */
 #include <linux/compat.h>
 #include <linux/fs.h>
 #include <linux/miscdevice.h>
@@ -9,6 +9,7 @@
 
 #include "kinds.h"
 
+/* IN and OUT copy a variable from and to the address in `user`. REFUSE returns an error if the condition holds. */
 #define IN(value) do { if (copy_from_user(&(value), user, sizeof(value))) return -EFAULT; } while (0)
 #define OUT(value) (copy_to_user(user, &(value), sizeof(value)) ? -EFAULT : 0)
 #define REFUSE(condition, error) do { if (condition) return -(error); } while (0)
@@ -182,6 +183,7 @@ static long compat_record(void __user *user, bool buggy)
 	return error;
 }
 
+/* `w` is the copied argument, as 32-bit words. kinds.h names each bug. */
 static long compat_ioctl(struct file *file, unsigned int command, unsigned long argument)
 {
 	struct state *state = file->private_data;
@@ -282,11 +284,11 @@ static const struct file_operations operations = {
 
 static int __init kinds_init(void)
 {
-	devices[0] = (struct miscdevice){ .minor = MISC_DYNAMIC_MINOR, .name = "kinds_sound", .fops = &operations };
+	devices[0] = (struct miscdevice){ .minor = MISC_DYNAMIC_MINOR, .name = "kinds_correct", .fops = &operations };
 	devices[1] = (struct miscdevice){ .minor = MISC_DYNAMIC_MINOR, .name = "kinds_buggy", .fops = &operations };
 	return misc_register(&devices[0]) ?: misc_register(&devices[1]);
 }
 
 module_init(kinds_init);
-MODULE_DESCRIPTION("A sound compat handler, and one with many kinds of bug");
+MODULE_DESCRIPTION("A correct compat handler, and one with many kinds of bug");
 MODULE_LICENSE("Dual MIT/GPL");

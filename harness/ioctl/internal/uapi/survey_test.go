@@ -24,7 +24,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-func TestSweepOfKernelHeaders(t *testing.T) {
+func TestSurveyOfKernelHeaders(t *testing.T) {
 	provisioner := labtest.Open(t, toolbox.Auto)
 	reader := newReader(t, provisioner)
 	libc, err := provisioner.Libc(t.Context(), labtest.Target(target.ArchAMD64))
