@@ -84,11 +84,14 @@ func (f Folder) WriteReport(r Report) error {
 
 // WriteCoverage saves coverage.info, an lcov tracefile, and the page coverage.html.
 func (f Folder) WriteCoverage(c Coverage) error {
+	lcovErr := make(chan error)
+	go func() { lcovErr <- f.replaceUnlessUsersFile(lcovFile, c.lcov()) }()
+
 	page, err := c.html()
-	if err != nil {
-		return err
+	if err == nil {
+		err = f.replaceUnlessUsersFile(coveragePageFile, page)
 	}
-	return errors.Join(f.replaceUnlessUsersFile(lcovFile, c.lcov()), f.replaceUnlessUsersFile(coveragePageFile, page))
+	return errors.Join(<-lcovErr, err)
 }
 
 // replaceUnlessUsersFile is like replace, but refuses to replace a file that abilab did not write.

@@ -7,6 +7,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/abilab-dev/abilab/harness/internal/memo"
 )
 
 // If a scan of the source text finds all the input files of a build, abilab compiles copies of those files and caches
@@ -71,10 +73,24 @@ func (s sources) hasAllInputs(fsys fs.FS, flags []string) bool {
 	return true
 }
 
+// includeScan is the result of Includes.
+type includeScan struct {
+	includes []Include
+	complete bool
+}
+
+// includeScans is keyed by a file's text. Hundreds of probes include the same headers, and a scan is slow.
+var includeScans memo.Map[includeScan]
+
 // hasAllIncludesOf reports whether s contains every file that one source file could include.
 func (s sources) hasAllIncludesOf(fsys fs.FS, name string) bool {
-	includes, complete := Includes(string(s[name]))
-	return complete && !slices.ContainsFunc(includes, func(i Include) bool {
+	text := string(s[name])
+	scan, _ := includeScans.Get(text, func() (includeScan, error) {
+		includes, complete := Includes(text)
+		return includeScan{includes, complete}, nil
+	})
+
+	return scan.complete && !slices.ContainsFunc(scan.includes, func(i Include) bool {
 		return i.Quoted && s.lacks(fsys, name, i)
 	})
 }
