@@ -140,8 +140,8 @@ func (s *search) addComparedValues() {
 	}
 }
 
-// varyHintedCalls varies each of callsToVary, in the state that it was made in.
-func (s *search) varyHintedCalls() {
+// varyCompatHandlerCalls varies each of callsToVary, in the state that it was made in.
+func (s *search) varyCompatHandlerCalls() {
 	prerequisites := s.prerequisites
 	for _, old := range s.callsToVary {
 		if old.step().command.takesPointer != s.takesPointer {

@@ -9,10 +9,10 @@ import (
 )
 
 // makeAllTrials is the whole search for an ioctl that is to be proved.
-func (s *search) makeAllTrials(hint values, bogus uapi.Number) {
+func (s *search) makeAllTrials(acceptedValues values, bogus uapi.Number) {
 	s.addComparedValues()
-	s.startGetters()
-	if s.findArguments(hint, true); s.best != nil {
+	s.initGetters()
+	if s.findArguments(acceptedValues, true); s.best != nil {
 		parents := s.successes(s.effort.pick(0, 2, 24))
 		s.tryCounts()
 		s.tryArraysBeforeGuard()
@@ -21,7 +21,7 @@ func (s *search) makeAllTrials(hint values, bogus uapi.Number) {
 		s.run(s.clockTrials()...)
 		s.tryOtherDescriptors(parents[:min(len(parents), s.effort.pick(0, 1, 8))])
 		s.tryOtherStates()
-		s.varyHintedCalls()
+		s.varyCompatHandlerCalls()
 		s.tryLaterCalls()
 	}
 

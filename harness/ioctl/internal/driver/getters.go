@@ -26,8 +26,8 @@ type readback struct {
 	affected map[int]bool
 }
 
-// startGetters chooses the getters, and reads the state from before the first call.
-func (s *search) startGetters() {
+// initGetters chooses the getters, and reads the state from before the first call.
+func (s *search) initGetters() {
 	s.lastRead, s.affected = map[int]*call{}, map[int]bool{}
 	for _, other := range s.others {
 		if !other.isGetter || len(s.getters) >= s.session.relatedLimit(s.effort.pick(0, maxGetters/2, maxGetters)) {

@@ -10,7 +10,7 @@ import (
 )
 
 // seeds returns the first trials. Those with many values come early, because some ioctls succeed only once.
-func (s *search) seeds(hint values) (seeds []*trial) {
+func (s *search) seeds(acceptedValues values) (seeds []*trial) {
 	add := func(name string, v values) {
 		isSame := func(old *trial) bool { return maps.Equal(old.values(), v) }
 		if !slices.ContainsFunc(seeds, isSame) {
@@ -27,8 +27,8 @@ func (s *search) seeds(hint values) (seeds []*trial) {
 		return seeds // any other bytes would mean different things to the two sides
 	}
 
-	if len(hint) > 0 {
-		add("values that the driver accepts", hint)
+	if len(acceptedValues) > 0 {
+		add("values that the driver accepts", acceptedValues)
 	}
 	add("large numbers", s.filled(nil, 0, true, s.firstMarker))
 	add("small numbers", s.filled(nil, 0, true, s.smallNumber))

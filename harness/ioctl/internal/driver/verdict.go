@@ -68,9 +68,9 @@ func (p *proof) searchNatively(
 
 	for range maxRestarts {
 		c := newCommand(known.name, views, p.headers[views[compat].Caller], use)
-		var hint values
+		var acceptedValues values
 		if len(known.variants) > 0 && use.takesPointer == known.takesPointer {
-			hint = c.valuesFrom(known.command, known.variants[0])
+			acceptedValues = c.valuesFrom(known.command, known.variants[0])
 		}
 
 		g, err := p.guestFor(ctx, views[native].Caller)
@@ -79,7 +79,7 @@ func (p *proof) searchNatively(
 		}
 
 		p.search = newSearch(c, g.startSession(ctx, c, p.callTimeout()), p.effortFor(c), discovery.othersFor(c))
-		p.makeAllTrials(hint, bogusNumber(p.header.Ioctls, c.number(native)))
+		p.makeAllTrials(acceptedValues, bogusNumber(p.header.Ioctls, c.number(native)))
 		p.nativeRun, err = p.session.finish()
 		if p.release(g, p.nativeRun); err != nil {
 			return err
