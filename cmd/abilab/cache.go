@@ -73,7 +73,7 @@ func cachePruneCommand() *cobra.Command {
 		},
 	}
 
-	cmd.Flags().BoolVar(&all, "all", false, "remove everything")
+	cmd.Flags().BoolVar(&all, "all", false, "remove everything, even the package versions and remembered mirrors")
 	cmd.Flags().Uint16Var(&days, "days", 30, "keep what was used within this `number` of days")
 	return cmd
 }

@@ -23,8 +23,13 @@ func CacheInfo() (string, error) {
 		return "", err
 	}
 
+	heading := dir + "\n"
+	for _, mirror := range debian.RememberedMirrors(dir) {
+		heading += fmt.Sprintln("remembered mirror:", mirror)
+	}
+
 	usages, err := cache.Measure(dir)
-	return dir + "\n\n" + usageTable(usages), err
+	return heading + "\n" + usageTable(usages), err
 }
 
 // UpdateCache refreshes Debian's indexes, and calls printLine with a line for each release.
@@ -35,19 +40,8 @@ func UpdateCache(ctx context.Context, options provision.Options, printLine func(
 	}
 	defer func() { err = errors.Join(err, c.Close()) }()
 
-	archive := debian.NewArchive(c, options.Mirror, progress.Writer(os.Stderr))
-	for _, release := range target.Releases {
-		// Always update trixie, because every run takes QEMU from it. Update other releases only if they are cached.
-		if release != target.Trixie && !archive.Pinned(release) {
-			continue
-		}
-		changed, err := archive.Update(ctx, release)
-		if err != nil {
-			return err
-		}
-		printLine(string(release) + ": " + map[bool]string{true: "updated", false: "up to date"}[changed])
-	}
-	return nil
+	// Every run takes QEMU from trixie.
+	return debian.NewArchive(c, options.Mirror, progress.Writer(os.Stderr)).UpdateAll(ctx, target.Trixie, printLine)
 }
 
 // PruneCache removes the cache entries that were last used before cutoff, and their container images. It returns a

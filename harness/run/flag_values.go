@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"strconv"
+	"strings"
 )
 
 // The largest values of --repeat and --jobs.
@@ -21,6 +22,15 @@ func setCount(field *int, limit int) func(string, bool) error {
 		}
 		return nil
 	}
+}
+
+// addMirrors parses --mirror. Unlike other lists it may be empty, which selects the default.
+func (s *Setup) addMirrors(value string, isRepeat bool) error {
+	if isRepeat {
+		value = s.Mirror + " " + value
+	}
+	s.Mirror = strings.TrimSpace(value)
+	return nil
 }
 
 // setShuffle parses --shuffle, which chooses a seed, and --shuffle=SEED.

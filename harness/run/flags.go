@@ -138,7 +138,8 @@ func (s *Setup) AllFlags() []Flag {
 			"read-only unless IMAGE:rw, or IMAGE:snapshot to discard writes; repeatable"),
 		words("qemu-arg", &s.Guest.QEMUArgs, "more `arguments` for QEMU, as in '-device i6300esb'; repeatable"),
 
-		text("mirror", &s.Mirror, "Debian mirror `URL` (default $ABILAB_MIRROR, or the one in the host's apt sources)"),
+		define("mirror", "list", "Debian mirrors' `URLs`, tried in turn "+
+			"(default $ABILAB_MIRROR, or those given earlier and those in the host's apt sources)", s.addMirrors),
 		text("runner", &s.Runner, "auto, container, sandbox or host (default $ABILAB_RUNNER, or auto)"),
 		text("accel", &s.Accel, "auto, kvm or tcg, for amd64 guests (default $ABILAB_ACCEL, or auto)"),
 		define("timeout-factor", "number", "scale every time limit, for slow hosts and debug kernels (default 1)",

@@ -231,27 +231,3 @@ func (c *Cache) MarkVerified(entries []string) {
 		c.verified[entry] = true
 	}
 }
-
-// ReadNamedFile returns what WriteNamedFile last stored under name.
-func (c *Cache) ReadNamedFile(name string) ([]byte, error) {
-	return os.ReadFile(filepath.Join(c.root, namedFilesFolder, name))
-}
-
-// WriteNamedFile atomically writes a small file that is looked up by name instead of by key, and is never pruned.
-func (c *Cache) WriteNamedFile(name string, data []byte) (err error) {
-	defer func() { err = c.explainDiskFull(err) }()
-
-	workDir, err := c.TempDir()
-	if err != nil {
-		return err
-	}
-	defer os.RemoveAll(workDir)
-
-	if err := os.WriteFile(filepath.Join(workDir, name), data, 0o644); err != nil {
-		return err
-	}
-	if err := os.MkdirAll(filepath.Join(c.root, namedFilesFolder), 0o755); err != nil {
-		return err
-	}
-	return os.Rename(filepath.Join(workDir, name), filepath.Join(c.root, namedFilesFolder, name))
-}

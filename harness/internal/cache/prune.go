@@ -25,8 +25,8 @@ func Measure(root string) ([]Usage, error) {
 	return usageOf(root, func(string, time.Time) (bool, error) { return true, nil })
 }
 
-// Prune removes the entries that were last used before cutoff, and returns what it freed. If any process has the cache
-// open, Prune calls onWait and blocks until the cache is closed.
+// Prune removes the entries that were last used before cutoff, and returns what it freed. A cutoff in the future
+// removes the named files too. If any process has the cache open, Prune calls onWait and blocks until it is closed.
 func Prune(ctx context.Context, root string, cutoff time.Time, onWait func()) ([]Usage, error) {
 	lock := inUseLock(root)
 	if _, err := os.Stat(lock.Path()); errors.Is(err, fs.ErrNotExist) {
@@ -55,6 +55,9 @@ func Prune(ctx context.Context, root string, cutoff time.Time, onWait func()) ([
 		defer os.Remove(entry + workspaceMarkerSuffix)
 		return true, os.Rename(entry, filepath.Join(scratch, Key(entry)))
 	})
+	if cutoff.After(time.Now()) {
+		err = errors.Join(err, removeNamedFiles(root))
+	}
 	return freed, errors.Join(err, os.RemoveAll(scratch))
 }
 

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"net/url"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -26,42 +25,43 @@ import (
 	"github.com/abilab-dev/abilab/images"
 )
 
-// Archive fetches files of Debian's archive from a mirror, and caches them.
+// Archive fetches files of Debian's archive from mirrors, and caches them.
 type Archive struct {
-	// Mirror is called only when something must be fetched, so a run with a warm cache needs no mirror.
-	Mirror func() (*url.URL, error)
 	// Keys holds the keys that may sign a release, as keys/*.asc.
 	Keys fs.FS
+	// Host is the root folder of the host whose apt sources are read.
+	Host fs.FS
 	// ReadTimeout is how long a mirror may send no data.
 	ReadTimeout time.Duration
+	// RetryPause is the pause before the second attempt at a download. Each later pause is twice as long.
+	RetryPause time.Duration
 
 	cache         *cache.Cache
 	progress      progress.Display
 	transferSlots *semaphore.Weighted
 	cpuSlots      *semaphore.Weighted
 
-	stallDetector stallDetector
-	refreshes     memo.Map[bool]
+	// mirrors is called only when something must be fetched, so a run with a warm cache needs no mirror.
+	mirrors   func() (*mirrorSet, error)
+	refreshes memo.Map[bool]
 }
 
-// NewArchive returns an Archive that uses the mirror at address. If address is empty, it uses the mirror in the host's
-// apt sources.
-func NewArchive(c *cache.Cache, address string, display progress.Display) *Archive {
+// NewArchive returns an Archive that uses the mirrors in addresses, a list for ParseMirrors. If addresses is empty, it
+// uses the mirrors that were given earlier, and then those in the host's apt sources.
+func NewArchive(c *cache.Cache, addresses string, display progress.Display) *Archive {
 	const parallelTransfers = 6
-	return &Archive{
-		Mirror: sync.OnceValues(func() (*url.URL, error) {
-			if address == "" {
-				return HostMirror(os.DirFS("/"))
-			}
-			return ParseMirror(address)
-		}),
+	a := &Archive{
 		Keys:          images.Keys,
+		Host:          os.DirFS("/"),
 		ReadTimeout:   30 * time.Second,
+		RetryPause:    time.Second,
 		cache:         c,
 		progress:      display,
 		transferSlots: semaphore.NewWeighted(parallelTransfers),
 		cpuSlots:      semaphore.NewWeighted(int64(runtime.NumCPU())),
 	}
+	a.mirrors = sync.OnceValues(func() (*mirrorSet, error) { return a.findMirrors(addresses) })
+	return a
 }
 
 // Recipe lists the packages to unpack into one folder. images/packages.toml explains its fields.

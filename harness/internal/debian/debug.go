@@ -2,8 +2,8 @@ package debian
 
 import (
 	"errors"
-	"net/url"
 	"strings"
+	"sync"
 
 	"github.com/abilab-dev/abilab/harness/target"
 )
@@ -18,25 +18,22 @@ func isDebugSuite(release target.Release) bool {
 	return strings.HasSuffix(string(release), debugSuffix)
 }
 
-// Debug returns the archive of -dbgsym packages. It expects that archive on the same mirror, in the folder debian-debug
-// next to debian. In a Recipe for the debug archive, Release must be the result of DebugSuite.
+// Debug returns the archive of -dbgsym packages. It expects that archive on the same mirrors, in the folder
+// debian-debug next to debian. In a Recipe for the debug archive, Release must be the result of DebugSuite.
 func (a *Archive) Debug() *Archive {
 	debug := NewArchive(a.cache, "", a.progress)
-	debug.Keys, debug.ReadTimeout = a.Keys, a.ReadTimeout
-	debug.Mirror = func() (*url.URL, error) {
-		main, err := a.Mirror()
+	debug.Keys, debug.ReadTimeout, debug.RetryPause = a.Keys, a.ReadTimeout, a.RetryPause
+	debug.mirrors = sync.OnceValues(func() (*mirrorSet, error) {
+		set, err := a.mirrors()
 		if err != nil {
 			return nil, err
 		}
 
-		folder := strings.TrimRight(main.Path, "/")
-		if folder == "" {
+		addresses := siblingArchives(addressesOf(set.main), debugSuffix)
+		if len(addresses) == 0 {
 			return nil, errors.New("the mirror's address has no folder, so there is no debug archive beside it")
 		}
-
-		mirror := *main
-		mirror.Path, mirror.RawPath = folder+debugSuffix, ""
-		return &mirror, nil
-	}
+		return &mirrorSet{main: newMirrors(addresses)}, nil
+	})
 	return debug
 }

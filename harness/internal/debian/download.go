@@ -7,27 +7,18 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net/http"
+	"io/fs"
 	"net/url"
 	"os"
+	"path"
 	"path/filepath"
-	"time"
+	"slices"
+	"strings"
 
 	"github.com/abilab-dev/abilab/harness/internal/cache"
-	"github.com/abilab-dev/abilab/harness/internal/clock"
 )
 
-var (
-	errNotFound    = errors.New("not on the mirror")
-	errWrongHash   = errors.New("its content is not what the signed index says")
-	errTransfer    = errors.New("the transfer failed")
-	errStalled     = errors.New("the mirror sent nothing")
-	errUnreachable = errors.New("cannot reach the mirror")
-)
-
-// maxFailures limits the failed attempts at one download. maxAttempts limits all attempts, including those that were
-// interrupted because the process was suspended.
-const maxFailures, maxAttempts = 3, 10
+var errWrongHash = errors.New("its content is not what the signed index says")
 
 // RemoteFile is a file of the archive, as a signed index describes it.
 type RemoteFile struct {
@@ -36,11 +27,20 @@ type RemoteFile struct {
 	SHA256 string `json:"sha256"`
 }
 
+// paths returns where a mirror may have the file. An index changes with each update of its release, but stays available
+// by its hash for some days, and a caching proxy cannot serve the wrong version under that name.
+func (f RemoteFile) paths() []string {
+	if !strings.HasPrefix(f.Path, "dists/") {
+		return []string{f.Path}
+	}
+	return []string{path.Join(path.Dir(f.Path), "by-hash/SHA256", f.SHA256), f.Path}
+}
+
 // Download returns the path of a verified copy of file.
 func (a *Archive) Download(ctx context.Context, file RemoteFile) (string, error) {
 	const name = "file"
 	dir, err := a.cache.Dir(ctx, cache.Downloads, cache.Key(file.SHA256), func(dir string) error {
-		return a.get(ctx, file.Path, func(body io.Reader) error {
+		return a.getAny(ctx, file.paths(), func(body io.Reader) error {
 			return saveVerified(filepath.Join(dir, name), body, file)
 		})
 	})
@@ -67,9 +67,15 @@ func saveVerified(path string, body io.Reader, file RemoteFile) (err error) {
 	return nil
 }
 
-// get downloads a file from the mirror, and calls read with its content. It retries if the transfer fails.
+// get calls read with the content of a file of the archive. It tries the mirrors in turn, until read accepts what one
+// of them sends.
 func (a *Archive) get(ctx context.Context, path string, read func(io.Reader) error) error {
-	mirror, err := a.Mirror()
+	return a.getAny(ctx, []string{path}, read)
+}
+
+// getAny is get for a file that a mirror may have under any of several paths.
+func (a *Archive) getAny(ctx context.Context, paths []string, read func(io.Reader) error) error {
+	set, err := a.mirrors()
 	if err != nil {
 		return err
 	}
@@ -78,30 +84,34 @@ func (a *Archive) get(ctx context.Context, path string, read func(io.Reader) err
 	}
 	defer a.transferSlots.Release(1)
 
-	address := mirror.JoinPath(path)
-
-	// Host load does not stop data from arriving, so this clock pauses only while the process is suspended.
-	timer := clock.Start(func() float64 { return 1 })
-	defer timer.Stop()
-	for attempts, failures := 0, 0; failures < maxFailures && attempts < maxAttempts; attempts++ {
-		before := timer.Now()
-		err = a.getOnce(ctx, timer, address, read)
-
-		// A connection seldom survives when this process is suspended, so do not count this error as a failure of the
-		// mirror.
-		if timer.Now().Sub(before).Paused > time.Second && ctx.Err() == nil && isNetworkError(err) {
-			continue
+	var failures fetchError
+	for _, m := range set.mirrorsFor(paths[0]) {
+		err := a.getFrom(ctx, m, paths, read)
+		if err == nil {
+			set.remember.Do(func() { a.rememberMirrors(set.given) })
+			return nil
 		}
 
-		retry := errors.Is(err, errTransfer) ||
-			errors.Is(err, errStalled) && !a.stallDetector.recordStall(a.ReadTimeout)
-		if !retry {
+		// Another mirror cannot help after an interrupt, or if the disk is full.
+		if _, isDiskError := errors.AsType[*fs.PathError](err); isDiskError || ctx.Err() != nil {
+			return err
+		}
+		failures = append(failures, err)
+	}
+	return failures
+}
+
+// getFrom tries each of a file's paths on one mirror.
+func (a *Archive) getFrom(ctx context.Context, m *mirror, paths []string, read func(io.Reader) error) (err error) {
+	var address *url.URL
+	for _, path := range paths {
+		address = m.address.JoinPath(path)
+		if err = a.transfer(ctx, m, address, read); err == nil || isNetworkError(err) {
 			break
 		}
-
-		failures++
 	}
 
+	m.failing.Store(isNetworkError(err))
 	if err != nil {
 		// Hide the user name as well as the password, because the user name is often an access token.
 		address.User = nil
@@ -110,69 +120,26 @@ func (a *Archive) get(ctx context.Context, path string, read func(io.Reader) err
 	return nil
 }
 
-func isNetworkError(err error) bool {
-	return errors.Is(err, errTransfer) || errors.Is(err, errStalled) || errors.Is(err, errUnreachable)
+// fetchError has the error of each mirror that was tried.
+type fetchError []error
+
+func (e fetchError) Unwrap() []error { return e }
+
+func (e fetchError) Error() string {
+	if len(e) == 0 {
+		return "no mirror of that archive is known"
+	}
+
+	text := strings.ReplaceAll(errors.Join(e...).Error(), "\n", "; ")
+	if IsAbsent(e) {
+		text += " (add a mirror that has it with --mirror URL,URL)"
+	}
+	return text
 }
 
-func (a *Archive) getOnce(ctx context.Context, timer *clock.Clock, address *url.URL, read func(io.Reader) error) error {
-	stallErr := fmt.Errorf("%w for %s (choose another with --mirror)", errStalled, a.ReadTimeout)
-	if a.stallDetector.mirrorStalled(a.ReadTimeout) {
-		return stallErr
-	}
-
-	ctx, onData, stop := withIdleTimeout(ctx, timer, a.ReadTimeout, stallErr)
-	defer stop()
-
-	err := fetch(ctx, address, read, func() {
-		onData()
-		a.stallDetector.received()
-	})
-	if err != nil && ctx.Err() != nil {
-		return context.Cause(ctx)
-	}
-	return err
-}
-
-// httpClient sets no timeouts, because net/http measures them on the wall clock, which keeps running while the host is
-// busy.
-var httpClient = &http.Client{Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, ForceAttemptHTTP2: true}}
-
-func fetch(ctx context.Context, address *url.URL, read func(io.Reader) error, onData func()) error {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address.String(), nil)
-	if err != nil {
-		return err
-	}
-
-	response, err := httpClient.Do(request)
-	if err != nil {
-		return fmt.Errorf("%w (choose another with --mirror): %w", errUnreachable, errors.Unwrap(err))
-	}
-	defer response.Body.Close()
-
-	switch status := response.StatusCode; {
-	case status == http.StatusNotFound || status == http.StatusGone:
-		return errNotFound
-	case status >= http.StatusInternalServerError:
-		return fmt.Errorf("%w: the mirror answered %s", errTransfer, response.Status)
-	case status != http.StatusOK:
-		return fmt.Errorf("the mirror answered %s", response.Status)
-	}
-	return read(monitoredBody{response.Body, onData})
-}
-
-// monitoredBody calls onData whenever data arrives. It wraps read errors in errTransfer, to tell them from disk errors.
-type monitoredBody struct {
-	body   io.Reader
-	onData func()
-}
-
-func (w monitoredBody) Read(p []byte) (int, error) {
-	n, err := w.body.Read(p)
-	if n > 0 {
-		w.onData()
-	}
-	if err != nil && !errors.Is(err, io.EOF) {
-		err = fmt.Errorf("%w: %w", errTransfer, err)
-	}
-	return n, err
+// IsAbsent reports whether a download failed because every mirror answered that it does not have the file, or because
+// no mirror of the file's archive is known. It is false if any mirror failed in another way, as that one may have it.
+func IsAbsent(err error) bool {
+	failures, ok := errors.AsType[fetchError](err)
+	return ok && !slices.ContainsFunc(failures, func(err error) bool { return !errors.Is(err, errNotFound) })
 }

@@ -12,6 +12,7 @@ import (
 	"sync"
 	"testing"
 	"testing/fstest"
+	"time"
 
 	"github.com/ProtonMail/go-crypto/openpgp"
 	"github.com/ProtonMail/go-crypto/openpgp/armor"
@@ -114,9 +115,14 @@ func (m *fakeMirror) publish(packages ...fakePackage) {
 
 func (m *fakeMirror) signed(key *openpgp.Entity, fields string) []byte {
 	index := m.files[indexPath]
-	text := fmt.Appendf(nil, "%s\nSHA256:\n %x %d main/binary-amd64/Packages.xz\n", fields, sha256.Sum256(index),
-		len(index))
-	return m.encode(text, func(w io.Writer) (io.WriteCloser, error) { return clearsign.Encode(w, key.PrivateKey, nil) })
+	return m.clearsigned(key,
+		fmt.Sprintf("%s\nSHA256:\n %x %d main/binary-amd64/Packages.xz\n", fields, sha256.Sum256(index), len(index)))
+}
+
+func (m *fakeMirror) clearsigned(key *openpgp.Entity, text string) []byte {
+	return m.encode([]byte(text), func(w io.Writer) (io.WriteCloser, error) {
+		return clearsign.Encode(w, key.PrivateKey, nil)
+	})
 }
 
 func (m *fakeMirror) encode(content []byte, newEncoder func(io.Writer) (io.WriteCloser, error)) []byte {
@@ -161,7 +167,10 @@ func (m *fakeMirror) tarball(content string, entries ...tar.Header) string {
 }
 
 // archive opens the mirror's cache as a new process would.
-func (m *fakeMirror) archive() *debian.Archive {
+func (m *fakeMirror) archive() *debian.Archive { return m.archiveAt(m.server.URL) }
+
+// archiveAt is archive with other mirrors, on a host that has no apt sources.
+func (m *fakeMirror) archiveAt(addresses string) *debian.Archive {
 	c, err := cache.Open(m.t.Context(), m.cache)
 	check(m.t, err)
 	m.t.Cleanup(func() { check(m.t, c.Close()) })
@@ -171,8 +180,9 @@ func (m *fakeMirror) archive() *debian.Archive {
 		return armor.Encode(w, openpgp.PublicKeyType, nil)
 	})
 
-	archive := debian.NewArchive(c, m.server.URL, progress.Writer(io.Discard))
+	archive := debian.NewArchive(c, addresses, progress.Writer(io.Discard))
 	archive.Keys = fstest.MapFS{"keys/test.asc": {Data: armoured}}
+	archive.Host, archive.RetryPause = fstest.MapFS{}, time.Millisecond
 	return archive
 }
 

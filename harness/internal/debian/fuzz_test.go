@@ -11,10 +11,32 @@ func FuzzAptSources(f *testing.F) {
 	f.Add("Types: deb\nURIs: http://mirror.example/debian\nSuites: stable\nComponents: main\n")
 	f.Fuzz(func(t *testing.T, text string) {
 		file := &fstest.MapFile{Data: []byte(text)}
-		mirror, err := HostMirror(fstest.MapFS{"etc/apt/sources.list": file, "etc/apt/sources.list.d/a.sources": file})
-		if err == nil && (mirror.Host == "" || !strings.HasPrefix(mirror.Scheme, "http") ||
-			!strings.Contains(text, "main")) {
-			t.Errorf("%q gave the mirror %s", text, mirror)
+		main, security := AptMirrors(
+			fstest.MapFS{"etc/apt/sources.list": file, "etc/apt/sources.list.d/a.sources": file})
+		for _, mirror := range append(main, security...) {
+			if mirror.Host == "" || !strings.HasPrefix(mirror.Scheme, "http") || !strings.Contains(text, "main") {
+				t.Errorf("%q gave the mirror %s", text, mirror)
+			}
+		}
+	})
+}
+
+func FuzzMirrors(f *testing.F) {
+	f.Add("http://a.example/debian, https://user:pass,word@b.example/debian\r\n")
+	f.Fuzz(func(t *testing.T, list string) {
+		mirrors, err := ParseMirrors(list)
+		if err == nil && (len(mirrors) == 0 || mirrors[0].Host == "") {
+			t.Errorf("%q gave %v", list, mirrors)
+		}
+	})
+}
+
+func FuzzRetryAfter(f *testing.F) {
+	f.Add("4294967295")
+	f.Add("Fri, 31 Dec 1999 23:59:59 GMT")
+	f.Fuzz(func(t *testing.T, value string) {
+		if pause := parseRetryAfter(value); pause < 0 {
+			t.Errorf("%q gave %s", value, pause)
 		}
 	})
 }

@@ -46,7 +46,7 @@ const (
 func (a *Archive) index(
 	ctx context.Context, inRelease releaseFile, release target.Release, arch string,
 ) (index, error) {
-	file, err := inRelease.file(release, "main/binary-"+arch+"/Packages.xz")
+	file, err := a.indexFile(ctx, inRelease, release, "main/binary-"+arch+"/Packages.xz")
 	if err != nil {
 		return "", err
 	}

@@ -1,136 +1,183 @@
 package debian
 
 import (
-	"cmp"
 	"errors"
-	"io/fs"
+	"net/http"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 
-	"pault.ag/go/debian/control"
+	"github.com/abilab-dev/abilab/harness/internal/cache"
 )
 
-// ParseMirror checks the address of a mirror.
-func ParseMirror(address string) (*url.URL, error) {
-	mirror, err := url.Parse(strings.TrimSpace(address))
-	if err != nil || (mirror.Scheme != "http" && mirror.Scheme != "https") || mirror.Host == "" {
-		return nil, errors.New("the mirror must be an http:// or https:// URL of the folder that holds dists/")
-	}
-	return mirror, nil
-}
+// securitySuffix is added to the names in the security archive: debian becomes debian-security, and trixie
+// trixie-security.
+const securitySuffix = "-security"
 
-// aptSource is one entry of apt's sources, in either of its two formats.
-type aptSource struct {
-	uris, suites, components []string
-	signedBy                 string
-}
+// rememberedFile is the cache's file of the mirrors that were given earlier, the latest first.
+const rememberedFile, maxRemembered = "mirrors.list", 8
 
-var debianSuites = []string{
-	"buster", "bullseye", "bookworm", "trixie", "forky", "duke",
-	"oldoldstable", "oldstable", "stable", "testing", "unstable", "sid",
-}
+var (
+	errBadMirror = errors.New("each mirror must be an http:// or https:// URL of the folder that holds dists/")
+	errNoMirror  = errors.New("this host's apt sources name no Debian mirror: give one with --mirror or ABILAB_MIRROR")
+)
 
-// HostMirror returns the Debian mirror in the apt sources of the host whose root folder is given.
-func HostMirror(host fs.FS) (*url.URL, error) {
-	var candidates []*url.URL
-	for _, source := range aptSources(host) {
-		isRelease := slices.ContainsFunc(source.suites, func(s string) bool { return slices.Contains(debianSuites, s) })
-		// Check the signing key, because third-party repositories reuse Debian's suite names.
-		signedByDebian := source.signedBy == "" || strings.Contains(source.signedBy, "debian-archive-")
-		if !isRelease || !signedByDebian || !slices.Contains(source.components, "main") {
-			continue
-		}
+// listComma matches a comma between two mirrors, but not one in a password.
+var listComma = regexp.MustCompile(`,+(\s|$|\w+://)`)
 
-		for _, uri := range source.uris {
-			if list, ok := strings.CutPrefix(uri, "mirror+file:"); ok {
-				uri = firstWord(host, strings.TrimLeft(list, "/"))
-			}
-			if mirror, err := ParseMirror(uri); err == nil {
-				candidates = append(candidates, mirror)
-			}
-		}
-	}
-
-	if len(candidates) == 0 {
-		return nil, errors.New("this host's apt sources name no Debian mirror: give one with --mirror or ABILAB_MIRROR")
-	}
-
-	bestIndex := slices.IndexFunc(candidates, func(u *url.URL) bool { return strings.Trim(u.Path, "/") == "debian" })
-	return candidates[max(bestIndex, 0)], nil
-}
-
-// aptSources reads the host's apt sources. It ignores files that it cannot read, because the host may not have apt.
-func aptSources(host fs.FS) []aptSource {
-	lists, _ := fs.Glob(host, "etc/apt/sources.list.d/*.list")
-	stanzas, _ := fs.Glob(host, "etc/apt/sources.list.d/*.sources")
-	var sources []aptSource
-	for _, name := range append([]string{"etc/apt/sources.list"}, lists...) {
-		for _, line := range linesWithoutComments(host, name) {
-			if source, ok := parseSourceLine(line); ok {
-				sources = append(sources, source)
-			}
-		}
-	}
-
-	for _, name := range stanzas {
-		sources = append(sources, parseSourceStanzas(strings.Join(linesWithoutComments(host, name), "\n")+"\n")...)
-	}
-	return sources
-}
-
-func parseSourceLine(line string) (source aptSource, ok bool) {
-	line, _, _ = strings.Cut(line, "#")
-	if before, rest, found := strings.Cut(line, " ["); found {
-		options, after, _ := strings.Cut(rest, "]")
-		_, source.signedBy, _ = strings.Cut(options, "signed-by=")
-		line = before + " " + after
-	}
-
-	words := strings.Fields(line)
-	if len(words) < 4 || words[0] != "deb" {
-		return source, false
-	}
-
-	source.uris, source.suites, source.components = words[1:2], words[2:3], words[3:]
-	return source, true
-}
-
-func parseSourceStanzas(text string) (sources []aptSource) {
-	reader, err := control.NewParagraphReader(strings.NewReader(text), nil)
-	if err != nil {
-		return nil
-	}
-	for {
-		stanza, err := reader.Next()
+// ParseMirrors reads the addresses of one or more mirrors, separated by commas or white space.
+func ParseMirrors(list string) (addresses []*url.URL, err error) {
+	for word := range strings.FieldsSeq(listComma.ReplaceAllString(list, " $1")) {
+		address, err := parseMirror(word)
 		if err != nil {
-			return sources
+			return nil, err
 		}
+		addresses = append(addresses, address)
+	}
 
-		field := func(name string) string {
-			for key, value := range stanza.Values {
-				if strings.EqualFold(key, name) {
-					return value
-				}
-			}
-			return ""
+	if len(addresses) == 0 {
+		return nil, errBadMirror
+	}
+	return withoutDuplicates(addresses), nil
+}
+
+func parseMirror(text string) (*url.URL, error) {
+	address, err := url.Parse(strings.TrimRight(text, "/"))
+	if err != nil || (address.Scheme != "http" && address.Scheme != "https") || address.Host == "" ||
+		strings.Contains(address.Path, ",") {
+		return nil, errBadMirror
+	}
+	return address, nil
+}
+
+func withoutDuplicates(addresses []*url.URL) (distinct []*url.URL) {
+	for _, address := range addresses {
+		if !slices.ContainsFunc(distinct, func(earlier *url.URL) bool { return earlier.String() == address.String() }) {
+			distinct = append(distinct, address)
 		}
-		if !strings.EqualFold(field("Enabled"), "no") && slices.Contains(strings.Fields(field("Types")), "deb") {
-			sources = append(sources, aptSource{
-				strings.Fields(field("URIs")), strings.Fields(field("Suites")), strings.Fields(field("Components")),
-				field("Signed-By"),
-			})
+	}
+	return distinct
+}
+
+// mirror is one copy of an archive, and what this process has learnt about it.
+type mirror struct {
+	address       *url.URL
+	client        *http.Client
+	stallDetector stallDetector
+	failing       atomic.Bool // whether the last download ended in a network error
+}
+
+func newMirrors(addresses []*url.URL) (mirrors []*mirror) {
+	for _, address := range withoutDuplicates(addresses) {
+		mirrors = append(mirrors, &mirror{address: address, client: newHTTPClient()})
+	}
+	return mirrors
+}
+
+func addressesOf(mirrors []*mirror) (addresses []*url.URL) {
+	for _, m := range mirrors {
+		addresses = append(addresses, m.address)
+	}
+	return addresses
+}
+
+// mirrorSet has the mirrors of Debian's main archive and of its security archive, in the order of preference.
+type mirrorSet struct {
+	main, security []*mirror
+
+	given    []*url.URL // by the user, for this command
+	remember sync.Once
+}
+
+var securityPath = regexp.MustCompile(`^(dists/[^/]+` + securitySuffix + `|pool/updates)/`)
+
+// mirrorsFor returns the mirrors to try for a file. Failing ones come last, so that not every file waits for them.
+func (s *mirrorSet) mirrorsFor(path string) []*mirror {
+	mirrors := s.main
+	if securityPath.MatchString(path) {
+		mirrors = s.security
+	}
+
+	var working, failing []*mirror
+	for _, m := range mirrors {
+		if m.failing.Load() {
+			failing = append(failing, m)
+		} else {
+			working = append(working, m)
 		}
+	}
+	return append(working, failing...)
+}
+
+// findMirrors returns the mirrors in list. If list is empty, it returns the remembered mirrors and then apt's.
+func (a *Archive) findMirrors(list string) (set *mirrorSet, err error) {
+	set = &mirrorSet{}
+	var fromUser, aptMain, aptSecurity []*url.URL
+	if list == "" {
+		fromUser = RememberedMirrors(a.cache.Root())
+		aptMain, aptSecurity = AptMirrors(a.Host)
+	} else if set.given, err = ParseMirrors(list); err != nil {
+		return nil, err
+	}
+
+	var main, security []*url.URL
+	for _, address := range append(fromUser, set.given...) {
+		if strings.HasSuffix(address.Path, securitySuffix) {
+			security = append(security, address)
+		} else {
+			main = append(main, address)
+		}
+	}
+
+	set.main = newMirrors(slices.Concat(main, aptMain))
+	set.security = newMirrors(slices.Concat(security, siblingArchives(main, securitySuffix), aptSecurity))
+	switch {
+	case len(set.main) > 0:
+		return set, nil
+	case list != "":
+		return nil, errors.New("the given mirrors have only security updates: add a mirror of Debian's main archive")
+	default:
+		return nil, errNoMirror
 	}
 }
 
-func linesWithoutComments(host fs.FS, name string) []string {
-	text, _ := fs.ReadFile(host, name)
-	return slices.DeleteFunc(strings.Split(string(text), "\n"), func(line string) bool {
-		return strings.HasPrefix(strings.TrimSpace(line), "#")
-	})
+// siblingArchives adds a suffix to the last folder of each address. It leaves out an address that has no folder.
+func siblingArchives(addresses []*url.URL, suffix string) (siblings []*url.URL) {
+	for _, address := range addresses {
+		if address.Path != "" {
+			sibling := *address
+			sibling.Path, sibling.RawPath = address.Path+suffix, ""
+			siblings = append(siblings, &sibling)
+		}
+	}
+	return siblings
 }
 
-func firstWord(host fs.FS, name string) string {
-	return cmp.Or(strings.Fields(strings.Join(linesWithoutComments(host, name), " "))...)
+// RememberedMirrors returns the mirrors that earlier commands were given, the latest first.
+func RememberedMirrors(cacheRoot string) []*url.URL {
+	// A missing or damaged file gives no mirrors.
+	list, _ := cache.ReadNamedFile(cacheRoot, rememberedFile)
+	addresses, _ := ParseMirrors(string(list))
+	return addresses
+}
+
+// rememberMirrors saves mirrors for later commands. It leaves out an address with credentials, because caches are often
+// shared or uploaded.
+func (a *Archive) rememberMirrors(given []*url.URL) {
+	public := slices.DeleteFunc(slices.Clone(given), func(u *url.URL) bool { return u.User != nil || u.RawQuery != "" })
+	if len(public) == 0 {
+		return
+	}
+
+	var list []byte
+	addresses := withoutDuplicates(append(public, RememberedMirrors(a.cache.Root())...))
+	for _, address := range addresses[:min(len(addresses), max(maxRemembered, len(public)))] {
+		list = append(list, address.String()+"\n"...)
+	}
+
+	// If this fails, the user only has to give the mirror again.
+	_ = a.cache.WriteNamedFile(rememberedFile, list)
 }

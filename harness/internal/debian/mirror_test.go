@@ -1,39 +1,172 @@
 package debian_test
 
 import (
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"testing/fstest"
+	"time"
 
+	. "github.com/onsi/gomega"
+
+	"github.com/abilab-dev/abilab/harness/internal/cache"
 	"github.com/abilab-dev/abilab/harness/internal/debian"
+	"github.com/abilab-dev/abilab/harness/target"
 )
 
-func TestHostMirror(t *testing.T) {
-	const otherSources = `# deb http://commented.example/debian trixie main
-deb-src http://sources.example/debian trixie main
-deb http://security.example/debian-security trixie-security main
-deb [arch=amd64 signed-by=/etc/apt/keyrings/vendor.gpg] http://vendor.example/debian trixie main
-deb http://ubuntu.example/ubuntu noble main
-deb http://contrib.example/debian trixie contrib
-`
-	for _, c := range []struct{ file, text, want string }{
-		{"sources.list", otherSources + "deb http://apt.example/apt trixie main\ndeb [arch=arm64] " +
-			"http://right.example/debian stable contrib main # ours\r\n", "http://right.example/debian"},
-		{"sources.list.d/a.sources",
-			"Types: deb\nURIs: http://off.example/debian\nSuites: trixie\nComponents: main\nEnabled: no\n\n" +
-				"types: deb-src deb\n# a comment\nuris: https://right.example/pub\n" +
-				"Suites: trixie-updates trixie\nComponents: main\n" +
-				"Signed-By: /usr/share/keyrings/debian-archive-keyring.gpg", "https://right.example/pub"},
-		{"sources.list.d/a.list", "deb mirror+file:///etc/apt/mirrors/debian.list trixie main\n",
-			"http://listed.example/debian"},
-		{"sources.list", otherSources, "--mirror"},
-	} {
-		mirror, err := debian.HostMirror(fstest.MapFS{
-			"etc/apt/" + c.file:           {Data: []byte(c.text)},
-			"etc/apt/mirrors/debian.list": {Data: []byte("# first\nhttp://listed.example/debian\tpriority:1\n")},
-		})
-		if err != nil && !strings.Contains(err.Error(), c.want) || err == nil && mirror.String() != c.want {
-			t.Errorf("got %v, %v from %q; want %s", mirror, err, c.text, c.want)
-		}
+// secondMirror returns an empty mirror with the same key.
+func (m *fakeMirror) secondMirror() *fakeMirror {
+	second := newMirror(m.t)
+	second.key, second.files = m.key, map[string][]byte{}
+	return second
+}
+
+// addSuite serves the index that was last published under another name too, below folder.
+func (m *fakeMirror) addSuite(folder, suite string) {
+	m.files[folder+strings.Replace(releasePath, "trixie", suite, 1)] = m.signed(m.key, "Codename: "+suite)
+	m.files[folder+strings.Replace(indexPath, "trixie", suite, 1)] = m.files[indexPath]
+}
+
+func recipeIn(release target.Release, name string) debian.Recipe {
+	r := recipe(name)
+	r.Release = release
+	return r
+}
+
+func TestParseMirrors(t *testing.T) {
+	g := NewWithT(t)
+	mirrors, err := debian.ParseMirrors(" http://a/debian/,https://u:p,q@b/debian, HTTP://c\r\nhttp://a/debian,")
+	g.Expect(err).NotTo(HaveOccurred())
+	g.Expect(fmt.Sprint(mirrors)).To(Equal("[http://a/debian https://u:p,q@b/debian http://c]"))
+
+	for _, list := range []string{" ", ",", "http://a/debian,ftp://b/debian", "http://a/debian,b/debian", "a"} {
+		g.Expect(debian.ParseMirrors(list)).Error().To(MatchError(ContainSubstring("http:// or https://")), list)
 	}
+}
+
+func TestDroppedReleaseCostsOnlyItselfAndASecondMirrorBringsItBack(t *testing.T) {
+	old := fakePackage{name: "old", version: "1"}
+	g, m := NewWithT(t), newMirror(t, tool, old)
+	m.addSuite("", "bullseye")
+	g.Expect(m.archive().Tree(t.Context(), "test", recipeIn("bullseye", "tool"))).Error().NotTo(HaveOccurred())
+
+	second := m.secondMirror()
+	second.files = m.files
+	m.publish(tool)
+
+	var lines []string
+	g.Expect(m.archive().UpdateAll(t.Context(), "trixie", func(line string) { lines = append(lines, line) })).
+		To(Succeed())
+	g.Expect(lines).To(HaveExactElements("trixie: updated", HavePrefix("bullseye: not updated, because no mirror")))
+	g.Expect(m.tree("tool")).Error().NotTo(HaveOccurred())
+
+	_, err := m.archive().Tree(t.Context(), "test", recipeIn("bullseye", "old"))
+	g.Expect(err).To(MatchError(MatchRegexp(`dists/bullseye/InRelease: not on the mirror.*--mirror URL,URL`)))
+	g.Expect(debian.IsAbsent(err)).To(BeTrue())
+
+	both := m.archiveAt(m.server.URL + "," + second.server.URL)
+	g.Expect(both.Tree(t.Context(), "test", recipeIn("bullseye", "old"))).To(HaveField("Packages", HaveLen(1)))
+}
+
+func TestUpdateContinuesAfterAFailureAndReportsIt(t *testing.T) {
+	g, m := NewWithT(t), newMirror(t, tool)
+	m.addSuite("", "bookworm")
+	g.Expect(m.archive().Update(t.Context(), "bookworm")).To(BeTrue())
+	delete(m.files, releasePath)
+
+	var lines []string
+	err := m.archive().UpdateAll(t.Context(), "trixie", func(line string) { lines = append(lines, line) })
+	g.Expect(err).To(MatchError(ContainSubstring("dists/trixie/InRelease: not on the mirror")))
+	g.Expect(lines).To(ConsistOf("bookworm: up to date"))
+}
+
+func TestSecondMirrorBringsBackADroppedArchitecture(t *testing.T) {
+	g, m := NewWithT(t), newMirror(t)
+	second := m.secondMirror()
+	second.publish(tool)
+	m.files[releasePath] = m.clearsigned(m.key, "Codename: trixie\n")
+
+	g.Expect(m.tree("tool")).Error().To(MatchError(ContainSubstring("binary-amd64/Packages.xz is not on the mirror")))
+	g.Expect(m.archiveAt(m.server.URL+","+second.server.URL).Tree(t.Context(), "test", recipe("tool"))).
+		To(HaveField("Packages", HaveLen(1)))
+}
+
+func TestBadMirrorIsPassedOver(t *testing.T) {
+	for name, handler := range map[string]http.HandlerFunc{
+		"forbidden":     answer(http.StatusForbidden, ""),
+		"wrong content": answer(http.StatusOK, ""),
+		"overloaded":    answer(http.StatusServiceUnavailable, ""),
+	} {
+		t.Run(name, func(t *testing.T) {
+			g, good := NewWithT(t), newMirror(t, tool)
+			bad := good.secondMirror()
+			for path := range good.files {
+				bad.handlers[path] = handler
+			}
+
+			g.Expect(good.archiveAt(bad.server.URL+" "+good.server.URL).Tree(t.Context(), "test", recipe("tool"))).
+				To(HaveField("Packages", HaveLen(1)))
+			if name == "overloaded" {
+				g.Expect(bad.requests).To(HaveLen(1), "later files do not wait for a failing mirror")
+			}
+		})
+	}
+}
+
+func TestFileIsNotAbsentIfAMirrorCouldNotBeAsked(t *testing.T) {
+	g, m := NewWithT(t), newMirror(t)
+	dead := m.secondMirror()
+	dead.server.Close()
+
+	_, err := m.archiveAt(m.server.URL+","+dead.server.URL).Update(t.Context(), "bullseye")
+	g.Expect(err).To(MatchError(MatchRegexp(`not on the mirror; fetching .*cannot reach the mirror`)))
+	g.Expect(debian.IsAbsent(err)).To(BeFalse())
+}
+
+func TestMirrorThatWorkedIsRememberedUntilEverythingIsPruned(t *testing.T) {
+	g, m := NewWithT(t), newMirror(t, tool)
+	update := func(addresses string) error {
+		_, err := m.archiveAt(addresses).Update(t.Context(), "trixie")
+		return err
+	}
+
+	g.Expect(update(m.server.URL + "/typo")).NotTo(Succeed())
+	g.Expect(update(strings.Replace(m.server.URL, "//", "//token:secret@", 1))).To(Succeed())
+	g.Expect(update("")).To(MatchError(ContainSubstring("name no Debian mirror")))
+
+	g.Expect(update(m.server.URL)).To(Succeed())
+	g.Expect(update("")).To(Succeed())
+	g.Expect(update(m.server.URL+"/typo")).NotTo(Succeed(), "a given mirror replaces the remembered ones")
+
+	// Prune a copy, because this cache is open.
+	copied := filepath.Join(t.TempDir(), "cache")
+	g.Expect(os.CopyFS(copied, os.DirFS(m.cache))).To(Succeed())
+	g.Expect(cache.Prune(t.Context(), copied, time.Now(), nil)).Error().NotTo(HaveOccurred())
+	g.Expect(debian.RememberedMirrors(copied)).To(HaveLen(1))
+
+	g.Expect(cache.Prune(t.Context(), copied, time.Now().AddDate(1, 0, 0), nil)).Error().NotTo(HaveOccurred())
+	g.Expect(debian.RememberedMirrors(copied)).To(BeEmpty())
+	m.cache = copied
+	g.Expect(m.archive().Pinned("trixie")).To(BeFalse())
+}
+
+func TestSecurityArchiveIsBesideAGivenMirrorOrInAptSources(t *testing.T) {
+	g, m := NewWithT(t), newMirror(t, tool)
+	m.addSuite("/debian-security", "trixie-security")
+	update := func(addresses, sources string) error {
+		m.cache = t.TempDir()
+		archive := m.archiveAt(addresses)
+		archive.Host = fstest.MapFS{"etc/apt/sources.list": {Data: []byte(sources)}}
+		_, err := archive.Update(t.Context(), "trixie-security")
+		return err
+	}
+
+	mainSource := "deb " + m.server.URL + "/debian trixie main\n"
+	g.Expect(update(m.server.URL+"/debian", "")).To(Succeed())
+	g.Expect(update(m.server.URL+"/other,"+m.server.URL+"/debian-security/", "")).To(Succeed())
+	g.Expect(update("", mainSource+"deb "+m.server.URL+"/debian-security bookworm-security main")).To(Succeed())
+	g.Expect(update("", mainSource)).To(Satisfy(debian.IsAbsent))
 }

@@ -14,7 +14,6 @@ import (
 	"github.com/ProtonMail/go-crypto/openpgp/clearsign"
 	"pault.ag/go/debian/control"
 
-	"github.com/abilab-dev/abilab/harness/internal/cache"
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
@@ -47,12 +46,10 @@ func (a *Archive) cachedRelease(ctx context.Context, release target.Release) (re
 	return nil, fmt.Errorf("%s's index cannot be read back from the cache", release)
 }
 
-// readCachedRelease returns a release's InRelease from the cache. The file starts with its own hash, so that damage is
-// detected.
+// readCachedRelease returns a release's InRelease from the cache, unless it is missing or damaged.
 func (a *Archive) readCachedRelease(release target.Release) (releaseFile, bool) {
-	content, err := a.cache.ReadNamedFile(string(release))
-	key, text, _ := bytes.Cut(content, []byte("\n"))
-	return text, err == nil && string(key) == cache.Key(string(text))
+	text, err := a.cache.ReadNamedFile(string(release))
+	return text, err == nil
 }
 
 // Pinned reports whether the cache contains the release's InRelease file, which fixes the package versions.
@@ -77,8 +74,7 @@ func (a *Archive) Update(ctx context.Context, release target.Release) (changed b
 	}
 
 	old, _ := a.readCachedRelease(release)
-	content := append([]byte(cache.Key(string(text))+"\n"), text...)
-	return !bytes.Equal(old, text), a.cache.WriteNamedFile(string(release), content)
+	return !bytes.Equal(old, text), a.cache.WriteNamedFile(string(release), text)
 }
 
 // refresh updates a release at most once in a process.

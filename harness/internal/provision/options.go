@@ -27,7 +27,7 @@ const PoisonArgs = "slub_debug=FZP,kmalloc-*,memdup_user-* init_on_alloc=0"
 // Options are the user's choices, validated.
 type Options struct {
 	CacheDir string
-	Mirror   string // empty for the mirror in the host's apt sources
+	Mirror   string // a list for debian.ParseMirrors; empty for the remembered mirrors and apt's
 	Runner   toolbox.Runner
 	Accel    accel.Mode
 	// TimeoutFactor multiplies every timeout.
@@ -54,7 +54,7 @@ type Options struct {
 // environment variable. The cache folder always comes from the environment.
 func NewOptions(mirror, runner, accelerator string) (o Options, err error) {
 	if o.Mirror = cmp.Or(mirror, os.Getenv(MirrorVariable)); o.Mirror != "" {
-		if _, err := debian.ParseMirror(o.Mirror); err != nil {
+		if _, err := debian.ParseMirrors(o.Mirror); err != nil {
 			return o, err
 		}
 	}

@@ -1,0 +1,78 @@
+package debian
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/abilab-dev/abilab/harness/internal/cache"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+// UpdateAll updates the index of required and of every other release in the cache, and calls printLine with a line for
+// each. It continues after a failure. A release that has left the mirrors is no failure, unless it is required: its
+// cached packages still work, and fetching another fails only the targets that need it.
+func (a *Archive) UpdateAll(ctx context.Context, required target.Release, printLine func(string)) error {
+	if _, err := a.mirrors(); err != nil {
+		return err
+	}
+
+	releases := []target.Release{required}
+	for _, name := range cache.NamedFiles(a.cache.Root()) {
+		release := target.Release(name)
+		text, _ := a.readCachedRelease(release)
+		isIndex := bytes.Contains(text, []byte("\nSHA256:")) // the cache has other named files too
+
+		// The debug archive's index is refreshed when it lacks a wanted version.
+		if isIndex && release != required && !isDebugSuite(release) {
+			releases = append(releases, release)
+		}
+	}
+
+	var failures []error
+	for _, release := range releases {
+		switch changed, err := a.Update(ctx, release); {
+		case ctx.Err() != nil:
+			return context.Cause(ctx)
+		case IsAbsent(err) && release != required:
+			printLine(fmt.Sprintf("%s: not updated, because no mirror has it (add one with --mirror URL,URL)", release))
+		case err != nil:
+			failures = append(failures, err)
+		case changed:
+			printLine(string(release) + ": updated")
+		default:
+			printLine(string(release) + ": up to date")
+		}
+	}
+	return errors.Join(failures...)
+}
+
+// indexFile describes an index of a release, such as main/binary-armel/Packages.xz. Debian moves an architecture off
+// its mirrors before the rest of the release, so if the pinned InRelease lacks the index, another mirror's may list it.
+func (a *Archive) indexFile(
+	ctx context.Context, pinned releaseFile, release target.Release, name string,
+) (RemoteFile, error) {
+	file, err := pinned.file(release, name)
+	if err == nil {
+		return file, nil
+	}
+
+	err = a.get(ctx, "dists/"+string(release)+"/InRelease", func(body io.Reader) error {
+		signed, err := io.ReadAll(io.LimitReader(body, maxReleaseBytes))
+		if err != nil {
+			return err
+		}
+
+		other, err := verifyRelease(signed, a.Keys, release)
+		if err != nil {
+			return err
+		}
+		if file, err = other.file(release, name); err != nil {
+			return fmt.Errorf("%s is %w", name, errNotFound)
+		}
+		return nil
+	})
+	return file, err
+}
