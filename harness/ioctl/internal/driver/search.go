@@ -176,8 +176,8 @@ func (st *step) isOrdinaryCall() bool {
 	return st.credentials == asRoot && !st.garbage && (st.placement == beforeGuard || st.placement == whereSetupChose)
 }
 
-// findArguments looks for calls that succeed, and for each further path through the driver. acceptedValues has values that
-// succeeded during discovery, or is nil.
+// findArguments looks for calls that succeed, and for each further path through the driver. acceptedValues has
+// values that succeeded during discovery, or is nil.
 func (s *search) findArguments(acceptedValues values, mayUseOthers bool) {
 	s.budget = s.effort.pick(150, 250, 700)
 	s.run(s.seeds(acceptedValues)...)
