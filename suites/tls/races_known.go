@@ -82,6 +82,16 @@ func splitKnownBugPair(g *Guest, r race) []race {
 	return []race{r.without(opCreate), onlyCreate}
 }
 
+// avoidFailureAtChunkEnd loads more modules before a race in which a dlopen fails, if the failing library could get the
+// first module id after glibc's first slotinfo chunk. That would trigger the bug of tls/failed-dlopen-many-modules,
+// which needs no second thread.
+func avoidFailureAtChunkEnd(g *Guest, r race) race {
+	if g.Is(Glibc) && r.has(opDlopenFailing) && r.extraModules >= almostFullChunk {
+		r.extraModules = slotinfoEntries
+	}
+	return r
+}
+
 // knownRaceOptions stops forked children from using pthread keys if the libc has the bug of tls/race-keys-with-fork. It
 // does not affect that check itself.
 func knownRaceOptions(g *Guest, races []race) []Option {

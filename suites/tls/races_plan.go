@@ -107,8 +107,12 @@ func (r race) argument(random *rand.Rand) string {
 	return strings.Join(words, " ")
 }
 
-// slotinfoEntries is about the number of modules that fit in the first chunk of glibc's slotinfo list.
-const slotinfoEntries = 64
+const (
+	// slotinfoEntries is about the number of modules that fit in the first chunk of glibc's slotinfo list.
+	slotinfoEntries = 64
+	// almostFullChunk is a number of extra modules that leaves a few entries of that chunk for the race's own libraries.
+	almostFullChunk = slotinfoEntries - 12
+)
 
 // varied returns a random variation of the race, for runs with a higher effort. The variation may have fewer contenders
 // (so that they cannot hide each other's effects), other periods, stops at memory reads as well as writes, or a number
@@ -138,7 +142,7 @@ func (r race) varied(random *rand.Rand) race {
 	case 1:
 		r.extraModules = dtvSurplus - 6 + random.IntN(8)
 	case 2:
-		r.extraModules = slotinfoEntries - 12 + random.IntN(10)
+		r.extraModules = almostFullChunk + random.IntN(10)
 	case 3:
 		r.contenders, r.skippedStops = every(oneRunPerStop, r.contenders[0].operation), random.IntN(100)
 	}

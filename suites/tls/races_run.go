@@ -74,7 +74,7 @@ func expectNoRaces(g *Guest, planned []race) {
 	found.run(g.As("default"), random, racesForTarget(g, races), options...)
 
 	for i := range (g.Effort() - 1) * 2 {
-		varied := races[random.IntN(len(races))].varied(random)
+		varied := avoidFailureAtChunkEnd(g, races[random.IntN(len(races))].varied(random))
 		found.run(g.As(fmt.Sprint("varied", i)), random, []race{varied}, options...)
 	}
 	found.expectNoFailure(g)
