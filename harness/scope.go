@@ -48,7 +48,7 @@ func Since(release target.Release) Condition {
 }
 
 func notBefore(a, b target.Release) bool {
-	return slices.Index(target.Releases, a) >= slices.Index(target.Releases, b)
+	return slices.Index(target.AllReleases, a) >= slices.Index(target.AllReleases, b)
 }
 
 // Except selects the targets that a condition does not.

@@ -18,7 +18,7 @@ var (
 	hostFlags   = []string{"module", "mirror", "runner", "accel", "timeout-factor"}
 )
 
-var oneReleaseUsage = "the Debian `release`: " + target.Join(target.Releases) + " (default trixie)"
+var oneReleaseUsage = "the Debian `release`: " + target.Join(target.AllReleases) + " (default trixie)"
 
 // describeOneTarget sets the help of the target flags for a command that takes one target, and names their defaults.
 func describeOneTarget(flags *pflag.FlagSet, arch, abi, libc string) {

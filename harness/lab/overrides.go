@@ -4,6 +4,8 @@
 package lab
 
 import (
+	"cmp"
+
 	"github.com/abilab-dev/abilab/harness/internal/build"
 	"github.com/abilab-dev/abilab/harness/internal/hosttools"
 	"github.com/abilab-dev/abilab/harness/internal/kernel"
@@ -47,7 +49,7 @@ func (o Overrides) targetFlags(t target.Target) []string {
 		return []string{"--system", s.Name, "--libc", string(t.Libc)}
 	}
 
-	libc := string(t.Libc)
+	libc := cmp.Or(string(t.LibcFrom), string(t.Libc))
 	if o.Libc != nil {
 		libc = o.Libc.Path
 	}

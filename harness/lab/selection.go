@@ -1,6 +1,7 @@
 package lab
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -16,13 +17,15 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// Selection is what a user typed to select targets, a kernel and a libc. Its Libc may be a path.
+// Selection is what a user typed to select targets, a kernel and a libc. Its Libc may be a release or a path.
 type Selection struct {
 	target.Selection
 	Kernel  []string // a release, a path, or the paths of several .debs
 	Kconfig []string // config options, or files that list them
 	Systems []string // comma-separated names of built-in systems, or paths of system files
 	Guest   Guest
+
+	libcFrom target.Release // set if Libc named a release that adds a newer glibc to the selected one
 }
 
 func (s Selection) libcIsPath() bool {
@@ -51,9 +54,12 @@ func (s Selection) Resolve() (targets []target.Target, user Overrides, err error
 	}
 
 	if s.libcIsPath() {
-		if err = s.locateLibc(&user); err != nil {
-			return nil, user, err
-		}
+		err = s.locateLibc(&user)
+	} else if systems == nil {
+		err = s.resolveLibcRelease()
+	}
+	if err != nil {
+		return nil, user, err
 	}
 
 	if user.Systems = systems; systems != nil {
@@ -92,7 +98,7 @@ func (s Selection) applyOverrides(
 ) (_ []target.Target, err error) {
 	for i := range targets {
 		targets[i].Kernel, targets[i].OwnKernel, targets[i].OwnLibc = release, user.Kernel != nil, user.Libc != nil
-		targets[i].OneCPU = s.Guest.CPUs == 1
+		targets[i].LibcFrom, targets[i].OneCPU = s.libcFrom, s.Guest.CPUs == 1
 	}
 
 	if user.Kernel != nil && user.Kernel.Arch != "" {
@@ -150,6 +156,25 @@ func (s *Selection) locateKernel() (user Overrides, err error) {
 		user.Kconfig = append(user.Kconfig, lines...)
 	}
 	return user, nil
+}
+
+// resolveLibcRelease handles a --libc that names a release, and so means that release's glibc.
+func (s *Selection) resolveLibcRelease() error {
+	release, _ := target.ParseRelease(s.Libc)
+	if release == "" {
+		return nil
+	}
+
+	selected, _ := target.ParseRelease(cmp.Or(s.Release, string(release.Base())))
+	if selected != release && selected != release.Base() {
+		return fmt.Errorf("%s's glibc goes with the compiler and packages of %s: leave out --release, "+
+			"and choose the kernel with --kernel", release, release.Base())
+	}
+
+	if s.Release, s.Libc = string(selected), string(target.Glibc); release != selected {
+		s.libcFrom = release
+	}
+	return nil
 }
 
 func (s *Selection) locateLibc(user *Overrides) (err error) {

@@ -112,11 +112,13 @@ func (s *Setup) AllFlags() []Flag {
 	}
 
 	return []Flag{
-		commaList("release", &s.Release, "Debian releases: "+target.Join(target.Releases)+" or all (default trixie)"),
+		commaList("release", &s.Release,
+			"Debian releases: "+target.Join(target.AllReleases)+", or all for the stable ones (default trixie)"),
 		commaList("arch", &s.Arch, "kernel architectures: "+target.Join(target.Arches)),
 		commaList("abi", &s.ABI, "program ABIs: "+target.Join(target.ABIs)),
 		commaList("libc", &s.Libc,
-			target.Join(target.Libcs)+", or the path of your own: a source tree, a build folder or a DESTDIR"),
+			target.Join(target.Libcs)+", experimental for its glibc, "+
+				"or the path of your own: a source tree, a build folder, a DESTDIR or .debs"),
 		repeated("kernel", &s.Kernel,
 			"another release's kernel, or the `path` of your own: a source tree, a build folder, an image or .debs"),
 		repeated("kconfig", &s.Kconfig, "a config `option` or fragment for a kernel source tree; repeatable"),

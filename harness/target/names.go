@@ -13,7 +13,7 @@ var aliases = map[string]ABI{
 }
 
 // ParseRelease reads a release's name, in any letter case.
-func ParseRelease(name string) (Release, error) { return parse("release", name, Releases) }
+func ParseRelease(name string) (Release, error) { return parse("release", name, AllReleases) }
 
 // ParseArch reads an architecture's name or alias, in any letter case.
 func ParseArch(name string) (Arch, error) { return parse("arch", name, Arches) }

@@ -10,9 +10,6 @@ import (
 	"runtime"
 )
 
-// Release is a Debian release: a kernel, libcs and a compiler that belong together.
-type Release string
-
 // Arch is a kernel's architecture.
 type Arch string
 
@@ -21,13 +18,6 @@ type ABI string
 
 // Libc is a C library's name.
 type Libc string
-
-// The releases.
-const (
-	Bullseye Release = "bullseye"
-	Bookworm Release = "bookworm"
-	Trixie   Release = "trixie"
-)
 
 // The architectures.
 const (
@@ -55,10 +45,9 @@ const (
 
 // The values that Debian's targets have, in display order.
 var (
-	Releases = []Release{Bullseye, Bookworm, Trixie}
-	Arches   = []Arch{ArchAMD64, ArchARMv7, ArchARM64}
-	ABIs     = []ABI{AMD64, I386, X32, ARMv7, ARM64}
-	Libcs    = []Libc{Glibc, Musl}
+	Arches = []Arch{ArchAMD64, ArchARMv7, ArchARM64}
+	ABIs   = []ABI{AMD64, I386, X32, ARMv7, ARM64}
+	Libcs  = []Libc{Glibc, Musl}
 )
 
 // AllArches and AllABIs also include the values that only --system can select.
@@ -72,16 +61,6 @@ var (
 	CompatArches = []Arch{ArchAMD64, ArchARM64}
 	CompatABIs   = []ABI{I386, X32, ARMv7}
 )
-
-var releaseTable = map[Release]struct{ gcc, linux string }{
-	Bullseye: {"10", "5.10"}, Bookworm: {"12", "6.1"}, Trixie: {"14", "6.12"},
-}
-
-// GCC is the major version of the compiler that built the release.
-func (r Release) GCC() string { return releaseTable[r].gcc }
-
-// Linux is the series of the release's kernel.
-func (r Release) Linux() string { return releaseTable[r].linux }
 
 // ArchInfo describes how to fetch, build and boot an architecture's kernel.
 type ArchInfo struct {

@@ -17,6 +17,7 @@ type Target struct {
 	// These fields replace the release's kernel or libc. They are not part of the target's id, so runs with and without
 	// a replacement can be compared.
 	Kernel             Release // another release's kernel, or empty
+	LibcFrom           Release // a release that adds a newer libc to Release, or empty
 	OwnKernel, OwnLibc bool
 	// OneCPU is set if the user asked for a guest with one CPU.
 	OneCPU bool
@@ -27,6 +28,9 @@ type Target struct {
 
 // KernelRelease is the release whose kernel runs, unless that is the user's own.
 func (t Target) KernelRelease() Release { return cmp.Or(t.Kernel, t.Release) }
+
+// LibcRelease is the release whose libc and other packages are in the guest, unless the libc is the user's own.
+func (t Target) LibcRelease() Release { return cmp.Or(t.LibcFrom, t.Release) }
 
 // HasDebianPackages reports whether Debian's binary packages are built for the target's ABI and libc.
 func (t Target) HasDebianPackages() bool {
@@ -64,7 +68,7 @@ func (t Target) Validate() error {
 }
 
 // Selection is the user's choice of targets. Each field is a comma-separated list or "all". An empty field means trixie
-// for Release and "all" for the rest.
+// for Release and "all" for the rest. For Release, "all" means the stable releases.
 type Selection struct {
 	Release, Arch, ABI, Libc string
 }
@@ -76,16 +80,19 @@ func (s Selection) Targets() ([]Target, error) {
 		s.Release = string(Trixie)
 	}
 
-	releases, releaseErr := parseList("release", s.Release, Releases)
+	releases, releaseErr := parseList("release", s.Release, AllReleases)
 	arches, archErr := parseList("arch", s.Arch, Arches)
 	abis, abiErr := parseList("ABI", s.ABI, ABIs)
 	libcs, libcErr := parseList("libc", s.Libc, Libcs)
 	if err := cmp.Or(releaseErr, archErr, abiErr, libcErr); err != nil {
 		return nil, err
 	}
+	if releases == nil {
+		releases = Releases
+	}
 
 	var validTargets, invalidTargets []Target
-	for _, release := range selected(Releases, releases) {
+	for _, release := range selected(AllReleases, releases) {
 		for _, arch := range selected(Arches, arches) {
 			for _, abi := range selected(nativeFirst(arch), abis) {
 				for _, libc := range selected(Libcs, libcs) {

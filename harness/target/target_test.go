@@ -39,7 +39,7 @@ func TestInvalidSelectionErrorsGiveTheCause(t *testing.T) {
 		{Arch: "arm64,amd64", ABI: "armv7"}: "an amd64 kernel does not run armv7 programs",
 		{ABI: "x32", Libc: "musl"}:          "no musl for x32",
 		{Arch: "i386"}:                      `unknown arch "i386"`,
-		{Release: "sid"}:                    "choose from bullseye, bookworm, trixie",
+		{Release: "woody"}:                  "choose from bullseye, bookworm, trixie",
 		{Libc: "glibc,"}:                    `unknown libc ""`,
 	} {
 		if got, err := selection.Targets(); err == nil || !strings.Contains(err.Error(), want) {

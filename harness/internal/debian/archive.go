@@ -111,30 +111,50 @@ func (e staleIndexError) Unwrap() error { return e.error }
 
 // Tree downloads and unpacks the packages of a recipe, unless the result is already cached. label names the tree in
 // progress messages.
-func (a *Archive) Tree(ctx context.Context, label string, recipe Recipe) (Tree, error) {
-	inRelease, err := a.cachedRelease(ctx, recipe.Release)
-	if err != nil {
-		return Tree{}, err
-	}
-
-	tree, err := a.tree(ctx, label, recipe, inRelease)
-	// The debug archive has its own cached index, which may be older than the main archive's and so lack the wanted
-	// version.
-	debugIndexIsOld := isDebugSuite(recipe.Release) && errors.Is(err, errNoPackage)
-	if !errors.Is(err, errNotFound) && !errors.As(err, &staleIndexError{}) && !debugIndexIsOld {
-		return tree, err
-	}
-	if err := a.refresh(ctx, recipe.Release); err != nil {
-		return Tree{}, err
-	}
-	if inRelease, err = a.cachedRelease(ctx, recipe.Release); err != nil {
-		return Tree{}, err
-	}
-	return a.tree(ctx, label, recipe, inRelease)
+func (a *Archive) Tree(ctx context.Context, label string, recipe Recipe) (tree Tree, err error) {
+	err = a.withSuites(ctx, recipe.Release, func(suites []suite) (err error) {
+		tree, err = a.tree(ctx, label, recipe, suites)
+		return err
+	})
+	return tree, err
 }
 
-func (a *Archive) tree(ctx context.Context, label string, recipe Recipe, inRelease releaseFile) (Tree, error) {
-	packages, err := a.resolve(ctx, recipe, inRelease)
+// Resolve returns the packages that Tree would unpack. It downloads only indexes.
+func (a *Archive) Resolve(ctx context.Context, recipe Recipe) (packages []Package, err error) {
+	err = a.withSuites(ctx, recipe.Release, func(suites []suite) (err error) {
+		packages, err = a.resolve(ctx, recipe, suites)
+		return err
+	})
+	return packages, err
+}
+
+// withSuites calls work with a release's suites. If the mirror no longer has what they list, it refreshes them and
+// calls work again.
+func (a *Archive) withSuites(ctx context.Context, release target.Release, work func([]suite) error) error {
+	suites, err := a.suites(ctx, release)
+	if err != nil {
+		return err
+	}
+
+	err = work(suites)
+	// The debug archive has its own cached index, which may be older than the main archive's and so lack the wanted
+	// version.
+	debugIndexIsOld := isDebugSuite(release) && errors.Is(err, errNoPackage)
+	if !errors.Is(err, errNotFound) && !errors.As(err, &staleIndexError{}) && !debugIndexIsOld {
+		return err
+	}
+
+	if err := cmp.Or(a.refresh(ctx, release.Base()), a.refresh(ctx, release)); err != nil {
+		return err
+	}
+	if suites, err = a.suites(ctx, release); err != nil {
+		return err
+	}
+	return work(suites)
+}
+
+func (a *Archive) tree(ctx context.Context, label string, recipe Recipe, suites []suite) (Tree, error) {
+	packages, err := a.resolve(ctx, recipe, suites)
 	if err != nil {
 		return Tree{}, err
 	}
@@ -166,19 +186,19 @@ func treeKey(recipe Recipe, packages []Package) string {
 
 // Has reports whether Tree would return without downloading or unpacking a package.
 func (a *Archive) Has(ctx context.Context, recipe Recipe) bool {
-	inRelease, err := a.cachedRelease(ctx, recipe.Release)
+	suites, err := a.suites(ctx, recipe.Release)
 	if err != nil {
 		return false
 	}
 
-	packages, err := a.resolve(ctx, recipe, inRelease)
+	packages, err := a.resolve(ctx, recipe, suites)
 	return err == nil && a.cache.Has(cache.Trees, treeKey(recipe, packages))
 }
 
 // resolve returns a recipe's packages with their dependencies. The list is cached, so that later runs read no index.
-func (a *Archive) resolve(ctx context.Context, recipe Recipe, inRelease releaseFile) ([]Package, error) {
+func (a *Archive) resolve(ctx context.Context, recipe Recipe, suites []suite) ([]Package, error) {
 	const name = "packages.json"
-	key := cache.Key(name, string(inRelease), fmt.Sprint(recipe))
+	key := cache.Key(name, suitesKey(suites), fmt.Sprint(recipe))
 	dir, err := a.cache.Dir(ctx, cache.Indexes, key, func(dir string) error {
 		// Package indexes are large, so this semaphore also limits how many are in memory at once.
 		if err := a.cpuSlots.Acquire(ctx, 1); err != nil {
@@ -189,7 +209,7 @@ func (a *Archive) resolve(ctx context.Context, recipe Recipe, inRelease releaseF
 		indexes := map[string]index{}
 		packages, err := dependencyClosure(recipe, func(arch string) (_ index, err error) {
 			if indexes[arch] == "" {
-				indexes[arch], err = a.index(ctx, inRelease, recipe.Release, arch)
+				indexes[arch], err = a.mergedIndex(ctx, suites, arch)
 			}
 			return indexes[arch], err
 		})

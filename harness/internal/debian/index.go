@@ -43,10 +43,12 @@ const (
 	columns
 )
 
+func packagesFile(arch string) string { return "main/binary-" + arch + "/Packages.xz" }
+
 func (a *Archive) index(
 	ctx context.Context, inRelease releaseFile, release target.Release, arch string,
 ) (index, error) {
-	file, err := a.indexFile(ctx, inRelease, release, "main/binary-"+arch+"/Packages.xz")
+	file, err := a.indexFile(ctx, inRelease, release, packagesFile(arch))
 	if err != nil {
 		return "", err
 	}

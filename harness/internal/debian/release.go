@@ -2,6 +2,7 @@ package debian
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -106,7 +107,7 @@ func verifyRelease(signed []byte, keys fs.FS, release target.Release) (releaseFi
 	if err != nil {
 		return nil, err
 	}
-	if codename := fields.Values["Codename"]; codename != string(release) {
+	if codename := fields.Values["Codename"]; codename != cmp.Or(release.Info().Codename, string(release)) {
 		return nil, fmt.Errorf("it is the index of %q, not of %s", codename, release)
 	}
 

@@ -99,10 +99,10 @@ func CheckABI(cc string, abi target.ABI) error {
 	return nil
 }
 
-// ReleaseCompiler returns the host's gcc for arch. It prefers the gcc version of the given release.
-func (h *Tools) ReleaseCompiler(ctx context.Context, release target.Release, arch target.Arch) (build.Compiler, error) {
+// GCC returns the host's gcc for arch. It prefers the given major version, which may be empty.
+func (h *Tools) GCC(ctx context.Context, version string, arch target.Arch) (build.Compiler, error) {
 	prefix, name := arch.Info().Triple+"-", "gcc"+h.CrossSuffix(arch)
-	commands := []string{prefix + "gcc-" + release.GCC(), prefix + "gcc"}
+	commands := []string{prefix + "gcc-" + version, prefix + "gcc"}
 	if arch == h.Arch {
 		commands, prefix = append(commands, "gcc"), ""
 	}

@@ -3,6 +3,7 @@ package kernel
 import (
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/abilab-dev/abilab/harness/internal/strutil"
@@ -22,6 +23,13 @@ func (c Config) Value(option string) string {
 		_, rest, _ = strings.Cut(string(c), "\n"+option+"=")
 	}
 	return strings.Trim(strutil.FirstLine(rest), "\"\r")
+}
+
+// GCCVersion returns the major version of the gcc that the kernel was configured with. It is "0" for clang.
+func (c Config) GCCVersion() string {
+	const perMajorVersion = 1_00_00
+	version, _ := strconv.Atoi(c.Value("CONFIG_GCC_VERSION"))
+	return strconv.Itoa(version / perMajorVersion)
 }
 
 // Has reports whether an option, such as CONFIG_COMPAT, is built in or is a module. For an option that was renamed,

@@ -37,7 +37,7 @@ func Locate(paths []string) (*Input, error) {
 		var err error
 		if paths[i], err = hostpath.Real(userPath); err != nil {
 			return nil, fmt.Errorf("--kernel %s is neither a release (%s) nor a path: %w",
-				userPath, target.Join(target.Releases), err)
+				userPath, target.Join(target.AllReleases), err)
 		}
 	}
 

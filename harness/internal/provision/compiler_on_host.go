@@ -90,25 +90,31 @@ func (p *Provisioner) withoutIncludeFolder(ctx context.Context, dir string) (str
 func (p *Provisioner) compilerOnHost(ctx context.Context, t target.Target, withLTO bool) ([]string, error) {
 	arch := t.ABI.Info().Compiler
 	if p.options.Runner == toolbox.Host {
-		compiler, err := p.hostTools.ReleaseCompiler(ctx, t.Release, arch)
+		compiler, err := p.hostTools.GCC(ctx, t.Release.GCC(), arch)
 		return strings.Fields(compiler.Command), err
 	}
 
-	tree, _, err := p.compilerTree(ctx, t.Release, arch, "compiler")
+	version, err := p.gccVersion(ctx, t.Release)
+	if err != nil {
+		return nil, err
+	}
+
+	g := debianGCC{t.Release, version}
+	tree, _, err := p.compilerTree(ctx, g, arch, "compiler")
 	if err != nil {
 		return nil, err
 	}
 
 	var lto debian.Tree
 	if withLTO {
-		if lto, _, err = p.compilerTree(ctx, t.Release, arch, "lto"); err != nil {
+		if lto, _, err = p.compilerTree(ctx, g, arch, "lto"); err != nil {
 			return nil, err
 		}
 	}
 
 	host := p.hostTools.Arch.Native().Info()
 	loader := []string{tree.Dir + host.GlibcLoader, "--library-path", tree.Dir + host.GlibcDir}
-	gcc := tree.Dir + "/usr/bin/" + arch.Info().Triple + "-gcc-" + t.Release.GCC()
+	gcc := tree.Dir + "/usr/bin/" + arch.Info().Triple + "-" + g.name()
 
 	key := cache.Key("compiler scripts", shellword.Quote(loader...), lto.Dir)
 	scripts, err := p.cache.Dir(ctx, cache.Builds, key, func(dir string) error {

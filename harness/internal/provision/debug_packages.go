@@ -47,7 +47,7 @@ func (p *Provisioner) LibcDebugDir(ctx context.Context, t target.Target) (string
 		return "", err
 	}
 
-	archive, release, name := p.archive, t.Release, "libc6-dbg"
+	archive, release, name := p.archive, t.LibcRelease(), "libc6-dbg"
 	switch multilib := t.ABI.Info().Multilib; {
 	case t.Libc == target.Musl:
 		archive, release, name = archive.Debug(), debian.DebugSuite(release), "musl-dbgsym"

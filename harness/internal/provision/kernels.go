@@ -78,7 +78,7 @@ func (p *Provisioner) packagedKernel(ctx context.Context, t target.Target) (*ker
 	tarballs := hostpath.Glob(tree.Dir, "usr/src/linux-source-*.tar.*")
 	if len(tarballs) != 1 {
 		return nil, s.Errorf("debian.kernel_source", "%s is not a package such as linux-source-%s", name,
-			t.Release.Linux())
+			target.Trixie.Linux())
 	}
 
 	compiler, err := p.sourceTreeCompiler(ctx, t, t.Arch)

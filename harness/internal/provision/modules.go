@@ -41,11 +41,13 @@ func (p *Provisioner) Kbuild(ctx context.Context, t target.Target, boot Boot) (k
 		return kbuild, fmt.Errorf("the mirror replaced kernel %s during this run: run again", k.Name)
 	}
 
-	compiler, err := p.compiler(ctx, t, t.KernelRelease(), t.Arch, "compiler")
-	if gccName := "gcc-" + t.KernelRelease().GCC(); err == nil && !strings.HasSuffix(compiler.Command, gccName) {
+	// In a release that still changes, the kernel is not always built with the default gcc.
+	gcc := debianGCC{t.KernelRelease(), k.Config.GCCVersion()}
+	compiler, err := p.gccCompiler(ctx, t, gcc, t.Arch, "compiler")
+	if err == nil && !strings.HasSuffix(compiler.Command, gcc.name()) {
 		err = fmt.Errorf("modules for %s's kernel need the package %s%s on the host; "+
 			"or choose the --release that has your compiler",
-			t.KernelRelease(), gccName, p.hostTools.CrossSuffix(t.Arch))
+			t.KernelRelease(), gcc.name(), p.hostTools.CrossSuffix(t.Arch))
 	}
 	return build.Kbuild{Kernel: &kernelWithHeaders, Compiler: compiler, Key: headers.Key}, err
 }
@@ -79,12 +81,20 @@ func (p *Provisioner) userKbuild(
 	// the host. If the host lacks that compiler, and the kernel came as packages that Debian's gcc built, use the same
 	// gcc in a toolbox.
 	kbuild.Compiler, err = p.hostTools.CompilerThatBuilt(ctx, k)
-	for _, release := range target.Releases {
-		if err != nil && input.Packages != nil &&
-			strings.Contains(k.Config.Value(kernel.CompilerOption), "(Debian "+release.GCC()+".") {
-			kbuild.Compiler, err = p.compiler(ctx, t, release, t.Arch, "compiler")
-			break
-		}
+	if gcc, ok := debianGCCThatBuilt(k); ok && err != nil && input.Packages != nil {
+		kbuild.Compiler, err = p.gccCompiler(ctx, t, gcc, t.Arch, "compiler")
 	}
 	return kbuild, err
+}
+
+// debianGCCThatBuilt returns the gcc that built a kernel, if it was one of Debian's. sid has the versions that are the
+// default of no stable release.
+func debianGCCThatBuilt(k *kernel.Kernel) (gcc debianGCC, ok bool) {
+	gcc = debianGCC{target.Sid, k.Config.GCCVersion()}
+	for _, release := range target.Releases {
+		if release.GCC() == gcc.version {
+			gcc.release = release
+		}
+	}
+	return gcc, strings.Contains(k.Config.Value(kernel.CompilerOption), "(Debian "+gcc.version+".")
 }

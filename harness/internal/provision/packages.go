@@ -28,7 +28,8 @@ func (p *Provisioner) packageTree(ctx context.Context, t target.Target, recipe s
 
 	arch := t.ABI.Info().Debian
 	tree, err := p.tree(ctx, treeRequest{
-		recipe: recipe, label: strings.Join(names, ", ") + " for " + arch, release: t.Release, arch: arch, extra: names,
+		recipe: recipe, label: strings.Join(names, ", ") + " for " + arch, release: t.LibcRelease(), arch: arch,
+		extra: names,
 	})
 	if err != nil {
 		return tree, fmt.Errorf("--package: %w", err)
@@ -75,7 +76,9 @@ func (p *Provisioner) guestPackages(ctx context.Context, t target.Target) (packa
 	}
 
 	arch := t.ABI.Info().Debian
-	glibc, err := p.tree(ctx, treeRequest{recipe: "libc6", label: "libc6 for " + arch, release: t.Release, arch: arch})
+	glibc, err := p.tree(ctx, treeRequest{
+		recipe: "libc6", label: "libc6 for " + arch, release: t.LibcRelease(), arch: arch,
+	})
 	if err != nil {
 		return packages, 0, err
 	}

@@ -26,8 +26,11 @@ func (p *Provisioner) SelftestSource(ctx context.Context, t target.Target) (buil
 		return build.TestSource{Dir: dir}, nil
 	}
 
-	release := t.KernelRelease()
-	return p.debianSource(ctx, t, release, "linux-source-"+release.Linux(), "usr/src/linux-source-*.tar.xz",
+	series, err := p.linuxSeries(ctx, t)
+	if err != nil {
+		return build.TestSource{}, err
+	}
+	return p.debianSource(ctx, t, t.KernelRelease(), "linux-source-"+series, "usr/src/linux-source-*.tar.xz",
 		selftestSources)
 }
 
@@ -56,7 +59,7 @@ func (p *Provisioner) GlibcSource(ctx context.Context, t target.Target) (build.T
 			return build.TestSource{}, err
 		}
 	}
-	return p.debianSource(ctx, t, t.Release, "glibc-source", "usr/src/glibc/glibc-*.tar.xz", nil)
+	return p.debianSource(ctx, t, t.LibcRelease(), "glibc-source", "usr/src/glibc/glibc-*.tar.xz", nil)
 }
 
 // debianSource unpacks the tarball of a package such as glibc-source, which has Debian's patches applied. If members

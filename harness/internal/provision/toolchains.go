@@ -44,15 +44,34 @@ func (p *Provisioner) compiler(
 	ctx context.Context, t target.Target, release target.Release, arch target.Arch, recipe string,
 	mounts ...toolbox.Mount,
 ) (build.Compiler, error) {
+	version, err := p.gccVersion(ctx, release)
+	if err != nil {
+		return build.Compiler{}, err
+	}
+	return p.gccCompiler(ctx, t, debianGCC{release, version}, arch, recipe, mounts...)
+}
+
+// debianGCC is one of the gcc versions that a release has.
+type debianGCC struct {
+	release target.Release
+	version string // the major version
+}
+
+func (g debianGCC) name() string { return "gcc-" + g.version }
+
+// gccCompiler is like compiler, for a gcc that need not be its release's default.
+func (p *Provisioner) gccCompiler(
+	ctx context.Context, t target.Target, g debianGCC, arch target.Arch, recipe string, mounts ...toolbox.Mount,
+) (build.Compiler, error) {
 	runner, err := p.runner(ctx, t.Arch)
 	if err != nil {
 		return build.Compiler{}, err
 	} else if runner == toolbox.Host {
-		return p.hostTools.ReleaseCompiler(ctx, release, arch)
+		return p.hostTools.GCC(ctx, g.version, arch)
 	}
 
-	gcc, prefix := "gcc-"+release.GCC(), arch.Info().Triple+"-"
-	tree, name, err := p.compilerTree(ctx, release, arch, recipe)
+	gcc, prefix := g.name(), arch.Info().Triple+"-"
+	tree, name, err := p.compilerTree(ctx, g, arch, recipe)
 
 	box := toolbox.Toolbox{Dir: tree.Dir, Key: tree.Key, Mounts: mounts}
 	return build.Compiler{
@@ -66,11 +85,11 @@ func (p *Provisioner) compiler(
 
 // compilerTree returns the unpacked packages of a compiler's toolbox, and the name of gcc's package among them.
 func (p *Provisioner) compilerTree(
-	ctx context.Context, release target.Release, arch target.Arch, recipe string,
+	ctx context.Context, g debianGCC, arch target.Arch, recipe string,
 ) (tree debian.Tree, gccPackage string, err error) {
-	gccPackage = "gcc-" + release.GCC() + p.hostTools.CrossSuffix(arch)
+	gccPackage = g.name() + p.hostTools.CrossSuffix(arch)
 	tree, err = p.tree(ctx, treeRequest{
-		recipe: recipe, label: fmt.Sprintf("%s for %s", recipe, arch), release: release,
+		recipe: recipe, label: fmt.Sprintf("%s for %s", recipe, arch), release: g.release.Base(),
 		placeholders: []string{"{compiler}", gccPackage},
 	})
 	return tree, gccPackage, err
@@ -93,7 +112,7 @@ func (p *Provisioner) Libc(ctx context.Context, t target.Target) (sysroot.Libc, 
 		toolchain, err := p.systemToolchain(ctx, t)
 		return toolchain.Libc, err
 	}
-	return p.libcs.Get(fmt.Sprint(t.Release, t.ABI, t.Libc, t.OwnLibc), func() (sysroot.Libc, error) {
+	return p.libcs.Get(fmt.Sprint(t.LibcRelease(), t.ABI, t.Libc, t.OwnLibc), func() (sysroot.Libc, error) {
 		if t.OwnLibc {
 			return p.userLibc(ctx, t)
 		}
@@ -114,7 +133,8 @@ func (p *Provisioner) Libc(ctx context.Context, t target.Target) (sysroot.Libc, 
 // abiTree returns the unpacked packages of an entry in images/packages.toml, for the target's ABI.
 func (p *Provisioner) abiTree(ctx context.Context, recipe string, t target.Target) (debian.Tree, error) {
 	request := treeRequest{
-		recipe: recipe, label: fmt.Sprintf("%s for %s", recipe, t.ABI), release: t.Release, arch: t.ABI.Info().Debian,
+		recipe: recipe, label: fmt.Sprintf("%s for %s", recipe, t.ABI), release: t.LibcRelease(),
+		arch: t.ABI.Info().Debian,
 	}
 	if multilib := t.ABI.Info().Multilib; multilib != "" {
 		request.recipe += "-" + multilib

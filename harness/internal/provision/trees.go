@@ -44,7 +44,13 @@ func (p *Provisioner) tree(ctx context.Context, r treeRequest) (debian.Tree, err
 	recipe := all[r.recipe]
 	recipe.HostArch = p.hostTools.Arch.Info().Debian
 	recipe.Release, recipe.Arch = r.release, cmp.Or(r.arch, recipe.HostArch)
-	fill := strings.NewReplacer(append(r.placeholders, "{gcc}", r.release.GCC())...)
+
+	gccVersion, err := p.gccVersion(ctx, r.release)
+	if err != nil {
+		return debian.Tree{}, err
+	}
+
+	fill := strings.NewReplacer(append(r.placeholders, "{gcc}", gccVersion)...)
 	packages := strings.Fields(fill.Replace(strings.Join(recipe.Packages, " ")))
 	recipe.Packages = slices.Concat(packages, r.extra, r.withoutDepends)
 	recipe.WithoutDepends = r.withoutDepends

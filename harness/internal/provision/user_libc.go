@@ -153,7 +153,7 @@ func (p *Provisioner) libcCompiler(ctx context.Context, t target.Target) (compil
 			err = hosttools.CheckABI(compiler.Command, t.ABI)
 		}
 	case user.LibcFlags.Paths() != nil: // a toolbox cannot read these host paths
-		compiler, err = p.hostTools.ReleaseCompiler(ctx, t.Release, arch)
+		compiler, err = p.hostTools.GCC(ctx, t.Release.GCC(), arch)
 	default:
 		compiler, err = p.sourceTreeCompiler(ctx, t, arch, toolbox.Mount{Dir: user.Libc.Source})
 	}

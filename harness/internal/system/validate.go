@@ -46,7 +46,7 @@ func (s *Description) identityRules() []rule {
 		{s.Format != fileFormat, "format", "must be given, as 1"},
 		{!wellFormedName.MatchString(s.Name), "name",
 			"must be " + nameSyntax + "; it is the file's name unless it is given"},
-		{slices.Contains(target.Releases, target.Release(s.Name)), "name",
+		{slices.Contains(target.AllReleases, target.Release(s.Name)), "name",
 			"is the name of a Debian release, so the results could be mistaken for Debian's"},
 		{s.Arch == "", "arch", "must be given: one of " + target.Join(target.AllArches)},
 		{!slices.Contains(s.Arch.Info().ABIs, s.ABI), "abi", "is not one that an " + string(s.Arch) + " kernel runs"},

@@ -1,0 +1,89 @@
+package debian
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+// suite is a folder of the archive's dists/, as it is pinned in the cache. A release takes its packages from one or
+// more suites.
+type suite struct {
+	name      target.Release
+	inRelease releaseFile
+	only      []string // if set, patterns for the packages that are used
+}
+
+// securitySuite returns the name of the suite that has a stable release's security updates.
+func securitySuite(release target.Release) target.Release { return release + "-security" }
+
+// suites returns the suites of a release. The first one is complete, and the others have newer versions of some
+// packages.
+func (a *Archive) suites(ctx context.Context, release target.Release) (suites []suite, err error) {
+	info := release.Info()
+	if info.Base != "" {
+		if suites, err = a.suites(ctx, info.Base); err != nil {
+			return nil, err
+		}
+	}
+
+	inRelease, err := a.cachedRelease(ctx, release)
+	if err != nil {
+		return nil, err
+	}
+	suites = append(suites, suite{release, inRelease, info.Packages})
+
+	// Only Update pins the security updates, so that a cache without them keeps its versions and works offline.
+	if inRelease, ok := a.readCachedRelease(securitySuite(release)); ok {
+		suites = append(suites, suite{name: securitySuite(release), inRelease: inRelease})
+	}
+	return suites, nil
+}
+
+// suitesKey returns a text that changes whenever the packages of the suites may have changed.
+func suitesKey(suites []suite) string {
+	key := string(suites[0].inRelease)
+	for _, s := range suites[1:] {
+		key += fmt.Sprint(s.only) + string(s.inRelease)
+	}
+	return key
+}
+
+// mergedIndex returns the packages of all the suites for an architecture.
+func (a *Archive) mergedIndex(ctx context.Context, suites []suite, arch string) (index, error) {
+	merged, err := a.index(ctx, suites[0].inRelease, suites[0].name, arch)
+	if err != nil {
+		return "", err
+	}
+
+	for _, s := range suites[1:] {
+		// An old release gets security updates for only some of its architectures.
+		if _, err := s.inRelease.file(s.name, packagesFile(arch)); err != nil {
+			continue
+		}
+
+		newer, err := a.index(ctx, s.inRelease, s.name, arch)
+		if err != nil {
+			return "", err
+		}
+		merged += newer.matching(s.only)
+	}
+	return merged, nil
+}
+
+// matching returns the packages whose names match one of the patterns. Without patterns, it returns all.
+func (x index) matching(patterns []string) index {
+	if patterns == nil {
+		return x
+	}
+
+	var rows strings.Builder
+	for row := range strings.SplitSeq(string(x), "\n") {
+		if name, _, _ := strings.Cut(row, "\t"); matchesAny(patterns, name) {
+			rows.WriteString("\n" + row)
+		}
+	}
+	return index(rows.String())
+}

@@ -1,0 +1,80 @@
+package target
+
+import (
+	"cmp"
+	"slices"
+)
+
+// Release is a Debian release: a kernel, libcs and a compiler that belong together.
+type Release string
+
+// The releases.
+const (
+	Bullseye        Release = "bullseye"
+	Bookworm        Release = "bookworm"
+	Trixie          Release = "trixie"
+	TrixieBackports Release = "trixie-backports"
+	Forky           Release = "forky"
+	Sid             Release = "sid"
+	Experimental    Release = "experimental"
+)
+
+// ReleaseInfo describes a release.
+type ReleaseInfo struct {
+	Name Release
+	// Stable is set for a release that is part of "all", and has security updates.
+	Stable bool
+	// GCC and Linux are the major version of a stable release's compiler, and the series of its kernel. In other
+	// releases they change, so they are read from the package index.
+	GCC, Linux string
+	// Codename is the name in the release's InRelease file, if that is not Name.
+	Codename string
+	// Base is set for a release that has only some packages. It supplies the packages that match Packages, if they are
+	// newer than Base's. All other packages come from Base.
+	Base     Release
+	Packages []string
+}
+
+// releaseTable is ordered from the oldest release to the newest.
+var releaseTable = []ReleaseInfo{
+	{Name: Bullseye, Stable: true, GCC: "10", Linux: "5.10"},
+	{Name: Bookworm, Stable: true, GCC: "12", Linux: "6.1"},
+	{Name: Trixie, Stable: true, GCC: "14", Linux: "6.12"},
+	{Name: TrixieBackports, Base: Trixie, Packages: []string{"linux-*"}},
+	{Name: Forky},
+	{Name: Sid},
+	{
+		Name: Experimental, Codename: "rc-buggy", Base: Sid,
+		Packages: []string{"linux-*", "libc6*", "libc-*", "glibc-*", "musl*"},
+	},
+}
+
+// Releases are the stable releases, which "all" selects. AllReleases also has those that must be named. Both begin with
+// the oldest.
+var Releases, AllReleases = releaseNames()
+
+func releaseNames() (stable, all []Release) {
+	for _, info := range releaseTable {
+		if all = append(all, info.Name); info.Stable {
+			stable = append(stable, info.Name)
+		}
+	}
+	return stable, all
+}
+
+// Info returns the release's row of the table. It is empty for an unknown release.
+func (r Release) Info() ReleaseInfo {
+	if i := slices.IndexFunc(releaseTable, func(info ReleaseInfo) bool { return info.Name == r }); i >= 0 {
+		return releaseTable[i]
+	}
+	return ReleaseInfo{}
+}
+
+// Base is the complete release that r adds packages to, or else r itself. It supplies the compilers.
+func (r Release) Base() Release { return cmp.Or(r.Info().Base, r) }
+
+// GCC is the major version of the compiler that built a stable release. It is empty for one that still changes.
+func (r Release) GCC() string { return r.Base().Info().GCC }
+
+// Linux is the series of a stable release's kernel. It is empty for any other release.
+func (r Release) Linux() string { return r.Info().Linux }
