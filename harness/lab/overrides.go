@@ -18,7 +18,9 @@ import (
 type Overrides struct {
 	Kernel  *kernel.Input
 	Kconfig []string // additional config lines for a kernel source tree
-	Libc    *sysroot.Input
+	// OmittedABIs are not tested, because Kernel cannot run them.
+	OmittedABIs []target.ABI
+	Libc        *sysroot.Input
 	hosttools.UserToolchain
 	// KernelFlags and LibcFlags are the compiler flags that abilab uses when it builds the kernel or the libc.
 	KernelFlags, LibcFlags build.Flags

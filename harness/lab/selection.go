@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/abilab-dev/abilab/harness/internal/build"
+	"github.com/abilab-dev/abilab/harness/internal/debian"
 	"github.com/abilab-dev/abilab/harness/internal/hosttools"
 	"github.com/abilab-dev/abilab/harness/internal/kernel"
 	"github.com/abilab-dev/abilab/harness/internal/strutil"
@@ -29,7 +30,7 @@ type Selection struct {
 }
 
 func (s Selection) libcIsPath() bool {
-	return strings.Contains(s.Libc, "/") || s.Libc == "." || s.Libc == ".."
+	return strings.Contains(s.Libc, "/") || s.Libc == "." || s.Libc == ".." || debian.AreFiles([]string{s.Libc})
 }
 
 // Resolve returns the selected targets that the user's kernel and libc can run. It builds nothing.
@@ -72,6 +73,7 @@ func (s Selection) Resolve() (targets []target.Target, user Overrides, err error
 	}
 
 	if targets, err = s.applyOverrides(targets, user, release); err == nil {
+		targets = s.omitMissingABIs(targets, &user)
 		err = s.resolveGuest(targets, &user)
 	}
 	return targets, user, err
@@ -131,7 +133,8 @@ func (s Selection) filter(targets []target.Target, isUsable func(target.Target) 
 }
 
 func (s *Selection) locateKernel() (user Overrides, err error) {
-	user.CrossCompile, user.LLVM = build.CommandFromEnvironment("CROSS_COMPILE"), build.CommandFromEnvironment("LLVM")
+	user.Launcher, user.CrossCompile = crossCompileFromEnvironment()
+	user.LLVM = build.CommandFromEnvironment("LLVM")
 	if user.Kernel, err = kernel.Locate(s.Kernel); err != nil {
 		return user, err
 	}
@@ -190,6 +193,18 @@ func (s *Selection) locateLibc(user *Overrides) (err error) {
 		user.Libc.ABI = hosttools.ABIOf(user.CC, strings.Fields(user.LibcFlags.Value("CFLAGS"))...)
 	}
 	return nil
+}
+
+// crossCompileFromEnvironment splits a CROSS_COMPILE such as "ccache aarch64-linux-gnu-", or "ccache " for a native
+// build, after its last space.
+func crossCompileFromEnvironment() (launcher, prefix string) {
+	value := build.CommandFromEnvironment("CROSS_COMPILE")
+	if value != "" && !strings.HasSuffix(value, "-") && strings.HasSuffix(os.Getenv("CROSS_COMPILE"), " ") {
+		value += " "
+	}
+
+	start := strings.LastIndex(value, " ") + 1
+	return value[:start], value[start:]
 }
 
 // userCC returns the compiler for the user's kernel or libc. It ignores a CC that runs abilab cc, which is set for

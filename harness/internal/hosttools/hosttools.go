@@ -32,6 +32,8 @@ type Tools struct {
 type UserToolchain struct {
 	// CrossCompile and LLVM are kbuild's variables. If either is set, the host's compilers build the kernel.
 	CrossCompile, LLVM string
+	// Launcher is the command that CROSS_COMPILE had before its prefix, such as "ccache ". It ends in a space.
+	Launcher string
 	// CC is the host compiler for a user's kernel or libc source tree that is not yet configured.
 	CC string
 }

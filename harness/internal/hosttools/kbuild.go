@@ -110,7 +110,9 @@ func (h *Tools) kbuildTools(arch target.Arch, config kernel.Config, buildDir str
 	if Installed(commandPrefix + "ld") {
 		crossPrefix = commandPrefix
 	}
-	return launcher + commandPrefix + name + suffix + options, cmp.Or(user.CrossCompile, crossPrefix), ""
+
+	cc = cmp.Or(launcher, user.Launcher) + commandPrefix + name + suffix + options
+	return cc, cmp.Or(user.CrossCompile, crossPrefix), ""
 }
 
 // CompilerThatBuilt finds the compiler that built a kernel. Modules need the same compiler, because another one might

@@ -23,6 +23,9 @@ func TestKbuildToolsComeFromTheConfigOrTheUsersToolchain(t *testing.T) {
 	}{
 		{UserToolchain{}, "", [3]string{cross + "gcc", cross, ""}},
 		{UserToolchain{CrossCompile: "x-"}, "", [3]string{"x-gcc", "x-", ""}},
+		{UserToolchain{Launcher: "ccache ", CrossCompile: "x-"}, "", [3]string{"ccache x-gcc", "x-", ""}},
+		{UserToolchain{Launcher: "ccache ", CrossCompile: "x-"}, builtBy + "x-gcc (Debian) 12",
+			[3]string{"ccache x-gcc", "x-", ""}},
 		{UserToolchain{LLVM: "-19"}, "", [3]string{"clang-19", "", "-19"}},
 		{UserToolchain{CC: "clang"}, "", [3]string{"clang", cross, ""}},
 		{UserToolchain{CC: "ccache my-gcc-15"}, "", [3]string{"ccache my-gcc-15", "my-", ""}},

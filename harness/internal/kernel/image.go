@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"compress/gzip"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -25,8 +26,20 @@ var compressions = []struct {
 	magic, suffix string
 	open          func(io.Reader) (io.Reader, error)
 }{
-	{"\x1f\x8b\x08", ".gz", func(r io.Reader) (io.Reader, error) { return gzip.NewReader(r) }},
-	{"\xfd7zXZ\x00", ".xz", func(r io.Reader) (io.Reader, error) { return xz.NewReader(r, 1<<28) }},
+	{"\x1f\x8b\x08", ".gz", func(r io.Reader) (io.Reader, error) {
+		reader, err := gzip.NewReader(r)
+		if err == nil {
+			reader.Multistream(false)
+		}
+		return reader, err
+	}},
+	{"\xfd7zXZ\x00", ".xz", func(r io.Reader) (io.Reader, error) {
+		reader, err := xz.NewReader(r, 1<<28)
+		if err == nil {
+			reader.Multistream(false)
+		}
+		return reader, err
+	}},
 	{"\x28\xb5\x2f\xfd", ".zst", func(r io.Reader) (io.Reader, error) {
 		return zstd.NewReader(r, zstd.WithDecoderConcurrency(1))
 	}},
@@ -41,10 +54,24 @@ func decompress(data []byte) ([]byte, error) {
 			if err != nil {
 				return nil, err
 			}
-			return io.ReadAll(io.LimitReader(decompressed, maxImageBytes))
+
+			data, err = io.ReadAll(io.LimitReader(decompressed, maxImageBytes))
+			if errors.Is(err, zstd.ErrMagicMismatch) {
+				err = nil // the bytes after the stream are not another frame
+			}
+			return data, err
 		}
 	}
 	return data, nil
+}
+
+func isCompressed(data []byte) bool {
+	for _, c := range compressions {
+		if bytes.HasPrefix(data, []byte(c.magic)) {
+			return true
+		}
+	}
+	return false
 }
 
 func imageArch(image []byte) (target.Arch, bool) {
@@ -54,7 +81,7 @@ func imageArch(image []byte) (target.Arch, bool) {
 
 	const bzImageFlags, is64Bit = 0x236, 1
 	switch {
-	case has(0x38, "ARM\x64"), has(4, "zimg"):
+	case has(0x38, "ARM\x64"):
 		return target.ArchARM64, true
 	case has(0x24, "\x18\x28\x6f\x01"):
 		return target.ArchARMv7, true
@@ -119,7 +146,7 @@ func readBanner(kernel []byte) (name, version string) {
 
 // ReadVersion sets Version from the image's banner, or to Name if there is none. It also sets Compiler.
 func (k *Kernel) ReadVersion() error {
-	image, err := os.ReadFile(k.Image)
+	image, err := readImage(k.Image)
 	uncompressed, _, version := extractKernel(image)
 	k.Version = cmp.Or(version, k.Name)
 	k.readCompiler(uncompressed)
@@ -142,12 +169,9 @@ func readStandaloneImage(path string) (*Kernel, error) {
 			"so give Image, zImage or bzImage", path, maxImageBytes>>20)
 	}
 
-	image, err := os.ReadFile(path)
+	image, err := readImage(path)
 	if err != nil {
 		return nil, err
-	}
-	if image, err = decompress(image); err != nil {
-		return nil, fmt.Errorf("decompressing %s: %w", path, err)
 	}
 
 	if bytes.HasPrefix(image, []byte("\x7fELF")) {

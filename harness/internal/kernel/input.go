@@ -25,12 +25,15 @@ type Input struct {
 	Prebuilt   *Kernel // a build folder or an image
 	// Objects is kbuild's output folder, and Source is its source tree. They may be the same folder.
 	Objects, Source string
+	// Config is empty if it is not known before a build.
+	Config Config `json:"-"`
 }
 
 // InTree reports whether the input is a source tree that contains its own .config. The tree may also have been built.
 func (in *Input) InTree() bool { return in.Path == in.Source }
 
-// Locate recognises a source tree, a build folder, an image, or any number of .debs. It builds nothing.
+// Locate recognises a source tree, a build folder, an image, any number of .debs, or a folder of them. It builds
+// nothing.
 func Locate(paths []string) (*Input, error) {
 	paths = slices.Clone(paths)
 	for i, userPath := range paths {
@@ -43,7 +46,7 @@ func Locate(paths []string) (*Input, error) {
 
 	path := paths[0]
 	switch {
-	case !slices.ContainsFunc(paths, func(p string) bool { return !strings.EqualFold(filepath.Ext(p), ".deb") }):
+	case debian.AreFiles(paths):
 		return locatePackages(paths)
 	case len(paths) > 1:
 		return nil, errors.New("--kernel may be repeated only for the .debs of one kernel")
@@ -55,16 +58,18 @@ func Locate(paths []string) (*Input, error) {
 		return locateBuild(path, buildDir)
 	}
 
-	if hostpath.IsDir(path) {
-		return nil, fmt.Errorf("%s is neither the top of a kernel's source tree nor a build folder with a .config",
-			path)
+	if debs := debian.FilesIn(path); len(debs) > 0 {
+		return locatePackageFolder(path, debs)
+	} else if hostpath.IsDir(path) {
+		return nil, fmt.Errorf("%s is neither the top of a kernel's source tree nor a build folder with a .config, "+
+			"and has no .debs", path)
 	}
 
 	prebuilt, err := readStandaloneImage(path)
 	if err != nil {
 		return nil, err
 	}
-	return &Input{Path: path, Arch: prebuilt.Arch, Prebuilt: prebuilt}, nil
+	return &Input{Path: path, Arch: prebuilt.Arch, Prebuilt: prebuilt, Config: prebuilt.Config}, nil
 }
 
 func isSourceTree(dir string) bool { return exists(dir, "Kconfig") && exists(dir, "init/main.c") }
@@ -83,7 +88,10 @@ func locateSource(dir string) (*Input, error) {
 	}
 
 	prebuilt, _ := Built(dir, dir) // if there is no build yet, a copy is built later
-	return &Input{Path: dir, Arch: configuredKernel.Arch, Prebuilt: prebuilt, Objects: dir, Source: dir}, nil
+	return &Input{
+		Path: dir, Arch: configuredKernel.Arch, Prebuilt: prebuilt, Objects: dir, Source: dir,
+		Config: configuredKernel.Config,
+	}, nil
 }
 
 // buildFolderOf returns path if it is a build folder. If path is a kernel image inside a build folder, it returns that
@@ -124,40 +132,7 @@ func locateBuild(path, buildDir string) (*Input, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Input{Path: path, Arch: prebuilt.Arch, Prebuilt: prebuilt, Objects: buildDir, Source: source}, nil
-}
-
-// locatePackages identifies .deb files. If only a linux-image package is given, it adds the matching linux-headers
-// package from the same folder, where make bindeb-pkg puts it.
-func locatePackages(paths []string) (*Input, error) {
-	input := &Input{Packages: paths}
-	for _, path := range paths {
-		name, debianArch, err := debian.Identify(path)
-		if err != nil {
-			return nil, err
-		}
-		if !strings.HasPrefix(name, "linux-image-") && !strings.HasPrefix(name, "linux-binary-") {
-			continue
-		}
-
-		i := slices.IndexFunc(target.Arches, func(a target.Arch) bool { return a.Info().Debian == debianArch })
-		if i < 0 {
-			return nil, fmt.Errorf("%s is for %s, and abilab boots only kernels for %s",
-				path, debianArch, target.Join(target.Arches))
-		}
-
-		input.Path, input.Arch = path, target.Arches[i]
-	}
-
-	if input.Path == "" {
-		return nil, errors.New("none of the .debs given to --kernel is a linux-image or linux-binary package")
-	}
-
-	if dir, name := filepath.Split(input.Path); len(paths) == 1 {
-		headers := strings.Replace(name, "linux-image-", "linux-headers-", 1)
-		if exists(dir, headers) && headers != name {
-			input.Packages = append(input.Packages, dir+headers)
-		}
-	}
-	return input, nil
+	return &Input{
+		Path: path, Arch: prebuilt.Arch, Prebuilt: prebuilt, Objects: buildDir, Source: source, Config: prebuilt.Config,
+	}, nil
 }

@@ -25,7 +25,9 @@ type Kernel struct {
 	Version string // the version that known deviations are matched against
 	Key     string // a hash of the image and modules
 	Image   string
-	Config  Config
+	// BootImage is the file that QEMU loads: Image, or else the result of UnpackedImage.
+	BootImage string
+	Config    Config
 	// Compiler is the compiler that built the kernel, if that is known, and Flags are the user's variables such as
 	// KCFLAGS.
 	Compiler string

@@ -36,7 +36,8 @@ func (p *Provisioner) Kernel(ctx context.Context, t target.Target, boot Boot) (*
 
 		withCache := *k
 		withCache.Cache = p.cache
-		return &withCache, nil
+		withCache.BootImage, err = k.UnpackedImage(ctx, p.cache)
+		return &withCache, err
 	})
 }
 

@@ -59,6 +59,13 @@ func (p *Provisioner) userKbuild(
 		return kbuild, fmt.Errorf("kernel %s %w", k.Name, ErrNoHeaders)
 	}
 
+	input := p.options.Overrides.Kernel
+	if input.Packages != nil {
+		if k, err = p.withRunnableTools(ctx, k); err != nil {
+			return kbuild, err
+		}
+	}
+
 	kbuild.Kernel = k
 	// The key includes the headers, because a header change can affect a module and leave the image unchanged.
 	kbuild.Key, err = p.headerKeys.Get(k.Objects, func() (string, error) {
@@ -71,7 +78,6 @@ func (p *Provisioner) userKbuild(
 		return kbuild, err
 	}
 
-	input := p.options.Overrides.Kernel
 	if input.SourceTree != "" {
 		kbuild.Compiler, err = p.kernelCompiler(ctx, t)
 		return kbuild, err

@@ -33,6 +33,7 @@ type treeRequest struct {
 	placeholders   []string // pairs of a placeholder, such as {qemu}, and its value
 	extra          []string // additional packages
 	withoutDepends []string // additional packages, without their dependencies
+	only           []string // if set, the only files to unpack
 }
 
 func (p *Provisioner) tree(ctx context.Context, r treeRequest) (debian.Tree, error) {
@@ -53,7 +54,7 @@ func (p *Provisioner) tree(ctx context.Context, r treeRequest) (debian.Tree, err
 	fill := strings.NewReplacer(append(r.placeholders, "{gcc}", gccVersion)...)
 	packages := strings.Fields(fill.Replace(strings.Join(recipe.Packages, " ")))
 	recipe.Packages = slices.Concat(packages, r.extra, r.withoutDepends)
-	recipe.WithoutDepends = r.withoutDepends
+	recipe.WithoutDepends, recipe.Only = r.withoutDepends, r.only
 
 	return p.trees.Get(fmt.Sprint(recipe), func() (debian.Tree, error) {
 		return p.archive.Tree(ctx, fmt.Sprintf("%s's %s", r.release, r.label), recipe)

@@ -23,6 +23,14 @@ func (p *Provisioner) userKernel(ctx context.Context, t target.Target) (*kernel.
 	if parentKernel := p.fromParent.Kernel; parentKernel != nil {
 		return parentKernel, nil
 	}
+
+	for _, abi := range p.options.Overrides.OmittedABIs {
+		if slices.Contains(t.Arch.Info().ABIs, abi) {
+			option, _, _ := strings.Cut(abi.Info().CompatOption, "|")
+			p.progress.Say(fmt.Sprintf("not testing %s programs: your kernel has no %s", abi, option))
+		}
+	}
+
 	if built, ok := p.options.Built[t]; ok && p.options.Overrides.KernelSource() != "" {
 		return built.Kernel, built.Err
 	}
@@ -58,6 +66,9 @@ func (p *Provisioner) importKernel(ctx context.Context, k *kernel.Kernel) (*kern
 	return k, err
 }
 
+// kernelPackagesOmit leaves vmlinux out of a linux-headers package: with it, kbuild needs pahole for every module.
+var kernelPackagesOmit = []string{"usr/src/*/vmlinux"}
+
 func (p *Provisioner) loadOrBuildKernel(ctx context.Context, t target.Target) (k *kernel.Kernel, err error) {
 	switch input := p.options.Overrides.Kernel; {
 	case input.Objects != "":
@@ -65,7 +76,7 @@ func (p *Provisioner) loadOrBuildKernel(ctx context.Context, t target.Target) (k
 	case input.Prebuilt != nil:
 		return new(*input.Prebuilt), nil
 	case input.Packages != nil:
-		tree, err := p.archive.LocalTree(ctx, input.Packages)
+		tree, err := p.archive.LocalTree(ctx, input.Packages, kernelPackagesOmit)
 		if err != nil {
 			return nil, err
 		}
@@ -174,7 +185,7 @@ func (p *Provisioner) kernelCompiler(ctx context.Context, t target.Target) (buil
 	}
 
 	// A toolbox cannot read host files, so flags that name a host file need the host's compiler.
-	needsHostCompiler := user.CrossCompile != "" || user.LLVM != "" || user.CC != "" || user.KernelFlags.Paths() != nil
+	needsHostCompiler := user.Launcher+user.CrossCompile+user.LLVM+user.CC != "" || user.KernelFlags.Paths() != nil
 	if needsHostCompiler || runner == toolbox.Host {
 		if err := hosttools.Require("building a kernel", kernelTools...); err != nil {
 			return build.Compiler{}, err

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/abilab-dev/abilab/harness/internal/build"
+	"github.com/abilab-dev/abilab/harness/internal/debian"
 	"github.com/abilab-dev/abilab/harness/internal/hosttools"
 	"github.com/abilab-dev/abilab/harness/internal/sysroot"
 	"github.com/abilab-dev/abilab/harness/internal/toolbox"
@@ -25,7 +26,11 @@ func (p *Provisioner) userLibc(ctx context.Context, t target.Target) (sysroot.Li
 	plan, err := p.planLibc(ctx, t)
 	input := *p.options.Overrides.Libc
 	destDir := input.Path
-	if err == nil && input.Form != sysroot.DestDir {
+	if err == nil && input.Packages != nil {
+		var tree debian.Tree
+		tree, err = p.archive.LocalTree(ctx, input.Packages, input.Omit)
+		destDir = tree.Dir
+	} else if err == nil && input.Form != sysroot.DestDir {
 		err = p.inWorkspace(ctx, plan.workspaceSpec, func(w build.Workspace) (err error) {
 			destDir, err = plan.install(w, ctx, input)
 			return err

@@ -14,6 +14,7 @@ import (
 	"strings"
 
 	"github.com/abilab-dev/abilab/harness/internal/cache"
+	"github.com/abilab-dev/abilab/harness/internal/hostpath"
 	"github.com/abilab-dev/abilab/harness/internal/usrmerge"
 	"github.com/abilab-dev/abilab/harness/target"
 )
@@ -106,9 +107,24 @@ func (in *installation) filesToCopy() (map[string]string, error) {
 		add(name)
 	}
 
-	return files, fs.WalkDir(os.DirFS(in.headers), ".", func(name string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.Type().IsRegular() {
-			files["include/"+name] = filepath.Join(in.headers, name)
+	if err := addHeaders(files, in.headers); err != nil {
+		return nil, err
+	}
+
+	// Debian's glibc has the headers that differ between architectures, such as bits/wordsize.h, in a subfolder.
+	if multiarch := filepath.Join(in.headers, in.abi.Info().Multiarch); hostpath.IsDir(multiarch) {
+		return files, addHeaders(files, multiarch)
+	}
+	return files, nil
+}
+
+// addHeaders adds the files below dir to the result of filesToCopy.
+func addHeaders(files map[string]string, dir string) error {
+	return fs.WalkDir(os.DirFS(dir), ".", func(name string, _ fs.DirEntry, err error) error {
+		// An absolute symlink would lead to the host's own header.
+		file := filepath.Join(dir, name)
+		if linkTarget, _ := os.Readlink(file); hostpath.IsRegular(file) && !filepath.IsAbs(linkTarget) {
+			files["include/"+name] = file
 		}
 		return err
 	})
@@ -117,7 +133,8 @@ func (in *installation) filesToCopy() (map[string]string, error) {
 var (
 	folderInLinkerScript = regexp.MustCompile(`([( ])/\S+/`)
 	glibcFolder          = regexp.MustCompile(`(/\S*)/libc\.so\.6`)
-	glibcVersion         = regexp.MustCompile(`release version (\d+\.\d+(?:\.\d+)?)`)
+	// glibcVersion prefers the version of Debian's package, which comes first in the banner.
+	glibcVersion = regexp.MustCompile(`(?:\(Debian GLIBC |release version )(\d+\.\d+(?:\.\d+)?(?:-[\w.+~]+)?)`)
 )
 
 // Import copies the libc in a DESTDIR into the cache, so that rebuilding the libc during a run does not affect that

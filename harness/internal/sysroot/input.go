@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/abilab-dev/abilab/harness/internal/debian"
 	"github.com/abilab-dev/abilab/harness/internal/hostpath"
 	"github.com/abilab-dev/abilab/harness/internal/textfile"
 	"github.com/abilab-dev/abilab/harness/target"
@@ -34,6 +35,8 @@ type Input struct {
 	// CopyOf is the user's source tree, if Source is abilab's copy of that tree. The copy is then built with the
 	// configuration that is found in Path.
 	CopyOf string `json:",omitempty"`
+	// Packages, if set, are .debs that give the DESTDIR when they are unpacked without the paths in Omit.
+	Packages, Omit []string `json:",omitempty"`
 }
 
 // InTree reports whether a build folder is its own source tree, as musl's usually is.
@@ -48,8 +51,16 @@ var libcLayouts = []struct {
 	{target.Musl, "ldso/dynlink.c", "config.mak", "lib/libc.so"},
 }
 
-// Locate recognises a source tree, a build folder or a DESTDIR of glibc or musl. It builds nothing.
+// Locate recognises a source tree, a build folder, a DESTDIR or Debian packages of glibc or musl. Packages are a
+// folder, or files with commas between them. It builds nothing.
 func Locate(userPath string) (*Input, error) {
+	if debian.AreFiles([]string{userPath}) && !hostpath.IsDir(userPath) {
+		if exists(userPath) {
+			return locatePackageFiles([]string{userPath})
+		}
+		return locatePackageFiles(strings.Split(userPath, ","))
+	}
+
 	dir, err := hostpath.Real(userPath)
 	if err != nil {
 		return nil, fmt.Errorf("--libc %s: %w", userPath, err)
@@ -78,8 +89,14 @@ func Locate(userPath string) (*Input, error) {
 		return input, err
 	}
 
+	return locateInstalled(dir)
+}
+
+func locateInstalled(dir string) (*Input, error) {
 	installed, err := scanDestDir(dir)
-	if err != nil {
+	if debs := debian.FilesIn(dir); err != nil && len(debs) > 0 {
+		return locatePackageFolder(dir, debs)
+	} else if err != nil {
 		return nil, err
 	}
 	return &Input{Path: dir, Form: DestDir, Name: installed.name, ABI: installed.abi}, nil

@@ -29,7 +29,7 @@ func (m Machine) BareBoot(ctx context.Context, init []byte) (func() error, error
 	args := []string{
 		info.QEMU, "-nodefaults", "-no-user-config", "-display", "none", "-no-reboot", "-accel", "tcg",
 		"-machine", info.Machine, "-cpu", m.CPU, "-m", m.memorySize(), "-serial", "stdio",
-		"-kernel", shell.Path(m.Kernel.Image), "-initrd", "initramfs",
+		"-kernel", shell.Path(m.Kernel.BootImage), "-initrd", "initramfs",
 		"-append", strings.Join(slices.Concat(info.KernelArgs, []string{"panic=-1", "quiet"}), " "),
 	}
 

@@ -95,7 +95,7 @@ func (m Machine) boot(
 	defer os.RemoveAll(filepath.Dir(initrd))
 
 	options.args = append(options.args,
-		"-kernel", shell.Path(m.Kernel.Image), "-initrd", shell.Path(initrd), "-append", m.commandLine())
+		"-kernel", shell.Path(m.Kernel.BootImage), "-initrd", shell.Path(initrd), "-append", m.commandLine())
 	q, err := m.startQEMU(ctx, shell, options)
 	if err != nil {
 		return nil, boot, err

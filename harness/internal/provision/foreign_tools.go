@@ -1,0 +1,120 @@
+package provision
+
+import (
+	"context"
+	"debug/elf"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/abilab-dev/abilab/harness/internal/cache"
+	"github.com/abilab-dev/abilab/harness/internal/kernel"
+	"github.com/abilab-dev/abilab/harness/internal/shellword"
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+// The folders of a copy of the headers that have QEMU, and the libraries of the emulated programs.
+const emulatorFolder, librariesFolder = "emulator", "libraries"
+
+// withRunnableTools returns a kernel from the user's packages, with headers whose programs run on this host. Since
+// Linux 6.12, a cross build of make bindeb-pkg compiles fixdep and modpost for the target.
+func (p *Provisioner) withRunnableTools(ctx context.Context, k *kernel.Kernel) (*kernel.Kernel, error) {
+	abi, err := target.ABIOfFile(filepath.Join(k.Objects, "scripts/basic/fixdep"))
+	if isForeign := err == nil && abi != p.hostTools.Arch.Native(); !isForeign {
+		return k, nil
+	}
+
+	// Emulate the programs, because Debian's linux-kbuild package does not have their source.
+	qemu := strings.Replace(abi.Info().Compiler.Info().QEMU, "-system", "", 1)
+	emulator, err := p.tree(ctx, treeRequest{
+		recipe: "user-emulator", label: qemu, release: target.Trixie, only: []string{"usr/bin/" + qemu},
+	})
+	if err != nil {
+		return nil, err
+	}
+
+	libraries, err := p.tree(ctx, treeRequest{
+		recipe: "kbuild-libraries", label: "libraries for " + string(abi), release: target.Trixie,
+		arch: abi.Info().Debian,
+	})
+	if err != nil {
+		return nil, err
+	}
+
+	packages, err := p.archive.LocalTree(ctx, p.options.Overrides.Kernel.Packages, kernelPackagesOmit)
+	if err != nil {
+		return nil, err
+	}
+
+	key := cache.Key("emulated headers", packages.Key, emulator.Key, libraries.Key)
+	dir, err := p.cache.Dir(ctx, cache.Trees, key, func(dir string) error {
+		if err := os.CopyFS(filepath.Join(dir, emulatorFolder), os.DirFS(emulator.Dir)); err != nil {
+			return err
+		}
+		if err := os.CopyFS(filepath.Join(dir, librariesFolder), os.DirFS(libraries.Dir)); err != nil {
+			return err
+		}
+		return copyWithEmulatedPrograms(packages.Dir, dir, qemu, abi.Info().Machine)
+	})
+
+	withTools := *k
+	withTools.FindHeaders(dir)
+	return &withTools, err
+}
+
+// copyWithEmulatedPrograms copies unpacked kernel packages, except for the modules. It replaces each program for
+// machine with a script that runs it in QEMU.
+func copyWithEmulatedPrograms(from, to, qemu string, machine elf.Machine) error {
+	return fs.WalkDir(os.DirFS(from), ".", func(name string, entry fs.DirEntry, err error) error {
+		source, copied := filepath.Join(from, name), filepath.Join(to, name)
+		switch isModules, _ := filepath.Match("usr/lib/modules/*/kernel", name); {
+		case err != nil:
+			return err
+		case isModules && entry.IsDir():
+			return fs.SkipDir
+		case entry.IsDir():
+			return os.MkdirAll(copied, 0o755)
+		case entry.Type() == fs.ModeSymlink:
+			linkTarget, err := os.Readlink(source)
+			if err != nil {
+				return err
+			}
+			return os.Symlink(linkTarget, copied)
+		}
+
+		info, err := entry.Info()
+		if err != nil {
+			return err
+		}
+
+		if info.Mode()&0o100 != 0 && isELFFor(source, machine) {
+			if err := os.WriteFile(copied, []byte(emulatorScript(name, qemu)), 0o755); err != nil {
+				return err
+			}
+			copied += emulatedSuffix
+		}
+
+		content, err := os.ReadFile(source)
+		if err != nil {
+			return err
+		}
+		return os.WriteFile(copied, content, info.Mode())
+	})
+}
+
+const emulatedSuffix = ".emulated"
+
+func isELFFor(path string, machine elf.Machine) bool {
+	abi, err := target.ABIOfFile(path)
+	return err == nil && abi.Info().Machine == machine
+}
+
+// emulatorScript returns the script for the program with a name in the tree. Its paths are relative to the script,
+// because a toolbox sees the tree at another path. It keeps argv[0], by which Debian's modpost finds its other parts.
+func emulatorScript(name, qemu string) string {
+	root := `"${0%/*}"/` + strings.Repeat("../", strings.Count(name, "/"))
+	return fmt.Sprintf("#!/bin/sh\nexec %[1]s%[2]s -L %[1]s%[3]s -0 \"$0\" \"$0%[4]s\" \"$@\"\n",
+		root, shellword.Quote(emulatorFolder+"/usr/bin/"+qemu), librariesFolder, emulatedSuffix)
+}
