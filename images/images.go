@@ -9,7 +9,7 @@ import "embed"
 //go:embed packages.toml
 var Packages string
 
-// Keys holds Debian's armoured archive and release keys.
+// Keys holds Debian's armoured archive, release and security keys.
 //
 //go:embed keys/*.asc
 var Keys embed.FS

@@ -18,12 +18,12 @@ import (
 type Overrides struct {
 	Kernel  *kernel.Input
 	Kconfig []string // additional config lines for a kernel source tree
-	// OmittedABIs are not tested, because Kernel cannot run them.
-	OmittedABIs []target.ABI
-	Libc        *sysroot.Input
+	Libc    *sysroot.Input
 	hosttools.UserToolchain
 	// KernelFlags and LibcFlags are the compiler flags that abilab uses when it builds the kernel or the libc.
 	KernelFlags, LibcFlags build.Flags
+	// OmitsX32 is set if x32 was left out of the targets, because Kernel cannot run it.
+	OmitsX32 bool
 	// Systems, if set, replace all of Debian's targets.
 	Systems []*system.Description
 	Guest   ResolvedGuest

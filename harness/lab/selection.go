@@ -73,7 +73,7 @@ func (s Selection) Resolve() (targets []target.Target, user Overrides, err error
 	}
 
 	if targets, err = s.applyOverrides(targets, user, release); err == nil {
-		targets = s.omitMissingABIs(targets, &user)
+		targets = s.omitX32(targets, &user)
 		err = s.resolveGuest(targets, &user)
 	}
 	return targets, user, err

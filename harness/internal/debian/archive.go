@@ -31,6 +31,8 @@ type Archive struct {
 	Keys fs.FS
 	// Host is the root folder of the host whose apt sources are read.
 	Host fs.FS
+	// AcceptsExpired reports whether an index may be used after its Valid-Until date.
+	AcceptsExpired func(context.Context) bool
 	// ReadTimeout is how long a mirror may send no data.
 	ReadTimeout time.Duration
 	// RetryPause is the pause before the second attempt at a download. Each later pause is twice as long.
@@ -51,14 +53,15 @@ type Archive struct {
 func NewArchive(c *cache.Cache, addresses string, display progress.Display) *Archive {
 	const parallelTransfers = 6
 	a := &Archive{
-		Keys:          images.Keys,
-		Host:          os.DirFS("/"),
-		ReadTimeout:   30 * time.Second,
-		RetryPause:    time.Second,
-		cache:         c,
-		progress:      display,
-		transferSlots: semaphore.NewWeighted(parallelTransfers),
-		cpuSlots:      semaphore.NewWeighted(int64(runtime.NumCPU())),
+		Keys:           images.Keys,
+		Host:           os.DirFS("/"),
+		AcceptsExpired: aptAcceptsExpired,
+		ReadTimeout:    30 * time.Second,
+		RetryPause:     time.Second,
+		cache:          c,
+		progress:       display,
+		transferSlots:  semaphore.NewWeighted(parallelTransfers),
+		cpuSlots:       semaphore.NewWeighted(int64(runtime.NumCPU())),
 	}
 	a.mirrors = sync.OnceValues(func() (*mirrorSet, error) { return a.findMirrors(addresses) })
 	return a
@@ -140,13 +143,16 @@ func (a *Archive) withSuites(ctx context.Context, release target.Release, work f
 	// The debug archive has its own cached index, which may be older than the main archive's and so lack the wanted
 	// version.
 	debugIndexIsOld := isDebugSuite(release) && errors.Is(err, errNoPackage)
-	if !errors.Is(err, errNotFound) && !errors.As(err, &staleIndexError{}) && !debugIndexIsOld {
+	if !errors.Is(err, errNotFound) && !IsAbsent(err) && !errors.As(err, &staleIndexError{}) && !debugIndexIsOld {
 		return err
 	}
 
-	if err := cmp.Or(a.refresh(ctx, release.Base()), a.refresh(ctx, release)); err != nil {
-		return err
+	for _, stale := range slices.Compact([]target.Release{release.Base(), release}) {
+		if err := a.refresh(ctx, stale); err != nil {
+			return err
+		}
 	}
+
 	if suites, err = a.suites(ctx, release); err != nil {
 		return err
 	}

@@ -23,6 +23,7 @@ func isDebugSuite(release target.Release) bool {
 func (a *Archive) Debug() *Archive {
 	debug := NewArchive(a.cache, "", a.progress)
 	debug.Keys, debug.ReadTimeout, debug.RetryPause = a.Keys, a.ReadTimeout, a.RetryPause
+	debug.AcceptsExpired = a.AcceptsExpired
 	debug.mirrors = sync.OnceValues(func() (*mirrorSet, error) {
 		set, err := a.mirrors()
 		if err != nil {

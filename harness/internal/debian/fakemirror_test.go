@@ -3,6 +3,7 @@ package debian_test
 import (
 	"archive/tar"
 	"bytes"
+	"context"
 	"crypto/sha256"
 	"fmt"
 	"io"
@@ -183,6 +184,7 @@ func (m *fakeMirror) archiveAt(addresses string) *debian.Archive {
 	archive := debian.NewArchive(c, addresses, progress.Writer(io.Discard))
 	archive.Keys = fstest.MapFS{"keys/test.asc": {Data: armoured}}
 	archive.Host, archive.RetryPause = fstest.MapFS{}, time.Millisecond
+	archive.AcceptsExpired = func(context.Context) bool { return false }
 	return archive
 }
 

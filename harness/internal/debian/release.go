@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"slices"
 	"strings"
 	"time"
 
@@ -50,7 +51,7 @@ func (a *Archive) cachedRelease(ctx context.Context, release target.Release) (re
 // readCachedRelease returns a release's InRelease from the cache, unless it is missing or damaged.
 func (a *Archive) readCachedRelease(release target.Release) (releaseFile, bool) {
 	text, err := a.cache.ReadNamedFile(string(release))
-	return text, err == nil
+	return text, err == nil && len(text) > 0
 }
 
 // Pinned reports whether the cache contains the release's InRelease file, which fixes the package versions.
@@ -59,23 +60,95 @@ func (a *Archive) Pinned(release target.Release) bool {
 	return ok
 }
 
-// Update stores the mirror's current index of a release, and reports whether it differs from the stored one.
+// Update stores the mirror's current index of a release, and that of its security updates. It reports whether they
+// differ from the stored ones.
 func (a *Archive) Update(ctx context.Context, release target.Release) (changed bool, err error) {
-	var text releaseFile
+	text, err := a.fetchRelease(ctx, release, func(releaseFile) error { return nil })
+	if err != nil {
+		return false, err
+	}
+
+	// Store the release last, so that no other process sees it for the first time without its security updates.
+	if release.Info().Stable {
+		if changed, err = a.updateSecurity(ctx, release); err != nil {
+			return false, err
+		}
+	}
+
+	releaseChanged, err := a.pin(release, text)
+	return changed || releaseChanged, err
+}
+
+// updateSecurity pins a release's security updates, or unpins them if no mirror has them.
+func (a *Archive) updateSecurity(ctx context.Context, release target.Release) (changed bool, err error) {
+	name := securitySuite(release)
+	text, err := a.fetchRelease(ctx, name, func(releaseFile) error { return nil })
+	switch {
+	case err == nil:
+		return a.pin(name, text)
+	case a.Pinned(name) && IsAbsent(err):
+		a.progress.Say(fmt.Sprintf("no mirror has %s any more: using %s without its security updates", name, release))
+		return a.pin(name, nil)
+	case a.Pinned(name) || ctx.Err() != nil:
+		return false, err
+	case !IsAbsent(err):
+		// The address may be only a guess, and many servers refuse a folder that they lack with another status than 404.
+		a.progress.Say(fmt.Sprintf("using %s without its security updates: %v", release, err))
+	}
+	return false, nil
+}
+
+// pin stores a verified InRelease. An empty text unpins the release.
+func (a *Archive) pin(release target.Release, text releaseFile) (changed bool, err error) {
+	old, _ := a.readCachedRelease(release)
+	return !bytes.Equal(old, text), a.cache.WriteNamedFile(string(release), text)
+}
+
+// fetchRelease returns the InRelease of the first mirror whose copy is valid, and passes check.
+func (a *Archive) fetchRelease(
+	ctx context.Context, release target.Release, check func(releaseFile) error,
+) (text releaseFile, err error) {
 	err = a.get(ctx, "dists/"+string(release)+"/InRelease", func(body io.Reader) error {
 		signed, err := io.ReadAll(io.LimitReader(body, maxReleaseBytes))
 		if err != nil {
 			return err
 		}
-		text, err = verifyRelease(signed, a.Keys, release)
-		return err
+		if text, err = verifyRelease(signed, a.Keys, release); err != nil {
+			return err
+		}
+		if err := a.checkExpiry(ctx, release, text); err != nil {
+			return err
+		}
+		return check(text)
 	})
+	return text, err
+}
+
+// checkExpiry refuses an InRelease that is past its Valid-Until date, unless the host's apt would accept it too.
+func (a *Archive) checkExpiry(ctx context.Context, release target.Release, text releaseFile) error {
+	fields, err := text.fields()
 	if err != nil {
-		return false, err
+		return err
 	}
 
-	old, _ := a.readCachedRelease(release)
-	return !bytes.Equal(old, text), a.cache.WriteNamedFile(string(release), text)
+	if until, err := time.Parse(time.RFC1123, fields.Values["Valid-Until"]); err == nil && until.Before(time.Now()) {
+		date := until.Format(time.DateOnly)
+		if !a.AcceptsExpired(ctx) {
+			return fmt.Errorf("it expired on %s, so the mirror is out of date. To use a snapshot, turn off apt's %s",
+				date, checkValidUntil)
+		}
+		a.progress.Say(fmt.Sprintf("the mirror's index of %s expired on %s: using it, because apt's %s is off",
+			release, date, checkValidUntil))
+	}
+	return nil
+}
+
+const checkValidUntil = "Acquire::Check-Valid-Until"
+
+// aptAcceptsExpired reports whether the host's apt is set to accept expired indexes, as it must be for a snapshot.
+func aptAcceptsExpired(ctx context.Context) bool {
+	value := strings.ToLower(readAptConfig(ctx).option(checkValidUntil))
+	return slices.Contains([]string{"0", "no", "false", "off", "without", "disable"}, value)
 }
 
 // refresh updates a release at most once in a process.
@@ -109,10 +182,6 @@ func verifyRelease(signed []byte, keys fs.FS, release target.Release) (releaseFi
 	}
 	if codename := fields.Values["Codename"]; codename != cmp.Or(release.Info().Codename, string(release)) {
 		return nil, fmt.Errorf("it is the index of %q, not of %s", codename, release)
-	}
-
-	if until, err := time.Parse(time.RFC1123, fields.Values["Valid-Until"]); err == nil && until.Before(time.Now()) {
-		return nil, fmt.Errorf("it expired on %s", until.Format(time.DateOnly))
 	}
 	return text, nil
 }

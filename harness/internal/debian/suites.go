@@ -17,7 +17,7 @@ type suite struct {
 }
 
 // securitySuite returns the name of the suite that has a stable release's security updates.
-func securitySuite(release target.Release) target.Release { return release + "-security" }
+func securitySuite(release target.Release) target.Release { return release + securitySuffix }
 
 // suites returns the suites of a release. The first one is complete, and the others have newer versions of some
 // packages.

@@ -5,7 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
+	"strings"
 
 	"github.com/abilab-dev/abilab/harness/internal/cache"
 	"github.com/abilab-dev/abilab/harness/target"
@@ -25,8 +25,9 @@ func (a *Archive) UpdateAll(ctx context.Context, required target.Release, printL
 		text, _ := a.readCachedRelease(release)
 		isIndex := bytes.Contains(text, []byte("\nSHA256:")) // the cache has other named files too
 
-		// The debug archive's index is refreshed when it lacks a wanted version.
-		if isIndex && release != required && !isDebugSuite(release) {
+		// The debug archive's index is refreshed when it lacks a wanted version, and that of the security updates
+		// together with its release.
+		if isIndex && release != required && !isDebugSuite(release) && !strings.HasSuffix(name, securitySuffix) {
 			releases = append(releases, release)
 		}
 	}
@@ -59,16 +60,7 @@ func (a *Archive) indexFile(
 		return file, nil
 	}
 
-	err = a.get(ctx, "dists/"+string(release)+"/InRelease", func(body io.Reader) error {
-		signed, err := io.ReadAll(io.LimitReader(body, maxReleaseBytes))
-		if err != nil {
-			return err
-		}
-
-		other, err := verifyRelease(signed, a.Keys, release)
-		if err != nil {
-			return err
-		}
+	_, err = a.fetchRelease(ctx, release, func(other releaseFile) (err error) {
 		if file, err = other.file(release, name); err != nil {
 			return fmt.Errorf("%s is %w", name, errNotFound)
 		}

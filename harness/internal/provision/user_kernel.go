@@ -24,11 +24,8 @@ func (p *Provisioner) userKernel(ctx context.Context, t target.Target) (*kernel.
 		return parentKernel, nil
 	}
 
-	for _, abi := range p.options.Overrides.OmittedABIs {
-		if slices.Contains(t.Arch.Info().ABIs, abi) {
-			option, _, _ := strings.Cut(abi.Info().CompatOption, "|")
-			p.progress.Say(fmt.Sprintf("not testing %s programs: your kernel has no %s", abi, option))
-		}
+	if p.options.Overrides.OmitsX32 && t.Arch == target.ArchAMD64 {
+		p.progress.Say("not testing x32 programs, because your kernel has no CONFIG_X86_X32_ABI")
 	}
 
 	if built, ok := p.options.Built[t]; ok && p.options.Overrides.KernelSource() != "" {
