@@ -29,6 +29,7 @@ func TestSourceTreeTakesItsArchFromKbuildsVariables(t *testing.T) {
 	for _, c := range []struct{ arch, cross, flag, want string }{
 		{"arm", "", "", "[trixie/armv7/armv7/musl]"},
 		{"", "/opt/bin/aarch64-linux-", "", "[trixie/arm64/arm64/musl trixie/arm64/armv7/musl]"},
+		{"", "ccache arm-linux-gnueabihf-", "", "[trixie/armv7/armv7/musl]"},
 		{"x86", "", "armv7", "[trixie/armv7/armv7/musl]"},
 	} {
 		t.Setenv("ARCH", c.arch)
@@ -48,6 +49,17 @@ func TestKernelFromAnotherReleaseDoesNotChangeTargetID(t *testing.T) {
 	g.Expect(user.Kernel).To(BeNil())
 	g.Expect(targets).To(HaveEach(And(HaveField("String()", HavePrefix("trixie/")),
 		HaveField("KernelRelease()", target.Bullseye))))
+}
+
+func TestLibcFromExperimentalDoesNotChangeTargetIDOrKernel(t *testing.T) {
+	g := NewWithT(t)
+	targets, user, err := lab.Selection{Selection: target.Selection{Libc: "Experimental"}}.Resolve()
+	g.Expect(targets, err).To(HaveEach(And(HaveField("String()", MatchRegexp("^sid/.*/glibc$")),
+		HaveField("KernelRelease()", target.Sid), HaveField("LibcRelease()", target.Experimental))))
+	g.Expect(user.Flags(targets[0])).To(ContainElement("experimental"))
+
+	_, _, err = lab.Selection{Selection: target.Selection{Release: "trixie", Libc: "experimental"}}.Resolve()
+	g.Expect(err).To(MatchError(ContainSubstring("leave out --release")))
 }
 
 func TestKconfigAcceptsShortFormsAnyCaseAndFiles(t *testing.T) {
