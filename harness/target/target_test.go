@@ -12,6 +12,7 @@ func TestEachSelectionHasTheExpectedNumberOfTargets(t *testing.T) {
 	for selection, want := range map[target.Selection]int{
 		{}:                             11,
 		{Release: "ALL"}:               33,
+		{Release: "Sid,trixie"}:        22,
 		{Arch: "arm64"}:                4,
 		{Libc: "musl"}:                 5,
 		{ABI: "armv7"}:                 4,
