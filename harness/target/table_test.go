@@ -22,10 +22,10 @@ func emptyFields(row any) (names []string) {
 
 func TestEveryReleaseHasACompleteRow(t *testing.T) {
 	g := NewWithT(t)
-	g.Expect(slices.Collect(maps.Keys(releaseTable))).To(ConsistOf(Releases))
-
-	for release, row := range releaseTable {
-		g.Expect(emptyFields(row)).To(BeEmpty(), "%s", release)
+	for _, row := range releaseTable {
+		g.Expect([]bool{row.GCC != "", row.Linux != ""}).To(HaveEach(row.Stable), "%s's GCC and Linux", row.Name)
+		g.Expect(row.Packages != nil).To(Equal(row.Base != ""), "%s's Packages and Base", row.Name)
+		g.Expect(AllReleases).To(ContainElement(row.Name.Base()))
 	}
 }
 

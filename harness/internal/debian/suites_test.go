@@ -13,8 +13,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// addSuite publishes a suite in a folder of the mirror, beside what the mirror already has.
-func (m *fakeMirror) addSuite(folder, name, fields string, packages ...fakePackage) {
+// publishSuite publishes a suite in a folder of the mirror, beside what the mirror already has.
+func (m *fakeMirror) publishSuite(folder, name, fields string, packages ...fakePackage) {
 	earlier := m.files
 	m.publish(packages...)
 	m.files[releasePath] = m.signed(m.key, fields)
@@ -50,8 +50,8 @@ func at(name, version string) fakePackage { return fakePackage{name: name, versi
 
 func TestPartialReleaseSuppliesOnlyItsOwnNewerPackages(t *testing.T) {
 	g, m := NewWithT(t), newMirror(t)
-	m.addSuite("/debian", "sid", "Codename: sid", at("libc6", "1"), at("make", "1"), at("musl", "3"))
-	m.addSuite("/debian", "experimental", "Codename: rc-buggy", at("libc6", "2"), at("make", "2"), at("musl", "2"))
+	m.publishSuite("/debian", "sid", "Codename: sid", at("libc6", "1"), at("make", "1"), at("musl", "3"))
+	m.publishSuite("/debian", "experimental", "Codename: rc-buggy", at("libc6", "2"), at("make", "2"), at("musl", "2"))
 
 	g.Expect(m.versions(target.Experimental, "libc6", "make", "musl")).To(ConsistOf("libc6=2", "make=1", "musl=3"))
 	g.Expect(m.versions(target.Sid, "libc6")).To(ConsistOf("libc6=1"))
@@ -60,10 +60,10 @@ func TestPartialReleaseSuppliesOnlyItsOwnNewerPackages(t *testing.T) {
 func TestSecurityUpdatesArePinnedWithTheirRelease(t *testing.T) {
 	const securityRelease = "/debian-security/dists/trixie-security/InRelease"
 	g, m := NewWithT(t), newMirror(t)
-	m.addSuite("/debian", "trixie", "Codename: trixie", at("libc6", "1"), at("make", "3"))
+	m.publishSuite("/debian", "trixie", "Codename: trixie", at("libc6", "1"), at("make", "3"))
 	g.Expect(m.versions(target.Trixie, "libc6")).To(ConsistOf("libc6=1"))
 
-	m.addSuite("/debian-security", "trixie-security", "Codename: trixie-security", at("libc6", "2"), at("make", "2"))
+	m.publishSuite("/debian-security", "trixie-security", "Codename: trixie-security", at("libc6", "2"), at("make", "2"))
 	g.Expect(m.versions(target.Trixie, "libc6")).To(ConsistOf("libc6=1"), "versions stay until an update")
 
 	g.Expect(m.debianArchive().Update(t.Context(), target.Trixie)).To(BeTrue())
@@ -82,16 +82,16 @@ func TestSecurityUpdatesWithAWrongSignatureAreNotUsed(t *testing.T) {
 	m := newMirror(t)
 	debianKey := m.key
 	m.key = newKey(t)
-	m.addSuite("/debian-security", "trixie-security", "Codename: trixie-security", at("libc6", "2"))
+	m.publishSuite("/debian-security", "trixie-security", "Codename: trixie-security", at("libc6", "2"))
 	m.key = debianKey
-	m.addSuite("/debian", "trixie", "Codename: trixie", at("libc6", "1"))
+	m.publishSuite("/debian", "trixie", "Codename: trixie", at("libc6", "1"))
 
 	NewWithT(t).Expect(m.versions(target.Trixie, "libc6")).To(ConsistOf("libc6=1"))
 }
 
 func TestExpiredIndexIsUsedOnlyIfAptWouldUseIt(t *testing.T) {
 	g, m := NewWithT(t), newMirror(t)
-	m.addSuite("/debian", "sid", "Codename: sid\nValid-Until: Sat, 01 Jan 2000 00:00:00 UTC")
+	m.publishSuite("/debian", "sid", "Codename: sid\nValid-Until: Sat, 01 Jan 2000 00:00:00 UTC")
 
 	archive := m.debianArchive()
 	g.Expect(archive.Update(t.Context(), target.Sid)).Error().To(MatchError(ContainSubstring("expired on 2000-01-01")))
