@@ -70,7 +70,8 @@ func TestKernelFolderGivesOnlyThePackagesOfItsKernel(t *testing.T) {
 		},
 	} {
 		g := NewWithT(t)
-		targets, user, err := lab.Selection{Kernel: []string{folderOfDebs(t, append(c.used, c.ignored...)...)}}.Resolve()
+		folder := folderOfDebs(t, append(c.used, c.ignored...)...)
+		targets, user, err := lab.Selection{Kernel: []string{folder}}.Resolve()
 		g.Expect(targets, err).To(HaveEach(HaveField("Arch", target.ArchARM64)))
 		g.Expect(debNames(user.Kernel.Packages)).To(ConsistOf(c.used))
 	}
@@ -104,7 +105,8 @@ func TestLibcIsFoundAmongDebs(t *testing.T) {
 		".":                 "[trixie/amd64/amd64/glibc] [libc6_1_amd64 libc6-dev_1_amd64]",
 		"libc6_1_amd64.deb": "[trixie/amd64/amd64/glibc] [libc6_1_amd64 libc6-dev_1_amd64]",
 		"libc6-dev_1_amd64.deb,libc6_1_amd64.deb": "[trixie/amd64/amd64/glibc] [libc6_1_amd64 libc6-dev_1_amd64]",
-		"libc6-x32_1_amd64.deb":                   "[trixie/amd64/x32/glibc] [libc6-x32_1_amd64 libc6-dev-x32_1_amd64 libc6-dev_1_amd64]",
+		"libc6-x32_1_amd64.deb": "[trixie/amd64/x32/glibc] " +
+			"[libc6-x32_1_amd64 libc6-dev-x32_1_amd64 libc6-dev_1_amd64]",
 	} {
 		targets, user, err := lab.Selection{Selection: target.Selection{Libc: libc}}.Resolve()
 		NewWithT(t).Expect(err).NotTo(HaveOccurred(), libc)

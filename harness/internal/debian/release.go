@@ -92,7 +92,7 @@ func (a *Archive) updateSecurity(ctx context.Context, release target.Release) (c
 	case a.Pinned(name) || ctx.Err() != nil:
 		return false, err
 	case !IsAbsent(err):
-		// The address may be only a guess, and many servers refuse a folder that they lack with another status than 404.
+		// The address may be only a guess, and many servers do not answer 404 for a missing folder.
 		a.progress.Say(fmt.Sprintf("using %s without its security updates: %v", release, err))
 	}
 	return false, nil

@@ -63,7 +63,8 @@ func TestSecurityUpdatesArePinnedWithTheirRelease(t *testing.T) {
 	m.publishSuite("/debian", "trixie", "Codename: trixie", at("libc6", "1"), at("make", "3"))
 	g.Expect(m.versions(target.Trixie, "libc6")).To(ConsistOf("libc6=1"))
 
-	m.publishSuite("/debian-security", "trixie-security", "Codename: trixie-security", at("libc6", "2"), at("make", "2"))
+	m.publishSuite("/debian-security", "trixie-security", "Codename: trixie-security",
+		at("libc6", "2"), at("make", "2"))
 	g.Expect(m.versions(target.Trixie, "libc6")).To(ConsistOf("libc6=1"), "versions stay until an update")
 
 	g.Expect(m.debianArchive().Update(t.Context(), target.Trixie)).To(BeTrue())
