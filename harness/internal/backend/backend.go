@@ -94,6 +94,8 @@ type Fault struct {
 	TimedOut bool
 	// Stalled is set if the kernel reported only stalls, such as a soft lockup, an RCU stall or a hung task.
 	Stalled bool
+	// OutOfMemory is set if the worst that the kernel reported is that it ran out of memory.
+	OutOfMemory bool
 	// Finished is set if the program ran to its end although the kernel reported a problem.
 	Finished bool
 	// HostBusy is set if the host was overloaded or suspended during the run.

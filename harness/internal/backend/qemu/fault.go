@@ -25,7 +25,7 @@ func (vm *VM) resultError(res result, action string) error {
 		return &backend.Fault{
 			Stalled: stallReport.MatchString(mainReport), Finished: true, HostBusy: elapsed.HostBusy(),
 			Summary: fmt.Sprintf("the kernel reported a problem during %s: %s", action, mainReport), Console: logText,
-			Modules: vm.modules,
+			OutOfMemory: outOfMemoryReport.MatchString(mainReport), Modules: vm.modules,
 		}
 	}
 
@@ -95,6 +95,7 @@ func (vm *VM) diagnose(ctx context.Context, ioErr error, limit time.Duration, ac
 	if len(reports) > 0 {
 		cause := crashCause(reports)
 		fault.TimedOut, fault.Stalled = false, stallReport.MatchString(cause)
+		fault.OutOfMemory = outOfMemoryReport.MatchString(cause)
 		fault.Summary += ": " + cause
 	}
 

@@ -65,3 +65,14 @@ func TestLockdepReportIncludesItsFirstLock(t *testing.T) {
 	g.Expect(log.reports).To(
 		Equal([]string{"WARNING: possible recursive locking detected (lock &dev->mutex, at my_probe)"}))
 }
+
+func TestOutOfMemoryDoesNotHideABugThatFollowsIt(t *testing.T) {
+	const killed, warning = "Out of memory: Killed process 332 (native)", "WARNING: CPU: 0 PID: 332 at mm/slub.c:1"
+	g := NewWithT(t)
+	g.Expect(worstReport([]string{"rcu: INFO: rcu_sched self-detected stall", killed})).To(Equal(killed))
+	g.Expect(worstReport([]string{killed, warning})).To(Equal(warning))
+
+	log := kernelLog{reports: []string{killed}}
+	log.setTaint(1 << 9)
+	g.Expect(worstReport(log.reports)).To(Equal("it became tainted by a warning"))
+}

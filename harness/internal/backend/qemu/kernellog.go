@@ -26,6 +26,9 @@ var stallReport = regexp.MustCompile(
 
 var stallPanic = regexp.MustCompile(`^Kernel panic - not syncing: (?:softlockup|Hard LOCKUP|RCU Stall|hung_task)`)
 
+var outOfMemoryReport = regexp.MustCompile(
+	`^(?:Out of memory: |Kernel panic - not syncing: System is deadlocked on memory)`)
+
 const softLockupTaint = 1 << 14
 
 // errorTaints are the taint flags that indicate an error. Loading abilab's test drivers sets other flags, which are
@@ -85,7 +88,7 @@ func (l *kernelLog) setTaint(taint uint32) {
 		// A stall report may be dropped later if the host caused it. So a stall report can replace only the report for
 		// the soft lockup flag. Any other new flag still gets its own report.
 		worst := worstReport(l.reports)
-		alreadyReported := worst != "" && (t.bit == softLockupTaint || !stallReport.MatchString(worst))
+		alreadyReported := worst != "" && (t.bit == softLockupTaint || isBugReport(worst))
 		if taint&^l.Taint&t.bit != 0 && !alreadyReported {
 			l.reports = append(l.reports, "it became tainted by "+t.meaning)
 		}
@@ -111,8 +114,16 @@ func consoleReports(console string) (reports []string) {
 	return reports
 }
 
-// worstReport returns the first report that is not a stall. If all are stalls it returns the first, and "" if there are
-// none.
+// isBugReport reports whether a report says more than that time or memory ran out.
+func isBugReport(report string) bool {
+	return !stallReport.MatchString(report) && !outOfMemoryReport.MatchString(report)
+}
+
+// worstReport returns the first report of a bug, or else the first one about memory, or else the first stall. It
+// returns "" if there are no reports.
 func worstReport(reports []string) string {
+	if at := slices.IndexFunc(reports, isBugReport); at >= 0 {
+		return reports[at]
+	}
 	return cmp.Or(slices.Concat(slices.DeleteFunc(slices.Clone(reports), stallReport.MatchString), reports)...)
 }

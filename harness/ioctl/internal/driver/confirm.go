@@ -156,6 +156,8 @@ func (c *comparison) kindOf(d difference) string {
 		return "field " + cmp.Or(d.field.member, "value")
 	case d.resultKey == failureKey && c.compatRun.kernelFaulted:
 		return "kernel fault"
+	case d.resultKey == failureKey && c.compatRun.failure == outOfMemory:
+		return "out of memory"
 	case d.resultKey == failureKey:
 		return "blocks"
 	case d.resultKey != outcomeKey && d.resultKey != unknownCommandKey:

@@ -159,18 +159,18 @@ func (discovery *discoverer) newGuest(ctx context.Context) (err error) {
 
 // takeGuest continues in the guest that discovered another header's ioctls, if there is one.
 func (discovery *discoverer) takeGuest(ctx context.Context) error {
-	pair := discovery.Guests.take(uapi.Caller{ABI: discovery.target.ABI})
+	pair := discovery.Guests.take(discovery.target.ABI)
 	if pair == nil {
 		return nil
 	}
 
 	discovery.guest = pair.guests[native]
-	return discovery.install(ctx, discovery.guest, pair.caller)
+	return discovery.install(ctx, discovery.guest, uapi.Caller{ABI: pair.abi})
 }
 
 func (discovery *discoverer) returnGuest() {
 	if discovery.guest != nil && discovery.keepsDiscoveryGuest {
-		discovery.Guests.put(&guestPair{uapi.Caller{ABI: discovery.target.ABI}, [2]*guest{native: discovery.guest}})
+		discovery.Guests.put(&guestPair{discovery.target.ABI, [2]*guest{native: discovery.guest}})
 		discovery.guest = nil
 	}
 	discovery.discardGuest()

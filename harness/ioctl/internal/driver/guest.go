@@ -25,8 +25,9 @@ type guest struct {
 	*executor
 	vm     *qemu.VM
 	side   side
-	traces *os.File // nil without the plugin
-	unread []byte   // the start of a trace that has not ended
+	caller uapi.Caller // whose program is installed
+	traces *os.File    // nil without the plugin
+	unread []byte      // the start of a trace that has not ended
 }
 
 func (ex *executor) startGuest(ctx context.Context, caller uapi.Caller) (g *guest, err error) {
@@ -54,13 +55,13 @@ func sideOf(caller uapi.Caller) side {
 }
 
 // install gives a guest the executor's programs, unless it has them. A guest from the pool may have those of another
-// header.
+// header, or for another width of time_t.
 func (ex *executor) install(ctx context.Context, g *guest, caller uapi.Caller) error {
-	if g.executor == ex {
+	if g.executor == ex && g.caller == caller {
 		return nil
 	}
 
-	g.executor = ex
+	g.executor, g.caller = ex, caller
 	ex.boot.Store(new(g.vm.BootLog()))
 	err := g.vm.Put(ctx, nativeProgram, 0o755, ex.programs[caller.Native()])
 	if err == nil && g.side == compat {
@@ -199,6 +200,10 @@ func (p *process) hasEnded() bool {
 	}
 }
 
+// outOfMemory is the failure of a run that woke the OOM killer. That is no kernel bug: many drivers let root allocate as
+// much as it asks for.
+const outOfMemory = "the guest ran out of memory"
+
 var programName = regexp.MustCompile(nativeProgram + "|" + compatProgram)
 
 // end ends the caller, and notes in r how it or the kernel failed. It returns an error only if abilab or the host
@@ -210,6 +215,8 @@ func (p *process) end(r *run) error {
 	}
 
 	switch fault, isFault := errors.AsType[*backend.Fault](p.runErr); {
+	case isFault && fault.OutOfMemory:
+		r.failure = outOfMemory
 	case isFault:
 		r.failure, r.kernelFaulted = strutil.FirstLine(programName.ReplaceAllString(fault.Summary, "the test")), true
 	case errors.Is(p.runErr, errHung):

@@ -5,13 +5,13 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/abilab-dev/abilab/harness/ioctl/internal/uapi"
+	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// guestPair has a native guest and one for a 32-bit caller, which have made the same calls. The pair of a native caller
+// guestPair has a native guest and one for a 32-bit ABI, which have made the same calls. The pair of a native ABI
 // is for discovery, and has only the native guest.
 type guestPair struct {
-	caller uapi.Caller
+	abi    target.ABI
 	guests [2]*guest
 }
 
@@ -31,11 +31,11 @@ type GuestPool struct {
 }
 
 // take removes a pair from the pool, or returns nil.
-func (p *GuestPool) take(caller uapi.Caller) *guestPair {
+func (p *GuestPool) take(abi target.ABI) *guestPair {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 
-	at := slices.IndexFunc(p.pairs, func(pair *guestPair) bool { return pair.caller == caller })
+	at := slices.IndexFunc(p.pairs, func(pair *guestPair) bool { return pair.abi == abi })
 	if at < 0 {
 		return nil
 	}
@@ -53,7 +53,7 @@ func (p *GuestPool) put(pair *guestPair) {
 
 	idle := 0
 	for _, other := range p.pairs {
-		if other.caller == pair.caller {
+		if other.abi == pair.abi {
 			idle++
 		}
 	}

@@ -155,7 +155,7 @@ func (ex *executor) proveKnown(
 		return quick, err
 	}
 
-	pair := &guestPair{caller: views[compat].Caller}
+	pair := &guestPair{abi: views[compat].Caller.ABI}
 	p := &proof{executor: ex, modules: discovery.modules, unstable: map[string]bool{}, pair: pair}
 	f, err := p.searchAndJudge(ctx, discovery, views, known)
 	if err != nil {

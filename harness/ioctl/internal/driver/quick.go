@@ -29,7 +29,7 @@ func (ex *executor) attemptQuickly(
 		return f, false, nil
 	}
 
-	pair := ex.Guests.take(views[compat].Caller)
+	pair := ex.Guests.take(views[compat].Caller.ABI)
 	if pair == nil {
 		return f, false, nil
 	}
