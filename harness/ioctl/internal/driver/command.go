@@ -34,6 +34,8 @@ type command struct {
 	// sizes has the rule for each field that holds a size which differs between the sides.
 	sizes        map[int]sizeRule
 	markerOffset int64 // makes this command's markers differ from those of others
+	// namingValues has the answers of valueNamesMember.
+	namingValues map[[2]int64]bool
 }
 
 // values has the native value of some fields, by index. The other fields stay as the setup left them.
@@ -41,6 +43,7 @@ type values map[int]int64
 
 func newCommand(name string, views [2]uapi.View, header *headerPair, use usage) *command {
 	c := &command{name: name, usage: use, header: header, sizes: map[int]sizeRule{}}
+	c.namingValues = map[[2]int64]bool{}
 	c.markerOffset = int64(crc32.ChecksumIEEE([]byte(name)) % 32)
 	if c.argument = valueArgument(views); use.takesPointer {
 		c.argument = newArgument(views, func(f *field) (typePair, bool, bool) {

@@ -67,8 +67,13 @@ func (st *step) tailCopies(index int) (copies int64) {
 
 // tail returns the bytes that follow a block in a step.
 func (st *step) tail(index int, on side, sent image) []byte {
-	b, copies := &st.command.blocks[index], st.tailCopies(index)
-	if copies == 0 || !st.command.inUse(index, on, sent) {
+	b := &st.command.blocks[index]
+	if b.stride[native] == 0 || !st.command.inUse(index, on, sent) {
+		return nil
+	}
+
+	copies := st.tailCopies(index)
+	if copies == 0 {
 		return nil
 	}
 	return bytes.Repeat(sent[index][b.start[on]:b.end(on)], int(copies))

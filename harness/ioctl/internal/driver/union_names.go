@@ -16,15 +16,25 @@ func (c *command) selectorNamesMember(t *trial) bool {
 
 // namesMember reports whether a selector in a native argument has the value of a constant that is named after a member.
 func (c *command) namesMember(memory image, member int) bool {
-	suffix := "_" + strings.ToUpper(c.unionMembers[member].name)
 	return slices.ContainsFunc(c.selectors(member), func(i int) bool {
 		f := &c.fields[i]
-		return selectorName.MatchString(f.member) && slices.ContainsFunc(c.header.definitions[native].Constants,
-			func(constant uapi.Constant) bool {
-				return int64(constant.Value) == f.get(native, memory) &&
-					(strings.HasSuffix(constant.Name, suffix) || c.resemblesOnly(constant.Name, member))
-			})
+		return selectorName.MatchString(f.member) && c.valueNamesMember(f.get(native, memory), member)
 	})
+}
+
+// valueNamesMember remembers its answers, because a header can have thousands of constants, and it is asked for each
+// element of an array in each trial.
+func (c *command) valueNamesMember(value int64, member int) bool {
+	key := [2]int64{value, int64(member)}
+	if answer, isKnown := c.namingValues[key]; isKnown {
+		return answer
+	}
+
+	suffix := "_" + strings.ToUpper(c.unionMembers[member].name)
+	c.namingValues[key] = slices.ContainsFunc(c.header.definitions[native].Constants, func(k uapi.Constant) bool {
+		return int64(k.Value) == value && (strings.HasSuffix(k.Name, suffix) || c.resemblesOnly(k.Name, member))
+	})
+	return c.namingValues[key]
 }
 
 // resemblesOnly reports whether a constant's name resembles that of just one member, as VALUE_BIG does as_big. That
