@@ -100,9 +100,10 @@ func arrayOf(element *uapi.Type, count int64) *uapi.Type {
 	return &uapi.Type{Kind: uapi.Array, Size: count * element.Size, Count: count, Element: element}
 }
 
-// reservedName matches the names of fields that no caller sets. "mbz" stands for "must be zero".
+// reservedName matches the names of fields that no caller sets. "mbz" stands for "must be zero". The ALSA
+// sequencer has a pointer "kernel", which only the kernel's own clients may use.
 var reservedName = regexp.MustCompile(
-	`(?i)reserved|unused|mbz|obsolete|deprecated|^indirect$|(^|_)(spare|pad(ding)?|res(vd?|\d)|rsvd?)_?\d*$`)
+	`(?i)reserved|unused|mbz|obsolete|deprecated|^(indirect|kernel)$|(^|_)(spare|pad(ding)?|res(vd?|\d)|rsvd?)_?\d*$`)
 
 // walk adds the integers and pointers in a type to a.fields. pos has the path, block and offsets at which the type
 // starts.
