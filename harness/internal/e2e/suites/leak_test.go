@@ -1,0 +1,53 @@
+package suites_test
+
+import (
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	. "github.com/onsi/gomega"
+
+	"github.com/abilab-dev/abilab/fixtures"
+	"github.com/abilab-dev/abilab/harness"
+	"github.com/abilab-dev/abilab/harness/internal/labtest"
+	"github.com/abilab-dev/abilab/harness/internal/session"
+	"github.com/abilab-dev/abilab/harness/internal/toolbox"
+	"github.com/abilab-dev/abilab/harness/report"
+	"github.com/abilab-dev/abilab/harness/target"
+	"github.com/abilab-dev/abilab/suites"
+)
+
+// The test driver is changed to leave kmalloc's bytes in the padding that it should clear. No fact of the check shows
+// those bytes, so only the scan in fixtures/compat/page_end.h can find them, and only if the heap is poisoned.
+func TestCompatCheckFailsIfADriverReturnsUninitialisedHeap(t *testing.T) {
+	const (
+		afterClearing = "barrier_data(&out);"
+		leak          = `if (command == WITH_SIZE_OF(RECORDER_GET_CLEARED, out)) { \
+			void *heap = kmalloc(sizeof(out), GFP_KERNEL | __GFP_NOFAIL); \
+			barrier_data(heap); memcpy(&out, heap, sizeof(out)); kfree(heap); }`
+	)
+
+	g, dir := NewWithT(t), t.TempDir()
+	g.Expect(os.CopyFS(dir, fixtures.Suites)).To(Succeed())
+	driver := filepath.Join(dir, "compat/drivers/recorder_layouts.h")
+	source, err := os.ReadFile(driver)
+	g.Expect(string(source), err).To(ContainSubstring(afterClearing))
+	leaking := strings.Replace(string(source), afterClearing, leak+afterClearing, 1)
+	g.Expect(os.WriteFile(driver, []byte(leaking), 0o644)).To(Succeed())
+
+	s := &session.Session{
+		Provisioner: labtest.Open(t, toolbox.Auto), Target: labtest.Target(target.ArchARM64), Console: io.Discard,
+		Settings: session.Settings{Timeout: session.DefaultTimeout, Fixtures: dir},
+	}
+	s.Target.ABI = target.ARMv7
+	defer s.Close()
+
+	checks := suites.Catalog().Checks
+	index := slices.IndexFunc(checks, func(c *harness.Check) bool { return c.ID == "compat/padding-leak" })
+	result, _ := s.RunCheck(t.Context(), checks[index].Runnable)
+	g.Expect(result.Outcome).To(Equal(report.Fail), result.Message)
+	g.Expect(result.Message).To(ContainSubstring("uninitialised memory (0x6b) at byte 4 of a 16-byte argument"))
+}
