@@ -86,11 +86,13 @@ type Environment struct {
 type List []Deviation
 
 // WithAlias returns the list with more deviations appended. Each deviation whose check id begins with prefix is copied,
-// with alias in place of prefix. This lets two checks that find the same bugs share one list.
+// with alias in place of prefix. This lets two checks that find the same bugs share one list. A check that
+// has a deviation of its own gets no copy.
 func (l List) WithAlias(prefix, alias string) List {
 	all := slices.Clone(l)
 	for _, d := range l {
-		if rest, found := strings.CutPrefix(d.Check, prefix); found {
+		rest, found := strings.CutPrefix(d.Check, prefix)
+		if found && !slices.ContainsFunc(l, func(own Deviation) bool { return own.Check == alias+rest }) {
 			d.Check = alias + rest
 			all = append(all, d)
 		}
