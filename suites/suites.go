@@ -7,6 +7,7 @@ import (
 	_ "embed"
 	"slices"
 
+	"github.com/abilab-dev/abilab/harness"
 	"github.com/abilab-dev/abilab/harness/known"
 	"github.com/abilab-dev/abilab/harness/run"
 	"github.com/abilab-dev/abilab/suites/compat"
@@ -26,9 +27,12 @@ var upstreamDeviations string
 //go:embed systems.toml
 var systemsDeviations string
 
+// Checks returns every check.
+func Checks() []*harness.Check { return slices.Concat(tls.Checks(), errno.Checks(), compat.Checks()) }
+
 // Catalog returns every check and known deviation. It panics if a built-in list of deviations is invalid.
 func Catalog() run.Catalog {
-	checks := slices.Concat(tls.Checks(), errno.Checks(), compat.Checks())
+	checks := Checks()
 	list, err := known.Parse(deviations, run.IDs(checks))
 	if err != nil {
 		panic("suites/known.toml: " + err.Error())

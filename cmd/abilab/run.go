@@ -49,8 +49,8 @@ was not tested.`,
 // workerCommand is the hidden command that a child process of abilab uses to run the checks assigned to it.
 func workerCommand() *cobra.Command {
 	return &cobra.Command{Use: run.WorkerCommand, Hidden: true, RunE: func(cmd *cobra.Command, _ []string) error {
-		catalog := suites.Catalog()
-		catalog.FindLibraries = statictls.Dependencies
+		// A worker gets the known deviations from its parent.
+		catalog := run.Catalog{Checks: suites.Checks(), FindLibraries: statictls.Dependencies}
 		return report.AsCouldNotTest(run.Work(cmd.Context(), catalog))
 	}}
 }

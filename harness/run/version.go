@@ -1,6 +1,8 @@
 package run
 
 import (
+	"bytes"
+	"debug/elf"
 	"fmt"
 	"runtime/debug"
 
@@ -22,9 +24,33 @@ func Version() string {
 }
 
 func executableHash() string {
+	if id := goBuildID(); id != "" {
+		return fmt.Sprintf("devel-%.12s", cache.Key(id))
+	}
+
 	hash, err := cache.HashFile("/proc/self/exe")
 	if err != nil {
 		return "devel"
 	}
 	return fmt.Sprintf("devel-%.12s", hash)
+}
+
+// goBuildID returns the ELF note in which go build has recorded a hash of this binary, or "" if there is none.
+func goBuildID() string {
+	exe, err := elf.Open("/proc/self/exe")
+	if err != nil {
+		return ""
+	}
+	defer exe.Close()
+
+	section := exe.Section(".note.go.buildid")
+	if section == nil {
+		return ""
+	}
+
+	// The id of go build has four hashes, separated by slashes. Other build systems write a constant.
+	if note, err := section.Data(); err == nil && bytes.Count(note, []byte("/")) == 3 {
+		return string(note)
+	}
+	return ""
 }

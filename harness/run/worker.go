@@ -11,6 +11,8 @@ import (
 	"math/rand/v2"
 	"os"
 	"os/exec"
+	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -23,6 +25,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/progress"
 	"github.com/abilab-dev/abilab/harness/internal/provision"
 	"github.com/abilab-dev/abilab/harness/internal/session"
+	"github.com/abilab-dev/abilab/harness/known"
 	"github.com/abilab-dev/abilab/harness/report"
 	"github.com/abilab-dev/abilab/harness/target"
 )
@@ -55,6 +58,15 @@ func (j *job) assign(planned TargetPlan) assignment {
 		random.Shuffle(len(checks), func(a, b int) { checks[a], checks[b] = checks[b], checks[a] })
 	}
 
+	// Leave out the deviations of other suites, because a worker takes long to decode them all.
+	suites := map[string]bool{}
+	for _, id := range checks {
+		suites[strings.ToLower(report.SuiteOf(id))] = true
+	}
+	settings.Known = slices.DeleteFunc(slices.Clone(settings.Known), func(d known.Deviation) bool {
+		return !suites[strings.ToLower(report.SuiteOf(d.Check))]
+	})
+
 	return assignment{
 		Settings: settings, Target: t, Checks: checks,
 		Console: j.out.Console(t.String()), Reproducers: j.out.Reproducers(t.String()),
@@ -77,6 +89,10 @@ const eventsFD = 3
 
 // Work runs the checks that the parent process assigns.
 func Work(ctx context.Context, catalog Catalog) (err error) {
+	// The garbage collector runs when the heap has doubled, which for a worker's small heap is every few checks. This
+	// slice makes the heap count as larger. It is never written, so it takes no memory.
+	defer runtime.KeepAlive(make([]byte, 16<<20))
+
 	var work assignment
 	if err := json.NewDecoder(os.Stdin).Decode(&work); err != nil {
 		return err

@@ -1,13 +1,17 @@
 package cache
 
 import (
+	"cmp"
 	"fmt"
 	"hash/crc32"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"syscall"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
 )
 
 // A cache entry consists of a content folder, and a file with the checksums of that content.
@@ -40,7 +44,7 @@ func saveChecksums(entry string) error {
 }
 
 func (c checksums) write(entry string) error {
-	tempPath := filepath.Join(entry, fmt.Sprintf("%s.%d", checksumFile, syscall.Gettid()))
+	tempPath := filepath.Join(entry, fmt.Sprintf("%s.%d", checksumFile, unix.Gettid()))
 	if err := WriteJSON(tempPath, c); err != nil {
 		return err
 	}
@@ -70,35 +74,63 @@ func isIntact(entry string) bool {
 	return true
 }
 
-func checksum(entry string, add func(io.Writer, string, fs.FileInfo) error) (uint32, error) {
+// addFile adds a file that is not a folder to a checksum.
+type addFile func(hash io.Writer, path string, stat *unix.Stat_t) error
+
+func checksum(entry string, add addFile) (uint32, error) {
 	hash := crc32.New(castagnoli)
 	content := filepath.Join(entry, contentFolder)
-	err := filepath.WalkDir(content, func(path string, file fs.DirEntry, err error) error {
-		if err != nil {
-			return err
-		}
-
-		hash.Write([]byte(path[len(content):]))
-		if file.IsDir() {
+	err := walkAt(unix.AT_FDCWD, content, content, func(path string, stat *unix.Stat_t) error {
+		if hash.Write([]byte(path[len(content):])); stat == nil {
 			return nil
 		}
-
-		info, err := file.Info()
-		if err != nil {
-			return err
-		}
-		return add(hash, path, info)
+		return add(hash, path, stat)
 	})
 	return hash.Sum32(), err
 }
 
-func addMetadata(hash io.Writer, _ string, info fs.FileInfo) error {
-	_, err := fmt.Fprint(hash, info.Size(), info.Sys().(*syscall.Stat_t).Ctim.Nano())
+// walkAt visits a folder and everything below it, in lexical order. stat is nil for a folder. Every command walks
+// thousands of files, so each name is looked up in its open parent folder, and not by its whole path.
+func walkAt(parent int, name, path string, visit func(path string, stat *unix.Stat_t) error) error {
+	fd, err := unix.Openat(parent, name, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return &fs.PathError{Op: "open", Path: path, Err: err}
+	}
+
+	folder := os.NewFile(uintptr(fd), path)
+	defer folder.Close()
+
+	files, err := folder.ReadDir(-1)
+	if err = cmp.Or(err, visit(path, nil)); err != nil {
+		return err
+	}
+	slices.SortFunc(files, func(a, b fs.DirEntry) int { return strings.Compare(a.Name(), b.Name()) })
+
+	var stat unix.Stat_t
+	for _, file := range files {
+		filePath := path + "/" + file.Name()
+		if file.IsDir() {
+			err = walkAt(fd, file.Name(), filePath, visit)
+		} else if err = unix.Fstatat(fd, file.Name(), &stat, unix.AT_SYMLINK_NOFOLLOW); err != nil {
+			err = &fs.PathError{Op: "stat", Path: filePath, Err: err}
+		} else {
+			err = visit(filePath, &stat)
+		}
+
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func addMetadata(hash io.Writer, _ string, stat *unix.Stat_t) error {
+	_, err := fmt.Fprint(hash, stat.Size, stat.Ctim.Nano())
 	return err
 }
 
-func addBytes(hash io.Writer, path string, info fs.FileInfo) error {
-	if info.Mode()&fs.ModeSymlink != 0 {
+func addBytes(hash io.Writer, path string, stat *unix.Stat_t) error {
+	if stat.Mode&unix.S_IFMT == unix.S_IFLNK {
 		link, err := os.Readlink(path)
 		if err != nil {
 			return err
@@ -107,7 +139,7 @@ func addBytes(hash io.Writer, path string, info fs.FileInfo) error {
 		return err
 	}
 
-	if _, err := fmt.Fprint(hash, info.Mode()&0o100); err != nil {
+	if _, err := fmt.Fprint(hash, fs.FileMode(stat.Mode&0o100)); err != nil {
 		return err
 	}
 
