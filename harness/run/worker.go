@@ -59,7 +59,7 @@ func (j *job) assign(planned TargetPlan) assignment {
 	}
 
 	// Leave out the deviations of other suites, because a worker takes long to decode them all.
-	suites := map[string]bool{}
+	suites := map[string]bool{report.SuiteOf(report.BootCheck): true}
 	for _, id := range checks {
 		suites[strings.ToLower(report.SuiteOf(id))] = true
 	}

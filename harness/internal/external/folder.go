@@ -8,8 +8,10 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
+	"sync"
 	"unicode"
 	"unicode/utf8"
 
@@ -74,15 +76,13 @@ func findTests(userPath string) ([]userFile, error) {
 	var tests []userFile
 	for _, file := range files {
 		test := userFile{hostFile: file, root: root, shownRoot: shownRoot}
-		if isHidden := strings.Contains("/"+test.relativePath(), "/."); isHidden && info.IsDir() {
-			continue
-		}
-
-		if isTest, err := test.identify(!info.IsDir()); err != nil {
-			return nil, err
-		} else if isTest || test.isLeftOut {
+		if isHidden := strings.Contains("/"+test.relativePath(), "/."); !isHidden || !info.IsDir() {
 			tests = append(tests, test)
 		}
+	}
+
+	if tests, err = identifyAll(tests, !info.IsDir()); err != nil {
+		return nil, err
 	}
 
 	if !slices.ContainsFunc(tests, func(f userFile) bool { return !f.isLeftOut }) {
@@ -90,6 +90,27 @@ func findTests(userPath string) ([]userFile, error) {
 			userPath)
 	}
 	return tests, nil
+}
+
+// identifyAll returns the files that are tests or are left out. It reads the files in parallel.
+func identifyAll(files []userFile, named bool) (kept []userFile, err error) {
+	isTest, errs := make([]bool, len(files)), make([]error, len(files))
+	var readers sync.WaitGroup
+	for first, step := 0, runtime.GOMAXPROCS(0); first < step; first++ {
+		readers.Go(func() {
+			for i := first; i < len(files); i += step {
+				isTest[i], errs[i] = files[i].identify(named)
+			}
+		})
+	}
+	readers.Wait()
+
+	for i, file := range files {
+		if isTest[i] || file.isLeftOut {
+			kept = append(kept, file)
+		}
+	}
+	return kept, cmp.Or(errs...)
 }
 
 // identify reports whether a file is a test, and sets f.program. A script that the user named needs no execute bit.

@@ -1,26 +1,20 @@
 package external
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"path"
-	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 
 	"github.com/abilab-dev/abilab/harness/internal/backend"
 	"github.com/abilab-dev/abilab/harness/internal/backend/qemu"
-	"github.com/abilab-dev/abilab/harness/internal/build"
 	"github.com/abilab-dev/abilab/harness/internal/guestexec"
 	"github.com/abilab-dev/abilab/harness/internal/provision"
 	"github.com/abilab-dev/abilab/harness/internal/session"
 	"github.com/abilab-dev/abilab/harness/internal/shellword"
-	"github.com/abilab-dev/abilab/harness/internal/strutil"
 	"github.com/abilab-dev/abilab/harness/report"
 )
 
@@ -29,16 +23,25 @@ type Runner struct {
 	FindLibraries guestexec.LibraryFinder
 
 	listings map[Folder]*listing
+	next     *preparedTest // the test that announce has prepared
 }
 
-// executable is the program or script of a test.
-type executable struct {
-	qemu.TreeFile
-	// interpreter is what follows a script's "#!". It is empty for a program.
-	interpreter []string
+// preparedTest is a test that has been read or compiled, with the files that it needs.
+type preparedTest struct {
+	Test
+	exe   executable
+	files []qemu.TreeFile
+	// note says which files were left out.
+	note    string
+	command guestexec.Command
+	// parallel is set if the guest's CPUs must run in parallel.
+	parallel bool
+	// isProgram is set if the test is an ELF program whose libraries abilab must install. command has that program.
+	isProgram bool
 }
 
-func (r *Runner) run(a *session.Attempt, test Test) {
+// run runs a test. next is the test that follows it at once, or nil.
+func (r *Runner) run(a *session.Attempt, test Test, next *Test) {
 	if test.SkipReason != "" {
 		abort(report.Skip, test.SkipReason)
 	} else if test.BuildError != "" {
@@ -46,29 +49,65 @@ func (r *Runner) run(a *session.Attempt, test Test) {
 	}
 	requireKernelOptions(a)
 
-	exe, err := executableOf(a, test)
-	session.Must(err)
-	files, note, err := r.filesFor(test, exe)
+	t, err := r.prepare(a, test)
 	session.Must(err)
 
-	command := guestexec.Command{Target: a.Target, Env: test.Env, FindLibraries: r.FindLibraries}
-	a.Setup.ExternalTests, a.Setup.Dir = true, cmp.Or(test.Dir, path.Dir(exe.Path))
-	a.Setup.Boot.Parallel = a.Settings.Repeat > 1 || exe.mayUseThreads()
+	a.Setup.ExternalTests, a.Setup.Dir, a.Setup.Boot.Parallel = true, t.dir(), t.parallel
 	a.StartGuest = func(boot provision.Boot) (backend.Instance, error) {
-		return command.StartForTests(a.Context, a.Provisioner, boot, a.Console)
+		return t.command.StartForTests(a.Context, a.Provisioner, boot, a.Console)
 	}
 
-	a.Do(func(ctx context.Context, guest backend.Instance) error {
-		return install(ctx, a, guest.(*qemu.VM), command, test, exe, files)
-	})
+	a.Do(func(ctx context.Context, guest backend.Instance) error { return t.install(ctx, a, guest.(*qemu.VM)) })
+	r.announce(a, next)
 
-	end := execute(a, test, exe, command.Environment())
+	end := t.execute(a)
+	end.notes = t.note
 	if missing := a.Kernel().Config.Lacks(test.KernelOptions...); len(missing) > 0 {
-		note += "\n(its config file asks for options that the kernel lacks: " + strings.Join(missing, ", ") + ")"
+		end.notes += "\n(its config file asks for options that the kernel lacks: " + strings.Join(missing, ", ") + ")"
+	}
+	judge(a, test, end)
+}
+
+func (r *Runner) prepare(a *session.Attempt, test Test) (t *preparedTest, err error) {
+	if t, r.next = r.next, nil; t != nil && t.ID == test.ID {
+		return t, nil
 	}
 
-	end.notes = note
-	judge(a, test, end)
+	t = &preparedTest{Test: test}
+	t.command = guestexec.Command{Target: a.Target, Env: test.Env, FindLibraries: r.FindLibraries}
+	if t.exe, err = executableOf(a, test); err != nil {
+		return nil, err
+	}
+	if t.files, t.note, err = r.filesFor(test, t.exe); err != nil {
+		return nil, err
+	}
+
+	t.parallel = a.Settings.Repeat > 1 || t.exe.mayUseThreads()
+	if t.isProgram = t.exe.interpreter == nil && test.Command == nil; t.isProgram {
+		t.command.Program, err = guestexec.ParseProgram([]string{t.exe.HostPath})
+	}
+	return t, err
+}
+
+// announce lets the guest start the next test as soon as the current one ends, if the next test needs nothing to be
+// installed. If the current test fails or changes the guest, the session discards the guest with that run.
+func (r *Runner) announce(a *session.Attempt, next *Test) {
+	if next == nil || next.SkipReason != "" || next.BuildError != "" || isCFile(next.File) || a.Settings.Repeat > 1 {
+		return
+	}
+
+	t, err := r.prepare(a, *next)
+	if err != nil {
+		return // the error is reported when that test runs
+	}
+	r.next = t
+
+	vm := a.Instance().(*qemu.VM)
+	libc, err := a.Provisioner.Libc(a.Context, a.Target)
+	if err == nil && t.isProgram && t.parallel == a.Setup.Boot.Parallel && vm.HasTree(t.files) &&
+		t.command.HasLibraries(vm, libc) {
+		vm.SetNext(t.program(&output{}, &backend.Crashes{}))
+	}
 }
 
 // requireKernelOptions skips a test if the kernel cannot run programs of the target's ABI.
@@ -78,60 +117,9 @@ func requireKernelOptions(a *session.Attempt) {
 	}
 }
 
-// executableOf reads a test's program or script. It compiles a C file.
-func executableOf(a *session.Attempt, test Test) (exe executable, err error) {
-	exe.Path, exe.HostPath, exe.Mode = test.guestPath(test.File), test.File, 0o755
-	if isCFile(test.File) {
-		// The suffix keeps the program from replacing one that the user built from the same file.
-		exe.Path, exe.Replace = exe.Path+".exe", true
-		if exe.HostPath, err = compile(a, test); err != nil {
-			return exe, err
-		}
-	}
-
-	if exe.Content, err = os.ReadFile(exe.HostPath); err != nil || bytes.HasPrefix(exe.Content, elfMagic) {
-		return exe, err
-	}
-
-	// An earlier test's copy of the folder may have this script without its execute bit or its "#!".
-	exe.Content, exe.Replace = cleanScript(exe.Content), true
-	line, hasShebang := strings.CutPrefix(strutil.FirstLine(string(exe.Content)), "#!")
-	if exe.interpreter = strings.Fields(line); !hasShebang || len(exe.interpreter) == 0 {
-		exe.interpreter, exe.Content = []string{"/bin/sh"}, append([]byte("#!/bin/sh\n"), exe.Content...)
-	}
-	return exe, nil
-}
-
-func compile(a *session.Attempt, test Test) (program string, err error) {
-	toolchain, err := a.Provisioner.Toolchain(a.Context, a.Target)
-	if err != nil {
-		return "", err
-	}
-
-	built, err := toolchain.Build(a.Context, build.Spec{
-		Fixtures: os.DirFS("/"), Source: test.File[1:], Name: strings.TrimSuffix(filepath.Base(test.File), ".c"),
-		Kind: build.Program, CompilerDefaults: true, UserFlags: test.CFlags,
-	})
-	if compileErr, ok := errors.AsType[*build.CompileError](err); ok &&
-		strings.Contains(compileErr.Output, "undefined reference to `main'") {
-		abort(report.Skip, "it has no main function")
-	}
-	return built.Path, err
-}
-
-// mayUseThreads reports whether a test is a script or can create threads. Only then do the guest's CPUs run in
-// parallel, because that doubles the cost of a small test.
-func (e executable) mayUseThreads() bool {
-	return e.interpreter != nil || slices.ContainsFunc([]string{"pthread_create", "thrd_create", "\x00clone\x00"},
-		func(name string) bool { return bytes.Contains(e.Content, []byte(name)) })
-}
-
 // install copies a test's files and libraries into the guest, unless they are already there.
-func install(
-	ctx context.Context, a *session.Attempt, vm *qemu.VM, command guestexec.Command, test Test, exe executable,
-	files []qemu.TreeFile,
-) error {
-	if err := vm.CopyTree(ctx, files); err != nil || exe.interpreter != nil || test.Command != nil {
+func (t *preparedTest) install(ctx context.Context, a *session.Attempt, vm *qemu.VM) error {
+	if err := vm.CopyTree(ctx, t.files); err != nil || !t.isProgram {
 		return err
 	}
 
@@ -139,52 +127,43 @@ func install(
 	if err != nil {
 		return err
 	}
-	if command.Program, err = guestexec.ParseProgram([]string{exe.HostPath}); err != nil {
-		return err
-	}
 
-	command.Env = []string{"LD_LIBRARY_PATH=" + strings.Join(test.LibraryDirs, ":")}
+	command := t.command
+	command.Env = []string{"LD_LIBRARY_PATH=" + strings.Join(t.LibraryDirs, ":")}
 	return command.InstallLibraries(ctx, vm, libc)
 }
 
-// execute runs a test that is installed.
-func execute(a *session.Attempt, test Test, exe executable, env []string) (end testResult) {
-	args := test.Command
+// dir returns the test's working folder in the guest.
+func (t *preparedTest) dir() string { return cmp.Or(t.Dir, path.Dir(t.exe.Path)) }
+
+// program says how to start the test, and where its output and its crashes go.
+func (t *preparedTest) program(out *output, crashes *backend.Crashes) backend.Program {
+	args := t.Command
 	if args == nil {
-		args = []string{exe.Path}
+		args = []string{t.exe.Path}
 	}
-	a.Setup.Commands = append(a.Setup.Commands, shellword.Quote(slices.Concat(test.Env, args)...))
 
 	// A script, a kselftest and glibc's test driver all do the work of the test in a child process.
-	a.Crashes.OfChildren = exe.interpreter != nil || test.Command != nil || test.Convention == Kselftest
+	crashes.OfChildren = !t.isProgram || t.Convention == Kselftest
+	return backend.Program{
+		Args: args, Env: t.command.Environment(), Dir: t.dir(),
+		Stdout: out.stdoutWriter(), Stderr: out, Crashes: crashes,
+	}
+}
 
+// execute runs a test that is installed.
+func (t *preparedTest) execute(a *session.Attempt) (end testResult) {
 	var out output
-	end.status, end.err = a.Instance().Run(a.Context, backend.Program{
-		Args: args, Env: env, Dir: a.Setup.Dir, Check: a.Check, Limit: cmp.Or(test.Timeout, a.Settings.Timeout),
-		Stdout: out.stdoutWriter(), Stderr: &out, Crashes: &a.Crashes,
-	})
+	program := t.program(&out, &a.Crashes)
+	program.Check, program.Limit = a.Check, cmp.Or(t.Timeout, a.Settings.Timeout)
+
+	a.Setup.Commands = append(a.Setup.Commands, shellword.Quote(slices.Concat(t.Env, program.Args)...))
+	end.status, end.err = a.Instance().Run(a.Context, program)
 
 	out.log(a.Console)
 	end.stdout, end.lastLines = out.stdout.String(), shorten(out.tail())
-	if end.err = cmp.Or(exe.missingInterpreter(end), end.err); end.err == nil {
+	if end.err = cmp.Or(t.exe.missingInterpreter(end), end.err); end.err == nil {
 		end.err = a.End()
 	}
 	return end
-}
-
-// missingInterpreter returns an error if a script could not start, so that the outcome is error, not fail.
-func (e executable) missingInterpreter(end testResult) error {
-	const notFound = 127 // the status of env if it cannot find the command
-
-	execErr, notExecuted := errors.AsType[*backend.NotExecutedError](end.err)
-	switch {
-	case e.interpreter == nil:
-		return nil
-	case notExecuted && execErr.Errno == syscall.ENOENT,
-		end.err == nil && end.status.Code() == notFound && strings.HasPrefix(end.lastLines, "env: "):
-		return fmt.Errorf("the guest does not have the script's interpreter, %s: add it with --package",
-			strings.Join(e.interpreter, " "))
-	default:
-		return nil
-	}
 }

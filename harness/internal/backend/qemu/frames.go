@@ -47,6 +47,7 @@ const (
 	frameFileEvents
 	frameCrash
 	frameData
+	frameNextDropped
 	frameDone
 )
 

@@ -7,6 +7,7 @@ import (
 	"encoding/binary"
 	"io/fs"
 	"path"
+	"slices"
 	"syscall"
 
 	"github.com/abilab-dev/abilab/harness/internal/cache"
@@ -24,12 +25,17 @@ type TreeFile struct {
 	Replace bool
 }
 
+// HasTree reports whether CopyTree would write none of the files.
+func (vm *VM) HasTree(files []TreeFile) bool { return !slices.ContainsFunc(files, vm.mustWrite) }
+
+func (vm *VM) mustWrite(file TreeFile) bool { return file.Replace || !vm.installed[file.Path] }
+
 // CopyTree creates files and their parent folders in one request. It skips the paths that it has already written.
 func (vm *VM) CopyTree(ctx context.Context, files []TreeFile) error {
 	var archive records
 	var content bytes.Buffer // reused, because a folder may have thousands of files
 	for _, file := range files {
-		if vm.installed[file.Path] && !file.Replace {
+		if !vm.mustWrite(file) {
 			continue
 		}
 
@@ -46,21 +52,33 @@ func (vm *VM) CopyTree(ctx context.Context, files []TreeFile) error {
 		archive.addWithParents(file, vm.installed)
 	}
 
-	if len(archive) == 0 {
+	if len(archive.data) == 0 {
 		return nil
 	}
-	return vm.call(ctx, request{kind: frameUnpack, args: requestArgs{length: uint32(len(archive))}, content: archive},
-		"copying files into the guest")
+	unpack := request{kind: frameUnpack, args: requestArgs{length: uint32(len(archive.data))}, content: archive.data}
+	return vm.call(ctx, unpack, "copying files into the guest")
 }
 
-// records is a list of struct record of fixtures/agent/unpack.c.
-type records []byte
+// records is a list of struct record of fixtures/agent/unpack.c, in batches that the agent reads at once.
+type records struct {
+	data       []byte
+	batchStart int // the offset of the last batch's first record, which follows the batch's size
+}
 
-func (r *records) add(mode uint32, number int, payload []byte) {
-	for _, field := range []uint32{mode, uint32(number), uint32(len(payload))} {
-		*r = binary.LittleEndian.AppendUint32(*r, field)
+func (r *records) add(mode uint32, offset int, payload []byte) {
+	const maxBatchBytes, sizeBytes, recordHeaderBytes = 2 * maxChunkBytes, 4, 12
+
+	padding := make([]byte, -len(payload)&3)
+	if len(r.data) == 0 || len(r.data)-r.batchStart+recordHeaderBytes+len(payload)+len(padding) > maxBatchBytes {
+		r.data = append(r.data, make([]byte, sizeBytes)...)
+		r.batchStart = len(r.data)
 	}
-	*r = append(*r, payload...)
+
+	for _, field := range []uint32{mode, uint32(offset), uint32(len(payload))} {
+		r.data = binary.LittleEndian.AppendUint32(r.data, field)
+	}
+	r.data = append(append(r.data, payload...), padding...)
+	binary.LittleEndian.PutUint32(r.data[r.batchStart-sizeBytes:], uint32(len(r.data)-r.batchStart))
 }
 
 func (r *records) addWithParents(file TreeFile, installed map[string]bool) {
@@ -75,17 +93,18 @@ func (r *records) addWithParents(file TreeFile, installed map[string]bool) {
 	case file.Mode&fs.ModeSymlink != 0:
 		r.add(syscall.S_IFLNK, 0, append(append(name, file.Content...), 0))
 	default:
-		r.add(syscall.S_IFREG|permissions, len(file.Content), name)
+		r.add(syscall.S_IFREG|permissions, 0, name)
 		r.addData(file.Content)
 	}
 }
 
 // addData leaves out blocks of zeros, which are most of a small arm64 program because its segments are 64 KiB apart.
+// It keeps the last block, which sets the file's size.
 func (r *records) addData(content []byte) {
 	const blockBytes = 1024
 	var zeros [blockBytes]byte
 	isZero := func(offset int) bool {
-		return bytes.HasPrefix(zeros[:], content[offset:min(offset+blockBytes, len(content))])
+		return offset+blockBytes < len(content) && bytes.HasPrefix(content[offset:], zeros[:])
 	}
 
 	for start := 0; start < len(content); start += blockBytes {
