@@ -5,9 +5,11 @@
 package labtest
 
 import (
+	"errors"
 	"os"
 	"testing"
 
+	"github.com/abilab-dev/abilab/harness/internal/memo"
 	"github.com/abilab-dev/abilab/harness/internal/progress"
 	"github.com/abilab-dev/abilab/harness/internal/provision"
 	"github.com/abilab-dev/abilab/harness/internal/toolbox"
@@ -51,16 +53,38 @@ func Target(arch target.Arch) target.Target {
 	return target.Target{Release: target.Trixie, Arch: arch, ABI: arch.Native(), Libc: target.Glibc}
 }
 
-// EachRunner runs a subtest with the sandbox and one with a container.
+// EachRunner runs a subtest with the sandbox and one with a container. A runner that does not work on this host is
+// skipped, except in CI.
 func EachRunner(t *testing.T, test func(*testing.T, toolbox.Runner)) {
 	t.Helper()
-	t.Run("sandbox", func(t *testing.T) { test(t, toolbox.Sandbox) })
-	t.Run("container", func(t *testing.T) {
-		if err := toolbox.DockerAvailable(t.Context()); err != nil && os.Getenv("CI") != "" {
-			t.Fatalf("the container tests must run in CI: %v", err)
-		} else if err != nil {
-			t.Skipf("the container tests were skipped: %v", err)
+	for _, runner := range []toolbox.Runner{toolbox.Sandbox, toolbox.Container} {
+		t.Run(string(runner), func(t *testing.T) {
+			if err := tryRunner(t, runner); err != nil && os.Getenv("CI") != "" {
+				t.Fatalf("the %s tests must run in CI: %v", runner, err)
+			} else if err != nil {
+				t.Skip(err)
+			}
+			test(t, runner)
+		})
+	}
+}
+
+var startErrors memo.Map[struct{}]
+
+// tryRunner returns the reason why a runner cannot start, or nil. It leaves other errors for the test to find.
+func tryRunner(t *testing.T, runner toolbox.Runner) error {
+	t.Helper()
+	_, err := startErrors.Get(string(runner), func() (struct{}, error) {
+		provisioner := Open(t, runner)
+		toolchain, err := provisioner.Toolchain(t.Context(), Target(target.ArchARM64))
+		if err == nil {
+			_, err = toolchain.Compiler.Shell(t.Context())
 		}
-		test(t, toolbox.Container)
+		return struct{}{}, errors.Join(err, provisioner.CloseToolboxes())
 	})
+
+	if _, cannotStart := errors.AsType[*toolbox.StartError](err); !cannotStart {
+		return nil
+	}
+	return err
 }

@@ -1,10 +1,12 @@
 package provision
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"strings"
 
+	"github.com/abilab-dev/abilab/harness/internal/strutil"
 	"github.com/abilab-dev/abilab/harness/internal/toolbox"
 	"github.com/abilab-dev/abilab/harness/target"
 )
@@ -21,21 +23,35 @@ func (p *Provisioner) runner(ctx context.Context, arch target.Arch) (toolbox.Run
 		}
 
 		var reasons []string
-		for _, runner := range []toolbox.Runner{toolbox.Container, toolbox.Sandbox} {
-			if _, err = p.shells.opener(runner, toolbox.Toolbox{Dir: tree.Dir, Key: tree.Key})(ctx); err == nil {
-				return runner, nil
+		var remedy string
+		for _, runner := range toolbox.Isolated() {
+			_, err := p.shells.opener(runner, toolbox.Toolbox{Dir: tree.Dir, Key: tree.Key})(ctx)
+			failure, isStartError := errors.AsType[*toolbox.StartError](err)
+			if !isStartError || ctx.Err() != nil {
+				return runner, err
 			}
-			reasons = append(reasons, err.Error())
+
+			reasons, remedy = append(reasons, failure.Reason()), cmp.Or(remedy, failure.Remedy)
 			if errors.Is(err, toolbox.ErrDockerTimeout) {
 				p.progress.Say(err.Error())
 			}
 		}
 
 		if _, err := p.hostTools.Emulator(ctx, arch); err != nil {
-			return "", errors.New(strings.Join(append(reasons, err.Error()), "; "))
+			reasons = append(reasons, "the host runner does not work here: it has no usable "+arch.Info().QEMU)
+			return "", errors.New(toolbox.WithRemedy(strings.Join(reasons, "; "), cmp.Or(remedy, p.installCommand(arch))))
 		}
 
-		p.progress.Say(strings.Join(reasons, "\n"))
+		p.progress.Say(toolbox.WithRemedy(strings.Join(reasons, "\n"), remedy))
 		return toolbox.Host, nil
 	})
+}
+
+// installCommand returns the command that installs what the host runner needs for an architecture.
+func (p *Provisioner) installCommand(arch target.Arch) string {
+	packages := []string{arch.Info().QEMUPackage, "make"}
+	for _, abi := range arch.Info().ABIs {
+		packages = append(packages, "gcc"+p.hostTools.CrossSuffix(abi.Info().Compiler))
+	}
+	return "sudo apt install " + strings.Join(strutil.SortedSet(packages), " ")
 }

@@ -1,6 +1,7 @@
 package toolbox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -39,18 +40,23 @@ func startContainer(ctx context.Context, box Toolbox, c *cache.Cache) (_ connect
 		}
 	}()
 
+	server, err := inspectDaemon(ctx, docker)
+	if err != nil {
+		return connection{}, err
+	}
+
 	removeUnstarted(ctx, docker)
 	image, err := importImage(ctx, docker, box, c)
 	if err != nil {
 		return connection{}, err
 	}
 
-	mounts, err := dockerMounts(ctx, docker, box.binds(c.Root()))
+	mounts, err := dockerMounts(server, box.binds(c.Root()))
 	if err != nil {
 		return connection{}, err
 	}
 
-	newContainer, err := testcontainers.Run(ctx, image, containerOptions(c.Root(), box, mounts)...)
+	newContainer, err := testcontainers.Run(ctx, image, containerOptions(server, c.Root(), box, mounts)...)
 	if err != nil {
 		return connection{}, err
 	}
@@ -59,10 +65,11 @@ func startContainer(ctx context.Context, box Toolbox, c *cache.Cache) (_ connect
 	noCancelCtx := context.WithoutCancel(ctx)
 	stream, err := docker.ContainerAttach(noCancelCtx, id,
 		client.ContainerAttachOptions{Stream: true, Stdin: true, Stdout: true, Stderr: true})
-	if err == nil {
-		if err = newContainer.Start(ctx); err != nil {
-			stream.Close()
-		}
+	if err != nil {
+		// Podman sets a container up when it is attached to, but only a start reports why that failed.
+		err = cmp.Or(newContainer.Start(ctx), err)
+	} else if err = newContainer.Start(ctx); err != nil {
+		stream.Close()
 	}
 
 	if err != nil {
@@ -86,14 +93,16 @@ func startContainer(ctx context.Context, box Toolbox, c *cache.Cache) (_ connect
 	}}, nil
 }
 
-func containerOptions(cacheRoot string, box Toolbox, mounts []mount.Mount) []testcontainers.ContainerCustomizer {
+func containerOptions(
+	server daemon, cacheRoot string, box Toolbox, mounts []mount.Mount,
+) []testcontainers.ContainerCustomizer {
+	user, groups := containerIDs(server, box.Devices)
 	return []testcontainers.ContainerCustomizer{
 		testcontainers.WithNoStart(),
 		testcontainers.WithCmd(shellCommand...),
 		testcontainers.WithLabels(map[string]string{cacheLabel: cacheRoot}),
 		testcontainers.WithConfigModifier(func(config *container.Config) {
-			config.User = fmt.Sprintf("%d:%d", os.Getuid(), os.Getgid())
-			config.Env = box.environment()
+			config.User, config.Env = user, box.environment()
 			config.OpenStdin, config.StdinOnce = true, true
 		}),
 		testcontainers.WithHostConfigModifier(func(host *container.HostConfig) {
@@ -103,35 +112,53 @@ func containerOptions(cacheRoot string, box Toolbox, mounts []mount.Mount) []tes
 			host.SecurityOpt = []string{"no-new-privileges"}
 			host.LogConfig.Type = "none"
 			host.Tmpfs = map[string]string{box.tempDir(): "exec,mode=1777"}
-			host.Mounts, host.CPUShares = mounts, cpuShares()
+			host.Mounts, host.GroupAdd = mounts, groups
 
-			// Add the user's groups, so that the compiler can read every file that the user can.
-			groups, _ := os.Getgroups()
-			for _, group := range groups {
-				host.GroupAdd = append(host.GroupAdd, fmt.Sprint(group))
+			// A rootless daemon may have no cgroups, and then refuses a weight.
+			if server.hasCPUShares {
+				host.CPUShares = cpuShares()
+			}
+			if server.remapsUsers {
+				host.UsernsMode = "host"
+			}
+			// SELinux would deny a confined container the user's files and abilab's sockets.
+			if server.selinux {
+				host.SecurityOpt = append(host.SecurityOpt, "label=disable")
 			}
 
 			for _, device := range box.Devices {
 				host.Devices = append(host.Devices, container.DeviceMapping{
 					PathOnHost: device, PathInContainer: device, CgroupPermissions: "rw",
 				})
-				// Add the device's group, because Docker creates a new device node that has the same group but no ACL.
-				if stat := new(syscall.Stat_t); syscall.Stat(device, stat) == nil {
-					host.GroupAdd = append(host.GroupAdd, fmt.Sprint(stat.Gid))
-				}
 			}
 		}),
 	}
 }
 
-// dockerMounts converts binds to Docker mounts. It adds a read-only mount for each submount of a read-only folder,
-// because Docker before version 25 leaves submounts writable.
-func dockerMounts(ctx context.Context, docker client.APIClient, binds []sandbox.Bind) ([]mount.Mount, error) {
-	daemon, err := docker.Info(ctx, client.InfoOptions{})
-	if err != nil {
-		return nil, err
+// containerIDs returns the user and the extra groups with which a container can open the same files as this process.
+func containerIDs(server daemon, devices []string) (user string, groups []string) {
+	// In a rootless daemon's namespace, every other ID is a subordinate ID, which owns none of the user's files.
+	if server.rootless {
+		return "0:0", nil
 	}
 
+	ids, _ := os.Getgroups()
+	for _, id := range ids {
+		groups = append(groups, fmt.Sprint(id))
+	}
+
+	// Add each device's group, because Docker creates a new device node that has the same group but no ACL.
+	for _, device := range devices {
+		if stat := new(syscall.Stat_t); syscall.Stat(device, stat) == nil {
+			groups = append(groups, fmt.Sprint(stat.Gid))
+		}
+	}
+	return fmt.Sprintf("%d:%d", os.Getuid(), os.Getgid()), groups
+}
+
+// dockerMounts converts binds to Docker mounts. It adds a read-only mount for each submount of a read-only folder,
+// because Docker before version 25 leaves submounts writable.
+func dockerMounts(server daemon, binds []sandbox.Bind) ([]mount.Mount, error) {
 	var mounts []mount.Mount
 	add := func(source, target string, readOnly bool) {
 		if !slices.ContainsFunc(mounts, func(m mount.Mount) bool { return m.Target == target }) {
@@ -157,7 +184,7 @@ func dockerMounts(ctx context.Context, docker client.APIClient, binds []sandbox.
 		}
 
 		for _, m := range submounts {
-			if !strings.HasPrefix(m.Mountpoint, daemon.Info.DockerRootDir+"/") && daemonCanBind(m) {
+			if !strings.HasPrefix(m.Mountpoint, server.rootDir+"/") && daemonCanBind(m) {
 				add(m.Mountpoint, bind.At+m.Mountpoint[len(dir):], true)
 			}
 		}

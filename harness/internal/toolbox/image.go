@@ -2,10 +2,13 @@ package toolbox
 
 import (
 	"archive/tar"
+	"cmp"
 	"context"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
+	"path/filepath"
 	"strings"
 
 	"github.com/moby/moby/client"
@@ -38,11 +41,10 @@ func importImage(ctx context.Context, docker client.APIClient, box Toolbox, c *c
 	defer tarball.Close()
 	go func() {
 		writer := tar.NewWriter(pipeWriter)
-		err := writer.AddFS(os.DirFS(box.Dir))
-		if err == nil {
-			err = writer.Close()
-		}
-		pipeWriter.CloseWithError(err)
+		err := fs.WalkDir(os.DirFS(box.Dir), ".", func(name string, _ fs.DirEntry, err error) error {
+			return cmp.Or(err, addToImage(writer, box.Dir, name))
+		})
+		pipeWriter.CloseWithError(cmp.Or(err, writer.Close()))
 	}()
 
 	response, err := docker.ImageImport(ctx,
@@ -58,6 +60,30 @@ func importImage(ctx context.Context, docker client.APIClient, box Toolbox, c *c
 		return "", fmt.Errorf("importing the toolbox: %w: %s", err, body)
 	}
 	return name, nil
+}
+
+// addToImage adds a file of the folder root. It gives the file to root and lets everyone read it, because the user's ID
+// may not exist in a rootless daemon's namespace, or may not be the container's.
+func addToImage(writer *tar.Writer, root, name string) error {
+	path := filepath.Join(root, name)
+	info, err := os.Lstat(path)
+	if err != nil {
+		return err
+	}
+
+	link, _ := os.Readlink(path) // empty unless it is a symbolic link
+	header, err := tar.FileInfoHeader(info, link)
+	if err != nil {
+		return err
+	}
+
+	header.Name, header.Uid, header.Gid, header.Uname, header.Gname = name, 0, 0, "", ""
+	ownerReadExecute := header.Mode & 0o500
+	header.Mode |= ownerReadExecute>>3 | ownerReadExecute>>6
+	if err := writer.WriteHeader(header); err != nil || !info.Mode().IsRegular() {
+		return err
+	}
+	return cache.CopyTo(writer, path)
 }
 
 // PruneImages removes the images of toolboxes that are no longer in the cache, and returns how many it removed. It does

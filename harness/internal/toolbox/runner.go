@@ -4,7 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/abilab-dev/abilab/harness/internal/cache"
 	"github.com/abilab-dev/abilab/harness/internal/strutil"
@@ -63,10 +66,57 @@ func startSandbox(box Toolbox, c *cache.Cache) (connection, error) {
 	return conn, nil
 }
 
-// startError returns the error for a runner that cannot start. It joins Docker's multi-line errors into one line.
+// Isolated returns the runners that use Debian's tools, in the order in which Auto tries them.
+func Isolated() []Runner {
+	// The sandbox does what rootless Podman does, without a service and a copy of each toolbox.
+	if needsPodman() {
+		return []Runner{Sandbox, Container}
+	}
+	return []Runner{Container, Sandbox}
+}
+
+// StartError says that a runner does not work on this host.
+type StartError struct {
+	Runner Runner
+	Cause  error
+	// Remedy, if set, is the command that would make the runner work.
+	Remedy string
+}
+
+func (e *StartError) Unwrap() error { return e.Cause }
+
+// Reason is the error without its remedy. It joins Docker's multi-line errors into one line.
+func (e *StartError) Reason() string {
+	return fmt.Sprintf("the %s runner does not work here: %s", e.Runner, strutil.CollapseSpace(e.Cause.Error()))
+}
+
+func (e *StartError) Error() string { return WithRemedy(e.Reason(), e.Remedy) }
+
+// WithRemedy adds a command, if there is one, to the description of a problem.
+func WithRemedy(problem, command string) string {
+	if command == "" {
+		return problem
+	}
+	return problem + ". To fix this, run: " + command
+}
+
 func (r Runner) startError(cause error) error {
 	if errors.Is(cause, ErrDockerTimeout) {
-		return fmt.Errorf("the %s runner does not work here: %w", r, ErrDockerTimeout)
+		cause = ErrDockerTimeout
 	}
-	return fmt.Errorf("the %s runner does not work here: %s", r, strutil.CollapseSpace(cause.Error()))
+
+	if r == Sandbox && isPermissionError(cause) {
+		if restriction, found := sandbox.FindRestriction(); found {
+			return &StartError{r, errors.New(restriction.Effect), restriction.Remedy()}
+		}
+	}
+	return &StartError{Runner: r, Cause: cause}
+}
+
+// isPermissionError reports whether the kernel refused a namespace or a mount. It compares text, because the error may
+// be the output of the sandbox's first process. A limit on namespaces gives ENOSPC.
+func isPermissionError(err error) bool {
+	return slices.ContainsFunc([]error{unix.EPERM, unix.EACCES, unix.ENOSPC}, func(errno error) bool {
+		return strings.Contains(err.Error(), errno.Error())
+	})
 }

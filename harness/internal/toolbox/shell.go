@@ -43,7 +43,7 @@ type Shell struct {
 	jobs    map[int]*Process
 }
 
-// Open starts a toolbox's shell, and checks that the cache can be read and written from inside the toolbox.
+// Open starts a toolbox's shell, and checks that the toolbox shares the cache with this process.
 func Open(ctx context.Context, runner Runner, box Toolbox, c *cache.Cache) (*Shell, error) {
 	logDir, err := c.TempDir()
 	if err != nil {
@@ -63,18 +63,11 @@ func Open(ctx context.Context, runner Runner, box Toolbox, c *cache.Cache) (*She
 
 	go s.readEvents()
 
-	const greeting = "hello"
-	output, err := s.Run(ctx, Command{Args: []string{"sh", "-c", "echo " + greeting}})
-	if err == nil && strings.TrimSpace(output) == greeting {
-		return s, nil
+	if err := s.verify(ctx, runner); err != nil {
+		_ = s.Close()
+		return nil, runner.startError(err)
 	}
-
-	_ = s.Close()
-	if err == nil || errors.As(err, &ExitError{}) {
-		err = errors.New("a test command failed in the toolbox; a remote Docker daemon, or one that remaps user IDs, " +
-			"cannot share the cache" + s.messages.String())
-	}
-	return nil, runner.startError(err)
+	return s, nil
 }
 
 // OnHost reports whether commands run directly on the host.

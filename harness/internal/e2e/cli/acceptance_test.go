@@ -65,7 +65,7 @@ func TestAcceptance(t *testing.T) {
 
 	t.Run("both runners agree", func(t *testing.T) {
 		if len(runs) < 2 {
-			t.Skip("the container tests were skipped")
+			t.Skip("a runner was skipped")
 		}
 		for i, result := range runs[0] {
 			NewWithT(t).Expect(runs[1][i]).To(Equal(result))

@@ -198,7 +198,7 @@ func TestInterruptKeepsTheResultsSoFar(t *testing.T) {
 	g.Expect(r.qemu.alive()).To(BeFalse())
 }
 
-var containerID = regexp.MustCompile(`/containers/([0-9a-f]{64})/hostname`)
+var containerID = regexp.MustCompile(`containers/([0-9a-f]{64})/(userdata/)?hostname`)
 
 func TestKillLeavesNothingRunning(t *testing.T) {
 	labtest.EachRunner(t, func(t *testing.T, runner toolbox.Runner) {

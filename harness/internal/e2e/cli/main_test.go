@@ -43,6 +43,8 @@ func TestMain(m *testing.M) {
 //   - $DEAD_MIRROR is a mirror URL that refuses connections;
 //   - $AN_ELF_FILE is a program for the host's architecture;
 //   - $CHECKOUT is the root folder of the repository.
+//
+// The condition [userns] is true if this user may mount filesystems in a user namespace, as the sandbox does.
 func TestScripts(t *testing.T) {
 	userCacheDir, err := cache.DefaultDir()
 	if err != nil {
@@ -62,6 +64,12 @@ func TestScripts(t *testing.T) {
 	testscript.Run(t, testscript.Params{
 		Dir: "testdata", RequireExplicitExec: true,
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){"exits": exits},
+		Condition: func(name string) (bool, error) {
+			if name != "userns" {
+				return false, fmt.Errorf("unknown condition %q", name)
+			}
+			return exec.Command("unshare", "-rmpf", "--mount-proc", "true").Run() == nil, nil
+		},
 		Setup: func(env *testscript.Env) error {
 			env.Setenv("ABILAB_CACHE", env.WorkDir+"/cache")
 			env.Setenv("CHECKOUT", checkoutDir)

@@ -1,0 +1,59 @@
+package toolbox
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+const greeting = "hello"
+
+// verify checks that a command in a new toolbox can do what QEMU and the compilers need.
+func (s *Shell) verify(ctx context.Context, runner Runner) error {
+	output, err := s.Run(ctx, Command{Args: []string{"sh", "-c", "echo " + greeting}})
+	switch {
+	case err != nil && !errors.As(err, &ExitError{}):
+		return err
+	case err == nil && strings.TrimSpace(output) == greeting && runner == Container:
+		return s.verifyPipesCross(ctx)
+	case err == nil && strings.TrimSpace(output) == greeting:
+		return nil
+	}
+
+	_ = s.Close() // the shell's messages can be read only after it has exited
+	problem := "a test command in the toolbox could not write to the cache"
+	if runner == Container {
+		problem += ", as with a Docker daemon on another machine or of another user"
+	}
+	return errors.New(problem + s.messages.String())
+}
+
+// verifyPipesCross checks that QEMU will be able to connect to abilab's sockets in the cache. It uses a named pipe,
+// because a shell cannot connect to a socket. Both work only if the two sides open the same inode in the same kernel.
+func (s *Shell) verifyPipesCross(ctx context.Context) error {
+	path := filepath.Join(s.logDir, "pipe")
+	if err := unix.Mkfifo(path, 0o600); err != nil {
+		return &os.PathError{Op: "mkfifo", Path: path, Err: err}
+	}
+
+	pipe, err := unix.Open(path, unix.O_RDWR|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return &os.PathError{Op: "open", Path: path, Err: err}
+	}
+	defer unix.Close(pipe)
+
+	// With <> the shell does not wait for a reader, which it may never see.
+	_, err = s.Run(ctx, Command{Args: []string{"sh", "-c", `echo 1<>"$0"`, s.Path(path)}})
+	if err != nil && !errors.As(err, &ExitError{}) {
+		return err
+	}
+
+	if count, _ := unix.Read(pipe, make([]byte, 1)); count != 1 {
+		return errors.New("sockets in the cache do not reach the container, as with Docker Desktop's shared folders")
+	}
+	return nil
+}
