@@ -12,13 +12,18 @@ import (
 )
 
 func loadSystems(flagValues []string) (systems []*system.Description, err error) {
+	host, err := target.Host()
+	if err != nil {
+		return nil, err
+	}
+
 	var names []string
 	for _, value := range flagValues {
 		switch {
 		case system.IsFile(value):
 			names = append(names, value) // a path may contain a comma
 		case value != "" && target.IsAll(value):
-			names = append(names, system.BuiltIn()...)
+			names = append(names, builtInSystems(host)...)
 		default:
 			names = append(names, strings.Split(value, ",")...)
 		}
@@ -29,6 +34,10 @@ func loadSystems(flagValues []string) (systems []*system.Description, err error)
 		if err != nil {
 			return nil, err
 		}
+		if !system.IsFile(name) && !runsOn(host, s) {
+			return nil, fmt.Errorf("the system %s runs without a guest, so it needs an %s host", s.Name, s.Arch)
+		}
+
 		if i := slices.IndexFunc(systems, func(other *system.Description) bool { return other.Name == s.Name }); i < 0 {
 			systems = append(systems, s)
 		} else if systems[i].File != s.File {
@@ -37,6 +46,19 @@ func loadSystems(flagValues []string) (systems []*system.Description, err error)
 		}
 	}
 	return systems, nil
+}
+
+// builtInSystems returns the built-in systems that a host can run.
+func builtInSystems(host target.Arch) []string {
+	return slices.DeleteFunc(slices.Clone(system.BuiltIn()), func(name string) bool {
+		s, err := system.Load(name)
+		return err == nil && !runsOn(host, s)
+	})
+}
+
+// runsOn reports whether a host can run a built-in system. Wine runs its programs on the host's own CPU.
+func runsOn(host target.Arch, builtIn *system.Description) bool {
+	return builtIn.InGuest() || builtIn.Arch == host
 }
 
 // resolveSystems loads the system files. If a file sets run.kernel and the user gave no --kernel, run.kernel is used as
