@@ -81,7 +81,7 @@ func reportWithGuestText(text string) report.Report {
 }
 
 var (
-	ktapDiagnostic = regexp.MustCompile(`(?m)^    # \| .*\n| # SKIP.*`)
+	ktapDiagnostic = regexp.MustCompile(`(?m)^  # \| .*\n| # SKIP.*`)
 	markdownFence  = regexp.MustCompile("^(`{3,})(text|diff)\n")
 	htmlTag        = regexp.MustCompile(`<[^<>]*>?`)
 )
@@ -169,7 +169,7 @@ func TestATargetOfAnyNameIsRendered(t *testing.T) {
 		"text":     `nightly +- +1 pass, 1 fail`,
 		"markdown": `\| nightly \| - \| \*\*1 pass, 1 fail\*\*`,
 		"junit":    `name="part/shard-1" classname="nightly"`,
-		"ktap":     `ok 1 part/shard-1`,
+		"ktap":     "\n  ok 1 part/shard-1",
 		"html":     `title="">part/shard-1</th>`,
 	} {
 		NewWithT(t).Expect(render(t, format, report.Report{Results: results})).To(

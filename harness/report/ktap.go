@@ -21,7 +21,7 @@ func (r Report) ktap() ([]byte, error) {
 
 	for i, targetGroup := range targets {
 		name := ktapName(targetGroup.key)
-		fmt.Fprintf(&out, "    KTAP version 1\n    # Subtest: %s\n    1..%d\n", name, len(targetGroup.items))
+		fmt.Fprintf(&out, "  KTAP version 1\n  # Subtest: %s\n  1..%d\n", name, len(targetGroup.items))
 		for j, result := range targetGroup.items {
 			result.ktap(&out, j+1)
 		}
@@ -60,11 +60,11 @@ func (r Result) ktap(out *strings.Builder, number int) {
 	for line := range strings.Lines(Printable(details)) {
 		// The "|" prefix keeps a line from being read as "# Subtest:".
 		if line = strings.TrimRight(line, "\n"); line != "" {
-			fmt.Fprintf(out, "    # | %s\n", line)
+			fmt.Fprintf(out, "  # | %s\n", line)
 		}
 	}
 
-	fmt.Fprintf(out, "    %s %d %s%s\n", verdict, number, ktapName(r.Check), directive)
+	fmt.Fprintf(out, "  %s %d %s%s\n", verdict, number, ktapName(r.Check), directive)
 }
 
 // ktapName returns text as one line without "#", which would start a directive.
