@@ -7,6 +7,7 @@ import (
 
 	"github.com/abilab-dev/abilab/harness/report"
 	"github.com/abilab-dev/abilab/harness/run"
+	"github.com/abilab-dev/abilab/harness/target"
 )
 
 func cacheCommand() *cobra.Command {
@@ -38,15 +39,24 @@ func cacheInfoCommand() *cobra.Command {
 func cacheUpdateCommand() *cobra.Command {
 	setup := run.Setup{Runner: "auto", Accel: "auto"} // both are unused here, so ignore the environment
 	cmd := &cobra.Command{
-		Use: "update", Short: "Refresh Debian's indexes, so that the next run uses the newest packages",
-		Example: "  abilab cache update", Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
+		Use:     "update [RELEASE...]",
+		Short:   "Refresh Debian's indexes, so that the next run uses the newest packages",
+		Example: "  abilab cache update\n  abilab cache update bookworm",
+		RunE: func(cmd *cobra.Command, names []string) error {
 			_, options, err := setup.Resolve()
 			if err != nil {
 				return err
 			}
+
+			releases := make([]target.Release, len(names))
+			for i, name := range names {
+				if releases[i], err = target.ParseRelease(name); err != nil {
+					return err
+				}
+			}
+
 			printLine := func(line string) { cmd.Println(line) }
-			return report.AsCouldNotTest(run.UpdateCache(cmd.Context(), options, printLine))
+			return report.AsCouldNotTest(run.UpdateCache(cmd.Context(), options, printLine, releases...))
 		},
 	}
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/abilab-dev/abilab/harness/internal/cache"
@@ -32,16 +33,25 @@ func CacheInfo() (string, error) {
 	return heading + "\n" + usageTable(usages), err
 }
 
-// UpdateCache refreshes Debian's indexes, and calls printLine with a line for each release.
-func UpdateCache(ctx context.Context, options provision.Options, printLine func(string)) (err error) {
+// UpdateCache refreshes Debian's indexes, and calls printLine with a line for each release. If releases are given, it
+// leaves the indexes that they do not use as they are.
+func UpdateCache(
+	ctx context.Context, options provision.Options, printLine func(string), releases ...target.Release,
+) (err error) {
 	c, err := cache.Open(ctx, options.CacheDir)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, c.Close()) }()
 
+	isWanted := func(cached target.Release) bool {
+		usesIt := func(release target.Release) bool { return release == cached }
+		return len(releases) == 0 || slices.ContainsFunc(releases, usesIt)
+	}
+
 	// Every run takes QEMU from trixie.
-	return debian.NewArchive(c, options.Mirror, progress.Writer(os.Stderr)).UpdateAll(ctx, target.Trixie, printLine)
+	archive := debian.NewArchive(c, options.Mirror, progress.Writer(os.Stderr))
+	return archive.UpdateAll(ctx, target.Trixie, isWanted, printLine)
 }
 
 // PruneCache removes the cache entries that were last used before cutoff, and their container images. It returns a

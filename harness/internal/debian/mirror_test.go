@@ -30,6 +30,12 @@ func (m *fakeMirror) addSuite(folder, suite string) {
 	m.files[folder+strings.Replace(indexPath, "trixie", suite, 1)] = m.files[indexPath]
 }
 
+func (m *fakeMirror) updateAllBut(unwanted target.Release) (lines []string, err error) {
+	isWanted := func(release target.Release) bool { return release != unwanted }
+	err = m.archive().UpdateAll(m.t.Context(), "trixie", isWanted, func(line string) { lines = append(lines, line) })
+	return lines, err
+}
+
 func recipeIn(release target.Release, name string) debian.Recipe {
 	r := recipe(name)
 	r.Release = release
@@ -57,10 +63,8 @@ func TestDroppedReleaseCostsOnlyItselfAndASecondMirrorBringsItBack(t *testing.T)
 	second.files = m.files
 	m.publish(tool)
 
-	var lines []string
-	g.Expect(m.archive().UpdateAll(t.Context(), "trixie", func(line string) { lines = append(lines, line) })).
-		To(Succeed())
-	g.Expect(lines).To(HaveExactElements("trixie: updated", HavePrefix("bullseye: not updated, because no mirror")))
+	g.Expect(m.updateAllBut("")).
+		To(HaveExactElements("trixie: updated", HavePrefix("bullseye: not updated, because no mirror")))
 	g.Expect(m.tree("tool")).Error().NotTo(HaveOccurred())
 
 	_, err := m.archive().Tree(t.Context(), "test", recipeIn("bullseye", "old"))
@@ -75,11 +79,15 @@ func TestUpdateContinuesAfterAFailureAndReportsIt(t *testing.T) {
 	g, m := NewWithT(t), newMirror(t, tool)
 	m.addSuite("", "bookworm")
 	g.Expect(m.archive().Update(t.Context(), "bookworm")).To(BeTrue())
-	delete(m.files, releasePath)
+	m.addSuite("", "sid")
+	g.Expect(m.archive().Update(t.Context(), "sid")).To(BeTrue())
 
-	var lines []string
-	err := m.archive().UpdateAll(t.Context(), "trixie", func(line string) { lines = append(lines, line) })
-	g.Expect(err).To(MatchError(ContainSubstring("dists/trixie/InRelease: not on the mirror")))
+	delete(m.files, "/dists/sid/InRelease")
+	g.Expect(m.updateAllBut("sid")).To(HaveLen(2))
+
+	delete(m.files, releasePath)
+	lines, err := m.updateAllBut("")
+	g.Expect(err).To(MatchError(MatchRegexp(`trixie/InRelease: not on the mirror.*\n.*sid/InRelease: not on`)))
 	g.Expect(lines).To(ConsistOf("bookworm: up to date"))
 }
 

@@ -5,16 +5,19 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/abilab-dev/abilab/harness/internal/cache"
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// UpdateAll updates the index of required and of every other release in the cache, and calls printLine with a line for
-// each. It continues after a failure. A release that has left the mirrors is no failure, unless it is required: its
-// cached packages still work, and fetching another fails only the targets that need it.
-func (a *Archive) UpdateAll(ctx context.Context, required target.Release, printLine func(string)) error {
+// UpdateAll updates the index of required, and of each other release in the cache for which isWanted is true. It calls
+// printLine with a line for each, and continues after a failure. A stable release that has left the mirrors is no
+// failure, unless it is required: its cached packages still work, and fetching another fails only its own targets.
+func (a *Archive) UpdateAll(
+	ctx context.Context, required target.Release, isWanted func(target.Release) bool, printLine func(string),
+) error {
 	if _, err := a.mirrors(); err != nil {
 		return err
 	}
@@ -34,10 +37,14 @@ func (a *Archive) UpdateAll(ctx context.Context, required target.Release, printL
 
 	var failures []error
 	for _, release := range releases {
+		if release != required && !isWanted(release) {
+			continue
+		}
+
 		switch changed, err := a.Update(ctx, release); {
 		case ctx.Err() != nil:
 			return context.Cause(ctx)
-		case IsAbsent(err) && release != required:
+		case IsAbsent(err) && release != required && slices.Contains(target.Releases, release):
 			printLine(fmt.Sprintf("%s: not updated, because no mirror has it (add one with --mirror URL,URL)", release))
 		case err != nil:
 			failures = append(failures, err)
