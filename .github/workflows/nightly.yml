@@ -29,7 +29,7 @@ jobs:
       - name: Require a mirror
         if: env.ABILAB_MIRROR == ''
         run: |
-          echo "::error::Set the repository variable ABILAB_MIRROR to the URL of a Debian mirror."
+          echo "::error::Set the repository variable ABILAB_MIRROR to the URLs of one or more Debian mirrors."
           exit 1
       - uses: actions/setup-go@v6
         with:
@@ -54,11 +54,14 @@ jobs:
       - uses: actions/setup-go@v6
         with:
           go-version-file: go.mod
-      # A saved cache never changes, so each night saves a new one and starts from the latest.
+      # A saved cache never changes, so each night saves a new one and starts from the latest. All parts share 10 GB,
+      # so the unpacked packages, snapshots and source builds are left out.
       - uses: actions/cache/restore@v5
         id: cache
         with:
-          path: ~/.cache/abilab
+          path: |
+            ~/.cache/abilab/builds
+            ~/.cache/abilab/downloads
           key: abilab-${{ matrix.part }}-at-${{ github.run_id }}-${{ github.run_attempt }}
           restore-keys: abilab-${{ matrix.part }}-at-
       - name: Install the host packages that this part needs
@@ -87,7 +90,9 @@ jobs:
       - uses: actions/cache/save@v5
         if: ${{ !cancelled() }}
         with:
-          path: ~/.cache/abilab
+          path: |
+            ~/.cache/abilab/builds
+            ~/.cache/abilab/downloads
           key: ${{ steps.cache.outputs.cache-primary-key }}
 
   # This job runs even if parts failed. It has the full list of parts, and fails if one is missing.
@@ -96,23 +101,33 @@ jobs:
     if: ${{ !cancelled() }}
     runs-on: ubuntu-24.04
     timeout-minutes: 20
+    permissions:
+      contents: read
+      actions: read # to download an earlier run's baseline
     steps:
       - uses: actions/checkout@v6
       - uses: actions/setup-go@v6
         with:
           go-version-file: go.mod
-      # The baseline is saved again for this run, or a second attempt would compare with the first.
-      - uses: actions/cache/restore@v5
+      # Take only an earlier run's, or a second attempt would compare with the first. A fork's could contain anything.
+      - name: Find the latest baseline
         id: previous
+        env:
+          GH_TOKEN: ${{ github.token }}
+        run: |
+          artifacts=$(gh api "repos/$GITHUB_REPOSITORY/actions/artifacts?name=baseline&per_page=100")
+          run=$(jq --argjson this "$GITHUB_RUN_ID" --arg branch "$GITHUB_REF_NAME" '
+            [.artifacts[] | select(.expired | not) | .workflow_run
+              | select(.id < $this and .head_branch == $branch and .head_repository_id == .repository_id) | .id]
+            | max // empty' <<< "$artifacts")
+          echo "run=$run" >> "$GITHUB_OUTPUT"
+      - uses: actions/download-artifact@v7
+        if: steps.previous.outputs.run != ''
         with:
+          name: baseline
           path: ${{ env.PREVIOUS }}
-          key: before-${{ github.run_id }}
-          restore-keys: night-
-      - uses: actions/cache/save@v5
-        if: startsWith(steps.previous.outputs.cache-matched-key, 'night-')
-        with:
-          path: ${{ env.PREVIOUS }}
-          key: before-${{ github.run_id }}
+          run-id: ${{ steps.previous.outputs.run }}
+          github-token: ${{ github.token }}
       - uses: actions/download-artifact@v7
         with:
           pattern: part-*
@@ -130,11 +145,9 @@ jobs:
           path: ${{ env.TONIGHT }}
           overwrite: true
       - name: Keep the baseline for tomorrow
-        id: keep
+        uses: actions/upload-artifact@v6
         if: ${{ !cancelled() }}
-        run: install -D -m 644 "$TONIGHT/baseline.json" "$PREVIOUS/baseline.json"
-      - uses: actions/cache/save@v5
-        if: ${{ !cancelled() && steps.keep.outcome == 'success' }}
         with:
-          path: ${{ env.PREVIOUS }}
-          key: night-${{ github.run_id }}-${{ github.run_attempt }}
+          name: baseline
+          path: ${{ env.TONIGHT }}/baseline.json
+          overwrite: true

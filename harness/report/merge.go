@@ -12,14 +12,20 @@ import (
 func ReadMerged(paths ...string) (_ *Results, err error) {
 	runs := make([]*Results, len(paths))
 	for i, path := range paths {
-		if runs[i], err = Read(path); err != nil {
-			return nil, err
-		}
-		if err := runs[i].readLogs(); err != nil {
+		if runs[i], err = ReadWithLogs(path); err != nil {
 			return nil, err
 		}
 	}
 	return Merge(runs...)
+}
+
+// ReadWithLogs reads results, with the console logs next to them.
+func ReadWithLogs(path string) (*Results, error) {
+	results, err := Read(path)
+	if err != nil {
+		return nil, err
+	}
+	return results, results.readLogs()
 }
 
 // Merge merges several runs into one. Each check of a missing shard becomes an error.

@@ -27,6 +27,9 @@ func runArgs(part string) string {
 	if index, ok := strings.CutPrefix(part, "shard-"); ok {
 		return env("MATRIX", "--release all") + " --shard " + index + "/" + shards
 	}
+	if v, ok := variants[part]; ok {
+		return v.args
+	}
 	return map[string]string{
 		"systems": "--system all", "ioctl-sweep": "compat/sweep", "upstream-tests": "kselftest glibc",
 	}[part]
@@ -73,10 +76,17 @@ func runCommands(ctx context.Context, part string, out io.Writer) report.Status 
 		return report.Status(cmd.ProcessState.ExitCode())
 	}
 
-	if call(abilab, "cache", "update") != report.Passed {
+	// A part whose indexes are stale cannot pass. It still runs, because most of its targets may be unaffected.
+	updateStatus := call(abilab, updateArgs(part)...)
+	status := runTests(part, call)
+	if status == report.Passed && updateStatus != report.Passed {
+		_, _ = fmt.Fprintln(out, "abilab cache update failed at the start, so the packages may not be today's")
 		return report.CouldNotTest
 	}
+	return status
+}
 
+func runTests(part string, call func(name string, args ...string) report.Status) report.Status {
 	if args := runArgs(part); args != "" {
 		// MATRIX and ARGS are shell text, as they would be in a make recipe.
 		return call("bash", "-uc", `"$0" run `+args+" "+os.Getenv("ARGS")+` --out "$1"`, abilab, partDir(part))

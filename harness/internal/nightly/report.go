@@ -15,14 +15,14 @@ import (
 // writeReport merges the parts, compares them with the previous night, and returns the exit status.
 func writeReport(parts []string, abilabVersion string) (report.Status, error) {
 	var results []report.Result
-	var paths []string
+	var partsWithResults []string
 	table := [][]string{{"part", "outcome", "seconds"}}
 	for _, part := range parts {
 		result, includeResults := partResult(part, abilabVersion)
 		results = append(results, result)
 		table = append(table, []string{result.Check, string(result.Outcome), fmt.Sprint(result.Seconds)})
 		if includeResults {
-			paths = append(paths, partDir(part))
+			partsWithResults = append(partsWithResults, part)
 		}
 	}
 
@@ -40,7 +40,7 @@ func writeReport(parts []string, abilabVersion string) (report.Status, error) {
 		return 0, err
 	}
 
-	if merged.Results, err = report.ReadMerged(append(paths, tonightDir+"parts.json")...); err != nil {
+	if merged.Results, err = mergeParts(partsWithResults); err != nil {
 		summary := "# abilab nightly: COULD NOT TEST\n\n    " + report.Printable(err.Error()) + "\n"
 		return 0, errors.Join(err, save("summary.md", []byte(summary)))
 	}
@@ -48,7 +48,25 @@ func writeReport(parts []string, abilabVersion string) (report.Status, error) {
 	if baseline != nil {
 		merged.Changes = new(report.Compare(baseline, merged.Results))
 	}
+	if err := saveBaseline(baseline, merged.Results); err != nil {
+		return 0, err
+	}
 	return merged.Status(), saveFormats(merged, report.Table(table))
+}
+
+// mergeParts merges the results of parts with those in parts.json, which say how each part ended.
+func mergeParts(parts []string) (_ *report.Results, err error) {
+	runs := make([]*report.Results, len(parts)+1)
+	for i, part := range parts {
+		if runs[i], err = readPart(part); err != nil {
+			return nil, err
+		}
+	}
+
+	if runs[len(parts)], err = report.Read(tonightDir + "parts.json"); err != nil {
+		return nil, err
+	}
+	return report.Merge(runs...)
 }
 
 // saveFormats writes and prints the report. results.json comes last, because it marks the nightly run as finished.
@@ -60,22 +78,12 @@ func saveFormats(merged report.Report, partTable string) (err error) {
 		}
 	}
 
-	// A check that ended in an error has no verdict for the next night to compare with. So if any of tonight's results
-	// is an error, the old baseline is kept.
-	baseline := rendered["json"]
-	if merged.Changes != nil && report.Count(merged.Results.Results)[report.Error] > 0 {
-		if baseline, err = os.ReadFile(previousDir + "baseline.json"); err != nil {
-			return err
-		}
-	}
-
 	text := partTable + "\n" + string(rendered["text"])
 	err = errors.Join(
 		save("report.txt", []byte(text)),
 		save("summary.md", fmt.Appendf(rendered["markdown"], "\n## Parts\n\n```text\n%s```\n", partTable)),
 		save("report.html", rendered["html"]),
 		save("results.ktap", rendered["ktap"]),
-		save("baseline.json", baseline),
 	)
 	if err != nil {
 		return err
