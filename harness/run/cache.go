@@ -45,7 +45,7 @@ func UpdateCache(
 	defer func() { err = errors.Join(err, c.Close()) }()
 
 	isWanted := func(cached target.Release) bool {
-		usesIt := func(release target.Release) bool { return release == cached }
+		usesIt := func(release target.Release) bool { return cached == release || cached == release.Base() }
 		return len(releases) == 0 || slices.ContainsFunc(releases, usesIt)
 	}
 

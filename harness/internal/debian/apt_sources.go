@@ -20,8 +20,8 @@ type aptSource struct {
 	signedBy                 string
 }
 
-// otherCodenames are releases that a host may run, whether or not abilab can test them.
-var otherCodenames = []target.Release{"buster", "forky", "duke", "sid"}
+// otherCodenames are releases that a host may run, although abilab cannot test them.
+var otherCodenames = []target.Release{"buster", "duke"}
 
 var suiteAliases = []string{"oldoldstable", "oldstable", "stable", "testing", "unstable"}
 
@@ -58,7 +58,7 @@ func (s aptSource) isDebian(host fs.FS, uri, suite string) bool {
 
 	// Only the names are left to go by. Many vendors call their only suite "stable".
 	name := target.Release(strings.TrimSuffix(suite, securitySuffix))
-	return slices.Contains(target.Releases, name) || slices.Contains(otherCodenames, name) ||
+	return slices.Contains(target.AllReleases, name) || slices.Contains(otherCodenames, name) ||
 		slices.Contains(suiteAliases, string(name)) && strings.HasPrefix(path.Base(uri), "debian")
 }
 
