@@ -37,7 +37,8 @@ func nextBaseline(old, tonight *report.Results) (*report.Results, error) {
 	}
 
 	halves := []*report.Results{targetsOf(tonight, false), targetsOf(old, true)}
-	baseline, err := report.Merge(slices.DeleteFunc(halves, func(r *report.Results) bool { return r.Results == nil })...)
+	isEmpty := func(half *report.Results) bool { return len(half.Results) == 0 }
+	baseline, err := report.Merge(slices.DeleteFunc(halves, isEmpty)...)
 	if err == nil {
 		baseline.Abilab = tonight.Abilab
 	}

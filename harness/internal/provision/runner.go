@@ -39,7 +39,8 @@ func (p *Provisioner) runner(ctx context.Context, arch target.Arch) (toolbox.Run
 
 		if _, err := p.hostTools.Emulator(ctx, arch); err != nil {
 			reasons = append(reasons, "the host runner does not work here: it has no usable "+arch.Info().QEMU)
-			return "", errors.New(toolbox.WithRemedy(strings.Join(reasons, "; "), cmp.Or(remedy, p.installCommand(arch))))
+			remedy = cmp.Or(remedy, p.installCommand(arch))
+			return "", errors.New(toolbox.WithRemedy(strings.Join(reasons, "; "), remedy))
 		}
 
 		p.progress.Say(toolbox.WithRemedy(strings.Join(reasons, "\n"), remedy))

@@ -35,8 +35,9 @@ var needsPodman = sync.OnceValue(func() bool {
 		fmt.Sprint("/run/user/", os.Getuid()),
 	}
 
+	hasDaemon := func(dir string) bool { return accepts(dir + "/docker.sock") }
 	_, err := exec.LookPath("podman")
-	return err == nil && !slices.ContainsFunc(dockerDirs, func(dir string) bool { return accepts(dir + "/docker.sock") })
+	return err == nil && !slices.ContainsFunc(dockerDirs, hasDaemon)
 })
 
 func accepts(socket string) bool {
