@@ -180,7 +180,10 @@ func (s subject) observe(t *testing.T, tree, base string, sites []site) []observ
 var brokenByMarkers = regexp.MustCompile(`/(faults|failed|race|history|modes|startup-layout|fallbacks|wrappers|api|` +
 	`register-sequences|time32|on-old-kernels)`)
 
-// checks returns the ids of the checks that can run with markers.
+// quickIoctlCheck records no coverage, because it compares no values. Its markers would still be logged.
+const quickIoctlCheck = "compat/enotty"
+
+// checks returns the ids of the checks that record coverage and can run with markers.
 func (s subject) checks(t *testing.T, tree string) (ids []string) {
 	t.Helper()
 	args := slices.Concat([]string{"list", "--json", s.flag, tree}, strings.Fields(s.selection))
@@ -188,7 +191,7 @@ func (s subject) checks(t *testing.T, tree string) (ids []string) {
 	var listed struct{ Checks []struct{ ID string } }
 	NewWithT(t).Expect(json.Unmarshal([]byte(labtest.MustRun(t, *abilab, args...)), &listed)).To(Succeed())
 	for _, check := range listed.Checks {
-		if !brokenByMarkers.MatchString(check.ID) {
+		if !brokenByMarkers.MatchString(check.ID) && check.ID != quickIoctlCheck {
 			ids = append(ids, check.ID)
 		}
 	}
