@@ -200,8 +200,8 @@ func (p *process) hasEnded() bool {
 	}
 }
 
-// outOfMemory is the failure of a run that woke the OOM killer. That is no kernel bug: many drivers let root allocate as
-// much as it asks for.
+// outOfMemory is the failure of a run that woke the OOM killer. That is no kernel bug: many drivers let root allocate
+// as much as it asks for.
 const outOfMemory = "the guest ran out of memory"
 
 var programName = regexp.MustCompile(nativeProgram + "|" + compatProgram)
