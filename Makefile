@@ -30,7 +30,7 @@ ioctl-sweep: build ## compare every ioctl of every device, native against 32-bit
 upstream-tests: build ## run the kernel's selftests and glibc's tests for TLS, dlopen and errno, from Debian's sources
 	$(ABILAB) run kselftest glibc $(ARGS)
 
-systems: build ## run every check that applies on each built-in system: Wine, ARMv5, uClibc-ng and klibc
+systems: build ## run every check that applies on each built-in system: Wine, ARMv5, Bionic, uClibc-ng and klibc
 	$(ABILAB) run --system all $(ARGS)
 
 system-files: ## test --system FILE with the host's dietlibc in a guest, and with an sshd on loopback

@@ -46,7 +46,7 @@ func Catalog() run.Catalog {
 	// The compat/sweep checks also find each bug of the compat/enotty checks, and report it with the same fact.
 	sweepList = sweepList.WithAlias("compat/enotty/", "compat/sweep/")
 
-	systemsList, err := known.Parse(systemsDeviations, run.IDs(checks), "klibc", "uclibc-ng")
+	systemsList, err := known.Parse(systemsDeviations, run.IDs(checks), "bionic", "freebsd", "klibc", "uclibc-ng")
 	if err != nil {
 		panic("suites/systems.toml: " + err.Error())
 	}

@@ -78,16 +78,17 @@ func (f *CustomCompiler) args(spec Spec, linkInputs []Artifact, toolboxPath path
 	return append(args, f.Placeholders.Expand(toolboxPath, f.Link...)...)
 }
 
-// Script is the debian.setup script of a system file. It reads the unpacked packages in $SYSROOT, and writes what it
-// builds to $BUILT.
+// Script is the debian.setup script of a system file. It reads the unpacked packages in $SYSROOT and the tarball
+// $SOURCE, and writes what it builds to $BUILT.
 type Script struct {
 	Label, Text string
 	Sysroot     Headers
+	Source      Tarball
 }
 
 // Setup runs a script unless its result is cached, and returns the folder $BUILT.
 func (c Compiler) Setup(ctx context.Context, script Script, display progress.Display) (Headers, error) {
-	key := cache.Key(c.Key, script.Text, script.Sysroot.Key)
+	key := cache.Key(c.Key, script.Text, script.Sysroot.Key+script.Source.Key)
 	dir, err := c.Cache.Dir(ctx, cache.Builds, key, func(dir string) error {
 		defer display.Begin("building "+script.Label, 1).End()
 		work, err := c.Cache.TempDir()
@@ -104,7 +105,7 @@ func (c Compiler) Setup(ctx context.Context, script Script, display progress.Dis
 		return w.runCommands(ctx, func(toolboxPath pathMapper) [][]string {
 			return [][]string{{
 				"env", "SYSROOT=" + toolboxPath(script.Sysroot.Dir), "BUILT=" + toolboxPath(dir),
-				fmt.Sprint("JOBS=", runtime.NumCPU()),
+				"SOURCE=" + toolboxPath(script.Source.Path), fmt.Sprint("JOBS=", runtime.NumCPU()),
 				"GCC=" + c.Command, "HOST_GCC=" + c.HostCommand, "BINUTILS=" + c.Prefix, "sh", "-ec", script.Text,
 			}}
 		})

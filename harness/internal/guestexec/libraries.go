@@ -66,7 +66,7 @@ func (in *installer) partOfLibc(name string) bool {
 }
 
 func (in *installer) inSysroot(name string) bool {
-	return slices.ContainsFunc(in.libc.Libraries, func(file string) bool { return filepath.Base(file) == name }) ||
+	return slices.ContainsFunc(in.libc.GuestFiles(), func(file string) bool { return path.Base(file) == name }) ||
 		slices.ContainsFunc(in.libc.LinkDirs, func(dir string) bool {
 			_, err := target.ABIOfFile(filepath.Join(dir, name))
 			return err == nil

@@ -1,16 +1,11 @@
 package labtest
 
 import (
-	"context"
-	"errors"
-	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
-
-	"pault.ag/go/debian/control"
 
 	"github.com/abilab-dev/abilab/harness/internal/cache"
 	"github.com/abilab-dev/abilab/harness/internal/debian"
@@ -61,7 +56,7 @@ func (s Source) Unpack(t *testing.T, purpose, parent string) Tree {
 	archive := debian.NewArchive(c, options.Mirror, progress.Writer(t.Output()))
 	var tarball string
 	if s.tarball == "" {
-		tarball, err = s.upstreamTarball(t.Context(), archive)
+		tarball, _, err = archive.SourceTarball(t.Context(), s.release, s.pkg)
 	} else {
 		var unpackedPackage debian.Tree
 		unpackedPackage, err = archive.Tree(t.Context(), s.pkg,
@@ -129,29 +124,4 @@ func must(t *testing.T, err error) {
 	if t.Helper(); err != nil {
 		t.Fatal(err)
 	}
-}
-
-// upstreamTarball returns the path of the verified .orig tarball of a source package.
-func (s Source) upstreamTarball(ctx context.Context, archive *debian.Archive) (string, error) {
-	index, err := archive.SourceIndex(ctx, s.release)
-	if err != nil {
-		return "", err
-	}
-
-	var tarball debian.RemoteFile
-	err = debian.EachStanza(index, func(stanza *control.Paragraph) error {
-		if stanza.Values["Package"] != s.pkg {
-			return nil
-		}
-		for _, file := range debian.ListedFiles(stanza.Values["Directory"], stanza.Values["Checksums-Sha256"]) {
-			if strings.Contains(file.Path, ".orig.tar.") && !strings.HasSuffix(file.Path, ".asc") {
-				tarball = file
-			}
-		}
-		return nil
-	})
-	if err != nil || tarball.Path == "" {
-		return "", errors.Join(err, fmt.Errorf("%s has no source package %s", s.release, s.pkg))
-	}
-	return archive.Download(ctx, tarball)
 }

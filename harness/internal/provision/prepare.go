@@ -42,6 +42,13 @@ func (p *Provisioner) prepareMachine(ctx context.Context, t target.Target, prepa
 	if err != nil {
 		return err
 	}
+
+	s := p.SystemDescription(t)
+	if missing := machine.Kernel.Config.Lacks(s.Run.KernelNeeds...); len(missing) > 0 {
+		return s.Errorf("run.kernel_needs", "kernel %s lacks %s: choose another with --kernel",
+			machine.Kernel.Name, strings.Join(missing, ", "))
+	}
+
 	// Open the toolbox and build the modules now, so that a failure is reported once and not for each check.
 	if _, err := machine.Emulator.Shell(ctx); err != nil {
 		return err

@@ -27,7 +27,7 @@ func prepareCustomCompiler(
 	if err != nil {
 		return err
 	}
-	return s.CheckProgram(selfTest.Path, toolchain.Libc.Libraries)
+	return s.CheckProgram(selfTest.Path, toolchain.Libc.GuestFiles())
 }
 
 // buildSelfTest builds a minimal program, linked with the probe runtime, to show that the toolchain works.

@@ -3,6 +3,7 @@ package provision
 import (
 	"cmp"
 	"context"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -176,32 +177,68 @@ func (p *Provisioner) systemLibc(
 	}
 
 	if s.Debian.Setup != "" {
-		compiler, err := p.sourceTreeCompiler(ctx, t, t.ABI.Info().Compiler)
+		built, err := p.runSetup(ctx, t, packages)
 		if err != nil {
 			return libc, err
 		}
-
-		p.kernelOrLibcBuildMu.Lock()
-		setupOutput, err := compiler.Setup(ctx, build.Script{
-			Label: s.Name, Text: s.Debian.Setup, Sysroot: build.Headers{Dir: packages.Dir, Key: packages.Key},
-		}, p.progress)
-
-		p.kernelOrLibcBuildMu.Unlock()
-		if err != nil {
-			return libc, s.Errorf("debian.setup", "%w", err)
-		}
-
-		placeholders["{built}"], libc.Key = setupOutput.Dir, setupOutput.Key
+		placeholders["{built}"], libc.Key = built.Dir, built.Key
 	}
+
+	err = addGuestFiles(s, placeholders, &libc)
+	return libc, err
+}
+
+// runSetup runs a system's debian.setup script, and returns the folder with its output.
+func (p *Provisioner) runSetup(ctx context.Context, t target.Target, packages debian.Tree) (build.Headers, error) {
+	s := p.SystemDescription(t)
+	script := build.Script{
+		Label: s.Name, Text: s.Debian.Setup, Sysroot: build.Headers{Dir: packages.Dir, Key: packages.Key},
+	}
+
+	name, release, err := s.Debian.SourcePackage()
+	if err == nil && name != "" {
+		script.Source.Path, script.Source.Key, err = p.archive.SourceTarball(ctx, release, name)
+	}
+	if err != nil {
+		return build.Headers{}, s.Errorf("debian.source", "%w", err)
+	}
+
+	compiler, err := p.sourceTreeCompiler(ctx, t, t.ABI.Info().Compiler)
+	if err != nil {
+		return build.Headers{}, err
+	}
+
+	p.kernelOrLibcBuildMu.Lock()
+	defer p.kernelOrLibcBuildMu.Unlock()
+
+	built, err := compiler.Setup(ctx, script, p.progress)
+	if err != nil {
+		err = s.Errorf("debian.setup", "%w", err)
+	}
+	return built, err
+}
+
+// addGuestFiles adds the files of run.libraries and run.files to a system's libc.
+func addGuestFiles(s *system.Description, placeholders build.Placeholders, libc *sysroot.Libc) error {
+	expand := func(path string) string { return placeholders.Expand(filepath.Clean, s.HostPath(path))[0] }
 
 	if s.Run.Libraries != "" {
-		dir, err := hostpath.Abs(placeholders.Expand(filepath.Clean, s.HostPath(s.Run.Libraries))[0])
+		dir, err := hostpath.Abs(expand(s.Run.Libraries))
 		if err == nil {
-			err = libc.AddLibraries(dir)
+			_, err = os.ReadDir(dir)
+		}
+		if err == nil {
+			err = libc.AddFiles(libc.GuestDir, dir)
 		}
 		if err != nil {
-			return libc, s.Errorf("run.libraries", "%w", err)
+			return s.Errorf("run.libraries", "%w", err)
 		}
 	}
-	return libc, nil
+
+	for _, guestPath := range slices.Sorted(maps.Keys(s.Run.Files)) {
+		if err := libc.AddFiles(guestPath, expand(s.Run.Files[guestPath])); err != nil {
+			return s.Errorf("run.files", "%w", err)
+		}
+	}
+	return nil
 }

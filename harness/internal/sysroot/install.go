@@ -19,7 +19,7 @@ import (
 // other ABIs.
 func (l Libc) installLibc(ctx context.Context, root backend.Filesystem) error {
 	if l.FromSystemFile {
-		return l.installSystemLibraries(ctx, root)
+		return l.installSystemFiles(ctx, root)
 	}
 	if root.Has(l.GuestLoader()) {
 		return nil
@@ -40,17 +40,19 @@ func (l Libc) installLibc(ctx context.Context, root backend.Filesystem) error {
 	return err
 }
 
-// installSystemLibraries installs a system's libraries in both /usr/lib and /usr/lib64, as the loader may be in either.
-func (l Libc) installSystemLibraries(ctx context.Context, root backend.Filesystem) error {
-	for _, file := range l.Libraries {
-		name := filepath.Base(file)
-		if root.Has(path.Join(l.GuestDir, name)) {
+// installSystemFiles installs a system's files. Those in /usr/lib also appear in /usr/lib64, as the loader may be in
+// either.
+func (l Libc) installSystemFiles(ctx context.Context, root backend.Filesystem) error {
+	for _, file := range l.GuestFiles() {
+		if root.Has(file) {
 			continue
 		}
-		if err := root.CopyOnce(ctx, path.Join(l.GuestDir, name), file); err != nil {
-			return err
+
+		err := root.CopyOnce(ctx, file, l.Files[file])
+		if err == nil && path.Dir(file) == l.GuestDir {
+			err = root.Link(ctx, path.Join("/usr/lib64", path.Base(file)), file)
 		}
-		if err := root.Link(ctx, path.Join("/usr/lib64", name), path.Join(l.GuestDir, name)); err != nil {
+		if err != nil {
 			return err
 		}
 	}

@@ -38,9 +38,10 @@ type Libc struct {
 	LoaderFile, LibraryFile string
 
 	// FromSystemFile is set for a libc that a system file describes. That system's compiler finds the libc without
-	// flags from abilab, and only the files in Libraries are installed in the guest.
+	// flags from abilab, and only Files are installed in the guest.
 	FromSystemFile bool
-	Libraries      []string
+	Files          map[string]string // the file on the host, for each path in the guest
+	filesBytes     int64
 }
 
 // Support lists the files that a build needs besides the libc: gcc's headers and libraries, and the kernel's headers.

@@ -98,6 +98,10 @@ func (s *Description) applyDefaults() {
 		s.Offers[i] = normalize(feature)
 	}
 
+	for i, option := range s.Run.KernelNeeds {
+		s.Run.KernelNeeds[i] = strings.TrimSuffix(strings.ToUpper(normalize(option)), "=Y")
+	}
+
 	if s.DebianLibc() {
 		notInDebian := func(name string) bool { return !(target.Target{}).Offers(features[name]) }
 		s.Offers = slices.DeleteFunc(slices.Sorted(maps.Keys(features)), notInDebian)

@@ -24,9 +24,9 @@ var (
 	loaderDirs = []string{"/lib", "/lib64", "/usr/lib", "/usr/lib64"}
 )
 
-// CheckProgram verifies that a program built by the system's compiler matches the system file. libraries are the shared
-// objects that will be installed in the guest.
-func (s *Description) CheckProgram(file string, libraries []string) error {
+// CheckProgram verifies that a program built by the system's compiler matches the system file. guestFiles are the paths
+// of the system's files in the guest.
+func (s *Description) CheckProgram(file string, guestFiles []string) error {
 	program, err := os.ReadFile(file)
 	if err != nil {
 		return err
@@ -45,14 +45,15 @@ func (s *Description) CheckProgram(file string, libraries []string) error {
 	}
 
 	loader, err := loaderOf(program)
-	isLoader := func(file string) bool { return path.Base(file) == path.Base(loader) }
 	switch {
 	case loader == "":
 		return err
+	case slices.Contains(guestFiles, loader):
+		return nil
 	case !slices.Contains(loaderDirs, path.Dir(loader)):
 		return s.Errorf("compile.link", "programs need %s, and a guest has libraries only in /lib and /lib64: "+
-			"link with -static, or with -Wl,-dynamic-linker,/lib/%s", loader, path.Base(loader))
-	case !slices.ContainsFunc(libraries, isLoader):
+			"add it to run.files, or link with -static or -Wl,-dynamic-linker,/lib/%s", loader, path.Base(loader))
+	case !slices.Contains(guestFiles, "/usr/lib/"+path.Base(loader)):
 		return s.Errorf("run.libraries", "programs need %s, which is not installed in the guest: link with -static, "+
 			"or give its folder as run.libraries", loader)
 	default:

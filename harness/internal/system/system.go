@@ -39,9 +39,19 @@ type Debian struct {
 	Sysroot        []string       `toml:"sysroot"`
 	Tools          []string       `toml:"tools"`
 	ToolsNoDepends []string       `toml:"bare_tools"` // packages to install without their dependencies
+	Source         string         `toml:"source"`     // NAME or NAME/RELEASE
 	Setup          string         `toml:"setup"`
 	VersionOf      string         `toml:"version_of"`
 	KernelSource   string         `toml:"kernel_source"`
+}
+
+// SourcePackage returns the name of the source package that the setup script reads, and the release that has it.
+func (d Debian) SourcePackage() (name string, release target.Release, err error) {
+	name, releaseName, hasRelease := strings.Cut(normalize(d.Source), "/")
+	if release = d.Release; hasRelease {
+		release, err = target.ParseRelease(releaseName)
+	}
+	return name, release, err
 }
 
 // Compile says how the C test programs and libraries are built.
@@ -68,6 +78,10 @@ type Run struct {
 	Machine   string `toml:"machine"`
 	CPU       string `toml:"cpu"`
 	Libraries string `toml:"libraries"`
+	// Files maps a path in the guest to a file on the host, or to a folder of shared objects.
+	Files map[string]string `toml:"files"`
+	// KernelNeeds lists the options, such as CONFIG_ANON_VMA_NAME, that the libc expects of its kernel.
+	KernelNeeds []string `toml:"kernel_needs"`
 }
 
 // Expect is the behaviour that the system's documentation or source specifies. Checks compare these values with what

@@ -66,6 +66,26 @@ func TestParseErrorsGiveTheLineNumber(t *testing.T) {
 	}
 }
 
+func TestGuestKeysAreValidated(t *testing.T) {
+	const guest = "format = 1\narch = 'arm64'\nlibcs = ['mine']\ncompile.link = ['-static']\n"
+	for line, want := range map[string]string{
+		`run.files = { "system/lib" = "lib" }`:                "run.files has system/lib, which must be",
+		`run.files = { "/system/../proc" = "lib" }`:           "run.files has /system/../proc, which must be",
+		`run.files = { "/dev/null" = "lib" }`:                 "run.files has /dev/null, which must be",
+		`run.files = { "/a" = "" }`:                           "run.files names no file of the host for /a",
+		`run = { command = ["env"], files = { "/a" = "a" } }`: "run.files is for a guest",
+		`run.kernel_needs = ["ANON_VMA_NAME"]`:                "run.kernel_needs must list options",
+		`debian.source = "musl"`:                              "debian.source needs debian.setup",
+		`debian = { source = "musl/woody", setup = "true" }`:  "debian.source must name a source package",
+	} {
+		NewWithT(t).Expect(system.Parse(guest+line, "a.toml", "/here")).Error().
+			To(MatchError(HavePrefix("a.toml:5: " + want)))
+	}
+
+	NewWithT(t).Expect(system.Parse(guest+`run.kernel_needs = ["config_net=y"]`, "a.toml", "/here")).
+		To(HaveField("Run.KernelNeeds", []string{"CONFIG_NET"}))
+}
+
 func TestCRLFByteOrderMarkAndAnyLetterCaseAreAccepted(t *testing.T) {
 	g, file := NewWithT(t), filepath.Join(t.TempDir(), "Board.TOML")
 	windowsText := strings.NewReplacer("\n", "\r\n", "arm64", "AArch64", "posix", "POSIX", "mine", "Mine", "[run]",
@@ -106,7 +126,7 @@ func TestBuiltInAndExampleFilesLoad(t *testing.T) {
 	g := NewWithT(t)
 	examples, err := filepath.Glob("../../../docs/systems/*.toml")
 	g.Expect(examples, err).To(HaveLen(4))
-	g.Expect(system.BuiltIn()).To(Equal([]string{"armv5", "klibc", "uclibc-ng", "wine-msvcrt", "wine-ucrt"}))
+	g.Expect(system.BuiltIn()).To(Equal([]string{"armv5", "bionic", "klibc", "uclibc-ng", "wine-msvcrt", "wine-ucrt"}))
 	for _, nameOrPath := range append(examples, system.BuiltIn()...) {
 		g.Expect(system.Load(nameOrPath)).To(HaveField("Targets()", Not(BeEmpty())))
 	}

@@ -17,7 +17,11 @@ var (
 	wellFormedName = regexp.MustCompile(`^[a-z0-9][a-z0-9._-]{0,39}$`)
 	identifier     = regexp.MustCompile(`^([A-Za-z_]\w*)?$`)
 	assignment     = regexp.MustCompile(`^[A-Za-z_]\w*=`)
-	version        = regexp.MustCompile(`^(\d[\w.+~-]*)?$`)
+	kconfigOption  = regexp.MustCompile(`^CONFIG_\w+$`)
+	// guestFile matches a path that may be in run.files, unless it also matches kernelFolder.
+	guestFile    = regexp.MustCompile(`^(/[\w.+-]+)+$`)
+	kernelFolder = regexp.MustCompile(`^/(dev|proc|sys)(/|$)`)
+	version      = regexp.MustCompile(`^(\d[\w.+~-]*)?$`)
 )
 
 // rule is one validation of a system file. If violated is true, the message is reported for the key.
@@ -28,7 +32,8 @@ type rule struct {
 
 func (s *Description) validate() error {
 	for _, r := range slices.Concat(
-		s.identityRules(), s.libcRules(), s.debianRules(), s.compileRules(), s.runRules(), s.offerRules(),
+		s.identityRules(), s.libcRules(), s.debianRules(), s.compileRules(), s.runRules(), s.guestRules(),
+		s.offerRules(),
 	) {
 		if r.violated {
 			return s.Errorf(r.key, "%s %s", r.key, r.message)
@@ -73,6 +78,7 @@ func (s *Description) libcRules() []rule {
 		{!s.InGuest(), "run.command", "needs a [compile] table: Debian's libcs run only in guests"},
 		{len(d.Sysroot)+len(d.Tools) > 0 || d.Setup != "" || s.has("run.libraries"), "debian",
 			"has packages or libraries that nothing uses without a [compile] table"},
+		{s.has("run.files"), "run.files", "needs a [compile] table"},
 		{s.has("offers"), "offers",
 			"needs a [compile] table: the features of Debian's libcs are fixed"},
 		{s.has("libc_version"), "libc_version",
@@ -87,11 +93,16 @@ func (s *Description) debianRules() []rule {
 	hasTools := len(d.Tools) > 0
 	words := strings.Join(slices.Concat(
 		c.Command, c.Flags, c.Link, c.OtherCRT, s.Run.Command, s.Run.Env, []string{c.Sysroot, s.Run.Libraries},
+		slices.Collect(maps.Values(s.Run.Files)),
 	), " ")
+	source, _, sourceErr := d.SourcePackage()
 
 	return []rule{
 		{d.VersionOf != "" && !slices.Contains(slices.Concat(d.Sysroot, d.Tools, d.ToolsNoDepends), d.VersionOf),
 			"debian.version_of", "must be one of the packages that the file names"},
+		{s.has("debian.source") && (source == "" || sourceErr != nil), "debian.source",
+			`must name a source package and perhaps its release, as in "musl" or "musl/bookworm"`},
+		{s.has("debian.source") && d.Setup == "", "debian.source", "needs debian.setup, which reads it"},
 		{len(d.ToolsNoDepends) > 0 && !hasTools, "debian.bare_tools", "needs debian.tools"},
 		{len(d.Sysroot) == 0 && strings.Contains(words, "{sysroot}"), "debian.sysroot",
 			"must be given, as {sysroot} is used"},
@@ -161,10 +172,29 @@ func (s *Description) runRules() []rule {
 	for _, key := range []string{"run.remote", "run.env", "run.prepare"} {
 		rules = append(rules, rule{s.InGuest() && s.has(key), key, "needs run.command"})
 	}
+	return rules
+}
 
-	for _, key := range []string{"run.kernel", "run.machine", "run.cpu", "run.libraries", "debian.kernel_source"} {
+func (s *Description) guestRules() (rules []rule) {
+	for _, key := range []string{
+		"run.kernel", "run.machine", "run.cpu", "run.libraries", "run.files", "run.kernel_needs",
+		"debian.kernel_source",
+	} {
 		rules = append(rules, rule{!s.InGuest() && s.has(key), key,
 			"is for a guest, and cannot be used with run.command"})
+	}
+
+	for _, option := range s.Run.KernelNeeds {
+		rules = append(rules, rule{!kconfigOption.MatchString(option), "run.kernel_needs",
+			"must list options that are to be on, such as CONFIG_ANON_VMA_NAME"})
+	}
+
+	for _, file := range slices.Sorted(maps.Keys(s.Run.Files)) {
+		isValid := guestFile.MatchString(file) && path.Clean(file) == file && !kernelFolder.MatchString(file)
+		rules = append(rules,
+			rule{!isValid, "run.files", "has " + file + ", which must be an absolute path with no slash at its end, " +
+				"outside /dev, /proc and /sys"},
+			rule{strings.TrimSpace(s.Run.Files[file]) == "", "run.files", "names no file of the host for " + file})
 	}
 	return rules
 }
