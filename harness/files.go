@@ -116,14 +116,19 @@ func (g *Guest) build(source string, kind build.Kind, opts callOptions) (*File, 
 		}
 	}
 
+	toolchain := g.toolchain()
+	if opts.withGCC {
+		toolchain = mustGet(g.attempt.Provisioner.Toolchain(g.attempt.Context, g.target.WithGCC()))
+	}
+
 	spec.Name = cmp.Or(spec.Name, name)
-	artifact, err := g.toolchain().Build(g.attempt.Context, spec)
+	artifact, err := toolchain.Build(g.attempt.Context, spec)
 	if err != nil {
 		return nil, err
 	}
 
 	if opts.edit != nil {
-		artifact, err = g.toolchain().Compiler.EditedCopy(g.attempt.Context, artifact, opts.edit.change)
+		artifact, err = toolchain.Compiler.EditedCopy(g.attempt.Context, artifact, opts.edit.change)
 		return &File{path.Join(g.dir(), opts.edit.name), artifact}, err
 	}
 

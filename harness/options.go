@@ -17,6 +17,7 @@ type callOptions struct {
 	dir        string // the working folder in the guest
 	spec       build.Spec
 	withoutPIC bool
+	withGCC    bool
 	args, env  []string
 	user       uint32
 	edit       *edit
@@ -34,6 +35,15 @@ func Define[T int | string](name string, value T) Option {
 // Flags adds compiler and linker flags.
 func Flags(flags ...string) Option {
 	return option(func(opts *callOptions) { opts.spec.Flags = append(opts.spec.Flags, flags...) })
+}
+
+// WithGCC is like Flags, and builds the file with gcc and GNU ld even under --cc clang. It is for a file that clang and
+// lld cannot build, in a check that does not judge the toolchain.
+func WithGCC(flags ...string) Option {
+	return option(func(opts *callOptions) {
+		opts.withGCC = true
+		Flags(flags...).apply(opts)
+	})
 }
 
 // Named sets the name of the built file, and the soname of a library. The default is the source file's base name, or
@@ -110,5 +120,5 @@ func (opts callOptions) validateFor(kind build.Kind) error {
 
 // hasBuildOptions reports whether any option changes how a file is built.
 func (opts callOptions) hasBuildOptions() bool {
-	return opts.withoutPIC || opts.edit != nil || !reflect.ValueOf(opts.spec).IsZero()
+	return opts.withoutPIC || opts.withGCC || opts.edit != nil || !reflect.ValueOf(opts.spec).IsZero()
 }

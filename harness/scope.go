@@ -13,6 +13,8 @@ type Condition func(target.Target) bool
 var (
 	Glibc Condition = func(t target.Target) bool { return t.Libc == target.Glibc }
 	Musl  Condition = func(t target.Target) bool { return t.Libc == target.Musl }
+	// Clang selects the targets whose programs are built with clang and lld.
+	Clang Condition = func(t target.Target) bool { return t.CC == target.Clang }
 	// Compat selects 32-bit programs on 64-bit kernels.
 	Compat Condition = target.Target.Compat
 	// Native selects programs of the kernel's own ABI.

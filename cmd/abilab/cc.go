@@ -13,7 +13,7 @@ func ccCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "cc [flags] -- [ARG]...",
 		Short: "Run a target's C compiler, against Debian's libc or your own",
-		Long: `Run a target's gcc with the given arguments, against Debian's libc or your own. It works as CC
+		Long: `Run a target's compiler with the given arguments, against Debian's libc or your own. It works as CC
 for make, configure, libtool and CMake.
 
 The exit status is the compiler's, 125 if it could not be started, or 129 for bad usage.`,
@@ -32,7 +32,7 @@ The exit status is the compiler's, 125 if it could not be started, or 129 for ba
 	})
 
 	flags := cmd.Flags()
-	addFlags(flags, &setup, "release", "arch", "abi", "libc", "package", "mirror", "runner")
+	addFlags(flags, &setup, "release", "arch", "abi", "libc", "cc", "package", "mirror", "runner")
 	describeOneTarget(flags, "the host's", "the kernel's", "glibc")
 	flags.Lookup("package").Usage = "use the headers and libraries of Debian's `packages`, with glibc; repeatable"
 	return cmd

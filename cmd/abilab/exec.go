@@ -16,7 +16,7 @@ import (
 
 // addExecFlags adds the flags of exec and shell.
 func addExecFlags(flags *pflag.FlagSet, e *run.Exec) {
-	addFlags(flags, &e.Setup, targetFlags...)
+	addFlags(flags, &e.Setup, append(targetFlags, "cc")...)
 	describeOneTarget(flags, "the program's or the host's", "the program's or the kernel's", "the program's, or glibc")
 	flags.Lookup("system").Usage = "in place of Debian's targets, a `system` with a guest, by name or as a .toml file"
 

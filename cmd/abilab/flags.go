@@ -47,7 +47,7 @@ func addFlags(flags *pflag.FlagSet, setup *run.Setup, names ...string) {
 func rejectEmptyValues(cmd *cobra.Command, _ []string) (err error) {
 	names := []string{
 		"kernel", "kconfig", "module", "known", "base", "baseline", "shard", "device", "setup", "root", "scan",
-		"tests", "statuses",
+		"tests", "statuses", "cc",
 		"package", "cpu", "memory", "disk", "qemu-arg",
 	}
 

@@ -33,7 +33,7 @@ begins with kselftest or glibc: their makefiles list those tests.`,
 		},
 	}
 
-	addFlags(cmd.Flags(), &setup, append(targetFlags, "cpus", "tests", "label", "shard", "mirror", "runner")...)
+	addFlags(cmd.Flags(), &setup, append(targetFlags, "cc", "cpus", "tests", "label", "shard", "mirror", "runner")...)
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return cmd
 }

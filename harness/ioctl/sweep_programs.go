@@ -32,7 +32,7 @@ func (d Device) setupFiles(suiteFixtures fs.FS) (fstest.MapFS, error) {
 // buildSetup compiles the device's setup into an object whose only global symbol is setupSymbol, so that one program
 // can hold the setups of all devices.
 func (d Device) buildSetup(attempt *session.Attempt, native target.Target) (build.Artifact, error) {
-	toolchain, err := attempt.Provisioner.Toolchain(attempt.Context, native)
+	toolchain, err := attempt.Provisioner.Toolchain(attempt.Context, native.WithGCC())
 	if err != nil {
 		return build.Artifact{}, err
 	}
@@ -62,7 +62,7 @@ type sweepPrograms struct{ native, compat []byte }
 // setup.
 func buildPrograms(attempt *session.Attempt, native target.Target, devices []preparedDevice) sweepPrograms {
 	compile := func(t target.Target, spec build.Spec) build.Artifact {
-		toolchain, err := attempt.Provisioner.Toolchain(attempt.Context, t)
+		toolchain, err := attempt.Provisioner.Toolchain(attempt.Context, t.WithGCC())
 		session.Must(err)
 		artifact, err := toolchain.Build(attempt.Context, spec)
 		session.Must(err)

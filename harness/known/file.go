@@ -83,7 +83,7 @@ func (f *factValue) UnmarshalTOML(value any) error {
 }
 
 // ReadFile reads a file of deviations. Each deviation may name only the ids in checks, or items of those checks. Its
-// component must be the kernel, binutils, glibc, musl or one of libcs.
+// component must be the kernel, binutils, clang, lld, glibc, musl or one of libcs.
 func ReadFile(path string, checks []string, libcs ...target.Libc) (List, error) {
 	text, err := textfile.ReadFile(path)
 	if err != nil {
@@ -136,9 +136,10 @@ func (r reader) entry(key string, e entry) (List, error) {
 	}
 
 	switch {
-	case bug.Component != Kernel && bug.Component != Binutils && !slices.Contains(r.libcs, target.Libc(bug.Component)):
+	case !slices.Contains([]string{Kernel, Binutils, Clang, LLD}, bug.Component) &&
+		!slices.Contains(r.libcs, target.Libc(bug.Component)):
 		return nil, r.Errorf(key+".component",
-			"the component is %q, and must be kernel, glibc or musl, binutils, or the libc of a --system",
+			"the component is %q, and must be kernel, glibc or musl, binutils, clang, lld, or the libc of a --system",
 			bug.Component)
 	case bug.Reason == "":
 		return nil, r.Errorf(key+".reason", "the deviation needs a reason and a source")

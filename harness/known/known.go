@@ -21,12 +21,14 @@ import (
 const (
 	Kernel   = "kernel"
 	Binutils = "binutils"
+	Clang    = "clang"
+	LLD      = "lld"
 )
 
 // Deviation is one bug, as it appears in one check.
 type Deviation struct {
 	Check     string
-	Component string        // kernel, binutils, or a libc's name
+	Component string        // kernel, binutils, clang, lld, or a libc's name
 	Versions  []Range       // empty for all
 	Arches    []target.Arch // empty for all
 	ABIs      []target.ABI  // empty for all
@@ -80,6 +82,14 @@ type Environment struct {
 	Libc          target.Libc
 	LibcVersion   string
 	LinkerVersion string // an unknown version counts as the newest
+	ClangVersion  string // set if clang and lld build the programs, and not gcc and binutils
+}
+
+func (env Environment) linker() string {
+	if env.ClangVersion != "" {
+		return LLD
+	}
+	return Binutils
 }
 
 // List is any number of deviations.
@@ -115,7 +125,9 @@ func (d Deviation) affects(env Environment) bool {
 	switch {
 	case d.Component == Kernel && env.KernelVersion != "": // a system without a guest has no known kernel version
 		runningVersion = env.KernelVersion
-	case d.Component == Binutils:
+	case d.Component == Clang && env.ClangVersion != "":
+		runningVersion = env.ClangVersion
+	case d.Component == env.linker():
 		runningVersion = cmp.Or(env.LinkerVersion, version.Unknown)
 	case d.Component == string(env.Libc):
 		runningVersion = env.LibcVersion

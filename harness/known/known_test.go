@@ -101,12 +101,12 @@ func TestDeviationsMatchTheEnvironment(t *testing.T) {
 	g.Expect(err).NotTo(HaveOccurred())
 
 	for environment, want := range map[known.Environment]int{
-		{target.ArchARM64, target.ARMv7, "6.1.176-1", target.Glibc, "1.2.2", ""}: 1,
-		{target.ArchARM64, target.ARMv7, "5.10.0", target.Musl, "1.2.2-1", ""}:   2,
-		{target.ArchARM64, target.ARMv7, "5.9.1", target.Musl, "1.2.3-1", ""}:    0,
-		{target.ArchARM64, target.ARMv7, "6.12.1-1", target.Glibc, "2.41", ""}:   0,
-		{target.ArchARM64, target.ARM64, "6.1.176-1", target.Musl, "1.2.2", ""}:  0,
-		{target.ArchARMv7, target.ARMv7, "6.1.176-1", target.Musl, "1.2.2", ""}:  0,
+		{target.ArchARM64, target.ARMv7, "6.1.176-1", target.Glibc, "1.2.2", "", ""}: 1,
+		{target.ArchARM64, target.ARMv7, "5.10.0", target.Musl, "1.2.2-1", "", ""}:   2,
+		{target.ArchARM64, target.ARMv7, "5.9.1", target.Musl, "1.2.3-1", "", ""}:    0,
+		{target.ArchARM64, target.ARMv7, "6.12.1-1", target.Glibc, "2.41", "", ""}:   0,
+		{target.ArchARM64, target.ARM64, "6.1.176-1", target.Musl, "1.2.2", "", ""}:  0,
+		{target.ArchARMv7, target.ARMv7, "6.1.176-1", target.Musl, "1.2.2", "", ""}:  0,
 	} {
 		g.Expect(list.For("compat/a", environment)).To(HaveLen(want), "%+v", environment)
 		g.Expect(list.For("compat/b", environment)).To(BeEmpty())
@@ -200,4 +200,15 @@ func TestReadFileResolvesDotDotAfterASymlink(t *testing.T) {
 
 	t.Chdir(dir + "/link")
 	g.Expect(known.ReadFile("../mine.toml", []string{"compat/a"})).To(HaveLen(1))
+}
+
+func TestToolchainDeviationsApplyOnlyToTheirToolchain(t *testing.T) {
+	list := known.List{
+		{Check: "a/one", Component: known.Binutils}, {Check: "a/one", Component: known.LLD},
+		{Check: "a/one", Component: known.Clang, Versions: []known.Range{{Before: "15"}}},
+	}
+
+	for clangVersion, want := range map[string]known.List{"": list[:1], "14.0.6": list[1:], "19.1.7": list[1:2]} {
+		NewWithT(t).Expect(list.For("a/one", known.Environment{ClangVersion: clangVersion})).To(Equal(want))
+	}
 }

@@ -41,7 +41,11 @@ func (o Overrides) SystemDescription(t target.Target) *system.Description {
 
 // Flags returns the command-line flags that select exactly the target t, with the user's guest.
 func (o Overrides) Flags(t target.Target) []string {
-	return append(o.targetFlags(t), o.Guest.Flags()...)
+	flags := o.targetFlags(t)
+	if t.CC != target.GCC {
+		flags = append(flags, "--cc", string(t.CC))
+	}
+	return append(flags, o.Guest.Flags()...)
 }
 
 func (o Overrides) targetFlags(t target.Target) []string {

@@ -24,6 +24,7 @@ type Selection struct {
 	Kernel  []string // a release, a path, or the paths of several .debs
 	Kconfig []string // config options, or files that list them
 	Systems []string // comma-separated names of built-in systems, or paths of system files
+	CC      string   // gcc or clang; empty for gcc
 	Guest   Guest
 
 	libcFrom target.Release // set if Libc named a release that adds a newer glibc to the selected one
@@ -73,6 +74,9 @@ func (s Selection) Resolve() (targets []target.Target, user Overrides, err error
 	}
 
 	if targets, err = s.applyOverrides(targets, user, release); err == nil {
+		targets, err = s.applyCompiler(targets, &user)
+	}
+	if err == nil {
 		targets = s.omitX32(targets, &user)
 		err = s.resolveGuest(targets, &user)
 	}

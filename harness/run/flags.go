@@ -124,6 +124,8 @@ func (s *Setup) AllFlags() []Flag {
 		repeated("kconfig", &s.Kconfig, "a config `option` or fragment for a kernel source tree; repeatable"),
 		repeated("system", &s.Systems, "in place of Debian's targets, a `system`: "+
 			target.Join(system.BuiltIn())+", all, or your own .toml file; repeatable"),
+		text("cc", &s.CC, "the `compiler` for C programs, and for your kernel or musl source: gcc (default), "+
+			"or clang with lld"),
 		repeated("module", &s.Modules,
 			"load a module of the kernel's by `name`, or your own from a .c, a folder or a .ko; "+
 				"parameters may follow, as in 'brd rd_nr=1'; repeatable"),

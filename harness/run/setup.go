@@ -171,7 +171,7 @@ func (s Setup) planFor(
 	}
 
 	shard.Settings = s.Given("kernel", "kconfig", "module", "system", "known", "strict", "fixtures", "effort", "seed",
-		"cflags", "statuses", "repeat")
+		"cflags", "statuses", "repeat", "cc")
 	if guestFlags := overrides.Guest.Flags(); len(guestFlags) > 0 {
 		shard.Settings = append(shard.Settings, shellword.Quote(guestFlags...))
 	}

@@ -57,7 +57,7 @@ type System struct {
 
 // Offers reports whether the target has every one of the features.
 func (t Target) Offers(features Feature) bool {
-	if t.OneCPU && features&TwoCPUs != 0 {
+	if t.OneCPU && features&TwoCPUs != 0 || features&t.compilerLacks() != 0 {
 		return false
 	} else if t.System.Name == "" {
 		return features&(Windows|OtherCRT) == 0

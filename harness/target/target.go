@@ -19,6 +19,8 @@ type Target struct {
 	Kernel             Release // another release's kernel, or empty
 	LibcFrom           Release // a release that adds a newer libc to Release, or empty
 	OwnKernel, OwnLibc bool
+	// CC is not part of the id either.
+	CC Compiler
 	// OneCPU is set if the user asked for a guest with one CPU.
 	OneCPU bool
 

@@ -45,8 +45,12 @@ func init() {
 				HaveFacts(Want{"page_bytes": Equal(pageSize), "long_bytes": Equal(4)}))
 
 			// The text starts at a multiple of 4K that is not a multiple of 16K, whatever the size of libc.
+			textStart := "-Ttext-segment=0x11000"
+			if g.Is(Clang) {
+				textStart = "--image-base=0x11000"
+			}
 			program := g.Program(pageSizeProbe, Static, Named("misaligned"),
-				Flags("-Wl,-z,max-page-size=4096,-Ttext-segment=0x11000"))
+				Flags("-Wl,-z,max-page-size=4096,"+textStart))
 			misaligned := g.As("misaligned")
 			Expect(misaligned.ObserveBool("fits", canMapSegments(program, pageSize))).To(HaveFact("fits", No))
 

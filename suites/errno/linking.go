@@ -41,14 +41,25 @@ func init() {
 		})
 
 	suite.Check("extern-int-does-not-link", "the linker rejects a program that declares extern int errno",
-		ImplementationDefined, Everywhere, Cites("errno(3), NOTES; C11 7.5"),
+		ImplementationDefined, On(Either(Musl, Except(Clang))), Cites("errno(3), NOTES; C11 7.5"),
 		func(g *Guest) {
 			message := "undefined reference to `errno'"
-			if g.Is(Glibc) {
+			if g.Is(Clang) {
+				message = "undefined symbol: errno"
+			} else if g.Is(Glibc) {
 				message = "errno: TLS definition in .* mismatches non-TLS reference"
 			}
+
 			_, facts := g.TryProgram("errno/extern_errno.c")
 			Expect(facts).To(HaveFacts(Want{"linked": No, "linker_said": MatchRegexp(message)}))
+		})
+
+	suite.Check("extern-int-links-with-lld",
+		"lld lets extern int errno refer to glibc's thread-local errno, because the reference has no symbol type",
+		ImplementationDefined, On(Glibc, Clang), Cites("lld, ObjFile::postParse in ELF/InputFiles.cpp"),
+		func(g *Guest) {
+			_, facts := g.TryProgram("errno/extern_errno.c")
+			Expect(facts).To(HaveFact("linked", Yes))
 		})
 
 	suite.Check("glibc-keeps-it-in-static-tls",

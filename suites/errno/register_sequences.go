@@ -114,8 +114,13 @@ func expectSequencesMatchModel(g *Guest, machine sequence.Machine, count int) {
 // sequence that fails, or the index -1 if none fails.
 func sequenceRunner(g *Guest, machine sequence.Machine) func([]sequence.Sequence) (index int, report string) {
 	buildTask := func(g *Guest) *File {
+		// The compiler must not turn a loop into a call of libc.
+		keepLoops := "-fno-tree-loop-distribute-patterns"
+		if g.Is(Clang) {
+			keepLoops = "-fno-builtin"
+		}
 		return g.Program("errno/registers/sequence/task.c", Static,
-			Flags("-Wl,-e,task_start", "-fno-stack-protector", "-fno-tree-loop-distribute-patterns"))
+			Flags("-Wl,-e,task_start", "-fno-stack-protector", keepLoops))
 	}
 	runner := g.Program("errno/registers/sequence/runner.c")
 	options := []Option{Args(machine.Features()), buildTask(g), buildTask(g.Native())}

@@ -1,6 +1,8 @@
 package tls
 
 import (
+	"slices"
+
 	. "github.com/abilab-dev/abilab/harness"
 	"github.com/abilab-dev/abilab/harness/target"
 )
@@ -26,11 +28,22 @@ func dialects(g *Guest) (all []accessKind) {
 	return all
 }
 
-// flags returns the compiler flags that select this kind of access.
-func (a accessKind) flags(g *Guest) Option { return Flags(a.compilerFlags(g)...) }
+// needsGCC reports whether this is a dialect that clang lacks for the ABI. The checks of that dialect's code do not
+// apply then. The checks of the loader still need a library that uses it, so gcc builds that one library.
+func (a accessKind) needsGCC(g *Guest) bool {
+	return g.Is(Clang) && a != byInitialExec && !slices.Contains(dialects(g), a)
+}
+
+// flags returns the option that selects this kind of access, and adds more flags.
+func (a accessKind) flags(g *Guest, more ...string) Option {
+	if a.needsGCC(g) {
+		return WithGCC(slices.Concat(a.compilerFlags(g), more)...)
+	}
+	return Flags(slices.Concat(a.compilerFlags(g), more)...)
+}
 
 func (a accessKind) compilerFlags(g *Guest) []string {
-	if !g.Is(bothDialects) && (a == byTraditional || a == byDescriptor && g.Is(hasDescriptors)) {
+	if !g.Is(bothDialects) && !a.needsGCC(g) && (a == byTraditional || a == byDescriptor && g.Is(hasDescriptors)) {
 		return nil // with one dialect, the compiler may not know the flag
 	}
 

@@ -3,6 +3,7 @@ package tls
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	. "github.com/abilab-dev/abilab/harness"
 	"github.com/abilab-dev/abilab/harness/target"
@@ -12,34 +13,58 @@ import (
 // historyModels lists the kinds of access in the order of enum model, in tls/history/module.h.
 var historyModels = []accessKind{byTraditional, byDescriptor, byInitialExec}
 
-// templateFlags are for a template, which is a library that the probe copies and edits. The flags keep the template
-// small, and make the linker emit the hash table, the spare dynamic entries and the spare program header that
-// write_library edits.
-var templateFlags = []string{
-	"-nostartfiles", "-Wl,--hash-style=sysv,--spare-dynamic-tags=6,--build-id,-z,norelro,-z,noseparate-code",
+// historyTemplate is a library that the probe copies and edits.
+type historyTemplate struct {
+	name         string
+	kind         accessKind
+	withoutBlock bool // it only accesses another library's block
+}
+
+// flags keep the template small, and make the linker emit the hash table, the spare dynamic entries and the spare
+// program header that write_library edits.
+func (t historyTemplate) flags(g *Guest) []string {
+	spareEntries := ",--spare-dynamic-tags=6"
+	if g.Is(Clang) && !t.kind.needsGCC(g) {
+		spareEntries = strings.Repeat(",--auxiliary=spare", 5) // see free_auxiliary_entries
+	}
+
+	flags := []string{
+		"-nostartfiles", "-Wl,--hash-style=sysv" + spareEntries + ",--build-id,-z,norelro,-z,noseparate-code",
+	}
+	if t.withoutBlock {
+		flags = append(flags, "-DWITHOUT_BLOCK=1")
+	}
+	return flags
 }
 
 // historyLibraries installs the templates from which tls/history/library_file.h makes libraries. It returns the build
 // options for a probe that includes tls/history/history.h.
 func historyLibraries(g *Guest) Option {
-	for _, template := range historyTemplates(g) {
-		g.Library(history.Folder+"/library.c", Flags(template.Flags...), Named(template.Name))
+	for _, t := range historyTemplates(g) {
+		g.Library(history.Folder+"/library.c", t.kind.flags(g, t.flags(g)...), Named(t.name))
 	}
 	return Flags(historyProgramFlags(g)...)
 }
 
-// historyTemplates returns two templates for each model: one with a TLS block, and one that only accesses another
-// library's block.
-func historyTemplates(g *Guest) (templates []history.Template) {
+// historyTemplates returns two templates for each model: one with a TLS block, and one without.
+func historyTemplates(g *Guest) (templates []historyTemplate) {
 	for model, kind := range historyModels {
 		if kind == byDescriptor && g.Is(ABI(target.X32)) {
 			kind = byTraditional // no glibc has working descriptors on x32: see tlsdesc-finds-block
 		}
 
-		flags := slices.Concat(kind.compilerFlags(g), templateFlags)
 		templates = append(templates,
-			history.Template{Name: fmt.Sprintf("block%d.so", model), Flags: flags},
-			history.Template{Name: fmt.Sprintf("user%d.so", model), Flags: append(flags, "-DWITHOUT_BLOCK=1")})
+			historyTemplate{fmt.Sprintf("block%d.so", model), kind, false},
+			historyTemplate{fmt.Sprintf("user%d.so", model), kind, true})
+	}
+	return templates
+}
+
+// reproducerTemplates returns the templates with all their flags, which gcc accepts whichever compiler they are for.
+func reproducerTemplates(g *Guest) (templates []history.Template) {
+	for _, t := range historyTemplates(g) {
+		templates = append(templates,
+			history.Template{Name: t.name, Flags: slices.Concat(t.kind.compilerFlags(g), t.flags(g))})
 	}
 	return templates
 }

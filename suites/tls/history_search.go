@@ -105,7 +105,7 @@ func expectNoViolation(g *Guest, script history.Script, violation, message strin
 func describeFailure(g *Guest, script history.Script, message string) string {
 	source, err := history.Reproducer{
 		Summary: message, Script: script,
-		Templates: historyTemplates(g), ProgramFlags: slices.Concat(historyProgramFlags(g), interpreterFlags),
+		Templates: reproducerTemplates(g), ProgramFlags: slices.Concat(historyProgramFlags(g), interpreterFlags),
 	}.Source(fixtures.Suites)
 	if err != nil {
 		panic(err) // the files are embedded

@@ -14,9 +14,13 @@ var localExecRelocation = regexp.MustCompile(`R_X86_64_TPOFF32|R_386_TLS_LE|R_AR
 // expectLocalExecRejectedOrConverted builds a library with local-exec code, which would write into the program's own
 // TLS. The linker must reject it or convert it to initial-exec.
 func expectLocalExecRejectedOrConverted(g *Guest, flags ...string) {
-	// With -fno-pic, gcc generates local-exec code. It also does so with no flag, because Debian's gcc defaults to
-	// -fPIE.
+	// With -fno-pic, a compiler generates local-exec code. It also does so with no flag, because Debian's compilers
+	// default to -fPIE.
 	library, linkFacts := g.TryLibrary("tls/block.c", withBytes(largeBytes), WithoutPIC, Flags(flags...))
+	if g.Is(Clang) {
+		Expect(linkFacts).To(HaveFact("linked", No)) // lld has no conversion
+	}
+
 	if library == nil {
 		namesRelocation := localExecRelocation.MatchString(linkFacts.Text("linker_said"))
 		Expect(g.ObserveBool("names_relocation", namesRelocation)).To(HaveFact("names_relocation", Yes))
@@ -30,17 +34,17 @@ func expectLocalExecRejectedOrConverted(g *Guest, flags ...string) {
 
 func init() {
 	const (
-		claimSuffix = " has local-exec code, which the linker rejects, naming the relocation, or makes initial-exec"
-		bfdSources  = "binutils, R_X86_64_TPOFF32 in bfd/elf64-x86-64.c, R_ARM_TLS_LE32 in elf32-arm.c, " +
-			"R_386_TLS_LE in elf32-i386.c"
+		claimSuffix   = " has local-exec code, which the linker rejects, naming the relocation, or makes initial-exec"
+		linkerSources = "binutils, R_X86_64_TPOFF32 in bfd/elf64-x86-64.c, R_ARM_TLS_LE32 in elf32-arm.c, " +
+			"R_386_TLS_LE in elf32-i386.c; lld, handleTlsRelocation in ELF/Relocations.cpp"
 	)
 
 	suite.Check("library-without-fpic", "a library built with no -fPIC"+claimSuffix,
-		ImplementationDefined, Everywhere, Cites(bfdSources),
+		ImplementationDefined, Everywhere, Cites(linkerSources),
 		func(g *Guest) { expectLocalExecRejectedOrConverted(g) })
 
 	suite.Check("library-with-fno-pic", "a library built with -fno-pic"+claimSuffix,
-		ImplementationDefined, Everywhere, Cites(bfdSources),
+		ImplementationDefined, Everywhere, Cites(linkerSources),
 		func(g *Guest) { expectLocalExecRejectedOrConverted(g, "-fno-pic") })
 
 	suite.Check("static-tls-flag-set",

@@ -50,7 +50,7 @@ func init() {
 
 	suite.Check("tlsdesc-keeps-avx-registers",
 		"on a CPU with AVX, a TLSDESC call keeps the whole ymm registers and the integer registers",
-		Required, On(ABI(target.AMD64), Glibc), Cites(convention),
+		Required, On(ABI(target.AMD64), Glibc, hasDescriptors), Cites(convention),
 		func(g *Guest) {
 			g.Reboot(Boot{CPU: "qemu64,+ssse3,+sse4.1,+sse4.2,+xsave,+xsaveopt,+avx"})
 			g.ProveBootLog("XSAVE feature 0x004")

@@ -24,7 +24,7 @@ var (
 	withTraditional = Wherever(libraryTLSFeatures, hasTraditional)
 	withDescriptors = Wherever(libraryTLSFeatures, hasDescriptors)
 	// tls/descriptor_call.c fills the floating-point registers, which an ARMv5 CPU such as the ARM926 may lack.
-	withFPRegisters = On(Except(ABI(target.ARMv5)))
+	withFPRegisters = On(hasDescriptors, Except(ABI(target.ARMv5)))
 )
 
 func init() {

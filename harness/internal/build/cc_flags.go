@@ -3,6 +3,7 @@ package build
 import (
 	"slices"
 
+	"github.com/abilab-dev/abilab/harness/internal/sysroot"
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
@@ -15,24 +16,58 @@ func (t Toolchain) CC(toolboxPath pathMapper) []string {
 // LibcFlags select the ABI, the start files and the libraries. There is no -Wl among them, because gcc would count it
 // as an input, and link when it is only asked for its version. gcc searches the folders of -B after those of -L.
 func (t Toolchain) LibcFlags(toolboxPath pathMapper) []string {
-	info := t.ABI.Info()
-	flags := slices.Concat(info.Flags, []string{"--sysroot=" + toolboxPath(t.Libc.Root), "-fno-use-linker-plugin"})
+	flags := slices.Concat(t.abiFlags(), t.sysrootFlags(toolboxPath))
 	for _, dir := range t.Libc.LinkDirs {
 		flags = append(flags, "-B"+toolboxPath(dir)+"/")
 	}
 
-	if t.Libc.Name == target.Musl {
-		// -mmusl selects the loader. musl cannot use libgcc_s, which is linked against glibc.
-		flags = slices.Concat(flags, []string{"-mmusl", "-static-libgcc"}, info.MuslFlags)
+	if t.Libc.Name != target.Musl {
+		return flags
 	}
-	return flags
+	if !t.Compiler.IsClang() {
+		flags = append(flags, "-mmusl") // it selects the loader, as the triple does for clang
+	}
+	// musl cannot use libgcc_s, which is linked against glibc.
+	return slices.Concat(flags, []string{"-static-libgcc"}, t.muslFlags())
 }
 
-// IncludeFlags list every include folder, because Debian's cross gcc prefers its own folders to --sysroot.
+func (t Toolchain) abiFlags() []string {
+	if t.Compiler.IsClang() {
+		return ClangFlags(t.ABI, t.Libc.Name)
+	}
+	return t.ABI.Info().Flags
+}
+
+func (t Toolchain) muslFlags() []string {
+	// The flags turn off outline atomics, which came with clang 12.
+	if t.Libc.Name != target.Musl || t.Compiler.isClangBefore(12) {
+		return nil
+	}
+	return t.ABI.Info().MuslFlags
+}
+
+func (t Toolchain) sysrootFlags(toolboxPath pathMapper) []string {
+	flags := []string{"--sysroot=" + toolboxPath(t.Libc.Root)}
+	if t.Compiler.IsClang() {
+		return flags
+	}
+	return append(flags, "-fno-use-linker-plugin")
+}
+
+// IncludeFlags list every include folder, because Debian's cross gcc prefers its own folders to --sysroot. clang's own
+// headers take the place of gcc's in that list.
 func (t Toolchain) IncludeFlags(toolboxPath pathMapper) []string {
-	flags := []string{"-nostdinc"}
+	flags, option := []string{"-nostdinc"}, "-isystem"
+	if t.Compiler.IsClang() {
+		flags = []string{"-nostdlibinc"}
+	}
+
 	for _, dir := range t.Libc.IncludeDirs {
-		flags = append(flags, "-isystem", toolboxPath(dir))
+		if t.Compiler.IsClang() && sysroot.IsGCCHeaders(dir) {
+			option = "-idirafter"
+		} else {
+			flags = append(flags, option, toolboxPath(dir))
+		}
 	}
 	return flags
 }

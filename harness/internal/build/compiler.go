@@ -32,7 +32,8 @@ type Compiler struct {
 	// KbuildVars are the make variables that select this compiler in kbuild.
 	KbuildVars []string
 	Version    string
-	// LinkerVersion is the binutils version, or "" if unknown. It decides which known linker bugs apply.
+	// LinkerVersion is the version of binutils, or of lld for clang, or "" if unknown. It decides which known linker
+	// bugs apply.
 	LinkerVersion string
 	Key           string // a hash of the toolbox
 	Cache         *cache.Cache
@@ -184,7 +185,7 @@ func (c Compiler) runIn(ctx context.Context, work string, s step) error {
 
 	command := toolbox.Command{Dir: shell.Path(cmp.Or(s.hostDir, work)), Args: s.command(shell.Path, work)}
 	output, err := shell.Run(ctx, command)
-	output = strings.ReplaceAll(output, toolbox.PrivateDir+"/tmp/cc", "/tmp/cc")
+	output = strings.ReplaceAll(withGCCObjectNames(output), toolbox.PrivateDir+"/tmp/cc", "/tmp/cc")
 	var checkErr error
 	if s.checkOutput != nil {
 		output, checkErr = s.checkOutput(output, shell.Path)

@@ -28,7 +28,8 @@ var missingTool = regexp.MustCompile(`(?m)^make.*\] Error 127`)
 
 // ByLinker reports whether the source compiled and the link failed.
 func (e *CompileError) ByLinker() bool {
-	return strings.Contains(e.Output, "ld returned 1 exit status")
+	return strings.Contains(e.Output, "ld returned 1 exit status") ||
+		strings.Contains(e.Output, "linker command failed with exit code 1")
 }
 
 // cacheable reports whether the link failed because of its input, and not for lack of disk space, memory or a file.
@@ -41,6 +42,7 @@ var hostProblem = regexp.MustCompile(`(?i)no space left|quota exceeded|memory|to
 
 // toolFailure matches what gcc, clang, binutils and make print when a tool was killed or ran out of a resource.
 var toolFailure = regexp.MustCompile(`(?m)signal terminated program|terminated with signal|failed due to signal|` +
+	`PLEASE submit a bug report|LLVM ERROR: out of memory|` +
 	`internal compiler error|out of memory allocating|memory exhausted|^make.*\] (Killed|Terminated|Error 1[3-9]\d)|` +
 	`: '?(No space left on device|Disk quota exceeded|File too large|Cannot allocate memory|Too many open files|` +
 	`Input/output error|Resource temporarily unavailable)`)

@@ -85,7 +85,9 @@ func (w Workspace) configureArgs(
 ) []string {
 	cc := append([]string{w.Compiler.Command}, abi.Info().Flags...)
 	for _, dir := range support.GCCLibraries {
-		cc = append(cc, "-B"+toolboxPath(dir))
+		if cc = append(cc, "-B"+toolboxPath(dir)); w.Compiler.IsClang() {
+			cc = append(cc, "-L"+toolboxPath(dir)) // clang's -B is not a folder for libraries
+		}
 	}
 
 	args := append([]string{

@@ -10,7 +10,7 @@ import (
 // lineTableFlags returns the flags that add DWARF line tables, for coverage. They do not change the machine code, and
 // cost far less than -g. At -g1, gcc marks the start of each statement only with -gstatement-frontiers.
 func (c Compiler) lineTableFlags() string {
-	if strings.Contains(c.Version, "clang") {
+	if c.IsClang() {
 		return "-gline-tables-only"
 	}
 	return "-g1 -gstatement-frontiers"

@@ -39,7 +39,7 @@ func (t Toolchain) LinksStaticPIE() bool {
 }
 
 func (t Toolchain) staticPIEFlags() []string {
-	if t.ABI.Info().Machine != elf.EM_ARM {
+	if t.ABI.Info().Machine != elf.EM_ARM || t.Compiler.IsClang() {
 		return []string{"-static-pie"}
 	}
 

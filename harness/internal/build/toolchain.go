@@ -208,15 +208,16 @@ func (t Toolchain) compile(ctx context.Context, spec Spec, text sources, root st
 }
 
 func (t Toolchain) compileArgs(spec Spec, toolboxPath pathMapper) []string {
-	args := slices.Concat([]string{t.Compiler.Command}, t.ABI.Info().Flags,
+	args := slices.Concat([]string{t.Compiler.Command}, t.abiFlags(),
 		[]string{"-O2", "-pipe", "-pthread"}, spec.quotedIncludeFlags())
 	if !spec.CompilerDefaults {
 		args = slices.Concat(args, warnings, []string{"-std=gnu11", "-D_GNU_SOURCE"})
 	}
-	if t.Libc.Name == target.Musl {
-		args = append(args, t.ABI.Info().MuslFlags...)
+	if !spec.CompilerDefaults && t.Compiler.IsClang() {
+		args = append(args, keepAllocations...)
 	}
 
+	args = append(args, t.muslFlags()...)
 	for _, headers := range spec.Headers {
 		args = append(args, "-isystem", toolboxPath(headers.Dir))
 	}
@@ -226,7 +227,7 @@ func (t Toolchain) compileArgs(spec Spec, toolboxPath pathMapper) []string {
 }
 
 func (t Toolchain) linkArgs(spec Spec, linkInputs []Artifact, toolboxPath pathMapper) []string {
-	args := []string{"--sysroot=" + toolboxPath(t.Libc.Root), "-fno-use-linker-plugin", "-Wl,--trace"}
+	args := append(t.sysrootFlags(toolboxPath), "-Wl,--trace")
 	switch spec.Kind {
 	case Object:
 		return append(t.PackageFlags(toolboxPath), "-c")
@@ -256,5 +257,5 @@ func (t Toolchain) linkArgs(spec Spec, linkInputs []Artifact, toolboxPath pathMa
 	for _, artifact := range linkInputs {
 		args = append(args, toolboxPath(artifact.Path))
 	}
-	return append(args, "-Wl,--as-needed", "-ldl", "-lm")
+	return slices.Concat(args, []string{"-Wl,--as-needed", "-ldl", "-lm"}, t.clangDefaultLibraries(spec))
 }

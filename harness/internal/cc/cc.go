@@ -49,10 +49,12 @@ func trailingFlags(t build.Toolchain, userArgs []string) (flags []string) {
 		flags = append(flags, "-L"+dir)
 	}
 
-	// Objects keep their machine code, so that the host's ar and a link without -flto can read them.
-	if UsesLTO(userArgs) {
+	switch {
+	case t.Compiler.IsClang(): // lld needs no plugin
+	case UsesLTO(userArgs):
+		// Objects keep their machine code, so that the host's ar and a link without -flto can read them.
 		flags = append(flags, "-fuse-linker-plugin", "-ffat-lto-objects")
-	} else {
+	default:
 		flags = append(flags, "-fno-lto") // otherwise collect2 runs lto-wrapper for objects built with -flto
 	}
 
@@ -75,12 +77,7 @@ func UsesLTO(args []string) (isOn bool) {
 
 // Triple is the answer to -dumpmachine. gcc's own answer ignores -m32 and musl, and build systems use the triple to
 // choose which code to compile.
-func Triple(t target.Target) string {
-	if t.Libc == target.Musl {
-		return t.ABI.Info().MuslTriple
-	}
-	return t.ABI.Info().Configure
-}
+func Triple(t target.Target) string { return t.ABI.Triple(t.Libc) }
 
 // Environment returns env without the variables that would select other tools, and with the search paths checked as
 // the arguments are.

@@ -113,3 +113,29 @@ func (h *Tools) GCC(ctx context.Context, version string, arch target.Arch) (buil
 	}
 	return h.Compiler(ctx, command, prefix, "CROSS_COMPILE="+prefix, "CC="+command)
 }
+
+// Clang returns the host's clang and lld.
+func (h *Tools) Clang(ctx context.Context) (build.Compiler, error) {
+	if _, err := onPath("lld", "ld.lld"); err != nil {
+		return build.Compiler{}, err
+	}
+	if err := Require("--cc clang", "clang"); err != nil {
+		return build.Compiler{}, err
+	}
+
+	prefix := "llvm-"
+	if !Installed(prefix + "ar") {
+		prefix = "" // the host's ar accepts ELF files of any architecture
+	}
+
+	compiler, err := h.Compiler(ctx, "clang", prefix, "LLVM=1")
+	if err != nil {
+		return compiler, err
+	}
+
+	// The line is like "Debian LLD 19.1.7 (compatible with GNU linkers)".
+	line, err := h.versionLine(ctx, "ld.lld")
+	_, version, _ := strings.Cut(line, "LLD ")
+	compiler.LinkerVersion, _, _ = strings.Cut(version, " ")
+	return compiler, err
+}

@@ -36,7 +36,11 @@ func (p *Provisioner) ToolchainOnHost(
 
 	var group errgroup.Group
 	group.Go(func() (err error) {
-		command, err = p.compilerOnHost(ctx, t, withLTO)
+		if t.CC == target.Clang {
+			toolchain.Compiler.Version, command, err = p.clangOnHost(ctx, t)
+		} else {
+			command, err = p.compilerOnHost(ctx, t, withLTO)
+		}
 		return err
 	})
 
@@ -112,8 +116,7 @@ func (p *Provisioner) compilerOnHost(ctx context.Context, t target.Target, withL
 		}
 	}
 
-	host := p.hostTools.Arch.Native().Info()
-	loader := []string{tree.Dir + host.GlibcLoader, "--library-path", tree.Dir + host.GlibcDir}
+	loader := p.loaderOf(tree)
 	gcc := tree.Dir + "/usr/bin/" + arch.Info().Triple + "-" + g.name()
 
 	key := cache.Key("compiler scripts", shellword.Quote(loader...), lto.Dir)
@@ -126,6 +129,12 @@ func (p *Provisioner) compilerOnHost(ctx context.Context, t target.Target, withL
 		return writeScripts(dir, loader, programs)
 	})
 	return append(loader, gcc, "-B"+scripts+"/"), err
+}
+
+// loaderOf returns the command that starts a program of a toolbox's tree on the host, with the tree's libraries.
+func (p *Provisioner) loaderOf(tree debian.Tree) []string {
+	host := p.hostTools.Arch.Native().Info()
+	return []string{tree.Dir + host.GlibcLoader, "--library-path", tree.Dir + host.GlibcDir}
 }
 
 // writeScripts writes a script for each program, which starts it with a loader.
@@ -181,7 +190,7 @@ func (p *Provisioner) unchangedUserLibc(ctx context.Context, t target.Target) (s
 	}
 
 	input, hostBuildsIt := p.options.Overrides.Libc, p.options.Runner == toolbox.Host
-	name := "libc-" + cache.Key(input.Path, string(t.Release), string(t.ABI), fmt.Sprint(hostBuildsIt))
+	name := "libc-" + cache.Key(input.Path, string(t.Release), string(t.ABI), fmt.Sprint(hostBuildsIt, t.CC))
 	stamps, err := build.StampKey(slices.Compact([]string{input.Path, cmp.Or(input.Source, input.Path)})...)
 	if err != nil {
 		return sysroot.Libc{}, err

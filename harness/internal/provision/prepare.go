@@ -123,6 +123,9 @@ func (p *Provisioner) Versions(ctx context.Context, t target.Target, boot Boot) 
 		Arch: t.Arch, ABI: t.ABI, Libc: t.Libc, LibcVersion: tools.Libc.Version,
 		LinkerVersion: tools.Compiler.LinkerVersion,
 	}
+	if t.CC == target.Clang {
+		versions.ClangVersion = tools.Compiler.ClangVersion()
+	}
 	if err != nil || !t.Offers(target.InGuest) {
 		return versions, err
 	}

@@ -53,7 +53,7 @@ func (p *Provisioner) WithKselftests(
 
 	// The tests are for the kernel, so they are linked with Debian's glibc even if they run on the user's.
 	t.OwnLibc = false
-	if k.Toolchain, err = p.Toolchain(ctx, t); err != nil {
+	if k.Toolchain, err = p.Toolchain(ctx, t.WithGCC()); err != nil {
 		return err
 	}
 

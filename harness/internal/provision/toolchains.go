@@ -26,7 +26,7 @@ func (p *Provisioner) Toolchain(ctx context.Context, t target.Target) (build.Too
 		return build.Toolchain{}, err
 	}
 
-	compiler, err := p.compiler(ctx, t, t.Release, t.ABI.Info().Compiler, "compiler")
+	compiler, err := p.programCompiler(ctx, t)
 	return build.Toolchain{ABI: t.ABI, Compiler: compiler, Libc: libc, Packages: packages}, err
 }
 

@@ -190,9 +190,12 @@ func (p *Provisioner) kernelCompiler(ctx context.Context, t target.Target) (buil
 	}
 
 	var compiler build.Compiler
-	if needsHostCompiler {
+	switch {
+	case t.CC == target.Clang && user.LLVM == "":
+		compiler, err = p.clangForKernel(ctx, t, needsHostCompiler)
+	case needsHostCompiler:
 		compiler, err = p.hostTools.KbuildCompiler(ctx, t.Arch, "", "")
-	} else {
+	default:
 		compiler, err = p.sourceTreeCompiler(ctx, t, t.Arch, toolbox.Mount{Dir: user.Kernel.SourceTree})
 	}
 	if err != nil {

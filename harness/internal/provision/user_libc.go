@@ -141,6 +141,8 @@ func (p *Provisioner) configuredCompiler(ctx context.Context, in sysroot.Input) 
 func (p *Provisioner) libcCompiler(ctx context.Context, t target.Target) (compiler build.Compiler, err error) {
 	user, arch := p.options.Overrides, t.ABI.Info().Compiler
 	switch {
+	case t.CC == target.Clang && t.Libc == target.Musl: // glibc's releases in Debian build only with gcc
+		compiler, err = p.clangForMusl(ctx, t)
 	case user.CC != "":
 		cc, prefix := user.CC, arch.Info().Triple+"-"
 		if !hosttools.Installed(prefix + "ar") {

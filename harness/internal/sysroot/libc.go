@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"path"
 	"path/filepath"
+	"regexp"
 
 	"github.com/abilab-dev/abilab/harness/internal/hostpath"
 	"github.com/abilab-dev/abilab/harness/target"
@@ -51,6 +52,11 @@ type Support struct {
 	GCCLibraries  []string // libgcc.a's folder, then libgcc_s's
 	SystemHeaders []string // the ABI's own folder, then the folder that all ABIs share
 }
+
+var gccHeaders = regexp.MustCompile(`/usr/lib/gcc/[^/]+/[^/]+/include$`)
+
+// IsGCCHeaders reports whether one of a libc's IncludeDirs is Support.GCCHeaders.
+func IsGCCHeaders(dir string) bool { return gccHeaders.MatchString(dir) }
 
 // DebianSupport finds the Support files in a tree of Debian packages.
 func DebianSupport(root, key string, abi target.ABI) (Support, error) {

@@ -24,6 +24,7 @@ func TargetsToCompare(selected []target.Target) (compared []target.Target, err e
 			continue
 		}
 
+		t = t.WithGCC() // the reader depends on gcc's diagnostics and debug information
 		native := t
 		native.ABI = t.Arch.Native()
 		if !slices.Contains(compared, native) {

@@ -1,0 +1,37 @@
+package lab
+
+import (
+	"fmt"
+
+	"github.com/abilab-dev/abilab/harness/target"
+)
+
+// applyCompiler applies --cc, and returns the targets that the compiler can build for.
+func (s Selection) applyCompiler(targets []target.Target, user *Overrides) ([]target.Target, error) {
+	compiler, err := target.ParseCompiler(s.CC)
+	if err != nil {
+		return nil, err
+	} else if compiler == target.GCC {
+		return targets, nil
+	}
+
+	for i, t := range targets {
+		if !t.Offers(target.DebianLibc) {
+			return nil, user.SystemDescription(t).Errorf("compile",
+				"--cc cannot be used with this system, whose file says how to compile")
+		}
+		targets[i].CC = compiler
+	}
+
+	// The flag takes the place of these variables, which may be exported for other work and would silently select gcc.
+	// A build folder keeps the compiler that it was configured with, and CROSS_COMPILE helps to find that one.
+	if user.CC = ""; user.Kernel != nil && user.Kernel.SourceTree != "" {
+		user.Launcher, user.CrossCompile = "", ""
+	}
+
+	// On x32, lld rejects the dynamic relocations of every PIE and library, and cannot relax libc.a's TLS accesses.
+	if targets, err = s.filter(targets, func(t target.Target) bool { return t.ABI != target.X32 }); err != nil {
+		return nil, fmt.Errorf("lld, the linker of --cc clang, does not support x32, %w", err)
+	}
+	return targets, nil
+}
