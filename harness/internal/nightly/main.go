@@ -22,7 +22,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/run"
 )
 
-const allParts = "matrix forky sid experimental backports systems ioctl-sweep upstream-tests " +
+const allParts = "matrix forky sid experimental backports clang systems ioctl-sweep upstream-tests " +
 	"explore system-files mutants patches tls-model ioctl-survey formats"
 
 var (

@@ -7,7 +7,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// variant is a part that runs every check with other packages than the matrix.
+// variant is a part that runs every check with a newer release, or with another compiler.
 type variant struct {
 	args    string         // of abilab run
 	release target.Release // whose index must be current
@@ -20,6 +20,7 @@ var variants = map[string]variant{
 	"sid":          {"--release sid", target.Sid, false},
 	"experimental": {"--libc experimental", target.Experimental, true},
 	"backports":    {"--kernel trixie-backports", target.TrixieBackports, true},
+	"clang":        {"--cc clang", target.Trixie, true},
 }
 
 // updateArgs returns the arguments that refresh only the indexes that a part uses, so that trouble with another release
@@ -38,7 +39,7 @@ func updateArgs(part string) []string {
 }
 
 // readPart reads a part's results. If its targets share their ids with another part's, it adds the part's name to their
-// release, as in trixie+backports/arm64/arm64/glibc.
+// release, as in trixie+clang/arm64/arm64/glibc.
 func readPart(part string) (*report.Results, error) {
 	results, err := report.ReadWithLogs(partDir(part))
 	if err != nil || !variants[part].sharesIDs {
