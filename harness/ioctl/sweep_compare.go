@@ -75,8 +75,8 @@ func (d Device) prover(attempt *session.Attempt, headers headerReader, machine *
 	check := attempt.Check
 	return driver.Prover{
 		Targets: headers.targets, Device: d.Node, Timeout: DefaultTimeout, Machine: machine,
-		CachesHeaders: true,
-		Out:           filepath.Join(attempt.Reproducers, check), ExecFlags: d.execFlags(attempt),
+		CachesHeaders: true, ModuleCompiler: attempt.Target.CC,
+		Out: filepath.Join(attempt.Reproducers, check), ExecFlags: d.execFlags(attempt),
 		CheckID: func(ioctl string) string { return report.ItemID(check, ioctl) },
 	}
 }

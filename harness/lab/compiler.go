@@ -25,7 +25,8 @@ func (s Selection) applyCompiler(targets []target.Target, user *Overrides) ([]ta
 
 	// The flag takes the place of these variables, which may be exported for other work and would silently select gcc.
 	// A build folder keeps the compiler that it was configured with, and CROSS_COMPILE helps to find that one.
-	if user.CC = ""; user.Kernel != nil && user.Kernel.SourceTree != "" {
+	user.CC = ""
+	if user.Kernel != nil && user.Kernel.SourceTree != "" {
 		user.Launcher, user.CrossCompile = "", ""
 	}
 

@@ -22,8 +22,8 @@ func (s Selection) omitX32(targets []target.Target, user *Overrides) []target.Ta
 	return others
 }
 
-// kernelLacksX32 uses only what is known before a build. If a build loses x32 for another reason, a patch may be the
-// cause, and the run must not pass.
+// kernelLacksX32 uses only what is known before a build. If a kernel that abilab builds loses x32 for another
+// reason, a patch may be the cause, and the run must not pass.
 func (o Overrides) kernelLacksX32() bool {
 	willBuild := o.Kernel.Prebuilt == nil && o.Kernel.Packages == nil
 	if willBuild && o.LLVM != "" {

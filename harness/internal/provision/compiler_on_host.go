@@ -191,7 +191,8 @@ func (p *Provisioner) unchangedUserLibc(ctx context.Context, t target.Target) (s
 
 	input, hostBuildsIt := p.options.Overrides.Libc, p.options.Runner == toolbox.Host
 	name := "libc-" + cache.Key(input.Path, string(t.Release), string(t.ABI), fmt.Sprint(hostBuildsIt, t.CC))
-	stamps, err := build.StampKey(slices.Compact([]string{input.Path, cmp.Or(input.Source, input.Path)})...)
+	paths := slices.Compact([]string{input.Path, cmp.Or(input.Source, input.Path)})
+	stamps, err := build.StampKey(append(paths, input.Packages...)...)
 	if err != nil {
 		return sysroot.Libc{}, err
 	}

@@ -100,10 +100,16 @@ func arrayOf(element *uapi.Type, count int64) *uapi.Type {
 	return &uapi.Type{Kind: uapi.Array, Size: count * element.Size, Count: count, Element: element}
 }
 
-// reservedName matches the names of fields that no caller sets. "mbz" stands for "must be zero". The ALSA
-// sequencer has a pointer "kernel", which only the kernel's own clients may use.
+// reservedName matches the names of fields that no caller sets. "mbz" stands for "must be zero".
 var reservedName = regexp.MustCompile(
-	`(?i)reserved|unused|mbz|obsolete|deprecated|^(indirect|kernel)$|(^|_)(spare|pad(ding)?|res(vd?|\d)|rsvd?)_?\d*$`)
+	`(?i)reserved|unused|mbz|obsolete|deprecated|(^|_)(spare|pad(ding)?|res(vd?|\d)|rsvd?)_?\d*$`)
+
+// isReserved reports whether no caller sets a member of a struct. ALSA has two such members with ordinary names:
+// "indirect" is obsolete, and only clients inside the kernel may use "kernel".
+func isReserved(structName, member string) bool {
+	isALSA := strings.Contains(structName, "snd_")
+	return reservedName.MatchString(member) || isALSA && (member == "indirect" || member == "kernel")
+}
 
 // walk adds the integers and pointers in a type to a.fields. pos has the path, block and offsets at which the type
 // starts.
@@ -168,7 +174,7 @@ func (a *argument) walkMembers(t typePair, pos field) {
 		inner.owner, inner.inUnion = t[native].Name, pos.inUnion || pos.kind == uapi.Union
 		inner.offset = intPair{pos.offset[native] + nativeMember.Offset, pos.offset[compat] + compatMember.Offset}
 		inner.bits, inner.bitField = intPair{nativeMember.Bits(), compatMember.Bits()}, nativeMember.Width > 0
-		inner.reserved = pos.reserved || reservedName.MatchString(nativeMember.Name)
+		inner.reserved = pos.reserved || isReserved(inner.owner, nativeMember.Name)
 		if isDifferingUnion {
 			union := fmt.Sprintf("the union at byte %d of %s", pos.offset[native]/8,
 				displayPath(a.blocks[pos.block].path))

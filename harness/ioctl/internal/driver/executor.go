@@ -62,7 +62,9 @@ func (ex *executor) prepareMachine(ctx context.Context, provisioner *provision.P
 		return err
 	}
 
-	modules, err := provisioner.UserModules(ctx, ex.target, provision.Boot{})
+	moduleTarget := ex.target
+	moduleTarget.CC = ex.ModuleCompiler
+	modules, err := provisioner.UserModules(ctx, moduleTarget, provision.Boot{})
 	if err != nil {
 		return err
 	}

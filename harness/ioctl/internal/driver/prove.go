@@ -46,6 +46,8 @@ type Prover struct {
 
 	// Machine, if set, is the machine that has the device. It replaces the one that the function Machine returns.
 	Machine *qemu.Machine
+	// ModuleCompiler is the compiler that was selected for the kernel and its modules. Targets always use gcc.
+	ModuleCompiler target.Compiler
 	// CheckID, if set, returns the check to which the coverage of an ioctl's calls is credited.
 	CheckID func(ioctl string) string
 	// Guests, if set, keeps guests for later calls of Prove, which must be for the same Machine and device.
