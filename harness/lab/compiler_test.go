@@ -40,5 +40,6 @@ func TestCompilerThatCannotBeUsedIsRefused(t *testing.T) {
 
 func TestClangLeavesOutX32(t *testing.T) {
 	targets, _, err := lab.Selection{Selection: target.Selection{Arch: "amd64", Libc: "glibc"}, CC: "clang"}.Resolve()
-	NewWithT(t).Expect(targets, err).To(HaveExactElements(HaveField("ABI", target.AMD64), HaveField("ABI", target.I386)))
+	NewWithT(t).Expect(targets, err).To(
+		HaveExactElements(HaveField("ABI", target.AMD64), HaveField("ABI", target.I386)))
 }

@@ -49,17 +49,20 @@ var releaseTable = []ReleaseInfo{
 	},
 }
 
-// Releases are the stable releases, which "all" selects. AllReleases also has those that must be named. Both begin with
-// the oldest.
-var Releases, AllReleases = releaseNames()
+var (
+	// Releases are the stable releases, oldest first. "--release all" selects these.
+	Releases = releasesWhere(func(info ReleaseInfo) bool { return info.Stable })
+	// AllReleases also has the releases that can only be selected by name, such as sid.
+	AllReleases = releasesWhere(func(ReleaseInfo) bool { return true })
+)
 
-func releaseNames() (stable, all []Release) {
+func releasesWhere(include func(ReleaseInfo) bool) (names []Release) {
 	for _, info := range releaseTable {
-		if all = append(all, info.Name); info.Stable {
-			stable = append(stable, info.Name)
+		if include(info) {
+			names = append(names, info.Name)
 		}
 	}
-	return stable, all
+	return names
 }
 
 // Info returns the release's row of the table. It is empty for an unknown release.

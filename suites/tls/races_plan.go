@@ -110,7 +110,7 @@ func (r race) argument(random *rand.Rand) string {
 const (
 	// slotinfoEntries is about the number of modules that fit in the first chunk of glibc's slotinfo list.
 	slotinfoEntries = 64
-	// almostFullChunk is a number of extra modules that leaves a few entries of that chunk for the race's own libraries.
+	// almostFullChunk is a number of extra modules that leaves a few entries of that chunk for the race's libraries.
 	almostFullChunk = slotinfoEntries - 12
 )
 

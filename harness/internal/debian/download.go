@@ -113,8 +113,8 @@ func (a *Archive) getFrom(ctx context.Context, m *mirror, paths []string, read f
 
 	m.failing.Store(isNetworkError(err))
 	if err != nil {
-		// Hide the user name as well as the password, because the user name is often an access token.
-		address.User = nil
+		// Hide the user name and the query as well as the password, because either may be an access token.
+		address.User, address.RawQuery = nil, ""
 		return fmt.Errorf("fetching %s: %w", address, err)
 	}
 	return nil

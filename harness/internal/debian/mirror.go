@@ -115,16 +115,16 @@ func (s *mirrorSet) mirrorsFor(path string) []*mirror {
 // findMirrors returns the mirrors in list. If list is empty, it returns the remembered mirrors and then apt's.
 func (a *Archive) findMirrors(list string) (set *mirrorSet, err error) {
 	set = &mirrorSet{}
-	var fromUser, aptMain, aptSecurity []*url.URL
+	var remembered, aptMain, aptSecurity []*url.URL
 	if list == "" {
-		fromUser = RememberedMirrors(a.cache.Root())
+		remembered = RememberedMirrors(a.cache.Root())
 		aptMain, aptSecurity = AptMirrors(a.Host)
 	} else if set.given, err = ParseMirrors(list); err != nil {
 		return nil, err
 	}
 
 	var main, security []*url.URL
-	for _, address := range append(fromUser, set.given...) {
+	for _, address := range append(remembered, set.given...) {
 		if strings.HasSuffix(address.Path, securitySuffix) {
 			security = append(security, address)
 		} else {

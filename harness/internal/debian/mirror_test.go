@@ -134,6 +134,16 @@ func TestFileIsNotAbsentIfAMirrorCouldNotBeAsked(t *testing.T) {
 	g.Expect(debian.IsAbsent(err)).To(BeFalse())
 }
 
+func TestOlderIndexIsTakenOnlyFromAGivenMirror(t *testing.T) {
+	g, m := NewWithT(t), newMirror(t, tool)
+	m.files[releasePath] = m.signed(m.key, "Codename: trixie\nDate: Sat, 14 Mar 2026 10:00:00 UTC")
+	g.Expect(m.archive().Update(t.Context(), "trixie")).To(BeTrue())
+
+	m.files[releasePath] = m.signed(m.key, "Codename: trixie\nDate: Sat, 10 Jan 2026 10:00:00 UTC")
+	g.Expect(m.archiveAt("").Update(t.Context(), "trixie")).Error().To(MatchError(ContainSubstring("it is older")))
+	g.Expect(m.archive().Update(t.Context(), "trixie")).To(BeTrue())
+}
+
 func TestMirrorThatWorkedIsRememberedUntilEverythingIsPruned(t *testing.T) {
 	g, m := NewWithT(t), newMirror(t, tool)
 	update := func(addresses string) error {

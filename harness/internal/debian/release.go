@@ -63,7 +63,7 @@ func (a *Archive) Pinned(release target.Release) bool {
 // Update stores the mirror's current index of a release, and that of its security updates. It reports whether they
 // differ from the stored ones.
 func (a *Archive) Update(ctx context.Context, release target.Release) (changed bool, err error) {
-	text, err := a.fetchRelease(ctx, release, func(releaseFile) error { return nil })
+	text, err := a.fetchRelease(ctx, release, a.refuseRollback(release))
 	if err != nil {
 		return false, err
 	}
@@ -82,7 +82,7 @@ func (a *Archive) Update(ctx context.Context, release target.Release) (changed b
 // updateSecurity pins a release's security updates, or unpins them if no mirror has them.
 func (a *Archive) updateSecurity(ctx context.Context, release target.Release) (changed bool, err error) {
 	name := securitySuite(release)
-	text, err := a.fetchRelease(ctx, name, func(releaseFile) error { return nil })
+	text, err := a.fetchRelease(ctx, name, a.refuseRollback(name))
 	switch {
 	case err == nil:
 		return a.pin(name, text)
@@ -96,6 +96,27 @@ func (a *Archive) updateSecurity(ctx context.Context, release target.Release) (c
 		a.progress.Say(fmt.Sprintf("using %s without its security updates: %v", release, err))
 	}
 	return false, nil
+}
+
+// refuseRollback returns a check that refuses an InRelease that is older than the pinned one, so that a stale mirror
+// cannot bring back old packages. Mirrors that the user gave for this command are exempt: they may be snapshots.
+func (a *Archive) refuseRollback(release target.Release) func(releaseFile) error {
+	pinned, isPinned := a.readCachedRelease(release)
+	return func(fetched releaseFile) error {
+		set, err := a.mirrors()
+		if err == nil && isPinned && len(set.given) == 0 && fetched.date().Before(pinned.date()) {
+			return errors.New("it is older than the index in the cache. To use it, give its mirror with --mirror")
+		}
+		return err
+	}
+}
+
+// date returns the time at which the index was made, or the zero time if the index does not say.
+func (r releaseFile) date() (date time.Time) {
+	if fields, err := r.fields(); err == nil {
+		date, _ = time.Parse(time.RFC1123, fields.Values["Date"])
+	}
+	return date
 }
 
 // pin stores a verified InRelease. An empty text unpins the release.

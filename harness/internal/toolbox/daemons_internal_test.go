@@ -57,10 +57,10 @@ func TestSharedFolderThatCarriesOnlyFilesIsNoticed(t *testing.T) {
 	g := NewWithT(t)
 	c, err := cache.Open(t.Context(), t.TempDir())
 	g.Expect(err).NotTo(HaveOccurred())
-	defer c.Close()
+	defer func() { g.Expect(c.Close()).To(Succeed()) }()
 	shell, err := Open(t.Context(), Host, Toolbox{}, c)
 	g.Expect(err).NotTo(HaveOccurred())
-	defer shell.Close()
+	defer func() { g.Expect(shell.Close()).To(Succeed()) }()
 	g.Expect(shell.verify(t.Context(), Container)).To(Succeed())
 
 	// Through a network or FUSE filesystem, the other side sees a pipe of its own.

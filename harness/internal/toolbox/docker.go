@@ -104,7 +104,7 @@ func inspectDaemon(ctx context.Context, docker client.APIClient) (daemon, error)
 		return daemon{}, err
 	}
 
-	// Even without that option, a compiler would see the snap's folders in place of the host's.
+	// Dropping no-new-privileges would not help: a compiler would see the snap's folders in place of the host's.
 	if strings.HasPrefix(info.DockerRootDir, "/var/snap/") {
 		return daemon{}, errors.New("the Docker snap refuses no-new-privileges, and has its own /tmp and /usr")
 	}

@@ -23,6 +23,9 @@ import (
 
 // needsPodman reports whether the container runner must use Podman, because the user has no Docker daemon.
 var needsPodman = sync.OnceValue(func() bool {
+	// testcontainers reads its settings only once, so they must be made first. connectDocker reports any error.
+	_ = configureTestcontainers()
+
 	config := testcontainers.ReadConfig().Config
 	if cmp.Or(os.Getenv(client.EnvOverrideHost), config.Host, config.TestcontainersHost) != "" {
 		return false
@@ -54,7 +57,7 @@ service=$!
 wait $service`
 
 // podmanInput is never closed. It is kept here because the garbage collector would close it.
-var podmanInput io.Closer
+var podmanInput io.Closer //nolint:unused // holding the reference is its only use
 
 // startPodman starts a private Podman service, because Podman has no daemon, and points DOCKER_HOST at it. abilab's
 // worker processes inherit that variable, and so share the service.

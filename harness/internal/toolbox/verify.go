@@ -19,7 +19,7 @@ func (s *Shell) verify(ctx context.Context, runner Runner) error {
 	case err != nil && !errors.As(err, &ExitError{}):
 		return err
 	case err == nil && strings.TrimSpace(output) == greeting && runner == Container:
-		return s.verifyPipesCross(ctx)
+		return s.verifySocketsAreShared(ctx)
 	case err == nil && strings.TrimSpace(output) == greeting:
 		return nil
 	}
@@ -32,9 +32,10 @@ func (s *Shell) verify(ctx context.Context, runner Runner) error {
 	return errors.New(problem + s.messages.String())
 }
 
-// verifyPipesCross checks that QEMU will be able to connect to abilab's sockets in the cache. It uses a named pipe,
-// because a shell cannot connect to a socket. Both work only if the two sides open the same inode in the same kernel.
-func (s *Shell) verifyPipesCross(ctx context.Context) error {
+// verifySocketsAreShared checks that QEMU will be able to connect to abilab's sockets in the cache. It uses a named
+// pipe, because a shell cannot connect to a socket. Pipes and sockets both work only if abilab and the container open
+// the same inode in the same kernel.
+func (s *Shell) verifySocketsAreShared(ctx context.Context) error {
 	path := filepath.Join(s.logDir, "pipe")
 	if err := unix.Mkfifo(path, 0o600); err != nil {
 		return &os.PathError{Op: "mkfifo", Path: path, Err: err}
@@ -44,7 +45,7 @@ func (s *Shell) verifyPipesCross(ctx context.Context) error {
 	if err != nil {
 		return &os.PathError{Op: "open", Path: path, Err: err}
 	}
-	defer unix.Close(pipe)
+	defer func() { _ = unix.Close(pipe) }()
 
 	// With <> the shell does not wait for a reader, which it may never see.
 	_, err = s.Run(ctx, Command{Args: []string{"sh", "-c", `echo 1<>"$0"`, s.Path(path)}})
