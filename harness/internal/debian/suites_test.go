@@ -48,7 +48,7 @@ func (m *fakeMirror) versions(release target.Release, names ...string) (versions
 
 func at(name, version string) fakePackage { return fakePackage{name: name, version: version} }
 
-func TestPartialReleaseSuppliesOnlyItsOwnNewerPackages(t *testing.T) {
+func TestExperimentalOverridesOnlySelectedNewerPackages(t *testing.T) {
 	g, m := NewWithT(t), newMirror(t)
 	m.publishSuite("/debian", "sid", "Codename: sid", at("libc6", "1"), at("make", "1"), at("musl", "3"))
 	m.publishSuite("/debian", "experimental", "Codename: rc-buggy", at("libc6", "2"), at("make", "2"), at("musl", "2"))

@@ -241,7 +241,7 @@ func TestOptionsForOneFile(t *testing.T) {
 func TestOptionsForSeveralFilesAndIfdefs(t *testing.T) {
 	g, tree := NewWithT(t), openTestTree(t, testFiles())
 	g.Expect(optionsFor(tree, File{Path: "drivers/first.c"}, File{Path: "drivers/second.c"})).To(BeEmpty(),
-		"a file that is built stays built")
+		"enabling FIRST would deselect SECOND, which second.c needs")
 	g.Expect(optionsFor(tree, File{Path: "drivers/up.c"}, File{Path: "drivers/twice.c"},
 		File{Path: "drivers/library.c"})).To(Equal("BUS=y DEFINED_TWICE=y DRIVER=y"))
 	g.Expect(optionsFor(tree, File{"drivers/always.c", []string{"CONFIG_X86", "CONFIG_DRIVER_MODULE"}})).
