@@ -11,7 +11,7 @@ func FuzzParse(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string) {
 		list, err := Parse(text, []string{"a/b"})
 		for _, d := range list {
-			// A deviation with neither a facts nor a dies key could match a failure that it does not describe.
+			// Every deviation must list wrong facts or probes that die. Otherwise it could match an unrelated failure.
 			if err != nil || d.Check != "a/b" && d.Check != "kernel/boot" || len(d.Facts)+len(d.Deaths) == 0 ||
 				d.Reason == "" {
 				t.Errorf("%q gave %+v and %v", text, d, err)

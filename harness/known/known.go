@@ -141,8 +141,9 @@ func (d Deviation) affects(env Environment) bool {
 		(len(d.ABIs) == 0 || slices.Contains(d.ABIs, env.ABI))
 }
 
-// Explain returns the deviations whose facts and deaths all occurred, if together they account for
-// every wrong fact and every death. Otherwise it returns none.
+// Explain returns the deviations that explain a failure. A deviation is included if all the wrong facts and probe
+// deaths that it lists occurred. If the included deviations together do not cover every wrong fact and every probe
+// death, Explain returns none.
 func (l List) Explain(wrongFacts report.Facts, deaths ...Death) List {
 	var matched List
 	explained, unexplained := map[string]bool{}, deaths

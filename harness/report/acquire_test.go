@@ -58,7 +58,7 @@ func TestAUsersFileIsNotReplaced(t *testing.T) {
 		_, _, err := report.AcquireFolder(string(folder), somePlan)
 		g.Expect(err).To(MatchError(MatchRegexp("abilab did not write .*" + name)))
 		g.Expect(os.ReadFile(filepath.Join(string(folder), name))).To(BeEquivalentTo(text))
-		g.Expect(os.ReadDir(string(folder))).To(HaveLen(3), "a refused run removes nothing")
+		g.Expect(os.ReadDir(string(folder))).To(HaveLen(3), "no file is removed from a refused folder")
 	}
 }
 

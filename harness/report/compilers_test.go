@@ -17,5 +17,5 @@ func TestComparisonShowsKernelAndLibcCompilers(t *testing.T) {
 	g.Expect(report.Compare(resultsWith("gcc", "gcc"), resultsWith("clang", "gcc, CFLAGS=-O3")).String()).To(And(
 		ContainSubstring("kernel compiler: gcc -> clang"), ContainSubstring("libc compiler: gcc -> gcc, CFLAGS=-O3")))
 	g.Expect(report.Compare(resultsWith("", ""), resultsWith("gcc", "gcc")).String()).NotTo(
-		ContainSubstring("->"), "older results have neither")
+		ContainSubstring("->"), "results from an older abilab record no compilers, so no change is shown")
 }

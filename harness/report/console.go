@@ -20,7 +20,8 @@ const (
 func (r *Results) readLogs() error {
 	r.logs = map[resultKey]string{}
 	if filepath.Base(r.Origin) != resultsFile {
-		return nil // the file is a renamed copy, so the logs may belong to a later run
+		// The results file was renamed or copied, so the logs next to it may belong to a later run.
+		return nil
 	}
 
 	origin, err := hostpath.Abs(r.Origin)

@@ -185,7 +185,7 @@ func (c Change) summary() string {
 	} else if c.Kind == Regression {
 		lines = append(lines, "it now fails in a new way, or the kernel reports a problem too")
 	}
-	if c.Kind != Regression && c.Kind != NoVerdict { // their details repeat the result's message
+	if c.Kind != Regression && c.Kind != NoVerdict { // for these kinds, Details repeats the result's message
 		lines = append(lines, c.Details...)
 	}
 	return strings.Join(lines, "\n")

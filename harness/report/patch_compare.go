@@ -56,9 +56,9 @@ func (r *Results) hasExecuted(change Change) bool {
 		change.Old == notPlanned && slices.ContainsFunc(r.Results, isBelow)
 }
 
-// failuresSince returns the failures in `now` that `old` lacks, for a check that failed in both runs. Items are
-// compared by their facts, because their messages can list the ioctl calls that the search for test arguments made, and
-// a harmless patch may change those calls.
+// failuresSince returns the failures in `now` that `old` lacks, for a check that failed in both runs. Items (subtests)
+// are compared by their facts, not by their messages. An item's message can list the ioctl calls that abilab tried
+// while it searched for test arguments, and a harmless patch may change those calls.
 func failuresSince(old, now Result) []string {
 	if now.Parent != "" {
 		return changedFacts(old.Facts, now.Facts)

@@ -10,7 +10,8 @@ type patchVerdict struct {
 	*Patch
 	results *Results
 	changes Comparison
-	// lines are the changed lines. A line keeps the state Ran only if one of the checks that ran it reached a verdict.
+	// lines are the changed lines. A line keeps the state Ran only if at least one check that executed it has a verdict
+	// (see Outcome.HasVerdict).
 	lines []ChangedLine
 	// problems are the reasons for the status CouldNotTest that do not appear in changes or lines.
 	problems []string

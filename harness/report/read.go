@@ -18,7 +18,8 @@ func Read(path string) (*Results, error) {
 	if info, err := os.Stat(path); err != nil {
 		return nil, err
 	} else if info.IsDir() {
-		return Read(strings.TrimSuffix(path, "/") + "/" + resultsFile) // filepath.Join would drop "link/.."
+		// Do not use filepath.Join. It removes "link/.." from a path, which is wrong if link is a symlink.
+		return Read(strings.TrimSuffix(path, "/") + "/" + resultsFile)
 	}
 
 	text, err := textfile.ReadAtMost(path, maxResultsBytes)

@@ -114,8 +114,8 @@ type Result struct {
 	Facts   Facts   `json:"facts"`
 	Seconds float64 `json:"seconds"`
 	Message string  `json:"message"`
-	// Effort and Seed are set if the check generated its cases from them. The seed is a string in JSON, because many
-	// readers round large numbers.
+	// Effort and Seed are set if the check used them to generate its test cases. The seed is a string in JSON, because
+	// many JSON parsers round large numbers.
 	Effort int    `json:"effort,omitempty"`
 	Seed   uint64 `json:"seed,omitempty,string"`
 	// Console is the kernel's output, if the kernel reported a problem or the guest stopped responding.

@@ -9,7 +9,7 @@ import (
 // Status is an exit status.
 type Status int
 
-// The statuses. git bisect run skips a commit on 125 and stops on 129.
+// The exit statuses. The values suit git bisect run, which skips a commit on 125 and aborts the bisection on 129.
 const (
 	Passed       Status = 0
 	Failed       Status = 1

@@ -7,8 +7,9 @@ import (
 	"slices"
 )
 
-// instructionSet recognises the few kinds of instruction that decide whether a statement was reached. When a function
-// is not sure, it gives the cautious answer, so that a statement is never wrongly reported as run.
+// instructionSet recognises the few kinds of instruction that decide whether a statement was reached. If one of its
+// functions cannot identify an instruction, it returns the answer that cannot cause a statement to be wrongly reported
+// as run.
 type instructionSet struct {
 	// isCall reports whether an instruction is an unconditional call or system call.
 	isCall func(instruction []byte) bool

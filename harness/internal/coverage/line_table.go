@@ -180,7 +180,7 @@ func (r *lineTableReader) indexOfLine(file, number int32) int32 {
 	return (*indexes)[number] - 1
 }
 
-// addSequence adds the rows of one range of addresses. Its last row is the end of the range.
+// addSequence adds the rows of one contiguous range of addresses. The last row only marks the end of the range.
 func (r *lineTableReader) addSequence(rows []row) {
 	// When the linker discards a function, the function's rows stay in the table, with an address outside the code.
 	_, code := r.binary.splitAt(rows[0].address)

@@ -73,7 +73,7 @@ func (l *locator) addSection(s locatedSection) {
 	l.sections = append(l.sections, s)
 }
 
-// match is a part of a page that holds a part of a section.
+// match is a range of bytes in a guest page that contains code from one section.
 type match struct {
 	placement
 	from, to        int // offsets in the page

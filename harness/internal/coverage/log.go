@@ -139,7 +139,7 @@ func (l *Log) AddModule(module kernel.Module) {
 	}
 }
 
-// AddModules notes modules that guests have, such as those that were loaded before their snapshot.
+// AddModules records kernel modules that are loaded in the guests, for example before their snapshot was taken.
 func (r *Recorder) AddModules(modules ...kernel.Module) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -152,7 +152,7 @@ func (r *Recorder) AddModules(modules ...kernel.Module) {
 	}
 }
 
-// Close reads the rest of the log. Recorder.Finish reports any error.
+// Close adds the remaining records of the log to the trace. Any error is reported later, by Recorder.Finish.
 func (l *Log) Close() {
 	if l == nil {
 		return

@@ -45,7 +45,8 @@ func (r *lineTableReader) classifyStmtRows(earlier, rows []row) {
 		label = r.stmtRowOfInstruction(earlier, rows)
 	}
 
-	// In assembly, a conditional instruction is a line of its own, which runs whatever its condition.
+	// In assembly, a conditional instruction has its own source line. That line counts as run even if the condition is
+	// false.
 	isPredicated := !isAssembly && instructions.isPredicated(before, after)
 	for i := range rows {
 		if isStmt(rows[i]) && isPredicated {
@@ -86,7 +87,8 @@ func (r *lineTableReader) moveHoistedStmts(rows []row) {
 			continue
 		}
 
-		// A later instruction of a loop's body may have been moved out of the loop, unless it follows the branch.
+		// gcc may have moved the statement's next instruction out of the loop. Assume that the instruction is still in the
+		// loop only if no other statement begins between the branch and that instruction.
 		mayBeOutsideLoop := endsLoopBody(rows[i:], rows[branch]) && slices.ContainsFunc(rows[branch+1:next], isStmt)
 		if rows[i].kind = stmtProvesNothing; !mayBeOutsideLoop {
 			rows[next].kind, rows[next].column = stmtAfterLabel, stmt.column

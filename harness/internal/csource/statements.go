@@ -156,7 +156,7 @@ func (p *statementParser) simple(s *Statement) {
 	for p.at < len(p.tokens) && p.next() != "}" && !p.accept(";") {
 		word := p.next()
 		if p.at > s.First && (controlKinds[word] != Simple || word == "return" || word == "else" || word == "case") {
-			return // a macro had no semicolon after it
+			return // this keyword begins a new statement, after a macro call without a semicolon
 		}
 		if word == "{" && !p.tokens[s.First:p.at].Has("=", "return", "struct", "union", "enum") {
 			s.Kind, s.Body = MacroLoop, p.statement()

@@ -14,7 +14,8 @@ const (
 	Rust Language = "Rust"
 )
 
-// ReadLanguage recognises a file by what its toolchain adds, and strip leaves.
+// ReadLanguage identifies a file's language from data that the language's toolchain adds and that strip does not
+// remove.
 func ReadLanguage(from io.ReaderAt, size int64) (Language, error) {
 	r, err := open(from, size)
 	if err != nil {

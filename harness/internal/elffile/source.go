@@ -126,7 +126,8 @@ func (s *Source) Variable(a Access) string {
 	return s.symbolAt(elf.STT_TLS, offset)
 }
 
-// Sites returns at most limit of the instructions that make an initial-exec access. count is the number of all of them.
+// Sites returns the instructions that make an initial-exec access, but no more than limit of them. count is the total
+// number of such instructions.
 func (s *Source) Sites(a Access, limit int) (sites []Site, count int) {
 	got := s.code.value(elf.DT_PLTGOT)
 	isGOT := func(symbol namedSymbol) bool { return symbol.text == "_GLOBAL_OFFSET_TABLE_" }
@@ -137,7 +138,9 @@ func (s *Source) Sites(a Access, limit int) (sites []Site, count int) {
 	addresses, relaxed := s.code.findGOTLoads(a.slot, got)
 	count = len(addresses) + len(relaxed)
 	if len(addresses) == 0 {
-		addresses = relaxed // a compiler can emit the same instructions as a linker's relaxation
+		// No access looks compiler-generated, so list those that look relaxed by the linker. A compiler can emit the same
+		// instructions as a linker's relaxation.
+		addresses = relaxed
 	}
 
 	return s.SitesAt(addresses[:min(limit, len(addresses))]), count

@@ -89,7 +89,8 @@ func (f File) Bytes() []byte {
 	slots := m.align()
 	m.bytes = append(m.bytes, make([]byte, slotBytes*(len(f.Accesses)+1))...)
 
-	// With an auditor, glibc before 2.35 binds lazily whatever the flags say, and then requires these two tags.
+	// If an audit library (LD_AUDIT) is loaded, glibc before 2.35 binds lazily even with -z now. Lazy binding requires
+	// these two tags.
 	m.tag(elf.DT_PLTGOT, m.offset())
 	m.tag(elf.DT_TLSDESC_PLT, m.offset())
 	m.put(m.wordBytes, 0, 0, 0)

@@ -43,7 +43,9 @@ func (t *Tree) includersCondition(c *config, file string) *expr {
 		if found = or(cmp.Or(found, never), and(t.objects[object], includes)); c.isTrue(found) {
 			break
 		}
-		if !t.isGlobalHeader(file) || !c.isTrue(t.objects[object]) { // any built source may use a global header
+		// Limit the rest of the search, unless file is a global header and the search is still among the sources that the
+		// config builds. Any of those sources may include a global header.
+		if !t.isGlobalHeader(file) || !c.isTrue(t.objects[object]) {
 			remaining = min(remaining, extraSourcesSearched)
 		}
 	}
@@ -108,7 +110,7 @@ func (s *includeSearch) includeCondition(file string) *expr {
 	}
 
 	result := never
-	s.includesWanted[file] = never // headers may include each other
+	s.includesWanted[file] = never // stops the recursion if headers include each other
 	for _, include := range s.includesOf(file) {
 		if included := s.resolve(file, include.text); included != "" && !s.config.isTrue(result) {
 			result = or(result, and(include.when, s.includeCondition(included)))

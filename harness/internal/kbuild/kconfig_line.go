@@ -148,7 +148,7 @@ func (l *kconfigLine) operand() *expr {
 	if strings.HasPrefix(text, "$(") {
 		l.sawMacro, text = true, guessMacro(text)
 	} else if text == token && len(text) > 1 {
-		return l.symbols.get(text).expr // a number too: an undefined symbol's value is its name
+		return l.symbols.get(text).expr // also for a number, because an undefined symbol's value is its name
 	}
 
 	switch text {

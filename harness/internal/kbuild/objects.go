@@ -117,7 +117,7 @@ func (f *objectFinder) readFolder(dir string, d folderConditions) error {
 		err = m.readFile(path.Join(dir, "Makefile"))
 	}
 	if errors.As(err, new(*fs.PathError)) {
-		return nil // kbuild fails too, but only if the config builds this folder
+		return nil // an unreadable Makefile is an error for kbuild only if the config builds this folder
 	} else if err != nil {
 		return err
 	}

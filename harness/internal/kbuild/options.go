@@ -17,9 +17,9 @@ type File struct {
 // OptionsFor returns the lines, such as CONFIG_FUSE_FS=y, to add to a fragment so that files are built, and so
 // that each of options is on. "A|B" asks for either option.
 //
-// The added lines never override a line of the fragment. If the fragment already builds one of the files, that file
-// stays built. A file that cannot be built under these rules is left out. An option that may break the boot is set to
-// m, or is left out.
+// The added lines never override a line of the fragment, and never exclude from the build one of the files that the
+// fragment already builds. No lines are added for a file that cannot be built under these rules. An option that may
+// break the boot is set to m, or is left out.
 func (t *Tree) OptionsFor(fragment string, files []File, options ...string) []string {
 	s := newSolution(newConfig(t.symbols, t.symbols.parseSettings(fragment)))
 
@@ -125,7 +125,8 @@ func (s *solution) satisfy(condition *expr) bool {
 			if len(lines) == len(s.lines) {
 				return false
 			}
-			// No plan can complete the lines that were added so far, so start again without the first of them.
+			// The condition cannot be made true with the lines that this call has added so far. Start again, and forbid the
+			// first of those lines.
 			harmful, lines = append(harmful, lines[len(s.lines)]), s.lines
 			continue
 		}
@@ -139,7 +140,8 @@ func (s *solution) satisfy(condition *expr) bool {
 	return false
 }
 
-// satisfyEither keeps one of the options on, or else turns on the first one that it can.
+// satisfyEither makes sure that at least one of the options is on. If one is on already, later config lines must leave
+// it on. Otherwise it turns on the first option that can be turned on.
 func (s *solution) satisfyEither(t *Tree, options []string) {
 	c := s.base.with(s.lines)
 	isOn := func(option string) bool { return c.isTrue(t.optionCondition(option)) }

@@ -44,7 +44,7 @@ func (p plan) cost() (total int) {
 		case line.symbol.name == "COMPILE_TEST":
 			total += lastResortCost
 		case line.symbol.choice != nil:
-			total += choiceCost // it switches another member off
+			total += choiceCost // selecting one member of a Kconfig choice deselects another
 		case line.value == module:
 			total += moduleCost
 		}
@@ -173,7 +173,7 @@ func (p *planner) planSymbol(s *symbol, g goal) plan {
 	case g.atMost:
 		return p.planOff(s, g)
 	case s.kind == boolType:
-		g.value = module // a bool rounds m up to y
+		g.value = module // m is enough, because Kconfig rounds m up to y for a bool option
 	}
 
 	result := p.planPrompt(setting{s, yes})

@@ -172,8 +172,8 @@ S |	return m(x);
 
 	files, err := RefineCoverage(l.build.Coverage, l.build.Source, target.ARM64)
 	g.Expect(err).NotTo(HaveOccurred())
-	g.Expect(files["a.c"][5].Confirmed).To(BeEmpty(), "its is_stmt address is after the block")
-	g.Expect(files["a.c"][7].Confirmed).To(Equal(oneCheck), "it ran, although its is_stmt address was not hit")
+	g.Expect(files["a.c"][5].Confirmed).To(BeEmpty(), "the is_stmt address of x = 0 is after the block")
+	g.Expect(files["a.c"][7].Confirmed).To(Equal(oneCheck), "the outer if ran without a hit on its is_stmt address")
 	g.Expect(files["a.c"][8].Unknown).To(BeTrue(), "the compiler may have combined the two conditions")
 	g.Expect(l.build.Coverage["a.c"][5].Confirmed).To(Equal(oneCheck), "the input is not changed")
 }

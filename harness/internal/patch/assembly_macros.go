@@ -108,7 +108,8 @@ func conditionsAround(lines []assemblyLine, at int) (conditions []assemblyCondit
 	return conditions, len(pending) > 0
 }
 
-// macroArguments returns the value of each parameter. head is what comes after .macro.
+// macroArguments maps each parameter of an assembler macro to its argument. head is the rest of the .macro line: the
+// macro's name and its parameters.
 func macroArguments(head, operands csource.Tokens) map[string]csource.Tokens {
 	parameters := head[min(1, len(head)):]
 	if parameters.Is(0, ",") {

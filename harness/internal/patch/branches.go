@@ -31,7 +31,7 @@ func (s *source) activity(b *csource.Branch) activity {
 	if known, found := s.activities[b]; found {
 		return known
 	}
-	s.activities[b] = undecided // conditions can depend on each other
+	s.activities[b] = undecided // stops the recursion if #if conditions depend on each other
 
 	hasCode := func(b *csource.Branch) bool { return s.hasCode(b.FirstLine, b.LastLine) }
 	otherHasCode := slices.ContainsFunc(b.Group(), func(o *csource.Branch) bool { return o != b && hasCode(o) })
@@ -162,7 +162,7 @@ func (a *analyzer) predefined(function, name string) csource.Value {
 		return csource.FromBool(!a.isKernel())
 	case name == "__GNUC__" && function == "defined":
 		return csource.FromBool(true)
-	case name == "ULONG_MAX" && function == "": // sources compare it only with the 32-bit maximum
+	case name == "ULONG_MAX" && function == "": // MaxInt64 is enough: sources compare ULONG_MAX only with 0xffffffff
 		limits := map[int]int64{4: math.MaxUint32, 8: math.MaxInt64}
 		return csource.Value{Known: true, Number: limits[abi.Info().LongBytes]}
 	case name == "__LP64__":

@@ -18,8 +18,8 @@ func (a *analyzer) stateInDirective(p location, d *csource.Directive) result {
 	return unknown("this directive has no code of its own")
 }
 
-// stateOfConditional returns the state of an #if, #else or #endif line, which is the best state (see worstStateFirst)
-// of the code inside the #if.
+// stateOfConditional returns the state of an #if, #else or #endif line. That is the highest-ranked state of any code
+// inside the #if; worstStateFirst gives the ranking.
 func (a *analyzer) stateOfConditional(p location, d *csource.Directive) result {
 	const maxLinesWithoutCode = 20
 	best, file := notBuilt(a.whyInactive(p.file, d.Branch)), p.file
@@ -29,8 +29,8 @@ func (a *analyzer) stateOfConditional(p location, d *csource.Directive) result {
 			continue
 		}
 
-		// A branch without machine code may hold definitions, such as macros. Their states are used only if the
-		// directive is itself the changed line, and the branch is known to be compiled.
+		// A branch without machine code may hold definitions, such as macros. The states of those definitions are used only
+		// if the directive is itself the changed line, and the branch is known to be compiled.
 		hasCode := file.hasCode(b.FirstLine, b.LastLine)
 		if !hasCode {
 			best = best.or(unknown("the lines inside the #if have no machine code"))

@@ -49,8 +49,8 @@ func optionsToEnable(d *csource.Directive) []string {
 	return optionsFor(d.Arguments, csource.Span{End: len(d.Arguments)}, true)
 }
 
-// optionsFor returns the kernel options that must be on for a condition to have the given value. If any one of several
-// operands would be enough, it returns the options of the first that names some.
+// optionsFor returns the kernel options that must be on for a condition to have the given value. If one operand of &&
+// or || is enough to produce that value, it returns the options of the first operand that needs any options.
 func optionsFor(tokens csource.Tokens, span csource.Span, value bool) []string {
 	span, negated := unwrapCondition(tokens, span)
 	value = value != negated

@@ -267,7 +267,7 @@ func (s *solver) leadToSameCode(a, b *node) bool {
 	if len(b.next) != 1 {
 		return true
 	}
-	if a.kind != syntaxOnly || len(a.next) != 1 { // a later operand, which may be combined too
+	if a.kind != syntaxOnly || len(a.next) != 1 { // a is a later && or || operand, which gcc may combine too
 		return slices.ContainsFunc(a.next, func(n *node) bool { return n.order > a.order && s.leadToSameCode(n, b) })
 	}
 

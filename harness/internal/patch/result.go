@@ -56,8 +56,8 @@ func (r result) unknownIfRan(reason string) result {
 
 var worstStateFirst = []report.LineState{report.NotBuilt, report.NotRun, report.Unknown, report.Ran}
 
-// or returns the result with the better state. If the states are equal, it merges their checks. The zero result has no
-// state, and is worse than any other.
+// or returns the result whose state ranks higher in worstStateFirst. If the states are equal, it merges the checks of
+// the two results. The zero result has no state, and ranks below any other.
 func (r result) or(other result) result {
 	if slices.Index(worstStateFirst, other.state) > slices.Index(worstStateFirst, r.state) {
 		return other

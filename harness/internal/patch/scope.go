@@ -130,7 +130,7 @@ func (sc *scope) hasAlternative(branch *csource.Branch) bool {
 
 // isDefinedIn reports whether a file has a definition of its own that hides the symbol.
 func (sc *scope) isDefinedIn(file *source) bool {
-	if sc.macro.Body.Key() == sc.name+" " { // #define f f only says that f exists
+	if sc.macro.Body.Key() == sc.name+" " { // "#define f f" only lets #ifdef detect f, and does not replace f
 		return false
 	}
 

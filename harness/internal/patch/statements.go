@@ -208,7 +208,7 @@ func skipsInAssembly(tokens csource.Tokens, before csource.Span) bool {
 
 	for _, token := range tokens.In(before) {
 		if token.Text == ":" {
-			return false // the operands begin
+			return false // the string is in the asm statement's operand lists, not in its instructions
 		}
 	}
 	return slices.ContainsFunc(tokens.In(before), func(token csource.Token) bool {

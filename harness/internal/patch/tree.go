@@ -25,7 +25,8 @@ var errPatchTooLarge = fmt.Errorf("the changed files are larger than %d MiB: use
 type Tree struct {
 	Base
 	Changes []Change
-	// Ignored are the files that git ignores, other than build products. They are on both sides.
+	// Ignored are the files that git ignores, other than build products. They are copied into both the base and the
+	// patched tree.
 	Ignored []string
 	// Notes are remarks for the user about anything surprising in the patch.
 	Notes []string
@@ -36,7 +37,8 @@ type Tree struct {
 }
 
 // ReadTree compares the current files of the user's tree with the base. workDir is a folder that the caller has locked,
-// and that is kept between runs. Untracked files in the excluded folders are on neither side.
+// and that is kept between runs. Untracked files in the excluded folders are left out of both the base and the patched
+// tree.
 //
 // ReadTree hashes the files itself, because git would trust its index. git would then miss an edit that kept the file's
 // mtime, or an edit to a file that is marked assume-unchanged.
@@ -87,7 +89,7 @@ func (b Base) ReadTree(ctx context.Context, workDir string, excluded ...string) 
 	return t, err
 }
 
-// readChangedFiles returns both sides of each file that differs.
+// readChangedFiles returns the base version and the patched version of each file that differs.
 func (t *Tree) readChangedFiles(ctx context.Context, onlyInIndex []string) (pairs []filePair, err error) {
 	names, err := t.changedNames(ctx)
 	if err != nil {
@@ -158,7 +160,7 @@ func (t *Tree) changedNames(ctx context.Context) (names []string, err error) {
 	return names, nil
 }
 
-// content returns the content of a file of either side.
+// content returns the content of a file in the base or in the patched tree.
 func (t *Tree) content(name string, file blob) ([]byte, error) {
 	if content, ok := t.contents[file.ID]; ok {
 		return content, nil
@@ -187,7 +189,7 @@ func (t *Tree) LinkedPaths() (paths []string) {
 		if file.Mode != modeSymlink {
 			continue
 		}
-		// CheckOutBase reports a link that cannot be read.
+		// Skip a link that cannot be read. CheckOutBase reports that error.
 		if target, err := t.content(name, file); err == nil {
 			if path, isOutside := t.linkDestination(name, string(target)); isOutside {
 				paths = append(paths, path)

@@ -13,8 +13,8 @@ import (
 	"time"
 )
 
-// Copy returns the folder of the private copy. Its path is the same for both sides and in every run, so that one build
-// can continue from another.
+// Copy returns the folder of abilab's private copy of the tree. The path is the same for the base and the patched tree,
+// and in every run, so that make can build incrementally.
 func (t *Tree) Copy() string { return filepath.Join(t.workDir, "source") }
 
 // CheckOutBase makes the copy equal to the base.

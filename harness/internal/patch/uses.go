@@ -32,7 +32,7 @@ func (a *analyzer) stateOfUses(s symbol) result {
 		return unknown("its uses are nested too deeply to follow")
 	}
 
-	a.uses[s] = notRun(reasonUnused) // definitions can use each other
+	a.uses[s] = notRun(reasonUnused) // stops the recursion if definitions use each other
 	a.search.depth++
 	r := a.searchUses(s)
 	a.search.depth--

@@ -41,11 +41,11 @@ func TestExecFindsLibrariesAsTheLoaderDoes(t *testing.T) {
 			}},
 		"a program named by a link": {want: "/real/bin/../lib/z.so", links: map[string]string{"prog": "real/bin/real"},
 			files: files{"real/bin/real": {Needed: needs("z.so"), RunPath: "$ORIGIN/../lib"}, "real/lib/z.so": {}}},
-		"a name with a slash": {want: "lib/z.so", files: files{"prog": {Needed: needs("lib/z.so")}, "lib/z.so": {}}},
+		"a slash in DT_NEEDED": {want: "lib/z.so", files: files{"prog": {Needed: needs("lib/z.so")}, "lib/z.so": {}}},
 		"LD_PRELOAD": {want: "./pre.so", flags: needs("--env", "LD_PRELOAD=./pre.so"), files: files{
 			"prog": {}, "pre.so": {Needed: needs("z.so")}, "z.so": {},
 		}},
-		"its own libgcc_s, and the target's libc": {want: "/lib/libgcc_s.so.1", notWant: "/lib/libm.so.6", files: files{
+		"host libgcc_s, but the target's libm": {want: "/lib/libgcc_s.so.1", notWant: "/lib/libm.so.6", files: files{
 			"prog":              {Needed: needs("libgcc_s.so.1", "libm.so.6"), RunPath: "$ORIGIN/lib"},
 			"lib/libgcc_s.so.1": {}, "lib/libm.so.6": {},
 		}},

@@ -42,7 +42,7 @@ func TestAFailingRunCommandIsNeverAPass(t *testing.T) {
 	for name, script := range map[string]string{
 		"fails":            `exit 1`,
 		"does nothing":     `true`,
-		"loses the status": `"$@"; true`,
+		"always exits 0":   `"$@"; true`,
 		"splits arguments": `exec $*`,
 		"fails after the self-test": `case $1 in *selftest) test -e broken || exec "$@";; esac; ` +
 			`touch ../../../broken; exit 1`,

@@ -136,7 +136,7 @@ func TestALineRanExactlyWhenItsMarkerIsLogged(t *testing.T) {
 			g.Expect(count(found, wronglyRan)).To(BeZero(), string(wronglyRan))
 			g.Expect(count(found, wronglyNotRun)).To(BeNumerically("<=", len(sites)/100), string(wronglyNotRun))
 			g.Expect(min(count(found, ranAndLogged), count(found, notRunAndNotLogged))).To(
-				BeNumerically(">=", len(sites)/5), "the sample must have many lines of both kinds")
+				BeNumerically(">=", len(sites)/5), "the sample must have many lines that ran, and many that did not")
 		})
 	}
 }

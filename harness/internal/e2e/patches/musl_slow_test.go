@@ -44,13 +44,13 @@ func TestConfiguredMuslKeepsItsCFLAGS(t *testing.T) {
 		status: report.Failed, states: sameState(report.Ran, muslErrno),
 	}
 
-	t.Run("in its tree", func(t *testing.T) {
+	t.Run("configured in the source tree", func(t *testing.T) {
 		c.apply(t, withBug)
 		c.shell(t, `./configure CC=gcc CFLAGS='-O0 -DBUG'; make obj/src/errno/strerror.lo`)
 		c.runAndVerify(t, withBug)
 	})
 
-	t.Run("in a build folder", func(t *testing.T) {
+	t.Run("configured in a separate build folder", func(t *testing.T) {
 		buildDir := t.TempDir()
 		c.apply(t, patchCase{})
 		c.shell(t, `cd `+buildDir+`; "$0/configure" CC=gcc CFLAGS='-O0 -DBUG'; make -j"$(nproc)" lib/libc.so`)

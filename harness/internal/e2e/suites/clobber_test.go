@@ -33,7 +33,7 @@ var unclobberedCalls = map[string]string{
 // excludedChecks matches the checks that the test leaves out.
 var excludedChecks = regexp.MustCompile(strings.Join([]string{
 	"^tls/",                         // the TLS probes are not about errno
-	"^errno/register-sequences",     // their tasks use no libc
+	"^errno/register-sequences",     // the threads and processes of these checks use no libc
 	"^errno/(modes|on-old-kernels)", // they repeat the probes of other checks
 	"^errno/(api|fallbacks)-",       // they test what each call does to errno
 	"^compat/(enotty|sweep/)",       // they run no probe

@@ -20,8 +20,9 @@ import (
 	"github.com/abilab-dev/abilab/suites"
 )
 
-// The test driver is changed to leave kmalloc's bytes in the padding that it should clear. No fact of the check shows
-// those bytes, so only the scan in fixtures/compat/page_end.h can find them, and only if the heap is poisoned.
+// The test driver is changed so that it does not clear a struct's padding, and so returns uninitialised bytes from
+// kmalloc. The check's probe prints no fact about those bytes. Only the scan in fixtures/compat/page_end.h can find
+// them, and only if the kernel fills its heap with a poison pattern.
 func TestCompatCheckFailsIfADriverReturnsUninitialisedHeap(t *testing.T) {
 	const (
 		afterClearing = "barrier_data(&out);"
