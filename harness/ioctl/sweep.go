@@ -81,8 +81,8 @@ func expectResult(g *harness.Guest, fact, got, want, explanation string) {
 }
 
 // factPrefixes returns what goes before the name of a fact, for each of an ioctl's 32-bit callers. If all callers have
-// the same result, there is one empty prefix, so that a deviation also fits a libc with only one width of time_t.
-// timeBits has 0 for the release's default width.
+// the same result, there is one empty prefix, so that a known deviation also matches on a libc with only one width of
+// time_t. timeBits has 0 for the release's default width.
 func factPrefixes(timeBits []int, result func(caller int) string) []string {
 	if len(timeBits) == 1 || result(0) == result(1) {
 		return []string{""}

@@ -54,7 +54,7 @@ type deviceRun struct {
 	observations []observation
 	ready        bool // the setup gave a descriptor
 	inFreshGuest bool
-	// failure, if set, says why the program or the kernel failed. fault is set if it was the kernel, or a timeout.
+	// failure, if set, says why the program or the kernel failed. fault is set if the kernel failed, or the run timed out.
 	failure string
 	fault   *backend.Fault
 }
@@ -104,7 +104,7 @@ type faultBisector struct {
 	setupFailure   string
 	setupFaulted   bool // the kernel warned, crashed or hung during the setup
 	hungOnBusyHost bool
-	// unattributedFault is a report of the kernel, or a hang, that no single command causes in a fresh guest.
+	// unattributedFault is a kernel warning, crash or hang that no single command causes in a fresh guest.
 	unattributedFault *backend.Fault
 }
 
@@ -150,7 +150,7 @@ func (c *faultBisector) observe(commands []command) []observation {
 	return all
 }
 
-// keepIfUnattributed records a fault that the repeated calls did not show.
+// keepIfUnattributed records a fault that did not happen again when the commands were repeated.
 func (c *faultBisector) keepIfUnattributed(fault *backend.Fault, repeated []observation) {
 	isFault := func(o observation) bool { return o.fault != "" }
 	if fault != nil && c.setupFailure == "" && !slices.ContainsFunc(repeated, isFault) && !isHangOnBusyHost(fault) {

@@ -82,7 +82,7 @@ func (d preparedDevice) findENOTTY(g *harness.Guest, run func([]command) deviceR
 	observations := calls.observe(d.commands(ioctls))
 	if calls.setupFailure != "" {
 		judgeDevice(func() {
-			// The user's config can remove a device in more ways than Needs lists.
+			// The user's kernel config can disable a device through options that are not in Device.Needs.
 			if !g.Attempt().Kernel().Stock && !calls.setupFaulted {
 				g.Unproven("the device cannot be opened: " + calls.setupFailure)
 			}

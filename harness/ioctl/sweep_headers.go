@@ -102,7 +102,8 @@ type ioctlNumbers struct {
 	Compat   []uapi.Number
 	TimeBits []int
 	Portable bool
-	// Problem, if set, says why the ioctl cannot be called. Name is then a header's name if none of it compiles.
+	// Problem, if set, says why the ioctl cannot be called. If the whole header fails to compile, Name is the header's
+	// name.
 	Problem string
 }
 
@@ -194,7 +195,8 @@ func (h Header) whyIncomparable(ioctl string) string {
 
 // deviceIoctls are the ioctls of a device's headers.
 type deviceIoctls struct {
-	// byHeader has the ioctls that the sweep calls. One that several headers define is listed for the first.
+	// byHeader has the ioctls that the sweep calls. An ioctl that several headers define is listed only for the first of
+	// those headers.
 	byHeader [][]ioctlNumbers
 	// used has the type and the number of every ioctl of the headers, without its direction and size.
 	used map[uapi.Number]bool
@@ -223,7 +225,7 @@ func (r headerReader) ioctlsOf(d Device) (deviceIoctls, error) {
 }
 
 // bogus returns a number with the direction, size and type of a real one, which the headers do not define. It searches
-// down from 0xbd, because sockets, evdev and V4L2 serve ranges of higher numbers that no macro names.
+// down from 0xbd, because sockets, evdev and V4L2 implement ranges of higher numbers that no macro names.
 func (d deviceIoctls) bogus(number uapi.Number) uapi.Number {
 	bogus := number&^0xff | 0xbd
 	for bogus&0xff > 0 && d.used[bogus&typeAndNumberMask] {

@@ -15,18 +15,18 @@ func TestJudgingTheErrnosOfBothCallers(t *testing.T) {
 	// A line has the errors of the 32-bit call, its bogus call, the native call and its bogus call: first with a bad
 	// pointer, then with zeros. 14 is EFAULT, 22 is EINVAL and 25 is ENOTTY.
 	for _, c := range []struct{ name, line, want string }{
-		{"served", "14 25 -1 -1", served},
+		{"the driver implements the ioctl", "14 25 -1 -1", served},
 		{"no handler", "25 25 14 25 25 25 0 25", "ENOTTY"},
 		{"no handler, and zeros are invalid", "25 25 14 22 25 25 22 22", "ENOTTY"},
 		{"no handler, and the driver copies the argument first", "25 25 14 14 25 25 0 22", "ENOTTY"},
 		{"the default case gives EINVAL", "22 22 14 22 22 22 22 22", "EINVAL"},
 		{"served by a driver that copies the argument first", "14 14 14 14 0 25 -1 -1", served},
-		{"known, but only 32-bit zeros are invalid", "14 22 -1 -1 22 22 0 22", served},
+		{"implemented, but zeros are invalid only for the 32-bit caller", "14 22 -1 -1 22 22 0 22", served},
 		{"not implemented", "25 25 25 25 25 25 25 25", ""},
-		{"a lower layer does not implement it", "25 25 14 25 25 25 25 25", ""},
-		{"only the compat layer copies it", "14 25 -1 -1 25 25 25 25", ""},
+		{"the driver passes the ioctl to a layer that does not implement it", "25 25 14 25 25 25 25 25", ""},
+		{"not implemented, but the compat layer copies the argument", "14 25 -1 -1 25 25 25 25", ""},
 		{"the driver accepts everything", "0 0 -1 -1", ""},
-		{"the drivers differ only in their default case", "25 25 22 22 25 25 22 22", ""},
+		{"the two handlers differ only in their error for an unknown command", "25 25 22 22 25 25 22 22", ""},
 	} {
 		_, observations := parseObservations("ready\n" + c.line + "\n")
 		if got, _ := observations[0].judge(); got != c.want {

@@ -11,8 +11,9 @@ import (
 // handlesIoctls matches the text of a kernel file that may take part in an ioctl of a 32-bit caller.
 var handlesIoctls = regexp.MustCompile(`(?i)ioctl|compat_|_compat|copy_(to|from)_user`)
 
-// touches reports whether a changed file of the kernel requires the full comparison of a device. If no device lists
-// the file and it may handle ioctls, it counts for the devices that list a file in the same folder.
+// touches reports whether a changed file of the kernel requires the full comparison of a device. That is so if the file
+// is in the device's Sources or Headers. A file that is in those of no device, but may handle ioctls, selects each
+// device that has one of its Sources in the same folder.
 func (s Sweep) touches(d Device, file string, text []byte) bool {
 	if d.lists(file) {
 		return true

@@ -9,7 +9,7 @@ import (
 )
 
 // Summary returns the sweep's figures for a run in which it was registered with the named suite. For a run with --base,
-// it also names the changed files that handle ioctls and that the table does not list.
+// it also names the changed files that handle ioctls and that are in no device's Sources or Headers.
 func (s Sweep) Summary(suite string, results *report.Results) (lines []string) {
 	quick, full := newIoctlCounts(), newIoctlCounts()
 	for _, r := range results.Results {
@@ -48,8 +48,8 @@ func mentionsIoctls(file report.ChangedFile) bool {
 // ioctlCounts counts ioctls by name, so one that several devices or targets have counts once.
 type ioctlCounts struct {
 	devices map[string]bool // those with a verdict
-	// ioctls and unportableIoctls say whether each has a verdict. An ioctl can be portable for only some ABIs, and
-	// unportableIoctls covers only the others.
+	// ioctls and unportableIoctls say whether each ioctl has a verdict. An ioctl can be portable for only some ABIs, and
+	// unportableIoctls counts only its results on the ABIs where it is not portable.
 	ioctls, unportableIoctls map[string]bool
 }
 

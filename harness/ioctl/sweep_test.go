@@ -135,7 +135,7 @@ func TestFullComparisonFindsAWrongValueAndWritesAReproducer(t *testing.T) {
 	g.Expect(items["SWEPT_WRONG_VALUE"].Reproducer).To(BeARegularFile())
 }
 
-// For Debian's kernel, the ioctls of all of a device's headers share their guests.
+// On Debian's kernel, the full comparison reuses the same guests for the ioctls of all of a device's headers.
 func TestFullComparisonFindsABugInGuestsThatOtherHeadersUsed(t *testing.T) {
 	timerfd := ioctl.Sweep{{Name: "timerfd", Setup: "setups/timerfd.c", Headers: []ioctl.Header{
 		{Name: "asm/ioctls.h", Only: []string{"FIONBIO", "FIOCLEX"}},

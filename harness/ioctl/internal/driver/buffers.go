@@ -127,8 +127,8 @@ func (h *headerPair) structNamed(name string) (typePair, bool) {
 
 var pointerSuffix = regexp.MustCompile(`^(ptr|p|u|user)_|(ie)?s?(_?(ptr|addr|pointer|array|list|p))?$`)
 
-// guessPointee uses the header's comment on the field. Failing that, it takes the one unused struct that is named after
-// the field, as struct foo_item is after items_ptr.
+// guessPointee uses the header's comment on the field. Failing that, it looks in unusedStructs for exactly one struct
+// whose name matches the field's, such as struct foo_item for the field items_ptr.
 func (h *headerPair) guessPointee(f *field) (pointee typePair, found, isDocumented bool) {
 	if name := h.definitions[native].DocumentedPointee(f.owner, f.member); name != "" {
 		pointee, found = h.structNamed(name)

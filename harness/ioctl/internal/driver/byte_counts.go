@@ -6,8 +6,8 @@ import (
 	"syscall"
 )
 
-// isSizePair reports whether a native and a 32-bit value are each that side's size of the same thing: of the argument,
-// of some elements, or of one of the header's structs.
+// isSizePair reports whether a native and a 32-bit value are the sizes of the same thing in the native and in the
+// 32-bit layout. That thing is the argument, some array elements, or one of the header's structs.
 func (c *command) isSizePair(want, got int64) bool {
 	for name := range c.header.definitions[native].Structs {
 		if t, found := c.header.structNamed(name); found && t[native].Size == want && t[compat].Size == got {
@@ -22,8 +22,8 @@ func (c *command) isSizePair(want, got int64) bool {
 }
 
 // isByteTotal reports whether a result adds up sizes that depend on the caller's ABI, as a count of copied bytes does.
-// The helper's native calls add the same to both sides, so once a result has grown by a pair of sizes, only the gap
-// between its values is checked.
+// The helper's native calls add the same amount in both runs. So once the result has grown by the native and the 32-bit
+// size of one thing (see isSizePair), only the difference between its native and 32-bit values is checked.
 func (c *comparison) isByteTotal(resultKey string, now, last intPair) bool {
 	growth := intPair{now[native] - last[native], now[compat] - last[compat]}
 	if c.takesPointer && growth[native] != growth[compat] && c.isSizePair(growth[native], growth[compat]) {
@@ -39,7 +39,7 @@ func (c *comparison) isByteTotal(resultKey string, now, last intPair) bool {
 }
 
 // nativeSizeReturned describes a size field in which the 32-bit caller always gets the size of a native struct, or
-// returns "". The two callers get the same value then, but should not.
+// returns "". Both callers then get the same value, although the 32-bit caller should get the size of its own struct.
 func (c *comparison) nativeSizeReturned() string {
 	for i := range c.fields {
 		f := &c.fields[i]
@@ -64,8 +64,9 @@ func (c *comparison) nativeSizeReturned() string {
 	return ""
 }
 
-// unconvertedSize describes a result that is each caller's own size of something in one call, and the native size for
-// both callers in another, such as a query for the size of the buffer. It returns "" if there is none.
+// unconvertedSize describes a returned size that the driver converts to the 32-bit layout in one call, but not in
+// another. In that other call, such as a query for the size of the buffer, both callers get the native size. It returns
+// "" if there is no such size.
 func (c *comparison) unconvertedSize() string {
 	if !c.hasKnownType() || !c.takesPointer {
 		return ""
@@ -119,8 +120,9 @@ func (c *comparison) unconvertedSizeIn(name string, read func(want, got *call) (
 	return reason
 }
 
-// isOnlyANativeSize reports whether a size is that of a whole number of native elements, and not of 32-bit elements.
-// If the native element size is a multiple of the 32-bit one, every native size fits both, and still counts as native.
+// isOnlyANativeSize reports whether a size is that of a whole number of native elements, and not of 32-bit elements. If
+// the native element size is a multiple of the 32-bit one, every native size is a whole number of both kinds of
+// element, and still counts as native.
 func (c *command) isOnlyANativeSize(size int64) bool {
 	return slices.ContainsFunc(c.sizeRules(), func(r sizeRule) bool {
 		fits := func(s side) bool { return size > r.fixed[s] && (size-r.fixed[s])%max(r.element[s], 1) == 0 }

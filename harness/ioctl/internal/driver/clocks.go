@@ -28,7 +28,7 @@ func (s *search) clockTrials() []*trial {
 	return []*trial{t}
 }
 
-// readings returns a field's value after each turn in a run, or nil if a call failed.
+// readings returns a field's value after each call of t.samples in a run, or nil if a call failed.
 func readings(t *trial, r run, on side, f *field) (values []int64) {
 	for _, i := range t.samples {
 		c := &r.calls[t][i]
@@ -84,8 +84,8 @@ func (c *comparison) compareClocks(t *trial) {
 	}
 }
 
-// followsNativeValues reports whether a field that varies has plausible values for the 32-bit caller: in order with
-// the native ones or, if those are random, as varied and about as large.
+// followsNativeValues reports whether a field that varies has plausible values for the 32-bit caller: they rise or fall
+// in sequence with the native values or, if the native values are random, they vary too and have about as many bits.
 func (c *comparison) followsNativeValues(t *trial, f *field) bool {
 	got := readings(t, c.compatRun, compat, f)
 	switch {

@@ -55,7 +55,8 @@ func (c *comparison) withdrawIgnoredIfUsed(e evidence) {
 	}
 }
 
-// needsZeroCheck reports whether a field needs evidence if the driver only ever returned zero in it.
+// needsZeroCheck reports whether it is necessary to explain why the driver only ever returned zero in a field. If the
+// field's layout differs, a zero could hide a missing conversion.
 func (c *comparison) needsZeroCheck(f *field) bool {
 	return f.layoutDiffers() && f.index <= 1 && !f.reserved && !c.unstable[f.path]
 }
@@ -76,7 +77,8 @@ func (c *comparison) noteOutputs(t *trial, e evidence) {
 	}
 }
 
-// inputEvidence looks for the effect of the one field that a trial changed. Both sides had the same results.
+// inputEvidence looks for the effect of the one field that a trial changed. It is called only for a trial in which both
+// sides had the same results.
 func (c *comparison) inputEvidence(t *trial) evidenceKind {
 	f := &c.fields[t.changed]
 	want, got := c.calls(t, t.tested)
@@ -92,7 +94,7 @@ func (c *comparison) inputEvidence(t *trial) evidenceKind {
 	case !c.diverged[t.parent] && c.hasInfluence(t):
 		return hasSameEffect
 	case t.ok() && t.call().wrote(native, f) && t.controls[0].ok():
-		return isIgnored // the driver overwrites it, with a value that does not depend on it
+		return isIgnored // the driver overwrites the field, and the result does not depend on the input
 	}
 	return noEvidence
 }
@@ -114,7 +116,8 @@ func (t *trial) isReadBack(value int64, unstable map[string]bool) bool {
 	return false
 }
 
-// hasInfluence reports whether a variation changed a native result that does not change when its parent is repeated.
+// hasInfluence reports whether the field that trial t changed affects a native result. A result that also changes when
+// t.parent is merely repeated does not count.
 func (c *comparison) hasInfluence(t *trial) bool {
 	before, after := t.controls[0], t.controls[1]
 	if before == nil || before.firstRun == nil || after.firstRun == nil {

@@ -34,7 +34,7 @@ type command struct {
 	// sizes has the rule for each field that holds a size which differs between the sides.
 	sizes        map[int]sizeRule
 	markerOffset int64 // makes this command's markers differ from those of others
-	// namingValues has the answers of valueNamesMember.
+	// namingValues caches the results of valueNamesMember.
 	namingValues map[[2]int64]bool
 }
 
@@ -89,7 +89,8 @@ func (c *command) hasDifferingField() bool {
 	return c.takesPointer && slices.ContainsFunc(c.fields, func(f field) bool { return f.layoutDiffers() })
 }
 
-// onlyReturnsData reports whether the number says that the driver does not read the argument.
+// onlyReturnsData reports whether the direction bits of the request number say that the driver does not read the
+// argument.
 func (c *command) onlyReturnsData() bool {
 	return c.takesPointer && c.number(native).Reads() && !c.number(native).Writes()
 }
@@ -159,7 +160,8 @@ func (c *command) accepts(index int, value int64) bool {
 	return f.truncate(value) == value && (f.kind != uapi.Boolean || value <= 1)
 }
 
-// valuesFrom converts the values of the same ioctl for another pair of callers.
+// valuesFrom converts v from the field indexes of other to those of c. other is the same ioctl, laid out for another
+// pair of callers.
 func (c *command) valuesFrom(other *command, v values) values {
 	byPath := map[string]int64{}
 	for i, value := range v {

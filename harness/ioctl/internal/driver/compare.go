@@ -55,7 +55,8 @@ type comparison struct {
 	// bogusErrnos has each side's errno for a command that the driver does not have.
 	bogusErrnos errnoPair
 
-	// finished are the trials that every run made. diverged has those whose results differed, even if that is allowed.
+	// finished are the trials that every run made. diverged has those whose results differed between the sides, even if a
+	// correct driver may cause that difference.
 	finished []*trial
 	diverged map[*trial]bool
 
@@ -172,8 +173,8 @@ func (c *comparison) compareTrial(t *trial) {
 	}
 }
 
-// find returns this comparison's difference with the same resultKey as d, or nil. An outcome must differ in the same
-// trial.
+// find returns this comparison's difference with the same resultKey as d, or nil. A difference in the outcome (success,
+// errno or timeout) matches only if it is also in the same trial as d.
 func (c *comparison) find(d difference) *difference {
 	for i, other := range c.differences {
 		if other.resultKey == d.resultKey && (other.trial.name == d.trial.name || d.resultKey != outcomeKey) {

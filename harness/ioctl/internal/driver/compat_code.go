@@ -6,14 +6,14 @@ import (
 	"slices"
 )
 
-// The search follows the native handler, so it cannot see a test that only the compat handler makes. In the user's own
-// modules, the 32-bit run shows such tests, and the next search makes trials for them.
+// The search follows the native handler, so it cannot see a condition that only the compat handler checks. In the
+// user's own modules, the trace of the 32-bit run shows such conditions, and the next search makes trials for them.
 
 // compatHints is what 32-bit runs have shown about the compat handler.
 type compatHints struct {
 	// comparedValues has the values that only the compat handler compares a field with, by the field's path.
 	comparedValues map[string][]int64
-	// callsToVary are trials that ran code of the compat handler which no varied call ran.
+	// callsToVary are the trials that unvariedCalls found. The next search repeats each with one field changed at a time.
 	callsToVary []*trial
 }
 
@@ -47,7 +47,7 @@ func (c *comparison) isCompatCode() func(address uint64) bool {
 }
 
 // untriedValues finds the compat handler's comparisons whose operands were never equal. It returns, for each field that
-// such a comparison depends on, the values around the one that would make them equal.
+// such a comparison depends on, the values at and near the one that would make the operands equal.
 func (c *comparison) untriedValues() map[int][]int64 {
 	isCompatCode, wasEqual, tried := c.isCompatCode(), map[uint64]bool{}, map[[2]int64]bool{}
 	for _, t := range c.finished {
@@ -82,7 +82,8 @@ func (c *comparison) untriedValues() map[int][]int64 {
 	return untried
 }
 
-// unvariedCalls returns successful trials that ran code of the compat handler which no varied call ran.
+// unvariedCalls returns successful trials that reached new code in the compat handler. Code is new if it was not
+// reached by any call that the search has already repeated with one field changed at a time.
 func (c *comparison) unvariedCalls() (trials []*trial) {
 	const maxCalls = 4
 	isCompatCode, covered := c.isCompatCode(), map[uint64]bool{}
@@ -140,7 +141,8 @@ func (s *search) addComparedValues() {
 	}
 }
 
-// varyCompatHandlerCalls varies each of callsToVary, in the state that it was made in.
+// varyCompatHandlerCalls repeats each of callsToVary with one field changed at a time. It first makes the calls that
+// prepared the driver's state for the original trial.
 func (s *search) varyCompatHandlerCalls() {
 	prerequisites := s.prerequisites
 	for _, old := range s.callsToVary {

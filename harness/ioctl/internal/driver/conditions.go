@@ -31,7 +31,8 @@ func (s *search) makeAllTrials(acceptedValues values, bogus uapi.Number) {
 	s.run(t)
 }
 
-// withCondition returns a trial that repeats a call under one other condition.
+// withCondition returns a trial that repeats a call with one condition changed, such as the user or the argument's
+// address.
 func (s *search) withCondition(parent *trial, condition string, change func(*step)) *trial {
 	t := s.repeat(parent)
 	t.name, t.cause, t.parent = parent.name+" and "+condition, condition, parent
@@ -63,7 +64,7 @@ func (s *search) tryBadMemory() {
 }
 
 // tryWithoutPrivileges repeats calls as the user nobody. If the driver refuses one of them, that call is then repeated
-// as root without each single capability.
+// as root, once for each capability, with only that capability dropped.
 func (s *search) tryWithoutPrivileges(parents []*trial) {
 	var trials []*trial
 	for _, parent := range parents {

@@ -53,7 +53,7 @@ func (p *proof) confirmAny(ctx context.Context, c *comparison) (f finding, found
 	return f, false, nil
 }
 
-// confirm looks for the shortest list of trials that shows a difference in every round.
+// confirm looks for the shortest list of trials that shows a difference each time it is repeated.
 func (p *proof) confirm(ctx context.Context, c *comparison, d difference) (finding, bool, error) {
 	// ENOTTY in the first call needs no confirmation: that call was made in fresh guests, and ENOTTY is never random.
 	first := slices.IndexFunc(p.trials, func(t *trial) bool { return t.step().command == p.command })
@@ -76,8 +76,8 @@ func (p *proof) confirm(ctx context.Context, c *comparison, d difference) (findi
 	return finding{}, false, nil
 }
 
-// candidateSequences returns lists of trials that may show a difference, the shortest first. None has an earlier trial
-// whose results differed between the sides.
+// candidateSequences returns lists of trials that may show a difference, the shortest first. Each list ends with the
+// trial of d, and leaves out the earlier trials whose results differed between the sides.
 func (p *proof) candidateSequences(c *comparison, d difference) (sequences [][]*trial) {
 	t := d.trial.withFullTimeout()
 	prepared := []*trial{}
@@ -122,9 +122,10 @@ func (t *trial) withFullTimeout() *trial {
 	return &clone
 }
 
-// repeats returns the difference if some trials show it in every round, and otherwise nil.
+// repeats runs the trials again for both sides. It returns the difference if every round shows it, and otherwise nil.
 func (p *proof) repeats(ctx context.Context, trials []*trial, d difference) (shown *difference, err error) {
-	// A round is a native and a 32-bit run. Two are enough, because the full runs found most of the results that vary.
+	// A round is a native and a 32-bit run. Two rounds are enough, because the runs of all trials have already identified
+	// most of the results that vary by chance.
 	rounds := 2
 	if d.isLeak || d.isUnknownCommand() {
 		rounds = 1

@@ -113,7 +113,8 @@ func (c *corpus) addToCorpus(t *trial) {
 	c.entries = append(c.entries, entry)
 }
 
-// nextInCorpus takes the greatest entry that has not been varied, or returns nil. Of equal ones it takes the newest.
+// nextInCorpus returns the entry that compare ranks highest, of those whose fields have not been varied yet, or nil. Of
+// equal entries it takes the newest.
 func (c *corpus) nextInCorpus(compare func(x, y *corpusEntry) int) (next *corpusEntry) {
 	for _, e := range c.entries {
 		if !e.taken && !c.varied[e.key()] && (next == nil || compare(e, next) >= 0) {
@@ -151,8 +152,8 @@ func (c *corpus) deepest(count int, test func(*trial) bool) (trials []*trial) {
 	return trials
 }
 
-// successes returns the best call, the one with the fewest values, and then calls that succeeded on other paths, up to
-// count.
+// successes returns up to count successful calls: s.best, the call that sets the fewest fields, and then calls that
+// took other paths through the driver.
 func (s *search) successes(count int) []*trial {
 	found := []*trial{s.best}
 	add := func(t *trial) {

@@ -15,8 +15,8 @@ var (
 	arrayIndex = regexp.MustCompile(`\[\d+\]`)
 )
 
-// tryCounts makes all the elements of each array valid, and then passes each limit of the header and of the driver as
-// their count.
+// tryCounts makes all the elements of each array valid, and then tries several element counts. These include the limits
+// that the header defines, and the values that the driver compares the count with.
 func (s *search) tryCounts() {
 	hasArray := slices.ContainsFunc(s.fields, func(f field) bool { return f.index > 0 && f.width() > 8 })
 	if !hasArray && len(s.blocks) == 1 || s.ignoresInput() {
@@ -119,7 +119,8 @@ func (s *search) countsFor(index int) (counts []int64) {
 }
 
 // withOneElement returns a trial's values, changed so that the driver should use one element of a block. It sets the
-// fields beside the block's pointer to 1: all that are not zero, or only those that are named like a count.
+// fields beside the block's pointer to 1: those that are named like a count or a size and, with allFields, also all
+// others that are not zero.
 func (c *command) withOneElement(t *trial, index int, allFields bool) values {
 	v := t.values()
 	for i := range c.fields {

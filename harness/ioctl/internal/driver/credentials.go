@@ -2,7 +2,7 @@ package driver
 
 import "strings"
 
-// credentials has the numbers of fixtures/prover/context.h.
+// credentials says with which user and capabilities a call is made. The values must match fixtures/prover/context.h.
 type credentials uint32
 
 const (

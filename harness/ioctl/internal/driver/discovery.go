@@ -39,7 +39,7 @@ type discoveredIoctl struct {
 	inputFields                        []int
 }
 
-// discoverer calls each of a header's ioctls natively, in one guest for as long as that works.
+// discoverer calls each of a header's ioctls natively, and keeps using one guest until a run in it fails.
 type discoverer struct {
 	*executor
 	guest   *guest
@@ -68,7 +68,8 @@ func (ex *executor) discover(ctx context.Context, selected []uapi.Ioctl) (*disco
 		}
 	}
 
-	// A setup prepares the state itself, and may give each ioctl another descriptor.
+	// Retry the ioctls that have not succeeded, now after calls of other ioctls. Skip that if there is a setup, because a
+	// setup prepares the state itself, and may give each ioctl another descriptor.
 	for pass, progress := 0, !ex.hasSetup; progress && pass < 3; pass++ {
 		progress = false
 		for _, result := range discovery.order {

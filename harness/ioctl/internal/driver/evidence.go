@@ -11,7 +11,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/ioctl/internal/uapi"
 )
 
-// evidenceKind says what shows that the driver handles a field correctly. A higher one is stronger.
+// evidenceKind is a kind of observation that shows that the driver handles a field correctly. A higher value is
+// stronger evidence.
 type evidenceKind int
 
 const (
@@ -120,7 +121,7 @@ func (c *comparison) mayBeIgnored(successes []*trial, e evidence) bool {
 // needsEvidence reports whether a field's offset or size differs, and the driver can reach it. Only an array's first
 // two elements are checked.
 func (c *comparison) needsEvidence(f *field, e evidence) bool {
-	// A handler that converts a union may take a 64-bit member for a long.
+	// A handler that converts a union may wrongly convert a 64-bit member as if it were a long.
 	isWideMember := f.unionMember != 0 && f.width() == 64 && !c.isPaddingMember(f.unionMember)
 	if !f.layoutDiffers() && !isWideMember || f.reserved || f.index > 1 || !c.takesPointer || f.kind == uapi.Opaque ||
 		!c.hasKnownType() {
@@ -129,7 +130,7 @@ func (c *comparison) needsEvidence(f *field, e evidence) bool {
 	return f.block == 0 || e.in[c.blocks[f.block].pointer] > isIgnored
 }
 
-// missingEvidence names the fields whose layout differs, and for which nothing shows that the driver handles that.
+// missingEvidence names the fields whose layout differs, and for which no call shows that the driver converts them.
 func (c *comparison) missingEvidence(e evidence) string {
 	var unread, unreturned []string
 	hasEvidence := slices.Max(slices.Concat(e.in, e.out, []evidenceKind{noEvidence})) > isIgnored
@@ -161,7 +162,8 @@ func (c *comparison) missingEvidence(e evidence) string {
 	return strings.Join(parts, ", and ")
 }
 
-// untestedStride names an array whose elements differ in size, and of which the driver returned only the first.
+// untestedStride names an array whose element size differs between the sides, if the driver returned only its first
+// element.
 func (c *comparison) untestedStride(e evidence) string {
 	returned := make([][2]bool, len(c.blocks))
 	for i := range c.fields {

@@ -32,7 +32,8 @@ type executor struct {
 	// poisonsStack is set if stack variables start with a pattern.
 	poisonsStack bool
 
-	// keepsDiscoveryGuest is set only if another header may reuse that guest, because even an idle guest uses CPU time.
+	// keepsDiscoveryGuest keeps the guest that discovery used running. It is set only if another header may reuse that
+	// guest, because even an idle guest uses CPU time.
 	keepsDiscoveryGuest bool
 
 	boot atomic.Pointer[backend.BootLog]

@@ -161,7 +161,8 @@ func (s *search) tryExtremes() {
 	}
 }
 
-// acceptedPartOf returns the best call with as many values of a refused call as the driver accepts.
+// acceptedPartOf starts from s.best and adds the values of a refused call one at a time. It keeps each value that the
+// driver accepts, and returns the last call that succeeded.
 func (s *search) acceptedPartOf(refused *trial) *trial {
 	const maxSteps = 16
 	accepted, steps := s.best, 0

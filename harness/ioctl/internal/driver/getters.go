@@ -65,7 +65,7 @@ func sameNames(to *command, fields []int, from *command) map[int]int {
 	return links
 }
 
-// linked returns v with the values that the linked fields have in source.
+// linked returns v with some values copied from source. links maps each field of c to the field of source to copy.
 func (c *command) linked(v values, links map[int]int, source values) values {
 	for _, i := range slices.Sorted(maps.Keys(links)) {
 		if value, isSet := source[links[i]]; isSet && c.accepts(i, value) && !isBufferAddress(value) {
@@ -89,7 +89,7 @@ func (r *readback) getterSteps(sent values, all bool) (steps []step) {
 }
 
 // dequeueSteps returns calls of the getters that may remove what they return. They follow a call whose effect is not
-// read back, so that a queue neither fills up nor returns that call's values after a later one.
+// read back, so that a queue neither fills up nor returns that call's values when a later call is read back.
 func (r *readback) dequeueSteps() (steps []step) {
 	for i, g := range r.getters {
 		if r.affected[i+1] && g.links == nil && (!namesGetter(g.name) || len(g.prerequisites) > 0) {

@@ -20,7 +20,7 @@ import (
 // These are paths in the guest.
 const nativeProgram, compatProgram = "/abilab/native", "/abilab/compat"
 
-// guest is a restored machine with the caller in it.
+// guest is a machine that was restored from its snapshot, and has the caller program installed.
 type guest struct {
 	*executor
 	vm     *qemu.VM

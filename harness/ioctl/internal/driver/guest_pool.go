@@ -8,8 +8,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// guestPair has a native guest and one for a 32-bit ABI, which have made the same calls. The pair of a native ABI
-// is for discovery, and has only the native guest.
+// guestPair has a native guest and one for a 32-bit ABI, which have made the same calls. If abi is a native ABI, the
+// pair is for discovery, and has only the native guest.
 type guestPair struct {
 	abi    target.ABI
 	guests [2]*guest
@@ -45,8 +45,8 @@ func (p *GuestPool) take(abi target.ABI) *guestPair {
 	return pair
 }
 
-// put adds a pair. It ends the pair instead if the pool has one for each proof that can run at a time, because an idle
-// guest still uses memory and CPU time.
+// put adds a pair. It closes the pair instead if the pool already has as many pairs for that ABI as proofs can run in
+// parallel, because an idle guest still uses memory and CPU time.
 func (p *GuestPool) put(pair *guestPair) {
 	p.mu.Lock()
 	defer p.mu.Unlock()

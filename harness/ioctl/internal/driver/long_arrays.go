@@ -45,8 +45,8 @@ func (a *argument) mayHoldCount(f *field, index int) bool {
 	return f.block == a.fields[a.blocks[index].pointer].block
 }
 
-// tailCopies returns how many copies of a block's elements follow the block in a step. They include the element after
-// the last one that is counted, so that an overrun shows.
+// tailCopies returns how many copies of a block's elements follow the block in a step. The copies reach at least one
+// element past the count that the step passes, so that an overrun is detected.
 func (st *step) tailCopies(index int) (copies int64) {
 	c, b := st.command, &st.command.blocks[index]
 	if b.stride[native] == 0 || st.placement == truncatedByGuard || st.placement == acrossGuard {

@@ -37,10 +37,11 @@ func (c *command) highMarker(index int) int64 {
 	return -c.marker(index, 0)
 }
 
-// wideMarker needs more than 32 bits.
+// wideMarker returns a marker that does not fit in 32 bits.
 func (c *command) wideMarker(index int) int64 { return c.marker(index, 1)<<24 | c.marker(index, 0) }
 
-// extremeMarker is wide in a 64-bit field, and otherwise high. A byte stays a letter.
+// extremeMarker returns wideMarker for a 64-bit field, and highMarker for a narrower one. For a single byte it returns
+// an ordinary marker, which is a letter.
 func (c *command) extremeMarker(index int) int64 {
 	if width := c.fields[index].width(); width == 64 {
 		return c.wideMarker(index)

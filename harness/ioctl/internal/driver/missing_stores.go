@@ -14,7 +14,8 @@ func (c *comparison) missingStore() string {
 			continue
 		}
 
-		// If a native caller does not write that memory either, its address depends on the process.
+		// If the caller in the native run does not write that memory either, then the address differs between processes, and
+		// the missing store is no compat bug.
 		if text := c.missingStoreIn(t, c.compatRun); text != "" && c.missingStoreIn(t, c.nativeRuns[0]) == "" {
 			return fmt.Sprintf("with %s, a native call %s, and the 32-bit call does not", t.name, text)
 		}
@@ -61,7 +62,8 @@ func (c *comparison) holdsMarker(t *trial, w word) bool {
 	return false
 }
 
-// isFlagOrCounter reports whether successive calls left the same number in a word, other than zero, or added the same.
+// isFlagOrCounter reports whether successive calls left the same non-zero number in a word, or each added the same
+// amount to it.
 func isFlagOrCounter(stores []map[uint64]word, address uint64) bool {
 	step := stores[1][address].value - stores[0][address].value
 	for i, written := range stores {

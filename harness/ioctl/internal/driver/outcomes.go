@@ -52,7 +52,7 @@ func (c *comparison) isAllowedDifference(t *trial, want, got *call) bool {
 func (c *comparison) mayFaultOnOneSide(t *trial, want, got *call) bool {
 	switch {
 	case want.ok() && got.errno == syscall.EFAULT && !t.step().isOrdinaryCall() && t.step().placement != beforeGuard:
-		// A compat handler may copy the whole argument, in each direction that the number names.
+		// A compat handler may copy the whole argument, in each direction that the request number's direction bits give.
 		return t.step().placement != inReadOnlyMemory || c.number(compat).Reads() || c.number(compat).Size() == 0
 	case want.errno == syscall.EFAULT && got.ok():
 		return c.mayAvoidFault(t, got)
@@ -69,12 +69,13 @@ func (c *comparison) mayBeOverflowError(want, got *call) bool {
 	return int32(want.result) == -int32(got.errno) // a 32-bit caller reads such a result as an error
 }
 
-// mayFailDifferently allows for a driver that makes its checks in another order for the 32-bit caller. That can matter
-// only if more than one thing is wrong with a call.
+// mayFailDifferently allows for a driver that makes its checks in another order for the 32-bit caller. The order
+// matters only if a call is invalid in several ways, because each handler then returns the errno of the check that it
+// makes first.
 func (c *comparison) mayFailDifferently(t *trial, want, got *call) bool {
 	if want.errno == syscall.EFAULT || got.errno == syscall.EFAULT {
-		// Only an unmapped argument is known to be the call's single error. Any other EFAULT may come from a generated
-		// size or address.
+		// Only with an unmapped argument is the call known to be invalid in just one way. Any other EFAULT may come from a
+		// generated size or address.
 		return t.step().placement != inUnmappedMemory && t.step().placement != acrossGuard ||
 			want.errno != syscall.EFAULT
 	}

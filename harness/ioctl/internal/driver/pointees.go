@@ -24,8 +24,9 @@ func (s *search) callTruncated(v values, index int, bytes int64) syscall.Errno {
 	return t.call().errno
 }
 
-// compareAccess reports whether a native call with one element accesses size bytes of a block, or fewer. Up to
-// maxPadding fewer count as the same, because a driver need not access the padding at a struct's end.
+// compareAccess reports whether a native call with one element accesses size bytes of a block, or fewer. An access that
+// is up to maxPadding bytes shorter counts as the same size, because a driver need not access the padding at a struct's
+// end.
 func (s *search) compareAccess(index int, size int64) (isSame, isLess bool) {
 	const maxPadding = 7
 	for _, allFields := range []bool{false, true} {
@@ -40,8 +41,8 @@ func (s *search) compareAccess(index int, size int64) (isSame, isLess bool) {
 	return isSame, isLess && !isSame
 }
 
-// measurePointees tests the guesses, and notes memory of unknown type that has the size of a struct whose layout
-// differs. After a wrong guess, the search must start again.
+// measurePointees tests abilab's guesses of which struct each pointer points at, and notes memory of unknown type that
+// has the size of a struct whose layout differs. After a wrong guess, the search must start again.
 func (s *search) measurePointees() {
 	const maxStructs = 6
 	for index := 1; index < len(s.blocks); index++ {
@@ -75,7 +76,7 @@ func (s *search) accessesBlock(index int) bool {
 		s.callTruncated(s.withOneElement(s.successWith(index), index, false), index, 0) == syscall.EFAULT
 }
 
-// guessedBlock returns a block that a trial passes in the layout of an unconfirmed guess, or nil.
+// guessedBlock returns a block that a trial passes, and whose struct type abilab has guessed but not confirmed, or nil.
 func (c *command) guessedBlock(t *trial) *block {
 	for index := range c.blocks {
 		if b := &c.blocks[index]; b.guess != "" && t.step().command == c && c.inUse(index, native, t.call().sent) {

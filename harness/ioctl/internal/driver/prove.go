@@ -5,8 +5,9 @@
 // two sides. Each has a native helper process, which shares its descriptor. A trial is one call of the tested ioctl,
 // with the calls that prepare it and the getters, which read the driver's state back. The setup is the user's C
 // function from --setup, which runs before the trials. A marker is a value that identifies the field that it was put
-// in. A selector is a field that says which member of a union is in use. The user's own modules are those from --module
-// that are not part of the kernel. In a comparison, want is the native result and got is the 32-bit result.
+// in. To vary a call is to repeat it with one field changed at a time, and each such repeat is a variation. A selector
+// is a field that says which member of a union is in use. The user's own modules are those from --module that are not
+// part of the kernel. In a comparison, want is the native result and got is the 32-bit result.
 //
 // Discovery first calls all the ioctls natively, to find arguments that work. For each ioctl, a search then chooses the
 // trials while it makes them natively, guided by a QEMU plugin (fixtures/plugin/ioctl.c). They are replayed for the

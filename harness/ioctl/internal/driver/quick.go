@@ -8,8 +8,9 @@ import (
 
 // Starting two guests costs more than all the trials of most ioctls. So an ioctl is first tried in the two guests that
 // proved an earlier one, which have made the same calls. This is a quick attempt. If it shows any difference, its
-// result and its guests are discarded. A thorough search of the user's own code always gets fresh guests. So does an
-// ioctl with a union whose layout differs, because the union's unused members show differences.
+// result and its guests are discarded. A thorough search of the user's own kernel or module always gets fresh guests.
+// An ioctl with a union whose layout differs also gets fresh guests: trials that fill an unused member give different
+// results even in a correct driver, so a quick attempt would be discarded.
 
 func (ex *executor) effortFor(c *command) effort {
 	if len(ex.ownModules) > 0 || !c.views[native].SameLayout(c.views[compat]) || c.hasDifferingField() {

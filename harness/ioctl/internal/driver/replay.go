@@ -33,7 +33,8 @@ func (p *proof) replay(ctx context.Context, c *command, trials []*trial, on side
 	return r, err
 }
 
-// replay makes the trials. It stops after the first few if they all give ENOTTY, although a native one succeeded.
+// replay makes the trials. It stops after the first few if they all give ENOTTY here, and one of them succeeded in the
+// first native run.
 func (s *session) replay(trials []*trial) {
 	const firstFew = 8
 	maxBlocked := 3

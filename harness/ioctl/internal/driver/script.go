@@ -29,7 +29,8 @@ var guestOrder = binary.LittleEndian
 type script struct {
 	bytes []byte
 	side  side
-	// tracesCode is set if the code of every call is needed, and not only of those whose stores are compared.
+	// tracesCode is set if the plugin must trace the kernel code that every call runs, and not only the calls whose stores
+	// are compared.
 	tracesCode bool
 	// base is the tested ioctl's argument as the setup left it.
 	base                      image
@@ -155,7 +156,7 @@ func (s *script) addCall(st *step) image {
 			s.add(opReportMemory, extra.address, size)
 			s.reportBytes += size + 8
 		}
-		s.add(opWriteMemory, extra.address, size, 0) // a later call must not find it
+		s.add(opWriteMemory, extra.address, size, 0) // clear it, so that a later call does not see this data
 	}
 	return sent
 }

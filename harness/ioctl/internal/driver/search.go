@@ -15,7 +15,7 @@ type effort int
 
 const (
 	discovering effort = iota // only to find arguments that work
-	brief                     // for an ioctl of the kernel's own that has the same layout for both callers
+	brief                     // for an ioctl of an in-tree driver that has the same layout for both callers
 	thorough
 )
 
@@ -47,8 +47,8 @@ type search struct {
 	corpus
 	dictionary
 	readback
-	// best is the call that succeeds with the most, and the most recognisable, values. accepted has the values that
-	// succeeded in each field.
+	// best is the successful call that has the most fields set, with markers wherever the driver accepts them. accepted
+	// has the values that succeeded in each field.
 	best     *trial
 	accepted map[int][]int64
 	// extremeTrials repeat the best call with negative or wide values, and memberTrials with each union member filled.
@@ -110,8 +110,8 @@ func (s *search) helperTrial(name string, steps ...step) *trial {
 	return t
 }
 
-// run makes trials, and returns those that finished. After some calls have blocked, it leaves out the trials that vary
-// the same thing.
+// run makes trials, and returns those that finished. After some calls have blocked, it leaves out the trials that have
+// the same trial.cause as those calls.
 func (s *search) run(trials ...*trial) (finished []*trial) {
 	blocking := map[string]bool{}
 	for !s.isOver() {
@@ -176,8 +176,8 @@ func (st *step) isOrdinaryCall() bool {
 	return st.credentials == asRoot && !st.garbage && (st.placement == beforeGuard || st.placement == whereSetupChose)
 }
 
-// findArguments looks for calls that succeed, and for each further path through the driver. acceptedValues has
-// values that succeeded during discovery, or is nil.
+// findArguments looks for calls that succeed, and then for calls that take other paths through the driver.
+// acceptedValues has values that succeeded during discovery, or is nil.
 func (s *search) findArguments(acceptedValues values, mayUseOthers bool) {
 	s.budget = s.effort.pick(150, 250, 700)
 	s.run(s.seeds(acceptedValues)...)

@@ -114,12 +114,13 @@ func (s *search) holdsSize(parent *trial, index int, rule sizeRule) bool {
 		return false
 	}
 
-	// A sizeof is the only value that the driver accepts, or the least. If it accepts only multiples of the value, that
-	// suggests an alignment instead.
+	// If the field holds a sizeof, the driver accepts only that size, or that size and larger ones. If the driver accepts
+	// only multiples of the size, the field is more likely an alignment.
 	return rule.isArray && isNamed || with(one+1).ok() || !with(2*one).ok() && !with(one+8).ok()
 }
 
-// writesOneElement reports whether the driver returned one element for the size of one, and none for a smaller size.
+// writesOneElement reports whether the driver returned one element when the field held the size of one element, and
+// none when it held a smaller size.
 func (s *search) writesOneElement(exact, small *call, rule sizeRule) bool {
 	b, index := s.blocks[rule.block], rule.block
 	first, second := b.start[native], b.start[native]+b.stride[native]
@@ -128,7 +129,8 @@ func (s *search) writesOneElement(exact, small *call, rule sizeRule) bool {
 		bytes.Equal(small.sent[index][first:], small.after[index][first:])
 }
 
-// limitsAccess reports whether the driver stays within one element for the size of one, but not for the size of two.
+// limitsAccess reports whether the driver accesses only the first element when the field holds the size of one element,
+// and accesses more when it holds the size of two.
 func (s *search) limitsAccess(parent *trial, index int, rule sizeRule) bool {
 	if !s.inUse(rule.block, native, parent.call().sent) {
 		return false

@@ -92,8 +92,8 @@ func (s *search) findPreparation() {
 	}
 }
 
-// retries repeats some calls that failed, and the first calls. With withReturned, it instead puts the values that were
-// just returned in each field.
+// retries returns trials that repeat some failed calls, and the search's first calls. With withReturned, each trial
+// instead sets one field to a value that another ioctl has just returned.
 func (s *search) retries(failed []*trial, withReturned bool) (trials []*trial) {
 	for _, e := range s.entries {
 		if e.parent == nil && len(failed) < 5 && !slices.Contains(failed, e.trial) && !s.gaveENOTTY() {
@@ -118,7 +118,8 @@ func (s *search) retries(failed []*trial, withReturned bool) (trials []*trial) {
 	return trials
 }
 
-// makeRepeatable finds what must precede each call, if the ioctl uses something up or can be done only once.
+// makeRepeatable finds the steps that must precede each call, if the ioctl succeeds only once without them, for example
+// because it takes an entry from a queue.
 func (s *search) makeRepeatable() {
 	works := func(before []step) bool {
 		s.beforeEach = before

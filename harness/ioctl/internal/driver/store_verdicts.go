@@ -153,7 +153,7 @@ func (c *comparison) nearbyMarkers(t *trial, stores map[uint64]word) (places []s
 	return places
 }
 
-// compareStores reports a difference only if the same test finds none between the two native processes.
+// compareStores reports a difference only if, in the native runs, the caller's stores agree with the helper's.
 func (c *comparison) compareStores(t *trial) {
 	verdict, d := c.judgeStores(t, c.compatRun)
 	if verdict != storesDiffer || slices.ContainsFunc(c.nativeRuns, func(r run) bool {

@@ -9,8 +9,9 @@ import (
 // ioctl with old and new values, which shows the words that depend on the changed field. The caller then passes the new
 // values, and must leave the same words.
 
-// These index trial.samples. Each is a call with the old or the new values, and the helper makes all but the last. Old
-// and new do not take turns, so that a word that only alternates between two values does not match.
+// These index trial.samples. Each is a call with the old or the new values, and the helper makes all but the last. The
+// order is not a strict alternation of old and new. Otherwise a word that toggles on every call would seem to depend on
+// the field.
 const (
 	firstNew = iota
 	firstOld
@@ -47,7 +48,7 @@ func (s *search) storeTrial(old values, child *trial) *trial {
 }
 
 // storeTrials chooses variations whose stores are compared: those that succeeded and that no getter read back. It takes
-// the fields in turn, and markers first.
+// one variation of each field in turn, starting with those that pass a marker.
 func (s *search) storeTrials(parent *trial, children []*trial) (trials []*trial) {
 	if s.session.traces == nil || !parent.ok() {
 		return nil
@@ -146,7 +147,8 @@ func changedWords(t *trial, calls []call) (words []changedWord) {
 	return words
 }
 
-// isSumOf reports whether two additions differ by as much as the values of the changed field do.
+// isSumOf reports whether gap, the difference between what two calls added to a word, equals the difference between
+// their values of the changed field.
 func isSumOf(t *trial, gap uint64) bool {
 	f := &t.step().command.fields[t.changed]
 	change := t.values()[t.changed] - t.parent.sent(f)

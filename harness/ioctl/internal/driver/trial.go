@@ -29,7 +29,7 @@ type truncation struct {
 	bytes intPair
 }
 
-// fileAction has the numbers of fixtures/prover/context.h.
+// fileAction is an action on the descriptor. The values must match fixtures/prover/context.h.
 type fileAction uint32
 
 const (

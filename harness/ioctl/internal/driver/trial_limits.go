@@ -4,7 +4,8 @@ import "time"
 
 // Most calls take less than a millisecond, but a driver that freezes a queue or waits for hardware is a hundred times
 // slower. So for the kernel's own drivers, a search is cut short: after some time, it makes fewer variations. That time
-// is shorter once a call has worked. The evidence that a verdict needs stays the same.
+// is shorter once a call has worked. A search that is cut short needs the same evidence for its verdict as a full
+// search.
 
 // trialKind groups the trials that vary the same thing for the same purpose.
 type trialKind struct {
@@ -32,8 +33,8 @@ func (ex *executor) testsStockCode() bool { return ex.machine.Kernel.Stock && le
 
 func (s *search) elapsed() time.Duration { return s.session.vm.Time().Effective - s.started }
 
-// isCutShort reports whether the search leaves out further variations. For a portable ioctl of Debian's kernel it does
-// so from the first call that works.
+// isCutShort reports whether the search leaves out further variations. For a portable ioctl of Debian's kernel, the
+// search is cut short as soon as one call has succeeded.
 func (s *search) isCutShort() bool {
 	var milliseconds int
 	switch isStock := s.session.testsStockCode(); {
@@ -60,7 +61,7 @@ func (ex *executor) relatedLimit(count int) int {
 }
 
 // trialLimit returns how many trials of t's kind a search makes if it is cut short. A proof still varies each field,
-// and tries each other condition.
+// and tries each condition, such as bad memory or another user.
 func (s *search) trialLimit(t *trial) int {
 	const unlimited = 1 << 30
 

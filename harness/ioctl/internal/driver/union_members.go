@@ -6,9 +6,9 @@ import (
 	"slices"
 )
 
-// A difference in one union member is ignored if the driver may be using another member. It must not be ignored for
-// every value of the selector. Otherwise a handler that converts a __u64 member as a long would pass, because the long
-// member arrives intact.
+// A difference in one union member is ignored if the driver may be using another member. But each member must reach the
+// driver unchanged for at least one value of the selector. Otherwise a handler that converts a __u64 member as a long
+// would pass, because it converts the union's long member correctly.
 
 // arrivedIntact reports whether a member reached the driver intact for some value of the selector. With that value, the
 // driver must use as much of the member as it did in a call that differed.
@@ -38,8 +38,9 @@ func (c *command) selectorValue(t *trial) (int64, *field) {
 	return 0, nil
 }
 
-// isSelectedByOrder reports whether the driver accepts one of the header's constants for each member, and a trial has
-// the constant in the position of its member.
+// isSelectedByOrder reports whether a trial's selector seems to select the member that the trial fills, judging by
+// order. The driver must accept as many selector values as the union has members, all of them constants of the header.
+// The nth smallest value is then taken to select the nth member.
 func (c *comparison) isSelectedByOrder(results map[memberKey]*memberResult, t *trial) bool {
 	value, selector := c.selectorValue(t)
 	if selector == nil {
@@ -79,7 +80,8 @@ func needs64Bits(value int64) bool {
 	return value != int64(int32(value)) && value != int64(uint32(value))
 }
 
-// noteWideMembers records, for each member with a 64-bit field, whether a returned value of over 32 bits arrived whole.
+// noteWideMembers records, for each member with a 64-bit field, whether the 32-bit caller got all 64 bits of a returned
+// value that does not fit in 32 bits.
 func (c *comparison) noteWideMembers(t *trial, union string, want, got *call) {
 	for i := range c.fields {
 		f := &c.fields[i]

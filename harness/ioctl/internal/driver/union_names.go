@@ -9,7 +9,7 @@ import (
 )
 
 // selectorNamesMember reports whether a trial's selector has the value of a constant that is named after the member
-// that it fills, as EVENT_RANGE is after u.range.
+// that the trial fills, such as EVENT_RANGE for u.range.
 func (c *command) selectorNamesMember(t *trial) bool {
 	return t.unionMember() != 0 && c.namesMember(t.call().sent, t.unionMember())
 }
@@ -22,8 +22,8 @@ func (c *command) namesMember(memory image, member int) bool {
 	})
 }
 
-// valueNamesMember remembers its answers, because a header can have thousands of constants, and it is asked for each
-// element of an array in each trial.
+// valueNamesMember reports whether a constant with the given value is named after a member. It caches its results,
+// because a header can have thousands of constants, and it is called for each element of an array in each trial.
 func (c *command) valueNamesMember(value int64, member int) bool {
 	key := [2]int64{value, int64(member)}
 	if answer, isKnown := c.namingValues[key]; isKnown {
@@ -52,8 +52,8 @@ func (c *command) resemblesOnly(constant string, member int) bool {
 	})
 }
 
-// resembledMember returns the only member, of the union that has a given one, whose name resembles a constant's last
-// word. Otherwise it returns 0.
+// resembledMember looks in the union that contains sibling for a member whose name resembles a constant's last word. It
+// returns that member if there is exactly one, and otherwise 0.
 func (c *command) resembledMember(constant string, sibling int) int {
 	lastWord := strings.ToLower(constant[strings.LastIndex(constant, "_")+1:])
 	resembles := func(word string) bool {
@@ -69,7 +69,7 @@ func (c *command) resembledMember(constant string, sibling int) int {
 	return members[0]
 }
 
-// siblings returns all the members of the union that has a given one.
+// siblings returns all the members of the union that contains the given member.
 func (a *argument) siblings(member int) (members []int) {
 	for other := range a.unionMembers {
 		if a.unionMembers[other].union == a.unionMembers[member].union {

@@ -91,8 +91,8 @@ func (c *comparison) usedEnd(t *trial) int64 {
 	return 0
 }
 
-// isMemberAtFault reports whether the driver uses a member for which the callers get different results. It cannot
-// be sure if no call with some other member succeeded.
+// isMemberAtFault reports whether the driver uses a member for which the callers get different results. isSure can be
+// false if the union has another member with which no call succeeded, because the driver may be using that member.
 func (c *comparison) isMemberAtFault(results map[memberKey]*memberResult, key memberKey) (isAtFault, isSure bool) {
 	r := results[key]
 	isCovered, someAgree, someUnknown, otherIsNamed := false, false, false, false
@@ -127,7 +127,8 @@ func (c *comparison) isMemberAtFault(results map[memberKey]*memberResult, key me
 // returnedMember sums up what the driver returned in one union member, over all trials.
 type returnedMember struct {
 	matchesACall bool
-	// unexplained is a difference in a call that only this member is large enough to hold.
+	// unexplained is a difference in this member, from a call that returned data that the members with equal values for
+	// both sides are too small to hold.
 	unexplained *difference
 	// losesUpperHalf describes a call that returned only the lower half of a 64-bit field. keepsUpperHalf is set if
 	// some call returned a whole one.

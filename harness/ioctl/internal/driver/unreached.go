@@ -135,7 +135,7 @@ func (c *comparison) describeUnreached() string {
 }
 
 // untestedCompatCode names a branch that only a 32-bit caller can take, and that no call took. It leaves out error
-// handling, and branches on what is fixed for the device. If none remains, it returns "".
+// handling, and branches on values that no call can change, such as a module parameter. If none remains, it returns "".
 func (c *comparison) untestedCompatCode() string {
 	code, isCompatCode, members := c.reachedCode(), c.isCompatCode(), map[string]bool{}
 	for i := range c.fields {
@@ -155,8 +155,8 @@ func (c *comparison) untestedCompatCode() string {
 	return ""
 }
 
-// isZeroByDesign reports whether the module's source shows that a field is right to be always zero: nothing ever sets
-// the field, or the compat handler ran a statement that copies it unchanged.
+// isZeroByDesign reports whether the module's source shows that it is correct for a field to be always zero: nothing
+// ever sets the field, or the compat handler ran a statement that copies it unchanged.
 func (c *comparison) isZeroByDesign(f *field) bool {
 	if len(c.modules) == 0 || f.member == "" {
 		return false

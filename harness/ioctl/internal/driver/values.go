@@ -70,9 +70,9 @@ func (c *comparison) noteUnstable(t *trial) {
 	}
 }
 
-// differOnlyByABI reports whether a native value (want) and a 32-bit value (got) are expected to differ. They are if
-// each is its own side's size of something, argument address or request number, or a value that the setup gave to that
-// side.
+// differOnlyByABI reports whether a native value (want) and a 32-bit value (got) are expected to differ. That is so if
+// they are the native and the 32-bit version of one of these: a size, the argument's address, the request number, or a
+// value that the setup chose.
 func (c *comparison) differOnlyByABI(want, got int64) bool {
 	pair := intPair{want, got}
 	return c.takesPointer && (c.isSizePair(want, got) || pair == c.blocks[0].address) ||
@@ -121,7 +121,8 @@ func (c *comparison) compareField(t *trial, f *field, want, got *call) {
 	problem, isByteTotal := c.fieldProblem(f, want, got), c.isReturnedByteTotal(f, want, got)
 	if value := f.get(native, want.after); problem != "" && f.truncate(value) != value &&
 		isLowerHalfOrLimit(f, value, f.get(compat, got.after)) {
-		// It is right to return the largest value that fits. The lower half is right only for a counter or a hash.
+		// The native value does not fit in the 32-bit field. A driver may then return the largest value that fits. Returning
+		// the lower 32 bits is correct only for a counter or a hash.
 		c.diverged[t] = true
 		if f.truncate(value) == f.get(compat, got.after) && !c.unstable[f.path] && !c.dependsOnInput(t, value) {
 			c.markInconclusive(fmt.Sprintf("with %s, %s is %s for a native caller, which does not fit in 32 bits",
@@ -137,7 +138,8 @@ func (c *comparison) compareField(t *trial, f *field, want, got *call) {
 		c.markInconclusive("the two callers get different bytes in " + displayPath(c.blocks[f.block].path) +
 			", which is correct if their layouts differ; give the argument's type with --arg")
 	default:
-		// The driver may write a small number that the field already held.
+		// Only an unchanged marker shows that the driver did not write the field. A small number may be unchanged because the
+		// driver wrote the same number.
 		unwritten := !got.wrote(compat, f) && isMarker(f, f.get(compat, got.sent)) && f.width() >= 16
 		c.add(difference{trial: t, resultKey: f.path, text: problem, field: f, unwritten: unwritten})
 	}
@@ -152,7 +154,8 @@ func isLowerHalfOrLimit(f *field, want, got int64) bool {
 	return got == f.truncate(want) || got == f.truncate(-1) || isLimitOfLong(f, got)
 }
 
-// dependsOnInput reports whether a result may have been computed from generated values, and was not just one of them.
+// dependsOnInput reports whether a result may have been computed from values that abilab generated. It is false if the
+// result simply equals a value that an earlier call passed.
 func (c *comparison) dependsOnInput(t *trial, result int64) bool {
 	for _, st := range slices.Concat(t.prerequisites, t.steps[:t.tested]) {
 		for _, value := range st.values {

@@ -9,7 +9,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/ioctl/internal/uapi"
 )
 
-// seeds returns the first trials. Those with many values come early, because some ioctls succeed only once.
+// seeds returns the first trials. Those that set many fields come early, because some ioctls succeed only once.
 func (s *search) seeds(acceptedValues values) (seeds []*trial) {
 	add := func(name string, v values) {
 		isSame := func(old *trial) bool { return maps.Equal(old.values(), v) }

@@ -32,11 +32,11 @@ type proof struct {
 	unstable  map[string]bool
 	// fault says how the kernel crashed or warned for a native caller, or in a run that could not be repeated.
 	fault string
-	// nextUsage is set if the last 32-bit run showed more to try.
+	// nextUsage is set if the last 32-bit run revealed values or calls that another search should try.
 	nextUsage *usage
 }
 
-// searchAndJudge repeats the search for as long as the 32-bit run shows more to try.
+// searchAndJudge repeats the search for as long as the 32-bit run reveals new values or calls to try.
 func (p *proof) searchAndJudge(
 	ctx context.Context, discovery *discoverer, views [2]uapi.View, known *discoveredIoctl,
 ) (f finding, err error) {

@@ -98,14 +98,14 @@ type Proof struct {
 	// Evidence says what was observed, or why the result is inconclusive.
 	Evidence string
 	// Kind is the class of a broken ioctl's bug, without any values: the errno that only the 32-bit caller gets, or
-	// "accepts", "blocks", "leak", "result", "field NAME", "stores", "log" or "kernel fault".
+	// "accepts", "blocks", "leak", "result", "field NAME", "stores", "log", "out of memory" or "kernel fault".
 	Kind string
 	// Reproducer is the path of a C file that shows what is broken.
 	Reproducer string
 	// KernelFault is set if the kernel crashed or warned in any call, for either caller. Evidence has the message.
 	KernelFault bool
-	// NeedsProof is set if an inconclusive verdict is not enough even for a portable ioctl: a run failed, something
-	// differed, or the layout behind a pointer differs.
+	// NeedsProof is set if an inconclusive verdict must prevent a pass even for a portable ioctl. That is so if a run
+	// failed, something differed, or the layout behind a pointer differs.
 	NeedsProof bool
 }
 
