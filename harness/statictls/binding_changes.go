@@ -33,8 +33,9 @@ func instances(p *process) map[identity][]*library {
 	return all
 }
 
-// changedBinding links a variation of the scenario with all its bindings, and describes the first way in which it gives
-// the program other code or data. The description is empty if there is none.
+// changedBinding links a variation of the scenario with all its bindings, and describes the first way in which the
+// variation gives the program other code or data than the original scenario does. The description is empty if there is
+// none.
 func (an *analysis) changedBinding(variation Scenario) (changed *process, description string) {
 	var err error
 	if an.fullyBound == nil {

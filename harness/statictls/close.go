@@ -38,7 +38,7 @@ func (l *linker) dlclose(name string, closed *library) stage {
 
 func (lib *library) staysLoaded() bool { return lib.atStartup || lib.noDelete || len(lib.openedBy) > 0 }
 
-// stillUsed returns the libraries that stay loaded themselves, and all that they depend on.
+// stillUsed returns the libraries for which staysLoaded is true, and all the libraries that they depend on.
 func (l *linker) stillUsed(n *namespace) map[*library]bool {
 	used := map[*library]bool{}
 	var mark func(*library)

@@ -115,8 +115,9 @@ var whyGoPreloadIsUnsafe = map[target.Libc]string{
 	target.Musl:  " is Go code, which crashes at start-up because musl passes no arguments to a constructor",
 }
 
-// symbolMissingInChildren names a symbol that the preloaded libraries need from the program or its other dependencies.
-// Every child process inherits LD_PRELOAD, and a child that runs another program does not have that symbol.
+// symbolMissingInChildren names a symbol that the preloaded libraries need, and that only the program or the program's
+// other dependencies define. Every child process inherits LD_PRELOAD, and a child that runs another program does not
+// have that symbol.
 func (an *analysis) symbolMissingInChildren(p *process, libraries []*library) string {
 	available := slices.Clone(libraries)
 	for _, lib := range p.mainProgram().namespace.all {

@@ -127,8 +127,9 @@ func (a *staticTLSArea) allocateBlock(b elffile.Block, optional bool) placement 
 	return result
 }
 
-// release models what one dlclose gives back. glibc has no free list. It collects one run of adjacent blocks, in the
-// order in which it unloads them, and gives back a run or a block only if it is at the end of the used space.
+// release models what one dlclose gives back. glibc has no free list. It merges adjacent blocks into one range, in the
+// order in which it unloads them. It gives back that range, or a single block, only if the range or block is at the end
+// of the used space.
 func (a *staticTLSArea) release(blocks []extent) {
 	var run extent
 	for _, b := range blocks {

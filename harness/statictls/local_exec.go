@@ -18,7 +18,8 @@ func (root *RootFS) localExecIn(p *process, lib *library) (addresses []uint64, e
 		return nil, nil
 	}
 
-	// Local-exec code works if the library has the first block of static TLS, where the linker expects a program's.
+	// Local-exec code works if the library has the first block of static TLS, because the linker computes local-exec
+	// offsets for a program, whose block is always the first.
 	first := slices.IndexFunc(p.initialLibs, func(lib *library) bool { return lib.Block.Size > 0 })
 	if first >= 0 && p.initialLibs[first] == lib {
 		return nil, nil

@@ -9,8 +9,9 @@ import (
 
 // environment returns the variables with which the guest runs the program and fixtures/loader/observer.c.
 func environment(s Scenario, p *process, fillers int) []string {
-	// The guest has no ldconfig to build a cache, so the folders of ld.so.conf go at the end of the list. The guest's
-	// CPU is too old for any glibc-hwcaps folder, so those in which the prediction found a library go at the start.
+	// The guest has no ldconfig to build a cache, so the folders of ld.so.conf go at the end of LD_LIBRARY_PATH. The
+	// guest's CPU is too old for any glibc-hwcaps folder, so the glibc-hwcaps folders in which the prediction found a
+	// library go at the start.
 	var folders []string
 	for _, lib := range p.libraries() {
 		if inHWCapsFolder(lib.name) {

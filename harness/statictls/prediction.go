@@ -66,11 +66,13 @@ type Prediction struct {
 	isPartial bool
 }
 
-// Unseen is what only a run of the program can show.
+// Unseen lists behaviour that could change the verdict, and that the ELF files do not show. Only a run of the program
+// can show it.
 type Unseen struct {
 	// Loaders are the files that import dlopen or dlmopen.
 	Loaders []string `json:"loaders,omitempty"`
-	// MovedBlocks are the libraries whose blocks move to static TLS, which fails if a thread has used them before.
+	// MovedBlocks are the libraries whose blocks move to static TLS, which fails if a thread has already used the block as
+	// dynamic TLS.
 	MovedBlocks []string `json:"moved_blocks,omitempty"`
 	// Command is the abilab command that runs the program, and so shows its real loads and uses of TLS.
 	Command string `json:"command"`
@@ -95,7 +97,8 @@ type Load struct {
 	// Dynamic are the newly loaded blocks that use dynamic TLS, and so none of the surplus.
 	Dynamic   []Block `json:"dynamic"`
 	FreeBytes int64   `json:"free_bytes"`
-	// Unloaded are the blocks of the surplus whose libraries a dlclose unloads. ReclaimedBytes is what it gives back.
+	// Unloaded are the blocks of the surplus whose libraries a dlclose unloads. ReclaimedBytes is the space that the
+	// dlclose returns to the surplus.
 	Unloaded       []Block `json:"unloaded,omitempty"`
 	ReclaimedBytes int64   `json:"reclaimed_bytes,omitempty"`
 }

@@ -72,8 +72,8 @@ var rebuildAdvice = map[elffile.Language]string{
 		"disable_initial_exec_tls of tikv-jemallocator, or local_dynamic_tls of mimalloc",
 }
 
-// rebuildGoFix has advice only for musl. Go always uses initial-exec, so the library must be preloaded there, and Go's
-// start-up code then needs the argc and argv that musl does not pass to a constructor.
+// rebuildGoFix has advice only for musl. Go always uses initial-exec, so under musl the library must be preloaded, and
+// Go's start-up code then needs the argc and argv that musl does not pass to a constructor.
 func (an *analysis) rebuildGoFix(lib *library) []Fix {
 	preloaded := an.scenario
 	preloaded.Preload = append(slices.Clone(preloaded.Preload), lib.name)

@@ -139,7 +139,8 @@ func listBlocks(blocks []Block) string {
 	return strings.Join(parts, ", ")
 }
 
-// shortName returns the fewest last components of a path that no other block's path ends with.
+// shortName returns the shortest suffix of a library's path, in whole components, that distinguishes it from the paths
+// of the other blocks.
 func shortName(library string, blocks []Block) string {
 	components := strings.Split(library, "/")
 	for i := len(components) - 1; i > 0; i-- {

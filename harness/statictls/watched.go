@@ -39,7 +39,7 @@ type Watched struct {
 	Ended   string         `json:"ended,omitempty"`
 	Process WatchedProcess `json:"process"`
 
-	// smallestTunable is the model's tunable fix, before room for later loads was added to it.
+	// smallestTunable is the model's tunable fix, before raiseTunable added headroom for later loads.
 	smallestTunable *Fix
 }
 

@@ -63,7 +63,8 @@ func (r *recording) noteChangedEnvironment(w *Watched, environment []string) {
 	}
 }
 
-// addCaveatsToFixes adds warnings to fixes that were not tested by a rerun, and withholds a doubtful preload.
+// addCaveatsToFixes adds warnings to fixes that were not tested by a rerun, and withholds a preload that would probably
+// fail at a later load.
 func (w *Watched) addCaveatsToFixes(trace *watch.Trace) {
 	if !w.Explained {
 		w.note("--verify tries whether a larger %s helps.", optionalTunable)

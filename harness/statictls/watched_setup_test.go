@@ -76,7 +76,8 @@ func (h hostPrograms) command(args ...string) statictls.Command {
 	}
 }
 
-// watch returns an answer that the model explains, and the command's output.
+// watch runs a command, and returns the result and the command's output. It fails the test if the model disagrees with
+// the real loader.
 func (h hostPrograms) watch(c statictls.Command) (*statictls.Watched, string) {
 	h.t.Helper()
 	w, err := c.Watch()

@@ -114,7 +114,8 @@ func TestWatchedSoftwareGoUnderMusl(t *testing.T) {
 	output, _ := h.shell("./host open:./libgo.so")
 	h.Expect(output).To(HaveSuffix(" resolves to dynamic definition in " + refusedLibrary(w) + "\n"))
 
-	// A preload is the only way into musl's static TLS. Go's run-time then reads garbage as argv, and often crashes.
+	// Under musl, this library gets static TLS only if it is preloaded. Go's run-time then reads garbage as argv, and
+	// often crashes.
 	h.Expect(w.Fixes).To(HaveExactElements(HaveField("Advice", HavePrefix("relink ./libgo.so"))))
 
 	// These are the commands in docs/static-tls.md.

@@ -56,7 +56,7 @@ func (w *Watched) withoutUnrelatedLoads() Prediction {
 	return p
 }
 
-// writeLoaderState shows an answer that the model does not explain.
+// writeLoaderState shows what the real loader did, for a result that the model does not reproduce.
 func (w *Watched) writeLoaderState(out *lineWriter, soFar string) {
 	if w.Libc != nil {
 		out.line("%s, with %s", w.Process.Program, w.Libc)

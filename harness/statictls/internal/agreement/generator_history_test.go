@@ -160,7 +160,8 @@ func (g *generator) addLateStaticAccess(h *history) {
 	h.add(statictls.Step{Name: user.Soname})
 }
 
-// addOrdinaryVariables makes libraries bind to each other without TLS, which keeps the definer loaded after a dlclose.
+// addOrdinaryVariables makes libraries bind to each other's non-TLS variables. Such a binding keeps the defining
+// library loaded after a dlclose.
 func (g *generator) addOrdinaryVariables() {
 	for _, lib := range g.libraries {
 		lib.Variables = append(lib.Variables, g.ordinaryVariables()...)

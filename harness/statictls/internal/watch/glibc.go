@@ -107,7 +107,7 @@ func findLimit(words []uint64, used, pthreadBytes uint64) (limit uint64, found b
 			continue
 		}
 
-		// At start-up, the limit was what was then used plus the surplus, rounded up.
+		// glibc computed the limit at start-up, as the static TLS then in use plus the surplus, rounded up.
 		candidate := size - pthreadBytes
 		if candidate%minAlign == 0 && surplus >= minSurplus && surplus < candidate &&
 			candidate-used < surplus+align && (pthreadBytes == 0 || candidate%align == 0) {

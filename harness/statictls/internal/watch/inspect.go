@@ -10,9 +10,9 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/textfile"
 )
 
-// Inspect reads the loader's state in a running process, without stopping it. The order and flags of its calls are not
-// known, so the trace has one event for each library, in the order of the loader's lists. The caller must close the
-// trace.
+// Inspect reads the loader's state in a running process, without stopping it. The order and flags of the process's
+// dlopen calls are not known, so the trace has one event for each library, in the order of the loader's lists. The
+// caller must close the trace.
 func Inspect(pid int) (*Trace, error) {
 	if _, err := os.Stat(procPath(pid, "")); err != nil {
 		return nil, fmt.Errorf("process %d: %w", pid, os.ErrNotExist)

@@ -77,7 +77,7 @@ func (im *image) listsBeforeGlibc235() (lists []namespaceList) {
 // The word indexes of l_addr, l_name, l_ld and l_next in struct link_map. They are the same in glibc and musl.
 const linkBias, linkName, linkDynamic, linkNext = 0, 1, 2, 3
 
-// update compares the loader's lists with im.objects, and records the difference there. The new objects are in the
+// update compares the loader's lists with im.objects, and updates im.objects to match them. The new objects are in the
 // order in which they were mapped. tid is a thread that is stopped in the loader.
 func (im *image) update(tid int, lists []namespaceList) (added, removed []object) {
 	present := make(map[uint64]bool, len(im.objects))

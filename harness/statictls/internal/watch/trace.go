@@ -124,8 +124,9 @@ type Block struct {
 	Bytes, Align int64
 }
 
-// HasLoaded reports whether a process loaded a library from another run. A file with the same content counts too,
-// because a library that a program extracts to a temporary file has a new name in each run.
+// HasLoaded reports whether a process of this trace loaded wanted, which is a library from the trace of another run. A
+// file with the same content counts too, because a library that a program extracts to a temporary file has a new name
+// in each run.
 func (t *Trace) HasLoaded(wanted *Library) bool {
 	matches := func(lib *Library) bool {
 		return lib.Name == wanted.Name ||
