@@ -29,7 +29,7 @@ func TestKnownDeviationsMatchProbeCrashes(t *testing.T) {
 		want    report.Outcome
 		message string
 	}{
-		"as listed":              {entry, crashes, report.Known, "not evaluated, because the probe died: first.later"},
+		"the listed crash":       {entry, crashes, report.Known, "not evaluated, because the probe died: first.later"},
 		"another signal":         {editEntry("SIGSEGV", "SIGBUS"), crashes, report.Fail, entry},
 		"another label":          {editEntry("first", "second"), crashes, report.Fail, "ended with SIGSEGV"},
 		"another probe":          {editEntry("misbehave", "random"), crashes, report.Fail, "ended with SIGSEGV"},
@@ -38,7 +38,7 @@ func TestKnownDeviationsMatchProbeCrashes(t *testing.T) {
 		"listed as facts.status": {`facts.status = "SIGSEGV"`, crashes, report.Known, ""},
 		"another facts.status":   {`facts.status = "exit 3"`, crashes, report.Fail, ""},
 		"a wrong fact":           {entry, wrongFact, report.Fail, "first.started: saw 1"},
-		"a listed fact":          {entry + "\nfacts.'first.started' = 1", wrongFact, report.Known, ""},
+		"a listed wrong fact":    {entry + "\nfacts.'first.started' = 1", wrongFact, report.Known, ""},
 		"a second crash":         {entry, afterCrash(misbehave("status")), report.Fail, "ended with exit 3"},
 		"a wrong fact after the crash": {
 			entry, afterCrash(func(g *Guest) { Expect(g.ObserveInt("n", 1)).To(HaveFact("n", Equal(2))) }), report.Fail,

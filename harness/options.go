@@ -38,7 +38,7 @@ func Flags(flags ...string) Option {
 }
 
 // WithGCC is like Flags, and builds the file with gcc and GNU ld even under --cc clang. It is for a file that clang and
-// lld cannot build, in a check that does not judge the toolchain.
+// lld cannot build, in a check that does not test the compiler or linker.
 func WithGCC(flags ...string) Option {
 	return option(func(opts *callOptions) {
 		opts.withGCC = true

@@ -161,7 +161,7 @@ func TestOutcomesOfChecks(t *testing.T) {
 			g.Probe("misbehave.c",
 				Flags("-L/usr/lib/gcc-cross/aarch64-linux-gnu/14", "-L/usr/lib/gcc/aarch64-linux-gnu/14"))
 		}, want: report.Error, message: "not part of the libc under test"},
-		"stock kernel lacks option": {
+		"Debian's kernel lacks a needed option": {
 			scope: Everywhere.Needs("CONFIG_MISSING"), body: misbehave(""), want: report.Error,
 			message: "without CONFIG_MISSING",
 		},

@@ -54,7 +54,7 @@ func TestVerdictFollowsFromAssertionsAndKnownDeviations(t *testing.T) {
 			body: fails, deviations: enotty, strict: true, want: report.Fail, message: "--strict",
 		},
 		"a deviation that is fixed": {body: passes, deviations: enotty, want: report.Fixed},
-		"another wrong value": {
+		"the deviation lists a different wrong value": {
 			body: fails, deviations: bug(report.Facts{"probe.errno": report.Text("EINVAL")}), want: report.Fail,
 		},
 		"partly matching deviation": {
@@ -62,11 +62,11 @@ func TestVerdictFollowsFromAssertionsAndKnownDeviations(t *testing.T) {
 			deviations: bug(report.Facts{"probe.errno": report.Text("ENOTTY"), "probe.count": report.Int(3)}),
 			want:       report.Fail,
 		},
-		"strict, and then a skip": {
+		"a known deviation with --strict, and then a skip": {
 			body: func() { fails(); panic(&session.Abort{Outcome: report.Skip}) }, deviations: enotty, strict: true,
 			want: report.Fail,
 		},
-		"an unlisted fact, and then an error": {
+		"a wrong fact that no deviation lists, and then an error": {
 			body:       func() { fails(); panic(&session.Abort{Outcome: report.Error}) },
 			deviations: bug(report.Facts{"probe.count": report.Int(4)}), want: report.Fail,
 		},
@@ -75,17 +75,17 @@ func TestVerdictFollowsFromAssertionsAndKnownDeviations(t *testing.T) {
 			deviations: bug(report.Facts{"probe.errno": report.Text("ENOTTY"), "probe.count": report.Int(4)}),
 			want:       report.Error,
 		},
-		"known and a later wrong fact": {
+		"a known deviation, and then another wrong fact": {
 			body:       func() { fails(); Expect(facts).To(HaveFact("count", Equal(4))) },
 			deviations: enotty, want: report.Fail,
 		},
-		"known and another failure": {
+		"a known deviation, and then a failure that is not about a fact": {
 			body: func() { fails(); Expect(1).To(Equal(2)) }, deviations: enotty, want: report.Fail,
 		},
-		"known and a crash": {
+		"a known deviation, and then a crash": {
 			body: func() { fails(); panic(session.Failf("died")) }, deviations: enotty, want: report.Fail,
 		},
-		"a known wrong fact that hides the rest of an And": {body: func() {
+		"a known wrong fact stops And before its other matchers run": {body: func() {
 			Expect(facts).To(And(HaveFact("errno", NoError), HaveFact("count", Equal(4))))
 		}, deviations: enotty, want: report.Fail},
 	} {

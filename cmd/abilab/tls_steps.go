@@ -103,8 +103,8 @@ func (f *stepFlags) openInLastNamespace(name string) error {
 func (f *stepFlags) close(name string) error { return f.appendStep(statictls.Close, name) }
 func (f *stepFlags) use(name string) error   { return f.appendStep(statictls.UseTLS, name) }
 
-// appendStep adds a step in the namespace of the last load of the name that is still open. If the name was never given,
-// as for a dependency, the namespace is that of the last load.
+// appendStep adds a step for the library `name`. The step uses the namespace in which that library was last opened and
+// is still open. If there is none, as for a dependency, it uses the namespace of the last load.
 func (f *stepFlags) appendStep(action statictls.Action, name string) error {
 	namespace, closes := -1, map[int]int{}
 	for _, step := range slices.Backward(*f.steps) {

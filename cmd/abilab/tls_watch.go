@@ -19,7 +19,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/statictls"
 )
 
-// tlsWatchFlags are the flags with which abilab tls takes its loads from a real process.
+// tlsWatchFlags are the flags that make abilab tls take the list of loaded libraries from a real process.
 type tlsWatchFlags struct {
 	pid              int
 	trace, saveTrace string

@@ -49,7 +49,7 @@ func (j *job) findBase(ctx context.Context) (err error) {
 	return err
 }
 
-// testPatch runs the plan at the base and with the patch, and fills in Results.Patch.
+// testPatch runs the planned checks on the base revision and on the patched tree, and fills in Results.Patch.
 func (j *job) testPatch(ctx context.Context, display progress.Display) (err error) {
 	j.results.Patch = &report.Patch{Base: j.base.Commit, Revision: j.base.Revision}
 	defer func() {

@@ -31,7 +31,7 @@ func (c Catalog) readDeviations(file string, libcs []target.Libc) (known.List, e
 // The items are known only after the run. A missing one is not an error, because it may exist in another release.
 func missingItems(deviations known.List, results []report.Result) (lines []string) {
 	for _, d := range deviations {
-		// A check can report a group of items as one item, if it could test none of them.
+		// Match by prefix: a check that could test no item of a group reports one result, named after the group.
 		hasResult := func(r report.Result) bool {
 			return r.Parent != "" && strings.HasPrefix(d.Check+"/", strings.ToLower(r.Check)+"/")
 		}

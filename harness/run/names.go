@@ -30,8 +30,8 @@ func (n checkName) itemPattern(check *harness.Check) string {
 	return strings.Join(parts[min(len(parts), strings.Count(check.ID, "/")+1):], "/")
 }
 
-// matchesExplicitly reports whether the name matches a check, and has no wildcard for the part after the suite. Slow
-// checks need such a name, so that neither SUITE nor SUITE/* starts them.
+// matchesExplicitly reports whether the name matches a check, and spells out the part of the check's id that follows
+// the suite, without a wildcard. Slow checks need such a name, so that neither SUITE nor SUITE/* starts them.
 func (n checkName) matchesExplicitly(check *harness.Check) bool {
 	parts := strings.Split(string(n), "/")
 	return n.matches(check) && len(parts) > 1 && parts[1] == strings.Split(check.ID, "/")[1]

@@ -51,7 +51,7 @@ func TestQueueStartsTheLargestReadyTargetsFirst(t *testing.T) {
 		g.Expect(simulateStartTimes(t.Context(), times{1: 0, 2: 0, 3: 0, 4: soon})).To(
 			Equal(times{3: 0, 4: soon, 2: 3 * second, 1: 4*second + soon}), "the largest targets start first")
 		g.Expect(simulateStartTimes(t.Context(), times{1: 0, 2: 0, 4: time.Minute})).To(
-			Equal(times{2: 0, 1: second / 2, 4: time.Minute}), "a core does not idle long for a download")
+			Equal(times{2: 0, 1: second / 2, 4: time.Minute}), "a core waits only briefly for a larger target")
 		interruptedCtx, cancel := context.WithTimeout(t.Context(), second)
 		defer cancel()
 		g.Expect(simulateStartTimes(interruptedCtx, times{2: 0, 3: 0, 4: 0})).

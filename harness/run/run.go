@@ -121,7 +121,8 @@ func (j *job) record(t target.Target, inputs report.Inputs, e event) {
 	}
 }
 
-// finish gives an error to each planned check that has no result, compares with the baseline, and saves the report.
+// finish gives the outcome error to each planned check that has no result, compares with the baseline, and saves the
+// report.
 func (j *job) finish(whyMissing func(target string) string) (report.Report, error) {
 	j.results.Abilab = Version()
 	j.results.Complete(whyMissing)

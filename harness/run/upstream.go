@@ -60,7 +60,7 @@ func (s Setup) findNamedUpstreamTests(ctx context.Context, set *external.Set, na
 // is killed meanwhile must not leave earlier results behind.
 func (s Setup) removeOldResults() error {
 	if s.Baseline != "" && s.Out.SameAs(s.Baseline) {
-		return nil // the run is refused later
+		return nil // keep the baseline: a later step rejects a --baseline that is the output folder
 	}
 
 	_, release, err := report.AcquireFolder(string(s.Out), report.Plan{})

@@ -74,8 +74,8 @@ func bootWithKPTI(g *Guest) {
 // forEachWriteMethod calls body for each method by which the ABI can set the registers, and prefixes the facts with the
 // method's name.
 func forEachWriteMethod(g *Guest, body func(*Guest, writeMethod)) {
-	// Boot with KPTI, which makes a bug more likely because the KPTI entry code uses TPIDRRO_EL0. The check
-	// arm64-without-kpti tests a kernel without KPTI.
+	// Boot with KPTI, which is more likely to leak or corrupt a register, because the KPTI entry code uses TPIDRRO_EL0.
+	// The check arm64-without-kpti tests a kernel without KPTI.
 	if g.Is(Arch(target.ArchARM64)) && g.Is(Offers(target.InGuest)) {
 		bootWithKPTI(g)
 	}

@@ -28,8 +28,9 @@ func dialects(g *Guest) (all []accessKind) {
 	return all
 }
 
-// needsGCC reports whether this is a dialect that clang lacks for the ABI. The checks of that dialect's code do not
-// apply then. The checks of the loader still need a library that uses it, so gcc builds that one library.
+// needsGCC reports whether this is a dialect that clang lacks for the ABI. Checks of the code that the compiler
+// generates for the dialect then do not apply. Checks of the loader still need a library that uses the dialect, so gcc
+// builds that one library.
 func (a accessKind) needsGCC(g *Guest) bool {
 	return g.Is(Clang) && a != byInitialExec && !slices.Contains(dialects(g), a)
 }

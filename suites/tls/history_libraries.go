@@ -60,7 +60,8 @@ func historyTemplates(g *Guest) (templates []historyTemplate) {
 	return templates
 }
 
-// reproducerTemplates returns the templates with all their flags, which gcc accepts whichever compiler they are for.
+// reproducerTemplates returns the templates with all their compiler flags. gcc accepts those flags, even if they were
+// chosen for clang.
 func reproducerTemplates(g *Guest) (templates []history.Template) {
 	for _, t := range historyTemplates(g) {
 		templates = append(templates,

@@ -18,7 +18,7 @@ func expectLocalExecRejectedOrConverted(g *Guest, flags ...string) {
 	// default to -fPIE.
 	library, linkFacts := g.TryLibrary("tls/block.c", withBytes(largeBytes), WithoutPIC, Flags(flags...))
 	if g.Is(Clang) {
-		Expect(linkFacts).To(HaveFact("linked", No)) // lld has no conversion
+		Expect(linkFacts).To(HaveFact("linked", No)) // lld cannot convert local-exec to initial-exec
 	}
 
 	if library == nil {

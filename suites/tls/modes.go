@@ -41,7 +41,8 @@ func init() {
 		ImplementationDefined, Everywhere, Cites(c11ThreadStorage+"; ld.so(8); rtld-audit(7)"),
 		InModes(
 			Body{Label: "made_before", Run: hasOwnCopies("made_before")},
-			// These two reuse a stack, which has a known bug with a second libc: see second-libc-reuses-stack.
+			// The next two bodies reuse a thread's stack, which triggers a known bug if there is a second libc: see
+			// second-libc-reuses-stack.
 			Body{Label: "reused_stack", Run: hasOwnCopies("reused_stack"), Except: Mode.HasSecondLibc},
 			Body{Label: "forked", Run: hasOwnCopies("forked"), Except: Mode.HasSecondLibc},
 			Body{Label: "libc_state", Run: expectLibcState},

@@ -7,8 +7,8 @@ import (
 const threadSafetySources = "POSIX.1-2017, 2.9.1 Thread-Safety; " + c11ThreadStorage
 
 // Each race runs a first operation, and pauses it at accesses to shared memory. Each pause is called a stop. A
-// contender is a second operation that another thread starts during a stop. A contender that blocks on a lock costs
-// almost nothing, so it can start at every stop. A contender that runs to its end takes milliseconds under emulation,
+// contender is a second operation that another thread starts during a stop. A contender that blocks on a lock takes
+// almost no time, so it can start at every stop. A contender that runs to its end takes milliseconds under emulation,
 // so it starts less often, unless the bug that it tests for may occur at only one stop.
 func init() {
 	suite.Check("race-during-dlopen",

@@ -92,8 +92,8 @@ func avoidFailureAtChunkEnd(g *Guest, r race) race {
 	return r
 }
 
-// knownRaceOptions stops forked children from using pthread keys if the libc has the bug of tls/race-keys-with-fork. It
-// does not affect that check itself.
+// knownRaceOptions stops forked children from using pthread keys if the libc has the bug of tls/race-keys-with-fork.
+// tls/race-keys-with-fork itself still uses the keys.
 func knownRaceOptions(g *Guest, races []race) []Option {
 	if g.Is(Musl) && !g.LibcAtLeast("1.2.4") && races[0].first != opKey {
 		return []Option{Env("NO_KEYS_IN_CHILD", "1")}

@@ -49,9 +49,9 @@ func (o outcomes) expectNoFailure(g *Guest) {
 	}
 }
 
-// racesForTarget returns the races to run without any variation. At the default effort, native ARMv7 runs only the
-// first race, because pausing a thread is several times slower on an emulated ARMv7 machine, and the compat targets
-// already run all races on the same libc.
+// racesForTarget returns the races to run as they are written, before any random variation. At the default effort,
+// native ARMv7 runs only the first race, because pausing a thread is several times slower on an emulated ARMv7 machine,
+// and the compat targets already run all races on the same libc.
 func racesForTarget(g *Guest, races []race) []race {
 	if g.Is(ABI(target.ARMv7)) && g.Is(Native) && g.Effort() == 1 {
 		return races[:1]

@@ -99,7 +99,7 @@ func dynamicModes(s *startupGenerator) func() Mode {
 func dynamicCases(s *startupGenerator) (cases []startupCase) {
 	nextMode := dynamicModes(s)
 	for _, shape := range s.programShapes() {
-		// musl keeps small TLS in builtin_tls, but only if the libraries add little to it.
+		// Add a case without libraries, because musl uses its builtin_tls buffer only if the total TLS is small.
 		if s.g.Is(Musl) && shape.bytes <= 16*s.g.LongBytes() && shape.align <= 32 {
 			cases = append(cases, s.newCase(nextMode(), shape))
 		}

@@ -180,7 +180,7 @@ func (c startupCase) blocks() int {
 	return count
 }
 
-// expectCorrectLayout runs a case and asserts the invariants that no known bug breaks.
+// expectCorrectLayout runs a case and asserts the layout invariants, except those that a known bug breaks.
 func (f startupFiles) expectCorrectLayout(g *Guest, c startupCase) {
 	want := Want{
 		"blocks": Equal(c.blocks()), "misaligned": NoError, "overlaps": NoError, "not_initial": NoError,

@@ -103,7 +103,7 @@ type Fault struct {
 
 	Summary string
 	Console string
-	// Modules are those that Load had been given, for decoding a backtrace in Console.
+	// Modules are the kernel modules that were passed to Instance.Load, for decoding a backtrace in Console.
 	Modules []kernel.Module
 }
 

@@ -11,8 +11,8 @@ import (
 // maxScannedFrames limits the return addresses that are taken from the stack.
 const maxScannedFrames = 32
 
-// trustedFrames returns gdb's frames before the first wrong one, and whether the backtrace is complete.
-// Debian's musl has no unwind tables, so gdb can only guess the caller of its functions.
+// trustedFrames returns gdb's frames before the first wrong one, and whether the backtrace is complete. Debian's musl
+// has no unwind tables, so gdb can only guess the caller of a musl function.
 func trustedFrames(frames []gdbFrame, files []mappedFile) (trusted []gdbFrame, complete bool) {
 	if last := frames[len(frames)-1]; last.Function == "main" || last.File != "" {
 		return frames, true

@@ -27,7 +27,8 @@ func Args(t build.Toolchain, compiler []string, userArgs []string) ([]string, er
 		return nil, err
 	}
 
-	// Keep the response files if possible, because their words may not fit on a command line.
+	// Pass the @FILE arguments unexpanded unless an argument had to be removed, because the expanded arguments may not fit
+	// on a command line.
 	if len(kept) != len(expanded) {
 		userArgs = kept
 	}
@@ -39,7 +40,7 @@ func unchanged(hostPath string) string { return hostPath }
 
 // trailingFlags come after the user's arguments, so that the user's folders are searched first.
 func trailingFlags(t build.Toolchain, userArgs []string) (flags []string) {
-	// After an option that lacks its value, gcc must report that, and not take one of these flags for the value.
+	// If the user's last option lacks its value, gcc must report that error, and not use an added flag as the value.
 	if len(userArgs) > 0 && slices.Contains([]string{"-o", "-MF", "-MT", "-MQ"}, userArgs[len(userArgs)-1]) {
 		return nil
 	}
@@ -79,8 +80,8 @@ func UsesLTO(args []string) (isOn bool) {
 // choose which code to compile.
 func Triple(t target.Target) string { return t.ABI.Triple(t.Libc) }
 
-// Environment returns env without the variables that would select other tools, and with the search paths checked as
-// the arguments are.
+// Environment returns env without the variables that would make gcc run other tools. It checks CPATH, C_INCLUDE_PATH
+// and LIBRARY_PATH for folders of another libc, in the same way as the options -I and -L.
 func Environment(t build.Toolchain, env []string) (kept []string, err error) {
 	options := map[string]string{"CPATH": "-I", "C_INCLUDE_PATH": "-I", "LIBRARY_PATH": "-L"}
 

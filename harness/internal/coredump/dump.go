@@ -36,7 +36,7 @@ const (
 	// redZoneBytes is how far below the stack pointer a function may keep data.
 	redZoneBytes = 128
 
-	// These limit what is read of the other writable mappings that the stack points into.
+	// Other writable mappings that the stack points into may be stacks too. These limit how much of them is read.
 	maxOtherStacks  = 16
 	otherStackBytes = 64 << 10
 )
@@ -67,7 +67,7 @@ func Capture(coreStart []byte, process, thread uint32, read ReadFunc) (*Dump, er
 	// A signal handler may run on an alternate stack. Its signal frame then points to the interrupted stack.
 	seen := []Mapping{d.Mappings[stack]}
 	words := d.words(d.memory[0].content[:min(len(d.memory[0].content), otherStackBytes)])
-	// In this order, the first pointer into a stack is the one nearest to its top.
+	// Stacks grow down, so after sorting, the first pointer into each stack is the one nearest to that stack's top.
 	slices.Sort(words)
 	for _, word := range words {
 		m, ok := d.MappingAt(word)

@@ -48,7 +48,8 @@ func (f userFile) canRunOn(t target.Target) bool {
 	return f.program == nil || f.program.RunsOn(t)
 }
 
-// findTests returns the tests in a folder, or the test that is one file. It also returns the files that are left out.
+// findTests returns the tests in a folder, or one test if userPath is a file. It also returns the files that look like
+// tests but are not run: see isLeftOut.
 func findTests(userPath string) ([]userFile, error) {
 	info, err := os.Stat(userPath)
 	if err != nil {
@@ -92,7 +93,7 @@ func findTests(userPath string) ([]userFile, error) {
 	return tests, nil
 }
 
-// identifyAll returns the files that are tests or are left out. It reads the files in parallel.
+// identifyAll returns the files that are tests or have isLeftOut set. It reads the files in parallel.
 func identifyAll(files []userFile, named bool) (kept []userFile, err error) {
 	isTest, errs := make([]bool, len(files)), make([]error, len(files))
 	var readers sync.WaitGroup

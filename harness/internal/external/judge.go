@@ -69,14 +69,14 @@ func judge(a *session.Attempt, test Test, end testResult) {
 	}
 }
 
-// assertStatusAndPlan asserts on the exit status and the plan.
+// assertStatusAndPlan asserts on the exit status, and that the subtests match the TAP plan (the line 1..N).
 func assertStatusAndPlan(a *session.Attempt, c Convention, status backend.Status, subtests *tap.Report) {
 	// Accept status 1 if a subtest failed, so that a known deviation needs to list only that subtest.
 	subtestFailed := status.String() == "exit 1" &&
 		slices.ContainsFunc(subtests.Subtests, func(s tap.Subtest) bool { return s.Outcome == tap.NotOK })
 	session.Current.Assert(status == 0 || c.skips(status) || subtestFailed, "status", a.Facts["status"], `"exit 0"`)
 
-	// ksft_exit_skip ends a test in the middle of its plan.
+	// ksft_exit_skip ends a test before all planned subtests have run, which is not a failure.
 	if subtests.BrokenPlan != "" && (c != Kselftest || !c.skips(status)) {
 		a.Facts["plan"] = report.Text("broken")
 		session.Current.Assert(false, "plan", a.Facts["plan"], "a complete plan: "+subtests.BrokenPlan)
@@ -114,7 +114,7 @@ func lastLine(text string) string {
 	return text[strings.LastIndex(text, "\n")+1:]
 }
 
-// shorten keeps the last lines of a text, and the start of each.
+// shorten keeps only the last lines of a text, and truncates long lines.
 func shorten(text string) string {
 	const maxLines, maxColumns = 20, 300
 

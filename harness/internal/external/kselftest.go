@@ -22,7 +22,7 @@ import (
 // stressTests take many minutes under emulation, so they run only if the user gives their id.
 var stressTests = Patterns{"kselftest/rseq/basic_percpu_ops*", "kselftest/rseq/run_param_test.sh"}
 
-// foldersOfOneArch has the ABIs of the folders whose makefiles assume an architecture.
+// foldersOfOneArch maps each folder whose makefile assumes one architecture to the ABIs that it can be built for.
 var foldersOfOneArch = map[string][]target.ABI{
 	"x86": {target.AMD64, target.I386}, "arm64": {target.ARM64}, "powerpc": {}, "riscv": {}, "sparc64": {},
 }
@@ -142,7 +142,7 @@ func (f *kselftestFolder) timeout() time.Duration {
 
 	limit := kselftestDefault
 	if match := timeoutSetting.FindStringSubmatch(textfile.ReadOrEmpty(f.dir() + "/settings")); match != nil {
-		seconds, _ := strconv.ParseInt(match[1], 10, 32) // too large a number gives the largest
+		seconds, _ := strconv.ParseInt(match[1], 10, 32) // on overflow, ParseInt returns the largest int32
 		limit = time.Duration(seconds) * time.Second
 	}
 	if limit == 0 {

@@ -48,7 +48,7 @@ func namedFiles(test Test, exe executable, listings []*listing) ([]qemu.TreeFile
 		}
 
 		if files[i].Mode&fs.ModeSymlink != 0 {
-			files[i].Mode, files[i].Content = 0o755, nil // copy the target, which may not be named
+			files[i].Mode, files[i].Content = 0o755, nil // copy the link's target, which the test may not name
 		}
 		if bytes.HasPrefix(content, elfMagic) || bytes.HasPrefix(content, []byte("#!")) {
 			addNamedIn(content)

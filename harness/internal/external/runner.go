@@ -90,7 +90,8 @@ func (r *Runner) prepare(a *session.Attempt, test Test) (t *preparedTest, err er
 }
 
 // announce lets the guest start the next test as soon as the current one ends, if the next test needs nothing to be
-// installed. If the current test fails or changes the guest, the session discards the guest with that run.
+// installed. If the current test fails or changes the guest, the session discards the guest, and with it the test that
+// was started early.
 func (r *Runner) announce(a *session.Attempt, next *Test) {
 	if next == nil || next.SkipReason != "" || next.BuildError != "" || isCFile(next.File) || a.Settings.Repeat > 1 {
 		return

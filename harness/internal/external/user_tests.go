@@ -86,7 +86,7 @@ func (u *UserTests) find() (files []userFile, err error) {
 		}
 
 		for _, file := range found {
-			// A script that is left out of its folder may also be named by itself.
+			// A script that the search of its folder does not accept as a test still runs if the user also names it.
 			if !seen[file.path] {
 				seen[file.path], files = !file.isLeftOut, append(files, file)
 			}

@@ -177,7 +177,7 @@ func (a *Attempt) NoConfigMessage() string {
 
 // evaluate runs a check's body, and derives the verdict from its assertions.
 func (a *Attempt) evaluate(id string, body func()) report.Result {
-	// An item does not get the crashes of its check.
+	// If body is an item, its result must not include the crashes that the enclosing check has collected.
 	outerCrashes := a.Crashes.List
 	a.Crashes.List = nil
 	defer func() { a.Crashes.List = outerCrashes }()

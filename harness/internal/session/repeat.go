@@ -59,7 +59,7 @@ func (r *repetitions) verdict() (check report.Result, items []report.Result) {
 	check.Items = r.itemNames
 
 	for _, name := range r.itemNames {
-		// An item has no result if its check was aborted while it ran. The report gives it an error.
+		// An item has no result if its check was aborted while it ran. The report gives such an item the outcome error.
 		if item := r.byID[report.ItemID(r.check, name)]; item != nil {
 			items = append(items, item.verdict(r.count))
 		}

@@ -155,7 +155,8 @@ func (b *builder) startThread() int {
 	return b.addStart(step)
 }
 
-// smallStack is a stack size that is enough for any step. Only glibc takes static TLS out of the stack.
+// smallStack is a stack size that is enough for any step. It is larger for glibc, because only glibc subtracts the
+// static TLS from a thread's stack size.
 func (b *builder) smallStack() int {
 	if b.Glibc {
 		return 128<<10 + (b.startupBytes+4095)&^4095

@@ -6,7 +6,7 @@ var Constructors = Generator{"constructors", []func(*builder){
 	insideConstructors, insideDestructors, insideThreadExit, nestRandomSteps, keepNodelete,
 }}
 
-// touchInOldAndNewThread makes an old and a new thread access a library for the first time.
+// touchInOldAndNewThread makes an existing thread and a newly started thread access a library for the first time.
 func (b *builder) touchInOldAndNewThread(library int) {
 	b.touch(b.anyThread(), library, ByExport, ByImport)
 	b.touchInNewThread(library)

@@ -1,6 +1,6 @@
 package history
 
-// Cycles repeats steps that end in the state in which they began, so that any leak accumulates and is detected.
+// Cycles repeats steps that should leave the loader's state unchanged, so that any leak accumulates and is detected.
 var Cycles = Generator{"cycles", []func(*builder){cycleLoads, cycleFailures, cycleThreads}}
 
 // cycleCount returns a number of repetitions that is enough to show a memory leak. Some rounds repeat more than 256

@@ -79,8 +79,8 @@ func (b *builder) chunkStartBlock() Spec {
 	return Spec{Model: InitialExec, Size: 9, Image: 5}
 }
 
-// crossBoundary adds one module at a count for which atBoundary is true, first in a dlopen that fails and then in one
-// that succeeds. Both existing and new threads access TLS in each state.
+// crossBoundary loads one more library when the DTV or the slotinfo list may have to grow (see atBoundary), first in a
+// dlopen that fails and then in one that succeeds. Both existing and new threads access TLS in each state.
 func (b *builder) crossBoundary(roots []int, broken, oldThread int) {
 	library, previous := roots[len(roots)-1], roots[len(roots)-2]
 

@@ -43,7 +43,7 @@ func (s *shrinker) try(candidate Script) bool {
 	return true
 }
 
-// withoutUnusedLibraries removes the top-level libraries that nothing can load.
+// withoutUnusedLibraries removes the top-level steps that write a library that no step can load.
 func withoutUnusedLibraries(script Script) Script {
 	used := map[int]bool{}
 	for count := -1; count != len(used); {

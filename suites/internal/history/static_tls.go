@@ -57,7 +57,7 @@ func exhaustSurplus(b *builder) {
 		b.pool = append(b.pool, b.writeChain(pick(b, 1, 1, 2), block))
 	}
 
-	// A library with several dependencies frees blocks that are not next to each other.
+	// Closing a library with several dependencies frees blocks that are not next to each other.
 	group := shuffled(b, b.pool)[:maxNeeded]
 	b.pool = append(b.pool, b.writeLibrary(Spec{Model: Traditional, Needs: group}))
 	b.startThread()

@@ -85,8 +85,8 @@ func (l *kernelLog) add(record string) error {
 
 func (l *kernelLog) setTaint(taint uint32) {
 	for _, t := range errorTaints {
-		// A stall report may be dropped later if the host caused it. So a stall report can replace only the report for
-		// the soft lockup flag. Any other new flag still gets its own report.
+		// A new taint flag is reported, unless a logged bug report already explains it. A stall report explains only the soft
+		// lockup flag, because the stall report is dropped later if the host caused the stall.
 		worst := worstReport(l.reports)
 		alreadyReported := worst != "" && (t.bit == softLockupTaint || isBugReport(worst))
 		if taint&^l.Taint&t.bit != 0 && !alreadyReported {
@@ -114,7 +114,7 @@ func consoleReports(console string) (reports []string) {
 	return reports
 }
 
-// isBugReport reports whether a report says more than that time or memory ran out.
+// isBugReport reports whether a kernel report is about something other than a stall or a lack of memory.
 func isBugReport(report string) bool {
 	return !stallReport.MatchString(report) && !outOfMemoryReport.MatchString(report)
 }

@@ -129,7 +129,8 @@ func (m Machine) boot(
 	return vm, boot, nil
 }
 
-// prepare installs what the snapshot has besides the kernel and the agent.
+// prepare sets up a booted guest before it is saved. It installs the packages, loads the drivers for shares and disks,
+// runs BeforeSnapshot, and starts the detection of changes.
 func (m Machine) prepare(ctx context.Context, vm *VM) error {
 	modules, err := m.driverModules(ctx)
 	if err == nil {

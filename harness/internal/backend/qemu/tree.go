@@ -59,7 +59,7 @@ func (vm *VM) CopyTree(ctx context.Context, files []TreeFile) error {
 	return vm.call(ctx, unpack, "copying files into the guest")
 }
 
-// records is a list of struct record of fixtures/agent/unpack.c, in batches that the agent reads at once.
+// records is a list of struct record of fixtures/agent/unpack.c, in batches. The agent reads a whole batch at once.
 type records struct {
 	data       []byte
 	batchStart int // the offset of the last batch's first record, which follows the batch's size

@@ -133,7 +133,7 @@ func (vm *VM) EndCheck(ctx context.Context) (reusable bool, err error) {
 	clear(vm.fixtures.inUse)
 
 	if vm.machine.DetectsChanges {
-		return vm.isUnchanged(), nil // the reply to Run has already included the log and the free space
+		return vm.isUnchanged(), nil // the reply to Run already had the kernel log and the free space
 	}
 
 	err = vm.call(ctx, request{kind: frameSync, args: requestArgs{minFreeBytes: bytesPerCheck}},

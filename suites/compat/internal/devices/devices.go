@@ -1,7 +1,8 @@
 // Package devices is the table of the devices whose ioctls the compat suite calls in the ioctl sweep.
 //
-// All devices of a kernel share one guest. A row names a device node only if no other row can change the number in its
-// name. Otherwise the row's setup file, which is in fixtures/compat/sweep, finds the node in sysfs.
+// All devices of a kernel share one guest. A row names its device node only if the number in the node's name does not
+// depend on the devices of other rows. Otherwise the row's setup file, which is in fixtures/compat/sweep, finds the
+// node in sysfs.
 package devices
 
 import (

@@ -26,7 +26,7 @@ var display = []ioctl.Device{
 		Headers: headers(exceptMissing(header("linux/fb.h"),
 			"*_CURSOR *_VBLANK *_ALLOC *_FREE *_GLYPH *_HWCINFO *_MODEINFO *_DISPINFO")),
 		Node: "/dev/fb0", Setup: setup("framebuffer"),
-		// Kernels from before CONFIG_FB_DEVICE always have the node. Up to 6.3 they have CONFIG_FB_CMDLINE.
+		// Kernels that predate CONFIG_FB_DEVICE always have /dev/fb0. CONFIG_FB_CMDLINE identifies them, up to 6.3.
 		Needs:   list("CONFIG_DRM_BOCHS CONFIG_DRM_FBDEV_EMULATION CONFIG_FB CONFIG_FB_DEVICE|CONFIG_FB_CMDLINE"),
 		Modules: bochsModules, QEMU: bochsDisplay,
 		Sources: list("drivers/video/fbdev/core/fb_chrdev.c drivers/video/fbdev/core/fbmem.c"),

@@ -56,7 +56,7 @@ var fileSystems = []ioctl.Device{
 	{
 		Name: "xfs",
 		Headers: headers(except(ioctl.Header{
-			// xfs/xfs.h would define these names, but it needs another package, and a 64-bit off_t.
+			// xfs/xfs.h would define the names in Defines, but it needs another package, and a 64-bit off_t.
 			Name: "xfs/xfs_fs.h", Package: "xfslibs-dev",
 			Includes: list("stdbool.h stdint.h sys/types.h linux/fs.h xfs/xfs_types.h"),
 			Defines: list(`__user= __packed=__attribute__((packed))

@@ -6,7 +6,7 @@ import "github.com/abilab-dev/abilab/harness/ioctl"
 var queueIoctls = headers(
 	header("linux/sockios.h", "SIOCINQ SIOCOUTQ SIOCOUTQNSD"), header("asm/sockios.h", "SIOCATMARK"))
 
-// socket returns the row of a kind of socket that fixtures/compat/sweep/socket.c knows.
+// socket returns the table row for a kind of socket that fixtures/compat/sweep/socket.c can create.
 func socket(kind, needs, modules, sources string, own ...ioctl.Header) ioctl.Device {
 	return ioctl.Device{
 		Name: kind + "-socket", Headers: append(own, queueIoctls...), Node: "socket:" + kind, Setup: setup("socket"),

@@ -5,7 +5,7 @@ const (
 	tlsEntries    = 3
 	ldtEntries    = 2
 
-	// basePage is the page that an i386 task maps, so that it can read through a segment.
+	// basePage is the page that an i386 task maps, so that it can read memory at a segment's base address.
 	basePage = 0x9abcd000
 )
 
