@@ -23,8 +23,8 @@ func (s Selection) applyCompiler(targets []target.Target, user *Overrides) ([]ta
 		targets[i].CC = compiler
 	}
 
-	// The flag takes the place of these variables, which may be exported for other work and would silently select gcc.
-	// A build folder keeps the compiler that it was configured with, and CROSS_COMPILE helps to find that one.
+	// --cc overrides CC and CROSS_COMPILE, which may be exported for other work and would silently select gcc.
+	// CROSS_COMPILE is kept for a build folder, where it helps to find the compiler that the folder was configured with.
 	user.CC = ""
 	if user.Kernel != nil && user.Kernel.SourceTree != "" {
 		user.Launcher, user.CrossCompile = "", ""

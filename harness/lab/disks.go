@@ -117,8 +117,9 @@ func inspectImage(disk *qemu.Disk) error {
 	return nil
 }
 
-// isLockedByQEMU reports a conflict early. QEMU enforces it too, but only once a guest has been restored. It locks
-// byte 100 of an image while it reads the image, and byte 101 while it may write.
+// isLockedByQEMU reports whether a running QEMU holds a lock on the image that conflicts with mode. abilab's own QEMU
+// would detect the conflict too, but only after a guest has been restored. QEMU locks byte 100 of an image while it
+// reads the image, and byte 101 while it may write.
 func isLockedByQEMU(image *os.File, mode qemu.DiskMode) bool {
 	lock := unix.Flock_t{Type: unix.F_WRLCK, Start: 101, Len: 1}
 	if mode == qemu.Writable {

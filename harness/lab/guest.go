@@ -28,7 +28,7 @@ const (
 type Guest struct {
 	// Packages are names of Debian's binary packages. Each element may be a comma-separated list.
 	Packages []string
-	// CPU is a value for QEMU's -cpu. A check that needs another model gets that one.
+	// CPU is a value for QEMU's -cpu. A check that requires a particular CPU model overrides it.
 	CPU  string
 	CPUs int
 	// Memory is a size such as 512M or 2G. A number alone counts MiB.

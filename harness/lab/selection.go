@@ -89,7 +89,7 @@ func (s Selection) resolveGuest(targets []target.Target, user *Overrides) (err e
 	}
 
 	if user.Kernel != nil && user.Kernel.SourceTree != "" {
-		// Of two values for an option, the user's --kconfig decides.
+		// If the guest's settings and the user's --kconfig both set an option, the value from --kconfig is used.
 		for _, option := range user.Guest.kconfig() {
 			if name, _, _ := strings.Cut(option, "="); strutil.Lookup(user.Kconfig, name) == "" {
 				user.Kconfig = append(user.Kconfig, option)

@@ -6,8 +6,9 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// omitX32 leaves out x32 if the user's kernel cannot run it, as most kernels cannot. It keeps x32 if the user named the
-// ABIs. Any other missing ABI stays planned too, because without it a run would pass with no test of the compat layer.
+// omitX32 leaves out the x32 targets if the user's kernel cannot run x32 programs, which is true of most kernels. It
+// keeps them if the user listed the ABIs with --abi. No other ABI is ever left out in this way, because a run could
+// then pass without testing the compat layer.
 func (s Selection) omitX32(targets []target.Target, user *Overrides) []target.Target {
 	if user.Kernel == nil || !target.IsAll(s.ABI) || !user.kernelLacksX32() {
 		return targets
@@ -22,8 +23,9 @@ func (s Selection) omitX32(targets []target.Target, user *Overrides) []target.Ta
 	return others
 }
 
-// kernelLacksX32 uses only what is known before a build. If a kernel that abilab builds loses x32 for another
-// reason, a patch may be the cause, and the run must not pass.
+// kernelLacksX32 reports whether it is known before any build that the user's kernel cannot run x32 programs. If x32
+// support turns out to be missing only after abilab has built the kernel, a patch may be the cause, so the run must not
+// pass.
 func (o Overrides) kernelLacksX32() bool {
 	willBuild := o.Kernel.Prebuilt == nil && o.Kernel.Packages == nil
 	if willBuild && o.LLVM != "" {

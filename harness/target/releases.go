@@ -29,8 +29,8 @@ type ReleaseInfo struct {
 	GCC, Linux string
 	// Codename is the name in the release's InRelease file, if that is not Name.
 	Codename string
-	// Base is set for a release that has only some packages. It supplies the packages that match Packages, if they are
-	// newer than Base's. All other packages come from Base.
+	// Base is set for a release that has only some packages. Such a release supplies the packages that match Packages, if
+	// they are newer than Base's. All other packages come from Base.
 	Base     Release
 	Packages []string
 }
@@ -76,7 +76,8 @@ func (r Release) Info() ReleaseInfo {
 // Base is the complete release that r adds packages to, or else r itself. It supplies the compilers.
 func (r Release) Base() Release { return cmp.Or(r.Info().Base, r) }
 
-// GCC is the major version of the compiler that built a stable release. It is empty for one that still changes.
+// GCC is the major version of the compiler that built a stable release. It is empty for a release such as sid, whose
+// compiler still changes.
 func (r Release) GCC() string { return r.Base().Info().GCC }
 
 // Linux is the series of a stable release's kernel. It is empty for any other release.

@@ -21,7 +21,7 @@ func tenfoldCatalog() run.Catalog {
 		suffix := fmt.Sprint("-", round)
 		for _, check := range normal.Checks {
 			if check.HasItems {
-				continue // the suffix would change the ids that its deviations name
+				continue // with the suffix, the item ids would no longer match the known deviations
 			}
 
 			duplicate := *check
@@ -53,7 +53,8 @@ func timeTenTimesTheChecks(ctx context.Context, env *benchEnv) ([]row, error) {
 	}
 
 	baseRun := runChecks(suites.Catalog())
-	// The first run warms the cache. The others come before and after the long run, because the machine's speed drifts.
+	// The first run warms the cache. The normal catalog is timed both before and after the tenfold one, because the
+	// machine's speed drifts.
 	seconds, err := timeInterleaved(1, baseRun, baseRun, baseRun, runChecks(tenfoldCatalog()), baseRun, baseRun)
 	if err != nil {
 		return nil, err

@@ -13,8 +13,9 @@ func (t Toolchain) CC(toolboxPath pathMapper) []string {
 	return slices.Concat([]string{t.Compiler.Command}, t.LibcFlags(toolboxPath), t.IncludeFlags(toolboxPath))
 }
 
-// LibcFlags select the ABI, the start files and the libraries. There is no -Wl among them, because gcc would count it
-// as an input, and link when it is only asked for its version. gcc searches the folders of -B after those of -L.
+// LibcFlags select the ABI, the start files and the libraries. They contain no -Wl flag, because gcc counts -Wl as an
+// input, and would then link even when it is only asked for its version. gcc searches the folders of -B after those of
+// -L.
 func (t Toolchain) LibcFlags(toolboxPath pathMapper) []string {
 	flags := slices.Concat(t.abiFlags(), t.sysrootFlags(toolboxPath))
 	for _, dir := range t.Libc.LinkDirs {
@@ -39,7 +40,7 @@ func (t Toolchain) abiFlags() []string {
 }
 
 func (t Toolchain) muslFlags() []string {
-	// The flags turn off outline atomics, which came with clang 12.
+	// MuslFlags turn off outline atomics. clang has that feature, and the flag for it, only since version 12.
 	if t.Libc.Name != target.Musl || t.Compiler.isClangBefore(12) {
 		return nil
 	}

@@ -27,8 +27,9 @@ type Kbuild struct {
 	KeepUninitialised bool
 }
 
-// uninitialisedFlags returns the flags for KeepUninitialised. Filling variables with a pattern would not do, because
-// gcc then zeroes their padding. The second flag keeps the stores to a variable that nothing reads.
+// uninitialisedFlags returns the flags for KeepUninitialised. They do not fill variables with a pattern, because gcc
+// then zeroes the padding. -fno-ipa-reference-addressable keeps gcc from removing stores to a variable that nothing
+// reads.
 func (k Kbuild) uninitialisedFlags() (flags string) {
 	config := k.Kernel.Config
 	if config.Has("CONFIG_INIT_STACK_ALL_ZERO") || config.Has("CONFIG_INIT_STACK_ALL_PATTERN") {

@@ -11,12 +11,13 @@ import (
 var (
 	conditionalObject = regexp.MustCompile(`(?m)^[^#\n]*\bobj-\$[({](CONFIG_\w+)[)}]`)
 	plainObject       = regexp.MustCompile(`(?m)^[^#\n]*\bobj-m\b.*(?:\.o\b|\$|\\)`)
-	// setsModule does not match an argument of a make command, because abilab does not run the makefile's own rules.
+	// setsModule matches a makefile line such as CONFIG_X := m. It does not match CONFIG_X=m as an argument of a make
+	// command, because abilab does not run the makefile's own rules.
 	setsModule = regexp.MustCompile(`(?m)^[ \t]*(?:(?:export|override)[ \t]+)*(CONFIG_\w+)[ \t]*[:?]?=[ \t]*m\b`)
 )
 
-// optionsToBuild returns the config options without which a folder builds no module. That is so for a makefile that was
-// written for the kernel's tree, and has only obj-$(CONFIG_X) lines. The options are then CONFIG_X=m for each of those.
+// optionsToBuild returns the config options that must be set for a folder to build any module. A makefile that was
+// written for the kernel's tree may have only obj-$(CONFIG_X) lines. The result is then CONFIG_X=m for each such line.
 func (k Kbuild) optionsToBuild(text sources) (options []string) {
 	var makefiles string
 	for name, content := range text {

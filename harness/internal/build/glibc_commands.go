@@ -12,7 +12,7 @@ import (
 type GlibcCommand struct {
 	// Args begin with env, and have the test's *-ENV and *-ARGS variables.
 	Args []string
-	// Prerequisites are those of the test's .out file. The first is its standard input.
+	// Prerequisites are the make prerequisites of the test's .out file. The first one is the test's standard input.
 	Prerequisites []string
 	// ExpectsFailure is set by a test-xfail-* variable.
 	ExpectsFailure bool

@@ -62,7 +62,8 @@ func (g GlibcTests) supply(libc sysroot.Libc) (makeArgs func(pathMapper) []strin
 		return makeArgs, nil
 	}
 
-	// make does not relink because of an old file, so remove all that was linked before the libc or source changed.
+	// make does not relink a program when a file given with --old-file changes. So remove every file that was linked
+	// before the libc or the source changed.
 	err = errors.Join(g.removeMatches(libcKeyFile, "*/*.out"), g.removeLinkedFiles())
 	for name, installed := range files {
 		content, readErr := os.ReadFile(installed)

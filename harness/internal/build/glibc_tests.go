@@ -37,12 +37,14 @@ type BuiltGlibcTests struct {
 	Dir string
 	// ObjectsInCommands and SourceInCommands are the paths that Dir and the source have in the commands and programs.
 	ObjectsInCommands, SourceInCommands string
-	// Commands and Failures are by test, as in elf/tst-tls1. A test is in neither if it has its own make rule.
+	// Commands and Failures are keyed by test name, such as elf/tst-tls1. A test that has its own make rule is in neither
+	// map.
 	Commands map[string]GlibcCommand
 	Failures map[string]error
 }
 
-// These files keep a folder's GlibcTestList and its modules-names, and the key of the libc that was supplied.
+// listFile stores a folder's GlibcTestList, and modulesFile stores its make variable modules-names. libcKeyFile stores
+// the cache key of the libc that was copied into the build folder.
 const listFile, modulesFile, libcKeyFile = "abilab-list", "abilab-modules", "abilab-libc"
 
 // makeIn returns the command with which glibc's top Makefile runs make in a folder.
@@ -57,7 +59,7 @@ func (g GlibcTests) makeIn(folder string, more ...func(pathMapper) []string) fun
 	}
 }
 
-// configured calls work in a workspace that is configured, and has nothing that a change to the source made stale.
+// configured calls work after it has configured the workspace, and removed the files that source changes made stale.
 func (g GlibcTests) configured(ctx context.Context, work func() error) error {
 	r := recipe{settings: alwaysRun()}
 	if g.Source.Key == "" {
@@ -186,10 +188,11 @@ func (g GlibcTests) buildFolder(
 	return g.buildNamedModules(ctx, folder, tests, makeArgs, failures)
 }
 
-// supportMarker exists if what buildSupport builds is up to date.
+// supportMarker names a file that exists while the output of buildSupport is up to date.
 const supportMarker = "abilab-support"
 
-// buildSupport builds what the tests of every folder need, but no makefile of theirs has a rule for.
+// buildSupport builds csu/abi-note.o and libsupport_nonshared.a. The tests of every folder need these files, but the
+// makefiles of those folders have no rule for them.
 func (g GlibcTests) buildSupport(ctx context.Context, keepLibc func(pathMapper) []string) error {
 	if textfile.ReadOrEmpty(g.objects(supportMarker)) != "" {
 		return nil

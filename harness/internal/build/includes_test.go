@@ -129,7 +129,7 @@ func TestLiteralIncludesNeedNoCompilerTheSecondTime(t *testing.T) {
 	buildAndRead(t, toolchain, spec)
 
 	toolchain.Compiler.Shell, toolchain.Compiler.HostShell = nil, nil
-	expectCompiledIn(t, buildAndRead(t, toolchain, spec), "literal", "from the cache")
+	expectCompiledIn(t, buildAndRead(t, toolchain, spec), "literal", "the second build comes from the cache")
 }
 
 func TestCompilerSeesAllFixtures(t *testing.T) {
@@ -162,7 +162,7 @@ func TestKbuildSeesTheUsersFiles(t *testing.T) {
 		expectCompiledIn(t, string(modules[0].Data), "description=on disk", modulePath)
 	}
 
-	g.Expect(os.ReadDir("disk/src")).To(HaveLen(2), "nothing is written there")
+	g.Expect(os.ReadDir("disk/src")).To(HaveLen(2), "the build writes nothing in the source folder")
 
 	write(t, "disk/src/m.c", "#error mine\n")
 	_, err = kbuild.UserModules(t.Context(), dir+"/disk/src/m.c")

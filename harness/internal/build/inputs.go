@@ -44,7 +44,7 @@ func (s inputSet) nameInTree(path string) string {
 // target, if the target is in the tree.
 func (s inputSet) inputs() Inputs {
 	inputs := Inputs{}
-	source, _ := filepath.EvalSymlinks(s.source) // if it is missing, so are its files
+	source, _ := filepath.EvalSymlinks(s.source) // the error is ignored: a missing tree has no files to list
 	for path := range s.paths {
 		name := s.nameInTree(path)
 		if !filepath.IsLocal(name) || !hostpath.IsRegular(s.source+"/"+name) {

@@ -84,10 +84,10 @@ func TestKernelIsStaleAfterMakefileEditUntilMakeFinishes(t *testing.T) {
 			writeWithAge(t, dir, time.Hour, map[string]string{edited: "CFLAGS_main.o := -DNEW"})
 
 			writeWithAge(t, dir, 0, map[string]string{"include/config/.tmp_kernel.release": ""})
-			g.Expect(NewerThanKernel(k, dir, dir)).To(Equal(dir+"/"+edited), "after make prepare, or a failed make")
+			g.Expect(NewerThanKernel(k, dir, dir)).To(Equal(dir+"/"+edited), "still stale after make prepare or a failed make")
 
 			writeWithAge(t, dir, 0, map[string]string{"Image": ""})
-			g.Expect(NewerThanKernel(k, dir, dir)).To(Equal(dir+"/"+edited), "the modules were not built")
+			g.Expect(NewerThanKernel(k, dir, dir)).To(Equal(dir+"/"+edited), "still stale until the modules are built")
 
 			// If the user deletes these two files and nothing else is out of date, make also rewrites only these two.
 			writeWithAge(t, dir, 0, map[string]string{"Image": "", "Module.symvers": ""})
@@ -99,7 +99,8 @@ func TestKernelIsStaleAfterMakefileEditUntilMakeFinishes(t *testing.T) {
 func TestNewerThanDetectsEditThatKeepsOldMtime(t *testing.T) {
 	g, old := NewWithT(t), stamp{Modified: 1, Changed: int64(time.Hour)}
 	g.Expect(old.newerThan(stamp{Modified: 2, Changed: 2})).To(BeTrue())
-	g.Expect(old.newerThan(stamp{Modified: 2, Changed: int64(time.Minute)})).To(BeFalse(), "both were copied")
+	g.Expect(old.newerThan(stamp{Modified: 2, Changed: int64(time.Minute)})).To(BeFalse(),
+		"ctimes are ignored if the product was copied after it was built")
 }
 
 func TestKCFLAGSAreDistinguishedFromMakefileChanges(t *testing.T) {
@@ -177,7 +178,7 @@ func TestNewerThanKernelDetectsChangesThatFixdepMisses(t *testing.T) {
 
 	for changedFile, change := range map[string]func(dir string){
 		table: func(dir string) { writeWithAge(t, dir, time.Hour, map[string]string{table: "edited"}) },
-		"init/main.c": func(dir string) { // while make ran
+		"init/main.c": func(dir string) { // edited while make was running
 			writeWithAge(t, dir, 140*time.Minute, map[string]string{"init/main.c": "edited"})
 		},
 		"include/a.h": func(dir string) { NewWithT(t).Expect(os.Remove(dir + "/include/a.h")).To(Succeed()) },

@@ -61,7 +61,8 @@ func (k Kselftests) makeIn(folder string, toolboxPath pathMapper) []string {
 	return parallelMake("-C", toolboxPath(filepath.Join(k.Source.Dir, SelftestsDir, folder)),
 		"OUTPUT="+toolboxPath(k.objects()), "ARCH="+kselftestArch[k.Toolchain.ABI], "CROSS_COMPILE="+k.Compiler.Prefix,
 		"CC="+toolboxPath(k.objects(compilerScript)), "KHDR_INCLUDES=-isystem "+toolboxPath(k.kernelHeaderDir()),
-		// x86 leaves out some 64-bit tests unless one compiler builds for both ABIs. Here each ABI has its own.
+		// The x86 Makefile leaves out some 64-bit tests unless one compiler builds for both ABIs. abilab has a separate
+		// compiler command for each ABI, so it sets both variables itself.
 		"CAN_BUILD_I386=1", "CAN_BUILD_X86_64=1")
 }
 
@@ -131,8 +132,8 @@ func (k Kselftests) List(ctx context.Context) (list KselftestList, err error) {
 	return list, err
 }
 
-// Build builds tests, and the programs whose names occur in them. It returns a temporary folder with what was built,
-// and an error for each test that could not be built.
+// Build builds tests, and the helper programs whose names occur in the built tests. It returns a temporary folder with
+// what was built, and an error for each test that could not be built.
 func (k Kselftests) Build(ctx context.Context, tests []string) (dir string, failures map[string]error, err error) {
 	failures = map[string]error{}
 	err = k.withList(ctx, func(list KselftestList) error {
@@ -168,7 +169,8 @@ func (k Kselftests) Build(ctx context.Context, tests []string) (dir string, fail
 	return dir, failures, err
 }
 
-// helpersOf returns, by path, the files that tests need besides themselves. A script may need any file of its folder.
+// helpersOf maps the path of each helper file to the tests that need it. A test that is a script is assumed to need
+// every helper and program of its folder.
 func (k Kselftests) helpersOf(list KselftestList, tests []string) map[string][]string {
 	neededBy := map[string][]string{}
 	for _, test := range tests {

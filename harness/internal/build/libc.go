@@ -86,7 +86,7 @@ func (w Workspace) configureArgs(
 	cc := append([]string{w.Compiler.Command}, abi.Info().Flags...)
 	for _, dir := range support.GCCLibraries {
 		if cc = append(cc, "-B"+toolboxPath(dir)); w.Compiler.IsClang() {
-			cc = append(cc, "-L"+toolboxPath(dir)) // clang's -B is not a folder for libraries
+			cc = append(cc, "-L"+toolboxPath(dir)) // clang does not search -B folders for libraries
 		}
 	}
 

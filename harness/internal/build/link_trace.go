@@ -10,8 +10,8 @@ import (
 )
 
 // checkLinkTrace reads the linker's --trace output, and checks that the linker used the libc under test and no file of
-// the toolbox. A user's program may also use
-// libraries that are no part of a libc. It returns the lines of output that are not part of the trace.
+// the toolbox. A user's program may also use libraries that are not part of a libc. checkLinkTrace returns the lines of
+// output that are not part of the trace.
 func checkLinkTrace(
 	output string, libc sysroot.Libc, spec Spec, linkInputs []Artifact, toolboxPath pathMapper,
 ) (otherOutput string, err error) {

@@ -132,7 +132,7 @@ func muslObjects(buildDir, source string) (objects []stamp) {
 	return objects
 }
 
-// removedFromMusl returns the folders that have lost a source file since libc.so was linked.
+// removedFromMusl returns the folders from which a source file was removed after libc.so was linked.
 func removedFromMusl(in sysroot.Input) (folders []string, err error) {
 	obj := filepath.Join(in.Path, "obj")
 	if !exists(obj) {

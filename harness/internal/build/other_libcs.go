@@ -23,8 +23,9 @@ var joinedOption = strings.NewReplacer("-Wl,-L,", "-L", "-Wl,-L", "-L", "--sysro
 var includeOptions = []string{"-I", "-isystem", "-idirafter", "-iquote"}
 
 // WithoutOtherLibcs checks a user's compiler arguments, whose paths are relative to the working folder. It drops the
-// options that add one of the host's system folders, because the libc under test takes their place. It refuses any
-// other way to the headers or libraries of another libc, unless -nostdinc or -nostdlib shows that this is intended.
+// options that add one of the host's system folders, because the libc under test replaces those folders. It returns an
+// error for any other argument that names the headers or libraries of another libc, unless -nostdinc or -nostdlib shows
+// that this is intended.
 func (t Toolchain) WithoutOtherLibcs(args []string) (kept []string, err error) {
 	for len(args) > 0 {
 		option, path, length := splitPathOption(args)
@@ -47,8 +48,8 @@ func (t Toolchain) WithoutOtherLibcs(args []string) (kept []string, err error) {
 	return kept, nil
 }
 
-// splitPathOption reads the first option of args, and returns the path that it names, if any, and its length in words.
-// option is empty for an input file.
+// splitPathOption reads the first option of args. It returns the path that the option names, if any, and the number of
+// arguments that the option takes up. option is empty for an input file.
 func splitPathOption(args []string) (option, path string, length int) {
 	if args[0] == "-o" && len(args) > 1 {
 		return "-o", "", 2
@@ -91,7 +92,8 @@ func leadsToLibc(option, path string) bool {
 	}
 }
 
-// isFreestanding reports whether args turn off the libc's headers or its libraries, whichever option would add.
+// isFreestanding reports whether args turn off the libc's headers (if option adds an include folder) or the libc's
+// libraries (for any other option).
 func isFreestanding(option string, args []string) bool {
 	if slices.Contains(includeOptions, option) {
 		return slices.Contains(args, "-nostdinc")

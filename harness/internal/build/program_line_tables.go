@@ -5,8 +5,9 @@ import (
 	"strings"
 )
 
-// lineTablesOfProgram returns the flags that give the backtrace of a crash its files and lines. They do not change the
-// machine code. work is the build's temporary folder, which must not end up in the file.
+// lineTablesOfProgram returns the flags that add DWARF line tables, so that the backtrace of a crash shows files and
+// lines. The flags do not change the machine code. work is the build's temporary folder, whose path must not appear in
+// the built file.
 func lineTablesOfProgram(spec Spec, work string) []string {
 	// Debug information changes the linker's messages, which a check may record.
 	hasOwn := slices.ContainsFunc(spec.Flags, func(flag string) bool { return strings.HasPrefix(flag, "-g") })

@@ -27,7 +27,8 @@ func alwaysRun() string { return fmt.Sprint(time.Now().UnixNano()) }
 func (w Workspace) makeEach(
 	ctx context.Context, goals []string, makeArgs func(pathMapper) []string,
 ) (failures map[string]error, err error) {
-	// A goal that failed is made again alone, to get its own error. If many failed, they probably share a cause.
+	// If a goal fails, make runs again for that goal alone, to get a separate error for it. The number of such runs is
+	// limited, because many failed goals probably share a cause.
 	const maxRetries = 8
 
 	run := func(goals ...string) error {
@@ -61,7 +62,7 @@ func (w Workspace) makeEach(
 	return failures, nil
 }
 
-// makeVariables returns the words of each of the expressions, such as $(tests), as a makefile expands it. It keeps them
+// makeVariables expands expressions such as $(tests) in a makefile, and returns the words of each. It saves the result
 // in a file, and runs make only if that file is missing.
 func (w Workspace) makeVariables(
 	ctx context.Context, file string, makeArgs func(pathMapper) []string, expressions ...string,
@@ -90,7 +91,7 @@ func (w Workspace) makeVariables(
 var intermediateSuffixes = []string{".o", ".os", ".oS", ".a", ".d", ".dt", ".out", ".test-result"}
 
 // linkProducts hard-links what was built into a temporary folder, so that another run can use the workspace while the
-// tests run. A linker replaces its output, and does not change it in place.
+// tests run. Hard links are safe, because a linker replaces its output file and does not change it in place.
 func (w Workspace) linkProducts() (dir string, err error) {
 	if dir, err = w.Compiler.Cache.TempDir(); err != nil {
 		return "", err

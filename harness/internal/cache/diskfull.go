@@ -18,8 +18,8 @@ func (c *Cache) explainDiskFull(err error) error {
 	return fmt.Errorf("%w; free some space in %s or set ABILAB_CACHE: %s", errDiskFull, c.root, err.Error())
 }
 
-// isNoSpace detects a full disk from the error, which works even if space has been freed since. It ignores ENOSPC from
-// a guest, which is not a PathError.
+// isNoSpace detects a full disk from the error, which works even if space has been freed since. It accepts only a
+// PathError, so that ENOSPC from inside a guest does not count.
 func isNoSpace(err error) bool {
 	pathErr, ok := errors.AsType[*fs.PathError](err)
 	return ok && (errors.Is(pathErr, syscall.ENOSPC) || errors.Is(pathErr, syscall.EDQUOT))

@@ -55,7 +55,8 @@ func (c *Cache) WriteNamedFile(name string, data []byte) (err error) {
 	return os.Rename(filepath.Join(workDir, name), filepath.Join(c.root, namedFilesFolder, name))
 }
 
-// removeNamedFiles removes the named files of the cache at root. A user's file in their folder has no hash, and stays.
+// removeNamedFiles removes the named files of the cache at root. It keeps any file in that folder that does not start
+// with the hash of its data, because abilab did not write that file.
 func removeNamedFiles(root string) (err error) {
 	for _, name := range NamedFiles(root) {
 		if _, readErr := ReadNamedFile(root, name); readErr == nil {

@@ -56,7 +56,7 @@ func (s aptSource) isDebian(host fs.FS, uri, suite string) bool {
 		return strings.Contains(s.signedBy, "debian-archive-")
 	}
 
-	// Only the names are left to go by. Many vendors call their only suite "stable".
+	// With no other evidence, decide by the suite's name. Many vendors call their only suite "stable".
 	name := target.Release(strings.TrimSuffix(suite, securitySuffix))
 	return slices.Contains(target.AllReleases, name) || slices.Contains(otherCodenames, name) ||
 		slices.Contains(suiteAliases, string(name)) && strings.HasPrefix(path.Base(uri), "debian")

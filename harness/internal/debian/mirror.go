@@ -94,7 +94,8 @@ type mirrorSet struct {
 
 var securityPath = regexp.MustCompile(`^(dists/[^/]+` + securitySuffix + `|pool/updates)/`)
 
-// mirrorsFor returns the mirrors to try for a file. Failing ones come last, so that not every file waits for them.
+// mirrorsFor returns the mirrors to try for a file. Mirrors whose last download failed come last, so that later
+// downloads do not each wait for such a mirror to fail again.
 func (s *mirrorSet) mirrorsFor(path string) []*mirror {
 	mirrors := s.main
 	if securityPath.MatchString(path) {

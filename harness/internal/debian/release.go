@@ -68,7 +68,8 @@ func (a *Archive) Update(ctx context.Context, release target.Release) (changed b
 		return false, err
 	}
 
-	// Store the release last, so that no other process sees it for the first time without its security updates.
+	// Store the release after its security updates, so that no other process can find a newly stored release whose
+	// security updates are still missing.
 	if release.Info().Stable {
 		if changed, err = a.updateSecurity(ctx, release); err != nil {
 			return false, err
@@ -92,7 +93,8 @@ func (a *Archive) updateSecurity(ctx context.Context, release target.Release) (c
 	case a.Pinned(name) || ctx.Err() != nil:
 		return false, err
 	case !IsAbsent(err):
-		// The address may be only a guess, and many servers do not answer 404 for a missing folder.
+		// Only warn, because abilab may have guessed the address of the security archive, and many servers answer a request
+		// for a missing folder with an error other than 404.
 		a.progress.Say(fmt.Sprintf("using %s without its security updates: %v", release, err))
 	}
 	return false, nil

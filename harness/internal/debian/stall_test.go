@@ -20,7 +20,7 @@ func TestStalledMirrorTimesOutOnlyOnce(t *testing.T) {
 	archive := m.archive()
 	archive.ReadTimeout = time.Second
 
-	// A run fetches several trees, and must not wait for the timeout once for each.
+	// A run fetches several trees of packages. If the mirror has stalled, the run must wait for the timeout only once.
 	for range 2 {
 		_, err := archive.Tree(t.Context(), "test", recipe("tool"))
 		g.Expect(err).To(MatchError(ContainSubstring("sent nothing for 1s")))

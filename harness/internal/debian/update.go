@@ -12,9 +12,10 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// UpdateAll updates the index of required, and of each other release in the cache for which isWanted is true. It calls
-// printLine with a line for each, and continues after a failure. A stable release that has left the mirrors is no
-// failure, unless it is required: its cached packages still work, and fetching another fails only its own targets.
+// UpdateAll updates the index of the release required, and of each other cached release for which isWanted is true. It
+// calls printLine with a line for each release, and continues after a failure. It is not an error if no mirror has a
+// stable release any more, unless that release is required. The release's cached packages still work, and a failed
+// download of another package affects only the targets of that release.
 func (a *Archive) UpdateAll(
 	ctx context.Context, required target.Release, isWanted func(target.Release) bool, printLine func(string),
 ) error {
@@ -28,8 +29,8 @@ func (a *Archive) UpdateAll(
 		text, _ := a.readCachedRelease(release)
 		isIndex := bytes.Contains(text, []byte("\nSHA256:")) // the cache has other named files too
 
-		// The debug archive's index is refreshed when it lacks a wanted version, and that of the security updates
-		// together with its release.
+		// Skip the debug and security indexes. A debug index is refreshed when it lacks a wanted version, and a security
+		// index is refreshed together with its release.
 		if isIndex && release != required && !isDebugSuite(release) && !strings.HasSuffix(name, securitySuffix) {
 			releases = append(releases, release)
 		}

@@ -78,8 +78,8 @@ func AssignParameters(modules []Module, parameters []string) error {
 	return nil
 }
 
-// BuiltInArgs returns the kernel arguments for the parameters of those requests that name a built-in module. See
-// LoadOrder for the requests.
+// BuiltInArgs returns the kernel arguments that pass parameters to built-in modules. Each request is a module name and
+// its parameters, as in LoadOrder. Requests for loadable modules are ignored.
 func (k *Kernel) BuiltInArgs(ctx context.Context, requests []string) (args []string, err error) {
 	l := k.newLoadOrder(nil)
 	for _, request := range requests {

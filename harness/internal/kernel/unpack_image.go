@@ -35,7 +35,8 @@ func unpackImage(image []byte) ([]byte, error) {
 		return decompress(image)
 	}
 
-	// The stream is read to its own end, because kernel versions differ in what header.Bytes includes.
+	// Use header.Bytes only to detect truncation, because kernel versions differ in what that size includes. The
+	// decompressor finds the end of the stream itself.
 	if int64(header.Offset)+int64(header.Bytes) > int64(len(image)) {
 		return nil, errors.New("the EFI zboot image is truncated")
 	}
@@ -48,8 +49,8 @@ func unpackImage(image []byte) ([]byte, error) {
 	return decompress(payload)
 }
 
-// UnpackedImage returns the path of an image that QEMU can boot. QEMU cannot unpack every format, and hangs without
-// a message on the others, so a compressed or EFI zboot image is unpacked into the cache.
+// UnpackedImage returns the path of an image that QEMU can boot. QEMU hangs without a message on a format that it
+// cannot unpack, so a compressed or EFI zboot image is unpacked into the cache.
 func (k *Kernel) UnpackedImage(ctx context.Context, c *cache.Cache) (string, error) {
 	start, err := textfile.FirstBytes(k.Image, int64(binary.Size(zbootHeader{})))
 	if _, isZboot := readZbootHeader(start); err != nil || !isZboot && !isCompressed(start) {

@@ -7,8 +7,9 @@ import (
 	"github.com/abilab-dev/abilab/harness/report"
 )
 
-// nextBaseline returns what the next night is compared with. An error leaves no verdict to compare with, so after one,
-// each target that has an error or is missing keeps its results from the old baseline.
+// nextBaseline returns the results that the next nightly run is compared with. These are tonight's results, unless one
+// of them is an error, which is neither a pass nor a failure. In that case, each target that has an error or is missing
+// tonight keeps its results from the old baseline.
 func nextBaseline(old, tonight *report.Results) (*report.Results, error) {
 	if old == nil || report.Count(tonight.Results)[report.Error] == 0 {
 		return tonight, nil

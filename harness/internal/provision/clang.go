@@ -52,8 +52,8 @@ func (p *Provisioner) clangTree(ctx context.Context, release target.Release, rec
 	return p.tree(ctx, treeRequest{recipe: recipe, label: strings.ReplaceAll(recipe, "-", " "), release: release})
 }
 
-// llvmVersion returns the version, without its epoch, of a package such as clang-19. The package clang only depends on
-// that one.
+// llvmVersion returns the version, without its epoch, of a package such as clang-19. It does not use the package clang,
+// which is only a metapackage that depends on clang-19.
 func llvmVersion(tree debian.Tree, tool string) string {
 	versioned := regexp.MustCompile(`^` + tool + `-\d+$`)
 	for _, p := range tree.Packages {
@@ -109,8 +109,8 @@ func (p *Provisioner) clangOnHost(ctx context.Context, t target.Target) (version
 		return "", nil, fmt.Errorf("%s lacks clang's own headers", tree.Dir)
 	}
 
-	// clang finds lld beside itself, and starts itself again for each of several inputs. Both must go through the
-	// loader, so clang is told that its own path is the script's.
+	// clang looks for lld in its own folder, and runs itself again for each of several inputs. Both programs must start
+	// through the tree's dynamic loader, so --argv0 tells clang that its own path is that of the wrapper script.
 	loader := p.loaderOf(tree)
 	scripts, err := p.cache.Dir(ctx, cache.Builds, cache.Key("clang scripts", tree.Dir), func(dir string) error {
 		text := fmt.Sprintf("#!/bin/sh\nexec %s --argv0 \"$0\" %s \"$@\"\n",

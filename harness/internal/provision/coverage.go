@@ -64,7 +64,7 @@ func (p *Provisioner) withCoverage(
 }
 
 // WithIoctlTracer adds the plugin that traces ioctls to a machine, which is then emulated. It returns the machine
-// unchanged if its QEMU is too old for the plugin, or has a thread for each CPU.
+// unchanged if QEMU is too old for the plugin, or runs each virtual CPU on its own thread.
 func (p *Provisioner) WithIoctlTracer(ctx context.Context, m qemu.Machine) (qemu.Machine, error) {
 	const oldestQEMU = "9.2"
 	if m.Parallel || version.Older(qemuRelease.FindString(m.Emulator.Version), oldestQEMU) {

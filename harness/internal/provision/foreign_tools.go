@@ -15,7 +15,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// The folders of a copy of the headers that have QEMU, and the libraries of the emulated programs.
+// In the copy of the kernel's headers, these folders hold QEMU and the libraries that the emulated programs need.
 const emulatorFolder, librariesFolder = "emulator", "libraries"
 
 // withRunnableTools returns a kernel from the user's packages, with headers whose programs run on this host. Since

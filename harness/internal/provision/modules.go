@@ -41,7 +41,7 @@ func (p *Provisioner) Kbuild(ctx context.Context, t target.Target, boot Boot) (k
 		return kbuild, fmt.Errorf("the mirror replaced kernel %s during this run: run again", k.Name)
 	}
 
-	// In a release that still changes, the kernel is not always built with the default gcc.
+	// In a release that is not stable yet, such as sid, the kernel is not always built with the default gcc.
 	gcc := debianGCC{t.KernelRelease(), k.Config.GCCVersion()}
 	compiler, err := p.gccCompiler(ctx, t, gcc, t.Arch, "compiler")
 	if err == nil && !strings.HasSuffix(compiler.Command, gcc.name()) {
@@ -93,8 +93,8 @@ func (p *Provisioner) userKbuild(
 	return kbuild, err
 }
 
-// debianGCCThatBuilt returns the gcc that built a kernel, if it was one of Debian's. sid has the versions that are the
-// default of no stable release.
+// debianGCCThatBuilt returns the gcc that built a kernel, if it was one of Debian's. If no stable release has that gcc
+// version as its default, the gcc is taken from sid.
 func debianGCCThatBuilt(k *kernel.Kernel) (gcc debianGCC, ok bool) {
 	gcc = debianGCC{target.Sid, k.Config.GCCVersion()}
 	for _, release := range target.Releases {

@@ -70,7 +70,7 @@ func (g privateGlibc) glibcFiles(root string, files []qemu.PackageFile) []qemu.P
 		case dir == g.debianDir && !file.Mode.IsDir():
 			file.Path = path.Join(g.privateDir, name)
 			laidOut = append(laidOut, file)
-		case g.testedDir != g.debianDir: // or else the libc under test would load Debian's gconv modules
+		case g.testedDir != g.debianDir: // in a shared folder, the libc under test would load Debian's gconv modules
 			laidOut = append(laidOut, file)
 		}
 	}

@@ -51,7 +51,7 @@ func (p *Provisioner) WithKselftests(
 		return err
 	}
 
-	// The tests are for the kernel, so they are linked with Debian's glibc even if they run on the user's.
+	// Kselftests test the kernel, so they are linked with Debian's glibc even if they run on the user's libc.
 	t.OwnLibc = false
 	if k.Toolchain, err = p.Toolchain(ctx, t.WithGCC()); err != nil {
 		return err

@@ -63,7 +63,8 @@ func (p *Provisioner) importKernel(ctx context.Context, k *kernel.Kernel) (*kern
 	return k, err
 }
 
-// kernelPackagesOmit leaves vmlinux out of a linux-headers package: with it, kbuild needs pahole for every module.
+// kernelPackagesOmit leaves vmlinux out of a linux-headers package. If vmlinux is present, kbuild needs pahole to build
+// any module.
 var kernelPackagesOmit = []string{"usr/src/*/vmlinux"}
 
 func (p *Provisioner) loadOrBuildKernel(ctx context.Context, t target.Target) (k *kernel.Kernel, err error) {

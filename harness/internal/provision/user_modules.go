@@ -67,7 +67,7 @@ func (p *Provisioner) UserModules(ctx context.Context, t target.Target, boot Boo
 	var modulesFromPaths []kernel.Module
 	for _, given := range p.options.Modules {
 		if given.inTree() {
-			// With parameters, Provisioner.Machine has already verified that the module is built in.
+			// If the user gave parameters, Provisioner.Machine has already verified that the module is built in.
 			if k.Modules == "" && len(given.Parameters) == 0 {
 				return nil, fmt.Errorf("--module %s: no modules came with kernel %s", given, k.Name)
 			}

@@ -68,13 +68,15 @@ func locatePackageFolder(dir string, paths []string) (*Input, error) {
 	return locatePackages(dir, packages, nil)
 }
 
-// locatePackages finds one libc in named. It takes any package that named lacks from others.
+// locatePackages finds one libc among the packages in named. If the libc needs a package that is not in named, that
+// package is taken from others.
 func locatePackages(path string, named, others []debian.LocalPackage) (*Input, error) {
 	var set packageSet
 	var libraries []debian.LocalPackage
 	for _, candidate := range packageSets {
 		for _, p := range named {
-			// A build of Debian's glibc for amd64 also has the packages for x32. They are used only if named alone.
+			// A build of Debian's glibc for amd64 also has the packages for x32. Use the x32 packages only if named contains no
+			// other libc.
 			if p.Name == candidate.names[0] && (candidate.abi == "" || set.abi != "" || libraries == nil) {
 				set, libraries = candidate, append(libraries, p)
 			}

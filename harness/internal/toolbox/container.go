@@ -66,7 +66,7 @@ func startContainer(ctx context.Context, box Toolbox, c *cache.Cache) (_ connect
 	stream, err := docker.ContainerAttach(noCancelCtx, id,
 		client.ContainerAttachOptions{Stream: true, Stdin: true, Stdout: true, Stderr: true})
 	if err != nil {
-		// Podman sets a container up when it is attached to, but only a start reports why that failed.
+		// Podman sets a container up during the attach call, but only the start call reports why the setup failed.
 		err = cmp.Or(newContainer.Start(ctx), err)
 	} else if err = newContainer.Start(ctx); err != nil {
 		stream.Close()
@@ -114,7 +114,7 @@ func containerOptions(
 			host.Tmpfs = map[string]string{box.tempDir(): "exec,mode=1777"}
 			host.Mounts, host.GroupAdd = mounts, groups
 
-			// A rootless daemon may have no cgroups, and then refuses a weight.
+			// A rootless daemon may have no cgroups, and then refuses a container that has a CPU weight.
 			if server.hasCPUShares {
 				host.CPUShares = cpuShares()
 			}

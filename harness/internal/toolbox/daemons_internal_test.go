@@ -63,7 +63,8 @@ func TestSharedFolderThatCarriesOnlyFilesIsNoticed(t *testing.T) {
 	defer func() { g.Expect(shell.Close()).To(Succeed()) }()
 	g.Expect(shell.verify(t.Context(), Container)).To(Succeed())
 
-	// Through a network or FUSE filesystem, the other side sees a pipe of its own.
+	// Use two separate pipes. That imitates a network or FUSE filesystem, where abilab and the container do not get the
+	// same pipe from one path.
 	ours, theirs := filepath.Join(shell.logDir, "pipe"), filepath.Join(t.TempDir(), "pipe")
 	g.Expect(os.Remove(ours)).To(Succeed())
 	g.Expect(unix.Mkfifo(theirs, 0o600)).To(Succeed())

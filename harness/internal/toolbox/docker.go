@@ -104,7 +104,8 @@ func inspectDaemon(ctx context.Context, docker client.APIClient) (daemon, error)
 		return daemon{}, err
 	}
 
-	// Dropping no-new-privileges would not help: a compiler would see the snap's folders in place of the host's.
+	// Docker from a snap is not supported. Even without no-new-privileges, a compiler would see the snap's folders in
+	// place of the host's.
 	if strings.HasPrefix(info.DockerRootDir, "/var/snap/") {
 		return daemon{}, errors.New("the Docker snap refuses no-new-privileges, and has its own /tmp and /usr")
 	}

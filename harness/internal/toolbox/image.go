@@ -62,8 +62,9 @@ func importImage(ctx context.Context, docker client.APIClient, box Toolbox, c *c
 	return name, nil
 }
 
-// addToImage adds a file of the folder root. It gives the file to root and lets everyone read it, because the user's ID
-// may not exist in a rootless daemon's namespace, or may not be the container's.
+// addToImage adds one file below the folder root to the image. It makes the file owned by UID 0 and readable by
+// everyone, because the user's ID may not exist in a rootless daemon's namespace, or may differ from the ID that the
+// container runs as.
 func addToImage(writer *tar.Writer, root, name string) error {
 	path := filepath.Join(root, name)
 	info, err := os.Lstat(path)

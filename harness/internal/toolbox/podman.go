@@ -23,7 +23,7 @@ import (
 
 // needsPodman reports whether the container runner must use Podman, because the user has no Docker daemon.
 var needsPodman = sync.OnceValue(func() bool {
-	// testcontainers reads its settings only once, so they must be made first. connectDocker reports any error.
+	// testcontainers reads its settings only once, so set them before ReadConfig. connectDocker reports any error.
 	_ = configureTestcontainers()
 
 	config := testcontainers.ReadConfig().Config
@@ -31,7 +31,8 @@ var needsPodman = sync.OnceValue(func() bool {
 		return false
 	}
 
-	// These are the sockets that testcontainers tries. It cannot be asked, because it keeps its first answer.
+	// Look for the sockets that testcontainers tries. Do not ask testcontainers itself, because it caches the result of
+	// its first search, and would then ignore a Podman service that starts later.
 	home, _ := os.UserHomeDir()
 	dockerDirs := []string{
 		"/var/run", os.Getenv("XDG_RUNTIME_DIR"), home + "/.docker/run", home + "/.docker/desktop",

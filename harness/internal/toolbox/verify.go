@@ -47,7 +47,8 @@ func (s *Shell) verifySocketsAreShared(ctx context.Context) error {
 	}
 	defer func() { _ = unix.Close(pipe) }()
 
-	// With <> the shell does not wait for a reader, which it may never see.
+	// Open the pipe with <>, which does not block. With >, the shell would wait forever for a reader if the pipe is not
+	// shared.
 	_, err = s.Run(ctx, Command{Args: []string{"sh", "-c", `echo 1<>"$0"`, s.Path(path)}})
 	if err != nil && !errors.As(err, &ExitError{}) {
 		return err
