@@ -112,7 +112,8 @@ func TestKernelWarningOopsAndPanicFailOnEveryArch(t *testing.T) {
 			expectFailures(t, newSession(t, toolbox.Auto, arch),
 				fault{how: "kernel warn", message: "WARNING: .*trouble.c", console: "cut here"},
 				fault{how: "kernel oops", message: "NULL pointer dereference", console: "[trouble]"},
-				fault{how: "kernel panic", message: "Kernel panic - not syncing: asked to", console: "[trouble]"})
+				// On some 32-bit ARM kernels, the call trace of a panic stops before it reaches the module.
+				fault{how: "kernel panic", message: "Kernel panic - not syncing: asked to", console: "dump_stack"})
 		})
 	}
 }

@@ -32,7 +32,7 @@ func (s Sweep) Summary(suite string, results *report.Results) (lines []string) {
 	if results.Patch != nil && len(quick.ioctls)+len(full.ioctls) > 0 {
 		for _, file := range results.Patch.Files {
 			if strings.HasSuffix(file.Path, ".c") && !s.lists(file.Path) && mentionsIoctls(file) {
-				lines = append(lines, "no device of the ioctl sweep lists "+file.Path+": test it with abilab ioctl")
+				lines = append(lines, "the ioctl sweep does not cover "+file.Path+": test it with abilab ioctl")
 			}
 		}
 	}
