@@ -22,8 +22,11 @@ const (
 // ReleaseInfo describes a release.
 type ReleaseInfo struct {
 	Name Release
-	// Stable is set for a release that is part of "all", and has security updates.
+	// Stable is set for a release that is part of "all".
 	Stable bool
+	// SecurityUpdates is set while Debian supports a stable release. After its end of life, the security archive's
+	// index may still list packages that have been removed.
+	SecurityUpdates bool
 	// GCC and Linux are the major version of a stable release's compiler, and the series of its kernel. In other
 	// releases they change, so they are read from the package index.
 	GCC, Linux string
@@ -38,8 +41,8 @@ type ReleaseInfo struct {
 // releaseTable is ordered from the oldest release to the newest.
 var releaseTable = []ReleaseInfo{
 	{Name: Bullseye, Stable: true, GCC: "10", Linux: "5.10"},
-	{Name: Bookworm, Stable: true, GCC: "12", Linux: "6.1"},
-	{Name: Trixie, Stable: true, GCC: "14", Linux: "6.12"},
+	{Name: Bookworm, Stable: true, SecurityUpdates: true, GCC: "12", Linux: "6.1"},
+	{Name: Trixie, Stable: true, SecurityUpdates: true, GCC: "14", Linux: "6.12"},
 	{Name: TrixieBackports, Base: Trixie, Packages: []string{"linux-*"}},
 	{Name: Forky},
 	{Name: Sid},

@@ -38,7 +38,7 @@ func withFaultInjection(conditions ...Condition) Scope {
 
 // run runs the probe. tls/faults/sweep.h describes the modes and the patterns.
 func (s sweep) run(g *Guest, mode string, seed uint64, patterns ...string) Facts {
-	return g.Probe(s.probe, historyLibraries(g), Args(s.situation, string(s.kind), mode, fmt.Sprint(uint32(seed))),
+	return g.Probe(s.probe, withLibraryTemplates(g), Args(s.situation, string(s.kind), mode, fmt.Sprint(uint32(seed))),
 		Args(patterns...))
 }
 

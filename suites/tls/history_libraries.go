@@ -37,9 +37,9 @@ func (t historyTemplate) flags(g *Guest) []string {
 	return flags
 }
 
-// historyLibraries installs the templates from which tls/history/library_file.h makes libraries. It returns the build
-// options for a probe that includes tls/history/history.h.
-func historyLibraries(g *Guest) Option {
+// withLibraryTemplates installs the templates from which tls/history/library_file.h makes libraries. It returns the
+// build options for a probe that includes tls/history/history.h.
+func withLibraryTemplates(g *Guest) Option {
 	for _, t := range historyTemplates(g) {
 		g.Library(history.Folder+"/library.c", t.kind.flags(g, t.flags(g)...), Named(t.name))
 	}

@@ -23,7 +23,7 @@ const shrinkBudget = 8000
 // interpreter returns a function that runs histories (sequences of loader calls, thread operations and TLS accesses),
 // until one of them breaks an invariant.
 func interpreter(g *Guest) func(...history.Script) Facts {
-	build := historyLibraries(g)
+	build := withLibraryTemplates(g)
 
 	return func(scripts ...history.Script) Facts {
 		options := []Option{build, Flags(interpreterFlags...)}

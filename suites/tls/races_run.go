@@ -69,7 +69,7 @@ func expectNoRaces(g *Guest, planned []race) {
 		}
 	}
 
-	options := append(knownRaceOptions(g, races), historyLibraries(g))
+	options := append(knownRaceOptions(g, races), withLibraryTemplates(g))
 	random, found := rand.New(rand.NewPCG(g.Seed(), 0)), outcomes{}
 	found.run(g.As("default"), random, racesForTarget(g, races), options...)
 
@@ -84,7 +84,7 @@ func expectNoRaces(g *Guest, planned []race) {
 // failed, because that differs between builds.
 func expectKnownBugPairsPass(g *Guest, races ...race) {
 	found := outcomes{}
-	options := append(knownRaceOptions(g, races), historyLibraries(g), Env("OMIT_STOP", "1"))
+	options := append(knownRaceOptions(g, races), withLibraryTemplates(g), Env("OMIT_STOP", "1"))
 	found.run(g, rand.New(rand.NewPCG(0, 0)), races, options...)
 	found.expectNoFailure(g)
 }

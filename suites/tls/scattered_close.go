@@ -15,7 +15,7 @@ func init() {
 		func(g *Guest) {
 			const orders = 6
 
-			facts := g.Probe("tls/scattered_close.c", historyLibraries(g))
+			facts := g.Probe("tls/scattered_close.c", withLibraryTemplates(g))
 			for i := range orders {
 				Expect(facts).To(HaveFact(fmt.Sprintf("order_%d", i), Equal("none")))
 			}

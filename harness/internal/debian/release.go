@@ -70,7 +70,7 @@ func (a *Archive) Update(ctx context.Context, release target.Release) (changed b
 
 	// Store the release after its security updates, so that no other process can find a newly stored release whose
 	// security updates are still missing.
-	if release.Info().Stable {
+	if release.Info().SecurityUpdates {
 		if changed, err = a.updateSecurity(ctx, release); err != nil {
 			return false, err
 		}

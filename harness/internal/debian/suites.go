@@ -36,7 +36,7 @@ func (a *Archive) suites(ctx context.Context, release target.Release) (suites []
 	suites = append(suites, suite{release, inRelease, info.Packages})
 
 	// Only Update pins the security updates, so that a cache without them keeps its versions and works offline.
-	if inRelease, ok := a.readCachedRelease(securitySuite(release)); ok {
+	if inRelease, ok := a.readCachedRelease(securitySuite(release)); ok && info.SecurityUpdates {
 		suites = append(suites, suite{name: securitySuite(release), inRelease: inRelease})
 	}
 	return suites, nil

@@ -45,7 +45,7 @@ func inconclusive(reason string) uapi.Proof {
 
 // untested is the verdict after a run that failed. The exit status is then not 0, even if the ioctl is portable.
 func untested(reason string) uapi.Proof {
-	return uapi.Proof{Verdict: uapi.Inconclusive, Evidence: reason, NeedsProof: true}
+	return uapi.Proof{Verdict: uapi.Inconclusive, Evidence: reason, PreventsPass: true}
 }
 
 // conclude returns the verdict for a comparison that found no difference.
@@ -237,7 +237,8 @@ func (c *comparison) untestedModes() string {
 	}
 
 	if tried && !opened {
-		return "; not tested: other descriptors, because the file cannot be opened again"
+		return "; not tested: read-only, write-only and unprivileged descriptors, " +
+			"because the file cannot be reopened"
 	}
 	return ""
 }

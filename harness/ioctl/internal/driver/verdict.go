@@ -178,13 +178,13 @@ func (p *proof) concludeWithModules(c *comparison) uapi.Proof {
 	}
 
 	verdict := c.conclude()
-	verdict.NeedsProof = verdict.NeedsProof || len(c.inconclusiveReasons) > 0 || p.hasDifferingField()
+	verdict.PreventsPass = verdict.PreventsPass || len(c.inconclusiveReasons) > 0 || p.hasDifferingField()
 	if len(c.modules) > 0 && len(c.inconclusiveReasons) == 0 {
 		reason := cmp.Or(c.missingStore(), untried, c.untestedCompatCode())
 		if reason != "" && verdict.Verdict == uapi.Translated {
 			verdict = untested("both callers get the same results, but " + reason)
 		}
-		verdict.NeedsProof = verdict.NeedsProof || reason != ""
+		verdict.PreventsPass = verdict.PreventsPass || reason != ""
 	}
 
 	verdict.Evidence += c.describeUnreached()

@@ -104,9 +104,9 @@ type Proof struct {
 	Reproducer string
 	// KernelFault is set if the kernel crashed or warned in any call, for either caller. Evidence has the message.
 	KernelFault bool
-	// NeedsProof is set if an inconclusive verdict must prevent a pass even for a portable ioctl. That is so if a run
+	// PreventsPass is set if an inconclusive verdict must prevent a pass even for a portable ioctl. That is so if a run
 	// failed, something differed, or the layout behind a pointer differs.
-	NeedsProof bool
+	PreventsPass bool
 }
 
 // Ioctl is one request, with a view for each caller for which the header defines it. A caller with a non-default width

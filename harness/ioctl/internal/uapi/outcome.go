@@ -58,7 +58,7 @@ func (r Report) unprovedError() error {
 			faulted = append(faulted, ioctl.Name)
 		}
 		isPortable := len(ioctl.Differs()) == 0 && !ioctl.isUntyped()
-		if ioctl.hasProof(func(p Proof) bool { return p.Verdict != Translated && (!isPortable || p.NeedsProof) }) {
+		if ioctl.hasProof(func(p Proof) bool { return p.Verdict != Translated && (!isPortable || p.PreventsPass) }) {
 			unproved = append(unproved, ioctl.Name)
 		}
 	}
