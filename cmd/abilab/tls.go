@@ -213,8 +213,8 @@ func (f *tlsFlags) predict(cmd *cobra.Command, rootFS *statictls.RootFS) error {
 	var exit report.Exit
 	result.Verified, exit = statictls.Verify(cmd.Context(), options, rootFS, prediction)
 	if len(result.Verified) > 0 && len(prediction.LocalExec) == 0 {
-		// The real loader's result overrides the prediction, unless the prediction found local-exec code in a library. The
-		// loader cannot detect that problem.
+		// The real loader's result overrides the prediction, unless the prediction found local-exec code in a library.
+		// The loader cannot detect that problem.
 		status = result.Verified.Status()
 	}
 	return f.print(cmd, result, status.Worst(exit.Status), exit.Cause)

@@ -12,14 +12,14 @@ type Device struct {
 	// least one of them must be set.
 	Node, Setup string
 
-	// Needs are the kernel options that the device needs, each as "CONFIG_A", or "CONFIG_A|CONFIG_B" for either. A kernel
-	// that lacks one does not have the device. Options that the listed ones depend on can be left out.
+	// Needs are the kernel options that the device needs, each as "CONFIG_A", or "CONFIG_A|CONFIG_B" for either. A
+	// kernel that lacks one does not have the device. Options that the listed ones depend on can be left out.
 	Needs []string
 	// Sources are the files of the kernel that handle the ioctls. Each is a path, a folder with a trailing slash, or a
 	// pattern for path.Match. With --base, a patch to one of them selects the full comparison of the device.
 	Sources []string
-	// Modules are loaded first. Each is a name and its parameters, such as "brd rd_nr=1". "a|b" is the first of the names
-	// that the kernel has. If two devices load one module, the parameters of the first device apply.
+	// Modules are loaded first. Each is a name and its parameters, such as "brd rd_nr=1". "a|b" is the first of the
+	// names that the kernel has. If two devices load one module, the parameters of the first device apply.
 	Modules []string
 
 	// Arch, if set, is the only architecture that has the device.
@@ -42,7 +42,8 @@ type Header struct {
 	Name string
 	// Package, if set, is the Debian package that has the header, for a header that the kernel does not export.
 	Package string
-	// Folder, if set, is the folder of the suite's fixtures that has the header, for a driver with no header of its own.
+	// Folder, if set, is the folder of the suite's fixtures that has the header, for a driver with no header of its
+	// own.
 	Folder string
 	// Only, Arguments, Includes and Defines are the values of --only, --arg, --include and -D. A pattern of Only need
 	// not match in every release.

@@ -54,7 +54,8 @@ type deviceRun struct {
 	observations []observation
 	ready        bool // the setup gave a descriptor
 	inFreshGuest bool
-	// failure, if set, says why the program or the kernel failed. fault is set if the kernel failed, or the run timed out.
+	// failure, if set, says why the program or the kernel failed. fault is set if the kernel failed, or the run timed
+	// out.
 	failure string
 	fault   *backend.Fault
 }

@@ -94,9 +94,9 @@ func (o observation) judge() (result, explanation string) {
 		return "caller died", o.fault
 	case o.fault != "":
 		return kernelFault, o.fault
-	// A driver that rejects unknown commands with EINVAL can also give EINVAL for the buffer's content. So EINVAL for the
-	// buffer means "unknown command" only if the call with the bad pointer did not show that the driver implements the
-	// ioctl.
+	// A driver that rejects unknown commands with EINVAL can also give EINVAL for the buffer's content. So EINVAL for
+	// the buffer means "unknown command" only if the call with the bad pointer did not show that the driver implements
+	// the ioctl.
 	case buffer.onlyNativeIsServed() && (buffer.compat.errno == enotty || !bad.compat.isServed()):
 		return missing(buffer, "a valid pointer")
 	case o.isUnknownNatively():

@@ -195,8 +195,8 @@ func (h Header) whyIncomparable(ioctl string) string {
 
 // deviceIoctls are the ioctls of a device's headers.
 type deviceIoctls struct {
-	// byHeader has the ioctls that the sweep calls. An ioctl that several headers define is listed only for the first of
-	// those headers.
+	// byHeader has the ioctls that the sweep calls. An ioctl that several headers define is listed only for the first
+	// of those headers.
 	byHeader [][]ioctlNumbers
 	// used has the type and the number of every ioctl of the headers, without its direction and size.
 	used map[uapi.Number]bool

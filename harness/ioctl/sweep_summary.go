@@ -48,8 +48,8 @@ func mentionsIoctls(file report.ChangedFile) bool {
 // ioctlCounts counts ioctls by name, so one that several devices or targets have counts once.
 type ioctlCounts struct {
 	devices map[string]bool // those with a verdict
-	// ioctls and unportableIoctls say whether each ioctl has a verdict. An ioctl can be portable for only some ABIs, and
-	// unportableIoctls counts only its results on the ABIs where it is not portable.
+	// ioctls and unportableIoctls say whether each ioctl has a verdict. An ioctl can be portable for only some ABIs,
+	// and unportableIoctls counts only its results on the ABIs where it is not portable.
 	ioctls, unportableIoctls map[string]bool
 }
 

@@ -24,7 +24,8 @@ func (s Selection) applyCompiler(targets []target.Target, user *Overrides) ([]ta
 	}
 
 	// --cc overrides CC and CROSS_COMPILE, which may be exported for other work and would silently select gcc.
-	// CROSS_COMPILE is kept for a build folder, where it helps to find the compiler that the folder was configured with.
+	// CROSS_COMPILE is kept for a build folder, where it helps to find the compiler that the folder was configured
+	// with.
 	user.CC = ""
 	if user.Kernel != nil && user.Kernel.SourceTree != "" {
 		user.Launcher, user.CrossCompile = "", ""

@@ -34,7 +34,8 @@ type Setup struct {
 	// Modules are loaded into every guest. Each is the name of an in-tree module, or the path of the user's own module.
 	// Parameters may follow, after a space.
 	Modules []string
-	// Poison fills the kernel's heap with a pattern, and builds the user's modules without clearing their stack variables.
+	// Poison fills the kernel's heap with a pattern, and builds the user's modules without clearing their stack
+	// variables.
 	Poison bool
 	// CFlags are more arguments for the compiler of the user's own C files. They follow the sources, so they may name
 	// libraries. Paths in them are relative to the working folder.

@@ -71,8 +71,8 @@ type Prediction struct {
 type Unseen struct {
 	// Loaders are the files that import dlopen or dlmopen.
 	Loaders []string `json:"loaders,omitempty"`
-	// MovedBlocks are the libraries whose blocks move to static TLS, which fails if a thread has already used the block as
-	// dynamic TLS.
+	// MovedBlocks are the libraries whose blocks move to static TLS, which fails if a thread has already used the block
+	// as dynamic TLS.
 	MovedBlocks []string `json:"moved_blocks,omitempty"`
 	// Command is the abilab command that runs the program, and so shows its real loads and uses of TLS.
 	Command string `json:"command"`

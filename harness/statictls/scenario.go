@@ -31,9 +31,9 @@ type Scenario struct {
 	X86Level int
 	// BindNow is LD_BIND_NOW.
 	BindNow bool
-	// Inherited lists the variables whose values come from a real environment: LD_PRELOAD, LD_AUDIT or GLIBC_TUNABLES. In
-	// a listed variable, abilab skips an entry that the loader would ignore. In a variable that is not listed, such an
-	// entry is an error.
+	// Inherited lists the variables whose values come from a real environment: LD_PRELOAD, LD_AUDIT or GLIBC_TUNABLES.
+	// In a listed variable, abilab skips an entry that the loader would ignore. In a variable that is not listed, such
+	// an entry is an error.
 	Inherited []string
 	// Complete is set if Loads has every step of a real run, so that nothing has to be assumed.
 	Complete bool
@@ -102,8 +102,8 @@ type Step struct {
 	// Caller is a name or path of the loaded library that calls dlopen, whose RPATH and $ORIGIN then apply. It is empty
 	// for the program.
 	Caller string `json:"caller,omitempty"`
-	// Files are the paths of the files that a real loader mapped in this step, if they are known. If a needed name is the
-	// base name or the soname of one of these files, that file is used without a search.
+	// Files are the paths of the files that a real loader mapped in this step, if they are known. If a needed name is
+	// the base name or the soname of one of these files, that file is used without a search.
 	Files []string `json:"files,omitempty"`
 }
 

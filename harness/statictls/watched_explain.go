@@ -42,8 +42,8 @@ func (r *recording) predict() (Prediction, error) {
 
 	p, err := r.root.Predict(s)
 	if len(r.Refusals) > 0 && (err != nil || p.process.unfinished != nil) {
-		// The model treats a refused load as if a fix had let it succeed, but the real process continued after a failed load.
-		// So predict only the steps up to the refusal.
+		// The model treats a refused load as if a fix had let it succeed, but the real process continued after a failed
+		// load. So predict only the steps up to the refusal.
 		s.Loads = s.Loads[:r.stepsUntil[r.Refusals[0].Load]]
 		return r.root.Predict(s)
 	}

@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	// maxReruns limits the reruns for one fix. With a fix, the command can get further and fail at a later load. The fix
-	// is then extended to that load, and the command is run again.
+	// maxReruns limits the reruns for one fix. With a fix, the command can get further and fail at a later load. The
+	// fix is then extended to that load, and the command is run again.
 	maxReruns = 16
 	// A rerun without --timeout gets the first run's time multiplied by rerunFactor, plus rerunMargin.
 	rerunFactor, rerunMargin = 3, 10 * time.Second
@@ -33,8 +33,8 @@ type rerunner struct {
 	input *watch.Input
 	// refused is the library whose load failed. It is nil if the program failed at start-up.
 	refused *watch.Library
-	// succeeded is set if the first run exited with 0 in spite of the error. In that case, a rerun that times out counts
-	// as a failure of the fix.
+	// succeeded is set if the first run exited with 0 in spite of the error. In that case, a rerun that times out
+	// counts as a failure of the fix.
 	succeeded   bool
 	interrupted bool
 }

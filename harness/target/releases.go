@@ -32,8 +32,8 @@ type ReleaseInfo struct {
 	GCC, Linux string
 	// Codename is the name in the release's InRelease file, if that is not Name.
 	Codename string
-	// Base is set for a release that has only some packages. Such a release supplies the packages that match Packages, if
-	// they are newer than Base's. All other packages come from Base.
+	// Base is set for a release that has only some packages. Such a release supplies the packages that match Packages,
+	// if they are newer than Base's. All other packages come from Base.
 	Base     Release
 	Packages []string
 }

@@ -85,8 +85,8 @@ func init() {
 		ImplementationDefined, withFaultInjection(),
 		Cites("POSIX.1-2024, 2.3 Error Numbers, and each function's ERRORS"),
 		func(g *Guest) {
-			// The probe makes more calls than callsWithFaults lists. Whether the unlisted calls make a system call depends on
-			// the state of the heap, so their facts vary and are not recorded.
+			// The probe makes more calls than callsWithFaults lists. Whether the unlisted calls make a system call
+			// depends on the state of the heap, so their facts vary and are not recorded.
 			facts := g.Unrecorded().Probe("tls/faults/errors.c")
 			for _, call := range callsWithFaults(g) {
 				injected, problem := call+".injected", call+".problem"

@@ -57,8 +57,8 @@ func init() {
 		"TLSDESC libraries take up to 512 bytes of the static TLS surplus, so an initial-exec library may not fit",
 		ImplementationDefined, On(Glibc), Cites("glibc manual, glibc.rtld.optional_static_tls; "+tryAllocateSource),
 		func(g *Guest) {
-			// "one_over" is one byte larger than the optional static TLS that is free after "a" has loaded. "rest" fills that
-			// free space exactly. "needy" needs the whole surplus.
+			// "one_over" is one byte larger than the optional static TLS that is free after "a" has loaded. "rest"
+			// fills that free space exactly. "needy" needs the whole surplus.
 			facts := runSteps(g, makeLibrary(g, "a", byDescriptor, 300),
 				makeLibrary(g, "one_over", byDescriptor, defaultOptionalTLS-300+1),
 				makeLibrary(g, "rest", byDescriptor, defaultOptionalTLS-300),

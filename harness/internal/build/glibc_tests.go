@@ -37,8 +37,8 @@ type BuiltGlibcTests struct {
 	Dir string
 	// ObjectsInCommands and SourceInCommands are the paths that Dir and the source have in the commands and programs.
 	ObjectsInCommands, SourceInCommands string
-	// Commands and Failures are keyed by test name, such as elf/tst-tls1. A test that has its own make rule is in neither
-	// map.
+	// Commands and Failures are keyed by test name, such as elf/tst-tls1. A test that has its own make rule is in
+	// neither map.
 	Commands map[string]GlibcCommand
 	Failures map[string]error
 }

@@ -84,7 +84,8 @@ func TestKernelIsStaleAfterMakefileEditUntilMakeFinishes(t *testing.T) {
 			writeWithAge(t, dir, time.Hour, map[string]string{edited: "CFLAGS_main.o := -DNEW"})
 
 			writeWithAge(t, dir, 0, map[string]string{"include/config/.tmp_kernel.release": ""})
-			g.Expect(NewerThanKernel(k, dir, dir)).To(Equal(dir+"/"+edited), "still stale after make prepare or a failed make")
+			g.Expect(NewerThanKernel(k, dir, dir)).To(Equal(dir+"/"+edited),
+				"still stale after make prepare or a failed make")
 
 			writeWithAge(t, dir, 0, map[string]string{"Image": ""})
 			g.Expect(NewerThanKernel(k, dir, dir)).To(Equal(dir+"/"+edited), "still stale until the modules are built")

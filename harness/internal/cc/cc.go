@@ -27,8 +27,8 @@ func Args(t build.Toolchain, compiler []string, userArgs []string) ([]string, er
 		return nil, err
 	}
 
-	// Pass the @FILE arguments unexpanded unless an argument had to be removed, because the expanded arguments may not fit
-	// on a command line.
+	// Pass the @FILE arguments unexpanded unless an argument had to be removed, because the expanded arguments may not
+	// fit on a command line.
 	if len(kept) != len(expanded) {
 		userArgs = kept
 	}

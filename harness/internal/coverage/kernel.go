@@ -158,8 +158,8 @@ func (m *KernelMeter) ModuleFiles(name string) FileSeq {
 			continue
 		}
 
-		// The first .c file in the line table is the module's own source, so its folder is the module's folder. Any file in
-		// the table that is outside that folder is a header.
+		// The first .c file in the line table is the module's own source, so its folder is the module's folder. Any
+		// file in the table that is outside that folder is a header.
 		files := module.binary.table.Files
 		if i := slices.IndexFunc(files, func(file string) bool { return path.Ext(file) == ".c" }); i >= 0 {
 			return m.filesOf([]*binaryFile{module.binary}, []string{path.Dir(files[i])})

@@ -26,8 +26,8 @@ func OpenModule(data []byte) (*elf.File, error) {
 		addresses[index] = addressOf(file, index)
 	}
 
-	// Assign addresses to the module's init sections too. Coverage leaves them out, but a backtrace may contain an address
-	// in one of them.
+	// Assign addresses to the module's init sections too. Coverage leaves them out, but a backtrace may contain an
+	// address in one of them.
 	for i, s := range file.Sections {
 		if index := elf.SectionIndex(i); s.Flags&elf.SHF_EXECINSTR != 0 && addresses[index] == 0 {
 			addresses[index] = uint64(len(addresses)+1) * sectionSpacing

@@ -87,8 +87,8 @@ func (r *lineTableReader) moveHoistedStmts(rows []row) {
 			continue
 		}
 
-		// gcc may have moved the statement's next instruction out of the loop. Assume that the instruction is still in the
-		// loop only if no other statement begins between the branch and that instruction.
+		// gcc may have moved the statement's next instruction out of the loop. Assume that the instruction is still in
+		// the loop only if no other statement begins between the branch and that instruction.
 		mayBeOutsideLoop := endsLoopBody(rows[i:], rows[branch]) && slices.ContainsFunc(rows[branch+1:next], isStmt)
 		if rows[i].kind = stmtProvesNothing; !mayBeOutsideLoop {
 			rows[next].kind, rows[next].column = stmtAfterLabel, stmt.column

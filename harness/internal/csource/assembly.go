@@ -139,8 +139,8 @@ func parseAssembly(tokens Tokens, first int, language Language) *Definition {
 		d.Names = []string{head.Symbol}
 	}
 
-	// A function that starts with ENTRY() can have named labels inside. Consecutive labels with no code between them are
-	// names of the same function.
+	// A function that starts with ENTRY() can have named labels inside. Consecutive labels with no code between them
+	// are names of the same function.
 	startsWithEntryMacro, hasContent := functionStart.MatchString(head.Operation), head.Kind != LabelOnly
 	for language != C && d.End < len(tokens) {
 		end := tokens.LineEnd(d.End)

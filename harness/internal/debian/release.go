@@ -93,8 +93,8 @@ func (a *Archive) updateSecurity(ctx context.Context, release target.Release) (c
 	case a.Pinned(name) || ctx.Err() != nil:
 		return false, err
 	case !IsAbsent(err):
-		// Only warn, because abilab may have guessed the address of the security archive, and many servers answer a request
-		// for a missing folder with an error other than 404.
+		// Only warn, because abilab may have guessed the address of the security archive, and many servers answer a
+		// request for a missing folder with an error other than 404.
 		a.progress.Say(fmt.Sprintf("using %s without its security updates: %v", release, err))
 	}
 	return false, nil

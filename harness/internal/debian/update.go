@@ -29,8 +29,8 @@ func (a *Archive) UpdateAll(
 		text, _ := a.readCachedRelease(release)
 		isIndex := bytes.Contains(text, []byte("\nSHA256:")) // the cache has other named files too
 
-		// Skip the debug and security indexes. A debug index is refreshed when it lacks a wanted version, and a security
-		// index is refreshed together with its release.
+		// Skip the debug and security indexes. A debug index is refreshed when it lacks a wanted version, and a
+		// security index is refreshed together with its release.
 		if isIndex && release != required && !isDebugSuite(release) && !strings.HasSuffix(name, securitySuffix) {
 			releases = append(releases, release)
 		}

@@ -60,8 +60,8 @@ func (r *reader) readDynamicTags(f *File) {
 		case elf.DT_FILTER, elf.DT_AUXILIARY:
 			f.Filtee = r.name(r.strings, entry.value)
 		case elf.DT_DEBUG:
-			// Use DT_DEBUG to recognise a program, because only programs have it. The other signs are not enough: old linkers do
-			// not set DF_1_PIE, and a library can have PT_INTERP too.
+			// Use DT_DEBUG to recognise a program, because only programs have it. The other signs are not enough: old
+			// linkers do not set DF_1_PIE, and a library can have PT_INTERP too.
 			f.Program = f.Program || f.Interpreter != ""
 		case elf.DT_SYMBOLIC:
 			f.Symbolic = true

@@ -138,8 +138,8 @@ func (s *Source) Sites(a Access, limit int) (sites []Site, count int) {
 	addresses, relaxed := s.code.findGOTLoads(a.slot, got)
 	count = len(addresses) + len(relaxed)
 	if len(addresses) == 0 {
-		// No access looks compiler-generated, so list those that look relaxed by the linker. A compiler can emit the same
-		// instructions as a linker's relaxation.
+		// No access looks compiler-generated, so list those that look relaxed by the linker. A compiler can emit the
+		// same instructions as a linker's relaxation.
 		addresses = relaxed
 	}
 

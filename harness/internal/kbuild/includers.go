@@ -43,8 +43,8 @@ func (t *Tree) includersCondition(c *config, file string) *expr {
 		if found = or(cmp.Or(found, never), and(t.objects[object], includes)); c.isTrue(found) {
 			break
 		}
-		// Limit the rest of the search, unless file is a global header and the search is still among the sources that the
-		// config builds. Any of those sources may include a global header.
+		// Limit the rest of the search, unless file is a global header and the search is still among the sources that
+		// the config builds. Any of those sources may include a global header.
 		if !t.isGlobalHeader(file) || !c.isTrue(t.objects[object]) {
 			remaining = min(remaining, extraSourcesSearched)
 		}

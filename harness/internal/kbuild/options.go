@@ -125,8 +125,8 @@ func (s *solution) satisfy(condition *expr) bool {
 			if len(lines) == len(s.lines) {
 				return false
 			}
-			// The condition cannot be made true with the lines that this call has added so far. Start again, and forbid the
-			// first of those lines.
+			// The condition cannot be made true with the lines that this call has added so far. Start again, and forbid
+			// the first of those lines.
 			harmful, lines = append(harmful, lines[len(s.lines)]), s.lines
 			continue
 		}

@@ -76,8 +76,8 @@ func runCommands(ctx context.Context, part string, out io.Writer) report.Status 
 		return report.Status(cmd.ProcessState.ExitCode())
 	}
 
-	// If the update of the package indexes fails, the part cannot pass. The part still runs, because most of its targets
-	// may be unaffected.
+	// If the update of the package indexes fails, the part cannot pass. The part still runs, because most of its
+	// targets may be unaffected.
 	updateStatus := call(abilab, updateArgs(part)...)
 	status := runTests(part, call)
 	if status == report.Passed && updateStatus != report.Passed {

@@ -29,8 +29,8 @@ func (a *analyzer) stateOfConditional(p location, d *csource.Directive) result {
 			continue
 		}
 
-		// A branch without machine code may hold definitions, such as macros. The states of those definitions are used only
-		// if the directive is itself the changed line, and the branch is known to be compiled.
+		// A branch without machine code may hold definitions, such as macros. The states of those definitions are used
+		// only if the directive is itself the changed line, and the branch is known to be compiled.
 		hasCode := file.hasCode(b.FirstLine, b.LastLine)
 		if !hasCode {
 			best = best.or(unknown("the lines inside the #if have no machine code"))

@@ -24,8 +24,8 @@ type evidence struct {
 	// definite is the set of checks that are known to have reached the node. possible is the set that may have reached
 	// it. A check that is not in possible certainly did not reach the node.
 	definite, possible checkSet
-	// notRuledOut is like possible, but excludes fewer checks. It excludes a check only if the coverage does not show the
-	// check at a statement whose execution is always visible in the coverage.
+	// notRuledOut is like possible, but excludes fewer checks. It excludes a check only if the coverage does not show
+	// the check at a statement whose execution is always visible in the coverage.
 	notRuledOut checkSet
 	// removed is set if the compiler left the node out, because it can never run.
 	removed bool

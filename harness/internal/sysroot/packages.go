@@ -75,8 +75,8 @@ func locatePackages(path string, named, others []debian.LocalPackage) (*Input, e
 	var libraries []debian.LocalPackage
 	for _, candidate := range packageSets {
 		for _, p := range named {
-			// A build of Debian's glibc for amd64 also has the packages for x32. Use the x32 packages only if named contains no
-			// other libc.
+			// A build of Debian's glibc for amd64 also has the packages for x32. Use the x32 packages only if named
+			// contains no other libc.
 			if p.Name == candidate.names[0] && (candidate.abi == "" || set.abi != "" || libraries == nil) {
 				set, libraries = candidate, append(libraries, p)
 			}

@@ -85,8 +85,8 @@ func (l *kernelLog) add(record string) error {
 
 func (l *kernelLog) setTaint(taint uint32) {
 	for _, t := range errorTaints {
-		// A new taint flag is reported, unless a logged bug report already explains it. A stall report explains only the soft
-		// lockup flag, because the stall report is dropped later if the host caused the stall.
+		// A new taint flag is reported, unless a logged bug report already explains it. A stall report explains only
+		// the soft lockup flag, because the stall report is dropped later if the host caused the stall.
 		worst := worstReport(l.reports)
 		alreadyReported := worst != "" && (t.bit == softLockupTaint || isBugReport(worst))
 		if taint&^l.Taint&t.bit != 0 && !alreadyReported {

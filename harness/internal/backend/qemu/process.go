@@ -158,7 +158,8 @@ func (m Machine) hardwareArgs(userArgs []string) []string {
 		args = append(args, "-device", "virtserialport,chardev="+port)
 	}
 
-	// The disks must be the first block devices that the kernel finds, so that they get the names that DiskNode returns.
+	// The disks must be the first block devices that the kernel finds, so that they get the names that DiskNode
+	// returns.
 	otherDevices := slices.Concat(info.QEMUArgs, m.ExtraHardware, userArgs)
 	if m.enumeratesBackwards() {
 		args = slices.Concat(args, otherDevices, m.diskDevices())

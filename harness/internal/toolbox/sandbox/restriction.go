@@ -23,7 +23,7 @@ var restrictions = []Restriction{
 // FindRestriction returns the first restriction that this host has in force.
 func FindRestriction() (Restriction, bool) {
 	for _, r := range restrictions {
-		value, _ := os.ReadFile("/proc/sys/" + strings.ReplaceAll(r.sysctl, ".", "/")) // most kernels lack some of these
+		value, _ := os.ReadFile("/proc/sys/" + strings.ReplaceAll(r.sysctl, ".", "/")) // it may not exist
 		if strings.TrimSpace(string(value)) == r.forbids {
 			return r, true
 		}

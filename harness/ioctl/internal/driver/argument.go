@@ -34,8 +34,8 @@ type block struct {
 	untyped bool
 	holes   [2][]hole
 	// guess and sameSizeAs each name a struct whose layout differs between the sides. guess is set while only the
-	// pointer's name suggests that the block holds the struct. sameSizeAs is set if the driver accesses as many bytes of
-	// an untyped block as the struct has.
+	// pointer's name suggests that the block holds the struct. sameSizeAs is set if the driver accesses as many bytes
+	// of an untyped block as the struct has.
 	guess, sameSizeAs string
 }
 

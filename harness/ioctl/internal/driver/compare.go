@@ -55,8 +55,8 @@ type comparison struct {
 	// bogusErrnos has each side's errno for a command that the driver does not have.
 	bogusErrnos errnoPair
 
-	// finished are the trials that every run made. diverged has those whose results differed between the sides, even if a
-	// correct driver may cause that difference.
+	// finished are the trials that every run made. diverged has those whose results differed between the sides, even if
+	// a correct driver may cause that difference.
 	finished []*trial
 	diverged map[*trial]bool
 

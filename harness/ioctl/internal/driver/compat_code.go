@@ -13,7 +13,8 @@ import (
 type compatHints struct {
 	// comparedValues has the values that only the compat handler compares a field with, by the field's path.
 	comparedValues map[string][]int64
-	// callsToVary are the trials that unvariedCalls found. The next search repeats each with one field changed at a time.
+	// callsToVary are the trials that unvariedCalls found. The next search repeats each with one field changed at a
+	// time.
 	callsToVary []*trial
 }
 

@@ -124,8 +124,8 @@ func (t *trial) withFullTimeout() *trial {
 
 // repeats runs the trials again for both sides. It returns the difference if every round shows it, and otherwise nil.
 func (p *proof) repeats(ctx context.Context, trials []*trial, d difference) (shown *difference, err error) {
-	// A round is a native and a 32-bit run. Two rounds are enough, because the runs of all trials have already identified
-	// most of the results that vary by chance.
+	// A round is a native and a 32-bit run. Two rounds are enough, because the runs of all trials have already
+	// identified most of the results that vary by chance.
 	rounds := 2
 	if d.isLeak || d.isUnknownCommand() {
 		rounds = 1

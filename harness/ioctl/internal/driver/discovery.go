@@ -68,8 +68,8 @@ func (ex *executor) discover(ctx context.Context, selected []uapi.Ioctl) (*disco
 		}
 	}
 
-	// Retry the ioctls that have not succeeded, now after calls of other ioctls. Skip that if there is a setup, because a
-	// setup prepares the state itself, and may give each ioctl another descriptor.
+	// Retry the ioctls that have not succeeded, now after calls of other ioctls. Skip that if there is a setup, because
+	// a setup prepares the state itself, and may give each ioctl another descriptor.
 	for pass, progress := 0, !ex.hasSetup; progress && pass < 3; pass++ {
 		progress = false
 		for _, result := range discovery.order {

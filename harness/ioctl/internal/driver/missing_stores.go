@@ -14,8 +14,8 @@ func (c *comparison) missingStore() string {
 			continue
 		}
 
-		// If the caller in the native run does not write that memory either, then the address differs between processes, and
-		// the missing store is no compat bug.
+		// If the caller in the native run does not write that memory either, then the address differs between
+		// processes, and the missing store is no compat bug.
 		if text := c.missingStoreIn(t, c.compatRun); text != "" && c.missingStoreIn(t, c.nativeRuns[0]) == "" {
 			return fmt.Sprintf("with %s, a native call %s, and the 32-bit call does not", t.name, text)
 		}

@@ -52,7 +52,8 @@ func (c *comparison) isAllowedDifference(t *trial, want, got *call) bool {
 func (c *comparison) mayFaultOnOneSide(t *trial, want, got *call) bool {
 	switch {
 	case want.ok() && got.errno == syscall.EFAULT && !t.step().isOrdinaryCall() && t.step().placement != beforeGuard:
-		// A compat handler may copy the whole argument, in each direction that the request number's direction bits give.
+		// A compat handler may copy the whole argument, in each direction that the request number's direction bits
+		// give.
 		return t.step().placement != inReadOnlyMemory || c.number(compat).Reads() || c.number(compat).Size() == 0
 	case want.errno == syscall.EFAULT && got.ok():
 		return c.mayAvoidFault(t, got)
@@ -74,8 +75,8 @@ func (c *comparison) mayBeOverflowError(want, got *call) bool {
 // makes first.
 func (c *comparison) mayFailDifferently(t *trial, want, got *call) bool {
 	if want.errno == syscall.EFAULT || got.errno == syscall.EFAULT {
-		// Only with an unmapped argument is the call known to be invalid in just one way. Any other EFAULT may come from a
-		// generated size or address.
+		// Only with an unmapped argument is the call known to be invalid in just one way. Any other EFAULT may come
+		// from a generated size or address.
 		return t.step().placement != inUnmappedMemory && t.step().placement != acrossGuard ||
 			want.errno != syscall.EFAULT
 	}

@@ -158,8 +158,8 @@ func (c *mainWriter) step(t *trial, index int) {
 func (c *mainWriter) fill(st *step) {
 	cmd, sent := st.command, st.command.image(native, st.command.nativeBase, st)
 	for i := range cmd.fields {
-		// The reproducer runs the setup only for the tested ioctl. For another ioctl, it assigns the values that the setup
-		// gave to that ioctl's argument.
+		// The reproducer runs the setup only for the tested ioctl. For another ioctl, it assigns the values that the
+		// setup gave to that ioctl's argument.
 		f := &cmd.fields[i]
 		_, isSet := st.values[i]
 		fromSetup := cmd != c.command && !f.inUnion && f.kind != uapi.Pointer && f.get(native, sent) != 0

@@ -29,8 +29,8 @@ var guestOrder = binary.LittleEndian
 type script struct {
 	bytes []byte
 	side  side
-	// tracesCode is set if the plugin must trace the kernel code that every call runs, and not only the calls whose stores
-	// are compared.
+	// tracesCode is set if the plugin must trace the kernel code that every call runs, and not only the calls whose
+	// stores are compared.
 	tracesCode bool
 	// base is the tested ioctl's argument as the setup left it.
 	base                      image

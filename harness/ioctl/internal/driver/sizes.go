@@ -114,8 +114,8 @@ func (s *search) holdsSize(parent *trial, index int, rule sizeRule) bool {
 		return false
 	}
 
-	// If the field holds a sizeof, the driver accepts only that size, or that size and larger ones. If the driver accepts
-	// only multiples of the size, the field is more likely an alignment.
+	// If the field holds a sizeof, the driver accepts only that size, or that size and larger ones. If the driver
+	// accepts only multiples of the size, the field is more likely an alignment.
 	return rule.isArray && isNamed || with(one+1).ok() || !with(2*one).ok() && !with(one+8).ok()
 }
 

@@ -121,8 +121,8 @@ func (c *comparison) compareField(t *trial, f *field, want, got *call) {
 	problem, isByteTotal := c.fieldProblem(f, want, got), c.isReturnedByteTotal(f, want, got)
 	if value := f.get(native, want.after); problem != "" && f.truncate(value) != value &&
 		isLowerHalfOrLimit(f, value, f.get(compat, got.after)) {
-		// The native value does not fit in the 32-bit field. A driver may then return the largest value that fits. Returning
-		// the lower 32 bits is correct only for a counter or a hash.
+		// The native value does not fit in the 32-bit field. A driver may then return the largest value that fits.
+		// Returning the lower 32 bits is correct only for a counter or a hash.
 		c.diverged[t] = true
 		if f.truncate(value) == f.get(compat, got.after) && !c.unstable[f.path] && !c.dependsOnInput(t, value) {
 			c.markInconclusive(fmt.Sprintf("with %s, %s is %s for a native caller, which does not fit in 32 bits",
@@ -138,8 +138,8 @@ func (c *comparison) compareField(t *trial, f *field, want, got *call) {
 		c.markInconclusive("the two callers get different bytes in " + displayPath(c.blocks[f.block].path) +
 			", which is correct if their layouts differ; give the argument's type with --arg")
 	default:
-		// Only an unchanged marker shows that the driver did not write the field. A small number may be unchanged because the
-		// driver wrote the same number.
+		// Only an unchanged marker shows that the driver did not write the field. A small number may be unchanged
+		// because the driver wrote the same number.
 		unwritten := !got.wrote(compat, f) && isMarker(f, f.get(compat, got.sent)) && f.width() >= 16
 		c.add(difference{trial: t, resultKey: f.path, text: problem, field: f, unwritten: unwritten})
 	}

@@ -62,8 +62,8 @@ func (r Report) summary() string {
 		}
 	}
 
-	// An ioctl that could not be read may need a translation. So say that compat_ptr_ioctl or a number mapping is enough
-	// only if every ioctl and its type could be read.
+	// An ioctl that could not be read may need a translation. So say that compat_ptr_ioctl or a number mapping is
+	// enough only if every ioctl and its type could be read.
 	if largestNeed == len(needs)-1 || largestNeed >= 0 && len(r.Problems) == 0 && r.untypedError() == nil {
 		fmt.Fprintf(&text, " The driver needs %s.", needs[largestNeed].phrase())
 	}

@@ -97,7 +97,9 @@ func TestVerifyDetectsAWrongPrediction(t *testing.T) {
 	for name, corrupt := range map[string]func(*statictls.Prediction){
 		"free bytes":           func(p *statictls.Prediction) { p.FreeBytes, p.Fixes = p.FreeBytes+1, nil },
 		"library in the error": func(p *statictls.Prediction) { p.Failure.LibraryInError, p.Fixes = "/other.so", nil },
-		"verdict":              func(p *statictls.Prediction) { p.Verdict, p.Failure, p.Fixes = statictls.Fits, nil, nil },
+		"verdict": func(p *statictls.Prediction) {
+			p.Verdict, p.Failure, p.Fixes = statictls.Fits, nil, nil
+		},
 		"fix": func(p *statictls.Prediction) {
 			p.Fixes = []statictls.Fix{{Kind: statictls.Tune, Scenario: p.Scenario}}
 		},

@@ -42,8 +42,8 @@ func (g *generator) block() elffile.Block {
 		Size: 1 + g.Int64N(pick[int64](g, 8, 64, 64, 300, 300, 600, 600, 1200, 5000)), Align: 1 << g.IntN(5),
 	}
 
-	// Sizes near a limit of the surplus: the part for TLSDESC (512), the part for namespaces (1152), their sum, and that
-	// sum with amd64's padding.
+	// Sizes near a limit of the surplus: the part for TLSDESC (512), the part for namespaces (1152), their sum, and
+	// that sum with amd64's padding.
 	if g.chance(6) {
 		b.Size = pick[int64](g, 512, 1152, 1664, 1712) + g.Int64N(5) - 2
 	}

@@ -17,8 +17,8 @@ func settingsFrom(environment []string) (s Settings) {
 		case "LD_BIND_NOW":
 			s.BindNow = value != ""
 		case "GLIBC_TUNABLES":
-			// Before glibc 2.39 the loader replaces the colons with null bytes in place, so in /proc/PID/environ each later
-			// tunable looks like a separate variable.
+			// Before glibc 2.39 the loader replaces the colons with null bytes in place, so in /proc/PID/environ each
+			// later tunable looks like a separate variable.
 			for _, rest := range environment[i+1:] {
 				if !strings.HasPrefix(rest, "glibc.") {
 					break
