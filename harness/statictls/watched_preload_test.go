@@ -9,7 +9,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/statictls"
 )
 
-func TestPreloadIsForOneProgramIfAScriptCannotLoadIt(t *testing.T) {
+func TestPreloadAdviceNamesOneProgramIfItWouldBreakTheShell(t *testing.T) {
 	h := newHostPrograms(t, "cc")
 	h.library("libneeded.so", "-DBYTES=16", "-DLINKAGE=static")
 	h.library("large.so", "-DBYTES=4096", "-DLINKAGE=static", "-ftls-model=initial-exec",

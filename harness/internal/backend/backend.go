@@ -51,12 +51,12 @@ type BootLog struct {
 	Warnings []string `json:"warnings"`
 	// StallOnBusyHost is a stall report (a soft lockup, an RCU stall or a hung task) from a boot on a busy host. Either
 	// the kernel or the host may have caused it.
-	StallOnBusyHost string `json:"doubtful_stall"`
+	StallOnBusyHost string `json:"stall_on_busy_host"`
 	// Stalled is set if there was any stall report, even a report that was left out of Warnings because the host was
 	// suspended.
 	Stalled bool `json:"stalled"`
 	// HostBusy is set if the host was overloaded or suspended during the boot.
-	HostBusy bool `json:"host_disturbed"`
+	HostBusy bool `json:"host_busy"`
 }
 
 // Err returns a *BootError if the kernel warned or stalled while it booted. The error's message includes the kernel's
