@@ -123,7 +123,7 @@ func TestSummaryCountsEachIoctlOnceAndNamesADriverWithoutADevice(t *testing.T) {
 	NewWithT(t).Expect(Sweep{{Sources: []string{"a.c"}}, {}}.Summary("c", results)).To(HaveExactElements(
 		"c/sweep: 1 of 2 devices, 2 distinct ioctls with a verdict, 1 unproven; "+
 			"1 of the 2 that are not portable are unproven (50%)",
-		ContainSubstring("lists new.c")))
+		ContainSubstring("does not cover new.c")))
 }
 
 func TestDevicesShareQEMUOptions(t *testing.T) {
