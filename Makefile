@@ -59,7 +59,7 @@ ioctl-survey: ## read all the kernel's headers, and test faulty drivers and v4l2
 	CGO_ENABLED=0 go test -count=1 -timeout 0 -p 1 -tags survey -run 'Sweep|Survey' -v ./harness/ioctl/... -args $(ARGS)
 
 tls-model: ## verify abilab tls against real loaders: 1,000 generated programs on all 33 targets, and Debian's software
-	CGO_ENABLED=0 go test -count=1 -timeout 0 -tags tlsmodel -run 'Everywhere|Software' -v ./harness/statictls/internal/agreement -args $(ARGS)
+	CGO_ENABLED=0 go test -count=1 -timeout 0 -tags tlsmodel -run 'Everywhere|Software' -v ./harness/statictls/internal/loadertest -args $(ARGS)
 	CGO_ENABLED=0 go test -count=1 -timeout 0 -tags tlsmodel -run WatchedSoftware -v ./harness/statictls
 
 bench: build ## time abilab relative to a plain kernel boot; run it on an idle machine

@@ -18,7 +18,7 @@ import (
 
 const loaderPath = "/lib64/ld-linux-x86-64.so.2"
 
-// These are the strings by which each generation of loader is recognised. internal/agreement tests real loaders.
+// These are the strings by which each generation of loader is recognised. internal/loadertest tests real loaders.
 const (
 	anyGlibc = "cannot allocate memory in static TLS block\x00/lib/\x00/usr/lib/\x00\x00"
 	glibc228 = anyGlibc + " release version 2.28"

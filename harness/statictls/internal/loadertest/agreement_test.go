@@ -1,4 +1,6 @@
-package agreement_test
+// Package loadertest_test tests the predictions of statictls against the real dynamic loaders of glibc and musl, in
+// QEMU guests. Most of its programs and libraries are generated at random.
+package loadertest_test
 
 import (
 	"flag"

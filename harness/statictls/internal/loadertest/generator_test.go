@@ -1,4 +1,4 @@
-package agreement_test
+package loadertest_test
 
 import (
 	"debug/elf"

@@ -1,6 +1,6 @@
 //go:build tlsmodel
 
-package agreement_test
+package loadertest_test
 
 import (
 	"fmt"
