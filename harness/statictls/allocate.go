@@ -19,18 +19,18 @@ type decision struct {
 // allocation is the result of a process's requests for static TLS, up to the first one that makes a load fail.
 type allocation struct {
 	*process
-	// optional is the value of glibc.rtld.optional_static_tls, and edits has the changes that a fix makes to libraries.
-	// When a fix is being tried, both may differ from the values in the scenario.
-	optional int64
-	edits    map[string]elffile.Edit
+	// optionalBytes is the value of glibc.rtld.optional_static_tls. edits has the simulated rebuilds of libraries, by
+	// path. While a fix is being tried, both may differ from what the user passed.
+	optionalBytes int64
+	edits         map[string]elffile.Edit
 
 	startArea, endArea staticTLSArea // static TLS before the first request, and after the last
 	granted            []decision
 	refused            *decision
-	// static has the libraries whose TLS blocks are now in static TLS. dynamic has those whose blocks a thread has used
-	// as dynamic TLS.
-	static  map[*library]placement
-	dynamic map[*library]firstUse
+	// staticLibs has the libraries whose TLS blocks are now in static TLS. dynamicLibs has those whose blocks a thread
+	// has used as dynamic TLS.
+	staticLibs  map[*library]placement
+	dynamicLibs map[*library]firstUse
 	// reclaimed has the bytes that each dlclose gave back, by the index of its stage.
 	reclaimed map[int]int64
 	// nextOptionalToTry is the next larger value of optional_static_tls that could change a decision.
@@ -39,28 +39,28 @@ type allocation struct {
 
 // firstUse is the first access to a block as dynamic TLS. After it, the block cannot move to static TLS.
 type firstUse struct {
-	use
+	tlsUse
 	stage int
 }
 
 // allocate lays out static TLS, and then grants or refuses each request in the loader's order.
-func (p *process) allocate(optional int64, edits map[string]elffile.Edit) allocation {
+func (p *process) allocate(optionalBytes int64, edits map[string]elffile.Edit) allocation {
 	var blocks []elffile.Block
-	static := map[*library]placement{}
+	staticLibs := map[*library]placement{}
 	for _, lib := range p.initialLibs {
-		static[lib] = placement{}
+		staticLibs[lib] = placement{}
 		if lib.Block.Size > 0 {
 			blocks = append(blocks, edits[lib.resolved.Path].Block(lib.Block))
 		}
 	}
 
 	t := p.tunables
-	t.optional = optional
+	t.optionalBytes = optionalBytes
 	start := layOut(p.libc, blocks, t, p.auditorCount, p.rseqBytes())
 	a := allocation{
-		process: p, optional: optional, edits: edits,
+		process: p, optionalBytes: optionalBytes, edits: edits,
 		startArea: start, endArea: start, nextOptionalToTry: math.MaxInt64,
-		static: static, dynamic: map[*library]firstUse{}, reclaimed: map[int]int64{},
+		staticLibs: staticLibs, dynamicLibs: map[*library]firstUse{}, reclaimed: map[int]int64{},
 	}
 
 	for i, s := range p.stages {
@@ -70,9 +70,9 @@ func (p *process) allocate(optional int64, edits map[string]elffile.Edit) alloca
 			}
 		}
 
-		for _, u := range s.uses {
+		for _, u := range s.tlsUses {
 			if !a.isStatic(u.definer) && !a.isDynamic(u.definer) {
-				a.dynamic[u.definer] = firstUse{u, i}
+				a.dynamicLibs[u.definer] = firstUse{u, i}
 			}
 		}
 
@@ -85,12 +85,12 @@ func (p *process) allocate(optional int64, edits map[string]elffile.Edit) alloca
 }
 
 func (a *allocation) isStatic(lib *library) bool {
-	_, found := a.static[lib]
+	_, found := a.staticLibs[lib]
 	return found
 }
 
 func (a *allocation) isDynamic(lib *library) bool {
-	_, found := a.dynamic[lib]
+	_, found := a.dynamicLibs[lib]
 	return found
 }
 
@@ -111,11 +111,11 @@ func (a *allocation) decide(stage int, r request) {
 	}
 
 	if d.refusal == causeSpace {
-		a.nextOptionalToTry = min(a.nextOptionalToTry, a.optional+d.shortfall)
+		a.nextOptionalToTry = min(a.nextOptionalToTry, a.optionalBytes+d.shortfall)
 	}
 
 	if d.refusal == "" {
-		a.static[r.definer], a.granted = d.placement, append(a.granted, d)
+		a.staticLibs[r.definer], a.granted = d.placement, append(a.granted, d)
 	} else if r.access.Model == elffile.InitialExec {
 		a.refused = &d
 	}
@@ -125,14 +125,14 @@ func (a *allocation) unload(stage int) {
 	var extents []extent
 	for _, lib := range a.stages[stage].unloaded {
 		if a.isStatic(lib) {
-			extents = append(extents, a.static[lib].extent)
-			delete(a.static, lib)
+			extents = append(extents, a.staticLibs[lib].extent)
+			delete(a.staticLibs, lib)
 		}
 	}
 
-	before := a.endArea.free()
+	freeBefore := a.endArea.free()
 	a.endArea.release(extents)
-	a.reclaimed[stage] = a.endArea.free() - before
+	a.reclaimed[stage] = a.endArea.free() - freeBefore
 }
 
 // requestCount estimates how much work one call of allocate does.

@@ -23,7 +23,7 @@ func (l *linker) requestsOf(lib *library, scope []*library, lazily bool) (reques
 
 		definer := l.definerOf(lib, access.Symbol, scope, variablesOf)
 		if definer == nil && access.Symbol.Binding != elf.STB_WEAK {
-			return nil, incomplete("%s uses the thread-local variable %s, which no library in its scope defines",
+			return nil, incompletef("%s uses the thread-local variable %s, which no library in its scope defines",
 				lib.name, access.Symbol.Name)
 		}
 
@@ -40,19 +40,19 @@ func (l *linker) requestsOf(lib *library, scope []*library, lazily bool) (reques
 func (l *linker) bindReferences(lib *library, scope []*library, lazily bool) error {
 	exports := make([]elffile.Definitions, len(scope))
 	for i, member := range scope {
-		linkage, err := l.rootFS.linkageOf(member)
+		symbols, err := l.rootFS.dynamicSymbolsOf(member)
 		if err != nil {
 			return err
 		}
-		exports[i] = linkage.Exports
+		exports[i] = symbols.Exports
 	}
 
-	linkage, err := l.rootFS.linkageOf(lib)
+	symbols, err := l.rootFS.dynamicSymbolsOf(lib)
 	if err != nil {
 		return err
 	}
 
-	for _, reference := range linkage.References {
+	for _, reference := range symbols.References {
 		if l.overWorkLimit() {
 			return errTooComplex
 		}
@@ -77,7 +77,7 @@ func (l *linker) bindReferences(lib *library, scope []*library, lazily bool) err
 	return nil
 }
 
-// addRelocationDep models glibc's add_dependency.
+// addRelocationDep keeps definer loaded for as long as lib is, like glibc's add_dependency.
 func (lib *library) addRelocationDep(definer *library) {
 	if definer != lib && !definer.atStartup && !definer.noDelete && !definer.isLoader &&
 		!slices.Contains(lib.sortDeps, definer) && !slices.Contains(lib.relocationDeps, definer) {
@@ -89,7 +89,7 @@ func (lib *library) addRelocationDep(definer *library) {
 func (l *linker) definerOf(
 	requester *library, reference elffile.Symbol, scope []*library, definitionsOf func(int) elffile.Definitions,
 ) *library {
-	n, isGlibc := requester.namespace, l.libc.Name == target.Glibc
+	namespace, isGlibc := requester.namespace, l.libc.Name == target.Glibc
 	if reference.Name == "" || reference.Private() {
 		return requester
 	}
@@ -105,10 +105,10 @@ func (l *linker) definerOf(
 		}
 
 		if definitions[i].Binding == elffile.GNUUnique {
-			if n.uniqueDefiners[reference.Name] == nil {
-				n.uniqueDefiners[reference.Name], lib.noDelete = lib, true
+			if namespace.uniqueDefiners[reference.Name] == nil {
+				namespace.uniqueDefiners[reference.Name], lib.noDelete = lib, true
 			}
-			lib = n.uniqueDefiners[reference.Name]
+			lib = namespace.uniqueDefiners[reference.Name]
 		}
 
 		if reference.Defined && reference.Visibility == elf.STV_PROTECTED {

@@ -34,8 +34,10 @@ func instancesByKey(p *process) map[libraryKey][]*library {
 }
 
 // changedBinding binds every symbol in a variation of the scenario, such as one with a preload. It describes the
-// first difference from the original scenario: another file is loaded, a dlclose has another effect, or a symbol binds
-// to another library. The description is empty if there is no difference.
+// first of these differences from the original scenario, or returns "" if there is none:
+//   - another file is loaded
+//   - a dlclose has another effect
+//   - a symbol binds to another library
 func (an *analysis) changedBinding(variation Scenario) (changed *process, description string) {
 	var err error
 	if an.fullyBound == nil {
@@ -63,7 +65,7 @@ func (an *analysis) changedBinding(variation Scenario) (changed *process, descri
 	return changed, ""
 }
 
-func (an *analysis) changedBindingOf(before, after *library) string {
+func (an *analysis) changedBindingOf(oldLib, newLib *library) string {
 	describe := func(definer *library) string {
 		if definer == nil {
 			return "nothing"
@@ -71,11 +73,11 @@ func (an *analysis) changedBindingOf(before, after *library) string {
 		return definer.displayName()
 	}
 
-	for i, oldDefiner := range before.bindings {
-		reference, newDefiner := an.linkages[before.resolved.Path].References[i], after.bindings[i]
+	for i, oldDefiner := range oldLib.bindings {
+		reference, newDefiner := an.dynamicSymbols[oldLib.resolved.Path].References[i], newLib.bindings[i]
 		if oldDefiner.key() != newDefiner.key() && !an.isHarmlessChange(reference, oldDefiner, newDefiner) {
 			return fmt.Sprintf("the symbol %s in %s would bind to %s instead of %s",
-				demangled(reference.Name), before.displayName(), describe(newDefiner), describe(oldDefiner))
+				demangled(reference.Name), oldLib.displayName(), describe(newDefiner), describe(oldDefiner))
 		}
 	}
 	return ""
@@ -101,7 +103,7 @@ func (an *analysis) isHarmlessChange(reference elffile.Reference, oldDefiner, ne
 			cxxRuntime.MatchString(newDefiner.Soname)
 	case cxxRuntime.MatchString(newDefiner.Soname):
 		// A compiler puts copies of the standard library's inline functions and templates in the files that use them.
-		return !slices.ContainsFunc(an.exported(oldDefiner, reference.Name), func(definition elffile.Symbol) bool {
+		return !slices.ContainsFunc(an.exportsNamed(oldDefiner, reference.Name), func(definition elffile.Symbol) bool {
 			return definition.Binding == elf.STB_GLOBAL
 		})
 	default:
@@ -109,11 +111,11 @@ func (an *analysis) isHarmlessChange(reference elffile.Reference, oldDefiner, ne
 	}
 }
 
-// exported returns a library's definitions of a name.
-func (root *RootFS) exported(lib *library, name string) []elffile.Symbol {
-	linkage, err := root.linkageOf(lib)
+// exportsNamed returns a library's definitions of a name.
+func (root *RootFS) exportsNamed(lib *library, name string) []elffile.Symbol {
+	symbols, err := root.dynamicSymbolsOf(lib)
 	if err != nil {
 		return nil
 	}
-	return linkage.Exports[name]
+	return symbols.Exports[name]
 }

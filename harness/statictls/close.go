@@ -40,7 +40,7 @@ func (lib *library) staysLoaded() bool {
 	return lib.atStartup || lib.noDelete || len(lib.openedBySteps) > 0
 }
 
-// stillUsed returns the libraries for which staysLoaded is true, and all the libraries that they depend on.
+// stillUsed returns the libraries that dlclose cannot unload, and all the libraries that they depend on.
 func (l *linker) stillUsed(n *namespace) map[*library]bool {
 	used := map[*library]bool{}
 	var mark func(*library)
@@ -81,7 +81,7 @@ func (l *linker) removeUnused(n *namespace, stillUsed map[*library]bool) {
 		losesScope := slices.ContainsFunc(lib.scopeOwners, isUnused)
 		lib.scopeOwners = slices.DeleteFunc(lib.scopeOwners, isUnused)
 		if losesScope && lib.searchList == nil {
-			lib.searchList = slices.Concat([]*library{lib}, lib.needs)
+			lib.searchList = slices.Concat([]*library{lib}, lib.neededLibs)
 		}
 
 		if lib.parent != l.program && isUnused(lib.parent) {

@@ -16,7 +16,7 @@ func slotsAlwaysAccessed(code *elffile.Constructors, accesses []elffile.Access) 
 	slots := map[uint64]bool{}
 	w := pathWalker{code: code, instructions: map[uint64]instruction{}, stepsLeft: maxSteps}
 	for _, access := range accesses {
-		w.slot, w.functions = access.Slot(), map[uint64]bool{}
+		w.slot, w.resultByFunction = access.Slot(), map[uint64]bool{}
 		slots[w.slot] = slices.ContainsFunc(code.Addresses, w.alwaysAccesses)
 	}
 	return slots
@@ -29,8 +29,8 @@ type pathWalker struct {
 	instructions map[uint64]instruction
 	stepsLeft    int
 
-	slot      uint64
-	functions map[uint64]bool // the results of alwaysAccesses for slot, by address
+	slot             uint64
+	resultByFunction map[uint64]bool // caches alwaysAccesses for slot
 }
 
 // instruction is the effect of one instruction on a path. An address is 0 if there is none, or if it is not known.
@@ -42,12 +42,12 @@ type instruction struct {
 }
 
 func (w *pathWalker) alwaysAccesses(function uint64) bool {
-	if always, known := w.functions[function]; known || function == 0 {
+	if always, known := w.resultByFunction[function]; known || function == 0 {
 		return always
 	}
 
-	w.functions[function] = false // the answer for a recursive call
-	accesses, visited := false, map[uint64]bool{}
+	w.resultByFunction[function] = false // the answer for a recursive call
+	reachesAccess, visited := false, map[uint64]bool{}
 	for pending := []uint64{function}; len(pending) > 0; {
 		address := pending[len(pending)-1]
 		if pending = pending[:len(pending)-1]; visited[address] {
@@ -59,7 +59,7 @@ func (w *pathWalker) alwaysAccesses(function uint64) bool {
 		visited[address] = true
 		switch current := w.instructionAt(address); {
 		case current.takesAddress == w.slot || w.alwaysAccesses(current.callee):
-			accesses = true
+			reachesAccess = true
 		case len(current.next) == 0:
 			return false
 		default:
@@ -67,8 +67,8 @@ func (w *pathWalker) alwaysAccesses(function uint64) bool {
 		}
 	}
 
-	w.functions[function] = accesses
-	return accesses
+	w.resultByFunction[function] = reachesAccess
+	return reachesAccess
 }
 
 func (w *pathWalker) instructionAt(address uint64) instruction {
@@ -98,7 +98,7 @@ func (w *pathWalker) decode(address uint64) instruction {
 		return 0
 	}
 
-	destination := w.code.OwnFunctions[ripRelative(decoded.Args[0])]
+	destination := w.code.FunctionsByGOTSlot[ripRelative(decoded.Args[0])]
 	distance, isDirect := decoded.Args[0].(x86asm.Rel)
 	if isDirect {
 		destination = next + uint64(distance)

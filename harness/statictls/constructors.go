@@ -11,7 +11,8 @@ import (
 )
 
 // addConstructorUses records each TLS block that an ELF constructor always accesses as dynamic TLS, because such a
-// block can no longer move to static TLS. It reads x86-64 code only, and only if a later load asks for that move.
+// block can no longer move to static TLS. It disassembles only x86-64 code, and only for the blocks that a later dlopen
+// tries to move.
 func (l *linker) addConstructorUses() error {
 	if l.libc.Name != target.Glibc || l.libc.ABI.Info().Machine != elf.EM_X86_64 {
 		return nil
@@ -28,34 +29,36 @@ func (l *linker) addConstructorUses() error {
 
 	for i, s := range l.stages {
 		for _, r := range s.requests {
-			u := use{r.definer, r.requester}
+			u := tlsUse{r.definer, r.requester}
 			if r.access.Model == elffile.InitialExec || lastStaticRequest[r.definer] <= i ||
-				slices.Contains(l.stages[i].uses, u) {
+				slices.Contains(l.stages[i].tlsUses, u) {
 				continue
 			}
 
 			if always, err := l.rootFS.constructorAlwaysAccesses(r); err != nil {
 				return fmt.Errorf("%s %w", r.requester.displayName(), err)
 			} else if always {
-				l.stages[i].uses = append(l.stages[i].uses, u)
+				l.stages[i].tlsUses = append(l.stages[i].tlsUses, u)
 			}
 		}
 	}
 	return nil
 }
 
-// constructorAlwaysAccesses reports whether a constructor of r.requester is certain to execute r.access. The result is
-// cached.
+// constructorAlwaysAccesses reports whether a constructor of the library that has the TLS relocation r is certain to
+// execute that access. The result is cached.
 func (root *RootFS) constructorAlwaysAccesses(r request) (bool, error) {
 	name := r.requester.resolved.Path
 	if root.constructorSlots[name] == nil {
-		slots, err := parse(root, r.requester.resolved, func(from io.ReaderAt, size int64) (map[uint64]bool, error) {
-			code, err := elffile.ReadConstructors(from, size)
+		readSlots := func(input io.ReaderAt, size int64) (map[uint64]bool, error) {
+			code, err := elffile.ReadConstructors(input, size)
 			if err != nil {
 				return nil, err
 			}
 			return slotsAlwaysAccessed(code, r.requester.Accesses), nil
-		})
+		}
+
+		slots, err := parseFile(root, r.requester.resolved, readSlots)
 		if err != nil {
 			return false, err
 		}

@@ -24,7 +24,7 @@ func Dependencies(search elffile.Search) (found []elffile.Dependency, err error)
 	}
 
 	otherLibc := search.Libc
-	l, err := root.linkerWith(scenario, otherLibc)
+	l, err := root.searchOnlyLinker(scenario, otherLibc)
 	if err != nil {
 		return nil, err
 	}
@@ -59,8 +59,8 @@ func Dependencies(search elffile.Search) (found []elffile.Dependency, err error)
 	return found, err
 }
 
-// linkerWith returns a linker that only searches for files, with another libc in place of the program's.
-func (root *RootFS) linkerWith(scenario Scenario, otherLibc elffile.OtherLibc) (l *linker, err error) {
+// searchOnlyLinker returns a linker that only searches for files, with another libc in place of the program's.
+func (root *RootFS) searchOnlyLinker(scenario Scenario, otherLibc elffile.OtherLibc) (l *linker, err error) {
 	libc := &Libc{Name: otherLibc.Name, ABI: otherLibc.ABI, loader: file{File: &elffile.File{}}}
 	libc.foldersBeforeCache, libc.defaultFolders = otherLibc.BeforeCache, otherLibc.AfterCache
 	if otherLibc.Name == target.Glibc {

@@ -8,18 +8,18 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/elffile"
 )
 
-// sourceCache opens the symbols and debug information of each library once.
-type sourceCache struct {
-	rootFS    *RootFS
-	sources   map[*library]*elffile.Source
-	openFiles []*os.File
+// symbolizerCache opens the symbols and debug information of each library once.
+type symbolizerCache struct {
+	rootFS      *RootFS
+	symbolizers map[*library]*elffile.Symbolizer
+	openFiles   []*os.File
 }
 
-func newSourceCache(root *RootFS) *sourceCache {
-	return &sourceCache{rootFS: root, sources: map[*library]*elffile.Source{}}
+func newSymbolizerCache(root *RootFS) *symbolizerCache {
+	return &symbolizerCache{rootFS: root, symbolizers: map[*library]*elffile.Symbolizer{}}
 }
 
-func (c *sourceCache) close() {
+func (c *symbolizerCache) close() {
 	for _, file := range c.openFiles {
 		file.Close()
 	}
@@ -28,10 +28,10 @@ func (c *sourceCache) close() {
 // maxSites limits how many of the instructions that use one TLS relocation are shown.
 const maxSites = 2
 
-// describeFailure adds to failure the variables and instructions that caused it.
+// describeFailure adds to failure the TLS variables and the instructions that made the loader refuse a load.
 func (an *analysis) describeFailure(failure *Failure) error {
 	const maxAccesses, maxVariables = 4, 3
-	c := newSourceCache(an.RootFS)
+	c := newSymbolizerCache(an.RootFS)
 	defer c.close()
 
 	for _, r := range an.stages[an.refused.stage].requests {
@@ -40,23 +40,23 @@ func (an *analysis) describeFailure(failure *Failure) error {
 			continue
 		}
 
-		source, err := c.sourceOf(r.requester)
+		symbolizer, err := c.symbolizerOf(r.requester)
 		if err != nil {
 			return err
 		}
 
-		access := Access{Library: r.requester.displayName(), Variable: demangled(source.Variable(r.access))}
-		access.Sites, access.SiteCount = source.Sites(r.access, maxSites)
+		access := Access{Library: r.requester.displayName(), Variable: demangled(symbolizer.Variable(r.access))}
+		access.Sites, access.SiteCount = symbolizer.Sites(r.access, maxSites)
 		demangleFunctions(access.Sites)
 		failure.Accesses = append(failure.Accesses, access)
 	}
 
-	source, err := c.sourceOf(an.refused.definer)
+	symbolizer, err := c.symbolizerOf(an.refused.definer)
 	if err != nil {
 		return err
 	}
 
-	variables := source.Variables()
+	variables := symbolizer.Variables()
 	failure.Variable, failure.Largest = failure.Accesses[0].Variable, variables[:min(len(variables), maxVariables)]
 	for i, v := range failure.Largest {
 		failure.Largest[i].Name = demangled(v.Name)
@@ -79,8 +79,8 @@ func demangled(symbol string) string {
 	return demangle.Filter(symbol, demangle.NoParams, demangle.NoTemplateParams, demangle.MaxLength(lengthBits))
 }
 
-func (c *sourceCache) sourceOf(lib *library) (*elffile.Source, error) {
-	if known := c.sources[lib]; known != nil {
+func (c *symbolizerCache) symbolizerOf(lib *library) (*elffile.Symbolizer, error) {
+	if known := c.symbolizers[lib]; known != nil {
 		return known, nil
 	}
 
@@ -90,18 +90,19 @@ func (c *sourceCache) sourceOf(lib *library) (*elffile.Source, error) {
 	}
 
 	c.openFiles = append(c.openFiles, file)
-	source, err := elffile.ReadSource(file, lib.resolved.Info.Size())
+	symbolizer, err := elffile.NewSymbolizer(file, lib.resolved.Info.Size())
 	if err != nil {
 		return nil, err
 	}
 
-	if debug, err := c.rootFS.resolver.Find(source.DebugFile()); err == nil && debug.Info.Mode().IsRegular() {
-		if file, err := os.Open(debug.Host); err == nil {
+	debugFile, err := c.rootFS.resolver.Find(symbolizer.DebugFile())
+	if err == nil && debugFile.Info.Mode().IsRegular() {
+		if file, err := os.Open(debugFile.Host); err == nil {
 			c.openFiles = append(c.openFiles, file)
-			source.LoadSymbols(file, debug.Info.Size())
+			symbolizer.LoadSymbols(file, debugFile.Info.Size())
 		}
 	}
 
-	c.sources[lib] = source
-	return source, nil
+	c.symbolizers[lib] = symbolizer
+	return symbolizer, nil
 }

@@ -31,8 +31,8 @@ func (p *process) dlopenedSanitizer() *library {
 	return nil
 }
 
-// environmentFix returns a fix that sets an environment variable, unless the loader would ignore it or threads would
-// lose most of their stacks. glibc puts a thread's static TLS inside its stack.
+// environmentFix returns a fix that sets an environment variable. It returns none if the loader would ignore the
+// variable, or if threads would lose most of their stacks: glibc puts a thread's static TLS inside its stack.
 func (an *analysis) environmentFix(kind FixKind, advice string, fixed allocation, scenario Scenario) []Fix {
 	const halfDefaultStack = 4 << 20
 	if info := an.mainProgram().resolved.Info; info != nil && info.Mode()&(fs.ModeSetuid|fs.ModeSetgid) != 0 {
@@ -69,15 +69,15 @@ func (an *analysis) whyPreloadIsUnsafe(fixed allocation) string {
 		return sanitizer.displayName() + " is a sanitizer's run-time library, and would still be loaded after start-up"
 	}
 
-	bound, change := an.changedBinding(fixed.scenario)
+	withPreloads, change := an.changedBinding(fixed.scenario)
 	if change != "" {
 		return change
 	}
 
-	before := instancesByKey(an.fullyBound)
+	originalLibs := instancesByKey(an.fullyBound)
 	var nowAtStartup []*library
-	for _, lib := range bound.mainProgram().searchList {
-		if original := before[lib.key()]; len(original) > 0 && !original[0].atStartup {
+	for _, lib := range withPreloads.mainProgram().searchList {
+		if original := originalLibs[lib.key()]; len(original) > 0 && !original[0].atStartup {
 			nowAtStartup = append(nowAtStartup, lib)
 		}
 	}
@@ -89,11 +89,11 @@ func (an *analysis) whyPreloadIsUnsafe(fixed allocation) string {
 	}
 
 	// Every child process inherits LD_PRELOAD, but not the program's RPATH.
-	child := Scenario{minimalLibc: an.libc, LibraryPath: an.scenario.LibraryPath, X86Level: an.scenario.X86Level}
+	child := Scenario{minimalProgramLibc: an.libc, LibraryPath: an.scenario.LibraryPath, X86Level: an.scenario.X86Level}
 	if err := an.checkCanPreload(child, fixed.scenario.preloadsAddedTo(an.scenario)); err != nil {
 		return rootfs.Display("the other programs that inherit the variable could not start, because " + err.Error())
 	}
-	return an.symbolMissingInChildren(bound, nowAtStartup)
+	return an.symbolMissingInChildren(withPreloads, nowAtStartup)
 }
 
 // preloadsAddedTo returns the preloads that a fix adds to the original scenario.
@@ -115,9 +115,8 @@ var whyGoPreloadIsUnsafe = map[target.Libc]string{
 	target.Musl:  " is Go code, which crashes at start-up because musl passes no arguments to a constructor",
 }
 
-// symbolMissingInChildren names a symbol that the preloaded libraries need, and that only the program or the program's
-// other dependencies define. Every child process inherits LD_PRELOAD, and a child that runs another program does not
-// have that symbol.
+// symbolMissingInChildren names a symbol that a preloaded library needs, but that a child process would lack. Every
+// child inherits LD_PRELOAD. A child that runs another program has neither this program's symbols nor its dependencies.
 func (an *analysis) symbolMissingInChildren(p *process, libraries []*library) string {
 	available := slices.Clone(libraries)
 	for _, lib := range p.mainProgram().namespace.members {
@@ -127,24 +126,24 @@ func (an *analysis) symbolMissingInChildren(p *process, libraries []*library) st
 	}
 
 	for i := 0; i < len(available); i++ {
-		available = distinct(append(available, available[i].needs...))
+		available = distinct(append(available, available[i].neededLibs...))
 	}
 
 	for _, lib := range libraries {
-		for i, reference := range an.linkages[lib.resolved.Path].References {
-			definesIt := func(other *library) bool { return an.exported(other, reference.Name) != nil }
+		for i, reference := range an.dynamicSymbols[lib.resolved.Path].References {
+			definesIt := func(other *library) bool { return an.exportsNamed(other, reference.Name) != nil }
 			if reference.Binding == elf.STB_WEAK || slices.ContainsFunc(available, definesIt) {
 				continue
 			}
 
-			source := "the program that loads it"
+			definerName := "the program that loads it"
 			if definer := lib.bindings[i]; definer != nil {
-				source = definer.displayName()
+				definerName = definer.displayName()
 			} else if an.scenario.Program != "" {
 				continue // no file defines it, with or without the preload
 			}
 			return fmt.Sprintf("%s needs %s from %s, so it would fail in the other programs that inherit the variable",
-				lib.displayName(), demangled(reference.Name), source)
+				lib.displayName(), demangled(reference.Name), definerName)
 		}
 	}
 	return ""

@@ -13,8 +13,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/statictls"
 )
 
-// withhold matches a prediction that does not offer a kind of fix, and gives the reason.
-func withhold(kind statictls.FixKind, reason string) types.GomegaMatcher {
+// withholdFix matches a prediction that does not offer a kind of fix, and gives the reason.
+func withholdFix(kind statictls.FixKind, reason string) types.GomegaMatcher {
 	ofKind := HaveField("Kind", kind)
 	return And(HaveField("Fixes", Not(ContainElement(ofKind))),
 		HaveField("Withheld", ContainElement(And(ofKind, HaveField("Reason", ContainSubstring(reason))))))
@@ -26,7 +26,7 @@ const defined, undefined = false, true
 // withSymbol adds a symbol that is not thread-local, and a reference to it.
 func withSymbol(f elfwriter.File, name string, isUndefined bool) elfwriter.File {
 	f.Variables = append(f.Variables,
-		elfwriter.Variable{Name: name, Binding: elf.STB_GLOBAL, Ordinary: true, Undefined: isUndefined})
+		elfwriter.Variable{Name: name, Binding: elf.STB_GLOBAL, NonTLS: true, Undefined: isUndefined})
 	return f
 }
 
@@ -36,11 +36,13 @@ func TestFixThatChangesABindingIsWithheld(t *testing.T) {
 	r.add("/lib/large.so", withSymbol(libraryWithTLS(elffile.InitialExec, 1500), "f", defined))
 
 	s := scenarioLoading("tlsdesc.so", "large.so")
-	r.Expect(r.predict(s)).To(withhold(statictls.Preload, "f in /lib/tlsdesc.so would bind to /lib/large.so instead"))
+	r.Expect(r.predict(s)).
+		To(withholdFix(statictls.Preload, "f in /lib/tlsdesc.so would bind to /lib/large.so instead"))
 	r.Expect(adviceByKind(r.predict(s))).To(HaveKey(statictls.Reorder))
 
 	s.Loads[1].Global = true
-	r.Expect(r.predict(s)).To(withhold(statictls.Reorder, "f in /lib/tlsdesc.so would bind to /lib/large.so instead"))
+	r.Expect(r.predict(s)).
+		To(withholdFix(statictls.Reorder, "f in /lib/tlsdesc.so would bind to /lib/large.so instead"))
 }
 
 func TestPreloadOfAnotherLibraryReplacesAHarmfulOne(t *testing.T) {
@@ -50,7 +52,7 @@ func TestPreloadOfAnotherLibraryReplacesAHarmfulOne(t *testing.T) {
 	r.add("/lib/plugin.so", withSymbol(libraryWithTLS(elffile.InitialExec, 1000), "host_api", undefined))
 	r.add("/lib/large.so", withSymbol(libraryWithTLS(elffile.InitialExec, 9000), "host_api", undefined))
 
-	r.Expect(r.predict(scenarioLoading("large.so"))).To(withhold(statictls.Preload, "needs host_api from /program"))
+	r.Expect(r.predict(scenarioLoading("large.so"))).To(withholdFix(statictls.Preload, "needs host_api from /program"))
 	r.Expect(adviceByKind(r.predict(scenarioLoading("runtime.so", "plugin.so")))).
 		To(HaveKeyWithValue(statictls.Preload, HaveSuffix("=/lib/runtime.so")))
 }
@@ -61,7 +63,7 @@ func TestPreloadThatAChildProcessCannotLoadIsWithheld(t *testing.T) {
 	r.add("/private/needed.so", elfwriter.File{})
 	r.add("/lib/large.so", libraryWithTLS(elffile.InitialExec, 9000, "needed.so"))
 
-	r.Expect(r.predict(scenarioLoading("large.so"))).To(withhold(statictls.Preload, "lacks a dependency: needed.so"))
+	r.Expect(r.predict(scenarioLoading("large.so"))).To(withholdFix(statictls.Preload, "lacks a dependency: needed.so"))
 }
 
 func TestPreloadThatChangesWhatIsLoadedIsWithheld(t *testing.T) {
@@ -71,9 +73,9 @@ func TestPreloadThatChangesWhatIsLoadedIsWithheld(t *testing.T) {
 	r.add("/lib/user.so", elfwriter.File{Needed: []string{"a.so"}, RunPath: "/private"})
 
 	r.Expect(r.predict(scenarioLoading("a.so", "dlclose:a.so", "a.so"))).
-		To(withhold(statictls.Preload, "whether dlclose unloads /lib/a.so"))
+		To(withholdFix(statictls.Preload, "whether dlclose unloads /lib/a.so"))
 	r.Expect(r.predict(scenarioLoading("user.so", "/lib/a.so"))).
-		To(withhold(statictls.Preload, "in place of /private/a.so"))
+		To(withholdFix(statictls.Preload, "in place of /private/a.so"))
 }
 
 func TestSanitizerIsOnlyPreloadedAndComesFirst(t *testing.T) {
@@ -84,7 +86,7 @@ func TestSanitizerIsOnlyPreloadedAndComesFirst(t *testing.T) {
 
 	s.Preload = []string{"other.so"}
 	p := r.predict(s)
-	r.Expect(p).To(withhold(statictls.Tune, "sanitizer"))
+	r.Expect(p).To(withholdFix(statictls.Tune, "sanitizer"))
 	r.Expect(p.Fixes).To(ConsistOf(HaveField("Advice", HaveSuffix("=/lib/libtsan.so.2:other.so"))))
 	r.Expect(p.Fixes[0].Caution).To(HavePrefix("a shell that inherits the variable can crash"))
 }
@@ -95,9 +97,9 @@ func TestFixIsWithheldIfItShrinksStacksOrTheLoaderIgnoresIt(t *testing.T) {
 	r.add("/lib/huge.so", libraryWithTLS(elffile.InitialExec, 8<<20))
 	r.Expect(r.predict(scenarioLoading("large.so")).Fixes[0].Caution).To(ContainSubstring("each new thread's stack"))
 	r.Expect(r.predict(scenarioLoading("huge.so"))).
-		To(And(withhold(statictls.Tune, "stack"), withhold(statictls.Preload, "stack")))
+		To(And(withholdFix(statictls.Tune, "stack"), withholdFix(statictls.Preload, "stack")))
 
 	r.Expect(os.Chmod(r.root+"/program", 0o644|os.ModeSetuid)).To(Succeed())
 	r.Expect(r.predict(scenarioLoading("large.so"))).
-		To(And(withhold(statictls.Tune, "set-user-ID"), withhold(statictls.Preload, "set-user-ID")))
+		To(And(withholdFix(statictls.Tune, "set-user-ID"), withholdFix(statictls.Preload, "set-user-ID")))
 }

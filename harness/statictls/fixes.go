@@ -13,8 +13,8 @@ import (
 // maxLibrariesPerFix limits how many libraries one fix may involve.
 const maxLibrariesPerFix = 16
 
-// fixes returns the changes with which every load fits and the program still works. If no value of the tunable helps,
-// whyNoTunable says why.
+// fixes returns the changes with which every load fits in static TLS and the program still works. If no value of
+// glibc.rtld.optional_static_tls helps, whyNoTunable says why.
 func (an *analysis) fixes() (fixes []Fix, whyNoTunable string) {
 	if an.stepError != nil {
 		return nil, "with enough static TLS, " + rootfs.Display(an.stepError.Error())
@@ -49,23 +49,23 @@ func (an *analysis) tunableFix() ([]Fix, string) {
 		return nil, "this glibc has no TLS tunables; they were added in 2.32"
 	}
 
-	const requestWork = 20 // the cost of one request, in the units of maxWork
+	const requestWork = 20 // the cost of simulating one TLS relocation, in the units of maxWork
 	var last allocation
-	for optional, workDone := int64(0), 0; optional <= maxOptionalStaticTLS; optional = last.nextOptionalToTry {
+	for value, workDone := int64(0), 0; value <= maxOptionalStaticTLS; value = last.nextOptionalToTry {
 		workDone += requestWork * an.requestCount()
 		if workDone > maxWork {
-			return nil, fmt.Sprintf("no value below %d works, and the search stopped there", optional)
+			return nil, fmt.Sprintf("no value below %d works, and the search stopped there", value)
 		}
-		last = an.allocate(optional, nil)
+		last = an.allocate(value, nil)
 		if last.refused != nil {
 			continue
 		}
 
 		fixedScenario := an.scenario
-		fixedScenario.Tunables = withOptionalStaticTLS(fixedScenario.Tunables, optional)
+		fixedScenario.Tunables = withOptionalStaticTLS(fixedScenario.Tunables, value)
 		advice := "start the program with GLIBC_TUNABLES=" +
 			shellword.Quote(fixedScenario.Tunables) + " (the smallest value that works"
-		if optional < an.tunables.optional {
+		if value < an.tunables.optionalBytes {
 			advice += "; it leaves less of the surplus to TLSDESC accesses"
 		}
 		return an.environmentFix(Tune, advice+")", last, fixedScenario), ""
@@ -91,14 +91,14 @@ func (an *analysis) preloadFix() []Fix {
 	}
 
 	for _, strategy := range []struct {
-		maximum int
-		choose  func(allocation) string
+		maxLibraries int
+		choose       func(allocation) string
 	}{
 		{maxDefiners, func(a allocation) string { return a.refused.definer.name }},
 		{maxLibrariesPerFix, func(a allocation) string { return a.stages[a.refused.stage].name }},
 		{maxDefiners, allocation.largestInSurplus},
 	} {
-		if fix := an.preloadUntilFits(strategy.maximum, strategy.choose); fix != nil {
+		if fix := an.preloadUntilFits(strategy.maxLibraries, strategy.choose); fix != nil {
 			an.withheld = slices.DeleteFunc(an.withheld, func(w WithheldFix) bool { return w.Kind == Preload })
 			return fix
 		}
@@ -118,10 +118,10 @@ func (a allocation) largestInSurplus() (name string) {
 }
 
 // preloadUntilFits adds the library that choose returns to LD_PRELOAD, and repeats that until every load fits. It
-// returns nil if the loads still do not fit after it has added `maximum` libraries.
-func (an *analysis) preloadUntilFits(maximum int, choose func(allocation) string) []Fix {
+// returns nil if the loads still do not fit after it has added maxLibraries libraries.
+func (an *analysis) preloadUntilFits(maxLibraries int, choose func(allocation) string) []Fix {
 	a := an.allocation
-	for range maximum {
+	for range maxLibraries {
 		fixedScenario, name := a.scenario, choose(a)
 		position := len(fixedScenario.Preload)
 		if sanitizer := a.dlopenedSanitizer(); sanitizer != nil {
@@ -161,7 +161,7 @@ func (s Scenario) quotedPreload() string {
 
 // reorderFix moves the dlopen that fails to the start of the load order, and repeats that until every load fits.
 func (an *analysis) reorderFix() []Fix {
-	for a, moved := an.allocation, 1; moved <= min(len(an.scenario.Loads), maxLibrariesPerFix); moved++ {
+	for a, movedCount := an.allocation, 1; movedCount <= min(len(an.scenario.Loads), maxLibrariesPerFix); movedCount++ {
 		i := a.loadIndexOf(*a.refused)
 		if i <= 0 {
 			return nil
@@ -179,7 +179,7 @@ func (an *analysis) reorderFix() []Fix {
 			return nil
 		}
 
-		advice := orderAdvice(a.scenario.Loads, moved)
+		advice := orderAdvice(a.scenario.Loads, movedCount)
 		return []Fix{{Kind: Reorder, Advice: advice, Risks: a.risks(), Scenario: a.scenario}}
 	}
 
@@ -188,7 +188,7 @@ func (an *analysis) reorderFix() []Fix {
 
 // orderAdvice lists the whole order if there are only a few steps, and all are loads. Otherwise it names only the steps
 // that were moved to the front.
-func orderAdvice(steps []Step, moved int) string {
+func orderAdvice(steps []Step, movedCount int) string {
 	const maxListed = 6
 	var names []string
 	for _, step := range steps {
@@ -199,6 +199,6 @@ func orderAdvice(steps []Step, moved int) string {
 		return "load in this order: " + strings.Join(names, ", ")
 	}
 
-	moved = min(moved, len(names)-1)
-	return fmt.Sprintf("load %s first, before %s", strings.Join(names[:moved], ", then "), names[moved])
+	movedCount = min(movedCount, len(names)-1)
+	return fmt.Sprintf("load %s first, before %s", strings.Join(names[:movedCount], ", then "), names[movedCount])
 }

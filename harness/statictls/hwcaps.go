@@ -64,13 +64,13 @@ func inHWCapsFolder(name string) bool { return path.Base(path.Dir(path.Dir(name)
 
 // bestForCPU orders the entries of ld.so.cache for one name as the loader prefers them. It drops those in a
 // glibc-hwcaps folder that the CPU does not support.
-func bestForCPU(cached, hwcaps []string) (paths []string) {
+func bestForCPU(cachedPaths, hwcaps []string) (paths []string) {
 	for _, subfolder := range hwcaps {
-		for _, name := range cached {
+		for _, name := range cachedPaths {
 			if strings.HasSuffix(path.Dir(name), "/"+subfolder) {
 				paths = append(paths, name)
 			}
 		}
 	}
-	return append(paths, slices.DeleteFunc(cached, inHWCapsFolder)...)
+	return append(paths, slices.DeleteFunc(cachedPaths, inHWCapsFolder)...)
 }

@@ -36,9 +36,10 @@ func (a *staticTLSArea) span(offset int64, b elffile.Block) (nearEnd, farEnd int
 	return nearEnd, nearEnd + b.Size
 }
 
-// layOut assigns offsets to the start-up blocks, and adds the surplus.
+// layOut assigns offsets to the TLS blocks of the program and its start-up libraries, and adds the surplus: the space
+// that glibc reserves for dlopen.
 func layOut(libc *Libc, blocks []elffile.Block, t tunables, auditorCount, rseqBytes int64) staticTLSArea {
-	a := staticTLSArea{libc: libc, align: libc.minStaticTLSAlign, tlsdescBytesLeft: t.optional}
+	a := staticTLSArea{libc: libc, align: libc.minStaticTLSAlign, tlsdescBytesLeft: t.optionalBytes}
 	if libc.Name == target.Musl {
 		return a
 	} else if !libc.tlsGrowsDown() {
@@ -66,8 +67,8 @@ func layOut(libc *Libc, blocks []elffile.Block, t tunables, auditorCount, rseqBy
 
 	surplus := int64(defaultSurplus)
 	if libc.HasTunables {
-		surplus += (t.namespaces + auditorCount - defaultTunables.namespaces) * libc.namespaceBytes()
-		surplus += t.optional - defaultTunables.optional
+		surplus += (t.namespaces + auditorCount - defaultTunables.namespaces) * libc.surplusPerNamespace()
+		surplus += t.optionalBytes - defaultTunables.optionalBytes
 	} else {
 		a.tlsdescBytesLeft = math.MaxInt64
 	}
@@ -114,7 +115,7 @@ func (a *staticTLSArea) allocateBlock(b elffile.Block, isTLSDESC bool) placement
 	case b.Align > a.align:
 		result.cost, result.refusal = b.Size, causeAlignment
 	case farEnd > a.limit:
-		// The limit grows in steps of limitAlign, the first when the tunable has grown by rounding+1.
+		// The limit grows in steps of limitAlign. The first step needs optional_static_tls to grow by rounding+1.
 		result.refusal, result.shortfall = causeSpace, roundUp(farEnd-a.limit, a.limitAlign)-a.limitAlign+a.rounding+1
 	case isTLSDESC && result.cost > a.tlsdescBytesLeft:
 		result.refusal, result.shortfall = causeSpace, result.cost-a.tlsdescBytesLeft
@@ -128,9 +129,8 @@ func (a *staticTLSArea) allocateBlock(b elffile.Block, isTLSDESC bool) placement
 	return result
 }
 
-// release models what one dlclose gives back. glibc has no free list. It merges adjacent blocks into one range, in the
-// order in which it unloads them. It gives back that range, or a single block, only if the range or block is at the end
-// of the used space.
+// release models the static TLS that one dlclose frees. glibc has no free list, so it can free only the end of the used
+// space. It merges adjacent blocks into one range, in the order in which it unloads them.
 func (a *staticTLSArea) release(blocks []extent) {
 	var merged extent
 	for _, b := range blocks {

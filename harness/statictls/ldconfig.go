@@ -36,9 +36,9 @@ func parseCache(content []byte) map[string][]string {
 		return nil
 	}
 
-	all := string(content)
-	text := func(field []byte) string {
-		rest := all[min(int(binary.LittleEndian.Uint32(field)), len(all)):]
+	stringTable := string(content)
+	stringAt := func(field []byte) string {
+		rest := stringTable[min(int(binary.LittleEndian.Uint32(field)), len(stringTable)):]
 		name, _, _ := strings.Cut(rest[:min(len(rest), maxPath)], "\x00")
 		return name
 	}
@@ -48,8 +48,8 @@ func parseCache(content []byte) map[string][]string {
 	for entry := range slices.Chunk(content[headerBytes:headerBytes+tableBytes], entryBytes) {
 		// Other hwcap values are for the legacy hwcap folders, which glibc 2.37 removed.
 		if hwcap := binary.LittleEndian.Uint64(entry[16:]); hwcap == 0 || hwcap>>62 == hwcapsEntry {
-			soname := text(entry[4:])
-			cachedPaths[soname] = append(cachedPaths[soname], text(entry[8:]))
+			soname := stringAt(entry[4:])
+			cachedPaths[soname] = append(cachedPaths[soname], stringAt(entry[8:]))
 		}
 	}
 	return cachedPaths

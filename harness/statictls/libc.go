@@ -53,9 +53,9 @@ func (root *RootFS) libcAt(interpreter string, abi target.ABI) (*Libc, error) {
 
 	loader, err := root.read(interpreter)
 	if err != nil {
-		return nil, incomplete("needs the loader %v; pass its root filesystem as --root", err)
+		return nil, incompletef("needs the loader %v; pass its root filesystem as --root", err)
 	} else if loader.ABI != abi {
-		return nil, incomplete("the loader %s is for %s; pass the program's root filesystem as --root",
+		return nil, incompletef("the loader %s is for %s; pass the program's root filesystem as --root",
 			interpreter, loader.ABI)
 	}
 
@@ -71,7 +71,7 @@ func (root *RootFS) libcAt(interpreter string, abi target.ABI) (*Libc, error) {
 	case bytes.Contains(content, []byte("cannot allocate memory in static TLS block")):
 		err = root.inspectGlibc(c, content)
 	default:
-		err = incomplete("the loader %s is neither glibc's nor musl's", interpreter)
+		err = incompletef("the loader %s is neither glibc's nor musl's", interpreter)
 	}
 
 	if err == nil {
@@ -83,7 +83,7 @@ func (root *RootFS) libcAt(interpreter string, abi target.ABI) (*Libc, error) {
 func (root *RootFS) inspectMusl(c *Libc, loader []byte) error {
 	c.Name, c.defaultFolders = target.Musl, []string{"/lib", "/usr/local/lib", "/usr/lib"}
 	if !bytes.Contains(loader, []byte("initial-exec TLS resolves to dynamic definition")) {
-		return incomplete("%s is an old musl, which accepts initial-exec TLS in a dlopened library "+
+		return incompletef("%s is an old musl, which accepts initial-exec TLS in a dlopened library "+
 			"and then corrupts memory", c.Loader)
 	}
 
@@ -92,8 +92,8 @@ func (root *RootFS) inspectMusl(c *Libc, loader []byte) error {
 	}
 
 	name := strings.TrimSuffix(path.Base(c.ABI.Info().MuslLoader), ".so.1") + ".path"
-	list := path.Join(path.Dir(path.Dir(c.Loader)), "etc", name)
-	if text, err := root.resolver.ReadFile(list); err == nil {
+	pathFile := path.Join(path.Dir(path.Dir(c.Loader)), "etc", name)
+	if text, err := root.resolver.ReadFile(pathFile); err == nil {
 		c.defaultFolders = strutil.Split(string(text), ":\n")
 	}
 	return nil
@@ -129,7 +129,7 @@ func (root *RootFS) inspectGlibc(c *Libc, loader []byte) (err error) {
 			return nil
 		}
 	}
-	return incomplete("the loader %s has no %s that states its version", c.Loader, glibcSoname)
+	return incompletef("the loader %s has no %s that states its version", c.Loader, glibcSoname)
 }
 
 func (root *RootFS) readVersion(c *Libc, name string) bool {
@@ -161,8 +161,8 @@ func (c *Libc) tlsGrowsDown() bool {
 	return c.ABI.Info().TLSVariant == 2
 }
 
-// namespaceBytes is what each link-map namespace adds to the surplus: room for a libc, and for other libraries.
-func (c *Libc) namespaceBytes() int64 {
+// surplusPerNamespace is what each link-map namespace adds to the surplus: room for a libc, and for other libraries.
+func (c *Libc) surplusPerNamespace() int64 {
 	if c.glibcMinor == 31 {
 		// A glibc 2.31 that has the tunables got them from a backport of a draft patch. That draft reserved 192 bytes
 		// for libc, which is more than any upstream release does.

@@ -93,7 +93,7 @@ func (l *linker) readEnvironment() (err error) {
 		return err
 	}
 	if !l.libc.HasTunables {
-		l.tunables.namespaces, l.tunables.optional = defaultTunables.namespaces, defaultTunables.optional
+		l.tunables.namespaces, l.tunables.optionalBytes = defaultTunables.namespaces, defaultTunables.optionalBytes
 	}
 
 	folders := strings.Split(l.scenario.LibraryPath, ":")
@@ -110,7 +110,7 @@ func (l *linker) readEnvironment() (err error) {
 // findProgram reads the scenario's program. If that file is a library, findProgram substitutes a program that
 // needs only libc (the minimal program), and whose first dlopen loads the library.
 func (l *linker) findProgram() error {
-	l.libc = l.scenario.minimalLibc
+	l.libc = l.scenario.minimalProgramLibc
 	if l.libc != nil {
 		l.setProgram(file{File: &elffile.File{Program: true, Needed: []string{glibcSoname}}, name: minimalProgram})
 		return nil
@@ -136,7 +136,7 @@ func (l *linker) findProgram() error {
 	}
 
 	l.scenario.Program, l.scenario.Loads = "", slices.Concat([]Dlopen{{Name: asPath(name)}}, l.scenario.Loads)
-	if l.scenario.minimalLibc, err = l.rootFS.libcFor(program); err != nil {
+	if l.scenario.minimalProgramLibc, err = l.rootFS.libcFor(program); err != nil {
 		return fmt.Errorf("%s is for %s, and %w", name, program.ABI, err)
 	}
 	return l.findProgram()
@@ -172,7 +172,7 @@ func (l *linker) newNamespace(id int, members ...*library) *namespace {
 	return n
 }
 
-// findOrMapArgument is like findOrMap, but for a name that the user typed. If the name has no slash and the loader's
+// findOrMapArgument finds and maps a library whose name the user typed. If the name has no slash and the loader's
 // search does not find it, findOrMapArgument also tries the working folder.
 func (l *linker) findOrMapArgument(n *namespace, name *string, requester *library) (*library, error) {
 	*name = l.rootFS.resolver.FromUserPath(*name)

@@ -123,42 +123,42 @@ func distinct(libraries []*library) []*library {
 
 // mapDependencies maps all dependencies of the roots breadth first, which is also the symbol lookup order.
 func (l *linker) mapDependencies(n *namespace, roots []*library) ([]*library, error) {
-	list, listed := distinct(roots), map[*library]bool{}
-	for _, lib := range list {
+	searchList, listed := distinct(roots), map[*library]bool{}
+	for _, lib := range searchList {
 		listed[lib] = true
 	}
 
-	for i := 0; i < len(list); i++ {
-		lib := list[i]
-		for _, name := range lib.Needed[len(lib.needs):] {
+	for i := 0; i < len(searchList); i++ {
+		lib := searchList[i]
+		for _, name := range lib.Needed[len(lib.neededLibs):] {
 			needed, err := l.findOrMap(n, name, lib)
 			if err != nil {
-				return nil, incomplete("%s lacks a dependency: %v", lib.name, err)
+				return nil, incompletef("%s lacks a dependency: %v", lib.name, err)
 			}
-			lib.needs = append(lib.needs, needed)
+			lib.neededLibs = append(lib.neededLibs, needed)
 		}
 
-		l.addWork(len(lib.needs))
-		for _, needed := range lib.needs {
+		l.addWork(len(lib.neededLibs))
+		for _, needed := range lib.neededLibs {
 			if !listed[needed] {
-				list, listed[needed] = append(list, needed), true
+				searchList, listed[needed] = append(searchList, needed), true
 			}
 		}
 
 		if i > 0 && lib.sortDeps == nil && !lib.isLoader {
-			lib.sortDeps = lib.needs
+			lib.sortDeps = lib.neededLibs
 		}
 	}
 
-	return list, nil
+	return searchList, nil
 }
 
-// relocate binds the relocations of the libraries that were just mapped, adds their TLS relocations to s, and appends s
-// to l.stages.
-func (l *linker) relocate(s stage, flags Step) error {
+// relocate binds the relocations of the libraries that start-up or a dlopen has just mapped. It records their TLS
+// relocations in s, and appends s to l.stages.
+func (l *linker) relocate(s stage, call Step) error {
 	s.mapped = l.mapped
 	scope := slices.Concat(s.namedLib.namespace.globalScope(), s.namedLib.searchList)
-	deepBind := flags.DeepBind && l.libc.Name == target.Glibc
+	deepBind := call.DeepBind && l.libc.Name == target.Glibc
 	if deepBind {
 		scope = slices.Concat(s.namedLib.searchList, scope)
 	}
@@ -176,7 +176,7 @@ func (l *linker) relocate(s stage, flags Step) error {
 			symbolicScope = []*library{lib}
 		}
 
-		lazily := flags.Lazy && l.allowsLazyBinding(lib, s.kind)
+		lazily := call.Lazy && l.allowsLazyBinding(lib, s.kind)
 		if l.bindsAll {
 			if err := l.bindReferences(lib, slices.Concat(symbolicScope, scope), lazily); err != nil {
 				return err

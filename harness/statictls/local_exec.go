@@ -10,8 +10,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// localExecIn returns the addresses of a library's local-exec accesses, which reach the TLS of another file and not
-// the library's own block. The result is cached.
+// localExecIn returns the addresses of a library's local-exec accesses, which wrongly reach the TLS of another file
+// and not the library's own. The result is cached.
 func (root *RootFS) localExecIn(p *process, lib *library) (addresses []uint64, err error) {
 	name := lib.resolved.Path
 	if p.libc.ABI != target.ARM64 || lib.Program || lib.Block.Size == 0 || p.scenario.edits[name].Model != "" {
@@ -27,7 +27,7 @@ func (root *RootFS) localExecIn(p *process, lib *library) (addresses []uint64, e
 
 	addresses, isCached := root.localExec[name]
 	if !isCached {
-		if addresses, err = parse(root, lib.resolved, elffile.FindLocalExec); err != nil {
+		if addresses, err = parseFile(root, lib.resolved, elffile.FindLocalExec); err != nil {
 			return nil, fmt.Errorf("%s %w", lib.displayName(), err)
 		}
 		root.localExec[name] = addresses
@@ -35,11 +35,11 @@ func (root *RootFS) localExecIn(p *process, lib *library) (addresses []uint64, e
 	return addresses, nil
 }
 
-// reportLocalExec lists the libraries that have local-exec code. If the loader refuses nothing, the first of them
-// becomes the failure.
+// reportLocalExec lists the libraries that have local-exec code. If no load fails for another reason, it reports
+// the first of them as the failure.
 func (an *analysis) reportLocalExec(p *Prediction) error {
-	sources := newSourceCache(an.RootFS)
-	defer sources.close()
+	symbolizers := newSymbolizerCache(an.RootFS)
+	defer symbolizers.close()
 
 	edits, names := map[string]elffile.Edit{}, []string{}
 	for _, s := range an.stages {
@@ -51,12 +51,12 @@ func (an *analysis) reportLocalExec(p *Prediction) error {
 				continue
 			}
 
-			source, err := sources.sourceOf(lib)
+			symbolizer, err := symbolizers.symbolizerOf(lib)
 			if err != nil {
 				return err
 			}
 
-			sites := source.SitesAt(addresses[:min(len(addresses), maxSites)])
+			sites := symbolizer.SitesAt(addresses[:min(len(addresses), maxSites)])
 			demangleFunctions(sites)
 			p.LocalExec = append(p.LocalExec,
 				Access{Library: lib.displayName(), Sites: sites, SiteCount: len(addresses)})

@@ -44,8 +44,8 @@ func (o Observation) matches(p Prediction) bool {
 	return !p.isRefused() || o.LibraryInError == p.Failure.LibraryInError && o.Load == p.Failure.Load
 }
 
-// Observe runs a prediction's scenario with the real loader. The predicted result is used only to choose the sizes of
-// the filler libraries, which measure the free static TLS: see putFillerLibraries.
+// Observe runs a prediction's program and loads with the real loader. It then measures the free static TLS by loading
+// filler libraries with known TLS sizes. The predicted result is used only to choose those sizes.
 func (v *Verifier) Observe(ctx context.Context, p Prediction) (Observation, error) {
 	s := p.Scenario
 	if !p.Libc.dlopenIsInLibc() {
@@ -75,8 +75,8 @@ func (v *Verifier) Observe(ctx context.Context, p Prediction) (Observation, erro
 }
 
 func (v *Verifier) prepare(ctx context.Context, s Scenario, fillerLibCount int) error {
-	if s.minimalLibc != nil {
-		if err := v.putMinimalProgram(ctx, s.minimalLibc); err != nil {
+	if s.minimalProgramLibc != nil {
+		if err := v.putMinimalProgram(ctx, s.minimalProgramLibc); err != nil {
 			return err
 		}
 	}

@@ -11,9 +11,8 @@ import (
 // fixtures/loader/observer.c, which performs the loads, and then measures the free static TLS by loading filler
 // libraries of known sizes.
 func observerEnvironment(s Scenario, p *process, fillerLibCount int) []string {
-	// The guest has no ldconfig to build a cache, so the folders of ld.so.conf go at the end of LD_LIBRARY_PATH. The
-	// guest's CPU is too old for any glibc-hwcaps folder, so the glibc-hwcaps folders in which the prediction found a
-	// library go at the start.
+	// The guest's CPU is too old for the loader to search any glibc-hwcaps folder. So LD_LIBRARY_PATH starts with those
+	// in which the prediction found a library. It ends with the folders of ld.so.conf, as the guest has no ldconfig.
 	var folders []string
 	for _, lib := range p.libraries() {
 		if inHWCapsFolder(lib.name) {

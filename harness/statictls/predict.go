@@ -13,7 +13,7 @@ type analysis struct {
 	allocation
 	workDone int
 
-	// fullyBound is the scenario linked again with every symbol bound. It is nil until a fix needs it.
+	// fullyBound is the same scenario with every symbol bound, not only the TLS ones. It is nil until a fix needs it.
 	fullyBound *process
 	withheld   []WithheldFix
 }
@@ -53,7 +53,7 @@ func (an *analysis) simulate(scenario Scenario) (allocation, error) {
 		return allocation{}, err
 	}
 
-	a := p.allocate(p.tunables.optional, scenario.edits)
+	a := p.allocate(p.tunables.optionalBytes, scenario.edits)
 	if a.refused == nil {
 		return a, p.stepError
 	}
@@ -110,7 +110,7 @@ func (a allocation) failure() *Failure {
 	}
 	slices.SortStableFunc(f.UsedBy, func(x, y Block) int { return cmp.Compare(y.Bytes, x.Bytes) })
 
-	if first := a.dynamic[d.definer]; first.constructorOf != nil {
+	if first := a.dynamicLibs[d.definer]; first.constructorOf != nil {
 		f.FirstUse = "a constructor of " + first.constructorOf.displayName()
 	} else if d.refusal == causeInUse {
 		f.FirstUse = "a thread, before this load"

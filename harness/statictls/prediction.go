@@ -11,7 +11,7 @@ const (
 	Fails Verdict = "fails"
 )
 
-// Cause is why the loader refuses a block.
+// Cause is why the loader refuses to put a library's TLS block in static TLS.
 type Cause string
 
 // The causes.
@@ -152,7 +152,7 @@ type Access struct {
 	SiteCount int            `json:"site_count"`
 }
 
-// Risk is a condition that would make a load fail. The files do not show whether the condition holds at run time.
+// Risk is a condition that would make a load fail. The ELF files do not show whether the condition holds at run time.
 // Definer is the library whose TLS block the loader would refuse.
 type Risk struct {
 	Definer string `json:"definer"`
@@ -166,11 +166,11 @@ type FixKind string
 
 // The kinds of fix.
 const (
-	Tune    FixKind = "tunable"
-	Preload FixKind = "preload"
-	Reorder FixKind = "order"
-	Rebuild FixKind = "rebuild"
-	Shrink  FixKind = "shrink"
+	Tune    FixKind = "tunable" // set glibc.rtld.optional_static_tls
+	Preload FixKind = "preload" // set LD_PRELOAD
+	Reorder FixKind = "order"   // change the order of the dlopen calls
+	Rebuild FixKind = "rebuild" // rebuild a library with another TLS access model
+	Shrink  FixKind = "shrink"  // reduce the size or the alignment of a library's TLS
 )
 
 // Fix is a change with which every load is predicted to fit.

@@ -9,9 +9,9 @@ type library struct {
 	origin       string
 	rpathFolders []string // the folders in its RPATH or RUNPATH
 	parent       *library // the library whose DT_NEEDED entry first loaded it
-	needs        []*library
-	// sortDeps (l_initfini) are the dependencies that the loader sorts by. At first they equal needs. After a dlopen of
-	// this library they are all the libraries in its searchList.
+	neededLibs   []*library
+	// sortDeps (l_initfini) are the dependencies that the loader sorts by. At first they equal neededLibs. After a
+	// dlopen of this library they are all the libraries in its searchList.
 	sortDeps []*library
 	// searchList is the library's own lookup scope. It is nil until the library is opened by name.
 	searchList []*library
@@ -41,7 +41,7 @@ type namespace struct {
 	id      int
 	members []*library
 	byName  map[string]*library
-	// global is the program's global scope. See globalScope.
+	// global is the program's global lookup scope. It is empty in the other namespaces.
 	global []*library
 	// uniqueDefiners has the library that provides each STB_GNU_UNIQUE symbol.
 	uniqueDefiners map[string]*library
@@ -70,19 +70,19 @@ type stage struct {
 	namedLib *library
 	mapped   []*library
 	requests []request
-	// uses are the accesses to TLS that follow the relocations.
-	uses []use
+	// tlsUses are the accesses to TLS that follow the relocations.
+	tlsUses []tlsUse
 	// unloaded are the libraries that a dlclose unloads, in the loader's order. openStepIndex is the index of the step
 	// whose handle it closes.
 	unloaded      []*library
 	openStepIndex int
 }
 
-// use is a thread's access to the block of definer. constructorOf is the library whose constructor makes the access,
-// or nil if the access is a UseTLS step.
-type use struct{ definer, constructorOf *library }
+// tlsUse is a thread's access to the TLS block of definer. constructorOf is the library whose constructor makes the
+// access, or nil if the access is a UseTLS step.
+type tlsUse struct{ definer, constructorOf *library }
 
-// process records what the loader maps and binds. None of it depends on the size of a TLS block.
+// process records what the simulated loader maps and binds. None of it depends on the size of a TLS block.
 type process struct {
 	libc *Libc
 	// scenario has the user's paths translated to those that the loader receives.

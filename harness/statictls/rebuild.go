@@ -12,23 +12,24 @@ import (
 )
 
 func (an *analysis) fitsWithEdits(edits map[string]elffile.Edit) bool {
-	return an.allocate(an.optional, edits).refused == nil
+	return an.allocate(an.optionalBytes, edits).refused == nil
 }
 
 func (an *analysis) fixWithEdits(kind FixKind, advice string, edits map[string]elffile.Edit) []Fix {
 	fixedScenario := an.scenario
 	fixedScenario.edits = edits
-	return []Fix{{Kind: kind, Advice: advice, Risks: an.allocate(an.optional, edits).risks(), Scenario: fixedScenario}}
+	risks := an.allocate(an.optionalBytes, edits).risks()
+	return []Fix{{Kind: kind, Advice: advice, Risks: risks, Scenario: fixedScenario}}
 }
 
 // isLibc reports whether the library is glibc's libc.so.6. No fix should tell the user to rebuild that library.
 func (lib *library) isLibc() bool { return lib.Soname == glibcSoname }
 
-// rebuildFix proposes to rebuild, without initial-exec accesses, each library that has a relocation that the loader
-// refuses.
+// rebuildFix finds the libraries whose initial-exec relocations the loader refuses, and proposes to rebuild them with
+// another TLS access model.
 func (an *analysis) rebuildFix() []Fix {
 	edits, names := map[string]elffile.Edit{}, map[elffile.Language][]string{}
-	for a := an.allocation; a.refused != nil; a = an.allocate(an.optional, edits) {
+	for a := an.allocation; a.refused != nil; a = an.allocate(an.optionalBytes, edits) {
 		requester := a.refused.requester
 		if requester.isLibc() || requester.Program || len(edits) == maxLibrariesPerFix {
 			return nil
@@ -98,7 +99,7 @@ func (an *analysis) rebuildGoFix(lib *library) []Fix {
 
 // languageOf returns "" for a file that cannot be read again.
 func (root *RootFS) languageOf(lib *library) elffile.Language {
-	language, _ := parse(root, lib.resolved, elffile.ReadLanguage)
+	language, _ := parseFile(root, lib.resolved, elffile.ReadLanguage)
 	return language
 }
 

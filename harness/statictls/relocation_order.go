@@ -8,14 +8,14 @@ import (
 
 // relocationOrder returns the libraries in the order in which the loader relocates them. That order decides which
 // library gets the last free bytes of static TLS. musl relocates in load order, and glibc relocates dependencies first.
-func (l *linker) relocationOrder(kind LoadKind, root *library) []*library {
+func (l *linker) relocationOrder(kind LoadKind, rootLib *library) []*library {
 	if l.libc.Name == target.Musl {
 		return l.mapped
 	}
 
 	const keepFirst = true
-	sorted := l.sortMaps(root.searchList, keepFirst, nil)
-	root.sortDeps = slices.Clone(sorted)
+	sorted := l.sortMaps(rootLib.searchList, keepFirst, nil)
+	rootLib.sortDeps = slices.Clone(sorted)
 	if kind != AtStartUp && l.libc.glibcMinor < 32 {
 		sorted = l.sortOriginal(l.mapped, nil)
 	}
@@ -81,9 +81,9 @@ func (l *linker) sortDepthFirst(list []*library, byRelocationDeps bool) (sorted 
 }
 
 // sortOriginal models glibc's _dl_sort_maps_original, which was the only sort before 2.35. It moves the first unsorted
-// library behind the last library that depends on it, and repeats that. The first library counts as sorted when no
-// later one depends on it. It also counts as sorted when it has been first more times than there are unsorted
-// libraries, which shows a dependency cycle.
+// library behind the last library that depends on it, and repeats that. The first library counts as sorted if either:
+//   - no later library depends on it
+//   - it has been first more times than there are unsorted libraries, which shows a dependency cycle
 func (l *linker) sortOriginal(libraries []*library, stillUsed map[*library]bool) []*library {
 	type unsortedLibrary struct {
 		*library

@@ -9,7 +9,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/shellword"
 )
 
-// risks returns the run-time conditions under which a load that fits here would fail.
+// risks returns the run-time conditions under which a load that is predicted to fit would fail.
 func (a allocation) risks() []Risk {
 	risks := []Risk{}
 	for _, move := range a.movesToStaticTLS() {
@@ -25,8 +25,8 @@ type moveToStaticTLS struct {
 	risk Risk
 }
 
-// movesToStaticTLS returns the moves that an initial-exec access requires. It returns none if every use of TLS is
-// known.
+// movesToStaticTLS returns the moves that an initial-exec access requires. It returns none for a traced run, in
+// which every use of TLS is known.
 func (a allocation) movesToStaticTLS() (moves []moveToStaticTLS) {
 	if a.scenario.HasEveryStep {
 		return nil
@@ -73,12 +73,12 @@ func (an *analysis) earlyUseRisks() (risks []Risk) {
 func (an *analysis) adviceForEarlyUse(move decision) string {
 	earlyUse := Step{Action: UseTLS, Name: move.definer.name, Namespace: move.definer.namespace.id}
 	steps := slices.Insert(slices.Clone(an.scenario.Loads), an.loadIndexOf(move), earlyUse)
-	used, err := an.simulate(an.withLoads(steps))
-	if err != nil || used.refused == nil {
+	withEarlyUse, err := an.simulate(an.withLoads(steps))
+	if err != nil || withEarlyUse.refused == nil {
 		return ""
 	}
 
-	fixes, _ := (&analysis{RootFS: an.RootFS, allocation: used, workDone: an.workDone}).fixes()
+	fixes, _ := (&analysis{RootFS: an.RootFS, allocation: withEarlyUse, workDone: an.workDone}).fixes()
 	if len(fixes) == 0 {
 		return ""
 	}
@@ -92,9 +92,9 @@ func (an *analysis) lazyBindingRisks() []Risk {
 		return nil
 	}
 
-	bound := an.scenario
-	bound.BindNow = true
-	if a, err := an.simulate(bound); err == nil && a.refused != nil {
+	withBindNow := an.scenario
+	withBindNow.BindNow = true
+	if a, err := an.simulate(withBindNow); err == nil && a.refused != nil {
 		return []Risk{{
 			Definer: a.refused.definer.displayName(),
 			FailsIf: "the libraries that are loaded with RTLD_LAZY make their TLSDESC accesses before " +

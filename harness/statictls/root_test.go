@@ -27,8 +27,8 @@ const (
 	musl     = "musl libc initial-exec TLS resolves to dynamic definition"
 )
 
-// testRoot is an amd64 root with a /program that needs only libc. With a glibc loader, 1712 bytes of static TLS are
-// free after start-up, as on Debian 12.
+// testRoot is an amd64 root filesystem with a /program that needs only libc. With a glibc loader, 1712 bytes of static
+// TLS are free after start-up, as on Debian 12.
 type testRoot struct {
 	*WithT
 	root string
@@ -80,7 +80,8 @@ func initialExecUser(needed ...string) elfwriter.File {
 	}
 }
 
-// scenarioLoading takes names to dlopen, and other steps as ACTION:NAME.
+// scenarioLoading returns a scenario in which /program dlopens each name. A name can also be another step, written as
+// "dlclose:NAME" or "use:NAME".
 func scenarioLoading(names ...string) statictls.Scenario {
 	s := statictls.Scenario{Program: "/program"}
 	for _, name := range names {

@@ -18,10 +18,10 @@ import (
 type RootFS struct {
 	resolver *rootfs.Root
 
-	files    map[string]parseResult
-	linkages map[string]*elffile.Linkage
-	libcs    map[string]*Libc
-	// constructorSlots and localExec have the results of reading a file's code.
+	files          map[string]parseResult
+	dynamicSymbols map[string]*elffile.DynamicSymbols
+	libcs          map[string]*Libc
+	// constructorSlots and localExec cache the results of disassembling a file's code, by its path.
 	constructorSlots map[string]map[uint64]bool
 	localExec        map[string][]uint64
 }
@@ -35,7 +35,7 @@ type parseResult struct {
 func OpenRootFS(root string) (*RootFS, error) {
 	resolver, err := rootfs.Open(root)
 	return &RootFS{
-		resolver: resolver, files: map[string]parseResult{}, linkages: map[string]*elffile.Linkage{},
+		resolver: resolver, files: map[string]parseResult{}, dynamicSymbols: map[string]*elffile.DynamicSymbols{},
 		libcs: map[string]*Libc{}, constructorSlots: map[string]map[uint64]bool{}, localExec: map[string][]uint64{},
 	}, err
 }
@@ -43,7 +43,7 @@ func OpenRootFS(root string) (*RootFS, error) {
 // IncompleteError means that the files that the user named are valid, but a dependency is missing or unusable.
 type IncompleteError struct{ error }
 
-func incomplete(format string, values ...any) error {
+func incompletef(format string, values ...any) error {
 	return IncompleteError{errors.New(rootfs.Display(fmt.Sprintf(format, values...)))}
 }
 
@@ -62,7 +62,7 @@ func (root *RootFS) read(name string) (file, error) {
 
 	p, isCached := root.files[resolved.Path]
 	if !isCached {
-		p.File, p.err = parse(root, resolved, elffile.Read)
+		p.File, p.err = parseFile(root, resolved, elffile.Read)
 		root.files[resolved.Path] = p
 	}
 
@@ -72,31 +72,32 @@ func (root *RootFS) read(name string) (file, error) {
 	return file{p.File, name, resolved}, nil
 }
 
-// parse opens a file for the duration of one call of read.
-func parse[T any](root *RootFS, resolved rootfs.File, read func(io.ReaderAt, int64) (T, error)) (none T, err error) {
+// parseFile opens a file, passes it to read, and closes it.
+func parseFile[T any](root *RootFS, resolved rootfs.File, read func(io.ReaderAt, int64) (T, error)) (T, error) {
+	var zero T
 	handle, err := root.resolver.Open(resolved)
 	if errors.Is(err, rootfs.ErrNotRegular) {
-		return none, err
+		return zero, err
 	} else if err != nil {
-		return none, fmt.Errorf("cannot be read: %w", errors.Unwrap(err))
+		return zero, fmt.Errorf("cannot be read: %w", errors.Unwrap(err))
 	}
 	defer handle.Close()
 	return read(handle, resolved.Info.Size())
 }
 
-// linkageOf returns all the dynamic symbols of a library. The result is cached.
-func (root *RootFS) linkageOf(lib *library) (linkage *elffile.Linkage, err error) {
+// dynamicSymbolsOf returns all the dynamic symbols of a library. The result is cached.
+func (root *RootFS) dynamicSymbolsOf(lib *library) (symbols *elffile.DynamicSymbols, err error) {
 	if lib.resolved.Info == nil { // the minimal program has no file
-		return &elffile.Linkage{}, nil
-	} else if known := root.linkages[lib.resolved.Path]; known != nil {
+		return &elffile.DynamicSymbols{}, nil
+	} else if known := root.dynamicSymbols[lib.resolved.Path]; known != nil {
 		return known, nil
 	}
 
-	if linkage, err = parse(root, lib.resolved, elffile.ReadLinkage); err != nil {
+	if symbols, err = parseFile(root, lib.resolved, elffile.ReadDynamicSymbols); err != nil {
 		return nil, fmt.Errorf("%s %w", lib.displayName(), err)
 	}
-	root.linkages[lib.resolved.Path] = linkage
-	return linkage, nil
+	root.dynamicSymbols[lib.resolved.Path] = symbols
+	return symbols, nil
 }
 
 // lookPath finds a program on PATH, unless its name has a slash or is that of a file in the working folder. Inside
@@ -106,12 +107,12 @@ func (root *RootFS) lookPath(name string) string {
 		return name
 	}
 
-	list := "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+	searchPath := "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 	if root.resolver.IsHost() {
-		list = os.Getenv("PATH")
+		searchPath = os.Getenv("PATH")
 	}
 
-	for _, folder := range filepath.SplitList(list) {
+	for _, folder := range filepath.SplitList(searchPath) {
 		candidate := path.Join(folder, name)
 		f, err := root.resolver.Find(candidate)
 		if err == nil && f.Info.Mode().IsRegular() && f.Info.Mode()&0o111 != 0 {

@@ -6,8 +6,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Since 2.41 glibc keeps the kernel's rseq area in static TLS, after the start-up blocks. The area's size depends on
-// the kernel, so it cannot be read from any file.
+// Since 2.41 glibc keeps the kernel's rseq area in static TLS, after the TLS of the start-up libraries. The area's
+// size depends on the kernel, so it cannot be read from any file.
 const (
 	SmallRseqBytes = 32
 	LargeRseqBytes = 64
@@ -38,14 +38,15 @@ func (p *process) rseqBytes() int64 {
 	}
 }
 
-// withOtherRseqSize repeats an allocation with the other size of rseq area, and describes a kernel with that size.
+// withOtherRseqSize allocates static TLS again, with LargeRseqBytes in place of SmallRseqBytes or the reverse.
+// condition describes a kernel with that size.
 func (a allocation) withOtherRseqSize() (other allocation, condition string) {
 	p, linuxVersion := *a.process, "7.2"
 	p.scenario.RseqBytes = LargeRseqBytes
 	if a.scenario.RseqBytes > SmallRseqBytes {
 		p.scenario.RseqBytes, linuxVersion = SmallRseqBytes, "6.12"
 	}
-	return p.allocate(a.optional, a.edits),
+	return p.allocate(a.optionalBytes, a.edits),
 		fmt.Sprintf("the kernel's rseq area has %d bytes, as on Linux %s (see --rseq-bytes)",
 			p.scenario.RseqBytes, linuxVersion)
 }

@@ -77,9 +77,9 @@ func (root *RootFS) scanFolder(dir string, baseScenario Scenario) (r Ranking, er
 		return r, fmt.Errorf("%s: %w", dir, err)
 	}
 
-	// A symbolic link is scanned only if it is the first link to a file outside the folder.
+	// Follow a symbolic link only if its target is outside the folder, and scan each such target once.
 	linkTargets := map[string]bool{}
-	isFile := func(name string, entry fs.DirEntry) bool {
+	shouldScan := func(name string, entry fs.DirEntry) bool {
 		if entry.Type() != fs.ModeSymlink {
 			return entry.Type().IsRegular()
 		}
@@ -97,7 +97,7 @@ func (root *RootFS) scanFolder(dir string, baseScenario Scenario) (r Ranking, er
 		if walkErr != nil {
 			r.Libraries = append(r.Libraries,
 				LibraryUsage{Library: name, Verdict: NotJudged, Error: walkErr.Error()})
-		} else if isFile(name, entry) && root.isLibrary(name) {
+		} else if shouldScan(name, entry) && root.isLibrary(name) {
 			r.Libraries = append(r.Libraries, root.usageOf(name, baseScenario))
 		}
 		return nil
@@ -140,8 +140,8 @@ func (root *RootFS) usageOf(name string, scenario Scenario) LibraryUsage {
 		return LibraryUsage{Library: name, Verdict: NotJudged, Error: err.Error()}
 	}
 
-	usage, last := LibraryUsage{Library: name, Verdict: Fits, libc: a.libc}, len(a.stages)-1
-	for _, lib := range a.stages[last].mapped {
+	usage, lastStage := LibraryUsage{Library: name, Verdict: Fits, libc: a.libc}, len(a.stages)-1
+	for _, lib := range a.stages[lastStage].mapped {
 		usage.ImportsDlopen = usage.ImportsDlopen || lib.ImportsDlopen
 		if addresses, err := root.localExecIn(a.process, lib); err != nil {
 			return LibraryUsage{Library: name, Verdict: NotJudged, Error: err.Error()}
@@ -157,7 +157,7 @@ func (root *RootFS) usageOf(name string, scenario Scenario) LibraryUsage {
 	costs := map[*library]int64{}
 	for _, d := range a.granted {
 		costs[d.definer] = 0
-		if d.stage == last {
+		if d.stage == lastStage {
 			costs[d.definer] = d.cost
 		}
 	}
@@ -166,7 +166,7 @@ func (root *RootFS) usageOf(name string, scenario Scenario) LibraryUsage {
 		costs[lib] = 0
 	}
 
-	usage.sumBlocks(a.stages[last].requests, costs)
+	usage.sumBlocks(a.stages[lastStage].requests, costs)
 	return usage
 }
 

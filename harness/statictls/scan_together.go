@@ -47,7 +47,7 @@ func (root *RootFS) jointUsages(libraries []LibraryUsage, base Scenario) (all []
 	for _, libc := range libcs {
 		scenario := base
 		if scenario.Loads = slices.Concat(base.Loads, loads[libc]); base.Program == "" {
-			scenario.minimalLibc = libc
+			scenario.minimalProgramLibc = libc
 		}
 
 		usage := root.jointUsage(scenario)

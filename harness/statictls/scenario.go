@@ -1,8 +1,11 @@
 // Package statictls implements abilab tls. It predicts, from ELF files alone, what the dynamic loaders of glibc and
-// musl do with static TLS. Verify compares a prediction with the real loader in a QEMU guest. The static TLS surplus is
-// the static TLS that is still free after start-up, for libraries that are loaded later. A "block" is one library's
-// PT_TLS segment, and its "definer" is that library. A Model is a TLS access model, such as initial-exec, but "the
-// model" in the watched*.go files and the docs is this package's simulation of the loader.
+// musl do with static TLS. Verify compares a prediction with the real loader in a QEMU guest.
+//
+// Terms:
+//   - The surplus is the static TLS that is still free after start-up, for libraries that are loaded later.
+//   - A block is one library's PT_TLS segment, and its definer is that library.
+//   - A Model is a TLS access model, such as initial-exec.
+//   - "The model", in the watched*.go files and the docs, is this package's simulation of the loader.
 package statictls
 
 import (
@@ -20,8 +23,8 @@ type Scenario struct {
 	Loads []Step
 	// StartupFiles are the files that a real loader mapped before main, if they are known. See Step.Files.
 	StartupFiles []string
-	// minimalLibc is the libc of the minimal program, if one is used. Program is then empty.
-	minimalLibc *Libc
+	// minimalProgramLibc is the libc of the minimal program, if one is used. Program is then empty.
+	minimalProgramLibc *Libc
 
 	Preload, Audit        []string
 	LibraryPath, Tunables string
@@ -32,8 +35,7 @@ type Scenario struct {
 	// BindNow is LD_BIND_NOW.
 	BindNow bool
 	// Inherited lists the variables whose values come from a real environment: LD_PRELOAD, LD_AUDIT or GLIBC_TUNABLES.
-	// In a listed variable, abilab skips an entry that the loader would ignore. In a variable that is not listed, such
-	// an entry is an error.
+	// An entry that the loader would ignore is skipped in these variables, and is an error in the others.
 	Inherited []string
 	// HasEveryStep is set if Loads has every step of a real run, so that nothing has to be assumed.
 	HasEveryStep bool

@@ -44,7 +44,8 @@ func (l *linker) findOrMap(n *namespace, name string, requester *library) (*libr
 	case found.Program:
 		return nil, fmt.Errorf("%s is a program, not a library", found.name)
 	case found.Filtee != "" && l.libc.Name == target.Glibc && !l.searchOnly:
-		return nil, incomplete("%s is a filter for %s, and filter libraries are not modelled", found.name, found.Filtee)
+		return nil, incompletef("%s is a filter for %s, and filter libraries are not modelled",
+			found.name, found.Filtee)
 	}
 
 	i := slices.IndexFunc(n.members, func(other *library) bool {
@@ -63,7 +64,7 @@ func (l *linker) findOrMap(n *namespace, name string, requester *library) (*libr
 	return n.members[i], nil
 }
 
-// addToNamespace returns lib. glibc can then find it by its path and by its soname.
+// addToNamespace adds lib to n, and returns lib. glibc can then find it by its path and by its soname.
 func (l *linker) addToNamespace(n *namespace, lib *library) *library {
 	n.members, lib.namespace = append(n.members, lib), n
 	for _, name := range []string{lib.name, lib.Soname} {
@@ -107,7 +108,7 @@ func (l *linker) search(name string, requester *library) (file, error) {
 	return file{}, fmt.Errorf("%s %w", name, errNotFound)
 }
 
-// knownFile returns the file that a real loader is known to have mapped for a name. See Step.Files.
+// knownFile returns the file that the real loader mapped for a name, if the loads come from a traced run.
 func (l *linker) knownFile(name string) (file, bool) {
 	if path.IsAbs(name) {
 		return file{}, false

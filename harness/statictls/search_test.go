@@ -62,22 +62,22 @@ func TestAbsolutePathsAndSymlinksStayInsideTheRoot(t *testing.T) {
 	r.add("/real/a.so", libraryWithTLS(elffile.InitialExec, 9000))
 	hostDir.add("/dependency.so", libraryWithTLS(elffile.InitialExec, 9000))
 
-	hostDir.add("/mine.so", elfwriter.File{Needed: []string{"dependency.so"}, RunPath: "$ORIGIN"})
-	for link, to := range map[string]string{
+	hostDir.add("/user.so", elfwriter.File{Needed: []string{"dependency.so"}, RunPath: "$ORIGIN"})
+	for link, linkTarget := range map[string]string{
 		"absolute.so": "/real/a.so", "dotdot.so": "../../../../real/a.so",
 		"host.so": hostDir.root + "/dependency.so",
 	} {
-		r.Expect(os.Symlink(to, r.root+"/lib/"+link)).To(Succeed())
+		r.Expect(os.Symlink(linkTarget, r.root+"/lib/"+link)).To(Succeed())
 	}
 
 	t.Chdir(hostDir.root)
 	r.Expect(r.resolvedPath("absolute.so")).To(Equal("/lib/absolute.so"))
 	r.Expect(r.resolvedPath("dotdot.so")).To(Equal("/lib/dotdot.so"))
 	r.Expect(r.resolvedPath(r.root + "/real/a.so")).To(Equal("/real/a.so"))
-	r.Expect(r.resolvedPath("mine.so")).To(Equal(hostDir.root + "/./dependency.so"))
+	r.Expect(r.resolvedPath("user.so")).To(Equal(hostDir.root + "/./dependency.so"))
 	r.Expect(r.rootFS().Predict(scenarioLoading("host.so"))).Error().
 		To(MatchError(ContainSubstring("none of the folders")))
-	r.Expect(r.rootFS().Predict(scenarioLoading(hostDir.root + "/mine.so"))).Error().
+	r.Expect(r.rootFS().Predict(scenarioLoading(hostDir.root + "/user.so"))).Error().
 		To(MatchError(ContainSubstring("an absolute path is inside --root")))
 }
 
@@ -103,10 +103,10 @@ func TestScanFollowsLinksThatLeadOutOfItsFolder(t *testing.T) {
 	r.add("/d/small.so.1", libraryWithTLS(elffile.InitialExec, 8))
 	r.add("/d2/large.so", libraryWithTLS(elffile.InitialExec, 9000))
 
-	for link, to := range map[string]string{
+	for link, linkTarget := range map[string]string{
 		"small.so": "small.so.1", "large.so": "../d2/large.so", "large.so.1": "large.so", "dangling.so": "absent",
 	} {
-		r.Expect(os.Symlink(to, r.root+"/d/"+link)).To(Succeed())
+		r.Expect(os.Symlink(linkTarget, r.root+"/d/"+link)).To(Succeed())
 	}
 
 	r.Expect(r.rootFS().Scan("/d", statictls.Scenario{})).To(HaveField("Libraries", HaveExactElements(

@@ -28,7 +28,7 @@ func (l *linker) step(i int) error {
 	}
 
 	step.Name = l.rootFS.resolver.FromUserPath(step.Name)
-	lib := l.loaded(l.namespaces[step.Namespace], step.Name)
+	lib := l.findLoaded(l.namespaces[step.Namespace], step.Name)
 	switch {
 	case step.Action == Close && (lib == nil || len(lib.openedBySteps) == 0):
 		return fmt.Errorf("%s cannot be closed: no earlier dlopen of it is still open", step.Name)
@@ -37,13 +37,14 @@ func (l *linker) step(i int) error {
 	case lib == nil:
 		return fmt.Errorf("the TLS of %s cannot be used: it is not loaded at that point", step.Name)
 	default:
-		l.stages = append(l.stages, stage{kind: ByUse, name: step.Name, namedLib: lib, uses: []use{{definer: lib}}})
+		l.stages = append(l.stages,
+			stage{kind: ByUse, name: step.Name, namedLib: lib, tlsUses: []tlsUse{{definer: lib}}})
 	}
 	return nil
 }
 
-// loaded returns the library in a namespace that has a name or path, or nil.
-func (l *linker) loaded(n *namespace, name string) *library {
+// findLoaded returns the library of namespace n that has the given name or path, or nil.
+func (l *linker) findLoaded(n *namespace, name string) *library {
 	if n == nil {
 		return nil
 	} else if lib := n.byName[name]; lib != nil {
@@ -72,7 +73,7 @@ func (l *linker) open(i int) error {
 		}
 	}
 
-	if step.NoLoad && l.loaded(l.namespaces[step.Namespace], step.Name) == nil {
+	if step.NoLoad && l.findLoaded(l.namespaces[step.Namespace], step.Name) == nil {
 		l.stages = append(l.stages, stage{kind: kind, name: step.Name})
 		return nil
 	}
@@ -100,7 +101,7 @@ func (l *linker) callerOf(call Step) (*library, error) {
 	}
 
 	for _, id := range []int{call.Namespace, baseNamespace} {
-		if caller := l.loaded(l.namespaces[id], call.Caller); caller != nil {
+		if caller := l.findLoaded(l.namespaces[id], call.Caller); caller != nil {
 			return caller, nil
 		}
 	}
@@ -114,31 +115,31 @@ func (l *linker) dlopen(n *namespace, kind LoadKind, call *Step) error {
 	}
 
 	l.mapped = nil
-	root, err := l.findOrMapArgument(n, &call.Name, caller)
+	openedLib, err := l.findOrMapArgument(n, &call.Name, caller)
 	if err != nil {
 		return err
 	} else if len(l.mapped) > 0 {
-		root.parent = l.program // its dependencies do not inherit the caller's RPATH
+		openedLib.parent = l.program // its dependencies do not inherit the caller's RPATH
 	}
 
-	s := stage{kind: kind, name: call.Name, namedLib: root}
-	root.noDelete = root.noDelete || call.NoDelete
-	if root.searchList != nil {
+	s := stage{kind: kind, name: call.Name, namedLib: openedLib}
+	openedLib.noDelete = openedLib.noDelete || call.NoDelete
+	if openedLib.searchList != nil {
 		l.stages = append(l.stages, s)
 	} else if err := l.loadDependencies(s, *call); err != nil {
 		return err
 	}
 
 	if call.Global {
-		n.global = distinct(slices.Concat(n.global, root.searchList))
+		n.global = distinct(slices.Concat(n.global, openedLib.searchList))
 	}
 	return nil
 }
 
 // loadDependencies finishes the first dlopen of a library.
 func (l *linker) loadDependencies(s stage, call Step) (err error) {
-	root, n := s.namedLib, s.namedLib.namespace
-	if root.searchList, err = l.mapDependencies(n, []*library{root}); err != nil {
+	openedLib, n := s.namedLib, s.namedLib.namespace
+	if openedLib.searchList, err = l.mapDependencies(n, []*library{openedLib}); err != nil {
 		return err
 	}
 
@@ -149,12 +150,12 @@ func (l *linker) loadDependencies(s stage, call Step) (err error) {
 		lib.scopeOwners = []*library{n.members[0]}
 	}
 
-	for _, lib := range root.searchList {
-		lib.scopeOwners = append(lib.scopeOwners, root)
+	for _, lib := range openedLib.searchList {
+		lib.scopeOwners = append(lib.scopeOwners, openedLib)
 	}
 
-	root.relocationDeps = slices.DeleteFunc(root.relocationDeps, func(lib *library) bool {
-		return slices.Contains(root.searchList, lib)
+	openedLib.relocationDeps = slices.DeleteFunc(openedLib.relocationDeps, func(lib *library) bool {
+		return slices.Contains(openedLib.searchList, lib)
 	})
 	return l.relocate(s, call)
 }

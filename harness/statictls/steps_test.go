@@ -31,7 +31,7 @@ func TestDlcloseFreesSpaceOnlyAtTheEndOfTheUsedPart(t *testing.T) {
 
 func TestABindingKeepsAClosedLibraryLoaded(t *testing.T) {
 	r, definer := newTestRoot(t, glibc236), libraryWithTLS(elffile.InitialExec, 700)
-	variable := elfwriter.Variable{Name: "f", Binding: elf.STB_GLOBAL, Ordinary: true}
+	variable := elfwriter.Variable{Name: "f", Binding: elf.STB_GLOBAL, NonTLS: true}
 	definer.Variables = []elfwriter.Variable{variable}
 	r.add("/lib/definer.so", definer)
 	variable.Undefined = true

@@ -90,9 +90,9 @@ func (p Prediction) writeFits(out *lineWriter) {
 }
 
 func listNames(names []string) string {
-	const maximum = 3
-	if len(names) > maximum {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:maximum], ", "), len(names)-maximum)
+	const maxListed = 3
+	if len(names) > maxListed {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:maxListed], ", "), len(names)-maxListed)
 	}
 	return strings.Join(names, ", ")
 }
@@ -119,14 +119,14 @@ func (p Prediction) writeSurplus(out *lineWriter) {
 
 // listBlocks names the first few blocks. A library has several copies if it is in several namespaces.
 func listBlocks(blocks []Block) string {
-	const maximum = 6
+	const maxListed = 6
 	var parts []string
 	rest := slices.Clone(blocks)
-	for len(rest) > 0 && len(parts) < maximum {
-		b, before := rest[0], len(rest)
+	for len(rest) > 0 && len(parts) < maxListed {
+		b, countBefore := rest[0], len(rest)
 		rest = slices.DeleteFunc(rest, func(other Block) bool { return other == b })
 
-		if name, copies := shortName(b.Library, blocks), before-len(rest); copies > 1 {
+		if name, copies := shortName(b.Library, blocks), countBefore-len(rest); copies > 1 {
 			parts = append(parts, fmt.Sprintf("%d copies of %s (%d bytes each)", copies, name, b.Bytes))
 		} else {
 			parts = append(parts, fmt.Sprintf("%s (%d bytes)", name, b.Bytes))
@@ -201,12 +201,12 @@ func (b StaticBlock) String() string {
 	return text
 }
 
-// bar draws the used part of the surplus as # and the free part as dots.
+// usageBar draws the used part of the surplus as # and the free part as dots.
 func usageBar(free, total int64) string {
 	const width = 40
 	if total == 0 {
 		return ""
 	}
-	left := int(free * width / total)
-	return "[" + strings.Repeat("#", width-left) + strings.Repeat(".", left) + "]"
+	freeWidth := int(free * width / total)
+	return "[" + strings.Repeat("#", width-freeWidth) + strings.Repeat(".", freeWidth) + "]"
 }

@@ -13,8 +13,8 @@ import (
 
 // tunables are the glibc tunables that affect static TLS.
 type tunables struct {
-	namespaces int64 // glibc.rtld.nns
-	optional   int64 // glibc.rtld.optional_static_tls
+	namespaces    int64 // glibc.rtld.nns
+	optionalBytes int64 // glibc.rtld.optional_static_tls
 	// sort is 1 to select the dependency sort that glibc used before 2.35.
 	sort int64
 	// rseq is 0 if glibc does not use rseq, and so ignores the kernel's size for the rseq area.
@@ -33,7 +33,7 @@ const (
 	maxOptionalStaticTLS = 1 << 30
 )
 
-var defaultTunables = tunables{namespaces: 4, optional: 512, sort: 2, rseq: 1}
+var defaultTunables = tunables{namespaces: 4, optionalBytes: 512, sort: 2, rseq: 1}
 
 // parseTunables parses GLIBC_TUNABLES. It rejects settings that the loader would silently ignore.
 func parseTunables(text string) (tunables, error) {
@@ -42,8 +42,10 @@ func parseTunables(text string) (tunables, error) {
 		value            *int64
 		minimum, maximum int64
 	}{
-		optionalTunable: {&t.optional, 0, maxOptionalStaticTLS}, namespacesTunable: {&t.namespaces, 1, maxNamespaces},
-		sortTunable: {&t.sort, 1, 2}, rseqTunable: {&t.rseq, 0, 1},
+		optionalTunable:   {&t.optionalBytes, 0, maxOptionalStaticTLS},
+		namespacesTunable: {&t.namespaces, 1, maxNamespaces},
+		sortTunable:       {&t.sort, 1, 2},
+		rseqTunable:       {&t.rseq, 0, 1},
 	}
 
 	for _, setting := range strutil.Split(text, ":") {
@@ -94,9 +96,9 @@ func (c *Libc) acceptedTunables(text string) string {
 }
 
 // withOptionalStaticTLS returns GLIBC_TUNABLES with a new value for optional_static_tls.
-func withOptionalStaticTLS(text string, optional int64) string {
+func withOptionalStaticTLS(text string, optionalBytes int64) string {
 	others := slices.DeleteFunc(strutil.Split(text, ":"), func(setting string) bool {
 		return strings.HasPrefix(setting, optionalTunable+"=")
 	})
-	return strings.Join(append(others, fmt.Sprint(optionalTunable, "=", optional)), ":")
+	return strings.Join(append(others, fmt.Sprint(optionalTunable, "=", optionalBytes)), ":")
 }

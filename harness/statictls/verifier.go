@@ -41,14 +41,14 @@ type Verifier struct {
 
 // StartVerifier boots the target's kernel. The target's libc is used only to build the programs in fixtures/loader.
 func StartVerifier(
-	ctx context.Context, provisioner *provision.Provisioner, on target.Target, rootFS *RootFS,
+	ctx context.Context, provisioner *provision.Provisioner, t target.Target, rootFS *RootFS,
 ) (*Verifier, error) {
-	toolchain, err := provisioner.Toolchain(ctx, on)
+	toolchain, err := provisioner.Toolchain(ctx, t)
 	if err != nil {
 		return nil, err
 	}
 
-	enter, err := toolchain.Build(ctx, build.Spec{
+	chrootHelper, err := toolchain.Build(ctx, build.Spec{
 		Fixtures: fixtures.Loader, Source: "loader/enter.c", Name: "enter", Kind: build.StaticProgram,
 	})
 	if err != nil {
@@ -64,7 +64,7 @@ func StartVerifier(
 		return nil, err
 	}
 
-	machine, err := provisioner.Machine(ctx, on, provision.Boot{})
+	machine, err := provisioner.Machine(ctx, t, provision.Boot{})
 	if err != nil {
 		return nil, err
 	}
@@ -73,7 +73,7 @@ func StartVerifier(
 	if v.vm, err = machine.Start(ctx, io.Discard); err != nil {
 		return nil, err
 	}
-	if err = v.vm.Copy(ctx, chrootHelperPath, enter.Path); err == nil {
+	if err = v.vm.Copy(ctx, chrootHelperPath, chrootHelper.Path); err == nil {
 		err = v.vm.Copy(ctx, rootPath+observerPath, observer.Path)
 	}
 	if err != nil {

@@ -81,8 +81,10 @@ func (v *Verifier) Verify(ctx context.Context, p Prediction) (runs LoaderRuns, e
 	return runs, nil
 }
 
-// Status is Failed if the real loader refuses the original scenario. Otherwise it is CouldNotTest if there is no run or
-// a run disagrees with its prediction, and Passed if all runs agree.
+// Status returns the first of these that applies:
+//   - Failed, if the real loader refuses a load when no fix is applied
+//   - CouldNotTest, if there is no run, or a run disagrees with its prediction
+//   - Passed
 func (runs LoaderRuns) Status() report.Status {
 	switch {
 	case len(runs) > 0 && runs[0].Observed.Verdict == Fails:

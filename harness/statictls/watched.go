@@ -42,7 +42,7 @@ type Watched struct {
 	Ended   string         `json:"ended,omitempty"`
 	Process WatchedProcess `json:"process"`
 
-	// smallestTunable is the model's tunable fix, before raiseTunable added headroom for later loads.
+	// smallestTunable is the fix with the smallest optional_static_tls that works, without headroom for later loads.
 	smallestTunable *Fix
 }
 

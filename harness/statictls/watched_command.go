@@ -39,8 +39,8 @@ func (c Command) WithVariable(name, value string) Command {
 // else for the process that used the most static TLS.
 func (c Command) Watch() (*Watched, error) {
 	input := watch.NewInput(c.Input, c.Verify)
-	run, isReported := c.asWatchCommand(input), false
-	run.OnRefusal = func(p *watch.Process, refusal watch.Refusal) {
+	watchCommand, isReported := c.asWatchCommand(input), false
+	watchCommand.OnRefusal = func(p *watch.Process, refusal watch.Refusal) {
 		if !isReported {
 			c.progress("the loader refused %s in process %d; the answer follows when the command ends",
 				refusal.LibraryInError, p.PID)
@@ -48,7 +48,7 @@ func (c Command) Watch() (*Watched, error) {
 		isReported = true
 	}
 
-	trace, err := run.Run()
+	trace, err := watchCommand.Run()
 	if errors.Is(err, watch.ErrNoPtrace) {
 		return nil, IncompleteError{err}
 	} else if err != nil {
@@ -82,7 +82,7 @@ func (c Command) progress(format string, values ...any) {
 
 func (c Command) analyse(trace *watch.Trace) (*Watched, error) {
 	if len(trace.Processes) == 0 {
-		return nil, incomplete("%s %s, and no dynamic loader started a program in it%s", c.Args[0], describeEnd(trace),
+		return nil, incompletef("%s %s, and no dynamic loader started a program in it%s", c.Args[0], describeEnd(trace),
 			strings.Join(slices.Concat([]string{""}, trace.Unwatched), "; "))
 	}
 

@@ -34,7 +34,8 @@ func (r *recording) explain() *Watched {
 	return w
 }
 
-// predict runs the model up to the last load. Like watch.Process.TLSAtEnd, it ignores the dlclose calls after that.
+// predict runs the model up to the last load. It ignores later dlclose calls, because the tracer also reads the real
+// loader's state before them.
 func (r *recording) predict() (Prediction, error) {
 	s := r.scenario
 	for len(s.Loads) > 0 && s.Loads[len(s.Loads)-1].Action == Close {
@@ -45,7 +46,7 @@ func (r *recording) predict() (Prediction, error) {
 	if len(r.Refusals) > 0 && (err != nil || p.process.stepError != nil) {
 		// The model treats a refused load as if a fix had let it succeed, but the real process continued after a failed
 		// load. So predict only the steps up to the refusal.
-		s.Loads = s.Loads[:r.stepsUntil[r.Refusals[0].Load]]
+		s.Loads = s.Loads[:r.stepCountAt[r.Refusals[0].Load]]
 		return r.root.Predict(s)
 	}
 	return p, err
@@ -59,17 +60,17 @@ func (r *recording) agreesWith(p Prediction, freeBytes *int64) bool {
 	}
 
 	refusal := r.Refusals[0]
-	named := r.libraryNamed(refusal.LibraryInError, refusal.Load)
-	if p.Failure.LibraryInError == r.nameOf(named) {
+	libraryInError := r.libraryNamed(refusal.LibraryInError, refusal.Load)
+	if p.Failure.LibraryInError == r.nameOf(libraryInError) {
 		return true
 	}
 
 	// The model may have reached the same file by another path.
 	found, err := r.root.resolver.Find(p.Failure.LibraryInError)
-	return err == nil && named.File != nil && found.Path == named.File.Path
+	return err == nil && libraryInError.File != nil && found.Path == libraryInError.File.Path
 }
 
-// crashedInRefusal reports whether the process died in its last load, and the model refuses that load under musl.
+// crashedInRefusal reports whether the process died during a load that musl is predicted to refuse.
 func (r *recording) crashedInRefusal(p Prediction) bool {
 	i := slices.IndexFunc(r.Events, func(event *watch.Event) bool { return event.KilledDuringLoad })
 	return i >= 0 && len(r.Refusals) == 0 && p.Failure != nil && p.Failure.Cause == causeUnsupported &&
@@ -94,14 +95,14 @@ func (r *recording) loaderVerdict(libc *Libc, freeBytes *int64) Prediction {
 	}
 
 	refusal := r.Refusals[0]
-	named := r.nameOf(r.libraryNamed(refusal.LibraryInError, refusal.Load))
-	p.Verdict, p.Failure = Fails, &Failure{Load: r.scenario.Program, LibraryInError: named}
+	libraryInError := r.nameOf(r.libraryNamed(refusal.LibraryInError, refusal.Load))
+	p.Verdict, p.Failure = Fails, &Failure{Load: r.scenario.Program, LibraryInError: libraryInError}
 	if refusal.Load != nil {
 		p.Failure.Load = r.nameOf(refusal.Load.Library)
 	}
 
-	if f, err := r.root.read(named); err == nil {
-		p.Failure.Block = Block{Library: named, Bytes: f.Block.Size, Align: f.Block.Align}
+	if f, err := r.root.read(libraryInError); err == nil {
+		p.Failure.Block = Block{Library: libraryInError, Bytes: f.Block.Size, Align: f.Block.Align}
 	}
 	return p
 }

@@ -14,11 +14,11 @@ import (
 // the loads that it reached.
 func (r *recording) adaptFixes(w *Watched, c Command, trace *watch.Trace) {
 	others := slices.DeleteFunc(failedProcesses(trace), func(p *watch.Process) bool { return p == r.Process })
-	needed := optionalStaticTLSIn(w.Fixes)
+	neededBytes := optionalStaticTLSIn(w.Fixes)
 	for _, other := range others[:min(len(others), maxLibrariesPerFix)] {
 		w.note("%s (process %d) also fails: %s", other.Program.Name, other.PID, other.Refusals[0].Message)
 		if recorded, err := newRecording(other); err == nil {
-			needed = max(needed, optionalStaticTLSIn(recorded.explain().Fixes))
+			neededBytes = max(neededBytes, optionalStaticTLSIn(recorded.explain().Fixes))
 		}
 	}
 
@@ -27,7 +27,7 @@ func (r *recording) adaptFixes(w *Watched, c Command, trace *watch.Trace) {
 		switch {
 		case fix.Kind == Tune:
 			w.smallestTunable = &fix
-			fixes = append(fixes, r.raiseTunable(fix, needed, w.Surplus.Bytes))
+			fixes = append(fixes, r.raiseTunable(fix, neededBytes, w.Surplus.Bytes))
 		case fix.Kind != Preload:
 			fixes = append(fixes, fix)
 		case len(others) > 0:
@@ -113,7 +113,7 @@ func (fix Fix) variable() watch.Variable {
 func optionalStaticTLSIn(fixes []Fix) int64 {
 	for _, fix := range fixes {
 		if t, err := parseTunables(fix.Scenario.Tunables); fix.Kind == Tune && err == nil {
-			return t.optional
+			return t.optionalBytes
 		}
 	}
 	return 0
@@ -121,12 +121,12 @@ func optionalStaticTLSIn(fixes []Fix) int64 {
 
 // withHeadroom adds static TLS for the loads that a failure kept the command from reaching. It adds only 4 to 5
 // KiB, because static TLS is taken from every thread's stack.
-func withHeadroom(optional int64) int64 { return roundUp(optional+4096, 1024) }
+func withHeadroom(optionalBytes int64) int64 { return roundUp(optionalBytes+4096, 1024) }
 
-// raiseTunable adds headroom to the smallest value of the tunable that works, unless that makes a load fail.
-func (r *recording) raiseTunable(fix Fix, smallest, surplus int64) Fix {
-	larger := tunableFixFor(fix.Scenario, withHeadroom(smallest),
-		fmt.Sprintf("%d is enough for the loads that were seen; the rest is for later ones", smallest))
+// raiseTunable adds headroom to the smallest optional_static_tls that works, unless that makes a load fail.
+func (r *recording) raiseTunable(fix Fix, smallestBytes, surplus int64) Fix {
+	larger := tunableFixFor(fix.Scenario, withHeadroom(smallestBytes),
+		fmt.Sprintf("%d is enough for the loads that were seen; the rest is for later ones", smallestBytes))
 	p, err := r.root.Predict(larger.Scenario)
 	if err != nil || p.isRefused() {
 		return fix
@@ -136,8 +136,8 @@ func (r *recording) raiseTunable(fix Fix, smallest, surplus int64) Fix {
 	return larger
 }
 
-func tunableFixFor(s Scenario, optional int64, remark string) Fix {
-	s.Tunables = withOptionalStaticTLS(s.Tunables, optional)
+func tunableFixFor(s Scenario, optionalBytes int64, remark string) Fix {
+	s.Tunables = withOptionalStaticTLS(s.Tunables, optionalBytes)
 	advice := fmt.Sprintf("start the program with GLIBC_TUNABLES=%s (%s)", shellword.Quote(s.Tunables), remark)
 	return Fix{Kind: Tune, Advice: advice, Risks: []Risk{}, Scenario: s}
 }

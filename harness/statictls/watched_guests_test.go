@@ -25,7 +25,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// guestCases maps steps of testdata/watch/host.c to the library in the loader's error, or to "" if all loads fit.
+// guestCases maps arguments of the test program testdata/watch/host.c to the library in the loader's error, or to "" if
+// all loads fit.
 var guestCases = map[target.Libc]map[string]string{
 	target.Glibc: {
 		"open:./a.so close:0 threads:./t":                    "",
@@ -43,7 +44,7 @@ var guestCases = map[target.Libc]map[string]string{
 // TestWatchedSoftwareOnOtherHosts runs abilab itself in guests, which gives it other architectures and libcs to watch.
 func TestWatchedSoftwareOnOtherHosts(t *testing.T) {
 	provisioner, binaries := labtest.Open(t, toolbox.Auto), t.TempDir()
-	for _, on := range []target.Target{
+	for _, tgt := range []target.Target{
 		{Release: target.Trixie, Arch: target.ArchARM64, ABI: target.ARM64, Libc: target.Glibc},
 		{Release: target.Trixie, Arch: target.ArchARM64, ABI: target.ARM64, Libc: target.Musl},
 		{Release: target.Trixie, Arch: target.ArchAMD64, ABI: target.I386, Libc: target.Glibc},
@@ -52,20 +53,20 @@ func TestWatchedSoftwareOnOtherHosts(t *testing.T) {
 		{Release: target.Bullseye, Arch: target.ArchAMD64, ABI: target.AMD64, Libc: target.Glibc},
 		{Release: target.Bullseye, Arch: target.ArchAMD64, ABI: target.AMD64, Libc: target.Musl},
 	} {
-		t.Run(on.String(), func(t *testing.T) {
-			g, guest := NewWithT(t), startWatchGuest(t, provisioner, on, filepath.Join(binaries, string(on.Arch)))
-			for steps, want := range guestCases[on.Libc] {
-				if on.Release == target.Bullseye && strings.HasPrefix(steps, "namespace:") {
+		t.Run(tgt.String(), func(t *testing.T) {
+			g, guest := NewWithT(t), startWatchGuest(t, provisioner, tgt, filepath.Join(binaries, string(tgt.Arch)))
+			for steps, want := range guestCases[tgt.Libc] {
+				if tgt.Release == target.Bullseye && strings.HasPrefix(steps, "namespace:") {
 					t.Log(steps, "is left out: before 2.35, glibc's r_debug lists only the first namespace")
 					continue
 				}
 
-				unwatched, err := guest.Run(t.Context(), backend.Program{
+				untracedStatus, err := guest.Run(t.Context(), backend.Program{
 					Args: strings.Fields("./host " + steps), Dir: "/tmp", Limit: time.Minute,
 					Stdout: io.Discard, Stderr: io.Discard,
 				})
 				g.Expect(err).NotTo(HaveOccurred())
-				if unwatched.String() == "SIGSEGV" {
+				if untracedStatus.String() == "SIGSEGV" {
 					t.Log(steps, "is left out: the loader crashes without abilab too")
 					continue
 				}
@@ -81,7 +82,7 @@ func TestWatchedSoftwareOnOtherHosts(t *testing.T) {
 				g.Expect(json.Unmarshal(stdout.Bytes(), w)).To(Succeed(), "%s", &stderr)
 				if refusedLibrary(w) != want || !w.ModelAgrees || len(w.Incomplete) > 0 {
 					t.Errorf("%s: want %q\n%s%s", steps, want, &stderr, w)
-				} else if w.Process.FreeBytes == nil && on.Release != target.Bullseye {
+				} else if w.Process.FreeBytes == nil && tgt.Release != target.Bullseye {
 					t.Errorf("%s: the free bytes were not read from the loader", steps)
 				}
 			}
@@ -89,17 +90,17 @@ func TestWatchedSoftwareOnOtherHosts(t *testing.T) {
 	}
 }
 
-func startWatchGuest(t *testing.T, provisioner *provision.Provisioner, on target.Target, abilab string) *qemu.VM {
+func startWatchGuest(t *testing.T, provisioner *provision.Provisioner, tgt target.Target, abilab string) *qemu.VM {
 	t.Helper()
 	g, ctx := NewWithT(t), t.Context()
 	cmd := exec.CommandContext(ctx, "go", "build", "-ldflags=-s", "-o", abilab, "../../cmd/abilab")
-	cmd.Env = append(os.Environ(), "GOARCH="+string(on.Arch))
+	cmd.Env = append(os.Environ(), "GOARCH="+string(tgt.Arch))
 	output, err := cmd.CombinedOutput()
 	g.Expect(err).NotTo(HaveOccurred(), "%s", output)
 
-	toolchain, err := provisioner.Toolchain(ctx, on)
+	toolchain, err := provisioner.Toolchain(ctx, tgt)
 	g.Expect(err).NotTo(HaveOccurred())
-	machine, err := provisioner.Machine(ctx, on, provision.Boot{})
+	machine, err := provisioner.Machine(ctx, tgt, provision.Boot{})
 	g.Expect(err).NotTo(HaveOccurred())
 	guest, err := machine.Start(ctx, io.Discard)
 	g.Expect(err).NotTo(HaveOccurred())

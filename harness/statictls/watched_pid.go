@@ -32,10 +32,10 @@ func InspectProcess(pid int, furtherLoads []Step) (*Watched, error) {
 	w := r.explain()
 	switch {
 	case !w.ModelAgrees && len(furtherLoads) > 0:
-		return nil, incomplete("cannot predict a load in process %d, because the model does not reproduce its "+
+		return nil, incompletef("cannot predict a load in process %d, because the model does not reproduce its "+
 			"state: %s; start it with abilab tls -- COMMAND", pid, w.Disagreement)
 	case !w.ModelAgrees && w.Process.FreeBytes == nil:
-		return nil, incomplete("the loader's variables in process %d cannot be read, and the model failed: %s",
+		return nil, incompletef("the loader's variables in process %d cannot be read, and the model failed: %s",
 			pid, w.Disagreement)
 	case !w.ModelAgrees:
 		w.note("A running process does not show its earlier closes and failed loads, which the model needs.")
@@ -55,30 +55,30 @@ func InspectProcess(pid int, furtherLoads []Step) (*Watched, error) {
 // mapped before main. It removes the events in auditors' namespaces, because the model (abilab's simulation of the
 // loader) loads the auditors itself.
 func prepareInspectedProcess(p *watch.Process) {
-	auditors, isAuditing := strutil.Split(p.Settings.Audit, ":"), map[int]bool{}
+	auditors, isAuditorNamespace := strutil.Split(p.Settings.Audit, ":"), map[int]bool{}
 	for _, event := range p.Events {
 		p.StartupLibs = append(p.StartupLibs, event.Library)
 		if event.Namespace != 0 &&
 			slices.ContainsFunc(auditors, func(name string) bool { return path.Base(name) == path.Base(event.Name) }) {
-			isAuditing[event.Namespace] = true
+			isAuditorNamespace[event.Namespace] = true
 		}
 	}
 
-	p.Events = slices.DeleteFunc(p.Events, func(event *watch.Event) bool { return isAuditing[event.Namespace] })
+	p.Events = slices.DeleteFunc(p.Events, func(event *watch.Event) bool { return isAuditorNamespace[event.Namespace] })
 }
 
 // dropDependencySteps guesses which libraries were passed to dlopen, and keeps only their steps. A library that the
 // program or an earlier library needs is treated as a dependency, and added to the files of the previous step.
 func (r *recording) dropDependencySteps() {
-	type need struct {
+	type neededName struct {
 		namespace int
 		name      string
 	}
 
-	needed, steps := map[need]bool{}, []Step{}
+	needed, steps := map[neededName]bool{}, []Step{}
 	addNeeds := func(namespace int, names ...string) {
 		for _, name := range names {
-			needed[need{namespace, path.Base(name)}] = true
+			needed[neededName{namespace, path.Base(name)}] = true
 		}
 	}
 
@@ -89,8 +89,8 @@ func (r *recording) dropDependencySteps() {
 
 	for _, step := range r.scenario.Loads {
 		f, err := r.root.read(step.Name)
-		isNeeded := needed[need{step.Namespace, path.Base(step.Name)}] ||
-			err == nil && needed[need{step.Namespace, f.Soname}]
+		isNeeded := needed[neededName{step.Namespace, path.Base(step.Name)}] ||
+			err == nil && needed[neededName{step.Namespace, f.Soname}]
 		if err == nil {
 			addNeeds(step.Namespace, f.Needed...)
 		}

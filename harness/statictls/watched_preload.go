@@ -12,7 +12,7 @@ import (
 // canPreload reports whether the files of a preload fix will exist when the command starts.
 func (r *recording) canPreload(w *Watched, fix Fix) bool {
 	for _, name := range fix.Scenario.Preload {
-		if f := r.fileByName[name]; f != nil && !f.IsAt(name) {
+		if f := r.fileByName[name]; f != nil && !f.IsUnchangedAt(name) {
 			w.Withheld = append(w.Withheld, WithheldFix{Preload, name + " was deleted or replaced after it was loaded"})
 			return false
 		}

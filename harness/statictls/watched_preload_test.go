@@ -41,7 +41,7 @@ func TestPreloadOfOneOfManyCopiesNeedsARerun(t *testing.T) {
 
 	c := h.command("./host", "open:./a.so", "open:./b.so", "open:./c.so", "open:./d.so")
 	w, _ := h.watch(c)
-	h.Expect(w.Prediction).To(withhold(statictls.Preload, "one more would fail again"))
+	h.Expect(w.Prediction).To(withholdFix(statictls.Preload, "one more would fail again"))
 	h.Expect(w.String()).To(ContainSubstring("every load so far fit"))
 
 	c.Verify = true

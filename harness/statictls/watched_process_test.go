@@ -90,8 +90,8 @@ func TestVerifyExtendsAFixToLaterLoads(t *testing.T) {
 
 	for _, rerun := range w.Reruns {
 		script := rerun.Setting + " ./host open:./a.so open:./b.so open:./c.so"
-		plain := exec.CommandContext(t.Context(), "sh", "-c", script)
-		h.Expect(plain.Run() == nil).To(Equal(rerun.Works), rerun.Setting)
+		untraced := exec.CommandContext(t.Context(), "sh", "-c", script)
+		h.Expect(untraced.Run() == nil).To(Equal(rerun.Works), rerun.Setting)
 	}
 }
 
@@ -132,7 +132,8 @@ func TestInspectProcessReadsTheFreeBytes(t *testing.T) {
 	})
 }
 
-// startAndWaitForSteps starts host.c, and returns its id once it has performed the steps.
+// startAndWaitForSteps starts the test program testdata/watch/host.c, and returns its pid once it has performed the
+// steps in its arguments.
 func (h hostPrograms) startAndWaitForSteps(steps string) int {
 	cmd := exec.CommandContext(h.t.Context(), "./host", strings.Fields(steps+" read")...)
 	_, err := cmd.StdinPipe()

@@ -70,7 +70,8 @@ func (c Command) verify(w *Watched, trace *watch.Trace, input *watch.Input) {
 	}
 }
 
-// guessedFixes returns a tunable to try for a refusal that abilab's simulation of the loader does not reproduce.
+// guessedFixes returns a value of optional_static_tls to try, for a static TLS error that abilab's simulation of the
+// loader does not reproduce.
 func (w *Watched) guessedFixes() []Fix {
 	t, err := parseTunables(w.Scenario.Tunables)
 	if w.ModelAgrees || err != nil || w.Libc != nil && !w.Libc.HasTunables {
@@ -78,20 +79,20 @@ func (w *Watched) guessedFixes() []Fix {
 	}
 
 	block := w.Failure.Block
-	optional := withHeadroom(t.optional + block.Bytes + block.Align)
-	return []Fix{tunableFixFor(w.Scenario, optional, "found by trying")}
+	optionalBytes := withHeadroom(t.optionalBytes + block.Bytes + block.Align)
+	return []Fix{tunableFixFor(w.Scenario, optionalBytes, "found by trying")}
 }
 
 // tryAndExtend tries a fix. While the command then fails at a later load, it tries the same kind of fix for that load
 // too.
 func (r *rerunner) tryAndExtend(fix Fix) (Fix, Rerun) {
 	for round := 1; ; round++ {
-		result, next := r.try(fix)
-		i := slices.IndexFunc(next, func(other Fix) bool { return other.Kind == fix.Kind })
-		if i < 0 || next[i].variable() == fix.variable() || round == maxReruns {
+		result, nextFixes := r.try(fix)
+		i := slices.IndexFunc(nextFixes, func(other Fix) bool { return other.Kind == fix.Kind })
+		if i < 0 || nextFixes[i].variable() == fix.variable() || round == maxReruns {
 			return fix, result
 		}
-		fix = next[i]
+		fix = nextFixes[i]
 	}
 }
 
@@ -155,8 +156,8 @@ func (r *rerunner) judgeRerun(c Command, trace *watch.Trace) (works bool, result
 	// LeakSanitizer and debuggers use ptrace themselves, and fail in a process that is already traced.
 	untraced := c.asWatchCommand(r.input)
 	untraced.Untraced = true
-	if plain, err := r.run(untraced, "rerunning it without ptrace"); err == nil && plain.Status == 0 {
-		return true, "every load fits, and without ptrace the command " + describeEnd(plain)
+	if untracedRun, err := r.run(untraced, "rerunning it without ptrace"); err == nil && untracedRun.Status == 0 {
+		return true, "every load fits, and without ptrace the command " + describeEnd(untracedRun)
 	}
 	return false, "no load is refused, but the command " + describeEnd(trace)
 }

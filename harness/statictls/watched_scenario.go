@@ -20,8 +20,8 @@ type recording struct {
 	names map[*watch.Library]string
 	// fileByName has the file for each name in the scenario. fileByPath has the file for each rootfs.File.Path.
 	fileByName, fileByPath map[string]*watch.File
-	// stepsUntil has, for each event, the number of steps up to and including that event's step.
-	stepsUntil map[*watch.Event]int
+	// stepCountAt has, for each event, the number of steps up to and including that event's step.
+	stepCountAt map[*watch.Event]int
 }
 
 func newRecording(p *watch.Process) (*recording, error) {
@@ -31,7 +31,7 @@ func newRecording(p *watch.Process) (*recording, error) {
 	}
 
 	r := &recording{
-		Process: p, root: root, names: map[*watch.Library]string{}, stepsUntil: map[*watch.Event]int{},
+		Process: p, root: root, names: map[*watch.Library]string{}, stepCountAt: map[*watch.Event]int{},
 		fileByName: map[string]*watch.File{}, fileByPath: map[string]*watch.File{},
 	}
 
@@ -51,7 +51,7 @@ func newRecording(p *watch.Process) (*recording, error) {
 	for _, event := range p.Events {
 		r.scenario.Loads = append(r.scenario.Loads, r.useTLSSteps(event.DynamicTLSUsed)...)
 		r.scenario.Loads = append(r.scenario.Loads, r.stepFor(event))
-		r.stepsUntil[event] = len(r.scenario.Loads)
+		r.stepCountAt[event] = len(r.scenario.Loads)
 	}
 	return r, nil
 }
@@ -93,8 +93,9 @@ func (r *recording) namespaceOf(lib *watch.Library) int {
 	return 0
 }
 
-// nameOf returns the path by which the model finds a library. It is the loader's name, unless that is relative to
-// a folder other than abilab's working folder, or is already used for another file.
+// nameOf returns the path by which the model finds a library. It is usually the loader's name. It differs if:
+//   - that name is relative, and the process had another working folder than abilab
+//   - that name is already used for another file
 func (r *recording) nameOf(lib *watch.Library) string {
 	if name, isKnown := r.names[lib]; isKnown {
 		return name
@@ -158,10 +159,10 @@ func (r *recording) loadedAtStartup(list, separators string) (names []string) {
 }
 
 // libraryNamed returns the library to which the loader gave a name. If there are several, it returns the last one that
-// was mapped during or before the event until.
-func (r *recording) libraryNamed(name string, until *watch.Event) *watch.Library {
+// was mapped during or before lastEvent.
+func (r *recording) libraryNamed(name string, lastEvent *watch.Event) *watch.Library {
 	libraries := r.StartupLibs
-	for _, event := range r.Events[:slices.Index(r.Events, until)+1] {
+	for _, event := range r.Events[:slices.Index(r.Events, lastEvent)+1] {
 		libraries = slices.Concat(libraries, event.Mapped)
 	}
 

@@ -49,14 +49,14 @@ func (h hostPrograms) expectDiagnosis(script string) {
 		h.t.Log(w)
 		h.Expect(refusedLibrary(w)).To(Equal(match[1] + match[2]))
 
-		setting, worked := regexp.MustCompile(`(GLIBC_TUNABLES|LD_PRELOAD)=\S+`), 0
+		setting, workingFixes := regexp.MustCompile(`(GLIBC_TUNABLES|LD_PRELOAD)=\S+`), 0
 		for _, fix := range w.Fixes {
 			if fix.Kind == statictls.Tune || fix.Kind == statictls.Preload {
 				h.mustShell("export " + setting.FindString(fix.Advice) + "; " + script)
-				worked++
+				workingFixes++
 			}
 		}
-		h.Expect(worked).To(BeNumerically(">", 0))
+		h.Expect(workingFixes).To(BeNumerically(">", 0))
 	}
 }
 

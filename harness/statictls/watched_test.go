@@ -51,14 +51,14 @@ func TestWatchReportsTheFreeBytes(t *testing.T) {
 		// The macro makes block.c call address() without defining it, so the dlopen fails for an undefined symbol.
 		h.buildLibrary("undefined.so", "-Daddress=address(void); void *call(void) { return address(); } void *unused",
 			"-DBYTES=16", "-DLINKAGE=static")
-		empty := h.watchSteps("")
+		withoutLoads := h.watchSteps("")
 
 		for _, steps := range []string{
 			"open:./a.so", "open:./a.so close:0", "open:./a.so close:0 open:./b.so", "try:./undefined.so open:./a.so",
 		} {
 			w := h.watchSteps(steps)
 			h.Expect(w.Status()).To(Equal(report.Passed), steps)
-			h.Expect(empty.FreeBytes-w.FreeBytes).To(BeNumerically("~", 1024, 15), steps)
+			h.Expect(withoutLoads.FreeBytes-w.FreeBytes).To(BeNumerically("~", 1024, 15), steps)
 			h.Expect(openSteps(w)).NotTo(ContainElement(HaveField("Name", "./undefined.so")))
 		}
 	})
@@ -136,15 +136,15 @@ func TestWatchReportsTheLoadersResultIfTheModelDisagrees(t *testing.T) {
 func TestSavedTraceNeedsNoOtherFile(t *testing.T) {
 	h := newHostPrograms(t, "cc")
 	h.buildInitialExecLibs(1024, "a.so", "b.so")
-	saved := filepath.Join(t.TempDir(), "trace.json")
+	traceFile := filepath.Join(t.TempDir(), "trace.json")
 	answers := []*statictls.Watched{h.watchSteps("open:./a.so"), h.watchSteps("open:./a.so open:./b.so")}
 	t.Chdir(t.TempDir())
 
 	for _, w := range answers {
-		h.Expect(w.Save(saved)).To(Succeed())
-		read, err := statictls.ReadTrace(saved)
+		h.Expect(w.Save(traceFile)).To(Succeed())
+		reloaded, err := statictls.ReadTrace(traceFile)
 		h.Expect(err).NotTo(HaveOccurred())
-		h.Expect(read.String()).To(Equal(w.String()))
-		h.Expect(read.Status()).To(Equal(w.Status()))
+		h.Expect(reloaded.String()).To(Equal(w.String()))
+		h.Expect(reloaded.Status()).To(Equal(w.Status()))
 	}
 }

@@ -31,16 +31,16 @@ func (root *RootFS) scanWheel(name string, wheel rootfs.File, scenario Scenario)
 	}
 	defer io.Closer(archive).Close()
 
-	temporary, err := os.MkdirTemp("", "abilab-wheel-")
+	tempDir, err := os.MkdirTemp("", "abilab-wheel-")
 	if err == nil {
-		defer os.RemoveAll(temporary)
-		temporary, err = filepath.Abs(temporary)
+		defer os.RemoveAll(tempDir)
+		tempDir, err = filepath.Abs(tempDir)
 	}
 	if err != nil {
 		return Ranking{}, IncompleteError{err}
 	}
 
-	unpacked, err := unpackELFFiles(&archive.Reader, temporary)
+	unpacked, err := unpackELFFiles(&archive.Reader, tempDir)
 	if err != nil {
 		return Ranking{}, fmt.Errorf("%s: %w", name, err)
 	} else if len(unpacked) == 0 {
@@ -49,7 +49,7 @@ func (root *RootFS) scanWheel(name string, wheel rootfs.File, scenario Scenario)
 
 	// auditwheel puts a wheel's dependencies in NAME.libs. They can lack an RPATH, because they inherit that of the
 	// module that needs them, so add their folder to the search path.
-	dir, folders := root.resolver.FromHostPath(temporary), []string{scenario.LibraryPath}
+	dir, folders := root.resolver.FromHostPath(tempDir), []string{scenario.LibraryPath}
 	for _, file := range unpacked {
 		if folder := path.Join(dir, path.Dir(file)); strings.HasSuffix(folder, ".libs") {
 			folders = append(folders, folder)
@@ -58,12 +58,12 @@ func (root *RootFS) scanWheel(name string, wheel rootfs.File, scenario Scenario)
 	scenario.LibraryPath = strings.TrimPrefix(strings.Join(slices.Compact(folders), ":"), ":")
 
 	ranking, err := root.scanFolder(dir, scenario)
-	display := strings.NewReplacer(temporary, rootfs.Display(name)).Replace
+	withWheelName := strings.NewReplacer(tempDir, rootfs.Display(name)).Replace
 	if err != nil {
-		return ranking, errors.New(display(rootfs.Display(err.Error())))
+		return ranking, errors.New(withWheelName(rootfs.Display(err.Error())))
 	}
 
-	ranking.rewritePaths(display)
+	ranking.rewritePaths(withWheelName)
 	return ranking, nil
 }
 
@@ -85,7 +85,7 @@ func unpackELFFiles(archive *zip.Reader, dir string) (names []string, err error)
 	return names, nil
 }
 
-func unpackIfELF(entry *zip.File, to string, bytesLeft uint64) (bool, error) {
+func unpackIfELF(entry *zip.File, destination string, bytesLeft uint64) (bool, error) {
 	compressed, err := entry.Open()
 	if err != nil {
 		return false, err
@@ -101,11 +101,11 @@ func unpackIfELF(entry *zip.File, to string, bytesLeft uint64) (bool, error) {
 		return false, fmt.Errorf("with it the ELF files total over %d GiB", maxWheelBytes>>30)
 	}
 
-	if err := os.MkdirAll(filepath.Dir(to), 0o700); err != nil {
+	if err := os.MkdirAll(filepath.Dir(destination), 0o700); err != nil {
 		return false, err
 	}
 
-	file, err := os.Create(to)
+	file, err := os.Create(destination)
 	if err != nil {
 		return false, err
 	}

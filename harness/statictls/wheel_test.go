@@ -29,8 +29,8 @@ func (r testRoot) addWheel(name string, files map[string]elfwriter.File) {
 }
 
 func TestScanOfAWheelCountsASharedDependencyOnce(t *testing.T) {
-	r, temporary := newTestRoot(t, glibc236), t.TempDir()
-	t.Setenv("TMPDIR", temporary)
+	r, tempDir := newTestRoot(t, glibc236), t.TempDir()
+	t.Setenv("TMPDIR", tempDir)
 	files := map[string]elfwriter.File{
 		"p.libs/runtime.so": libraryWithTLS(elffile.InitialExec, 1000),
 		"p/a.so":            libraryWithTLS(elffile.InitialExec, 400, "runtime.so"),
@@ -47,8 +47,8 @@ func TestScanOfAWheelCountsASharedDependencyOnce(t *testing.T) {
 	r.Expect(ranking.Count(statictls.Fits), err).To(Equal(4))
 	r.Expect(ranking.Has(statictls.Fails)).To(BeTrue())
 	r.Expect(ranking.String()).To(And(ContainSubstring("they need 1713 bytes"),
-		ContainSubstring("refused    /p.whl/p/c.so"), Not(ContainSubstring(temporary))))
-	r.Expect(os.ReadDir(temporary)).To(BeEmpty())
+		ContainSubstring("refused    /p.whl/p/c.so"), Not(ContainSubstring(tempDir))))
+	r.Expect(os.ReadDir(tempDir)).To(BeEmpty())
 }
 
 func TestScanRejectsABadWheel(t *testing.T) {

@@ -7,8 +7,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/internal/coverage"
 )
 
-// framesWithBuildPaths is like framesAt, with the paths that the compiler saw. It returns one empty frame if the DWARF
-// does not cover the address, or is damaged.
+// framesWithBuildPaths returns the frames at an address, innermost inlined function first, with the source paths that
+// the compiler saw. It returns one empty frame if the DWARF does not cover the address, or is damaged.
 func (f *DebugFile) framesWithBuildPaths(address uint64) []Frame {
 	entries := f.dwarf.Reader()
 	unit, err := entries.SeekPC(address)

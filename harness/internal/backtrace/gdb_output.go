@@ -24,17 +24,17 @@ var (
 
 // parseBacktrace reads the output of "backtrace".
 func parseBacktrace(output string) (frames []gdbFrame) {
-	for _, field := range backtraceLine.FindAllStringSubmatch(output, -1) {
-		address, _ := strconv.ParseUint(field[1], 16, 64) // 0 if gdb printed none
-		frames = append(frames, gdbFrame{newFrame(field[2]+field[3], field[4], field[5]), address})
+	for _, match := range backtraceLine.FindAllStringSubmatch(output, -1) {
+		address, _ := strconv.ParseUint(match[1], 16, 64) // 0 if gdb printed none
+		frames = append(frames, gdbFrame{newFrame(match[2]+match[3], match[4], match[5]), address})
 	}
 	return frames
 }
 
 // parseInfoLine reads the output of "info line *ADDRESS".
 func parseInfoLine(output string) Frame {
-	if field := infoLine.FindStringSubmatch(output); field != nil {
-		return newFrame(field[3], field[2], field[1])
+	if match := infoLine.FindStringSubmatch(output); match != nil {
+		return newFrame(match[3], match[2], match[1])
 	}
 	return Frame{}
 }

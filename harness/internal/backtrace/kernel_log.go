@@ -48,8 +48,8 @@ const defaultHeading = "Call trace:"
 // parseCallTraces returns the stacks in a kernel log. A report by lockdep or KASAN has several.
 func parseCallTraces(log string) (traces []callTrace) {
 	var heading string
-	// inTrace is set while call lines belong to the latest trace. Other text ends a trace only once it has a call,
-	// because a register dump comes between the PC and the first call.
+	// inTrace is set while the latest trace can still grow. An unrecognised line ends a trace only after the trace's
+	// first call, because a register dump comes between the PC and that call.
 	var inTrace, hasCalls bool
 
 	for line := range strings.Lines(log) {
@@ -80,15 +80,15 @@ func headingOf(line string) string {
 }
 
 func parseAddress(pattern *regexp.Regexp, line string, kind addressKind) (kernelAddress, bool) {
-	field := pattern.FindStringSubmatch(line)
-	if field == nil {
+	match := pattern.FindStringSubmatch(line)
+	if match == nil {
 		return kernelAddress{}, false
 	}
 
 	// addressPattern accepts only valid numbers.
-	offset, _ := strconv.ParseUint(field[2], 16, 64)
-	size, _ := strconv.ParseUint(field[3], 16, 64)
-	return kernelAddress{function: field[1], module: field[4], offset: offset, size: size, kind: kind}, true
+	offset, _ := strconv.ParseUint(match[2], 16, 64)
+	size, _ := strconv.ParseUint(match[3], 16, 64)
+	return kernelAddress{function: match[1], module: match[4], offset: offset, size: size, kind: kind}, true
 }
 
 // add appends an address to the trace. An address that equals the PC or LR is listed only once, and an LR that points

@@ -11,7 +11,7 @@ import (
 // maxScannedFrames limits the return addresses that are taken from the stack.
 const maxScannedFrames = 32
 
-// trustedFrames returns gdb's frames before the first wrong one, and whether the backtrace is complete. Debian's musl
+// trustedFrames cuts gdb's frames at the first guessed address that does not follow a call instruction. Debian's musl
 // has no unwind tables, so gdb can only guess the caller of a musl function.
 func trustedFrames(frames []gdbFrame, files []mappedFile) (trusted []gdbFrame, complete bool) {
 	if last := frames[len(frames)-1]; last.Function == "main" || last.File != "" {
@@ -27,16 +27,16 @@ func trustedFrames(frames []gdbFrame, files []mappedFile) (trusted []gdbFrame, c
 	return frames, false
 }
 
-// scanStack returns the return addresses on the stack that come after those of the known frames. Some may be left over
-// from calls that have returned.
-func scanStack(dump *coredump.Dump, files []mappedFile, known []gdbFrame) (addresses []uint64) {
+// scanStack searches the stack for the return addresses of the callers of the frames that gdb unwound. Some may be
+// left over from calls that have returned.
+func scanStack(dump *coredump.Dump, files []mappedFile, unwound []gdbFrame) (addresses []uint64) {
 	for _, word := range dump.StackWords() {
 		if isReturnAddress(files, word) {
 			addresses = append(addresses, withoutThumbBit(files, word))
 		}
 	}
 
-	for _, frame := range known {
+	for _, frame := range unwound {
 		addresses = addresses[slices.Index(addresses, frame.address)+1:]
 	}
 

@@ -52,9 +52,9 @@ func Capture(coreStart []byte, process, thread uint32, read ReadFunc) (*Dump, er
 	folder := fmt.Sprint("/proc/", thread)
 	d.Mappings = parseMaps(string(read(folder+"/maps", 0, maxMapsBytes)))
 
-	readRegion := func(m Mapping, from, limit uint64) {
-		from = max(m.Start, from-min(from, redZoneBytes)) &^ 15
-		d.memory = append(d.memory, region{from, read(folder+"/mem", from, min(m.End-from, limit))})
+	readRegion := func(m Mapping, start, limit uint64) {
+		start = max(m.Start, start-min(start, redZoneBytes)) &^ 15
+		d.memory = append(d.memory, region{start, read(folder+"/mem", start, min(m.End-start, limit))})
 	}
 
 	// After a stack overflow, the stack pointer is below the stack.

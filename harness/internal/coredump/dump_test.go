@@ -19,8 +19,8 @@ const (
 func arm64Core() []byte {
 	note := func(kind elf.NType, words ...uint64) []byte {
 		header, _ := binary.Append(nil, littleEndian, []uint32{5, uint32(8 * len(words)), uint32(kind)})
-		whole, _ := binary.Append(append(header, "CORE\x00\x00\x00\x00"...), littleEndian, words)
-		return whole
+		encoded, _ := binary.Append(append(header, "CORE\x00\x00\x00\x00"...), littleEndian, words)
+		return encoded
 	}
 	// 14 words come before pr_reg, which has x0 to x30, sp, pc and pstate.
 	thread := func(pc uint64) []byte { return note(elf.NT_PRSTATUS, append(make([]uint64, 14+31), 0x7ff0, pc, 0)...) }
@@ -29,11 +29,11 @@ func arm64Core() []byte {
 		Ident: [16]byte{0x7f, 'E', 'L', 'F', 2, 1, 1}, Type: uint16(elf.ET_CORE), Machine: uint16(elf.EM_AARCH64),
 		Version: 1, Phoff: 64, Phentsize: 56,
 	})
-	notes := slices.Concat(thread(testPC), note(noteSiginfo, 11, 1, 0x7ff0), note(noteFiles, 0, 0), thread(0))
+	notes := slices.Concat(thread(testPC), note(ntSiginfo, 11, 1, 0x7ff0), note(ntFile, 0, 0), thread(0))
 	return (&Dump{header: fileHeader{raw: header, wordBytes: 8}, notes: notes}).CoreFile(nil)
 }
 
-func readFrom(maps string) ReadFunc {
+func fakeProcFiles(maps string) ReadFunc {
 	return func(path string, _, _ uint64) []byte {
 		if strings.HasSuffix(path, "/maps") {
 			return []byte(maps)
@@ -44,7 +44,7 @@ func readFrom(maps string) ReadFunc {
 
 func TestCaptureAfterAStackOverflow(t *testing.T) {
 	g := NewWithT(t)
-	dump, err := Capture(arm64Core(), 5, 6, readFrom(testMaps))
+	dump, err := Capture(arm64Core(), 5, 6, fakeProcFiles(testMaps))
 	g.Expect(err).NotTo(HaveOccurred())
 
 	g.Expect(dump.String()).To(HaveSuffix("(pid 5) was killed by SIGSEGV (SEGV_MAPERR) at address 0x7ff0, in thread 6"))
@@ -53,14 +53,14 @@ func TestCaptureAfterAStackOverflow(t *testing.T) {
 	const ntFileBytes = "ELIF" // the note type NT_FILE, little-endian
 	g.Expect(string(dump.CoreFile(nil))).NotTo(ContainSubstring(ntFileBytes), "NT_FILE has paths of the guest")
 
-	_, err = Capture(arm64Core()[:200], 5, 6, readFrom(testMaps))
+	_, err = Capture(arm64Core()[:200], 5, 6, fakeProcFiles(testMaps))
 	g.Expect(err).To(MatchError(ContainSubstring("no registers")))
 }
 
 func FuzzCapture(f *testing.F) {
 	f.Add(arm64Core(), testMaps)
 	f.Fuzz(func(t *testing.T, core []byte, maps string) {
-		if dump, err := Capture(core, 1, 1, readFrom(maps)); err == nil {
+		if dump, err := Capture(core, 1, 1, fakeProcFiles(maps)); err == nil {
 			dump.StackWords()
 			NewWithT(t).Expect(dump.CoreFile(nil)).To(HavePrefix(elf.ELFMAG), dump.String())
 		}

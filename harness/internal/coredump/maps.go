@@ -23,8 +23,8 @@ func parseMaps(text string) (mappings []Mapping) {
 		return value
 	}
 
-	for _, field := range mapsLine.FindAllStringSubmatch(text, -1) {
-		mappings = append(mappings, Mapping{number(field[1]), number(field[2]), number(field[4]), field[3], field[5]})
+	for _, match := range mapsLine.FindAllStringSubmatch(text, -1) {
+		mappings = append(mappings, Mapping{number(match[1]), number(match[2]), number(match[4]), match[3], match[5]})
 	}
 	return mappings
 }

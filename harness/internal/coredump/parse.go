@@ -12,19 +12,19 @@ import (
 
 // The types of note that debug/elf does not define.
 const (
-	noteSiginfo elf.NType = 0x53494749 // NT_SIGINFO
-	noteFiles   elf.NType = 0x46494c45 // NT_FILE
+	ntSiginfo elf.NType = 0x53494749
+	ntFile    elf.NType = 0x46494c45
 )
 
 // registerLayout describes pr_reg in struct elf_prstatus. pc, sp and lr are indexes. lr is 0 if the CPU has no link
 // register.
-type registerLayout struct{ bytesEach, count, pc, sp, lr int }
+type registerLayout struct{ registerSize, count, pc, sp, lr int }
 
 var registerLayouts = map[elf.Machine]registerLayout{
-	elf.EM_X86_64:  {bytesEach: 8, count: 27, pc: 16, sp: 19}, // also for x32
-	elf.EM_386:     {bytesEach: 4, count: 17, pc: 12, sp: 15},
-	elf.EM_AARCH64: {bytesEach: 8, count: 34, pc: 32, sp: 31, lr: 30},
-	elf.EM_ARM:     {bytesEach: 4, count: 18, pc: 15, sp: 13, lr: 14},
+	elf.EM_X86_64:  {registerSize: 8, count: 27, pc: 16, sp: 19}, // also for x32
+	elf.EM_386:     {registerSize: 4, count: 17, pc: 12, sp: 15},
+	elf.EM_AARCH64: {registerSize: 8, count: 34, pc: 32, sp: 31, lr: 30},
+	elf.EM_ARM:     {registerSize: 4, count: 18, pc: 15, sp: 13, lr: 14},
 }
 
 // fileHeader is the core's ELF header, with the word size and register layout that it implies.
@@ -73,7 +73,7 @@ func (d *Dump) parseNotes(notes []byte) {
 		}
 
 		// Leave out NT_FILE. It has paths in the guest, and gdb would open them on the host.
-		if kind != noteFiles {
+		if kind != ntFile {
 			d.notes = append(d.notes, notes[:end]...)
 		}
 		d.parseNote(kind, notes[start:end])
@@ -87,8 +87,8 @@ func (d *Dump) parseNote(kind elf.NType, content []byte) {
 	switch kind {
 	case elf.NT_PRSTATUS:
 		start := 32 + 10*wordBytes // the offset of pr_reg
-		if end := start + layout.count*layout.bytesEach; end <= len(content) {
-			d.generalRegisters = readWords(content[start:end], layout.bytesEach)
+		if end := start + layout.count*layout.registerSize; end <= len(content) {
+			d.generalRegisters = readWords(content[start:end], layout.registerSize)
 		}
 	case elf.NT_PRPSINFO:
 		// The struct ends with pr_fname and pr_psargs.
@@ -97,7 +97,7 @@ func (d *Dump) parseNote(kind elf.NType, content []byte) {
 			name, _, _ := bytes.Cut(content[start:start+nameBytes], []byte{0})
 			d.Command = string(name)
 		}
-	case noteSiginfo:
+	case ntSiginfo:
 		start := 8 + wordBytes // the offset of si_addr
 		if start+wordBytes <= len(content) {
 			d.Signal = Signal{

@@ -6,8 +6,8 @@ import (
 	"slices"
 )
 
-// CoreFile returns an ELF core file with the crashed thread and the memory that Capture read. files maps a mapping
-// to the content of its whole file; the mapped part of each file is included too.
+// CoreFile returns an ELF core file with the crashed thread and the memory that Capture read. It also includes each
+// mapping that is a key of files. The key's value is the content of the whole mapped file.
 func (d *Dump) CoreFile(files map[Mapping][]byte) []byte {
 	memory := slices.Clone(d.memory)
 	for m, content := range files {

@@ -41,10 +41,11 @@ var (
 	functionEnd = regexp.MustCompile(`^(SYM_\w+_END\w*|END(PROC|_\w+)?|PSEUDO_END\w*|\.size|\.endm)$`)
 	annotation  = regexp.MustCompile(`^(\.|cfi_|CFI_|UNWIND|ANNOTATE_|EXPORT_|SYM_FUNC_ALIAS|` +
 		`\w*hidden_\w+$|\w+_alias$)`)
-	data = regexp.MustCompile(`^\.(byte|short|hword|word|long|int|quad|xword|[248]byte|ascii|asciz|string|` +
+	dataDirective = regexp.MustCompile(`^\.(byte|short|hword|word|long|int|quad|xword|[248]byte|ascii|asciz|string|` +
 		`space|zero|skip|fill|octa|float|double|incbin)$`)
-	conditional = regexp.MustCompile(`^\.(if\w*|else\w*|endif|rept|irpc?|endr|exitm|\w*section|previous|text|data)$`)
-	branch      = regexp.MustCompile(`(?i)^(j\w+|loop\w*|[il]?ret\w*|sys(ret|exit)\w*|ud2|hlt|eret\w*|[ct]bn?z|` +
+	conditionalDirective = regexp.MustCompile(`^\.(if\w*|else\w*|endif|rept|irpc?|endr|exitm|\w*section|previous|` +
+		`text|data)$`)
+	branchMnemonic = regexp.MustCompile(`(?i)^(j\w+|loop\w*|[il]?ret\w*|sys(ret|exit)\w*|ud2|hlt|eret\w*|[ct]bn?z|` +
 		`tb[bh]|(b|bx|br)(eq|ne|cs|hs|cc|lo|mi|pl|vs|vc|hi|ls|ge|lt|gt|le|al)?|brk|udf|rfe\w*)$`)
 )
 
@@ -73,9 +74,9 @@ func ReadAssemblyLine(tokens Tokens) AssemblyLine {
 		line.Kind, line.Symbol, line.Labelled = LabelOnly, tokens.Text(2), true
 	case strings.HasPrefix(operation, "SYM_INNER_LABEL"):
 		line.Kind, line.Labelled = LabelOnly, true
-	case data.MatchString(operation):
+	case dataDirective.MatchString(operation):
 		line.Kind = Data
-	case conditional.MatchString(operation):
+	case conditionalDirective.MatchString(operation):
 		line.Kind = Conditional
 	case annotation.MatchString(operation) && operation != ".inst" || tokens.Text(1) == "=" || tokens.Text(2) == "req":
 		line.Kind = Annotation
@@ -94,7 +95,7 @@ func mayJump(tokens Tokens) (jumps bool, target string) {
 		case tokens.Is(i-1, ".") && strings.HasPrefix(token.Text, "L"):
 			return true, tokens[i-1:].String()
 		}
-		jumps = jumps || tokens.Is(i-1, "", ";", "(") && branch.MatchString(token.Text) || token.Text == "pc"
+		jumps = jumps || tokens.Is(i-1, "", ";", "(") && branchMnemonic.MatchString(token.Text) || token.Text == "pc"
 	}
 	return jumps, ""
 }

@@ -164,9 +164,9 @@ func (d *Definition) readMembers(tokens Tokens, span Span, depth int) {
 		d.Tag = tokens[open-1].Text
 	}
 
-	inside := Span{open + 1, max(open+1, tokens[:span.End].Skip(open)-1)}
+	body := Span{open + 1, max(open+1, tokens[:span.End].Skip(open)-1)}
 	if tokens[keyword].Text == "enum" {
-		for _, constant := range tokens.Split(inside, ",") {
+		for _, constant := range tokens.Split(body, ",") {
 			if tokens[:constant.End].IsWord(constant.First) {
 				names := []string{tokens[constant.First].Text}
 				d.Members = append(d.Members, Member{Span: constant, Names: names, Constant: true})
@@ -175,7 +175,7 @@ func (d *Definition) readMembers(tokens Tokens, span Span, depth int) {
 		return
 	}
 
-	for _, member := range tokens.Split(inside, ";") {
+	for _, member := range tokens.Split(body, ";") {
 		d.readMembers(tokens, member, depth+1)
 		if names := declaredNames(tokens, member); len(names) > 0 {
 			d.Members = append(d.Members, Member{Span: member, Names: names})
@@ -189,19 +189,19 @@ func (t Tokens) Declares(i int) bool {
 		return false
 	}
 
-	before := i - 1
-	for t.Text(before) == "*" {
-		before--
+	typeName := i - 1
+	for t.Text(typeName) == "*" {
+		typeName--
 	}
-	switch word := t.Text(before); {
-	case !t.IsWord(before) || jumpKeywords[word] || word == "else" ||
+	switch word := t.Text(typeName); {
+	case !t.IsWord(typeName) || jumpKeywords[word] || word == "else" ||
 		word == "sizeof" || word == "case" || word == "do":
 		return false
-	case before == i-1 || t.IsWord(before-1) && t.Text(before-1) != "return":
+	case typeName == i-1 || t.IsWord(typeName-1) && t.Text(typeName-1) != "return":
 		return true
 	}
 	// "a * b" could also be a multiplication. Treat it as a declaration if it begins a statement, or if it is written
 	// "a *b".
-	return t.Is(before-1, ";", "{", "}") || t[i].Column == t[i-1].Column+1 &&
-		t[before+1].Column > t[before].Column+len(t[before].Text)
+	return t.Is(typeName-1, ";", "{", "}") || t[i].Column == t[i-1].Column+1 &&
+		t[typeName+1].Column > t[typeName].Column+len(t[typeName].Text)
 }

@@ -51,8 +51,8 @@ type Member struct {
 
 // MemberAt returns the innermost member that contains token i, or nil.
 func (d *Definition) MemberAt(i int) *Member {
-	if found := slices.IndexFunc(d.Members, func(m Member) bool { return m.Contains(i) }); found >= 0 {
-		return &d.Members[found]
+	if index := slices.IndexFunc(d.Members, func(m Member) bool { return m.Contains(i) }); index >= 0 {
+		return &d.Members[index]
 	}
 	return nil
 }
@@ -68,15 +68,15 @@ type Outline struct {
 // brackets often balance only if the other branches are left out.
 func (f *File) Parse(wanted func(*Branch) bool) *Outline {
 	outline := &Outline{Tokens: f.tokensInWantedBranches(wanted)}
-	for at := 0; at < len(outline.Tokens); {
+	for pos := 0; pos < len(outline.Tokens); {
 		var definition *Definition
-		if f.Language != C || startsAssemblerDirective(outline.Tokens, at) {
-			definition = parseAssembly(outline.Tokens, at, f.Language)
+		if f.Language != C || startsAssemblerDirective(outline.Tokens, pos) {
+			definition = parseAssembly(outline.Tokens, pos, f.Language)
 		} else {
-			definition = parseDefinition(outline.Tokens, at)
+			definition = parseDefinition(outline.Tokens, pos)
 		}
 		outline.Definitions = append(outline.Definitions, definition)
-		at = definition.End
+		pos = definition.End
 	}
 	return outline
 }
@@ -96,22 +96,22 @@ func (f *File) tokensInWantedBranches(wanted func(*Branch) bool) Tokens {
 		}
 	}
 
-	at := 0
+	pos := 0
 	for _, d := range f.Directives {
-		keep(f.Tokens[at:d.span.First])
-		at = d.span.End
+		keep(f.Tokens[pos:d.span.First])
+		pos = d.span.End
 	}
-	keep(f.Tokens[at:])
+	keep(f.Tokens[pos:])
 	return code
 }
 
 // DefinitionAt returns the definition that contains token i, or nil.
 func (o *Outline) DefinitionAt(i int) *Definition {
-	found := sort.Search(len(o.Definitions), func(n int) bool { return o.Definitions[n].End > i })
-	if i < 0 || found == len(o.Definitions) {
+	index := sort.Search(len(o.Definitions), func(n int) bool { return o.Definitions[n].End > i })
+	if i < 0 || index == len(o.Definitions) {
 		return nil
 	}
-	return o.Definitions[found]
+	return o.Definitions[index]
 }
 
 func parseDefinition(tokens Tokens, first int) *Definition {
@@ -164,9 +164,9 @@ func macroCallWithoutSemicolonEnd(tokens Tokens, first int) int {
 	}
 
 	// A return type or an attribute can be on the line before a function's name.
-	startsNextDefinition := end == first+1 || isAttribute(tokens[first].Text) || isAttribute(tokens[end].Text) ||
+	mayContinueOnNextLine := end == first+1 || isAttribute(tokens[first].Text) || isAttribute(tokens[end].Text) ||
 		kAndRBody(tokens, first+1) > 0
-	if startsNextDefinition && tokens[end].Line == tokens[end-1].Line+1 {
+	if mayContinueOnNextLine && tokens[end].Line == tokens[end-1].Line+1 {
 		return first
 	}
 	return end
@@ -178,22 +178,22 @@ const maxKAndRTokens = 200
 // kAndRBody returns the position of a K&R definition's body, if the bracket at open holds the parameters of such a
 // definition. Otherwise it returns 0.
 func kAndRBody(tokens Tokens, open int) int {
-	after := tokens.Skip(open)
-	if !tokens.IsWord(open+1) || !tokens.IsWord(after) {
+	afterParameters := tokens.Skip(open)
+	if !tokens.IsWord(open+1) || !tokens.IsWord(afterParameters) {
 		return 0
 	}
 
-	rest := tokens[after:min(len(tokens), after+maxKAndRTokens)]
+	rest := tokens[afterParameters:min(len(tokens), afterParameters+maxKAndRTokens)]
 	body := rest.Index("{")
 	if body < 0 || rest.Text(body-1) != ";" {
 		return 0
 	}
 
 	declared := declaredNames(rest, Span{0, rest.Index(";")})
-	if len(declared) == 0 || !tokens[open:after].Has(declared[0]) {
+	if len(declared) == 0 || !tokens[open:afterParameters].Has(declared[0]) {
 		return 0
 	}
-	return after + body
+	return afterParameters + body
 }
 
 func newFunction(tokens Tokens, head Span, body int) *Definition {

@@ -19,7 +19,7 @@ type File struct {
 func Scan(text string, language Language) *File {
 	s := scanner{text: strings.TrimPrefix(text, "\ufeff"), line: 1, atLineStart: true, directiveStart: -1}
 	s.file = &File{Language: language, Tokens: make(Tokens, 0, len(text)/8)}
-	for s.at < len(s.text) {
+	for s.pos < len(s.text) {
 		s.step()
 	}
 	s.endLogicalLine()
@@ -42,20 +42,20 @@ func (t Tokens) Lines(first, last int) Span {
 type scanner struct {
 	file            *File
 	text            string
-	at              int
+	pos             int
 	line, lineStart int
 	atLineStart     bool // no token yet on this logical line
 	directiveStart  int  // the first token of the directive that is being read, or -1
 }
 
 func (s *scanner) step() {
-	rest := s.text[s.at:]
+	rest := s.text[s.pos:]
 	switch c := rest[0]; {
 	case c == '\n':
 		s.endLogicalLine()
 		s.skip(1)
 	case c <= ' ':
-		s.at++
+		s.pos++
 	case IsWordByte(c):
 		s.word(rest)
 	case c == '\\' && continuationLength(rest) > 0:
@@ -121,17 +121,17 @@ func (s *scanner) isLineComment(rest string) bool {
 	case '#':
 		return s.directiveStart < 0 && (s.atLineStart || s.file.Language == AssemblyX86)
 	case '@':
-		return s.directiveStart < 0 && s.file.Language == AssemblyARM && !strings.HasSuffix(s.text[:s.at], `\`)
+		return s.directiveStart < 0 && s.file.Language == AssemblyARM && !strings.HasSuffix(s.text[:s.pos], `\`)
 	}
 	return false
 }
 
 func (s *scanner) lineComment() {
-	for s.at < len(s.text) && s.text[s.at] != '\n' {
-		if s.text[s.at] == '\\' {
-			s.skip(max(1, continuationLength(s.text[s.at:])))
+	for s.pos < len(s.text) && s.text[s.pos] != '\n' {
+		if s.text[s.pos] == '\\' {
+			s.skip(max(1, continuationLength(s.text[s.pos:])))
 		} else {
-			s.at++
+			s.pos++
 		}
 	}
 }
@@ -139,9 +139,9 @@ func (s *scanner) lineComment() {
 // quoted reads a string or a character. A quote that is never closed, as in an #error's text, is punctuation.
 func (s *scanner) quoted(quote byte) {
 	continued := false
-	for i := s.at + 1; i < len(s.text) && s.text[i] != '\n'; i++ {
+	for i := s.pos + 1; i < len(s.text) && s.text[i] != '\n'; i++ {
 		if s.text[i] == quote {
-			s.emit(String, i+1-s.at)
+			s.emit(String, i+1-s.pos)
 			return
 		}
 		if s.text[i] != '\\' {
@@ -149,9 +149,9 @@ func (s *scanner) quoted(quote byte) {
 		}
 
 		if length := continuationLength(s.text[i:]); length > 0 {
-			s.emit(String, i+1-s.at)
+			s.emit(String, i+1-s.pos)
 			s.skip(length - 1)
-			i, continued = s.at-1, true
+			i, continued = s.pos-1, true
 		} else {
 			i++
 		}
@@ -171,20 +171,20 @@ func operatorLength(text string) int {
 }
 
 func (s *scanner) emit(kind TokenKind, length int) {
-	token := Token{Text: s.text[s.at : s.at+length], Line: s.line, Column: s.at - s.lineStart + 1, Kind: kind}
+	token := Token{Text: s.text[s.pos : s.pos+length], Line: s.line, Column: s.pos - s.lineStart + 1, Kind: kind}
 	s.file.Tokens = append(s.file.Tokens, token)
-	s.at += length
+	s.pos += length
 	s.atLineStart = false
 }
 
 // skip advances by length bytes, and counts the line endings among them.
 func (s *scanner) skip(length int) {
-	skipped := s.text[s.at : s.at+length]
+	skipped := s.text[s.pos : s.pos+length]
 	if last := strings.LastIndexByte(skipped, '\n'); last >= 0 {
 		s.line += strings.Count(skipped, "\n")
-		s.lineStart = s.at + last + 1
+		s.lineStart = s.pos + last + 1
 	}
-	s.at += length
+	s.pos += length
 }
 
 func (s *scanner) endLogicalLine() {

@@ -37,11 +37,11 @@ const maxNesting = 500
 
 // ParseStatements reads a span as a list of statements, such as a macro's body or a statement expression.
 func ParseStatements(tokens Tokens, span Span) *Statement {
-	p := statementParser{tokens: tokens[:span.End], at: span.First}
+	p := statementParser{tokens: tokens[:span.End], pos: span.First}
 	block := &Statement{Kind: Block, Span: span}
-	for p.at < span.End {
+	for p.pos < span.End {
 		if p.peek() == "}" {
-			p.at++
+			p.pos++
 		} else {
 			block.Children = append(block.Children, p.statement())
 		}
@@ -50,16 +50,16 @@ func ParseStatements(tokens Tokens, span Span) *Statement {
 }
 
 type statementParser struct {
-	tokens    Tokens
-	at, depth int
+	tokens     Tokens
+	pos, depth int
 }
 
-func (p *statementParser) peek() string { return p.tokens.Text(p.at) }
+func (p *statementParser) peek() string { return p.tokens.Text(p.pos) }
 
 func (p *statementParser) accept(text string) bool {
 	found := p.peek() == text
 	if found {
-		p.at++
+		p.pos++
 	}
 	return found
 }
@@ -67,16 +67,16 @@ func (p *statementParser) accept(text string) bool {
 var controlKinds = map[string]StatementKind{"if": If, "switch": Switch, "while": While, "for": For}
 
 func (p *statementParser) statement() *Statement {
-	s := &Statement{Span: Span{First: p.at}}
+	s := &Statement{Span: Span{First: p.pos}}
 	p.depth++
 
 	switch word := p.peek(); {
 	case p.depth > maxNesting:
-		p.at = len(p.tokens)
+		p.pos = len(p.tokens)
 	case p.accept("{"):
 		p.block(s)
 	case controlKinds[word] != Simple:
-		p.at++
+		p.pos++
 		s.Kind, s.Condition = controlKinds[word], p.condition()
 		s.Body = p.body()
 		if s.Kind == If && p.accept("else") {
@@ -87,38 +87,38 @@ func (p *statementParser) statement() *Statement {
 		p.accept("while")
 		s.Condition = p.condition()
 		p.accept(";")
-	case word == "case" || p.tokens.IsWord(p.at) && p.tokens.Text(p.at+1) == ":":
+	case word == "case" || p.tokens.IsWord(p.pos) && p.tokens.Text(p.pos+1) == ":":
 		p.label(s)
 	default:
 		p.simple(s)
 	}
 
 	p.depth--
-	s.End = p.at
+	s.End = p.pos
 	return s
 }
 
 func (p *statementParser) block(s *Statement) {
 	s.Kind = Block
-	for p.at < len(p.tokens) && !p.accept("}") {
+	for p.pos < len(p.tokens) && !p.accept("}") {
 		s.Children = append(s.Children, p.statement())
 	}
 }
 
 func (p *statementParser) condition() Span {
-	first := p.at
-	if p.tokens.IsCall(p.at) { // if unlikely(x)
-		p.at = p.tokens.Skip(p.at + 1)
+	first := p.pos
+	if p.tokens.IsCall(p.pos) { // if unlikely(x)
+		p.pos = p.tokens.Skip(p.pos + 1)
 	} else if p.peek() == "(" {
-		p.at = p.tokens.Skip(p.at)
-		return Span{first + 1, max(first+1, p.at-1)}
+		p.pos = p.tokens.Skip(p.pos)
+		return Span{first + 1, max(first+1, p.pos-1)}
 	}
-	return Span{first, p.at}
+	return Span{first, p.pos}
 }
 
 // body reads a statement together with its labels.
 func (p *statementParser) body() *Statement {
-	block := &Statement{Kind: Block, Span: Span{First: p.at}}
+	block := &Statement{Kind: Block, Span: Span{First: p.pos}}
 	for {
 		s := p.statement()
 		isLabel := s.Kind == Label || s.Kind == Case
@@ -138,8 +138,8 @@ func (p *statementParser) label(s *Statement) {
 	if p.peek() == "case" || p.peek() == "default" {
 		s.Kind = Case
 	}
-	for p.at < len(p.tokens) && p.peek() != "}" && !p.accept(":") {
-		p.at = p.tokens.Skip(p.at)
+	for p.pos < len(p.tokens) && p.peek() != "}" && !p.accept(":") {
+		p.pos = p.tokens.Skip(p.pos)
 	}
 }
 
@@ -149,20 +149,20 @@ func (p *statementParser) simple(s *Statement) {
 	if jumpKeywords[p.peek()] {
 		s.Kind = Jump
 	}
-	if p.tokens.IsCall(p.at) && p.macroStatement(s) {
+	if p.tokens.IsCall(p.pos) && p.macroStatement(s) {
 		return
 	}
 
-	for p.at < len(p.tokens) && p.peek() != "}" && !p.accept(";") {
+	for p.pos < len(p.tokens) && p.peek() != "}" && !p.accept(";") {
 		word := p.peek()
-		if p.at > s.First && (controlKinds[word] != Simple || word == "return" || word == "else" || word == "case") {
+		if p.pos > s.First && (controlKinds[word] != Simple || word == "return" || word == "else" || word == "case") {
 			return // this keyword begins a new statement, after a macro call without a semicolon
 		}
-		if word == "{" && !p.tokens[s.First:p.at].Has("=", "return", "struct", "union", "enum") {
+		if word == "{" && !p.tokens[s.First:p.pos].Has("=", "return", "struct", "union", "enum") {
 			s.Kind, s.Body = MacroLoop, p.statement()
 			return
 		}
-		p.at = p.tokens.Skip(p.at)
+		p.pos = p.tokens.Skip(p.pos)
 	}
 }
 
@@ -175,20 +175,21 @@ var loopName = regexp.MustCompile(`(?i)for_?each|for_all|scoped_`)
 // macroStatement reads a macro call that has no semicolon after it. Such a call is either the head of a loop or a whole
 // statement. It returns false if the next tokens are not such a call.
 func (p *statementParser) macroStatement(s *Statement) bool {
-	name, after := p.tokens[p.at], p.tokens.Skip(p.at+1)
-	next := p.tokens.Text(after)
+	name, afterCall := p.tokens[p.pos], p.tokens.Skip(p.pos+1)
+	next := p.tokens.Text(afterCall)
 	if next == "" || isAttribute(name.Text) {
 		return false
 	}
 
-	startsStatement := p.tokens.IsWord(after) && p.tokens.StartsLine(after)
-	indented := startsStatement && p.tokens[after].Column > name.Column
+	startsStatement := p.tokens.IsWord(afterCall) && p.tokens.StartsLine(afterCall)
+	indented := startsStatement && p.tokens[afterCall].Column > name.Column
+	namedLikeLoop := loopName.MatchString(name.Text) && !p.tokens.Is(afterCall, expressionContinuations...)
 	switch {
-	case next == "{" || indented || loopName.MatchString(name.Text) && !p.tokens.Is(after, expressionContinuations...):
-		p.at = after
+	case next == "{" || indented || namedLikeLoop:
+		p.pos = afterCall
 		s.Kind, s.Body = MacroLoop, p.body()
 	case startsStatement:
-		p.at = after
+		p.pos = afterCall
 	default:
 		return false
 	}

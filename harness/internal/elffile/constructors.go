@@ -6,25 +6,25 @@ import (
 	"slices"
 )
 
-// Constructors has what is needed to follow the code that runs when a library is loaded.
+// Constructors gives access to the machine code of a library's constructors, and of the functions that they call.
 type Constructors struct {
 	// Addresses are the functions in DT_INIT and DT_INIT_ARRAY.
 	Addresses []uint64
-	// OwnFunctions maps a GOT slot to a function's address, if the file itself defines the function.
-	OwnFunctions map[uint64]uint64
+	// FunctionsByGOTSlot maps a GOT slot to a function's address, if the file itself defines the function.
+	FunctionsByGOTSlot map[uint64]uint64
 
 	reader *reader
 }
 
 // ReadConstructors finds a file's constructors. The result reads from the file, which must stay open.
-func ReadConstructors(from io.ReaderAt, size int64) (*Constructors, error) {
-	r, err := open(from, size)
+func ReadConstructors(input io.ReaderAt, size int64) (*Constructors, error) {
+	r, err := open(input, size)
 	if err != nil {
 		return nil, err
 	}
 
 	r.readDynamic()
-	c := &Constructors{OwnFunctions: map[uint64]uint64{}, reader: r}
+	c := &Constructors{FunctionsByGOTSlot: map[uint64]uint64{}, reader: r}
 	initArray := r.dynamicValue(elf.DT_INIT_ARRAY)
 	pointers := r.bytesAtAddress(initArray, r.dynamicValue(elf.DT_INIT_ARRAYSZ))
 	for word := range slices.Chunk(pointers, int(r.wordBytes)) {
@@ -36,7 +36,7 @@ func ReadConstructors(from io.ReaderAt, size int64) (*Constructors, error) {
 	for rel := range r.relocations(includeRelative) {
 		symbol := table.entry(rel.symbolIndex)
 		if symbol.defined && elf.ST_TYPE(symbol.info) == elf.STT_FUNC {
-			c.OwnFunctions[rel.slot] = symbol.value
+			c.FunctionsByGOTSlot[rel.slot] = symbol.value
 		}
 
 		i, address := (rel.slot-initArray)/r.wordBytes, symbol.value+rel.addend

@@ -24,9 +24,10 @@ func (e Edit) Block(b Block) Block {
 	return b
 }
 
-// Apply returns a copy of a library that a loader treats as it would treat the rebuilt library. If Model is set,
-// whatever its value, initial-exec relocations become DTPMOD ones, as for __tls_get_addr. The copy's code then no
-// longer matches its relocations and must not run, so Apply disables its constructors.
+// Apply returns a patched copy of a library, which needs the same static TLS as a real rebuild would.
+//
+// Any Model turns the initial-exec relocations into DTPMOD ones, as for __tls_get_addr. The copy's code then no longer
+// matches its relocations and must not run, so Apply disables its constructors.
 func (e Edit) Apply(library []byte) ([]byte, error) {
 	r, err := open(bytes.NewReader(library), int64(len(library)))
 	if err != nil {

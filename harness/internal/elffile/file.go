@@ -61,8 +61,8 @@ var (
 )
 
 // Read parses a file of the given size. The text of an error is meant to follow the file's name.
-func Read(from io.ReaderAt, size int64) (*File, error) {
-	r, err := open(from, size)
+func Read(input io.ReaderAt, size int64) (*File, error) {
+	r, err := open(input, size)
 	if err != nil {
 		return nil, err
 	}
@@ -101,8 +101,8 @@ type segment struct {
 	headerOffset                                 uint64 // file offset of the program header
 }
 
-func open(from io.ReaderAt, size int64) (*reader, error) {
-	r := &reader{from: from, size: uint64(size), nameBytesLeft: 4*size + 4096}
+func open(input io.ReaderAt, size int64) (*reader, error) {
+	r := &reader{input: input, size: uint64(size), nameBytesLeft: 4*size + 4096}
 	if !bytes.HasPrefix(r.bytesAt(0, min(r.size, 4)), []byte(elf.ELFMAG)) {
 		return nil, errors.Join(ErrNotELF, r.err)
 	}

@@ -19,11 +19,11 @@ func sample(abi target.ABI) []byte {
 		ABI: abi, Soname: "a.so", Needed: []string{"b.so"}, RPath: "/overridden", RunPath: "$ORIGIN", Version: "V1",
 		Block: elffile.Block{Size: 100, Align: 16, AlignOffset: 4},
 		Variables: []elfwriter.Variable{
-			{Name: "mine", Binding: elf.STB_GLOBAL},
-			{Name: "theirs", Binding: elf.STB_WEAK, Undefined: true, Version: "V2", From: "b.so"},
+			{Name: "defined", Binding: elf.STB_GLOBAL},
+			{Name: "imported", Binding: elf.STB_WEAK, Undefined: true, Version: "V2", From: "b.so"},
 		},
 		Accesses: []elfwriter.Access{
-			{Model: elffile.Descriptor, Variable: "mine"}, {Model: elffile.InitialExec, Variable: "theirs"},
+			{Model: elffile.Descriptor, Variable: "defined"}, {Model: elffile.InitialExec, Variable: "imported"},
 		},
 	}.Bytes()
 }
@@ -39,7 +39,8 @@ func TestReadsEveryABIAndRejectsTruncatedFiles(t *testing.T) {
 		g.Expect(read(content)).To(And(
 			HaveField("ABI", abi), HaveField("RPath", ""), HaveField("RunPath", "$ORIGIN"),
 			HaveField("Block", elffile.Block{Size: 100, Align: 16, AlignOffset: 4}),
-			HaveField("Definitions", And(HaveLen(1), HaveKeyWithValue("mine", ConsistOf(HaveField("Version", "V1"))))),
+			HaveField("Definitions", And(HaveLen(1),
+				HaveKeyWithValue("defined", ConsistOf(HaveField("Version", "V1"))))),
 			HaveField("Accesses", HaveExactElements(
 				HaveField("Symbol.Version", "V2"), HaveField("Model", elffile.Descriptor)))))
 		for length := len(elf.ELFMAG); length < len(content); length++ {
@@ -74,23 +75,23 @@ func FuzzRead(f *testing.F) {
 			t.Errorf("accepted the block %+v", b)
 		}
 
-		source, err := elffile.ReadSource(bytes.NewReader(content), int64(len(content)))
+		symbolizer, err := elffile.NewSymbolizer(bytes.NewReader(content), int64(len(content)))
 		if err != nil {
 			t.Fatal(err)
 		}
 
-		from, size := bytes.NewReader(content), int64(len(content))
-		_, _ = elffile.ReadLinkage(from, size)
-		_, _ = elffile.ReadLanguage(from, size)
-		_, _ = elffile.FindLocalExec(from, size)
-		if constructors, err := elffile.ReadConstructors(from, size); err == nil && len(constructors.Addresses) > 0 {
+		reader, size := bytes.NewReader(content), int64(len(content))
+		_, _ = elffile.ReadDynamicSymbols(reader, size)
+		_, _ = elffile.ReadLanguage(reader, size)
+		_, _ = elffile.FindLocalExec(reader, size)
+		if constructors, err := elffile.ReadConstructors(reader, size); err == nil && len(constructors.Addresses) > 0 {
 			constructors.BytesAt(constructors.Addresses[0], 15)
 		}
 
-		source.DebugFile()
+		symbolizer.DebugFile()
 		for _, access := range file.Accesses[:min(len(file.Accesses), 4)] {
-			source.Variable(access)
-			source.Sites(access, 2)
+			symbolizer.Variable(access)
+			symbolizer.Sites(access, 2)
 		}
 
 		edited, err := elffile.Edit{Model: elffile.Traditional, Size: 1}.Apply(content)

@@ -15,7 +15,7 @@ type code struct {
 	bytes []byte
 }
 
-func (c code) at(address, length uint64) uint64 {
+func (c code) uintAt(address, length uint64) uint64 {
 	f := fields{rest: c.bytes}
 	f.skip(address - c.start)
 	return f.uint(length)
@@ -85,8 +85,8 @@ var relaxations = map[target.ABI][]struct {
 
 func (c code) looksRelaxed(address uint64, abi target.ABI) bool {
 	for _, rewrite := range relaxations[abi] {
-		from := int(address-c.start) + rewrite.distance
-		if from >= 0 && from < len(c.bytes) && bytes.HasPrefix(c.bytes[from:], []byte(rewrite.bytes)) {
+		offset := int(address-c.start) + rewrite.distance
+		if offset >= 0 && offset < len(c.bytes) && bytes.HasPrefix(c.bytes[offset:], []byte(rewrite.bytes)) {
 			return true
 		}
 	}
@@ -119,15 +119,15 @@ const maxGapBytes = 256
 func (c code) arm64GOTLoads(slot uint64) (addresses []uint64) {
 	const page = 4096
 	for address := c.start; address < c.end(); address += 4 {
-		load := c.at(address, 4)
+		load := c.uintAt(address, 4)
 		if load&^0x3ff != 0xf9400000|slot%page/8<<10 {
 			continue
 		}
 
-		for back := uint64(4); back <= maxGapBytes; back += 4 {
-			if adrp := c.at(address-back, 4); adrp&0x9f00001f == 0x90000000|load>>5&31 {
+		for bytesBack := uint64(4); bytesBack <= maxGapBytes; bytesBack += 4 {
+			if adrp := c.uintAt(address-bytesBack, 4); adrp&0x9f00001f == 0x90000000|load>>5&31 {
 				pages := int64(adrp>>5&0x7ffff<<2|adrp>>29&3) << 43 >> 43
-				if (address-back)/page+uint64(pages) == slot/page {
+				if (address-bytesBack)/page+uint64(pages) == slot/page {
 					addresses = append(addresses, address)
 				}
 				break
@@ -143,12 +143,12 @@ func (c code) arm64GOTLoads(slot uint64) (addresses []uint64) {
 func (c code) armGOTLoads(slot uint64) (addresses []uint64) {
 	const maxDistance = 4096 + maxGapBytes
 	for literal := c.start; literal < c.end(); literal += 4 {
-		pc := uint64(uint32(slot - c.at(literal, 4)))
+		pc := uint64(uint32(slot - c.uintAt(literal, 4)))
 		if pc+maxDistance < literal || pc > literal+maxDistance {
 			continue
 		}
 
-		thumb, arm := c.at(pc-4, 2), c.at(pc-8, 4)
+		thumb, arm := c.uintAt(pc-4, 2), c.uintAt(pc-8, 4)
 		isThumbAddPC := thumb&0xff78 == 0x4478
 		isARMAddOrLdrFromPC := slices.Contains([]uint64{0x008f0000, 0x079f0000}, arm&0x0fff0ff0)
 		switch {
@@ -166,11 +166,11 @@ func (c code) armGOTLoads(slot uint64) (addresses []uint64) {
 
 // adrRefersTo reports whether an adr instruction (two Thumb encodings, one ARM) takes the literal's address.
 func (c code) adrRefersTo(literal uint64) bool {
-	for back := uint64(4); back < maxGapBytes; back += 2 {
-		instruction, distance := c.at(literal-back, 4), literal-(literal-back+4)&^3
+	for bytesBack := uint64(4); bytesBack < maxGapBytes; bytesBack += 2 {
+		instruction, distance := c.uintAt(literal-bytesBack, 4), literal-(literal-bytesBack+4)&^3
 		if instruction&0xf8ff == 0xa000|distance/4 ||
 			instruction&0xf0ffffff == 0xf20f|distance<<16 ||
-			instruction&0x0fff0fff == 0x028f0000|(back-8) {
+			instruction&0x0fff0fff == 0x028f0000|(bytesBack-8) {
 			return true
 		}
 	}
@@ -179,8 +179,8 @@ func (c code) adrRefersTo(literal uint64) bool {
 
 // thumbLoadsLiteral reports whether the last pc-relative load into the register before useAddress reads the literal.
 func (c code) thumbLoadsLiteral(useAddress, register, literal uint64) bool {
-	for back := uint64(2); back <= maxGapBytes; back += 2 {
-		instruction, pc := c.at(useAddress-back, 4), (useAddress-back+4)&^3
+	for bytesBack := uint64(2); bytesBack <= maxGapBytes; bytesBack += 2 {
+		instruction, pc := c.uintAt(useAddress-bytesBack, 4), (useAddress-bytesBack+4)&^3
 		if register < 8 && instruction&0xff00 == 0x4800|register<<8 {
 			return pc+4*(instruction&0xff) == literal
 		} else if instruction&0xf000ffff == 0xf8df|register<<28 {
@@ -192,9 +192,9 @@ func (c code) thumbLoadsLiteral(useAddress, register, literal uint64) bool {
 
 // armLoadsLiteral is thumbLoadsLiteral for ARM instructions.
 func (c code) armLoadsLiteral(useAddress, register, literal uint64) bool {
-	for back := uint64(4); back <= maxGapBytes; back += 4 {
-		if instruction := c.at(useAddress-back, 4); instruction&0x0ffff000 == 0x059f0000|register<<12 {
-			return useAddress-back+8+instruction&0xfff == literal
+	for bytesBack := uint64(4); bytesBack <= maxGapBytes; bytesBack += 4 {
+		if instruction := c.uintAt(useAddress-bytesBack, 4); instruction&0x0ffff000 == 0x059f0000|register<<12 {
+			return useAddress-bytesBack+8+instruction&0xfff == literal
 		}
 	}
 	return false

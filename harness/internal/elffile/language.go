@@ -5,7 +5,8 @@ import (
 	"io"
 )
 
-// Language is a language whose compiler does not take gcc's TLS options. It is empty for every other language.
+// Language is the source language of a file. Only Go and Rust are recognised, because their compilers do not take gcc's
+// TLS options. For any other language it is empty.
 type Language string
 
 // The languages.
@@ -16,8 +17,8 @@ const (
 
 // ReadLanguage identifies a file's language from data that the language's toolchain adds and that strip does not
 // remove.
-func ReadLanguage(from io.ReaderAt, size int64) (Language, error) {
-	r, err := open(from, size)
+func ReadLanguage(input io.ReaderAt, size int64) (Language, error) {
+	r, err := open(input, size)
 	if err != nil {
 		return "", err
 	}

@@ -6,9 +6,9 @@ import (
 	"strings"
 )
 
-// Linkage is every symbol that a file exports or looks up, thread-local or not. It is not part of File, because a large
-// library has many thousands.
-type Linkage struct {
+// DynamicSymbols has every symbol that a file exports or looks up, thread-local or not. It is not part of File, because
+// a large library has many thousands.
+type DynamicSymbols struct {
 	Exports Definitions
 	// References are in the order of their first relocation.
 	References []Reference
@@ -29,26 +29,27 @@ var copyRelocation = map[elf.Machine]uint32{
 	elf.EM_AARCH64: uint32(elf.R_AARCH64_COPY), elf.EM_ARM: uint32(elf.R_ARM_COPY),
 }
 
-// ReadLinkage parses a file's dynamic symbols. The text of an error is meant to follow the file's name.
-func ReadLinkage(from io.ReaderAt, size int64) (*Linkage, error) {
-	r, err := open(from, size)
+// ReadDynamicSymbols parses a file's dynamic symbols. The text of an error is meant to follow the file's name.
+func ReadDynamicSymbols(input io.ReaderAt, size int64) (*DynamicSymbols, error) {
+	r, err := open(input, size)
 	if err != nil {
 		return nil, err
 	}
 
 	r.readDynamic()
 	relocations, table := r.symbolRelocations()
-	linkage := &Linkage{Exports: table.definitions(func(kind elf.SymType) bool { return kind != elf.STT_SECTION })}
+	exports := table.definitions(func(kind elf.SymType) bool { return kind != elf.STT_SECTION })
+	symbols := &DynamicSymbols{Exports: exports}
 
 	for _, rel := range relocations {
 		if symbol := table.symbol(rel.symbolIndex); !symbol.Private() {
-			linkage.References = append(linkage.References, Reference{
+			symbols.References = append(symbols.References, Reference{
 				Symbol: symbol, Deferrable: rel.inJMPREL, Copy: rel.kind == copyRelocation[r.abi.Info().Machine],
 				ThreadLocal: elf.ST_TYPE(table.entry(rel.symbolIndex).info) == elf.STT_TLS,
 			})
 		}
 	}
-	return linkage, r.err
+	return symbols, r.err
 }
 
 // symbolRelocations returns the first relocation of each type for each symbol, and a table that has those symbols.

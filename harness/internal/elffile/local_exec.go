@@ -7,8 +7,8 @@ import (
 
 // FindLocalExec returns the addresses of the local-exec accesses in an arm64 library. GNU ld links them without a
 // relocation, as if the library were the program. On the other ABIs it refuses them or emits a relocation.
-func FindLocalExec(from io.ReaderAt, size int64) (addresses []uint64, err error) {
-	r, err := open(from, size)
+func FindLocalExec(input io.ReaderAt, size int64) (addresses []uint64, err error) {
+	r, err := open(input, size)
 	if err != nil {
 		return nil, err
 	}
@@ -40,7 +40,7 @@ const tcbBytes = 16
 func (c code) addsOfConstantOffset(start, register, blockEnd uint64) (addresses []uint64) {
 	const addImmediate, shiftedBy12 = 0x91000000, 1 << 22
 	for address := start + 4; address < min(start+maxGapBytes, c.end()); address += 4 {
-		instruction := c.at(address, 4)
+		instruction := c.uintAt(address, 4)
 		if instruction&0xff800000 == addImmediate && instruction>>5&31 == register {
 			offset := instruction >> 10 & 0xfff
 			if instruction&shiftedBy12 != 0 && offset<<12 < blockEnd || offset >= tcbBytes && offset < blockEnd {

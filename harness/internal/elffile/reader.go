@@ -14,9 +14,9 @@ var byteOrder = binary.LittleEndian
 
 // reader parses one ELF file. It records the first error in err, and after an error every read returns nothing.
 type reader struct {
-	from io.ReaderAt
-	size uint64
-	err  error
+	input io.ReaderAt
+	size  uint64
+	err   error
 	// nameBytesLeft is the remaining limit on the total length of names. Names can overlap, so without a limit they
 	// could take memory quadratic in the file's size.
 	nameBytesLeft int64
@@ -50,7 +50,7 @@ func (r *reader) bytesAt(offset, length uint64) []byte {
 	}
 
 	content := make([]byte, length)
-	if _, err := r.from.ReadAt(content, int64(offset)); err != nil {
+	if _, err := r.input.ReadAt(content, int64(offset)); err != nil {
 		r.err = fmt.Errorf("cannot be read: %w", err)
 		return nil
 	}

@@ -6,7 +6,7 @@ import (
 	"slices"
 )
 
-// Model is a TLS access model, as far as the loader can distinguish them.
+// Model is a TLS access model, as the loader sees it in the type of a relocation.
 type Model string
 
 // The TLS access models. Traditional is the dialect that calls __tls_get_addr, and Descriptor is TLSDESC.

@@ -27,6 +27,6 @@ type OtherLibc struct {
 type Dependency struct {
 	// Name is the name that was requested, with $ORIGIN expanded.
 	Name string
-	// Path is where it was found, written as the loader would write it. It is empty for a part of the libc.
+	// Path is where it was found, written as the loader would write it. It is empty if OtherLibc has the library.
 	Path string
 }

@@ -91,7 +91,7 @@ func (r *reader) debugInfo(sections []section) *dwarf.Data {
 }
 
 // line returns FILE:LINE, or "" if the debug information is absent or malformed.
-func (s *Source) line(address uint64) string {
+func (s *Symbolizer) line(address uint64) string {
 	defer func() { _ = recover() }() // debug/dwarf says that it may panic on a malformed file
 	data := s.debugInfo()
 	if data == nil {

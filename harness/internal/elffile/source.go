@@ -23,9 +23,9 @@ type Site struct {
 	Line     string `json:"line,omitempty"`
 }
 
-// Source maps addresses in a file to symbol names and source lines. It returns empty names if the
+// Symbolizer maps addresses in a file to symbol names and source lines. It returns empty names if the
 // information is missing or damaged.
-type Source struct {
+type Symbolizer struct {
 	// symbolFile is the same file as codeFile, or a separate debug file.
 	codeFile, symbolFile *reader
 	sections             []section
@@ -38,22 +38,22 @@ type namedSymbol struct {
 	name string
 }
 
-// ReadSource reads a file's symbols and sections.
-func ReadSource(from io.ReaderAt, size int64) (*Source, error) {
-	r, err := open(from, size)
+// NewSymbolizer reads a file's symbols and sections.
+func NewSymbolizer(input io.ReaderAt, size int64) (*Symbolizer, error) {
+	r, err := open(input, size)
 	if err != nil {
 		return nil, err
 	}
 
 	r.readDynamic()
-	s := &Source{codeFile: r}
-	s.LoadSymbols(from, size)
+	s := &Symbolizer{codeFile: r}
+	s.LoadSymbols(input, size)
 	return s, nil
 }
 
 // LoadSymbols reads symbols and line numbers from a file, which may be a separate debug file.
-func (s *Source) LoadSymbols(from io.ReaderAt, size int64) {
-	r, err := open(from, size)
+func (s *Symbolizer) LoadSymbols(input io.ReaderAt, size int64) {
+	r, err := open(input, size)
 	if err != nil {
 		return
 	}
@@ -74,7 +74,7 @@ func (s *Source) LoadSymbols(from io.ReaderAt, size int64) {
 }
 
 // DebugFile returns where distributions install the file's debug information, or "".
-func (s *Source) DebugFile() string {
+func (s *Symbolizer) DebugFile() string {
 	const noteHeader = 16
 	note := findSection(s.sections, ".note.gnu.build-id")
 	if note.size < noteHeader+2 || note.size > noteHeader+64 {
@@ -88,7 +88,7 @@ func (s *Source) DebugFile() string {
 	return "/usr/lib/debug/.build-id/" + hex.EncodeToString(id[:1]) + "/" + hex.EncodeToString(id[1:]) + ".debug"
 }
 
-func (s *Source) symbolAt(kind elf.SymType, address uint64) string {
+func (s *Symbolizer) symbolAt(kind elf.SymType, address uint64) string {
 	for _, symbol := range s.symbols {
 		start := symbol.value
 		if kind == elf.STT_FUNC && s.codeFile.abi.Info().Machine == elf.EM_ARM {
@@ -102,7 +102,7 @@ func (s *Source) symbolAt(kind elf.SymType, address uint64) string {
 }
 
 // Variables lists the file's thread-local variables, the largest first.
-func (s *Source) Variables() (variables []Variable) {
+func (s *Symbolizer) Variables() (variables []Variable) {
 	for _, symbol := range s.symbols {
 		if elf.ST_TYPE(symbol.info) == elf.STT_TLS && symbol.size > 0 {
 			variables = append(variables, Variable{symbol.name, symbol.size})
@@ -113,7 +113,7 @@ func (s *Source) Variables() (variables []Variable) {
 }
 
 // Variable returns the name of the variable that an initial-exec access refers to.
-func (s *Source) Variable(a Access) string {
+func (s *Symbolizer) Variable(a Access) string {
 	if a.Symbol.Name != "" {
 		return a.Symbol.Name
 	}
@@ -128,7 +128,7 @@ func (s *Source) Variable(a Access) string {
 
 // Sites returns the instructions that make an initial-exec access, but no more than limit of them. count is the total
 // number of such instructions.
-func (s *Source) Sites(a Access, limit int) (sites []Site, count int) {
+func (s *Symbolizer) Sites(a Access, limit int) (sites []Site, count int) {
 	got := s.codeFile.dynamicValue(elf.DT_PLTGOT)
 	isGOT := func(symbol namedSymbol) bool { return symbol.name == "_GLOBAL_OFFSET_TABLE_" }
 	if i := slices.IndexFunc(s.symbols, isGOT); i >= 0 {
@@ -147,7 +147,7 @@ func (s *Source) Sites(a Access, limit int) (sites []Site, count int) {
 }
 
 // SitesAt gives the function and the source line of each address.
-func (s *Source) SitesAt(addresses []uint64) (sites []Site) {
+func (s *Symbolizer) SitesAt(addresses []uint64) (sites []Site) {
 	for _, address := range addresses {
 		sites = append(sites, Site{address, s.symbolAt(elf.STT_FUNC, address), s.line(address)})
 	}

@@ -192,7 +192,7 @@ func (r *reader) versionNames() map[uint64]string {
 
 	// Each record of a list ends with the distance to the next.
 	walkList := func(address, size uint64, visit func(uint64, fields)) {
-		for step := address; step != 0; address += step {
+		for nextOffset := address; nextOffset != 0; address += nextOffset {
 			records++
 			if records > maxRecords {
 				r.setDamaged("it lists over %d symbol versions", maxRecords)
@@ -202,7 +202,7 @@ func (r *reader) versionNames() map[uint64]string {
 				return
 			}
 			visit(address, r.fields(record))
-			step = uint64(byteOrder.Uint32(record[size-4:]))
+			nextOffset = uint64(byteOrder.Uint32(record[size-4:]))
 		}
 	}
 

@@ -28,20 +28,20 @@ type File struct {
 	Accesses  []Access
 }
 
-// Variable is a symbol. It is thread-local unless Ordinary is set. An ordinary variable has a relocation for its
+// Variable is a symbol. It is thread-local unless NonTLS is set. A non-TLS variable has a relocation for its
 // address.
 type Variable struct {
 	Name       string
 	Binding    elf.SymBind
 	Visibility elf.SymVis
 	Undefined  bool
-	Ordinary   bool
+	NonTLS     bool
 	// For an undefined variable, Version is the symbol version that it requires, and From is the library that must
 	// define that version.
 	Version, From string
 }
 
-// Access is a relocation for one of the Variables, or for the file's own TLS block if Variable is empty.
+// Access is a TLS relocation for one of the Variables, or for the file's own TLS block if Variable is empty.
 type Access struct {
 	Model    elffile.Model
 	Variable string

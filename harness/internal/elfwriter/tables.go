@@ -38,7 +38,7 @@ func (f File) writeSymbols(m *image, slotsAddress uint64) {
 		}
 
 		kind, value := elf.STT_TLS, uint64(0)
-		if v.Ordinary {
+		if v.NonTLS {
 			kind, value = elf.STT_OBJECT, section*slotsAddress // 0 if undefined
 		}
 		m.putSymbol(m.addString(v.Name), elf.ST_INFO(v.Binding, kind), byte(v.Visibility), section, value)
@@ -63,7 +63,7 @@ func elfHash(name string) (hash uint64) {
 }
 
 func (f File) writeVersions(m *image) {
-	const unversioned, ownVersion = 1, 2
+	const unversioned, definedVersion = 1, 2
 	indexes := []uint64{0, unversioned}
 	var versionedImports []Variable
 
@@ -71,9 +71,9 @@ func (f File) writeVersions(m *image) {
 		index := uint64(unversioned)
 		if v.Version != "" {
 			versionedImports = append(versionedImports, v)
-			index = uint64(ownVersion + len(versionedImports))
+			index = uint64(definedVersion + len(versionedImports))
 		} else if !v.Undefined && f.Version != "" {
-			index = ownVersion
+			index = definedVersion
 		}
 		indexes = append(indexes, index)
 	}
@@ -91,7 +91,7 @@ func (f File) writeVersions(m *image) {
 		// vd_hash, vd_aux, vd_next) and an Elf_Verdaux (vda_name, vda_next).
 		m.put(2, 1, uint64(elf.VER_FLG_BASE), unversioned, 1)
 		m.put(4, elfHash(f.Soname), 20, 28, m.addString(f.Soname), 0)
-		m.put(2, 1, 0, ownVersion, 1)
+		m.put(2, 1, 0, definedVersion, 1)
 		m.put(4, elfHash(f.Version), 20, 0, m.addString(f.Version), 0)
 	}
 
@@ -105,7 +105,7 @@ func (f File) writeVersions(m *image) {
 		// vna_other, vna_name, vna_next).
 		m.put(2, 1, 1)
 		m.put(4, m.addString(v.From), 16, uint64(32*min(len(versionedImports)-1-i, 1)), elfHash(v.Version))
-		m.put(2, 0, uint64(ownVersion+1+i))
+		m.put(2, 0, uint64(definedVersion+1+i))
 		m.put(4, m.addString(v.Version), 0)
 	}
 }
@@ -137,7 +137,7 @@ func (f File) writeRelocations(m *image, slotsAddress uint64) {
 		}
 
 		for i, v := range f.Variables {
-			if v.Ordinary && !isTLSDESCTable {
+			if v.NonTLS && !isTLSDESCTable {
 				relocate(len(f.Accesses), uint64(firstVariable+i), globDatRelocation[machine])
 			}
 		}

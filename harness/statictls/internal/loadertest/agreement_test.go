@@ -24,7 +24,7 @@ import (
 
 var seed = flag.Uint64("seed", 1, "random seed for the generated cases")
 
-const auditor, muslProgram, startLibrary = "libauditor.so", "program", "libstart.so"
+const auditorLibrary, muslProgram, startLibrary = "libauditor.so", "program", "libstart.so"
 
 // compileTemplates builds a library with gcc for each TLS access model and dialect.
 func (r testRoot) compileTemplates() map[string][]byte {
@@ -44,7 +44,7 @@ func (r testRoot) compileTemplates() map[string][]byte {
 	}
 
 	if r.target.Libc == target.Glibc {
-		compiled[auditor] = r.compile("tls/auditor.c", auditor, "-Wl,--no-as-needed", "-lc")
+		compiled[auditorLibrary] = r.compile("tls/auditor.c", auditorLibrary, "-Wl,--no-as-needed", "-lc")
 		return compiled
 	}
 
@@ -95,12 +95,12 @@ func runCases(t *testing.T, selection target.Selection, cases int) map[string]in
 	provisioner, targets := labtest.Open(t, toolbox.Auto), must(selection.Targets())
 	categories := make([][]string, len(targets))
 	t.Run("on", func(t *testing.T) {
-		for targetIndex, on := range targets {
-			t.Run(on.String(), func(t *testing.T) {
+		for targetIndex, tgt := range targets {
+			t.Run(tgt.String(), func(t *testing.T) {
 				t.Parallel()
-				r := newTestRoot(t, provisioner, on)
+				r := newTestRoot(t, provisioner, tgt)
 				compiled := r.compileTemplates()
-				rootFS, verifier := r.boot()
+				rootFS, verifier := r.startVerifier()
 				for caseNumber := targetIndex; caseNumber < cases; caseNumber += len(targets) {
 					categories[targetIndex] = append(categories[targetIndex],
 						r.runCase(rootFS, verifier, compiled, caseNumber)...)

@@ -31,9 +31,9 @@ func TestFailureNamesTheLineOfTheAccess(t *testing.T) {
 		target.ARM64: ":gottprel:", target.ARMv7: "(gottpoff)",
 	}
 
-	for _, on := range must(target.Selection{Libc: "glibc"}.Targets()) {
-		t.Run(on.String(), func(t *testing.T) {
-			r := newTestRoot(t, provisioner, on)
+	for _, tgt := range must(target.Selection{Libc: "glibc"}.Targets()) {
+		t.Run(tgt.String(), func(t *testing.T) {
+			r := newTestRoot(t, provisioner, tgt)
 			failureOf := func(source string, flags ...string) *statictls.Failure {
 				r.write("/lib.so", r.compile(source, "lib.so", append(flags, "-DBYTES=8192")...))
 				rootFS := must(statictls.OpenRootFS(r.root))
@@ -47,12 +47,12 @@ func TestFailureNamesTheLineOfTheAccess(t *testing.T) {
 			r.Expect(assembly.Variable).To(Equal("counter"))
 			r.Expect(assembly.Accesses[0].Sites[0]).To(And(
 				HaveField("Function", "assembly_agrees"),
-				HaveField("Line", HaveSuffix(lineOf("tls/inline_asm.c", "__asm__", instructions[on.ABI])))))
+				HaveField("Line", HaveSuffix(lineOf("tls/inline_asm.c", "__asm__", instructions[tgt.ABI])))))
 
 			// The relocation for a static variable has no symbol, but the failure must still name the variable. On
 			// ARMv7, test both the Thumb and the ARM encoding of the code.
 			for _, flag := range slices.Concat([]string{"-O2"},
-				map[target.ABI][]string{target.ARMv7: {"-marm"}}[on.ABI]) {
+				map[target.ABI][]string{target.ARMv7: {"-marm"}}[tgt.ABI]) {
 				compiled := failureOf("tls/block.c", flag, "-g0", "-ftls-model=initial-exec", "-DLINKAGE=static")
 				r.Expect(compiled.Variable).To(Equal("block"))
 				r.Expect(compiled.Accesses[0].Sites[0]).
@@ -83,12 +83,12 @@ func TestLocalExecCodeInAnARM64LibraryFails(t *testing.T) {
 }
 
 func TestVerifyDetectsAWrongPrediction(t *testing.T) {
-	on := labtest.Target(must(target.Host()))
-	r := newTestRoot(t, labtest.Open(t, toolbox.Auto), on)
+	tgt := labtest.Target(must(target.Host()))
+	r := newTestRoot(t, labtest.Open(t, toolbox.Auto), tgt)
 	r.write("/large.so", r.compile("tls/block.c", "large.so", "-DBYTES=8192", "-ftls-model=initial-exec"))
 	r.write("/broken.so", r.compile("tls/constructor.c", "broken.so"))
-	rootFS, verifier := r.boot()
-	try := func(library string, corrupt func(*statictls.Prediction)) (statictls.LoaderRuns, error) {
+	rootFS, verifier := r.startVerifier()
+	verifyCorrupted := func(library string, corrupt func(*statictls.Prediction)) (statictls.LoaderRuns, error) {
 		p := must(rootFS.Predict(statictls.Scenario{Program: library}))
 		corrupt(&p)
 		return verifier.Verify(t.Context(), p)
@@ -104,15 +104,15 @@ func TestVerifyDetectsAWrongPrediction(t *testing.T) {
 			p.Fixes = []statictls.Fix{{Kind: statictls.Tune, Scenario: p.Scenario}}
 		},
 	} {
-		runs := must(try("/large.so", corrupt))
+		runs := must(verifyCorrupted("/large.so", corrupt))
 		r.Expect(runs[len(runs)-1].Agrees).To(BeFalse(), name)
 		r.Expect(runs.Status()).To(Equal(report.Failed), name)
 	}
 
-	libraryThatFits := on.ABI.Info().GlibcDir + "/libm.so.6"
-	r.Expect(must(try(libraryThatFits, func(*statictls.Prediction) {})).Status()).To(Equal(report.Passed))
-	r.Expect(must(try(libraryThatFits, func(p *statictls.Prediction) { p.FreeBytes-- })).Status()).
+	libraryThatFits := tgt.ABI.Info().GlibcDir + "/libm.so.6"
+	r.Expect(must(verifyCorrupted(libraryThatFits, func(*statictls.Prediction) {})).Status()).To(Equal(report.Passed))
+	r.Expect(must(verifyCorrupted(libraryThatFits, func(p *statictls.Prediction) { p.FreeBytes-- })).Status()).
 		To(Equal(report.CouldNotTest))
-	r.Expect(try("/broken.so", func(*statictls.Prediction) {})).Error().
+	r.Expect(verifyCorrupted("/broken.so", func(*statictls.Prediction) {})).Error().
 		To(MatchError(ContainSubstring("another reason than static TLS")))
 }

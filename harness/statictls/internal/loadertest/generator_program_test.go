@@ -61,8 +61,8 @@ func (g *generator) program() *elfwriter.File {
 	return program
 }
 
-// environment chooses the tunables and the auditors of the scenario.
-func (g *generator) environment() {
+// chooseEnvironment chooses the tunables and the auditors of the scenario.
+func (g *generator) chooseEnvironment() {
 	var tunables []string
 	if g.chance(30) {
 		tunables = append(tunables, fmt.Sprint("glibc.rtld.optional_static_tls=", g.IntN(3000)))
@@ -77,7 +77,7 @@ func (g *generator) environment() {
 	g.scenario.Tunables = strings.Join(tunables, ":")
 	for g.isGlibc() && len(g.scenario.Audit) < 2 && g.chance(15) {
 		name := fmt.Sprintf("%s/lib/auditor%d.so", g.dir, len(g.scenario.Audit))
-		g.files[name], g.scenario.Audit = g.compiled[auditor], append(g.scenario.Audit, name)
+		g.files[name], g.scenario.Audit = g.compiled[auditorLibrary], append(g.scenario.Audit, name)
 	}
 
 	// Lazy binding can defer the TLSDESC relocations of a start-up library. That changes the use of static TLS only if
@@ -96,7 +96,7 @@ func (g *generator) environment() {
 // addGCCBuiltLibraries makes the program load some gcc-built libraries, or makes a generated library depend on them.
 func (g *generator) addGCCBuiltLibraries() {
 	for _, name := range slices.Sorted(maps.Keys(g.compiled)) {
-		if name == auditor || name == muslProgram || !g.chance(15) {
+		if name == auditorLibrary || name == muslProgram || !g.chance(15) {
 			continue
 		}
 		b := g.randomBlock()

@@ -11,15 +11,15 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// stepSequence is a generated program's dlopen calls, dlclose calls and uses of TLS. open has the loads that are not
-// yet closed.
+// stepSequence is a generated program's dlopen calls, dlclose calls and uses of TLS. openLoads are the loads that are
+// not yet closed.
 type stepSequence struct {
-	steps, open    []statictls.Step
-	namespaceCount int
+	steps, openLoads []statictls.Step
+	namespaceCount   int
 }
 
 // extendLoadSequence adds dlopen flags, dlclose calls, dlmopen namespaces and uses of TLS to a test case's loads. It
-// does so only if the case has small TLS blocks.
+// skips a case with large TLS blocks, which would fail before it reached the added steps.
 func (g *generator) extendLoadSequence() {
 	if !g.smallBlocks {
 		return
@@ -27,7 +27,7 @@ func (g *generator) extendLoadSequence() {
 
 	var seq stepSequence
 	for _, load := range g.scenario.Loads {
-		g.open(&seq, load)
+		g.addDlopen(&seq, load)
 		g.addSteps(&seq, g.IntN(3))
 	}
 
@@ -44,12 +44,12 @@ func (g *generator) extendLoadSequence() {
 func (g *generator) addSteps(seq *stepSequence, count int) {
 	for range count {
 		switch choice := g.IntN(100); {
-		case choice < 45 && len(seq.open) > 0:
-			seq.close(pick(g, len(seq.open)-1, g.IntN(len(seq.open))))
-		case choice < 60 && len(seq.open) > 0:
-			g.use(seq, pick(g, seq.open...))
+		case choice < 45 && len(seq.openLoads) > 0:
+			seq.close(pick(g, len(seq.openLoads)-1, g.IntN(len(seq.openLoads))))
+		case choice < 60 && len(seq.openLoads) > 0:
+			g.addTLSUse(seq, pick(g, seq.openLoads...))
 		default:
-			g.open(seq, statictls.Step{Name: pick(g, g.libraries...).Soname, Global: g.chance(30)})
+			g.addDlopen(seq, statictls.Step{Name: pick(g, g.libraries...).Soname, Global: g.chance(30)})
 		}
 	}
 }
@@ -60,7 +60,7 @@ func (g *generator) mayUseDlmopen() bool {
 	return g.isGlibc() && (g.release != target.Bullseye || len(g.scenario.Audit) == 0)
 }
 
-func (g *generator) open(seq *stepSequence, step statictls.Step) {
+func (g *generator) addDlopen(seq *stepSequence, step statictls.Step) {
 	step.Lazy, step.DeepBind, step.NoDelete = g.chance(30), g.chance(15), g.chance(3)
 	switch {
 	case !g.mayUseDlmopen():
@@ -76,17 +76,17 @@ func (g *generator) open(seq *stepSequence, step statictls.Step) {
 }
 
 func (seq *stepSequence) add(load statictls.Step) {
-	seq.steps, seq.open = append(seq.steps, load), append(seq.open, load)
+	seq.steps, seq.openLoads = append(seq.steps, load), append(seq.openLoads, load)
 }
 
 func (seq *stepSequence) close(i int) {
-	load := seq.open[i]
+	load := seq.openLoads[i]
 	seq.steps = append(seq.steps, statictls.Step{Action: statictls.Close, Name: load.Name, Namespace: load.Namespace})
-	seq.open = slices.Delete(seq.open, i, i+1)
+	seq.openLoads = slices.Delete(seq.openLoads, i, i+1)
 }
 
-// use accesses the TLS of a library that is open, or of one of its dependencies.
-func (g *generator) use(seq *stepSequence, load statictls.Step) {
+// addTLSUse accesses the TLS of a library that is open, or of one of its dependencies.
+func (g *generator) addTLSUse(seq *stepSequence, load statictls.Step) {
 	names := []string{load.Name}
 	for _, lib := range g.libraries {
 		if lib.Soname == load.Name && g.isGlibc() {
@@ -110,9 +110,9 @@ func (g *generator) addDlcloseOfSeveralLibs(seq *stepSequence) {
 		})
 	}
 
-	first, namespace := len(seq.open), 0
+	firstMember, namespace := len(seq.openLoads), 0
 	if g.mayUseDlmopen() && g.chance(30) {
-		namespace = 9 // a number that generator.open never uses
+		namespace = 9 // a number that addDlopen never uses
 	}
 
 	for _, i := range g.Perm(len(members)) {
@@ -133,8 +133,8 @@ func (g *generator) addDlcloseOfSeveralLibs(seq *stepSequence) {
 
 	g.files[g.dir+"/lib/"+parent.Soname] = parent.Bytes()
 	seq.add(statictls.Step{Name: parent.Soname, Namespace: namespace})
-	for len(seq.open) > first {
-		seq.close(pick(g, first, first, first+g.IntN(len(seq.open)-first)))
+	for len(seq.openLoads) > firstMember {
+		seq.close(pick(g, firstMember, firstMember, firstMember+g.IntN(len(seq.openLoads)-firstMember)))
 	}
 }
 
@@ -156,10 +156,10 @@ func (g *generator) addLateStaticAccess(seq *stepSequence) {
 	g.write(&user)
 	seq.add(statictls.Step{Name: definer.Soname})
 	if g.chance(70) {
-		g.use(seq, seq.open[len(seq.open)-1])
+		g.addTLSUse(seq, seq.openLoads[len(seq.openLoads)-1])
 	}
 	if g.chance(20) {
-		seq.close(len(seq.open) - 1)
+		seq.close(len(seq.openLoads) - 1)
 	}
 	seq.add(statictls.Step{Name: user.Soname})
 }
@@ -173,7 +173,7 @@ func (g *generator) addNonTLSVariables() {
 }
 
 func (g *generator) nonTLSVariables() []elfwriter.Variable {
-	variable := elfwriter.Variable{Name: pick(g, "first", "second"), Binding: elf.STB_GLOBAL, Ordinary: true}
+	variable := elfwriter.Variable{Name: pick(g, "first", "second"), Binding: elf.STB_GLOBAL, NonTLS: true}
 	switch choice := g.IntN(100); {
 	case !g.smallBlocks || choice < 55:
 		return nil

@@ -13,8 +13,8 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-// generator makes one case: a program, a graph of libraries, and the loads. It does not use the prediction code. Most
-// files come from elfwriter. Some are built by gcc, and then edited to another size and alignment.
+// generator makes one random test case: a program, a graph of libraries, and the loads. It does not use the prediction
+// code. Most files come from elfwriter. Some are built by gcc, and then edited to another size and alignment.
 type generator struct {
 	*rand.Rand
 	libc     sysroot.Libc
@@ -84,7 +84,7 @@ func (g *generator) generate() {
 	}
 
 	program := g.program()
-	g.environment()
+	g.chooseEnvironment()
 	g.addGCCBuiltLibraries()
 	g.addCompetingLoads()
 	g.extendLoadSequence()
@@ -178,15 +178,15 @@ func (g *generator) addAccesses(lib, program *elfwriter.File) {
 // finds a different copy than the real loader does, the two disagree about the free static TLS, and the test fails.
 func (g *generator) write(lib *elfwriter.File) {
 	g.files[g.dir+"/lib/"+lib.Soname] = lib.Bytes()
-	other := *lib
-	if other.Block.Size > 0 {
-		other.Block = g.randomBlock()
+	secondCopy := *lib
+	if secondCopy.Block.Size > 0 {
+		secondCopy.Block = g.randomBlock()
 	}
 	if g.isGlibc() && g.chance(25) {
-		other.ABI = pick(g, target.ABIs...)
+		secondCopy.ABI = pick(g, target.ABIs...)
 	}
 
 	if g.chance(30) {
-		g.files[g.dir+"/other/"+lib.Soname] = other.Bytes()
+		g.files[g.dir+"/other/"+lib.Soname] = secondCopy.Bytes()
 	}
 }

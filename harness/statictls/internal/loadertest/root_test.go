@@ -34,14 +34,14 @@ type testRoot struct {
 	root        string
 }
 
-func newTestRoot(t *testing.T, provisioner *provision.Provisioner, on target.Target) testRoot {
+func newTestRoot(t *testing.T, provisioner *provision.Provisioner, tgt target.Target) testRoot {
 	t.Helper()
-	r := testRoot{NewWithT(t), t, provisioner, on, must(provisioner.Toolchain(t.Context(), on)), t.TempDir()}
+	r := testRoot{NewWithT(t), t, provisioner, tgt, must(provisioner.Toolchain(t.Context(), tgt)), t.TempDir()}
 	libc := r.toolchain.Libc
 	r.link("/lib", "usr/lib")
 	r.link("/libx32", "usr/libx32")
 	r.write(libc.GuestLoader(), must(os.ReadFile(libc.LoaderFile)))
-	if on.Libc == target.Glibc {
+	if tgt.Libc == target.Glibc {
 		for _, name := range []string{
 			"libc.so.6", "libdl.so.2", "libm.so.6", "libpthread.so.0", "librt.so.1", "libutil.so.1", "libgcc_s.so.1",
 		} {
@@ -62,9 +62,9 @@ func (r testRoot) write(name string, content []byte) rootfs.Entry {
 	return rootfs.Entry{Path: name, HostFile: r.root + name}
 }
 
-func (r testRoot) link(name, to string) {
+func (r testRoot) link(name, linkTarget string) {
 	r.Expect(os.MkdirAll(filepath.Dir(r.root+name), 0o755)).To(Succeed())
-	r.Expect(os.Symlink(to, r.root+name)).To(Succeed())
+	r.Expect(os.Symlink(linkTarget, r.root+name)).To(Succeed())
 }
 
 // install adds Debian's build of some packages.
@@ -72,14 +72,14 @@ func (r testRoot) install(packages ...string) {
 	tree := must(r.provisioner.Software(r.t.Context(), r.target, packages...))
 	r.Expect(fs.WalkDir(os.DirFS(tree.Dir), "usr", func(name string, entry fs.DirEntry, err error) error {
 		_, lstatErr := os.Lstat(filepath.Join(r.root, name))
-		switch from := filepath.Join(tree.Dir, name); {
+		switch hostPath := filepath.Join(tree.Dir, name); {
 		case name == "usr/share" || name == "usr/include":
 			return fs.SkipDir
 		case err != nil || entry.IsDir() || lstatErr == nil:
 		case entry.Type().IsRegular():
-			r.write("/"+name, must(os.ReadFile(from)))
+			r.write("/"+name, must(os.ReadFile(hostPath)))
 		default:
-			r.link("/"+name, must(os.Readlink(from)))
+			r.link("/"+name, must(os.Readlink(hostPath)))
 		}
 		return err
 	})).To(Succeed())
@@ -93,7 +93,7 @@ func (r testRoot) compile(source, name string, flags ...string) []byte {
 	return must(os.ReadFile(must(r.toolchain.Build(r.t.Context(), spec)).Path))
 }
 
-func (r testRoot) boot() (*statictls.RootFS, *statictls.Verifier) {
+func (r testRoot) startVerifier() (*statictls.RootFS, *statictls.Verifier) {
 	rootFS := must(statictls.OpenRootFS(r.root))
 	verifier := must(statictls.StartVerifier(r.t.Context(), r.provisioner, r.target, rootFS))
 	r.t.Cleanup(verifier.Close)

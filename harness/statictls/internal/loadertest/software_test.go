@@ -29,10 +29,10 @@ func TestModelAgreesWithTheLoaderOnDebianSoftware(t *testing.T) {
 		{target.Trixie, target.ArchARM64, "python3.13", "libtcmalloc-minimal4t64", "libmimalloc3", "libmimalloc.so.3"},
 		{target.Bookworm, target.ArchAMD64, "python3.11", "libtcmalloc-minimal4", "libmimalloc2.0", "libmimalloc.so.2"},
 	} {
-		on := labtest.Target(row.arch)
-		on.Release = row.release
-		t.Run(on.String(), func(t *testing.T) {
-			r := newTestRoot(t, provisioner, on)
+		tgt := labtest.Target(row.arch)
+		tgt.Release = row.release
+		t.Run(tgt.String(), func(t *testing.T) {
+			r := newTestRoot(t, provisioner, tgt)
 			r.install("nginx", row.python+"-minimal", "libjemalloc2",
 				"libtsan2", row.tcmalloc, row.mimalloc, "libgomp1")
 			r.write("/module.so", r.compile("tls/inline_asm.c", "module.so",
@@ -54,7 +54,7 @@ func TestModelAgreesWithTheLoaderOnDebianSoftware(t *testing.T) {
 
 // expectVerdicts checks the verdict for each space-separated list of loads.
 func (r testRoot) expectVerdicts(program string, verdicts map[string]statictls.Verdict) {
-	rootFS, verifier := r.boot()
+	rootFS, verifier := r.startVerifier()
 	for loads, verdict := range verdicts {
 		scenario := statictls.Scenario{Program: program}
 		for name := range strings.FieldsSeq(loads) {
@@ -73,8 +73,9 @@ func (r testRoot) expectVerdicts(program string, verdicts map[string]statictls.V
 			if fix.Kind == statictls.Tune {
 				name, value, _ := strings.Cut(fix.Scenario.Tunables, "=")
 				scenario.Tunables = fmt.Sprint(name, "=", must(strconv.Atoi(value))-1)
-				oneLess := must(verifier.Observe(r.t.Context(), must(rootFS.Predict(scenario))))
-				r.Expect(oneLess.Verdict).To(Equal(statictls.Fails), "%s is not the smallest", fix.Scenario.Tunables)
+				withOneByteLess := must(verifier.Observe(r.t.Context(), must(rootFS.Predict(scenario))))
+				r.Expect(withOneByteLess.Verdict).To(Equal(statictls.Fails),
+					"%s is not the smallest", fix.Scenario.Tunables)
 			}
 		}
 

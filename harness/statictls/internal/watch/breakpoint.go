@@ -10,8 +10,8 @@ import (
 // instructionBytes is at least the length of any instruction.
 const instructionBytes = 16
 
-// breakpoint is at the first instruction of a function. Its handler may run twice for one call, if the thread is
-// stopped by a signal before it has executed that instruction.
+// breakpoint is a trap at the first instruction of a function. Its handler may run twice for one call, if a signal
+// stops the thread before it has executed that instruction.
 type breakpoint struct {
 	original []byte
 	handle   func(*image, *thread, registers)

@@ -30,9 +30,9 @@ func lostPrivileges(pid int) bool {
 		program.Mode&unix.S_ISUID != 0 && int(program.Uid) != os.Geteuid()
 }
 
-// watchFunctions sets breakpoints in the dlopen, dlmopen, dlclose and _dl_signal_error that object defines. dlopen is
-// in musl's loader, in libc.so.6, or before glibc 2.34 in libdl.so.2. Before glibc 2.37, both the loader and libc.so.6
-// have a _dl_signal_error.
+// watchFunctions sets breakpoints in the dlopen, dlmopen, dlclose and _dl_signal_error that object defines. musl has
+// dlopen in its loader. glibc has it in libc.so.6, or before 2.34 in libdl.so.2. Before glibc 2.37, both the loader and
+// libc.so.6 have a _dl_signal_error.
 func (im *image) watchFunctions(object mappedELF, ownerLinkMap uint64) {
 	im.breakAt(object, ownerLinkMap, "dlopen", (*image).onDlopen)
 	if !im.isMusl {
@@ -116,8 +116,8 @@ func (im *image) onSignalError(t *thread, r registers) {
 	t.pendingDlopen = nil
 
 	if im.cString(r.argument(im.memory, 3)) == glibcStaticTLSError {
-		named := im.cString(r.argument(im.memory, 1))
-		im.recordRefusal(named, named+": "+glibcStaticTLSError)
+		libraryInError := im.cString(r.argument(im.memory, 1))
+		im.recordRefusal(libraryInError, libraryInError+": "+glibcStaticTLSError)
 	}
 }
 
@@ -137,8 +137,8 @@ func (im *image) findMuslRefusal(tid int) {
 
 	for _, word := range im.words(start, wordsAround) {
 		message := im.cString(word)
-		if _, named, found := strings.Cut(message, muslStaticTLSError); found && im.isAboutLastLoad(message) {
-			im.recordRefusal(named, message)
+		if _, libraryInError, found := strings.Cut(message, muslStaticTLSError); found && im.isAboutLastLoad(message) {
+			im.recordRefusal(libraryInError, message)
 			return
 		}
 	}

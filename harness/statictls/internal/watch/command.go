@@ -26,7 +26,7 @@ const (
 var ErrNoPtrace = errors.New("this host does not allow ptrace; check kernel.yama.ptrace_scope and the container's " +
 	"seccomp profile, and do not run abilab under a debugger")
 
-// Command is a command to run and watch.
+// Command is a command whose dynamic loader is traced with ptrace.
 type Command struct {
 	Args, Env []string
 	Input     *Input
@@ -97,14 +97,14 @@ func (c Command) run(trace *Trace) error {
 	trace.Duration = time.Since(started)
 	trace.TimedOut = s.timedOut.Load()
 	c.finishDescendants(tr, s)
-	trace.Signal = syscall.Signal(s.received.Load())
+	trace.Signal = syscall.Signal(s.lastSignal.Load())
 	return nil
 }
 
 func (c Command) finishDescendants(tr *tracer, s *supervisor) {
 	waitedEnough := newDeadline(descendantsWait)
 	tr.poll(tr.handle, func() bool {
-		return s.timedOut.Load() || s.received.Load() != 0 || c.Limit == 0 && waitedEnough()
+		return s.timedOut.Load() || s.lastSignal.Load() != 0 || c.Limit == 0 && waitedEnough()
 	})
 
 	if s.timedOut.Load() {

@@ -28,23 +28,23 @@ func (im *image) recordChanges(t *thread, lists []namespaceList) {
 	}
 
 	for index := range im.namespaces {
-		if index >= len(lists) || lists[index].first == 0 {
+		if index >= len(lists) || lists[index].firstLinkMap == 0 {
 			delete(im.namespaces, index)
 		}
 	}
 }
 
-// beginLoad records a load whose first library is root.
-func (im *image) beginLoad(t *thread, root object) {
+// beginLoad records a load, when the loader has mapped its first library.
+func (im *image) beginLoad(t *thread, firstLib object) {
 	load := t.pendingDlopen
-	if load == nil || path.Base(load.Name) != path.Base(root.Name) {
+	if load == nil || path.Base(load.Name) != path.Base(firstLib.Name) {
 		// The libc itself loads NSS and iconv modules and libgcc_s, without calling dlopen.
-		load = &Event{Name: root.Name, Mode: Lazy}
+		load = &Event{Name: firstLib.Name, Mode: Lazy}
 	}
 
 	im.updateTLSAtEnd()
 	im.tlsBeforeLastLoad, load.DynamicTLSUsed = im.TLSAtEnd, im.newDynamicTLSUsers()
-	im.recordOpen(root, load)
+	im.recordOpen(firstLib, load)
 	im.currentLoad, im.lastLoad, t.lastLoad, t.pendingDlopen = load, load, load, nil
 }
 
@@ -109,8 +109,8 @@ func (im *image) discardLoad(load *Event, isRemoved func(*Library) bool) {
 	}
 }
 
-// recordRefusal records a static TLS error of the latest load, or of start-up. named is the library in the message.
-func (im *image) recordRefusal(named, message string) {
+// recordRefusal records a static TLS error of the latest load, or of start-up.
+func (im *image) recordRefusal(libraryInError, message string) {
 	load := im.lastLoad
 	if slices.ContainsFunc(im.Refusals, func(r Refusal) bool { return r.Load == load && r.Message == message }) {
 		return
@@ -120,7 +120,7 @@ func (im *image) recordRefusal(named, message string) {
 		// Another thread may have used a TLS block during the load.
 		load.DynamicTLSUsed = append(load.DynamicTLSUsed, im.newDynamicTLSUsers()...)
 	}
-	im.Refusals = append(im.Refusals, Refusal{named, message, load, im.staticTLS()})
+	im.Refusals = append(im.Refusals, Refusal{libraryInError, message, load, im.staticTLS()})
 }
 
 // updateTLSAtEnd reads the state of static TLS into TLSAtEnd, unless something was unloaded since the last load. A

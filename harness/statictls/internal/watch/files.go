@@ -31,8 +31,8 @@ type File struct {
 // HostPath returns a path by which this process can open the content.
 func (f *File) HostPath() string { return descriptorPath(f.content) }
 
-// IsAt reports whether a path now leads to the same, unchanged file.
-func (f *File) IsAt(name string) bool {
+// IsUnchangedAt reports whether a path now leads to the same, unchanged file.
+func (f *File) IsUnchangedAt(name string) bool {
 	info, err := os.Stat(name)
 	return err == nil && versionOf(info) == f.version
 }
@@ -64,24 +64,24 @@ func versionOf(info fs.FileInfo) fileVersion {
 // fileStore has one File for each file, however many processes load it.
 type fileStore map[fileVersion]*File
 
-// keep takes the results of an open call, and adds the file to the store, which later closes it. It returns nil after
+// add takes the results of an open call, and puts the file in the store, which later closes it. It returns nil after
 // any error.
-func (s fileStore) keep(opened *os.File, err error) *File {
+func (s fileStore) add(file *os.File, err error) *File {
 	if err != nil {
 		return nil
 	}
 
-	info, err := opened.Stat()
+	info, err := file.Stat()
 	if err != nil || !info.Mode().IsRegular() {
-		_ = opened.Close()
+		_ = file.Close()
 		return nil
 	} else if known := s[versionOf(info)]; known != nil {
-		_ = opened.Close()
+		_ = file.Close()
 		return known
 	}
 
-	name, _ := os.Readlink(descriptorPath(opened))
-	f := &File{Path: strings.TrimSuffix(name, " (deleted)"), Info: info, content: opened, version: versionOf(info)}
+	name, _ := os.Readlink(descriptorPath(file))
+	f := &File{Path: strings.TrimSuffix(name, " (deleted)"), Info: info, content: file, version: versionOf(info)}
 	if info.Size() <= maxCopiedBytes {
 		f.copyToMemory()
 	}
@@ -97,13 +97,14 @@ func (f *File) copyToMemory() {
 		return
 	}
 
-	other := os.NewFile(uintptr(descriptor), f.Path)
-	if _, err := io.Copy(other, f.content); err == nil {
-		if info, err := other.Stat(); err == nil {
-			f.content, f.Info, other = other, info, f.content
+	memfd := os.NewFile(uintptr(descriptor), f.Path)
+	toClose := memfd
+	if _, err := io.Copy(memfd, f.content); err == nil {
+		if info, err := memfd.Stat(); err == nil {
+			f.content, f.Info, toClose = memfd, info, f.content
 		}
 	}
-	_ = other.Close()
+	_ = toClose.Close()
 }
 
 func (s fileStore) close() {
@@ -115,7 +116,7 @@ func (s fileStore) close() {
 
 // captureLibrary opens the file that a thread's loader has just mapped.
 func (im *image) captureLibrary(tid int, name string) *Library {
-	lib := &Library{Name: name, File: im.trace.files.keep(openAs(tid, name))}
+	lib := &Library{Name: name, File: im.trace.files.add(openAs(tid, name))}
 	if !path.IsAbs(name) {
 		lib.Dir, _ = os.Readlink(procPath(tid, "cwd"))
 	}

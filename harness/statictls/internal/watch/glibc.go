@@ -26,14 +26,14 @@ type glibcLayout struct {
 }
 
 // tlsFields are the members of struct link_map from l_tls_blocksize to l_tls_modid.
-type tlsFields struct{ bytes, align, offset, module int64 }
+type tlsFields struct{ blockSize, align, offset, moduleID int64 }
 
 func (im *image) tlsFieldsOf(o object) tlsFields {
 	words := im.words(o.linkMap+im.layout.blocksizeOffset, 5)
 	return tlsFields{int64(words[0]), int64(words[1]), im.signExtend(words[3]), int64(words[4])}
 }
 
-// findLayout reports whether the TLS members of struct link_map can be read.
+// findLayout locates glibc's TLS variables, and reports whether the TLS members of struct link_map can be read.
 func (im *image) findLayout() bool {
 	if im.isMusl || im.layout.searched {
 		return im.layout.blocksizeOffset != 0
@@ -55,8 +55,8 @@ func (im *image) findLinkMapMembers(libc object) {
 	tls := im.segmentAt(libc.bias, elf.PT_TLS)
 	words := im.words(libc.linkMap, maxLinkMapWords)
 
-	for i := 0; i+3 <= len(words) && tls.memoryBytes > 0; i++ {
-		if slices.Equal(words[i:i+3], []uint64{tls.fileBytes, tls.memoryBytes, tls.align}) {
+	for i := 0; i+3 <= len(words) && tls.memSize > 0; i++ {
+		if slices.Equal(words[i:i+3], []uint64{tls.fileSize, tls.memSize, tls.align}) {
 			im.layout.blocksizeOffset = uint64(i+1) * im.wordBytes
 			break
 		}
@@ -65,7 +65,7 @@ func (im *image) findLinkMapMembers(libc object) {
 	// Read NO_TLS_OFFSET from the program or the vDSO, if it has no TLS. Their link maps are initialised like a
 	// library's, and the loader's is not.
 	for _, o := range im.objects {
-		if fields := im.tlsFieldsOf(o); fields.bytes == 0 && o.Library == nil {
+		if fields := im.tlsFieldsOf(o); fields.blockSize == 0 && o.Library == nil {
 			im.layout.noTLSOffset = fields.offset
 		}
 	}
@@ -75,23 +75,24 @@ func (im *image) findLinkMapMembers(libc object) {
 // exported for libthread_db since glibc 2.34.
 func (im *image) findSurplus(libc mappedELF) {
 	const offsetInDescription = 8
-	slotList := libc.lookUp("_thread_db_rtld_global__dl_tls_dtv_slotinfo_list").address
-	threadSize, global := libc.lookUp("_thread_db_sizeof_pthread").address, im.loader.lookUp("_rtld_global").address
-	if slotList == 0 || threadSize == 0 || global == 0 {
+	slotinfoDescription := libc.lookUp("_thread_db_rtld_global__dl_tls_dtv_slotinfo_list").address
+	sizeofPthread := libc.lookUp("_thread_db_sizeof_pthread").address
+	rtldGlobal := im.loader.lookUp("_rtld_global").address
+	if slotinfoDescription == 0 || sizeofPthread == 0 || rtldGlobal == 0 {
 		return
 	}
 
 	// _dl_tls_static_nelem follows _dl_tls_dtv_slotinfo_list.
-	staticNelem := global + uint64(im.uint32(slotList+offsetInDescription)) + im.wordBytes
+	staticNelem := rtldGlobal + uint64(im.uint32(slotinfoDescription+offsetInDescription)) + im.wordBytes
 	used := im.word(staticNelem + im.wordBytes)
 
 	var pthreadBytes uint64
 	if im.machine != machines[elf.EM_AARCH64] {
-		pthreadBytes = uint64(im.uint32(threadSize)) // on x86, the size of static TLS includes struct pthread
+		pthreadBytes = uint64(im.uint32(sizeofPthread)) // on x86, the size of static TLS includes struct pthread
 	}
 
-	readOnly := im.loader.lookUp("_rtld_global_ro")
-	words := im.words(readOnly.address, min(readOnly.bytes/im.wordBytes, maxTableEntries))
+	rtldGlobalRO := im.loader.lookUp("_rtld_global_ro")
+	words := im.words(rtldGlobalRO.address, min(rtldGlobalRO.size/im.wordBytes, maxTableEntries))
 	if limit, found := findLimit(words, used, pthreadBytes); found {
 		im.layout.staticNelemAddress, im.layout.limit = staticNelem, int64(limit)
 	}
@@ -136,8 +137,8 @@ func (im *image) staticTLS() *StaticTLS {
 	for _, o := range im.objects {
 		if o.Library == nil || o.hasNoTLS {
 			continue
-		} else if f := im.tlsFieldsOf(o); f.bytes > 0 && f.offset > 0 && f.module > startupModules {
-			state.Blocks, offsets[o.Library] = append(state.Blocks, Block{o.Library, f.bytes, f.align}), f.offset
+		} else if f := im.tlsFieldsOf(o); f.blockSize > 0 && f.offset > 0 && f.moduleID > startupModules {
+			state.Blocks, offsets[o.Library] = append(state.Blocks, Block{o.Library, f.blockSize, f.align}), f.offset
 		}
 	}
 
@@ -158,7 +159,8 @@ func (im *image) newDynamicTLSUsers() (used []*Library) {
 		}
 
 		fields := im.tlsFieldsOf(o)
-		o.hasNoTLS, o.usedDynamicTLS = fields.bytes == 0, fields.bytes > 0 && fields.offset == im.layout.noTLSOffset-1
+		o.hasNoTLS = fields.blockSize == 0
+		o.usedDynamicTLS = fields.blockSize > 0 && fields.offset == im.layout.noTLSOffset-1
 		if im.objects[address] = o; o.usedDynamicTLS {
 			used = append(used, o.Library)
 		}

@@ -61,8 +61,8 @@ const (
 	running
 )
 
-// openImage finds the loader of a process. access is the flag for opening its memory.
-func openImage(trace *Trace, pid, access int) (*image, error) {
+// openImage finds the loader of a process. openFlag is the flag for opening /proc/PID/mem.
+func openImage(trace *Trace, pid, openFlag int) (*image, error) {
 	const classOffset, machineOffset, headerBytes = 4, 18, 20
 	header, err := textfile.FirstBytes(procPath(pid, "exe"), headerBytes)
 	if err != nil || len(header) < headerBytes {
@@ -79,7 +79,7 @@ func openImage(trace *Trace, pid, access int) (*image, error) {
 	}
 
 	im.wordBytes = 4 * uint64(header[classOffset]) // ELFCLASS32 is 1, and ELFCLASS64 is 2
-	if im.file, err = os.OpenFile(procPath(pid, "mem"), access, 0); err != nil {
+	if im.file, err = os.OpenFile(procPath(pid, "mem"), openFlag, 0); err != nil {
 		return nil, fmt.Errorf("its memory cannot be opened: %w", errors.Unwrap(err))
 	}
 
@@ -117,15 +117,15 @@ func (im *image) findLoader() error {
 		im.Loader, im.Program = im.Program, im.captureLibrary(im.PID, program)
 	} else if name := im.cString(auxv[atExecfn]); !strings.HasPrefix(name, "/proc/") {
 		// Prefer the name by which it was started: redis-server, for one, is a link to redis-check-rdb.
-		if named := im.captureLibrary(im.PID, name); named.File == im.Program.File {
-			im.Program = named
+		if byExecName := im.captureLibrary(im.PID, name); byExecName.File == im.Program.File {
+			im.Program = byExecName
 		}
 	}
 	return nil
 }
 
 func (im *image) readProgram() {
-	im.Program = &Library{Name: programName(im.PID), File: im.trace.files.keep(os.Open(procPath(im.PID, "exe")))}
+	im.Program = &Library{Name: programName(im.PID), File: im.trace.files.add(os.Open(procPath(im.PID, "exe")))}
 	im.Environment = im.procStrings("environ")
 	im.Settings = settingsFrom(im.Environment)
 }

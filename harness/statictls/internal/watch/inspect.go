@@ -28,7 +28,7 @@ func Inspect(pid int) (*Trace, error) {
 
 	im.phase, im.mayHaveNamespaces = running, true
 	added, _ := im.syncObjects(pid, im.linkMapLists())
-	used, mappings := im.newDynamicTLSUsers(), mappingsOf(pid)
+	dynamicTLSUsers, mappings := im.newDynamicTLSUsers(), mappingsOf(pid)
 
 	for _, o := range added {
 		// The loader's name may no longer lead to the file: it can be deleted, or relative to an earlier folder.
@@ -44,7 +44,7 @@ func Inspect(pid int) (*Trace, error) {
 		return nil, errors.Join(fmt.Errorf("process %d has not finished starting", pid), im.file.Close())
 	}
 
-	im.DynamicTLSUsedAtEnd = used
+	im.DynamicTLSUsedAtEnd = dynamicTLSUsers
 	im.updateTLSAtEnd()
 	im.finish()
 	return trace, nil
@@ -98,7 +98,7 @@ func mappingsOf(pid int) (mappings []mapping) {
 // open returns nil for a deleted file, unless abilab runs as root.
 func (m mapping) open(im *image) *File {
 	if m.deleted {
-		return im.trace.files.keep(os.Open(procPath(im.PID, fmt.Sprintf("map_files/%x-%x", m.start, m.end))))
+		return im.trace.files.add(os.Open(procPath(im.PID, fmt.Sprintf("map_files/%x-%x", m.start, m.end))))
 	}
-	return im.trace.files.keep(openAs(im.PID, m.name))
+	return im.trace.files.add(openAs(im.PID, m.name))
 }

@@ -26,17 +26,17 @@ type object struct {
 	// openCount is the number of events that opened the object, and mode has their flags.
 	openCount int
 	mode      Mode
-	// closeOrder is the value of image.closeCalls at the object's last dlclose.
+	// closeOrder is the sequence number of the object's last dlclose among all the process's dlclose calls.
 	closeOrder int
-	// usedDynamicTLS is set once the object is listed in an Event.DynamicTLSUsed.
+	// usedDynamicTLS is set once the trace has recorded a use of the object's TLS as dynamic TLS.
 	usedDynamicTLS bool
 	hasNoTLS       bool
 }
 
 // namespaceList is the part of struct r_debug that describes a namespace.
 type namespaceList struct {
-	first uint64
-	state uint32
+	firstLinkMap uint64
+	state        uint32
 }
 
 // linkMapLists reads the link map list of each namespace. The program's comes first.
@@ -64,13 +64,15 @@ func (im *image) linkMapLists() (lists []namespaceList) {
 // listsBeforeGlibc235 finds the other namespaces of a loader whose r_debug has no r_next. They are in the array _dl_ns
 // at the start of _rtld_global. Each element has the first link map of its list, and an r_debug with the same pointer.
 func (im *image) listsBeforeGlibc235() (lists []namespaceList) {
-	const maxElementWords, maxNamespaces, mapToState = 64, 16, 2
+	const maxElementWords, maxNamespaces = 64, 16
 	words := im.words(im.loader.lookUp("_rtld_global").address, maxElementWords*maxNamespaces)
 
 	mapWord := 1 + slices.Index(words[1:maxElementWords], words[0])
+	stateWord := mapWord + 2
 	elementWords := mapWord + 4 // r_debug is the last member, and r_map is its second of five
 	for i := 1; i < maxNamespaces && mapWord > 0 && (i+1)*elementWords <= len(words); i++ {
-		lists = append(lists, namespaceList{words[i*elementWords], uint32(words[i*elementWords+mapWord+mapToState])})
+		element := words[i*elementWords:]
+		lists = append(lists, namespaceList{element[0], uint32(element[stateWord])})
 	}
 	return lists
 }
@@ -83,11 +85,11 @@ const lAddrWord, lNameWord, lLdWord, lNextWord = 0, 1, 2, 3
 func (im *image) syncObjects(tid int, lists []namespaceList) (added, removed []object) {
 	present := make(map[uint64]bool, len(im.objects))
 	for namespace, list := range lists {
-		for address := list.first; address != 0 && !present[address] && len(present) < maxTableEntries; {
+		for address := list.firstLinkMap; address != 0 && !present[address] && len(present) < maxTableEntries; {
 			link := im.words(address, lNextWord+1)
 			if _, isKnown := im.objects[address]; !isKnown {
 				o := object{linkMap: address, bias: link[lAddrWord], dynamic: link[lLdWord], namespace: namespace}
-				if im.addObject(tid, &o, im.cString(link[lNameWord]), namespace == 0 && address == list.first) {
+				if im.addObject(tid, &o, im.cString(link[lNameWord]), namespace == 0 && address == list.firstLinkMap) {
 					added = append(added, o)
 				}
 			}
@@ -125,7 +127,7 @@ func (im *image) addObject(tid int, o *object, name string, isProgram bool) bool
 func (im *image) findLoaded(tid int, name string, namespace int) (object, bool) {
 	matches := func(o object) bool { return o.soname == name || path.Base(o.Name) == name }
 	if strings.Contains(name, "/") {
-		file := im.trace.files.keep(openAs(tid, name))
+		file := im.trace.files.add(openAs(tid, name))
 		matches = func(o object) bool { return o.Name == name || file != nil && o.File == file }
 	}
 

@@ -39,7 +39,8 @@ var machines = map[elf.Machine]*machine{
 // The x86 instruction "call rel32" starts most position-independent i386 functions.
 const x86Call, x86CallBytes = 0xe8, 5
 
-// canDisplaceX86 accepts the instructions that usually start a function. A call needs the corrections in stepOver.
+// canDisplaceX86 accepts the instructions that usually start a function. After a displaced call, the tracer
+// corrects the program counter and the return address.
 func canDisplaceX86(code []byte) bool {
 	const ret, firstPush, lastPush = 0xc3, 0x50, 0x57
 	startsWith := func(prefix string) bool { return bytes.HasPrefix(code, []byte(prefix)) }

@@ -17,8 +17,8 @@ type supervisor struct {
 	process  *os.Process
 	done     chan struct{}
 	timedOut atomic.Bool
-	// received is the number of the last signal.
-	received atomic.Int32
+	// lastSignal is the last signal that abilab received, or 0.
+	lastSignal atomic.Int32
 }
 
 func (s *supervisor) run(limit time.Duration, signals <-chan os.Signal) {
@@ -38,7 +38,7 @@ func (s *supervisor) run(limit time.Duration, signals <-chan os.Signal) {
 			_ = s.process.Kill()
 		case signal := <-signals:
 			number, _ := signal.(syscall.Signal)
-			s.received.Store(int32(number))
+			s.lastSignal.Store(int32(number))
 			if !sentByTerminal(signal) {
 				_ = s.process.Signal(signal)
 			}

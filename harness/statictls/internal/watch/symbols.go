@@ -18,7 +18,7 @@ type mappedELF struct {
 }
 
 // segment is a program header.
-type segment struct{ address, fileBytes, memoryBytes, align uint64 }
+type segment struct{ address, fileSize, memSize, align uint64 }
 
 // segmentAt returns the first segment of a type in the shared object whose ELF header is at base. It returns
 // the zero value if there is none.
@@ -58,8 +58,8 @@ func (m memory) elfAt(base, dynamic uint64) mappedELF {
 	return object
 }
 
-// table returns the address in a dynamic entry. glibc adds the load bias to such an entry, and musl does not.
-func (e mappedELF) table(tag elf.DynTag) uint64 {
+// tableAddress returns the address in a dynamic entry. glibc adds the load bias to such an entry, and musl does not.
+func (e mappedELF) tableAddress(tag elf.DynTag) uint64 {
 	address := e.dynamic[tag]
 	if address < e.base {
 		address += e.base
@@ -69,13 +69,13 @@ func (e mappedELF) table(tag elf.DynTag) uint64 {
 
 func (e mappedELF) soname() string {
 	if offset, found := e.dynamic[elf.DT_SONAME]; found {
-		return e.cString(e.table(elf.DT_STRTAB) + offset)
+		return e.cString(e.tableAddress(elf.DT_STRTAB) + offset)
 	}
 	return ""
 }
 
 // symbol is a definition in the dynamic symbol table.
-type symbol struct{ address, bytes uint64 }
+type symbol struct{ address, size uint64 }
 
 // lookUp returns the first definition of a name, or a zero symbol.
 func (e mappedELF) lookUp(name string) symbol {
@@ -94,7 +94,7 @@ func (e mappedELF) definitions(name string) (found []symbol) {
 		hash = hash*33 + uint32(c)
 	}
 
-	table := e.table(elf.DT_GNU_HASH)
+	table := e.tableAddress(elf.DT_GNU_HASH)
 	header := decodeWords(e.read(table, 16), 4)
 	bucketCount, firstIndex, bloomWords := max(header[0], 1), header[1], header[2]
 	buckets := table + 16 + bloomWords*e.wordBytes
@@ -116,6 +116,6 @@ func (e mappedELF) definitions(name string) (found []symbol) {
 
 // symbolAt relies on st_name, st_value and st_size being in the first three words of both Elf32_Sym and Elf64_Sym.
 func (e mappedELF) symbolAt(index uint64) (symbol, string) {
-	entry := e.words(e.table(elf.DT_SYMTAB)+index*e.dynamic[elf.DT_SYMENT], 3)
-	return symbol{e.base + entry[1], entry[2]}, e.cString(e.table(elf.DT_STRTAB) + uint64(uint32(entry[0])))
+	entry := e.words(e.tableAddress(elf.DT_SYMTAB)+index*e.dynamic[elf.DT_SYMENT], 3)
+	return symbol{e.base + entry[1], entry[2]}, e.cString(e.tableAddress(elf.DT_STRTAB) + uint64(uint32(entry[0])))
 }

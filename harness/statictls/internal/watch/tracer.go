@@ -171,8 +171,8 @@ func (tr *tracer) handleEvent(t *thread, event int) {
 		tr.addChild(t, int(message))
 	case unix.PTRACE_EVENT_EXEC:
 		// The thread that called execve has taken the id of the process's first thread.
-		if former := int(message); former != t.id {
-			tr.remove(former)
+		if formerTID := int(message); formerTID != t.id {
+			tr.remove(formerTID)
 		}
 		tr.startProgram(t)
 	case unix.PTRACE_EVENT_EXIT:

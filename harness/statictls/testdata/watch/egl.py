@@ -1,4 +1,4 @@
-"""Loads the libraries in the arguments between libEGL and Mesa, its driver."""
+"""Loads libEGL, then the libraries named in the arguments, and then libEGL's driver, Mesa."""
 import ctypes
 import sys
 

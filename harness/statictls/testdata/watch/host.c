@@ -1,4 +1,4 @@
-/* Performs the steps in its arguments, each written as VERB or VERB:ARGUMENT. */
+/* A program for abilab tls to trace. It performs the steps in its arguments, each written as VERB or VERB:ARGUMENT. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <pthread.h>
@@ -15,9 +15,9 @@ enum { THREADS = 8, MAX_HANDLES = 64 };
 static void *handles[MAX_HANDLES];
 static int handle_count;
 static pthread_barrier_t barrier;
-static volatile sig_atomic_t signals;
+static volatile sig_atomic_t signal_count;
 
-static void *require(void *handle)
+static void *save_handle_or_exit(void *handle)
 {
 	if (!handle) {
 		puts(dlerror());
@@ -29,7 +29,7 @@ static void *require(void *handle)
 static void count_signal(int number)
 {
 	(void)number;
-	signals++;
+	signal_count++;
 }
 
 static void *open_global(void *name)
@@ -53,7 +53,7 @@ static void open_in_threads(const char *prefix)
 		pthread_join(threads[i], NULL);
 }
 
-static void *exec_rest(void *args)
+static void *exec_remaining_args(void *args)
 {
 	execv(*(char **)args, args);
 	exit(2);
@@ -71,17 +71,17 @@ static void continue_in_child(void)
 
 static void start_timer(void)
 {
-	struct itimerval every = {{0, 200}, {0, 200}};
+	struct itimerval interval = {{0, 200}, {0, 200}};
 
 	signal(SIGALRM, count_signal);
-	setitimer(ITIMER_REAL, &every, NULL);
+	setitimer(ITIMER_REAL, &interval, NULL);
 }
 
 static void raise_trap(void)
 {
 	signal(SIGTRAP, count_signal);
 	raise(SIGTRAP);
-	printf("handled %d\n", (int)signals);
+	printf("handled %d\n", (int)signal_count);
 }
 
 int main(int count, char **args)
@@ -92,12 +92,12 @@ int main(int count, char **args)
 		pthread_t thread;
 
 		if (!strcmp(verb, "open"))
-			require(dlopen(argument, RTLD_NOW));
+			save_handle_or_exit(dlopen(argument, RTLD_NOW));
 		else if (!strcmp(verb, "global"))
-			require(dlopen(argument, RTLD_NOW | RTLD_GLOBAL));
+			save_handle_or_exit(dlopen(argument, RTLD_NOW | RTLD_GLOBAL));
 #ifdef LM_ID_NEWLM
 		else if (!strcmp(verb, "namespace"))
-			require(dlmopen(LM_ID_NEWLM, argument, RTLD_NOW));
+			save_handle_or_exit(dlmopen(LM_ID_NEWLM, argument, RTLD_NOW));
 #endif
 		else if (!strcmp(verb, "try"))
 			dlopen(argument, RTLD_NOW);
@@ -120,7 +120,7 @@ int main(int count, char **args)
 		else if (!strcmp(verb, "read"))
 			printf("reading\n"), printf("read %c\n", getchar());
 		else if (!strcmp(verb, "exec"))
-			pthread_create(&thread, NULL, exec_rest, &args[i + 1]), pause();
+			pthread_create(&thread, NULL, exec_remaining_args, &args[i + 1]), pause();
 		else
 			return 2;
 	}
