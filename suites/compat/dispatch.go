@@ -13,7 +13,7 @@ const (
 )
 
 // These are the devices of drivers/recorder.c. Each name describes the device's .compat_ioctl: "own" has its own
-// handler, "pointer" uses compat_ptr_ioctl, and "none" has no handler.
+// handler, "pointer" uses compat_ptr_ioctl, and "none" has no handler. The fact "entry" is the handler that was called.
 var (
 	allRecorderDevices     = []string{"own", "pointer", "none"}
 	devicesWithCompatIoctl = allRecorderDevices[:2]

@@ -20,29 +20,32 @@ const (
 type argumentType string
 
 const (
-	plainLong   argumentType = "long"
-	plainU32    argumentType = "u32"
-	withLong    argumentType = "with_long"
-	withPointer argumentType = "with_pointer"
-	withU64     argumentType = "with_u64"
-	withPacking argumentType = "with_packing"
+	plainLong         argumentType = "long"
+	plainU32          argumentType = "u32"
+	structWithLong    argumentType = "with_long"
+	structWithPointer argumentType = "with_pointer"
+	structWithU64     argumentType = "with_u64"
+	packedStruct      argumentType = "with_packing"
 )
 
-// sentValues has the values that the caller puts in each type of argument. The driver should receive the same values.
+// sentValues has the values that compat/caller.c puts in each type of argument. The driver should receive them all.
 var sentValues = map[argumentType]Want{
-	plainLong:   {"driver.value": Equal(-2)},
-	plainU32:    {"driver.value": Equal(0x80000001)},
-	withLong:    {"driver.tag": Equal(7), "driver.value": Equal(-2)},
-	withPointer: {"driver.text": Equal("hello")},
-	withU64:     {"driver.tag": Equal(7), "driver.value": Equal(0x0102030405060708)},
-	withPacking: {"driver.tag": Equal(7), "driver.value": Equal(0x0102030405060708)},
+	plainLong:         {"driver.value": Equal(-2)},
+	plainU32:          {"driver.value": Equal(0x80000001)},
+	structWithLong:    {"driver.tag": Equal(7), "driver.value": Equal(-2)},
+	structWithPointer: {"driver.text": Equal("hello")},
+	structWithU64:     {"driver.tag": Equal(7), "driver.value": Equal(0x0102030405060708)},
+	packedStruct:      {"driver.tag": Equal(7), "driver.value": Equal(0x0102030405060708)},
 }
 
-var allArgumentTypes = []argumentType{plainLong, plainU32, withLong, withPointer, withU64, withPacking}
+var allArgumentTypes = []argumentType{
+	plainLong, plainU32, structWithLong, structWithPointer, structWithU64, packedStruct,
+}
 
-// callDriver loads one of the test drivers and sends it one ioctl.
+// callDriver loads one of the test drivers and sends it one ioctl. The facts "driver.*" are what the driver received,
+// and "driver.entry" is the handler that was called.
 func callDriver(g *Guest, driver string, argument argumentType) Facts {
-	g.Reboot(poisonedHeap)
+	g.Reboot(bootWithPoisonedHeap)
 	g.Driver("compat/drivers/" + driver + ".c")
 	return g.As(string(argument)).Probe("compat/caller.c", Args("/dev/abilab_"+driver, string(argument)))
 }
@@ -51,11 +54,11 @@ func expectCall(g *Guest, driver string, argument argumentType, want Want) {
 	Expect(callDriver(g, driver, argument)).To(HaveFacts(want))
 }
 
-// expectDriverReceives asserts that a call succeeds, and that the driver receives the sent values. entry names the
-// handler that must be called: "unlocked_ioctl" or "compat_ioctl".
-func expectDriverReceives(g *Guest, driver string, argument argumentType, entry string) {
+// expectDriverReceives asserts that a call succeeds, and that the driver receives the sent values. handler names the
+// file operation that must be called: "unlocked_ioctl" or "compat_ioctl".
+func expectDriverReceives(g *Guest, driver string, argument argumentType, handler string) {
 	facts := callDriver(g, driver, argument)
-	want := Want{"errno": NoError, "driver.entry": Equal(entry), "driver.command": Equal(facts.Text("command"))}
+	want := Want{"errno": NoError, "driver.entry": Equal(handler), "driver.command": Equal(facts.Text("command"))}
 	Expect(facts).To(HaveFacts(mergeWants(want, sentValues[argument])))
 }
 
@@ -68,7 +71,7 @@ func init() {
 				expectDriverReceives(g.As("no_handler"), "no_handler", argument, "unlocked_ioctl")
 			}
 			for _, driver := range []string{"pointer_only", "size_masking", "translating"} {
-				expectDriverReceives(g.As(driver), driver, withLong, "unlocked_ioctl")
+				expectDriverReceives(g.As(driver), driver, structWithLong, "unlocked_ioctl")
 			}
 		})
 
@@ -82,7 +85,7 @@ func init() {
 			}
 
 			for _, driver := range drivers {
-				expectCall(g.As(driver), driver, withPacking, Want{"driver.in_compat_syscall": want})
+				expectCall(g.As(driver), driver, packedStruct, Want{"driver.in_compat_syscall": want})
 			}
 		})
 
@@ -119,14 +122,14 @@ func init() {
 		Required, On(Compat), Cites(ioctlDoc+", compat_ptr()"),
 		func(g *Guest) {
 			expectDriverReceives(g, "pointer_only", plainU32, "unlocked_ioctl")
-			expectDriverReceives(g, "pointer_only", withPacking, "unlocked_ioctl")
+			expectDriverReceives(g, "pointer_only", packedStruct, "unlocked_ioctl")
 		})
 
 	suite.Check("pointer-only-misses-longs",
 		"compat_ptr_ioctl does not translate a command number that encodes the size of a long or a pointer",
 		ImplementationDefined, On(Compat), Cites(vfsIoctlSource+", compat_ptr_ioctl"),
 		func(g *Guest) {
-			for _, argument := range []argumentType{plainLong, withLong, withPointer} {
+			for _, argument := range []argumentType{plainLong, structWithLong, structWithPointer} {
 				expectDriverReceives(g.Native(), "pointer_only", argument, "unlocked_ioctl")
 				facts := callDriver(g, "pointer_only", argument)
 				Expect(facts).To(HaveFacts(Want{
@@ -141,11 +144,11 @@ func init() {
 		Required, On(Compat), Cites(ioctlDoc+", Structure layout"),
 		func(g *Guest) {
 			if g.ABI() == target.I386 {
-				expectCall(g, "pointer_only", withU64, Want{
+				expectCall(g, "pointer_only", structWithU64, Want{
 					"command": Equal("0x400c4804"), "errno": Equal("ENOTTY"),
 				})
 			} else {
-				expectDriverReceives(g, "pointer_only", withU64, "unlocked_ioctl")
+				expectDriverReceives(g, "pointer_only", structWithU64, "unlocked_ioctl")
 			}
 		})
 
@@ -159,15 +162,15 @@ func init() {
 				"errno": NoError, "driver.entry": Equal("compat_ioctl"), "driver.value": Equal(0x55555555_fffffffe),
 			})
 
-			expectCall(g, "size_masking", withLong, Want{
+			expectCall(g, "size_masking", structWithLong, Want{
 				"errno": NoError, "driver.tag": Equal(7), "driver.value": Equal(0x55555555_55555555),
 			})
 
-			expectCall(g, "size_masking", withPointer, Want{
+			expectCall(g, "size_masking", structWithPointer, Want{
 				"errno": Equal("EFAULT"), "driver.text": Equal(""),
 			})
 
-			expectDriverReceives(g, "size_masking", withPacking, "compat_ioctl")
+			expectDriverReceives(g, "size_masking", packedStruct, "compat_ioctl")
 		})
 
 	suite.Check("full-translation",

@@ -9,11 +9,11 @@ import (
 var inputProbe = probe{source: "compat/input.c"}.withModules("uinput", "evdev")
 
 func init() {
-	withInput := on32Bit.Needs("CONFIG_INPUT_UINPUT", "CONFIG_INPUT_EVDEV")
+	withUinputAndEvdev := on32Bit.Needs("CONFIG_INPUT_UINPUT", "CONFIG_INPUT_EVDEV")
 
 	suite.Check("uinput-physical-path",
 		"UI_SET_PHYS, whose number encodes the size of a pointer, sets what EVIOCGPHYS reads",
-		ImplementationDefined, withInput,
+		ImplementationDefined, withUinputAndEvdev,
 		Cites("Linux, include/uapi/linux/uinput.h; drivers/input/misc/uinput.c, uinput_compat_ioctl"),
 		inputProbe.sameAsNative("physical_path", Want{
 			"set": NoError, "path": Equal("nowhere/0"), "length": Equal(len("nowhere/0") + 1),
@@ -21,7 +21,7 @@ func init() {
 
 	suite.Check("evdev-events",
 		"write() and read() carry struct input_event in the caller's layout, which for x32 is the 64-bit one",
-		Required, withInput,
+		Required, withUinputAndEvdev,
 		Cites("Linux, Documentation/input/input.rst, Event interface; Documentation/input/uinput.rst"),
 		inputProbe.sameAsNative("events", Want{
 			// The probe sends two events. stamped_meanwhile: the timestamp lies between the write and the read.
@@ -30,7 +30,7 @@ func init() {
 		}))
 
 	suite.Check("evdev-bitmaps", "EVIOCGBIT returns a bitmap as a whole number of the caller's longs",
-		ImplementationDefined, withInput, Cites("Linux, drivers/input/evdev.c, bits_to_user"),
+		ImplementationDefined, withUinputAndEvdev, Cites("Linux, drivers/input/evdev.c, bits_to_user"),
 		func(g *Guest) {
 			callers := []*Guest{g}
 			if g.Is(Compat) {
@@ -46,7 +46,7 @@ func init() {
 
 	suite.Check("evdev-force-feedback",
 		"struct ff_effect, which has a pointer in its union, passes from evdev to uinput unchanged",
-		ImplementationDefined, withInput,
+		ImplementationDefined, withUinputAndEvdev,
 		Cites("Linux, drivers/input/misc/uinput.c, uinput_ff_upload_to_user; "+
 			"drivers/input/input-compat.c, input_ff_effect_from_user"),
 		inputProbe.sameAsNative("force_feedback", Want{

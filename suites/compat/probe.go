@@ -21,12 +21,12 @@ func (p probe) withModules(modules ...string) probe {
 	return p
 }
 
-// poisonedHeap makes leaks of kernel memory visible: the probes search their ioctl arguments for the pattern with which
-// the kernel fills its heap.
-var poisonedHeap = Boot{PoisonHeap: true}
+// bootWithPoisonedHeap makes leaks of kernel memory visible: the probes search their ioctl arguments for the pattern
+// with which the kernel fills its heap.
+var bootWithPoisonedHeap = Boot{PoisonHeap: true}
 
 func (p probe) run(g *Guest, scenario string) Facts {
-	g.Reboot(poisonedHeap)
+	g.Reboot(bootWithPoisonedHeap)
 	if p.driver != "" {
 		g.Driver(p.driver)
 	}

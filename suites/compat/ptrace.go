@@ -14,9 +14,9 @@ const (
 	resultSetByTracer = 77
 )
 
-// tracees has the values that a tracer must see for a program of each ABI. An x32 program runs in 64-bit mode, and
+// traceeValues has the values that a tracer must see for a program of each ABI. An x32 program runs in 64-bit mode, and
 // differs from amd64 only in its system call numbers.
-var tracees = target.PerABI[struct {
+var traceeValues = target.PerABI[struct {
 	auditArch                  string
 	closeNumber, registerBytes int
 }]{
@@ -42,7 +42,7 @@ func init() {
 		Required, on32Bit, Cites("ptrace(2), PTRACE_GET_SYSCALL_INFO; seccomp(2), on arch and __X32_SYSCALL_BIT"),
 		func(g *Guest) {
 			const minusEBADF = -9
-			tracee := tracees.Row(g.ABI())
+			tracee := traceeValues.Row(g.ABI())
 			expectFromEachTracer(g, "call_info", Want{
 				"audit_arch": Equal(tracee.auditArch), "number": Equal(tracee.closeNumber),
 				"arguments": Equal(tracedArguments),
@@ -55,8 +55,8 @@ func init() {
 		Cites("ptrace(2), PTRACE_GETREGSET; Linux, include/linux/regset.h, task_user_regset_view"),
 		func(g *Guest) {
 			expectFromEachTracer(g, "register_set", Want{
-				"bytes": Equal(tracees.Row(g.ABI()).registerBytes), "arguments": Equal(tracedArguments), "set": NoError,
-				"tracee_saw": Equal(resultSetByTracer),
+				"bytes": Equal(traceeValues.Row(g.ABI()).registerBytes), "arguments": Equal(tracedArguments),
+				"set": NoError, "tracee_saw": Equal(resultSetByTracer),
 			})
 		})
 

@@ -29,13 +29,13 @@ func init() {
 		func(g *Guest) {
 			// SIGINT and signal 40 are blocked throughout. While the handler runs, SIGHUP, signal 32 and the handled
 			// SIGUSR1 are also blocked.
-			legacyProbe.expect(g, "old_sigaction", Want{
+			legacySyscallProbe.expect(g, "old_sigaction", Want{
 				"set": NoError, "get": NoError, "reads_back": Yes, "signal": Equal(10),
 				"blocked_in_handler": Equal("0x8080000203"), "blocked_afterwards": Equal("0x8000000002"),
 			})
 		})
 
-	const accessError = 2 // SEGV_ACCERR
+	const segvAccErr = 2 // SEGV_ACCERR
 	childExitInfo := Equal("code 1, uid 70000, status 42")
 
 	suite.Check("signal-info", "siginfo_t is translated for a queued signal, a fault above 2 GiB and a child's exit",
@@ -43,7 +43,7 @@ func init() {
 		// names_sender: si_pid is the sender's pid. names_address: si_addr is the faulting address.
 		syscallProbe.sameAsNative("signal_info", Want{
 			"queued": Equal("code -1, uid 70000, value -2"), "queued.names_sender": Yes,
-			"fault.code": Equal(accessError), "fault.names_address": Yes, "child": childExitInfo,
+			"fault.code": Equal(segvAccErr), "fault.names_address": Yes, "child": childExitInfo,
 			"child.names_sender": Yes, "waitid": childExitInfo,
 		}))
 

@@ -7,11 +7,11 @@ import (
 var soundProbe = probe{source: "compat/sound_timer.c"}.withModules("snd-timer")
 
 func init() {
-	withTimers := on32Bit.Needs("CONFIG_SND_TIMER")
+	withSoundTimers := on32Bit.Needs("CONFIG_SND_TIMER")
 
 	suite.Check("sound-timer-description",
 		"SNDRV_TIMER_IOCTL_GINFO and GSTATUS, whose structs hold longs, give a timer's resolution",
-		ImplementationDefined, withTimers,
+		ImplementationDefined, withSoundTimers,
 		Cites("Linux, sound/core/timer.c, snd_timer_user_ginfo and snd_timer_user_gstatus"),
 		soundProbe.sameAsNative("global_timer_info", noErrors("info", "status"), Want{
 			"same_resolution": Yes,
@@ -19,7 +19,7 @@ func init() {
 
 	suite.Check("sound-timer-status",
 		"SNDRV_TIMER_IOCTL_STATUS describes the selected timer, with either width of time_t",
-		ImplementationDefined, withTimers,
+		ImplementationDefined, withSoundTimers,
 		Cites("Linux, sound/core/timer.c, snd_timer_user_status32 and snd_timer_user_status64"),
 		soundProbe.sameAsNative("selected_timer", noErrors("select", "info", "status"), Want{
 			"same_resolution": Yes,

@@ -6,7 +6,7 @@ import (
 	"github.com/abilab-dev/abilab/suites/compat/internal/devices"
 )
 
-// Sweep is the table of the devices whose ioctls the ioctl sweep calls.
+// Sweep lists the devices of the ioctl sweep, which tests each ioctl of each device from a 32-bit program.
 var Sweep = ioctl.Sweep(devices.All)
 
 func init() { Sweep.Register(suite) }

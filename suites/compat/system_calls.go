@@ -10,16 +10,16 @@ const tmpfsMagic = 0x01021994
 
 var syscallProbe = probe{source: "compat/system_calls.c"}
 
-var legacyProbe = probe{source: "compat/legacy_calls.c"}
+var legacySyscallProbe = probe{source: "compat/legacy_calls.c"}
 
 func init() {
 	suite.Check("uid16-read", "the 16-bit calls report ids up to 65535 as they are, and larger ones as the overflow id",
 		Required, On(i386OrARM32).Needs("CONFIG_UID16"),
 		Cites("Linux, Documentation/admin-guide/sysctl/kernel.rst, overflowgid & overflowuid"),
 		func(g *Guest) {
-			const overflow = 65534
-			legacyProbe.expect(g, "read_ids16", Want{
-				"uid": Equal(overflow), "euid": Equal(40002), "gid": Equal(40001), "egid": Equal(overflow),
+			const overflowID = 65534
+			legacySyscallProbe.expect(g, "read_ids16", Want{
+				"uid": Equal(overflowID), "euid": Equal(40002), "gid": Equal(40001), "egid": Equal(overflowID),
 				"uid32":  Equal(70000),
 				"resuid": Equal("65534 40002 3"), "groups": Equal("40000 65534"),
 			})
@@ -29,7 +29,7 @@ func init() {
 		ImplementationDefined, On(i386OrARM32).Needs("CONFIG_UID16"),
 		Cites("chown(2) and setresuid(2), on -1; Linux, include/linux/highuid.h, low2highuid"),
 		func(g *Guest) {
-			legacyProbe.expect(g, "write_ids16", Want{
+			legacySyscallProbe.expect(g, "write_ids16", Want{
 				"fchown": NoError, "owner": Equal("70000:40000"), "setresuid": NoError,
 				"resuid": Equal("70000 0 40000"),
 			})

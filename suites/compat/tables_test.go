@@ -16,7 +16,7 @@ func TestTablesHaveARowForEveryABI(t *testing.T) {
 	}
 	for _, abi := range target.AllABIs {
 		if on32Bit.Includes(target.Target{ABI: abi}) {
-			g.Expect(tracees).To(HaveKey(abi))
+			g.Expect(traceeValues).To(HaveKey(abi))
 		}
 	}
 }

@@ -26,13 +26,13 @@ var convertedIoctls = []struct {
 }
 
 func init() {
-	const source = "musl, src/misc/ioctl.c; the layouts in Linux's UAPI headers"
-	withTime64Fallback := On(Musl, ABI(target.I386, target.ARMv7))
+	const citation = "musl, src/misc/ioctl.c; the layouts in Linux's UAPI headers"
+	onMuslWithTime32Fallback := On(Musl, ABI(target.I386, target.ARMv7))
 
 	for _, group := range convertedIoctls {
 		suite.Check(group.checkID,
 			"for a driver without time64, libc converts "+group.description+" in both directions",
-			ImplementationDefined, withTime64Fallback, Cites(source),
+			ImplementationDefined, onMuslWithTime32Fallback, Cites(citation),
 			func(g *Guest) {
 				Expect(probeTime32Driver(g, group.names...)).To(HaveFacts(Under(group.names, Want{
 					// The driver returns 7. It gets two calls: time64, which it rejects, and then time32.
@@ -46,7 +46,7 @@ func init() {
 	}
 
 	suite.Check("time32-only-after-enotty", "libc tries a time32 ioctl only if the time64 one gave ENOTTY",
-		ImplementationDefined, withTime64Fallback, Cites(source),
+		ImplementationDefined, onMuslWithTime32Fallback, Cites(citation),
 		func(g *Guest) {
 			Expect(probeTime32Driver(g)).To(HaveFacts(Want{
 				// new_driver knows the time64 number. other_request and request_zero are not time64 ioctls.
@@ -59,6 +59,7 @@ func init() {
 		})
 }
 
+// probeTime32Driver makes the named ioctls through libc, on a test driver that knows only their time32 numbers.
 func probeTime32Driver(g *Guest, names ...string) Facts {
 	const layouts = "compat/time32/layouts.c"
 

@@ -12,29 +12,29 @@ import (
 )
 
 func init() {
-	withTerminals := Everywhere.Needs("CONFIG_UNIX98_PTYS", "CONFIG_UNIX", "CONFIG_INET")
+	withPTYsAndSockets := Everywhere.Needs("CONFIG_UNIX98_PTYS", "CONFIG_UNIX", "CONFIG_INET")
 
 	suite.Check("api-never-zero", "no function sets errno to zero, or depends on the value that errno had before",
-		Required, withTerminals, Cites("C11 7.5; POSIX.1-2024, errno, and each function's RETURN VALUE"),
+		Required, withPTYsAndSockets, Cites("C11 7.5; POSIX.1-2024, errno, and each function's RETURN VALUE"),
 		expectTables("text_calls", "stdio_calls", "file_calls", "process_calls", "lookups"))
 
 	suite.Check("api-unchanged",
 		"functions that are documented to preserve errno do so on success, at end of input, and if nothing is found",
-		Required, withTerminals,
+		Required, withPTYsAndSockets,
 		Cites("POSIX.1-2024, each function's DESCRIPTION and RETURN VALUE; nice(2), getpriority(2), gettext(3)"),
 		expectTables("kept_by_conversions", "kept_by_streams", "kept_by_queries", "kept_by_lookups"))
 
 	suite.Check("api-messages", "%m, perror, warn and syslog print the caller's errno",
-		Required, withTerminals, Cites("POSIX.1-2024, perror and syslog; printf(3), err(3), error(3)"),
+		Required, withPTYsAndSockets, Cites("POSIX.1-2024, perror and syslog; printf(3), err(3), error(3)"),
 		expectTables("messages"))
 
 	suite.Check("api-returned-errors", "functions return the right error number, also from a child or a helper thread",
-		ImplementationDefined, withTerminals.Needs("CONFIG_ADVISE_SYSCALLS"),
+		ImplementationDefined, withPTYsAndSockets.Needs("CONFIG_ADVISE_SYSCALLS"),
 		Cites("the ERRORS of each function in POSIX.1-2024, where some are optional, or in its manual page"),
 		expectTables("threads", "spawning", "other_results"))
 
 	suite.Check("api-library-errors", "conversions, streams, allocation and libm set errno to the right error",
-		ImplementationDefined, withTerminals,
+		ImplementationDefined, withPTYsAndSockets,
 		Cites("the ERRORS of each function in POSIX.1-2024, where some are optional; math_error(7)"),
 		expectTables("conversions", "streams", "allocations", "math"))
 
@@ -44,14 +44,15 @@ func init() {
 			"CONFIG_TIMERFD"),
 		Cites("the ERRORS of each function in POSIX.1-2024, or in its manual page"),
 		func(g *Guest) {
-			systemErrors := expectTables("descriptors", "paths", "processes", "no_descriptors", "unprivileged")
-			systemErrors(g.As("current"))
-			systemErrors(oldkernel.Supported(g)[0].View(g.As("old")))
+			expectSystemErrors := expectTables("descriptors", "paths", "processes", "no_descriptors", "unprivileged")
+			expectSystemErrors(g.As("current"))
+			oldestKernel := oldkernel.Supported(g)[0]
+			expectSystemErrors(oldestKernel.View(g.As("old")))
 		})
 
 	suite.Check("api-inner-failures",
 		"if an allocation or system call inside a function fails, errno is that error, or is kept if so documented",
-		ImplementationDefined, withTerminals.Needs("CONFIG_SECCOMP_FILTER"),
+		ImplementationDefined, withPTYsAndSockets.Needs("CONFIG_SECCOMP_FILTER"),
 		Cites("POSIX.1-2024, 2.3 Error Numbers; the sources of errno/api-unchanged and errno/api-messages"),
 		expectTablesWithFaults("inner_failures", "kept_by_queries", "messages"))
 }

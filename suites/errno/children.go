@@ -10,15 +10,15 @@ func init() {
 	suite.Check("fork-copies", "a forked child starts with a copy of the forking thread's errno",
 		ImplementationDefined, onLinux,
 		Cites("POSIX.1-2017, fork: a replica of the calling thread and its address space"),
-		afterChildFails("fork", "EDOM"))
+		expectAfterChildFails("fork", "EDOM"))
 
 	suite.Check("raw-clone-copies", "a child from a raw clone, which bypasses libc, also has a working copy of errno",
 		ImplementationDefined, onLinux, Cites("clone(2), C library/kernel differences"),
-		afterChildFails("clone", "EDOM"))
+		expectAfterChildFails("clone", "EDOM"))
 
 	suite.Check("vfork-shares", "vfork's child overwrites the errno of the thread that waits for it",
 		ImplementationDefined, onLinux, Cites("vfork(2): the child shares all memory with its parent"),
-		afterChildFails("vfork", "EBADF"))
+		expectAfterChildFails("vfork", "EBADF"))
 
 	// This check is a control: it shows that the probes detect a shared errno when there is one.
 	suite.Check("clone-vm-shares", "a CLONE_VM child with no thread pointer of its own shares its parent's errno",
@@ -35,9 +35,9 @@ func init() {
 		}))
 }
 
-// afterChildFails returns the body of a check in which a child, created by `call`, fails with EBADF. parentSees is the
-// errno that the parent must have afterwards.
-func afterChildFails(call, parentSees string) func(*Guest) {
+// expectAfterChildFails returns the body of a check in which a child, created by `call`, fails with EBADF.
+// parentSees is the errno that the parent must have afterwards.
+func expectAfterChildFails(call, parentSees string) func(*Guest) {
 	return probeReports("errno/children.c", Want{
 		"same_address": Yes, "child_starts_with": Equal("EDOM"), "child_sees": Equal("EBADF"),
 		"parent_sees": Equal(parentSees),

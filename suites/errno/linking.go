@@ -20,7 +20,7 @@ func init() {
 		Required, Wherever(target.POSIX|target.Dlopen), Cites("C11 7.5; errno(3), DESCRIPTION"),
 		func(g *Guest) {
 			facts := g.Probe("errno/loader.c", Args("dlopen"), g.Library("errno/library.c"))
-			expectInThreeThreads(facts, Yes, "EBADF", "EBADF")
+			expectErrnosAfterLibraryFails(facts, Yes, "EBADF", "EBADF")
 		})
 
 	suite.Check("dlmopen-has-its-own",
@@ -28,7 +28,7 @@ func init() {
 		ImplementationDefined, On(Glibc), Cites("dlopen(3), dlmopen() and namespaces"),
 		func(g *Guest) {
 			facts := g.Probe("errno/loader.c", Args("dlmopen"), g.Library("errno/library.c"))
-			expectInThreeThreads(facts, No, "EBADF", "EDOM")
+			expectErrnosAfterLibraryFails(facts, No, "EBADF", "EDOM")
 		})
 
 	suite.Check("static-dlopen-has-its-own",
@@ -37,7 +37,7 @@ func init() {
 		func(g *Guest) {
 			facts := g.Probe("errno/loader.c", Static, Env("LD_LIBRARY_PATH", g.LibraryDir()), Args("dlopen"),
 				g.Library("errno/library.c"))
-			expectInThreeThreads(facts, No, "EBADF", "EDOM")
+			expectErrnosAfterLibraryFails(facts, No, "EBADF", "EDOM")
 		})
 
 	suite.Check("extern-int-does-not-link", "the linker rejects a program that declares extern int errno",
@@ -101,9 +101,9 @@ func init() {
 		})
 }
 
-// expectInThreeThreads asserts which errno the library and the program see after a call in the library has failed. The
-// thread "older" was created before the library was loaded, and "younger" after.
-func expectInThreeThreads(facts Facts, sameAddress types.GomegaMatcher, librarySees, programSees string) {
+// expectErrnosAfterLibraryFails asserts which errno the library and the program see after a call in the library has
+// failed. The thread "older" was created before the library was loaded, and "younger" after.
+func expectErrnosAfterLibraryFails(facts Facts, sameAddress types.GomegaMatcher, librarySees, programSees string) {
 	Expect(facts).To(HaveFact("threads_differ", Yes))
 	for _, thread := range []string{"main", "older", "younger"} {
 		Expect(facts).To(HaveFacts(Want{

@@ -35,7 +35,7 @@ type fallbackCheck struct {
 	wants                           []fallbackWants
 }
 
-// fallbackWants returns the expected facts for some of a scenario's calls.
+// fallbackWants returns the expected facts for one group of libc calls, such as the timer functions.
 type fallbackWants func(*Guest, fallbackRun) Want
 
 // fallbackRun says whether a probe ran on a simulated old kernel, and whether its time_t has 64 bits.
@@ -59,7 +59,8 @@ func (f fallbackCheck) expectOnOldAndCurrentKernel(g *Guest) {
 	const onCurrentKernel, onOldKernel = false, true
 	for _, width := range timeWidths(g) {
 		expect(g.As(width.label).As("current"), onCurrentKernel, width.flags)
-		expect(oldkernel.Supported(g)[0].View(g.As(width.label).As("old")), onOldKernel, width.flags)
+		oldestKernel := oldkernel.Supported(g)[0]
+		expect(oldestKernel.View(g.As(width.label).As("old")), onOldKernel, width.flags)
 	}
 }
 
@@ -81,8 +82,8 @@ func timeWidths(g *Guest) []timeWidth {
 	return widths
 }
 
-// equalTo expects each of the named facts to have the given value.
-func equalTo[T int | string](value T, facts ...string) Want {
+// wantEach expects each of the named facts to have the given value.
+func wantEach[T int | string](value T, facts ...string) Want {
 	want := Want{}
 	for _, fact := range facts {
 		want[fact] = Equal(value)
@@ -105,7 +106,7 @@ func wantAfter2038[T int | string](g *Guest, run fallbackRun, value T, facts ...
 		return nil
 	}
 
-	want := equalTo(value, facts...)
+	want := wantEach(value, facts...)
 	if run.isOldKernel && g.LongBytes() == 4 {
 		for fact := range want {
 			want[fact] = Or(want[fact], Equal("EOVERFLOW"), Equal("EOPNOTSUPP"))

@@ -10,6 +10,7 @@ import (
 const execSources = "Linux, flush_thread in arch/{x86,arm,arm64}/kernel/process.c " +
 	"and start_thread_common in arch/x86/kernel/process_64.c"
 
+// One program (the writer) sets its thread-pointer registers, and another (the reader) reports its own.
 func init() {
 	suite.Check("arm64-without-kpti",
 		"without KPTI, the context switch preserves each thread's registers and leaks none to other processes",
@@ -57,23 +58,23 @@ func buildReader(g *Guest) *File {
 // expectClearedByExec runs a program (the writer) that sets its registers and then executes the reader. The reader's
 // registers must be 0 in all of its samples ("ever"), including those after a context switch.
 func expectClearedByExec(writer, reader *Guest) {
-	forEachWriteMethod(writer, func(g *Guest, m writeMethod) {
-		facts := g.Probe("errno/registers/leaks.c", Args(string(m), "exec"), buildReader(reader))
+	forEachWriteMethod(writer, func(g *Guest, method writeMethod) {
+		facts := g.Probe("errno/registers/leaks.c", Args(string(method), "exec"), buildReader(reader))
 		Expect(facts).To(HaveFact("samples", Equal(6)))
-		Expect(facts).To(HaveFacts(allHoldWrittenValues(g, m, "writer")))
-		Expect(facts).To(HaveFacts(allZero(reader, "ever", "after_switch")))
+		Expect(facts).To(HaveFacts(allHoldWrittenValues(g, method, "writer")))
+		Expect(facts).To(HaveFacts(wantAllZero(reader, "ever", "after_switch")))
 	})
 }
 
 func expectNoLeakWithEachMethod(writer, reader *Guest) {
-	forEachWriteMethod(writer, func(g *Guest, m writeMethod) { expectNoLeak(g, m, reader) })
+	forEachWriteMethod(writer, func(g *Guest, method writeMethod) { expectNoLeak(g, method, reader) })
 }
 
 // expectNoLeak runs a process that sets its registers (the writer) on the same CPU as the reader, its "neighbour". The
 // reader's registers must stay 0.
-func expectNoLeak(writer *Guest, m writeMethod, reader *Guest) {
-	facts := writer.Probe("errno/registers/leaks.c", Args(string(m), "neighbour"), buildReader(reader))
+func expectNoLeak(writer *Guest, method writeMethod, reader *Guest) {
+	facts := writer.Probe("errno/registers/leaks.c", Args(string(method), "neighbour"), buildReader(reader))
 	Expect(facts).To(HaveFact("samples", Equal(5)))
-	Expect(facts).To(HaveFacts(allHoldWrittenValues(writer, m, "writer")))
-	Expect(facts).To(HaveFacts(allZero(reader, "after_switch")))
+	Expect(facts).To(HaveFacts(allHoldWrittenValues(writer, method, "writer")))
+	Expect(facts).To(HaveFacts(wantAllZero(reader, "after_switch")))
 }

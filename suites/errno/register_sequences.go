@@ -13,8 +13,8 @@ import (
 const sequenceSources = "Linux, arch/{x86,arm,arm64}/kernel/{process*,ptrace,signal*,tls,sys_compat,traps}.c; " +
 	"Documentation/arch/x86/x86_64/fsgs.rst; Documentation/arch/arm64/sme.rst"
 
-// withSME is a QEMU CPU with SME, and so with TPIDR2_EL0. It disables pointer authentication, which is slow to emulate.
-const withSME = "max,pauth=off"
+// cpuWithSME is a QEMU CPU that has TPIDR2_EL0. It disables pointer authentication, which is slow to emulate.
+const cpuWithSME = "max,pauth=off"
 
 // A sequence is a random list of operations that write or may disturb the thread-pointer registers. Package sequence
 // has a model that predicts each register's value.
@@ -31,7 +31,7 @@ func init() {
 		func(g *Guest) {
 			// No Debian kernel supports SME, so with those kernels a reboot with an SME CPU would test nothing more.
 			if g.Is(Arch(target.ArchARM64)) && !g.Is(DebianKernel) {
-				g.Reboot(Boot{CPU: withSME})
+				g.Reboot(Boot{CPU: cpuWithSME})
 			}
 			const sequenceCount = 16
 			expectSequencesMatchModel(g, describeMachine(g), sequenceCount)
@@ -52,17 +52,17 @@ func init() {
 	suite.Check("register-sequences-without-fsgsbase",
 		"after generated sequences of operations, thread registers also match the model with nofsgsbase",
 		ImplementationDefined, glibcExceptARMv5(X86), Cites(sequenceSources),
-		withoutFSGSBASE(Boot{KernelArgs: "nofsgsbase"}))
+		expectSequencesWithoutFSGSBASE(Boot{KernelArgs: "nofsgsbase"}))
 
 	// The default CPU is AMD's, for which the kernel assumes X86_BUG_NULL_SEG and takes another context switch path
 	// than for Intel's.
 	suite.Check("register-sequences-on-intel",
 		"thread registers also match the model on a CPU where a null selector clears the base",
 		ImplementationDefined, glibcExceptARMv5(ABI(target.AMD64, target.I386)), Cites(sequenceSources),
-		withoutFSGSBASE(Boot{CPU: "qemu64,vendor=GenuineIntel"}))
+		expectSequencesWithoutFSGSBASE(Boot{CPU: "qemu64,vendor=GenuineIntel"}))
 }
 
-func withoutFSGSBASE(boot Boot) func(*Guest) {
+func expectSequencesWithoutFSGSBASE(boot Boot) func(*Guest) {
 	return func(g *Guest) {
 		g.Reboot(boot)
 		machine := describeMachine(g)
@@ -121,12 +121,12 @@ func expectSequencesMatchModel(g *Guest, machine sequence.Machine, count int) {
 func sequenceRunner(g *Guest, machine sequence.Machine) func([]sequence.Sequence) (index int, report string) {
 	buildTask := func(g *Guest) *File {
 		// The compiler must not turn a loop into a call of libc.
-		keepLoops := "-fno-tree-loop-distribute-patterns"
+		keepLoopsFlag := "-fno-tree-loop-distribute-patterns"
 		if g.Is(Clang) {
-			keepLoops = "-fno-builtin"
+			keepLoopsFlag = "-fno-builtin"
 		}
 		return g.Program("errno/registers/sequence/task.c", Static,
-			Flags("-Wl,-e,task_start", "-fno-stack-protector", keepLoops))
+			Flags("-Wl,-e,task_start", "-fno-stack-protector", keepLoopsFlag))
 	}
 	runner := g.Program("errno/registers/sequence/runner.c")
 	options := []Option{Args(machine.Features()), buildTask(g), buildTask(g.Native())}
@@ -142,7 +142,7 @@ func sequenceRunner(g *Guest, machine sequence.Machine) func([]sequence.Sequence
 		result := g.Run(runner, append(options[:len(options):len(options)], Args(arguments...))...)
 		index, report := sequence.FirstFailure(scripts, []byte(result.Stdout))
 		if result.Status != "exit 0" {
-			return max(index, 0), "the runner ended with " + result.Status + ": " + result.Stderr
+			return max(index, 0), "runner.c ended with " + result.Status + ": " + result.Stderr
 		}
 		return index, report
 	}

@@ -29,7 +29,7 @@ const (
 	selectorWriteMethod    writeMethod = "selectors"   // instructionWriteMethod, after loading non-null selectors
 )
 
-var inLongMode = ABI(target.AMD64, target.X32)
+var amd64OrX32 = ABI(target.AMD64, target.X32)
 
 var longModeRegisters = registerSet{
 	writable: []string{"fs_base", "gs_base"},
@@ -81,7 +81,7 @@ func forEachWriteMethod(g *Guest, body func(*Guest, writeMethod)) {
 	}
 
 	body(g.As(string(defaultWriteMethod)), defaultWriteMethod)
-	if g.Is(inLongMode) {
+	if g.Is(amd64OrX32) {
 		body(g.As(string(instructionWriteMethod)), instructionWriteMethod)
 	}
 }
@@ -97,18 +97,18 @@ func registersEqual(value string, labels []string, registers ...string) Want {
 	return Under(labels, want)
 }
 
-// allZero expects every register to read 0 under each of the labels.
-func allZero(g *Guest, labels ...string) Want {
+// wantAllZero expects every register to read 0 under each of the labels.
+func wantAllZero(g *Guest, labels ...string) Want {
 	set := registerSets.Row(g.ABI())
 	return registersEqual("zero", labels, slices.Concat(set.writable, set.readOnly)...)
 }
 
 // allHoldWrittenValues expects the writable registers to contain what the thread wrote, and the read-only registers to
 // be 0.
-func allHoldWrittenValues(g *Guest, m writeMethod, labels ...string) Want {
-	want := allZero(g, labels...)
+func allHoldWrittenValues(g *Guest, method writeMethod, labels ...string) Want {
+	want := wantAllZero(g, labels...)
 	maps.Copy(want, registersEqual("own", labels, registerSets.Row(g.ABI()).writable...))
-	if m == selectorWriteMethod {
+	if method == selectorWriteMethod {
 		maps.Copy(want, registersEqual("own", labels, "fs_selector", "gs_selector"))
 	}
 	return want

@@ -37,15 +37,15 @@ func init() {
 		"even the undocumented thread-pointer registers survive blocking, preemption and migration",
 		ImplementationDefined, onLinux, Cites(contextSwitchSources),
 		func(g *Guest) {
-			forEachWriteMethod(g, func(g *Guest, m writeMethod) {
-				expectAllPreserved(g.As("block"), m, "block")
-				expectAllPreserved(g.As("spin"), m, "spin")
+			forEachWriteMethod(g, func(g *Guest, method writeMethod) {
+				expectAllPreserved(g.As("block"), method, "block")
+				expectAllPreserved(g.As("spin"), method, "spin")
 				if g.Is(Offers(target.TwoCPUs)) {
-					expectAllPreserved(g.As("migrate"), m, "migrate")
+					expectAllPreserved(g.As("migrate"), method, "migrate")
 				}
 			})
 
-			if g.Is(inLongMode) {
+			if g.Is(amd64OrX32) {
 				expectAllPreserved(g.As(string(selectorWriteMethod)), selectorWriteMethod, "block")
 			}
 		})
@@ -55,9 +55,9 @@ func init() {
 		ImplementationDefined, onLinux,
 		Cites("Linux, struct sigcontext in arch/{x86,arm,arm64}/include/uapi/asm/sigcontext.h"),
 		func(g *Guest) {
-			forEachWriteMethod(g, func(g *Guest, m writeMethod) {
-				Expect(g.Probe("errno/registers/signals.c", Args(string(m)))).To(
-					HaveFacts(allHoldWrittenValues(g, m, "in_handler", "after_return", "after_handler_wrote")))
+			forEachWriteMethod(g, func(g *Guest, method writeMethod) {
+				Expect(g.Probe("errno/registers/signals.c", Args(string(method)))).To(
+					HaveFacts(allHoldWrittenValues(g, method, "in_handler", "after_return", "after_handler_wrote")))
 			})
 		})
 
@@ -65,14 +65,14 @@ func init() {
 		"a child inherits the current value of each register that CLONE_SETTLS does not set, not a stale copy",
 		ImplementationDefined, onLinux, Cites("Linux, copy_thread in arch/{x86,arm,arm64}/kernel/process.c"),
 		func(g *Guest) {
-			forEachWriteMethod(g, func(g *Guest, m writeMethod) {
-				expectInherited(g, m)
+			forEachWriteMethod(g, func(g *Guest, method writeMethod) {
+				expectInherited(g, method)
 				for _, call := range []string{"clone", "clone3"} {
-					expectOtherRegistersInherited(g.As(call+"_settls"), m, call)
+					expectOtherRegistersInherited(g.As(call+"_settls"), method, call)
 				}
 			})
 
-			if g.Is(inLongMode) {
+			if g.Is(amd64OrX32) {
 				expectInherited(g.As(string(selectorWriteMethod)), selectorWriteMethod)
 			}
 		})
@@ -90,30 +90,30 @@ func init() {
 // registers) and the same argument.
 func withEachWriteMethod(expect func(*Guest, writeMethod, string), argument string) func(*Guest) {
 	return func(g *Guest) {
-		forEachWriteMethod(g, func(g *Guest, m writeMethod) { expect(g, m, argument) })
+		forEachWriteMethod(g, func(g *Guest, method writeMethod) { expect(g, method, argument) })
 	}
 }
 
-func expectAllPreserved(g *Guest, m writeMethod, switchKind string) Facts {
-	return expectAfterSwitches(g, m, switchKind, allPreserved(g, m))
+func expectAllPreserved(g *Guest, method writeMethod, switchKind string) Facts {
+	return expectAfterSwitches(g, method, switchKind, wantAllPreserved(g, method))
 }
 
-func expectDocumentedPreserved(g *Guest, m writeMethod, switchKind string) {
-	expectAfterSwitches(g, m, switchKind, onlyDocumented(g, allPreserved(g, m)))
+func expectDocumentedPreserved(g *Guest, method writeMethod, switchKind string) {
+	expectAfterSwitches(g, method, switchKind, onlyDocumented(g, wantAllPreserved(g, method)))
 }
 
-// allPreserved expects the threads "first" and "second" to keep the values that they wrote, and the registers of the
-// thread "blank", which writes no test values, to stay 0.
-func allPreserved(g *Guest, m writeMethod) Want {
-	want := allHoldWrittenValues(g, m, "first", "second")
-	maps.Copy(want, allZero(g, "blank"))
+// wantAllPreserved expects the threads "first" and "second" to keep the values that they wrote, and the registers of
+// the thread "blank", which writes no test values, to stay 0.
+func wantAllPreserved(g *Guest, method writeMethod) Want {
+	want := allHoldWrittenValues(g, method, "first", "second")
+	maps.Copy(want, wantAllZero(g, "blank"))
 	return want
 }
 
 // expectAfterSwitches runs three threads that take two turns each. switchKind says how they are switched: "block",
 // "spin" (preemption) or "migrate".
-func expectAfterSwitches(g *Guest, m writeMethod, switchKind string, want Want) Facts {
-	facts := g.Probe("errno/registers/switches.c", Args(string(m), switchKind))
+func expectAfterSwitches(g *Guest, method writeMethod, switchKind string, want Want) Facts {
+	facts := g.Probe("errno/registers/switches.c", Args(string(method), switchKind))
 	Expect(facts).To(HaveFacts(want))
 	onCPU0, onCPU1 := 6, 0
 	if switchKind == "migrate" {
@@ -123,23 +123,23 @@ func expectAfterSwitches(g *Guest, m writeMethod, switchKind string, want Want) 
 	return facts
 }
 
-func expectInherited(g *Guest, m writeMethod) {
+func expectInherited(g *Guest, method writeMethod) {
 	Expect(g.Probe("errno/registers/inheritance.c",
-		Args(string(m), "clone", "inherit"))).To(HaveFacts(allHoldWrittenValues(g, m, "parent", "child")))
+		Args(string(method), "clone", "inherit"))).To(HaveFacts(allHoldWrittenValues(g, method, "parent", "child")))
 }
 
 // expectSetByClone asserts that CLONE_SETTLS sets the child's thread pointer, and not the parent's.
-func expectSetByClone(g *Guest, m writeMethod, call string) {
-	expectAfterSettls(g, m, call, registersEqual("own", []string{"parent"}, registerSets.Row(g.ABI()).settls...))
+func expectSetByClone(g *Guest, method writeMethod, call string) {
+	expectAfterSettls(g, method, call, registersEqual("own", []string{"parent"}, registerSets.Row(g.ABI()).settls...))
 }
 
 // expectOtherRegistersInherited asserts that CLONE_SETTLS changes no register except the child's thread pointer.
-func expectOtherRegistersInherited(g *Guest, m writeMethod, call string) {
-	expectAfterSettls(g, m, call, allHoldWrittenValues(g, m, "parent", "child"))
+func expectOtherRegistersInherited(g *Guest, method writeMethod, call string) {
+	expectAfterSettls(g, method, call, allHoldWrittenValues(g, method, "parent", "child"))
 }
 
 // expectAfterSettls asserts want, and that the child's thread pointer is the value passed with CLONE_SETTLS ("given").
-func expectAfterSettls(g *Guest, m writeMethod, call string, want Want) {
+func expectAfterSettls(g *Guest, method writeMethod, call string, want Want) {
 	maps.Copy(want, registersEqual("given", []string{"child"}, registerSets.Row(g.ABI()).settls...))
-	Expect(g.Probe("errno/registers/inheritance.c", Args(string(m), call, "settls"))).To(HaveFacts(want))
+	Expect(g.Probe("errno/registers/inheritance.c", Args(string(method), call, "settls"))).To(HaveFacts(want))
 }

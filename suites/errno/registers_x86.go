@@ -9,7 +9,7 @@ import (
 
 func init() {
 	suite.Check("x86-arch-prctl-agrees", "arch_prctl and the FSGSBASE instructions each read what the other wrote",
-		Required, On(inLongMode),
+		Required, On(amd64OrX32),
 		Cites("Linux, Documentation/arch/x86/x86_64/fsgs.rst, Reading and writing the FS/GS base address"),
 		func(g *Guest) {
 			want := onlyDocumented(g,
@@ -18,7 +18,7 @@ func init() {
 		})
 
 	suite.Check("x86-arch-prctl-refuses", "arch_prctl refuses a base outside user space, and keeps the old base",
-		Required, On(inLongMode), Cites("arch_prctl(2), EPERM"),
+		Required, On(amd64OrX32), Cites("arch_prctl(2), EPERM"),
 		func(g *Guest) {
 			facts := g.Probe("errno/registers/arch_prctl.c")
 			Expect(facts).To(HaveFacts(registersEqual("EPERM", []string{"kernel"}, "fs", "gs")))
@@ -28,7 +28,7 @@ func init() {
 		})
 
 	suite.Check("x86-arch-prctl-leaves-gdt-empty", "arch_prctl leaves the GDT's TLS entries empty, even when it fails",
-		ImplementationDefined, On(inLongMode), Cites("Linux, do_arch_prctl_64 in arch/x86/kernel/process_64.c"),
+		ImplementationDefined, On(amd64OrX32), Cites("Linux, do_arch_prctl_64 in arch/x86/kernel/process_64.c"),
 		func(g *Guest) {
 			Expect(g.Probe("errno/registers/arch_prctl.c")).To(HaveFacts(
 				allHoldWrittenValues(g, defaultWriteMethod, "read_by_instruction", "read_by_call", "after_refusals")))
@@ -36,7 +36,7 @@ func init() {
 
 	suite.Check("x86-selector-and-base",
 		"a selector, and a base that differs from its descriptor's, both survive context switches",
-		Required, On(inLongMode),
+		Required, On(amd64OrX32),
 		Cites("Linux 7.3, Documentation/arch/x86/x86_64/fsgs.rst, Complexities with GS handling on context switches"),
 		func(g *Guest) {
 			expectDocumentedPreserved(g.As("switch"), selectorWriteMethod, "block")

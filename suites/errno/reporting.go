@@ -10,6 +10,7 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
+// returnedErrors maps each function that errno/returned_errors.c calls to the error number that it must return.
 var returnedErrors = map[string]string{
 	"pthread_mutex_unlock": "EPERM", "pthread_mutex_lock": "EDEADLK", "pthread_mutex_trylock": "EBUSY",
 	"pthread_cond_timedwait": "ETIMEDOUT", "pthread_attr_setstacksize": "EINVAL", "pthread_kill": "EINVAL",
@@ -22,10 +23,10 @@ func init() {
 		ImplementationDefined, onLinux,
 		Cites("Linux, MAX_ERRNO in include/linux/err.h; System V ABI, AMD64 supplement, A.2.1 (informative)"),
 		func(g *Guest) {
-			callers := []string{"syscall"}
-			// lseek returns its offset in a register only where registers have 64 bits.
+			libcFunctions := []string{"syscall"}
+			// "wrapper" is libc's lseek. It returns its offset in a register only where registers have 64 bits.
 			if g.LongBytes() == 8 || g.ABI() == target.X32 {
-				callers = append(callers, "wrapper")
+				libcFunctions = append(libcFunctions, "wrapper")
 			}
 
 			facts := g.Probe("errno/error_boundary.c")
@@ -35,8 +36,8 @@ func init() {
 				if -4095 <= returned && returned <= -1 {
 					result, errno = -1, -returned
 				}
-				for _, caller := range callers {
-					name := fmt.Sprintf("%s.%d", caller, returned)
+				for _, function := range libcFunctions {
+					name := fmt.Sprintf("%s.%d", function, returned)
 					Expect(facts).To(HaveFacts(Want{name + ".result": Equal(result), name + ".errno": Equal(errno)}))
 				}
 			}

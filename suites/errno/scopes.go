@@ -17,8 +17,8 @@ var (
 	onTwoCPUs = Wherever(linuxFeatures | target.TwoCPUs)
 )
 
-// accessor returns the name of the function that the errno macro calls, or "" if there is none.
-func accessor(system target.System) string {
+// errnoAccessor returns the name of the function that the errno macro calls, or "" if there is none.
+func errnoAccessor(system target.System) string {
 	// The Name is empty for the default targets, which are not from --system.
 	if system.Name == "" || system.Features&target.DebianLibc != 0 {
 		return "__errno_location"
@@ -26,4 +26,4 @@ func accessor(system target.System) string {
 	return system.ErrnoAccessor
 }
 
-func hasAccessor(t target.Target) bool { return accessor(t.System) != "" }
+func hasErrnoAccessor(t target.Target) bool { return errnoAccessor(t.System) != "" }

@@ -41,6 +41,7 @@ func init() {
 		}))
 }
 
+// handlerSharesErrno returns the body of a check. stack is the handler's stack: "own" (the thread's) or "alternate".
 func handlerSharesErrno(stack string, onAlternateStack types.GomegaMatcher) func(*Guest) {
 	return probeReports("errno/signal_handler.c", Want{
 		"on_alternate_stack": onAlternateStack, "same_address": Yes,

@@ -48,17 +48,17 @@ func init() {
 }
 
 func init() {
-	const acrossDLLs = "C run-time library reference, Potential errors passing CRT objects across DLL boundaries"
+	const crtAcrossDLLsDoc = "C run-time library reference, Potential errors passing CRT objects across DLL boundaries"
 	// This option selects CreateThread. Without it, a probe creates its threads with _beginthreadex.
-	byCreateThread := Define("WITH_CREATE_THREAD", 1)
+	useCreateThread := Define("WITH_CREATE_THREAD", 1)
 
 	suite.Check("windows-createthread-isolated",
 		"threads from CreateThread, which the C run-time library did not create, each have their own errno",
 		ImplementationDefined, Wherever(target.Windows),
 		Cites("Wine, dlls/msvcrt/thread.c, msvcrt_get_thread_data; Win32 API reference, CreateThread, Remarks"),
 		func(g *Guest) {
-			expectIsolated(g, byCreateThread)
-			expectDistinctAndStable(g, byCreateThread)
+			expectIsolated(g, useCreateThread)
+			expectDistinctAndStable(g, useCreateThread)
 		})
 
 	suite.Check("windows-apart-from-last-error",
@@ -66,7 +66,7 @@ func init() {
 		ImplementationDefined, Wherever(target.Windows), Cites("Wine, dlls/msvcrt/thread.c, msvcrt_get_thread_data"),
 		func(g *Guest) {
 			const fileNotFound = 2
-			Expect(g.Probe("errno/windows/last_error.c", byCreateThread)).To(HaveFacts(Want{
+			Expect(g.Probe("errno/windows/last_error.c", useCreateThread)).To(HaveFacts(Want{
 				"errno_after_win32_failure": Equal("EDOM"), "last_error_after_win32_failure": Equal(fileNotFound),
 				"errno_after_strtoul": Equal("ERANGE"), "strtoul_keeps_last_error": Yes,
 				"first_access_keeps_last_error": Yes,
@@ -75,17 +75,17 @@ func init() {
 
 	suite.Check("windows-dll-on-same-crt-shares",
 		"a DLL that uses the program's C run-time library shares the program's errno, in old and new threads",
-		ImplementationDefined, Wherever(target.Windows), Cites(acrossDLLs),
+		ImplementationDefined, Wherever(target.Windows), Cites(crtAcrossDLLsDoc),
 		func(g *Guest) { expectAfterDLLFails(g, Yes, "ENOENT") })
 
 	suite.Check("windows-dll-on-other-crt-has-its-own",
 		"with a DLL that uses another C run-time library, each thread has a second errno",
-		ImplementationDefined, Wherever(target.Windows|target.OtherCRT), Cites(acrossDLLs),
+		ImplementationDefined, Wherever(target.Windows|target.OtherCRT), Cites(crtAcrossDLLsDoc),
 		func(g *Guest) { expectAfterDLLFails(g, No, "EDOM", OnOtherCRT) })
 }
 
 func expectAfterDLLFails(g *Guest, sameCRT types.GomegaMatcher, programSees string, options ...Option) {
 	facts := g.Probe("errno/windows/loader.c", g.Library("errno/windows/library.c", options...))
 	Expect(facts).To(HaveFact("same_crt", sameCRT))
-	expectInThreeThreads(facts, sameCRT, "ENOENT", programSees)
+	expectErrnosAfterLibraryFails(facts, sameCRT, "ENOENT", programSees)
 }

@@ -20,10 +20,10 @@ func init() {
 
 	suite.Check("macro-is-the-accessor",
 		"the errno macro calls __errno_location, or the system's own accessor, and libc stores at that address",
-		Required, Wherever(noFeatures, hasAccessor), Cites("Linux Standard Base Core 5.0, __errno_location"),
+		Required, Wherever(noFeatures, hasErrnoAccessor), Cites("Linux Standard Base Core 5.0, __errno_location"),
 		func(g *Guest) {
 			Expect(g.Probe("errno/macro.c")).To(HaveFacts(Want{
-				"expansion":         MatchRegexp(`^\(\* ?%s ?\(\)\)$`, accessor(g.System())),
+				"expansion":         MatchRegexp(`^\(\* ?%s ?\(\)\)$`, errnoAccessor(g.System())),
 				"main.same_address": Yes, "main.read_through_accessor": Equal("EBADF"),
 				"other.same_address": Yes, "other.read_through_accessor": Equal("EBADF"),
 			}))

@@ -16,6 +16,6 @@ func init() {
 			// not report the injected error.
 			Under([]string{"process", "thread"}, Want{"calls": BeNumerically(">", 100), "wrong": Equal("none")}),
 			// The main thread keeps its ERANGE while the second thread's calls fail with error 31 (EMLINK) or 4095.
-			equalTo("ERANGE", "error_31.other_thread_sees", "error_4095.other_thread_sees"),
+			wantEach("ERANGE", "error_31.other_thread_sees", "error_4095.other_thread_sees"),
 		)))
 }

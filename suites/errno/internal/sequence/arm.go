@@ -30,14 +30,14 @@ func (m Machine) clearsTPIDR2LikeLinux616() bool { return m.KernelAtLeast("6.16-
 func (m Machine) hasTPIDR2(abi target.ABI) bool { return m.TPIDR2 && abi == target.ARM64 }
 
 // randomARMValue returns a random value for a register. It often returns 0, because a kernel may treat 0 specially.
-func (t *stepContext) randomARMValue(abi target.ABI) uint64 {
+func (c *stepContext) randomARMValue(abi target.ABI) uint64 {
 	switch {
-	case t.oneIn(6):
+	case c.oneIn(6):
 		return 0
 	case abi == target.ARM64:
-		return t.random.Uint64()
+		return c.random.Uint64()
 	default:
-		return uint64(t.random.Uint32())
+		return uint64(c.random.Uint32())
 	}
 }
 
@@ -50,24 +50,24 @@ func (r *arm) readableValues(m Machine, abi target.ABI) []namedValue {
 		{name: "tpidr_el0", value: r.writable}, {name: "tpidrro_el0"}, {name: "tpidr2_el0", value: r.tpidr2},
 	}
 	if m.StaleTPIDRRO {
-		values[1].value = unknown
+		values[1].value = unknownValue
 	}
 	return values
 }
 
-func (r *arm) clone(t *stepContext, flags uint64, step *scriptStep) registers {
+func (r *arm) clone(c *stepContext, flags uint64, step *scriptStep) registers {
 	child := *r
 	// Without CLONE_SETTLS, the kernel must ignore the argument.
-	tls := t.randomARMValue(t.self.abi)
+	tls := c.randomARMValue(c.self.abi)
 	step.arguments[2], step.text = tls, fmt.Sprintf(", tls %#x", tls)
-	if flags&cloneSetTLS != 0 && t.self.abi == target.ARM64 {
+	if flags&cloneSetTLS != 0 && c.self.abi == target.ARM64 {
 		child.writable = tls
 	} else if flags&cloneSetTLS != 0 {
 		child.readOnly = tls
 	}
 
 	clearsTPIDR2 := uint64(cloneSetTLS)
-	if t.clearsTPIDR2LikeLinux616() {
+	if c.clearsTPIDR2LikeLinux616() {
 		clearsTPIDR2 = cloneVM
 	}
 	if flags&clearsTPIDR2 != 0 {
@@ -79,7 +79,7 @@ func (r *arm) clone(t *stepContext, flags uint64, step *scriptStep) registers {
 func (r *arm) exec(m Machine, from, to target.ABI) []namedValue {
 	*r = arm{}
 	if from == target.ARM64 && to != target.ARM64 {
-		r.readOnly = unknown // the check errno/exec-clears-registers-64-to-32 reports this known bug
+		r.readOnly = unknownValue // the check errno/exec-clears-registers-64-to-32 reports this known bug
 	}
 	return r.readableValues(m, to)
 }
@@ -99,34 +99,34 @@ func (r *arm) regset(m Machine, abi target.ABI) []namedValue {
 	return both
 }
 
-func (r *arm) coreNote(t *stepContext) (note, offset uint64, values []namedValue) {
-	if t.self.abi != target.ARM64 {
+func (r *arm) coreNote(c *stepContext) (note, offset uint64, values []namedValue) {
+	if c.self.abi != target.ARM64 {
 		return 0, 0, nil
 	}
-	return noteARMTLS, 0, r.regset(t.Machine, t.self.abi)
+	return noteARMTLS, 0, r.regset(c.Machine, c.self.abi)
 }
 
-func (r *arm) enterHandler(t *stepContext) []namedValue {
+func (r *arm) enterHandler(c *stepContext) []namedValue {
 	// The signal frame has had a tpidr2_context since Linux 6.3.
-	if !t.hasTPIDR2(t.self.abi) || !t.KernelAtLeast("6.3-rc1") {
+	if !c.hasTPIDR2(c.self.abi) || !c.KernelAtLeast("6.3-rc1") {
 		return nil
 	}
 
 	frame := []namedValue{{name: "tpidr2_el0", value: r.tpidr2, is64Bit: true}}
-	if t.clearsTPIDR2LikeLinux616() {
+	if c.clearsTPIDR2LikeLinux616() {
 		r.tpidr2 = 0
 	}
 	return frame
 }
 
-func (r *arm) leaveHandler(t *stepContext, frame []namedValue) (edited []namedValue) {
+func (r *arm) leaveHandler(c *stepContext, frame []namedValue) (edited []namedValue) {
 	if frame == nil {
 		return nil
 	}
 
-	if t.oneIn(2) {
+	if c.oneIn(2) {
 		edited = slices.Clone(frame)
-		edited[0].value = t.randomARMValue(t.self.abi)
+		edited[0].value = c.randomARMValue(c.self.abi)
 		frame = edited
 	}
 	r.tpidr2 = frame[0].value

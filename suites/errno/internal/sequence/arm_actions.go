@@ -6,53 +6,56 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
+// Each action in this file generates one kind of test step for ARM. It updates the model of the registers,
+// and adds the step with its expected result to the script.
+
 // armWrite adds a step that writes a register directly. index is its position in readableValues.
-func armWrite(t *stepContext) {
-	r, value := armRegisters(t.self), t.randomARMValue(t.self.abi)
+func armWrite(c *stepContext) {
+	r, value := armRegisters(c.self), c.randomARMValue(c.self.abi)
 	index, register := uint64(0), &r.writable
-	if t.oneIn(2) && t.hasTPIDR2(t.self.abi) {
+	if c.oneIn(2) && c.hasTPIDR2(c.self.abi) {
 		index, register = 2, &r.tpidr2
 	}
 
 	*register = value
-	t.add(scriptStep{
-		text:      fmt.Sprintf("write %#x to %s", value, r.readableValues(t.Machine, t.self.abi)[index].name),
+	c.add(scriptStep{
+		text:      fmt.Sprintf("write %#x to %s", value, r.readableValues(c.Machine, c.self.abi)[index].name),
 		operation: opWrite, arguments: []uint64{index, value},
 	})
 }
 
-func armSetOrGetTLS(t *stepContext) {
-	if t.self.abi == target.ARM64 {
+func armSetOrGetTLS(c *stepContext) {
+	if c.self.abi == target.ARM64 {
 		return
 	}
 
-	r := armRegisters(t.self)
-	if t.Arch == target.ArchARMv7 && t.oneIn(3) {
-		t.add(scriptStep{
+	r := armRegisters(c.self)
+	if c.Arch == target.ArchARMv7 && c.oneIn(3) {
+		c.add(scriptStep{
 			text: "get_tls", operation: opSystemCall, arguments: []uint64{armGetTLS},
 			wantResult: int64(int32(r.readOnly)),
 		})
 		return
 	}
 
-	r.readOnly = t.randomARMValue(t.self.abi)
-	t.add(scriptStep{
+	r.readOnly = c.randomARMValue(c.self.abi)
+	c.add(scriptStep{
 		text:      fmt.Sprintf("set_tls(%#x)", r.readOnly),
 		operation: opSystemCall, arguments: []uint64{armSetTLS, r.readOnly},
 	})
 }
 
-func armPtraceGet(t *stepContext) {
-	if t.tracee == nil {
+func armPtraceGet(c *stepContext) {
+	if c.tracee == nil {
 		return
 	}
 
-	regset := armRegisters(t.tracee).regset(t.Machine, t.tracee.abi)
-	if t.self.abi == target.ARM64 {
-		regset = regset[:1+t.random.IntN(len(regset))]
-		t.addPtrace(getRegset("NT_ARM_TLS", noteARMTLS, regset))
-	} else if t.tracee.abi != target.ARM64 {
-		t.addPtrace(scriptStep{
+	regset := armRegisters(c.tracee).regset(c.Machine, c.tracee.abi)
+	if c.self.abi == target.ARM64 {
+		regset = regset[:1+c.random.IntN(len(regset))]
+		c.addPtrace(getRegset("NT_ARM_TLS", noteARMTLS, regset))
+	} else if c.tracee.abi != target.ARM64 {
+		c.addPtrace(scriptStep{
 			text: "PTRACE_GET_THREAD_AREA", operation: opPtraceCall,
 			arguments: []uint64{armPtraceGetThreadArea, 0, dataAddress}, wantOutput: regset,
 		})
@@ -61,26 +64,26 @@ func armPtraceGet(t *stepContext) {
 
 // armPtraceSet writes all, some or none of the registers in NT_ARM_TLS. A register that is not written must keep its
 // value.
-func armPtraceSet(t *stepContext) {
-	if t.tracee == nil || t.self.abi != target.ARM64 {
+func armPtraceSet(c *stepContext) {
+	if c.tracee == nil || c.self.abi != target.ARM64 {
 		return
 	}
 
-	r := armRegisters(t.tracee)
-	written := []*uint64{&r.readOnly}
-	if t.tracee.abi == target.ARM64 {
-		written = []*uint64{&r.writable, &r.tpidr2}
+	r := armRegisters(c.tracee)
+	modelFields := []*uint64{&r.readOnly}
+	if c.tracee.abi == target.ARM64 {
+		modelFields = []*uint64{&r.writable, &r.tpidr2}
 	}
 
-	regset := r.regset(t.Machine, t.tracee.abi)
-	regset = regset[:min(pick(t.random, 0, 1, 1, 2, 2), len(regset))]
+	regset := r.regset(c.Machine, c.tracee.abi)
+	regset = regset[:min(pick(c.random, 0, 1, 1, 2, 2), len(regset))]
 	for i := range regset {
-		regset[i].value = t.randomARMValue(t.tracee.abi)
-		*written[i] = regset[i].value
+		regset[i].value = c.randomARMValue(c.tracee.abi)
+		*modelFields[i] = regset[i].value
 	}
 
-	if !t.hasTPIDR2(t.tracee.abi) {
+	if !c.hasTPIDR2(c.tracee.abi) {
 		r.tpidr2 = 0
 	}
-	t.addPtrace(setRegset("NT_ARM_TLS", noteARMTLS, regset))
+	c.addPtrace(setRegset("NT_ARM_TLS", noteARMTLS, regset))
 }

@@ -20,17 +20,17 @@ type registers interface {
 	readableValues(m Machine, abi target.ABI) []namedValue
 
 	// clone returns a child's registers. For CLONE_SETTLS it also fills in the step's third argument.
-	clone(t *stepContext, flags uint64, step *scriptStep) registers
+	clone(c *stepContext, flags uint64, step *scriptStep) registers
 	// exec resets the registers, and returns the values that the new program reads first.
 	exec(m Machine, from, to target.ABI) []namedValue
 	// coreNote returns the type of a core dump's note, an offset in that note, and the values expected at the offset.
 	// values is nil if there is no note to read.
-	coreNote(t *stepContext) (note, offset uint64, values []namedValue)
+	coreNote(c *stepContext) (note, offset uint64, values []namedValue)
 	// enterHandler returns the values in the signal frame.
-	enterHandler(t *stepContext) []namedValue
+	enterHandler(c *stepContext) []namedValue
 	// leaveHandler restores the registers from a signal frame. It may edit the frame first, and then returns the edited
 	// frame. Otherwise it returns nil.
-	leaveHandler(t *stepContext, frame []namedValue) []namedValue
+	leaveHandler(c *stepContext, frame []namedValue) []namedValue
 }
 
 func (m Machine) newRegisters() registers {
@@ -53,7 +53,7 @@ type task struct {
 type model struct {
 	Machine
 
-	live                        []*task
+	liveTasks                   []*task
 	tasksCreated, addressSpaces int
 	script                      Script
 }
@@ -70,18 +70,18 @@ type stepContext struct {
 // Compile runs the model over a sequence, and returns the steps with their expected results.
 func (m Machine) Compile(sequence Sequence) Script {
 	first := &task{abi: m.ABIs[0], registers: m.newRegisters()}
-	state := &model{Machine: m, live: []*task{first}, tasksCreated: 1}
+	state := &model{Machine: m, liveTasks: []*task{first}, tasksCreated: 1}
 	(&stepContext{model: state, self: first}).exec(0) // the program for ABIs[0]
 
 	for _, s := range sequence {
-		t := &stepContext{model: state, random: rand.New(rand.NewPCG(s.seed, 0))}
+		c := &stepContext{model: state, random: rand.New(rand.NewPCG(s.seed, 0))}
 		tasks := state.runnable()
 		chosen := min(s.task, len(tasks)-1)
-		t.self = tasks[chosen]
+		c.self = tasks[chosen]
 		if others := slices.Delete(tasks, chosen, chosen+1); len(others) > 0 {
-			t.tracee = others[s.tracee%len(others)]
+			c.tracee = others[s.tracee%len(others)]
 		}
-		s.action(t)
+		s.action(c)
 	}
 
 	for _, last := range state.runnable() {
@@ -91,40 +91,40 @@ func (m Machine) Compile(sequence Sequence) Script {
 }
 
 func (m *model) runnable() []*task {
-	return slices.DeleteFunc(slices.Clone(m.live), func(parent *task) bool {
-		return slices.ContainsFunc(m.live, func(child *task) bool { return child.vforkParent == parent })
+	return slices.DeleteFunc(slices.Clone(m.liveTasks), func(parent *task) bool {
+		return slices.ContainsFunc(m.liveTasks, func(child *task) bool { return child.vforkParent == parent })
 	})
 }
 
 // add appends a step for the current task, and expects the task's registers afterwards to match the model. Call
 // add after changing the model.
-func (t *stepContext) add(step scriptStep) {
-	step.wantRegisters = t.self.registers.readableValues(t.Machine, t.self.abi)
-	t.appendStep(step)
+func (c *stepContext) add(step scriptStep) {
+	step.wantRegisters = c.self.registers.readableValues(c.Machine, c.self.abi)
+	c.appendStep(step)
 }
 
-// appendStep is like add, but leaves step.wantRegisters as the caller set it.
-func (t *stepContext) appendStep(step scriptStep) {
-	step.task = t.self.id
+// appendStep is like add, but does not set step.wantRegisters.
+func (c *stepContext) appendStep(step scriptStep) {
+	step.task = c.self.id
 	step.text = fmt.Sprintf("task %d: %s", step.task, step.text)
 	if len(step.input) > 0 {
-		step.text += ", with " + describe(step.input)
+		step.text += ", with " + describeValues(step.input)
 	}
-	t.script = append(t.script, step)
+	c.script = append(c.script, step)
 }
 
-// addPtrace appends a ptrace request for t.tracee. Half of the time, the tracee then reads its registers.
-func (t *stepContext) addPtrace(step scriptStep) {
-	step.otherTask = t.tracee.id
+// addPtrace appends a ptrace request for c.tracee. Half of the time, the tracee then reads its registers.
+func (c *stepContext) addPtrace(step scriptStep) {
+	step.otherTask = c.tracee.id
 	step.text = fmt.Sprintf("in task %d, %s", step.otherTask, step.text)
-	t.add(step)
+	c.add(step)
 
-	if t.random.IntN(2) == 0 {
-		readRegisters(&stepContext{model: t.model, self: t.tracee})
+	if c.random.IntN(2) == 0 {
+		readRegisters(&stepContext{model: c.model, self: c.tracee})
 	}
 }
 
-func (t *stepContext) oneIn(n int) bool { return t.random.IntN(n) == 0 }
+func (c *stepContext) oneIn(n int) bool { return c.random.IntN(n) == 0 }
 
 func boolToUint(isSet bool) uint64 {
 	if isSet {
@@ -133,9 +133,9 @@ func boolToUint(isSet bool) uint64 {
 	return 0
 }
 
-func byteSize(fields []namedValue) (bytes uint64) {
-	for _, f := range fields {
-		bytes += 4 + 4*boolToUint(f.is64Bit)
+func byteSize(values []namedValue) (bytes uint64) {
+	for _, v := range values {
+		bytes += 4 + 4*boolToUint(v.is64Bit)
 	}
 	return bytes
 }

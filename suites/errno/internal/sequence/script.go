@@ -13,7 +13,7 @@ const (
 	dataWords         = 12
 	maxRegisterValues = 12
 
-	// The runner replaces these two arguments with the address of the step's data, or of an iovec for that data.
+	// The guest replaces these two arguments with the address of the step's data, or of an iovec for that data.
 	dataAddress  uint64 = 0xda7ada7ada7a0001
 	iovecAddress uint64 = 0xda7ada7ada7a0002
 	taskDied            = 1 << 40 // if a task dies, the result is this plus the wait status
@@ -44,8 +44,8 @@ type record struct {
 	Registers [maxRegisterValues]uint64
 }
 
-// unknown is the model's value for a register that the ABI leaves undefined. It matches every value.
-const unknown uint64 = 0xdeadbeefdeadbeef
+// unknownValue is the model's value for a register that the ABI leaves undefined. It matches every value.
+const unknownValue uint64 = 0xdeadbeefdeadbeef
 
 // namedValue is a value that a step writes or reads: one value of its input, of its output, or of the
 // registers that the task reads afterwards.
@@ -89,9 +89,9 @@ func (s Script) Argument() string {
 		numbers := make([]uint64, 7) // the C struct step: operation, task, other_task and four arguments
 		firstFields := []uint64{uint64(step.operation), uint64(step.task), uint64(step.otherTask)}
 		copy(numbers, append(firstFields, step.arguments...))
-		for _, f := range step.input {
-			if numbers = append(numbers, uint64(uint32(f.value))); f.is64Bit {
-				numbers = append(numbers, f.value>>32)
+		for _, v := range step.input {
+			if numbers = append(numbers, uint64(uint32(v.value))); v.is64Bit {
+				numbers = append(numbers, v.value>>32)
 			}
 		}
 
@@ -106,7 +106,7 @@ func (s Script) Argument() string {
 	return text.String()
 }
 
-// FirstFailure compares the runner's output with what the scripts expect. It returns the index of the first script that
+// FirstFailure compares runner.c's output with what the scripts expect. It returns the index of the first script that
 // differs, and a report that lists that script's steps up to the wrong one. The index is -1 if no script differs.
 func FirstFailure(scripts []Script, output []byte) (index int, report string) {
 	for index, script := range scripts {
@@ -117,7 +117,7 @@ func FirstFailure(scripts []Script, output []byte) (index int, report string) {
 			var got record
 			size, err := binary.Decode(output, binary.LittleEndian, &got)
 			if err != nil {
-				return index, "the runner's output ends early"
+				return index, "runner.c's output ends early"
 			}
 			output = output[size:]
 
@@ -137,7 +137,7 @@ func (step scriptStep) differences(got record) (wrong []string) {
 	}
 
 	compare := func(format string, want namedValue, value uint64) {
-		if want.value != unknown && want.value != value {
+		if want.value != unknownValue && want.value != value {
 			wrong = append(wrong, fmt.Sprintf(format, want.name, value, want.value))
 		}
 	}
@@ -157,10 +157,10 @@ func (step scriptStep) differences(got record) (wrong []string) {
 	return wrong
 }
 
-func describe(fields []namedValue) string {
+func describeValues(values []namedValue) string {
 	var parts []string
-	for _, f := range fields {
-		parts = append(parts, fmt.Sprintf("%s = %#x", f.name, f.value))
+	for _, v := range values {
+		parts = append(parts, fmt.Sprintf("%s = %#x", v.name, v.value))
 	}
 	return strings.Join(parts, ", ")
 }

@@ -34,13 +34,13 @@ func (s Sequence) withoutRanges(size int) (candidates []Sequence) {
 // withRenumberedTasks returns copies of the sequences in which every task index from some value on is lowered by one.
 // Removing a clone step removes a task, so without this renumbering the later steps would run in the wrong tasks.
 func withRenumberedTasks(sequences []Sequence) (candidates []Sequence) {
-	const maxCandidates = 60 // bounds the runner's output
+	const maxCandidates = 60 // limits the output of the C program that runs the candidates
 
 	for _, sequence := range sequences {
-		for first := 1; first < maxLiveTasks; first++ {
+		for firstRenumbered := 1; firstRenumbered < maxLiveTasks; firstRenumbered++ {
 			renumbered := slices.Clone(sequence)
 			for i := range renumbered {
-				if renumbered[i].task >= first {
+				if renumbered[i].task >= firstRenumbered {
 					renumbered[i].task--
 				}
 			}

@@ -83,10 +83,10 @@ func (r *x86) baseOf(selector uint64) uint64 {
 
 // randomSelector returns a random selector that can be loaded. It prefers those of the GDT's TLS entries and of the
 // LDT, which have a non-zero base.
-func (r *x86) randomSelector(t *stepContext) uint64 {
+func (r *x86) randomSelector(c *stepContext) uint64 {
 	selectors, _ := r.loadableSelectors()
 	withBase := selectors[2:] // all but 0 and userDataSelector
-	return pick(t.random, slices.Concat(selectors, withBase, withBase)...)
+	return pick(c.random, slices.Concat(selectors, withBase, withBase)...)
 }
 
 // load models a move to a segment register. The kernel loads a null selector in place of one that it cannot load.
@@ -95,7 +95,7 @@ func (r *x86) load(segment int, selector uint64) {
 		r.selectors[segment], r.bases[segment] = selector, r.baseOf(selector)
 	} else {
 		// Some CPUs clear the base, and others keep it.
-		r.selectors[segment], r.bases[segment] = 0, unknown
+		r.selectors[segment], r.bases[segment] = 0, unknownValue
 	}
 }
 
@@ -120,7 +120,7 @@ func (r *x86) descriptorChanged(selector uint64) {
 		}
 
 		if r.load(segment, selector); isFSOrGS(segment) {
-			r.bases[segment] = unknown
+			r.bases[segment] = unknownValue
 		}
 	}
 }
@@ -133,7 +133,7 @@ func (r *x86) readableValues(_ Machine, abi target.ABI) (values []namedValue) {
 	for segment, name := range segmentNames[:ds] {
 		base := r.bases[segment]
 		if abi == target.I386 && r.selectors[segment] == 0 || abi != target.I386 && segment == es {
-			base = unknown // the task has no instruction that reads this base
+			base = unknownValue // the task has no instruction that reads this base
 		}
 		values = append(values, namedValue{name: name + "_base", value: base})
 	}

@@ -53,39 +53,39 @@ func (d descriptor) userDesc(entry int) []namedValue {
 }
 
 // randomDescriptor returns a random descriptor, and a struct user_desc that sets it.
-func (t *stepContext) randomDescriptor(entry int, mayBeEmpty bool) (descriptor, []namedValue) {
+func (c *stepContext) randomDescriptor(entry int, mayBeEmpty bool) (descriptor, []namedValue) {
 	var d descriptor
-	if !mayBeEmpty || !t.oneIn(4) {
+	if !mayBeEmpty || !c.oneIn(4) {
 		d = descriptor{
-			base: basePage + 4*t.random.Uint64N(1024), limit: 4 + t.random.Uint64N(1<<20-4),
-			flags: segment32Bit | t.random.Uint64()&(segmentReadOnly|segmentLimitInPages|segmentUseable),
+			base: basePage + 4*c.random.Uint64N(1024), limit: 4 + c.random.Uint64N(1<<20-4),
+			flags: segment32Bit | c.random.Uint64()&(segmentReadOnly|segmentLimitInPages|segmentUseable),
 		}
 	}
 
 	input := d.userDesc(entry)
-	input[flagsIndex].value |= pick(t.random, 0, t.random.Uint64()&ignoredFlags)
+	input[flagsIndex].value |= pick(c.random, 0, c.random.Uint64()&ignoredFlags)
 	return d, input
 }
 
 // randomTLSDescriptor is like randomDescriptor, for the GDT. The kernel must refuse the descriptor if isValid is false.
-func (t *stepContext) randomTLSDescriptor(entry int, mayBeEmpty bool) (d descriptor, input []namedValue, isValid bool) {
-	d, input = t.randomDescriptor(entry, mayBeEmpty)
+func (c *stepContext) randomTLSDescriptor(entry int, mayBeEmpty bool) (d descriptor, input []namedValue, isValid bool) {
+	d, input = c.randomDescriptor(entry, mayBeEmpty)
 	switch {
-	case d.isEmpty() && t.oneIn(2):
+	case d.isEmpty() && c.oneIn(2):
 		input[flagsIndex].value &^= emptyFlags // all zeros also means empty
-	case !d.isEmpty() && t.oneIn(6):
-		input[flagsIndex].value ^= pick[uint64](t.random, segment32Bit, segmentCode, segmentNotPresent)
+	case !d.isEmpty() && c.oneIn(6):
+		input[flagsIndex].value ^= pick[uint64](c.random, segment32Bit, segmentCode, segmentNotPresent)
 		return d, input, false
 	}
 	return d, input, true
 }
 
 // randomGDTEntry returns the number of a GDT entry, which is sometimes just outside the entries for TLS.
-func (t *stepContext) randomGDTEntry() int {
-	if t.oneIn(8) {
-		return pick(t.random, firstTLSEntry-1, firstTLSEntry+tlsEntries)
+func (c *stepContext) randomGDTEntry() int {
+	if c.oneIn(8) {
+		return pick(c.random, firstTLSEntry-1, firstTLSEntry+tlsEntries)
 	}
-	return firstTLSEntry + t.random.IntN(tlsEntries)
+	return firstTLSEntry + c.random.IntN(tlsEntries)
 }
 
 func isTLSEntry(entry int) bool { return firstTLSEntry <= entry && entry < firstTLSEntry+tlsEntries }

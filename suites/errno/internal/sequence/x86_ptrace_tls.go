@@ -6,14 +6,17 @@ import (
 	"github.com/abilab-dev/abilab/harness/target"
 )
 
-func ptraceSetThreadArea(t *stepContext) {
-	if !t.canTrace(target.AMD64, target.I386) {
+// The actions in this file generate the test steps in which one x86 task (c.self) accesses the GDT's TLS entries of
+// another (c.tracee). Each updates the model of the registers, and adds the step with its expected result.
+
+func ptraceSetThreadArea(c *stepContext) {
+	if !c.canTrace(target.AMD64, target.I386) {
 		return
 	}
 
 	// The request names the entry, so the kernel must ignore entry_number.
-	r, entry := x86Registers(t.tracee), t.randomGDTEntry()
-	d, input, isValid := t.randomTLSDescriptor(t.randomGDTEntry(), !r.uses(gdtSelector(entry)))
+	r, entry := x86Registers(c.tracee), c.randomGDTEntry()
+	d, input, isValid := c.randomTLSDescriptor(c.randomGDTEntry(), !r.uses(gdtSelector(entry)))
 	step := scriptStep{
 		text: fmt.Sprint("PTRACE_SET_THREAD_AREA of entry ", entry), operation: opPtraceCall,
 		arguments: []uint64{x86PtraceSetThreadArea, uint64(entry), dataAddress}, input: input,
@@ -24,12 +27,12 @@ func ptraceSetThreadArea(t *stepContext) {
 	} else {
 		step.wantResult = minusEINVAL
 	}
-	t.addPtrace(step)
+	c.addPtrace(step)
 }
 
-func ptraceGetThreadArea(t *stepContext) {
-	if entry := t.randomGDTEntry(); t.canTrace(target.AMD64, target.I386) {
-		t.addPtrace(x86Registers(t.tracee).expectUserDesc(scriptStep{
+func ptraceGetThreadArea(c *stepContext) {
+	if entry := c.randomGDTEntry(); c.canTrace(target.AMD64, target.I386) {
+		c.addPtrace(x86Registers(c.tracee).expectUserDesc(scriptStep{
 			text: fmt.Sprint("PTRACE_GET_THREAD_AREA of entry ", entry), operation: opPtraceCall,
 			arguments: []uint64{x86PtraceGetThreadArea, uint64(entry), dataAddress},
 		}, entry))
@@ -38,14 +41,14 @@ func ptraceGetThreadArea(t *stepContext) {
 
 // ptraceTLSRegset reads or writes the first entries of NT_386_TLS. If one entry of a write is invalid, the kernel must
 // leave all entries unchanged.
-func ptraceTLSRegset(t *stepContext) {
-	if !t.canTrace(target.AMD64, target.I386) || t.tracee.abi != target.I386 {
+func ptraceTLSRegset(c *stepContext) {
+	if !c.canTrace(target.AMD64, target.I386) || c.tracee.abi != target.I386 {
 		return
 	}
 
-	r, count := x86Registers(t.tracee), 1+t.random.IntN(tlsEntries)
-	if t.oneIn(2) {
-		t.addPtrace(getRegset("NT_386_TLS", note386TLS, r.tlsRegset()[:4*count])) // four values for each entry
+	r, count := x86Registers(c.tracee), 1+c.random.IntN(tlsEntries)
+	if c.oneIn(2) {
+		c.addPtrace(getRegset("NT_386_TLS", note386TLS, r.tlsRegset()[:4*count])) // four values for each entry
 		return
 	}
 
@@ -53,7 +56,7 @@ func ptraceTLSRegset(t *stepContext) {
 	var values []namedValue
 	for i := range count {
 		selector := gdtSelector(firstTLSEntry + i)
-		d, input, isValid := t.randomTLSDescriptor(firstTLSEntry+i, !r.uses(selector))
+		d, input, isValid := c.randomTLSDescriptor(firstTLSEntry+i, !r.uses(selector))
 		values, allValid = append(values, input...), allValid && isValid
 		changed.gdt[i] = d
 		// The kernel may keep the old base. The check errno/i386-tracer-changes-segment-base reports that bug.
@@ -66,5 +69,5 @@ func ptraceTLSRegset(t *stepContext) {
 	} else {
 		step.wantResult = minusEINVAL
 	}
-	t.addPtrace(step)
+	c.addPtrace(step)
 }
